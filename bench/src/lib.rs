@@ -1,0 +1,1 @@
+//! Fangate's bots, benchmarks and demo.

@@ -1,0 +1,1 @@
+//! The Fangate gateway's logic, without I/O or clocks.

@@ -1,0 +1,1 @@
+//! The Fangate gateway's io_uring and epoll drivers.

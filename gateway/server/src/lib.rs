@@ -1,0 +1,1 @@
+//! The Fangate gateway: settings, login and threads.

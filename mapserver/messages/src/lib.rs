@@ -1,0 +1,1 @@
+//! Game messages of the Fangate map server.

@@ -1,0 +1,1 @@
+//! The Fangate map server's world, without I/O or clocks.

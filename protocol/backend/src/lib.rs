@@ -1,0 +1,1 @@
+//! Backend SDK for the Fangate gateway.

@@ -1,0 +1,1 @@
+//! Client SDK for the Fangate gateway.

@@ -1,0 +1,1 @@
+//! Fangate's wire format: frames, handshakes and records, without I/O.

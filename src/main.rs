@@ -1,0 +1,3 @@
+//! The `fangate` command.
+
+fn main() {}
