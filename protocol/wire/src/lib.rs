@@ -1,1 +1,27 @@
-//! Fangate's wire format: frames, handshakes and records, without I/O.
+//! Fangate's wire format, as `docs/protocol.md` defines it: keys, the preamble, handshakes,
+//! records and frames.
+//!
+//! This crate touches no socket and no clock, and no input can make it panic. Games use it
+//! through `fangate-client` and `fangate-backend`.
+
+pub mod client;
+mod codec;
+mod control;
+pub mod handshake;
+mod inbound;
+mod key;
+pub mod link;
+mod reason;
+pub mod record;
+
+pub use codec::DecodeError;
+pub use control::{Close, GoAway, Terms};
+pub use inbound::{Inbound, InboundError};
+pub use key::{KeyError, KeyId, LinkKey, PublicKey, SecretKey};
+pub use reason::Reason;
+
+/// The longest frame that any gateway sends or can be set to accept.
+pub const MAX_FRAME_BYTES: usize = 16 << 20;
+
+/// The longest `detail` text. Encoders cut longer ones at a character boundary.
+pub const MAX_DETAIL_BYTES: usize = 255;

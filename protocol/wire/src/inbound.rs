@@ -1,0 +1,164 @@
+//! Turns the bytes of a connection, however they were cut, into whole frames.
+
+use std::marker::PhantomData;
+
+use crate::Reason;
+use crate::codec::{DecodeError, Reader};
+use crate::record::{self, Cipher, CipherState, HEADER_BYTES, Portable, TAG_BYTES};
+
+/// Why a stream cannot be read further.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InboundError {
+    /// A record failed authentication.
+    #[error("a record failed authentication: it was altered, replayed or reordered")]
+    BadRecord,
+    /// A frame declared a length above the limit.
+    #[error("a frame of {length} bytes is over the limit of {limit}")]
+    FrameTooLarge {
+        /// What it declared.
+        length: u64,
+        /// What is allowed.
+        limit: usize,
+    },
+    /// A frame was malformed.
+    #[error(transparent)]
+    Malformed(#[from] DecodeError),
+}
+
+impl InboundError {
+    /// The reason to close with.
+    pub fn reason(&self) -> Reason {
+        match self {
+            Self::BadRecord => Reason::BAD_RECORD,
+            Self::FrameTooLarge { .. } => Reason::FRAME_TOO_LARGE,
+            Self::Malformed(_) => Reason::PROTOCOL_ERROR,
+        }
+    }
+}
+
+/// The receiving half of a connection or link.
+///
+/// It holds only bytes that have arrived, never what a length promises, and it decrypts in place.
+/// After an error the connection must be closed.
+#[derive(Debug)]
+pub struct Inbound<C = Portable> {
+    cipher: Option<CipherState>,
+    /// Read frames, then unread frame bytes, then a gap, then unopened records.
+    buffer: Vec<u8>,
+    plain_start: usize,
+    plain_end: usize,
+    sealed_start: usize,
+    max_frame_bytes: usize,
+    implementation: PhantomData<fn() -> C>,
+}
+
+impl<C: Cipher> Inbound<C> {
+    /// Reads records with `cipher`, or bare frames without one.
+    pub fn new(cipher: Option<CipherState>, max_frame_bytes: usize) -> Self {
+        Self {
+            cipher,
+            buffer: Vec::new(),
+            plain_start: 0,
+            plain_end: 0,
+            sealed_start: 0,
+            max_frame_bytes,
+            implementation: PhantomData,
+        }
+    }
+
+    /// Changes the limit for later frames.
+    pub fn set_max_frame_bytes(&mut self, max_frame_bytes: usize) {
+        self.max_frame_bytes = max_frame_bytes;
+    }
+
+    /// Adds bytes from the socket.
+    pub fn push(&mut self, bytes: &[u8]) {
+        // Moving what is left only once half is spent keeps the cost linear.
+        if self.buffered() <= self.buffer.len() / 2 {
+            self.compact();
+        }
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// The next whole frame, without its length, or `None` until more bytes arrive.
+    #[inline]
+    pub fn next_frame(&mut self) -> Result<Option<&[u8]>, InboundError> {
+        loop {
+            let mut plain = Reader(&self.buffer[self.plain_start..self.plain_end]);
+            match plain.number::<u64>("length") {
+                Ok(length) if length > self.max_frame_bytes as u64 => {
+                    return Err(InboundError::FrameTooLarge {
+                        length,
+                        limit: self.max_frame_bytes,
+                    });
+                }
+                Ok(length) if length as usize <= plain.0.len() => {
+                    let start = self.plain_end - plain.0.len();
+                    self.plain_start = start + length as usize;
+                    return Ok(Some(&self.buffer[start..self.plain_start]));
+                }
+                Ok(_) | Err(DecodeError::Truncated(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+            if !self.open_next_record()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// How many bytes have arrived and are not yet read as frames.
+    pub fn buffered(&self) -> usize {
+        self.plain_end - self.plain_start + self.buffer.len() - self.sealed_start
+    }
+
+    /// How many bytes of memory it holds.
+    pub fn capacity(&self) -> usize {
+        self.buffer.capacity()
+    }
+
+    /// Swaps buffers with `spare` if nothing is buffered.
+    ///
+    /// Called before `push` and after the last frame, it lets many connections share one buffer:
+    /// only those left with part of a frame keep memory.
+    pub fn swap_buffer(&mut self, spare: &mut Vec<u8>) {
+        if self.buffered() == 0 {
+            self.compact();
+            spare.clear();
+            std::mem::swap(&mut self.buffer, spare);
+        }
+    }
+
+    fn compact(&mut self) {
+        let plain_bytes = self.plain_end - self.plain_start;
+        self.buffer.copy_within(self.plain_start..self.plain_end, 0);
+        self.buffer.drain(plain_bytes..self.sealed_start);
+        (self.plain_start, self.plain_end, self.sealed_start) = (0, plain_bytes, plain_bytes);
+    }
+
+    fn open_next_record(&mut self) -> Result<bool, InboundError> {
+        let Some(cipher) = &mut self.cipher else {
+            let has_more = self.sealed_start < self.buffer.len();
+            (self.plain_end, self.sealed_start) = (self.buffer.len(), self.buffer.len());
+            return Ok(has_more);
+        };
+        let Some(length) = record::declared_length(&self.buffer[self.sealed_start..]) else {
+            return Ok(false);
+        };
+        let start = self.sealed_start + HEADER_BYTES;
+        let Some(sealed) = self.buffer.get_mut(start..start + length) else { return Ok(false) };
+        if !cipher.open::<C>(sealed) {
+            return Err(InboundError::BadRecord);
+        }
+        let plain_bytes = length - TAG_BYTES;
+        if self.plain_start == self.plain_end {
+            (self.plain_start, self.plain_end) = (start, start);
+        } else {
+            // A frame spans records, so its parts have to be joined.
+            self.buffer.copy_within(start..start + plain_bytes, self.plain_end);
+        }
+        self.plain_end += plain_bytes;
+        self.sealed_start = start + length;
+        Ok(true)
+    }
+}

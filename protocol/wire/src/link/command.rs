@@ -1,0 +1,213 @@
+//! What a backend sends.
+
+use super::{Channel, Handles, Message};
+use crate::codec::{DecodeError, Reader, Writer};
+use crate::control::{CLOSE, GREETING, HEARTBEAT, MESSAGE};
+use crate::{Close, Reason};
+
+const MULTICAST: u8 = 0x05;
+const KICK: u8 = 0x06;
+const KICK_USER: u8 = 0x07;
+const TRANSFER: u8 = 0x08;
+const ACCEPT_TRANSFER: u8 = 0x09;
+const REFUSE_TRANSFER: u8 = 0x0a;
+// Each of these is followed by its twin for named channels.
+const PUBLISH: u8 = 0x10;
+const JOIN: u8 = 0x12;
+const LEAVE: u8 = 0x14;
+const CLOSE_CHANNEL: u8 = 0x16;
+
+const TAKEOVER_FLAG: u64 = 1;
+
+/// A frame that a backend sends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FromBackend<'a> {
+    /// Proof of life.
+    Heartbeat,
+    /// The first frame.
+    Hello {
+        /// The capability bits that the backend has.
+        capabilities: u64,
+        /// Whether to replace a link that has this name.
+        takeover: bool,
+        /// The name that tokens route to.
+        name: &'a str,
+    },
+    /// The backend leaves.
+    Close(Close<'a>),
+    /// A message for one client.
+    Send {
+        /// Its recipient.
+        handle: u64,
+        /// The message.
+        message: Message<'a>,
+    },
+    /// A message for several clients.
+    Multicast {
+        /// Its recipients.
+        handles: Handles<'a>,
+        /// The message.
+        message: Message<'a>,
+    },
+    /// A message for a channel's members.
+    Publish {
+        /// The channel.
+        channel: Channel<'a>,
+        /// A member to leave out.
+        except: Option<u64>,
+        /// The message.
+        message: Message<'a>,
+    },
+    /// Adds members to a channel.
+    Join {
+        /// The channel.
+        channel: Channel<'a>,
+        /// The new members.
+        handles: Handles<'a>,
+    },
+    /// Removes members from a channel.
+    Leave {
+        /// The channel.
+        channel: Channel<'a>,
+        /// The members that go.
+        handles: Handles<'a>,
+    },
+    /// Removes every member from a channel.
+    CloseChannel(Channel<'a>),
+    /// Closes a client's connection.
+    Kick {
+        /// The client.
+        handle: u64,
+        /// What the client and its backends are told.
+        reason: Reason,
+        /// Text for the client.
+        detail: &'a str,
+    },
+    /// Closes a user's connection, whichever backends it is attached to.
+    KickUser {
+        /// The token's `sub`.
+        user: &'a str,
+        /// What the client and its backends are told.
+        reason: Reason,
+        /// Text for the client.
+        detail: &'a str,
+    },
+    /// Asks to move a client's route to another backend.
+    Transfer {
+        /// The attachment to move.
+        handle: u64,
+        /// The target: `backend` or `backend/instance`.
+        address: &'a str,
+        /// Opaque state for the target.
+        state: &'a [u8],
+    },
+    /// Says yes to an offered transfer.
+    AcceptTransfer {
+        /// The handle from the offer.
+        handle: u64,
+    },
+    /// Says no to an offered transfer.
+    RefuseTransfer {
+        /// The handle from the offer.
+        handle: u64,
+        /// Text for the source.
+        detail: &'a str,
+    },
+}
+
+impl<'a> FromBackend<'a> {
+    /// Appends the frame to `out`.
+    #[inline]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Heartbeat => Writer::begin(out, HEARTBEAT),
+            Self::Hello { capabilities, takeover, name } => {
+                let flags = if takeover { TAKEOVER_FLAG } else { 0 };
+                Writer::begin(out, GREETING).number(capabilities).number(flags).text(name)
+            }
+            Self::Close(close) => close.write(out),
+            Self::Send { handle, message } => {
+                message.write(Writer::begin(out, MESSAGE).number(handle))
+            }
+            Self::Multicast { handles, message } => {
+                message.write(handles.write(Writer::begin(out, MULTICAST)))
+            }
+            Self::Publish { channel, except, message } => {
+                message.write(channel.begin(out, PUBLISH).number(except.unwrap_or(0)))
+            }
+            Self::Join { channel, handles } => handles.write(channel.begin(out, JOIN)),
+            Self::Leave { channel, handles } => handles.write(channel.begin(out, LEAVE)),
+            Self::CloseChannel(channel) => channel.begin(out, CLOSE_CHANNEL),
+            Self::Kick { handle, reason, detail } => {
+                Writer::begin(out, KICK).number(handle).reason(reason).detail(detail)
+            }
+            Self::KickUser { user, reason, detail } => {
+                Writer::begin(out, KICK_USER).text(user).reason(reason).detail(detail)
+            }
+            Self::Transfer { handle, address, state } => {
+                Writer::begin(out, TRANSFER).number(handle).text(address).bytes(state)
+            }
+            Self::AcceptTransfer { handle } => Writer::begin(out, ACCEPT_TRANSFER).number(handle),
+            Self::RefuseTransfer { handle, detail } => {
+                Writer::begin(out, REFUSE_TRANSFER).number(handle).detail(detail)
+            }
+        }
+        .end();
+    }
+
+    /// Reads one frame.
+    #[inline]
+    pub fn decode(frame: &'a [u8]) -> Result<Self, DecodeError> {
+        let body = &mut Reader(frame);
+        Ok(match body.byte("type")? {
+            HEARTBEAT => Self::Heartbeat,
+            GREETING => Self::Hello {
+                capabilities: body.number("capabilities")?,
+                takeover: body.number::<u64>("flags")? & TAKEOVER_FLAG != 0,
+                name: body.text("name")?,
+            },
+            CLOSE => Self::Close(Close::read(body)?),
+            MESSAGE => Self::Send { handle: body.number("handle")?, message: Message::read(body)? },
+            MULTICAST => {
+                Self::Multicast { handles: Handles::read(body)?, message: Message::read(body)? }
+            }
+            KICK => Self::Kick {
+                handle: body.number("handle")?,
+                reason: body.reason()?,
+                detail: body.detail()?,
+            },
+            KICK_USER => Self::KickUser {
+                user: body.text("user")?,
+                reason: body.reason()?,
+                detail: body.detail()?,
+            },
+            TRANSFER => Self::Transfer {
+                handle: body.number("handle")?,
+                address: body.text("address")?,
+                state: body.bytes("state")?,
+            },
+            ACCEPT_TRANSFER => Self::AcceptTransfer { handle: body.number("handle")? },
+            REFUSE_TRANSFER => {
+                Self::RefuseTransfer { handle: body.number("handle")?, detail: body.detail()? }
+            }
+            other => Self::decode_channel_command(other, body)?,
+        })
+    }
+
+    #[inline]
+    fn decode_channel_command(frame_type: u8, body: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let channel = |body: &mut Reader<'a>| Channel::read(frame_type, body);
+        Ok(match frame_type & !1 {
+            PUBLISH => Self::Publish {
+                channel: channel(body)?,
+                except: Some(body.number("except")?).filter(|&handle| handle != 0),
+                message: Message::read(body)?,
+            },
+            JOIN => Self::Join { channel: channel(body)?, handles: Handles::read(body)? },
+            LEAVE => Self::Leave { channel: channel(body)?, handles: Handles::read(body)? },
+            CLOSE_CHANNEL => Self::CloseChannel(channel(body)?),
+            _ => return Err(DecodeError::UnknownType(frame_type)),
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! What a backend receives.
+
+use std::net::SocketAddr;
+
+use crate::codec::{DecodeError, Reader, Writer};
+use crate::control::{CLOSE, GO_AWAY, GREETING, HEARTBEAT, MESSAGE};
+use crate::{Close, GoAway, Reason, Terms};
+
+const ATTACHED: u8 = 0x05;
+const DETACHED: u8 = 0x06;
+const TRANSFER_OFFERED: u8 = 0x07;
+const TRANSFER_CANCELLED: u8 = 0x08;
+const TRANSFER_FAILED: u8 = 0x09;
+
+/// How a client came to a backend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It has just logged in.
+    Login = 0,
+    /// Another backend handed it over.
+    Transfer = 1,
+    /// It was connected while its route was down.
+    Reattach = 2,
+}
+
+/// A client as one backend sees it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Attachment<'a> {
+    /// Names this attachment on this link.
+    pub handle: u64,
+    /// How the client came.
+    pub cause: Cause,
+    /// The token's `sub`.
+    pub user: &'a str,
+    /// The name of the route that leads here.
+    pub route: &'a str,
+    /// What follows the `/` in the route's address, or nothing.
+    pub instance: &'a str,
+    /// Where the client connects from.
+    pub address: SocketAddr,
+    /// The token's `data` claim as JSON, or nothing.
+    pub data: &'a str,
+    /// The source's state in a transfer, or nothing.
+    pub state: &'a [u8],
+}
+
+impl<'a> Attachment<'a> {
+    fn write<'w>(&self, frame: Writer<'w>) -> Writer<'w> {
+        frame
+            .number(self.handle)
+            .number(self.cause as u8)
+            .text(self.user)
+            .text(self.route)
+            .text(self.instance)
+            .text(&self.address.to_string())
+            .text(self.data)
+            .bytes(self.state)
+    }
+
+    fn read(body: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        Ok(Self {
+            handle: body.number("handle")?,
+            cause: match body.number::<u64>("cause")? {
+                0 => Cause::Login,
+                1 => Cause::Transfer,
+                2 => Cause::Reattach,
+                _ => return Err(DecodeError::Invalid("cause")),
+            },
+            user: body.text("user")?,
+            route: body.text("route")?,
+            instance: body.text("instance")?,
+            address: body.text("address")?.parse().map_err(|_| DecodeError::Invalid("address"))?,
+            data: body.text("data")?,
+            state: body.bytes("state")?,
+        })
+    }
+}
+
+/// A frame that a backend receives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToBackend<'a> {
+    /// Proof of life.
+    Heartbeat,
+    /// The link is up.
+    Welcome {
+        /// What the gateway asks of the backend.
+        terms: Terms,
+        /// The longest channel name that the gateway accepts.
+        max_name_bytes: u32,
+    },
+    /// The gateway ends the link.
+    Close(Close<'a>),
+    /// The gateway will end the link.
+    GoAway(GoAway),
+    /// A message from a client.
+    Message {
+        /// Its sender.
+        handle: u64,
+        /// The game's number for this kind of message.
+        kind: u32,
+        /// Opaque to the gateway.
+        payload: &'a [u8],
+    },
+    /// A client has come.
+    Attached(Attachment<'a>),
+    /// A client has gone, and its handle is dead.
+    Detached {
+        /// The attachment that ended.
+        handle: u64,
+        /// Why.
+        reason: Reason,
+    },
+    /// Another backend wants to hand a client over. `Attached` or `TransferCancelled` follows,
+    /// with the same handle, unless this backend refuses first.
+    TransferOffered(Attachment<'a>),
+    /// An offered client will not come.
+    TransferCancelled {
+        /// The handle from the offer.
+        handle: u64,
+    },
+    /// A transfer that this backend asked for did not happen, and the client is still here.
+    TransferFailed {
+        /// The attachment that stays.
+        handle: u64,
+        /// Why.
+        reason: Reason,
+        /// The target's words, if it refused.
+        detail: &'a str,
+    },
+    /// A frame type from a later version, to be skipped.
+    Unknown(u8),
+}
+
+impl<'a> ToBackend<'a> {
+    /// Appends the frame to `out`.
+    #[inline]
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match *self {
+            Self::Heartbeat => Writer::begin(out, HEARTBEAT),
+            Self::Welcome { terms, max_name_bytes } => terms.write(out).number(max_name_bytes),
+            Self::Close(close) => close.write(out),
+            Self::GoAway(notice) => notice.write(out),
+            Self::Message { handle, kind, payload } => {
+                Writer::begin(out, MESSAGE).number(handle).number(kind).raw(payload)
+            }
+            Self::Attached(attachment) => attachment.write(Writer::begin(out, ATTACHED)),
+            Self::Detached { handle, reason } => {
+                Writer::begin(out, DETACHED).number(handle).reason(reason)
+            }
+            Self::TransferOffered(offer) => offer.write(Writer::begin(out, TRANSFER_OFFERED)),
+            Self::TransferCancelled { handle } => {
+                Writer::begin(out, TRANSFER_CANCELLED).number(handle)
+            }
+            Self::TransferFailed { handle, reason, detail } => {
+                Writer::begin(out, TRANSFER_FAILED).number(handle).reason(reason).detail(detail)
+            }
+            Self::Unknown(frame_type) => Writer::begin(out, frame_type),
+        }
+        .end();
+    }
+
+    /// Reads one frame.
+    #[inline]
+    pub fn decode(frame: &'a [u8]) -> Result<Self, DecodeError> {
+        let body = &mut Reader(frame);
+        Ok(match body.byte("type")? {
+            HEARTBEAT => Self::Heartbeat,
+            GREETING => Self::Welcome {
+                terms: Terms::read(body)?,
+                max_name_bytes: body.number("max_name_bytes")?,
+            },
+            CLOSE => Self::Close(Close::read(body)?),
+            GO_AWAY => Self::GoAway(GoAway::read(body)?),
+            MESSAGE => Self::Message {
+                handle: body.number("handle")?,
+                kind: body.number("kind")?,
+                payload: body.0,
+            },
+            ATTACHED => Self::Attached(Attachment::read(body)?),
+            DETACHED => Self::Detached { handle: body.number("handle")?, reason: body.reason()? },
+            TRANSFER_OFFERED => Self::TransferOffered(Attachment::read(body)?),
+            TRANSFER_CANCELLED => Self::TransferCancelled { handle: body.number("handle")? },
+            TRANSFER_FAILED => Self::TransferFailed {
+                handle: body.number("handle")?,
+                reason: body.reason()?,
+                detail: body.detail()?,
+            },
+            other => Self::Unknown(other),
+        })
+    }
+}

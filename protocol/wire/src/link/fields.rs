@@ -1,0 +1,190 @@
+//! Compound fields that several commands share.
+
+use crate::codec::{DecodeError, Reader, Writer};
+
+/// What may happen to a message when its client falls behind.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// It arrives without gaps, or the client is closed with a reason.
+    #[default]
+    Reliable,
+    /// It is shed first from a full backlog.
+    Droppable,
+    /// In a backlog, a newer message from the same backend with the same key replaces it.
+    Latest(u64),
+}
+
+/// A message for clients.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Message<'a> {
+    /// The game's number for this kind of message. Below 128 it costs one byte.
+    pub kind: u32,
+    /// Opaque to the gateway.
+    pub payload: &'a [u8],
+    /// What may happen to it when a client falls behind.
+    pub delivery: Delivery,
+}
+
+impl<'a> Message<'a> {
+    /// A message of any delivery class.
+    pub const fn new(kind: u32, payload: &'a [u8], delivery: Delivery) -> Self {
+        Self { kind, payload, delivery }
+    }
+
+    /// A [`Delivery::Reliable`] message.
+    pub const fn reliable(kind: u32, payload: &'a [u8]) -> Self {
+        Self::new(kind, payload, Delivery::Reliable)
+    }
+
+    /// A [`Delivery::Droppable`] message.
+    pub const fn droppable(kind: u32, payload: &'a [u8]) -> Self {
+        Self::new(kind, payload, Delivery::Droppable)
+    }
+
+    /// A [`Delivery::Latest`] message.
+    pub const fn latest(key: u64, kind: u32, payload: &'a [u8]) -> Self {
+        Self::new(kind, payload, Delivery::Latest(key))
+    }
+
+    #[inline]
+    pub(crate) fn write<'w>(&self, frame: Writer<'w>) -> Writer<'w> {
+        match self.delivery {
+            Delivery::Reliable => frame.number(0u8),
+            Delivery::Droppable => frame.number(1u8),
+            Delivery::Latest(key) => frame.number(2u8).number(key),
+        }
+        .number(self.kind)
+        .raw(self.payload)
+    }
+
+    #[inline]
+    pub(crate) fn read(body: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let delivery = match body.number::<u8>("delivery")? {
+            0 => Delivery::Reliable,
+            1 => Delivery::Droppable,
+            2 => Delivery::Latest(body.number("key")?),
+            _ => return Err(DecodeError::Invalid("delivery")),
+        };
+        Ok(Self { delivery, kind: body.number("kind")?, payload: body.0 })
+    }
+}
+
+/// A set of clients that the gateway keeps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Channel<'a> {
+    /// Belongs to one link.
+    Private(u64),
+    /// Belongs to the gateway; any backend may use it.
+    Named(&'a str),
+}
+
+impl<'a> From<&'a str> for Channel<'a> {
+    fn from(name: &'a str) -> Self {
+        Self::Named(name)
+    }
+}
+
+impl<'a> From<&'a String> for Channel<'a> {
+    fn from(name: &'a String) -> Self {
+        Self::Named(name)
+    }
+}
+
+impl<'a> Channel<'a> {
+    /// The low bit of the frame type says which form follows, which saves a byte per command.
+    #[inline]
+    pub(crate) fn begin<'w>(&self, out: &'w mut Vec<u8>, frame_type: u8) -> Writer<'w> {
+        match *self {
+            Self::Private(number) => Writer::begin(out, frame_type).number(number),
+            Self::Named(name) => Writer::begin(out, frame_type | 1).text(name),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn read(frame_type: u8, body: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        if frame_type & 1 == 0 {
+            body.number("channel").map(Self::Private)
+        } else {
+            body.text("channel").map(Self::Named)
+        }
+    }
+}
+
+/// A list of handles, borrowed from a slice or from a frame. It iterates over itself.
+#[derive(Clone, Copy)]
+pub struct Handles<'a>(Source<'a>);
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Slice(&'a [u64]),
+    /// Checked when it was read: `bytes` is exactly `count` numbers.
+    Encoded {
+        count: usize,
+        bytes: &'a [u8],
+    },
+}
+
+impl<'a> Handles<'a> {
+    pub(crate) fn write(self, frame: Writer<'_>) -> Writer<'_> {
+        self.fold(frame.number(self.len() as u64), Writer::number)
+    }
+
+    pub(crate) fn read(body: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let count = body.number("handle count")?;
+        let start = body.0;
+        for _ in 0..count {
+            body.number::<u64>("handle")?;
+        }
+        Ok(Self(Source::Encoded { count, bytes: &start[..start.len() - body.0.len()] }))
+    }
+}
+
+impl<'a> From<&'a [u64]> for Handles<'a> {
+    fn from(handles: &'a [u64]) -> Self {
+        Self(Source::Slice(handles))
+    }
+}
+
+impl Iterator for Handles<'_> {
+    type Item = u64;
+
+    #[inline]
+    fn next(&mut self) -> Option<u64> {
+        match &mut self.0 {
+            Source::Slice(handles) => handles.split_off_first().copied(),
+            Source::Encoded { count, bytes } => {
+                *count = count.checked_sub(1)?;
+                let mut rest = Reader(bytes);
+                let handle = rest.number("handle").ok();
+                *bytes = rest.0;
+                handle
+            }
+        }
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let count = match self.0 {
+            Source::Slice(handles) => handles.len(),
+            Source::Encoded { count, .. } => count,
+        };
+        (count, Some(count))
+    }
+}
+
+impl ExactSizeIterator for Handles<'_> {}
+
+impl PartialEq for Handles<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        Iterator::eq(*self, *other)
+    }
+}
+
+impl Eq for Handles<'_> {}
+
+impl std::fmt::Debug for Handles<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(*self).finish()
+    }
+}
