@@ -1,0 +1,247 @@
+//! Commands, encoded and sorted by link, with no connection behind them.
+
+use fangate_wire::link::FromBackend;
+use smallvec::SmallVec;
+
+use crate::{Channel, Handle, LinkId, Message, Reason};
+
+/// Wire numbers for one link. Most lists fit on the stack.
+pub(crate) type Numbers = SmallVec<[u64; 128]>;
+
+/// Commands for the gateways, in order.
+///
+/// A batch stands alone: any thread can fill one, an empty one owns no memory, and
+/// [`append`](Self::append) merges them. For one client, commands take effect in the order in
+/// which they were added, whatever their kind.
+///
+/// Adding a command cannot fail. Only a link knows its gateway's limits, so the flush splits long
+/// handle lists and reports any command that a gateway would not take.
+///
+/// ```
+/// use fangate_backend::{Batch, Handle, LinkId, Message};
+///
+/// let ada = Handle::new(LinkId::new(1), 7);
+/// let mut batch = Batch::new();
+/// batch.join("guild/7", [ada]);
+/// batch.publish("guild/7", Some(ada), Message::reliable(1, b"Ada has joined"));
+/// batch.send(ada, Message::reliable(1, b"Welcome"));
+/// assert!(!batch.encoded(ada.link()).is_empty());
+/// ```
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    /// The commands that are for every link. A link that has a section has them there too, in
+    /// their place among its own.
+    common: Vec<u8>,
+    /// Those from `used` on are empty, and kept for their capacity.
+    sections: Vec<Section>,
+    used: usize,
+}
+
+#[derive(Debug, Clone)]
+struct Section {
+    link: LinkId,
+    frames: Vec<u8>,
+}
+
+impl Batch {
+    /// An empty batch.
+    pub const fn new() -> Self {
+        Self { common: Vec::new(), sections: Vec::new(), used: 0 }
+    }
+
+    /// Sends to one client.
+    #[inline]
+    pub fn send(&mut self, to: Handle, message: Message<'_>) {
+        self.push(to.link(), FromBackend::Send { handle: to.number(), message });
+    }
+
+    /// Sends to several clients. The payload crosses each of their links once.
+    pub fn multicast(&mut self, to: impl IntoIterator<Item = Handle>, message: Message<'_>) {
+        by_link(to, |link, numbers| {
+            self.push(link, FromBackend::Multicast { handles: numbers.into(), message });
+        });
+    }
+
+    /// Sends to a channel's members on every gateway, leaving out `except`.
+    ///
+    /// A batch does not know where the members are, so this crosses every link once. For a private
+    /// channel, [`LazyChannel`](crate::LazyChannel) does know, and uses only the links that need it.
+    pub fn publish<'a>(
+        &mut self,
+        channel: impl Into<Channel<'a>>,
+        except: Option<Handle>,
+        message: Message<'_>,
+    ) {
+        let channel = channel.into();
+        if let Some(handle) = except {
+            self.section(handle.link());
+        }
+        self.push_everywhere(|link| FromBackend::Publish {
+            channel,
+            except: except.filter(|handle| Some(handle.link()) == link).map(Handle::number),
+            message,
+        });
+    }
+
+    /// Adds clients to a channel. A membership ends with the handle that joined.
+    pub fn join<'a>(
+        &mut self,
+        channel: impl Into<Channel<'a>>,
+        members: impl IntoIterator<Item = Handle>,
+    ) {
+        let channel = channel.into();
+        by_link(members, |link, numbers| {
+            self.push(link, FromBackend::Join { channel, handles: numbers.into() });
+        });
+    }
+
+    /// Removes clients from a channel.
+    pub fn leave<'a>(
+        &mut self,
+        channel: impl Into<Channel<'a>>,
+        members: impl IntoIterator<Item = Handle>,
+    ) {
+        let channel = channel.into();
+        by_link(members, |link, numbers| {
+            self.push(link, FromBackend::Leave { channel, handles: numbers.into() });
+        });
+    }
+
+    /// Removes every member from a channel, on every gateway.
+    pub fn close_channel<'a>(&mut self, channel: impl Into<Channel<'a>>) {
+        let channel = channel.into();
+        self.push_everywhere(|_| FromBackend::CloseChannel(channel));
+    }
+
+    /// Closes a client's connection. `reason` is [`Reason::KICKED`], [`Reason::REPLACED`] or a
+    /// [custom](Reason::custom) one. The client is shown the first 255 bytes of `detail`.
+    pub fn kick(&mut self, handle: Handle, reason: Reason, detail: &str) {
+        self.push(handle.link(), FromBackend::Kick { handle: handle.number(), reason, detail });
+    }
+
+    /// Like [`kick`](Self::kick), for a user on any gateway, attached to this backend or not.
+    pub fn kick_user(&mut self, user: &str, reason: Reason, detail: &str) {
+        self.push_everywhere(|_| FromBackend::KickUser { user, reason, detail });
+    }
+
+    /// Asks to move a client's route to `address`, which is `backend` or `backend/instance`.
+    ///
+    /// Freeze the character first. The answer is [`Detached`](crate::Event::Detached) or
+    /// [`TransferFailed`](crate::Event::TransferFailed).
+    pub fn transfer(&mut self, handle: Handle, address: &str, state: &[u8]) {
+        self.push(handle.link(), FromBackend::Transfer { handle: handle.number(), address, state });
+    }
+
+    /// Says yes to an offer. The client is not here until it is [`Attached`](crate::Event::Attached).
+    pub fn accept_transfer(&mut self, handle: Handle) {
+        self.push(handle.link(), FromBackend::AcceptTransfer { handle: handle.number() });
+    }
+
+    /// Says no to an offer. The source is shown the first 255 bytes of `detail`.
+    pub fn refuse_transfer(&mut self, handle: Handle, detail: &str) {
+        self.push(handle.link(), FromBackend::RefuseTransfer { handle: handle.number(), detail });
+    }
+
+    /// Moves all of `other`'s commands to the end of this batch. Both keep their capacity.
+    pub fn append(&mut self, other: &mut Self) {
+        for link in other.links() {
+            self.section(link);
+        }
+        for section in &mut self.sections[..self.used] {
+            section.frames.extend_from_slice(other.encoded(section.link));
+        }
+        self.common.extend_from_slice(&other.common);
+        other.clear();
+    }
+
+    /// Drops every command and keeps the capacity.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.common.clear();
+        for section in &mut self.sections[..self.used] {
+            section.frames.clear();
+        }
+        self.used = 0;
+    }
+
+    /// Whether it has no command.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.used == 0 && self.common.is_empty()
+    }
+
+    /// The frames that `link` would be sent, as `fangate-wire` encodes them.
+    #[inline]
+    pub fn encoded(&self, link: LinkId) -> &[u8] {
+        self.position(link).map_or(&self.common, |index| &self.sections[index].frames)
+    }
+
+    /// The links that some command names through a handle.
+    pub fn links(&self) -> impl Iterator<Item = LinkId> + '_ {
+        self.sections[..self.used].iter().map(|section| section.link)
+    }
+
+    /// How much memory it holds.
+    pub fn heap_bytes(&self) -> usize {
+        let frames: usize = self.sections.iter().map(|section| section.frames.capacity()).sum();
+        frames + self.common.capacity() + self.sections.capacity() * size_of::<Section>()
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, link: LinkId, command: FromBackend<'_>) {
+        command.encode(self.section(link));
+    }
+
+    fn push_everywhere<'a>(&mut self, command_for: impl Fn(Option<LinkId>) -> FromBackend<'a>) {
+        command_for(None).encode(&mut self.common);
+        for section in &mut self.sections[..self.used] {
+            command_for(Some(section.link)).encode(&mut section.frames);
+        }
+    }
+
+    #[inline]
+    fn position(&self, link: LinkId) -> Option<usize> {
+        self.sections[..self.used].iter().position(|section| section.link == link)
+    }
+
+    #[inline]
+    fn section(&mut self, link: LinkId) -> &mut Vec<u8> {
+        let index = self.position(link).unwrap_or_else(|| self.open_section(link));
+        &mut self.sections[index].frames
+    }
+
+    fn open_section(&mut self, link: LinkId) -> usize {
+        if self.used == self.sections.len() {
+            // Most batches meet one link, and there may be one batch per creature.
+            self.sections.reserve_exact(1);
+            self.sections.push(Section { link, frames: Vec::new() });
+        }
+        let section = &mut self.sections[self.used];
+        section.link = link;
+        section.frames.extend_from_slice(&self.common);
+        self.used += 1;
+        self.used - 1
+    }
+}
+
+/// Calls `each` once for every link among `handles`, with that link's numbers.
+fn by_link(handles: impl IntoIterator<Item = Handle>, mut each: impl FnMut(LinkId, &[u64])) {
+    let mut handles = handles.into_iter();
+    let Some(first) = handles.next() else { return };
+    let mut numbers = Numbers::from_slice(&[first.number()]);
+    let mut elsewhere = Vec::new();
+    for handle in handles {
+        if handle.link() == first.link() {
+            numbers.push(handle.number());
+        } else {
+            elsewhere.push(handle);
+        }
+    }
+    each(first.link(), &numbers);
+    elsewhere.sort_by_key(|handle| handle.link());
+    for group in elsewhere.chunk_by(|a, b| a.link() == b.link()) {
+        numbers.clear();
+        numbers.extend(group.iter().map(|handle| handle.number()));
+        each(group[0].link(), &numbers);
+    }
+}

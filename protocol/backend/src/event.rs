@@ -1,0 +1,133 @@
+//! What a backend hears.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::{Cause, Handle, LinkId, Reason};
+
+/// Something that happened to a client or a link.
+///
+/// For each handle there is one [`Attached`](Self::Attached), then the client's messages in order,
+/// then exactly one [`Detached`](Self::Detached).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A client has come.
+    Attached(Box<Attachment>),
+    /// A client sent a message.
+    Message {
+        /// Its sender.
+        handle: Handle,
+        /// The game's number for this kind of message.
+        kind: u32,
+        /// Shares memory with messages that arrived with it, so copy what you keep for long.
+        payload: Bytes,
+    },
+    /// A client has gone. Its handle is dead and its memberships have ended.
+    Detached {
+        /// The attachment that ended.
+        handle: Handle,
+        /// Why. [`Reason::TRANSFERRED`] is the commit of a transfer.
+        reason: Reason,
+        /// Who says so.
+        origin: Origin,
+    },
+    /// Another backend wants to hand a client over. Answer with
+    /// [`accept_transfer`](crate::Batch::accept_transfer), which only reserves, or
+    /// [`refuse_transfer`](crate::Batch::refuse_transfer). Unless you refuse, `Attached` or
+    /// `TransferCancelled` follows with the same handle.
+    TransferOffered(Box<Attachment>),
+    /// An offered client will not come.
+    TransferCancelled {
+        /// The handle from the offer.
+        handle: Handle,
+    },
+    /// A transfer that this backend asked for did not happen, and the client is still here.
+    TransferFailed {
+        /// The attachment that stays.
+        handle: Handle,
+        /// Why.
+        reason: Reason,
+        /// The target's words, if it refused.
+        detail: String,
+    },
+    /// A gateway has accepted this backend.
+    LinkUp {
+        /// The new link.
+        link: LinkId,
+        /// The gateway's address, as it was listed.
+        gateway: String,
+    },
+    /// A gateway is draining. Its link works as usual until the deadline.
+    GoAway {
+        /// The link that will end.
+        link: LinkId,
+        /// How long from now.
+        deadline: Duration,
+    },
+    /// A link has ended, or an attempt to make one has failed. Its clients were detached and its
+    /// offers cancelled before this event.
+    LinkDown {
+        /// The link, if it had been up.
+        link: Option<LinkId>,
+        /// The gateway's address, as it was listed.
+        gateway: String,
+        /// Why.
+        reason: Reason,
+        /// Text for people.
+        detail: String,
+        /// Whether the SDK will dial this gateway again.
+        retrying: bool,
+    },
+}
+
+/// Who reported that a client has gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Origin {
+    /// The gateway did, so a transfer that it does not report has not happened.
+    Gateway,
+    /// The SDK did, because the link was lost or the user came through another gateway. A transfer
+    /// that was under way may have happened, so discard the frozen copy.
+    Sdk,
+}
+
+/// A client as this backend sees it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attachment {
+    /// Names it in commands and later events.
+    pub handle: Handle,
+    /// How it came.
+    pub cause: Cause,
+    /// The token's `sub`.
+    pub user: String,
+    /// The name of the route that leads here.
+    pub route: String,
+    /// What follows the `/` in the route's address, or nothing.
+    pub instance: String,
+    /// Where it connects from.
+    pub address: SocketAddr,
+    /// The token's `data` claim as JSON, or nothing.
+    pub data: String,
+    /// The source's state in a transfer, or nothing.
+    pub state: Vec<u8>,
+}
+
+impl Attachment {
+    /// A login from loopback with every other field empty, for tests and simulations.
+    pub fn new(handle: Handle, user: impl Into<String>) -> Self {
+        Self {
+            handle,
+            cause: Cause::Login,
+            user: user.into(),
+            route: String::new(),
+            instance: String::new(),
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            data: String::new(),
+            state: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! A private channel whose members reach the gateways only when they matter.
+
+use fangate_wire::link::FromBackend;
+use smallvec::SmallVec;
+
+use crate::batch::Numbers;
+use crate::{Batch, Channel, Handle, LinkId, Message};
+
+/// A private channel for members that change often, such as the players who see a creature.
+///
+/// [`insert`](Self::insert) and [`remove`](Self::remove) send nothing. A
+/// [`publish`](Self::publish) first tells each gateway the difference from what it last heard, so
+/// a channel that stays silent costs no traffic, however many come and go.
+///
+/// The channel takes what it wrote to a batch as heard: flush those batches, and in the order in
+/// which they were written. [`close`](Self::close) it before its number is used again.
+///
+/// ```
+/// use fangate_backend::{Batch, Handle, LazyChannel, LinkId, Message};
+///
+/// let [passer_by, listener] = [1, 2].map(|number| Handle::new(LinkId::new(1), number));
+/// let mut nearby = LazyChannel::new(42);
+/// nearby.insert(passer_by);
+/// nearby.insert(listener);
+/// nearby.remove(passer_by);
+///
+/// // One join, of the listener, and then the payload.
+/// let mut batch = Batch::new();
+/// nearby.publish(&mut batch, None, Message::reliable(1, b"hello"));
+/// ```
+#[derive(Debug, Clone)]
+pub struct LazyChannel {
+    number: u64,
+    /// The wanted list and the heard list in one, sorted by handle.
+    entries: Vec<Entry>,
+    /// The links on which the gateway has members.
+    heard_links: SmallVec<[LinkId; 4]>,
+    wanted: u32,
+    /// How many entries are not `Heard`.
+    differences: u32,
+    eager: bool,
+}
+
+/// A handle taken apart, so that its state fits in what would be padding.
+#[derive(Debug, Clone, Copy)]
+struct Entry {
+    number: u64,
+    link: LinkId,
+    state: State,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum State {
+    Joining,
+    Heard,
+    Leaving,
+}
+
+impl Entry {
+    fn handle(&self) -> Handle {
+        Handle::new(self.link, self.number)
+    }
+}
+
+impl LazyChannel {
+    /// An empty channel. `number` is yours to choose, and no two open channels may share one.
+    pub fn new(number: u64) -> Self {
+        Self {
+            number,
+            entries: Vec::new(),
+            heard_links: SmallVec::new(),
+            wanted: 0,
+            differences: 0,
+            eager: false,
+        }
+    }
+
+    /// A channel that also reports its changes at each [`end_tick`](Self::end_tick). It delivers
+    /// the same messages with more traffic, and exists for comparison.
+    pub fn eager(number: u64) -> Self {
+        Self { eager: true, ..Self::new(number) }
+    }
+
+    /// The number that it was made with.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Adds a member. False if it was one already.
+    pub fn insert(&mut self, handle: Handle) -> bool {
+        match self.find(handle) {
+            Ok(index) if self.entries[index].state == State::Leaving => {
+                self.entries[index].state = State::Heard;
+                self.differences -= 1;
+            }
+            Ok(_) => return false,
+            Err(index) => {
+                let (link, number) = (handle.link(), handle.number());
+                self.entries.insert(index, Entry { number, link, state: State::Joining });
+                self.differences += 1;
+            }
+        }
+        self.wanted += 1;
+        true
+    }
+
+    /// Removes a member. False if it was none.
+    pub fn remove(&mut self, handle: Handle) -> bool {
+        let Ok(index) = self.find(handle) else { return false };
+        match self.entries[index].state {
+            State::Leaving => return false,
+            State::Heard => {
+                self.entries[index].state = State::Leaving;
+                self.differences += 1;
+            }
+            State::Joining => {
+                self.entries.remove(index);
+                self.differences -= 1;
+            }
+        }
+        self.wanted -= 1;
+        true
+    }
+
+    /// Whether `handle` is a member.
+    pub fn contains(&self, handle: Handle) -> bool {
+        self.find(handle).is_ok_and(|index| self.entries[index].state != State::Leaving)
+    }
+
+    /// The members, in order.
+    pub fn members(&self) -> impl Iterator<Item = Handle> + Clone + '_ {
+        self.entries.iter().filter(|entry| entry.state != State::Leaving).map(Entry::handle)
+    }
+
+    /// How many members it has.
+    pub fn len(&self) -> usize {
+        self.wanted as usize
+    }
+
+    /// Whether it has no member.
+    pub fn is_empty(&self) -> bool {
+        self.wanted == 0
+    }
+
+    /// Sends to the members, leaving out `except`. The payload crosses each link that has members
+    /// once. If they have not changed, the cost does not depend on their number.
+    #[inline]
+    pub fn publish(&mut self, batch: &mut Batch, except: Option<Handle>, message: Message<'_>) {
+        self.sync(batch);
+        let channel = Channel::Private(self.number);
+        for &link in &self.heard_links {
+            let except = except.filter(|handle| handle.link() == link).map(Handle::number);
+            batch.push(link, FromBackend::Publish { channel, except, message });
+        }
+    }
+
+    /// Tells the gateways the difference now.
+    #[inline]
+    pub fn sync(&mut self, batch: &mut Batch) {
+        if !self.is_synced() {
+            self.write_differences(batch);
+        }
+    }
+
+    /// Whether the gateways have heard every change.
+    #[inline]
+    pub fn is_synced(&self) -> bool {
+        self.differences == 0
+    }
+
+    /// Syncs an [eager](Self::eager) channel, and does nothing to a lazy one.
+    #[inline]
+    pub fn end_tick(&mut self, batch: &mut Batch) {
+        if self.eager {
+            self.sync(batch);
+        }
+    }
+
+    /// Removes every member, here and on the gateways. The channel can be used again.
+    pub fn close(&mut self, batch: &mut Batch) {
+        for link in self.heard_links.drain(..) {
+            batch.push(link, FromBackend::CloseChannel(Channel::Private(self.number)));
+        }
+        self.entries.clear();
+        (self.wanted, self.differences) = (0, 0);
+    }
+
+    /// How much memory it holds.
+    pub fn heap_bytes(&self) -> usize {
+        let links = if self.heard_links.spilled() { self.heard_links.capacity() } else { 0 };
+        self.entries.capacity() * size_of::<Entry>() + links * size_of::<LinkId>()
+    }
+
+    /// The memory that laziness costs: former members that a gateway still has.
+    pub fn stale_bytes(&self) -> usize {
+        (self.entries.len() - self.len()) * size_of::<Entry>()
+    }
+
+    fn find(&self, handle: Handle) -> Result<usize, usize> {
+        self.entries.binary_search_by_key(&handle, Entry::handle)
+    }
+
+    fn write_differences(&mut self, batch: &mut Batch) {
+        let channel = Channel::Private(self.number);
+        self.heard_links.clear();
+        for entries in self.entries.chunk_by_mut(|a, b| a.link == b.link) {
+            let link = entries[0].link;
+            let (joining, leaving) = take_differences(entries);
+            if leaving.len() == entries.len() {
+                batch.push(link, FromBackend::CloseChannel(channel));
+                continue;
+            }
+            if !leaving.is_empty() {
+                batch.push(link, FromBackend::Leave { channel, handles: leaving[..].into() });
+            }
+            if !joining.is_empty() {
+                batch.push(link, FromBackend::Join { channel, handles: joining[..].into() });
+            }
+            self.heard_links.push(link);
+        }
+        if self.entries.len() > self.len() {
+            self.entries.retain(|entry| entry.state != State::Leaving);
+        }
+        self.differences = 0;
+    }
+}
+
+/// Lists those joining and those leaving, and marks the former as heard.
+#[inline]
+fn take_differences(entries: &mut [Entry]) -> (Numbers, Numbers) {
+    let (mut joining, mut leaving) = (Numbers::new(), Numbers::new());
+    for entry in entries {
+        match entry.state {
+            State::Heard => {}
+            State::Leaving => leaving.push(entry.number),
+            State::Joining => {
+                joining.push(entry.number);
+                entry.state = State::Heard;
+            }
+        }
+    }
+    (joining, leaving)
+}
