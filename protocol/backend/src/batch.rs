@@ -3,6 +3,7 @@
 use fangate_wire::link::FromBackend;
 use smallvec::SmallVec;
 
+use crate::limits::{Limits, has_names};
 use crate::{Channel, Handle, LinkId, Message, Reason};
 
 /// Wire numbers for one link. Most lists fit on the stack.
@@ -35,6 +36,9 @@ pub struct Batch {
     /// Those from `used` on are empty, and kept for their capacity.
     sections: Vec<Section>,
     used: usize,
+    /// With `has_names`, lets a flush pass most batches without reading them.
+    longest_frame: u32,
+    has_names: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -46,7 +50,13 @@ struct Section {
 impl Batch {
     /// An empty batch.
     pub const fn new() -> Self {
-        Self { common: Vec::new(), sections: Vec::new(), used: 0 }
+        Self {
+            common: Vec::new(),
+            sections: Vec::new(),
+            used: 0,
+            longest_frame: 0,
+            has_names: false,
+        }
     }
 
     /// Sends to one client.
@@ -151,6 +161,8 @@ impl Batch {
             section.frames.extend_from_slice(other.encoded(section.link));
         }
         self.common.extend_from_slice(&other.common);
+        self.longest_frame = self.longest_frame.max(other.longest_frame);
+        self.has_names |= other.has_names;
         other.clear();
     }
 
@@ -161,7 +173,7 @@ impl Batch {
         for section in &mut self.sections[..self.used] {
             section.frames.clear();
         }
-        self.used = 0;
+        (self.used, self.longest_frame, self.has_names) = (0, 0, false);
     }
 
     /// Whether it has no command.
@@ -187,16 +199,30 @@ impl Batch {
         frames + self.common.capacity() + self.sections.capacity() * size_of::<Section>()
     }
 
+    /// Whether every command is sure to suit a gateway with these limits.
+    pub(crate) fn plainly_fits(&self, limits: Limits) -> bool {
+        !self.has_names && self.longest_frame as usize <= limits.max_frame_bytes
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, link: LinkId, command: FromBackend<'_>) {
-        command.encode(self.section(link));
+        let length = encode(&command, self.section(link));
+        self.note(&command, length);
+    }
+
+    #[inline]
+    fn note(&mut self, command: &FromBackend<'_>, length: usize) {
+        self.longest_frame = self.longest_frame.max(u32::try_from(length).unwrap_or(u32::MAX));
+        self.has_names |= has_names(command);
     }
 
     fn push_everywhere<'a>(&mut self, command_for: impl Fn(Option<LinkId>) -> FromBackend<'a>) {
-        command_for(None).encode(&mut self.common);
+        let command = command_for(None);
+        let mut length = encode(&command, &mut self.common);
         for section in &mut self.sections[..self.used] {
-            command_for(Some(section.link)).encode(&mut section.frames);
+            length = length.max(encode(&command_for(Some(section.link)), &mut section.frames));
         }
+        self.note(&command, length);
     }
 
     #[inline]
@@ -222,6 +248,13 @@ impl Batch {
         self.used += 1;
         self.used - 1
     }
+}
+
+#[inline]
+fn encode(command: &FromBackend<'_>, out: &mut Vec<u8>) -> usize {
+    let start = out.len();
+    command.encode(out);
+    out.len() - start
 }
 
 /// Calls `each` once for every link among `handles`, with that link's numbers.

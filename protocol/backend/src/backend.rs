@@ -1,0 +1,178 @@
+//! The caller's side of the links.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::builder::Settings;
+use crate::dial::{Plan, Start};
+use crate::inbox::Inbox;
+use crate::socket::Address;
+use crate::{Batch, Builder, Event, FlushError, LinkKey, Sender, SetupError};
+
+const DROP_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A named service behind any number of gateways.
+///
+/// The links live on a thread of their own, which sends heartbeats and redials however long the
+/// caller takes. A caller that falls behind is not given fewer events: the links stop reading,
+/// and the gateways hold their clients back.
+///
+/// Dropping it is a [`shutdown`](Self::shutdown) that waits up to a second.
+#[derive(Debug)]
+pub struct Backend {
+    taken: VecDeque<Event>,
+    inbox: Arc<Inbox>,
+    sender: Sender,
+    plan: watch::Sender<Plan>,
+    thread: Option<JoinHandle<bool>>,
+    uring: bool,
+}
+
+impl Backend {
+    /// Begins to set up the backend that tokens route to as `name`.
+    pub fn builder(name: impl Into<String>) -> Builder {
+        Builder::new(name.into())
+    }
+
+    pub(crate) fn start(settings: Settings, plan: Plan) -> Result<Self, SetupError> {
+        check_gateways(&plan.gateways, plan.key.is_some())?;
+        let inbox = Arc::new(Inbox::new(settings.max_event_bytes));
+        let sender = Sender::new(settings.max_command_bytes);
+        let (plan, watched) = watch::channel(plan);
+        let (started, runtime) = mpsc::channel();
+        let start = Start {
+            settings,
+            plan: watched,
+            inbox: inbox.clone(),
+            sender: sender.clone(),
+            started,
+        };
+        let thread = thread::Builder::new().name("fangate-links".into()).spawn(|| start.run());
+        let thread = Some(thread.map_err(SetupError::Thread)?);
+        let uring =
+            runtime.recv().map_err(io::Error::other).flatten().map_err(SetupError::Thread)?;
+        Ok(Self { taken: VecDeque::new(), inbox, sender, plan, thread, uring })
+    }
+
+    /// The events that have arrived by now. Unlike a loop on [`poll`](Self::poll), it ends even
+    /// if more keep coming, which suits a tick. Those that are not iterated stay queued.
+    pub fn events(&mut self) -> impl Iterator<Item = Event> + '_ {
+        if self.taken.is_empty() {
+            self.inbox.take(&mut self.taken, Duration::ZERO);
+        }
+        std::iter::from_fn(|| self.taken.pop_front())
+    }
+
+    /// The next event, if there is one.
+    pub fn poll(&mut self) -> Option<Event> {
+        self.wait(Duration::ZERO)
+    }
+
+    /// The next event, waiting up to `timeout` for it.
+    pub fn wait(&mut self, timeout: Duration) -> Option<Event> {
+        if self.taken.is_empty() {
+            self.inbox.take(&mut self.taken, timeout);
+        }
+        self.taken.pop_front()
+    }
+
+    /// The next event, for async code. Cancelling it loses nothing.
+    pub async fn recv(&mut self) -> Event {
+        match self.taken.pop_front() {
+            Some(event) => event,
+            None => poll_fn(|context| self.inbox.poll_take(&mut self.taken, context)).await,
+        }
+    }
+
+    /// Sends and empties `batch`, waiting while a link is behind. See [`Sender::flush`].
+    pub fn flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
+        self.sender.flush(batch)
+    }
+
+    /// Like [`flush`](Self::flush), but gives [`FlushError::Full`] instead of waiting.
+    pub fn try_flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
+        self.sender.try_flush(batch)
+    }
+
+    /// Like [`flush`](Self::flush), for async code. If it is cancelled, the batch is untouched.
+    pub async fn flush_async(&self, batch: &mut Batch) -> Result<(), FlushError> {
+        self.sender.flush_async(batch).await
+    }
+
+    /// A way to flush from other threads and tasks.
+    pub fn sender(&self) -> Sender {
+        self.sender.clone()
+    }
+
+    /// Waits until at least `count` links are up. It takes no event from the queue.
+    ///
+    /// # Errors
+    ///
+    /// [`SetupError::NotLinked`] after `timeout`, with the cause of the last failure.
+    pub fn wait_for_links(&self, count: usize, timeout: Duration) -> Result<(), SetupError> {
+        self.sender.wait_for_links(count, timeout)
+    }
+
+    /// Replaces the list of gateways. Links to those that stay are untouched. A link to one that
+    /// goes sends what it has queued and leaves, and its clients are reported detached. A listed
+    /// gateway on which this backend was taken over is dialled again.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Builder::start`], and then the list is unchanged.
+    pub fn set_gateways(
+        &self,
+        gateways: impl IntoIterator<Item = impl ToString>,
+    ) -> Result<(), SetupError> {
+        let gateways: Vec<_> = gateways.into_iter().map(|gateway| gateway.to_string()).collect();
+        check_gateways(&gateways, self.plan.borrow().key.is_some())?;
+        self.plan.send_modify(|plan| plan.gateways = gateways);
+        Ok(())
+    }
+
+    /// Changes the key for later dials. Links that are up stay up.
+    pub fn set_key(&self, key: LinkKey) {
+        self.plan.send_if_modified(|plan| {
+            plan.key = Some(key);
+            false
+        });
+    }
+
+    /// Whether the links are on io_uring.
+    pub fn uses_io_uring(&self) -> bool {
+        self.uring
+    }
+
+    /// Sends what was flushed, closes every link and drops the events that are left. True if each
+    /// gateway took all of it within `timeout`.
+    pub fn shutdown(mut self, timeout: Duration) -> bool {
+        self.stop(timeout)
+    }
+
+    fn stop(&mut self, timeout: Duration) -> bool {
+        let Some(thread) = self.thread.take() else { return true };
+        self.sender.shut_down();
+        self.inbox.close();
+        self.plan.send_modify(|plan| plan.shutdown = Some(timeout));
+        thread.join().unwrap_or(false)
+    }
+}
+
+impl Drop for Backend {
+    fn drop(&mut self) {
+        self.stop(DROP_TIMEOUT);
+    }
+}
+
+fn check_gateways(gateways: &[String], has_key: bool) -> Result<(), SetupError> {
+    gateways.iter().try_for_each(|gateway| match Address::parse(gateway)? {
+        Address::Tcp(_) if !has_key => Err(SetupError::KeyNeeded(gateway.clone())),
+        _ => Ok(()),
+    })
+}

@@ -1,0 +1,104 @@
+//! A backend's settings.
+
+use std::time::Duration;
+
+use fangate_wire::link::is_backend_name;
+
+use crate::dial::Plan;
+use crate::{Backend, LinkKey, SetupError};
+
+/// The settings that hold for a backend's whole life.
+#[derive(Debug, Clone)]
+pub(crate) struct Settings {
+    pub(crate) name: String,
+    pub(crate) takeover: bool,
+    pub(crate) io_uring: bool,
+    pub(crate) redial: (Duration, Duration),
+    pub(crate) max_event_bytes: usize,
+    pub(crate) max_command_bytes: usize,
+}
+
+/// Sets up a [`Backend`]. [`Backend::builder`] gives one.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Builder {
+    settings: Settings,
+    plan: Plan,
+}
+
+impl Builder {
+    pub(crate) fn new(name: String) -> Self {
+        let settings = Settings {
+            name,
+            takeover: false,
+            io_uring: true,
+            redial: (Duration::from_millis(100), Duration::from_secs(5)),
+            max_event_bytes: 16 << 20,
+            max_command_bytes: 16 << 20,
+        };
+        Self { settings, plan: Plan::default() }
+    }
+
+    /// The gateways' backend listeners, each as `host:port` or `unix:PATH`. A host name is looked
+    /// up at every dial.
+    pub fn gateways(mut self, gateways: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.plan.gateways = gateways.into_iter().map(|gateway| gateway.to_string()).collect();
+        self
+    }
+
+    /// The key that the gateways share with their backends. Without one, only Unix sockets can be
+    /// dialled, and in the clear.
+    pub fn key(mut self, key: LinkKey) -> Self {
+        self.plan.key = Some(key);
+        self
+    }
+
+    /// Whether to replace a backend that is linked under this name. Without it, which is the
+    /// default, this one keeps dialling until the name is free.
+    pub fn takeover(mut self, takeover: bool) -> Self {
+        self.settings.takeover = takeover;
+        self
+    }
+
+    /// Whether to try io_uring for the links, which is the default. Where the system refuses it,
+    /// they use plain tokio.
+    pub fn io_uring(mut self, io_uring: bool) -> Self {
+        self.settings.io_uring = io_uring;
+        self
+    }
+
+    /// The delay before a redial doubles from `shortest` to `longest`, and up to half of it is
+    /// taken off at random. The defaults are 100 ms and 5 s, and each is kept within 1 ms to 1 h.
+    pub fn redial(mut self, shortest: Duration, longest: Duration) -> Self {
+        let hour = Duration::from_secs(3600);
+        let shortest = shortest.clamp(Duration::from_millis(1), hour);
+        self.settings.redial = (shortest, longest.clamp(shortest, hour));
+        self
+    }
+
+    /// How many bytes of events may wait for the caller before the links stop reading. The default
+    /// is 16 MiB. Each link may add one read of 64 KiB, or one frame, to it.
+    pub fn max_event_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_event_bytes = bytes;
+        self
+    }
+
+    /// How many bytes of commands may wait for one link before a flush waits too. The default is
+    /// 16 MiB. One batch may exceed it, and as much again may be on its way to the socket.
+    pub fn max_command_bytes(mut self, bytes: usize) -> Self {
+        self.settings.max_command_bytes = bytes;
+        self
+    }
+
+    /// Starts dialling, and returns without waiting for any gateway.
+    ///
+    /// # Errors
+    ///
+    /// If the name or an address is malformed, or a gateway is on TCP and there is no key.
+    pub fn start(self) -> Result<Backend, SetupError> {
+        if !is_backend_name(&self.settings.name) {
+            return Err(SetupError::BadName(self.settings.name));
+        }
+        Backend::start(self.settings, self.plan)
+    }
+}

@@ -1,0 +1,205 @@
+//! The links' thread: one task for each listed gateway, which dials it again and again.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use tokio::sync::watch;
+use tokio::task::{JoinSet, LocalSet};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::builder::Settings;
+use crate::inbox::Inbox;
+use crate::link::{Ending, Link};
+use crate::roster::Roster;
+use crate::socket::Address;
+use crate::{Event, Handle, LinkId, LinkKey, Reason, Sender};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a link has to leave once its gateway is off the list.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Shared by every backend in the process, so that no two links ever have one id.
+static NEXT_LINK: AtomicU32 = AtomicU32::new(1);
+
+/// What the caller may change while the backend runs.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Plan {
+    pub(crate) gateways: Vec<String>,
+    pub(crate) key: Option<LinkKey>,
+    /// Once set, every link is to leave, and within this time.
+    pub(crate) shutdown: Option<Duration>,
+}
+
+/// What the thread is started with.
+pub(crate) struct Start {
+    pub(crate) settings: Settings,
+    pub(crate) plan: watch::Receiver<Plan>,
+    pub(crate) inbox: Arc<Inbox>,
+    pub(crate) sender: Sender,
+    /// Told whether the runtime is on io_uring.
+    pub(crate) started: mpsc::Sender<io::Result<bool>>,
+}
+
+/// What the tasks share.
+pub(crate) struct Context {
+    pub(crate) settings: Settings,
+    pub(crate) uring: bool,
+    pub(crate) inbox: Arc<Inbox>,
+    plan: watch::Receiver<Plan>,
+    sender: Sender,
+    roster: RefCell<Roster>,
+}
+
+impl Context {
+    /// Runs `change`, then passes on the events and commands that it caused.
+    pub(crate) fn with_roster<T>(&self, change: impl FnOnce(&mut Roster) -> T) -> T {
+        let mut roster = self.roster.borrow_mut();
+        let result = change(&mut roster);
+        self.sender.force(&mut roster.commands);
+        self.inbox.push(&mut roster.events);
+        result
+    }
+
+    pub(crate) fn forget_offers(&self, refused: Vec<Handle>) {
+        for handle in refused {
+            self.roster.borrow_mut().forget_offer(handle);
+        }
+    }
+}
+
+impl Start {
+    /// The thread's body. True if every link left in good order.
+    pub(crate) fn run(self) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.settings.io_uring {
+            // tokio-uring writes without `MSG_NOSIGNAL`, and a C program would die of the signal.
+            use nix::sys::signal::{SigSet, Signal};
+            let _ = SigSet::from(Signal::SIGPIPE).thread_block();
+            match tokio_uring::Runtime::new(tokio_uring::builder().entries(64)) {
+                Ok(runtime) => return runtime.block_on(self.supervise(true)),
+                Err(error) => tracing::warn!("links use epoll, as io_uring is refused: {error}"),
+            }
+        }
+        match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+            Ok(runtime) => LocalSet::new().block_on(&runtime, self.supervise(false)),
+            Err(error) => {
+                let _ = self.started.send(Err(error));
+                false
+            }
+        }
+    }
+
+    async fn supervise(self, uring: bool) -> bool {
+        let Self { settings, mut plan, inbox, sender, started } = self;
+        let roster = RefCell::default();
+        let context =
+            Rc::new(Context { settings, uring, inbox, plan: plan.clone(), sender, roster });
+        let _ = started.send(Ok(uring));
+        // Dropping a gateway's entry tells its task to leave.
+        let mut listed: HashMap<String, watch::Sender<()>> = HashMap::new();
+        let mut tasks = JoinSet::new();
+        let deadline = loop {
+            let Plan { gateways, shutdown, .. } = plan.borrow_and_update().clone();
+            if let Some(deadline) = shutdown {
+                break deadline;
+            }
+            while tasks.try_join_next().is_some() {}
+            listed.retain(|gateway, stop| gateways.contains(gateway) && !stop.is_closed());
+            for gateway in gateways {
+                listed.entry(gateway.clone()).or_insert_with(|| {
+                    let (stop, stopped) = watch::channel(());
+                    tasks.spawn_local(keep_linked(gateway, context.clone(), stopped));
+                    stop
+                });
+            }
+            if plan.changed().await.is_err() {
+                break Duration::ZERO;
+            }
+        };
+        while tasks.try_join_next().is_some() {}
+        drop(listed);
+        timeout(deadline, tasks.join_all()).await.is_ok_and(|clean| !clean.contains(&false))
+    }
+}
+
+/// False if a link that was told to leave could not say all that it had to.
+async fn keep_linked(gateway: String, context: Rc<Context>, mut stop: watch::Receiver<()>) -> bool {
+    let (shortest, longest) = context.settings.redial;
+    let mut delay = shortest;
+    loop {
+        let started = Instant::now();
+        let dialled = tokio::select! {
+            biased;
+            _ = stop.changed() => return true,
+            dialled = dial(&gateway, &context) => dialled,
+        };
+        let (id, ending) = match dialled {
+            Ok(link) => serve(link, &gateway, &context, stop.clone()).await,
+            Err(ending) => (None, ending),
+        };
+        let is_stopped = stop.has_changed().is_err();
+        // Whoever took the name over would lose it again.
+        let retrying = !is_stopped && ending.reason != Reason::REPLACED;
+        report_down(id, &gateway, &ending, retrying, &context);
+        if !retrying {
+            return ending.reason == Reason::NORMAL;
+        }
+        if !ending.reason.should_retry() {
+            // Only an operator can mend this, as by adding a key, so there is no hurry.
+            delay = longest;
+        } else if id.is_some() && started.elapsed() > longest {
+            delay = shortest;
+        }
+        let pause = ending.retry_after + delay.mul_f64(0.5 + fastrand::f64() / 2.0);
+        delay = delay.saturating_mul(2).min(longest);
+        let _ = timeout(pause, stop.changed()).await;
+    }
+}
+
+async fn dial(gateway: &str, context: &Context) -> Result<Link, Ending> {
+    context.inbox.wait_for_room().await;
+    let address = Address::parse(gateway).map_err(|error| Ending::new(Reason::LINK_LOST, error))?;
+    let key = context.plan.borrow().key.clone();
+    let opened = timeout(HANDSHAKE_TIMEOUT, Link::open(address, key, context)).await;
+    opened.map_err(|_| Reason::HANDSHAKE_TIMEOUT)?
+}
+
+async fn serve(
+    link: Link,
+    gateway: &str,
+    context: &Context,
+    stop: watch::Receiver<()>,
+) -> (Option<LinkId>, Ending) {
+    let id = LinkId::new(NEXT_LINK.fetch_add(1, Ordering::Relaxed));
+    let queue = context.sender.open(id, link.limits);
+    context.inbox.push(&mut vec![Event::LinkUp { link: id, gateway: gateway.into() }]);
+    let mut stopped = stop.clone();
+    let overdue = async {
+        let _ = stopped.changed().await;
+        let limit = context.plan.borrow().shutdown.unwrap_or(LEAVE_TIMEOUT);
+        sleep(limit).await;
+    };
+    let ending = tokio::select! {
+        ending = link.serve(id, queue, context, stop) => ending,
+        () = overdue => Ending::new(Reason::TOO_SLOW, "the gateway did not let the link go in time"),
+    };
+    context.with_roster(|roster| roster.lose_link(id));
+    (Some(id), ending)
+}
+
+fn report_down(
+    link: Option<LinkId>,
+    gateway: &str,
+    ending: &Ending,
+    retrying: bool,
+    context: &Context,
+) {
+    let (gateway, reason, detail) = (gateway.to_owned(), ending.reason, ending.detail.clone());
+    context.sender.note_failure(format!("{gateway}: {reason}: {}", detail.escape_debug()));
+    context.inbox.push(&mut vec![Event::LinkDown { link, gateway, reason, detail, retrying }]);
+}

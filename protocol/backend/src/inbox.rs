@@ -1,0 +1,105 @@
+//! Events on their way from the links' thread to the caller, bounded in bytes.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::{Attachment, Event, lock};
+
+#[derive(Debug)]
+pub(crate) struct Inbox {
+    queue: Mutex<Queue>,
+    arrived: Condvar,
+    room: Notify,
+    max_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+struct Queue {
+    events: VecDeque<Event>,
+    bytes: usize,
+    waker: Option<Waker>,
+    closed: bool,
+}
+
+impl Inbox {
+    pub(crate) fn new(max_bytes: usize) -> Self {
+        // The caller takes the whole queue at once, so there are two of them at the worst.
+        let max_bytes = max_bytes / 2;
+        Self { queue: Mutex::default(), arrived: Condvar::new(), room: Notify::new(), max_bytes }
+    }
+
+    /// Takes `events` whether or not there is room: a link asks for room before it reads.
+    pub(crate) fn push(&self, events: &mut Vec<Event>) {
+        let mut queue = lock(&self.queue);
+        if events.is_empty() || queue.closed {
+            return events.clear();
+        }
+        queue.bytes += events.iter().map(size).sum::<usize>();
+        queue.events.extend(events.drain(..));
+        let waker = queue.waker.take();
+        drop(queue);
+        self.arrived.notify_one();
+        if let Some(waker) = waker {
+            waker.wake();
+        }
+    }
+
+    pub(crate) async fn wait_for_room(&self) {
+        loop {
+            let emptied = self.room.notified();
+            if lock(&self.queue).bytes <= self.max_bytes {
+                return;
+            }
+            emptied.await;
+        }
+    }
+
+    /// Drops all events from now on, so that links can be read to their end with nobody polling.
+    pub(crate) fn close(&self) {
+        *lock(&self.queue) = Queue { closed: true, ..Queue::default() };
+        self.room.notify_waiters();
+    }
+
+    /// Swaps the queue with `empty`, first waiting up to `timeout` for it to have something.
+    pub(crate) fn take(&self, empty: &mut VecDeque<Event>, timeout: Duration) {
+        let mut queue = lock(&self.queue);
+        if !timeout.is_zero() {
+            let waited = self.arrived.wait_timeout_while(queue, timeout, |q| q.events.is_empty());
+            queue = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        self.swap(&mut queue, empty);
+    }
+
+    pub(crate) fn poll_take(&self, empty: &mut VecDeque<Event>, context: &Context) -> Poll<Event> {
+        let mut queue = lock(&self.queue);
+        self.swap(&mut queue, empty);
+        let Some(event) = empty.pop_front() else {
+            queue.waker = Some(context.waker().clone());
+            return Poll::Pending;
+        };
+        Poll::Ready(event)
+    }
+
+    fn swap(&self, queue: &mut Queue, empty: &mut VecDeque<Event>) {
+        std::mem::swap(&mut queue.events, empty);
+        if std::mem::take(&mut queue.bytes) > self.max_bytes {
+            self.room.notify_waiters();
+        }
+    }
+}
+
+fn size(event: &Event) -> usize {
+    size_of::<Event>()
+        + match event {
+            Event::Message { payload, .. } => payload.len(),
+            Event::Attached(client) | Event::TransferOffered(client) => {
+                size_of::<Attachment>() + client.user.len() + client.data.len() + client.state.len()
+            }
+            Event::TransferFailed { detail, .. } | Event::LinkDown { detail, .. } => detail.len(),
+            _ => 0,
+        }
+}

@@ -1,0 +1,142 @@
+//! Fits commands to what one gateway accepts, since a frame that it does not would end the link.
+
+use fangate_wire::Inbound;
+use fangate_wire::link::{FromBackend, MAX_NAME_BYTES, split_address};
+
+use crate::{Channel, FlushError, Reason, Rejection};
+
+/// What a gateway said in its welcome.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) max_frame_bytes: usize,
+    pub(crate) max_name_bytes: usize,
+}
+
+/// The commands that a flush left out.
+#[derive(Debug, Default)]
+pub(crate) struct Rejections {
+    count: usize,
+    first: Option<Rejection>,
+}
+
+impl Rejections {
+    pub(crate) fn into_result(self) -> Result<(), FlushError> {
+        self.first.map_or(Ok(()), |first| Err(FlushError::Rejected { count: self.count, first }))
+    }
+}
+
+/// Whether [`Limits::fit`] has to look at more of `command` than its length.
+#[inline]
+pub(crate) fn has_names(command: &FromBackend<'_>) -> bool {
+    use FromBackend::{Kick, KickUser, RefuseTransfer, Transfer};
+    channel_name(command).is_some()
+        || matches!(
+            command,
+            Kick { .. } | KickUser { .. } | Transfer { .. } | RefuseTransfer { .. }
+        )
+}
+
+#[inline]
+fn channel_name<'a>(command: &FromBackend<'a>) -> Option<&'a str> {
+    use FromBackend::{CloseChannel, Join, Leave, Publish};
+    match *command {
+        Publish { channel: Channel::Named(name), .. }
+        | Join { channel: Channel::Named(name), .. }
+        | Leave { channel: Channel::Named(name), .. }
+        | CloseChannel(Channel::Named(name)) => Some(name),
+        _ => None,
+    }
+}
+
+impl Limits {
+    /// Appends to `out` every command in `frames` that fits, or can be split until it does.
+    /// Gives the numbers of the offers that they refuse.
+    pub(crate) fn fit(
+        self,
+        frames: &[u8],
+        out: &mut Vec<u8>,
+        rejections: &mut Rejections,
+    ) -> Vec<u64> {
+        let mut refused = Vec::new();
+        let mut frames_left: Inbound = Inbound::new(None, usize::MAX);
+        frames_left.push(frames);
+        while let Ok(Some(frame)) = frames_left.next_frame() {
+            let command = FromBackend::decode(frame).expect("a batch holds what it encoded");
+            let start = out.len();
+            if let Err(rejection) = self.check_names(&command).and_then(|()| self.put(command, out))
+            {
+                out.truncate(start);
+                rejections.count += 1;
+                rejections.first.get_or_insert(rejection);
+            } else if let FromBackend::RefuseTransfer { handle, .. } = command {
+                refused.push(handle);
+            }
+        }
+        refused
+    }
+
+    fn check_names(self, command: &FromBackend<'_>) -> Result<(), Rejection> {
+        match *command {
+            FromBackend::Kick { reason, .. } => check_reason(reason),
+            FromBackend::KickUser { user, reason, .. } => {
+                check_name(user, MAX_NAME_BYTES).and(check_reason(reason))
+            }
+            FromBackend::Transfer { address, .. } => {
+                split_address(address).map(drop).ok_or(Rejection::BadTarget)
+            }
+            _ => channel_name(command).map_or(Ok(()), |name| check_name(name, self.max_name_bytes)),
+        }
+    }
+
+    fn put(self, command: FromBackend<'_>, out: &mut Vec<u8>) -> Result<(), Rejection> {
+        let start = out.len();
+        command.encode(out);
+        let prefix_bytes = out[start..].iter().take_while(|&&byte| byte >= 0x80).count() + 1;
+        let bytes = out.len() - start - prefix_bytes;
+        if bytes <= self.max_frame_bytes {
+            return Ok(());
+        }
+        out.truncate(start);
+        let numbers: Vec<u64> = match command {
+            FromBackend::Multicast { handles, .. }
+            | FromBackend::Join { handles, .. }
+            | FromBackend::Leave { handles, .. } => handles.collect(),
+            _ => Vec::new(),
+        };
+        if numbers.len() < 2 {
+            return Err(Rejection::TooLarge { bytes, limit: self.max_frame_bytes });
+        }
+        self.put_halves(command, numbers, out)
+    }
+
+    fn put_halves(
+        self,
+        command: FromBackend<'_>,
+        mut numbers: Vec<u64>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Rejection> {
+        // A client that is listed twice gets one copy, and must not get one from each half.
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers.chunks(numbers.len().div_ceil(2)).try_for_each(|half| {
+            let mut part = command;
+            if let FromBackend::Multicast { handles, .. }
+            | FromBackend::Join { handles, .. }
+            | FromBackend::Leave { handles, .. } = &mut part
+            {
+                *handles = half.into();
+            }
+            self.put(part, out)
+        })
+    }
+}
+
+fn check_name(name: &str, limit: usize) -> Result<(), Rejection> {
+    let bytes = name.len();
+    (1..=limit).contains(&bytes).then_some(()).ok_or(Rejection::BadName { bytes, limit })
+}
+
+fn check_reason(reason: Reason) -> Result<(), Rejection> {
+    let allowed = reason.is_custom() || [Reason::KICKED, Reason::REPLACED].contains(&reason);
+    allowed.then_some(()).ok_or(Rejection::BadReason(reason))
+}

@@ -1,0 +1,214 @@
+//! Commands on their way from the caller to the links, bounded in bytes.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::limits::{Limits, Rejections};
+use crate::{Batch, FlushError, Handle, LinkId, SetupError, lock};
+
+/// Flushes batches from any thread. [`Backend::sender`](crate::Backend::sender) gives one.
+///
+/// Each flush is atomic: two threads' batches are never interleaved, and reach every gateway in
+/// the same order.
+#[derive(Debug, Clone)]
+pub struct Sender(Arc<Outbox>);
+
+#[derive(Debug)]
+struct Outbox {
+    state: Mutex<State>,
+    /// Both tell that a queue has emptied or that the set of links has changed.
+    changed: Condvar,
+    changed_async: Notify,
+    max_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    queues: Vec<Queue>,
+    last_failure: Option<String>,
+    shut_down: bool,
+}
+
+#[derive(Debug)]
+struct Queue {
+    link: LinkId,
+    limits: Limits,
+    frames: Vec<u8>,
+    /// The offers that `frames` refuses.
+    refused: Vec<Handle>,
+    filled: Arc<Notify>,
+}
+
+impl Sender {
+    /// Queues all of `batch` for the links and empties it, waiting while a link's queue is full.
+    ///
+    /// The wait has a bound: a link whose gateway takes nothing for its idle timeout is dropped.
+    /// Commands for a link that has ended are dropped too, as its clients are reported detached.
+    ///
+    /// # Errors
+    ///
+    /// [`FlushError::Rejected`] if a command was left out; the others went, and the links stay up.
+    pub fn flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
+        let is_full = |state: &mut State| self.is_full(state, batch);
+        let waited = self.0.changed.wait_while(self.state(), is_full);
+        waited.unwrap_or_else(PoisonError::into_inner).queue(batch)
+    }
+
+    /// Like [`flush`](Self::flush), but gives [`FlushError::Full`] instead of waiting.
+    pub fn try_flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
+        let mut state = self.state();
+        if self.is_full(&state, batch) {
+            return Err(FlushError::Full);
+        }
+        state.queue(batch)
+    }
+
+    /// Like [`flush`](Self::flush), for async code. If it is cancelled, the batch is untouched.
+    pub async fn flush_async(&self, batch: &mut Batch) -> Result<(), FlushError> {
+        loop {
+            let changed = self.0.changed_async.notified();
+            match self.try_flush(batch) {
+                Err(FlushError::Full) => changed.await,
+                result => return result,
+            }
+        }
+    }
+
+    /// How many bytes wait for a link to take them.
+    pub fn queued_bytes(&self) -> usize {
+        self.state().queues.iter().map(|queue| queue.frames.len()).sum()
+    }
+
+    /// The links that are up.
+    pub fn links(&self) -> Vec<LinkId> {
+        self.state().queues.iter().map(|queue| queue.link).collect()
+    }
+
+    pub(crate) fn new(max_bytes: usize) -> Self {
+        let (changed, changed_async) = (Condvar::new(), Notify::new());
+        Self(Arc::new(Outbox { state: Mutex::default(), changed, changed_async, max_bytes }))
+    }
+
+    pub(crate) fn wait_for_links(
+        &self,
+        wanted: usize,
+        timeout: Duration,
+    ) -> Result<(), SetupError> {
+        let too_few = |state: &mut State| state.queues.len() < wanted;
+        let waited = self.0.changed.wait_timeout_while(self.state(), timeout, too_few);
+        let state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        let linked = state.queues.len();
+        if linked >= wanted {
+            return Ok(());
+        }
+        let last_failure = state.last_failure.as_deref().unwrap_or("no attempt has failed").into();
+        Err(SetupError::NotLinked { linked, wanted, last_failure })
+    }
+
+    pub(crate) fn note_failure(&self, failure: String) {
+        self.state().last_failure = Some(failure);
+    }
+
+    /// Queues the SDK's own commands, which always have room. There is one for each attachment
+    /// at the most.
+    pub(crate) fn force(&self, batch: &mut Batch) {
+        if !batch.is_empty() && self.state().queue(batch).is_err() {
+            batch.clear();
+        }
+    }
+
+    pub(crate) fn shut_down(&self) {
+        self.state().shut_down = true;
+        self.notify();
+    }
+
+    pub(crate) fn open(&self, link: LinkId, limits: Limits) -> LinkQueue {
+        let filled = Arc::new(Notify::new());
+        let queue =
+            Queue { link, limits, frames: Vec::new(), refused: Vec::new(), filled: filled.clone() };
+        self.state().queues.push(queue);
+        self.notify();
+        LinkQueue { sender: self.clone(), link, filled }
+    }
+
+    fn is_full(&self, state: &State, batch: &Batch) -> bool {
+        let is_full = |queue: &Queue| {
+            queue.frames.len() > self.0.max_bytes && !batch.encoded(queue.link).is_empty()
+        };
+        !state.shut_down && state.queues.iter().any(is_full)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.0.state)
+    }
+
+    fn notify(&self) {
+        self.0.changed.notify_all();
+        self.0.changed_async.notify_waiters();
+    }
+}
+
+impl State {
+    fn queue(&mut self, batch: &mut Batch) -> Result<(), FlushError> {
+        if self.shut_down {
+            return Err(FlushError::ShutDown);
+        }
+        let mut rejections = Rejections::default();
+        for queue in &mut self.queues {
+            let frames = batch.encoded(queue.link);
+            if frames.is_empty() {
+                continue;
+            }
+            if batch.plainly_fits(queue.limits) {
+                queue.frames.extend_from_slice(frames);
+            } else {
+                let refused = queue.limits.fit(frames, &mut queue.frames, &mut rejections);
+                queue.refused.extend(refused.iter().map(|&number| Handle::new(queue.link, number)));
+            }
+            queue.filled.notify_one();
+        }
+        batch.clear();
+        rejections.into_result()
+    }
+}
+
+/// A link's end of its queue. The link takes commands until this is dropped.
+#[derive(Debug)]
+pub(crate) struct LinkQueue {
+    sender: Sender,
+    link: LinkId,
+    filled: Arc<Notify>,
+}
+
+impl LinkQueue {
+    pub(crate) async fn filled(&self) {
+        self.filled.notified().await;
+    }
+
+    /// Swaps what is queued with `empty`, and gives the offers that it refuses. With `is_last`,
+    /// nothing more can be queued.
+    pub(crate) fn take(&self, empty: &mut Vec<u8>, is_last: bool) -> Vec<Handle> {
+        let mut state = self.sender.state();
+        let Some(index) = state.queues.iter().position(|queue| queue.link == self.link) else {
+            return Vec::new();
+        };
+        std::mem::swap(&mut state.queues[index].frames, empty);
+        let refused = std::mem::take(&mut state.queues[index].refused);
+        if is_last {
+            state.queues.remove(index);
+        }
+        drop(state);
+        if is_last || empty.len() > self.sender.0.max_bytes {
+            self.sender.notify();
+        }
+        refused
+    }
+}
+
+impl Drop for LinkQueue {
+    fn drop(&mut self) {
+        self.take(&mut Vec::new(), true);
+    }
+}

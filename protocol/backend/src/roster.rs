@@ -1,0 +1,136 @@
+//! Turns the frames of several links into one consistent story: each attach has one detach, each
+//! offer has one end, and a user is behind one gateway.
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+use fangate_wire::link::{self, ToBackend};
+use hashbrown::{HashMap, HashSet};
+use smallvec::SmallVec;
+
+use crate::{Attachment, Batch, Event, Handle, LinkId, Origin, Reason};
+
+/// Payloads are cut from blocks of this size, so that a message costs no allocation.
+const BLOCK_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Default)]
+pub(crate) struct Roster {
+    users: HashMap<Handle, String>,
+    /// A user has one handle for each of its routes that leads here.
+    handles: HashMap<String, SmallVec<[Handle; 1]>>,
+    offers: HashSet<Handle>,
+    block: BytesMut,
+    pub(crate) events: Vec<Event>,
+    pub(crate) commands: Batch,
+}
+
+impl Roster {
+    pub(crate) fn handle_frame(&mut self, link: LinkId, frame: ToBackend<'_>) {
+        let on_link = |number| Handle::new(link, number);
+        match frame {
+            ToBackend::Message { handle, kind, payload } => {
+                self.message(on_link(handle), kind, payload);
+            }
+            ToBackend::Attached(client) => self.attach(owned(link, client)),
+            ToBackend::Detached { handle, reason } => {
+                self.detach(on_link(handle), reason, Origin::Gateway);
+            }
+            ToBackend::TransferOffered(client) => {
+                self.offers.insert(on_link(client.handle));
+                self.events.push(Event::TransferOffered(owned(link, client)));
+            }
+            ToBackend::TransferCancelled { handle } => self.cancel(on_link(handle)),
+            ToBackend::TransferFailed { handle, reason, detail } => {
+                let handle = on_link(handle);
+                if self.users.contains_key(&handle) {
+                    self.events.push(Event::TransferFailed {
+                        handle,
+                        reason,
+                        detail: detail.into(),
+                    });
+                }
+            }
+            ToBackend::GoAway(notice) => {
+                let deadline = Duration::from_millis(notice.deadline_ms.into());
+                self.events.push(Event::GoAway { link, deadline });
+            }
+            _ => {}
+        }
+    }
+
+    /// A refused offer gets no answer from the gateway.
+    pub(crate) fn forget_offer(&mut self, handle: Handle) {
+        self.offers.remove(&handle);
+    }
+
+    pub(crate) fn lose_link(&mut self, link: LinkId) {
+        for handle in sorted_on(link, self.offers.iter()) {
+            self.cancel(handle);
+        }
+        for handle in sorted_on(link, self.users.keys()) {
+            self.detach(handle, Reason::LINK_LOST, Origin::Sdk);
+        }
+    }
+
+    fn message(&mut self, handle: Handle, kind: u32, payload: &[u8]) {
+        // A client that was replaced may speak until its kick arrives.
+        if !self.users.contains_key(&handle) {
+            return;
+        }
+        if self.block.capacity() < payload.len() {
+            self.block = BytesMut::with_capacity(payload.len().max(BLOCK_BYTES));
+        }
+        self.block.extend_from_slice(payload);
+        self.events.push(Event::Message { handle, kind, payload: self.block.split().freeze() });
+    }
+
+    fn attach(&mut self, client: Box<Attachment>) {
+        let handle = client.handle;
+        self.offers.remove(&handle);
+        for earlier in self.handles.get(&client.user).cloned().unwrap_or_default() {
+            if earlier.link() != handle.link() {
+                self.detach(earlier, Reason::REPLACED, Origin::Sdk);
+                self.commands.kick(earlier, Reason::REPLACED, "logged in through another gateway");
+            }
+        }
+        self.users.insert(handle, client.user.clone());
+        self.handles.entry(client.user.clone()).or_default().push(handle);
+        self.events.push(Event::Attached(client));
+    }
+
+    fn detach(&mut self, handle: Handle, reason: Reason, origin: Origin) {
+        let Some(user) = self.users.remove(&handle) else { return };
+        if let Some(handles) = self.handles.get_mut(&user) {
+            handles.retain(|other| *other != handle);
+            if handles.is_empty() {
+                self.handles.remove(&user);
+            }
+        }
+        self.events.push(Event::Detached { handle, reason, origin });
+    }
+
+    fn cancel(&mut self, handle: Handle) {
+        if self.offers.remove(&handle) {
+            self.events.push(Event::TransferCancelled { handle });
+        }
+    }
+}
+
+fn sorted_on<'a>(link: LinkId, handles: impl Iterator<Item = &'a Handle>) -> Vec<Handle> {
+    let mut handles: Vec<_> = handles.copied().filter(|handle| handle.link() == link).collect();
+    handles.sort_unstable();
+    handles
+}
+
+fn owned(link: LinkId, client: link::Attachment<'_>) -> Box<Attachment> {
+    Box::new(Attachment {
+        handle: Handle::new(link, client.handle),
+        cause: client.cause,
+        user: client.user.into(),
+        route: client.route.into(),
+        instance: client.instance.into(),
+        address: client.address,
+        data: client.data.into(),
+        state: client.state.into(),
+    })
+}

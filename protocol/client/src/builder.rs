@@ -1,0 +1,111 @@
+//! A client's settings.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, io, thread};
+
+use crate::connection::MAX_SEND_BYTES;
+use crate::driver::Driver;
+use crate::shared::Shared;
+use crate::{Client, PublicKey};
+
+pub(crate) type FetchToken = Arc<Mutex<dyn FnMut() -> Result<String, String> + Send>>;
+
+pub(crate) enum Token {
+    /// Good for one attempt.
+    Fixed(String),
+    Fetched(FetchToken),
+}
+
+/// Sets up a [`Client`]. [`Client::builder`] and [`Client::reconnecting`] give one.
+#[must_use]
+pub struct Builder {
+    pub(crate) addresses: Vec<String>,
+    pub(crate) key: PublicKey,
+    pub(crate) token: Token,
+    pub(crate) backoff: (Duration, Duration),
+    pub(crate) max_attempts: u32,
+    pub(crate) max_send_bytes: usize,
+    max_event_bytes: usize,
+}
+
+impl Builder {
+    pub(crate) fn new(address: String, key: PublicKey, token: Token) -> Self {
+        Self {
+            addresses: vec![address],
+            key,
+            token,
+            backoff: (Duration::from_millis(500), Duration::from_secs(30)),
+            max_attempts: u32::MAX,
+            max_send_bytes: MAX_SEND_BYTES,
+            max_event_bytes: 4 << 20,
+        }
+    }
+
+    /// Adds a gateway with the same key. Each reconnection tries the next in turn.
+    pub fn fallback(mut self, address: impl ToString) -> Self {
+        self.addresses.push(address.to_string());
+        self
+    }
+
+    /// The delay before a reconnection doubles from `shortest` to `longest`, up to half of it is
+    /// taken off at random, and any delay that the gateway asked for is added. The defaults are
+    /// 500 ms and 30 s, and each is kept within 1 ms to 1 h.
+    pub fn backoff(mut self, shortest: Duration, longest: Duration) -> Self {
+        let bounded =
+            |delay: Duration| delay.clamp(Duration::from_millis(1), Duration::from_secs(3600));
+        self.backoff = (bounded(shortest), bounded(longest.max(shortest)));
+        self
+    }
+
+    /// How many attempts in a row may fail before a reconnecting client gives up. By default it
+    /// never does.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.max_attempts = attempts;
+        self
+    }
+
+    /// How many unsent bytes make a send give [`Full`](crate::SendError::Full). The default is
+    /// 1 MiB.
+    pub fn max_send_bytes(mut self, bytes: usize) -> Self {
+        self.max_send_bytes = bytes;
+        self
+    }
+
+    /// How many bytes of events may wait to be polled before the client stops reading, which
+    /// leaves the gateway to shed or to close as each message's class says. The default is 4 MiB.
+    pub fn max_event_bytes(mut self, bytes: usize) -> Self {
+        self.max_event_bytes = bytes;
+        self
+    }
+
+    /// Starts to connect, on a thread of the client's own, and returns at once.
+    ///
+    /// # Errors
+    ///
+    /// If the system gives no thread. A failure to connect is an event.
+    pub fn start(self) -> io::Result<Client> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (client, driver) = self.build();
+        thread::Builder::new().name("fangate-client".into()).spawn(move || {
+            runtime.block_on(driver);
+            // A name look-up or a token callback may still be blocked.
+            runtime.shutdown_background();
+        })?;
+        Ok(client)
+    }
+
+    /// Gives the client and the future that drives it, for you to spawn on a tokio runtime. This
+    /// needs no thread for each client.
+    pub fn build(self) -> (Client, impl Future<Output = ()> + Send + 'static) {
+        let shared = Arc::new(Shared::new(self.max_event_bytes));
+        (Client::new(shared.clone()), Driver::new(self, shared).run())
+    }
+}
+
+/// Written by hand to keep the token out of logs.
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("addresses", &self.addresses).finish_non_exhaustive()
+    }
+}

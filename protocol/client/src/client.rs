@@ -1,0 +1,163 @@
+//! The caller's side of a connection.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::builder::Token;
+use crate::shared::{Shared, State};
+use crate::{Builder, Closed, Event, PublicKey, Reason, SendError, Welcome};
+
+const DROP_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A player's connection to a gateway.
+///
+/// The socket is served in the background, so heartbeats go on through a long frame or a loading
+/// screen. Dropping the client leaves in good order without waiting for that.
+#[derive(Debug)]
+pub struct Client {
+    shared: Arc<Shared>,
+}
+
+impl Client {
+    /// Connects to `address`, which is `host:port`, and waits for the login. The first event is
+    /// still [`Event::Connected`].
+    ///
+    /// # Errors
+    ///
+    /// With the reason for which the gateway refused, or could not be reached in 30 s.
+    pub fn connect(
+        address: impl ToString,
+        gateway: PublicKey,
+        token: &str,
+    ) -> Result<Self, Closed> {
+        let started = Self::builder(address, gateway, token).start();
+        let client = started.map_err(|error| Closed::new(Reason::CONNECTION_LOST, error))?;
+        let first = client.shared.wait_until(Duration::MAX, has_news).events.first().cloned();
+        match first {
+            Some(Event::Closed(closed)) => Err(closed),
+            _ => Ok(client),
+        }
+    }
+
+    /// Begins to set up a client that connects once.
+    pub fn builder(address: impl ToString, gateway: PublicKey, token: &str) -> Builder {
+        Builder::new(address.to_string(), gateway, Token::Fixed(token.into()))
+    }
+
+    /// Begins to set up a client that connects again whenever [`Reason::should_retry`] allows.
+    ///
+    /// `fetch_token` is called before every attempt, on a thread where it may block. An error from
+    /// it counts as a failed attempt. Messages that were on their way when a connection ended may
+    /// be lost, in both directions, and none is sent twice.
+    pub fn reconnecting<E: Display>(
+        address: impl ToString,
+        gateway: PublicKey,
+        mut fetch_token: impl FnMut() -> Result<String, E> + Send + 'static,
+    ) -> Builder {
+        let fetch = move || fetch_token().map_err(|error| error.to_string());
+        Builder::new(address.to_string(), gateway, Token::Fetched(Arc::new(Mutex::new(fetch))))
+    }
+
+    pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        Self { shared }
+    }
+
+    /// Queues a message for the backend on `route`. It never waits.
+    pub fn send(&self, route: &str, kind: u32, payload: &[u8]) -> Result<(), SendError> {
+        let mut state = self.shared.lock();
+        state.connection.as_mut().ok_or(SendError::NotConnected)?.send(route, kind, payload)?;
+        drop(state);
+        self.shared.wake_driver.notify_one();
+        Ok(())
+    }
+
+    /// Like [`send`](Self::send), but waits for room in place of giving [`SendError::Full`].
+    pub async fn send_async(
+        &self,
+        route: &str,
+        kind: u32,
+        payload: &[u8],
+    ) -> Result<(), SendError> {
+        loop {
+            let changed = self.shared.changed_async.notified();
+            match self.send(route, kind, payload) {
+                Err(SendError::Full) => changed.await,
+                result => return result,
+            }
+        }
+    }
+
+    /// The next event, if there is one.
+    pub fn poll(&mut self) -> Option<Event> {
+        self.pop(&mut self.shared.lock())
+    }
+
+    /// The next event, waiting up to `timeout` for it. After [`Event::Closed`] it does not wait.
+    pub fn wait(&mut self, timeout: Duration) -> Option<Event> {
+        self.pop(&mut self.shared.wait_until(timeout, has_news))
+    }
+
+    /// The next event, on any executor, or `None` after [`Event::Closed`]. Cancelling it loses
+    /// nothing.
+    pub async fn recv(&mut self) -> Option<Event> {
+        loop {
+            let changed = self.shared.changed_async.notified();
+            {
+                let mut state = self.shared.lock();
+                if has_news(&state) {
+                    return self.pop(&mut state);
+                }
+            }
+            changed.await;
+        }
+    }
+
+    /// The user and the routes as they are now, which may be ahead of the events. `None` unless
+    /// logged in.
+    pub fn welcome(&self) -> Option<Welcome> {
+        self.shared.lock().connection.as_ref()?.welcome().cloned()
+    }
+
+    /// Sends what is queued and leaves. True if the gateway took all of it within `timeout`.
+    pub fn close(self, timeout: Duration) -> bool {
+        self.leave(timeout);
+        self.shared.wait_until(timeout, |state| state.finished.is_some()).finished == Some(true)
+    }
+
+    /// Like [`close`](Self::close), for async code.
+    pub async fn close_async(self, timeout: Duration) -> bool {
+        self.leave(timeout);
+        loop {
+            let changed = self.shared.changed_async.notified();
+            if let Some(was_clean) = self.shared.lock().finished {
+                return was_clean;
+            }
+            changed.await;
+        }
+    }
+
+    fn leave(&self, timeout: Duration) {
+        self.shared.lock().leave.get_or_insert(timeout);
+        self.shared.wake_driver.notify_one();
+    }
+
+    fn pop(&self, state: &mut State) -> Option<Event> {
+        let was_full = state.events.is_full();
+        let event = state.events.pop();
+        if was_full && !state.events.is_full() {
+            self.shared.wake_driver.notify_one();
+        }
+        event
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.leave(DROP_TIMEOUT);
+    }
+}
+
+fn has_news(state: &State) -> bool {
+    state.events.first().is_some() || state.finished.is_some()
+}

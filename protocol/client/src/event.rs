@@ -1,0 +1,172 @@
+//! What a client hears, and why it could not speak.
+
+use std::fmt;
+use std::time::Duration;
+
+use fangate_wire::{Close, InboundError};
+
+use crate::Reason;
+
+/// Something that the gateway said, or the end of the connection.
+///
+/// [`Client`](crate::Client) owns its payloads. [`Connection`](crate::Connection) lends them, as
+/// `Event<&[u8]>`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event<P = Vec<u8>> {
+    /// The login succeeded. After a reconnection every backend has the client anew, so forget
+    /// what they said before.
+    Connected(Welcome),
+    /// A message from a backend.
+    Message {
+        /// The game's number for this kind of message.
+        kind: u32,
+        /// What the backend sent.
+        payload: P,
+    },
+    /// The route's backend has the client again, as a new attachment.
+    RouteUp {
+        /// The route's name.
+        route: String,
+    },
+    /// The route has lost its backend. The connection and the other routes go on.
+    RouteDown {
+        /// The route's name.
+        route: String,
+        /// Why.
+        reason: Reason,
+    },
+    /// The route moved to another backend at this point among the messages.
+    Transferred {
+        /// The route's name.
+        route: String,
+    },
+    /// The gateway is draining. The connection works as usual until the deadline.
+    GoAway {
+        /// How long from now.
+        deadline: Duration,
+        /// The least time to wait before connecting again.
+        retry_after: Duration,
+    },
+    /// The connection ended or could not be made, and the client will try again by itself.
+    Reconnecting {
+        /// Why it ended.
+        cause: Closed,
+        /// How long until the next attempt.
+        delay: Duration,
+    },
+    /// The connection ended or could not be made. No event follows.
+    Closed(Closed),
+}
+
+impl Event<&[u8]> {
+    /// The same event with its own copy of the payload.
+    pub fn into_owned(self) -> Event {
+        match self {
+            Self::Connected(welcome) => Event::Connected(welcome),
+            Self::Message { kind, payload } => Event::Message { kind, payload: payload.into() },
+            Self::RouteUp { route } => Event::RouteUp { route },
+            Self::RouteDown { route, reason } => Event::RouteDown { route, reason },
+            Self::Transferred { route } => Event::Transferred { route },
+            Self::GoAway { deadline, retry_after } => Event::GoAway { deadline, retry_after },
+            Self::Reconnecting { cause, delay } => Event::Reconnecting { cause, delay },
+            Self::Closed(closed) => Event::Closed(closed),
+        }
+    }
+}
+
+/// What the gateway said at login.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Welcome {
+    /// The token's `sub`.
+    pub user: String,
+    /// The routes that the client may send on.
+    pub routes: Vec<Route>,
+    /// The longest payload that the gateway accepts, whatever its kind.
+    pub max_payload_bytes: usize,
+}
+
+/// A way to one backend.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Route {
+    /// The name from the token, such as `world`.
+    pub name: String,
+    /// Whether its backend is there.
+    pub up: bool,
+}
+
+/// Why a connection ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Closed {
+    /// The typed cause, which also says whether to retry.
+    pub reason: Reason,
+    /// Text for people. It may be a backend's, so show it as text.
+    pub detail: String,
+    /// The least time to wait before connecting again.
+    pub retry_after: Duration,
+}
+
+impl Closed {
+    pub(crate) fn new(reason: Reason, detail: impl ToString) -> Self {
+        Self { reason, detail: detail.to_string(), retry_after: Duration::ZERO }
+    }
+
+    pub(crate) fn from_frame(close: Close<'_>) -> Self {
+        Self { retry_after: millis(close.retry_after_ms), ..Self::new(close.reason, close.detail) }
+    }
+
+    pub(crate) fn from_error(error: impl Into<InboundError>) -> Self {
+        let error = error.into();
+        Self::new(error.reason(), error)
+    }
+}
+
+impl From<Reason> for Closed {
+    fn from(reason: Reason) -> Self {
+        Self::new(reason, "")
+    }
+}
+
+impl fmt::Display for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.detail.as_str() {
+            "" => write!(f, "{}: {}", self.reason, self.reason.meaning()),
+            detail => write!(f, "{}: {detail:?}", self.reason),
+        }
+    }
+}
+
+impl std::error::Error for Closed {}
+
+/// Why a message was not sent. The connection is none the worse for it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SendError {
+    /// The client is not logged in: not yet, not at present, or not any more.
+    #[error("the client is not logged in")]
+    NotConnected,
+    /// The token has no such route.
+    #[error("the token has no route {0:?}")]
+    UnknownRoute(String),
+    /// The route has no backend at present.
+    #[error("the route {0:?} is down; wait for it to come up")]
+    RouteDown(String),
+    /// The payload is over the gateway's limit.
+    #[error("a payload of {bytes} bytes is over the gateway's limit of {limit}")]
+    TooLarge {
+        /// The payload's length.
+        bytes: usize,
+        /// The longest that the gateway accepts.
+        limit: usize,
+    },
+    /// Earlier messages have not left yet.
+    #[error("the send queue is full; send again later")]
+    Full,
+}
+
+pub(crate) fn millis(count: u32) -> Duration {
+    Duration::from_millis(count.into())
+}

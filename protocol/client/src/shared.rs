@@ -1,0 +1,90 @@
+//! What a client and its driver share.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+
+use crate::{Connection, Event};
+
+#[derive(Debug)]
+pub(crate) struct Shared {
+    state: Mutex<State>,
+    /// Both tell the caller that the driver has changed the state.
+    changed: Condvar,
+    pub(crate) changed_async: Notify,
+    /// Tells the driver that the caller has.
+    pub(crate) wake_driver: Notify,
+}
+
+#[derive(Debug)]
+pub(crate) struct State {
+    pub(crate) connection: Option<Connection>,
+    pub(crate) events: Events,
+    /// Set by the caller: the driver is to leave, within this time.
+    pub(crate) leave: Option<Duration>,
+    /// Set when the driver has ended: whether the gateway was sent everything.
+    pub(crate) finished: Option<bool>,
+}
+
+/// Events that wait for the caller, bounded in bytes.
+#[derive(Debug)]
+pub(crate) struct Events {
+    queue: VecDeque<Event>,
+    bytes: usize,
+    max_bytes: usize,
+}
+
+impl Shared {
+    pub(crate) fn new(max_event_bytes: usize) -> Self {
+        let events = Events { queue: VecDeque::new(), bytes: 0, max_bytes: max_event_bytes };
+        Self {
+            state: Mutex::new(State { connection: None, events, leave: None, finished: None }),
+            changed: Condvar::new(),
+            changed_async: Notify::new(),
+            wake_driver: Notify::new(),
+        }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn wait_until(
+        &self,
+        timeout: Duration,
+        is_done: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let waited = self.changed.wait_timeout_while(self.lock(), timeout, |state| !is_done(state));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    pub(crate) fn wake_caller(&self) {
+        self.changed.notify_all();
+        self.changed_async.notify_waiters();
+    }
+}
+
+impl Events {
+    pub(crate) fn push(&mut self, event: Event) {
+        self.bytes += size(&event);
+        self.queue.push_back(event);
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Event> {
+        self.queue.pop_front().inspect(|event| self.bytes -= size(event))
+    }
+
+    pub(crate) fn first(&self) -> Option<&Event> {
+        self.queue.front()
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.bytes > self.max_bytes
+    }
+}
+
+fn size(event: &Event) -> usize {
+    size_of::<Event>() + if let Event::Message { payload, .. } = event { payload.len() } else { 0 }
+}
