@@ -1,1 +1,112 @@
-//! The Fangate gateway's io_uring and epoll drivers.
+//! The gateway's two socket drivers, io_uring and epoll, behind one interface.
+//!
+//! A driver moves bytes for one thread. It knows nothing of clients, frames or keys. This crate is
+//! internal to the gateway and its API is not stable.
+
+mod epoll;
+mod listener;
+mod uring;
+mod waker;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+pub use epoll::Epoll;
+pub use uring::{Uring, UringUnavailable};
+pub use waker::Waker;
+
+/// Names a socket within one driver. The caller picks small numbers, and may use one again after
+/// [`Event::Closed`] or [`Event::Released`].
+pub type SocketId = u32;
+
+/// The pool that a driver receives into.
+#[derive(Debug, Clone, Copy)]
+pub struct ReceiveBuffers {
+    /// How many buffers; a power of two.
+    pub count: u16,
+    /// The size of each.
+    pub bytes_each: u32,
+}
+
+/// Something that happened on a socket.
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// A listener, numbered in the order of [`Driver::listen`] calls, has a new connection.
+    Accepted(usize, OwnedFd),
+    /// A listener could not accept. It rests briefly, then tries again.
+    AcceptFailed(io::Error),
+    /// Bytes arrived. Some may still come after [`Driver::pause`] or [`Driver::release`].
+    Received(SocketId, &'a [u8]),
+    /// The kernel took the whole buffer, or the connection broke and `Ended` will follow.
+    Sent(SocketId, Vec<u8>),
+    /// Nothing more will arrive.
+    Ended(SocketId),
+    /// [`Driver::close`] is done.
+    Closed(SocketId),
+    /// [`Driver::release`] is done.
+    Released(SocketId, OwnedFd),
+}
+
+/// Moves bytes for the thread that made it.
+pub trait Driver {
+    /// Starts accepting on a listening socket.
+    fn listen(&mut self, listener: OwnedFd) -> io::Result<()>;
+
+    /// Stops accepting and closes every listener.
+    fn stop_listening(&mut self);
+
+    /// Takes over a connected socket and starts receiving.
+    fn open(&mut self, id: SocketId, socket: OwnedFd);
+
+    /// Sends all of `bytes`. Two sends at once could reorder, so wait for [`Event::Sent`].
+    fn send(&mut self, id: SocketId, bytes: Vec<u8>);
+
+    /// Stops receiving.
+    fn pause(&mut self, id: SocketId);
+
+    /// Receives again.
+    fn resume(&mut self, id: SocketId);
+
+    /// Ends the outgoing stream after what was sent.
+    fn shut_down(&mut self, id: SocketId);
+
+    /// Abandons any send and closes. Only [`Event::Closed`] follows.
+    fn close(&mut self, id: SocketId);
+
+    /// Stops receiving, lets any send finish, and hands the socket back.
+    fn release(&mut self, id: SocketId);
+
+    /// Waits until something happens, the waker is woken or `timeout` passes, and reports what
+    /// happened.
+    fn wait(&mut self, timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()>;
+}
+
+/// The entry for `id`, growing the table to reach it.
+fn slot<T: Default>(table: &mut Vec<T>, id: SocketId) -> &mut T {
+    let index = id as usize;
+    if table.len() <= index {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}
+
+/// After a failed send the stream has a gap. Shutting it down lets what has already arrived be
+/// read, and then reports the end.
+fn break_off(socket: &OwnedFd) {
+    let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
+}
+
+/// An error means that the connection is already gone, which receiving reports.
+fn end_output(socket: &OwnedFd) {
+    let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Write);
+}
+
+/// Hands freed heap memory back to the system, which glibc does not do by itself after a burst.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions and locks each arena while it works on it.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -1,0 +1,248 @@
+//! The driver for hosts that forbid io_uring.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use rustix::buffer::spare_capacity;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags, SocketFlags};
+
+use crate::listener::{self, Listener};
+use crate::{Driver, Event, SocketId, Waker, break_off, end_output, slot};
+
+const WAKER_TOKEN: u64 = u64::MAX;
+const FIRST_LISTENER_TOKEN: u64 = 1 << 32;
+const EVENTS_PER_WAIT: usize = 512;
+const ACCEPTS_PER_WAIT: usize = 256;
+const READ_BYTES: usize = 64 << 10;
+
+struct Socket {
+    fd: OwnedFd,
+    /// A buffer and how much of it the kernel has taken.
+    sending: Option<(Vec<u8>, usize)>,
+    watched: EventFlags,
+    paused: bool,
+    ended: bool,
+    releasing: bool,
+}
+
+impl Socket {
+    /// Writes what it can, and gives the buffer back once it is finished with.
+    fn write(&mut self) -> Option<Vec<u8>> {
+        let (bytes, done) = self.sending.as_mut()?;
+        match rustix::net::send(
+            &self.fd,
+            &bytes[*done..],
+            SendFlags::DONTWAIT | SendFlags::NOSIGNAL,
+        ) {
+            Ok(count) => *done += count,
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(_) => {
+                break_off(&self.fd);
+                *done = bytes.len();
+            }
+        }
+        self.sending.take_if(|(bytes, done)| *done == bytes.len()).map(|(bytes, _)| bytes)
+    }
+
+    fn wanted(&self) -> EventFlags {
+        let mut flags = EventFlags::empty();
+        flags.set(EventFlags::IN, !(self.paused || self.ended || self.releasing));
+        flags.set(EventFlags::OUT, self.sending.is_some());
+        flags
+    }
+}
+
+/// Level-triggered epoll, with sends tried at once.
+pub struct Epoll {
+    epoll: OwnedFd,
+    sockets: Vec<Option<Socket>>,
+    listeners: Vec<Listener>,
+    /// Outcomes of calls made since the last wait.
+    finished: Vec<Event<'static>>,
+    ready: Vec<epoll::Event>,
+    read_buffer: Box<[u8]>,
+    _waker: Waker,
+}
+
+impl Epoll {
+    /// A driver that `waker` wakes.
+    pub fn new(waker: Waker) -> io::Result<Self> {
+        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(
+            &epoll,
+            waker.fd(),
+            EventData::new_u64(WAKER_TOKEN),
+            EventFlags::IN | EventFlags::ET,
+        )?;
+        Ok(Self {
+            epoll,
+            sockets: Vec::new(),
+            listeners: Vec::new(),
+            finished: Vec::new(),
+            ready: Vec::with_capacity(EVENTS_PER_WAIT),
+            read_buffer: vec![0; READ_BYTES].into(),
+            _waker: waker,
+        })
+    }
+
+    /// Changes a socket, then brings its registration into line.
+    fn update(&mut self, id: SocketId, change: impl FnOnce(&mut Socket, &mut Vec<Event<'static>>)) {
+        let entry = slot(&mut self.sockets, id);
+        let Some(socket) = entry else { return };
+        change(socket, &mut self.finished);
+        let (wanted, token) = (socket.wanted(), EventData::new_u64(id.into()));
+        // A socket with no interest is taken out, or a hang-up on it would end every wait.
+        let outcome = match (socket.watched.is_empty(), wanted.is_empty()) {
+            _ if socket.watched == wanted => Ok(()),
+            (true, _) => epoll::add(&self.epoll, &socket.fd, token, wanted),
+            (_, true) => epoll::delete(&self.epoll, &socket.fd),
+            _ => epoll::modify(&self.epoll, &socket.fd, token, wanted),
+        };
+        match outcome {
+            Ok(()) => socket.watched = wanted,
+            Err(_) => {
+                socket.ended = true;
+                self.finished.push(Event::Ended(id));
+            }
+        }
+        if let Some(socket) = entry.take_if(|socket| socket.releasing && socket.sending.is_none()) {
+            self.finished.push(Event::Released(id, socket.fd));
+        }
+    }
+
+    fn watch_listener(&self, index: usize) -> io::Result<()> {
+        let token = EventData::new_u64(FIRST_LISTENER_TOKEN + index as u64);
+        Ok(epoll::add(&self.epoll, &self.listeners[index].socket, token, EventFlags::IN)?)
+    }
+
+    fn accept(&mut self, index: usize, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
+        let listener = &mut self.listeners[index];
+        for _ in 0..ACCEPTS_PER_WAIT {
+            match rustix::net::accept_with(&listener.socket, SocketFlags::CLOEXEC) {
+                Ok(socket) => report(Event::Accepted(index, socket)),
+                Err(Errno::AGAIN) => break,
+                Err(error) if listener::is_passing(&error.into()) => {}
+                Err(error) => {
+                    listener.rest();
+                    report(Event::AcceptFailed(error.into()));
+                    return Ok(epoll::delete(&self.epoll, &listener.socket)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, id: SocketId, flags: EventFlags, report: &mut dyn FnMut(Event<'_>)) {
+        let Some(socket) = slot(&mut self.sockets, id) else { return };
+        if socket.watched.contains(EventFlags::IN) && flags != EventFlags::OUT {
+            match rustix::net::recv(&socket.fd, &mut self.read_buffer[..], RecvFlags::DONTWAIT) {
+                Ok((count @ 1.., _)) => report(Event::Received(id, &self.read_buffer[..count])),
+                Err(Errno::AGAIN | Errno::INTR) => {}
+                Ok(_) | Err(_) => {
+                    socket.ended = true;
+                    report(Event::Ended(id));
+                }
+            }
+        }
+        self.update(id, |socket, finished| {
+            if flags != EventFlags::IN {
+                finished.extend(socket.write().map(|bytes| Event::Sent(id, bytes)));
+            }
+        });
+    }
+}
+
+impl Driver for Epoll {
+    fn listen(&mut self, listener: OwnedFd) -> io::Result<()> {
+        rustix::io::ioctl_fionbio(&listener, true)?;
+        self.listeners.push(Listener::new(listener));
+        self.watch_listener(self.listeners.len() - 1)
+    }
+
+    fn stop_listening(&mut self) {
+        for listener in self.listeners.drain(..) {
+            // It is not registered while it rests.
+            let _ = epoll::delete(&self.epoll, &listener.socket);
+        }
+    }
+
+    fn open(&mut self, id: SocketId, fd: OwnedFd) {
+        let watched = EventFlags::empty();
+        *slot(&mut self.sockets, id) = Some(Socket {
+            fd,
+            sending: None,
+            watched,
+            paused: false,
+            ended: false,
+            releasing: false,
+        });
+        self.update(id, |_, _| {});
+    }
+
+    fn send(&mut self, id: SocketId, bytes: Vec<u8>) {
+        self.update(id, |socket, finished| {
+            assert!(socket.sending.is_none(), "two sends at once on socket {id}");
+            socket.sending = Some((bytes, 0));
+            finished.extend(socket.write().map(|bytes| Event::Sent(id, bytes)));
+        });
+    }
+
+    fn pause(&mut self, id: SocketId) {
+        self.update(id, |socket, _| socket.paused = true);
+    }
+
+    fn resume(&mut self, id: SocketId) {
+        self.update(id, |socket, _| socket.paused = false);
+    }
+
+    fn shut_down(&mut self, id: SocketId) {
+        self.update(id, |socket, _| end_output(&socket.fd));
+    }
+
+    fn close(&mut self, id: SocketId) {
+        let Some(socket) = slot(&mut self.sockets, id).take() else { return };
+        if !socket.watched.is_empty() {
+            // A child process between fork and exec would keep the registration alive.
+            let _ = epoll::delete(&self.epoll, &socket.fd);
+        }
+        self.finished.push(Event::Closed(id));
+    }
+
+    fn release(&mut self, id: SocketId) {
+        self.update(id, |socket, _| socket.releasing = true);
+    }
+
+    fn wait(&mut self, mut timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
+        for index in 0..self.listeners.len() {
+            if self.listeners[index].rest_is_over(&mut timeout) {
+                self.watch_listener(index)?;
+            }
+        }
+        if !self.finished.is_empty() {
+            timeout = Duration::ZERO;
+        }
+        self.finished.drain(..).for_each(&mut *report);
+        let timeout = Timespec::try_from(timeout).map_err(io::Error::other)?;
+        self.ready.clear();
+        match epoll::wait(&self.epoll, spare_capacity(&mut self.ready), Some(&timeout)) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        for index in 0..self.ready.len() {
+            let epoll::Event { flags, data, .. } = self.ready[index];
+            match data.u64() {
+                WAKER_TOKEN => {}
+                token @ FIRST_LISTENER_TOKEN.. => {
+                    self.accept((token - FIRST_LISTENER_TOKEN) as usize, report)?
+                }
+                token => self.serve(token as SocketId, flags, report),
+            }
+        }
+        self.finished.drain(..).for_each(report);
+        Ok(())
+    }
+}

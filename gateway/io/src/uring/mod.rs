@@ -1,0 +1,272 @@
+//! The io_uring driver: multishot accept and receive, a buffer ring, and sends batched into one
+//! system call per turn.
+
+mod buffer_ring;
+mod ring;
+mod socket;
+mod unavailable;
+
+use std::collections::VecDeque;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::time::{Duration, Instant};
+
+use io_uring::opcode;
+use io_uring::types::Fd;
+
+use self::buffer_ring::BufferRing;
+use self::ring::{Completion, Operation, Ring, Tag};
+use self::socket::{Goal, Receiving, Socket};
+pub use self::unavailable::UringUnavailable;
+use crate::listener::{self, Listener};
+use crate::{Driver, Event, ReceiveBuffers, SocketId, Waker, end_output, slot};
+
+const TEARDOWN_LIMIT: Duration = Duration::from_secs(2);
+
+/// One ring, to be made and used on one thread.
+pub struct Uring {
+    ring: Ring,
+    // The kernel uses these two while requests are in flight, so `drop` decides when they go.
+    buffers: ManuallyDrop<BufferRing>,
+    sockets: ManuallyDrop<Vec<Option<Socket>>>,
+    listeners: Vec<Listener>,
+    starved: VecDeque<SocketId>,
+    finished: Vec<Event<'static>>,
+    next_generation: u16,
+    waker: Waker,
+}
+
+impl Uring {
+    /// A driver that `waker` wakes.
+    pub fn new(waker: Waker, buffers: ReceiveBuffers) -> Result<Self, UringUnavailable> {
+        let ring = Ring::new()?;
+        // SAFETY: `drop` frees the buffers only once no request is in flight.
+        let buffers = unsafe { BufferRing::register(&ring.inner.submitter(), buffers)? };
+        let mut driver = Self {
+            ring,
+            buffers: ManuallyDrop::new(buffers),
+            sockets: ManuallyDrop::default(),
+            listeners: Vec::new(),
+            starved: VecDeque::new(),
+            finished: Vec::new(),
+            next_generation: 0,
+            waker,
+        };
+        driver.arm_waker();
+        // A filter may allow setting a ring up and still forbid entering it.
+        driver.ring.turn(Duration::ZERO)?;
+        Ok(driver)
+    }
+
+    fn arm_waker(&mut self) {
+        let request =
+            opcode::PollAdd::new(Fd(self.waker.fd().as_raw_fd()), libc::POLLIN as u32).multi(true);
+        // SAFETY: a poll points at no memory.
+        unsafe { self.ring.push(request.build(), Tag::new(Operation::Wake, 0)) };
+    }
+
+    fn arm_listener(&mut self, index: usize) {
+        let Some(listener) = self.listeners.get(index) else { return };
+        let request =
+            opcode::AcceptMulti::new(Fd(listener.socket.as_raw_fd())).flags(libc::SOCK_CLOEXEC);
+        // SAFETY: a multishot accept points at no memory.
+        unsafe { self.ring.push(request.build(), Tag::new(Operation::Accept, index as u32)) };
+    }
+
+    /// Changes a socket, then brings its requests into line.
+    fn update(&mut self, id: SocketId, change: impl FnOnce(&mut Socket, &mut Ring)) {
+        let entry = slot(&mut self.sockets, id);
+        let Some(socket) = entry else { return };
+        change(socket, &mut self.ring);
+        socket.steer(&mut self.ring);
+        self.finished
+            .extend(entry.take_if(|socket| socket.is_finished()).map(Socket::into_last_event));
+    }
+
+    fn aim(&mut self, id: SocketId, goal: Goal) {
+        self.update(id, |socket, _| {
+            if matches!(socket.goal, Goal::Receive | Goal::Pause) {
+                socket.goal = goal;
+            }
+        });
+    }
+
+    /// Every buffer is back by now. Arming more sockets than there are buffers would only starve
+    /// them again.
+    fn feed_starved(&mut self) {
+        for _ in 0..self.buffers.count() {
+            let Some(id) = self.starved.pop_front() else { return };
+            self.update(id, |socket, _| {
+                if socket.receiving == Receiving::Starved {
+                    socket.receiving = Receiving::Idle;
+                }
+            });
+        }
+    }
+
+    fn complete(&mut self, completion: Completion, report: &mut dyn FnMut(Event<'_>)) {
+        match completion.tag.operation {
+            Operation::Send => self.complete_send(completion, report),
+            Operation::Receive => self.complete_receive(completion, report),
+            Operation::Accept => self.complete_accept(completion, report),
+            Operation::Wake if completion.is_final => self.arm_waker(),
+            Operation::Wake | Operation::Cancel => {}
+        }
+    }
+
+    fn complete_send(&mut self, completion: Completion, report: &mut dyn FnMut(Event<'_>)) {
+        let Tag { index: id, generation, .. } = completion.tag;
+        self.update(id, |socket, ring| {
+            assert_eq!(
+                socket.generation, generation,
+                "socket {id} was reused with a send in flight"
+            );
+            if let Some(bytes) =
+                socket.sent(completion.result, ring).filter(|_| socket.goal != Goal::Close)
+            {
+                report(Event::Sent(id, bytes));
+            }
+        });
+    }
+
+    fn complete_receive(&mut self, completion: Completion, report: &mut dyn FnMut(Event<'_>)) {
+        let id = completion.tag.index;
+        let wanted =
+            slot(&mut self.sockets, id).as_ref().is_some_and(|socket| socket.goal != Goal::Close);
+        if let Some(buffer) = completion.buffer {
+            if let (true, Ok(length @ 1..)) = (wanted, &completion.result) {
+                // SAFETY: this completion handed the buffer out.
+                report(Event::Received(id, unsafe { self.buffers.filled(buffer, *length) }));
+            }
+            self.buffers.give_back(buffer);
+        }
+        if !completion.is_final {
+            return;
+        }
+        let next = match completion.result.map_err(|error| error.raw_os_error()) {
+            Ok(1..) | Err(Some(libc::ECANCELED | libc::EINTR | libc::EAGAIN)) => Receiving::Idle,
+            Err(Some(libc::ENOBUFS)) => Receiving::Starved,
+            Ok(0) | Err(_) => Receiving::Ended,
+        };
+        match next {
+            Receiving::Starved => self.starved.push_back(id),
+            Receiving::Ended if wanted => report(Event::Ended(id)),
+            _ => {}
+        }
+        self.update(id, |socket, _| socket.receiving = next);
+    }
+
+    fn complete_accept(&mut self, completion: Completion, report: &mut dyn FnMut(Event<'_>)) {
+        let index = completion.tag.index as usize;
+        match (take_accepted(completion.result), self.listeners.get_mut(index)) {
+            (_, None) => return,
+            (Ok(socket), _) => report(Event::Accepted(index, socket)),
+            (Err(error), _) if listener::is_passing(&error) => {}
+            (Err(error), Some(listener)) => {
+                listener.rest();
+                return report(Event::AcceptFailed(error));
+            }
+        }
+        if completion.is_final {
+            self.arm_listener(index);
+        }
+    }
+}
+
+/// `result` must come from an accept's completion.
+fn take_accepted(result: io::Result<usize>) -> io::Result<OwnedFd> {
+    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+    result.map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
+}
+
+impl Driver for Uring {
+    fn listen(&mut self, listener: OwnedFd) -> io::Result<()> {
+        self.listeners.push(Listener::new(listener));
+        self.arm_listener(self.listeners.len() - 1);
+        Ok(())
+    }
+
+    fn stop_listening(&mut self) {
+        for index in 0..self.listeners.len() {
+            self.ring.cancel(Tag::new(Operation::Accept, index as u32));
+        }
+        // An accept that is still queued names its listener by number, so submit it before closing.
+        // A broken ring shows in the next wait.
+        let _ = self.ring.turn(Duration::ZERO);
+        self.listeners.clear();
+    }
+
+    fn open(&mut self, id: SocketId, fd: OwnedFd) {
+        self.next_generation = self.next_generation.wrapping_add(1);
+        let entry = slot(&mut self.sockets, id);
+        assert!(entry.is_none(), "socket {id} is still in use");
+        entry.insert(Socket::new(fd, id, self.next_generation)).steer(&mut self.ring);
+    }
+
+    fn send(&mut self, id: SocketId, bytes: Vec<u8>) {
+        self.update(id, |socket, ring| socket.send(bytes, ring));
+    }
+
+    fn pause(&mut self, id: SocketId) {
+        self.aim(id, Goal::Pause);
+    }
+
+    fn resume(&mut self, id: SocketId) {
+        self.aim(id, Goal::Receive);
+    }
+
+    fn shut_down(&mut self, id: SocketId) {
+        self.update(id, |socket, _| end_output(&socket.fd));
+    }
+
+    fn close(&mut self, id: SocketId) {
+        self.update(id, Socket::begin_close);
+    }
+
+    fn release(&mut self, id: SocketId) {
+        self.aim(id, Goal::Release);
+    }
+
+    fn wait(&mut self, mut timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
+        for index in 0..self.listeners.len() {
+            if self.listeners[index].rest_is_over(&mut timeout) {
+                self.arm_listener(index);
+            }
+        }
+        self.feed_starved();
+        let has_work = !self.finished.is_empty() || !self.starved.is_empty();
+        self.ring.turn(if has_work { Duration::ZERO } else { timeout })?;
+        while let Some(completion) = self.ring.next_completion() {
+            self.complete(completion, report);
+        }
+        self.finished.drain(..).for_each(report);
+        Ok(())
+    }
+}
+
+impl Drop for Uring {
+    /// The kernel tears a ring down in its own time, which would keep ports bound and buffers in
+    /// use. So cancel and reap everything first.
+    fn drop(&mut self) {
+        self.ring.cancel_all();
+        let deadline = Instant::now() + TEARDOWN_LIMIT;
+        while !self.ring.is_idle()
+            && Instant::now() < deadline
+            && self.ring.turn(TEARDOWN_LIMIT / 20).is_ok()
+        {
+            while let Some(completion) = self.ring.next_completion() {
+                if completion.tag.operation == Operation::Accept {
+                    drop(take_accepted(completion.result));
+                }
+            }
+        }
+        if self.ring.is_idle() {
+            // SAFETY: no request is in flight, and neither field is used again. Otherwise they leak.
+            unsafe {
+                ManuallyDrop::drop(&mut self.sockets);
+                ManuallyDrop::drop(&mut self.buffers);
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The submission and completion queues, and the tags that tie a completion to its request.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use io_uring::types::{CancelBuilder, SubmitArgs, Timespec};
+use io_uring::{EnterFlags, IoUring, cqueue, opcode, squeue};
+
+// About 100 KiB a ring, so that 64 workers fit under the usual 8 MiB locked-memory limit.
+const SUBMISSION_ENTRIES: u32 = 512;
+const COMPLETION_ENTRIES: u32 = 4096;
+/// Newer kernels run only 20 deferred completions per call, so a wait makes up to this many more.
+const EXTRA_REAPS: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operation {
+    Send,
+    Receive,
+    Accept,
+    Wake,
+    Cancel,
+}
+
+/// A request's `user_data`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Tag {
+    pub(super) operation: Operation,
+    /// Keeps a late cancellation from hitting the next socket in the same slot.
+    pub(super) generation: u16,
+    pub(super) index: u32,
+}
+
+impl Tag {
+    pub(super) fn new(operation: Operation, index: u32) -> Self {
+        Self { operation, generation: 0, index }
+    }
+
+    fn pack(self) -> u64 {
+        (self.operation as u64) << 48 | u64::from(self.generation) << 32 | u64::from(self.index)
+    }
+
+    fn unpack(packed: u64) -> Self {
+        use Operation::{Accept, Cancel, Receive, Send, Wake};
+        let operation = [Send, Receive, Accept, Wake, Cancel][(packed >> 48) as usize];
+        Self { operation, generation: (packed >> 32) as u16, index: packed as u32 }
+    }
+}
+
+pub(super) struct Completion {
+    pub(super) tag: Tag,
+    pub(super) result: io::Result<usize>,
+    pub(super) buffer: Option<u16>,
+    /// The request is over. It may still carry data or a descriptor.
+    pub(super) is_final: bool,
+}
+
+pub(super) struct Ring {
+    pub(super) inner: IoUring,
+    /// Requests that did not fit the submission queue; a few per socket at most.
+    overflow: VecDeque<squeue::Entry>,
+    in_flight: usize,
+    wait_flags: EnterFlags,
+}
+
+impl Ring {
+    pub(super) fn new() -> io::Result<Self> {
+        let inner = IoUring::builder()
+            .setup_cqsize(COMPLETION_ENTRIES)
+            .setup_submit_all()
+            .setup_single_issuer()
+            .setup_defer_taskrun()
+            .setup_taskrun_flag()
+            .build(SUBMISSION_ENTRIES)?;
+        // Otherwise an idle gateway shows up as I/O wait in `top`.
+        let wait_flags = if inner.params().is_feature_no_iowait() {
+            EnterFlags::NO_IOWAIT
+        } else {
+            EnterFlags::empty()
+        };
+        Ok(Self { inner, overflow: VecDeque::new(), in_flight: 0, wait_flags })
+    }
+
+    /// # Safety
+    ///
+    /// What the request points at must stay valid and in place until its final completion.
+    pub(super) unsafe fn push(&mut self, request: squeue::Entry, tag: Tag) {
+        let request = request.user_data(tag.pack());
+        self.in_flight += 1;
+        // SAFETY: the caller's promise.
+        if !self.overflow.is_empty() || unsafe { self.inner.submission().push(&request) }.is_err() {
+            self.overflow.push_back(request);
+        }
+    }
+
+    pub(super) fn cancel(&mut self, target: Tag) {
+        // SAFETY: a cancellation points at no memory.
+        unsafe {
+            self.push(
+                opcode::AsyncCancel::new(target.pack()).build(),
+                Tag::new(Operation::Cancel, 0),
+            )
+        }
+    }
+
+    pub(super) fn cancel_all(&mut self) {
+        let request = opcode::AsyncCancel2::new(CancelBuilder::any()).build();
+        // SAFETY: a cancellation points at no memory.
+        unsafe { self.push(request, Tag::new(Operation::Cancel, 0)) }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.in_flight == 0
+    }
+
+    /// Submits, and waits up to `timeout` for a completion.
+    pub(super) fn turn(&mut self, timeout: Duration) -> io::Result<()> {
+        self.refill();
+        self.enter(if self.overflow.is_empty() { timeout } else { Duration::ZERO })?;
+        for _ in 0..EXTRA_REAPS {
+            if !self.inner.submission().taskrun() && self.overflow.is_empty() {
+                break;
+            }
+            self.refill();
+            self.enter(Duration::ZERO)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn next_completion(&mut self) -> Option<Completion> {
+        let entry = self.inner.completion().next()?;
+        let is_final = !cqueue::more(entry.flags());
+        self.in_flight -= usize::from(is_final);
+        Some(Completion {
+            tag: Tag::unpack(entry.user_data()),
+            result: usize::try_from(entry.result())
+                .map_err(|_| io::Error::from_raw_os_error(-entry.result())),
+            buffer: cqueue::buffer_select(entry.flags()),
+            is_final,
+        })
+    }
+
+    fn refill(&mut self) {
+        let mut queue = self.inner.submission();
+        // SAFETY: each request came through `push`, whose caller keeps its memory valid.
+        while self.overflow.pop_front_if(|request| unsafe { queue.push(request) }.is_ok()).is_some()
+        {
+        }
+    }
+
+    fn enter(&mut self, timeout: Duration) -> io::Result<()> {
+        let queued = self.inner.submission().len() as u32;
+        let submitter = self.inner.submitter();
+        // Asking for events also runs deferred work and moves overflowed completions into the queue.
+        let outcome = if timeout.is_zero() {
+            // SAFETY: the queue holds `queued` valid requests, and there is no argument.
+            unsafe {
+                submitter.enter::<libc::sigset_t>(queued, 0, EnterFlags::GETEVENTS.bits(), None)
+            }
+        } else {
+            let limit = Timespec::from(timeout);
+            submitter.submit_with_args_and_flags(
+                1,
+                &SubmitArgs::new().timespec(&limit),
+                self.wait_flags,
+            )
+        };
+        match outcome.as_ref().map_err(io::Error::raw_os_error) {
+            // Busy and again ask us to reap first; what was not submitted stays queued.
+            Ok(_) | Err(Some(libc::ETIME | libc::EINTR | libc::EBUSY | libc::EAGAIN)) => Ok(()),
+            Err(_) => outcome.map(drop),
+        }
+    }
+}
