@@ -1,5 +1,34 @@
-//! The Fangate gateway's logic, without I/O or clocks.
+//! The gateway's logic, as three kinds of [`Node`] that exchange mail:
+//!
+//! - the [`Lobby`] takes connections through handshake and login, and owns the user table;
+//! - the [`Hub`] owns the links, and turns their commands into work for the workers;
+//! - each [`Worker`] owns some clients and their share of every channel.
+//!
+//! Nothing here touches a socket, a clock or a thread: inputs are `handle_*` calls and outputs are
+//! [`Action`]s. This crate is internal to the gateway and its API is not stable.
 
 mod cipher;
+mod connection;
+mod counters;
+mod hub;
+mod limits;
+mod lobby;
+mod mail;
+mod node;
+mod rate;
+mod time;
+mod work;
+mod worker;
 
 pub use cipher::AwsLc;
+pub use counters::{Counter, Counters};
+pub use hub::Hub;
+pub use limits::Limits;
+pub use lobby::{Entrance, Handover, Keyring, Lobby, ProxyHeader};
+pub use mail::{
+    ClientAdmission, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail, Refusal, RoutePlan,
+    WorkerMail,
+};
+pub use node::{Action, ConnectionId, Node, Post};
+pub use time::Moment;
+pub use worker::Worker;

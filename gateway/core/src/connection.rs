@@ -1,0 +1,172 @@
+//! What every connection has, whichever node holds it: ciphers, signs of life, and an orderly close.
+
+use std::time::Duration;
+
+use fangate_wire::Inbound;
+use fangate_wire::handshake::{MAX_HELLO_BYTES, Session};
+use fangate_wire::record::{CipherState, Sealer};
+
+use crate::node::Actions;
+use crate::{Action, AwsLc, ConnectionId, Moment};
+
+/// Closing a socket with unread input resets it, which can destroy the close frame on its way. So
+/// a close sends the rest, ends the output, and discards input until the peer ends or time is up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Open,
+    SendingLast(Moment),
+    AwaitingEnd(Moment),
+    Closed,
+}
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    /// Changes when the connection moves to another node.
+    id: ConnectionId,
+    pub(crate) inbound: Inbound<AwsLc>,
+    cipher: Option<CipherState>,
+    /// The memory of the send in flight, or 0.
+    sending_bytes: usize,
+    last_heard: Moment,
+    last_sent: Moment,
+    stage: Stage,
+    paused: bool,
+    peer_ended: bool,
+}
+
+impl Connection {
+    pub(crate) fn new(now: Moment, id: ConnectionId) -> Self {
+        Self {
+            id,
+            inbound: Inbound::new(None, MAX_HELLO_BYTES),
+            cipher: None,
+            sending_bytes: 0,
+            last_heard: now,
+            last_sent: now,
+            stage: Stage::Open,
+            paused: false,
+            peer_ended: false,
+        }
+    }
+
+    pub(crate) fn secure(&mut self, session: Session) {
+        self.inbound = Inbound::new(Some(session.receive), MAX_HELLO_BYTES);
+        self.cipher = Some(session.send);
+    }
+
+    /// Settles the connection in its new node, whose socket starts out reading.
+    pub(crate) fn rehome(mut self, now: Moment, id: ConnectionId, max_frame_bytes: usize) -> Self {
+        self.inbound.set_max_frame_bytes(max_frame_bytes);
+        Self { id, last_heard: now, paused: false, peer_ended: false, ..self }
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.stage == Stage::Open
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.stage == Stage::Closed
+    }
+
+    pub(crate) fn peer_ended(&self) -> bool {
+        self.peer_ended
+    }
+
+    pub(crate) fn can_send(&self) -> bool {
+        self.sending_bytes == 0 && matches!(self.stage, Stage::Open | Stage::SendingLast(_))
+    }
+
+    pub(crate) fn memory(&self) -> usize {
+        self.sending_bytes + self.inbound.capacity()
+    }
+
+    pub(crate) fn receive(&mut self, now: Moment, bytes: &[u8]) {
+        self.last_heard = now;
+        self.inbound.push(bytes);
+    }
+
+    /// Gathers `pieces` into the empty `buffer`, seals them and sends them. Gives the bytes sent.
+    pub(crate) fn send<'a>(
+        &mut self,
+        now: Moment,
+        mut buffer: Vec<u8>,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+        actions: &mut Actions,
+    ) -> usize {
+        debug_assert!(self.can_send() && buffer.is_empty());
+        if let Some(cipher) = &mut self.cipher {
+            let mut sealer = Sealer::<AwsLc>::new(cipher, &mut buffer);
+            pieces.into_iter().for_each(|piece| sealer.push(piece));
+            sealer.finish();
+        } else {
+            pieces.into_iter().for_each(|piece| buffer.extend_from_slice(piece));
+        }
+        let bytes = buffer.len();
+        (self.sending_bytes, self.last_sent) = (buffer.capacity(), now);
+        actions.push(Action::Send(self.id, buffer));
+        bytes
+    }
+
+    pub(crate) fn sent(&mut self) {
+        self.sending_bytes = 0;
+    }
+
+    /// Whether this changed anything.
+    pub(crate) fn set_paused(&mut self, now: Moment, paused: bool, actions: &mut Actions) -> bool {
+        let changed = self.paused != paused;
+        if changed {
+            (self.paused, self.last_heard) = (paused, now);
+            actions.push(if paused { Action::Pause(self.id) } else { Action::Resume(self.id) });
+        }
+        changed
+    }
+
+    /// A peer that we do not listen to cannot be blamed for silence.
+    pub(crate) fn is_silent(&self, now: Moment, timeout: Duration) -> bool {
+        !self.paused && now >= self.last_heard + timeout
+    }
+
+    /// `lead` is how long it may be until this is asked again.
+    pub(crate) fn needs_heartbeat(&self, now: Moment, interval: Duration, lead: Duration) -> bool {
+        self.can_send() && now + lead >= self.last_sent + interval
+    }
+
+    /// From now on the owner sends only what it has left, then calls [`Self::output_is_done`].
+    pub(crate) fn begin_close(&mut self, now: Moment, timeout: Duration, actions: &mut Actions) {
+        self.set_paused(now, false, actions);
+        self.inbound = Inbound::new(None, 0);
+        self.stage = Stage::SendingLast(now + timeout);
+    }
+
+    /// The owner has nothing queued. This carries a close forward and does nothing otherwise.
+    pub(crate) fn output_is_done(&mut self, actions: &mut Actions) {
+        if let (Stage::SendingLast(deadline), 0) = (self.stage, self.sending_bytes) {
+            self.stage = Stage::AwaitingEnd(deadline);
+            actions.push(Action::ShutDown(self.id));
+            if self.peer_ended {
+                self.abort(actions);
+            }
+        }
+    }
+
+    pub(crate) fn ended(&mut self, actions: &mut Actions) {
+        self.peer_ended = true;
+        if matches!(self.stage, Stage::AwaitingEnd(_)) {
+            self.abort(actions);
+        }
+    }
+
+    pub(crate) fn enforce_close_deadline(&mut self, now: Moment, actions: &mut Actions) {
+        if matches!(self.stage, Stage::SendingLast(deadline) | Stage::AwaitingEnd(deadline) if now >= deadline)
+        {
+            self.abort(actions);
+        }
+    }
+
+    pub(crate) fn abort(&mut self, actions: &mut Actions) {
+        if !self.is_closed() {
+            (self.stage, self.sending_bytes) = (Stage::Closed, 0);
+            actions.push(Action::Close(self.id));
+        }
+    }
+}

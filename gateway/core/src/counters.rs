@@ -1,0 +1,84 @@
+//! Everything that the gateway counts, in one table. Each node counts for itself.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+
+use fangate_wire::Reason;
+
+macro_rules! counters {
+    ($($variant:ident $name:literal $help:literal)*) => {
+        /// A metric. Those whose names end in `_total` only grow; the others are gauges.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Counter {
+            $(#[doc = $help] $variant,)*
+        }
+
+        impl Counter {
+            /// Every metric, with its name and its help text.
+            pub const TABLE: &[(Self, &str, &str)] = &[$((Self::$variant, $name, $help)),*];
+        }
+    };
+}
+
+counters! {
+    Clients "fangate_clients" "Clients that are logged in."
+    Handshakes "fangate_handshakes" "Connections that have not finished logging in."
+    Links "fangate_links" "Backends that are linked."
+    Memberships "fangate_memberships" "Channel memberships."
+    ClientQueueBytes "fangate_client_queue_bytes" "Bytes held for single clients, which memory_budget bounds."
+    BatchBytes "fangate_batch_bytes" "Bytes of shared batches that workers refer to."
+    LinkQueueBytes "fangate_link_queue_bytes" "Bytes waiting to be sent to backends."
+    Logins "fangate_logins_total" "Logins."
+    AcceptErrors "fangate_accept_errors_total" "Failures to accept, as when descriptors run out."
+    Commands "fangate_commands_total" "Commands from backends."
+    DeadHandles "fangate_dead_handles_total" "Handles in commands that named no attachment."
+    Deliveries "fangate_deliveries_total" "Messages queued for clients."
+    Sends "fangate_sends_total" "Sends to clients."
+    ClientBytesSent "fangate_client_sent_bytes_total" "Bytes sent to clients."
+    ClientMessages "fangate_client_messages_total" "Messages from clients."
+    LinkBytesReceived "fangate_link_received_bytes_total" "Bytes received from backends."
+    Shed "fangate_shed_frames_total" "Droppable messages shed from backlogs."
+    Superseded "fangate_superseded_frames_total" "Latest messages replaced in backlogs."
+    Unrouted "fangate_unrouted_messages_total" "Client messages dropped because their route was down."
+    ClientPauses "fangate_client_pauses_total" "Times that a full route backlog paused a client."
+    LinkPauses "fangate_link_pauses_total" "Times that a full inbox paused a link."
+    Stalls "fangate_stalled_routes_total" "Routes taken down because their backend did not read."
+    Reattaches "fangate_reattaches_total" "Routes that came back up."
+    Transfers "fangate_transfers_total" "Transfers committed."
+    FailedTransfers "fangate_failed_transfers_total" "Transfers that did not happen."
+    ClientCloses "fangate_client_closes_total" "Client connections closed, by reason."
+    LinkCloses "fangate_link_closes_total" "Links closed, by reason."
+}
+
+/// One node's values.
+#[derive(Debug, Clone, Default)]
+pub struct Counters {
+    plain: [u64; Counter::TABLE.len()],
+    by_reason: BTreeMap<(Counter, &'static str), u64>,
+}
+
+impl Counters {
+    pub(crate) fn count_close(&mut self, counter: Counter, reason: Reason) {
+        *self.by_reason.entry((counter, reason.name())).or_default() += 1;
+    }
+
+    /// The value of a metric that is split by reason, or `None` for any other metric.
+    pub fn for_reason(&self, counter: Counter, name: &'static str) -> Option<u64> {
+        matches!(counter, Counter::ClientCloses | Counter::LinkCloses)
+            .then(|| self.by_reason.get(&(counter, name)).copied().unwrap_or(0))
+    }
+}
+
+impl Index<Counter> for Counters {
+    type Output = u64;
+
+    fn index(&self, counter: Counter) -> &u64 {
+        &self.plain[counter as usize]
+    }
+}
+
+impl IndexMut<Counter> for Counters {
+    fn index_mut(&mut self, counter: Counter) -> &mut u64 {
+        &mut self.plain[counter as usize]
+    }
+}

@@ -1,0 +1,151 @@
+//! One link, as the hub holds it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fangate_wire::Reason;
+use fangate_wire::link::{FromBackend, ToBackend};
+
+use super::batcher::Batcher;
+use crate::connection::Connection;
+use crate::mail::LinkId;
+use crate::node::Actions;
+use crate::{Counter, Counters, Limits, Moment, Post, Refusal, WorkerMail};
+
+/// A batch ends once it has taken this much of the link's input.
+const BATCH_BYTES: usize = 128 << 10;
+/// A send ends once it holds this much.
+const SEND_BYTES: usize = 256 << 10;
+
+/// The flow between this link and one worker.
+#[derive(Debug, Default, Clone)]
+struct Flow {
+    /// Work that the worker still holds.
+    inbox_bytes: usize,
+    /// The worker's frames that were sent and not yet credited.
+    sent_bytes: usize,
+}
+
+pub(super) struct Link {
+    pub(super) id: LinkId,
+    pub(super) name: Arc<str>,
+    pub(super) connection: Connection,
+    pub(super) queued_bytes: usize,
+    /// Frames to send, and the worker that they came from.
+    queue: VecDeque<(Option<usize>, Vec<u8>)>,
+    flows: Vec<Flow>,
+    batcher: Batcher,
+    spare: Vec<u8>,
+}
+
+impl Link {
+    pub(super) fn new(id: LinkId, name: Arc<str>, connection: Connection, limits: &Limits) -> Self {
+        Self {
+            id,
+            name,
+            connection,
+            queued_bytes: 0,
+            queue: VecDeque::new(),
+            flows: vec![Flow::default(); limits.workers],
+            batcher: Batcher::new(limits.workers, limits.max_name_bytes),
+            spare: Vec::new(),
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, worker: Option<usize>, frames: Vec<u8>) {
+        self.queued_bytes += frames.len();
+        self.queue.push_back((worker, frames));
+    }
+
+    pub(super) fn say(&mut self, frame: ToBackend<'_>) {
+        let mut bytes = Vec::new();
+        frame.encode(&mut bytes);
+        self.enqueue(None, bytes);
+    }
+
+    pub(super) fn discard_queue(&mut self) {
+        (self.queue, self.queued_bytes) = (VecDeque::new(), 0);
+    }
+
+    pub(super) fn credit(&mut self, worker: usize, bytes: usize) {
+        self.flows[worker].inbox_bytes -= bytes;
+    }
+
+    pub(super) fn sent(&mut self, mut buffer: Vec<u8>) {
+        self.connection.sent();
+        buffer.clear();
+        self.spare = buffer;
+    }
+
+    /// Turns what has arrived into work, until it runs out or an inbox is full.
+    pub(super) fn read(
+        &mut self,
+        now: Moment,
+        limits: &Limits,
+        counters: &mut Counters,
+        actions: &mut Actions,
+    ) -> Result<(), Refusal> {
+        while self.flows.iter().all(|flow| flow.inbox_bytes < limits.inbox_bytes) {
+            let outcome = self.read_batch(counters);
+            // The commands before a bad one still count.
+            for (worker, work) in self.batcher.finish() {
+                self.flows[worker].inbox_bytes += work.frames.len() + work.command_bytes();
+                actions.post(Post::Worker(worker, WorkerMail::Work(self.id, work)));
+            }
+            if !outcome? {
+                self.connection.set_paused(now, false, actions);
+                return if self.connection.peer_ended() {
+                    Err(Reason::CONNECTION_LOST.into())
+                } else {
+                    Ok(())
+                };
+            }
+        }
+        counters[Counter::LinkPauses] += u64::from(self.connection.set_paused(now, true, actions));
+        Ok(())
+    }
+
+    /// Whether more may be waiting.
+    fn read_batch(&mut self, counters: &mut Counters) -> Result<bool, Refusal> {
+        let mut taken = 0;
+        while taken < BATCH_BYTES {
+            let Some(frame) = self.connection.inbound.next_frame()? else { return Ok(false) };
+            taken += frame.len();
+            match FromBackend::decode(frame)? {
+                FromBackend::Close(_) => return Err(Reason::NORMAL.into()),
+                FromBackend::Heartbeat => {}
+                command => {
+                    counters[Counter::Commands] += 1;
+                    self.batcher.add(command)?;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn flush(&mut self, now: Moment, limits: &Limits, actions: &mut Actions) {
+        if self.queue.is_empty() {
+            return self.connection.output_is_done(actions);
+        }
+        if !self.connection.can_send() {
+            return;
+        }
+        let (mut count, mut bytes) = (0, 0);
+        while let Some((_, frames)) = self.queue.get(count).filter(|_| bytes < SEND_BYTES) {
+            (count, bytes) = (count + 1, bytes + frames.len());
+        }
+        let pieces = self.queue.range(..count).map(|(_, frames)| &frames[..]);
+        self.connection.send(now, std::mem::take(&mut self.spare), pieces, actions);
+        self.queued_bytes -= bytes;
+        for (worker, frames) in self.queue.drain(..count) {
+            let Some(worker) = worker else { continue };
+            let sent = &mut self.flows[worker].sent_bytes;
+            *sent += frames.len();
+            // Credit goes back in lumps, to spare the worker a wake-up per send.
+            if *sent >= limits.link_window_bytes / 4 {
+                actions
+                    .post(Post::Worker(worker, WorkerMail::Credit(self.id, std::mem::take(sent))));
+            }
+        }
+    }
+}

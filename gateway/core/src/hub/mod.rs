@@ -1,0 +1,233 @@
+//! The hub: owns the links and the backend names, decrypts each command once for all workers, and
+//! gathers the workers' frames for each backend.
+
+mod batcher;
+mod link;
+
+use std::sync::Arc;
+
+use fangate_wire::link::ToBackend;
+use fangate_wire::{Close, GoAway, Reason};
+use slab::Slab;
+
+use self::link::Link;
+use crate::mail::LinkId;
+use crate::node::Actions;
+use crate::time::{Ticker, millis};
+use crate::{
+    Action, ConnectionId, Counter, Counters, HubMail, Limits, LinkAdmission, Moment, Node, Refusal,
+    WorkerMail,
+};
+
+/// The node that owns the links.
+pub struct Hub {
+    limits: Arc<Limits>,
+    links: Slab<Link>,
+    next_link: LinkId,
+    drain_deadline: Option<Moment>,
+    stopped: bool,
+    sweep: Ticker,
+    counters: Counters,
+    actions: Actions,
+}
+
+impl Hub {
+    /// A hub with no links.
+    pub fn new(limits: Arc<Limits>) -> Self {
+        Self {
+            limits,
+            links: Slab::new(),
+            next_link: 0,
+            drain_deadline: None,
+            stopped: false,
+            sweep: Ticker::default(),
+            counters: Counters::default(),
+            actions: Actions::default(),
+        }
+    }
+
+    /// Takes a backend from the lobby. Open its socket under the id that this gives.
+    pub fn admit(&mut self, now: Moment, admission: LinkAdmission) -> ConnectionId {
+        let LinkAdmission { connection, name, takeover } = admission;
+        let verdict = self.make_room(now, &name, takeover);
+        let slot = self.links.vacant_key();
+        let connection =
+            connection.rehome(now, slot as ConnectionId, self.limits.max_link_frame_bytes);
+        self.next_link = self.next_link.wrapping_add(1);
+        self.links.insert(Link::new(self.next_link, name, connection, &self.limits));
+        match verdict {
+            Ok(()) => self.welcome(now, slot),
+            Err(refusal) => self.send_close(now, slot, &refusal),
+        }
+        slot as ConnectionId
+    }
+
+    fn make_room(&mut self, now: Moment, name: &str, takeover: bool) -> Result<(), Refusal> {
+        let holder = self.open_links().find(|(_, link)| &*link.name == name).map(|(slot, _)| slot);
+        match holder {
+            Some(slot) if takeover => {
+                self.close(now, slot, &Refusal::new(Reason::REPLACED, "taken over"))
+            }
+            Some(_) => {
+                let detail =
+                    format!("a backend named {name} is linked; ask for a takeover to replace it");
+                return Err(Refusal::new(Reason::NAME_IN_USE, detail));
+            }
+            None if self.open_links().count() >= self.limits.max_links => {
+                return Err(Refusal::new(Reason::GATEWAY_FULL, "max_links is reached"));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn welcome(&mut self, now: Moment, slot: usize) {
+        let link = &mut self.links[slot];
+        tracing::info!(backend = &*link.name, "link up");
+        self.actions.post_to_workers(self.limits.workers, || {
+            WorkerMail::LinkUp(link.id, link.name.clone())
+        });
+        let max_name_bytes = self.limits.max_name_bytes as u32;
+        link.say(ToBackend::Welcome { terms: self.limits.link_terms(), max_name_bytes });
+        if let Some(deadline) = self.drain_deadline {
+            link.say(go_away(now, deadline, &self.limits));
+        }
+    }
+
+    fn close(&mut self, now: Moment, slot: usize, refusal: &Refusal) {
+        let id = self.links[slot].id;
+        self.actions.post_to_workers(self.limits.workers, || WorkerMail::LinkDown(id));
+        self.send_close(now, slot, refusal);
+    }
+
+    fn send_close(&mut self, now: Moment, slot: usize, refusal: &Refusal) {
+        let link = &mut self.links[slot];
+        let Refusal { reason, detail } = refusal;
+        tracing::info!(backend = &*link.name, %reason, detail, "link closed");
+        self.counters.count_close(Counter::LinkCloses, *reason);
+        link.say(ToBackend::Close(Close::new(*reason, detail)));
+        link.connection.begin_close(now, self.limits.close_timeout, &mut self.actions);
+    }
+
+    fn open_links(&self) -> impl Iterator<Item = (usize, &Link)> {
+        self.links.iter().filter(|(_, link)| link.connection.is_open())
+    }
+
+    fn slot_of(&self, id: LinkId) -> Option<usize> {
+        self.open_links().find(|(_, link)| link.id == id).map(|(slot, _)| slot)
+    }
+
+    fn queue_frames(&mut self, now: Moment, id: LinkId, worker: usize, frames: Vec<u8>) {
+        let Some(slot) = self.slot_of(id) else { return };
+        let link = &mut self.links[slot];
+        link.enqueue(Some(worker), frames);
+        // Attachments ignore the window, so only this bounds a backend that never reads.
+        if link.queued_bytes > self.limits.link_backlog_bytes {
+            link.discard_queue();
+            self.close(now, slot, &Refusal::new(Reason::TOO_SLOW, "link_backlog_bytes is reached"));
+        }
+    }
+
+    /// Reads and checks an open link. An error closes it.
+    fn serve(&mut self, now: Moment, slot: usize, sweeping: bool) -> Result<(), Refusal> {
+        let (link, limits) = (&mut self.links[slot], &*self.limits);
+        link.read(now, limits, &mut self.counters, &mut self.actions)?;
+        if self.stopped {
+            return Err(Reason::GOING_AWAY.into());
+        }
+        if sweeping && link.connection.is_silent(now, limits.link_timeout) {
+            return Err(Reason::IDLE_TIMEOUT.into());
+        }
+        if sweeping
+            && link.connection.needs_heartbeat(
+                now,
+                limits.link_heartbeat_interval(),
+                limits.sweep_period(),
+            )
+        {
+            link.say(ToBackend::Heartbeat);
+        }
+        Ok(())
+    }
+}
+
+fn go_away(now: Moment, deadline: Moment, limits: &Limits) -> ToBackend<'static> {
+    ToBackend::GoAway(GoAway {
+        deadline_ms: millis(deadline.since(now)),
+        retry_after_ms: millis(limits.retry_delay),
+    })
+}
+
+impl Node for Hub {
+    type Mail = HubMail;
+
+    fn handle_mail(&mut self, now: Moment, mail: HubMail) {
+        match mail {
+            HubMail::Frames(id, worker, frames) => self.queue_frames(now, id, worker, frames),
+            HubMail::Credit(id, worker, bytes) => {
+                if let Some(slot) = self.slot_of(id) {
+                    self.links[slot].credit(worker, bytes);
+                }
+            }
+            HubMail::Drain(deadline) => {
+                self.drain_deadline = Some(deadline);
+                for (_, link) in self.links.iter_mut().filter(|(_, link)| link.connection.is_open())
+                {
+                    link.say(go_away(now, deadline, &self.limits));
+                }
+            }
+            HubMail::Stop => self.stopped = true,
+        }
+    }
+
+    fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
+        let connection = &mut self.links[id as usize].connection;
+        if connection.is_open() {
+            self.counters[Counter::LinkBytesReceived] += bytes.len() as u64;
+            connection.receive(now, bytes);
+        }
+    }
+
+    fn handle_sent(&mut self, _: Moment, id: ConnectionId, buffer: Vec<u8>) {
+        self.links[id as usize].sent(buffer);
+    }
+
+    fn handle_ended(&mut self, _: Moment, id: ConnectionId) {
+        self.links[id as usize].connection.ended(&mut self.actions);
+    }
+
+    fn handle_closed(&mut self, id: ConnectionId) {
+        self.links.remove(id as usize);
+    }
+
+    fn advance(&mut self, now: Moment) -> Moment {
+        let sweeping = self.sweep.fires(now, self.limits.sweep_period());
+        for slot in 0..self.links.capacity() {
+            if self.links.get(slot).is_some_and(|link| link.connection.is_open())
+                && let Err(refusal) = self.serve(now, slot, sweeping)
+            {
+                self.close(now, slot, &refusal);
+            }
+        }
+        for (_, link) in &mut self.links {
+            link.flush(now, &self.limits, &mut self.actions);
+            link.connection.enforce_close_deadline(now, &mut self.actions);
+        }
+        self.sweep.next
+    }
+
+    fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop()
+    }
+
+    fn counters(&mut self) -> &Counters {
+        self.counters[Counter::Links] = self.open_links().count() as u64;
+        self.counters[Counter::LinkQueueBytes] =
+            self.links.iter().map(|(_, link)| link.queued_bytes as u64).sum();
+        &self.counters
+    }
+
+    fn is_finished(&self) -> bool {
+        self.stopped && self.links.is_empty()
+    }
+}

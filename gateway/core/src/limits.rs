@@ -1,0 +1,99 @@
+//! The sizes, rates and deadlines that the logic obeys.
+
+use std::time::Duration;
+
+use fangate_wire::Terms;
+use ipnet::IpNet;
+
+use crate::rate::Rate;
+use crate::time::millis;
+
+/// How much of a rate may be used at once, so that a connection that hiccups is not closed.
+const BURST: Duration = Duration::from_secs(5);
+
+/// Each field is the gateway setting of the same name, and is explained there.
+#[derive(Debug, Clone)]
+#[expect(missing_docs)]
+pub struct Limits {
+    pub workers: usize,
+    pub flush_interval: Duration,
+    pub max_flush_interval: Duration,
+
+    pub max_clients: usize,
+    pub max_links: usize,
+    pub max_handshakes: usize,
+    pub max_connections_per_address: usize,
+    pub max_connection_rate_per_address: usize,
+    pub unlimited_addresses: Vec<IpNet>,
+    pub proxy_protocol_from: Vec<IpNet>,
+    pub max_message_rate: usize,
+    pub max_byte_rate: usize,
+    pub max_frame_bytes: usize,
+    pub max_link_frame_bytes: usize,
+    pub max_channels_per_client: usize,
+    pub max_name_bytes: usize,
+    pub reattach_rate: usize,
+
+    pub client_backlog_bytes: usize,
+    pub route_backlog_bytes: usize,
+    pub inbox_bytes: usize,
+    pub link_window_bytes: usize,
+    pub link_backlog_bytes: usize,
+    pub memory_budget: usize,
+
+    pub heartbeat_interval: Duration,
+    pub handshake_timeout: Duration,
+    pub idle_timeout: Duration,
+    pub link_timeout: Duration,
+    pub stall_timeout: Duration,
+    pub transfer_timeout: Duration,
+    pub close_timeout: Duration,
+    pub route_memory: Duration,
+    pub drain_timeout: Duration,
+    pub retry_delay: Duration,
+}
+
+impl Limits {
+    /// How often deadlines are checked, and so how late one can be.
+    pub(crate) fn sweep_period(&self) -> Duration {
+        (self.link_heartbeat_interval() / 4)
+            .clamp(Duration::from_millis(5), Duration::from_millis(250))
+    }
+
+    pub(crate) fn link_heartbeat_interval(&self) -> Duration {
+        self.heartbeat_interval.min(self.link_timeout / 4)
+    }
+
+    pub(crate) fn client_terms(&self) -> Terms {
+        terms(self.heartbeat_interval, self.idle_timeout, self.max_frame_bytes)
+    }
+
+    pub(crate) fn link_terms(&self) -> Terms {
+        terms(self.link_heartbeat_interval(), self.link_timeout, self.max_link_frame_bytes)
+    }
+
+    pub(crate) fn message_rate(&self) -> Rate {
+        Rate::new(self.max_message_rate as f64, BURST)
+    }
+
+    pub(crate) fn byte_rate(&self) -> Rate {
+        Rate::new(self.max_byte_rate as f64, BURST)
+    }
+
+    pub(crate) fn connection_rate(&self) -> Rate {
+        Rate::new(self.max_connection_rate_per_address as f64, BURST)
+    }
+
+    pub(crate) fn worker_reattach_rate(&self) -> Rate {
+        Rate::new(self.reattach_rate as f64 / self.workers as f64, Duration::from_millis(100))
+    }
+}
+
+fn terms(heartbeat: Duration, idle_timeout: Duration, max_frame_bytes: usize) -> Terms {
+    Terms {
+        capabilities: 0,
+        heartbeat_ms: millis(heartbeat),
+        idle_timeout_ms: millis(idle_timeout),
+        max_frame_bytes: max_frame_bytes as u32,
+    }
+}

@@ -1,0 +1,55 @@
+//! Who is logged in, and where the routes of those who just left led.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::mail::Serial;
+use crate::{ConnectionId, Limits, Moment, RoutePlan};
+
+#[derive(Debug)]
+pub(super) struct Presence {
+    pub(super) serial: Serial,
+    /// `None` while the socket is still on its way out of the lobby.
+    pub(super) worker: Option<usize>,
+    /// A newer login that waits for this one to leave.
+    pub(super) successor: Option<ConnectionId>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Users {
+    pub(super) online: HashMap<Arc<str>, Presence>,
+    remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
+}
+
+impl Users {
+    pub(super) fn remember(&mut self, user: Arc<str>, routes: Vec<RoutePlan>, limits: &Limits) {
+        if self.remembered.len() < 4 * limits.max_clients {
+            self.remembered.insert(user, routes);
+        }
+    }
+
+    /// A character may linger where its user was last attached, so that beats the token's address.
+    pub(super) fn recall(
+        &mut self,
+        now: Moment,
+        user: &str,
+        routes: &mut [RoutePlan],
+        limits: &Limits,
+    ) {
+        let remembered = self.remembered.remove(user).unwrap_or_default();
+        for earlier in remembered.into_iter().filter(|route| is_fresh(route, now, limits)) {
+            if let Some(route) = routes.iter_mut().find(|route| route.name == earlier.name) {
+                *route = earlier;
+            }
+        }
+    }
+
+    pub(super) fn forget_stale(&mut self, now: Moment, limits: &Limits) {
+        self.remembered.retain(|_, routes| routes.iter().any(|route| is_fresh(route, now, limits)));
+    }
+}
+
+/// Counting from when the route was last up lets a user get away from a backend that is gone for good.
+fn is_fresh(route: &RoutePlan, now: Moment, limits: &Limits) -> bool {
+    route.last_up.is_some_and(|last_up| now < last_up + limits.route_memory)
+}

@@ -1,0 +1,258 @@
+//! One connection's way from its first byte to its `Hello`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use fangate_wire::client::{FromClient, ToClient};
+use fangate_wire::handshake::{
+    self, MAX_HELLO_BYTES, MESSAGE_BYTES, Mode, PREAMBLE_BYTES, Preamble, Reply, Session,
+};
+use fangate_wire::link::{FromBackend, is_backend_name};
+use fangate_wire::{Close, Reason};
+
+use super::keyring::{Key, Keyring};
+use super::proxy::ProxyHeader;
+use crate::connection::Connection;
+use crate::mail::Serial;
+use crate::node::Actions;
+use crate::{Identity, Moment, Refusal};
+
+/// Which listener a connection came through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Entrance {
+    /// A client from this address.
+    Client(SocketAddr),
+    /// A backend over TCP.
+    Link,
+    /// A backend over a Unix socket, where cleartext is allowed.
+    UnixLink,
+}
+
+#[derive(Debug)]
+pub(super) enum Phase {
+    ProxyHeader,
+    Opening,
+    /// The login pool has the handshake.
+    Handshaking,
+    Hello,
+    /// The login pool has the token.
+    Verifying,
+    /// The user's earlier client has yet to leave.
+    Waiting(Identity),
+    ReleasingClient(Identity),
+    ReleasingLink {
+        name: Arc<str>,
+        takeover: bool,
+    },
+    Closing,
+}
+
+/// What the lobby must do for a visitor to get further.
+pub(super) enum Request {
+    CountAddress,
+    Handshake(Arc<Key>, Preamble, [u8; MESSAGE_BYTES]),
+    Verify(String),
+    Release,
+}
+
+pub(super) struct Visitor {
+    pub(super) serial: Serial,
+    pub(super) entrance: Entrance,
+    pub(super) connection: Connection,
+    pub(super) phase: Phase,
+    pub(super) deadline: Moment,
+    /// Whether the table of addresses counts it.
+    pub(super) counted: bool,
+    /// Input from before there are frames.
+    opening: Vec<u8>,
+    speaks_frames: bool,
+    key: Option<Arc<Key>>,
+    /// A close that waits for the handshake reply to be sent.
+    last_words: Vec<u8>,
+}
+
+impl Visitor {
+    pub(super) fn new(
+        serial: Serial,
+        entrance: Entrance,
+        connection: Connection,
+        deadline: Moment,
+    ) -> Self {
+        Self {
+            serial,
+            entrance,
+            connection,
+            phase: Phase::Opening,
+            deadline,
+            counted: false,
+            opening: Vec::new(),
+            speaks_frames: false,
+            key: None,
+            last_words: Vec::new(),
+        }
+    }
+
+    pub(super) fn is_client(&self) -> bool {
+        matches!(self.entrance, Entrance::Client(_))
+    }
+
+    /// Once its socket is being released, a visitor is the next node's concern.
+    pub(super) fn can_be_refused(&self) -> bool {
+        !matches!(
+            self.phase,
+            Phase::ReleasingClient(_) | Phase::ReleasingLink { .. } | Phase::Closing
+        )
+    }
+
+    pub(super) fn receive(&mut self, now: Moment, bytes: &[u8], actions: &mut Actions) {
+        match self.phase {
+            Phase::Closing => {}
+            Phase::ProxyHeader | Phase::Opening | Phase::Handshaking => {
+                self.opening.extend_from_slice(bytes)
+            }
+            Phase::Verifying | Phase::Waiting(_)
+                if self.connection.inbound.buffered() > MAX_HELLO_BYTES =>
+            {
+                self.connection.receive(now, bytes);
+                self.connection.set_paused(now, true, actions);
+            }
+            _ => self.connection.receive(now, bytes),
+        }
+    }
+
+    /// Reads as far as it can without help.
+    pub(super) fn step(&mut self, keyring: &Keyring) -> Result<Option<Request>, Refusal> {
+        match self.phase {
+            Phase::ProxyHeader => self.read_proxy_header(),
+            Phase::Opening => self.read_opening(keyring),
+            // A peer has no keys yet, so it can have nothing to say.
+            Phase::Handshaking if !self.opening.is_empty() => Err(Reason::PROTOCOL_ERROR.into()),
+            Phase::Hello => self.read_hello(),
+            _ => Ok(None),
+        }
+    }
+
+    fn read_proxy_header(&mut self) -> Result<Option<Request>, Refusal> {
+        let Some(header) = ProxyHeader::decode(&self.opening)? else { return Ok(None) };
+        self.opening.drain(..header.length);
+        self.entrance = header.source.map_or(self.entrance, Entrance::Client).canonical();
+        self.phase = Phase::Opening;
+        Ok(Some(Request::CountAddress))
+    }
+
+    fn read_opening(&mut self, keyring: &Keyring) -> Result<Option<Request>, Refusal> {
+        let Some(preamble) = Preamble::decode(&self.opening)? else { return Ok(None) };
+        match (preamble.mode, self.entrance) {
+            (Mode::Client, Entrance::Client(_))
+            | (Mode::Link, Entrance::Link | Entrance::UnixLink) => {}
+            (Mode::CleartextLink, Entrance::UnixLink) => {
+                self.connection.inbound.push(&std::mem::take(&mut self.opening)[PREAMBLE_BYTES..]);
+                (self.phase, self.speaks_frames) = (Phase::Hello, true);
+                return self.read_hello();
+            }
+            _ => {
+                return Err(Refusal::new(
+                    Reason::PROTOCOL_ERROR,
+                    "this listener is for another kind of peer",
+                ));
+            }
+        }
+        let key = keyring.find(preamble).ok_or_else(|| {
+            Refusal::new(Reason::UNKNOWN_KEY, format!("no key has the id {}", preamble.key_id))
+        })?;
+        // A peer's handshake message has the shape of the gateway's.
+        let message = match Reply::decode(&self.opening[PREAMBLE_BYTES..]) {
+            None => return Ok(None),
+            Some(Reply::Accepted(message)) => message,
+            Some(Reply::Refused(_)) => return Err(Reason::PROTOCOL_ERROR.into()),
+        };
+        self.opening = self.opening.split_off(PREAMBLE_BYTES + handshake::REPLY_BYTES);
+        (self.phase, self.key) = (Phase::Handshaking, Some(key.clone()));
+        Ok(Some(Request::Handshake(key.clone(), preamble, message)))
+    }
+
+    pub(super) fn secure(
+        &mut self,
+        now: Moment,
+        reply: &[u8],
+        session: Session,
+        actions: &mut Actions,
+    ) {
+        self.connection.send(now, Vec::new(), [reply], actions);
+        self.connection.secure(session);
+        (self.phase, self.speaks_frames) = (Phase::Hello, true);
+    }
+
+    fn read_hello(&mut self) -> Result<Option<Request>, Refusal> {
+        let not_hello = || Refusal::new(Reason::PROTOCOL_ERROR, "the first frame must be Hello");
+        let (is_client, buffered) = (self.is_client(), self.connection.inbound.buffered());
+        let Some(frame) = self.connection.inbound.next_frame()? else {
+            let too_long = || {
+                Refusal::new(
+                    Reason::FRAME_TOO_LARGE,
+                    format!("no Hello in {MAX_HELLO_BYTES} bytes"),
+                )
+            };
+            return if buffered > MAX_HELLO_BYTES { Err(too_long()) } else { Ok(None) };
+        };
+        if is_client {
+            let FromClient::Hello { token, .. } = FromClient::decode(frame)? else {
+                return Err(not_hello());
+            };
+            self.phase = Phase::Verifying;
+            return Ok(Some(Request::Verify(token.to_owned())));
+        }
+        let FromBackend::Hello { name, takeover, .. } = FromBackend::decode(frame)? else {
+            return Err(not_hello());
+        };
+        if !is_backend_name(name) {
+            let detail = "a backend name is 1 to 64 ASCII letters, digits, '-', '_' or '.'";
+            return Err(Refusal::new(Reason::PROTOCOL_ERROR, detail));
+        }
+        if self.key.as_ref().is_some_and(|key| !key.allows(name)) {
+            return Err(Refusal::new(
+                Reason::NAME_NOT_ALLOWED,
+                format!("this link key may not be {name}"),
+            ));
+        }
+        self.phase = Phase::ReleasingLink { name: name.into(), takeover };
+        Ok(Some(Request::Release))
+    }
+
+    /// Tells the peer why, in whichever form it can read by now.
+    pub(super) fn say_goodbye(&mut self, now: Moment, close: Close<'_>, actions: &mut Actions) {
+        if self.speaks_frames {
+            // A close frame is the same for clients and backends.
+            ToClient::Close(close).encode(&mut self.last_words);
+        } else {
+            self.last_words.extend(handshake::refusal(close.reason));
+        }
+        self.opening = Vec::new();
+        self.flush(now, actions);
+    }
+
+    pub(super) fn flush(&mut self, now: Moment, actions: &mut Actions) {
+        if self.last_words.is_empty() {
+            self.connection.output_is_done(actions);
+        } else if self.connection.can_send() {
+            self.connection.send(
+                now,
+                Vec::new(),
+                [&std::mem::take(&mut self.last_words)[..]],
+                actions,
+            );
+        }
+    }
+}
+
+impl Entrance {
+    /// A dual-stack listener reports IPv4 clients as IPv6 addresses.
+    pub(super) fn canonical(self) -> Self {
+        match self {
+            Self::Client(address) => {
+                Self::Client(SocketAddr::new(address.ip().to_canonical(), address.port()))
+            }
+            other => other,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! What nodes tell each other.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, ResponderKey, Session};
+use fangate_wire::{InboundError, Reason};
+
+use crate::connection::Connection;
+use crate::work::Work;
+use crate::{ConnectionId, Moment};
+
+/// Names a link for the life of the gateway.
+pub type LinkId = u32;
+/// Names a connection for the life of the gateway.
+pub type Serial = u64;
+
+/// Why a peer is closed, with words for its developer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Refusal {
+    /// The typed cause.
+    pub reason: Reason,
+    /// What exactly was wrong. It must hold no secret.
+    pub detail: String,
+}
+
+impl Refusal {
+    /// A refusal with details.
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+}
+
+impl From<Reason> for Refusal {
+    fn from(reason: Reason) -> Self {
+        Self::new(reason, "")
+    }
+}
+
+impl From<InboundError> for Refusal {
+    fn from(error: InboundError) -> Self {
+        Self::new(error.reason(), error.to_string())
+    }
+}
+
+impl From<fangate_wire::DecodeError> for Refusal {
+    fn from(error: fangate_wire::DecodeError) -> Self {
+        InboundError::from(error).into()
+    }
+}
+
+/// Where one of a user's routes leads.
+#[derive(Debug, Clone)]
+pub struct RoutePlan {
+    /// The route's name.
+    pub name: Box<str>,
+    /// `backend` or `backend/instance`.
+    pub address: Box<str>,
+    /// When that backend last had the user, if ever.
+    pub last_up: Option<Moment>,
+}
+
+impl RoutePlan {
+    pub(crate) fn backend(&self) -> &str {
+        self.address.split_once('/').map_or(&self.address, |(backend, _)| backend)
+    }
+}
+
+/// What an authentic token says.
+#[derive(Debug, Clone)]
+pub struct Identity {
+    /// `sub`.
+    pub user: Arc<str>,
+    /// `routes`.
+    pub routes: Vec<RoutePlan>,
+    /// `channels`.
+    pub channels: Vec<String>,
+    /// `data`, as JSON.
+    pub data: Box<str>,
+}
+
+/// Ties a job's outcome to the connection that asked for it.
+#[derive(Debug, Clone, Copy)]
+pub struct JobId {
+    pub(crate) connection: ConnectionId,
+    pub(crate) serial: Serial,
+    pub(crate) is_client: bool,
+}
+
+/// Cryptography that is too slow for a thread that serves sockets.
+pub enum Job {
+    /// Answer with [`LobbyMail::Handshaken`].
+    Handshake(JobId, ResponderKey, Preamble, [u8; MESSAGE_BYTES]),
+    /// Answer with [`LobbyMail::Verified`].
+    Token(JobId, String),
+}
+
+/// Written by hand to keep the token out of logs.
+impl std::fmt::Debug for Job {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Self::Handshake(id, ..) | Self::Token(id, _)) = self;
+        f.debug_tuple("Job").field(id).finish_non_exhaustive()
+    }
+}
+
+/// A client on its way from the lobby to a worker.
+#[derive(Debug)]
+pub struct ClientAdmission {
+    pub(crate) connection: Connection,
+    pub(crate) serial: Serial,
+    pub(crate) address: SocketAddr,
+    pub(crate) identity: Identity,
+}
+
+/// A backend on its way from the lobby to the hub.
+#[derive(Debug)]
+pub struct LinkAdmission {
+    pub(crate) connection: Connection,
+    pub(crate) name: Arc<str>,
+    pub(crate) takeover: bool,
+}
+
+/// Mail for the lobby.
+#[derive(Debug)]
+pub enum LobbyMail {
+    /// The outcome of [`Job::Handshake`].
+    Handshaken(JobId, Result<([u8; REPLY_BYTES], Session), Reason>),
+    /// The outcome of [`Job::Token`].
+    Verified(JobId, Result<Identity, Refusal>),
+    /// A user's client is closing, and its `Detached` frames are already posted.
+    Left(Arc<str>, Vec<RoutePlan>),
+    /// The worker with this index has closed a socket from this address.
+    SocketClosed(usize, SocketAddr),
+    /// Turn new connections away, ask clients to leave, then stop every node.
+    Drain,
+}
+
+/// Mail for the hub.
+#[derive(Debug)]
+pub enum HubMail {
+    /// Frames for a backend, from the worker with this index.
+    Frames(LinkId, usize, Vec<u8>),
+    /// The worker with this index is done with this many bytes of a link's work.
+    Credit(LinkId, usize, usize),
+    /// The gateway will stop at this moment.
+    Drain(Moment),
+    /// Close every link and finish.
+    Stop,
+}
+
+/// Mail for a worker.
+#[derive(Debug)]
+pub enum WorkerMail {
+    /// A backend with this name has come.
+    LinkUp(LinkId, Arc<str>),
+    /// Commands from a link.
+    Work(LinkId, Work),
+    /// This many bytes of the worker's frames have left the hub's queue.
+    Credit(LinkId, usize),
+    /// A link has ended. Its earlier work still counts.
+    LinkDown(LinkId),
+    /// A newer login replaces this user's client.
+    Evict(Arc<str>, Serial),
+    /// Ask every client to leave, and close those that remain at this moment.
+    Drain(Moment),
+    /// Finish.
+    Stop,
+}

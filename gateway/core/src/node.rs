@@ -1,0 +1,97 @@
+//! What every node takes in and gives out.
+
+use std::collections::VecDeque;
+
+use crate::{Counters, HubMail, Job, LobbyMail, Moment, WorkerMail};
+
+/// Names a connection within one node. The node picks it, and may use it again once the connection
+/// is closed or released.
+pub type ConnectionId = u32;
+
+/// Something that the thread which runs a node must do, in order.
+#[derive(Debug)]
+pub enum Action {
+    /// Send all of these bytes, then call [`Node::handle_sent`].
+    Send(ConnectionId, Vec<u8>),
+    /// Stop reading.
+    Pause(ConnectionId),
+    /// Read again.
+    Resume(ConnectionId),
+    /// End the outgoing stream.
+    ShutDown(ConnectionId),
+    /// Close, then call [`Node::handle_closed`].
+    Close(ConnectionId),
+    /// Stop reading, then call [`Lobby::handle_released`](crate::Lobby::handle_released).
+    Release(ConnectionId),
+    /// Deliver mail. What one node posts before it causes another to post must arrive first.
+    Post(Box<Post>),
+}
+
+/// Mail and its recipient.
+#[derive(Debug)]
+pub enum Post {
+    /// For the lobby.
+    Lobby(LobbyMail),
+    /// For the hub.
+    Hub(HubMail),
+    /// For the worker with this index.
+    Worker(usize, WorkerMail),
+    /// For the login pool, which answers the lobby.
+    Job(Job),
+}
+
+/// A state machine that one thread runs: feed it inputs, call [`advance`](Self::advance), carry out
+/// its actions, and wait.
+pub trait Node {
+    /// What other nodes send it.
+    type Mail;
+
+    /// Mail arrived.
+    fn handle_mail(&mut self, now: Moment, mail: Self::Mail);
+
+    /// Bytes arrived.
+    fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]);
+
+    /// An [`Action::Send`] is done.
+    fn handle_sent(&mut self, now: Moment, id: ConnectionId, buffer: Vec<u8>);
+
+    /// Nothing more will arrive.
+    fn handle_ended(&mut self, now: Moment, id: ConnectionId);
+
+    /// An [`Action::Close`] is done.
+    fn handle_closed(&mut self, id: ConnectionId);
+
+    /// Does a bounded amount of pending work, and says when to call again at the latest.
+    fn advance(&mut self, now: Moment) -> Moment;
+
+    /// The next thing to do.
+    fn poll_action(&mut self) -> Option<Action>;
+
+    /// Its counters, with the gauges brought up to date.
+    fn counters(&mut self) -> &Counters;
+
+    /// Whether it was stopped and has nothing left to do.
+    fn is_finished(&self) -> bool;
+}
+
+/// A node's outputs.
+#[derive(Debug, Default)]
+pub(crate) struct Actions(VecDeque<Action>);
+
+impl Actions {
+    pub(crate) fn push(&mut self, action: Action) {
+        self.0.push_back(action);
+    }
+
+    pub(crate) fn post(&mut self, post: Post) {
+        self.push(Action::Post(Box::new(post)));
+    }
+
+    pub(crate) fn post_to_workers(&mut self, workers: usize, mail: impl Fn() -> WorkerMail) {
+        (0..workers).for_each(|worker| self.post(Post::Worker(worker, mail())));
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Action> {
+        self.0.pop_front()
+    }
+}

@@ -1,0 +1,149 @@
+//! The frames of a client that could not be flushed on time, copied so that batches can be freed.
+//! Delivery classes matter only here.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fangate_wire::link::Delivery;
+use hashbrown::HashMap;
+
+use crate::mail::LinkId;
+use crate::{Counter, Counters};
+
+/// What an entry costs beside its bytes, so that tiny frames cannot outgrow the limit.
+const ENTRY_OVERHEAD: usize = 64;
+/// Reliable frames in a row share an entry up to this size.
+const MERGED_BYTES: usize = 4 << 10;
+
+type Key = (Option<LinkId>, u64);
+
+#[derive(Debug)]
+struct Entry {
+    frames: Vec<u8>,
+    delivery: Delivery,
+    link: Option<LinkId>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    /// By order of arrival.
+    entries: BTreeMap<u64, Entry>,
+    droppable: BTreeSet<u64>,
+    latest: HashMap<Key, u64>,
+    next: u64,
+    bytes: usize,
+}
+
+impl Backlog {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(super) fn push(
+        &mut self,
+        frames: &[u8],
+        delivery: Delivery,
+        link: Option<LinkId>,
+        counters: &mut Counters,
+    ) {
+        self.bytes += frames.len();
+        self.next += 1;
+        match delivery {
+            Delivery::Droppable => drop(self.droppable.insert(self.next)),
+            Delivery::Latest(key) => {
+                if let Some(&older) = self.latest.get(&(link, key)) {
+                    self.remove(older);
+                    counters[Counter::Superseded] += 1;
+                }
+                self.latest.insert((link, key), self.next);
+            }
+            _ => {
+                if let Some(last) = self.entries.values_mut().next_back()
+                    && last.delivery == delivery
+                    && last.frames.len() + frames.len() <= MERGED_BYTES
+                {
+                    return last.frames.extend_from_slice(frames);
+                }
+            }
+        }
+        self.bytes += ENTRY_OVERHEAD;
+        self.entries.insert(self.next, Entry { frames: frames.to_vec(), delivery, link });
+    }
+
+    /// Sheds the oldest droppable frames until the rest fits. False if it still does not.
+    pub(super) fn fit(&mut self, limit: usize, counters: &mut Counters) -> bool {
+        while self.bytes > limit {
+            let Some(&oldest) = self.droppable.first() else { return false };
+            self.remove(oldest);
+            counters[Counter::Shed] += 1;
+        }
+        true
+    }
+
+    /// Takes entries from the front until they reach `bytes`.
+    pub(super) fn take(&mut self, bytes: usize) -> Vec<Vec<u8>> {
+        let (mut taken, target) = (Vec::new(), self.bytes.saturating_sub(bytes));
+        while self.bytes > target
+            && let Some(&first) = self.entries.keys().next()
+        {
+            taken.extend(self.remove(first));
+        }
+        taken
+    }
+
+    fn remove(&mut self, position: u64) -> Option<Vec<u8>> {
+        let entry = self.entries.remove(&position)?;
+        self.bytes -= entry.frames.len() + ENTRY_OVERHEAD;
+        match entry.delivery {
+            Delivery::Droppable => drop(self.droppable.remove(&position)),
+            Delivery::Latest(key) => drop(self.latest.remove(&(entry.link, key))),
+            _ => {}
+        }
+        Some(entry.frames)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Delivery::{Droppable, Latest, Reliable};
+    use super::*;
+
+    fn filled(frames: &[(&str, Delivery, LinkId)]) -> Backlog {
+        let mut backlog = Backlog::default();
+        for &(text, delivery, link) in frames {
+            backlog.push(text.as_bytes(), delivery, Some(link), &mut Counters::default());
+        }
+        backlog
+    }
+
+    #[test]
+    fn a_newer_latest_takes_the_tail_and_keys_are_per_backend() {
+        let mut backlog = filled(&[
+            ("a", Latest(1), 1),
+            ("b", Latest(1), 2),
+            ("c", Reliable, 1),
+            ("d", Latest(1), 1),
+        ]);
+        assert_eq!(backlog.take(usize::MAX).concat(), b"bcd");
+        assert_eq!(backlog.bytes(), 0);
+    }
+
+    #[test]
+    fn only_droppable_frames_are_shed_and_the_oldest_first() {
+        let mut backlog = filled(&[
+            ("a", Droppable, 1),
+            ("b", Reliable, 1),
+            ("c", Droppable, 1),
+            ("d", Latest(0), 1),
+        ]);
+        assert!(backlog.fit(backlog.bytes() - 1, &mut Counters::default()));
+        assert_eq!(backlog.take(usize::MAX).concat(), b"bcd");
+
+        let mut backlog = filled(&[("a", Droppable, 1), ("b", Reliable, 1), ("c", Latest(0), 1)]);
+        assert!(!backlog.fit(0, &mut Counters::default()));
+        assert_eq!(backlog.take(usize::MAX).concat(), b"bc");
+    }
+}

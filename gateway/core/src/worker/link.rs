@@ -1,0 +1,112 @@
+//! One link, as one worker sees it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fangate_wire::link::ToBackend;
+use hashbrown::HashMap;
+
+use super::client::Seat;
+use crate::mail::{LinkId, Serial};
+use crate::node::Actions;
+use crate::work::Work;
+use crate::{HubMail, Limits, Moment, Post};
+
+/// A busy link's frames are gathered this long, so that the hub is not woken for each message.
+const GATHER_TIME: Duration = Duration::from_millis(1);
+const GATHER_BYTES: usize = 64 << 10;
+
+/// Work that is partly done.
+pub(super) struct Progress {
+    pub(super) work: Work,
+    pub(super) block: u32,
+    pub(super) next_command: usize,
+}
+
+pub(super) struct Link {
+    pub(super) id: LinkId,
+    pub(super) name: Arc<str>,
+    /// False once it has ended. It is dropped when its work is done.
+    pub(super) is_live: bool,
+    pub(super) attachments: HashMap<u64, Seat>,
+    pub(super) offers: HashMap<u64, Seat>,
+    pub(super) inbox: VecDeque<Progress>,
+    /// Inbox bytes that are free again and that the hub has not heard of.
+    pub(super) credit: usize,
+    /// Handles with held messages, in the order in which they get room.
+    pub(super) waiting: VecDeque<u64>,
+    /// Routes that are down and lead here.
+    pub(super) reattach: VecDeque<(Seat, Serial)>,
+    /// Bytes posted to the hub that it has not credited.
+    pub(super) unsent_bytes: usize,
+    frames: Vec<u8>,
+    next_post: Moment,
+    last_handle: u64,
+}
+
+impl Link {
+    pub(super) fn new(id: LinkId, name: Arc<str>, worker: usize) -> Self {
+        Self {
+            id,
+            name,
+            is_live: true,
+            attachments: HashMap::new(),
+            offers: HashMap::new(),
+            inbox: VecDeque::new(),
+            credit: 0,
+            waiting: VecDeque::new(),
+            reattach: VecDeque::new(),
+            unsent_bytes: 0,
+            frames: Vec::new(),
+            next_post: Moment::START,
+            last_handle: worker as u64,
+        }
+    }
+
+    /// Never 0, never repeated, and its remainder names this worker.
+    pub(super) fn new_handle(&mut self, limits: &Limits) -> u64 {
+        self.last_handle += limits.workers as u64;
+        self.last_handle
+    }
+
+    /// Whether client messages may go out. Other frames always may.
+    pub(super) fn has_room(&self, limits: &Limits) -> bool {
+        self.unsent_bytes + self.frames.len() < limits.link_window_bytes
+    }
+
+    pub(super) fn say(&mut self, frame: ToBackend<'_>) {
+        frame.encode(&mut self.frames);
+    }
+
+    pub(super) fn post_deadline(&self) -> Option<Moment> {
+        match self.frames.len() {
+            0 => None,
+            GATHER_BYTES.. => Some(Moment::START),
+            _ => Some(self.next_post),
+        }
+    }
+
+    pub(super) fn post_frames(&mut self, now: Moment, worker: usize, actions: &mut Actions) {
+        if !self.frames.is_empty() {
+            self.unsent_bytes += self.frames.len();
+            self.next_post = now + GATHER_TIME;
+            actions.post(Post::Hub(HubMail::Frames(
+                self.id,
+                worker,
+                std::mem::take(&mut self.frames),
+            )));
+        }
+    }
+
+    /// Credit goes back in lumps, to spare the hub a wake-up per batch.
+    pub(super) fn post_credit(&mut self, worker: usize, limits: &Limits, actions: &mut Actions) {
+        if self.credit >= limits.inbox_bytes / 8 {
+            actions.post(Post::Hub(HubMail::Credit(
+                self.id,
+                worker,
+                std::mem::take(&mut self.credit),
+            )));
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! A worker: some of the clients, their share of every channel, and the fan-out to them.
+
+mod backlog;
+mod channels;
+mod client;
+mod commands;
+mod flush;
+mod lifecycle;
+mod link;
+mod queues;
+mod routes;
+mod store;
+mod transfer;
+mod upstream;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fangate_wire::Reason;
+use slab::Slab;
+
+use self::channels::Channels;
+use self::client::Client;
+use self::flush::SpareBuffers;
+use self::link::{Link, Progress};
+use self::queues::Queues;
+use self::store::Store;
+use crate::node::Actions;
+use crate::rate::Bucket;
+use crate::time::Ticker;
+use crate::{
+    Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail,
+};
+
+const REATTACH_PERIOD: Duration = Duration::from_millis(10);
+/// Flushes may be this late, so that one wake-up serves many.
+const TIMER_SLACK: Duration = Duration::from_micros(500);
+
+/// The node that serves clients.
+pub struct Worker {
+    index: usize,
+    limits: Arc<Limits>,
+    clients: Slab<Client>,
+    links: Slab<Link>,
+    channels: Channels,
+    store: Store,
+    queues: Queues,
+    /// The flush interval in force.
+    interval: Duration,
+    spare_buffers: SpareBuffers,
+    /// Lent to whichever client is being read.
+    shared_input: Vec<u8>,
+    /// Clients whose route backlog has room again, and whose input waits.
+    unblocked: Vec<ConnectionId>,
+    /// What all clients hold, for the memory budget.
+    charged_bytes: usize,
+    link_turn: usize,
+    reattach_allowance: Bucket,
+    drain_deadline: Option<Moment>,
+    stopped: bool,
+    sweep: Ticker,
+    counters: Counters,
+    actions: Actions,
+}
+
+impl Worker {
+    /// The worker with this index, with no clients.
+    pub fn new(index: usize, limits: Arc<Limits>) -> Self {
+        Self {
+            index,
+            interval: limits.flush_interval,
+            limits,
+            clients: Slab::new(),
+            links: Slab::new(),
+            channels: Channels::default(),
+            store: Store::default(),
+            queues: Queues::default(),
+            spare_buffers: SpareBuffers::default(),
+            shared_input: Vec::new(),
+            unblocked: Vec::new(),
+            charged_bytes: 0,
+            link_turn: 0,
+            reattach_allowance: Bucket::default(),
+            drain_deadline: None,
+            stopped: false,
+            sweep: Ticker::default(),
+            counters: Counters::default(),
+            actions: Actions::default(),
+        }
+    }
+
+    fn link_mut(&mut self, id: crate::mail::LinkId) -> Option<&mut Link> {
+        self.link_with_id(id).map(|slot| &mut self.links[slot])
+    }
+
+    fn drain(&mut self, now: Moment, deadline: Moment) {
+        self.drain_deadline = Some(deadline);
+        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
+        let open: Vec<_> = open.map(|(id, _)| id as ConnectionId).collect();
+        self.ask_to_leave(now, open);
+    }
+
+    fn serve_links(&mut self, now: Moment) {
+        for slot in 0..self.links.capacity() {
+            if self.links.contains(slot) {
+                self.serve_waiting(now, slot);
+                self.reattach(now, slot);
+            }
+        }
+        while let Some(id) = self.unblocked.pop() {
+            self.read(now, id, &[]);
+        }
+    }
+
+    fn post_to_hub(&mut self, now: Moment) {
+        while let Some((id, bytes)) = self.store.freed.pop() {
+            if let Some(link) = self.link_mut(id) {
+                link.credit += bytes;
+            }
+        }
+        for (_, link) in &mut self.links {
+            link.post_credit(self.index, &self.limits, &mut self.actions);
+            if link.post_deadline().is_some_and(|deadline| now >= deadline) {
+                link.post_frames(now, self.index, &mut self.actions);
+            }
+        }
+    }
+
+    fn deadline(&self, now: Moment) -> Moment {
+        let link_deadlines = self.links.iter().flat_map(|(_, link)| {
+            let has_work = !link.inbox.is_empty() || !link.is_live;
+            [
+                has_work.then_some(now),
+                link.post_deadline(),
+                self.can_reattach(link).then(|| now + REATTACH_PERIOD),
+            ]
+        });
+        let flush = self.queues.deadline(self.effective_interval());
+        let flush = flush.map(|due| if due <= now { now } else { due + TIMER_SLACK });
+        link_deadlines.chain([flush]).flatten().fold(self.sweep.next, Moment::min)
+    }
+}
+
+impl Node for Worker {
+    type Mail = WorkerMail;
+
+    fn handle_mail(&mut self, now: Moment, mail: WorkerMail) {
+        match mail {
+            WorkerMail::LinkUp(id, name) => self.add_link(id, name),
+            WorkerMail::Work(id, work) => {
+                let link =
+                    self.link_with_id(id).expect("the hub posts work between a link's up and down");
+                let block = self.store.hold(work.frames.clone(), Some(id));
+                self.links[link].inbox.push_back(Progress { work, block, next_command: 0 });
+            }
+            WorkerMail::Credit(id, bytes) => {
+                self.link_mut(id).into_iter().for_each(|link| link.unsent_bytes -= bytes)
+            }
+            WorkerMail::LinkDown(id) => {
+                self.link_mut(id).into_iter().for_each(|link| link.is_live = false)
+            }
+            WorkerMail::Evict(user, serial) => {
+                if let Some(id) = self
+                    .channels
+                    .client_of(&user)
+                    .filter(|&id| self.clients[id as usize].serial == serial)
+                {
+                    self.close(now, id, &Reason::REPLACED.into());
+                }
+            }
+            WorkerMail::Drain(deadline) => self.drain(now, deadline),
+            WorkerMail::Stop => self.stopped = true,
+        }
+    }
+
+    fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
+        self.read(now, id, bytes);
+    }
+
+    fn handle_sent(&mut self, _: Moment, id: ConnectionId, buffer: Vec<u8>) {
+        self.spare_buffers.put(buffer);
+        let client = &mut self.clients[id as usize];
+        client.connection.sent();
+        client.charge(&mut self.charged_bytes);
+        match client.backlog {
+            Some(_) => self.queues.hurry(id),
+            None => client.connection.output_is_done(&mut self.actions),
+        }
+    }
+
+    fn handle_ended(&mut self, now: Moment, id: ConnectionId) {
+        self.clients[id as usize].connection.ended(&mut self.actions);
+        self.read(now, id, &[]);
+    }
+
+    fn handle_closed(&mut self, id: ConnectionId) {
+        let client = self.clients.remove(id as usize);
+        self.charged_bytes -= client.charged_bytes;
+        self.actions.post(Post::Lobby(LobbyMail::SocketClosed(self.index, client.address)));
+    }
+
+    fn advance(&mut self, now: Moment) -> Moment {
+        self.run_commands(now);
+        if self.sweep.fires(now, self.limits.sweep_period()) {
+            self.sweep(now);
+            self.store.shrink();
+        }
+        self.serve_links(now);
+        self.flush_due(now);
+        self.enforce_memory_budget(now);
+        self.post_to_hub(now);
+        self.deadline(now)
+    }
+
+    fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop()
+    }
+
+    fn counters(&mut self) -> &Counters {
+        self.counters[Counter::Memberships] = self.channels.membership_count as u64;
+        self.counters[Counter::ClientQueueBytes] = self.charged_bytes as u64;
+        self.counters[Counter::BatchBytes] = self.store.bytes as u64;
+        &self.counters
+    }
+
+    fn is_finished(&self) -> bool {
+        self.stopped
+    }
+}

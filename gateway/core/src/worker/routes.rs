@@ -1,0 +1,152 @@
+//! Attaching routes to links, and what happens when links come and go.
+
+use std::sync::Arc;
+
+use fangate_wire::Reason;
+use fangate_wire::client::ToClient;
+use fangate_wire::link::{Attachment, Cause, ToBackend, split_address};
+
+use super::Worker;
+use super::client::{Binding, Client, Seat};
+use super::link::Link;
+use crate::mail::LinkId;
+use crate::{ConnectionId, Counter, Moment};
+
+impl Worker {
+    pub(super) fn link_with_id(&self, id: LinkId) -> Option<usize> {
+        self.links.iter().find(|(_, link)| link.id == id).map(|(slot, _)| slot)
+    }
+
+    pub(super) fn live_link_named(&self, name: &str) -> Option<usize> {
+        self.links
+            .iter()
+            .find(|(_, link)| link.is_live && &*link.name == name)
+            .map(|(slot, _)| slot)
+    }
+
+    pub(super) fn new_binding(&mut self, link: usize) -> Binding {
+        Binding { link, handle: self.links[link].new_handle(&self.limits) }
+    }
+
+    pub(super) fn attach(&mut self, seat: Seat, binding: Binding, cause: Cause, state: &[u8]) {
+        let (client, link) =
+            (&mut self.clients[seat.client as usize], &mut self.links[binding.link]);
+        client.route(seat).attachment = Some(binding);
+        link.attachments.insert(binding.handle, seat);
+        let address = &client.routes[usize::from(seat.route)].plan.address;
+        link.say(ToBackend::Attached(describe(client, seat, binding, address, cause, state)));
+    }
+
+    /// Ends the route's attachment, if it has one, and the memberships that came with it.
+    pub(super) fn detach(&mut self, now: Moment, seat: Seat, reason: Reason) {
+        let route = self.clients[seat.client as usize].route(seat);
+        let Some(Binding { link, handle }) = route.attachment.take() else { return };
+        route.plan.last_up = Some(now);
+        self.links[link].attachments.remove(&handle);
+        self.links[link].say(ToBackend::Detached { handle, reason });
+        self.channels.leave_all(seat.client, 1 << seat.route);
+    }
+
+    /// Tells the client, and has the route reattached as soon as its backend can take it.
+    pub(super) fn take_down(&mut self, now: Moment, seat: Seat, reason: Reason) {
+        self.detach(now, seat, reason);
+        self.release_held(now, seat);
+        self.tell([seat.client], &ToClient::RouteDown { route: seat.route, reason });
+        let client = &self.clients[seat.client as usize];
+        if let Some(link) =
+            self.live_link_named(client.routes[usize::from(seat.route)].plan.backend())
+        {
+            self.links[link].reattach.push_back((seat, client.serial));
+        }
+    }
+
+    pub(super) fn add_link(&mut self, id: LinkId, name: Arc<str>) {
+        let mut link = Link::new(id, name, self.index);
+        for (slot, client) in self.clients.iter().filter(|(_, client)| client.connection.is_open())
+        {
+            for (route, number) in client.routes.iter().zip(0..) {
+                if route.is_down() && route.plan.backend() == &*link.name {
+                    link.reattach.push_back((
+                        Seat { client: slot as ConnectionId, route: number },
+                        client.serial,
+                    ));
+                }
+            }
+        }
+        self.links.insert(link);
+    }
+
+    pub(super) fn drop_link(&mut self, now: Moment, link: usize) {
+        for seat in in_order(self.links[link].offers.iter()) {
+            self.fail_transfer(now, seat, &Reason::LINK_LOST.into());
+        }
+        for seat in in_order(self.links[link].attachments.iter()) {
+            if self.clients[seat.client as usize].route(seat).transfer.is_some() {
+                // The source has discarded its copy, so the target's answer is the one hope left.
+                self.detach(now, seat, Reason::LINK_LOST);
+            } else {
+                self.take_down(now, seat, Reason::LINK_LOST);
+            }
+        }
+        self.links.remove(link);
+    }
+
+    /// Reattaches at a bounded pace, so that a backend that has just started is not swamped.
+    pub(super) fn reattach(&mut self, now: Moment, link: usize) {
+        while self.can_reattach(&self.links[link])
+            && let Some(&(seat, serial)) = self.links[link].reattach.front()
+        {
+            if self.awaits(seat, serial, link) {
+                if !self.reattach_allowance.take(now, self.limits.worker_reattach_rate(), 1.0) {
+                    return;
+                }
+                let binding = self.new_binding(link);
+                self.attach(seat, binding, Cause::Reattach, &[]);
+                self.tell([seat.client], &ToClient::RouteUp { route: seat.route });
+                self.counters[Counter::Reattaches] += 1;
+            }
+            self.links[link].reattach.pop_front();
+        }
+    }
+
+    pub(super) fn can_reattach(&self, link: &Link) -> bool {
+        !link.reattach.is_empty() && link.is_live && link.has_room(&self.limits)
+    }
+
+    fn awaits(&self, seat: Seat, serial: u64, link: usize) -> bool {
+        let client = self.clients.get(seat.client as usize);
+        client.filter(|client| client.serial == serial && client.connection.is_open()).is_some_and(
+            |client| {
+                let route = &client.routes[usize::from(seat.route)];
+                route.is_down() && route.plan.backend() == &*self.links[link].name
+            },
+        )
+    }
+}
+
+/// Oldest first, so that a run does not depend on the order of a hash table.
+fn in_order<'a>(seats: impl Iterator<Item = (&'a u64, &'a Seat)>) -> Vec<Seat> {
+    let mut seats: Vec<_> = seats.collect();
+    seats.sort_unstable_by_key(|&(handle, _)| handle);
+    seats.into_iter().map(|(_, &seat)| seat).collect()
+}
+
+pub(super) fn describe<'a>(
+    client: &'a Client,
+    seat: Seat,
+    binding: Binding,
+    address: &'a str,
+    cause: Cause,
+    state: &'a [u8],
+) -> Attachment<'a> {
+    Attachment {
+        handle: binding.handle,
+        cause,
+        user: &client.user,
+        route: &client.routes[usize::from(seat.route)].plan.name,
+        instance: split_address(address).map_or("", |(_, instance)| instance),
+        address: client.address,
+        data: &client.data,
+        state,
+    }
+}
