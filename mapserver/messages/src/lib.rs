@@ -1,1 +1,31 @@
-//! Game messages of the Fangate map server.
+//! The messages that a game client and the Fangate map server exchange, and the [`View`] that a
+//! client builds from them. `docs/game-messages.md` gives the byte layouts.
+//!
+//! This crate only turns values into bytes and back. It does no I/O, reads no clock, and no input
+//! makes it panic.
+
+pub mod bundled;
+pub mod catalog;
+pub mod codec;
+mod motion;
+mod to_client;
+mod to_server;
+mod view;
+
+pub use codec::DecodeError;
+pub use glam::Vec3;
+pub use motion::{MAX_COORDINATE, MAX_HEIGHT, MAX_SPEED, Motion, PackedMotion};
+pub use to_client::{
+    Condition, Event, Ghost, MAX_NAME_BYTES, MAX_STATUSES, Refusal, ToClient, Vitals, Welcome,
+};
+pub use to_server::{MAX_SPEECH_BYTES, ToServer, Usage};
+pub use view::{View, Violation};
+
+/// Server ticks in a second.
+pub const TICKS_PER_SECOND: u32 = 60;
+
+/// Message kinds below this one belong to the map server, the rest to the game's rules.
+pub const FIRST_GAME_KIND: u32 = 64;
+
+/// Names a creature in messages. It is never 0, and may name a new creature after a despawn.
+pub type GhostId = u32;

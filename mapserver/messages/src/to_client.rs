@@ -1,0 +1,336 @@
+//! What the map server tells a client.
+
+use glam::Vec3;
+
+use crate::codec::{DecodeError, Reader, Writer};
+use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion};
+
+/// The longest name of a player, a map or a catalog entry, in bytes.
+pub const MAX_NAME_BYTES: usize = 32;
+/// The most statuses that a creature has at once.
+pub const MAX_STATUSES: usize = 8;
+
+const WELCOME: u32 = 16;
+const CATALOG: u32 = 17;
+const SPAWN: u32 = 18;
+const DESPAWN: u32 = 19;
+const MOVED: u32 = 20;
+const CORRECTED: u32 = 21;
+const VITALS: u32 = 22;
+const REFUSED: u32 = 23;
+const PONG: u32 = 24;
+const CASTING: u32 = 32;
+const HURT: u32 = 33;
+const HEALED: u32 = 34;
+const CHANGED: u32 = 35;
+const SAID: u32 = 36;
+const SHOT: u32 = 37;
+/// Every kind up to this one starts with the event header, so that a client which skips an event
+/// from a newer server can still count it.
+const LAST_EVENT: u32 = 63;
+
+/// A message from the map server. A `tick` of 16 bits is the low half of the server's tick.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum ToClient<'a> {
+    /// The first message from a map. The client forgets all its ghosts.
+    Welcome(Welcome<'a>),
+    /// A `part` of the JSON text of the [catalog](crate::catalog), which is whole after the `last`.
+    Catalog { last: bool, part: &'a [u8] },
+    /// The creature `id` came into view.
+    Spawn { id: GhostId, tick: u16, ghost: Ghost },
+    /// The creature left the view or the world.
+    Despawn(GhostId),
+    /// The creature `id` moved or turned, or its ghost is being refreshed.
+    Moved { id: GhostId, tick: u16, motion: PackedMotion },
+    /// The player is at `position`, and moves count again once they carry `epoch`.
+    Corrected { epoch: u8, position: Vec3 },
+    /// What only the player knows about itself.
+    Vitals(Vitals),
+    /// The client's message of this `kind` had no effect.
+    Refused { kind: u32, reason: Refusal },
+    /// Answers the ping with this `nonce`.
+    Pong { nonce: u32, tick: u32 },
+    /// Something happened to the creature `id`. Each event's `sequence` is one more than the last.
+    Event { id: GhostId, sequence: u8, tick: u16, event: Event<'a> },
+}
+
+/// Where a client has arrived.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Welcome<'a> {
+    /// The player's own creature, whose spawn follows.
+    pub id: GhostId,
+    /// The server's tick.
+    pub tick: u32,
+    /// The epoch for the client's moves.
+    pub epoch: u8,
+    /// Where the player stands.
+    pub position: Vec3,
+    /// The map's name.
+    pub map: &'a str,
+}
+
+/// All that a client knows of a creature.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ghost {
+    /// The sequence number of its last event.
+    pub sequence: u8,
+    /// Its place among the catalog's creatures.
+    pub archetype: u16,
+    /// Where it is.
+    pub motion: PackedMotion,
+    /// Its health.
+    pub health: u32,
+    /// What changes seldom.
+    pub condition: Condition,
+    /// A player's name; empty for other creatures.
+    pub name: String,
+}
+
+/// The part of a creature's state that changes seldom.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Condition {
+    /// It has died, and has not yet respawned or been removed.
+    pub dead: bool,
+    /// It is a parked vehicle, a landed deployable or the like, which culling may leave out.
+    pub idle: bool,
+    /// Its place among the catalog's factions.
+    pub faction: u8,
+    /// A player's vehicle or camera, their user, a part's vehicle, or the owner of a deployable
+    /// or projectile.
+    pub partner: Option<GhostId>,
+    /// Places among the catalog's statuses.
+    pub statuses: Vec<u16>,
+}
+
+/// What only a player knows about itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Vitals {
+    /// The speed that it may move at now, in metres a second.
+    pub speed: f32,
+    /// Ammunition left.
+    pub ammo: u32,
+    /// Each skill that is cooling down, with the ticks left.
+    pub cooldowns: Vec<(u16, u32)>,
+}
+
+/// Something that happened to a creature, told to all who see it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum Event<'a> {
+    /// It started `skill` along the unit vector `aim`.
+    Casting { skill: u16, aim: Vec3 },
+    /// It lost `amount` to `source`, which the client need not know, and has `health` left.
+    Hurt { amount: u32, health: u32, source: Option<GhostId> },
+    /// It gained `amount`, and now has `health`.
+    Healed { amount: u32, health: u32 },
+    /// Its condition changed.
+    Changed(Condition),
+    /// It spoke.
+    Said(&'a str),
+    /// Its `skill` fired a straight projectile, which flies at most `range` metres.
+    Shot { skill: u16, origin: Vec3, velocity: Vec3, range: f32 },
+    /// An event of this kind, from a newer server.
+    Unknown(u32),
+}
+
+/// Why a client's message had no effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// A reason from a newer server.
+    Other = 0,
+    /// It could not be parsed, or its kind is unknown.
+    Malformed = 1,
+    /// The player, or its vehicle, has no such skill.
+    NoSuchSkill = 2,
+    /// The skill is cooling down, or the player speaks too often.
+    TooSoon = 3,
+    /// The player is dead, using a skill, a vehicle or a camera, or in a transfer.
+    Busy = 4,
+    /// The skill needs more ammunition.
+    NoAmmo = 5,
+    /// There is nothing free to use within reach, or nothing to leave.
+    NothingThere = 6,
+    /// The map behind the portal refused or did not answer.
+    PortalClosed = 7,
+}
+
+impl Refusal {
+    fn from_byte(byte: u8) -> Self {
+        use Refusal::*;
+        let known = [Malformed, NoSuchSkill, TooSoon, Busy, NoAmmo, NothingThere, PortalClosed];
+        known.into_iter().find(|reason| *reason as u8 == byte).unwrap_or(Other)
+    }
+}
+
+impl<'a> ToClient<'a> {
+    /// Replaces the contents of `payload` with this message, and returns its kind.
+    #[inline]
+    pub fn encode(&self, payload: &mut Vec<u8>) -> u32 {
+        let out = &mut Writer::new(payload);
+        let (kind, _) = match self {
+            Self::Welcome(welcome) => {
+                out.varint(welcome.id).u32(welcome.tick).u8(welcome.epoch);
+                (WELCOME, out.vec3(welcome.position).text(welcome.map))
+            }
+            Self::Catalog { last, part } => (CATALOG, out.u8(u8::from(*last)).bytes(part)),
+            Self::Spawn { id, tick, ghost } => return ghost.encode_spawn(*id, *tick, payload),
+            Self::Despawn(id) => (DESPAWN, out.varint(*id)),
+            Self::Moved { id, tick, motion } => (MOVED, out.varint(*id).u16(*tick).array(motion.0)),
+            Self::Corrected { epoch, position } => (CORRECTED, out.u8(*epoch).vec3(*position)),
+            Self::Vitals(vitals) => (VITALS, vitals.write(out)),
+            Self::Refused { kind, reason } => (REFUSED, out.varint(*kind).u8(*reason as u8)),
+            Self::Pong { nonce, tick } => (PONG, out.u32(*nonce).u32(*tick)),
+            Self::Event { id, sequence, tick, event } => {
+                return event.write(out.varint(*id).u8(*sequence).u16(*tick));
+            }
+        };
+        kind
+    }
+
+    /// Parses a message. Bytes after the last known field are ignored.
+    #[inline]
+    pub fn decode(kind: u32, payload: &'a [u8]) -> Result<Self, DecodeError> {
+        let input = &mut Reader::new(payload);
+        Ok(match kind {
+            MOVED => Self::Moved {
+                id: input.varint()?,
+                tick: input.u16()?,
+                motion: PackedMotion(input.array()?),
+            },
+            WELCOME => Self::Welcome(Welcome::read(input)?),
+            CATALOG => Self::Catalog { last: input.u8()? != 0, part: input.bytes()? },
+            SPAWN => {
+                Self::Spawn { id: input.varint()?, tick: input.u16()?, ghost: Ghost::read(input)? }
+            }
+            DESPAWN => Self::Despawn(input.varint()?),
+            CORRECTED => Self::Corrected { epoch: input.u8()?, position: input.vec3()? },
+            VITALS => Self::Vitals(Vitals::read(input)?),
+            REFUSED => {
+                Self::Refused { kind: input.varint()?, reason: Refusal::from_byte(input.u8()?) }
+            }
+            PONG => Self::Pong { nonce: input.u32()?, tick: input.u32()? },
+            CASTING..=LAST_EVENT => Self::Event {
+                id: input.varint()?,
+                sequence: input.u8()?,
+                tick: input.u16()?,
+                event: Event::read(kind, input)?,
+            },
+            _ => return Err(DecodeError::UnknownKind(kind)),
+        })
+    }
+}
+
+impl<'a> Welcome<'a> {
+    fn read(input: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        Ok(Self {
+            id: input.varint()?,
+            tick: input.u32()?,
+            epoch: input.u8()?,
+            position: input.vec3()?,
+            map: input.text(MAX_NAME_BYTES)?,
+        })
+    }
+}
+
+impl Ghost {
+    /// Encodes [`ToClient::Spawn`] without a copy of the ghost.
+    #[inline]
+    pub fn encode_spawn(&self, id: GhostId, tick: u16, payload: &mut Vec<u8>) -> u32 {
+        let out = &mut Writer::new(payload);
+        out.varint(id).u16(tick).u8(self.sequence).varint(self.archetype);
+        out.array(self.motion.0).varint(self.health);
+        self.condition.write(out).text(&self.name);
+        SPAWN
+    }
+
+    fn read(input: &mut Reader) -> Result<Self, DecodeError> {
+        Ok(Self {
+            sequence: input.u8()?,
+            archetype: input.index()?,
+            motion: PackedMotion(input.array()?),
+            health: input.varint()?,
+            condition: Condition::read(input)?,
+            name: input.text(MAX_NAME_BYTES)?.to_owned(),
+        })
+    }
+}
+
+impl Condition {
+    fn write<'w, 'p>(&self, out: &'w mut Writer<'p>) -> &'w mut Writer<'p> {
+        out.u8(u8::from(self.dead) | u8::from(self.idle) << 1).u8(self.faction);
+        out.varint(self.partner.unwrap_or(0)).u8(self.statuses.len() as u8);
+        self.statuses.iter().fold(out, |out, status| out.varint(*status))
+    }
+
+    fn read(input: &mut Reader) -> Result<Self, DecodeError> {
+        let flags = input.u8()?;
+        Ok(Self {
+            dead: flags & 1 != 0,
+            idle: flags & 2 != 0,
+            faction: input.u8()?,
+            partner: read_optional_id(input)?,
+            statuses: (0..input.u8()?).map(|_| input.index()).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl Vitals {
+    fn write<'w, 'p>(&self, out: &'w mut Writer<'p>) -> &'w mut Writer<'p> {
+        out.f32(self.speed).varint(self.ammo).varint(self.cooldowns.len() as u32);
+        self.cooldowns.iter().fold(out, |out, (skill, ticks)| out.varint(*skill).varint(*ticks))
+    }
+
+    fn read(input: &mut Reader) -> Result<Self, DecodeError> {
+        let (speed, ammo) = (input.f32()?, input.varint()?);
+        let cooldowns = (0..input.varint()?).map(|_| Ok((input.index()?, input.varint()?)));
+        Ok(Self { speed, ammo, cooldowns: cooldowns.collect::<Result<_, _>>()? })
+    }
+}
+
+impl<'a> Event<'a> {
+    fn write(&self, out: &mut Writer) -> u32 {
+        let (kind, _) = match self {
+            Self::Casting { skill, aim } => (CASTING, out.varint(*skill).vec3(*aim)),
+            Self::Hurt { amount, health, source } => {
+                (HURT, out.varint(*amount).varint(*health).varint(source.unwrap_or(0)))
+            }
+            Self::Healed { amount, health } => (HEALED, out.varint(*amount).varint(*health)),
+            Self::Changed(condition) => (CHANGED, condition.write(out)),
+            Self::Said(text) => (SAID, out.text(text)),
+            Self::Shot { skill, origin, velocity, range } => {
+                (SHOT, out.varint(*skill).vec3(*origin).vec3(*velocity).f32(*range))
+            }
+            Self::Unknown(kind) => (*kind, out),
+        };
+        kind
+    }
+
+    fn read(kind: u32, input: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        Ok(match kind {
+            CASTING => Self::Casting { skill: input.index()?, aim: input.vec3()? },
+            HURT => Self::Hurt {
+                amount: input.varint()?,
+                health: input.varint()?,
+                source: read_optional_id(input)?,
+            },
+            HEALED => Self::Healed { amount: input.varint()?, health: input.varint()? },
+            CHANGED => Self::Changed(Condition::read(input)?),
+            SAID => Self::Said(input.text(MAX_SPEECH_BYTES)?),
+            SHOT => Self::Shot {
+                skill: input.index()?,
+                origin: input.vec3()?,
+                velocity: input.vec3()?,
+                range: input.f32()?,
+            },
+            _ => Self::Unknown(kind),
+        })
+    }
+}
+
+fn read_optional_id(input: &mut Reader) -> Result<Option<GhostId>, DecodeError> {
+    input.varint().map(|id| (id != 0).then_some(id))
+}

@@ -1,0 +1,118 @@
+//! What a client may ask of the map server.
+
+use glam::Vec3;
+
+use crate::Motion;
+use crate::codec::{DecodeError, Reader, Writer};
+
+/// The longest line of speech, in bytes.
+pub const MAX_SPEECH_BYTES: usize = 256;
+
+const MOVE: u32 = 1;
+const CAST: u32 = 2;
+const SAY: u32 = 3;
+const USE: u32 = 4;
+const PING: u32 = 5;
+const GET_CATALOG: u32 = 6;
+
+/// Shorter aims have no usable direction.
+const MIN_AIM_LENGTH: f32 = 1e-3;
+
+/// A message from a client. None of them names a target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum ToServer<'a> {
+    /// Sent ten times a second while the player moves or turns, and once on stopping.
+    Move {
+        /// The epoch of the last welcome or correction that the client received.
+        epoch: u8,
+        /// Where the player is now.
+        motion: Motion,
+    },
+    /// Starts a skill.
+    Cast {
+        /// The skill's place in the catalog.
+        skill: u16,
+        /// A direction, of any length but zero.
+        aim: Vec3,
+    },
+    /// Speaks to everyone who sees the player.
+    Say(&'a str),
+    /// Enters or leaves a vehicle or a camera.
+    Use(Usage),
+    /// Asks for a pong with the same number.
+    Ping(u32),
+    /// Asks for the catalog, which is sent once for each welcome.
+    GetCatalog,
+}
+
+/// What [`ToServer::Use`] does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Usage {
+    /// Leaves the vehicle or camera in use.
+    Leave = 0,
+    /// Enters the nearest free vehicle within reach.
+    Vehicle = 1,
+    /// Looks through the nearest free camera within reach.
+    Camera = 2,
+}
+
+impl<'a> ToServer<'a> {
+    /// Replaces the contents of `payload` with this message, and returns its kind.
+    pub fn encode(&self, payload: &mut Vec<u8>) -> u32 {
+        let out = &mut Writer::new(payload);
+        let (kind, _) = match *self {
+            Self::Move { epoch, motion } => {
+                out.u8(epoch).vec3(motion.position);
+                (MOVE, out.f32(motion.heading).f32(motion.speed).f32(motion.facing))
+            }
+            Self::Cast { skill, aim } => (CAST, out.varint(skill).vec3(aim)),
+            Self::Say(text) => (SAY, out.text(text)),
+            Self::Use(usage) => (USE, out.u8(usage as u8)),
+            Self::Ping(nonce) => (PING, out.u32(nonce)),
+            Self::GetCatalog => (GET_CATALOG, out),
+        };
+        kind
+    }
+
+    /// Parses a message. Every float in the result is finite, and an aim has a direction.
+    #[inline]
+    pub fn decode(kind: u32, payload: &'a [u8]) -> Result<Self, DecodeError> {
+        let input = &mut Reader::new(payload);
+        Ok(match kind {
+            MOVE => Self::Move { epoch: input.u8()?, motion: read_motion(input)? },
+            CAST => Self::Cast { skill: input.index()?, aim: read_aim(input)? },
+            SAY => Self::Say(read_speech(input)?),
+            USE => Self::Use(match input.u8()? {
+                0 => Usage::Leave,
+                1 => Usage::Vehicle,
+                2 => Usage::Camera,
+                _ => return Err(DecodeError::BadField("usage")),
+            }),
+            PING => Self::Ping(input.u32()?),
+            GET_CATALOG => Self::GetCatalog,
+            _ => return Err(DecodeError::UnknownKind(kind)),
+        })
+    }
+}
+
+#[inline]
+fn read_motion(input: &mut Reader) -> Result<Motion, DecodeError> {
+    let position = input.vec3()?;
+    Ok(Motion { position, heading: input.f32()?, speed: input.f32()?, facing: input.f32()? })
+}
+
+fn read_aim(input: &mut Reader) -> Result<Vec3, DecodeError> {
+    let aim = input.vec3()?;
+    if aim.length() < MIN_AIM_LENGTH { Err(DecodeError::BadField("aim")) } else { Ok(aim) }
+}
+
+/// Control characters are refused so that no listener's terminal or log can be steered.
+pub(crate) fn read_speech<'a>(input: &mut Reader<'a>) -> Result<&'a str, DecodeError> {
+    let text = input.text(MAX_SPEECH_BYTES)?;
+    if text.is_empty() || text.contains(char::is_control) {
+        return Err(DecodeError::BadField("text"));
+    }
+    Ok(text)
+}

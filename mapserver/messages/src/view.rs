@@ -1,0 +1,121 @@
+//! A client's picture of the world, which also checks what the server promises.
+
+use hashbrown::HashMap;
+
+use crate::{Event, Ghost, GhostId, Motion, ToClient, Vitals};
+
+/// A message that the map server promises never to send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Violation {
+    /// A spawn came before any welcome.
+    #[error("creature {0} was spawned before the welcome")]
+    NotWelcomed(GhostId),
+    /// A spawn came for a creature that is already known.
+    #[error("creature {0} was spawned twice")]
+    SpawnedTwice(GhostId),
+    /// An update or a despawn came for a creature that is not known.
+    #[error("creature {0} was updated or despawned, but is not known")]
+    Unknown(GhostId),
+    /// Events of a creature were lost, doubled or reordered.
+    #[error("creature {id} skipped {skipped} events")]
+    Gap {
+        /// The creature.
+        id: GhostId,
+        /// How far its sequence number is from the expected one.
+        skipped: u8,
+    },
+}
+
+/// The ghosts that a client holds, and what it knows of its own player.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    ghosts: HashMap<GhostId, Ghost>,
+    own_id: Option<GhostId>,
+    epoch: u8,
+    vitals: Vitals,
+}
+
+impl View {
+    /// The player's own creature, once welcomed.
+    pub fn own_id(&self) -> Option<GhostId> {
+        self.own_id
+    }
+
+    /// The player's own ghost. The server does not echo moves, so its motion is that of the last
+    /// spawn or correction.
+    pub fn own(&self) -> Option<&Ghost> {
+        self.ghost(self.own_id?)
+    }
+
+    /// The epoch that moves must carry.
+    pub fn epoch(&self) -> u8 {
+        self.epoch
+    }
+
+    /// The last vitals received.
+    pub fn vitals(&self) -> &Vitals {
+        &self.vitals
+    }
+
+    /// The ghost of `id`, if it is in view.
+    pub fn ghost(&self, id: GhostId) -> Option<&Ghost> {
+        self.ghosts.get(&id)
+    }
+
+    /// Every ghost, the player's own among them, in no order.
+    pub fn ghosts(&self) -> impl ExactSizeIterator<Item = (GhostId, &Ghost)> {
+        self.ghosts.iter().map(|(id, ghost)| (*id, ghost))
+    }
+
+    /// Forgets everything, as a client must when its route is transferred or goes down.
+    pub fn clear(&mut self) {
+        self.ghosts.clear();
+        self.own_id = None;
+    }
+
+    /// Applies a message. The view stays usable after a violation.
+    #[inline]
+    pub fn apply(&mut self, message: &ToClient) -> Result<(), Violation> {
+        match message {
+            ToClient::Moved { id, motion, .. } => self.known(*id)?.motion = *motion,
+            ToClient::Event { id, sequence, event, .. } => self.note(*id, *sequence, event)?,
+            ToClient::Spawn { id, ghost, .. } => self.spawn(*id, ghost)?,
+            ToClient::Despawn(id) => drop(self.ghosts.remove(id).ok_or(Violation::Unknown(*id))?),
+            ToClient::Welcome(welcome) => {
+                self.clear();
+                (self.own_id, self.epoch) = (Some(welcome.id), welcome.epoch);
+            }
+            ToClient::Corrected { epoch, position } => {
+                self.epoch = *epoch;
+                let own = self.known(self.own_id.unwrap_or(0))?;
+                own.motion = Motion::at_rest(*position, own.motion.unpack().facing).pack();
+            }
+            ToClient::Vitals(vitals) => self.vitals.clone_from(vitals),
+            ToClient::Catalog { .. } | ToClient::Refused { .. } | ToClient::Pong { .. } => {}
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn known(&mut self, id: GhostId) -> Result<&mut Ghost, Violation> {
+        self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))
+    }
+
+    fn spawn(&mut self, id: GhostId, ghost: &Ghost) -> Result<(), Violation> {
+        self.own_id.ok_or(Violation::NotWelcomed(id))?;
+        self.ghosts.insert(id, ghost.clone()).map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
+    }
+
+    fn note(&mut self, id: GhostId, sequence: u8, event: &Event) -> Result<(), Violation> {
+        let ghost = self.known(id)?;
+        let skipped = sequence.wrapping_sub(ghost.sequence).wrapping_sub(1);
+        ghost.sequence = sequence;
+        match event {
+            Event::Hurt { health, .. } | Event::Healed { health, .. } => ghost.health = *health,
+            Event::Changed(condition) => ghost.condition.clone_from(condition),
+            _ => {}
+        }
+        if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
+    }
+}

@@ -1,0 +1,165 @@
+//! Messages survive a round trip, have the documented bytes, and no input panics a parser.
+
+use std::f32::consts::{FRAC_PI_2, PI, TAU};
+
+use fangate_map_messages::bundled::Bundled;
+use fangate_map_messages::catalog::Catalog;
+use fangate_map_messages::*;
+use proptest::prelude::*;
+
+const AIM: Vec3 = Vec3::new(0.0, 1.0, 0.0);
+const WALKING: Motion =
+    Motion { position: Vec3::new(100.0, 200.5, 1.0), heading: FRAC_PI_2, speed: 5.0, facing: PI };
+
+fn requests() -> Vec<ToServer<'static>> {
+    vec![
+        ToServer::Move { epoch: 3, motion: WALKING },
+        ToServer::Cast { skill: 300, aim: AIM },
+        ToServer::Say("سلام"),
+        ToServer::Use(Usage::Camera),
+        ToServer::Ping(7),
+        ToServer::GetCatalog,
+    ]
+}
+
+fn event(sequence: u8, event: Event<'_>) -> ToClient<'_> {
+    ToClient::Event { id: 300, sequence, tick: 9, event }
+}
+
+fn replies() -> Vec<ToClient<'static>> {
+    let condition =
+        Condition { dead: true, idle: true, faction: 2, partner: Some(4), statuses: vec![1, 200] };
+    let ghost = Ghost { name: "ada".into(), condition: condition.clone(), ..Ghost::default() };
+    vec![
+        ToClient::Welcome(Welcome { id: 300, tick: 1 << 20, epoch: 1, position: AIM, map: "oman" }),
+        ToClient::Catalog { last: true, part: b"{}" },
+        ToClient::Spawn { id: 300, tick: 9, ghost },
+        ToClient::Moved { id: 300, tick: 9, motion: WALKING.pack() },
+        ToClient::Corrected { epoch: 2, position: AIM },
+        ToClient::Vitals(Vitals { speed: 6.0, ammo: 3, cooldowns: vec![(1, 400)] }),
+        ToClient::Refused { kind: 2, reason: Refusal::NoAmmo },
+        ToClient::Pong { nonce: 7, tick: 9 },
+        event(1, Event::Casting { skill: 1, aim: AIM }),
+        event(2, Event::Hurt { amount: 200, health: 800, source: None }),
+        event(3, Event::Healed { amount: 1, health: 801 }),
+        event(4, Event::Changed(condition)),
+        event(5, Event::Said("hello")),
+        event(6, Event::Shot { skill: 1, origin: AIM, velocity: AIM, range: 40.0 }),
+        event(7, Event::Unknown(60)),
+        ToClient::Despawn(300),
+    ]
+}
+
+#[test]
+fn messages_round_trip_and_no_prefix_parses() {
+    let payload = &mut Vec::new();
+    for message in requests() {
+        let kind = message.encode(payload);
+        assert_eq!(ToServer::decode(kind, payload), Ok(message));
+        assert!((0..payload.len()).all(|end| ToServer::decode(kind, &payload[..end]).is_err()));
+    }
+    for message in replies() {
+        let kind = message.encode(payload);
+        assert!((0..payload.len()).all(|end| ToClient::decode(kind, &payload[..end]).is_err()));
+        payload.push(0xff);
+        assert_eq!(ToClient::decode(kind, payload), Ok(message));
+    }
+    for message in [
+        Bundled::Shout("hi"),
+        Bundled::GetTotals,
+        Bundled::Shouted { name: "ada", text: "hi" },
+        Bundled::Score { points: 1000, kills: 2, deaths: 3 },
+        Bundled::Totals { players: 1, link_bytes: 1 << 40, delivered_bytes: 3 },
+    ] {
+        assert_eq!(Bundled::decode(message.encode(payload), payload), Ok(message));
+    }
+}
+
+#[test]
+fn the_examples_in_the_manual_are_exact() {
+    let manual = include_str!("../../../docs/game-messages.md");
+    let payload = &mut Vec::new();
+    let row = |kind: u32, payload: &[u8]| {
+        let bytes: Vec<_> = payload.iter().map(|byte| format!("{byte:02x}")).collect();
+        format!("| {kind} | `{}` |", bytes.join(" "))
+    };
+    let mut rows = vec![row(requests()[0].encode(payload), payload)];
+    rows.extend([2, 3, 9].map(|index| row(replies()[index].encode(payload), payload)));
+    assert!(rows.iter().all(|row| manual.contains(row)), "the manual lacks one of {rows:#?}");
+}
+
+#[test]
+fn a_move_takes_at_most_15_bytes() {
+    let payload = &mut Vec::new();
+    ToClient::Moved { id: (1 << 21) - 1, tick: u16::MAX, motion: WALKING.pack() }.encode(payload);
+    assert_eq!(payload.len(), 15);
+}
+
+#[test]
+fn wild_floats_zero_aims_and_control_characters_are_refused() {
+    let payload = &mut Vec::new();
+    for (message, floats) in [(requests()[0], 6), (requests()[1], 3)] {
+        for bad in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e38, -1e38] {
+            for index in 1..=floats {
+                let kind = message.encode(payload);
+                let start = payload.len() - 4 * index;
+                payload[start..start + 4].copy_from_slice(&bad.to_le_bytes());
+                assert!(matches!(ToServer::decode(kind, payload), Err(DecodeError::BadFloat(_))));
+            }
+        }
+    }
+    let long = "a".repeat(MAX_SPEECH_BYTES + 1);
+    let speech = ["", "\x1b[2J", &long].map(ToServer::Say);
+    for message in speech.into_iter().chain([ToServer::Cast { skill: 0, aim: Vec3::ZERO }]) {
+        let result = ToServer::decode(message.encode(payload), payload);
+        assert!(matches!(result, Err(DecodeError::BadField(_))), "{message:?}");
+    }
+}
+
+#[test]
+fn the_view_notices_each_broken_promise() {
+    let (mut view, messages) = (View::default(), replies());
+    assert_eq!(view.apply(&messages[2]), Err(Violation::NotWelcomed(300)));
+    messages.iter().for_each(|message| view.apply(message).unwrap());
+    assert_eq!(view.apply(&messages[3]), Err(Violation::Unknown(300)));
+    assert_eq!(view.apply(&ToClient::Despawn(300)), Err(Violation::Unknown(300)));
+    view.apply(&messages[2]).unwrap();
+    assert_eq!(view.apply(&messages[2]), Err(Violation::SpawnedTwice(300)));
+    assert_eq!(view.apply(&messages[10]), Err(Violation::Gap { id: 300, skipped: 2 }));
+}
+
+proptest! {
+    #[test]
+    fn packing_loses_at_most_half_a_step(
+        position in [0.0..MAX_COORDINATE, 0.0..MAX_COORDINATE, 0.0..MAX_HEIGHT],
+        angle in -20.0_f32..20.0,
+        speed in 0.0..MAX_SPEED,
+    ) {
+        let motion = Motion { position: position.into(), heading: angle, speed, facing: -angle };
+        let back = motion.pack().unpack();
+        let turned = |a: f32, b: f32| ((a - b + PI).rem_euclid(TAU) - PI).abs();
+        prop_assert!(back.position.abs_diff_eq(motion.position, 0.009));
+        prop_assert!(turned(back.heading, angle).max(turned(back.facing, -angle)) < 0.0124);
+        prop_assert!((back.speed - speed).abs() <= 0.126);
+    }
+}
+
+/// Whatever parses also encodes to something that parses to the same value.
+#[test]
+fn fuzz_game_messages() {
+    bolero::check!().for_each(|input: &[u8]| {
+        let Some((&kind, payload)) = input.split_first() else { return };
+        let (kind, again) = (u32::from(kind % 72), &mut Vec::new());
+        if let Ok(message) = ToServer::decode(kind, payload) {
+            assert_eq!(ToServer::decode(message.encode(again), again), Ok(message));
+        }
+        if let Ok(message) = ToClient::decode(kind, payload) {
+            let _ = View::default().apply(&message);
+            assert_eq!(ToClient::decode(message.encode(again), again), Ok(message));
+        }
+        if let Ok(message) = Bundled::decode(kind, payload) {
+            assert_eq!(Bundled::decode(message.encode(again), again), Ok(message));
+        }
+        let _ = Catalog::from_json(payload);
+    });
+}
