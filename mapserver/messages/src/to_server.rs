@@ -8,13 +8,6 @@ use crate::codec::{DecodeError, Reader, Writer};
 /// The longest line of speech, in bytes.
 pub const MAX_SPEECH_BYTES: usize = 256;
 
-const MOVE: u32 = 1;
-const CAST: u32 = 2;
-const SAY: u32 = 3;
-const USE: u32 = 4;
-const PING: u32 = 5;
-const GET_CATALOG: u32 = 6;
-
 /// Shorter aims have no usable direction.
 const MIN_AIM_LENGTH: f32 = 1e-3;
 
@@ -59,19 +52,32 @@ pub enum Usage {
 }
 
 impl<'a> ToServer<'a> {
+    /// The kind of [`Self::Move`].
+    pub const MOVE: u32 = 1;
+    /// The kind of [`Self::Cast`].
+    pub const CAST: u32 = 2;
+    /// The kind of [`Self::Say`].
+    pub const SAY: u32 = 3;
+    /// The kind of [`Self::Use`].
+    pub const USE: u32 = 4;
+    /// The kind of [`Self::Ping`].
+    pub const PING: u32 = 5;
+    /// The kind of [`Self::GetCatalog`].
+    pub const GET_CATALOG: u32 = 6;
+
     /// Replaces the contents of `payload` with this message, and returns its kind.
     pub fn encode(&self, payload: &mut Vec<u8>) -> u32 {
         let out = &mut Writer::new(payload);
         let (kind, _) = match *self {
             Self::Move { epoch, motion } => {
                 out.u8(epoch).vec3(motion.position);
-                (MOVE, out.f32(motion.heading).f32(motion.speed).f32(motion.facing))
+                (Self::MOVE, out.f32(motion.heading).f32(motion.speed).f32(motion.facing))
             }
-            Self::Cast { skill, aim } => (CAST, out.varint(skill).vec3(aim)),
-            Self::Say(text) => (SAY, out.text(text)),
-            Self::Use(usage) => (USE, out.u8(usage as u8)),
-            Self::Ping(nonce) => (PING, out.u32(nonce)),
-            Self::GetCatalog => (GET_CATALOG, out),
+            Self::Cast { skill, aim } => (Self::CAST, out.varint(skill).vec3(aim)),
+            Self::Say(text) => (Self::SAY, out.text(text)),
+            Self::Use(usage) => (Self::USE, out.u8(usage as u8)),
+            Self::Ping(nonce) => (Self::PING, out.u32(nonce)),
+            Self::GetCatalog => (Self::GET_CATALOG, out),
         };
         kind
     }
@@ -81,17 +87,17 @@ impl<'a> ToServer<'a> {
     pub fn decode(kind: u32, payload: &'a [u8]) -> Result<Self, DecodeError> {
         let input = &mut Reader::new(payload);
         Ok(match kind {
-            MOVE => Self::Move { epoch: input.u8()?, motion: read_motion(input)? },
-            CAST => Self::Cast { skill: input.index()?, aim: read_aim(input)? },
-            SAY => Self::Say(read_speech(input)?),
-            USE => Self::Use(match input.u8()? {
+            Self::MOVE => Self::Move { epoch: input.u8()?, motion: read_motion(input)? },
+            Self::CAST => Self::Cast { skill: input.index()?, aim: read_aim(input)? },
+            Self::SAY => Self::Say(read_speech(input)?),
+            Self::USE => Self::Use(match input.u8()? {
                 0 => Usage::Leave,
                 1 => Usage::Vehicle,
                 2 => Usage::Camera,
                 _ => return Err(DecodeError::BadField("usage")),
             }),
-            PING => Self::Ping(input.u32()?),
-            GET_CATALOG => Self::GetCatalog,
+            Self::PING => Self::Ping(input.u32()?),
+            Self::GET_CATALOG => Self::GetCatalog,
             _ => return Err(DecodeError::UnknownKind(kind)),
         })
     }

@@ -1,0 +1,300 @@
+//! Walks parsed TOML, noting each mistake with its file and line and carrying on with a stand-in
+//! value, so that one run reports them all.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
+
+use fangate_map_messages::{MAX_NAME_BYTES, TICKS_PER_SECOND};
+use glam::{Vec2, Vec3};
+use toml::Spanned;
+use toml::de::DeValue;
+
+const MAX_DURATION: Duration = Duration::from_secs(3600);
+const MAX_OFFSET: f32 = 1000.0;
+
+/// The text of one content file.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: String,
+    pub(super) text: String,
+}
+
+impl Source {
+    /// Mistakes in `text` are reported under `name`, such as the file's path.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { name: name.into(), text: text.into() }
+    }
+
+    pub(super) fn problem(&self, span: Range<usize>, cause: String) -> Problem {
+        let before = &self.text.as_bytes()[..span.start.min(self.text.len())];
+        let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
+        Problem { file: self.name.clone(), line, cause: cause.replace(char::is_control, " ") }
+    }
+}
+
+/// One mistake in a content file.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[error("{file}:{line}: {cause}")]
+#[non_exhaustive]
+pub struct Problem {
+    /// The name of the source.
+    pub file: String,
+    /// Counted from 1.
+    pub line: usize,
+    /// What is wrong, and what would be right.
+    pub cause: String,
+}
+
+/// Every mistake in the content, by file and line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct ContentError(pub(super) Vec<Problem>);
+
+impl ContentError {
+    /// At least one mistake.
+    pub fn problems(&self) -> &[Problem] {
+        &self.0
+    }
+}
+
+impl fmt::Display for ContentError {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let plural = if self.0.len() == 1 { "" } else { "s" };
+        write!(out, "the content has {} mistake{plural}:", self.0.len())?;
+        self.0.iter().try_for_each(|problem| write!(out, "\n{problem}"))
+    }
+}
+
+/// A value, or the place where one is missing.
+#[derive(Clone)]
+pub(super) struct Node<'a> {
+    source: &'a Source,
+    problems: &'a RefCell<Vec<Problem>>,
+    path: String,
+    span: Range<usize>,
+    /// `None` once its absence has been reported.
+    value: Option<&'a DeValue<'a>>,
+}
+
+impl<'a> Node<'a> {
+    pub fn root(
+        source: &'a Source,
+        value: &'a DeValue<'a>,
+        problems: &'a RefCell<Vec<Problem>>,
+    ) -> Self {
+        Self { source, problems, path: String::new(), span: 0..0, value: Some(value) }
+    }
+
+    fn child(&self, step: fmt::Arguments, value: &'a Spanned<DeValue<'a>>) -> Self {
+        let path = format!("{}{step}", self.path).trim_start_matches('.').to_owned();
+        Self { path, span: value.span(), value: Some(value.get_ref()), ..*self }
+    }
+
+    pub fn report(&self, cause: impl fmt::Display) {
+        if self.value.is_some() {
+            let cause = format!("{}: {cause}", self.path).trim_start_matches(": ").to_owned();
+            self.problems.borrow_mut().push(self.source.problem(self.span.clone(), cause));
+        }
+    }
+
+    /// Converts the value, or reports what was `expected`.
+    fn expect<T>(
+        &self,
+        expected: impl fmt::Display,
+        convert: impl FnOnce(&'a DeValue<'a>) -> Option<T>,
+    ) -> Option<T> {
+        let converted = convert(self.value?);
+        if converted.is_none() {
+            let found = self.source.text.get(self.span.clone()).unwrap_or_default();
+            let found: String = found.lines().next().unwrap_or_default().chars().take(40).collect();
+            self.report(format_args!("expected {expected}, found {found}"));
+        }
+        converted
+    }
+
+    pub fn number(&self, range: RangeInclusive<f32>) -> f32 {
+        let expected = format_args!("a number from {} to {}", range.start(), range.end());
+        let number = self.expect(expected, |value| {
+            let float = value.as_float().and_then(|float| float.as_str().parse().ok());
+            float.or(as_integer(value).map(|it| it as f32)).filter(|it| range.contains(it))
+        });
+        number.unwrap_or(*range.end())
+    }
+
+    pub fn integer(&self, range: RangeInclusive<u32>) -> u32 {
+        let expected = format_args!("a whole number from {} to {}", range.start(), range.end());
+        let convert = |value| as_integer(value)?.try_into().ok().filter(|it| range.contains(it));
+        self.expect(expected, convert).unwrap_or(*range.start())
+    }
+
+    pub fn flag(&self) -> bool {
+        self.expect("true or false", DeValue::as_bool).unwrap_or(false)
+    }
+
+    /// Degrees in the file, radians in the result.
+    pub fn angle(&self) -> f32 {
+        self.number(-360.0..=360.0).to_radians()
+    }
+
+    pub fn duration(&self) -> Option<Duration> {
+        self.expect(r#"a duration of at most an hour, such as "50ms" or "2s""#, |value| {
+            humantime::parse_duration(value.as_str()?).ok().filter(|it| *it <= MAX_DURATION)
+        })
+    }
+
+    /// A duration, rounded to the nearest tick but no shorter than one.
+    pub fn ticks(&self) -> u32 {
+        ticks(self.duration().unwrap_or_default()).max(1)
+    }
+
+    pub fn text(&self) -> Option<&'a str> {
+        self.expect("text in quotes", DeValue::as_str)
+    }
+
+    pub fn check_name(&self, name: &str) {
+        let plain = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.chars().all(plain) {
+            self.report(format_args!(
+                "{name:?} is not a name: use 1 to {MAX_NAME_BYTES} of a-z, A-Z, 0-9, `_`, `-` and `.`"
+            ));
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.text().inspect(|name| self.check_name(name)).unwrap_or_default().to_owned()
+    }
+
+    /// The place of the named `what` among `names`.
+    pub fn find(&self, what: &str, names: &[impl AsRef<str>]) -> Option<usize> {
+        self.find_name(self.text()?, what, names)
+    }
+
+    pub fn find_name(&self, name: &str, what: &str, names: &[impl AsRef<str>]) -> Option<usize> {
+        let index = names.iter().position(|known| known.as_ref() == name);
+        if index.is_none() {
+            self.report(format_args!("unknown {what} {name:?}{}", advice(name, names)));
+        }
+        index
+    }
+
+    pub fn choice<T: Copy>(&self, what: &str, choices: &[(&str, T)]) -> Option<T> {
+        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        self.find(what, &names).map(|index| choices[index].1)
+    }
+
+    pub fn list(&self, lengths: RangeInclusive<usize>) -> Vec<Self> {
+        let Some(items) = self.expect("a list", DeValue::as_array) else { return Vec::new() };
+        let (fewest, most) = (lengths.start(), lengths.end());
+        if !lengths.contains(&items.len()) {
+            let wanted =
+                if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
+            self.report(format_args!("expected {wanted} entries, found {}", items.len()));
+        }
+        let items = items.iter().take(*most).enumerate();
+        items.map(|(index, item)| self.child(format_args!("[{index}]"), item)).collect()
+    }
+
+    pub fn numbers<const N: usize>(&self, ranges: [RangeInclusive<f32>; N]) -> [f32; N] {
+        let mut items = self.list(N..=N).into_iter();
+        ranges.map(|range| items.next().map_or(*range.end(), |item| item.number(range)))
+    }
+
+    /// A point on a map of this `size`.
+    pub fn point(&self, size: Vec2) -> Vec2 {
+        self.numbers([0.0..=size.x, 0.0..=size.y]).into()
+    }
+
+    pub fn offset(&self) -> Vec3 {
+        self.numbers([(); 3].map(|()| -MAX_OFFSET..=MAX_OFFSET)).into()
+    }
+
+    /// The entries of a table whose keys are names, sorted by name.
+    pub fn entries(&self) -> Vec<(&'a str, Self)> {
+        let table = self.expect("a table", DeValue::as_table).into_iter().flatten();
+        let mut entries: Vec<_> = table
+            .map(|(key, value)| (&**key.get_ref(), self.child(format_args!(".{key}"), value)))
+            .collect();
+        entries.sort_by_key(|(name, _)| *name);
+        entries
+    }
+
+    pub fn table(&self) -> Table<'a> {
+        let is_table = self.value.is_some_and(DeValue::is_table);
+        let node = Self { value: self.value.filter(|_| is_table), ..self.clone() };
+        Table { entries: self.entries(), node, known: RefCell::default() }
+    }
+}
+
+/// A table with fixed keys. When dropped, it reports those that nobody asked for.
+pub(super) struct Table<'a> {
+    pub node: Node<'a>,
+    entries: Vec<(&'a str, Node<'a>)>,
+    known: RefCell<Vec<&'static str>>,
+}
+
+impl<'a> Table<'a> {
+    pub fn get(&self, key: &'static str) -> Option<&Node<'a>> {
+        self.known.borrow_mut().push(key);
+        self.entries.iter().find(|(name, _)| *name == key).map(|(_, node)| node)
+    }
+
+    pub fn need(&self, key: &'static str) -> Node<'a> {
+        self.get(key).cloned().unwrap_or_else(|| {
+            self.node.report(format_args!("`{key}` is missing"));
+            Node { value: None, ..self.node.clone() }
+        })
+    }
+
+    pub fn number_or(&self, key: &'static str, default: f32, range: RangeInclusive<f32>) -> f32 {
+        self.get(key).map_or(default, |node| node.number(range))
+    }
+
+    pub fn integer_or(&self, key: &'static str, default: u32, range: RangeInclusive<u32>) -> u32 {
+        self.get(key).map_or(default, |node| node.integer(range))
+    }
+
+    pub fn offset(&self) -> Vec3 {
+        self.get("offset").map_or(Vec3::ZERO, Node::offset)
+    }
+
+    pub fn list(&self, key: &'static str, most: usize) -> Vec<Node<'a>> {
+        self.get(key).map_or(Vec::new(), |node| node.list(0..=most))
+    }
+
+    /// For when an earlier mistake leaves it open which keys belong here.
+    pub fn ignore_rest(mut self) {
+        self.entries.clear();
+    }
+}
+
+impl Drop for Table<'_> {
+    fn drop(&mut self) {
+        let known = self.known.get_mut();
+        known.sort();
+        known.dedup();
+        for (key, node) in self.entries.iter().filter(|(key, _)| !known.contains(key)) {
+            node.report(format_args!("unknown key{}", advice(key, known)));
+        }
+    }
+}
+
+/// Rounds to the nearest tick.
+pub(crate) fn ticks(duration: Duration) -> u32 {
+    (duration.as_secs_f64() * f64::from(TICKS_PER_SECOND)).round() as u32
+}
+
+fn as_integer(value: &DeValue) -> Option<i64> {
+    value.as_integer().and_then(|it| i64::from_str_radix(it.as_str(), it.radix()).ok())
+}
+
+fn advice(wrong: &str, names: &[impl AsRef<str>]) -> String {
+    let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(wrong, name);
+    match names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        None => "; none is defined".to_owned(),
+        Some(best) if likeness(best) > 0.8 => format!("; did you mean {best:?}?"),
+        Some(_) if names.len() <= 20 => format!("; expected one of {}", names.join(", ")),
+        Some(_) => String::new(),
+    }
+}

@@ -1,0 +1,150 @@
+//! What a task may use besides its own creature.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use fangate_backend::{Batch, Handle, Message};
+use fangate_map_messages::ToClient;
+
+use crate::pose::PoseKey;
+use crate::replica::{RegionTask, Replica};
+use crate::rules::AnyRules;
+use crate::scope::{ScopeScratch, Sight};
+use crate::sync::region_log::RegionLog;
+use crate::table::{Addressed, Occupant, Table};
+use crate::task::{Notice, Task};
+use crate::timers::Timers;
+use crate::{Content, CreatureId, Settings, Stats};
+
+/// What all workers share.
+pub(crate) struct Shared {
+    pub content: Content,
+    pub settings: Settings,
+    pub sight: Sight,
+    pub catalog: Vec<u8>,
+    pub rules: AnyRules,
+    pub table: Table,
+    pub region_log: RegionLog<Vec<RegionTask>>,
+    /// Only for [`Stats`]; nothing in the world depends on it.
+    pub stopwatch: fn() -> Duration,
+}
+
+/// The world's totals at the start of a tick.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moment {
+    pub tick: u64,
+    pub players: u32,
+    pub stats: Stats,
+}
+
+/// Output in the order in which it was made. See [`Stamp`].
+#[derive(Default)]
+pub(crate) struct Layer {
+    pub batch: Batch,
+    pub region_tasks: Vec<RegionTask>,
+    pub notices: Vec<Notice>,
+}
+
+/// Where a creature last wrote.
+///
+/// A tick's output is joined layer by layer, and within a layer worker by worker. A creature that
+/// passes to a worker with a lower number moves up a layer, so its output keeps its order whichever
+/// threads run it, while each worker still writes only to buffers of its own.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stamp {
+    tick: u64,
+    layer: u32,
+    worker: u32,
+}
+
+impl Stamp {
+    /// The layer to which `worker` must write for this creature.
+    #[inline]
+    pub fn advance(&mut self, tick: u64, worker: u32) -> usize {
+        let layer =
+            if tick == self.tick { self.layer + u32::from(worker < self.worker) } else { 0 };
+        *self = Self { tick, layer, worker };
+        layer as usize
+    }
+}
+
+/// All of a worker that its tasks change.
+pub(crate) struct Desk {
+    pub moment: Moment,
+    /// The creatures whose queues this worker found idle, and must run.
+    pub claims: VecDeque<(Occupant, Addressed)>,
+    pub timers: Timers<Addressed>,
+    /// Eager channels that changed in this tick.
+    pub unsynced: Vec<CreatureId>,
+    pub poses_for_next_tick: Vec<(CreatureId, PoseKey)>,
+    pub stats: Stats,
+    pub random: fastrand::Rng,
+    pub payload: Vec<u8>,
+    pub scope_scratch: ScopeScratch,
+}
+
+impl Desk {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            moment: Moment::default(),
+            claims: VecDeque::new(),
+            timers: Timers::new(),
+            unsynced: Vec::new(),
+            poses_for_next_tick: Vec::new(),
+            stats: Stats::default(),
+            random: fastrand::Rng::with_seed(seed),
+            payload: Vec::new(),
+            scope_scratch: ScopeScratch::default(),
+        }
+    }
+
+    /// Queues a task at once, which keeps one sender's tasks in order, but never runs it nested.
+    #[inline]
+    pub fn post(&mut self, table: &Table, task: Addressed) {
+        if let Some(claim) = table.queue(task.0).post(task) {
+            self.claims.push_back(claim);
+        }
+    }
+}
+
+pub(crate) struct Context<'a> {
+    pub tick: u64,
+    pub shared: &'a Shared,
+    pub content: &'a Content,
+    pub replica: &'a Replica,
+    pub desk: &'a mut Desk,
+    pub out: &'a mut Layer,
+}
+
+impl Context<'_> {
+    #[inline]
+    pub fn post(&mut self, to: CreatureId, task: impl Into<Task>) {
+        self.desk.post(&self.shared.table, (to, task.into()));
+    }
+
+    /// Posts a task after `ticks`, and no sooner than the next tick.
+    #[inline]
+    pub fn after(&mut self, ticks: u32, to: CreatureId, task: impl Into<Task>) {
+        self.desk.timers.schedule(self.tick + u64::from(ticks.max(1)), (to, task.into()));
+    }
+
+    /// Sends reliably to one client.
+    #[inline]
+    pub fn send(&mut self, to: Handle, message: &ToClient) {
+        let kind = message.encode(&mut self.desk.payload);
+        self.send_payload(to, kind);
+    }
+
+    /// Sends what was just encoded into the desk's payload.
+    #[inline]
+    pub fn send_payload(&mut self, to: Handle, kind: u32) {
+        self.out.batch.send(to, Message::reliable(kind, &self.desk.payload));
+        self.count_deliveries(1);
+    }
+
+    #[inline]
+    pub fn count_deliveries(&mut self, recipients: usize) {
+        self.desk.stats.deliveries += recipients as u64;
+        self.desk.stats.delivered_bytes += (recipients * self.desk.payload.len()) as u64;
+    }
+}

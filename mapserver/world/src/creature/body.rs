@@ -1,0 +1,244 @@
+//! What every creature has, and how changes to it reach observers and replicas.
+
+use fangate_backend::{Delivery, Handle, LazyChannel, Message};
+use fangate_map_messages::{Condition, Event, Ghost, Motion, ToClient};
+
+use super::cast::Cast;
+use super::status::ActiveStatus;
+use crate::content::{Archetype, Kind, Targets};
+use crate::context::Context;
+use crate::replica::{Entry, RegionTask};
+use crate::rules::AnyState;
+use crate::search::Filter;
+use crate::{Broadcast, Content, CreatureId};
+
+pub(crate) struct Body {
+    pub id: CreatureId,
+    pub removed: bool,
+    /// A player in a vehicle or in a transfer, which nothing can hit.
+    pub sheltered: bool,
+    /// The current channel.
+    pub observers: LazyChannel,
+    /// What observers have been told.
+    pub ghost: Ghost,
+    pub motion: Motion,
+    pub client: Option<Handle>,
+    /// See [`Condition::partner`].
+    pub partner: Option<CreatureId>,
+    pub ammo: u32,
+    pub cast: Option<Cast>,
+    /// The animation of the last skill, and the low bits of the tick at which it began.
+    pub animation: Option<(u8, u16)>,
+    /// Skills, each with the tick at which it is ready.
+    pub cooldowns: Vec<(u16, u64)>,
+    pub statuses: Vec<ActiveStatus>,
+    /// Tells a timer of the current cast or status from a stale one.
+    last_serial: u32,
+    pub rules_state: AnyState,
+}
+
+impl Body {
+    pub fn new(id: CreatureId, archetype: u16, motion: Motion, content: &Content) -> Self {
+        let Archetype { health, ammo, .. } = *content.archetype(archetype);
+        Self {
+            id,
+            removed: false,
+            sheltered: false,
+            observers: LazyChannel::new(id.ghost_id().into()),
+            ghost: Ghost { archetype, health, motion: motion.pack(), ..Ghost::default() },
+            motion,
+            client: None,
+            partner: None,
+            ammo,
+            cast: None,
+            animation: None,
+            cooldowns: Vec::new(),
+            statuses: Vec::new(),
+            last_serial: 0,
+            rules_state: None,
+        }
+    }
+
+    #[inline]
+    pub fn archetype<'c>(&self, content: &'c Content) -> &'c Archetype {
+        content.archetype(self.ghost.archetype)
+    }
+
+    pub fn faction(&self) -> u8 {
+        self.ghost.condition.faction
+    }
+
+    pub fn is_dead(&self) -> bool {
+        self.ghost.condition.dead
+    }
+
+    pub fn is_targetable(&self) -> bool {
+        self.ghost.health > 0 && !self.sheltered
+    }
+
+    pub fn next_serial(&mut self) -> u32 {
+        self.last_serial = self.last_serial.wrapping_add(1);
+        self.last_serial
+    }
+
+    /// Who gets the credit for what this creature does.
+    pub fn credited(&self, content: &Content) -> CreatureId {
+        let is_player = self.archetype(content).kind == Kind::Player;
+        self.partner.filter(|_| !is_player).unwrap_or(self.id)
+    }
+
+    pub fn filter(&self, targets: Targets, content: &Content) -> Filter {
+        let spared = match targets {
+            Targets::Enemies => [Some(self.id), self.partner],
+            Targets::All => [Some(self.id), self.partner.filter(|_| self.sheltered)],
+            Targets::Allies => [None, None],
+        };
+        Filter { factions: content.faction_mask(self.faction(), targets), spared }
+    }
+
+    #[inline]
+    pub fn entry(&self, content: &Content) -> Entry {
+        let usable = matches!(self.archetype(content).kind, Kind::Vehicle | Kind::Camera);
+        Entry {
+            id: self.id,
+            position: self.motion.position,
+            facing: self.motion.facing,
+            archetype: self.ghost.archetype,
+            animation_start: self.animation.map_or(0, |(_, start)| start),
+            animation: self.animation.map(|(animation, _)| animation),
+            faction: self.faction(),
+            speed: (self.motion.speed + 0.99) as u8,
+            name_bytes: self.ghost.name.len() as u8,
+            idle: self.ghost.condition.idle,
+            targetable: self.is_targetable(),
+            vacant: usable && self.partner.is_none() && !self.is_dead(),
+        }
+    }
+
+    #[inline]
+    pub fn update_replicas(&self, cx: &mut Context) {
+        cx.out.region_tasks.push(RegionTask::Put(self.entry(cx.content)));
+    }
+
+    #[inline]
+    pub fn move_to(&mut self, motion: Motion, cx: &mut Context) {
+        if motion != self.motion {
+            self.motion = motion;
+            self.update_replicas(cx);
+            self.show_move(cx);
+        }
+    }
+
+    pub fn halt(&mut self, cx: &mut Context) {
+        self.move_to(Motion { speed: 0.0, ..self.motion }, cx);
+    }
+
+    /// Tells observers where it is, unless that looks no different from what they know.
+    #[inline]
+    pub fn show_move(&mut self, cx: &mut Context) {
+        let packed = self.motion.pack();
+        if std::mem::replace(&mut self.ghost.motion, packed) != packed {
+            let (kind, delivery) = self.encode_move(cx);
+            self.broadcast(kind, delivery, self.client, cx);
+        }
+    }
+
+    #[inline]
+    fn encode_move(&self, cx: &mut Context) -> (u32, Delivery) {
+        let id = self.id.ghost_id();
+        let moved = ToClient::Moved { id, tick: cx.tick as u16, motion: self.ghost.motion };
+        (moved.encode(&mut cx.desk.payload), Delivery::Latest(id.into()))
+    }
+
+    /// Edits the condition, and tells observers and replicas if that changed it.
+    pub fn change(&mut self, cx: &mut Context, edit: impl FnOnce(&mut Condition)) {
+        let mut condition = self.ghost.condition.clone();
+        condition.partner = self.partner.map(CreatureId::ghost_id);
+        edit(&mut condition);
+        if condition != self.ghost.condition {
+            self.ghost.condition.clone_from(&condition);
+            self.emit(Event::Changed(condition), cx);
+            self.update_replicas(cx);
+        }
+    }
+
+    pub fn emit(&mut self, event: Event, cx: &mut Context) {
+        self.ghost.sequence = self.ghost.sequence.wrapping_add(1);
+        let (id, sequence, tick) = (self.id.ghost_id(), self.ghost.sequence, cx.tick as u16);
+        let kind = ToClient::Event { id, sequence, tick, event }.encode(&mut cx.desk.payload);
+        self.broadcast(kind, Delivery::Reliable, None, cx);
+    }
+
+    /// Sends the desk's payload to the observers. `except` must be one of them.
+    #[inline]
+    pub fn broadcast(
+        &mut self,
+        kind: u32,
+        delivery: Delivery,
+        except: Option<Handle>,
+        cx: &mut Context,
+    ) {
+        let recipients = self.observers.len().saturating_sub(except.is_some().into());
+        if recipients == 0 {
+            return;
+        }
+        let (batch, message) = (&mut cx.out.batch, Message::new(kind, &cx.desk.payload, delivery));
+        let others = || self.observers.members().filter(|handle| Some(*handle) != except);
+        match cx.shared.settings.broadcast {
+            Broadcast::Unicast => others().for_each(|handle| batch.send(handle, message)),
+            Broadcast::List => batch.multicast(others(), message),
+            Broadcast::Eager | Broadcast::Lazy => self.observers.publish(batch, except, message),
+        }
+        cx.count_deliveries(recipients);
+    }
+
+    /// Sends to its own client, if it has one.
+    pub fn tell(&self, message: &ToClient, cx: &mut Context) {
+        self.client.into_iter().for_each(|client| cx.send(client, message));
+    }
+
+    #[inline]
+    pub fn observe(&mut self, observer: Handle, cx: &mut Context) {
+        self.note_change(cx);
+        if self.observers.insert(observer) {
+            let kind =
+                self.ghost.encode_spawn(self.id.ghost_id(), cx.tick as u16, &mut cx.desk.payload);
+            cx.send_payload(observer, kind);
+            cx.desk.stats.spawns += 1;
+        }
+    }
+
+    #[inline]
+    pub fn refresh(&self, observer: Handle, cx: &mut Context) {
+        let (kind, delivery) = self.encode_move(cx);
+        cx.out.batch.send(observer, Message::new(kind, &cx.desk.payload, delivery));
+        cx.count_deliveries(1);
+        cx.desk.stats.refreshes += 1;
+    }
+
+    #[inline]
+    pub fn forget(&mut self, observer: Handle, despawn: bool, cx: &mut Context) {
+        self.note_change(cx);
+        if self.observers.remove(observer) && despawn {
+            cx.send(observer, &ToClient::Despawn(self.id.ghost_id()));
+            cx.desk.stats.despawns += 1;
+        }
+    }
+
+    /// An eager channel reports all of a tick's changes together, at its end.
+    #[inline]
+    fn note_change(&self, cx: &mut Context) {
+        if cx.shared.settings.broadcast == Broadcast::Eager && self.observers.is_synced() {
+            cx.desk.unsynced.push(self.id);
+        }
+    }
+
+    pub fn remove(&mut self, cx: &mut Context) {
+        let kind = ToClient::Despawn(self.id.ghost_id()).encode(&mut cx.desk.payload);
+        cx.desk.stats.despawns += self.observers.len() as u64;
+        self.broadcast(kind, Delivery::Reliable, None, cx);
+        self.observers.close(&mut cx.out.batch);
+        cx.out.region_tasks.push(RegionTask::Remove(self.id));
+        self.removed = true;
+    }
+}

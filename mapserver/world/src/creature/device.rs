@@ -1,0 +1,129 @@
+//! Deployables and networked projectiles: things that fly, land, and use one skill.
+
+use fangate_map_messages::Motion;
+use glam::Vec3;
+
+use super::{Body, STEP_SECONDS, STEP_TICKS};
+use crate::content::{Archetype, Kind, Targets};
+use crate::context::Context;
+use crate::replica::Entry;
+use crate::task::{PlayerTask, Task};
+
+const GRAVITY: f32 = 9.81;
+/// What a throw adds upwards, in metres a second, so that a level aim gives an arc.
+const LOB: f32 = 3.0;
+/// How often a landed deployable looks around.
+const WATCH_TICKS: u32 = 15;
+/// A missile locks on to nothing further off its course than this cosine.
+const SEEKER_COSINE: f32 = 0.5;
+
+pub(crate) struct Device {
+    /// `None` once it has landed.
+    velocity: Option<Vec3>,
+    age: u32,
+    charges: Option<u32>,
+}
+
+impl Device {
+    /// One that is thrown has an `aim`.
+    pub fn new(archetype: &Archetype, aim: Option<Vec3>) -> Self {
+        let lob = if archetype.kind == Kind::Missile { 0.0 } else { LOB };
+        let charges = if archetype.kind == Kind::Deployable { archetype.charges } else { Some(1) };
+        Self { velocity: aim.map(|aim| aim * archetype.speed + Vec3::Z * lob), age: 0, charges }
+    }
+
+    pub fn think(&mut self, body: &mut Body, cx: &mut Context) {
+        let archetype = body.archetype(cx.content);
+        let expired = archetype.lifetime.is_some_and(|lifetime| self.age >= lifetime);
+        if self.age == 0 && self.velocity.is_some() {
+            catch_eyes(body, cx);
+        }
+        match (archetype.kind, self.velocity) {
+            _ if body.cast.is_some() => {}
+            _ if self.charges == Some(0) => return cx.post(body.id, Task::Remove),
+            (Kind::Deployable, _) if expired => return cx.post(body.id, Task::Remove),
+            _ if expired => self.go_off(body, cx),
+            (Kind::Missile, Some(velocity)) => self.home_in(velocity, body, cx),
+            (_, Some(velocity)) => self.fall(velocity, body, cx),
+            (Kind::Deployable, None) if is_wanted(body, cx) => self.go_off(body, cx),
+            _ => {}
+        }
+        let ticks = match self.age {
+            _ if !body.ghost.condition.idle => STEP_TICKS,
+            // Those that the map places must not all look in the same tick.
+            0 => cx.desk.random.u32(1..=WATCH_TICKS),
+            _ => WATCH_TICKS,
+        };
+        self.age = self.age.saturating_add(ticks);
+        cx.after(ticks, body.id, Task::Think);
+    }
+
+    fn go_off(&mut self, body: &mut Body, cx: &mut Context) {
+        let aim = self.velocity.take().unwrap_or_default();
+        body.halt(cx);
+        if body.start_cast(body.archetype(cx.content).skills[0], aim, cx).is_ok() {
+            self.charges = self.charges.map(|charges| charges - 1);
+        }
+    }
+
+    fn fall(&mut self, velocity: Vec3, body: &mut Body, cx: &mut Context) {
+        let velocity = velocity - Vec3::Z * GRAVITY * STEP_SECONDS;
+        let position = body.motion.position + velocity * STEP_SECONDS;
+        self.velocity = Some(velocity).filter(|_| position.z > 0.0);
+        fly_to(position, self.velocity.unwrap_or_default(), body, cx);
+        if self.velocity.is_none() && body.archetype(cx.content).kind == Kind::Deployable {
+            body.change(cx, |condition| condition.idle = true);
+        }
+    }
+
+    fn home_in(&mut self, velocity: Vec3, body: &mut Body, cx: &mut Context) {
+        let (content, origin) = (cx.content, body.motion.position);
+        let (missile, filter) = (body.archetype(content), body.filter(Targets::Enemies, content));
+        let mut course = velocity.normalize_or(Vec3::X);
+        let way_to = |entry: &Entry| {
+            let middle = content.archetype(entry.archetype).cylinders[0].centre().z;
+            (entry.position + Vec3::Z * middle - origin).normalize_or(course)
+        };
+        let ahead =
+            |entry: &Entry| filter.admits(entry) && way_to(entry).dot(course) >= SEEKER_COSINE;
+        if let Some(target) = cx.replica.nearest(origin, missile.notice, ahead) {
+            course = course.rotate_towards(way_to(&target), missile.turn_rate * STEP_SECONDS);
+        }
+        let step = missile.speed * STEP_SECONDS;
+        let contact = cx.find_along((origin, course, step), missile.reach, filter);
+        let position = origin + course * contact.map_or(step, |(distance, _)| distance);
+        self.velocity = Some(course * missile.speed);
+        fly_to(position, course * missile.speed, body, cx);
+        if contact.is_some() || body.motion.position != position {
+            self.go_off(body, cx);
+        }
+    }
+}
+
+/// It stops at the ground and at the edge of the map.
+fn fly_to(position: Vec3, velocity: Vec3, body: &mut Body, cx: &mut Context) {
+    let speed = velocity.truncate().length();
+    let heading = if speed > 0.0 { velocity.y.atan2(velocity.x) } else { body.motion.heading };
+    body.move_to(
+        Motion { position: cx.content.map.clamp(position), heading, speed, facing: heading },
+        cx,
+    );
+}
+
+/// Whether a deployable is ready, and something that its skill is for has come near.
+fn is_wanted(body: &Body, cx: &Context) -> bool {
+    let archetype = body.archetype(cx.content);
+    let filter = body.filter(cx.content.skill(archetype.skills[0]).times[0].targets, cx.content);
+    let wanted = |entry: &Entry| !entry.idle && filter.admits(entry);
+    body.is_ready(archetype.skills[0], cx.tick)
+        && cx.replica.nearest(body.motion.position, archetype.notice, wanted).is_some()
+}
+
+/// A grenade could be spent before the next scoping pass, so it makes itself known at once.
+fn catch_eyes(body: &Body, cx: &mut Context) {
+    cx.replica.search(body.motion.position, cx.shared.settings.view_range, |entry, _| {
+        if entry.archetype == cx.content.map.player {
+            cx.post(entry.id, PlayerTask::Glimpse(body.id));
+        }
+    });
+}

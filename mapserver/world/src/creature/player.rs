@@ -1,0 +1,260 @@
+//! A character: its client's coming and going, and all that it asks for but to move.
+
+use std::sync::Arc;
+
+use fangate_map_messages::{
+    Event, MAX_NAME_BYTES, Refusal, TICKS_PER_SECOND, ToClient, ToServer, Vitals, Welcome,
+};
+use glam::{Vec2, Vec3};
+
+use super::movement::Movement;
+use super::{Body, Creature, Role};
+use crate::context::Context;
+use crate::scope::{Eye, Scope};
+use crate::task::{Client, Notice, PlayerTask};
+use crate::transfer::Traveller;
+
+const SPEECH_GAP_TICKS: u64 = TICKS_PER_SECOND as u64;
+const SPEECH_BURST: u64 = 5;
+const CATALOG_PART_BYTES: usize = 16 << 10;
+
+pub(crate) struct Player {
+    pub user: Arc<str>,
+    pub data: String,
+    pub(super) movement: Movement,
+    scope: Scope,
+    /// Tells the scoping timer of this client from that of an earlier one.
+    scope_serial: u32,
+    /// Passes start a tick after the welcome, since other threads may emit the spawns.
+    welcomed_at: u64,
+    catalog_sent: bool,
+    /// When it will have waited off all that it has said.
+    quiet_at: u64,
+    /// The speed limit and the ammunition that its client last heard.
+    vitals_told: (f32, u32),
+    luggage: Option<Box<Traveller>>,
+}
+
+impl Player {
+    pub fn new(user: Arc<str>, luggage: Option<Box<Traveller>>, body: &mut Body) -> Self {
+        let name = user.replace(char::is_control, "?");
+        body.ghost.name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
+        Self {
+            user,
+            data: String::new(),
+            movement: Movement::default(),
+            scope: Scope::default(),
+            scope_serial: 0,
+            welcomed_at: 0,
+            catalog_sent: false,
+            quiet_at: 0,
+            vitals_told: (0.0, 0),
+            luggage,
+        }
+    }
+
+    pub(super) fn start(&mut self, body: &mut Body, cx: &mut Context) {
+        if let Some(traveller) = self.luggage.take() {
+            (body.ghost.health, body.ammo) = (traveller.health, traveller.ammo);
+            body.rules_state = traveller.rules_state;
+            let cooldowns = traveller.cooldowns.iter();
+            body.cooldowns
+                .extend(cooldowns.map(|(skill, ticks)| (*skill, cx.tick + u64::from(*ticks))));
+            for (status, ticks) in traveller.statuses {
+                body.add_status(status, ticks, None, cx);
+            }
+        }
+        self.movement.start(body, cx);
+    }
+
+    fn attach(&mut self, client: Client, body: &mut Body, cx: &mut Context) {
+        (body.client, self.data) = (Some(client.handle), client.data);
+        (self.scope_serial, self.welcomed_at) = (body.next_serial(), cx.tick);
+        self.catalog_sent = false;
+        let welcome = Welcome {
+            id: body.id.ghost_id(),
+            tick: cx.tick as u32,
+            epoch: self.movement.epoch,
+            position: body.motion.position,
+            map: cx.content.name(),
+        };
+        body.tell(&ToClient::Welcome(welcome), cx);
+        body.observe(client.handle, cx);
+        self.send_vitals(body, cx);
+        cx.after(1, body.id, PlayerTask::Scope(self.scope_serial));
+    }
+
+    fn detach(&mut self, body: &mut Body, cx: &mut Context) {
+        let Some(client) = body.client.take() else { return };
+        body.forget(client, false, cx);
+        self.scope.abandon(client, cx);
+        self.dismount(body, cx);
+        self.thaw(body, cx);
+        body.halt(cx);
+    }
+
+    fn eye(&self, body: &Body, cx: &Context) -> Option<Eye> {
+        Some(Eye {
+            owner: body.id,
+            client: body.client.filter(|_| cx.tick > self.welcomed_at)?,
+            position: self.movement.camera().unwrap_or(body.motion.position),
+            forward: Vec2::from_angle(body.motion.facing),
+        })
+    }
+
+    fn run_scope(&mut self, serial: u32, body: &Body, cx: &mut Context) {
+        let Some(eye) = self.eye(body, cx).filter(|_| serial == self.scope_serial) else { return };
+        self.scope.pass(&eye, cx);
+        let mut ticks = cx.shared.sight.pass_ticks;
+        if cx.tick == self.welcomed_at + 1 {
+            // Players who log in together must not keep scoping in the same tick.
+            ticks = cx.desk.random.u32(1..=ticks);
+        }
+        cx.after(ticks, body.id, PlayerTask::Scope(serial));
+    }
+
+    fn cast(
+        &mut self,
+        skill: u16,
+        aim: Vec3,
+        body: &mut Body,
+        cx: &mut Context,
+    ) -> Result<(), Refusal> {
+        if self.movement.frozen || self.movement.camera().is_some() {
+            return Err(Refusal::Busy);
+        }
+        if !self.movement.worn(body, cx.content).skills.contains(&skill) {
+            return Err(Refusal::NoSuchSkill);
+        }
+        let ammo = body.ammo.checked_sub(cx.content.skill(skill).ammo).ok_or(Refusal::NoAmmo)?;
+        body.start_cast(skill, aim, cx)?;
+        body.ammo = ammo;
+        self.update_vitals(body, cx);
+        Ok(())
+    }
+
+    pub fn take_turn_to_speak(&mut self, tick: u64) -> Result<(), Refusal> {
+        let quiet_at = self.quiet_at.max(tick) + SPEECH_GAP_TICKS;
+        if quiet_at > tick + SPEECH_BURST * SPEECH_GAP_TICKS {
+            return Err(Refusal::TooSoon);
+        }
+        self.quiet_at = quiet_at;
+        Ok(())
+    }
+
+    fn say(&mut self, text: &str, body: &mut Body, cx: &mut Context) -> Result<(), Refusal> {
+        self.take_turn_to_speak(cx.tick).map(|()| body.emit(Event::Said(text), cx))
+    }
+
+    fn send_catalog(&mut self, body: &Body, cx: &mut Context) {
+        if !std::mem::replace(&mut self.catalog_sent, true) {
+            let mut parts = cx.shared.catalog.chunks(CATALOG_PART_BYTES);
+            while let Some(part) = parts.next() {
+                body.tell(&ToClient::Catalog { last: parts.len() == 0, part }, cx);
+            }
+        }
+    }
+
+    pub(super) fn update_vitals(&mut self, body: &Body, cx: &mut Context) {
+        self.movement.update_limit(body, cx);
+        if self.vitals_told != (self.movement.speed_limit, body.ammo) {
+            self.send_vitals(body, cx);
+        }
+    }
+
+    fn send_vitals(&mut self, body: &Body, cx: &mut Context) {
+        let (speed, ammo) = (self.movement.speed_limit, body.ammo);
+        self.vitals_told = (speed, ammo);
+        body.tell(
+            &ToClient::Vitals(Vitals { speed, ammo, cooldowns: body.cooldowns_left(cx.tick) }),
+            cx,
+        );
+    }
+
+    pub(super) fn respawn(&mut self, body: &mut Body, cx: &mut Context) {
+        let map = &cx.content.map;
+        let start = map.scatter(map.start, map.start_radius, &mut cx.desk.random);
+        body.ammo = body.archetype(cx.content).ammo;
+        body.heal(u32::MAX, cx);
+        body.change(cx, |condition| condition.dead = false);
+        self.teleport(start, body, cx);
+    }
+}
+
+impl Creature {
+    #[inline]
+    pub(super) fn play(&mut self, task: PlayerTask, cx: &mut Context) {
+        let (Role::Player(player), body) = (&mut self.role, &mut self.body) else { return };
+        match task {
+            PlayerTask::Move { epoch, motion } => player.take_move(epoch, motion, body, cx),
+            PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
+            PlayerTask::Cast { skill, aim } => {
+                answer(ToServer::CAST, player.cast(skill, aim, body, cx), body, cx);
+            }
+            PlayerTask::Say(text) => answer(ToServer::SAY, player.say(&text, body, cx), body, cx),
+            PlayerTask::Use(usage) => {
+                answer(ToServer::USE, player.use_mount(usage, body, cx), body, cx)
+            }
+            PlayerTask::Ping(nonce) => {
+                body.tell(&ToClient::Pong { nonce, tick: cx.tick as u32 }, cx)
+            }
+            PlayerTask::GetCatalog => player.send_catalog(body, cx),
+            PlayerTask::Glimpse(id) => {
+                player.eye(body, cx).into_iter().for_each(|eye| player.scope.glimpse(id, &eye, cx))
+            }
+            PlayerTask::ShowMove => player.movement.show(body, cx),
+            PlayerTask::Teleport(position) => player.teleport(position, body, cx),
+            PlayerTask::Boarded { mount, archetype, position } => {
+                player.board(mount, archetype, position, body, cx)
+            }
+            PlayerTask::NotBoarded => answer(ToServer::USE, Err(Refusal::NothingThere), body, cx),
+            PlayerTask::Ejected(mount) if body.partner == Some(mount) => player.dismount(body, cx),
+            PlayerTask::Ejected(_) => {}
+            PlayerTask::TransferFailed => player.turn_back(body, cx),
+            PlayerTask::Detach => player.detach(body, cx),
+            task => self.play_by_rules(task, cx),
+        }
+    }
+
+    fn play_by_rules(&mut self, task: PlayerTask, cx: &mut Context) {
+        match (task, &mut self.role) {
+            (PlayerTask::Attach(client), Role::Player(player)) => {
+                let arrival = client.arrival;
+                player.attach(*client, &mut self.body, cx);
+                self.rule(cx, |rules, state, me| rules.enter(state, me, arrival));
+            }
+            (PlayerTask::Depart(departure), _) => {
+                self.rule(cx, |rules, state, me| rules.leave(state, me, departure));
+                self.remove(cx);
+            }
+            // Whatever it changed would stay behind with the frozen copy.
+            (PlayerTask::Custom { kind, .. }, Role::Player(player)) if player.movement.frozen => {
+                answer(kind, Err(Refusal::Busy), &self.body, cx);
+            }
+            (PlayerTask::Custom { kind, payload }, _) => {
+                let result =
+                    self.rule(cx, |rules, state, me| rules.message(state, me, kind, &payload));
+                answer(kind, result, &self.body, cx);
+                let sender = self.body.client.filter(|_| result == Err(Refusal::Malformed));
+                cx.out.notices.extend(sender.map(Notice::Malformed));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn is_frozen(&self) -> bool {
+        self.player().is_some_and(|player| player.movement.frozen)
+    }
+
+    pub(super) fn update_vitals(&mut self, cx: &mut Context) {
+        if let Role::Player(player) = &mut self.role {
+            player.update_vitals(&self.body, cx);
+        }
+    }
+}
+
+pub(super) fn answer(kind: u32, result: Result<(), Refusal>, body: &Body, cx: &mut Context) {
+    if let Err(reason) = result {
+        body.tell(&ToClient::Refused { kind, reason }, cx);
+    }
+}

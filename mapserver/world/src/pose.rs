@@ -1,0 +1,82 @@
+//! Keyframed bones, and the cylinders that they place.
+
+use glam::{Quat, Vec3};
+
+use crate::Content;
+use crate::content::{Animation, Archetype, Skeleton};
+use crate::geometry::Cylinder;
+use crate::replica::Entry;
+use crate::sync::ahead::Item;
+
+/// Creatures that stand side by side should not sway in step.
+const IDLE_PHASE_PER_ID: u32 = 7;
+
+/// All that a pose depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PoseKey {
+    pub archetype: u16,
+    pub animation: u8,
+    pub elapsed: u32,
+}
+
+impl PoseKey {
+    /// The pose of a creature at `tick`, if it keeps doing what it does.
+    pub fn at(tick: u64, entry: &Entry, skeleton: &Skeleton) -> Self {
+        let length = |animation: u8| skeleton.animations[usize::from(animation)].ticks();
+        let played = u32::from((tick as u16).wrapping_sub(entry.animation_start));
+        let (animation, elapsed) = match entry.animation {
+            Some(animation) if played <= length(animation) => (animation, played),
+            _ => {
+                let phase =
+                    u64::from(tick as u32) + u64::from(IDLE_PHASE_PER_ID * entry.id.ghost_id());
+                (skeleton.idle, (phase % u64::from(length(skeleton.idle))) as u32)
+            }
+        };
+        Self { archetype: entry.archetype, animation, elapsed }
+    }
+}
+
+/// A creature's cylinders in its own frame. They stay upright while their bones turn.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Pose {
+    pub cylinders: Vec<Cylinder>,
+    joints: Vec<(Quat, Vec3)>,
+}
+
+impl Item for Pose {
+    type Key = PoseKey;
+    type Source = Content;
+
+    fn compute(&mut self, key: PoseKey, content: &Content) {
+        let archetype = content.archetype(key.archetype);
+        let skeleton = content.skeleton(archetype).expect("only creatures with bones have poses");
+        self.bend(skeleton, &skeleton.animations[usize::from(key.animation)], key.elapsed);
+        self.hang_cylinders(archetype);
+    }
+}
+
+impl Pose {
+    fn bend(&mut self, skeleton: &Skeleton, animation: &Animation, elapsed: u32) {
+        let keys = &animation.keys;
+        let next = keys.partition_point(|key| key.at < elapsed).clamp(1, keys.len() - 1);
+        let (before, after) = (&keys[next - 1], &keys[next]);
+        let share = (elapsed - before.at) as f32 / (after.at - before.at) as f32;
+        self.joints.clear();
+        for (index, bone) in skeleton.bones.iter().enumerate() {
+            let (turn, origin) =
+                bone.parent.map_or((Quat::IDENTITY, Vec3::ZERO), |parent| self.joints[parent]);
+            let own_turn = before.turns[index].slerp(after.turns[index], share);
+            self.joints.push((turn * own_turn, origin + turn * bone.offset));
+        }
+    }
+
+    fn hang_cylinders(&mut self, archetype: &Archetype) {
+        self.cylinders.clone_from(&archetype.cylinders);
+        for (cylinder, bone) in self.cylinders.iter_mut().zip(&archetype.bones) {
+            if let Some((turn, origin)) = bone.map(|bone| self.joints[bone]) {
+                // A bone carries the middle of its cylinder.
+                cylinder.base = origin + turn * cylinder.base - Vec3::Z * (cylinder.height / 2.0);
+            }
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! One worker's own copy of the spatial grid. Searching it takes no lock and touches no creature.
+
+use glam::{UVec2, Vec2, Vec3};
+
+use crate::CreatureId;
+
+/// Caps the grid's memory on a large map with a short view.
+const MAX_CELLS_A_SIDE: f32 = 1024.0;
+
+/// What searches may know about a creature.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub id: CreatureId,
+    pub position: Vec3,
+    pub facing: f32,
+    pub archetype: u16,
+    /// The low bits of the tick at which `animation` began.
+    pub animation_start: u16,
+    /// The animation of a skill in use, as a place in the creature's skeleton.
+    pub animation: Option<u8>,
+    pub faction: u8,
+    /// Whole metres a second, rounded up.
+    pub speed: u8,
+    pub name_bytes: u8,
+    pub idle: bool,
+    /// It is alive and can be hit.
+    pub targetable: bool,
+    /// It is a vehicle or camera that nobody uses.
+    pub vacant: bool,
+}
+
+/// A change to every replica.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum RegionTask {
+    /// Adds or moves a creature.
+    Put(Entry),
+    Remove(CreatureId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Place {
+    cell: u32,
+    offset: u32,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Replica {
+    cells: Vec<Vec<Entry>>,
+    /// Where each slot's creature is, by slot index.
+    places: Vec<Option<Place>>,
+    last_cell: UVec2,
+    cell_size: f32,
+}
+
+impl Replica {
+    pub fn new(map_size: Vec2, cell_size: f32) -> Self {
+        let cell_size = cell_size.max(map_size.max_element() / MAX_CELLS_A_SIDE);
+        let last_cell = (map_size / cell_size).as_uvec2();
+        let cells = vec![Vec::new(); (last_cell + 1).element_product() as usize];
+        Self { cells, places: Vec::new(), last_cell, cell_size }
+    }
+
+    #[inline]
+    pub fn apply(&mut self, task: &RegionTask) {
+        match task {
+            RegionTask::Put(entry) => self.put(entry),
+            RegionTask::Remove(id) => self.remove(*id),
+        }
+    }
+
+    pub fn get(&self, id: CreatureId) -> Option<&Entry> {
+        let place = (*self.places.get(id.index())?)?;
+        Some(&self.cells[place.cell as usize][place.offset as usize]).filter(|entry| entry.id == id)
+    }
+
+    /// One more than the highest slot index seen.
+    pub fn slots(&self) -> usize {
+        self.places.len()
+    }
+
+    /// Visits each creature within `radius` of `centre`, seen from above, with its squared distance.
+    #[inline]
+    pub fn search(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
+        let (centre, limit) = (centre.truncate(), radius * radius);
+        // The slack covers rounding at the edges of cells.
+        let reach = radius + 0.01;
+        for row in self.cell_of(centre - reach).y..=self.cell_of(centre + reach).y {
+            let aside =
+                (centre.y - (row as f32 + 0.5) * self.cell_size).abs() - self.cell_size / 2.0;
+            let half_width = (reach * reach - aside.max(0.0).powi(2)).max(0.0).sqrt();
+            let [first, last] = [-half_width, half_width]
+                .map(|side| self.index_of(self.cell_of(centre + side).with_y(row)));
+            for cell in &self.cells[first..=last] {
+                for entry in cell {
+                    let distance_squared = entry.position.truncate().distance_squared(centre);
+                    if distance_squared <= limit {
+                        visit(entry, distance_squared);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The nearest creature within `radius` that is `wanted`.
+    pub fn nearest(
+        &self,
+        centre: Vec3,
+        radius: f32,
+        wanted: impl Fn(&Entry) -> bool,
+    ) -> Option<Entry> {
+        let (mut best, mut best_distance) = (None, f32::INFINITY);
+        self.search(centre, radius, |entry, distance_squared| {
+            if distance_squared < best_distance && wanted(entry) {
+                (best, best_distance) = (Some(*entry), distance_squared);
+            }
+        });
+        best
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.cells.iter().flatten()
+    }
+
+    #[inline]
+    fn cell_of(&self, point: Vec2) -> UVec2 {
+        (point / self.cell_size).as_uvec2().min(self.last_cell)
+    }
+
+    #[inline]
+    fn index_of(&self, cell: UVec2) -> usize {
+        (cell.y * (self.last_cell.x + 1) + cell.x) as usize
+    }
+
+    #[inline]
+    fn put(&mut self, entry: &Entry) {
+        let (slot, cell) =
+            (entry.id.index(), self.index_of(self.cell_of(entry.position.truncate())));
+        if slot >= self.places.len() {
+            self.places.resize(slot + 1, None);
+        }
+        if let Some(place) = self.places[slot].filter(|place| place.cell as usize == cell) {
+            self.cells[cell][place.offset as usize] = *entry;
+            return;
+        }
+        self.remove(entry.id);
+        self.places[slot] =
+            Some(Place { cell: cell as u32, offset: self.cells[cell].len() as u32 });
+        self.cells[cell].push(*entry);
+    }
+
+    fn remove(&mut self, id: CreatureId) {
+        let Some(place) = self.places.get_mut(id.index()).and_then(Option::take) else { return };
+        let cell = &mut self.cells[place.cell as usize];
+        cell.swap_remove(place.offset as usize);
+        if let Some(moved) = cell.get(place.offset as usize) {
+            self.places[moved.id.index()] = Some(place);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn entry(id: CreatureId, position: Vec2) -> Entry {
+        Entry {
+            id,
+            position: position.extend(0.0),
+            facing: 0.0,
+            archetype: 0,
+            animation_start: 0,
+            animation: None,
+            faction: 0,
+            speed: 0,
+            name_bytes: 0,
+            idle: false,
+            targetable: true,
+            vacant: false,
+        }
+    }
+
+    /// Half of all coordinates are multiples of ten, where cells and the map have their edges.
+    fn point(low: i16, high: i16) -> impl Strategy<Value = Vec2> {
+        let on_edges = (low / 10..=high / 10).prop_map(|tens| f32::from(tens * 10));
+        let coordinate = prop_oneof![f32::from(low)..f32::from(high), on_edges];
+        [coordinate.clone(), coordinate].prop_map(Vec2::from)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_grid_search_equals_a_scan_of_all_creatures(
+            changes in prop::collection::vec((1..80_usize, prop::option::weighted(0.8, point(0, 100))), 0..300),
+            searches in prop::collection::vec((point(-30, 130), point(0, 70)), 20),
+            cell_size in prop_oneof![Just(10.0_f32), 3.0_f32..150.0],
+        ) {
+            let (mut replica, mut all) = (Replica::new(Vec2::splat(100.0), cell_size), BTreeMap::new());
+            for (index, position) in changes {
+                let id = CreatureId::first(index);
+                replica.apply(&position.map_or(RegionTask::Remove(id), |at| RegionTask::Put(entry(id, at))));
+                all.insert(id, position);
+            }
+            for (id, position) in &all {
+                prop_assert_eq!(replica.get(*id).map(|entry| entry.position.truncate()), *position);
+                prop_assert_eq!(replica.get(id.successor()), None);
+            }
+            for (centre, Vec2 { x: radius, .. }) in searches {
+                let mut found = Vec::new();
+                replica.search(centre.extend(0.0), radius, |entry, _| found.push(entry.id));
+                found.sort();
+                let near = |at: Vec2| at.distance_squared(centre) <= radius * radius;
+                let scanned = all.iter().filter(|(_, at)| at.is_some_and(near)).map(|(id, _)| *id);
+                prop_assert_eq!(found, scanned.collect::<Vec<_>>());
+            }
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Which client plays which character. It changes only between ticks and on one thread, so a
+//! login, a logout and a transfer can never race.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fangate_backend::{Attachment, Batch, Bytes, Cause, Event, Handle, Message, Origin, Reason};
+use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
+use hashbrown::{HashMap, HashSet};
+
+use crate::content::ticks;
+use crate::context::Shared;
+use crate::creature::Birth;
+use crate::crew::Workers;
+use crate::table::Ids;
+use crate::task::{Client, PlayerTask, Task};
+use crate::transfer::Traveller;
+use crate::{Arrival, CreatureId, Departure, Stats};
+
+const MAX_MESSAGES_PER_TICK: u16 = 256;
+const MAX_MALFORMED: u8 = 10;
+
+/// Hands work to the workers between ticks.
+pub(crate) struct Dispatch {
+    pub workers: Workers,
+    /// Sent after all that creatures say in the tick.
+    pub commands: Batch,
+    pub stats: Stats,
+    ids: Ids,
+}
+
+impl Dispatch {
+    pub fn new(workers: Workers, ids: Ids) -> Self {
+        Self { workers, commands: Batch::new(), stats: Stats::default(), ids }
+    }
+
+    /// One creature's tasks always go through one worker, which keeps their order.
+    #[inline]
+    pub fn post(&mut self, id: CreatureId, task: impl Into<Task>) {
+        // Scrambled, because creatures of one sort are often born at a fixed stride.
+        let scrambled = u64::from(id.ghost_id().wrapping_mul(0x9e37_79b9));
+        let home = (scrambled * self.workers.len() as u64) >> 32;
+        self.workers[home as usize].inbox.push_back((id, task.into()));
+    }
+
+    pub fn create(&mut self, birth: Box<Birth>) -> Option<CreatureId> {
+        let id = self.ids.take(self.stats.ticks)?;
+        self.post(id, Task::Become(birth));
+        Some(id)
+    }
+
+    pub fn retire(&mut self, id: CreatureId) {
+        self.ids.give_back(self.stats.ticks, id);
+    }
+
+    fn kick(&mut self, handle: Handle, detail: &str) {
+        self.stats.kicks += 1;
+        self.commands.kick(handle, Reason::KICKED, detail);
+    }
+}
+
+struct Character {
+    id: CreatureId,
+    /// The last client to play it, which may be gone.
+    handle: Handle,
+}
+
+struct Session {
+    id: CreatureId,
+    user: Arc<str>,
+    counted_tick: u64,
+    messages: u16,
+    malformed: u8,
+    kicked: bool,
+    transferring: bool,
+}
+
+pub(crate) struct Roster {
+    shared: Arc<Shared>,
+    characters: HashMap<Arc<str>, Character>,
+    sessions: HashMap<Handle, Session>,
+    /// Accepted transfers, each of which holds a place.
+    expected: HashSet<Handle>,
+    /// When each user's character leaves, unless a client other than this one has taken it over.
+    lingering: VecDeque<(u64, Arc<str>, Handle)>,
+    next_team: usize,
+    random: fastrand::Rng,
+}
+
+impl Roster {
+    pub fn new(shared: Arc<Shared>, random: fastrand::Rng) -> Self {
+        Self {
+            shared,
+            characters: HashMap::new(),
+            sessions: HashMap::new(),
+            expected: HashSet::new(),
+            lingering: VecDeque::new(),
+            next_team: 0,
+            random,
+        }
+    }
+
+    pub fn characters(&self) -> u32 {
+        self.characters.len() as u32
+    }
+
+    #[inline]
+    pub fn handle(&mut self, event: Event, dispatch: &mut Dispatch) {
+        match event {
+            Event::Message { handle, kind, payload } => {
+                self.receive(handle, kind, payload, dispatch)
+            }
+            Event::Attached(attachment) => self.attach(*attachment, dispatch),
+            Event::Detached { handle, reason, origin } => {
+                self.detach(handle, reason == Reason::TRANSFERRED, origin, dispatch);
+            }
+            Event::TransferOffered(offer) => self.consider(&offer, dispatch),
+            Event::TransferCancelled { handle } => drop(self.expected.remove(&handle)),
+            Event::TransferFailed { handle, .. } => {
+                if let Some(session) = self.sessions.get_mut(&handle) {
+                    session.transferring = false;
+                    dispatch.stats.transfers_failed += 1;
+                    dispatch.post(session.id, PlayerTask::TransferFailed);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn receive(&mut self, handle: Handle, kind: u32, payload: Bytes, dispatch: &mut Dispatch) {
+        let Some(session) = self.sessions.get_mut(&handle).filter(|it| !it.kicked) else { return };
+        dispatch.stats.messages += 1;
+        if session.counted_tick != dispatch.stats.ticks {
+            (session.counted_tick, session.messages) = (dispatch.stats.ticks, 0);
+        }
+        session.messages += 1;
+        if session.messages > MAX_MESSAGES_PER_TICK {
+            session.kicked = true;
+            return dispatch.kick(handle, "too many game messages at once");
+        }
+        if let Some(task) = parse(kind, payload) {
+            return dispatch.post(session.id, task);
+        }
+        let payload = &mut Vec::new();
+        let kind = ToClient::Refused { kind, reason: Refusal::Malformed }.encode(payload);
+        dispatch.commands.send(handle, Message::reliable(kind, payload));
+        self.count_malformed(handle, dispatch);
+    }
+
+    pub fn count_malformed(&mut self, handle: Handle, dispatch: &mut Dispatch) {
+        let Some(session) = self.sessions.get_mut(&handle).filter(|it| !it.kicked) else { return };
+        dispatch.stats.malformed += 1;
+        session.malformed += 1;
+        if session.malformed == MAX_MALFORMED {
+            session.kicked = true;
+            dispatch.kick(handle, "too many malformed game messages");
+        }
+    }
+
+    fn attach(&mut self, attachment: Attachment, dispatch: &mut Dispatch) {
+        let Attachment { handle, user, data, cause, state, .. } = attachment;
+        let user = Arc::<str>::from(user);
+        self.expected.remove(&handle);
+        // A token can lead two routes here. The character obeys only the later.
+        if let Some(older) = self.characters.get(&user).map(|character| character.handle) {
+            self.detach(older, false, Origin::Sdk, dispatch);
+        }
+        let traveller =
+            (cause == Cause::Transfer).then(|| Traveller::load(&state, &self.shared).ok());
+        let traveller = traveller.flatten();
+        if traveller.is_some() {
+            dispatch.stats.transfers_in += 1;
+            self.dismiss(&user, Departure::Discarded, dispatch);
+        }
+        let (id, arrival) = match self.characters.get(&user) {
+            Some(character) => (Some(character.id), Arrival::Takeover),
+            None if traveller.is_some() => {
+                (self.create(&user, traveller, dispatch), Arrival::Transfer)
+            }
+            None if self.is_full() => (None, Arrival::Login),
+            None => (self.create(&user, None, dispatch), Arrival::Login),
+        };
+        let Some(id) = id else { return dispatch.kick(handle, "the map is full") };
+        dispatch.post(id, PlayerTask::Attach(Box::new(Client { handle, arrival, data })));
+        self.characters.insert(user.clone(), Character { id, handle });
+        let (counted_tick, messages, malformed, kicked, transferring) = Default::default();
+        let session = Session { id, user, counted_tick, messages, malformed, kicked, transferring };
+        self.sessions.insert(handle, session);
+    }
+
+    fn create(
+        &mut self,
+        user: &Arc<str>,
+        traveller: Option<Traveller>,
+        dispatch: &mut Dispatch,
+    ) -> Option<CreatureId> {
+        let map = &self.shared.content.map;
+        let position = match traveller.as_ref().and_then(|traveller| traveller.arrive) {
+            Some(point) => map.clamp(point.extend(0.0)),
+            None => map.scatter(map.start, map.start_radius, &mut self.random),
+        };
+        let team = traveller.as_ref().and_then(|traveller| traveller.faction).or_else(|| {
+            self.next_team += 1;
+            map.teams.get((self.next_team - 1).checked_rem(map.teams.len())?).copied()
+        });
+        dispatch.create(Box::new(Birth::player(
+            map.player,
+            position,
+            team,
+            user.clone(),
+            traveller,
+        )))
+    }
+
+    fn is_full(&self) -> bool {
+        self.characters.len() + self.expected.len() >= self.shared.settings.max_players as usize
+    }
+
+    fn detach(&mut self, handle: Handle, moved: bool, origin: Origin, dispatch: &mut Dispatch) {
+        let Some(session) = self.sessions.remove(&handle) else { return };
+        dispatch.post(session.id, PlayerTask::Detach);
+        if moved {
+            dispatch.stats.transfers_out += 1;
+            self.dismiss(&session.user, Departure::Transfer, dispatch);
+        } else if session.transferring && origin != Origin::Gateway {
+            // The transfer may have happened unheard, and two copies are worse than none.
+            self.dismiss(&session.user, Departure::Discarded, dispatch);
+        } else {
+            let until = dispatch.stats.ticks + u64::from(ticks(self.shared.settings.linger));
+            self.lingering.push_back((until, session.user, handle));
+        }
+    }
+
+    fn dismiss(&mut self, user: &str, departure: Departure, dispatch: &mut Dispatch) {
+        if let Some(character) = self.characters.remove(user) {
+            dispatch.post(character.id, PlayerTask::Depart(departure));
+        }
+    }
+
+    pub fn end_lingering(&mut self, dispatch: &mut Dispatch) {
+        let now = dispatch.stats.ticks;
+        while let Some((_, user, handle)) = self.lingering.pop_front_if(|it| it.0 <= now) {
+            if self.characters.get(&user).is_some_and(|character| character.handle == handle) {
+                self.dismiss(&user, Departure::Logout, dispatch);
+            }
+        }
+    }
+
+    pub fn dismiss_all(&mut self, dispatch: &mut Dispatch) {
+        let handles: Vec<_> = self.sessions.keys().copied().collect();
+        handles.into_iter().for_each(|handle| self.detach(handle, false, Origin::Sdk, dispatch));
+        self.lingering.iter_mut().for_each(|(until, ..)| *until = 0);
+    }
+
+    fn consider(&mut self, offer: &Attachment, dispatch: &mut Dispatch) {
+        if self.is_full() {
+            dispatch.commands.refuse_transfer(offer.handle, "the map is full");
+        } else if let Err(error) = Traveller::load(&offer.state, &self.shared) {
+            dispatch
+                .commands
+                .refuse_transfer(offer.handle, &format!("unusable character: {error}"));
+        } else {
+            self.expected.insert(offer.handle);
+            dispatch.commands.accept_transfer(offer.handle);
+        }
+    }
+
+    /// If the client has gone since its character froze, the detach has thawed it again.
+    pub fn start_transfer(
+        &mut self,
+        handle: Handle,
+        portal: usize,
+        state: &[u8],
+        dispatch: &mut Dispatch,
+    ) {
+        if let Some(session) = self.sessions.get_mut(&handle) {
+            session.transferring = true;
+            dispatch.commands.transfer(handle, &self.shared.content.portals[portal].to, state);
+        }
+    }
+}
+
+#[inline]
+fn parse(kind: u32, payload: Bytes) -> Option<PlayerTask> {
+    if kind >= FIRST_GAME_KIND {
+        return Some(PlayerTask::Custom { kind, payload: Box::new(payload) });
+    }
+    Some(match ToServer::decode(kind, &payload).ok()? {
+        ToServer::Move { epoch, motion } => PlayerTask::Move { epoch, motion },
+        ToServer::Cast { skill, aim } => PlayerTask::Cast { skill, aim },
+        ToServer::Say(text) => PlayerTask::Say(text.into()),
+        ToServer::Use(usage) => PlayerTask::Use(usage),
+        ToServer::Ping(nonce) => PlayerTask::Ping(nonce),
+        ToServer::GetCatalog => PlayerTask::GetCatalog,
+        _ => return None,
+    })
+}

@@ -1,0 +1,246 @@
+//! Scoping: which creatures a player's client knows, and which it is told about next.
+//!
+//! A pass only sends tasks. The creature itself emits the spawn or despawn and changes its channel,
+//! so the client never gets an update for a creature that it does not know.
+
+use fangate_backend::Handle;
+use glam::{Vec2, Vec3};
+
+use crate::content::ticks;
+use crate::context::Context;
+use crate::replica::Entry;
+use crate::task::Task;
+use crate::{Content, CreatureId, Culling, Settings};
+
+/// The most that a refresh takes.
+const REFRESH_BYTES: u32 = 15;
+/// What a spawn takes with two statuses, less its name.
+const SPAWN_BYTES: u32 = 28;
+/// Priorities run from 1/16 to 1, so with this factor any spawn gains as fast as any refresh.
+const SPAWN_URGENCY: f32 = 16.0;
+const LOW_PRIORITY: f32 = 1.0 / 8.0;
+const LOWEST_PRIORITY: f32 = 1.0 / 64.0;
+/// Metres a second at which speed stops adding priority.
+const BRISK: f32 = 10.0;
+
+/// The settings of scoping, in the units that a pass uses.
+pub(crate) struct Sight {
+    pub pass_ticks: u32,
+    bytes_per_pass: u32,
+    range: f32,
+    kept_range: f32,
+    /// What a ghost of priority 1 gains in a pass. It is refreshed at a score of 1.
+    refresh_gain: f32,
+    culling: Culling,
+    near_range: f32,
+    front_cosine: f32,
+    behind_cosine: f32,
+    linger_passes: u16,
+}
+
+enum Zone {
+    Full,
+    /// Refreshed at this fixed priority.
+    Throttled(f32),
+    Culled,
+}
+
+impl Sight {
+    pub fn new(settings: &Settings) -> Self {
+        let (pass, zones) = (settings.scope_interval, settings.culling == Culling::Zones);
+        Self {
+            pass_ticks: ticks(pass),
+            bytes_per_pass: (pass.as_secs_f64() * f64::from(settings.scope_budget)) as u32,
+            range: settings.view_range,
+            kept_range: settings.view_range + settings.view_hysteresis,
+            refresh_gain: pass.div_duration_f32(settings.refresh_interval),
+            culling: settings.culling,
+            near_range: settings.near_range,
+            front_cosine: settings.front_angle.to_radians().cos(),
+            behind_cosine: settings.behind_angle.to_radians().cos(),
+            linger_passes: if zones {
+                settings.cull_linger.div_duration_f32(pass) as u16
+            } else {
+                0
+            },
+        }
+    }
+
+    #[inline]
+    fn zone(&self, entry: &Entry, eye: &Eye, distance_squared: f32) -> Zone {
+        let within = |cosine: f32| {
+            let ahead = (entry.position - eye.position).truncate().dot(eye.forward);
+            ahead >= cosine * distance_squared.sqrt()
+        };
+        match self.culling {
+            _ if !entry.idle => Zone::Full,
+            Culling::Off => Zone::Full,
+            Culling::Backface if within(self.front_cosine) => Zone::Full,
+            Culling::Backface => Zone::Culled,
+            Culling::Throttle => Zone::Throttled(LOWEST_PRIORITY),
+            Culling::Zones
+                if distance_squared <= self.near_range.powi(2) || within(self.front_cosine) =>
+            {
+                Zone::Throttled(LOWEST_PRIORITY)
+            }
+            Culling::Zones if within(self.behind_cosine) => Zone::Throttled(LOW_PRIORITY),
+            Culling::Zones => Zone::Culled,
+        }
+    }
+
+    /// From 1/16 to 1, by type, distance and speed.
+    #[inline]
+    fn priority(&self, entry: &Entry, distance_squared: f32, content: &Content) -> f32 {
+        let nearness = 1.0 - 0.5 * distance_squared / self.kept_range.powi(2);
+        let pace = 0.5 + (0.5 / BRISK) * f32::from(entry.speed.min(BRISK as u8));
+        content.archetype(entry.archetype).priority * nearness * pace
+    }
+}
+
+/// Where a player looks from.
+pub(crate) struct Eye {
+    pub owner: CreatureId,
+    pub client: Handle,
+    pub position: Vec3,
+    pub forward: Vec2,
+}
+
+#[derive(Clone, Copy)]
+struct Ghost {
+    id: CreatureId,
+    /// Priority accumulated since it was last sent.
+    score: f32,
+    passes_culled: u16,
+    spawned: bool,
+    /// Set only during a pass.
+    kept: bool,
+}
+
+impl Ghost {
+    fn waiting(id: CreatureId) -> Self {
+        Self { id, score: 0.0, passes_culled: 0, spawned: false, kept: false }
+    }
+
+    /// Accounts for one pass in range. True if it is due to be sent.
+    #[inline]
+    fn age(&mut self, zone: Zone, sight: &Sight, priority: impl Fn() -> f32) -> bool {
+        self.score += match zone {
+            Zone::Culled => {
+                self.passes_culled += 1;
+                self.kept = self.spawned && self.passes_culled <= sight.linger_passes;
+                return false;
+            }
+            _ if !self.spawned => priority() * SPAWN_URGENCY,
+            Zone::Full => (priority() * sight.refresh_gain).min(1.0),
+            Zone::Throttled(priority) => priority * sight.refresh_gain.min(1.0),
+        };
+        (self.kept, self.passes_culled) = (true, 0);
+        !self.spawned || self.score >= 1.0
+    }
+}
+
+struct Due {
+    score: f32,
+    place: u32,
+    bytes: u32,
+}
+
+/// A worker's room for one pass at a time.
+#[derive(Default)]
+pub(crate) struct ScopeScratch {
+    /// By slot index: one more than the place among the player's ghosts. All zero between passes.
+    places: Vec<u32>,
+    due: Vec<Due>,
+}
+
+/// One player's ghosts, and those that wait to become one.
+#[derive(Default)]
+pub(crate) struct Scope {
+    ghosts: Vec<Ghost>,
+    /// What the last pass left of its budget.
+    spare_bytes: u32,
+}
+
+impl Scope {
+    pub fn pass(&mut self, eye: &Eye, cx: &mut Context) {
+        let mut scratch = std::mem::take(&mut cx.desk.scope_scratch);
+        scratch.places.resize(cx.replica.slots(), 0);
+        for (ghost, place) in self.ghosts.iter().zip(1..) {
+            scratch.places[ghost.id.index()] = place;
+        }
+        self.score(eye, &mut scratch, cx);
+        self.send_due(eye.client, &mut scratch.due, cx);
+        self.ghosts.retain_mut(|ghost| {
+            scratch.places[ghost.id.index()] = 0;
+            if !ghost.kept && ghost.spawned {
+                cx.post(ghost.id, Task::Forget { observer: eye.client, despawn: true });
+            }
+            std::mem::take(&mut ghost.kept)
+        });
+        cx.desk.scope_scratch = scratch;
+    }
+
+    fn score(&mut self, eye: &Eye, scratch: &mut ScopeScratch, cx: &Context) {
+        let sight = &cx.shared.sight;
+        cx.replica.search(eye.position, sight.kept_range, |entry, distance_squared| {
+            let zone = sight.zone(entry, eye, distance_squared);
+            let mut place = scratch.places[entry.id.index()].wrapping_sub(1) as usize;
+            if self.ghosts.get(place).is_none_or(|ghost| ghost.id != entry.id) {
+                let out_of_range = distance_squared > sight.range.powi(2);
+                if out_of_range || matches!(zone, Zone::Culled) || entry.id == eye.owner {
+                    return;
+                }
+                place = self.ghosts.len();
+                self.ghosts.push(Ghost::waiting(entry.id));
+            }
+            let ghost = &mut self.ghosts[place];
+            if ghost.age(zone, sight, || sight.priority(entry, distance_squared, cx.content)) {
+                let spawn_bytes = SPAWN_BYTES + u32::from(entry.name_bytes);
+                let bytes = if ghost.spawned { REFRESH_BYTES } else { spawn_bytes };
+                scratch.due.push(Due { score: ghost.score, place: place as u32, bytes });
+            }
+        });
+    }
+
+    /// Sends the highest scores that the budget covers, and always at least one.
+    fn send_due(&mut self, client: Handle, due: &mut Vec<Due>, cx: &mut Context) {
+        self.spare_bytes = cx.shared.sight.bytes_per_pass;
+        if due.iter().map(|due| due.bytes).sum::<u32>() > self.spare_bytes {
+            due.sort_unstable_by(|a, b| b.score.total_cmp(&a.score));
+        }
+        for (sent, due) in due.drain(..).enumerate() {
+            if sent > 0 && due.bytes > self.spare_bytes {
+                break;
+            }
+            self.spare_bytes = self.spare_bytes.saturating_sub(due.bytes);
+            let ghost = &mut self.ghosts[due.place as usize];
+            cx.post(
+                ghost.id,
+                if ghost.spawned { Task::Refresh(client) } else { Task::Observe(client) },
+            );
+            (ghost.spawned, ghost.score) = (true, 0.0);
+        }
+    }
+
+    /// Spawns a creature between passes, if it is in range and the budget has room.
+    pub fn glimpse(&mut self, id: CreatureId, eye: &Eye, cx: &mut Context) {
+        let in_range = |entry: &Entry| {
+            (entry.position - eye.position).truncate().length() <= cx.shared.sight.range
+        };
+        if self.spare_bytes >= SPAWN_BYTES
+            && cx.replica.get(id).is_some_and(in_range)
+            && self.ghosts.iter().all(|ghost| ghost.id != id)
+        {
+            self.spare_bytes -= SPAWN_BYTES;
+            self.ghosts.push(Ghost { spawned: true, ..Ghost::waiting(id) });
+            cx.post(id, Task::Observe(eye.client));
+        }
+    }
+
+    /// Lets go of every ghost of a client that is gone.
+    pub fn abandon(&mut self, client: Handle, cx: &mut Context) {
+        for ghost in std::mem::take(self).ghosts.iter().filter(|ghost| ghost.spawned) {
+            cx.post(ghost.id, Task::Forget { observer: client, despawn: false });
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! A world with a model gateway and model clients, on virtual time, for testing rules and content.
+//!
+//! ```
+//! use fangate_map_world::messages::{Event, ToClient, ToServer};
+//! use fangate_map_world::sim::Stage;
+//! use fangate_map_world::{Content, World};
+//!
+//! let mut stage = Stage::new(World::builder(Content::default()).workers(4).interleaved().build()?);
+//! let (ada, bob) = (stage.login("ada"), stage.login("bob"));
+//! stage.run(60);
+//! stage.send(ada, ToServer::Say("hello"));
+//! stage.run(1);
+//! let said = |it| matches!(it, ToClient::Event { event: Event::Said("hello"), .. });
+//! assert!(stage.client(bob).messages().any(said));
+//! # Ok::<(), fangate_map_world::SettingsError>(())
+//! ```
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fangate_backend::{
+    Attachment, Batch, Bytes, Channel, Event, Handle, LinkId, Message, Origin, Reason,
+};
+use fangate_map_messages::{FIRST_GAME_KIND, Ghost, GhostId, Motion, ToClient, ToServer, View};
+use fangate_wire::link::FromBackend;
+use fangate_wire::record::Portable;
+use fangate_wire::{Inbound, MAX_FRAME_BYTES};
+
+use crate::World;
+
+/// Calls `each` with every command that `link` would be sent, and its size on the link.
+pub fn for_each_command(batch: &Batch, link: LinkId, mut each: impl FnMut(FromBackend, usize)) {
+    let mut frames = Inbound::<Portable>::new(None, MAX_FRAME_BYTES);
+    frames.push(batch.encoded(link));
+    while let Some(frame) = frames.next_frame().expect("a batch holds whole frames") {
+        let length_bytes = frame.len().ilog2() as usize / 7 + 1;
+        each(
+            FromBackend::decode(frame).expect("a batch holds commands"),
+            length_bytes + frame.len(),
+        );
+    }
+}
+
+/// A model client.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Client {
+    /// What it knows of the world.
+    pub view: View,
+    /// The kind and payload of every message, in order. Clear it at will.
+    pub received: Vec<(u32, Vec<u8>)>,
+    /// Where it believes its player to be.
+    pub motion: Motion,
+    /// The detail of a kick.
+    pub kicked: Option<String>,
+    /// The address and state of a transfer that the world asked for.
+    pub transfer: Option<(String, Vec<u8>)>,
+}
+
+impl Client {
+    /// The map server's own messages among those received.
+    pub fn messages(&self) -> impl DoubleEndedIterator<Item = ToClient<'_>> {
+        self.received.iter().filter_map(|(kind, payload)| ToClient::decode(*kind, payload).ok())
+    }
+
+    fn receive(&mut self, handle: Handle, Message { kind, payload, .. }: Message) {
+        self.received.push((kind, payload.to_vec()));
+        if kind >= FIRST_GAME_KIND {
+            return;
+        }
+        let message = ToClient::decode(kind, payload).expect("the world's messages parse");
+        if let Err(violation) = self.view.apply(&message) {
+            panic!("client {handle}: {violation}, in {message:?}");
+        }
+        match message {
+            ToClient::Welcome(welcome) => self.motion = Motion::at_rest(welcome.position, 0.0),
+            ToClient::Corrected { position, .. } => self.motion.position = position,
+            _ => {}
+        }
+    }
+}
+
+/// What a creature knows of itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Truth {
+    /// What its observers should know.
+    pub ghost: Ghost,
+    /// The memory of its current channel.
+    pub channel_bytes: usize,
+    /// The part of that for former members which a gateway still has.
+    pub stale_bytes: usize,
+}
+
+/// Every creature of a world.
+pub fn census(world: &mut World) -> BTreeMap<GhostId, Truth> {
+    world.census()
+}
+
+/// Lets every replica catch up, and says whether all then agree with each other and the creatures.
+pub fn replicas_agree(world: &mut World) -> bool {
+    world.replicas_agree()
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum ChannelKey {
+    Private(u64),
+    Named(String),
+}
+
+#[derive(Default)]
+struct Gateways {
+    clients: BTreeMap<Handle, Client>,
+    channels: BTreeMap<(LinkId, ChannelKey), BTreeSet<u64>>,
+    answers: BTreeMap<Handle, Result<(), String>>,
+}
+
+impl Gateways {
+    fn obey(&mut self, link: LinkId, command: FromBackend) {
+        let handle = |number| Handle::new(link, number);
+        match command {
+            FromBackend::Send { handle: number, message } => self.deliver(link, [number], message),
+            FromBackend::Multicast { handles, message } => self.deliver(link, handles, message),
+            FromBackend::Publish { channel, except, message } => {
+                let members = self.members(link, channel).clone();
+                self.deliver(link, members.into_iter().filter(|it| Some(*it) != except), message);
+            }
+            FromBackend::Join { channel, handles } => self.members(link, channel).extend(handles),
+            FromBackend::Leave { channel, handles } => {
+                let members = self.members(link, channel);
+                handles.for_each(|number| _ = members.remove(&number));
+            }
+            FromBackend::CloseChannel(channel) => self.members(link, channel).clear(),
+            FromBackend::Kick { handle: number, detail, .. } => {
+                self.clients.entry(handle(number)).and_modify(|it| it.kicked = Some(detail.into()));
+            }
+            FromBackend::Transfer { handle: number, address, state } => {
+                let transfer = Some((address.into(), state.into()));
+                self.clients.entry(handle(number)).and_modify(|it| it.transfer = transfer);
+            }
+            FromBackend::AcceptTransfer { handle: number } => {
+                _ = self.answers.insert(handle(number), Ok(()))
+            }
+            FromBackend::RefuseTransfer { handle: number, detail } => {
+                self.answers.insert(handle(number), Err(detail.into()));
+            }
+            other => panic!("the world never sends {other:?}"),
+        }
+    }
+
+    fn members(&mut self, link: LinkId, channel: Channel) -> &mut BTreeSet<u64> {
+        let key = match channel {
+            Channel::Private(number) => ChannelKey::Private(number),
+            Channel::Named(name) => ChannelKey::Named(name.into()),
+        };
+        self.channels.entry((link, key)).or_default()
+    }
+
+    fn deliver(&mut self, link: LinkId, to: impl IntoIterator<Item = u64>, message: Message) {
+        for handle in to.into_iter().map(|number| Handle::new(link, number)) {
+            self.clients.entry(handle).and_modify(|client| client.receive(handle, message));
+        }
+    }
+}
+
+/// Runs a world for model clients, which panic at the first message that breaks a promise.
+pub struct Stage {
+    world: World,
+    gateways: Gateways,
+    links: BTreeSet<LinkId>,
+    last_handle: u64,
+}
+
+impl Stage {
+    /// Takes over a world.
+    pub fn new(world: World) -> Self {
+        Self { world, gateways: Gateways::default(), links: BTreeSet::new(), last_handle: 0 }
+    }
+
+    /// The world.
+    pub fn world(&mut self) -> &mut World {
+        &mut self.world
+    }
+
+    /// A handle on `link` that no client has had.
+    pub fn new_handle(&mut self, link: LinkId) -> Handle {
+        self.links.insert(link);
+        self.last_handle += 1;
+        Handle::new(link, self.last_handle)
+    }
+
+    /// Logs a user in through link 1.
+    pub fn login(&mut self, user: &str) -> Handle {
+        let handle = self.new_handle(LinkId::new(1));
+        self.attach(Attachment::new(handle, user))
+    }
+
+    /// Attaches a client under a handle from [`Self::new_handle`].
+    pub fn attach(&mut self, attachment: Attachment) -> Handle {
+        let handle = attachment.handle;
+        self.gateways.clients.insert(handle, Client::default());
+        self.world.handle(Event::Attached(Box::new(attachment)));
+        handle
+    }
+
+    /// Offers a transfer, runs a tick, and returns the world's answer.
+    pub fn offer(&mut self, offer: &Attachment) -> Result<(), String> {
+        self.world.handle(Event::TransferOffered(Box::new(offer.clone())));
+        self.run(1);
+        self.gateways.answers.remove(&offer.handle).expect("the world answers in one tick")
+    }
+
+    /// Ends a client in the ordinary way.
+    pub fn logout(&mut self, handle: Handle) {
+        self.detach(handle, Reason::NORMAL, Origin::Gateway);
+    }
+
+    /// Ends a client.
+    pub fn detach(&mut self, handle: Handle, reason: Reason, origin: Origin) {
+        self.gateways.clients.remove(&handle);
+        self.world.handle(Event::Detached { handle, reason, origin });
+    }
+
+    /// An attached client.
+    ///
+    /// # Panics
+    /// If there is none with this handle.
+    pub fn client(&mut self, handle: Handle) -> &mut Client {
+        self.gateways.clients.get_mut(&handle).expect("the client is attached")
+    }
+
+    /// Sends one of the map server's messages.
+    pub fn send(&mut self, from: Handle, message: ToServer) {
+        let payload = &mut Vec::new();
+        self.send_raw(from, message.encode(payload), payload);
+    }
+
+    /// Sends any bytes.
+    pub fn send_raw(&mut self, handle: Handle, kind: u32, payload: &[u8]) {
+        self.world.handle(Event::Message {
+            handle,
+            kind,
+            payload: Bytes::copy_from_slice(payload),
+        });
+    }
+
+    /// Reports a move, with the client's epoch.
+    pub fn report(&mut self, from: Handle, motion: Motion) {
+        let client = self.client(from);
+        client.motion = motion;
+        let epoch = client.view.epoch();
+        self.send(from, ToServer::Move { epoch, motion });
+    }
+
+    /// Runs the world, and delivers what it sends.
+    pub fn run(&mut self, ticks: u32) {
+        for _ in 0..ticks {
+            let batch = self.world.tick();
+            for link in &self.links {
+                for_each_command(batch, *link, |command, _| self.gateways.obey(*link, command));
+            }
+        }
+    }
+}

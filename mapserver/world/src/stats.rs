@@ -1,0 +1,58 @@
+//! Every counter of the world, in one table.
+
+macro_rules! counters {
+    ($($name:ident: $about:literal,)*) => {
+        /// Totals since the world began.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Stats {
+            $(#[doc = $about] pub $name: u64,)*
+        }
+
+        impl Stats {
+            /// Each counter's name, meaning and value.
+            pub fn counters(&self) -> impl Iterator<Item = (&'static str, &'static str, u64)> {
+                [$((stringify!($name), $about, self.$name)),*].into_iter()
+            }
+
+            /// What was counted after `earlier`.
+            pub fn since(&self, earlier: &Self) -> Self {
+                Self { $($name: self.$name.saturating_sub(earlier.$name),)* }
+            }
+
+            pub(crate) fn absorb(&mut self, other: &mut Self) {
+                $(self.$name += std::mem::take(&mut other.$name);)*
+            }
+        }
+    };
+}
+
+counters! {
+    ticks: "Ticks run.",
+    messages: "Messages from clients.",
+    malformed: "Messages that could not be parsed.",
+    kicks: "Clients kicked for bad messages, for flooding or because the map was full.",
+    corrections: "Moves that failed a check.",
+    tasks: "Creature tasks run.",
+    region_tasks: "Region tasks logged.",
+    hits: "Blows that took health.",
+    damage_taken: "Health lost.",
+    damage_dealt: "Lost health that was credited to an attacker.",
+    deaths: "Deaths.",
+    spawns: "Spawns sent.",
+    despawns: "Despawns sent.",
+    refreshes: "Refreshes sent.",
+    deliveries: "Messages for clients, counted once for each recipient, except on named channels.",
+    delivered_bytes: "Payload bytes of those.",
+    link_bytes: "Bytes of commands for gateways.",
+    poses_ready: "Needed poses that were ready.",
+    poses_computed: "Needed poses that had to be computed on the spot.",
+    births_refused: "Creatures that were not made because of `max_creatures`.",
+    transfers_in: "Characters that came through a portal.",
+    transfers_out: "Characters that left through a portal.",
+    transfers_failed: "Transfers from here that did not happen.",
+    region_ns: "Nanoseconds that workers spent applying the region log.",
+    input_ns: "Nanoseconds that workers spent on clients' messages and all that followed at once.",
+    timer_ns: "Nanoseconds that workers spent on timers: targeting times, NPCs and scoping.",
+    merge_ns: "Nanoseconds spent joining the workers' output.",
+}

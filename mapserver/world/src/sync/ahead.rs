@@ -1,0 +1,133 @@
+//! Work ahead: a value that is a pure function of its key, which an idle thread may compute before
+//! a busy one needs it. Nobody ever waits for anybody.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use super::RwLock;
+
+/// A result that depends on nothing but a key and data that never changes.
+pub(crate) trait Item: Default {
+    type Key: Copy + Eq;
+    type Source;
+
+    /// Replaces `self` with the result for `key`.
+    fn compute(&mut self, key: Self::Key, source: &Self::Source);
+}
+
+/// Where a needed value came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Ready,
+    Computed,
+}
+
+/// Holds the value for the key last asked for.
+pub(crate) struct Cache<I: Item> {
+    held: RwLock<(Option<I::Key>, I)>,
+    listed_for_tick: AtomicU64,
+}
+
+impl<I: Item> Default for Cache<I> {
+    fn default() -> Self {
+        Self { held: RwLock::new((None, I::default())), listed_for_tick: AtomicU64::new(0) }
+    }
+}
+
+impl<I: Item> Cache<I> {
+    /// Computes the value for `key`, unless it is ready or the cache is in use. Says if it did.
+    pub fn prepare(&self, key: I::Key, source: &I::Source) -> bool {
+        let Ok(mut held) = self.held.try_write() else { return false };
+        let stale = held.0 != Some(key);
+        if stale {
+            held.1.compute(key, source);
+            held.0 = Some(key);
+        }
+        stale
+    }
+
+    /// Lends the value for `key`, computing it on this thread if it is not ready.
+    pub fn with<R>(
+        &self,
+        key: I::Key,
+        source: &I::Source,
+        look: impl FnOnce(&I) -> R,
+    ) -> (R, Origin) {
+        let ready = || self.held.try_read().ok().filter(|held| held.0 == Some(key));
+        if let Some(held) = ready() {
+            return (look(&held.1), Origin::Ready);
+        }
+        self.prepare(key, source);
+        if let Some(held) = ready() {
+            return (look(&held.1), Origin::Computed);
+        }
+        let mut own = I::default();
+        own.compute(key, source);
+        (look(&own), Origin::Computed)
+    }
+
+    /// True for the first caller in a tick, who should list the item for the next.
+    pub fn first_need_in(&self, tick: u64) -> bool {
+        self.listed_for_tick.load(Relaxed) != tick
+            && self.listed_for_tick.swap(tick, Relaxed) != tick
+    }
+}
+
+/// Work that any number of threads may help with. Each entry is claimed once.
+#[derive(Debug)]
+pub(crate) struct WorkList<T> {
+    entries: Vec<T>,
+    claimed: AtomicUsize,
+}
+
+impl<T> Default for WorkList<T> {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
+}
+
+impl<T> WorkList<T> {
+    pub fn new(entries: Vec<T>) -> Self {
+        Self { entries, claimed: AtomicUsize::new(0) }
+    }
+
+    pub fn claim(&self) -> Option<&T> {
+        self.entries.get(self.claimed.fetch_add(1, Relaxed))
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[derive(Default)]
+    struct Product(u32);
+
+    impl Item for Product {
+        type Key = u32;
+        type Source = u32;
+
+        fn compute(&mut self, key: u32, source: &u32) {
+            self.0 = key * source;
+        }
+    }
+
+    #[test]
+    fn a_prepared_value_is_ready_and_any_other_is_computed() {
+        let cache = Cache::<Product>::default();
+        assert!(cache.prepare(2, &10) && !cache.prepare(2, &10));
+        assert_eq!(cache.with(2, &10, |value| value.0), (20, Origin::Ready));
+        assert_eq!(cache.with(3, &10, |value| value.0), (30, Origin::Computed));
+        assert_eq!([5, 5, 6].map(|tick| cache.first_need_in(tick)), [true, false, true]);
+    }
+
+    #[test]
+    fn a_value_in_use_is_skipped_and_never_waited_for() {
+        let cache = Cache::<Product>::default();
+        cache.with(2, &10, |_| {
+            assert!(!cache.prepare(3, &10));
+            assert_eq!(cache.with(3, &10, |value| value.0), (30, Origin::Computed));
+        });
+        let _preparing = cache.held.write().unwrap();
+        assert_eq!(cache.with(2, &10, |value| value.0), (20, Origin::Computed));
+    }
+}

@@ -1,0 +1,15 @@
+//! The three structures through which workers share anything that changes during a tick.
+
+pub(crate) mod ahead;
+#[cfg(all(test, loom))]
+mod loom_tests;
+pub(crate) mod queue;
+pub(crate) mod region_log;
+
+#[cfg(not(all(test, loom)))]
+use std::sync::{Arc, Mutex, RwLock};
+
+#[cfg(all(test, loom))]
+use loom::sync::{Arc, Mutex, RwLock};
+
+const UNPOISONED: &str = "a worker that panics stops the whole world";

@@ -1,0 +1,28 @@
+//! A worker's timer tasks, on a wheel with one spoke for each tick.
+
+/// A timer that is further off stays on its spoke for another turn.
+const SPOKES: u64 = 256;
+
+pub(crate) struct Timers<T> {
+    spokes: Vec<Vec<(u64, T)>>,
+}
+
+impl<T> Timers<T> {
+    pub fn new() -> Self {
+        Self { spokes: (0..SPOKES).map(|_| Vec::new()).collect() }
+    }
+
+    /// `tick` must be later than the last one given to [`Self::take_due`].
+    #[inline]
+    pub fn schedule(&mut self, tick: u64, timer: T) {
+        self.spokes[(tick % SPOKES) as usize].push((tick, timer));
+    }
+
+    /// Moves the timers of `tick` to `due`, in the order in which they were scheduled.
+    pub fn take_due(&mut self, tick: u64, due: &mut impl Extend<T>) {
+        let spoke = &mut self.spokes[(tick % SPOKES) as usize];
+        due.extend(spoke.extract_if(.., |(at, _)| *at <= tick).map(|(_, timer)| timer));
+        // Most timers are short, so a spoke fills only just before its turn.
+        spoke.shrink_to_fit();
+    }
+}

@@ -1,0 +1,133 @@
+//! One worker's share of a tick: catch up with the region log, then run clients' messages, then
+//! timers, each with all the creature tasks that it leads to.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::context::{Context, Desk, Layer, Moment, Shared};
+use crate::creature::Creature;
+use crate::replica::Replica;
+use crate::table::{Addressed, Occupant};
+use crate::task::Task;
+
+/// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
+const CELLS_PER_VIEW_RANGE: f32 = 4.0;
+
+/// Workers are boxed side by side, and must not share a cache line.
+#[repr(align(128))]
+pub(crate) struct Worker {
+    pub index: u32,
+    shared: Arc<Shared>,
+    pub replica: Replica,
+    pub inbox: VecDeque<Addressed>,
+    pub desk: Desk,
+    pub layers: Vec<Layer>,
+    pub layers_used: usize,
+    timers_taken: bool,
+}
+
+impl Worker {
+    pub fn new(index: u32, shared: Arc<Shared>, seed: u64) -> Self {
+        let cell_size = shared.settings.view_range / CELLS_PER_VIEW_RANGE;
+        Self {
+            index,
+            replica: Replica::new(shared.content.map.size, cell_size),
+            shared,
+            inbox: VecDeque::new(),
+            desk: Desk::new(seed),
+            layers: Vec::new(),
+            layers_used: 0,
+            timers_taken: false,
+        }
+    }
+
+    pub fn prepare(&mut self, moment: &Moment) {
+        (self.desk.moment, self.timers_taken) = (*moment, false);
+    }
+
+    /// The whole tick, with the time of each phase.
+    pub fn run(&mut self) {
+        let stopwatch = self.shared.stopwatch;
+        let mut last = stopwatch();
+        let mut lap = || {
+            let before = std::mem::replace(&mut last, stopwatch());
+            last.saturating_sub(before).as_nanos() as u64
+        };
+        self.catch_up();
+        self.desk.stats.region_ns += lap();
+        while self.step() {}
+        self.desk.stats.input_ns += lap();
+        self.take_timers();
+        while self.step() {}
+        self.desk.stats.timer_ns += lap();
+    }
+
+    pub fn catch_up(&mut self) {
+        self.shared.region_log.catch_up(self.index as usize, |tasks| {
+            tasks.iter().for_each(|task| self.replica.apply(task));
+        });
+    }
+
+    /// Runs one creature task or posts one from the inbox. False if there is neither.
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        if let Some((occupant, task)) = self.desk.claims.pop_front() {
+            let id = task.0;
+            let occupant = self.run_task(occupant, task);
+            if let Some(next) = self.shared.table.queue(id).next(occupant) {
+                self.desk.claims.push_front(next);
+            }
+        } else if let Some(task) = self.inbox.pop_front() {
+            self.desk.post(&self.shared.table, task);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// Puts the timers that are due in the inbox. False if it has done so in this tick.
+    pub fn take_timers(&mut self) -> bool {
+        if self.timers_taken {
+            return false;
+        }
+        self.timers_taken = true;
+        self.desk.timers.take_due(self.desk.moment.tick, &mut self.inbox);
+        true
+    }
+
+    /// Reports what changed in eager channels, once every worker has finished.
+    pub fn sync_channels(&mut self) {
+        self.inbox.extend(self.desk.unsynced.drain(..).map(|id| (id, Task::Sync)));
+        while self.step() {}
+    }
+
+    #[inline]
+    fn run_task(&mut self, occupant: Occupant, (id, task): Addressed) -> Occupant {
+        let (shared, tick) = (&*self.shared, self.desk.moment.tick);
+        let (mut creature, task) = match (occupant, task) {
+            (None, Task::Become(birth)) => (Creature::new(id, *birth, &shared.content), None),
+            (Some(creature), task) if creature.body.id == id => (creature, Some(task)),
+            // The creature that it was meant for is gone.
+            (other, _) => return other,
+        };
+        let layer = creature.stamp.advance(tick, self.index);
+        if layer >= self.layers_used {
+            self.layers_used = layer + 1;
+            self.layers.resize_with(self.layers.len().max(layer + 1), Layer::default);
+        }
+        self.desk.stats.tasks += 1;
+        let cx = &mut Context {
+            tick,
+            shared,
+            content: &shared.content,
+            replica: &self.replica,
+            desk: &mut self.desk,
+            out: &mut self.layers[layer],
+        };
+        match task {
+            Some(task) => creature.run(task, cx),
+            None => creature.start(cx),
+        }
+        Some(creature).filter(|creature| !creature.body.removed)
+    }
+}

@@ -1,0 +1,301 @@
+//! The world as its owner sees it: events in, a tick, commands out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fangate_backend::{Batch, Event};
+use fangate_map_messages::GhostId;
+
+use crate::context::{Moment, Shared};
+use crate::creature::{Birth, Body};
+use crate::crew::{Crew, PoseList, ThreadStart, Workers};
+use crate::replica::RegionTask;
+use crate::roster::{Dispatch, Roster};
+use crate::rules::{AnyRules, erase};
+use crate::scope::Sight;
+use crate::settings::within;
+use crate::sim::Truth;
+use crate::sync::ahead::WorkList;
+use crate::sync::region_log::RegionLog;
+use crate::table::{Ids, Occupant, Table};
+use crate::task::{Notice, Task};
+use crate::worker::Worker;
+use crate::{BundledGame, Content, Rules, Settings, SettingsError, Stats, WorkAhead};
+
+/// Every worker catches up in every tick, so the log never holds more than one entry.
+const REGION_LOG_ENTRIES: usize = 4;
+const MAX_THREADS: usize = 256;
+
+/// Chooses how a [`World`] runs.
+#[must_use]
+pub struct WorldBuilder {
+    content: Content,
+    settings: Settings,
+    rules: AnyRules,
+    workers: usize,
+    helpers: usize,
+    seed: u64,
+    interleaved: bool,
+    stopwatch: fn() -> Duration,
+    on_thread_start: ThreadStart,
+}
+
+impl WorldBuilder {
+    /// Replaces the default settings.
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Replaces the [`BundledGame`].
+    pub fn rules(self, rules: impl Rules) -> Self {
+        Self { rules: erase(rules), ..self }
+    }
+
+    /// How many threads run creatures, the caller's among them. The default is 1.
+    pub fn workers(self, workers: usize) -> Self {
+        Self { workers, ..self }
+    }
+
+    /// Adds threads that only work ahead. Workers do so too whenever they are idle.
+    pub fn helpers(self, helpers: usize) -> Self {
+        Self { helpers, ..self }
+    }
+
+    /// Seeds all randomness.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Runs all workers on the caller's thread, switching between them at random after every task.
+    /// The same seed and events then give the same output.
+    pub fn interleaved(self) -> Self {
+        Self { interleaved: true, ..self }
+    }
+
+    /// Gives the times in [`Stats`] a source. Nothing else reads it.
+    pub fn stopwatch(self, stopwatch: fn() -> Duration) -> Self {
+        Self { stopwatch, ..self }
+    }
+
+    /// Runs first on each new thread, with its number from 1, for example to pin it to a core.
+    pub fn on_thread_start(self, start: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        Self { on_thread_start: Arc::new(start), ..self }
+    }
+
+    /// Starts the threads. The map's creatures appear over the first three ticks.
+    pub fn build(self) -> Result<World, SettingsError> {
+        let Self { content, settings, rules, workers, stopwatch, .. } = self;
+        settings.check()?;
+        within("workers", workers, 1..=MAX_THREADS)?;
+        within("helpers", self.helpers, 0..=MAX_THREADS)?;
+        within("max_creatures", settings.max_creatures as usize, content.population()..=1_500_000)?;
+        let shared = Arc::new(Shared {
+            sight: Sight::new(&settings),
+            catalog: content.catalog(&settings).to_json(),
+            table: Table::new(),
+            region_log: RegionLog::new(workers, REGION_LOG_ENTRIES),
+            content,
+            settings,
+            rules,
+            stopwatch,
+        });
+        let crew = if self.interleaved {
+            Crew::seeded(self.seed)
+        } else {
+            Crew::threads(workers + self.helpers, &shared, &self.on_thread_start)
+        };
+        Ok(World::new(shared, crew, workers as u32, fastrand::Rng::with_seed(self.seed)))
+    }
+}
+
+/// One map and everything on it.
+///
+/// ```
+/// use fangate_backend::{Attachment, Event, Handle, LinkId};
+/// use fangate_map_world::{Content, World};
+///
+/// let mut world = World::builder(Content::default()).workers(2).build()?;
+/// let ada = Handle::new(LinkId::new(1), 1);
+/// world.handle(Event::Attached(Box::new(Attachment::new(ada, "ada"))));
+/// assert!(!world.tick().encoded(ada.link()).is_empty());
+/// # Ok::<(), fangate_map_world::SettingsError>(())
+/// ```
+pub struct World {
+    shared: Arc<Shared>,
+    crew: Crew,
+    dispatch: Dispatch,
+    roster: Roster,
+    /// Creatures that are not players.
+    creatures: u32,
+    poses: Option<PoseList>,
+    output: Batch,
+}
+
+impl World {
+    /// Starts to set up a world with this content.
+    pub fn builder(content: Content) -> WorldBuilder {
+        WorldBuilder {
+            content,
+            settings: Settings::default(),
+            rules: erase(BundledGame),
+            workers: 1,
+            helpers: 0,
+            seed: 0,
+            interleaved: false,
+            stopwatch: || Duration::ZERO,
+            on_thread_start: Arc::new(|_| {}),
+        }
+    }
+
+    fn new(shared: Arc<Shared>, crew: Crew, workers: u32, mut random: fastrand::Rng) -> Self {
+        let new_worker = |index| Box::new(Worker::new(index, shared.clone(), random.u64(..)));
+        let workers: Workers = (0..workers).map(new_worker).collect();
+        let mut world = Self {
+            crew,
+            dispatch: Dispatch::new(workers, Ids::default()),
+            roster: Roster::new(shared.clone(), random),
+            creatures: 0,
+            poses: None,
+            output: Batch::new(),
+            shared: shared.clone(),
+        };
+        Birth::of_map(&shared.content).for_each(|birth| world.give_birth(Box::new(birth)));
+        world
+    }
+
+    /// Takes in an event from the backend SDK. It has its effect in the next tick.
+    #[inline]
+    pub fn handle(&mut self, event: Event) {
+        self.roster.handle(event, &mut self.dispatch);
+    }
+
+    /// Runs a sixtieth of a second. The commands must be flushed before the next tick.
+    pub fn tick(&mut self) -> &mut Batch {
+        self.roster.end_lingering(&mut self.dispatch);
+        self.dispatch.stats.ticks += 1;
+        let stats = self.dispatch.stats;
+        let moment = Moment { tick: stats.ticks, players: self.players(), stats };
+        self.dispatch.workers.iter_mut().for_each(|worker| worker.prepare(&moment));
+        if let Some(poses) = self.poses.take() {
+            self.crew.share(poses, &self.shared);
+        }
+        self.crew.run(&mut self.dispatch.workers, &self.shared);
+        let start = (self.shared.stopwatch)();
+        self.list_poses();
+        self.dispatch.workers.iter_mut().for_each(|worker| worker.sync_channels());
+        self.merge();
+        let spent = (self.shared.stopwatch)().saturating_sub(start);
+        self.dispatch.stats.merge_ns += spent.as_nanos() as u64;
+        &mut self.output
+    }
+
+    /// Makes every character leave in the next tick, as before a shutdown.
+    pub fn dismiss_players(&mut self) {
+        self.roster.dismiss_all(&mut self.dispatch);
+    }
+
+    /// The counters.
+    pub fn stats(&self) -> &Stats {
+        &self.dispatch.stats
+    }
+
+    /// How many characters there are, lingering ones included.
+    pub fn players(&self) -> u32 {
+        self.roster.characters()
+    }
+
+    /// How many other creatures there are.
+    pub fn creatures(&self) -> u32 {
+        self.creatures
+    }
+
+    fn list_poses(&mut self) {
+        let workers = self.dispatch.workers.iter_mut();
+        let needed: Vec<_> = workers.flat_map(|it| it.desk.poses_for_next_tick.drain(..)).collect();
+        if needed.is_empty() {
+            return;
+        }
+        let list = Arc::new(WorkList::new(needed));
+        match self.shared.settings.work_ahead {
+            WorkAhead::Ahead => self.crew.share(list, &self.shared),
+            WorkAhead::ParallelLoop => self.poses = Some(list),
+            WorkAhead::Off => {}
+        }
+    }
+
+    /// Joins the workers' layers in the order that [`Stamp`](crate::context::Stamp) relies on.
+    fn merge(&mut self) {
+        let Dispatch { workers, stats, .. } = &mut self.dispatch;
+        let (mut region_tasks, mut notices) = (Vec::<RegionTask>::new(), Vec::new());
+        self.output.clear();
+        for depth in 0..workers.iter().map(|it| it.layers_used).max().unwrap_or(0) {
+            for layer in workers.iter_mut().filter_map(|it| it.layers.get_mut(depth)) {
+                self.output.append(&mut layer.batch);
+                region_tasks.append(&mut layer.region_tasks);
+                notices.append(&mut layer.notices);
+            }
+        }
+        for worker in workers {
+            worker.layers_used = 0;
+            stats.absorb(&mut worker.desk.stats);
+        }
+        stats.region_tasks += region_tasks.len() as u64;
+        assert!(self.shared.region_log.append(region_tasks).is_ok(), "a worker skipped a tick");
+        notices.into_iter().for_each(|notice| self.take_notice(notice));
+        self.output.append(&mut self.dispatch.commands);
+        let link_bytes: usize = self.output.links().map(|it| self.output.encoded(it).len()).sum();
+        self.dispatch.stats.link_bytes += link_bytes as u64;
+    }
+
+    fn take_notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Birth(birth) => self.give_birth(birth),
+            Notice::Gone { id, is_player } => {
+                self.creatures -= u32::from(!is_player);
+                self.dispatch.retire(id);
+            }
+            Notice::Transfer { handle, portal, state } => {
+                self.roster.start_transfer(handle, portal, &state, &mut self.dispatch);
+            }
+            Notice::Malformed(handle) => self.roster.count_malformed(handle, &mut self.dispatch),
+        }
+    }
+
+    fn give_birth(&mut self, birth: Box<Birth>) {
+        let spawner = birth.spawner();
+        if self.creatures < self.shared.settings.max_creatures
+            && self.dispatch.create(birth).is_some()
+        {
+            self.creatures += 1;
+            return;
+        }
+        self.dispatch.stats.births_refused += 1;
+        if let Some(spawner) = spawner {
+            self.dispatch.post(spawner, Task::ChildGone);
+        }
+    }
+
+    /// Brings every replica up to date, and says whether they are then equal.
+    pub(crate) fn replicas_agree(&mut self) -> bool {
+        self.dispatch.workers.iter_mut().for_each(|worker| worker.catch_up());
+        let (first, rest) = self.dispatch.workers.split_first().expect("there is a worker");
+        let truthful = first.replica.entries().all(|entry| {
+            let actual = |it: &Occupant| Some(it.as_ref()?.body.entry(&self.shared.content));
+            self.shared.table.queue(entry.id).peek(actual).flatten() == Some(*entry)
+        });
+        truthful && rest.iter().all(|worker| worker.replica == first.replica)
+    }
+
+    pub(crate) fn census(&mut self) -> BTreeMap<GhostId, Truth> {
+        let worker = &mut self.dispatch.workers[0];
+        worker.catch_up();
+        let describe = |occupant: &Occupant| {
+            let Body { id, ghost, observers, .. } = &occupant.as_ref()?.body;
+            let (channel_bytes, stale_bytes) = (observers.heap_bytes(), observers.stale_bytes());
+            Some((id.ghost_id(), Truth { ghost: ghost.clone(), channel_bytes, stale_bytes }))
+        };
+        let entries = worker.replica.entries();
+        entries.filter_map(|it| self.shared.table.queue(it.id).peek(describe)?).collect()
+    }
+}

@@ -1,0 +1,200 @@
+//! Seeded random play by many clients on two gateways.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fangate_backend::{Attachment, LinkId};
+use fangate_map_world::sim;
+
+use crate::support::*;
+
+const USERS: usize = 20;
+const VIEW: f32 = 30.0;
+
+/// Its NPCs do not wander, so the world can come to rest.
+const ARENA: &str = r#"
+    creatures.guard = { kind = "npc", faction = "wild", health = 300, speed = 5, corpse = "1s", skills = ["bite"], cylinders = [{ radius = 0.5, height = 2 }] }
+    creatures.sleeper = { kind = "npc", faction = "wild", health = 90000, speed = 3, reach = 7, skills = ["tail_sweep", "lunge"], skeleton = "wyrm", cylinders = [{ bone = "head", radius = 2, height = 3 }, { bone = "tail", radius = 2, height = 3 }] }
+    spawners = [
+        { creature = "guard", at = [100, 100], radius = 30, count = 15, respawn = "1s" },
+        { creature = "war_wagon", at = [100, 100], radius = 20, count = 5, respawn = "1s" },
+        { creature = "sleeper", at = [104, 104], radius = 4, count = 2 },
+    ]
+    objects = [{ creature = "watchtower", at = [115, 100] }]
+"#;
+
+type Frames = Vec<(u32, Vec<u8>)>;
+
+struct Crowd {
+    game: Game,
+    random: fastrand::Rng,
+    clients: [Option<Handle>; USERS],
+    /// Health lost by each player, as its own client heard it.
+    heard_damage: u64,
+    transcript: Vec<(Handle, Frames)>,
+}
+
+impl Crowd {
+    fn play(
+        seed: u64,
+        edit: impl FnOnce(&mut Settings),
+        how: impl Fn(WorldBuilder) -> WorldBuilder,
+    ) -> Self {
+        let mut settings = settings(edit);
+        (settings.view_range, settings.near_range) = (VIEW, 10.0);
+        (settings.scope_interval, settings.refresh_interval) =
+            (Duration::from_millis(100), Duration::from_secs(1));
+        let game = Game::build(ARENA, settings, |world| how(world.seed(seed)));
+        let (random, clients) = (fastrand::Rng::with_seed(seed), [None; USERS]);
+        let mut crowd = Self { game, random, clients, heard_damage: 0, transcript: Vec::new() };
+        for _ in 0..8 * SECOND {
+            (0..USERS).for_each(|user| crowd.act(user));
+            crowd.game.run(1);
+            crowd.record();
+        }
+        crowd
+    }
+
+    fn act(&mut self, user: usize) {
+        let Self { game, random, clients, .. } = self;
+        let Some(client) = clients[user] else {
+            let handle = game.new_handle(LinkId::new(random.u32(1..=2)));
+            let attachment = Attachment::new(handle, format!("user{user}"));
+            return clients[user] = (random.u8(..20) == 0).then(|| game.attach(attachment));
+        };
+        let mut around =
+            |reach: f32| Vec3::new(random.f32() - 0.5, random.f32() - 0.5, 0.0) * 2.0 * reach;
+        let (step, aim, jump) = (around(0.6), around(1.0), around(35.0) + 100.0);
+        match random.u32(..1000) {
+            0..150 => {
+                let position = game.client(client).motion.position + step;
+                game.report(
+                    client,
+                    Motion { position, heading: step.x, speed: 3.0, facing: 6.0 * aim.x },
+                );
+            }
+            150..300 => {
+                let skill = random.u16(..game.catalog.skills.len() as u16);
+                game.send(client, ToServer::Cast { skill, aim });
+            }
+            300..320 => game.send(
+                client,
+                ToServer::Use(
+                    *random
+                        .choice(&[Usage::Leave, Usage::Leave, Usage::Vehicle, Usage::Camera])
+                        .unwrap(),
+                ),
+            ),
+            320..330 => game.send(client, ToServer::Say("hello")),
+            330..336 => game.teleport(client, jump.x, jump.y),
+            336..339 => game.logout(clients[user].take().unwrap()),
+            _ => {}
+        }
+    }
+
+    fn record(&mut self) {
+        for client in self.clients.into_iter().flatten() {
+            if let Some(id) = self.game.client(client).view.own_id() {
+                self.heard_damage +=
+                    self.game.amounts(client, id).into_iter().map(u64::from).sum::<u64>();
+            }
+            self.transcript.push((client, std::mem::take(&mut self.game.client(client).received)));
+        }
+    }
+
+    /// Everyone steps out of their vehicle and stands still, and so in time does the world.
+    fn assert_views_equal_the_server_at_rest(&mut self) {
+        let (game, clients) = (&mut self.game, self.clients.into_iter().flatten());
+        clients.clone().for_each(|client| game.send(client, ToServer::Use(Usage::Leave)));
+        game.run(5 * SECOND);
+        let census = sim::census(game.world());
+        game.run(1);
+        let later = sim::census(game.world());
+        let place = |ghost: &Ghost| ghost.motion.unpack().position.truncate();
+        for client in clients {
+            let view = &game.client(client).view;
+            let eye = place(&later[&view.own_id().unwrap()].ghost);
+            for (id, ghost) in view.ghosts().filter(|(id, _)| Some(*id) != view.own_id()) {
+                assert_eq!(ghost, &later[&id].ghost, "ghost {id} of client {client}");
+            }
+            // Those that still move may have crossed the edge since the last pass.
+            let resting = later.iter().filter(|(id, it)| {
+                census.get(id).is_some_and(|before| before.ghost == it.ghost)
+                    && it.ghost.motion.unpack().speed == 0.0
+            });
+            for (id, truth) in resting {
+                let (distance, known) =
+                    (place(&truth.ghost).distance(eye), view.ghost(*id).is_some());
+                assert!(
+                    if known { distance < VIEW + 8.1 } else { distance > VIEW - 0.1 },
+                    "{id} at {distance} m"
+                );
+            }
+        }
+    }
+
+    fn assert_sound(&mut self) {
+        // A move that closely follows another is held back for a tick or two.
+        self.game.run(3);
+        assert!(sim::replicas_agree(self.game.world()));
+        let stats = *self.game.world().stats();
+        assert!(stats.hits > 50 && stats.despawns > 100 && stats.deaths > 0, "too tame: {stats:?}");
+        assert_eq!(
+            (stats.damage_dealt, self.game.ledger().dealt),
+            (stats.damage_taken, stats.damage_taken)
+        );
+        assert!((1..stats.damage_taken).contains(&self.heard_damage));
+    }
+}
+
+/// The model clients check each frame: one spawn, updates in the creature's own order, one despawn.
+#[test]
+fn interleaved_workers_keep_every_promise() {
+    for seed in 0..seeds() {
+        println!("seed {seed}");
+        let mut crowd = Crowd::play(seed, |_| {}, WorldBuilder::interleaved);
+        crowd.assert_sound();
+        crowd.assert_views_equal_the_server_at_rest();
+        let mut zoned =
+            Crowd::play(seed, |it| it.culling = Culling::Zones, WorldBuilder::interleaved);
+        zoned.assert_sound();
+    }
+}
+
+#[test]
+fn four_real_threads_keep_every_promise() {
+    for (seed, mode) in (0..seeds()).zip(WorkAhead::ALL.iter().cycle()) {
+        let mut crowd = Crowd::play(seed, |it| it.work_ahead = *mode, |world| world);
+        crowd.assert_sound();
+        crowd.assert_views_equal_the_server_at_rest();
+    }
+}
+
+fn seeds() -> u64 {
+    std::env::var("FANGATE_WORLD_SEEDS").map_or(3, |seeds| seeds.parse().unwrap())
+}
+
+#[test]
+fn the_four_broadcast_modes_give_every_client_the_same_messages() {
+    let play = |mode| Crowd::play(1, |it| it.broadcast = mode, WorldBuilder::interleaved);
+    let mut crowds: BTreeMap<_, _> =
+        Broadcast::ALL.iter().map(|mode| (*mode, play(*mode))).collect();
+    for (mode, crowd) in &crowds {
+        assert!(crowd.transcript == crowds[&Broadcast::Lazy].transcript, "{mode} differs");
+    }
+    let bytes: Vec<_> = crowds.values_mut().map(|it| it.game.world().stats().link_bytes).collect();
+    assert!(bytes[0] > bytes[1] && bytes[2] > bytes[3], "the modes did not differ: {bytes:?}");
+}
+
+#[test]
+fn work_ahead_changes_no_result() {
+    let play = |mode| Crowd::play(2, |it| it.work_ahead = mode, WorldBuilder::interleaved);
+    let mut plain = play(WorkAhead::Off);
+    for mode in [WorkAhead::Ahead, WorkAhead::ParallelLoop] {
+        let mut helped = play(mode);
+        assert!(helped.transcript == plain.transcript, "{mode} differs");
+        assert!(
+            helped.game.world().stats().poses_computed < plain.game.world().stats().poses_computed
+        );
+    }
+}

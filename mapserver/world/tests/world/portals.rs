@@ -1,0 +1,117 @@
+//! Transfers, from the source's side and the target's.
+
+use fangate_backend::{Attachment, Cause, Event as LinkEvent, LinkId, Origin, Reason};
+
+use crate::support::*;
+
+const PORTAL: &str =
+    r#"portals = [{ at = [106, 100], radius = 3, to = "basra", arrive = [30, 40] }]"#;
+
+/// A source map on which the first player has fought the second and then stepped into the portal.
+fn frozen() -> (Game, [Handle; 2], Vec<u8>) {
+    let mut game = Game::new(PORTAL);
+    let [ada, bob] = game.players([(102.0, 100.0), (100.5, 100.0)]);
+    game.cast(ada, "war_cry", Vec3::X);
+    game.run(SECOND / 2);
+    game.cast(ada, "arrow", -Vec3::X);
+    game.cast(bob, "spin", Vec3::X);
+    game.run(SECOND / 3);
+    game.walk(ada, 103.1, 100.0);
+    let (address, state) = game.client(ada).transfer.take().unwrap();
+    assert_eq!(address, "basra");
+    (game, [ada, bob], state)
+}
+
+fn offer(target: &mut Game, state: Vec<u8>) -> Attachment {
+    let mut offer = Attachment::new(target.new_handle(LinkId::new(1)), "player0");
+    (offer.cause, offer.state) = (Cause::Transfer, state);
+    offer
+}
+
+#[test]
+fn health_ammo_cooldowns_statuses_faction_and_the_rules_state_carry_over() {
+    let (mut source, [ada, _], state) = frozen();
+    let before = source.own(ada);
+    // These renumber the skills and factions, and the target's clock differs too.
+    let mut target = Game::new("skills.aaa.times = [{ at = '1s' }]\nfactions.aaa = {}");
+    let offer = offer(&mut target, state);
+    assert_eq!((target.offer(&offer), target.world().players()), (Ok(()), 0));
+    let arrived = target.attach(offer);
+    target.run(1);
+    let (ghost, vitals) = (target.own(arrived), target.client(arrived).view.vitals().clone());
+    assert_eq!((ghost.health, vitals.ammo, ghost.motion.unpack().position.y), (800, 29, 40.0));
+    assert_eq!(ghost.condition.statuses, before.condition.statuses);
+    assert_eq!(target.catalog.factions[usize::from(ghost.condition.faction)].name, "red");
+    assert!(
+        vitals.cooldowns.contains(&(target.catalog.skill("war_cry").unwrap(), 1200 - 56)),
+        "{vitals:?}"
+    );
+    assert_eq!(target.ledger().arrivals, [(Arrival::Transfer, 165)]);
+}
+
+#[test]
+fn a_frozen_character_cannot_act_or_be_hit_and_thaws_if_the_transfer_fails() {
+    let (mut game, [ada, bob], _) = frozen();
+    game.cast(ada, "spin", Vec3::X);
+    game.cast(bob, "thrust", Vec3::X);
+    game.run(SECOND);
+    let reason = Reason::BACKEND_ABSENT;
+    game.world().handle(LinkEvent::TransferFailed { handle: ada, reason, detail: String::new() });
+    game.run(1);
+    assert_eq!(
+        (game.own(ada).health, game.refusals(ada)),
+        (800, vec![Refusal::Busy, Refusal::PortalClosed])
+    );
+    assert!(game.client(ada).motion.position.x < 103.0);
+    game.cast(bob, "thrust", Vec3::X);
+    game.run(SECOND);
+    game.walk(ada, 103.1, 100.0);
+    assert!(game.own(ada).health < 800 && game.client(ada).transfer.is_some());
+}
+
+#[test]
+fn the_source_keeps_its_copy_only_if_the_gateway_says_that_nothing_happened() {
+    for (reason, origin, departures) in [
+        (Reason::TRANSFERRED, Origin::Gateway, vec![Departure::Transfer]),
+        (Reason::LINK_LOST, Origin::Sdk, vec![Departure::Discarded]),
+        (Reason::CONNECTION_LOST, Origin::Gateway, vec![]),
+    ] {
+        let (mut game, [ada, _], _) = frozen();
+        game.detach(ada, reason, origin);
+        let again = game.login("player0");
+        game.run(1);
+        assert_eq!(game.own(again).health, if departures.is_empty() { 800 } else { 1000 });
+        assert_eq!((game.all("adventurer").len(), &game.ledger().departures), (2, &departures));
+    }
+}
+
+#[test]
+fn an_arrival_replaces_a_stale_copy_and_does_not_bounce_back() {
+    let mut target = Game::new(r#"portals = [{ at = [30, 40], to = "oman" }]"#);
+    let [stale] = target.players([(100.0, 100.0)]);
+    target.logout(stale);
+    let offer = offer(&mut target, frozen().2);
+    let arrived = target.attach(offer);
+    target.run(1);
+    assert_eq!((target.own(arrived).health, target.all("adventurer").len()), (800, 1));
+    target.walk(arrived, 34.0, 40.0);
+    assert_eq!(target.client(arrived).transfer, None);
+    target.walk(arrived, 32.0, 40.0);
+    assert!(target.client(arrived).transfer.is_some());
+}
+
+#[test]
+fn a_target_refuses_a_broken_state_and_holds_a_place_until_the_cancel() {
+    let (mut target, state) = (Game::with("", settings(|it| it.max_players = 1)), frozen().2);
+    for end in 0..state.len() {
+        let cut = offer(&mut target, state[..end].to_vec());
+        assert!(target.offer(&cut).unwrap_err().starts_with("unusable character"));
+    }
+    let [first, second] = [(); 2].map(|()| offer(&mut target, state.clone()));
+    assert_eq!(
+        [target.offer(&first), target.offer(&second)],
+        [Ok(()), Err("the map is full".into())]
+    );
+    target.world().handle(LinkEvent::TransferCancelled { handle: first.handle });
+    assert_eq!(target.offer(&second), Ok(()));
+}
