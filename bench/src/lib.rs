@@ -1,1 +1,11 @@
 //! Fangate's bots, benchmarks and demo.
+//!
+//! It starts what it measures as separate processes on loopback, and loads nothing else unless it
+//! is given a target. This crate is internal to the `fangate` binary and its API is not stable.
+
+pub mod cli;
+pub mod host;
+pub mod pool;
+pub mod process;
+pub mod progress;
+pub mod report;

@@ -1,0 +1,70 @@
+//! `fangate bench`: its scenarios, and the flags that all of them have.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::{Args, Subcommand};
+
+use crate::process::Launch;
+use crate::report::Report;
+
+/// The arguments of `fangate bench`.
+#[derive(Debug, Args)]
+#[command(subcommand_value_name = "SCENARIO", subcommand_help_heading = "Scenarios")]
+pub struct Bench {
+    #[command(subcommand)]
+    scenario: Scenario,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// The flags that every scenario has.
+#[derive(Debug, Clone, Args)]
+pub struct Options {
+    /// The length of each measured step, such as 500ms or 10s
+    #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// Print one JSON object in place of the tables
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Also write a self-contained HTML page with charts, as DIR/SCENARIO.html
+    #[arg(long, global = true, value_name = "DIR")]
+    pub report: Option<PathBuf>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Scenario {
+    #[command(hide = true)]
+    Launch(Launch),
+}
+
+impl Bench {
+    /// Runs the scenario and prints its report. A run that lost a message or broke a given bound
+    /// is an error, after the report.
+    pub fn run(self) -> Result<()> {
+        let options = &self.options;
+        if let Some(folder) = &options.report {
+            Report::prepare_folder(folder)?;
+        }
+        crate::host::raise_descriptor_limit();
+        let report: Report = match self.scenario {
+            Scenario::Launch(launch) => launch.run().map(|never| match never {})?,
+        };
+        report.print(options.json)?;
+        if let Some(folder) = &options.report {
+            eprintln!("Wrote {}", report.write_page(folder)?.display());
+        }
+        if !report.failures.is_empty() {
+            bail!("the run failed: {}", report.failures.join("; "));
+        }
+        Ok(())
+    }
+}
+
+/// A time from 1 ms to a day, for clap.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(86_400);
+    allowed.contains(&duration).then_some(duration).ok_or("give a time from 1ms to 24h".into())
+}
