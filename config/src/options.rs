@@ -1,0 +1,95 @@
+//! A server's command line: `--config`, `--check`, and a flag and a variable for each setting.
+
+use std::marker::PhantomData;
+use std::path::PathBuf;
+
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+
+use crate::{Error, Settings, Sources, read_text};
+
+/// The arguments of a server whose settings are `S`.
+#[derive(Debug, Clone)]
+pub struct Options<S> {
+    /// Whether to validate, print the settings in force and exit.
+    pub check: bool,
+    config: Option<PathBuf>,
+    /// Each a setting, its text and where that came from.
+    overrides: Vec<(&'static str, String, String)>,
+    settings: PhantomData<S>,
+}
+
+impl<S: Settings> Options<S> {
+    /// Reads the file, and lays variables and flags over it.
+    pub fn load(&self) -> Result<S, Error> {
+        let mut sources = match &self.config {
+            Some(path) => Sources::from_toml(S::TABLE, &read_text(path)?, path)?,
+            None => Sources::default(),
+        };
+        self.overrides.iter().for_each(|(name, text, origin)| sources.set(name, text, origin));
+        S::read(&sources)
+    }
+}
+
+fn flag(name: &str) -> String {
+    name.replace('_', "-")
+}
+
+fn variable(name: &str) -> String {
+    format!("FANGATE_{}", name.to_uppercase())
+}
+
+impl<S: Settings> clap::Args for Options<S> {
+    fn augment_args(command: Command) -> Command {
+        let config = Arg::new("config").long("config").env(variable("config")).value_name("FILE");
+        let check = Arg::new("check").long("check").action(ArgAction::SetTrue);
+        let settings = S::TABLE.iter().map(|setting| {
+            let default = if setting.default.is_empty() { "none" } else { setting.default };
+            Arg::new(setting.name)
+                .long(flag(setting.name))
+                .env(variable(setting.name))
+                .hide_env_values(true)
+                .value_name(setting.placeholder)
+                .action(ArgAction::Append)
+                .help_heading("Settings")
+                .help(format!("{} [default: {default}]", setting.help.trim()))
+        });
+        command
+            .arg(
+                config
+                    .value_parser(value_parser!(PathBuf))
+                    .help("The TOML file; variables and flags override it"),
+            )
+            .arg(check.help("Validate, print the settings in force and exit"))
+            .args(settings)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl<S: Settings> clap::FromArgMatches for Options<S> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let overrides = S::TABLE.iter().filter_map(|setting| {
+            let texts: Vec<&str> =
+                matches.get_many::<String>(setting.name)?.map(String::as_str).collect();
+            let origin = match matches.value_source(setting.name)? {
+                ValueSource::EnvVariable => variable(setting.name),
+                _ => format!("--{}", flag(setting.name)),
+            };
+            Some((setting.name, texts.join(","), origin))
+        });
+        Ok(Self {
+            check: matches.get_flag("check"),
+            config: matches.get_one("config").cloned(),
+            overrides: overrides.collect(),
+            settings: PhantomData,
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
