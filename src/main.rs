@@ -1,3 +1,28 @@
-//! The `fangate` command.
+//! The `fangate` command. It only dispatches.
 
-fn main() {}
+mod cli;
+mod init;
+mod keygen;
+mod token;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::Command;
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Init(arguments) => arguments.run(),
+        Command::Keygen(arguments) => arguments.run(),
+        Command::Token(arguments) => arguments.run(),
+        Command::Gateway(options) => fangate_gateway::run(&options),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

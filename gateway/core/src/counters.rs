@@ -62,10 +62,16 @@ impl Counters {
         *self.by_reason.entry((counter, reason.name())).or_default() += 1;
     }
 
-    /// The value of a metric that is split by reason, or `None` for any other metric.
-    pub fn for_reason(&self, counter: Counter, name: &'static str) -> Option<u64> {
-        matches!(counter, Counter::ClientCloses | Counter::LinkCloses)
-            .then(|| self.by_reason.get(&(counter, name)).copied().unwrap_or(0))
+    /// One part of a metric that is split by reason. All of the game's own reasons are one part.
+    pub fn for_reason(&self, counter: Counter, reason: Reason) -> u64 {
+        self.by_reason.get(&(counter, reason.name())).copied().unwrap_or(0)
+    }
+}
+
+impl Counter {
+    /// Whether its values are in [`Counters::for_reason`].
+    pub fn is_split_by_reason(self) -> bool {
+        matches!(self, Self::ClientCloses | Self::LinkCloses)
     }
 }
 

@@ -1,0 +1,174 @@
+//! The key files that the settings name.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use fangate_config::{Toml, Value, read_key, read_text, suggestion, text_value};
+use fangate_gateway_core::Keyring;
+use fangate_wire::handshake::ResponderKey;
+
+use crate::GatewaySettings;
+use crate::token::Verifier;
+
+/// As long as the hash, which RFC 7518 demands.
+const MIN_SECRET_BYTES: usize = 32;
+
+/// A link key, and the backend names that it is limited to.
+#[derive(Debug, Clone)]
+pub struct LinkKeyFile {
+    /// Where the key is.
+    pub file: PathBuf,
+    /// Names, or prefixes that end in `*`. Empty for any name.
+    pub backends: Vec<String>,
+}
+
+/// A key that verifies tokens.
+#[derive(Debug, Clone)]
+pub struct TokenKeyFile {
+    /// Where the secret or the PEM public key is.
+    pub file: PathBuf,
+    /// The only algorithm that it is used with.
+    pub algorithm: Algorithm,
+    /// The `kid` that tokens name it by.
+    pub kid: Option<String>,
+}
+
+/// One of the signature algorithms that the gateway accepts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Algorithm(pub(crate) jsonwebtoken::Algorithm);
+
+impl std::str::FromStr for Algorithm {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        use jsonwebtoken::Algorithm::{ES256, EdDSA, HS256, RS256};
+        [HS256, EdDSA, ES256, RS256]
+            .map(Self)
+            .into_iter()
+            .find(|known| known.to_string() == text)
+            .ok_or(())
+    }
+}
+
+impl std::fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}
+
+text_value!(Algorithm, "ALGORITHM", "HS256, EdDSA, ES256 or RS256");
+
+/// A table of a key's fields, or a bare path that stands for `{ file = path }`.
+struct Fields<'a> {
+    value: &'a Toml,
+    base: &'a Path,
+}
+
+impl<'a> Fields<'a> {
+    fn new(value: &'a Toml, base: &'a Path, known: &[&str]) -> Result<Self, String> {
+        match value
+            .as_table()
+            .into_iter()
+            .flat_map(|table| table.keys())
+            .find(|key| !known.contains(&key.as_str()))
+        {
+            Some(key) => {
+                Err(format!("unknown field {key:?}{}", suggestion(key, known.iter().copied())))
+            }
+            None => Ok(Self { value, base }),
+        }
+    }
+
+    fn get<T: Value>(&self, name: &str, default: &str) -> Result<T, String> {
+        let given = if self.value.is_table() {
+            self.value.get(name)
+        } else {
+            (name == "file").then_some(self.value)
+        };
+        T::read(given.unwrap_or(&default.into()), self.base)
+            .map_err(|problem| format!("`{name}`: {problem}"))
+    }
+}
+
+fn table<const N: usize>(fields: [(&str, Toml); N]) -> Toml {
+    Toml::Table(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
+}
+
+impl Value for LinkKeyFile {
+    const PLACEHOLDER: &'static str = "PATH";
+
+    fn read(value: &Toml, base: &Path) -> Result<Self, String> {
+        let fields = Fields::new(value, base, &["file", "backends"])?;
+        Ok(Self { file: fields.get("file", "")?, backends: fields.get("backends", "")? })
+    }
+
+    fn show(&self) -> Toml {
+        table([("file", self.file.show()), ("backends", self.backends.show())])
+    }
+}
+
+impl Value for TokenKeyFile {
+    const PLACEHOLDER: &'static str = "PATH";
+
+    fn read(value: &Toml, base: &Path) -> Result<Self, String> {
+        let fields = Fields::new(value, base, &["file", "algorithm", "kid"])?;
+        Ok(Self {
+            file: fields.get("file", "")?,
+            algorithm: fields.get("algorithm", "HS256")?,
+            kid: fields.get("kid", "")?,
+        })
+    }
+
+    fn show(&self) -> Toml {
+        table([
+            ("file", self.file.show()),
+            ("algorithm", self.algorithm.show()),
+            ("kid", self.kid.show()),
+        ])
+    }
+}
+
+/// An HS256 secret is the file's text without the white space around it.
+pub(crate) fn read_secret(path: &Path) -> anyhow::Result<String> {
+    let (secret, file) = (read_text(path)?.trim().to_owned(), path.display());
+    // A public key taken as a secret would let anybody who has it sign tokens.
+    ensure!(
+        !["-----BEGIN", "{", "ssh-", "fangate-public-"]
+            .iter()
+            .any(|start| secret.starts_with(start)),
+        "{file} is not an HS256 secret; for a PEM public key set its `algorithm` to EdDSA, ES256 or RS256"
+    );
+    ensure!(
+        secret.len() >= MIN_SECRET_BYTES,
+        "{file}: an HS256 secret needs at least {MIN_SECRET_BYTES} bytes; `fangate keygen token` makes one"
+    );
+    Ok(secret)
+}
+
+pub(crate) fn load(settings: &GatewaySettings) -> anyhow::Result<(Keyring, Verifier)> {
+    let hint = "`fangate init DIR` writes keys and a file for --config";
+    ensure!(!settings.secret_keys.is_empty(), "`secret_keys` is not set; {hint}");
+    ensure!(!settings.token_keys.is_empty(), "`token_keys` is not set; {hint}");
+    ensure!(
+        settings.backend_listen.is_empty() || !settings.link_keys.is_empty(),
+        "`link_keys` is not set, and `backend_listen` needs it; {hint}"
+    );
+    let mut keyring = Keyring::default();
+    for file in &settings.secret_keys {
+        let key = ResponderKey::Client(read_key(file).context("secret_keys")?);
+        ensure!(
+            keyring.add(key, Vec::new()),
+            "secret_keys: {} repeats an earlier key",
+            file.display()
+        );
+    }
+    for LinkKeyFile { file, backends } in &settings.link_keys {
+        let key = ResponderKey::Link(read_key(file).context("link_keys")?);
+        ensure!(
+            keyring.add(key, backends.clone()),
+            "link_keys: {} repeats an earlier key",
+            file.display()
+        );
+    }
+    Ok((keyring, Verifier::new(settings).context("token_keys")?))
+}

@@ -1,0 +1,23 @@
+//! The login pool, where handshakes and token checks run.
+
+use crossbeam_channel::Receiver;
+use fangate_gateway_core::{Job, LobbyMail, Post};
+
+use crate::mailbox::PostOffice;
+use crate::token::Verifier;
+
+/// In a storm of logins, those who are already playing go first.
+const NICENESS: i32 = 5;
+
+pub(crate) fn serve(jobs: &Receiver<Option<Job>>, verifier: &Verifier, post_office: &PostOffice) {
+    // On Linux this concerns the calling thread alone. Without it logins only compete as equals.
+    let _ = rustix::process::nice(NICENESS);
+    while let Ok(Some(job)) = jobs.recv() {
+        post_office.deliver(Post::Lobby(match job {
+            Job::Handshake(id, key, preamble, message) => {
+                LobbyMail::Handshaken(id, key.respond(preamble, &message))
+            }
+            Job::Token(id, token) => LobbyMail::Verified(id, verifier.verify(&token)),
+        }));
+    }
+}

@@ -1,0 +1,205 @@
+//! Every gateway setting, with its default, its bounds and its help text.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use fangate_config::{LogLevel, Size, settings, text_value};
+use fangate_gateway_core::Limits;
+use ipnet::IpNet;
+
+use crate::{LinkKeyFile, TokenKeyFile};
+
+/// Which driver serves the sockets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Io {
+    /// io_uring where the host allows it, and epoll with a warning elsewhere.
+    Auto,
+    /// io_uring, or fail.
+    Uring,
+    /// epoll.
+    Epoll,
+}
+
+impl std::fmt::Display for Io {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        serde::Serialize::serialize(self, f)
+    }
+}
+
+impl std::str::FromStr for Io {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        [Self::Auto, Self::Uring, Self::Epoll]
+            .into_iter()
+            .find(|io| io.to_string() == text)
+            .ok_or(())
+    }
+}
+
+text_value!(Io, "auto|uring|epoll", "auto, uring or epoll");
+
+settings! {
+    /// What `fangate gateway` can be told.
+    pub struct GatewaySettings {
+        /// Where native clients connect. `[::]:7400` serves IPv6 and IPv4.
+        listen: Vec<SocketAddr> = "127.0.0.1:7400";
+        /// Where backends connect over TCP.
+        backend_listen: Vec<SocketAddr> = "127.0.0.1:7401";
+        /// A Unix socket where backends may connect without a key. Its mode is 0660.
+        backend_socket: Option<PathBuf> = "";
+        /// Where `/metrics` is served, without authentication. Empty turns it off.
+        metrics_listen: Option<SocketAddr> = "127.0.0.1:7402";
+
+        /// Files with the gateway's secret keys. Clients may use any of their public keys.
+        secret_keys: Vec<PathBuf> = "";
+        /// Files with the keys that backends use: each a path, or `{ file, backends }` to limit its names.
+        link_keys: Vec<LinkKeyFile> = "";
+        /// Files with the keys that verify tokens: each a path to an HS256 secret, or `{ file, algorithm, kid }`.
+        token_keys: Vec<TokenKeyFile> = "";
+        /// What a token's `aud` must hold.
+        audience: String = "fangate";
+        /// How far the login service's clock may differ when `exp` and `nbf` are checked.
+        token_leeway: Duration = "30s", between "0s" and "1h";
+
+        /// The socket driver. `auto` falls back from io_uring to epoll with a warning.
+        io: Io = "auto";
+        /// Threads that serve clients. 0 is one for each core that the process may use.
+        workers: usize = "0", between "0" and "256";
+        /// Threads for handshakes and token checks. 0 is one for every two cores.
+        login_threads: usize = "0", between "0" and "256";
+        /// Each io_uring worker's 4 KiB receive buffers, rounded up to a power of two.
+        receive_buffers: usize = "256", between "1" and "32768";
+        /// The least time between two sends to a busy client. A quiet client is sent to at once.
+        flush_interval: Duration = "10ms", between "100us" and "1s";
+        /// How far that interval stretches as a worker gets busy.
+        max_flush_interval: Duration = "50ms", between "100us" and "1s";
+        /// `off`, `error`, `warn`, `info` or `debug`.
+        log_level: LogLevel = "info";
+
+        /// Clients that may be logged in. Further logins get `gateway_full`.
+        max_clients: usize = "100000", between "1" and "10000000";
+        /// Backends that may be linked. Further ones get `gateway_full`.
+        max_links: usize = "1024", between "1" and "65536";
+        /// Client connections that may be logging in. Further ones get `gateway_full`.
+        max_handshakes: usize = "16384", between "1" and "1000000";
+        /// Connections from one IPv4 address or IPv6 /64. Further ones get `too_many_connections`.
+        max_connections_per_address: usize = "1024", between "1" and "10000000";
+        /// New connections a second from one address, with a burst of five seconds' worth. Further ones get `rate_limited`.
+        max_connection_rate_per_address: usize = "200", between "1" and "10000000";
+        /// Address ranges that those two limits leave alone.
+        unlimited_addresses: Vec<IpNet> = "127.0.0.0/8,::1/128";
+        /// Address ranges of load balancers. Their connections must start with a PROXY v2 header.
+        proxy_protocol_from: Vec<IpNet> = "";
+        /// Frames a second from one client, with a burst of five seconds' worth. More closes it as `rate_limited`.
+        max_message_rate: usize = "1000", between "1" and "100000000";
+        /// Bytes a second from one client, with a burst of five seconds' worth. More closes it as `rate_limited`.
+        max_byte_rate: Size = "1MiB", between "1KiB" and "16GiB";
+        /// The longest frame from a client. A longer one closes it as `frame_too_large`.
+        max_frame_bytes: Size = "128KiB", between "256" and "15MiB";
+        /// The longest frame from a backend. A longer one closes its link as `frame_too_large`.
+        max_link_frame_bytes: Size = "1MiB", between "64KiB" and "15MiB";
+        /// Channels that one client may be in. A further join closes it as `too_many_channels`.
+        max_channels_per_client: usize = "16384", between "1" and "10000000";
+        /// The longest channel name or route name. A user's name may be 5 bytes less.
+        max_name_bytes: usize = "255", between "16" and "255";
+        /// Clients a second that are reattached when a backend returns.
+        reattach_rate: usize = "2000", between "1" and "10000000";
+
+        /// What may wait for one slow client. More sheds droppable messages, then closes it as `too_slow`.
+        client_backlog_bytes: Size = "2MiB", between "64KiB" and "1GiB";
+        /// What one client may have waiting for one backend. More pauses that client.
+        route_backlog_bytes: Size = "64KiB", between "256" and "1GiB";
+        /// What one worker may hold of one link's commands. More pauses that link.
+        inbox_bytes: Size = "8MiB", between "4KiB" and "1GiB";
+        /// Client messages that one worker may have on their way to one backend. More wait in route backlogs.
+        link_window_bytes: Size = "1MiB", between "1KiB" and "1GiB";
+        /// All that may wait for one backend, `Attached` and `Detached` included. More closes its link as `too_slow`.
+        link_backlog_bytes: Size = "256MiB", between "64KiB" and "64GiB";
+        /// All clients' backlogs and buffers together. More closes those that hold most as `out_of_memory`.
+        memory_budget: Size = "1GiB", between "1MiB" and "1024GiB";
+
+        /// How often each end of a quiet connection shows that it is alive.
+        heartbeat_interval: Duration = "10s", between "20ms" and "1h";
+        /// How long a connection has to log in.
+        handshake_timeout: Duration = "10s", between "20ms" and "10m";
+        /// How long a client may be silent.
+        idle_timeout: Duration = "30s", between "40ms" and "24h";
+        /// How long a backend may be silent. Links send heartbeats at least four times in it.
+        link_timeout: Duration = "10s", between "80ms" and "1h";
+        /// How long a client stays paused for one backend before that route goes down as `stalled`.
+        stall_timeout: Duration = "5s", between "20ms" and "1h";
+        /// How long the target of a transfer has to answer.
+        transfer_timeout: Duration = "5s", between "20ms" and "10m";
+        /// How long a closed peer has to read what is left, and its reason.
+        close_timeout: Duration = "5s", between "20ms" and "10m";
+        /// How long a user's last routes are preferred to those in its token.
+        route_memory: Duration = "2m", between "0s" and "24h";
+        /// How long clients have to leave when the gateway stops.
+        drain_timeout: Duration = "5s", between "0s" and "24h";
+        /// How long clients are asked to wait before they reconnect when the gateway stops.
+        retry_delay: Duration = "1s", between "0s" and "1h";
+    }
+}
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+impl GatewaySettings {
+    /// What the logic needs of the settings. It fails if they contradict each other.
+    pub fn limits(&self) -> anyhow::Result<Limits> {
+        let workers = if self.workers == 0 { cores() } else { self.workers };
+        self.check(workers)?;
+        macro_rules! limits {
+            ($($same:ident)*; $($size:ident)*) => {
+                Limits { workers, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
+            };
+        }
+        Ok(limits! {
+            flush_interval max_flush_interval max_clients max_links max_handshakes
+            max_connections_per_address max_connection_rate_per_address unlimited_addresses
+            proxy_protocol_from max_message_rate max_channels_per_client max_name_bytes reattach_rate
+            heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
+            transfer_timeout close_timeout route_memory drain_timeout retry_delay;
+            max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
+            route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget
+        })
+    }
+
+    fn check(&self, workers: usize) -> anyhow::Result<()> {
+        ensure!(!self.listen.is_empty(), "`listen` is empty, so no client could connect");
+        ensure!(
+            !self.backend_listen.is_empty() || self.backend_socket.is_some(),
+            "`backend_listen` and `backend_socket` are both empty, so no backend could connect"
+        );
+        ensure!(
+            self.flush_interval <= self.max_flush_interval,
+            "`flush_interval` ({:?}) is above `max_flush_interval` ({:?})",
+            self.flush_interval,
+            self.max_flush_interval
+        );
+        ensure!(
+            self.heartbeat_interval * 2 <= self.idle_timeout,
+            "`idle_timeout` ({:?}) must be at least twice `heartbeat_interval` ({:?})",
+            self.idle_timeout,
+            self.heartbeat_interval
+        );
+        ensure!(
+            self.max_link_frame_bytes < self.client_backlog_bytes,
+            "`client_backlog_bytes` ({}) must be above `max_link_frame_bytes` ({}), or one message could close a client",
+            self.client_backlog_bytes.0,
+            self.max_link_frame_bytes.0
+        );
+        ensure!(
+            self.link_window_bytes.0 * workers * 2 <= self.link_backlog_bytes.0,
+            "`link_backlog_bytes` ({}) must be at least twice `link_window_bytes` ({}) for each of {workers} workers",
+            self.link_backlog_bytes.0,
+            self.link_window_bytes.0
+        );
+        Ok(())
+    }
+}

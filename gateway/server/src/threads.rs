@@ -1,0 +1,106 @@
+//! Starting the nodes' threads, all on the same kind of driver.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use fangate_gateway_io::{Driver, Epoll, ReceiveBuffers, Uring, UringUnavailable, Waker};
+
+use crate::Io;
+use crate::listeners::Door;
+use crate::mailbox::{Mailbox, PostOffice};
+use crate::runner::{Role, Runner, Shared};
+
+/// A ring must be made on the thread that uses it, and any one of them can fail. So each thread
+/// tries, reports, and waits to hear which driver all of them will use.
+struct Negotiation {
+    wanted: Io,
+    trials: Sender<Option<UringUnavailable>>,
+    verdict: Receiver<Io>,
+}
+
+impl Negotiation {
+    fn driver(self, waker: &Waker, buffers: ReceiveBuffers) -> anyhow::Result<Box<dyn Driver>> {
+        let (uring, failure) =
+            match (self.wanted != Io::Epoll).then(|| Uring::new(waker.clone(), buffers)) {
+                Some(Ok(uring)) => (Some(uring), None),
+                other => (None, other.and_then(Result::err)),
+            };
+        self.trials.send(failure)?;
+        match (self.verdict.recv()?, uring) {
+            (Io::Uring, Some(uring)) => Ok(Box::new(uring)),
+            _ => Ok(Box::new(Epoll::new(waker.clone())?)),
+        }
+    }
+}
+
+pub(crate) struct Threads {
+    shared: Arc<Shared>,
+    wanted: Io,
+    count: usize,
+    trials: (Sender<Option<UringUnavailable>>, Receiver<Option<UringUnavailable>>),
+    verdicts: (Sender<Io>, Receiver<Io>),
+    exits: (Sender<anyhow::Result<()>>, Receiver<anyhow::Result<()>>),
+}
+
+impl Threads {
+    pub(crate) fn new(shared: Arc<Shared>, wanted: Io) -> Self {
+        Self {
+            shared,
+            wanted,
+            count: 0,
+            trials: unbounded(),
+            verdicts: unbounded(),
+            exits: unbounded(),
+        }
+    }
+
+    pub(crate) fn spawn<R: Role + Send + 'static>(
+        &mut self,
+        name: String,
+        node: R,
+        buffers: ReceiveBuffers,
+        listeners: Vec<(Door, OwnedFd)>,
+        mailbox: impl Fn(&PostOffice) -> &Mailbox<R::Mail, R::Admission> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let (shared, number, exits) = (self.shared.clone(), self.count, self.exits.0.clone());
+        let negotiation = Negotiation {
+            wanted: self.wanted,
+            trials: self.trials.0.clone(),
+            verdict: self.verdicts.1.clone(),
+        };
+        let serve = move || {
+            let mailbox = mailbox(&shared.post_office);
+            let mut driver = negotiation.driver(&mailbox.waker, buffers)?;
+            let (doors, listeners): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
+            listeners.into_iter().try_for_each(|listener| driver.listen(listener))?;
+            Ok(Runner { node, driver, mailbox, shared: &shared, number, doors }.run()?)
+        };
+        std::thread::Builder::new().name(name.clone()).spawn(move || {
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(serve));
+            let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("it panicked")));
+            let _ = exits.send(outcome.with_context(|| format!("the thread {name} failed")));
+        })?;
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Lets the threads run. Gives the driver that they use, and a channel with each one's outcome.
+    pub(crate) fn start(self) -> anyhow::Result<(Io, Receiver<anyhow::Result<()>>)> {
+        let failure = self.trials.1.iter().take(self.count).flatten().last();
+        let io = match (self.wanted, failure) {
+            (Io::Uring, Some(failure)) => return Err(failure.into()),
+            (_, Some(failure)) => {
+                tracing::warn!(
+                    "{failure}. Falling back to epoll; `--io epoll` chooses it without this warning"
+                );
+                Io::Epoll
+            }
+            (Io::Epoll, None) => Io::Epoll,
+            (_, None) => Io::Uring,
+        };
+        (0..self.count).try_for_each(|_| self.verdicts.0.send(io))?;
+        Ok((io, self.exits.1))
+    }
+}

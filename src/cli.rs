@@ -1,0 +1,18 @@
+//! The subcommands.
+
+use fangate_config::Options;
+use fangate_gateway::GatewaySettings;
+
+/// The network edge of an online game: an io_uring gateway and a multi-core map server.
+#[derive(clap::Parser)]
+#[command(name = "fangate", version, max_term_width = 120)]
+pub enum Command {
+    /// Write fresh keys and settings that work together into a folder
+    Init(crate::init::Init),
+    /// Make a new key
+    Keygen(crate::keygen::Keygen),
+    /// Print a token that a gateway accepts, for tests
+    Token(crate::token::Token),
+    /// Run the gateway
+    Gateway(Options<GatewaySettings>),
+}

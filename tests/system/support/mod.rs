@@ -1,0 +1,41 @@
+//! Processes, bare peers and relays for the stories.
+
+// Not every story's helper is used by the time a given story is.
+#![allow(dead_code, unused_imports)]
+
+mod gateway;
+mod peer;
+mod process;
+mod relay;
+
+use std::time::{Duration, Instant};
+
+pub use gateway::Gateway;
+pub use peer::{Backend, Client, Got, Heard, Peer};
+pub use process::{Process, fangate};
+pub use relay::Relay;
+
+/// Only a broken test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Makes a test for each driver out of each `fn story(io: &str)`.
+macro_rules! on_both_drivers {
+    ($($story:ident),* $(,)?) => {
+        mod uring {
+            $(#[test] fn $story() { super::$story("uring") })*
+        }
+        mod epoll {
+            $(#[test] fn $story() { super::$story("epoll") })*
+        }
+    };
+}
+
+/// Polls until `condition` holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}

@@ -1,0 +1,82 @@
+//! A child process that ends with its test.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
+
+use super::eventually;
+
+/// The binary under test.
+pub fn fangate() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_fangate"))
+}
+
+pub struct Process {
+    child: Child,
+    stdout: BufReader<ChildStdout>,
+    log: NamedTempFile,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(log.reopen().unwrap())
+            .spawn()
+            .unwrap();
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, log }
+    }
+
+    /// The next line of standard output, or nothing once that has ended.
+    pub fn read_line(&mut self) -> String {
+        let mut line = String::new();
+        self.stdout.read_line(&mut line).unwrap();
+        line
+    }
+
+    /// Standard error so far.
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        eventually("the process exits", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
+    }
+
+    pub fn descriptors(&self) -> usize {
+        std::fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.proc_number("statm", 1) * rustix::param::page_size() as u64
+    }
+
+    /// How often the scheduler has found it running, at 100 looks a second.
+    pub fn cpu_ticks(&self) -> u64 {
+        self.proc_number("stat", 13) + self.proc_number("stat", 14)
+    }
+
+    fn proc_number(&self, file: &str, field: usize) -> u64 {
+        let text = std::fs::read_to_string(format!("/proc/{}/{file}", self.child.id())).unwrap();
+        text.split_whitespace().nth(field).unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("--- log of process {} ---\n{}", self.child.id(), self.log());
+        }
+    }
+}
