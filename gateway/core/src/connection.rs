@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use fangate_wire::Inbound;
 use fangate_wire::handshake::{MAX_HELLO_BYTES, Session};
 use fangate_wire::record::{CipherState, Sealer};
+use fangate_wire::{Inbound, Reason};
 
 use crate::node::Actions;
-use crate::{Action, AwsLc, ConnectionId, Moment};
+use crate::websocket::{Tls, WebSocket};
+use crate::{Action, AwsLc, ConnectionId, Moment, Refusal};
 
 /// Closing a socket with unread input resets it, which can destroy the close frame on its way. So
 /// a close sends the rest, ends the output, and discards input until the peer ends or time is up.
@@ -20,11 +21,19 @@ enum Stage {
 }
 
 #[derive(Debug)]
+enum Transport {
+    Bare,
+    /// The sending half; `Inbound` has the other.
+    Noise(CipherState),
+    WebSocket(Box<WebSocket>),
+}
+
+#[derive(Debug)]
 pub(crate) struct Connection {
     /// Changes when the connection moves to another node.
     id: ConnectionId,
     pub(crate) inbound: Inbound<AwsLc>,
-    cipher: Option<CipherState>,
+    transport: Transport,
     /// The memory of the send in flight, or 0.
     sending_bytes: usize,
     last_heard: Moment,
@@ -39,7 +48,7 @@ impl Connection {
         Self {
             id,
             inbound: Inbound::new(None, MAX_HELLO_BYTES),
-            cipher: None,
+            transport: Transport::Bare,
             sending_bytes: 0,
             last_heard: now,
             last_sent: now,
@@ -51,7 +60,14 @@ impl Connection {
 
     pub(crate) fn secure(&mut self, session: Session) {
         self.inbound = Inbound::new(Some(session.receive), MAX_HELLO_BYTES);
-        self.cipher = Some(session.send);
+        self.transport = Transport::Noise(session.send);
+    }
+
+    /// `early` is plaintext that came right behind the HTTP request.
+    pub(crate) fn upgrade(&mut self, tls: Tls, max_frame_bytes: usize, early: &[u8]) {
+        let websocket =
+            WebSocket::new(tls, max_frame_bytes, early, |frames| self.inbound.push(frames));
+        self.transport = Transport::WebSocket(websocket.into());
     }
 
     /// Settles the connection in its new node, whose socket starts out reading.
@@ -68,8 +84,20 @@ impl Connection {
         self.stage == Stage::Closed
     }
 
-    pub(crate) fn peer_ended(&self) -> bool {
-        self.peer_ended
+    /// An error if no more frames will arrive.
+    pub(crate) fn expect_more(&self) -> Result<(), Refusal> {
+        match &self.transport {
+            Transport::WebSocket(websocket) if let Some(refusal) = websocket.end() => {
+                Err(refusal.clone())
+            }
+            _ if self.peer_ended => Err(Reason::CONNECTION_LOST.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the next send would carry the answer to a WebSocket ping.
+    pub(crate) fn owes_pong(&self) -> bool {
+        matches!(&self.transport, Transport::WebSocket(websocket) if websocket.owes_pong())
     }
 
     pub(crate) fn can_send(&self) -> bool {
@@ -82,7 +110,12 @@ impl Connection {
 
     pub(crate) fn receive(&mut self, now: Moment, bytes: &[u8]) {
         self.last_heard = now;
-        self.inbound.push(bytes);
+        match &mut self.transport {
+            Transport::WebSocket(websocket) => {
+                websocket.receive(bytes, |frames| self.inbound.push(frames))
+            }
+            _ => self.inbound.push(bytes),
+        }
     }
 
     /// Gathers `pieces` into the empty `buffer`, seals them and sends them. Gives the bytes sent.
@@ -94,15 +127,23 @@ impl Connection {
         actions: &mut Actions,
     ) -> usize {
         debug_assert!(self.can_send() && buffer.is_empty());
-        if let Some(cipher) = &mut self.cipher {
-            let mut sealer = Sealer::<AwsLc>::new(cipher, &mut buffer);
-            pieces.into_iter().for_each(|piece| sealer.push(piece));
-            sealer.finish();
-        } else {
-            pieces.into_iter().for_each(|piece| buffer.extend_from_slice(piece));
+        match &mut self.transport {
+            Transport::Noise(cipher) => {
+                let mut sealer = Sealer::<AwsLc>::new(cipher, &mut buffer);
+                pieces.into_iter().for_each(|piece| sealer.push(piece));
+                sealer.finish();
+            }
+            Transport::WebSocket(websocket) => websocket.send(&mut buffer, pieces),
+            Transport::Bare => pieces.into_iter().for_each(|piece| buffer.extend_from_slice(piece)),
         }
+        self.last_sent = now;
+        self.send_as_is(buffer, actions)
+    }
+
+    /// Sends bytes that need no further wrapping, and gives their number.
+    pub(crate) fn send_as_is(&mut self, buffer: Vec<u8>, actions: &mut Actions) -> usize {
         let bytes = buffer.len();
-        (self.sending_bytes, self.last_sent) = (buffer.capacity(), now);
+        self.sending_bytes = buffer.capacity().max(1);
         actions.push(Action::Send(self.id, buffer));
         bytes
     }
@@ -132,7 +173,16 @@ impl Connection {
     }
 
     /// From now on the owner sends only what it has left, then calls [`Self::output_is_done`].
-    pub(crate) fn begin_close(&mut self, now: Moment, timeout: Duration, actions: &mut Actions) {
+    pub(crate) fn begin_close(
+        &mut self,
+        now: Moment,
+        reason: Reason,
+        timeout: Duration,
+        actions: &mut Actions,
+    ) {
+        if let Transport::WebSocket(websocket) = &mut self.transport {
+            websocket.begin_close(reason);
+        }
         self.set_paused(now, false, actions);
         self.inbound = Inbound::new(None, 0);
         self.stage = Stage::SendingLast(now + timeout);
@@ -140,12 +190,17 @@ impl Connection {
 
     /// The owner has nothing queued. This carries a close forward and does nothing otherwise.
     pub(crate) fn output_is_done(&mut self, actions: &mut Actions) {
-        if let (Stage::SendingLast(deadline), 0) = (self.stage, self.sending_bytes) {
-            self.stage = Stage::AwaitingEnd(deadline);
-            actions.push(Action::ShutDown(self.id));
-            if self.peer_ended {
-                self.abort(actions);
-            }
+        let (Stage::SendingLast(deadline), 0) = (self.stage, self.sending_bytes) else { return };
+        if let Transport::WebSocket(websocket) = &mut self.transport
+            && let Some(farewell) = websocket.take_farewell()
+        {
+            self.send_as_is(farewell, actions);
+            return;
+        }
+        self.stage = Stage::AwaitingEnd(deadline);
+        actions.push(Action::ShutDown(self.id));
+        if self.peer_ended {
+            self.abort(actions);
         }
     }
 

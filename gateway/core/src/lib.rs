@@ -17,6 +17,7 @@ mod mail;
 mod node;
 mod rate;
 mod time;
+pub mod websocket;
 mod work;
 mod worker;
 
@@ -24,7 +25,7 @@ pub use cipher::AwsLc;
 pub use counters::{Counter, Counters};
 pub use hub::Hub;
 pub use limits::Limits;
-pub use lobby::{Entrance, Handover, Keyring, Lobby, ProxyHeader};
+pub use lobby::{Browser, Entrance, Handover, Keyring, Lobby, ProxyHeader};
 pub use mail::{
     ClientAdmission, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail, Refusal, RoutePlan,
     WorkerMail,

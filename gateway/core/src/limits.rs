@@ -26,6 +26,7 @@ pub struct Limits {
     pub max_connection_rate_per_address: usize,
     pub unlimited_addresses: Vec<IpNet>,
     pub proxy_protocol_from: Vec<IpNet>,
+    pub websocket_origins: Vec<String>,
     pub max_message_rate: usize,
     pub max_byte_rate: usize,
     pub max_frame_bytes: usize,

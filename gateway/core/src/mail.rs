@@ -8,7 +8,7 @@ use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
 use crate::work::Work;
-use crate::{ConnectionId, Moment};
+use crate::{Browser, ConnectionId, Moment};
 
 /// Names a link for the life of the gateway.
 pub type LinkId = u32;
@@ -91,6 +91,8 @@ pub struct JobId {
 pub enum Job {
     /// Answer with [`LobbyMail::Handshaken`].
     Handshake(JobId, ResponderKey, Preamble, [u8; MESSAGE_BYTES]),
+    /// Give the bytes to [`Browser::receive`], and answer with [`LobbyMail::Secured`].
+    Tls(JobId, Box<Browser>, Vec<u8>),
     /// Answer with [`LobbyMail::Verified`].
     Token(JobId, String),
 }
@@ -98,7 +100,7 @@ pub enum Job {
 /// Written by hand to keep the token out of logs.
 impl std::fmt::Debug for Job {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Self::Handshake(id, ..) | Self::Token(id, _)) = self;
+        let (Self::Handshake(id, ..) | Self::Tls(id, ..) | Self::Token(id, _)) = self;
         f.debug_tuple("Job").field(id).finish_non_exhaustive()
     }
 }
@@ -125,6 +127,8 @@ pub struct LinkAdmission {
 pub enum LobbyMail {
     /// The outcome of [`Job::Handshake`].
     Handshaken(JobId, Result<([u8; REPLY_BYTES], Session), Reason>),
+    /// The outcome of [`Job::Tls`].
+    Secured(JobId, Box<Browser>),
     /// The outcome of [`Job::Token`].
     Verified(JobId, Result<Identity, Refusal>),
     /// A user's client is closing, and its `Detached` frames are already posted.

@@ -32,6 +32,8 @@ pub struct Ready {
     pub workers: usize,
     /// Where clients connect.
     pub listen: Vec<SocketAddr>,
+    /// Where browsers connect.
+    pub websocket_listen: Vec<SocketAddr>,
     /// Where backends connect over TCP.
     pub backend_listen: Vec<SocketAddr>,
     /// Where backends connect locally.

@@ -1,11 +1,15 @@
 //! The key files that the settings name.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use fangate_config::{Toml, Value, read_key, read_text, suggestion, text_value};
 use fangate_gateway_core::Keyring;
 use fangate_wire::handshake::ResponderKey;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::GatewaySettings;
 use crate::token::Verifier;
@@ -154,6 +158,7 @@ pub(crate) fn load(settings: &GatewaySettings) -> anyhow::Result<(Keyring, Verif
         "`link_keys` is not set, and `backend_listen` needs it; {hint}"
     );
     let mut keyring = Keyring::default();
+    keyring.tls = tls_config(settings)?.map(Arc::new);
     for file in &settings.secret_keys {
         let key = ResponderKey::Client(read_key(file).context("secret_keys")?);
         ensure!(
@@ -171,4 +176,34 @@ pub(crate) fn load(settings: &GatewaySettings) -> anyhow::Result<(Keyring, Verif
         );
     }
     Ok((keyring, Verifier::new(settings).context("token_keys")?))
+}
+
+fn tls_config(settings: &GatewaySettings) -> anyhow::Result<Option<ServerConfig>> {
+    let (certificate, key) = match (&settings.tls_certificate, &settings.tls_key) {
+        (Some(certificate), Some(key)) => (certificate, key),
+        (None, None) => return Ok(None),
+        _ => bail!("`tls_certificate` and `tls_key` must be set together"),
+    };
+    let chain = CertificateDer::pem_slice_iter(read_text(certificate)?.as_bytes())
+        .collect::<Result<Vec<_>, _>>();
+    let chain = chain.ok().filter(|chain| !chain.is_empty());
+    let chain = chain.with_context(|| {
+        format!("tls_certificate: {} holds no PEM certificate", certificate.display())
+    })?;
+    // The parser's error can quote a line of the key.
+    let private = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes()).ok();
+    let private =
+        private.with_context(|| format!("tls_key: {} holds no PEM private key", key.display()))?;
+    let mut config =
+        ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, private)
+            .with_context(|| {
+                format!("cannot use {} with {}", key.display(), certificate.display())
+            })?;
+    config.alpn_protocols = vec![b"http/1.1".into()];
+    // A game connects once and stays, so resumption would only cost memory.
+    config.send_tls13_tickets = 0;
+    Ok(Some(config))
 }

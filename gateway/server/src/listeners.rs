@@ -22,6 +22,7 @@ const CLIENT_UNSENT_BYTES: u32 = 128 << 10;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Door {
     Clients,
+    WebSockets,
     Links,
     UnixLinks,
 }
@@ -29,10 +30,10 @@ pub(crate) enum Door {
 impl Door {
     /// `None` if the peer has already gone.
     pub(crate) fn entrance(self, socket: &OwnedFd) -> Option<Entrance> {
+        let peer = || SockRef::from(socket).peer_addr().ok()?.as_socket();
         match self {
-            Self::Clients => {
-                SockRef::from(socket).peer_addr().ok()?.as_socket().map(Entrance::Client)
-            }
+            Self::Clients => peer().map(Entrance::Client),
+            Self::WebSockets => peer().map(Entrance::WebSocket),
             Self::Links => Some(Entrance::Link),
             Self::UnixLinks => Some(Entrance::UnixLink),
         }
@@ -51,7 +52,7 @@ impl Listeners {
         let mut open = |door, name, addresses: &[SocketAddr]| {
             let bound = addresses.iter().map(|&address| {
                 let listener = tcp(name, address, addresses)?;
-                if door == Door::Clients {
+                if door != Door::Links {
                     SockRef::from(&listener).set_tcp_notsent_lowat(CLIENT_UNSENT_BYTES)?;
                 }
                 let address = listener.local_addr()?;
@@ -61,6 +62,8 @@ impl Listeners {
             bound.collect::<anyhow::Result<Vec<_>>>()
         };
         let listen = open(Door::Clients, "listen", &settings.listen)?;
+        let websocket_listen =
+            open(Door::WebSockets, "websocket_listen", &settings.websocket_listen)?;
         let backend_listen = open(Door::Links, "backend_listen", &settings.backend_listen)?;
         let metrics = settings
             .metrics_listen
@@ -73,8 +76,15 @@ impl Listeners {
         }
         let metrics_listen = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
         let backend_socket = settings.backend_socket.clone();
-        let ready =
-            Ready { io: Io::Auto, workers, listen, backend_listen, backend_socket, metrics_listen };
+        let ready = Ready {
+            io: Io::Auto,
+            workers,
+            listen,
+            websocket_listen,
+            backend_listen,
+            backend_socket,
+            metrics_listen,
+        };
         Ok(Self { doors, metrics, ready })
     }
 }

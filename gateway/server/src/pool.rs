@@ -17,6 +17,10 @@ pub(crate) fn serve(jobs: &Receiver<Option<Job>>, verifier: &Verifier, post_offi
             Job::Handshake(id, key, preamble, message) => {
                 LobbyMail::Handshaken(id, key.respond(preamble, &message))
             }
+            Job::Tls(id, mut browser, bytes) => {
+                browser.receive(&bytes);
+                LobbyMail::Secured(id, browser)
+            }
             Job::Token(id, token) => LobbyMail::Verified(id, verifier.verify(&token)),
         }));
     }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use fangate_config::{LogLevel, Size, settings, text_value};
 use fangate_gateway_core::Limits;
 use ipnet::IpNet;
@@ -47,6 +47,8 @@ settings! {
     pub struct GatewaySettings {
         /// Where native clients connect. `[::]:7400` serves IPv6 and IPv4.
         listen: Vec<SocketAddr> = "127.0.0.1:7400";
+        /// Where browsers connect. Without a certificate it is cleartext, which is allowed on loopback.
+        websocket_listen: Vec<SocketAddr> = "";
         /// Where backends connect over TCP.
         backend_listen: Vec<SocketAddr> = "127.0.0.1:7401";
         /// A Unix socket where backends may connect without a key. Its mode is 0660.
@@ -64,6 +66,14 @@ settings! {
         audience: String = "fangate";
         /// How far the login service's clock may differ when `exp` and `nbf` are checked.
         token_leeway: Duration = "30s", between "0s" and "1h";
+        /// The PEM certificate chain for WebSockets.
+        tls_certificate: Option<PathBuf> = "";
+        /// Its PEM private key.
+        tls_key: Option<PathBuf> = "";
+        /// The origins whose pages may connect, such as `https://play.example.com`, or `*`. None allows loopback origins.
+        websocket_origins: Vec<String> = "";
+        /// Allows cleartext WebSockets beyond loopback, for when a proxy in front ends TLS.
+        websocket_behind_proxy: bool = "false";
 
         /// The socket driver. `auto` falls back from io_uring to epoll with a warning.
         io: Io = "auto";
@@ -162,7 +172,7 @@ impl GatewaySettings {
         Ok(limits! {
             flush_interval max_flush_interval max_clients max_links max_handshakes
             max_connections_per_address max_connection_rate_per_address unlimited_addresses
-            proxy_protocol_from max_message_rate max_channels_per_client max_name_bytes reattach_rate
+            proxy_protocol_from websocket_origins max_message_rate max_channels_per_client max_name_bytes reattach_rate
             heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
             transfer_timeout close_timeout route_memory drain_timeout retry_delay;
             max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
@@ -171,7 +181,27 @@ impl GatewaySettings {
     }
 
     fn check(&self, workers: usize) -> anyhow::Result<()> {
-        ensure!(!self.listen.is_empty(), "`listen` is empty, so no client could connect");
+        ensure!(
+            !self.listen.is_empty() || !self.websocket_listen.is_empty(),
+            "`listen` and `websocket_listen` are both empty, so no client could connect"
+        );
+        let may_be_cleartext =
+            |address: &&SocketAddr| address.ip().is_loopback() || self.websocket_behind_proxy;
+        if let (Some(exposed), None) = (
+            self.websocket_listen.iter().find(|address| !may_be_cleartext(address)),
+            &self.tls_certificate,
+        ) {
+            bail!(
+                "`websocket_listen` has {exposed}, which would be cleartext; set `tls_certificate` and `tls_key`, or `websocket_behind_proxy`"
+            );
+        }
+        if let Some(origin) =
+            self.websocket_origins.iter().find(|origin| *origin != "*" && !origin.contains("://"))
+        {
+            bail!(
+                "`websocket_origins` has {origin:?}, which lacks a scheme, as in https://play.example.com"
+            );
+        }
         ensure!(
             !self.backend_listen.is_empty() || self.backend_socket.is_some(),
             "`backend_listen` and `backend_socket` are both empty, so no backend could connect"

@@ -82,6 +82,12 @@ fn config_text(public_address: Option<IpAddr>) -> String {
 # Where clients connect. {reach}
 listen = "{listen}"
 
+# Where browsers connect. Beyond loopback this needs a certificate and the game's origin.
+# websocket_listen = "[::]:7443"
+# websocket_origins = ["https://play.example.com"]
+# tls_certificate = "fullchain.pem"
+# tls_key = "privkey.pem"
+
 # Where backends connect. Keep this on loopback or on a private network.
 backend_listen = "127.0.0.1:7401"
 

@@ -94,11 +94,7 @@ impl Link {
             }
             if !outcome? {
                 self.connection.set_paused(now, false, actions);
-                return if self.connection.peer_ended() {
-                    Err(Reason::CONNECTION_LOST.into())
-                } else {
-                    Ok(())
-                };
+                return self.connection.expect_more();
             }
         }
         counters[Counter::LinkPauses] += u64::from(self.connection.set_paused(now, true, actions));

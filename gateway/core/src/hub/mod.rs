@@ -106,7 +106,7 @@ impl Hub {
         tracing::info!(backend = &*link.name, %reason, detail, "link closed");
         self.counters.count_close(Counter::LinkCloses, *reason);
         link.say(ToBackend::Close(Close::new(*reason, detail)));
-        link.connection.begin_close(now, self.limits.close_timeout, &mut self.actions);
+        link.connection.begin_close(now, *reason, self.limits.close_timeout, &mut self.actions);
     }
 
     fn open_links(&self) -> impl Iterator<Item = (usize, &Link)> {

@@ -25,7 +25,11 @@ impl Key {
 
 /// The gateway's secret keys and link keys. Several of each can be live during a rotation.
 #[derive(Debug, Clone, Default)]
-pub struct Keyring(Vec<Arc<Key>>);
+pub struct Keyring {
+    keys: Vec<Arc<Key>>,
+    /// The certificate for WebSockets. Without one they are cleartext.
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+}
 
 impl Keyring {
     /// Adds a key. `names` limits a link key to those backend names, unless it is empty.
@@ -35,12 +39,12 @@ impl Keyring {
         let preamble = responder.preamble();
         let is_new = self.find(preamble).is_none();
         if is_new {
-            self.0.push(Arc::new(Key { preamble, responder, names }));
+            self.keys.push(Arc::new(Key { preamble, responder, names }));
         }
         is_new
     }
 
     pub(super) fn find(&self, preamble: Preamble) -> Option<&Arc<Key>> {
-        self.0.iter().find(|key| key.preamble == preamble)
+        self.keys.iter().find(|key| key.preamble == preamble)
     }
 }

@@ -8,7 +8,7 @@ use fangate_wire::client::MAX_ROUTES;
 use fangate_wire::link::split_address;
 
 use super::users::Presence;
-use super::visitor::{Entrance, Phase};
+use super::visitor::Phase;
 use super::{Handover, Lobby};
 use crate::{
     Action, ClientAdmission, ConnectionId, Counter, Identity, Limits, LinkAdmission, Moment, Post,
@@ -69,11 +69,11 @@ impl Lobby {
         let visitor = self.visitors.remove(id as usize);
         self.unfinished[usize::from(visitor.is_client())] -= 1;
         let (connection, serial) = (visitor.connection, visitor.serial);
-        match (visitor.phase, visitor.entrance) {
+        match (visitor.phase, visitor.entrance.address()) {
             (Phase::ReleasingLink { name, takeover }, _) => {
                 Handover::Hub(LinkAdmission { connection, name, takeover })
             }
-            (Phase::ReleasingClient(identity), Entrance::Client(address)) => {
+            (Phase::ReleasingClient(identity), Some(address)) => {
                 let worker = self.seat(&identity.user);
                 Handover::Worker(worker, ClientAdmission { connection, serial, address, identity })
             }

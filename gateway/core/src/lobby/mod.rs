@@ -1,6 +1,7 @@
 //! The lobby: every connection starts here, so a storm of logins costs the workers nothing.
 
 mod addresses;
+mod browser;
 mod keyring;
 mod login;
 mod proxy;
@@ -14,6 +15,7 @@ use fangate_wire::{Close, Reason};
 use slab::Slab;
 
 use self::addresses::Addresses;
+pub use self::browser::Browser;
 pub use self::keyring::Keyring;
 pub use self::proxy::ProxyHeader;
 use self::users::Users;
@@ -24,6 +26,7 @@ use crate::mail::Serial;
 use crate::node::Actions;
 use crate::rate::{Bucket, Rate};
 use crate::time::{Ticker, millis};
+use crate::websocket::Tls;
 use crate::{
     Action, ClientAdmission, ConnectionId, Counter, Counters, HubMail, Job, JobId, Limits,
     LinkAdmission, LobbyMail, Moment, Node, Post, Refusal, WorkerMail,
@@ -94,7 +97,7 @@ impl Lobby {
         let deadline = now + self.limits.handshake_timeout;
         let visitor = Visitor::new(
             self.next_serial,
-            entrance.canonical(),
+            entrance.with_address(entrance.address()),
             Connection::new(now, id),
             deadline,
         );
@@ -122,31 +125,32 @@ impl Lobby {
     fn screen(&mut self, now: Moment, id: ConnectionId) -> Result<(), Refusal> {
         let visitor = &mut self.visitors[id as usize];
         let is_client = visitor.is_client();
+        if let Entrance::WebSocket(_) = visitor.entrance {
+            visitor.browser = Some(Browser::new(Tls::new(self.keyring.tls.as_ref())?).into());
+        }
         if self.draining {
             return Err(Reason::GOING_AWAY.into());
         }
         if self.unfinished[usize::from(is_client)] > handshake_limit(is_client, &self.limits) {
             return Err(Refusal::new(Reason::GATEWAY_FULL, "too many unfinished handshakes"));
         }
-        match visitor.entrance {
-            Entrance::Client(peer)
-                if self
-                    .limits
-                    .proxy_protocol_from
-                    .iter()
-                    .any(|range| range.contains(&peer.ip())) =>
-            {
-                visitor.phase = Phase::ProxyHeader;
-                Ok(())
-            }
-            _ => self.serve(now, id, Request::CountAddress),
+        let proxies = &self.limits.proxy_protocol_from;
+        if visitor
+            .entrance
+            .address()
+            .is_some_and(|peer| proxies.iter().any(|range| range.contains(&peer.ip())))
+        {
+            visitor.phase = Phase::ProxyHeader;
+            return Ok(());
         }
+        self.serve(now, id, Request::CountAddress)
     }
 
     fn progress(&mut self, now: Moment, id: ConnectionId) -> Result<(), Refusal> {
-        while let Some(request) = self.visitors[id as usize].step(&self.keyring)? {
+        while let Some(request) = self.visitors[id as usize].step(&self.keyring, &self.limits)? {
             self.serve(now, id, request)?;
         }
+        self.visitors[id as usize].flush(now, &mut self.actions);
         Ok(())
     }
 
@@ -156,7 +160,7 @@ impl Lobby {
         let job_id = JobId { connection: id, serial: visitor.serial, is_client };
         let job = match request {
             Request::CountAddress => {
-                if let Entrance::Client(address) = visitor.entrance {
+                if let Some(address) = visitor.entrance.address() {
                     self.addresses.enter(now, address.ip(), &self.limits)?;
                     visitor.counted = true;
                 }
@@ -169,6 +173,7 @@ impl Lobby {
             Request::Handshake(key, preamble, message) => {
                 Job::Handshake(job_id, key.responder.clone(), preamble, message)
             }
+            Request::Tls(browser, bytes) => Job::Tls(job_id, browser, bytes),
             Request::Verify(token) => Job::Token(job_id, token),
         };
         let jobs = &mut self.jobs[usize::from(is_client)];
@@ -212,7 +217,7 @@ impl Lobby {
         if reason != Reason::CONNECTION_LOST && self.refusal_log.take(now, REFUSAL_LOG_RATE, 1.0) {
             tracing::info!(peer = ?visitor.entrance, %reason, ?detail, "connection refused");
         }
-        visitor.connection.begin_close(now, self.limits.close_timeout, &mut self.actions);
+        visitor.connection.begin_close(now, reason, self.limits.close_timeout, &mut self.actions);
         if crowded {
             // Waiting for each of a flood to read its reason would use up the descriptors.
             return visitor.connection.abort(&mut self.actions);
@@ -254,13 +259,12 @@ impl Node for Lobby {
         match mail {
             LobbyMail::Handshaken(job, outcome) => self.finish_job(now, job, |lobby| {
                 let (reply, session) = outcome?;
-                lobby.visitors[job.connection as usize].secure(
-                    now,
-                    &reply,
-                    session,
-                    &mut lobby.actions,
-                );
-                Ok(())
+                lobby.visitors[job.connection as usize].secure(&reply, session);
+                lobby.progress(now, job.connection)
+            }),
+            LobbyMail::Secured(job, browser) => self.finish_job(now, job, |lobby| {
+                lobby.visitors[job.connection as usize].take_back(browser);
+                lobby.progress(now, job.connection)
             }),
             LobbyMail::Verified(job, outcome) => {
                 self.finish_job(now, job, |lobby| lobby.log_in(now, job.connection, outcome?));
@@ -296,9 +300,8 @@ impl Node for Lobby {
     }
 
     fn handle_closed(&mut self, id: ConnectionId) {
-        if let Visitor { counted: true, entrance: Entrance::Client(address), .. } =
-            self.visitors.remove(id as usize)
-        {
+        let visitor = self.visitors.remove(id as usize);
+        if let Some(address) = visitor.entrance.address().filter(|_| visitor.counted) {
             self.addresses.leave(address.ip(), &self.limits);
         }
     }

@@ -10,18 +10,21 @@ use fangate_wire::handshake::{
 use fangate_wire::link::{FromBackend, is_backend_name};
 use fangate_wire::{Close, Reason};
 
+use super::browser::Browser;
 use super::keyring::{Key, Keyring};
 use super::proxy::ProxyHeader;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::node::Actions;
-use crate::{Identity, Moment, Refusal};
+use crate::{Identity, Limits, Moment, Refusal};
 
 /// Which listener a connection came through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Entrance {
     /// A client from this address.
     Client(SocketAddr),
+    /// A browser from this address.
+    WebSocket(SocketAddr),
     /// A backend over TCP.
     Link,
     /// A backend over a Unix socket, where cleartext is allowed.
@@ -51,6 +54,7 @@ pub(super) enum Phase {
 pub(super) enum Request {
     CountAddress,
     Handshake(Arc<Key>, Preamble, [u8; MESSAGE_BYTES]),
+    Tls(Box<Browser>, Vec<u8>),
     Verify(String),
     Release,
 }
@@ -67,8 +71,11 @@ pub(super) struct Visitor {
     opening: Vec<u8>,
     speaks_frames: bool,
     key: Option<Arc<Key>>,
-    /// A close that waits for the handshake reply to be sent.
-    last_words: Vec<u8>,
+    /// A WebSocket before its upgrade, unless the login pool has it.
+    pub(super) browser: Option<Box<Browser>>,
+    /// What waits to be sent: bytes of the handshake as they are, and then frames.
+    unsent_bytes: Vec<u8>,
+    unsent_frames: Vec<u8>,
 }
 
 impl Visitor {
@@ -88,20 +95,23 @@ impl Visitor {
             opening: Vec::new(),
             speaks_frames: false,
             key: None,
-            last_words: Vec::new(),
+            browser: None,
+            unsent_bytes: Vec::new(),
+            unsent_frames: Vec::new(),
         }
     }
 
     pub(super) fn is_client(&self) -> bool {
-        matches!(self.entrance, Entrance::Client(_))
+        self.entrance.address().is_some()
     }
 
     /// Once its socket is being released, a visitor is the next node's concern.
+    fn is_leaving(&self) -> bool {
+        matches!(self.phase, Phase::ReleasingClient(_) | Phase::ReleasingLink { .. })
+    }
+
     pub(super) fn can_be_refused(&self) -> bool {
-        !matches!(
-            self.phase,
-            Phase::ReleasingClient(_) | Phase::ReleasingLink { .. } | Phase::Closing
-        )
+        !self.is_leaving() && !matches!(self.phase, Phase::Closing)
     }
 
     pub(super) fn receive(&mut self, now: Moment, bytes: &[u8], actions: &mut Actions) {
@@ -121,12 +131,21 @@ impl Visitor {
     }
 
     /// Reads as far as it can without help.
-    pub(super) fn step(&mut self, keyring: &Keyring) -> Result<Option<Request>, Refusal> {
+    pub(super) fn step(
+        &mut self,
+        keyring: &Keyring,
+        limits: &Limits,
+    ) -> Result<Option<Request>, Refusal> {
         match self.phase {
             Phase::ProxyHeader => self.read_proxy_header(),
+            Phase::Opening if let Some(browser) = self.browser.take() => {
+                self.read_upgrade(browser, limits)
+            }
             Phase::Opening => self.read_opening(keyring),
-            // A peer has no keys yet, so it can have nothing to say.
-            Phase::Handshaking if !self.opening.is_empty() => Err(Reason::PROTOCOL_ERROR.into()),
+            // Without our answer a peer can have little to say.
+            Phase::Handshaking if self.opening.len() > MAX_HELLO_BYTES => {
+                Err(Reason::PROTOCOL_ERROR.into())
+            }
             Phase::Hello => self.read_hello(),
             _ => Ok(None),
         }
@@ -135,7 +154,7 @@ impl Visitor {
     fn read_proxy_header(&mut self) -> Result<Option<Request>, Refusal> {
         let Some(header) = ProxyHeader::decode(&self.opening)? else { return Ok(None) };
         self.opening.drain(..header.length);
-        self.entrance = header.source.map_or(self.entrance, Entrance::Client).canonical();
+        self.entrance = self.entrance.with_address(header.source);
         self.phase = Phase::Opening;
         Ok(Some(Request::CountAddress))
     }
@@ -171,16 +190,42 @@ impl Visitor {
         Ok(Some(Request::Handshake(key.clone(), preamble, message)))
     }
 
-    pub(super) fn secure(
-        &mut self,
-        now: Moment,
-        reply: &[u8],
-        session: Session,
-        actions: &mut Actions,
-    ) {
-        self.connection.send(now, Vec::new(), [reply], actions);
+    pub(super) fn secure(&mut self, reply: &[u8], session: Session) {
+        self.unsent_bytes.extend_from_slice(reply);
         self.connection.secure(session);
+        self.connection.inbound.push(&std::mem::take(&mut self.opening));
         (self.phase, self.speaks_frames) = (Phase::Hello, true);
+    }
+
+    fn read_upgrade(
+        &mut self,
+        mut browser: Box<Browser>,
+        limits: &Limits,
+    ) -> Result<Option<Request>, Refusal> {
+        let bytes = std::mem::take(&mut self.opening);
+        if !bytes.is_empty() && browser.is_handshaking() {
+            self.phase = Phase::Handshaking;
+            return Ok(Some(Request::Tls(browser, bytes)));
+        }
+        browser.receive(&bytes);
+        let upgrade = match browser.read_request(limits) {
+            Ok(Some(upgrade)) => upgrade,
+            unfinished => {
+                self.browser = Some(browser);
+                return unfinished.map(|_| None);
+            }
+        };
+        self.unsent_bytes.extend(browser.seal(&*upgrade.response, false));
+        let (tls, early) = browser.into_parts(&upgrade);
+        self.connection.upgrade(tls, limits.max_frame_bytes, &early);
+        (self.phase, self.speaks_frames) = (Phase::Hello, true);
+        self.read_hello()
+    }
+
+    /// The login pool has taken the TLS handshake a step further.
+    pub(super) fn take_back(&mut self, mut browser: Box<Browser>) {
+        self.unsent_bytes.extend(browser.seal([], false));
+        (self.phase, self.browser) = (Phase::Opening, Some(browser));
     }
 
     fn read_hello(&mut self) -> Result<Option<Request>, Refusal> {
@@ -193,7 +238,11 @@ impl Visitor {
                     format!("no Hello in {MAX_HELLO_BYTES} bytes"),
                 )
             };
-            return if buffered > MAX_HELLO_BYTES { Err(too_long()) } else { Ok(None) };
+            return if buffered > MAX_HELLO_BYTES {
+                Err(too_long())
+            } else {
+                self.connection.expect_more().map(|()| None)
+            };
         };
         if is_client {
             let FromClient::Hello { token, .. } = FromClient::decode(frame)? else {
@@ -221,38 +270,56 @@ impl Visitor {
 
     /// Tells the peer why, in whichever form it can read by now.
     pub(super) fn say_goodbye(&mut self, now: Moment, close: Close<'_>, actions: &mut Actions) {
-        if self.speaks_frames {
+        match (&mut self.browser, self.entrance) {
             // A close frame is the same for clients and backends.
-            ToClient::Close(close).encode(&mut self.last_words);
-        } else {
-            self.last_words.extend(handshake::refusal(close.reason));
+            _ if self.speaks_frames => ToClient::Close(close).encode(&mut self.unsent_frames),
+            (Some(browser), _) => {
+                self.unsent_bytes.extend(browser.rejection(close.reason, close.detail))
+            }
+            (None, Entrance::WebSocket(_)) => {}
+            (None, _) => self.unsent_bytes.extend(handshake::refusal(close.reason)),
         }
         self.opening = Vec::new();
         self.flush(now, actions);
     }
 
     pub(super) fn flush(&mut self, now: Moment, actions: &mut Actions) {
-        if self.last_words.is_empty() {
-            self.connection.output_is_done(actions);
-        } else if self.connection.can_send() {
+        if !self.connection.can_send() || self.is_leaving() {
+            return;
+        }
+        if !self.unsent_bytes.is_empty() {
+            self.connection.send_as_is(std::mem::take(&mut self.unsent_bytes), actions);
+        } else if !self.unsent_frames.is_empty() || self.connection.owes_pong() {
             self.connection.send(
                 now,
                 Vec::new(),
-                [&std::mem::take(&mut self.last_words)[..]],
+                [&std::mem::take(&mut self.unsent_frames)[..]],
                 actions,
             );
+        } else {
+            self.connection.output_is_done(actions);
         }
     }
 }
 
 impl Entrance {
-    /// A dual-stack listener reports IPv4 clients as IPv6 addresses.
-    pub(super) fn canonical(self) -> Self {
+    /// Where a client comes from. `None` for a backend.
+    pub(super) fn address(self) -> Option<SocketAddr> {
         match self {
-            Self::Client(address) => {
-                Self::Client(SocketAddr::new(address.ip().to_canonical(), address.port()))
-            }
-            other => other,
+            Self::Client(address) | Self::WebSocket(address) => Some(address),
+            Self::Link | Self::UnixLink => None,
+        }
+    }
+
+    /// A dual-stack listener reports IPv4 clients as IPv6 addresses, which this undoes.
+    pub(super) fn with_address(self, address: Option<SocketAddr>) -> Self {
+        match (
+            self,
+            address.map(|address| SocketAddr::new(address.ip().to_canonical(), address.port())),
+        ) {
+            (Self::Client(_), Some(address)) => Self::Client(address),
+            (Self::WebSocket(_), Some(address)) => Self::WebSocket(address),
+            _ => self,
         }
     }
 }

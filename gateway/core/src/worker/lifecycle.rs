@@ -99,7 +99,7 @@ impl Worker {
         let _ = self.spill(id);
         let client = &mut self.clients[id as usize];
         tracing::debug!(user = ?client.user, %reason, ?detail, "client closed");
-        client.connection.begin_close(now, self.limits.close_timeout, &mut self.actions);
+        client.connection.begin_close(now, reason, self.limits.close_timeout, &mut self.actions);
         if matches!(reason, Reason::OUT_OF_MEMORY | Reason::CONNECTION_LOST) {
             client.backlog = None;
         }

@@ -1,7 +1,7 @@
 //! From a client's socket to its backends, with back-pressure for that client alone.
 
 use fangate_wire::Reason;
-use fangate_wire::client::FromClient;
+use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::link::ToBackend;
 
 use super::Worker;
@@ -44,6 +44,10 @@ impl Worker {
             self.counters[Counter::ClientPauses] += 1;
         }
         client.charge(&mut self.charged_bytes);
+        if client.connection.owes_pong() {
+            // The pong rides on the next send, so make sure that there is one.
+            self.tell([id], &ToClient::Heartbeat);
+        }
     }
 
     fn read_frames(&mut self, now: Moment, id: ConnectionId) -> Result<(), Refusal> {
@@ -51,11 +55,7 @@ impl Worker {
             &mut self.clients[id as usize];
         while blocked.is_none() {
             let Some(frame) = connection.inbound.next_frame()? else {
-                return if connection.peer_ended() {
-                    Err(Reason::CONNECTION_LOST.into())
-                } else {
-                    Ok(())
-                };
+                return connection.expect_more();
             };
             if !message_allowance.take(now, self.limits.message_rate(), 1.0) {
                 return Err(Refusal::new(Reason::RATE_LIMITED, "max_message_rate is exceeded"));

@@ -1,0 +1,61 @@
+//! A WebSocket's way through TLS and the HTTP upgrade.
+
+use fangate_wire::Reason;
+
+use crate::websocket::{Rejection, Tls, Upgrade};
+use crate::{Limits, Refusal};
+
+/// A WebSocket that has not been upgraded yet. It travels to the login pool for its TLS handshake.
+#[derive(Debug)]
+pub struct Browser {
+    tls: Tls,
+    /// The HTTP request so far.
+    request: Vec<u8>,
+    /// Why it cannot go on, once that is known.
+    failure: Option<Rejection>,
+}
+
+impl Browser {
+    pub(super) fn new(tls: Tls) -> Self {
+        Self { tls, request: Vec::new(), failure: None }
+    }
+
+    pub(super) fn is_handshaking(&self) -> bool {
+        self.failure.is_none() && self.tls.is_handshaking()
+    }
+
+    /// Takes bytes from the socket. During the TLS handshake this is slow.
+    pub fn receive(&mut self, bytes: &[u8]) {
+        if let Err(refusal) = self.tls.open(bytes, |plain| self.request.extend_from_slice(plain)) {
+            self.failure =
+                Some(Rejection { status: Rejection::status_for(refusal.reason), refusal });
+        }
+    }
+
+    /// The bytes for the socket that carry `plain`, after any that TLS has waiting.
+    pub(super) fn seal(&mut self, plain: impl Into<Vec<u8>>, is_last: bool) -> Vec<u8> {
+        let mut buffer = plain.into();
+        self.tls.seal(&mut buffer, 0, is_last);
+        buffer
+    }
+
+    pub(super) fn read_request(&mut self, limits: &Limits) -> Result<Option<Upgrade>, Refusal> {
+        let outcome = self
+            .failure
+            .take()
+            .map_or_else(|| Upgrade::decode(&self.request, &limits.websocket_origins), Err);
+        outcome.map_err(|rejection| self.failure.insert(rejection).refusal.clone())
+    }
+
+    /// Its TLS session, and what came behind the request.
+    pub(super) fn into_parts(mut self, upgrade: &Upgrade) -> (Tls, Vec<u8>) {
+        (self.tls, self.request.split_off(upgrade.length))
+    }
+
+    /// An HTTP error, or only an alert if TLS is not up.
+    pub(super) fn rejection(&mut self, reason: Reason, detail: &str) -> Vec<u8> {
+        let status =
+            self.failure.as_ref().map_or(Rejection::status_for(reason), |failure| failure.status);
+        self.seal(Rejection::response(status, reason, detail), true)
+    }
+}

@@ -1,0 +1,112 @@
+//! The transport for browsers: the same frames, in binary WebSocket messages over TLS.
+
+mod framing;
+mod tls;
+mod upgrade;
+
+use fangate_wire::Reason;
+
+use self::framing::{BINARY, CLOSE, MAX_HEADER_BYTES, PONG, write_header};
+pub use self::framing::{Decoder, End};
+pub use self::tls::Tls;
+pub use self::upgrade::{Rejection, Upgrade};
+use crate::Refusal;
+
+/// A WebSocket frame may hold the longest Fangate frame together with its length.
+const LENGTH_PREFIX_BYTES: u64 = 4;
+
+/// A WebSocket that has been upgraded.
+#[derive(Debug)]
+pub(crate) struct WebSocket {
+    tls: Tls,
+    decoder: Decoder,
+    max_payload: u64,
+    /// Why no more input is read. The frames before it still count.
+    end: Option<End>,
+    /// The status of the close frame that is still to be sent.
+    closing: Option<u16>,
+}
+
+impl WebSocket {
+    /// `early` is plaintext that came right behind the request.
+    pub(crate) fn new(
+        tls: Tls,
+        max_frame_bytes: usize,
+        early: &[u8],
+        mut sink: impl FnMut(&[u8]),
+    ) -> Self {
+        let (mut decoder, max_payload) =
+            (Decoder::default(), max_frame_bytes as u64 + LENGTH_PREFIX_BYTES);
+        let end = decoder.decode(early, max_payload, &mut sink).err();
+        Self { tls, decoder, max_payload, end, closing: None }
+    }
+
+    pub(crate) fn receive(&mut self, bytes: &[u8], mut sink: impl FnMut(&[u8])) {
+        if self.end.is_some() {
+            return;
+        }
+        let opened = self.tls.open(bytes, |plain| {
+            if self.end.is_none() {
+                self.end = self.decoder.decode(plain, self.max_payload, &mut sink).err();
+            }
+        });
+        if let Err(refusal) = opened {
+            self.end.get_or_insert(End { status: 1002, refusal });
+        }
+    }
+
+    pub(crate) fn end(&self) -> Option<&Refusal> {
+        self.end.as_ref().map(|end| &end.refusal)
+    }
+
+    pub(crate) fn owes_pong(&self) -> bool {
+        self.decoder.ping.is_some()
+    }
+
+    /// Fills the empty `buffer` with one message, followed by any pong that is owed.
+    pub(crate) fn send<'a>(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        pieces: impl IntoIterator<Item = &'a [u8]>,
+    ) {
+        let mut header = [0; MAX_HEADER_BYTES];
+        buffer.extend_from_slice(&header);
+        pieces.into_iter().for_each(|piece| buffer.extend_from_slice(piece));
+        let start = match buffer.len() - MAX_HEADER_BYTES {
+            0 => MAX_HEADER_BYTES,
+            length => write_header(&mut header, BINARY, length),
+        };
+        buffer[..MAX_HEADER_BYTES].copy_from_slice(&header);
+        if let Some(ping) = self.decoder.ping.take() {
+            append_control(buffer, PONG, &ping);
+        }
+        self.tls.seal(buffer, start, false);
+    }
+
+    pub(crate) fn begin_close(&mut self, reason: Reason) {
+        self.closing = Some(match (&self.end, reason) {
+            (Some(end), _) if end.refusal.reason == reason => end.status,
+            (_, Reason::NORMAL) => 1000,
+            (_, Reason::GOING_AWAY) => 1001,
+            (_, Reason::PROTOCOL_ERROR) => 1002,
+            (_, Reason::FRAME_TOO_LARGE) => 1009,
+            (_, Reason::RESTARTING) => 1012,
+            _ if reason.should_retry() => 1013,
+            _ => 1008,
+        });
+    }
+
+    /// The bytes that end the stream, once.
+    pub(crate) fn take_farewell(&mut self) -> Option<Vec<u8>> {
+        let (status, mut buffer) = (self.closing.take()?, Vec::new());
+        append_control(&mut buffer, CLOSE, &status.to_be_bytes());
+        self.tls.seal(&mut buffer, 0, true);
+        Some(buffer)
+    }
+}
+
+fn append_control(buffer: &mut Vec<u8>, opcode: u8, payload: &[u8]) {
+    let mut header = [0; MAX_HEADER_BYTES];
+    let start = write_header(&mut header, opcode, payload.len());
+    buffer.extend(header[start..].iter().chain(payload));
+}
