@@ -15,4 +15,6 @@ pub enum Command {
     Token(crate::token::Token),
     /// Run the gateway
     Gateway(Options<GatewaySettings>),
+    /// Measure this build, compare it with other servers, or load-test a running gateway
+    Bench(fangate_bench::cli::Bench),
 }

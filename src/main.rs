@@ -17,6 +17,7 @@ fn main() -> ExitCode {
         Command::Keygen(arguments) => arguments.run(),
         Command::Token(arguments) => arguments.run(),
         Command::Gateway(options) => fangate_gateway::run(&options),
+        Command::Bench(bench) => bench.run(),
     };
     outcome.map_or_else(
         |error| {

@@ -8,6 +8,7 @@ use clap::{Args, Subcommand};
 
 use crate::process::Launch;
 use crate::report::Report;
+use crate::systems::FloorServer;
 
 /// The arguments of `fangate bench`.
 #[derive(Debug, Args)]
@@ -35,8 +36,12 @@ pub struct Options {
 
 #[derive(Debug, Subcommand)]
 enum Scenario {
+    #[command(flatten)]
+    Gateway(crate::fanout::Scenario),
     #[command(hide = true)]
     Launch(Launch),
+    #[command(hide = true)]
+    Floor(FloorServer),
 }
 
 impl Bench {
@@ -48,8 +53,10 @@ impl Bench {
             Report::prepare_folder(folder)?;
         }
         crate::host::raise_descriptor_limit();
-        let report: Report = match self.scenario {
-            Scenario::Launch(launch) => launch.run().map(|never| match never {})?,
+        let report = match self.scenario {
+            Scenario::Gateway(scenario) => scenario.run(options)?,
+            Scenario::Launch(launch) => return launch.run(),
+            Scenario::Floor(floor) => return floor.run(),
         };
         report.print(options.json)?;
         if let Some(folder) = &options.report {

@@ -4,8 +4,12 @@
 //! is given a target. This crate is internal to the `fangate` binary and its API is not stable.
 
 pub mod cli;
+mod fanout;
+pub mod gateway;
 pub mod host;
+pub mod load;
 pub mod pool;
 pub mod process;
 pub mod progress;
 pub mod report;
+mod systems;

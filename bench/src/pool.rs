@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use fangate_client::{Connection, Event};
 use fangate_gateway_core::AwsLc;
-use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
@@ -109,7 +108,6 @@ pub struct Pool<P = Bot> {
     members: Vec<Member<P>>,
     sources: Vec<IpAddr>,
     epoll: OwnedFd,
-    events: Vec<epoll::Event>,
     buffer: Vec<u8>,
     timer: OwnedFd,
     timer_due: Option<Instant>,
@@ -128,7 +126,6 @@ impl<P: Protocol> Pool<P> {
             members: Vec::new(),
             sources: sources.into(),
             epoll,
-            events: Vec::with_capacity(SOCKETS_PER_TURN),
             buffer: vec![0; READ_BYTES],
             timer,
             timer_due: None,
@@ -180,9 +177,10 @@ impl<P: Protocol> Pool<P> {
     pub fn turn(&mut self, until: Instant, audience: &mut impl Audience) -> Result<()> {
         let now = Instant::now();
         self.sweep(now, audience);
-        self.wait(now, until.min(now + SWEEP_PERIOD))?;
-        for position in 0..self.events.len() {
-            let epoll::Event { flags, data, .. } = self.events[position];
+        let mut events = [epoll::Event { flags: EventFlags::empty(), data: EventData::new_u64(0) };
+            SOCKETS_PER_TURN];
+        let count = self.wait(now, until.min(now + SWEEP_PERIOD), &mut events)?;
+        for &epoll::Event { flags, data } in &events[..count] {
             if data.u64() == TIMER {
                 let waited = self.timer_due.take().map(|due| due.elapsed());
                 self.lag = self.lag.max(waited.unwrap_or_default());
@@ -204,7 +202,12 @@ impl<P: Protocol> Pool<P> {
 
     /// The timer wakes more exactly than epoll's timeout. It also queues behind the ready sockets,
     /// so the time that it takes to be seen is the pool's lag.
-    fn wait(&mut self, now: Instant, until: Instant) -> io::Result<()> {
+    fn wait(
+        &mut self,
+        now: Instant,
+        until: Instant,
+        events: &mut [epoll::Event],
+    ) -> io::Result<usize> {
         let zero = Timespec::default();
         if until > now && self.timer_due.is_none_or(|due| until < due) {
             let it_value = (until - now).try_into().map_err(io::Error::other)?;
@@ -212,11 +215,10 @@ impl<P: Protocol> Pool<P> {
             rustix::time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &setting)?;
             self.timer_due = Some(until);
         }
-        self.events.clear();
         let timeout = (until <= now).then_some(&zero);
-        match epoll::wait(&self.epoll, spare_capacity(&mut self.events), timeout) {
-            Ok(_) | Err(Errno::INTR) => Ok(()),
-            Err(error) => Err(error.into()),
+        match epoll::wait(&self.epoll, events, timeout) {
+            Err(Errno::INTR) => Ok(0),
+            waited => Ok(waited?),
         }
     }
 

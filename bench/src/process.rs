@@ -1,6 +1,5 @@
 //! Servers as child processes: started on chosen cores, measured, and never left behind.
 
-use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -27,7 +26,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    pub(crate) fn run(self) -> Result<Infallible> {
+    pub(crate) fn run(self) -> Result<()> {
         set_parent_process_death_signal(Some(Signal::KILL))?;
         if !self.core.is_empty() {
             host::pin(&self.core)?;

@@ -11,7 +11,7 @@
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let key = std::fs::read_to_string("link.key")?.parse()?;
-//! let mut backend = Backend::builder("chat").gateways(["127.0.0.1:7001"]).key(key).start()?;
+//! let mut backend = Backend::builder("chat").gateways(["127.0.0.1:7401"]).key(key).start()?;
 //! let mut batch = Batch::new();
 //! loop {
 //!     for event in backend.events() {

@@ -35,7 +35,7 @@ thread_local! {
 ///
 /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// # let (key, token) = ("".parse()?, "");
-/// let mut socket = std::net::TcpStream::connect("127.0.0.1:7000")?;
+/// let mut socket = std::net::TcpStream::connect("127.0.0.1:7400")?;
 /// socket.set_read_timeout(Some(Duration::from_millis(100)))?;
 /// let mut connection: Connection = Connection::new(&key, token, Instant::now())?;
 /// let mut buffer = [0; 4096];

@@ -11,7 +11,7 @@
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let (key_text, token) = ("", "");
-//! let mut client = Client::connect("127.0.0.1:7000", key_text.parse()?, token)?;
+//! let mut client = Client::connect("127.0.0.1:7400", key_text.parse()?, token)?;
 //! client.send("chat", 1, b"hello")?;
 //! loop {
 //!     while let Some(event) = client.poll() {
@@ -34,7 +34,7 @@
 //! # fn ask_login_service() -> std::io::Result<String> { Ok(String::new()) }
 //! async fn play(key: PublicKey) {
 //!     let (mut client, driver) =
-//!         Client::reconnecting("127.0.0.1:7000", key, ask_login_service).build();
+//!         Client::reconnecting("127.0.0.1:7400", key, ask_login_service).build();
 //!     tokio::spawn(driver);
 //!     while let Some(event) = client.recv().await {
 //!         if let Event::Connected(welcome) = event {

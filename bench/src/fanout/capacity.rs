@@ -1,0 +1,169 @@
+//! The highest load that each system holds.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::rig::AnyRig;
+use super::search::{median, search};
+use super::setup::Setup;
+use super::step::{Plan, Step};
+use super::{Shape, charts};
+use crate::report::{Chart, Report, Table, short};
+use crate::systems::Name;
+
+const STEP: Duration = Duration::from_secs(2);
+
+/// One system's searches.
+struct Results {
+    name: Name,
+    steps: Vec<Step>,
+    rounds: Vec<Round>,
+}
+
+#[derive(Clone)]
+struct Round {
+    level: u32,
+    /// The highest step that held, and the lowest that did not.
+    held: Option<Step>,
+    failed: Option<Step>,
+}
+
+pub(super) fn run(shape: Shape, mut setup: Setup, mut report: Report) -> Result<Report> {
+    setup.pin(&mut report)?;
+    let fresh = |&name| Results { name, steps: Vec::new(), rounds: Vec::new() };
+    let mut all: Vec<_> = setup.systems.iter().map(fresh).collect();
+    // The systems take turns, so that a noisy minute does not fall on one of them.
+    for _ in 0..setup.rounds_or(3) {
+        for results in &mut all {
+            results.search(shape, &setup)?;
+        }
+    }
+    let bound = setup.plan(0, STEP).bound;
+    summarise(&all, bound, &mut report);
+    let steps: Vec<_> = all.iter().map(|results| (results.name, &results.steps[..])).collect();
+    let held: Vec<_> =
+        all.iter().filter_map(|results| Some((results.name, results.median().held?))).collect();
+    let capacities = all.iter().map(|results| (results.name.as_str(), results.median().capacity()));
+    report.charts.push(Chart::bars("Capacity", "deliveries a second", capacities));
+    report.charts.push(charts::latency_against_load(&steps, bound));
+    report.charts.push(charts::distribution("Latency distribution at capacity", &held));
+    report.charts.push(charts::cpu_against_load(&steps));
+    charts::list_steps(&steps, &mut report);
+    Ok(report)
+}
+
+impl Results {
+    fn search(&mut self, shape: Shape, setup: &Setup) -> Result<()> {
+        let first_guess =
+            if self.name.is_peer() { 0.5e6 } else { 8e6 } / shape.deliveries_per_second(1);
+        let best = self.rounds.iter().map(|round| round.level).max();
+        let (mut rig, mut round) =
+            (None::<Box<dyn AnyRig>>, Round { level: 0, held: None, failed: None });
+        let holds = |level| {
+            let topology = shape.topology(level);
+            let mut current = match rig.take().filter(|rig| rig.topology() == topology) {
+                Some(current) => current,
+                None => setup.start(self.name, topology)?,
+            };
+            let plan =
+                Plan { may_give_up: true, ..setup.plan(shape.publishes_per_second(level), STEP) };
+            let step = current.step(plan, &|| false)?;
+            step.announce(self.name.as_str());
+            // A backlog, or a gap, would spoil the next step.
+            rig = (!step.abandoned && !step.stalled && step.faults.closed == 0).then_some(current);
+            self.steps.push(step.clone());
+            let held = step.held;
+            *(if held { &mut round.held } else { &mut round.failed }) = Some(step);
+            Ok(held)
+        };
+        round.level = search(
+            best.unwrap_or(first_guess as u32),
+            best.is_some(),
+            shape.highest_level(),
+            holds,
+        )?;
+        self.rounds.push(round);
+        Ok(())
+    }
+
+    fn median(&self) -> Round {
+        median(self.rounds.clone(), Round::capacity)
+    }
+}
+
+impl Round {
+    fn capacity(&self) -> f64 {
+        self.held.as_ref().map_or(0.0, |step| step.deliveries_per_second)
+    }
+
+    fn limited_by(&self) -> &'static str {
+        match &self.failed {
+            None => "scenario",
+            Some(step) if step.generator_saturated => "generator",
+            Some(_) => "server",
+        }
+    }
+}
+
+fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
+    let header = [
+        "system",
+        "deliveries/s",
+        "each round",
+        "p99 ms",
+        "server CPU",
+        "ns/delivery",
+        "generator CPU",
+        "limit",
+    ];
+    let mut table =
+        Table::new(format!("Capacity with nothing lost and p99 within {bound:?}"), header);
+    for results in all {
+        let (name, round) = (results.name.as_str(), results.median());
+        let rounds: Vec<_> = results.rounds.iter().map(|round| short(round.capacity())).collect();
+        let [_, load, _, p99, _, server, cost, generator, ..] =
+            round.held.clone().unwrap_or_default().cells(name);
+        table.row([
+            name,
+            &load,
+            &rounds.join(" "),
+            &p99,
+            &server,
+            &cost,
+            &generator,
+            round.limited_by(),
+        ]);
+        report.set_in("capacity", name, round.capacity());
+        report.set_in("limited_by", name, round.limited_by());
+        match round.limited_by() {
+            "generator" => report
+                .notes
+                .push(format!("The load generator was the limit for {name}, which can do more.")),
+            "scenario" => {
+                report.notes.push(format!("{name} held the heaviest load that this scenario has."))
+            }
+            _ => {}
+        }
+    }
+    report.tables.push(table);
+    compare(all, "ratio_to_floor", |name| name == Name::Floor, report);
+    compare(all, "ratio_to_best_peer", Name::is_peer, report);
+}
+
+/// Sets Fangate against the best of its `rivals`.
+fn compare(all: &[Results], key: &str, rivals: fn(Name) -> bool, report: &mut Report) {
+    let capacities = all.iter().map(|results| (results.name, results.median().capacity()));
+    let ours = capacities.clone().find(|(name, _)| *name == Name::Fangate);
+    let best = capacities
+        .filter(|&(name, capacity)| rivals(name) && capacity > 0.0)
+        .max_by(|a, b| a.1.total_cmp(&b.1));
+    if let Some(((_, ours), (rival, theirs))) = ours.zip(best) {
+        report.set(key, ours / theirs);
+        report.notes.push(format!(
+            "fangate holds {:.2} times what {} does.",
+            ours / theirs,
+            rival.as_str()
+        ));
+    }
+}

@@ -1,0 +1,181 @@
+//! The gateway's scenarios: a publisher, a server, and clients that check all that they get.
+
+mod capacity;
+mod charts;
+mod idle;
+mod rig;
+mod search;
+mod setup;
+mod steady;
+mod step;
+mod storm;
+mod tally;
+#[cfg(test)]
+mod tests;
+pub(crate) mod workload;
+
+use anyhow::Result;
+use clap::{Args, Subcommand, value_parser};
+
+use self::setup::{Common, Setup};
+use self::workload::Topology;
+use crate::cli::Options;
+use crate::report::Report;
+use crate::systems::Name;
+
+const PUBLISHES_PER_NEIGHBOUR: u64 = 10;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Scenario {
+    /// The most deliveries a second to 1,000 clients in one channel
+    Crowd(Crowd),
+    /// The most deliveries a second among 2,000 clients that each have a channel
+    Neighbours(Neighbours),
+    /// Latency when each of 1,000 clients gets one message a second
+    Quiet(Common),
+    /// Memory for each of 15,000 connected clients
+    Idle(Common),
+    /// 5,000 clients log in at once while 1,000 are being served
+    Storm(Storm),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Crowd {
+    /// Hold this many publishes a second, and do not search [default with --target: 60]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000_000))]
+    rate: Option<u32>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Neighbours {
+    /// Hold this many members in each channel, and do not search [default with --target: 50]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10_000))]
+    channel_size: Option<u32>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Storm {
+    /// How many clients are being served meanwhile
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    bystanders: u32,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// A load with one number that turns it up.
+#[derive(Debug, Clone, Copy)]
+enum Shape {
+    /// The level is publishes a second.
+    Crowd { clients: u32 },
+    /// The level is the size of each channel.
+    Neighbours { clients: u32 },
+}
+
+impl Shape {
+    fn topology(self, level: u32) -> Topology {
+        match self {
+            Self::Crowd { clients } => Topology::crowd(clients),
+            Self::Neighbours { clients } => Topology::neighbours(clients, level),
+        }
+    }
+
+    fn publishes_per_second(self, level: u32) -> u64 {
+        match self {
+            Self::Crowd { .. } => level.into(),
+            Self::Neighbours { clients } => u64::from(clients) * PUBLISHES_PER_NEIGHBOUR,
+        }
+    }
+
+    fn deliveries_per_second(self, level: u32) -> f64 {
+        (self.publishes_per_second(level) * self.topology(level).channel_size()) as f64
+    }
+
+    fn highest_level(self) -> u32 {
+        match self {
+            Self::Crowd { .. } => 10_000_000,
+            Self::Neighbours { clients } => clients.min(10_000),
+        }
+    }
+
+    fn report(self, level: Option<u32>) -> Report {
+        let (scenario, work, rest) = match self {
+            Self::Crowd { clients } => (
+                "crowd",
+                format!("{clients} clients in one channel"),
+                level.map_or("the publish rate rises".into(), |rate| {
+                    format!("{rate} publishes a second")
+                }),
+            ),
+            Self::Neighbours { clients } => (
+                "neighbours",
+                format!(
+                    "{clients} clients, a channel each, {PUBLISHES_PER_NEIGHBOUR} publishes a second in each"
+                ),
+                level.map_or("the channel size rises".into(), |size| {
+                    format!("{size} members in each")
+                }),
+            ),
+        };
+        Report::new(scenario, format!("{work}; {rest}. Encrypted, reliable, 32-byte payloads."))
+    }
+
+    /// Searches, unless there is a level or a target. Nobody's host is overloaded unasked.
+    fn run(
+        self,
+        level: Option<u32>,
+        gentle_level: u32,
+        common: Common,
+        options: &Options,
+    ) -> Result<Report> {
+        let setup = Setup::new(common, options, &[Name::Fangate, Name::FangateEpoll, Name::Floor])?;
+        let level =
+            level.or(setup.target.is_some().then(|| gentle_level.min(self.highest_level())));
+        let report = self.report(level);
+        let Some(level) = level else { return capacity::run(self, setup, report) };
+        anyhow::ensure!(
+            level <= self.highest_level(),
+            "--channel-size {level} is more than there are clients"
+        );
+        steady::run(self.topology(level), self.publishes_per_second(level), setup, report)
+    }
+}
+
+impl Scenario {
+    pub(crate) fn run(self, options: &Options) -> Result<Report> {
+        let gateways = [Name::Fangate, Name::FangateEpoll];
+        match self {
+            Self::Crowd(Crowd { rate, common }) => {
+                Shape::Crowd { clients: common.clients_or(1000) }.run(rate, 60, common, options)
+            }
+            Self::Neighbours(Neighbours { channel_size, common }) => {
+                Shape::Neighbours { clients: common.clients_or(2000) }.run(
+                    channel_size,
+                    50,
+                    common,
+                    options,
+                )
+            }
+            Self::Quiet(common) => {
+                let clients = common.clients_or(1000);
+                let report = Report::new(
+                    "quiet",
+                    format!("{clients} clients, one publish a second to each."),
+                );
+                let setup = Setup::new(common, options, &gateways)?;
+                steady::run(Topology::neighbours(clients, 1), clients.into(), setup, report)
+            }
+            Self::Idle(common) => {
+                idle::run(common.clients_or(15_000), Setup::new(common, options, &gateways)?)
+            }
+            Self::Storm(Storm { bystanders, common }) => storm::run(
+                common.clients_or(5000),
+                bystanders,
+                Setup::new(common, options, &[Name::Fangate])?,
+            ),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The gateway that a scenario loads: one that it starts, or the operator's.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use fangate_config::read_key;
+use fangate_gateway::{Claims, GatewaySettings, Io, Minter, Ready, Settings, Starter};
+use fangate_wire::{LinkKey, PublicKey, SecretKey};
+use tempfile::TempDir;
+
+use crate::pool::Bot;
+use crate::process::Process;
+
+const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// What bots and backends need to get into a gateway.
+#[derive(Clone)]
+pub struct Access {
+    /// Where clients connect.
+    pub address: SocketAddr,
+    /// Where backends connect, as the backend SDK writes it.
+    pub link_address: String,
+    /// What clients connect with.
+    pub public_key: PublicKey,
+    /// What backends connect with.
+    pub link_key: LinkKey,
+    minter: Minter,
+}
+
+impl Access {
+    /// A token for `claims`, good for an hour.
+    pub fn token(&self, claims: &Claims) -> Result<String> {
+        self.minter.mint(claims, TOKEN_LIFETIME)
+    }
+
+    /// A client that is about to log in with `claims`.
+    pub fn bot(&self, claims: &Claims) -> Result<Bot> {
+        Ok(Bot::new(&self.public_key, &self.token(claims)?, Instant::now())?)
+    }
+}
+
+/// A gateway process on loopback, with throw-away keys and default settings.
+pub struct Gateway {
+    /// The process.
+    pub process: Process,
+    /// How to get in.
+    pub access: Access,
+    /// The driver that it runs on.
+    pub io: Io,
+    folder: TempDir,
+}
+
+impl Gateway {
+    /// Starts one with these further `flags`, on `cores` or, if that is empty, on this thread's.
+    pub fn start(flags: &[&str], cores: &[usize]) -> Result<Self> {
+        let folder = TempDir::with_prefix("fangate-").context("cannot make a temporary folder")?;
+        let Starter { config, public_key, link_key, minter } = Starter::write(folder.path(), None)?;
+        let config = format!("--config={}", config.display());
+        let ports = [
+            "--listen=127.0.0.1:0",
+            "--backend-listen=127.0.0.1:0",
+            "--metrics-listen=127.0.0.1:0",
+        ];
+        let arguments = [&["gateway", &config], &ports[..], flags].concat();
+        let mut process = Process::start_fangate("the gateway", arguments, cores)?;
+        let ready: Ready = serde_json::from_value(process.wait_until_ready()?)?;
+        let (address, link_address) = (ready.listen[0], ready.backend_listen[0].to_string());
+        let access = Access { address, link_address, public_key, link_key, minter };
+        Ok(Self { process, access, io: ready.io, folder })
+    }
+
+    /// Where its keys are, as `fangate init` names them.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// The flags that aim a scenario at a gateway that is already running.
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "A gateway that is already running")]
+pub struct Target {
+    /// Load the gateway whose clients connect here, and start none
+    #[arg(long, value_name = "HOST:PORT", requires = "config")]
+    target: Option<String>,
+    /// That gateway's settings file, or a copy, for its keys. Use test keys
+    #[arg(long, value_name = "FILE", requires = "target")]
+    config: Option<PathBuf>,
+    /// Where its backends connect [default: the target's host, at the port in the file]
+    #[arg(long, value_name = "HOST:PORT", requires = "target")]
+    target_link: Option<String>,
+}
+
+impl Target {
+    /// How to get into the target, if one was given.
+    pub fn access(&self) -> Result<Option<Access>> {
+        let Some((target, config)) = self.target.as_ref().zip(self.config.as_ref()) else {
+            return Ok(None);
+        };
+        let address = target.to_socket_addrs().map(|mut addresses| addresses.next());
+        let unknown = || format!("--target {target:?} is no HOST:PORT that can be found");
+        let address = address.with_context(unknown)?.with_context(unknown)?;
+        let settings = GatewaySettings::from_file(config)?;
+        let missing = |setting| format!("{} has no `{setting}`", config.display());
+        let link_address = match &self.target_link {
+            Some(link_address) => link_address.clone(),
+            None => {
+                let listener =
+                    settings.backend_listen.first().with_context(|| missing("backend_listen"))?;
+                SocketAddr::new(address.ip(), listener.port()).to_string()
+            }
+        };
+        let secret_key = settings.secret_keys.first().with_context(|| missing("secret_keys"))?;
+        let link_key = settings.link_keys.first().with_context(|| missing("link_keys"))?;
+        Ok(Some(Access {
+            address,
+            link_address,
+            public_key: read_key::<SecretKey>(secret_key)?.public(),
+            link_key: read_key(&link_key.file)?,
+            minter: Minter::new(&settings)?,
+        }))
+    }
+}

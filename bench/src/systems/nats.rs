@@ -1,0 +1,69 @@
+//! Core NATS: a short subject for each channel, no acknowledgements and no JetStream.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::peer::{Dialect, last_number, split_line, unexpected};
+use crate::fanout::workload::{PAYLOAD_BYTES, Payload};
+use crate::pool::Heard;
+
+const CONNECT: &str =
+    r#"CONNECT {"verbose":false,"pedantic":false,"tls_required":true,"echo":false}"#;
+
+pub(crate) struct Nats;
+
+impl Dialect for Nats {
+    const PROGRAM: &str = "nats-server";
+    const READY: &str = "Server is ready";
+    const GREETS_IN_THE_CLEAR: bool = true;
+
+    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
+        let [config, certificate, key] =
+            ["nats.conf", "cert.pem", "key.pem"].map(|name| folder.join(name));
+        let settings = format!(
+            "listen: \"127.0.0.1:{port}\"\nmax_connections: 1000000\n\
+             tls {{ cert_file: {certificate:?}, key_file: {key:?}, timeout: 30 }}\n"
+        );
+        std::fs::write(&config, settings)?;
+        Ok(vec!["--config".into(), config.display().to_string()])
+    }
+
+    fn open(channels: &[u32], out: &mut Vec<u8>) -> Self {
+        let subscriptions =
+            channels.iter().enumerate().map(|(id, channel)| format!("SUB {channel} {id}\r\n"));
+        out.extend(format!("{CONNECT}\r\n{}PING\r\n", subscriptions.collect::<String>()).bytes());
+        Self
+    }
+
+    #[inline]
+    fn read(
+        &mut self,
+        bytes: &[u8],
+        out: &mut Vec<u8>,
+        sink: &mut impl FnMut(Heard<'_>),
+    ) -> Option<usize> {
+        let (line, mut rest) = split_line(bytes)?;
+        match line {
+            [b'M', b'S', b'G', ..] => {
+                let length = last_number(line);
+                let payload = rest.split_off(..length + 2)?;
+                sink(Heard::Message { kind: 0, payload: &payload[..length] });
+            }
+            b"PING" => out.extend_from_slice(b"PONG\r\n"),
+            b"PONG" => sink(Heard::Ready),
+            [b'I', b'N', b'F', b'O', ..] => {}
+            _ => return unexpected(line, sink),
+        }
+        Some(bytes.len() - rest.len())
+    }
+
+    fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>) {
+        for (channel, payload) in messages {
+            write!(out, "PUB {channel} {PAYLOAD_BYTES}\r\n").expect("a vector takes everything");
+            out.extend_from_slice(payload);
+            out.extend_from_slice(b"\r\n");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Redis pub/sub: pipelined publishes with their replies turned off, and no persistence.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::peer::{Dialect, last_number, split_line, unexpected};
+use crate::fanout::workload::Payload;
+use crate::pool::Heard;
+
+pub(crate) struct Redis {
+    unconfirmed: usize,
+}
+
+impl Dialect for Redis {
+    const PROGRAM: &str = "redis-server";
+    const READY: &str = "Ready to accept connections";
+
+    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
+        let config = folder.join("redis.conf");
+        let settings = format!(
+            "dir {folder:?}\nbind 127.0.0.1\nport 0\ntls-port {port}\n\
+             tls-cert-file cert.pem\ntls-key-file key.pem\ntls-auth-clients no\n\
+             save \"\"\nappendonly no\ntcp-backlog 4096\nmaxclients 100000\n"
+        );
+        std::fs::write(&config, settings)?;
+        Ok(vec![config.display().to_string()])
+    }
+
+    fn open(channels: &[u32], out: &mut Vec<u8>) -> Self {
+        if channels.is_empty() {
+            command(&[b"PING"], out);
+            command(&[b"CLIENT", b"REPLY", b"OFF"], out);
+        }
+        for channel in channels {
+            command(&[b"SUBSCRIBE", channel.to_string().as_bytes()], out);
+        }
+        Self { unconfirmed: channels.len() }
+    }
+
+    #[inline]
+    fn read(
+        &mut self,
+        bytes: &[u8],
+        _: &mut Vec<u8>,
+        sink: &mut impl FnMut(Heard<'_>),
+    ) -> Option<usize> {
+        let (line, mut rest) = split_line(bytes)?;
+        match line {
+            b"*3" => {
+                let (what, _channel) = (take_string(&mut rest)?, take_string(&mut rest)?);
+                if what == b"message" {
+                    sink(Heard::Message { kind: 0, payload: take_string(&mut rest)? });
+                } else {
+                    rest = split_line(rest)?.1;
+                    if self.unconfirmed == 1 {
+                        sink(Heard::Ready);
+                    }
+                    self.unconfirmed = self.unconfirmed.saturating_sub(1);
+                }
+            }
+            b"+PONG" => sink(Heard::Ready),
+            _ => return unexpected(line, sink),
+        }
+        Some(bytes.len() - rest.len())
+    }
+
+    fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>) {
+        for (channel, payload) in messages {
+            command(&[b"PUBLISH", channel.to_string().as_bytes(), payload], out);
+        }
+    }
+}
+
+fn command(words: &[&[u8]], out: &mut Vec<u8>) {
+    write!(out, "*{}\r\n", words.len()).expect("a vector takes everything");
+    for word in words {
+        write!(out, "${}\r\n", word.len()).expect("a vector takes everything");
+        out.extend_from_slice(word);
+        out.extend_from_slice(b"\r\n");
+    }
+}
+
+#[inline]
+fn take_string<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let line;
+    (line, *bytes) = split_line(bytes)?;
+    let length = last_number(line);
+    Some(&bytes.split_off(..length + 2)?[..length])
+}

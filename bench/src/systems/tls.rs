@@ -1,0 +1,115 @@
+//! TLS 1.3 clients for the peers, on AES-128-GCM, which is their fastest cipher.
+
+use std::fs;
+use std::io::{BufRead, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use rustls::client::Resumption;
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::{ClientConfig, ClientConnection, RootCertStore};
+
+use super::peer::{Dialect, split_line};
+use crate::pool::{Heard, Protocol};
+
+const SERVER_NAME: &str = "localhost";
+
+/// Writes `cert.pem` and `key.pem`, and gives the settings of a client that trusts them.
+pub(super) fn make_certificate(folder: &Path) -> Result<Arc<ClientConfig>> {
+    let made = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
+    fs::write(folder.join("cert.pem"), made.cert.pem())?;
+    fs::write(folder.join("key.pem"), made.signing_key.serialize_pem())?;
+    let mut roots = RootCertStore::empty();
+    roots.add(made.cert.der().clone())?;
+    let provider = CryptoProvider {
+        cipher_suites: vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256],
+        kx_groups: vec![aws_lc_rs::kx_group::X25519],
+        ..aws_lc_rs::default_provider()
+    };
+    let builder = ClientConfig::builder_with_provider(provider.into());
+    let builder = builder.with_protocol_versions(&[&rustls::version::TLS13])?;
+    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+    config.resumption = Resumption::disabled();
+    Ok(config.into())
+}
+
+pub(crate) struct Tls<D> {
+    connection: ClientConnection,
+    dialect: D,
+    awaits_greeting: bool,
+    /// The start of a unit whose end is in a later record.
+    partial: Vec<u8>,
+    plain_output: Vec<u8>,
+    sealed_output: Vec<u8>,
+}
+
+impl<D: Dialect> Tls<D> {
+    pub(super) fn new(config: Arc<ClientConfig>, channels: &[u32]) -> Result<Self> {
+        let mut connection = ClientConnection::new(config, SERVER_NAME.try_into()?)?;
+        connection.set_buffer_limit(None);
+        let mut plain_output = Vec::new();
+        Ok(Self {
+            connection,
+            dialect: D::open(channels, &mut plain_output),
+            awaits_greeting: D::GREETS_IN_THE_CLEAR,
+            partial: Vec::new(),
+            plain_output,
+            sealed_output: Vec::new(),
+        })
+    }
+
+    pub(super) fn plain_output(&mut self) -> &mut Vec<u8> {
+        &mut self.plain_output
+    }
+
+    fn read(&mut self, mut bytes: &[u8], sink: &mut impl FnMut(Heard<'_>)) -> Result<()> {
+        while !bytes.is_empty() && self.connection.read_tls(&mut bytes)? > 0 {
+            self.connection.process_new_packets()?;
+            let mut reader = self.connection.reader();
+            while let Ok(record @ [_, ..]) = reader.fill_buf() {
+                let is_joined = !self.partial.is_empty();
+                if is_joined {
+                    self.partial.extend_from_slice(record);
+                }
+                let mut rest = if is_joined { &self.partial } else { record };
+                while let Some(length) = self.dialect.read(rest, &mut self.plain_output, sink) {
+                    rest = &rest[length..];
+                }
+                let length = record.len();
+                self.partial = rest.to_vec();
+                reader.consume(length);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<D: Dialect> Protocol for Tls<D> {
+    fn handle_input(&mut self, bytes: &mut [u8], _: Instant, mut sink: impl FnMut(Heard<'_>)) {
+        if self.awaits_greeting {
+            self.awaits_greeting = split_line(bytes).is_none();
+        } else if let Err(error) = self.read(bytes, &mut sink) {
+            sink(Heard::Closed(format!("TLS failed: {error}")));
+        }
+    }
+
+    fn output(&mut self) -> &[u8] {
+        if !self.plain_output.is_empty() {
+            self.connection
+                .writer()
+                .write_all(&self.plain_output)
+                .expect("its buffer has no limit");
+            self.plain_output.clear();
+        }
+        while !self.awaits_greeting && self.connection.wants_write() {
+            self.connection.write_tls(&mut self.sealed_output).expect("a vector takes everything");
+        }
+        &self.sealed_output
+    }
+
+    fn advance_output(&mut self, count: usize) {
+        self.sealed_output.drain(..count);
+    }
+}

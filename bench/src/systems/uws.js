@@ -1,0 +1,44 @@
+// The uWebSockets peer. A text message lists the channels to subscribe to. A binary one is a
+// tick's publishes, each a 32-bit channel and a payload.
+
+const PAYLOAD_BYTES = 32;
+
+/** @type {string[]} Topic names by channel, so that a publish builds no string. */
+const topics = [];
+
+/**
+ * @param {import("bun").ServerWebSocket} socket
+ * @param {number[]} channels
+ */
+function subscribe(socket, channels) {
+  for (const channel of channels) socket.subscribe((topics[channel] ??= String(channel)));
+  socket.send("subscribed");
+}
+
+/** @param {Buffer} batch */
+function publish(batch) {
+  for (let at = 0; at < batch.length; at += 4 + PAYLOAD_BYTES) {
+    const payload = batch.subarray(at + 4, at + 4 + PAYLOAD_BYTES);
+    server.publish(topics[batch.readUInt32LE(at)], payload, false);
+  }
+}
+
+const server = Bun.serve({
+  hostname: "127.0.0.1",
+  port: Number(Bun.argv[2]),
+  development: false,
+  tls: {
+    cert: Bun.file(`${import.meta.dir}/cert.pem`),
+    key: Bun.file(`${import.meta.dir}/key.pem`),
+  },
+  fetch: (request, server) => (server.upgrade(request) ? undefined : new Response(null, { status: 400 })),
+  websocket: {
+    perMessageDeflate: false,
+    idleTimeout: 0,
+    sendPings: false,
+    // The default is to drop messages silently, which is not the reliable class.
+    closeOnBackpressureLimit: true,
+    message: (socket, data) => (typeof data === "string" ? subscribe(socket, JSON.parse(data)) : publish(data)),
+  },
+});
+console.log("listening");
