@@ -7,6 +7,8 @@ use fangate_gateway::GatewaySettings;
 #[derive(clap::Parser)]
 #[command(name = "fangate", version, max_term_width = 120)]
 pub enum Command {
+    /// Run a gateway, two maps and bots on loopback, with throw-away keys
+    Demo(fangate_bench::demo::Demo),
     /// Write fresh keys and settings that work together into a folder
     Init(crate::init::Init),
     /// Make a new key
@@ -15,6 +17,8 @@ pub enum Command {
     Token(crate::token::Token),
     /// Run the gateway
     Gateway(Options<GatewaySettings>),
+    /// Run the map server
+    Map(fangate_map::MapCommand),
     /// Measure this build, compare it with other servers, or load-test a running gateway
     Bench(fangate_bench::cli::Bench),
 }

@@ -17,10 +17,18 @@ pub struct Init {
 
 impl Init {
     pub fn run(self) -> anyhow::Result<()> {
+        let map = self.folder.join("map.toml");
+        anyhow::ensure!(
+            map.symlink_metadata().is_err(),
+            "{} exists, and is never overwritten",
+            map.display()
+        );
         let starter = Starter::write(&self.folder, self.public_address)?;
+        fangate_config::write_new(&map, fangate_map::STARTER_CONFIG, 0o644)?;
         println!("Wrote keys and settings to {}.", self.folder.display());
         println!("Clients connect with {}", starter.public_key);
         println!("\n  fangate gateway --config {}", starter.config.display());
+        println!("  fangate map --config {}", map.display());
         Ok(())
     }
 }

@@ -13,10 +13,12 @@ use crate::cli::Command;
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::Demo(arguments) => arguments.run(),
         Command::Init(arguments) => arguments.run(),
         Command::Keygen(arguments) => arguments.run(),
         Command::Token(arguments) => arguments.run(),
         Command::Gateway(options) => fangate_gateway::run(&options),
+        Command::Map(arguments) => arguments.run(fangate_map::BundledGame),
         Command::Bench(bench) => bench.run(),
     };
     outcome.map_or_else(

@@ -38,6 +38,8 @@ pub struct Options {
 enum Scenario {
     #[command(flatten)]
     Gateway(crate::fanout::Scenario),
+    #[command(flatten)]
+    Map(crate::map::MapScenario),
     #[command(hide = true)]
     Launch(Launch),
     #[command(hide = true)]
@@ -55,6 +57,7 @@ impl Bench {
         crate::host::raise_descriptor_limit();
         let report = match self.scenario {
             Scenario::Gateway(scenario) => scenario.run(options)?,
+            Scenario::Map(scenario) => scenario.run(options)?,
             Scenario::Launch(launch) => return launch.run(),
             Scenario::Floor(floor) => return floor.run(),
         };

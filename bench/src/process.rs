@@ -58,6 +58,8 @@ impl Process {
         command.args(["bench", "launch"]).args(cores.iter().map(|core| format!("--core={core}")));
         command.arg("--").arg(program).args(arguments).stdin(Stdio::null());
         command.stdout(log.as_file().try_clone()?).stderr(log.as_file().try_clone()?);
+        // Ctrl-C is for this process alone, which may still need its servers to finish.
+        command.process_group(0);
         let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
         Ok(Self { name: name.into(), child, log })
     }

@@ -4,4 +4,8 @@
 #[macro_use]
 mod support;
 
+mod demo;
 mod fan_out;
+mod map_command;
+mod map_play;
+mod map_transfer;

@@ -1,1 +1,75 @@
-//! The Fangate map server.
+//! The Fangate map server: its settings, its links and its clock around a [`world::World`].
+//!
+//! It holds no game logic, and reaches gateways only through the public backend SDK. A studio's
+//! whole server is its [`Rules`] and one line:
+//!
+//! ```no_run
+//! struct MyGame;
+//!
+//! impl fangate_map::Rules for MyGame {
+//!     type State = ();
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     fangate_map::main(MyGame)
+//! }
+//! ```
+
+mod clock;
+mod server;
+mod settings;
+mod values;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+use fangate_config::{Options, Settings};
+pub use fangate_map_world as world;
+pub use fangate_map_world::{Actor, Arrival, BundledGame, Departure, Rules, Victim, messages};
+
+pub use crate::clock::stopwatch;
+use crate::server::Server;
+use crate::settings::MapSettings;
+
+/// A commented `map.toml` that suits the gateway which `fangate init` sets up.
+pub const STARTER_CONFIG: &str = include_str!("map.toml");
+
+/// The arguments of `fangate map`, for use in another command line.
+#[derive(Debug, clap::Args)]
+pub struct MapCommand {
+    #[command(flatten)]
+    options: Options<MapSettings>,
+}
+
+impl MapCommand {
+    /// Serves until a signal, or with `--check` validates and prints the settings in force.
+    pub fn run(&self, rules: impl Rules) -> anyhow::Result<()> {
+        let mut settings = self.options.load()?;
+        let content = settings.read_content()?;
+        settings.name.get_or_insert_with(|| content.name().to_owned());
+        let (links, summary) = (settings.links()?, content.summary());
+        let world = settings.world(content).rules(rules).build()?;
+        if self.options.check {
+            return Ok(write!(std::io::stdout(), "# {summary}\n{}", settings.to_toml())?);
+        }
+        settings.log_level.install();
+        tracing::info!("{summary}");
+        Server::new(world, links.start()?, settings).run()
+    }
+}
+
+#[derive(Parser)]
+#[command(about = "A Fangate map server")]
+struct Standalone {
+    #[command(flatten)]
+    command: MapCommand,
+}
+
+/// Runs a map server with these rules, and with the flags and variables of `fangate map`.
+pub fn main(rules: impl Rules) -> ExitCode {
+    let outcome = Standalone::parse().command.run(rules);
+    outcome
+        .inspect_err(|error| eprintln!("error: {error:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

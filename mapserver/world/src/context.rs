@@ -117,6 +117,12 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// The time as clients live it, in ticks.
+    #[inline]
+    pub fn real_tick(&self) -> u64 {
+        self.tick + self.desk.moment.stats.ticks_lost
+    }
+
     #[inline]
     pub fn post(&mut self, to: CreatureId, task: impl Into<Task>) {
         self.desk.post(&self.shared.table, (to, task.into()));

@@ -17,7 +17,8 @@ use crate::task::{Client, PlayerTask, Task};
 use crate::transfer::Traveller;
 use crate::{Arrival, CreatureId, Departure, Stats};
 
-const MAX_MESSAGES_PER_TICK: u16 = 256;
+const MAX_MESSAGES_PER_TICK: u64 = 256;
+const MAX_STALL_TICKS: u64 = 768;
 const MAX_MALFORMED: u8 = 10;
 
 /// Hands work to the workers between ticks.
@@ -69,7 +70,7 @@ struct Session {
     id: CreatureId,
     user: Arc<str>,
     counted_tick: u64,
-    messages: u16,
+    messages_left: u64,
     malformed: u8,
     kicked: bool,
     transferring: bool,
@@ -131,14 +132,17 @@ impl Roster {
     fn receive(&mut self, handle: Handle, kind: u32, payload: Bytes, dispatch: &mut Dispatch) {
         let Some(session) = self.sessions.get_mut(&handle).filter(|it| !it.kicked) else { return };
         dispatch.stats.messages += 1;
-        if session.counted_tick != dispatch.stats.ticks {
-            (session.counted_tick, session.messages) = (dispatch.stats.ticks, 0);
+        let now = dispatch.stats.ticks + dispatch.stats.ticks_lost;
+        let ticks_passed = now - std::mem::replace(&mut session.counted_tick, now);
+        if ticks_passed > 0 {
+            // After a stall, a tick brings all that honest clients sent meanwhile.
+            session.messages_left = MAX_MESSAGES_PER_TICK + ticks_passed.min(MAX_STALL_TICKS) - 1;
         }
-        session.messages += 1;
-        if session.messages > MAX_MESSAGES_PER_TICK {
+        if session.messages_left == 0 {
             session.kicked = true;
             return dispatch.kick(handle, "too many game messages at once");
         }
+        session.messages_left -= 1;
         if let Some(task) = parse(kind, payload) {
             return dispatch.post(session.id, task);
         }
@@ -184,8 +188,15 @@ impl Roster {
         let Some(id) = id else { return dispatch.kick(handle, "the map is full") };
         dispatch.post(id, PlayerTask::Attach(Box::new(Client { handle, arrival, data })));
         self.characters.insert(user.clone(), Character { id, handle });
-        let (counted_tick, messages, malformed, kicked, transferring) = Default::default();
-        let session = Session { id, user, counted_tick, messages, malformed, kicked, transferring };
+        let session = Session {
+            id,
+            user,
+            counted_tick: dispatch.stats.ticks + dispatch.stats.ticks_lost,
+            messages_left: MAX_MESSAGES_PER_TICK,
+            malformed: 0,
+            kicked: false,
+            transferring: false,
+        };
         self.sessions.insert(handle, session);
     }
 

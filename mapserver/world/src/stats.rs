@@ -29,6 +29,7 @@ macro_rules! counters {
 
 counters! {
     ticks: "Ticks run.",
+    ticks_lost: "Ticks that were left out because the server was behind.",
     messages: "Messages from clients.",
     malformed: "Messages that could not be parsed.",
     kicks: "Clients kicked for bad messages, for flooding or because the map was full.",

@@ -190,6 +190,12 @@ impl World {
         &mut self.output
     }
 
+    /// Notes that time passed without ticks. Call it before taking the events of that time, so that
+    /// clients are not blamed for having moved and spoken meanwhile.
+    pub fn lose_ticks(&mut self, ticks: u32) {
+        self.dispatch.stats.ticks_lost += u64::from(ticks);
+    }
+
     /// Makes every character leave in the next tick, as before a shutdown.
     pub fn dismiss_players(&mut self) {
         self.roster.dismiss_all(&mut self.dispatch);

@@ -4,9 +4,11 @@
 #![allow(dead_code, unused_imports)]
 
 mod gateway;
+pub mod map;
 mod peer;
 mod process;
 mod relay;
+pub mod tap;
 
 use std::time::{Duration, Instant};
 

@@ -77,12 +77,12 @@ impl Movement {
     #[inline]
     fn earn(&mut self, body: &Body, cx: &Context) {
         let settings = &cx.shared.settings;
-        let seconds = (cx.tick - self.budget_tick) as f32 / TICKS_PER_SECOND as f32;
+        let seconds = (cx.real_tick() - self.budget_tick) as f32 / TICKS_PER_SECOND as f32;
         let earned = self.speed_limit * (1.0 + settings.speed_tolerance) * seconds;
         // A slowing status must not wipe out what moves already on their way have earned.
         let usual_speed = self.speed_limit.max(self.worn(body, cx.content).speed);
         self.budget = (self.budget + earned).min(usual_speed * settings.move_burst.as_secs_f32());
-        self.budget_tick = cx.tick;
+        self.budget_tick = cx.real_tick();
     }
 
     #[inline]

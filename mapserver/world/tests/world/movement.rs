@@ -157,3 +157,14 @@ fn fuzz_a_world_with_game_messages() {
         assert!(sim::replicas_agree(stage.world()));
     });
 }
+
+#[test]
+fn a_stalled_server_does_not_blame_its_clients() {
+    let mut game = Game::new("");
+    let ada = game.login("ada");
+    game.run(1);
+    game.world().lose_ticks(2 * SECOND);
+    (1..=300).for_each(|step| game.report(ada, eastward(100.0 + 0.04 * step as f32)));
+    game.run(1);
+    assert_eq!((game.corrections(), game.client(ada).kicked.clone()), (0, None));
+}

@@ -1,0 +1,172 @@
+//! The demo's bots. They roam, talk, fight NPCs and each other, drive, and take portals. They keep
+//! the peace where players arrive, and pick no fight with a person.
+
+use std::time::Instant;
+
+use fangate_map::messages::catalog::Catalog;
+use fangate_map::messages::{
+    Ghost, GhostId, Motion, ToClient, ToServer, Usage, Vec3, View, Violation,
+};
+
+use super::{Minds, Outbox, STEP};
+
+const CAMP_RADIUS: f32 = 22.0;
+const NOTICE_RANGE: f32 = 18.0;
+const MELEE_RANGE: f32 = 2.5;
+const LINES: [&str; 6] = [
+    "Jackals to the west!",
+    "Anyone seen the wyrm?",
+    "I could use a medic.",
+    "Follow me.",
+    "Mind the mines.",
+    "Off to Basra soon.",
+];
+
+/// A mind for each bot.
+pub struct Fighters(Vec<Fighter>);
+
+impl Fighters {
+    /// For `count` bots.
+    pub fn new(count: usize) -> Self {
+        Self((0..count as u64).map(Fighter::new).collect())
+    }
+}
+
+impl Minds for Fighters {
+    fn hear(&mut self, bot: usize, message: &ToClient, _: Instant) -> Result<(), Violation> {
+        self.0[bot].hear(message)
+    }
+
+    fn act(&mut self, bot: usize, _: Instant, outbox: &mut Outbox) {
+        let fighter = &mut self.0[bot];
+        match fighter.catalog.take() {
+            Some(catalog) => {
+                fighter.act(&catalog, outbox);
+                fighter.catalog = Some(catalog);
+            }
+            None => outbox.send(ToServer::GetCatalog),
+        }
+    }
+}
+
+struct Fighter {
+    view: View,
+    catalog: Option<Catalog>,
+    catalog_text: Vec<u8>,
+    motion: Motion,
+    goal: Option<Vec3>,
+    target: Option<GhostId>,
+    random: fastrand::Rng,
+}
+
+fn place(ghost: &Ghost) -> Vec3 {
+    ghost.motion.unpack().position.with_z(0.0)
+}
+
+impl Fighter {
+    fn new(seed: u64) -> Self {
+        Self {
+            view: View::default(),
+            catalog: None,
+            catalog_text: Vec::new(),
+            motion: Motion::default(),
+            goal: None,
+            target: None,
+            random: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    fn hear(&mut self, message: &ToClient) -> Result<(), Violation> {
+        match message {
+            ToClient::Welcome(welcome) => {
+                (self.motion.position, self.goal, self.catalog) = (welcome.position, None, None);
+                self.catalog_text.clear();
+            }
+            ToClient::Corrected { position, .. } => self.motion.position = *position,
+            ToClient::Catalog { last, part } => {
+                self.catalog_text.extend_from_slice(part);
+                if *last {
+                    self.catalog = Catalog::from_json(&std::mem::take(&mut self.catalog_text)).ok();
+                }
+            }
+            _ => {}
+        }
+        self.view.apply(message)
+    }
+
+    fn act(&mut self, catalog: &Catalog, outbox: &mut Outbox) {
+        let Some(me) = self.view.own().filter(|me| !me.condition.dead).cloned() else { return };
+        if self.random.u8(..5) == 0 {
+            self.target = self.find_target(&me, catalog);
+        }
+        let target = self.target.and_then(|id| self.view.ghost(id)).map(place);
+        let goal = target.unwrap_or_else(|| self.roam(catalog));
+        self.walk(goal, if target.is_some() { MELEE_RANGE } else { 0.0 }, outbox);
+        if target.is_some() && self.random.u8(..8) == 0 {
+            self.attack(&me, goal - self.motion.position, catalog, outbox);
+        }
+        match self.random.u16(..600) {
+            0 => outbox.send(ToServer::Say(LINES[self.random.usize(..LINES.len())])),
+            1..=3 if me.condition.partner.is_some() => outbox.send(ToServer::Use(Usage::Leave)),
+            4..=20 if !self.in_camp(self.motion.position, catalog) => {
+                outbox.send(ToServer::Use(Usage::Vehicle));
+            }
+            _ => {}
+        }
+    }
+
+    /// Both built-in maps start their players in the middle.
+    fn in_camp(&self, position: Vec3, catalog: &Catalog) -> bool {
+        position.distance(Vec3::new(catalog.size[0], catalog.size[1], 0.0) / 2.0) < CAMP_RADIUS
+    }
+
+    fn find_target(&self, me: &Ghost, catalog: &Catalog) -> Option<GhostId> {
+        let enemies = &catalog.factions.get(usize::from(me.condition.faction))?.enemies;
+        let distance = |ghost: &Ghost| place(ghost).distance(self.motion.position);
+        let fair_game = |ghost: &Ghost| {
+            ghost.health > 0
+                && enemies.contains(&ghost.condition.faction)
+                && (ghost.name.is_empty() || ghost.name.starts_with("bot"))
+                && distance(ghost) < NOTICE_RANGE
+                && !self.in_camp(place(ghost), catalog)
+        };
+        let candidates = self.view.ghosts().filter(|(_, ghost)| fair_game(ghost));
+        candidates.min_by(|a, b| distance(a.1).total_cmp(&distance(b.1))).map(|(id, _)| id)
+    }
+
+    fn roam(&mut self, catalog: &Catalog) -> Vec3 {
+        let goal = self.goal.filter(|goal| goal.distance(self.motion.position) > 0.1);
+        let goal = goal.unwrap_or_else(|| {
+            let portal = catalog.portals.first().filter(|_| self.random.u8(..12) == 0);
+            let [x, y] = portal
+                .map_or_else(|| catalog.size.map(|side| side * self.random.f32()), |it| it.at);
+            Vec3::new(x, y, 0.0)
+        });
+        *self.goal.insert(goal)
+    }
+
+    fn walk(&mut self, goal: Vec3, stop_short: f32, outbox: &mut Outbox) {
+        let (way, seconds) = (goal - self.motion.position, STEP.as_secs_f32());
+        let step = (way.length() - stop_short).clamp(0.0, self.view.vitals().speed * seconds);
+        let (position, heading) =
+            (self.motion.position.move_towards(goal, step), way.y.atan2(way.x));
+        let motion = Motion { position, heading, speed: step / seconds, facing: heading };
+        if std::mem::replace(&mut self.motion, motion) != motion {
+            outbox.send(ToServer::Move { epoch: self.view.epoch(), motion });
+        }
+    }
+
+    fn attack(&mut self, me: &Ghost, way: Vec3, catalog: &Catalog, outbox: &mut Outbox) {
+        let choices: &[&str] = match way.length() {
+            _ if me.condition.partner.is_some() => &["ballista"],
+            _ if me.health < 300 => &["medic_box", "mine", "spin"],
+            _ if self.view.vitals().ammo < 5 => &["ammo_crate", "spin", "thrust"],
+            ..4.0 => &["spin", "spin", "thrust", "war_cry"],
+            ..7.0 => &["thrust"],
+            _ => &["arrow", "arrow", "firestorm", "grenade", "missile"],
+        };
+        if let Some(skill) = self.random.choice(choices).and_then(|name| catalog.skill(name)) {
+            outbox.send(ToServer::Cast { skill, aim: way.normalize_or(Vec3::X) });
+        }
+    }
+}

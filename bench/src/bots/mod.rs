@@ -1,0 +1,9 @@
+//! Bots that play on a real map server, through a real gateway.
+
+mod fighter;
+mod site;
+mod swarm;
+
+pub use fighter::Fighters;
+pub use site::Site;
+pub use swarm::{Minds, Outbox, STEP, Swarm, Tally};

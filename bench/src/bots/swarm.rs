@@ -1,0 +1,302 @@
+//! Connects bots, gives each a turn ten times a second, and counts what they hear and miss.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use fangate_client::Event as ClientEvent;
+use fangate_map::messages::{Event, FIRST_GAME_KIND, GhostId, ToClient, ToServer, Violation};
+
+use super::site::{ROUTE, Site};
+use crate::pool::{Bot, Heard, Pool};
+use crate::progress::Progress;
+
+/// The time between one bot's turns.
+pub const STEP: Duration = Duration::from_millis(100);
+const STEPS_PER_PING: u64 = 20;
+const LOGINS_AT_ONCE: usize = 64;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What all the bots of a swarm think.
+pub trait Minds {
+    /// Takes a message of the map server's, and checks that it may come now.
+    fn hear(&mut self, bot: usize, message: &ToClient, now: Instant) -> Result<(), Violation>;
+    /// Takes the turn that was `due`.
+    fn act(&mut self, bot: usize, due: Instant, outbox: &mut Outbox);
+}
+
+/// Sends for one bot.
+pub struct Outbox<'a> {
+    connection: &'a mut Bot,
+    payload: &'a mut Vec<u8>,
+    tally: &'a mut Tally,
+}
+
+impl Outbox<'_> {
+    /// A message that cannot be sent counts as lost.
+    pub fn send(&mut self, message: ToServer) {
+        let kind = message.encode(self.payload);
+        if let Err(error) = self.connection.send(ROUTE, kind, self.payload) {
+            self.tally.lose(1, error);
+        }
+    }
+}
+
+/// What the bots have heard.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    /// Messages received.
+    pub deliveries: u64,
+    /// Their payload bytes.
+    pub bytes: u64,
+    /// Blows that bots landed, each counted by the bot that struck.
+    pub hits: u64,
+    /// Deaths of bots.
+    pub deaths: u64,
+    /// Lines of speech heard.
+    pub lines: u64,
+    /// Arrivals through portals.
+    pub transfers: u64,
+    /// Moves that the server corrected, respawns and vehicles included.
+    pub corrections: u64,
+    /// Gaps in a creature's events, messages out of place, pings without an answer, and bots that
+    /// were cut off.
+    pub lost: u64,
+    /// What the first of those was.
+    pub first_loss: Option<String>,
+}
+
+impl Tally {
+    fn lose(&mut self, count: u64, cause: impl ToString) {
+        self.lost += count;
+        self.first_loss.get_or_insert_with(|| cause.to_string());
+    }
+}
+
+#[derive(Clone, Default)]
+struct Line {
+    id: Option<GhostId>,
+    closed: bool,
+    pings: u32,
+    last_pong: u32,
+    /// A pong from the map that it has left may never come.
+    changed_map: bool,
+}
+
+struct Listeners<M> {
+    minds: M,
+    lines: Vec<Line>,
+    tally: Tally,
+}
+
+impl<M: Minds> Listeners<M> {
+    #[inline]
+    fn hear(&mut self, bot: usize, now: Instant, heard: Heard) {
+        match heard {
+            Heard::Message { kind, payload } => {
+                self.tally.deliveries += 1;
+                self.tally.bytes += payload.len() as u64;
+                match ToClient::decode(kind, payload) {
+                    Ok(message) => self.take(bot, &message, now),
+                    Err(_) if kind >= FIRST_GAME_KIND => {}
+                    Err(error) => self.tally.lose(1, error),
+                }
+            }
+            Heard::Other(ClientEvent::Transferred { .. }) => {
+                self.tally.transfers += 1;
+                (self.lines[bot].id, self.lines[bot].changed_map) = (None, true);
+            }
+            Heard::Other(ClientEvent::RouteDown { reason, .. }) => self.cut_off(bot, reason),
+            Heard::Closed(cause) => self.cut_off(bot, cause),
+            Heard::Ready | Heard::Other(_) => {}
+        }
+    }
+
+    fn cut_off(&mut self, bot: usize, cause: impl std::fmt::Display) {
+        if !std::mem::replace(&mut self.lines[bot].closed, true) {
+            self.tally.lose(1, format_args!("bot {bot} was cut off: {cause}"));
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, bot: usize, message: &ToClient, now: Instant) {
+        let (line, tally) = (&mut self.lines[bot], &mut self.tally);
+        match self.minds.hear(bot, message, now) {
+            Err(gap @ Violation::Gap { skipped, .. }) => tally.lose(skipped.into(), gap),
+            Err(violation) => tally.lose(1, violation),
+            Ok(()) => {}
+        }
+        match message {
+            ToClient::Event { id, event: Event::Hurt { source, health, .. }, .. } => {
+                tally.hits += u64::from(*source == line.id);
+                tally.deaths += u64::from(*health == 0 && Some(*id) == line.id);
+            }
+            ToClient::Event { event: Event::Said(_), .. } => tally.lines += 1,
+            ToClient::Welcome(welcome) => line.id = Some(welcome.id),
+            ToClient::Corrected { .. } => tally.corrections += 1,
+            ToClient::Pong { nonce, .. } => {
+                let skipped = nonce.abs_diff(std::mem::replace(&mut line.last_pong, *nonce) + 1);
+                if !std::mem::take(&mut line.changed_map) && skipped > 0 {
+                    tally.lose(skipped.into(), format_args!("bot {bot} missed a pong"));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Bots on one thread.
+pub struct Swarm<M> {
+    pool: Pool,
+    listeners: Listeners<M>,
+    payload: Vec<u8>,
+    started: Instant,
+    /// Turns are spread evenly, so turn `n` is for bot `n % bots`.
+    turns: u64,
+}
+
+impl<M: Minds> Swarm<M> {
+    /// Logs in `count` bots, named `bot1` and so on, and waits until the map has welcomed each.
+    pub fn connect(site: &Site, map: &str, count: usize, minds: M) -> Result<Self> {
+        crate::host::check_descriptors(count)?;
+        let listeners =
+            Listeners { minds, lines: vec![Line::default(); count], tally: Tally::default() };
+        let (pool, started) = (Pool::new(&[])?, Instant::now());
+        let mut swarm = Self { pool, listeners, payload: Vec::new(), started, turns: 0 };
+        let (progress, mut welcomed) = (Progress::counting("logging in", count), 0);
+        while welcomed < count {
+            while swarm.pool.count() < count.min(welcomed + LOGINS_AT_ONCE) {
+                let (address, bot) = site.bot(&format!("bot{}", swarm.pool.count() + 1), map)?;
+                swarm.pool.connect(address, bot)?;
+            }
+            swarm.listen(Instant::now() + STEP)?;
+            while swarm.listeners.lines.get(welcomed).is_some_and(|line| line.id.is_some()) {
+                (welcomed, swarm.started) = (welcomed + 1, Instant::now());
+            }
+            progress.set_count(welcomed);
+            match &swarm.tally().first_loss {
+                Some(cause) => bail!("the bots could not log in: {cause}"),
+                None if swarm.started.elapsed() > PATIENCE => {
+                    bail!("the map welcomed only {welcomed} bots")
+                }
+                None => {}
+            }
+        }
+        Ok(swarm)
+    }
+
+    /// What the bots have heard so far.
+    pub fn tally(&self) -> &Tally {
+        &self.listeners.tally
+    }
+
+    /// What they think.
+    pub fn minds(&mut self) -> &mut M {
+        &mut self.listeners.minds
+    }
+
+    /// Plays until `end`. A turn that is late is still taken, and knows when it was due.
+    pub fn play_until(&mut self, end: Instant) -> Result<()> {
+        let bots = self.listeners.lines.len() as u64;
+        loop {
+            let now = Instant::now();
+            if now >= end {
+                return Ok(());
+            }
+            if bots == 0 {
+                std::thread::sleep(end - now);
+                continue;
+            }
+            // A few at a time, so that bots which are behind still read.
+            for _ in 0..LOGINS_AT_ONCE {
+                if self.next_due() <= now {
+                    self.take_turn((self.turns % bots) as usize, self.turns / bots);
+                }
+            }
+            let next = self.next_due();
+            self.listen(if next <= now { now } else { next.max(now + Duration::from_millis(1)) })?;
+        }
+    }
+
+    /// Stops playing, and waits until all that is on its way has come. What has not is lost.
+    pub fn finish(mut self) -> Result<(Tally, M)> {
+        let awaited: Vec<_> = self.listeners.lines.iter().map(|line| line.pings + 1).collect();
+        let deadline = Instant::now() + PATIENCE;
+        let waiting = |swarm: &Self| -> Vec<usize> {
+            let lines = swarm.listeners.lines.iter().zip(&awaited).enumerate();
+            lines
+                .filter(|(_, (line, pong))| !line.closed && line.last_pong < **pong)
+                .map(|it| it.0)
+                .collect()
+        };
+        while !waiting(&self).is_empty() && Instant::now() < deadline {
+            waiting(&self).into_iter().for_each(|bot| self.send(bot, None, true));
+            let until = Instant::now() + 3 * STEP;
+            while Instant::now() < until {
+                self.listen(until)?;
+            }
+        }
+        waiting(&self)
+            .into_iter()
+            .for_each(|bot| self.listeners.cut_off(bot, "its last ping had no answer"));
+        Ok((self.listeners.tally, self.listeners.minds))
+    }
+
+    fn next_due(&self) -> Instant {
+        self.started + STEP.mul_f64(self.turns as f64 / self.listeners.lines.len() as f64)
+    }
+
+    fn take_turn(&mut self, bot: usize, step: u64) {
+        let (due, line) = (self.next_due(), &self.listeners.lines[bot]);
+        self.turns += 1;
+        if line.id.is_some() && !line.closed {
+            self.send(bot, Some(due), (step + bot as u64).is_multiple_of(STEPS_PER_PING));
+        }
+    }
+
+    fn send(&mut self, bot: usize, turn: Option<Instant>, ping: bool) {
+        let Listeners { minds, lines, tally } = &mut self.listeners;
+        self.pool.with(bot, |connection| {
+            let outbox = &mut Outbox { connection, payload: &mut self.payload, tally };
+            turn.into_iter().for_each(|due| minds.act(bot, due, outbox));
+            if ping {
+                lines[bot].pings += 1;
+                outbox.send(ToServer::Ping(lines[bot].pings));
+            }
+        });
+    }
+
+    fn listen(&mut self, until: Instant) -> Result<()> {
+        self.pool
+            .turn(until, &mut |bot, now, heard: Heard<'_>| self.listeners.hear(bot, now, heard))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fangate_map::messages::{Ghost, Vec3, Welcome};
+
+    use super::*;
+    use crate::bots::Fighters;
+
+    #[test]
+    fn gaps_strays_missed_pongs_and_closes_count_as_lost() {
+        let lines = vec![Line::default()];
+        let mut listeners = Listeners { minds: Fighters::new(1), lines, tally: Tally::default() };
+        let said = |sequence| ToClient::Event { id: 1, sequence, tick: 0, event: Event::Said("a") };
+        let welcome = Welcome { id: 1, tick: 0, epoch: 0, position: Vec3::ZERO, map: "oman" };
+        for (message, lost) in [
+            (ToClient::Welcome(welcome), 0),
+            (ToClient::Spawn { id: 1, tick: 0, ghost: Ghost::default() }, 0),
+            (said(1), 0),
+            (said(4), 2),
+            (ToClient::Despawn(9), 3),
+            (ToClient::Pong { nonce: 1, tick: 0 }, 3),
+            (ToClient::Pong { nonce: 3, tick: 0 }, 4),
+        ] {
+            listeners.take(0, &message, Instant::now());
+            assert_eq!(listeners.tally.lost, lost, "{message:?}");
+        }
+        listeners.hear(0, Instant::now(), Heard::Closed("too slow".into()));
+        assert_eq!(listeners.tally.lost, 5);
+    }
+}

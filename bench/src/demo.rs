@@ -1,0 +1,127 @@
+//! `fangate demo`: a gateway, two maps and bots on loopback.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use fangate_gateway::Io;
+use indicatif::ProgressBar;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::bots::{Fighters, Site, Swarm, Tally};
+use crate::cli::parse_duration;
+use crate::report::short;
+
+const FIRST_MAP: &str = "oman";
+const UPDATE_PERIOD: Duration = Duration::from_millis(250);
+/// Without a terminal the totals are plain lines, and come less often.
+const UPDATES_PER_LINE: u32 = 20;
+
+/// The arguments of `fangate demo`.
+#[derive(Debug, clap::Args)]
+pub struct Demo {
+    /// How many bots play
+    #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u16).range(..=15_000))]
+    bots: u16,
+    /// Stop after this long, such as 10s; without it, at Ctrl-C
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    duration: Option<Duration>,
+    /// Print the totals as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// The gateway's socket driver
+    #[arg(long, default_value = "auto", env = "FANGATE_IO", value_parser = ["auto", "uring", "epoll"])]
+    io: String,
+}
+
+impl Demo {
+    /// Plays until the time is up or a signal comes. Losing a message is an error, after the totals.
+    pub fn run(self) -> Result<()> {
+        let stop = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register_conditional_shutdown(signal, 1, stop.clone())?;
+            signal_hook::flag::register(signal, stop.clone())?;
+        }
+        crate::host::raise_descriptor_limit();
+        let mut site = self.start_servers()?;
+        let bots = usize::from(self.bots);
+        let mut swarm = Swarm::connect(&site, FIRST_MAP, bots, Fighters::new(bots))?;
+        let ending = if self.duration.is_some() { "" } else { " Ctrl-C ends the demo." };
+        eprintln!("{bots} bots are playing over encrypted TCP.{ending}");
+        let played = self.play(&mut site, &mut swarm, &stop)?;
+        let (tally, _) = swarm.finish()?;
+        self.print(&tally, site.ready.io, played)?;
+        match tally.first_loss {
+            Some(cause) => bail!("{} messages were lost; the first because {cause}", tally.lost),
+            None => Ok(()),
+        }
+    }
+
+    fn start_servers(&self) -> Result<Site> {
+        let mut site = Site::start(&["--io", &self.io])?;
+        site.gateway
+            .log()
+            .lines()
+            .filter(|line| line.contains("WARN"))
+            .for_each(|it| eprintln!("{it}"));
+        site.add_map("builtin:oman", &[])?;
+        site.add_map("builtin:basra", &["--workers", "1"])?;
+        let (address, io) = (site.ready.listen[0], site.ready.io);
+        eprintln!(
+            "The gateway listens at {address} on {io}, with the maps oman and basra behind it."
+        );
+        Ok(site)
+    }
+
+    fn play(
+        &self,
+        site: &mut Site,
+        swarm: &mut Swarm<Fighters>,
+        stop: &AtomicBool,
+    ) -> Result<Duration> {
+        let (started, display) = (Instant::now(), ProgressBar::new_spinner());
+        for update in 1.. {
+            let until = (UPDATE_PERIOD * update).min(self.duration.unwrap_or(Duration::MAX));
+            swarm.play_until(started + until)?;
+            site.check_alive()?;
+            if stop.load(Ordering::Relaxed) || Some(until) == self.duration {
+                break;
+            }
+            let totals = describe(swarm.tally(), started.elapsed());
+            if !display.is_hidden() {
+                display.set_message(totals);
+            } else if update.is_multiple_of(UPDATES_PER_LINE) {
+                eprintln!("{totals}");
+            }
+        }
+        display.finish_and_clear();
+        Ok(started.elapsed())
+    }
+
+    fn print(&self, tally: &Tally, io: Io, played: Duration) -> Result<()> {
+        let json = serde_json::json!({
+            "io": io,
+            "bots": self.bots,
+            "seconds": played.as_secs_f64(),
+            "deliveries": tally.deliveries,
+            "hits": tally.hits,
+            "deaths": tally.deaths,
+            "lines_heard": tally.lines,
+            "transfers": tally.transfers,
+            "lost": tally.lost,
+        });
+        let text = if self.json { json.to_string() } else { describe(tally, played) };
+        Ok(writeln!(std::io::stdout(), "{text}")?)
+    }
+}
+
+fn describe(tally: &Tally, played: Duration) -> String {
+    let Tally { hits, deaths, transfers, lost, .. } = tally;
+    let (seconds, deliveries) = (played.as_secs_f64(), tally.deliveries as f64);
+    let (total, rate) = (short(deliveries), short(deliveries / seconds));
+    format!(
+        "{seconds:.0} s: {total} deliveries ({rate}/s), {hits} hits, {deaths} deaths, {transfers} transfers, {lost} lost"
+    )
+}

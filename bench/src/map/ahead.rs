@@ -1,0 +1,142 @@
+//! `ahead`: what computing poses on an idle core gains in a fight of large animated creatures.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fangate_map::messages::TICKS_PER_SECOND;
+use fangate_map::world::{Content, Settings, WorkAhead, World};
+
+use super::field::{self, Field};
+use super::rig::{Rig, TICK, millis, pinned, ticks_in};
+use crate::cli::Options;
+use crate::host;
+use crate::progress::Progress;
+use crate::report::{Chart, Report, Table};
+
+const DEFAULT_DURATION: Duration = Duration::from_secs(4);
+const LIMBS: u32 = 8;
+const BONES_PER_LIMB: u32 = 8;
+/// Square metres for each creature, which is 6 m across.
+const ROOM: f32 = 60.0;
+const WATCHERS: u32 = 20;
+const WARM_UP_TICKS: u32 = 10 * TICKS_PER_SECOND;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// How many creatures fight
+    #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
+    creatures: u32,
+}
+
+pub(super) fn run(&Arguments { creatures }: &Arguments, options: &Options) -> Result<Report> {
+    let work =
+        format!("a fight among {creatures} creatures of 64 bones each, in real time, on two cores");
+    let (mut report, cores) = (Report::new("ahead", work), host::cores());
+    let (content, ticks) =
+        (arena(creatures)?, ticks_in(options.duration.unwrap_or(DEFAULT_DURATION)));
+    for (key, title, workers) in [
+        ("tick_gain", "One worker, and a core that is otherwise idle", 1),
+        ("two_workers_tick_gain", "Two workers", 2),
+    ] {
+        let rigs = WorkAhead::ALL.iter().map(|mode| fight(&content, *mode, workers, &cores));
+        let mut rigs = rigs.collect::<Result<Vec<_>>>()?;
+        let progress = Progress::counting(title, ticks as usize);
+        // The modes take turns, so that all feel the machine's moods alike.
+        for done in (0..ticks).step_by(TICKS_PER_SECOND as usize / 2) {
+            rigs.iter_mut().for_each(|rig| pace(rig, (TICKS_PER_SECOND / 2).min(ticks - done)));
+            progress.set_count(done as usize);
+        }
+        describe(key, title, &rigs, &mut report);
+    }
+    Ok(report)
+}
+
+fn fight(content: &Content, mode: WorkAhead, workers: usize, cores: &[usize]) -> Result<Rig> {
+    let mut settings = Settings::default();
+    settings.work_ahead = mode;
+    let world =
+        World::builder(content.clone()).settings(settings).workers(workers).helpers(2 - workers);
+    let mut rig = Rig::new(pinned(world, cores, 2)?, WATCHERS)?;
+    (0..WARM_UP_TICKS).for_each(|_| rig.tick(|_, _| {}));
+    rig.start_measuring();
+    Ok(rig)
+}
+
+/// Work ahead lives on the time between ticks, so these ticks keep to the clock.
+fn pace(rig: &mut Rig, ticks: u32) {
+    let start = Instant::now();
+    for tick in 1..=ticks {
+        rig.tick(|_, _| {});
+        std::thread::sleep((start + TICK * tick).saturating_duration_since(Instant::now()));
+    }
+}
+
+fn describe(key: &str, title: &str, rigs: &[Rig], report: &mut Report) {
+    let mut table = Table::new(
+        title,
+        ["mode", "mean ms", "p99 ms", "gain", "poses needed a tick", "computed on the spot"],
+    );
+    for (mode, rig) in WorkAhead::ALL.iter().zip(rigs) {
+        let (gain, stats) =
+            (1.0 - rig.costs.mean().div_duration_f64(rigs[0].costs.mean()), rig.stats());
+        if *mode != WorkAhead::Off {
+            report.set_in(key, &mode.to_string(), gain);
+        }
+        table.row([
+            mode.to_string(),
+            format!("{:.3}", millis(rig.costs.mean())),
+            format!("{:.3}", millis(rig.costs.p99())),
+            format!("{:.0}%", 100.0 * gain),
+            ((stats.poses_ready + stats.poses_computed) / stats.ticks).to_string(),
+            (stats.poses_computed / stats.ticks).to_string(),
+        ]);
+    }
+    report.tables.push(table);
+    let times = WorkAhead::ALL
+        .iter()
+        .zip(rigs)
+        .map(|(mode, rig)| (mode.to_string(), millis(rig.costs.mean())));
+    report.charts.push(Chart::bars(title, "ms a tick", times));
+}
+
+/// Two hostile sorts of kraken, with the boss's two attacks and a cylinder at the end of each limb.
+fn arena(creatures: u32) -> Result<Content> {
+    let tip = |limb| {
+        format!("{{ bone = 'b{}', radius = 0.6, height = 2 }},", (limb + 1) * BONES_PER_LIMB - 1)
+    };
+    let cylinders: String = (0..LIMBS).map(tip).collect();
+    let kraken = |side: &str, enemy: &str| {
+        format!(
+            "factions.{side} = {{ enemies = ['{enemy}'] }}\n\
+             creatures.{side} = {{ kind = 'npc', faction = '{side}', health = 1_000_000_000, speed = 3, notice = 30, \
+             reach = 7, skills = ['tail_sweep', 'lunge'], skeleton = 'kraken', cylinders = [{cylinders}] }}\n"
+        )
+    };
+    let definitions = kraken("ebb", "flood") + &kraken("flood", "ebb") + &skeleton();
+    let field = Field { radius: (creatures as f32 * ROOM / std::f32::consts::PI).sqrt() };
+    let population = [("ebb", creatures / 2), ("flood", creatures.div_ceil(2))];
+    field::content(&field.map_file("adventurer", &population, &definitions))
+}
+
+fn skeleton() -> String {
+    let bones = || 0..LIMBS * BONES_PER_LIMB;
+    let bone = |bone: u32| {
+        let (y, x) =
+            ((bone / BONES_PER_LIMB) as f32 * std::f32::consts::TAU / LIMBS as f32).sin_cos();
+        let is_root = bone.is_multiple_of(BONES_PER_LIMB);
+        let (parent, z) =
+            if is_root { (String::new(), 1) } else { (format!("parent = 'b{}',", bone - 1), 0) };
+        format!("{{ name = 'b{bone}', {parent} offset = [{:.2}, {:.2}, {z}] }},", 0.3 * x, 0.3 * y)
+    };
+    let key = |(at, bend): (u32, i32)| {
+        let turns: Vec<_> =
+            bones().map(|bone| format!("b{bone} = [{bend}, {}, 0]", bend / 4)).collect();
+        format!("{{ at = '{at}ms', turn = {{ {} }} }},", turns.join(", "))
+    };
+    let keys: String =
+        [(0, -10), (700, 12), (1400, -4), (2100, -10)].into_iter().map(key).collect();
+    let bones: String = bones().map(bone).collect();
+    format!(
+        "skeletons.kraken = {{ bones = [{bones}], animations = {{ idle = [{keys}], lunge = [{keys}], tail_sweep = [{keys}] }} }}\n"
+    )
+}

@@ -1,0 +1,46 @@
+//! The map server's scenarios. All but `play` run the world alone, without sockets, with its output
+//! encoded and counted.
+
+mod ahead;
+mod culling;
+mod field;
+mod gather;
+mod membership;
+mod play;
+mod rig;
+mod world;
+
+use anyhow::Result;
+
+use crate::cli::Options;
+use crate::report::Report;
+
+/// The subcommands of `fangate bench` that measure the map server.
+#[derive(Debug, clap::Subcommand)]
+pub enum MapScenario {
+    /// How many players one map holds at 60 Hz, on one core and on two
+    World(world::Arguments),
+    /// What it costs when players converge, fight and disperse
+    Gather(gather::Arguments),
+    /// Link bytes in a town, for each way to broadcast
+    Membership(membership::Arguments),
+    /// CPU saved and pop-ins, for each way to cull idle objects
+    Culling(culling::Arguments),
+    /// What computing poses ahead gains in a fight of large creatures
+    Ahead(ahead::Arguments),
+    /// Bots, gateway and map server together
+    Play(play::Arguments),
+}
+
+impl MapScenario {
+    pub(crate) fn run(&self, options: &Options) -> Result<Report> {
+        match self {
+            Self::World(arguments) => world::run(arguments, options),
+            Self::Gather(arguments) => gather::run(arguments, options),
+            Self::Membership(arguments) => membership::run(arguments, options),
+            Self::Culling(arguments) => culling::run(arguments, options),
+            Self::Ahead(arguments) => ahead::run(arguments, options),
+            Self::Play(arguments) => play::run(arguments, options),
+        }
+    }
+}

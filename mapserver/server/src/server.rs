@@ -1,0 +1,165 @@
+//! The loop: sixty times a second, the links' events go into the world and its commands come out.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use fangate_backend::{Backend, Event, FlushError, Reason};
+use fangate_map_world::{Stats, World};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use tracing::{info, warn};
+
+use crate::clock::Schedule;
+use crate::settings::MapSettings;
+
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Link {
+    Up,
+    Redialling(Reason),
+    GivenUp(Reason),
+}
+
+pub(crate) struct Server {
+    world: World,
+    backend: Backend,
+    settings: MapSettings,
+    links: BTreeMap<String, Link>,
+    announced: bool,
+    status: Status,
+}
+
+/// What has happened since the last status line.
+struct Status {
+    since: Instant,
+    stats: Stats,
+    slowest_tick: Duration,
+    warned_of_rejection: bool,
+}
+
+impl Status {
+    fn new(world: &World) -> Self {
+        let (since, stats) = (Instant::now(), *world.stats());
+        Self { since, stats, slowest_tick: Duration::ZERO, warned_of_rejection: false }
+    }
+}
+
+impl Server {
+    pub fn new(world: World, backend: Backend, settings: MapSettings) -> Self {
+        let (status, links) = (Status::new(&world), BTreeMap::new());
+        Self { world, backend, settings, links, announced: false, status }
+    }
+
+    /// Runs until a signal, or until no gateway will have it. A second signal ends it at once.
+    pub fn run(mut self) -> Result<()> {
+        let stop = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_shutdown(signal, 1, stop.clone())?;
+            flag::register(signal, stop.clone())?;
+        }
+        let mut schedule = Schedule { due: Instant::now() };
+        while !stop.load(Ordering::Relaxed) && !self.is_cut_off() {
+            std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
+            let start = Instant::now();
+            self.world.lose_ticks(schedule.start_tick(start));
+            self.take_events();
+            self.tick()?;
+            self.status.slowest_tick = self.status.slowest_tick.max(start.elapsed());
+            if self.status.since.elapsed() >= self.settings.status_interval {
+                self.log_status();
+            }
+        }
+        self.stop()
+    }
+
+    fn stop(mut self) -> Result<()> {
+        info!(players = self.world.players(), "stopping");
+        self.world.dismiss_players();
+        self.tick()?;
+        let replaced = self.links.values().all(|link| *link == Link::GivenUp(Reason::REPLACED));
+        ensure!(replaced || !self.is_cut_off(), "every gateway has refused this map; see the log");
+        self.backend.shutdown(SHUTDOWN_TIMEOUT);
+        Ok(())
+    }
+
+    fn is_cut_off(&self) -> bool {
+        let given_up = |gateway| matches!(self.links.get(&gateway), Some(Link::GivenUp(_)));
+        self.settings.gateways.iter().map(ToString::to_string).all(given_up)
+    }
+
+    fn take_events(&mut self) {
+        let mut of_links = Vec::new();
+        for event in self.backend.events() {
+            match event {
+                Event::LinkUp { .. } | Event::LinkDown { .. } => of_links.push(event),
+                event => self.world.handle(event),
+            }
+        }
+        of_links.into_iter().for_each(|event| self.note_link(event));
+    }
+
+    fn note_link(&mut self, event: Event) {
+        match event {
+            Event::LinkUp { gateway, .. } => {
+                info!(gateway, "linked");
+                self.links.insert(gateway, Link::Up);
+                self.announce();
+            }
+            Event::LinkDown { gateway, reason, detail, retrying, .. } => {
+                let link = if retrying { Link::Redialling(reason) } else { Link::GivenUp(reason) };
+                // A gateway that stays away is mentioned once, not at every redial.
+                if self.links.insert(gateway.clone(), link) != Some(link) {
+                    warn!(gateway, %reason, detail, retrying, "not linked. {}", reason.meaning());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Prints one line of JSON when clients can first reach the map.
+    fn announce(&mut self) {
+        if !std::mem::replace(&mut self.announced, true) {
+            let io = if self.backend.uses_io_uring() { "uring" } else { "epoll" };
+            let (name, workers) = (&self.settings.name, self.settings.worker_count());
+            let ready = serde_json::json!({ "name": name, "io": io, "workers": workers });
+            // Nobody has to be listening.
+            let _ = writeln!(std::io::stdout(), "{ready}");
+        }
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        match self.backend.flush(self.world.tick()) {
+            Err(error @ FlushError::Rejected { .. }) => {
+                if !std::mem::replace(&mut self.status.warned_of_rejection, true) {
+                    warn!("{error}");
+                }
+                Ok(())
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    fn log_status(&mut self) {
+        let status = std::mem::replace(&mut self.status, Status::new(&self.world));
+        let stats = self.world.stats().since(&status.stats);
+        let counters = stats.counters().filter(|(.., value)| *value > 0);
+        let counters: String =
+            counters.map(|(name, _, value)| format!(" {name}={value}")).collect();
+        let (players, creatures, slowest) =
+            (self.world.players(), self.world.creatures(), status.slowest_tick);
+        info!(
+            "status players={players} creatures={creatures} slowest_tick={slowest:.1?}{counters}"
+        );
+        if stats.ticks_lost > 0 {
+            warn!(
+                "the map fell behind and left out {} ticks; give it more cores",
+                stats.ticks_lost
+            );
+        }
+    }
+}

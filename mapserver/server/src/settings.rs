@@ -1,0 +1,149 @@
+//! Every map server setting, with its default, its bounds and its help text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use fangate_backend::{Backend, Builder};
+use fangate_config::{LogLevel, Size, read_key, settings};
+use fangate_map_world::{Content, Settings, World, WorldBuilder};
+
+use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, WorkAheadMode};
+
+settings! {
+    /// What `fangate map` can be told.
+    pub(crate) struct MapSettings {
+        /// Every gateway's backend listener, as `host:port` or `unix:PATH`.
+        gateways: Vec<GatewayAddress> = "127.0.0.1:7401";
+        /// The file with the key that the gateways share with backends. Only Unix sockets do without.
+        link_key: Option<PathBuf> = "";
+        /// The name that tokens and portals route to. Without it, the map's name in the content.
+        name: Option<String> = "";
+        /// Whether to replace a backend that is linked under this name, or wait for it to go.
+        takeover: bool = "false";
+        /// The content files. `builtin:bestiary`, `builtin:oman` and `builtin:basra` are in the binary.
+        content: Vec<ContentFile> = "builtin:bestiary,builtin:oman";
+        /// Threads that run the world. 0 is one for each core that the process may use.
+        workers: usize = "0", between "0" and "256";
+        /// Whether to try io_uring for the links. Where the host refuses it, they use epoll.
+        io_uring: bool = "true";
+        /// `off`, `error`, `warn`, `info` or `debug`.
+        log_level: LogLevel = "info";
+        /// How often the population, the slowest tick and the counters are logged.
+        status_interval: Duration = "1m", between "100ms" and "24h";
+
+        /// Characters, lingering ones included. Further logins are kicked and transfers refused.
+        max_players: usize = "20000", between "1" and "500000";
+        /// Creatures that are not players. Further ones are not made, and spawners try again later.
+        max_creatures: usize = "500000", between "0" and "1500000";
+        /// How long a character stays after its client has gone. A new login takes it over.
+        linger: Duration = "10s", between "0s" and "1h";
+        /// How much unused movement a player can save up, which is how late its moves may come.
+        move_burst: Duration = "3s", between "200ms" and "1m";
+        /// How much faster than its limit a player may seem, as a fraction.
+        speed_tolerance: f32 = "0.05", between "0" and "10";
+
+        /// A creature comes into view within this many metres.
+        view_range: f32 = "80", between "1" and "5000";
+        /// It stays in view for this many metres more.
+        view_hysteresis: f32 = "8", between "0" and "1000";
+        /// The time between scoping passes for one player.
+        scope_interval: Duration = "500ms", between "16ms" and "10s";
+        /// Payload bytes of spawns and refreshes for one player in a second.
+        scope_budget: Size = "32KiB", between "1" and "64MiB";
+        /// The time between refreshes of a ghost of the highest priority. `0s` is every ghost in every pass.
+        refresh_interval: Duration = "1m", between "0s" and "1h";
+        /// How a creature's messages reach its observers: `unicast`, `list`, `eager` or `lazy`.
+        broadcast: BroadcastMode = "lazy";
+        /// What is left out for idle objects: `off`, `backface`, `throttle` or `zones`.
+        culling: CullingMode = "throttle";
+        /// `zones` culls nothing within this many metres.
+        near_range: f32 = "50", between "0" and "5000";
+        /// Degrees from the facing, to either side, that `backface` and `zones` count as in front.
+        front_angle: f32 = "90", between "0" and "180";
+        /// Degrees from the facing beyond which `zones` culls. It may not be below `front_angle`.
+        behind_angle: f32 = "165", between "0" and "180";
+        /// How long `zones` keeps an object after it falls behind that.
+        cull_linger: Duration = "1s", between "0s" and "1m";
+        /// When poses are computed: `off` (when needed), `ahead` or `parallel_loop`.
+        work_ahead: WorkAheadMode = "ahead";
+    }
+}
+
+impl MapSettings {
+    pub fn read_content(&self) -> Result<Content> {
+        ensure!(!self.content.is_empty(), "`content` is empty; name at least one file");
+        let sources: Result<Vec<_>> = self.content.iter().map(ContentFile::load).collect();
+        Ok(Content::parse(&sources?)?)
+    }
+
+    pub fn links(&self) -> Result<Builder> {
+        let name = self.name.as_deref().unwrap_or_default();
+        let plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
+        ensure!(
+            name.len() <= 64 && name.chars().all(plain),
+            "`name` is {name:?}; use 1 to 64 ASCII letters, digits, `-`, `_` or `.`"
+        );
+        ensure!(!self.gateways.is_empty(), "`gateways` is empty; name at least one");
+        let links = Backend::builder(name).gateways(&self.gateways);
+        let links = links.takeover(self.takeover).io_uring(self.io_uring);
+        match (&self.link_key, self.gateways.iter().find(|gateway| !gateway.is_local())) {
+            (Some(path), _) => Ok(links.key(read_key(path)?)),
+            (None, None) => Ok(links),
+            (None, Some(remote)) => {
+                bail!(
+                    "the gateway {remote} is on TCP, which needs `link_key`; `fangate init` writes one"
+                )
+            }
+        }
+    }
+
+    pub fn worker_count(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(256);
+        if self.workers == 0 { cores } else { self.workers }
+    }
+
+    pub fn world(&self, content: Content) -> WorldBuilder {
+        let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
+        let world = World::builder(content).settings(self.world_settings()).seed(seed);
+        world.workers(self.worker_count()).stopwatch(crate::stopwatch)
+    }
+
+    fn world_settings(&self) -> Settings {
+        let mut world = Settings::default();
+        (world.max_players, world.max_creatures) =
+            (self.max_players as u32, self.max_creatures as u32);
+        (world.linger, world.move_burst) = (self.linger, self.move_burst);
+        world.speed_tolerance = self.speed_tolerance;
+        (world.view_range, world.view_hysteresis) = (self.view_range, self.view_hysteresis);
+        (world.scope_interval, world.refresh_interval) =
+            (self.scope_interval, self.refresh_interval);
+        world.scope_budget = self.scope_budget.0 as u32;
+        (world.broadcast, world.culling) = (self.broadcast.0, self.culling.0);
+        (world.front_angle, world.behind_angle) = (self.front_angle, self.behind_angle);
+        (world.near_range, world.cull_linger) = (self.near_range, self.cull_linger);
+        world.work_ahead = self.work_ahead.0;
+        world
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fangate_config::Settings as _;
+
+    use super::*;
+
+    #[test]
+    fn the_defaults_and_the_starter_file_are_the_defaults_of_the_world() {
+        for text in ["", crate::STARTER_CONFIG] {
+            let settings = MapSettings::from_toml(text, "map.toml".as_ref()).unwrap();
+            assert_eq!(settings.world_settings(), Settings::default());
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_every_setting() {
+        let table = MapSettings::to_markdown();
+        assert!(include_str!("../../../docs/map-server.md").contains(&table), "it needs:\n{table}");
+    }
+}

@@ -1,0 +1,71 @@
+//! `fangate demo` and the map server's bench scenarios, at a size that any machine can run.
+
+use serde_json::Value;
+
+use crate::support::{Process, eventually, fangate};
+
+on_both_drivers!(bots_walk_and_strike_and_lose_nothing);
+
+fn json(arguments: &str) -> Value {
+    let output = fangate().args(arguments.split(' ')).arg("--json").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
+}
+
+fn bots_walk_and_strike_and_lose_nothing(io: &str) {
+    let totals = json(&format!("demo --bots 40 --duration 8s --io {io}"));
+    assert_eq!((totals["io"].as_str(), number(&totals["lost"])), (Some(io), 0.0));
+    assert!(number(&totals["deliveries"]) > 1000.0 && number(&totals["hits"]) > 0.0, "{totals}");
+}
+
+#[test]
+fn an_interrupted_demo_still_prints_its_totals() {
+    let mut demo = Process::spawn(fangate().args(["demo", "--bots", "3"]));
+    eventually("the bots play", || demo.log().contains("3 bots are playing"));
+    demo.signal(rustix::process::Signal::INT);
+    assert!(demo.read_line().ends_with(", 0 lost\n") && demo.wait().success());
+}
+
+#[test]
+fn bench_play_times_actions_and_loses_nothing() {
+    let report = json("bench play --bots 30 --duration 2500ms");
+    assert_eq!([&report["bots"], &report["lost"]].map(number), [30.0, 0.0]);
+    assert!(number(&report["p99_ms"]) > 0.0);
+}
+
+#[test]
+fn bench_world_and_gather_report_their_figures() {
+    let world = json("bench world --players 40 --max-players 40 --workers 1 --duration 300ms");
+    assert!(number(&world["players_held"]["1"]) <= 40.0);
+    assert!((0.0..1.0).contains(&number(&world["cpu_share"]["packets"])));
+    let gather = json("bench gather --players 10 --duration 300ms");
+    assert!(number(&gather["cpu_ratio"]) > 0.0 && number(&gather["tick_p99_ms"]) > 0.0);
+}
+
+#[test]
+fn bench_membership_counts_the_same_bytes_in_every_run() {
+    let [first, second] = [(); 2].map(|()| json("bench membership --players 100 --duration 1s"));
+    assert_eq!(first, second);
+    let [unicast, list, lazy] =
+        ["unicast", "list", "lazy"].map(|it| number(&first["link_bytes"][it]));
+    assert!(unicast > list && list > lazy, "{first}");
+    assert_eq!(number(&first["membership_bytes"]["list"]), 0.0);
+}
+
+#[test]
+fn bench_culling_finds_pop_ins_only_where_objects_are_culled() {
+    let report = json("bench culling --duration 2s");
+    let pop_ins = ["off", "throttle", "zones", "backface"].map(|it| number(&report["pop_ins"][it]));
+    assert!(pop_ins[..2] == [0.0; 2] && pop_ins[2] < pop_ins[3], "{report}");
+    assert!(number(&report["cpu_saved"]["zones"]) < 1.0);
+}
+
+#[test]
+fn bench_ahead_reports_both_modes() {
+    let report = json("bench ahead --creatures 6 --duration 100ms");
+    assert!(["ahead", "parallel_loop"].iter().all(|mode| number(&report["tick_gain"][mode]) < 1.0));
+}
