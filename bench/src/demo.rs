@@ -12,6 +12,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::bots::{Fighters, Site, Swarm, Tally};
 use crate::cli::parse_duration;
+use crate::gateway::Gateway;
+use crate::load::Load;
 use crate::report::short;
 
 const FIRST_MAP: &str = "oman";
@@ -45,34 +47,32 @@ impl Demo {
             signal_hook::flag::register(signal, stop.clone())?;
         }
         crate::host::raise_descriptor_limit();
-        let mut site = self.start_servers()?;
+        let (mut site, io) = self.start_servers()?;
         let bots = usize::from(self.bots);
-        let mut swarm = Swarm::connect(&site, FIRST_MAP, bots, Fighters::new(bots))?;
+        let mut swarm =
+            Swarm::connect(&site.access, FIRST_MAP, bots, &Load::default(), Fighters::new(bots))?;
         let ending = if self.duration.is_some() { "" } else { " Ctrl-C ends the demo." };
         eprintln!("{bots} bots are playing over encrypted TCP.{ending}");
         let played = self.play(&mut site, &mut swarm, &stop)?;
         let (tally, _) = swarm.finish()?;
-        self.print(&tally, site.ready.io, played)?;
+        self.print(&tally, io, played)?;
         match tally.first_loss {
             Some(cause) => bail!("{} messages were lost; the first because {cause}", tally.lost),
             None => Ok(()),
         }
     }
 
-    fn start_servers(&self) -> Result<Site> {
-        let mut site = Site::start(&["--io", &self.io])?;
-        site.gateway
-            .log()
-            .lines()
-            .filter(|line| line.contains("WARN"))
-            .for_each(|it| eprintln!("{it}"));
+    fn start_servers(&self) -> Result<(Site, Io)> {
+        let gateway = Gateway::start(&["--io", &self.io], &[])?;
+        let (log, address, io) = (gateway.process.log(), gateway.access.address, gateway.io);
+        log.lines().filter(|line| line.contains("WARN")).for_each(|line| eprintln!("{line}"));
+        let mut site = Site::own(gateway)?;
         site.add_map("builtin:oman", &[])?;
         site.add_map("builtin:basra", &["--workers", "1"])?;
-        let (address, io) = (site.ready.listen[0], site.ready.io);
         eprintln!(
             "The gateway listens at {address} on {io}, with the maps oman and basra behind it."
         );
-        Ok(site)
+        Ok((site, io))
     }
 
     fn play(

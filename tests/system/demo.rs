@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::support::{Process, eventually, fangate};
+use crate::support::map::Map;
+use crate::support::{Gateway, Process, eventually, fangate};
 
 on_both_drivers!(bots_walk_and_strike_and_lose_nothing);
 
@@ -32,9 +33,23 @@ fn an_interrupted_demo_still_prints_its_totals() {
 
 #[test]
 fn bench_play_times_actions_and_loses_nothing() {
-    let report = json("bench play --bots 30 --duration 2500ms");
+    let report = json("bench play --clients 30 --duration 2500ms");
     assert_eq!([&report["bots"], &report["lost"]].map(number), [30.0, 0.0]);
     assert!(number(&report["p99_ms"]) > 0.0);
+}
+
+#[test]
+fn bench_play_loads_a_running_map_and_fails_on_a_broken_bound() {
+    let gateway = Gateway::start("auto", "");
+    let _map = Map::start(&gateway, "oman", "", "");
+    let (address, config) = (gateway.address(), gateway.keys.config.display());
+    let play = format!(
+        "bench play --target {address} --config {config} --map oman --clients 8 --duration 1s"
+    );
+    assert_eq!(number(&json(&play)["lost"]), 0.0);
+    let output = fangate().args(play.split(' ')).args(["--max-p99", "1ms"]).output().unwrap();
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("above --max-p99"));
 }
 
 #[test]

@@ -30,6 +30,11 @@ impl Fighters {
     pub fn new(count: usize) -> Self {
         Self((0..count as u64).map(Fighter::new).collect())
     }
+
+    /// The first bot's catalog and its own ghost, once it has both.
+    pub fn first_sight(&self) -> Option<(&Catalog, &Ghost)> {
+        self.0.first().and_then(|bot| bot.catalog.as_ref().zip(bot.view.own()))
+    }
 }
 
 impl Minds for Fighters {

@@ -7,13 +7,15 @@ use fangate_client::Event as ClientEvent;
 use fangate_map::messages::{Event, FIRST_GAME_KIND, GhostId, ToClient, ToServer, Violation};
 
 use super::site::{ROUTE, Site};
-use crate::pool::{Bot, Heard, Pool};
+use crate::gateway::Access;
+use crate::load::{Load, Ramp};
+use crate::pool::{Audience, Bot, Heard, Pool};
 use crate::progress::Progress;
 
 /// The time between one bot's turns.
 pub const STEP: Duration = Duration::from_millis(100);
 const STEPS_PER_PING: u64 = 20;
-const LOGINS_AT_ONCE: usize = 64;
+const TURNS_AT_ONCE: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// What all the bots of a swarm think.
@@ -156,32 +158,45 @@ pub struct Swarm<M> {
 
 impl<M: Minds> Swarm<M> {
     /// Logs in `count` bots, named `bot1` and so on, and waits until the map has welcomed each.
-    pub fn connect(site: &Site, map: &str, count: usize, minds: M) -> Result<Self> {
+    pub fn connect(
+        access: &Access,
+        map: &str,
+        count: usize,
+        load: &Load,
+        minds: M,
+    ) -> Result<Self> {
         crate::host::check_descriptors(count)?;
         let listeners =
             Listeners { minds, lines: vec![Line::default(); count], tally: Tally::default() };
-        let (pool, started) = (Pool::new(&[])?, Instant::now());
+        let (pool, started) = (Pool::new(&load.sources)?, Instant::now());
         let mut swarm = Self { pool, listeners, payload: Vec::new(), started, turns: 0 };
-        let (progress, mut welcomed) = (Progress::counting("logging in", count), 0);
-        while welcomed < count {
-            while swarm.pool.count() < count.min(welcomed + LOGINS_AT_ONCE) {
-                let (address, bot) = site.bot(&format!("bot{}", swarm.pool.count() + 1), map)?;
-                swarm.pool.connect(address, bot)?;
+        let (progress, mut ramp) =
+            (Progress::counting("logging in", count), Ramp::new(count, load.ramp));
+        while !ramp.is_done() {
+            while let Some(bot) = ramp.next_due() {
+                let claims = Site::claims(&format!("bot{}", bot + 1), map);
+                swarm.pool.connect(access.address, access.bot(&claims)?)?;
             }
-            swarm.listen(Instant::now() + STEP)?;
-            while swarm.listeners.lines.get(welcomed).is_some_and(|line| line.id.is_some()) {
-                (welcomed, swarm.started) = (welcomed + 1, Instant::now());
-            }
-            progress.set_count(welcomed);
-            match &swarm.tally().first_loss {
-                Some(cause) => bail!("the bots could not log in: {cause}"),
-                None if swarm.started.elapsed() > PATIENCE => {
-                    bail!("the map welcomed only {welcomed} bots")
-                }
-                None => {}
-            }
+            swarm.listen_for_welcomes(map, &mut ramp)?;
+            progress.set_count(ramp.ready);
+            ramp.check()?;
         }
-        Ok(swarm)
+        Ok(Self { started: Instant::now(), ..swarm })
+    }
+
+    /// For the ramp, a bot is in when the map has welcomed it, not just the gateway.
+    fn listen_for_welcomes(&mut self, map: &str, ramp: &mut Ramp) -> Result<()> {
+        self.pool.turn(Instant::now() + STEP / 20, &mut |bot: usize, now, heard: Heard<'_>| {
+            let was_out = self.listeners.lines[bot].id.is_none();
+            self.listeners.hear(bot, now, heard);
+            if was_out && self.listeners.lines[bot].id.is_some() {
+                ramp.listen(bot, now)(Heard::Ready);
+            }
+        })?;
+        match &self.tally().first_loss {
+            Some(cause) => bail!("the bots could not enter the map {map:?}: {cause}"),
+            None => Ok(()),
+        }
     }
 
     /// What the bots have heard so far.
@@ -207,7 +222,7 @@ impl<M: Minds> Swarm<M> {
                 continue;
             }
             // A few at a time, so that bots which are behind still read.
-            for _ in 0..LOGINS_AT_ONCE {
+            for _ in 0..TURNS_AT_ONCE {
                 if self.next_due() <= now {
                     self.take_turn((self.turns % bots) as usize, self.turns / bots);
                 }

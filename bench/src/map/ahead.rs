@@ -113,7 +113,7 @@ fn arena(creatures: u32) -> Result<Content> {
         )
     };
     let definitions = kraken("ebb", "flood") + &kraken("flood", "ebb") + &skeleton();
-    let field = Field { radius: (creatures as f32 * ROOM / std::f32::consts::PI).sqrt() };
+    let field = Field::new((creatures as f32 * ROOM / std::f32::consts::PI).sqrt());
     let population = [("ebb", creatures / 2), ("flood", creatures.div_ceil(2))];
     field::content(&field.map_file("adventurer", &population, &definitions))
 }

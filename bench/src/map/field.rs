@@ -20,9 +20,19 @@ const MARGIN: f32 = 50.0;
 #[derive(Clone, Copy)]
 pub(super) struct Field {
     pub radius: f32,
+    margin: f32,
 }
 
 impl Field {
+    pub fn new(radius: f32) -> Self {
+        Self { radius, margin: MARGIN }
+    }
+
+    /// The largest that fits a square map.
+    pub fn inside(side: f32) -> Self {
+        Self { radius: side / 2.0, margin: 0.0 }
+    }
+
     /// A field on which each of `players` sees `in_view` others on average, its edge included.
     pub fn with_density(players: u32, in_view: f32) -> Self {
         let settings = Settings::default();
@@ -34,15 +44,11 @@ impl Field {
             1.0 + 2.0 / PI * (arcs - half * (1.0 + 2.0 * half * half) * (1.0 - half * half).sqrt())
         };
         let mut radii = (sight as u32 / 2..8000).map(|metres| metres as f32);
-        Self {
-            radius: radii
-                .find(|it| share_in_view(*it) * players as f32 <= in_view)
-                .unwrap_or(8000.0),
-        }
+        Self::new(radii.find(|it| share_in_view(*it) * players as f32 <= in_view).unwrap_or(8000.0))
     }
 
     pub fn centre(self) -> Vec3 {
-        Vec3::new(1.0, 1.0, 0.0) * (self.radius + MARGIN)
+        Vec3::new(1.0, 1.0, 0.0) * (self.radius + self.margin)
     }
 
     /// A map file that spreads `population` and its players evenly, and has these `definitions`.

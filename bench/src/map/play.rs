@@ -2,65 +2,100 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use fangate_map::messages::{Event, GhostId, PackedMotion, ToClient, ToServer, Violation};
 use hashbrown::HashMap;
 use hdrhistogram::Histogram;
 
 use super::field::{self, Field, MAP_NAME, PLAYERS_IN_VIEW, Walker};
-use crate::bots::{Minds, Outbox, Site, Swarm, Tally};
+use crate::bots::{Fighters, Minds, Outbox, STEP, Site, Swarm, Tally};
 use crate::cli::Options;
+use crate::gateway::{Gateway, Target};
 use crate::host;
+use crate::load::Load;
 use crate::progress::Progress;
 use crate::report::{Axis, Chart, Report, Table, short};
 
+const DEFAULT_BOTS: usize = 3000;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 const MAX_WARM_UP: Duration = Duration::from_secs(5);
-/// Every skill is timed, and the moves of one bot in this many. Timing all would slow the bots.
-const MOVE_SAMPLING: GhostId = 16;
+/// Every skill is timed, but the moves of at most this many bots: timing all would slow them.
+const TIMED_MOVERS: usize = 200;
 /// Moves that a timed bot remembers: 6.4 s of them.
 const REMEMBERED_MOVES: usize = 64;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// How many bots play
-    #[arg(long, default_value_t = 3000, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=15_000))]
-    bots: u32,
-    /// Fail if the 99th percentile is longer than this, such as 150ms
-    #[arg(long, value_name = "TIME", value_parser = crate::cli::parse_duration)]
-    max_p99: Option<Duration>,
+    #[command(flatten)]
+    load: Load,
+    #[command(flatten)]
+    target: Target,
+    /// Play on the map of this name behind the target, and start none
+    #[arg(long, value_name = "NAME", requires = "target")]
+    map: Option<String>,
 }
 
 pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
-    let (bots, duration) = (arguments.bots, options.duration.unwrap_or(DEFAULT_DURATION));
-    let work =
-        format!("{bots} bots, a gateway and a map server, unpinned, at the density of `world`");
-    let mut report = Report::new("play", work);
-    let field = Field::with_density(bots, PLAYERS_IN_VIEW);
-    let map_file = field.map_file("adventurer", &field::wilderness(bots), "");
-    let mut site = Site::start(&[])?;
-    std::fs::write(site.folder().join("field.toml"), &map_file)
-        .context("cannot write the map file")?;
-    site.add_map("field.toml", &[])?;
-    let players = Players::new(bots, field, field::rotation(&field::content(&map_file)?))?;
-    let mut swarm = Swarm::connect(&site, MAP_NAME, bots as usize, players)?;
-
+    let (load, duration) = (&arguments.load, options.duration.unwrap_or(DEFAULT_DURATION));
+    let (bots, map) = (load.clients_or(DEFAULT_BOTS), arguments.map.as_deref().unwrap_or(MAP_NAME));
+    let mut site = match arguments.target.access()? {
+        Some(access) => Site::at(access)?,
+        None => Site::own(Gateway::start(&[], &[])?)?,
+    };
+    let (place, (field, rotation)) = match arguments.map {
+        Some(_) => (format!("on the map {map}"), scout(&site, map)?),
+        None => ("at the density of `world`".into(), start_map(&mut site, bots as u32)?),
+    };
+    let mut report =
+        Report::new("play", format!("{bots} bots, a gateway and a map server, unpinned, {place}"));
+    let mut swarm =
+        Swarm::connect(&site.access, map, bots, load, Players::new(bots, field, rotation)?)?;
     play("warming up", &mut swarm, duration.min(MAX_WARM_UP))?;
     swarm.minds().measured_from = Some(Instant::now());
-    let cpu =
-        |site: &Site| [site.gateway.cpu_time(), site.maps[0].cpu_time(), host::own_cpu_time()];
-    let (cpu_before, delivered_before) = (cpu(&site), swarm.tally().deliveries);
+    let (cpu_before, delivered_before) = (cpu_times(&site), swarm.tally().deliveries);
     play("playing", &mut swarm, duration)?;
     let rate = (swarm.tally().deliveries - delivered_before) as f64 / duration.as_secs_f64();
-    let spent =
-        cpu(&site).into_iter().zip(cpu_before).map(|(now, before)| now.saturating_sub(before));
-    let cores: Vec<_> = spent.map(|spent| spent.div_duration_f64(duration)).collect();
+    let spent = cpu_times(&site).into_iter().zip(cpu_before);
+    let cores: Vec<_> = spent
+        .map(|(now, before)| (now.0, now.1.saturating_sub(before.1).div_duration_f64(duration)))
+        .collect();
     let (tally, players) = swarm.finish()?;
     site.check_alive()?;
-
     describe_load(bots, rate, &cores, &tally, &mut report);
-    players.describe(arguments.max_p99, &mut report);
+    players.describe(load, &mut report);
     Ok(report)
+}
+
+fn start_map(site: &mut Site, bots: u32) -> Result<(Field, [u16; 3])> {
+    let field = Field::with_density(bots, PLAYERS_IN_VIEW);
+    let map_file = field.map_file("adventurer", &field::wilderness(bots), "");
+    std::fs::write(site.folder().join("field.toml"), &map_file)
+        .context("cannot write the map file")?;
+    site.add_map("field.toml", &["--max-players", &bots.to_string()])?;
+    Ok((field, field::rotation(&field::content(&map_file)?)))
+}
+
+/// Sends one bot ahead to learn the size of somebody else's map, and its player's first skills.
+fn scout(site: &Site, map: &str) -> Result<(Field, [u16; 3])> {
+    let mut scout = Swarm::connect(&site.access, map, 1, &Load::default(), Fighters::new(1))?;
+    for _ in 0..100 {
+        scout.play_until(Instant::now() + STEP)?;
+        if let Some((catalog, player)) = scout.minds().first_sight() {
+            let player = catalog.creatures.get(usize::from(player.archetype));
+            let skills = player.map(|it| &it.skills).filter(|skills| !skills.is_empty());
+            let skills = skills.with_context(|| format!("players on {map:?} have no skill"))?;
+            let field = Field::inside(catalog.size[0].min(catalog.size[1]));
+            return Ok((field, [0, 1, 2].map(|slot| skills[slot % skills.len()])));
+        }
+    }
+    bail!("the map {map:?} sent no catalog")
+}
+
+/// The CPU time of each process that is this tool's own.
+fn cpu_times(site: &Site) -> Vec<(&'static str, Duration)> {
+    let gateway = site.gateway.iter().map(|gateway| ("gateway", gateway.process.cpu_time()));
+    let map = site.maps.iter().map(|map| ("map", map.cpu_time()));
+    gateway.chain(map).chain([("bots", host::own_cpu_time())]).collect()
 }
 
 fn play(label: &str, swarm: &mut Swarm<Players>, duration: Duration) -> Result<()> {
@@ -71,16 +106,21 @@ fn play(label: &str, swarm: &mut Swarm<Players>, duration: Duration) -> Result<(
     })
 }
 
-fn describe_load(bots: u32, rate: f64, cores: &[f64], tally: &Tally, report: &mut Report) {
+fn describe_load(
+    bots: usize,
+    rate: f64,
+    cores: &[(&str, f64)],
+    tally: &Tally,
+    report: &mut Report,
+) {
     report.set("bots", bots);
     report.set("lost", tally.lost);
     report.set("deliveries_per_s", rate.round());
-    for (name, share) in ["gateway", "map", "bots"].into_iter().zip(cores) {
-        report.set_in("cores_used", name, *share);
-    }
+    cores.iter().for_each(|(name, share)| report.set_in("cores_used", name, *share));
+    let names = cores.iter().map(|(name, _)| format!("cores for the {name}"));
     let mut table =
-        Table::new("Load", ["deliveries/s", "gateway cores", "map cores", "bot cores", "lost"]);
-    table.row([rate].iter().chain(cores).map(|it| short(*it)).chain([tally.lost.to_string()]));
+        Table::new("Load", ["deliveries/s".into(), "lost".into()].into_iter().chain(names));
+    table.row([rate, tally.lost as f64].into_iter().chain(cores.iter().map(|it| it.1)).map(short));
     report.tables.push(table);
     report
         .failures
@@ -132,6 +172,8 @@ struct Players {
     field: Field,
     rotation: [u16; 3],
     actions: HashMap<GhostId, Actions>,
+    /// The moves of a bot are timed if its id has none of these.
+    untimed_bits: GhostId,
     measured_from: Option<Instant>,
     /// Microseconds from when an action was due until an observer had it.
     move_latency: Histogram<u64>,
@@ -139,14 +181,15 @@ struct Players {
 }
 
 impl Players {
-    fn new(bots: u32, field: Field, rotation: [u16; 3]) -> Result<Self> {
+    fn new(bots: usize, field: Field, rotation: [u16; 3]) -> Result<Self> {
         let player = |seed| Player { walker: Walker::new(seed), id: 0, ghosts: HashMap::new() };
         let latency = Histogram::new_with_max(100_000_000, 3)?;
         Ok(Self {
-            players: (0..bots.into()).map(player).collect(),
+            players: (0..bots as u64).map(player).collect(),
             field,
             rotation,
             actions: HashMap::new(),
+            untimed_bits: bots.div_ceil(TIMED_MOVERS).next_power_of_two() as GhostId - 1,
             measured_from: None,
             move_latency: latency.clone(),
             cast_latency: latency,
@@ -161,7 +204,7 @@ impl Players {
     #[inline]
     fn time(&mut self, message: &ToClient, now: Instant) -> Option<()> {
         let (due, latency) = match *message {
-            ToClient::Moved { id, motion, .. } if id.is_multiple_of(MOVE_SAMPLING) => {
+            ToClient::Moved { id, motion, .. } if id & self.untimed_bits == 0 => {
                 let sent =
                     self.actions.get(&id)?.moves.iter().rev().find(|sent| sent.0 == motion)?;
                 (sent.1, &mut self.move_latency)
@@ -175,7 +218,7 @@ impl Players {
             .then(|| latency.saturating_record((now - due).as_micros() as u64))
     }
 
-    fn describe(&self, bound: Option<Duration>, report: &mut Report) {
+    fn describe(&self, load: &Load, report: &mut Report) {
         let at = |latency: &Histogram<u64>, percentile| {
             latency.value_at_percentile(percentile) as f64 / 1e3
         };
@@ -193,12 +236,10 @@ impl Players {
         }
         let p99 = at(&self.move_latency, 99.0).max(at(&self.cast_latency, 99.0));
         report.set("p99_ms", p99);
-        if self.cast_latency.is_empty() {
+        if self.cast_latency.is_empty() && self.move_latency.is_empty() {
             report.failures.push("no action reached an observer".into());
         }
-        if let Some(bound) = bound.filter(|bound| p99 > super::rig::millis(*bound)) {
-            report.failures.push(format!("p99 is {p99} ms, over the bound of {bound:?}"));
-        }
+        report.failures.extend(load.check_p99(p99));
         report.tables.push(table);
         report.charts.push(chart);
     }
@@ -211,6 +252,7 @@ impl Minds for Players {
         let player = &mut self.players[bot];
         if let ToClient::Welcome(welcome) = message {
             player.id = welcome.id;
+            player.ghosts.clear();
         }
         player.walker.hear(message);
         player.check(message)
@@ -219,7 +261,7 @@ impl Minds for Players {
     fn act(&mut self, bot: usize, due: Instant, outbox: &mut Outbox) {
         let Player { walker, id, .. } = &mut self.players[bot];
         outbox.send(walker.step(self.field.centre(), self.field.radius));
-        if id.is_multiple_of(MOVE_SAMPLING) {
+        if *id & self.untimed_bits == 0 {
             let moves = &mut self.actions.entry(*id).or_default().moves;
             moves.drain(..moves.len().saturating_sub(REMEMBERED_MOVES - 1));
             moves.push((walker.motion.pack(), due));
