@@ -56,10 +56,13 @@ pub trait Protocol {
 impl Protocol for Bot {
     #[inline]
     fn handle_input(&mut self, bytes: &mut [u8], now: Instant, mut sink: impl FnMut(Heard<'_>)) {
-        Connection::handle_input(self, bytes, now, |event| match event {
-            Event::Message { kind, payload } => sink(Heard::Message { kind, payload }),
-            event => sink(heard(event)),
-        });
+        Connection::handle_input(
+            self,
+            bytes,
+            now,
+            #[inline(always)]
+            |event| sink(heard(event)),
+        );
     }
 
     fn handle_time(&mut self, now: Instant, mut sink: impl FnMut(Heard<'_>)) {
@@ -75,8 +78,15 @@ impl Protocol for Bot {
     }
 }
 
+/// This and the closures on a message's way are inlined, so that neither enum is ever built for one.
+#[inline(always)]
 fn heard(event: Event<&[u8]>) -> Heard<'_> {
     match event {
+        Event::Message { kind, payload } => {
+            // It owns nothing, and the call to its destructor would take a tenth of the pool's time.
+            std::mem::forget(event);
+            Heard::Message { kind, payload }
+        }
         Event::Connected(_) => Heard::Ready,
         Event::Closed(closed) => Heard::Closed(closed.to_string()),
         event => Heard::Other(event),
@@ -284,6 +294,7 @@ impl<P: Protocol> Member<P> {
 /// Passes everything on to `sink`, and closes the socket when the end goes by.
 #[inline]
 fn closing(socket: &mut Option<Socket>, mut sink: impl FnMut(Heard<'_>)) -> impl FnMut(Heard<'_>) {
+    #[inline(always)]
     move |heard| {
         if !matches!(heard, Heard::Closed(_)) || socket.take().is_some() {
             sink(heard);

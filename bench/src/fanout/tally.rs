@@ -70,6 +70,7 @@ impl Audience for Tally {
         let (first, ring) = (first_channels[index], topology.channels);
         let width = topology.channels_per_client as usize;
         let next_sequences = &mut next_sequences[index * width..][..width];
+        #[inline(always)]
         move |heard| {
             let Heard::Message { payload, .. } = heard else { return faults.note(heard) };
             let Some(stamp) = Stamp::decode(payload).filter(|stamp| stamp.channel < ring) else {

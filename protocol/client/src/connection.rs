@@ -217,9 +217,9 @@ impl<C: Cipher> Connection<C> {
         inbound.swap_buffer(&mut spare);
         inbound.push(bytes);
         while let Some(frame) = inbound.next_frame().map_err(Closed::from_error)? {
-            match ToClient::decode(frame).map_err(Closed::from_error)? {
-                ToClient::Message { kind, payload } => sink(Event::Message { kind, payload }),
-                frame => control(&mut self.session, &frame)?.into_iter().for_each(&mut *sink),
+            match ToClient::decode_message(frame) {
+                Some((kind, payload)) => sink(Event::Message { kind, payload }),
+                None => control(&mut self.session, frame, sink)?,
             }
         }
         let mut used = Vec::new();
@@ -241,19 +241,22 @@ impl<C: Cipher> Connection<C> {
     }
 }
 
-fn control<P>(
+#[cold]
+fn control(
     session: &mut Option<Session>,
-    frame: &ToClient<'_>,
-) -> Result<Option<Event<P>>, Closed> {
-    match (frame, &mut *session) {
-        (ToClient::Close(close), _) => Err(Closed::from_frame(*close)),
+    frame: &[u8],
+    sink: &mut dyn FnMut(Event<&[u8]>),
+) -> Result<(), Closed> {
+    match (ToClient::decode(frame).map_err(Closed::from_error)?, &mut *session) {
+        (ToClient::Close(close), _) => return Err(Closed::from_frame(close)),
         (ToClient::Welcome { terms, user, routes }, None) => {
-            let session = session.insert(Session::new(*terms, user, routes));
-            Ok(Some(Event::Connected(session.welcome.clone())))
+            let session = session.insert(Session::new(terms, user, &routes));
+            sink(Event::Connected(session.welcome.clone()));
         }
-        (_, Some(session)) => session.control(frame),
-        (_, None) => Ok(None),
+        (frame, Some(session)) => session.control(&frame)?.into_iter().for_each(sink),
+        (_, None) => {}
     }
+    Ok(())
 }
 
 /// Written by hand to keep the token, which may still be queued, out of logs.

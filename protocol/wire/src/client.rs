@@ -182,6 +182,18 @@ impl<'a> ToClient<'a> {
         }
     }
 
+    /// The kind and payload, if `frame` is a well-formed `Message`. Unlike a `ToClient`, they fit
+    /// in registers, which makes a client's read loop several times faster.
+    #[inline(always)]
+    pub fn decode_message(frame: &[u8]) -> Option<(u32, &[u8])> {
+        let mut body = match frame {
+            [MESSAGE, kind @ ..0x80, payload @ ..] => return Some(((*kind).into(), payload)),
+            [MESSAGE, rest @ ..] => Reader(rest),
+            _ => return None,
+        };
+        Some((body.number("kind").ok()?, body.0))
+    }
+
     fn decode_control(frame_type: u8, mut body: Reader<'a>) -> Result<Self, DecodeError> {
         Ok(match frame_type {
             HEARTBEAT => Self::Heartbeat,

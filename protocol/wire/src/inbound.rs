@@ -82,8 +82,20 @@ impl<C: Cipher> Inbound<C> {
     }
 
     /// The next whole frame, without its length, or `None` until more bytes arrive.
-    #[inline]
+    #[inline(always)]
     pub fn next_frame(&mut self) -> Result<Option<&[u8]>, InboundError> {
+        // Nearly every frame is short, and lies in a record that is open already.
+        if let [length @ ..0x80, ref rest @ ..] = self.buffer[self.plain_start..self.plain_end]
+            && usize::from(length) <= rest.len().min(self.max_frame_bytes)
+        {
+            let start = self.plain_start + 1;
+            self.plain_start = start + usize::from(length);
+            return Ok(Some(&self.buffer[start..self.plain_start]));
+        }
+        self.next_frame_slowly()
+    }
+
+    fn next_frame_slowly(&mut self) -> Result<Option<&[u8]>, InboundError> {
         loop {
             let mut plain = Reader(&self.buffer[self.plain_start..self.plain_end]);
             match plain.number::<u64>("length") {
