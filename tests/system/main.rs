@@ -4,8 +4,14 @@
 #[macro_use]
 mod support;
 
+mod bad_peers;
 mod demo;
 mod fan_out;
+mod lifecycle;
+mod limits;
 mod map_command;
 mod map_play;
 mod map_transfer;
+mod slow_peers;
+mod start_up;
+mod transfer;

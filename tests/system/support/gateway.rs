@@ -146,6 +146,17 @@ impl Gateway {
         value.unwrap_or_else(|| panic!("no {name} in\n{page}")).parse().unwrap()
     }
 
+    /// A gateway that spins never passes this, however slow the machine: it would be found running
+    /// at some point in the window.
+    #[track_caller]
+    pub fn assert_at_rest(&self) {
+        eventually("the gateway rests", || {
+            let before = self.process.cpu_ticks();
+            std::thread::sleep(Duration::from_millis(300));
+            self.process.cpu_ticks() == before
+        });
+    }
+
     #[track_caller]
     pub fn await_metric(
         &self,

@@ -88,6 +88,20 @@ impl Peer {
         }
     }
 
+    /// Counts the heartbeats that have arrived. Nothing else may have.
+    pub fn take_heartbeats(&mut self) {
+        let mut bytes = [0; 1024];
+        if let Ok((count, _)) =
+            rustix::net::recv(&self.stream, &mut bytes[..], rustix::net::RecvFlags::DONTWAIT)
+        {
+            self.inbound.push(&bytes[..count]);
+        }
+        while let Some(frame) = self.inbound.next_frame().unwrap() {
+            assert_eq!(frame, [0]);
+            self.heartbeats += 1;
+        }
+    }
+
     #[track_caller]
     pub fn next_any_frame(&mut self) -> Option<Vec<u8>> {
         loop {

@@ -56,6 +56,11 @@ impl Process {
         std::fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
     }
 
+    #[track_caller]
+    pub fn await_descriptors(&self, most: usize) {
+        eventually("descriptors are back", || self.descriptors() <= most);
+    }
+
     pub fn resident_bytes(&self) -> u64 {
         self.proc_number("statm", 1) * rustix::param::page_size() as u64
     }
