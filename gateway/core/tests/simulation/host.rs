@@ -1,0 +1,283 @@
+//! Stands in for the threads and the driver. Any of them may run at any time, for any part of
+//! its pending work.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use fangate_gateway_core::{
+    Action, ClientAdmission, ConnectionId, Counter, Entrance, Handover, Hub, Identity, Job,
+    Keyring, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, Post, RoutePlan, Worker,
+};
+use fangate_wire::handshake::{MESSAGE_BYTES, REPLY_BYTES};
+use fastrand::Rng;
+
+use crate::network::{Socket, session};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Read,
+    Pause,
+    Close,
+    Release,
+}
+
+struct Attached {
+    socket: Socket,
+    goal: Goal,
+    sending: Option<(Vec<u8>, usize)>,
+    end_was_reported: bool,
+}
+
+enum Letter<M, A> {
+    Mail(M),
+    Socket(Socket, A),
+}
+
+struct Thread<N: Node, A> {
+    node: N,
+    letters: VecDeque<Letter<N::Mail, A>>,
+    sockets: BTreeMap<ConnectionId, Attached>,
+    /// When the node asked to be run again. It is not run earlier unless something happens.
+    deadline: Moment,
+}
+
+impl<N: Node, A> Thread<N, A> {
+    fn new(node: N) -> Self {
+        Self { node, letters: VecDeque::new(), sockets: BTreeMap::new(), deadline: Moment::START }
+    }
+
+    fn open(&mut self, id: ConnectionId, socket: Socket) {
+        let attached =
+            Attached { socket, goal: Goal::Read, sending: None, end_was_reported: false };
+        assert!(self.sockets.insert(id, attached).is_none(), "an id was reused too early");
+        self.deadline = Moment::START;
+    }
+
+    fn turn(
+        &mut self,
+        now: Moment,
+        rng: &mut Rng,
+        admit: impl Fn(&mut N, Moment, A) -> ConnectionId,
+    ) -> Vec<Post> {
+        let mut happened = false;
+        for (&id, attached) in &mut self.sockets {
+            happened |= rng.u8(..4) > 0 && attached.serve(id, &mut self.node, now, rng);
+        }
+        for (id, attached) in
+            self.sockets.extract_if(.., |_, attached| attached.goal == Goal::Close && rng.bool())
+        {
+            attached.socket.borrow_mut().outward.ended = true;
+            self.node.handle_closed(id);
+            happened = true;
+        }
+        while let Some(letter) = self.letters.pop_front_if(|_| rng.u8(..16) > 0) {
+            match letter {
+                Letter::Mail(mail) => self.node.handle_mail(now, mail),
+                Letter::Socket(socket, admission) => {
+                    let id = admit(&mut self.node, now, admission);
+                    self.open(id, socket);
+                }
+            }
+            happened = true;
+        }
+        if happened || now >= self.deadline {
+            self.deadline = self.node.advance(now);
+        }
+        std::iter::from_fn(|| self.node.poll_action())
+            .collect::<Vec<_>>()
+            .into_iter()
+            .filter_map(|action| self.act(action))
+            .collect()
+    }
+
+    fn act(&mut self, action: Action) -> Option<Post> {
+        let mut aim = |id, goal| {
+            let attached = self.sockets.get_mut(&id).unwrap();
+            assert!(
+                matches!(attached.goal, Goal::Read | Goal::Pause),
+                "an action after a close or release"
+            );
+            attached.goal = goal;
+        };
+        match action {
+            Action::Pause(id) => aim(id, Goal::Pause),
+            Action::Resume(id) => aim(id, Goal::Read),
+            Action::Close(id) => aim(id, Goal::Close),
+            Action::Release(id) => aim(id, Goal::Release),
+            Action::Send(id, bytes) => {
+                let earlier = self.sockets.get_mut(&id).unwrap().sending.replace((bytes, 0));
+                assert!(
+                    earlier.is_none() && !self.sockets[&id].socket.borrow().outward.ended,
+                    "a send out of turn"
+                );
+            }
+            Action::ShutDown(id) => {
+                assert!(self.sockets[&id].sending.is_none(), "a shutdown would cut a send short");
+                self.sockets[&id].socket.borrow_mut().outward.ended = true;
+            }
+            Action::Post(post) => return Some(*post),
+        }
+        None
+    }
+
+    fn is_finished(&self) -> bool {
+        self.node.is_finished() && self.sockets.is_empty() && self.letters.is_empty()
+    }
+}
+
+impl Attached {
+    /// Whether the node heard of anything.
+    fn serve(
+        &mut self,
+        id: ConnectionId,
+        node: &mut impl Node,
+        now: Moment,
+        rng: &mut Rng,
+    ) -> bool {
+        let mut wires = self.socket.borrow_mut();
+        let mut happened = false;
+        if let Some((bytes, done)) = self.sending.as_mut().filter(|_| self.goal != Goal::Close) {
+            let room = if wires.peer_is_gone {
+                usize::MAX
+            } else {
+                wires.outward_capacity - wires.outward.bytes.len()
+            };
+            let count = room.min(bytes.len() - *done);
+            wires.outward.bytes.extend(&bytes[*done..*done + count]);
+            *done += count;
+            if let Some((bytes, _)) = self.sending.take_if(|(bytes, done)| *done == bytes.len()) {
+                node.handle_sent(now, id, bytes);
+                happened = true;
+            }
+        }
+        // With io_uring a receive may still complete after it was cancelled.
+        if self.end_was_reported
+            || self.goal == Goal::Close
+            || (self.goal != Goal::Read && rng.u8(..100) > 0)
+        {
+            return happened;
+        }
+        let most = if self.goal == Goal::Read { 1 << rng.u32(..15) } else { 64 };
+        match wires.inward.take(most) {
+            bytes if !bytes.is_empty() => node.handle_received(now, id, &bytes),
+            _ if wires.inward.ended => {
+                self.end_was_reported = true;
+                node.handle_ended(now, id);
+            }
+            _ => return happened,
+        }
+        true
+    }
+}
+
+pub struct Host {
+    lobby: Thread<Lobby, std::convert::Infallible>,
+    hub: Thread<Hub, LinkAdmission>,
+    workers: Vec<Thread<Worker, ClientAdmission>>,
+    jobs: Vec<Job>,
+}
+
+impl Host {
+    pub fn new(limits: Limits, keyring: Keyring) -> Self {
+        let limits = Arc::new(limits);
+        Self {
+            lobby: Thread::new(Lobby::new(limits.clone(), keyring)),
+            hub: Thread::new(Hub::new(limits.clone())),
+            workers: (0..limits.workers)
+                .map(|index| Thread::new(Worker::new(index, limits.clone())))
+                .collect(),
+            jobs: Vec::new(),
+        }
+    }
+
+    pub fn accept(&mut self, now: Moment, entrance: Entrance, socket: Socket) {
+        let id = self.lobby.node.admit(now, entrance);
+        self.lobby.open(id, socket);
+    }
+
+    pub fn threads(&self) -> usize {
+        self.workers.len() + 3
+    }
+
+    pub fn turn(&mut self, thread: usize, now: Moment, rng: &mut Rng) {
+        let posts = match thread {
+            0 => {
+                self.hand_over(rng);
+                self.lobby.turn(now, rng, |_, _, never| match never {})
+            }
+            1 => self.hub.turn(now, rng, Hub::admit),
+            2 => self.jobs.extract_if(.., |_| rng.bool()).map(finish).map(Post::Lobby).collect(),
+            _ => self.workers[thread - 3].turn(now, rng, Worker::admit),
+        };
+        posts.into_iter().for_each(|post| self.deliver(post));
+    }
+
+    pub fn deliver(&mut self, post: Post) {
+        match post {
+            Post::Lobby(mail) => self.lobby.letters.push_back(Letter::Mail(mail)),
+            Post::Hub(mail) => self.hub.letters.push_back(Letter::Mail(mail)),
+            Post::Worker(index, mail) => self.workers[index].letters.push_back(Letter::Mail(mail)),
+            Post::Job(job) => self.jobs.push(job),
+        }
+    }
+
+    fn hand_over(&mut self, rng: &mut Rng) {
+        let is_released =
+            |attached: &Attached| attached.goal == Goal::Release && attached.sending.is_none();
+        for (id, Attached { socket, .. }) in
+            self.lobby.sockets.extract_if(.., |_, attached| is_released(attached) && rng.bool())
+        {
+            match self.lobby.node.handle_released(id) {
+                Handover::Worker(index, client) => {
+                    self.workers[index].letters.push_back(Letter::Socket(socket, client))
+                }
+                Handover::Hub(link) => self.hub.letters.push_back(Letter::Socket(socket, link)),
+            }
+            self.lobby.deadline = Moment::START;
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.lobby.is_finished()
+            && self.hub.is_finished()
+            && self.workers.iter().all(Thread::is_finished)
+    }
+
+    pub fn count(&mut self, counter: Counter) -> u64 {
+        let workers: u64 =
+            self.workers.iter_mut().map(|worker| worker.node.counters()[counter]).sum();
+        workers + self.lobby.node.counters()[counter] + self.hub.node.counters()[counter]
+    }
+}
+
+/// A token here is the user, the client's number and its map.
+fn finish(job: Job) -> LobbyMail {
+    match job {
+        Job::Handshake(id, _, _, message) => {
+            let mut reply = [0; REPLY_BYTES];
+            reply[1] = MESSAGE_BYTES as u8;
+            LobbyMail::Handshaken(id, Ok((reply, session(&message, true))))
+        }
+        Job::Token(id, token) => {
+            let [user, number, map] = token.split(' ').collect::<Vec<_>>()[..] else {
+                panic!("a bad token")
+            };
+            let plan = |(name, address): (&str, &str)| RoutePlan {
+                name: name.into(),
+                address: address.into(),
+                last_up: None,
+            };
+            let routes = [("chat", "chat"), ("world", map)].map(plan).into();
+            LobbyMail::Verified(
+                id,
+                Ok(Identity {
+                    user: user.into(),
+                    routes,
+                    channels: Vec::new(),
+                    data: number.into(),
+                }),
+            )
+        }
+        Job::Tls(..) => panic!("no browser is simulated"),
+    }
+}

@@ -1,0 +1,102 @@
+//! Sockets with small buffers, and the peer's end of one.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use fangate_gateway_core::AwsLc;
+use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, Reply, Session};
+use fangate_wire::record::CipherState;
+use fangate_wire::{Inbound, MAX_FRAME_BYTES};
+
+/// One direction of a connection.
+#[derive(Default)]
+pub struct Pipe {
+    pub bytes: VecDeque<u8>,
+    pub ended: bool,
+}
+
+impl Pipe {
+    pub fn take(&mut self, most: usize) -> Vec<u8> {
+        self.bytes.drain(..most.min(self.bytes.len())).collect()
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.ended && self.bytes.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub struct Wires {
+    pub inward: Pipe,
+    pub outward: Pipe,
+    /// What the kernel takes before the gateway's writes are short.
+    pub outward_capacity: usize,
+    /// The peer has closed, so writes to it vanish.
+    pub peer_is_gone: bool,
+}
+
+pub type Socket = Rc<RefCell<Wires>>;
+
+/// Curve arithmetic would take most of the run, so both ends make their keys from the message.
+pub fn session(message: &[u8; MESSAGE_BYTES], is_gateway: bool) -> Session {
+    let key = |inward: bool| {
+        CipherState::new(std::array::from_fn(|index| message[index] ^ u8::from(inward)))
+    };
+    Session { send: key(!is_gateway), receive: key(is_gateway) }
+}
+
+/// What clients and backends have in common.
+pub struct Peer {
+    pub socket: Socket,
+    cipher: CipherState,
+    inbound: Inbound<AwsLc>,
+    reply: Vec<u8>,
+    hello: Vec<u8>,
+}
+
+impl Peer {
+    pub fn dial(preamble: Preamble, hello: Vec<u8>, rng: &mut fastrand::Rng) -> Self {
+        let message = std::array::from_fn(|_| rng.u8(..));
+        let Session { send, receive } = session(&message, false);
+        let mut wires = Wires { outward_capacity: 1 << rng.u32(7..15), ..Wires::default() };
+        wires
+            .inward
+            .bytes
+            .extend([&preamble.encode()[..], &[0, MESSAGE_BYTES as u8], &message].concat());
+        let inbound = Inbound::new(Some(receive), MAX_FRAME_BYTES);
+        Self { socket: Rc::new(wires.into()), cipher: send, inbound, reply: Vec::new(), hello }
+    }
+
+    pub fn write(&mut self, frames: &[u8]) {
+        let mut records = Vec::new();
+        self.cipher.seal::<AwsLc>(frames, &mut records);
+        self.socket.borrow_mut().inward.bytes.extend(records);
+    }
+
+    /// Reads up to `most` bytes, and gives the frames that they complete.
+    pub fn read(&mut self, most: usize) -> Vec<Vec<u8>> {
+        let mut bytes = self.socket.borrow_mut().outward.take(most);
+        if self.reply.len() < REPLY_BYTES {
+            self.reply.extend(bytes.drain(..bytes.len().min(REPLY_BYTES - self.reply.len())));
+            if let Some(Reply::Accepted(_)) = Reply::decode(&self.reply) {
+                let hello = std::mem::take(&mut self.hello);
+                self.write(&hello);
+            }
+        }
+        self.inbound.push(&bytes);
+        std::iter::from_fn(|| self.inbound.next_frame().unwrap().map(<[u8]>::to_vec)).collect()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.socket.borrow().outward.is_exhausted()
+    }
+
+    /// Closes, and loses this many of the bytes that are still on their way.
+    pub fn hang_up(&mut self, lost: usize) {
+        let mut wires = self.socket.borrow_mut();
+        let kept = wires.inward.bytes.len().saturating_sub(lost);
+        wires.inward.bytes.truncate(kept);
+        (wires.inward.ended, wires.peer_is_gone) = (true, true);
+    }
+}
