@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# What the jobs for other languages share. Each function does nothing if its work is done.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+export FANGATE=${FANGATE:-$PWD/target/debug/fangate}
+export PATH=$PWD/target/venv/bin:$PWD/tests/web/node_modules/.bin:$PATH
+export PYTHONDONTWRITEBYTECODE=1
+
+# need_commands COMMAND:PACKAGE...
+need_commands() {
+    local pair missing=() as_root=()
+    for pair; do
+        command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_python() {
+    need_commands python3:python3-venv
+    [[ -x target/venv/bin/pip ]] || python3 -m venv target/venv
+    target/venv/bin/pip install --quiet --disable-pip-version-check \
+        -r protocol/python/requirements.txt -r .ci/requirements.txt
+}
+
+need_node() {
+    need_commands node:nodejs npm:npm
+    [[ tests/web/node_modules/.package-lock.json -nt tests/web/package-lock.json ]] ||
+        npm ci --prefix tests/web --silent --no-audit --no-fund
+}

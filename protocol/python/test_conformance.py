@@ -1,0 +1,114 @@
+"""Holds the protocol's document to its word: these peers know nothing but what it says."""
+
+import json
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from peers import Attached, Backend, Client, Detached, Message, mint
+from wire import CLIENT_MODE, HEARTBEAT, LINK_MODE, ClosedError, frame, opening, with_length
+
+ROOT = Path(__file__).resolve().parents[2]
+FANGATE = os.environ.get("FANGATE", str(ROOT / "target/debug/fangate"))
+ROUTES = {"chat": "chat/lobby"}
+
+
+class Vectors(unittest.TestCase):
+    def test_the_handshakes_and_records_match_the_document(self):
+        document = (ROOT / "docs/protocol.md").read_text()
+        lines = re.findall(r"^(\w+) += ([0-9a-f]+)$", document, re.MULTILINE)
+        vector = {name: bytes.fromhex(digits) for name, digits in lines}
+        heartbeat = frame(HEARTBEAT)
+        for role, mode, key in ("client", CLIENT_MODE, "public_key"), ("link", LINK_MODE, "link_key"):
+            noise, first = opening(mode, vector[key], vector["peer_ephemeral"])
+            self.assertEqual(first, vector[f"{role}_opening"])
+            noise.read_message(vector[f"{role}_reply"][2:])
+            self.assertEqual(with_length(noise.encrypt(heartbeat)), vector[f"{role}_record_0"])
+            self.assertEqual(with_length(noise.encrypt(heartbeat)), vector[f"{role}_record_1"])
+            self.assertEqual(noise.decrypt(vector[f"{role}_answer_0"][2:]), heartbeat)
+
+
+class ThroughAGateway(unittest.TestCase):
+    def setUp(self):
+        self.keys = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        subprocess.run([FANGATE, "init", self.keys], check=True, capture_output=True)
+        command = [FANGATE, "gateway", "--config", self.keys / "gateway.toml", "--log-level", "warn"]
+        command += ["--listen", "127.0.0.1:0", "--backend-listen", "127.0.0.1:0"]
+        command += ["--metrics-listen", "", "--workers", "2"]
+        gateway = self.enterContext(subprocess.Popen(command, stdout=subprocess.PIPE))
+        self.addCleanup(gateway.kill)
+        ready = json.loads(gateway.stdout.readline())
+        self.address = ready["listen"][0]
+        self.backend = Backend(ready["backend_listen"][0], self.key("link.key"), "chat")
+        self.addCleanup(self.backend.close)
+
+    def key(self, name):
+        return (self.keys / name).read_text()
+
+    def connect(self, token):
+        return Client(self.address, self.key("gateway.pub"), token)
+
+    def log_in(self, user, **claims):
+        client = self.connect(mint(self.key("token.key"), user, ROUTES, **claims))
+        attached = self.backend.receive()
+        self.assertIsInstance(attached, Attached)
+        return client, attached
+
+    def log_out(self, client, attached):
+        client.close()
+        self.assertEqual(self.backend.receive(), Detached(attached.handle, 1))
+
+    def test_a_login_reaches_the_backend_with_its_claims(self):
+        client, ann = self.log_in("änn", data={"level": 7})
+        self.assertEqual((client.user, client.routes), ("änn", {"chat": True}))
+        self.assertEqual((ann.cause, ann.user, ann.route, ann.instance), (0, "änn", "chat", "lobby"))
+        self.assertEqual(json.loads(ann.data), {"level": 7})
+        self.assertRegex(ann.address, r"^127\.0\.0\.1:\d+$")
+        self.log_out(client, ann)
+
+    def test_a_publish_reaches_the_members_of_that_moment(self):
+        (ann_client, ann), (bob_client, bob) = self.log_in("ann"), self.log_in("bob")
+        for channel in "room/1", 300:
+            self.backend.join(channel, ann.handle, bob.handle)
+            self.backend.publish(channel, 1, b"both")
+            self.backend.publish(channel, 2, b"not ann", but=ann.handle)
+            self.backend.leave(channel, bob.handle)
+            self.backend.publish(channel, 3, b"not bob")
+            self.backend.publish("user/bob", 4, b"whisper")
+            self.assertEqual(
+                [ann_client.receive() for _ in range(2)], [(1, b"both"), (3, b"not bob")]
+            )
+            self.assertEqual([bob_client.receive()[0] for _ in range(3)], [1, 2, 4])
+        self.log_out(ann_client, ann)
+        self.log_out(bob_client, bob)
+
+    def test_a_frame_spans_records_in_both_directions(self):
+        client, ann = self.log_in("ann")
+        payload = bytes(range(256)) * 400
+        client.send("chat", 2**32 - 1, payload)
+        self.assertEqual(self.backend.receive(), Message(ann.handle, 2**32 - 1, payload))
+        self.backend.send(ann.handle, 5, payload)
+        self.assertEqual(client.receive(), (5, payload))
+        self.log_out(client, ann)
+
+    def test_a_kick_carries_the_games_reason(self):
+        client, ann = self.log_in("ann")
+        self.backend.kick(ann.handle, 1001, "no shouting")
+        with self.assertRaises(ClosedError) as closed:
+            client.receive()
+        self.assertEqual((closed.exception.reason, closed.exception.detail), (1001, "no shouting"))
+
+    def test_refusals_have_the_documented_reasons(self):
+        secret = self.key("token.key")
+        attempts = {
+            4: lambda: Client(self.address, "fangate-public-" + "09" * 32, "a.b.c"),
+            6: lambda: self.connect(mint("x" * 64, "ann", ROUTES)),
+            106: lambda: self.connect(mint(secret, "ann", ROUTES, exp=1)),
+        }
+        for reason, attempt in attempts.items():
+            with self.subTest(reason), self.assertRaises(ClosedError) as closed:
+                attempt()
+            self.assertEqual(closed.exception.reason, reason)
