@@ -4,7 +4,11 @@
 #[macro_use]
 mod support;
 
+mod backend_sdk;
 mod bad_peers;
+mod bench_tool;
+mod chat_example;
+mod client_sdk;
 mod demo;
 mod fan_out;
 mod lifecycle;

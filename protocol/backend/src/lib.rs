@@ -61,6 +61,8 @@ mod link;
 mod outbox;
 mod roster;
 mod socket;
+#[cfg(test)]
+mod tests;
 
 pub use backend::Backend;
 pub use batch::Batch;

@@ -8,6 +8,7 @@ pub mod map;
 mod peer;
 mod process;
 mod relay;
+pub mod sdk;
 pub mod tap;
 
 use std::time::{Duration, Instant};

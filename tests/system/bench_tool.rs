@@ -1,0 +1,125 @@
+//! `fangate bench` measures what it says, and fails a run that deserves it.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{Gateway, Process, fangate};
+
+const BRIEFLY: &str = "--clients 20 --duration 100ms --rounds 1";
+
+fn bench(arguments: &str) -> Command {
+    let mut command = fangate();
+    command.args(["bench", "--json"]).args(arguments.split_whitespace());
+    command
+}
+
+fn aimed_at(gateway: &Gateway, arguments: &str) -> Command {
+    let mut command = bench(&format!(
+        "{arguments} --target {} --target-link {}",
+        gateway.address(),
+        gateway.backend_address()
+    ));
+    command.arg("--config").arg(&gateway.keys.config);
+    command
+}
+
+#[track_caller]
+fn passed(mut command: Command) -> Value {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// Starts a run against `gateway`, and returns once it is publishing.
+fn under_way(gateway: &Gateway, arguments: &str) -> Process {
+    let run = Process::spawn(&mut aimed_at(gateway, &format!("crowd --clients 20 {arguments}")));
+    gateway.await_metric("deliveries_total", 100..);
+    run
+}
+
+#[test]
+fn a_search_gives_a_capacity_for_each_system_and_a_page() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = bench(&format!("neighbours {BRIEFLY} --max-p99 1m"));
+    command.arg("--report").arg(folder.path().join("new"));
+    let report = passed(command);
+    // Twenty clients cannot make more than this, and any machine holds it within a minute.
+    assert_eq!(
+        report["capacity"],
+        json!({ "fangate": 4000.0, "fangate_epoll": 4000.0, "floor": 4000.0 })
+    );
+    assert_eq!((&report["limited_by"]["floor"], &report["lost"]), (&json!("scenario"), &json!(0)));
+    let page = std::fs::read_to_string(folder.path().join("new/neighbours.html")).unwrap();
+    assert!(page.matches("<svg").count() == 4 && !page.contains("src="));
+}
+
+#[test]
+fn the_other_scenarios_have_their_keys() {
+    assert!(
+        passed(bench(&format!("quiet {BRIEFLY}")))["p99_ms"]["fangate"].as_f64().unwrap() > 0.0
+    );
+    assert!(passed(bench(&format!("idle {BRIEFLY}")))["bytes_per_client"].is_u64());
+    let storm = passed(bench(&format!("storm {BRIEFLY} --bystanders 5")));
+    assert!(
+        storm["all_in_s"].is_f64() && storm["bystander_p99_ms"].is_f64() && storm["failed"] == 0
+    );
+}
+
+#[test]
+#[ignore = "needs bun, nats-server and redis-server"]
+fn every_peer_delivers_every_message() {
+    let report = passed(bench(&format!("neighbours {BRIEFLY} --channel-size 10 --peers")));
+    assert_eq!(report["missing"], json!([]));
+    for peer in ["uws", "nats", "redis"] {
+        assert_eq!(report["steps"][peer][0]["delivered"], 300);
+    }
+}
+
+#[test]
+fn a_missing_peer_is_named() {
+    let mut command = bench(&format!("crowd {BRIEFLY} --rate 60 --systems floor,uws"));
+    command.env("PATH", "").current_dir("/");
+    assert_eq!(passed(command)["missing"], json!(["uws"]));
+}
+
+#[test]
+fn a_target_is_loaded_from_several_sources() {
+    // Neither source could bring all the clients alone.
+    let gateway = Gateway::start(
+        "auto",
+        "--unlimited-addresses 127.0.0.1/32 --max-connections-per-address 10",
+    );
+    let arguments = format!("crowd {BRIEFLY} --ramp 100ms --source 127.0.0.2,127.0.0.3");
+    assert_eq!(passed(aimed_at(&gateway, &arguments))["steps"]["fangate"][0]["delivered"], 9 * 20);
+    let refused =
+        aimed_at(&gateway, &format!("crowd {BRIEFLY} --source 127.0.0.4")).output().unwrap();
+    assert!(
+        !refused.status.success()
+            && String::from_utf8_lossy(&refused.stderr).contains("too_many_connections")
+    );
+}
+
+#[test]
+fn a_pause_of_the_target_breaks_the_bound() {
+    let gateway = Gateway::start("auto", "");
+    let mut run = under_way(&gateway, "--duration 3s --max-p99 500ms");
+    gateway.process.signal(Signal::STOP);
+    // The pause is the fault under test, and reaches past the warm-up.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    gateway.process.signal(Signal::CONT);
+    let report: Value = serde_json::from_str(&run.read_line()).unwrap();
+    assert!(!run.wait().success() && run.log().contains("above --max-p99"), "{report}");
+    assert_eq!(report["lost"], 0);
+}
+
+#[test]
+fn a_stalled_target_fails_the_run() {
+    let gateway = Gateway::start("auto", "");
+    let mut run = under_way(&gateway, "--duration 3s");
+    gateway.process.signal(Signal::STOP);
+    let report: Value = serde_json::from_str(&run.read_line()).unwrap();
+    assert!(!run.wait().success() && run.log().contains("the server stalled"), "{report}");
+    assert!(report["lost"].as_u64().unwrap() > 0);
+}

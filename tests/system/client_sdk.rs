@@ -1,0 +1,149 @@
+//! The client SDK says why it was closed, and comes back when it may.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use fangate_backend::{Batch, Message};
+use fangate_client::{Builder, Client, Event, Reason, SendError};
+use fangate_wire::SecretKey;
+use rustix::process::Signal;
+
+use crate::support::sdk::{attached, builder, hear, hear_message, linked, next, player};
+use crate::support::{Gateway, PATIENCE};
+
+on_both_drivers!(
+    a_refusal_has_its_reason,
+    it_reconnects_with_a_fresh_token_until_it_is_told_not_to,
+    a_drain_moves_it_to_the_next_gateway_after_the_delay,
+    closing_sends_what_is_queued,
+    a_client_that_polls_late_loses_nothing,
+    both_sdks_work_from_async_code,
+);
+
+/// Counts its calls for a token, and fails the first.
+fn reconnecting(gateway: &Gateway) -> (Builder, Arc<AtomicUsize>) {
+    let (token, calls) =
+        (gateway.token("ada", &[("world", "oman")]), Arc::new(AtomicUsize::new(0)));
+    let counter = calls.clone();
+    let fetch = move || {
+        (counter.fetch_add(1, Ordering::Relaxed) > 0)
+            .then(|| token.clone())
+            .ok_or("no login service")
+    };
+    let builder = Client::reconnecting(gateway.address(), gateway.keys.public_key, fetch);
+    (builder.backoff(Duration::from_millis(1), Duration::from_millis(10)), calls)
+}
+
+fn a_refusal_has_its_reason(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let reason =
+        |key, token: &str| Client::connect(gateway.address(), key, token).unwrap_err().reason;
+    assert_eq!(reason(gateway.keys.public_key, "nonsense"), Reason::BAD_TOKEN);
+    assert_eq!(
+        reason(SecretKey::generate().unwrap().public(), &gateway.token("ada", &[])),
+        Reason::UNKNOWN_KEY
+    );
+    let mut client = reconnecting(&gateway).0.max_attempts(1).start().unwrap();
+    assert!(
+        matches!(hear(&mut client), Event::Closed(closed) if closed.detail.contains("no login service"))
+    );
+}
+
+fn it_reconnects_with_a_fresh_token_until_it_is_told_not_to(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut backend = linked(builder("oman", &[&gateway]), 1);
+    let (settings, calls) = reconnecting(&gateway);
+    let (mut client, mut batch) = (settings.start().unwrap(), Batch::new());
+    for reason in [Reason::custom(1, true).unwrap(), Reason::KICKED] {
+        assert!(matches!(hear(&mut client), Event::Reconnecting { .. }));
+        assert!(matches!(hear(&mut client), Event::Connected(_)));
+        batch.kick(attached(&mut backend), reason, "");
+        backend.flush(&mut batch).unwrap();
+        assert!(matches!(next(&mut backend), fangate_backend::Event::Detached { .. }));
+    }
+    assert!(matches!(hear(&mut client), Event::Closed(closed) if closed.reason == Reason::KICKED));
+    assert_eq!((client.wait(PATIENCE), calls.load(Ordering::Relaxed)), (None, 3));
+    assert_eq!(client.send("world", 1, b""), Err(SendError::NotConnected));
+}
+
+fn a_drain_moves_it_to_the_next_gateway_after_the_delay(io: &str) {
+    let first = Gateway::start(io, "--drain-timeout 200ms --retry-delay 300ms");
+    let (second, token) = (first.sibling(""), first.token("ada", &[]));
+    let settings = Client::reconnecting(first.address(), first.keys.public_key, move || {
+        anyhow::Ok(token.clone())
+    });
+    let mut client = settings
+        .fallback(second.address())
+        .backoff(Duration::ZERO, Duration::ZERO)
+        .start()
+        .unwrap();
+    assert!(matches!(hear(&mut client), Event::Connected(_)));
+    first.process.signal(Signal::TERM);
+    assert!(matches!(hear(&mut client), Event::GoAway { .. }));
+    let Event::Reconnecting { cause, delay } = hear(&mut client) else {
+        panic!("it did not retry")
+    };
+    assert!(
+        cause.reason == Reason::GOING_AWAY && delay >= Duration::from_millis(300),
+        "{cause} {delay:?}"
+    );
+    assert!(matches!(hear(&mut client), Event::Connected(_)));
+}
+
+fn closing_sends_what_is_queued(io: &str) {
+    use fangate_backend::Event::{Detached, Message};
+    let gateway = Gateway::start(io, "");
+    let mut backend = linked(builder("oman", &[&gateway]), 1);
+    let (client, _) = (player(&gateway, "ada"), attached(&mut backend));
+    (0..500).for_each(|kind| client.send("world", kind, &[0; 1000]).unwrap());
+    assert!(client.close(PATIENCE));
+    (0..500).for_each(|expected| {
+        assert!(matches!(next(&mut backend), Message { kind, .. } if kind == expected))
+    });
+    assert!(matches!(next(&mut backend), Detached { reason: Reason::NORMAL, .. }));
+}
+
+fn a_client_that_polls_late_loses_nothing(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut backend = linked(builder("oman", &[&gateway]), 1);
+    let token = gateway.token("ada", &[("world", "oman")]);
+    let settings = Client::builder(gateway.address(), gateway.keys.public_key, &token);
+    let (mut client, mut batch) = (settings.max_event_bytes(0).start().unwrap(), Batch::new());
+    let handle = attached(&mut backend);
+    (0..1000).for_each(|kind| batch.send(handle, Message::reliable(kind, &[0; 1000])));
+    backend.flush(&mut batch).unwrap();
+    assert!(matches!(hear(&mut client), Event::Connected(_)));
+    (0..1000).for_each(|expected| assert_eq!(hear_message(&mut client).0, expected));
+}
+
+fn both_sdks_work_from_async_code(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut backend = linked(builder("oman", &[&gateway]).max_command_bytes(0), 1);
+    let token = gateway.token("ada", &[("world", "oman")]);
+    let settings = Client::builder(gateway.address(), gateway.keys.public_key, &token);
+    let (mut client, driver) = settings.max_send_bytes(0).build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.spawn(driver);
+    runtime.spawn(async move {
+        let mut batch = Batch::new();
+        loop {
+            if let fangate_backend::Event::Message { handle, kind, payload } = backend.recv().await
+            {
+                batch.send(handle, Message::reliable(kind, &payload));
+                backend.flush_async(&mut batch).await.unwrap();
+            }
+        }
+    });
+    let play = async {
+        assert!(matches!(client.recv().await, Some(Event::Connected(_))));
+        for kind in 0..200 {
+            client.send_async("world", kind, b"echo").await.unwrap();
+        }
+        for kind in 0..200 {
+            assert_eq!(client.recv().await, Some(Event::Message { kind, payload: b"echo".into() }));
+        }
+        assert!(client.close_async(PATIENCE).await);
+    };
+    runtime.block_on(async { tokio::time::timeout(PATIENCE, play).await }).unwrap();
+}
