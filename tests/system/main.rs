@@ -17,5 +17,7 @@ mod map_command;
 mod map_play;
 mod map_transfer;
 mod slow_peers;
+mod soak;
 mod start_up;
 mod transfer;
+mod websocket;

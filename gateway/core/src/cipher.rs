@@ -30,3 +30,30 @@ impl Cipher for AwsLc {
             .is_ok()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use fangate_wire::record::Portable;
+
+    use super::*;
+
+    #[test]
+    fn both_ciphers_give_the_same_bytes() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for length in (0..300).chain([4096, 65_519]) {
+            let (key, nonce) =
+                (std::array::from_fn(|_| rng.u8(..)), std::array::from_fn(|_| rng.u8(..)));
+            let plain: Vec<u8> = (0..length).map(|_| rng.u8(..)).collect();
+            let (mut ours, mut theirs) = (plain.clone(), plain.clone());
+            let tags =
+                (AwsLc::seal(&key, nonce, &mut ours), Portable::seal(&key, nonce, &mut theirs));
+            ours.extend(tags.0);
+            theirs.extend(tags.1);
+            assert_eq!(ours, theirs);
+            assert!(
+                AwsLc::open(&key, nonce, &mut theirs) && Portable::open(&key, nonce, &mut ours)
+            );
+            assert!(ours.starts_with(&plain) && theirs.starts_with(&plain));
+        }
+    }
+}

@@ -215,3 +215,6 @@ fn write_message(noise: &mut HandshakeState) -> Result<[u8; REPLY_BYTES], snow::
 fn failed(_: snow::Error) -> Reason {
     Reason::HANDSHAKE_FAILED
 }
+
+#[cfg(test)]
+mod vectors;

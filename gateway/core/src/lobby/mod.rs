@@ -279,7 +279,7 @@ impl Node for Lobby {
     }
 
     fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
-        self.visitors[id as usize].receive(now, bytes, &mut self.actions);
+        self.visitors[id as usize].receive(now, bytes);
         if let Err(refusal) = self.progress(now, id) {
             self.refuse(now, id, &refusal);
         }

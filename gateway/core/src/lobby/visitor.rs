@@ -114,17 +114,11 @@ impl Visitor {
         !self.is_leaving() && !matches!(self.phase, Phase::Closing)
     }
 
-    pub(super) fn receive(&mut self, now: Moment, bytes: &[u8], actions: &mut Actions) {
+    pub(super) fn receive(&mut self, now: Moment, bytes: &[u8]) {
         match self.phase {
             Phase::Closing => {}
             Phase::ProxyHeader | Phase::Opening | Phase::Handshaking => {
                 self.opening.extend_from_slice(bytes)
-            }
-            Phase::Verifying | Phase::Waiting(_)
-                if self.connection.inbound.buffered() > MAX_HELLO_BYTES =>
-            {
-                self.connection.receive(now, bytes);
-                self.connection.set_paused(now, true, actions);
             }
             _ => self.connection.receive(now, bytes),
         }
@@ -142,10 +136,6 @@ impl Visitor {
                 self.read_upgrade(browser, limits)
             }
             Phase::Opening => self.read_opening(keyring),
-            // Without our answer a peer can have little to say.
-            Phase::Handshaking if self.opening.len() > MAX_HELLO_BYTES => {
-                Err(Reason::PROTOCOL_ERROR.into())
-            }
             Phase::Hello => self.read_hello(),
             _ => Ok(None),
         }
@@ -284,7 +274,15 @@ impl Visitor {
     }
 
     pub(super) fn flush(&mut self, now: Moment, actions: &mut Actions) {
-        if !self.connection.can_send() || self.is_leaving() {
+        if self.is_leaving() || self.connection.is_closed() {
+            return;
+        }
+        // While it waits for others nobody reads its input, so that may pile up only so far.
+        let is_waiting =
+            matches!(self.phase, Phase::Handshaking | Phase::Verifying | Phase::Waiting(_));
+        let unread = self.opening.len() + self.connection.inbound.buffered();
+        self.connection.set_paused(now, is_waiting && unread > MAX_HELLO_BYTES, actions);
+        if !self.connection.can_send() {
             return;
         }
         if !self.unsent_bytes.is_empty() {

@@ -1,0 +1,144 @@
+//! Checks the test vectors and the table of reasons in `docs/protocol.md`. It is inside the crate
+//! because fixed ephemeral keys must not be reachable from outside.
+
+use super::*;
+use crate::client::{FromClient, Route, ToClient};
+use crate::link::{Attachment, Cause, Channel, FromBackend, Message, ToBackend};
+use crate::record::Portable;
+use crate::{Close, Terms};
+
+const DOCUMENT: &str = include_str!("../../../../docs/protocol.md");
+
+fn vector(name: &str) -> Vec<u8> {
+    let mut entries = DOCUMENT.lines().filter_map(|line| line.split_once('='));
+    hex::decode(entries.find(|(key, _)| key.trim() == name).expect(name).1.trim()).unwrap()
+}
+
+fn key(name: &str) -> [u8; 32] {
+    vector(name).try_into().unwrap()
+}
+
+fn check_handshake(role: &str, gateway_key: &ResponderKey, peer: Keyed<'_>) {
+    let vector = |name: &str| vector(&format!("{role}_{name}"));
+    let (ours, theirs, preamble) =
+        (key("peer_ephemeral"), key("gateway_ephemeral"), gateway_key.preamble());
+    let peer = peer.map(|builder| builder.fixed_ephemeral_key_for_testing_only(&ours));
+    let (initiator, opening) = Initiator::start(preamble, peer).unwrap();
+    assert_eq!(opening, vector("opening"));
+    assert_eq!(Preamble::decode(&opening), Ok(Some(preamble)));
+
+    let gateway =
+        gateway_key.keyed().map(|builder| builder.fixed_ephemeral_key_for_testing_only(&theirs));
+    let (reply, mut gateway) = respond(preamble, gateway, opening.last_chunk().unwrap()).unwrap();
+    assert_eq!(reply[..], vector("reply"));
+
+    let mut peer = initiator.finish(reply.last_chunk().unwrap()).unwrap();
+    let heartbeat =
+        |session: &mut Session| encoded(|out| session.send.seal::<Portable>(&[1, 0], out));
+    assert_eq!(
+        [heartbeat(&mut peer), heartbeat(&mut peer)],
+        [vector("record_0"), vector("record_1")]
+    );
+    assert_eq!(heartbeat(&mut gateway), vector("answer_0"));
+    assert!(gateway.receive.open::<Portable>(&mut vector("record_0")[2..]));
+    assert!(peer.receive.open::<Portable>(&mut vector("answer_0")[2..]));
+}
+
+fn encoded(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode(&mut out);
+    out
+}
+
+#[test]
+fn client_handshake() {
+    let (secret, public) = (SecretKey::from_bytes(key("secret_key")), key("public_key"));
+    assert_eq!(secret.public().as_bytes(), &public);
+    check_handshake(
+        "client",
+        &ResponderKey::Client(secret),
+        builder(CLIENT_PATTERN).remote_public_key(&public),
+    );
+}
+
+#[test]
+fn link_handshake() {
+    let link = key("link_key");
+    check_handshake(
+        "link",
+        &ResponderKey::Link(LinkKey::from_bytes(link)),
+        builder(LINK_PATTERN).psk(0, &link),
+    );
+}
+
+#[test]
+fn frames() {
+    macro_rules! check {
+        ($name:literal, $type:ident, $frame:expr) => {
+            assert_eq!(encoded(|out| $frame.encode(out)), vector($name), $name);
+            assert_eq!($type::decode(&vector($name)[1..]), Ok($frame));
+        };
+    }
+    let terms = Terms {
+        capabilities: 0,
+        heartbeat_ms: 10_000,
+        idle_timeout_ms: 30_000,
+        max_frame_bytes: 128 << 10,
+    };
+    let close = Close { reason: Reason::KICKED, retry_after_ms: 1000, detail: "bye" };
+    let (reliable, latest) = (Message::reliable(7, b"hi"), Message::latest(9, 7, b"hi"));
+    let address = "192.0.2.1:5000".parse().unwrap();
+    let ann = Attachment {
+        handle: 2,
+        cause: Cause::Login,
+        user: "ann",
+        route: "world",
+        instance: "",
+        address,
+        data: "{}",
+        state: b"",
+    };
+
+    check!("client_hello", FromClient, FromClient::Hello { capabilities: 0, token: "a.b.c" });
+    check!(
+        "client_message",
+        FromClient,
+        FromClient::Message { route: 1, kind: 300, payload: b"hi" }
+    );
+    check!(
+        "client_welcome",
+        ToClient,
+        ToClient::Welcome { terms, user: "ann", routes: vec![Route { name: "world", up: true }] }
+    );
+    check!("close", ToClient, ToClient::Close(close));
+    check!("close", ToBackend, ToBackend::Close(close));
+    check!(
+        "backend_hello",
+        FromBackend,
+        FromBackend::Hello { capabilities: 0, takeover: true, name: "oman" }
+    );
+    check!(
+        "backend_multicast",
+        FromBackend,
+        FromBackend::Multicast { handles: [1, 300][..].into(), message: latest }
+    );
+    check!(
+        "backend_publish",
+        FromBackend,
+        FromBackend::Publish { channel: "world".into(), except: Some(2), message: reliable }
+    );
+    check!(
+        "backend_join",
+        FromBackend,
+        FromBackend::Join { channel: Channel::Private(5), handles: [2][..].into() }
+    );
+    check!("backend_attached", ToBackend, ToBackend::Attached(ann));
+}
+
+#[test]
+fn every_reason_is_documented() {
+    for reason in Reason::ALL {
+        let row = format!("| {} | `{}` | {} |", reason.code(), reason.name(), reason.meaning());
+        assert!(DOCUMENT.contains(&row), "docs/protocol.md lacks {row}");
+    }
+}
