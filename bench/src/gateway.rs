@@ -47,6 +47,8 @@ pub struct Gateway {
     pub process: Process,
     /// How to get in.
     pub access: Access,
+    /// Where browsers connect, if a flag asked for that.
+    pub websocket_address: Option<SocketAddr>,
     /// The driver that it runs on.
     pub io: Io,
     folder: TempDir,
@@ -68,7 +70,13 @@ impl Gateway {
         let ready: Ready = serde_json::from_value(process.wait_until_ready()?)?;
         let (address, link_address) = (ready.listen[0], ready.backend_listen[0].to_string());
         let access = Access { address, link_address, public_key, link_key, minter };
-        Ok(Self { process, access, io: ready.io, folder })
+        Ok(Self {
+            process,
+            access,
+            websocket_address: ready.websocket_listen.first().copied(),
+            io: ready.io,
+            folder,
+        })
     }
 
     /// Where its keys are, as `fangate init` names them.

@@ -60,6 +60,9 @@ fn the_other_scenarios_have_their_keys() {
     assert!(
         passed(bench(&format!("quiet {BRIEFLY}")))["p99_ms"]["fangate"].as_f64().unwrap() > 0.0
     );
+    let browsers =
+        passed(bench(&format!("crowd {BRIEFLY} --rate 60000 --systems fangate_websocket")));
+    assert_eq!(browsers["steps"]["fangate_websocket"][0]["delivered"], 9000 * 20);
     assert!(passed(bench(&format!("idle {BRIEFLY}")))["bytes_per_client"].is_u64());
     let storm = passed(bench(&format!("storm {BRIEFLY} --bystanders 5")));
     assert!(

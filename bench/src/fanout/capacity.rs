@@ -56,7 +56,7 @@ pub(super) fn run(shape: Shape, mut setup: Setup, mut report: Report) -> Result<
 impl Results {
     fn search(&mut self, shape: Shape, setup: &Setup) -> Result<()> {
         let first_guess =
-            if self.name.is_peer() { 0.5e6 } else { 8e6 } / shape.deliveries_per_second(1);
+            if self.name.is_peer() { 1e6 } else { 10e6 } / shape.deliveries_per_second(1);
         let best = self.rounds.iter().map(|round| round.level).max();
         let (mut rig, mut round) =
             (None::<Box<dyn AnyRig>>, Round { level: 0, held: None, failed: None });
@@ -98,11 +98,7 @@ impl Round {
     }
 
     fn limited_by(&self) -> &'static str {
-        match &self.failed {
-            None => "scenario",
-            Some(step) if step.generator_saturated => "generator",
-            Some(_) => "server",
-        }
+        self.failed.as_ref().map_or("scenario", Step::bottleneck)
     }
 }
 
@@ -140,6 +136,9 @@ fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
             "generator" => report
                 .notes
                 .push(format!("The load generator was the limit for {name}, which can do more.")),
+            "both" => {
+                report.notes.push(format!("{name} and the load generator ran out of CPU together."))
+            }
             "scenario" => {
                 report.notes.push(format!("{name} held the heaviest load that this scenario has."))
             }
@@ -147,21 +146,29 @@ fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
         }
     }
     report.tables.push(table);
-    compare(all, "ratio_to_floor", |name| name == Name::Floor, report);
-    compare(all, "ratio_to_best_peer", Name::is_peer, report);
+    compare(all, "ratio_to_floor", Name::Fangate, |name| name == Name::Floor, report);
+    compare(all, "ratio_to_best_peer", Name::Fangate, Name::is_peer, report);
+    compare(all, "websocket_ratio_to_best_peer", Name::FangateWebsocket, Name::is_peer, report);
 }
 
-/// Sets Fangate against the best of its `rivals`.
-fn compare(all: &[Results], key: &str, rivals: fn(Name) -> bool, report: &mut Report) {
+/// Sets `subject` against the best of its `rivals`.
+fn compare(
+    all: &[Results],
+    key: &str,
+    subject: Name,
+    rivals: fn(Name) -> bool,
+    report: &mut Report,
+) {
     let capacities = all.iter().map(|results| (results.name, results.median().capacity()));
-    let ours = capacities.clone().find(|(name, _)| *name == Name::Fangate);
+    let ours = capacities.clone().find(|(name, _)| *name == subject);
     let best = capacities
         .filter(|&(name, capacity)| rivals(name) && capacity > 0.0)
         .max_by(|a, b| a.1.total_cmp(&b.1));
     if let Some(((_, ours), (rival, theirs))) = ours.zip(best) {
         report.set(key, ours / theirs);
         report.notes.push(format!(
-            "fangate holds {:.2} times what {} does.",
+            "{} holds {:.2} times what {} does.",
+            subject.as_str(),
             ours / theirs,
             rival.as_str()
         ));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::step::{Plan, Step, TAILS, milliseconds};
+use super::step::{FULL_CORE, Plan, Step, TAILS, milliseconds};
 use super::tally::Tally;
 use super::workload::{Stamp, TICKS_PER_SECOND, Topology, ticks_in, time_of};
 use crate::host;
@@ -213,6 +213,7 @@ impl<S: System> AnyRig for Rig<S> {
         let timing = &self.tally.timing;
         let quantile = |share: f64| timing.microseconds.value_at_quantile(share) as f64 / 1e3;
         let is_whole = !gave_up && !drained.abandoned && drained.failures(self.name).is_none();
+        let server_cpu = start.server.zip(end.server).map(|(from, to)| cores(from, to));
         let generator_cpu = cores(start.generator, end.generator);
         // If it was given up during the warm-up, only the worst latency is known.
         let p99_ms = if timing.microseconds.is_empty() {
@@ -228,10 +229,11 @@ impl<S: System> AnyRig for Rig<S> {
             p99_ms,
             max_ms: quantile(1.0).max(p99_ms),
             tails_ms: TAILS.map(|tail| quantile(1.0 - tail)),
-            server_cpu: start.server.zip(end.server).map(|(from, to)| cores(from, to)),
+            server_cpu,
             generator_cpu,
             generator_lag_ms: milliseconds(lag),
-            generator_saturated: generator_cpu > 0.9 && lag > plan.bound / 4,
+            generator_saturated: generator_cpu >= FULL_CORE
+                && (lag > plan.bound / 4 || server_cpu.is_some_and(|cores| cores < FULL_CORE)),
             ..drained
         })
     }

@@ -12,15 +12,17 @@ use crate::gateway::{Access, Target};
 use crate::host;
 use crate::load::Load;
 use crate::report::Report;
-use crate::systems::{Fangate, Floor, Name, Nats, Peer, Redis, System, Uws};
+use crate::systems::{Fangate, FangateWebSocket, Floor, Name, Nats, Peer, Redis, System, Uws};
 
 const BOUND: Duration = Duration::from_millis(100);
+const BESIDE_PEERS: [Name; 4] = [Name::FangateWebsocket, Name::Uws, Name::Nats, Name::Redis];
 const LONGEST_WARM_UP: Duration = Duration::from_secs(1);
 
 /// The flags of every gateway scenario.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Common {
-    /// Also measure uWebSockets (`bun`), `nats-server` and `redis-server`, over TLS
+    /// Also measure uWebSockets (`bun`), `nats-server` and `redis-server` over TLS, and the
+    /// gateway over WebSocket with TLS
     #[arg(long, conflicts_with = "target")]
     peers: bool,
     /// Measure only these
@@ -58,7 +60,7 @@ impl Setup {
         if target.is_some() {
             systems = vec![Name::Fangate];
         } else if systems.is_empty() {
-            systems = [usual, if peers { &Name::PEERS } else { &[] }].concat();
+            systems = [usual, if peers { &BESIDE_PEERS } else { &[] }].concat();
         }
         systems.sort();
         systems.dedup();
@@ -108,6 +110,9 @@ impl Setup {
         let started = match name {
             Name::Fangate | Name::FangateEpoll => {
                 self.connect(name, self.fangate(name, topology), topology)
+            }
+            Name::FangateWebsocket => {
+                self.connect(name, FangateWebSocket::start(cores, topology), topology)
             }
             Name::Floor => self.connect(name, Floor::start(topology, cores), topology),
             Name::Uws => self.connect(name, Peer::<Uws>::start(cores), topology),

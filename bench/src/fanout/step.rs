@@ -8,6 +8,8 @@ use crate::report::short;
 /// The points of a latency distribution, as the share of deliveries that were slower.
 pub(crate) const TAILS: [f64; 10] = [0.9, 0.75, 0.5, 0.25, 0.1, 0.03, 0.01, 0.003, 0.001, 0.0001];
 
+pub(crate) const FULL_CORE: f64 = 0.93;
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Plan {
     pub(crate) publishes_per_second: u64,
@@ -41,7 +43,8 @@ pub(crate) struct Step {
     pub(crate) generator_cpu: f64,
     /// The longest that bytes waited for the generator to read them.
     pub(crate) generator_lag_ms: f64,
-    /// Whether the generator was out of CPU and made a large part of the latency itself.
+    /// Whether the generator was out of CPU while the server was not, or made a large part of
+    /// the latency itself.
     pub(crate) generator_saturated: bool,
 }
 
@@ -50,11 +53,21 @@ impl Step {
         self.server_cpu.map(|cores| cores * 1e9 / self.deliveries_per_second)
     }
 
+    /// Which side ran out, if this step did not hold.
+    pub(crate) fn bottleneck(&self) -> &'static str {
+        match self.server_cpu {
+            _ if !self.generator_saturated => "server",
+            Some(FULL_CORE..) => "both",
+            _ => "generator",
+        }
+    }
+
     pub(crate) fn verdict(&self) -> &'static str {
         match self {
             Self { held: true, .. } => "held",
             Self { faults, .. } if faults.closed > 0 => "closed clients",
             Self { faults, .. } if !faults.of_messages().is_empty() => "faulty",
+            _ if self.bottleneck() == "both" => "too late (both)",
             Self { generator_saturated: true, .. } => "too late (generator)",
             _ => "too late",
         }
@@ -105,7 +118,7 @@ impl Step {
     pub(crate) fn announce(&self, system: &str) {
         let [_, load, _, p99, _, server, _, generator, _, verdict] = self.cells(system);
         eprintln!(
-            "{system:>13} {load:>6}/s  p99 {p99:>5} ms  server {server:>4}  generator {generator:>4}  {verdict}"
+            "{system:>17} {load:>6}/s  p99 {p99:>5} ms  server {server:>4}  generator {generator:>4}  {verdict}"
         );
     }
 }

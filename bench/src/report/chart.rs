@@ -6,12 +6,12 @@ const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 360.0;
 /// The edges of the plot, which leave room for the title, the axes and the legend.
 const LEFT: f64 = 60.0;
-const RIGHT: f64 = 475.0;
+const RIGHT: f64 = 455.0;
 const TOP: f64 = 44.0;
 const BOTTOM: f64 = 312.0;
 /// They stay apart for readers who confuse red and green.
 const COLOURS: [&str; 7] =
-    ["#0072b2", "#56b4e9", "#777777", "#e69f00", "#009e73", "#d55e00", "#cc79a7"];
+    ["#0072b2", "#56b4e9", "#009e73", "#777777", "#e69f00", "#cc79a7", "#d55e00"];
 
 /// What one direction of a line chart shows.
 #[derive(Debug)]

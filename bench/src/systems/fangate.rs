@@ -1,7 +1,7 @@
 //! The gateway, with a publisher on the public backend SDK over an encrypted TCP link.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fangate_backend::{Attachment, Backend, Batch, Event, FlushError, LazyChannel, Message};
@@ -64,6 +64,13 @@ impl Fangate {
         }
     }
 
+    /// The token of the next client, which is to be in `channels`.
+    pub(super) fn next_token(&mut self, channels: Vec<u32>) -> Result<String> {
+        let user = format!("{}-{}", self.name, self.subscriptions.len());
+        self.subscriptions.push(channels);
+        self.access.token(&Claims::new(&user, [("bench", &*self.name)]))
+    }
+
     fn attach(&mut self, client: &Attachment) {
         let index = client.user.rsplit('-').next().and_then(|index| index.parse::<usize>().ok());
         let Some(channels) = index.and_then(|index| self.subscriptions.get_mut(index)) else {
@@ -88,9 +95,8 @@ impl System for Fangate {
     }
 
     fn client(&mut self, channels: Vec<u32>) -> Result<Bot> {
-        let user = format!("{}-{}", self.name, self.subscriptions.len());
-        self.subscriptions.push(channels);
-        self.access.bot(&Claims::new(&user, [("bench", &*self.name)]))
+        let token = self.next_token(channels)?;
+        Ok(Bot::new(&self.access.public_key, &token, Instant::now())?)
     }
 
     fn has_every_client(&self) -> bool {

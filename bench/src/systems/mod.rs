@@ -1,6 +1,7 @@
 //! The servers that can be measured, each with its clients and its publisher.
 
 mod fangate;
+mod fangate_websocket;
 mod floor;
 mod floor_server;
 mod nats;
@@ -8,11 +9,13 @@ mod peer;
 mod redis;
 mod tls;
 mod uws;
+mod websocket;
 
 use std::net::SocketAddr;
 
 use anyhow::Result;
 pub(crate) use fangate::Fangate;
+pub(crate) use fangate_websocket::FangateWebSocket;
 pub(crate) use floor::Floor;
 pub(crate) use floor_server::FloorServer;
 pub(crate) use nats::Nats;
@@ -54,6 +57,7 @@ pub(crate) trait System {
 pub(crate) enum Name {
     Fangate,
     FangateEpoll,
+    FangateWebsocket,
     Floor,
     Uws,
     Nats,
@@ -61,14 +65,13 @@ pub(crate) enum Name {
 }
 
 impl Name {
-    pub(crate) const PEERS: [Self; 3] = [Self::Uws, Self::Nats, Self::Redis];
-
     pub(crate) fn as_str(self) -> &'static str {
-        ["fangate", "fangate_epoll", "floor", "uws", "nats", "redis"][self as usize]
+        ["fangate", "fangate_epoll", "fangate_websocket", "floor", "uws", "nats", "redis"]
+            [self as usize]
     }
 
     pub(crate) fn is_peer(self) -> bool {
-        Self::PEERS.contains(&self)
+        self.program().is_some()
     }
 
     pub(crate) fn is_installed(self) -> bool {

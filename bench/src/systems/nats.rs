@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::peer::{Dialect, last_number, split_line, unexpected};
+use super::tls::Inside;
 use crate::fanout::workload::{PAYLOAD_BYTES, Payload};
 use crate::pool::Heard;
 
@@ -14,28 +15,8 @@ const CONNECT: &str =
 
 pub(crate) struct Nats;
 
-impl Dialect for Nats {
-    const PROGRAM: &str = "nats-server";
-    const READY: &str = "Server is ready";
+impl Inside for Nats {
     const GREETS_IN_THE_CLEAR: bool = true;
-
-    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
-        let [config, certificate, key] =
-            ["nats.conf", "cert.pem", "key.pem"].map(|name| folder.join(name));
-        let settings = format!(
-            "listen: \"127.0.0.1:{port}\"\nmax_connections: 1000000\n\
-             tls {{ cert_file: {certificate:?}, key_file: {key:?}, timeout: 30 }}\n"
-        );
-        std::fs::write(&config, settings)?;
-        Ok(vec!["--config".into(), config.display().to_string()])
-    }
-
-    fn open(channels: &[u32], out: &mut Vec<u8>) -> Self {
-        let subscriptions =
-            channels.iter().enumerate().map(|(id, channel)| format!("SUB {channel} {id}\r\n"));
-        out.extend(format!("{CONNECT}\r\n{}PING\r\n", subscriptions.collect::<String>()).bytes());
-        Self
-    }
 
     #[inline]
     fn read(
@@ -57,6 +38,29 @@ impl Dialect for Nats {
             _ => return unexpected(line, sink),
         }
         Some(bytes.len() - rest.len())
+    }
+}
+
+impl Dialect for Nats {
+    const PROGRAM: &str = "nats-server";
+    const READY: &str = "Server is ready";
+
+    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
+        let [config, certificate, key] =
+            ["nats.conf", "cert.pem", "key.pem"].map(|name| folder.join(name));
+        let settings = format!(
+            "listen: \"127.0.0.1:{port}\"\nmax_connections: 1000000\n\
+             tls {{ cert_file: {certificate:?}, key_file: {key:?}, timeout: 30 }}\n"
+        );
+        std::fs::write(&config, settings)?;
+        Ok(vec!["--config".into(), config.display().to_string()])
+    }
+
+    fn open(channels: &[u32], out: &mut Vec<u8>) -> Self {
+        let subscriptions =
+            channels.iter().enumerate().map(|(id, channel)| format!("SUB {channel} {id}\r\n"));
+        out.extend(format!("{CONNECT}\r\n{}PING\r\n", subscriptions.collect::<String>()).bytes());
+        Self
     }
 
     fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>) {

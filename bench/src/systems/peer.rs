@@ -10,33 +10,23 @@ use rustls::ClientConfig;
 use tempfile::TempDir;
 
 use super::System;
-use super::tls::{self, Tls};
+use super::tls::{self, Inside, Tls};
 use crate::fanout::workload::Payload;
 use crate::load::Ramp;
 use crate::pool::{Heard, Pool, Protocol};
 use crate::process::Process;
 
-/// How to start a peer's server, and its protocol inside TLS. A value is one connection's state.
-pub(crate) trait Dialect: Sized {
+/// How to start a peer's server, and how to subscribe and publish there.
+pub(crate) trait Dialect: Inside + Sized {
     const PROGRAM: &str;
     /// What its log says once it listens.
     const READY: &str;
-    /// Whether the server says a line in the clear before TLS begins.
-    const GREETS_IN_THE_CLEAR: bool = false;
 
     /// The server's arguments. `folder` has `cert.pem` and `key.pem`, and may be written to.
     fn configure(folder: &Path, port: u16) -> Result<Vec<String>>;
 
     /// Writes what subscribes to `channels`. Without any, the connection is the publisher.
     fn open(channels: &[u32], out: &mut Vec<u8>) -> Self;
-
-    /// Reads the unit at the front of `bytes` and gives its length, or `None` if it is not whole.
-    fn read(
-        &mut self,
-        bytes: &[u8],
-        out: &mut Vec<u8>,
-        sink: &mut impl FnMut(Heard<'_>),
-    ) -> Option<usize>;
 
     /// Writes one tick's messages.
     fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>);
@@ -68,7 +58,7 @@ impl<D: Dialect> Peer<D> {
         process.wait_for_line(|line| line.contains(D::READY).then_some(()))?;
         let (mut publisher, mut ramp) = (Pool::new(&[])?, Ramp::new(1, None));
         ramp.next_due();
-        publisher.connect(address, Tls::new(config.clone(), &[])?)?;
+        publisher.connect(address, Tls::new(config.clone(), |out| D::open(&[], out))?)?;
         while !ramp.is_done() {
             publisher.turn(Instant::now() + Duration::from_millis(10), &mut ramp)?;
             ramp.check().context("the publisher cannot connect")?;
@@ -89,7 +79,7 @@ impl<D: Dialect> System for Peer<D> {
     }
 
     fn client(&mut self, channels: Vec<u32>) -> Result<Tls<D>> {
-        Tls::new(self.config.clone(), &channels)
+        Tls::new(self.config.clone(), |out| D::open(&channels, out))
     }
 
     fn publish(&mut self, channel: u32, payload: &Payload) {

@@ -6,11 +6,41 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::peer::{Dialect, last_number, split_line, unexpected};
+use super::tls::Inside;
 use crate::fanout::workload::Payload;
 use crate::pool::Heard;
 
 pub(crate) struct Redis {
     unconfirmed: usize,
+}
+
+impl Inside for Redis {
+    #[inline]
+    fn read(
+        &mut self,
+        bytes: &[u8],
+        _: &mut Vec<u8>,
+        sink: &mut impl FnMut(Heard<'_>),
+    ) -> Option<usize> {
+        let (line, mut rest) = split_line(bytes)?;
+        match line {
+            b"*3" => {
+                let (what, _channel) = (take_string(&mut rest)?, take_string(&mut rest)?);
+                if what == b"message" {
+                    sink(Heard::Message { kind: 0, payload: take_string(&mut rest)? });
+                } else {
+                    rest = split_line(rest)?.1;
+                    if self.unconfirmed == 1 {
+                        sink(Heard::Ready);
+                    }
+                    self.unconfirmed = self.unconfirmed.saturating_sub(1);
+                }
+            }
+            b"+PONG" => sink(Heard::Ready),
+            _ => return unexpected(line, sink),
+        }
+        Some(bytes.len() - rest.len())
+    }
 }
 
 impl Dialect for Redis {
@@ -37,33 +67,6 @@ impl Dialect for Redis {
             command(&[b"SUBSCRIBE", channel.to_string().as_bytes()], out);
         }
         Self { unconfirmed: channels.len() }
-    }
-
-    #[inline]
-    fn read(
-        &mut self,
-        bytes: &[u8],
-        _: &mut Vec<u8>,
-        sink: &mut impl FnMut(Heard<'_>),
-    ) -> Option<usize> {
-        let (line, mut rest) = split_line(bytes)?;
-        match line {
-            b"*3" => {
-                let (what, _channel) = (take_string(&mut rest)?, take_string(&mut rest)?);
-                if what == b"message" {
-                    sink(Heard::Message { kind: 0, payload: take_string(&mut rest)? });
-                } else {
-                    rest = split_line(rest)?.1;
-                    if self.unconfirmed == 1 {
-                        sink(Heard::Ready);
-                    }
-                    self.unconfirmed = self.unconfirmed.saturating_sub(1);
-                }
-            }
-            b"+PONG" => sink(Heard::Ready),
-            _ => return unexpected(line, sink),
-        }
-        Some(bytes.len() - rest.len())
     }
 
     fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>) {

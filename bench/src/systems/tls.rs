@@ -1,4 +1,4 @@
-//! TLS 1.3 clients for the peers, on AES-128-GCM, which is their fastest cipher.
+//! TLS 1.3 clients on AES-128-GCM, the fastest cipher of every server here.
 
 use std::fs;
 use std::io::{BufRead, Write};
@@ -11,7 +11,7 @@ use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
-use super::peer::{Dialect, split_line};
+use super::peer::split_line;
 use crate::pool::{Heard, Protocol};
 
 const SERVER_NAME: &str = "localhost";
@@ -35,9 +35,26 @@ pub(super) fn make_certificate(folder: &Path) -> Result<Arc<ClientConfig>> {
     Ok(config.into())
 }
 
+/// One connection's protocol inside TLS.
+pub(crate) trait Inside {
+    /// Whether the server says a line in the clear before TLS begins.
+    const GREETS_IN_THE_CLEAR: bool = false;
+
+    /// Reads the unit at the front of `bytes` and gives its length, or `None` if it is not whole.
+    fn read(
+        &mut self,
+        bytes: &[u8],
+        out: &mut Vec<u8>,
+        sink: &mut impl FnMut(Heard<'_>),
+    ) -> Option<usize>;
+
+    /// Writes a heartbeat if one is due.
+    fn handle_time(&mut self, _now: Instant, _out: &mut Vec<u8>) {}
+}
+
 pub(crate) struct Tls<D> {
     connection: ClientConnection,
-    dialect: D,
+    inside: D,
     awaits_greeting: bool,
     /// The start of a unit whose end is in a later record.
     partial: Vec<u8>,
@@ -45,14 +62,18 @@ pub(crate) struct Tls<D> {
     sealed_output: Vec<u8>,
 }
 
-impl<D: Dialect> Tls<D> {
-    pub(super) fn new(config: Arc<ClientConfig>, channels: &[u32]) -> Result<Self> {
+impl<D: Inside> Tls<D> {
+    /// `open` writes what is to be said first.
+    pub(super) fn new(
+        config: Arc<ClientConfig>,
+        open: impl FnOnce(&mut Vec<u8>) -> D,
+    ) -> Result<Self> {
         let mut connection = ClientConnection::new(config, SERVER_NAME.try_into()?)?;
         connection.set_buffer_limit(None);
         let mut plain_output = Vec::new();
         Ok(Self {
             connection,
-            dialect: D::open(channels, &mut plain_output),
+            inside: open(&mut plain_output),
             awaits_greeting: D::GREETS_IN_THE_CLEAR,
             partial: Vec::new(),
             plain_output,
@@ -74,7 +95,7 @@ impl<D: Dialect> Tls<D> {
                     self.partial.extend_from_slice(record);
                 }
                 let mut rest = if is_joined { &self.partial } else { record };
-                while let Some(length) = self.dialect.read(rest, &mut self.plain_output, sink) {
+                while let Some(length) = self.inside.read(rest, &mut self.plain_output, sink) {
                     rest = &rest[length..];
                 }
                 let length = record.len();
@@ -86,13 +107,17 @@ impl<D: Dialect> Tls<D> {
     }
 }
 
-impl<D: Dialect> Protocol for Tls<D> {
+impl<D: Inside> Protocol for Tls<D> {
     fn handle_input(&mut self, bytes: &mut [u8], _: Instant, mut sink: impl FnMut(Heard<'_>)) {
         if self.awaits_greeting {
             self.awaits_greeting = split_line(bytes).is_none();
         } else if let Err(error) = self.read(bytes, &mut sink) {
             sink(Heard::Closed(format!("TLS failed: {error}")));
         }
+    }
+
+    fn handle_time(&mut self, now: Instant, _: impl FnMut(Heard<'_>)) {
+        self.inside.handle_time(now, &mut self.plain_output);
     }
 
     fn output(&mut self) -> &[u8] {

@@ -5,37 +5,17 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::peer::{Dialect, unexpected};
+use super::tls::Inside;
+use super::websocket::{BINARY, TEXT, ask_to_upgrade, frame, read_upgrade};
 use crate::fanout::workload::Payload;
 use crate::pool::Heard;
-
-const UPGRADE: &[u8] =
-    b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
-    Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ZmFuZ2F0ZSBiZW5jaCAwMQ==\r\n\r\n";
-/// The first byte of a whole text or binary message.
-const TEXT: u8 = 0x81;
-const BINARY: u8 = 0x82;
-const MASKED: u8 = 0x80;
 
 pub(crate) struct Uws {
     /// The channels to ask for, until the upgrade has been answered.
     subscription: Option<String>,
 }
 
-impl Dialect for Uws {
-    const PROGRAM: &str = "bun";
-    const READY: &str = "listening";
-
-    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
-        let script = folder.join("uws.js");
-        std::fs::write(&script, include_str!("uws.js"))?;
-        Ok(vec![script.display().to_string(), port.to_string()])
-    }
-
-    fn open(channels: &[u32], out: &mut Vec<u8>) -> Self {
-        out.extend_from_slice(UPGRADE);
-        Self { subscription: Some(serde_json::json!(channels).to_string()) }
-    }
-
+impl Inside for Uws {
     #[inline]
     fn read(
         &mut self,
@@ -44,10 +24,7 @@ impl Dialect for Uws {
         sink: &mut impl FnMut(Heard<'_>),
     ) -> Option<usize> {
         if let Some(subscription) = &self.subscription {
-            let length = bytes.windows(4).position(|end| end == b"\r\n\r\n")? + 4;
-            if !bytes.starts_with(b"HTTP/1.1 101") {
-                return unexpected(bytes, sink);
-            }
+            let length = read_upgrade(bytes, sink)?;
             frame(TEXT, subscription.as_bytes(), out);
             self.subscription = None;
             return Some(length);
@@ -61,6 +38,22 @@ impl Dialect for Uws {
         }
         Some(2 + payload.len())
     }
+}
+
+impl Dialect for Uws {
+    const PROGRAM: &str = "bun";
+    const READY: &str = "listening";
+
+    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
+        let script = folder.join("uws.js");
+        std::fs::write(&script, include_str!("uws.js"))?;
+        Ok(vec![script.display().to_string(), port.to_string()])
+    }
+
+    fn open(channels: &[u32], out: &mut Vec<u8>) -> Self {
+        ask_to_upgrade("", out);
+        Self { subscription: Some(serde_json::json!(channels).to_string()) }
+    }
 
     /// One WebSocket message, so that the whole tick is published inside one callback and corked.
     fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>) {
@@ -71,16 +64,4 @@ impl Dialect for Uws {
         }
         frame(BINARY, &batch, out);
     }
-}
-
-fn frame(opcode: u8, payload: &[u8], out: &mut Vec<u8>) {
-    out.push(opcode);
-    match u16::try_from(payload.len()) {
-        Ok(length @ ..126) => out.push(MASKED | length as u8),
-        Ok(length) => out.extend([MASKED | 126].iter().chain(&length.to_be_bytes())),
-        Err(_) => out.extend([MASKED | 127].iter().chain(&(payload.len() as u64).to_be_bytes())),
-    }
-    // A mask of zeros changes nothing, and there is no proxy here for a mask to protect.
-    out.extend_from_slice(&[0; 4]);
-    out.extend_from_slice(payload);
 }
