@@ -191,6 +191,12 @@ fn a_bad_upgrade_gets_its_status(io: &str) {
             let head = site.request(&REQUEST.replacen(right, wrong, 1)).1;
             assert!(head.starts_with(&format!("HTTP/1.1 {status}")), "{right}: {head}");
         }
+        let mut chatterer = site.request(REQUEST).0;
+        chatterer.stream.write_all(&masked(0x89, b"").repeat(3000)).unwrap();
+        let answer = chatterer.next_frame();
+        assert!(
+            matches!(ToClient::decode(&answer), Ok(ToClient::Close(close)) if close.reason == Reason::FRAME_TOO_LARGE)
+        );
         site.log_in("afterwards");
     }
 }

@@ -70,6 +70,8 @@ pub(super) struct Visitor {
     /// Input from before there are frames.
     opening: Vec<u8>,
     speaks_frames: bool,
+    /// Input since then, which counts empty records and pings too.
+    stream_bytes: usize,
     key: Option<Arc<Key>>,
     /// A WebSocket before its upgrade, unless the login pool has it.
     pub(super) browser: Option<Box<Browser>>,
@@ -94,6 +96,7 @@ impl Visitor {
             counted: false,
             opening: Vec::new(),
             speaks_frames: false,
+            stream_bytes: 0,
             key: None,
             browser: None,
             unsent_bytes: Vec::new(),
@@ -120,7 +123,10 @@ impl Visitor {
             Phase::ProxyHeader | Phase::Opening | Phase::Handshaking => {
                 self.opening.extend_from_slice(bytes)
             }
-            _ => self.connection.receive(now, bytes),
+            _ => {
+                self.stream_bytes += bytes.len();
+                self.connection.receive(now, bytes);
+            }
         }
     }
 
@@ -220,7 +226,8 @@ impl Visitor {
 
     fn read_hello(&mut self) -> Result<Option<Request>, Refusal> {
         let not_hello = || Refusal::new(Reason::PROTOCOL_ERROR, "the first frame must be Hello");
-        let (is_client, buffered) = (self.is_client(), self.connection.inbound.buffered());
+        let (is_client, buffered) =
+            (self.is_client(), self.connection.inbound.buffered().max(self.stream_bytes));
         let Some(frame) = self.connection.inbound.next_frame()? else {
             let too_long = || {
                 Refusal::new(
@@ -280,14 +287,16 @@ impl Visitor {
         // While it waits for others nobody reads its input, so that may pile up only so far.
         let is_waiting =
             matches!(self.phase, Phase::Handshaking | Phase::Verifying | Phase::Waiting(_));
-        let unread = self.opening.len() + self.connection.inbound.buffered();
+        let unread = self.opening.len() + self.stream_bytes;
         self.connection.set_paused(now, is_waiting && unread > MAX_HELLO_BYTES, actions);
         if !self.connection.can_send() {
             return;
         }
         if !self.unsent_bytes.is_empty() {
             self.connection.send_as_is(std::mem::take(&mut self.unsent_bytes), actions);
-        } else if !self.unsent_frames.is_empty() || self.connection.owes_pong() {
+        } else if !self.unsent_frames.is_empty() {
+            // A pong waits for this or for the welcome: a peer that could make the lobby send at will
+            // could keep its socket from ever being released.
             self.connection.send(
                 now,
                 Vec::new(),
