@@ -83,13 +83,15 @@ impl Backlog {
         true
     }
 
-    /// Takes entries from the front until they reach `bytes`.
-    pub(super) fn take(&mut self, bytes: usize) -> Vec<Vec<u8>> {
-        let (mut taken, target) = (Vec::new(), self.bytes.saturating_sub(bytes));
-        while self.bytes > target
-            && let Some(&first) = self.entries.keys().next()
+    /// Takes entries from the front until their frames reach `bytes`.
+    pub(super) fn take(&mut self, mut bytes: usize) -> Vec<Vec<u8>> {
+        let mut taken = Vec::new();
+        while bytes > 0
+            && let Some(frames) =
+                self.entries.keys().next().copied().and_then(|first| self.remove(first))
         {
-            taken.extend(self.remove(first));
+            bytes = bytes.saturating_sub(frames.len());
+            taken.push(frames);
         }
         taken
     }

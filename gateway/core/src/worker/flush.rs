@@ -9,10 +9,11 @@ use fangate_wire::record::{HEADER_BYTES, MAX_PLAIN_BYTES, TAG_BYTES};
 
 use super::Worker;
 use super::lifecycle::encoded;
+use super::queues::Lane;
 use crate::work::{Run, Span};
 use crate::{ConnectionId, Counter, Moment};
 
-/// A turn ends after this many sends or bytes, so that the kernel reads them while they are cached.
+/// A lane's turn ends after this many sends or bytes, so that the kernel reads them while they are cached.
 const SENDS_PER_TURN: usize = 128;
 const BYTES_PER_TURN: usize = 256 << 10;
 /// Sealed bytes can no longer be shed or replaced, so a backlog is sealed only this far ahead.
@@ -88,14 +89,14 @@ impl Worker {
     }
 
     pub(super) fn flush_due(&mut self, now: Moment) {
-        let (interval, mut bytes) = (self.effective_interval(), 0);
-        for _ in 0..SENDS_PER_TURN {
-            let Some(client) = self.queues.next_due(now, interval, self.store.next()) else {
-                break;
-            };
-            bytes += self.flush(now, client);
-            if bytes >= BYTES_PER_TURN {
-                break;
+        let interval = self.effective_interval();
+        for lane in [Lane::InTurn, Lane::Hurried, Lane::Full] {
+            let (mut sends, mut bytes) = (0, 0);
+            while sends < SENDS_PER_TURN
+                && bytes < BYTES_PER_TURN
+                && let Some(client) = self.queues.next_due(lane, now, interval, self.store.next())
+            {
+                (sends, bytes) = (sends + 1, bytes + self.flush(now, client));
             }
         }
         self.store.forget_before(self.queues.oldest_needed().unwrap_or(self.store.next()));
@@ -110,7 +111,7 @@ impl Worker {
             && client.connection.can_send()
             && queued <= self.limits.client_backlog_bytes;
         if !is_keeping_up {
-            return queued + self.flush_backlog(now, id);
+            return queued + self.flush_backlog(now, id, queued);
         }
         if queued > 0 {
             let pieces = queue.pieces.iter().map(|&piece| self.store.get(piece).0);
@@ -127,14 +128,15 @@ impl Worker {
         queued
     }
 
-    fn flush_backlog(&mut self, now: Moment, id: ConnectionId) -> usize {
+    /// A send takes more than was just queued, or a fast reader could never catch up in a burst.
+    fn flush_backlog(&mut self, now: Moment, id: ConnectionId, queued: usize) -> usize {
         if !self.spill(id) {
             self.close(now, id, &Reason::TOO_SLOW.into());
         }
         let client = &mut self.clients[id as usize];
         let mut sent = 0;
         if let Some(backlog) = client.backlog.as_mut().filter(|_| client.connection.can_send()) {
-            let pieces = backlog.take(BACKLOG_SEND_BYTES);
+            let pieces = backlog.take(BACKLOG_SEND_BYTES + queued);
             let buffer = self.spare_buffers.take(pieces.iter().map(Vec::len).sum());
             sent = client.connection.send(
                 now,

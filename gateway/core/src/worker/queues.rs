@@ -32,6 +32,14 @@ impl Queue {
     }
 }
 
+/// Why a client is flushed. Each lane has its own share of a turn, so that none starves another.
+#[derive(Clone, Copy)]
+pub(super) enum Lane {
+    InTurn,
+    Hurried,
+    Full,
+}
+
 struct Turn {
     client: ConnectionId,
     /// None of the client's pieces is older.
@@ -84,15 +92,18 @@ impl Queues {
         !self.full.is_empty()
     }
 
-    /// The next client to flush, which the caller must do before adding pieces from `next_piece` on.
+    /// The lane's next client, which the caller must flush before adding pieces from `next_piece` on.
     pub(super) fn next_due(
         &mut self,
+        lane: Lane,
         now: Moment,
         interval: Duration,
         next_piece: PieceNumber,
     ) -> Option<ConnectionId> {
-        if let Some(client) = self.full.pop_front().or_else(|| self.hurried.pop_front()) {
-            return Some(client);
+        match lane {
+            Lane::Full => return self.full.pop_front(),
+            Lane::Hurried => return self.hurried.pop_front(),
+            Lane::InTurn => {}
         }
         loop {
             let client = self.pop_turn(now, interval)?.client;
