@@ -51,6 +51,10 @@ impl Worker {
     ) {
         match (self.links[link].offers.remove(&handle), answer) {
             (None, _) => self.counters[Counter::DeadHandles] += 1,
+            // Its last commands are running, and it would never hear of the commit.
+            (Some(seat), Ok(())) if !self.links[link].is_live => {
+                self.fail_transfer(now, seat, &Reason::LINK_LOST.into())
+            }
             (Some(seat), Ok(())) => self.commit_transfer(now, seat),
             (Some(seat), Err(refusal)) => self.fail_transfer(now, seat, &refusal),
         }
