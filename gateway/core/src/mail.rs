@@ -77,6 +77,8 @@ pub struct Identity {
     pub channels: Vec<String>,
     /// `data`, as JSON.
     pub data: Box<str>,
+    /// When it was checked, in milliseconds since 1970.
+    pub login_time_ms: u64,
 }
 
 /// Ties a job's outcome to the connection that asked for it.

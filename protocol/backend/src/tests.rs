@@ -171,6 +171,7 @@ fn each_command_that_would_end_a_link_is_left_out_and_named() {
 fn ada(handle: u64) -> link::Attachment<'static> {
     let (address, cause) = (([127, 0, 0, 1], 1).into(), Cause::Login);
     link::Attachment {
+        login_time_ms: 0,
         handle,
         cause,
         user: "ada",

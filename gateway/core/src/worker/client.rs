@@ -88,6 +88,7 @@ pub(super) struct Client {
     pub(super) address: SocketAddr,
     pub(super) user: Arc<str>,
     pub(super) data: Box<str>,
+    pub(super) login_time_ms: u64,
     pub(super) routes: Box<[Route]>,
     pub(super) backlog: Option<Box<Backlog>>,
     /// The route whose full backlog pauses this client, and since when.

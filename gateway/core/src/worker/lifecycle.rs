@@ -37,6 +37,7 @@ impl Worker {
             address,
             user: identity.user,
             data: identity.data,
+            login_time_ms: identity.login_time_ms,
             routes: routes.collect(),
             backlog: None,
             blocked: None,

@@ -147,6 +147,7 @@ pub(super) fn describe<'a>(
         instance: split_address(address).map_or("", |(_, instance)| instance),
         address: client.address,
         data: &client.data,
+        login_time_ms: client.login_time_ms,
         state,
     }
 }

@@ -274,6 +274,7 @@ fn finish(job: Job) -> LobbyMail {
                     user: user.into(),
                     routes,
                     channels: Vec::new(),
+                    login_time_ms: 0,
                     data: number.into(),
                 }),
             )

@@ -97,6 +97,7 @@ fn frames() {
         address,
         data: "{}",
         state: b"",
+        login_time_ms: 300,
     };
 
     check!("client_hello", FromClient, FromClient::Hello { capabilities: 0, token: "a.b.c" });

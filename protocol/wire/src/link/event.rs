@@ -43,6 +43,8 @@ pub struct Attachment<'a> {
     pub data: &'a str,
     /// The source's state in a transfer, or nothing.
     pub state: &'a [u8],
+    /// When the client logged in, in milliseconds since 1970 by the gateway's clock.
+    pub login_time_ms: u64,
 }
 
 impl<'a> Attachment<'a> {
@@ -56,6 +58,7 @@ impl<'a> Attachment<'a> {
             .text(&self.address.to_string())
             .text(self.data)
             .bytes(self.state)
+            .number(self.login_time_ms)
     }
 
     fn read(body: &mut Reader<'a>) -> Result<Self, DecodeError> {
@@ -73,6 +76,7 @@ impl<'a> Attachment<'a> {
             address: body.text("address")?.parse().map_err(|_| DecodeError::Invalid("address"))?,
             data: body.text("data")?,
             state: body.bytes("state")?,
+            login_time_ms: body.number("login_time_ms")?,
         })
     }
 }
