@@ -99,15 +99,16 @@ impl Step {
     ];
 
     pub(crate) fn cells(&self, system: &str) -> [String; 10] {
+        let plain = |time: f64| if time < 999.0 { short(time) } else { format!("{time:.0}") };
         let percent = |cores: f64| format!("{:.0}%", cores * 100.0);
         [
             system.into(),
             short(self.deliveries_per_second),
-            short(self.p50_ms),
-            short(self.p99_ms),
-            short(self.max_ms),
+            plain(self.p50_ms),
+            plain(self.p99_ms),
+            plain(self.max_ms),
             self.server_cpu.map_or("-".into(), percent),
-            self.server_ns_per_delivery().map_or("-".into(), short),
+            self.server_ns_per_delivery().map_or("-".into(), plain),
             percent(self.generator_cpu),
             self.faults.lost.to_string(),
             self.verdict().into(),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
@@ -18,11 +19,12 @@ const SERVER_NAME: &str = "localhost";
 
 /// Writes `cert.pem` and `key.pem`, and gives the settings of a client that trusts them.
 pub(super) fn make_certificate(folder: &Path) -> Result<Arc<ClientConfig>> {
-    let made = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()])?;
-    fs::write(folder.join("cert.pem"), made.cert.pem())?;
-    fs::write(folder.join("key.pem"), made.signing_key.serialize_pem())?;
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+    let certificate = CertificateParams::new([SERVER_NAME.to_owned()])?.self_signed(&key)?;
+    fs::write(folder.join("cert.pem"), certificate.pem())?;
+    fs::write(folder.join("key.pem"), key.serialize_pem())?;
     let mut roots = RootCertStore::empty();
-    roots.add(made.cert.der().clone())?;
+    roots.add(certificate.der().clone())?;
     let provider = CryptoProvider {
         cipher_suites: vec![aws_lc_rs::cipher_suite::TLS13_AES_128_GCM_SHA256],
         kx_groups: vec![aws_lc_rs::kx_group::X25519],

@@ -61,7 +61,7 @@ impl Backend {
     }
 
     /// The events that have arrived by now. Unlike a loop on [`poll`](Self::poll), it ends even
-    /// if more keep coming, which suits a tick. Those that are not iterated stay queued.
+    /// if more keep coming, which suits a tick. If an earlier call left some, it gives just those.
     pub fn events(&mut self) -> impl Iterator<Item = Event> + '_ {
         if self.taken.is_empty() {
             self.inbox.take(&mut self.taken, Duration::ZERO);
