@@ -19,6 +19,8 @@ pub enum Command {
     Gateway(Options<GatewaySettings>),
     /// Run the map server
     Map(fangate_map::MapCommand),
+    /// Inspect, reload, drain or upgrade a running server
+    Ctl(crate::ctl::Ctl),
     /// Measure this build, compare it with other servers, or load-test a running gateway
     Bench(fangate_bench::cli::Bench),
 }

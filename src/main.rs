@@ -1,6 +1,7 @@
 //! The `fangate` command. It only dispatches.
 
 mod cli;
+mod ctl;
 mod init;
 mod keygen;
 mod token;
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
         Command::Token(arguments) => arguments.run(),
         Command::Gateway(options) => fangate_gateway::run(&options),
         Command::Map(arguments) => arguments.run(fangate_map::BundledGame),
+        Command::Ctl(arguments) => arguments.run(),
         Command::Bench(bench) => bench.run(),
     };
     outcome.map_or_else(

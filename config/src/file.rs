@@ -1,26 +1,34 @@
 //! Reading files as people save them, and writing them without overwriting.
 
 use std::fs::OpenOptions;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::str::FromStr;
 
 use fangate_wire::KeyError;
 
-use crate::Error;
+use crate::{Error, credentials};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// A UTF-8 file's text, without any byte-order mark.
+/// A UTF-8 file's text, without any byte-order mark. If the process may not read the file, a
+/// [credential](credentials) can stand for it.
 pub fn read_text(path: &Path) -> Result<String, Error> {
     let fail = |problem: &dyn std::fmt::Display| {
         Error(format!("cannot read {}: {problem}", path.display()))
     };
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
+    match std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| fail(&error))?;
+    {
+        Ok(_) => {}
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            let problem = format!("{error}, and no credential stands for it");
+            bytes = credentials::find(path).ok_or_else(|| fail(&problem))?;
+        }
+        Err(error) => return Err(fail(&error)),
+    }
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(fail(&"it is larger than 16 MiB"));
     }

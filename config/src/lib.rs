@@ -22,18 +22,20 @@
 //! # Ok::<(), fangate_config::Error>(())
 //! ```
 
+pub mod credentials;
 mod file;
 mod logging;
 mod options;
 mod sources;
 mod value;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use file::{read_key, read_text, write_new};
-pub use logging::LogLevel;
+pub use logging::{LogFormat, LogLevel, suppressed_log_lines};
 pub use options::Options;
-pub use sources::{Sources, suggestion};
+pub use sources::{Sources, control_socket_in, suggestion};
 pub use toml::Value as Toml;
 pub use value::{Size, Value, text_of};
 
@@ -84,6 +86,21 @@ pub trait Settings: Sized {
             .iter()
             .zip(self.values())
             .map(|(setting, value)| format!("{} = {value}\n", setting.name))
+            .collect()
+    }
+
+    /// Each value as a file would have it, by name.
+    fn by_name(&self) -> BTreeMap<String, String> {
+        let values = Self::TABLE.iter().zip(self.values());
+        values.map(|(setting, value)| (setting.name.into(), value.to_string())).collect()
+    }
+
+    /// The names of the settings that have another value in `other`.
+    fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let pairs = Self::TABLE.iter().zip(self.values().into_iter().zip(other.values()));
+        pairs
+            .filter(|(_, (ours, theirs))| ours != theirs)
+            .map(|(setting, _)| setting.name)
             .collect()
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
-use crate::{Error, Setting, Toml, Value};
+use crate::{Error, Setting, Toml, Value, read_text};
 
 #[derive(Debug, Clone)]
 struct Entry {
@@ -90,6 +90,16 @@ impl Sources {
             None => format!("`{name}` is not set: {problem}"),
         })
     }
+}
+
+/// The `control_socket` in either server's file. It reads that line alone, so that a server can be
+/// reached, and can say what is wrong, when the rest of its file is broken.
+pub fn control_socket_in(path: &Path) -> Result<PathBuf, Error> {
+    let text = read_text(path)?;
+    let value =
+        text.lines().find_map(|line| line.parse::<toml::Table>().ok()?.remove("control_socket"));
+    let socket = value.and_then(|value| PathBuf::read(&value, path.parent().unwrap_or(path)).ok());
+    socket.ok_or_else(|| Error(format!("{} sets no `control_socket`", path.display())))
 }
 
 /// The end of an error message that offers the known word nearest to `word`, if any is near.

@@ -11,6 +11,7 @@ use fangate_gateway::Io;
 use fangate_wire::{PublicKey, Reason};
 use tempfile::TempDir;
 
+use crate::support::operator::assert_fails;
 use crate::support::{Client, Gateway, fangate};
 
 fn run(folder: &Path, arguments: &str) -> Output {
@@ -22,15 +23,6 @@ fn printed(folder: &Path, arguments: &str) -> String {
     let output = run(folder, arguments);
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().into()
-}
-
-#[track_caller]
-fn assert_fails(output: Output, words: &[&str]) {
-    let message = String::from_utf8(output.stderr).unwrap();
-    assert!(
-        !output.status.success() && words.iter().all(|word| message.contains(word)),
-        "{words:?}: {message}"
-    );
 }
 
 fn initialised() -> TempDir {

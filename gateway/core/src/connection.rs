@@ -1,5 +1,7 @@
 //! What every connection has, whichever node holds it: ciphers, signs of life, and an orderly close.
 
+mod snapshot;
+
 use std::time::Duration;
 
 use fangate_wire::handshake::{MAX_HELLO_BYTES, Session};

@@ -31,6 +31,7 @@ counters! {
     Logins "fangate_logins_total" "Logins."
     AcceptErrors "fangate_accept_errors_total" "Failures to accept, as when descriptors run out."
     Commands "fangate_commands_total" "Commands from backends."
+    BackendMessages "fangate_backend_messages_total" "Sends, multicasts and publishes from backends."
     DeadHandles "fangate_dead_handles_total" "Handles in commands that named no attachment."
     Deliveries "fangate_deliveries_total" "Messages queued for clients."
     Sends "fangate_sends_total" "Sends to clients."

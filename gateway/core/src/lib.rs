@@ -16,6 +16,7 @@ mod lobby;
 mod mail;
 mod node;
 mod rate;
+pub mod snapshot;
 mod time;
 pub mod websocket;
 mod work;
@@ -32,4 +33,4 @@ pub use mail::{
 };
 pub use node::{Action, ConnectionId, Node, Post};
 pub use time::Moment;
-pub use worker::Worker;
+pub use worker::{ChannelName, ChannelReport, ClientReport, RouteReport, Worker};

@@ -1,7 +1,7 @@
 //! The driver for hosts that forbid io_uring.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::buffer::spare_capacity;
@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, SocketFlags};
 
 use crate::listener::{self, Listener};
-use crate::{Driver, Event, SocketId, Waker, break_off, end_output, slot};
+use crate::{Driver, Event, SocketId, Waker, break_off, end_output, slot, unsent};
 
 const WAKER_TOKEN: u64 = u64::MAX;
 const FIRST_LISTENER_TOKEN: u64 = 1 << 32;
@@ -204,13 +204,32 @@ impl Driver for Epoll {
     }
 
     fn close(&mut self, id: SocketId) {
+        if self.inspect(id).is_some() {
+            self.forget(id);
+            self.finished.push(Event::Closed(id));
+        }
+    }
+
+    /// Nothing happens between waits.
+    fn suspend(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
+        self.finished.drain(..).for_each(report);
+        Ok(())
+    }
+
+    fn inspect(&self, id: SocketId) -> Option<(BorrowedFd<'_>, &[u8])> {
+        let socket = self.sockets.get(id as usize)?.as_ref()?;
+        Some((socket.fd.as_fd(), unsent(socket.sending.as_ref())))
+    }
+
+    fn forget(&mut self, id: SocketId) {
         let Some(socket) = slot(&mut self.sockets, id).take() else { return };
         if !socket.watched.is_empty() {
-            // A child process between fork and exec would keep the registration alive.
+            // Another process with the same socket would keep the registration alive.
             let _ = epoll::delete(&self.epoll, &socket.fd);
         }
-        self.finished.push(Event::Closed(id));
     }
+
+    fn proceed(&mut self) {}
 
     fn release(&mut self, id: SocketId) {
         self.update(id, |socket, _| socket.releasing = true);

@@ -9,7 +9,7 @@ mod uring;
 mod waker;
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 pub use epoll::Epoll;
@@ -77,6 +77,19 @@ pub trait Driver {
     /// Stops receiving, lets any send finish, and hands the socket back.
     fn release(&mut self, id: SocketId);
 
+    /// Stops all accepting, receiving and sending, and reports what had already happened. Until
+    /// [`Self::proceed`], call only [`Self::open`] and the next two.
+    fn suspend(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()>;
+
+    /// A socket, and the part of its send that the kernel has not taken.
+    fn inspect(&self, id: SocketId) -> Option<(BorrowedFd<'_>, &[u8])>;
+
+    /// Lets go of a socket that another process now serves, and leaves its connection alone.
+    fn forget(&mut self, id: SocketId);
+
+    /// Goes on where [`Self::suspend`] stopped.
+    fn proceed(&mut self);
+
     /// Waits until something happens, the waker is woken or `timeout` passes, and reports what
     /// happened.
     fn wait(&mut self, timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()>;
@@ -89,6 +102,11 @@ fn slot<T: Default>(table: &mut Vec<T>, id: SocketId) -> &mut T {
         table.resize_with(index + 1, T::default);
     }
     &mut table[index]
+}
+
+/// The rest of a buffer of which the kernel has taken so much.
+fn unsent(sending: Option<&(Vec<u8>, usize)>) -> &[u8] {
+    sending.map_or(&[], |(bytes, done)| &bytes[*done..])
 }
 
 /// After a failed send the stream has a gap. Shutting it down lets what has already arrived be

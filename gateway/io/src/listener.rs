@@ -21,6 +21,10 @@ impl Listener {
         self.resting_until = Some(Instant::now() + REST);
     }
 
+    pub(crate) fn is_resting(&self) -> bool {
+        self.resting_until.is_some()
+    }
+
     /// True once when a rest is over. Until then it shortens `timeout` to the end of the rest.
     pub(crate) fn rest_is_over(&mut self, timeout: &mut Duration) -> bool {
         let Some(until) = self.resting_until else { return false };
@@ -32,5 +36,8 @@ impl Listener {
 
 /// Whether an accept error concerned only the connection being accepted.
 pub(crate) fn is_passing(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::ECONNABORTED | libc::EINTR | libc::EPROTO))
+    matches!(
+        error.raw_os_error(),
+        Some(libc::ECONNABORTED | libc::ECANCELED | libc::EINTR | libc::EPROTO)
+    )
 }

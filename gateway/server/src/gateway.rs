@@ -2,30 +2,36 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use fangate_gateway_core::{Counter, Hub, Lobby, LobbyMail, Post, Worker};
+use fangate_gateway_core::{Counter, Hub, Keyring, Limits, Lobby, LobbyMail, Post, Worker};
 use fangate_gateway_io::ReceiveBuffers;
+use fangate_service::{Acceptor, serve_http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::listeners::Listeners;
+use crate::listeners::{Door, Listeners};
 use crate::mailbox::PostOffice;
-use crate::metrics::{self, Board};
+use crate::metrics::Board;
 use crate::runner::Shared;
 use crate::threads::Threads;
+use crate::token::Verifier;
 use crate::{GatewaySettings, Io, keys, pool, settings};
 
 const LOBBY_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 256, bytes_each: 1 << 10 };
 const HUB_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 32, bytes_each: 32 << 10 };
 const WORKER_BUFFER_BYTES: u32 = 4 << 10;
-const TRIM_PERIOD: Duration = Duration::from_secs(1);
+pub(crate) const TRIM_PERIOD: Duration = Duration::from_secs(1);
 
 /// What a gateway runs on and where it listens. `fangate gateway` prints it as one line of JSON.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Ready {
+    /// The process, which a live upgrade changes.
+    pub pid: u32,
+    /// Its version.
+    pub version: String,
     /// The driver in use.
     pub io: Io,
     /// How many workers there are.
@@ -40,65 +46,133 @@ pub struct Ready {
     pub backend_socket: Option<PathBuf>,
     /// Where metrics are served.
     pub metrics_listen: Option<SocketAddr>,
+    /// Where `fangate ctl` connects.
+    pub control_socket: Option<PathBuf>,
+}
+
+impl Ready {
+    fn new(settings: &GatewaySettings, io: Io, listeners: &Listeners) -> Self {
+        Self {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            io,
+            workers: settings.worker_count(),
+            listen: listeners.addresses(Door::Clients),
+            websocket_listen: listeners.addresses(Door::WebSockets),
+            backend_listen: listeners.addresses(Door::Links),
+            backend_socket: settings.backend_socket.clone(),
+            metrics_listen: listeners.addresses(Door::Metrics).pop(),
+            control_socket: settings.control_socket.clone(),
+        }
+    }
 }
 
 /// A gateway on threads of its own. Dropping it starts a drain.
 pub struct Gateway {
     ready: Ready,
-    shared: Arc<Shared>,
-    exits: Receiver<anyhow::Result<()>>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) exits: Exits,
+    /// Kept for a successor, until a drain.
+    listeners: Arc<Mutex<Listeners>>,
+    /// A successor has taken over.
+    pub(crate) has_retired: bool,
+    verifier: Arc<RwLock<Verifier>>,
+    http: Option<Acceptor>,
     login_threads: usize,
 }
 
+/// Each node's outcome, when its thread ends.
+type Exits = Receiver<anyhow::Result<()>>;
+
 impl Gateway {
-    /// Loads the keys, binds the listeners and starts serving.
+    /// Loads the keys, binds the listeners and starts serving. Only [`run`](crate::run) opens the
+    /// control socket.
     pub fn start(settings: &GatewaySettings) -> anyhow::Result<Self> {
-        let limits = Arc::new(settings.limits()?);
-        let (keyring, verifier) = keys::load(settings)?;
         raise_descriptor_limit();
-        let Listeners { doors, metrics, mut ready } = Listeners::bind(settings, limits.workers)?;
+        let settings = GatewaySettings { control_socket: None, ..settings.clone() };
+        let mut gateway = Self::prepare(&settings, Listeners::default(), Duration::ZERO)?;
+        gateway.open()?;
+        Ok(gateway)
+    }
+
+    /// Does all that can fail, and accepts nobody yet.
+    pub(crate) fn prepare(
+        settings: &GatewaySettings,
+        inherited: Listeners,
+        inherited_time: Duration,
+    ) -> anyhow::Result<Self> {
+        let (started, limits) = (Instant::now(), Arc::new(settings.limits()?));
+        let (keyring, verifier) = keys::load(settings)?;
+        let listeners = Listeners::bind(settings, inherited)?;
         let (job_sender, jobs) = crossbeam_channel::unbounded();
         let post_office = PostOffice::new(limits.workers, job_sender)?;
-        let board = Arc::new(Board::new(limits.workers + 2));
-        let shared = Arc::new(Shared { started: Instant::now(), post_office, board });
+        let board = Arc::new(Board::new(&limits));
+        let shared = Arc::new(Shared { started, inherited_time, post_office, board });
+        let (io, exits) = start_nodes(settings, &limits, keyring, &shared)?;
 
-        let mut threads = Threads::new(shared.clone(), settings.io);
-        threads.spawn(
-            "lobby".into(),
-            Lobby::new(limits.clone(), keyring),
-            LOBBY_BUFFERS,
-            doors,
-            |post| &post.lobby,
-        )?;
-        threads.spawn("hub".into(), Hub::new(limits.clone()), HUB_BUFFERS, Vec::new(), |post| {
-            &post.hub
-        })?;
-        let count = settings.receive_buffers.next_power_of_two().try_into()?;
-        for index in 0..limits.workers {
-            let (worker, buffers) = (
-                Worker::new(index, limits.clone()),
-                ReceiveBuffers { count, bytes_each: WORKER_BUFFER_BYTES },
-            );
-            threads.spawn(format!("worker-{index}"), worker, buffers, Vec::new(), move |post| {
-                &post.workers[index]
-            })?;
-        }
-        let exits;
-        (ready.io, exits) = threads.start()?;
-
-        let login_threads = if settings.login_threads == 0 {
-            settings::cores().div_ceil(2)
-        } else {
-            settings.login_threads
+        let login_threads = match settings.login_threads {
+            0 => settings::cores().div_ceil(2),
+            count => count,
         };
-        let pool = Arc::new((jobs, verifier, shared.clone()));
+        let verifier = Arc::new(RwLock::new(verifier));
+        let pool = Arc::new((jobs, verifier.clone(), shared.clone()));
         for (index, pool) in std::iter::repeat_n(pool, login_threads).enumerate() {
             let serve = move || pool::serve(&pool.0, &pool.1, &pool.2.post_office);
             std::thread::Builder::new().name(format!("login-{index}")).spawn(serve)?;
         }
-        metrics.map(|listener| metrics::serve(listener, &shared.board)).transpose()?;
-        tracing::info!(io = %ready.io, workers = ready.workers, listen = ?ready.listen, "gateway ready");
-        Ok(Self { ready, shared, exits, login_threads })
+        let (ready, listeners) = (Ready::new(settings, io, &listeners), Arc::new(listeners.into()));
+        Ok(Self {
+            ready,
+            shared,
+            exits,
+            listeners,
+            has_retired: false,
+            verifier,
+            http: None,
+            login_threads,
+        })
+    }
+
+    /// Starts accepting.
+    pub(crate) fn open(&mut self) -> anyhow::Result<()> {
+        let doors = self.listeners().share_with_lobby()?;
+        let listening = self.shared.post_office.lobby.ask(|lobby| {
+            doors.into_iter().try_for_each(|(door, listener)| {
+                lobby.doors.push(door);
+                lobby.driver.listen(listener)
+            })
+        });
+        listening.get()??;
+        let listener = self.listeners().share(Door::Metrics)?;
+        self.http =
+            listener.map(|listener| serve_http(listener, self.shared.board.clone())).transpose()?;
+        let Ready { io, workers, listen, .. } = &self.ready;
+        tracing::info!(%io, workers, ?listen, "gateway ready");
+        Ok(())
+    }
+
+    pub(crate) fn listeners(&self) -> MutexGuard<'_, Listeners> {
+        self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes new keys and limits: all of them or, after an error, none.
+    pub(crate) fn reload(&self, settings: &GatewaySettings) -> anyhow::Result<()> {
+        let limits = Arc::new(settings.limits()?);
+        let (keyring, verifier) = keys::load(settings)?;
+        *self.verifier.write().unwrap_or_else(PoisonError::into_inner) = verifier;
+        self.shared.board.note_limits(&limits);
+        let (post_office, for_lobby, for_hub) =
+            (&self.shared.post_office, limits.clone(), limits.clone());
+        let lobby = post_office.lobby.ask(|lobby| lobby.node.reload(for_lobby, keyring));
+        let hub = post_office.hub.ask(|hub| hub.node.reload(for_hub));
+        post_office.ask_workers(|worker| worker.node.reload(limits))?;
+        lobby.get().and(hub.get())
+    }
+
+    /// Leaves the listeners to the successor.
+    pub(crate) fn retire(&mut self) {
+        (self.has_retired, self.http) = (true, None);
+        *self.listeners() = Listeners::default();
     }
 
     /// What it runs on and where it listens.
@@ -108,13 +182,17 @@ impl Gateway {
 
     /// A counter or gauge, summed over all threads. It lags by up to a quarter of a second.
     pub fn counter(&self, counter: Counter) -> u64 {
-        self.shared.board.sum(|counters| counters[counter])
+        self.shared.board.sum(counter)
     }
 
     /// A function that starts a drain: no new connections, a go-away to each client, then a stop.
     pub fn drainer(&self) -> impl Fn() + Send + use<> {
-        let shared = self.shared.clone();
-        move || shared.post_office.deliver(Post::Lobby(LobbyMail::Drain))
+        let (shared, listeners) = (self.shared.clone(), self.listeners.clone());
+        move || {
+            shared.board.note_drain();
+            listeners.lock().unwrap_or_else(PoisonError::into_inner).0.clear();
+            shared.post_office.deliver(Post::Lobby(LobbyMail::Drain));
+        }
     }
 
     /// Waits until it has drained, or until one of its threads fails.
@@ -131,7 +209,7 @@ impl Gateway {
 
     /// Trimming holds the allocator's locks, so it is done only when traffic or the number of
     /// clients has halved since its peak.
-    fn trim_after_a_peak(&self, [sent_before, peak]: &mut [u64; 2]) {
+    pub(crate) fn trim_after_a_peak(&self, [sent_before, peak]: &mut [u64; 2]) {
         let sent =
             self.counter(Counter::ClientBytesSent) + self.counter(Counter::LinkBytesReceived);
         let held = self.counter(Counter::ClientQueueBytes) + self.counter(Counter::LinkQueueBytes);
@@ -152,9 +230,58 @@ impl Drop for Gateway {
     }
 }
 
+fn start_nodes(
+    settings: &GatewaySettings,
+    limits: &Arc<Limits>,
+    keyring: Keyring,
+    shared: &Arc<Shared>,
+) -> anyhow::Result<(Io, Exits)> {
+    let mut threads = Threads::new(shared.clone(), settings.io);
+    threads.spawn(Lobby::new(limits.clone(), keyring), LOBBY_BUFFERS, |post| &post.lobby)?;
+    threads.spawn(Hub::new(limits.clone()), HUB_BUFFERS, |post| &post.hub)?;
+    let count = settings.receive_buffers.next_power_of_two().try_into()?;
+    let buffers = ReceiveBuffers { count, bytes_each: WORKER_BUFFER_BYTES };
+    for index in 0..limits.workers {
+        threads
+            .spawn(Worker::new(index, limits.clone()), buffers, move |post| &post.workers[index])?;
+    }
+    threads.start()
+}
+
 /// io_uring reads the limit when an accept is submitted, so this comes first.
-fn raise_descriptor_limit() {
+pub(crate) fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     // If this fails, the log will say so when accepting does.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+}
+
+#[cfg(test)]
+mod tests {
+    use fangate_config::Settings;
+
+    use super::*;
+
+    /// The watchdog is fed, and `/healthz` passes, only while no thread is stuck.
+    #[test]
+    fn a_worker_that_does_not_come_back_is_named_as_stuck() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = crate::Starter::write(folder.path(), None).unwrap().config;
+        let mut settings = GatewaySettings::from_file(&config).unwrap();
+        settings.listen = vec![([127, 0, 0, 1], 0).into()];
+        settings.backend_listen = settings.listen.clone();
+        (settings.metrics_listen, settings.workers) = (None, 2);
+        let gateway = Gateway::start(&settings).unwrap();
+        let await_stuck = |wanted| {
+            let deadline = Instant::now() + Duration::from_secs(60);
+            while gateway.shared.board.vitals.stuck() != wanted {
+                assert!(Instant::now() < deadline, "{wanted:?} never was the stuck thread");
+                std::thread::sleep(Duration::from_millis(50));
+            }
+        };
+        let (release, released) = crossbeam_channel::bounded::<()>(0);
+        gateway.shared.post_office.workers[1].ask(move |_| released.recv());
+        await_stuck(Some("worker-1"));
+        drop(release);
+        await_stuck(None);
+    }
 }

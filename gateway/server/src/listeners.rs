@@ -1,20 +1,18 @@
-//! Binding the listening sockets.
+//! The listening sockets: bound anew, or taken over from the process before.
 
-use std::fs::Permissions;
-use std::net::{SocketAddr, TcpListener};
+use std::io;
+use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
-use std::os::unix::net::UnixStream;
-use std::path::Path;
 
 use anyhow::Context;
 use fangate_gateway_core::Entrance;
-use socket2::{Domain, SockAddr, SockRef, Socket, Type};
+use fangate_service::{control, listen_unix};
+use socket2::{Domain, SockRef, Socket, Type};
 
-use crate::{GatewaySettings, Io, Ready};
+use crate::GatewaySettings;
 
 /// The kernel cuts this down to `net.core.somaxconn`.
-const ACCEPT_BACKLOG: i32 = 65535;
+pub(crate) const ACCEPT_BACKLOG: i32 = 65535;
 /// What the kernel holds can no longer be shed or replaced, so it may hold only this much unsent.
 const CLIENT_UNSENT_BYTES: u32 = 128 << 10;
 
@@ -25,6 +23,8 @@ pub(crate) enum Door {
     WebSockets,
     Links,
     UnixLinks,
+    Metrics,
+    Control,
 }
 
 impl Door {
@@ -36,88 +36,101 @@ impl Door {
             Self::WebSockets => peer().map(Entrance::WebSocket),
             Self::Links => Some(Entrance::Link),
             Self::UnixLinks => Some(Entrance::UnixLink),
+            Self::Metrics | Self::Control => None,
+        }
+    }
+
+    fn setting(self) -> &'static str {
+        match self {
+            Self::Clients => "listen",
+            Self::WebSockets => "websocket_listen",
+            Self::Links => "backend_listen",
+            Self::UnixLinks => "backend_socket",
+            Self::Metrics => "metrics_listen",
+            Self::Control => "control_socket",
         }
     }
 }
 
-pub(crate) struct Listeners {
-    pub(crate) doors: Vec<(Door, OwnedFd)>,
-    pub(crate) metrics: Option<TcpListener>,
-    pub(crate) ready: Ready,
-}
+/// A listener's setting and its address as configured, by which a successor knows it again.
+pub(crate) type Label = (String, String);
+
+#[derive(Default)]
+pub(crate) struct Listeners(pub(crate) Vec<(Label, OwnedFd)>);
 
 impl Listeners {
-    pub(crate) fn bind(settings: &GatewaySettings, workers: usize) -> anyhow::Result<Self> {
-        let mut doors = Vec::new();
-        let mut open = |door, name, addresses: &[SocketAddr]| {
-            let bound = addresses.iter().map(|&address| {
-                let listener = tcp(name, address, addresses)?;
-                if door != Door::Links {
-                    SockRef::from(&listener).set_tcp_notsent_lowat(CLIENT_UNSENT_BYTES)?;
+    /// Takes from `inherited` those that are still wanted, and binds the rest.
+    pub(crate) fn bind(settings: &GatewaySettings, mut inherited: Self) -> anyhow::Result<Self> {
+        let mut listeners = Self::default();
+        let mut add = |door: Door, place: String, bind: &dyn Fn() -> io::Result<OwnedFd>| {
+            let label = (door.setting().to_owned(), place);
+            let socket = match inherited.0.iter().position(|(known, _)| *known == label) {
+                Some(index) => inherited.0.remove(index).1,
+                None => {
+                    bind().with_context(|| format!("{}: cannot listen on {}", label.0, label.1))?
                 }
-                let address = listener.local_addr()?;
-                doors.push((door, listener.into()));
-                Ok(address)
-            });
-            bound.collect::<anyhow::Result<Vec<_>>>()
+            };
+            listeners.0.push((label, socket));
+            anyhow::Ok(())
         };
-        let listen = open(Door::Clients, "listen", &settings.listen)?;
-        let websocket_listen =
-            open(Door::WebSockets, "websocket_listen", &settings.websocket_listen)?;
-        let backend_listen = open(Door::Links, "backend_listen", &settings.backend_listen)?;
-        let metrics = settings
-            .metrics_listen
-            .map(|address| tcp("metrics_listen", address, &[]))
-            .transpose()?;
-        if let Some(path) = &settings.backend_socket {
-            let socket = unix(path)
-                .with_context(|| format!("backend_socket: cannot listen on {}", path.display()))?;
-            doors.push((Door::UnixLinks, socket.into()));
+        for (door, addresses) in [
+            (Door::Clients, &settings.listen[..]),
+            (Door::WebSockets, &settings.websocket_listen),
+            (Door::Links, &settings.backend_listen),
+            (Door::Metrics, settings.metrics_listen.as_slice()),
+        ] {
+            for &address in addresses {
+                add(door, address.to_string(), &|| tcp(door, address, addresses))?;
+            }
         }
-        let metrics_listen = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
-        let backend_socket = settings.backend_socket.clone();
-        let ready = Ready {
-            io: Io::Auto,
-            workers,
-            listen,
-            websocket_listen,
-            backend_listen,
-            backend_socket,
-            metrics_listen,
-        };
-        Ok(Self { doors, metrics, ready })
+        for (door, path, mode) in [
+            (Door::UnixLinks, &settings.backend_socket, 0o660),
+            (Door::Control, &settings.control_socket, control::SOCKET_MODE),
+        ] {
+            if let Some(path) = path {
+                add(door, path.display().to_string(), &|| listen_unix(path, mode))?;
+            }
+        }
+        Ok(listeners)
+    }
+
+    fn behind(&self, door: Door) -> impl Iterator<Item = &OwnedFd> {
+        let listeners = self.0.iter().filter(move |((setting, _), _)| setting == door.setting());
+        listeners.map(|(_, socket)| socket)
+    }
+
+    pub(crate) fn addresses(&self, door: Door) -> Vec<SocketAddr> {
+        let address = |socket| SockRef::from(socket).local_addr().ok()?.as_socket();
+        self.behind(door).filter_map(address).collect()
+    }
+
+    /// A second descriptor for a door that has at most one listener.
+    pub(crate) fn share(&self, door: Door) -> io::Result<Option<OwnedFd>> {
+        self.behind(door).next().map(OwnedFd::try_clone).transpose()
+    }
+
+    /// Second descriptors for the listeners that the lobby serves.
+    pub(crate) fn share_with_lobby(&self) -> io::Result<Vec<(Door, OwnedFd)>> {
+        let doors = [Door::Clients, Door::WebSockets, Door::Links, Door::UnixLinks].into_iter();
+        let sockets = doors.flat_map(|door| self.behind(door).map(move |socket| (door, socket)));
+        sockets.map(|(door, socket)| Ok((door, socket.try_clone()?))).collect()
     }
 }
 
 /// Accepted sockets inherit the listener's options. There is no `SO_REUSEPORT`, which would let a
 /// second gateway share the port unnoticed.
-fn tcp(setting: &str, address: SocketAddr, siblings: &[SocketAddr]) -> anyhow::Result<TcpListener> {
-    let listen = || -> std::io::Result<Socket> {
-        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-        if address.is_ipv6() {
-            socket.set_only_v6(
-                siblings.iter().any(|other| other.is_ipv4() && other.port() == address.port()),
-            )?;
-        }
-        socket.set_reuse_address(true)?;
-        socket.set_tcp_nodelay(true)?;
-        socket.bind(&address.into())?;
-        socket.listen(ACCEPT_BACKLOG)?;
-        Ok(socket)
-    };
-    Ok(listen().with_context(|| format!("{setting}: cannot listen on {address}"))?.into())
-}
-
-fn unix(path: &Path) -> std::io::Result<Socket> {
-    let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
-    let refused = |error: std::io::Error| error.kind() == std::io::ErrorKind::ConnectionRefused;
-    if is_socket && UnixStream::connect(path).is_err_and(refused) {
-        // An earlier gateway left it behind.
-        std::fs::remove_file(path)?;
+fn tcp(door: Door, address: SocketAddr, siblings: &[SocketAddr]) -> io::Result<OwnedFd> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        let shares_port = |other: &SocketAddr| other.is_ipv4() && other.port() == address.port();
+        socket.set_only_v6(siblings.iter().any(shares_port))?;
     }
-    let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
-    socket.bind(&SockAddr::unix(path)?)?;
-    std::fs::set_permissions(path, Permissions::from_mode(0o660))?;
+    if matches!(door, Door::Clients | Door::WebSockets) {
+        socket.set_tcp_notsent_lowat(CLIENT_UNSENT_BYTES)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.bind(&address.into())?;
     socket.listen(ACCEPT_BACKLOG)?;
-    Ok(socket)
+    Ok(socket.into())
 }

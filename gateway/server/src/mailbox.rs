@@ -3,39 +3,70 @@
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::time::Duration;
 
-use crossbeam_channel::Sender;
+use anyhow::Context;
+use crossbeam_channel::{Receiver, Sender, bounded};
 use crossbeam_queue::SegQueue;
-use fangate_gateway_core::{
-    ClientAdmission, HubMail, Job, LinkAdmission, LobbyMail, Post, WorkerMail,
-};
+use fangate_gateway_core::{Hub, Job, Lobby, Post, Worker};
 use fangate_gateway_io::Waker;
 
-/// Mail, or a socket that the lobby hands over.
-pub(crate) enum Letter<M, A> {
-    Mail(M),
-    Socket(OwnedFd, Box<A>),
+use crate::role::Role;
+use crate::runner::Runner;
+
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+
+/// Something that the main thread wants done on a node's thread. An error ends that thread.
+pub(crate) type Errand<R> = Box<dyn FnOnce(&mut Runner<'_, R>) -> std::io::Result<()> + Send>;
+
+pub(crate) enum Letter<R: Role> {
+    Mail(R::Mail),
+    /// A socket that the lobby hands over.
+    Socket(OwnedFd, Box<R::Admission>),
+    Errand(Errand<R>),
 }
 
-pub(crate) struct Mailbox<M, A> {
-    letters: SegQueue<Letter<M, A>>,
+/// The answer that a thread is going to give.
+pub(crate) struct Answer<T>(Receiver<T>);
+
+impl<T> Answer<T> {
+    pub(crate) fn get(self) -> anyhow::Result<T> {
+        self.0.recv_timeout(ANSWER_TIME).ok().context("a thread of the gateway does not answer")
+    }
+}
+
+pub(crate) struct Mailbox<R: Role> {
+    letters: SegQueue<Letter<R>>,
     /// A thread that is awake looks at its mail anyway, so only a sleeper costs a system call.
     asleep: AtomicBool,
     pub(crate) waker: Waker,
 }
 
-impl<M, A> Mailbox<M, A> {
+impl<R: Role> Mailbox<R> {
     fn new() -> std::io::Result<Self> {
         Ok(Self { letters: SegQueue::new(), asleep: AtomicBool::new(false), waker: Waker::new()? })
     }
 
-    pub(crate) fn put(&self, letter: Letter<M, A>) {
+    pub(crate) fn put(&self, letter: Letter<R>) {
         self.letters.push(letter);
         // With the fence in `try_sleep`: either the owner sees the letter, or we see that it sleeps.
         fence(Ordering::SeqCst);
         if self.asleep.swap(false, Ordering::Relaxed) {
             self.waker.wake();
         }
+    }
+
+    /// Runs `question` on the owner's thread, after the mail that is already here.
+    pub(crate) fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Runner<'_, R>) -> T + Send + 'static,
+    ) -> Answer<T> {
+        let (sender, answer) = bounded(1);
+        self.put(Letter::Errand(Box::new(move |runner| {
+            let _ = sender.send(question(runner));
+            Ok(())
+        })));
+        Answer(answer)
     }
 
     /// Whether the owner may wait. If so, the next letter wakes it.
@@ -46,16 +77,16 @@ impl<M, A> Mailbox<M, A> {
     }
 
     /// The letters that are here now.
-    pub(crate) fn collect(&self) -> impl Iterator<Item = Letter<M, A>> {
+    pub(crate) fn collect(&self) -> impl Iterator<Item = Letter<R>> {
         self.asleep.store(false, Ordering::Relaxed);
         std::iter::from_fn(|| self.letters.pop()).take(self.letters.len())
     }
 }
 
 pub(crate) struct PostOffice {
-    pub(crate) lobby: Mailbox<LobbyMail, std::convert::Infallible>,
-    pub(crate) hub: Mailbox<HubMail, LinkAdmission>,
-    pub(crate) workers: Vec<Mailbox<WorkerMail, ClientAdmission>>,
+    pub(crate) lobby: Mailbox<Lobby>,
+    pub(crate) hub: Mailbox<Hub>,
+    pub(crate) workers: Vec<Mailbox<Worker>>,
     /// `None` ends one thread of the pool.
     pub(crate) jobs: Sender<Option<Job>>,
 }
@@ -64,6 +95,15 @@ impl PostOffice {
     pub(crate) fn new(workers: usize, jobs: Sender<Option<Job>>) -> std::io::Result<Self> {
         let workers = (0..workers).map(|_| Mailbox::new()).collect::<Result<_, _>>()?;
         Ok(Self { lobby: Mailbox::new()?, hub: Mailbox::new()?, workers, jobs })
+    }
+
+    pub(crate) fn ask_workers<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&mut Runner<'_, Worker>) -> T + Clone + Send + 'static,
+    ) -> anyhow::Result<Vec<T>> {
+        let answers: Vec<_> =
+            self.workers.iter().map(|worker| worker.ask(question.clone())).collect();
+        answers.into_iter().map(Answer::get).collect()
     }
 
     pub(crate) fn deliver(&self, post: Post) {

@@ -1,114 +1,140 @@
-//! The counters of all threads, and the Prometheus endpoint that serves them.
+//! The board where every thread puts up its counters, and the metrics that are read from it.
 
-use std::io::{self, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use fangate_gateway_core::{Counter, Counters};
+use fangate_gateway_core::{Counter, Counters, Limits};
+use fangate_service::{Monitored, Vitals};
 use fangate_wire::Reason;
-use metrics_exporter_prometheus::PrometheusBuilder;
+use metrics::{counter, describe_counter, describe_gauge, gauge};
 
-const MAX_REQUEST_BYTES: usize = 8 << 10;
-/// Requests are served one at a time, so this bounds how long a slow one holds up the next.
-const REQUEST_TIME: Duration = Duration::from_secs(2);
+#[derive(Default)]
+struct Place {
+    counters: Counters,
+    cpu_time: Duration,
+    longest_turn: Duration,
+}
 
-/// Each thread's last published counters.
-pub(crate) struct Board(Vec<Mutex<Counters>>);
+/// What each thread last published: the lobby, the hub, then the workers.
+pub(crate) struct Board {
+    pub(crate) vitals: Vitals,
+    places: Vec<Mutex<Place>>,
+    max_clients: AtomicUsize,
+    memory_budget: AtomicUsize,
+    is_draining: AtomicBool,
+    last_change_failed: AtomicBool,
+}
 
 impl Board {
-    pub(crate) fn new(threads: usize) -> Self {
-        Self((0..threads).map(|_| Mutex::default()).collect())
+    pub(crate) fn new(limits: &Limits) -> Self {
+        let workers = (0..limits.workers).map(|index| format!("worker-{index}"));
+        let board = Self {
+            vitals: Vitals::new(["lobby".into(), "hub".into()].into_iter().chain(workers)),
+            places: (0..limits.workers + 2).map(|_| Mutex::default()).collect(),
+            max_clients: AtomicUsize::default(),
+            memory_budget: AtomicUsize::default(),
+            is_draining: AtomicBool::default(),
+            last_change_failed: AtomicBool::default(),
+        };
+        board.note_limits(limits);
+        board
+    }
+
+    pub(crate) fn note_limits(&self, limits: &Limits) {
+        self.max_clients.store(limits.max_clients, Relaxed);
+        self.memory_budget.store(limits.memory_budget, Relaxed);
+    }
+
+    pub(crate) fn note_change(&self, succeeded: bool) {
+        self.last_change_failed.store(!succeeded, Relaxed);
+    }
+
+    pub(crate) fn note_drain(&self) {
+        self.is_draining.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.is_draining.load(Relaxed)
     }
 
     /// A worker never waits for a scrape: it publishes again soon.
-    pub(crate) fn publish(&self, thread: usize, counters: &Counters) {
-        if let Ok(mut place) = self.0[thread].try_lock() {
-            place.clone_from(counters);
+    pub(crate) fn publish(
+        &self,
+        thread: usize,
+        counters: &Counters,
+        cpu_time: Duration,
+        longest_turn: Duration,
+    ) {
+        self.vitals.beat(thread);
+        if let Ok(mut place) = self.places[thread].try_lock() {
+            place.counters.clone_from(counters);
+            (place.cpu_time, place.longest_turn) = (cpu_time, longest_turn);
         }
     }
 
-    pub(crate) fn sum(&self, value: impl Fn(&Counters) -> u64) -> u64 {
-        self.0
-            .iter()
-            .map(|place| value(&place.lock().unwrap_or_else(PoisonError::into_inner)))
-            .sum()
+    fn places(&self) -> impl Iterator<Item = MutexGuard<'_, Place>> {
+        self.places.iter().map(|place| place.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn render(&self) -> String {
-        let recorder = PrometheusBuilder::new().build_recorder();
-        metrics::with_local_recorder(&recorder, || {
-            Counter::TABLE
-                .iter()
-                .for_each(|&(counter, name, help)| self.record(counter, name, help));
-        });
-        recorder.handle().render()
+    pub(crate) fn sum(&self, counter: Counter) -> u64 {
+        self.places().map(|place| place.counters[counter]).sum()
     }
 
     fn record(&self, counter: Counter, name: &'static str, help: &'static str) {
         if !name.ends_with("_total") {
-            metrics::describe_gauge!(name, help);
-            return metrics::gauge!(name).set(self.sum(|counters| counters[counter]) as f64);
+            describe_gauge!(name, help);
+            return gauge!(name).set(self.sum(counter) as f64);
         }
-        metrics::describe_counter!(name, help);
+        describe_counter!(name, help);
         if !counter.is_split_by_reason() {
-            return metrics::counter!(name).absolute(self.sum(|counters| counters[counter]));
+            return counter!(name).absolute(self.sum(counter));
         }
         for reason in Reason::ALL.iter().copied().chain(Reason::custom(0, false)) {
-            let count = self.sum(|counters| counters.for_reason(counter, reason));
-            metrics::counter!(name, "reason" => reason.name()).absolute(count);
+            let count = self.places().map(|place| place.counters.for_reason(counter, reason)).sum();
+            counter!(name, "reason" => reason.name()).absolute(count);
+        }
+    }
+
+    fn record_threads(&self) {
+        let (cpu, turn) = ("fangate_thread_cpu_seconds_total", "fangate_longest_turn_seconds");
+        describe_counter!(cpu, "CPU time of each thread that serves sockets.");
+        describe_gauge!(turn, "Each thread's longest turn of its loop in the last 20 to 40 s.");
+        for (number, place) in self.places().enumerate() {
+            let thread = [("thread", self.vitals.name(number).to_owned())];
+            counter!(cpu, &thread).absolute(place.cpu_time.as_secs());
+            gauge!(turn, &thread).set(place.longest_turn);
         }
     }
 }
 
-/// Serves on a thread of its own, which ends at the first request after the board is gone.
-pub(crate) fn serve(listener: TcpListener, board: &Arc<Board>) -> io::Result<()> {
-    let board = Arc::downgrade(board);
-    std::thread::Builder::new().name("metrics".into()).spawn(move || {
-        for stream in listener.incoming() {
-            match (stream, board.upgrade()) {
-                (_, None) => return,
-                // A scraper that breaks off concerns nobody else.
-                (Ok(stream), Some(board)) => drop(answer(stream, &board)),
-                // Trying again at once when descriptors have run out would spin.
-                (Err(_), _) => std::thread::sleep(Duration::from_millis(100)),
-            }
-        }
-    })?;
-    Ok(())
-}
+impl Monitored for Board {
+    fn vitals(&self) -> &Vitals {
+        &self.vitals
+    }
 
-fn answer(mut stream: TcpStream, board: &Board) -> io::Result<()> {
-    let (status, body) = match requested_path(&mut stream)?.as_deref() {
-        Some("/metrics") => ("200 OK", board.render()),
-        Some(_) => ("404 Not Found", "Try /metrics\n".into()),
-        None => ("400 Bad Request", "Expected a GET request\n".into()),
-    };
-    stream.set_write_timeout(Some(REQUEST_TIME))?;
-    let head = "Content-Type: text/plain; version=0.0.4\r\nConnection: close";
-    stream.write_all(
-        format!("HTTP/1.1 {status}\r\n{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-            .as_bytes(),
-    )
-}
+    fn obstacle(&self) -> Option<&'static str> {
+        let is_full = self.sum(Counter::Clients) >= self.max_clients.load(Relaxed) as u64;
+        (self.is_draining().then_some("draining"))
+            .or((self.sum(Counter::Links) == 0).then_some("no backend is linked"))
+            .or(is_full.then_some("max_clients is reached"))
+    }
 
-/// `None` unless it is a GET.
-fn requested_path(stream: &mut TcpStream) -> io::Result<Option<String>> {
-    let (mut bytes, mut length, started) = ([0; MAX_REQUEST_BYTES], 0, Instant::now());
-    loop {
-        stream.set_read_timeout(Some(REQUEST_TIME.saturating_sub(started.elapsed())))?;
-        match stream.read(&mut bytes[length..])? {
-            0 => return Ok(None),
-            count => length += count,
-        }
-        let mut headers = [httparse::EMPTY_HEADER; 64];
-        let mut request = httparse::Request::new(&mut headers);
-        match (request.parse(&bytes[..length]), request.method) {
-            (Ok(httparse::Status::Partial), _) => {}
-            (Ok(_), Some("GET")) => {
-                return Ok(request.path.and_then(|path| path.split('?').next()).map(Into::into));
-            }
-            _ => return Ok(None),
+    fn record_metrics(&self) {
+        Counter::TABLE.iter().for_each(|&(counter, name, help)| self.record(counter, name, help));
+        self.record_threads();
+        let failed = self.last_change_failed.load(Relaxed).into();
+        for (name, value, help) in [
+            ("fangate_max_clients", self.max_clients.load(Relaxed), "The setting max_clients."),
+            (
+                "fangate_memory_budget_bytes",
+                self.memory_budget.load(Relaxed),
+                "The setting memory_budget.",
+            ),
+            ("fangate_last_change_failed", failed, "1 if the last reload or upgrade failed."),
+        ] {
+            describe_gauge!(name, help);
+            gauge!(name).set(value as f64);
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The login pool, where handshakes and token checks run.
 
+use std::sync::{PoisonError, RwLock};
+
 use crossbeam_channel::Receiver;
 use fangate_gateway_core::{Job, LobbyMail, Post};
 
@@ -9,7 +11,11 @@ use crate::token::Verifier;
 /// In a storm of logins, those who are already playing go first.
 const NICENESS: i32 = 5;
 
-pub(crate) fn serve(jobs: &Receiver<Option<Job>>, verifier: &Verifier, post_office: &PostOffice) {
+pub(crate) fn serve(
+    jobs: &Receiver<Option<Job>>,
+    verifier: &RwLock<Verifier>,
+    post_office: &PostOffice,
+) {
     // On Linux this concerns the calling thread alone. Without it logins only compete as equals.
     let _ = rustix::process::nice(NICENESS);
     while let Ok(Some(job)) = jobs.recv() {
@@ -21,7 +27,10 @@ pub(crate) fn serve(jobs: &Receiver<Option<Job>>, verifier: &Verifier, post_offi
                 browser.receive(&bytes);
                 LobbyMail::Secured(id, browser)
             }
-            Job::Token(id, token) => LobbyMail::Verified(id, verifier.verify(&token)),
+            Job::Token(id, token) => LobbyMail::Verified(
+                id,
+                verifier.read().unwrap_or_else(PoisonError::into_inner).verify(&token),
+            ),
         }));
     }
 }

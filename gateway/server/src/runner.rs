@@ -1,176 +1,203 @@
 //! The loop that joins one node to one driver.
 
-use std::convert::Infallible;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fangate_gateway_core::{
-    Action, ClientAdmission, ConnectionId, Handover, Hub, LinkAdmission, Lobby, Moment, Node,
-    Worker,
-};
+use fangate_gateway_core::{Action, ConnectionId, Handover, Moment};
 use fangate_gateway_io::{Driver, Event};
+use fangate_service::Peak;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::listeners::Door;
 use crate::mailbox::{Letter, Mailbox, PostOffice};
 use crate::metrics::Board;
+use crate::role::Role;
 
 /// How often a thread measures its load and publishes its counters.
-const REPORT_PERIOD: Duration = Duration::from_millis(100);
-
-/// What the three kinds of node do differently.
-pub(crate) trait Role: Node {
-    type Admission;
-
-    fn take_socket(&mut self, now: Moment, admission: Self::Admission) -> ConnectionId;
-
-    fn take_load(&mut self, _load: f64) {}
-
-    /// Only the lobby listens and releases.
-    fn as_lobby(&mut self) -> Option<&mut Lobby> {
-        None
-    }
-}
-
-impl Role for Lobby {
-    type Admission = Infallible;
-
-    fn take_socket(&mut self, _: Moment, admission: Infallible) -> ConnectionId {
-        match admission {}
-    }
-
-    fn as_lobby(&mut self) -> Option<&mut Lobby> {
-        Some(self)
-    }
-}
-
-impl Role for Hub {
-    type Admission = LinkAdmission;
-
-    fn take_socket(&mut self, now: Moment, admission: LinkAdmission) -> ConnectionId {
-        self.admit(now, admission)
-    }
-}
-
-impl Role for Worker {
-    type Admission = ClientAdmission;
-
-    fn take_socket(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
-        self.admit(now, admission)
-    }
-
-    fn take_load(&mut self, load: f64) {
-        self.handle_load(load);
-    }
-}
+pub(crate) const REPORT_PERIOD: Duration = Duration::from_millis(100);
 
 /// What every thread shares.
 pub(crate) struct Shared {
     pub(crate) started: Instant,
+    /// How long earlier processes had served by then. The nodes' clock runs on across upgrades.
+    pub(crate) inherited_time: Duration,
     pub(crate) post_office: PostOffice,
     pub(crate) board: Arc<Board>,
 }
 
 impl Shared {
-    fn now(&self) -> Moment {
-        Moment::START + self.started.elapsed()
+    pub(crate) fn uptime(&self) -> Duration {
+        self.inherited_time + self.started.elapsed()
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        Moment::START + self.uptime()
     }
 }
 
 pub(crate) struct Runner<'a, R: Role> {
     pub(crate) node: R,
     pub(crate) driver: Box<dyn Driver>,
-    pub(crate) mailbox: &'a Mailbox<R::Mail, R::Admission>,
     pub(crate) shared: &'a Shared,
     /// Its place on the board of counters.
     pub(crate) number: usize,
     /// What each of the driver's listeners is for.
     pub(crate) doors: Vec<Door>,
+    /// A successor has taken over, so this thread only finishes closing its sockets.
+    pub(crate) has_retired: bool,
+    pub(crate) sockets: usize,
+    mailbox: &'a Mailbox<R>,
+    last_report: (Moment, Duration),
+    /// When the first event of this turn came, if any did.
+    woke: Option<Moment>,
+    longest_turn: Peak,
 }
 
-impl<R: Role> Runner<'_, R> {
-    pub(crate) fn run(mut self) -> io::Result<()> {
-        let mut last_report = (self.shared.now(), thread_cpu_time());
-        loop {
-            let now = self.shared.now();
-            self.read_mail(now);
-            let deadline = self.node.advance(now);
-            self.act();
-            if now >= last_report.0 + REPORT_PERIOD {
-                let (since, cpu_before) =
-                    std::mem::replace(&mut last_report, (now, thread_cpu_time()));
-                self.node
-                    .take_load((last_report.1 - cpu_before).div_duration_f64(now.since(since)));
-                self.shared.board.publish(self.number, self.node.counters());
-            }
-            if self.node.is_finished() {
-                return Ok(());
-            }
-            let timeout = deadline.since(now);
-            self.wait(if !timeout.is_zero() && self.mailbox.try_sleep() {
-                timeout
-            } else {
-                Duration::ZERO
-            })?;
+impl<'a, R: Role> Runner<'a, R> {
+    pub(crate) fn new(
+        node: R,
+        driver: Box<dyn Driver>,
+        mailbox: &'a Mailbox<R>,
+        shared: &'a Shared,
+        number: usize,
+    ) -> Self {
+        Self {
+            node,
+            driver,
+            shared,
+            number,
+            doors: Vec::new(),
+            has_retired: false,
+            sockets: 0,
+            mailbox,
+            last_report: (shared.now(), thread_cpu_time()),
+            woke: None,
+            longest_turn: Peak::default(),
         }
     }
 
-    fn read_mail(&mut self, now: Moment) {
+    pub(crate) fn run(mut self) -> io::Result<()> {
+        loop {
+            let timeout = self.work()?;
+            if self.node.is_finished() || (self.has_retired && self.sockets == 0) {
+                self.shared.board.vitals.finish(self.number);
+                return Ok(());
+            }
+            let may_sleep = !timeout.is_zero() && self.mailbox.try_sleep();
+            self.wait(if may_sleep { timeout } else { Duration::ZERO })?;
+        }
+    }
+
+    /// Does what there is to do, and says how long the next wait may be.
+    pub(crate) fn work(&mut self) -> io::Result<Duration> {
+        let began = self.shared.now();
+        let now = self.read_mail(began)?;
+        let deadline = self.node.advance(now);
+        while let Some(action) = self.node.poll_action() {
+            self.act(action);
+        }
+        if self.has_retired || self.node.as_lobby().is_some_and(|lobby| lobby.is_draining()) {
+            self.close_doors();
+        }
+        let ended = self.shared.now();
+        let turn = ended.since(self.woke.take().unwrap_or(began));
+        self.longest_turn.add(ended.since(Moment::START), turn);
+        if now >= self.last_report.0 + REPORT_PERIOD {
+            let (since, cpu_before) =
+                std::mem::replace(&mut self.last_report, (now, thread_cpu_time()));
+            self.node
+                .take_load((self.last_report.1 - cpu_before).div_duration_f64(now.since(since)));
+            self.report();
+        }
+        Ok(deadline.since(ended))
+    }
+
+    pub(crate) fn report(&mut self) {
+        let (cpu_time, longest_turn) = (self.last_report.1, self.longest_turn.get());
+        self.shared.board.publish(self.number, self.node.counters(), cpu_time, longest_turn);
+    }
+
+    /// Gives the time, which an errand may have moved on.
+    pub(crate) fn read_mail(&mut self, mut now: Moment) -> io::Result<Moment> {
         for letter in self.mailbox.collect() {
             match letter {
+                _ if self.has_retired => {}
                 Letter::Mail(mail) => self.node.handle_mail(now, mail),
                 Letter::Socket(socket, admission) => {
-                    self.driver.open(self.node.take_socket(now, *admission), socket)
+                    let id = self.node.take_socket(now, *admission);
+                    self.open(id, socket);
+                }
+                Letter::Errand(errand) => {
+                    errand(self)?;
+                    now = self.shared.now();
                 }
             }
         }
+        Ok(now)
     }
 
-    fn act(&mut self) {
-        while let Some(action) = self.node.poll_action() {
-            match action {
-                Action::Send(id, bytes) => self.driver.send(id, bytes),
-                Action::Pause(id) => self.driver.pause(id),
-                Action::Resume(id) => self.driver.resume(id),
-                Action::ShutDown(id) => self.driver.shut_down(id),
-                Action::Close(id) => self.driver.close(id),
-                Action::Release(id) => self.driver.release(id),
-                Action::Post(post) => self.shared.post_office.deliver(*post),
-            }
-        }
-        if !self.doors.is_empty() && self.node.as_lobby().is_some_and(|lobby| lobby.is_draining()) {
-            self.doors.clear();
+    pub(crate) fn open(&mut self, id: ConnectionId, socket: OwnedFd) {
+        self.sockets += 1;
+        self.driver.open(id, socket);
+    }
+
+    pub(crate) fn close_doors(&mut self) {
+        if !std::mem::take(&mut self.doors).is_empty() {
             self.driver.stop_listening();
         }
     }
 
-    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        let Self { node, driver, shared, doors, .. } = self;
-        let (mut woke, mut accepted) = (None, Vec::new());
-        driver.wait(timeout, &mut |event| {
+    #[inline]
+    pub(crate) fn act(&mut self, action: Action) {
+        match action {
+            Action::Send(id, bytes) => self.driver.send(id, bytes),
+            Action::Pause(id) => self.driver.pause(id),
+            Action::Resume(id) => self.driver.resume(id),
+            Action::ShutDown(id) => self.driver.shut_down(id),
+            Action::Close(id) => self.driver.close(id),
+            Action::Release(id) => self.driver.release(id),
+            Action::Post(_) if self.has_retired => {}
+            Action::Post(post) => self.shared.post_office.deliver(*post),
+        }
+    }
+
+    pub(crate) fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+        self.take_events(|driver, report| driver.wait(timeout, report))
+    }
+
+    /// Passes to the node whatever `source` has the driver report.
+    pub(crate) fn take_events(
+        &mut self,
+        source: impl FnOnce(&mut dyn Driver, &mut dyn FnMut(Event<'_>)) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Self { node, driver, shared, doors, woke, sockets, .. } = self;
+        let mut accepted = Vec::new();
+        *woke = None;
+        source(&mut **driver, &mut |event| {
             let now = *woke.get_or_insert_with(|| shared.now());
             match (event, node.as_lobby()) {
                 (Event::Received(id, bytes), _) => node.handle_received(now, id, bytes),
                 (Event::Sent(id, buffer), _) => node.handle_sent(now, id, buffer),
                 (Event::Ended(id), _) => node.handle_ended(now, id),
-                (Event::Closed(id), _) => node.handle_closed(id),
+                (Event::Closed(id), _) => {
+                    *sockets -= 1;
+                    node.handle_closed(id);
+                }
                 (Event::Accepted(listener, socket), Some(lobby)) => {
-                    accepted.extend(
-                        doors[listener]
-                            .entrance(&socket)
-                            .map(|entrance| (lobby.admit(now, entrance), socket)),
-                    );
+                    let entrance = doors[listener].entrance(&socket);
+                    accepted.extend(entrance.map(|entrance| (lobby.admit(now, entrance), socket)));
                 }
                 (Event::AcceptFailed(error), Some(lobby)) => lobby.handle_accept_error(now, &error),
                 (Event::Released(id, socket), Some(lobby)) => {
-                    hand_over(lobby.handle_released(id), socket, shared)
+                    *sockets -= 1;
+                    hand_over(lobby.handle_released(id), socket, shared);
                 }
                 (event, None) => unreachable!("only the lobby gets {event:?}"),
             }
         })?;
-        accepted.into_iter().for_each(|(id, socket)| driver.open(id, socket));
+        accepted.into_iter().for_each(|(id, socket)| self.open(id, socket));
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use fangate_config::{LogLevel, Size, settings, text_value};
+use fangate_config::{LogFormat, LogLevel, Size, settings, text_value};
 use fangate_gateway_core::Limits;
 use ipnet::IpNet;
 
@@ -53,8 +53,10 @@ settings! {
         backend_listen: Vec<SocketAddr> = "127.0.0.1:7401";
         /// A Unix socket where backends may connect without a key. Its mode is 0660.
         backend_socket: Option<PathBuf> = "";
-        /// Where `/metrics` is served, without authentication. Empty turns it off.
+        /// Where `/metrics`, `/healthz` and `/readyz` are served, without authentication. Empty turns it off.
         metrics_listen: Option<SocketAddr> = "127.0.0.1:7402";
+        /// The Unix socket for `fangate ctl`. Its mode is 0600.
+        control_socket: Option<PathBuf> = "";
 
         /// Files with the gateway's secret keys. Clients may use any of their public keys.
         secret_keys: Vec<PathBuf> = "";
@@ -89,6 +91,8 @@ settings! {
         max_flush_interval: Duration = "50ms", between "100us" and "1s";
         /// `off`, `error`, `warn`, `info` or `debug`.
         log_level: LogLevel = "info";
+        /// `text`, or `json` for one object a line.
+        log_format: LogFormat = "text";
 
         /// Clients that may be logged in. Further logins get `gateway_full`.
         max_clients: usize = "100000", between "1" and "10000000";
@@ -152,6 +156,10 @@ settings! {
         drain_timeout: Duration = "5s", between "0s" and "24h";
         /// How long clients are asked to wait before they reconnect when the gateway stops.
         retry_delay: Duration = "1s", between "0s" and "1h";
+        /// How long a new binary has to get ready in a live upgrade. The old one serves meanwhile.
+        upgrade_timeout: Duration = "10s", between "100ms" and "1m";
+        /// How long a live upgrade may hold traffic up before it is rolled back.
+        max_upgrade_pause: Duration = "2s", between "10ms" and "1m";
     }
 }
 
@@ -160,9 +168,13 @@ pub(crate) fn cores() -> usize {
 }
 
 impl GatewaySettings {
+    pub(crate) fn worker_count(&self) -> usize {
+        if self.workers == 0 { cores() } else { self.workers }
+    }
+
     /// What the logic needs of the settings. It fails if they contradict each other.
     pub fn limits(&self) -> anyhow::Result<Limits> {
-        let workers = if self.workers == 0 { cores() } else { self.workers };
+        let workers = self.worker_count();
         self.check(workers)?;
         macro_rules! limits {
             ($($same:ident)*; $($size:ident)*) => {

@@ -91,8 +91,11 @@ listen = "{listen}"
 # Where backends connect. Keep this on loopback or on a private network.
 backend_listen = "127.0.0.1:7401"
 
-# Prometheus metrics, without authentication.
+# /metrics, /healthz and /readyz, without authentication.
 metrics_listen = "127.0.0.1:7402"
+
+# For `fangate ctl --config gateway.toml`.
+control_socket = "gateway.sock"
 
 # Ship gateway.pub with the game. To rotate, list the new key beside the old one.
 secret_keys = ["gateway.key"]

@@ -1,6 +1,5 @@
 //! Starting the nodes' threads, all on the same kind of driver.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
@@ -8,9 +7,10 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use fangate_gateway_io::{Driver, Epoll, ReceiveBuffers, Uring, UringUnavailable, Waker};
 
 use crate::Io;
-use crate::listeners::Door;
+
 use crate::mailbox::{Mailbox, PostOffice};
-use crate::runner::{Role, Runner, Shared};
+use crate::role::Role;
+use crate::runner::{Runner, Shared};
 
 /// A ring must be made on the thread that uses it, and any one of them can fail. So each thread
 /// tries, reports, and waits to hear which driver all of them will use.
@@ -56,15 +56,15 @@ impl Threads {
         }
     }
 
-    pub(crate) fn spawn<R: Role + Send + 'static>(
+    pub(crate) fn spawn<R: Role>(
         &mut self,
-        name: String,
         node: R,
         buffers: ReceiveBuffers,
-        listeners: Vec<(Door, OwnedFd)>,
-        mailbox: impl Fn(&PostOffice) -> &Mailbox<R::Mail, R::Admission> + Send + 'static,
+
+        mailbox: impl Fn(&PostOffice) -> &Mailbox<R> + Send + 'static,
     ) -> anyhow::Result<()> {
         let (shared, number, exits) = (self.shared.clone(), self.count, self.exits.0.clone());
+        let name = shared.board.vitals.name(number).to_owned();
         let negotiation = Negotiation {
             wanted: self.wanted,
             trials: self.trials.0.clone(),
@@ -72,10 +72,8 @@ impl Threads {
         };
         let serve = move || {
             let mailbox = mailbox(&shared.post_office);
-            let mut driver = negotiation.driver(&mailbox.waker, buffers)?;
-            let (doors, listeners): (Vec<_>, Vec<_>) = listeners.into_iter().unzip();
-            listeners.into_iter().try_for_each(|listener| driver.listen(listener))?;
-            Ok(Runner { node, driver, mailbox, shared: &shared, number, doors }.run()?)
+            let driver = negotiation.driver(&mailbox.waker, buffers)?;
+            Ok(Runner::new(node, driver, mailbox, &shared, number).run()?)
         };
         std::thread::Builder::new().name(name.clone()).spawn(move || {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(serve));

@@ -16,6 +16,8 @@
 //! ```
 
 mod clock;
+mod metrics;
+mod ports;
 mod server;
 mod settings;
 mod values;
@@ -53,9 +55,9 @@ impl MapCommand {
         if self.options.check {
             return Ok(write!(std::io::stdout(), "# {summary}\n{}", settings.to_toml())?);
         }
-        settings.log_level.install();
+        settings.log_level.install(settings.log_format);
         tracing::info!("{summary}");
-        Server::new(world, links.start()?, settings).run()
+        Server::new(world, links.start()?, settings, self.options.clone()).run()
     }
 }
 

@@ -1,5 +1,7 @@
 //! The loop: sixty times a second, the links' events go into the world and its commands come out.
 
+mod orders;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
@@ -8,12 +10,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fangate_backend::{Backend, Event, FlushError, Reason};
+use fangate_config::Options;
 use fangate_map_world::{Stats, World};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use fangate_service::systemd;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use tracing::{info, warn};
 
 use crate::clock::Schedule;
+use crate::metrics::Board;
+use crate::ports::Ports;
 use crate::settings::MapSettings;
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,6 +38,9 @@ pub(crate) struct Server {
     links: BTreeMap<String, Link>,
     announced: bool,
     status: Status,
+    options: Options<MapSettings>,
+    board: Arc<Board>,
+    ports: Ports,
 }
 
 /// What has happened since the last status line.
@@ -50,9 +59,15 @@ impl Status {
 }
 
 impl Server {
-    pub fn new(world: World, backend: Backend, settings: MapSettings) -> Self {
+    pub fn new(
+        world: World,
+        backend: Backend,
+        settings: MapSettings,
+        options: Options<MapSettings>,
+    ) -> Self {
+        let (board, ports) = (Arc::new(Board::new()), Ports::default());
         let (status, links) = (Status::new(&world), BTreeMap::new());
-        Self { world, backend, settings, links, announced: false, status }
+        Self { world, backend, settings, links, announced: false, status, options, board, ports }
     }
 
     /// Runs until a signal, or until no gateway will have it. A second signal ends it at once.
@@ -62,6 +77,11 @@ impl Server {
             flag::register_conditional_shutdown(signal, 1, stop.clone())?;
             flag::register(signal, stop.clone())?;
         }
+        let hangup = Arc::new(AtomicBool::new(false));
+        flag::register(SIGHUP, hangup.clone())?;
+        self.ports.open(&self.settings, &self.board)?;
+        systemd::feed_watchdog(&self.board)?;
+        systemd::ready();
         let mut schedule = Schedule { due: Instant::now() };
         while !stop.load(Ordering::Relaxed) && !self.is_cut_off() {
             std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
@@ -70,6 +90,7 @@ impl Server {
             self.take_events();
             self.tick()?;
             self.status.slowest_tick = self.status.slowest_tick.max(start.elapsed());
+            self.serve_operator(start.elapsed(), hangup.swap(false, Ordering::Relaxed))?;
             if self.status.since.elapsed() >= self.settings.status_interval {
                 self.log_status();
             }
@@ -77,8 +98,22 @@ impl Server {
         self.stop()
     }
 
+    fn serve_operator(&mut self, tick_took: Duration, was_hung_up: bool) -> Result<()> {
+        let links = self.links.values().filter(|link| **link == Link::Up).count();
+        self.board.note_tick(&self.world, links, tick_took);
+        if was_hung_up {
+            // A failure is in the log.
+            let _ = self.reload(None);
+        }
+        if let Some((request, caller)) = self.ports.next_call() {
+            caller.answer(self.obey(request));
+        }
+        self.ports.open(&self.settings, &self.board)
+    }
+
     fn stop(mut self) -> Result<()> {
         info!(players = self.world.players(), "stopping");
+        systemd::stopping();
         self.world.dismiss_players();
         self.tick()?;
         let replaced = self.links.values().all(|link| *link == Link::GivenUp(Reason::REPLACED));

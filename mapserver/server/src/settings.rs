@@ -1,11 +1,12 @@
 //! Every map server setting, with its default, its bounds and its help text.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use fangate_backend::{Backend, Builder};
-use fangate_config::{LogLevel, Size, read_key, settings};
+use fangate_config::{LogFormat, LogLevel, Size, read_key, settings};
 use fangate_map_world::{Content, Settings, World, WorldBuilder};
 
 use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, WorkAheadMode};
@@ -29,6 +30,12 @@ settings! {
         io_uring: bool = "true";
         /// `off`, `error`, `warn`, `info` or `debug`.
         log_level: LogLevel = "info";
+        /// `text`, or `json` for one object a line.
+        log_format: LogFormat = "text";
+        /// Where `/metrics`, `/healthz` and `/readyz` are served, without authentication. Empty turns it off.
+        metrics_listen: Option<SocketAddr> = "127.0.0.1:7403";
+        /// The Unix socket for `fangate ctl`. Its mode is 0600.
+        control_socket: Option<PathBuf> = "";
         /// How often the population, the slowest tick and the counters are logged.
         status_interval: Duration = "1m", between "100ms" and "24h";
 

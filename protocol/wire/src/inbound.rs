@@ -67,6 +67,25 @@ impl<C: Cipher> Inbound<C> {
         }
     }
 
+    /// The cipher, the unread frame bytes and the unopened records, for the gateway's live upgrade.
+    #[doc(hidden)]
+    pub fn export(&self) -> (Option<&CipherState>, &[u8], &[u8]) {
+        let plain = &self.buffer[self.plain_start..self.plain_end];
+        (self.cipher.as_ref(), plain, &self.buffer[self.sealed_start..])
+    }
+
+    /// The state that was exported.
+    #[doc(hidden)]
+    pub fn import(
+        cipher: Option<CipherState>,
+        plain: &[u8],
+        sealed: &[u8],
+        max_frame_bytes: usize,
+    ) -> Self {
+        let (buffer, plain_end) = ([plain, sealed].concat(), plain.len());
+        Self { buffer, plain_end, sealed_start: plain_end, ..Self::new(cipher, max_frame_bytes) }
+    }
+
     /// Changes the limit for later frames.
     pub fn set_max_frame_bytes(&mut self, max_frame_bytes: usize) {
         self.max_frame_bytes = max_frame_bytes;

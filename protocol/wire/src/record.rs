@@ -53,6 +53,18 @@ impl CipherState {
         Self { key, counter: 0 }
     }
 
+    /// The key and the counter, for the gateway's live upgrade. Only one copy may go on sealing.
+    #[doc(hidden)]
+    pub const fn export(&self) -> ([u8; 32], u64) {
+        (self.key, self.counter)
+    }
+
+    /// The state that was exported.
+    #[doc(hidden)]
+    pub const fn import(key: [u8; 32], counter: u64) -> Self {
+        Self { key, counter }
+    }
+
     /// At a record every nanosecond the counter lasts 584 years, so it needs no check.
     fn next_nonce(&mut self) -> [u8; 12] {
         let mut nonce = [0; 12];

@@ -80,6 +80,7 @@ impl Gateway {
             .args(flags.split_whitespace());
         command
             .envs(ENVIRONMENT)
+            .env("FANGATE_CONTROL_SOCKET", format!("control-{}.sock", fastrand::u32(..)))
             .env("FANGATE_BACKEND_SOCKET", format!("links-{}.sock", fastrand::u32(..)));
         let mut process = Process::spawn(command.current_dir(folder.path()));
         let ready: Ready =

@@ -38,6 +38,7 @@ impl Map {
         std::fs::write(&content, format!("{GAME}{map}\n{placed}")).unwrap();
         let mut command = fangate();
         command.args(["map", "--gateways", &format!("unix:{}", tap.path.display()), "--content"]);
+        command.env("FANGATE_METRICS_LISTEN", "");
         command.arg(content).args(SETTINGS.split(' ')).args(flags.split_whitespace());
         Self { tap, process: launch(&mut command), command }
     }

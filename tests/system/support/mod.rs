@@ -5,6 +5,7 @@
 
 mod gateway;
 pub mod map;
+pub mod operator;
 mod peer;
 mod process;
 mod relay;

@@ -32,7 +32,7 @@ pub(super) struct Link {
     pub(super) connection: Connection,
     pub(super) queued_bytes: usize,
     /// Frames to send, and the worker that they came from.
-    queue: VecDeque<(Option<usize>, Vec<u8>)>,
+    pub(super) queue: VecDeque<(Option<usize>, Vec<u8>)>,
     flows: Vec<Flow>,
     batcher: Batcher,
     spare: Vec<u8>,
@@ -112,6 +112,12 @@ impl Link {
                 FromBackend::Heartbeat => {}
                 command => {
                     counters[Counter::Commands] += 1;
+                    counters[Counter::BackendMessages] += u64::from(matches!(
+                        command,
+                        FromBackend::Send { .. }
+                            | FromBackend::Multicast { .. }
+                            | FromBackend::Publish { .. }
+                    ));
                     self.batcher.add(command)?;
                 }
             }

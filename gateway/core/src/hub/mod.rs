@@ -2,6 +2,7 @@
 //! gathers the workers' frames for each backend.
 
 mod batcher;
+mod control;
 mod link;
 
 use std::sync::Arc;

@@ -43,6 +43,13 @@ impl Addresses {
         Ok(())
     }
 
+    /// Counts a connection from before a live upgrade, whatever the limits.
+    pub(super) fn adopt(&mut self, address: IpAddr, limits: &Limits) {
+        if let Some(key) = key(address, limits) {
+            self.0.entry(key).or_default().connections += 1;
+        }
+    }
+
     pub(super) fn leave(&mut self, address: IpAddr, limits: &Limits) {
         if let Some(usage) = key(address, limits).and_then(|key| self.0.get_mut(&key)) {
             usage.connections -= 1;

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod browser;
+mod control;
 mod keyring;
 mod login;
 mod proxy;

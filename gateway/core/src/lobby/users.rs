@@ -18,7 +18,7 @@ pub(super) struct Presence {
 #[derive(Debug, Default)]
 pub(super) struct Users {
     pub(super) online: HashMap<Arc<str>, Presence>,
-    remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
+    pub(super) remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
 }
 
 impl Users {

@@ -42,6 +42,10 @@ impl Backlog {
         self.entries.is_empty()
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], Delivery, Option<LinkId>)> {
+        self.entries.values().map(|entry| (&entry.frames[..], entry.delivery, entry.link))
+    }
+
     pub(super) fn push(
         &mut self,
         frames: &[u8],

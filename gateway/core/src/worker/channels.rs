@@ -1,5 +1,7 @@
 //! A worker's share of every channel. A channel exists while it has members here.
 
+mod census;
+
 use std::sync::Arc;
 
 use fangate_wire::link::Channel;
@@ -16,7 +18,7 @@ pub(super) const TOKEN: Sponsors = 1 << 30;
 /// The gateway, for `user/<sub>`. No command ends this membership.
 pub(super) const GATEWAY: Sponsors = 1 << 31;
 
-enum Key {
+pub(super) enum Key {
     Private(LinkId, u64),
     Named(Arc<str>),
 }
@@ -24,6 +26,8 @@ enum Key {
 struct Members {
     key: Key,
     clients: Vec<ConnectionId>,
+    /// Published since an operator last asked.
+    messages: u64,
 }
 
 struct Membership {
@@ -57,9 +61,18 @@ impl Channels {
         .copied()
     }
 
+    /// The members that this many messages go to.
     #[inline]
-    pub(super) fn members(&self, link: LinkId, channel: Channel<'_>) -> &[ConnectionId] {
-        self.find(link, channel).map_or(&[], |id| &self.channels[id as usize].clients)
+    pub(super) fn audience(
+        &mut self,
+        link: LinkId,
+        channel: Channel<'_>,
+        messages: u32,
+    ) -> &[ConnectionId] {
+        let Some(id) = self.find(link, channel) else { return &[] };
+        let members = &mut self.channels[id as usize];
+        members.messages += u64::from(messages);
+        &members.clients
     }
 
     /// The client of this user, if it is on this worker.
@@ -129,7 +142,7 @@ impl Channels {
                 Key::Named(name)
             }
         };
-        self.channels.insert(Members { key, clients: Vec::new() });
+        self.channels.insert(Members { key, clients: Vec::new(), messages: 0 });
         id
     }
 

@@ -63,7 +63,7 @@ impl Worker {
                 self.deliver(link, work.handles(handles), block, run)
             }
             Command::Publish { channel, except, run } => {
-                let members = self.channels.members(id, work.channel(channel));
+                let members = self.channels.audience(id, work.channel(channel), run.frames);
                 if members.is_empty() {
                     return 0;
                 }

@@ -117,7 +117,7 @@ impl Worker {
         self.queues.hurry(id);
     }
 
-    fn log_out(&mut self, now: Moment, id: ConnectionId, reason: Reason) {
+    pub(super) fn log_out(&mut self, now: Moment, id: ConnectionId, reason: Reason) {
         self.channels.leave_all(id, Sponsors::MAX);
         for seat in self.seats(id) {
             self.end_transfer(seat);

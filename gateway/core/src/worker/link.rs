@@ -42,7 +42,7 @@ pub(super) struct Link {
     pub(super) unsent_bytes: usize,
     frames: Vec<u8>,
     next_post: Moment,
-    last_handle: u64,
+    pub(super) last_handle: u64,
 }
 
 impl Link {

@@ -68,6 +68,10 @@ impl Queues {
         &mut self.queues[client as usize]
     }
 
+    pub(super) fn pieces_of(&self, client: ConnectionId) -> &[u32] {
+        &self.queues[client as usize].pieces
+    }
+
     #[inline]
     pub(super) fn push(&mut self, client: ConnectionId, piece: PieceNumber, bytes: u32) {
         let queue = &mut self.queues[client as usize];

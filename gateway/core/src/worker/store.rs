@@ -61,6 +61,11 @@ impl Store {
         self.first + self.pieces.len() as u64
     }
 
+    /// Whether any link's frames are still referred to.
+    pub(super) fn holds_batches(&self) -> bool {
+        self.blocks.iter().any(|(_, block)| block.link.is_some())
+    }
+
     /// What the batches and the pieces take.
     pub(super) fn memory(&self) -> usize {
         self.bytes + self.pieces.len() * size_of::<Piece>()

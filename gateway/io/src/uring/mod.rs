@@ -4,12 +4,13 @@
 mod buffer_ring;
 mod ring;
 mod socket;
+mod suspend;
 mod unavailable;
 
 use std::collections::VecDeque;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use io_uring::opcode;
@@ -20,7 +21,7 @@ use self::ring::{Completion, Operation, Ring, Tag};
 use self::socket::{Goal, Receiving, Socket};
 pub use self::unavailable::UringUnavailable;
 use crate::listener::{self, Listener};
-use crate::{Driver, Event, ReceiveBuffers, SocketId, Waker, end_output, slot};
+use crate::{Driver, Event, ReceiveBuffers, SocketId, Waker, end_output, slot, unsent};
 
 const TEARDOWN_LIMIT: Duration = Duration::from_secs(2);
 
@@ -67,7 +68,9 @@ impl Uring {
     }
 
     fn arm_listener(&mut self, index: usize) {
-        let Some(listener) = self.listeners.get(index) else { return };
+        let Some(listener) = self.listeners.get(index).filter(|_| !self.ring.suspended) else {
+            return;
+        };
         let request =
             opcode::AcceptMulti::new(Fd(listener.socket.as_raw_fd())).flags(libc::SOCK_CLOEXEC);
         // SAFETY: a multishot accept points at no memory.
@@ -226,6 +229,24 @@ impl Driver for Uring {
 
     fn release(&mut self, id: SocketId) {
         self.aim(id, Goal::Release);
+    }
+
+    fn suspend(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
+        self.cancel_and_reap(report)
+    }
+
+    fn inspect(&self, id: SocketId) -> Option<(BorrowedFd<'_>, &[u8])> {
+        let socket = self.sockets.get(id as usize)?.as_ref()?;
+        Some((socket.fd.as_fd(), unsent(socket.sending.as_ref())))
+    }
+
+    fn forget(&mut self, id: SocketId) {
+        assert!(self.ring.suspended && self.ring.has_only_waker(), "a request may be in flight");
+        *slot(&mut self.sockets, id) = None;
+    }
+
+    fn proceed(&mut self) {
+        self.arm_again();
     }
 
     fn wait(&mut self, mut timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {

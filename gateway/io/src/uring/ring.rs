@@ -61,6 +61,8 @@ pub(super) struct Ring {
     overflow: VecDeque<squeue::Entry>,
     in_flight: usize,
     wait_flags: EnterFlags,
+    /// While set, no accept, receive or send is started.
+    pub(super) suspended: bool,
 }
 
 impl Ring {
@@ -78,7 +80,7 @@ impl Ring {
         } else {
             EnterFlags::empty()
         };
-        Ok(Self { inner, overflow: VecDeque::new(), in_flight: 0, wait_flags })
+        Ok(Self { inner, overflow: VecDeque::new(), in_flight: 0, wait_flags, suspended: false })
     }
 
     /// # Safety
@@ -111,6 +113,11 @@ impl Ring {
 
     pub(super) fn is_idle(&self) -> bool {
         self.in_flight == 0
+    }
+
+    /// The waker's poll is always in flight.
+    pub(super) fn has_only_waker(&self) -> bool {
+        self.in_flight == 1
     }
 
     /// Submits, and waits up to `timeout` for a completion.

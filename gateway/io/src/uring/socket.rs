@@ -32,7 +32,7 @@ pub(super) struct Socket {
     pub(super) goal: Goal,
     pub(super) receiving: Receiving,
     /// A buffer and how much of it the kernel has taken. The kernel reads it while this is `Some`.
-    sending: Option<(Vec<u8>, usize)>,
+    pub(super) sending: Option<(Vec<u8>, usize)>,
     id: SocketId,
     pub(super) generation: u16,
 }
@@ -44,7 +44,7 @@ impl Socket {
 
     /// Arms or cancels the receive, as the goal asks.
     pub(super) fn steer(&mut self, ring: &mut Ring) {
-        match (self.goal, self.receiving) {
+        match (if ring.suspended { Goal::Pause } else { self.goal }, self.receiving) {
             (Goal::Receive, Receiving::Idle) => {
                 let request = opcode::RecvMulti::new(Fd(self.fd.as_raw_fd()), GROUP).build();
                 // SAFETY: it writes only to the buffer ring, which the driver keeps until the ring is idle.
@@ -80,6 +80,9 @@ impl Socket {
                 self.submit_rest(ring);
                 return None;
             }
+            Err(error) if ring.suspended && error.raw_os_error() == Some(libc::ECANCELED) => {
+                return None;
+            }
             Ok(0) | Err(_) => break_off(&self.fd),
         }
         self.sending.take().map(|(bytes, _)| bytes)
@@ -89,6 +92,10 @@ impl Socket {
     pub(super) fn begin_close(&mut self, ring: &mut Ring) {
         self.goal = Goal::Close;
         break_off(&self.fd);
+        self.cancel_send(ring);
+    }
+
+    pub(super) fn cancel_send(&self, ring: &mut Ring) {
         if self.sending.is_some() {
             ring.cancel(self.tag(Operation::Send));
         }
@@ -107,8 +114,8 @@ impl Socket {
         }
     }
 
-    fn submit_rest(&mut self, ring: &mut Ring) {
-        let Some((bytes, done)) = &self.sending else { return };
+    pub(super) fn submit_rest(&mut self, ring: &mut Ring) {
+        let Some((bytes, done)) = self.sending.as_ref().filter(|_| !ring.suspended) else { return };
         let rest = &bytes[*done..];
         let length = u32::try_from(rest.len()).unwrap_or(u32::MAX);
         let request = opcode::Send::new(Fd(self.fd.as_raw_fd()), rest.as_ptr(), length)

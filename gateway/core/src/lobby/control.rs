@@ -1,0 +1,51 @@
+//! What an operator can have the lobby do: take new keys and limits, and move to a new process.
+
+use std::sync::Arc;
+
+use fangate_wire::Reason;
+
+use super::users::Presence;
+use super::{Keyring, Lobby};
+use crate::snapshot::{self, Resident, Snapshot, SnapshotError, records};
+use crate::{Limits, Moment};
+
+impl Lobby {
+    /// Takes new limits and keys. They concern new connections, and close nobody.
+    pub fn reload(&mut self, limits: Arc<Limits>, keyring: Keyring) {
+        (self.limits, self.keyring) = (limits, keyring);
+    }
+
+    /// Its state, once the workers' mail is in. Unfinished logins are not part of it.
+    pub fn save(&self) -> Snapshot {
+        let remembered = self.users.remembered.iter();
+        let remembered = remembered
+            .map(|(user, routes)| (user.to_string(), routes.iter().map(Into::into).collect()));
+        let record =
+            records::Lobby { next_serial: self.next_serial, remembered: remembered.collect() };
+        Snapshot { bytes: snapshot::encode(&record), connections: Vec::new() }
+    }
+
+    /// Fills a fresh lobby. `residents` are what the workers' `restore` gave.
+    pub fn restore(&mut self, bytes: &[u8], residents: Vec<Resident>) -> Result<(), SnapshotError> {
+        let record: records::Lobby = snapshot::decode(bytes)?;
+        self.next_serial = record.next_serial;
+        for (user, routes) in record.remembered {
+            let routes = routes.into_iter().map(Into::into).collect();
+            self.users.remember(user.into(), routes, &self.limits);
+        }
+        self.users.online.reserve(residents.len());
+        for Resident { user, serial, address, worker } in residents {
+            self.sockets_by_worker[worker] += 1;
+            self.addresses.adopt(address.ip(), &self.limits);
+            let presence = Presence { serial, worker: Some(worker), successor: None };
+            let is_new = self.users.online.insert(user, presence).is_none();
+            snapshot::ensure(is_new, "a user is logged in twice")?;
+        }
+        Ok(())
+    }
+
+    /// Closes every unfinished login as `restarting`.
+    pub fn retire(&mut self, now: Moment) {
+        self.refuse_all(now, Reason::RESTARTING, |_| true);
+    }
+}

@@ -1,0 +1,90 @@
+//! A node's state as bytes, for a live upgrade.
+//!
+//! Saving changes nothing, so the node can go on if the upgrade fails. The order is:
+//!
+//! 1. Halt the lobby, then the hub: stop their I/O and stop advancing them.
+//! 2. Run each worker until [`Worker::settle`](crate::Worker::settle) is true, stop its I/O, call
+//!    `post_gathered` and carry out its posts.
+//! 3. Give every node its mail, and `save` each.
+//! 4. `restore` fresh nodes: the workers and the hub, then the lobby. Open their sockets.
+//! 5. `retire` the old nodes. They close what could not move, and their mail is dropped.
+//!
+//! A snapshot is `FGSN`, a big-endian 16-bit version, and one of the `records` in postcard
+//! encoding. It holds session keys, so it goes to the successor and nowhere else.
+
+pub(crate) mod records;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::ConnectionId;
+use crate::mail::Serial;
+
+const MAGIC: &[u8; 4] = b"FGSN";
+
+/// The versions that this build reads. It writes the last.
+pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 1..=1;
+
+/// Why a snapshot cannot be restored.
+#[derive(Debug, thiserror::Error)]
+pub enum SnapshotError {
+    /// It is from a build that this one does not know.
+    #[error("the snapshot has version {0}, and this build reads {SNAPSHOT_VERSIONS:?}")]
+    Version(u16),
+    /// Handles name their worker by remainder.
+    #[error("the snapshot is of {0} workers, and their number cannot change")]
+    Workers(usize),
+    /// It is cut short or contradicts itself.
+    #[error("the snapshot is damaged: {0}")]
+    Damaged(&'static str),
+}
+
+/// One node's state.
+pub struct Snapshot {
+    /// What `restore` takes.
+    pub bytes: Vec<u8>,
+    /// The connections that move. They keep their ids.
+    pub connections: Vec<ConnectionId>,
+}
+
+/// A client that a restored worker has, which the lobby must know of.
+#[derive(Debug)]
+pub struct Resident {
+    pub(crate) user: Arc<str>,
+    pub(crate) serial: Serial,
+    pub(crate) address: SocketAddr,
+    pub(crate) worker: usize,
+}
+
+/// For each connection, the sealed bytes of its send in flight that the kernel has not taken.
+pub type Unsent<'a> = &'a dyn Fn(ConnectionId) -> Vec<u8>;
+
+pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
+    let header = [&MAGIC[..], &SNAPSHOT_VERSIONS.end().to_be_bytes()].concat();
+    postcard::to_extend(record, header).expect("records are plain data")
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, SnapshotError> {
+    let (version, body) = bytes
+        .strip_prefix(MAGIC)
+        .and_then(<[u8]>::split_first_chunk)
+        .ok_or(SnapshotError::Damaged("it has no header"))?;
+    let version = u16::from_be_bytes(*version);
+    if !SNAPSHOT_VERSIONS.contains(&version) {
+        return Err(SnapshotError::Version(version));
+    }
+    match postcard::take_from_bytes(body) {
+        Ok((record, [])) => Ok(record),
+        _ => Err(SnapshotError::Damaged("its records do not decode")),
+    }
+}
+
+pub(crate) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), SnapshotError> {
+    if holds { Ok(()) } else { Err(SnapshotError::Damaged(otherwise)) }
+}

@@ -1,0 +1,181 @@
+//! Version 1 of the snapshot format. The encoding has no field names, so any change here, even of
+//! order, is a new version, and this one must stay readable.
+//!
+//! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
+//! Whatever can be worked out again, such as indexes and credit, is left out.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use fangate_wire::record::CipherState;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::{Moment, RoutePlan};
+
+macro_rules! records {
+    ($($item:item)*) => { $(#[derive(Serialize, Deserialize)] $item)* };
+}
+
+records! {
+    /// A moment, on a clock that the successor continues.
+    #[derive(Clone, Copy)]
+    pub(crate) struct Micros(pub u64);
+
+    pub(crate) struct Cipher {
+        pub key: [u8; 32],
+        pub counter: u64,
+    }
+
+    pub(crate) struct Connection {
+        /// For sending, then receiving. A cleartext link has none.
+        pub ciphers: Option<(Cipher, Cipher)>,
+        pub unread_frames: ByteBuf,
+        pub unopened_records: ByteBuf,
+        pub unsent_records: ByteBuf,
+        pub last_sent: Micros,
+    }
+
+    pub(crate) struct Plan {
+        pub name: String,
+        pub address: String,
+        pub last_up: Option<Micros>,
+    }
+
+    pub(crate) struct Lobby {
+        pub next_serial: u64,
+        pub remembered: Vec<(String, Vec<Plan>)>,
+    }
+
+    pub(crate) struct Hub {
+        pub next_link: u32,
+        pub links: Vec<HubLink>,
+        /// Links whose end the workers may not have heard of.
+        pub ended: Vec<u32>,
+    }
+
+    pub(crate) struct HubLink {
+        pub slot: u32,
+        pub id: u32,
+        pub name: String,
+        pub connection: Connection,
+        pub queue: Vec<ByteBuf>,
+    }
+
+    pub(crate) struct Worker {
+        pub index: u32,
+        pub workers: u32,
+        pub links: Vec<WorkerLink>,
+        pub clients: Vec<Client>,
+        pub channels: Vec<Channel>,
+    }
+
+    pub(crate) struct WorkerLink {
+        pub id: u32,
+        pub name: String,
+        pub last_handle: u64,
+        pub waiting: Vec<u64>,
+    }
+
+    pub(crate) struct Client {
+        pub slot: u32,
+        /// `None` for a WebSocket, which cannot move. The successor only tells its backends.
+        pub connection: Option<Connection>,
+        pub serial: u64,
+        pub login_time_ms: u64,
+        pub address: SocketAddr,
+        pub user: String,
+        pub data: String,
+        pub routes: Vec<Route>,
+        pub backlog: Vec<Frames>,
+        pub blocked: Option<(u8, Micros)>,
+    }
+
+    pub(crate) struct Route {
+        pub plan: Plan,
+        pub attachment: Option<Binding>,
+        pub transfer: Option<Transfer>,
+        /// Each a kind and a payload.
+        pub held: Vec<(u32, ByteBuf)>,
+    }
+
+    pub(crate) struct Binding {
+        pub link: u32,
+        pub handle: u64,
+    }
+
+    pub(crate) struct Transfer {
+        pub offer: Binding,
+        pub address: String,
+        pub state: ByteBuf,
+        pub deadline: Micros,
+    }
+
+    pub(crate) struct Frames {
+        pub bytes: ByteBuf,
+        pub class: Class,
+        pub link: Option<u32>,
+    }
+
+    pub(crate) enum Class {
+        Reliable,
+        Droppable,
+        Latest(u64),
+    }
+
+    pub(crate) struct Channel {
+        pub key: ChannelKey,
+        /// Each a client's slot and its sponsors.
+        pub members: Vec<(u32, u32)>,
+    }
+
+    pub(crate) enum ChannelKey {
+        Private(u32, u64),
+        Named(String),
+    }
+}
+
+impl From<Moment> for Micros {
+    fn from(moment: Moment) -> Self {
+        Self(moment.since(Moment::START).as_micros() as u64)
+    }
+}
+
+impl From<Micros> for Moment {
+    fn from(micros: Micros) -> Self {
+        Self::START + Duration::from_micros(micros.0)
+    }
+}
+
+impl From<&CipherState> for Cipher {
+    fn from(state: &CipherState) -> Self {
+        let (key, counter) = state.export();
+        Self { key, counter }
+    }
+}
+
+impl From<Cipher> for CipherState {
+    fn from(Cipher { key, counter }: Cipher) -> Self {
+        Self::import(key, counter)
+    }
+}
+
+impl From<&RoutePlan> for Plan {
+    fn from(plan: &RoutePlan) -> Self {
+        Self {
+            name: plan.name.to_string(),
+            address: plan.address.to_string(),
+            last_up: plan.last_up.map(Into::into),
+        }
+    }
+}
+
+impl From<Plan> for RoutePlan {
+    fn from(plan: Plan) -> Self {
+        Self {
+            name: plan.name.into(),
+            address: plan.address.into(),
+            last_up: plan.last_up.map(Into::into),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The committed snapshots of version 1, which every later build must open.
+
+use std::time::Duration;
+
+use fangate_wire::client::{FromClient, ToClient};
+use fangate_wire::link::{Channel, FromBackend, Message, ToBackend};
+use fangate_wire::record::CipherState;
+use fangate_wire::{Inbound, Reason};
+
+use super::*;
+use crate::{Action, AwsLc, Counter, Hub, Keyring, Limits, Lobby, Moment, Node, Post, Worker};
+
+// One cleartext link, `oman`, in slot 1. Ann is in slot 2 with handle 1, in the channel `guild`,
+// with message 1 half sent, message 2 in her backlog, and half of her own message 7 read.
+// Bob is a WebSocket with handle 2. Cy has left, and his route is remembered.
+const WORKER: &[u8] = include_bytes!("v1/worker.bin");
+const HUB: &[u8] = include_bytes!("v1/hub.bin");
+const LOBBY: &[u8] = include_bytes!("v1/lobby.bin");
+const TO_ANN: [u8; 32] = [1; 32];
+const FROM_ANN: [u8; 32] = [2; 32];
+const HALF: usize = 9;
+
+fn limits(workers: usize) -> Arc<Limits> {
+    let (count, bytes, time) = (1000, 1 << 20, Duration::from_secs(60));
+    macro_rules! limits {
+        ($($value:expr => $($field:ident)*;)*) => { Limits { workers, $($($field: $value,)*)* } };
+    }
+    Arc::new(limits! {
+        Duration::ZERO => flush_interval max_flush_interval;
+        Vec::new() => unlimited_addresses proxy_protocol_from websocket_origins;
+        count => max_clients max_links max_handshakes max_connections_per_address
+            max_connection_rate_per_address max_message_rate max_channels_per_client
+            max_name_bytes reattach_rate;
+        bytes => max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
+            route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget;
+        time => heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
+            transfer_timeout close_timeout route_memory drain_timeout retry_delay;
+    })
+}
+
+fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write(&mut bytes);
+    bytes
+}
+
+fn for_ann(kind: u32) -> Vec<u8> {
+    written(|out| ToClient::Message { kind, payload: b"down" }.encode(out))
+}
+
+fn first_record(key: [u8; 32], frame: &[u8]) -> Vec<u8> {
+    written(|out| CipherState::new(key).seal::<AwsLc>(frame, out))
+}
+
+fn from_ann() -> Vec<u8> {
+    let message = FromClient::Message { route: 0, kind: 7, payload: b"up" };
+    first_record(FROM_ANN, &written(|out| message.encode(out)))
+}
+
+/// Advances a node, adds what it sends to `sent`, and gives its posts.
+fn turn(node: &mut impl Node, now: Moment, sent: &mut Vec<u8>) -> Vec<Post> {
+    node.advance(now);
+    let mut posts = Vec::new();
+    while let Some(action) = node.poll_action() {
+        match action {
+            Action::Send(id, bytes) => {
+                sent.extend_from_slice(&bytes);
+                node.handle_sent(now, id, bytes);
+            }
+            Action::Post(post) => posts.push(*post),
+            other => panic!("unexpected {other:?}"),
+        }
+    }
+    posts
+}
+
+fn frames(cipher: Option<CipherState>, bytes: &[u8]) -> Vec<Vec<u8>> {
+    let mut inbound = Inbound::<AwsLc>::new(cipher, 1000);
+    inbound.push(bytes);
+    std::iter::from_fn(|| inbound.next_frame().unwrap().map(<[u8]>::to_vec)).collect()
+}
+
+#[test]
+fn version_1_opens_and_the_conversation_goes_on() {
+    let mut now = Moment::START + Duration::from_secs(1);
+    let (mut worker, mut hub) = (Worker::new(0, limits(1)), Hub::new(limits(1)));
+    let mut lobby = Lobby::new(limits(1), Keyring::default());
+    let (clients, residents) = worker.restore(now, WORKER).unwrap();
+    assert_eq!((clients, hub.restore(now, HUB).unwrap()), (vec![2], vec![1]));
+    lobby.restore(LOBBY, residents).unwrap();
+
+    worker.handle_received(now, 2, &from_ann()[HALF..]);
+    let (channel, message) = (Channel::Named("guild"), Message::reliable(3, b"down"));
+    let publish = FromBackend::Publish { channel, except: None, message };
+    hub.handle_received(now, 1, &written(|out| publish.encode(out)));
+    let (mut to_ann, mut to_oman) =
+        (first_record(TO_ANN, &for_ann(1))[..HALF].to_vec(), Vec::new());
+    for _ in 0..5 {
+        now = now + Duration::from_millis(5);
+        let mut posts = turn(&mut worker, now, &mut to_ann);
+        posts.extend(turn(&mut hub, now, &mut to_oman));
+        for post in posts {
+            match post {
+                Post::Worker(_, mail) => worker.handle_mail(now, mail),
+                Post::Hub(mail) => hub.handle_mail(now, mail),
+                Post::Lobby(mail) => lobby.handle_mail(now, mail),
+                Post::Job(job) => panic!("unexpected {job:?}"),
+            }
+        }
+    }
+
+    let expected = [1, 2, 3].map(|kind| for_ann(kind)[1..].to_vec());
+    assert_eq!(frames(Some(CipherState::new(TO_ANN)), &to_ann), expected);
+    let expected = [
+        ToBackend::Message { handle: 1, kind: 6, payload: b"up" },
+        ToBackend::Detached { handle: 2, reason: Reason::RESTARTING },
+        ToBackend::Message { handle: 1, kind: 7, payload: b"up" },
+    ];
+    let expected = expected.map(|frame| written(|out| frame.encode(out))[1..].to_vec());
+    assert_eq!(frames(None, &to_oman), expected);
+    assert_eq!(lobby.counters()[Counter::Clients], 1);
+    let saved: records::Lobby = decode(&lobby.save().bytes).unwrap();
+    let mut users: Vec<_> = saved.remembered.iter().map(|(user, _)| user).collect();
+    users.sort();
+    assert_eq!(users, ["bob", "cy"]);
+}
+
+#[test]
+fn a_snapshot_that_does_not_fit_is_refused() {
+    let restore = |workers, bytes: &[u8]| {
+        Worker::new(0, limits(workers)).restore(Moment::START, bytes).unwrap_err().to_string()
+    };
+    for length in 0..WORKER.len() {
+        assert!(restore(1, &WORKER[..length]).contains("damaged"));
+    }
+    assert!(restore(2, WORKER).contains("of 1 workers"));
+    assert!(restore(1, &[b"FGSN\xff\xff", &WORKER[6..]].concat()).contains("version 65535"));
+}

@@ -1,0 +1,142 @@
+//! What an operator can ask of a worker, and have it do.
+
+use std::cmp::Reverse;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use fangate_wire::Reason;
+use fangate_wire::client::ToClient;
+use fangate_wire::link::Channel;
+
+use super::Worker;
+use super::channels::Key;
+use super::client::Client;
+use crate::{ConnectionId, Counter, Limits, Moment, Refusal};
+
+/// One client, as an operator sees it.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct ClientReport {
+    /// Its token's `sub`.
+    pub user: String,
+    /// Where it connects from.
+    pub address: SocketAddr,
+    /// `native` or `websocket`.
+    pub transport: &'static str,
+    /// The index of its worker.
+    pub worker: usize,
+    /// What waits because it does not read fast enough.
+    pub backlog_bytes: usize,
+    /// How many channels it is in.
+    pub channels: usize,
+    /// Where its routes lead.
+    pub routes: Vec<RouteReport>,
+}
+
+/// One of a client's routes.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct RouteReport {
+    /// The route's name.
+    pub name: String,
+    /// `backend` or `backend/instance`.
+    pub address: String,
+    /// Whether a backend has it.
+    pub up: bool,
+}
+
+/// Names a channel alike on every worker.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum ChannelName {
+    /// A named channel.
+    Named(Arc<str>),
+    /// A backend's name, and the number of one of its private channels.
+    Private(Arc<str>, u64),
+}
+
+/// One worker's share of a channel.
+#[derive(Debug)]
+pub struct ChannelReport {
+    /// Which channel.
+    pub name: ChannelName,
+    /// Its members here.
+    pub members: usize,
+    /// Messages published to it since the last [`Worker::reset_channel_counts`].
+    pub messages: u64,
+}
+
+impl Worker {
+    /// Takes new limits.
+    pub fn reload(&mut self, limits: Arc<Limits>) {
+        self.interval = limits.flush_interval;
+        self.limits = limits;
+    }
+
+    /// The clients with the longest backlogs, up to `count`.
+    pub fn slowest_clients(&self, count: usize) -> Vec<ClientReport> {
+        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
+        let mut ranks: Vec<_> =
+            open.map(|(id, client)| (Reverse(backlog_bytes(client)), id)).collect();
+        ranks.sort_unstable();
+        ranks.into_iter().take(count).map(|(_, id)| self.report(id as ConnectionId)).collect()
+    }
+
+    /// This user's client, if it is here.
+    pub fn client_of(&self, user: &str) -> Option<ClientReport> {
+        self.channels.client_of(user).map(|id| self.report(id))
+    }
+
+    fn report(&self, id: ConnectionId) -> ClientReport {
+        let client = &self.clients[id as usize];
+        let routes = client.routes.iter().map(|route| RouteReport {
+            name: route.plan.name.to_string(),
+            address: route.plan.address.to_string(),
+            up: !route.is_down(),
+        });
+        ClientReport {
+            user: client.user.to_string(),
+            address: client.address,
+            transport: if client.connection.is_websocket() { "websocket" } else { "native" },
+            worker: self.index,
+            backlog_bytes: backlog_bytes(client),
+            channels: self.channels.count_of(id),
+            routes: routes.collect(),
+        }
+    }
+
+    /// Starts the count that [`Self::channel_reports`] gives.
+    pub fn reset_channel_counts(&mut self) {
+        self.channels.reset_counts();
+    }
+
+    /// Its share of every channel.
+    pub fn channel_reports(&self) -> Vec<ChannelReport> {
+        let reports = self.channels.iter().filter_map(|(key, members, messages)| {
+            let name = match key {
+                Key::Named(name) => ChannelName::Named(name.clone()),
+                Key::Private(link, number) => ChannelName::Private(
+                    self.links[self.link_with_id(*link)?].name.clone(),
+                    *number,
+                ),
+            };
+            Some(ChannelReport { name, members, messages })
+        });
+        reports.collect()
+    }
+
+    /// Closes this user's client as `kicked`. False if it is not here.
+    pub fn kick(&mut self, now: Moment, user: &str, detail: &str) -> bool {
+        let client = self.channels.client_of(user);
+        client.inspect(|&id| self.close(now, id, &Refusal::new(Reason::KICKED, detail))).is_some()
+    }
+
+    /// Sends a reliable message to a named channel. Gives the number of its members here.
+    pub fn publish(&mut self, channel: &str, kind: u32, payload: &[u8]) -> usize {
+        let members = self.channels.audience(0, Channel::Named(channel), 1).to_vec();
+        self.tell(members.iter().copied(), &ToClient::Message { kind, payload });
+        self.counters[Counter::Deliveries] += members.len() as u64;
+        members.len()
+    }
+}
+
+fn backlog_bytes(client: &Client) -> usize {
+    client.backlog.as_ref().map_or(0, |backlog| backlog.bytes())
+}

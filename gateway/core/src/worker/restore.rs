@@ -1,0 +1,165 @@
+//! The new worker's side of a live upgrade.
+
+use fangate_wire::Reason;
+use fangate_wire::client::MAX_ROUTES;
+use fangate_wire::link::{Channel, Delivery};
+
+use super::Worker;
+use super::backlog::Backlog;
+use super::client::{Binding, Client, Held, Route, Seat, Transfer};
+use super::link::Link;
+use crate::connection::Connection;
+use crate::rate::Bucket;
+use crate::snapshot::{self, Resident, SnapshotError, ensure, records};
+use crate::{ConnectionId, Counter, Moment, Node};
+
+impl Worker {
+    /// Fills a fresh worker. Gives the ids to open its sockets under, and what the lobby needs.
+    pub fn restore(
+        &mut self,
+        now: Moment,
+        bytes: &[u8],
+    ) -> Result<(Vec<ConnectionId>, Vec<Resident>), SnapshotError> {
+        let record: records::Worker = snapshot::decode(bytes)?;
+        if record.workers as usize != self.limits.workers {
+            return Err(SnapshotError::Workers(record.workers as usize));
+        }
+        ensure(record.index as usize == self.index, "it is another worker's")?;
+        ensure(record.clients.is_sorted_by(|a, b| a.slot < b.slot), "two clients share a slot")?;
+        for saved in record.links {
+            let mut link = Link::new(saved.id, saved.name.into(), self.index);
+            (link.last_handle, link.waiting) = (saved.last_handle, saved.waiting.into());
+            self.links.insert(link);
+        }
+        let (moved, websockets): (Vec<_>, Vec<_>) =
+            record.clients.iter().partition(|client| client.connection.is_some());
+        let [moved, websockets]: [Vec<_>; 2] =
+            [moved, websockets].map(|clients| clients.iter().map(|client| client.slot).collect());
+        let clients = record.clients.into_iter().map(|saved| self.restore_client(now, saved));
+        self.clients = clients.collect::<Result<_, _>>()?;
+        record.channels.iter().try_for_each(|channel| self.restore_channel(channel))?;
+        let residents = self.residents();
+        for id in websockets {
+            self.counters.count_close(Counter::ClientCloses, Reason::RESTARTING);
+            self.log_out(now, id, Reason::RESTARTING);
+            self.handle_closed(id);
+        }
+        Ok((moved, residents))
+    }
+
+    fn residents(&self) -> Vec<Resident> {
+        let residents = self.clients.iter().map(|(_, client)| Resident {
+            user: client.user.clone(),
+            serial: client.serial,
+            address: client.address,
+            worker: self.index,
+        });
+        residents.collect()
+    }
+
+    fn restore_client(
+        &mut self,
+        now: Moment,
+        saved: records::Client,
+    ) -> Result<(usize, Client), SnapshotError> {
+        let (id, serial) = (saved.slot, saved.serial);
+        ensure(saved.routes.len() <= MAX_ROUTES, "a client has too many routes")?;
+        self.queues.make_room_for(id);
+        self.channels.make_room_for(id);
+        let routes = saved.routes.into_iter().zip(0..);
+        let routes = routes
+            .map(|(saved, route)| self.restore_route(Seat { client: id, route }, serial, saved))
+            .collect::<Result<_, _>>()?;
+        let connection = saved.connection.map_or(Connection::new(now, id), |connection| {
+            Connection::restore(now, id, connection, self.limits.max_frame_bytes, &mut self.actions)
+        });
+        let mut client = Client {
+            connection,
+            serial,
+            login_time_ms: saved.login_time_ms,
+            address: saved.address,
+            user: saved.user.into(),
+            data: saved.data.into(),
+            routes,
+            backlog: self.restore_backlog(id, &saved.backlog),
+            blocked: saved.blocked.map(|(route, since)| (route, since.into())),
+            message_allowance: Bucket::default(),
+            byte_allowance: Bucket::default(),
+            charged_bytes: 0,
+        };
+        if client.blocked.is_some() || client.connection.inbound.buffered() > 0 {
+            self.unblocked.push(id);
+        }
+        client.charge(&mut self.charged_bytes);
+        Ok((id as usize, client))
+    }
+
+    fn restore_route(
+        &mut self,
+        seat: Seat,
+        serial: u64,
+        saved: records::Route,
+    ) -> Result<Route, SnapshotError> {
+        let mut route =
+            Route { plan: saved.plan.into(), attachment: None, transfer: None, held: None };
+        if let Some(attachment) = saved.attachment {
+            let binding = self.restore_binding(&attachment)?;
+            self.links[binding.link].attachments.insert(binding.handle, seat);
+            route.attachment = Some(binding);
+        }
+        if let Some(transfer) = saved.transfer {
+            let offer = self.restore_binding(&transfer.offer)?;
+            self.links[offer.link].offers.insert(offer.handle, seat);
+            route.transfer = Some(Box::new(Transfer {
+                offer,
+                address: transfer.address.into(),
+                state: transfer.state.into_boxed_slice(),
+                deadline: transfer.deadline.into(),
+            }));
+        }
+        for (kind, payload) in &saved.held {
+            Held::push(route.held.get_or_insert_default(), *kind, payload);
+        }
+        if route.is_down()
+            && let Some(link) = self.live_link_named(route.plan.backend())
+        {
+            self.links[link].reattach.push_back((seat, serial));
+        }
+        Ok(route)
+    }
+
+    fn restore_binding(&self, saved: &records::Binding) -> Result<Binding, SnapshotError> {
+        let link = self.link_with_id(saved.link);
+        let link = link.ok_or(SnapshotError::Damaged("a route leads to no link"))?;
+        Ok(Binding { link, handle: saved.handle })
+    }
+
+    fn restore_backlog(
+        &mut self,
+        id: ConnectionId,
+        saved: &[records::Frames],
+    ) -> Option<Box<Backlog>> {
+        let mut backlog = None::<Box<Backlog>>;
+        for records::Frames { bytes, class, link } in saved {
+            let delivery = match *class {
+                records::Class::Reliable => Delivery::Reliable,
+                records::Class::Droppable => Delivery::Droppable,
+                records::Class::Latest(key) => Delivery::Latest(key),
+            };
+            backlog.get_or_insert_default().push(bytes, delivery, *link, &mut self.counters);
+        }
+        backlog.inspect(|_| self.queues.hurry(id))
+    }
+
+    fn restore_channel(&mut self, saved: &records::Channel) -> Result<(), SnapshotError> {
+        let (link, channel) = match &saved.key {
+            records::ChannelKey::Private(link, number) => (*link, Channel::Private(*number)),
+            records::ChannelKey::Named(name) => (0, Channel::Named(name)),
+        };
+        for &(client, sponsors) in &saved.members {
+            ensure(self.clients.contains(client as usize), "a member is no client")?;
+            self.channels.join(link, channel, client, sponsors);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! The old worker's side of a live upgrade.
+
+use std::time::Duration;
+
+use fangate_wire::Reason;
+use fangate_wire::link::Delivery;
+
+use super::Worker;
+use super::client::{Binding, Client, Route};
+use crate::mail::LinkId;
+use crate::snapshot::{self, Snapshot, Unsent, records};
+use crate::{ConnectionId, Moment};
+
+impl Worker {
+    /// Drops the flush interval, and says whether every command has run and every queue has been
+    /// flushed. Copying shared batches into a snapshot would multiply them by their recipients.
+    pub fn settle(&mut self) -> bool {
+        self.interval = Duration::from_micros(1);
+        self.links.iter().all(|(_, link)| link.is_live && link.inbox.is_empty())
+            && !self.store.holds_batches()
+    }
+
+    /// Posts the frames that it was gathering for backends, and ends [`Self::settle`]'s hurry.
+    pub fn post_gathered(&mut self, now: Moment) {
+        self.interval = self.limits.flush_interval;
+        for (_, link) in &mut self.links {
+            link.post_frames(now, self.index, &mut self.actions);
+        }
+    }
+
+    /// Its state, right after [`Self::post_gathered`].
+    pub fn save(&self, unsent: Unsent<'_>) -> Snapshot {
+        let links = self.links.iter().map(|(_, link)| records::WorkerLink {
+            id: link.id,
+            name: link.name.to_string(),
+            last_handle: link.last_handle,
+            waiting: link.waiting.iter().copied().collect(),
+        });
+        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
+        let clients = open.map(|(id, client)| self.save_client(id as ConnectionId, client, unsent));
+        let record = records::Worker {
+            index: self.index as u32,
+            workers: self.limits.workers as u32,
+            links: links.collect(),
+            clients: clients.collect(),
+            channels: self.channels.save(),
+        };
+        let moving = record.clients.iter().filter(|client| client.connection.is_some());
+        let connections = moving.map(|client| client.slot).collect();
+        Snapshot { bytes: snapshot::encode(&record), connections }
+    }
+
+    fn save_client(
+        &self,
+        id: ConnectionId,
+        client: &Client,
+        unsent: Unsent<'_>,
+    ) -> records::Client {
+        let queued = self.queues.pieces_of(id).iter().map(|&piece| {
+            let (frames, run, link) = self.store.get(piece);
+            (frames, run.delivery, link)
+        });
+        let backlog = client.backlog.iter().flat_map(|backlog| backlog.iter());
+        records::Client {
+            slot: id,
+            connection: client.connection.save(unsent(id)),
+            serial: client.serial,
+            login_time_ms: client.login_time_ms,
+            address: client.address,
+            user: client.user.to_string(),
+            data: client.data.to_string(),
+            routes: client.routes.iter().map(|route| self.save_route(route)).collect(),
+            backlog: backlog.chain(queued).map(save_frames).collect(),
+            blocked: client.blocked.map(|(route, since)| (route, since.into())),
+        }
+    }
+
+    fn save_route(&self, route: &Route) -> records::Route {
+        let binding =
+            |Binding { link, handle }| records::Binding { link: self.links[link].id, handle };
+        let held = route.held.iter().flat_map(|held| held.iter());
+        records::Route {
+            plan: (&route.plan).into(),
+            attachment: route.attachment.map(binding),
+            transfer: route.transfer.as_ref().map(|transfer| records::Transfer {
+                offer: binding(transfer.offer),
+                address: transfer.address.to_string(),
+                state: transfer.state.to_vec().into(),
+                deadline: transfer.deadline.into(),
+            }),
+            held: held.map(|(kind, payload)| (kind, payload.to_vec().into())).collect(),
+        }
+    }
+
+    /// Forgets the clients that moved, and closes the WebSockets as `restarting`.
+    pub fn retire(&mut self, now: Moment) {
+        self.clients.retain(|_, Client { connection, .. }| {
+            !connection.is_open() || connection.is_websocket()
+        });
+        for (_, link) in &mut self.links {
+            link.waiting.clear();
+        }
+        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
+        for id in open.map(|(id, _)| id as ConnectionId).collect::<Vec<_>>() {
+            self.close(now, id, &Reason::RESTARTING.into());
+        }
+    }
+}
+
+fn save_frames((bytes, delivery, link): (&[u8], Delivery, Option<LinkId>)) -> records::Frames {
+    let class = match delivery {
+        Delivery::Droppable => records::Class::Droppable,
+        Delivery::Latest(key) => records::Class::Latest(key),
+        _ => records::Class::Reliable,
+    };
+    records::Frames { bytes: bytes.to_vec().into(), class, link }
+}

@@ -1,0 +1,82 @@
+//! Which settings can change while the gateway runs. Those not listed here change on a reload.
+
+use std::collections::BTreeMap;
+
+use anyhow::ensure;
+use fangate_config::Settings;
+
+use crate::GatewaySettings;
+
+/// Handles name their worker by remainder, and connected peers were told the others when they came.
+const NEED_RESTART: &[&str] = &[
+    "workers",
+    "heartbeat_interval",
+    "idle_timeout",
+    "link_timeout",
+    "max_frame_bytes",
+    "max_link_frame_bytes",
+    "max_name_bytes",
+];
+
+/// Sockets, threads, and the limits that running counts were made under.
+const NEED_UPGRADE: &[&str] = &[
+    "listen",
+    "websocket_listen",
+    "backend_listen",
+    "backend_socket",
+    "metrics_listen",
+    "control_socket",
+    "io",
+    "login_threads",
+    "receive_buffers",
+    "log_format",
+    "unlimited_addresses",
+    "link_window_bytes",
+];
+
+pub(crate) type Values = BTreeMap<String, String>;
+
+/// The values of the settings that only a restart can change.
+pub(crate) fn lasting(settings: &GatewaySettings) -> Values {
+    let resolved = GatewaySettings { workers: settings.worker_count(), ..settings.clone() };
+    let mut values = resolved.by_name();
+    values.retain(|name, _| NEED_RESTART.contains(&&name[..]));
+    values
+}
+
+pub(crate) fn check_upgrade(running: &Values, wanted: &GatewaySettings) -> anyhow::Result<()> {
+    for (name, new) in lasting(wanted) {
+        let old = running.get(&name).unwrap_or(&new);
+        ensure!(*old == new, "`{name}` has changed from {old} to {new}, which takes a restart");
+    }
+    Ok(())
+}
+
+pub(crate) fn check_reload(
+    running: &GatewaySettings,
+    wanted: &GatewaySettings,
+) -> anyhow::Result<()> {
+    check_upgrade(&lasting(running), wanted)?;
+    let (old, new) = (running.by_name(), wanted.by_name());
+    for (name, old, new) in NEED_UPGRADE.iter().map(|&name| (name, &old[name], &new[name])) {
+        ensure!(
+            old == new,
+            "`{name}` has changed from {old} to {new}, which takes `fangate ctl upgrade` or a restart"
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reference_lists_every_setting_and_what_changes_it() {
+        let page = include_str!("../../../docs/operations/settings.md");
+        let list = |names: &[&str]| format!("| `{}` |", names.join("`, `"));
+        for part in [GatewaySettings::to_markdown(), list(NEED_RESTART), list(NEED_UPGRADE)] {
+            assert!(page.contains(&part), "docs/operations/settings.md needs:\n{part}");
+        }
+    }
+}

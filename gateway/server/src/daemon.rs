@@ -1,0 +1,162 @@
+//! `fangate gateway`: the main thread, which takes signals and an operator's orders one at a time.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use crossbeam_channel::{Receiver, never, select, tick, unbounded};
+use fangate_config::{Options, Settings, credentials};
+use fangate_service::control::{self, Caller, Keys, Request};
+use fangate_service::{Acceptor, systemd};
+use serde_json::{Value, json};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
+
+use crate::gateway::{TRIM_PERIOD, raise_descriptor_limit};
+use crate::listeners::{Door, Listeners};
+use crate::upgrade::{self, Forerunner};
+use crate::{Gateway, GatewaySettings, changes, keys, queries};
+
+/// `fangate gateway`: serves until it has drained, or until a new process has taken over.
+pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
+    if options.check {
+        let settings = options.load()?;
+        settings.limits()?;
+        keys::load(&settings)?;
+        return Ok(write!(std::io::stdout(), "{}", settings.to_toml())?);
+    }
+    raise_descriptor_limit();
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP, SIGUSR2])?;
+    let load = || -> Result<_> {
+        let settings = options.load()?;
+        settings.log_level.install(settings.log_format);
+        Ok(settings)
+    };
+    let (settings, gateway) = match Forerunner::find()? {
+        Some(forerunner) => forerunner.take_over(load)?,
+        None => load().and_then(|settings| {
+            let mut gateway = Gateway::prepare(&settings, Listeners::default(), Duration::ZERO)?;
+            gateway.open()?;
+            Ok((settings, gateway))
+        })?,
+    };
+    let (sender, received) = unbounded();
+    std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(signal)));
+    let control = gateway.listeners().share(Door::Control)?.map(control::serve).transpose()?;
+    let (control, calls) = control.map_or((None, never()), |(thread, calls)| (Some(thread), calls));
+    systemd::feed_watchdog(&gateway.shared.board)?;
+    systemd::ready();
+    // Nobody has to be listening.
+    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(gateway.ready())?);
+    let daemon = Daemon { options, settings, gateway, control, was_told_to_stop: false };
+    daemon.serve(&received, calls)
+}
+
+struct Daemon<'a> {
+    options: &'a Options<GatewaySettings>,
+    settings: GatewaySettings,
+    gateway: Gateway,
+    control: Option<Acceptor>,
+    was_told_to_stop: bool,
+}
+
+impl Daemon<'_> {
+    fn serve(mut self, signals: &Receiver<i32>, calls: Receiver<(Request, Caller)>) -> Result<()> {
+        let (exits, trim, mut activity) = (self.gateway.exits.clone(), tick(TRIM_PERIOD), [0; 2]);
+        while !self.gateway.has_retired {
+            select! {
+                recv(exits) -> exit => match exit {
+                    Ok(outcome) => outcome?,
+                    Err(_) => return Ok(()),
+                },
+                recv(signals) -> signal => self.obey_signal(signal?),
+                recv(calls) -> call => {
+                    let (request, caller) = call?;
+                    caller.answer(self.obey(request));
+                },
+                recv(trim) -> _ => self.gateway.trim_after_a_peak(&mut activity),
+            }
+        }
+        // What could not move is being closed, and gets the usual time to read why.
+        let limit = std::time::Instant::now() + self.settings.close_timeout;
+        while let Ok(outcome) = exits.recv_deadline(limit) {
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// Failures are in the log.
+    fn obey_signal(&mut self, signal: i32) {
+        let request = match signal {
+            SIGHUP => Request::Reload { keys: None },
+            SIGUSR2 => Request::Upgrade { keys: None, binary: None },
+            _ if std::mem::replace(&mut self.was_told_to_stop, true) => std::process::exit(1),
+            _ => Request::Drain,
+        };
+        let _ = self.obey(request);
+    }
+
+    fn obey(&mut self, request: Request) -> Result<Value> {
+        let post_office = &self.gateway.shared.post_office;
+        match request {
+            Request::Status => queries::status(&self.gateway),
+            Request::Clients { limit, user } => queries::clients(post_office, limit, user),
+            Request::Channels { limit } => queries::channels(post_office, limit),
+            Request::Kick { user, detail } => queries::kick(post_office, user, detail),
+            Request::Publish { channel, kind, payload } => {
+                let limit = self.settings.max_link_frame_bytes.0;
+                ensure!(
+                    payload.len() <= limit,
+                    "the payload is over max_link_frame_bytes ({limit})"
+                );
+                queries::publish(post_office, channel, kind, payload)
+            }
+            Request::Drain => {
+                tracing::info!("draining; a second signal stops it at once");
+                systemd::stopping();
+                self.gateway.drainer()();
+                Ok(json!({ "drain_timeout_ms": self.settings.drain_timeout.as_millis() as u64 }))
+            }
+            Request::Reload { keys } => {
+                self.attempt(keys, "the reload failed, and nothing has changed", Self::reload)
+            }
+            Request::Upgrade { keys, binary } => {
+                let failure = "the upgrade failed, and the running gateway goes on";
+                self.attempt(keys, failure, |daemon| daemon.upgrade(binary))
+            }
+        }
+    }
+
+    fn attempt(
+        &mut self,
+        keys: Keys,
+        failure: &'static str,
+        change: impl FnOnce(&mut Self) -> Result<Value>,
+    ) -> Result<Value> {
+        let outcome = credentials::try_with(keys, || {
+            ensure!(!self.gateway.shared.board.is_draining(), "the gateway is draining");
+            change(self)
+        });
+        self.gateway.shared.board.note_change(outcome.is_ok());
+        outcome.context(failure).inspect_err(|error| tracing::error!("{error:#}"))
+    }
+
+    fn reload(&mut self) -> Result<Value> {
+        let wanted = self.options.load()?;
+        changes::check_reload(&self.settings, &wanted)?;
+        self.gateway.reload(&wanted)?;
+        wanted.log_level.apply();
+        let changed = self.settings.differences(&wanted);
+        self.settings = wanted;
+        tracing::info!(?changed, "reloaded");
+        Ok(json!({ "changed": changed }))
+    }
+
+    fn upgrade(&mut self, binary: Option<PathBuf>) -> Result<Value> {
+        let outcome = upgrade::hand_over(&self.gateway, &self.settings, binary)?;
+        self.control = None;
+        self.gateway.retire();
+        tracing::info!(outcome.pid, outcome.version, outcome.pause_ms, "upgraded");
+        Ok(serde_json::to_value(outcome)?)
+    }
+}

@@ -1,0 +1,172 @@
+//! The old process's side of a live upgrade.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use fangate_config::credentials;
+use fangate_gateway_core::Counter;
+use fangate_gateway_core::snapshot::SNAPSHOT_VERSIONS;
+use fangate_service::systemd;
+
+use super::channel::Channel;
+use super::standstill::{Order, Standstill};
+use super::{Message, Offer, VARIABLE};
+use crate::mailbox::PostOffice;
+use crate::{Gateway, GatewaySettings, changes};
+
+/// How long a new process that has hung up gets to exit, so that its status can be told.
+const EXIT_TIME: Duration = Duration::from_millis(500);
+
+#[derive(serde::Serialize)]
+pub(crate) struct Outcome {
+    pub(crate) pid: u32,
+    pub(crate) version: String,
+    clients: usize,
+    links: usize,
+    pub(crate) pause_ms: u64,
+}
+
+/// Starts `binary`, or the path that this process was started by, and hands everything over.
+/// After an error this process serves on as before.
+pub(crate) fn hand_over(
+    gateway: &Gateway,
+    settings: &GatewaySettings,
+    binary: Option<PathBuf>,
+) -> Result<Outcome> {
+    let mut successor = Successor::start(binary.map(Into::into))?;
+    let version = successor
+        .offer(gateway, settings)
+        .map_err(|error| successor.give_up(error, "upgrade_timeout"))?;
+    let paused = Instant::now();
+    let (threads, [links, clients]) = successor
+        .transfer(&gateway.shared.post_office, paused + settings.max_upgrade_pause)
+        .map_err(|error| successor.give_up(error, "max_upgrade_pause"))?;
+
+    systemd::name_successor(successor.process.id());
+    // Letting go of the sockets would only compete with the successor's start.
+    successor.channel().deadline = Some(Instant::now() + settings.max_upgrade_pause);
+    let serving = successor.hear();
+    let pause_ms = paused.elapsed().as_millis() as u64;
+    threads.iter().for_each(|thread| thread.order(Order::Retire));
+    if let Err(error) = serving {
+        tracing::error!("the new process has taken over, but has not said that it serves: {error}");
+    }
+    Ok(Outcome { pid: successor.process.id(), version, clients, links, pause_ms })
+}
+
+struct Successor {
+    process: Child,
+    channel: Arc<Mutex<Channel>>,
+}
+
+impl Successor {
+    fn start(binary: Option<OsString>) -> Result<Self> {
+        let mut arguments = std::env::args_os();
+        let started_by = arguments.next().unwrap_or_default();
+        let binary = binary.unwrap_or(started_by);
+        let (stream, theirs) = UnixStream::pair()?;
+        let process = Command::new(&binary)
+            .args(arguments)
+            .env(VARIABLE, "1")
+            .stdin(OwnedFd::from(theirs))
+            .spawn()
+            .with_context(|| format!("cannot start {}", binary.display()))?;
+        Ok(Self { process, channel: Arc::new(Mutex::new(Channel { stream, deadline: None })) })
+    }
+
+    fn channel(&self) -> MutexGuard<'_, Channel> {
+        self.channel.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn hear(&self) -> Result<Message> {
+        match self.channel().receive()?.message {
+            Message::Refused { why } => bail!("the new process says: {why}"),
+            message => Ok(message),
+        }
+    }
+
+    /// Gives its version, once it is ready.
+    fn offer(&self, gateway: &Gateway, settings: &GatewaySettings) -> Result<String> {
+        let listeners = &gateway.listeners().0;
+        let offer = Offer {
+            snapshot_version: *SNAPSHOT_VERSIONS.end(),
+            uptime_micros: gateway.shared.uptime().as_micros() as u64,
+            connections: gateway.counter(Counter::Clients) + gateway.counter(Counter::Links),
+            lasting_settings: changes::lasting(settings),
+            listeners: listeners.iter().map(|(label, _)| label.clone()).collect(),
+            keys: credentials::lent(),
+        };
+        let sockets: Vec<_> = listeners.iter().map(|(_, socket)| socket.as_fd()).collect();
+        self.channel().deadline = Some(Instant::now() + settings.upgrade_timeout);
+        self.channel().send(Message::Offer(offer), &[], &sockets)?;
+        let Message::Ready { version } = self.hear()? else { bail!("it answered out of turn") };
+        Ok(version)
+    }
+
+    /// Goes as far as the commit. Gives the threads, and how many links and clients have moved.
+    fn transfer(
+        &self,
+        post_office: &PostOffice,
+        deadline: Instant,
+    ) -> Result<(Vec<Standstill>, [usize; 2])> {
+        self.channel().deadline = Some(deadline);
+        let save = |thread: &Standstill| thread.order(Order::Save(self.channel.clone()));
+        // In this order each thread has had all mail that it must act on when it is asked to stop.
+        let lobby = Standstill::begin(&post_office.lobby);
+        lobby.report(deadline)?;
+        let hub = Standstill::begin(&post_office.hub);
+        hub.report(deadline)?;
+        let mut threads: Vec<_> = post_office.workers.iter().map(Standstill::begin).collect();
+        for worker in &threads {
+            worker.report(deadline)?;
+            save(worker);
+        }
+        let clients =
+            threads.iter().map(|worker| worker.report(deadline)).sum::<io::Result<_>>()?;
+        save(&hub);
+        let links = hub.report(deadline)?;
+        save(&lobby);
+        lobby.report(deadline)?;
+        let Message::Restored = self.hear()? else { bail!("it answered out of turn") };
+        self.channel().say(Message::Commit)?;
+        threads.extend([hub, lobby]);
+        Ok((threads, [links, clients]))
+    }
+
+    /// Ends the process, and finds the best words for what went wrong.
+    fn give_up(&mut self, error: anyhow::Error, limit: &str) -> anyhow::Error {
+        let error = match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+            Some(ErrorKind::WouldBlock) => anyhow!("the hand-over took longer than `{limit}`"),
+            Some(ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => {
+                self.last_words()
+            }
+            _ => error,
+        };
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        error
+    }
+
+    fn last_words(&mut self) -> anyhow::Error {
+        let deadline = Instant::now() + EXIT_TIME;
+        self.channel().deadline = Some(deadline);
+        match self.hear() {
+            Err(refusal) if !refusal.is::<io::Error>() => return refusal,
+            _ => {}
+        }
+        while Instant::now() < deadline {
+            if let Ok(Some(status)) = self.process.try_wait() {
+                return anyhow!("the new process ended with {status}; see the gateway's log");
+            }
+            std::thread::sleep(EXIT_TIME / 50);
+        }
+        anyhow!("the new process hung up; see the gateway's log")
+    }
+}

@@ -1,0 +1,151 @@
+//! The new process's side of a live upgrade.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use fangate_config::credentials;
+use fangate_gateway_core::snapshot::{Resident, SNAPSHOT_VERSIONS, SnapshotError};
+
+use super::channel::{Channel, Parcel};
+use super::{Message, VARIABLE};
+use crate::listeners::Listeners;
+use crate::mailbox::{Letter, Mailbox, PostOffice};
+use crate::role::Role;
+use crate::runner::Runner;
+use crate::{Gateway, GatewaySettings, changes};
+
+/// Descriptors beyond the old process's last count of connections.
+const SPARE_DESCRIPTORS: u64 = 1024;
+
+/// The process that this one is to replace.
+pub(crate) struct Forerunner(Channel);
+
+impl Forerunner {
+    pub(crate) fn find() -> io::Result<Option<Self>> {
+        let stream = std::env::var_os(VARIABLE).map(|_| io::stdin().as_fd().try_clone_to_owned());
+        Ok(stream
+            .transpose()?
+            .map(|stream| Self(Channel { stream: stream.into(), deadline: None })))
+    }
+
+    /// Gives a gateway that serves the forerunner's peers, or tells the forerunner why not.
+    pub(crate) fn take_over(
+        mut self,
+        load: impl FnOnce() -> Result<GatewaySettings>,
+    ) -> Result<(GatewaySettings, Gateway)> {
+        let outcome = self.prepare(load).and_then(|(settings, mut gateway)| {
+            let threads = self.restore(&gateway.shared.post_office)?;
+            self.0.say(Message::Restored)?;
+            let Message::Commit = self.hear()?.message else { bail!("expected the commit") };
+            threads.iter().for_each(Restoration::commit);
+            // From here on nobody else can serve these peers, so nothing may end the process.
+            if let Err(error) = gateway.open() {
+                tracing::error!("cannot accept connections: {error:#}");
+            }
+            // Each worker answers once it has armed its sockets.
+            let _ = gateway.shared.post_office.ask_workers(|_| ());
+            let _ = self.0.say(Message::Serving);
+            Ok((settings, gateway))
+        });
+        outcome
+            .inspect_err(|error| drop(self.0.say(Message::Refused { why: format!("{error:#}") })))
+    }
+
+    fn hear(&mut self) -> Result<Parcel> {
+        self.0.receive().context("cannot read what the old process hands over")
+    }
+
+    fn prepare(
+        &mut self,
+        load: impl FnOnce() -> Result<GatewaySettings>,
+    ) -> Result<(GatewaySettings, Gateway)> {
+        let (Parcel { message, descriptors, .. }, heard) = (self.hear()?, Instant::now());
+        let Message::Offer(offer) = message else { bail!("expected an offer") };
+        if !SNAPSHOT_VERSIONS.contains(&offer.snapshot_version) {
+            return Err(SnapshotError::Version(offer.snapshot_version).into());
+        }
+        // Once there are threads, each doubling of the descriptor table takes milliseconds.
+        let highest = (offer.connections + SPARE_DESCRIPTORS).try_into().unwrap_or(i32::MAX);
+        drop(rustix::io::fcntl_dupfd_cloexec(&self.0.stream, highest));
+        let inherited = Listeners(offer.listeners.into_iter().zip(descriptors).collect());
+        let prepared = credentials::try_with(offer.keys, || {
+            let settings = load()?;
+            changes::check_upgrade(&offer.lasting_settings, &settings)?;
+            let uptime = Duration::from_micros(offer.uptime_micros) + heard.elapsed();
+            Gateway::prepare(&settings, inherited, uptime).map(|gateway| (settings, gateway))
+        })?;
+        self.0.say(Message::Ready { version: env!("CARGO_PKG_VERSION").into() })?;
+        Ok(prepared)
+    }
+
+    /// Each part goes to its own thread as it comes. The lobby's is last, and needs the others'.
+    fn restore(&mut self, post_office: &PostOffice) -> Result<Vec<Restoration>> {
+        let mut threads = Vec::new();
+        let lobby_part = loop {
+            let part = self.hear()?;
+            let Message::Part { node } = part.message else { bail!("expected a snapshot") };
+            threads.push(match node {
+                0 => break part,
+                1 => Restoration::begin(&post_office.hub, part, Vec::new()),
+                _ => {
+                    let worker = post_office.workers.get(node - 2).context("too many workers")?;
+                    Restoration::begin(worker, part, Vec::new())
+                }
+            });
+        };
+        ensure!(threads.len() == post_office.workers.len() + 1, "a snapshot is missing");
+        let mut residents = Vec::new();
+        for thread in &threads {
+            residents.extend(thread.outcome.recv()??);
+        }
+        let lobby = Restoration::begin(&post_office.lobby, lobby_part, residents);
+        lobby.outcome.recv()??;
+        threads.push(lobby);
+        Ok(threads)
+    }
+}
+
+/// A thread that restores its node, then waits for the commit. Dropping this ends the thread.
+struct Restoration {
+    outcome: Receiver<Result<Vec<Resident>>>,
+    commit: Sender<()>,
+}
+
+impl Restoration {
+    fn begin<R: Role>(mailbox: &Mailbox<R>, part: Parcel, residents: Vec<Resident>) -> Self {
+        let ((reporter, outcome), (commit, committed)) = (bounded(1), bounded(1));
+        mailbox.put(Letter::Errand(Box::new(move |runner| {
+            let sockets = match runner.restore(part, residents) {
+                Ok((sockets, residents)) => reporter.send(Ok(residents)).map(|()| sockets),
+                Err(error) => reporter.send(Err(error)).map(|()| Vec::new()),
+            };
+            committed.recv().map_err(|_| io::Error::other("the upgrade was given up"))?;
+            sockets.into_iter().flatten().for_each(|(id, socket)| runner.open(id, socket));
+            runner.report();
+            runner.work()?;
+            runner.wait(Duration::ZERO)
+        })));
+        Self { outcome, commit }
+    }
+
+    fn commit(&self) {
+        let _ = self.commit.send(());
+    }
+}
+
+type Sockets = Vec<(fangate_gateway_core::ConnectionId, OwnedFd)>;
+
+impl<R: Role> Runner<'_, R> {
+    fn restore(
+        &mut self,
+        part: Parcel,
+        residents: Vec<Resident>,
+    ) -> Result<(Sockets, Vec<Resident>)> {
+        let (ids, residents) = self.node.restore(self.shared.now(), &part.bytes, residents)?;
+        ensure!(ids.len() == part.descriptors.len(), "the sockets do not match the snapshot");
+        Ok((ids.into_iter().zip(part.descriptors).collect(), residents))
+    }
+}

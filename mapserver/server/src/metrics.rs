@@ -1,0 +1,76 @@
+//! What the loop puts up for monitoring after each tick.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use fangate_map_world::{Stats, World};
+use fangate_service::{Monitored, Peak, Vitals};
+use metrics::{counter, describe_counter, describe_gauge, gauge};
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Figures {
+    pub stats: Stats,
+    pub players: u32,
+    pub creatures: u32,
+    pub links: usize,
+    pub longest_tick: Peak,
+    busy: Duration,
+}
+
+pub(crate) struct Board {
+    vitals: Vitals,
+    figures: Mutex<Figures>,
+}
+
+impl Board {
+    /// A tick waits for every worker, so one that is stuck shows in the loop.
+    pub fn new() -> Self {
+        Self { vitals: Vitals::new(["tick".into()]), figures: Mutex::default() }
+    }
+
+    pub fn note_tick(&self, world: &World, links: usize, took: Duration) {
+        self.vitals.beat(0);
+        let mut figures = self.figures.lock().unwrap_or_else(PoisonError::into_inner);
+        (figures.stats, figures.links) = (*world.stats(), links);
+        (figures.players, figures.creatures) = (world.players(), world.creatures());
+        figures.longest_tick.add(crate::stopwatch(), took);
+        figures.busy += took;
+    }
+
+    pub fn figures(&self) -> Figures {
+        *self.figures.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Monitored for Board {
+    fn vitals(&self) -> &Vitals {
+        &self.vitals
+    }
+
+    fn obstacle(&self) -> Option<&'static str> {
+        (self.figures().links == 0).then_some("no gateway is linked")
+    }
+
+    fn record_metrics(&self) {
+        let Figures { stats, players, creatures, links, longest_tick, busy } = self.figures();
+        let longest = longest_tick.get().as_secs_f64();
+        for (name, help, value) in [
+            ("players", "Characters, lingering ones included.", f64::from(players)),
+            ("creatures", "Creatures of every kind.", f64::from(creatures)),
+            ("links", "Gateways that are linked.", links as f64),
+            ("longest_tick_seconds", "The longest tick of the last 20 to 40 s.", longest),
+        ] {
+            describe_gauge!(format!("fangate_map_{name}"), help);
+            gauge!(format!("fangate_map_{name}")).set(value);
+        }
+        let ticks = ("tick_ns", "Nanoseconds that ticks took.", busy.as_nanos() as u64);
+        for (name, help, value) in stats.counters().chain([ticks]) {
+            let (name, value) = match name.strip_suffix("_ns") {
+                Some(name) => (format!("fangate_map_{name}_seconds_total"), value / 1_000_000_000),
+                None => (format!("fangate_map_{name}_total"), value),
+            };
+            describe_counter!(name.clone(), help.replace("Nanoseconds", "Seconds"));
+            counter!(name).absolute(value);
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What an operator can ask of the map server between two ticks.
+
+use anyhow::{Context, Result, bail, ensure};
+use fangate_config::{Settings, credentials, read_key};
+use fangate_service::Monitored;
+use fangate_service::control::{Keys, Request};
+use serde_json::{Value, json};
+
+use super::{Link, Server};
+
+/// The others shape the world or its links, and take a restart.
+const RELOADABLE: &[&str] = &["gateways", "link_key", "log_level", "status_interval"];
+
+impl Server {
+    pub(super) fn obey(&mut self, request: Request) -> Result<Value> {
+        match request {
+            Request::Status => Ok(self.describe()),
+            Request::Reload { keys } => self.reload(keys),
+            _ => bail!("this is a map server, which takes only `status` and `reload`"),
+        }
+    }
+
+    fn describe(&self) -> Value {
+        let linked = self.links.iter().filter(|(_, link)| **link == Link::Up);
+        json!({
+            "name": self.settings.name,
+            "state": self.board.obstacle().unwrap_or("ready"),
+            "pid": std::process::id(),
+            "version": env!("CARGO_PKG_VERSION"),
+            "workers": self.settings.worker_count(),
+            "players": self.world.players(),
+            "creatures": self.world.creatures(),
+            "longest_tick_ms": self.board.figures().longest_tick.get().as_millis() as u64,
+            "gateways": linked.map(|(gateway, _)| gateway).collect::<Vec<_>>(),
+            "metrics_listen": self.ports.metrics_address(),
+        })
+    }
+
+    pub(super) fn reload(&mut self, keys: Keys) -> Result<Value> {
+        credentials::try_with(keys, || self.take_new_settings())
+            .context("the reload failed, and nothing has changed")
+            .inspect_err(|error| tracing::error!("{error:#}"))
+    }
+
+    fn take_new_settings(&mut self) -> Result<Value> {
+        let mut wanted = self.options.load()?;
+        wanted.name = wanted.name.or_else(|| self.settings.name.clone());
+        let changed = self.settings.differences(&wanted);
+        for name in &changed {
+            ensure!(RELOADABLE.contains(name), "`{name}` has changed, which takes a restart");
+        }
+        // It checks the list against the key, so that neither call below can fail.
+        drop(wanted.links()?);
+        if let Some(path) = &wanted.link_key {
+            self.backend.set_key(read_key(path)?);
+        }
+        self.backend.set_gateways(&wanted.gateways)?;
+        let listed: Vec<_> = wanted.gateways.iter().map(ToString::to_string).collect();
+        self.links.retain(|gateway, link| listed.contains(gateway) && *link == Link::Up);
+        wanted.log_level.apply();
+        self.settings = wanted;
+        tracing::info!(?changed, "reloaded");
+        Ok(json!({ "changed": changed }))
+    }
+}

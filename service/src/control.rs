@@ -1,0 +1,116 @@
+//! The control socket: one line of JSON each way, then the connection ends.
+//!
+//! A new `fangate ctl` must be able to tell an old server to upgrade, so requests only ever gain
+//! optional fields.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use crossbeam_channel::{Receiver, Sender, bounded};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Acceptor;
+use crate::acceptor::connect_unix;
+
+/// Only the server's own user and root may give orders.
+pub const SOCKET_MODE: u32 = 0o600;
+const MAX_REQUEST_BYTES: u64 = 4 << 20;
+/// For a caller to send its request, and to take its answer.
+const CALLER_TIME: Duration = Duration::from_secs(5);
+/// Longer than any upgrade that the settings allow.
+const SERVER_TIME: Duration = Duration::from_secs(180);
+
+/// Key files by credential name, for a server that may not read them itself.
+pub type Keys = Option<BTreeMap<String, String>>;
+
+/// An order. Each is the `fangate ctl` subcommand of the same name, and is explained there.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case")]
+#[expect(missing_docs)]
+pub enum Request {
+    Status,
+    Clients { limit: usize, user: Option<String> },
+    Channels { limit: usize },
+    Kick { user: String, detail: String },
+    Publish { channel: String, kind: u32, payload: Vec<u8> },
+    Drain,
+    Reload { keys: Keys },
+    Upgrade { keys: Keys, binary: Option<PathBuf> },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Answer {
+    Ok(Value),
+    Error(String),
+}
+
+/// Where an answer goes. No further request is accepted while it lives.
+pub struct Caller {
+    stream: UnixStream,
+    _turn: Sender<()>,
+}
+
+impl Caller {
+    /// Sends the outcome.
+    pub fn answer(self, outcome: anyhow::Result<Value>) {
+        let answer = outcome.map_or_else(|error| Answer::Error(format!("{error:#}")), Answer::Ok);
+        // The order has been carried out, whether or not anybody waits to hear it.
+        let _ = write_line(&self.stream, &answer);
+    }
+}
+
+/// Accepts requests on a thread of its own, and passes them on one at a time.
+pub fn serve(listener: OwnedFd) -> io::Result<(Acceptor, Receiver<(Request, Caller)>)> {
+    let (calls, received) = bounded(1);
+    let acceptor = Acceptor::spawn("control", listener, move |socket| {
+        let (turn, turn_is_over) = bounded(0);
+        let caller = Caller { stream: socket.into(), _turn: turn };
+        match read_request(&caller.stream) {
+            Ok(request) => drop(calls.send((request, caller))),
+            Err(error) => caller.answer(Err(error)),
+        }
+        let _ = turn_is_over.recv();
+    })?;
+    Ok((acceptor, received))
+}
+
+fn read_request(stream: &UnixStream) -> anyhow::Result<Request> {
+    stream.set_read_timeout(Some(CALLER_TIME))?;
+    stream.set_write_timeout(Some(CALLER_TIME))?;
+    let mut line = Vec::new();
+    BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line)?;
+    // The parser's error could quote a key.
+    serde_json::from_slice(&line)
+        .map_err(|_| anyhow!("the request is over 4 MiB, or is not one that this server knows"))
+}
+
+fn write_line(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())
+}
+
+/// Gives an order to the server at `socket`, and waits for the outcome.
+pub fn call(socket: &Path, request: &Request) -> anyhow::Result<Value> {
+    let stream = connect_unix(socket).map_err(|error| {
+        let hint = match error.kind() {
+            io::ErrorKind::PermissionDenied => "run this as root or as the server's user",
+            _ => "is the server running, with this `control_socket`?",
+        };
+        anyhow!("cannot connect to {}: {error}; {hint}", socket.display())
+    })?;
+    stream.set_read_timeout(Some(SERVER_TIME))?;
+    // A server that turns a request down early still says why.
+    let _ = write_line(&stream, request);
+    let mut line = String::new();
+    BufReader::new(stream).read_line(&mut line).context("the server did not answer")?;
+    match serde_json::from_str(&line).map_err(|_| anyhow!("the server ended without an answer"))? {
+        Answer::Ok(value) => Ok(value),
+        Answer::Error(error) => Err(anyhow!(error)),
+    }
+}

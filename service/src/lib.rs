@@ -1,0 +1,15 @@
+//! What makes a server a service: its health, its HTTP pages, its words to systemd, and the socket
+//! that `fangate ctl` talks to.
+//!
+//! This crate knows nothing of clients, links or worlds. It is internal to the servers and its API
+//! is not stable.
+
+mod acceptor;
+pub mod control;
+mod http;
+pub mod systemd;
+mod vitals;
+
+pub use acceptor::{Acceptor, listen_unix};
+pub use http::{Monitored, serve_http};
+pub use vitals::{Peak, Vitals};

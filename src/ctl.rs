@@ -1,0 +1,141 @@
+//! `fangate ctl`.
+
+mod show;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fangate_config::{control_socket_in, credentials};
+use fangate_service::control::{self, Keys, Request};
+
+/// Where the Debian package keeps things.
+const PACKAGE_SOCKET: &str = "/run/fangate/gateway.sock";
+const PACKAGE_KEYS: &str = "/etc/fangate/keys";
+
+#[derive(clap::Args)]
+pub struct Ctl {
+    /// The server's control socket [default: that in --config, or /run/fangate/gateway.sock]
+    #[arg(long, global = true, value_name = "PATH", env = "FANGATE_CONTROL_SOCKET")]
+    socket: Option<PathBuf>,
+    /// The server's TOML file, which names its control socket
+    #[arg(long, global = true, value_name = "FILE", env = "FANGATE_CONFIG")]
+    config: Option<PathBuf>,
+    /// Print JSON in place of a table
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    order: Order,
+}
+
+#[derive(clap::Subcommand)]
+enum Order {
+    /// Show the state of a gateway or a map server
+    Status,
+    /// List clients, the slowest first
+    Clients {
+        /// Only this user
+        user: Option<String>,
+        #[command(flatten)]
+        rows: Rows,
+    },
+    /// Watch the channels for a second and list them, the busiest first
+    Channels(Rows),
+    /// Close a user's client as `kicked`
+    Kick {
+        user: String,
+        /// Words for the client, of up to 255 bytes
+        #[arg(long, value_name = "TEXT", default_value = "")]
+        detail: String,
+    },
+    /// Send a reliable message to a named channel, or to `user/<name>`
+    Publish {
+        channel: String,
+        /// The game's number for this kind of message
+        kind: u32,
+        /// The bytes to send
+        #[arg(required_unless_present = "file")]
+        payload: Option<OsString>,
+        /// Take the bytes from a file
+        #[arg(long, value_name = "FILE", conflicts_with = "payload")]
+        file: Option<PathBuf>,
+    },
+    /// Turn new clients away, ask the others to leave, and stop after `drain_timeout`
+    Drain,
+    /// Read settings, keys and certificates again. If anything is wrong, nothing changes
+    Reload(Lending),
+    /// Hand native clients and links to a new process. If it fails, the old one goes on
+    Upgrade {
+        /// The new binary [default: the path that the gateway was started by]
+        #[arg(long, value_name = "FILE")]
+        binary: Option<PathBuf>,
+        #[command(flatten)]
+        lending: Lending,
+    },
+}
+
+#[derive(clap::Args)]
+struct Rows {
+    /// The most rows to show
+    #[arg(long, value_name = "N", default_value = "20")]
+    limit: usize,
+}
+
+#[derive(clap::Args)]
+struct Lending {
+    /// A folder of keys that the server may not read itself [default: /etc/fangate/keys, for the packaged gateway]
+    #[arg(long, value_name = "DIR")]
+    keys: Option<PathBuf>,
+}
+
+impl Lending {
+    fn read(&self, socket: &Path) -> Result<Keys> {
+        let packaged = Some(Path::new(PACKAGE_KEYS))
+            .filter(|folder| socket == Path::new(PACKAGE_SOCKET) && folder.read_dir().is_ok());
+        Ok(self.keys.as_deref().or(packaged).map(credentials::read_folder).transpose()?)
+    }
+}
+
+impl Order {
+    fn into_request(self, socket: &Path) -> Result<Request> {
+        Ok(match self {
+            Self::Status => Request::Status,
+            Self::Clients { user, rows } => Request::Clients { limit: rows.limit, user },
+            Self::Channels(rows) => Request::Channels { limit: rows.limit },
+            Self::Kick { user, detail } => Request::Kick { user, detail },
+            Self::Publish { channel, kind, payload, file } => {
+                let payload = match file {
+                    Some(file) => std::fs::read(&file)
+                        .with_context(|| format!("cannot read {}", file.display()))?,
+                    None => payload.unwrap_or_default().into_vec(),
+                };
+                Request::Publish { channel, kind, payload }
+            }
+            Self::Drain => Request::Drain,
+            Self::Reload(lending) => Request::Reload { keys: lending.read(socket)? },
+            Self::Upgrade { binary, lending } => Request::Upgrade {
+                keys: lending.read(socket)?,
+                binary: binary.map(std::path::absolute).transpose()?,
+            },
+        })
+    }
+}
+
+impl Ctl {
+    pub fn run(self) -> Result<()> {
+        let socket = match (self.socket, self.config) {
+            (Some(socket), _) => socket,
+            (None, Some(config)) => control_socket_in(&config)?,
+            (None, None) => PACKAGE_SOCKET.into(),
+        };
+        let request = self.order.into_request(&socket)?;
+        let answer = control::call(&socket, &request)?;
+        let text = if self.json { format!("{answer}\n") } else { show::answer(&request, &answer) };
+        match std::io::stdout().write_all(text.as_bytes()) {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A server's answers, for people.
+
+use fangate_service::control::Request;
+use serde_json::Value;
+
+const CLIENT_COLUMNS: &[&str] =
+    &["user", "address", "transport", "worker", "backlog_bytes", "channels", "routes"];
+const CHANNEL_COLUMNS: &[&str] =
+    &["channel", "backend", "members", "messages_per_s", "deliveries_per_s"];
+
+pub fn answer(request: &Request, answer: &Value) -> String {
+    let field = |name: &str| cell(&answer[name]);
+    match request {
+        Request::Status => {
+            let fields = answer.as_object().into_iter().flatten();
+            aligned(
+                &fields.map(|(name, value)| vec![name.clone(), cell(value)]).collect::<Vec<_>>(),
+            )
+        }
+        Request::Clients { .. } => table(CLIENT_COLUMNS, answer),
+        Request::Channels { .. } => table(CHANNEL_COLUMNS, answer),
+        Request::Kick { .. } => format!("Kicked {}.\n", field("kicked")),
+        Request::Publish { .. } => format!("Clients sent to: {}.\n", field("deliveries")),
+        Request::Drain => {
+            format!("Draining; clients have {} ms to leave.\n", field("drain_timeout_ms"))
+        }
+        Request::Reload { .. } => format!("Reloaded. Settings changed: {}\n", field("changed")),
+        Request::Upgrade { .. } => {
+            let [pid, version, clients, links, pause] =
+                ["pid", "version", "clients", "links", "pause_ms"].map(field);
+            format!(
+                "Process {pid} (version {version}) took over in {pause} ms. Clients: {clients}. Links: {links}.\n"
+            )
+        }
+    }
+}
+
+fn table(columns: &[&str], rows: &Value) -> String {
+    let rows = rows.as_array().into_iter().flatten();
+    let rows = rows.map(|row| columns.iter().map(|&column| cell(&row[column])).collect());
+    let head = columns.iter().map(|column| column.to_uppercase()).collect();
+    aligned(&std::iter::once(head).chain(rows).collect::<Vec<_>>())
+}
+
+fn aligned(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).filter_map(width).collect();
+    let lines = rows.iter().map(|row| {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    });
+    lines.collect()
+}
+
+/// Players choose names, so nothing in one may act on the terminal.
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => "-".into(),
+        Value::String(text) => text.escape_debug().to_string().replace("\\'", "'"),
+        Value::Array(items) if items.is_empty() => "-".into(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        Value::Object(route) if let Some(up) = route.get("up") => {
+            let state = if *up == true { "" } else { " (down)" };
+            format!("{}={}{state}", cell(&value["name"]), cell(&value["address"]))
+        }
+        Value::Object(_) => cell(&value["name"]),
+        other => other.to_string(),
+    }
+}
