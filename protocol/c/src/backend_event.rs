@@ -1,0 +1,181 @@
+//! A backend's events, flattened.
+
+use fangate_backend::{Attachment, Bytes, Cause, Event, LinkId, Origin, Reason};
+
+use crate::batch::FangateHandle;
+use crate::output::{FangateBytes, FangateText, Texts, whole_millis};
+
+/// What a backend heard. Each names the fields that it sets; the others are zero or empty.
+///
+/// For each handle there is one attach, then the client's messages in order, then one detach.
+#[repr(i32)]
+#[derive(Default)]
+pub enum FangateBackendEventType {
+    /// A client has come: `handle`, `cause`, `user`, `route`, `instance`, `address`, `data`, and in
+    /// a transfer the source's state as `payload`.
+    Attached = 1,
+    /// A client's message: `handle`, `kind`, `payload`.
+    #[default]
+    Message = 2,
+    /// A client has gone: `handle`, `reason`, `from_sdk`.
+    Detached = 3,
+    /// Another backend wants to hand a client over, with the fields of an attach. Accept or refuse.
+    TransferOffered = 4,
+    /// The offered `handle` will not come.
+    TransferCancelled = 5,
+    /// The `handle` stays here: `reason`, `detail`.
+    TransferFailed = 6,
+    /// The gateway at `address` has accepted this backend, on `link`.
+    LinkUp = 7,
+    /// The gateway on `link` will close in `deadline_ms`.
+    GoAway = 8,
+    /// A link ended or a dial failed: `address`, `reason`, `detail`, `retrying`, and `link` if
+    /// `was_up`.
+    LinkDown = 9,
+}
+
+/// How a client came to a backend.
+#[repr(i32)]
+#[derive(Default)]
+pub enum FangateCause {
+    /// It has just logged in.
+    #[default]
+    Login = 0,
+    /// Another backend handed it over.
+    Transfer = 1,
+    /// It was connected while its route was down.
+    Reattach = 2,
+}
+
+/// One event of a backend.
+#[repr(C)]
+#[derive(Default)]
+pub struct FangateBackendEvent {
+    /// Which fields are set.
+    pub r#type: FangateBackendEventType,
+    /// The game's number for this kind of message.
+    pub kind: u32,
+    /// The client.
+    pub handle: FangateHandle,
+    /// A message's payload, or a transfer's state.
+    pub payload: FangateBytes,
+    /// How the client came.
+    pub cause: FangateCause,
+    /// A `FangateReason`, or the game's own.
+    pub reason: u16,
+    /// The reason's short name, such as `too_slow`.
+    pub reason_name: FangateText,
+    /// Words for people.
+    pub detail: FangateText,
+    /// The token's `sub`.
+    pub user: FangateText,
+    /// The name of the route that leads here.
+    pub route: FangateText,
+    /// What follows the `/` in the route's address.
+    pub instance: FangateText,
+    /// The client's address, or the gateway's as it was listed.
+    pub address: FangateText,
+    /// The token's `data` claim, as JSON.
+    pub data: FangateText,
+    /// The link, as in a handle.
+    pub link: u32,
+    /// How long until the gateway closes.
+    pub deadline_ms: u32,
+    /// The link was lost or the user came through another gateway, so a transfer that was under way
+    /// may have happened: discard the frozen copy.
+    pub from_sdk: bool,
+    /// Whether the link had been up.
+    pub was_up: bool,
+    /// Whether this gateway will be dialled again.
+    pub retrying: bool,
+}
+
+/// The event that the caller may be looking at, with all that it points to.
+#[derive(Default)]
+pub(crate) struct Lent {
+    event: FangateBackendEvent,
+    payload: Bytes,
+    texts: Texts,
+}
+
+impl Lent {
+    pub(crate) fn lend(&mut self, event: Event) -> Option<&FangateBackendEvent> {
+        self.texts.clear();
+        self.event = FangateBackendEvent::default();
+        self.event.r#type = self.set_client_event(event)?;
+        Some(&self.event)
+    }
+
+    fn set_client_event(&mut self, event: Event) -> Option<FangateBackendEventType> {
+        use FangateBackendEventType as Type;
+        let (what, handle) = match event {
+            Event::Attached(client) => (Type::Attached, self.set_attachment(*client)),
+            Event::TransferOffered(client) => (Type::TransferOffered, self.set_attachment(*client)),
+            Event::Message { handle, kind, payload } => {
+                self.event.kind = kind;
+                self.set_payload(payload);
+                (Type::Message, handle.into())
+            }
+            Event::Detached { handle, reason, origin } => {
+                self.set_reason(reason, "");
+                self.event.from_sdk = origin == Origin::Sdk;
+                (Type::Detached, handle.into())
+            }
+            Event::TransferCancelled { handle } => (Type::TransferCancelled, handle.into()),
+            Event::TransferFailed { handle, reason, detail } => {
+                self.set_reason(reason, &detail);
+                (Type::TransferFailed, handle.into())
+            }
+            other => return self.set_link_event(other),
+        };
+        self.event.handle = handle;
+        Some(what)
+    }
+
+    fn set_link_event(&mut self, event: Event) -> Option<FangateBackendEventType> {
+        match event {
+            Event::LinkUp { link, gateway } => {
+                (self.event.link, self.event.address) = (link.number(), self.texts.keep(&gateway));
+                Some(FangateBackendEventType::LinkUp)
+            }
+            Event::GoAway { link, deadline } => {
+                (self.event.link, self.event.deadline_ms) = (link.number(), whole_millis(deadline));
+                Some(FangateBackendEventType::GoAway)
+            }
+            Event::LinkDown { link, gateway, reason, detail, retrying } => {
+                self.set_reason(reason, &detail);
+                self.event.link = link.map_or(0, LinkId::number);
+                self.event.address = self.texts.keep(&gateway);
+                (self.event.was_up, self.event.retrying) = (link.is_some(), retrying);
+                Some(FangateBackendEventType::LinkDown)
+            }
+            _ => None,
+        }
+    }
+
+    fn set_attachment(&mut self, client: Attachment) -> FangateHandle {
+        self.event.cause = match client.cause {
+            Cause::Transfer => FangateCause::Transfer,
+            Cause::Reattach => FangateCause::Reattach,
+            _ => FangateCause::Login,
+        };
+        self.event.user = self.texts.keep(&client.user);
+        self.event.route = self.texts.keep(&client.route);
+        self.event.instance = self.texts.keep(&client.instance);
+        self.event.address = self.texts.keep(&client.address.to_string());
+        self.event.data = self.texts.keep(&client.data);
+        self.set_payload(client.state.into());
+        client.handle.into()
+    }
+
+    fn set_payload(&mut self, payload: Bytes) {
+        self.payload = payload;
+        self.event.payload = FangateBytes::lend(&self.payload);
+    }
+
+    fn set_reason(&mut self, reason: Reason, detail: &str) {
+        self.event.detail = self.texts.keep(detail);
+        self.event.reason_name = self.texts.keep(reason.name());
+        self.event.reason = reason.code();
+    }
+}

@@ -1,0 +1,145 @@
+//! A client's events, flattened.
+
+use fangate_client::{Closed, Event, Reason, Welcome};
+
+use crate::output::{FangateBytes, FangateText, Texts, whole_millis};
+
+/// What a client heard. Each names the fields that it sets; the others are zero or empty.
+#[repr(i32)]
+#[derive(Default)]
+pub enum FangateClientEventType {
+    /// Logged in: `user`, `routes`, `route_count`, `max_payload_bytes`. After a reconnection,
+    /// forget what backends said before.
+    Connected = 1,
+    /// A backend's message: `kind`, `payload`.
+    #[default]
+    Message = 2,
+    /// The `route` has its backend again, as a new attachment.
+    RouteUp = 3,
+    /// The `route` lost its backend, for a `reason`. The other routes go on.
+    RouteDown = 4,
+    /// The `route` moved to another backend at this point among the messages.
+    Transferred = 5,
+    /// The gateway will close in `deadline_ms`, and asks for `retry_after_ms` before a return.
+    GoAway = 6,
+    /// The connection ended for a `reason`, with a `detail`. The next attempt is in `retry_after_ms`.
+    Reconnecting = 7,
+    /// The end: `reason`, `detail`, `retry_after_ms`. No event follows, and polls no longer wait.
+    Closed = 8,
+}
+
+/// A way to one backend.
+#[repr(C)]
+pub struct FangateRoute {
+    /// The name from the token, such as `world`.
+    pub name: FangateText,
+    /// Whether its backend is there.
+    pub up: bool,
+}
+
+/// One event of a client.
+#[repr(C)]
+#[derive(Default)]
+pub struct FangateClientEvent {
+    /// Which fields are set.
+    pub r#type: FangateClientEventType,
+    /// The game's number for this kind of message.
+    pub kind: u32,
+    /// What the backend sent.
+    pub payload: FangateBytes,
+    /// The route's name.
+    pub route: FangateText,
+    /// A `FangateReason`, or the game's own.
+    pub reason: u16,
+    /// The reason's short name, such as `too_slow`.
+    pub reason_name: FangateText,
+    /// Words for people. They may be a backend's, so show them as text.
+    pub detail: FangateText,
+    /// How long until the gateway closes.
+    pub deadline_ms: u32,
+    /// How long before connecting again.
+    pub retry_after_ms: u32,
+    /// The token's `sub`.
+    pub user: FangateText,
+    /// The routes that the client may send on.
+    pub routes: *const FangateRoute,
+    /// How many.
+    pub route_count: usize,
+    /// The longest payload that the gateway accepts.
+    pub max_payload_bytes: usize,
+}
+
+/// The event that the caller may be looking at, with all that it points to.
+#[derive(Default)]
+pub(crate) struct Lent {
+    event: FangateClientEvent,
+    payload: Vec<u8>,
+    routes: Vec<FangateRoute>,
+    texts: Texts,
+}
+
+impl Lent {
+    pub(crate) fn lend(&mut self, event: Event) -> Option<&FangateClientEvent> {
+        use FangateClientEventType as Type;
+        self.texts.clear();
+        self.event = FangateClientEvent::default();
+        self.event.r#type = match event {
+            Event::Connected(welcome) => self.set_welcome(&welcome),
+            Event::Message { kind, payload } => {
+                self.payload = payload;
+                (self.event.kind, self.event.payload) = (kind, FangateBytes::lend(&self.payload));
+                Type::Message
+            }
+            Event::RouteUp { route } => self.set_route(&route, Type::RouteUp),
+            Event::RouteDown { route, reason } => {
+                self.set_reason(reason);
+                self.set_route(&route, Type::RouteDown)
+            }
+            Event::Transferred { route } => self.set_route(&route, Type::Transferred),
+            Event::GoAway { deadline, retry_after } => {
+                self.event.deadline_ms = whole_millis(deadline);
+                self.event.retry_after_ms = whole_millis(retry_after);
+                Type::GoAway
+            }
+            Event::Reconnecting { mut cause, delay } => {
+                cause.retry_after = delay;
+                self.set_cause(&cause, Type::Reconnecting)
+            }
+            Event::Closed(cause) => self.set_cause(&cause, Type::Closed),
+            _ => return None,
+        };
+        Some(&self.event)
+    }
+
+    fn set_welcome(&mut self, welcome: &Welcome) -> FangateClientEventType {
+        self.routes.clear();
+        for route in &welcome.routes {
+            self.routes.push(FangateRoute { name: self.texts.keep(&route.name), up: route.up });
+        }
+        self.event.user = self.texts.keep(&welcome.user);
+        (self.event.routes, self.event.route_count) = (self.routes.as_ptr(), self.routes.len());
+        self.event.max_payload_bytes = welcome.max_payload_bytes;
+        FangateClientEventType::Connected
+    }
+
+    fn set_route(&mut self, route: &str, what: FangateClientEventType) -> FangateClientEventType {
+        self.event.route = self.texts.keep(route);
+        what
+    }
+
+    fn set_cause(
+        &mut self,
+        cause: &Closed,
+        what: FangateClientEventType,
+    ) -> FangateClientEventType {
+        self.set_reason(cause.reason);
+        self.event.detail = self.texts.keep(&cause.detail);
+        self.event.retry_after_ms = whole_millis(cause.retry_after);
+        what
+    }
+
+    fn set_reason(&mut self, reason: Reason) {
+        self.event.reason = reason.code();
+        self.event.reason_name = self.texts.keep(reason.name());
+    }
+}

@@ -1,0 +1,77 @@
+//! Checked views of what the caller passes.
+
+use std::ffi::{CStr, c_char};
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::status::{Failure, FangateStatus};
+
+pub(crate) fn bad(name: &str, fault: impl Display) -> Failure {
+    FangateStatus::BadArgument.because(format_args!("`{name}`: {fault}"))
+}
+
+pub(crate) fn required<T>(name: &str, value: Option<T>) -> Result<T, Failure> {
+    value.ok_or_else(|| bad(name, "it is NULL"))
+}
+
+pub(crate) fn millis(count: u32) -> Duration {
+    Duration::from_millis(count.into())
+}
+
+/// `string` is NULL, or ends in a zero byte and outlives `'a`.
+pub(crate) unsafe fn optional_text<'a>(
+    name: &str,
+    string: *const c_char,
+) -> Result<Option<&'a str>, Failure> {
+    // SAFETY: it is not NULL, and the caller vouches for the rest.
+    let string = (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) });
+    string.map(CStr::to_str).transpose().map_err(|error| bad(name, error))
+}
+
+/// As [`optional_text`].
+pub(crate) unsafe fn text<'a>(name: &str, string: *const c_char) -> Result<&'a str, Failure> {
+    // SAFETY: the same contract.
+    required(name, unsafe { optional_text(name, string) }?)
+}
+
+pub(crate) fn key<K: FromStr<Err: Display>>(name: &str, text: &str) -> Result<K, Failure> {
+    text.parse().map_err(|error| bad(name, error))
+}
+
+/// The addresses in a list with commas between them.
+pub(crate) fn addresses(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|address| !address.is_empty())
+}
+
+/// `items` is NULL, or points to `count` items that outlive `'a`.
+pub(crate) unsafe fn slice<'a, T>(
+    name: &str,
+    items: *const T,
+    count: usize,
+) -> Result<&'a [T], Failure> {
+    match count {
+        0 => Ok(&[]),
+        _ if items.is_null() => {
+            Err(bad(name, format_args!("it is NULL, with a length of {count}")))
+        }
+        _ if count > isize::MAX as usize / size_of::<T>() => {
+            Err(bad(name, format_args!("a length of {count} is impossible")))
+        }
+        // SAFETY: it is not NULL, its size is possible, and the caller vouches for the rest.
+        _ => Ok(unsafe { std::slice::from_raw_parts(items, count) }),
+    }
+}
+
+/// Reads a struct that starts with its own size, so that fields can be added to it.
+///
+/// `options` is NULL, or points to as many bytes as its first field says, and `T` takes any bits.
+pub(crate) unsafe fn sized<'a, T>(options: *const T) -> Result<&'a T, Failure> {
+    // SAFETY: every version of the struct has this first field.
+    let size = *required("options", unsafe { options.cast::<usize>().as_ref() })?;
+    if size < size_of::<T>() {
+        return Err(bad("options.size", format_args!("it is {size}; set it to the struct's size")));
+    }
+    // SAFETY: it is not NULL, and holds a whole `T`.
+    Ok(unsafe { &*options })
+}

@@ -1,0 +1,66 @@
+//! Lazy channels.
+
+use fangate_backend::{Handle, LazyChannel};
+
+use crate::batch::{FangateBatch, FangateHandle, FangateMessage, add, read_message};
+use crate::input::required;
+use crate::status::{FangateStatus, guard};
+
+/// A private channel whose members you change at will. The gateways hear only the difference, and
+/// only when you publish.
+pub struct FangateLazyChannel(LazyChannel);
+
+/// An empty channel. `number` is yours to choose, and no two private channels may share one.
+#[unsafe(no_mangle)]
+pub extern "C" fn fangate_lazy_channel_new(number: u64) -> Box<FangateLazyChannel> {
+    Box::new(FangateLazyChannel(LazyChannel::new(number)))
+}
+
+/// Adds a member, unless it is one already.
+#[unsafe(no_mangle)]
+pub extern "C" fn fangate_lazy_channel_insert(
+    channel: Option<&mut FangateLazyChannel>,
+    handle: FangateHandle,
+) -> FangateStatus {
+    guard(|| required("channel", channel).map(|channel| _ = channel.0.insert(handle.into())))
+}
+
+/// Removes a member, if it is one. Do so for a client that is detached, too.
+#[unsafe(no_mangle)]
+pub extern "C" fn fangate_lazy_channel_remove(
+    channel: Option<&mut FangateLazyChannel>,
+    handle: FangateHandle,
+) -> FangateStatus {
+    guard(|| required("channel", channel).map(|channel| _ = channel.0.remove(handle.into())))
+}
+
+/// Sends to the members, leaving out `except` unless it is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fangate_lazy_channel_publish(
+    channel: Option<&mut FangateLazyChannel>,
+    batch: Option<&mut FangateBatch>,
+    except: Option<&FangateHandle>,
+    message: Option<&FangateMessage>,
+) -> FangateStatus {
+    add(batch, |batch| {
+        // SAFETY: the header's rules on pointers.
+        let message = unsafe { read_message(message) }?;
+        required("channel", channel)?.0.publish(batch, except.copied().map(Handle::from), message);
+        Ok(())
+    })
+}
+
+/// Frees the channel, and adds to `batch` the commands that empty it on the gateways. Either may be
+/// NULL; pass no batch when the backend is closing anyway.
+#[unsafe(no_mangle)]
+pub extern "C" fn fangate_lazy_channel_free(
+    channel: Option<Box<FangateLazyChannel>>,
+    batch: Option<&mut FangateBatch>,
+) {
+    if let (Some(mut channel), Some(batch)) = (channel, batch) {
+        guard(|| {
+            channel.0.close(&mut batch.0);
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,62 @@
+//! What events point to.
+
+use std::ffi::c_char;
+
+/// UTF-8 text. A zero byte follows it, but a peer may have put some inside it too: compare by `len`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FangateText {
+    /// Never NULL.
+    pub data: *const c_char,
+    /// In bytes, without the final zero.
+    pub len: usize,
+}
+
+/// A run of bytes.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct FangateBytes {
+    /// Never NULL.
+    pub data: *const u8,
+    /// How many.
+    pub len: usize,
+}
+
+impl Default for FangateText {
+    fn default() -> Self {
+        Self { data: c"".as_ptr(), len: 0 }
+    }
+}
+
+impl Default for FangateBytes {
+    fn default() -> Self {
+        Self::lend(b"")
+    }
+}
+
+impl FangateBytes {
+    pub(crate) fn lend(bytes: &[u8]) -> Self {
+        // An empty slice may dangle, which C does not allow even for a copy of nothing.
+        let data = if bytes.is_empty() { c"".as_ptr().cast() } else { bytes.as_ptr() };
+        Self { data, len: bytes.len() }
+    }
+}
+
+/// Owns the texts of one event.
+#[derive(Default)]
+pub(crate) struct Texts(Vec<Vec<u8>>);
+
+impl Texts {
+    pub(crate) fn keep(&mut self, text: &str) -> FangateText {
+        let kept = self.0.push_mut([text.as_bytes(), &[0]].concat());
+        FangateText { data: kept.as_ptr().cast(), len: text.len() }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+pub(crate) fn whole_millis(duration: std::time::Duration) -> u32 {
+    duration.as_millis().try_into().unwrap_or(u32::MAX)
+}
