@@ -1,11 +1,11 @@
-//! `fangate demo`: a gateway, two maps and bots on loopback.
+//! `fangate demo`: a gateway, two maps, bots and a playable page on loopback.
 
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use fangate_gateway::Io;
 use indicatif::ProgressBar;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -14,6 +14,7 @@ use crate::bots::{Fighters, Site, Swarm, Tally};
 use crate::cli::parse_duration;
 use crate::gateway::Gateway;
 use crate::load::Load;
+use crate::page::Page;
 use crate::report::short;
 
 const FIRST_MAP: &str = "oman";
@@ -30,6 +31,9 @@ pub struct Demo {
     /// Stop after this long, such as 10s; without it, at Ctrl-C
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     duration: Option<Duration>,
+    /// Serve the page on this port and its WebSocket on the next, in place of any free ones
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..65_535))]
+    port: Option<u16>,
     /// Print the totals as one JSON object
     #[arg(long)]
     json: bool,
@@ -63,15 +67,20 @@ impl Demo {
     }
 
     fn start_servers(&self) -> Result<(Site, Io)> {
-        let gateway = Gateway::start(&["--io", &self.io], &[])?;
+        let websocket = format!("127.0.0.1:{}", self.port.map_or(0, |port| port + 1));
+        let gateway = Gateway::start(&["--io", &self.io, "--websocket-listen", &websocket], &[])?;
+        let websocket =
+            gateway.websocket_address.context("the gateway has no WebSocket listener")?;
         let (log, address, io) = (gateway.process.log(), gateway.access.address, gateway.io);
         log.lines().filter(|line| line.contains("WARN")).for_each(|line| eprintln!("{line}"));
         let mut site = Site::own(gateway)?;
-        site.add_map("builtin:oman", &[])?;
-        site.add_map("builtin:basra", &["--workers", "1"])?;
+        site.add_map("builtin:oman", &["--culling", "zones"])?;
+        site.add_map("builtin:basra", &["--culling", "zones", "--workers", "1"])?;
         eprintln!(
             "The gateway listens at {address} on {io}, with the maps oman and basra behind it."
         );
+        let page = Page { access: site.access.clone(), websocket, map: FIRST_MAP };
+        eprintln!("Play at {}", page.serve(self.port.unwrap_or(0))?);
         Ok((site, io))
     }
 

@@ -11,6 +11,7 @@ pub mod gateway;
 pub mod host;
 pub mod load;
 mod map;
+mod page;
 pub mod pool;
 pub mod process;
 pub mod progress;

@@ -1,0 +1,66 @@
+// Keys and mouse.
+
+const WAYS = new Map([
+  ["KeyW", [0, 1]],
+  ["KeyA", [-1, 0]],
+  ["KeyS", [0, -1]],
+  ["KeyD", [1, 0]],
+  ["ArrowUp", [0, 1]],
+  ["ArrowLeft", [-1, 0]],
+  ["ArrowDown", [0, -1]],
+  ["ArrowRight", [1, 0]],
+]);
+const [MIN_ZOOM, MAX_ZOOM] = [0.22, 2.2];
+
+export class Controls {
+  zoom = 1;
+  /** @type {Set<string>} */
+  #held = new Set();
+  #aim = Math.PI / 2;
+  #buttons = 0;
+
+  /**
+   * @param {HTMLElement} canvas The player is always in the middle of it.
+   * @param {{ cast: (slot: number) => void, press: (code: string) => void }} actions
+   */
+  constructor(canvas, { cast, press }) {
+    addEventListener("keydown", (event) => {
+      if (event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey || event.altKey) return;
+      const digit = /^Digit(\d)$/.exec(event.code)?.[1];
+      if (WAYS.has(event.code)) this.#held.add(event.code);
+      else if (digit) cast((Number(digit) + 9) % 10);
+      else if (!event.repeat) press(event.code);
+      if (event.key === "Enter") event.preventDefault();
+    });
+    addEventListener("keyup", (event) => this.#held.delete(event.code));
+    addEventListener("blur", () => (this.#held.clear(), (this.#buttons = 0)));
+    addEventListener("mousemove", (event) => {
+      this.#aim = Math.atan2(innerHeight / 2 - event.clientY, event.clientX - innerWidth / 2);
+    });
+    canvas.addEventListener("mousedown", (event) => {
+      this.#buttons = event.buttons;
+      if (this.heldSlot !== undefined) cast(this.heldSlot);
+    });
+    addEventListener("mouseup", (event) => (this.#buttons &= event.buttons));
+    canvas.addEventListener("contextmenu", (event) => event.preventDefault());
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        this.zoom = Math.min(Math.max(this.zoom * 1.12 ** -Math.sign(event.deltaY), MIN_ZOOM), MAX_ZOOM);
+      },
+      { passive: true },
+    );
+  }
+
+  /** The angles to walk and aim at. */
+  get wish() {
+    const ways = [...this.#held].map((code) => WAYS.get(code) ?? [0, 0]);
+    const [x, y] = ways.reduce(([sumX, sumY], [x, y]) => [sumX + x, sumY + y], [0, 0]);
+    return { way: x || y ? Math.atan2(y, x) : undefined, aim: this.#aim };
+  }
+
+  /** The left button repeats the first skill, and the right one the second. */
+  get heldSlot() {
+    return this.#buttons & 1 ? 0 : this.#buttons & 2 ? 1 : undefined;
+  }
+}

@@ -1,0 +1,139 @@
+// What passes: skill volumes, straight projectiles and numbers.
+import { TICKS_PER_MS } from "./messages.js";
+import { TAU, at, disc, glow, hash, label, line, trace } from "./paint.js";
+
+/** @import { Message, Skill, Time, Volume } from "./messages.js" */
+/** @import { Pen } from "./paint.js" */
+/** @import { Ghost, World } from "./world.js" */
+/** @typedef {{ ghost: Ghost, skill: Skill, angle: number, startedAt: number, until: number, struck?: Ghost }} Cast */
+
+const FADE_MS = 420;
+const NUMBER_MS = 900;
+/** A hidden tab draws nothing, and still hears everything. */
+const MAX_OF_EACH = 400;
+const COLOURS = new Map(
+  Object.entries({
+    spin: "#bfe9ff",
+    thrust: "#8fd8ff",
+    firestorm: "#ff8a3c",
+    blast: "#ffb050",
+    grenade: "#ffb050",
+    missile: "#ffb050",
+    mine: "#ffb050",
+    arrow: "#f4ecdf",
+    ballista: "#f4ecdf",
+    war_cry: "#ffe066",
+    first_aid: "#6dffb0",
+    medic_box: "#6dffb0",
+    resupply: "#ffd27a",
+    ammo_crate: "#ffd27a",
+  }),
+);
+
+/** A skill with no colour of its own is a beast's. @param {string} skill */
+export const skillColour = (skill) => COLOURS.get(skill) ?? "#ff4f5e";
+
+/** @param {Pen} pen @param {Volume} volume */
+function traceVolume(pen, { shape, radius, from = 0, sweep = TAU, start = 0, length = 1 }) {
+  if (shape === "cone") {
+    const near = (radius * start) / length;
+    trace(pen, [start, near, length, radius, length, -radius, start, -near]);
+  } else {
+    trace(pen, shape === "sector" ? [0, 0] : []);
+    pen.arc(0, 0, radius, from, from + sweep);
+  }
+  pen.closePath();
+}
+
+/** An outline that fills until the targeting time, then a flash that fades. @param {Pen} pen @param {Cast} cast @param {Time} time @param {number} now */
+function drawTime(pen, cast, { volume, offset, around, at: tick, damage }, now) {
+  const centre = around === "struck" ? cast.struck : cast.ghost;
+  const [elapsed, due] = [now - cast.startedAt, tick / TICKS_PER_MS];
+  const fade = (elapsed - due) / FADE_MS;
+  if (!volume || !centre || fade > 1 || (fade < 0 && cast.ghost.condition.dead)) return;
+  at(pen, centre.motion.x, centre.motion.y, cast.angle, () => {
+    const colour = skillColour(cast.skill.name);
+    const strength = (fade < 0 ? 0.2 + (0.25 * elapsed) / due : 1 - fade) * (damage > 0 ? 1 : 0.5);
+    pen.translate(offset[0], offset[1]);
+    const light = pen.createRadialGradient(0, 0, 0, 0, 0, volume.length ?? volume.radius);
+    light.addColorStop(0, `${colour}18`);
+    light.addColorStop(1, `${colour}a0`);
+    Object.assign(pen, { fillStyle: light, strokeStyle: colour, lineWidth: 0.09, globalAlpha: strength });
+    traceVolume(pen, volume);
+    pen.fill();
+    pen.globalAlpha = Math.min(strength * 1.6, 1);
+    pen.stroke();
+  });
+}
+
+export class Effects {
+  /** @type {Cast[]} */
+  casts = [];
+  /** @type {{ x: number, y: number, angle: number, speed: number, startedAt: number, until: number }[]} */
+  shots = [];
+  /** @type {{ x: number, y: number, text: string, colour: string, size: number, hurt: boolean, until: number }[]} */
+  numbers = [];
+
+  /** @param {Message} message @param {World} world @param {number} now */
+  apply(message, world, now) {
+    const ghost = "id" in message ? world.ghosts.get(message.id) : undefined;
+    if (!ghost || !world.catalog) return;
+    if (message.type === "casting") {
+      const [skill, angle] = [world.catalog.skills[message.skill], Math.atan2(message.aim.y, message.aim.x)];
+      const until = now + (skill.times.at(-1)?.at ?? 0) / TICKS_PER_MS + FADE_MS;
+      this.casts.push({ ghost, skill, angle, startedAt: now, until });
+    } else if (message.type === "shot") {
+      const { origin, velocity, range } = message;
+      const [angle, speed] = [Math.atan2(velocity.y, velocity.x), Math.hypot(velocity.x, velocity.y) / 1000];
+      this.shots.push({ ...origin, angle, speed, startedAt: now, until: now + Math.min(range / speed, 5000) });
+    } else if (message.type === "hurt") {
+      // The server does not say whom a skill struck first, but that one's wound does.
+      for (const cast of this.casts) if (cast.ghost.id === message.source) cast.struck ??= ghost;
+      const [taken, dealt] = [ghost.id, message.source].map((id) => id === world.ownId || id === world.mount?.id);
+      this.#addNumber(ghost, message.amount, taken ? "#ff7a70" : dealt ? "#ffe066" : "#f4ecdf", taken || dealt, now);
+    } else if (message.type === "healed" && message.amount > 0) {
+      this.#addNumber(ghost, -message.amount, "#6dffb0", ghost === world.own, now);
+    }
+  }
+
+  /** @param {number} now */
+  expire(now) {
+    /** @type {<T extends { until: number }>(effects: T[]) => T[]} */
+    const live = (effects) => effects.filter(({ until }) => until > now).slice(-MAX_OF_EACH);
+    [this.casts, this.shots, this.numbers] = [live(this.casts), live(this.shots), live(this.numbers)];
+  }
+
+  /** @param {Pen} pen @param {number} now */
+  drawVolumes(pen, now) {
+    for (const cast of this.casts) for (const time of cast.skill.times) drawTime(pen, cast, time, now);
+  }
+
+  /** @param {Pen} pen @param {number} now */
+  drawAbove(pen, now) {
+    for (const { x, y, angle, speed, startedAt } of this.shots) {
+      const flown = (now - startedAt) * speed;
+      at(pen, x, y, angle, () => {
+        line(pen, "#ffe9b850", 0.22, Math.max(flown - 4.5, 0), 0, flown, 0);
+        line(pen, "#fffaf0", 0.1, Math.max(flown - 1.3, 0), 0, flown, 0);
+        glow(pen, "#ffe9b890", flown, 0, 0.6);
+      });
+    }
+    for (const { x, y, text, colour, size, hurt, until } of this.numbers) {
+      const age = 1 - (until - now) / NUMBER_MS;
+      pen.globalAlpha = Math.min(2.5 * (1 - age), 1);
+      for (let spark = 0; hurt && age < 0.4 && spark < 6; spark++) {
+        const [angle, reach] = [hash(until, spark) * TAU, Math.sqrt(age) * (2 + 2 * hash(spark, until))];
+        disc(pen, "#ffe0a0", x + Math.cos(angle) * reach, y + Math.sin(angle) * reach, 0.3 * (0.4 - age));
+      }
+      label(pen, text, colour, x + (hash(until, 9) - 0.5) * 4 * Math.sqrt(age), y + 1 + 2.6 * age, size);
+    }
+    pen.globalAlpha = 1;
+  }
+
+  /** @param {Ghost} ghost @param {number} damage @param {string} colour @param {boolean} personal @param {number} now */
+  #addNumber({ motion: { x, y } }, damage, colour, personal, now) {
+    const [hurt, size] = [damage >= 0, personal ? 19 : 12];
+    const until = now + NUMBER_MS - Math.random() * 50;
+    this.numbers.push({ x, y, text: hurt ? `${damage}` : `+${-damage}`, colour, size, hurt, until });
+  }
+}

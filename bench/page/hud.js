@@ -1,0 +1,149 @@
+// The panels around the world. Everything is set as text, never as markup.
+import { skillColour } from "./effects.js";
+import { TICKS_PER_MS } from "./messages.js";
+import { penOf, title } from "./paint.js";
+import { drawRadar } from "./radar.js";
+import { eyeOf } from "./scene.js";
+import { distance } from "./world.js";
+
+/** @import { Game } from "./game.js" */
+/** @import { Catalog, Skill } from "./messages.js" */
+
+const BOSS_BAR_METRES = 35;
+/** On a grid of 24. */
+const ICONS = new Map(
+  Object.entries({
+    spin: "M20 12a8 8 0 1 1-3-6.2M18 2l-.5 4.5L13 6M12 12h.01",
+    thrust: "M4 20L20 4v5L9 18M20 4h-5L6 15M4 13l7 7",
+    firestorm: "M12 2c1 5 7 7 7 13a7 7 0 0 1-14 0c0-3 2-4 3-6 0 2 1 3 2 3 1-3 0-6 2-10z",
+    grenade: "M17 15a6 6 0 1 1-12 0 6 6 0 0 1 12 0M15 10l3-3M18 3v1M21 7h1M21 4l.5-.5",
+    missile: "M21 3c-6 0-10 4-12 9l3 3c5-2 9-6 9-12M9 12H5l3-4h3M12 15v4l4-3v-3M7 17l-4 4",
+    medic_box: "M4 5h16v15H4zM12 9v7M8.5 12.5h7",
+    ammo_crate: "M4 5h16v15H4zM8.5 9v7M12 9v7M15.5 9v7",
+    mine: "M4 18h16M6 18a6 6 0 0 1 12 0M12 9V5M6 11L4 8M18 11l2-3",
+    war_cry: "M3 10v4h4l6 5V5l-6 5zM17 9a4 4 0 0 1 0 6M19 5a9 9 0 0 1 0 14",
+  }),
+);
+const ARROW_ICON = "M4 20L20 4M14 4h6v6M4 16h4v4M7 13h4v4";
+
+/** @param {string} id */
+export const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {string} id @param {string | number} value */
+export function show(id, value) {
+  if (element(id).textContent !== `${value}`) element(id).textContent = `${value}`;
+}
+
+/** @param {number} count */
+function bytes(count) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(Math.abs(count), 1)) / 3), 3);
+  return `${(count / 1000 ** power).toFixed(power ? 1 : 0)} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
+/** @param {string} text @param {string} bar @param {number} health @param {number} full */
+function showMeter(text, bar, health, full) {
+  show(text, `${health.toLocaleString("en")} / ${full.toLocaleString("en")}`);
+  element(bar).style.width = `${(100 * health) / full}%`;
+}
+
+/** @param {Game} game @param {Catalog} catalog */
+function showSelf({ world, player, score }, catalog) {
+  const body = world.archetypeOf(world.mount)?.health ? world.mount : world.own;
+  if (!body) return;
+  showMeter("health", "health-bar", body.health, catalog.creatures[body.archetype].health);
+  show("place", `${catalog.map} · ${player.motion.x.toFixed(0)}, ${player.motion.y.toFixed(0)}`);
+  show("statuses", body.condition.statuses.map((status) => catalog.statuses[status]).join(" · "));
+  for (const [id, value] of Object.entries({ ...score, ammo: player.ammo })) show(id, value.toLocaleString("en"));
+  document.body.classList.toggle("dead", body.condition.dead);
+}
+
+/** @param {Game} game @param {Catalog} catalog */
+function showNetwork({ world, latencyMs, totals }, catalog) {
+  const idle = [...world.ghosts.values()].filter(({ condition }) => condition.idle).length;
+  show("range", `${catalog.view.range} m`);
+  show("ghosts", `${world.ghosts.size} (${idle} idle)`);
+  if (!Number.isNaN(latencyMs)) show("latency", `${latencyMs.toFixed(0)} ms`);
+  const [first, last] = [totals[0], totals[totals.length - 1]];
+  if (!last) return;
+  show("players", last.players);
+  const saved = last.deliveredBytes - last.linkBytes;
+  show("saved", saved > 0 ? `${bytes(saved)} · ${((100 * saved) / last.deliveredBytes).toFixed(0)}%` : "nothing yet");
+  if (last.at === first.at) return;
+  const seconds = (last.at - first.at) / 1000;
+  show("link-rate", `${bytes((last.linkBytes - first.linkBytes) / seconds)}/s`);
+  show("delivered-rate", `${bytes((last.deliveredBytes - first.deliveredBytes) / seconds)}/s`);
+}
+
+/** @param {Game} game @param {Catalog} catalog */
+function showBoss({ world, player }, catalog) {
+  const boss = [...world.ghosts.values()].find(
+    (ghost) =>
+      catalog.creatures[ghost.archetype].animations.length > 0 &&
+      distance(ghost.motion, player.motion) < BOSS_BAR_METRES,
+  );
+  element("boss").hidden = !boss;
+  if (!boss) return;
+  show("boss-name", title(catalog.creatures[boss.archetype].name));
+  showMeter("boss-health", "boss-bar", boss.health, catalog.creatures[boss.archetype].health);
+}
+
+/** @param {Game} game @param {Catalog} catalog @param {number} now */
+function hint({ world, player, warning }, catalog, now) {
+  if (warning.until > now) return warning.text;
+  if (world.own?.condition.dead) return "You have fallen, and will be back in a moment.";
+  if (world.own?.condition.partner) return "Press E to leave.";
+  const isAtHand = (/** @type {string} */ kind, most = Infinity) =>
+    [...world.ghosts.values()].some(({ archetype, motion, condition }) => {
+      const { kind: itsKind, reach } = catalog.creatures[archetype];
+      const isFree = !condition.partner && !condition.dead;
+      return itsKind === kind && isFree && distance(motion, player.motion) < Math.min(reach, most);
+    });
+  if (isAtHand("vehicle")) return "Press E to drive.";
+  return isAtHand("camera", 8) ? "Press C to look from the tower." : "";
+}
+
+/** @param {Skill} skill @param {number} slot */
+function skillButton({ name, cooldown, ammo }, slot) {
+  const [icon, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  icon.setAttribute("viewBox", "0 0 24 24");
+  icon.setAttribute("stroke", skillColour(name));
+  icon.appendChild(path).setAttribute("d", ICONS.get(name) ?? ARROW_ICON);
+  const tip = `${title(name)}: ${(cooldown / 60).toFixed(1)} s${ammo ? `, ${ammo} ammo` : ""}`;
+  const button = Object.assign(document.createElement("button"), { className: "skill", title: tip, tabIndex: -1 });
+  button.append(Object.assign(document.createElement("b"), { textContent: `${(slot + 1) % 10}` }), icon, title(name));
+  return button;
+}
+
+export class Hud {
+  #radar = penOf(/** @type {HTMLCanvasElement} */ (element("radar")));
+  /** @type {number[]} */
+  #skills = [];
+  /** @type {HTMLButtonElement[]} */
+  #buttons = [];
+
+  /** @param {Game} game @param {Catalog} catalog @param {number} now */
+  draw(game, catalog, now) {
+    showSelf(game, catalog);
+    showNetwork(game, catalog);
+    showBoss(game, catalog);
+    show("hint", hint(game, catalog, now));
+    this.#showSkills(game, catalog, now);
+    drawRadar(this.#radar, game, catalog, eyeOf(game));
+  }
+
+  /** @param {Game} game @param {Catalog} catalog @param {number} now */
+  #showSkills(game, catalog, now) {
+    if (this.#skills !== game.skills) {
+      this.#skills = game.skills;
+      this.#buttons = game.skills.map((skill, slot) => skillButton(catalog.skills[skill], slot));
+      this.#buttons.forEach((button, slot) => (button.onclick = () => game.cast(slot, performance.now())));
+      element("skills").replaceChildren(...this.#buttons);
+    }
+    this.#skills.forEach((skill, slot) => {
+      const { cooldown, ammo } = catalog.skills[skill];
+      const ticksLeft = Math.max((game.player.readyAt.get(skill) ?? 0) - now, 0) * TICKS_PER_MS;
+      this.#buttons[slot].style.setProperty("--ready", (1 - ticksLeft / Math.max(cooldown, 1)).toFixed(2));
+      this.#buttons[slot].disabled = game.player.ammo < ammo;
+    });
+  }
+}

@@ -1,0 +1,46 @@
+// The view range, the culling zones and every ghost in them.
+import { at, box, disc, factionColour, ring, shape } from "./paint.js";
+
+/** @import { Game } from "./game.js" */
+/** @import { Catalog } from "./messages.js" */
+/** @import { Pen } from "./paint.js" */
+
+/** Around the origin, for a player who faces along x. @param {Pen} pen @param {Catalog["view"]} view @param {number} lineWidth */
+export function drawZones(pen, { range, near, culling, front_angle: front, behind_angle: behind }, lineWidth) {
+  pen.lineCap = "butt";
+  if (culling === "zones" && near < range) {
+    /** @type {(colour: string, from: number, to: number) => void} */
+    const band = (colour, from, to) => ring(pen, colour, range - near, 0, 0, (range + near) / 2, from, to);
+    band("#6fe3cb24", -front, front);
+    band("#ffc46b24", front, behind);
+    band("#ffc46b24", -behind, -front);
+    band("#ff7a7058", behind, 2 * Math.PI - behind);
+    ring(pen, "#6fe3cb50", lineWidth, 0, 0, near);
+  }
+  ring(pen, "#6fe3cbb0", lineWidth, 0, 0, range);
+}
+
+/** @param {Pen} pen @param {Game} game @param {Catalog} catalog @param {{ x: number, y: number }} eye */
+export function drawRadar(pen, { world, player }, catalog, eye) {
+  const [side, { range, near }] = [pen.canvas.width, catalog.view];
+  const scale = side / 2 / (range * 1.08);
+  pen.resetTransform();
+  pen.clearRect(0, 0, side, side);
+  pen.setTransform(scale, 0, 0, -scale, side / 2, side / 2);
+  disc(pen, "#6fe3cb24", 0, 0, Math.min(near, range));
+  at(pen, 0, 0, player.motion.facing, () => drawZones(pen, catalog.view, 0.8));
+  for (const { motion, condition, archetype } of world.ghosts.values()) {
+    const [x, y, { kind, animations }] = [motion.x - eye.x, motion.y - eye.y, catalog.creatures[archetype]];
+    if (condition.dead || kind === "part" || kind === "spawner") continue;
+    if (condition.idle) box(pen, "#d9d2c5", x, y, 2.6, 2.6);
+    else if (animations.length > 0) disc(pen, "#b48cff", x, y, 4.5);
+    else disc(pen, factionColour(catalog.factions[condition.faction]?.name), x, y, kind === "npc" ? 1.3 : 1.7);
+  }
+  for (const portal of catalog.portals) {
+    // One that is out of range stays at the rim, to show the way.
+    const [x, y] = [portal.at[0] - eye.x, portal.at[1] - eye.y];
+    const shrink = Math.min(range / Math.hypot(x, y), 1);
+    ring(pen, "#d5b8ff", 1.4, x * shrink, y * shrink, 3.6);
+  }
+  at(pen, 0, 0, player.motion.facing, () => shape(pen, "#ffffff", 5.5, 0, -3, 3.6, -1.2, 0, -3, -3.6));
+}

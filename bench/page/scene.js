@@ -1,0 +1,129 @@
+// Draws one frame of the world, with the player in the middle.
+import { Ground } from "./ground.js";
+import { TAU, at, box, disc, factionColour, glow, label, penOf, ring, shape, title } from "./paint.js";
+import { drawZones } from "./radar.js";
+import { drawCreature } from "./sprites.js";
+import { distance } from "./world.js";
+
+/** @import { Game } from "./game.js" */
+/** @import { Archetype, Catalog } from "./messages.js" */
+/** @import { Pen } from "./paint.js" */
+/** @import { Ghost, World } from "./world.js" */
+
+const VIEW_HEIGHT_METRES = 42;
+/** What is this far off the screen may still reach into it. */
+const MARGIN_METRES = 8;
+const LAYERS = ["spawner", "deployable", "vehicle", "part", "npc", "player", "camera", "grenade", "missile"];
+const AURAS = new Map([
+  ["burning", "#ff7a2ca0"],
+  ["fury", "#ffe06670"],
+  ["dazed", "#c59bff80"],
+  ["mending", "#6dffb070"],
+]);
+
+/** Where the player looks from. @param {Game} game */
+export const eyeOf = ({ world, player }) => world.mount?.motion ?? player.motion;
+
+/** @param {Pen} pen @param {Catalog["portals"][number]} portal @param {number} now */
+function drawPortal(pen, { at: [x, y], radius, to }, now) {
+  glow(pen, "#a06bffa0", x, y, radius * 2.6);
+  disc(pen, "#1c1140", x, y, radius);
+  glow(pen, "#7df0ffe0", x, y, radius * 0.9);
+  for (let arm = 0; arm < 9; arm++) {
+    const angle = now / (350 + 110 * arm) + arm * 2.1;
+    ring(pen, arm % 2 ? "#c9a6ffc0" : "#b8f7ffc0", 0.12, x, y, (radius * (arm + 2)) / 11, angle, angle + 2);
+  }
+  for (let stone = 0; stone < 10; stone++)
+    at(pen, x, y, (stone * TAU) / 10, () => box(pen, "#cdb9d5", radius + 0.2, 0, 0.55, 1.2, 0.15));
+  label(pen, `To ${title(to)}`, "#e2d0ff", x, y + radius + 1.1, 14);
+}
+
+/** @param {Pen} pen @param {Ghost} ghost @param {Archetype} archetype @param {string} colour @param {World} world @param {number} now */
+function drawPlate(pen, ghost, archetype, colour, world, now) {
+  const driver = archetype.kind === "vehicle" ? world.ghosts.get(ghost.condition.partner) : undefined;
+  const { name, speech } = driver ?? ghost;
+  const [x, y] = [ghost.motion.x, ghost.motion.y + archetype.cylinders[0][3] + (driver ? 1.2 : 0.8)];
+  const share = ghost.health / archetype.health;
+  if (share > 0 && share < 1 && archetype.animations.length === 0) {
+    box(pen, "#1b1226d0", x, y, 1.9, 0.3);
+    box(pen, colour, x - 0.9 * (1 - share), y, 1.8 * share, 0.18);
+  }
+  const isOwn = (driver ?? ghost) === world.own;
+  if (name && !ghost.condition.dead) label(pen, name, isOwn ? "#ffffff" : colour, x, y + 0.3, isOwn ? 13 : 11);
+  if (speech.until > now) label(pen, `“${speech.text.replace(/^(.{48}).+/u, "$1…")}”`, "#fff6e4", x, y + 1.3, 13);
+}
+
+export class Scene {
+  #pen;
+  #zoom = 1;
+  /** @type {Map<string, Ground>} */
+  #grounds = new Map();
+
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
+    this.#pen = penOf(canvas);
+  }
+
+  /** @param {Game} game @param {Catalog} catalog @param {number} zoom @param {number} now */
+  draw(game, catalog, zoom, now) {
+    const [pen, eye] = [this.#pen, eyeOf(game)];
+    this.#zoom += (zoom - this.#zoom) * 0.25;
+    const [across, up] = this.#frame(eye);
+    const ground = this.#grounds.get(catalog.map) ?? new Ground(catalog);
+    this.#grounds.set(catalog.map, ground);
+    ground.draw(pen, { left: eye.x - across, right: eye.x + across, bottom: eye.y - up, top: eye.y + up }, now);
+    at(pen, eye.x, eye.y, game.player.motion.facing, () => {
+      // The zones lie beyond the screen until the player zooms out.
+      if (Math.hypot(across, up) > catalog.view.near + 15) drawZones(pen, catalog.view, 0.3);
+      ring(pen, "#ffffff70", 0.07, 0, 0, 1.25);
+      shape(pen, "#ffffffb0", 2.5, 0, 2, 0.28, 2.12, 0, 2, -0.28);
+    });
+    for (const portal of catalog.portals) drawPortal(pen, portal, now);
+    game.effects.drawVolumes(pen, now);
+    const inSight = [...game.world.ghosts.values()].filter(
+      ({ motion }) => distance(motion, eye) < Math.hypot(across, up),
+    );
+    this.#drawGhosts(inSight, game.world, catalog, now);
+    game.effects.drawAbove(pen, now);
+  }
+
+  /** Clears the canvas and sets it to metres. Gives how far the screen reaches. @param {{ x: number, y: number }} eye */
+  #frame({ x, y }) {
+    const [pen, canvas] = [this.#pen, this.#pen.canvas];
+    const [width, height] = [innerWidth, innerHeight].map((side) => Math.max(Math.round(side * devicePixelRatio), 1));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const scale = (height / VIEW_HEIGHT_METRES) * this.#zoom;
+    pen.resetTransform();
+    pen.clearRect(0, 0, width, height);
+    pen.setTransform(scale, 0, 0, -scale, width / 2 - x * scale, height / 2 + y * scale);
+    pen.lineCap = pen.lineJoin = "round";
+    return [width, height].map((side) => side / scale / 2 + MARGIN_METRES);
+  }
+
+  /** @param {Ghost[]} ghosts @param {World} world @param {Catalog} catalog @param {number} now */
+  #drawGhosts(ghosts, world, catalog, now) {
+    const isDriver = (/** @type {Ghost} */ ghost) =>
+      world.archetypeOf(world.ghosts.get(ghost.condition.partner))?.kind === "vehicle";
+    const drawn = ghosts
+      .map((ghost) => {
+        const archetype = catalog.creatures[ghost.archetype];
+        const layer = ghost.condition.dead ? 0 : LAYERS.indexOf(archetype.kind);
+        return { ghost, archetype, layer, colour: factionColour(catalog.factions[ghost.condition.faction]?.name) };
+      })
+      .filter(
+        ({ ghost, archetype }) =>
+          archetype.kind !== "spawner" &&
+          archetype.cylinders.length > 0 &&
+          !(archetype.kind === "player" && isDriver(ghost)),
+      )
+      .sort((a, b) => a.layer - b.layer);
+    for (const { ghost, archetype, colour } of drawn) {
+      for (const status of ghost.condition.statuses) {
+        const aura = AURAS.get(catalog.statuses[status]) ?? "#ffffff40";
+        glow(this.#pen, aura, ghost.motion.x, ghost.motion.y, 1.8 + 0.2 * Math.sin(now / 90));
+      }
+      drawCreature(this.#pen, ghost, archetype, colour, world, now);
+    }
+    for (const { ghost, archetype, colour } of drawn) drawPlate(this.#pen, ghost, archetype, colour, world, now);
+  }
+}

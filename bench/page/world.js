@@ -1,0 +1,148 @@
+// The ghosts that this client knows, and where each is between two reports.
+import { TICKS_PER_MS } from "./messages.js";
+
+/** @import { Catalog, Message, Motion } from "./messages.js" */
+
+/** Reports come every 6 ticks. Drawing this far in the past nearly always leaves one on either side. */
+const DELAY_TICKS = 9;
+const MAX_EXTRAPOLATION_TICKS = 15;
+const JUMP_METRES = 12;
+
+/** The shorter way round from one angle to another. @param {number} from @param {number} to */
+export const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
+
+/** @type {(a: { x: number, y: number }, b: { x: number, y: number }) => number} */
+export const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
+
+export class Ghost {
+  /** @type {(Motion & { tick: number })[]} */
+  #reports = [];
+  /** @type {{ skill: number, at: number } | undefined} */
+  cast;
+  speech = { text: "", until: 0 };
+  hurtAt = -Infinity;
+
+  /** @param {Extract<Message, { type: "spawn" }>} spawn @param {number} tick @param {number} now */
+  constructor(spawn, tick, now) {
+    this.id = spawn.id;
+    this.name = spawn.name;
+    this.archetype = spawn.archetype;
+    this.health = spawn.health;
+    this.condition = spawn.condition;
+    this.bornAt = now;
+    /** Where it is drawn. */
+    this.motion = spawn.motion;
+    this.report(tick, spawn.motion);
+  }
+
+  /** @param {number} tick @param {Motion} motion */
+  report(tick, motion) {
+    const last = this.#reports.at(-1);
+    if (last && (distance(last, motion) > JUMP_METRES || last.tick > tick)) this.#reports = [];
+    // One that stood still set off a moment ago, not when it was last heard of.
+    else if (last?.speed === 0 && tick - last.tick > 6) this.#reports.push({ ...last, tick: tick - 6 });
+    this.#reports = [...this.#reports.slice(-7), { ...motion, tick }];
+  }
+
+  /** @param {number} tick */
+  interpolate(tick) {
+    const next = this.#reports.findIndex((report) => report.tick > tick);
+    const [a, b] = [this.#reports.at(next < 0 ? -1 : Math.max(next - 1, 0)), this.#reports[next]];
+    if (!a) return;
+    if (!b) {
+      const way = (a.speed * Math.min(tick - a.tick, MAX_EXTRAPOLATION_TICKS)) / 60;
+      this.motion = { ...a, x: a.x + way * Math.cos(a.heading), y: a.y + way * Math.sin(a.heading) };
+      return;
+    }
+    const share = a === b ? 0 : (tick - a.tick) / (b.tick - a.tick);
+    const mix = (/** @type {"x" | "y" | "z"} */ axis) => a[axis] + (b[axis] - a[axis]) * share;
+    this.motion = { ...b, x: mix("x"), y: mix("y"), z: mix("z"), facing: a.facing + turn(a.facing, b.facing) * share };
+  }
+}
+
+/** One stay on one map. */
+export class World {
+  /** @type {Map<number, Ghost>} */
+  ghosts = new Map();
+  /** @type {Catalog | undefined} */
+  catalog;
+  #catalogText = "";
+  #catalogDecoder = new TextDecoder();
+  #tickOffset;
+
+  /** @param {number} ownId @param {number} tick @param {number} now */
+  constructor(ownId, tick, now) {
+    this.ownId = ownId;
+    this.#tickOffset = tick - now * TICKS_PER_MS;
+  }
+
+  get own() {
+    return this.ghosts.get(this.ownId);
+  }
+
+  /** The vehicle or camera in use. */
+  get mount() {
+    return this.ghosts.get(this.own?.condition.partner ?? 0);
+  }
+
+  /** @param {Ghost | undefined} ghost */
+  archetypeOf(ghost) {
+    return ghost && this.catalog?.creatures[ghost.archetype];
+  }
+
+  /** The server's tick, as it reaches this client. @param {number} now */
+  tickAt(now) {
+    return now * TICKS_PER_MS + this.#tickOffset;
+  }
+
+  /** @param {Message} message @param {number} now */
+  apply(message, now) {
+    const ghost = "id" in message ? this.ghosts.get(message.id) : undefined;
+    if (message.type === "catalog") {
+      this.#catalogText += this.#catalogDecoder.decode(message.part, { stream: !message.last });
+      if (message.last) this.catalog = JSON.parse(this.#catalogText);
+    } else if (message.type === "pong") {
+      const error = message.tick - this.tickAt(now);
+      this.#tickOffset += Math.abs(error) > 30 ? error : error / 4;
+    } else if (message.type === "spawn") {
+      this.ghosts.set(message.id, new Ghost(message, this.#widen(message.tick, now), now));
+    } else if (ghost) {
+      this.#update(ghost, message, now);
+    }
+  }
+
+  /** @param {Ghost} ghost @param {Message} message @param {number} now */
+  #update(ghost, message, now) {
+    if (message.type === "despawn") this.ghosts.delete(ghost.id);
+    else if (message.type === "moved") ghost.report(this.#widen(message.tick, now), message.motion);
+    else if (message.type === "changed") ghost.condition = message.condition;
+    else if (message.type === "casting") ghost.cast = { skill: message.skill, at: now };
+    else if (message.type === "said") ghost.speech = { text: message.text, until: now + 5000 };
+    else if (message.type === "healed") ghost.health = message.health;
+    else if (message.type === "hurt") [ghost.health, ghost.hurtAt] = [message.health, now];
+  }
+
+  /**
+   * Places every ghost for this frame. The player, and what it drives, are where the client has them.
+   * @param {number} now
+   * @param {Motion} ownMotion
+   */
+  place(now, ownMotion) {
+    const { own, mount } = this;
+    for (const ghost of this.ghosts.values()) ghost.interpolate(this.tickAt(now) - DELAY_TICKS);
+    if (own) own.motion = ownMotion;
+    if (!mount || this.archetypeOf(mount)?.kind !== "vehicle") return;
+    for (const part of this.ghosts.values()) {
+      if (part.condition.partner === mount.id && this.archetypeOf(part)?.kind === "part") {
+        part.motion = { ...ownMotion, z: part.motion.z };
+      }
+    }
+    mount.motion = { ...ownMotion, facing: ownMotion.heading };
+  }
+
+  /** The whole tick nearest to now that ends in these 16 bits. @param {number} low @param {number} now */
+  #widen(low, now) {
+    const tick = Math.round(this.tickAt(now));
+    return tick + (((low - tick) << 16) >> 16);
+  }
+}
