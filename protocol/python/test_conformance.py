@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -31,10 +32,14 @@ class Vectors(unittest.TestCase):
             self.assertEqual(noise.decrypt(vector[f"{role}_answer_0"][2:]), heartbeat)
 
 
-class ThroughAGateway(unittest.TestCase):
+class WithAGateway(unittest.TestCase):
+    def prepare(self):
+        """A last chance to change the keys and settings."""
+
     def setUp(self):
         self.keys = Path(self.enterContext(tempfile.TemporaryDirectory()))
         subprocess.run([FANGATE, "init", self.keys], check=True, capture_output=True)
+        self.prepare()
         command = [FANGATE, "gateway", "--config", self.keys / "gateway.toml", "--log-level", "warn"]
         command += ["--listen", "127.0.0.1:0", "--backend-listen", "127.0.0.1:0"]
         command += ["--metrics-listen", "", "--workers", "2"]
@@ -61,6 +66,8 @@ class ThroughAGateway(unittest.TestCase):
         client.close()
         self.assertEqual(self.backend.receive(), Detached(attached.handle, 1))
 
+
+class Peers(WithAGateway):
     def test_a_login_reaches_the_backend_with_its_claims(self):
         client, ann = self.log_in("änn", data={"level": 7})
         self.assertEqual((client.user, client.routes), ("änn", {"chat": True}))
@@ -112,3 +119,33 @@ class ThroughAGateway(unittest.TestCase):
             with self.subTest(reason), self.assertRaises(ClosedError) as closed:
                 attempt()
             self.assertEqual(closed.exception.reason, reason)
+
+
+class TokenGuide(WithAGateway):
+    """Follows docs/tokens.md to the letter."""
+
+    def sample(self, language):
+        return re.search(
+            f"```{language}\n(.*?)```", (ROOT / "docs/tokens.md").read_text(), re.DOTALL
+        )[1]
+
+    def run_here(self, *command):
+        return subprocess.check_output(command, cwd=self.keys, text=True).strip()
+
+    def prepare(self):
+        self.run_here("sh", "-ec", self.sample("sh"))
+        settings = re.sub(r"(?m)^token_keys.*", self.sample("toml"), self.key("gateway.toml"))
+        (self.keys / "gateway.toml").write_text(settings)
+
+    def test_its_tokens_log_in(self):
+        python = sys.executable, "-c", self.sample("python") + "print(mint('ann', 'oman'))"
+        node = (
+            "node",
+            "--input-type=module",
+            "-e",
+            self.sample("js") + "console.log(mint('ann', 'oman'))",
+        )
+        for minter in python, node:
+            client = self.connect(self.run_here(*minter))
+            self.assertEqual((client.user, client.routes), ("ann", {"chat": True, "world": False}))
+            client.close()

@@ -80,3 +80,8 @@ pub use outbox::Sender;
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+
+/// Keeps the guide's sample compiling.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/first-backend.md")]
+struct Guide;

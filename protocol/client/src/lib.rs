@@ -59,3 +59,8 @@ pub use connection::Connection;
 pub use event::{Closed, Event, Route, SendError, Welcome};
 pub use fangate_wire::record::{Cipher, Portable};
 pub use fangate_wire::{KeyError, PublicKey, Reason};
+
+/// Keeps the guide's sample compiling.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/clients.md")]
+struct Guide;
