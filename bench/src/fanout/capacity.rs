@@ -55,8 +55,13 @@ pub(super) fn run(shape: Shape, mut setup: Setup, mut report: Report) -> Result<
 
 impl Results {
     fn search(&mut self, shape: Shape, setup: &Setup) -> Result<()> {
-        let first_guess =
-            if self.name.is_peer() { 1e6 } else { 10e6 } / shape.deliveries_per_second(1);
+        // The guess only saves steps.
+        let first_guess = match (self.name, shape) {
+            (Name::Nats | Name::Redis, Shape::Neighbours { .. }) => 0.08e6,
+            (Name::Nats | Name::Redis, _) => 1e6,
+            (Name::Uws, _) => 2e6,
+            _ => 15e6,
+        } / shape.deliveries_per_second(1);
         let best = self.rounds.iter().map(|round| round.level).max();
         let (mut rig, mut round) =
             (None::<Box<dyn AnyRig>>, Round { level: 0, held: None, failed: None });
