@@ -51,10 +51,7 @@ fn two_gateways_act_as_one(io: &str) {
     assert_eq!([(); 4].map(|()| hear_message(&mut bob).0), [1, 2, 4, 5]);
 
     let _ada_again = player(&west, "ada");
-    assert_eq!(
-        next(&mut backend),
-        Event::Detached { handle: at_east, reason: Reason::REPLACED, origin: Origin::Sdk }
-    );
+    assert_eq!(next(&mut backend), Event::detached(at_east, Reason::REPLACED, Origin::Sdk));
     assert_eq!(attached(&mut backend).link(), at_west.link());
     assert!(matches!(hear(&mut ada), Heard::Closed(closed) if closed.reason == Reason::REPLACED));
 
@@ -73,10 +70,7 @@ fn a_lost_gateway_detaches_its_clients_and_is_redialled(io: &str) {
     let (_ada, old) = (player(&gateway, "ada"), attached(&mut backend));
     gateway.process.signal(Signal::KILL);
     gateway.process.wait();
-    assert_eq!(
-        next(&mut backend),
-        Event::Detached { handle: old, reason: Reason::LINK_LOST, origin: Origin::Sdk }
-    );
+    assert_eq!(next(&mut backend), Event::detached(old, Reason::LINK_LOST, Origin::Sdk));
     assert!(matches!(next(&mut backend), Event::LinkDown { link: Some(_), retrying: true, .. }));
 
     let reborn = gateway.sibling(&format!("--backend-socket {socket}"));
@@ -154,7 +148,7 @@ fn takeover_moves_the_clients_and_the_loser_stays_away(io: &str) {
         Event::LinkDown { reason: Reason::REPLACED, retrying: false, .. }
     ));
     assert!(matches!(hear(&mut ada), Heard::RouteDown { route, .. } if route == "world"));
-    assert_eq!(hear(&mut ada), Heard::RouteUp { route: "world".into() });
+    assert!(matches!(hear(&mut ada), Heard::RouteUp { route, .. } if route == "world"));
 }
 
 fn a_transfer_carries_state_and_a_refusal_keeps_the_client(io: &str) {
@@ -172,14 +166,8 @@ fn a_transfer_carries_state_and_a_refusal_keeps_the_client(io: &str) {
         }
         basra.flush(&mut batch).unwrap();
         let outcome = match is_welcome {
-            true => {
-                Event::Detached { handle, reason: Reason::TRANSFERRED, origin: Origin::Gateway }
-            }
-            false => Event::TransferFailed {
-                handle,
-                reason: Reason::TRANSFER_REFUSED,
-                detail: "full".into(),
-            },
+            true => Event::detached(handle, Reason::TRANSFERRED, Origin::Gateway),
+            false => Event::transfer_failed(handle, Reason::TRANSFER_REFUSED, "full"),
         };
         assert_eq!(next(&mut oman), outcome);
     }
@@ -188,7 +176,7 @@ fn a_transfer_carries_state_and_a_refusal_keeps_the_client(io: &str) {
         (client.cause, &*client.instance, &*client.state),
         (Cause::Transfer, "cellar", &b"hp=7"[..])
     );
-    assert_eq!(hear(&mut ada), Heard::Transferred { route: "world".into() });
+    assert!(matches!(hear(&mut ada), Heard::Transferred { route, .. } if route == "world"));
     // The refused offer is not cancelled later.
     drop(gateway);
     assert!(matches!(next(&mut basra), Event::Detached { reason: Reason::LINK_LOST, .. }));

@@ -81,7 +81,7 @@ fn a_drain_moves_it_to_the_next_gateway_after_the_delay(io: &str) {
     assert!(matches!(hear(&mut client), Event::Connected(_)));
     first.process.signal(Signal::TERM);
     assert!(matches!(hear(&mut client), Event::GoAway { .. }));
-    let Event::Reconnecting { cause, delay } = hear(&mut client) else {
+    let Event::Reconnecting { cause, delay, .. } = hear(&mut client) else {
         panic!("it did not retry")
     };
     assert!(

@@ -112,11 +112,11 @@ impl Roster {
                 self.receive(handle, kind, payload, dispatch)
             }
             Event::Attached(attachment) => self.attach(*attachment, dispatch),
-            Event::Detached { handle, reason, origin } => {
+            Event::Detached { handle, reason, origin, .. } => {
                 self.detach(handle, reason == Reason::TRANSFERRED, origin, dispatch);
             }
             Event::TransferOffered(offer) => self.consider(&offer, dispatch),
-            Event::TransferCancelled { handle } => drop(self.expected.remove(&handle)),
+            Event::TransferCancelled { handle, .. } => drop(self.expected.remove(&handle)),
             Event::TransferFailed { handle, .. } => {
                 if let Some(session) = self.sessions.get_mut(&handle) {
                     session.transferring = false;

@@ -217,7 +217,7 @@ impl Stage {
     /// Ends a client.
     pub fn detach(&mut self, handle: Handle, reason: Reason, origin: Origin) {
         self.gateways.clients.remove(&handle);
-        self.world.handle(Event::Detached { handle, reason, origin });
+        self.world.handle(Event::detached(handle, reason, origin));
     }
 
     /// An attached client.

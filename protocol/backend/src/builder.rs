@@ -54,7 +54,8 @@ impl Builder {
     }
 
     /// Whether to replace a backend that is linked under this name. Without it, which is the
-    /// default, this one keeps dialling until the name is free.
+    /// default, this one keeps dialling until the name is free. Only the first link to each
+    /// gateway asks, so that an old process that wakes up cannot replace its successor.
     pub fn takeover(mut self, takeover: bool) -> Self {
         self.settings.takeover = takeover;
         self

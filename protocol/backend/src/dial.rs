@@ -1,6 +1,6 @@
 //! The links' thread: one task for each listed gateway, which dials it again and again.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -17,7 +17,7 @@ use crate::inbox::Inbox;
 use crate::link::{Ending, Link};
 use crate::roster::Roster;
 use crate::socket::Address;
-use crate::{Event, Handle, LinkId, LinkKey, Reason, Sender};
+use crate::{Event, LinkId, LinkKey, Reason, Sender};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a link has to leave once its gateway is off the list.
@@ -53,6 +53,8 @@ pub(crate) struct Context {
     plan: watch::Receiver<Plan>,
     sender: Sender,
     roster: RefCell<Roster>,
+    /// Whether a successor has taken the name over on any gateway.
+    was_replaced: Cell<bool>,
 }
 
 impl Context {
@@ -63,12 +65,6 @@ impl Context {
         self.sender.force(&mut roster.commands);
         self.inbox.push(&mut roster.events);
         result
-    }
-
-    pub(crate) fn forget_offers(&self, refused: Vec<Handle>) {
-        for handle in refused {
-            self.roster.borrow_mut().forget_offer(handle);
-        }
     }
 }
 
@@ -96,9 +92,16 @@ impl Start {
 
     async fn supervise(self, uring: bool) -> bool {
         let Self { settings, mut plan, inbox, sender, started } = self;
-        let roster = RefCell::default();
-        let context =
-            Rc::new(Context { settings, uring, inbox, plan: plan.clone(), sender, roster });
+        let (roster, was_replaced) = Default::default();
+        let context = Rc::new(Context {
+            settings,
+            uring,
+            inbox,
+            plan: plan.clone(),
+            sender,
+            roster,
+            was_replaced,
+        });
         let _ = started.send(Ok(uring));
         // Dropping a gateway's entry tells its task to leave.
         let mut listed: HashMap<String, watch::Sender<()>> = HashMap::new();
@@ -130,20 +133,22 @@ impl Start {
 /// False if a link that was told to leave could not say all that it had to.
 async fn keep_linked(gateway: String, context: Rc<Context>, mut stop: watch::Receiver<()>) -> bool {
     let (shortest, longest) = context.settings.redial;
-    let mut delay = shortest;
+    let (mut delay, mut takeover) = (shortest, context.settings.takeover);
     loop {
         let started = Instant::now();
         let dialled = tokio::select! {
             biased;
             _ = stop.changed() => return true,
-            dialled = dial(&gateway, &context) => dialled,
+            dialled = dial(&gateway, takeover && !context.was_replaced.get(), &context) => dialled,
         };
         let (id, ending) = match dialled {
             Ok(link) => serve(link, &gateway, &context, stop.clone()).await,
             Err(ending) => (None, ending),
         };
+        // Whoever has the name at a redial came later, even if the notice of that was lost.
+        takeover &= id.is_none();
+        context.was_replaced.set(context.was_replaced.get() || ending.reason == Reason::REPLACED);
         let is_stopped = stop.has_changed().is_err();
-        // Whoever took the name over would lose it again.
         let retrying = !is_stopped && ending.reason != Reason::REPLACED;
         report_down(id, &gateway, &ending, retrying, &context);
         if !retrying {
@@ -161,11 +166,11 @@ async fn keep_linked(gateway: String, context: Rc<Context>, mut stop: watch::Rec
     }
 }
 
-async fn dial(gateway: &str, context: &Context) -> Result<Link, Ending> {
+async fn dial(gateway: &str, takeover: bool, context: &Context) -> Result<Link, Ending> {
     context.inbox.wait_for_room().await;
     let address = Address::parse(gateway).map_err(|error| Ending::new(Reason::LINK_LOST, error))?;
     let key = context.plan.borrow().key.clone();
-    let opened = timeout(HANDSHAKE_TIMEOUT, Link::open(address, key, context)).await;
+    let opened = timeout(HANDSHAKE_TIMEOUT, Link::open(address, key, takeover, context)).await;
     opened.map_err(|_| Reason::HANDSHAKE_TIMEOUT)?
 }
 
@@ -185,7 +190,7 @@ async fn serve(
         sleep(limit).await;
     };
     let ending = tokio::select! {
-        ending = link.serve(id, queue, context, stop) => ending,
+        ending = link.serve(queue, context, stop) => ending,
         () = overdue => Ending::new(Reason::TOO_SLOW, "the gateway did not let the link go in time"),
     };
     context.with_roster(|roster| roster.lose_link(id));

@@ -26,6 +26,7 @@ pub enum Event {
         payload: Bytes,
     },
     /// A client has gone. Its handle is dead and its memberships have ended.
+    #[non_exhaustive]
     Detached {
         /// The attachment that ended.
         handle: Handle,
@@ -40,20 +41,23 @@ pub enum Event {
     /// `TransferCancelled` follows with the same handle.
     TransferOffered(Box<Attachment>),
     /// An offered client will not come.
+    #[non_exhaustive]
     TransferCancelled {
         /// The handle from the offer.
         handle: Handle,
     },
     /// A transfer that this backend asked for did not happen, and the client is still here.
+    #[non_exhaustive]
     TransferFailed {
         /// The attachment that stays.
         handle: Handle,
         /// Why.
         reason: Reason,
-        /// The target's words, if it refused.
+        /// The target's words if it refused, or the SDK's if the flush left the command out.
         detail: String,
     },
     /// A gateway has accepted this backend.
+    #[non_exhaustive]
     LinkUp {
         /// The new link.
         link: LinkId,
@@ -61,6 +65,7 @@ pub enum Event {
         gateway: String,
     },
     /// A gateway is draining. Its link works as usual until the deadline.
+    #[non_exhaustive]
     GoAway {
         /// The link that will end.
         link: LinkId,
@@ -69,6 +74,7 @@ pub enum Event {
     },
     /// A link has ended, or an attempt to make one has failed. Its clients were detached and its
     /// offers cancelled before this event.
+    #[non_exhaustive]
     LinkDown {
         /// The link, if it had been up.
         link: Option<LinkId>,
@@ -81,6 +87,24 @@ pub enum Event {
         /// Whether the SDK will dial this gateway again.
         retrying: bool,
     },
+}
+
+/// Tests and simulations make events with these, since variants may gain fields.
+impl Event {
+    /// An [`Event::Detached`].
+    pub fn detached(handle: Handle, reason: Reason, origin: Origin) -> Self {
+        Self::Detached { handle, reason, origin }
+    }
+
+    /// An [`Event::TransferCancelled`].
+    pub fn transfer_cancelled(handle: Handle) -> Self {
+        Self::TransferCancelled { handle }
+    }
+
+    /// An [`Event::TransferFailed`].
+    pub fn transfer_failed(handle: Handle, reason: Reason, detail: impl Into<String>) -> Self {
+        Self::TransferFailed { handle, reason, detail: detail.into() }
+    }
 }
 
 /// Who reported that a client has gone.
@@ -114,6 +138,8 @@ pub struct Attachment {
     pub data: String,
     /// The source's state in a transfer, or nothing.
     pub state: Vec<u8>,
+    /// When it logged in, in milliseconds since 1970 by its gateway's clock.
+    pub login_time_ms: u64,
 }
 
 impl Attachment {
@@ -128,6 +154,7 @@ impl Attachment {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             data: String::new(),
             state: Vec::new(),
+            login_time_ms: 0,
         }
     }
 }

@@ -12,6 +12,14 @@ pub(crate) struct Limits {
     pub(crate) max_name_bytes: usize,
 }
 
+/// A command about a transfer that no gateway will answer, with its handle's number.
+#[derive(Debug)]
+pub(crate) enum Unanswered {
+    Refusal(u64),
+    /// It was left out, and its character must not stay frozen.
+    Transfer(u64, Rejection),
+}
+
 /// The commands that a flush left out.
 #[derive(Debug, Default)]
 pub(crate) struct Rejections {
@@ -50,14 +58,13 @@ fn channel_name<'a>(command: &FromBackend<'a>) -> Option<&'a str> {
 
 impl Limits {
     /// Appends to `out` every command in `frames` that fits, or can be split until it does.
-    /// Gives the numbers of the offers that they refuse.
     pub(crate) fn fit(
         self,
         frames: &[u8],
         out: &mut Vec<u8>,
         rejections: &mut Rejections,
-    ) -> Vec<u64> {
-        let mut refused = Vec::new();
+    ) -> Vec<Unanswered> {
+        let mut unanswered = Vec::new();
         let mut frames_left: Inbound = Inbound::new(None, usize::MAX);
         frames_left.push(frames);
         while let Ok(Some(frame)) = frames_left.next_frame() {
@@ -66,13 +73,16 @@ impl Limits {
             if let Err(rejection) = self.check_names(&command).and_then(|()| self.put(command, out))
             {
                 out.truncate(start);
+                if let FromBackend::Transfer { handle, .. } = command {
+                    unanswered.push(Unanswered::Transfer(handle, rejection.clone()));
+                }
                 rejections.count += 1;
                 rejections.first.get_or_insert(rejection);
             } else if let FromBackend::RefuseTransfer { handle, .. } = command {
-                refused.push(handle);
+                unanswered.push(Unanswered::Refusal(handle));
             }
         }
-        refused
+        unanswered
     }
 
     fn check_names(self, command: &FromBackend<'_>) -> Result<(), Rejection> {
@@ -106,18 +116,6 @@ impl Limits {
         if numbers.len() < 2 {
             return Err(Rejection::TooLarge { bytes, limit: self.max_frame_bytes });
         }
-        self.put_halves(command, numbers, out)
-    }
-
-    fn put_halves(
-        self,
-        command: FromBackend<'_>,
-        mut numbers: Vec<u64>,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Rejection> {
-        // A client that is listed twice gets one copy, and must not get one from each half.
-        numbers.sort_unstable();
-        numbers.dedup();
         numbers.chunks(numbers.len().div_ceil(2)).try_for_each(|half| {
             let mut part = command;
             if let FromBackend::Multicast { handles, .. }

@@ -1,16 +1,18 @@
 //! One link, from its handshake to its end.
 
+use std::cell::Cell;
 use std::future::pending;
 use std::io;
 use std::net::Shutdown;
+use std::pin::pin;
 use std::time::Duration;
 
-use fangate_wire::handshake::{Initiator, Preamble, REPLY_BYTES, Reply};
+use fangate_wire::handshake::{Initiator, MESSAGE_BYTES, Preamble, REPLY_BYTES, Reply};
 use fangate_wire::link::{FromBackend, ToBackend};
 use fangate_wire::record::{CipherState, Portable};
 use fangate_wire::{Close, Inbound, InboundError, MAX_FRAME_BYTES, Terms};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::dial::Context;
 use crate::limits::Limits;
@@ -75,20 +77,25 @@ impl Link {
     pub(crate) async fn open(
         address: Address<'_>,
         key: Option<LinkKey>,
+        takeover: bool,
         context: &Context,
     ) -> Result<Self, Ending> {
         let socket = Socket::connect(address, context.uring).await?;
         let (mut reader, mut writer) = match key {
             Some(key) => shake_hands(&socket, &key).await?,
             None => {
-                write_all(&socket, Preamble::CLEARTEXT_LINK.encode().into(), Duration::MAX).await?;
-                (Reader::new(None), Writer::new(None))
+                let mut writer = Writer::new(None);
+                writer.frames.extend(Preamble::CLEARTEXT_LINK.encode());
+                (Reader::new(None), writer)
             }
         };
-        let (name, takeover) = (&context.settings.name, context.settings.takeover);
+        let name = &context.settings.name;
         FromBackend::Hello { capabilities: 0, takeover, name }.encode(&mut writer.frames);
         // A gateway that refuses may close before this is written, and its reason says more.
-        let _ = writer.write(&socket, Duration::MAX).await;
+        let _ = writer.write(&socket, None).await;
+        if writer.cipher.is_none() {
+            reader.read_refusal(&socket).await?;
+        }
         let (terms, limits) = reader.read_welcome(&socket).await?;
         Ok(Self { socket, reader, writer, terms, limits })
     }
@@ -96,21 +103,21 @@ impl Link {
     /// Serves the link until it ends. Once `stop` changes it sends what is queued and leaves.
     pub(crate) async fn serve(
         mut self,
-        id: LinkId,
         queue: LinkQueue,
         context: &Context,
         stop: watch::Receiver<()>,
     ) -> Ending {
-        let mut written = None;
+        let (id, mut written) = (queue.link, None);
+        let pulse = Pulse { terms: self.terms, heard: Cell::new(Instant::now()) };
         let writing = async {
-            let result = self.writer.serve(&self.socket, queue, self.terms, context, stop).await;
+            let result = self.writer.serve(&self.socket, queue, &pulse, context, stop).await;
             // The reader goes on to the end of what has arrived, which may hold the reason.
             self.socket.shutdown(if result.is_ok() { Shutdown::Write } else { Shutdown::Both });
             written = Some(result);
             pending().await
         };
         let ending = tokio::select! {
-            Err(ending) = self.reader.serve(&self.socket, id, self.terms, context) => ending,
+            Err(ending) = self.reader.serve(&self.socket, id, &pulse, context) => ending,
             () = writing => unreachable!("it never completes"),
         };
         match written {
@@ -123,19 +130,27 @@ impl Link {
 
 async fn shake_hands(socket: &Socket, key: &LinkKey) -> Result<(Reader, Writer), Ending> {
     let (initiator, opening) = Initiator::link(key)?;
-    write_all(socket, opening, Duration::MAX).await?;
+    // As with the hello, a refusal says more than a failure to write.
+    let _ = write_all(socket, opening, None).await;
     let mut received = Vec::new();
-    let message = loop {
-        match Reply::decode(&received) {
-            Some(Reply::Accepted(message)) => break message,
-            Some(Reply::Refused(reason)) => return Err(reason.into()),
-            None => received.extend(read_some(socket, Vec::with_capacity(REPLY_BYTES)).await?),
-        }
-    };
+    let message = read_reply(socket, &mut received).await?;
     let session = initiator.finish(&message)?;
     let mut reader = Reader::new(Some(session.receive));
     reader.inbound.push(&received[REPLY_BYTES..]);
     Ok((reader, Writer::new(Some(session.send))))
+}
+
+async fn read_reply(
+    socket: &Socket,
+    received: &mut Vec<u8>,
+) -> Result<[u8; MESSAGE_BYTES], Ending> {
+    loop {
+        match Reply::decode(received) {
+            Some(Reply::Accepted(message)) => return Ok(message),
+            Some(Reply::Refused(reason)) => return Err(reason.into()),
+            None => received.extend(read_some(socket, Vec::with_capacity(REPLY_BYTES)).await?),
+        }
+    }
 }
 
 async fn read_some(socket: &Socket, buffer: Vec<u8>) -> Result<Vec<u8>, Ending> {
@@ -146,13 +161,16 @@ async fn read_some(socket: &Socket, buffer: Vec<u8>) -> Result<Vec<u8>, Ending> 
 async fn write_all(
     socket: &Socket,
     mut bytes: Vec<u8>,
-    stall: Duration,
+    pulse: Option<&Pulse>,
 ) -> Result<Vec<u8>, Ending> {
-    let stalled = |_| Ending::new(Reason::TOO_SLOW, "the gateway has stopped reading");
     let mut start = 0;
     while start < bytes.len() {
+        let write = socket.write(bytes, start);
         let written;
-        (written, bytes) = timeout(stall, socket.write(bytes, start)).await.map_err(stalled)??;
+        (written, bytes) = match pulse {
+            Some(pulse) => pulse.while_alive(write).await??,
+            None => write.await?,
+        };
         start += written;
     }
     bytes.clear();
@@ -161,6 +179,33 @@ async fn write_all(
 
 fn millis(count: u32) -> Duration {
     Duration::from_millis(count.max(1).into())
+}
+
+/// The signs of life on a link that is up.
+struct Pulse {
+    terms: Terms,
+    heard: Cell<Instant>,
+}
+
+impl Pulse {
+    fn idle_timeout(&self) -> Duration {
+        millis(self.terms.idle_timeout_ms)
+    }
+
+    /// A gateway may pause a link for as long as it likes, if it keeps up its heartbeats. The reader
+    /// cannot be left to notice that it has not, since it may be waiting for the caller.
+    async fn while_alive<T>(&self, write: impl Future<Output = T>) -> Result<T, Ending> {
+        let mut write = pin!(write);
+        loop {
+            match timeout(self.idle_timeout(), &mut write).await {
+                Ok(written) => return Ok(written),
+                Err(_) if self.heard.get().elapsed() < self.idle_timeout() => {}
+                Err(_) => {
+                    return Err(Ending::new(Reason::TOO_SLOW, "the gateway has stopped reading"));
+                }
+            }
+        }
+    }
 }
 
 struct Reader {
@@ -188,6 +233,17 @@ impl Reader {
         }
     }
 
+    /// A gateway that is full refuses before it has seen which kind of link this is.
+    async fn read_refusal(&mut self, socket: &Socket) -> Result<(), Ending> {
+        let mut received = read_some(socket, Vec::with_capacity(REPLY_BYTES)).await?;
+        // No frame starts with a zero.
+        if received[0] == 0 {
+            read_reply(socket, &mut received).await?;
+        }
+        self.inbound.push(&received);
+        Ok(())
+    }
+
     async fn read_welcome(&mut self, socket: &Socket) -> Result<(Terms, Limits), Ending> {
         loop {
             match self.next()? {
@@ -211,7 +267,7 @@ impl Reader {
         &mut self,
         socket: &Socket,
         id: LinkId,
-        terms: Terms,
+        pulse: &Pulse,
         context: &Context,
     ) -> Result<(), Ending> {
         loop {
@@ -223,8 +279,13 @@ impl Reader {
             })?;
             // The deadline does not run while the caller is behind.
             context.inbox.wait_for_room().await;
-            let read = timeout(millis(terms.idle_timeout_ms), self.read(socket)).await;
+            let read = timeout(pulse.idle_timeout(), self.read(socket)).await;
             read.map_err(|_| Reason::IDLE_TIMEOUT)??;
+            pulse.heard.set(Instant::now());
+            // On plain tokio a socket that is always ready would starve the writer and other links.
+            if !context.uring {
+                tokio::task::yield_now().await;
+            }
         }
     }
 }
@@ -240,13 +301,13 @@ impl Writer {
         Self { cipher, frames: Vec::new(), sealed: Vec::new() }
     }
 
-    async fn write(&mut self, socket: &Socket, stall: Duration) -> Result<(), Ending> {
+    async fn write(&mut self, socket: &Socket, pulse: Option<&Pulse>) -> Result<(), Ending> {
         match &mut self.cipher {
             Some(cipher) => cipher.seal::<Portable>(&self.frames, &mut self.sealed),
             None => std::mem::swap(&mut self.frames, &mut self.sealed),
         }
         self.frames.clear();
-        self.sealed = write_all(socket, std::mem::take(&mut self.sealed), stall).await?;
+        self.sealed = write_all(socket, std::mem::take(&mut self.sealed), pulse).await?;
         Ok(())
     }
 
@@ -254,7 +315,7 @@ impl Writer {
         &mut self,
         socket: &Socket,
         queue: LinkQueue,
-        terms: Terms,
+        pulse: &Pulse,
         context: &Context,
         mut stop: watch::Receiver<()>,
     ) -> Result<(), Ending> {
@@ -262,9 +323,11 @@ impl Writer {
             let is_last = tokio::select! {
                 biased;
                 _ = stop.changed() => true,
-                _ = timeout(millis(terms.heartbeat_ms) * 3 / 4, queue.filled()) => false,
+                _ = timeout(millis(pulse.terms.heartbeat_ms) * 3 / 4, queue.filled()) => false,
             };
-            context.forget_offers(queue.take(&mut self.frames, is_last));
+            for command in queue.take(&mut self.frames, is_last) {
+                context.with_roster(|roster| roster.settle(queue.link, command));
+            }
             if is_last {
                 FromBackend::Close(Close::new(Reason::GOING_AWAY, "")).encode(&mut self.frames);
             } else if self.frames.is_empty() {
@@ -272,7 +335,7 @@ impl Writer {
                 self.sealed.shrink_to(KEPT_BYTES);
                 FromBackend::Heartbeat.encode(&mut self.frames);
             }
-            self.write(socket, millis(terms.idle_timeout_ms)).await?;
+            self.write(socket, Some(pulse)).await?;
             if is_last {
                 return Ok(());
             }

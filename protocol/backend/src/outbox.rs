@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::limits::{Limits, Rejections};
-use crate::{Batch, FlushError, Handle, LinkId, SetupError, lock};
+use crate::limits::{Limits, Rejections, Unanswered};
+use crate::{Batch, FlushError, LinkId, SetupError, lock};
 
 /// Flushes batches from any thread. [`Backend::sender`](crate::Backend::sender) gives one.
 ///
@@ -36,15 +36,14 @@ struct Queue {
     link: LinkId,
     limits: Limits,
     frames: Vec<u8>,
-    /// The offers that `frames` refuses.
-    refused: Vec<Handle>,
+    unanswered: Vec<Unanswered>,
     filled: Arc<Notify>,
 }
 
 impl Sender {
     /// Queues all of `batch` for the links and empties it, waiting while a link's queue is full.
     ///
-    /// The wait has a bound: a link whose gateway takes nothing for its idle timeout is dropped.
+    /// A link whose gateway neither takes nor says anything for its idle timeout is dropped.
     /// Commands for a link that has ended are dropped too, as its clients are reported detached.
     ///
     /// # Errors
@@ -126,8 +125,13 @@ impl Sender {
 
     pub(crate) fn open(&self, link: LinkId, limits: Limits) -> LinkQueue {
         let filled = Arc::new(Notify::new());
-        let queue =
-            Queue { link, limits, frames: Vec::new(), refused: Vec::new(), filled: filled.clone() };
+        let queue = Queue {
+            link,
+            limits,
+            frames: Vec::new(),
+            unanswered: Vec::new(),
+            filled: filled.clone(),
+        };
         self.state().queues.push(queue);
         self.notify();
         LinkQueue { sender: self.clone(), link, filled }
@@ -164,8 +168,8 @@ impl State {
             if batch.plainly_fits(queue.limits) {
                 queue.frames.extend_from_slice(frames);
             } else {
-                let refused = queue.limits.fit(frames, &mut queue.frames, &mut rejections);
-                queue.refused.extend(refused.iter().map(|&number| Handle::new(queue.link, number)));
+                let unanswered = queue.limits.fit(frames, &mut queue.frames, &mut rejections);
+                queue.unanswered.extend(unanswered);
             }
             queue.filled.notify_one();
         }
@@ -178,7 +182,7 @@ impl State {
 #[derive(Debug)]
 pub(crate) struct LinkQueue {
     sender: Sender,
-    link: LinkId,
+    pub(crate) link: LinkId,
     filled: Arc<Notify>,
 }
 
@@ -187,15 +191,15 @@ impl LinkQueue {
         self.filled.notified().await;
     }
 
-    /// Swaps what is queued with `empty`, and gives the offers that it refuses. With `is_last`,
+    /// Swaps what is queued with `empty`, and gives what the roster must settle. With `is_last`,
     /// nothing more can be queued.
-    pub(crate) fn take(&self, empty: &mut Vec<u8>, is_last: bool) -> Vec<Handle> {
+    pub(crate) fn take(&self, empty: &mut Vec<u8>, is_last: bool) -> Vec<Unanswered> {
         let mut state = self.sender.state();
         let Some(index) = state.queues.iter().position(|queue| queue.link == self.link) else {
             return Vec::new();
         };
         std::mem::swap(&mut state.queues[index].frames, empty);
-        let refused = std::mem::take(&mut state.queues[index].refused);
+        let unanswered = std::mem::take(&mut state.queues[index].unanswered);
         if is_last {
             state.queues.remove(index);
         }
@@ -203,7 +207,7 @@ impl LinkQueue {
         if is_last || empty.len() > self.sender.0.max_bytes {
             self.sender.notify();
         }
-        refused
+        unanswered
     }
 }
 

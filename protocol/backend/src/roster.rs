@@ -1,6 +1,7 @@
 //! Turns the frames of several links into one consistent story: each attach has one detach, each
 //! offer has one end, and a user is behind one gateway.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::BytesMut;
@@ -8,14 +9,23 @@ use fangate_wire::link::{self, ToBackend};
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use crate::{Attachment, Batch, Event, Handle, LinkId, Origin, Reason};
+use crate::limits::Unanswered;
+use crate::{Attachment, Batch, Event, Handle, LinkId, Origin, Reason, Rejection};
 
 /// Payloads are cut from blocks of this size, so that a message costs no allocation.
 const BLOCK_BYTES: usize = 16 << 10;
+const ELSEWHERE: &str = "logged in through another gateway";
+
+#[derive(Debug)]
+struct Login {
+    user: String,
+    /// The greater wins. The address breaks a tie in the same way in every backend.
+    rank: (u64, SocketAddr),
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Roster {
-    users: HashMap<Handle, String>,
+    users: HashMap<Handle, Login>,
     /// A user has one handle for each of its routes that leads here.
     handles: HashMap<String, SmallVec<[Handle; 1]>>,
     offers: HashSet<Handle>,
@@ -41,14 +51,7 @@ impl Roster {
             }
             ToBackend::TransferCancelled { handle } => self.cancel(on_link(handle)),
             ToBackend::TransferFailed { handle, reason, detail } => {
-                let handle = on_link(handle);
-                if self.users.contains_key(&handle) {
-                    self.events.push(Event::TransferFailed {
-                        handle,
-                        reason,
-                        detail: detail.into(),
-                    });
-                }
+                self.fail_transfer(on_link(handle), reason, detail.into());
             }
             ToBackend::GoAway(notice) => {
                 let deadline = Duration::from_millis(notice.deadline_ms.into());
@@ -58,9 +61,20 @@ impl Roster {
         }
     }
 
-    /// A refused offer gets no answer from the gateway.
-    pub(crate) fn forget_offer(&mut self, handle: Handle) {
-        self.offers.remove(&handle);
+    pub(crate) fn settle(&mut self, link: LinkId, command: Unanswered) {
+        match command {
+            Unanswered::Refusal(number) => drop(self.offers.remove(&Handle::new(link, number))),
+            Unanswered::Transfer(number, rejection) => {
+                let is_large = matches!(rejection, Rejection::TooLarge { .. });
+                let reason =
+                    if is_large { Reason::FRAME_TOO_LARGE } else { Reason::BACKEND_ABSENT };
+                self.fail_transfer(
+                    Handle::new(link, number),
+                    reason,
+                    format!("not sent: {rejection}"),
+                );
+            }
+        }
     }
 
     pub(crate) fn lose_link(&mut self, link: LinkId) {
@@ -85,21 +99,26 @@ impl Roster {
     }
 
     fn attach(&mut self, client: Box<Attachment>) {
-        let handle = client.handle;
-        self.offers.remove(&handle);
-        for earlier in self.handles.get(&client.user).cloned().unwrap_or_default() {
-            if earlier.link() != handle.link() {
-                self.detach(earlier, Reason::REPLACED, Origin::Sdk);
-                self.commands.kick(earlier, Reason::REPLACED, "logged in through another gateway");
-            }
+        let (handle, rank) = (client.handle, (client.login_time_ms, client.address));
+        let mut elsewhere = self.handles.get(&client.user).cloned().unwrap_or_default();
+        elsewhere.retain(|other| other.link() != handle.link());
+        // An old connection can arrive second, as when its gateway's link returns.
+        if elsewhere.iter().any(|other| self.users.get(other).is_some_and(|it| it.rank > rank)) {
+            self.cancel(handle);
+            return self.commands.kick(handle, Reason::REPLACED, ELSEWHERE);
         }
-        self.users.insert(handle, client.user.clone());
+        for earlier in elsewhere {
+            self.detach(earlier, Reason::REPLACED, Origin::Sdk);
+            self.commands.kick(earlier, Reason::REPLACED, ELSEWHERE);
+        }
+        self.offers.remove(&handle);
+        self.users.insert(handle, Login { user: client.user.clone(), rank });
         self.handles.entry(client.user.clone()).or_default().push(handle);
         self.events.push(Event::Attached(client));
     }
 
     fn detach(&mut self, handle: Handle, reason: Reason, origin: Origin) {
-        let Some(user) = self.users.remove(&handle) else { return };
+        let Some(Login { user, .. }) = self.users.remove(&handle) else { return };
         if let Some(handles) = self.handles.get_mut(&user) {
             handles.retain(|other| *other != handle);
             if handles.is_empty() {
@@ -107,6 +126,12 @@ impl Roster {
             }
         }
         self.events.push(Event::Detached { handle, reason, origin });
+    }
+
+    fn fail_transfer(&mut self, handle: Handle, reason: Reason, detail: String) {
+        if self.users.contains_key(&handle) {
+            self.events.push(Event::TransferFailed { handle, reason, detail });
+        }
     }
 
     fn cancel(&mut self, handle: Handle) {
@@ -132,5 +157,6 @@ fn owned(link: LinkId, client: link::Attachment<'_>) -> Box<Attachment> {
         address: client.address,
         data: client.data.into(),
         state: client.state.into(),
+        login_time_ms: client.login_time_ms,
     })
 }

@@ -7,7 +7,7 @@ use fangate_wire::link::{self, FromBackend, ToBackend};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::limits::{Limits, Rejections};
+use crate::limits::{Limits, Rejections, Unanswered};
 use crate::roster::Roster;
 use crate::*;
 
@@ -125,7 +125,7 @@ fn an_empty_batch_and_channel_own_no_memory() {
 }
 
 #[test]
-fn a_long_handle_list_is_split_and_nobody_is_listed_twice() {
+fn a_long_handle_list_is_split_and_keeps_every_entry() {
     let (mut batch, mut fitted, mut rejections) = (Batch::new(), Vec::new(), Rejections::default());
     let handles = (1..=1000).chain([5]).map(|number| Handle::new(LINKS[0], number));
     batch.multicast(handles, Message::reliable(1, &[0; 150]));
@@ -138,7 +138,7 @@ fn a_long_handle_list_is_split_and_nobody_is_listed_twice() {
         }
         other => panic!("{other:?}"),
     });
-    assert_eq!((listed, rejections.into_result()), ((1..=1000).collect(), Ok(())));
+    assert_eq!((listed, rejections.into_result()), ((1..=1000).chain([5]).collect(), Ok(())));
 }
 
 #[test]
@@ -204,13 +204,35 @@ fn a_second_gateway_replaces_every_route_on_the_first_exactly_once() {
 }
 
 #[test]
+fn the_same_login_wins_in_either_order() {
+    let login = |link, login_time_ms, port| {
+        (link, link::Attachment { login_time_ms, address: ([127, 0, 0, 1], port).into(), ..ada(1) })
+    };
+    let winner = login(LINKS[1], 200, 5);
+    for loser in [login(LINKS[0], 100, 9), login(LINKS[0], 200, 4)] {
+        for (order, events) in [([loser, winner], 3), ([winner, loser], 1)] {
+            let mut roster = Roster::default();
+            order
+                .into_iter()
+                .for_each(|(link, it)| roster.handle_frame(link, ToBackend::Attached(it)));
+            roster.lose_link(LINKS[0]);
+            assert_eq!(roster.commands.links().collect::<Vec<_>>(), [LINKS[0]]);
+            assert_eq!(roster.events.len(), events);
+            assert!(
+                matches!(roster.events.last(), Some(Event::Attached(it)) if it.handle.link() == LINKS[1])
+            );
+        }
+    }
+}
+
+#[test]
 fn a_lost_link_cancels_only_its_open_offers() {
     let mut roster = Roster::default();
     (1..=3)
         .for_each(|number| roster.handle_frame(LINKS[0], ToBackend::TransferOffered(ada(number))));
     roster.handle_frame(LINKS[1], ToBackend::TransferOffered(ada(1)));
     roster.handle_frame(LINKS[0], ToBackend::Attached(ada(1)));
-    roster.forget_offer(Handle::new(LINKS[0], 2));
+    roster.settle(LINKS[0], Unanswered::Refusal(2));
     roster.events.clear();
     roster.lose_link(LINKS[0]);
     let [attached, open] = [1, 3].map(|number| Handle::new(LINKS[0], number));

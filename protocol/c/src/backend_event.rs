@@ -116,13 +116,13 @@ impl Lent {
                 self.set_payload(payload);
                 (Type::Message, handle.into())
             }
-            Event::Detached { handle, reason, origin } => {
+            Event::Detached { handle, reason, origin, .. } => {
                 self.set_reason(reason, "");
                 self.event.from_sdk = origin == Origin::Sdk;
                 (Type::Detached, handle.into())
             }
-            Event::TransferCancelled { handle } => (Type::TransferCancelled, handle.into()),
-            Event::TransferFailed { handle, reason, detail } => {
+            Event::TransferCancelled { handle, .. } => (Type::TransferCancelled, handle.into()),
+            Event::TransferFailed { handle, reason, detail, .. } => {
                 self.set_reason(reason, &detail);
                 (Type::TransferFailed, handle.into())
             }
@@ -134,15 +134,15 @@ impl Lent {
 
     fn set_link_event(&mut self, event: Event) -> Option<FangateBackendEventType> {
         match event {
-            Event::LinkUp { link, gateway } => {
+            Event::LinkUp { link, gateway, .. } => {
                 (self.event.link, self.event.address) = (link.number(), self.texts.keep(&gateway));
                 Some(FangateBackendEventType::LinkUp)
             }
-            Event::GoAway { link, deadline } => {
+            Event::GoAway { link, deadline, .. } => {
                 (self.event.link, self.event.deadline_ms) = (link.number(), whole_millis(deadline));
                 Some(FangateBackendEventType::GoAway)
             }
-            Event::LinkDown { link, gateway, reason, detail, retrying } => {
+            Event::LinkDown { link, gateway, reason, detail, retrying, .. } => {
                 self.set_reason(reason, &detail);
                 self.event.link = link.map_or(0, LinkId::number);
                 self.event.address = self.texts.keep(&gateway);

@@ -90,18 +90,18 @@ impl Lent {
                 (self.event.kind, self.event.payload) = (kind, FangateBytes::lend(&self.payload));
                 Type::Message
             }
-            Event::RouteUp { route } => self.set_route(&route, Type::RouteUp),
-            Event::RouteDown { route, reason } => {
+            Event::RouteUp { route, .. } => self.set_route(&route, Type::RouteUp),
+            Event::RouteDown { route, reason, .. } => {
                 self.set_reason(reason);
                 self.set_route(&route, Type::RouteDown)
             }
-            Event::Transferred { route } => self.set_route(&route, Type::Transferred),
-            Event::GoAway { deadline, retry_after } => {
+            Event::Transferred { route, .. } => self.set_route(&route, Type::Transferred),
+            Event::GoAway { deadline, retry_after, .. } => {
                 self.event.deadline_ms = whole_millis(deadline);
                 self.event.retry_after_ms = whole_millis(retry_after);
                 Type::GoAway
             }
-            Event::Reconnecting { mut cause, delay } => {
+            Event::Reconnecting { mut cause, delay, .. } => {
                 cause.retry_after = delay;
                 self.set_cause(&cause, Type::Reconnecting)
             }

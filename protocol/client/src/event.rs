@@ -25,11 +25,13 @@ pub enum Event<P = Vec<u8>> {
         payload: P,
     },
     /// The route's backend has the client again, as a new attachment.
+    #[non_exhaustive]
     RouteUp {
         /// The route's name.
         route: String,
     },
     /// The route has lost its backend. The connection and the other routes go on.
+    #[non_exhaustive]
     RouteDown {
         /// The route's name.
         route: String,
@@ -37,11 +39,13 @@ pub enum Event<P = Vec<u8>> {
         reason: Reason,
     },
     /// The route moved to another backend at this point among the messages.
+    #[non_exhaustive]
     Transferred {
         /// The route's name.
         route: String,
     },
     /// The gateway is draining. The connection works as usual until the deadline.
+    #[non_exhaustive]
     GoAway {
         /// How long from now.
         deadline: Duration,
@@ -49,6 +53,7 @@ pub enum Event<P = Vec<u8>> {
         retry_after: Duration,
     },
     /// The connection ended or could not be made, and the client will try again by itself.
+    #[non_exhaustive]
     Reconnecting {
         /// Why it ended.
         cause: Closed,

@@ -98,10 +98,8 @@ fn events_do_not_depend_on_how_the_bytes_were_cut() {
         script.say(&frames, piece);
         assert!(matches!(&script.events[0], Event::Connected(welcome) if welcome.user == "ada"));
         let message = |kind, payload: &[u8]| Event::Message { kind, payload: payload.to_vec() };
-        assert_eq!(
-            script.events[1..],
-            [message(1, b"a"), message(300, &long), Event::RouteUp { route: "chat".into() }]
-        );
+        assert_eq!(script.events[1..3], [message(1, b"a"), message(300, &long)]);
+        assert!(matches!(&script.events[3..], [Event::RouteUp { route, .. }] if route == "chat"));
     }
 }
 

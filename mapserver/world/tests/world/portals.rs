@@ -56,7 +56,7 @@ fn a_frozen_character_cannot_act_or_be_hit_and_thaws_if_the_transfer_fails() {
     game.cast(bob, "thrust", Vec3::X);
     game.run(SECOND);
     let reason = Reason::BACKEND_ABSENT;
-    game.world().handle(LinkEvent::TransferFailed { handle: ada, reason, detail: String::new() });
+    game.world().handle(LinkEvent::transfer_failed(ada, reason, ""));
     game.run(1);
     assert_eq!(
         (game.own(ada).health, game.refusals(ada)),
@@ -112,6 +112,6 @@ fn a_target_refuses_a_broken_state_and_holds_a_place_until_the_cancel() {
         [target.offer(&first), target.offer(&second)],
         [Ok(()), Err("the map is full".into())]
     );
-    target.world().handle(LinkEvent::TransferCancelled { handle: first.handle });
+    target.world().handle(LinkEvent::transfer_cancelled(first.handle));
     assert_eq!(target.offer(&second), Ok(()));
 }
