@@ -1,6 +1,8 @@
 //! Stands in for the threads and the driver. Any of them may run at any time, for any part of
 //! its pending work.
 
+mod upgrade;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
@@ -175,18 +177,24 @@ pub struct Host {
     hub: Thread<Hub, LinkAdmission>,
     workers: Vec<Thread<Worker, ClientAdmission>>,
     jobs: Vec<Job>,
+    limits: Limits,
+    keyring: Keyring,
+    retired: Vec<upgrade::Retired>,
 }
 
 impl Host {
     pub fn new(limits: Limits, keyring: Keyring) -> Self {
         let limits = Arc::new(limits);
         Self {
-            lobby: Thread::new(Lobby::new(limits.clone(), keyring)),
+            lobby: Thread::new(Lobby::new(limits.clone(), keyring.clone())),
             hub: Thread::new(Hub::new(limits.clone())),
             workers: (0..limits.workers)
                 .map(|index| Thread::new(Worker::new(index, limits.clone())))
                 .collect(),
             jobs: Vec::new(),
+            limits: Limits::clone(&limits),
+            keyring,
+            retired: Vec::new(),
         }
     }
 
@@ -202,6 +210,7 @@ impl Host {
     pub fn turn(&mut self, thread: usize, now: Moment, rng: &mut Rng) {
         let posts = match thread {
             0 => {
+                self.retired.retain_mut(|turn| turn(now, rng));
                 self.hand_over(rng);
                 self.lobby.turn(now, rng, |_, _, never| match never {})
             }
@@ -238,7 +247,8 @@ impl Host {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.lobby.is_finished()
+        self.retired.is_empty()
+            && self.lobby.is_finished()
             && self.hub.is_finished()
             && self.workers.iter().all(Thread::is_finished)
     }

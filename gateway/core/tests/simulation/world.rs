@@ -87,6 +87,7 @@ struct World {
     /// Half of the runs keep their backends, so that no client message may go missing.
     backends_fail: bool,
     takes_over: bool,
+    upgrades: bool,
 }
 
 /// Gives the gateway's counters.
@@ -105,6 +106,7 @@ pub fn run(seed: u64) -> Vec<(Counter, u64)> {
         dialled,
         backends_fail,
         takes_over: seed.is_multiple_of(2),
+        upgrades: seed.is_multiple_of(3),
     };
     world.calm_until("the backends link", World::has_every_backend);
     (0..CHAOS_STEPS).for_each(|_| world.chaos());
@@ -118,6 +120,7 @@ impl World {
         self.step += 1;
         self.now = self.now + Duration::from_micros(self.rng.u64(..1000));
         match self.rng.u16(..1000) {
+            0 if self.upgrades => self.host.upgrade(&mut self.now, &mut self.rng),
             0..450 => {
                 self.host.turn(self.rng.usize(..self.host.threads()), self.now, &mut self.rng)
             }
