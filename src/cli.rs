@@ -21,6 +21,11 @@ pub enum Command {
     Map(fangate_map::MapCommand),
     /// Inspect, reload, drain or upgrade a running server
     Ctl(crate::ctl::Ctl),
+    /// Check this host, and print the command that mends each finding
+    Doctor(crate::doctor::Doctor),
+    /// Write man pages and shell completions, for packagers
+    #[command(hide = true)]
+    Manual(crate::manual::Manual),
     /// Measure this build, compare it with other servers, or load-test a running gateway
     Bench(fangate_bench::cli::Bench),
 }

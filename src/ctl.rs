@@ -85,8 +85,8 @@ struct Rows {
 
 #[derive(clap::Args)]
 struct Lending {
-    /// A folder of keys that the server may not read itself [default: /etc/fangate/keys, for the packaged gateway]
-    #[arg(long, value_name = "DIR")]
+    /// A key file, or a folder of them, that the server may not read itself [default: /etc/fangate/keys, for the packaged gateway]
+    #[arg(long, value_name = "PATH")]
     keys: Option<PathBuf>,
 }
 
@@ -94,7 +94,7 @@ impl Lending {
     fn read(&self, socket: &Path) -> Result<Keys> {
         let packaged = Some(Path::new(PACKAGE_KEYS))
             .filter(|folder| socket == Path::new(PACKAGE_SOCKET) && folder.read_dir().is_ok());
-        Ok(self.keys.as_deref().or(packaged).map(credentials::read_folder).transpose()?)
+        Ok(self.keys.as_deref().or(packaged).map(credentials::gather).transpose()?)
     }
 }
 
@@ -133,9 +133,14 @@ impl Ctl {
         let request = self.order.into_request(&socket)?;
         let answer = control::call(&socket, &request)?;
         let text = if self.json { format!("{answer}\n") } else { show::answer(&request, &answer) };
-        match std::io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
+        print(&text)
+    }
+}
+
+/// A reader that has seen enough, as `head` does, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
     }
 }

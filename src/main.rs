@@ -2,8 +2,10 @@
 
 mod cli;
 mod ctl;
+mod doctor;
 mod init;
 mod keygen;
+mod manual;
 mod token;
 
 use std::process::ExitCode;
@@ -21,6 +23,8 @@ fn main() -> ExitCode {
         Command::Gateway(options) => fangate_gateway::run(&options),
         Command::Map(arguments) => arguments.run(fangate_map::BundledGame),
         Command::Ctl(arguments) => arguments.run(),
+        Command::Doctor(arguments) => arguments.run(),
+        Command::Manual(arguments) => arguments.run(),
         Command::Bench(bench) => bench.run(),
     };
     outcome.map_or_else(

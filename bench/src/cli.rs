@@ -38,6 +38,8 @@ pub struct Options {
 enum Scenario {
     #[command(flatten)]
     Gateway(crate::fanout::Scenario),
+    /// Busy clients through live upgrades: what is lost, and how long they wait
+    Upgrade(crate::upgrade::Arguments),
     #[command(flatten)]
     Map(crate::map::MapScenario),
     #[command(hide = true)]
@@ -57,6 +59,7 @@ impl Bench {
         crate::host::raise_descriptor_limit();
         let report = match self.scenario {
             Scenario::Gateway(scenario) => scenario.run(options)?,
+            Scenario::Upgrade(arguments) => crate::upgrade::run(&arguments, options)?,
             Scenario::Map(scenario) => scenario.run(options)?,
             Scenario::Launch(launch) => return launch.run(),
             Scenario::Floor(floor) => return floor.run(),

@@ -17,3 +17,4 @@ pub mod process;
 pub mod progress;
 pub mod report;
 mod systems;
+mod upgrade;

@@ -31,17 +31,20 @@ pub fn try_with<T, E>(files: Option<Lent>, attempt: impl FnOnce() -> Result<T, E
     attempt().inspect_err(|_| *lock() = earlier)
 }
 
-/// Every file in a folder, ready to lend. Those that are not text are no keys, and are left out.
-pub fn read_folder(folder: &Path) -> Result<Lent, Error> {
-    let fail = |error| Error(format!("cannot read {}: {error}", folder.display()));
-    let mut files = Lent::new();
-    for entry in std::path::absolute(folder).and_then(std::fs::read_dir).map_err(fail)? {
-        let path = entry.map_err(fail)?.path();
-        if path.is_file() {
-            files.extend(name_of(&path).zip(read_text(&path).ok()));
+/// A file, or every file in a folder, ready to lend. Those that are not text are no keys, and are
+/// left out.
+pub fn gather(source: &Path) -> Result<Lent, Error> {
+    let list = || -> std::io::Result<Vec<PathBuf>> {
+        let source = std::path::absolute(source)?;
+        if source.is_file() {
+            return Ok(vec![source]);
         }
-    }
-    Ok(files)
+        source.read_dir()?.map(|entry| Ok(entry?.path())).collect()
+    };
+    let paths =
+        list().map_err(|error| Error(format!("cannot read {}: {error}", source.display())))?;
+    let files = paths.iter().filter(|path| path.is_file());
+    Ok(files.filter_map(|path| name_of(path).zip(read_text(path).ok())).collect())
 }
 
 /// The copy of a file that this process may not read.

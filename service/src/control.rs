@@ -20,7 +20,7 @@ use crate::acceptor::connect_unix;
 
 /// Only the server's own user and root may give orders.
 pub const SOCKET_MODE: u32 = 0o600;
-const MAX_REQUEST_BYTES: u64 = 4 << 20;
+const MAX_REQUEST_BYTES: u64 = 8 << 20;
 /// For a caller to send its request, and to take its answer.
 const CALLER_TIME: Duration = Duration::from_secs(5);
 /// Longer than any upgrade that the settings allow.
@@ -88,7 +88,7 @@ fn read_request(stream: &UnixStream) -> anyhow::Result<Request> {
     BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line)?;
     // The parser's error could quote a key.
     serde_json::from_slice(&line)
-        .map_err(|_| anyhow!("the request is over 4 MiB, or is not one that this server knows"))
+        .map_err(|_| anyhow!("the request is over 8 MiB, or is not one that this server knows"))
 }
 
 fn write_line(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {

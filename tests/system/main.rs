@@ -11,6 +11,7 @@ mod chat_example;
 mod client_sdk;
 mod control;
 mod demo;
+mod doctor;
 mod fan_out;
 mod lifecycle;
 mod limits;

@@ -32,31 +32,28 @@ fn systemd_hears_of_the_start_the_successor_and_the_stop() {
     let folder = tempfile::tempdir().unwrap();
     let manager = UnixDatagram::bind(folder.path().join("notify")).unwrap();
     manager.set_read_timeout(Some(PATIENCE)).unwrap();
-    let await_word = |wanted: &str| {
-        let mut bytes = [0; 100];
-        while manager.recv(&mut bytes).map(|count| bytes[..count].trim_ascii()).unwrap()
-            != wanted.as_bytes()
-        {}
+    // Reads until it has heard a word that starts with each of `wanted`, and gives all that it heard.
+    let hear = |wanted: &[&str]| {
+        let (mut heard, mut bytes) = (Vec::<String>::new(), [0; 100]);
+        while !wanted.iter().all(|start| heard.iter().any(|word| word.starts_with(start))) {
+            let count = manager.recv(&mut bytes).unwrap();
+            heard.push(String::from_utf8_lossy(bytes[..count].trim_ascii()).into_owned());
+        }
+        heard
     };
     let mut command = fangate();
     command.env("NOTIFY_SOCKET", folder.path().join("notify")).env("WATCHDOG_USEC", "400000");
     let mut gateway = Gateway::start_with(command, "auto", PATIENT, |_| {});
-    await_word("READY=1");
-    await_word("WATCHDOG=1");
+    hear(&["READY=1", "WATCHDOG=1"]);
     // The socket's queue is short, so it is read while the upgrade runs.
     gateway.process.signal(Signal::USR2);
-    let mut heard = Vec::new();
-    while heard.last().is_none_or(|word| word != "READY=1") {
-        let mut bytes = [0; 100];
-        let count = manager.recv(&mut bytes).unwrap();
-        heard.push(String::from_utf8_lossy(bytes[..count].trim_ascii()).into_owned());
-    }
+    let heard = hear(&["MAINPID=", "READY=1"]);
     let ready: Value = serde_json::from_str(&gateway.process.read_line()).unwrap();
     let _successor = Successor::of(&ready);
     assert!(heard.contains(&format!("MAINPID={}", ready["pid"])), "{heard:?}");
     std::thread::scope(|scope| {
         scope.spawn(|| gateway.ctl("drain"));
-        await_word("STOPPING=1");
+        hear(&["STOPPING=1"]);
     });
 }
 

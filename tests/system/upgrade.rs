@@ -10,8 +10,8 @@ use fangate_wire::handshake::Reply;
 use fangate_wire::link::{Cause, Channel, FromBackend, Message};
 use rustix::process::Signal;
 
-use crate::support::operator::{PATIENT, Successor, assert_fails};
-use crate::support::{Backend, Client, Gateway, Got, Heard, Peer};
+use crate::support::operator::{PATIENT, Successor, assert_fails, printed};
+use crate::support::{Backend, Client, Gateway, Got, Heard, Peer, eventually};
 
 on_both_drivers!(
     busy_clients_lose_nothing_through_three_upgrades,
@@ -219,4 +219,20 @@ fn a_signal_upgrades_and_the_driver_and_listeners_can_change() {
     let _last = Successor::of(&gateway.ctl_json(&upgrade_to(&gateway, &script)));
     assert_eq!(gateway.ctl_json("status")["io"], "epoll");
     backend.round_trip(&mut client, 0, handle);
+}
+
+#[test]
+fn the_benchmark_counts_every_message_and_leaves_no_process() {
+    let mut bench = crate::support::fangate();
+    bench.args("bench upgrade --json --clients 30 --duration 200ms --upgrades 2".split(' '));
+    let folder = tempfile::tempdir().unwrap();
+    let output = bench.env("TMPDIR", folder.path()).env("FANGATE_MAX_UPGRADE_PAUSE", "1m").output();
+    let report: serde_json::Value = serde_json::from_str(&printed(output.unwrap())).unwrap();
+    assert_eq!(["dropped", "lost", "doubled"].map(|key| report[key].as_u64()), [Some(0); 3]);
+    assert!(report["messages"].as_u64() > Some(100) && report["pause_ms"].is_f64());
+    let is_ours = |process: std::fs::DirEntry| {
+        let command = std::fs::read_to_string(process.path().join("cmdline"));
+        command.is_ok_and(|command| command.contains(folder.path().to_str().unwrap()))
+    };
+    eventually("its gateways end", || !std::fs::read_dir("/proc").unwrap().flatten().any(is_ours));
 }

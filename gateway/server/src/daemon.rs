@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, never, select, tick, unbounded};
 use fangate_config::{Options, Settings, credentials};
 use fangate_service::control::{self, Caller, Keys, Request};
 use fangate_service::{Acceptor, systemd};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 
@@ -48,7 +49,8 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
     systemd::ready();
     // Nobody has to be listening.
     let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(gateway.ready())?);
-    let daemon = Daemon { options, settings, gateway, control, was_told_to_stop: false };
+    let daemon =
+        Daemon { options, settings, gateway, control, was_told_to_stop: false, successor: None };
     daemon.serve(&received, calls)
 }
 
@@ -58,12 +60,13 @@ struct Daemon<'a> {
     gateway: Gateway,
     control: Option<Acceptor>,
     was_told_to_stop: bool,
+    successor: Option<Pid>,
 }
 
 impl Daemon<'_> {
     fn serve(mut self, signals: &Receiver<i32>, calls: Receiver<(Request, Caller)>) -> Result<()> {
         let (exits, trim, mut activity) = (self.gateway.exits.clone(), tick(TRIM_PERIOD), [0; 2]);
-        while !self.gateway.has_retired {
+        while self.successor.is_none() {
             select! {
                 recv(exits) -> exit => match exit {
                     Ok(outcome) => outcome?,
@@ -76,6 +79,10 @@ impl Daemon<'_> {
                 },
                 recv(trim) -> _ => self.gateway.trim_after_a_peak(&mut activity),
             }
+        }
+        // A stop that came during the upgrade was meant for whoever serves.
+        if signals.try_iter().any(|signal| matches!(signal, SIGINT | SIGTERM)) {
+            let _ = self.successor.map(|successor| kill_process(successor, Signal::TERM));
         }
         // What could not move is being closed, and gets the usual time to read why.
         let limit = std::time::Instant::now() + self.settings.close_timeout;
@@ -153,8 +160,12 @@ impl Daemon<'_> {
     }
 
     fn upgrade(&mut self, binary: Option<PathBuf>) -> Result<Value> {
+        ensure!(
+            std::process::id() != 1,
+            "the gateway is process 1, so its container would end with it"
+        );
         let outcome = upgrade::hand_over(&self.gateway, &self.settings, binary)?;
-        self.control = None;
+        (self.control, self.successor) = (None, Pid::from_raw(outcome.pid as i32));
         self.gateway.retire();
         tracing::info!(outcome.pid, outcome.version, outcome.pause_ms, "upgraded");
         Ok(serde_json::to_value(outcome)?)

@@ -74,8 +74,7 @@ pub struct Gateway {
     pub(crate) exits: Exits,
     /// Kept for a successor, until a drain.
     listeners: Arc<Mutex<Listeners>>,
-    /// A successor has taken over.
-    pub(crate) has_retired: bool,
+
     verifier: Arc<RwLock<Verifier>>,
     http: Option<Acceptor>,
     login_threads: usize,
@@ -121,16 +120,7 @@ impl Gateway {
             std::thread::Builder::new().name(format!("login-{index}")).spawn(serve)?;
         }
         let (ready, listeners) = (Ready::new(settings, io, &listeners), Arc::new(listeners.into()));
-        Ok(Self {
-            ready,
-            shared,
-            exits,
-            listeners,
-            has_retired: false,
-            verifier,
-            http: None,
-            login_threads,
-        })
+        Ok(Self { ready, shared, exits, listeners, verifier, http: None, login_threads })
     }
 
     /// Starts accepting.
@@ -171,7 +161,7 @@ impl Gateway {
 
     /// Leaves the listeners to the successor.
     pub(crate) fn retire(&mut self) {
-        (self.has_retired, self.http) = (true, None);
+        self.http = None;
         *self.listeners() = Listeners::default();
     }
 

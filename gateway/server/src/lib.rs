@@ -5,6 +5,7 @@
 
 mod changes;
 mod daemon;
+pub mod doctor;
 mod gateway;
 mod keys;
 mod listeners;

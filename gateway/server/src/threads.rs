@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use crossbeam_channel::{Receiver, Sender, select, unbounded};
 use fangate_gateway_io::{Driver, Epoll, ReceiveBuffers, Uring, UringUnavailable, Waker};
 
 use crate::Io;
@@ -41,6 +41,8 @@ pub(crate) struct Threads {
     count: usize,
     trials: (Sender<Option<UringUnavailable>>, Receiver<Option<UringUnavailable>>),
     verdicts: (Sender<Io>, Receiver<Io>),
+    /// One for each thread that has its driver.
+    starts: (Sender<()>, Receiver<()>),
     exits: (Sender<anyhow::Result<()>>, Receiver<anyhow::Result<()>>),
 }
 
@@ -52,6 +54,7 @@ impl Threads {
             count: 0,
             trials: unbounded(),
             verdicts: unbounded(),
+            starts: unbounded(),
             exits: unbounded(),
         }
     }
@@ -70,9 +73,11 @@ impl Threads {
             trials: self.trials.0.clone(),
             verdict: self.verdicts.1.clone(),
         };
+        let starts = self.starts.0.clone();
         let serve = move || {
             let mailbox = mailbox(&shared.post_office);
             let driver = negotiation.driver(&mailbox.waker, buffers)?;
+            starts.send(())?;
             Ok(Runner::new(node, driver, mailbox, &shared, number).run()?)
         };
         std::thread::Builder::new().name(name.clone()).spawn(move || {
@@ -99,6 +104,12 @@ impl Threads {
             (_, None) => Io::Uring,
         };
         (0..self.count).try_for_each(|_| self.verdicts.0.send(io))?;
+        for _ in 0..self.count {
+            select! {
+                recv(self.starts.1) -> _ => {}
+                recv(self.exits.1) -> exit => exit??,
+            }
+        }
         Ok((io, self.exits.1))
     }
 }

@@ -6,8 +6,10 @@ use std::io;
 #[derive(Debug, thiserror::Error)]
 #[error("io_uring is unavailable ({error}): {advice}")]
 pub struct UringUnavailable {
-    error: io::Error,
-    advice: &'static str,
+    /// What the kernel said.
+    pub error: io::Error,
+    /// The cause and its cure.
+    pub advice: &'static str,
 }
 
 impl From<io::Error> for UringUnavailable {

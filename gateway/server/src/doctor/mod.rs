@@ -1,0 +1,53 @@
+//! `fangate doctor`: whether this host can serve the configured number of clients. It only reads.
+
+mod files;
+mod host;
+mod judge;
+
+use std::time::SystemTime;
+
+use crate::GatewaySettings;
+
+/// How a check came out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Nothing to do.
+    Ok,
+    /// It works, and will hurt at peak or soon.
+    Warn,
+    /// The gateway cannot start, or cannot hold that many clients.
+    Fail,
+}
+
+/// One check.
+#[derive(Debug, Clone, serde::Serialize)]
+pub struct Finding {
+    /// What was checked.
+    pub check: String,
+    /// How it came out.
+    pub verdict: Verdict,
+    /// What was found, and what is needed.
+    pub found: String,
+    /// The command that mends it, unless it is fine.
+    pub fix: Option<String>,
+}
+
+impl Finding {
+    fn ok(check: &str, found: String) -> Self {
+        Self { check: check.into(), verdict: Verdict::Ok, found, fix: None }
+    }
+
+    fn unless(self, is_fine: bool, verdict: Verdict, fix: impl Into<String>) -> Self {
+        if is_fine { self } else { Self { verdict, fix: Some(fix.into()), ..self } }
+    }
+}
+
+/// Judges this host for `settings`. Keys and certificates are checked if there are any.
+pub fn examine(settings: &GatewaySettings) -> Vec<Finding> {
+    let mut findings = judge::host(&host::Host::read(settings), settings);
+    if !settings.secret_keys.is_empty() {
+        findings.extend(files::judge(settings, SystemTime::now()));
+    }
+    findings
+}
