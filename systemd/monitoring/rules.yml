@@ -1,0 +1,69 @@
+# Prometheus alert rules for Fangate. They expect scrape jobs whose names start with "fangate".
+groups:
+  - name: fangate
+    rules:
+      - alert: FangateDown
+        expr: up{job=~"fangate.*"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. See systemctl status and the journal."
+      - alert: FangateNotReady
+        expr: fangate_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot take players. Its /readyz says why."
+      - alert: FangateNearlyFull
+        expr: fangate_clients / fangate_max_clients > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is above 90% of max_clients."
+      - alert: FangateMemoryBudgetLow
+        expr: fangate_client_queue_bytes / fangate_memory_budget_bytes > 0.75
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds much for slow clients. See fangate ctl clients."
+      - alert: FangateWorkerSaturated
+        expr: rate(fangate_thread_cpu_seconds_total[5m]) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.thread }} on {{ $labels.instance }} fills its core. See fangate ctl channels."
+      - alert: FangateLongTurns
+        expr: fangate_longest_turn_seconds > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.thread }} on {{ $labels.instance }} keeps stalling for over 100 ms."
+      - alert: FangateClosingClients
+        expr: >-
+          sum without (reason) (increase(fangate_client_closes_total{reason=~"too_slow|out_of_memory|gateway_full"}[5m]))
+          > 10 + 0.01 * fangate_clients
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} closes many clients for lack of room."
+      - alert: FangateBackendStalled
+        expr: increase(fangate_stalled_routes_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A backend of {{ $labels.instance }} does not read its messages."
+      - alert: FangateAcceptErrors
+        expr: increase(fangate_accept_errors_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot accept connections. Run fangate doctor."
+      - alert: FangateChangeFailed
+        expr: fangate_last_change_failed == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last reload or upgrade of {{ $labels.instance }} failed, so a restart may fail too."
+      - alert: FangateMapBehind
+        expr: rate(fangate_map_ticks_lost_total[2m]) > 0.6
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} leaves out over 1% of its ticks. Give it more cores."
