@@ -73,6 +73,9 @@ pub(crate) struct Desk {
     pub moment: Moment,
     /// The creatures whose queues this worker found idle, and must run.
     pub claims: VecDeque<(Occupant, Addressed)>,
+    /// Tasks for other creatures. They are queued before the sender's own queue is released, which
+    /// keeps one sender's tasks in order, and are never run nested.
+    pub outgoing: Vec<Addressed>,
     pub timers: Timers<Addressed>,
     /// Eager channels that changed in this tick.
     pub unsynced: Vec<CreatureId>,
@@ -88,6 +91,7 @@ impl Desk {
         Self {
             moment: Moment::default(),
             claims: VecDeque::new(),
+            outgoing: Vec::new(),
             timers: Timers::new(),
             unsynced: Vec::new(),
             poses_for_next_tick: Vec::new(),
@@ -98,12 +102,24 @@ impl Desk {
         }
     }
 
-    /// Queues a task at once, which keeps one sender's tasks in order, but never runs it nested.
+    /// Queues the outgoing tasks, and claims the creatures that were idle.
+    ///
+    /// In a large world nearly every queue, creature and channel is a cache miss. Touching all of
+    /// one sort in a tight loop lets the processor wait for them together.
     #[inline]
-    pub fn post(&mut self, table: &Table, task: Addressed) {
-        if let Some(claim) = table.queue(task.0).post(task) {
-            self.claims.push_back(claim);
+    pub fn post_outgoing(&mut self, table: &Table) {
+        if self.outgoing.is_empty() {
+            return;
         }
+        let claimed = self.claims.len();
+        self.outgoing.iter().for_each(|(id, _)| table.queue(*id).warm());
+        for task in self.outgoing.drain(..) {
+            self.claims.extend(table.queue(task.0).post(task));
+        }
+        let creatures =
+            || self.claims.range(claimed..).filter_map(|(it, task)| Some((it.as_ref()?, &task.1)));
+        creatures().for_each(|(creature, _)| creature.warm());
+        creatures().for_each(|(creature, task)| creature.warm_for(task));
     }
 }
 
@@ -125,7 +141,7 @@ impl Context<'_> {
 
     #[inline]
     pub fn post(&mut self, to: CreatureId, task: impl Into<Task>) {
-        self.desk.post(&self.shared.table, (to, task.into()));
+        self.desk.outgoing.push((to, task.into()));
     }
 
     /// Posts a task after `ticks`, and no sooner than the next tick.

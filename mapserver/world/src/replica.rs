@@ -1,6 +1,9 @@
 //! One worker's own copy of the spatial grid. Searching it takes no lock and touches no creature.
 
+use std::hint::black_box;
+
 use glam::{UVec2, Vec2, Vec3};
+use smallvec::{SmallVec, smallvec};
 
 use crate::CreatureId;
 
@@ -81,24 +84,51 @@ impl Replica {
     /// Visits each creature within `radius` of `centre`, seen from above, with its squared distance.
     #[inline]
     pub fn search(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
-        let (centre, limit) = (centre.truncate(), radius * radius);
-        // The slack covers rounding at the edges of cells.
-        let reach = radius + 0.01;
-        for row in self.cell_of(centre - reach).y..=self.cell_of(centre + reach).y {
-            let aside =
-                (centre.y - (row as f32 + 0.5) * self.cell_size).abs() - self.cell_size / 2.0;
-            let half_width = (reach * reach - aside.max(0.0).powi(2)).max(0.0).sqrt();
-            let [first, last] = [-half_width, half_width]
-                .map(|side| self.index_of(self.cell_of(centre + side).with_y(row)));
-            for cell in &self.cells[first..=last] {
-                for entry in cell {
-                    let distance_squared = entry.position.truncate().distance_squared(centre);
-                    if distance_squared <= limit {
-                        visit(entry, distance_squared);
-                    }
+        for row in self.rows(centre.truncate(), radius) {
+            for entry in row.iter().flatten() {
+                let distance_squared =
+                    entry.position.truncate().distance_squared(centre.truncate());
+                if distance_squared <= radius * radius {
+                    visit(entry, distance_squared);
                 }
             }
         }
+    }
+
+    /// Like [`Self::search`], and faster for hundreds of creatures: it starts loading all cells at
+    /// once, and sorts out those in range without a branch.
+    #[inline]
+    pub fn sweep(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
+        let (centre, mut count) = (centre.truncate(), 0);
+        let rows: SmallVec<[_; 16]> = self.rows(centre, radius).collect();
+        for cell in rows.iter().copied().flatten() {
+            count += cell.len();
+            black_box((cell.first().map(|entry| entry.id), cell.last().map(|entry| entry.id)));
+        }
+        let (mut found, mut kept): (SmallVec<[_; 512]>, _) = (smallvec![None; count], 0);
+        let found = &mut found[..];
+        rows.iter().copied().flatten().flatten().for_each(|entry| {
+            found[kept] = Some(entry);
+            kept +=
+                usize::from(entry.position.truncate().distance_squared(centre) <= radius * radius);
+        });
+        for entry in found[..kept].iter().flatten() {
+            visit(entry, entry.position.truncate().distance_squared(centre));
+        }
+    }
+
+    /// For each row of the grid, the cells that a circle touches.
+    #[inline]
+    fn rows(&self, centre: Vec2, radius: f32) -> impl Iterator<Item = &[Vec<Entry>]> {
+        // The slack covers rounding at the edges of cells.
+        let reach = radius + 0.01;
+        (self.cell_of(centre - reach).y..self.cell_of(centre + reach).y + 1).map(move |row| {
+            let aside =
+                (centre.y - (row as f32 + 0.5) * self.cell_size).abs() - self.cell_size / 2.0;
+            let half_width = (reach * reach - aside.max(0.0).powi(2)).max(0.0).sqrt();
+            let index = |side: f32| self.index_of(self.cell_of(centre + side).with_y(row));
+            &self.cells[index(-half_width)..=index(half_width)]
+        })
     }
 
     /// The nearest creature within `radius` that is `wanted`.
@@ -213,6 +243,9 @@ mod tests {
             for (centre, Vec2 { x: radius, .. }) in searches {
                 let mut found = Vec::new();
                 replica.search(centre.extend(0.0), radius, |entry, _| found.push(entry.id));
+                let mut swept = Vec::new();
+                replica.sweep(centre.extend(0.0), radius, |entry, _| swept.push(entry.id));
+                prop_assert_eq!(&swept, &found);
                 found.sort();
                 let near = |at: Vec2| at.distance_squared(centre) <= radius * radius;
                 let scanned = all.iter().filter(|(_, at)| at.is_some_and(near)).map(|(id, _)| *id);

@@ -3,6 +3,8 @@
 //! A pass only sends tasks. The creature itself emits the spawn or despawn and changes its channel,
 //! so the client never gets an update for a creature that it does not know.
 
+use std::hint::select_unpredictable;
+
 use fangate_backend::Handle;
 use glam::{Vec2, Vec3};
 
@@ -18,8 +20,11 @@ const REFRESH_BYTES: u32 = 15;
 const SPAWN_BYTES: u32 = 28;
 /// Priorities run from 1/16 to 1, so with this factor any spawn gains as fast as any refresh.
 const SPAWN_URGENCY: f32 = 16.0;
-const LOW_PRIORITY: f32 = 1.0 / 8.0;
-const LOWEST_PRIORITY: f32 = 1.0 / 64.0;
+/// The shares of its usual refreshes that culling leaves an object.
+const FULL: f32 = 1.0;
+const LOW: f32 = 1.0 / 8.0;
+const LOWEST: f32 = 1.0 / 64.0;
+const CULLED: f32 = 0.0;
 /// Metres a second at which speed stops adding priority.
 const BRISK: f32 = 10.0;
 
@@ -29,6 +34,8 @@ pub(crate) struct Sight {
     bytes_per_pass: u32,
     range: f32,
     kept_range: f32,
+    /// The priority lost for each square metre of squared distance.
+    fading: f32,
     /// What a ghost of priority 1 gains in a pass. It is refreshed at a score of 1.
     refresh_gain: f32,
     culling: Culling,
@@ -36,13 +43,6 @@ pub(crate) struct Sight {
     front_cosine: f32,
     behind_cosine: f32,
     linger_passes: u16,
-}
-
-enum Zone {
-    Full,
-    /// Refreshed at this fixed priority.
-    Throttled(f32),
-    Culled,
 }
 
 impl Sight {
@@ -53,6 +53,7 @@ impl Sight {
             bytes_per_pass: (pass.as_secs_f64() * f64::from(settings.scope_budget)) as u32,
             range: settings.view_range,
             kept_range: settings.view_range + settings.view_hysteresis,
+            fading: 0.5 / (settings.view_range + settings.view_hysteresis).powi(2),
             refresh_gain: pass.div_duration_f32(settings.refresh_interval),
             culling: settings.culling,
             near_range: settings.near_range,
@@ -67,31 +68,28 @@ impl Sight {
     }
 
     #[inline]
-    fn zone(&self, entry: &Entry, eye: &Eye, distance_squared: f32) -> Zone {
+    fn share(&self, entry: &Entry, eye: &Eye, distance_squared: f32) -> f32 {
         let within = |cosine: f32| {
             let ahead = (entry.position - eye.position).truncate().dot(eye.forward);
             ahead >= cosine * distance_squared.sqrt()
         };
-        match self.culling {
-            _ if !entry.idle => Zone::Full,
-            Culling::Off => Zone::Full,
-            Culling::Backface if within(self.front_cosine) => Zone::Full,
-            Culling::Backface => Zone::Culled,
-            Culling::Throttle => Zone::Throttled(LOWEST_PRIORITY),
-            Culling::Zones
-                if distance_squared <= self.near_range.powi(2) || within(self.front_cosine) =>
-            {
-                Zone::Throttled(LOWEST_PRIORITY)
+        let when_idle = match self.culling {
+            Culling::Off => FULL,
+            Culling::Throttle => LOWEST,
+            Culling::Backface => select_unpredictable(within(self.front_cosine), FULL, CULLED),
+            Culling::Zones => {
+                let near = distance_squared <= self.near_range.powi(2);
+                let behind = select_unpredictable(within(self.behind_cosine), LOW, CULLED);
+                select_unpredictable(near | within(self.front_cosine), LOWEST, behind)
             }
-            Culling::Zones if within(self.behind_cosine) => Zone::Throttled(LOW_PRIORITY),
-            Culling::Zones => Zone::Culled,
-        }
+        };
+        select_unpredictable(entry.idle, when_idle, FULL)
     }
 
     /// From 1/16 to 1, by type, distance and speed.
     #[inline]
     fn priority(&self, entry: &Entry, distance_squared: f32, content: &Content) -> f32 {
-        let nearness = 1.0 - 0.5 * distance_squared / self.kept_range.powi(2);
+        let nearness = 1.0 - self.fading * distance_squared;
         let pace = 0.5 + (0.5 / BRISK) * f32::from(entry.speed.min(BRISK as u8));
         content.archetype(entry.archetype).priority * nearness * pace
     }
@@ -123,17 +121,14 @@ impl Ghost {
 
     /// Accounts for one pass in range. True if it is due to be sent.
     #[inline]
-    fn age(&mut self, zone: Zone, sight: &Sight, priority: impl Fn() -> f32) -> bool {
-        self.score += match zone {
-            Zone::Culled => {
-                self.passes_culled += 1;
-                self.kept = self.spawned && self.passes_culled <= sight.linger_passes;
-                return false;
-            }
-            _ if !self.spawned => priority() * SPAWN_URGENCY,
-            Zone::Full => (priority() * sight.refresh_gain).min(1.0),
-            Zone::Throttled(priority) => priority * sight.refresh_gain.min(1.0),
-        };
+    fn age(&mut self, share: f32, priority: f32, sight: &Sight) -> bool {
+        if share == CULLED {
+            self.passes_culled += 1;
+            self.kept = self.spawned && self.passes_culled <= sight.linger_passes;
+            return false;
+        }
+        let refresh_gain = (priority * sight.refresh_gain).min(1.0) * share;
+        self.score += if self.spawned { refresh_gain } else { priority * SPAWN_URGENCY };
         (self.kept, self.passes_culled) = (true, 0);
         !self.spawned || self.score >= 1.0
     }
@@ -182,19 +177,19 @@ impl Scope {
 
     fn score(&mut self, eye: &Eye, scratch: &mut ScopeScratch, cx: &Context) {
         let sight = &cx.shared.sight;
-        cx.replica.search(eye.position, sight.kept_range, |entry, distance_squared| {
-            let zone = sight.zone(entry, eye, distance_squared);
+        cx.replica.sweep(eye.position, sight.kept_range, |entry, distance_squared| {
+            let share = sight.share(entry, eye, distance_squared);
             let mut place = scratch.places[entry.id.index()].wrapping_sub(1) as usize;
             if self.ghosts.get(place).is_none_or(|ghost| ghost.id != entry.id) {
                 let out_of_range = distance_squared > sight.range.powi(2);
-                if out_of_range || matches!(zone, Zone::Culled) || entry.id == eye.owner {
+                if out_of_range || share == CULLED || entry.id == eye.owner {
                     return;
                 }
                 place = self.ghosts.len();
                 self.ghosts.push(Ghost::waiting(entry.id));
             }
             let ghost = &mut self.ghosts[place];
-            if ghost.age(zone, sight, || sight.priority(entry, distance_squared, cx.content)) {
+            if ghost.age(share, sight.priority(entry, distance_squared, cx.content), sight) {
                 let spawn_bytes = SPAWN_BYTES + u32::from(entry.name_bytes);
                 let bytes = if ghost.spawned { REFRESH_BYTES } else { spawn_bytes };
                 scratch.due.push(Due { score: ghost.score, place: place as u32, bytes });

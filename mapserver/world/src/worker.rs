@@ -12,6 +12,8 @@ use crate::task::Task;
 
 /// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
 const CELLS_PER_VIEW_RANGE: f32 = 4.0;
+/// About as many cache misses as a core can wait for at once.
+const POSTS_AT_ONCE: usize = 16;
 
 /// Workers are boxed side by side, and must not share a cache line.
 #[repr(align(128))]
@@ -68,17 +70,19 @@ impl Worker {
         });
     }
 
-    /// Runs one creature task or posts one from the inbox. False if there is neither.
+    /// Runs one creature task or posts some from the inbox. False if there is neither.
     #[inline]
     pub fn step(&mut self) -> bool {
         if let Some((occupant, task)) = self.desk.claims.pop_front() {
             let id = task.0;
             let occupant = self.run_task(occupant, task);
+            self.desk.post_outgoing(&self.shared.table);
             if let Some(next) = self.shared.table.queue(id).next(occupant) {
                 self.desk.claims.push_front(next);
             }
-        } else if let Some(task) = self.inbox.pop_front() {
-            self.desk.post(&self.shared.table, task);
+        } else if !self.inbox.is_empty() {
+            self.desk.outgoing.extend(self.inbox.drain(..self.inbox.len().min(POSTS_AT_ONCE)));
+            self.desk.post_outgoing(&self.shared.table);
         } else {
             return false;
         }

@@ -185,6 +185,18 @@ impl LazyChannel {
         (self.wanted, self.differences) = (0, 0);
     }
 
+    /// Starts loading the member list into the processor's cache. Before changing many channels,
+    /// calling this on each lets their cache misses overlap.
+    #[inline]
+    pub fn warm(&self) {
+        const ENTRIES_PER_CACHE_LINE: usize = 64 / size_of::<Entry>();
+        const MOST_LINES: usize = 16;
+        let stride = ENTRIES_PER_CACHE_LINE.max(self.entries.len() / MOST_LINES);
+        std::hint::black_box(
+            self.entries.iter().step_by(stride).fold(0, |all, it| all ^ it.number),
+        );
+    }
+
     /// How much memory it holds.
     pub fn heap_bytes(&self) -> usize {
         let links = if self.heard_links.spilled() { self.heard_links.capacity() } else { 0 };

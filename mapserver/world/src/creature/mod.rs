@@ -12,6 +12,8 @@ mod npc;
 mod player;
 mod status;
 
+use std::hint::black_box;
+
 pub(crate) use self::birth::Birth;
 pub(crate) use self::body::Body;
 pub(crate) use self::cast::Flight;
@@ -108,6 +110,29 @@ impl Creature {
                 Role::Player(player) => player.respawn(&mut self.body, cx),
                 _ => self.remove(cx),
             },
+        }
+    }
+
+    /// Starts loading the fields that most tasks use.
+    #[inline]
+    pub fn warm(&self) {
+        let body = &self.body;
+        black_box((body.id, body.observers.len(), body.ghost.health, body.ghost.name.len()));
+        black_box((
+            body.motion.speed,
+            body.client.is_some(),
+            self.spawner,
+            self.player().is_some(),
+        ));
+    }
+
+    /// Starts loading what else `task` uses.
+    #[inline]
+    pub fn warm_for(&self, task: &Task) {
+        match (task, &self.role) {
+            (Task::Observe(_) | Task::Forget { .. }, _) => self.body.observers.warm(),
+            (Task::Player(_), Role::Player(player)) => _ = black_box(player.movement.epoch),
+            _ => {}
         }
     }
 

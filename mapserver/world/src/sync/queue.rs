@@ -50,6 +50,17 @@ impl<State, Task> TaskQueue<State, Task> {
         None
     }
 
+    /// Starts loading the queue into the cache. Taking the lock would wait for that.
+    #[cfg(not(all(test, loom)))]
+    #[inline]
+    pub fn warm(&self) {
+        std::hint::black_box(self.0.is_poisoned());
+    }
+
+    /// Loom's mutex has no cache to warm.
+    #[cfg(all(test, loom))]
+    pub fn warm(&self) {}
+
     /// Looks at the state, unless a thread is running the queue.
     pub fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> Option<R> {
         self.0.lock().expect(UNPOISONED).idle.as_ref().map(look)
