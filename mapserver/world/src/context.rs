@@ -13,7 +13,7 @@ use crate::scope::{ScopeScratch, Sight};
 use crate::sync::region_log::RegionLog;
 use crate::table::{Addressed, Occupant, Table};
 use crate::task::{Notice, Task};
-use crate::timers::Timers;
+use crate::timers::{DueTimers, Timers};
 use crate::{Content, CreatureId, Settings, Stats};
 
 /// What all workers share.
@@ -24,6 +24,7 @@ pub(crate) struct Shared {
     pub catalog: Vec<u8>,
     pub rules: AnyRules,
     pub table: Table,
+    pub due_timers: DueTimers<Addressed>,
     pub region_log: RegionLog<Vec<RegionTask>>,
     /// Only for [`Stats`]; nothing in the world depends on it.
     pub stopwatch: fn() -> Duration,

@@ -75,7 +75,7 @@ impl Crew {
 /// Switches workers between any two steps, so that they find each other's creatures in use.
 fn interleave(workers: &mut Workers, order: &mut fastrand::Rng, mut between_steps: impl FnMut()) {
     let mut busy: Vec<_> = workers.iter_mut().collect();
-    busy.iter_mut().for_each(|worker| worker.catch_up());
+    busy.iter_mut().for_each(|worker| worker.start_tick());
     while !busy.is_empty() {
         let turn = order.usize(..busy.len());
         if !busy[turn].step() && !busy[turn].take_timers() {

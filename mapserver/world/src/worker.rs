@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::context::{Context, Desk, Layer, Moment, Shared};
+use crate::context::{Context, Desk, Layer, Shared};
 use crate::creature::Creature;
 use crate::replica::Replica;
 use crate::table::{Addressed, Occupant};
@@ -25,7 +25,6 @@ pub(crate) struct Worker {
     pub desk: Desk,
     pub layers: Vec<Layer>,
     pub layers_used: usize,
-    timers_taken: bool,
 }
 
 impl Worker {
@@ -39,12 +38,14 @@ impl Worker {
             desk: Desk::new(seed),
             layers: Vec::new(),
             layers_used: 0,
-            timers_taken: false,
         }
     }
 
-    pub fn prepare(&mut self, moment: &Moment) {
-        (self.desk.moment, self.timers_taken) = (*moment, false);
+    /// Offers its due timers to all workers, and applies the region log.
+    pub fn start_tick(&mut self) {
+        let (timers, tick) = (&mut self.desk.timers, self.desk.moment.tick);
+        self.shared.due_timers.fill(self.index as usize, |due| timers.take_due(tick, due));
+        self.catch_up();
     }
 
     /// The whole tick, with the time of each phase.
@@ -55,12 +56,11 @@ impl Worker {
             let before = std::mem::replace(&mut last, stopwatch());
             last.saturating_sub(before).as_nanos() as u64
         };
-        self.catch_up();
+        self.start_tick();
         self.desk.stats.region_ns += lap();
         while self.step() {}
         self.desk.stats.input_ns += lap();
-        self.take_timers();
-        while self.step() {}
+        while self.step() || self.take_timers() {}
         self.desk.stats.timer_ns += lap();
     }
 
@@ -89,14 +89,9 @@ impl Worker {
         true
     }
 
-    /// Puts the timers that are due in the inbox. False if it has done so in this tick.
+    /// Puts some due timers in the inbox: its own, or else another worker's. False if none is left.
     pub fn take_timers(&mut self) -> bool {
-        if self.timers_taken {
-            return false;
-        }
-        self.timers_taken = true;
-        self.desk.timers.take_due(self.desk.moment.tick, &mut self.inbox);
-        true
+        self.shared.due_timers.take(self.index as usize, POSTS_AT_ONCE, &mut self.inbox)
     }
 
     /// Reports what changed in eager channels, once every worker has finished.

@@ -20,6 +20,7 @@ use crate::sync::ahead::WorkList;
 use crate::sync::region_log::RegionLog;
 use crate::table::{Ids, Occupant, Table};
 use crate::task::{Notice, Task};
+use crate::timers::DueTimers;
 use crate::worker::Worker;
 use crate::{BundledGame, Content, Rules, Settings, SettingsError, Stats, WorkAhead};
 
@@ -94,6 +95,7 @@ impl WorldBuilder {
             sight: Sight::new(&settings),
             catalog: content.catalog(&settings).to_json(),
             table: Table::new(),
+            due_timers: DueTimers::new(workers),
             region_log: RegionLog::new(workers, REGION_LOG_ENTRIES),
             content,
             settings,
@@ -176,7 +178,7 @@ impl World {
         self.dispatch.stats.ticks += 1;
         let stats = self.dispatch.stats;
         let moment = Moment { tick: stats.ticks, players: self.players(), stats };
-        self.dispatch.workers.iter_mut().for_each(|worker| worker.prepare(&moment));
+        self.dispatch.workers.iter_mut().for_each(|worker| worker.desk.moment = moment);
         if let Some(poses) = self.poses.take() {
             self.crew.share(poses, &self.shared);
         }

@@ -1,4 +1,4 @@
-//! The three structures through which workers share anything that changes during a tick.
+//! The structures through which workers share creatures, region tasks and work ahead.
 
 pub(crate) mod ahead;
 #[cfg(all(test, loom))]
@@ -12,4 +12,4 @@ use std::sync::{Arc, Mutex, RwLock};
 #[cfg(all(test, loom))]
 use loom::sync::{Arc, Mutex, RwLock};
 
-const UNPOISONED: &str = "a worker that panics stops the whole world";
+pub(crate) const UNPOISONED: &str = "a worker that panics stops the whole world";
