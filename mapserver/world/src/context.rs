@@ -6,7 +6,6 @@ use std::time::Duration;
 use fangate_backend::{Batch, Handle, Message};
 use fangate_map_messages::ToClient;
 
-use crate::pose::PoseKey;
 use crate::replica::{RegionTask, Replica};
 use crate::rules::AnyRules;
 use crate::scope::{ScopeScratch, Sight};
@@ -80,7 +79,8 @@ pub(crate) struct Desk {
     pub timers: Timers<Addressed>,
     /// Eager channels that changed in this tick.
     pub unsynced: Vec<CreatureId>,
-    pub poses_for_next_tick: Vec<(CreatureId, PoseKey)>,
+    /// Creatures whose poses were needed in this tick.
+    pub posed: Vec<CreatureId>,
     pub stats: Stats,
     pub random: fastrand::Rng,
     pub payload: Vec<u8>,
@@ -95,7 +95,7 @@ impl Desk {
             outgoing: Vec::new(),
             timers: Timers::new(),
             unsynced: Vec::new(),
-            poses_for_next_tick: Vec::new(),
+            posed: Vec::new(),
             stats: Stats::default(),
             random: fastrand::Rng::with_seed(seed),
             payload: Vec::new(),

@@ -87,9 +87,8 @@ impl Context<'_> {
                 Origin::Ready => self.desk.stats.poses_ready += 1,
                 Origin::Computed => self.desk.stats.poses_computed += 1,
             }
-            if self.shared.settings.work_ahead != WorkAhead::Off && cache.first_need_in(self.tick) {
-                let next = PoseKey::at(self.tick + 1, entry, skeleton);
-                self.desk.poses_for_next_tick.push((entry.id, next));
+            if self.shared.settings.work_ahead != WorkAhead::Off {
+                self.desk.posed.push(entry.id);
             }
         });
     }

@@ -10,6 +10,7 @@ use fangate_map_messages::GhostId;
 use crate::context::{Moment, Shared};
 use crate::creature::{Birth, Body};
 use crate::crew::{Crew, PoseList, ThreadStart, Workers};
+use crate::pose::PoseKey;
 use crate::replica::RegionTask;
 use crate::roster::{Dispatch, Roster};
 use crate::rules::{AnyRules, erase};
@@ -22,10 +23,12 @@ use crate::table::{Ids, Occupant, Table};
 use crate::task::{Notice, Task};
 use crate::timers::DueTimers;
 use crate::worker::Worker;
-use crate::{BundledGame, Content, Rules, Settings, SettingsError, Stats, WorkAhead};
+use crate::{BundledGame, Content, CreatureId, Rules, Settings, SettingsError, Stats, WorkAhead};
 
 /// Every worker catches up in every tick, so the log never holds more than one entry.
 const REGION_LOG_ENTRIES: usize = 4;
+/// Targeting times come a few ticks apart, so a pose that was needed stays listed this long.
+const POSE_MEMORY_TICKS: u64 = 60;
 const MAX_THREADS: usize = 256;
 
 /// Chooses how a [`World`] runs.
@@ -130,6 +133,9 @@ pub struct World {
     roster: Roster,
     /// Creatures that are not players.
     creatures: u32,
+    /// Creatures whose poses are listed, each with the last tick for which it is.
+    posed: BTreeMap<CreatureId, u64>,
+    /// The list for the next tick's parallel loop.
     poses: Option<PoseList>,
     output: Batch,
 }
@@ -158,6 +164,7 @@ impl World {
             dispatch: Dispatch::new(workers, Ids::default()),
             roster: Roster::new(shared.clone(), random),
             creatures: 0,
+            posed: BTreeMap::new(),
             poses: None,
             output: Batch::new(),
             shared: shared.clone(),
@@ -218,17 +225,28 @@ impl World {
         self.creatures
     }
 
+    /// Lists, for the next tick, the poses of the creatures whose poses were needed lately.
     fn list_poses(&mut self) {
-        let workers = self.dispatch.workers.iter_mut();
-        let needed: Vec<_> = workers.flat_map(|it| it.desk.poses_for_next_tick.drain(..)).collect();
-        if needed.is_empty() {
+        let (content, mode) = (&self.shared.content, self.shared.settings.work_ahead);
+        let next_tick = self.dispatch.stats.ticks + 1;
+        // A parallel loop pays for every wrong guess within the tick, so it guesses the least.
+        let until = next_tick + if mode == WorkAhead::Ahead { POSE_MEMORY_TICKS } else { 0 };
+        for worker in &mut self.dispatch.workers {
+            self.posed.extend(worker.desk.posed.drain(..).map(|id| (id, until)));
+        }
+        self.posed.retain(|_, until| *until >= next_tick);
+        if self.posed.is_empty() {
             return;
         }
-        let list = Arc::new(WorkList::new(needed));
-        match self.shared.settings.work_ahead {
-            WorkAhead::Ahead => self.crew.share(list, &self.shared),
+        let entries = self.posed.keys().filter_map(|id| self.dispatch.workers[0].replica.get(*id));
+        let keys = entries.filter_map(|entry| {
+            let skeleton = content.skeleton(content.archetype(entry.archetype))?;
+            Some((entry.id, PoseKey::at(next_tick, entry, skeleton)))
+        });
+        let list = Arc::new(WorkList::new(keys.collect()));
+        match mode {
             WorkAhead::ParallelLoop => self.poses = Some(list),
-            WorkAhead::Off => {}
+            _ => self.crew.share(list, &self.shared),
         }
     }
 

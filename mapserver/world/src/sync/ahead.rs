@@ -1,7 +1,7 @@
 //! Work ahead: a value that is a pure function of its key, which an idle thread may compute before
 //! a busy one needs it. Nobody ever waits for anybody.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::RwLock;
 
@@ -24,12 +24,11 @@ pub(crate) enum Origin {
 /// Holds the value for the key last asked for.
 pub(crate) struct Cache<I: Item> {
     held: RwLock<(Option<I::Key>, I)>,
-    listed_for_tick: AtomicU64,
 }
 
 impl<I: Item> Default for Cache<I> {
     fn default() -> Self {
-        Self { held: RwLock::new((None, I::default())), listed_for_tick: AtomicU64::new(0) }
+        Self { held: RwLock::new((None, I::default())) }
     }
 }
 
@@ -63,12 +62,6 @@ impl<I: Item> Cache<I> {
         let mut own = I::default();
         own.compute(key, source);
         (look(&own), Origin::Computed)
-    }
-
-    /// True for the first caller in a tick, who should list the item for the next.
-    pub fn first_need_in(&self, tick: u64) -> bool {
-        self.listed_for_tick.load(Relaxed) != tick
-            && self.listed_for_tick.swap(tick, Relaxed) != tick
     }
 }
 
@@ -117,7 +110,6 @@ mod tests {
         assert!(cache.prepare(2, &10) && !cache.prepare(2, &10));
         assert_eq!(cache.with(2, &10, |value| value.0), (20, Origin::Ready));
         assert_eq!(cache.with(3, &10, |value| value.0), (30, Origin::Computed));
-        assert_eq!([5, 5, 6].map(|tick| cache.first_need_in(tick)), [true, false, true]);
     }
 
     #[test]
