@@ -1,7 +1,9 @@
 //! The loop that joins one node to one driver.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -72,7 +74,7 @@ impl<'a, R: Role> Runner<'a, R> {
             has_retired: false,
             sockets: 0,
             mailbox,
-            last_report: (shared.now(), thread_cpu_time()),
+            last_report: (shared.now(), thread_busy_time()),
             woke: None,
             longest_turn: Peak::default(),
         }
@@ -105,10 +107,11 @@ impl<'a, R: Role> Runner<'a, R> {
         let turn = ended.since(self.woke.take().unwrap_or(began));
         self.longest_turn.add(ended.since(Moment::START), turn);
         if now >= self.last_report.0 + REPORT_PERIOD {
-            let (since, cpu_before) =
-                std::mem::replace(&mut self.last_report, (now, thread_cpu_time()));
-            self.node
-                .take_load((self.last_report.1 - cpu_before).div_duration_f64(now.since(since)));
+            let (since, busy_before) =
+                std::mem::replace(&mut self.last_report, (now, thread_busy_time()));
+            self.node.take_load(
+                self.last_report.1.saturating_sub(busy_before).div_duration_f64(now.since(since)),
+            );
             self.report();
         }
         Ok(deadline.since(ended))
@@ -212,6 +215,17 @@ fn hand_over(handover: Handover, socket: OwnedFd, shared: &Shared) {
     }
 }
 
-fn thread_cpu_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+/// How long this thread has run or waited for a core. On cores that it shares, a worker with too
+/// much to do runs only part of the time, so its CPU time alone would show a light load.
+fn thread_busy_time() -> Duration {
+    thread_local! {
+        /// Kept open, since a gateway can run out of descriptors.
+        static STATISTICS: Option<File> = File::open("/proc/thread-self/schedstat").ok();
+    }
+    let mut bytes = [0; 64];
+    let count = STATISTICS.with(|file| file.as_ref()?.read_at(&mut bytes, 0).ok()).unwrap_or(0);
+    let text = str::from_utf8(&bytes[..count]).unwrap_or_default();
+    let waited = text.split(' ').nth(1).and_then(|nanos| nanos.parse().ok());
+    let ran = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    ran + Duration::from_nanos(waited.unwrap_or(0))
 }
