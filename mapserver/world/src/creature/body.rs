@@ -17,6 +17,8 @@ pub(crate) struct Body {
     pub removed: bool,
     /// A player in a vehicle or in a transfer, which nothing can hit.
     pub sheltered: bool,
+    /// Observers were not told of its last step.
+    skipped_step: bool,
     /// The current channel.
     pub observers: LazyChannel,
     /// What observers have been told.
@@ -44,6 +46,7 @@ impl Body {
             id,
             removed: false,
             sheltered: false,
+            skipped_step: false,
             observers: LazyChannel::new(id.ghost_id().into()),
             ghost: Ghost { archetype, health, motion: motion.pack(), ..Ghost::default() },
             motion,
@@ -126,6 +129,21 @@ impl Body {
             self.motion = motion;
             self.update_replicas(cx);
             self.show_move(cx);
+        }
+    }
+
+    /// Like [`Self::move_to`], but leaves every second step along a straight line to the clients,
+    /// which extrapolate.
+    #[inline]
+    pub fn glide_to(&mut self, motion: Motion, cx: &mut Context) {
+        let turned = (motion.heading - self.motion.heading).abs();
+        let on_course = turned < 0.02 && motion.speed == self.motion.speed && motion.speed > 0.0;
+        self.skipped_step = on_course && !self.skipped_step;
+        if self.skipped_step {
+            (self.motion, self.ghost.motion) = (motion, motion.pack());
+            self.update_replicas(cx);
+        } else {
+            self.move_to(motion, cx);
         }
     }
 

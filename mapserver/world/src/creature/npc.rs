@@ -146,6 +146,6 @@ fn step(body: &mut Body, goal: Vec3, share_of_speed: f32, cx: &mut Context) -> b
         (full_speed * share_of_speed * body.factor(cx.content, |it| it.speed)).min(MAX_SPEED);
     let position = body.motion.position + way.clamp_length_max(speed * STEP_SECONDS);
     let heading = way.y.atan2(way.x);
-    body.move_to(Motion { position, heading, speed, facing: heading }, cx);
+    body.glide_to(Motion { position, heading, speed, facing: heading }, cx);
     true
 }
