@@ -154,6 +154,7 @@ pub struct Swarm<M> {
     started: Instant,
     /// Turns are spread evenly, so turn `n` is for bot `n % bots`.
     turns: u64,
+    latest_turn: Duration,
 }
 
 impl<M: Minds> Swarm<M> {
@@ -169,7 +170,14 @@ impl<M: Minds> Swarm<M> {
         let listeners =
             Listeners { minds, lines: vec![Line::default(); count], tally: Tally::default() };
         let (pool, started) = (Pool::new(&load.sources)?, Instant::now());
-        let mut swarm = Self { pool, listeners, payload: Vec::new(), started, turns: 0 };
+        let mut swarm = Self {
+            pool,
+            listeners,
+            payload: Vec::new(),
+            started,
+            turns: 0,
+            latest_turn: Duration::ZERO,
+        };
         let (progress, mut ramp) =
             (Progress::counting("logging in", count), Ramp::new(count, load.ramp));
         while !ramp.is_done() {
@@ -204,6 +212,11 @@ impl<M: Minds> Swarm<M> {
         &self.listeners.tally
     }
 
+    /// The longest that the bots themselves have kept a message or a turn waiting since the last call.
+    pub fn take_lag(&mut self) -> Duration {
+        self.pool.take_lag().max(std::mem::take(&mut self.latest_turn))
+    }
+
     /// What they think.
     pub fn minds(&mut self) -> &mut M {
         &mut self.listeners.minds
@@ -221,6 +234,7 @@ impl<M: Minds> Swarm<M> {
                 std::thread::sleep(end - now);
                 continue;
             }
+            self.latest_turn = self.latest_turn.max(now.saturating_duration_since(self.next_due()));
             // A few at a time, so that bots which are behind still read.
             for _ in 0..TURNS_AT_ONCE {
                 if self.next_due() <= now {

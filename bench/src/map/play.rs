@@ -51,6 +51,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let mut swarm =
         Swarm::connect(&site.access, map, bots, load, Players::new(bots, field, rotation)?)?;
     play("warming up", &mut swarm, duration.min(MAX_WARM_UP))?;
+    swarm.take_lag();
     swarm.minds().measured_from = Some(Instant::now());
     let (cpu_before, delivered_before) = (cpu_times(&site), swarm.tally().deliveries);
     play("playing", &mut swarm, duration)?;
@@ -59,6 +60,11 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let cores: Vec<_> = spent
         .map(|(now, before)| (now.0, now.1.saturating_sub(before.1).div_duration_f64(duration)))
         .collect();
+    let lag = super::rig::millis(swarm.take_lag());
+    report.set("bot_lag_ms", lag);
+    report
+        .notes
+        .push(format!("Up to {} ms of a latency is the bots' own wait for a core.", short(lag)));
     let (tally, players) = swarm.finish()?;
     site.check_alive()?;
     describe_load(bots, rate, &cores, &tally, &mut report);
@@ -139,31 +145,46 @@ struct Player {
     id: GhostId,
     /// The last event's sequence number for each ghost. A whole view would not fit the cache.
     ghosts: HashMap<GhostId, u8>,
+    /// A bit for each key of that, which is all that a move needs.
+    known: Vec<u64>,
 }
 
 impl Player {
     #[inline]
     fn check(&mut self, message: &ToClient) -> Result<(), Violation> {
         match *message {
-            ToClient::Moved { id, .. } if !self.ghosts.contains_key(&id) => {
-                Err(Violation::Unknown(id))
+            ToClient::Moved { id, .. } => {
+                let word = self.known.get(id as usize / 64).unwrap_or(&0);
+                (word >> (id % 64) & 1 == 1).then_some(()).ok_or(Violation::Unknown(id))
             }
             ToClient::Event { id, sequence, .. } => {
-                let last = self.ghosts.insert(id, sequence).ok_or(Violation::Unknown(id))?;
-                match sequence.wrapping_sub(last).wrapping_sub(1) {
+                let last = self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))?;
+                match sequence.wrapping_sub(std::mem::replace(last, sequence)).wrapping_sub(1) {
                     0 => Ok(()),
                     skipped => Err(Violation::Gap { id, skipped }),
                 }
             }
-            ToClient::Spawn { id, ref ghost, .. } => self
-                .ghosts
-                .insert(id, ghost.sequence)
-                .map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id))),
+            ToClient::Spawn { id, ref ghost, .. } => {
+                *self.word(id) |= 1 << (id % 64);
+                let twice = self.ghosts.insert(id, ghost.sequence);
+                twice.map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
+            }
             ToClient::Despawn(id) => {
+                *self.word(id) &= !(1 << (id % 64));
                 self.ghosts.remove(&id).map(drop).ok_or(Violation::Unknown(id))
+            }
+            ToClient::Welcome(welcome) => {
+                (self.id, self.ghosts, self.known) = (welcome.id, HashMap::new(), Vec::new());
+                Ok(())
             }
             _ => Ok(()),
         }
+    }
+
+    fn word(&mut self, id: GhostId) -> &mut u64 {
+        let index = id as usize / 64;
+        self.known.resize(self.known.len().max(index + 1), 0);
+        &mut self.known[index]
     }
 }
 
@@ -182,7 +203,12 @@ struct Players {
 
 impl Players {
     fn new(bots: usize, field: Field, rotation: [u16; 3]) -> Result<Self> {
-        let player = |seed| Player { walker: Walker::new(seed), id: 0, ghosts: HashMap::new() };
+        let player = |seed| Player {
+            walker: Walker::new(seed),
+            id: 0,
+            ghosts: HashMap::new(),
+            known: Vec::new(),
+        };
         let latency = Histogram::new_with_max(100_000_000, 3)?;
         Ok(Self {
             players: (0..bots as u64).map(player).collect(),
@@ -250,10 +276,6 @@ impl Minds for Players {
     fn hear(&mut self, bot: usize, message: &ToClient, now: Instant) -> Result<(), Violation> {
         self.time(message, now);
         let player = &mut self.players[bot];
-        if let ToClient::Welcome(welcome) = message {
-            player.id = welcome.id;
-            player.ghosts.clear();
-        }
         player.walker.hear(message);
         player.check(message)
     }
