@@ -80,3 +80,30 @@ impl Pose {
         }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::sync::ahead::{Cache, Origin};
+
+    #[test]
+    fn cached_and_fresh_poses_are_bit_equal_and_within_the_bound() {
+        let (content, cache) = (Content::default(), Cache::<Pose>::default());
+        let index = content.archetypes.iter().position(|it| it.skeleton.is_some()).unwrap() as u16;
+        let boss = content.archetype(index);
+        let bits = |pose: &Pose| -> Vec<_> {
+            pose.cylinders.iter().map(|it| it.base.to_array().map(f32::to_bits)).collect()
+        };
+        for (animation, keys) in (0..).zip(&content.skeleton(boss).unwrap().animations) {
+            for elapsed in 0..=keys.ticks() {
+                let (key, mut fresh) =
+                    (PoseKey { archetype: index, animation, elapsed }, Pose::default());
+                fresh.compute(key, &content);
+                cache.prepare(key, &content);
+                assert_eq!(cache.with(key, &content, bits), (bits(&fresh), Origin::Ready));
+                let reach = |it: &Cylinder| it.base.truncate().length() + it.radius;
+                assert!(fresh.cylinders.iter().all(|it| reach(it) <= boss.bound));
+            }
+        }
+    }
+}

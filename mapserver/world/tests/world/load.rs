@@ -106,29 +106,24 @@ impl Crowd {
     fn assert_views_equal_the_server_at_rest(&mut self) {
         let (game, clients) = (&mut self.game, self.clients.into_iter().flatten());
         clients.clone().for_each(|client| game.send(client, ToServer::Use(Usage::Leave)));
-        game.run(5 * SECOND);
-        let census = sim::census(game.world());
-        game.run(1);
-        let later = sim::census(game.world());
+        let mut ghosts_later = || -> BTreeMap<_, _> {
+            game.run(4 * SECOND);
+            sim::census(game.world()).into_iter().map(|(id, truth)| (id, truth.ghost)).collect()
+        };
+        let mut world = ghosts_later();
+        let rests = (0..40).any(|_| std::mem::replace(&mut world, ghosts_later()) == world);
+        assert!(rests, "the world never came to rest");
         let place = |ghost: &Ghost| ghost.motion.unpack().position.truncate();
         for client in clients {
             let view = &game.client(client).view;
-            let eye = place(&later[&view.own_id().unwrap()].ghost);
-            for (id, ghost) in view.ghosts().filter(|(id, _)| Some(*id) != view.own_id()) {
-                assert_eq!(ghost, &later[&id].ghost, "ghost {id} of client {client}");
-            }
-            // Those that still move may have crossed the edge since the last pass.
-            let resting = later.iter().filter(|(id, it)| {
-                census.get(id).is_some_and(|before| before.ghost == it.ghost)
-                    && it.ghost.motion.unpack().speed == 0.0
-            });
-            for (id, truth) in resting {
-                let (distance, known) =
-                    (place(&truth.ghost).distance(eye), view.ghost(*id).is_some());
-                assert!(
-                    if known { distance < VIEW + 8.1 } else { distance > VIEW - 0.1 },
-                    "{id} at {distance} m"
-                );
+            let me = view.own_id().unwrap();
+            assert!(view.ghosts().all(|(id, _)| world.contains_key(&id)));
+            for (id, truth) in world.iter().filter(|(id, _)| **id != me) {
+                let distance = place(truth).distance(place(&world[&me]));
+                match view.ghost(*id) {
+                    Some(ghost) => assert!(ghost == truth && distance < VIEW + 8.1, "{ghost:?}"),
+                    None => assert!(distance > VIEW - 0.1, "{client} lacks {id} at {distance} m"),
+                }
             }
         }
     }
