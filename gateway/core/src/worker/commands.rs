@@ -68,11 +68,9 @@ impl Worker {
                     return 0;
                 }
                 let left_out = self.links[link].attachments.get(&except).map(|seat| seat.client);
-                let (piece, mut count) = (self.store.add(block, run), 0);
-                for &client in members.iter().filter(|&&client| Some(client) != left_out) {
-                    self.queues.push(client, piece, run.bytes.len());
-                    count += 1;
-                }
+                let recipients = members.iter().copied().filter(|&client| Some(client) != left_out);
+                let count =
+                    self.queues.push(recipients, self.store.add(block, run), run.bytes.len());
                 self.counters[Counter::Deliveries] += count * u64::from(run.frames);
                 members.len()
             }
@@ -143,11 +141,8 @@ impl Worker {
 
     fn deliver(&mut self, link: usize, handles: &[u64], block: u32, run: Run) -> usize {
         let (piece, attachments) = (self.store.add(block, run), &self.links[link].attachments);
-        let mut count = 0;
-        for seat in handles.iter().filter_map(|handle| attachments.get(handle)) {
-            self.queues.push(seat.client, piece, run.bytes.len());
-            count += 1;
-        }
+        let recipients = handles.iter().filter_map(|handle| Some(attachments.get(handle)?.client));
+        let count = self.queues.push(recipients, piece, run.bytes.len());
         self.counters[Counter::Deliveries] += count;
         self.counters[Counter::DeadHandles] += handles.len() as u64 - count;
         handles.len()

@@ -85,7 +85,7 @@ impl Worker {
         let block = self.store.hold(bytes.into(), None);
         let piece = self.store.add(block, run);
         self.store.release(block);
-        clients.into_iter().for_each(|client| self.queues.push(client, piece, run.bytes.len()));
+        self.queues.push(clients, piece, run.bytes.len());
     }
 
     pub(super) fn flush_due(&mut self, now: Moment) {

@@ -72,20 +72,32 @@ impl Queues {
         &self.queues[client as usize].pieces
     }
 
-    #[inline]
-    pub(super) fn push(&mut self, client: ConnectionId, piece: PieceNumber, bytes: u32) {
-        let queue = &mut self.queues[client as usize];
-        if !queue.scheduled {
-            queue.scheduled = true;
-            queue.pieces = self.spare_lists.pop().unwrap_or_default();
-            self.ready.push_back(Turn { client, oldest: piece, flushed: Moment::START });
+    /// Queues a piece for each of `clients`, and gives their number. This is the hottest loop, so it
+    /// is kept out of its callers, where it would run short of registers.
+    #[inline(never)]
+    pub(super) fn push(
+        &mut self,
+        clients: impl IntoIterator<Item = ConnectionId>,
+        piece: PieceNumber,
+        bytes: u32,
+    ) -> u64 {
+        let (queues, mut count) = (&mut self.queues[..], 0);
+        for client in clients {
+            let queue = &mut queues[client as usize];
+            if !queue.scheduled {
+                queue.scheduled = true;
+                queue.pieces = self.spare_lists.pop().unwrap_or_default();
+                self.ready.push_back(Turn { client, oldest: piece, flushed: Moment::START });
+            }
+            let before = queue.bytes;
+            queue.bytes = before.saturating_add(bytes);
+            if queue.bytes >= FULL_BYTES && before < FULL_BYTES {
+                self.full.push_back(client);
+            }
+            queue.pieces.push(piece as u32);
+            count += 1;
         }
-        queue.pieces.push(piece as u32);
-        let before = queue.bytes;
-        queue.bytes = before.saturating_add(bytes);
-        if queue.bytes >= FULL_BYTES && before < FULL_BYTES {
-            self.full.push_back(client);
-        }
+        count
     }
 
     pub(super) fn hurry(&mut self, client: ConnectionId) {
