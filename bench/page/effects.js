@@ -5,7 +5,7 @@ import { TAU, at, disc, glow, hash, label, line, trace } from "./paint.js";
 /** @import { Message, Skill, Time, Volume } from "./messages.js" */
 /** @import { Pen } from "./paint.js" */
 /** @import { Ghost, World } from "./world.js" */
-/** @typedef {{ ghost: Ghost, skill: Skill, angle: number, startedAt: number, until: number, struck?: Ghost }} Cast */
+/** @typedef {{ ghost: Ghost, skill: Skill, angle: number, startedAt: number, until: number, weight: number, struck?: Ghost }} Cast */
 
 const FADE_MS = 420;
 const NUMBER_MS = 900;
@@ -53,7 +53,7 @@ function drawTime(pen, cast, { volume, offset, around, at: tick, damage }, now) 
   if (!volume || !centre || fade > 1 || (fade < 0 && cast.ghost.condition.dead)) return;
   at(pen, centre.motion.x, centre.motion.y, cast.angle, () => {
     const colour = skillColour(cast.skill.name);
-    const strength = (fade < 0 ? 0.2 + (0.25 * elapsed) / due : 1 - fade) * (damage > 0 ? 1 : 0.5);
+    const strength = (fade < 0 ? 0.2 + (0.25 * elapsed) / due : 1 - fade) * (damage > 0 ? 1 : 0.5) * cast.weight;
     pen.translate(offset[0], offset[1]);
     const light = pen.createRadialGradient(0, 0, 0, 0, 0, volume.length ?? volume.radius);
     light.addColorStop(0, `${colour}18`);
@@ -71,7 +71,7 @@ export class Effects {
   casts = [];
   /** @type {{ x: number, y: number, angle: number, speed: number, startedAt: number, until: number }[]} */
   shots = [];
-  /** @type {{ x: number, y: number, text: string, colour: string, size: number, hurt: boolean, until: number }[]} */
+  /** @type {{ x: number, y: number, text: string, colour: string, hurt: boolean, until: number }[]} */
   numbers = [];
 
   /** @param {Message} message @param {World} world @param {number} now */
@@ -81,7 +81,9 @@ export class Effects {
     if (message.type === "casting") {
       const [skill, angle] = [world.catalog.skills[message.skill], Math.atan2(message.aim.y, message.aim.x)];
       const until = now + (skill.times.at(-1)?.at ?? 0) / TICKS_PER_MS + FADE_MS;
-      this.casts.push({ ghost, skill, angle, startedAt: now, until });
+      // In a crowd, one's own skills and the beasts' must stand out.
+      const stands = world.isOwn(ghost.id) || world.archetypeOf(ghost)?.kind === "npc";
+      this.casts.push({ ghost, skill, angle, startedAt: now, until, weight: stands ? 1 : 0.45 });
     } else if (message.type === "shot") {
       const { origin, velocity, range } = message;
       const [angle, speed] = [Math.atan2(velocity.y, velocity.x), Math.hypot(velocity.x, velocity.y) / 1000];
@@ -89,10 +91,10 @@ export class Effects {
     } else if (message.type === "hurt") {
       // The server does not say whom a skill struck first, but that one's wound does.
       for (const cast of this.casts) if (cast.ghost.id === message.source) cast.struck ??= ghost;
-      const [taken, dealt] = [ghost.id, message.source].map((id) => id === world.ownId || id === world.mount?.id);
-      this.#addNumber(ghost, message.amount, taken ? "#ff7a70" : dealt ? "#ffe066" : "#f4ecdf", taken || dealt, now);
-    } else if (message.type === "healed" && message.amount > 0) {
-      this.#addNumber(ghost, -message.amount, "#6dffb0", ghost === world.own, now);
+      const [taken, dealt] = [ghost.id, message.source].map((id) => world.isOwn(id));
+      this.#addNumber(ghost, message.amount, taken ? "#ff7a70" : "#ffe066", taken || dealt, now);
+    } else if (message.type === "healed" && message.amount > 0 && ghost === world.own) {
+      this.#addNumber(ghost, -message.amount, "#6dffb0", true, now);
     }
   }
 
@@ -118,22 +120,22 @@ export class Effects {
         glow(pen, "#ffe9b890", flown, 0, 0.6);
       });
     }
-    for (const { x, y, text, colour, size, hurt, until } of this.numbers) {
+    for (const { x, y, text, colour, hurt, until } of this.numbers) {
       const age = 1 - (until - now) / NUMBER_MS;
       pen.globalAlpha = Math.min(2.5 * (1 - age), 1);
       for (let spark = 0; hurt && age < 0.4 && spark < 6; spark++) {
         const [angle, reach] = [hash(until, spark) * TAU, Math.sqrt(age) * (2 + 2 * hash(spark, until))];
         disc(pen, "#ffe0a0", x + Math.cos(angle) * reach, y + Math.sin(angle) * reach, 0.3 * (0.4 - age));
       }
-      label(pen, text, colour, x + (hash(until, 9) - 0.5) * 4 * Math.sqrt(age), y + 1 + 2.6 * age, size);
+      if (text) label(pen, text, colour, x + (hash(until, 9) - 0.5) * 4 * Math.sqrt(age), y + 1 + 2.6 * age, 19);
     }
     pen.globalAlpha = 1;
   }
 
   /** @param {Ghost} ghost @param {number} damage @param {string} colour @param {boolean} personal @param {number} now */
   #addNumber({ motion: { x, y } }, damage, colour, personal, now) {
-    const [hurt, size] = [damage >= 0, personal ? 19 : 12];
+    const text = damage >= 0 ? `${damage}` : `+${-damage}`;
     const until = now + NUMBER_MS - Math.random() * 50;
-    this.numbers.push({ x, y, text: hurt ? `${damage}` : `+${-damage}`, colour, size, hurt, until });
+    this.numbers.push({ x, y, text: personal ? text : "", colour, hurt: damage >= 0, until });
   }
 }

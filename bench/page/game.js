@@ -51,12 +51,11 @@ export class Game {
   /** @param {Message} message @param {number} now */
   apply(message, now) {
     const { world, player } = this;
-    const isOwn = (/** @type {number} */ id) => id === world.ownId || id === world.mount?.id;
     world.apply(message, now);
     player.apply(message, now);
     this.effects.apply(message, world, now);
-    if (message.type === "casting" && isOwn(message.id)) this.#startCooldown(message.skill, now);
-    else if (message.type === "hurt" && isOwn(message.source)) this.score.damage += message.amount;
+    if (message.type === "casting" && world.isOwn(message.id)) this.#startCooldown(message.skill, now);
+    else if (message.type === "hurt" && world.isOwn(message.source)) this.score.damage += message.amount;
     else if (message.type === "score") Object.assign(this.score, { points: message.points, kills: message.kills });
     else if (message.type === "pong") this.latencyMs = ((now * 10 - message.nonce) >>> 0) / 10;
     else if (message.type === "totals") this.totals = [...this.totals.slice(-RATE_SAMPLES), { ...message, at: now }];

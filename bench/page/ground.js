@@ -2,12 +2,13 @@
 import { SHADOW, TAU, at, box, disc, glow, hash, line, newPen, ring, shape } from "./paint.js";
 
 /** @import { Pen } from "./paint.js" */
-/** @typedef {{ left: number, right: number, bottom: number, top: number }} Bounds */
 
 const DUNE_PIXELS_PER_METRE = 2;
 const GRAIN_METRES = 16;
 const GRAIN_PIXELS = 512;
 const DECOR_CELL_METRES = 5;
+const DECOR_REACH_METRES = 10;
+const SHEET_MARGIN_PIXELS = 128;
 const CAMP_METRES = 19;
 /** The colours of shade and of sunlight. */
 const PALETTES = {
@@ -99,8 +100,8 @@ function drawPalm(pen, random) {
   disc(pen, "#6b4a33", 0, 0, 0.2);
 }
 
-/** @param {Pen} pen @param {number} now */
-function drawCamp(pen, now) {
+/** @param {Pen} pen */
+function drawCamp(pen) {
   glow(pen, "#ffc98a40", 0, 0, CAMP_METRES);
   for (let post = 0; post < 8; post++) {
     at(pen, 0, 0, ((post + 0.5) * TAU) / 8, () => {
@@ -117,16 +118,21 @@ function drawCamp(pen, now) {
   disc(pen, "#33232d", 0, 0, 1.1);
   for (let stone = 0; stone < 11; stone++)
     at(pen, 0, 0, (stone * TAU) / 11, () => disc(pen, "#8d7570", 1.2, 0, 0.22, 0.3));
+  ring(pen, "#ffe0b022", 0.15, 0, 0, CAMP_METRES);
+}
+
+/** @param {Pen} pen @param {number} now */
+function drawFire(pen, now) {
   glow(pen, "#ff9a3c80", 0, 0, 5.5 + 0.4 * Math.sin(now / 130));
   disc(pen, "#ff8a3c", 0, 0, 0.62 + 0.07 * Math.sin(now / 70));
   disc(pen, "#ffe9a8", 0, 0, 0.33 + 0.06 * Math.sin(now / 95));
-  ring(pen, "#ffe0b022", 0.15, 0, 0, CAMP_METRES);
 }
 
 export class Ground {
   #size;
   #dunes;
   #grain = paintGrain();
+  #sheet = newPen(1, 1);
 
   /** @param {{ map: string, size: number[] }} catalog */
   constructor({ map, size }) {
@@ -134,20 +140,48 @@ export class Ground {
     this.#dunes = paintDunes(size, map === "basra" ? PALETTES.cool : PALETTES.warm);
   }
 
-  /** @param {Pen} pen @param {Bounds} bounds @param {number} now */
-  draw(pen, bounds, now) {
-    const [width, height] = this.#size;
+  /** Copies from a picture that is a little larger than the screen. @param {Pen} pen @param {number} now */
+  draw(pen, now) {
+    const [view, sheet] = [pen.getTransform(), this.#sheet.canvas];
+    const [width, height] = [pen.canvas.width, pen.canvas.height].map((side) => side + 2 * SHEET_MARGIN_PIXELS);
+    /** @type {() => [number, number]} */
+    const corner = () => [view.e - this.#sheet.getTransform().e, view.f - this.#sheet.getTransform().f];
+    const fits = sheet.width === width && sheet.height === height && view.a === this.#sheet.getTransform().a;
+    if (!fits || corner().some((shift) => shift > 0 || shift < -2 * SHEET_MARGIN_PIXELS)) {
+      Object.assign(sheet, { width, height });
+      this.#sheet.setTransform(view.a, 0, 0, view.d, view.e + SHEET_MARGIN_PIXELS, view.f + SHEET_MARGIN_PIXELS);
+      this.#paintSheet();
+    }
+    pen.resetTransform();
+    pen.drawImage(sheet, ...corner());
+    pen.setTransform(view);
+    at(pen, this.#size[0] / 2, this.#size[1] / 2, 0, () => drawFire(pen, now));
+  }
+
+  #paintSheet() {
+    const [pen, [width, height]] = [this.#sheet, this.#size];
+    pen.lineCap = "round";
     pen.drawImage(this.#dunes, 0, 0, width, height);
     pen.fillStyle = this.#grain;
     pen.fillRect(0, 0, width, height);
-    const cell = (/** @type {number} */ metres) => Math.floor(metres / DECOR_CELL_METRES);
-    for (let row = cell(Math.max(bounds.bottom, 0)); row < cell(Math.min(bounds.top + 5, height)); row++) {
-      for (let column = cell(Math.max(bounds.left, 0)); column < cell(Math.min(bounds.right + 5, width)); column++) {
+    const toMetres = pen.getTransform().inverse();
+    const [from, to] = [
+      { x: 0, y: pen.canvas.height },
+      { x: pen.canvas.width, y: 0 },
+    ].map((it) => toMetres.transformPoint(it));
+    /** @type {(metres: number, side: number) => number} */
+    const cell = (metres, side) => Math.floor(Math.min(Math.max(metres, 0), side) / DECOR_CELL_METRES);
+    for (let row = cell(from.y - DECOR_REACH_METRES, height); row < cell(to.y + DECOR_REACH_METRES, height); row++) {
+      for (
+        let column = cell(from.x - DECOR_REACH_METRES, width);
+        column < cell(to.x + DECOR_REACH_METRES, width);
+        column++
+      ) {
         this.#drawDecor(pen, column, row);
       }
     }
     // Both built-in maps start their players in the middle.
-    at(pen, width / 2, height / 2, 0, () => drawCamp(pen, now));
+    at(pen, width / 2, height / 2, 0, () => drawCamp(pen));
   }
 
   /** @param {Pen} pen @param {number} column @param {number} row */

@@ -63,7 +63,7 @@ function hear(message) {
   if (catalog && own && document.body.dataset.state !== "playing") {
     document.body.dataset.state = "playing";
     show("notice", "");
-    chat.add("note", title(catalog.map), SIGHTS.get(catalog.map) ?? "The ring on the radar is the way back.");
+    chat.add("note", title(catalog.map), SIGHTS.get(catalog.map) ?? "The radar's ring leads back.");
   }
 }
 

@@ -13,6 +13,7 @@ import { distance } from "./world.js";
 const VIEW_HEIGHT_METRES = 42;
 /** What is this far off the screen may still reach into it. */
 const MARGIN_METRES = 8;
+const MIN_ZOOM_FOR_PLATES = 0.55;
 const LAYERS = ["spawner", "deployable", "vehicle", "part", "npc", "player", "camera", "grenade", "missile"];
 const AURAS = new Map([
   ["burning", "#ff7a2ca0"],
@@ -67,11 +68,11 @@ export class Scene {
   /** @param {Game} game @param {Catalog} catalog @param {number} zoom @param {number} now */
   draw(game, catalog, zoom, now) {
     const [pen, eye] = [this.#pen, eyeOf(game)];
-    this.#zoom += (zoom - this.#zoom) * 0.25;
+    this.#zoom = Math.abs(zoom - this.#zoom) < 0.01 ? zoom : this.#zoom + (zoom - this.#zoom) * 0.3;
     const [across, up] = this.#frame(eye);
     const ground = this.#grounds.get(catalog.map) ?? new Ground(catalog);
     this.#grounds.set(catalog.map, ground);
-    ground.draw(pen, { left: eye.x - across, right: eye.x + across, bottom: eye.y - up, top: eye.y + up }, now);
+    ground.draw(pen, now);
     at(pen, eye.x, eye.y, game.player.motion.facing, () => {
       // The zones lie beyond the screen until the player zooms out.
       if (Math.hypot(across, up) > catalog.view.near + 15) drawZones(pen, catalog.view, 0.3);
@@ -95,7 +96,8 @@ export class Scene {
     const scale = (height / VIEW_HEIGHT_METRES) * this.#zoom;
     pen.resetTransform();
     pen.clearRect(0, 0, width, height);
-    pen.setTransform(scale, 0, 0, -scale, width / 2 - x * scale, height / 2 + y * scale);
+    // Whole pixels let the ground be copied as it is.
+    pen.setTransform(scale, 0, 0, -scale, Math.round(width / 2 - x * scale), Math.round(height / 2 + y * scale));
     pen.lineCap = pen.lineJoin = "round";
     return [width, height].map((side) => side / scale / 2 + MARGIN_METRES);
   }
@@ -124,6 +126,7 @@ export class Scene {
       }
       drawCreature(this.#pen, ghost, archetype, colour, world, now);
     }
+    if (this.#zoom < MIN_ZOOM_FOR_PLATES) return;
     for (const { ghost, archetype, colour } of drawn) drawPlate(this.#pen, ghost, archetype, colour, world, now);
   }
 }

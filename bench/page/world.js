@@ -85,6 +85,11 @@ export class World {
     return this.ghosts.get(this.own?.condition.partner ?? 0);
   }
 
+  /** Whether it is the player, or what the player uses. @param {number} id */
+  isOwn(id) {
+    return id === this.ownId || id === this.mount?.id;
+  }
+
   /** @param {Ghost | undefined} ghost */
   archetypeOf(ghost) {
     return ghost && this.catalog?.creatures[ghost.archetype];

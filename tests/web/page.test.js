@@ -56,8 +56,8 @@ test("the demo page", async (t) => {
   });
 
   await t.test("drops a medic box", async () => {
-    await ann.page.keyboard.press("7");
     await until("the box is there", async () => {
+      await ann.page.keyboard.press("7");
       const { id, ghosts } = await ann.look();
       return ghosts.some(({ creature, partner }) => creature === "medic_box" && partner === id);
     });

@@ -1,23 +1,37 @@
-// Takes the README's picture: `node tests/web/screenshot.js docs/images/demo.jpg`.
+// Takes six candidates for the README's picture: `node tests/web/screenshot.js PREFIX`.
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { Pilot, startBrowser, startDemo } from "./pilot.js";
 
-const [demo, browser] = [await startDemo(400), await startBrowser()];
+const wyrm = ({ ghosts }) => ghosts.find(({ creature }) => creature === "sand_wyrm");
+const [demo, browser] = [await startDemo(80), await startBrowser()];
 try {
   const pilot = await Pilot.open(browser, `${demo.url}?name=Sindbad`, { viewport: { width: 1440, height: 810 } });
   await pilot.inState("playing");
-  await pilot.say("To the wyrm!", { changeReach: true });
-  const wyrm = ({ ghosts }) => ghosts.find(({ creature }) => creature === "sand_wyrm");
-  const north = ({ x, y }) => ({ x, y: y + 10 });
   await pilot.chase(
     "the wyrm is near",
-    (sight) => wyrm(sight) ?? north(sight),
-    (_, goal) => goal?.away < 11,
+    (sight) => wyrm(sight) ?? { x: 200, y: 258 },
+    (_, goal) => goal?.away < 16,
   );
+  await pilot.page.keyboard.press("4");
+  await pilot.say("I am bringing the wyrm!", { changeReach: true });
+  await pilot.chase(
+    "it is back at the camp",
+    () => ({ x: 206, y: 228 }),
+    ({ y }) => y < 230,
+  );
+  await pilot.chase(
+    "the wyrm has followed",
+    () => undefined,
+    (sight) => wyrm(sight).away < 10,
+  );
+  const sight = await pilot.look();
+  await pilot.aim(sight, wyrm(sight));
   await pilot.page.keyboard.press("3");
-  await sleep(600);
-  await pilot.page.screenshot({ path: process.argv[2] });
+  for (let shot = 1; shot <= 6; shot++) {
+    await sleep(250);
+    await pilot.page.screenshot({ path: `${process.argv[2]}-${shot}.png` });
+  }
 } finally {
   await Promise.all([browser.close(), demo.stop()]);
 }
