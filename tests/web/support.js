@@ -59,7 +59,15 @@ export async function startGateway(t, keys, flags = []) {
   const { child, lines } = start(t, fangate, [
     ...["gateway", "--config", keys.path("gateway.toml"), "--workers", "2", "--log-level", "error"],
     ...["--listen", "127.0.0.1:0", "--websocket-listen", "127.0.0.1:0", "--metrics-listen", ""],
-    ...["--backend-listen", "127.0.0.1:0", "--backend-socket", socket, ...flags],
+    ...[
+      "--backend-listen",
+      "127.0.0.1:0",
+      "--backend-socket",
+      socket,
+      "--control-socket",
+      `${socket}.control`,
+      ...flags,
+    ],
   ]);
   const ready = JSON.parse(await lines.next());
   const scheme = flags.includes("--tls-certificate") ? "wss" : "ws";
