@@ -81,7 +81,7 @@ impl Pose {
     }
 }
 
-#[cfg(all(test, not(loom)))]
+#[cfg(all(test, not(feature = "loom")))]
 mod tests {
     use super::*;
     use crate::sync::ahead::{Cache, Origin};

@@ -1,4 +1,4 @@
-//! Every interleaving of the creature queue and the region log. Run with `--cfg loom`.
+//! Every interleaving of the creature queue and the region log. Run with `--features loom`.
 
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicUsize, Ordering::SeqCst};

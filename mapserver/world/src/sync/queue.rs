@@ -51,14 +51,14 @@ impl<State, Task> TaskQueue<State, Task> {
     }
 
     /// Starts loading the queue into the cache. Taking the lock would wait for that.
-    #[cfg(not(all(test, loom)))]
+    #[cfg(not(all(test, feature = "loom")))]
     #[inline]
     pub fn warm(&self) {
         std::hint::black_box(self.0.is_poisoned());
     }
 
     /// Loom's mutex has no cache to warm.
-    #[cfg(all(test, loom))]
+    #[cfg(all(test, feature = "loom"))]
     pub fn warm(&self) {}
 
     /// Looks at the state, unless a thread is running the queue.
