@@ -49,7 +49,8 @@ impl Site {
         let config = self.folder().join(format!("map-{}.toml", self.maps.len()));
         let gateway = &self.access.link_address;
         let text = format!(
-            "gateways = [{gateway:?}]\nlink_key = 'link.key'\ncontent = ['builtin:bestiary', {map:?}]\n"
+            "gateways = [{gateway:?}]\nlink_key = 'link.key'\nmetrics_listen = ''\n\
+             content = ['builtin:bestiary', {map:?}]\n"
         );
         write_new(&config, &text, 0o644)?;
         let start = ["map".as_ref(), "--config".as_ref(), config.as_os_str()];

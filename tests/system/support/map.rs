@@ -18,8 +18,7 @@ creatures.runner = { kind = "player", faction = "all", health = 1000, speed = 60
 creatures.hare = { kind = "npc", faction = "all", health = 1, speed = 0, reward = 7, cylinders = [{ radius = 0.2, height = 1 }] }
 skills.jab = { cooldown = "1h", times = [{ at = "17ms", damage = 150, volume = { shape = "cylinder", radius = 5, height = 2 } }] }
 "#;
-const SETTINGS: &str =
-    "--workers 2 --view-range 20 --view-hysteresis 2 --scope-interval 50ms --log-level warn";
+const SETTINGS: &str = "--workers 2 --view-range 20 --view-hysteresis 2 --scope-interval 50ms --log-level warn --metrics-listen=";
 /// Several scoping passes.
 const SETTLING_TICKS: u32 = 12;
 
