@@ -63,7 +63,11 @@ enum Order {
         file: Option<PathBuf>,
     },
     /// Turn new clients away, ask the others to leave, and stop after `drain_timeout`
-    Drain,
+    Drain {
+        /// Return only once the gateway has exited
+        #[arg(long)]
+        wait: bool,
+    },
     /// Read settings, keys and certificates again. If anything is wrong, nothing changes
     Reload(Lending),
     /// Hand native clients and links to a new process. If it fails, the old one goes on
@@ -113,7 +117,7 @@ impl Order {
                 };
                 Request::Publish { channel, kind, payload }
             }
-            Self::Drain => Request::Drain,
+            Self::Drain { .. } => Request::Drain,
             Self::Reload(lending) => Request::Reload { keys: lending.read(socket)? },
             Self::Upgrade { binary, lending } => Request::Upgrade {
                 keys: lending.read(socket)?,
@@ -130,10 +134,12 @@ impl Ctl {
             (None, Some(config)) => control_socket_in(&config)?,
             (None, None) => PACKAGE_SOCKET.into(),
         };
+        let waits = matches!(self.order, Order::Drain { wait: true });
         let request = self.order.into_request(&socket)?;
         let answer = control::call(&socket, &request)?;
         let text = if self.json { format!("{answer}\n") } else { show::answer(&request, &answer) };
-        print(&text)
+        print(&text)?;
+        if waits { control::await_exit(&answer) } else { Ok(()) }
     }
 }
 

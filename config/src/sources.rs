@@ -31,11 +31,9 @@ impl Sources {
         };
         // The parser's own report quotes the line, which would leak a key file given by mistake.
         let keys: BTreeMap<Spanned<String>, Toml> = toml::from_str(text).map_err(|error| {
-            Error(format!(
-                "{}: not valid TOML: {}",
-                place(error.span().map_or(0, |span| span.start)),
-                error.message()
-            ))
+            let offset = error.span().map_or(0, |span| span.start);
+            let (place, hint) = (place(offset), lookalike_near(text, offset));
+            Error(format!("{place}: not valid TOML: {}{hint}", error.message()))
         })?;
         let base = path.parent().unwrap_or(path);
         let entries = keys.into_iter().map(|(key, value)| {
@@ -90,6 +88,17 @@ impl Sources {
             None => format!("`{name}` is not set: {problem}"),
         })
     }
+}
+
+/// Text pasted from a page or a word processor has spaces and quotes that only look right.
+fn lookalike_near(text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or("");
+    let is_lookalike =
+        |letter: &char| !letter.is_ascii() && (letter.is_whitespace() || "‘’“”".contains(*letter));
+    line.chars().find(is_lookalike).map_or(String::new(), |letter| {
+        format!("; the line has U+{:04X}, so type its spaces and quotes again", u32::from(letter))
+    })
 }
 
 /// The `control_socket` in either server's file. It reads that line alone, so that a server can be

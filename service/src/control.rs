@@ -12,6 +12,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -113,4 +116,15 @@ pub fn call(socket: &Path, request: &Request) -> anyhow::Result<Value> {
         Answer::Ok(value) => Ok(value),
         Answer::Error(error) => Err(anyhow!(error)),
     }
+}
+
+/// Waits until the process whose `pid` is in `answer` has exited.
+pub fn await_exit(answer: &Value) -> anyhow::Result<()> {
+    let pid = answer["pid"].as_i64().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+    let process = match pidfd_open(pid.context("the server gave no pid")?, PidfdFlags::empty()) {
+        Err(Errno::SRCH) => return Ok(()),
+        process => process?,
+    };
+    retry_on_intr(|| poll(&mut [PollFd::new(&process, PollFlags::IN)], None))?;
+    Ok(())
 }

@@ -94,9 +94,12 @@ fn a_broken_file_changes_nothing_and_says_why() {
     let socket = gateway.ready.control_socket.as_ref().unwrap().to_str().unwrap();
     let good =
         std::fs::read_to_string(&gateway.keys.config).unwrap().replace("gateway.sock", socket);
+    let good = good.replace("audience = ", "# audience = ");
     let faults = [
         ("max_client = 9", &["gateway.toml:2", "did you mean `max_clients`"][..]),
         ("flush_interval = 16", &["gateway.toml:2", "16ms"]),
+        ("audience\u{a0}= 'a'", &["gateway.toml:2", "U+00A0"]),
+        ("audience = ''", &["`audience` is empty"]),
         ("[", &["not valid TOML"]),
         ("tls_certificate = 'absent.pem'\ntls_key = 'link.key'", &["absent.pem"]),
         ("max_frame_bytes = '1KiB'", &["max_frame_bytes", "takes a restart"]),

@@ -119,10 +119,11 @@ impl Daemon<'_> {
                 queries::publish(post_office, channel, kind, payload)
             }
             Request::Drain => {
-                tracing::info!("draining; a second signal stops it at once");
+                tracing::info!("draining");
                 systemd::stopping();
                 self.gateway.drainer()();
-                Ok(json!({ "drain_timeout_ms": self.settings.drain_timeout.as_millis() as u64 }))
+                let timeout = self.settings.drain_timeout.as_millis() as u64;
+                Ok(json!({ "pid": std::process::id(), "drain_timeout_ms": timeout }))
             }
             Request::Reload { keys } => {
                 self.attempt(keys, "the reload failed, and nothing has changed", Self::reload)
@@ -167,7 +168,8 @@ impl Daemon<'_> {
         let outcome = upgrade::hand_over(&self.gateway, &self.settings, binary)?;
         (self.control, self.successor) = (None, Pid::from_raw(outcome.pid as i32));
         self.gateway.retire();
-        tracing::info!(outcome.pid, outcome.version, outcome.pause_ms, "upgraded");
+        let upgrade::Outcome { pid, version, pause_ms, .. } = &outcome;
+        tracing::info!(pid, version, pause_ms, "upgraded");
         Ok(serde_json::to_value(outcome)?)
     }
 }

@@ -197,6 +197,7 @@ impl GatewaySettings {
             !self.listen.is_empty() || !self.websocket_listen.is_empty(),
             "`listen` and `websocket_listen` are both empty, so no client could connect"
         );
+        ensure!(!self.audience.is_empty(), "`audience` is empty; name what tokens have as `aud`");
         let may_be_cleartext =
             |address: &&SocketAddr| address.ip().is_loopback() || self.websocket_behind_proxy;
         if let (Some(exposed), None) = (

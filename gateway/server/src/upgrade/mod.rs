@@ -21,7 +21,7 @@ mod take;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::give::hand_over;
+pub(crate) use self::give::{Outcome, hand_over};
 pub(crate) use self::take::Forerunner;
 use crate::changes::Values;
 use crate::listeners::Label;
