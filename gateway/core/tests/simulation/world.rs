@@ -118,7 +118,9 @@ pub fn run(seed: u64) -> Vec<(Counter, u64)> {
 impl World {
     fn chaos(&mut self) {
         self.step += 1;
-        self.now = self.now + Duration::from_micros(self.rng.u64(..1000));
+        // At times the clock all but stops, so that mail can outrun the shortest timers.
+        let longest = if (self.step / 500) % 3 == 1 { 10 } else { 1500 };
+        self.now = self.now + Duration::from_micros(self.rng.u64(..longest));
         match self.rng.u16(..1000) {
             0 if self.upgrades => self.host.upgrade(&mut self.now, &mut self.rng),
             0..450 => {
