@@ -18,7 +18,8 @@ creatures.runner = { kind = "player", faction = "all", health = 1000, speed = 60
 creatures.hare = { kind = "npc", faction = "all", health = 1, speed = 0, reward = 7, cylinders = [{ radius = 0.2, height = 1 }] }
 skills.jab = { cooldown = "1h", times = [{ at = "17ms", damage = 150, volume = { shape = "cylinder", radius = 5, height = 2 } }] }
 "#;
-const SETTINGS: &str = "--workers 2 --view-range 20 --view-hysteresis 2 --scope-interval 50ms --log-level warn --metrics-listen=";
+const SETTINGS: &str =
+    "--workers 2 --view-range 20 --view-hysteresis 2 --scope-interval 50ms --log-level warn";
 /// Several scoping passes.
 const SETTLING_TICKS: u32 = 12;
 
@@ -36,6 +37,7 @@ impl Map {
         let map = format!(r#"map = {{ name = "{name}", size = [200, 200], player = "runner" }}"#);
         std::fs::write(&content, format!("{GAME}{map}\n{placed}")).unwrap();
         let mut command = fangate();
+        command.env("FANGATE_METRICS_LISTEN", "127.0.0.1:0");
         command.args(["map", "--gateways", &format!("unix:{}", tap.path.display()), "--content"]);
         command.env("FANGATE_METRICS_LISTEN", "");
         command.arg(content).args(SETTINGS.split(' ')).args(flags.split_whitespace());
