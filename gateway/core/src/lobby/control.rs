@@ -5,6 +5,7 @@ use std::sync::Arc;
 use fangate_wire::Reason;
 
 use super::users::Presence;
+use super::visitor::Phase;
 use super::{Keyring, Lobby};
 use crate::snapshot::{self, Resident, Snapshot, SnapshotError, records};
 use crate::{Limits, Moment};
@@ -15,9 +16,14 @@ impl Lobby {
         (self.limits, self.keyring) = (limits, keyring);
     }
 
-    /// Its state, once the workers' mail is in. Unfinished logins are not part of it.
+    /// Its state, once the workers' mail is in. Unfinished logins are not part of it, but the
+    /// routes that they have recalled are.
     pub fn save(&self) -> Snapshot {
-        let remembered = self.users.remembered.iter();
+        let recalled = self.visitors.iter().filter_map(|(_, visitor)| match &visitor.phase {
+            Phase::ReleasingClient(identity) => Some((&identity.user, &identity.routes)),
+            _ => None,
+        });
+        let remembered = self.users.remembered.iter().chain(recalled);
         let remembered = remembered
             .map(|(user, routes)| (user.to_string(), routes.iter().map(Into::into).collect()));
         let record =
