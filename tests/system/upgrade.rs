@@ -236,3 +236,12 @@ fn the_benchmark_counts_every_message_and_leaves_no_process() {
     };
     eventually("its gateways end", || !std::fs::read_dir("/proc").unwrap().flatten().any(is_ours));
 }
+
+#[test]
+fn a_binary_that_dies_after_the_commit_is_reported() {
+    let gateway = Gateway::start("uring", "--upgrade-timeout 1m --max-upgrade-pause 1m");
+    let script = r#"echo '{"message":"ready","version":"9"}' >&0
+        echo '{"message":"restored"}' >&0
+        exec grep -aq '"commit"'"#;
+    assert_fails(gateway.ctl(&upgrade_to(&gateway, script)), &["failed after it had taken over"]);
+}

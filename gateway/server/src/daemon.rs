@@ -33,7 +33,11 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
         settings.log_level.install(settings.log_format);
         Ok(settings)
     };
-    let (settings, gateway) = match Forerunner::find()? {
+    let forerunner = Forerunner::find()?;
+    let has_taken_over = forerunner.is_some();
+    let (sender, received) = unbounded();
+    std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(signal)));
+    let (settings, gateway) = match forerunner {
         Some(forerunner) => forerunner.take_over(load)?,
         None => load().and_then(|settings| {
             let mut gateway = Gateway::prepare(&settings, Listeners::default(), Duration::ZERO)?;
@@ -41,17 +45,29 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
             Ok((settings, gateway))
         })?,
     };
-    let (sender, received) = unbounded();
-    std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(signal)));
-    let control = gateway.listeners().share(Door::Control)?.map(control::serve).transpose()?;
+    let control = match attend(&gateway) {
+        // The players are this process's now, and matter more than the control socket.
+        Err(error) if has_taken_over => {
+            tracing::error!("cannot start the watchdog or the control socket: {error:#}");
+            None
+        }
+        outcome => outcome?,
+    };
     let (control, calls) = control.map_or((None, never()), |(thread, calls)| (Some(thread), calls));
-    systemd::feed_watchdog(&gateway.shared.board)?;
     systemd::ready();
     // Nobody has to be listening.
     let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(gateway.ready())?);
     let daemon =
         Daemon { options, settings, gateway, control, was_told_to_stop: false, successor: None };
     daemon.serve(&received, calls)
+}
+
+type Calls = Receiver<(Request, Caller)>;
+
+/// Starts the threads that answer systemd and the operator.
+fn attend(gateway: &Gateway) -> Result<Option<(Acceptor, Calls)>> {
+    systemd::feed_watchdog(&gateway.shared.board)?;
+    Ok(gateway.listeners().share(Door::Control)?.map(control::serve).transpose()?)
 }
 
 struct Daemon<'a> {
@@ -64,7 +80,7 @@ struct Daemon<'a> {
 }
 
 impl Daemon<'_> {
-    fn serve(mut self, signals: &Receiver<i32>, calls: Receiver<(Request, Caller)>) -> Result<()> {
+    fn serve(mut self, signals: &Receiver<i32>, calls: Calls) -> Result<()> {
         let (exits, trim, mut activity) = (self.gateway.exits.clone(), tick(TRIM_PERIOD), [0; 2]);
         while self.successor.is_none() {
             select! {
@@ -146,7 +162,8 @@ impl Daemon<'_> {
             change(self)
         });
         self.gateway.shared.board.note_change(outcome.is_ok());
-        outcome.context(failure).inspect_err(|error| tracing::error!("{error:#}"))
+        let outcome = if self.successor.is_none() { outcome.context(failure) } else { outcome };
+        outcome.inspect_err(|error| tracing::error!("{error:#}"))
     }
 
     fn reload(&mut self) -> Result<Value> {
@@ -165,9 +182,10 @@ impl Daemon<'_> {
             std::process::id() != 1,
             "the gateway is process 1, so its container would end with it"
         );
-        let outcome = upgrade::hand_over(&self.gateway, &self.settings, binary)?;
+        let (outcome, serving) = upgrade::hand_over(&self.gateway, &self.settings, binary)?;
         (self.control, self.successor) = (None, Pid::from_raw(outcome.pid as i32));
         self.gateway.retire();
+        serving?;
         let upgrade::Outcome { pid, version, pause_ms, .. } = &outcome;
         tracing::info!(pid, version, pause_ms, "upgraded");
         Ok(serde_json::to_value(outcome)?)

@@ -67,7 +67,21 @@ impl Listeners {
             let socket = match inherited.0.iter().position(|(known, _)| *known == label) {
                 Some(index) => inherited.0.remove(index).1,
                 None => {
-                    bind().with_context(|| format!("{}: cannot listen on {}", label.0, label.1))?
+                    let port = |place: &str| {
+                        place.parse::<SocketAddr>().ok().map(|address| address.port())
+                    };
+                    let is_moved = inherited
+                        .0
+                        .iter()
+                        .any(|((_, old), _)| port(old).is_some() && port(old) == port(&label.1));
+                    let hint = if is_moved {
+                        " (a new address on the same port takes a restart)"
+                    } else {
+                        ""
+                    };
+                    bind().with_context(|| {
+                        format!("{}: cannot listen on {}{hint}", label.0, label.1)
+                    })?
                 }
             };
             listeners.0.push((label, socket));

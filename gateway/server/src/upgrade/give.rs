@@ -34,12 +34,12 @@ pub(crate) struct Outcome {
 }
 
 /// Starts `binary`, or the path that this process was started by, and hands everything over.
-/// After an error this process serves on as before.
+/// After the outer error this process serves on as before. The inner one comes after the commit.
 pub(crate) fn hand_over(
     gateway: &Gateway,
     settings: &GatewaySettings,
     binary: Option<PathBuf>,
-) -> Result<Outcome> {
+) -> Result<(Outcome, Result<()>)> {
     let mut successor = Successor::start(binary.map(Into::into))?;
     let version = successor
         .offer(gateway, settings)
@@ -51,14 +51,13 @@ pub(crate) fn hand_over(
 
     systemd::name_successor(successor.process.id());
     // Letting go of the sockets would only compete with the successor's start.
-    successor.channel().deadline = Some(Instant::now() + settings.max_upgrade_pause);
-    let serving = successor.hear();
+    successor.channel().deadline = Some(Instant::now() + settings.upgrade_timeout);
+    let serving = successor.hear().map(drop);
     let pause_ms = paused.elapsed().as_millis() as u64;
     threads.iter().for_each(|thread| thread.order(Order::Retire));
-    if let Err(error) = serving {
-        tracing::error!("the new process has taken over, but has not said that it serves: {error}");
-    }
-    Ok(Outcome { pid: successor.process.id(), version, clients, links, pause_ms })
+    let serving =
+        serving.context("the new process failed after it had taken over; see the gateway's log");
+    Ok((Outcome { pid: successor.process.id(), version, clients, links, pause_ms }, serving))
 }
 
 struct Successor {

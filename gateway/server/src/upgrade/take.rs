@@ -42,12 +42,13 @@ impl Forerunner {
             let Message::Commit = self.hear()?.message else { bail!("expected the commit") };
             threads.iter().for_each(Restoration::commit);
             // From here on nobody else can serve these peers, so nothing may end the process.
-            if let Err(error) = gateway.open() {
-                tracing::error!("cannot accept connections: {error:#}");
-            }
             // Each worker answers once it has armed its sockets.
-            let _ = gateway.shared.post_office.ask_workers(|_| ());
-            let _ = self.0.say(Message::Serving);
+            let serving =
+                gateway.open().and_then(|()| gateway.shared.post_office.ask_workers(|_| ()));
+            let _ = self.0.say(match serving {
+                Ok(_) => Message::Serving,
+                Err(error) => Message::Refused { why: format!("{error:#}") },
+            });
             Ok((settings, gateway))
         });
         outcome
