@@ -253,6 +253,12 @@ impl Host {
             && self.workers.iter().all(Thread::is_finished)
     }
 
+    /// A long send trickles through a small buffer for many rounds. On a link, or from a process that
+    /// was replaced, it shows in no gauge.
+    pub fn is_trickling(&self) -> bool {
+        !self.retired.is_empty() || self.hub.sockets.values().any(|link| link.sending.is_some())
+    }
+
     pub fn count(&mut self, counter: Counter) -> u64 {
         let workers: u64 =
             self.workers.iter_mut().map(|worker| worker.node.counters()[counter]).sum();

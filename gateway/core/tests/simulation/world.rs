@@ -271,6 +271,7 @@ impl World {
     fn is_at_rest(&mut self) -> bool {
         let is_idle = |peer: &Peer| peer.socket.borrow().inward.bytes.is_empty();
         self.has_every_backend()
+            && !self.host.is_trickling()
             && self
                 .backends
                 .iter()
