@@ -1,8 +1,5 @@
 //! Processes, bare peers and relays for the stories.
 
-// Not every story's helper is used by the time a given story is.
-#![allow(dead_code, unused_imports)]
-
 mod gateway;
 pub mod map;
 pub mod operator;
