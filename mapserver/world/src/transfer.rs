@@ -20,6 +20,8 @@ pub(crate) struct Traveller {
     pub faction: Option<u8>,
     pub health: u32,
     pub ammo: u32,
+    /// Ticks until it has waited off what it said, or portals would lift the limit on speech.
+    pub until_quiet: u32,
     pub cooldowns: Vec<(u16, u32)>,
     pub statuses: Vec<(u16, u32)>,
     pub rules_state: AnyState,
@@ -27,13 +29,18 @@ pub(crate) struct Traveller {
 
 impl Traveller {
     /// `None` if the rules' state is too large.
-    pub fn save(body: &Body, arrive: Option<Vec2>, cx: &Context) -> Option<Vec<u8>> {
+    pub fn save(
+        body: &Body,
+        until_quiet: u32,
+        arrive: Option<Vec2>,
+        cx: &Context,
+    ) -> Option<Vec<u8>> {
         let rules_state = cx.shared.rules.save(&body.rules_state);
         let (content, mut state) = (cx.content, Vec::new());
         let out = &mut Writer::new(&mut state);
         out.u8(VERSION).u8(arrive.is_some().into()).vec3(arrive.unwrap_or_default().extend(0.0));
         out.text(&content.factions[usize::from(body.faction())].name);
-        out.varint(body.ghost.health).varint(body.ammo);
+        out.varint(body.ghost.health).varint(body.ammo).varint(until_quiet);
         write_timed(out, &body.cooldowns_left(cx.tick), |skill| &content.skill(skill).name);
         write_timed(out, &body.statuses_left(cx.tick), |status| &content.status(status).name);
         out.bytes(&rules_state);
@@ -52,6 +59,7 @@ impl Traveller {
             faction: content.faction_named(input.text(MAX_NAME_BYTES)?),
             health: input.varint()?.max(1).min(player.health),
             ammo: input.varint()?.min(player.ammo),
+            until_quiet: input.varint()?,
             cooldowns: read_timed(input, |name| {
                 content.skills.iter().position(|it| it.name == name)
             })?,

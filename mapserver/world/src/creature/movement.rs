@@ -171,7 +171,9 @@ impl Player {
         (self.movement.frozen, body.sheltered, body.cast) = (true, true, None);
         body.motion.speed = 0.0;
         self.movement.show(body, cx);
-        match (body.client, Traveller::save(body, cx.content.portals[portal].arrive, cx)) {
+        let until_quiet = self.quiet_at.saturating_sub(cx.tick) as u32;
+        let state = Traveller::save(body, until_quiet, cx.content.portals[portal].arrive, cx);
+        match (body.client, state) {
             (Some(handle), Some(state)) => {
                 cx.out.notices.push(Notice::Transfer { handle, portal, state })
             }

@@ -29,7 +29,7 @@ pub(crate) struct Player {
     welcomed_at: u64,
     catalog_sent: bool,
     /// When it will have waited off all that it has said.
-    quiet_at: u64,
+    pub(super) quiet_at: u64,
     /// The speed limit and the ammunition that its client last heard.
     vitals_told: (f32, u32),
     luggage: Option<Box<Traveller>>,
@@ -57,6 +57,7 @@ impl Player {
         if let Some(traveller) = self.luggage.take() {
             (body.ghost.health, body.ammo) = (traveller.health, traveller.ammo);
             body.rules_state = traveller.rules_state;
+            self.quiet_at = cx.tick + u64::from(traveller.until_quiet);
             let cooldowns = traveller.cooldowns.iter();
             body.cooldowns
                 .extend(cooldowns.map(|(skill, ticks)| (*skill, cx.tick + u64::from(*ticks))));

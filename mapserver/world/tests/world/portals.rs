@@ -115,3 +115,20 @@ fn a_target_refuses_a_broken_state_and_holds_a_place_until_the_cancel() {
     target.world().handle(LinkEvent::transfer_cancelled(first.handle));
     assert_eq!(target.offer(&second), Ok(()));
 }
+
+#[test]
+fn a_portal_does_not_lift_the_limit_on_speech() {
+    let mut source = Game::new(PORTAL);
+    let [ada] = source.players([(102.0, 100.0)]);
+    (0..5).for_each(|_| source.send(ada, ToServer::Say("hi")));
+    source.walk(ada, 103.1, 100.0);
+    let (_, state) = source.client(ada).transfer.take().unwrap();
+
+    let mut target = Game::new("");
+    let offer = offer(&mut target, state);
+    let arrived = target.attach(offer);
+    target.run(1);
+    target.send(arrived, ToServer::Say("hi"));
+    target.run(1);
+    assert_eq!(target.refusals(arrived), [Refusal::TooSoon]);
+}
