@@ -98,5 +98,5 @@ fn a_shout_reaches_players_on_other_maps(io: &str) {
     bob.ping();
     let payload = &mut Vec::new();
     ada.client.send(0, Bundled::Shout("<b>hello").encode(payload), payload);
-    bob.until(|it| it.bundled().contains(&Bundled::Shouted { name: "ada", text: "<b>hello" }));
+    bob.until(|it| it.bundled().contains(&Bundled::shouted("ada", "<b>hello")));
 }

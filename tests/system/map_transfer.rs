@@ -158,7 +158,7 @@ fn assert_unchanged(ada: &mut Player) {
     ada.jab();
     ada.until(|it| it.was_refused(Refusal::TooSoon));
     assert_eq!((&*ada.map, ada.own().health, ada.view.vitals().cooldowns.len()), ("basra", 850, 1));
-    assert_eq!(ada.bundled().last(), Some(&Bundled::Score { points: 7, kills: 1, deaths: 0 }));
+    assert_eq!(ada.bundled().last(), Some(&Bundled::score(7, 1, 0)));
 }
 
 fn health_cooldowns_and_the_score_carry_over(io: &str) {

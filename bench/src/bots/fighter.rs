@@ -88,7 +88,7 @@ impl Fighter {
                 self.catalog_text.clear();
             }
             ToClient::Corrected { position, .. } => self.motion.position = *position,
-            ToClient::Catalog { last, part } => {
+            ToClient::Catalog { last, part, .. } => {
                 self.catalog_text.extend_from_slice(part);
                 if *last {
                     self.catalog = Catalog::from_json(&std::mem::take(&mut self.catalog_text)).ok();

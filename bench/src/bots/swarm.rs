@@ -311,16 +311,16 @@ mod tests {
     fn gaps_strays_missed_pongs_and_closes_count_as_lost() {
         let lines = vec![Line::default()];
         let mut listeners = Listeners { minds: Fighters::new(1), lines, tally: Tally::default() };
-        let said = |sequence| ToClient::Event { id: 1, sequence, tick: 0, event: Event::Said("a") };
-        let welcome = Welcome { id: 1, tick: 0, epoch: 0, position: Vec3::ZERO, map: "oman" };
+        let said = |sequence| ToClient::event(1, sequence, 0, Event::Said("a"));
+        let welcome = Welcome::new(1, 0, 0, Vec3::ZERO, "oman");
         for (message, lost) in [
             (ToClient::Welcome(welcome), 0),
-            (ToClient::Spawn { id: 1, tick: 0, ghost: Ghost::default() }, 0),
+            (ToClient::spawn(1, 0, Ghost::default()), 0),
             (said(1), 0),
             (said(4), 2),
             (ToClient::Despawn(9), 3),
-            (ToClient::Pong { nonce: 1, tick: 0 }, 3),
-            (ToClient::Pong { nonce: 3, tick: 0 }, 4),
+            (ToClient::pong(1, 0), 3),
+            (ToClient::pong(3, 0), 4),
         ] {
             listeners.take(0, &message, Instant::now());
             assert_eq!(listeners.tally.lost, lost, "{message:?}");

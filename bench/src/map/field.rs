@@ -118,7 +118,7 @@ impl Walker {
     pub fn hear(&mut self, message: &ToClient) {
         (self.epoch, self.motion.position) = match message {
             ToClient::Welcome(welcome) => (welcome.epoch, welcome.position),
-            ToClient::Corrected { epoch, position } => (*epoch, *position),
+            ToClient::Corrected { epoch, position, .. } => (*epoch, *position),
             _ => return,
         };
         self.goal = None;

@@ -20,15 +20,24 @@ pub enum Bundled<'a> {
     /// From a client: asks for [`Bundled::Totals`].
     GetTotals,
     /// The player `name` shouted `text`.
+    #[non_exhaustive]
     Shouted { name: &'a str, text: &'a str },
     /// The player's own `points`, `kills` and `deaths`, sent on entering and on each change.
+    #[non_exhaustive]
     Score { points: u32, kills: u32, deaths: u32 },
     /// The `players` on the map, the `link_bytes` that it has sent to gateways, and the
     /// `delivered_bytes` of payload that those became.
+    #[non_exhaustive]
     Totals { players: u32, link_bytes: u64, delivered_bytes: u64 },
 }
 
 impl<'a> Bundled<'a> {
+    constructors! {
+        shouted = Shouted { name: &'a str, text: &'a str }
+        score = Score { points: u32, kills: u32, deaths: u32 }
+        totals = Totals { players: u32, link_bytes: u64, delivered_bytes: u64 }
+    }
+
     /// Replaces the contents of `payload` with this message, and returns its kind.
     pub fn encode(&self, payload: &mut Vec<u8>) -> u32 {
         let out = &mut Writer::new(payload);

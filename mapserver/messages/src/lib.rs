@@ -3,6 +3,26 @@
 //!
 //! This crate only turns values into bytes and back. It does no I/O, reads no clock, and no input
 //! makes it panic.
+//!
+//! # Compatibility
+//!
+//! What the server sends may gain fields, so match it with `..` and make it with a constructor such
+//! as [`ToClient::moved`]. A [`ToServer`] variant or a [`catalog::Volume`] never gains one: a new
+//! variant comes instead.
+//!
+//! Two other crates show on purpose: [`Vec3`] is that of glam 0.34, and the [`catalog`] implements
+//! the traits of serde 1.
+
+/// Other crates cannot write out a variant that may gain fields.
+macro_rules! constructors {
+    ($($name:ident = $variant:ident { $($field:ident: $type:ty),* })*) => {$(
+        #[doc = concat!("Makes [`Self::", stringify!($variant), "`].")]
+        #[inline]
+        pub const fn $name($($field: $type),*) -> Self {
+            Self::$variant { $($field),* }
+        }
+    )*};
+}
 
 pub mod bundled;
 pub mod catalog;

@@ -37,27 +37,35 @@ pub enum ToClient<'a> {
     /// The first message from a map. The client forgets all its ghosts.
     Welcome(Welcome<'a>),
     /// A `part` of the JSON text of the [catalog](crate::catalog), which is whole after the `last`.
+    #[non_exhaustive]
     Catalog { last: bool, part: &'a [u8] },
     /// The creature `id` came into view.
+    #[non_exhaustive]
     Spawn { id: GhostId, tick: u16, ghost: Ghost },
     /// The creature left the view or the world.
     Despawn(GhostId),
     /// The creature `id` moved or turned, or its ghost is being refreshed.
+    #[non_exhaustive]
     Moved { id: GhostId, tick: u16, motion: PackedMotion },
     /// The player is at `position`, and moves count again once they carry `epoch`.
+    #[non_exhaustive]
     Corrected { epoch: u8, position: Vec3 },
     /// What only the player knows about itself.
     Vitals(Vitals),
     /// The client's message of this `kind` had no effect.
+    #[non_exhaustive]
     Refused { kind: u32, reason: Refusal },
     /// Answers the ping with this `nonce`.
+    #[non_exhaustive]
     Pong { nonce: u32, tick: u32 },
     /// Something happened to the creature `id`. Each event's `sequence` is one more than the last.
+    #[non_exhaustive]
     Event { id: GhostId, sequence: u8, tick: u16, event: Event<'a> },
 }
 
 /// Where a client has arrived.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Welcome<'a> {
     /// The player's own creature, whose spawn follows.
     pub id: GhostId,
@@ -73,6 +81,7 @@ pub struct Welcome<'a> {
 
 /// All that a client knows of a creature.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Ghost {
     /// The sequence number of its last event.
     pub sequence: u8,
@@ -90,6 +99,7 @@ pub struct Ghost {
 
 /// The part of a creature's state that changes seldom.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Condition {
     /// It has died, and has not yet respawned or been removed.
     pub dead: bool,
@@ -106,6 +116,7 @@ pub struct Condition {
 
 /// What only a player knows about itself.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Vitals {
     /// The speed that it may move at now, in metres a second.
     pub speed: f32,
@@ -121,16 +132,20 @@ pub struct Vitals {
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Event<'a> {
     /// It started `skill` along the unit vector `aim`.
+    #[non_exhaustive]
     Casting { skill: u16, aim: Vec3 },
     /// It lost `amount` to `source`, which the client need not know, and has `health` left.
+    #[non_exhaustive]
     Hurt { amount: u32, health: u32, source: Option<GhostId> },
     /// It gained `amount`, and now has `health`.
+    #[non_exhaustive]
     Healed { amount: u32, health: u32 },
     /// Its condition changed.
     Changed(Condition),
     /// It spoke.
     Said(&'a str),
     /// Its `skill` fired a straight projectile, which flies at most `range` metres.
+    #[non_exhaustive]
     Shot { skill: u16, origin: Vec3, velocity: Vec3, range: f32 },
     /// An event of this kind, from a newer server.
     Unknown(u32),
@@ -140,7 +155,7 @@ pub enum Event<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// A reason from a newer server.
+    /// A reason of the game's rules that fits none below, or one from a newer server.
     Other = 0,
     /// It could not be parsed, or its kind is unknown.
     Malformed = 1,
@@ -167,6 +182,16 @@ impl Refusal {
 }
 
 impl<'a> ToClient<'a> {
+    constructors! {
+        catalog = Catalog { last: bool, part: &'a [u8] }
+        spawn = Spawn { id: GhostId, tick: u16, ghost: Ghost }
+        moved = Moved { id: GhostId, tick: u16, motion: PackedMotion }
+        corrected = Corrected { epoch: u8, position: Vec3 }
+        refused = Refused { kind: u32, reason: Refusal }
+        pong = Pong { nonce: u32, tick: u32 }
+        event = Event { id: GhostId, sequence: u8, tick: u16, event: Event<'a> }
+    }
+
     /// Replaces the contents of `payload` with this message, and returns its kind.
     #[inline]
     pub fn encode(&self, payload: &mut Vec<u8>) -> u32 {
@@ -225,6 +250,11 @@ impl<'a> ToClient<'a> {
 }
 
 impl<'a> Welcome<'a> {
+    /// A welcome with these fields.
+    pub const fn new(id: GhostId, tick: u32, epoch: u8, position: Vec3, map: &'a str) -> Self {
+        Self { id, tick, epoch, position, map }
+    }
+
     fn read(input: &mut Reader<'a>) -> Result<Self, DecodeError> {
         Ok(Self {
             id: input.varint()?,
@@ -237,7 +267,13 @@ impl<'a> Welcome<'a> {
 }
 
 impl Ghost {
-    /// Encodes [`ToClient::Spawn`] without a copy of the ghost.
+    /// A living, nameless ghost of faction 0, before its first event.
+    pub fn new(archetype: u16, motion: PackedMotion, health: u32) -> Self {
+        Self { archetype, motion, health, ..Self::default() }
+    }
+
+    /// Encodes [`ToClient::Spawn`] without a copy of the ghost. Only for the map server.
+    #[doc(hidden)]
     #[inline]
     pub fn encode_spawn(&self, id: GhostId, tick: u16, payload: &mut Vec<u8>) -> u32 {
         let out = &mut Writer::new(payload);
@@ -279,6 +315,11 @@ impl Condition {
 }
 
 impl Vitals {
+    /// Vitals with these fields.
+    pub const fn new(speed: f32, ammo: u32, cooldowns: Vec<(u16, u32)>) -> Self {
+        Self { speed, ammo, cooldowns }
+    }
+
     fn write<'w, 'p>(&self, out: &'w mut Writer<'p>) -> &'w mut Writer<'p> {
         out.f32(self.speed).varint(self.ammo).varint(self.cooldowns.len() as u32);
         self.cooldowns.iter().fold(out, |out, (skill, ticks)| out.varint(*skill).varint(*ticks))
@@ -292,6 +333,13 @@ impl Vitals {
 }
 
 impl<'a> Event<'a> {
+    constructors! {
+        casting = Casting { skill: u16, aim: Vec3 }
+        hurt = Hurt { amount: u32, health: u32, source: Option<GhostId> }
+        healed = Healed { amount: u32, health: u32 }
+        shot = Shot { skill: u16, origin: Vec3, velocity: Vec3, range: f32 }
+    }
+
     fn write(&self, out: &mut Writer) -> u32 {
         let (kind, _) = match self {
             Self::Casting { skill, aim } => (CASTING, out.varint(*skill).vec3(*aim)),

@@ -68,7 +68,8 @@ impl View {
         self.ghosts.iter().map(|(id, ghost)| (*id, ghost))
     }
 
-    /// Forgets everything, as a client must when its route is transferred or goes down.
+    /// Forgets every ghost and which is its own, as a client must when its route is transferred or
+    /// goes down. The vitals stay until the next ones come.
     pub fn clear(&mut self) {
         self.ghosts.clear();
         self.own_id = None;

@@ -23,28 +23,30 @@ fn requests() -> Vec<ToServer<'static>> {
 }
 
 fn event(sequence: u8, event: Event<'_>) -> ToClient<'_> {
-    ToClient::Event { id: 300, sequence, tick: 9, event }
+    ToClient::event(300, sequence, 9, event)
 }
 
 fn replies() -> Vec<ToClient<'static>> {
-    let condition =
-        Condition { dead: true, idle: true, faction: 2, partner: Some(4), statuses: vec![1, 200] };
-    let ghost = Ghost { name: "ada".into(), condition: condition.clone(), ..Ghost::default() };
+    let mut condition = Condition::default();
+    (condition.dead, condition.idle, condition.faction) = (true, true, 2);
+    (condition.partner, condition.statuses) = (Some(4), vec![1, 200]);
+    let mut ghost = Ghost::default();
+    (ghost.name, ghost.condition) = ("ada".into(), condition.clone());
     vec![
-        ToClient::Welcome(Welcome { id: 300, tick: 1 << 20, epoch: 1, position: AIM, map: "oman" }),
-        ToClient::Catalog { last: true, part: b"{}" },
-        ToClient::Spawn { id: 300, tick: 9, ghost },
-        ToClient::Moved { id: 300, tick: 9, motion: WALKING.pack() },
-        ToClient::Corrected { epoch: 2, position: AIM },
-        ToClient::Vitals(Vitals { speed: 6.0, ammo: 3, cooldowns: vec![(1, 400)] }),
-        ToClient::Refused { kind: 2, reason: Refusal::NoAmmo },
-        ToClient::Pong { nonce: 7, tick: 9 },
-        event(1, Event::Casting { skill: 1, aim: AIM }),
-        event(2, Event::Hurt { amount: 200, health: 800, source: None }),
-        event(3, Event::Healed { amount: 1, health: 801 }),
+        ToClient::Welcome(Welcome::new(300, 1 << 20, 1, AIM, "oman")),
+        ToClient::catalog(true, b"{}"),
+        ToClient::spawn(300, 9, ghost),
+        ToClient::moved(300, 9, WALKING.pack()),
+        ToClient::corrected(2, AIM),
+        ToClient::Vitals(Vitals::new(6.0, 3, vec![(1, 400)])),
+        ToClient::refused(2, Refusal::NoAmmo),
+        ToClient::pong(7, 9),
+        event(1, Event::casting(1, AIM)),
+        event(2, Event::hurt(200, 800, None)),
+        event(3, Event::healed(1, 801)),
         event(4, Event::Changed(condition)),
         event(5, Event::Said("hello")),
-        event(6, Event::Shot { skill: 1, origin: AIM, velocity: AIM, range: 40.0 }),
+        event(6, Event::shot(1, AIM, AIM, 40.0)),
         event(7, Event::Unknown(60)),
         ToClient::Despawn(300),
     ]
@@ -67,9 +69,9 @@ fn messages_round_trip_and_no_prefix_parses() {
     for message in [
         Bundled::Shout("hi"),
         Bundled::GetTotals,
-        Bundled::Shouted { name: "ada", text: "hi" },
-        Bundled::Score { points: 1000, kills: 2, deaths: 3 },
-        Bundled::Totals { players: 1, link_bytes: 1 << 40, delivered_bytes: 3 },
+        Bundled::shouted("ada", "hi"),
+        Bundled::score(1000, 2, 3),
+        Bundled::totals(1, 1 << 40, 3),
     ] {
         assert_eq!(Bundled::decode(message.encode(payload), payload), Ok(message));
     }
@@ -91,7 +93,7 @@ fn the_examples_in_the_manual_are_exact() {
 #[test]
 fn a_move_takes_at_most_15_bytes() {
     let payload = &mut Vec::new();
-    ToClient::Moved { id: (1 << 21) - 1, tick: u16::MAX, motion: WALKING.pack() }.encode(payload);
+    ToClient::moved((1 << 21) - 1, u16::MAX, WALKING.pack()).encode(payload);
     assert_eq!(payload.len(), 15);
 }
 

@@ -22,10 +22,7 @@ pub struct Score {
 
 impl Score {
     fn show(&self, player: &mut Actor) {
-        send(
-            player,
-            Bundled::Score { points: self.points, kills: self.kills, deaths: self.deaths },
-        );
+        send(player, Bundled::score(self.points, self.kills, self.deaths));
     }
 }
 
@@ -53,13 +50,13 @@ impl Rules for BundledGame {
             Ok(Bundled::Shout(text)) => {
                 player.take_turn_to_speak()?;
                 let payload = &mut Vec::new();
-                let kind = Bundled::Shouted { name: player.name(), text }.encode(payload);
+                let kind = Bundled::shouted(player.name(), text).encode(payload);
                 player.announce(WORLD_CHANNEL, kind, payload);
             }
             Ok(Bundled::GetTotals) => {
                 let (players, stats) = (player.players(), player.stats());
                 let (link_bytes, delivered_bytes) = (stats.link_bytes, stats.delivered_bytes);
-                send(player, Bundled::Totals { players, link_bytes, delivered_bytes });
+                send(player, Bundled::totals(players, link_bytes, delivered_bytes));
             }
             _ => return Err(Refusal::Malformed),
         }

@@ -147,7 +147,7 @@ impl Roster {
             return dispatch.post(session.id, task);
         }
         let payload = &mut Vec::new();
-        let kind = ToClient::Refused { kind, reason: Refusal::Malformed }.encode(payload);
+        let kind = ToClient::refused(kind, Refusal::Malformed).encode(payload);
         dispatch.commands.send(handle, Message::reliable(kind, payload));
         self.count_malformed(handle, dispatch);
     }

@@ -48,7 +48,7 @@ impl Body {
             sheltered: false,
             skipped_step: false,
             observers: LazyChannel::new(id.ghost_id().into()),
-            ghost: Ghost { archetype, health, motion: motion.pack(), ..Ghost::default() },
+            ghost: Ghost::new(archetype, motion.pack(), health),
             motion,
             client: None,
             partner: None,
@@ -164,7 +164,7 @@ impl Body {
     #[inline]
     fn encode_move(&self, cx: &mut Context) -> (u32, Delivery) {
         let id = self.id.ghost_id();
-        let moved = ToClient::Moved { id, tick: cx.tick as u16, motion: self.ghost.motion };
+        let moved = ToClient::moved(id, cx.tick as u16, self.ghost.motion);
         (moved.encode(&mut cx.desk.payload), Delivery::Latest(id.into()))
     }
 
@@ -183,7 +183,7 @@ impl Body {
     pub fn emit(&mut self, event: Event, cx: &mut Context) {
         self.ghost.sequence = self.ghost.sequence.wrapping_add(1);
         let (id, sequence, tick) = (self.id.ghost_id(), self.ghost.sequence, cx.tick as u16);
-        let kind = ToClient::Event { id, sequence, tick, event }.encode(&mut cx.desk.payload);
+        let kind = ToClient::event(id, sequence, tick, event).encode(&mut cx.desk.payload);
         self.broadcast(kind, Delivery::Reliable, None, cx);
     }
 

@@ -54,7 +54,7 @@ impl Body {
             self.animation = animation.map(|index| (index as u8, cx.tick as u16));
             self.update_replicas(cx);
         }
-        self.emit(Event::Casting { skill: index, aim }, cx);
+        self.emit(Event::casting(index, aim), cx);
         cx.after(skill.times[0].at, self.id, CombatTask::Strike(serial));
         Ok(())
     }
@@ -83,7 +83,7 @@ impl Body {
             Action::Shoot(shot) => {
                 let flight = Flight::new(shot, origin, cast.aim, hit, filter);
                 let (velocity, range) = (cast.aim * shot.speed, flight.shot.range);
-                self.emit(Event::Shot { skill: cast.skill, origin, velocity, range }, cx);
+                self.emit(Event::shot(cast.skill, origin, velocity, range), cx);
                 Box::new(flight).fly(self.id, cx);
             }
             Action::Strike { volume, around_struck, max_targets } => {

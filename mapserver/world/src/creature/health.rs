@@ -13,7 +13,7 @@ impl Body {
         let amount = amount.min(self.archetype(cx.content).health - self.ghost.health);
         if amount > 0 {
             self.ghost.health += amount;
-            self.emit(Event::Healed { amount, health: self.ghost.health }, cx);
+            self.emit(Event::healed(amount, self.ghost.health), cx);
         }
     }
 }
@@ -51,7 +51,7 @@ impl Creature {
         cx.desk.stats.hits += 1;
         cx.desk.stats.damage_taken += u64::from(amount);
         let (health, source) = (body.ghost.health, hit.source.map(CreatureId::ghost_id));
-        body.emit(Event::Hurt { amount, health, source }, cx);
+        body.emit(Event::hurt(amount, health, source), cx);
         if let Some(source) = hit.source {
             let (victim, archetype) = (body.id, body.ghost.archetype);
             cx.post(source, CombatTask::Dealt { victim, archetype, amount, lethal: health == 0 });

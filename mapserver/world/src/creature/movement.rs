@@ -120,7 +120,7 @@ impl Movement {
     fn correct(&mut self, body: &mut Body, cx: &mut Context) {
         self.epoch = self.epoch.wrapping_add(1);
         self.accept(Motion { speed: 0.0, ..body.motion }, body, cx);
-        body.tell(&ToClient::Corrected { epoch: self.epoch, position: body.motion.position }, cx);
+        body.tell(&ToClient::corrected(self.epoch, body.motion.position), cx);
     }
 }
 

@@ -72,13 +72,13 @@ impl Player {
         (body.client, self.data) = (Some(client.handle), client.data);
         (self.scope_serial, self.welcomed_at) = (body.next_serial(), cx.tick);
         self.catalog_sent = false;
-        let welcome = Welcome {
-            id: body.id.ghost_id(),
-            tick: cx.tick as u32,
-            epoch: self.movement.epoch,
-            position: body.motion.position,
-            map: cx.content.name(),
-        };
+        let welcome = Welcome::new(
+            body.id.ghost_id(),
+            cx.tick as u32,
+            self.movement.epoch,
+            body.motion.position,
+            cx.content.name(),
+        );
         body.tell(&ToClient::Welcome(welcome), cx);
         body.observe(client.handle, cx);
         self.send_vitals(body, cx);
@@ -151,7 +151,7 @@ impl Player {
         if !std::mem::replace(&mut self.catalog_sent, true) {
             let mut parts = cx.shared.catalog.chunks(CATALOG_PART_BYTES);
             while let Some(part) = parts.next() {
-                body.tell(&ToClient::Catalog { last: parts.len() == 0, part }, cx);
+                body.tell(&ToClient::catalog(parts.len() == 0, part), cx);
             }
         }
     }
@@ -166,10 +166,7 @@ impl Player {
     fn send_vitals(&mut self, body: &Body, cx: &mut Context) {
         let (speed, ammo) = (self.movement.speed_limit, body.ammo);
         self.vitals_told = (speed, ammo);
-        body.tell(
-            &ToClient::Vitals(Vitals { speed, ammo, cooldowns: body.cooldowns_left(cx.tick) }),
-            cx,
-        );
+        body.tell(&ToClient::Vitals(Vitals::new(speed, ammo, body.cooldowns_left(cx.tick))), cx);
     }
 
     pub(super) fn respawn(&mut self, body: &mut Body, cx: &mut Context) {
@@ -196,9 +193,7 @@ impl Creature {
             PlayerTask::Use(usage) => {
                 answer(ToServer::USE, player.use_mount(usage, body, cx), body, cx)
             }
-            PlayerTask::Ping(nonce) => {
-                body.tell(&ToClient::Pong { nonce, tick: cx.tick as u32 }, cx)
-            }
+            PlayerTask::Ping(nonce) => body.tell(&ToClient::pong(nonce, cx.tick as u32), cx),
             PlayerTask::GetCatalog => player.send_catalog(body, cx),
             PlayerTask::Glimpse(id) => {
                 player.eye(body, cx).into_iter().for_each(|eye| player.scope.glimpse(id, &eye, cx))
@@ -256,6 +251,6 @@ impl Creature {
 
 pub(super) fn answer(kind: u32, result: Result<(), Refusal>, body: &Body, cx: &mut Context) {
     if let Err(reason) = result {
-        body.tell(&ToClient::Refused { kind, reason }, cx);
+        body.tell(&ToClient::refused(kind, reason), cx);
     }
 }

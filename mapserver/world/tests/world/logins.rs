@@ -99,6 +99,6 @@ fn the_bundled_game_sends_its_catalog_once_keeps_score_and_carries_shouts() {
     assert_eq!(Catalog::from_json(&json), Ok(expected));
     let heard: Vec<_> =
         client.received.iter().flat_map(|it| Bundled::decode(it.0, &it.1)).collect();
-    let score = |points, kills| Bundled::Score { points, kills, deaths: 0 };
-    assert_eq!(heard, [score(0, 0), Bundled::Shouted { name: "ada", text: "hello" }, score(10, 1)]);
+    let score = |points, kills| Bundled::score(points, kills, 0);
+    assert_eq!(heard, [score(0, 0), Bundled::shouted("ada", "hello"), score(10, 1)]);
 }
