@@ -71,7 +71,7 @@ pub use bytes::Bytes;
 pub use error::{FlushError, Rejection, SetupError};
 pub use event::{Attachment, Event, Origin};
 pub use fangate_wire::link::{Cause, Channel, Delivery, Message};
-pub use fangate_wire::{KeyError, LinkKey, Reason};
+pub use fangate_wire::{KeyError, KeyId, LinkKey, Reason};
 pub use handle::{Handle, LinkId};
 pub use lazy::LazyChannel;
 pub use outbox::Sender;

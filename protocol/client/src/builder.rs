@@ -95,8 +95,8 @@ impl Builder {
         Ok(client)
     }
 
-    /// Gives the client and the future that drives it, for you to spawn on a tokio runtime. This
-    /// needs no thread for each client.
+    /// Gives the client and the future that drives it, for you to spawn on a tokio 1 runtime that
+    /// has I/O and time enabled. This needs no thread for each client.
     pub fn build(self) -> (Client, impl Future<Output = ()> + Send + 'static) {
         let shared = Arc::new(Shared::new(self.max_event_bytes));
         (Client::new(shared.clone()), Driver::new(self, shared).run())

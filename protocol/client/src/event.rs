@@ -17,7 +17,7 @@ pub enum Event<P = Vec<u8>> {
     /// The login succeeded. After a reconnection every backend has the client anew, so forget
     /// what they said before.
     Connected(Welcome),
-    /// A message from a backend.
+    /// A message from a backend. It will never gain a field.
     Message {
         /// The game's number for this kind of message.
         kind: u32,

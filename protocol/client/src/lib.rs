@@ -58,7 +58,7 @@ pub use client::Client;
 pub use connection::Connection;
 pub use event::{Closed, Event, Route, SendError, Welcome};
 pub use fangate_wire::record::{Cipher, Portable};
-pub use fangate_wire::{KeyError, PublicKey, Reason};
+pub use fangate_wire::{KeyError, KeyId, PublicKey, Reason};
 
 /// Keeps the guide's sample compiling.
 #[cfg(doctest)]

@@ -3,6 +3,17 @@
 //!
 //! This crate touches no socket and no clock, and no input can make it panic. Games use it
 //! through `fangate-client` and `fangate-backend`.
+//!
+//! # What is stable
+//!
+//! The bytes on the wire are, and so are the items that those two SDKs re-export:
+//!
+//! - [`Reason`]
+//! - [`PublicKey`], [`LinkKey`], [`KeyId`] and [`KeyError`]
+//! - [`link::Cause`], [`link::Channel`], [`link::Delivery`] and [`link::Message`]
+//! - [`record::Cipher`] and [`record::Portable`]
+//!
+//! Everything else is internal to Fangate's own crates, and may change in any release.
 
 pub mod client;
 mod codec;

@@ -13,7 +13,7 @@ pub const MAX_PLAIN_BYTES: usize = u16::MAX as usize - TAG_BYTES;
 
 /// An implementation of ChaCha20-Poly1305 with no associated data. All give the same bytes.
 pub trait Cipher {
-    /// Encrypts `data` in place and returns its tag.
+    /// Encrypts `data` in place and returns its tag of 16 bytes.
     fn seal(key: &[u8; 32], nonce: [u8; 12], data: &mut [u8]) -> [u8; TAG_BYTES];
 
     /// Decrypts `sealed`, which ends in its tag, in place. False if it is not authentic.
