@@ -3,6 +3,10 @@
 //! A [`World`] takes the backend SDK's events and gives one batch of commands for each tick. It
 //! touches no socket or file and reads no clock, so [`sim`] can run it on virtual time.
 //! `docs/map-threading.md` explains how the workers share it.
+//!
+//! Its signatures use the types of [`backend`] and [`messages`], so it re-exports both. Items that
+//! these pages do not show, and the `loom` feature, serve Fangate's own tests and benchmarks and may
+//! change in any release.
 
 mod bundled;
 mod content;
@@ -30,6 +34,7 @@ mod world;
 
 pub use bundled::{BundledGame, Score};
 pub use content::{Content, ContentError, Problem, Source};
+pub use fangate_backend as backend;
 pub use fangate_map_messages as messages;
 pub use id::CreatureId;
 pub use rules::{Actor, Arrival, Departure, Rules, Victim};

@@ -52,6 +52,8 @@ pub struct Victim<'a> {
 ///
 /// Each method with an [`Actor`] runs as a task of that creature: on any worker, but never on two
 /// at once, so the creature's `State` needs no lock. None may block, and a panic stops the server.
+///
+/// Later versions may add methods, each with a default.
 #[allow(unused_variables)]
 pub trait Rules: Send + Sync + 'static {
     /// What the rules keep for each creature.
@@ -203,7 +205,8 @@ impl Actor<'_, '_> {
         self.cx.out.batch.leave(channel, self.creature.body.client);
     }
 
-    /// Closes the connection of the creature's client.
+    /// Closes the connection of the creature's client. `reason` is [`Reason::KICKED`],
+    /// [`Reason::REPLACED`] or a [`Reason::custom`] one.
     pub fn kick(&mut self, reason: Reason, detail: &str) {
         if let Some(client) = self.client() {
             self.cx.out.batch.kick(client, reason, detail);
@@ -230,13 +233,13 @@ impl Actor<'_, '_> {
     }
 
     /// Hurts any creature in the next tick, with this one as the source.
-    pub fn hurt(&mut self, target: CreatureId, damage: u32) {
-        self.affect(target, Effects { damage, ..Effects::default() });
+    pub fn hurt(&mut self, target: CreatureId, amount: u32) {
+        self.affect(target, Effects { damage: amount, ..Effects::default() });
     }
 
     /// Heals any creature in the next tick.
-    pub fn heal(&mut self, target: CreatureId, heal: u32) {
-        self.affect(target, Effects { heal, ..Effects::default() });
+    pub fn heal(&mut self, target: CreatureId, amount: u32) {
+        self.affect(target, Effects { heal: amount, ..Effects::default() });
     }
 
     /// Gives any creature the named status in the next tick. False if the content has none.

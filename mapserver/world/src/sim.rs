@@ -28,6 +28,7 @@ use fangate_wire::{Inbound, MAX_FRAME_BYTES};
 use crate::World;
 
 /// Calls `each` with every command that `link` would be sent, and its size on the link.
+#[doc(hidden)]
 pub fn for_each_command(batch: &Batch, link: LinkId, mut each: impl FnMut(FromBackend, usize)) {
     let mut frames = Inbound::<Portable>::new(None, MAX_FRAME_BYTES);
     frames.push(batch.encoded(link));
@@ -80,6 +81,7 @@ impl Client {
 }
 
 /// What a creature knows of itself.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Truth {
@@ -92,11 +94,13 @@ pub struct Truth {
 }
 
 /// Every creature of a world.
+#[doc(hidden)]
 pub fn census(world: &mut World) -> BTreeMap<GhostId, Truth> {
     world.census()
 }
 
 /// Lets every replica catch up, and says whether all then agree with each other and the creatures.
+#[doc(hidden)]
 pub fn replicas_agree(world: &mut World) -> bool {
     world.replicas_agree()
 }
@@ -243,8 +247,8 @@ impl Stage {
         });
     }
 
-    /// Reports a move, with the client's epoch.
-    pub fn report(&mut self, from: Handle, motion: Motion) {
+    /// Sends a move, with the client's epoch.
+    pub fn send_move(&mut self, from: Handle, motion: Motion) {
         let client = self.client(from);
         client.motion = motion;
         let epoch = client.view.epoch();

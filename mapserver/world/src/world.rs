@@ -117,7 +117,7 @@ impl WorldBuilder {
 /// One map and everything on it.
 ///
 /// ```
-/// use fangate_backend::{Attachment, Event, Handle, LinkId};
+/// use fangate_map_world::backend::{Attachment, Event, Handle, LinkId};
 /// use fangate_map_world::{Content, World};
 ///
 /// let mut world = World::builder(Content::default()).workers(2).build()?;

@@ -47,7 +47,7 @@ impl Content {
         &self.map.name
     }
 
-    /// One line that counts what the content holds.
+    /// One line for people, which counts what the content holds.
     pub fn summary(&self) -> String {
         format!(
             "map {}, {} by {} m: {} creatures, {} skills, {} spawners, {} objects, {} portals",

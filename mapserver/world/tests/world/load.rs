@@ -68,7 +68,7 @@ impl Crowd {
         match random.u32(..1000) {
             0..150 => {
                 let position = game.client(client).motion.position + step;
-                game.report(
+                game.send_move(
                     client,
                     Motion { position, heading: step.x, speed: 3.0, facing: 6.0 * aim.x },
                 );

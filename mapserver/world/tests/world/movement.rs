@@ -29,7 +29,7 @@ fn moves_at_twenty_times_the_rate_give_no_extra_distance_and_no_extra_traffic() 
     for tick in 0..10 * SECOND {
         for _ in 0..3 + u32::from(tick % 3 == 0) {
             let x = game.client(ada).motion.position.x;
-            game.report(ada, eastward(x + 0.6));
+            game.send_move(ada, eastward(x + 0.6));
         }
         game.run(1);
     }
@@ -47,8 +47,9 @@ fn legal_moves_held_for_two_seconds_and_delivered_together_pass() {
     game.run(1);
     for round in 0..5 {
         game.run(2 * SECOND);
-        (1..=20)
-            .for_each(|step| game.report(ada, eastward(100.0 + 0.6 * (20 * round + step) as f32)));
+        (1..=20).for_each(|step| {
+            game.send_move(ada, eastward(100.0 + 0.6 * (20 * round + step) as f32))
+        });
     }
     game.run(4);
     let id = game.id(ada);
@@ -61,7 +62,7 @@ fn a_jump_is_corrected_once_and_the_moves_behind_it_are_void() {
     let mut game = Game::new("");
     let [ada] = game.players([(100.0, 100.0)]);
     game.run(60 * SECOND);
-    [119.0, 119.6, 100.5].into_iter().for_each(|x| game.report(ada, eastward(x)));
+    [119.0, 119.6, 100.5].into_iter().for_each(|x| game.send_move(ada, eastward(x)));
     game.run(4);
     assert_eq!((game.client(ada).motion.position.x, game.corrections()), (100.0, 1));
     game.walk(ada, 105.0, 100.0);
@@ -75,7 +76,7 @@ fn nobody_leaves_the_map_or_flies() {
     let [ada] = game.players([(0.5, 0.5)]);
     game.run(3 * SECOND);
     for position in [[-0.1, 0.5, 0.0], [0.5, 0.5, -0.1], [0.5, 0.5, 4.1]] {
-        game.report(ada, Motion::at_rest(position.into(), 0.0));
+        game.send_move(ada, Motion::at_rest(position.into(), 0.0));
         game.run(1);
     }
     assert_eq!(
@@ -94,7 +95,7 @@ fn wild_floats_and_zero_aims_are_refused_and_all_state_stays_finite() {
             let mut floats = [100.0, 100.0, 0.0, 0.0, 0.0, 0.0];
             floats[field] = bad;
             let [x, y, z, heading, speed, facing] = floats;
-            game.report(ada, Motion { position: Vec3::new(x, y, z), heading, speed, facing });
+            game.send_move(ada, Motion { position: Vec3::new(x, y, z), heading, speed, facing });
         }
         for aim in [Vec3::X.with_x(bad), Vec3::X.with_y(bad), Vec3::X.with_z(bad), Vec3::ZERO] {
             game.cast(bob, "spin", aim);
@@ -164,7 +165,7 @@ fn a_stalled_server_does_not_blame_its_clients() {
     let ada = game.login("ada");
     game.run(1);
     game.world().lose_ticks(2 * SECOND);
-    (1..=300).for_each(|step| game.report(ada, eastward(100.0 + 0.04 * step as f32)));
+    (1..=300).for_each(|step| game.send_move(ada, eastward(100.0 + 0.04 * step as f32)));
     game.run(1);
     assert_eq!((game.corrections(), game.client(ada).kicked.clone()), (0, None));
 }

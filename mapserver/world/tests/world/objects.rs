@@ -88,7 +88,7 @@ fn a_camera_lends_its_view_and_turns_with_its_user() {
     [far, ada].into_iter().for_each(|it| game.send(it, ToServer::Use(Usage::Camera)));
     game.run(SETTLE);
     assert_eq!((game.sees(ada, dummy), game.refusals(far)), (true, vec![Refusal::NothingThere]));
-    game.report(ada, Motion::at_rest(Vec3::new(101.0, 100.0, 0.0), 1.0));
+    game.send_move(ada, Motion::at_rest(Vec3::new(101.0, 100.0, 0.0), 1.0));
     game.run(1);
     assert!(
         (game.truth(camera).motion.unpack().facing - 1.0).abs() < 0.02

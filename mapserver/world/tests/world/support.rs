@@ -162,14 +162,14 @@ impl Game {
         while position != goal {
             position = position.move_towards(goal, speed / 10.0);
             let speed = if position == goal { 0.0 } else { speed };
-            self.report(player, Motion { position, heading, speed, facing: heading });
+            self.send_move(player, Motion { position, heading, speed, facing: heading });
             self.run(6);
         }
     }
 
     pub fn turn(&mut self, player: Handle, degrees: f32) {
         let position = self.client(player).motion.position;
-        self.report(player, Motion::at_rest(position, degrees.to_radians()));
+        self.send_move(player, Motion::at_rest(position, degrees.to_radians()));
     }
 
     pub fn id(&mut self, player: Handle) -> GhostId {
