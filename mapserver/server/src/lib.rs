@@ -75,3 +75,8 @@ pub fn main(rules: impl Rules) -> ExitCode {
         .inspect_err(|error| eprintln!("error: {error:#}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
+
+/// Keeps the guide's sample compiling.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rules.md")]
+struct Guide;

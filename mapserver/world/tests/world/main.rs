@@ -8,5 +8,6 @@ mod movement;
 mod npcs;
 mod objects;
 mod portals;
+mod rules;
 mod scoping;
 mod support;

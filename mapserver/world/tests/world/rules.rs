@@ -1,0 +1,68 @@
+//! What rules can do through an `Actor`.
+
+use fangate_map_world::backend::Reason;
+use fangate_map_world::sim::Stage;
+
+use crate::support::*;
+
+const ACT: u32 = 100;
+const NEWS: u32 = 101;
+
+/// Any message of a game's kind makes its sender do this.
+struct Script(fn(&mut Actor));
+
+impl Rules for Script {
+    type State = ();
+
+    fn enter(&self, (): &mut (), player: &mut Actor, _: Arrival) {
+        player.join("guild");
+    }
+
+    fn message(&self, (): &mut (), player: &mut Actor, _: u32, _: &[u8]) -> Result<(), Refusal> {
+        self.0(player);
+        Ok(())
+    }
+}
+
+/// Two players who see each other, after the first has acted.
+fn after(act: fn(&mut Actor)) -> (Stage, Handle, Handle) {
+    let mut stage = Stage::new(World::builder(content("")).rules(Script(act)).build().unwrap());
+    let (ada, bob) = (stage.login("ada"), stage.login("bob"));
+    stage.run(SETTLE);
+    stage.send_raw(ada, ACT, &[]);
+    stage.run(2);
+    (stage, ada, bob)
+}
+
+#[test]
+fn observers_see_a_wound_a_status_and_a_new_faction() {
+    let (mut stage, ada, bob) = after(|me| {
+        me.hurt(me.id(), 30);
+        assert!(me.give_status(me.id(), "dazed") && !me.give_status(me.id(), "smug"));
+        assert!(me.set_faction("wild") && !me.set_faction("green"));
+    });
+    let id = stage.client(ada).view.own_id().unwrap();
+    let ghost = stage.client(bob).view.ghost(id).unwrap();
+    let catalog = content("").catalog(&Settings::default());
+    let status = |index: &u16| catalog.statuses[usize::from(*index)].as_str();
+    assert_eq!(ghost.health, catalog.creatures[usize::from(ghost.archetype)].health - 30);
+    assert_eq!(ghost.condition.statuses.iter().map(status).collect::<Vec<_>>(), ["dazed"]);
+    assert_eq!(catalog.factions[usize::from(ghost.condition.faction)].name, "wild");
+}
+
+#[test]
+fn a_player_who_left_a_channel_misses_its_news() {
+    let (mut stage, ada, bob) = after(|me| {
+        me.leave("guild");
+        me.announce("guild", NEWS, b"gone");
+    });
+    let heard = [ada, bob].map(|it| stage.client(it).received.contains(&(NEWS, b"gone".into())));
+    assert_eq!(heard, [false, true]);
+}
+
+#[test]
+fn a_kick_reaches_only_the_actors_client() {
+    let (mut stage, ada, bob) = after(|me| me.kick(Reason::KICKED, "no cheating"));
+    let kicked = [ada, bob].map(|it| stage.client(it).kicked.clone());
+    assert_eq!(kicked, [Some("no cheating".into()), None]);
+}
