@@ -10,7 +10,8 @@
 // Threads. Any thread may use an object, but only one at a time. The library never calls you back.
 //
 // Growth. Later versions may add values to enums, and fields to the end of events and options.
-// Skip events whose type you do not know.
+// Other structs never change. Skip events whose type you do not know, and take a status that you do
+// not know as a failure.
 
 #ifndef FANGATE_H
 #define FANGATE_H

@@ -63,7 +63,8 @@ pub(crate) unsafe fn slice<'a, T>(
     }
 }
 
-/// Reads a struct that starts with its own size, so that fields can be added to it.
+/// Reads a struct that starts with its own size, so that fields can be added to it. Once one is
+/// added, this must fill in zeros for callers whose struct is shorter.
 ///
 /// `options` is NULL, or points to as many bytes as its first field says, and `T` takes any bits.
 pub(crate) unsafe fn sized<'a, T>(options: *const T) -> Result<&'a T, Failure> {
@@ -74,4 +75,24 @@ pub(crate) unsafe fn sized<'a, T>(options: *const T) -> Result<&'a T, Failure> {
     }
     // SAFETY: it is not NULL, and holds a whole `T`.
     Ok(unsafe { &*options })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Both roles' options were first released as six words and two `u32`.
+    fn takes_the_first_size<T>() -> bool {
+        let mut options = [0; 8];
+        options[0] = 6 * size_of::<usize>() + 2 * size_of::<u32>();
+        // SAFETY: the array is at least that long, and options take any bits.
+        unsafe { sized(options.as_ptr().cast::<T>()) }.is_ok()
+    }
+
+    #[test]
+    fn options_from_the_first_header_are_accepted() {
+        assert!(takes_the_first_size::<crate::client::FangateClientOptions>());
+        #[cfg(feature = "backend")]
+        assert!(takes_the_first_size::<crate::backend::FangateBackendOptions>());
+    }
 }
