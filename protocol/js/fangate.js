@@ -289,6 +289,8 @@ class Connection {
   #emit;
   #frames = new FrameSplitter();
   #ended = false;
+  /** From a go-away, for an end that does not repeat it. */
+  #retryAfterMs = 0;
   #heartbeatMs = Infinity;
   #idleMs = LOGIN_TIMEOUT_MS;
   #sentAt = performance.now();
@@ -344,6 +346,7 @@ class Connection {
   #end(cause) {
     if (this.#ended) return;
     this.leave();
+    cause.retryAfterMs = Math.max(cause.retryAfterMs, this.#retryAfterMs);
     this.#emit("closed", cause);
   }
 
@@ -388,7 +391,9 @@ class Connection {
       const [reason, retryAfterMs] = [fields.number(), fields.number()];
       this.#end(new ClosedError(reason, fields.text(), retryAfterMs));
     } else if (type === GO_AWAY) {
-      this.#emit("goAway", { deadlineMs: fields.number(), retryAfterMs: fields.number() });
+      const deadlineMs = fields.number();
+      this.#retryAfterMs = fields.number();
+      this.#emit("goAway", { deadlineMs, retryAfterMs: this.#retryAfterMs });
     } else if (type === ROUTE_UP || type === ROUTE_DOWN || type === TRANSFERRED) {
       const route = this.welcome?.routes[fields.number()];
       if (!route) throw new RangeError("a route that the login did not list");

@@ -80,6 +80,14 @@ test("it sends heartbeats, and gives up on a silent gateway", async (t) => {
   assert.equal((await silent.events.next())[1].reason, Reason.IDLE_TIMEOUT);
 });
 
+test("a go-away's delay holds when the connection is lost before the close", async (t) => {
+  const { events, socket } = await open(t);
+  socket.feed(Buffer.concat([vector("client_welcome"), frame(3, 30_000, 5000)]));
+  socket.onclose({ reason: "" });
+  const [name, closed] = events.items.at(-1);
+  assert.deepEqual([name, closed.reason, closed.retryAfterMs], ["closed", Reason.CONNECTION_LOST, 5000]);
+});
+
 test("the send queue is bounded", async (t) => {
   const { client, socket } = await open(t);
   socket.feed(vector("client_welcome"));
