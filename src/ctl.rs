@@ -34,6 +34,8 @@ pub struct Ctl {
 enum Order {
     /// Show the state of a gateway or a map server
     Status,
+    /// List the gateways that are announced in NATS
+    Cluster,
     /// List clients, the slowest first
     Clients {
         /// Only this user
@@ -89,16 +91,21 @@ struct Rows {
 
 #[derive(clap::Args)]
 struct Lending {
-    /// A key file, or a folder of them, that the server may not read itself [default: /etc/fangate/keys, for the packaged gateway]
+    /// A key file, or a folder of them, that the server may not read itself; it can be repeated [default: /etc/fangate/keys, for the packaged gateway]
     #[arg(long, value_name = "PATH")]
-    keys: Option<PathBuf>,
+    keys: Vec<PathBuf>,
 }
 
 impl Lending {
     fn read(&self, socket: &Path) -> Result<Keys> {
         let packaged = Some(Path::new(PACKAGE_KEYS))
             .filter(|folder| socket == Path::new(PACKAGE_SOCKET) && folder.read_dir().is_ok());
-        Ok(self.keys.as_deref().or(packaged).map(credentials::gather).transpose()?)
+        let given = self.keys.iter().map(PathBuf::as_path);
+        let mut lent: Keys = None;
+        for source in given.chain(packaged.filter(|_| self.keys.is_empty())) {
+            lent.get_or_insert_default().extend(credentials::gather(source)?);
+        }
+        Ok(lent)
     }
 }
 
@@ -106,6 +113,7 @@ impl Order {
     fn into_request(self, socket: &Path) -> Result<Request> {
         Ok(match self {
             Self::Status => Request::Status,
+            Self::Cluster => Request::Cluster,
             Self::Clients { user, rows } => Request::Clients { limit: rows.limit, user },
             Self::Channels(rows) => Request::Channels { limit: rows.limit },
             Self::Kick { user, detail } => Request::Kick { user, detail },

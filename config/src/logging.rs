@@ -65,7 +65,9 @@ impl LogLevel {
 struct Gate(Mutex<HashMap<Identifier, (Instant, u64)>>);
 
 fn is_wanted(metadata: &Metadata<'_>) -> bool {
-    *metadata.level() <= *LEVEL.read().unwrap_or_else(PoisonError::into_inner)
+    // The NATS client logs every attempt to connect; the servers say once what matters.
+    !metadata.target().starts_with("async_nats")
+        && *metadata.level() <= *LEVEL.read().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<S: Subscriber> Layer<S> for Gate {

@@ -38,6 +38,7 @@ pub type Keys = Option<BTreeMap<String, String>>;
 #[expect(missing_docs)]
 pub enum Request {
     Status,
+    Cluster,
     Clients { limit: usize, user: Option<String> },
     Channels { limit: usize },
     Kick { user: String, detail: String },

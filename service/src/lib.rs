@@ -1,5 +1,5 @@
-//! What makes a server a service: its health, its HTTP pages, its words to systemd, and the socket
-//! that `fangate ctl` talks to.
+//! What makes a server a service: its health, its HTTP pages, its words to systemd, its way to NATS,
+//! and the socket that `fangate ctl` talks to.
 //!
 //! This crate knows nothing of clients, links or worlds. It is internal to the servers and its API
 //! is not stable.
@@ -7,9 +7,11 @@
 mod acceptor;
 pub mod control;
 mod http;
+mod nats;
 pub mod systemd;
 mod vitals;
 
 pub use acceptor::{Acceptor, listen_unix};
 pub use http::{Monitored, serve_http};
+pub use nats::NatsSettings;
 pub use vitals::{Peak, Vitals};

@@ -7,6 +7,8 @@ const CLIENT_COLUMNS: &[&str] =
     &["user", "address", "transport", "worker", "backlog_bytes", "channels", "routes"];
 const CHANNEL_COLUMNS: &[&str] =
     &["channel", "backend", "members", "messages_per_s", "deliveries_per_s"];
+const GATEWAY_COLUMNS: &[&str] =
+    &["link_address", "host", "state", "clients", "cpu", "version", "addresses", "backends"];
 
 pub fn answer(request: &Request, answer: &Value) -> String {
     let field = |name: &str| cell(&answer[name]);
@@ -16,6 +18,9 @@ pub fn answer(request: &Request, answer: &Value) -> String {
             aligned(
                 &fields.map(|(name, value)| vec![name.clone(), cell(value)]).collect::<Vec<_>>(),
             )
+        }
+        Request::Cluster => {
+            format!("NATS: {}\n{}", field("nats"), table(GATEWAY_COLUMNS, &answer["gateways"]))
         }
         Request::Clients { .. } => table(CLIENT_COLUMNS, answer),
         Request::Channels { .. } => table(CHANNEL_COLUMNS, answer),

@@ -9,6 +9,7 @@ mod bad_peers;
 mod bench_tool;
 mod chat_example;
 mod client_sdk;
+mod cluster;
 mod control;
 mod demo;
 mod doctor;

@@ -79,6 +79,36 @@ fn a_flag_beats_a_variable_and_that_beats_the_file() {
 }
 
 #[test]
+fn a_mistake_about_nats_is_named_and_a_password_is_not() {
+    let folder = initialised();
+    let check = |server: &str, flags: &str| {
+        run(folder.path(), &format!("{server} --config {server}.toml --check {flags}"))
+    };
+    for server in ["gateway", "map"] {
+        let output = check(server, "--nats-url nats://ann:hunter2@127.0.0.1");
+        assert!(!format!("{output:?}").contains("hunter2"));
+        assert_fails(output, &["nats_url", "nats_credentials"]);
+        assert_fails(check(server, "--nats-ca gateway.pub"), &["`nats_url` is not"]);
+        for (flags, words) in [
+            ("--nats-cluster a.b", ["nats_cluster", "letters"]),
+            ("--nats-credentials absent", ["absent", "No such file"]),
+            ("--nats-ca gateway.pub", ["nats_ca", "no PEM certificate"]),
+            ("--nats-key link.key", ["nats_certificate", "together"]),
+        ] {
+            assert_fails(check(server, &format!("--nats-url 127.0.0.1 {flags}")), &words);
+        }
+    }
+    for (flags, words) in [
+        ("--listen 0.0.0.0:7400", ["0.0.0.0:7400", "set `advertise`"]),
+        ("--backend-listen [::]:7401", ["[::]:7401", "set `backend_advertise`"]),
+        ("--advertise example.com", ["example.com", "host:port"]),
+        ("--websocket-advertise example.com:1", ["websocket_advertise", "wss://"]),
+    ] {
+        assert_fails(check("gateway", &format!("--nats-url 127.0.0.1 {flags}")), &words);
+    }
+}
+
+#[test]
 fn what_stops_start_up_is_named() {
     let folder = initialised();
     let start = |flags: &str| {

@@ -28,6 +28,9 @@ counters! {
     ClientQueueBytes "fangate_client_queue_bytes" "Bytes held for single clients, which memory_budget bounds."
     BatchBytes "fangate_batch_bytes" "Bytes of shared batches that workers refer to."
     LinkQueueBytes "fangate_link_queue_bytes" "Bytes waiting to be sent to backends."
+    NatsDown "fangate_nats_down" "1 while nats_url is set and NATS or its buckets cannot be used."
+    ClusterGateways "fangate_cluster_gateways" "Gateways that are announced in NATS, as last heard."
+    RecordBacklog "fangate_user_record_backlog" "Users whose record in NATS waits to be read or written."
     Logins "fangate_logins_total" "Logins."
     AcceptErrors "fangate_accept_errors_total" "Failures to accept, as when descriptors run out."
     Commands "fangate_commands_total" "Commands from backends."
@@ -47,15 +50,28 @@ counters! {
     Reattaches "fangate_reattaches_total" "Routes that came back up."
     Transfers "fangate_transfers_total" "Transfers committed."
     FailedTransfers "fangate_failed_transfers_total" "Transfers that did not happen."
+    NatsOutages "fangate_nats_outages_total" "Times that NATS could no longer be used."
+    NatsCommands "fangate_nats_commands_total" "Commands from subjects that were carried out."
+    RefusedNatsCommands "fangate_nats_refused_commands_total" "Commands from subjects that were malformed or too large."
+    DroppedNatsCommands "fangate_nats_dropped_commands_total" "Commands from subjects that found the backlog full."
+    DroppedEvents "fangate_nats_dropped_events_total" "Login and logout events that could not be published."
+    Unrecorded "fangate_unrecorded_changes_total" "Logins and transfers that went ahead before NATS had recorded them."
+    ReplacedElsewhere "fangate_replaced_elsewhere_total" "Logins ended by a newer one on another gateway."
     ClientCloses "fangate_client_closes_total" "Client connections closed, by reason."
     LinkCloses "fangate_link_closes_total" "Links closed, by reason."
 }
 
 /// One node's values.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Counters {
     plain: [u64; Counter::TABLE.len()],
     by_reason: BTreeMap<(Counter, &'static str), u64>,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self { plain: [0; _], by_reason: BTreeMap::new() }
+    }
 }
 
 impl Counters {

@@ -8,6 +8,7 @@
 //! [`Action`]s. This crate is internal to the gateway and its API is not stable.
 
 mod cipher;
+mod cluster;
 mod connection;
 mod counters;
 mod hub;
@@ -23,6 +24,7 @@ mod work;
 mod worker;
 
 pub use cipher::AwsLc;
+pub use cluster::{ClusterMail, ClusterNews, LastRoute, Order, Outcome, Query, Rank, UserRecord};
 pub use counters::{Counter, Counters};
 pub use hub::Hub;
 pub use limits::Limits;

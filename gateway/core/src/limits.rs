@@ -52,6 +52,8 @@ pub struct Limits {
     pub route_memory: Duration,
     pub drain_timeout: Duration,
     pub retry_delay: Duration,
+    /// `None` without NATS.
+    pub nats_timeout: Option<Duration>,
 }
 
 impl Limits {
@@ -87,6 +89,29 @@ impl Limits {
 
     pub(crate) fn worker_reattach_rate(&self) -> Rate {
         Rate::new(self.reattach_rate as f64 / self.workers as f64, Duration::from_millis(100))
+    }
+}
+
+#[cfg(test)]
+impl Limits {
+    /// Far from any that a test reaches.
+    pub(crate) fn for_tests(workers: usize) -> Self {
+        let (count, bytes, time) = (1000, 1 << 20, Duration::from_secs(60));
+        macro_rules! limits {
+        ($($value:expr => $($field:ident)*;)*) => { Limits { workers, $($($field: $value,)*)* } };
+    }
+        limits! {
+            None => nats_timeout;
+            Duration::ZERO => flush_interval max_flush_interval;
+            Vec::new() => unlimited_addresses proxy_protocol_from websocket_origins;
+            count => max_clients max_links max_handshakes max_connections_per_address
+                max_connection_rate_per_address max_message_rate max_channels_per_client
+                max_name_bytes reattach_rate;
+            bytes => max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
+                route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget;
+            time => heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
+                transfer_timeout close_timeout route_memory drain_timeout retry_delay;
+        }
     }
 }
 

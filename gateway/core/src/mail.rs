@@ -8,7 +8,7 @@ use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
 use crate::work::Work;
-use crate::{Browser, ConnectionId, Moment};
+use crate::{Browser, ClusterNews, ConnectionId, Moment, Order};
 
 /// Names a link for the life of the gateway.
 pub type LinkId = u32;
@@ -124,6 +124,24 @@ pub struct LinkAdmission {
     pub(crate) takeover: bool,
 }
 
+/// A transfer that its target has accepted.
+#[derive(Debug, Clone, Copy)]
+pub struct Offer {
+    pub(crate) worker: usize,
+    pub(crate) link: LinkId,
+    pub(crate) handle: u64,
+}
+
+/// A new address for one of a user's routes, for the cluster's record.
+#[derive(Debug)]
+pub struct Move {
+    pub(crate) user: Arc<str>,
+    pub(crate) route: Box<str>,
+    pub(crate) address: Box<str>,
+    /// What waits until it is recorded. `None` takes back a move that did not happen.
+    pub(crate) offer: Option<Offer>,
+}
+
 /// Mail for the lobby.
 #[derive(Debug)]
 pub enum LobbyMail {
@@ -134,7 +152,11 @@ pub enum LobbyMail {
     /// The outcome of [`Job::Token`].
     Verified(JobId, Result<Identity, Refusal>),
     /// A user's client is closing, and its `Detached` frames are already posted.
-    Left(Arc<str>, Vec<RoutePlan>),
+    Left(Arc<str>, Vec<RoutePlan>, Reason),
+    /// A route is changing. Only a gateway in a cluster says so.
+    Moving(Move),
+    /// From the thread that talks to NATS.
+    Cluster(ClusterNews),
     /// The worker with this index has closed a socket from this address.
     SocketClosed(usize, SocketAddr),
     /// Turn new connections away, ask clients to leave, then stop every node.
@@ -167,6 +189,10 @@ pub enum WorkerMail {
     LinkDown(LinkId),
     /// A newer login replaces this user's client.
     Evict(Arc<str>, Serial),
+    /// The answer to [`LobbyMail::Moving`].
+    Commit(Offer),
+    /// Commands from NATS. Answer with [`ClusterMail::Obeyed`](crate::ClusterMail::Obeyed).
+    Orders(Arc<[Order]>),
     /// Ask every client to leave, and close those that remain at this moment.
     Drain(Moment),
     /// Finish.

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::{Counters, HubMail, Job, LobbyMail, Moment, WorkerMail};
+use crate::{ClusterMail, Counters, HubMail, Job, LobbyMail, Moment, WorkerMail};
 
 /// Names a connection within one node. The node picks it, and may use it again once the connection
 /// is closed or released.
@@ -38,6 +38,8 @@ pub enum Post {
     Worker(usize, WorkerMail),
     /// For the login pool, which answers the lobby.
     Job(Job),
+    /// For the thread that talks to NATS. There is none unless `nats_timeout` is set.
+    Cluster(ClusterMail),
 }
 
 /// A state machine that one thread runs: feed it inputs, call [`advance`](Self::advance), carry out

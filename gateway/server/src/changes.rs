@@ -18,7 +18,7 @@ const NEED_RESTART: &[&str] = &[
     "max_name_bytes",
 ];
 
-/// Sockets, threads, and the limits that running counts were made under.
+/// Sockets, the names they go by, threads, and the limits that running counts were made under.
 const NEED_UPGRADE: &[&str] = &[
     "listen",
     "websocket_listen",
@@ -26,6 +26,11 @@ const NEED_UPGRADE: &[&str] = &[
     "backend_socket",
     "metrics_listen",
     "control_socket",
+    "nats_url",
+    "nats_cluster",
+    "advertise",
+    "websocket_advertise",
+    "backend_advertise",
     "io",
     "login_threads",
     "receive_buffers",

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 
+use crate::cluster::Profile;
 use crate::gateway::{TRIM_PERIOD, raise_descriptor_limit};
 use crate::listeners::{Door, Listeners};
 use crate::upgrade::{self, Forerunner};
@@ -24,6 +25,7 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
         let settings = options.load()?;
         settings.limits()?;
         keys::load(&settings)?;
+        Profile::load(&settings)?;
         return Ok(write!(std::io::stdout(), "{}", settings.to_toml())?);
     }
     raise_descriptor_limit();
@@ -123,6 +125,9 @@ impl Daemon<'_> {
         let post_office = &self.gateway.shared.post_office;
         match request {
             Request::Status => queries::status(&self.gateway),
+            Request::Cluster => {
+                Ok(self.gateway.cluster().context("this gateway has no `nats_url`")?.describe())
+            }
             Request::Clients { limit, user } => queries::clients(post_office, limit, user),
             Request::Channels { limit } => queries::channels(post_office, limit),
             Request::Kick { user, detail } => queries::kick(post_office, user, detail),
@@ -132,7 +137,7 @@ impl Daemon<'_> {
                     payload.len() <= limit,
                     "the payload is over max_link_frame_bytes ({limit})"
                 );
-                queries::publish(post_office, channel, kind, payload)
+                queries::publish(post_office, channel, kind, &payload)
             }
             Request::Drain => {
                 tracing::info!("draining");
@@ -168,6 +173,8 @@ impl Daemon<'_> {
 
     fn reload(&mut self) -> Result<Value> {
         let wanted = self.options.load()?;
+        // First, since the next check would quote a URL that holds a password.
+        Profile::load(&wanted)?;
         changes::check_reload(&self.settings, &wanted)?;
         self.gateway.reload(&wanted)?;
         wanted.log_level.apply();

@@ -11,6 +11,7 @@ use fangate_gateway_io::ReceiveBuffers;
 use fangate_service::{Acceptor, serve_http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::cluster::{Cluster, Profile};
 use crate::listeners::{Door, Listeners};
 use crate::mailbox::PostOffice;
 use crate::metrics::Board;
@@ -74,7 +75,6 @@ pub struct Gateway {
     pub(crate) exits: Exits,
     /// Kept for a successor, until a drain.
     listeners: Arc<Mutex<Listeners>>,
-
     verifier: Arc<RwLock<Verifier>>,
     http: Option<Acceptor>,
     login_threads: usize,
@@ -102,12 +102,23 @@ impl Gateway {
     ) -> anyhow::Result<Self> {
         let (started, limits) = (Instant::now(), Arc::new(settings.limits()?));
         let (keyring, verifier) = keys::load(settings)?;
+        let profile = Profile::load(settings)?;
         let listeners = Listeners::bind(settings, inherited)?;
         let (job_sender, jobs) = crossbeam_channel::unbounded();
-        let post_office = PostOffice::new(limits.workers, job_sender)?;
         let board = Arc::new(Board::new(&limits));
+        let (cluster, inboxes) = profile.clone().map(|it| Cluster::new(it, board.clone())).unzip();
+        let post_office = PostOffice::new(limits.workers, job_sender, cluster)?;
         let shared = Arc::new(Shared { started, inherited_time, post_office, board });
-        let (io, exits) = start_nodes(settings, &limits, keyring, &shared)?;
+        let threads = spawn_nodes(settings, &limits, keyring, &shared)?;
+        let ready = Ready::new(settings, threads.start()?, &listeners);
+        if let Some((profile, inboxes)) = profile.zip(inboxes) {
+            let (shared, identity) = (shared.clone(), profile.identity(settings, &ready));
+            threads.spawn_plain("nats".into(), move || {
+                let cluster = shared.post_office.cluster.as_ref().expect("it has a profile");
+                cluster.run(&shared, &identity, inboxes);
+                Ok(())
+            })?;
+        }
 
         let login_threads = match settings.login_threads {
             0 => settings::cores().div_ceil(2),
@@ -119,12 +130,13 @@ impl Gateway {
             let serve = move || pool::serve(&pool.0, &pool.1, &pool.2.post_office);
             std::thread::Builder::new().name(format!("login-{index}")).spawn(serve)?;
         }
-        let (ready, listeners) = (Ready::new(settings, io, &listeners), Arc::new(listeners.into()));
+        let (exits, listeners) = (threads.into_exits(), Arc::new(listeners.into()));
         Ok(Self { ready, shared, exits, listeners, verifier, http: None, login_threads })
     }
 
     /// Starts accepting.
     pub(crate) fn open(&mut self) -> anyhow::Result<()> {
+        self.cluster().into_iter().for_each(Cluster::open);
         let doors = self.listeners().share_with_lobby()?;
         let listening = self.shared.post_office.lobby.ask(|lobby| {
             doors.into_iter().try_for_each(|(door, listener)| {
@@ -141,6 +153,10 @@ impl Gateway {
         Ok(())
     }
 
+    pub(crate) fn cluster(&self) -> Option<&Cluster> {
+        self.shared.post_office.cluster.as_ref()
+    }
+
     pub(crate) fn listeners(&self) -> MutexGuard<'_, Listeners> {
         self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -149,6 +165,9 @@ impl Gateway {
     pub(crate) fn reload(&self, settings: &GatewaySettings) -> anyhow::Result<()> {
         let limits = Arc::new(settings.limits()?);
         let (keyring, verifier) = keys::load(settings)?;
+        if let Some((cluster, profile)) = self.cluster().zip(Profile::load(settings)?) {
+            cluster.reload(profile);
+        }
         *self.verifier.write().unwrap_or_else(PoisonError::into_inner) = verifier;
         self.shared.board.note_limits(&limits);
         let (post_office, for_lobby, for_hub) =
@@ -161,6 +180,7 @@ impl Gateway {
 
     /// Leaves the listeners to the successor.
     pub(crate) fn retire(&mut self) {
+        self.cluster().into_iter().for_each(Cluster::retire);
         self.http = None;
         *self.listeners() = Listeners::default();
     }
@@ -220,12 +240,12 @@ impl Drop for Gateway {
     }
 }
 
-fn start_nodes(
+fn spawn_nodes(
     settings: &GatewaySettings,
     limits: &Arc<Limits>,
     keyring: Keyring,
     shared: &Arc<Shared>,
-) -> anyhow::Result<(Io, Exits)> {
+) -> anyhow::Result<Threads> {
     let mut threads = Threads::new(shared.clone(), settings.io);
     threads.spawn(Lobby::new(limits.clone(), keyring), LOBBY_BUFFERS, |post| &post.lobby)?;
     threads.spawn(Hub::new(limits.clone()), HUB_BUFFERS, |post| &post.hub)?;
@@ -235,7 +255,7 @@ fn start_nodes(
         threads
             .spawn(Worker::new(index, limits.clone()), buffers, move |post| &post.workers[index])?;
     }
-    threads.start()
+    Ok(threads)
 }
 
 /// io_uring reads the limit when an accept is submitted, so this comes first.

@@ -1,9 +1,10 @@
-//! The gateway as a program: its settings, keys, tokens, threads, metrics and live upgrade.
+//! The gateway as a program: its settings, keys, tokens, threads, metrics, live upgrade and cluster.
 //!
 //! It joins the logic in `fangate-gateway-core` to the drivers in `fangate-gateway-io`, and never
 //! looks inside a game message. The `fangate` command is its stable interface; this API is not.
 
 mod changes;
+mod cluster;
 mod daemon;
 pub mod doctor;
 mod gateway;

@@ -11,6 +11,7 @@ use crossbeam_queue::SegQueue;
 use fangate_gateway_core::{Hub, Job, Lobby, Post, Worker};
 use fangate_gateway_io::Waker;
 
+use crate::cluster::Cluster;
 use crate::role::Role;
 use crate::runner::Runner;
 
@@ -89,12 +90,17 @@ pub(crate) struct PostOffice {
     pub(crate) workers: Vec<Mailbox<Worker>>,
     /// `None` ends one thread of the pool.
     pub(crate) jobs: Sender<Option<Job>>,
+    pub(crate) cluster: Option<Cluster>,
 }
 
 impl PostOffice {
-    pub(crate) fn new(workers: usize, jobs: Sender<Option<Job>>) -> std::io::Result<Self> {
+    pub(crate) fn new(
+        workers: usize,
+        jobs: Sender<Option<Job>>,
+        cluster: Option<Cluster>,
+    ) -> std::io::Result<Self> {
         let workers = (0..workers).map(|_| Mailbox::new()).collect::<Result<_, _>>()?;
-        Ok(Self { lobby: Mailbox::new()?, hub: Mailbox::new()?, workers, jobs })
+        Ok(Self { lobby: Mailbox::new()?, hub: Mailbox::new()?, workers, jobs, cluster })
     }
 
     pub(crate) fn ask_workers<T: Send + 'static>(
@@ -113,6 +119,9 @@ impl PostOffice {
             Post::Worker(index, mail) => self.workers[index].put(Letter::Mail(mail)),
             // The pool is gone only once the gateway has stopped.
             Post::Job(job) => drop(self.jobs.send(Some(job))),
+            Post::Cluster(mail) => {
+                self.cluster.as_ref().expect("the limits have nats_timeout").deliver(mail)
+            }
         }
     }
 }

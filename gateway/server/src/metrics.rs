@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use fangate_cluster::State;
 use fangate_gateway_core::{Counter, Counters, Limits};
 use fangate_service::{Monitored, Vitals};
 use fangate_wire::Reason;
@@ -20,6 +21,8 @@ struct Place {
 pub(crate) struct Board {
     pub(crate) vitals: Vitals,
     places: Vec<Mutex<Place>>,
+    /// What the thread that talks to NATS counts.
+    nats: Mutex<Counters>,
     max_clients: AtomicUsize,
     memory_budget: AtomicUsize,
     is_draining: AtomicBool,
@@ -32,6 +35,7 @@ impl Board {
         let board = Self {
             vitals: Vitals::new(["lobby".into(), "hub".into()].into_iter().chain(workers)),
             places: (0..limits.workers + 2).map(|_| Mutex::default()).collect(),
+            nats: Mutex::default(),
             max_clients: AtomicUsize::default(),
             memory_budget: AtomicUsize::default(),
             is_draining: AtomicBool::default(),
@@ -78,7 +82,29 @@ impl Board {
     }
 
     pub(crate) fn sum(&self, counter: Counter) -> u64 {
-        self.places().map(|place| place.counters[counter]).sum()
+        let of_nats = self.count(|counters| counters[counter]);
+        self.places().map(|place| place.counters[counter]).sum::<u64>() + of_nats
+    }
+
+    /// Gives access to the counters that belong to no node.
+    pub(crate) fn count<T>(&self, change: impl FnOnce(&mut Counters) -> T) -> T {
+        change(&mut self.nats.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn worker_busy_times(&self) -> Vec<Duration> {
+        self.places().skip(2).map(|place| place.cpu_time).collect()
+    }
+
+    pub(crate) fn state(&self) -> State {
+        if self.is_draining() {
+            State::Draining
+        } else if self.sum(Counter::Links) == 0 {
+            State::NoBackends
+        } else if self.sum(Counter::Clients) >= self.max_clients.load(Relaxed) as u64 {
+            State::Full
+        } else {
+            State::Ready
+        }
     }
 
     fn record(&self, counter: Counter, name: &'static str, help: &'static str) {
@@ -114,10 +140,12 @@ impl Monitored for Board {
     }
 
     fn obstacle(&self) -> Option<&'static str> {
-        let is_full = self.sum(Counter::Clients) >= self.max_clients.load(Relaxed) as u64;
-        (self.is_draining().then_some("draining"))
-            .or((self.sum(Counter::Links) == 0).then_some("no backend is linked"))
-            .or(is_full.then_some("max_clients is reached"))
+        match self.state() {
+            State::Draining => Some("draining"),
+            State::NoBackends => Some("no backend is linked"),
+            State::Full => Some("max_clients is reached"),
+            _ => None,
+        }
     }
 
     fn record_metrics(&self) {

@@ -2,14 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use fangate_gateway_core::{ChannelName, Counter};
+use fangate_gateway_core::{ChannelName, Counter, Order};
 use fangate_service::Monitored;
 use serde_json::{Value, json};
 
 use crate::Gateway;
+use crate::cluster::Cluster;
 use crate::mailbox::PostOffice;
 
 /// How long channels are watched to find the busiest.
@@ -23,6 +25,7 @@ pub(crate) fn status(gateway: &Gateway) -> Result<Value> {
     let mut status = serde_json::to_value(gateway.ready())?;
     status["state"] = gateway.shared.board.obstacle().unwrap_or("ready").into();
     status["uptime_s"] = gateway.shared.uptime().as_secs().into();
+    status["nats"] = gateway.cluster().map(Cluster::health).into();
     status["backends"] = backends.collect();
     for (name, counter) in [
         ("clients", Counter::Clients),
@@ -91,10 +94,8 @@ pub(crate) fn channels(post_office: &PostOffice, limit: usize) -> Result<Value> 
 }
 
 pub(crate) fn kick(post_office: &PostOffice, user: String, detail: String) -> Result<Value> {
-    let wanted = user.clone();
-    let found = post_office
-        .ask_workers(move |worker| worker.node.kick(worker.shared.now(), &wanted, &detail))?;
-    ensure!(found.contains(&true), "{user:?} is not logged in here");
+    let count = obey(post_office, Order::Kick(user.clone(), detail))?;
+    ensure!(count > 0, "{user:?} is not logged in here");
     tracing::info!(?user, "kicked by an operator");
     Ok(json!({ "kicked": user }))
 }
@@ -103,9 +104,16 @@ pub(crate) fn publish(
     post_office: &PostOffice,
     channel: String,
     kind: u32,
-    payload: Vec<u8>,
+    payload: &[u8],
 ) -> Result<Value> {
+    let count = obey(post_office, Order::Publish(channel, Order::frame(kind, payload)))?;
+    Ok(json!({ "deliveries": count }))
+}
+
+/// Gives the number of clients that it concerned.
+fn obey(post_office: &PostOffice, order: Order) -> Result<usize> {
+    let order = Arc::new(order);
     let shares =
-        post_office.ask_workers(move |worker| worker.node.publish(&channel, kind, &payload))?;
-    Ok(json!({ "deliveries": shares.iter().sum::<usize>() }))
+        post_office.ask_workers(move |worker| worker.node.obey(worker.shared.now(), &order))?;
+    Ok(shares.iter().sum())
 }

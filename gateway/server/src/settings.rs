@@ -77,6 +77,31 @@ settings! {
         /// Allows cleartext WebSockets beyond loopback, for when a proxy in front ends TLS.
         websocket_behind_proxy: bool = "false";
 
+        /// Every server of a NATS cluster with JetStream, as `nats://host:port` or `tls://host:port`. None runs without NATS.
+        nats_url: Vec<String> = "";
+        /// What subjects and buckets start with. Give each game on one NATS its own.
+        nats_cluster: String = "fangate";
+        /// A NATS `.creds` file, or a file with a user's NKey seed, `user:password` or a token.
+        nats_credentials: Option<PathBuf> = "";
+        /// PEM certificates to trust for NATS in place of the system's. It turns TLS on.
+        nats_ca: Option<PathBuf> = "";
+        /// A PEM certificate chain to show NATS. It turns TLS on.
+        nats_certificate: Option<PathBuf> = "";
+        /// Its PEM private key.
+        nats_key: Option<PathBuf> = "";
+        /// How many NATS servers hold each bucket, if this gateway is the one to create it.
+        nats_replicas: usize = "1", between "1" and "5";
+        /// How long a login or a transfer waits for NATS before it goes ahead without.
+        nats_timeout: Duration = "1s", between "10ms" and "1m";
+        /// Commands from subjects that may wait for the workers. More are dropped and counted.
+        nats_backlog_bytes: Size = "64MiB", between "1KiB" and "16GiB";
+        /// What is announced for native clients to dial, as `host:port`. None announces `listen`.
+        advertise: Vec<String> = "";
+        /// What is announced for browsers, as URLs. None announces `websocket_listen`.
+        websocket_advertise: Vec<String> = "";
+        /// What is announced for backends, and this gateway's name in the cluster. None announces the first `backend_listen`.
+        backend_advertise: Option<String> = "";
+
         /// The socket driver. `auto` falls back from io_uring to epoll with a warning.
         io: Io = "auto";
         /// Threads that serve clients. 0 is one for each core that the process may use.
@@ -176,9 +201,10 @@ impl GatewaySettings {
     pub fn limits(&self) -> anyhow::Result<Limits> {
         let workers = self.worker_count();
         self.check(workers)?;
+        let nats_timeout = (!self.nats_url.is_empty()).then_some(self.nats_timeout);
         macro_rules! limits {
             ($($same:ident)*; $($size:ident)*) => {
-                Limits { workers, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
+                Limits { workers, nats_timeout, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
             };
         }
         Ok(limits! {

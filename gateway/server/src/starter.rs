@@ -75,6 +75,10 @@ fn config_text(public_address: Option<IpAddr>) -> String {
         ),
     };
     let listen = SocketAddr::new(interface, 7400);
+    let advertise = match public_address {
+        Some(address) => format!("advertise = [\"{}\"]", SocketAddr::new(address, 7400)),
+        None => "# advertise = [\"gw1.example.com:7400\"]".into(),
+    };
     format!(
         r#"# The Fangate gateway. Paths are relative to this file.
 # `fangate gateway --help` lists every setting; each is also a flag and a FANGATE_* variable.
@@ -107,6 +111,11 @@ link_keys = ["link.key"]
 # For a public key: {{ file = "login.pem", algorithm = "EdDSA", kid = "one" }}
 token_keys = ["token.key"]
 audience = "fangate"
+
+# For several gateways. Players and backends are told these addresses.
+# nats_url = ["nats://127.0.0.1:4222"]
+{advertise}
+# backend_advertise = "10.0.0.1:7401"
 
 # 0 is one worker for each core.
 workers = 0

@@ -63,10 +63,9 @@ impl Threads {
         &mut self,
         node: R,
         buffers: ReceiveBuffers,
-
         mailbox: impl Fn(&PostOffice) -> &Mailbox<R> + Send + 'static,
     ) -> anyhow::Result<()> {
-        let (shared, number, exits) = (self.shared.clone(), self.count, self.exits.0.clone());
+        let (shared, number) = (self.shared.clone(), self.count);
         let name = shared.board.vitals.name(number).to_owned();
         let negotiation = Negotiation {
             wanted: self.wanted,
@@ -80,17 +79,27 @@ impl Threads {
             starts.send(())?;
             Ok(Runner::new(node, driver, mailbox, &shared, number).run()?)
         };
+        self.count += 1;
+        self.spawn_plain(name, serve)
+    }
+
+    /// Starts a thread that has no driver, and whose end is waited for like a node's.
+    pub(crate) fn spawn_plain(
+        &self,
+        name: String,
+        serve: impl FnOnce() -> anyhow::Result<()> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let exits = self.exits.0.clone();
         std::thread::Builder::new().name(name.clone()).spawn(move || {
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(serve));
             let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("it panicked")));
             let _ = exits.send(outcome.with_context(|| format!("the thread {name} failed")));
         })?;
-        self.count += 1;
         Ok(())
     }
 
-    /// Lets the threads run. Gives the driver that they use, and a channel with each one's outcome.
-    pub(crate) fn start(self) -> anyhow::Result<(Io, Receiver<anyhow::Result<()>>)> {
+    /// Lets the threads run. Gives the driver that they use.
+    pub(crate) fn start(&self) -> anyhow::Result<Io> {
         let failure = self.trials.1.iter().take(self.count).flatten().last();
         let io = match (self.wanted, failure) {
             (Io::Uring, Some(failure)) => return Err(failure.into()),
@@ -110,6 +119,11 @@ impl Threads {
                 recv(self.exits.1) -> exit => exit??,
             }
         }
-        Ok((io, self.exits.1))
+        Ok(io)
+    }
+
+    /// A channel with each thread's outcome.
+    pub(crate) fn into_exits(self) -> Receiver<anyhow::Result<()>> {
+        self.exits.1
     }
 }

@@ -16,6 +16,7 @@
 //! ```
 
 mod clock;
+mod links;
 mod metrics;
 mod ports;
 mod server;
@@ -26,11 +27,13 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use fangate_backend::cluster::Directory;
 use fangate_config::{Options, Settings};
 pub use fangate_map_world as world;
 pub use fangate_map_world::{Actor, Arrival, BundledGame, Departure, Rules, Victim, messages};
 
 pub use crate::clock::stopwatch;
+use crate::links::Links;
 use crate::server::Server;
 use crate::settings::MapSettings;
 
@@ -50,14 +53,19 @@ impl MapCommand {
         let mut settings = self.options.load()?;
         let content = settings.read_content()?;
         settings.name.get_or_insert_with(|| content.name().to_owned());
-        let (links, summary) = (settings.links()?, content.summary());
+        let (mut links, nats, summary) = (settings.links()?, settings.nats()?, content.summary());
         let world = settings.world(content).rules(rules).build()?;
         if self.options.check {
             return Ok(write!(std::io::stdout(), "# {summary}\n{}", settings.to_toml())?);
         }
         settings.log_level.install(settings.log_format);
         tracing::info!("{summary}");
-        Server::new(world, links.start()?, settings, self.options.clone()).run()
+        let directory = nats.map(Directory::open).transpose()?;
+        if let Some(directory) = &directory {
+            links = links.discover(directory);
+        }
+        let links = Links::new(links.start()?, directory);
+        Server::new(world, links, settings, self.options.clone()).run()
     }
 }
 

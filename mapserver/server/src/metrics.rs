@@ -14,6 +14,7 @@ pub(crate) struct Figures {
     pub creatures: u32,
     pub links: usize,
     pub longest_tick: Peak,
+    is_nats_down: bool,
     busy: Duration,
 }
 
@@ -28,10 +29,11 @@ impl Board {
         Self { vitals: Vitals::new(["tick".into()]), figures: Mutex::default() }
     }
 
-    pub fn note_tick(&self, world: &World, links: usize, took: Duration) {
+    pub fn note_tick(&self, world: &World, links: usize, is_nats_down: bool, took: Duration) {
         self.vitals.beat(0);
         let mut figures = self.figures.lock().unwrap_or_else(PoisonError::into_inner);
-        (figures.stats, figures.links) = (*world.stats(), links);
+        (figures.stats, figures.links, figures.is_nats_down) =
+            (*world.stats(), links, is_nats_down);
         (figures.players, figures.creatures) = (world.players(), world.creatures());
         figures.longest_tick.add(crate::stopwatch(), took);
         figures.busy += took;
@@ -52,12 +54,18 @@ impl Monitored for Board {
     }
 
     fn record_metrics(&self) {
-        let Figures { stats, players, creatures, links, longest_tick, busy } = self.figures();
+        let Figures { stats, players, creatures, links, longest_tick, is_nats_down, busy } =
+            self.figures();
         let longest = longest_tick.get().as_secs_f64();
         for (name, help, value) in [
             ("players", "Characters, lingering ones included.", f64::from(players)),
             ("creatures", "Creatures of every kind.", f64::from(creatures)),
             ("links", "Gateways that are linked.", links as f64),
+            (
+                "nats_down",
+                "1 while nats_url is set and new gateways cannot be found.",
+                f64::from(u8::from(is_nats_down)),
+            ),
             ("longest_tick_seconds", "The longest tick of the last 20 to 40 s.", longest),
         ] {
             describe_gauge!(format!("fangate_map_{name}"), help);

@@ -2,14 +2,13 @@
 
 mod orders;
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
-use fangate_backend::{Backend, Event, FlushError, Reason};
+use anyhow::Result;
+use fangate_backend::{Event, FlushError};
 use fangate_config::Options;
 use fangate_map_world::{Stats, World};
 use fangate_service::systemd;
@@ -18,24 +17,17 @@ use signal_hook::flag;
 use tracing::{info, warn};
 
 use crate::clock::Schedule;
+use crate::links::Links;
 use crate::metrics::Board;
 use crate::ports::Ports;
 use crate::settings::MapSettings;
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Link {
-    Up,
-    Redialling(Reason),
-    GivenUp(Reason),
-}
-
 pub(crate) struct Server {
     world: World,
-    backend: Backend,
+    links: Links,
     settings: MapSettings,
-    links: BTreeMap<String, Link>,
     announced: bool,
     status: Status,
     options: Options<MapSettings>,
@@ -61,16 +53,16 @@ impl Status {
 impl Server {
     pub fn new(
         world: World,
-        backend: Backend,
+        links: Links,
         settings: MapSettings,
         options: Options<MapSettings>,
     ) -> Self {
         let (board, ports) = (Arc::new(Board::new()), Ports::default());
-        let (status, links) = (Status::new(&world), BTreeMap::new());
-        Self { world, backend, settings, links, announced: false, status, options, board, ports }
+        let status = Status::new(&world);
+        Self { world, links, settings, announced: false, status, options, board, ports }
     }
 
-    /// Runs until a signal, or until no gateway will have it. A second signal ends it at once.
+    /// Runs until a signal, or until a successor has every gateway. A second signal ends it at once.
     pub fn run(mut self) -> Result<()> {
         let stop = Arc::new(AtomicBool::new(false));
         for signal in [SIGINT, SIGTERM] {
@@ -83,7 +75,9 @@ impl Server {
         systemd::feed_watchdog(&self.board)?;
         systemd::ready();
         let mut schedule = Schedule { due: Instant::now() };
-        while !stop.load(Ordering::Relaxed) && !self.is_cut_off() {
+        while !stop.load(Ordering::Relaxed)
+            && !self.links.are_all_replaced(|| self.settings.listed_gateways())
+        {
             std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
             let start = Instant::now();
             self.world.lose_ticks(schedule.start_tick(start));
@@ -99,8 +93,8 @@ impl Server {
     }
 
     fn serve_operator(&mut self, tick_took: Duration, was_hung_up: bool) -> Result<()> {
-        let links = self.links.values().filter(|link| **link == Link::Up).count();
-        self.board.note_tick(&self.world, links, tick_took);
+        let (links, is_nats_down) = (self.links.up().count(), self.links.check_nats());
+        self.board.note_tick(&self.world, links, is_nats_down, tick_took);
         if was_hung_up {
             // A failure is in the log.
             let _ = self.reload(None);
@@ -116,50 +110,28 @@ impl Server {
         systemd::stopping();
         self.world.dismiss_players();
         self.tick()?;
-        let replaced = self.links.values().all(|link| *link == Link::GivenUp(Reason::REPLACED));
-        ensure!(replaced || !self.is_cut_off(), "every gateway has refused this map; see the log");
-        self.backend.shutdown(SHUTDOWN_TIMEOUT);
+        self.links.backend.shutdown(SHUTDOWN_TIMEOUT);
         Ok(())
-    }
-
-    fn is_cut_off(&self) -> bool {
-        let given_up = |gateway| matches!(self.links.get(&gateway), Some(Link::GivenUp(_)));
-        self.settings.gateways.iter().map(ToString::to_string).all(given_up)
     }
 
     fn take_events(&mut self) {
         let mut of_links = Vec::new();
-        for event in self.backend.events() {
+        for event in self.links.backend.events() {
             match event {
                 Event::LinkUp { .. } | Event::LinkDown { .. } => of_links.push(event),
                 event => self.world.handle(event),
             }
         }
-        of_links.into_iter().for_each(|event| self.note_link(event));
-    }
-
-    fn note_link(&mut self, event: Event) {
-        match event {
-            Event::LinkUp { gateway, .. } => {
-                info!(gateway, "linked");
-                self.links.insert(gateway, Link::Up);
-                self.announce();
-            }
-            Event::LinkDown { gateway, reason, detail, retrying, .. } => {
-                let link = if retrying { Link::Redialling(reason) } else { Link::GivenUp(reason) };
-                // A gateway that stays away is mentioned once, not at every redial.
-                if self.links.insert(gateway.clone(), link) != Some(link) {
-                    warn!(gateway, %reason, detail, retrying, "not linked. {}", reason.meaning());
-                }
-            }
-            _ => {}
+        of_links.into_iter().for_each(|event| self.links.note(event));
+        if self.links.up().next().is_some() {
+            self.announce();
         }
     }
 
     /// Prints one line of JSON when clients can first reach the map.
     fn announce(&mut self) {
         if !std::mem::replace(&mut self.announced, true) {
-            let io = if self.backend.uses_io_uring() { "uring" } else { "epoll" };
+            let io = if self.links.backend.uses_io_uring() { "uring" } else { "epoll" };
             let (name, workers) = (&self.settings.name, self.settings.worker_count());
             let ready = serde_json::json!({ "name": name, "io": io, "workers": workers });
             // Nobody has to be listening.
@@ -168,7 +140,7 @@ impl Server {
     }
 
     fn tick(&mut self) -> Result<()> {
-        match self.backend.flush(self.world.tick()) {
+        match self.links.backend.flush(self.world.tick()) {
             Err(error @ FlushError::Rejected { .. }) => {
                 if !std::mem::replace(&mut self.status.warned_of_rejection, true) {
                     warn!("{error}");

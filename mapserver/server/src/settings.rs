@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use fangate_backend::cluster::Nats;
 use fangate_backend::{Backend, Builder};
 use fangate_config::{LogFormat, LogLevel, Size, read_key, settings};
 use fangate_map_world::{Content, Settings, World, WorldBuilder};
@@ -14,7 +15,7 @@ use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, Wor
 settings! {
     /// What `fangate map` can be told.
     pub(crate) struct MapSettings {
-        /// Every gateway's backend listener, as `host:port` or `unix:PATH`.
+        /// Every gateway's backend listener, as `host:port` or `unix:PATH`. With `nats_url` the default is left out.
         gateways: Vec<GatewayAddress> = "127.0.0.1:7401";
         /// The file with the key that the gateways share with backends. Only Unix sockets do without.
         link_key: Option<PathBuf> = "";
@@ -38,6 +39,19 @@ settings! {
         control_socket: Option<PathBuf> = "";
         /// How often the population, the slowest tick and the counters are logged.
         status_interval: Duration = "1m", between "100ms" and "24h";
+
+        /// Every server of a NATS cluster, as `nats://host:port` or `tls://host:port`. The map dials each gateway announced there.
+        nats_url: Vec<String> = "";
+        /// The gateways' `nats_cluster`.
+        nats_cluster: String = "fangate";
+        /// A NATS `.creds` file, or a file with a user's NKey seed, `user:password` or a token.
+        nats_credentials: Option<PathBuf> = "";
+        /// PEM certificates to trust for NATS in place of the system's. It turns TLS on.
+        nats_ca: Option<PathBuf> = "";
+        /// A PEM certificate chain to show NATS. It turns TLS on.
+        nats_certificate: Option<PathBuf> = "";
+        /// Its PEM private key.
+        nats_key: Option<PathBuf> = "";
 
         /// Characters, lingering ones included. Further logins are kicked and transfers refused.
         max_players: usize = "20000", between "1" and "500000";
@@ -91,8 +105,15 @@ impl MapSettings {
             name.len() <= 64 && name.chars().all(plain),
             "`name` is {name:?}; use 1 to 64 ASCII letters, digits, `-`, `_` or `.`"
         );
-        ensure!(!self.gateways.is_empty(), "`gateways` is empty; name at least one");
-        let links = Backend::builder(name).gateways(&self.gateways);
+        ensure!(
+            !self.gateways.is_empty() || !self.nats_url.is_empty(),
+            "`gateways` is empty; name at least one, or set `nats_url`"
+        );
+        ensure!(
+            self.link_key.is_some() || self.nats_url.is_empty(),
+            "`nats_url` needs `link_key`; `fangate init` writes one"
+        );
+        let links = Backend::builder(name).gateways(self.listed_gateways());
         let links = links.takeover(self.takeover).io_uring(self.io_uring);
         match (&self.link_key, self.gateways.iter().find(|gateway| !gateway.is_local())) {
             (Some(path), _) => Ok(links.key(read_key(path)?)),
@@ -103,6 +124,16 @@ impl MapSettings {
                 )
             }
         }
+    }
+
+    /// A gateway on this host would be dialled a second time, under the name that it announces.
+    pub fn listed_gateways(&self) -> Vec<String> {
+        let listed: Vec<_> = self.gateways.iter().map(ToString::to_string).collect();
+        if listed == ["127.0.0.1:7401"] && !self.nats_url.is_empty() { Vec::new() } else { listed }
+    }
+
+    pub fn nats(&self) -> Result<Option<Nats>> {
+        fangate_service::nats_settings!(self).load()
     }
 
     pub fn worker_count(&self) -> usize {

@@ -46,6 +46,18 @@ impl Builder {
         self
     }
 
+    /// Also dials every gateway that `directory` lists, now or later, which needs a key.
+    ///
+    /// A link that works is never given up for the directory's sake. A gateway that is draining
+    /// or no longer listed is only not dialled again, and its last
+    /// [`LinkDown`](crate::Event::LinkDown) says so. If you list gateways as well, spell each as it
+    /// announces itself, or it is dialled twice.
+    #[cfg(feature = "nats")]
+    pub fn discover(mut self, directory: &crate::cluster::Directory) -> Self {
+        self.plan.discovery.directory = Some(directory.clone());
+        self
+    }
+
     /// The key that the gateways share with their backends. Without one, only Unix sockets can be
     /// dialled, and in the clear.
     pub fn key(mut self, key: LinkKey) -> Self {
@@ -55,7 +67,8 @@ impl Builder {
 
     /// Whether to replace a backend that is linked under this name. Without it, which is the
     /// default, this one keeps dialling until the name is free. Only the first link to each
-    /// gateway asks, so that an old process that wakes up cannot replace its successor.
+    /// gateway asks, so that an old process that wakes up cannot replace its successor. Of the
+    /// gateways that are discovered, only those of the first ten seconds are asked.
     pub fn takeover(mut self, takeover: bool) -> Self {
         self.settings.takeover = takeover;
         self
@@ -99,6 +112,10 @@ impl Builder {
     pub fn start(self) -> Result<Backend, SetupError> {
         if !is_backend_name(&self.settings.name) {
             return Err(SetupError::BadName(self.settings.name));
+        }
+        #[cfg(feature = "nats")]
+        if self.plan.discovery.directory.is_some() && self.plan.key.is_none() {
+            return Err(SetupError::KeyNeededToDiscover);
         }
         Backend::start(self.settings, self.plan)
     }

@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, LocalSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::builder::Settings;
+use crate::discovery::Discovery;
 use crate::inbox::Inbox;
 use crate::link::{Ending, Link};
 use crate::roster::Roster;
@@ -22,6 +23,8 @@ use crate::{Event, LinkId, LinkKey, Reason, Sender};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a link has to leave once its gateway is off the list.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long after the first discovered gateway further ones are still taken over.
+const TAKEOVER_WINDOW: Duration = Duration::from_secs(10);
 
 /// Shared by every backend in the process, so that no two links ever have one id.
 static NEXT_LINK: AtomicU32 = AtomicU32::new(1);
@@ -30,6 +33,7 @@ static NEXT_LINK: AtomicU32 = AtomicU32::new(1);
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Plan {
     pub(crate) gateways: Vec<String>,
+    pub(crate) discovery: Discovery,
     pub(crate) key: Option<LinkKey>,
     /// Once set, every link is to leave, and within this time.
     pub(crate) shutdown: Option<Duration>,
@@ -65,6 +69,53 @@ impl Context {
         self.sender.force(&mut roster.commands);
         self.inbox.push(&mut roster.events);
         result
+    }
+
+    fn wants(&self, gateway: &String) -> bool {
+        let plan = self.plan.borrow();
+        plan.gateways.contains(gateway) || plan.discovery.gateways().contains(gateway)
+    }
+}
+
+/// Each gateway's task.
+#[derive(Default)]
+struct Dialers {
+    /// Dropping a gateway's entry tells its task to leave.
+    stops: HashMap<String, watch::Sender<()>>,
+    /// Those whose tasks end by themselves, once the link is down and the gateway is not listed.
+    discovered: HashSet<String>,
+    first_discovery: Option<Instant>,
+    tasks: JoinSet<bool>,
+}
+
+impl Dialers {
+    /// `is_new_list` lets it dial again where a successor has taken over.
+    fn update(&mut self, plan: &Plan, is_new_list: bool, context: &Rc<Context>) {
+        while self.tasks.try_join_next().is_some() {}
+        self.stops.retain(|gateway, stop| {
+            (plan.gateways.contains(gateway) || self.discovered.contains(gateway))
+                && !stop.is_closed()
+        });
+        self.discovered.retain(|gateway| self.stops.contains_key(gateway));
+        for gateway in plan.gateways.iter().filter(|_| is_new_list) {
+            self.start(gateway, context.settings.takeover, context);
+        }
+        // A process that has been replaced must not get to a new gateway before its successor.
+        for gateway in plan.discovery.gateways().into_iter().filter(|_| !context.was_replaced.get())
+        {
+            let is_early =
+                self.first_discovery.get_or_insert_with(Instant::now).elapsed() < TAKEOVER_WINDOW;
+            self.start(&gateway, context.settings.takeover && is_early, context);
+            self.discovered.insert(gateway);
+        }
+    }
+
+    fn start(&mut self, gateway: &str, takeover: bool, context: &Rc<Context>) {
+        self.stops.entry_ref(gateway).or_insert_with(|| {
+            let (stop, stopped) = watch::channel(());
+            self.tasks.spawn_local(keep_linked(gateway.into(), takeover, context.clone(), stopped));
+            stop
+        });
     }
 }
 
@@ -103,37 +154,38 @@ impl Start {
             was_replaced,
         });
         let _ = started.send(Ok(uring));
-        // Dropping a gateway's entry tells its task to leave.
-        let mut listed: HashMap<String, watch::Sender<()>> = HashMap::new();
-        let mut tasks = JoinSet::new();
+        let (mut dialers, mut is_new_list) = (Dialers::default(), true);
+        let mut discovery = plan.borrow().discovery.clone();
         let deadline = loop {
-            let Plan { gateways, shutdown, .. } = plan.borrow_and_update().clone();
-            if let Some(deadline) = shutdown {
+            let wanted = plan.borrow().clone();
+            if let Some(deadline) = wanted.shutdown {
                 break deadline;
             }
-            while tasks.try_join_next().is_some() {}
-            listed.retain(|gateway, stop| gateways.contains(gateway) && !stop.is_closed());
-            for gateway in gateways {
-                listed.entry(gateway.clone()).or_insert_with(|| {
-                    let (stop, stopped) = watch::channel(());
-                    tasks.spawn_local(keep_linked(gateway, context.clone(), stopped));
-                    stop
-                });
-            }
-            if plan.changed().await.is_err() {
-                break Duration::ZERO;
-            }
+            dialers.update(&wanted, is_new_list, &context);
+            is_new_list = tokio::select! {
+                changed = plan.changed() => match changed {
+                    Ok(()) => true,
+                    Err(_) => break Duration::ZERO,
+                },
+                () = discovery.changed() => false,
+            };
         };
+        let Dialers { stops, mut tasks, .. } = dialers;
         while tasks.try_join_next().is_some() {}
-        drop(listed);
+        drop(stops);
         timeout(deadline, tasks.join_all()).await.is_ok_and(|clean| !clean.contains(&false))
     }
 }
 
 /// False if a link that was told to leave could not say all that it had to.
-async fn keep_linked(gateway: String, context: Rc<Context>, mut stop: watch::Receiver<()>) -> bool {
+async fn keep_linked(
+    gateway: String,
+    mut takeover: bool,
+    context: Rc<Context>,
+    mut stop: watch::Receiver<()>,
+) -> bool {
     let (shortest, longest) = context.settings.redial;
-    let (mut delay, mut takeover) = (shortest, context.settings.takeover);
+    let mut delay = shortest;
     loop {
         let started = Instant::now();
         let dialled = tokio::select! {
@@ -149,7 +201,7 @@ async fn keep_linked(gateway: String, context: Rc<Context>, mut stop: watch::Rec
         takeover &= id.is_none();
         context.was_replaced.set(context.was_replaced.get() || ending.reason == Reason::REPLACED);
         let is_stopped = stop.has_changed().is_err();
-        let retrying = !is_stopped && ending.reason != Reason::REPLACED;
+        let retrying = !is_stopped && ending.reason != Reason::REPLACED && context.wants(&gateway);
         report_down(id, &gateway, &ending, retrying, &context);
         if !retrying {
             return ending.reason == Reason::NORMAL;
@@ -162,7 +214,10 @@ async fn keep_linked(gateway: String, context: Rc<Context>, mut stop: watch::Rec
         }
         let pause = ending.retry_after + delay.mul_f64(0.5 + fastrand::f64() / 2.0);
         delay = delay.saturating_mul(2).min(longest);
-        let _ = timeout(pause, stop.changed()).await;
+        if timeout(pause, stop.changed()).await.is_err() && !context.wants(&gateway) {
+            report_down(None, &gateway, &ending, false, &context);
+            return true;
+        }
     }
 }
 

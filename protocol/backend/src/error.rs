@@ -15,6 +15,9 @@ pub enum SetupError {
     /// A gateway is on TCP, and there is no link key.
     #[error("the gateway {0:?} is on TCP, which needs a link key")]
     KeyNeeded(String),
+    /// Discovered gateways are on TCP, and there is no link key.
+    #[error("gateways that are discovered are on TCP, which needs a link key")]
+    KeyNeededToDiscover,
     /// The system would not give the links a thread or a runtime.
     #[error("cannot start the thread for the links: {0}")]
     Thread(std::io::Error),

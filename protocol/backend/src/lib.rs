@@ -4,6 +4,8 @@
 //! A [`Backend`] dials its gateways on a thread of its own and turns what they say into
 //! [`Event`]s. You write commands to a [`Batch`] and flush it.
 //!
+//! With the Cargo feature `nats`, `Builder::discover` finds the gateways by itself.
+//!
 //! # In a tick loop
 //!
 //! ```no_run
@@ -51,6 +53,7 @@ mod backend;
 mod batch;
 mod builder;
 mod dial;
+mod discovery;
 mod error;
 mod event;
 mod handle;
@@ -70,6 +73,8 @@ pub use builder::Builder;
 pub use bytes::Bytes;
 pub use error::{FlushError, Rejection, SetupError};
 pub use event::{Attachment, Event, Origin};
+#[cfg(feature = "nats")]
+pub use fangate_cluster as cluster;
 pub use fangate_wire::link::{Cause, Channel, Delivery, Message};
 pub use fangate_wire::{KeyError, KeyId, LinkKey, Reason};
 pub use handle::{Handle, LinkId};

@@ -1,5 +1,6 @@
 //! A map server process behind a tap, and players who check every message that it sends them.
 
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -33,14 +34,8 @@ impl Map {
     /// `placed` is further content, and `flags` are split at spaces.
     pub fn start(gateway: &Gateway, name: &str, placed: &str, flags: &str) -> Self {
         let tap = Tap::to(gateway.backend_socket());
-        let content = tap.path.with_extension("toml");
-        let map = format!(r#"map = {{ name = "{name}", size = [200, 200], player = "runner" }}"#);
-        std::fs::write(&content, format!("{GAME}{map}\n{placed}")).unwrap();
-        let mut command = fangate();
-        command.env("FANGATE_METRICS_LISTEN", "127.0.0.1:0");
-        command.args(["map", "--gateways", &format!("unix:{}", tap.path.display()), "--content"]);
-        command.env("FANGATE_METRICS_LISTEN", "");
-        command.arg(content).args(SETTINGS.split(' ')).args(flags.split_whitespace());
+        let mut command = command(&tap.path.with_extension("toml"), name, placed, flags);
+        command.args(["--gateways", &format!("unix:{}", tap.path.display())]);
         Self { tap, process: launch(&mut command), command }
     }
 
@@ -52,6 +47,22 @@ impl Map {
     pub fn restart(&mut self) {
         self.process = launch(&mut self.command);
     }
+}
+
+/// A map that finds its gateways as `flags` say. Its control socket is `<name>.sock` beside the keys.
+pub fn discovering_map(gateway: &Gateway, name: &str, placed: &str, flags: &str) -> Process {
+    let mut command = command(&gateway.folder().join(format!("{name}.toml")), name, placed, flags);
+    command.args(["--link-key=link.key", &format!("--control-socket={name}.sock")]);
+    launch(command.current_dir(gateway.folder()))
+}
+
+fn command(content: &Path, name: &str, placed: &str, flags: &str) -> Command {
+    let map = format!(r#"map = {{ name = "{name}", size = [200, 200], player = "runner" }}"#);
+    std::fs::write(content, format!("{GAME}{map}\n{placed}")).unwrap();
+    let mut command = fangate();
+    command.env("FANGATE_METRICS_LISTEN", "").args(["map", "--content"]).arg(content);
+    command.args(SETTINGS.split(' ')).args(flags.split_whitespace());
+    command
 }
 
 fn launch(command: &mut Command) -> Process {

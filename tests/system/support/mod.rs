@@ -2,6 +2,7 @@
 
 mod gateway;
 pub mod map;
+pub mod nats;
 pub mod operator;
 mod peer;
 mod process;

@@ -20,7 +20,9 @@ impl Lobby {
     /// routes that they have recalled are.
     pub fn save(&self) -> Snapshot {
         let recalled = self.visitors.iter().filter_map(|(_, visitor)| match &visitor.phase {
-            Phase::ReleasingClient(identity) => Some((&identity.user, &identity.routes)),
+            Phase::Claiming(identity) | Phase::ReleasingClient(identity) => {
+                Some((&identity.user, &identity.routes))
+            }
             _ => None,
         });
         let remembered = self.users.remembered.iter().chain(recalled);
@@ -40,10 +42,13 @@ impl Lobby {
             self.users.remember(user.into(), routes, &self.limits);
         }
         self.users.online.reserve(residents.len());
-        for Resident { user, serial, address, worker } in residents {
+        for Resident { user, serial, rank, routes, worker } in residents {
             self.sockets_by_worker[worker] += 1;
-            self.addresses.adopt(address.ip(), &self.limits);
-            let presence = Presence { serial, worker: Some(worker), successor: None };
+            self.addresses.adopt(rank.address.ip(), &self.limits);
+            if let Some(ledger) = &mut self.ledger {
+                ledger.adopt(user.clone(), rank, routes);
+            }
+            let presence = Presence::new(serial, Some(worker));
             let is_new = self.users.online.insert(user, presence).is_none();
             snapshot::ensure(is_new, "a user is logged in twice")?;
         }

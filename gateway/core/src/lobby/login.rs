@@ -11,8 +11,8 @@ use super::users::Presence;
 use super::visitor::Phase;
 use super::{Handover, Lobby};
 use crate::{
-    Action, ClientAdmission, ConnectionId, Counter, Identity, Limits, LinkAdmission, Moment, Post,
-    Refusal, RoutePlan, WorkerMail,
+    Action, ClientAdmission, ClusterMail, ConnectionId, Counter, Identity, Limits, LinkAdmission,
+    Moment, Post, Rank, Refusal, RoutePlan, WorkerMail,
 };
 
 impl Lobby {
@@ -32,13 +32,10 @@ impl Lobby {
             self.let_in(now, id, identity);
             return Ok(());
         };
-        if let Some(worker) = presence.worker {
-            self.actions
-                .post(Post::Worker(worker, WorkerMail::Evict(user.clone(), presence.serial)));
-        }
         if let Some(overtaken) = presence.successor {
             self.refuse(now, overtaken, &Reason::REPLACED.into());
         }
+        self.evict(&user);
         self.visitors[id as usize].phase = Phase::Waiting(identity);
         self.users.online.entry(user).and_modify(|presence| presence.successor = Some(id));
         Ok(())
@@ -47,14 +44,37 @@ impl Lobby {
     fn let_in(&mut self, now: Moment, id: ConnectionId, mut identity: Identity) {
         let visitor = &mut self.visitors[id as usize];
         self.users.recall(now, &identity.user, &mut identity.routes, &self.limits);
-        let presence = Presence { serial: visitor.serial, worker: None, successor: None };
-        self.users.online.insert(identity.user.clone(), presence);
-        visitor.phase = Phase::ReleasingClient(identity);
+        let (user, mut presence) = (identity.user.clone(), Presence::new(visitor.serial, None));
+        if let (Some(ledger), Some(address)) = (&mut self.ledger, visitor.entrance.address()) {
+            let rank = Rank { login_time_ms: identity.login_time_ms, address };
+            ledger.claim(now, &user, rank, identity.routes.clone(), &self.limits);
+            (visitor.phase, presence.claimant) = (Phase::Claiming(identity), Some(id));
+        } else {
+            self.release_client(id, identity);
+        }
+        self.users.online.insert(user, presence);
+    }
+
+    pub(super) fn release_client(&mut self, id: ConnectionId, identity: Identity) {
+        self.visitors[id as usize].phase = Phase::ReleasingClient(identity);
         self.actions.push(Action::Release(id));
+    }
+
+    /// Has the user's client closed as `replaced`, now or once it has a worker.
+    pub(super) fn evict(&mut self, user: &Arc<str>) {
+        let Some(presence) = self.users.online.get_mut(user) else { return };
+        presence.is_replaced = true;
+        if let Some(worker) = presence.worker {
+            self.actions
+                .post(Post::Worker(worker, WorkerMail::Evict(user.clone(), presence.serial)));
+        }
     }
 
     pub(super) fn user_left(&mut self, now: Moment, user: Arc<str>, routes: Vec<RoutePlan>) {
         let successor = self.users.online.remove(&user).and_then(|presence| presence.successor);
+        if let Some(ledger) = &mut self.ledger {
+            ledger.leave(now, &user, routes.clone(), &self.limits);
+        }
         self.users.remember(user, routes, &self.limits);
         if let Some(id) = successor
             && let Phase::Waiting(identity) = &self.visitors[id as usize].phase
@@ -89,11 +109,11 @@ impl Lobby {
         self.counters[Counter::Logins] += 1;
         if let Some(presence) = self.users.online.get_mut(user) {
             presence.worker = Some(worker);
-            if presence.successor.is_some() {
-                self.actions
-                    .post(Post::Worker(worker, WorkerMail::Evict(user.clone(), presence.serial)));
+            if presence.is_replaced {
+                self.evict(user);
             }
         }
+        self.tell_cluster(user, ClusterMail::LoggedIn);
         worker
     }
 }

@@ -2,8 +2,10 @@
 
 mod addresses;
 mod browser;
+mod cluster;
 mod control;
 mod keyring;
+mod ledger;
 mod login;
 mod proxy;
 mod users;
@@ -18,6 +20,7 @@ use slab::Slab;
 use self::addresses::Addresses;
 pub use self::browser::Browser;
 pub use self::keyring::Keyring;
+use self::ledger::Ledger;
 pub use self::proxy::ProxyHeader;
 use self::users::Users;
 pub use self::visitor::Entrance;
@@ -29,8 +32,8 @@ use crate::rate::{Bucket, Rate};
 use crate::time::{Ticker, millis};
 use crate::websocket::Tls;
 use crate::{
-    Action, ClientAdmission, ConnectionId, Counter, Counters, HubMail, Job, JobId, Limits,
-    LinkAdmission, LobbyMail, Moment, Node, Post, Refusal, WorkerMail,
+    Action, ClientAdmission, ClusterMail, ConnectionId, Counter, Counters, HubMail, Job, JobId,
+    Limits, LinkAdmission, LobbyMail, Moment, Node, Post, Refusal, WorkerMail,
 };
 
 const FORGET_PERIOD: Duration = Duration::from_secs(2);
@@ -58,6 +61,8 @@ pub struct Lobby {
     next_serial: Serial,
     addresses: Addresses,
     users: Users,
+    /// Only in a cluster.
+    ledger: Option<Ledger>,
     sockets_by_worker: Vec<usize>,
     draining: bool,
     finished: bool,
@@ -73,6 +78,7 @@ impl Lobby {
     pub fn new(limits: Arc<Limits>, keyring: Keyring) -> Self {
         Self {
             sockets_by_worker: vec![0; limits.workers],
+            ledger: limits.nats_timeout.map(|_| Ledger::default()),
             limits,
             keyring,
             visitors: Slab::new(),
@@ -270,13 +276,28 @@ impl Node for Lobby {
             LobbyMail::Verified(job, outcome) => {
                 self.finish_job(now, job, |lobby| lobby.log_in(now, job.connection, outcome?));
             }
-            LobbyMail::Left(user, routes) => self.user_left(now, user, routes),
+            LobbyMail::Left(user, routes, reason) => {
+                self.tell_cluster(&user, |user, rank| ClusterMail::LoggedOut(user, rank, reason));
+                self.user_left(now, user, routes);
+            }
+            LobbyMail::Moving(change) => {
+                if let Some(ledger) = &mut self.ledger {
+                    ledger.reroute(now, change, &self.limits);
+                }
+            }
+            LobbyMail::Cluster(news) => {
+                if let Some(ledger) = &mut self.ledger {
+                    ledger.handle_news(now, news, &self.limits);
+                }
+            }
             LobbyMail::SocketClosed(worker, address) => {
                 self.sockets_by_worker[worker] -= 1;
                 self.addresses.leave(address.ip(), &self.limits);
             }
             LobbyMail::Drain => self.drain(now),
         }
+        // A verdict is about the login of this moment, which further mail may end.
+        self.follow_verdicts(now);
     }
 
     fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
@@ -319,13 +340,18 @@ impl Node for Lobby {
             self.users.forget_stale(now, &self.limits);
             self.visitors.shrink_to_fit();
         }
-        let is_empty =
-            self.visitors.is_empty() && self.sockets_by_worker.iter().all(|&sockets| sockets == 0);
+        let deadline = self.serve_ledger(now).map_or(self.sweep.next, |it| it.min(self.sweep.next));
+        let is_empty = self.visitors.is_empty()
+            && self.sockets_by_worker.iter().all(|&sockets| sockets == 0)
+            && self.ledger.as_ref().is_none_or(|ledger| ledger.backlog() == 0);
         if self.draining && is_empty && !std::mem::replace(&mut self.finished, true) {
             self.actions.post(Post::Hub(HubMail::Stop));
             self.actions.post_to_workers(self.limits.workers, || WorkerMail::Stop);
+            if self.ledger.is_some() {
+                self.actions.post(Post::Cluster(ClusterMail::Stop));
+            }
         }
-        self.sweep.next
+        deadline
     }
 
     fn poll_action(&mut self) -> Option<Action> {
@@ -335,6 +361,10 @@ impl Node for Lobby {
     fn counters(&mut self) -> &Counters {
         self.counters[Counter::Clients] = self.users.online.len() as u64;
         self.counters[Counter::Handshakes] = self.unfinished.iter().sum::<usize>() as u64;
+        if let Some(ledger) = &self.ledger {
+            self.counters[Counter::RecordBacklog] = ledger.backlog() as u64;
+            self.counters[Counter::Unrecorded] = ledger.unrecorded;
+        }
         &self.counters
     }
 

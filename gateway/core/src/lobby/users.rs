@@ -13,6 +13,16 @@ pub(super) struct Presence {
     pub(super) worker: Option<usize>,
     /// A newer login that waits for this one to leave.
     pub(super) successor: Option<ConnectionId>,
+    /// Its visitor, while the cluster is asked about it.
+    pub(super) claimant: Option<ConnectionId>,
+    /// Whether a newer login, here or elsewhere, ends it as soon as it has a worker.
+    pub(super) is_replaced: bool,
+}
+
+impl Presence {
+    pub(super) fn new(serial: Serial, worker: Option<usize>) -> Self {
+        Self { serial, worker, successor: None, claimant: None, is_replaced: false }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -50,6 +60,6 @@ impl Users {
 }
 
 /// Counting from when the route was last up lets a user get away from a backend that is gone for good.
-fn is_fresh(route: &RoutePlan, now: Moment, limits: &Limits) -> bool {
+pub(super) fn is_fresh(route: &RoutePlan, now: Moment, limits: &Limits) -> bool {
     route.last_up.is_some_and(|last_up| now < last_up + limits.route_memory)
 }

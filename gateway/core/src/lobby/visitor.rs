@@ -42,6 +42,8 @@ pub(super) enum Phase {
     Verifying,
     /// The user's earlier client has yet to leave.
     Waiting(Identity),
+    /// The cluster is being asked about the user.
+    Claiming(Identity),
     ReleasingClient(Identity),
     ReleasingLink {
         name: Arc<str>,
@@ -285,8 +287,10 @@ impl Visitor {
             return;
         }
         // While it waits for others nobody reads its input, so that may pile up only so far.
-        let is_waiting =
-            matches!(self.phase, Phase::Handshaking | Phase::Verifying | Phase::Waiting(_));
+        let is_waiting = matches!(
+            self.phase,
+            Phase::Handshaking | Phase::Verifying | Phase::Waiting(_) | Phase::Claiming(_)
+        );
         let unread = self.opening.len() + self.stream_bytes;
         self.connection.set_paused(now, is_waiting && unread > MAX_HELLO_BYTES, actions);
         if !self.connection.can_send() {

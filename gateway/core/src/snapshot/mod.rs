@@ -16,15 +16,14 @@ pub(crate) mod records;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::ConnectionId;
 use crate::mail::Serial;
+use crate::{ConnectionId, Rank, RoutePlan};
 
 const MAGIC: &[u8; 4] = b"FGSN";
 
@@ -58,7 +57,8 @@ pub struct Snapshot {
 pub struct Resident {
     pub(crate) user: Arc<str>,
     pub(crate) serial: Serial,
-    pub(crate) address: SocketAddr,
+    pub(crate) rank: Rank,
+    pub(crate) routes: Vec<RoutePlan>,
     pub(crate) worker: usize,
 }
 

@@ -21,21 +21,7 @@ const FROM_ANN: [u8; 32] = [2; 32];
 const HALF: usize = 9;
 
 fn limits(workers: usize) -> Arc<Limits> {
-    let (count, bytes, time) = (1000, 1 << 20, Duration::from_secs(60));
-    macro_rules! limits {
-        ($($value:expr => $($field:ident)*;)*) => { Limits { workers, $($($field: $value,)*)* } };
-    }
-    Arc::new(limits! {
-        Duration::ZERO => flush_interval max_flush_interval;
-        Vec::new() => unlimited_addresses proxy_protocol_from websocket_origins;
-        count => max_clients max_links max_handshakes max_connections_per_address
-            max_connection_rate_per_address max_message_rate max_channels_per_client
-            max_name_bytes reattach_rate;
-        bytes => max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
-            route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget;
-        time => heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
-            transfer_timeout close_timeout route_memory drain_timeout retry_delay;
-    })
+    Limits::for_tests(workers).into()
 }
 
 fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
@@ -104,7 +90,7 @@ fn version_1_opens_and_the_conversation_goes_on() {
                 Post::Worker(_, mail) => worker.handle_mail(now, mail),
                 Post::Hub(mail) => hub.handle_mail(now, mail),
                 Post::Lobby(mail) => lobby.handle_mail(now, mail),
-                Post::Job(job) => panic!("unexpected {job:?}"),
+                other => panic!("unexpected {other:?}"),
             }
         }
     }

@@ -30,6 +30,8 @@ pub(super) struct Transfer {
     pub(super) address: Box<str>,
     pub(super) state: Box<[u8]>,
     pub(super) deadline: Moment,
+    /// Whether it only waits for the cluster to record it.
+    pub(super) is_accepted: bool,
 }
 
 /// Client messages that wait for room on a link or for the outcome of a transfer.

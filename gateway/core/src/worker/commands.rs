@@ -9,9 +9,9 @@ use crate::work::{Command, Run, Work};
 use crate::{Counter, Moment, Refusal};
 
 /// How many recipients one turn serves before sockets get theirs: about a millisecond's worth.
-const EFFORT_PER_TURN: usize = 1 << 18;
+pub(super) const EFFORT_PER_TURN: usize = 1 << 18;
 /// What a command costs beside its recipients.
-const EFFORT_PER_COMMAND: usize = 8;
+pub(super) const EFFORT_PER_COMMAND: usize = 8;
 
 impl Worker {
     /// Links take turns, so that a flood on one does not hold up another.

@@ -1,17 +1,13 @@
-//! What an operator can ask of a worker, and have it do.
+//! What an operator can ask of a worker.
 
 use std::cmp::Reverse;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use fangate_wire::Reason;
-use fangate_wire::client::ToClient;
-use fangate_wire::link::Channel;
-
 use super::Worker;
 use super::channels::Key;
 use super::client::Client;
-use crate::{ConnectionId, Counter, Limits, Moment, Refusal};
+use crate::{ConnectionId, Limits};
 
 /// One client, as an operator sees it.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -120,20 +116,6 @@ impl Worker {
             Some(ChannelReport { name, members, messages })
         });
         reports.collect()
-    }
-
-    /// Closes this user's client as `kicked`. False if it is not here.
-    pub fn kick(&mut self, now: Moment, user: &str, detail: &str) -> bool {
-        let client = self.channels.client_of(user);
-        client.inspect(|&id| self.close(now, id, &Refusal::new(Reason::KICKED, detail))).is_some()
-    }
-
-    /// Sends a reliable message to a named channel. Gives the number of its members here.
-    pub fn publish(&mut self, channel: &str, kind: u32, payload: &[u8]) -> usize {
-        let members = self.channels.audience(0, Channel::Named(channel), 1).to_vec();
-        self.tell(members.iter().copied(), &ToClient::Message { kind, payload });
-        self.counters[Counter::Deliveries] += members.len() as u64;
-        members.len()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::Delivery;
@@ -79,10 +80,11 @@ impl Worker {
     pub(super) fn tell_encoded(
         &mut self,
         clients: impl IntoIterator<Item = ConnectionId>,
-        bytes: Vec<u8>,
+        bytes: impl Into<Bytes>,
     ) {
+        let bytes = bytes.into();
         let run = Run { bytes: Span::new(0, bytes.len()), frames: 1, delivery: Delivery::Reliable };
-        let block = self.store.hold(bytes.into(), None);
+        let block = self.store.hold(bytes, None);
         let piece = self.store.add(block, run);
         self.store.release(block);
         self.queues.push(clients, piece, run.bytes.len());

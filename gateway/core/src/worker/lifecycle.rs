@@ -131,7 +131,7 @@ impl Worker {
         let client = &mut self.clients[id as usize];
         let plans =
             std::mem::take(&mut client.routes).into_iter().map(|route| route.plan).collect();
-        self.actions.post(Post::Lobby(LobbyMail::Left(client.user.clone(), plans)));
+        self.actions.post(Post::Lobby(LobbyMail::Left(client.user.clone(), plans, reason)));
     }
 
     /// Checks every client's deadlines, and sends the heartbeats that are due.
@@ -166,7 +166,7 @@ impl Worker {
             route == seat.route && now >= since + self.limits.stall_timeout
         });
         match &client.route(seat).transfer {
-            Some(transfer) if now >= transfer.deadline => {
+            Some(transfer) if now >= transfer.deadline && !transfer.is_accepted => {
                 self.fail_transfer(now, seat, &Reason::TRANSFER_TIMEOUT.into())
             }
             None if stalled => {

@@ -8,6 +8,7 @@ mod control;
 mod flush;
 mod lifecycle;
 mod link;
+mod orders;
 mod queues;
 mod restore;
 mod routes;
@@ -16,6 +17,7 @@ mod store;
 mod transfer;
 mod upstream;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +29,7 @@ use self::client::Client;
 pub use self::control::{ChannelName, ChannelReport, ClientReport, RouteReport};
 use self::flush::SpareBuffers;
 use self::link::{Link, Progress};
+use self::orders::Orders;
 use self::queues::Queues;
 use self::store::Store;
 use crate::node::Actions;
@@ -46,6 +49,7 @@ pub struct Worker {
     limits: Arc<Limits>,
     clients: Slab<Client>,
     links: Slab<Link>,
+    orders: VecDeque<Orders>,
     channels: Channels,
     store: Store,
     queues: Queues,
@@ -59,6 +63,7 @@ pub struct Worker {
     /// What all clients hold, for the memory budget.
     charged_bytes: usize,
     link_turn: usize,
+    orders_go_first: bool,
     reattach_allowance: Bucket,
     drain_deadline: Option<Moment>,
     stopped: bool,
@@ -76,6 +81,7 @@ impl Worker {
             limits,
             clients: Slab::new(),
             links: Slab::new(),
+            orders: VecDeque::new(),
             channels: Channels::default(),
             store: Store::default(),
             queues: Queues::default(),
@@ -84,6 +90,7 @@ impl Worker {
             unblocked: Vec::new(),
             charged_bytes: 0,
             link_turn: 0,
+            orders_go_first: false,
             reattach_allowance: Bucket::default(),
             drain_deadline: None,
             stopped: false,
@@ -141,7 +148,8 @@ impl Worker {
         });
         let flush = self.queues.deadline(self.effective_interval());
         let flush = flush.map(|due| if due <= now { now } else { due + TIMER_SLACK });
-        link_deadlines.chain([flush]).flatten().fold(self.sweep.next, Moment::min)
+        let orders = self.orders.front().map(|_| now);
+        link_deadlines.chain([flush, orders]).flatten().fold(self.sweep.next, Moment::min)
     }
 }
 
@@ -172,6 +180,8 @@ impl Node for Worker {
                     self.close(now, id, &Reason::REPLACED.into());
                 }
             }
+            WorkerMail::Commit(offer) => self.commit_offer(now, offer.link, offer.handle),
+            WorkerMail::Orders(orders) => self.take_orders(orders),
             WorkerMail::Drain(deadline) => self.drain(now, deadline),
             WorkerMail::Stop => self.stopped = true,
         }
@@ -204,7 +214,15 @@ impl Node for Worker {
     }
 
     fn advance(&mut self, now: Moment) -> Moment {
+        // Whichever goes first can fill the queues, so they take turns.
+        self.orders_go_first = !self.orders_go_first;
+        if self.orders_go_first {
+            self.run_orders(now);
+        }
         self.run_commands(now);
+        if !self.orders_go_first {
+            self.run_orders(now);
+        }
         if self.sweep.fires(now, self.limits.sweep_period()) {
             self.sweep(now);
             self.store.shrink();

@@ -11,7 +11,7 @@ use super::link::Link;
 use crate::connection::Connection;
 use crate::rate::Bucket;
 use crate::snapshot::{self, Resident, SnapshotError, ensure, records};
-use crate::{ConnectionId, Counter, Moment, Node};
+use crate::{ConnectionId, Counter, Moment, Node, Rank};
 
 impl Worker {
     /// Fills a fresh worker. Gives the ids to open its sockets under, and what the lobby needs.
@@ -51,7 +51,8 @@ impl Worker {
         let residents = self.clients.iter().map(|(_, client)| Resident {
             user: client.user.clone(),
             serial: client.serial,
-            address: client.address,
+            rank: Rank { login_time_ms: client.login_time_ms, address: client.address },
+            routes: client.routes.iter().map(|route| route.plan.clone()).collect(),
             worker: self.index,
         });
         residents.collect()
@@ -115,6 +116,7 @@ impl Worker {
                 address: transfer.address.into(),
                 state: transfer.state.into_boxed_slice(),
                 deadline: transfer.deadline.into(),
+                is_accepted: false,
             }));
         }
         for (kind, payload) in &saved.held {

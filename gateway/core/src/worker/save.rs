@@ -14,9 +14,12 @@ use crate::{ConnectionId, Moment};
 impl Worker {
     /// Drops the flush interval, and says whether every command has run and every queue has been
     /// flushed. Copying shared batches into a snapshot would multiply them by their recipients.
-    pub fn settle(&mut self) -> bool {
+    pub fn settle(&mut self, now: Moment) -> bool {
+        // The lobby stands still, and the successor records every user anew.
+        self.commit_accepted(now);
         self.interval = Duration::from_micros(1);
         self.links.iter().all(|(_, link)| link.is_live && link.inbox.is_empty())
+            && self.orders.is_empty()
             && !self.store.holds_batches()
     }
 

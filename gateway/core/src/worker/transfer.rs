@@ -1,6 +1,8 @@
 //! Moving a route to another backend. The client's worker alone decides the outcome, so the source
 //! and the target can never both win.
 
+use std::collections::BTreeSet;
+
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{Cause, ToBackend, split_address};
@@ -8,7 +10,8 @@ use fangate_wire::link::{Cause, ToBackend, split_address};
 use super::Worker;
 use super::client::{Binding, Seat, Transfer};
 use super::routes::describe;
-use crate::{Counter, Moment, Refusal};
+use crate::mail::{LinkId, Move, Offer};
+use crate::{Counter, LobbyMail, Moment, Post, Refusal};
 
 impl Worker {
     pub(super) fn begin_transfer(&mut self, now: Moment, seat: Seat, address: &str, state: &[u8]) {
@@ -37,6 +40,7 @@ impl Worker {
             address: address.into(),
             state: state.into(),
             deadline,
+            is_accepted: false,
         }));
         client.charge(&mut self.charged_bytes);
     }
@@ -49,14 +53,62 @@ impl Worker {
         handle: u64,
         answer: Result<(), Refusal>,
     ) {
-        match (self.links[link].offers.remove(&handle), answer) {
-            (None, _) => self.counters[Counter::DeadHandles] += 1,
-            // Its last commands are running, and it would never hear of the commit.
-            (Some(seat), Ok(())) if !self.links[link].is_live => {
-                self.fail_transfer(now, seat, &Reason::LINK_LOST.into())
+        let seat = self.links[link].offers.get(&handle).copied();
+        let Some(seat) = seat.filter(|&seat| !self.is_accepted(seat)) else {
+            return self.counters[Counter::DeadHandles] += 1;
+        };
+        match answer {
+            Ok(()) if self.limits.nats_timeout.is_some() => self.await_record(seat),
+            Ok(()) => self.commit_offer(now, self.links[link].id, handle),
+            Err(refusal) => {
+                self.links[link].offers.remove(&handle);
+                self.fail_transfer(now, seat, &refusal);
             }
-            (Some(seat), Ok(())) => self.commit_transfer(now, seat),
-            (Some(seat), Err(refusal)) => self.fail_transfer(now, seat, &refusal),
+        }
+    }
+
+    fn is_accepted(&self, seat: Seat) -> bool {
+        let route = &self.clients[seat.client as usize].routes[usize::from(seat.route)];
+        route.transfer.as_ref().is_some_and(|transfer| transfer.is_accepted)
+    }
+
+    /// The lobby answers within `nats_timeout`. Until then the offer can still be cancelled.
+    fn await_record(&mut self, seat: Seat) {
+        let Some(transfer) = &mut self.clients[seat.client as usize].route(seat).transfer else {
+            return;
+        };
+        transfer.is_accepted = true;
+        let Binding { link, handle } = transfer.offer;
+        let offer = Offer { worker: self.index, link: self.links[link].id, handle };
+        let address = transfer.address.clone();
+        self.post_move(seat, address, Some(offer));
+    }
+
+    fn post_move(&mut self, seat: Seat, address: Box<str>, offer: Option<Offer>) {
+        let client = &mut self.clients[seat.client as usize];
+        let (user, route) = (client.user.clone(), client.route(seat).plan.name.clone());
+        self.actions.post(Post::Lobby(LobbyMail::Moving(Move { user, route, address, offer })));
+    }
+
+    /// Commits an accepted transfer, if it has not ended meanwhile.
+    pub(super) fn commit_offer(&mut self, now: Moment, link: LinkId, handle: u64) {
+        let Some(link) = self.link_with_id(link) else { return };
+        match self.links[link].offers.remove(&handle) {
+            Some(seat) if self.links[link].is_live => self.commit_transfer(now, seat),
+            // Its last commands are running, and it would never hear of the commit.
+            Some(seat) => self.fail_transfer(now, seat, &Reason::LINK_LOST.into()),
+            None => {}
+        }
+    }
+
+    /// Commits every transfer that waits for its record.
+    pub(super) fn commit_accepted(&mut self, now: Moment) {
+        let offers = self.links.iter().flat_map(|(_, link)| {
+            let accepted = link.offers.iter().filter(|&(_, &seat)| self.is_accepted(seat));
+            accepted.map(|(&handle, _)| (link.id, handle))
+        });
+        for (link, handle) in offers.collect::<BTreeSet<_>>() {
+            self.commit_offer(now, link, handle);
         }
     }
 
@@ -73,7 +125,10 @@ impl Worker {
 
     /// The source keeps the client, if it is still there.
     pub(super) fn fail_transfer(&mut self, now: Moment, seat: Seat, refusal: &Refusal) {
-        self.end_transfer(seat);
+        if self.end_transfer(seat).is_some_and(|transfer| transfer.is_accepted) {
+            let address = self.clients[seat.client as usize].route(seat).plan.address.clone();
+            self.post_move(seat, address, None);
+        }
         self.report_failure(seat, refusal);
         if self.clients[seat.client as usize].route(seat).is_down() {
             self.take_down(now, seat, Reason::LINK_LOST);

@@ -1,6 +1,7 @@
 //! Stands in for the threads and the driver. Any of them may run at any time, for any part of
 //! its pending work.
 
+mod nats;
 mod upgrade;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -177,6 +178,7 @@ pub struct Host {
     hub: Thread<Hub, LinkAdmission>,
     workers: Vec<Thread<Worker, ClientAdmission>>,
     jobs: Vec<Job>,
+    nats: nats::Nats,
     limits: Limits,
     keyring: Keyring,
     retired: Vec<upgrade::Retired>,
@@ -192,6 +194,7 @@ impl Host {
                 .map(|index| Thread::new(Worker::new(index, limits.clone())))
                 .collect(),
             jobs: Vec::new(),
+            nats: nats::Nats::default(),
             limits: Limits::clone(&limits),
             keyring,
             retired: Vec::new(),
@@ -215,7 +218,14 @@ impl Host {
                 self.lobby.turn(now, rng, |_, _, never| match never {})
             }
             1 => self.hub.turn(now, rng, Hub::admit),
-            2 => self.jobs.extract_if(.., |_| rng.bool()).map(finish).map(Post::Lobby).collect(),
+            2 => {
+                let mut mail: Vec<_> =
+                    self.jobs.extract_if(.., |_| rng.bool()).map(finish).collect();
+                if self.limits.nats_timeout.is_some() {
+                    mail.extend(self.nats.turn(rng).into_iter().map(LobbyMail::Cluster));
+                }
+                mail.into_iter().map(Post::Lobby).collect()
+            }
             _ => self.workers[thread - 3].turn(now, rng, Worker::admit),
         };
         posts.into_iter().for_each(|post| self.deliver(post));
@@ -227,6 +237,7 @@ impl Host {
             Post::Hub(mail) => self.hub.letters.push_back(Letter::Mail(mail)),
             Post::Worker(index, mail) => self.workers[index].letters.push_back(Letter::Mail(mail)),
             Post::Job(job) => self.jobs.push(job),
+            Post::Cluster(mail) => self.nats.take(mail),
         }
     }
 

@@ -50,6 +50,8 @@ fn nothing_reliable_is_lost_doubled_reordered_or_misdelivered() {
         Reattaches,
         Transfers,
         FailedTransfers,
+        Unrecorded,
+        ReplacedElsewhere,
     ];
     assert!(seeds.count() < QUICK_SEEDS as usize || paths.iter().all(|path| totals[path] > 0));
 }

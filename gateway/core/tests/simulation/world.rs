@@ -69,6 +69,7 @@ fn limits(rng: &mut Rng) -> Limits {
         route_memory: millis(rng.u64(..2000)),
         drain_timeout: millis(100),
         retry_delay: millis(100),
+        nats_timeout: (rng.u8(..3) == 0).then(|| millis(rng.u64(5..200))),
     }
 }
 

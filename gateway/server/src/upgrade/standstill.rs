@@ -79,7 +79,7 @@ impl<R: Role> Runner<'_, R> {
 
     /// False if the upgrade was given up before the node had settled.
     fn halt(&mut self, orders: &Receiver<Order>, deferred: &mut Vec<Action>) -> io::Result<bool> {
-        while self.node.as_worker().is_some_and(|worker| !worker.settle()) {
+        while self.node.as_worker().is_some_and(|worker| !worker.settle(self.shared.now())) {
             if matches!(orders.try_recv(), Err(TryRecvError::Disconnected)) {
                 return Ok(false);
             }

@@ -6,22 +6,36 @@ use fangate_service::Monitored;
 use fangate_service::control::{Keys, Request};
 use serde_json::{Value, json};
 
-use super::{Link, Server};
+use super::Server;
 
 /// The others shape the world or its links, and take a restart.
-const RELOADABLE: &[&str] = &["gateways", "link_key", "log_level", "status_interval"];
+const RELOADABLE: &[&str] = &[
+    "gateways",
+    "link_key",
+    "log_level",
+    "status_interval",
+    "nats_url",
+    "nats_credentials",
+    "nats_ca",
+    "nats_certificate",
+    "nats_key",
+];
 
 impl Server {
     pub(super) fn obey(&mut self, request: Request) -> Result<Value> {
         match request {
             Request::Status => Ok(self.describe()),
+            Request::Cluster => {
+                let directory =
+                    self.links.directory.as_ref().context("this map has no `nats_url`")?;
+                Ok(json!({ "nats": self.links.nats_health(), "gateways": directory.gateways() }))
+            }
             Request::Reload { keys } => self.reload(keys),
-            _ => bail!("this is a map server, which takes only `status` and `reload`"),
+            _ => bail!("this is a map server, which takes only `status`, `cluster` and `reload`"),
         }
     }
 
     fn describe(&self) -> Value {
-        let linked = self.links.iter().filter(|(_, link)| **link == Link::Up);
         json!({
             "name": self.settings.name,
             "state": self.board.obstacle().unwrap_or("ready"),
@@ -31,7 +45,8 @@ impl Server {
             "players": self.world.players(),
             "creatures": self.world.creatures(),
             "longest_tick_ms": self.board.figures().longest_tick.get().as_millis() as u64,
-            "gateways": linked.map(|(gateway, _)| gateway).collect::<Vec<_>>(),
+            "gateways": self.links.up().collect::<Vec<_>>(),
+            "nats": self.links.nats_health(),
             "metrics_listen": self.ports.metrics_address(),
         })
     }
@@ -51,12 +66,19 @@ impl Server {
         }
         // It checks the list against the key, so that neither call below can fail.
         drop(wanted.links()?);
+        let nats = wanted.nats()?;
+        ensure!(
+            nats.is_some() == self.links.directory.is_some(),
+            "`nats_url` was added or removed, which takes a restart"
+        );
         if let Some(path) = &wanted.link_key {
-            self.backend.set_key(read_key(path)?);
+            self.links.backend.set_key(read_key(path)?);
         }
-        self.backend.set_gateways(&wanted.gateways)?;
-        let listed: Vec<_> = wanted.gateways.iter().map(ToString::to_string).collect();
-        self.links.retain(|gateway, link| listed.contains(gateway) && *link == Link::Up);
+        self.links.backend.set_gateways(wanted.listed_gateways())?;
+        self.links.forget_those_down();
+        if let Some((directory, nats)) = self.links.directory.as_ref().zip(nats) {
+            directory.set_nats(nats);
+        }
         wanted.log_level.apply();
         self.settings = wanted;
         tracing::info!(?changed, "reloaded");

@@ -83,7 +83,7 @@ impl Host {
         for index in 0..self.workers.len() {
             let worker = &mut self.workers[index];
             let mut posts = worker.read_all(*now, Worker::admit);
-            while !worker.node.settle() {
+            while !worker.node.settle(*now) {
                 (*now, worker.deadline) = (*now + Duration::from_micros(10), Moment::START);
                 posts.extend(worker.turn(*now, rng, Worker::admit));
             }

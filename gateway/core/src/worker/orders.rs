@@ -1,0 +1,54 @@
+//! Carries out commands that came through NATS or from an operator.
+
+use std::sync::Arc;
+
+use fangate_wire::Reason;
+use fangate_wire::link::Channel;
+
+use super::Worker;
+use super::commands::{EFFORT_PER_COMMAND, EFFORT_PER_TURN};
+use crate::{ClusterMail, Counter, Moment, Order, Post, Refusal};
+
+/// A batch, and for each order that is done how many clients it concerned. The next batch comes
+/// only once every worker has finished this one.
+pub(super) struct Orders(Arc<[Order]>, Vec<usize>);
+
+impl Worker {
+    pub(super) fn take_orders(&mut self, orders: Arc<[Order]>) {
+        self.orders.push_back(Orders(orders, Vec::new()));
+    }
+
+    /// Like a link's commands, they stop for full queues.
+    pub(super) fn run_orders(&mut self, now: Moment) {
+        let Some(Orders(orders, mut counts)) = self.orders.pop_front() else { return };
+        let mut effort = 0;
+        while let Some(order) = orders.get(counts.len()) {
+            if effort >= EFFORT_PER_TURN || self.queues.has_full() {
+                return self.orders.push_front(Orders(orders, counts));
+            }
+            counts.push(self.obey(now, order));
+            effort += EFFORT_PER_COMMAND + counts[counts.len() - 1];
+        }
+        self.actions.post(Post::Cluster(ClusterMail::Obeyed(counts)));
+    }
+
+    /// Gives the number of clients here that it concerned.
+    pub fn obey(&mut self, now: Moment, order: &Order) -> usize {
+        let (recipients, frame) = match order {
+            Order::Publish(channel, frame) => {
+                (self.channels.audience(0, Channel::Named(channel), 1).to_vec(), frame)
+            }
+            Order::Send(user, frame) => (Vec::from_iter(self.channels.client_of(user)), frame),
+            Order::Kick(user, detail) => {
+                let Some(id) = self.channels.client_of(user) else { return 0 };
+                self.close(now, id, &Refusal::new(Reason::KICKED, detail));
+                return 1;
+            }
+        };
+        if !recipients.is_empty() {
+            self.tell_encoded(recipients.iter().copied(), frame.clone());
+        }
+        self.counters[Counter::Deliveries] += recipients.len() as u64;
+        recipients.len()
+    }
+}

@@ -1,0 +1,196 @@
+//! Commands from subjects: publish, send and kick. One subscription takes them all, so that those
+//! of one sender keep their order.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use async_nats::{Message, Subject};
+use fangate_cluster::unescape;
+use fangate_gateway_core::{Counter, Order, Post, WorkerMail};
+use futures_util::{FutureExt, StreamExt};
+use serde_json::json;
+use tokio::sync::{Notify, mpsc};
+
+use super::Member;
+use crate::metrics::Board;
+
+const ORDERS_PER_BATCH: usize = 1024;
+/// What a waiting command takes beside its subjects and its payload.
+const OVERHEAD_BYTES: usize = 128;
+
+/// The workers' answers, and how many are still to come. A batch may outlast its session.
+pub(super) struct Workers {
+    obeyed: mpsc::UnboundedReceiver<Vec<usize>>,
+    awaited: usize,
+}
+
+impl Workers {
+    pub(super) fn new(obeyed: mpsc::UnboundedReceiver<Vec<usize>>) -> Self {
+        Self { obeyed, awaited: 0 }
+    }
+
+    /// Waits for the batch that is out, and adds up what each of its orders concerned.
+    async fn finish(&mut self, totals: &mut [usize]) {
+        while self.awaited > 0
+            && let Some(counts) = self.obeyed.recv().await
+        {
+            self.awaited -= 1;
+            totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+        }
+    }
+}
+
+/// Commands that wait for the workers, each with its reply subject and its size.
+struct Backlog<'a> {
+    commands: VecDeque<(Order, Option<Subject>, usize)>,
+    bytes: usize,
+    board: &'a Board,
+}
+
+/// They end with their session.
+impl Drop for Backlog<'_> {
+    fn drop(&mut self) {
+        let count = self.commands.len() as u64;
+        self.board.count(|counters| counters[Counter::DroppedNatsCommands] += count);
+    }
+}
+
+impl Member<'_> {
+    pub(super) async fn take_commands(&self, workers: &mut Workers) -> Infallible {
+        let prefix = format!("{}.command.", self.session.cluster);
+        let mut messages = self.subscribe(format!("{prefix}>")).await;
+        let backlog = Backlog { commands: VecDeque::new(), bytes: 0, board: &self.shared.board };
+        let (backlog, arrival) = (RefCell::new(backlog), Notify::new());
+        // The subscription is bounded only in messages, so it is emptied at every turn.
+        let receive = tokio::task::unconstrained(async {
+            while let Some(message) = messages.next().await {
+                self.admit(&prefix, message, &mut backlog.borrow_mut());
+                arrival.notify_one();
+            }
+            std::future::pending().await
+        });
+        let dispatch = async {
+            workers.finish(&mut []).await;
+            loop {
+                if backlog.borrow().commands.is_empty() {
+                    arrival.notified().await;
+                } else {
+                    self.run_batch(&backlog, workers).await;
+                }
+            }
+        };
+        tokio::select! {
+            never = receive => never,
+            never = dispatch => never,
+        }
+    }
+
+    fn admit(&self, prefix: &str, message: Message, backlog: &mut Backlog<'_>) {
+        let (room, max_payload_bytes) = {
+            let profile = self.cluster.profile.borrow();
+            (profile.backlog_bytes, profile.max_payload_bytes)
+        };
+        let (subject, size) = (&message.subject[..], message.length + OVERHEAD_BYTES);
+        let command = subject.strip_prefix(prefix).unwrap_or_default();
+        let (counter, error) = match parse(command, &message.payload, max_payload_bytes) {
+            Err(error) => (Counter::RefusedNatsCommands, error),
+            Ok(_) if backlog.bytes > 0 && backlog.bytes + size > room => {
+                (Counter::DroppedNatsCommands, "`nats_backlog_bytes` is reached")
+            }
+            Ok(order) => {
+                backlog.bytes += size;
+                // A subject may be a slice that keeps a whole read buffer alive.
+                let reply = message.reply.map(|reply| reply.to_string().into());
+                return backlog.commands.push_back((order, reply, size));
+            }
+        };
+        self.shared.board.count(|counters| counters[counter] += 1);
+        tracing::warn!(?subject, "a command from NATS is not carried out: {error}");
+        if let Some(reply) = message.reply {
+            let body = json!({ "gateway": self.identity.link_address, "error": error });
+            // Waiting for room would let the subscription fill.
+            self.reply(&reply, body.to_string().into()).now_or_never();
+        }
+    }
+
+    async fn run_batch(&self, backlog: &RefCell<Backlog<'_>>, workers: &mut Workers) {
+        let (orders, replies, sizes): (Vec<_>, Vec<_>, Vec<_>) = {
+            let commands = &mut backlog.borrow_mut().commands;
+            commands.drain(..commands.len().min(ORDERS_PER_BATCH)).collect()
+        };
+        let (orders, post_office) = (Arc::<[Order]>::from(orders), &self.shared.post_office);
+        workers.awaited = post_office.workers.len();
+        for index in 0..workers.awaited {
+            post_office.deliver(Post::Worker(index, WorkerMail::Orders(orders.clone())));
+        }
+        let mut totals = vec![0; orders.len()];
+        workers.finish(&mut totals).await;
+        backlog.borrow_mut().bytes -= sizes.iter().sum::<usize>();
+        self.shared.board.count(|counters| counters[Counter::NatsCommands] += orders.len() as u64);
+        for ((order, reply), clients) in orders.iter().zip(replies).zip(totals) {
+            // A request takes the first answer, so only the gateway that has a user gives one.
+            if let Some(reply) =
+                reply.filter(|_| clients > 0 || matches!(order, Order::Publish(..)))
+            {
+                let body = json!({ "gateway": self.identity.link_address, "clients": clients });
+                self.reply(&reply, body.to_string().into()).await;
+            }
+        }
+    }
+}
+
+/// `command` is the subject after `<cluster>.command.`.
+fn parse(command: &str, payload: &[u8], max_payload_bytes: usize) -> Result<Order, &'static str> {
+    let name = |token| {
+        let name = unescape(token).filter(|name| !name.is_empty());
+        name.ok_or(
+            "write each byte of a name that is not a letter, a digit, `-`, `_` or `/` as `=XX`",
+        )
+    };
+    let frame = |kind: &str| match kind.parse::<u32>() {
+        _ if payload.len() > max_payload_bytes => Err("the payload is over `max_link_frame_bytes`"),
+        Ok(number) if number.to_string() == kind => Ok(Order::frame(number, payload)),
+        _ => Err("the kind must be a number from 0 to 4294967295, without leading zeros"),
+    };
+    match command.splitn(4, '.').collect::<Vec<_>>()[..] {
+        // So that the permission to publish to channels is not also one to write to any user.
+        ["publish", channel, _] if channel.starts_with("user/") => Err("use `send` for a user"),
+        ["publish", channel, kind] => Ok(Order::Publish(name(channel)?, frame(kind)?)),
+        ["send", user, kind] => Ok(Order::Send(name(user)?, frame(kind)?)),
+        ["kick", user] => match str::from_utf8(payload) {
+            Ok(detail) if detail.len() <= 255 => Ok(Order::Kick(name(user)?, detail.into())),
+            _ => Err("the payload of a kick is up to 255 bytes of UTF-8"),
+        },
+        _ => Err("expected `publish.<channel>.<kind>`, `send.<user>.<kind>` or `kick.<user>`"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_mistake_in_a_command_is_named() {
+        for (command, payload, word) in [
+            ("", &b""[..], "expected"),
+            ("publish.world", b"", "expected"),
+            ("publish.guild.7.1", b"", "expected"),
+            ("kick.ann.1", b"", "expected"),
+            ("publish.*.1", b"", "=XX"),
+            ("send.=61nn.1", b"", "=XX"),
+            ("kick.", b"", "=XX"),
+            ("publish.user/ann.1", b"", "send"),
+            ("publish.user=2Fann.1", b"", "=XX"),
+            ("publish.world.01", b"", "kind"),
+            ("publish.world.4294967296", b"", "kind"),
+            ("send.ann.1", b"four", "max_link_frame_bytes"),
+            ("kick.ann", b"\xff", "UTF-8"),
+        ] {
+            let error = parse(command, payload, 3).unwrap_err();
+            assert!(error.contains(word), "{command}: {error}");
+        }
+        assert!(matches!(parse("send.a=2Eb.0", b"", 3), Ok(Order::Send(user, _)) if user == "a.b"));
+    }
+}

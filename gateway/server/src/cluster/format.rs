@@ -1,0 +1,97 @@
+//! The JSON of user records and of evictions. Gateways of different versions share it, so it only
+//! ever gains optional fields.
+
+use std::time::Duration;
+
+use fangate_gateway_core::{LastRoute, Rank, UserRecord};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    pub(super) gateway: String,
+    #[serde(flatten)]
+    rank: Rank,
+    online: bool,
+    routes: Vec<Route>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Route {
+    name: Box<str>,
+    address: Box<str>,
+    /// Milliseconds since 1970. Absent while the user is online.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    last_up_ms: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Eviction {
+    pub(super) evict: String,
+    #[serde(flatten)]
+    pub(super) rank: Rank,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Evicted {
+    routes: Option<Vec<Route>>,
+}
+
+/// `now` is the time since 1970, here and below.
+fn encode(routes: Vec<LastRoute>, now: Option<Duration>) -> Vec<Route> {
+    let routes = routes.into_iter().map(|LastRoute { name, address, age }| Route {
+        name,
+        address,
+        last_up_ms: now.map(|now| now.saturating_sub(age).as_millis() as u64),
+    });
+    routes.collect()
+}
+
+fn decode(routes: Vec<Route>, now: Duration) -> Vec<LastRoute> {
+    let routes = routes.into_iter().map(|Route { name, address, last_up_ms }| {
+        let age = now.saturating_sub(last_up_ms.map_or(now, Duration::from_millis));
+        LastRoute { name, address, age }
+    });
+    routes.collect()
+}
+
+impl Record {
+    pub(super) fn new(gateway: &str, record: UserRecord, now: Duration) -> Self {
+        let UserRecord { rank, is_online, routes } = record;
+        let routes = encode(routes, (!is_online).then_some(now));
+        Self { gateway: gateway.into(), rank, online: is_online, routes }
+    }
+
+    pub(super) fn open(self, now: Duration) -> UserRecord {
+        UserRecord { rank: self.rank, is_online: self.online, routes: decode(self.routes, now) }
+    }
+}
+
+impl Evicted {
+    pub(super) fn new(routes: Option<Vec<LastRoute>>, now: Duration) -> Self {
+        Self { routes: routes.map(|routes| encode(routes, Some(now))) }
+    }
+
+    pub(super) fn open(self, now: Duration) -> Option<Vec<LastRoute>> {
+        self.routes.map(|routes| decode(routes, now))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_in_the_manual_is_read_and_written_whole() {
+        let page = include_str!("../../../../docs/cluster-api.md");
+        let samples = page.split("```json").filter_map(|rest| rest.split("```").next());
+        let sample = samples.filter(|sample| sample.contains("last_up_ms")).last().unwrap();
+        let record: Record = serde_json::from_str(sample).unwrap();
+        let now = Duration::from_millis(record.routes[0].last_up_ms.unwrap() + 1500);
+        let (gateway, opened) = (record.gateway.clone(), record.open(now));
+        assert_eq!((opened.is_online, opened.routes[0].age.as_millis()), (false, 1500));
+        assert_eq!(
+            serde_json::to_value(Record::new(&gateway, opened, now)).unwrap(),
+            serde_json::from_str::<serde_json::Value>(sample).unwrap()
+        );
+    }
+}

@@ -1,0 +1,295 @@
+//! The gateway as a member of a cluster: one thread that talks to NATS for the nodes.
+//!
+//! No client waits on this thread for longer than `nats_timeout`, and no game traffic passes here.
+
+mod announce;
+mod commands;
+mod events;
+mod format;
+mod profile;
+mod records;
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::jetstream::kv::Store;
+use async_nats::jetstream::stream::{Config, DiscardPolicy, StorageType};
+use fangate_cluster::internal::{Caller, ENTRY_LIFE, Follower, Session, keep_connected};
+use fangate_cluster::{Gateway, Nats, escape};
+use fangate_gateway_core::{ClusterMail, ClusterNews, Counter, LobbyMail, Post};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{sleep, timeout};
+
+pub(crate) use self::profile::Profile;
+use crate::metrics::Board;
+use crate::runner::Shared;
+
+/// Events that may wait for NATS.
+const MAX_EVENTS: usize = 1 << 16;
+const RETRY_PERIOD: Duration = Duration::from_millis(250);
+/// How long a gateway that has drained tries to say so.
+const GOODBYE_TIME: Duration = Duration::from_secs(1);
+/// A record outlasts `route_memory` by this much, and is written again at least this often.
+const REFRESH_PERIOD: Duration = Duration::from_secs(120);
+
+type Failure = async_nats::Error;
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    /// Connected if it can be, but silent: an earlier process may still be serving.
+    Prepared,
+    Open,
+    Drained,
+    /// A successor has the same name, so the entry stays.
+    Retired,
+}
+
+/// The other threads' side.
+pub(crate) struct Cluster {
+    /// The lobby bounds these by the queries that it has under way.
+    queries: mpsc::UnboundedSender<ClusterMail>,
+    answers: mpsc::UnboundedSender<ClusterMail>,
+    events: mpsc::Sender<ClusterMail>,
+    obeyed: mpsc::UnboundedSender<Vec<usize>>,
+    stage: watch::Sender<Stage>,
+    nats: watch::Sender<Nats>,
+    profile: watch::Sender<Profile>,
+    /// Why NATS cannot be used, if so.
+    problem: watch::Sender<Option<String>>,
+    follower: Follower,
+    board: Arc<Board>,
+}
+
+/// The thread's side, which outlasts its sessions.
+pub(crate) struct Inboxes {
+    queries: mpsc::UnboundedReceiver<ClusterMail>,
+    answers: mpsc::UnboundedReceiver<ClusterMail>,
+    events: mpsc::Receiver<ClusterMail>,
+    workers: commands::Workers,
+}
+
+impl Cluster {
+    pub(crate) fn new(profile: Profile, board: Arc<Board>) -> (Self, Inboxes) {
+        let (queries, answers) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (events, obeyed) = (mpsc::channel(MAX_EVENTS), mpsc::unbounded_channel());
+        let workers = commands::Workers::new(obeyed.1);
+        board.count(|counters| counters[Counter::NatsDown] = 1);
+        let cluster = Self {
+            queries: queries.0,
+            answers: answers.0,
+            events: events.0,
+            obeyed: obeyed.0,
+            stage: watch::Sender::new(Stage::Prepared),
+            nats: watch::Sender::new(profile.nats.clone()),
+            profile: watch::Sender::new(profile),
+            problem: watch::Sender::new(Some(String::new())),
+            follower: Follower::default(),
+            board,
+        };
+        (cluster, Inboxes { queries: queries.1, answers: answers.1, events: events.1, workers })
+    }
+
+    /// Mail for a thread that has ended concerns nobody.
+    pub(crate) fn deliver(&self, mail: ClusterMail) {
+        match mail {
+            ClusterMail::Query(..) => drop(self.queries.send(mail)),
+            ClusterMail::Evicted(..) => drop(self.answers.send(mail)),
+            ClusterMail::LoggedIn(..) | ClusterMail::LoggedOut(..) => {
+                if self.events.try_send(mail).is_err() {
+                    self.board.count(|counters| counters[Counter::DroppedEvents] += 1);
+                }
+            }
+            ClusterMail::Obeyed(counts) => drop(self.obeyed.send(counts)),
+            ClusterMail::Stop => self.enter(Stage::Drained),
+        }
+    }
+
+    pub(crate) fn open(&self) {
+        self.enter(Stage::Open);
+    }
+
+    pub(crate) fn retire(&self) {
+        self.enter(Stage::Retired);
+    }
+
+    fn enter(&self, stage: Stage) {
+        self.stage.send_if_modified(|now| *now < stage && std::mem::replace(now, stage) < stage);
+    }
+
+    async fn reach(&self, stage: Stage) -> Stage {
+        self.stage.subscribe().wait_for(|now| *now >= stage).await.map_or(stage, |now| *now)
+    }
+
+    pub(crate) fn reload(&self, profile: Profile) {
+        let wanted = profile.nats.clone();
+        self.nats.send_if_modified(|nats| std::mem::replace(nats, wanted) != *nats);
+        self.profile.send_replace(profile);
+    }
+
+    /// `up`, or what is wrong.
+    pub(crate) fn health(&self) -> String {
+        match self.problem.borrow().as_deref() {
+            None => "up".into(),
+            Some("") => "NATS has not answered yet".into(),
+            Some(problem) => problem.into(),
+        }
+    }
+
+    pub(crate) fn describe(&self) -> Value {
+        json!({ "nats": self.health(), "gateways": self.follower.gateways() })
+    }
+
+    /// The thread's body. `identity` has the addresses, which last as long as the process.
+    pub(crate) fn run(&self, shared: &Shared, identity: &Gateway, mut inboxes: Inboxes) {
+        let name = format!("fangate-gateway {}", identity.link_address);
+        // Apart from `_INBOX`, so that those who may read that do not see users' records.
+        let caller = Caller { name: &name, inbox: "_GATEWAY" };
+        let serve = async |session| {
+            let member =
+                Member { cluster: self, shared, identity, session, gateways: Cell::new(None) };
+            member.serve(&mut inboxes).await
+        };
+        let give_up = async || _ = self.reach(Stage::Drained).await;
+        keep_connected(self.nats.subscribe(), caller, serve, give_up, |why| self.lose(shared, why));
+    }
+
+    /// `None` is the moment between two sessions after a reload, which logins can wait out.
+    fn lose(&self, shared: &Shared, why: Option<&str>) {
+        let Some(why) = why else { return };
+        let before = self.problem.send_replace(Some(why.into()));
+        if before.as_deref() != Some(why) {
+            tracing::warn!(?why, "NATS cannot be used; play and logins go on without it");
+        }
+        if before.as_deref().is_none_or(str::is_empty) {
+            tell_lobby(shared, ClusterNews::Down);
+            self.board.count(|counters| {
+                counters[Counter::NatsDown] = 1;
+                counters[Counter::NatsOutages] += u64::from(before.is_none());
+            });
+        }
+    }
+}
+
+fn tell_lobby(shared: &Shared, news: ClusterNews) {
+    shared.post_office.deliver(Post::Lobby(LobbyMail::Cluster(news)));
+}
+
+/// The gateway's part in one session.
+struct Member<'a> {
+    cluster: &'a Cluster,
+    shared: &'a Shared,
+    identity: &'a Gateway,
+    session: Session,
+    /// The bucket, once the entry has been written to it.
+    gateways: Cell<Option<Store>>,
+}
+
+impl Member<'_> {
+    /// Returns only when the gateway is done.
+    async fn serve(&self, inboxes: &mut Inboxes) {
+        if self.cluster.reach(Stage::Open).await > Stage::Open {
+            return;
+        }
+        let Inboxes { queries, answers, events, workers } = inboxes;
+        // In this order, so that it listens before anything that it writes can cause a request.
+        let stage = tokio::select! {
+            biased;
+            stage = self.cluster.reach(Stage::Drained) => stage,
+            never = self.take_commands(workers) => match never {},
+            never = self.take_evictions(answers) => match never {},
+            never = self.publish_events(events) => match never {},
+            never = self.keep_buckets(queries) => match never {},
+            never = self.cluster.follower.follow(&self.session) => match never {},
+        };
+        let goodbye = async {
+            while let Ok(event) = events.try_recv() {
+                self.publish_event(event).await;
+            }
+            if let (Some(gateways), Stage::Drained) = (self.gateways.take(), stage) {
+                let _ = gateways.delete(escape(&self.identity.link_address)).await;
+            }
+            self.session.client.flush().await
+        };
+        let _ = timeout(GOODBYE_TIME, goodbye).await;
+    }
+
+    /// Subjects go on working while JetStream does not, so its failures do not end the session.
+    async fn keep_buckets(&self, queries: &mut mpsc::UnboundedReceiver<ClusterMail>) -> Infallible {
+        loop {
+            let Err(error) = self.use_buckets(queries).await;
+            self.cluster.lose(self.shared, Some(&format!("JetStream failed: {error}")));
+            sleep(RETRY_PERIOD).await;
+        }
+    }
+
+    async fn use_buckets(
+        &self,
+        queries: &mut mpsc::UnboundedReceiver<ClusterMail>,
+    ) -> Result<Infallible, Failure> {
+        let life =
+            self.cluster.profile.borrow().route_memory.max(REFRESH_PERIOD * 2) + REFRESH_PERIOD;
+        let users = self.open_bucket(format!("{}-users", self.session.cluster), life).await?;
+        let gateways = self.open_bucket(self.session.gateways_bucket(), ENTRY_LIFE).await?;
+        let mut announcer = announce::Announcer::new(self, gateways);
+        // A gateway that may not write must not count as up.
+        announcer.announce().await?;
+
+        // Another gateway or an operator may have made the bucket, with another life.
+        let life = Some(users.stream.cached_info().config.max_age).filter(|life| !life.is_zero());
+        let refresh = life.map_or(REFRESH_PERIOD, |life| (life / 3).min(REFRESH_PERIOD));
+        while queries.try_recv().is_ok() {}
+        tell_lobby(self.shared, ClusterNews::Up(refresh));
+        self.cluster.problem.send_replace(None);
+        self.cluster.board.count(|counters| counters[Counter::NatsDown] = 0);
+        tracing::info!(name = self.identity.link_address, "announced in NATS");
+        tokio::select! {
+            failure = announcer.keep_announcing() => failure,
+            failure = records::watch_for_loss(&users) => failure,
+            never = self.run_queries(&users, queries) => match never {},
+        }
+    }
+
+    /// Both are in memory: the gateways hold the truth, and write it again whenever it is lost.
+    async fn open_bucket(&self, bucket: String, max_age: Duration) -> Result<Store, Failure> {
+        let jetstream = &self.session.jetstream;
+        if let Ok(store) = jetstream.get_key_value(&bucket).await {
+            return Ok(store);
+        }
+        // The client's `create_key_value` cannot read the account of NATS 2.9, so this makes the
+        // stream that a bucket is.
+        let config = Config {
+            name: format!("KV_{bucket}"),
+            subjects: vec![format!("$KV.{bucket}.>")],
+            storage: StorageType::Memory,
+            num_replicas: self.cluster.profile.borrow().replicas,
+            max_age,
+            max_messages_per_subject: 1,
+            discard: DiscardPolicy::New,
+            allow_direct: true,
+            allow_rollup: true,
+            deny_delete: true,
+            ..Config::default()
+        };
+        jetstream.create_stream(config).await?;
+        Ok(jetstream.get_key_value(bucket).await?)
+    }
+
+    /// Subscribing fails only once the connection has, which ends the session anyway.
+    async fn subscribe(&self, subject: String) -> async_nats::Subscriber {
+        match self.session.client.subscribe(subject).await {
+            Ok(subscriber) => subscriber,
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    /// Only an inbox is answered. Otherwise a sender could use the gateway's permissions to write
+    /// to a bucket or a command's subject.
+    async fn reply(&self, subject: &str, body: Vec<u8>) {
+        if subject.starts_with('_') {
+            let _ = self.session.client.publish(subject.to_owned(), body.into()).await;
+        }
+    }
+}

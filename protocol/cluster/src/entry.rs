@@ -1,0 +1,147 @@
+//! What a gateway announces.
+
+use std::time::Duration;
+
+use fangate_wire::PublicKey;
+use serde::{Deserialize, Serialize};
+
+/// How often a gateway writes its entry.
+pub const ANNOUNCE_PERIOD: Duration = Duration::from_secs(1);
+/// How long an entry lasts if it is not written again.
+pub const ENTRY_LIFE: Duration = Duration::from_secs(5);
+
+/// One gateway's entry. With serde it has the form that it has in NATS.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gateway {
+    /// Where backends connect, as `host:port`. It is also the gateway's name in the cluster.
+    pub link_address: String,
+    /// Where native clients connect, each as `host:port`.
+    pub addresses: Vec<String>,
+    /// Where browsers connect.
+    pub websocket_urls: Vec<String>,
+    /// What native clients connect with.
+    #[serde(with = "key_text")]
+    pub public_key: PublicKey,
+    /// Whether it takes new clients.
+    pub state: State,
+    /// Clients that are logged in.
+    pub clients: u64,
+    /// How many there may be.
+    pub max_clients: u64,
+    /// The share of the last second that its busiest worker was busy, from 0 to 1.
+    pub cpu: f32,
+    /// The names of the backends that are linked.
+    pub backends: Vec<String>,
+    /// The name of its host.
+    pub host: String,
+    /// Its process there.
+    pub pid: u32,
+    /// Its version.
+    pub version: String,
+}
+
+/// Whether a gateway takes new clients.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// It does.
+    Ready,
+    /// It is about to stop.
+    Draining,
+    /// No backend is linked.
+    NoBackends,
+    /// It has `max_clients`.
+    Full,
+    /// A state from a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Gateway {
+    /// A ready gateway with every other field empty, for tests and simulations.
+    pub fn new(link_address: impl Into<String>, public_key: PublicKey) -> Self {
+        Self {
+            link_address: link_address.into(),
+            addresses: Vec::new(),
+            websocket_urls: Vec::new(),
+            public_key,
+            state: State::Ready,
+            clients: 0,
+            max_clients: 0,
+            cpu: 0.0,
+            backends: Vec::new(),
+            host: String::new(),
+            pid: 0,
+            version: String::new(),
+        }
+    }
+
+    /// An entry may not stand under another's key, or send backends to a Unix socket.
+    pub(crate) fn decode(key: &str, value: &[u8]) -> Option<Self> {
+        serde_json::from_slice(value).ok().filter(|Self { link_address, .. }| {
+            is_host_and_port(link_address) && crate::escape(link_address) == key
+        })
+    }
+}
+
+/// Whether `text` is a host name or an IP address, then a colon and a port that can be dialled.
+pub fn is_host_and_port(text: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    match text.parse::<std::net::SocketAddr>() {
+        Ok(address) => address.port() > 0 && !address.ip().is_unspecified(),
+        Err(_) => text.split_once(':').is_some_and(|(host, port)| {
+            (1..=253).contains(&host.len())
+                && host != "unix"
+                && host.bytes().all(is_plain)
+                && port.parse::<std::num::NonZeroU16>().is_ok()
+        }),
+    }
+}
+
+mod key_text {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::PublicKey;
+
+    pub fn serialize<S: Serializer>(key: &PublicKey, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(key)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(source: D) -> Result<PublicKey, D::Error> {
+        String::deserialize(source)?.parse().map_err(D::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Programs in other languages are written from the manual, so its sample must be the format.
+    #[test]
+    fn the_entry_in_the_manual_is_read_and_written_whole() {
+        let page = include_str!("../../../docs/cluster-api.md");
+        let sample = page.split("```json").nth(1).unwrap().split("```").next().unwrap();
+        let gateway = Gateway::decode("10=2E0=2E0=2E1=3A7401", sample.as_bytes()).unwrap();
+        let written = serde_json::to_string(&gateway).unwrap();
+        let as_value = |text| serde_json::from_str::<serde_json::Value>(text).unwrap();
+        assert_eq!(as_value(&written), as_value(sample));
+
+        let later = written.replace(r#""ready""#, r#""resting","mood":1"#);
+        let later = Gateway::decode("10=2E0=2E0=2E1=3A7401", later.as_bytes()).unwrap();
+        assert_eq!(later.state, State::Unknown);
+        assert_eq!(Gateway::decode("another", sample.as_bytes()), None);
+    }
+
+    #[test]
+    fn only_an_address_that_can_be_dialled_over_tcp_is_taken() {
+        for good in ["10.0.0.1:7401", "[::1]:7401", "gw-1.example.com:7401"] {
+            assert!(is_host_and_port(good), "{good}");
+        }
+        for bad in ["unix:7401", "unix:/a:1", "0.0.0.0:7401", "[::]:1", "a:0", "a", ":1", "a b:1"] {
+            assert!(!is_host_and_port(bad), "{bad}");
+        }
+    }
+}
