@@ -67,3 +67,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} leaves out over 1% of its ticks. Give it more cores."
+      - alert: FangateNatsDown
+        expr: fangate_nats_down == 1 or fangate_map_nats_down == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} plays on without NATS. See fangate ctl status."
+      - alert: FangateDroppingCommands
+        expr: increase(fangate_nats_dropped_commands_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} gets commands from NATS faster than it can carry them out."
