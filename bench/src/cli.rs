@@ -40,6 +40,8 @@ enum Scenario {
     Gateway(crate::fanout::Scenario),
     /// Busy clients through live upgrades: what is lost, and how long they wait
     Upgrade(crate::upgrade::Arguments),
+    /// Bots use portals while one of three gateways is killed, then NATS. Needs nats-server
+    Cluster(crate::load::Load),
     #[command(flatten)]
     Map(crate::map::MapScenario),
     #[command(hide = true)]
@@ -60,6 +62,7 @@ impl Bench {
         let report = match self.scenario {
             Scenario::Gateway(scenario) => scenario.run(options)?,
             Scenario::Upgrade(arguments) => crate::upgrade::run(&arguments, options)?,
+            Scenario::Cluster(load) => crate::cluster::run(&load, options)?,
             Scenario::Map(scenario) => scenario.run(options)?,
             Scenario::Launch(launch) => return launch.run(),
             Scenario::Floor(floor) => return floor.run(),

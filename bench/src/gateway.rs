@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -51,14 +52,30 @@ pub struct Gateway {
     pub websocket_address: Option<SocketAddr>,
     /// The driver that it runs on.
     pub io: Io,
-    folder: TempDir,
+    keys: Starter,
+    folder: Arc<TempDir>,
 }
 
 impl Gateway {
     /// Starts one with these further `flags`, on `cores` or, if that is empty, on this thread's.
     pub fn start(flags: &[&str], cores: &[usize]) -> Result<Self> {
         let folder = TempDir::with_prefix("fangate-").context("cannot make a temporary folder")?;
-        let Starter { config, public_key, link_key, minter } = Starter::write(folder.path(), None)?;
+        Self::launch(Starter::write(folder.path(), None)?, folder.into(), flags, cores)
+    }
+
+    /// Starts another with the same keys, and no control socket.
+    pub fn sibling(&self, flags: &[&str]) -> Result<Self> {
+        let flags = [flags, &["--control-socket="]].concat();
+        Self::launch(self.keys.clone(), self.folder.clone(), &flags, &[])
+    }
+
+    fn launch(
+        keys: Starter,
+        folder: Arc<TempDir>,
+        flags: &[&str],
+        cores: &[usize],
+    ) -> Result<Self> {
+        let Starter { config, public_key, link_key, minter } = keys.clone();
         let config = format!("--config={}", config.display());
         let ports = [
             "--listen=127.0.0.1:0",
@@ -75,6 +92,7 @@ impl Gateway {
             access,
             websocket_address: ready.websocket_listen.first().copied(),
             io: ready.io,
+            keys,
             folder,
         })
     }

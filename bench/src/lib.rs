@@ -5,6 +5,7 @@
 
 pub mod bots;
 pub mod cli;
+mod cluster;
 pub mod demo;
 mod fanout;
 pub mod gateway;

@@ -148,6 +148,19 @@ impl<P: Protocol> Pool<P> {
     /// Starts to connect a client, and gives its index. A refusal is heard later.
     pub fn connect(&mut self, address: SocketAddr, protocol: P) -> Result<usize> {
         let index = self.members.len();
+        let socket = Some(self.dial(index, address)?);
+        self.members.push(Member { socket, protocol, awaits_room: true });
+        Ok(index)
+    }
+
+    /// Puts a new client in the place of an earlier one.
+    pub fn reconnect(&mut self, index: usize, address: SocketAddr, protocol: P) -> Result<()> {
+        let socket = Some(self.dial(index, address)?);
+        self.members[index] = Member { socket, protocol, awaits_room: true };
+        Ok(())
+    }
+
+    fn dial(&self, index: usize, address: SocketAddr) -> Result<Socket> {
         let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)
             .with_context(|| format!("cannot make a socket for client {index}"))?;
         socket.set_tcp_nodelay(true)?;
@@ -160,8 +173,7 @@ impl<P: Protocol> Pool<P> {
             connected => connected.with_context(|| format!("cannot connect to {address}"))?,
         }
         epoll::add(&self.epoll, &socket, EventData::new_u64(index as u64), interest(true))?;
-        self.members.push(Member { socket: Some(socket), protocol, awaits_room: true });
-        Ok(index)
+        Ok(socket)
     }
 
     /// How many clients were ever added.

@@ -126,3 +126,13 @@ fn a_stalled_target_fails_the_run() {
     assert!(!run.wait().success() && run.log().contains("the server stalled"), "{report}");
     assert!(report["lost"].as_u64().unwrap() > 0);
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn the_cluster_scenario_loses_nothing_and_doubles_no_character() {
+    let report = passed(bench("cluster --clients 150 --duration 2s"));
+    assert_eq!((&report["lost"], &report["duplicates"]), (&json!(0), &json!(0)));
+    for key in ["rejoined", "same_character", "transfers", "rejoined_s", "mended_s"] {
+        assert!(report[key].as_f64().unwrap() > 0.0, "{key} in {report}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Connects bots, gives each a turn ten times a second, and counts what they hear and miss.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -78,6 +79,9 @@ impl Tally {
 struct Line {
     id: Option<GhostId>,
     closed: bool,
+    /// The end of its connection is no loss, until a map has welcomed it on another.
+    may_close: bool,
+    is_returning: bool,
     pings: u32,
     last_pong: u32,
     /// A pong from the map that it has left may never come.
@@ -114,7 +118,8 @@ impl<M: Minds> Listeners<M> {
     }
 
     fn cut_off(&mut self, bot: usize, cause: impl std::fmt::Display) {
-        if !std::mem::replace(&mut self.lines[bot].closed, true) {
+        let line = &mut self.lines[bot];
+        if !std::mem::replace(&mut line.closed, true) && !line.may_close {
             self.tally.lose(1, format_args!("bot {bot} was cut off: {cause}"));
         }
     }
@@ -133,7 +138,10 @@ impl<M: Minds> Listeners<M> {
                 tally.deaths += u64::from(*health == 0 && Some(*id) == line.id);
             }
             ToClient::Event { event: Event::Said(_), .. } => tally.lines += 1,
-            ToClient::Welcome(welcome) => line.id = Some(welcome.id),
+            ToClient::Welcome(welcome) => {
+                line.id = Some(welcome.id);
+                line.may_close &= !std::mem::take(&mut line.is_returning);
+            }
             ToClient::Corrected { .. } => tally.corrections += 1,
             ToClient::Pong { nonce, .. } => {
                 let skipped = nonce.abs_diff(std::mem::replace(&mut line.last_pong, *nonce) + 1);
@@ -166,6 +174,18 @@ impl<M: Minds> Swarm<M> {
         load: &Load,
         minds: M,
     ) -> Result<Self> {
+        Self::connect_to(|| Ok(access.address), access, map, count, load, minds)
+    }
+
+    /// Like [`connect`](Self::connect), with each bot at the gateway that `choose` gives.
+    pub fn connect_to(
+        mut choose: impl FnMut() -> Result<SocketAddr>,
+        access: &Access,
+        map: &str,
+        count: usize,
+        load: &Load,
+        minds: M,
+    ) -> Result<Self> {
         crate::host::check_descriptors(count)?;
         let listeners =
             Listeners { minds, lines: vec![Line::default(); count], tally: Tally::default() };
@@ -182,8 +202,7 @@ impl<M: Minds> Swarm<M> {
             (Progress::counting("logging in", count), Ramp::new(count, load.ramp));
         while !ramp.is_done() {
             while let Some(bot) = ramp.next_due() {
-                let claims = Site::claims(&format!("bot{}", bot + 1), map);
-                swarm.pool.connect(access.address, access.bot(&claims)?)?;
+                swarm.pool.connect(choose()?, new_bot(bot, access, map)?)?;
             }
             swarm.listen_for_welcomes(map, &mut ramp)?;
             progress.set_count(ramp.ready);
@@ -205,6 +224,39 @@ impl<M: Minds> Swarm<M> {
             Some(cause) => bail!("the bots could not enter the map {map:?}: {cause}"),
             None => Ok(()),
         }
+    }
+
+    /// The end of this bot's connection is not going to count as a loss.
+    pub fn expect_close(&mut self, bot: usize) {
+        self.listeners.lines[bot].may_close = true;
+    }
+
+    /// Ends a bot's connection.
+    pub fn hang_up(&mut self, bot: usize) {
+        self.pool.disconnect(bot);
+        self.listeners.lines[bot].closed = true;
+    }
+
+    /// Whether a bot's connection has ended.
+    pub fn is_closed(&self, bot: usize) -> bool {
+        self.listeners.lines[bot].closed
+    }
+
+    /// Whether a map has welcomed a bot on its present connection.
+    pub fn is_in(&self, bot: usize) -> bool {
+        self.listeners.lines[bot].id.is_some() && !self.is_closed(bot)
+    }
+
+    /// Logs a bot in again, with a token that leads to `map`. If that fails, it is closed again.
+    pub fn reconnect(
+        &mut self,
+        bot: usize,
+        address: SocketAddr,
+        access: &Access,
+        map: &str,
+    ) -> Result<()> {
+        self.listeners.lines[bot] = Line { may_close: true, is_returning: true, ..Line::default() };
+        self.pool.reconnect(bot, address, new_bot(bot, access, map)?)
     }
 
     /// What the bots have heard so far.
@@ -298,6 +350,10 @@ impl<M: Minds> Swarm<M> {
         self.pool
             .turn(until, &mut |bot, now, heard: Heard<'_>| self.listeners.hear(bot, now, heard))
     }
+}
+
+fn new_bot(bot: usize, access: &Access, map: &str) -> Result<Bot> {
+    access.bot(&Site::claims(&format!("bot{}", bot + 1), map))
 }
 
 #[cfg(test)]

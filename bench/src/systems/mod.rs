@@ -19,8 +19,8 @@ pub(crate) use fangate_websocket::FangateWebSocket;
 pub(crate) use floor::Floor;
 pub(crate) use floor_server::FloorServer;
 pub(crate) use nats::Nats;
-pub(crate) use peer::Peer;
-use peer::{Dialect, find_program};
+use peer::Dialect;
+pub(crate) use peer::{Peer, find_program};
 pub(crate) use redis::Redis;
 pub(crate) use uws::Uws;
 

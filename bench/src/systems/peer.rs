@@ -106,7 +106,7 @@ impl<D: Dialect> System for Peer<D> {
 }
 
 /// Looks on the `PATH`, then where Debian keeps servers and where `npm install` puts programs.
-pub(super) fn find_program(name: &str) -> Option<PathBuf> {
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders =
         std::env::split_paths(&path).chain(["/usr/sbin", "node_modules/.bin"].map(PathBuf::from));
