@@ -1,10 +1,11 @@
 //! The game goes on without NATS, and its entries mend when it is back.
 
+use fangate_cluster::escape;
 use fangate_wire::Reason;
 use rustix::process::Signal;
 
 use super::{key_of, start_maps};
-use crate::support::map::Player;
+use crate::support::map::{Player, discovering_map};
 use crate::support::nats::Nats;
 use crate::support::operator::get;
 use crate::support::{Gateway, eventually};
@@ -12,6 +13,7 @@ use crate::support::{Gateway, eventually};
 with_nats!(
     play_and_logins_go_on_and_an_empty_nats_is_filled_again,
     a_nats_that_hangs_holds_no_login_up_for_good,
+    one_of_three_nats_servers_can_die,
     a_gateway_starts_before_nats_and_makes_deleted_buckets_anew,
 );
 
@@ -80,6 +82,38 @@ fn a_nats_that_hangs_holds_no_login_up_for_good(io: &str) {
     eventually("the move is recorded", || {
         service.get("fangate-users", "ann")["routes"][0]["address"] == "basra"
     });
+}
+
+fn one_of_three_nats_servers_can_die(io: &str) {
+    let addresses = [(); 3].map(|()| Nats::free_address());
+    let routes = addresses.map(|address| format!("nats://{}:16222", address.ip()));
+    let mut servers = addresses.map(|address| {
+        let cluster = format!("name: game, listen: \"{}:16222\", routes: {routes:?}", address.ip());
+        Nats::start_at(
+            address,
+            &format!(
+                "server_name: \"at-{}\"\ncluster {{ {cluster} }}",
+                escape(&address.to_string())
+            ),
+        )
+    });
+    let urls = servers.each_ref().map(Nats::url).join(",");
+    let flags = format!("--nats-url {urls} --nats-replicas 3 --nats-timeout 1m");
+    let first = Gateway::start(io, &flags);
+    let second = first.sibling(&flags);
+    let _map = discovering_map(&first, "oman", "", &format!("--nats-url {urls}"));
+    [&first, &second].iter().for_each(|gateway| gateway.await_metric("links", 1..));
+    let mut earlier = first.client("ann", &[]);
+
+    let info = servers[0].client().request("$JS.API.STREAM.INFO.KV_fangate-users", b"");
+    assert_eq!(info["config"]["num_replicas"], 3);
+    let leads = |nats: &&mut Nats| {
+        info["cluster"]["leader"] == format!("at-{}", escape(&nats.address.to_string()))
+    };
+    servers.iter_mut().find(leads).unwrap().kill();
+    let _later = second.client("ann", &[]);
+    earlier.expect_close(Reason::REPLACED);
+    first.sibling(&flags).await_metric("links", 1..);
 }
 
 fn a_gateway_starts_before_nats_and_makes_deleted_buckets_anew(io: &str) {
