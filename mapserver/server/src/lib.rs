@@ -50,7 +50,7 @@ pub struct MapCommand {
 impl MapCommand {
     /// Serves until a signal, or with `--check` validates and prints the settings in force.
     pub fn run(&self, rules: impl Rules) -> anyhow::Result<()> {
-        let mut settings = self.options.load()?;
+        let mut settings = MapSettings::load(&self.options)?;
         let content = settings.read_content()?;
         settings.name.get_or_insert_with(|| content.name().to_owned());
         let (mut links, nats, summary) = (settings.links()?, settings.nats()?, content.summary());

@@ -6,6 +6,8 @@ use fangate_backend::cluster::Directory;
 use fangate_backend::{Backend, Event, Reason};
 use tracing::{info, warn};
 
+use crate::values::GatewayAddress;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Link {
     Up,
@@ -33,10 +35,10 @@ impl Links {
     }
 
     /// Whether a successor has every gateway. Each of `listed` must have been tried.
-    pub fn are_all_replaced(&self, listed: impl FnOnce() -> Vec<String>) -> bool {
+    pub fn are_all_replaced(&self, listed: &[GatewayAddress]) -> bool {
         !self.states.is_empty()
             && self.states.values().all(|link| *link == Link::Replaced)
-            && listed().iter().all(|gateway| self.states.contains_key(gateway))
+            && listed.iter().all(|gateway| self.states.contains_key(&gateway.to_string()))
     }
 
     /// After a reload the others are dialled afresh, or not at all.

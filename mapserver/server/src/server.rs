@@ -75,8 +75,7 @@ impl Server {
         systemd::feed_watchdog(&self.board)?;
         systemd::ready();
         let mut schedule = Schedule { due: Instant::now() };
-        while !stop.load(Ordering::Relaxed)
-            && !self.links.are_all_replaced(|| self.settings.listed_gateways())
+        while !stop.load(Ordering::Relaxed) && !self.links.are_all_replaced(&self.settings.gateways)
         {
             std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
             let start = Instant::now();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use fangate_backend::cluster::Nats;
 use fangate_backend::{Backend, Builder};
-use fangate_config::{LogFormat, LogLevel, Size, read_key, settings};
+use fangate_config::{LogFormat, LogLevel, Options, Size, read_key, settings};
 use fangate_map_world::{Content, Settings, World, WorldBuilder};
 
 use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, WorkAheadMode};
@@ -15,8 +15,8 @@ use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, Wor
 settings! {
     /// What `fangate map` can be told.
     pub(crate) struct MapSettings {
-        /// Every gateway's backend listener, as `host:port` or `unix:PATH`. With `nats_url` the default is left out.
-        gateways: Vec<GatewayAddress> = "127.0.0.1:7401";
+        /// Every gateway's backend listener, as `host:port` or `unix:PATH`. None is `127.0.0.1:7401`, unless `nats_url` is set.
+        gateways: Vec<GatewayAddress> = "";
         /// The file with the key that the gateways share with backends. Only Unix sockets do without.
         link_key: Option<PathBuf> = "";
         /// The name that tokens and portals route to. Without it, the map's name in the content.
@@ -92,6 +92,14 @@ settings! {
 }
 
 impl MapSettings {
+    pub fn load(options: &Options<Self>) -> Result<Self> {
+        let mut settings = options.load()?;
+        if settings.gateways.is_empty() && settings.nats_url.is_empty() {
+            settings.gateways.push(GatewayAddress::default());
+        }
+        Ok(settings)
+    }
+
     pub fn read_content(&self) -> Result<Content> {
         ensure!(!self.content.is_empty(), "`content` is empty; name at least one file");
         let sources: Result<Vec<_>> = self.content.iter().map(ContentFile::load).collect();
@@ -106,14 +114,10 @@ impl MapSettings {
             "`name` is {name:?}; use 1 to 64 ASCII letters, digits, `-`, `_` or `.`"
         );
         ensure!(
-            !self.gateways.is_empty() || !self.nats_url.is_empty(),
-            "`gateways` is empty; name at least one, or set `nats_url`"
-        );
-        ensure!(
             self.link_key.is_some() || self.nats_url.is_empty(),
             "`nats_url` needs `link_key`; `fangate init` writes one"
         );
-        let links = Backend::builder(name).gateways(self.listed_gateways());
+        let links = Backend::builder(name).gateways(&self.gateways);
         let links = links.takeover(self.takeover).io_uring(self.io_uring);
         match (&self.link_key, self.gateways.iter().find(|gateway| !gateway.is_local())) {
             (Some(path), _) => Ok(links.key(read_key(path)?)),
@@ -124,12 +128,6 @@ impl MapSettings {
                 )
             }
         }
-    }
-
-    /// A gateway on this host would be dialled a second time, under the name that it announces.
-    pub fn listed_gateways(&self) -> Vec<String> {
-        let listed: Vec<_> = self.gateways.iter().map(ToString::to_string).collect();
-        if listed == ["127.0.0.1:7401"] && !self.nats_url.is_empty() { Vec::new() } else { listed }
     }
 
     pub fn nats(&self) -> Result<Option<Nats>> {

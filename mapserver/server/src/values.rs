@@ -21,6 +21,12 @@ impl GatewayAddress {
     }
 }
 
+impl Default for GatewayAddress {
+    fn default() -> Self {
+        Self("127.0.0.1:7401".into())
+    }
+}
+
 impl Display for GatewayAddress {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.0)

@@ -7,6 +7,7 @@ use fangate_service::control::{Keys, Request};
 use serde_json::{Value, json};
 
 use super::Server;
+use crate::settings::MapSettings;
 
 /// The others shape the world or its links, and take a restart.
 const RELOADABLE: &[&str] = &[
@@ -58,7 +59,7 @@ impl Server {
     }
 
     fn take_new_settings(&mut self) -> Result<Value> {
-        let mut wanted = self.options.load()?;
+        let mut wanted = MapSettings::load(&self.options)?;
         wanted.name = wanted.name.or_else(|| self.settings.name.clone());
         let changed = self.settings.differences(&wanted);
         for name in &changed {
@@ -74,7 +75,7 @@ impl Server {
         if let Some(path) = &wanted.link_key {
             self.links.backend.set_key(read_key(path)?);
         }
-        self.links.backend.set_gateways(wanted.listed_gateways())?;
+        self.links.backend.set_gateways(&wanted.gateways)?;
         self.links.forget_those_down();
         if let Some((directory, nats)) = self.links.directory.as_ref().zip(nats) {
             directory.set_nats(nats);
