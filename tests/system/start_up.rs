@@ -101,6 +101,7 @@ fn a_mistake_about_nats_is_named_and_a_password_is_not() {
     for (flags, words) in [
         ("--listen 0.0.0.0:7400", ["0.0.0.0:7400", "set `advertise`"]),
         ("--backend-listen [::]:7401", ["[::]:7401", "set `backend_advertise`"]),
+        ("--nats-timeout 10s", ["nats_timeout", "handshake_timeout"]),
         ("--advertise example.com", ["example.com", "host:port"]),
         ("--websocket-advertise example.com:1", ["websocket_advertise", "wss://"]),
     ] {

@@ -112,7 +112,8 @@ impl Gateway {
         let threads = spawn_nodes(settings, &limits, keyring, &shared)?;
         let ready = Ready::new(settings, threads.start()?, &listeners);
         if let Some((profile, inboxes)) = profile.zip(inboxes) {
-            let (shared, identity) = (shared.clone(), profile.identity(settings, &ready));
+            let (shared, identity) =
+                (shared.clone(), profile.identity(settings, &ready, shared.uptime()));
             threads.spawn_plain("nats".into(), move || {
                 let cluster = shared.post_office.cluster.as_ref().expect("it has a profile");
                 cluster.run(&shared, &identity, inboxes);

@@ -52,6 +52,9 @@ impl Builder {
     /// or no longer listed is only not dialled again, and its last
     /// [`LinkDown`](crate::Event::LinkDown) says so. If you list gateways as well, spell each as it
     /// announces itself, or it is dialled twice.
+    ///
+    /// Once a successor has taken the name over on any gateway, no further one is dialled until
+    /// [`Backend::set_gateways`] is called, if only with an empty list.
     #[cfg(feature = "nats")]
     pub fn discover(mut self, directory: &crate::cluster::Directory) -> Self {
         self.plan.discovery.directory = Some(directory.clone());

@@ -59,6 +59,8 @@ pub(crate) struct Context {
     roster: RefCell<Roster>,
     /// Whether a successor has taken the name over on any gateway.
     was_replaced: Cell<bool>,
+    /// From then on, until the caller gives a list: it must not get to a new gateway before its successor.
+    stopped_discovering: Cell<bool>,
 }
 
 impl Context {
@@ -100,8 +102,9 @@ impl Dialers {
         for gateway in plan.gateways.iter().filter(|_| is_new_list) {
             self.start(gateway, context.settings.takeover, context);
         }
-        // A process that has been replaced must not get to a new gateway before its successor.
-        for gateway in plan.discovery.gateways().into_iter().filter(|_| !context.was_replaced.get())
+        context.stopped_discovering.set(context.stopped_discovering.get() && !is_new_list);
+        for gateway in
+            plan.discovery.gateways().into_iter().filter(|_| !context.stopped_discovering.get())
         {
             let is_early =
                 self.first_discovery.get_or_insert_with(Instant::now).elapsed() < TAKEOVER_WINDOW;
@@ -143,7 +146,7 @@ impl Start {
 
     async fn supervise(self, uring: bool) -> bool {
         let Self { settings, mut plan, inbox, sender, started } = self;
-        let (roster, was_replaced) = Default::default();
+        let (roster, was_replaced, stopped_discovering) = Default::default();
         let context = Rc::new(Context {
             settings,
             uring,
@@ -152,6 +155,7 @@ impl Start {
             sender,
             roster,
             was_replaced,
+            stopped_discovering,
         });
         let _ = started.send(Ok(uring));
         let (mut dialers, mut is_new_list) = (Dialers::default(), true);
@@ -199,7 +203,10 @@ async fn keep_linked(
         };
         // Whoever has the name at a redial came later, even if the notice of that was lost.
         takeover &= id.is_none();
-        context.was_replaced.set(context.was_replaced.get() || ending.reason == Reason::REPLACED);
+        if ending.reason == Reason::REPLACED {
+            context.was_replaced.set(true);
+            context.stopped_discovering.set(true);
+        }
         let is_stopped = stop.has_changed().is_err();
         let retrying = !is_stopped && ending.reason != Reason::REPLACED && context.wants(&gateway);
         report_down(id, &gateway, &ending, retrying, &context);

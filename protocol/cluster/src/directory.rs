@@ -104,6 +104,13 @@ impl Follower {
         self.state().listing.gateways().cloned().collect()
     }
 
+    /// Whether the list is current and has no gateway of this name.
+    pub fn is_known_to_lack(&self, link_address: &str) -> bool {
+        let state = self.state();
+        state.problem.is_none()
+            && state.listing.gateways().all(|it| it.link_address != link_address)
+    }
+
     fn change(&self, change: impl FnOnce(&mut Listing) -> bool) {
         if change(&mut self.state().listing) {
             self.changes.send_replace(());
@@ -134,7 +141,6 @@ impl Follower {
         let (since, created) = (Instant::now(), store.stream.cached_info().created);
         let (mut seen, mut due, mut probe) = (0, 0, interval(ANNOUNCE_PERIOD));
         probe.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        self.state().problem = None;
         loop {
             tokio::select! {
                 biased;
@@ -144,6 +150,9 @@ impl Follower {
                     let gateway = gateway.filter(|_| entry.operation == Operation::Put);
                     seen = entry.revision;
                     self.change(|listing| listing.update(Instant::now(), entry.key, gateway));
+                    if entry.seen_current {
+                        self.state().problem = None;
+                    }
                 }
                 _ = probe.tick() => {
                     let asked = Instant::now();
@@ -153,6 +162,9 @@ impl Follower {
                     }
                     due = if info.state.messages > 0 { info.state.last_sequence } else { 0 };
                     self.change(|listing| listing.expire(asked, since));
+                    if due == 0 {
+                        self.state().problem = None;
+                    }
                 }
             }
         }

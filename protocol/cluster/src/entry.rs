@@ -37,6 +37,9 @@ pub struct Gateway {
     pub host: String,
     /// Its process there.
     pub pid: u32,
+    /// When it started, in milliseconds since 1970. Any login there before that has ended. A live
+    /// upgrade is no start, though it may shift this by a millisecond or so.
+    pub started_ms: u64,
     /// Its version.
     pub version: String,
 }
@@ -74,6 +77,7 @@ impl Gateway {
             backends: Vec::new(),
             host: String::new(),
             pid: 0,
+            started_ms: 0,
             version: String::new(),
         }
     }

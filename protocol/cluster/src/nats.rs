@@ -50,6 +50,7 @@ impl Nats {
     pub fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
         let parse = |url: &str| match url.parse::<ServerAddr>() {
             _ if url.contains('@') => Err(Error::SecretInUrl),
+            _ if url.contains(['?', '#']) => Err(Error::BadUrl),
             Ok(server) if !server.is_websocket() && !server.host().is_empty() => Ok(server),
             _ => Err(Error::BadUrl),
         };
@@ -136,7 +137,7 @@ mod tests {
         for url in ["nats://ann:hunter2@host", "hunter2@host", "bad://ann:hunter2@"] {
             assert!(matches!(Nats::new([url]), Err(Error::SecretInUrl)));
         }
-        for url in ["", "http://host", "ws://host", "nats://host:port"] {
+        for url in ["", "http://host", "ws://host", "host?token=1", "nats://host:port"] {
             assert!(matches!(Nats::new([url]), Err(Error::BadUrl)), "{url}");
         }
         for name in ["", "a.b", "*", "_INBOX", "$JS", &"a".repeat(33)] {

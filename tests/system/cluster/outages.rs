@@ -2,6 +2,7 @@
 
 use fangate_cluster::escape;
 use fangate_wire::Reason;
+use fangate_wire::link::Cause;
 use rustix::process::Signal;
 
 use super::{key_of, start_maps};
@@ -13,6 +14,7 @@ use crate::support::{Gateway, eventually};
 with_nats!(
     play_and_logins_go_on_and_an_empty_nats_is_filled_again,
     a_nats_that_hangs_holds_no_login_up_for_good,
+    a_gateway_that_falls_silent_keeps_nobody_out,
     one_of_three_nats_servers_can_die,
     a_gateway_starts_before_nats_and_makes_deleted_buckets_anew,
 );
@@ -82,6 +84,26 @@ fn a_nats_that_hangs_holds_no_login_up_for_good(io: &str) {
     eventually("the move is recorded", || {
         service.get("fangate-users", "ann")["routes"][0]["address"] == "basra"
     });
+}
+
+/// NATS still takes it for a subscriber, so nothing but a clock ends the wait for its answer.
+fn a_gateway_that_falls_silent_keeps_nobody_out(io: &str) {
+    let nats = Nats::start();
+    let [silent] = nats.gateways(io);
+    let other = silent.sibling(&format!("--nats-url {} --nats-timeout 6s", nats.url()));
+    let mut basra = other.backend("basra");
+    let earlier = ["ann", "bob"].map(|user| silent.client(user, &[("world", "basra")]));
+    other.await_metric("cluster_gateways", 2..);
+    silent.process.signal(Signal::STOP);
+
+    let _while_it_is_listed = other.client("ann", &[("world", "oman")]);
+    basra.expect_attached(Cause::Login);
+    other.await_metric("cluster_gateways", ..2);
+    let _once_it_is_not = other.client("bob", &[("world", "oman")]);
+    basra.expect_attached(Cause::Login);
+
+    silent.process.signal(Signal::CONT);
+    earlier.into_iter().for_each(|mut client| drop(client.expect_close(Reason::REPLACED)));
 }
 
 fn one_of_three_nats_servers_can_die(io: &str) {

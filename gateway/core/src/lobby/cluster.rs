@@ -1,13 +1,17 @@
 //! Carries out what the ledger decides.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fangate_wire::Reason;
 
 use super::Lobby;
 use super::ledger::Verdict;
 use super::visitor::Phase;
-use crate::{ClusterMail, ConnectionId, Counter, Moment, Post, Rank, RoutePlan, WorkerMail};
+use crate::{ClusterMail, Counter, Moment, Post, Rank, RoutePlan, WorkerMail};
+
+/// How long a gateway that has drained goes on recording its logouts.
+const LAST_WRITE_TIME: Duration = Duration::from_secs(5);
 
 impl Lobby {
     /// Does the ledger's pending work, and says when it next has any.
@@ -27,8 +31,8 @@ impl Lobby {
             followed = true;
             match verdict {
                 Verdict::Post(mail) => self.actions.post(Post::Cluster(mail)),
-                Verdict::Admit(user, rank, routes) => self.end_claim(now, user, rank, routes),
-                Verdict::Replace(user) => self.replace(now, user),
+                Verdict::Admit(user, rank, routes) => self.end_claim(&user, rank, routes),
+                Verdict::Replace(user) => self.replace(now, &user),
                 Verdict::Commit(offer) => {
                     self.actions.post(Post::Worker(offer.worker, WorkerMail::Commit(offer)))
                 }
@@ -48,35 +52,34 @@ impl Lobby {
         }
     }
 
-    /// The visitor whose claim it is, unless that has gone meanwhile.
-    fn claimant(&self, user: &str) -> Option<ConnectionId> {
-        let presence = self.users.online.get(user)?;
-        presence.claimant.filter(|&id| {
-            let visitor = self.visitors.get(id as usize);
-            visitor.is_some_and(|it| it.serial == presence.serial && it.can_be_refused())
-        })
-    }
-
-    fn end_claim(&mut self, now: Moment, user: Arc<str>, rank: Rank, routes: Vec<RoutePlan>) {
-        let Some(id) = self.claimant(&user) else { return self.user_left(now, user, routes) };
-        self.users.online.entry(user).and_modify(|presence| presence.claimant = None);
-        if let Phase::Claiming(identity) = &self.visitors[id as usize].phase {
+    fn end_claim(&mut self, user: &str, rank: Rank, routes: Vec<RoutePlan>) {
+        if let Some(id) = self.users.online.get_mut(user).and_then(|it| it.claimant.take())
+            && let Phase::Claiming(identity) = &self.visitors[id as usize].phase
+        {
             let mut identity = identity.clone();
             (identity.login_time_ms, identity.routes) = (rank.login_time_ms, routes);
             self.release_client(id, identity);
         }
     }
 
-    fn replace(&mut self, now: Moment, user: Arc<str>) {
-        self.counters[Counter::ReplacedElsewhere] += 1;
-        let Some(presence) = self.users.online.get_mut(&user) else { return };
-        if presence.claimant.is_none() {
-            return self.evict(&user);
-        }
-        if let Some(id) = self.claimant(&user) {
-            self.refuse(now, id, &Reason::REPLACED.into());
-        }
+    /// A claim whose visitor has gone must not go on to end the user's next login.
+    pub(super) fn give_up_claim(&mut self, now: Moment, user: Arc<str>) {
         let routes = self.ledger.as_ref().map(|ledger| ledger.routes_of(&user));
         self.user_left(now, user, routes.unwrap_or_default());
+        self.follow_verdicts(now);
+    }
+
+    fn replace(&mut self, now: Moment, user: &Arc<str>) {
+        self.counters[Counter::ReplacedElsewhere] += 1;
+        match self.users.online.get(user).and_then(|presence| presence.claimant) {
+            Some(id) => self.refuse(now, id, &Reason::REPLACED.into()),
+            None => self.evict(user),
+        }
+    }
+
+    /// Whether a gateway that has no clients left may stop.
+    pub(super) fn has_written_enough(&mut self, now: Moment) -> bool {
+        let deadline = *self.last_write_deadline.get_or_insert(now + LAST_WRITE_TIME);
+        now >= deadline || self.ledger.as_ref().is_none_or(|ledger| ledger.backlog() == 0)
     }
 }

@@ -28,8 +28,12 @@ impl Lobby {
         let remembered = self.users.remembered.iter().chain(recalled);
         let remembered = remembered
             .map(|(user, routes)| (user.to_string(), routes.iter().map(Into::into).collect()));
-        let record =
-            records::Lobby { next_serial: self.next_serial, remembered: remembered.collect() };
+        let stays = |user: &str| self.users.online.get(user).is_some_and(|it| it.worker.is_some());
+        let record = records::Lobby {
+            next_serial: self.next_serial,
+            remembered: remembered.collect(),
+            departures: self.ledger.iter().flat_map(|ledger| ledger.departures(stays)).collect(),
+        };
         Snapshot { bytes: snapshot::encode(&record), connections: Vec::new() }
     }
 
@@ -40,6 +44,9 @@ impl Lobby {
         for (user, routes) in record.remembered {
             let routes = routes.into_iter().map(Into::into).collect();
             self.users.remember(user.into(), routes, &self.limits);
+        }
+        if let Some(ledger) = &mut self.ledger {
+            record.departures.into_iter().for_each(|departure| ledger.adopt_departure(departure));
         }
         self.users.online.reserve(residents.len());
         for Resident { user, serial, rank, routes, worker } in residents {

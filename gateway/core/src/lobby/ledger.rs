@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use self::line::{Line, Step};
 use crate::mail::{Move, Offer};
+use crate::snapshot::records;
 use crate::time::Ticker;
 use crate::{ClusterMail, ClusterNews, Limits, Moment, Outcome, Query, Rank, RoutePlan};
 
@@ -55,6 +56,8 @@ pub(super) struct Ledger {
     urgent: VecDeque<Arc<str>>,
     background: VecDeque<Arc<str>>,
     asked: HashMap<u64, Arc<str>>,
+    /// Evictions take no place among those, or a gateway that has fallen silent would fill them all.
+    evicting: HashMap<u64, Arc<str>>,
     last_ticket: u64,
     /// When each wait ends at the latest, in order.
     deadlines: VecDeque<(Moment, Arc<str>)>,
@@ -74,16 +77,35 @@ impl Ledger {
         routes: Vec<RoutePlan>,
         limits: &Limits,
     ) {
-        let earlier = self.lines.get(user).map(|line| line.record(now));
-        let mut line = Line::claiming(rank, routes, earlier.as_ref().map(|earlier| earlier.rank));
-        line.inherit(now, &earlier.map(|earlier| earlier.routes).unwrap_or_default(), limits);
-        self.lines.insert(user.clone(), line);
+        let earlier = self.lines.remove(user);
+        self.lines.insert(user.clone(), Line::claiming(now, rank, routes, earlier, limits));
         self.hurry(now, user, limits);
     }
 
     /// Takes on a client that an earlier process let in.
     pub(super) fn adopt(&mut self, user: Arc<str>, rank: Rank, routes: Vec<RoutePlan>) {
         self.lines.insert(user, Line::new(rank, routes));
+    }
+
+    /// What a successor has to write for the users that it does not adopt.
+    pub(super) fn departures(&self, stays: impl Fn(&str) -> bool) -> Vec<records::Departure> {
+        let lines = self.lines.iter();
+        let lines =
+            lines.filter(|(user, line)| !stays(user) && !line.is_replaced && !line.is_claim());
+        let departures = lines.map(|(user, line)| records::Departure {
+            user: user.to_string(),
+            login_time_ms: line.rank.login_time_ms,
+            address: line.rank.address,
+            routes: line.routes.iter().map(Into::into).collect(),
+        });
+        departures.collect()
+    }
+
+    pub(super) fn adopt_departure(&mut self, departure: records::Departure) {
+        let records::Departure { user, login_time_ms, address, routes } = departure;
+        let mut line = Line::new(Rank { login_time_ms, address }, Vec::new());
+        line.end(routes.into_iter().map(Into::into).collect());
+        self.lines.insert(user.into(), line);
     }
 
     pub(super) fn rank_of(&self, user: &str) -> Option<Rank> {
@@ -106,7 +128,7 @@ impl Ledger {
         }
     }
 
-    /// The user's client has gone, and its routes led here.
+    /// The user's client has gone, or has given up its claim, and its routes led here.
     pub(super) fn leave(
         &mut self,
         now: Moment,
@@ -116,9 +138,8 @@ impl Ledger {
     ) {
         let is_crowded = self.lines.len() > 5 * limits.max_clients;
         let Some(line) = self.lines.get_mut(user) else { return };
-        (line.routes, line.is_online, line.is_dirty) = (routes, false, true);
-        line.stop_waiting();
-        if line.is_replaced || is_crowded {
+        let has_news = line.end(routes);
+        if !has_news || line.is_replaced || is_crowded {
             self.close(now, user);
         } else {
             self.queue(user);
@@ -131,27 +152,30 @@ impl Ledger {
             ClusterNews::Down => self.start_over(Store::Down),
             ClusterNews::Outcome(ticket, outcome) => {
                 // The line may have been closed, or begun again for a new login.
-                if let Some(user) = self.asked.remove(&ticket)
+                if let Some(user) =
+                    self.asked.remove(&ticket).or_else(|| self.evicting.remove(&ticket))
                     && self.lines.get(&user).is_some_and(|line| line.step == Step::Asking(ticket))
                 {
                     self.take_outcome(now, &user, outcome, limits);
                 }
             }
-            ClusterNews::Evict(user, rank, reply) => {
-                match self.lines.get_mut(&user).filter(|line| line.rank < rank) {
-                    Some(line) => {
-                        let unhelped = if line.knows_routes() {
-                            line.reply.replace(reply)
-                        } else {
-                            Some(reply)
-                        };
-                        self.answer(unhelped);
-                        self.give_way(now, &user);
-                    }
-                    None => self.answer(Some(reply)),
-                }
-            }
+            ClusterNews::Evict(user, rank, reply) => self.take_eviction(now, &user, rank, reply),
         }
+    }
+
+    fn take_eviction(&mut self, now: Moment, user: &Arc<str>, rank: Rank, reply: Box<str>) {
+        let Some(line) = self.lines.get_mut(user).filter(|line| line.rank < rank) else {
+            return self.answer(Some(reply));
+        };
+        if line.is_claim() && line.is_dirty {
+            // It has written nothing, so an earlier login is meant. The next write decides.
+            line.outrank(rank);
+            return self.answer(Some(reply));
+        }
+        // A claim knows no more of the routes than the record does.
+        let unhelped = if line.is_claim() { Some(reply) } else { line.reply.replace(reply) };
+        self.answer(unhelped);
+        self.give_way(now, user);
     }
 
     /// Ends the waits that are over, starts queries, and says when to call again at the latest.
@@ -181,7 +205,7 @@ impl Ledger {
 
     /// Lines that wait for a query or for its outcome.
     pub(super) fn backlog(&self) -> usize {
-        self.urgent.len() + self.background.len() + self.asked.len()
+        self.urgent.len() + self.background.len() + self.asked.len() + self.evicting.len()
     }
 
     fn next_in_line(&mut self) -> Option<Arc<str>> {
@@ -221,7 +245,7 @@ impl Ledger {
 
     fn start_over(&mut self, store: Store) {
         self.store = store;
-        (self.urgent, self.background, self.asked) = Default::default();
+        (self.urgent, self.background, self.asked, self.evicting) = Default::default();
         for user in self.lines.keys().cloned().collect::<Vec<_>>() {
             let line = self.lines.get_mut(&user).expect("no line goes in this loop");
             (line.step, line.revision) = (Step::Resting(Moment::START), None);
@@ -248,7 +272,9 @@ impl Ledger {
         };
         self.last_ticket += 1;
         line.step = Step::Asking(self.last_ticket);
-        self.asked.insert(self.last_ticket, user.clone());
+        let open =
+            if matches!(query, Query::Evict(..)) { &mut self.evicting } else { &mut self.asked };
+        open.insert(self.last_ticket, user.clone());
         let query = ClusterMail::Query(self.last_ticket, user.clone(), query);
         self.verdicts.push_back(Verdict::Post(query));
     }
@@ -264,9 +290,11 @@ impl Ledger {
                 }
             }
             Outcome::Evicted(routes) => {
-                routes.into_iter().for_each(|it| line.inherit(now, &it, limits))
+                routes.into_iter().for_each(|routes| line.inherit(now, &routes, limits));
+                line.step = Step::Queued;
+                return self.urgent.push_front(user.clone());
             }
-            Outcome::Conflict => line.revision = None,
+            Outcome::Conflict => (line.revision, line.is_dirty) = (None, true),
             Outcome::Written(revision) if line.is_dirty => line.revision = Some(revision),
             Outcome::Written(_) if !line.is_online => return self.close(now, user),
             Outcome::Written(revision) => {

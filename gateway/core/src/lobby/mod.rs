@@ -65,6 +65,7 @@ pub struct Lobby {
     ledger: Option<Ledger>,
     sockets_by_worker: Vec<usize>,
     draining: bool,
+    last_write_deadline: Option<Moment>,
     finished: bool,
     sweep: Ticker,
     forget: Ticker,
@@ -88,6 +89,7 @@ impl Lobby {
             addresses: Addresses::default(),
             users: Users::default(),
             draining: false,
+            last_write_deadline: None,
             finished: false,
             sweep: Ticker::default(),
             forget: Ticker::default(),
@@ -209,12 +211,16 @@ impl Lobby {
     }
 
     fn refuse(&mut self, now: Moment, id: ConnectionId, refusal: &Refusal) {
+        match std::mem::replace(&mut self.visitors[id as usize].phase, Phase::Closing) {
+            Phase::Waiting(identity) => {
+                self.users.online.entry(identity.user).and_modify(|it| it.successor = None);
+            }
+            Phase::Claiming(identity) => self.give_up_claim(now, identity.user),
+            _ => {}
+        }
         let crowded =
             self.visitors.len() > 2 * (self.limits.max_handshakes + self.limits.max_links);
         let visitor = &mut self.visitors[id as usize];
-        if let Phase::Waiting(identity) = std::mem::replace(&mut visitor.phase, Phase::Closing) {
-            self.users.online.entry(identity.user).and_modify(|presence| presence.successor = None);
-        }
         let Refusal { reason, ref detail } = *refusal;
         self.unfinished[usize::from(visitor.is_client())] -= 1;
         self.counters.count_close(
@@ -341,10 +347,10 @@ impl Node for Lobby {
             self.visitors.shrink_to_fit();
         }
         let deadline = self.serve_ledger(now).map_or(self.sweep.next, |it| it.min(self.sweep.next));
-        let is_empty = self.visitors.is_empty()
-            && self.sockets_by_worker.iter().all(|&sockets| sockets == 0)
-            && self.ledger.as_ref().is_none_or(|ledger| ledger.backlog() == 0);
-        if self.draining && is_empty && !std::mem::replace(&mut self.finished, true) {
+        let is_empty =
+            self.visitors.is_empty() && self.sockets_by_worker.iter().all(|&sockets| sockets == 0);
+        if self.draining && is_empty && !self.finished && self.has_written_enough(now) {
+            self.finished = true;
             self.actions.post(Post::Hub(HubMail::Stop));
             self.actions.post_to_workers(self.limits.workers, || WorkerMail::Stop);
             if self.ledger.is_some() {

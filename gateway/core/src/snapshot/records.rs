@@ -45,6 +45,15 @@ records! {
     pub(crate) struct Lobby {
         pub next_serial: u64,
         pub remembered: Vec<(String, Vec<Plan>)>,
+        pub departures: Vec<Departure>,
+    }
+
+    /// A logout that the cluster has not recorded yet.
+    pub(crate) struct Departure {
+        pub user: String,
+        pub login_time_ms: u64,
+        pub address: SocketAddr,
+        pub routes: Vec<Plan>,
     }
 
     pub(crate) struct Hub {

@@ -12,7 +12,8 @@ use crate::{Action, AwsLc, Counter, Hub, Keyring, Limits, Lobby, Moment, Node, P
 
 // One cleartext link, `oman`, in slot 1. Ann is in slot 2 with handle 1, in the channel `guild`,
 // with message 1 half sent, message 2 in her backlog, and half of her own message 7 read.
-// Bob is a WebSocket with handle 2. Cy has left, and his route is remembered.
+// Bob is a WebSocket with handle 2. Cy has left, and his route is remembered but not
+// yet recorded in the cluster.
 const WORKER: &[u8] = include_bytes!("v1/worker.bin");
 const HUB: &[u8] = include_bytes!("v1/hub.bin");
 const LOBBY: &[u8] = include_bytes!("v1/lobby.bin");
@@ -109,6 +110,18 @@ fn version_1_opens_and_the_conversation_goes_on() {
     let mut users: Vec<_> = saved.remembered.iter().map(|(user, _)| user).collect();
     users.sort();
     assert_eq!(users, ["bob", "cy"]);
+}
+
+#[test]
+fn version_1_keeps_a_logout_for_the_cluster() {
+    let limits = Limits { nats_timeout: Some(Duration::ZERO), ..Limits::for_tests(1) };
+    let mut lobby = Lobby::new(limits.into(), Keyring::default());
+    lobby.restore(LOBBY, Vec::new()).unwrap();
+    let saved: records::Lobby = decode(&lobby.save().bytes).unwrap();
+    let [records::Departure { user, login_time_ms: 7, routes, .. }] = &saved.departures[..] else {
+        panic!("it is gone")
+    };
+    assert_eq!((&user[..], &routes[0].address[..]), ("cy", "basra"));
 }
 
 #[test]

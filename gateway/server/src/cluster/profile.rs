@@ -1,7 +1,7 @@
 //! What the settings say about the cluster.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, bail, ensure};
 use fangate_cluster::internal::is_host_and_port;
@@ -29,6 +29,12 @@ impl Profile {
     pub(crate) fn load(settings: &GatewaySettings) -> Result<Option<Self>> {
         let Some(nats) = fangate_service::nats_settings!(settings).load()? else { return Ok(None) };
         check_addresses(settings)?;
+        ensure!(
+            settings.nats_timeout < settings.handshake_timeout,
+            "`nats_timeout` ({:?}) must be below `handshake_timeout` ({:?}), or a slow NATS would fail logins",
+            settings.nats_timeout,
+            settings.handshake_timeout
+        );
         let first_key = settings.secret_keys.first().context("`secret_keys` is not set")?;
         Ok(Some(Self {
             nats,
@@ -43,7 +49,12 @@ impl Profile {
     }
 
     /// The part of the entry that lasts as long as the process.
-    pub(crate) fn identity(&self, settings: &GatewaySettings, ready: &Ready) -> Gateway {
+    pub(crate) fn identity(
+        &self,
+        settings: &GatewaySettings,
+        ready: &Ready,
+        uptime: Duration,
+    ) -> Gateway {
         let or_bound = |given: &[String], bound: &[SocketAddr], scheme: &str| match given {
             [] => bound.iter().map(|address| format!("{scheme}{address}")).collect(),
             given => given.to_vec(),
@@ -56,6 +67,8 @@ impl Profile {
             or_bound(&settings.websocket_advertise, &ready.websocket_listen, scheme);
         identity.host = rustix::system::uname().nodename().to_string_lossy().into();
         (identity.pid, identity.version) = (ready.pid, ready.version.clone());
+        let started = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(uptime);
+        identity.started_ms = started.as_millis() as u64;
         identity
     }
 }

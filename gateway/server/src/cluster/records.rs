@@ -80,13 +80,18 @@ impl Member<'_> {
         format!("{}.peer.{}", self.session.cluster, escape(gateway))
     }
 
-    /// A gateway that is dead or cut off gives no answer. The login has to be recorded after
-    /// that, so this waits only half of its time.
+    /// A host that has lost its power gives no answer, and NATS takes minutes to notice. So one
+    /// without an entry is not waited for, and any other for half of the time that a login has.
     async fn evict(&self, gateway: &str, user: &str, rank: Rank) -> Option<Vec<LastRoute>> {
         let payload = serde_json::to_vec(&Eviction { evict: user.into(), rank }).ok()?;
+        let (client, subject) = (&self.session.client, self.peer_subject(gateway));
+        if self.cluster.follower.is_known_to_lack(gateway) {
+            let _ = client.publish_with_reply(subject, client.new_inbox(), payload.into()).await;
+            return None;
+        }
         let patience = self.cluster.profile.borrow().timeout / 2;
         let request = Request::new().payload(payload.into()).timeout(Some(patience));
-        let answer = self.session.client.send_request(self.peer_subject(gateway), request).await;
+        let answer = client.send_request(subject, request).await;
         serde_json::from_slice::<Evicted>(&answer.ok()?.payload).ok()?.open(wall_time())
     }
 

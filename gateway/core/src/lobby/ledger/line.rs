@@ -23,9 +23,8 @@ pub(super) enum Step {
 struct Claim {
     /// Its routes before the cluster had a say.
     routes: Vec<RoutePlan>,
-    /// The user's last login here, if its record may be unwritten. No older record is believed.
-    earlier: Option<Rank>,
-    has_read: bool,
+    /// The user's last login here, if its logout is not written yet. No older record is believed.
+    earlier: Option<Box<Line>>,
 }
 
 #[derive(Debug)]
@@ -69,16 +68,26 @@ impl Line {
         }
     }
 
-    pub(super) fn claiming(rank: Rank, routes: Vec<RoutePlan>, earlier: Option<Rank>) -> Self {
-        let mut line = Self::new(rank, routes.clone());
-        line.claim = Some(Claim { routes, earlier, has_read: false }.into());
-        earlier.into_iter().for_each(|earlier| line.outrank(earlier));
+    pub(super) fn claiming(
+        now: Moment,
+        rank: Rank,
+        routes: Vec<RoutePlan>,
+        earlier: Option<Self>,
+        limits: &Limits,
+    ) -> Self {
+        let (mut line, record) =
+            (Self::new(rank, routes.clone()), earlier.as_ref().map(|it| it.record(now)));
+        line.claim = Some(Claim { routes, earlier: earlier.map(Box::new) }.into());
+        if let Some(record) = record {
+            line.inherit(now, &record.routes, limits);
+            line.outrank(record.rank);
+        }
         line
     }
 
     /// Hosts' clocks differ, and the login that comes later must win all the same.
-    fn outrank(&mut self, other: Rank) {
-        if other >= self.rank {
+    pub(super) fn outrank(&mut self, other: Rank) {
+        if other.login_time_ms >= self.rank.login_time_ms {
             self.rank.login_time_ms = other.login_time_ms.saturating_add(1);
         }
     }
@@ -92,11 +101,10 @@ impl Line {
         limits: &Limits,
     ) -> bool {
         let is_own = writer.is_none() && found.rank == self.rank;
-        match &mut self.claim {
+        match &self.claim {
             _ if is_own => {}
             Some(claim) => {
-                claim.has_read = true;
-                if claim.earlier < Some(found.rank) {
+                if claim.earlier.as_ref().is_none_or(|earlier| earlier.rank < found.rank) {
                     self.inherit(now, &found.routes, limits);
                 }
                 self.outrank(found.rank);
@@ -123,9 +131,24 @@ impl Line {
         }
     }
 
-    /// False for a claim that has only the token to go by, so that the record knows better.
-    pub(super) fn knows_routes(&self) -> bool {
-        self.claim.as_ref().is_none_or(|claim| claim.has_read || claim.earlier.is_some())
+    /// Marks the user as gone, and says whether that leaves anything to write. A claim that is given
+    /// up has led nowhere, and what it has read may be out of date, so it is undone.
+    pub(super) fn end(&mut self, routes: Vec<RoutePlan>) -> bool {
+        (self.routes, self.is_online, self.is_dirty) = (routes, false, true);
+        let claim = self.claim.take();
+        self.stop_waiting();
+        match claim.map(|claim| claim.earlier) {
+            Some(Some(earlier)) => {
+                *self = Self { step: Step::Resting(Moment::START), revision: None, ..*earlier }
+            }
+            Some(None) => return false,
+            None => {}
+        }
+        true
+    }
+
+    pub(super) fn is_claim(&self) -> bool {
+        self.claim.is_some()
     }
 
     /// Says whether it was a claim, and gives the transfers that waited.

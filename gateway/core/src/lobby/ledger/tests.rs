@@ -4,7 +4,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::UserRecord;
+use crate::{LastRoute, UserRecord};
 
 const GATEWAYS: usize = 3;
 const REFRESH: Duration = Duration::from_secs(5);
@@ -108,6 +108,10 @@ impl World {
                 gateway.ledger.reroute(self.now, change, &self.limits);
             }
             (12, Some(_)) if gateway.moving_to.is_none() => {
+                self.has_a_keeper = false;
+                self.close(index);
+            }
+            (12, None) if gateway.is_claiming => {
                 self.has_a_keeper = false;
                 self.close(index);
             }
@@ -266,4 +270,55 @@ fn while_nats_answers_one_client_is_in_and_finds_its_character() {
 #[test]
 fn after_outages_at_most_one_client_stays_and_its_record_is_mended() {
     run(Weather::Foul, |_| {});
+}
+
+/// A ledger that is up, with a claim for each of `count` users.
+fn with_claims(count: usize) -> (Ledger, Limits) {
+    let limits = Limits { nats_timeout: Some(Duration::from_secs(1)), ..Limits::for_tests(1) };
+    let mut ledger = Ledger::default();
+    ledger.handle_news(Moment::START, ClusterNews::Up(REFRESH), &limits);
+    for user in 0..count {
+        ledger.claim(
+            Moment::START,
+            &user.to_string().into(),
+            rank(9),
+            plan("start", None),
+            &limits,
+        );
+    }
+    (ledger, limits)
+}
+
+fn rank(login_time_ms: u64) -> Rank {
+    Rank { login_time_ms, address: ([192, 0, 2, 1], 1).into() }
+}
+
+#[test]
+fn a_gateway_that_never_answers_keeps_nobody_from_its_routes() {
+    let (mut ledger, limits) = with_claims(4 * MAX_URGENT);
+    let last = LastRoute { name: "world".into(), address: "basra".into(), age: Duration::ZERO };
+    let found = UserRecord { rank: rank(9), is_online: true, routes: vec![last] };
+    let (now, deadline) = (Moment::START, Moment::START + Duration::from_secs(1));
+    assert_eq!(ledger.advance(now, &limits), deadline);
+    while let Some(Verdict::Post(ClusterMail::Query(ticket, _, query))) =
+        ledger.verdicts.pop_front()
+    {
+        if let Query::Read = query {
+            let outcome = Outcome::Read(1, Some(found.clone()), Some("silent".into()));
+            ledger.handle_news(now, ClusterNews::Outcome(ticket, outcome), &limits);
+            ledger.advance(now, &limits);
+        }
+    }
+    ledger.advance(deadline, &limits);
+    let is_right = |verdict: &&Verdict| matches!(verdict, Verdict::Admit(_, it, routes) if *it == rank(10) && &*routes[0].address == "basra");
+    assert_eq!(ledger.verdicts.iter().filter(is_right).count(), 4 * MAX_URGENT);
+    assert_eq!(ledger.unrecorded, 4 * MAX_URGENT as u64);
+}
+
+#[test]
+fn a_claim_that_is_given_up_before_its_read_leaves_the_record_alone() {
+    let (mut ledger, limits) = with_claims(1);
+    ledger.leave(Moment::START, &"0".into(), plan("start", None), &limits);
+    ledger.advance(Moment::START + REFRESH, &limits);
+    assert!(ledger.verdicts.is_empty() && ledger.lines.is_empty());
 }
