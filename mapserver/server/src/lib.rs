@@ -14,6 +14,8 @@
 //!     fangate_map::main(MyGame)
 //! }
 //! ```
+//!
+//! Items that these pages do not show serve Fangate's own crates, and may change in any release.
 
 mod clock;
 mod links;
@@ -38,9 +40,11 @@ use crate::server::Server;
 use crate::settings::MapSettings;
 
 /// A commented `map.toml` that suits the gateway which `fangate init` sets up.
+#[doc(hidden)]
 pub const STARTER_CONFIG: &str = include_str!("map.toml");
 
-/// The arguments of `fangate map`, for use in another command line.
+/// The arguments of `fangate map`.
+#[doc(hidden)]
 #[derive(Debug, clap::Args)]
 pub struct MapCommand {
     #[command(flatten)]

@@ -120,8 +120,9 @@ impl Backend {
     }
 
     /// Replaces the list of gateways. Links to those that stay are untouched. A link to one that
-    /// goes sends what it has queued and leaves, and its clients are reported detached. A listed
-    /// gateway on which this backend was taken over is dialled again, without takeover.
+    /// goes sends what it has queued and leaves, and its clients are reported detached, unless
+    /// that gateway was discovered too. A gateway on which this backend was taken over is dialled
+    /// again, without takeover.
     ///
     /// # Errors
     ///

@@ -184,17 +184,19 @@ impl Batch {
 
     /// The frames that `link` would be sent, as `fangate-wire` encodes them.
     #[inline]
+    #[doc(hidden)]
     pub fn encoded(&self, link: LinkId) -> &[u8] {
         self.position(link).map_or(&self.common, |index| &self.sections[index].frames)
     }
 
     /// The links that some command names through a handle.
+    #[doc(hidden)]
     pub fn links(&self) -> impl Iterator<Item = LinkId> + '_ {
         self.sections[..self.used].iter().map(|section| section.link)
     }
 
-    /// How much memory it holds.
-    pub fn heap_bytes(&self) -> usize {
+    #[cfg(test)]
+    pub(crate) fn heap_bytes(&self) -> usize {
         let frames: usize = self.sections.iter().map(|section| section.frames.capacity()).sum();
         frames + self.common.capacity() + self.sections.capacity() * size_of::<Section>()
     }

@@ -61,7 +61,7 @@ pub enum Event {
     LinkUp {
         /// The new link.
         link: LinkId,
-        /// The gateway's address, as it was listed.
+        /// The gateway's address, as it was listed or announced.
         gateway: String,
     },
     /// A gateway is draining. Its link works as usual until the deadline.
@@ -78,7 +78,7 @@ pub enum Event {
     LinkDown {
         /// The link, if it had been up.
         link: Option<LinkId>,
-        /// The gateway's address, as it was listed.
+        /// The gateway's address, as it was listed or announced.
         gateway: String,
         /// Why.
         reason: Reason,
@@ -138,7 +138,8 @@ pub struct Attachment {
     pub data: String,
     /// The source's state in a transfer, or nothing.
     pub state: Vec<u8>,
-    /// When it logged in, in milliseconds since 1970 by its gateway's clock.
+    /// When it logged in, in milliseconds since 1970 by its gateway's clock. In a cluster it is
+    /// also later than the login that it replaces.
     pub login_time_ms: u64,
 }
 

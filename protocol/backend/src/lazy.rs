@@ -188,6 +188,7 @@ impl LazyChannel {
     /// Starts loading the member list into the processor's cache. Before changing many channels,
     /// calling this on each lets their cache misses overlap.
     #[inline]
+    #[doc(hidden)]
     pub fn warm(&self) {
         const ENTRIES_PER_CACHE_LINE: usize = 64 / size_of::<Entry>();
         const MOST_LINES: usize = 16;
@@ -198,12 +199,14 @@ impl LazyChannel {
     }
 
     /// How much memory it holds.
+    #[doc(hidden)]
     pub fn heap_bytes(&self) -> usize {
         let links = if self.heard_links.spilled() { self.heard_links.capacity() } else { 0 };
         self.entries.capacity() * size_of::<Entry>() + links * size_of::<LinkId>()
     }
 
     /// The memory that laziness costs: former members that a gateway still has.
+    #[doc(hidden)]
     pub fn stale_bytes(&self) -> usize {
         (self.entries.len() - self.len()) * size_of::<Entry>()
     }

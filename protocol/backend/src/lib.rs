@@ -6,6 +6,8 @@
 //!
 //! With the Cargo feature `nats`, `Builder::discover` finds the gateways by itself.
 //!
+//! Items that these pages do not show serve Fangate's own crates, and may change in any release.
+//!
 //! # In a tick loop
 //!
 //! ```no_run

@@ -75,11 +75,6 @@ impl Sender {
         }
     }
 
-    /// How many bytes wait for a link to take them.
-    pub fn queued_bytes(&self) -> usize {
-        self.state().queues.iter().map(|queue| queue.frames.len()).sum()
-    }
-
     /// The links that are up.
     pub fn links(&self) -> Vec<LinkId> {
         self.state().queues.iter().map(|queue| queue.link).collect()

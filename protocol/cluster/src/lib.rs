@@ -27,7 +27,7 @@ mod tls;
 
 pub use directory::Directory;
 pub use entry::{Gateway, State};
-pub use fangate_wire::PublicKey;
+pub use fangate_wire::{KeyError, KeyId, PublicKey};
 pub use name::{escape, unescape};
 pub use nats::{Error, Nats};
 
