@@ -11,18 +11,21 @@ use x509_cert::der::Decode;
 
 use super::Finding;
 use super::Verdict::{Fail, Warn};
+use crate::cluster::Profile;
 use crate::{GatewaySettings, keys};
 
 const DAY: Duration = Duration::from_secs(86_400);
 const RENEWAL_DAYS: u64 = 14;
 
 pub(super) fn judge(settings: &GatewaySettings, now: SystemTime) -> Vec<Finding> {
-    let loaded = settings.limits().and_then(|_| keys::load(settings));
+    let loaded =
+        settings.limits().and_then(|_| keys::load(settings)).and_then(|_| Profile::load(settings));
     let found = loaded.as_ref().map_or_else(|error| format!("{error:#}"), |_| "they load".into());
     let fix = "mend that, and run this as a user who may read the keys";
     let loading = Finding::ok("settings and keys", found).unless(loaded.is_ok(), Fail, fix);
     let token_secrets = settings.token_keys.iter().filter(|key| key.algorithm.0 == HS256);
     let secrets = (settings.secret_keys.iter().chain(&settings.tls_key))
+        .chain(settings.nats_credentials.iter().chain(&settings.nats_key))
         .chain(settings.link_keys.iter().map(|key| &key.file))
         .chain(token_secrets.map(|key| &key.file));
     let certificate = settings.tls_certificate.as_ref().and_then(|path| expiry(path, now));
