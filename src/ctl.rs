@@ -45,14 +45,14 @@ enum Order {
     },
     /// Watch the channels for a second and list them, the busiest first
     Channels(Rows),
-    /// Close a user's client as `kicked`
+    /// Close a user's client on this gateway as `kicked`
     Kick {
         user: String,
         /// Words for the client, of up to 255 bytes
         #[arg(long, value_name = "TEXT", default_value = "")]
         detail: String,
     },
-    /// Send a reliable message to a named channel, or to `user/<name>`
+    /// Send a reliable message to a named channel, or to `user/<name>`, on this gateway
     Publish {
         channel: String,
         /// The game's number for this kind of message

@@ -91,15 +91,15 @@ settings! {
         nats_key: Option<PathBuf> = "";
         /// How many NATS servers hold each bucket, if this gateway is the one to create it.
         nats_replicas: usize = "1", between "1" and "5";
-        /// How long a login or a transfer waits for NATS before it goes ahead without.
+        /// How long a login or a transfer waits for NATS before it goes ahead without. It must be below `handshake_timeout`.
         nats_timeout: Duration = "1s", between "10ms" and "1m";
         /// Commands from subjects that may wait for the workers. More are dropped and counted.
         nats_backlog_bytes: Size = "64MiB", between "1KiB" and "16GiB";
-        /// What is announced for native clients to dial, as `host:port`. None announces `listen`.
+        /// What is announced for native clients to dial, as `host:port`. None announces `listen`, which then may not be `0.0.0.0` or `[::]`.
         advertise: Vec<String> = "";
-        /// What is announced for browsers, as URLs. None announces `websocket_listen`.
+        /// What is announced for browsers, as URLs. None announces `websocket_listen`, likewise.
         websocket_advertise: Vec<String> = "";
-        /// What is announced for backends, and this gateway's name in the cluster. None announces the first `backend_listen`.
+        /// What is announced for backends, and this gateway's name in the cluster. None announces the first `backend_listen`, likewise.
         backend_advertise: Option<String> = "";
 
         /// The socket driver. `auto` falls back from io_uring to epoll with a warning.
