@@ -6,7 +6,7 @@
 //! ```
 
 use std::error::Error;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use fangate_cluster::{Directory, Nats};
 use jsonwebtoken::{EncodingKey, Header};
@@ -21,6 +21,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let secret = std::fs::read_to_string(secret)?;
     let directory = Directory::open(Nats::new(url.split(','))?)?;
+    // The list is empty until NATS has answered.
+    let started = Instant::now();
+    while directory.problem().is_some() && started.elapsed() < Duration::from_secs(2) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
     // A real service checks the user's password here, behind HTTPS.
     for user in std::io::stdin().lines() {
         match log_in(&directory, secret.trim(), &user?) {
