@@ -65,8 +65,8 @@ enum FangateBackendEventType
   : int32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // A client has come: `handle`, `cause`, `user`, `route`, `instance`, `address`, `data`, and in
-  // a transfer the source's state as `payload`.
+  // A client has come: `handle`, `cause`, `user`, `route`, `instance`, `address`, `data`,
+  // `login_time_ms`, and in a transfer the source's state as `payload`.
   FANGATE_BACKEND_EVENT_TYPE_ATTACHED = 1,
   // A client's message: `handle`, `kind`, `payload`.
   FANGATE_BACKEND_EVENT_TYPE_MESSAGE = 2,
@@ -303,6 +303,8 @@ typedef struct FangateBackendEvent {
   struct FangateText address;
   // The token's `data` claim, as JSON.
   struct FangateText data;
+  // When the client logged in, in milliseconds since 1970.
+  uint64_t login_time_ms;
   // The link, as in a handle.
   uint32_t link;
   // How long until the gateway closes.

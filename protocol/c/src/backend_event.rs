@@ -11,8 +11,8 @@ use crate::output::{FangateBytes, FangateText, Texts, whole_millis};
 #[repr(i32)]
 #[derive(Default)]
 pub enum FangateBackendEventType {
-    /// A client has come: `handle`, `cause`, `user`, `route`, `instance`, `address`, `data`, and in
-    /// a transfer the source's state as `payload`.
+    /// A client has come: `handle`, `cause`, `user`, `route`, `instance`, `address`, `data`,
+    /// `login_time_ms`, and in a transfer the source's state as `payload`.
     Attached = 1,
     /// A client's message: `handle`, `kind`, `payload`.
     #[default]
@@ -77,6 +77,8 @@ pub struct FangateBackendEvent {
     pub address: FangateText,
     /// The token's `data` claim, as JSON.
     pub data: FangateText,
+    /// When the client logged in, in milliseconds since 1970.
+    pub login_time_ms: u64,
     /// The link, as in a handle.
     pub link: u32,
     /// How long until the gateway closes.
@@ -164,6 +166,7 @@ impl Lent {
         self.event.instance = self.texts.keep(&client.instance);
         self.event.address = self.texts.keep(&client.address.to_string());
         self.event.data = self.texts.keep(&client.data);
+        self.event.login_time_ms = client.login_time_ms;
         self.set_payload(client.state.into());
         client.handle.into()
     }

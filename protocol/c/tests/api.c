@@ -62,7 +62,7 @@ static FangateClient *log_in(const char *user, const char *token, FangateHandle 
   CHECK(says(welcome->user, user) && welcome->route_count == 2);
   CHECK(says(welcome->routes[0].name, "chat") && welcome->routes[0].up && !welcome->routes[1].up);
   const FangateBackendEvent *attached = SEES(chat, ATTACHED);
-  CHECK(says(attached->user, user) && says(attached->route, "chat"));
+  CHECK(says(attached->user, user) && says(attached->route, "chat") && attached->login_time_ms > 0);
   *handle = attached->handle;
   return client;
 }
