@@ -306,7 +306,7 @@ class Connection {
     this.#socket = socket;
     this.#emit = emit;
     let problem = "";
-    const hello = encoder.encode(token);
+    const hello = encoder.encode(token.trim());
     socket.binaryType = "arraybuffer";
     socket.onopen = () => this.send(GREETING, [0, hello.length], hello);
     socket.onmessage = ({ data }) => this.#receive(data);

@@ -125,6 +125,13 @@ test("when a gateway drains it waits as asked, then tries the next", async (t) =
   assert.equal((await events.next())[0], "connected");
 });
 
+test("a token may end in a newline, as one read from a file does", async (t) => {
+  const keys = makeKeys(t);
+  const { url } = await startGateway(t, keys);
+  const events = record(t, new Client(url, { token: `${keys.mint("ann")}\r\n`, WebSocket }));
+  assert.equal((await events.next())[0], "connected");
+});
+
 test("a bad token is final, and a failing token function is retried up to the limit", async (t) => {
   const { url } = await startGateway(t, makeKeys(t));
   await assert.rejects(new Client(url, { token: () => "a.b.c", WebSocket }).ready(), { reason: Reason.BAD_TOKEN });
