@@ -38,6 +38,24 @@ fn a_readable_key_is_found_and_the_printed_command_mends_it() {
 }
 
 #[test]
+fn the_nats_settings_and_secret_are_judged() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = Starter::write(folder.path(), None).unwrap().config;
+    let settings = "nats_url = ['nats://127.0.0.1:1']\nnats_credentials = 'nats.secret'\n";
+    std::fs::write(&config, settings.to_owned() + &std::fs::read_to_string(&config).unwrap())
+        .unwrap();
+    let (passed, finding) = doctor(&config, "10", "nats.secret");
+    assert!(!passed && finding["verdict"] == "fail");
+
+    let secret = folder.path().join("nats.secret");
+    std::fs::write(&secret, "hunter2\n").unwrap();
+    for (mode, verdict) in [(0o644, "fail"), (0o600, "ok")] {
+        std::fs::set_permissions(&secret, PermissionsExt::from_mode(mode)).unwrap();
+        assert_eq!(doctor(&config, "10", "nats.secret").1["verdict"], verdict);
+    }
+}
+
+#[test]
 fn a_certificate_is_judged_by_its_end() {
     let folder = tempfile::tempdir().unwrap();
     let config = Starter::write(folder.path(), None).unwrap().config;

@@ -13,12 +13,13 @@ use super::{key_of, start_maps};
 use crate::support::map::{self, Player, ToClient, ToServer};
 use crate::support::nats::Nats;
 use crate::support::operator::{ctl, printed};
-use crate::support::{Client, Gateway, Got, Process, eventually, fangate, sdk};
+use crate::support::{Client, Gateway, Got, PATIENCE, Process, eventually, fangate, sdk};
 
 with_nats!(
     a_publish_crosses_each_link_at_most_once,
     gateways_come_and_go_without_a_restart_anywhere,
     a_map_that_takes_over_ends_the_one_before_it,
+    a_replaced_backend_discovers_again_once_it_is_given_a_list,
     the_login_example_picks_the_least_loaded_gateway,
 );
 
@@ -151,6 +152,23 @@ fn a_map_that_takes_over_ends_the_one_before_it(io: &str) {
         Process::spawn(command.args(["--nats-url", &nats.url()]).current_dir(gateways[0].folder()));
     assert!(oman.wait().success());
     Player::log_in(&gateways[1], "ann", "oman").ping();
+}
+
+fn a_replaced_backend_discovers_again_once_it_is_given_a_list(io: &str) {
+    let nats = Nats::start();
+    let [first] = nats.gateways(io);
+    let mut replaced = sdk::linked(discovering("chat", &nats, &first), 1);
+    let mut successor = sdk::linked(discovering("chat", &nats, &first).takeover(true), 1);
+    assert!(matches!(
+        sdk::next(&mut replaced),
+        Event::LinkDown { reason: Reason::REPLACED, retrying: false, .. }
+    ));
+    let _second = first.sibling(&nats.flags());
+    assert!(matches!(sdk::next(&mut successor), Event::LinkUp { .. }));
+
+    drop(successor);
+    replaced.set_gateways([""; 0]).unwrap();
+    replaced.wait_for_links(2, PATIENCE).unwrap();
 }
 
 fn the_login_example_picks_the_least_loaded_gateway(io: &str) {

@@ -9,11 +9,12 @@ use super::{key_of, start_maps};
 use crate::support::map::{Player, discovering_map};
 use crate::support::nats::Nats;
 use crate::support::operator::get;
-use crate::support::{Gateway, eventually};
+use crate::support::{Gateway, Got, eventually};
 
 with_nats!(
     play_and_logins_go_on_and_an_empty_nats_is_filled_again,
     a_nats_that_hangs_holds_no_login_up_for_good,
+    a_nats_that_hangs_holds_no_drain_up_for_good,
     a_gateway_that_falls_silent_keeps_nobody_out,
     one_of_three_nats_servers_can_die,
     a_gateway_starts_before_nats_and_makes_deleted_buckets_anew,
@@ -84,6 +85,18 @@ fn a_nats_that_hangs_holds_no_login_up_for_good(io: &str) {
     eventually("the move is recorded", || {
         service.get("fangate-users", "ann")["routes"][0]["address"] == "basra"
     });
+}
+
+fn a_nats_that_hangs_holds_no_drain_up_for_good(io: &str) {
+    let nats = Nats::start();
+    let mut gateway = Gateway::start(io, &format!("{} --drain-timeout 0s", nats.flags()));
+    gateway.await_metric("nats_down", ..1);
+    let mut ann = gateway.client("ann", &[]);
+    nats.process.as_ref().unwrap().0.signal(Signal::STOP);
+    gateway.process.signal(Signal::TERM);
+    while !matches!(ann.next(), Got::Close(Reason::GOING_AWAY, ..)) {}
+    drop(ann);
+    assert!(gateway.process.wait().success());
 }
 
 /// NATS still takes it for a subscriber, so nothing but a clock ends the wait for its answer.
