@@ -193,4 +193,24 @@ mod tests {
         }
         assert!(matches!(parse("send.a=2Eb.0", b"", 3), Ok(Order::Send(user, _)) if user == "a.b"));
     }
+
+    /// A second spelling of a subject could slip past a NATS permission.
+    #[test]
+    fn fuzz_commands() {
+        bolero::check!().for_each(|bytes| {
+            let text = String::from_utf8_lossy(bytes);
+            for command in [text.to_string(), format!("publish.{text}.1"), format!("kick.{text}")] {
+                let (verb, name) = match parse(&command, &bytes[..bytes.len().min(4)], 3) {
+                    Ok(Order::Publish(channel, _)) => {
+                        assert!(!channel.starts_with("user/"));
+                        ("publish", channel)
+                    }
+                    Ok(Order::Send(user, _)) => ("send", user),
+                    Ok(Order::Kick(user, _)) => ("kick", user),
+                    Err(_) => continue,
+                };
+                assert!(command.split('.').take(2).eq([verb, &fangate_cluster::escape(&name)]));
+            }
+        });
+    }
 }
