@@ -14,18 +14,16 @@ use serde_json::{Value, json};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 
 use crate::cluster::Profile;
-use crate::gateway::{TRIM_PERIOD, raise_descriptor_limit};
+use crate::gateway::{TRIM_PERIOD, check_settings, raise_descriptor_limit};
 use crate::listeners::{Door, Listeners};
 use crate::upgrade::{self, Forerunner};
-use crate::{Gateway, GatewaySettings, changes, keys, queries};
+use crate::{Gateway, GatewaySettings, changes, queries};
 
 /// `fangate gateway`: serves until it has drained, or until a new process has taken over.
 pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
     if options.check {
         let settings = options.load()?;
-        settings.limits()?;
-        keys::load(&settings)?;
-        Profile::load(&settings)?;
+        check_settings(&settings)?;
         return Ok(write!(std::io::stdout(), "{}", settings.to_toml())?);
     }
     raise_descriptor_limit();

@@ -259,6 +259,14 @@ fn spawn_nodes(
     Ok(threads)
 }
 
+/// Reads and checks all that a start would, and binds nothing.
+pub(crate) fn check_settings(settings: &GatewaySettings) -> anyhow::Result<()> {
+    settings.limits()?;
+    keys::load(settings)?;
+    Profile::load(settings)?;
+    Ok(())
+}
+
 /// io_uring reads the limit when an accept is submitted, so this comes first.
 pub(crate) fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);

@@ -11,15 +11,14 @@ use x509_cert::der::Decode;
 
 use super::Finding;
 use super::Verdict::{Fail, Warn};
-use crate::cluster::Profile;
-use crate::{GatewaySettings, keys};
+use crate::GatewaySettings;
+use crate::gateway::check_settings;
 
 const DAY: Duration = Duration::from_secs(86_400);
 const RENEWAL_DAYS: u64 = 14;
 
 pub(super) fn judge(settings: &GatewaySettings, now: SystemTime) -> Vec<Finding> {
-    let loaded =
-        settings.limits().and_then(|_| keys::load(settings)).and_then(|_| Profile::load(settings));
+    let loaded = check_settings(settings);
     let found = loaded.as_ref().map_or_else(|error| format!("{error:#}"), |_| "they load".into());
     let fix = "mend that, and run this as a user who may read the keys";
     let loading = Finding::ok("settings and keys", found).unless(loaded.is_ok(), Fail, fix);
