@@ -4,6 +4,7 @@
 //! looks inside a game message. The `fangate` command is its stable interface; this API is not.
 
 mod changes;
+mod clock;
 mod cluster;
 mod daemon;
 pub mod doctor;

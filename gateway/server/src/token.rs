@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use fangate_config::read_text;
@@ -11,6 +11,7 @@ use fangate_wire::Reason;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 
+use crate::clock::wall_time;
 use crate::keys::read_secret;
 use crate::{GatewaySettings, TokenKeyFile};
 
@@ -45,7 +46,7 @@ impl Claims {
         };
         Identity {
             user: self.sub.into(),
-            login_time_ms: UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
+            login_time_ms: wall_time().as_millis() as u64,
             routes: self.routes.into_iter().map(plan).collect(),
             channels: self.channels.unwrap_or_default(),
             data: self.data.map(|data| data.to_string()).unwrap_or_default().into(),

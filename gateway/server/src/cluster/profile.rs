@@ -1,7 +1,7 @@
 //! What the settings say about the cluster.
 
 use std::net::SocketAddr;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use fangate_cluster::internal::is_host_and_port;
@@ -9,6 +9,7 @@ use fangate_cluster::{Gateway, Nats};
 use fangate_config::read_key;
 use fangate_wire::{PublicKey, SecretKey};
 
+use crate::clock::wall_time;
 use crate::{GatewaySettings, Ready};
 
 /// The part that a reload may change.
@@ -67,8 +68,7 @@ impl Profile {
             or_bound(&settings.websocket_advertise, &ready.websocket_listen, scheme);
         identity.host = rustix::system::uname().nodename().to_string_lossy().into();
         (identity.pid, identity.version) = (ready.pid, ready.version.clone());
-        let started = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(uptime);
-        identity.started_ms = started.as_millis() as u64;
+        identity.started_ms = wall_time().saturating_sub(uptime).as_millis() as u64;
         identity
     }
 }

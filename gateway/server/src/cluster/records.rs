@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::convert::Infallible;
 use std::future::pending;
-use std::time::{Duration, UNIX_EPOCH};
 
 use async_nats::Request;
 use async_nats::jetstream::kv::{Store, UpdateErrorKind};
@@ -17,13 +16,10 @@ use tokio::time::sleep;
 
 use super::format::{Evicted, Eviction, Record};
 use super::{Failure, Member, tell_lobby};
+use crate::clock::wall_time;
 
 /// Further evictions go unanswered, and the next write of the user's record makes up for them.
 const MAX_OPEN_EVICTIONS: usize = 1 << 14;
-
-fn wall_time() -> Duration {
-    UNIX_EPOCH.elapsed().unwrap_or_default()
-}
 
 /// A bucket that another gateway has made anew takes writes as if nothing had happened.
 pub(super) async fn watch_for_loss(users: &Store) -> Result<Infallible, Failure> {
