@@ -99,13 +99,16 @@ impl Dialers {
                 && !stop.is_closed()
         });
         self.discovered.retain(|gateway| self.stops.contains_key(gateway));
-        for gateway in plan.gateways.iter().filter(|_| is_new_list) {
-            self.start(gateway, context.settings.takeover, context);
+        if is_new_list {
+            context.stopped_discovering.set(false);
+            for gateway in &plan.gateways {
+                self.start(gateway, context.settings.takeover, context);
+            }
         }
-        context.stopped_discovering.set(context.stopped_discovering.get() && !is_new_list);
-        for gateway in
-            plan.discovery.gateways().into_iter().filter(|_| !context.stopped_discovering.get())
-        {
+        if context.stopped_discovering.get() {
+            return;
+        }
+        for gateway in plan.discovery.gateways() {
             let is_early =
                 self.first_discovery.get_or_insert_with(Instant::now).elapsed() < TAKEOVER_WINDOW;
             self.start(&gateway, context.settings.takeover && is_early, context);
