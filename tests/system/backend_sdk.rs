@@ -9,7 +9,9 @@ use fangate_backend::{
 use fangate_client::{Event as Heard, SendError};
 use rustix::process::Signal;
 
-use crate::support::sdk::{attached, builder, hear, hear_message, linked, next, player};
+use crate::support::sdk::{
+    attached, builder, down_for_good, hear, hear_message, linked, next, player,
+};
 use crate::support::{Gateway, PATIENCE, eventually};
 
 on_both_drivers!(
@@ -56,10 +58,7 @@ fn two_gateways_act_as_one(io: &str) {
     assert!(matches!(hear(&mut ada), Heard::Closed(closed) if closed.reason == Reason::REPLACED));
 
     backend.set_gateways([west.backend_address()]).unwrap();
-    assert!(matches!(
-        next(&mut backend),
-        Event::LinkDown { reason: Reason::NORMAL, retrying: false, .. }
-    ));
+    down_for_good(&mut backend, Reason::NORMAL);
     assert_eq!(backend.sender().links(), [at_west.link()]);
 }
 
@@ -143,10 +142,7 @@ fn takeover_moves_the_clients_and_the_loser_stays_away(io: &str) {
     let mut new = linked(builder("oman", &[&gateway]).takeover(true), 1);
     assert!(matches!(next(&mut new), Event::Attached(client) if client.cause == Cause::Reattach));
     assert!(matches!(next(&mut old), Event::Detached { .. }));
-    assert!(matches!(
-        next(&mut old),
-        Event::LinkDown { reason: Reason::REPLACED, retrying: false, .. }
-    ));
+    down_for_good(&mut old, Reason::REPLACED);
     assert!(matches!(hear(&mut ada), Heard::RouteDown { route, .. } if route == "world"));
     assert!(matches!(hear(&mut ada), Heard::RouteUp { route, .. } if route == "world"));
 }

@@ -126,10 +126,7 @@ fn gateways_come_and_go_without_a_restart_anywhere(io: &str) {
     assert!(second.process.wait().success());
     assert!(entry().is_null());
     assert!(matches!(sdk::next(&mut chat), Event::GoAway { .. }));
-    assert!(matches!(
-        sdk::next(&mut chat),
-        Event::LinkDown { reason: Reason::GOING_AWAY, retrying: false, .. }
-    ));
+    sdk::down_for_good(&mut chat, Reason::GOING_AWAY);
 
     // One that dies is dialled until its entry has run out.
     let third = first.sibling(&nats.flags());
@@ -159,10 +156,7 @@ fn a_replaced_backend_discovers_again_once_it_is_given_a_list(io: &str) {
     let [first] = nats.gateways(io);
     let mut replaced = sdk::linked(discovering("chat", &nats, &first), 1);
     let mut successor = sdk::linked(discovering("chat", &nats, &first).takeover(true), 1);
-    assert!(matches!(
-        sdk::next(&mut replaced),
-        Event::LinkDown { reason: Reason::REPLACED, retrying: false, .. }
-    ));
+    sdk::down_for_good(&mut replaced, Reason::REPLACED);
     let _second = first.sibling(&nats.flags());
     assert!(matches!(sdk::next(&mut successor), Event::LinkUp { .. }));
 

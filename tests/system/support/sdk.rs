@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fangate_backend::{Backend, Builder, Event, Handle};
+use fangate_backend::{Backend, Builder, Event, Handle, Reason};
 use fangate_client::Client;
 
 use super::{Gateway, PATIENCE};
@@ -35,6 +35,15 @@ pub fn attached(backend: &mut Backend) -> Handle {
     match next(backend) {
         Event::Attached(client) => client.handle,
         other => panic!("expected an attach, heard {other:?}"),
+    }
+}
+
+/// The next event is the end of a link that will not be dialled again.
+#[track_caller]
+pub fn down_for_good(backend: &mut Backend, expected: Reason) {
+    match next(backend) {
+        Event::LinkDown { reason, retrying: false, .. } => assert_eq!(reason, expected),
+        other => panic!("expected a link's end for good, heard {other:?}"),
     }
 }
 
