@@ -78,7 +78,7 @@ fn a_certificate_is_judged_by_its_end() {
 #[test]
 fn the_limits_are_those_of_the_running_gateway() {
     let mut limited = std::process::Command::new("sh");
-    limited.args(["-c", r#"ulimit -n 2000; exec "$0" "$@""#, env!("CARGO_BIN_EXE_fangate")]);
+    limited.args(["-c", r#"ulimit -n 2000; exec "$0" "$@""#, &crate::support::binary()]);
     let gateway = Gateway::start_with(limited, "auto", "", |_| {});
     let socket = gateway.ready.control_socket.clone().unwrap();
     gateway.edit_config(|text| text.replace("gateway.sock", socket.to_str().unwrap()));

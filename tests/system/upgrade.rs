@@ -176,7 +176,7 @@ fn a_binary_that_fails_leaves_everybody_connected(io: &str) {
     };
     let mut backend = gateway.backend("oman");
     let (_bob, handle) = browser(&gateway, &mut backend);
-    let real = format!("exec {} \"$@\"", env!("CARGO_BIN_EXE_fangate"));
+    let real = format!("exec {} \"$@\"", crate::support::binary());
     let ready = r#"echo '{"message":"ready","version":"9"}' >&0"#;
     let refuse = r#"echo '{"message":"refused","why":"the snapshot is damaged"}' >&0"#;
     let _successor = while_busy(&gateway, 200, || {
@@ -214,8 +214,7 @@ fn a_signal_upgrades_and_the_driver_and_listeners_can_change() {
     assert_eq!(ready["listen"][0], gateway.address().to_string());
     assert!(ready["websocket_listen"][0].is_string());
 
-    let script =
-        format!("shift 3; exec {} gateway --io epoll \"$@\"", env!("CARGO_BIN_EXE_fangate"));
+    let script = format!("shift 3; exec {} gateway --io epoll \"$@\"", crate::support::binary());
     let _last = Successor::of(&gateway.ctl_json(&upgrade_to(&gateway, &script)));
     assert_eq!(gateway.ctl_json("status")["io"], "epoll");
     backend.round_trip(&mut client, 0, handle);

@@ -55,7 +55,7 @@ fn a_gateway_that_is_cut_off_says_so_and_recovers() {
     let nats = Nats::start_at(([192, 0, 2, 1], 4222).into(), "");
     let flags = "--listen 192.0.2.2:7400 --backend-listen 192.0.2.2:7401 \
                  --metrics-listen 192.0.2.2:7402 --link-timeout 3s";
-    let command = edge.command(env!("CARGO_BIN_EXE_fangate"));
+    let command = edge.command(&crate::support::binary());
     let cut = Gateway::start_with(command, "auto", &format!("{} {flags}", nats.flags()), |_| {});
     let other = cut.sibling(&nats.flags());
     let gateways = [cut, other];

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use gateway::Gateway;
 pub use peer::{Backend, Client, Got, Heard, Peer};
-pub use process::{Process, fangate};
+pub use process::{Process, binary, fangate};
 pub use relay::Relay;
 
 /// Only a broken test waits this long.

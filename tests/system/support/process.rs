@@ -8,9 +8,14 @@ use tempfile::NamedTempFile;
 
 use super::eventually;
 
-/// The binary under test.
+/// The path of the binary under test: the one built with the tests, or `FANGATE_UNDER_TEST`.
+pub fn binary() -> String {
+    std::env::var("FANGATE_UNDER_TEST").unwrap_or_else(|_| env!("CARGO_BIN_EXE_fangate").into())
+}
+
+/// A command that runs the binary under test.
 pub fn fangate() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_fangate"))
+    Command::new(binary())
 }
 
 pub struct Process {
