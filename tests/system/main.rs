@@ -20,6 +20,7 @@ mod map_command;
 mod map_play;
 mod map_transfer;
 mod monitoring;
+mod restart;
 mod slow_peers;
 mod soak;
 mod start_up;

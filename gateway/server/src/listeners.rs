@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use anyhow::Context;
 use fangate_gateway_core::Entrance;
@@ -15,6 +16,8 @@ use crate::GatewaySettings;
 pub(crate) const ACCEPT_BACKLOG: i32 = 65535;
 /// What the kernel holds can no longer be shed or replaced, so it may hold only this much unsent.
 const CLIENT_UNSENT_BYTES: u32 = 128 << 10;
+/// The pauses between attempts to bind an address that is in use; about a second in all.
+const BIND_PAUSES_MS: [u64; 9] = [5, 10, 20, 40, 75, 150, 200, 250, 250];
 
 /// What a listener is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -79,7 +82,7 @@ impl Listeners {
                     } else {
                         ""
                     };
-                    bind().with_context(|| {
+                    bind_patiently(&label, bind).with_context(|| {
                         format!("{}: cannot listen on {}{hint}", label.0, label.1)
                     })?
                 }
@@ -129,6 +132,25 @@ impl Listeners {
         let sockets = doors.flat_map(|door| self.behind(door).map(move |socket| (door, socket)));
         sockets.map(|(door, socket)| Ok((door, socket.try_clone()?))).collect()
     }
+}
+
+/// The kernel tears a killed gateway's rings down after the process has gone, and they hold its
+/// listeners until then.
+fn bind_patiently(
+    (setting, place): &Label,
+    bind: &dyn Fn() -> io::Result<OwnedFd>,
+) -> io::Result<OwnedFd> {
+    for (attempt, pause) in BIND_PAUSES_MS.into_iter().enumerate() {
+        match bind() {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+            outcome => return outcome,
+        }
+        if attempt == 0 {
+            tracing::info!("{setting}: {place} is in use; waiting up to a second for it");
+        }
+        std::thread::sleep(Duration::from_millis(pause));
+    }
+    bind()
 }
 
 /// Accepted sockets inherit the listener's options. There is no `SO_REUSEPORT`, which would let a
