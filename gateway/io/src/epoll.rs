@@ -1,5 +1,6 @@
 //! The driver for hosts that forbid io_uring.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
@@ -8,15 +9,14 @@ use rustix::buffer::spare_capacity;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, SocketFlags};
+use rustix::net::{RecvFlags, SendFlags};
 
-use crate::listener::{self, Listener};
+use crate::listener::Listener;
 use crate::{Driver, Event, SocketId, Waker, break_off, end_output, slot, unsent};
 
 const WAKER_TOKEN: u64 = u64::MAX;
 const FIRST_LISTENER_TOKEN: u64 = 1 << 32;
 const EVENTS_PER_WAIT: usize = 512;
-const ACCEPTS_PER_WAIT: usize = 256;
 const READ_BYTES: usize = 64 << 10;
 
 struct Socket {
@@ -63,6 +63,8 @@ pub struct Epoll {
     listeners: Vec<Listener>,
     /// Outcomes of calls made since the last wait.
     finished: Vec<Event<'static>>,
+    /// Sockets closed since the last wait, whose other outcomes are not reported.
+    closed: BTreeSet<SocketId>,
     ready: Vec<epoll::Event>,
     read_buffer: Box<[u8]>,
     _waker: Waker,
@@ -83,6 +85,7 @@ impl Epoll {
             sockets: Vec::new(),
             listeners: Vec::new(),
             finished: Vec::new(),
+            closed: BTreeSet::new(),
             ready: Vec::with_capacity(EVENTS_PER_WAIT),
             read_buffer: vec![0; READ_BYTES].into(),
             _waker: waker,
@@ -121,19 +124,23 @@ impl Epoll {
 
     fn accept(&mut self, index: usize, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
         let listener = &mut self.listeners[index];
-        for _ in 0..ACCEPTS_PER_WAIT {
-            match rustix::net::accept_with(&listener.socket, SocketFlags::CLOEXEC) {
-                Ok(socket) => report(Event::Accepted(index, socket)),
-                Err(Errno::AGAIN) => break,
-                Err(error) if listener::is_passing(&error.into()) => {}
-                Err(error) => {
-                    listener.rest();
-                    report(Event::AcceptFailed(error.into()));
-                    return Ok(epoll::delete(&self.epoll, &listener.socket)?);
-                }
-            }
+        listener.accept(index, report);
+        if listener.is_resting() {
+            epoll::delete(&self.epoll, &listener.socket)?;
         }
         Ok(())
+    }
+
+    fn report_finished(&mut self, report: &mut dyn FnMut(Event<'_>)) {
+        for event in self.finished.drain(..) {
+            match event {
+                Event::Sent(id, _) | Event::Ended(id) if self.closed.contains(&id) => {}
+                event => report(event),
+            }
+        }
+        while let Some(id) = self.closed.pop_first() {
+            report(Event::Closed(id));
+        }
     }
 
     fn serve(&mut self, id: SocketId, flags: EventFlags, report: &mut dyn FnMut(Event<'_>)) {
@@ -158,8 +165,7 @@ impl Epoll {
 
 impl Driver for Epoll {
     fn listen(&mut self, listener: OwnedFd) -> io::Result<()> {
-        rustix::io::ioctl_fionbio(&listener, true)?;
-        self.listeners.push(Listener::new(listener));
+        self.listeners.push(Listener::new(listener)?);
         self.watch_listener(self.listeners.len() - 1)
     }
 
@@ -171,11 +177,12 @@ impl Driver for Epoll {
     }
 
     fn open(&mut self, id: SocketId, fd: OwnedFd) {
-        let watched = EventFlags::empty();
-        *slot(&mut self.sockets, id) = Some(Socket {
+        let entry = slot(&mut self.sockets, id);
+        assert!(entry.is_none(), "socket {id} is still in use");
+        *entry = Some(Socket {
             fd,
             sending: None,
-            watched,
+            watched: EventFlags::empty(),
             paused: false,
             ended: false,
             releasing: false,
@@ -206,13 +213,13 @@ impl Driver for Epoll {
     fn close(&mut self, id: SocketId) {
         if self.inspect(id).is_some() {
             self.forget(id);
-            self.finished.push(Event::Closed(id));
+            self.closed.insert(id);
         }
     }
 
     /// Nothing happens between waits.
     fn suspend(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
-        self.finished.drain(..).for_each(report);
+        self.report_finished(report);
         Ok(())
     }
 
@@ -241,10 +248,10 @@ impl Driver for Epoll {
                 self.watch_listener(index)?;
             }
         }
-        if !self.finished.is_empty() {
+        if !self.finished.is_empty() || !self.closed.is_empty() {
             timeout = Duration::ZERO;
         }
-        self.finished.drain(..).for_each(&mut *report);
+        self.report_finished(report);
         let timeout = Timespec::try_from(timeout).map_err(io::Error::other)?;
         self.ready.clear();
         match epoll::wait(&self.epoll, spare_capacity(&mut self.ready), Some(&timeout)) {
@@ -261,7 +268,7 @@ impl Driver for Epoll {
                 token => self.serve(token as SocketId, flags, report),
             }
         }
-        self.finished.drain(..).for_each(report);
+        self.report_finished(report);
         Ok(())
     }
 }

@@ -53,7 +53,7 @@ pub trait Driver {
     /// Starts accepting on a listening socket.
     fn listen(&mut self, listener: OwnedFd) -> io::Result<()>;
 
-    /// Stops accepting and closes every listener.
+    /// Stops accepting for good, and closes every listener.
     fn stop_listening(&mut self);
 
     /// Takes over a connected socket and starts receiving.
@@ -68,7 +68,7 @@ pub trait Driver {
     /// Receives again.
     fn resume(&mut self, id: SocketId);
 
-    /// Ends the outgoing stream after what was sent.
+    /// Ends the outgoing stream after what was sent. Wait for [`Event::Sent`] first.
     fn shut_down(&mut self, id: SocketId);
 
     /// Abandons any send and closes. Only [`Event::Closed`] follows.

@@ -1,11 +1,17 @@
-//! Listening sockets, and their rest after an error.
+//! Listening sockets: accepting in slices, and resting after an error.
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
+use rustix::net::SocketFlags;
+
+use crate::Event;
+
 /// Trying again at once when descriptors have run out would spin.
 const REST: Duration = Duration::from_millis(100);
+const ACCEPTS_PER_WAIT: usize = 256;
 
 pub(crate) struct Listener {
     pub(crate) socket: OwnedFd,
@@ -13,12 +19,28 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    pub(crate) fn new(socket: OwnedFd) -> Self {
-        Self { socket, resting_until: None }
+    pub(crate) fn new(socket: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        Ok(Self { socket, resting_until: None })
     }
 
-    pub(crate) fn rest(&mut self) {
+    /// Reports the connections that wait, up to a limit. After an error it rests.
+    pub(crate) fn accept(&mut self, index: usize, report: &mut dyn FnMut(Event<'_>)) {
+        for _ in 0..ACCEPTS_PER_WAIT {
+            match rustix::net::accept_with(&self.socket, SocketFlags::CLOEXEC) {
+                Ok(socket) => report(Event::Accepted(index, socket)),
+                Err(Errno::AGAIN) => return,
+                // These concern only the connection that was being accepted.
+                Err(Errno::CONNABORTED | Errno::INTR | Errno::PROTO) => {}
+                Err(error) => return self.fail(error.into(), report),
+            }
+        }
+    }
+
+    /// Reports an error, and begins a rest.
+    pub(crate) fn fail(&mut self, error: io::Error, report: &mut dyn FnMut(Event<'_>)) {
         self.resting_until = Some(Instant::now() + REST);
+        report(Event::AcceptFailed(error));
     }
 
     pub(crate) fn is_resting(&self) -> bool {
@@ -32,12 +54,4 @@ impl Listener {
         *timeout = left.min(*timeout);
         self.resting_until.take_if(|_| left.is_zero()).is_some()
     }
-}
-
-/// Whether an accept error concerned only the connection being accepted.
-pub(crate) fn is_passing(error: &io::Error) -> bool {
-    matches!(
-        error.raw_os_error(),
-        Some(libc::ECONNABORTED | libc::ECANCELED | libc::EINTR | libc::EPROTO)
-    )
 }

@@ -1,5 +1,5 @@
-//! The io_uring driver: multishot accept and receive, a buffer ring, and sends batched into one
-//! system call per turn.
+//! The io_uring driver: multishot receives into a buffer ring, and sends batched into one system
+//! call per turn.
 
 mod buffer_ring;
 mod ring;
@@ -7,10 +7,11 @@ mod socket;
 mod suspend;
 mod unavailable;
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::io;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use io_uring::opcode;
@@ -20,7 +21,7 @@ use self::buffer_ring::BufferRing;
 use self::ring::{Completion, Operation, Ring, Tag};
 use self::socket::{Goal, Receiving, Socket};
 pub use self::unavailable::UringUnavailable;
-use crate::listener::{self, Listener};
+use crate::listener::Listener;
 use crate::{Driver, Event, ReceiveBuffers, SocketId, Waker, end_output, slot, unsent};
 
 const TEARDOWN_LIMIT: Duration = Duration::from_secs(2);
@@ -32,7 +33,11 @@ pub struct Uring {
     buffers: ManuallyDrop<BufferRing>,
     sockets: ManuallyDrop<Vec<Option<Socket>>>,
     listeners: Vec<Listener>,
-    starved: VecDeque<SocketId>,
+    /// Sockets that found no buffer, by their `last_receive`. Whoever has gone longest without
+    /// input is armed first, or one flood could take every buffer in every turn.
+    starved: BinaryHeap<Reverse<(u64, SocketId)>>,
+    /// How many buffers have been filled.
+    receives: u64,
     finished: Vec<Event<'static>>,
     next_generation: u16,
     waker: Waker,
@@ -49,7 +54,8 @@ impl Uring {
             buffers: ManuallyDrop::new(buffers),
             sockets: ManuallyDrop::default(),
             listeners: Vec::new(),
-            starved: VecDeque::new(),
+            starved: BinaryHeap::new(),
+            receives: 0,
             finished: Vec::new(),
             next_generation: 0,
             waker,
@@ -67,14 +73,16 @@ impl Uring {
         unsafe { self.ring.push(request.build(), Tag::new(Operation::Wake, 0)) };
     }
 
+    /// The ring only says that connections wait, so no completion carries a descriptor. A multishot
+    /// accept takes connections without limit, and on Linux 6.6.9 and 6.7.4 reports a false
+    /// descriptor when the completion queue is full (liburing issue 1062).
     fn arm_listener(&mut self, index: usize) {
         let Some(listener) = self.listeners.get(index).filter(|_| !self.ring.suspended) else {
             return;
         };
-        let request =
-            opcode::AcceptMulti::new(Fd(listener.socket.as_raw_fd())).flags(libc::SOCK_CLOEXEC);
-        // SAFETY: a multishot accept points at no memory.
-        unsafe { self.ring.push(request.build(), Tag::new(Operation::Accept, index as u32)) };
+        let request = opcode::PollAdd::new(Fd(listener.socket.as_raw_fd()), libc::POLLIN as u32);
+        // SAFETY: a poll points at no memory.
+        unsafe { self.ring.push(request.build(), Tag::new(Operation::Listen, index as u32)) };
     }
 
     /// Changes a socket, then brings its requests into line.
@@ -99,7 +107,7 @@ impl Uring {
     /// them again.
     fn feed_starved(&mut self) {
         for _ in 0..self.buffers.count() {
-            let Some(id) = self.starved.pop_front() else { return };
+            let Some(Reverse((_, id))) = self.starved.pop() else { return };
             self.update(id, |socket, _| {
                 if socket.receiving == Receiving::Starved {
                     socket.receiving = Receiving::Idle;
@@ -112,7 +120,7 @@ impl Uring {
         match completion.tag.operation {
             Operation::Send => self.complete_send(completion, report),
             Operation::Receive => self.complete_receive(completion, report),
-            Operation::Accept => self.complete_accept(completion, report),
+            Operation::Listen => self.complete_listen(completion, report),
             Operation::Wake if completion.is_final => self.arm_waker(),
             Operation::Wake | Operation::Cancel => {}
         }
@@ -135,9 +143,11 @@ impl Uring {
 
     fn complete_receive(&mut self, completion: Completion, report: &mut dyn FnMut(Event<'_>)) {
         let id = completion.tag.index;
-        let wanted =
-            slot(&mut self.sockets, id).as_ref().is_some_and(|socket| socket.goal != Goal::Close);
+        let socket = slot(&mut self.sockets, id).as_mut().expect("a socket outlives its receive");
+        let wanted = socket.goal != Goal::Close;
         if let Some(buffer) = completion.buffer {
+            self.receives += 1;
+            socket.last_receive = self.receives;
             if let (true, Ok(length @ 1..)) = (wanted, &completion.result) {
                 // SAFETY: this completion handed the buffer out.
                 report(Event::Received(id, unsafe { self.buffers.filled(buffer, *length) }));
@@ -153,48 +163,40 @@ impl Uring {
             Ok(0) | Err(_) => Receiving::Ended,
         };
         match next {
-            Receiving::Starved => self.starved.push_back(id),
+            Receiving::Starved => self.starved.push(Reverse((socket.last_receive, id))),
             Receiving::Ended if wanted => report(Event::Ended(id)),
             _ => {}
         }
         self.update(id, |socket, _| socket.receiving = next);
     }
 
-    fn complete_accept(&mut self, completion: Completion, report: &mut dyn FnMut(Event<'_>)) {
+    fn complete_listen(&mut self, completion: Completion, report: &mut dyn FnMut(Event<'_>)) {
         let index = completion.tag.index as usize;
-        match (take_accepted(completion.result), self.listeners.get_mut(index)) {
-            (_, None) => return,
-            (Ok(socket), _) => report(Event::Accepted(index, socket)),
-            (Err(error), _) if listener::is_passing(&error) => {}
-            (Err(error), Some(listener)) => {
-                listener.rest();
-                return report(Event::AcceptFailed(error));
-            }
+        let Some(listener) = self.listeners.get_mut(index).filter(|_| !self.ring.suspended) else {
+            return;
+        };
+        match completion.result {
+            Ok(_) => listener.accept(index, report),
+            Err(error) => listener.fail(error, report),
         }
-        if completion.is_final {
+        if !listener.is_resting() {
             self.arm_listener(index);
         }
     }
 }
 
-/// `result` must come from an accept's completion.
-fn take_accepted(result: io::Result<usize>) -> io::Result<OwnedFd> {
-    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-    result.map(|fd| unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
-}
-
 impl Driver for Uring {
     fn listen(&mut self, listener: OwnedFd) -> io::Result<()> {
-        self.listeners.push(Listener::new(listener));
+        self.listeners.push(Listener::new(listener)?);
         self.arm_listener(self.listeners.len() - 1);
         Ok(())
     }
 
     fn stop_listening(&mut self) {
         for index in 0..self.listeners.len() {
-            self.ring.cancel(Tag::new(Operation::Accept, index as u32));
+            self.ring.cancel(Tag::new(Operation::Listen, index as u32));
         }
-        // An accept that is still queued names its listener by number, so submit it before closing.
+        // A poll that is still queued names its listener by number, so submit it before closing.
         // A broken ring shows in the next wait.
         let _ = self.ring.turn(Duration::ZERO);
         self.listeners.clear();
@@ -276,11 +278,7 @@ impl Drop for Uring {
             && Instant::now() < deadline
             && self.ring.turn(TEARDOWN_LIMIT / 20).is_ok()
         {
-            while let Some(completion) = self.ring.next_completion() {
-                if completion.tag.operation == Operation::Accept {
-                    drop(take_accepted(completion.result));
-                }
-            }
+            while self.ring.next_completion().is_some() {}
         }
         if self.ring.is_idle() {
             // SAFETY: no request is in flight, and neither field is used again. Otherwise they leak.

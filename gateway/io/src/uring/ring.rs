@@ -17,7 +17,8 @@ const EXTRA_REAPS: usize = 16;
 pub(super) enum Operation {
     Send,
     Receive,
-    Accept,
+    /// Waits until a listener has connections.
+    Listen,
     Wake,
     Cancel,
 }
@@ -41,8 +42,8 @@ impl Tag {
     }
 
     fn unpack(packed: u64) -> Self {
-        use Operation::{Accept, Cancel, Receive, Send, Wake};
-        let operation = [Send, Receive, Accept, Wake, Cancel][(packed >> 48) as usize];
+        use Operation::{Cancel, Listen, Receive, Send, Wake};
+        let operation = [Send, Receive, Listen, Wake, Cancel][(packed >> 48) as usize];
         Self { operation, generation: (packed >> 32) as u16, index: packed as u32 }
     }
 }
@@ -51,7 +52,7 @@ pub(super) struct Completion {
     pub(super) tag: Tag,
     pub(super) result: io::Result<usize>,
     pub(super) buffer: Option<u16>,
-    /// The request is over. It may still carry data or a descriptor.
+    /// The request is over. It may still carry data.
     pub(super) is_final: bool,
 }
 

@@ -33,13 +33,23 @@ pub(super) struct Socket {
     pub(super) receiving: Receiving,
     /// A buffer and how much of it the kernel has taken. The kernel reads it while this is `Some`.
     pub(super) sending: Option<(Vec<u8>, usize)>,
+    /// The driver's count of filled buffers when this socket last filled one.
+    pub(super) last_receive: u64,
     id: SocketId,
     pub(super) generation: u16,
 }
 
 impl Socket {
     pub(super) fn new(fd: OwnedFd, id: SocketId, generation: u16) -> Self {
-        Self { fd, goal: Goal::Receive, receiving: Receiving::Idle, sending: None, id, generation }
+        Self {
+            fd,
+            goal: Goal::Receive,
+            receiving: Receiving::Idle,
+            sending: None,
+            last_receive: 0,
+            id,
+            generation,
+        }
     }
 
     /// Arms or cancels the receive, as the goal asks.
@@ -80,7 +90,9 @@ impl Socket {
                 self.submit_rest(ring);
                 return None;
             }
-            Err(error) if ring.suspended && error.raw_os_error() == Some(libc::ECANCELED) => {
+            // A suspension cancels a send that waits, and interrupts one on a kernel thread.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ECANCELED | libc::EINTR)) => {
+                self.submit_rest(ring);
                 return None;
             }
             Ok(0) | Err(_) => break_off(&self.fd),

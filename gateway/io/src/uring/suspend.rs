@@ -15,7 +15,7 @@ impl Uring {
     pub(super) fn cancel_and_reap(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
         self.ring.suspended = true;
         for index in 0..self.listeners.len() {
-            self.ring.cancel(Tag::new(Operation::Accept, index as u32));
+            self.ring.cancel(Tag::new(Operation::Listen, index as u32));
         }
         for id in 0..self.sockets.len() as SocketId {
             self.update(id, |socket, ring| socket.cancel_send(ring));
@@ -36,6 +36,7 @@ impl Uring {
     }
 
     pub(super) fn arm_again(&mut self) {
+        assert!(self.ring.suspended, "sends that are in flight would be sent twice");
         self.ring.suspended = false;
         for index in 0..self.listeners.len() {
             if !self.listeners[index].is_resting() {
