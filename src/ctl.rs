@@ -13,7 +13,6 @@ use fangate_service::control::{self, Keys, Request};
 
 /// Where the Debian package keeps things.
 const PACKAGE_SOCKET: &str = "/run/fangate/gateway.sock";
-const PACKAGE_KEYS: &str = "/etc/fangate/keys";
 
 #[derive(clap::Args)]
 pub struct Ctl {
@@ -98,12 +97,15 @@ struct Lending {
 
 impl Lending {
     fn read(&self, socket: &Path) -> Result<Keys> {
-        let packaged = Some(Path::new(PACKAGE_KEYS))
+        let packaged = Some(Path::new(credentials::PACKAGE_FOLDER))
             .filter(|folder| socket == Path::new(PACKAGE_SOCKET) && folder.read_dir().is_ok());
         let given = self.keys.iter().map(PathBuf::as_path);
         let mut lent: Keys = None;
         for source in given.chain(packaged.filter(|_| self.keys.is_empty())) {
             lent.get_or_insert_default().extend(credentials::gather(source)?);
+            for warning in credentials::link_warnings(source) {
+                eprintln!("warning: {warning}");
+            }
         }
         Ok(lent)
     }

@@ -27,11 +27,5 @@ fn main() -> ExitCode {
         Command::Manual(arguments) => arguments.run(),
         Command::Bench(bench) => bench.run(),
     };
-    outcome.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    fangate_config::conclude(outcome)
 }

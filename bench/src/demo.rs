@@ -68,7 +68,10 @@ impl Demo {
 
     fn start_servers(&self) -> Result<(Site, Io)> {
         let websocket = format!("127.0.0.1:{}", self.port.map_or(0, |port| port + 1));
-        let gateway = Gateway::start(&["--io", &self.io, "--websocket-listen", &websocket], &[])?;
+        // The default is more than many hosts have descriptors for, which the gateway warns of.
+        let room = (usize::from(self.bots) + 100).to_string();
+        let flags = ["--io", &self.io, "--websocket-listen", &websocket, "--max-clients", &room];
+        let gateway = Gateway::start(&flags, &[])?;
         let websocket =
             gateway.websocket_address.context("the gateway has no WebSocket listener")?;
         let (log, address, io) = (gateway.process.log(), gateway.access.address, gateway.io);

@@ -10,6 +10,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::{Error, read_text};
 
+/// The folder whose files the Debian package's gateway gets as credentials.
+pub const PACKAGE_FOLDER: &str = "/etc/fangate/keys";
+
 /// Each file's text, by its credential name.
 pub type Lent = BTreeMap<String, String>;
 
@@ -45,6 +48,23 @@ pub fn gather(source: &Path) -> Result<Lent, Error> {
         list().map_err(|error| Error(format!("cannot read {}: {error}", source.display())))?;
     let files = paths.iter().filter(|path| path.is_file());
     Ok(files.filter_map(|path| name_of(path).zip(read_text(path).ok())).collect())
+}
+
+/// What to tell an operator if `path` is a symbolic link.
+pub fn link_warning(path: &Path) -> Option<String> {
+    path.is_symlink().then(|| {
+        format!(
+            "{} is a symbolic link, which systemd's LoadCredential= leaves out of a folder, \
+             so a service that gets it that way fails at its next start; put a copy in its place",
+            path.display()
+        )
+    })
+}
+
+/// A warning for each file in `folder` that [`gather`] lends and that systemd would leave out.
+pub fn link_warnings(folder: &Path) -> Vec<String> {
+    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| path.is_file()).filter_map(|path| link_warning(&path)).collect()
 }
 
 /// The copy of a file that this process may not read.

@@ -24,7 +24,9 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     {
         Ok(_) => {}
         Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            let problem = format!("{error}, and no credential stands for it");
+            let problem = format!(
+                "{error}, and no credential stands for it (systemd makes none of a symbolic link)"
+            );
             bytes = credentials::find(path).ok_or_else(|| fail(&problem))?;
         }
         Err(error) => return Err(fail(&error)),

@@ -26,6 +26,7 @@ pub mod credentials;
 mod file;
 mod logging;
 mod options;
+mod output;
 mod sources;
 mod value;
 
@@ -35,6 +36,7 @@ use std::path::Path;
 pub use file::{read_key, read_text, write_new};
 pub use logging::{LogFormat, LogLevel, suppressed_log_lines};
 pub use options::Options;
+pub use output::{announce, conclude, dropped_log_lines, flush_log};
 pub use sources::{Sources, control_socket_in, suggestion};
 pub use toml::Value as Toml;
 pub use value::{Size, Value, text_of};

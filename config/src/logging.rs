@@ -13,6 +13,7 @@ use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::output::{QueuedLines, start_writer};
 use crate::{Toml, Value, text_of};
 
 /// Each statement in the code may log this many lines in one window.
@@ -44,13 +45,14 @@ impl LogLevel {
     /// Starts logging, unless the program has already set that up.
     pub fn install(self, format: LogFormat) {
         self.apply();
-        let lines =
-            tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+        let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| QueuedLines);
         let lines = match format {
             LogFormat::Text => lines.boxed(),
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };
-        let _ = tracing_subscriber::registry().with(lines).with(Gate::default()).try_init();
+        if tracing_subscriber::registry().with(lines).with(Gate::default()).try_init().is_ok() {
+            start_writer();
+        }
     }
 
     /// Changes the level of a log that is running.

@@ -1,18 +1,24 @@
-//! A thread that serves a listener's connections one at a time.
+//! A thread that accepts on a listener, and gives each connection a thread of its own.
 
+use std::collections::VecDeque;
 use std::fs::Permissions;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use crossbeam_channel::bounded;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::{Domain, SockAddr, Socket, Type};
 
+use crate::descriptors::{connections_per_port, descriptor_limit};
+
 /// Trying again at once when descriptors have run out would spin.
-const REST: Duration = Duration::from_millis(100);
+const REST: Duration = Duration::from_millis(20);
 
 /// Dropping it ends the thread and leaves the listener alone, which a successor may share.
 pub struct Acceptor {
@@ -20,36 +26,119 @@ pub struct Acceptor {
 }
 
 impl Acceptor {
+    /// Nobody is accepted while `pause` is locked.
     pub(crate) fn spawn(
-        name: &str,
+        name: &'static str,
         listener: OwnedFd,
-        mut serve: impl FnMut(Socket) + Send + 'static,
+        pause: Arc<Mutex<()>>,
+        serve: impl Fn(Arc<Socket>) + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let (listener, (stop, stopped)) = (Socket::from(listener), UnixStream::pair()?);
+        let listener = Socket::from(listener);
         listener.set_nonblocking(true)?;
-        std::thread::Builder::new().name(name.into()).spawn(move || {
-            loop {
-                let mut watched =
-                    [PollFd::new(&stopped, PollFlags::IN), PollFd::new(&listener, PollFlags::IN)];
-                if poll(&mut watched, None).is_ok() && !watched[0].revents().is_empty() {
-                    return;
-                }
-                match listener.accept() {
-                    Ok((socket, _)) => serve(socket),
-                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                    Err(_) => std::thread::sleep(REST),
-                }
-            }
-        })?;
+        let (stop, stopped) = UnixStream::pair()?;
+        let accept = move || accept_until_stopped(name, &listener, &stopped, &pause, serve);
+        std::thread::Builder::new().name(name.into()).spawn(accept)?;
         Ok(Self { _stop: stop })
+    }
+}
+
+fn accept_until_stopped(
+    name: &str,
+    listener: &Socket,
+    stopped: &UnixStream,
+    pause: &Mutex<()>,
+    serve: impl Fn(Arc<Socket>) + Send + Sync + 'static,
+) {
+    let serve = Arc::new(serve);
+    let most = connections_per_port(descriptor_limit());
+    let mut connections = VecDeque::<Weak<Socket>>::new();
+    let (finish, finished) = bounded(1);
+    loop {
+        let mut watched =
+            [PollFd::new(stopped, PollFlags::IN), PollFd::new(listener, PollFlags::IN)];
+        // An interrupted wait costs one accept that finds nobody.
+        let _ = poll(&mut watched, None);
+        drop(pause.lock());
+        if poll(&mut watched[..1], Some(&Timespec::default())) == Ok(1) {
+            return;
+        }
+        // Any end that is announced from here on is one that the count below may have missed.
+        let _ = finished.try_recv();
+        connections.retain(|connection| connection.strong_count() > 0);
+        if connections.len() >= most {
+            dismiss_oldest(&mut connections);
+            let _ = finished.recv_timeout(REST);
+            continue;
+        }
+        let socket = match listener.accept() {
+            Ok((socket, _)) => Arc::new(socket),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+            Err(_) => {
+                std::thread::sleep(REST);
+                continue;
+            }
+        };
+        connections.push_back(Arc::downgrade(&socket));
+        let serve = serve.clone();
+        let finish = finish.clone();
+        // Without a thread the connection is closed, which its peer sees.
+        let _ = std::thread::Builder::new().name(name.into()).spawn(move || {
+            serve(socket);
+            let _ = finish.try_send(());
+        });
+    }
+}
+
+/// Ends the oldest connection's input. What it has sent is still read, so this closes one that is
+/// silent, and leaves one that has asked to get its answer.
+fn dismiss_oldest(connections: &mut VecDeque<Weak<Socket>>) {
+    if let Some(oldest) = connections.front().and_then(Weak::upgrade) {
+        // It fails only if the peer has gone, which ends the connection too.
+        let _ = oldest.shutdown(Shutdown::Read);
+    }
+    connections.rotate_left(1);
+}
+
+/// A socket whose reads and writes share one deadline, so that a trickle cannot hold it.
+pub(crate) struct Timed<'a> {
+    socket: &'a Socket,
+    deadline: Instant,
+}
+
+impl<'a> Timed<'a> {
+    pub(crate) fn new(socket: &'a Socket, time: Duration) -> Self {
+        Self { socket, deadline: Instant::now() + time }
+    }
+
+    fn time_left(&self) -> io::Result<Duration> {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        // The kernel takes a timeout that rounds to zero for none.
+        if left < Duration::from_millis(1) { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
+    }
+}
+
+impl Read for Timed<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket.set_read_timeout(Some(self.time_left()?))?;
+        self.socket.read(buffer)
+    }
+}
+
+impl Write for Timed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.socket.set_write_timeout(Some(self.time_left()?))?;
+        self.socket.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
 /// Listens at `path` with these permissions. It replaces a socket there only if nobody listens on it.
 pub fn listen_unix(path: &Path, mode: u32) -> io::Result<OwnedFd> {
     let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
-    let refused = |error: io::Error| error.kind() == ErrorKind::ConnectionRefused;
-    if is_socket && connect_unix(path).is_err_and(refused) {
+    if is_socket && is_abandoned(path)? {
         std::fs::remove_file(path)?;
     }
     let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
@@ -57,6 +146,13 @@ pub fn listen_unix(path: &Path, mode: u32) -> io::Result<OwnedFd> {
     std::fs::set_permissions(path, Permissions::from_mode(mode))?;
     socket.listen(i32::MAX)?;
     Ok(socket.into())
+}
+
+/// It does not wait, as a connection would for a frozen server whose backlog is full.
+fn is_abandoned(path: &Path) -> io::Result<bool> {
+    let probe = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+    let outcome = with_address(path, |address| probe.connect(address));
+    Ok(outcome.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused))
 }
 
 pub(crate) fn connect_unix(path: &Path) -> io::Result<UnixStream> {

@@ -8,18 +8,21 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
+use rustix::net::SendFlags;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use socket2::Socket;
 
 use crate::Acceptor;
-use crate::acceptor::connect_unix;
+use crate::acceptor::{Timed, connect_unix};
 
 /// Only the server's own user and root may give orders.
 pub const SOCKET_MODE: u32 = 0o600;
@@ -57,39 +60,61 @@ enum Answer {
 
 /// Where an answer goes. No further request is accepted while it lives.
 pub struct Caller {
-    stream: UnixStream,
-    _turn: Sender<()>,
+    socket: Arc<Socket>,
+    /// To the connection's thread: the part of the answer that the socket did not take at once.
+    unsent: Sender<Vec<u8>>,
 }
 
 impl Caller {
-    /// Sends the outcome.
+    /// Sends the outcome, without waiting for the caller to read it.
     pub fn answer(self, outcome: anyhow::Result<Value>) {
-        let answer = outcome.map_or_else(|error| Answer::Error(format!("{error:#}")), Answer::Ok);
-        // The order has been carried out, whether or not anybody waits to hear it.
-        let _ = write_line(&self.stream, &answer);
+        let mut line = answer_line(outcome);
+        // Sent from here, a short answer arrives even if the server exits next.
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        let sent = rustix::net::send(&*self.socket, &line, flags).unwrap_or(0);
+        let _ = self.unsent.send(line.split_off(sent));
     }
 }
 
-/// Accepts requests on a thread of its own, and passes them on one at a time.
+fn answer_line(outcome: anyhow::Result<Value>) -> Vec<u8> {
+    let answer = outcome.map_or_else(|error| Answer::Error(format!("{error:#}")), Answer::Ok);
+    let mut line = serde_json::to_vec(&answer).expect("a JSON value can be written");
+    line.push(b'\n');
+    line
+}
+
+/// Reads each request on a thread of its own, and passes them on one at a time.
 pub fn serve(listener: OwnedFd) -> io::Result<(Acceptor, Receiver<(Request, Caller)>)> {
     let (calls, received) = bounded(1);
-    let acceptor = Acceptor::spawn("control", listener, move |socket| {
-        let (turn, turn_is_over) = bounded(0);
-        let caller = Caller { stream: socket.into(), _turn: turn };
-        match read_request(&caller.stream) {
-            Ok(request) => drop(calls.send((request, caller))),
-            Err(error) => caller.answer(Err(error)),
-        }
-        let _ = turn_is_over.recv();
+    // Whoever calls during an upgrade stays in the listener's backlog, for the successor.
+    let turn = Arc::new(Mutex::new(()));
+    let acceptor = Acceptor::spawn("control", listener, turn.clone(), move |socket| {
+        let unsent = match read_request(&socket) {
+            Ok(request) => {
+                let _turn = turn.lock();
+                pass_on(request, socket.clone(), &calls)
+            }
+            Err(error) => answer_line(Err(error)),
+        };
+        // The order has been carried out, whether or not anybody waits to hear it.
+        let _ = Timed::new(&socket, CALLER_TIME).write_all(&unsent);
     })?;
     Ok((acceptor, received))
 }
 
-fn read_request(stream: &UnixStream) -> anyhow::Result<Request> {
-    stream.set_read_timeout(Some(CALLER_TIME))?;
-    stream.set_write_timeout(Some(CALLER_TIME))?;
+/// Waits until the server has answered, and gives what is left to send.
+fn pass_on(request: Request, socket: Arc<Socket>, calls: &Sender<(Request, Caller)>) -> Vec<u8> {
+    let (unsent, answered) = bounded(1);
+    // A server that is gone drops the caller, which ends the wait.
+    drop(calls.send((request, Caller { socket, unsent })));
+    answered.recv().unwrap_or_default()
+}
+
+fn read_request(socket: &Socket) -> anyhow::Result<Request> {
     let mut line = Vec::new();
-    BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_until(b'\n', &mut line)?;
+    BufReader::new(Timed::new(socket, CALLER_TIME).take(MAX_REQUEST_BYTES))
+        .read_until(b'\n', &mut line)
+        .context("no whole request arrived")?;
     // The parser's error could quote a key.
     serde_json::from_slice(&line)
         .map_err(|_| anyhow!("the request is over 8 MiB, or is not one that this server knows"))

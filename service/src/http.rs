@@ -1,17 +1,21 @@
 //! `/metrics`, `/healthz` and `/readyz`.
 
 use std::io::{self, Read, Write};
-use std::net::TcpStream;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use metrics_exporter_prometheus::PrometheusBuilder;
+use socket2::Socket;
 
+use crate::acceptor::Timed;
 use crate::{Acceptor, Vitals};
 
 const MAX_REQUEST_BYTES: usize = 8 << 10;
-/// Requests are served one at a time, so this bounds how long a slow one holds up the next.
+/// HAProxy's checks use OPTIONS unless they are told otherwise, and go by the status.
+const METHODS: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
+const PROXY_V2_SIGNATURE: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
+/// For a peer to send its request, and again to take its answer.
 const REQUEST_TIME: Duration = Duration::from_secs(2);
 
 /// A server, as its monitoring sees it.
@@ -26,31 +30,45 @@ pub trait Monitored: Send + Sync + 'static {
     fn record_metrics(&self);
 }
 
-/// Serves the three pages on a thread of its own.
+/// Serves the three pages, to each connection on a thread of its own.
 pub fn serve_http(listener: OwnedFd, server: Arc<impl Monitored>) -> io::Result<Acceptor> {
     // A scraper that breaks off concerns nobody else.
-    Acceptor::spawn("metrics", listener, move |socket| drop(answer(socket.into(), &*server)))
+    let serve = move |socket: Arc<Socket>| drop(answer(&socket, &*server));
+    Acceptor::spawn("metrics", listener, Arc::default(), serve)
 }
 
-fn answer(mut stream: TcpStream, server: &impl Monitored) -> io::Result<()> {
+fn answer(socket: &Socket, server: &impl Monitored) -> io::Result<()> {
+    let request = read_request(Timed::new(socket, REQUEST_TIME))?;
+    let (status, body) = match &request {
+        Some(Request { method, path }) if METHODS.contains(&&method[..]) => page(path, server),
+        Some(_) => ("405 Method Not Allowed", "Expected GET, HEAD or OPTIONS\n".into()),
+        None => ("400 Bad Request", "Expected an HTTP request\n".into()),
+    };
+    let mut response = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4\r\nAllow: {}\r\n\
+         Connection: close\r\nContent-Length: {}\r\n\r\n",
+        METHODS.join(", "),
+        body.len()
+    );
+    if request.is_none_or(|request| request.method != "HEAD") {
+        response += &body;
+    }
+    Timed::new(socket, REQUEST_TIME).write_all(response.as_bytes())
+}
+
+/// Its status and its body.
+fn page(path: &str, server: &impl Monitored) -> (&'static str, String) {
     let stuck = || server.vitals().stuck().map(|thread| format!("the thread {thread} is stuck"));
     let verdict = |problem: Option<String>| match problem {
         Some(problem) => ("503 Service Unavailable", problem + "\n"),
         None => ("200 OK", "ok\n".into()),
     };
-    let (status, body) = match requested_path(&mut stream)?.as_deref() {
-        Some("/metrics") => ("200 OK", render(server)),
-        Some("/healthz") => verdict(stuck()),
-        Some("/readyz") => verdict(stuck().or_else(|| server.obstacle().map(Into::into))),
-        Some(_) => ("404 Not Found", "Try /metrics, /healthz or /readyz\n".into()),
-        None => ("400 Bad Request", "Expected a GET request\n".into()),
-    };
-    stream.set_write_timeout(Some(REQUEST_TIME))?;
-    let head = "Content-Type: text/plain; version=0.0.4\r\nConnection: close";
-    stream.write_all(
-        format!("HTTP/1.1 {status}\r\n{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
-            .as_bytes(),
-    )
+    match path {
+        "/metrics" => ("200 OK", render(server)),
+        "/healthz" => verdict(stuck()),
+        "/readyz" => verdict(stuck().or_else(|| server.obstacle().map(Into::into))),
+        _ => ("404 Not Found", "Try /metrics, /healthz or /readyz\n".into()),
+    }
 }
 
 /// Threads count for themselves, so a recorder lasts for one scrape and needs no upkeep.
@@ -65,28 +83,57 @@ fn render(server: &impl Monitored) -> String {
         let suppressed = "fangate_suppressed_log_lines_total";
         metrics::describe_counter!(suppressed, "Log lines that the rate limit left out.");
         metrics::counter!(suppressed).absolute(fangate_config::suppressed_log_lines());
+        let dropped = "fangate_dropped_log_lines_total";
+        metrics::describe_counter!(dropped, "Log lines that standard error did not take in time.");
+        metrics::counter!(dropped).absolute(fangate_config::dropped_log_lines());
         server.record_metrics();
     });
     recorder.handle().render()
 }
 
-/// `None` unless it is a GET.
-fn requested_path(stream: &mut TcpStream) -> io::Result<Option<String>> {
-    let (mut bytes, mut length, started) = ([0; MAX_REQUEST_BYTES], 0, Instant::now());
+struct Request {
+    method: String,
+    /// Without its query.
+    path: String,
+}
+
+/// `None` unless it is HTTP.
+fn read_request(mut stream: impl Read) -> io::Result<Option<Request>> {
+    let mut bytes = [0; MAX_REQUEST_BYTES];
+    let mut length = 0;
     loop {
-        stream.set_read_timeout(Some(REQUEST_TIME.saturating_sub(started.elapsed())))?;
-        match stream.read(&mut bytes[length..])? {
-            0 => return Ok(None),
-            count => length += count,
+        match stream.read(&mut bytes[length..]) {
+            Ok(0) => return Ok(None),
+            Ok(count) => length += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+            Err(error) => return Err(error),
         }
+        let Some(http) = skip_proxy_header(&bytes[..length]) else { continue };
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut request = httparse::Request::new(&mut headers);
-        match (request.parse(&bytes[..length]), request.method) {
-            (Ok(httparse::Status::Partial), _) => {}
-            (Ok(_), Some("GET")) => {
-                return Ok(request.path.and_then(|path| path.split('?').next()).map(Into::into));
+        match (request.parse(http), request.method, request.path) {
+            (Ok(httparse::Status::Partial), ..) => {}
+            (Ok(_), Some(method), Some(target)) => {
+                let path = target.split_once('?').map_or(target, |(path, _)| path);
+                return Ok(Some(Request { method: method.into(), path: path.into() }));
             }
             _ => return Ok(None),
         }
     }
+}
+
+/// What follows a PROXY header, if there is one. `None` while one may be incomplete.
+///
+/// A balancer that sends the header to players' ports sends it with its checks too. No page depends
+/// on who asks, so anybody may send one.
+fn skip_proxy_header(bytes: &[u8]) -> Option<&[u8]> {
+    if bytes.starts_with(b"PROXY ") {
+        let end = bytes.iter().position(|&byte| byte == b'\n')?;
+        return Some(&bytes[end + 1..]);
+    }
+    if bytes.iter().zip(PROXY_V2_SIGNATURE).all(|(byte, expected)| byte == expected) {
+        let (&[.., high, low], rest) = bytes.split_first_chunk::<16>()?;
+        return rest.get(usize::from(u16::from_be_bytes([high, low]))..);
+    }
+    Some(bytes)
 }

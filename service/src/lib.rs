@@ -6,12 +6,14 @@
 
 mod acceptor;
 pub mod control;
+mod descriptors;
 mod http;
 mod nats;
 pub mod systemd;
 mod vitals;
 
 pub use acceptor::{Acceptor, listen_unix};
+pub use descriptors::{connections_per_port, descriptor_limit};
 pub use http::{Monitored, serve_http};
 pub use nats::NatsSettings;
 pub use vitals::{Peak, Vitals};

@@ -165,8 +165,9 @@ fn running_out_of_descriptors_neither_spins_nor_floods_the_log(io: &str) {
     let mut backend = gateway.backend("oman");
     let (mut bystander, handle) = gateway.player("bystander", &mut backend);
 
-    let flood: Vec<_> = (0..100).map(|_| Peer::dial(gateway.address())).collect();
-    eventually("the log says why", || gateway.process.log().contains("LimitNOFILE"));
+    // Clients are kept to their share, so only the backends' port can use up the rest.
+    let flood: Vec<_> = (0..100).map(|_| Peer::dial(gateway.backend_address())).collect();
+    eventually("the log says why", || gateway.process.log().contains("cannot accept"));
     gateway.assert_at_rest();
     backend.round_trip(&mut bystander, 0, handle);
     drop(flood);

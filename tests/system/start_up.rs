@@ -177,7 +177,7 @@ fn without_io_uring() -> Command {
 #[test]
 fn without_io_uring_auto_falls_back_and_uring_fails() {
     let story = || {
-        let gateway = Gateway::start_with(without_io_uring(), "auto", "", |_| {});
+        let gateway = Gateway::start_with(without_io_uring(), "auto", "--max-clients 9", |_| {});
         assert_eq!(gateway.ready.io, Io::Epoll);
         let mut backend = gateway.backend("oman");
         let (mut client, handle) = gateway.player("ann", &mut backend);

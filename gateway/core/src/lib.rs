@@ -28,7 +28,7 @@ pub use cluster::{ClusterMail, ClusterNews, LastRoute, Order, Outcome, Query, Ra
 pub use counters::{Counter, Counters};
 pub use hub::Hub;
 pub use limits::Limits;
-pub use lobby::{Browser, Entrance, Handover, Keyring, Lobby, ProxyHeader};
+pub use lobby::{Browser, Entrance, Handover, Keyring, Lobby, ProxyHeader, SocketBudget};
 pub use mail::{
     ClientAdmission, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail, Refusal, RoutePlan,
     WorkerMail,

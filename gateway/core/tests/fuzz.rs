@@ -6,7 +6,9 @@ use fangate_gateway_core::websocket::{Decoder, Upgrade};
 #[test]
 fn proxy_header() {
     bolero::check!().for_each(|bytes| {
-        for bytes in [bytes, &[b"\r\n\r\n\0\r\nQUIT\n", bytes].concat()] {
+        let version_1 = [b"PROXY TCP4 192.0.2.1 ", bytes, b" 1 2\r\n"].concat();
+        let version_2 = [b"\r\n\r\n\0\r\nQUIT\n", bytes].concat();
+        for bytes in [bytes, &version_1, &version_2] {
             if let Ok(Some(header)) = ProxyHeader::decode(bytes) {
                 assert_eq!(ProxyHeader::decode(&bytes[..header.length]), Ok(Some(header)));
                 assert_eq!(ProxyHeader::decode(&bytes[..header.length - 1]), Ok(None));

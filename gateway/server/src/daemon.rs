@@ -19,6 +19,9 @@ use crate::listeners::{Door, Listeners};
 use crate::upgrade::{self, Forerunner};
 use crate::{Gateway, GatewaySettings, changes, queries};
 
+/// How long a second signal to stop waits for the log.
+const LAST_LINES_TIME: Duration = Duration::from_millis(100);
+
 /// `fangate gateway`: serves until it has drained, or until a new process has taken over.
 pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
     if options.check {
@@ -55,8 +58,7 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
     };
     let (control, calls) = control.map_or((None, never()), |(thread, calls)| (Some(thread), calls));
     systemd::ready();
-    // Nobody has to be listening.
-    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(gateway.ready())?);
+    fangate_config::announce(serde_json::to_string(gateway.ready())?);
     let daemon =
         Daemon { options, settings, gateway, control, was_told_to_stop: false, successor: None };
     daemon.serve(&received, calls)
@@ -113,7 +115,10 @@ impl Daemon<'_> {
         let request = match signal {
             SIGHUP => Request::Reload { keys: None },
             SIGUSR2 => Request::Upgrade { keys: None, binary: None },
-            _ if std::mem::replace(&mut self.was_told_to_stop, true) => std::process::exit(1),
+            _ if std::mem::replace(&mut self.was_told_to_stop, true) => {
+                fangate_config::flush_log(LAST_LINES_TIME);
+                std::process::exit(1)
+            }
             _ => Request::Drain,
         };
         let _ = self.obey(request);

@@ -18,7 +18,7 @@ use crate::metrics::Board;
 use crate::runner::Shared;
 use crate::threads::Threads;
 use crate::token::Verifier;
-use crate::{GatewaySettings, Io, keys, pool, settings};
+use crate::{GatewaySettings, Io, descriptors, keys, origins, pool, settings};
 
 const LOBBY_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 256, bytes_each: 1 << 10 };
 const HUB_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 32, bytes_each: 32 << 10 };
@@ -105,7 +105,10 @@ impl Gateway {
         let profile = Profile::load(settings)?;
         let listeners = Listeners::bind(settings, inherited)?;
         let (job_sender, jobs) = crossbeam_channel::unbounded();
-        let board = Arc::new(Board::new(&limits));
+        let socket_budget = descriptors::socket_budget(settings);
+        descriptors::warn_if_short(settings, socket_budget);
+        origins::warn_of_mistakes(&settings.websocket_origins);
+        let board = Arc::new(Board::new(&limits, socket_budget));
         let (cluster, inboxes) = profile.clone().map(|it| Cluster::new(it, board.clone())).unzip();
         let post_office = PostOffice::new(limits.workers, job_sender, cluster)?;
         let shared = Arc::new(Shared { started, inherited_time, post_office, board });
@@ -171,6 +174,8 @@ impl Gateway {
         }
         *self.verifier.write().unwrap_or_else(PoisonError::into_inner) = verifier;
         self.shared.board.note_limits(&limits);
+        descriptors::warn_if_short(settings, self.shared.board.socket_budget);
+        origins::warn_of_mistakes(&settings.websocket_origins);
         let (post_office, for_lobby, for_hub) =
             (&self.shared.post_office, limits.clone(), limits.clone());
         let lobby = post_office.lobby.ask(|lobby| lobby.node.reload(for_lobby, keyring));
@@ -248,7 +253,8 @@ fn spawn_nodes(
     shared: &Arc<Shared>,
 ) -> anyhow::Result<Threads> {
     let mut threads = Threads::new(shared.clone(), settings.io);
-    threads.spawn(Lobby::new(limits.clone(), keyring), LOBBY_BUFFERS, |post| &post.lobby)?;
+    let lobby = Lobby::new(limits.clone(), keyring).with_socket_budget(shared.board.socket_budget);
+    threads.spawn(lobby, LOBBY_BUFFERS, |post| &post.lobby)?;
     threads.spawn(Hub::new(limits.clone()), HUB_BUFFERS, |post| &post.hub)?;
     let count = settings.receive_buffers.next_power_of_two().try_into()?;
     let buffers = ReceiveBuffers { count, bytes_each: WORKER_BUFFER_BYTES };
@@ -270,7 +276,7 @@ pub(crate) fn check_settings(settings: &GatewaySettings) -> anyhow::Result<()> {
 /// io_uring reads the limit when an accept is submitted, so this comes first.
 pub(crate) fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
-    // If this fails, the log will say so when accepting does.
+    // If this fails and the limit is too low, a warning follows.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 

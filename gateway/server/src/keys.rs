@@ -46,11 +46,13 @@ impl std::str::FromStr for Algorithm {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         use jsonwebtoken::Algorithm::{ES256, EdDSA, HS256, RS256};
-        [HS256, EdDSA, ES256, RS256]
-            .map(Self)
-            .into_iter()
-            .find(|known| known.to_string() == text)
-            .ok_or(())
+        match text {
+            "HS256" => Ok(Self(HS256)),
+            "EdDSA" | "Ed25519" => Ok(Self(EdDSA)),
+            "ES256" => Ok(Self(ES256)),
+            "RS256" => Ok(Self(RS256)),
+            _ => Err(()),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fangate_cluster::State;
-use fangate_gateway_core::{Counter, Counters, Limits};
+use fangate_gateway_core::{Counter, Counters, Limits, SocketBudget};
 use fangate_service::{Monitored, Vitals};
 use fangate_wire::Reason;
 use metrics::{counter, describe_counter, describe_gauge, gauge};
@@ -20,6 +20,7 @@ struct Place {
 /// What each thread last published: the lobby, the hub, then the workers.
 pub(crate) struct Board {
     pub(crate) vitals: Vitals,
+    pub(crate) socket_budget: SocketBudget,
     places: Vec<Mutex<Place>>,
     /// What the thread that talks to NATS counts.
     nats: Mutex<Counters>,
@@ -30,10 +31,11 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    pub(crate) fn new(limits: &Limits) -> Self {
+    pub(crate) fn new(limits: &Limits, socket_budget: SocketBudget) -> Self {
         let workers = (0..limits.workers).map(|index| format!("worker-{index}"));
         let board = Self {
             vitals: Vitals::new(["lobby".into(), "hub".into()].into_iter().chain(workers)),
+            socket_budget,
             places: (0..limits.workers + 2).map(|_| Mutex::default()).collect(),
             nats: Mutex::default(),
             max_clients: AtomicUsize::default(),
@@ -95,12 +97,17 @@ impl Board {
         self.places().skip(2).map(|place| place.cpu_time).collect()
     }
 
+    /// How many clients fit, by `max_clients` and by the limit on descriptors.
+    fn client_capacity(&self) -> usize {
+        self.max_clients.load(Relaxed).min(self.socket_budget.clients)
+    }
+
     pub(crate) fn state(&self) -> State {
         if self.is_draining() {
             State::Draining
         } else if self.sum(Counter::Links) == 0 {
             State::NoBackends
-        } else if self.sum(Counter::Clients) >= self.max_clients.load(Relaxed) as u64 {
+        } else if self.sum(Counter::Clients) >= self.client_capacity() as u64 {
             State::Full
         } else {
             State::Ready
@@ -143,6 +150,9 @@ impl Monitored for Board {
         match self.state() {
             State::Draining => Some("draining"),
             State::NoBackends => Some("no backend is linked"),
+            State::Full if self.client_capacity() < self.max_clients.load(Relaxed) => {
+                Some("the limit on descriptors is reached")
+            }
             State::Full => Some("max_clients is reached"),
             _ => None,
         }
@@ -154,6 +164,11 @@ impl Monitored for Board {
         let failed = self.last_change_failed.load(Relaxed).into();
         for (name, value, help) in [
             ("fangate_max_clients", self.max_clients.load(Relaxed), "The setting max_clients."),
+            (
+                "fangate_client_capacity",
+                self.client_capacity(),
+                "max_clients, or fewer if the limit on descriptors leaves room for fewer.",
+            ),
             (
                 "fangate_memory_budget_bytes",
                 self.memory_budget.load(Relaxed),

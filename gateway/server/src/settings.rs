@@ -9,7 +9,7 @@ use fangate_config::{LogFormat, LogLevel, Size, settings, text_value};
 use fangate_gateway_core::Limits;
 use ipnet::IpNet;
 
-use crate::{LinkKeyFile, TokenKeyFile};
+use crate::{LinkKeyFile, TokenKeyFile, origins};
 
 /// Which driver serves the sockets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -131,7 +131,7 @@ settings! {
         max_connection_rate_per_address: usize = "200", between "1" and "10000000";
         /// Address ranges that those two limits leave alone.
         unlimited_addresses: Vec<IpNet> = "127.0.0.0/8,::1/128";
-        /// Address ranges of load balancers. Their connections must start with a PROXY v2 header.
+        /// Address ranges of load balancers. Their connections must start with a PROXY header, of version 1 or 2.
         proxy_protocol_from: Vec<IpNet> = "";
         /// Frames a second from one client, with a burst of five seconds' worth. More closes it as `rate_limited`.
         max_message_rate: usize = "1000", between "1" and "100000000";
@@ -202,15 +202,16 @@ impl GatewaySettings {
         let workers = self.worker_count();
         self.check(workers)?;
         let nats_timeout = (!self.nats_url.is_empty()).then_some(self.nats_timeout);
+        let websocket_origins = origins::spellings(&self.websocket_origins);
         macro_rules! limits {
             ($($same:ident)*; $($size:ident)*) => {
-                Limits { workers, nats_timeout, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
+                Limits { workers, nats_timeout, websocket_origins, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
             };
         }
         Ok(limits! {
             flush_interval max_flush_interval max_clients max_links max_handshakes
             max_connections_per_address max_connection_rate_per_address unlimited_addresses
-            proxy_protocol_from websocket_origins max_message_rate max_channels_per_client max_name_bytes reattach_rate
+            proxy_protocol_from max_message_rate max_channels_per_client max_name_bytes reattach_rate
             heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
             transfer_timeout close_timeout route_memory drain_timeout retry_delay;
             max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes

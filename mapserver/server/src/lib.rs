@@ -82,10 +82,7 @@ struct Standalone {
 
 /// Runs a map server with these rules, and with the flags and variables of `fangate map`.
 pub fn main(rules: impl Rules) -> ExitCode {
-    let outcome = Standalone::parse().command.run(rules);
-    outcome
-        .inspect_err(|error| eprintln!("error: {error:#}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    fangate_config::conclude(Standalone::parse().command.run(rules))
 }
 
 /// Keeps the guide's sample compiling.

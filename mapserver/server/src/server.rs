@@ -1,8 +1,9 @@
 //! The loop: sixty times a second, the links' events go into the world and its commands come out.
 
 mod orders;
+mod reload;
 
-use std::io::Write;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -16,6 +17,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use tracing::{info, warn};
 
+use self::reload::Reload;
 use crate::clock::Schedule;
 use crate::links::Links;
 use crate::metrics::Board;
@@ -33,6 +35,8 @@ pub(crate) struct Server {
     options: Options<MapSettings>,
     board: Arc<Board>,
     ports: Ports,
+    /// Those that are under way, oldest first.
+    reloads: VecDeque<Reload>,
 }
 
 /// What has happened since the last status line.
@@ -59,7 +63,8 @@ impl Server {
     ) -> Self {
         let (board, ports) = (Arc::new(Board::new()), Ports::default());
         let status = Status::new(&world);
-        Self { world, links, settings, announced: false, status, options, board, ports }
+        let reloads = VecDeque::new();
+        Self { world, links, settings, announced: false, status, options, board, ports, reloads }
     }
 
     /// Runs until a signal, or until a successor has every gateway. A second signal ends it at once.
@@ -95,12 +100,12 @@ impl Server {
         let (links, is_nats_down) = (self.links.up().count(), self.links.check_nats());
         self.board.note_tick(&self.world, links, is_nats_down, tick_took);
         if was_hung_up {
-            // A failure is in the log.
-            let _ = self.reload(None);
+            self.ask_for_reload(None, None);
         }
         if let Some((request, caller)) = self.ports.next_call() {
-            caller.answer(self.obey(request));
+            self.obey(request, caller);
         }
+        self.advance_reloads();
         self.ports.open(&self.settings, &self.board)
     }
 
@@ -133,8 +138,7 @@ impl Server {
             let io = if self.links.backend.uses_io_uring() { "uring" } else { "epoll" };
             let (name, workers) = (&self.settings.name, self.settings.worker_count());
             let ready = serde_json::json!({ "name": name, "io": io, "workers": workers });
-            // Nobody has to be listening.
-            let _ = writeln!(std::io::stdout(), "{ready}");
+            fangate_config::announce(ready);
         }
     }
 

@@ -88,6 +88,7 @@ impl Lobby {
     pub fn handle_released(&mut self, id: ConnectionId) -> Handover {
         let visitor = self.visitors.remove(id as usize);
         self.unfinished[usize::from(visitor.is_client())] -= 1;
+        self.client_sockets.give_back(visitor.charge);
         let (connection, serial) = (visitor.connection, visitor.serial);
         match (visitor.phase, visitor.entrance.address()) {
             (Phase::ReleasingLink { name, takeover }, _) => {

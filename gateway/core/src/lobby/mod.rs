@@ -4,9 +4,11 @@ mod addresses;
 mod browser;
 mod cluster;
 mod control;
+mod descriptors;
 mod keyring;
 mod ledger;
 mod login;
+mod openings;
 mod proxy;
 mod users;
 mod visitor;
@@ -19,8 +21,11 @@ use slab::Slab;
 
 use self::addresses::Addresses;
 pub use self::browser::Browser;
+use self::descriptors::ClientSockets;
+pub use self::descriptors::SocketBudget;
 pub use self::keyring::Keyring;
 use self::ledger::Ledger;
+use self::openings::Openings;
 pub use self::proxy::ProxyHeader;
 use self::users::Users;
 pub use self::visitor::Entrance;
@@ -58,6 +63,9 @@ pub struct Lobby {
     unfinished: [usize; 2],
     /// Jobs in the pool, likewise. They are counted apart because a job outlives a visitor that leaves.
     jobs: [usize; 2],
+    openings: Openings,
+    socket_budget: SocketBudget,
+    client_sockets: ClientSockets,
     next_serial: Serial,
     addresses: Addresses,
     users: Users,
@@ -85,6 +93,9 @@ impl Lobby {
             visitors: Slab::new(),
             unfinished: [0; 2],
             jobs: [0; 2],
+            openings: Openings::new(),
+            socket_budget: SocketBudget::UNLIMITED,
+            client_sockets: ClientSockets::default(),
             next_serial: 0,
             addresses: Addresses::default(),
             users: Users::default(),
@@ -137,12 +148,15 @@ impl Lobby {
         if let Entrance::WebSocket(_) = visitor.entrance {
             visitor.browser = Some(Browser::new(Tls::new(self.keyring.tls.as_ref())?).into());
         }
+        let charged = if is_client { self.charge_socket(id) } else { Ok(()) };
         if self.draining {
             return Err(Reason::GOING_AWAY.into());
         }
+        charged?;
         if self.unfinished[usize::from(is_client)] > handshake_limit(is_client, &self.limits) {
             return Err(Refusal::new(Reason::GATEWAY_FULL, "too many unfinished handshakes"));
         }
+        let visitor = &mut self.visitors[id as usize];
         let proxies = &self.limits.proxy_protocol_from;
         if visitor
             .entrance
@@ -173,6 +187,10 @@ impl Lobby {
                     self.addresses.enter(now, address.ip(), &self.limits)?;
                     visitor.counted = true;
                 }
+                return Ok(());
+            }
+            Request::Queue => {
+                self.queue_opening(now, id);
                 return Ok(());
             }
             Request::Release => {
@@ -216,6 +234,9 @@ impl Lobby {
                 self.users.online.entry(identity.user).and_modify(|it| it.successor = None);
             }
             Phase::Claiming(identity) => self.give_up_claim(now, identity.user),
+            Phase::Queued { until } => {
+                self.openings.remove(&(until, self.visitors[id as usize].serial));
+            }
             _ => {}
         }
         let crowded =
@@ -329,6 +350,7 @@ impl Node for Lobby {
 
     fn handle_closed(&mut self, id: ConnectionId) {
         let visitor = self.visitors.remove(id as usize);
+        self.client_sockets.give_back(visitor.charge);
         if let Some(address) = visitor.entrance.address().filter(|_| visitor.counted) {
             self.addresses.leave(address.ip(), &self.limits);
         }
@@ -346,6 +368,7 @@ impl Node for Lobby {
             self.users.forget_stale(now, &self.limits);
             self.visitors.shrink_to_fit();
         }
+        let has_more_to_do = self.serve_openings(now);
         let deadline = self.serve_ledger(now).map_or(self.sweep.next, |it| it.min(self.sweep.next));
         let is_empty =
             self.visitors.is_empty() && self.sockets_by_worker.iter().all(|&sockets| sockets == 0);
@@ -357,7 +380,7 @@ impl Node for Lobby {
                 self.actions.post(Post::Cluster(ClusterMail::Stop));
             }
         }
-        deadline
+        if has_more_to_do { now } else { deadline }
     }
 
     fn poll_action(&mut self) -> Option<Action> {

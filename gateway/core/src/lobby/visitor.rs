@@ -11,6 +11,7 @@ use fangate_wire::link::{FromBackend, is_backend_name};
 use fangate_wire::{Close, Reason};
 
 use super::browser::Browser;
+use super::descriptors::Charge;
 use super::keyring::{Key, Keyring};
 use super::proxy::ProxyHeader;
 use crate::connection::Connection;
@@ -35,6 +36,10 @@ pub enum Entrance {
 pub(super) enum Phase {
     ProxyHeader,
     Opening,
+    /// Its opening waits for room in the login pool, and is turned away at this moment.
+    Queued {
+        until: Moment,
+    },
     /// The login pool has the handshake.
     Handshaking,
     Hello,
@@ -55,6 +60,8 @@ pub(super) enum Phase {
 /// What the lobby must do for a visitor to get further.
 pub(super) enum Request {
     CountAddress,
+    /// Find room in the login pool for its handshake.
+    Queue,
     Handshake(Arc<Key>, Preamble, [u8; MESSAGE_BYTES]),
     Tls(Box<Browser>, Vec<u8>),
     Verify(String),
@@ -69,8 +76,16 @@ pub(super) struct Visitor {
     pub(super) deadline: Moment,
     /// Whether the table of addresses counts it.
     pub(super) counted: bool,
+    /// How its socket is counted. Present exactly for a client.
+    pub(super) charge: Option<Charge>,
+    /// Descriptors are too scarce to wait until it has read its refusal.
+    pub(super) closes_once_sent: bool,
+    /// Whether its handshake has been given room in the login pool. Only clients wait for that.
+    pub(super) has_begun: bool,
     /// Input from before there are frames.
     opening: Vec<u8>,
+    /// Whether TLS has sent it anything.
+    is_answered: bool,
     speaks_frames: bool,
     /// Input since then, which counts empty records and pings too.
     stream_bytes: usize,
@@ -96,7 +111,11 @@ impl Visitor {
             phase: Phase::Opening,
             deadline,
             counted: false,
+            charge: None,
+            closes_once_sent: false,
+            has_begun: false,
             opening: Vec::new(),
+            is_answered: false,
             speaks_frames: false,
             stream_bytes: 0,
             key: None,
@@ -122,7 +141,7 @@ impl Visitor {
     pub(super) fn receive(&mut self, now: Moment, bytes: &[u8]) {
         match self.phase {
             Phase::Closing => {}
-            Phase::ProxyHeader | Phase::Opening | Phase::Handshaking => {
+            Phase::ProxyHeader | Phase::Opening | Phase::Queued { .. } | Phase::Handshaking => {
                 self.opening.extend_from_slice(bytes)
             }
             _ => {
@@ -140,6 +159,10 @@ impl Visitor {
     ) -> Result<Option<Request>, Refusal> {
         match self.phase {
             Phase::ProxyHeader => self.read_proxy_header(),
+            Phase::Opening if ProxyHeader::has_signature(&self.opening) => Err(Refusal::new(
+                Reason::PROTOCOL_ERROR,
+                "unexpected PROXY header; one is read only from clients in proxy_protocol_from",
+            )),
             Phase::Opening if let Some(browser) = self.browser.take() => {
                 self.read_upgrade(browser, limits)
             }
@@ -183,6 +206,9 @@ impl Visitor {
             Some(Reply::Accepted(message)) => message,
             Some(Reply::Refused(_)) => return Err(Reason::PROTOCOL_ERROR.into()),
         };
+        if self.is_client() && !self.has_begun {
+            return Ok(Some(Request::Queue));
+        }
         self.opening = self.opening.split_off(PREAMBLE_BYTES + handshake::REPLY_BYTES);
         (self.phase, self.key) = (Phase::Handshaking, Some(key.clone()));
         Ok(Some(Request::Handshake(key.clone(), preamble, message)))
@@ -200,8 +226,13 @@ impl Visitor {
         mut browser: Box<Browser>,
         limits: &Limits,
     ) -> Result<Option<Request>, Refusal> {
+        let needs_pool = !self.opening.is_empty() && browser.is_handshaking();
+        if needs_pool && !self.has_begun {
+            self.browser = Some(browser);
+            return Ok(Some(Request::Queue));
+        }
         let bytes = std::mem::take(&mut self.opening);
-        if !bytes.is_empty() && browser.is_handshaking() {
+        if needs_pool {
             self.phase = Phase::Handshaking;
             return Ok(Some(Request::Tls(browser, bytes)));
         }
@@ -222,7 +253,11 @@ impl Visitor {
 
     /// The login pool has taken the TLS handshake a step further.
     pub(super) fn take_back(&mut self, mut browser: Box<Browser>) {
-        self.unsent_bytes.extend(browser.seal([], false));
+        let answer = browser.seal([], false);
+        // A part of a `ClientHello` costs little and gets no answer, so the rest queues again.
+        self.is_answered |= !answer.is_empty();
+        self.has_begun = self.is_answered;
+        self.unsent_bytes.extend(answer);
         (self.phase, self.browser) = (Phase::Opening, Some(browser));
     }
 
@@ -289,7 +324,11 @@ impl Visitor {
         // While it waits for others nobody reads its input, so that may pile up only so far.
         let is_waiting = matches!(
             self.phase,
-            Phase::Handshaking | Phase::Verifying | Phase::Waiting(_) | Phase::Claiming(_)
+            Phase::Queued { .. }
+                | Phase::Handshaking
+                | Phase::Verifying
+                | Phase::Waiting(_)
+                | Phase::Claiming(_)
         );
         let unread = self.opening.len() + self.stream_bytes;
         self.connection.set_paused(now, is_waiting && unread > MAX_HELLO_BYTES, actions);
@@ -307,6 +346,8 @@ impl Visitor {
                 [&std::mem::take(&mut self.unsent_frames)[..]],
                 actions,
             );
+        } else if self.closes_once_sent {
+            self.connection.abort(actions);
         } else {
             self.connection.output_is_done(actions);
         }

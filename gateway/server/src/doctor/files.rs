@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use fangate_config::credentials;
 use jsonwebtoken::Algorithm::HS256;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -28,19 +29,38 @@ pub(super) fn judge(settings: &GatewaySettings, now: SystemTime) -> Vec<Finding>
         .chain(settings.link_keys.iter().map(|key| &key.file))
         .chain(token_secrets.map(|key| &key.file));
     let certificate = settings.tls_certificate.as_ref().and_then(|path| expiry(path, now));
+    let every_file = (settings.secret_keys.iter().chain(&settings.tls_key))
+        .chain(settings.tls_certificate.iter().chain(&settings.nats_ca))
+        .chain(settings.nats_credentials.iter().chain(&settings.nats_key))
+        .chain(&settings.nats_certificate)
+        .chain(settings.link_keys.iter().map(|key| &key.file))
+        .chain(settings.token_keys.iter().map(|key| &key.file));
     [loading]
         .into_iter()
+        .chain(every_file.filter_map(|path| symbolic_link(path)))
         .chain(secrets.filter_map(|path| privacy(path)))
         .chain(certificate)
         .collect()
 }
 
+/// The path as one word for a shell.
+fn quote(path: &Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}
+
+/// Outside the package's folder the gateway may be able to follow the link itself.
+fn symbolic_link(path: &Path) -> Option<Finding> {
+    let found = credentials::link_warning(path)?;
+    let is_packaged = path.parent() == Some(Path::new(credentials::PACKAGE_FOLDER));
+    let fix = format!("install -m 600 \"$(readlink -f {0})\" {0}", quote(path));
+    Some(Finding::ok("key link", found).unless(false, if is_packaged { Fail } else { Warn }, fix))
+}
+
 fn privacy(path: &Path) -> Option<Finding> {
     let mode = path.metadata().ok()?.permissions().mode() & 0o777;
-    let quoted = path.display().to_string().replace('\'', r"'\''");
     let finding = Finding::ok("key permissions", format!("{mode:04o} on {}", path.display()));
     // A group may read it, as where a certificate is shared with the service's user.
-    Some(finding.unless(mode & 0o027 == 0, Fail, format!("chmod 600 '{quoted}'")))
+    Some(finding.unless(mode & 0o027 == 0, Fail, format!("chmod 600 {}", quote(path))))
 }
 
 /// The first certificate of the chain to expire.

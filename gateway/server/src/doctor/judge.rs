@@ -13,11 +13,10 @@ const LOCKED_BYTES_PER_RING: u64 = 128 << 10;
 const BUFFER_BYTES_PER_CLIENT: u64 = 16 << 10;
 /// Those, the kernel's socket, and the gateway's own record.
 const BYTES_PER_CLIENT: u64 = BUFFER_BYTES_PER_CLIENT + (6 << 10);
-const OTHER_DESCRIPTORS: u64 = 1024;
 
 pub(super) fn host(host: &Host, settings: &GatewaySettings) -> Vec<Finding> {
     let clients = settings.max_clients as u64;
-    let descriptors = clients + OTHER_DESCRIPTORS;
+    let descriptors = crate::descriptors::needed(settings) as u64;
     let logins = clients.min(settings.max_handshakes as u64).min(ACCEPT_BACKLOG as u64);
     let pages = clients * BUFFER_BYTES_PER_CLIENT / host.page_bytes;
     let sysctls = [

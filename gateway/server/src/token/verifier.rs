@@ -1,0 +1,180 @@
+//! Checking a token: its header, its signature, then its claims.
+//!
+//! `jsonwebtoken` checks the signature. Its `decode` cannot be used, because it refuses the `alg`
+//! `Ed25519`, which RFC 9864 puts in the place of `EdDSA`. A refusal's words go to the client and the
+//! log, so they repeat nothing of the token.
+
+use std::sync::Once;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use fangate_gateway_core::{Identity, Refusal};
+use fangate_wire::Reason;
+use jsonwebtoken::DecodingKey;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Claims, LATEST_TIME, install_provider, key};
+use crate::clock::wall_time;
+use crate::{Algorithm, GatewaySettings};
+
+struct VerifyingKey {
+    algorithm: Algorithm,
+    kid: Option<String>,
+    key: DecodingKey,
+}
+
+pub(crate) struct Verifier {
+    keys: Vec<VerifyingKey>,
+    audience: String,
+    leeway_seconds: u64,
+    iat_warning: Once,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    /// The extensions that a verifier must understand (RFC 7515).
+    crit: Option<Vec<String>>,
+    /// False if the payload is not in base64 (RFC 7797).
+    b64: Option<bool>,
+}
+
+impl Header {
+    fn is_understood(&self) -> bool {
+        match &self.crit {
+            None => self.b64 != Some(false),
+            Some(extensions) => *extensions == ["b64"] && self.b64 == Some(true),
+        }
+    }
+}
+
+/// The claims that say when and where a token holds. One that is absent is null.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Validity {
+    aud: Value,
+    exp: Value,
+    nbf: Value,
+    iat: Value,
+}
+
+impl Verifier {
+    pub(crate) fn new(settings: &GatewaySettings) -> anyhow::Result<Self> {
+        install_provider();
+        let mut keys = Vec::new();
+        for source in &settings.token_keys {
+            let key = key::read(source)?;
+            keys.push(VerifyingKey { algorithm: source.algorithm, kid: source.kid.clone(), key });
+        }
+        Ok(Self {
+            keys,
+            audience: settings.audience.clone(),
+            leeway_seconds: settings.token_leeway.as_secs(),
+            iat_warning: Once::new(),
+        })
+    }
+
+    pub(crate) fn verify(&self, token: &str) -> Result<Identity, Refusal> {
+        let (signed, signature) = token.rsplit_once('.').ok_or_else(not_a_jwt)?;
+        let (header, payload) = signed.split_once('.').ok_or_else(not_a_jwt)?;
+        let header: Header = serde_json::from_slice(&decode(header)?).map_err(|_| not_a_jwt())?;
+        if !header.is_understood() {
+            return Err(bad("the token's `crit` or `b64` asks for an extension of JWS"));
+        }
+        self.check_signature(&header, signed, signature)?;
+        let payload = decode(payload)?;
+        let claims: Claims = serde_json::from_slice(&payload).map_err(|_| {
+            bad("the token needs a string `sub` and an object of strings `routes`; \
+                 `channels`, if present, is an array of strings")
+        })?;
+        let validity = serde_json::from_slice(&payload).map_err(|_| not_a_jwt())?;
+        self.check_times(&validity, wall_time().as_secs())?;
+        self.check_audience(&validity.aud)?;
+        Ok(claims.into_identity())
+    }
+
+    /// A key is tried if it has the token's algorithm, unless both name a `kid` and they differ.
+    fn check_signature(
+        &self,
+        header: &Header,
+        signed: &str,
+        signature: &str,
+    ) -> Result<(), Refusal> {
+        let algorithm: Algorithm = header
+            .alg
+            .parse()
+            .map_err(|()| bad("the token is not a signed JWT whose `alg` is HS256, EdDSA, Ed25519, ES256 or RS256"))?;
+        let candidates = self.keys.iter().filter(|key| {
+            key.algorithm == algorithm
+                && (key.kid.is_none() || header.kid.is_none() || key.kid == header.kid)
+        });
+        let mut problem = "no key has the token's `alg` and `kid`";
+        for VerifyingKey { key, .. } in candidates {
+            match jsonwebtoken::crypto::verify(signature, signed.as_bytes(), key, algorithm.0) {
+                Ok(true) => return Ok(()),
+                Ok(false) => problem = "the token's signature is wrong",
+                Err(_) => return Err(not_a_jwt()),
+            }
+        }
+        Err(bad(problem))
+    }
+
+    fn check_times(&self, validity: &Validity, now: u64) -> Result<(), Refusal> {
+        let expires = seconds("exp", &validity.exp)?;
+        let begins = if validity.nbf.is_null() { 0 } else { seconds("nbf", &validity.nbf)? };
+        if expires + self.leeway_seconds < now {
+            return Err(Refusal::new(Reason::TOKEN_EXPIRED, "the token's `exp` has passed"));
+        }
+        if begins > now + self.leeway_seconds {
+            return Err(Refusal::new(Reason::TOKEN_EXPIRED, "the token's `nbf` is still to come"));
+        }
+        // Nothing rests on `iat`, so a mistake in it keeps nobody out.
+        if validity.iat.as_f64().is_some_and(|time| time > LATEST_TIME as f64) {
+            self.iat_warning.call_once(|| {
+                tracing::warn!(
+                    "a token's `iat` is in milliseconds or less; it should be in seconds"
+                );
+            });
+        }
+        Ok(())
+    }
+
+    fn check_audience(&self, claim: &Value) -> Result<(), Refusal> {
+        let is_ours = match claim {
+            Value::String(audience) => *audience == self.audience,
+            Value::Array(audiences) if audiences.iter().all(Value::is_string) => {
+                audiences.iter().any(|audience| *audience == self.audience)
+            }
+            _ => return Err(wrong_type("aud")),
+        };
+        if is_ours { Ok(()) } else { Err(bad("the token's `aud` is not this gateway's audience")) }
+    }
+}
+
+/// A claim's time, in seconds since 1970.
+fn seconds(name: &str, claim: &Value) -> Result<u64, Refusal> {
+    let time = claim.as_f64().filter(|time| *time >= 0.0).ok_or_else(|| wrong_type(name))?;
+    if time > LATEST_TIME as f64 {
+        return Err(bad(&format!(
+            "the token's `{name}` is in milliseconds or less; it must be in seconds since 1970"
+        )));
+    }
+    Ok(time.round() as u64)
+}
+
+fn decode(part: &str) -> Result<Vec<u8>, Refusal> {
+    BASE64_URL_SAFE_NO_PAD.decode(part).map_err(|_| not_a_jwt())
+}
+
+fn bad(detail: &str) -> Refusal {
+    Refusal::new(Reason::BAD_TOKEN, detail)
+}
+
+fn not_a_jwt() -> Refusal {
+    bad("the token is not a signed JWT")
+}
+
+fn wrong_type(name: &str) -> Refusal {
+    bad(&format!("the token's `{name}` is missing or of the wrong type"))
+}

@@ -1,0 +1,122 @@
+//! Reading settings and keys again. A disk can stall, so a thread of its own reads them, and the
+//! loop applies them between two ticks.
+
+use std::thread::JoinHandle;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use fangate_backend::LinkKey;
+use fangate_backend::cluster::Nats;
+use fangate_config::{Options, Settings, credentials, read_key};
+use fangate_service::control::{Caller, Keys};
+use serde_json::{Value, json};
+
+use super::Server;
+use crate::settings::MapSettings;
+
+/// The others shape the world or its links, and take a restart.
+const RELOADABLE: &[&str] = &[
+    "gateways",
+    "link_key",
+    "log_level",
+    "status_interval",
+    "nats_url",
+    "nats_credentials",
+    "nats_ca",
+    "nats_certificate",
+    "nats_key",
+];
+
+pub(super) struct Reload {
+    /// `None` for a `SIGHUP`.
+    caller: Option<Caller>,
+    stage: Stage,
+}
+
+enum Stage {
+    Waiting(Keys),
+    Reading(JoinHandle<Result<Loaded>>),
+}
+
+/// What the files hold, found fit to apply.
+struct Loaded {
+    settings: MapSettings,
+    link_key: Option<LinkKey>,
+    nats: Option<Nats>,
+}
+
+impl Server {
+    /// The list stays short: callers come one at a time, and signals share a reload that waits.
+    pub(super) fn ask_for_reload(&mut self, keys: Keys, caller: Option<Caller>) {
+        let one_waits = self.reloads.iter().any(|reload| matches!(reload.stage, Stage::Waiting(_)));
+        if caller.is_some() || !one_waits {
+            self.reloads.push_back(Reload { caller, stage: Stage::Waiting(keys) });
+        }
+    }
+
+    /// Takes the oldest reload a step further, without waiting.
+    pub(super) fn advance_reloads(&mut self) {
+        let Some(Reload { caller, stage }) = self.reloads.pop_front() else { return };
+        let loaded = match stage {
+            Stage::Waiting(keys) => match self.start_reading(keys) {
+                Ok(thread) => {
+                    return self
+                        .reloads
+                        .push_front(Reload { caller, stage: Stage::Reading(thread) });
+                }
+                Err(error) => Err(error),
+            },
+            Stage::Reading(thread) if thread.is_finished() => {
+                thread.join().unwrap_or_else(|_| Err(anyhow!("reading the settings panicked")))
+            }
+            Stage::Reading(_) => return self.reloads.push_front(Reload { caller, stage }),
+        };
+        let outcome = loaded
+            .and_then(|loaded| self.apply(loaded))
+            .context("the reload failed, and nothing has changed")
+            .inspect_err(|error| tracing::error!("{error:#}"));
+        if let Some(caller) = caller {
+            caller.answer(outcome);
+        }
+    }
+
+    fn start_reading(&self, keys: Keys) -> Result<JoinHandle<Result<Loaded>>> {
+        let options = self.options.clone();
+        let running = self.settings.clone();
+        let read = move || credentials::try_with(keys, || load(&options, &running));
+        Ok(std::thread::Builder::new().name("reload".into()).spawn(read)?)
+    }
+
+    fn apply(&mut self, loaded: Loaded) -> Result<Value> {
+        let Loaded { settings, link_key, nats } = loaded;
+        if let Some(key) = link_key {
+            self.links.backend.set_key(key);
+        }
+        self.links.backend.set_gateways(&settings.gateways)?;
+        self.links.forget_those_down();
+        if let Some((directory, nats)) = self.links.directory.as_ref().zip(nats) {
+            directory.set_nats(nats);
+        }
+        settings.log_level.apply();
+        let changed = self.settings.differences(&settings);
+        self.settings = settings;
+        tracing::info!(?changed, "reloaded");
+        Ok(json!({ "changed": changed }))
+    }
+}
+
+fn load(options: &Options<MapSettings>, running: &MapSettings) -> Result<Loaded> {
+    let mut settings = MapSettings::load(options)?;
+    settings.name = settings.name.or_else(|| running.name.clone());
+    for name in running.differences(&settings) {
+        ensure!(RELOADABLE.contains(&name), "`{name}` has changed, which takes a restart");
+    }
+    // It checks the list against the key, so that applying them cannot fail.
+    drop(settings.links()?);
+    let nats = settings.nats()?;
+    ensure!(
+        settings.nats_url.is_empty() == running.nats_url.is_empty(),
+        "`nats_url` was added or removed, which takes a restart"
+    );
+    let link_key = settings.link_key.as_deref().map(read_key).transpose()?;
+    Ok(Loaded { settings, link_key, nats })
+}
