@@ -22,6 +22,7 @@ mod map_play;
 mod map_transfer;
 mod monitoring;
 mod overload;
+mod proxies;
 mod restart;
 mod slow_operators;
 mod slow_peers;
