@@ -6,7 +6,16 @@ const MAX_FRAME_BYTES = 16 << 20;
 const MAX_KIND = 2 ** 32 - 1;
 /** A message's type, route and kind, at their longest. */
 const MESSAGE_HEADER_BYTES = 7;
+/** For the name look-up, the connection, TLS and the welcome together. */
 const LOGIN_TIMEOUT_MS = 30_000;
+/** The longest wait between looks at a connection's deadlines, and so the most that one suspension counts for. */
+const MAX_CHECK_INTERVAL_MS = 10_000;
+/** How long messages that waited for a frozen page have to arrive, since it wakes with its timers ahead of them. */
+const GRACE_MS = 100;
+/** A session that lasts this long, or as long as the longest delay, shows that all is well again. */
+const LASTING_MS = 30_000;
+/** Three runs of Base64 with dots between. The gateway judges all the rest. */
+const TOKEN_FORM = /^[\w+/=-]*\.[\w+/=-]*\.[\w+/=-]*$/;
 /** A timer that is set any later fires at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
@@ -114,11 +123,13 @@ export class SendError extends Error {
 /**
  * @typedef {object} Options
  * @property {string | (() => string | Promise<string>)} token A string is good for one attempt. A function is
- *   called before each attempt and turns reconnection on; if it fails, so does that attempt.
+ *   called before each attempt and turns reconnection on. If it throws or gives text that is no JWT, that attempt fails.
+ * @property {number} [tokenTimeoutMs] How long an attempt waits for the token function. The default is 15,000.
  * @property {new (url: string, protocol: string) => object} [WebSocket] For a runtime without a global one, such
  *   as Node 20: the class from the package `ws`.
  * @property {number} [minBackoffMs] The first delay before a reconnection. It doubles, up to half of it is taken
- *   off at random, and any delay that the gateway asked for is added. The default is 500.
+ *   off at random, and any delay that the gateway asked for is added. The default is 500. The delay starts
+ *   again from here once the client has stayed logged in for 30 s, or for `maxBackoffMs` if that is less.
  * @property {number} [maxBackoffMs] Where the doubling stops. The default is 30,000.
  * @property {number} [maxAttempts] How many attempts in a row may fail. By default there is no limit.
  * @property {number} [maxSendBytes] How many unsent bytes make `send` fail as `full`. The default is 1 MiB.
@@ -138,7 +149,12 @@ export class Client {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #retryTimer;
   #attempts = 0;
+  /** Attempts in a row that did not log in. */
   #failures = 0;
+  /** Reconnections since a session last lasted. A login alone proves nothing, since a backend may kick each one. */
+  #retries = 0;
+  /** @type {TokenFetcher | undefined} */
+  #tokens;
 
   /**
    * Starts to connect. No event comes before the calling code has had its turn to add listeners.
@@ -151,6 +167,8 @@ export class Client {
       throw new TypeError(`${JSON.stringify(url)} is no gateway address: write wss://host:port`);
     }
     this.#options = withDefaults(options);
+    const { token, tokenTimeoutMs } = this.#options;
+    if (typeof token === "function") this.#tokens = new TokenFetcher(token, tokenTimeoutMs);
     void this.#attempt();
   }
 
@@ -227,8 +245,7 @@ export class Client {
     const { token, WebSocket } = this.#options;
     const url = this.#urls[this.#attempts++ % this.#urls.length];
     try {
-      const fresh = await Promise.resolve().then(() => (typeof token === "string" ? token : token()));
-      if (typeof fresh !== "string") throw new TypeError("the token function gave no string");
+      const fresh = await (this.#tokens?.fetch() ?? String(token));
       if (this.#closed) return;
       this.#connection = new Connection(new WebSocket(url, SUBPROTOCOL), fresh, (name, event) => {
         if (name === "connected") this.#failures = 0;
@@ -244,10 +261,13 @@ export class Client {
   #lose(cause) {
     if (this.#closed) return;
     const { token, minBackoffMs, maxBackoffMs, maxAttempts } = this.#options;
-    if (!this.#connection?.welcome) this.#failures += 1;
+    const loggedInAt = this.#connection?.loggedInAt;
+    if (loggedInAt === undefined) this.#failures += 1;
+    else if (performance.now() - loggedInAt >= Math.min(LASTING_MS, maxBackoffMs)) this.#retries = 0;
     this.#connection = undefined;
     if (typeof token === "string" || !cause.shouldRetry || this.#failures >= maxAttempts) return this.#finish(cause);
-    const backoffMs = Math.min(minBackoffMs * 2 ** Math.max(this.#failures - 1, 0), maxBackoffMs);
+    const backoffMs = Math.min(minBackoffMs * 2 ** this.#retries, maxBackoffMs);
+    this.#retries += 1;
     const delayMs = Math.min(cause.retryAfterMs + backoffMs * (1 - Math.random() / 2), MAX_TIMER_MS);
     this.#retryTimer = setTimeout(() => this.#attempt(), delayMs);
     this.#emit("reconnecting", { cause, delayMs });
@@ -257,6 +277,7 @@ export class Client {
   #finish(cause) {
     if (this.#closed) return;
     clearTimeout(this.#retryTimer);
+    this.#tokens?.stop();
     this.#closed = cause;
     this.#connection = undefined;
     this.#emit("closed", cause);
@@ -281,10 +302,80 @@ export class Client {
   }
 }
 
+/** Calls the user's token function, with a deadline. */
+class TokenFetcher {
+  #call;
+  #timeoutMs;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer;
+  /**
+   * Present while an attempt waits. Any call may answer it, so a function that is always slow still gets through.
+   * @type {((token: string) => void) | undefined}
+   */
+  #answer;
+  /**
+   * A token that came between attempts.
+   * @type {string | undefined}
+   */
+  #spare;
+
+  /**
+   * @param {() => string | Promise<string>} call
+   * @param {number} timeoutMs
+   */
+  constructor(call, timeoutMs) {
+    this.#call = call;
+    this.#timeoutMs = Math.min(timeoutMs, MAX_TIMER_MS);
+  }
+
+  /** @returns {Promise<string>} */
+  async fetch() {
+    const spare = this.#spare;
+    this.#spare = undefined;
+    if (spare) return spare;
+    // Called bare, so that its `this` is none of ours.
+    const call = this.#call;
+    try {
+      return await new Promise((resolve, reject) => {
+        const timeOut = () => reject(new Error(`the token function did not answer within ${this.#timeoutMs} ms`));
+        this.#timer = setTimeout(timeOut, this.#timeoutMs);
+        this.#answer = resolve;
+        Promise.resolve()
+          .then(() => call())
+          .then((text) => this.#accept(text))
+          .catch(reject);
+      });
+    } finally {
+      this.stop();
+    }
+  }
+
+  /** Ends the wait, if there is one. */
+  stop() {
+    clearTimeout(this.#timer);
+    this.#answer = undefined;
+  }
+
+  /** @param {unknown} text */
+  #accept(text) {
+    if (typeof text !== "string") throw new TypeError("the token function gave no string");
+    if (!TOKEN_FORM.test(text.trim())) {
+      // The text stays out of the message, since it may hold a secret.
+      throw new TypeError(
+        `the ${text.length} characters given are no JWT; the login service may have sent an error page`,
+      );
+    }
+    if (this.#answer) this.#answer(text);
+    else this.#spare = text;
+  }
+}
+
 /** One WebSocket, from its opening to its end. */
 class Connection {
   /** @type {Welcome | undefined} */
   welcome;
+  /** @type {number | undefined} */
+  loggedInAt;
   #socket;
   #emit;
   #frames = new FrameSplitter();
@@ -294,8 +385,10 @@ class Connection {
   #heartbeatMs = Infinity;
   #idleMs = LOGIN_TIMEOUT_MS;
   #sentAt = performance.now();
+  /** When the login began, and after it when bytes last came. Time for which the page did not run moves it forward. */
   #heardAt = performance.now();
-  #timer = setTimeout(() => this.#checkDeadlines(), LOGIN_TIMEOUT_MS);
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #timer;
 
   /**
    * @param {WebSocket} socket
@@ -313,6 +406,7 @@ class Connection {
     // Browsers keep the cause to their console.
     socket.onerror = (event) => (problem = "message" in event ? String(event.message) : "the WebSocket failed");
     socket.onclose = ({ reason }) => this.#end(new ClosedError(Reason.CONNECTION_LOST, problem || reason));
+    this.#checkDeadlines();
   }
 
   get unsentBytes() {
@@ -352,24 +446,37 @@ class Connection {
 
   #checkDeadlines() {
     const now = performance.now();
-    if (now - this.#heardAt >= this.#idleMs) {
-      // A frozen page wakes with its timers ahead of the messages that waited for it.
-      const heardAt = this.#heardAt;
+    const heardAt = this.#heardAt;
+    const leftMs = heardAt + this.#idleMs - now;
+    if (leftMs <= 0) {
       const expired = new ClosedError(this.welcome ? Reason.IDLE_TIMEOUT : Reason.HANDSHAKE_TIMEOUT);
-      this.#timer = setTimeout(() => (this.#heardAt === heardAt ? this.#end(expired) : this.#checkDeadlines()), 100);
+      const judge = () => (this.#heardAt === heardAt ? this.#end(expired) : this.#checkDeadlines());
+      this.#timer = setTimeout(judge, GRACE_MS);
       return;
     }
     if (now - this.#sentAt >= this.#heartbeatMs / 2) this.send(HEARTBEAT);
-    const waitMs = Math.min(this.#heartbeatMs / 2, this.#heardAt + this.#idleMs - now, MAX_TIMER_MS);
-    this.#timer = setTimeout(() => this.#checkDeadlines(), waitMs);
+    const waitMs = Math.min(this.#heartbeatMs / 2, leftMs, MAX_CHECK_INTERVAL_MS);
+    this.#timer = setTimeout(() => this.#wake(now + waitMs), waitMs);
+  }
+
+  /**
+   * A timer is late by the time for which the page was frozen or throttled, which is not the gateway's silence.
+   * @param {number} dueAt
+   */
+  #wake(dueAt) {
+    const now = performance.now();
+    const lateMs = Math.max(now - dueAt, 0);
+    this.#heardAt = Math.min(this.#heardAt + lateMs, now);
+    this.#checkDeadlines();
   }
 
   /** @param {unknown} data */
   #receive(data) {
     if (this.#ended) return;
-    this.#heardAt = performance.now();
+    const now = performance.now();
+    if (this.welcome) this.#heardAt = now;
     // A hidden tab's timers may fire only once a minute, but its messages arrive on time.
-    if (this.#heardAt - this.#sentAt >= this.#heartbeatMs / 2) this.send(HEARTBEAT);
+    if (now - this.#sentAt >= this.#heartbeatMs / 2) this.send(HEARTBEAT);
     try {
       if (typeof data === "string") throw new RangeError("a text message");
       for (const frame of this.#frames.split(new Uint8Array(/** @type {ArrayBuffer} */ (data)))) {
@@ -412,6 +519,8 @@ class Connection {
     this.welcome = { user, routes, maxPayloadBytes: maxFrameBytes - MESSAGE_HEADER_BYTES };
     this.#heartbeatMs = heartbeatMs;
     this.#idleMs = idleMs;
+    this.loggedInAt = performance.now();
+    this.#heardAt = this.loggedInAt;
     clearTimeout(this.#timer);
     this.#checkDeadlines();
     this.#emit("connected", structuredClone(this.welcome));
@@ -511,6 +620,7 @@ function toBytes(payload) {
 function withDefaults(options) {
   const {
     token,
+    tokenTimeoutMs = 15_000,
     minBackoffMs = 500,
     maxBackoffMs = 30_000,
     maxAttempts = Infinity,
@@ -519,7 +629,7 @@ function withDefaults(options) {
   if (typeof token !== "string" && typeof token !== "function") {
     throw new TypeError("options.token must be a string, or a function that gives one");
   }
-  const limits = { minBackoffMs, maxBackoffMs, maxAttempts, maxSendBytes };
+  const limits = { tokenTimeoutMs, minBackoffMs, maxBackoffMs, maxAttempts, maxSendBytes };
   for (const [name, value] of Object.entries(limits)) {
     if (typeof value !== "number" || !(value > 0))
       throw new RangeError(`options.${name} must be above 0, not ${value}`);

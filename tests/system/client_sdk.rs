@@ -15,6 +15,8 @@ use crate::support::{Gateway, PATIENCE};
 on_both_drivers!(
     a_refusal_has_its_reason,
     it_reconnects_with_a_fresh_token_until_it_is_told_not_to,
+    an_error_page_from_the_login_service_gets_a_retry,
+    delays_grow_while_a_backend_kicks_each_login,
     a_drain_moves_it_to_the_next_gateway_after_the_delay,
     closing_sends_what_is_queued,
     a_client_that_polls_late_loses_nothing,
@@ -65,6 +67,51 @@ fn it_reconnects_with_a_fresh_token_until_it_is_told_not_to(io: &str) {
     assert!(matches!(hear(&mut client), Event::Closed(closed) if closed.reason == Reason::KICKED));
     assert_eq!((client.wait(PATIENCE), calls.load(Ordering::Relaxed)), (None, 3));
     assert_eq!(client.send("world", 1, b""), Err(SendError::NotConnected));
+}
+
+fn an_error_page_from_the_login_service_gets_a_retry(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let token = gateway.token("ada", &[]);
+    let pages = ["<h1>502 Bad Gateway</h1>".into(), String::new(), format!("[{token:?}]")];
+    let mut answers = pages.clone().into_iter().chain([format!("{token}\r\n")]);
+    let fetch = move || answers.next().ok_or("asked too often");
+    let mut client = Client::reconnecting(gateway.address(), gateway.keys.public_key, fetch)
+        .backoff(Duration::ZERO, Duration::ZERO)
+        .start()
+        .unwrap();
+    for page in pages {
+        let Event::Reconnecting { cause, .. } = hear(&mut client) else {
+            panic!("it did not retry after {page:?}")
+        };
+        assert!(cause.detail.contains("no JWT") && !cause.detail.contains(&token), "{cause}");
+    }
+    assert!(matches!(hear(&mut client), Event::Connected(_)));
+}
+
+fn delays_grow_while_a_backend_kicks_each_login(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut backend = linked(builder("oman", &[&gateway]), 1);
+    let token = gateway.token("ada", &[("world", "oman")]);
+    // The time that a slow login service takes is no part of a session.
+    let fetch = move || {
+        std::thread::sleep(Duration::from_millis(20));
+        anyhow::Ok(token.clone())
+    };
+    let shortest = Duration::from_millis(2);
+    let mut client = Client::reconnecting(gateway.address(), gateway.keys.public_key, fetch)
+        .backoff(shortest, Duration::from_secs(30))
+        .start()
+        .unwrap();
+    let mut batch = Batch::new();
+    for kicks in 0..6 {
+        assert!(matches!(hear(&mut client), Event::Connected(_)));
+        batch.kick(attached(&mut backend), Reason::custom(0, true).unwrap(), "");
+        backend.flush(&mut batch).unwrap();
+        assert!(matches!(next(&mut backend), fangate_backend::Event::Detached { .. }));
+        let Event::Reconnecting { delay, .. } = hear(&mut client) else { panic!("no retry") };
+        let full = shortest * (1 << kicks);
+        assert!((full / 2..=full).contains(&delay), "{delay:?} after {kicks} earlier kicks");
+    }
 }
 
 fn a_drain_moves_it_to_the_next_gateway_after_the_delay(io: &str) {

@@ -1,6 +1,9 @@
 // The JavaScript client on the stock library `ws`, through a real gateway.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import { WebSocket } from "ws";
@@ -142,3 +145,33 @@ test("a bad token is final, and a failing token function is retried up to the li
   );
   assert.equal(token.mock.callCount(), 3);
 });
+
+/** The token function that a document shows, with `fetch` as its parameter. */
+function documented(path) {
+  const [source] = readFileSync(join(root, path), "utf8").match(/^async function token\(\) \{$.*?^\}$/ms);
+  return new Function("fetch", `return (${source})()`);
+}
+
+for (const [name, ask, detail] of [
+  ["the token function of the guide", (fetch) => documented("docs/clients.md")(fetch), /answered 502/],
+  ["the token function of the README", (fetch) => documented("protocol/js/README.md")(fetch), /answered 502/],
+  ["a token function that ignores the status", async (fetch) => (await fetch("/token")).text(), /no JWT/],
+]) {
+  test(`a login service that answers 502 once gets a retry, with ${name}`, async (t) => {
+    const keys = makeKeys(t);
+    const { url } = await startGateway(t, keys);
+    let requests = 0;
+    const service = createServer((request, response) => {
+      if (requests++ === 0) response.writeHead(502).end("<h1>502 Bad Gateway</h1>");
+      else response.end(keys.mint("ann"));
+    });
+    t.after(() => service.close().closeAllConnections());
+    await once(service.listen(0, "127.0.0.1"), "listening");
+    const token = () => ask((path, options) => fetch(`http://127.0.0.1:${service.address().port}${path}`, options));
+    const events = record(t, new Client(url, { token, WebSocket, minBackoffMs: 1 }));
+    const [first, { cause }] = await events.next();
+    assert.equal(first, "reconnecting");
+    assert.match(cause.detail, detail);
+    assert.equal((await events.next())[0], "connected");
+  });
+}

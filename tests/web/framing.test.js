@@ -5,25 +5,13 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { Client, Reason, reasonName } from "../../protocol/js/fangate.js";
-import { Queue, frame, record, root } from "./support.js";
+import { frame, record, root, scriptSockets } from "./support.js";
 
 const document = readFileSync(join(root, "docs/protocol.md"), "utf8");
 const vector = (name) => Buffer.from(document.match(new RegExp(`^${name} += (\\w+)`, "m"))[1], "hex");
 
 async function open(t) {
-  const sockets = new Queue();
-  class Scripted {
-    OPEN = 1;
-    readyState = 1;
-    bufferedAmount = 0;
-    sent = new Queue();
-    constructor() {
-      sockets.push(this);
-    }
-    send = (bytes) => this.sent.push(Buffer.from(bytes));
-    close = () => (this.readyState = 3);
-    feed = (bytes) => this.onmessage({ data: new Uint8Array(bytes).buffer });
-  }
+  const { sockets, Scripted } = scriptSockets();
   const client = new Client("ws://scripted", { token: "a.b.c", WebSocket: Scripted });
   const events = record(t, client);
   const socket = await sockets.next();

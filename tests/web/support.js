@@ -126,3 +126,21 @@ export function record(t, client) {
   }
   return events;
 }
+
+/** A WebSocket class whose far end is the test, and the queue of its instances. */
+export function scriptSockets() {
+  const sockets = new Queue();
+  class Scripted {
+    OPEN = 1;
+    readyState = 1;
+    bufferedAmount = 0;
+    sent = new Queue();
+    constructor() {
+      sockets.push(this);
+    }
+    send = (bytes) => this.sent.push(Buffer.from(bytes));
+    close = () => (this.readyState = 3);
+    feed = (bytes) => this.onmessage({ data: new Uint8Array(bytes).buffer });
+  }
+  return { sockets, Scripted };
+}

@@ -147,13 +147,17 @@ static void a_transfer_is_refused_and_then_accepted(void) {
   CHECK(says(HEARS(ann, ROUTE_DOWN)->route, "chat"));
 }
 
-static void a_reconnection_uses_the_newest_token(void) {
-  OK(fangate_client_set_token(bob, "a.b.c"));
+static void a_reconnection_uses_the_newest_token_but_no_error_page(void) {
+  OK(fangate_client_set_token(bob, "<h1>502 Bad Gateway</h1>"));
   OK(fangate_batch_kick_user(batch, "bob", 2001, "come back"));
   OK(fangate_backend_flush(chat, batch));
   const FangateClientEvent *lost = HEARS(bob, RECONNECTING);
   CHECK(fangate_reason_should_retry(lost->reason) && says(lost->detail, "come back"));
-  CHECK(says(HEARS(bob, CLOSED)->reason_name, "bad_token"));
+  CHECK(strstr(HEARS(bob, RECONNECTING)->detail.data, "no JWT"));
+  OK(fangate_client_set_token(bob, "a.b.c"));
+  const FangateClientEvent *last = fangate_client_poll(bob, PATIENCE_MS);
+  while (last && last->type == FANGATE_CLIENT_EVENT_TYPE_RECONNECTING) last = fangate_client_poll(bob, PATIENCE_MS);
+  CHECK(last && last->type == FANGATE_CLIENT_EVENT_TYPE_CLOSED && says(last->reason_name, "bad_token"));
   FAILS(NOT_CONNECTED, fangate_client_send(bob, "chat", 1, NULL, 0));
   CHECK(SEES(chat, DETACHED)->reason == 2001);
 }
@@ -183,7 +187,7 @@ int main(int argc, char **argv) {
   payloads_cross_whole();
   publishes_reach_the_members_of_that_moment();
   a_transfer_is_refused_and_then_accepted();
-  a_reconnection_uses_the_newest_token();
+  a_reconnection_uses_the_newest_token_but_no_error_page();
   a_client_closes_while_it_connects();
 
   OK(fangate_backend_set_key(chat, argv[4]));

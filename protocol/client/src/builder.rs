@@ -1,21 +1,14 @@
 //! A client's settings.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io, thread};
 
 use crate::connection::MAX_SEND_BYTES;
 use crate::driver::Driver;
 use crate::shared::Shared;
+use crate::token::Token;
 use crate::{Client, PublicKey};
-
-pub(crate) type FetchToken = Arc<Mutex<dyn FnMut() -> Result<String, String> + Send>>;
-
-pub(crate) enum Token {
-    /// Good for one attempt.
-    Fixed(String),
-    Fetched(FetchToken),
-}
 
 /// Sets up a [`Client`]. [`Client::builder`] and [`Client::reconnecting`] give one.
 #[must_use]
@@ -23,6 +16,7 @@ pub struct Builder {
     pub(crate) addresses: Vec<String>,
     pub(crate) key: PublicKey,
     pub(crate) token: Token,
+    pub(crate) token_timeout: Duration,
     pub(crate) backoff: (Duration, Duration),
     pub(crate) max_attempts: u32,
     pub(crate) max_send_bytes: usize,
@@ -35,6 +29,7 @@ impl Builder {
             addresses: vec![address],
             key,
             token,
+            token_timeout: Duration::from_secs(15),
             backoff: (Duration::from_millis(500), Duration::from_secs(30)),
             max_attempts: u32::MAX,
             max_send_bytes: MAX_SEND_BYTES,
@@ -51,10 +46,21 @@ impl Builder {
     /// The delay before a reconnection doubles from `shortest` to `longest`, up to half of it is
     /// taken off at random, and any delay that the gateway asked for is added. The defaults are
     /// 500 ms and 30 s, and each is kept within 1 ms to 1 h.
+    ///
+    /// The delay starts again from `shortest` once the client has stayed logged in for 30 s, or
+    /// for `longest` if that is less.
     pub fn backoff(mut self, shortest: Duration, longest: Duration) -> Self {
         let bounded =
             |delay: Duration| delay.clamp(Duration::from_millis(1), Duration::from_secs(3600));
         self.backoff = (bounded(shortest), bounded(longest.max(shortest)));
+        self
+    }
+
+    /// How long an attempt waits for the token function before it fails. The default is 15 s.
+    ///
+    /// A call that takes longer is left to finish, and the next attempt waits for that same call.
+    pub fn token_timeout(mut self, timeout: Duration) -> Self {
+        self.token_timeout = timeout;
         self
     }
 

@@ -1,11 +1,11 @@
 //! The caller's side of a connection.
 
 use std::fmt::Display;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::builder::Token;
 use crate::shared::{Shared, State};
+use crate::token::{Fetcher, Token};
 use crate::{Builder, Closed, Event, PublicKey, Reason, SendError, Welcome};
 
 const DROP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -47,16 +47,17 @@ impl Client {
 
     /// Begins to set up a client that connects again whenever [`Reason::should_retry`] allows.
     ///
-    /// `fetch_token` is called before every attempt, on a thread where it may block. An error from
-    /// it counts as a failed attempt. Messages that were on their way when a connection ended may
-    /// be lost, in both directions, and none is sent twice.
+    /// `fetch_token` is called before every attempt, on a thread where it may block. The attempt fails
+    /// if it gives an error, gives text that is no JWT, or outlasts [`Builder::token_timeout`].
+    /// Messages that were on their way when a connection ended may be lost, in both directions,
+    /// and none is sent twice.
     pub fn reconnecting<E: Display>(
         address: impl ToString,
         gateway: PublicKey,
         mut fetch_token: impl FnMut() -> Result<String, E> + Send + 'static,
     ) -> Builder {
         let fetch = move || fetch_token().map_err(|error| error.to_string());
-        Builder::new(address.to_string(), gateway, Token::Fetched(Arc::new(Mutex::new(fetch))))
+        Builder::new(address.to_string(), gateway, Token::Fetched(Fetcher::new(fetch)))
     }
 
     pub(crate) fn new(shared: Arc<Shared>) -> Self {

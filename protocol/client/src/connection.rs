@@ -13,7 +13,8 @@ use crate::outbound::Outbound;
 use crate::session::Session;
 use crate::{Cipher, Closed, Event, Portable, PublicKey, Reason, SendError, Welcome};
 
-pub(crate) const LOGIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// For the handshake and the welcome together.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) const MAX_SEND_BYTES: usize = 1 << 20;
 const MAX_SPARE_BYTES: usize = 1 << 20;
 
@@ -57,7 +58,8 @@ pub struct Connection<C = Portable> {
     session: Option<Session>,
     outbound: Outbound,
     max_send_bytes: usize,
-    /// When the login began, and after it when bytes last came.
+    /// When the login began, and after it when bytes last came. Time for which the caller did not
+    /// run moves it forward.
     heard: Instant,
     heartbeat_sent: Instant,
 }
@@ -151,8 +153,14 @@ impl<C: Cipher> Connection<C> {
         self.fail(Closed::new(Reason::CONNECTION_LOST, detail), sink);
     }
 
-    /// Queues a heartbeat, or gives up on a silent gateway, if it is time to.
+    /// Queues a heartbeat, or gives up on a silent gateway, if it is time to. Read the socket
+    /// first, so that bytes which wait there are not taken for silence.
+    ///
+    /// The time by which a call misses [`deadline`](Self::deadline) does not count as the
+    /// gateway's silence, since this process may have been suspended.
     pub fn handle_time(&mut self, now: Instant, sink: impl FnMut(Event<&[u8]>)) {
+        let Some(deadline) = self.deadline().filter(|deadline| now >= *deadline) else { return };
+        self.heard = now.min(self.heard + (now - deadline));
         match &self.session {
             None if now >= self.heard + LOGIN_TIMEOUT => {
                 self.fail(Reason::HANDSHAKE_TIMEOUT.into(), sink)

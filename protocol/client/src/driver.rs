@@ -1,19 +1,22 @@
 //! Serves a client's socket, and connects again.
 
-use std::io::{self, ErrorKind};
-use std::sync::{Arc, PoisonError};
-use std::time::Instant;
+use std::io::{self, ErrorKind, Read};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, sleep_until, timeout};
 
-use crate::builder::Token;
-use crate::connection::LOGIN_TIMEOUT;
+use crate::backoff::Backoff;
 use crate::shared::{Shared, State};
+use crate::token::Token;
 use crate::{Builder, Closed, Connection, Event, Reason};
 
 const READ_BYTES: usize = 32 << 10;
+/// For the name look-up and the TCP connection together.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub(crate) struct Driver {
     settings: Builder,
@@ -23,6 +26,8 @@ pub(crate) struct Driver {
     was_clean: bool,
     /// Attempts since the last login.
     failures: u32,
+    /// Present once the current attempt has logged in.
+    logged_in_at: Option<Instant>,
 }
 
 /// What the socket is to be watched for.
@@ -35,29 +40,24 @@ struct Interest {
 impl Driver {
     pub(crate) fn new(settings: Builder, shared: Arc<Shared>) -> Self {
         let closed = Closed::new(Reason::CONNECTION_LOST, "the client's driver was dropped");
-        Self { settings, shared, closed, was_clean: false, failures: 0 }
+        Self { settings, shared, closed, was_clean: false, failures: 0, logged_in_at: None }
     }
 
     pub(crate) async fn run(mut self) {
         let (shortest, longest) = self.settings.backoff;
-        let mut backoff = shortest;
+        let mut backoff = Backoff::new(shortest, longest);
         for address in self.settings.addresses.clone().iter().cycle() {
-            let started = Instant::now();
             self.failures = self.failures.saturating_add(1);
             let cause = self.attempt(address).await;
             if !self.should_retry(&cause) {
                 self.closed = cause;
                 return;
             }
-            // A gateway that admits and at once closes must not be hammered.
-            if self.failures == 0 && started.elapsed() > backoff {
-                backoff = shortest;
-            }
-            let delay = cause.retry_after + backoff.mul_f64(1.0 - fastrand::f64() / 2.0);
-            backoff = longest.min(backoff * 2);
+            let lasted = self.logged_in_at.take().map_or(Duration::ZERO, |at| at.elapsed());
+            let delay = cause.retry_after + backoff.delay(lasted, fastrand::f64());
             self.shared.lock().events.push(Event::Reconnecting { cause, delay });
             self.shared.wake_caller();
-            self.unless_leaving(sleep(delay)).await;
+            unless_leaving(&self.shared, sleep(delay)).await;
         }
     }
 
@@ -69,8 +69,9 @@ impl Driver {
     }
 
     async fn attempt(&mut self, address: &str) -> Closed {
-        self.until(|state| !state.events.is_full() || state.leave.is_some()).await;
-        let (mut socket, connection) = match self.unless_leaving(self.dial(address)).await {
+        let shared = self.shared.clone();
+        until(&shared, |state| !state.events.is_full() || state.leave.is_some()).await;
+        let (mut socket, connection) = match unless_leaving(&shared, self.dial(address)).await {
             Some(Ok(dialled)) => dialled,
             Some(Err(closed)) => return closed,
             None => return Reason::NORMAL.into(),
@@ -88,25 +89,21 @@ impl Driver {
         closed
     }
 
-    async fn dial(&self, address: &str) -> Result<(TcpStream, Connection), Closed> {
+    async fn dial(&mut self, address: &str) -> Result<(TcpStream, Connection), Closed> {
         let token = self.token().await?;
         let failed = |error| Closed::new(Reason::CONNECTION_LOST, format!("{address}: {error}"));
-        let connected = timeout(LOGIN_TIMEOUT, TcpStream::connect(address)).await;
-        let socket = connected.map_err(io::Error::from).flatten().map_err(failed)?;
-        socket.set_nodelay(true).map_err(failed)?;
+        let socket = fangate_dial::connect(address, CONNECT_TIMEOUT).await.map_err(failed)?;
         let mut connection = Connection::new(&self.settings.key, &token, Instant::now())?;
         connection.set_max_send_bytes(self.settings.max_send_bytes);
         Ok((socket, connection))
     }
 
-    async fn token(&self) -> Result<String, Closed> {
-        let fetch = match &self.settings.token {
+    async fn token(&mut self) -> Result<String, Closed> {
+        let fetcher = match &mut self.settings.token {
             Token::Fixed(token) => return Ok(token.clone()),
-            Token::Fetched(fetch) => fetch.clone(),
+            Token::Fetched(fetcher) => fetcher,
         };
-        let call = move || fetch.lock().unwrap_or_else(PoisonError::into_inner)();
-        let fetched = tokio::task::spawn_blocking(call).await.map_err(|error| error.to_string());
-        fetched.flatten().map_err(|error| {
+        fetcher.fetch(self.settings.token_timeout).await.map_err(|error| {
             Closed::new(Reason::CONNECTION_LOST, format!("cannot get a token: {error}"))
         })
     }
@@ -136,17 +133,25 @@ impl Driver {
         let State { connection: Some(connection), events, leave: None, .. } = &mut *state else {
             return Err(Reason::NORMAL.into());
         };
-        let read = (!events.is_full()).then(|| socket.try_read(buffer));
+        let now = Instant::now();
+        let read = if events.is_full() {
+            None
+        } else if connection.deadline().is_some_and(|deadline| now >= deadline) {
+            // After a suspension, tokio may not have learnt yet that bytes wait. The kernel knows.
+            Some((&*SockRef::from(socket)).read(buffer))
+        } else {
+            Some(socket.try_read(buffer))
+        };
         let mut closed = None;
         let mut sink = |event: Event<&[u8]>| match event {
             Event::Closed(cause) => closed = Some(cause),
             Event::Connected(_) => {
                 self.failures = 0;
+                self.logged_in_at = Some(now);
                 events.push(event.into_owned());
             }
             event => events.push(event.into_owned()),
         };
-        let now = Instant::now();
         match read {
             None => connection.handle_input(&[], now, &mut sink),
             Some(Ok(0)) => connection.handle_end("", &mut sink),
@@ -159,20 +164,6 @@ impl Driver {
         let deadline = connection.deadline().unwrap_or(now);
         closed.map_or(Ok(Interest { read: !events.is_full(), write, deadline }), Err)
     }
-
-    async fn until(&self, is_done: impl Fn(&State) -> bool) {
-        while !is_done(&self.shared.lock()) {
-            self.shared.wake_driver.notified().await;
-        }
-    }
-
-    async fn unless_leaving<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.until(|state| state.leave.is_some()) => None,
-            result = work => Some(result),
-        }
-    }
 }
 
 /// The last event is given here, so that it comes even if the runtime drops the driver.
@@ -184,6 +175,20 @@ impl Drop for Driver {
         state.finished = Some(self.was_clean);
         drop(state);
         self.shared.wake_caller();
+    }
+}
+
+async fn until(shared: &Shared, is_done: impl Fn(&State) -> bool) {
+    while !is_done(&shared.lock()) {
+        shared.wake_driver.notified().await;
+    }
+}
+
+async fn unless_leaving<T>(shared: &Shared, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = until(shared, |state| state.leave.is_some()) => None,
+        result = work => Some(result),
     }
 }
 

@@ -44,6 +44,7 @@
 //! }
 //! ```
 
+mod backoff;
 mod builder;
 mod client;
 mod connection;
@@ -52,6 +53,7 @@ mod event;
 mod outbound;
 mod session;
 mod shared;
+mod token;
 
 pub use builder::Builder;
 pub use client::Client;

@@ -138,6 +138,18 @@ fn it_sends_heartbeats_and_gives_up_on_a_silent_gateway() {
 }
 
 #[test]
+fn time_for_which_the_client_did_not_run_is_not_the_gateways_silence() {
+    let mut script = Script::logged_in();
+    script.now += Duration::from_secs(3600);
+    script.client.handle_time(script.now, |event| panic!("{event:?}"));
+    assert_eq!(script.heard(), ["Heartbeat"]);
+    for _ in 0..3 {
+        script.advance_to_deadline();
+    }
+    assert_eq!(script.reason(), Reason::IDLE_TIMEOUT);
+}
+
+#[test]
 fn a_login_that_trickles_still_meets_its_deadline() {
     let mut script = Script::new();
     let deadline = script.client.deadline();

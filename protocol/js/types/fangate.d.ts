@@ -134,9 +134,13 @@ export type Events = {
 export type Options = {
     /**
      * A string is good for one attempt. A function is
-     * called before each attempt and turns reconnection on; if it fails, so does that attempt.
+     * called before each attempt and turns reconnection on. If it throws or gives text that is no JWT, that attempt fails.
      */
     token: string | (() => string | Promise<string>);
+    /**
+     * How long an attempt waits for the token function. The default is 15,000.
+     */
+    tokenTimeoutMs?: number;
     /**
      * For a runtime without a global one, such
      * as Node 20: the class from the package `ws`.
@@ -144,7 +148,8 @@ export type Options = {
     WebSocket?: new (url: string, protocol: string) => object;
     /**
      * The first delay before a reconnection. It doubles, up to half of it is taken
-     * off at random, and any delay that the gateway asked for is added. The default is 500.
+     * off at random, and any delay that the gateway asked for is added. The default is 500. The delay starts
+     * again from here once the client has stayed logged in for 30 s, or for `maxBackoffMs` if that is less.
      */
     minBackoffMs?: number;
     /**
@@ -180,11 +185,13 @@ export type Options = {
 /**
  * @typedef {object} Options
  * @property {string | (() => string | Promise<string>)} token A string is good for one attempt. A function is
- *   called before each attempt and turns reconnection on; if it fails, so does that attempt.
+ *   called before each attempt and turns reconnection on. If it throws or gives text that is no JWT, that attempt fails.
+ * @property {number} [tokenTimeoutMs] How long an attempt waits for the token function. The default is 15,000.
  * @property {new (url: string, protocol: string) => object} [WebSocket] For a runtime without a global one, such
  *   as Node 20: the class from the package `ws`.
  * @property {number} [minBackoffMs] The first delay before a reconnection. It doubles, up to half of it is taken
- *   off at random, and any delay that the gateway asked for is added. The default is 500.
+ *   off at random, and any delay that the gateway asked for is added. The default is 500. The delay starts
+ *   again from here once the client has stayed logged in for 30 s, or for `maxBackoffMs` if that is less.
  * @property {number} [maxBackoffMs] Where the doubling stops. The default is 30,000.
  * @property {number} [maxAttempts] How many attempts in a row may fail. By default there is no limit.
  * @property {number} [maxSendBytes] How many unsent bytes make `send` fail as `full`. The default is 1 MiB.
