@@ -11,6 +11,7 @@ mod bench_tool;
 mod chat_example;
 mod client_sdk;
 mod cluster;
+mod compat;
 mod control;
 mod demo;
 mod doctor;
