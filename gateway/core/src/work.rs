@@ -1,6 +1,7 @@
 //! A run of one link's commands, checked and cut down to what one worker needs.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use fangate_wire::link::{Channel, Delivery};
@@ -41,6 +42,16 @@ pub(crate) struct Run {
 pub(crate) enum ChannelRef {
     Private(u64),
     Named(Span),
+}
+
+impl ChannelRef {
+    /// The channel, given the names of its batch.
+    pub(crate) fn resolve(self, names: &str) -> Channel<'_> {
+        match self {
+            Self::Private(number) => Channel::Private(number),
+            Self::Named(name) => Channel::Named(&names[name.range()]),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -86,45 +97,81 @@ pub(crate) enum Command {
     },
 }
 
-/// Commands for one worker.
+/// The part of a batch that is the same for every worker. The hub writes it once, so a publish
+/// costs the hub no more with many workers than with one.
 #[derive(Debug, Default)]
+pub(crate) struct Common {
+    /// The commands that name no handle.
+    pub(crate) commands: Vec<Command>,
+    pub(crate) names: String,
+    /// What the refusals in its commands take.
+    pub(crate) refusal_bytes: usize,
+}
+
+/// The part of a batch that names one worker's handles.
+#[derive(Debug, Default)]
+pub(crate) struct Own {
+    /// Each command, after the number of common commands that come before it.
+    pub(crate) commands: Vec<(u32, Command)>,
+    pub(crate) handles: Vec<u64>,
+    /// What the refusals in its commands take.
+    pub(crate) refusal_bytes: usize,
+}
+
+/// A place in a work's commands: how many of each part are done.
+#[derive(Debug, Default, Clone, Copy)]
+pub(crate) struct Position {
+    common: u32,
+    own: u32,
+}
+
+/// Commands for one worker.
+#[derive(Debug)]
 pub struct Work {
     /// Every payload of the batch, stored once and shared by all workers.
     pub(crate) frames: Bytes,
-    pub(crate) commands: Vec<Command>,
-    pub(crate) handles: Vec<u64>,
-    pub(crate) names: String,
+    pub(crate) common: Arc<Common>,
+    pub(crate) own: Own,
+    /// Whether the hub had part of a further command. The backend's tick is then not over.
+    pub(crate) has_more_coming: bool,
 }
 
 impl Work {
+    /// The command at `position` in the link's order, and the position after it.
+    #[inline]
+    pub(crate) fn command_at(&self, position: Position) -> Option<(&Command, Position)> {
+        match self.own.commands.get(position.own as usize) {
+            Some((common_before, command)) if *common_before == position.common => {
+                Some((command, Position { own: position.own + 1, ..position }))
+            }
+            _ => {
+                let command = self.common.commands.get(position.common as usize)?;
+                Some((command, Position { common: position.common + 1, ..position }))
+            }
+        }
+    }
+
     /// What it takes of the inbox, apart from its frames.
     pub(crate) fn command_bytes(&self) -> usize {
-        let kicks = self.commands.iter().map(|command| match command {
-            Command::Kick { refusal, .. } | Command::KickUser { refusal, .. } => {
-                size_of::<Refusal>() + refusal.detail.len()
-            }
-            _ => 0,
-        });
         size_of::<Self>()
-            + size_of_val(&self.commands[..])
-            + size_of_val(&self.handles[..])
-            + self.names.len()
-            + kicks.sum::<usize>()
+            + size_of_val(&self.common.commands[..])
+            + self.common.names.len()
+            + self.common.refusal_bytes
+            + size_of_val(&self.own.commands[..])
+            + size_of_val(&self.own.handles[..])
+            + self.own.refusal_bytes
     }
 
     pub(crate) fn name(&self, span: Span) -> &str {
-        &self.names[span.range()]
+        &self.common.names[span.range()]
     }
 
     pub(crate) fn handles(&self, span: Span) -> &[u64] {
-        &self.handles[span.range()]
+        &self.own.handles[span.range()]
     }
 
     pub(crate) fn channel(&self, channel: ChannelRef) -> Channel<'_> {
-        match channel {
-            ChannelRef::Private(number) => Channel::Private(number),
-            ChannelRef::Named(name) => Channel::Named(self.name(name)),
-        }
+        channel.resolve(&self.common.names)
     }
 }
 

@@ -21,6 +21,7 @@ mod role;
 mod runner;
 mod settings;
 mod starter;
+mod thread_time;
 mod threads;
 mod token;
 mod upgrade;

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use fangate_gateway_core::snapshot::{Resident, Snapshot, SnapshotError, Unsent};
 use fangate_gateway_core::{
-    ClientAdmission, ConnectionId, Hub, LinkAdmission, Lobby, Moment, Node, Worker,
+    ClientAdmission, ConnectionId, Hub, LinkAdmission, Load, Lobby, Moment, Node, Worker,
 };
 
 /// A restored node's connections, and its clients.
@@ -15,7 +15,7 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
 
     fn take_socket(&mut self, now: Moment, admission: Self::Admission) -> ConnectionId;
 
-    fn take_load(&mut self, _load: f64) {}
+    fn take_load(&mut self, _load: Load) {}
 
     /// Only the lobby listens and releases.
     fn as_lobby(&mut self) -> Option<&mut Lobby> {
@@ -86,7 +86,7 @@ impl Role for Worker {
         self.admit(now, admission)
     }
 
-    fn take_load(&mut self, load: f64) {
+    fn take_load(&mut self, load: Load) {
         self.handle_load(load);
     }
 

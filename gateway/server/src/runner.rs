@@ -1,21 +1,19 @@
 //! The loop that joins one node to one driver.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fangate_gateway_core::{Action, ConnectionId, Handover, Moment};
 use fangate_gateway_io::{Driver, Event};
 use fangate_service::Peak;
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::listeners::Door;
 use crate::mailbox::{Letter, Mailbox, PostOffice};
 use crate::metrics::Board;
 use crate::role::Role;
+use crate::thread_time::ThreadTime;
 
 /// How often a thread measures its load and publishes its counters.
 pub(crate) const REPORT_PERIOD: Duration = Duration::from_millis(100);
@@ -51,7 +49,7 @@ pub(crate) struct Runner<'a, R: Role> {
     pub(crate) has_retired: bool,
     pub(crate) sockets: usize,
     mailbox: &'a Mailbox<R>,
-    last_report: (Moment, Duration),
+    last_report: (Moment, ThreadTime),
     /// When the first event of this turn came, if any did.
     woke: Option<Moment>,
     longest_turn: Peak,
@@ -74,7 +72,7 @@ impl<'a, R: Role> Runner<'a, R> {
             has_retired: false,
             sockets: 0,
             mailbox,
-            last_report: (shared.now(), thread_busy_time()),
+            last_report: (shared.now(), ThreadTime::read()),
             woke: None,
             longest_turn: Peak::default(),
         }
@@ -107,18 +105,17 @@ impl<'a, R: Role> Runner<'a, R> {
         let turn = ended.since(self.woke.take().unwrap_or(began));
         self.longest_turn.add(ended.since(Moment::START), turn);
         if now >= self.last_report.0 + REPORT_PERIOD {
-            let (since, busy_before) =
-                std::mem::replace(&mut self.last_report, (now, thread_busy_time()));
-            self.node.take_load(
-                self.last_report.1.saturating_sub(busy_before).div_duration_f64(now.since(since)),
-            );
+            let (since, before) = self.last_report;
+            let time = ThreadTime::read();
+            self.last_report = (now, time);
+            self.node.take_load(time.load_since(before, now.since(since)));
             self.report();
         }
         Ok(deadline.since(ended))
     }
 
     pub(crate) fn report(&mut self) {
-        let (cpu_time, longest_turn) = (self.last_report.1, self.longest_turn.get());
+        let (cpu_time, longest_turn) = (self.last_report.1.busy(), self.longest_turn.get());
         self.shared.board.publish(self.number, self.node.counters(), cpu_time, longest_turn);
     }
 
@@ -213,19 +210,4 @@ fn hand_over(handover: Handover, socket: OwnedFd, shared: &Shared) {
         }
         Handover::Hub(link) => post_office.hub.put(Letter::Socket(socket, link.into())),
     }
-}
-
-/// How long this thread has run or waited for a core. On cores that it shares, a worker with too
-/// much to do runs only part of the time, so its CPU time alone would show a light load.
-fn thread_busy_time() -> Duration {
-    thread_local! {
-        /// Kept open, since a gateway can run out of descriptors.
-        static STATISTICS: Option<File> = File::open("/proc/thread-self/schedstat").ok();
-    }
-    let mut bytes = [0; 64];
-    let count = STATISTICS.with(|file| file.as_ref()?.read_at(&mut bytes, 0).ok()).unwrap_or(0);
-    let text = str::from_utf8(&bytes[..count]).unwrap_or_default();
-    let waited = text.split(' ').nth(1).and_then(|nanos| nanos.parse().ok());
-    let ran = Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
-    ran + Duration::from_nanos(waited.unwrap_or(0))
 }

@@ -110,9 +110,9 @@ settings! {
         login_threads: usize = "0", between "0" and "256";
         /// Each io_uring worker's 4 KiB receive buffers, rounded up to a power of two.
         receive_buffers: usize = "256", between "1" and "32768";
-        /// The least time between two sends to a busy client. A quiet client is sent to at once.
-        flush_interval: Duration = "10ms", between "100us" and "1s";
-        /// How far that interval stretches as a worker gets busy.
+        /// The least time between two sends to a busy client. Raise it to send fewer packets.
+        flush_interval: Duration = "0s", between "0s" and "1s";
+        /// How far that interval stretches while a busy worker shares its core.
         max_flush_interval: Duration = "50ms", between "100us" and "1s";
         /// `off`, `error`, `warn`, `info` or `debug`.
         log_level: LogLevel = "info";

@@ -1,132 +1,131 @@
 //! Checks a link's commands and sorts them into work for each worker.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{Channel, Delivery, FromBackend, Handles, Message, split_address};
 
 use crate::Refusal;
-use crate::work::{ChannelRef, Command, Run, Span, Work, worker_of};
+use crate::work::{ChannelRef, Command, Common, Own, Run, Span, Work, worker_of};
 
 /// Longer runs would gain little and make a client's sends coarser.
 const MAX_RUN_BYTES: u32 = 16 << 10;
 
+/// One worker's part of the batch that is being made.
+#[derive(Default)]
+struct Part {
+    own: Own,
+    /// How many of its handles belong to commands. The rest are of the command being sorted.
+    claimed_handles: usize,
+    /// Whether its last work said that more was coming.
+    expects_more: bool,
+}
+
 pub(super) struct Batcher {
     frames: Vec<u8>,
-    works: Vec<Work>,
-    /// Where each worker's handles ended before the current command.
-    marks: Vec<usize>,
+    common: Common,
+    parts: Vec<Part>,
+    /// The workers that have handles in the command being sorted.
+    concerned: Vec<usize>,
+    /// Whether the batch's last command is its last common one, so that a publish may extend it.
+    ends_in_common: bool,
     max_name_bytes: usize,
 }
 
 impl Batcher {
     pub(super) fn new(workers: usize, max_name_bytes: usize) -> Self {
-        let works = (0..workers).map(|_| Work::default()).collect();
-        Self { frames: Vec::new(), works, marks: vec![0; workers], max_name_bytes }
+        Self {
+            frames: Vec::new(),
+            common: Common::default(),
+            parts: (0..workers).map(|_| Part::default()).collect(),
+            concerned: Vec::new(),
+            ends_in_common: false,
+            max_name_bytes,
+        }
     }
 
     pub(super) fn add(&mut self, command: FromBackend<'_>) -> Result<(), Refusal> {
         match command {
-            FromBackend::Heartbeat => {}
             FromBackend::Send { handle, message } => {
                 let run = self.store(message);
-                let work = self.work_of(handle);
-                work.handles.push(handle);
-                let handles = Span::new(work.handles.len() - 1, work.handles.len());
-                work.commands.push(Command::Deliver { handles, run });
+                self.split([handle][..].into(), |handles| Command::Deliver { handles, run });
             }
             FromBackend::Multicast { handles, message } => {
                 let run = self.store(message);
-                self.split(handles, |_, handles| Command::Deliver { handles, run });
+                self.split(handles, |handles| Command::Deliver { handles, run });
             }
             FromBackend::Publish { channel, except, message } => {
-                self.check(channel)?;
-                self.publish(channel, except.unwrap_or(0), message);
+                self.publish(channel, except.unwrap_or(0), message)?;
             }
             FromBackend::Join { channel, handles } => {
-                self.check(channel)?;
-                self.split(handles, |work, handles| Command::Join {
-                    channel: refer(work, channel),
-                    handles,
-                });
+                let channel = self.refer(channel)?;
+                self.split(handles, |handles| Command::Join { channel, handles });
             }
             FromBackend::Leave { channel, handles } => {
-                self.check(channel)?;
-                self.split(handles, |work, handles| Command::Leave {
-                    channel: refer(work, channel),
-                    handles,
-                });
+                let channel = self.refer(channel)?;
+                self.split(handles, |handles| Command::Leave { channel, handles });
             }
             FromBackend::CloseChannel(channel) => {
-                self.check(channel)?;
-                self.tell_all(|work| Command::CloseChannel(refer(work, channel)));
+                let channel = self.refer(channel)?;
+                self.tell_all(Command::CloseChannel(channel));
             }
-            other => return self.add_rare(other),
-        }
-        Ok(())
-    }
-
-    fn add_rare(&mut self, command: FromBackend<'_>) -> Result<(), Refusal> {
-        match command {
             FromBackend::Kick { handle, reason, detail } => {
-                self.tell(handle, |_| Command::Kick { handle, refusal: kick(reason, detail) });
+                let refusal = kick(reason, detail);
+                let worker = worker_of(handle, self.parts.len());
+                self.parts[worker].own.refusal_bytes += memory_of(&refusal);
+                self.tell(handle, Command::Kick { handle, refusal });
             }
             // No user has a longer name.
             FromBackend::KickUser { user, .. } if user.len() > self.max_name_bytes => {}
             FromBackend::KickUser { user, reason, detail } => {
-                self.tell_all(|work| Command::KickUser {
-                    user: intern(work, user),
-                    refusal: kick(reason, detail),
-                });
+                let user = self.intern(user);
+                let refusal = kick(reason, detail);
+                self.common.refusal_bytes += memory_of(&refusal);
+                self.tell_all(Command::KickUser { user, refusal });
             }
             FromBackend::Transfer { handle, address, state } => {
                 let start = self.frames.len();
                 self.frames.extend_from_slice(state);
                 let state = Span::new(start, self.frames.len());
                 // No backend has a malformed address, so the transfer will fail as absent.
-                let address = split_address(address).map_or("", |_| address);
-                self.tell(handle, |work| Command::Transfer {
-                    handle,
-                    address: intern(work, address),
-                    state,
-                });
+                let address = self.intern(split_address(address).map_or("", |_| address));
+                self.tell(handle, Command::Transfer { handle, address, state });
             }
             FromBackend::AcceptTransfer { handle } => {
-                self.tell(handle, |_| Command::AcceptTransfer { handle })
+                self.tell(handle, Command::AcceptTransfer { handle });
             }
             FromBackend::RefuseTransfer { handle, detail } => {
-                self.tell(handle, |work| Command::RefuseTransfer {
-                    handle,
-                    detail: intern(work, detail),
-                });
+                let detail = self.intern(detail);
+                self.tell(handle, Command::RefuseTransfer { handle, detail });
             }
+            // The link itself takes heartbeats and the close.
             _ => return Err(Refusal::new(Reason::PROTOCOL_ERROR, "a second Hello")),
         }
         Ok(())
     }
 
-    /// Ends the batch, and gives the work of each worker that has any.
-    pub(super) fn finish(&mut self) -> impl Iterator<Item = (usize, Work)> {
+    /// Ends the batch, and gives the work of each worker that has any, or that has to hear that
+    /// the tick is over.
+    pub(super) fn finish(&mut self, has_more_coming: bool) -> impl Iterator<Item = (usize, Work)> {
         // A copy of the exact size, because workers hold it for a while and are charged its length.
         let frames = Bytes::copy_from_slice(&self.frames);
         self.frames.clear();
-        self.works.iter_mut().enumerate().filter(|(_, work)| !work.commands.is_empty()).map(
-            move |(worker, work)| (worker, Work { frames: frames.clone(), ..std::mem::take(work) }),
-        )
-    }
-
-    fn check(&self, channel: Channel<'_>) -> Result<(), Refusal> {
-        match channel {
-            Channel::Named(name) if name.len() > self.max_name_bytes => Err(Refusal::new(
-                Reason::PROTOCOL_ERROR,
-                format!(
-                    "a channel name of {} bytes is over max_name_bytes ({})",
-                    name.len(),
-                    self.max_name_bytes
-                ),
-            )),
-            _ => Ok(()),
-        }
+        let common = Arc::new(std::mem::take(&mut self.common));
+        self.ends_in_common = false;
+        self.parts.iter_mut().enumerate().filter_map(move |(worker, part)| {
+            let has_commands = !common.commands.is_empty() || !part.own.commands.is_empty();
+            let ends_tick = part.expects_more && !has_more_coming;
+            if !has_commands && !ends_tick {
+                return None;
+            }
+            let own = std::mem::take(part).own;
+            part.expects_more = has_more_coming;
+            let work =
+                Work { frames: frames.clone(), common: common.clone(), own, has_more_coming };
+            Some((worker, work))
+        })
     }
 
     /// Stores the message as the frame that clients will get.
@@ -137,55 +136,82 @@ impl Batcher {
     }
 
     /// Publishes in a row to one channel become one run, which each member queues once.
-    fn publish(&mut self, channel: Channel<'_>, except: u64, message: Message<'_>) {
+    fn publish(
+        &mut self,
+        channel: Channel<'_>,
+        except: u64,
+        message: Message<'_>,
+    ) -> Result<(), Refusal> {
         let run = self.store(message);
-        for work in &mut self.works {
-            let same_audience = matches!(work.commands.last(),
-                Some(&Command::Publish { channel: last, except: last_except, .. })
-                    if last_except == except && work.channel(last) == channel);
-            match work.commands.last_mut() {
-                Some(Command::Publish { run: last, .. })
-                    if same_audience && can_extend(last, &run) =>
-                {
-                    last.bytes.end = run.bytes.end;
-                    last.frames += 1;
-                }
-                _ => {
-                    let channel = refer(work, channel);
-                    work.commands.push(Command::Publish { channel, except, run });
-                }
-            }
+        if self.ends_in_common
+            && let Some(Command::Publish { channel: last_channel, except: last_except, run: last }) =
+                self.common.commands.last_mut()
+            && *last_except == except
+            && last_channel.resolve(&self.common.names) == channel
+            && can_extend(last, &run)
+        {
+            last.bytes.end = run.bytes.end;
+            last.frames += 1;
+            return Ok(());
         }
+        let channel = self.refer(channel)?;
+        self.tell_all(Command::Publish { channel, except, run });
+        Ok(())
     }
 
     /// Gives each worker its own part of `handles`, with a command for that part.
-    fn split(&mut self, handles: Handles<'_>, command: impl Fn(&mut Work, Span) -> Command) {
-        self.marks.iter_mut().zip(&self.works).for_each(|(mark, work)| *mark = work.handles.len());
-        handles.for_each(|handle| self.work_of(handle).handles.push(handle));
-        for (work, &mark) in self.works.iter_mut().zip(&self.marks) {
-            if work.handles.len() > mark {
-                let command = command(work, Span::new(mark, work.handles.len()));
-                work.commands.push(command);
+    fn split(&mut self, handles: Handles<'_>, command: impl Fn(Span) -> Command) {
+        let workers = self.parts.len();
+        handles.for_each(|handle| {
+            let worker = worker_of(handle, workers);
+            let part = &mut self.parts[worker];
+            if part.own.handles.len() == part.claimed_handles {
+                self.concerned.push(worker);
             }
+            part.own.handles.push(handle);
+        });
+        while let Some(worker) = self.concerned.pop() {
+            let part = &mut self.parts[worker];
+            let handles = Span::new(part.claimed_handles, part.own.handles.len());
+            part.claimed_handles = part.own.handles.len();
+            self.tell_worker(worker, command(handles));
         }
     }
 
-    fn tell(&mut self, handle: u64, command: impl FnOnce(&mut Work) -> Command) {
-        let work = self.work_of(handle);
-        let command = command(work);
-        work.commands.push(command);
+    fn tell(&mut self, handle: u64, command: Command) {
+        self.tell_worker(worker_of(handle, self.parts.len()), command);
     }
 
-    fn tell_all(&mut self, command: impl Fn(&mut Work) -> Command) {
-        for work in &mut self.works {
-            let command = command(work);
-            work.commands.push(command);
+    fn tell_worker(&mut self, worker: usize, command: Command) {
+        let common_before = self.common.commands.len() as u32;
+        self.parts[worker].own.commands.push((common_before, command));
+        self.ends_in_common = false;
+    }
+
+    fn tell_all(&mut self, command: Command) {
+        self.common.commands.push(command);
+        self.ends_in_common = true;
+    }
+
+    fn intern(&mut self, name: &str) -> Span {
+        let start = self.common.names.len();
+        self.common.names.push_str(name);
+        Span::new(start, self.common.names.len())
+    }
+
+    fn refer(&mut self, channel: Channel<'_>) -> Result<ChannelRef, Refusal> {
+        match channel {
+            Channel::Private(number) => Ok(ChannelRef::Private(number)),
+            Channel::Named(name) if name.len() > self.max_name_bytes => Err(Refusal::new(
+                Reason::PROTOCOL_ERROR,
+                format!(
+                    "a channel name of {} bytes is over max_name_bytes ({})",
+                    name.len(),
+                    self.max_name_bytes
+                ),
+            )),
+            Channel::Named(name) => Ok(ChannelRef::Named(self.intern(name))),
         }
-    }
-
-    fn work_of(&mut self, handle: u64) -> &mut Work {
-        let worker = worker_of(handle, self.works.len());
-        &mut self.works[worker]
     }
 }
 
@@ -196,16 +222,8 @@ fn can_extend(last: &Run, next: &Run) -> bool {
         && next.bytes.end - last.bytes.start <= MAX_RUN_BYTES
 }
 
-fn intern(work: &mut Work, name: &str) -> Span {
-    work.names.push_str(name);
-    Span::new(work.names.len() - name.len(), work.names.len())
-}
-
-fn refer(work: &mut Work, channel: Channel<'_>) -> ChannelRef {
-    match channel {
-        Channel::Private(number) => ChannelRef::Private(number),
-        Channel::Named(name) => ChannelRef::Named(intern(work, name)),
-    }
+fn memory_of(refusal: &Refusal) -> usize {
+    size_of::<Refusal>() + refusal.detail.len()
 }
 
 /// The client's other backends see the reason too, so one backend may not pose as the gateway.

@@ -19,6 +19,7 @@ impl Hub {
     /// Takes new limits.
     pub fn reload(&mut self, limits: Arc<Limits>) {
         self.limits = limits;
+        self.make_all_due();
     }
 
     /// Its state, once the workers have settled and their mail is in.
@@ -62,6 +63,8 @@ impl Hub {
             (saved.slot as usize, link)
         });
         self.links = links.collect::<Slab<_>>();
+        self.slots = self.links.iter().map(|(slot, link)| (link.id, slot)).collect();
+        self.make_all_due();
         self.next_link = record.next_link;
         for id in record.ended {
             self.actions.post_to_workers(self.limits.workers, || WorkerMail::LinkDown(id));
@@ -72,5 +75,7 @@ impl Hub {
     /// Forgets the links that moved. Those that were closing finish here.
     pub fn retire(&mut self) {
         self.links.retain(|_, link| !link.connection.is_open());
+        self.slots.clear();
+        self.make_all_due();
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Link {
     pub(super) queued_bytes: usize,
     /// Frames to send, and the worker that they came from.
     pub(super) queue: VecDeque<(Option<usize>, Vec<u8>)>,
+    /// Whether it is in the hub's list of links to serve.
+    pub(super) is_due: bool,
     flows: Vec<Flow>,
     batcher: Batcher,
     spare: Vec<u8>,
@@ -46,6 +48,7 @@ impl Link {
             connection,
             queued_bytes: 0,
             queue: VecDeque::new(),
+            is_due: false,
             flows: vec![Flow::default(); limits.workers],
             batcher: Batcher::new(limits.workers, limits.max_name_bytes),
             spare: Vec::new(),
@@ -87,8 +90,10 @@ impl Link {
     ) -> Result<(), Refusal> {
         while self.flows.iter().all(|flow| flow.inbox_bytes < limits.inbox_bytes) {
             let outcome = self.read_batch(counters);
+            // A backend writes a tick at once, so bytes that are left over belong to the same tick.
+            let has_more_coming = outcome.is_ok() && self.connection.inbound.buffered() > 0;
             // The commands before a bad one still count.
-            for (worker, work) in self.batcher.finish() {
+            for (worker, work) in self.batcher.finish(has_more_coming) {
                 self.flows[worker].inbox_bytes += work.frames.len() + work.command_bytes();
                 actions.post(Post::Worker(worker, WorkerMail::Work(self.id, work)));
             }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use fangate_wire::link::ToBackend;
 use fangate_wire::{Close, GoAway, Reason};
+use hashbrown::HashMap;
 use slab::Slab;
 
 use self::link::Link;
@@ -24,6 +25,10 @@ use crate::{
 pub struct Hub {
     limits: Arc<Limits>,
     links: Slab<Link>,
+    /// The slot of each open link.
+    slots: HashMap<LinkId, usize>,
+    /// The links that something has happened to since the last turn. Only a sweep visits the others.
+    due: Vec<usize>,
     next_link: LinkId,
     drain_deadline: Option<Moment>,
     stopped: bool,
@@ -38,6 +43,8 @@ impl Hub {
         Self {
             limits,
             links: Slab::new(),
+            slots: HashMap::new(),
+            due: Vec::new(),
             next_link: 0,
             drain_deadline: None,
             stopped: false,
@@ -56,6 +63,7 @@ impl Hub {
             connection.rehome(now, slot as ConnectionId, self.limits.max_link_frame_bytes);
         self.next_link = self.next_link.wrapping_add(1);
         self.links.insert(Link::new(self.next_link, name, connection, &self.limits));
+        self.make_due(slot);
         match verdict {
             Ok(()) => self.welcome(now, slot),
             Err(refusal) => self.send_close(now, slot, &refusal),
@@ -74,7 +82,7 @@ impl Hub {
                     format!("a backend named {name} is linked; ask for a takeover to replace it");
                 return Err(Refusal::new(Reason::NAME_IN_USE, detail));
             }
-            None if self.open_links().count() >= self.limits.max_links => {
+            None if self.slots.len() >= self.limits.max_links => {
                 return Err(Refusal::new(Reason::GATEWAY_FULL, "max_links is reached"));
             }
             None => {}
@@ -84,6 +92,7 @@ impl Hub {
 
     fn welcome(&mut self, now: Moment, slot: usize) {
         let link = &mut self.links[slot];
+        self.slots.insert(link.id, slot);
         tracing::info!(backend = &*link.name, "link up");
         self.actions.post_to_workers(self.limits.workers, || {
             WorkerMail::LinkUp(link.id, link.name.clone())
@@ -97,6 +106,8 @@ impl Hub {
 
     fn close(&mut self, now: Moment, slot: usize, refusal: &Refusal) {
         let id = self.links[slot].id;
+        self.slots.remove(&id);
+        self.make_due(slot);
         self.actions.post_to_workers(self.limits.workers, || WorkerMail::LinkDown(id));
         self.send_close(now, slot, refusal);
     }
@@ -114,16 +125,31 @@ impl Hub {
         self.links.iter().filter(|(_, link)| link.connection.is_open())
     }
 
-    fn slot_of(&self, id: LinkId) -> Option<usize> {
-        self.open_links().find(|(_, link)| link.id == id).map(|(slot, _)| slot)
+    /// Has the link served in the next turn.
+    fn make_due(&mut self, slot: usize) -> &mut Link {
+        let link = &mut self.links[slot];
+        if !link.is_due {
+            link.is_due = true;
+            self.due.push(slot);
+        }
+        link
+    }
+
+    fn make_all_due(&mut self) {
+        self.due.clear();
+        for (slot, link) in &mut self.links {
+            link.is_due = true;
+            self.due.push(slot);
+        }
     }
 
     fn queue_frames(&mut self, now: Moment, id: LinkId, worker: usize, frames: Vec<u8>) {
-        let Some(slot) = self.slot_of(id) else { return };
-        let link = &mut self.links[slot];
+        let Some(&slot) = self.slots.get(&id) else { return };
+        let backlog_limit = self.limits.link_backlog_bytes;
+        let link = self.make_due(slot);
         link.enqueue(Some(worker), frames);
         // Attachments ignore the window, so only this bounds a backend that never reads.
-        if link.queued_bytes > self.limits.link_backlog_bytes {
+        if link.queued_bytes > backlog_limit {
             link.discard_queue();
             self.close(now, slot, &Refusal::new(Reason::TOO_SLOW, "link_backlog_bytes is reached"));
         }
@@ -166,8 +192,8 @@ impl Node for Hub {
         match mail {
             HubMail::Frames(id, worker, frames) => self.queue_frames(now, id, worker, frames),
             HubMail::Credit(id, worker, bytes) => {
-                if let Some(slot) = self.slot_of(id) {
-                    self.links[slot].credit(worker, bytes);
+                if let Some(&slot) = self.slots.get(&id) {
+                    self.make_due(slot).credit(worker, bytes);
                 }
             }
             HubMail::Drain(deadline) => {
@@ -176,41 +202,51 @@ impl Node for Hub {
                 {
                     link.say(go_away(now, deadline, &self.limits));
                 }
+                self.make_all_due();
             }
-            HubMail::Stop => self.stopped = true,
+            HubMail::Stop => {
+                self.stopped = true;
+                self.make_all_due();
+            }
         }
     }
 
     fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
-        let connection = &mut self.links[id as usize].connection;
+        let connection = &mut self.make_due(id as usize).connection;
         if connection.is_open() {
-            self.counters[Counter::LinkBytesReceived] += bytes.len() as u64;
             connection.receive(now, bytes);
+            self.counters[Counter::LinkBytesReceived] += bytes.len() as u64;
         }
     }
 
     fn handle_sent(&mut self, _: Moment, id: ConnectionId, buffer: Vec<u8>) {
-        self.links[id as usize].sent(buffer);
+        self.make_due(id as usize).sent(buffer);
     }
 
     fn handle_ended(&mut self, _: Moment, id: ConnectionId) {
+        self.make_due(id as usize);
         self.links[id as usize].connection.ended(&mut self.actions);
     }
 
     fn handle_closed(&mut self, id: ConnectionId) {
-        self.links.remove(id as usize);
+        if self.links.remove(id as usize).is_due {
+            self.due.retain(|&slot| slot != id as usize);
+        }
     }
 
     fn advance(&mut self, now: Moment) -> Moment {
         let sweeping = self.sweep.fires(now, self.limits.sweep_period());
-        for slot in 0..self.links.capacity() {
-            if self.links.get(slot).is_some_and(|link| link.connection.is_open())
+        if sweeping {
+            self.make_all_due();
+        }
+        while let Some(slot) = self.due.pop() {
+            if self.links[slot].connection.is_open()
                 && let Err(refusal) = self.serve(now, slot, sweeping)
             {
                 self.close(now, slot, &refusal);
             }
-        }
-        for (_, link) in &mut self.links {
+            let link = &mut self.links[slot];
+            link.is_due = false;
             link.flush(now, &self.limits, &mut self.actions);
             link.connection.enforce_close_deadline(now, &mut self.actions);
         }
@@ -222,7 +258,7 @@ impl Node for Hub {
     }
 
     fn counters(&mut self) -> &Counters {
-        self.counters[Counter::Links] = self.open_links().count() as u64;
+        self.counters[Counter::Links] = self.slots.len() as u64;
         self.counters[Counter::LinkQueueBytes] =
             self.links.iter().map(|(_, link)| link.queued_bytes as u64).sum();
         &self.counters

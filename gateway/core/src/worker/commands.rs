@@ -32,13 +32,13 @@ impl Worker {
     /// that does not read only has its queue moved to its backlog.
     fn run_link(&mut self, now: Moment, link: usize, effort: &mut usize) {
         while let Some(mut progress) = self.links[link].inbox.pop_front() {
-            while let Some(command) = progress.work.commands.get(progress.next_command) {
+            while let Some((command, after)) = progress.work.command_at(progress.next_command) {
                 if *effort >= EFFORT_PER_TURN || self.queues.has_full() {
                     return self.links[link].inbox.push_front(progress);
                 }
                 *effort += EFFORT_PER_COMMAND
                     + self.run(now, link, &progress.work, progress.block, command);
-                progress.next_command += 1;
+                progress.next_command = after;
             }
             self.links[link].credit += progress.work.command_bytes();
             self.store.release(progress.block);

@@ -62,7 +62,6 @@ pub struct ChannelReport {
 impl Worker {
     /// Takes new limits.
     pub fn reload(&mut self, limits: Arc<Limits>) {
-        self.interval = limits.flush_interval;
         self.limits = limits;
     }
 

@@ -10,18 +10,19 @@ use fangate_wire::record::{HEADER_BYTES, MAX_PLAIN_BYTES, TAG_BYTES};
 
 use super::Worker;
 use super::lifecycle::encoded;
-use super::queues::Lane;
+use super::pacer::Load;
+use super::queues::FlushCause;
 use crate::work::{Run, Span};
 use crate::{ConnectionId, Counter, Moment};
 
-/// A lane's turn ends after this many sends or bytes, so that the kernel reads them while they are cached.
+/// A cause's turn ends after this many sends or bytes, so that the kernel reads them while they are cached.
 const SENDS_PER_TURN: usize = 128;
 const BYTES_PER_TURN: usize = 256 << 10;
 /// Sealed bytes can no longer be shed or replaced, so a backlog is sealed only this far ahead.
 const BACKLOG_SEND_BYTES: usize = 60 << 10;
 const MAX_SPARE_BYTES: usize = 2 << 20;
-/// The share of a core above which the flush interval stretches.
-const TARGET_LOAD: f64 = 0.7;
+/// Flushes may be this late, so that one wake-up serves many.
+const TIMER_SLACK: Duration = Duration::from_micros(500);
 
 /// Send buffers between uses.
 #[derive(Default)]
@@ -50,22 +51,24 @@ impl SpareBuffers {
 }
 
 impl Worker {
-    /// The share of the last while that this worker's thread was busy, from 0 to 1.
-    ///
-    /// Sends are most of the cost and their number is inverse to the interval, so scaling the
-    /// interval by the load steers toward the target. It shrinks slowly, to ride out lulls.
-    pub fn handle_load(&mut self, load: f64) {
-        let factor = if load > 0.95 { 2.0 } else { (load / TARGET_LOAD).max(0.8) };
-        self.interval = self
-            .interval
-            .mul_f64(factor)
-            .clamp(self.limits.flush_interval, self.limits.max_flush_interval);
+    /// Tells it how its thread spent the last while.
+    pub fn handle_load(&mut self, load: Load) {
+        self.pacer.handle_load(load, &self.limits);
     }
 
-    /// With half an inbox waiting to be flushed, waiting longer would only stall the link.
-    pub(super) fn effective_interval(&self) -> Duration {
-        let crowded = self.store.memory() > self.limits.inbox_bytes / 2;
-        if crowded { Duration::from_micros(1) } else { self.interval }
+    /// With half of a link's inbox waiting to be flushed, waiting longer would only stall that link.
+    fn flush_interval(&self) -> Duration {
+        let is_crowded = self.store.most_memory_of_one_link() > self.limits.inbox_bytes / 2;
+        if is_crowded { Duration::ZERO } else { self.pacer.interval(&self.limits) }
+    }
+
+    /// When [`Self::flush_due`] next has something to do.
+    pub(super) fn flush_deadline(&self, now: Moment) -> Option<Moment> {
+        if self.queues.has_urgent() {
+            return Some(now);
+        }
+        let due = self.queues.next_turn(self.flush_interval())?.max(self.pacer.earliest_flush());
+        Some(if due <= now { now } else { due + TIMER_SLACK })
     }
 
     /// Queues a frame of the gateway's own, in order with the backends' messages.
@@ -91,24 +94,33 @@ impl Worker {
     }
 
     pub(super) fn flush_due(&mut self, now: Moment) {
-        let interval = self.effective_interval();
-        for lane in [Lane::InTurn, Lane::Hurried, Lane::Full] {
-            let (mut sends, mut bytes) = (0, 0);
-            while sends < SENDS_PER_TURN
-                && bytes < BYTES_PER_TURN
-                && let Some(client) = self.queues.next_due(lane, now, interval, self.store.next())
-            {
-                (sends, bytes) = (sends + 1, bytes + self.flush(now, client));
-            }
+        let is_tick_unfinished = self.links.iter().any(|(_, link)| link.is_tick_unfinished());
+        self.pacer.set_tick_unfinished(now, is_tick_unfinished);
+        if now >= self.pacer.earliest_flush() {
+            self.flush_some(now, FlushCause::InTurn(self.flush_interval()));
         }
+        self.flush_some(now, FlushCause::Hurried);
+        self.flush_some(now, FlushCause::Full);
         self.store.forget_before(self.queues.oldest_needed().unwrap_or(self.store.next()));
+    }
+
+    fn flush_some(&mut self, now: Moment, cause: FlushCause) {
+        let mut sends = 0;
+        let mut bytes = 0;
+        while sends < SENDS_PER_TURN
+            && bytes < BYTES_PER_TURN
+            && let Some(client) = self.queues.next_due(cause, now, self.store.next())
+        {
+            sends += 1;
+            bytes += self.flush(now, client);
+        }
     }
 
     /// Gives the bytes that it moved.
     fn flush(&mut self, now: Moment, id: ConnectionId) -> usize {
         let Some(client) = self.clients.get_mut(id as usize) else { return 0 };
         let queue = self.queues.of(id);
-        let queued = queue.bytes as usize;
+        let queued = queue.bytes();
         let is_keeping_up = client.backlog.is_none()
             && client.connection.can_send()
             && queued <= self.limits.client_backlog_bytes;
@@ -116,7 +128,7 @@ impl Worker {
             return queued + self.flush_backlog(now, id, queued);
         }
         if queued > 0 {
-            let pieces = queue.pieces.iter().map(|&piece| self.store.get(piece).0);
+            let pieces = queue.pieces().map(|piece| self.store.get(piece).0);
             let sent = client.connection.send(
                 now,
                 self.spare_buffers.take(queued),
@@ -158,7 +170,7 @@ impl Worker {
     #[must_use]
     pub(super) fn spill(&mut self, id: ConnectionId) -> bool {
         let (client, queue) = (&mut self.clients[id as usize], self.queues.of(id));
-        let fits = queue.pieces.iter().all(|&piece| {
+        let fits = queue.pieces().all(|piece| {
             let (frames, run, link) = self.store.get(piece);
             let backlog = client.backlog.get_or_insert_default();
             backlog.push(frames, run.delivery, link, &mut self.counters);

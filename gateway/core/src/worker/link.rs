@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use super::client::Seat;
 use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
-use crate::work::Work;
+use crate::work::{Position, Work};
 use crate::{HubMail, Limits, Moment, Post};
 
 /// A busy link's frames are gathered this long, so that the hub is not woken for each message.
@@ -21,7 +21,7 @@ const GATHER_BYTES: usize = 64 << 10;
 pub(super) struct Progress {
     pub(super) work: Work,
     pub(super) block: u32,
-    pub(super) next_command: usize,
+    pub(super) next_command: Position,
 }
 
 pub(super) struct Link {
@@ -32,6 +32,8 @@ pub(super) struct Link {
     pub(super) attachments: HashMap<u64, Seat>,
     pub(super) offers: HashMap<u64, Seat>,
     pub(super) inbox: VecDeque<Progress>,
+    /// Whether the hub had part of a further command when it posted the last work.
+    has_more_coming: bool,
     /// Inbox bytes that are free again and that the hub has not heard of.
     pub(super) credit: usize,
     /// Handles with held messages, in the order in which they get room.
@@ -54,6 +56,7 @@ impl Link {
             attachments: HashMap::new(),
             offers: HashMap::new(),
             inbox: VecDeque::new(),
+            has_more_coming: false,
             credit: 0,
             waiting: VecDeque::new(),
             reattach: VecDeque::new(),
@@ -62,6 +65,16 @@ impl Link {
             next_post: Moment::START,
             last_handle: worker as u64,
         }
+    }
+
+    pub(super) fn take_work(&mut self, work: Work, block: u32) {
+        self.has_more_coming = work.has_more_coming;
+        self.inbox.push_back(Progress { work, block, next_command: Position::default() });
+    }
+
+    /// Whether commands that the backend sent together are still arriving or waiting to run.
+    pub(super) fn is_tick_unfinished(&self) -> bool {
+        self.has_more_coming || !self.inbox.is_empty()
     }
 
     /// Never 0, never repeated, and its remainder names this worker.

@@ -9,6 +9,7 @@ mod flush;
 mod lifecycle;
 mod link;
 mod orders;
+mod pacer;
 mod queues;
 mod restore;
 mod routes;
@@ -28,8 +29,10 @@ use self::channels::Channels;
 use self::client::Client;
 pub use self::control::{ChannelName, ChannelReport, ClientReport, RouteReport};
 use self::flush::SpareBuffers;
-use self::link::{Link, Progress};
+use self::link::Link;
 use self::orders::Orders;
+pub use self::pacer::Load;
+use self::pacer::Pacer;
 use self::queues::Queues;
 use self::store::Store;
 use crate::node::Actions;
@@ -40,8 +43,6 @@ use crate::{
 };
 
 const REATTACH_PERIOD: Duration = Duration::from_millis(10);
-/// Flushes may be this late, so that one wake-up serves many.
-const TIMER_SLACK: Duration = Duration::from_micros(500);
 
 /// The node that serves clients.
 pub struct Worker {
@@ -53,8 +54,7 @@ pub struct Worker {
     channels: Channels,
     store: Store,
     queues: Queues,
-    /// The flush interval in force.
-    interval: Duration,
+    pacer: Pacer,
     spare_buffers: SpareBuffers,
     /// Lent to whichever client is being read.
     shared_input: Vec<u8>,
@@ -77,7 +77,6 @@ impl Worker {
     pub fn new(index: usize, limits: Arc<Limits>) -> Self {
         Self {
             index,
-            interval: limits.flush_interval,
             limits,
             clients: Slab::new(),
             links: Slab::new(),
@@ -85,6 +84,7 @@ impl Worker {
             channels: Channels::default(),
             store: Store::default(),
             queues: Queues::default(),
+            pacer: Pacer::default(),
             spare_buffers: SpareBuffers::default(),
             shared_input: Vec::new(),
             unblocked: Vec::new(),
@@ -146,8 +146,7 @@ impl Worker {
                 self.can_reattach(link).then(|| now + REATTACH_PERIOD),
             ]
         });
-        let flush = self.queues.deadline(self.effective_interval());
-        let flush = flush.map(|due| if due <= now { now } else { due + TIMER_SLACK });
+        let flush = self.flush_deadline(now);
         let orders = self.orders.front().map(|_| now);
         link_deadlines.chain([flush, orders]).flatten().fold(self.sweep.next, Moment::min)
     }
@@ -163,7 +162,7 @@ impl Node for Worker {
                 let link =
                     self.link_with_id(id).expect("the hub posts work between a link's up and down");
                 let block = self.store.hold(work.frames.clone(), Some(id));
-                self.links[link].inbox.push_back(Progress { work, block, next_command: 0 });
+                self.links[link].take_work(work, block);
             }
             WorkerMail::Credit(id, bytes) => {
                 self.link_mut(id).into_iter().for_each(|link| link.unsent_bytes -= bytes)

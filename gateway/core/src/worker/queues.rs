@@ -1,4 +1,8 @@
-//! Each client's queue of pieces, and when it is flushed.
+//! Each client's queue of pieces, and the order in which clients are flushed.
+//!
+//! Pieces are queued in *groups* of up to 32 in a row. While a group is open, queueing a piece for a
+//! client sets one bit in a table that fits the first-level cache. Closing the group appends one
+//! entry to each recipient's queue, however many of the group's pieces it gets.
 //!
 //! A client is *quiet*, *ready* or *cooling*. A quiet one becomes ready with its first piece and is
 //! flushed at once. A flush leaves it cooling for one interval, after which it is flushed again or
@@ -13,30 +17,86 @@ use crate::{ConnectionId, Moment};
 
 /// A queue this long is flushed without waiting: more would not make the send any cheaper per byte.
 const FULL_BYTES: u32 = 64 << 10;
+/// A group is closed at this size, which bounds how far a queue can pass [`FULL_BYTES`] unseen.
+const GROUP_BYTES: u32 = 4 << 10;
+const GROUP_PIECES: u64 = u32::BITS as u64;
 const MAX_SPARE_LISTS: usize = 4096;
 const MAX_SPARE_LIST_LENGTH: usize = 64;
 
-/// Kept apart from the rest of a client, so that fan-out touches half a cache line per member.
+/// Some pieces of one group. Iterating gives the low halves of their numbers, in order.
+#[derive(Debug, Clone, Copy)]
+struct Selection {
+    /// The low half of the number of the group's first piece.
+    first: u32,
+    /// Bit `n` stands for piece `first + n`.
+    mask: u32,
+}
+
+impl Iterator for Selection {
+    type Item = u32;
+
+    #[inline]
+    fn next(&mut self) -> Option<u32> {
+        if self.mask == 0 {
+            return None;
+        }
+        let offset = self.mask.trailing_zeros();
+        self.mask &= self.mask - 1;
+        Some(self.first.wrapping_add(offset))
+    }
+}
+
+/// What one client gets of the open group.
+#[derive(Debug, Default, Clone, Copy)]
+struct Share {
+    mask: u32,
+    bytes: u32,
+}
+
+/// The group that is open.
+#[derive(Default)]
+struct Group {
+    first: PieceNumber,
+    bytes: u32,
+    /// By client.
+    shares: Vec<Share>,
+    /// The first `recipient_count` are the clients that have a share, in the order of their first
+    /// pieces. It is one longer than `shares`, so that the next place can be written unchecked.
+    recipients: Vec<ConnectionId>,
+    recipient_count: usize,
+}
+
 #[derive(Default)]
 pub(super) struct Queue {
-    pub(super) pieces: Vec<u32>,
-    pub(super) bytes: u32,
+    selections: Vec<Selection>,
+    bytes: u32,
     /// Whether it is ready or cooling. This belongs to the slot and outlasts the client.
     scheduled: bool,
 }
 
 impl Queue {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes as usize
+    }
+
+    pub(super) fn pieces(&self) -> impl Iterator<Item = u32> {
+        self.selections.iter().copied().flatten()
+    }
+
     pub(super) fn clear(&mut self) {
-        self.pieces.clear();
+        self.selections.clear();
         self.bytes = 0;
     }
 }
 
-/// Why a client is flushed. Each lane has its own share of a turn, so that none starves another.
+/// Why a client is flushed. Each cause has its own share of a turn, so that none starves another.
 #[derive(Clone, Copy)]
-pub(super) enum Lane {
-    InTurn,
+pub(super) enum FlushCause {
+    /// It is ready, or has cooled for this interval.
+    InTurn(Duration),
+    /// Its backlog can move, or it is closing.
     Hurried,
+    /// Its queue has reached [`FULL_BYTES`].
     Full,
 }
 
@@ -49,6 +109,7 @@ struct Turn {
 
 #[derive(Default)]
 pub(super) struct Queues {
+    group: Group,
     queues: Vec<Queue>,
     ready: VecDeque<Turn>,
     cooling: VecDeque<Turn>,
@@ -56,48 +117,84 @@ pub(super) struct Queues {
     full: VecDeque<ConnectionId>,
     /// Flushed out of turn: backlogs that can move, and closes.
     hurried: VecDeque<ConnectionId>,
-    spare_lists: Vec<Vec<u32>>,
+    spare_lists: Vec<Vec<Selection>>,
 }
 
 impl Queues {
     pub(super) fn make_room_for(&mut self, client: ConnectionId) {
-        self.queues.resize_with(self.queues.len().max(client as usize + 1), Queue::default);
+        let slots = self.queues.len().max(client as usize + 1);
+        self.queues.resize_with(slots, Queue::default);
+        self.group.shares.resize(slots, Share::default());
+        self.group.recipients.resize(slots + 1, 0);
     }
 
     pub(super) fn of(&mut self, client: ConnectionId) -> &mut Queue {
+        self.close_group();
         &mut self.queues[client as usize]
     }
 
-    pub(super) fn pieces_of(&self, client: ConnectionId) -> &[u32] {
-        &self.queues[client as usize].pieces
+    pub(super) fn pieces_of(&self, client: ConnectionId) -> impl Iterator<Item = u32> {
+        let mask = self.group.shares[client as usize].mask;
+        let open = Selection { first: self.group.first as u32, mask };
+        self.queues[client as usize].pieces().chain(open)
     }
 
-    /// Queues a piece for each of `clients`, and gives their number. This is the hottest loop, so it
-    /// is kept out of its callers, where it would run short of registers.
-    #[inline(never)]
+    /// Queues the newest piece for each of `clients`, and gives their number. A client that is
+    /// listed twice gets it twice.
     pub(super) fn push(
         &mut self,
         clients: impl IntoIterator<Item = ConnectionId>,
         piece: PieceNumber,
         bytes: u32,
     ) -> u64 {
-        let (queues, mut count) = (&mut self.queues[..], 0);
-        for client in clients {
-            let queue = &mut queues[client as usize];
+        if piece - self.group.first >= GROUP_PIECES || self.group.recipient_count == 0 {
+            self.start_group(piece);
+        }
+        let mut clients = clients.into_iter();
+        let mut count = 0;
+        while let Some(repeated) = self.group.add(&mut clients, piece, bytes, &mut count) {
+            self.start_group(piece);
+            self.group.add(&mut std::iter::once(repeated), piece, bytes, &mut count);
+        }
+        self.group.bytes += bytes;
+        if self.group.bytes >= GROUP_BYTES {
+            self.close_group();
+        }
+        count
+    }
+
+    fn start_group(&mut self, first: PieceNumber) {
+        self.close_group();
+        self.group.first = first;
+        self.group.bytes = 0;
+    }
+
+    #[inline]
+    fn close_group(&mut self) {
+        if self.group.recipient_count > 0 {
+            self.append_shares();
+        }
+    }
+
+    fn append_shares(&mut self) {
+        let group = &mut self.group;
+        let count = std::mem::take(&mut group.recipient_count);
+        for &client in &group.recipients[..count] {
+            let share = std::mem::take(&mut group.shares[client as usize]);
+            let queue = &mut self.queues[client as usize];
             if !queue.scheduled {
                 queue.scheduled = true;
-                queue.pieces = self.spare_lists.pop().unwrap_or_default();
-                self.ready.push_back(Turn { client, oldest: piece, flushed: Moment::START });
+                queue.selections = self.spare_lists.pop().unwrap_or_default();
+                let oldest = group.first + u64::from(share.mask.trailing_zeros());
+                self.ready.push_back(Turn { client, oldest, flushed: Moment::START });
             }
             let before = queue.bytes;
-            queue.bytes = before.saturating_add(bytes);
+            queue.bytes = before.saturating_add(share.bytes);
             if queue.bytes >= FULL_BYTES && before < FULL_BYTES {
                 self.full.push_back(client);
             }
-            queue.pieces.push(piece as u32);
-            count += 1;
+            queue.selections.push(Selection { first: group.first as u32, mask: share.mask });
         }
-        count
     }
 
     pub(super) fn hurry(&mut self, client: ConnectionId) {
@@ -108,27 +205,36 @@ impl Queues {
         !self.full.is_empty()
     }
 
-    /// The lane's next client, which the caller must flush before adding pieces from `next_piece` on.
+    /// The next client with this cause, which the caller must flush before adding pieces from
+    /// `next_piece` on.
     pub(super) fn next_due(
         &mut self,
-        lane: Lane,
+        cause: FlushCause,
+        now: Moment,
+        next_piece: PieceNumber,
+    ) -> Option<ConnectionId> {
+        self.close_group();
+        match cause {
+            FlushCause::Full => self.full.pop_front(),
+            FlushCause::Hurried => self.hurried.pop_front(),
+            FlushCause::InTurn(interval) => self.next_in_turn(now, interval, next_piece),
+        }
+    }
+
+    fn next_in_turn(
+        &mut self,
         now: Moment,
         interval: Duration,
         next_piece: PieceNumber,
     ) -> Option<ConnectionId> {
-        match lane {
-            Lane::Full => return self.full.pop_front(),
-            Lane::Hurried => return self.hurried.pop_front(),
-            Lane::InTurn => {}
-        }
         loop {
             let client = self.pop_turn(now, interval)?.client;
             let queue = &mut self.queues[client as usize];
-            if !queue.pieces.is_empty() {
+            if !queue.selections.is_empty() {
                 self.cooling.push_back(Turn { client, oldest: next_piece, flushed: now });
                 return Some(client);
             }
-            let list = std::mem::take(queue).pieces;
+            let list = std::mem::take(queue).selections;
             if self.spare_lists.len() < MAX_SPARE_LISTS && list.capacity() <= MAX_SPARE_LIST_LENGTH
             {
                 self.spare_lists.push(list);
@@ -144,9 +250,14 @@ impl Queues {
             .or_else(|| self.ready.pop_front())
     }
 
-    /// When [`Self::next_due`] next has something to do.
-    pub(super) fn deadline(&self, interval: Duration) -> Option<Moment> {
-        if self.full.is_empty() && self.hurried.is_empty() && self.ready.is_empty() {
+    /// Whether any client must be flushed out of turn.
+    pub(super) fn has_urgent(&self) -> bool {
+        !self.full.is_empty() || !self.hurried.is_empty()
+    }
+
+    /// When the next client's turn comes.
+    pub(super) fn next_turn(&self, interval: Duration) -> Option<Moment> {
+        if self.ready.is_empty() && self.group.recipient_count == 0 {
             self.cooling.front().map(|turn| turn.flushed + interval)
         } else {
             Some(Moment::START)
@@ -154,6 +265,87 @@ impl Queues {
     }
 
     pub(super) fn oldest_needed(&self) -> Option<PieceNumber> {
-        self.ready.front().into_iter().chain(self.cooling.front()).map(|turn| turn.oldest).min()
+        let open = (self.group.recipient_count > 0).then_some(self.group.first);
+        let turns = self.ready.front().into_iter().chain(self.cooling.front());
+        turns.map(|turn| turn.oldest).chain(open).min()
+    }
+}
+
+impl Group {
+    /// Gives the piece to `clients` and counts them. It stops at a client that has the piece
+    /// already, and returns it, since one bit cannot stand for two copies.
+    ///
+    /// This is the hottest loop, so it is kept out of its callers, where it would run short of
+    /// registers.
+    #[inline(never)]
+    fn add(
+        &mut self,
+        clients: &mut impl Iterator<Item = ConnectionId>,
+        piece: PieceNumber,
+        bytes: u32,
+        count: &mut u64,
+    ) -> Option<ConnectionId> {
+        let bit = 1 << (piece - self.first);
+        let shares = &mut self.shares[..];
+        let recipients = &mut self.recipients[..];
+        let mut recipient_count = self.recipient_count;
+        let mut added = 0;
+        let repeated = clients.find(|&client| {
+            let share = &mut shares[client as usize];
+            if share.mask & bit != 0 {
+                return true;
+            }
+            // Whether this is its first piece cannot be predicted, so no branch depends on it.
+            recipients[recipient_count] = client;
+            recipient_count += usize::from(share.mask == 0);
+            share.mask |= bit;
+            share.bytes += bytes;
+            added += 1;
+            false
+        });
+        self.recipient_count = recipient_count;
+        *count += added;
+        repeated
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLIENTS: u32 = 12;
+
+    /// Against a plain list for each client, with repeats, and across the wrap of the low half.
+    #[test]
+    fn each_client_gets_its_pieces_in_order_and_none_is_forgotten_early() {
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let mut queues = Queues::default();
+            queues.make_room_for(CLIENTS - 1);
+            let mut owed = vec![Vec::<(PieceNumber, u32)>::new(); CLIENTS as usize];
+            let start = u64::from(u32::MAX) - 100;
+            for piece in start..start + 300 {
+                let clients: Vec<_> = (0..rng.usize(..8)).map(|_| rng.u32(..CLIENTS)).collect();
+                let bytes = if rng.u8(..40) == 0 { 5000 } else { rng.u32(3..60) };
+                assert_eq!(queues.push(clients.clone(), piece, bytes), clients.len() as u64);
+                for client in clients {
+                    owed[client as usize].push((piece, bytes));
+                }
+                if let Some(&(oldest, _)) = owed.iter().flatten().min() {
+                    assert!(queues.oldest_needed().unwrap() <= oldest);
+                }
+                let cause = FlushCause::InTurn(Duration::ZERO);
+                if rng.u8(..30) == 0
+                    && let Some(client) = queues.next_due(cause, Moment::START, piece + 1)
+                {
+                    let bytes: u32 = owed[client as usize].drain(..).map(|owed| owed.1).sum();
+                    assert_eq!(queues.of(client).bytes(), bytes as usize);
+                    queues.of(client).clear();
+                }
+                for (client, owed) in (0..).zip(&owed) {
+                    assert!(queues.pieces_of(client).eq(owed.iter().map(|owed| owed.0 as u32)));
+                }
+            }
+        }
     }
 }

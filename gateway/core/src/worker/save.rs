@@ -1,7 +1,5 @@
 //! The old worker's side of a live upgrade.
 
-use std::time::Duration;
-
 use fangate_wire::Reason;
 use fangate_wire::link::Delivery;
 
@@ -17,7 +15,7 @@ impl Worker {
     pub fn settle(&mut self, now: Moment) -> bool {
         // The lobby stands still, and the successor records every user anew.
         self.commit_accepted(now);
-        self.interval = Duration::from_micros(1);
+        self.pacer.set_settling(true);
         self.links.iter().all(|(_, link)| link.is_live && link.inbox.is_empty())
             && self.orders.is_empty()
             && !self.store.holds_batches()
@@ -25,7 +23,7 @@ impl Worker {
 
     /// Posts the frames that it was gathering for backends, and ends [`Self::settle`]'s hurry.
     pub fn post_gathered(&mut self, now: Moment) {
-        self.interval = self.limits.flush_interval;
+        self.pacer.set_settling(false);
         for (_, link) in &mut self.links {
             link.post_frames(now, self.index, &mut self.actions);
         }
@@ -59,7 +57,7 @@ impl Worker {
         client: &Client,
         unsent: Unsent<'_>,
     ) -> records::Client {
-        let queued = self.queues.pieces_of(id).iter().map(|&piece| {
+        let queued = self.queues.pieces_of(id).map(|piece| {
             let (frames, run, link) = self.store.get(piece);
             (frames, run.delivery, link)
         });

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use hashbrown::HashMap;
 use slab::Slab;
 
 use crate::mail::LinkId;
@@ -18,6 +19,8 @@ struct Block {
     link: Option<LinkId>,
     /// Its live pieces, plus one while more can be added.
     holds: u32,
+    /// What it adds to its source's entry in `memory_by_source`.
+    memory: usize,
 }
 
 struct Piece {
@@ -31,6 +34,9 @@ pub(super) struct Store {
     pieces: VecDeque<Piece>,
     first: PieceNumber,
     pub(super) bytes: usize,
+    /// What waits only to be flushed, by link: the blocks whose commands have run, with their
+    /// pieces. A source that has none has no entry.
+    memory_by_source: HashMap<Option<LinkId>, usize>,
     /// Bytes of each link's batches that were let go since the worker last looked.
     pub(super) freed: Vec<(LinkId, usize)>,
 }
@@ -39,15 +45,29 @@ impl Store {
     /// Holds a batch until [`Self::release`] and until its pieces are gone.
     pub(super) fn hold(&mut self, frames: Bytes, link: Option<LinkId>) -> u32 {
         self.bytes += frames.len();
-        self.blocks.insert(Block { frames, link, holds: 1 }) as u32
+        self.blocks.insert(Block { frames, link, holds: 1, memory: 0 }) as u32
     }
 
+    /// Ends [`Self::hold`]: the block gets no more pieces.
     pub(super) fn release(&mut self, block: u32) {
+        let held = &mut self.blocks[block as usize];
+        held.memory = held.frames.len() + held.holds as usize * size_of::<Piece>();
+        *self.memory_by_source.entry(held.link).or_default() += held.memory;
+        self.let_go(block);
+    }
+
+    fn let_go(&mut self, block: u32) {
         self.blocks[block as usize].holds -= 1;
-        if self.blocks[block as usize].holds == 0 {
-            let Block { frames, link, .. } = self.blocks.remove(block as usize);
-            self.bytes -= frames.len();
-            self.freed.extend(link.map(|link| (link, frames.len())));
+        if self.blocks[block as usize].holds > 0 {
+            return;
+        }
+        let Block { frames, link, memory, .. } = self.blocks.remove(block as usize);
+        self.bytes -= frames.len();
+        self.freed.extend(link.map(|link| (link, frames.len())));
+        let total = self.memory_by_source.get_mut(&link).expect("`release` has counted it");
+        *total -= memory;
+        if *total == 0 {
+            self.memory_by_source.remove(&link);
         }
     }
 
@@ -66,9 +86,10 @@ impl Store {
         self.blocks.iter().any(|(_, block)| block.link.is_some())
     }
 
-    /// What the batches and the pieces take.
-    pub(super) fn memory(&self) -> usize {
-        self.bytes + self.pieces.len() * size_of::<Piece>()
+    /// The most memory that any one link has waiting to be flushed. The gateway's own frames
+    /// count as one more link.
+    pub(super) fn most_memory_of_one_link(&self) -> usize {
+        self.memory_by_source.values().copied().max().unwrap_or(0)
     }
 
     #[inline]
@@ -83,7 +104,7 @@ impl Store {
             && let Some(piece) = self.pieces.pop_front()
         {
             self.first += 1;
-            self.release(piece.block);
+            self.let_go(piece.block);
         }
     }
 
@@ -92,5 +113,29 @@ impl Store {
         if self.pieces.is_empty() {
             self.pieces.shrink_to(4096);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fangate_wire::link::Delivery;
+
+    use super::*;
+    use crate::work::Span;
+
+    #[test]
+    fn links_are_not_added_up() {
+        let mut store = Store::default();
+        let run = Run { bytes: Span::new(0, 1000), frames: 1, delivery: Delivery::Reliable };
+        for link in [1, 2, 2, 3, 4] {
+            let block = store.hold(vec![0; 1000].into(), Some(link));
+            store.add(block, run);
+            store.release(block);
+        }
+        assert_eq!(store.most_memory_of_one_link() / 1000, 2);
+        store.forget_before(2);
+        assert_eq!(store.most_memory_of_one_link() / 1000, 1);
+        store.forget_before(store.next());
+        assert_eq!(store.most_memory_of_one_link(), 0);
     }
 }

@@ -36,7 +36,7 @@ fn limits(rng: &mut Rng) -> Limits {
     let workers = rng.usize(1..=4);
     Limits {
         workers,
-        flush_interval: millis(rng.u64(1..20)),
+        flush_interval: millis(rng.u64(1..20).saturating_sub(8)),
         max_flush_interval: millis(50),
         max_clients: rng.usize(USERS - 2..=USERS),
         max_links: 8,
