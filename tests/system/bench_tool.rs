@@ -75,9 +75,27 @@ fn the_other_scenarios_have_their_keys() {
 fn every_peer_delivers_every_message() {
     let report = passed(bench(&format!("neighbours {BRIEFLY} --channel-size 10 --peers")));
     assert_eq!(report["missing"], json!([]));
-    for peer in ["uws", "nats", "redis"] {
+    for peer in ["uws", "uws_batched", "nats", "redis"] {
         assert_eq!(report["steps"][peer][0]["delivered"], 300);
     }
+}
+
+#[test]
+#[ignore = "needs bun"]
+fn every_peer_that_joins_messages_delivers_them_across_tls_records() {
+    let arguments = format!("crowd {BRIEFLY} --rate 60000 --systems uws_batched --batch-ticks 4");
+    let step = &passed(bench(&arguments))["steps"]["uws_batched"][0];
+    assert_eq!((&step["delivered"], &step["batch_ticks"]), (&json!(9000 * 20), &json!(4)));
+}
+
+#[test]
+#[ignore = "needs bun"]
+fn every_peer_in_a_frame_search_is_compared_at_equal_loads() {
+    let arguments = format!("frame {BRIEFLY} --max-p99 1m --systems fangate,uws_batched");
+    let report = passed(bench(&arguments));
+    assert_eq!(report["capacity"], json!({ "fangate": 4000.0, "uws_batched": 4000.0 }));
+    let loads: Vec<_> = report["p99_over_best_peer_ms"].as_object().unwrap().keys().collect();
+    assert_eq!(loads, ["1200", "400", "4000"]);
 }
 
 #[test]

@@ -8,7 +8,8 @@ use super::rig::AnyRig;
 use super::search::{median, search};
 use super::setup::Setup;
 use super::step::{Plan, Step};
-use super::{Shape, charts};
+use super::workload::ticks_in;
+use super::{Shape, charts, equal_load};
 use crate::report::{Chart, Report, Table, short};
 use crate::systems::Name;
 
@@ -39,8 +40,17 @@ pub(super) fn run(shape: Shape, mut setup: Setup, mut report: Report) -> Result<
             results.search(shape, &setup)?;
         }
     }
-    let bound = setup.plan(0, STEP).bound;
+    let plan = setup.plan(0, STEP);
+    let bound = plan.bound;
     summarise(&all, bound, &mut report);
+    if setup.compares_latency && setup.systems.contains(&Name::Fangate) {
+        let peers = all.iter().filter(|results| results.name.is_peer());
+        let peers: Vec<_> = peers.map(|results| (results.name, results.median().level)).collect();
+        for (name, step) in equal_load::compare(shape, &peers, &setup, plan, &mut report)? {
+            let results = all.iter_mut().find(|results| results.name == name);
+            results.expect("only the run's systems are compared").steps.push(step);
+        }
+    }
     let steps: Vec<_> = all.iter().map(|results| (results.name, &results.steps[..])).collect();
     let held: Vec<_> =
         all.iter().filter_map(|results| Some((results.name, results.median().held?))).collect();
@@ -55,41 +65,83 @@ pub(super) fn run(shape: Shape, mut setup: Setup, mut report: Report) -> Result<
 
 impl Results {
     fn search(&mut self, shape: Shape, setup: &Setup) -> Result<()> {
-        // The guess only saves steps.
-        let first_guess = match (self.name, shape) {
-            (Name::Nats | Name::Redis, Shape::Neighbours { .. }) => 0.08e6,
-            (Name::Nats | Name::Redis, _) => 1e6,
-            (Name::Uws, _) => 2e6,
-            _ => 15e6,
-        } / shape.deliveries_per_second(1);
         let best = self.rounds.iter().map(|round| round.level).max();
-        let (mut rig, mut round) =
-            (None::<Box<dyn AnyRig>>, Round { level: 0, held: None, failed: None });
+        let start = best.unwrap_or_else(|| self.first_guess(shape, setup));
+        let mut rig = None;
+        let mut round = Round { level: 0, held: None, failed: None };
         let holds = |level| {
-            let topology = shape.topology(level);
+            let step = self.try_level(shape, level, setup, &mut rig)?;
+            let held = step.held;
+            if held {
+                round.held = Some(step);
+            } else {
+                round.failed = Some(step);
+            }
+            Ok(held)
+        };
+        round.level = search(start, best.is_some(), shape.highest_level(), holds)?;
+        self.rounds.push(round);
+        Ok(())
+    }
+
+    /// The guess only saves steps.
+    fn first_guess(&self, shape: Shape, setup: &Setup) -> u32 {
+        let deliveries_per_second = match (self.name, shape) {
+            (Name::Nats | Name::Redis, Shape::Neighbours { .. }) => 0.08e6,
+            (Name::Nats | Name::Redis, Shape::Crowd { .. }) => 1e6,
+            (Name::Uws, _) | (Name::UwsBatched, Shape::Neighbours { .. }) => 2e6,
+            _ if setup.plan(0, STEP).bound < Duration::from_millis(50) => 8e6,
+            _ => 30e6,
+        };
+        (deliveries_per_second / shape.deliveries_per_second(1)) as u32
+    }
+
+    /// Gives the step that held, or else the one that came closest.
+    fn try_level(
+        &mut self,
+        shape: Shape,
+        level: u32,
+        setup: &Setup,
+        rig: &mut Option<Box<dyn AnyRig>>,
+    ) -> Result<Step> {
+        let topology = shape.topology(level);
+        let plan =
+            Plan { may_give_up: true, ..setup.plan(shape.publishes_per_second(level), STEP) };
+        let mut failed = Vec::new();
+        for batch_ticks in self.batch_lengths(setup, plan.bound) {
             let mut current = match rig.take().filter(|rig| rig.topology() == topology) {
                 Some(current) => current,
                 None => setup.start(self.name, topology)?,
             };
-            let plan =
-                Plan { may_give_up: true, ..setup.plan(shape.publishes_per_second(level), STEP) };
-            let step = current.step(plan, &|| false)?;
+            let step = current.step(Plan { batch_ticks, ..plan }, &|| false)?;
             step.announce(self.name.as_str());
             // A backlog, or a gap, would spoil the next step.
-            rig = (!step.abandoned && !step.stalled && step.faults.closed == 0).then_some(current);
+            *rig = (!step.abandoned && !step.stalled && step.faults.closed == 0).then_some(current);
             self.steps.push(step.clone());
-            let held = step.held;
-            *(if held { &mut round.held } else { &mut round.failed }) = Some(step);
-            Ok(held)
-        };
-        round.level = search(
-            best.unwrap_or(first_guess as u32),
-            best.is_some(),
-            shape.highest_level(),
-            holds,
-        )?;
-        self.rounds.push(round);
-        Ok(())
+            if step.held {
+                return Ok(step);
+            }
+            failed.push(step);
+        }
+        let closest = failed.into_iter().min_by(|a, b| a.p99_ms.total_cmp(&b.p99_ms));
+        Ok(closest.expect("there is at least one batch length"))
+    }
+
+    /// The batch lengths to try at a level. For `uws_batched` they are the last that held and its
+    /// two neighbours, so the length climbs to the best one as the search closes in.
+    fn batch_lengths(&self, setup: &Setup, bound: Duration) -> Vec<u32> {
+        if self.name != Name::UwsBatched {
+            return vec![1];
+        }
+        if let Some(ticks) = setup.batch_ticks {
+            return vec![ticks];
+        }
+        // A batch's first message waits for all of its other ticks.
+        let longest = ticks_in(bound.min(Duration::from_secs(1)));
+        let last_held = self.steps.iter().rfind(|step| step.held);
+        let best = last_held.map_or(longest.div_ceil(2), |step| step.batch_ticks);
+        let lengths = [best, best + 1, best - 1].into_iter();
+        lengths.filter(|ticks| (1..=longest).contains(ticks)).collect()
     }
 
     fn median(&self) -> Round {
@@ -137,6 +189,10 @@ fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
         ]);
         report.set_in("capacity", name, round.capacity());
         report.set_in("limited_by", name, round.limited_by());
+        if let (Name::UwsBatched, Some(step)) = (results.name, &round.held) {
+            report.set("batch_ticks", step.batch_ticks);
+            report.notes.push(format!("The best batch of {name} had {} ticks.", step.batch_ticks));
+        }
         match round.limited_by() {
             "generator" => report
                 .notes
@@ -153,6 +209,11 @@ fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
     report.tables.push(table);
     compare(all, "ratio_to_floor", Name::Fangate, |name| name == Name::Floor, report);
     compare(all, "ratio_to_best_peer", Name::Fangate, Name::is_peer, report);
+    if all.iter().any(|results| results.name == Name::UwsBatched) {
+        let is_unbatched = |name: Name| name.is_peer() && name != Name::UwsBatched;
+        compare(all, "ratio_to_best_unbatched_peer", Name::Fangate, is_unbatched, report);
+    }
+    compare(all, "ratio_to_epoll", Name::Fangate, |name| name == Name::FangateEpoll, report);
     compare(all, "websocket_ratio_to_best_peer", Name::FangateWebsocket, Name::is_peer, report);
 }
 

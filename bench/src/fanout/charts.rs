@@ -1,7 +1,9 @@
 //! The parts of a report that show steps.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::search::median;
 use super::step::{Step, TAILS, milliseconds};
 use crate::report::{Axis, Chart, Report, Table};
 use crate::systems::Name;
@@ -13,12 +15,24 @@ pub(super) fn latency_against_load(systems: &[(Name, &[Step])], bound: Duration)
         Chart::lines("Latency against load", Axis::logarithmic(LOAD), Axis::logarithmic("p99, ms"));
     chart.set_bound(milliseconds(bound));
     for (name, steps) in systems {
-        chart.add_line(
-            name.as_str(),
-            steps.iter().map(|step| (step.deliveries_per_second, step.p99_ms)),
-        );
+        chart.add_line(name.as_str(), p99_by_load(steps));
     }
     chart
+}
+
+/// The median p99 at each load that was measured, with the batch length that did best there.
+fn p99_by_load(steps: &[Step]) -> impl Iterator<Item = (f64, f64)> {
+    let mut alike = BTreeMap::<_, Vec<f64>>::new();
+    for step in steps {
+        let key = (step.deliveries_per_second as u64, step.batch_ticks);
+        alike.entry(key).or_default().push(step.p99_ms);
+    }
+    let mut best = BTreeMap::new();
+    for ((load, _), p99s) in alike {
+        let so_far = best.entry(load).or_insert(f64::INFINITY);
+        *so_far = median(p99s, |p99| *p99).min(*so_far);
+    }
+    best.into_iter().map(|(load, p99)| (load as f64, p99))
 }
 
 pub(super) fn cpu_against_load(systems: &[(Name, &[Step])]) -> Chart {

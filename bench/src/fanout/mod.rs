@@ -2,6 +2,7 @@
 
 mod capacity;
 mod charts;
+mod equal_load;
 mod idle;
 mod rig;
 mod search;
@@ -14,6 +15,8 @@ mod tally;
 mod tests;
 pub(crate) mod workload;
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::{Args, Subcommand, value_parser};
 
@@ -24,9 +27,13 @@ use crate::report::Report;
 use crate::systems::Name;
 
 const PUBLISHES_PER_NEIGHBOUR: u64 = 10;
+/// About one frame of a game.
+const FRAME_BOUND: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Scenario {
+    /// The most deliveries a second within 20 ms, among 1,000 clients that each have a channel
+    Frame(Neighbours),
     /// The most deliveries a second to 1,000 clients in one channel
     Crowd(Crowd),
     /// The most deliveries a second among 2,000 clients that each have a channel
@@ -101,17 +108,15 @@ impl Shape {
         }
     }
 
-    fn report(self, level: Option<u32>) -> Report {
-        let (scenario, work, rest) = match self {
+    fn report(self, scenario: &'static str, level: Option<u32>) -> Report {
+        let (work, rest) = match self {
             Self::Crowd { clients } => (
-                "crowd",
                 format!("{clients} clients in one channel"),
                 level.map_or("the publish rate rises".into(), |rate| {
                     format!("{rate} publishes a second")
                 }),
             ),
             Self::Neighbours { clients } => (
-                "neighbours",
                 format!(
                     "{clients} clients, a channel each, {PUBLISHES_PER_NEIGHBOUR} publishes a second in each"
                 ),
@@ -124,17 +129,13 @@ impl Shape {
     }
 
     /// Searches, unless there is a level or a target. Nobody's host is overloaded unasked.
-    fn run(
-        self,
-        level: Option<u32>,
-        gentle_level: u32,
-        common: Common,
-        options: &Options,
-    ) -> Result<Report> {
-        let setup = Setup::new(common, options, &[Name::Fangate, Name::FangateEpoll, Name::Floor])?;
-        let level =
-            level.or(setup.target.is_some().then(|| gentle_level.min(self.highest_level())));
-        let report = self.report(level);
+    fn run(self, scenario: &'static str, level: Option<u32>, setup: Setup) -> Result<Report> {
+        let gentle_level = match self {
+            Self::Crowd { .. } => 60,
+            Self::Neighbours { clients } => clients.min(50),
+        };
+        let level = level.or(setup.target.is_some().then_some(gentle_level));
+        let report = self.report(scenario, level);
         let Some(level) = level else { return capacity::run(self, setup, report) };
         anyhow::ensure!(
             level <= self.highest_level(),
@@ -147,17 +148,24 @@ impl Shape {
 impl Scenario {
     pub(crate) fn run(self, options: &Options) -> Result<Report> {
         let gateways = [Name::Fangate, Name::FangateEpoll];
+        let with_floor = [Name::Fangate, Name::FangateEpoll, Name::Floor];
         match self {
+            Self::Frame(Neighbours { channel_size, common }) => {
+                let shape = Shape::Neighbours { clients: common.clients_or(1000) };
+                let mut setup = Setup::new(common.with_peer(Name::UwsBatched), options, &gateways)?;
+                setup.default_bound = FRAME_BOUND;
+                setup.compares_latency = true;
+                shape.run("frame", channel_size, setup)
+            }
             Self::Crowd(Crowd { rate, common }) => {
-                Shape::Crowd { clients: common.clients_or(1000) }.run(rate, 60, common, options)
+                let shape = Shape::Crowd { clients: common.clients_or(1000) };
+                let setup = Setup::new(common.with_peer(Name::UwsBatched), options, &with_floor)?;
+                shape.run("crowd", rate, setup)
             }
             Self::Neighbours(Neighbours { channel_size, common }) => {
-                Shape::Neighbours { clients: common.clients_or(2000) }.run(
-                    channel_size,
-                    50,
-                    common,
-                    options,
-                )
+                let shape = Shape::Neighbours { clients: common.clients_or(2000) };
+                let setup = Setup::new(common.with_peer(Name::UwsBatched), options, &with_floor)?;
+                shape.run("neighbours", channel_size, setup)
             }
             Self::Quiet(common) => {
                 let clients = common.clients_or(1000);

@@ -75,7 +75,8 @@ impl<S: System> Rig<S> {
             has_unsent: false,
         };
         rig.log_in(load)?;
-        rig.publish(topology.channels.into(), ticks_in(epoch.elapsed()))?;
+        rig.publish(topology.channels.into(), ticks_in(epoch.elapsed()));
+        rig.flush()?;
         let step = rig.drain(rig.published, false)?;
         match step.failures(name) {
             Some(failures) => bail!("the first messages did not arrive: {failures}"),
@@ -104,7 +105,7 @@ impl<S: System> Rig<S> {
         Ok(())
     }
 
-    fn publish(&mut self, count: u64, tick: u32) -> Result<()> {
+    fn publish(&mut self, count: u64, tick: u32) {
         let channels = self.order.len() as u64;
         for number in self.published..self.published + count {
             let channel = self.order[(number % channels) as usize];
@@ -112,13 +113,16 @@ impl<S: System> Rig<S> {
             self.system.publish(channel, &stamp.encode());
         }
         self.published += count;
+    }
+
+    fn flush(&mut self) -> Result<()> {
         self.has_unsent = self.system.flush()?;
         Ok(())
     }
 
     fn turn(&mut self, mut until: Instant) -> Result<()> {
         if self.has_unsent {
-            self.has_unsent = self.system.flush()?;
+            self.flush()?;
             until = until.min(Instant::now() + RETRY);
         }
         self.pool.turn(until, &mut self.tally)?;
@@ -143,16 +147,21 @@ impl<S: System> Rig<S> {
             if tick == first_timed {
                 start = self.read_clocks();
             }
-            self.publish(due_by(tick - first + 1) - due_by(tick - first), tick)?;
+            self.publish(due_by(tick - first + 1) - due_by(tick - first), tick);
+            if (tick - first + 1).is_multiple_of(plan.batch_ticks) {
+                self.flush()?;
+            }
             progress.set_elapsed(time_of(tick - first));
             let Tally { timing, faults, .. } = &self.tally;
             let is_hopeless = timing.late > allowed_late
                 || timing.worst > plan.bound + HOPELESS
                 || faults.closed > 0;
             if plan.may_give_up && is_hopeless || should_stop() {
+                self.flush()?;
                 return Ok((start, is_hopeless));
             }
         }
+        self.flush()?;
         self.serve_until(first_timed + ticks_in(plan.duration))?;
         Ok((start, false))
     }
@@ -224,6 +233,7 @@ impl<S: System> AnyRig for Rig<S> {
         Ok(Step {
             deliveries_per_second: (plan.publishes_per_second * self.topology.channel_size())
                 as f64,
+            batch_ticks: plan.batch_ticks,
             held: is_whole && p99_ms <= milliseconds(plan.bound),
             p50_ms: quantile(0.5),
             p99_ms,

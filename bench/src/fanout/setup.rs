@@ -5,17 +5,20 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::rig::{AnyRig, Rig};
-use super::step::Plan;
+use super::step::{Plan, Step};
 use super::workload::Topology;
 use crate::cli::Options;
 use crate::gateway::{Access, Target};
 use crate::host;
 use crate::load::Load;
 use crate::report::Report;
-use crate::systems::{Fangate, FangateWebSocket, Floor, Name, Nats, Peer, Redis, System, Uws};
+use crate::systems::{
+    Fangate, FangateWebSocket, Floor, Name, Nats, Peer, Redis, System, Uws, UwsBatched,
+};
 
 const BOUND: Duration = Duration::from_millis(100);
-const BESIDE_PEERS: [Name; 4] = [Name::FangateWebsocket, Name::Uws, Name::Nats, Name::Redis];
+/// What `--peers` adds to every scenario.
+const PEERS: &[Name] = &[Name::FangateWebsocket, Name::Uws, Name::Nats, Name::Redis];
 const LONGEST_WARM_UP: Duration = Duration::from_secs(1);
 
 /// The flags of every gateway scenario.
@@ -31,15 +34,27 @@ pub(crate) struct Common {
     /// Measure this many times and report the median [default: 3; with --target and in idle: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=99))]
     rounds: Option<u32>,
+    /// How many ticks the publisher of `uws_batched` joins [default: in a search, what serves it
+    /// best; under one load, 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=60))]
+    batch_ticks: Option<u32>,
     #[command(flatten)]
     load: Load,
     #[command(flatten)]
     target: Target,
+    #[arg(skip)]
+    further_peers: Vec<Name>,
 }
 
 impl Common {
     pub(super) fn clients_or(&self, default: usize) -> u32 {
         self.load.clients_or(default) as u32
+    }
+
+    /// Adds a system to what `--peers` measures.
+    pub(super) fn with_peer(mut self, name: Name) -> Self {
+        self.further_peers.push(name);
+        self
     }
 }
 
@@ -48,6 +63,11 @@ pub(super) struct Setup {
     pub(super) load: Load,
     pub(super) target: Option<Access>,
     pub(super) duration: Option<Duration>,
+    /// What `--max-p99` defaults to in a search.
+    pub(super) default_bound: Duration,
+    /// Whether a search is followed by a comparison of latency at the loads that peers hold.
+    pub(super) compares_latency: bool,
+    pub(super) batch_ticks: Option<u32>,
     rounds: Option<u32>,
     missing: Vec<Name>,
     server_cores: Vec<usize>,
@@ -55,12 +75,13 @@ pub(super) struct Setup {
 
 impl Setup {
     pub(super) fn new(common: Common, options: &Options, usual: &[Name]) -> Result<Self> {
-        let Common { peers, mut systems, rounds, load, target } = common;
+        let Common { peers, mut systems, rounds, batch_ticks, load, target, further_peers } =
+            common;
         let target = target.access()?;
         if target.is_some() {
             systems = vec![Name::Fangate];
         } else if systems.is_empty() {
-            systems = [usual, if peers { &BESIDE_PEERS } else { &[] }].concat();
+            systems = if peers { [usual, PEERS, &further_peers].concat() } else { usual.into() };
         }
         systems.sort();
         systems.dedup();
@@ -68,7 +89,18 @@ impl Setup {
             systems.into_iter().partition(|name| name.is_installed());
         ensure!(!systems.is_empty(), "{}", missing[0].how_to_install());
         let duration = options.duration;
-        Ok(Self { systems, load, target, duration, rounds, missing, server_cores: Vec::new() })
+        Ok(Self {
+            systems,
+            load,
+            target,
+            duration,
+            default_bound: BOUND,
+            compares_latency: false,
+            batch_ticks,
+            rounds,
+            missing,
+            server_cores: Vec::new(),
+        })
     }
 
     /// Gives the servers the first core and the load the second, unless there is a target.
@@ -99,9 +131,20 @@ impl Setup {
             publishes_per_second,
             warm_up: (duration / 2).min(LONGEST_WARM_UP),
             duration,
-            bound: self.load.max_p99.unwrap_or(BOUND),
+            bound: self.load.max_p99.unwrap_or(self.default_bound),
             may_give_up: false,
+            batch_ticks: 1,
         }
+    }
+
+    /// One step of a steady load on a fresh server.
+    pub(super) fn measure(&self, name: Name, topology: Topology, mut plan: Plan) -> Result<Step> {
+        if name == Name::UwsBatched {
+            plan.batch_ticks = self.batch_ticks.unwrap_or(1);
+        }
+        let step = self.start(name, topology)?.step(plan, &|| false)?;
+        step.announce(name.as_str());
+        Ok(step)
     }
 
     /// A fresh server, or the target, with its clients in.
@@ -116,6 +159,7 @@ impl Setup {
             }
             Name::Floor => self.connect(name, Floor::start(topology, cores), topology),
             Name::Uws => self.connect(name, Peer::<Uws>::start(cores), topology),
+            Name::UwsBatched => self.connect(name, Peer::<UwsBatched>::start(cores), topology),
             Name::Nats => self.connect(name, Peer::<Nats>::start(cores), topology),
             Name::Redis => self.connect(name, Peer::<Redis>::start(cores), topology),
         };

@@ -23,11 +23,7 @@ pub(super) fn run(
     let mut all: Vec<_> = setup.systems.iter().map(|&name| (name, Vec::new())).collect();
     for _ in 0..setup.rounds_or(3) {
         for (name, steps) in &mut all {
-            let step = setup
-                .start(*name, topology)?
-                .step(setup.plan(publishes_per_second, STEP), &|| false)?;
-            step.announce(name.as_str());
-            steps.push(step);
+            steps.push(setup.measure(*name, topology, setup.plan(publishes_per_second, STEP))?);
         }
     }
     let medians: Vec<_> = all

@@ -18,12 +18,15 @@ pub(crate) struct Plan {
     pub(crate) bound: Duration,
     /// Whether to give up once the bound cannot be kept, as a search does.
     pub(crate) may_give_up: bool,
+    /// The publisher gathers this many ticks before it sends them.
+    pub(crate) batch_ticks: u32,
 }
 
 #[derive(Debug, Clone, Default, serde::Serialize)]
 pub(crate) struct Step {
     /// What was offered.
     pub(crate) deliveries_per_second: f64,
+    pub(crate) batch_ticks: u32,
     pub(crate) delivered: u64,
     /// Whether all of it arrived, with p99 within the bound.
     pub(crate) held: bool,
@@ -118,8 +121,12 @@ impl Step {
     /// Shows it on standard error, as progress.
     pub(crate) fn announce(&self, system: &str) {
         let [_, load, _, p99, _, server, _, generator, _, verdict] = self.cells(system);
+        let batch = match self.batch_ticks {
+            ..=1 => String::new(),
+            ticks => format!(", {ticks} ticks joined"),
+        };
         eprintln!(
-            "{system:>17} {load:>6}/s  p99 {p99:>5} ms  server {server:>4}  generator {generator:>4}  {verdict}"
+            "{system:>17} {load:>6}/s  p99 {p99:>5} ms  server {server:>4}  generator {generator:>4}  {verdict}{batch}"
         );
     }
 }

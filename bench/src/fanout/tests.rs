@@ -55,6 +55,7 @@ fn step(copies: fn(u32) -> u32) -> Step {
         duration: Duration::from_millis(200),
         bound: Duration::from_secs(600),
         may_give_up: true,
+        batch_ticks: 1,
     };
     Rig::connect("floor", system, TOPOLOGY, &Load::default())
         .unwrap()

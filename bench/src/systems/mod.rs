@@ -9,6 +9,7 @@ mod peer;
 mod redis;
 mod tls;
 mod uws;
+mod uws_batched;
 mod websocket;
 
 use std::net::SocketAddr;
@@ -23,6 +24,7 @@ use peer::Dialect;
 pub(crate) use peer::{Peer, find_program};
 pub(crate) use redis::Redis;
 pub(crate) use uws::Uws;
+pub(crate) use uws_batched::UwsBatched;
 
 use crate::fanout::workload::Payload;
 use crate::pool::Protocol;
@@ -60,14 +62,23 @@ pub(crate) enum Name {
     FangateWebsocket,
     Floor,
     Uws,
+    UwsBatched,
     Nats,
     Redis,
 }
 
 impl Name {
     pub(crate) fn as_str(self) -> &'static str {
-        ["fangate", "fangate_epoll", "fangate_websocket", "floor", "uws", "nats", "redis"]
-            [self as usize]
+        match self {
+            Self::Fangate => "fangate",
+            Self::FangateEpoll => "fangate_epoll",
+            Self::FangateWebsocket => "fangate_websocket",
+            Self::Floor => "floor",
+            Self::Uws => "uws",
+            Self::UwsBatched => "uws_batched",
+            Self::Nats => "nats",
+            Self::Redis => "redis",
+        }
     }
 
     pub(crate) fn is_peer(self) -> bool {
@@ -88,10 +99,10 @@ impl Name {
 
     fn program(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Uws => Some((Uws::PROGRAM, "npm install bun")),
+            Self::Uws | Self::UwsBatched => Some((Uws::PROGRAM, "npm install bun")),
             Self::Nats => Some((Nats::PROGRAM, "apt install nats-server")),
             Self::Redis => Some((Redis::PROGRAM, "apt install redis-server")),
-            _ => None,
+            Self::Fangate | Self::FangateEpoll | Self::FangateWebsocket | Self::Floor => None,
         }
     }
 }

@@ -1,5 +1,6 @@
 // The uWebSockets peer. A text message lists the channels to subscribe to. A binary one is a
-// tick's publishes, each a 32-bit channel and a payload.
+// tick's publishes, each a 32-bit channel and a payload. With the argument `joined`, each is a
+// channel, a 32-bit length, and that many bytes of payloads.
 
 const PAYLOAD_BYTES = 32;
 
@@ -16,12 +17,23 @@ function subscribe(socket, channels) {
 }
 
 /** @param {Buffer} batch */
-function publish(batch) {
+function publishEach(batch) {
   for (let at = 0; at < batch.length; at += 4 + PAYLOAD_BYTES) {
     const payload = batch.subarray(at + 4, at + 4 + PAYLOAD_BYTES);
     server.publish(topics[batch.readUInt32LE(at)], payload, false);
   }
 }
+
+/** @param {Buffer} batch */
+function publishJoined(batch) {
+  for (let at = 0; at < batch.length; ) {
+    const end = at + 8 + batch.readUInt32LE(at + 4);
+    server.publish(topics[batch.readUInt32LE(at)], batch.subarray(at + 8, end), false);
+    at = end;
+  }
+}
+
+const publish = Bun.argv[3] === "joined" ? publishJoined : publishEach;
 
 const server = Bun.serve({
   hostname: "127.0.0.1",
