@@ -170,6 +170,8 @@ pub enum HubMail {
     Frames(LinkId, usize, Vec<u8>),
     /// The worker with this index is done with this many bytes of a link's work.
     Credit(LinkId, usize, usize),
+    /// The worker with this index has posted all that it had before [`WorkerMail::LinkDown`].
+    LastFrames(LinkId, usize),
     /// The gateway will stop at this moment.
     Drain(Moment),
     /// Close every link and finish.
@@ -185,8 +187,9 @@ pub enum WorkerMail {
     Work(LinkId, Work),
     /// This many bytes of the worker's frames have left the hub's queue.
     Credit(LinkId, usize),
-    /// A link has ended. Its earlier work still counts.
-    LinkDown(LinkId),
+    /// A link has ended, and its clients are given this reason. Its earlier work still counts.
+    /// Answer with [`HubMail::LastFrames`].
+    LinkDown(LinkId, Reason),
     /// A newer login replaces this user's client.
     Evict(Arc<str>, Serial),
     /// The answer to [`LobbyMail::Moving`].

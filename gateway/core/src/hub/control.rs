@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use fangate_wire::Reason;
 use slab::Slab;
 
 use super::Hub;
@@ -67,7 +68,8 @@ impl Hub {
         self.make_all_due();
         self.next_link = record.next_link;
         for id in record.ended {
-            self.actions.post_to_workers(self.limits.workers, || WorkerMail::LinkDown(id));
+            let down = || WorkerMail::LinkDown(id, Reason::LINK_LOST);
+            self.actions.post_to_workers(self.limits.workers, down);
         }
         Ok(slots)
     }
@@ -75,6 +77,7 @@ impl Hub {
     /// Forgets the links that moved. Those that were closing finish here.
     pub fn retire(&mut self) {
         self.links.retain(|_, link| !link.connection.is_open());
+        self.say_held_closes();
         self.slots.clear();
         self.make_all_due();
     }

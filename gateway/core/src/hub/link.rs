@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fangate_wire::Reason;
 use fangate_wire::link::{FromBackend, ToBackend};
+use fangate_wire::{Close, Reason};
 
 use super::batcher::Batcher;
 use crate::connection::Connection;
@@ -26,6 +26,13 @@ struct Flow {
     sent_bytes: usize,
 }
 
+/// A `Close` that waits for the workers' last frames, which may commit a transfer.
+pub(super) struct HeldClose {
+    pub(super) refusal: Refusal,
+    /// The workers whose last frames have not come.
+    pub(super) awaited: Vec<usize>,
+}
+
 pub(super) struct Link {
     pub(super) id: LinkId,
     pub(super) name: Arc<str>,
@@ -35,6 +42,9 @@ pub(super) struct Link {
     pub(super) queue: VecDeque<(Option<usize>, Vec<u8>)>,
     /// Whether it is in the hub's list of links to serve.
     pub(super) is_due: bool,
+    /// Whether the backend has closed it as a planned stop.
+    pub(super) is_stopping: bool,
+    pub(super) held_close: Option<HeldClose>,
     flows: Vec<Flow>,
     batcher: Batcher,
     spare: Vec<u8>,
@@ -49,6 +59,8 @@ impl Link {
             queued_bytes: 0,
             queue: VecDeque::new(),
             is_due: false,
+            is_stopping: false,
+            held_close: None,
             flows: vec![Flow::default(); limits.workers],
             batcher: Batcher::new(limits.workers, limits.max_name_bytes),
             spare: Vec::new(),
@@ -64,6 +76,24 @@ impl Link {
         let mut bytes = Vec::new();
         frame.encode(&mut bytes);
         self.enqueue(None, bytes);
+    }
+
+    pub(super) fn awaits(&self, worker: usize) -> bool {
+        self.held_close.as_ref().is_some_and(|held| held.awaited.contains(&worker))
+    }
+
+    pub(super) fn note_last_frames(&mut self, worker: usize) {
+        let Some(held) = &mut self.held_close else { return };
+        held.awaited.retain(|other| *other != worker);
+        if held.awaited.is_empty() {
+            self.say_held_close();
+        }
+    }
+
+    pub(super) fn say_held_close(&mut self) {
+        if let Some(HeldClose { refusal, .. }) = self.held_close.take() {
+            self.say(ToBackend::Close(Close::new(refusal.reason, &refusal.detail)));
+        }
     }
 
     pub(super) fn discard_queue(&mut self) {
@@ -113,7 +143,10 @@ impl Link {
             let Some(frame) = self.connection.inbound.next_frame()? else { return Ok(false) };
             taken += frame.len();
             match FromBackend::decode(frame)? {
-                FromBackend::Close(_) => return Err(Reason::NORMAL.into()),
+                FromBackend::Close(close) => {
+                    self.is_stopping = matches!(close.reason, Reason::NORMAL | Reason::GOING_AWAY);
+                    return Err(Reason::NORMAL.into());
+                }
                 FromBackend::Heartbeat => {}
                 command => {
                     counters[Counter::Commands] += 1;
@@ -132,7 +165,10 @@ impl Link {
 
     pub(super) fn flush(&mut self, now: Moment, limits: &Limits, actions: &mut Actions) {
         if self.queue.is_empty() {
-            return self.connection.output_is_done(actions);
+            if self.held_close.is_none() {
+                self.connection.output_is_done(actions);
+            }
+            return;
         }
         if !self.connection.can_send() {
             return;

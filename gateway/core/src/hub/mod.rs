@@ -8,11 +8,11 @@ mod link;
 use std::sync::Arc;
 
 use fangate_wire::link::ToBackend;
-use fangate_wire::{Close, GoAway, Reason};
+use fangate_wire::{GoAway, Reason};
 use hashbrown::HashMap;
 use slab::Slab;
 
-use self::link::Link;
+use self::link::{HeldClose, Link};
 use crate::mail::LinkId;
 use crate::node::Actions;
 use crate::time::{Ticker, millis};
@@ -66,7 +66,7 @@ impl Hub {
         self.make_due(slot);
         match verdict {
             Ok(()) => self.welcome(now, slot),
-            Err(refusal) => self.send_close(now, slot, &refusal),
+            Err(refusal) => self.send_close(now, slot, &refusal, 0),
         }
         slot as ConnectionId
     }
@@ -105,20 +105,43 @@ impl Hub {
     }
 
     fn close(&mut self, now: Moment, slot: usize, refusal: &Refusal) {
-        let id = self.links[slot].id;
-        self.slots.remove(&id);
+        self.slots.remove(&self.links[slot].id);
         self.make_due(slot);
-        self.actions.post_to_workers(self.limits.workers, || WorkerMail::LinkDown(id));
-        self.send_close(now, slot, refusal);
+        let link = &self.links[slot];
+        let reason = if link.is_stopping { Reason::GOING_AWAY } else { Reason::LINK_LOST };
+        self.actions.post_to_workers(self.limits.workers, || WorkerMail::LinkDown(link.id, reason));
+        // A backend that leaves or is replaced still reads, and must hear of every commit.
+        let is_orderly = matches!(refusal.reason, Reason::NORMAL | Reason::REPLACED);
+        let workers = if is_orderly && !self.stopped { self.limits.workers } else { 0 };
+        self.send_close(now, slot, refusal, workers);
     }
 
-    fn send_close(&mut self, now: Moment, slot: usize, refusal: &Refusal) {
+    /// The `Close` follows the last frames of this many workers.
+    fn send_close(&mut self, now: Moment, slot: usize, refusal: &Refusal, workers: usize) {
         let link = &mut self.links[slot];
         let Refusal { reason, detail } = refusal;
         tracing::info!(backend = &*link.name, %reason, detail, "link closed");
         self.counters.count_close(Counter::LinkCloses, *reason);
-        link.say(ToBackend::Close(Close::new(*reason, detail)));
+        link.held_close =
+            Some(HeldClose { refusal: refusal.clone(), awaited: (0..workers).collect() });
+        if workers == 0 {
+            link.say_held_close();
+        }
         link.connection.begin_close(now, *reason, self.limits.close_timeout, &mut self.actions);
+    }
+
+    /// The closed link whose `Close` waits for this worker, made due. What a worker says after its
+    /// last frames is not passed on: those detaches do not tell how a transfer ends.
+    fn link_awaiting(&mut self, id: LinkId, worker: usize) -> Option<&mut Link> {
+        let (slot, _) = self.links.iter().find(|(_, link)| link.id == id && link.awaits(worker))?;
+        Some(self.make_due(slot))
+    }
+
+    /// For when the workers will not answer any more.
+    fn say_held_closes(&mut self) {
+        for (_, link) in &mut self.links {
+            link.say_held_close();
+        }
     }
 
     fn open_links(&self) -> impl Iterator<Item = (usize, &Link)> {
@@ -144,7 +167,12 @@ impl Hub {
     }
 
     fn queue_frames(&mut self, now: Moment, id: LinkId, worker: usize, frames: Vec<u8>) {
-        let Some(&slot) = self.slots.get(&id) else { return };
+        let Some(&slot) = self.slots.get(&id) else {
+            if let Some(link) = self.link_awaiting(id, worker) {
+                link.enqueue(None, frames);
+            }
+            return;
+        };
         let backlog_limit = self.limits.link_backlog_bytes;
         let link = self.make_due(slot);
         link.enqueue(Some(worker), frames);
@@ -206,7 +234,13 @@ impl Node for Hub {
             }
             HubMail::Stop => {
                 self.stopped = true;
+                self.say_held_closes();
                 self.make_all_due();
+            }
+            HubMail::LastFrames(id, worker) => {
+                if let Some(link) = self.link_awaiting(id, worker) {
+                    link.note_last_frames(worker);
+                }
             }
         }
     }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fangate_wire::Reason;
 use fangate_wire::link::ToBackend;
 use hashbrown::HashMap;
 
@@ -29,6 +30,8 @@ pub(super) struct Link {
     pub(super) name: Arc<str>,
     /// False once it has ended. It is dropped when its work is done.
     pub(super) is_live: bool,
+    /// What its clients are told once it has ended.
+    pub(super) down_reason: Reason,
     pub(super) attachments: HashMap<u64, Seat>,
     pub(super) offers: HashMap<u64, Seat>,
     pub(super) inbox: VecDeque<Progress>,
@@ -53,6 +56,7 @@ impl Link {
             id,
             name,
             is_live: true,
+            down_reason: Reason::LINK_LOST,
             attachments: HashMap::new(),
             offers: HashMap::new(),
             inbox: VecDeque::new(),

@@ -167,9 +167,7 @@ impl Node for Worker {
             WorkerMail::Credit(id, bytes) => {
                 self.link_mut(id).into_iter().for_each(|link| link.unsent_bytes -= bytes)
             }
-            WorkerMail::LinkDown(id) => {
-                self.link_mut(id).into_iter().for_each(|link| link.is_live = false)
-            }
+            WorkerMail::LinkDown(id, reason) => self.end_link(now, id, reason),
             WorkerMail::Evict(user, serial) => {
                 if let Some(id) = self
                     .channels

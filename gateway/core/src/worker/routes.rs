@@ -10,7 +10,7 @@ use super::Worker;
 use super::client::{Binding, Client, Seat};
 use super::link::Link;
 use crate::mail::LinkId;
-use crate::{ConnectionId, Counter, Moment};
+use crate::{ConnectionId, Counter, HubMail, Moment, Post};
 
 impl Worker {
     pub(super) fn link_with_id(&self, id: LinkId) -> Option<usize> {
@@ -76,6 +76,17 @@ impl Worker {
         self.links.insert(link);
     }
 
+    /// No transfer to the link commits from here on, and the hub gets those that have.
+    pub(super) fn end_link(&mut self, now: Moment, id: LinkId, reason: Reason) {
+        if let Some(slot) = self.link_with_id(id) {
+            let link = &mut self.links[slot];
+            link.is_live = false;
+            link.down_reason = reason;
+            link.post_frames(now, self.index, &mut self.actions);
+        }
+        self.actions.post(Post::Hub(HubMail::LastFrames(id, self.index)));
+    }
+
     pub(super) fn drop_link(&mut self, now: Moment, link: usize) {
         for seat in in_order(self.links[link].offers.iter()) {
             self.fail_transfer(now, seat, &Reason::LINK_LOST.into());
@@ -85,7 +96,7 @@ impl Worker {
                 // The source has discarded its copy, so the target's answer is the one hope left.
                 self.detach(now, seat, Reason::LINK_LOST);
             } else {
-                self.take_down(now, seat, Reason::LINK_LOST);
+                self.take_down(now, seat, self.links[link].down_reason);
             }
         }
         self.links.remove(link);
