@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc::RecvTimeoutError;
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -13,9 +14,11 @@ use crate::builder::Settings;
 use crate::dial::{Plan, Start};
 use crate::inbox::Inbox;
 use crate::socket::Address;
-use crate::{Batch, Builder, Event, FlushError, LinkKey, Sender, SetupError};
+use crate::{Batch, Builder, Event, FlushError, LinkKey, Sender, SetupError, lock};
 
 const DROP_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long past its deadline a shutdown waits for the links' thread.
+const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A named service behind any number of gateways.
 ///
@@ -31,6 +34,8 @@ pub struct Backend {
     sender: Sender,
     plan: watch::Sender<Plan>,
     thread: Option<JoinHandle<bool>>,
+    /// Disconnected once the thread has done all. The lock only keeps a backend `Sync`.
+    thread_is_alive: Mutex<mpsc::Receiver<()>>,
     uring: bool,
 }
 
@@ -43,7 +48,7 @@ impl Backend {
     pub(crate) fn start(settings: Settings, plan: Plan) -> Result<Self, SetupError> {
         check_gateways(&plan.gateways, plan.key.is_some())?;
         let inbox = Arc::new(Inbox::new(settings.max_event_bytes));
-        let sender = Sender::new(settings.max_command_bytes);
+        let sender = Sender::new(settings.max_command_bytes, settings.drop_slow_links);
         let (plan, watched) = watch::channel(plan);
         let (started, runtime) = mpsc::channel();
         let start = Start {
@@ -53,11 +58,16 @@ impl Backend {
             sender: sender.clone(),
             started,
         };
-        let thread = thread::Builder::new().name("fangate-links".into()).spawn(|| start.run());
+        let (alive, thread_is_alive) = mpsc::channel();
+        let thread_is_alive = Mutex::new(thread_is_alive);
+        let thread = thread::Builder::new().name("fangate-links".into()).spawn(move || {
+            let _alive = alive;
+            start.run()
+        });
         let thread = Some(thread.map_err(SetupError::Thread)?);
         let uring =
             runtime.recv().map_err(io::Error::other).flatten().map_err(SetupError::Thread)?;
-        Ok(Self { taken: VecDeque::new(), inbox, sender, plan, thread, uring })
+        Ok(Self { taken: VecDeque::new(), inbox, sender, plan, thread, thread_is_alive, uring })
     }
 
     /// The events that have arrived by now. Unlike a loop on [`poll`](Self::poll), it ends even
@@ -151,7 +161,10 @@ impl Backend {
     }
 
     /// Sends what was flushed, closes every link and drops the events that are left. True if each
-    /// gateway took all of it within `timeout`.
+    /// gateway took all of it within `timeout`. Clients see their routes go down as `going_away`.
+    ///
+    /// A transfer that this backend has accepted can still commit. So refuse new offers first, and
+    /// take events until each accepted one is attached or cancelled.
     pub fn shutdown(mut self, timeout: Duration) -> bool {
         self.stop(timeout)
     }
@@ -160,8 +173,13 @@ impl Backend {
         let Some(thread) = self.thread.take() else { return true };
         self.sender.shut_down();
         self.inbox.close();
-        self.plan.send_modify(|plan| plan.shutdown = Some(timeout));
-        thread.join().unwrap_or(false)
+        self.plan.send_modify(|plan| {
+            plan.shutdown = Some(timeout);
+            plan.has_panicked = thread::panicking();
+        });
+        // A name look-up cannot be cancelled, and the thread's runtime waits for it as it ends.
+        let waited = lock(&self.thread_is_alive).recv_timeout(timeout.saturating_add(JOIN_TIMEOUT));
+        waited != Err(RecvTimeoutError::Timeout) && thread.join().unwrap_or(false)
     }
 }
 

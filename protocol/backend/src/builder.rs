@@ -16,6 +16,7 @@ pub(crate) struct Settings {
     pub(crate) redial: (Duration, Duration),
     pub(crate) max_event_bytes: usize,
     pub(crate) max_command_bytes: usize,
+    pub(crate) drop_slow_links: bool,
 }
 
 /// Sets up a [`Backend`]. [`Backend::builder`] gives one.
@@ -35,6 +36,7 @@ impl Builder {
             redial: (Duration::from_millis(100), Duration::from_secs(5)),
             max_event_bytes: 16 << 20,
             max_command_bytes: 16 << 20,
+            drop_slow_links: false,
         };
         Self { settings, plan: Plan::default() }
     }
@@ -85,7 +87,8 @@ impl Builder {
     }
 
     /// The delay before a redial doubles from `shortest` to `longest`, and up to half of it is
-    /// taken off at random. The defaults are 100 ms and 5 s, and each is kept within 1 ms to 1 h.
+    /// taken off at random. It starts again only after a link has been up for `longest`. The
+    /// defaults are 100 ms and 5 s, and each is kept within 1 ms to 1 h.
     pub fn redial(mut self, shortest: Duration, longest: Duration) -> Self {
         let hour = Duration::from_secs(3600);
         let shortest = shortest.clamp(Duration::from_millis(1), hour);
@@ -104,6 +107,17 @@ impl Builder {
     /// 16 MiB. One batch may exceed it, and as much again may be on its way to the socket.
     pub fn max_command_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_command_bytes = bytes;
+        self
+    }
+
+    /// Whether a flush drops a link whose queue is full, in place of waiting for it. It is off by
+    /// default. With it no flush ever waits or gives [`Full`](crate::FlushError::Full), so one slow
+    /// gateway cannot hold up the clients of another.
+    ///
+    /// The link's queued commands are lost and it ends as `too_slow`, like any link that is lost:
+    /// its clients are reported detached, and are attached anew once it has been redialled.
+    pub fn drop_slow_links(mut self, drop_slow_links: bool) -> Self {
+        self.settings.drop_slow_links = drop_slow_links;
         self
     }
 

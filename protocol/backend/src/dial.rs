@@ -20,7 +20,6 @@ use crate::roster::Roster;
 use crate::socket::Address;
 use crate::{Event, LinkId, LinkKey, Reason, Sender};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a link has to leave once its gateway is off the list.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long after the first discovered gateway further ones are still taken over.
@@ -37,6 +36,8 @@ pub(crate) struct Plan {
     pub(crate) key: Option<LinkKey>,
     /// Once set, every link is to leave, and within this time.
     pub(crate) shutdown: Option<Duration>,
+    /// The shutdown comes from a thread that is unwinding.
+    pub(crate) has_panicked: bool,
 }
 
 /// What the thread is started with.
@@ -71,6 +72,11 @@ impl Context {
         self.sender.force(&mut roster.commands);
         self.inbox.push(&mut roster.events);
         result
+    }
+
+    /// What a link tells its gateway as it leaves. A panic is no planned stop.
+    pub(crate) fn reason_to_leave(&self) -> Reason {
+        if self.plan.borrow().has_panicked { Reason::LINK_LOST } else { Reason::GOING_AWAY }
     }
 
     fn wants(&self, gateway: &String) -> bool {
@@ -194,12 +200,12 @@ async fn keep_linked(
     let (shortest, longest) = context.settings.redial;
     let mut delay = shortest;
     loop {
-        let started = Instant::now();
         let dialled = tokio::select! {
             biased;
             _ = stop.changed() => return true,
             dialled = dial(&gateway, takeover && !context.was_replaced.get(), &context) => dialled,
         };
+        let linked_at = Instant::now();
         let (id, ending) = match dialled {
             Ok(link) => serve(link, &gateway, &context, stop.clone()).await,
             Err(ending) => (None, ending),
@@ -219,7 +225,7 @@ async fn keep_linked(
         if !ending.reason.should_retry() {
             // Only an operator can mend this, as by adding a key, so there is no hurry.
             delay = longest;
-        } else if id.is_some() && started.elapsed() > longest {
+        } else if id.is_some() && linked_at.elapsed() > longest {
             delay = shortest;
         }
         let pause = ending.retry_after + delay.mul_f64(0.5 + fastrand::f64() / 2.0);
@@ -235,8 +241,7 @@ async fn dial(gateway: &str, takeover: bool, context: &Context) -> Result<Link, 
     context.inbox.wait_for_room().await;
     let address = Address::parse(gateway).map_err(|error| Ending::new(Reason::LINK_LOST, error))?;
     let key = context.plan.borrow().key.clone();
-    let opened = timeout(HANDSHAKE_TIMEOUT, Link::open(address, key, takeover, context)).await;
-    opened.map_err(|_| Reason::HANDSHAKE_TIMEOUT)?
+    Link::open(address, key, takeover, context).await
 }
 
 async fn serve(
@@ -271,5 +276,7 @@ fn report_down(
 ) {
     let (gateway, reason, detail) = (gateway.to_owned(), ending.reason, ending.detail.clone());
     context.sender.note_failure(format!("{gateway}: {reason}: {}", detail.escape_debug()));
-    context.inbox.push(&mut vec![Event::LinkDown { link, gateway, reason, detail, retrying }]);
+    let not_listening = ending.not_listening;
+    let down = Event::LinkDown { link, gateway, reason, detail, retrying, not_listening };
+    context.inbox.push(&mut vec![down]);
 }

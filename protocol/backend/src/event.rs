@@ -86,6 +86,8 @@ pub enum Event {
         detail: String,
         /// Whether the SDK will dial this gateway again.
         retrying: bool,
+        /// Whether a dial found nothing listening at the address, so that no gateway runs there.
+        not_listening: bool,
     },
 }
 

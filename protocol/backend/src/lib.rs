@@ -64,6 +64,7 @@ mod lazy;
 mod limits;
 mod link;
 mod outbox;
+mod patience;
 mod roster;
 mod socket;
 #[cfg(test)]

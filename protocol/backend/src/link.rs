@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::future::pending;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::pin::pin;
 use std::time::Duration;
@@ -12,14 +12,17 @@ use fangate_wire::link::{FromBackend, ToBackend};
 use fangate_wire::record::{CipherState, Portable};
 use fangate_wire::{Close, Inbound, InboundError, MAX_FRAME_BYTES, Terms};
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use crate::dial::Context;
 use crate::limits::Limits;
 use crate::outbox::LinkQueue;
+use crate::patience::within;
 use crate::socket::{Address, Socket};
 use crate::{LinkId, LinkKey, Reason};
 
+/// For each step of a dial: connecting, the handshake and the hello.
+const STEP_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_BYTES: usize = 64 << 10;
 /// Buffers that a burst has grown beyond this are given back once the link is quiet.
 const KEPT_BYTES: usize = 256 << 10;
@@ -30,11 +33,18 @@ pub(crate) struct Ending {
     pub(crate) reason: Reason,
     pub(crate) detail: String,
     pub(crate) retry_after: Duration,
+    /// A dial found nothing listening.
+    pub(crate) not_listening: bool,
 }
 
 impl Ending {
     pub(crate) fn new(reason: Reason, detail: impl ToString) -> Self {
-        Self { reason, detail: detail.to_string(), retry_after: Duration::ZERO }
+        Self {
+            reason,
+            detail: detail.to_string(),
+            retry_after: Duration::ZERO,
+            not_listening: false,
+        }
     }
 }
 
@@ -74,15 +84,24 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    /// Connects, shakes hands and waits for the welcome. A failure names its step.
     pub(crate) async fn open(
         address: Address<'_>,
         key: Option<LinkKey>,
         takeover: bool,
         context: &Context,
     ) -> Result<Self, Ending> {
-        let socket = Socket::connect(address, context.uring).await?;
+        let stream = address.connect(STEP_TIMEOUT).await.map_err(|error| {
+            let is_late = error.kind() == ErrorKind::TimedOut;
+            let reason = if is_late { Reason::HANDSHAKE_TIMEOUT } else { Reason::CONNECTION_LOST };
+            let ending = Ending::new(reason, format!("cannot connect: {error}"));
+            Ending { not_listening: address.is_not_listening(&error), ..ending }
+        })?;
+        let socket = Socket::new(stream, context.uring).map_err(|error| {
+            Ending::new(Reason::CONNECTION_LOST, format!("cannot set up the socket: {error}"))
+        })?;
         let (mut reader, mut writer) = match key {
-            Some(key) => shake_hands(&socket, &key).await?,
+            Some(key) => step("the handshake", shake_hands(&socket, &key)).await?,
             None => {
                 let mut writer = Writer::new(None);
                 writer.frames.extend(Preamble::CLEARTEXT_LINK.encode());
@@ -91,12 +110,15 @@ impl Link {
         };
         let name = &context.settings.name;
         FromBackend::Hello { capabilities: 0, takeover, name }.encode(&mut writer.frames);
-        // A gateway that refuses may close before this is written, and its reason says more.
-        let _ = writer.write(&socket, None).await;
-        if writer.cipher.is_none() {
-            reader.read_refusal(&socket).await?;
-        }
-        let (terms, limits) = reader.read_welcome(&socket).await?;
+        let welcome = async {
+            // A gateway that refuses may close before this is written, and its reason says more.
+            let _ = writer.write(&socket, None).await;
+            if writer.cipher.is_none() {
+                reader.read_refusal(&socket).await?;
+            }
+            reader.read_welcome(&socket).await
+        };
+        let (terms, limits) = step("the hello", welcome).await?;
         Ok(Self { socket, reader, writer, terms, limits })
     }
 
@@ -108,15 +130,23 @@ impl Link {
         stop: watch::Receiver<()>,
     ) -> Ending {
         let (id, mut written) = (queue.link, None);
-        let pulse = Pulse { terms: self.terms, heard: Cell::new(Instant::now()) };
+        let pulse = Pulse { terms: self.terms, bytes_read: Cell::new(0) };
         let writing = async {
-            let result = self.writer.serve(&self.socket, queue, &pulse, context, stop).await;
+            let result = self.writer.serve(&self.socket, &queue, &pulse, context, stop).await;
+            queue.close();
             // The reader goes on to the end of what has arrived, which may hold the reason.
             self.socket.shutdown(if result.is_ok() { Shutdown::Write } else { Shutdown::Both });
             written = Some(result);
             pending().await
         };
         let ending = tokio::select! {
+            biased;
+            () = queue.overflowed() => {
+                self.socket.discard_unsent();
+                let limit = context.settings.max_command_bytes;
+                let detail = format!("over {limit} bytes of commands (max_command_bytes) waited for the gateway");
+                return Ending::new(Reason::TOO_SLOW, detail);
+            }
             Err(ending) = self.reader.serve(&self.socket, id, &pulse, context) => ending,
             () = writing => unreachable!("it never completes"),
         };
@@ -124,6 +154,20 @@ impl Link {
             Some(Ok(())) if ending.reason != Reason::IDLE_TIMEOUT => Reason::NORMAL.into(),
             Some(Err(failure)) if ending.reason == Reason::CONNECTION_LOST => failure,
             _ => ending,
+        }
+    }
+}
+
+/// Gives a step of a dial its deadline, and names it if the gateway gave no reason of its own.
+async fn step<T>(name: &str, work: impl Future<Output = Result<T, Ending>>) -> Result<T, Ending> {
+    match within(STEP_TIMEOUT, work).await {
+        Some(Err(ending)) if ending.reason == Reason::CONNECTION_LOST => {
+            Err(Ending { detail: format!("{name} failed: {}", ending.detail), ..ending })
+        }
+        Some(outcome) => outcome,
+        None => {
+            let detail = format!("{name} got no answer in {STEP_TIMEOUT:?}");
+            Err(Ending::new(Reason::HANDSHAKE_TIMEOUT, detail))
         }
     }
 }
@@ -168,7 +212,7 @@ async fn write_all(
         let write = socket.write(bytes, start);
         let written;
         (written, bytes) = match pulse {
-            Some(pulse) => pulse.while_alive(write).await??,
+            Some(pulse) => pulse.while_alive(socket, write).await??,
             None => write.await?,
         };
         start += written;
@@ -184,7 +228,7 @@ fn millis(count: u32) -> Duration {
 /// The signs of life on a link that is up.
 struct Pulse {
     terms: Terms,
-    heard: Cell<Instant>,
+    bytes_read: Cell<u64>,
 }
 
 impl Pulse {
@@ -194,17 +238,30 @@ impl Pulse {
 
     /// A gateway may pause a link for as long as it likes, if it keeps up its heartbeats. The reader
     /// cannot be left to notice that it has not, since it may be waiting for the caller.
-    async fn while_alive<T>(&self, write: impl Future<Output = T>) -> Result<T, Ending> {
+    async fn while_alive<T>(
+        &self,
+        socket: &Socket,
+        write: impl Future<Output = T>,
+    ) -> Result<T, Ending> {
         let mut write = pin!(write);
+        // Most writes end here, and are spared the question to the kernel.
+        if let Ok(written) = timeout(self.idle_timeout() / 8, &mut write).await {
+            return Ok(written);
+        }
         loop {
-            match timeout(self.idle_timeout(), &mut write).await {
-                Ok(written) => return Ok(written),
-                Err(_) if self.heard.get().elapsed() < self.idle_timeout() => {}
-                Err(_) => {
+            let arrived = self.bytes_arrived(socket);
+            match within(self.idle_timeout(), &mut write).await {
+                Some(written) => return Ok(written),
+                None if self.bytes_arrived(socket) != arrived => {}
+                None => {
                     return Err(Ending::new(Reason::TOO_SLOW, "the gateway has stopped reading"));
                 }
             }
         }
+    }
+
+    fn bytes_arrived(&self, socket: &Socket) -> u64 {
+        self.bytes_read.get() + socket.unread_bytes()
     }
 }
 
@@ -279,9 +336,9 @@ impl Reader {
             })?;
             // The deadline does not run while the caller is behind.
             context.inbox.wait_for_room().await;
-            let read = timeout(pulse.idle_timeout(), self.read(socket)).await;
-            read.map_err(|_| Reason::IDLE_TIMEOUT)??;
-            pulse.heard.set(Instant::now());
+            let read = within(pulse.idle_timeout(), self.read(socket)).await;
+            read.ok_or(Reason::IDLE_TIMEOUT)??;
+            pulse.bytes_read.set(pulse.bytes_read.get() + self.buffer.len() as u64);
             // On plain tokio a socket that is always ready would starve the writer and other links.
             if !context.uring {
                 tokio::task::yield_now().await;
@@ -314,7 +371,7 @@ impl Writer {
     async fn serve(
         &mut self,
         socket: &Socket,
-        queue: LinkQueue,
+        queue: &LinkQueue,
         pulse: &Pulse,
         context: &Context,
         mut stop: watch::Receiver<()>,
@@ -329,7 +386,8 @@ impl Writer {
                 context.with_roster(|roster| roster.settle(queue.link, command));
             }
             if is_last {
-                FromBackend::Close(Close::new(Reason::GOING_AWAY, "")).encode(&mut self.frames);
+                FromBackend::Close(Close::new(context.reason_to_leave(), ""))
+                    .encode(&mut self.frames);
             } else if self.frames.is_empty() {
                 self.frames.shrink_to(KEPT_BYTES);
                 self.sealed.shrink_to(KEPT_BYTES);

@@ -22,6 +22,7 @@ struct Outbox {
     changed: Condvar,
     changed_async: Notify,
     max_bytes: usize,
+    drop_slow_links: bool,
 }
 
 #[derive(Debug, Default)]
@@ -38,10 +39,12 @@ struct Queue {
     frames: Vec<u8>,
     unanswered: Vec<Unanswered>,
     filled: Arc<Notify>,
+    overflowed: Arc<Notify>,
 }
 
 impl Sender {
     /// Queues all of `batch` for the links and empties it, waiting while a link's queue is full.
+    /// With [`drop_slow_links`](crate::Builder::drop_slow_links) it drops that link instead.
     ///
     /// A link whose gateway neither takes nor says anything for its idle timeout is dropped.
     /// Commands for a link that has ended are dropped too, as its clients are reported detached.
@@ -50,7 +53,7 @@ impl Sender {
     ///
     /// [`FlushError::Rejected`] if a command was left out; the others went, and the links stay up.
     pub fn flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
-        let is_full = |state: &mut State| self.is_full(state, batch);
+        let is_full = |state: &mut State| !self.make_room(state, batch);
         let waited = self.0.changed.wait_while(self.state(), is_full);
         waited.unwrap_or_else(PoisonError::into_inner).queue(batch)
     }
@@ -58,7 +61,7 @@ impl Sender {
     /// Like [`flush`](Self::flush), but gives [`FlushError::Full`] instead of waiting.
     pub fn try_flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
         let mut state = self.state();
-        if self.is_full(&state, batch) {
+        if !self.make_room(&mut state, batch) {
             return Err(FlushError::Full);
         }
         state.queue(batch)
@@ -80,9 +83,14 @@ impl Sender {
         self.state().queues.iter().map(|queue| queue.link).collect()
     }
 
-    pub(crate) fn new(max_bytes: usize) -> Self {
-        let (changed, changed_async) = (Condvar::new(), Notify::new());
-        Self(Arc::new(Outbox { state: Mutex::default(), changed, changed_async, max_bytes }))
+    pub(crate) fn new(max_bytes: usize, drop_slow_links: bool) -> Self {
+        Self(Arc::new(Outbox {
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            changed_async: Notify::new(),
+            max_bytes,
+            drop_slow_links,
+        }))
     }
 
     pub(crate) fn wait_for_links(
@@ -120,23 +128,34 @@ impl Sender {
 
     pub(crate) fn open(&self, link: LinkId, limits: Limits) -> LinkQueue {
         let filled = Arc::new(Notify::new());
+        let overflowed = Arc::new(Notify::new());
         let queue = Queue {
             link,
             limits,
             frames: Vec::new(),
             unanswered: Vec::new(),
             filled: filled.clone(),
+            overflowed: overflowed.clone(),
         };
         self.state().queues.push(queue);
         self.notify();
-        LinkQueue { sender: self.clone(), link, filled }
+        LinkQueue { sender: self.clone(), link, filled, overflowed }
     }
 
-    fn is_full(&self, state: &State, batch: &Batch) -> bool {
+    /// False if the flush has to wait.
+    fn make_room(&self, state: &mut State, batch: &Batch) -> bool {
         let is_full = |queue: &Queue| {
             queue.frames.len() > self.0.max_bytes && !batch.encoded(queue.link).is_empty()
         };
-        !state.shut_down && state.queues.iter().any(is_full)
+        if state.shut_down {
+            return true;
+        }
+        if self.0.drop_slow_links {
+            for queue in state.queues.extract_if(.., |queue| is_full(queue)) {
+                queue.overflowed.notify_one();
+            }
+        }
+        !state.queues.iter().any(is_full)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -179,11 +198,22 @@ pub(crate) struct LinkQueue {
     sender: Sender,
     pub(crate) link: LinkId,
     filled: Arc<Notify>,
+    overflowed: Arc<Notify>,
 }
 
 impl LinkQueue {
     pub(crate) async fn filled(&self) {
         self.filled.notified().await;
+    }
+
+    /// Drops what is queued, and takes no more.
+    pub(crate) fn close(&self) {
+        self.take(&mut Vec::new(), true);
+    }
+
+    /// Completes once a flush has given the link up. Its queue is gone by then.
+    pub(crate) async fn overflowed(&self) {
+        self.overflowed.notified().await;
     }
 
     /// Swaps what is queued with `empty`, and gives what the roster must settle. With `is_last`,
@@ -208,6 +238,6 @@ impl LinkQueue {
 
 impl Drop for LinkQueue {
     fn drop(&mut self) {
-        self.take(&mut Vec::new(), true);
+        self.close();
     }
 }

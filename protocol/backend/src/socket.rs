@@ -1,12 +1,11 @@
 //! A TCP or Unix stream, on io_uring or on plain tokio.
 
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-
-use tokio::net::TcpStream;
+use std::time::Duration;
 
 use crate::SetupError;
 
@@ -26,6 +25,28 @@ impl<'a> Address<'a> {
             _ => Err(SetupError::BadAddress(text.into())),
         }
     }
+
+    /// For TCP, the name look-up and the race of its addresses together have `limit`. A Unix
+    /// socket connects or fails at once.
+    pub(crate) async fn connect(self, limit: Duration) -> io::Result<UnixStream> {
+        match self {
+            Self::Tcp(address) => {
+                let stream = fangate_dial::connect(address, limit).await?;
+                Ok(OwnedFd::from(stream.into_std()?).into())
+            }
+            Self::Unix(path) => tokio::net::UnixStream::connect(path).await?.into_std(),
+        }
+    }
+
+    /// Whether this failure to connect shows that no gateway runs there.
+    pub(crate) fn is_not_listening(self, error: &io::Error) -> bool {
+        match self {
+            Self::Tcp(_) => error.kind() == ErrorKind::ConnectionRefused,
+            Self::Unix(_) => {
+                matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
+            }
+        }
+    }
 }
 
 /// Once connected, the two kinds of stream read and write alike, so both are held as Unix ones.
@@ -42,15 +63,7 @@ enum Stream {
 }
 
 impl Socket {
-    pub(crate) async fn connect(address: Address<'_>, uring: bool) -> io::Result<Self> {
-        let control = match address {
-            Address::Tcp(address) => {
-                let stream = TcpStream::connect(address).await?;
-                stream.set_nodelay(true)?;
-                UnixStream::from(OwnedFd::from(stream.into_std()?))
-            }
-            Address::Unix(path) => tokio::net::UnixStream::connect(path).await?.into_std()?,
-        };
+    pub(crate) fn new(control: UnixStream, uring: bool) -> io::Result<Self> {
         // io_uring would pass `EAGAIN` on instead of waiting.
         control.set_nonblocking(!uring)?;
         let stream = match uring {
@@ -74,7 +87,7 @@ impl Socket {
             Stream::Tokio(stream) => loop {
                 stream.readable().await?;
                 match stream.try_read_buf(&mut buffer) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     result => return result.map(|_| buffer),
                 }
             },
@@ -97,11 +110,23 @@ impl Socket {
             Stream::Tokio(stream) => loop {
                 stream.writable().await?;
                 match stream.try_write(&buffer[start..]) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     result => return result.map(|written| (written, buffer)),
                 }
             },
         }
+    }
+
+    /// How many bytes have arrived and wait in the kernel.
+    pub(crate) fn unread_bytes(&self) -> u64 {
+        rustix::io::ioctl_fionread(&self.control).unwrap_or(0)
+    }
+
+    /// Makes closing it a reset. An orderly end would queue behind all that a slow path has yet to
+    /// carry, and the gateway would keep the backend's name for the dead link until then.
+    pub(crate) fn discard_unsent(&self) {
+        // It fails only if the peer has gone already.
+        let _ = rustix::net::sockopt::set_socket_linger(&self.control, Some(Duration::ZERO));
     }
 
     pub(crate) fn shutdown(&self, how: Shutdown) {

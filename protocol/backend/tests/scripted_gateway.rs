@@ -1,10 +1,13 @@
 //! Links to a gateway that does what a real one seldom does, over a Unix socket in the clear.
 
 use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream, ToSocketAddrs};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use fangate_backend::{Backend, Batch, Builder, Cause, Event, FlushError, Message, Reason};
+use fangate_backend::{
+    Backend, Batch, Builder, Cause, Event, FlushError, LinkKey, Message, Reason,
+};
 use fangate_wire::handshake::{PREAMBLE_BYTES, refusal};
 use fangate_wire::link::{Attachment, FromBackend, ToBackend};
 use fangate_wire::{Inbound, Terms};
@@ -155,4 +158,89 @@ fn a_transfer_that_cannot_be_sent_is_answered() {
             matches!(backend.wait(PATIENCE), Some(Event::TransferFailed { reason, .. }) if reason == expected)
         );
     }
+}
+
+#[test]
+fn a_welcome_that_is_slow_to_come_does_not_count_as_a_link_that_lasted() {
+    let (shortest, longest) = (Duration::from_millis(50), Duration::from_secs(1));
+    let gateway = Gateway::new();
+    let _backend = gateway.backend().redial(shortest, longest).start().unwrap();
+    (0..3).for_each(|_| drop(gateway.welcome(60_000)));
+    let mut link = gateway.accept().0;
+    // The delay is the fault under test.
+    std::thread::sleep(longest);
+    let terms =
+        Terms { capabilities: 0, heartbeat_ms: 50, idle_timeout_ms: 60_000, max_frame_bytes: 1024 };
+    link.say(ToBackend::Welcome { terms, max_name_bytes: 255 });
+    let lost_at = Instant::now();
+    drop(link);
+    gateway.accept();
+    // The fourth delay is eight times the first, less up to half. Load can only lengthen it.
+    assert!(lost_at.elapsed() >= shortest * 4);
+}
+
+#[test]
+fn heartbeats_that_wait_unread_keep_a_paused_link() {
+    let gateway = Gateway::new();
+    let backend = gateway.backend().max_event_bytes(0).start().unwrap();
+    let (mut link, mut batch) = (gateway.welcome(1500).0, Batch::new());
+    // Nobody takes the `LinkUp`, so the link is not read.
+    backend.wait_for_links(1, PATIENCE).unwrap();
+    (0..100).for_each(|_| batch.publish("world", None, Message::reliable(1, &[0; 60_000])));
+    batch.close_channel("world");
+    backend.flush(&mut batch).unwrap();
+    for _ in 0..25 {
+        link.say(ToBackend::Heartbeat);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    while !link.hear(|frame| matches!(frame, FromBackend::CloseChannel(_))) {}
+}
+
+#[test]
+fn a_failed_dial_names_its_step() {
+    let failure = |builder: Builder| match builder.start().unwrap().wait(PATIENCE) {
+        Some(Event::LinkDown { detail, not_listening, .. }) => (detail, not_listening),
+        other => panic!("expected a failure, heard {other:?}"),
+    };
+    let key = || LinkKey::generate().unwrap();
+    let gateway = Gateway::new();
+    let absent = format!("unix:{}/absent", gateway.folder.path().display());
+    let (detail, not_listening) = failure(gateway.backend().gateways([absent]));
+    assert!(detail.starts_with("cannot connect: No such file") && not_listening, "{detail}");
+
+    for (is_sealed, step) in [(true, "the handshake failed"), (false, "the hello failed")] {
+        let gateway = Gateway::new();
+        let builder = if is_sealed { gateway.backend().key(key()) } else { gateway.backend() };
+        let (detail, not_listening) = std::thread::scope(|scope| {
+            scope.spawn(|| drop(gateway.listener.accept()));
+            failure(builder)
+        });
+        assert!(detail.starts_with(step) && !not_listening, "{detail}");
+    }
+}
+
+#[test]
+#[ignore = "needs the name dual.test for ::1 and 127.0.0.1, which .ci/addresses sets up"]
+fn an_ipv6_address_that_swallows_packets_does_not_hide_the_ipv4_one() {
+    let gateway = TcpListener::bind("127.0.0.1:0").unwrap();
+    let name = format!("dual.test:{}", gateway.local_addr().unwrap().port());
+    let first = name.to_socket_addrs().unwrap().next().unwrap();
+    assert!(first.is_ipv6());
+    // Linux drops the openings that find a listener's queue full.
+    let full = TcpListener::bind(first).unwrap();
+    rustix::net::listen(&full, 0).unwrap();
+    let _queued = TcpStream::connect(first).unwrap();
+    assert!(TcpStream::connect_timeout(&first, Duration::from_millis(100)).is_err());
+
+    std::thread::spawn(move || {
+        let mut link = gateway.accept().unwrap().0;
+        link.write_all(&refusal(Reason::GATEWAY_FULL)).unwrap();
+        link.read_to_end(&mut Vec::new())
+    });
+    let builder = Backend::builder("chat").gateways([name]).key(LinkKey::generate().unwrap());
+    let event = builder.start().unwrap().wait(PATIENCE);
+    assert!(
+        matches!(event, Some(Event::LinkDown { reason: Reason::GATEWAY_FULL, .. })),
+        "{event:?}"
+    );
 }

@@ -248,6 +248,9 @@ typedef struct FangateBackendOptions {
   size_t max_event_bytes;
   // How many bytes of commands may wait for one link before it is full. The default is 16 MiB.
   size_t max_command_bytes;
+  // Not zero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits or
+  // fails as full, so one slow gateway cannot hold up the clients of another.
+  size_t drop_slow_links;
 } FangateBackendOptions;
 
 // One attachment of one client. It never comes to mean another, so a command for a client that has

@@ -34,6 +34,9 @@ pub struct FangateBackendOptions {
     pub max_event_bytes: usize,
     /// How many bytes of commands may wait for one link before it is full. The default is 16 MiB.
     pub max_command_bytes: usize,
+    /// Not zero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits or
+    /// fails as full, so one slow gateway cannot hold up the clients of another.
+    pub drop_slow_links: usize,
 }
 
 /// Starts dialling, and returns without waiting for any gateway. `*backend` is the new backend, or
@@ -47,7 +50,7 @@ pub unsafe extern "C" fn fangate_backend_start(
         let out = required("backend", backend)?;
         *out = std::ptr::null_mut();
         // SAFETY: the header's rules on pointers.
-        let builder = unsafe { configure(sized(options)?) }?;
+        let builder = unsafe { configure(&sized(options)?) }?;
         let backend = aside(|| builder.start())?.map_err(setup_failure)?;
         *out = Box::into_raw(Box::new(FangateBackend { backend, lent: Lent::default() }));
         Ok(())
@@ -139,6 +142,7 @@ unsafe fn configure(options: &FangateBackendOptions) -> Result<Builder, Failure>
     let mut builder = Backend::builder(name)
         .gateways(addresses(gateways))
         .takeover(options.takeover != 0)
+        .drop_slow_links(options.drop_slow_links != 0)
         .io_uring(options.no_io_uring == 0);
     if let Some(link_key) = link_key {
         builder = builder.key(key("link_key", link_key)?);

@@ -56,7 +56,7 @@ pub unsafe extern "C" fn fangate_client_start(
         let out = required("client", client)?;
         *out = std::ptr::null_mut();
         // SAFETY: the header's rules on pointers.
-        let (builder, token) = unsafe { configure(sized(options)?) }?;
+        let (builder, token) = unsafe { configure(&sized(options)?) }?;
         let (client, thread) =
             aside(|| spawn(builder))?.map_err(|error| FangateStatus::System.because(error))?;
         *out =

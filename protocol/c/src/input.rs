@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::fmt::Display;
+use std::mem::MaybeUninit;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -63,28 +64,34 @@ pub(crate) unsafe fn slice<'a, T>(
     }
 }
 
-/// Reads a struct that starts with its own size, so that fields can be added to it. Once one is
-/// added, this must fill in zeros for callers whose struct is shorter.
+/// Both roles' options were first released as six words and two `u32`.
+const FIRST_OPTIONS_BYTES: usize = 6 * size_of::<usize>() + 2 * size_of::<u32>();
+
+/// Copies a struct that starts with its own size. The fields that an older header lacks are zero.
 ///
 /// `options` is NULL, or points to as many bytes as its first field says, and `T` takes any bits.
-pub(crate) unsafe fn sized<'a, T>(options: *const T) -> Result<&'a T, Failure> {
+pub(crate) unsafe fn sized<T>(options: *const T) -> Result<T, Failure> {
     // SAFETY: every version of the struct has this first field.
     let size = *required("options", unsafe { options.cast::<usize>().as_ref() })?;
-    if size < size_of::<T>() {
+    if size < FIRST_OPTIONS_BYTES {
         return Err(bad("options.size", format_args!("it is {size}; set it to the struct's size")));
     }
-    // SAFETY: it is not NULL, and holds a whole `T`.
-    Ok(unsafe { &*options })
+    let mut copy = MaybeUninit::<T>::zeroed();
+    let bytes = size.min(size_of::<T>());
+    // SAFETY: both hold that many bytes and are apart, and `T` takes those bits and the zeros.
+    unsafe {
+        std::ptr::copy_nonoverlapping(options.cast::<u8>(), copy.as_mut_ptr().cast(), bytes);
+        Ok(copy.assume_init())
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Both roles' options were first released as six words and two `u32`.
     fn takes_the_first_size<T>() -> bool {
         let mut options = [0; 8];
-        options[0] = 6 * size_of::<usize>() + 2 * size_of::<u32>();
+        options[0] = FIRST_OPTIONS_BYTES;
         // SAFETY: the array is at least that long, and options take any bits.
         unsafe { sized(options.as_ptr().cast::<T>()) }.is_ok()
     }
@@ -94,5 +101,18 @@ mod tests {
         assert!(takes_the_first_size::<crate::client::FangateClientOptions>());
         #[cfg(feature = "backend")]
         assert!(takes_the_first_size::<crate::backend::FangateBackendOptions>());
+    }
+
+    #[test]
+    #[cfg(feature = "backend")]
+    fn what_follows_an_older_struct_is_not_taken_for_a_newer_field() {
+        let mut options = [usize::MAX; 16];
+        for (size, expected) in [(FIRST_OPTIONS_BYTES, 0), (size_of_val(&options), usize::MAX)] {
+            options[0] = size;
+            let pointer = options.as_ptr().cast::<crate::backend::FangateBackendOptions>();
+            // SAFETY: the array is at least that long, and options take any bits.
+            let read = unsafe { sized(pointer) };
+            assert_eq!(read.ok().map(|options| options.drop_slow_links), Some(expected));
+        }
     }
 }

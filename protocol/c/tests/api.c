@@ -144,7 +144,8 @@ static void a_transfer_is_refused_and_then_accepted(void) {
   CHECK(SEES(chat, DETACHED)->reason == FANGATE_REASON_TRANSFERRED);
   CHECK(says(HEARS(ann, TRANSFERRED)->route, "chat"));
   OK(fangate_backend_close(other, PATIENCE_MS));
-  CHECK(says(HEARS(ann, ROUTE_DOWN)->route, "chat"));
+  const FangateClientEvent *stopped = HEARS(ann, ROUTE_DOWN);
+  CHECK(says(stopped->route, "chat") && stopped->reason == FANGATE_REASON_GOING_AWAY);
 }
 
 static void a_reconnection_uses_the_newest_token_but_no_error_page(void) {
@@ -178,6 +179,7 @@ int main(int argc, char **argv) {
   backend_options.link_key = argv[4];
   // Valgrind cannot see what the kernel writes through a ring.
   backend_options.no_io_uring = true;
+  backend_options.drop_slow_links = true;
   chat = link_as("chat");
   batch = fangate_batch_new();
   ann = log_in("ann", argv[5], &handles[0]);

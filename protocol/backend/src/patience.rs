@@ -1,0 +1,47 @@
+//! Deadlines for a peer, which count only the time in which this thread could have heard it.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+/// A stall of any length uses up one of these at the most.
+const SLICES: u32 = 8;
+/// The last slice may end in a stall, with the peer's bytes not yet seen.
+const LAST_LOOK: Duration = Duration::from_millis(50);
+
+/// The outcome of `future`, or `None` once the thread has waited `limit` for it while running.
+pub(crate) async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    let mut future = pin!(future);
+    for _ in 0..SLICES {
+        if let Ok(outcome) = timeout(limit / SLICES, &mut future).await {
+            return Some(outcome);
+        }
+    }
+    timeout(LAST_LOOK, future).await.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use tokio::sync::oneshot;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stall_is_not_held_against_the_peer() {
+        let limit = Duration::from_millis(200);
+        let (answer, answered) = oneshot::channel();
+        let peer = async {
+            // The whole thread stands still, as in a process that is stopped.
+            std::thread::sleep(limit * 2);
+            sleep(Duration::from_millis(2)).await;
+            answer.send(()).unwrap();
+        };
+        let (outcome, ()) = tokio::join!(biased; within(limit, answered), peer);
+        assert_eq!(outcome, Some(Ok(())));
+        assert_eq!(within(limit, pending::<()>()).await, None);
+    }
+}
