@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod backend_links;
 mod backend_sdk;
 mod bad_peers;
 mod balancers;
@@ -19,7 +20,9 @@ mod fan_out;
 mod lifecycle;
 mod limits;
 mod map_command;
+mod map_links;
 mod map_play;
+mod map_stops;
 mod map_transfer;
 mod monitoring;
 mod overload;

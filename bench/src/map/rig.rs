@@ -106,6 +106,7 @@ impl Rig {
     /// Builds the world and logs the players in.
     pub fn new(world: WorldBuilder, players: u32) -> Result<Self> {
         let world = world.stopwatch(fangate_map::stopwatch).build()?;
+        sim::isolate(&world);
         let walkers = (0..players.into()).map(Walker::new).collect();
         let (mail, costs, warm) = Default::default();
         let mut rig = Self { world, walkers, mail, costs, warm };

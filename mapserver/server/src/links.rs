@@ -8,10 +8,11 @@ use tracing::{info, warn};
 
 use crate::values::GatewayAddress;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Link {
     Up,
-    Redialling(Reason),
+    /// With the last failure's reason and detail.
+    Redialling(Reason, String),
     /// A successor has taken the name over.
     Replaced,
 }
@@ -59,10 +60,14 @@ impl Links {
                 self.states.remove(&gateway);
             }
             Event::LinkDown { gateway, reason, detail, retrying, .. } => {
-                let link = if retrying { Link::Redialling(reason) } else { Link::Replaced };
-                // A gateway that stays away is mentioned once, not at every redial.
-                if self.states.insert(gateway.clone(), link) != Some(link) {
-                    warn!(gateway, %reason, detail, retrying, "not linked. {}", reason.meaning());
+                let link = if retrying {
+                    Link::Redialling(reason, detail.clone())
+                } else {
+                    Link::Replaced
+                };
+                // A gateway that stays away is mentioned once for each cause, not at every redial.
+                if self.states.insert(gateway.clone(), link.clone()) != Some(link) {
+                    warn!(gateway, %reason, detail, retrying, "not linked");
                 }
             }
             _ => {}

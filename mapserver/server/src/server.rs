@@ -24,6 +24,9 @@ use crate::metrics::Board;
 use crate::ports::Ports;
 use crate::settings::MapSettings;
 
+/// How long a stop waits for transfers to be decided: twice the gateways' default `transfer_timeout`.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long it then waits for the gateways to take the last commands.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Server {
@@ -82,18 +85,24 @@ impl Server {
         let mut schedule = Schedule { due: Instant::now() };
         while !stop.load(Ordering::Relaxed) && !self.links.are_all_replaced(&self.settings.gateways)
         {
-            std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
-            let start = Instant::now();
-            self.world.lose_ticks(schedule.start_tick(start));
-            self.take_events();
-            self.tick()?;
-            self.status.slowest_tick = self.status.slowest_tick.max(start.elapsed());
-            self.serve_operator(start.elapsed(), hangup.swap(false, Ordering::Relaxed))?;
-            if self.status.since.elapsed() >= self.settings.status_interval {
-                self.log_status();
-            }
+            self.turn(&mut schedule, &hangup)?;
         }
-        self.stop()
+        self.stop(&mut schedule, &hangup)
+    }
+
+    /// Waits until a tick is due, runs it, and serves the operator.
+    fn turn(&mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {
+        std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
+        let start = Instant::now();
+        self.world.lose_ticks(schedule.start_tick(start));
+        self.take_events();
+        self.tick()?;
+        self.status.slowest_tick = self.status.slowest_tick.max(start.elapsed());
+        self.serve_operator(start.elapsed(), hangup.swap(false, Ordering::Relaxed))?;
+        if self.status.since.elapsed() >= self.settings.status_interval {
+            self.log_status();
+        }
+        Ok(())
     }
 
     fn serve_operator(&mut self, tick_took: Duration, was_hung_up: bool) -> Result<()> {
@@ -109,12 +118,25 @@ impl Server {
         self.ports.open(&self.settings, &self.board)
     }
 
-    fn stop(mut self) -> Result<()> {
+    fn stop(mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {
         info!(players = self.world.players(), "stopping");
         systemd::stopping();
+        self.world.begin_stop();
+        let deadline = Instant::now() + SETTLE_TIMEOUT;
+        // The signal may have come during a stall, which only a further turn notices.
+        self.turn(schedule, hangup)?;
+        while !self.world.is_ready_to_stop() {
+            if Instant::now() >= deadline {
+                warn!(waited = ?SETTLE_TIMEOUT, "the characters whose transfer or link is undecided are discarded");
+                break;
+            }
+            self.turn(schedule, hangup)?;
+        }
         self.world.dismiss_players();
         self.tick()?;
+        let Stats { transfers_in, transfers_out, logouts, discards, .. } = *self.world.stats();
         self.links.backend.shutdown(SHUTDOWN_TIMEOUT);
+        info!(transfers_in, transfers_out, logouts, discards, "stopped");
         Ok(())
     }
 
@@ -122,9 +144,10 @@ impl Server {
         let mut of_links = Vec::new();
         for event in self.links.backend.events() {
             match event {
-                Event::LinkUp { .. } | Event::LinkDown { .. } => of_links.push(event),
-                event => self.world.handle(event),
+                Event::LinkUp { .. } | Event::LinkDown { .. } => of_links.push(event.clone()),
+                _ => {}
             }
+            self.world.handle(event);
         }
         of_links.into_iter().for_each(|event| self.links.note(event));
         if self.links.up().next().is_some() {
@@ -142,6 +165,7 @@ impl Server {
         }
     }
 
+    /// The flush never waits: a link that is too far behind is dropped.
     fn tick(&mut self) -> Result<()> {
         match self.links.backend.flush(self.world.tick()) {
             Err(error @ FlushError::Rejected { .. }) => {

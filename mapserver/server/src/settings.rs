@@ -29,6 +29,8 @@ settings! {
         workers: usize = "0", between "0" and "256";
         /// Whether to try io_uring for the links. Where the host refuses it, they use epoll.
         io_uring: bool = "true";
+        /// Commands that may wait for one gateway. Beyond it that link is dropped and dialled again.
+        max_command_bytes: Size = "16MiB", between "64KiB" and "4GiB";
         /// `off`, `error`, `warn`, `info` or `debug`.
         log_level: LogLevel = "info";
         /// `text`, or `json` for one object a line.
@@ -119,6 +121,7 @@ impl MapSettings {
         );
         let links = Backend::builder(name).gateways(&self.gateways);
         let links = links.takeover(self.takeover).io_uring(self.io_uring);
+        let links = links.max_command_bytes(self.max_command_bytes.0).drop_slow_links(true);
         match (&self.link_key, self.gateways.iter().find(|gateway| !gateway.is_local())) {
             (Some(path), _) => Ok(links.key(read_key(path)?)),
             (None, None) => Ok(links),

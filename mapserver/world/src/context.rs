@@ -6,6 +6,7 @@ use std::time::Duration;
 use fangate_backend::{Batch, Handle, Message};
 use fangate_map_messages::ToClient;
 
+use crate::id::ChannelBlock;
 use crate::replica::{RegionTask, Replica};
 use crate::rules::AnyRules;
 use crate::scope::{ScopeScratch, Sight};
@@ -23,6 +24,7 @@ pub(crate) struct Shared {
     pub catalog: Vec<u8>,
     pub rules: AnyRules,
     pub table: Table,
+    pub channels: ChannelBlock,
     pub due_timers: DueTimers<Addressed>,
     pub region_log: RegionLog<Vec<RegionTask>>,
     /// Only for [`Stats`]; nothing in the world depends on it.

@@ -1,6 +1,8 @@
-//! The name of a creature inside the world.
+//! The name of a creature inside the world, and the number of its channel on a link.
 
 use std::num::NonZeroU32;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use fangate_map_messages::GhostId;
 
@@ -35,5 +37,24 @@ impl CreatureId {
     #[inline]
     pub fn ghost_id(self) -> GhostId {
         self.index() as GhostId
+    }
+}
+
+/// The private channels of one world: a block of numbers that no other world in the process has
+/// had, since worlds can share a link. The first block's numbers are the shortest on the wire.
+#[derive(Default)]
+pub(crate) struct ChannelBlock(OnceLock<u64>);
+
+impl ChannelBlock {
+    /// The channel of a creature's observers.
+    pub fn channel(&self, id: CreatureId) -> u64 {
+        static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
+        let block = self.0.get_or_init(|| NEXT_BLOCK.fetch_add(1, Ordering::Relaxed));
+        (block << INDEX_BITS) | id.index() as u64
+    }
+
+    /// Takes the first block whoever else has it, unless a channel has been numbered already.
+    pub fn use_first(&self) {
+        self.0.get_or_init(|| 0);
     }
 }

@@ -24,6 +24,7 @@ mod search;
 mod settings;
 pub mod sim;
 mod stats;
+mod succession;
 mod sync;
 mod table;
 mod task;

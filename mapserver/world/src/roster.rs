@@ -1,6 +1,8 @@
 //! Which client plays which character. It changes only between ticks and on one thread, so a
 //! login, a logout and a transfer can never race.
 
+mod departures;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -8,10 +10,11 @@ use fangate_backend::{Attachment, Batch, Bytes, Cause, Event, Handle, Message, O
 use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
 use hashbrown::{HashMap, HashSet};
 
-use crate::content::ticks;
+use self::departures::Lingering;
 use crate::context::Shared;
 use crate::creature::Birth;
 use crate::crew::Workers;
+use crate::succession::{LinkEnd, Succession};
 use crate::table::Ids;
 use crate::task::{Client, PlayerTask, Task};
 use crate::transfer::Traveller;
@@ -64,6 +67,8 @@ struct Character {
     id: CreatureId,
     /// The last client to play it, which may be gone.
     handle: Handle,
+    /// That client's gateway, if the world was told of its link.
+    gateway: Option<Arc<str>>,
 }
 
 struct Session {
@@ -82,8 +87,12 @@ pub(crate) struct Roster {
     sessions: HashMap<Handle, Session>,
     /// Accepted transfers, each of which holds a place.
     expected: HashSet<Handle>,
-    /// When each user's character leaves, unless a client other than this one has taken it over.
-    lingering: VecDeque<(u64, Arc<str>, Handle)>,
+    /// Characters whose clients have gone, in the order in which their time ends.
+    lingering: VecDeque<Lingering>,
+    /// Those whose time has ended, and that wait for the links to tell how they leave.
+    overdue: Vec<Lingering>,
+    succession: Succession,
+    is_stopping: bool,
     next_team: usize,
     random: fastrand::Rng,
 }
@@ -96,6 +105,9 @@ impl Roster {
             sessions: HashMap::new(),
             expected: HashSet::new(),
             lingering: VecDeque::new(),
+            overdue: Vec::new(),
+            succession: Succession::default(),
+            is_stopping: false,
             next_team: 0,
             random,
         }
@@ -113,7 +125,14 @@ impl Roster {
             }
             Event::Attached(attachment) => self.attach(*attachment, dispatch),
             Event::Detached { handle, reason, origin, .. } => {
-                self.detach(handle, reason == Reason::TRANSFERRED, origin, dispatch);
+                self.detach(handle, reason, origin, dispatch);
+            }
+            Event::LinkUp { link, gateway, .. } => {
+                self.succession.note_link_up(link, gateway.into())
+            }
+            Event::LinkDown { link, gateway, reason, retrying, not_listening, .. } => {
+                let end = LinkEnd { link, gateway: &gateway, reason, retrying, not_listening };
+                self.note_link_down(&end, dispatch);
             }
             Event::TransferOffered(offer) => self.consider(&offer, dispatch),
             Event::TransferCancelled { handle, .. } => drop(self.expected.remove(&handle)),
@@ -168,7 +187,7 @@ impl Roster {
         self.expected.remove(&handle);
         // A token can lead two routes here. The character obeys only the later.
         if let Some(older) = self.characters.get(&user).map(|character| character.handle) {
-            self.detach(older, false, Origin::Sdk, dispatch);
+            self.detach(older, Reason::REPLACED, Origin::Sdk, dispatch);
         }
         let traveller =
             (cause == Cause::Transfer).then(|| Traveller::load(&state, &self.shared).ok());
@@ -187,7 +206,8 @@ impl Roster {
         };
         let Some(id) = id else { return dispatch.kick(handle, "the map is full") };
         dispatch.post(id, PlayerTask::Attach(Box::new(Client { handle, arrival, data })));
-        self.characters.insert(user.clone(), Character { id, handle });
+        let gateway = self.succession.gateway_of(handle.link());
+        self.characters.insert(user.clone(), Character { id, handle, gateway });
         let session = Session {
             id,
             user,
@@ -228,44 +248,10 @@ impl Roster {
         self.characters.len() + self.expected.len() >= self.shared.settings.max_players as usize
     }
 
-    fn detach(&mut self, handle: Handle, moved: bool, origin: Origin, dispatch: &mut Dispatch) {
-        let Some(session) = self.sessions.remove(&handle) else { return };
-        dispatch.post(session.id, PlayerTask::Detach);
-        if moved {
-            dispatch.stats.transfers_out += 1;
-            self.dismiss(&session.user, Departure::Transfer, dispatch);
-        } else if session.transferring && origin != Origin::Gateway {
-            // The transfer may have happened unheard, and two copies are worse than none.
-            self.dismiss(&session.user, Departure::Discarded, dispatch);
-        } else {
-            let until = dispatch.stats.ticks + u64::from(ticks(self.shared.settings.linger));
-            self.lingering.push_back((until, session.user, handle));
-        }
-    }
-
-    fn dismiss(&mut self, user: &str, departure: Departure, dispatch: &mut Dispatch) {
-        if let Some(character) = self.characters.remove(user) {
-            dispatch.post(character.id, PlayerTask::Depart(departure));
-        }
-    }
-
-    pub fn end_lingering(&mut self, dispatch: &mut Dispatch) {
-        let now = dispatch.stats.ticks;
-        while let Some((_, user, handle)) = self.lingering.pop_front_if(|it| it.0 <= now) {
-            if self.characters.get(&user).is_some_and(|character| character.handle == handle) {
-                self.dismiss(&user, Departure::Logout, dispatch);
-            }
-        }
-    }
-
-    pub fn dismiss_all(&mut self, dispatch: &mut Dispatch) {
-        let handles: Vec<_> = self.sessions.keys().copied().collect();
-        handles.into_iter().for_each(|handle| self.detach(handle, false, Origin::Sdk, dispatch));
-        self.lingering.iter_mut().for_each(|(until, ..)| *until = 0);
-    }
-
     fn consider(&mut self, offer: &Attachment, dispatch: &mut Dispatch) {
-        if self.is_full() {
+        if self.is_stopping {
+            dispatch.commands.refuse_transfer(offer.handle, "the map is stopping");
+        } else if self.is_full() {
             dispatch.commands.refuse_transfer(offer.handle, "the map is full");
         } else if let Err(error) = Traveller::load(&offer.state, &self.shared) {
             dispatch
@@ -285,7 +271,11 @@ impl Roster {
         state: &[u8],
         dispatch: &mut Dispatch,
     ) {
-        if let Some(session) = self.sessions.get_mut(&handle) {
+        let Some(session) = self.sessions.get_mut(&handle) else { return };
+        if self.is_stopping {
+            dispatch.stats.transfers_failed += 1;
+            dispatch.post(session.id, PlayerTask::TransferFailed);
+        } else {
             session.transferring = true;
             dispatch.commands.transfer(handle, &self.shared.content.portals[portal].to, state);
         }

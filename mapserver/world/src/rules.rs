@@ -32,7 +32,8 @@ pub enum Departure {
     Logout,
     /// It is now on another map.
     Transfer,
-    /// A newer copy may exist, so do not store this one.
+    /// A newer copy may exist, on another map or on a server that has succeeded this one, so do
+    /// not store this one.
     Discarded,
 }
 

@@ -93,6 +93,13 @@ pub struct Truth {
     pub stale_bytes: usize,
 }
 
+/// Promises that a world which has not ticked yet shares no link with another. Its traffic then
+/// does not depend on how many worlds the process has had.
+#[doc(hidden)]
+pub fn isolate(world: &World) {
+    world.channels().use_first();
+}
+
 /// Every creature of a world.
 #[doc(hidden)]
 pub fn census(world: &mut World) -> BTreeMap<GhostId, Truth> {
@@ -177,6 +184,7 @@ pub struct Stage {
 impl Stage {
     /// Takes over a world.
     pub fn new(world: World) -> Self {
+        isolate(&world);
         Self { world, gateways: Gateways::default(), links: BTreeSet::new(), last_handle: 0 }
     }
 

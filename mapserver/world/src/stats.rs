@@ -52,6 +52,8 @@ counters! {
     transfers_in: "Characters that came through a portal.",
     transfers_out: "Characters that left through a portal.",
     transfers_failed: "Transfers from here that did not happen.",
+    logouts: "Characters that left with `Departure::Logout`.",
+    discards: "Characters that left with `Departure::Discarded`, since a newer copy may exist.",
     region_ns: "Nanoseconds that workers spent applying the region log and finding due timers.",
     input_ns: "Nanoseconds that workers spent on clients' messages and all that followed at once.",
     timer_ns: "Nanoseconds that workers spent on timers: targeting times, NPCs and scoping.",

@@ -104,7 +104,7 @@ impl Worker {
     fn run_task(&mut self, occupant: Occupant, (id, task): Addressed) -> Occupant {
         let (shared, tick) = (&*self.shared, self.desk.moment.tick);
         let (mut creature, task) = match (occupant, task) {
-            (None, Task::Become(birth)) => (Creature::new(id, *birth, &shared.content), None),
+            (None, Task::Become(birth)) => (Creature::new(id, *birth, shared), None),
             (Some(creature), task) if creature.body.id == id => (creature, Some(task)),
             // The creature that it was meant for is gone.
             (other, _) => return other,

@@ -10,6 +10,7 @@ use fangate_map_messages::GhostId;
 use crate::context::{Moment, Shared};
 use crate::creature::{Birth, Body};
 use crate::crew::{Crew, PoseList, ThreadStart, Workers};
+use crate::id::ChannelBlock;
 use crate::pose::PoseKey;
 use crate::replica::RegionTask;
 use crate::roster::{Dispatch, Roster};
@@ -98,6 +99,7 @@ impl WorldBuilder {
             sight: Sight::new(&settings),
             catalog: content.catalog(&settings).to_json(),
             table: Table::new(),
+            channels: ChannelBlock::default(),
             due_timers: DueTimers::new(workers),
             region_log: RegionLog::new(workers, REGION_LOG_ENTRIES),
             content,
@@ -115,6 +117,11 @@ impl WorldBuilder {
 }
 
 /// One map and everything on it.
+///
+/// Several worlds may share a backend: each has private channels of its own, all numbered below
+/// 2<sup>63</sup>. To stop one without losing a character, call [`begin_stop`](Self::begin_stop),
+/// go on ticking until [`is_ready_to_stop`](Self::is_ready_to_stop), call
+/// [`dismiss_players`](Self::dismiss_players) and tick once more.
 ///
 /// ```
 /// use fangate_map_world::backend::{Attachment, Event, Handle, LinkId};
@@ -174,6 +181,8 @@ impl World {
     }
 
     /// Takes in an event from the backend SDK. It has its effect in the next tick.
+    ///
+    /// Pass on `LinkUp` and `LinkDown` too: they tell whether a successor may have a character.
     #[inline]
     pub fn handle(&mut self, event: Event) {
         self.roster.handle(event, &mut self.dispatch);
@@ -203,9 +212,21 @@ impl World {
     /// clients are not blamed for having moved and spoken meanwhile.
     pub fn lose_ticks(&mut self, ticks: u32) {
         self.dispatch.stats.ticks_lost += u64::from(ticks);
+        self.roster.note_lost_ticks(ticks, &self.dispatch);
     }
 
-    /// Makes every character leave in the next tick, as before a shutdown.
+    /// Closes the portals and refuses further transfers from other maps. All else goes on.
+    pub fn begin_stop(&mut self) {
+        self.roster.begin_stop();
+    }
+
+    /// Whether every transfer is decided, and the links have told what they can about a successor.
+    pub fn is_ready_to_stop(&self) -> bool {
+        self.roster.is_ready_to_stop(&self.dispatch)
+    }
+
+    /// Makes every character leave in the next tick, as before a shutdown. One whose transfer is
+    /// undecided, or that a successor may have, is [discarded](crate::Departure::Discarded).
     pub fn dismiss_players(&mut self) {
         self.roster.dismiss_all(&mut self.dispatch);
     }
@@ -300,6 +321,10 @@ impl World {
         if let Some(spawner) = spawner {
             self.dispatch.post(spawner, Task::ChildGone);
         }
+    }
+
+    pub(crate) fn channels(&self) -> &ChannelBlock {
+        &self.shared.channels
     }
 
     /// Brings every replica up to date, and says whether they are then equal.

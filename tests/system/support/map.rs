@@ -8,6 +8,7 @@ use fangate_map::messages::bundled::Bundled;
 pub use fangate_map::messages::{
     Event, Ghost, GhostId, Motion, Refusal, ToClient, ToServer, Vec3, View,
 };
+use fangate_wire::Reason;
 
 use super::tap::Tap;
 use super::{Client, Gateway, Got, PATIENCE, Process, fangate};
@@ -19,8 +20,7 @@ creatures.runner = { kind = "player", faction = "all", health = 1000, speed = 60
 creatures.hare = { kind = "npc", faction = "all", health = 1, speed = 0, reward = 7, cylinders = [{ radius = 0.2, height = 1 }] }
 skills.jab = { cooldown = "1h", times = [{ at = "17ms", damage = 150, volume = { shape = "cylinder", radius = 5, height = 2 } }] }
 "#;
-const SETTINGS: &str =
-    "--workers 2 --view-range 20 --view-hysteresis 2 --scope-interval 50ms --log-level warn";
+const SETTINGS: &str = "--workers 2 --view-range 20 --view-hysteresis 2 --scope-interval 50ms";
 /// Several scoping passes.
 const SETTLING_TICKS: u32 = 12;
 
@@ -60,6 +60,7 @@ fn command(content: &Path, name: &str, placed: &str, flags: &str) -> Command {
     let map = format!(r#"map = {{ name = "{name}", size = [200, 200], player = "runner" }}"#);
     std::fs::write(content, format!("{GAME}{map}\n{placed}")).unwrap();
     let mut command = fangate();
+    command.env("FANGATE_LOG_LEVEL", "warn");
     command.env("FANGATE_METRICS_LISTEN", "").args(["map", "--content"]).arg(content);
     command.args(SETTINGS.split(' ')).args(flags.split_whitespace());
     command
@@ -77,6 +78,8 @@ pub struct Player {
     /// The map that last welcomed it.
     pub map: String,
     pub position: Vec3,
+    /// Why its route last went down, if it ever has.
+    pub route_down: Option<Reason>,
     received: Vec<(u32, Vec<u8>)>,
     pongs: Vec<u32>,
 }
@@ -90,7 +93,7 @@ impl Player {
     pub fn with_token(gateway: &Gateway, token: &str) -> Self {
         let client = Client::log_in(gateway.address(), &gateway.keys.public_key, token).unwrap();
         let (view, map, position, received, pongs) = Default::default();
-        let mut player = Self { client, view, map, position, received, pongs };
+        let mut player = Self { client, view, map, position, route_down: None, received, pongs };
         player.until(|player| player.view.own().is_some());
         player
     }
@@ -150,7 +153,11 @@ impl Player {
             assert!(Instant::now() < deadline, "it never happened");
             match self.client.next() {
                 Got::Message(kind, payload) => self.take(kind, payload),
-                Got::Transferred(_) | Got::RouteDown(..) => self.view.clear(),
+                Got::Transferred(_) => self.view.clear(),
+                Got::RouteDown(_, reason) => {
+                    self.route_down = Some(reason);
+                    self.view.clear();
+                }
                 Got::RouteUp(_) => {}
                 other => panic!("the player got {other:?}"),
             }

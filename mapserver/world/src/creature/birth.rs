@@ -8,6 +8,7 @@ use glam::Vec3;
 use super::*;
 use crate::Content;
 use crate::content::{Kind, SPAWNER};
+use crate::context::Shared;
 use crate::transfer::Traveller;
 
 pub(crate) struct Birth {
@@ -91,9 +92,10 @@ impl Birth {
 }
 
 impl Creature {
-    pub fn new(id: CreatureId, birth: Birth, content: &Content) -> Box<Self> {
+    pub fn new(id: CreatureId, birth: Birth, shared: &Shared) -> Box<Self> {
+        let content = &shared.content;
         let (archetype, spawner) = (content.archetype(birth.archetype), birth.spawner());
-        let mut body = Body::new(id, birth.archetype, birth.motion, content);
+        let mut body = Body::new(id, birth.archetype, birth.motion, shared);
         body.ghost.condition.faction = birth.faction.unwrap_or(archetype.faction);
         let (partner, role) = match (birth.parent, archetype.kind) {
             (Parent::User(user, traveller), _) => {

@@ -6,7 +6,7 @@ use fangate_map_messages::{Condition, Event, Ghost, Motion, ToClient};
 use super::cast::Cast;
 use super::status::ActiveStatus;
 use crate::content::{Archetype, Kind, Targets};
-use crate::context::Context;
+use crate::context::{Context, Shared};
 use crate::replica::{Entry, RegionTask};
 use crate::rules::AnyState;
 use crate::search::Filter;
@@ -40,14 +40,14 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    pub fn new(id: CreatureId, archetype: u16, motion: Motion, content: &Content) -> Self {
-        let Archetype { health, ammo, .. } = *content.archetype(archetype);
+    pub fn new(id: CreatureId, archetype: u16, motion: Motion, shared: &Shared) -> Self {
+        let Archetype { health, ammo, .. } = *shared.content.archetype(archetype);
         Self {
             id,
             removed: false,
             sheltered: false,
             skipped_step: false,
-            observers: LazyChannel::new(id.ghost_id().into()),
+            observers: LazyChannel::new(shared.channels.channel(id)),
             ghost: Ghost::new(archetype, motion.pack(), health),
             motion,
             client: None,
@@ -165,7 +165,7 @@ impl Body {
     fn encode_move(&self, cx: &mut Context) -> (u32, Delivery) {
         let id = self.id.ghost_id();
         let moved = ToClient::moved(id, cx.tick as u16, self.ghost.motion);
-        (moved.encode(&mut cx.desk.payload), Delivery::Latest(id.into()))
+        (moved.encode(&mut cx.desk.payload), Delivery::Latest(self.observers.number()))
     }
 
     /// Edits the condition, and tells observers and replicas if that changed it.

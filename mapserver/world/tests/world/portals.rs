@@ -117,6 +117,37 @@ fn a_target_refuses_a_broken_state_and_holds_a_place_until_the_cancel() {
 }
 
 #[test]
+fn a_stopping_target_waits_for_what_it_accepted_and_refuses_the_rest() {
+    let (mut target, state) = (Game::new(""), frozen().2);
+    let [early, late] = [(); 2].map(|()| offer(&mut target, state.clone()));
+    assert_eq!(target.offer(&early), Ok(()));
+    target.world().begin_stop();
+    assert_eq!(target.offer(&late), Err("the map is stopping".into()));
+    assert!(!target.world().is_ready_to_stop());
+    target.attach(early);
+    assert!(target.world().is_ready_to_stop());
+    target.world().dismiss_players();
+    target.run(1);
+    assert_eq!(target.ledger().arrivals, [(Arrival::Transfer, 165)]);
+    assert_eq!(target.ledger().departures, [Departure::Logout]);
+}
+
+#[test]
+fn a_stopping_source_waits_for_the_outcome_and_closes_its_portals() {
+    let (mut game, [ada, bob], _) = frozen();
+    game.world().begin_stop();
+    game.walk(bob, 103.1, 100.0);
+    assert_eq!(game.client(bob).transfer, None);
+    assert_eq!(game.refusals(bob), [Refusal::PortalClosed]);
+    assert!(!game.world().is_ready_to_stop());
+    game.world().handle(LinkEvent::transfer_failed(ada, Reason::TRANSFER_REFUSED, ""));
+    assert!(game.world().is_ready_to_stop());
+    game.world().dismiss_players();
+    game.run(1);
+    assert_eq!(game.ledger().departures, [Departure::Logout; 2]);
+}
+
+#[test]
 fn a_portal_does_not_lift_the_limit_on_speech() {
     let mut source = Game::new(PORTAL);
     let [ada] = source.players([(102.0, 100.0)]);

@@ -1,0 +1,152 @@
+//! When a character leaves the map, and whether the rules may store it.
+
+use std::sync::Arc;
+
+use fangate_backend::{Handle, Origin, Reason};
+
+use super::{Character, Dispatch, Roster};
+use crate::Departure;
+use crate::content::ticks;
+use crate::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
+use crate::task::PlayerTask;
+
+/// A character whose client has gone. The entry is void once another client has taken it over.
+pub(super) struct Lingering {
+    user: Arc<str>,
+    handle: Handle,
+    /// The tick at which its time ends.
+    until: u64,
+    /// Its client may have gone to a successor that was known by then.
+    is_outdated: bool,
+}
+
+impl Roster {
+    pub(super) fn detach(
+        &mut self,
+        handle: Handle,
+        reason: Reason,
+        origin: Origin,
+        dispatch: &mut Dispatch,
+    ) {
+        let now = dispatch.stats.ticks;
+        if reason == Reason::LINK_LOST && origin == Origin::Sdk {
+            self.succession.note_link_lost(handle.link(), now);
+        }
+        let Some(session) = self.sessions.remove(&handle) else { return };
+        dispatch.post(session.id, PlayerTask::Detach);
+        let has_successor = self.succession.has_successor();
+        let has_just_logged_out = origin == Origin::Gateway
+            && reason != Reason::REPLACED
+            && !self.succession.is_catching_up(now);
+        if reason == Reason::TRANSFERRED {
+            dispatch.stats.transfers_out += 1;
+            self.dismiss(&session.user, Departure::Transfer, dispatch);
+        } else if session.transferring && origin != Origin::Gateway {
+            // The transfer may have happened unheard, and two copies are worse than none.
+            self.dismiss(&session.user, Departure::Discarded, dispatch);
+        } else if has_successor && has_just_logged_out {
+            // While it lingered, its user could log in to the successor through another gateway.
+            self.dismiss(&session.user, Departure::Logout, dispatch);
+        } else {
+            self.lingering.push_back(Lingering {
+                user: session.user,
+                handle,
+                until: now + u64::from(ticks(self.shared.settings.linger)),
+                is_outdated: has_successor,
+            });
+        }
+    }
+
+    pub(super) fn dismiss(&mut self, user: &str, departure: Departure, dispatch: &mut Dispatch) {
+        let Some(character) = self.characters.remove(user) else { return };
+        match departure {
+            Departure::Logout => dispatch.stats.logouts += 1,
+            Departure::Discarded => dispatch.stats.discards += 1,
+            Departure::Transfer => {}
+        }
+        dispatch.post(character.id, PlayerTask::Depart(departure));
+    }
+
+    pub fn note_lost_ticks(&mut self, ticks: u32, dispatch: &Dispatch) {
+        self.succession.note_lost_ticks(ticks, dispatch.stats.ticks);
+    }
+
+    pub(super) fn note_link_down(&mut self, end: &LinkEnd, dispatch: &mut Dispatch) {
+        let outdated = self.succession.note_link_down(end, dispatch.stats.ticks);
+        let is_outdated = |entry: &&Lingering| {
+            self.character_of(entry).is_some_and(|character| match outdated {
+                Outdated::None => false,
+                Outdated::OfThisGateway => character.gateway.as_deref() == Some(end.gateway),
+                Outdated::All => true,
+            })
+        };
+        let entries = self.overdue.iter().chain(&self.lingering).filter(is_outdated);
+        let users: Vec<_> = entries.map(|entry| entry.user.clone()).collect();
+        for user in users {
+            self.dismiss(&user, Departure::Discarded, dispatch);
+        }
+    }
+
+    pub fn end_lingering(&mut self, dispatch: &mut Dispatch) {
+        let now = dispatch.stats.ticks;
+        while let Some(entry) = self.lingering.pop_front_if(|entry| entry.until <= now) {
+            self.overdue.push(entry);
+        }
+        for entry in std::mem::take(&mut self.overdue) {
+            if self.character_of(&entry).is_none() {
+                continue;
+            }
+            // The second bound lets characters leave a map that stalls again and again.
+            let may_miss_news =
+                self.succession.is_catching_up(now) && now < entry.until + CATCH_UP_TICKS;
+            match self.departure_of(&entry, now) {
+                Some(departure) if !may_miss_news => self.dismiss(&entry.user, departure, dispatch),
+                Some(_) | None => self.overdue.push(entry),
+            }
+        }
+    }
+
+    pub fn begin_stop(&mut self) {
+        self.is_stopping = true;
+    }
+
+    pub fn is_ready_to_stop(&self, dispatch: &Dispatch) -> bool {
+        let now = dispatch.stats.ticks;
+        let is_known = |character: &Character| {
+            !self.succession.is_catching_up(now)
+                && self.succession.departure(character.gateway.as_deref(), now).is_some()
+        };
+        self.expected.is_empty()
+            && self.sessions.values().all(|session| !session.transferring)
+            && self.characters.values().all(is_known)
+    }
+
+    pub fn dismiss_all(&mut self, dispatch: &mut Dispatch) {
+        for session in std::mem::take(&mut self.sessions).into_values() {
+            dispatch.post(session.id, PlayerTask::Detach);
+            let departure =
+                if session.transferring { Departure::Discarded } else { Departure::Logout };
+            self.dismiss(&session.user, departure, dispatch);
+        }
+        self.overdue.extend(self.lingering.drain(..));
+        for entry in std::mem::take(&mut self.overdue) {
+            if self.character_of(&entry).is_some() {
+                let departure = self.departure_of(&entry, dispatch.stats.ticks);
+                self.dismiss(&entry.user, departure.unwrap_or(Departure::Discarded), dispatch);
+            }
+        }
+    }
+
+    /// `None` if the entry is void.
+    fn character_of(&self, entry: &Lingering) -> Option<&Character> {
+        self.characters.get(&entry.user).filter(|character| character.handle == entry.handle)
+    }
+
+    /// `None` while the links may yet tell.
+    fn departure_of(&self, entry: &Lingering, now: u64) -> Option<Departure> {
+        if entry.is_outdated {
+            return Some(Departure::Discarded);
+        }
+        self.succession.departure(self.character_of(entry)?.gateway.as_deref(), now)
+    }
+}
