@@ -185,3 +185,37 @@ pub fn conclude(outcome: Result<(), impl Display>) -> ExitCode {
     flush_log(EXIT_PATIENCE);
     if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+    use std::time::Instant;
+
+    use super::*;
+
+    const IS_CHILD: &str = "FANGATE_TEST_CHILD";
+
+    /// It runs itself again, as a process whose standard error nobody reads.
+    #[test]
+    fn a_panic_unwinds_though_standard_error_is_full() {
+        if std::env::var_os(IS_CHILD).is_some() {
+            start_writer();
+            enqueue(vec![b'x'; 4 << 20]);
+            assert!(std::thread::spawn(|| panic!("on purpose")).join().is_err());
+            return;
+        }
+        let mut child = Command::new(std::env::current_exe().unwrap())
+            .args(["--nocapture", "a_panic_unwinds_though_standard_error_is_full"])
+            .env(IS_CHILD, "1")
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        child.kill().unwrap();
+        assert!(child.wait().unwrap().success());
+    }
+}

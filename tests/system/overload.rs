@@ -9,7 +9,7 @@ use fangate_wire::handshake::Initiator;
 use rustix::net::{RecvFlags, recv};
 use rustix::process::Signal;
 
-use crate::support::operator::get;
+use crate::support::operator::{PATIENT, get};
 use crate::support::{Client, Gateway, Got, Peer, binary, eventually};
 
 on_both_drivers!(clients_beyond_the_descriptors_are_told_and_lock_nobody_out);
@@ -17,7 +17,7 @@ on_both_drivers!(clients_beyond_the_descriptors_are_told_and_lock_nobody_out);
 fn clients_beyond_the_descriptors_are_told_and_lock_nobody_out(io: &str) {
     let mut limited = Command::new("sh");
     limited.args(["-c", r#"ulimit -n 200 && exec "$0" "$@""#, &binary()]);
-    let gateway = Gateway::start_with(limited, io, "", |_| {});
+    let gateway = Gateway::start_with(limited, io, PATIENT, |_| {});
     let mut first_map = gateway.backend("oman");
     let (mut bystander, handle) = gateway.player("bystander", &mut first_map);
 
@@ -45,6 +45,11 @@ fn clients_beyond_the_descriptors_are_told_and_lock_nobody_out(io: &str) {
     gateway.ctl_json("reload");
     let _more_maps = ["basra", "chat", "guilds"].map(|name| gateway.backend(name));
     first_map.round_trip(&mut bystander, 0, handle);
+
+    let _successor = gateway.upgrade();
+    first_map.round_trip(&mut bystander, 0, handle);
+    let refusal = Client::handshake(Peer::dial(gateway.address()), &gateway.keys.public_key).err();
+    assert_eq!(refusal, Some(Reason::GATEWAY_FULL));
 
     drop((admitted, streams));
     eventually("there is room again", || get(health, "/readyz").0 == 200);

@@ -15,6 +15,9 @@ use crate::support::map::Player;
 use crate::support::operator::{ctl, get, printed};
 use crate::support::{Gateway, Got, Peer, Process, binary, eventually, fangate};
 
+/// With heartbeats, a player would wait for a frozen map without end.
+const NO_HEARTBEATS: &str = "--heartbeat-interval 2m";
+
 /// A named pipe that nobody reads until asked.
 struct Pipe {
     file: File,
@@ -105,7 +108,7 @@ fn a_full_log_stops_no_login_and_its_oldest_lines_are_dropped_and_counted() {
 
 #[test]
 fn a_map_plays_and_stops_though_its_output_is_never_read() {
-    let gateway = Gateway::start("auto", "");
+    let gateway = Gateway::start("auto", NO_HEARTBEATS);
     let mut pipe = Pipe::new();
     pipe.fill();
     let mut map = start_map(pipe.command(r#">"$PIPE" 2>&1"#), &gateway);
@@ -149,7 +152,7 @@ fn a_service_manager_that_does_not_read_holds_up_neither_server() {
         command.env("NOTIFY_SOCKET", &path);
         command
     };
-    let gateway = Gateway::start("auto", "");
+    let gateway = Gateway::start("auto", NO_HEARTBEATS);
     let mut map = start_map(managed(), &gateway);
     Player::log_in(&gateway, "ann", "oman").ping();
     map.signal(Signal::TERM);
@@ -162,7 +165,7 @@ fn a_service_manager_that_does_not_read_holds_up_neither_server() {
 
 #[test]
 fn a_map_plays_on_while_a_reload_waits_for_its_file() {
-    let gateway = Gateway::start("auto", "");
+    let gateway = Gateway::start("auto", NO_HEARTBEATS);
     let map = start_map(fangate(), &gateway);
     let mut ann = Player::log_in(&gateway, "ann", "oman");
     let config = gateway.folder().join("map.toml");
