@@ -91,6 +91,8 @@ settings! {
         nats_key: Option<PathBuf> = "";
         /// How many NATS servers hold each bucket, if this gateway is the one to create it.
         nats_replicas: usize = "1", between "1" and "5";
+        /// The size of the bucket of users, if this gateway creates it in a NATS account that requires one.
+        nats_bucket_bytes: Size = "64MiB", between "1MiB" and "16GiB";
         /// How long a login or a transfer waits for NATS before it goes ahead without. It must be below `handshake_timeout`.
         nats_timeout: Duration = "1s", between "10ms" and "1m";
         /// Commands from subjects that may wait for the workers. More are dropped and counted.

@@ -4,12 +4,11 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use async_nats::jetstream::kv::Operation;
-use futures_util::StreamExt;
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::entry::ANNOUNCE_PERIOD;
+use crate::feed::Feed;
 use crate::listing::Listing;
 use crate::session::{Caller, Session, keep_connected};
 use crate::{Error, Gateway, Nats};
@@ -133,34 +132,45 @@ impl Follower {
         }
     }
 
-    /// A watch falls silent without an error if its bucket is made anew, or if its consumer is lost
-    /// with a server. So the bucket is asked each second what the watch should have seen.
+    /// A watch falls silent without an error if its bucket is made anew or comes back empty, or if
+    /// its consumer is lost with a server. So the bucket is asked each second what the watch should
+    /// have seen.
     async fn watch(&self, session: &Session) -> Result<Infallible, async_nats::Error> {
         let store = session.jetstream.get_key_value(session.gateways_bucket()).await?;
-        let mut entries = store.watch_with_history(">").await?;
-        let (since, created) = (Instant::now(), store.stream.cached_info().created);
-        let (mut seen, mut due, mut probe) = (0, 0, interval(ANNOUNCE_PERIOD));
+        let mut feed = Feed::open(session, &store).await?;
+        let since = Instant::now();
+        let opened = store.stream.cached_info();
+        // The sequence of the last entry that came, and of one that must come by the next probe.
+        let mut seen = 0;
+        let mut due = 0;
+        let mut last_sequence = opened.state.last_sequence;
+        let mut probe = interval(ANNOUNCE_PERIOD);
         probe.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 biased;
-                entry = entries.next() => {
-                    let entry = entry.ok_or("the watch has ended")??;
+                entry = feed.next() => {
+                    let entry = entry?;
                     let gateway = Gateway::decode(&entry.key, &entry.value);
-                    let gateway = gateway.filter(|_| entry.operation == Operation::Put);
-                    seen = entry.revision;
+                    seen = entry.sequence;
                     self.change(|listing| listing.update(Instant::now(), entry.key, gateway));
-                    if entry.seen_current {
+                    if entry.is_latest {
                         self.state().problem = None;
                     }
                 }
                 _ = probe.tick() => {
                     let asked = Instant::now();
                     let info = store.stream.get_info().await?;
-                    if info.created != created || seen < due {
+                    // A bucket that its only server has forgotten keeps its `created`.
+                    let has_fallen = info.state.last_sequence < last_sequence.max(seen);
+                    if info.created != opened.created || has_fallen {
+                        return Err("the bucket was lost".into());
+                    }
+                    if seen < due {
                         return Err("the watch has fallen behind".into());
                     }
-                    due = if info.state.messages > 0 { info.state.last_sequence } else { 0 };
+                    last_sequence = info.state.last_sequence;
+                    due = if info.state.messages > 0 { last_sequence } else { 0 };
                     self.change(|listing| listing.expire(asked, since));
                     if due == 0 {
                         self.state().problem = None;

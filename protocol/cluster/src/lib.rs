@@ -19,6 +19,7 @@
 
 mod directory;
 mod entry;
+mod feed;
 mod listing;
 mod name;
 mod nats;

@@ -92,12 +92,25 @@ impl Nats {
         Ok(self)
     }
 
-    pub(crate) fn options(&self) -> Result<ConnectOptions, Error> {
+    pub(crate) fn options(&self, opening: Opening) -> Result<ConnectOptions, Error> {
         let options = self.credentials.as_deref().map(authenticate).transpose()?;
         let insists = self.tls.is_set() || self.servers.iter().any(ServerAddr::tls_required);
         let options = options.unwrap_or_default().tls_client_config(self.tls.config()?);
-        Ok(if insists { options.require_tls(true) } else { options.tls_optional() })
+        Ok(match opening {
+            Opening::Handshake => options.tls_first(),
+            Opening::Greeting if insists => options.require_tls(true),
+            Opening::Greeting => options.tls_optional(),
+        })
     }
+}
+
+/// What comes first on a connection.
+#[derive(Clone, Copy)]
+pub(crate) enum Opening {
+    /// The server's `INFO`, in the clear.
+    Greeting,
+    /// The client's TLS handshake, for a server with `handshake_first`.
+    Handshake,
 }
 
 fn authenticate(text: &str) -> Result<ConnectOptions, Error> {

@@ -5,18 +5,23 @@
 //! nothing each time, which is also how it mends what NATS has lost.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use async_nats::{Client, Event, jetstream};
+use async_nats::{Client, ConnectError, ConnectErrorKind, Event, jetstream};
 use futures_util::FutureExt;
+use futures_util::future::{Either, select};
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::Nats;
+use crate::nats::Opening;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A server that is silent for this long may be waiting for a TLS handshake.
+const GREETING_TIME: Duration = Duration::from_millis(500);
 /// The connection counts as lost after three of these without a word.
 const PING_PERIOD: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -119,10 +124,40 @@ fn on_its_own_runtime(session: impl Future<Output = End>) -> End {
     }
 }
 
-async fn connect(
+/// A session, and a receiver that changes when its connection is lost.
+type Connected = (Session, watch::Receiver<()>);
+
+/// A server with `handshake_first` says nothing until the client begins TLS, and any other takes
+/// that for an error. So the second way starts only once the first is overdue, and then they race.
+async fn connect(nats: &Nats, caller: Caller<'_>) -> Result<Connected, async_nats::Error> {
+    let mut greeting = pin!(open(nats, caller, Opening::Greeting));
+    if let Ok(outcome) = timeout(GREETING_TIME, &mut greeting).await {
+        return outcome;
+    }
+    let handshake = pin!(open(nats, caller, Opening::Handshake));
+    let (greeting_error, handshake_error) = match select(greeting, handshake).await {
+        Either::Left((Ok(connected), _)) | Either::Right((Ok(connected), _)) => {
+            return Ok(connected);
+        }
+        Either::Left((Err(greeting_error), handshake)) => match handshake.await {
+            Ok(connected) => return Ok(connected),
+            Err(handshake_error) => (greeting_error, handshake_error),
+        },
+        Either::Right((Err(handshake_error), greeting)) => match greeting.await {
+            Ok(connected) => return Ok(connected),
+            Err(greeting_error) => (greeting_error, handshake_error),
+        },
+    };
+    // Silence tells less than, say, a certificate that is not trusted.
+    let kind = greeting_error.downcast_ref::<ConnectError>().map(ConnectError::kind);
+    Err(if kind == Some(ConnectErrorKind::TimedOut) { handshake_error } else { greeting_error })
+}
+
+async fn open(
     nats: &Nats,
     caller: Caller<'_>,
-) -> Result<(Session, watch::Receiver<()>), Box<dyn std::error::Error>> {
+    opening: Opening,
+) -> Result<Connected, async_nats::Error> {
     let ((loss, is_lost), overflows) = (watch::channel(()), Arc::new(AtomicU64::new(0)));
     let counted = overflows.clone();
     let notice = move |event| {
@@ -135,7 +170,7 @@ async fn connect(
         }
         async {}
     };
-    let options = nats.options()?.name(caller.name).custom_inbox_prefix(caller.inbox);
+    let options = nats.options(opening)?.name(caller.name).custom_inbox_prefix(caller.inbox);
     let options = options.event_callback(notice).subscription_capacity(SUBSCRIPTION_CAPACITY);
     let options = options.connection_timeout(CONNECT_TIMEOUT).ping_interval(PING_PERIOD);
     let client = options.request_timeout(Some(REQUEST_TIMEOUT)).connect(&nats.servers[..]).await?;

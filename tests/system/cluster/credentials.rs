@@ -19,14 +19,14 @@ with_nats!(
     the_permissions_in_the_manual_are_enough,
 );
 
-fn start(io: &str, nats: &Nats, flags: &str, credentials: &str) -> Gateway {
+pub(super) fn start(io: &str, nats: &Nats, flags: &str, credentials: &str) -> Gateway {
     let flags = format!("{} --log-level debug --nats-credentials nats.creds {flags}", nats.flags());
     let write = |folder: &Path| std::fs::write(folder.join("nats.creds"), credentials).unwrap();
     Gateway::start_with(fangate(), io, &flags, write)
 }
 
 #[track_caller]
-fn await_health(gateway: &Gateway, word: &str) {
+pub(super) fn await_health(gateway: &Gateway, word: &str) {
     eventually(word, || gateway.ctl_json("status")["nats"].as_str().unwrap().contains(word));
 }
 
@@ -93,6 +93,11 @@ fn each_kind_of_credential_gets_in_and_a_reload_takes_a_new_one(io: &str) {
 }
 
 fn tls_checks_the_server_and_can_show_a_certificate(io: &str) {
+    check_tls(io, "");
+}
+
+/// `option` is a further one for the server's `tls` block.
+pub(super) fn check_tls(io: &str, option: &str) {
     let (folder, address) = (TempDir::new().unwrap(), Nats::free_address());
     let path = |name: &str| folder.path().join(name).display().to_string();
     let authority = |file: &str| {
@@ -111,7 +116,7 @@ fn tls_checks_the_server_and_can_show_a_certificate(io: &str) {
     std::fs::write(path("key.pem"), key.serialize_pem()).unwrap();
     let [ca, other, cert, key] = ["ca.pem", "other.pem", "cert.pem", "key.pem"].map(path);
     let config = format!(
-        "tls {{ cert_file: {cert:?}, key_file: {key:?}, ca_file: {ca:?}, verify: true, timeout: 60 }}"
+        "tls {{ cert_file: {cert:?}, key_file: {key:?}, ca_file: {ca:?}, verify: true, timeout: 60\n{option} }}"
     );
     let nats = Nats::start_at(address, &config);
 
@@ -133,12 +138,15 @@ fn tls_checks_the_server_and_can_show_a_certificate(io: &str) {
     await_health(&start(io, &cleartext, &format!("--nats-ca {ca}"), "gw:hunter2"), "TLS");
 }
 
-fn the_permissions_in_the_manual_are_enough(io: &str) {
+/// The server's settings, in which each password is its variable's name.
+pub(super) fn permissions_in_the_manual() -> String {
     let page = include_str!("../../../docs/cluster.md");
     let block = page.split("```").find(|block| block.contains("authorization {")).unwrap();
-    let config =
-        block[block.find("authorization {").unwrap()..].replace("password: $", "password: ");
-    let nats = Nats::start_at(Nats::free_address(), &config);
+    block[block.find("authorization {").unwrap()..].replace("password: $", "password: ")
+}
+
+fn the_permissions_in_the_manual_are_enough(io: &str) {
+    let nats = Nats::start_at(Nats::free_address(), &permissions_in_the_manual());
     let first = start(io, &nats, "", "gateway:GATEWAY_PASSWORD");
     let second = first.sibling(&format!("{} --nats-credentials nats.creds", nats.flags()));
     std::fs::write(first.folder().join("map.creds"), "backend:BACKEND_PASSWORD").unwrap();

@@ -6,20 +6,34 @@ use fangate_wire::Reason;
 
 use super::start_maps;
 use crate::support::map::Player;
-use crate::support::nats::Nats;
+use crate::support::nats::{Nats, NatsClient};
 use crate::support::operator::{PATIENT, ctl, printed};
 use crate::support::{Client, Gateway, Got, eventually};
 
 with_nats!(
     of_two_logins_at_the_same_instant_exactly_one_stays,
+    that_holds_with_three_replicas,
     another_gateway_leads_to_the_same_character_on_the_same_map,
     a_live_upgrade_joins_a_cluster_and_the_next_one_stays_in_it,
 );
 
-/// They have no backend in common, so only the gateways can tell.
 fn of_two_logins_at_the_same_instant_exactly_one_stays(io: &str) {
     let nats = Nats::start();
-    let (gateways, mut service) = (nats.gateways::<2>(io), nats.client());
+    race_logins(&nats.gateways(io), nats.client());
+}
+
+fn that_holds_with_three_replicas(io: &str) {
+    let servers = Nats::cluster();
+    let flags = |server: &Nats| format!("{} --nats-replicas 3", server.flags());
+    let first = Gateway::start(io, &flags(&servers[0]));
+    first.await_metric("nats_down", ..1);
+    let second = first.sibling(&flags(&servers[1]));
+    second.await_metric("nats_down", ..1);
+    race_logins(&[first, second], servers[2].client());
+}
+
+/// They have no backend in common, so only the gateways can tell.
+fn race_logins(gateways: &[Gateway; 2], mut service: NatsClient) {
     for round in 0..200 {
         // Some are new to the cluster, and some have a record.
         let (user, barrier) = (format!("user-{}", round / 4), Barrier::new(2));

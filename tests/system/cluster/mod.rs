@@ -9,11 +9,13 @@ macro_rules! with_nats {
     };
 }
 
+mod buckets;
 mod credentials;
 mod discovery;
 mod logins;
 mod outages;
 mod partition;
+mod recent;
 mod subjects;
 
 use crate::support::map::discovering_map;

@@ -1,6 +1,5 @@
 //! The game goes on without NATS, and its entries mend when it is back.
 
-use fangate_cluster::escape;
 use fangate_wire::Reason;
 use fangate_wire::link::Cause;
 use rustix::process::Signal;
@@ -120,18 +119,7 @@ fn a_gateway_that_falls_silent_keeps_nobody_out(io: &str) {
 }
 
 fn one_of_three_nats_servers_can_die(io: &str) {
-    let addresses = [(); 3].map(|()| Nats::free_address());
-    let routes = addresses.map(|address| format!("nats://{}:16222", address.ip()));
-    let mut servers = addresses.map(|address| {
-        let cluster = format!("name: game, listen: \"{}:16222\", routes: {routes:?}", address.ip());
-        Nats::start_at(
-            address,
-            &format!(
-                "server_name: \"at-{}\"\ncluster {{ {cluster} }}",
-                escape(&address.to_string())
-            ),
-        )
-    });
+    let mut servers = Nats::cluster();
     let urls = servers.each_ref().map(Nats::url).join(",");
     let flags = format!("--nats-url {urls} --nats-replicas 3 --nats-timeout 1m");
     let first = Gateway::start(io, &flags);
@@ -140,12 +128,10 @@ fn one_of_three_nats_servers_can_die(io: &str) {
     [&first, &second].iter().for_each(|gateway| gateway.await_metric("links", 1..));
     let mut earlier = first.client("ann", &[]);
 
-    let info = servers[0].client().request("$JS.API.STREAM.INFO.KV_fangate-users", b"");
+    let info = servers[0].client().info("fangate-users");
     assert_eq!(info["config"]["num_replicas"], 3);
-    let leads = |nats: &&mut Nats| {
-        info["cluster"]["leader"] == format!("at-{}", escape(&nats.address.to_string()))
-    };
-    servers.iter_mut().find(leads).unwrap().kill();
+    assert!(!first.process.log().contains("one replica"));
+    servers.iter_mut().find(|server| server.leads(&info)).unwrap().kill();
     let _later = second.client("ann", &[]);
     earlier.expect_close(Reason::REPLACED);
     first.sibling(&flags).await_metric("links", 1..);

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -31,13 +32,43 @@ impl Nats {
         nats
     }
 
+    /// Three servers of one cluster.
+    pub fn cluster() -> [Self; 3] {
+        let addresses = [(); 3].map(|()| Self::free_address());
+        let routes = addresses.map(|address| format!("nats://{}:16222", address.ip()));
+        addresses.map(|address| {
+            let (name, ip) = (Self::name_at(address), address.ip());
+            let cluster = format!("name: game, listen: \"{ip}:16222\", routes: {routes:?}");
+            Self::start_at(address, &format!("server_name: {name:?}\ncluster {{ {cluster} }}"))
+        })
+    }
+
+    fn name_at(address: SocketAddr) -> String {
+        format!("at-{}", fangate_cluster::escape(&address.to_string()))
+    }
+
+    /// Whether it leads the stream that `info` describes.
+    pub fn leads(&self, info: &Value) -> bool {
+        info["cluster"]["leader"] == Self::name_at(self.address)
+    }
+
     pub fn kill(&mut self) {
         self.process = None;
     }
 
     pub fn restart_empty(&mut self) {
         self.kill();
-        let folder = TempDir::new().unwrap();
+        self.launch(TempDir::new().unwrap());
+    }
+
+    /// With its files, from which a clustered server learns what streams it had.
+    pub fn restart(&mut self) {
+        let (process, folder) = self.process.take().unwrap();
+        drop(process);
+        self.launch(folder);
+    }
+
+    fn launch(&mut self, folder: TempDir) {
         std::fs::write(folder.path().join("nats.conf"), &self.config).unwrap();
         let mut command = Command::new("nats-server");
         command.args(["-js", "-a", &self.address.ip().to_string()]);
@@ -106,6 +137,28 @@ impl NatsClient {
         self.next().1
     }
 
+    /// Sends an empty request, and gives up on it after `patience`.
+    pub fn try_request(mut self, subject: &str, patience: Duration) -> Option<Value> {
+        self.publish(&format!("{subject} {}", self.inbox), b"");
+        self.stream.get_ref().set_read_timeout(Some(patience)).unwrap();
+        let mut lines = self.stream.lines().map_while(Result::ok);
+        lines.find(|line| line.starts_with("MSG"))?;
+        serde_json::from_str(&lines.next()?).ok()
+    }
+
+    /// What NATS says of a bucket's stream.
+    pub fn info(&mut self, bucket: &str) -> Value {
+        self.request(&format!("$JS.API.STREAM.INFO.KV_{bucket}"), b"")
+    }
+
+    /// Writes `value` to a key `count` times.
+    pub fn churn(&mut self, bucket: &str, value: &[u8], count: usize) {
+        for _ in 0..count {
+            let answer = self.request(&format!("$KV.{bucket}.churn"), value);
+            assert!(answer["seq"].as_u64() > Some(0), "{answer}");
+        }
+    }
+
     /// A key's value, or null.
     pub fn get(&mut self, bucket: &str, key: &str) -> Value {
         use base64::prelude::*;
@@ -126,6 +179,15 @@ impl NatsClient {
             self.write(b"PONG\r\n");
         }
         line.trim_end().into()
+    }
+
+    /// Skips to a consumer's next request for flow control, and gives the subject for the answer.
+    pub fn next_flow_control(&mut self) -> String {
+        loop {
+            if let Some(reply) = self.line().split(' ').find(|word| word.starts_with("$JS.FC.")) {
+                return reply.into();
+            }
+        }
     }
 
     /// The next message's subject and JSON.

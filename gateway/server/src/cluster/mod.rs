@@ -3,11 +3,14 @@
 //! No client waits on this thread for longer than `nats_timeout`, and no game traffic passes here.
 
 mod announce;
+mod buckets;
 mod commands;
 mod events;
 mod format;
+mod loss;
 mod profile;
 mod records;
+mod swap;
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -15,8 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::jetstream::kv::Store;
-use async_nats::jetstream::stream::{Config, DiscardPolicy, StorageType};
-use fangate_cluster::internal::{Caller, ENTRY_LIFE, Follower, Session, keep_connected};
+use fangate_cluster::internal::{Caller, Follower, Session, keep_connected};
 use fangate_cluster::{Gateway, Nats, escape};
 use fangate_gateway_core::{ClusterMail, ClusterNews, Counter, LobbyMail, Post};
 use serde_json::{Value, json};
@@ -229,13 +231,13 @@ impl Member<'_> {
         &self,
         queries: &mut mpsc::UnboundedReceiver<ClusterMail>,
     ) -> Result<Infallible, Failure> {
-        let life =
-            self.cluster.profile.borrow().route_memory.max(REFRESH_PERIOD * 2) + REFRESH_PERIOD;
-        let users = self.open_bucket(format!("{}-users", self.session.cluster), life).await?;
-        let gateways = self.open_bucket(self.session.gateways_bucket(), ENTRY_LIFE).await?;
-        let mut announcer = announce::Announcer::new(self, gateways);
+        let profile = self.cluster.profile.borrow().clone();
+        let (users, gateways) = buckets::open(&self.session, &profile).await?;
+        let mut announcer = announce::Announcer::new(self, gateways.clone());
         // A gateway that may not write must not count as up.
         announcer.announce().await?;
+        buckets::warn_of_single_replica(&users);
+        buckets::warn_of_single_replica(&gateways);
 
         // Another gateway or an operator may have made the bucket, with another life.
         let life = Some(users.stream.cached_info().config.max_age).filter(|life| !life.is_zero());
@@ -245,36 +247,12 @@ impl Member<'_> {
         self.cluster.problem.send_replace(None);
         self.cluster.board.count(|counters| counters[Counter::NatsDown] = 0);
         tracing::info!(name = self.identity.link_address, "announced in NATS");
+        let loss = loss::Detector::new(&users, refresh);
         tokio::select! {
             failure = announcer.keep_announcing() => failure,
-            failure = records::watch_for_loss(&users) => failure,
-            never = self.run_queries(&users, queries) => match never {},
+            failure = loss.watch() => failure,
+            never = self.run_queries(&users, &loss, queries) => match never {},
         }
-    }
-
-    /// Both are in memory: the gateways hold the truth, and write it again whenever it is lost.
-    async fn open_bucket(&self, bucket: String, max_age: Duration) -> Result<Store, Failure> {
-        let jetstream = &self.session.jetstream;
-        if let Ok(store) = jetstream.get_key_value(&bucket).await {
-            return Ok(store);
-        }
-        // The client's `create_key_value` cannot read the account of NATS 2.9, so this makes the
-        // stream that a bucket is.
-        let config = Config {
-            name: format!("KV_{bucket}"),
-            subjects: vec![format!("$KV.{bucket}.>")],
-            storage: StorageType::Memory,
-            num_replicas: self.cluster.profile.borrow().replicas,
-            max_age,
-            max_messages_per_subject: 1,
-            discard: DiscardPolicy::New,
-            allow_direct: true,
-            allow_rollup: true,
-            deny_delete: true,
-            ..Config::default()
-        };
-        jetstream.create_stream(config).await?;
-        Ok(jetstream.get_key_value(bucket).await?)
     }
 
     /// Subscribing fails only once the connection has, which ends the session anyway.

@@ -5,34 +5,27 @@ use std::convert::Infallible;
 use std::future::pending;
 
 use async_nats::Request;
-use async_nats::jetstream::kv::{Store, UpdateErrorKind};
+use async_nats::jetstream::kv::Store;
 use fangate_cluster::escape;
-use fangate_cluster::internal::{ANNOUNCE_PERIOD, is_host_and_port};
+use fangate_cluster::internal::is_host_and_port;
 use fangate_gateway_core::{ClusterMail, ClusterNews, LastRoute, Outcome, Query, Rank};
 use futures_util::StreamExt;
 use futures_util::stream::poll_fn;
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::sleep;
 
 use super::format::{Evicted, Eviction, Record};
-use super::{Failure, Member, tell_lobby};
+use super::loss::Detector;
+use super::{Failure, Member, swap, tell_lobby};
 use crate::clock::wall_time;
 
 /// Further evictions go unanswered, and the next write of the user's record makes up for them.
 const MAX_OPEN_EVICTIONS: usize = 1 << 14;
 
-/// A bucket that another gateway has made anew takes writes as if nothing had happened.
-pub(super) async fn watch_for_loss(users: &Store) -> Result<Infallible, Failure> {
-    while users.stream.get_info().await?.created == users.stream.cached_info().created {
-        sleep(ANNOUNCE_PERIOD).await;
-    }
-    Err("the bucket of users was lost".into())
-}
-
 impl Member<'_> {
     pub(super) async fn run_queries(
         &self,
         users: &Store,
+        loss: &Detector<'_>,
         queries: &mut UnboundedReceiver<ClusterMail>,
     ) -> Infallible {
         let run = async |mail| {
@@ -41,6 +34,9 @@ impl Member<'_> {
                 tracing::warn!(?user, why = ?error.to_string(), "a user's record is not up to date");
                 Outcome::Failed
             });
+            if let Outcome::Written(sequence) = outcome {
+                loss.note_write(escape(&user), sequence);
+            }
             tell_lobby(self.shared, ClusterNews::Outcome(ticket, outcome));
         };
         poll_fn(|context| queries.poll_recv(context)).for_each_concurrent(None, &run).await;
@@ -61,11 +57,9 @@ impl Member<'_> {
             }
             Query::Write(record, revision) => {
                 let value = serde_json::to_vec(&Record::new(name, record, wall_time()))?;
-                match users.update(escape(user), value.into(), revision).await {
-                    Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => {
-                        Outcome::Conflict
-                    }
-                    written => Outcome::Written(written?),
+                match swap::swap(&self.session, users, &escape(user), value, revision).await? {
+                    Some(revision) => Outcome::Written(revision),
+                    None => Outcome::Conflict,
                 }
             }
             Query::Evict(gateway, rank) => Outcome::Evicted(self.evict(&gateway, user, rank).await),
