@@ -51,6 +51,11 @@ pub fn own_cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
+/// The CPU time that this thread has used.
+pub fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
 /// The bytes that the whole kernel holds in its object caches, where sockets live.
 pub fn kernel_bytes() -> Result<u64> {
     kibibyte_field("/proc/meminfo", "Slab")

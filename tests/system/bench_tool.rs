@@ -71,6 +71,13 @@ fn the_other_scenarios_have_their_keys() {
 }
 
 #[test]
+fn cores_projects_a_speedup_for_each_number_of_workers() {
+    let report = passed(bench(&format!("cores {BRIEFLY} --workers 3")));
+    assert_eq!(report["projected_speedup"]["1"], 1.0);
+    assert!(report["projected_speedup"]["3"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
 #[ignore = "needs bun, nats-server and redis-server"]
 fn every_peer_delivers_every_message() {
     let report = passed(bench(&format!("neighbours {BRIEFLY} --channel-size 10 --peers")));

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod charts;
+mod cores;
 mod equal_load;
 mod idle;
 mod rig;
@@ -44,6 +45,8 @@ pub(crate) enum Scenario {
     Idle(Common),
     /// 5,000 clients log in at once while 1,000 are being served
     Storm(Storm),
+    /// How the gateway would scale to 32 workers: a projection from its logic alone
+    Cores(cores::Arguments),
 }
 
 #[derive(Debug, Args)]
@@ -179,6 +182,7 @@ impl Scenario {
             Self::Idle(common) => {
                 idle::run(common.clients_or(15_000), Setup::new(common, options, &gateways)?)
             }
+            Self::Cores(arguments) => cores::run(arguments, options),
             Self::Storm(Storm { bystanders, common }) => storm::run(
                 common.clients_or(5000),
                 bystanders,

@@ -106,11 +106,9 @@ impl<S: System> Rig<S> {
     }
 
     fn publish(&mut self, count: u64, tick: u32) {
-        let channels = self.order.len() as u64;
         for number in self.published..self.published + count {
-            let channel = self.order[(number % channels) as usize];
-            let stamp = Stamp { channel, sequence: (number / channels) as u32, tick };
-            self.system.publish(channel, &stamp.encode());
+            let stamp = Stamp::in_turn(&self.order, number, tick);
+            self.system.publish(stamp.channel, &stamp.encode());
         }
         self.published += count;
     }

@@ -107,16 +107,8 @@ impl Setup {
     pub(super) fn pin(&mut self, report: &mut Report) -> Result<()> {
         report.set("missing", self.missing.iter().map(|name| name.as_str()).collect::<Vec<_>>());
         report.notes.extend(self.missing.iter().map(|name| name.how_to_install()));
-        match host::cores()[..] {
-            _ if self.target.is_some() => {}
-            [server, load, ..] => {
-                self.server_cores = vec![server];
-                host::pin(&[load])?;
-                report.notes.push(format!(
-                    "Each server ran on core {server}, and its load on core {load}."
-                ));
-            }
-            _ => report.notes.push("The servers shared one core with their load.".into()),
+        if self.target.is_none() {
+            self.server_cores = pin_apart(report)?;
         }
         Ok(())
     }
@@ -182,4 +174,16 @@ impl Setup {
     ) -> Result<Box<dyn AnyRig>> {
         Ok(Box::new(Rig::connect(name.as_str(), system?, topology, &self.load)?))
     }
+}
+
+/// Moves this thread to the second core, and gives the cores for a server: the first, or any if
+/// there is only one.
+pub(super) fn pin_apart(report: &mut Report) -> Result<Vec<usize>> {
+    let [server, load, ..] = host::cores()[..] else {
+        report.notes.push("The servers shared one core with their load.".into());
+        return Ok(Vec::new());
+    };
+    host::pin(&[load])?;
+    report.notes.push(format!("Each server ran on core {server}, and its load on core {load}."));
+    Ok(vec![server])
 }

@@ -65,6 +65,13 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
+    /// A publisher's message with this number, when its channels take turns in `order`.
+    pub(crate) fn in_turn(order: &[u32], number: u64, tick: u32) -> Self {
+        let channels = order.len() as u64;
+        let channel = order[(number % channels) as usize];
+        Self { channel, sequence: (number / channels) as u32, tick }
+    }
+
     pub(crate) fn encode(self) -> Payload {
         let mut payload = [0; PAYLOAD_BYTES];
         let numbers = [self.channel, self.sequence, self.tick].map(u32::to_le_bytes);

@@ -21,7 +21,7 @@ use crate::fanout::workload::PAYLOAD_BYTES;
 
 /// The shortest round. Fewer sends are cheaper at both ends, and a round stretches by itself when
 /// the work does not fit.
-const ROUND: Duration = Duration::from_millis(60);
+pub(crate) const ROUND: Duration = Duration::from_millis(60);
 /// A turn ends after this many sends or bytes, so that the kernel reads them while they are cached.
 const SENDS_PER_TURN: usize = 64;
 const BYTES_PER_TURN: usize = 128 << 10;

@@ -18,7 +18,7 @@ use anyhow::Result;
 pub(crate) use fangate::Fangate;
 pub(crate) use fangate_websocket::FangateWebSocket;
 pub(crate) use floor::Floor;
-pub(crate) use floor_server::FloorServer;
+pub(crate) use floor_server::{FloorServer, ROUND as FLOOR_ROUND};
 pub(crate) use nats::Nats;
 use peer::Dialect;
 pub(crate) use peer::{Peer, find_program};
