@@ -8,9 +8,11 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest.mock import patch
 
 from peers import Attached, Backend, Client, Detached, Message, mint
-from wire import CLIENT_MODE, HEARTBEAT, LINK_MODE, ClosedError, frame, opening, with_length
+from records import aes_key
+from wire import CLIENT_MODE, HEARTBEAT, LINK_MODE, ClosedError, frame, opening, split
 
 ROOT = Path(__file__).resolve().parents[2]
 FANGATE = os.environ.get("FANGATE", str(ROOT / "target/debug/fangate"))
@@ -18,18 +20,34 @@ ROUTES = {"chat": "chat/lobby"}
 
 
 class Vectors(unittest.TestCase):
-    def test_the_handshakes_and_records_match_the_document(self):
+    def setUp(self):
         document = (ROOT / "docs/protocol.md").read_text()
         lines = re.findall(r"^(\w+) += ([0-9a-f]+)$", document, re.MULTILINE)
-        vector = {name: bytes.fromhex(digits) for name, digits in lines}
-        heartbeat = frame(HEARTBEAT)
-        for role, mode, key in ("client", CLIENT_MODE, "public_key"), ("link", LINK_MODE, "link_key"):
-            noise, first = opening(mode, vector[key], vector["peer_ephemeral"])
-            self.assertEqual(first, vector[f"{role}_opening"])
-            noise.read_message(vector[f"{role}_reply"][2:])
-            self.assertEqual(with_length(noise.encrypt(heartbeat)), vector[f"{role}_record_0"])
-            self.assertEqual(with_length(noise.encrypt(heartbeat)), vector[f"{role}_record_1"])
-            self.assertEqual(noise.decrypt(vector[f"{role}_answer_0"][2:]), heartbeat)
+        self.vector = {name: bytes.fromhex(digits) for name, digits in lines}
+
+    def shake_hands(self, role, mode, key):
+        vector, heartbeat = self.vector, frame(HEARTBEAT)
+        noise, first = opening(mode, vector[key], vector["peer_ephemeral"])
+        self.assertEqual(first, vector[f"{role}_opening"])
+        sending, receiving = split(noise, vector[f"{role}_reply"][2:])
+        self.assertEqual(sending.seal(heartbeat), vector[f"{role}_record_0"])
+        self.assertEqual(sending.seal(heartbeat), vector[f"{role}_record_1"])
+        self.assertEqual(receiving.open(vector[f"{role}_answer_0"][2:]), heartbeat)
+        return sending, receiving
+
+    def test_a_links_handshake_and_records_match_the_document(self):
+        self.shake_hands("link", LINK_MODE, "link_key")
+
+    def test_a_clients_handshake_and_its_change_to_aes_match_the_document(self):
+        up, down = self.shake_hands("client", CLIENT_MODE, "public_key")
+        for name, direction in ("up", up), ("down", down):
+            self.assertEqual(direction.split_key, self.vector[f"{name}_split_key"])
+            self.assertEqual(aes_key(direction.split_key, 1), self.vector[f"{name}_key_1"])
+            direction.has_marks = True
+        for record in "last_chacha", "mark_1", "aes_1", "mark_2", "aes_2":
+            plain = b"" if record.startswith("mark") else frame(HEARTBEAT)
+            self.assertEqual(up.seal(plain), self.vector[f"up_{record}"])
+            self.assertEqual(down.open(self.vector[f"down_{record}"][2:]), plain)
 
 
 class WithAGateway(unittest.TestCase):
@@ -99,6 +117,20 @@ class Peers(WithAGateway):
         self.assertEqual(self.backend.receive(), Message(ann.handle, 2**32 - 1, payload))
         self.backend.send(ann.handle, 5, payload)
         self.assertEqual(client.receive(), (5, payload))
+        self.log_out(client, ann)
+
+    def test_the_gateway_follows_changes_of_key(self):
+        client, ann = self.log_in("ann")
+        with patch("records.RECORDS_PER_KEY", 2):
+            for kind in range(10):
+                client.send("chat", kind, b"up")
+                self.assertEqual(self.backend.receive(), Message(ann.handle, kind, b"up"))
+                self.backend.send(ann.handle, kind, b"down")
+                self.assertEqual(client.receive(), (kind, b"down"))
+        has_aes = "aes" in Path("/proc/cpuinfo").read_text().split()
+        for connection in client._connection, self.backend._connection:
+            self.assertEqual(connection.sending.marks >= 5, has_aes)
+            self.assertEqual(connection.receiving.marks == 1, has_aes)
         self.log_out(client, ann)
 
     def test_a_kick_carries_the_games_reason(self):

@@ -1,4 +1,4 @@
-"""Keys, the opening, records and frames, as docs/protocol.md describes them."""
+"""Keys, the opening and frames, as docs/protocol.md describes them."""
 
 import hashlib
 import socket
@@ -7,10 +7,13 @@ from collections.abc import Iterable
 
 from noise.connection import Keypair, NoiseConnection
 
+from records import Direction, with_length
+
 HEARTBEAT, HELLO, CLOSE, MESSAGE = 0, 1, 2, 4
 WELCOME = HELLO
 NORMAL = 1
 CLIENT_MODE, LINK_MODE = 1, 2
+AES = 1
 MAX_RECORD_BYTES = 65_519
 MAX_FRAME_BYTES = 16 << 20
 LOGIN_SECONDS = 30.0
@@ -84,10 +87,6 @@ def parse_key(key_text: str, prefix: str) -> bytes:
     return bytes.fromhex(digits)
 
 
-def with_length(message: bytes) -> bytes:
-    return len(message).to_bytes(2, "big") + message
-
-
 def opening(mode: int, key: bytes, ephemeral: bytes | None = None) -> tuple[NoiseConnection, bytes]:
     """Starts the handshake. Only the test vectors fix `ephemeral`."""
     preamble = b"FANG" + bytes([1, mode]) + hashlib.sha256(b"fangate key id" + key).digest()[:4]
@@ -105,6 +104,13 @@ def opening(mode: int, key: bytes, ephemeral: bytes | None = None) -> tuple[Nois
     return noise, preamble + with_length(bytes(noise.write_message()))
 
 
+def split(noise: NoiseConnection, reply: bytes) -> tuple[Direction, Direction]:
+    """Ends the handshake, and gives the directions for sending and for receiving."""
+    noise.read_message(reply)
+    states = noise.noise_protocol
+    return Direction(states.cipher_state_encrypt.k), Direction(states.cipher_state_decrypt.k)
+
+
 class Connection:
     """A blocking stream of frames. It sends heartbeats while `receive` waits."""
 
@@ -117,21 +123,22 @@ class Connection:
         self._heartbeat_seconds = float("inf")
         self._idle_seconds = LOGIN_SECONDS
         self._sent_at = self._heard_at = time.monotonic()
-        self._noise, first = opening(mode, key)
+        noise, first = opening(mode, key)
         self._socket.sendall(first)
         reply = self._next_record()
         if len(reply) == 2:
             self._socket.close()
             raise ClosedError(int.from_bytes(reply, "big"))
-        self._noise.read_message(reply)
+        self.sending, self.receiving = split(noise, reply)
 
     def greet(self, *hello: bytes) -> Fields:
         """Sends `Hello`, and returns what follows the fields that both roles' `Welcome` has."""
-        self.send(HELLO, number(0), *hello)
+        self.send(HELLO, number(AES), *hello)
+        self.receiving.has_marks = True
         frame_type, welcome = self.receive()
         if frame_type != WELCOME:
             raise ValueError(f"expected Welcome, got a frame of type {frame_type}")
-        _capabilities = welcome.number()
+        self.sending.has_marks = bool(welcome.number() & AES)
         self._heartbeat_seconds = welcome.number() / 1000
         self._idle_seconds = welcome.number() / 1000
         _max_frame_bytes = welcome.number()
@@ -141,8 +148,8 @@ class Connection:
         stream = frame(frame_type, *fields)
         self._socket.settimeout(self._idle_seconds)
         for start in range(0, len(stream), MAX_RECORD_BYTES):
-            sealed = self._noise.encrypt(stream[start : start + MAX_RECORD_BYTES])
-            self._socket.sendall(with_length(sealed))
+            mark = self.sending.seal(b"") if self.sending.is_mark_due() else b""
+            self._socket.sendall(mark + self.sending.seal(stream[start : start + MAX_RECORD_BYTES]))
         self._sent_at = time.monotonic()
 
     def receive(self) -> tuple[int, Fields]:
@@ -172,7 +179,7 @@ class Connection:
                     raise ValueError(f"a frame of {length} bytes")
                 body = fields.take(length)
             except EOFError:
-                self._stream += self._noise.decrypt(self._next_record())
+                self._stream += self.receiving.open(self._next_record())
             else:
                 self._stream = fields.rest()
                 return body

@@ -10,6 +10,7 @@ mod bad_peers;
 mod balancers;
 mod bench_tool;
 mod chat_example;
+mod ciphers;
 mod client_sdk;
 mod cluster;
 mod compat;

@@ -13,8 +13,8 @@ use fangate_gateway_core::AwsLc;
 use fangate_gateway_io::{Driver, Epoll, Event, ReceiveBuffers, SocketId, Uring, Waker};
 use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::handshake::{MAX_HELLO_BYTES, PREAMBLE_BYTES, ResponderKey};
-use fangate_wire::record::{CipherState, HEADER_BYTES, Sealer};
-use fangate_wire::{Inbound, SecretKey, Terms};
+use fangate_wire::record::{Cipher, CipherState, HEADER_BYTES, RECORDS_PER_KEY, Sealer};
+use fangate_wire::{Inbound, SecretKey, Terms, capability};
 use socket2::{Domain, Socket, Type};
 
 use crate::fanout::workload::PAYLOAD_BYTES;
@@ -230,7 +230,7 @@ impl Client {
         let Some(inbound) = &mut self.inbound else { return self.shake_hands(bytes, key) };
         inbound.push(bytes);
         let Some(frame) = inbound.next_frame()? else { return Ok(()) };
-        let (FromClient::Hello { token, .. }, Some(cipher)) =
+        let (FromClient::Hello { capabilities, token }, Some(cipher)) =
             (FromClient::decode(frame)?, &mut self.cipher)
         else {
             return Ok(());
@@ -239,8 +239,13 @@ impl Client {
         let (first, count): (u32, u16) = (first.parse()?, count.parse()?);
         self.cursors =
             (0..count).map(|step| (first.wrapping_add(step.into()) % channels, 0)).collect();
+        let capabilities = if AwsLc::offers_aes() { capabilities & capability::AES } else { 0 };
+        if capabilities != 0 && cipher.aes().is_none() {
+            cipher.agree_on_aes(RECORDS_PER_KEY);
+            inbound.expect_aes();
+        }
         let terms = Terms {
-            capabilities: 0,
+            capabilities,
             heartbeat_ms: DAY_MS,
             idle_timeout_ms: DAY_MS,
             max_frame_bytes: 0,

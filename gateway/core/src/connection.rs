@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use fangate_wire::handshake::{MAX_HELLO_BYTES, Session};
 use fangate_wire::record::{CipherState, Sealer};
-use fangate_wire::{Inbound, Reason};
+use fangate_wire::{Inbound, Reason, capability};
 
 use crate::node::Actions;
 use crate::websocket::{Tls, WebSocket};
-use crate::{Action, AwsLc, ConnectionId, Moment, Refusal};
+use crate::{Action, AwsLc, ConnectionId, Limits, Moment, Refusal};
 
 /// Closing a socket with unread input resets it, which can destroy the close frame on its way. So
 /// a close sends the rest, ends the output, and discards input until the peer ends or time is up.
@@ -63,6 +63,34 @@ impl Connection {
     pub(crate) fn secure(&mut self, session: Session) {
         self.inbound = Inbound::new(Some(session.receive), MAX_HELLO_BYTES);
         self.transport = Transport::Noise(session.send);
+    }
+
+    /// Takes up what it can of the capabilities in a `Hello`. Call it before the next frame is read.
+    pub(crate) fn agree(&mut self, offered: u64, limits: &Limits) {
+        if let Transport::Noise(cipher) = &mut self.transport
+            && let Some(records_per_key) = limits.aes_records_per_key
+            && offered & capability::AES != 0
+        {
+            cipher.agree_on_aes(records_per_key);
+            self.inbound.expect_aes();
+        }
+    }
+
+    /// What was agreed, for the `Welcome`.
+    pub(crate) fn capabilities(&self) -> u64 {
+        match &self.transport {
+            Transport::Noise(cipher) if cipher.aes().is_some() => capability::AES,
+            Transport::Noise(_) | Transport::Bare | Transport::WebSocket(_) => 0,
+        }
+    }
+
+    /// The cipher of its records, for the operator. `None` if it has no records.
+    pub(crate) fn cipher_name(&self) -> Option<&'static str> {
+        match &self.transport {
+            Transport::Noise(cipher) if cipher.aes().is_some() => Some("aes-256-gcm"),
+            Transport::Noise(_) => Some("chacha20-poly1305"),
+            Transport::Bare | Transport::WebSocket(_) => None,
+        }
     }
 
     /// `early` is plaintext that came right behind the HTTP request.

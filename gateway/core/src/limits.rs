@@ -1,5 +1,6 @@
 //! The sizes, rates and deadlines that the logic obeys.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use fangate_wire::Terms;
@@ -54,6 +55,8 @@ pub struct Limits {
     pub retry_delay: Duration,
     /// `None` without NATS.
     pub nats_timeout: Option<Duration>,
+    /// Not a setting: how many records one AES key seals. `None` keeps new peers on ChaCha.
+    pub aes_records_per_key: Option<NonZeroU32>,
 }
 
 impl Limits {
@@ -67,12 +70,17 @@ impl Limits {
         self.heartbeat_interval.min(self.link_timeout / 4)
     }
 
-    pub(crate) fn client_terms(&self) -> Terms {
-        terms(self.heartbeat_interval, self.idle_timeout, self.max_frame_bytes)
+    pub(crate) fn client_terms(&self, capabilities: u64) -> Terms {
+        terms(capabilities, self.heartbeat_interval, self.idle_timeout, self.max_frame_bytes)
     }
 
-    pub(crate) fn link_terms(&self) -> Terms {
-        terms(self.link_heartbeat_interval(), self.link_timeout, self.max_link_frame_bytes)
+    pub(crate) fn link_terms(&self, capabilities: u64) -> Terms {
+        terms(
+            capabilities,
+            self.link_heartbeat_interval(),
+            self.link_timeout,
+            self.max_link_frame_bytes,
+        )
     }
 
     pub(crate) fn message_rate(&self) -> Rate {
@@ -101,7 +109,7 @@ impl Limits {
         ($($value:expr => $($field:ident)*;)*) => { Limits { workers, $($($field: $value,)*)* } };
     }
         limits! {
-            None => nats_timeout;
+            None => nats_timeout aes_records_per_key;
             Duration::ZERO => flush_interval max_flush_interval;
             Vec::new() => unlimited_addresses proxy_protocol_from websocket_origins;
             count => max_clients max_links max_handshakes max_connections_per_address
@@ -115,9 +123,14 @@ impl Limits {
     }
 }
 
-fn terms(heartbeat: Duration, idle_timeout: Duration, max_frame_bytes: usize) -> Terms {
+fn terms(
+    capabilities: u64,
+    heartbeat: Duration,
+    idle_timeout: Duration,
+    max_frame_bytes: usize,
+) -> Terms {
     Terms {
-        capabilities: 0,
+        capabilities,
         heartbeat_ms: millis(heartbeat),
         idle_timeout_ms: millis(idle_timeout),
         max_frame_bytes: max_frame_bytes as u32,

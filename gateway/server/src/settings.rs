@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use fangate_config::{LogFormat, LogLevel, Size, settings, text_value};
-use fangate_gateway_core::Limits;
+use fangate_gateway_core::{AwsLc, Limits};
+use fangate_wire::record::{Cipher, RECORDS_PER_KEY};
 use ipnet::IpNet;
 
 use crate::{LinkKeyFile, TokenKeyFile, origins};
@@ -205,9 +206,10 @@ impl GatewaySettings {
         self.check(workers)?;
         let nats_timeout = (!self.nats_url.is_empty()).then_some(self.nats_timeout);
         let websocket_origins = origins::spellings(&self.websocket_origins);
+        let aes_records_per_key = AwsLc::offers_aes().then_some(RECORDS_PER_KEY);
         macro_rules! limits {
             ($($same:ident)*; $($size:ident)*) => {
-                Limits { workers, nats_timeout, websocket_origins, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
+                Limits { workers, nats_timeout, aes_records_per_key, websocket_origins, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
             };
         }
         Ok(limits! {

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use fangate_wire::handshake::{Initiator, MESSAGE_BYTES, Preamble, REPLY_BYTES, Reply};
 use fangate_wire::link::{FromBackend, ToBackend};
-use fangate_wire::record::{CipherState, Portable};
-use fangate_wire::{Close, Inbound, InboundError, MAX_FRAME_BYTES, Terms};
+use fangate_wire::record::{Cipher, CipherState, Portable, RECORDS_PER_KEY};
+use fangate_wire::{Close, Inbound, InboundError, MAX_FRAME_BYTES, Terms, capability};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
@@ -109,7 +109,12 @@ impl Link {
             }
         };
         let name = &context.settings.name;
-        FromBackend::Hello { capabilities: 0, takeover, name }.encode(&mut writer.frames);
+        let mut capabilities = 0;
+        if writer.cipher.is_some() && Portable::offers_aes() {
+            capabilities |= capability::AES;
+            reader.inbound.expect_aes();
+        }
+        FromBackend::Hello { capabilities, takeover, name }.encode(&mut writer.frames);
         let welcome = async {
             // A gateway that refuses may close before this is written, and its reason says more.
             let _ = writer.write(&socket, None).await;
@@ -119,6 +124,11 @@ impl Link {
             reader.read_welcome(&socket).await
         };
         let (terms, limits) = step("the hello", welcome).await?;
+        if let Some(cipher) = &mut writer.cipher
+            && capabilities & terms.capabilities & capability::AES != 0
+        {
+            cipher.agree_on_aes(RECORDS_PER_KEY);
+        }
         Ok(Self { socket, reader, writer, terms, limits })
     }
 

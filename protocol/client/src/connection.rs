@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::handshake::{Initiator, MAX_HELLO_BYTES, REPLY_BYTES, Reply};
 use fangate_wire::record::{HEADER_BYTES, TAG_BYTES};
-use fangate_wire::{Close, Inbound, MAX_FRAME_BYTES};
+use fangate_wire::{Close, Inbound, MAX_FRAME_BYTES, capability};
 
 use crate::outbound::Outbound;
 use crate::session::Session;
@@ -80,8 +80,9 @@ impl<C: Cipher> Connection<C> {
         let (initiator, opening) = Initiator::client(gateway)?;
         let limit = opening.len() + MAX_HELLO_BYTES - HEADER_BYTES - TAG_BYTES;
         let mut outbound = Outbound::new(opening);
+        let capabilities = if C::offers_aes() { capability::AES } else { 0 };
         // A token that was read from a file or a pipe ends in a newline.
-        outbound.push(&FromClient::Hello { capabilities: 0, token: token.trim() });
+        outbound.push(&FromClient::Hello { capabilities, token: token.trim() });
         if outbound.len() > limit {
             let detail = format!("a token of {} bytes does not fit a login's 16 KiB", token.len());
             return Err(Closed::new(Reason::BAD_TOKEN, detail));
@@ -213,7 +214,11 @@ impl<C: Cipher> Connection<C> {
         if let Phase::Handshake(initiator, _) = std::mem::replace(&mut self.phase, placeholder) {
             let ciphers = initiator.finish(&message)?;
             self.outbound.set_cipher(ciphers.send);
-            self.phase = Phase::Open(Inbound::new(Some(ciphers.receive), MAX_FRAME_BYTES));
+            let mut inbound = Inbound::new(Some(ciphers.receive), MAX_FRAME_BYTES);
+            if C::offers_aes() {
+                inbound.expect_aes();
+            }
+            self.phase = Phase::Open(inbound);
         }
         Ok(rest)
     }
@@ -227,7 +232,7 @@ impl<C: Cipher> Connection<C> {
         while let Some(frame) = inbound.next_frame().map_err(Closed::from_error)? {
             match ToClient::decode_message(frame) {
                 Some((kind, payload)) => sink(Event::Message { kind, payload }),
-                None => control(&mut self.session, frame, sink)?,
+                None => control::<C>(&mut self.session, &mut self.outbound, frame, sink)?,
             }
         }
         let mut used = Vec::new();
@@ -250,14 +255,18 @@ impl<C: Cipher> Connection<C> {
 }
 
 #[cold]
-fn control(
+fn control<C: Cipher>(
     session: &mut Option<Session>,
+    outbound: &mut Outbound,
     frame: &[u8],
     sink: &mut dyn FnMut(Event<&[u8]>),
 ) -> Result<(), Closed> {
     match (ToClient::decode(frame).map_err(Closed::from_error)?, &mut *session) {
         (ToClient::Close(close), _) => return Err(Closed::from_frame(close)),
         (ToClient::Welcome { terms, user, routes }, None) => {
+            if C::offers_aes() && terms.capabilities & capability::AES != 0 {
+                outbound.agree_on_aes();
+            }
             let session = session.insert(Session::new(terms, user, &routes));
             sink(Event::Connected(session.welcome.clone()));
         }

@@ -1,7 +1,7 @@
 //! The sending half of a connection.
 
 use fangate_wire::client::FromClient;
-use fangate_wire::record::CipherState;
+use fangate_wire::record::{CipherState, RECORDS_PER_KEY};
 
 use crate::Cipher;
 
@@ -25,6 +25,11 @@ impl Outbound {
 
     pub(crate) fn set_cipher(&mut self, cipher: CipherState) {
         self.cipher = Some(cipher);
+    }
+
+    pub(crate) fn agree_on_aes(&mut self) {
+        let cipher = self.cipher.as_mut().expect("a welcome comes after the handshake");
+        cipher.agree_on_aes(RECORDS_PER_KEY);
     }
 
     pub(crate) fn push(&mut self, frame: &FromClient<'_>) {

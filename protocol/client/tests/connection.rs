@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use fangate_client::{Connection, Event, Portable, Reason, SendError};
 use fangate_wire::client::{FromClient, Route, ToClient};
 use fangate_wire::handshake::{MESSAGE_BYTES, ResponderKey, refusal};
-use fangate_wire::record::CipherState;
+use fangate_wire::record::{Cipher, CipherState};
 use fangate_wire::{GoAway, Inbound, SecretKey, Terms};
 
 const TERMS: Terms =
@@ -35,7 +35,10 @@ impl Script {
     fn logged_in() -> Self {
         let mut script = Self::new();
         script.say(&[welcome()], usize::MAX);
-        assert_eq!(script.heard(), ["Hello(0x0, ..)"]);
+        assert_eq!(
+            script.heard(),
+            [format!("Hello({:#x}, ..)", u64::from(Portable::offers_aes()))]
+        );
         script.events.clear();
         script
     }

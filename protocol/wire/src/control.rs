@@ -13,7 +13,7 @@ pub(crate) const MESSAGE: u8 = 0x04;
 /// What the gateway asks of a peer, sent in its `Welcome`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Terms {
-    /// The capability bits that both ends have. None is defined yet.
+    /// The [capability](crate::capability) bits that both ends have.
     pub capabilities: u64,
     /// Each end sends something at least this often.
     pub heartbeat_ms: u32,

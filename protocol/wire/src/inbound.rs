@@ -4,7 +4,9 @@ use std::marker::PhantomData;
 
 use crate::Reason;
 use crate::codec::{DecodeError, Reader};
-use crate::record::{self, Cipher, CipherState, HEADER_BYTES, Portable, TAG_BYTES};
+use crate::record::{
+    self, Cipher, CipherState, HEADER_BYTES, Portable, RECORDS_PER_KEY, TAG_BYTES,
+};
 
 /// Why a stream cannot be read further.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -84,6 +86,14 @@ impl<C: Cipher> Inbound<C> {
     ) -> Self {
         let (buffer, plain_end) = ([plain, sealed].concat(), plain.len());
         Self { buffer, plain_end, sealed_start: plain_end, ..Self::new(cipher, max_frame_bytes) }
+    }
+
+    /// Follows the sender's marks in the records that are not open yet, if there are records at all.
+    /// A record is opened only when a frame needs it.
+    pub fn expect_aes(&mut self) {
+        if let Some(cipher) = &mut self.cipher {
+            cipher.agree_on_aes(RECORDS_PER_KEY);
+        }
     }
 
     /// Changes the limit for later frames.

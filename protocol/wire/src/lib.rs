@@ -15,6 +15,7 @@
 //!
 //! Everything else is internal to Fangate's own crates, and may change in any release.
 
+pub mod capability;
 pub mod client;
 mod codec;
 mod control;

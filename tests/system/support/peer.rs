@@ -18,8 +18,8 @@ use super::PATIENCE;
 pub struct Peer {
     pub stream: TcpStream,
     pub heartbeats: usize,
-    inbound: Inbound<AwsLc>,
-    cipher: CipherState,
+    pub inbound: Inbound<AwsLc>,
+    pub cipher: CipherState,
 }
 
 impl Peer {

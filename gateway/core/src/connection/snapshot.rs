@@ -17,11 +17,11 @@ impl Connection {
         let (receive, frames, sealed) = self.inbound.export();
         let ciphers = match &self.transport {
             Transport::WebSocket(_) => return None,
-            Transport::Noise(send) => receive.map(|receive| (send.into(), receive.into())),
+            Transport::Noise(send) => receive.map(|receive| (send, receive)),
             Transport::Bare => None,
         };
         Some(records::Connection {
-            ciphers,
+            ciphers: records::Ciphers::export(ciphers),
             unread_frames: frames.to_vec().into(),
             unopened_records: sealed.to_vec().into(),
             unsent_records: unsent.into(),
@@ -37,15 +37,15 @@ impl Connection {
         max_frame_bytes: usize,
         actions: &mut Actions,
     ) -> Self {
-        let (send, receive) = record.ciphers.unzip();
+        let (send, receive) = record.ciphers.import().unzip();
         let mut connection = Self {
             inbound: Inbound::import(
-                receive.map(Into::into),
+                receive,
                 &record.unread_frames,
                 &record.unopened_records,
                 max_frame_bytes,
             ),
-            transport: send.map_or(Transport::Bare, |send| Transport::Noise(send.into())),
+            transport: send.map_or(Transport::Bare, Transport::Noise),
             last_sent: record.last_sent.into(),
             ..Self::new(now, id)
         };

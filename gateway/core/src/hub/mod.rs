@@ -93,12 +93,13 @@ impl Hub {
     fn welcome(&mut self, now: Moment, slot: usize) {
         let link = &mut self.links[slot];
         self.slots.insert(link.id, slot);
-        tracing::info!(backend = &*link.name, "link up");
+        tracing::info!(backend = &*link.name, cipher = link.connection.cipher_name(), "link up");
         self.actions.post_to_workers(self.limits.workers, || {
             WorkerMail::LinkUp(link.id, link.name.clone())
         });
         let max_name_bytes = self.limits.max_name_bytes as u32;
-        link.say(ToBackend::Welcome { terms: self.limits.link_terms(), max_name_bytes });
+        let terms = self.limits.link_terms(link.connection.capabilities());
+        link.say(ToBackend::Welcome { terms, max_name_bytes });
         if let Some(deadline) = self.drain_deadline {
             link.say(go_away(now, deadline, &self.limits));
         }

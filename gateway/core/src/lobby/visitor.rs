@@ -166,8 +166,8 @@ impl Visitor {
             Phase::Opening if let Some(browser) = self.browser.take() => {
                 self.read_upgrade(browser, limits)
             }
-            Phase::Opening => self.read_opening(keyring),
-            Phase::Hello => self.read_hello(),
+            Phase::Opening => self.read_opening(keyring, limits),
+            Phase::Hello => self.read_hello(limits),
             _ => Ok(None),
         }
     }
@@ -180,7 +180,11 @@ impl Visitor {
         Ok(Some(Request::CountAddress))
     }
 
-    fn read_opening(&mut self, keyring: &Keyring) -> Result<Option<Request>, Refusal> {
+    fn read_opening(
+        &mut self,
+        keyring: &Keyring,
+        limits: &Limits,
+    ) -> Result<Option<Request>, Refusal> {
         let Some(preamble) = Preamble::decode(&self.opening)? else { return Ok(None) };
         match (preamble.mode, self.entrance) {
             (Mode::Client, Entrance::Client(_))
@@ -188,7 +192,7 @@ impl Visitor {
             (Mode::CleartextLink, Entrance::UnixLink) => {
                 self.connection.inbound.push(&std::mem::take(&mut self.opening)[PREAMBLE_BYTES..]);
                 (self.phase, self.speaks_frames) = (Phase::Hello, true);
-                return self.read_hello();
+                return self.read_hello(limits);
             }
             _ => {
                 return Err(Refusal::new(
@@ -248,7 +252,7 @@ impl Visitor {
         let (tls, early) = browser.into_parts(&upgrade);
         self.connection.upgrade(tls, limits.max_frame_bytes, &early);
         (self.phase, self.speaks_frames) = (Phase::Hello, true);
-        self.read_hello()
+        self.read_hello(limits)
     }
 
     /// The login pool has taken the TLS handshake a step further.
@@ -261,7 +265,7 @@ impl Visitor {
         (self.phase, self.browser) = (Phase::Opening, Some(browser));
     }
 
-    fn read_hello(&mut self) -> Result<Option<Request>, Refusal> {
+    fn read_hello(&mut self, limits: &Limits) -> Result<Option<Request>, Refusal> {
         let not_hello = || Refusal::new(Reason::PROTOCOL_ERROR, "the first frame must be Hello");
         let (is_client, buffered) =
             (self.is_client(), self.connection.inbound.buffered().max(self.stream_bytes));
@@ -279,13 +283,16 @@ impl Visitor {
             };
         };
         if is_client {
-            let FromClient::Hello { token, .. } = FromClient::decode(frame)? else {
+            let FromClient::Hello { capabilities, token } = FromClient::decode(frame)? else {
                 return Err(not_hello());
             };
+            let token = token.to_owned();
+            self.connection.agree(capabilities, limits);
             self.phase = Phase::Verifying;
-            return Ok(Some(Request::Verify(token.to_owned())));
+            return Ok(Some(Request::Verify(token)));
         }
-        let FromBackend::Hello { name, takeover, .. } = FromBackend::decode(frame)? else {
+        let FromBackend::Hello { capabilities, name, takeover } = FromBackend::decode(frame)?
+        else {
             return Err(not_hello());
         };
         if !is_backend_name(name) {
@@ -299,6 +306,7 @@ impl Visitor {
             ));
         }
         self.phase = Phase::ReleasingLink { name: name.into(), takeover };
+        self.connection.agree(capabilities, limits);
         Ok(Some(Request::Release))
     }
 

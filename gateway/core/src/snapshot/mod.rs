@@ -28,7 +28,7 @@ use crate::{ConnectionId, Rank, RoutePlan};
 const MAGIC: &[u8; 4] = b"FGSN";
 
 /// The versions that this build reads. It writes the last.
-pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 1..=1;
+pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 1..=2;
 
 /// Why a snapshot cannot be restored.
 #[derive(Debug, thiserror::Error)]

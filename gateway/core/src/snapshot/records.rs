@@ -1,13 +1,15 @@
-//! Version 1 of the snapshot format. The encoding has no field names, so any change here, even of
-//! order, is a new version, and this one must stay readable.
+//! Version 2 of the snapshot format. The encoding has no field names, so any change here, even of
+//! order, is a new version, and the earlier ones must stay readable. Version 1 lacks only
+//! [`Ciphers::Aes`], so the same types read it.
 //!
 //! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
 //! Whatever can be worked out again, such as indexes and credit, is left out.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
-use fangate_wire::record::CipherState;
+use fangate_wire::record::{AesProgress, CipherState};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -27,9 +29,22 @@ records! {
         pub counter: u64,
     }
 
+    /// A direction for which AES is agreed. Before its first mark it is still on ChaCha.
+    pub(crate) struct AesCipher {
+        pub cipher: Cipher,
+        pub marks: u64,
+        pub records_per_key: NonZeroU32,
+    }
+
+    /// For sending, then receiving. The first two are encoded as version 1's `None` and `Some`.
+    pub(crate) enum Ciphers {
+        Cleartext,
+        ChaCha(Cipher, Cipher),
+        Aes(AesCipher, AesCipher),
+    }
+
     pub(crate) struct Connection {
-        /// For sending, then receiving. A cleartext link has none.
-        pub ciphers: Option<(Cipher, Cipher)>,
+        pub ciphers: Ciphers,
         pub unread_frames: ByteBuf,
         pub unopened_records: ByteBuf,
         pub unsent_records: ByteBuf,
@@ -163,9 +178,40 @@ impl From<&CipherState> for Cipher {
     }
 }
 
-impl From<Cipher> for CipherState {
-    fn from(Cipher { key, counter }: Cipher) -> Self {
-        Self::import(key, counter)
+impl Ciphers {
+    pub(crate) fn export(states: Option<(&CipherState, &CipherState)>) -> Self {
+        let Some((send, receive)) = states else { return Self::Cleartext };
+        match (AesCipher::export(send), AesCipher::export(receive)) {
+            (None, None) => Self::ChaCha(send.into(), receive.into()),
+            (Some(send), Some(receive)) => Self::Aes(send, receive),
+            _ => unreachable!("AES is agreed for both directions at once"),
+        }
+    }
+
+    pub(crate) fn import(self) -> Option<(CipherState, CipherState)> {
+        match self {
+            Self::Cleartext => None,
+            Self::ChaCha(send, receive) => Some((send.import(None), receive.import(None))),
+            Self::Aes(send, receive) => Some((send.import(), receive.import())),
+        }
+    }
+}
+
+impl Cipher {
+    fn import(self, aes: Option<AesProgress>) -> CipherState {
+        CipherState::import(self.key, self.counter, aes)
+    }
+}
+
+impl AesCipher {
+    fn export(state: &CipherState) -> Option<Self> {
+        let AesProgress { marks, records_per_key } = state.aes()?;
+        Some(Self { cipher: state.into(), marks, records_per_key })
+    }
+
+    fn import(self) -> CipherState {
+        let Self { cipher, marks, records_per_key } = self;
+        cipher.import(Some(AesProgress { marks, records_per_key }))
     }
 }
 

@@ -18,6 +18,8 @@ pub struct ClientReport {
     pub address: SocketAddr,
     /// `native` or `websocket`.
     pub transport: &'static str,
+    /// `aes-256-gcm` or `chacha20-poly1305`. `None` for a WebSocket, which has no records.
+    pub cipher: Option<&'static str>,
     /// The index of its worker.
     pub worker: usize,
     /// What waits because it does not read fast enough.
@@ -90,6 +92,7 @@ impl Worker {
             user: client.user.to_string(),
             address: client.address,
             transport: if client.connection.is_websocket() { "websocket" } else { "native" },
+            cipher: client.connection.cipher_name(),
             worker: self.index,
             backlog_bytes: backlog_bytes(client),
             channels: self.channels.count_of(id),

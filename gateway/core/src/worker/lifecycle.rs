@@ -65,7 +65,7 @@ impl Worker {
             .iter()
             .map(|route| client::Route { name: &route.plan.name, up: !route.is_down() });
         let welcome = encoded(&ToClient::Welcome {
-            terms: self.limits.client_terms(),
+            terms: self.limits.client_terms(client.connection.capabilities()),
             user: &client.user,
             routes: routes.collect(),
         });

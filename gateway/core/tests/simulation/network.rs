@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use fangate_gateway_core::AwsLc;
 use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, Reply, Session};
 use fangate_wire::record::CipherState;
-use fangate_wire::{Inbound, MAX_FRAME_BYTES};
+use fangate_wire::{Inbound, MAX_FRAME_BYTES, capability};
 
 /// One direction of a connection.
 #[derive(Default)]
@@ -46,6 +47,22 @@ pub fn session(message: &[u8; MESSAGE_BYTES], is_gateway: bool) -> Session {
     Session { send: key(!is_gateway), receive: key(is_gateway) }
 }
 
+/// The type of a `Welcome`, whose next byte is its capabilities.
+const WELCOME: u8 = 1;
+
+/// What a peer and the gateway have of AES: for each, how many records one of its keys seals.
+#[derive(Clone, Copy)]
+pub struct Aes {
+    pub peer: Option<NonZeroU32>,
+    pub gateway: Option<NonZeroU32>,
+}
+
+impl Aes {
+    pub fn offer(self) -> u64 {
+        if self.peer.is_some() { capability::AES } else { 0 }
+    }
+}
+
 /// What clients and backends have in common.
 pub struct Peer {
     pub socket: Socket,
@@ -53,10 +70,11 @@ pub struct Peer {
     inbound: Inbound<AwsLc>,
     reply: Vec<u8>,
     hello: Vec<u8>,
+    aes: Aes,
 }
 
 impl Peer {
-    pub fn dial(preamble: Preamble, hello: Vec<u8>, rng: &mut fastrand::Rng) -> Self {
+    pub fn dial(preamble: Preamble, hello: Vec<u8>, aes: Aes, rng: &mut fastrand::Rng) -> Self {
         let message = std::array::from_fn(|_| rng.u8(..));
         let Session { send, receive } = session(&message, false);
         let mut wires = Wires { outward_capacity: 1 << rng.u32(7..15), ..Wires::default() };
@@ -64,8 +82,11 @@ impl Peer {
             .inward
             .bytes
             .extend([&preamble.encode()[..], &[0, MESSAGE_BYTES as u8], &message].concat());
-        let inbound = Inbound::new(Some(receive), MAX_FRAME_BYTES);
-        Self { socket: Rc::new(wires.into()), cipher: send, inbound, reply: Vec::new(), hello }
+        let mut inbound = Inbound::new(Some(receive), MAX_FRAME_BYTES);
+        if aes.peer.is_some() {
+            inbound.expect_aes();
+        }
+        Self { socket: Rc::new(wires.into()), cipher: send, inbound, reply: Vec::new(), hello, aes }
     }
 
     pub fn write(&mut self, frames: &[u8]) {
@@ -85,7 +106,36 @@ impl Peer {
             }
         }
         self.inbound.push(&bytes);
-        std::iter::from_fn(|| self.inbound.next_frame().unwrap().map(<[u8]>::to_vec)).collect()
+        let mut frames = Vec::new();
+        while let Some(frame) = self.inbound.next_frame().unwrap().map(<[u8]>::to_vec) {
+            if let [WELCOME, capabilities, ..] = frame[..] {
+                self.take_welcome(capabilities.into());
+            }
+            self.check_the_gateways_marks();
+            frames.push(frame);
+        }
+        frames
+    }
+
+    fn take_welcome(&mut self, capabilities: u64) {
+        match (self.aes.peer, self.aes.gateway) {
+            (Some(records_per_key), Some(_)) => {
+                assert_eq!(capabilities, capability::AES);
+                self.cipher.agree_on_aes(records_per_key);
+            }
+            _ => assert_eq!(capabilities, 0),
+        }
+    }
+
+    fn check_the_gateways_marks(&self) {
+        let state = self.inbound.export().0.unwrap();
+        let marks = state.aes().map_or(0, |aes| aes.marks);
+        let (_, records) = state.export();
+        match (self.aes.peer, self.aes.gateway) {
+            (Some(_), Some(_)) if marks == 0 => assert_eq!(records, 1, "it stayed on ChaCha"),
+            (Some(_), Some(limit)) => assert!(records <= limit.get().into(), "a key is overused"),
+            _ => assert_eq!(marks, 0, "a mark came without the agreement"),
+        }
     }
 
     pub fn has_ended(&self) -> bool {

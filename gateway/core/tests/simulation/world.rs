@@ -1,5 +1,6 @@
 //! One run: chaos, then calm in which everything owed must arrive, then a drain that leaves nothing.
 
+use std::num::NonZeroU32;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::backend::{Backend, Encoded, NAMES, USERS};
 use crate::client::Client;
 use crate::host::Host;
 use crate::model::Model;
-use crate::network::Peer;
+use crate::network::{Aes, Peer};
 
 const CHAOS_STEPS: usize = 5000;
 const MAX_CALM_ROUNDS: usize = 200_000;
@@ -31,7 +32,7 @@ static KEYS: LazyLock<(Keyring, [Preamble; 2])> = LazyLock::new(|| {
 });
 
 /// Small enough that a few peers reach them.
-fn limits(rng: &mut Rng) -> Limits {
+fn limits(rng: &mut Rng, aes_records_per_key: Option<NonZeroU32>) -> Limits {
     let millis = Duration::from_millis;
     let workers = rng.usize(1..=4);
     Limits {
@@ -70,6 +71,7 @@ fn limits(rng: &mut Rng) -> Limits {
         drain_timeout: millis(100),
         retry_delay: millis(100),
         nats_timeout: (rng.u8(..3) == 0).then(|| millis(rng.u64(5..200))),
+        aes_records_per_key,
     }
 }
 
@@ -89,12 +91,16 @@ struct World {
     backends_fail: bool,
     takes_over: bool,
     upgrades: bool,
+    /// How many records one of the gateway's AES keys seals. `None` if it lacks AES.
+    gateway_aes: Option<NonZeroU32>,
 }
 
 /// Gives the gateway's counters.
 pub fn run(seed: u64) -> Vec<(Counter, u64)> {
     let mut rng = Rng::with_seed(seed);
-    let (host, backends_fail) = (Host::new(limits(&mut rng), KEYS.0.clone()), rng.bool());
+    let gateway_aes = NonZeroU32::new([0, 1, 2, 5, 40, 0, 1 << 16][seed as usize % 7]);
+    let (host, backends_fail) =
+        (Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone()), rng.bool());
     let (now, step, model, clients, backends, dialled) = Default::default();
     let mut world = World {
         rng,
@@ -107,6 +113,7 @@ pub fn run(seed: u64) -> Vec<(Counter, u64)> {
         dialled,
         backends_fail,
         takes_over: seed.is_multiple_of(2),
+        gateway_aes,
         upgrades: seed.is_multiple_of(3),
     };
     world.calm_until("the backends link", World::has_every_backend);
@@ -140,12 +147,19 @@ impl World {
         self.bury_the_closed();
     }
 
+    /// One peer in four lacks AES.
+    fn aes_of_the_latest_peer(&self) -> Aes {
+        let peer = NonZeroU32::new([0, 1, 3, 20][self.dialled as usize % 4]);
+        Aes { peer, gateway: self.gateway_aes }
+    }
+
     fn dial_a_client(&mut self) {
         self.dialled += 1;
+        let aes = self.aes_of_the_latest_peer();
         let (user, mut hello) = (self.rng.usize(..USERS), Vec::new());
         let token = format!("{user} {} {}", self.dialled, NAMES[self.rng.usize(1..3)]);
-        FromClient::Hello { capabilities: 0, token: &token }.encode(&mut hello);
-        let peer = Peer::dial(KEYS.1[0], hello, &mut self.rng);
+        FromClient::Hello { capabilities: aes.offer(), token: &token }.encode(&mut hello);
+        let peer = Peer::dial(KEYS.1[0], hello, aes, &mut self.rng);
         self.host.accept(
             self.now,
             Entrance::Client(([192, 0, 2, self.rng.u8(..3)], 1).into()),
@@ -156,8 +170,10 @@ impl World {
 
     fn dial_a_backend(&mut self, name: usize, takeover: bool) {
         self.dialled += 1;
-        let hello = FromBackend::Hello { capabilities: 0, takeover, name: NAMES[name] }.encoded();
-        let peer = Peer::dial(KEYS.1[1], hello, &mut self.rng);
+        let aes = self.aes_of_the_latest_peer();
+        let hello =
+            FromBackend::Hello { capabilities: aes.offer(), takeover, name: NAMES[name] }.encoded();
+        let peer = Peer::dial(KEYS.1[1], hello, aes, &mut self.rng);
         self.host.accept(self.now, Entrance::Link, peer.socket.clone());
         self.backends.push(Actor(Backend::new(self.dialled, name, peer), 0));
     }

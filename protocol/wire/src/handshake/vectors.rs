@@ -1,10 +1,12 @@
 //! Checks the test vectors and the table of reasons in `docs/protocol.md`. It is inside the crate
 //! because fixed ephemeral keys must not be reachable from outside.
 
+use std::num::NonZeroU32;
+
 use super::*;
 use crate::client::{FromClient, Route, ToClient};
 use crate::link::{Attachment, Cause, Channel, FromBackend, Message, ToBackend};
-use crate::record::Portable;
+use crate::record::{Cipher, Portable, RECORDS_PER_KEY};
 use crate::{Close, Terms};
 
 const DOCUMENT: &str = include_str!("../../../../docs/protocol.md");
@@ -18,7 +20,7 @@ fn key(name: &str) -> [u8; 32] {
     vector(name).try_into().unwrap()
 }
 
-fn check_handshake(role: &str, gateway_key: &ResponderKey, peer: Keyed<'_>) {
+fn check_handshake(role: &str, gateway_key: &ResponderKey, peer: Keyed<'_>) -> [Session; 2] {
     let vector = |name: &str| vector(&format!("{role}_{name}"));
     let (ours, theirs, preamble) =
         (key("peer_ephemeral"), key("gateway_ephemeral"), gateway_key.preamble());
@@ -41,7 +43,29 @@ fn check_handshake(role: &str, gateway_key: &ResponderKey, peer: Keyed<'_>) {
     );
     assert_eq!(heartbeat(&mut gateway), vector("answer_0"));
     assert!(gateway.receive.open::<Portable>(&mut vector("record_0")[2..]));
+    assert!(gateway.receive.open::<Portable>(&mut vector("record_1")[2..]));
     assert!(peer.receive.open::<Portable>(&mut vector("answer_0")[2..]));
+    [peer, gateway]
+}
+
+/// Checks one direction's two marks, and the record after each.
+fn check_aes(direction: &str, mut sender: CipherState, mut receiver: CipherState) {
+    let vector = |name: &str| vector(&format!("{direction}_{name}"));
+    assert_eq!(sender.export().0[..], vector("split_key"));
+    sender.agree_on_aes(NonZeroU32::MIN);
+    receiver.agree_on_aes(RECORDS_PER_KEY);
+    let names = ["last_chacha", "mark_1", "aes_1", "mark_2", "aes_2"];
+    let sealed = encoded(|out| (0..3).for_each(|_| sender.seal::<Portable>(&[1, 0], out)));
+    assert!(sealed.starts_with(&names.map(vector).concat()));
+    for name in names {
+        assert!(receiver.open::<Portable>(&mut vector(name)[2..]), "{name}");
+    }
+    let with_first_key = encoded(|out| {
+        out.extend([1, 0]);
+        let tag = Portable::seal_aes(&key(&format!("{direction}_key_1")), [0; 12], out);
+        out.extend(tag);
+    });
+    assert_eq!(with_first_key, vector("aes_1")[2..]);
 }
 
 fn encoded(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
@@ -54,11 +78,13 @@ fn encoded(encode: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
 fn client_handshake() {
     let (secret, public) = (SecretKey::from_bytes(key("secret_key")), key("public_key"));
     assert_eq!(secret.public().as_bytes(), &public);
-    check_handshake(
+    let [peer, gateway] = check_handshake(
         "client",
         &ResponderKey::Client(secret),
         builder(CLIENT_PATTERN).remote_public_key(&public),
     );
+    check_aes("up", peer.send, gateway.receive);
+    check_aes("down", gateway.send, peer.receive);
 }
 
 #[test]
