@@ -21,6 +21,7 @@ mod fan_out;
 mod lifecycle;
 mod limits;
 mod map_command;
+mod map_content;
 mod map_links;
 mod map_play;
 mod map_stops;

@@ -2,6 +2,8 @@
 
 mod builtin;
 mod catalog;
+mod names;
+mod problems;
 mod read_creatures;
 mod read_map;
 mod read_skills;
@@ -10,8 +12,9 @@ mod reader;
 use fangate_map_messages::catalog::Volume;
 use glam::{Quat, Vec2, Vec3};
 
+pub use self::problems::{ContentError, Problem};
+pub use self::reader::Source;
 pub(crate) use self::reader::ticks;
-pub use self::reader::{ContentError, Problem, Source};
 use crate::geometry::Cylinder;
 
 /// The faction of whatever takes no side.

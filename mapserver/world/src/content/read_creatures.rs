@@ -3,6 +3,7 @@
 use fangate_map_messages::{MAX_SPEED, TICKS_PER_SECOND};
 use glam::EulerRot;
 
+use super::names::{Lookup, NameList};
 use super::read_map::Names;
 use super::read_skills::{LENGTH, MAX_AMMO, MAX_POINTS, rising};
 use super::reader::{Node, Table};
@@ -107,10 +108,11 @@ fn read_body(archetype: &mut Archetype, table: &Table, names: &Names, skeletons:
     let skeleton = named.and_then(|node| node.find("skeleton", &names.skeletons));
     let bones = skeleton.map_or(&[][..], |index| &skeletons[index].bones);
     archetype.skeleton = skeleton.map(|index| index as u16);
+    let bone_names = bone_names(bones);
     for node in table.need("cylinders").list(1..=MAX_CYLINDERS) {
         let table = node.table();
         let bone = table.get("bone").filter(|_| named.is_some() == skeleton.is_some());
-        let bone = bone.and_then(|node| node.find("bone", &bone_names(bones)));
+        let bone = bone.and_then(|node| node.find("bone", &bone_names));
         let [radius, height] = ["radius", "height"].map(|key| table.need(key).number(LENGTH));
         let cylinder = Cylinder { base: table.offset(), radius, height };
         let chain = std::iter::successors(bone, |bone| bones[*bone].parent);
@@ -121,8 +123,8 @@ fn read_body(archetype: &mut Archetype, table: &Table, names: &Names, skeletons:
     }
 }
 
-fn bone_names(bones: &[Bone]) -> Vec<&str> {
-    bones.iter().map(|bone| bone.name.as_str()).collect()
+fn bone_names(bones: &[Bone]) -> NameList<'_> {
+    NameList::new(bones.iter().map(|bone| bone.name.as_str()))
 }
 
 pub(super) fn read_skeleton(node: &Node) -> Skeleton {
@@ -131,10 +133,11 @@ pub(super) fn read_skeleton(node: &Node) -> Skeleton {
     for node in table.need("bones").list(1..=MAX_BONES) {
         let (table, earlier) = (node.table(), bone_names(&bones));
         let name = table.need("name").name();
-        if earlier.contains(&name.as_str()) {
+        if matches!(earlier.find(&name), Lookup::Found(_)) {
             node.report(format_args!("an earlier bone is named {name:?} too"));
         }
         let parent = table.get("parent").and_then(|node| node.find("earlier bone", &earlier));
+        drop(earlier);
         bones.push(Bone { name, parent, offset: table.offset() });
     }
     let node = table.need("animations");
@@ -150,6 +153,7 @@ pub(super) fn read_skeleton(node: &Node) -> Skeleton {
 fn read_animation(name: &str, node: &Node, bones: &[Bone]) -> Animation {
     node.check_name(name);
     let (mut keys, mut previous) = (Vec::<Keyframe>::new(), None);
+    let bone_names = bone_names(bones);
     for node in node.list(2..=MAX_ANIMATION_TICKS as usize) {
         let table = node.table();
         let at = ticks(rising(&table.need("at"), &mut previous));
@@ -160,7 +164,7 @@ fn read_animation(name: &str, node: &Node, bones: &[Bone]) -> Animation {
         for (bone, node) in table.get("turn").map_or(Vec::new(), Node::entries) {
             let angles = node.numbers([(); 3].map(|()| -180.0..=180.0));
             let [yaw, pitch, roll] = angles.map(f32::to_radians);
-            if let Some(index) = node.find_name(bone, "bone", &bone_names(bones)) {
+            if let Some(index) = node.find_name(bone, "bone", &bone_names) {
                 turns[index] = Quat::from_euler(EulerRot::ZYX, yaw, -pitch, roll);
             }
         }

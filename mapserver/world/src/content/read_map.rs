@@ -1,12 +1,13 @@
 //! Joins the content files, and reads the map and what is placed on it.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use fangate_map_messages::{MAX_COORDINATE, MAX_HEIGHT, TICKS_PER_SECOND};
 use glam::Vec2;
 use toml::de::{DeTable, DeValue};
 
+use super::names::NameList;
+use super::problems::{Mistakes, line_at, lookalike_in};
 use super::read_creatures::{read_archetype, read_skeleton, spawner_archetype};
 use super::read_skills::{read_skill, read_status};
 use super::reader::{Node, Table};
@@ -20,11 +21,11 @@ const MAX_ADDRESS_BYTES: usize = 64;
 
 /// What definitions may refer to, each in the order of its indices.
 pub(super) struct Names<'a> {
-    pub factions: Vec<&'a str>,
-    pub statuses: Vec<&'a str>,
-    pub skills: Vec<&'a str>,
-    pub skeletons: Vec<&'a str>,
-    creatures: Vec<&'a str>,
+    pub factions: NameList<'a>,
+    pub statuses: NameList<'a>,
+    pub skills: NameList<'a>,
+    pub skeletons: NameList<'a>,
+    creatures: NameList<'a>,
     /// `None` for a creature whose kind is itself a mistake.
     kinds: Vec<Option<Kind>>,
 }
@@ -39,7 +40,8 @@ impl Names<'_> {
         let Some(index) = node.find("creature", &self.creatures) else { return SPAWNER };
         if let Some(kind) = self.kinds[index].filter(|kind| !allowed.contains(kind)) {
             let allowed: Vec<_> = allowed.iter().map(|kind| kind.name()).collect();
-            let (name, kind, allowed) = (self.creatures[index], kind.name(), allowed.join(" or "));
+            let (name, kind, allowed) =
+                (self.creatures.name(index), kind.name(), allowed.join(" or "));
             node.report(format_args!("{name:?} is of kind {kind}, but {allowed} is needed here"));
         }
         index as u16 + 1
@@ -47,43 +49,45 @@ impl Names<'_> {
 }
 
 pub(super) fn read_content(sources: &[Source]) -> Result<Content, ContentError> {
-    let (mut documents, mut syntax) = (Vec::new(), Vec::new());
-    for source in sources {
+    if sources.is_empty() {
+        return read_content(&[Source::new("content", "")]);
+    }
+    let mistakes = Mistakes::default();
+    let mut documents = Vec::new();
+    for (file, source) in sources.iter().enumerate() {
         match DeTable::parse(&source.text) {
-            Ok(table) => documents.push((source, DeValue::Table(table.into_inner()))),
+            Ok(table) => documents.push(DeValue::Table(table.into_inner())),
             Err(error) => {
-                syntax.push(source.problem(error.span().unwrap_or(0..0), error.message().into()));
+                let offset = error.span().map_or(0, |span| span.start);
+                let lookalike = lookalike_in(line_at(&source.text, offset));
+                mistakes.add_to_file(file, offset, format!("{}{lookalike}", error.message()));
             }
         }
     }
-    if !syntax.is_empty() {
-        return Err(ContentError(syntax));
-    }
-    let problems = RefCell::default();
-    let roots =
-        documents.iter().map(|(source, value)| Node::root(source, value, &problems).table());
-    let content = read_files(&roots.collect::<Vec<_>>());
-    let mut problems = problems.take();
+    mistakes.check(sources)?;
+    let root = |(file, document)| Node::root(file, &sources[file], document, &mistakes).table();
+    let files: Vec<_> = documents.iter().enumerate().map(root).collect();
+    let content = read_files(&files);
+    // A table reports its unknown keys when it is dropped.
+    drop(files);
     if content.is_none() {
-        let source = sources.last().cloned().unwrap_or(Source::new("content", ""));
-        problems.push(source.problem(0..0, "no content file has a [map] table".into()));
+        mistakes.add_to_file(sources.len() - 1, 0, "no content file has a [map] table".into());
     }
-    problems.sort();
-    problems.dedup();
-    content.filter(|_| problems.is_empty()).ok_or(ContentError(problems))
+    mistakes.check(sources)?;
+    Ok(content.expect("a missing map is a mistake"))
 }
 
 fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {
-    let factions = definitions(files, "factions", MAX_FACTIONS, "neutral");
-    let creatures = definitions(files, "creatures", MAX_DEFINITIONS, "spawner");
-    let [statuses, skills, skeletons] =
+    let mut factions = definitions(files, "factions", MAX_FACTIONS, "neutral");
+    let mut creatures = definitions(files, "creatures", MAX_DEFINITIONS, "spawner");
+    let [mut statuses, mut skills, mut skeletons] =
         ["statuses", "skills", "skeletons"].map(|key| definitions(files, key, MAX_DEFINITIONS, ""));
     let names = &Names {
-        factions: ["neutral"].into_iter().chain(factions.keys().copied()).collect(),
-        statuses: statuses.keys().copied().collect(),
-        skills: skills.keys().copied().collect(),
-        skeletons: skeletons.keys().copied().collect(),
-        creatures: creatures.keys().copied().collect(),
+        factions: keep_first(MAX_FACTIONS, &mut factions, &["neutral"]),
+        statuses: keep_first(MAX_DEFINITIONS, &mut statuses, &[]),
+        skills: keep_first(MAX_DEFINITIONS, &mut skills, &[]),
+        skeletons: keep_first(MAX_DEFINITIONS, &mut skeletons, &[]),
+        creatures: keep_first(MAX_DEFINITIONS, &mut creatures, &[]),
         kinds: creatures.values().map(read_kind).collect(),
     };
     let skeletons: Vec<_> = skeletons.values().map(read_skeleton).collect();
@@ -119,19 +123,39 @@ fn definitions<'a>(
     reserved: &str,
 ) -> BTreeMap<&'a str, Node<'a>> {
     let mut found = BTreeMap::new();
+    let mut first_too_many = None;
     for (name, node) in files.iter().filter_map(|file| file.get(key)).flat_map(Node::entries) {
         node.check_name(name);
         if name == reserved {
             node.report("this name is built in; choose another");
         } else if found.contains_key(name) {
             node.report("an earlier file defines this too; rename or remove one");
-        } else if found.len() == most {
-            node.report(format_args!("there can be at most {most} {key}"));
         } else {
+            if found.len() == most {
+                first_too_many = Some(node.clone());
+            }
             found.insert(name, node);
         }
     }
+    if let Some(node) = first_too_many {
+        node.report(format_args!("there can be at most {most} {key}, found {}", found.len()));
+    }
     found
+}
+
+/// Lists the `built_in` names and the `defined` ones, and drops the definitions beyond the limit.
+/// Their names stay known, so that each use of one is not a further mistake.
+fn keep_first<'a>(
+    most: usize,
+    defined: &mut BTreeMap<&'a str, Node<'a>>,
+    built_in: &[&'a str],
+) -> NameList<'a> {
+    let all = built_in.iter().chain(defined.keys()).copied();
+    let names = NameList::with_limit(all, built_in.len() + most);
+    while defined.len() > most {
+        defined.pop_last();
+    }
+    names
 }
 
 fn read_kind(creature: &Node) -> Option<Kind> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fangate_map_messages::TICKS_PER_SECOND;
 
+use super::names::NameList;
 use super::read_map::Names;
 use super::reader::{Node, Table};
 use super::*;
@@ -134,7 +135,7 @@ fn read_effects(table: &Table, names: &Names) -> Effects {
 fn read_volume(node: &Node) -> Volume {
     let table = node.table();
     let length = |key| table.need(key).number(LENGTH);
-    match table.need("shape").find("shape", &["cylinder", "sector", "cone"]) {
+    match table.need("shape").find("shape", &NameList::new(["cylinder", "sector", "cone"])) {
         Some(0) => Volume::Cylinder { radius: length("radius"), height: length("height") },
         Some(1) => {
             let (from, to) = (table.need("from").angle(), table.need("to").angle());

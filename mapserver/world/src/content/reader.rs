@@ -11,13 +11,17 @@ use glam::{Vec2, Vec3};
 use toml::Spanned;
 use toml::de::DeValue;
 
-const MAX_DURATION: Duration = Duration::from_secs(3600);
+use super::names::{Lookup, NameList, advice};
+use super::problems::{Location, Mistake, Mistakes, lookalike_in};
+
+/// A leap year. Its ticks fit the 32 bits that messages have for them.
+const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 const MAX_OFFSET: f32 = 1000.0;
 
 /// The text of one content file.
 #[derive(Clone, Debug)]
 pub struct Source {
-    name: String,
+    pub(super) name: String,
     pub(super) text: String,
 }
 
@@ -26,52 +30,18 @@ impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self { name: name.into(), text: text.into() }
     }
-
-    pub(super) fn problem(&self, span: Range<usize>, cause: String) -> Problem {
-        let before = &self.text.as_bytes()[..span.start.min(self.text.len())];
-        let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
-        Problem { file: self.name.clone(), line, cause: cause.replace(char::is_control, " ") }
-    }
-}
-
-/// One mistake in a content file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
-#[error("{file}:{line}: {cause}")]
-#[non_exhaustive]
-pub struct Problem {
-    /// The name of the source.
-    pub file: String,
-    /// Counted from 1.
-    pub line: usize,
-    /// What is wrong, and what would be right.
-    pub cause: String,
-}
-
-/// Every mistake in the content, by file and line.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct ContentError(pub(super) Vec<Problem>);
-
-impl ContentError {
-    /// At least one mistake.
-    pub fn problems(&self) -> &[Problem] {
-        &self.0
-    }
-}
-
-impl fmt::Display for ContentError {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let plural = if self.0.len() == 1 { "" } else { "s" };
-        write!(out, "the content has {} mistake{plural}:", self.0.len())?;
-        self.0.iter().try_for_each(|problem| write!(out, "\n{problem}"))
-    }
 }
 
 /// A value, or the place where one is missing.
 #[derive(Clone)]
 pub(super) struct Node<'a> {
+    /// The file's place among the sources.
+    file: usize,
     source: &'a Source,
-    problems: &'a RefCell<Vec<Problem>>,
+    mistakes: &'a Mistakes,
     path: String,
+    /// See [`Mistake::key`].
+    key: &'a str,
     span: Range<usize>,
     /// `None` once its absence has been reported.
     value: Option<&'a DeValue<'a>>,
@@ -79,11 +49,13 @@ pub(super) struct Node<'a> {
 
 impl<'a> Node<'a> {
     pub fn root(
+        file: usize,
         source: &'a Source,
         value: &'a DeValue<'a>,
-        problems: &'a RefCell<Vec<Problem>>,
+        mistakes: &'a Mistakes,
     ) -> Self {
-        Self { source, problems, path: String::new(), span: 0..0, value: Some(value) }
+        let path = String::new();
+        Self { file, source, mistakes, path, key: "", span: 0..0, value: Some(value) }
     }
 
     fn child(&self, step: fmt::Arguments, value: &'a Spanned<DeValue<'a>>) -> Self {
@@ -92,10 +64,11 @@ impl<'a> Node<'a> {
     }
 
     pub fn report(&self, cause: impl fmt::Display) {
-        if self.value.is_some() {
-            let cause = format!("{}: {cause}", self.path).trim_start_matches(": ").to_owned();
-            self.problems.borrow_mut().push(self.source.problem(self.span.clone(), cause));
-        }
+        let Some(value) = self.value else { return };
+        let lookalike = lookalike_in(value.as_str().unwrap_or_default());
+        let cause = format!("{cause}{lookalike}");
+        let mistake = Mistake { file: self.file, key: format!("{:.64}", self.key), cause };
+        self.mistakes.add(mistake, Location { offset: self.span.start, path: self.path.clone() });
     }
 
     /// Converts the value, or reports what was `expected`.
@@ -138,7 +111,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn duration(&self) -> Option<Duration> {
-        self.expect(r#"a duration of at most an hour, such as "50ms" or "2s""#, |value| {
+        self.expect(r#"a duration of at most a year, such as "50ms", "2s" or "6h""#, |value| {
             humantime::parse_duration(value.as_str()?).ok().filter(|it| *it <= MAX_DURATION)
         })
     }
@@ -166,20 +139,23 @@ impl<'a> Node<'a> {
     }
 
     /// The place of the named `what` among `names`.
-    pub fn find(&self, what: &str, names: &[impl AsRef<str>]) -> Option<usize> {
+    pub fn find(&self, what: &str, names: &NameList) -> Option<usize> {
         self.find_name(self.text()?, what, names)
     }
 
-    pub fn find_name(&self, name: &str, what: &str, names: &[impl AsRef<str>]) -> Option<usize> {
-        let index = names.iter().position(|known| known.as_ref() == name);
-        if index.is_none() {
-            self.report(format_args!("unknown {what} {name:?}{}", advice(name, names)));
+    pub fn find_name(&self, name: &str, what: &str, names: &NameList) -> Option<usize> {
+        match names.find(name) {
+            Lookup::Found(index) => return Some(index),
+            Lookup::BeyondLimit => {}
+            Lookup::Unknown => {
+                self.report(format_args!("unknown {what} {name:?}{}", names.advice(name)));
+            }
         }
-        index
+        None
     }
 
     pub fn choice<T: Copy>(&self, what: &str, choices: &[(&str, T)]) -> Option<T> {
-        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        let names = NameList::new(choices.iter().map(|(name, _)| *name));
         self.find(what, &names).map(|index| choices[index].1)
     }
 
@@ -213,7 +189,8 @@ impl<'a> Node<'a> {
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
         let table = self.expect("a table", DeValue::as_table).into_iter().flatten();
         let mut entries: Vec<_> = table
-            .map(|(key, value)| (&**key.get_ref(), self.child(format_args!(".{key}"), value)))
+            .map(|(key, value)| (&**key.get_ref(), value))
+            .map(|(key, value)| (key, self.child(format_args!(".{key:.64}"), value)))
             .collect();
         entries.sort_by_key(|(name, _)| *name);
         entries
@@ -222,7 +199,11 @@ impl<'a> Node<'a> {
     pub fn table(&self) -> Table<'a> {
         let is_table = self.value.is_some_and(DeValue::is_table);
         let node = Self { value: self.value.filter(|_| is_table), ..self.clone() };
-        Table { entries: self.entries(), node, known: RefCell::default() }
+        let mut entries = self.entries();
+        for (key, entry) in &mut entries {
+            entry.key = key;
+        }
+        Table { entries, node, known: RefCell::default() }
     }
 }
 
@@ -274,7 +255,7 @@ impl Drop for Table<'_> {
         known.sort();
         known.dedup();
         for (key, node) in self.entries.iter().filter(|(key, _)| !known.contains(key)) {
-            node.report(format_args!("unknown key{}", advice(key, known)));
+            node.report(format_args!("unknown key{}{}", advice(key, known), lookalike_in(key)));
         }
     }
 }
@@ -286,15 +267,4 @@ pub(crate) fn ticks(duration: Duration) -> u32 {
 
 fn as_integer(value: &DeValue) -> Option<i64> {
     value.as_integer().and_then(|it| i64::from_str_radix(it.as_str(), it.radix()).ok())
-}
-
-fn advice(wrong: &str, names: &[impl AsRef<str>]) -> String {
-    let names: Vec<_> = names.iter().map(AsRef::as_ref).collect();
-    let likeness = |name: &str| strsim::jaro_winkler(wrong, name);
-    match names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        None => "; none is defined".to_owned(),
-        Some(best) if likeness(best) > 0.8 => format!("; did you mean {best:?}?"),
-        Some(_) if names.len() <= 20 => format!("; expected one of {}", names.join(", ")),
-        Some(_) => String::new(),
-    }
 }

@@ -44,7 +44,7 @@ at = [1, 2, 3]
         "12: skills.stomp.times[0].volume.start: expected a number from 0 to 2, found 3",
         "14: skills.stomp.times[1].at: times are out of order: 200ms is not later than 300ms",
         r#"15: skills.stomp.times[1].launch: "jackal" is of kind npc, but deployable or grenade or missile is needed here"#,
-        r#"17: skills.stomp.times[2].at: expected a duration of at most an hour, such as "50ms" or "2s", found 5"#,
+        r#"17: skills.stomp.times[2].at: expected a duration of at most a year, such as "50ms", "2s" or "6h", found 5"#,
         "21: spawners[0].at[1]: expected a number from 0 to 400, found 900",
         "22: objects[0]: `creature` is missing",
         "23: objects[0].at: expected 2 entries, found 3",

@@ -91,3 +91,22 @@ fn nothing_is_born_beyond_the_limit() {
     let error = World::builder(Content::default()).settings(limit).build().err().unwrap();
     assert!(error.to_string().starts_with("max_creatures is 1, but must be from "), "{error}");
 }
+
+#[test]
+fn a_spawner_can_wait_for_hours() {
+    let placed = r#"
+        creatures.hare = { kind = "npc", faction = "wild", health = 1, speed = 0, corpse = "17ms", cylinders = [{ radius = 0.2, height = 1 }] }
+        spawners = [{ creature = "hare", at = [102, 100], respawn = "1h 1m" }]
+    "#;
+    let mut game = Game::build(placed, Settings::default(), |world| world.workers(1));
+    let [ada] = game.players([(100.0, 100.0)]);
+    game.cast(ada, "spin", Vec3::X);
+    game.run(SECOND);
+    game.logout(ada);
+    for _ in 0..(61 * 60 - 2) * SECOND {
+        game.world().tick();
+    }
+    assert_eq!(game.all("hare").len(), 0);
+    game.run(2 * SECOND);
+    assert_eq!(game.all("hare").len(), 1);
+}
