@@ -22,6 +22,7 @@ mod lifecycle;
 mod limits;
 mod map_command;
 mod map_content;
+mod map_fights;
 mod map_links;
 mod map_play;
 mod map_stops;

@@ -3,6 +3,7 @@
 use std::hint::black_box;
 
 use glam::{UVec2, Vec2, Vec3};
+use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::CreatureId;
@@ -38,6 +39,14 @@ pub(crate) enum RegionTask {
     /// Adds or moves a creature.
     Put(Entry),
     Remove(CreatureId),
+    Board {
+        driver: CreatureId,
+        vehicle: CreatureId,
+    },
+    /// The player drives nothing from now on.
+    Alight {
+        driver: CreatureId,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,6 +60,8 @@ pub(crate) struct Replica {
     cells: Vec<Vec<Entry>>,
     /// Where each slot's creature is, by slot index.
     places: Vec<Option<Place>>,
+    /// Each driver's vehicle. Few creatures drive, so this is kept out of [`Entry`].
+    vehicles: HashMap<CreatureId, CreatureId>,
     last_cell: UVec2,
     cell_size: f32,
 }
@@ -60,7 +71,7 @@ impl Replica {
         let cell_size = cell_size.max(map_size.max_element() / MAX_CELLS_A_SIDE);
         let last_cell = (map_size / cell_size).as_uvec2();
         let cells = vec![Vec::new(); (last_cell + 1).element_product() as usize];
-        Self { cells, places: Vec::new(), last_cell, cell_size }
+        Self { cells, places: Vec::new(), vehicles: HashMap::new(), last_cell, cell_size }
     }
 
     #[inline]
@@ -68,12 +79,27 @@ impl Replica {
         match task {
             RegionTask::Put(entry) => self.put(entry),
             RegionTask::Remove(id) => self.remove(*id),
+            RegionTask::Board { driver, vehicle } => {
+                self.vehicles.insert(*driver, *vehicle);
+            }
+            RegionTask::Alight { driver } => {
+                self.vehicles.remove(driver);
+            }
         }
     }
 
     pub fn get(&self, id: CreatureId) -> Option<&Entry> {
         let place = (*self.places.get(id.index())?)?;
         Some(&self.cells[place.cell as usize][place.offset as usize]).filter(|entry| entry.id == id)
+    }
+
+    /// What takes the blows that are meant for a creature: its vehicle, or else itself.
+    pub fn exposed(&self, id: CreatureId) -> Option<&Entry> {
+        let entry = self.get(id)?;
+        if entry.targetable {
+            return Some(entry);
+        }
+        self.get(self.vehicles.get(&id).copied().unwrap_or(id))
     }
 
     /// One more than the highest slot index seen.

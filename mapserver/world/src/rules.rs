@@ -9,7 +9,7 @@ use glam::Vec3;
 use crate::content::Effects;
 use crate::context::Context;
 use crate::creature::{Creature, Role};
-use crate::task::{CombatTask, Hit, PlayerTask};
+use crate::task::{CombatTask, Hit, HitCause, Task};
 use crate::{CreatureId, Stats};
 
 /// How a client came to control a character.
@@ -228,12 +228,16 @@ impl Actor<'_, '_> {
         faction.map(|it| self.creature.body.change(self.cx, |state| state.faction = it)).is_some()
     }
 
-    /// Moves a player to the nearest point of the map to `position`, right after this task.
+    /// Moves the creature to the nearest point of the map to `position`, right after this task.
+    ///
+    /// Any but a player lands on the ground. A vehicle and its driver are parted, whichever of them
+    /// goes. An NPC that lands beyond its leash makes its home there.
     pub fn teleport(&mut self, position: Vec3) {
-        self.cx.post(self.creature.body.id, PlayerTask::Teleport(position));
+        self.cx.post(self.creature.body.id, Task::Teleport(position));
     }
 
-    /// Hurts any creature in the next tick, with this one as the source.
+    /// Hurts any creature in the next tick, with this one as the source. A driver takes no harm
+    /// from it, nor does another NPC that has given up a fight and is running home.
     pub fn hurt(&mut self, target: CreatureId, amount: u32) {
         self.affect(target, Effects { damage: amount, ..Effects::default() });
     }
@@ -252,8 +256,8 @@ impl Actor<'_, '_> {
 
     /// Waiting a tick keeps rules that answer each other from making one tick endless.
     fn affect(&mut self, target: CreatureId, effects: Effects) {
-        let source = Some(self.id());
-        self.cx.after(1, target, CombatTask::Hit(Hit { source, assailant: source, effects }));
+        let hit = Hit { source: Some(self.id()), cause: HitCause::Rules, effects };
+        self.cx.after(1, target, CombatTask::Hit(hit));
     }
 
     fn client(&self) -> Option<Handle> {

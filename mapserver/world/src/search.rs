@@ -15,6 +15,8 @@ use crate::{CreatureId, WorkAhead};
 pub(crate) struct Filter {
     /// A bit for each faction.
     pub factions: u64,
+    /// Admitted whatever its faction.
+    pub foe: Option<CreatureId>,
     pub spared: [Option<CreatureId>; 2],
 }
 
@@ -22,7 +24,7 @@ impl Filter {
     #[inline]
     pub fn admits(&self, entry: &Entry) -> bool {
         entry.targetable
-            && self.factions >> entry.faction & 1 == 1
+            && (self.factions >> entry.faction & 1 == 1 || self.foe == Some(entry.id))
             && !self.spared.contains(&Some(entry.id))
     }
 }

@@ -12,6 +12,8 @@ pub(crate) enum Task {
     /// Fills an empty slot.
     Become(Box<Birth>),
     Remove,
+    /// From its rules.
+    Teleport(Vec3),
     /// The timer of whatever acts by itself.
     Think,
     /// From a scoping pass: spawn, then join.
@@ -60,11 +62,18 @@ pub(crate) enum CombatTask {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Hit {
-    /// Who gets the credit.
+    /// Who gets the credit, and whom an NPC strikes back at.
     pub source: Option<CreatureId>,
-    /// Whom to strike back at: the source, or its vehicle.
-    pub assailant: Option<CreatureId>,
+    pub cause: HitCause,
     pub effects: Effects,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HitCause {
+    Skill,
+    /// A pulse of one of the victim's own statuses.
+    Status,
+    Rules,
 }
 
 pub(crate) enum PlayerTask {
@@ -95,7 +104,6 @@ pub(crate) enum PlayerTask {
     Glimpse(CreatureId),
     /// Tells others of moves that came too close together to pass on each.
     ShowMove,
-    Teleport(Vec3),
     Boarded {
         mount: CreatureId,
         archetype: u16,
@@ -103,6 +111,11 @@ pub(crate) enum PlayerTask {
     },
     NotBoarded,
     Ejected(CreatureId),
+    /// The statuses that the player's vehicle has from now on.
+    VehicleStatuses {
+        vehicle: CreatureId,
+        statuses: Box<[u16]>,
+    },
 }
 
 /// A client that takes control of a character.

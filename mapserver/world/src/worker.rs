@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::context::{Context, Desk, Layer, Shared};
-use crate::creature::Creature;
+use crate::creature::{Creature, return_to_sender};
 use crate::replica::Replica;
 use crate::table::{Addressed, Occupant};
 use crate::task::Task;
@@ -102,31 +102,40 @@ impl Worker {
 
     #[inline]
     fn run_task(&mut self, occupant: Occupant, (id, task): Addressed) -> Occupant {
-        let (shared, tick) = (&*self.shared, self.desk.moment.tick);
-        let (mut creature, task) = match (occupant, task) {
-            (None, Task::Become(birth)) => (Creature::new(id, *birth, shared), None),
-            (Some(creature), task) if creature.body.id == id => (creature, Some(task)),
-            // The creature that it was meant for is gone.
-            (other, _) => return other,
+        let mut creature = match occupant {
+            Some(creature) if creature.body.id == id => creature,
+            None if let Task::Become(birth) = task => {
+                let mut creature = Creature::new(id, *birth, &self.shared);
+                let layer = creature.stamp.advance(self.desk.moment.tick, self.index);
+                self.desk.stats.tasks += 1;
+                creature.start(&mut self.context(layer));
+                return Some(creature);
+            }
+            other => {
+                return_to_sender(id, task, &mut self.context(0));
+                return other;
+            }
         };
-        let layer = creature.stamp.advance(tick, self.index);
+        let layer = creature.stamp.advance(self.desk.moment.tick, self.index);
+        self.desk.stats.tasks += 1;
+        creature.run(task, &mut self.context(layer));
+        Some(creature).filter(|creature| !creature.body.removed)
+    }
+
+    /// The context of a task that writes to this output layer.
+    #[inline]
+    fn context(&mut self, layer: usize) -> Context<'_> {
         if layer >= self.layers_used {
             self.layers_used = layer + 1;
             self.layers.resize_with(self.layers.len().max(layer + 1), Layer::default);
         }
-        self.desk.stats.tasks += 1;
-        let cx = &mut Context {
-            tick,
-            shared,
-            content: &shared.content,
+        Context {
+            tick: self.desk.moment.tick,
+            shared: &self.shared,
+            content: &self.shared.content,
             replica: &self.replica,
             desk: &mut self.desk,
             out: &mut self.layers[layer],
-        };
-        match task {
-            Some(task) => creature.run(task, cx),
-            None => creature.start(cx),
         }
-        Some(creature).filter(|creature| !creature.body.removed)
     }
 }

@@ -93,6 +93,45 @@ impl Content {
         self.factions.iter().position(|faction| faction.name == name).map(|index| index as u8)
     }
 
+    /// Whether two factions are the same one, and it does not attack itself.
+    pub(crate) fn are_friends(&self, one: u8, other: u8) -> bool {
+        one == other && self.faction_mask(one, Targets::Enemies) >> other & 1 == 0
+    }
+
+    /// Whether effects take health, or give a status that has a drawback.
+    pub(crate) fn harms(&self, effects: &Effects) -> bool {
+        effects.damage > 0 || effects.status.is_some_and(|status| self.status(status).is_harmful())
+    }
+
+    /// Works out each [`Archetype::attack_height`], once the skills and statuses are known.
+    fn measure_attacks(&mut self) {
+        let of_skill = |skill: &Skill| {
+            skill.times.iter().filter_map(|time| self.attack_height(time)).reduce(f32::max)
+        };
+        let heights: Vec<_> = self.skills.iter().map(of_skill).collect();
+        for archetype in &mut self.archetypes {
+            let skills = archetype.skills.iter();
+            archetype.attack_height =
+                skills.filter_map(|skill| heights[usize::from(*skill)]).reduce(f32::max);
+        }
+    }
+
+    /// How far above its caster's feet a targeting time can do harm. `None` if it does none.
+    fn attack_height(&self, time: &TargetingTime) -> Option<f32> {
+        let is_attack = time.targets != Targets::Allies && self.harms(&time.effects);
+        let extent = match time.action {
+            Action::Launch(_) => f32::INFINITY,
+            Action::Shoot(shot) if is_attack => shot.range + shot.radius,
+            Action::Strike { volume, .. } if is_attack => match volume {
+                Volume::Cylinder { height, .. } | Volume::Sector { height, .. } => height,
+                Volume::Cone { length, radius, .. } => length.hypot(radius),
+                _ => 0.0,
+            },
+            Action::OnCaster | Action::Shoot(_) | Action::Strike { .. } => return None,
+        };
+        Some((time.offset.z + extent).max(0.0))
+    }
+
     /// The factions that `targets` means for a member of `faction`, a bit for each.
     pub(crate) fn faction_mask(&self, faction: u8, targets: Targets) -> u64 {
         match targets {
@@ -151,6 +190,13 @@ pub(crate) struct Status {
     pub speed: f32,
     pub damage_dealt: f32,
     pub damage_taken: f32,
+}
+
+impl Status {
+    /// Whether it has any drawback for its bearer.
+    pub fn is_harmful(&self) -> bool {
+        self.damage > 0 || self.speed < 1.0 || self.damage_dealt < 1.0 || self.damage_taken > 1.0
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -252,6 +298,8 @@ pub(crate) struct Archetype {
     /// No cylinder, in any pose, reaches farther than this from the creature's position.
     pub bound: f32,
     pub skills: Vec<u16>,
+    /// How far above the ground its skills can do harm. `None` if it has no attack.
+    pub attack_height: Option<f32>,
     pub parts: Vec<Part>,
     pub notice: f32,
     pub reach: f32,

@@ -74,7 +74,9 @@ pub(super) fn read_content(sources: &[Source]) -> Result<Content, ContentError> 
         mistakes.add_to_file(sources.len() - 1, 0, "no content file has a [map] table".into());
     }
     mistakes.check(sources)?;
-    Ok(content.expect("a missing map is a mistake"))
+    let mut content = content.expect("a missing map is a mistake");
+    content.measure_attacks();
+    Ok(content)
 }
 
 fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {

@@ -27,6 +27,8 @@ enum Parent {
     Thrower {
         owner: CreatureId,
         aim: Vec3,
+        statuses: Box<[u16]>,
+        foe: Option<CreatureId>,
     },
     User(Arc<str>, Option<Box<Traveller>>),
 }
@@ -81,7 +83,12 @@ impl Birth {
     }
 
     pub(super) fn throw(archetype: u16, from: Vec3, aim: Vec3, thrower: &Body, cx: &mut Context) {
-        let parent = Parent::Thrower { owner: thrower.credited(cx.content), aim };
+        let parent = Parent::Thrower {
+            owner: thrower.credited(cx.content),
+            aim,
+            statuses: thrower.own_and_borrowed_statuses().collect(),
+            foe: thrower.foe,
+        };
         let birth = Self::new(archetype, cx.content.map.clamp(from), thrower.motion.facing, parent);
         Self { faction: Some(thrower.faction()), ..birth }.order(cx);
     }
@@ -103,7 +110,9 @@ impl Creature {
             }
             (Parent::MapForSpawner(index), _) => (None, Role::Spawner(index)),
             (Parent::Vehicle(vehicle, part), _) => (Some(vehicle), Role::Part(part)),
-            (Parent::Thrower { owner, aim }, _) => {
+            (Parent::Thrower { owner, aim, statuses, foe }, _) => {
+                body.borrowed_statuses = statuses;
+                body.foe = foe;
                 (Some(owner), Role::Device(Device::new(archetype, Some(aim))))
             }
             (_, Kind::Npc) => (None, Role::Npc(Npc::new(birth.motion.position))),

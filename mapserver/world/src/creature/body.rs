@@ -34,6 +34,11 @@ pub(crate) struct Body {
     /// Skills, each with the tick at which it is ready.
     pub cooldowns: Vec<(u16, u64)>,
     pub statuses: Vec<ActiveStatus>,
+    /// Another creature's statuses, which count toward this one's speed and the damage that it
+    /// deals: those of a driver's vehicle, or those that a device's thrower had at the throw.
+    pub borrowed_statuses: Box<[u16]>,
+    /// Whom an NPC is fighting. Its skills treat that creature as an enemy, whatever its faction.
+    pub foe: Option<CreatureId>,
     /// Tells a timer of the current cast or status from a stale one.
     last_serial: u32,
     pub rules_state: AnyState,
@@ -57,6 +62,8 @@ impl Body {
             animation: None,
             cooldowns: Vec::new(),
             statuses: Vec::new(),
+            borrowed_statuses: Box::default(),
+            foe: None,
             last_serial: 0,
             rules_state: None,
         }
@@ -96,7 +103,8 @@ impl Body {
             Targets::All => [Some(self.id), self.partner.filter(|_| self.sheltered)],
             Targets::Allies => [None, None],
         };
-        Filter { factions: content.faction_mask(self.faction(), targets), spared }
+        let foe = self.foe.filter(|_| targets == Targets::Enemies);
+        Filter { factions: content.faction_mask(self.faction(), targets), foe, spared }
     }
 
     #[inline]

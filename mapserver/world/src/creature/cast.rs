@@ -9,7 +9,7 @@ use crate::content::{Action, Effects, Shot, TargetingTime};
 use crate::context::Context;
 use crate::geometry::{Placed, turned};
 use crate::search::Filter;
-use crate::task::{CombatTask, Hit};
+use crate::task::{CombatTask, Hit, HitCause};
 
 /// A straight projectile sweeps its path in pieces this long.
 const FLIGHT_STEP_TICKS: u32 = 2;
@@ -101,14 +101,13 @@ impl Body {
     }
 
     fn hit(&self, mut effects: Effects, cx: &Context) -> Hit {
-        effects.damage = self.scaled(effects.damage, cx.content, |status| status.damage_dealt);
-        let source = self.credited(cx.content);
-        let assailant = self.partner.filter(|_| self.sheltered).unwrap_or(source);
-        Hit { source: Some(source), assailant: Some(assailant), effects }
+        effects.damage = self.damage_dealt(effects.damage, cx.content);
+        Hit { source: Some(self.credited(cx.content)), cause: HitCause::Skill, effects }
     }
 }
 
-/// A straight projectile. Clients fly their own from one event, so it is only a timer here.
+/// A straight projectile. Clients fly their own from one event, so it is only a timer here. The
+/// timer is addressed to the shooter, and runs whether or not the shooter still exists.
 pub(crate) struct Flight {
     /// Its range is what is left.
     shot: Shot,

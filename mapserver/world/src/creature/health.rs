@@ -5,7 +5,7 @@ use fangate_map_messages::Event;
 
 use super::{Body, Creature, Role};
 use crate::context::Context;
-use crate::task::{CombatTask, Hit};
+use crate::task::{CombatTask, Hit, HitCause};
 use crate::{CreatureId, Victim};
 
 impl Body {
@@ -24,8 +24,18 @@ impl Creature {
         if self.body.ghost.health == 0 || self.is_frozen() {
             return;
         }
+        if let Role::Npc(npc) = &mut self.role
+            && let Some(source) = aggressor(&hit, &self.body, cx)
+        {
+            if npc.evades(source, hit.cause, &self.body, cx) {
+                return;
+            }
+            npc.provoke(source, &self.body, cx);
+        }
         self.body.heal(hit.effects.heal, cx);
-        if hit.effects.damage > 0 && !self.body.sheltered {
+        // A vehicle shields its driver from blows, but not from what the driver brought along.
+        let shielded = self.body.sheltered && hit.cause != HitCause::Status;
+        if hit.effects.damage > 0 && !shielded {
             self.take_damage(&hit, cx);
         }
         if self.body.is_dead() {
@@ -40,7 +50,7 @@ impl Creature {
     }
 
     fn take_damage(&mut self, hit: &Hit, cx: &mut Context) {
-        let amount = self.body.scaled(hit.effects.damage, cx.content, |status| status.damage_taken);
+        let amount = self.body.damage_taken(hit.effects.damage, cx.content);
         let amount = self.rule(cx, |rules, state, me| rules.damage(state, me, hit.source, amount));
         let body = &mut self.body;
         let amount = amount.min(body.ghost.health);
@@ -56,10 +66,8 @@ impl Creature {
             let (victim, archetype) = (body.id, body.ghost.archetype);
             cx.post(source, CombatTask::Dealt { victim, archetype, amount, lethal: health == 0 });
         }
-        match (&mut self.role, hit.assailant) {
-            _ if health == 0 => self.die(hit.source, cx),
-            (Role::Npc(npc), Some(assailant)) => npc.provoke(assailant, body, cx),
-            _ => {}
+        if health == 0 {
+            self.die(hit.source, cx);
         }
     }
 
@@ -94,4 +102,16 @@ impl Creature {
             self.rule(cx, |rules, state, me| rules.kill(state, me, victim));
         }
     }
+}
+
+/// The other creature that means harm by a hit, if any does. An ally's status may have a drawback
+/// and still be meant well.
+fn aggressor(hit: &Hit, victim: &Body, cx: &Context) -> Option<CreatureId> {
+    let source = hit.source.filter(|source| *source != victim.id)?;
+    let from_ally = || {
+        let entry = cx.replica.get(source);
+        entry.is_some_and(|entry| cx.content.are_friends(victim.faction(), entry.faction))
+    };
+    let means_harm = hit.effects.damage > 0 || (cx.content.harms(&hit.effects) && !from_ally());
+    means_harm.then_some(source)
 }

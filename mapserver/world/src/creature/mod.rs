@@ -11,8 +11,12 @@ mod movement;
 mod npc;
 mod player;
 mod status;
+mod undelivered;
 
 use std::hint::black_box;
+
+use fangate_map_messages::Motion;
+use glam::Vec3;
 
 pub(crate) use self::birth::Birth;
 pub(crate) use self::body::Body;
@@ -21,6 +25,7 @@ use self::device::Device;
 use self::mount::Mount;
 use self::npc::Npc;
 use self::player::Player;
+pub(crate) use self::undelivered::return_to_sender;
 use crate::content::Part;
 use crate::context::{Context, Stamp};
 use crate::rules::{AnyRules, AnyState};
@@ -80,6 +85,7 @@ impl Creature {
             (Task::Forget { observer, despawn }, _) => body.forget(observer, despawn, cx),
             (Task::Sync, _) => body.observers.sync(&mut cx.out.batch),
             (Task::Remove, _) => self.remove(cx),
+            (Task::Teleport(position), _) => self.teleport(position, cx),
             (Task::Combat(task), _) => self.fight(task, cx),
             (Task::Player(task), _) => self.play(task, cx),
             (Task::Mount(task), Role::Mount(mount)) => mount.run(task, body, cx),
@@ -140,9 +146,33 @@ impl Creature {
         if let Role::Player(player) = &self.role { Some(player) } else { None }
     }
 
+    fn teleport(&mut self, position: Vec3, cx: &mut Context) {
+        if !position.is_finite() {
+            return;
+        }
+        let body = &mut self.body;
+        let on_ground = cx.content.map.clamp(position.with_z(0.0));
+        let standing = Motion::at_rest(on_ground, body.motion.facing);
+        match &mut self.role {
+            Role::Player(player) => player.teleport(position, body, cx),
+            Role::Npc(npc) => npc.teleport(standing, body, cx),
+            Role::Mount(mount) => mount.teleport(standing, body, cx),
+            Role::Device(_) => body.move_to(standing, cx),
+            // No rule runs for these: they neither deal nor take damage.
+            Role::Part(_) | Role::Spawner(_) => {}
+        }
+    }
+
     fn remove(&mut self, cx: &mut Context) {
-        if let Role::Mount(mount) = &self.role {
-            mount.parts.iter().for_each(|part| cx.post(*part, Task::Remove));
+        match &mut self.role {
+            Role::Player(player) => player.dismount(&mut self.body, cx),
+            Role::Mount(mount) => {
+                mount.eject(&mut self.body, cx);
+                for part in &mount.parts {
+                    cx.post(*part, Task::Remove);
+                }
+            }
+            Role::Npc(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}
         }
         self.spawner.into_iter().for_each(|spawner| cx.post(spawner, Task::ChildGone));
         self.body.remove(cx);

@@ -39,6 +39,7 @@ impl Mount {
                         position,
                     },
                 );
+                body.lend_statuses_to_driver(cx);
             }
             MountTask::Alight(user) if body.partner == Some(user) => return self.eject(body, cx),
             MountTask::Drive { user, motion } if body.partner == Some(user) => {
@@ -58,6 +59,13 @@ impl Mount {
         };
         self.aim = driver.facing - motion.facing;
         body.move_to(motion, cx);
+    }
+
+    /// Its user stays behind.
+    pub fn teleport(&mut self, to: Motion, body: &mut Body, cx: &mut Context) {
+        self.eject(body, cx);
+        body.move_to(to, cx);
+        self.carry_parts(body, cx);
     }
 
     pub fn eject(&mut self, body: &mut Body, cx: &mut Context) {

@@ -11,7 +11,7 @@ use super::Body;
 use super::player::{Player, answer};
 use crate::content::{Archetype, Kind};
 use crate::context::Context;
-use crate::replica::Entry;
+use crate::replica::{Entry, RegionTask};
 use crate::task::{MountTask, Notice, PlayerTask};
 use crate::transfer::Traveller;
 use crate::{Content, CreatureId};
@@ -70,7 +70,7 @@ impl Movement {
     /// Settles the budget at the old limit first.
     pub fn update_limit(&mut self, body: &Body, cx: &Context) {
         self.earn(body, cx);
-        let speed = self.worn(body, cx.content).speed * body.factor(cx.content, |it| it.speed);
+        let speed = self.worn(body, cx.content).speed * body.speed_factor(cx.content);
         self.speed_limit = if self.camera().is_some() { 0.0 } else { speed.min(MAX_SPEED) };
     }
 
@@ -155,7 +155,7 @@ impl Player {
     }
 
     pub(super) fn teleport(&mut self, position: Vec3, body: &mut Body, cx: &mut Context) {
-        if self.movement.frozen || !position.is_finite() {
+        if self.movement.frozen {
             return;
         }
         self.dismount(body, cx);
@@ -247,6 +247,7 @@ impl Player {
         if cx.content.archetype(archetype).kind == Kind::Vehicle {
             (self.movement.seat, body.sheltered) = (Seat::Vehicle(archetype), true);
             body.motion.position = at;
+            cx.out.region_tasks.push(RegionTask::Board { driver: body.id, vehicle: mount });
         }
         (body.partner, body.cast) = (Some(mount), None);
         body.change(cx, |_| {});
@@ -258,7 +259,9 @@ impl Player {
         let Some(mount) = body.partner.take() else { return };
         cx.post(mount, MountTask::Drive { user: body.id, motion: body.motion });
         cx.post(mount, MountTask::Alight(body.id));
+        cx.out.region_tasks.push(RegionTask::Alight { driver: body.id });
         (self.movement.seat, body.sheltered, body.cast) = (Seat::OnFoot, false, None);
+        body.borrowed_statuses = Box::default();
         body.change(cx, |_| {});
         self.movement.correct(body, cx);
         self.update_vitals(body, cx);

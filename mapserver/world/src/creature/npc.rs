@@ -1,18 +1,26 @@
-//! An NPC's script, run by a timer: wander, notice, chase, attack, give up and return.
+//! An NPC's script, run by a timer: wander, notice, fight, give up and return.
+//!
+//! An NPC that has an attack cannot be killed for free. It turns on whoever harms it, and while it
+//! cannot or will not answer, it takes no harm. One without an attack is prey, and always does.
 
 use fangate_map_messages::{MAX_SPEED, Motion, TICKS_PER_SECOND};
 use glam::Vec3;
 
 use super::{Body, STEP_SECONDS, STEP_TICKS};
 use crate::CreatureId;
-use crate::content::Targets;
+use crate::content::{Archetype, Kind, Targets};
 use crate::context::Context;
 use crate::replica::Entry;
-use crate::task::Task;
+use crate::task::{HitCause, Task};
 
 /// How often it looks for enemies, and all that it wakes for while it rests.
 const LOOK_TICKS: u32 = 30;
 const STROLL_SHARE_OF_SPEED: f32 = 0.4;
+/// A target that has harmed it keeps its attention this long. If it turned at every blow, two
+/// archers could keep it running between them.
+const ATTENTION_TICKS: u64 = 3 * TICKS_PER_SECOND as u64;
+/// It chases for this long, and for as long as it needs to run across its leash's circle.
+const PATIENCE_SECONDS: f32 = 5.0;
 
 pub(crate) struct Npc {
     home: Vec3,
@@ -24,15 +32,54 @@ pub(crate) struct Npc {
 
 #[derive(Clone, Copy)]
 enum Mood {
-    Rest { until: u64 },
-    Stroll { goal: Vec3 },
-    Chase(CreatureId),
+    Rest {
+        until: u64,
+    },
+    Stroll {
+        goal: Vec3,
+    },
+    Fight(Fight),
+    /// It has given up, and is running home.
     Return,
+}
+
+#[derive(Clone, Copy)]
+struct Fight {
+    target: CreatureId,
+    /// The tick of the target's last harm to it. `None` for a target that it only noticed.
+    provoked_at: Option<u64>,
+    /// The last other creature to harm it, which it turns to if it loses the target.
+    next_target: Option<CreatureId>,
+    /// The tick at which the fight began, or at which it last had a target within reach.
+    in_reach_at: u64,
+}
+
+impl Fight {
+    fn new(target: CreatureId, tick: u64) -> Self {
+        Self { target, provoked_at: None, next_target: None, in_reach_at: tick }
+    }
+
+    fn note_harm(&mut self, source: CreatureId, cx: &Context) {
+        if source == self.target {
+            self.provoked_at = Some(cx.tick);
+        } else if self.provoked_at.is_some_and(|tick| cx.tick < tick + ATTENTION_TICKS) {
+            self.next_target = Some(source);
+        } else {
+            self.next_target = self.provoked_at.map(|_| self.target);
+            self.target = source;
+            self.provoked_at = Some(cx.tick);
+        }
+    }
+
+    /// The same fight against the next target, if there is one.
+    fn with_next_target(self, tick: u64) -> Option<Self> {
+        Some(Self { target: self.next_target?, provoked_at: Some(tick), next_target: None, ..self })
+    }
 }
 
 impl Npc {
     pub fn new(home: Vec3) -> Self {
-        Self { home, mood: Mood::Return, next_look: 0, awake: false }
+        Self { home, mood: Mood::Stroll { goal: home }, next_look: 0, awake: false }
     }
 
     /// The random delay keeps NPCs that were born together from thinking in the same tick.
@@ -43,11 +90,59 @@ impl Npc {
         }
     }
 
-    pub fn provoke(&mut self, assailant: CreatureId, body: &Body, cx: &mut Context) {
-        if matches!(self.mood, Mood::Rest { .. } | Mood::Stroll { .. }) && assailant != body.id {
-            self.mood = Mood::Chase(assailant);
-            self.wake(body, cx);
+    /// Whether a harmful hit from `source` does nothing, because it would go unanswered.
+    pub fn evades(&self, source: CreatureId, cause: HitCause, body: &Body, cx: &Context) -> bool {
+        if body.archetype(cx.content).attack_height.is_none() {
+            return false;
         }
+        if matches!(self.mood, Mood::Return) {
+            return true;
+        }
+        let is_player = |entry: &Entry| cx.content.archetype(entry.archetype).kind == Kind::Player;
+        // What the rules decree needs no range. The last shots of a player who is gone land too:
+        // the NPC then finds nobody to fight, and resets.
+        cause != HitCause::Rules
+            && cx.replica.get(source).is_some_and(is_player)
+            && cx.replica.exposed(source).is_some_and(|entry| !self.could_hit(entry, body, cx))
+    }
+
+    /// Whether there is any place within its leash from which it could hit `entry`.
+    fn could_hit(&self, entry: &Entry, body: &Body, cx: &Context) -> bool {
+        let archetype = body.archetype(cx.content);
+        let in_range = if archetype.speed > 0.0 {
+            is_within(self.home, entry.position, archetype.leash + archetype.reach)
+        } else {
+            is_within(body.motion.position, entry.position, archetype.reach)
+        };
+        let has_health = cx.content.archetype(entry.archetype).health > 0;
+        in_range && has_health && is_low_enough(entry, archetype)
+    }
+
+    /// Notes that `source` has harmed it.
+    pub fn provoke(&mut self, source: CreatureId, body: &Body, cx: &mut Context) {
+        match &mut self.mood {
+            Mood::Rest { .. } | Mood::Stroll { .. } => {
+                let fight = Fight { provoked_at: Some(cx.tick), ..Fight::new(source, cx.tick) };
+                self.mood = Mood::Fight(fight);
+                self.wake(body, cx);
+            }
+            Mood::Fight(fight) if opponent(source, body, cx).is_some() => {
+                fight.note_harm(source, cx);
+            }
+            Mood::Fight(_) | Mood::Return => {}
+        }
+    }
+
+    /// Beyond its leash it would only run back, so there it makes a new home.
+    pub fn teleport(&mut self, to: Motion, body: &mut Body, cx: &mut Context) {
+        let archetype = body.archetype(cx.content);
+        if archetype.speed == 0.0 || !is_within(self.home, to.position, archetype.leash) {
+            self.home = to.position;
+        }
+        if let Mood::Stroll { goal } = &mut self.mood {
+            *goal = to.position;
+        }
+        body.move_to(to, cx);
     }
 
     pub fn think(&mut self, body: &mut Body, cx: &mut Context) {
@@ -58,7 +153,9 @@ impl Npc {
         if matches!(self.mood, Mood::Rest { .. } | Mood::Stroll { .. }) && cx.tick >= self.next_look
         {
             self.next_look = cx.tick + u64::from(LOOK_TICKS);
-            self.mood = self.notice(body, cx).map_or(self.mood, Mood::Chase);
+            if let Some(enemy) = self.notice(body, cx) {
+                self.mood = Mood::Fight(Fight::new(enemy, cx.tick));
+            }
         }
         self.mood = self.act(body, cx);
         match self.mood {
@@ -81,52 +178,107 @@ impl Npc {
                 goal: cx.content.map.scatter(self.home.truncate(), wander, &mut cx.desk.random),
             },
             Mood::Stroll { goal } if !step(body, goal, STROLL_SHARE_OF_SPEED, cx) => rest(cx),
-            Mood::Chase(target) => self.chase(target, body, cx),
-            Mood::Return if !step(body, self.home, 1.0, cx) => {
-                body.heal(u32::MAX, cx);
-                if body.animation.take().is_some() {
-                    body.update_replicas(cx);
-                }
-                rest(cx)
-            }
+            Mood::Fight(fight) => match self.fight(fight, body, cx) {
+                Some(fight) => Mood::Fight(fight),
+                None => self.give_up(body, cx),
+            },
+            Mood::Return => self.run_home(body, cx),
             mood => mood,
         }
     }
 
     fn notice(&self, body: &Body, cx: &Context) -> Option<CreatureId> {
-        let (archetype, filter) =
-            (body.archetype(cx.content), body.filter(Targets::Enemies, cx.content));
-        let wanted =
-            |entry: &Entry| filter.admits(entry) && self.on_leash(entry.position, archetype.leash);
+        let archetype = body.archetype(cx.content);
+        let filter = body.filter(Targets::Enemies, cx.content);
+        let wanted = |entry: &Entry| {
+            filter.admits(entry) && is_within(self.home, entry.position, archetype.leash)
+        };
         let range = Some(archetype.notice).filter(|range| *range > 0.0)?;
         cx.replica.nearest(body.motion.position, range, wanted).map(|entry| entry.id)
     }
 
-    fn on_leash(&self, position: Vec3, leash: f32) -> bool {
-        (position - self.home).truncate().length_squared() <= leash * leash
-    }
-
-    fn chase(&self, target: CreatureId, body: &mut Body, cx: &mut Context) -> Mood {
-        let (archetype, position) = (body.archetype(cx.content), body.motion.position);
-        if !self.on_leash(position, archetype.leash) {
-            return Mood::Return;
+    /// Chases or attacks for one step. `None` if it gives up.
+    fn fight(&self, mut fight: Fight, body: &mut Body, cx: &mut Context) -> Option<Fight> {
+        let archetype = body.archetype(cx.content);
+        let position = body.motion.position;
+        if !is_within(self.home, position, archetype.leash)
+            || cx.tick - fight.in_reach_at > patience_ticks(archetype)
+        {
+            return None;
         }
-        let Some(entry) = cx.replica.get(target).filter(|entry| entry.targetable) else {
-            return self.notice(body, cx).map_or(Mood::Return, Mood::Chase);
+        // One that it only noticed is let go when it stops being an enemy, as a parked vehicle does.
+        let enemies = cx.content.faction_mask(body.faction(), Targets::Enemies);
+        let target = opponent(fight.target, body, cx)
+            .filter(|entry| fight.provoked_at.is_some() || enemies >> entry.faction & 1 == 1);
+        body.foe = target.map(|entry| entry.id);
+        let Some(target) = target else {
+            let noticed = || {
+                let target = self.notice(body, cx)?;
+                Some(Fight { target, provoked_at: None, ..fight })
+            };
+            return fight.with_next_target(cx.tick).or_else(noticed);
         };
-        let aim = entry.position - position;
-        if aim.truncate().length() > archetype.reach {
-            return if step(body, entry.position, 1.0, cx) { self.mood } else { Mood::Return };
+        if !is_within(position, target.position, archetype.reach) {
+            let can_follow = step(body, target.position, 1.0, cx);
+            return if can_follow { Some(fight) } else { fight.with_next_target(cx.tick) };
         }
+        let aim = target.position - position;
         body.move_to(Motion::at_rest(position, aim.y.atan2(aim.x)), cx);
+        if is_low_enough(&target, archetype) {
+            fight.in_reach_at = cx.tick;
+        }
         let ready: Vec<_> =
             archetype.skills.iter().filter(|it| body.is_ready(**it, cx.tick)).collect();
         if let Some(skill) = cx.desk.random.choice(ready) {
             // It is alive and free, and the skill is ready.
             let _ = body.start_cast(*skill, aim, cx);
         }
-        self.mood
+        Some(fight)
     }
+
+    fn give_up(&self, body: &mut Body, cx: &mut Context) -> Mood {
+        body.foe = None;
+        if body.archetype(cx.content).attack_height.is_some() {
+            body.shed_harmful_statuses(cx);
+        }
+        self.run_home(body, cx)
+    }
+
+    fn run_home(&self, body: &mut Body, cx: &mut Context) -> Mood {
+        if step(body, self.home, 1.0, cx) {
+            return Mood::Return;
+        }
+        body.heal(u32::MAX, cx);
+        if body.animation.take().is_some() {
+            body.update_replicas(cx);
+        }
+        rest(cx)
+    }
+}
+
+/// What it must hit to fight `target`, if it can and will. NPCs of one side do not fight over a
+/// stray blow.
+fn opponent(target: CreatureId, body: &Body, cx: &Context) -> Option<Entry> {
+    let entry = cx.replica.exposed(target)?;
+    let is_comrade = cx.content.are_friends(body.faction(), entry.faction)
+        && cx.content.archetype(entry.archetype).kind == Kind::Npc;
+    (entry.targetable && !is_comrade).then_some(*entry)
+}
+
+/// How long it chases without getting a target within reach.
+fn patience_ticks(archetype: &Archetype) -> u64 {
+    let crossing =
+        if archetype.speed > 0.0 { 2.0 * archetype.leash / archetype.speed } else { 0.0 };
+    ((PATIENCE_SECONDS + crossing) * TICKS_PER_SECOND as f32) as u64
+}
+
+fn is_low_enough(target: &Entry, attacker: &Archetype) -> bool {
+    attacker.attack_height.is_none_or(|height| target.position.z <= height)
+}
+
+/// Seen from above.
+fn is_within(centre: Vec3, point: Vec3, radius: f32) -> bool {
+    (point - centre).truncate().length_squared() <= radius * radius
 }
 
 fn rest(cx: &mut Context) -> Mood {
@@ -142,8 +294,7 @@ fn step(body: &mut Body, goal: Vec3, share_of_speed: f32, cx: &mut Context) -> b
         body.halt(cx);
         return false;
     }
-    let speed =
-        (full_speed * share_of_speed * body.factor(cx.content, |it| it.speed)).min(MAX_SPEED);
+    let speed = (full_speed * share_of_speed * body.speed_factor(cx.content)).min(MAX_SPEED);
     let position = body.motion.position + way.clamp_length_max(speed * STEP_SECONDS);
     let heading = way.y.atan2(way.x);
     body.glide_to(Motion { position, heading, speed, facing: heading }, cx);

@@ -199,13 +199,16 @@ impl Creature {
                 player.eye(body, cx).into_iter().for_each(|eye| player.scope.glimpse(id, &eye, cx))
             }
             PlayerTask::ShowMove => player.movement.show(body, cx),
-            PlayerTask::Teleport(position) => player.teleport(position, body, cx),
             PlayerTask::Boarded { mount, archetype, position } => {
                 player.board(mount, archetype, position, body, cx)
             }
             PlayerTask::NotBoarded => answer(ToServer::USE, Err(Refusal::NothingThere), body, cx),
             PlayerTask::Ejected(mount) if body.partner == Some(mount) => player.dismount(body, cx),
-            PlayerTask::Ejected(_) => {}
+            PlayerTask::VehicleStatuses { vehicle, statuses } if body.partner == Some(vehicle) => {
+                body.borrowed_statuses = statuses;
+                player.update_vitals(body, cx);
+            }
+            PlayerTask::Ejected(_) | PlayerTask::VehicleStatuses { .. } => {}
             PlayerTask::TransferFailed => player.turn_back(body, cx),
             PlayerTask::Detach => player.detach(body, cx),
             task => self.play_by_rules(task, cx),
@@ -240,12 +243,6 @@ impl Creature {
 
     pub(super) fn is_frozen(&self) -> bool {
         self.player().is_some_and(|player| player.movement.frozen)
-    }
-
-    pub(super) fn update_vitals(&mut self, cx: &mut Context) {
-        if let Role::Player(player) = &mut self.role {
-            player.update_vitals(&self.body, cx);
-        }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use fangate_map_messages::MAX_STATUSES;
 
-use super::{Body, Creature};
-use crate::content::{Effects, Status};
+use super::{Body, Creature, Role};
+use crate::content::Effects;
 use crate::context::Context;
-use crate::task::{CombatTask, Hit};
+use crate::task::{CombatTask, Hit, HitCause, PlayerTask};
 use crate::{Content, CreatureId};
 
 #[derive(Clone, Copy)]
@@ -18,14 +18,45 @@ pub(crate) struct ActiveStatus {
 }
 
 impl Body {
-    /// The product of one factor of all its statuses.
+    /// The factor by which statuses change its speed.
     #[inline]
-    pub fn factor(&self, content: &Content, factor: impl Fn(&Status) -> f32) -> f32 {
-        self.statuses.iter().map(|active| factor(content.status(active.status))).product()
+    pub fn speed_factor(&self, content: &Content) -> f32 {
+        self.own_and_borrowed_statuses().map(|status| content.status(status).speed).product()
     }
 
-    pub fn scaled(&self, amount: u32, content: &Content, factor: impl Fn(&Status) -> f32) -> u32 {
-        (f64::from(amount) * f64::from(self.factor(content, factor))).round() as u32
+    /// What a blow of `amount` by this creature comes to.
+    pub fn damage_dealt(&self, amount: u32, content: &Content) -> u32 {
+        let statuses = self.own_and_borrowed_statuses();
+        scale(amount, statuses.map(|status| content.status(status).damage_dealt).product())
+    }
+
+    /// What a blow of `amount` to this creature comes to.
+    pub fn damage_taken(&self, amount: u32, content: &Content) -> u32 {
+        let statuses = self.statuses.iter();
+        scale(amount, statuses.map(|active| content.status(active.status).damage_taken).product())
+    }
+
+    /// A status does not stack, so one that is both its own and borrowed comes once.
+    #[inline]
+    pub fn own_and_borrowed_statuses(&self) -> impl Iterator<Item = u16> {
+        let own = self.statuses.iter().map(|active| active.status);
+        let only_own = own.filter(|status| !self.borrowed_statuses.contains(status));
+        only_own.chain(self.borrowed_statuses.iter().copied())
+    }
+
+    pub fn shed_harmful_statuses(&mut self, cx: &mut Context) {
+        let content = cx.content;
+        let stays = |status: u16| !content.status(status).is_harmful();
+        self.statuses.retain(|active| stays(active.status));
+        self.change(cx, |condition| condition.statuses.retain(|status| stays(*status)));
+    }
+
+    /// Tells a vehicle's driver which statuses the vehicle has.
+    pub fn lend_statuses_to_driver(&self, cx: &mut Context) {
+        if let Some(driver) = self.partner {
+            let statuses = self.own_and_borrowed_statuses().collect();
+            cx.post(driver, PlayerTask::VehicleStatuses { vehicle: self.id, statuses });
+        }
     }
 
     pub fn statuses_left(&self, tick: u64) -> Vec<(u16, u32)> {
@@ -71,8 +102,21 @@ impl Creature {
         if pulses {
             let effects =
                 Effects { damage: status.damage, heal: status.heal, ..Effects::default() };
-            self.take_hit(Hit { source, assailant: source, effects }, cx);
+            self.take_hit(Hit { source, cause: HitCause::Status, effects }, cx);
         }
         self.update_vitals(cx);
     }
+
+    /// Tells the player whose speed limit or ammunition may have changed with this creature.
+    pub(super) fn update_vitals(&mut self, cx: &mut Context) {
+        match &mut self.role {
+            Role::Player(player) => player.update_vitals(&self.body, cx),
+            Role::Mount(_) => self.body.lend_statuses_to_driver(cx),
+            Role::Npc(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}
+        }
+    }
+}
+
+fn scale(amount: u32, factor: f32) -> u32 {
+    (f64::from(amount) * f64::from(factor)).round() as u32
 }

@@ -2,12 +2,15 @@
 
 mod combat;
 mod content;
+mod departures;
 mod load;
 mod logins;
 mod movement;
 mod npcs;
 mod objects;
 mod portals;
+mod retaliation;
 mod rules;
 mod scoping;
+mod statuses;
 mod support;

@@ -66,3 +66,38 @@ fn a_kick_reaches_only_the_actors_client() {
     let kicked = [ada, bob].map(|it| stage.client(it).kicked.clone());
     assert_eq!(kicked, [Some("no cheating".into()), None]);
 }
+
+/// Any but a player that is about to be hurt flees to (150, 150) instead.
+struct Blink;
+
+impl Rules for Blink {
+    type State = ();
+
+    fn damage(&self, (): &mut (), victim: &mut Actor, _: Option<CreatureId>, _: u32) -> u32 {
+        if victim.user().is_none() {
+            victim.teleport(Vec3::new(150.0, 150.0, 3.0));
+        }
+        0
+    }
+}
+
+#[test]
+fn a_teleport_moves_an_npc_or_a_vehicle_with_its_parts_and_leaves_the_driver() {
+    let content =
+        content(&(objects("dummy", [(102.0, 100.0)]) + &objects("war_wagon", [(103.0, 100.0)])));
+    let catalog = content.catalog(&Settings::default());
+    let mut stage = Stage::new(World::builder(content).rules(Blink).build().unwrap());
+    let [red, blue] = ["red", "blue"].map(|user| stage.login(user));
+    stage.run(SETTLE);
+    stage.send(blue, ToServer::Use(Usage::Vehicle));
+    stage.send(red, ToServer::Cast { skill: catalog.skill("thrust").unwrap(), aim: Vec3::X });
+    stage.run(3 * SECOND);
+    let view = &stage.client(red).view;
+    let mut moved: Vec<_> = (view.ghosts())
+        .filter(|(_, it)| it.motion.unpack().position.truncate().distance([150.0; 2].into()) < 0.5)
+        .map(|(_, it)| catalog.creatures[usize::from(it.archetype)].name.as_str())
+        .collect();
+    moved.sort();
+    assert_eq!(moved, ["dummy", "turret", "war_wagon"]);
+    assert_eq!(stage.client(blue).view.own().unwrap().condition.partner, None);
+}

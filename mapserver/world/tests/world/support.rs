@@ -14,6 +14,7 @@ pub const SECOND: u32 = TICKS_PER_SECOND;
 /// Long enough for a change of place to reach every client's ghosts.
 pub const SETTLE: u32 = 35;
 const TELEPORT: u32 = 100;
+const GIVE_STATUS: u32 = 101;
 
 #[derive(Debug, Default)]
 pub struct Ledger {
@@ -36,6 +37,10 @@ impl Rules for Referee {
     }
 
     fn message(&self, _: &mut u64, me: &mut Actor, kind: u32, bytes: &[u8]) -> Result<(), Refusal> {
+        if kind == GIVE_STATUS {
+            assert!(me.give_status(me.id(), str::from_utf8(bytes).unwrap()));
+            return Ok(());
+        }
         let position = Reader::new(bytes).vec3().ok().filter(|_| kind == TELEPORT);
         position.map(|position| me.teleport(position)).ok_or(Refusal::Malformed)
     }
@@ -68,13 +73,16 @@ impl Rules for Referee {
 
 /// The bestiary, a target that never fights back, and whatever is `placed`, on a 400 m map. Players
 /// start at (100, 100), and are red and blue in turn.
+/// If `placed` has a map of its own, that is used instead.
 pub fn content(placed: &str) -> Content {
-    let map = r#"
-        map = { name = "test", size = [400, 400], start = [100, 100], player = "adventurer", teams = ["red", "blue"] }
+    let usual_map = r#"map = { name = "test", size = [400, 400], start = [100, 100], player = "adventurer", teams = ["red", "blue"] }"#;
+    let map = if placed.contains("map = ") { "" } else { usual_map };
+    let dummy = r#"
         creatures.dummy = { kind = "npc", faction = "wild", health = 5000, speed = 0, reward = 7, cylinders = [{ radius = 0.3, height = 2 }] }
     "#;
     let bestiary = Source::builtin("builtin:bestiary").unwrap();
-    Content::parse(&[bestiary, Source::new("map", map), Source::new("placed", placed)])
+    let map = Source::new("map", format!("{map}{dummy}"));
+    Content::parse(&[bestiary, map, Source::new("placed", placed)])
         .unwrap_or_else(|error| panic!("{error}"))
 }
 
@@ -147,6 +155,22 @@ impl Game {
         let payload = &mut Vec::new();
         Writer::new(payload).vec3(Vec3::new(x, y, 0.0));
         self.send_raw(player, TELEPORT, payload);
+    }
+
+    pub fn give_status(&mut self, player: Handle, status: &str) {
+        self.send_raw(player, GIVE_STATUS, status.as_bytes());
+        self.run(2);
+    }
+
+    pub fn use_mount(&mut self, player: Handle, usage: Usage) {
+        self.send(player, ToServer::Use(usage));
+        self.run(1);
+    }
+
+    /// Uses a skill toward where a creature is.
+    pub fn cast_at(&mut self, player: Handle, skill: &str, target: GhostId) {
+        let aim = self.position(target) - self.client(player).motion.position;
+        self.cast(player, skill, if aim.length() > 0.01 { aim } else { Vec3::X });
     }
 
     pub fn cast(&mut self, player: Handle, skill: &str, aim: Vec3) {

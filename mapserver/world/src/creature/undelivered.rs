@@ -1,0 +1,72 @@
+//! What becomes of a task whose creature is gone. Whoever waits for its answer is told that it
+//! failed. The matches name every task, so that a new one cannot be dropped by oversight.
+
+use crate::CreatureId;
+use crate::context::Context;
+use crate::task::{CombatTask, MountTask, PlayerTask, Task};
+
+/// Settles a `task` that was addressed to the creature `gone`.
+#[cold]
+pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
+    match task {
+        Task::Combat(task) => return_combat_task(gone, task, cx),
+        Task::Player(task) => return_player_task(gone, task, cx),
+        Task::Mount(task) => return_mount_task(gone, task, cx),
+        Task::Become(_) => panic!("{gone:?} was given a slot that is occupied"),
+        // The observer's next scoping pass misses the creature in the replica, and drops it.
+        Task::Observe(_) | Task::Refresh(_) | Task::Forget { .. } => {}
+        // Nobody waits for these.
+        Task::Remove
+        | Task::Teleport(_)
+        | Task::Think
+        | Task::Sync
+        | Task::Follow { .. }
+        | Task::ChildGone => {}
+    }
+}
+
+fn return_combat_task(gone: CreatureId, task: CombatTask, cx: &mut Context) {
+    match task {
+        // A shot needs nothing of its shooter but the address.
+        CombatTask::Fly(flight) => flight.fly(gone, cx),
+        // A blow that finds nobody earns no credit, and credit for nobody is void.
+        CombatTask::Hit(_) | CombatTask::Dealt { .. } => {}
+        // The creature's own timers end with it.
+        CombatTask::Strike(_) | CombatTask::Status(_) | CombatTask::Decay => {}
+    }
+}
+
+fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
+    match task {
+        PlayerTask::Boarded { mount, .. } => cx.post(mount, MountTask::Alight(gone)),
+        // A character is removed only after its client has been detached, so no client waits.
+        PlayerTask::Attach(_)
+        | PlayerTask::Detach
+        | PlayerTask::Depart(_)
+        | PlayerTask::TransferFailed
+        | PlayerTask::Move { .. }
+        | PlayerTask::Cast { .. }
+        | PlayerTask::Say(_)
+        | PlayerTask::Use(_)
+        | PlayerTask::Ping(_)
+        | PlayerTask::GetCatalog
+        | PlayerTask::Custom { .. } => {}
+        // Its own timers, and news that needs no answer.
+        PlayerTask::Scope(_)
+        | PlayerTask::ShowMove
+        | PlayerTask::Glimpse(_)
+        | PlayerTask::NotBoarded
+        | PlayerTask::Ejected(_)
+        | PlayerTask::VehicleStatuses { .. } => {}
+    }
+}
+
+fn return_mount_task(gone: CreatureId, task: MountTask, cx: &mut Context) {
+    match task {
+        MountTask::Board { user, .. } => cx.post(user, PlayerTask::NotBoarded),
+        MountTask::Drive { user, .. } => cx.post(user, PlayerTask::Ejected(gone)),
+        MountTask::Fitted(part) => cx.post(part, Task::Remove),
+        // The user has already got off.
+        MountTask::Alight(_) => {}
+    }
+}
