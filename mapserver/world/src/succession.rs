@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 use crate::Departure;
 
 /// After losing this many ticks at once, the world may have missed a takeover.
-const STALL_TICKS: u32 = TICKS_PER_SECOND as u32 / 4;
+const STALL_TICKS: u32 = TICKS_PER_SECOND / 4;
 /// The links get this long to read what arrived during a stall.
 pub(crate) const CATCH_UP_TICKS: u64 = TICKS_PER_SECOND as u64;
 /// Longer than the SDK's default delay before a redial, and the redial itself.
