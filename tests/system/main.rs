@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod absence;
 mod backend_links;
 mod backend_sdk;
 mod bad_peers;
@@ -20,6 +21,7 @@ mod doctor;
 mod fan_out;
 mod lifecycle;
 mod limits;
+mod many_channels;
 mod map_command;
 mod map_content;
 mod map_fights;

@@ -22,6 +22,16 @@ enum Stage {
     Closed,
 }
 
+/// What a peer's silence amounts to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Silence {
+    Tolerable,
+    /// Nothing was read in time, but bytes may be waiting. The socket is being checked.
+    Suspected,
+    /// The socket was empty too.
+    Confirmed,
+}
+
 #[derive(Debug)]
 enum Transport {
     Bare,
@@ -39,6 +49,8 @@ pub(crate) struct Connection {
     /// The memory of the send in flight, or 0.
     sending_bytes: usize,
     last_heard: Moment,
+    /// Whether the socket has been checked for waiting bytes since `last_heard`.
+    was_checked: bool,
     last_sent: Moment,
     stage: Stage,
     paused: bool,
@@ -53,6 +65,7 @@ impl Connection {
             transport: Transport::Bare,
             sending_bytes: 0,
             last_heard: now,
+            was_checked: false,
             last_sent: now,
             stage: Stage::Open,
             paused: false,
@@ -139,7 +152,7 @@ impl Connection {
     }
 
     pub(crate) fn receive(&mut self, now: Moment, bytes: &[u8]) {
-        self.last_heard = now;
+        self.note_sign_of_life(now);
         match &mut self.transport {
             Transport::WebSocket(websocket) => {
                 websocket.receive(bytes, |frames| self.inbound.push(frames))
@@ -186,15 +199,45 @@ impl Connection {
     pub(crate) fn set_paused(&mut self, now: Moment, paused: bool, actions: &mut Actions) -> bool {
         let changed = self.paused != paused;
         if changed {
-            (self.paused, self.last_heard) = (paused, now);
+            self.paused = paused;
+            self.note_sign_of_life(now);
             actions.push(if paused { Action::Pause(self.id) } else { Action::Resume(self.id) });
         }
         changed
     }
 
-    /// A peer that we do not listen to cannot be blamed for silence.
-    pub(crate) fn is_silent(&self, now: Moment, timeout: Duration) -> bool {
-        !self.paused && now >= self.last_heard + timeout
+    pub(crate) fn note_sign_of_life(&mut self, now: Moment) {
+        self.last_heard = now;
+        self.was_checked = false;
+    }
+
+    /// A peer that we do not listen to cannot be blamed for silence, and neither can one whose
+    /// bytes we have not got round to. Call this at most once in a turn.
+    pub(crate) fn check_silence(
+        &mut self,
+        now: Moment,
+        timeout: Duration,
+        actions: &mut Actions,
+    ) -> Silence {
+        if self.paused || now < self.last_heard + timeout {
+            return Silence::Tolerable;
+        }
+        if self.was_checked {
+            return Silence::Confirmed;
+        }
+        self.was_checked = true;
+        actions.push(Action::CheckInput(self.id));
+        Silence::Suspected
+    }
+
+    /// Moves its deadlines by a time in which its node did not run. The peer has gone without
+    /// heartbeats for all of that time, so the next one is not put off.
+    pub(crate) fn excuse(&mut self, absence: Duration) {
+        self.last_heard += absence;
+        match &mut self.stage {
+            Stage::SendingLast(deadline) | Stage::AwaitingEnd(deadline) => *deadline += absence,
+            Stage::Open | Stage::Closed => {}
+        }
     }
 
     /// `lead` is how long it may be until this is asked again.
@@ -241,11 +284,16 @@ impl Connection {
         }
     }
 
-    pub(crate) fn enforce_close_deadline(&mut self, now: Moment, actions: &mut Actions) {
-        if matches!(self.stage, Stage::SendingLast(deadline) | Stage::AwaitingEnd(deadline) if now >= deadline)
-        {
+    /// True if that closed the socket.
+    pub(crate) fn enforce_close_deadline(&mut self, now: Moment, actions: &mut Actions) -> bool {
+        let is_overdue = match self.stage {
+            Stage::SendingLast(deadline) | Stage::AwaitingEnd(deadline) => now >= deadline,
+            Stage::Open | Stage::Closed => false,
+        };
+        if is_overdue {
             self.abort(actions);
         }
+        is_overdue
     }
 
     pub(crate) fn abort(&mut self, actions: &mut Actions) {

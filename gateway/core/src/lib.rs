@@ -35,4 +35,6 @@ pub use mail::{
 };
 pub use node::{Action, ConnectionId, Node, Post};
 pub use time::Moment;
-pub use worker::{ChannelName, ChannelReport, ClientReport, Load, RouteReport, Worker};
+pub use worker::{
+    ChannelName, ChannelReport, ChannelSurvey, ClientReport, Load, RouteReport, Worker,
+};

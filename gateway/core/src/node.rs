@@ -1,6 +1,7 @@
 //! What every node takes in and gives out.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use crate::{ClusterMail, Counters, HubMail, Job, LobbyMail, Moment, WorkerMail};
 
@@ -17,6 +18,8 @@ pub enum Action {
     Pause(ConnectionId),
     /// Read again.
     Resume(ConnectionId),
+    /// Call [`Node::handle_input_waiting`] if the socket has bytes that are not read yet.
+    CheckInput(ConnectionId),
     /// End the outgoing stream.
     ShutDown(ConnectionId),
     /// Close, then call [`Node::handle_closed`].
@@ -53,6 +56,14 @@ pub trait Node {
 
     /// Bytes arrived.
     fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]);
+
+    /// An [`Action::CheckInput`] found bytes.
+    fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId);
+
+    /// The thread did not run for this long, as when the process was stopped. No peer is to blame
+    /// for that, so every deadline moves by as much and every rate is credited. It comes before
+    /// any input with a later time.
+    fn handle_absence(&mut self, absence: Duration);
 
     /// An [`Action::Send`] is done.
     fn handle_sent(&mut self, now: Moment, id: ConnectionId, buffer: Vec<u8>);

@@ -44,6 +44,12 @@ impl Bucket {
         self.updated = now;
     }
 
+    /// Likewise for a time in which the gateway did not run.
+    pub(crate) fn credit(&mut self, absence: Duration, rate: Rate) {
+        self.spent -= absence.as_secs_f64() * rate.per_second;
+        self.updated += absence;
+    }
+
     pub(crate) fn is_full(&self, now: Moment, rate: Rate) -> bool {
         self.spent <= self.earned(now, rate)
     }

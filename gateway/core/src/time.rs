@@ -1,6 +1,6 @@
 //! Time as plain data, supplied by the caller.
 
-use std::ops::Add;
+use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
 /// Microseconds since a start that all nodes share.
@@ -22,6 +22,12 @@ impl Add<Duration> for Moment {
 
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_micros().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+impl AddAssign<Duration> for Moment {
+    fn add_assign(&mut self, duration: Duration) {
+        *self = *self + duration;
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use crossbeam_channel::{Receiver, never, select, tick, unbounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, never, select, tick, unbounded};
 use fangate_config::{Options, Settings, credentials};
 use fangate_service::control::{self, Caller, Keys, Request};
 use fangate_service::{Acceptor, systemd};
@@ -21,6 +21,7 @@ use crate::{Gateway, GatewaySettings, changes, queries};
 
 /// How long a second signal to stop waits for the log.
 const LAST_LINES_TIME: Duration = Duration::from_millis(100);
+const RETIREMENT_STEP: Duration = Duration::from_millis(100);
 
 /// `fangate gateway`: serves until it has drained, or until a new process has taken over.
 pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
@@ -103,9 +104,14 @@ impl Daemon<'_> {
             let _ = self.successor.map(|successor| kill_process(successor, Signal::TERM));
         }
         // What could not move is being closed, and gets the usual time to read why.
-        let limit = std::time::Instant::now() + self.settings.close_timeout;
-        while let Ok(outcome) = exits.recv_deadline(limit) {
-            outcome?;
+        // It is counted in steps, so that a time in which the process is stopped counts as one.
+        let mut left = self.settings.close_timeout;
+        while !left.is_zero() {
+            match exits.recv_timeout(left.min(RETIREMENT_STEP)) {
+                Ok(outcome) => outcome?,
+                Err(RecvTimeoutError::Timeout) => left = left.saturating_sub(RETIREMENT_STEP),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
         }
         Ok(())
     }

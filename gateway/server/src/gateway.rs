@@ -24,6 +24,9 @@ const LOBBY_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 256, bytes_each: 1
 const HUB_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 32, bytes_each: 32 << 10 };
 const WORKER_BUFFER_BYTES: u32 = 4 << 10;
 pub(crate) const TRIM_PERIOD: Duration = Duration::from_secs(1);
+/// About what a peer and a membership take of the heap.
+const PEER_BYTES: u64 = 1 << 10;
+const MEMBERSHIP_BYTES: u64 = 128;
 
 /// What a gateway runs on and where it listens. `fangate gateway` prints it as one line of JSON.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
@@ -223,14 +226,15 @@ impl Gateway {
         }
     }
 
-    /// Trimming holds the allocator's locks, so it is done only when traffic or the number of
-    /// clients has halved since its peak.
+    /// Trimming holds the allocator's locks, so it is done only when traffic, clients and
+    /// memberships together have halved since its peak.
     pub(crate) fn trim_after_a_peak(&self, [sent_before, peak]: &mut [u64; 2]) {
         let sent =
             self.counter(Counter::ClientBytesSent) + self.counter(Counter::LinkBytesReceived);
         let held = self.counter(Counter::ClientQueueBytes) + self.counter(Counter::LinkQueueBytes);
         let peers = self.counter(Counter::Clients) + self.counter(Counter::Handshakes);
-        let activity = sent - std::mem::replace(sent_before, sent) + held + (peers << 10);
+        let tables = peers * PEER_BYTES + self.counter(Counter::Memberships) * MEMBERSHIP_BYTES;
+        let activity = sent - std::mem::replace(sent_before, sent) + held + tables;
         *peak = activity.max(*peak);
         if activity < *peak / 2 {
             *peak = activity;

@@ -1,12 +1,12 @@
 //! The answers to `fangate ctl`, gathered from the nodes' threads.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use fangate_gateway_core::{ChannelName, Counter, Order};
+use fangate_gateway_core::{ChannelName, ChannelSurvey, Counter, Order};
 use fangate_service::Monitored;
 use serde_json::{Value, json};
 
@@ -16,6 +16,11 @@ use crate::mailbox::PostOffice;
 
 /// How long channels are watched to find the busiest.
 const WATCH_TIME: Duration = Duration::from_secs(1);
+/// How many more channels than were asked for each worker puts forward, since the busiest over all
+/// workers need not be the busiest of any.
+const SPARE_CANDIDATES: usize = 1000;
+/// How many channels a worker looks up in one turn.
+const LOOKUPS_PER_TURN: usize = 4096;
 
 pub(crate) fn status(gateway: &Gateway) -> Result<Value> {
     let backends = gateway.shared.post_office.hub.ask(|hub| hub.node.backends()).get()?;
@@ -64,19 +69,17 @@ struct Traffic {
 
 pub(crate) fn channels(post_office: &PostOffice, limit: usize) -> Result<Value> {
     let start = Instant::now();
-    post_office.ask_workers(|worker| worker.node.reset_channel_counts())?;
+    post_office.ask_workers(|worker| worker.node.start_channel_watch())?;
     std::thread::sleep(WATCH_TIME);
-    let shares = post_office.ask_workers(|worker| worker.node.channel_reports())?;
+    post_office.ask_workers(|worker| worker.node.end_channel_watch())?;
     let seconds = start.elapsed().as_secs_f64();
-    let mut channels = HashMap::<_, Traffic>::new();
-    for share in shares.into_iter().flatten() {
-        let traffic = channels.entry(share.name).or_default();
-        traffic.members += share.members;
-        traffic.messages = traffic.messages.max(share.messages);
-        traffic.deliveries += share.messages * share.members as u64;
+    let candidates = busiest_channels(post_office, limit.saturating_add(SPARE_CANDIDATES))?;
+    let mut channels = Vec::new();
+    for names in candidates.chunks(LOOKUPS_PER_TURN) {
+        channels.extend(names.iter().zip(traffic_of(post_office, names.into())?));
     }
-    let mut channels: Vec<_> = channels.iter().collect();
-    channels.sort_by_key(|&(name, traffic)| (Reverse((traffic.deliveries, traffic.members)), name));
+    channels.retain(|(_, traffic)| traffic.members > 0);
+    channels.sort_by_key(|(name, traffic)| (Reverse((traffic.deliveries, traffic.members)), *name));
     let rows = channels.into_iter().take(limit).map(|(name, traffic)| {
         let (channel, backend) = match name {
             ChannelName::Named(name) => (name.to_string(), None),
@@ -91,6 +94,39 @@ pub(crate) fn channels(post_office: &PostOffice, limit: usize) -> Result<Value> 
         })
     });
     Ok(rows.collect())
+}
+
+/// Up to `count` from each worker. A worker serves its clients between the slices of its survey.
+fn busiest_channels(post_office: &PostOffice, count: usize) -> Result<Vec<ChannelName>> {
+    let mut names = BTreeSet::new();
+    for worker in &post_office.workers {
+        let mut survey = ChannelSurvey::new(count);
+        while !survey.is_done() {
+            let slice = worker.ask(move |worker| {
+                worker.node.continue_survey(&mut survey);
+                survey
+            });
+            survey = slice.get()?;
+        }
+        names.extend(survey.into_names());
+    }
+    Ok(names.into_iter().collect())
+}
+
+/// Each channel's traffic, summed over the workers.
+fn traffic_of(post_office: &PostOffice, names: Arc<[ChannelName]>) -> Result<Vec<Traffic>> {
+    let mut totals: Vec<_> = names.iter().map(|_| Traffic::default()).collect();
+    let shares_by_worker = post_office.ask_workers(move |worker| {
+        names.iter().map(|name| worker.node.channel_report(name)).collect::<Vec<_>>()
+    })?;
+    for shares in shares_by_worker {
+        for (total, share) in totals.iter_mut().zip(shares) {
+            total.members += share.members;
+            total.messages = total.messages.max(share.messages);
+            total.deliveries += share.messages * share.members as u64;
+        }
+    }
+    Ok(totals)
 }
 
 pub(crate) fn kick(post_office: &PostOffice, user: String, detail: String) -> Result<Value> {
@@ -113,7 +149,9 @@ pub(crate) fn publish(
 /// Gives the number of clients that it concerned.
 fn obey(post_office: &PostOffice, order: Order) -> Result<usize> {
     let order = Arc::new(order);
-    let shares =
-        post_office.ask_workers(move |worker| worker.node.obey(worker.shared.now(), &order))?;
+    let shares = post_office.ask_workers(move |worker| {
+        let now = worker.now();
+        worker.node.obey(now, &order)
+    })?;
     Ok(shares.iter().sum())
 }

@@ -5,10 +5,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fangate_gateway_core::{Action, ConnectionId, Handover, Moment};
+use fangate_gateway_core::{Action, ConnectionId, Handover, Moment, Node};
 use fangate_gateway_io::{Driver, Event};
 use fangate_service::Peak;
 
+use crate::clock::Attendance;
 use crate::listeners::Door;
 use crate::mailbox::{Letter, Mailbox, PostOffice};
 use crate::metrics::Board;
@@ -48,6 +49,7 @@ pub(crate) struct Runner<'a, R: Role> {
     /// A successor has taken over, so this thread only finishes closing its sockets.
     pub(crate) has_retired: bool,
     pub(crate) sockets: usize,
+    pub(crate) attendance: Attendance,
     mailbox: &'a Mailbox<R>,
     last_report: (Moment, ThreadTime),
     /// When the first event of this turn came, if any did.
@@ -71,6 +73,7 @@ impl<'a, R: Role> Runner<'a, R> {
             doors: Vec::new(),
             has_retired: false,
             sockets: 0,
+            attendance: Attendance::new(shared.now()),
             mailbox,
             last_report: (shared.now(), ThreadTime::read()),
             woke: None,
@@ -90,9 +93,14 @@ impl<'a, R: Role> Runner<'a, R> {
         }
     }
 
+    /// The time, for passing to the node.
+    pub(crate) fn now(&mut self) -> Moment {
+        read_clock(self.shared, &mut self.attendance, &mut self.node)
+    }
+
     /// Does what there is to do, and says how long the next wait may be.
     pub(crate) fn work(&mut self) -> io::Result<Duration> {
-        let began = self.shared.now();
+        let began = self.now();
         let now = self.read_mail(began)?;
         let deadline = self.node.advance(now);
         while let Some(action) = self.node.poll_action() {
@@ -131,7 +139,7 @@ impl<'a, R: Role> Runner<'a, R> {
                 }
                 Letter::Errand(errand) => {
                     errand(self)?;
-                    now = self.shared.now();
+                    now = self.now();
                 }
             }
         }
@@ -155,6 +163,7 @@ impl<'a, R: Role> Runner<'a, R> {
             Action::Send(id, bytes) => self.driver.send(id, bytes),
             Action::Pause(id) => self.driver.pause(id),
             Action::Resume(id) => self.driver.resume(id),
+            Action::CheckInput(id) => self.check_input(id),
             Action::ShutDown(id) => self.driver.shut_down(id),
             Action::Close(id) => self.driver.close(id),
             Action::Release(id) => self.driver.release(id),
@@ -163,7 +172,16 @@ impl<'a, R: Role> Runner<'a, R> {
         }
     }
 
+    fn check_input(&mut self, id: ConnectionId) {
+        let Some((socket, _)) = self.driver.inspect(id) else { return };
+        if rustix::io::ioctl_fionread(socket).is_ok_and(|waiting| waiting > 0) {
+            let now = self.now();
+            self.node.handle_input_waiting(now, id);
+        }
+    }
+
     pub(crate) fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+        self.attendance.plan_sleep(timeout);
         self.take_events(|driver, report| driver.wait(timeout, report))
     }
 
@@ -172,11 +190,14 @@ impl<'a, R: Role> Runner<'a, R> {
         &mut self,
         source: impl FnOnce(&mut dyn Driver, &mut dyn FnMut(Event<'_>)) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Self { node, driver, shared, doors, woke, sockets, .. } = self;
+        let Self { node, driver, shared, doors, woke, sockets, attendance, .. } = self;
         let mut accepted = Vec::new();
         *woke = None;
         source(&mut **driver, &mut |event| {
-            let now = *woke.get_or_insert_with(|| shared.now());
+            // The thread can be stopped between two events, and what piles up meanwhile must not
+            // count against a rate. So each event has its own time.
+            let now = read_clock(shared, attendance, node);
+            woke.get_or_insert(now);
             match (event, node.as_lobby()) {
                 (Event::Received(id, bytes), _) => node.handle_received(now, id, bytes),
                 (Event::Sent(id, buffer), _) => node.handle_sent(now, id, buffer),
@@ -200,6 +221,16 @@ impl<'a, R: Role> Runner<'a, R> {
         accepted.into_iter().for_each(|(id, socket)| self.open(id, socket));
         Ok(())
     }
+}
+
+/// A node learns the time only through this, so it hears of an absence before it can judge anybody.
+#[inline]
+fn read_clock(shared: &Shared, attendance: &mut Attendance, node: &mut impl Node) -> Moment {
+    let now = shared.now();
+    if let Some(absence) = attendance.check_in(now) {
+        node.handle_absence(absence);
+    }
+    now
 }
 
 fn hand_over(handover: Handover, socket: OwnedFd, shared: &Shared) {

@@ -66,7 +66,7 @@ impl<N: Node> Thread<N> {
                     // A peer that is closed has been told why, and fails the run.
                     Action::ShutDown(_) | Action::Close(_) => {}
                     // A paused link's bytes wait in the hub, as they would in its socket.
-                    Action::Pause(_) | Action::Resume(_) => {}
+                    Action::Pause(_) | Action::Resume(_) | Action::CheckInput(_) => {}
                 }
             }
             if deadline > now && finished_sends.is_empty() {

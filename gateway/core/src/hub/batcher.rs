@@ -12,6 +12,8 @@ use crate::work::{ChannelRef, Command, Common, Own, Run, Span, Work, worker_of};
 
 /// Longer runs would gain little and make a client's sends coarser.
 const MAX_RUN_BYTES: u32 = 16 << 10;
+/// A worker runs a command in one piece, so a longer list of handles becomes several commands.
+const MAX_COMMAND_HANDLES: usize = 1024;
 
 /// One worker's part of the batch that is being made.
 #[derive(Default)]
@@ -159,7 +161,7 @@ impl Batcher {
         Ok(())
     }
 
-    /// Gives each worker its own part of `handles`, with a command for that part.
+    /// Gives each worker its own part of `handles`, with commands for that part.
     fn split(&mut self, handles: Handles<'_>, command: impl Fn(Span) -> Command) {
         let workers = self.parts.len();
         handles.for_each(|handle| {
@@ -172,9 +174,12 @@ impl Batcher {
         });
         while let Some(worker) = self.concerned.pop() {
             let part = &mut self.parts[worker];
-            let handles = Span::new(part.claimed_handles, part.own.handles.len());
-            part.claimed_handles = part.own.handles.len();
-            self.tell_worker(worker, command(handles));
+            let unclaimed = part.claimed_handles..part.own.handles.len();
+            part.claimed_handles = unclaimed.end;
+            for start in unclaimed.clone().step_by(MAX_COMMAND_HANDLES) {
+                let end = unclaimed.end.min(start + MAX_COMMAND_HANDLES);
+                self.tell_worker(worker, command(Span::new(start, end)));
+            }
         }
     }
 

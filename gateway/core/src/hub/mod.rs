@@ -6,6 +6,7 @@ mod control;
 mod link;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fangate_wire::link::ToBackend;
 use fangate_wire::{GoAway, Reason};
@@ -13,6 +14,7 @@ use hashbrown::HashMap;
 use slab::Slab;
 
 use self::link::{HeldClose, Link};
+use crate::connection::Silence;
 use crate::mail::LinkId;
 use crate::node::Actions;
 use crate::time::{Ticker, millis};
@@ -191,7 +193,10 @@ impl Hub {
         if self.stopped {
             return Err(Reason::GOING_AWAY.into());
         }
-        if sweeping && link.connection.is_silent(now, limits.link_timeout) {
+        if sweeping
+            && link.connection.check_silence(now, limits.link_timeout, &mut self.actions)
+                == Silence::Confirmed
+        {
             return Err(Reason::IDLE_TIMEOUT.into());
         }
         if sweeping
@@ -251,6 +256,19 @@ impl Node for Hub {
         if connection.is_open() {
             connection.receive(now, bytes);
             self.counters[Counter::LinkBytesReceived] += bytes.len() as u64;
+        }
+    }
+
+    fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId) {
+        self.links[id as usize].connection.note_sign_of_life(now);
+    }
+
+    fn handle_absence(&mut self, absence: Duration) {
+        if let Some(deadline) = &mut self.drain_deadline {
+            *deadline += absence;
+        }
+        for (_, link) in &mut self.links {
+            link.connection.excuse(absence);
         }
     }
 

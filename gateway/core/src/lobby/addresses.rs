@@ -1,6 +1,7 @@
 //! Limits on what one address may do.
 
 use std::net::{IpAddr, Ipv6Addr};
+use std::time::Duration;
 
 use fangate_wire::Reason;
 use hashbrown::HashMap;
@@ -53,6 +54,13 @@ impl Addresses {
     pub(super) fn leave(&mut self, address: IpAddr, limits: &Limits) {
         if let Some(usage) = key(address, limits).and_then(|key| self.0.get_mut(&key)) {
             usage.connections -= 1;
+        }
+    }
+
+    /// Connections pile up in the kernel's queue while the lobby does not run.
+    pub(super) fn credit(&mut self, absence: Duration, limits: &Limits) {
+        for usage in self.0.values_mut() {
+            usage.connects.credit(absence, limits.connection_rate());
         }
     }
 

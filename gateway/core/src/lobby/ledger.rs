@@ -203,6 +203,17 @@ impl Ledger {
         self.deadlines.front().map_or(self.sweep.next, |(due, _)| self.sweep.next.min(*due))
     }
 
+    /// Lengthens every wait for NATS by a time in which the lobby did not run.
+    pub(super) fn postpone(&mut self, absence: Duration) {
+        for (deadline, user) in &mut self.deadlines {
+            let line = self.lines.get_mut(user).filter(|line| line.deadline == Some(*deadline));
+            *deadline += absence;
+            if let Some(line) = line {
+                line.deadline = Some(*deadline);
+            }
+        }
+    }
+
     /// Lines that wait for a query or for its outcome.
     pub(super) fn backlog(&self) -> usize {
         self.urgent.len() + self.background.len() + self.asked.len() + self.evicting.len()

@@ -334,6 +334,25 @@ impl Node for Lobby {
         }
     }
 
+    fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId) {
+        self.visitors[id as usize].connection.note_sign_of_life(now);
+    }
+
+    fn handle_absence(&mut self, absence: Duration) {
+        for (_, visitor) in &mut self.visitors {
+            visitor.deadline += absence;
+            visitor.connection.excuse(absence);
+        }
+        if let Some(deadline) = &mut self.last_write_deadline {
+            *deadline += absence;
+        }
+        if let Some(ledger) = &mut self.ledger {
+            ledger.postpone(absence);
+        }
+        self.postpone_openings(absence);
+        self.addresses.credit(absence, &self.limits);
+    }
+
     fn handle_sent(&mut self, now: Moment, id: ConnectionId, _: Vec<u8>) {
         let visitor = &mut self.visitors[id as usize];
         visitor.connection.sent();

@@ -6,6 +6,7 @@
 //! other jobs at once.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fangate_wire::Reason;
 
@@ -64,6 +65,15 @@ impl Lobby {
         false
     }
 
+    /// Lengthens every wait by a time in which the lobby did not run.
+    pub(super) fn postpone_openings(&mut self, absence: Duration) {
+        for ((until, serial), id) in std::mem::take(&mut self.openings) {
+            let until = until + absence;
+            self.visitors[id as usize].phase = Phase::Queued { until };
+            self.openings.insert((until, serial), id);
+        }
+    }
+
     fn begin_handshake(&mut self, now: Moment, id: ConnectionId) {
         let visitor = &mut self.visitors[id as usize];
         assert!(matches!(visitor.phase, Phase::Queued { .. }), "only queued visitors are listed");
@@ -77,8 +87,6 @@ impl Lobby {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use fangate_wire::SecretKey;
     use fangate_wire::handshake::{Initiator, ResponderKey};
 
@@ -132,6 +140,14 @@ mod tests {
         assert_eq!(handshakes(&mut lobby, late).len(), 0);
         let refused = lobby.counters().for_reason(Counter::ClientCloses, Reason::GATEWAY_FULL);
         assert_eq!(refused as usize, CLIENTS - begun.len());
+    }
+
+    #[test]
+    fn an_absence_of_the_lobby_turns_nobody_away() {
+        let (mut lobby, now) = stormed_lobby();
+        lobby.handle_absence(3 * TIMEOUT);
+        assert_eq!(handshakes(&mut lobby, now + 3 * TIMEOUT).len(), JOBS_PER_WORKER);
+        assert_eq!(lobby.counters()[Counter::Handshakes] as usize, CLIENTS);
     }
 
     #[test]

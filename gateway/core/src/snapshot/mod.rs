@@ -19,8 +19,8 @@ mod tests;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::mail::Serial;
 use crate::{ConnectionId, Rank, RoutePlan};
@@ -65,24 +65,72 @@ pub struct Resident {
 /// For each connection, the sealed bytes of its send in flight that the kernel has not taken.
 pub type Unsent<'a> = &'a dyn Fn(ConnectionId) -> Vec<u8>;
 
+/// Writes a snapshot one record at a time.
+pub(crate) struct Writer(Vec<u8>);
+
+impl Writer {
+    pub(crate) fn new() -> Self {
+        Self([&MAGIC[..], &SNAPSHOT_VERSIONS.end().to_be_bytes()].concat())
+    }
+
+    pub(crate) fn write(&mut self, record: &(impl Serialize + ?Sized)) {
+        let bytes = std::mem::take(&mut self.0);
+        self.0 = postcard::to_extend(record, bytes).expect("records are plain data");
+    }
+
+    pub(crate) fn finish(self) -> Vec<u8> {
+        self.0
+    }
+}
+
+/// Reads a snapshot one record at a time.
+pub(crate) struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    const UNDECODABLE: &'static str = "its records do not decode";
+
+    pub(crate) fn new(bytes: &'a [u8]) -> Result<Self, SnapshotError> {
+        let (version, body) = bytes
+            .strip_prefix(MAGIC)
+            .and_then(<[u8]>::split_first_chunk)
+            .ok_or(SnapshotError::Damaged("it has no header"))?;
+        let version = u16::from_be_bytes(*version);
+        if !SNAPSHOT_VERSIONS.contains(&version) {
+            return Err(SnapshotError::Version(version));
+        }
+        Ok(Self(body))
+    }
+
+    pub(crate) fn read<T: Deserialize<'a>>(&mut self) -> Result<T, SnapshotError> {
+        let (record, rest) = postcard::take_from_bytes(self.0)
+            .map_err(|_| SnapshotError::Damaged(Self::UNDECODABLE))?;
+        self.0 = rest;
+        Ok(record)
+    }
+
+    /// The length of the list that follows. It is safe to allocate for.
+    pub(crate) fn read_length(&mut self) -> Result<usize, SnapshotError> {
+        let length = self.read()?;
+        ensure(length <= self.0.len(), Self::UNDECODABLE)?;
+        Ok(length)
+    }
+
+    pub(crate) fn finish(self) -> Result<(), SnapshotError> {
+        ensure(self.0.is_empty(), Self::UNDECODABLE)
+    }
+}
+
 pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
-    let header = [&MAGIC[..], &SNAPSHOT_VERSIONS.end().to_be_bytes()].concat();
-    postcard::to_extend(record, header).expect("records are plain data")
+    let mut writer = Writer::new();
+    writer.write(record);
+    writer.finish()
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, SnapshotError> {
-    let (version, body) = bytes
-        .strip_prefix(MAGIC)
-        .and_then(<[u8]>::split_first_chunk)
-        .ok_or(SnapshotError::Damaged("it has no header"))?;
-    let version = u16::from_be_bytes(*version);
-    if !SNAPSHOT_VERSIONS.contains(&version) {
-        return Err(SnapshotError::Version(version));
-    }
-    match postcard::take_from_bytes(body) {
-        Ok((record, [])) => Ok(record),
-        _ => Err(SnapshotError::Damaged("its records do not decode")),
-    }
+    let mut reader = Reader::new(bytes)?;
+    let record = reader.read()?;
+    reader.finish()?;
+    Ok(record)
 }
 
 pub(crate) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), SnapshotError> {

@@ -86,12 +86,12 @@ records! {
         pub queue: Vec<ByteBuf>,
     }
 
+    /// Its channels follow it: their number, and for each a `ChannelKey` and a list of `Member`.
     pub(crate) struct Worker {
         pub index: u32,
         pub workers: u32,
         pub links: Vec<WorkerLink>,
         pub clients: Vec<Client>,
-        pub channels: Vec<Channel>,
     }
 
     pub(crate) struct WorkerLink {
@@ -147,15 +147,14 @@ records! {
         Latest(u64),
     }
 
-    pub(crate) struct Channel {
-        pub key: ChannelKey,
-        /// Each a client's slot and its sponsors.
-        pub members: Vec<(u32, u32)>,
+    pub(crate) enum ChannelKey<'a> {
+        Private(u32, u64),
+        Named(&'a str),
     }
 
-    pub(crate) enum ChannelKey {
-        Private(u32, u64),
-        Named(String),
+    pub(crate) struct Member {
+        pub slot: u32,
+        pub sponsors: u32,
     }
 }
 

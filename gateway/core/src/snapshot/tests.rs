@@ -83,7 +83,7 @@ fn version_1_opens_and_the_conversation_goes_on() {
     let (mut to_ann, mut to_oman) =
         (first_record(TO_ANN, &for_ann(1))[..HALF].to_vec(), Vec::new());
     for _ in 0..5 {
-        now = now + Duration::from_millis(5);
+        now += Duration::from_millis(5);
         let mut posts = turn(&mut worker, now, &mut to_ann);
         posts.extend(turn(&mut hub, now, &mut to_oman));
         for post in posts {

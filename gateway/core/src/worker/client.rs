@@ -2,12 +2,13 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::backlog::Backlog;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::rate::Bucket;
-use crate::{ConnectionId, Moment, RoutePlan};
+use crate::{ConnectionId, Limits, Moment, RoutePlan};
 
 /// One route of one client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,6 +105,19 @@ pub(super) struct Client {
 impl Client {
     pub(super) fn route(&mut self, seat: Seat) -> &mut Route {
         &mut self.routes[usize::from(seat.route)]
+    }
+
+    /// Takes a time in which the worker did not run off every deadline, and credits it to the rates.
+    pub(super) fn excuse(&mut self, absence: Duration, limits: &Limits) {
+        self.connection.excuse(absence);
+        self.message_allowance.credit(absence, limits.message_rate());
+        self.byte_allowance.credit(absence, limits.byte_rate());
+        if let Some((_, since)) = &mut self.blocked {
+            *since += absence;
+        }
+        for transfer in self.routes.iter_mut().filter_map(|route| route.transfer.as_mut()) {
+            transfer.deadline += absence;
+        }
     }
 
     /// Brings `total` up to date with what this client holds now.

@@ -5,20 +5,17 @@ use fangate_wire::Reason;
 use super::Worker;
 use super::channels::TOKEN;
 use super::client::Seat;
+use super::effort::{self, Effort};
 use crate::work::{Command, Run, Work};
 use crate::{Counter, Moment, Refusal};
-
-/// How many recipients one turn serves before sockets get theirs: about a millisecond's worth.
-pub(super) const EFFORT_PER_TURN: usize = 1 << 18;
-/// What a command costs beside its recipients.
-pub(super) const EFFORT_PER_COMMAND: usize = 8;
 
 impl Worker {
     /// Links take turns, so that a flood on one does not hold up another.
     pub(super) fn run_commands(&mut self, now: Moment) {
-        let (mut effort, slots) = (0, self.links.capacity());
+        let mut effort = self.slice();
+        let slots = self.links.capacity();
         for _ in 0..slots {
-            if effort >= EFFORT_PER_TURN || self.queues.has_full() {
+            if effort.is_spent() || self.queues.has_full() {
                 return;
             }
             self.link_turn = (self.link_turn + 1) % slots;
@@ -30,25 +27,26 @@ impl Worker {
 
     /// It stops for full queues. That passes the worker's own pace back to the link, while a client
     /// that does not read only has its queue moved to its backlog.
-    fn run_link(&mut self, now: Moment, link: usize, effort: &mut usize) {
+    fn run_link(&mut self, now: Moment, link: usize, effort: &mut Effort) {
         while let Some(mut progress) = self.links[link].inbox.pop_front() {
             while let Some((command, after)) = progress.work.command_at(progress.next_command) {
-                if *effort >= EFFORT_PER_TURN || self.queues.has_full() {
+                if effort.is_spent() || self.queues.has_full() {
                     return self.links[link].inbox.push_front(progress);
                 }
-                *effort += EFFORT_PER_COMMAND
-                    + self.run(now, link, &progress.work, progress.block, command);
-                progress.next_command = after;
+                if self.run(now, link, &progress.work, progress.block, command, effort) {
+                    progress.next_command = after;
+                }
+                effort.spend(effort::VISIT + self.channels.take_side_effort());
             }
             self.links[link].credit += progress.work.command_bytes();
             self.store.release(progress.block);
         }
         if !self.links[link].is_live {
-            self.drop_link(now, link);
+            self.drop_link(now, link, effort);
         }
     }
 
-    /// Gives the number of clients that it concerned.
+    /// False if the command is unfinished, and must be run again.
     fn run(
         &mut self,
         now: Moment,
@@ -56,16 +54,17 @@ impl Worker {
         work: &Work,
         block: u32,
         command: &Command,
-    ) -> usize {
+        effort: &mut Effort,
+    ) -> bool {
         let id = self.links[link].id;
-        match *command {
+        let cost = match *command {
             Command::Deliver { handles, run } => {
                 self.deliver(link, work.handles(handles), block, run)
             }
             Command::Publish { channel, except, run } => {
                 let members = self.channels.audience(id, work.channel(channel), run.frames);
                 if members.is_empty() {
-                    return 0;
+                    return true;
                 }
                 let left_out = self.links[link].attachments.get(&except).map(|seat| seat.client);
                 let recipients = members.iter().copied().filter(|&client| Some(client) != left_out);
@@ -85,6 +84,7 @@ impl Worker {
                     // Ignoring the join would leave a silent gap in what the client hears.
                     if joined > worker.limits.max_channels_per_client {
                         worker.close(now, seat.client, &Reason::TOO_MANY_CHANNELS.into());
+                        effort.spend(effort::CLIENT_CHANGE);
                     }
                 })
             }
@@ -98,9 +98,13 @@ impl Worker {
                     );
                 })
             }
-            Command::CloseChannel(channel) => self.channels.close(id, work.channel(channel)),
+            Command::CloseChannel(channel) => {
+                return self.channels.close(id, work.channel(channel), effort);
+            }
             _ => self.run_rare(now, link, work, command),
-        }
+        };
+        effort.spend(cost);
+        true
     }
 
     fn run_rare(&mut self, now: Moment, link: usize, work: &Work, command: &Command) -> usize {
@@ -136,7 +140,7 @@ impl Worker {
             }
             _ => unreachable!("`run` handles {command:?}"),
         }
-        1
+        effort::CLIENT_CHANGE
     }
 
     fn deliver(&mut self, link: usize, handles: &[u64], block: u32, run: Run) -> usize {
@@ -160,7 +164,6 @@ impl Worker {
                 None => self.counters[Counter::DeadHandles] += 1,
             }
         }
-        // A change of membership costs about as much as this many deliveries.
-        handles.len() * 16
+        handles.len() * effort::MEMBERSHIP
     }
 }

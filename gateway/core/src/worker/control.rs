@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Worker;
-use super::channels::Key;
 use super::client::Client;
 use crate::{ConnectionId, Limits};
 
@@ -41,26 +40,6 @@ pub struct RouteReport {
     pub up: bool,
 }
 
-/// Names a channel alike on every worker.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum ChannelName {
-    /// A named channel.
-    Named(Arc<str>),
-    /// A backend's name, and the number of one of its private channels.
-    Private(Arc<str>, u64),
-}
-
-/// One worker's share of a channel.
-#[derive(Debug)]
-pub struct ChannelReport {
-    /// Which channel.
-    pub name: ChannelName,
-    /// Its members here.
-    pub members: usize,
-    /// Messages published to it since the last [`Worker::reset_channel_counts`].
-    pub messages: u64,
-}
-
 impl Worker {
     /// Takes new limits.
     pub fn reload(&mut self, limits: Arc<Limits>) {
@@ -72,8 +51,12 @@ impl Worker {
         let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
         let mut ranks: Vec<_> =
             open.map(|(id, client)| (Reverse(backlog_bytes(client)), id)).collect();
+        if count < ranks.len() {
+            ranks.select_nth_unstable(count);
+            ranks.truncate(count);
+        }
         ranks.sort_unstable();
-        ranks.into_iter().take(count).map(|(_, id)| self.report(id as ConnectionId)).collect()
+        ranks.into_iter().map(|(_, id)| self.report(id as ConnectionId)).collect()
     }
 
     /// This user's client, if it is here.
@@ -98,26 +81,6 @@ impl Worker {
             channels: self.channels.count_of(id),
             routes: routes.collect(),
         }
-    }
-
-    /// Starts the count that [`Self::channel_reports`] gives.
-    pub fn reset_channel_counts(&mut self) {
-        self.channels.reset_counts();
-    }
-
-    /// Its share of every channel.
-    pub fn channel_reports(&self) -> Vec<ChannelReport> {
-        let reports = self.channels.iter().filter_map(|(key, members, messages)| {
-            let name = match key {
-                Key::Named(name) => ChannelName::Named(name.clone()),
-                Key::Private(link, number) => ChannelName::Private(
-                    self.links[self.link_with_id(*link)?].name.clone(),
-                    *number,
-                ),
-            };
-            Some(ChannelReport { name, members, messages })
-        });
-        reports.collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! A client's arrival, its deadlines and its end.
+//! A client's arrival and its end.
 
 use std::collections::BinaryHeap;
 
@@ -86,7 +86,7 @@ impl Worker {
         }
     }
 
-    fn seats(&self, client: ConnectionId) -> impl Iterator<Item = Seat> + use<> {
+    pub(super) fn seats(&self, client: ConnectionId) -> impl Iterator<Item = Seat> + use<> {
         (0..self.clients[client as usize].routes.len() as u8)
             .map(move |route| Seat { client, route })
     }
@@ -118,7 +118,7 @@ impl Worker {
     }
 
     pub(super) fn log_out(&mut self, now: Moment, id: ConnectionId, reason: Reason) {
-        self.channels.leave_all(id, Sponsors::MAX);
+        self.channels.revoke(id, Sponsors::MAX);
         for seat in self.seats(id) {
             self.end_transfer(seat);
             self.release_held(now, seat);
@@ -132,49 +132,6 @@ impl Worker {
         let plans =
             std::mem::take(&mut client.routes).into_iter().map(|route| route.plan).collect();
         self.actions.post(Post::Lobby(LobbyMail::Left(client.user.clone(), plans, reason)));
-    }
-
-    /// Checks every client's deadlines, and sends the heartbeats that are due.
-    pub(super) fn sweep(&mut self, now: Moment) {
-        let limits = self.limits.clone();
-        let (time_is_up, lead) =
-            (self.drain_deadline.is_some_and(|deadline| now >= deadline), limits.sweep_period());
-        let mut quiet = Vec::new();
-        for id in 0..self.clients.capacity() as ConnectionId {
-            let Some(Client { connection, .. }) = self.clients.get_mut(id as usize) else {
-                continue;
-            };
-            if !connection.is_open() {
-                connection.enforce_close_deadline(now, &mut self.actions);
-            } else if time_is_up {
-                self.close(now, id, &Reason::GOING_AWAY.into());
-            } else if connection.is_silent(now, limits.idle_timeout) {
-                self.close(now, id, &Reason::IDLE_TIMEOUT.into());
-            } else {
-                if connection.needs_heartbeat(now, limits.heartbeat_interval, lead) {
-                    quiet.push(id);
-                }
-                self.seats(id).for_each(|seat| self.check_route(now, seat));
-            }
-        }
-        self.tell(quiet, &ToClient::Heartbeat);
-    }
-
-    fn check_route(&mut self, now: Moment, seat: Seat) {
-        let client = &mut self.clients[seat.client as usize];
-        let stalled = client.blocked.is_some_and(|(route, since)| {
-            route == seat.route && now >= since + self.limits.stall_timeout
-        });
-        match &client.route(seat).transfer {
-            Some(transfer) if now >= transfer.deadline && !transfer.is_accepted => {
-                self.fail_transfer(now, seat, &Reason::TRANSFER_TIMEOUT.into())
-            }
-            None if stalled => {
-                self.counters[Counter::Stalls] += 1;
-                self.take_down(now, seat, Reason::STALLED);
-            }
-            _ => {}
-        }
     }
 
     /// Frees what the greediest clients hold: first their backlogs, then their sockets.

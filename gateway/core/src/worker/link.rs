@@ -1,5 +1,6 @@
 //! One link, as one worker sees it.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use fangate_wire::link::ToBackend;
 use hashbrown::HashMap;
 
 use super::client::Seat;
+use super::walk::Walk;
 use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
 use crate::work::{Position, Work};
@@ -43,6 +45,11 @@ pub(super) struct Link {
     pub(super) waiting: VecDeque<u64>,
     /// Routes that are down and lead here.
     pub(super) reattach: VecDeque<(Seat, Serial)>,
+    /// The pass over the clients that finds the routes which were down when it came.
+    pub(super) search: Walk,
+    /// Once it has ended and its work is done: the offers and attachments that are still to be
+    /// ended, with the next one last.
+    remains: Vec<u64>,
     /// Bytes posted to the hub that it has not credited.
     pub(super) unsent_bytes: usize,
     frames: Vec<u8>,
@@ -64,6 +71,8 @@ impl Link {
             credit: 0,
             waiting: VecDeque::new(),
             reattach: VecDeque::new(),
+            search: Walk::default(),
+            remains: Vec::new(),
             unsent_bytes: 0,
             frames: Vec::new(),
             next_post: Moment::START,
@@ -85,6 +94,18 @@ impl Link {
     pub(super) fn new_handle(&mut self, limits: &Limits) -> u64 {
         self.last_handle += limits.workers as u64;
         self.last_handle
+    }
+
+    /// Of a link that has ended: the next offer or attachment to end. Offers come first, and the
+    /// oldest first, so that a run does not depend on the order of a hash table.
+    pub(super) fn next_to_end(&mut self) -> Option<u64> {
+        debug_assert!(!self.is_live && self.inbox.is_empty());
+        if self.remains.is_empty() {
+            let seats = if self.offers.is_empty() { &self.attachments } else { &self.offers };
+            self.remains.extend(seats.keys());
+            self.remains.sort_unstable_by_key(|&handle| Reverse(handle));
+        }
+        self.remains.pop()
     }
 
     /// Whether client messages may go out. Other frames always may.

@@ -5,6 +5,8 @@ mod channels;
 mod client;
 mod commands;
 mod control;
+mod deadlines;
+mod effort;
 mod flush;
 mod lifecycle;
 mod link;
@@ -15,8 +17,10 @@ mod restore;
 mod routes;
 mod save;
 mod store;
+mod survey;
 mod transfer;
 mod upstream;
+mod walk;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -27,7 +31,9 @@ use slab::Slab;
 
 use self::channels::Channels;
 use self::client::Client;
-pub use self::control::{ChannelName, ChannelReport, ClientReport, RouteReport};
+pub use self::control::{ClientReport, RouteReport};
+use self::deadlines::Sweep;
+use self::effort::Effort;
 use self::flush::SpareBuffers;
 use self::link::Link;
 use self::orders::Orders;
@@ -35,9 +41,9 @@ pub use self::pacer::Load;
 use self::pacer::Pacer;
 use self::queues::Queues;
 use self::store::Store;
+pub use self::survey::{ChannelName, ChannelReport, ChannelSurvey};
 use crate::node::Actions;
 use crate::rate::Bucket;
-use crate::time::Ticker;
 use crate::{
     Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail,
 };
@@ -62,12 +68,14 @@ pub struct Worker {
     unblocked: Vec<ConnectionId>,
     /// What all clients hold, for the memory budget.
     charged_bytes: usize,
+    /// What each kind of long work may spend in one turn.
+    effort_per_turn: usize,
     link_turn: usize,
     orders_go_first: bool,
     reattach_allowance: Bucket,
     drain_deadline: Option<Moment>,
     stopped: bool,
-    sweep: Ticker,
+    sweep: Sweep,
     counters: Counters,
     actions: Actions,
 }
@@ -89,15 +97,25 @@ impl Worker {
             shared_input: Vec::new(),
             unblocked: Vec::new(),
             charged_bytes: 0,
+            effort_per_turn: effort::PER_TURN,
             link_turn: 0,
             orders_go_first: false,
             reattach_allowance: Bucket::default(),
             drain_deadline: None,
             stopped: false,
-            sweep: Ticker::default(),
+            sweep: Sweep::default(),
             counters: Counters::default(),
             actions: Actions::default(),
         }
+    }
+
+    /// Cuts long work into the smallest slices, so that a simulation meets them with few clients.
+    pub fn use_tiny_slices(&mut self) {
+        self.effort_per_turn = 2 * effort::MEMBERSHIP;
+    }
+
+    fn slice(&self) -> Effort {
+        Effort::new(self.effort_per_turn)
     }
 
     fn link_mut(&mut self, id: crate::mail::LinkId) -> Option<&mut Link> {
@@ -112,10 +130,12 @@ impl Worker {
     }
 
     fn serve_links(&mut self, now: Moment) {
+        let mut effort = self.slice();
         for slot in 0..self.links.capacity() {
             if self.links.contains(slot) {
                 self.serve_waiting(now, slot);
-                self.reattach(now, slot);
+                self.find_down_routes(slot, &mut effort);
+                self.reattach(now, slot, &mut effort);
             }
         }
         while let Some(id) = self.unblocked.pop() {
@@ -139,7 +159,7 @@ impl Worker {
 
     fn deadline(&self, now: Moment) -> Moment {
         let link_deadlines = self.links.iter().flat_map(|(_, link)| {
-            let has_work = !link.inbox.is_empty() || !link.is_live;
+            let has_work = !link.inbox.is_empty() || !link.is_live || !link.search.is_done();
             [
                 has_work.then_some(now),
                 link.post_deadline(),
@@ -148,7 +168,9 @@ impl Worker {
         });
         let flush = self.flush_deadline(now);
         let orders = self.orders.front().map(|_| now);
-        link_deadlines.chain([flush, orders]).flatten().fold(self.sweep.next, Moment::min)
+        let tidying = self.channels.needs_tidying().then_some(now);
+        let deadlines = link_deadlines.chain([flush, orders, tidying]).flatten();
+        deadlines.fold(self.sweep.deadline(now), Moment::min)
     }
 }
 
@@ -188,6 +210,14 @@ impl Node for Worker {
         self.read(now, id, bytes);
     }
 
+    fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId) {
+        self.clients[id as usize].connection.note_sign_of_life(now);
+    }
+
+    fn handle_absence(&mut self, absence: Duration) {
+        self.postpone_deadlines(absence);
+    }
+
     fn handle_sent(&mut self, _: Moment, id: ConnectionId, buffer: Vec<u8>) {
         self.spare_buffers.put(buffer);
         let client = &mut self.clients[id as usize];
@@ -211,6 +241,7 @@ impl Node for Worker {
     }
 
     fn advance(&mut self, now: Moment) -> Moment {
+        self.channels.tidy(&mut self.slice());
         // Whichever goes first can fill the queues, so they take turns.
         self.orders_go_first = !self.orders_go_first;
         if self.orders_go_first {
@@ -220,10 +251,10 @@ impl Node for Worker {
         if !self.orders_go_first {
             self.run_orders(now);
         }
-        if self.sweep.fires(now, self.limits.sweep_period()) {
-            self.sweep(now);
+        if self.sweep.start_if_due(now, self.limits.sweep_period(), self.clients.capacity()) {
             self.store.shrink();
         }
+        self.continue_sweep(now);
         self.serve_links(now);
         self.flush_due(now);
         self.enforce_memory_budget(now);
@@ -243,6 +274,6 @@ impl Node for Worker {
     }
 
     fn is_finished(&self) -> bool {
-        self.stopped
+        self.stopped && !self.channels.needs_tidying()
     }
 }

@@ -6,7 +6,7 @@ use fangate_wire::Reason;
 use fangate_wire::link::Channel;
 
 use super::Worker;
-use super::commands::{EFFORT_PER_COMMAND, EFFORT_PER_TURN};
+use super::effort;
 use crate::{ClusterMail, Counter, Moment, Order, Post, Refusal};
 
 /// A batch, and for each order that is done how many clients it concerned. The next batch comes
@@ -21,13 +21,15 @@ impl Worker {
     /// Like a link's commands, they stop for full queues.
     pub(super) fn run_orders(&mut self, now: Moment) {
         let Some(Orders(orders, mut counts)) = self.orders.pop_front() else { return };
-        let mut effort = 0;
+        let mut effort = self.slice();
         while let Some(order) = orders.get(counts.len()) {
-            if effort >= EFFORT_PER_TURN || self.queues.has_full() {
+            if effort.is_spent() || self.queues.has_full() {
                 return self.orders.push_front(Orders(orders, counts));
             }
-            counts.push(self.obey(now, order));
-            effort += EFFORT_PER_COMMAND + counts[counts.len() - 1];
+            let count = self.obey(now, order);
+            counts.push(count);
+            let each = if matches!(order, Order::Kick(..)) { effort::CLIENT_CHANGE } else { 1 };
+            effort.spend(effort::MEMBERSHIP + count * each + self.channels.take_side_effort());
         }
         self.actions.post(Post::Cluster(ClusterMail::Obeyed(counts)));
     }

@@ -2,7 +2,7 @@
 
 use fangate_wire::Reason;
 use fangate_wire::client::MAX_ROUTES;
-use fangate_wire::link::{Channel, Delivery};
+use fangate_wire::link::Delivery;
 
 use super::Worker;
 use super::backlog::Backlog;
@@ -10,7 +10,7 @@ use super::client::{Binding, Client, Held, Route, Seat, Transfer};
 use super::link::Link;
 use crate::connection::Connection;
 use crate::rate::Bucket;
-use crate::snapshot::{self, Resident, SnapshotError, ensure, records};
+use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
 use crate::{ConnectionId, Counter, Moment, Node, Rank};
 
 impl Worker {
@@ -20,7 +20,8 @@ impl Worker {
         now: Moment,
         bytes: &[u8],
     ) -> Result<(Vec<ConnectionId>, Vec<Resident>), SnapshotError> {
-        let record: records::Worker = snapshot::decode(bytes)?;
+        let mut reader = Reader::new(bytes)?;
+        let record: records::Worker = reader.read()?;
         if record.workers as usize != self.limits.workers {
             return Err(SnapshotError::Workers(record.workers as usize));
         }
@@ -37,7 +38,8 @@ impl Worker {
             [moved, websockets].map(|clients| clients.iter().map(|client| client.slot).collect());
         let clients = record.clients.into_iter().map(|saved| self.restore_client(now, saved));
         self.clients = clients.collect::<Result<_, _>>()?;
-        record.channels.iter().try_for_each(|channel| self.restore_channel(channel))?;
+        self.channels.restore(&mut reader, |id| self.clients.contains(id as usize))?;
+        reader.finish()?;
         let residents = self.residents();
         for id in websockets {
             self.counters.count_close(Counter::ClientCloses, Reason::RESTARTING);
@@ -151,17 +153,5 @@ impl Worker {
             backlog.get_or_insert_default().push(bytes, delivery, *link, &mut self.counters);
         }
         backlog.inspect(|_| self.queues.hurry(id))
-    }
-
-    fn restore_channel(&mut self, saved: &records::Channel) -> Result<(), SnapshotError> {
-        let (link, channel) = match &saved.key {
-            records::ChannelKey::Private(link, number) => (*link, Channel::Private(*number)),
-            records::ChannelKey::Named(name) => (0, Channel::Named(name)),
-        };
-        for &(client, sponsors) in &saved.members {
-            ensure(self.clients.contains(client as usize), "a member is no client")?;
-            self.channels.join(link, channel, client, sponsors);
-        }
-        Ok(())
     }
 }

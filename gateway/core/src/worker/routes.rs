@@ -8,7 +8,9 @@ use fangate_wire::link::{Attachment, Cause, ToBackend, split_address};
 
 use super::Worker;
 use super::client::{Binding, Client, Seat};
+use super::effort::{self, Effort};
 use super::link::Link;
+use super::walk::Walk;
 use crate::mail::LinkId;
 use crate::{ConnectionId, Counter, HubMail, Moment, Post};
 
@@ -44,7 +46,7 @@ impl Worker {
         route.plan.last_up = Some(now);
         self.links[link].attachments.remove(&handle);
         self.links[link].say(ToBackend::Detached { handle, reason });
-        self.channels.leave_all(seat.client, 1 << seat.route);
+        self.channels.revoke(seat.client, 1 << seat.route);
     }
 
     /// Tells the client, and has the route reattached as soon as its backend can take it.
@@ -62,17 +64,7 @@ impl Worker {
 
     pub(super) fn add_link(&mut self, id: LinkId, name: Arc<str>) {
         let mut link = Link::new(id, name, self.index);
-        for (slot, client) in self.clients.iter().filter(|(_, client)| client.connection.is_open())
-        {
-            for (route, number) in client.routes.iter().zip(0..) {
-                if route.is_down() && route.plan.backend() == &*link.name {
-                    link.reattach.push_back((
-                        Seat { client: slot as ConnectionId, route: number },
-                        client.serial,
-                    ));
-                }
-            }
-        }
+        link.search = Walk::over(self.clients.capacity());
         self.links.insert(link);
     }
 
@@ -87,24 +79,47 @@ impl Worker {
         self.actions.post(Post::Hub(HubMail::LastFrames(id, self.index)));
     }
 
-    pub(super) fn drop_link(&mut self, now: Moment, link: usize) {
-        for seat in in_order(self.links[link].offers.iter()) {
-            self.fail_transfer(now, seat, &Reason::LINK_LOST.into());
-        }
-        for seat in in_order(self.links[link].attachments.iter()) {
-            if self.clients[seat.client as usize].route(seat).transfer.is_some() {
-                // The source has discarded its copy, so the target's answer is the one hope left.
-                self.detach(now, seat, Reason::LINK_LOST);
-            } else {
-                self.take_down(now, seat, self.links[link].down_reason);
+    /// Goes on looking for the routes that have been waiting for a new link.
+    pub(super) fn find_down_routes(&mut self, link: usize, effort: &mut Effort) {
+        let link = &mut self.links[link];
+        while let Some(slot) = link.search.next(effort) {
+            let Some(client) = self.clients.get(slot) else { continue };
+            for (route, number) in client.routes.iter().zip(0..) {
+                if route.is_down() && route.plan.backend() == &*link.name {
+                    let seat = Seat { client: slot as ConnectionId, route: number };
+                    link.reattach.push_back((seat, client.serial));
+                }
             }
         }
-        self.links.remove(link);
+    }
+
+    /// Ends a lost link's offers and attachments while `effort` lasts, and then forgets the link.
+    pub(super) fn drop_link(&mut self, now: Moment, link: usize, effort: &mut Effort) {
+        while !effort.is_spent() {
+            let Some(handle) = self.links[link].next_to_end() else {
+                self.links.remove(link);
+                return;
+            };
+            effort.spend(effort::CLIENT_CHANGE);
+            if let Some(&seat) = self.links[link].offers.get(&handle) {
+                self.fail_transfer(now, seat, &Reason::LINK_LOST.into());
+            } else if let Some(&seat) = self.links[link].attachments.get(&handle) {
+                let reason = self.links[link].down_reason;
+                if self.clients[seat.client as usize].route(seat).transfer.is_some() {
+                    // The source has discarded its copy, so the target's answer is the one hope
+                    // left.
+                    self.detach(now, seat, Reason::LINK_LOST);
+                } else {
+                    self.take_down(now, seat, reason);
+                }
+            }
+        }
     }
 
     /// Reattaches at a bounded pace, so that a backend that has just started is not swamped.
-    pub(super) fn reattach(&mut self, now: Moment, link: usize) {
-        while self.can_reattach(&self.links[link])
+    pub(super) fn reattach(&mut self, now: Moment, link: usize, effort: &mut Effort) {
+        while !effort.is_spent()
+            && self.can_reattach(&self.links[link])
             && let Some(&(seat, serial)) = self.links[link].reattach.front()
         {
             if self.awaits(seat, serial, link) {
@@ -115,7 +130,9 @@ impl Worker {
                 self.attach(seat, binding, Cause::Reattach, &[]);
                 self.tell([seat.client], &ToClient::RouteUp { route: seat.route });
                 self.counters[Counter::Reattaches] += 1;
+                effort.spend(effort::MEMBERSHIP);
             }
+            effort.spend(effort::VISIT);
             self.links[link].reattach.pop_front();
         }
     }
@@ -133,13 +150,6 @@ impl Worker {
             },
         )
     }
-}
-
-/// Oldest first, so that a run does not depend on the order of a hash table.
-fn in_order<'a>(seats: impl Iterator<Item = (&'a u64, &'a Seat)>) -> Vec<Seat> {
-    let mut seats: Vec<_> = seats.collect();
-    seats.sort_unstable_by_key(|&(handle, _)| handle);
-    seats.into_iter().map(|(_, &seat)| seat).collect()
 }
 
 pub(super) fn describe<'a>(

@@ -6,7 +6,7 @@ use fangate_wire::link::Delivery;
 use super::Worker;
 use super::client::{Binding, Client, Route};
 use crate::mail::LinkId;
-use crate::snapshot::{self, Snapshot, Unsent, records};
+use crate::snapshot::{Snapshot, Unsent, Writer, records};
 use crate::{ConnectionId, Moment};
 
 impl Worker {
@@ -44,11 +44,13 @@ impl Worker {
             workers: self.limits.workers as u32,
             links: links.collect(),
             clients: clients.collect(),
-            channels: self.channels.save(),
         };
         let moving = record.clients.iter().filter(|client| client.connection.is_some());
         let connections = moving.map(|client| client.slot).collect();
-        Snapshot { bytes: snapshot::encode(&record), connections }
+        let mut writer = Writer::new();
+        writer.write(&record);
+        self.channels.save(&mut writer);
+        Snapshot { bytes: writer.finish(), connections }
     }
 
     fn save_client(

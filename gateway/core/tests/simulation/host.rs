@@ -89,11 +89,11 @@ impl<N: Node, A> Thread<N, A> {
         std::iter::from_fn(|| self.node.poll_action())
             .collect::<Vec<_>>()
             .into_iter()
-            .filter_map(|action| self.act(action))
+            .filter_map(|action| self.act(now, action))
             .collect()
     }
 
-    fn act(&mut self, action: Action) -> Option<Post> {
+    fn act(&mut self, now: Moment, action: Action) -> Option<Post> {
         let mut aim = |id, goal| {
             let attached = self.sockets.get_mut(&id).unwrap();
             assert!(
@@ -107,6 +107,11 @@ impl<N: Node, A> Thread<N, A> {
             Action::Resume(id) => aim(id, Goal::Read),
             Action::Close(id) => aim(id, Goal::Close),
             Action::Release(id) => aim(id, Goal::Release),
+            Action::CheckInput(id) => {
+                if !self.sockets[&id].socket.borrow().inward.bytes.is_empty() {
+                    self.node.handle_input_waiting(now, id);
+                }
+            }
             Action::Send(id, bytes) => {
                 let earlier = self.sockets.get_mut(&id).unwrap().sending.replace((bytes, 0));
                 assert!(
@@ -181,22 +186,29 @@ pub struct Host {
     nats: nats::Nats,
     limits: Limits,
     keyring: Keyring,
+    has_tiny_slices: bool,
     retired: Vec<upgrade::Retired>,
 }
 
 impl Host {
-    pub fn new(limits: Limits, keyring: Keyring) -> Self {
+    pub fn new(limits: Limits, keyring: Keyring, has_tiny_slices: bool) -> Self {
         let limits = Arc::new(limits);
+        let worker = |index| {
+            let mut worker = Worker::new(index, limits.clone());
+            if has_tiny_slices {
+                worker.use_tiny_slices();
+            }
+            Thread::new(worker)
+        };
         Self {
             lobby: Thread::new(Lobby::new(limits.clone(), keyring.clone())),
             hub: Thread::new(Hub::new(limits.clone())),
-            workers: (0..limits.workers)
-                .map(|index| Thread::new(Worker::new(index, limits.clone())))
-                .collect(),
+            workers: (0..limits.workers).map(worker).collect(),
             jobs: Vec::new(),
             nats: nats::Nats::default(),
             limits: Limits::clone(&limits),
             keyring,
+            has_tiny_slices,
             retired: Vec::new(),
         }
     }

@@ -8,6 +8,7 @@ mod client;
 mod host;
 mod model;
 mod network;
+mod scale;
 mod world;
 
 use std::collections::BTreeMap;

@@ -32,7 +32,7 @@ static KEYS: LazyLock<(Keyring, [Preamble; 2])> = LazyLock::new(|| {
 });
 
 /// Small enough that a few peers reach them.
-fn limits(rng: &mut Rng, aes_records_per_key: Option<NonZeroU32>) -> Limits {
+pub fn limits(rng: &mut Rng, aes_records_per_key: Option<NonZeroU32>) -> Limits {
     let millis = Duration::from_millis;
     let workers = rng.usize(1..=4);
     Limits {
@@ -99,8 +99,8 @@ struct World {
 pub fn run(seed: u64) -> Vec<(Counter, u64)> {
     let mut rng = Rng::with_seed(seed);
     let gateway_aes = NonZeroU32::new([0, 1, 2, 5, 40, 0, 1 << 16][seed as usize % 7]);
-    let (host, backends_fail) =
-        (Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone()), rng.bool());
+    let host = Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1);
+    let backends_fail = rng.bool();
     let (now, step, model, clients, backends, dialled) = Default::default();
     let mut world = World {
         rng,
@@ -128,7 +128,7 @@ impl World {
         self.step += 1;
         // At times the clock all but stops, so that mail can outrun the shortest timers.
         let longest = if (self.step / 500) % 3 == 1 { 10 } else { 1500 };
-        self.now = self.now + Duration::from_micros(self.rng.u64(..longest));
+        self.now += Duration::from_micros(self.rng.u64(..longest));
         match self.rng.u16(..1000) {
             0 if self.upgrades => self.host.upgrade(&mut self.now, &mut self.rng),
             0..450 => {
@@ -149,7 +149,7 @@ impl World {
 
     /// One peer in four lacks AES.
     fn aes_of_the_latest_peer(&self) -> Aes {
-        let peer = NonZeroU32::new([0, 1, 3, 20][self.dialled as usize % 4]);
+        let peer = NonZeroU32::new([0, 1, 3, 20][self.dialled % 4]);
         Aes { peer, gateway: self.gateway_aes }
     }
 
@@ -264,7 +264,7 @@ impl World {
             if is_done(self) {
                 return;
             }
-            self.now = self.now + Duration::from_millis(2);
+            self.now += Duration::from_millis(2);
             (0..self.host.threads())
                 .for_each(|thread| self.host.turn(thread, self.now, &mut self.rng));
             for Actor(client, _) in &mut self.clients {

@@ -130,6 +130,7 @@ impl<R: Role> Runner<'_, R> {
             Action::Send(id, _)
             | Action::Pause(id)
             | Action::Resume(id)
+            | Action::CheckInput(id)
             | Action::ShutDown(id)
             | Action::Close(id)
             | Action::Release(id) => !moved.contains(id),

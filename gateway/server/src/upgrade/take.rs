@@ -7,10 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use fangate_config::credentials;
+use fangate_gateway_core::Moment;
 use fangate_gateway_core::snapshot::{Resident, SNAPSHOT_VERSIONS, SnapshotError};
 
 use super::channel::{Channel, Parcel};
 use super::{Message, VARIABLE};
+use crate::clock::Attendance;
 use crate::listeners::Listeners;
 use crate::mailbox::{Letter, Mailbox, PostOffice};
 use crate::role::Role;
@@ -37,7 +39,7 @@ impl Forerunner {
         load: impl FnOnce() -> Result<GatewaySettings>,
     ) -> Result<(GatewaySettings, Gateway)> {
         let outcome = self.prepare(load).and_then(|(settings, mut gateway)| {
-            let threads = self.restore(&gateway.shared.post_office)?;
+            let threads = self.restore(&gateway.shared.post_office, gateway.shared.now())?;
             self.0.say(Message::Restored)?;
             let Message::Commit = self.hear()?.message else { bail!("expected the commit") };
             threads.iter().for_each(Restoration::commit);
@@ -83,17 +85,18 @@ impl Forerunner {
     }
 
     /// Each part goes to its own thread as it comes. The lobby's is last, and needs the others'.
-    fn restore(&mut self, post_office: &PostOffice) -> Result<Vec<Restoration>> {
+    /// The old process has stood still since `paused`.
+    fn restore(&mut self, post_office: &PostOffice, paused: Moment) -> Result<Vec<Restoration>> {
         let mut threads = Vec::new();
         let lobby_part = loop {
             let part = self.hear()?;
             let Message::Part { node } = part.message else { bail!("expected a snapshot") };
             threads.push(match node {
                 0 => break part,
-                1 => Restoration::begin(&post_office.hub, part, Vec::new()),
+                1 => Restoration::begin(&post_office.hub, part, Vec::new(), paused),
                 _ => {
                     let worker = post_office.workers.get(node - 2).context("too many workers")?;
-                    Restoration::begin(worker, part, Vec::new())
+                    Restoration::begin(worker, part, Vec::new(), paused)
                 }
             });
         };
@@ -102,7 +105,7 @@ impl Forerunner {
         for thread in &threads {
             residents.extend(thread.outcome.recv()??);
         }
-        let lobby = Restoration::begin(&post_office.lobby, lobby_part, residents);
+        let lobby = Restoration::begin(&post_office.lobby, lobby_part, residents, paused);
         lobby.outcome.recv()??;
         threads.push(lobby);
         Ok(threads)
@@ -116,10 +119,15 @@ struct Restoration {
 }
 
 impl Restoration {
-    fn begin<R: Role>(mailbox: &Mailbox<R>, part: Parcel, residents: Vec<Resident>) -> Self {
+    fn begin<R: Role>(
+        mailbox: &Mailbox<R>,
+        part: Parcel,
+        residents: Vec<Resident>,
+        paused: Moment,
+    ) -> Self {
         let ((reporter, outcome), (commit, committed)) = (bounded(1), bounded(1));
         mailbox.put(Letter::Errand(Box::new(move |runner| {
-            let sockets = match runner.restore(part, residents) {
+            let sockets = match runner.restore(part, residents, paused) {
                 Ok((sockets, residents)) => reporter.send(Ok(residents)).map(|()| sockets),
                 Err(error) => reporter.send(Err(error)).map(|()| Vec::new()),
             };
@@ -144,8 +152,11 @@ impl<R: Role> Runner<'_, R> {
         &mut self,
         part: Parcel,
         residents: Vec<Resident>,
+        paused: Moment,
     ) -> Result<(Sockets, Vec<Resident>)> {
-        let (ids, residents) = self.node.restore(self.shared.now(), &part.bytes, residents)?;
+        // The node takes up where the old one stopped, and the whole pause is an absence.
+        self.attendance = Attendance::new(paused);
+        let (ids, residents) = self.node.restore(paused, &part.bytes, residents)?;
         ensure!(ids.len() == part.descriptors.len(), "the sockets do not match the snapshot");
         Ok((ids.into_iter().zip(part.descriptors).collect(), residents))
     }

@@ -131,7 +131,7 @@ impl World {
     }
 
     fn pass_time(&mut self, most_ms: u64) {
-        self.now = self.now + Duration::from_millis(self.rng.u64(..most_ms));
+        self.now += Duration::from_millis(self.rng.u64(..most_ms));
         for index in 0..GATEWAYS {
             self.gateways[index].ledger.advance(self.now, &self.limits);
             self.follow(index);

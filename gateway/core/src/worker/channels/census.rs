@@ -1,8 +1,47 @@
-//! Walks over all of a worker's channels, for operators and snapshots.
+//! What operators can see of a worker's channels.
 
+use fangate_wire::link::Channel;
+
+use super::table::Entry;
 use super::{Channels, Key};
 use crate::ConnectionId;
-use crate::snapshot::records;
+use crate::mail::LinkId;
+
+/// A span of time in which messages are counted. Each has a number, so that starting one need not
+/// reset every channel.
+#[derive(Default)]
+pub(super) struct Watch {
+    number: u32,
+    is_running: bool,
+}
+
+/// The messages that were published to one channel in one watch.
+#[derive(Default)]
+pub(super) struct Tally {
+    watch: u32,
+    messages: u32,
+}
+
+impl Watch {
+    #[inline]
+    pub(super) fn count(&self, tally: &mut Tally, messages: u32) {
+        if self.is_running {
+            tally.messages = self.read(tally).saturating_add(messages);
+            tally.watch = self.number;
+        }
+    }
+
+    fn read(&self, tally: &Tally) -> u32 {
+        if tally.watch == self.number { tally.messages } else { 0 }
+    }
+}
+
+/// One channel's members, and its messages in the last watch.
+pub(in crate::worker) struct Traffic<'a> {
+    pub(in crate::worker) key: &'a Key,
+    pub(in crate::worker) members: usize,
+    pub(in crate::worker) messages: u64,
+}
 
 impl Channels {
     /// How many channels a client is in.
@@ -10,27 +49,33 @@ impl Channels {
         self.memberships[client as usize].len()
     }
 
-    /// Each channel, its number of members, and the messages counted.
-    pub(in crate::worker) fn iter(&self) -> impl Iterator<Item = (&Key, usize, u64)> {
-        let channels = self.channels.iter();
-        channels.map(|(_, members)| (&members.key, members.clients.len(), members.messages))
+    pub(in crate::worker) fn start_watch(&mut self) {
+        self.watch = Watch { number: self.watch.number.wrapping_add(1), is_running: true };
     }
 
-    pub(in crate::worker) fn reset_counts(&mut self) {
-        self.channels.iter_mut().for_each(|(_, members)| members.messages = 0);
+    pub(in crate::worker) fn end_watch(&mut self) {
+        self.watch.is_running = false;
     }
 
-    pub(in crate::worker) fn save(&self) -> Vec<records::Channel> {
-        let channels = self.channels.iter().map(|(id, members)| {
-            let key = match &members.key {
-                Key::Private(link, number) => records::ChannelKey::Private(*link, *number),
-                Key::Named(name) => records::ChannelKey::Named(name.to_string()),
-            };
-            let member = |&client: &ConnectionId| {
-                (client, self.memberships[client as usize][&(id as u32)].sponsors)
-            };
-            records::Channel { key, members: members.clients.iter().map(member).collect() }
-        });
-        channels.collect()
+    /// Every channel is in a slot below this. One may move, but only to a lower slot.
+    pub(in crate::worker) fn slot_count(&self) -> usize {
+        self.table.slot_count()
+    }
+
+    pub(in crate::worker) fn traffic_in_slot(&self, slot: usize) -> Option<Traffic<'_>> {
+        self.table.get(slot as u32).map(|entry| self.traffic(entry))
+    }
+
+    pub(in crate::worker) fn traffic_of(
+        &self,
+        link: LinkId,
+        channel: Channel<'_>,
+    ) -> Option<Traffic<'_>> {
+        self.table.find(link, channel).map(|id| self.traffic(&self.table[id]))
+    }
+
+    fn traffic<'a>(&self, entry: &'a Entry) -> Traffic<'a> {
+        let messages = self.watch.read(&entry.tally).into();
+        Traffic { key: &entry.key, members: entry.clients.len(), messages }
     }
 }

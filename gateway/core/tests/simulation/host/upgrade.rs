@@ -25,7 +25,7 @@ impl<N: Node + 'static, A: 'static> Thread<N, A> {
         }
         self.deadline = Moment::START;
         let actions: Vec<_> = std::iter::from_fn(|| self.node.poll_action()).collect();
-        actions.into_iter().filter_map(|action| self.act(action)).collect()
+        actions.into_iter().filter_map(|action| self.act(now, action)).collect()
     }
 
     fn unsent(&self, id: ConnectionId) -> Vec<u8> {
@@ -65,7 +65,10 @@ impl Host {
             return;
         }
 
-        let mut old = std::mem::replace(self, Self::new(self.limits.clone(), self.keyring.clone()));
+        let mut old = std::mem::replace(
+            self,
+            Self::new(self.limits.clone(), self.keyring.clone(), self.has_tiny_slices),
+        );
         let mut residents = Vec::new();
         for ((old, new), snapshot) in old.workers.into_iter().zip(&mut self.workers).zip(workers) {
             residents.extend(new.node.restore(now, &snapshot.bytes).unwrap().1);

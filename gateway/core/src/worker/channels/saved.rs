@@ -1,0 +1,54 @@
+//! The channels' part of a snapshot. Traffic waits while it is written and read, so each channel
+//! goes straight between the table and the bytes.
+
+use fangate_wire::link::Channel;
+use smallvec::SmallVec;
+
+use super::{Channels, Key};
+use crate::ConnectionId;
+use crate::snapshot::{Reader, SnapshotError, Writer, ensure, records};
+
+impl Channels {
+    /// Revoked memberships are left out, so a saved channel may have no members.
+    pub(in crate::worker) fn save(&self, writer: &mut Writer) {
+        writer.write(&self.table.count());
+        for (id, entry) in self.table.iter() {
+            writer.write(&match &entry.key {
+                Key::Private(link, number) => records::ChannelKey::Private(*link, *number),
+                Key::Named(name) => records::ChannelKey::Named(name),
+            });
+            let members = entry.clients.iter().map(|&client| records::Member {
+                slot: client,
+                sponsors: self.sponsors(id, client),
+            });
+            let members: SmallVec<[_; 8]> = members.filter(|it| it.sponsors != 0).collect();
+            writer.write(&members[..]);
+        }
+    }
+
+    pub(in crate::worker) fn restore(
+        &mut self,
+        reader: &mut Reader<'_>,
+        is_client: impl Fn(ConnectionId) -> bool,
+    ) -> Result<(), SnapshotError> {
+        let count = reader.read_length()?;
+        self.table.reserve(count);
+        for _ in 0..count {
+            let (link, channel) = match reader.read()? {
+                records::ChannelKey::Private(link, number) => (link, Channel::Private(number)),
+                records::ChannelKey::Named(name) => (0, Channel::Named(name)),
+            };
+            let members = reader.read_length()?;
+            if members == 0 {
+                continue;
+            }
+            let id = self.table.find_or_create(link, channel);
+            for _ in 0..members {
+                let records::Member { slot, sponsors } = reader.read()?;
+                ensure(is_client(slot), "a member is no client")?;
+                self.add_member(id, slot, sponsors);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! The channels against a model that does everything at once.
+
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::snapshot::{Reader, Writer};
+
+const CLIENTS: ConnectionId = 6;
+
+/// The sponsors of each membership, by channel and client.
+type Model = BTreeMap<(u64, ConnectionId), Sponsors>;
+
+fn with_clients() -> Channels {
+    let mut channels = Channels::default();
+    channels.make_room_for(CLIENTS - 1);
+    channels
+}
+
+fn withdraw(model: &mut Model, sponsors: Sponsors, chosen: impl Fn(u64, ConnectionId) -> bool) {
+    model.retain(|&(number, client), left| {
+        if chosen(number, client) {
+            *left &= !sponsors;
+        }
+        *left != 0
+    });
+}
+
+fn saved_and_restored(channels: &Channels) -> Channels {
+    let mut writer = Writer::new();
+    channels.save(&mut writer);
+    let bytes = writer.finish();
+    let mut reader = Reader::new(&bytes).unwrap();
+    let mut restored = with_clients();
+    restored.restore(&mut reader, |_| true).unwrap();
+    reader.finish().unwrap();
+    restored
+}
+
+#[test]
+fn an_audience_is_exact_however_far_tidying_has_come() {
+    let mut compactions = 0;
+    for seed in 0..4 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut channels = with_clients();
+        let mut model = Model::new();
+        for step in 0..20_000 {
+            // The table fills and empties in turn.
+            let is_filling = step % 2000 < 1000;
+            let number = rng.u64(..if is_filling { 300 } else { 10 });
+            let name = number.to_string();
+            let channel =
+                if number % 2 == 0 { Channel::Private(number) } else { Channel::Named(&name) };
+            let client = rng.u32(..CLIENTS);
+            let sponsor = 1 << rng.u32(..2);
+            match rng.u16(..1000) {
+                0..500 => {
+                    *model.entry((number, client)).or_default() |= sponsor;
+                    let joined = channels.join(1, channel, client, sponsor);
+                    assert_eq!(joined, model.keys().filter(|key| key.1 == client).count());
+                }
+                500..550 => {
+                    withdraw(&mut model, sponsor, |n, c| n == number && c == client);
+                    channels.leave(1, channel, client, sponsor);
+                }
+                550..570 => {
+                    withdraw(&mut model, !GATEWAY, |n, _| n == number);
+                    while !channels.close(1, channel, &mut Effort::new(1)) {}
+                }
+                570..670 if !is_filling => {
+                    withdraw(&mut model, sponsor, |_, c| c == client);
+                    channels.revoke(client, sponsor);
+                }
+                670..750 => {
+                    compactions += usize::from(channels.table.needs_compacting());
+                    channels.tidy(&mut Effort::new(rng.usize(1..400)));
+                }
+                750 => channels = saved_and_restored(&channels),
+                _ => {
+                    let mut audience = channels.audience(1, channel, 1).to_vec();
+                    audience.sort_unstable();
+                    let members = model.range((number, 0)..(number + 1, 0));
+                    assert_eq!(audience, members.map(|(key, _)| key.1).collect::<Vec<_>>());
+                }
+            }
+        }
+        channels.tidy(&mut Effort::new(usize::MAX));
+        assert_eq!(channels.membership_count, model.len());
+    }
+    assert!(compactions > 0);
+}
+
+#[test]
+fn tidying_goes_in_slices_and_leaves_room_only_for_the_survivors() {
+    let mut channels = with_clients();
+    for client in 0..CLIENTS {
+        for number in 0..1000 {
+            channels.join(1, Channel::Named(&format!("{client}/{number}")), client, 1);
+        }
+        channels.join(0, Channel::Named(&user_channel(&client.to_string())), client, GATEWAY);
+    }
+    (0..CLIENTS).for_each(|client| channels.revoke(client, 1));
+    while channels.needs_tidying() {
+        let before = channels.membership_count;
+        channels.tidy(&mut Effort::new(effort::MEMBERSHIP));
+        assert!(before - channels.membership_count <= 1000);
+    }
+    assert_eq!(channels.slot_count(), CLIENTS as usize);
+    for client in 0..CLIENTS {
+        assert_eq!(channels.client_of(&client.to_string()), Some(client));
+        assert!(channels.memberships[client as usize].capacity() < 8);
+    }
+}
