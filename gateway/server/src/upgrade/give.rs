@@ -16,7 +16,7 @@ use fangate_gateway_core::snapshot::SNAPSHOT_VERSIONS;
 use fangate_service::systemd;
 
 use super::channel::Channel;
-use super::standstill::{Order, Standstill};
+use super::standstill::{self, Standstill};
 use super::{Message, Offer, VARIABLE};
 use crate::mailbox::PostOffice;
 use crate::{Gateway, GatewaySettings, changes};
@@ -54,7 +54,7 @@ pub(crate) fn hand_over(
     successor.channel().deadline = Some(Instant::now() + settings.upgrade_timeout);
     let serving = successor.hear().map(drop);
     let pause_ms = paused.elapsed().as_millis() as u64;
-    threads.iter().for_each(|thread| thread.order(Order::Retire));
+    drop(threads);
     let serving =
         serving.context("the new process failed after it had taken over; see the gateway's log");
     Ok((Outcome { pid: successor.process.id(), version, clients, links, pause_ms }, serving))
@@ -109,14 +109,15 @@ impl Successor {
         Ok(version)
     }
 
-    /// Goes as far as the commit. Gives the threads, and how many links and clients have moved.
+    /// Goes as far as the commit. Gives the threads, which retire when they are dropped, and how many
+    /// links and clients have moved.
     fn transfer(
         &self,
         post_office: &PostOffice,
         deadline: Instant,
     ) -> Result<(Vec<Standstill>, [usize; 2])> {
         self.channel().deadline = Some(deadline);
-        let save = |thread: &Standstill| thread.order(Order::Save(self.channel.clone()));
+        let save = |thread: &Standstill| thread.save(&self.channel);
         // In this order each thread has had all mail that it must act on when it is asked to stop.
         let lobby = Standstill::begin(&post_office.lobby);
         lobby.report(deadline)?;
@@ -134,8 +135,9 @@ impl Successor {
         save(&lobby);
         lobby.report(deadline)?;
         let Message::Restored = self.hear()? else { bail!("it answered out of turn") };
-        self.channel().say(Message::Commit)?;
         threads.extend([hub, lobby]);
+        // The successor acts only on a whole line, and an error means that its end was not written.
+        standstill::commit(&mut threads, || self.channel().say(Message::Commit))?;
         Ok((threads, [links, clients]))
     }
 

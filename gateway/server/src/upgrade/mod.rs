@@ -12,7 +12,7 @@
 //! ```
 //!
 //! Until the commit the old process has changed nothing, so any failure leaves it serving. After
-//! the commit it never touches a socket that moved, so no nonce is used twice.
+//! the commit it can only stop, and never touches a socket that moved, so no nonce is used twice.
 
 mod channel;
 mod give;

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, TryRecvError, unbounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
 use fangate_gateway_core::{Action, ConnectionId};
 
 use super::Message;
@@ -14,16 +14,43 @@ use crate::mailbox::{Letter, Mailbox};
 use crate::role::Role;
 use crate::runner::{REPORT_PERIOD, Runner};
 
-pub(super) enum Order {
+enum Order {
     Save(Arc<Mutex<Channel>>),
+    /// The upgrade is rolled back. A thread serves again only on this order.
+    Resume,
     Retire,
 }
 
-/// The main thread's hold on a thread that stands still. Dropping it lets the thread serve again.
+/// The main thread's hold on a thread that stands still. Dropping it, even in a panic, gives the
+/// verdict: the thread serves again before a [`commit`], and retires after it.
 pub(super) struct Standstill {
     orders: Sender<Order>,
     /// One report once it stands still, and one for its save: how many sockets it has sent.
     reports: Receiver<io::Result<usize>>,
+    is_committed: bool,
+}
+
+/// Hands the sockets to the successor for good. `tell` must fail only if the successor cannot have
+/// heard it. From then on the successor seals with these threads' keys and nonces.
+pub(super) fn commit(
+    threads: &mut [Standstill],
+    tell: impl FnOnce() -> io::Result<()>,
+) -> io::Result<()> {
+    // Set first, so that no panic can fall between the telling and the setting.
+    for thread in &mut *threads {
+        thread.is_committed = true;
+    }
+    let told = tell();
+    for thread in threads {
+        thread.is_committed = told.is_ok();
+    }
+    told
+}
+
+impl Drop for Standstill {
+    fn drop(&mut self) {
+        self.order(if self.is_committed { Order::Retire } else { Order::Resume });
+    }
 }
 
 impl Standstill {
@@ -31,11 +58,16 @@ impl Standstill {
         let ((orders, received), (reporter, reports)) = (unbounded(), unbounded());
         mailbox
             .put(Letter::Errand(Box::new(move |runner| runner.stand_still(&received, &reporter))));
-        Self { orders, reports }
+        Self { orders, reports, is_committed: false }
+    }
+
+    /// Has the thread send its snapshot and its sockets, and then report.
+    pub(super) fn save(&self, channel: &Arc<Mutex<Channel>>) {
+        self.order(Order::Save(channel.clone()));
     }
 
     /// A thread that has failed shows as a missing report.
-    pub(super) fn order(&self, order: Order) {
+    fn order(&self, order: Order) {
         let _ = self.orders.send(order);
     }
 
@@ -61,26 +93,33 @@ impl<R: Role> Runner<'_, R> {
                 Ok(Order::Save(channel)) => {
                     // A worker's mail is over. What the others have got since is part of their state.
                     if self.node.as_worker().is_none() {
-                        self.read_mail(self.shared.now())?;
+                        let now = self.now();
+                        self.read_mail(now)?;
                         self.post_only(&mut deferred);
                     }
                     let _ = reports.send(self.send_snapshot(&channel, &mut moved));
                 }
+                Ok(Order::Resume) => break,
                 Ok(Order::Retire) => break self.retire(&moved, &mut deferred),
                 Err(RecvTimeoutError::Timeout) => self.report(),
-                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(io::Error::other("the upgrade ended without a verdict"));
+                }
             }
         }
         self.driver.proceed();
         deferred.into_iter().for_each(|action| self.act(action));
-        // What peers sent meanwhile must be heard before any of them is judged silent.
-        self.wait(Duration::ZERO)
+        Ok(())
     }
 
     /// False if the upgrade was given up before the node had settled.
     fn halt(&mut self, orders: &Receiver<Order>, deferred: &mut Vec<Action>) -> io::Result<bool> {
-        while self.node.as_worker().is_some_and(|worker| !worker.settle(self.shared.now())) {
-            if matches!(orders.try_recv(), Err(TryRecvError::Disconnected)) {
+        loop {
+            let now = self.now();
+            if self.node.as_worker().is_none_or(|worker| worker.settle(now)) {
+                break;
+            }
+            if matches!(orders.try_recv(), Ok(Order::Resume)) {
                 return Ok(false);
             }
             self.work()?;
@@ -90,8 +129,9 @@ impl<R: Role> Runner<'_, R> {
             self.act(action);
         }
         self.take_events(|driver, report| driver.suspend(report))?;
+        let now = self.now();
         if let Some(worker) = self.node.as_worker() {
-            worker.post_gathered(self.shared.now());
+            worker.post_gathered(now);
         }
         self.post_only(deferred);
         Ok(true)
@@ -137,6 +177,81 @@ impl<R: Role> Runner<'_, R> {
             Action::Post(_) => false,
         });
         self.close_doors();
-        self.node.retire(self.shared.now());
+        let now = self.now();
+        self.node.retire(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::TcpStream;
+    use std::os::unix::net::UnixStream;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use fangate_config::Settings;
+
+    use super::*;
+    use crate::{Gateway, GatewaySettings, Starter};
+
+    const PATIENCE: Duration = Duration::from_secs(60);
+
+    /// A gateway whose main thread panicked in an upgrade, once its nodes were saved and `last_step`
+    /// was done.
+    fn after_a_panic(last_step: impl FnOnce(&mut [Standstill])) -> Gateway {
+        let folder = tempfile::tempdir().unwrap();
+        let config = Starter::write(folder.path(), None).unwrap().config;
+        let mut settings = GatewaySettings::from_file(&config).unwrap();
+        settings.listen = vec![([127, 0, 0, 1], 0).into()];
+        settings.backend_listen = settings.listen.clone();
+        settings.metrics_listen = None;
+        settings.workers = 1;
+        let gateway = Gateway::start(&settings).unwrap();
+        let (stream, _successor) = UnixStream::pair().unwrap();
+        let channel = Arc::new(Mutex::new(Channel { stream, deadline: None }));
+        let post_office = &gateway.shared.post_office;
+        let mut threads = [
+            Standstill::begin(&post_office.lobby),
+            Standstill::begin(&post_office.hub),
+            Standstill::begin(&post_office.workers[0]),
+        ];
+        for thread in &threads {
+            thread.report(Instant::now() + PATIENCE).unwrap();
+            thread.save(&channel);
+            thread.report(Instant::now() + PATIENCE).unwrap();
+        }
+        let outcome = catch_unwind(AssertUnwindSafe(move || {
+            last_step(&mut threads);
+            panic!("on purpose");
+        }));
+        assert!(outcome.is_err());
+        gateway
+    }
+
+    fn assert_stops(gateway: &Gateway) {
+        for _ in 0..3 {
+            gateway.exits.recv_timeout(PATIENCE).expect("a thread serves on").unwrap();
+        }
+    }
+
+    fn assert_serves(gateway: &Gateway) {
+        let mut stream = TcpStream::connect(gateway.ready().listen[0]).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(&[0; 64]).unwrap();
+        assert!(stream.read(&mut [0; 64]).unwrap() > 0, "it gets a refusal");
+        gateway.shared.post_office.ask_workers(|_| ()).unwrap();
+    }
+
+    #[test]
+    fn after_the_commit_the_threads_can_only_stop() {
+        assert_stops(&after_a_panic(|threads| commit(threads, || Ok(())).unwrap()));
+        assert_stops(&after_a_panic(|threads| drop(commit(threads, || panic!("while telling")))));
+    }
+
+    #[test]
+    fn before_the_commit_the_threads_serve_on() {
+        assert_serves(&after_a_panic(|_| {}));
+        let unheard = || Err(io::ErrorKind::BrokenPipe.into());
+        assert_serves(&after_a_panic(|threads| assert!(commit(threads, unheard).is_err())));
     }
 }
