@@ -12,6 +12,7 @@ on_both_drivers!(
     a_late_acceptance_is_cancelled,
     a_client_that_leaves_midway_is_detached_and_cancelled,
     a_transfer_outlives_its_source,
+    a_source_that_dies_with_messages_unread_is_reported,
     the_route_goes_down_if_both_fail,
     the_last_route_beats_the_token_for_a_while,
 );
@@ -131,7 +132,29 @@ fn a_transfer_outlives_its_source(io: &str) {
     let mut midway = Midway::new(io, "");
     midway.cut(&midway.source);
     midway.accept();
-    assert_eq!(midway.client.next(), Got::Transferred(0));
+    assert_eq!([(); 3].map(|()| midway.client.next()), TRANSFERRED_FROM_A_LOST_SOURCE);
+}
+
+const TRANSFERRED_FROM_A_LOST_SOURCE: [Got; 3] =
+    [Got::RouteDown(0, Reason::LINK_LOST), Got::Transferred(0), Got::RouteUp(0)];
+
+fn a_source_that_dies_with_messages_unread_is_reported(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut source = gateway.backend("oman");
+    let mut target = gateway.backend("basra");
+    let (mut client, handle) = gateway.player("ann", &mut source);
+    client.send(0, 1, b"never read");
+    gateway.await_metric("client_messages_total", 1..);
+    source.command(&[Transfer { handle, address: "basra", state: b"" }]);
+    let Heard::Offered(offer, _) = target.next() else { panic!("no offer") };
+    drop(source);
+    gateway.await_metric("links", ..=1);
+    target.command(&[AcceptTransfer { handle: offer }]);
+    assert_eq!(target.expect_attached(Cause::Transfer), offer);
+    for expected in TRANSFERRED_FROM_A_LOST_SOURCE {
+        assert_eq!(client.next(), expected);
+    }
+    target.round_trip(&mut client, 0, offer);
 }
 
 fn the_route_goes_down_if_both_fail(io: &str) {

@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fangate_wire::Reason;
+
 use super::backlog::Backlog;
 use crate::connection::Connection;
 use crate::mail::Serial;
@@ -33,6 +35,8 @@ pub(super) struct Transfer {
     pub(super) deadline: Moment,
     /// Whether it only waits for the cluster to record it.
     pub(super) is_accepted: bool,
+    /// What the client is told with the outcome, if the source is gone by then.
+    pub(super) down_reason: Reason,
 }
 
 /// Client messages that wait for room on a link or for the outcome of a transfer.

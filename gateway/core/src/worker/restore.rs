@@ -119,6 +119,7 @@ impl Worker {
                 state: transfer.state.into_boxed_slice(),
                 deadline: transfer.deadline.into(),
                 is_accepted: false,
+                down_reason: Reason::LINK_LOST,
             }));
         }
         for (kind, payload) in &saved.held {

@@ -105,9 +105,11 @@ impl Worker {
                 self.fail_transfer(now, seat, &Reason::LINK_LOST.into());
             } else if let Some(&seat) = self.links[link].attachments.get(&handle) {
                 let reason = self.links[link].down_reason;
-                if self.clients[seat.client as usize].route(seat).transfer.is_some() {
+                if let Some(transfer) = &mut self.clients[seat.client as usize].route(seat).transfer
+                {
+                    transfer.down_reason = reason;
                     // The source has discarded its copy, so the target's answer is the one hope
-                    // left.
+                    // left. The client hears of the loss with the outcome.
                     self.detach(now, seat, Reason::LINK_LOST);
                 } else {
                     self.take_down(now, seat, reason);

@@ -41,6 +41,7 @@ impl Worker {
             state: state.into(),
             deadline,
             is_accepted: false,
+            down_reason: Reason::LINK_LOST,
         }));
         client.charge(&mut self.charged_bytes);
     }
@@ -114,9 +115,23 @@ impl Worker {
 
     fn commit_transfer(&mut self, now: Moment, seat: Seat) {
         let Some(transfer) = self.end_transfer(seat) else { return };
-        let Transfer { offer, address, state, .. } = *transfer;
+        let Transfer { offer, address, state, down_reason, .. } = *transfer;
+        let source = self.clients[seat.client as usize].route(seat).attachment;
+        let loss = match source.map(|source| &self.links[source.link]) {
+            Some(link) if link.is_live => None,
+            Some(link) => Some(link.down_reason),
+            None => Some(down_reason),
+        };
         self.detach(now, seat, Reason::TRANSFERRED);
-        self.tell([seat.client], &ToClient::Transferred { route: seat.route });
+        let route = seat.route;
+        if let Some(reason) = loss {
+            // The source may have left messages unread. `RouteUp` is the client's cue to resend.
+            self.tell([seat.client], &ToClient::RouteDown { route, reason });
+            self.tell([seat.client], &ToClient::Transferred { route });
+            self.tell([seat.client], &ToClient::RouteUp { route });
+        } else {
+            self.tell([seat.client], &ToClient::Transferred { route });
+        }
         self.clients[seat.client as usize].route(seat).plan.address = address;
         self.attach(seat, offer, Cause::Transfer, &state);
         self.release_held(now, seat);
@@ -125,13 +140,14 @@ impl Worker {
 
     /// The source keeps the client, if it is still there.
     pub(super) fn fail_transfer(&mut self, now: Moment, seat: Seat, refusal: &Refusal) {
-        if self.end_transfer(seat).is_some_and(|transfer| transfer.is_accepted) {
+        let transfer = self.end_transfer(seat).expect("the route has a transfer");
+        if transfer.is_accepted {
             let address = self.clients[seat.client as usize].route(seat).plan.address.clone();
             self.post_move(seat, address, None);
         }
         self.report_failure(seat, refusal);
         if self.clients[seat.client as usize].route(seat).is_down() {
-            self.take_down(now, seat, Reason::LINK_LOST);
+            self.take_down(now, seat, transfer.down_reason);
         } else {
             self.release_held(now, seat);
         }
