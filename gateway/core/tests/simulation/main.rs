@@ -1,7 +1,8 @@
 //! The real lobby, hub and workers on virtual time, with short writes, stalls, disconnects and
 //! restarts, checked against a simple model.
 //!
-//! `FANGATE_SEEDS=10000` runs that many seeds, and `FANGATE_SEED=7` runs that one.
+//! `FANGATE_SEEDS=10000` runs that many seeds, `FANGATE_SEEDS=5000..6000` runs those, and
+//! `FANGATE_SEED=7` runs that one.
 
 mod backend;
 mod client;
@@ -12,31 +13,47 @@ mod scale;
 mod world;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use fangate_gateway_core::Counter;
 
 const QUICK_SEEDS: u64 = 100;
 
-fn variable(name: &str) -> Option<u64> {
-    std::env::var(name)
-        .ok()
-        .map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+fn chosen_seeds() -> Range<u64> {
+    let number = |text: &str| -> u64 {
+        text.parse().unwrap_or_else(|_| panic!("{text:?} in FANGATE_SEED(S) is not a number"))
+    };
+    if let Ok(seed) = std::env::var("FANGATE_SEED") {
+        return number(&seed)..number(&seed) + 1;
+    }
+    let Ok(text) = std::env::var("FANGATE_SEEDS") else { return 0..QUICK_SEEDS };
+    let (start, end) = text.split_once("..").unwrap_or(("0", &text));
+    let seeds = number(start)..number(end);
+    assert!(!seeds.is_empty(), "FANGATE_SEEDS={text} names no seed");
+    seeds
+}
+
+/// Runs them all, even after a failure, and gives the sums of the gateway's counters.
+fn run_all(seeds: impl IntoIterator<Item = u64>) -> BTreeMap<Counter, u64> {
+    let mut totals = BTreeMap::new();
+    let mut failed = Vec::new();
+    for seed in seeds {
+        let Ok(counters) = std::panic::catch_unwind(|| world::run(seed)) else {
+            failed.push(seed);
+            continue;
+        };
+        for (counter, count) in counters {
+            *totals.entry(counter).or_default() += count;
+        }
+    }
+    assert!(failed.is_empty(), "seeds {failed:?} failed; replay one with FANGATE_SEED");
+    totals
 }
 
 #[test]
 fn nothing_reliable_is_lost_doubled_reordered_or_misdelivered() {
-    let seeds = match variable("FANGATE_SEED") {
-        Some(seed) => seed..seed + 1,
-        None => 0..variable("FANGATE_SEEDS").unwrap_or(QUICK_SEEDS),
-    };
-    let mut totals = BTreeMap::new();
-    for seed in seeds.clone() {
-        let counters = std::panic::catch_unwind(|| world::run(seed))
-            .unwrap_or_else(|_| panic!("seed {seed} failed; replay it with FANGATE_SEED={seed}"));
-        counters
-            .into_iter()
-            .for_each(|(counter, count)| *totals.entry(counter).or_insert(0) += count);
-    }
+    let seeds = chosen_seeds();
+    let totals = run_all(seeds.clone());
     println!("{seeds:?}: {totals:?}");
 
     // A run that never reaches the hard paths would prove little.
@@ -62,4 +79,9 @@ fn a_seed_replays_exactly() {
     for seed in 0..5 {
         assert_eq!(world::run(seed), world::run(seed));
     }
+}
+
+#[test]
+fn seeds_that_have_failed_pass() {
+    run_all([3869, 6333, 7175]);
 }

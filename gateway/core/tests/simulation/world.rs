@@ -303,9 +303,16 @@ impl World {
     }
 
     /// Mail and frames that are being gathered show in no gauge, so one quiet round is not enough.
+    /// Another gateway may take a user at any moment, even in a calm. That client's `Detached`
+    /// frames are then such mail, so the count starts again.
     fn await_rest(&mut self) {
         let mut quiet_rounds = 0;
+        let mut population = None;
         self.calm_until("every route is up and every queue is empty", |world| {
+            let present = (world.host.count(Counter::Clients), world.clients.len());
+            if population.replace(present) != Some(present) {
+                quiet_rounds = 0;
+            }
             quiet_rounds += usize::from(world.is_at_rest());
             quiet_rounds == 30
         });
