@@ -48,8 +48,11 @@ fn an_audience_is_exact_however_far_tidying_has_come() {
             let is_filling = step % 2000 < 1000;
             let number = rng.u64(..if is_filling { 300 } else { 10 });
             let name = number.to_string();
-            let channel =
-                if number % 2 == 0 { Channel::Private(number) } else { Channel::Named(&name) };
+            let channel = if number.is_multiple_of(2) {
+                Channel::Private(number)
+            } else {
+                Channel::Named(&name)
+            };
             let client = rng.u32(..CLIENTS);
             let sponsor = 1 << rng.u32(..2);
             match rng.u16(..1000) {
