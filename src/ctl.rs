@@ -26,11 +26,11 @@ pub struct Ctl {
     #[arg(long, global = true)]
     json: bool,
     #[command(subcommand)]
-    order: Order,
+    subcommand: Subcommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Order {
+enum Subcommand {
     /// Show the state of a gateway or a map server
     Status,
     /// List the gateways that are announced in NATS
@@ -111,7 +111,7 @@ impl Lending {
     }
 }
 
-impl Order {
+impl Subcommand {
     fn into_request(self, socket: &Path) -> Result<Request> {
         Ok(match self {
             Self::Status => Request::Status,
@@ -144,8 +144,8 @@ impl Ctl {
             (None, Some(config)) => control_socket_in(&config)?,
             (None, None) => PACKAGE_SOCKET.into(),
         };
-        let waits = matches!(self.order, Order::Drain { wait: true });
-        let request = self.order.into_request(&socket)?;
+        let waits = matches!(self.subcommand, Subcommand::Drain { wait: true });
+        let request = self.subcommand.into_request(&socket)?;
         let answer = control::call(&socket, &request)?;
         let text = if self.json { format!("{answer}\n") } else { show::answer(&request, &answer) };
         print(&text)?;

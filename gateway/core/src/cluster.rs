@@ -79,7 +79,7 @@ pub enum ClusterMail {
     LoggedIn(Arc<str>, Rank),
     /// It has gone.
     LoggedOut(Arc<str>, Rank, Reason),
-    /// For each order of a batch, how many of one worker's clients it concerned.
+    /// For each admin command of a batch, how many of one worker's clients it concerned.
     Obeyed(Vec<usize>),
     /// The gateway has drained.
     Stop,
@@ -99,9 +99,9 @@ pub enum ClusterNews {
     Evict(Arc<str>, Rank, Box<str>),
 }
 
-/// A command that came through a subject or from an operator.
+/// A command that came through a NATS subject or from `fangate ctl`, and not from a backend.
 #[derive(Debug)]
-pub enum Order {
+pub enum AdminCommand {
     /// A frame for the members of a named channel.
     Publish(String, Bytes),
     /// A frame for one user.
@@ -110,7 +110,7 @@ pub enum Order {
     Kick(String, String),
 }
 
-impl Order {
+impl AdminCommand {
     /// A message as the frame that all of its recipients share.
     pub fn frame(kind: u32, payload: &[u8]) -> Bytes {
         let mut frame = Vec::new();

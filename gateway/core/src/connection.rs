@@ -10,7 +10,7 @@ use fangate_wire::{Inbound, Reason, capability};
 
 use crate::node::Actions;
 use crate::websocket::{Tls, WebSocket};
-use crate::{Action, AwsLc, ConnectionId, Limits, Moment, Refusal};
+use crate::{Action, AwsLc, ConnectionId, DetailedReason, Limits, Moment};
 
 /// Closing a socket with unread input resets it, which can destroy the close frame on its way. So
 /// a close sends the rest, ends the output, and discards input until the peer ends or time is up.
@@ -128,7 +128,7 @@ impl Connection {
     }
 
     /// An error if no more frames will arrive.
-    pub(crate) fn expect_more(&self) -> Result<(), Refusal> {
+    pub(crate) fn expect_more(&self) -> Result<(), DetailedReason> {
         match &self.transport {
             Transport::WebSocket(websocket) if let Some(refusal) = websocket.end() => {
                 Err(refusal.clone())

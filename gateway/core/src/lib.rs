@@ -24,14 +24,16 @@ mod work;
 mod worker;
 
 pub use cipher::AwsLc;
-pub use cluster::{ClusterMail, ClusterNews, LastRoute, Order, Outcome, Query, Rank, UserRecord};
+pub use cluster::{
+    AdminCommand, ClusterMail, ClusterNews, LastRoute, Outcome, Query, Rank, UserRecord,
+};
 pub use counters::{Counter, Counters};
 pub use hub::Hub;
 pub use limits::Limits;
 pub use lobby::{Browser, Entrance, Handover, Keyring, Lobby, ProxyHeader, SocketBudget};
 pub use mail::{
-    ClientAdmission, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail, Refusal, RoutePlan,
-    WorkerMail,
+    ClientAdmission, DetailedReason, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail,
+    RoutePlan, WorkerMail,
 };
 pub use node::{Action, ConnectionId, Node, Post};
 pub use time::Moment;

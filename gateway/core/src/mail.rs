@@ -8,42 +8,42 @@ use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
 use crate::work::Work;
-use crate::{Browser, ClusterNews, ConnectionId, Moment, Order};
+use crate::{AdminCommand, Browser, ClusterNews, ConnectionId, Moment};
 
 /// Names a link for the life of the gateway.
 pub type LinkId = u32;
 /// Names a connection for the life of the gateway.
 pub type Serial = u64;
 
-/// Why a peer is closed, with words for its developer.
+/// Why a peer is closed or a transfer has failed, with words for its developer.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Refusal {
+pub struct DetailedReason {
     /// The typed cause.
     pub reason: Reason,
     /// What exactly was wrong. It must hold no secret.
     pub detail: String,
 }
 
-impl Refusal {
-    /// A refusal with details.
+impl DetailedReason {
+    /// A reason with details.
     pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
     }
 }
 
-impl From<Reason> for Refusal {
+impl From<Reason> for DetailedReason {
     fn from(reason: Reason) -> Self {
         Self::new(reason, "")
     }
 }
 
-impl From<InboundError> for Refusal {
+impl From<InboundError> for DetailedReason {
     fn from(error: InboundError) -> Self {
         Self::new(error.reason(), error.to_string())
     }
 }
 
-impl From<fangate_wire::DecodeError> for Refusal {
+impl From<fangate_wire::DecodeError> for DetailedReason {
     fn from(error: fangate_wire::DecodeError) -> Self {
         InboundError::from(error).into()
     }
@@ -126,7 +126,7 @@ pub struct LinkAdmission {
 
 /// A transfer that its target has accepted.
 #[derive(Debug, Clone, Copy)]
-pub struct Offer {
+pub struct AcceptedTransfer {
     pub(crate) worker: usize,
     pub(crate) link: LinkId,
     pub(crate) handle: u64,
@@ -134,12 +134,12 @@ pub struct Offer {
 
 /// A new address for one of a user's routes, for the cluster's record.
 #[derive(Debug)]
-pub struct Move {
+pub struct RouteChange {
     pub(crate) user: Arc<str>,
     pub(crate) route: Box<str>,
     pub(crate) address: Box<str>,
     /// What waits until it is recorded. `None` takes back a move that did not happen.
-    pub(crate) offer: Option<Offer>,
+    pub(crate) transfer: Option<AcceptedTransfer>,
 }
 
 /// Mail for the lobby.
@@ -150,11 +150,11 @@ pub enum LobbyMail {
     /// The outcome of [`Job::Tls`].
     Secured(JobId, Box<Browser>),
     /// The outcome of [`Job::Token`].
-    Verified(JobId, Result<Identity, Refusal>),
+    Verified(JobId, Result<Identity, DetailedReason>),
     /// A user's client is closing, and its `Detached` frames are already posted.
     Left(Arc<str>, Vec<RoutePlan>, Reason),
     /// A route is changing. Only a gateway in a cluster says so.
-    Moving(Move),
+    Moving(RouteChange),
     /// From the thread that talks to NATS.
     Cluster(ClusterNews),
     /// The worker with this index has closed a socket from this address.
@@ -193,9 +193,9 @@ pub enum WorkerMail {
     /// A newer login replaces this user's client.
     Evict(Arc<str>, Serial),
     /// The answer to [`LobbyMail::Moving`].
-    Commit(Offer),
-    /// Commands from NATS. Answer with [`ClusterMail::Obeyed`](crate::ClusterMail::Obeyed).
-    Orders(Arc<[Order]>),
+    Commit(AcceptedTransfer),
+    /// Commands from NATS subjects. Answer with [`ClusterMail::Obeyed`](crate::ClusterMail::Obeyed).
+    AdminCommands(Arc<[AdminCommand]>),
     /// Ask every client to leave, and close those that remain at this moment.
     Drain(Moment),
     /// Finish.

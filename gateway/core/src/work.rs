@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use fangate_wire::link::{Channel, Delivery};
 
-use crate::Refusal;
+use crate::DetailedReason;
 
 /// A range of a batch's frames, a work's handles or its names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -77,11 +77,11 @@ pub(crate) enum Command {
     CloseChannel(ChannelRef),
     Kick {
         handle: u64,
-        refusal: Box<Refusal>,
+        refusal: Box<DetailedReason>,
     },
     KickUser {
         user: Span,
-        refusal: Box<Refusal>,
+        refusal: Box<DetailedReason>,
     },
     Transfer {
         handle: u64,

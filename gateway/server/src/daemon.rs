@@ -15,8 +15,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 
 use crate::cluster::Profile;
 use crate::gateway::{TRIM_PERIOD, check_settings, raise_descriptor_limit};
-use crate::listeners::{Door, Listeners};
-use crate::upgrade::{self, Forerunner};
+use crate::listeners::{ListenerKind, Listeners};
+use crate::upgrade::{self, Predecessor};
 use crate::{Gateway, GatewaySettings, changes, queries};
 
 /// How long a second signal to stop waits for the log.
@@ -37,12 +37,12 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
         settings.log_level.install(settings.log_format);
         Ok(settings)
     };
-    let forerunner = Forerunner::find()?;
-    let has_taken_over = forerunner.is_some();
+    let predecessor = Predecessor::find()?;
+    let has_taken_over = predecessor.is_some();
     let (sender, received) = unbounded();
     std::thread::spawn(move || signals.forever().try_for_each(|signal| sender.send(signal)));
-    let (settings, gateway) = match forerunner {
-        Some(forerunner) => forerunner.take_over(load)?,
+    let (settings, gateway) = match predecessor {
+        Some(predecessor) => predecessor.take_over(load)?,
         None => load().and_then(|settings| {
             let mut gateway = Gateway::prepare(&settings, Listeners::default(), Duration::ZERO)?;
             gateway.open()?;
@@ -70,7 +70,7 @@ type Calls = Receiver<(Request, Caller)>;
 /// Starts the threads that answer systemd and the operator.
 fn attend(gateway: &Gateway) -> Result<Option<(Acceptor, Calls)>> {
     systemd::feed_watchdog(&gateway.shared.board)?;
-    Ok(gateway.listeners().share(Door::Control)?.map(control::serve).transpose()?)
+    Ok(gateway.listeners().share(ListenerKind::Control)?.map(control::serve).transpose()?)
 }
 
 struct Daemon<'a> {

@@ -12,7 +12,7 @@ use fangate_service::{Acceptor, serve_http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cluster::{Cluster, Profile};
-use crate::listeners::{Door, Listeners};
+use crate::listeners::{ListenerKind, Listeners};
 use crate::mailbox::PostOffice;
 use crate::metrics::Board;
 use crate::runner::Shared;
@@ -61,11 +61,11 @@ impl Ready {
             version: env!("CARGO_PKG_VERSION").into(),
             io,
             workers: settings.worker_count(),
-            listen: listeners.addresses(Door::Clients),
-            websocket_listen: listeners.addresses(Door::WebSockets),
-            backend_listen: listeners.addresses(Door::Links),
+            listen: listeners.addresses(ListenerKind::Clients),
+            websocket_listen: listeners.addresses(ListenerKind::WebSockets),
+            backend_listen: listeners.addresses(ListenerKind::Links),
             backend_socket: settings.backend_socket.clone(),
-            metrics_listen: listeners.addresses(Door::Metrics).pop(),
+            metrics_listen: listeners.addresses(ListenerKind::Metrics).pop(),
             control_socket: settings.control_socket.clone(),
         }
     }
@@ -144,15 +144,15 @@ impl Gateway {
     /// Starts accepting.
     pub(crate) fn open(&mut self) -> anyhow::Result<()> {
         self.cluster().into_iter().for_each(Cluster::open);
-        let doors = self.listeners().share_with_lobby()?;
+        let listeners = self.listeners().share_with_lobby()?;
         let listening = self.shared.post_office.lobby.ask(|lobby| {
-            doors.into_iter().try_for_each(|(door, listener)| {
-                lobby.doors.push(door);
+            listeners.into_iter().try_for_each(|(kind, listener)| {
+                lobby.listener_kinds.push(kind);
                 lobby.driver.listen(listener)
             })
         });
         listening.get()??;
-        let listener = self.listeners().share(Door::Metrics)?;
+        let listener = self.listeners().share(ListenerKind::Metrics)?;
         self.http =
             listener.map(|listener| serve_http(listener, self.shared.board.clone())).transpose()?;
         let Ready { io, workers, listen, .. } = &self.ready;

@@ -21,7 +21,7 @@ const BIND_PAUSES_MS: [u64; 9] = [5, 10, 20, 40, 75, 150, 200, 250, 250];
 
 /// What a listener is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Door {
+pub(crate) enum ListenerKind {
     Clients,
     WebSockets,
     Links,
@@ -30,7 +30,7 @@ pub(crate) enum Door {
     Control,
 }
 
-impl Door {
+impl ListenerKind {
     /// `None` if the peer has already gone.
     pub(crate) fn entrance(self, socket: &OwnedFd) -> Option<Entrance> {
         let peer = || SockRef::from(socket).peer_addr().ok()?.as_socket();
@@ -65,72 +65,78 @@ impl Listeners {
     /// Takes from `inherited` those that are still wanted, and binds the rest.
     pub(crate) fn bind(settings: &GatewaySettings, mut inherited: Self) -> anyhow::Result<Self> {
         let mut listeners = Self::default();
-        let mut add = |door: Door, place: String, bind: &dyn Fn() -> io::Result<OwnedFd>| {
-            let label = (door.setting().to_owned(), place);
-            let socket = match inherited.0.iter().position(|(known, _)| *known == label) {
-                Some(index) => inherited.0.remove(index).1,
-                None => {
-                    let port = |place: &str| {
-                        place.parse::<SocketAddr>().ok().map(|address| address.port())
-                    };
-                    let is_moved = inherited
-                        .0
-                        .iter()
-                        .any(|((_, old), _)| port(old).is_some() && port(old) == port(&label.1));
-                    let hint = if is_moved {
-                        " (a new address on the same port takes a restart)"
-                    } else {
-                        ""
-                    };
-                    bind_patiently(&label, bind).with_context(|| {
-                        format!("{}: cannot listen on {}{hint}", label.0, label.1)
-                    })?
-                }
+        let mut add =
+            |kind: ListenerKind, place: String, bind: &dyn Fn() -> io::Result<OwnedFd>| {
+                let label = (kind.setting().to_owned(), place);
+                let socket = match inherited.0.iter().position(|(known, _)| *known == label) {
+                    Some(index) => inherited.0.remove(index).1,
+                    None => {
+                        let port = |place: &str| {
+                            place.parse::<SocketAddr>().ok().map(|address| address.port())
+                        };
+                        let is_moved = inherited.0.iter().any(|((_, old), _)| {
+                            port(old).is_some() && port(old) == port(&label.1)
+                        });
+                        let hint = if is_moved {
+                            " (a new address on the same port takes a restart)"
+                        } else {
+                            ""
+                        };
+                        bind_patiently(&label, bind).with_context(|| {
+                            format!("{}: cannot listen on {}{hint}", label.0, label.1)
+                        })?
+                    }
+                };
+                listeners.0.push((label, socket));
+                anyhow::Ok(())
             };
-            listeners.0.push((label, socket));
-            anyhow::Ok(())
-        };
-        for (door, addresses) in [
-            (Door::Clients, &settings.listen[..]),
-            (Door::WebSockets, &settings.websocket_listen),
-            (Door::Links, &settings.backend_listen),
-            (Door::Metrics, settings.metrics_listen.as_slice()),
+        for (kind, addresses) in [
+            (ListenerKind::Clients, &settings.listen[..]),
+            (ListenerKind::WebSockets, &settings.websocket_listen),
+            (ListenerKind::Links, &settings.backend_listen),
+            (ListenerKind::Metrics, settings.metrics_listen.as_slice()),
         ] {
             for &address in addresses {
-                add(door, address.to_string(), &|| tcp(door, address, addresses))?;
+                add(kind, address.to_string(), &|| tcp(kind, address, addresses))?;
             }
         }
-        for (door, path, mode) in [
-            (Door::UnixLinks, &settings.backend_socket, 0o660),
-            (Door::Control, &settings.control_socket, control::SOCKET_MODE),
+        for (kind, path, mode) in [
+            (ListenerKind::UnixLinks, &settings.backend_socket, 0o660),
+            (ListenerKind::Control, &settings.control_socket, control::SOCKET_MODE),
         ] {
             if let Some(path) = path {
-                add(door, path.display().to_string(), &|| listen_unix(path, mode))?;
+                add(kind, path.display().to_string(), &|| listen_unix(path, mode))?;
             }
         }
         Ok(listeners)
     }
 
-    fn behind(&self, door: Door) -> impl Iterator<Item = &OwnedFd> {
-        let listeners = self.0.iter().filter(move |((setting, _), _)| setting == door.setting());
+    fn of_kind(&self, kind: ListenerKind) -> impl Iterator<Item = &OwnedFd> {
+        let listeners = self.0.iter().filter(move |((setting, _), _)| setting == kind.setting());
         listeners.map(|(_, socket)| socket)
     }
 
-    pub(crate) fn addresses(&self, door: Door) -> Vec<SocketAddr> {
+    pub(crate) fn addresses(&self, kind: ListenerKind) -> Vec<SocketAddr> {
         let address = |socket| SockRef::from(socket).local_addr().ok()?.as_socket();
-        self.behind(door).filter_map(address).collect()
+        self.of_kind(kind).filter_map(address).collect()
     }
 
-    /// A second descriptor for a door that has at most one listener.
-    pub(crate) fn share(&self, door: Door) -> io::Result<Option<OwnedFd>> {
-        self.behind(door).next().map(OwnedFd::try_clone).transpose()
+    /// A second descriptor for a kind that has at most one listener.
+    pub(crate) fn share(&self, kind: ListenerKind) -> io::Result<Option<OwnedFd>> {
+        self.of_kind(kind).next().map(OwnedFd::try_clone).transpose()
     }
 
     /// Second descriptors for the listeners that the lobby serves.
-    pub(crate) fn share_with_lobby(&self) -> io::Result<Vec<(Door, OwnedFd)>> {
-        let doors = [Door::Clients, Door::WebSockets, Door::Links, Door::UnixLinks].into_iter();
-        let sockets = doors.flat_map(|door| self.behind(door).map(move |socket| (door, socket)));
-        sockets.map(|(door, socket)| Ok((door, socket.try_clone()?))).collect()
+    pub(crate) fn share_with_lobby(&self) -> io::Result<Vec<(ListenerKind, OwnedFd)>> {
+        let kinds = [
+            ListenerKind::Clients,
+            ListenerKind::WebSockets,
+            ListenerKind::Links,
+            ListenerKind::UnixLinks,
+        ]
+        .into_iter();
+        let sockets = kinds.flat_map(|kind| self.of_kind(kind).map(move |socket| (kind, socket)));
+        sockets.map(|(kind, socket)| Ok((kind, socket.try_clone()?))).collect()
     }
 }
 
@@ -155,13 +161,13 @@ fn bind_patiently(
 
 /// Accepted sockets inherit the listener's options. There is no `SO_REUSEPORT`, which would let a
 /// second gateway share the port unnoticed.
-fn tcp(door: Door, address: SocketAddr, siblings: &[SocketAddr]) -> io::Result<OwnedFd> {
+fn tcp(kind: ListenerKind, address: SocketAddr, siblings: &[SocketAddr]) -> io::Result<OwnedFd> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
         let shares_port = |other: &SocketAddr| other.is_ipv4() && other.port() == address.port();
         socket.set_only_v6(siblings.iter().any(shares_port))?;
     }
-    if matches!(door, Door::Clients | Door::WebSockets) {
+    if matches!(kind, ListenerKind::Clients | ListenerKind::WebSockets) {
         socket.set_tcp_notsent_lowat(CLIENT_UNSENT_BYTES)?;
     }
     socket.set_reuse_address(true)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use fangate_gateway_core::{ChannelName, ChannelSurvey, Counter, Order};
+use fangate_gateway_core::{AdminCommand, ChannelName, ChannelSurvey, Counter};
 use fangate_service::Monitored;
 use serde_json::{Value, json};
 
@@ -130,7 +130,7 @@ fn traffic_of(post_office: &PostOffice, names: Arc<[ChannelName]>) -> Result<Vec
 }
 
 pub(crate) fn kick(post_office: &PostOffice, user: String, detail: String) -> Result<Value> {
-    let count = obey(post_office, Order::Kick(user.clone(), detail))?;
+    let count = obey(post_office, AdminCommand::Kick(user.clone(), detail))?;
     ensure!(count > 0, "{user:?} is not logged in here");
     tracing::info!(?user, "kicked by an operator");
     Ok(json!({ "kicked": user }))
@@ -142,12 +142,13 @@ pub(crate) fn publish(
     kind: u32,
     payload: &[u8],
 ) -> Result<Value> {
-    let count = obey(post_office, Order::Publish(channel, Order::frame(kind, payload)))?;
+    let count =
+        obey(post_office, AdminCommand::Publish(channel, AdminCommand::frame(kind, payload)))?;
     Ok(json!({ "deliveries": count }))
 }
 
 /// Gives the number of clients that it concerned.
-fn obey(post_office: &PostOffice, order: Order) -> Result<usize> {
+fn obey(post_office: &PostOffice, order: AdminCommand) -> Result<usize> {
     let order = Arc::new(order);
     let shares = post_office.ask_workers(move |worker| {
         let now = worker.now();

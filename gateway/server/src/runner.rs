@@ -10,7 +10,7 @@ use fangate_gateway_io::{Driver, Event};
 use fangate_service::Peak;
 
 use crate::clock::Attendance;
-use crate::listeners::Door;
+use crate::listeners::ListenerKind;
 use crate::mailbox::{Letter, Mailbox, PostOffice};
 use crate::metrics::Board;
 use crate::role::Role;
@@ -45,7 +45,7 @@ pub(crate) struct Runner<'a, R: Role> {
     /// Its place on the board of counters.
     pub(crate) number: usize,
     /// What each of the driver's listeners is for.
-    pub(crate) doors: Vec<Door>,
+    pub(crate) listener_kinds: Vec<ListenerKind>,
     /// A successor has taken over, so this thread only finishes closing its sockets.
     pub(crate) has_retired: bool,
     pub(crate) sockets: usize,
@@ -70,7 +70,7 @@ impl<'a, R: Role> Runner<'a, R> {
             driver,
             shared,
             number,
-            doors: Vec::new(),
+            listener_kinds: Vec::new(),
             has_retired: false,
             sockets: 0,
             attendance: Attendance::new(shared.now()),
@@ -107,7 +107,7 @@ impl<'a, R: Role> Runner<'a, R> {
             self.act(action);
         }
         if self.has_retired || self.node.as_lobby().is_some_and(|lobby| lobby.is_draining()) {
-            self.close_doors();
+            self.stop_listening();
         }
         let ended = self.shared.now();
         let turn = ended.since(self.woke.take().unwrap_or(began));
@@ -151,8 +151,8 @@ impl<'a, R: Role> Runner<'a, R> {
         self.driver.open(id, socket);
     }
 
-    pub(crate) fn close_doors(&mut self) {
-        if !std::mem::take(&mut self.doors).is_empty() {
+    pub(crate) fn stop_listening(&mut self) {
+        if !std::mem::take(&mut self.listener_kinds).is_empty() {
             self.driver.stop_listening();
         }
     }
@@ -190,7 +190,7 @@ impl<'a, R: Role> Runner<'a, R> {
         &mut self,
         source: impl FnOnce(&mut dyn Driver, &mut dyn FnMut(Event<'_>)) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Self { node, driver, shared, doors, woke, sockets, attendance, .. } = self;
+        let Self { node, driver, shared, listener_kinds, woke, sockets, attendance, .. } = self;
         let mut accepted = Vec::new();
         *woke = None;
         source(&mut **driver, &mut |event| {
@@ -207,7 +207,7 @@ impl<'a, R: Role> Runner<'a, R> {
                     node.handle_closed(id);
                 }
                 (Event::Accepted(listener, socket), Some(lobby)) => {
-                    let entrance = doors[listener].entrance(&socket);
+                    let entrance = listener_kinds[listener].entrance(&socket);
                     accepted.extend(entrance.map(|entrance| (lobby.admit(now, entrance), socket)));
                 }
                 (Event::AcceptFailed(error), Some(lobby)) => lobby.handle_accept_error(now, &error),

@@ -7,7 +7,7 @@ use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{Channel, Delivery, FromBackend, Handles, Message, split_address};
 
-use crate::Refusal;
+use crate::DetailedReason;
 use crate::work::{ChannelRef, Command, Common, Own, Run, Span, Work, worker_of};
 
 /// Longer runs would gain little and make a client's sends coarser.
@@ -48,7 +48,7 @@ impl Batcher {
         }
     }
 
-    pub(super) fn add(&mut self, command: FromBackend<'_>) -> Result<(), Refusal> {
+    pub(super) fn add(&mut self, command: FromBackend<'_>) -> Result<(), DetailedReason> {
         match command {
             FromBackend::Send { handle, message } => {
                 let run = self.store(message);
@@ -103,7 +103,7 @@ impl Batcher {
                 self.tell(handle, Command::RefuseTransfer { handle, detail });
             }
             // The link itself takes heartbeats and the close.
-            _ => return Err(Refusal::new(Reason::PROTOCOL_ERROR, "a second Hello")),
+            _ => return Err(DetailedReason::new(Reason::PROTOCOL_ERROR, "a second Hello")),
         }
         Ok(())
     }
@@ -143,7 +143,7 @@ impl Batcher {
         channel: Channel<'_>,
         except: u64,
         message: Message<'_>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), DetailedReason> {
         let run = self.store(message);
         if self.ends_in_common
             && let Some(Command::Publish { channel: last_channel, except: last_except, run: last }) =
@@ -204,10 +204,10 @@ impl Batcher {
         Span::new(start, self.common.names.len())
     }
 
-    fn refer(&mut self, channel: Channel<'_>) -> Result<ChannelRef, Refusal> {
+    fn refer(&mut self, channel: Channel<'_>) -> Result<ChannelRef, DetailedReason> {
         match channel {
             Channel::Private(number) => Ok(ChannelRef::Private(number)),
-            Channel::Named(name) if name.len() > self.max_name_bytes => Err(Refusal::new(
+            Channel::Named(name) if name.len() > self.max_name_bytes => Err(DetailedReason::new(
                 Reason::PROTOCOL_ERROR,
                 format!(
                     "a channel name of {} bytes is over max_name_bytes ({})",
@@ -227,12 +227,12 @@ fn can_extend(last: &Run, next: &Run) -> bool {
         && next.bytes.end - last.bytes.start <= MAX_RUN_BYTES
 }
 
-fn memory_of(refusal: &Refusal) -> usize {
-    size_of::<Refusal>() + refusal.detail.len()
+fn memory_of(refusal: &DetailedReason) -> usize {
+    size_of::<DetailedReason>() + refusal.detail.len()
 }
 
 /// The client's other backends see the reason too, so one backend may not pose as the gateway.
-fn kick(reason: Reason, detail: &str) -> Box<Refusal> {
+fn kick(reason: Reason, detail: &str) -> Box<DetailedReason> {
     let allowed = reason == Reason::REPLACED || reason.is_custom();
-    Box::new(Refusal::new(if allowed { reason } else { Reason::KICKED }, detail))
+    Box::new(DetailedReason::new(if allowed { reason } else { Reason::KICKED }, detail))
 }

@@ -10,7 +10,7 @@ use super::batcher::Batcher;
 use crate::connection::Connection;
 use crate::mail::LinkId;
 use crate::node::Actions;
-use crate::{Counter, Counters, Limits, Moment, Post, Refusal, WorkerMail};
+use crate::{Counter, Counters, DetailedReason, Limits, Moment, Post, WorkerMail};
 
 /// A batch ends once it has taken this much of the link's input.
 const BATCH_BYTES: usize = 128 << 10;
@@ -28,7 +28,7 @@ struct Flow {
 
 /// A `Close` that waits for the workers' last frames, which may commit a transfer.
 pub(super) struct HeldClose {
-    pub(super) refusal: Refusal,
+    pub(super) refusal: DetailedReason,
     /// The workers whose last frames have not come.
     pub(super) awaited: Vec<usize>,
 }
@@ -117,7 +117,7 @@ impl Link {
         limits: &Limits,
         counters: &mut Counters,
         actions: &mut Actions,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), DetailedReason> {
         while self.flows.iter().all(|flow| flow.inbox_bytes < limits.inbox_bytes) {
             let outcome = self.read_batch(counters);
             // A backend writes a tick at once, so bytes that are left over belong to the same tick.
@@ -137,7 +137,7 @@ impl Link {
     }
 
     /// Whether more may be waiting.
-    fn read_batch(&mut self, counters: &mut Counters) -> Result<bool, Refusal> {
+    fn read_batch(&mut self, counters: &mut Counters) -> Result<bool, DetailedReason> {
         let mut taken = 0;
         while taken < BATCH_BYTES {
             let Some(frame) = self.connection.inbound.next_frame()? else { return Ok(false) };

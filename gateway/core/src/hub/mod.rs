@@ -19,8 +19,8 @@ use crate::mail::LinkId;
 use crate::node::Actions;
 use crate::time::{Ticker, millis};
 use crate::{
-    Action, ConnectionId, Counter, Counters, HubMail, Limits, LinkAdmission, Moment, Node, Refusal,
-    WorkerMail,
+    Action, ConnectionId, Counter, Counters, DetailedReason, HubMail, Limits, LinkAdmission,
+    Moment, Node, WorkerMail,
 };
 
 /// The node that owns the links.
@@ -73,19 +73,19 @@ impl Hub {
         slot as ConnectionId
     }
 
-    fn make_room(&mut self, now: Moment, name: &str, takeover: bool) -> Result<(), Refusal> {
+    fn make_room(&mut self, now: Moment, name: &str, takeover: bool) -> Result<(), DetailedReason> {
         let holder = self.open_links().find(|(_, link)| &*link.name == name).map(|(slot, _)| slot);
         match holder {
             Some(slot) if takeover => {
-                self.close(now, slot, &Refusal::new(Reason::REPLACED, "taken over"))
+                self.close(now, slot, &DetailedReason::new(Reason::REPLACED, "taken over"))
             }
             Some(_) => {
                 let detail =
                     format!("a backend named {name} is linked; ask for a takeover to replace it");
-                return Err(Refusal::new(Reason::NAME_IN_USE, detail));
+                return Err(DetailedReason::new(Reason::NAME_IN_USE, detail));
             }
             None if self.slots.len() >= self.limits.max_links => {
-                return Err(Refusal::new(Reason::GATEWAY_FULL, "max_links is reached"));
+                return Err(DetailedReason::new(Reason::GATEWAY_FULL, "max_links is reached"));
             }
             None => {}
         }
@@ -107,7 +107,7 @@ impl Hub {
         }
     }
 
-    fn close(&mut self, now: Moment, slot: usize, refusal: &Refusal) {
+    fn close(&mut self, now: Moment, slot: usize, refusal: &DetailedReason) {
         self.slots.remove(&self.links[slot].id);
         self.make_due(slot);
         let link = &self.links[slot];
@@ -120,9 +120,9 @@ impl Hub {
     }
 
     /// The `Close` follows the last frames of this many workers.
-    fn send_close(&mut self, now: Moment, slot: usize, refusal: &Refusal, workers: usize) {
+    fn send_close(&mut self, now: Moment, slot: usize, refusal: &DetailedReason, workers: usize) {
         let link = &mut self.links[slot];
-        let Refusal { reason, detail } = refusal;
+        let DetailedReason { reason, detail } = refusal;
         tracing::info!(backend = &*link.name, %reason, detail, "link closed");
         self.counters.count_close(Counter::LinkCloses, *reason);
         link.held_close =
@@ -182,12 +182,16 @@ impl Hub {
         // Attachments ignore the window, so only this bounds a backend that never reads.
         if link.queued_bytes > backlog_limit {
             link.discard_queue();
-            self.close(now, slot, &Refusal::new(Reason::TOO_SLOW, "link_backlog_bytes is reached"));
+            self.close(
+                now,
+                slot,
+                &DetailedReason::new(Reason::TOO_SLOW, "link_backlog_bytes is reached"),
+            );
         }
     }
 
     /// Reads and checks an open link. An error closes it.
-    fn serve(&mut self, now: Moment, slot: usize, sweeping: bool) -> Result<(), Refusal> {
+    fn serve(&mut self, now: Moment, slot: usize, sweeping: bool) -> Result<(), DetailedReason> {
         let (link, limits) = (&mut self.links[slot], &*self.limits);
         link.read(now, limits, &mut self.counters, &mut self.actions)?;
         if self.stopped {

@@ -3,7 +3,7 @@
 use fangate_wire::Reason;
 
 use crate::websocket::{Rejection, Tls, Upgrade};
-use crate::{Limits, Refusal};
+use crate::{DetailedReason, Limits};
 
 /// A WebSocket that has not been upgraded yet. It travels to the login pool for its TLS handshake.
 #[derive(Debug)]
@@ -39,7 +39,10 @@ impl Browser {
         buffer
     }
 
-    pub(super) fn read_request(&mut self, limits: &Limits) -> Result<Option<Upgrade>, Refusal> {
+    pub(super) fn read_request(
+        &mut self,
+        limits: &Limits,
+    ) -> Result<Option<Upgrade>, DetailedReason> {
         let outcome = self
             .failure
             .take()

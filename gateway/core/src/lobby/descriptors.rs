@@ -3,7 +3,7 @@
 use fangate_wire::Reason;
 
 use super::Lobby;
-use crate::{ConnectionId, Refusal};
+use crate::{ConnectionId, DetailedReason};
 
 /// How many sockets clients may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Lobby {
     }
 
     /// Counts a new client's socket, and refuses it if the budget is spent.
-    pub(super) fn charge_socket(&mut self, id: ConnectionId) -> Result<(), Refusal> {
+    pub(super) fn charge_socket(&mut self, id: ConnectionId) -> Result<(), DetailedReason> {
         let visitor = &mut self.visitors[id as usize];
         let sockets = &mut self.client_sockets;
         let at_workers: usize = self.sockets_by_worker.iter().sum();
@@ -62,6 +62,6 @@ impl Lobby {
         sockets.over_budget += 1;
         visitor.charge = Some(Charge::OverBudget);
         visitor.closes_once_sent = sockets.over_budget > self.socket_budget.refusals;
-        Err(Refusal::new(Reason::GATEWAY_FULL, "the limit on descriptors is reached"))
+        Err(DetailedReason::new(Reason::GATEWAY_FULL, "the limit on descriptors is reached"))
     }
 }

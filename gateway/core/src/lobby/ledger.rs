@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::line::{Line, Step};
-use crate::mail::{Move, Offer};
+use crate::mail::{AcceptedTransfer, RouteChange};
 use crate::snapshot::records;
 use crate::time::Ticker;
 use crate::{ClusterMail, ClusterNews, Limits, Moment, Outcome, Query, Rank, RoutePlan};
@@ -35,7 +35,7 @@ pub(super) enum Verdict {
     /// The user has a newer login elsewhere. End this one, then call [`Ledger::leave`].
     Replace(Arc<str>),
     /// A transfer may be committed.
-    Commit(Offer),
+    Commit(AcceptedTransfer),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -118,12 +118,12 @@ impl Ledger {
 
     /// Records where a route is about to lead. If the gateway then dies, the next login looks for
     /// the character where it is, and does not start a second one where it was.
-    pub(super) fn reroute(&mut self, now: Moment, change: Move, limits: &Limits) {
+    pub(super) fn reroute(&mut self, now: Moment, change: RouteChange, limits: &Limits) {
         // A login that is being replaced must not move after its routes have been read.
         if let Some(line) = self.lines.get_mut(&change.user).filter(|line| !line.is_replaced) {
             let route = line.routes.iter_mut().find(|route| route.name == change.route);
             route.into_iter().for_each(|route| route.address = change.address.clone());
-            line.offers.extend(change.offer);
+            line.offers.extend(change.transfer);
             self.hurry(now, &change.user, limits);
         }
     }

@@ -11,8 +11,8 @@ use super::users::Presence;
 use super::visitor::Phase;
 use super::{Handover, Lobby};
 use crate::{
-    Action, ClientAdmission, ClusterMail, ConnectionId, Counter, Identity, Limits, LinkAdmission,
-    Moment, Post, Rank, Refusal, RoutePlan, WorkerMail,
+    Action, ClientAdmission, ClusterMail, ConnectionId, Counter, DetailedReason, Identity, Limits,
+    LinkAdmission, Moment, Post, Rank, RoutePlan, WorkerMail,
 };
 
 impl Lobby {
@@ -21,13 +21,13 @@ impl Lobby {
         now: Moment,
         id: ConnectionId,
         identity: Identity,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), DetailedReason> {
         check_claims(&identity, &self.limits)
-            .map_err(|detail| Refusal::new(Reason::BAD_TOKEN, detail))?;
+            .map_err(|detail| DetailedReason::new(Reason::BAD_TOKEN, detail))?;
         let user = identity.user.clone();
         let Some(presence) = self.users.online.get_mut(&user) else {
             if self.users.online.len() >= self.limits.max_clients {
-                return Err(Refusal::new(Reason::GATEWAY_FULL, "max_clients is reached"));
+                return Err(DetailedReason::new(Reason::GATEWAY_FULL, "max_clients is reached"));
             }
             self.let_in(now, id, identity);
             return Ok(());

@@ -37,8 +37,8 @@ use crate::rate::{Bucket, Rate};
 use crate::time::{Ticker, millis};
 use crate::websocket::Tls;
 use crate::{
-    Action, ClientAdmission, ClusterMail, ConnectionId, Counter, Counters, HubMail, Job, JobId,
-    Limits, LinkAdmission, LobbyMail, Moment, Node, Post, Refusal, WorkerMail,
+    Action, ClientAdmission, ClusterMail, ConnectionId, Counter, Counters, DetailedReason, HubMail,
+    Job, JobId, Limits, LinkAdmission, LobbyMail, Moment, Node, Post, WorkerMail,
 };
 
 const FORGET_PERIOD: Duration = Duration::from_secs(2);
@@ -142,7 +142,7 @@ impl Lobby {
         self.draining
     }
 
-    fn screen(&mut self, now: Moment, id: ConnectionId) -> Result<(), Refusal> {
+    fn screen(&mut self, now: Moment, id: ConnectionId) -> Result<(), DetailedReason> {
         let visitor = &mut self.visitors[id as usize];
         let is_client = visitor.is_client();
         if let Entrance::WebSocket(_) = visitor.entrance {
@@ -154,7 +154,10 @@ impl Lobby {
         }
         charged?;
         if self.unfinished[usize::from(is_client)] > handshake_limit(is_client, &self.limits) {
-            return Err(Refusal::new(Reason::GATEWAY_FULL, "too many unfinished handshakes"));
+            return Err(DetailedReason::new(
+                Reason::GATEWAY_FULL,
+                "too many unfinished handshakes",
+            ));
         }
         let visitor = &mut self.visitors[id as usize];
         let proxies = &self.limits.proxy_protocol_from;
@@ -169,7 +172,7 @@ impl Lobby {
         self.serve(now, id, Request::CountAddress)
     }
 
-    fn progress(&mut self, now: Moment, id: ConnectionId) -> Result<(), Refusal> {
+    fn progress(&mut self, now: Moment, id: ConnectionId) -> Result<(), DetailedReason> {
         while let Some(request) = self.visitors[id as usize].step(&self.keyring, &self.limits)? {
             self.serve(now, id, request)?;
         }
@@ -177,7 +180,12 @@ impl Lobby {
         Ok(())
     }
 
-    fn serve(&mut self, now: Moment, id: ConnectionId, request: Request) -> Result<(), Refusal> {
+    fn serve(
+        &mut self,
+        now: Moment,
+        id: ConnectionId,
+        request: Request,
+    ) -> Result<(), DetailedReason> {
         let visitor = &mut self.visitors[id as usize];
         let is_client = visitor.is_client();
         let job_id = JobId { connection: id, serial: visitor.serial, is_client };
@@ -205,7 +213,7 @@ impl Lobby {
         };
         let jobs = &mut self.jobs[usize::from(is_client)];
         if *jobs >= handshake_limit(is_client, &self.limits) {
-            return Err(Refusal::new(Reason::GATEWAY_FULL, "the login pool is busy"));
+            return Err(DetailedReason::new(Reason::GATEWAY_FULL, "the login pool is busy"));
         }
         *jobs += 1;
         self.actions.post(Post::Job(job));
@@ -217,7 +225,7 @@ impl Lobby {
         &mut self,
         now: Moment,
         job: JobId,
-        apply: impl FnOnce(&mut Self) -> Result<(), Refusal>,
+        apply: impl FnOnce(&mut Self) -> Result<(), DetailedReason>,
     ) {
         self.jobs[usize::from(job.is_client)] -= 1;
         let visitor = self.visitors.get(job.connection as usize);
@@ -228,7 +236,7 @@ impl Lobby {
         }
     }
 
-    fn refuse(&mut self, now: Moment, id: ConnectionId, refusal: &Refusal) {
+    fn refuse(&mut self, now: Moment, id: ConnectionId, refusal: &DetailedReason) {
         match std::mem::replace(&mut self.visitors[id as usize].phase, Phase::Closing) {
             Phase::Waiting(identity) => {
                 self.users.online.entry(identity.user).and_modify(|it| it.successor = None);
@@ -242,7 +250,7 @@ impl Lobby {
         let crowded =
             self.visitors.len() > 2 * (self.limits.max_handshakes + self.limits.max_links);
         let visitor = &mut self.visitors[id as usize];
-        let Refusal { reason, ref detail } = *refusal;
+        let DetailedReason { reason, ref detail } = *refusal;
         self.unfinished[usize::from(visitor.is_client())] -= 1;
         self.counters.count_close(
             if visitor.is_client() { Counter::ClientCloses } else { Counter::LinkCloses },

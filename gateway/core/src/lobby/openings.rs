@@ -13,7 +13,7 @@ use fangate_wire::Reason;
 use super::Lobby;
 use super::visitor::Phase;
 use crate::mail::Serial;
-use crate::{ConnectionId, Moment, Refusal};
+use crate::{ConnectionId, DetailedReason, Moment};
 
 /// An opening goes to the pool only while that has fewer jobs than this for each worker. It keeps
 /// the pool busy between two turns of the lobby, and bounds what a token waits behind.
@@ -54,7 +54,11 @@ impl Lobby {
                     return true;
                 }
                 refusals += 1;
-                self.refuse(now, id, &Refusal::new(Reason::GATEWAY_FULL, "the login pool is busy"));
+                self.refuse(
+                    now,
+                    id,
+                    &DetailedReason::new(Reason::GATEWAY_FULL, "the login pool is busy"),
+                );
             } else if self.pool_has_room() {
                 self.openings.pop_first();
                 self.begin_handshake(now, id);

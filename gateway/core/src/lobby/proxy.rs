@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use fangate_wire::Reason;
 
-use crate::Refusal;
+use crate::DetailedReason;
 
 const V1_SIGNATURE: &[u8] = b"PROXY ";
 /// The longest line that the specification allows, with its CR LF.
@@ -30,7 +30,7 @@ pub struct ProxyHeader {
 impl ProxyHeader {
     /// Reads the front of `bytes`. It fails at the first byte that fits neither signature, and gives
     /// `None` until it has enough.
-    pub fn decode(bytes: &[u8]) -> Result<Option<Self>, Refusal> {
+    pub fn decode(bytes: &[u8]) -> Result<Option<Self>, DetailedReason> {
         let may_be = |signature: &[u8]| bytes.iter().zip(signature).all(|(a, b)| a == b);
         if may_be(V1_SIGNATURE) {
             decode_v1(bytes)
@@ -46,11 +46,11 @@ impl ProxyHeader {
     }
 }
 
-fn malformed(what: &str) -> Refusal {
-    Refusal::new(Reason::PROTOCOL_ERROR, format!("PROXY header: {what}"))
+fn malformed(what: &str) -> DetailedReason {
+    DetailedReason::new(Reason::PROTOCOL_ERROR, format!("PROXY header: {what}"))
 }
 
-fn decode_v1(bytes: &[u8]) -> Result<Option<ProxyHeader>, Refusal> {
+fn decode_v1(bytes: &[u8]) -> Result<Option<ProxyHeader>, DetailedReason> {
     let allowed = &bytes[..bytes.len().min(V1_MAX_BYTES)];
     let Some(end) = allowed.windows(2).position(|pair| pair == b"\r\n") else {
         let is_too_long = allowed.len() == V1_MAX_BYTES;
@@ -69,7 +69,7 @@ fn decode_v1(bytes: &[u8]) -> Result<Option<ProxyHeader>, Refusal> {
     Ok(Some(ProxyHeader { length: end + 2, source }))
 }
 
-fn decode_v2(bytes: &[u8]) -> Result<Option<ProxyHeader>, Refusal> {
+fn decode_v2(bytes: &[u8]) -> Result<Option<ProxyHeader>, DetailedReason> {
     let Some(&[.., command, family, high, low]) = bytes.first_chunk::<V2_FIXED_BYTES>() else {
         return Ok(None);
     };

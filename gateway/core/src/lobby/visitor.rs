@@ -17,7 +17,7 @@ use super::proxy::ProxyHeader;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::node::Actions;
-use crate::{Identity, Limits, Moment, Refusal};
+use crate::{DetailedReason, Identity, Limits, Moment};
 
 /// Which listener a connection came through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -156,13 +156,15 @@ impl Visitor {
         &mut self,
         keyring: &Keyring,
         limits: &Limits,
-    ) -> Result<Option<Request>, Refusal> {
+    ) -> Result<Option<Request>, DetailedReason> {
         match self.phase {
             Phase::ProxyHeader => self.read_proxy_header(),
-            Phase::Opening if ProxyHeader::has_signature(&self.opening) => Err(Refusal::new(
-                Reason::PROTOCOL_ERROR,
-                "unexpected PROXY header; one is read only from clients in proxy_protocol_from",
-            )),
+            Phase::Opening if ProxyHeader::has_signature(&self.opening) => {
+                Err(DetailedReason::new(
+                    Reason::PROTOCOL_ERROR,
+                    "unexpected PROXY header; one is read only from clients in proxy_protocol_from",
+                ))
+            }
             Phase::Opening if let Some(browser) = self.browser.take() => {
                 self.read_upgrade(browser, limits)
             }
@@ -172,7 +174,7 @@ impl Visitor {
         }
     }
 
-    fn read_proxy_header(&mut self) -> Result<Option<Request>, Refusal> {
+    fn read_proxy_header(&mut self) -> Result<Option<Request>, DetailedReason> {
         let Some(header) = ProxyHeader::decode(&self.opening)? else { return Ok(None) };
         self.opening.drain(..header.length);
         self.entrance = self.entrance.with_address(header.source);
@@ -184,7 +186,7 @@ impl Visitor {
         &mut self,
         keyring: &Keyring,
         limits: &Limits,
-    ) -> Result<Option<Request>, Refusal> {
+    ) -> Result<Option<Request>, DetailedReason> {
         let Some(preamble) = Preamble::decode(&self.opening)? else { return Ok(None) };
         match (preamble.mode, self.entrance) {
             (Mode::Client, Entrance::Client(_))
@@ -195,14 +197,17 @@ impl Visitor {
                 return self.read_hello(limits);
             }
             _ => {
-                return Err(Refusal::new(
+                return Err(DetailedReason::new(
                     Reason::PROTOCOL_ERROR,
                     "this listener is for another kind of peer",
                 ));
             }
         }
         let key = keyring.find(preamble).ok_or_else(|| {
-            Refusal::new(Reason::UNKNOWN_KEY, format!("no key has the id {}", preamble.key_id))
+            DetailedReason::new(
+                Reason::UNKNOWN_KEY,
+                format!("no key has the id {}", preamble.key_id),
+            )
         })?;
         // A peer's handshake message has the shape of the gateway's.
         let message = match Reply::decode(&self.opening[PREAMBLE_BYTES..]) {
@@ -229,7 +234,7 @@ impl Visitor {
         &mut self,
         mut browser: Box<Browser>,
         limits: &Limits,
-    ) -> Result<Option<Request>, Refusal> {
+    ) -> Result<Option<Request>, DetailedReason> {
         let needs_pool = !self.opening.is_empty() && browser.is_handshaking();
         if needs_pool && !self.has_begun {
             self.browser = Some(browser);
@@ -265,13 +270,14 @@ impl Visitor {
         (self.phase, self.browser) = (Phase::Opening, Some(browser));
     }
 
-    fn read_hello(&mut self, limits: &Limits) -> Result<Option<Request>, Refusal> {
-        let not_hello = || Refusal::new(Reason::PROTOCOL_ERROR, "the first frame must be Hello");
+    fn read_hello(&mut self, limits: &Limits) -> Result<Option<Request>, DetailedReason> {
+        let not_hello =
+            || DetailedReason::new(Reason::PROTOCOL_ERROR, "the first frame must be Hello");
         let (is_client, buffered) =
             (self.is_client(), self.connection.inbound.buffered().max(self.stream_bytes));
         let Some(frame) = self.connection.inbound.next_frame()? else {
             let too_long = || {
-                Refusal::new(
+                DetailedReason::new(
                     Reason::FRAME_TOO_LARGE,
                     format!("no Hello in {MAX_HELLO_BYTES} bytes"),
                 )
@@ -297,10 +303,10 @@ impl Visitor {
         };
         if !is_backend_name(name) {
             let detail = "a backend name is 1 to 64 ASCII letters, digits, '-', '_' or '.'";
-            return Err(Refusal::new(Reason::PROTOCOL_ERROR, detail));
+            return Err(DetailedReason::new(Reason::PROTOCOL_ERROR, detail));
         }
         if self.key.as_ref().is_some_and(|key| !key.allows(name)) {
-            return Err(Refusal::new(
+            return Err(DetailedReason::new(
                 Reason::NAME_NOT_ALLOWED,
                 format!("this link key may not be {name}"),
             ));

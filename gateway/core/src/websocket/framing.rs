@@ -3,7 +3,7 @@
 
 use fangate_wire::Reason;
 
-use crate::Refusal;
+use crate::DetailedReason;
 
 const CONTINUATION: u8 = 0x0;
 const TEXT: u8 = 0x1;
@@ -23,11 +23,14 @@ pub struct End {
     /// For the WebSocket close frame.
     pub status: u16,
     /// For the Fangate close frame.
-    pub refusal: Refusal,
+    pub refusal: DetailedReason,
 }
 
 fn violation(status: u16, detail: &str) -> End {
-    End { status, refusal: Refusal::new(Reason::PROTOCOL_ERROR, format!("WebSocket: {detail}")) }
+    End {
+        status,
+        refusal: DetailedReason::new(Reason::PROTOCOL_ERROR, format!("WebSocket: {detail}")),
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -106,7 +109,7 @@ impl Decoder {
                 format!("a WebSocket frame of {length} bytes is over the limit of {max_payload}");
             return Err(End {
                 status: 1009,
-                refusal: Refusal::new(Reason::FRAME_TOO_LARGE, detail),
+                refusal: DetailedReason::new(Reason::FRAME_TOO_LARGE, detail),
             });
         }
         if let Some(&mask) = mask.first_chunk() {

@@ -10,7 +10,7 @@ use self::framing::{BINARY, CLOSE, MAX_HEADER_BYTES, PONG, write_header};
 pub use self::framing::{Decoder, End};
 pub use self::tls::Tls;
 pub use self::upgrade::{Rejection, Upgrade};
-use crate::Refusal;
+use crate::DetailedReason;
 
 /// A WebSocket frame may hold the longest Fangate frame together with its length.
 const LENGTH_PREFIX_BYTES: u64 = 4;
@@ -55,7 +55,7 @@ impl WebSocket {
         }
     }
 
-    pub(crate) fn end(&self) -> Option<&Refusal> {
+    pub(crate) fn end(&self) -> Option<&DetailedReason> {
         self.end.as_ref().map(|end| &end.refusal)
     }
 

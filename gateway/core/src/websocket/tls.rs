@@ -6,17 +6,17 @@ use std::sync::Arc;
 use fangate_wire::Reason;
 use rustls::{ServerConfig, ServerConnection};
 
-use crate::Refusal;
+use crate::DetailedReason;
 
 /// The layer between a WebSocket and its socket.
 #[derive(Debug)]
 pub struct Tls(Option<Box<ServerConnection>>);
 
 impl Tls {
-    pub(crate) fn new(config: Option<&Arc<ServerConfig>>) -> Result<Self, Refusal> {
+    pub(crate) fn new(config: Option<&Arc<ServerConfig>>) -> Result<Self, DetailedReason> {
         let session = config.map(|config| ServerConnection::new(config.clone())).transpose();
-        let mut session =
-            session.map_err(|error| Refusal::new(Reason::HANDSHAKE_FAILED, error.to_string()))?;
+        let mut session = session
+            .map_err(|error| DetailedReason::new(Reason::HANDSHAKE_FAILED, error.to_string()))?;
         // Each send is taken out again at once, and backlogs have their own bound.
         session.iter_mut().for_each(|session| session.set_buffer_limit(None));
         Ok(Self(session.map(Box::new)))
@@ -27,14 +27,19 @@ impl Tls {
     }
 
     /// Gives the plaintext in `bytes` to `sink`. During the handshake this is slow.
-    pub fn open(&mut self, mut bytes: &[u8], mut sink: impl FnMut(&[u8])) -> Result<(), Refusal> {
+    pub fn open(
+        &mut self,
+        mut bytes: &[u8],
+        mut sink: impl FnMut(&[u8]),
+    ) -> Result<(), DetailedReason> {
         let Some(session) = &mut self.0 else {
             sink(bytes);
             return Ok(());
         };
         let reason =
             if session.is_handshaking() { Reason::HANDSHAKE_FAILED } else { Reason::BAD_RECORD };
-        let failed = |error: &dyn std::fmt::Display| Refusal::new(reason, format!("TLS: {error}"));
+        let failed =
+            |error: &dyn std::fmt::Display| DetailedReason::new(reason, format!("TLS: {error}"));
         while !bytes.is_empty() {
             session.read_tls(&mut bytes).map_err(|error| failed(&error))?;
             let outcome = session.process_new_packets();

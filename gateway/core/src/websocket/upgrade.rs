@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use fangate_wire::Reason;
 use httparse::{EMPTY_HEADER, Request, Status};
 
-use crate::Refusal;
+use crate::DetailedReason;
 
 const SUBPROTOCOL: &str = "fangate.v1";
 const ACCEPT_SALT: &str = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
@@ -21,12 +21,12 @@ pub struct Rejection {
     /// The code and its phrase.
     pub status: &'static str,
     /// What the counters and the body say.
-    pub refusal: Refusal,
+    pub refusal: DetailedReason,
 }
 
 impl Rejection {
     fn new(status: &'static str, detail: &str) -> Self {
-        Self { status, refusal: Refusal::new(Reason::PROTOCOL_ERROR, detail) }
+        Self { status, refusal: DetailedReason::new(Reason::PROTOCOL_ERROR, detail) }
     }
 
     /// For a connection that is turned away before its request is read.

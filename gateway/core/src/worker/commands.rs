@@ -7,7 +7,7 @@ use super::channels::TOKEN;
 use super::client::Seat;
 use super::effort::{self, Effort};
 use crate::work::{Command, Run, Work};
-use crate::{Counter, Moment, Refusal};
+use crate::{Counter, DetailedReason, Moment};
 
 impl Worker {
     /// Links take turns, so that a flood on one does not hold up another.
@@ -135,7 +135,7 @@ impl Worker {
                     now,
                     link,
                     handle,
-                    Err(Refusal::new(Reason::TRANSFER_REFUSED, work.name(detail))),
+                    Err(DetailedReason::new(Reason::TRANSFER_REFUSED, work.name(detail))),
                 );
             }
             _ => unreachable!("`run` handles {command:?}"),

@@ -11,7 +11,7 @@ use super::channels::{GATEWAY, Sponsors, TOKEN, user_channel};
 use super::client::{Client, Route, Seat};
 use crate::rate::Bucket;
 use crate::time::millis;
-use crate::{ClientAdmission, ConnectionId, Counter, LobbyMail, Moment, Post, Refusal};
+use crate::{ClientAdmission, ConnectionId, Counter, DetailedReason, LobbyMail, Moment, Post};
 
 impl Worker {
     /// Takes a client from the lobby. Open its socket under the id that this gives.
@@ -92,8 +92,8 @@ impl Worker {
     }
 
     /// Ends an open client for its backends at once, and for itself after what was queued before.
-    pub(super) fn close(&mut self, now: Moment, id: ConnectionId, refusal: &Refusal) {
-        let Refusal { reason, ref detail } = *refusal;
+    pub(super) fn close(&mut self, now: Moment, id: ConnectionId, refusal: &DetailedReason) {
+        let DetailedReason { reason, ref detail } = *refusal;
         self.counters.count_close(Counter::ClientCloses, reason);
         self.log_out(now, id, reason);
         // If the backlog overflows now, the close frame still marks where the messages stop.

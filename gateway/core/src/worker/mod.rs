@@ -200,7 +200,7 @@ impl Node for Worker {
                 }
             }
             WorkerMail::Commit(offer) => self.commit_offer(now, offer.link, offer.handle),
-            WorkerMail::Orders(orders) => self.take_orders(orders),
+            WorkerMail::AdminCommands(orders) => self.take_orders(orders),
             WorkerMail::Drain(deadline) => self.drain(now, deadline),
             WorkerMail::Stop => self.stopped = true,
         }

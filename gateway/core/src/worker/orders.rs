@@ -7,14 +7,14 @@ use fangate_wire::link::Channel;
 
 use super::Worker;
 use super::effort;
-use crate::{ClusterMail, Counter, Moment, Order, Post, Refusal};
+use crate::{AdminCommand, ClusterMail, Counter, DetailedReason, Moment, Post};
 
 /// A batch, and for each order that is done how many clients it concerned. The next batch comes
 /// only once every worker has finished this one.
-pub(super) struct Orders(Arc<[Order]>, Vec<usize>);
+pub(super) struct Orders(Arc<[AdminCommand]>, Vec<usize>);
 
 impl Worker {
-    pub(super) fn take_orders(&mut self, orders: Arc<[Order]>) {
+    pub(super) fn take_orders(&mut self, orders: Arc<[AdminCommand]>) {
         self.orders.push_back(Orders(orders, Vec::new()));
     }
 
@@ -28,22 +28,25 @@ impl Worker {
             }
             let count = self.obey(now, order);
             counts.push(count);
-            let each = if matches!(order, Order::Kick(..)) { effort::CLIENT_CHANGE } else { 1 };
+            let each =
+                if matches!(order, AdminCommand::Kick(..)) { effort::CLIENT_CHANGE } else { 1 };
             effort.spend(effort::MEMBERSHIP + count * each + self.channels.take_side_effort());
         }
         self.actions.post(Post::Cluster(ClusterMail::Obeyed(counts)));
     }
 
     /// Gives the number of clients here that it concerned.
-    pub fn obey(&mut self, now: Moment, order: &Order) -> usize {
+    pub fn obey(&mut self, now: Moment, order: &AdminCommand) -> usize {
         let (recipients, frame) = match order {
-            Order::Publish(channel, frame) => {
+            AdminCommand::Publish(channel, frame) => {
                 (self.channels.audience(0, Channel::Named(channel), 1).to_vec(), frame)
             }
-            Order::Send(user, frame) => (Vec::from_iter(self.channels.client_of(user)), frame),
-            Order::Kick(user, detail) => {
+            AdminCommand::Send(user, frame) => {
+                (Vec::from_iter(self.channels.client_of(user)), frame)
+            }
+            AdminCommand::Kick(user, detail) => {
                 let Some(id) = self.channels.client_of(user) else { return 0 };
-                self.close(now, id, &Refusal::new(Reason::KICKED, detail));
+                self.close(now, id, &DetailedReason::new(Reason::KICKED, detail));
                 return 1;
             }
         };

@@ -10,8 +10,8 @@ use fangate_wire::link::{Cause, ToBackend, split_address};
 use super::Worker;
 use super::client::{Binding, Seat, Transfer};
 use super::routes::describe;
-use crate::mail::{LinkId, Move, Offer};
-use crate::{Counter, LobbyMail, Moment, Post, Refusal};
+use crate::mail::{AcceptedTransfer, LinkId, RouteChange};
+use crate::{Counter, DetailedReason, LobbyMail, Moment, Post};
 
 impl Worker {
     pub(super) fn begin_transfer(&mut self, now: Moment, seat: Seat, address: &str, state: &[u8]) {
@@ -52,7 +52,7 @@ impl Worker {
         now: Moment,
         link: usize,
         handle: u64,
-        answer: Result<(), Refusal>,
+        answer: Result<(), DetailedReason>,
     ) {
         let seat = self.links[link].offers.get(&handle).copied();
         let Some(seat) = seat.filter(|&seat| !self.is_accepted(seat)) else {
@@ -80,15 +80,20 @@ impl Worker {
         };
         transfer.is_accepted = true;
         let Binding { link, handle } = transfer.offer;
-        let offer = Offer { worker: self.index, link: self.links[link].id, handle };
+        let offer = AcceptedTransfer { worker: self.index, link: self.links[link].id, handle };
         let address = transfer.address.clone();
         self.post_move(seat, address, Some(offer));
     }
 
-    fn post_move(&mut self, seat: Seat, address: Box<str>, offer: Option<Offer>) {
+    fn post_move(&mut self, seat: Seat, address: Box<str>, offer: Option<AcceptedTransfer>) {
         let client = &mut self.clients[seat.client as usize];
         let (user, route) = (client.user.clone(), client.route(seat).plan.name.clone());
-        self.actions.post(Post::Lobby(LobbyMail::Moving(Move { user, route, address, offer })));
+        self.actions.post(Post::Lobby(LobbyMail::Moving(RouteChange {
+            user,
+            route,
+            address,
+            transfer: offer,
+        })));
     }
 
     /// Commits an accepted transfer, if it has not ended meanwhile.
@@ -139,7 +144,7 @@ impl Worker {
     }
 
     /// The source keeps the client, if it is still there.
-    pub(super) fn fail_transfer(&mut self, now: Moment, seat: Seat, refusal: &Refusal) {
+    pub(super) fn fail_transfer(&mut self, now: Moment, seat: Seat, refusal: &DetailedReason) {
         let transfer = self.end_transfer(seat).expect("the route has a transfer");
         if transfer.is_accepted {
             let address = self.clients[seat.client as usize].route(seat).plan.address.clone();
@@ -165,12 +170,12 @@ impl Worker {
         Some(transfer)
     }
 
-    fn report_failure(&mut self, seat: Seat, refusal: &Refusal) {
+    fn report_failure(&mut self, seat: Seat, refusal: &DetailedReason) {
         self.counters[Counter::FailedTransfers] += 1;
         if let Some(Binding { link, handle }) =
             self.clients[seat.client as usize].route(seat).attachment
         {
-            let Refusal { reason, ref detail } = *refusal;
+            let DetailedReason { reason, ref detail } = *refusal;
             self.links[link].say(ToBackend::TransferFailed { handle, reason, detail });
         }
     }

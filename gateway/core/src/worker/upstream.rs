@@ -6,7 +6,7 @@ use fangate_wire::link::ToBackend;
 
 use super::Worker;
 use super::client::{Client, Seat};
-use crate::{ConnectionId, Counter, Moment, Refusal};
+use crate::{ConnectionId, Counter, DetailedReason, Moment};
 
 /// The shared input buffer is let go if a large frame has grown it beyond this.
 const MAX_SHARED_INPUT_BYTES: usize = 128 << 10;
@@ -23,7 +23,7 @@ impl Worker {
             return self.close(
                 now,
                 id,
-                &Refusal::new(Reason::RATE_LIMITED, "max_byte_rate is exceeded"),
+                &DetailedReason::new(Reason::RATE_LIMITED, "max_byte_rate is exceeded"),
             );
         }
         if !bytes.is_empty() {
@@ -50,7 +50,7 @@ impl Worker {
         }
     }
 
-    fn read_frames(&mut self, now: Moment, id: ConnectionId) -> Result<(), Refusal> {
+    fn read_frames(&mut self, now: Moment, id: ConnectionId) -> Result<(), DetailedReason> {
         let Client { connection, routes, blocked, message_allowance, .. } =
             &mut self.clients[id as usize];
         while blocked.is_none() {
@@ -58,11 +58,14 @@ impl Worker {
                 return connection.expect_more();
             };
             if !message_allowance.take(now, self.limits.message_rate(), 1.0) {
-                return Err(Refusal::new(Reason::RATE_LIMITED, "max_message_rate is exceeded"));
+                return Err(DetailedReason::new(
+                    Reason::RATE_LIMITED,
+                    "max_message_rate is exceeded",
+                ));
             }
             let Some((number, kind, payload)) = message_in(frame)? else { continue };
             let route = routes.get_mut(usize::from(number)).ok_or_else(|| {
-                Refusal::new(Reason::PROTOCOL_ERROR, format!("there is no route {number}"))
+                DetailedReason::new(Reason::PROTOCOL_ERROR, format!("there is no route {number}"))
             })?;
             self.counters[Counter::ClientMessages] += 1;
             if route.is_down() {
@@ -128,12 +131,12 @@ impl Worker {
 type Message<'a> = (u8, u32, &'a [u8]);
 
 /// `None` for a heartbeat.
-fn message_in(frame: &[u8]) -> Result<Option<Message<'_>>, Refusal> {
+fn message_in(frame: &[u8]) -> Result<Option<Message<'_>>, DetailedReason> {
     match FromClient::decode(frame)? {
         FromClient::Message { route, kind, payload } => Ok(Some((route, kind, payload))),
         FromClient::Heartbeat => Ok(None),
         // Backends act on reasons, so a client does not get to choose one.
         FromClient::Close(_) => Err(Reason::NORMAL.into()),
-        _ => Err(Refusal::new(Reason::PROTOCOL_ERROR, "a second Hello")),
+        _ => Err(DetailedReason::new(Reason::PROTOCOL_ERROR, "a second Hello")),
     }
 }

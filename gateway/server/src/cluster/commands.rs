@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_nats::{Message, Subject};
 use fangate_cluster::unescape;
-use fangate_gateway_core::{Counter, Order, Post, WorkerMail};
+use fangate_gateway_core::{AdminCommand, Counter, Post, WorkerMail};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
 use tokio::sync::{Notify, mpsc};
@@ -44,7 +44,7 @@ impl Workers {
 
 /// Commands that wait for the workers, each with its reply subject and its size.
 struct Backlog<'a> {
-    commands: VecDeque<(Order, Option<Subject>, usize)>,
+    commands: VecDeque<(AdminCommand, Option<Subject>, usize)>,
     bytes: usize,
     board: &'a Board,
 }
@@ -120,10 +120,10 @@ impl Member<'_> {
             let commands = &mut backlog.borrow_mut().commands;
             commands.drain(..commands.len().min(ORDERS_PER_BATCH)).collect()
         };
-        let (orders, post_office) = (Arc::<[Order]>::from(orders), &self.shared.post_office);
+        let (orders, post_office) = (Arc::<[AdminCommand]>::from(orders), &self.shared.post_office);
         workers.awaited = post_office.workers.len();
         for index in 0..workers.awaited {
-            post_office.deliver(Post::Worker(index, WorkerMail::Orders(orders.clone())));
+            post_office.deliver(Post::Worker(index, WorkerMail::AdminCommands(orders.clone())));
         }
         let mut totals = vec![0; orders.len()];
         workers.finish(&mut totals).await;
@@ -132,7 +132,7 @@ impl Member<'_> {
         for ((order, reply), clients) in orders.iter().zip(replies).zip(totals) {
             // A request takes the first answer, so only the gateway that has a user gives one.
             if let Some(reply) =
-                reply.filter(|_| clients > 0 || matches!(order, Order::Publish(..)))
+                reply.filter(|_| clients > 0 || matches!(order, AdminCommand::Publish(..)))
             {
                 let body = json!({ "gateway": self.identity.link_address, "clients": clients });
                 self.reply(&reply, body.to_string().into()).await;
@@ -142,7 +142,11 @@ impl Member<'_> {
 }
 
 /// `command` is the subject after `<cluster>.command.`.
-fn parse(command: &str, payload: &[u8], max_payload_bytes: usize) -> Result<Order, &'static str> {
+fn parse(
+    command: &str,
+    payload: &[u8],
+    max_payload_bytes: usize,
+) -> Result<AdminCommand, &'static str> {
     let name = |token| {
         let name = unescape(token).filter(|name| !name.is_empty());
         name.ok_or(
@@ -151,16 +155,16 @@ fn parse(command: &str, payload: &[u8], max_payload_bytes: usize) -> Result<Orde
     };
     let frame = |kind: &str| match kind.parse::<u32>() {
         _ if payload.len() > max_payload_bytes => Err("the payload is over `max_link_frame_bytes`"),
-        Ok(number) if number.to_string() == kind => Ok(Order::frame(number, payload)),
+        Ok(number) if number.to_string() == kind => Ok(AdminCommand::frame(number, payload)),
         _ => Err("the kind must be a number from 0 to 4294967295, without leading zeros"),
     };
     match command.splitn(4, '.').collect::<Vec<_>>()[..] {
         // So that the permission to publish to channels is not also one to write to any user.
         ["publish", channel, _] if channel.starts_with("user/") => Err("use `send` for a user"),
-        ["publish", channel, kind] => Ok(Order::Publish(name(channel)?, frame(kind)?)),
-        ["send", user, kind] => Ok(Order::Send(name(user)?, frame(kind)?)),
+        ["publish", channel, kind] => Ok(AdminCommand::Publish(name(channel)?, frame(kind)?)),
+        ["send", user, kind] => Ok(AdminCommand::Send(name(user)?, frame(kind)?)),
         ["kick", user] => match str::from_utf8(payload) {
-            Ok(detail) if detail.len() <= 255 => Ok(Order::Kick(name(user)?, detail.into())),
+            Ok(detail) if detail.len() <= 255 => Ok(AdminCommand::Kick(name(user)?, detail.into())),
             _ => Err("the payload of a kick is up to 255 bytes of UTF-8"),
         },
         _ => Err("expected `publish.<channel>.<kind>`, `send.<user>.<kind>` or `kick.<user>`"),
@@ -191,7 +195,9 @@ mod tests {
             let error = parse(command, payload, 3).unwrap_err();
             assert!(error.contains(word), "{command}: {error}");
         }
-        assert!(matches!(parse("send.a=2Eb.0", b"", 3), Ok(Order::Send(user, _)) if user == "a.b"));
+        assert!(
+            matches!(parse("send.a=2Eb.0", b"", 3), Ok(AdminCommand::Send(user, _)) if user == "a.b")
+        );
     }
 
     /// A second spelling of a subject could slip past a NATS permission.
@@ -201,12 +207,12 @@ mod tests {
             let text = String::from_utf8_lossy(bytes);
             for command in [text.to_string(), format!("publish.{text}.1"), format!("kick.{text}")] {
                 let (verb, name) = match parse(&command, &bytes[..bytes.len().min(4)], 3) {
-                    Ok(Order::Publish(channel, _)) => {
+                    Ok(AdminCommand::Publish(channel, _)) => {
                         assert!(!channel.starts_with("user/"));
                         ("publish", channel)
                     }
-                    Ok(Order::Send(user, _)) => ("send", user),
-                    Ok(Order::Kick(user, _)) => ("kick", user),
+                    Ok(AdminCommand::Send(user, _)) => ("send", user),
+                    Ok(AdminCommand::Kick(user, _)) => ("kick", user),
                     Err(_) => continue,
                 };
                 assert!(command.split('.').take(2).eq([verb, &fangate_cluster::escape(&name)]));

@@ -7,7 +7,7 @@
 use std::sync::Once;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use fangate_gateway_core::{Identity, Refusal};
+use fangate_gateway_core::{DetailedReason, Identity};
 use fangate_wire::Reason;
 use jsonwebtoken::DecodingKey;
 use serde::Deserialize;
@@ -75,7 +75,7 @@ impl Verifier {
         })
     }
 
-    pub(crate) fn verify(&self, token: &str) -> Result<Identity, Refusal> {
+    pub(crate) fn verify(&self, token: &str) -> Result<Identity, DetailedReason> {
         let (signed, signature) = token.rsplit_once('.').ok_or_else(not_a_jwt)?;
         let (header, payload) = signed.split_once('.').ok_or_else(not_a_jwt)?;
         let header: Header = serde_json::from_slice(&decode(header)?).map_err(|_| not_a_jwt())?;
@@ -100,7 +100,7 @@ impl Verifier {
         header: &Header,
         signed: &str,
         signature: &str,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), DetailedReason> {
         let algorithm: Algorithm = header
             .alg
             .parse()
@@ -120,14 +120,17 @@ impl Verifier {
         Err(bad(problem))
     }
 
-    fn check_times(&self, validity: &Validity, now: u64) -> Result<(), Refusal> {
+    fn check_times(&self, validity: &Validity, now: u64) -> Result<(), DetailedReason> {
         let expires = seconds("exp", &validity.exp)?;
         let begins = if validity.nbf.is_null() { 0 } else { seconds("nbf", &validity.nbf)? };
         if expires + self.leeway_seconds < now {
-            return Err(Refusal::new(Reason::TOKEN_EXPIRED, "the token's `exp` has passed"));
+            return Err(DetailedReason::new(Reason::TOKEN_EXPIRED, "the token's `exp` has passed"));
         }
         if begins > now + self.leeway_seconds {
-            return Err(Refusal::new(Reason::TOKEN_EXPIRED, "the token's `nbf` is still to come"));
+            return Err(DetailedReason::new(
+                Reason::TOKEN_EXPIRED,
+                "the token's `nbf` is still to come",
+            ));
         }
         // Nothing rests on `iat`, so a mistake in it keeps nobody out.
         if validity.iat.as_f64().is_some_and(|time| time > LATEST_TIME as f64) {
@@ -140,7 +143,7 @@ impl Verifier {
         Ok(())
     }
 
-    fn check_audience(&self, claim: &Value) -> Result<(), Refusal> {
+    fn check_audience(&self, claim: &Value) -> Result<(), DetailedReason> {
         let is_ours = match claim {
             Value::String(audience) => *audience == self.audience,
             Value::Array(audiences) if audiences.iter().all(Value::is_string) => {
@@ -153,7 +156,7 @@ impl Verifier {
 }
 
 /// A claim's time, in seconds since 1970.
-fn seconds(name: &str, claim: &Value) -> Result<u64, Refusal> {
+fn seconds(name: &str, claim: &Value) -> Result<u64, DetailedReason> {
     let time = claim.as_f64().filter(|time| *time >= 0.0).ok_or_else(|| wrong_type(name))?;
     if time > LATEST_TIME as f64 {
         return Err(bad(&format!(
@@ -163,18 +166,18 @@ fn seconds(name: &str, claim: &Value) -> Result<u64, Refusal> {
     Ok(time.round() as u64)
 }
 
-fn decode(part: &str) -> Result<Vec<u8>, Refusal> {
+fn decode(part: &str) -> Result<Vec<u8>, DetailedReason> {
     BASE64_URL_SAFE_NO_PAD.decode(part).map_err(|_| not_a_jwt())
 }
 
-fn bad(detail: &str) -> Refusal {
-    Refusal::new(Reason::BAD_TOKEN, detail)
+fn bad(detail: &str) -> DetailedReason {
+    DetailedReason::new(Reason::BAD_TOKEN, detail)
 }
 
-fn not_a_jwt() -> Refusal {
+fn not_a_jwt() -> DetailedReason {
     bad("the token is not a signed JWT")
 }
 
-fn wrong_type(name: &str) -> Refusal {
+fn wrong_type(name: &str) -> DetailedReason {
     bad(&format!("the token's `{name}` is missing or of the wrong type"))
 }

@@ -17,7 +17,7 @@ use fangate_service::systemd;
 
 use super::channel::Channel;
 use super::standstill::{self, Standstill};
-use super::{Message, Offer, VARIABLE};
+use super::{Message, UpgradeOffer, VARIABLE};
 use crate::mailbox::PostOffice;
 use crate::{Gateway, GatewaySettings, changes};
 
@@ -94,7 +94,7 @@ impl Successor {
     /// Gives its version, once it is ready.
     fn offer(&self, gateway: &Gateway, settings: &GatewaySettings) -> Result<String> {
         let listeners = &gateway.listeners().0;
-        let offer = Offer {
+        let offer = UpgradeOffer {
             snapshot_version: *SNAPSHOT_VERSIONS.end(),
             uptime_micros: gateway.shared.uptime().as_micros() as u64,
             connections: gateway.counter(Counter::Clients) + gateway.counter(Counter::Links),

@@ -22,7 +22,7 @@ mod take;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::give::{Outcome, hand_over};
-pub(crate) use self::take::Forerunner;
+pub(crate) use self::take::Predecessor;
 use crate::changes::Values;
 use crate::listeners::Label;
 
@@ -33,7 +33,7 @@ const VARIABLE: &str = "FANGATE_TAKE_OVER";
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "message", rename_all = "snake_case")]
 enum Message {
-    Offer(Offer),
+    Offer(UpgradeOffer),
     Ready {
         version: String,
     },
@@ -50,7 +50,7 @@ enum Message {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Offer {
+struct UpgradeOffer {
     snapshot_version: u16,
     uptime_micros: u64,
     /// About how many sockets will come.

@@ -14,9 +14,9 @@ use crate::mailbox::{Letter, Mailbox};
 use crate::role::Role;
 use crate::runner::{REPORT_PERIOD, Runner};
 
-enum Order {
+enum Instruction {
     Save(Arc<Mutex<Channel>>),
-    /// The upgrade is rolled back. A thread serves again only on this order.
+    /// The upgrade is rolled back. A thread serves again only on this instruction.
     Resume,
     Retire,
 }
@@ -24,7 +24,7 @@ enum Order {
 /// The main thread's hold on a thread that stands still. Dropping it, even in a panic, gives the
 /// verdict: the thread serves again before a [`commit`], and retires after it.
 pub(super) struct Standstill {
-    orders: Sender<Order>,
+    instructions: Sender<Instruction>,
     /// One report once it stands still, and one for its save: how many sockets it has sent.
     reports: Receiver<io::Result<usize>>,
     is_committed: bool,
@@ -49,26 +49,26 @@ pub(super) fn commit(
 
 impl Drop for Standstill {
     fn drop(&mut self) {
-        self.order(if self.is_committed { Order::Retire } else { Order::Resume });
+        self.instruction(if self.is_committed { Instruction::Retire } else { Instruction::Resume });
     }
 }
 
 impl Standstill {
     pub(super) fn begin<R: Role>(mailbox: &Mailbox<R>) -> Self {
-        let ((orders, received), (reporter, reports)) = (unbounded(), unbounded());
+        let ((instructions, received), (reporter, reports)) = (unbounded(), unbounded());
         mailbox
             .put(Letter::Errand(Box::new(move |runner| runner.stand_still(&received, &reporter))));
-        Self { orders, reports, is_committed: false }
+        Self { instructions, reports, is_committed: false }
     }
 
     /// Has the thread send its snapshot and its sockets, and then report.
     pub(super) fn save(&self, channel: &Arc<Mutex<Channel>>) {
-        self.order(Order::Save(channel.clone()));
+        self.instruction(Instruction::Save(channel.clone()));
     }
 
     /// A thread that has failed shows as a missing report.
-    fn order(&self, order: Order) {
-        let _ = self.orders.send(order);
+    fn instruction(&self, instruction: Instruction) {
+        let _ = self.instructions.send(instruction);
     }
 
     pub(super) fn report(&self, deadline: Instant) -> io::Result<usize> {
@@ -79,18 +79,18 @@ impl Standstill {
 impl<R: Role> Runner<'_, R> {
     fn stand_still(
         &mut self,
-        orders: &Receiver<Order>,
+        instructions: &Receiver<Instruction>,
         reports: &Sender<io::Result<usize>>,
     ) -> io::Result<()> {
         let mut deferred = Vec::new();
-        if !self.halt(orders, &mut deferred)? {
+        if !self.halt(instructions, &mut deferred)? {
             return Ok(());
         }
         let _ = reports.send(Ok(0));
         let mut moved = Vec::new();
         loop {
-            match orders.recv_timeout(REPORT_PERIOD) {
-                Ok(Order::Save(channel)) => {
+            match instructions.recv_timeout(REPORT_PERIOD) {
+                Ok(Instruction::Save(channel)) => {
                     // A worker's mail is over. What the others have got since is part of their state.
                     if self.node.as_worker().is_none() {
                         let now = self.now();
@@ -99,8 +99,8 @@ impl<R: Role> Runner<'_, R> {
                     }
                     let _ = reports.send(self.send_snapshot(&channel, &mut moved));
                 }
-                Ok(Order::Resume) => break,
-                Ok(Order::Retire) => break self.retire(&moved, &mut deferred),
+                Ok(Instruction::Resume) => break,
+                Ok(Instruction::Retire) => break self.retire(&moved, &mut deferred),
                 Err(RecvTimeoutError::Timeout) => self.report(),
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(io::Error::other("the upgrade ended without a verdict"));
@@ -113,13 +113,17 @@ impl<R: Role> Runner<'_, R> {
     }
 
     /// False if the upgrade was given up before the node had settled.
-    fn halt(&mut self, orders: &Receiver<Order>, deferred: &mut Vec<Action>) -> io::Result<bool> {
+    fn halt(
+        &mut self,
+        instructions: &Receiver<Instruction>,
+        deferred: &mut Vec<Action>,
+    ) -> io::Result<bool> {
         loop {
             let now = self.now();
             if self.node.as_worker().is_none_or(|worker| worker.settle(now)) {
                 break;
             }
-            if matches!(orders.try_recv(), Ok(Order::Resume)) {
+            if matches!(instructions.try_recv(), Ok(Instruction::Resume)) {
                 return Ok(false);
             }
             self.work()?;
@@ -176,7 +180,7 @@ impl<R: Role> Runner<'_, R> {
             | Action::Release(id) => !moved.contains(id),
             Action::Post(_) => false,
         });
-        self.close_doors();
+        self.stop_listening();
         let now = self.now();
         self.node.retire(now);
     }

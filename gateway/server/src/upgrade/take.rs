@@ -23,9 +23,9 @@ use crate::{Gateway, GatewaySettings, changes};
 const SPARE_DESCRIPTORS: u64 = 1024;
 
 /// The process that this one is to replace.
-pub(crate) struct Forerunner(Channel);
+pub(crate) struct Predecessor(Channel);
 
-impl Forerunner {
+impl Predecessor {
     pub(crate) fn find() -> io::Result<Option<Self>> {
         let stream = std::env::var_os(VARIABLE).map(|_| io::stdin().as_fd().try_clone_to_owned());
         Ok(stream
@@ -33,7 +33,7 @@ impl Forerunner {
             .map(|stream| Self(Channel { stream: stream.into(), deadline: None })))
     }
 
-    /// Gives a gateway that serves the forerunner's peers, or tells the forerunner why not.
+    /// Gives a gateway that serves the predecessor's peers, or tells the predecessor why not.
     pub(crate) fn take_over(
         mut self,
         load: impl FnOnce() -> Result<GatewaySettings>,

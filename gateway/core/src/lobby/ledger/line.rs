@@ -6,7 +6,7 @@ use std::time::Duration;
 use fangate_wire::link::split_address;
 
 use crate::lobby::users::is_fresh;
-use crate::mail::Offer;
+use crate::mail::AcceptedTransfer;
 use crate::{LastRoute, Limits, Moment, Rank, RoutePlan, UserRecord};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,7 +44,7 @@ pub(super) struct Line {
     /// Where the gateway with a newer login waits for the routes.
     pub(super) reply: Option<Box<str>>,
     /// Transfers that wait for the next write.
-    pub(super) offers: Vec<Offer>,
+    pub(super) offers: Vec<AcceptedTransfer>,
     /// When they, or the claim, stop waiting.
     pub(super) deadline: Option<Moment>,
     claim: Option<Box<Claim>>,
@@ -152,7 +152,7 @@ impl Line {
     }
 
     /// Says whether it was a claim, and gives the transfers that waited.
-    pub(super) fn stop_waiting(&mut self) -> (bool, Vec<Offer>) {
+    pub(super) fn stop_waiting(&mut self) -> (bool, Vec<AcceptedTransfer>) {
         self.deadline = None;
         (self.claim.take().is_some(), std::mem::take(&mut self.offers))
     }

@@ -102,9 +102,13 @@ impl World {
             (0..12, Some(_)) if gateway.moving_to.is_none() => {
                 let address: Box<str> = format!("map-{}", self.serial).into();
                 gateway.moving_to = Some(address.clone());
-                let offer = Some(Offer { worker: 0, link: 0, handle: 0 });
-                let change =
-                    Move { user: self.user.clone(), route: "world".into(), address, offer };
+                let transfer = Some(AcceptedTransfer { worker: 0, link: 0, handle: 0 });
+                let change = RouteChange {
+                    user: self.user.clone(),
+                    route: "world".into(),
+                    address,
+                    transfer,
+                };
                 gateway.ledger.reroute(self.now, change, &self.limits);
             }
             (12, Some(_)) if gateway.moving_to.is_none() => {
