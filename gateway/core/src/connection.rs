@@ -10,7 +10,7 @@ use fangate_wire::{Inbound, Reason, capability};
 
 use crate::node::Actions;
 use crate::websocket::{Tls, WebSocket};
-use crate::{Action, AwsLc, ConnectionId, DetailedReason, Limits, Moment};
+use crate::{Action, AwsLc, Capabilities, ConnectionId, DetailedReason, Limits, Moment};
 
 /// Closing a socket with unread input resets it, which can destroy the close frame on its way. So
 /// a close sends the rest, ends the output, and discards input until the peer ends or time is up.
@@ -78,23 +78,19 @@ impl Connection {
         self.transport = Transport::Noise(session.send);
     }
 
-    /// Takes up what it can of the capabilities in a `Hello`. Call it before the next frame is read.
-    pub(crate) fn agree(&mut self, offered: u64, limits: &Limits) {
-        if let Transport::Noise(cipher) = &mut self.transport
+    /// Agrees on the capabilities in a `Hello`, and takes up those that concern its records. Call it
+    /// before the next frame is read.
+    pub(crate) fn agree(&mut self, offered: u64, limits: &Limits) -> Capabilities {
+        let has_records = matches!(self.transport, Transport::Noise(_));
+        let capabilities = Capabilities::agree(offered, has_records, limits);
+        if capabilities.has(capability::AES)
+            && let Transport::Noise(cipher) = &mut self.transport
             && let Some(records_per_key) = limits.aes_records_per_key
-            && offered & capability::AES != 0
         {
             cipher.agree_on_aes(records_per_key);
             self.inbound.expect_aes();
         }
-    }
-
-    /// What was agreed, for the `Welcome`.
-    pub(crate) fn capabilities(&self) -> u64 {
-        match &self.transport {
-            Transport::Noise(cipher) if cipher.aes().is_some() => capability::AES,
-            Transport::Noise(_) | Transport::Bare | Transport::WebSocket(_) => 0,
-        }
+        capabilities
     }
 
     /// The cipher of its records, for the operator. `None` if it has no records.

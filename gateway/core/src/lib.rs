@@ -7,6 +7,7 @@
 //! Nothing here touches a socket, a clock or a thread: inputs are `handle_*` calls and outputs are
 //! [`Action`]s. This crate is internal to the gateway and its API is not stable.
 
+mod capabilities;
 mod cipher;
 mod cluster;
 mod connection;
@@ -23,6 +24,7 @@ pub mod websocket;
 mod work;
 mod worker;
 
+pub use capabilities::Capabilities;
 pub use cipher::AwsLc;
 pub use cluster::{
     AdminCommand, ClusterMail, ClusterNews, LastRoute, Outcome, Query, Rank, UserRecord,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fangate_wire::Terms;
 use ipnet::IpNet;
 
+use crate::Capabilities;
 use crate::rate::Rate;
 use crate::time::millis;
 
@@ -70,11 +71,11 @@ impl Limits {
         self.heartbeat_interval.min(self.link_timeout / 4)
     }
 
-    pub(crate) fn client_terms(&self, capabilities: u64) -> Terms {
+    pub(crate) fn client_terms(&self, capabilities: Capabilities) -> Terms {
         terms(capabilities, self.heartbeat_interval, self.idle_timeout, self.max_frame_bytes)
     }
 
-    pub(crate) fn link_terms(&self, capabilities: u64) -> Terms {
+    pub(crate) fn link_terms(&self, capabilities: Capabilities) -> Terms {
         terms(
             capabilities,
             self.link_heartbeat_interval(),
@@ -124,13 +125,13 @@ impl Limits {
 }
 
 fn terms(
-    capabilities: u64,
+    capabilities: Capabilities,
     heartbeat: Duration,
     idle_timeout: Duration,
     max_frame_bytes: usize,
 ) -> Terms {
     Terms {
-        capabilities,
+        capabilities: capabilities.0,
         heartbeat_ms: millis(heartbeat),
         idle_timeout_ms: millis(idle_timeout),
         max_frame_bytes: max_frame_bytes as u32,

@@ -8,7 +8,7 @@ use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
 use crate::work::Work;
-use crate::{AdminCommand, Browser, ClusterNews, ConnectionId, Moment};
+use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Moment};
 
 /// Names a link for the life of the gateway.
 pub type LinkId = u32;
@@ -111,6 +111,7 @@ impl std::fmt::Debug for Job {
 #[derive(Debug)]
 pub struct ClientAdmission {
     pub(crate) connection: Connection,
+    pub(crate) capabilities: Capabilities,
     pub(crate) serial: Serial,
     pub(crate) address: SocketAddr,
     pub(crate) identity: Identity,
@@ -120,6 +121,7 @@ pub struct ClientAdmission {
 #[derive(Debug)]
 pub struct LinkAdmission {
     pub(crate) connection: Connection,
+    pub(crate) capabilities: Capabilities,
     pub(crate) name: Arc<str>,
     pub(crate) takeover: bool,
 }
@@ -181,8 +183,8 @@ pub enum HubMail {
 /// Mail for a worker.
 #[derive(Debug)]
 pub enum WorkerMail {
-    /// A backend with this name has come.
-    LinkUp(LinkId, Arc<str>),
+    /// A backend with this name and these capabilities has come.
+    LinkUp(LinkId, Arc<str>, Capabilities),
     /// Commands from a link.
     Work(LinkId, Work),
     /// This many bytes of the worker's frames have left the hub's queue.

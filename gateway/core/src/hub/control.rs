@@ -8,7 +8,7 @@ use slab::Slab;
 use super::Hub;
 use super::link::Link;
 use crate::connection::Connection;
-use crate::snapshot::{self, Snapshot, SnapshotError, Unsent, records};
+use crate::snapshot::{self, Reader, Snapshot, SnapshotError, Unsent, Writer, records};
 use crate::{ConnectionId, Limits, Moment, WorkerMail};
 
 impl Hub {
@@ -41,7 +41,10 @@ impl Hub {
             ended: ended.map(|(_, link)| link.id).collect(),
         };
         let connections = record.links.iter().map(|link| link.slot).collect();
-        Snapshot { bytes: snapshot::encode(&record), connections }
+        let mut writer = Writer::new();
+        writer.write(&record);
+        writer.write_capabilities(self.open_links().map(|(_, link)| link.capabilities));
+        Snapshot { bytes: writer.finish(), connections }
     }
 
     /// Fills a fresh hub, and gives the ids to open its sockets under.
@@ -50,15 +53,18 @@ impl Hub {
         now: Moment,
         bytes: &[u8],
     ) -> Result<Vec<ConnectionId>, SnapshotError> {
-        let record: records::Hub = snapshot::decode(bytes)?;
+        let mut reader = Reader::new(bytes)?;
+        let record: records::Hub = reader.read()?;
+        let capabilities = reader.read_capabilities(record.links.len())?;
+        reader.finish()?;
         let slots: Vec<_> = record.links.iter().map(|link| link.slot).collect();
         snapshot::ensure(slots.is_sorted_by(|a, b| a < b), "two links share a slot")?;
         let (limits, actions) = (&self.limits, &mut self.actions);
-        let links = record.links.into_iter().map(|saved| {
+        let links = record.links.into_iter().zip(capabilities).map(|(saved, capabilities)| {
             let max_frame_bytes = limits.max_link_frame_bytes;
             let connection =
                 Connection::restore(now, saved.slot, saved.connection, max_frame_bytes, actions);
-            let mut link = Link::new(saved.id, saved.name.into(), connection, limits);
+            let mut link = Link::new(saved.id, saved.name.into(), capabilities, connection, limits);
             // Restored workers start with a full window, so these earn them no credit.
             saved.queue.into_iter().for_each(|frames| link.enqueue(None, frames.into_vec()));
             (saved.slot as usize, link)

@@ -10,7 +10,7 @@ use super::batcher::Batcher;
 use crate::connection::Connection;
 use crate::mail::LinkId;
 use crate::node::Actions;
-use crate::{Counter, Counters, DetailedReason, Limits, Moment, Post, WorkerMail};
+use crate::{Capabilities, Counter, Counters, DetailedReason, Limits, Moment, Post, WorkerMail};
 
 /// A batch ends once it has taken this much of the link's input.
 const BATCH_BYTES: usize = 128 << 10;
@@ -36,6 +36,7 @@ pub(super) struct HeldClose {
 pub(super) struct Link {
     pub(super) id: LinkId,
     pub(super) name: Arc<str>,
+    pub(super) capabilities: Capabilities,
     pub(super) connection: Connection,
     pub(super) queued_bytes: usize,
     /// Frames to send, and the worker that they came from.
@@ -51,10 +52,17 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(id: LinkId, name: Arc<str>, connection: Connection, limits: &Limits) -> Self {
+    pub(super) fn new(
+        id: LinkId,
+        name: Arc<str>,
+        capabilities: Capabilities,
+        connection: Connection,
+        limits: &Limits,
+    ) -> Self {
         Self {
             id,
             name,
+            capabilities,
             connection,
             queued_bytes: 0,
             queue: VecDeque::new(),

@@ -58,13 +58,13 @@ impl Hub {
 
     /// Takes a backend from the lobby. Open its socket under the id that this gives.
     pub fn admit(&mut self, now: Moment, admission: LinkAdmission) -> ConnectionId {
-        let LinkAdmission { connection, name, takeover } = admission;
+        let LinkAdmission { connection, capabilities, name, takeover } = admission;
         let verdict = self.make_room(now, &name, takeover);
         let slot = self.links.vacant_key();
         let connection =
             connection.rehome(now, slot as ConnectionId, self.limits.max_link_frame_bytes);
         self.next_link = self.next_link.wrapping_add(1);
-        self.links.insert(Link::new(self.next_link, name, connection, &self.limits));
+        self.links.insert(Link::new(self.next_link, name, capabilities, connection, &self.limits));
         self.make_due(slot);
         match verdict {
             Ok(()) => self.welcome(now, slot),
@@ -97,10 +97,10 @@ impl Hub {
         self.slots.insert(link.id, slot);
         tracing::info!(backend = &*link.name, cipher = link.connection.cipher_name(), "link up");
         self.actions.post_to_workers(self.limits.workers, || {
-            WorkerMail::LinkUp(link.id, link.name.clone())
+            WorkerMail::LinkUp(link.id, link.name.clone(), link.capabilities)
         });
         let max_name_bytes = self.limits.max_name_bytes as u32;
-        let terms = self.limits.link_terms(link.connection.capabilities());
+        let terms = self.limits.link_terms(link.capabilities);
         link.say(ToBackend::Welcome { terms, max_name_bytes });
         if let Some(deadline) = self.drain_deadline {
             link.say(go_away(now, deadline, &self.limits));

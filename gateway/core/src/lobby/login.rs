@@ -8,7 +8,7 @@ use fangate_wire::client::MAX_ROUTES;
 use fangate_wire::link::split_address;
 
 use super::users::Presence;
-use super::visitor::Phase;
+use super::visitor::{Phase, Visitor};
 use super::{Handover, Lobby};
 use crate::{
     Action, ClientAdmission, ClusterMail, ConnectionId, Counter, DetailedReason, Identity, Limits,
@@ -89,14 +89,17 @@ impl Lobby {
         let visitor = self.visitors.remove(id as usize);
         self.unfinished[usize::from(visitor.is_client())] -= 1;
         self.client_sockets.give_back(visitor.charge);
-        let (connection, serial) = (visitor.connection, visitor.serial);
+        let Visitor { connection, capabilities, serial, .. } = visitor;
         match (visitor.phase, visitor.entrance.address()) {
             (Phase::ReleasingLink { name, takeover }, _) => {
-                Handover::Hub(LinkAdmission { connection, name, takeover })
+                Handover::Hub(LinkAdmission { connection, capabilities, name, takeover })
             }
             (Phase::ReleasingClient(identity), Some(address)) => {
                 let worker = self.seat(&identity.user);
-                Handover::Worker(worker, ClientAdmission { connection, serial, address, identity })
+                Handover::Worker(
+                    worker,
+                    ClientAdmission { connection, capabilities, serial, address, identity },
+                )
             }
             (phase, _) => unreachable!("a socket was released in phase {phase:?}"),
         }

@@ -17,7 +17,7 @@ use super::proxy::ProxyHeader;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::node::Actions;
-use crate::{DetailedReason, Identity, Limits, Moment};
+use crate::{Capabilities, DetailedReason, Identity, Limits, Moment};
 
 /// Which listener a connection came through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -74,6 +74,8 @@ pub(super) struct Visitor {
     pub(super) connection: Connection,
     pub(super) phase: Phase,
     pub(super) deadline: Moment,
+    /// What was agreed from its `Hello`. None before that.
+    pub(super) capabilities: Capabilities,
     /// Whether the table of addresses counts it.
     pub(super) counted: bool,
     /// How its socket is counted. Present exactly for a client.
@@ -110,6 +112,7 @@ impl Visitor {
             connection,
             phase: Phase::Opening,
             deadline,
+            capabilities: Capabilities::NONE,
             counted: false,
             charge: None,
             closes_once_sent: false,
@@ -293,7 +296,7 @@ impl Visitor {
                 return Err(not_hello());
             };
             let token = token.to_owned();
-            self.connection.agree(capabilities, limits);
+            self.capabilities = self.connection.agree(capabilities, limits);
             self.phase = Phase::Verifying;
             return Ok(Some(Request::Verify(token)));
         }
@@ -312,7 +315,7 @@ impl Visitor {
             ));
         }
         self.phase = Phase::ReleasingLink { name: name.into(), takeover };
-        self.connection.agree(capabilities, limits);
+        self.capabilities = self.connection.agree(capabilities, limits);
         Ok(Some(Request::Release))
     }
 

@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::mail::Serial;
-use crate::{ConnectionId, Rank, RoutePlan};
+use crate::{Capabilities, ConnectionId, Rank, RoutePlan};
 
 const MAGIC: &[u8; 4] = b"FGSN";
 
@@ -78,13 +78,22 @@ impl Writer {
         self.0 = postcard::to_extend(record, bytes).expect("records are plain data");
     }
 
+    /// One for each client or link of a list that was written before.
+    pub(crate) fn write_capabilities(&mut self, list: impl Iterator<Item = Capabilities>) {
+        let bits: Vec<u64> = list.map(|capabilities| capabilities.0).collect();
+        self.write(&bits);
+    }
+
     pub(crate) fn finish(self) -> Vec<u8> {
         self.0
     }
 }
 
 /// Reads a snapshot one record at a time.
-pub(crate) struct Reader<'a>(&'a [u8]);
+pub(crate) struct Reader<'a> {
+    version: u16,
+    rest: &'a [u8],
+}
 
 impl<'a> Reader<'a> {
     const UNDECODABLE: &'static str = "its records do not decode";
@@ -98,25 +107,38 @@ impl<'a> Reader<'a> {
         if !SNAPSHOT_VERSIONS.contains(&version) {
             return Err(SnapshotError::Version(version));
         }
-        Ok(Self(body))
+        Ok(Self { version, rest: body })
     }
 
     pub(crate) fn read<T: Deserialize<'a>>(&mut self) -> Result<T, SnapshotError> {
-        let (record, rest) = postcard::take_from_bytes(self.0)
+        let (record, rest) = postcard::take_from_bytes(self.rest)
             .map_err(|_| SnapshotError::Damaged(Self::UNDECODABLE))?;
-        self.0 = rest;
+        self.rest = rest;
         Ok(record)
     }
 
     /// The length of the list that follows. It is safe to allocate for.
     pub(crate) fn read_length(&mut self) -> Result<usize, SnapshotError> {
         let length = self.read()?;
-        ensure(length <= self.0.len(), Self::UNDECODABLE)?;
+        ensure(length <= self.rest.len(), Self::UNDECODABLE)?;
         Ok(length)
     }
 
+    /// Those of `count` clients or links. Version 1 has no such list, and agreed on none.
+    pub(crate) fn read_capabilities(
+        &mut self,
+        count: usize,
+    ) -> Result<Vec<Capabilities>, SnapshotError> {
+        if self.version == 1 {
+            return Ok(vec![Capabilities::NONE; count]);
+        }
+        let bits: Vec<u64> = self.read()?;
+        ensure(bits.len() == count, "its capabilities do not match its peers")?;
+        Ok(bits.into_iter().map(Capabilities).collect())
+    }
+
     pub(crate) fn finish(self) -> Result<(), SnapshotError> {
-        ensure(self.0.is_empty(), Self::UNDECODABLE)
+        ensure(self.rest.is_empty(), Self::UNDECODABLE)
     }
 }
 

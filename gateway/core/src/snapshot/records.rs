@@ -1,6 +1,6 @@
 //! Version 2 of the snapshot format. The encoding has no field names, so any change here, even of
 //! order, is a new version, and the earlier ones must stay readable. Version 1 lacks only
-//! [`Ciphers::Aes`], so the same types read it.
+//! [`Ciphers::Aes`] and the lists of capabilities at the end of a snapshot, so the same types read it.
 //!
 //! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
 //! Whatever can be worked out again, such as indexes and credit, is left out.
@@ -71,6 +71,7 @@ records! {
         pub routes: Vec<Plan>,
     }
 
+    /// A list of its links' capabilities follows it.
     pub(crate) struct Hub {
         pub next_link: u32,
         pub links: Vec<HubLink>,
@@ -87,6 +88,7 @@ records! {
     }
 
     /// Its channels follow it: their number, and for each a `ChannelKey` and a list of `Member`.
+    /// Then come a list of its links' capabilities, and one of its clients'.
     pub(crate) struct Worker {
         pub index: u32,
         pub workers: u32,

@@ -135,3 +135,26 @@ fn a_snapshot_that_does_not_fit_is_refused() {
     assert!(restore(2, WORKER).contains("of 1 workers"));
     assert!(restore(1, &[b"FGSN\xff\xff", &WORKER[6..]].concat()).contains("version 65535"));
 }
+
+#[test]
+fn capabilities_outlast_an_upgrade() {
+    let nothing_unsent = |_| Vec::new();
+    let mut worker = Worker::new(0, limits(1));
+    worker.restore(Moment::START, WORKER).unwrap();
+    let mut bytes = worker.save(&nothing_unsent).bytes;
+    // It ends in the lists for its one link and its one native client.
+    assert_eq!(bytes.split_off(bytes.len() - 4), [1, 0, 1, 0]);
+    bytes.extend([1, 5, 1, 9]);
+    let mut worker = Worker::new(0, limits(1));
+    worker.restore(Moment::START, &bytes).unwrap();
+    assert!(worker.save(&nothing_unsent).bytes.ends_with(&[1, 5, 1, 9]));
+
+    let mut hub = Hub::new(limits(1));
+    hub.restore(Moment::START, HUB).unwrap();
+    let mut bytes = hub.save(&nothing_unsent).bytes;
+    assert_eq!(bytes.split_off(bytes.len() - 2), [1, 0]);
+    bytes.extend([1, 5]);
+    let mut hub = Hub::new(limits(1));
+    hub.restore(Moment::START, &bytes).unwrap();
+    assert_eq!(hub.save(&nothing_unsent).bytes, bytes);
+}

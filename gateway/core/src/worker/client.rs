@@ -10,7 +10,7 @@ use super::backlog::Backlog;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::rate::Bucket;
-use crate::{ConnectionId, Limits, Moment, RoutePlan};
+use crate::{Capabilities, ConnectionId, Limits, Moment, RoutePlan};
 
 /// One route of one client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,6 +91,7 @@ impl Route {
 #[derive(Debug)]
 pub(super) struct Client {
     pub(super) connection: Connection,
+    pub(super) capabilities: Capabilities,
     pub(super) serial: Serial,
     pub(super) address: SocketAddr,
     pub(super) user: Arc<str>,

@@ -16,7 +16,7 @@ use crate::{ClientAdmission, ConnectionId, Counter, DetailedReason, LobbyMail, M
 impl Worker {
     /// Takes a client from the lobby. Open its socket under the id that this gives.
     pub fn admit(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
-        let ClientAdmission { connection, serial, address, identity } = admission;
+        let ClientAdmission { connection, capabilities, serial, address, identity } = admission;
         let id = self.clients.vacant_key() as ConnectionId;
         self.queues.make_room_for(id);
         self.channels.make_room_for(id);
@@ -33,6 +33,7 @@ impl Worker {
         });
         self.clients.insert(Client {
             connection: connection.rehome(now, id, self.limits.max_frame_bytes),
+            capabilities,
             serial,
             address,
             user: identity.user,
@@ -65,7 +66,7 @@ impl Worker {
             .iter()
             .map(|route| client::Route { name: &route.plan.name, up: !route.is_down() });
         let welcome = encoded(&ToClient::Welcome {
-            terms: self.limits.client_terms(client.connection.capabilities()),
+            terms: self.limits.client_terms(client.capabilities),
             user: &client.user,
             routes: routes.collect(),
         });

@@ -14,7 +14,7 @@ use super::walk::Walk;
 use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
 use crate::work::{Position, Work};
-use crate::{HubMail, Limits, Moment, Post};
+use crate::{Capabilities, HubMail, Limits, Moment, Post};
 
 /// A busy link's frames are gathered this long, so that the hub is not woken for each message.
 const GATHER_TIME: Duration = Duration::from_millis(1);
@@ -30,6 +30,7 @@ pub(super) struct Progress {
 pub(super) struct Link {
     pub(super) id: LinkId,
     pub(super) name: Arc<str>,
+    pub(super) capabilities: Capabilities,
     /// False once it has ended. It is dropped when its work is done.
     pub(super) is_live: bool,
     /// What its clients are told once it has ended.
@@ -58,10 +59,16 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(id: LinkId, name: Arc<str>, worker: usize) -> Self {
+    pub(super) fn new(
+        id: LinkId,
+        name: Arc<str>,
+        capabilities: Capabilities,
+        worker: usize,
+    ) -> Self {
         Self {
             id,
             name,
+            capabilities,
             is_live: true,
             down_reason: Reason::LINK_LOST,
             attachments: HashMap::new(),

@@ -179,7 +179,7 @@ impl Node for Worker {
 
     fn handle_mail(&mut self, now: Moment, mail: WorkerMail) {
         match mail {
-            WorkerMail::LinkUp(id, name) => self.add_link(id, name),
+            WorkerMail::LinkUp(id, name, capabilities) => self.add_link(id, name, capabilities),
             WorkerMail::Work(id, work) => {
                 let link =
                     self.link_with_id(id).expect("the hub posts work between a link's up and down");

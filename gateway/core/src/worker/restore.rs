@@ -11,7 +11,7 @@ use super::link::Link;
 use crate::connection::Connection;
 use crate::rate::Bucket;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
-use crate::{ConnectionId, Counter, Moment, Node, Rank};
+use crate::{Capabilities, ConnectionId, Counter, Moment, Node, Rank};
 
 impl Worker {
     /// Fills a fresh worker. Gives the ids to open its sockets under, and what the lobby needs.
@@ -28,7 +28,7 @@ impl Worker {
         ensure(record.index as usize == self.index, "it is another worker's")?;
         ensure(record.clients.is_sorted_by(|a, b| a.slot < b.slot), "two clients share a slot")?;
         for saved in record.links {
-            let mut link = Link::new(saved.id, saved.name.into(), self.index);
+            let mut link = Link::new(saved.id, saved.name.into(), Capabilities::NONE, self.index);
             (link.last_handle, link.waiting) = (saved.last_handle, saved.waiting.into());
             self.links.insert(link);
         }
@@ -39,6 +39,7 @@ impl Worker {
         let clients = record.clients.into_iter().map(|saved| self.restore_client(now, saved));
         self.clients = clients.collect::<Result<_, _>>()?;
         self.channels.restore(&mut reader, |id| self.clients.contains(id as usize))?;
+        self.restore_capabilities(&mut reader)?;
         reader.finish()?;
         let residents = self.residents();
         for id in websockets {
@@ -47,6 +48,18 @@ impl Worker {
             self.handle_closed(id);
         }
         Ok((moved, residents))
+    }
+
+    fn restore_capabilities(&mut self, reader: &mut Reader<'_>) -> Result<(), SnapshotError> {
+        let of_links = reader.read_capabilities(self.links.len())?;
+        for ((_, link), capabilities) in self.links.iter_mut().zip(of_links) {
+            link.capabilities = capabilities;
+        }
+        let of_clients = reader.read_capabilities(self.clients.len())?;
+        for ((_, client), capabilities) in self.clients.iter_mut().zip(of_clients) {
+            client.capabilities = capabilities;
+        }
+        Ok(())
     }
 
     fn residents(&self) -> Vec<Resident> {
@@ -78,6 +91,7 @@ impl Worker {
         });
         let mut client = Client {
             connection,
+            capabilities: Capabilities::NONE,
             serial,
             login_time_ms: saved.login_time_ms,
             address: saved.address,

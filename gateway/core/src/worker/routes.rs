@@ -12,7 +12,7 @@ use super::effort::{self, Effort};
 use super::link::Link;
 use super::walk::Walk;
 use crate::mail::LinkId;
-use crate::{ConnectionId, Counter, HubMail, Moment, Post};
+use crate::{Capabilities, ConnectionId, Counter, HubMail, Moment, Post};
 
 impl Worker {
     pub(super) fn link_with_id(&self, id: LinkId) -> Option<usize> {
@@ -62,8 +62,8 @@ impl Worker {
         }
     }
 
-    pub(super) fn add_link(&mut self, id: LinkId, name: Arc<str>) {
-        let mut link = Link::new(id, name, self.index);
+    pub(super) fn add_link(&mut self, id: LinkId, name: Arc<str>, capabilities: Capabilities) {
+        let mut link = Link::new(id, name, capabilities, self.index);
         link.search = Walk::over(self.clients.capacity());
         self.links.insert(link);
     }

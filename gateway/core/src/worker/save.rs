@@ -38,7 +38,8 @@ impl Worker {
             waiting: link.waiting.iter().copied().collect(),
         });
         let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
-        let clients = open.map(|(id, client)| self.save_client(id as ConnectionId, client, unsent));
+        let clients =
+            open.clone().map(|(id, client)| self.save_client(id as ConnectionId, client, unsent));
         let record = records::Worker {
             index: self.index as u32,
             workers: self.limits.workers as u32,
@@ -50,6 +51,8 @@ impl Worker {
         let mut writer = Writer::new();
         writer.write(&record);
         self.channels.save(&mut writer);
+        writer.write_capabilities(self.links.iter().map(|(_, link)| link.capabilities));
+        writer.write_capabilities(open.map(|(_, client)| client.capabilities));
         Snapshot { bytes: writer.finish(), connections }
     }
 

@@ -1,0 +1,47 @@
+//! The capability bits that a peer and the gateway have agreed on.
+
+use fangate_wire::capability;
+
+use crate::Limits;
+
+/// The [`capability`] bits of a peer's `Welcome`. The lobby agrees on them when it reads the `Hello`,
+/// and they stay with the client or link from then on, also through a live upgrade.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Capabilities(pub(crate) u64);
+
+impl Capabilities {
+    /// What a peer has that offers nothing.
+    pub const NONE: Self = Self(0);
+
+    /// Those of the `offered` bits that the gateway has for this peer. A WebSocket or a cleartext
+    /// link has no records.
+    pub(crate) fn agree(offered: u64, has_records: bool, limits: &Limits) -> Self {
+        let mut supported = 0;
+        if has_records && limits.aes_records_per_key.is_some() {
+            supported |= capability::AES;
+        }
+        Self(offered & supported)
+    }
+
+    /// Whether this [`capability`] is agreed.
+    pub fn has(self, capability: u64) -> bool {
+        self.0 & capability != 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fangate_wire::record::RECORDS_PER_KEY;
+
+    use super::*;
+
+    #[test]
+    fn only_bits_that_both_ends_have_are_agreed() {
+        let without_aes = Limits::for_tests(1);
+        let with_aes = Limits { aes_records_per_key: Some(RECORDS_PER_KEY), ..without_aes.clone() };
+        assert_eq!(Capabilities::agree(u64::MAX, true, &with_aes), Capabilities(capability::AES));
+        assert_eq!(Capabilities::agree(u64::MAX, false, &with_aes), Capabilities::NONE);
+        assert_eq!(Capabilities::agree(u64::MAX, true, &without_aes), Capabilities::NONE);
+        assert_eq!(Capabilities::agree(0, true, &with_aes), Capabilities::NONE);
+    }
+}
