@@ -1,53 +1,131 @@
 // The chat panel. Names and speech come from other players, so they are only ever text nodes.
-import { element } from "./hud.js";
+import { element, show } from "./hud.js";
+import { isBotName } from "./login.js";
+import { Spoken, encode } from "./messages.js";
+import { factionColour } from "./paint.js";
+import { SpeechQueue } from "./speech.js";
+
+/** @import { Message, Outgoing } from "./messages.js" */
+/** @import { World } from "./world.js" */
 
 const MAX_LINES = 100;
+/** How long a bot's line is shown before another may take its place. */
+const CHATTER_MS = 4000;
+
+/** `bdi` keeps right-to-left marks in a name from turning the rest of the line. @param {string} textContent */
+const isolated = (textContent) => Object.assign(document.createElement("bdi"), { textContent });
 
 export class Chat {
   #input = /** @type {HTMLInputElement} */ (element("speech"));
   #toWorld = false;
+  #queue = new SpeechQueue();
+  #send;
+  #isOnMap = false;
+  /** Whether what is in the field found no room in the queue. */
+  #isOverfull = false;
+  #chatterUntil = 0;
 
-  /** @param {(text: string, toWorld: boolean) => void} speak */
-  constructor(speak) {
+  /** @param {(message: Outgoing) => boolean} send */
+  constructor(send) {
+    this.#send = send;
     element("speak").addEventListener("submit", (event) => {
       event.preventDefault();
-      if (this.#input.value.trim()) speak(this.#input.value.trim(), this.#toWorld);
-      this.#input.value = "";
-      this.#input.blur();
+      this.#submit();
     });
-    element("reach").addEventListener("click", () => this.#changeReach());
+    element("reach").addEventListener("click", () => this.focus(!this.#toWorld));
+    this.#input.addEventListener("input", () => (this.#isOverfull = false));
     this.#input.addEventListener("keydown", (event) => {
       if (event.key === "Escape") this.#input.blur();
       if (event.key !== "Tab" || event.shiftKey) return;
       event.preventDefault();
-      this.#changeReach();
+      this.focus(!this.#toWorld);
+    });
+    // What is unsent at a reload comes back in the field.
+    this.#input.value = sessionStorage.getItem("unsent") ?? "";
+    addEventListener("pagehide", () => {
+      const unsent = [...this.#queue.lines.map(({ text }) => text), this.#input.value];
+      sessionStorage.setItem("unsent", unsent.join(" ").trim());
     });
   }
 
-  focus() {
+  /** @param {boolean} toWorld */
+  focus(toWorld = this.#toWorld) {
+    this.#toWorld = toWorld;
+    show("reach", toWorld ? "World" : "Local");
+    element("reach").classList.toggle("world", toWorld);
     this.#input.focus();
   }
 
-  /** @param {"local" | "world" | "note"} reach @param {string} name @param {string} text @param {string} [colour] */
-  add(reach, name, text, colour = "") {
-    const lines = element("lines");
-    const wasAtEnd = lines.scrollHeight - lines.scrollTop < lines.clientHeight + 20;
-    // `bdi` keeps right-to-left marks in a name from turning the rest of the line.
-    const [who, what] = [name, text].map((textContent) =>
-      Object.assign(document.createElement("bdi"), { textContent }),
-    );
-    who.style.color = colour;
-    lines.appendChild(Object.assign(document.createElement("li"), { className: reach })).append(who, what);
-    if (lines.children.length > MAX_LINES) lines.firstChild?.remove();
-    if (wasAtEnd) lines.scrollTop = lines.scrollHeight;
+  /** @param {Message} message @param {World} world @param {string} ownName @param {number} now */
+  apply(message, world, ownName, now) {
+    if (message.type === "welcome") {
+      this.#isOnMap = true;
+    } else if (message.type === "refused" && Object.values(Spoken).includes(message.kind)) {
+      this.#queue.refuse(now);
+    } else if (message.type === "shouted") {
+      if (message.name === ownName) this.#queue.confirm();
+      this.#add("world", message.name, message.text, "");
+    } else if (message.type === "said") {
+      if (message.id === world.ownId) this.#queue.confirm();
+      const speaker = world.ghosts.get(message.id);
+      const name = speaker?.name ?? "";
+      const colour = factionColour(world.catalog?.factions[speaker?.condition.faction ?? 0].name);
+      if (isBotName(name)) this.#showChatter(name, message.text, now);
+      else this.#add("local", name, message.text, colour);
+    } else {
+      return;
+    }
+    this.advance(now);
   }
 
-  #changeReach() {
-    this.#toWorld = !this.#toWorld;
-    Object.assign(
-      element("reach"),
-      this.#toWorld ? { textContent: "World", className: "world" } : { textContent: "Local", className: "" },
-    );
-    this.focus();
+  leaveMap() {
+    this.#isOnMap = false;
+    this.#queue.leaveMap();
+    show("chatter", "");
+  }
+
+  /** Sends what is due, and shows what waits. Call it several times a second. @param {number} now */
+  advance(now) {
+    if (this.#isOnMap) this.#queue.flush(now, ({ text, toWorld }) => this.#send(encode.speech(text, toWorld)));
+    const texts = this.#queue.lines.map(({ text }) => text);
+    if (element("unsent").textContent !== texts.join("")) {
+      const items = texts.map((textContent) => Object.assign(document.createElement("li"), { textContent }));
+      element("unsent").replaceChildren(...items);
+    }
+    show("chat-note", this.#note());
+  }
+
+  #note() {
+    if (this.#isOverfull) return "That is too much at once. Shorten it, or wait until the rest has gone.";
+    if (this.#queue.lines.length === 0) return "";
+    if (!this.#isOnMap) return "This will be sent when you are back.";
+    return this.#queue.wasRefused ? "You are talking fast, so this waits its turn." : "";
+  }
+
+  #submit() {
+    this.#isOverfull = !this.#queue.add(this.#input.value, this.#toWorld);
+    if (!this.#isOverfull) {
+      this.#input.value = "";
+      this.#input.blur();
+    }
+    this.advance(performance.now());
+  }
+
+  /** Bots share one line, so that they never push a person's out of sight. @param {string} name @param {string} text @param {number} now */
+  #showChatter(name, text, now) {
+    if (now < this.#chatterUntil) return;
+    this.#chatterUntil = now + CHATTER_MS;
+    show("chatter", `${name}: ${text}`);
+  }
+
+  /** @param {"local" | "world"} reach @param {string} name @param {string} text @param {string} colour */
+  #add(reach, name, text, colour) {
+    const lines = element("lines");
+    const wasAtEnd = lines.scrollHeight - lines.scrollTop < lines.clientHeight + 20;
+    const who = isolated(name);
+    who.style.color = colour;
+    lines.appendChild(Object.assign(document.createElement("li"), { className: reach })).append(who, isolated(text));
+    if (lines.children.length > MAX_LINES) lines.firstChild?.remove();
+    if (wasAtEnd) lines.scrollTop = lines.scrollHeight;
   }
 }

@@ -14,9 +14,10 @@ const [MIN_ZOOM, MAX_ZOOM] = [0.22, 2.2];
 
 export class Controls {
   zoom = 1;
+  /** The angle that the player faces. */
+  aim = Math.PI / 2;
   /** @type {Set<string>} */
   #held = new Set();
-  #aim = Math.PI / 2;
   #buttons = 0;
 
   /**
@@ -25,17 +26,21 @@ export class Controls {
    */
   constructor(canvas, { cast, press }) {
     addEventListener("keydown", (event) => {
-      if (event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey || event.altKey) return;
+      const isInForm = event.target instanceof Element && event.target.closest("form, dialog");
+      if (isInForm || event.ctrlKey || event.metaKey || event.altKey) return;
+      // Shift and Tab is left to move the focus, for those who have no mouse.
+      if (event.code === "Tab" && event.shiftKey) return;
       const digit = /^Digit(\d)$/.exec(event.code)?.[1];
       if (WAYS.has(event.code)) this.#held.add(event.code);
       else if (digit) cast((Number(digit) + 9) % 10);
       else if (!event.repeat) press(event.code);
-      if (event.key === "Enter") event.preventDefault();
+      if (event.key === "Enter" || event.key === "Tab") event.preventDefault();
     });
     addEventListener("keyup", (event) => this.#held.delete(event.code));
     addEventListener("blur", () => (this.#held.clear(), (this.#buttons = 0)));
     addEventListener("mousemove", (event) => {
-      this.#aim = Math.atan2(innerHeight / 2 - event.clientY, event.clientX - innerWidth / 2);
+      if (event.target !== canvas && this.heldSlot === undefined) return;
+      this.aim = Math.atan2(innerHeight / 2 - event.clientY, event.clientX - innerWidth / 2);
     });
     canvas.addEventListener("mousedown", (event) => {
       this.#buttons = event.buttons;
@@ -56,7 +61,7 @@ export class Controls {
   get wish() {
     const ways = [...this.#held].map((code) => WAYS.get(code) ?? [0, 0]);
     const [x, y] = ways.reduce(([sumX, sumY], [x, y]) => [sumX + x, sumY + y], [0, 0]);
-    return { way: x || y ? Math.atan2(y, x) : undefined, aim: this.#aim };
+    return { way: x || y ? Math.atan2(y, x) : undefined, aim: this.aim };
   }
 
   /** The left button repeats the first skill, and the right one the second. */

@@ -2,7 +2,7 @@
 import { Effects } from "./effects.js";
 import { TICKS_PER_MS, Usage, encode } from "./messages.js";
 import { Player } from "./player.js";
-import { World } from "./world.js";
+import { World, distance } from "./world.js";
 
 /** @import { Message, Outgoing } from "./messages.js" */
 
@@ -12,15 +12,16 @@ const REFUSALS = new Map([
   [6, "Nothing free is within reach."],
   [7, "The map behind the portal did not answer."],
 ]);
-const TOO_SOON = 3;
-const CAST = 2;
+/** A ping that has waited this long makes the figures stale. */
+const STALE_MS = 1500;
+/** The reach of the longest skill. */
+const AIM_METRES = 55;
 /** How many seconds the rates are averaged over. */
 const RATE_SAMPLES = 4;
 
 /** One stay on one map. */
 export class Game {
   effects = new Effects();
-  score = { points: 0, kills: 0, damage: 0 };
   latencyMs = NaN;
   /** @type {(Extract<Message, { type: "totals" }> & { at: number })[]} */
   totals = [];
@@ -28,6 +29,11 @@ export class Game {
   #send;
   #advancedAt;
   #busyUntil = 0;
+  /**
+   * When the first ping since the last pong was sent.
+   * @type {number | undefined}
+   */
+  #pingedAt;
 
   /**
    * @param {Extract<Message, { type: "welcome" }>} welcome
@@ -55,13 +61,10 @@ export class Game {
     player.apply(message, now);
     this.effects.apply(message, world, now);
     if (message.type === "casting" && world.isOwn(message.id)) this.#startCooldown(message.skill, now);
-    else if (message.type === "hurt" && world.isOwn(message.source)) this.score.damage += message.amount;
-    else if (message.type === "score") Object.assign(this.score, { points: message.points, kills: message.kills });
-    else if (message.type === "pong") this.latencyMs = ((now * 10 - message.nonce) >>> 0) / 10;
+    else if (message.type === "pong") this.#hearPong(message.nonce, now);
     else if (message.type === "totals") this.totals = [...this.totals.slice(-RATE_SAMPLES), { ...message, at: now }];
     else if (message.type === "refused") {
-      const tooTalkative = message.reason === TOO_SOON && message.kind !== CAST;
-      const text = tooTalkative ? "You are talking too fast." : REFUSALS.get(message.reason);
+      const text = REFUSALS.get(message.reason);
       if (text) this.warning = { text, until: now + 2500 };
     }
   }
@@ -86,21 +89,47 @@ export class Game {
 
   /** Call it once a second. @param {number} now */
   measure(now) {
+    this.#pingedAt ??= now;
+    // The answers that a frozen map owes come all at once, and would make nonsense of the rates.
+    if (this.staleMs(now) > 0) this.totals = [];
+    else this.#send(encode.getTotals());
     this.#send(encode.ping(now * 10));
-    this.#send(encode.getTotals());
   }
 
-  /** @param {number} slot @param {number} now */
-  cast(slot, now) {
+  /** How long the map has owed an answer, or 0 while that is within reason. @param {number} now */
+  staleMs(now) {
+    const waitedMs = now - (this.#pingedAt ?? now);
+    return waitedMs > STALE_MS ? waitedMs : 0;
+  }
+
+  angleToNearestEnemy() {
+    const { world, player } = this;
+    const enemies = world.catalog?.factions[world.own?.condition.faction ?? 0].enemies ?? [];
+    const [nearest] = [...world.ghosts.values()]
+      .filter(({ health, condition }) => health > 0 && enemies.includes(condition.faction))
+      .map(({ motion }) => motion)
+      .filter((motion) => distance(motion, player.motion) < AIM_METRES)
+      .sort((a, b) => distance(a, player.motion) - distance(b, player.motion));
+    return nearest && Math.atan2(nearest.y - player.motion.y, nearest.x - player.motion.x);
+  }
+
+  /** @param {number} slot @param {number} aim @param {number} now */
+  cast(slot, aim, now) {
     const skill = this.skills[slot];
     if (skill === undefined || now < Math.max(this.#busyUntil, this.player.readyAt.get(skill) ?? 0)) return;
     this.#busyUntil = now + 150;
-    this.#send(encode.cast(skill, this.player.motion.facing));
+    this.#send(encode.cast(skill, aim));
   }
 
   /** Enters a vehicle or camera, or leaves the one in use. @param {number} usage */
   use(usage) {
     this.#send(encode.use(this.world.own?.condition.partner ? Usage.LEAVE : usage));
+  }
+
+  /** @param {number} nonce @param {number} now */
+  #hearPong(nonce, now) {
+    this.#pingedAt = undefined;
+    this.latencyMs = ((now * 10 - nonce) >>> 0) / 10;
   }
 
   /** @param {number} skill @param {number} now */

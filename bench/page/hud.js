@@ -8,8 +8,15 @@ import { distance } from "./world.js";
 
 /** @import { Game } from "./game.js" */
 /** @import { Catalog, Skill } from "./messages.js" */
+/** @import { Score } from "./score.js" */
 
 const BOSS_BAR_METRES = 35;
+/** How far from its rim a portal gets a hint. */
+const PORTAL_HINT_METRES = 4;
+/** Rates over less time than this are mostly noise. */
+const MIN_RATE_MS = 900;
+/** In place of a figure that is not known. */
+const UNKNOWN = "–";
 /** On a grid of 24. */
 const ICONS = new Map(
   Object.entries({
@@ -46,32 +53,42 @@ function showMeter(text, bar, health, full) {
   element(bar).style.width = `${(100 * health) / full}%`;
 }
 
-/** @param {Game} game @param {Catalog} catalog */
-function showSelf({ world, player, score }, catalog) {
+/** @param {Game} game @param {Catalog} catalog @param {Score} score */
+function showSelf({ world, player }, catalog, score) {
   const body = world.archetypeOf(world.mount)?.health ? world.mount : world.own;
   if (!body) return;
   showMeter("health", "health-bar", body.health, catalog.creatures[body.archetype].health);
   show("place", `${catalog.map} · ${player.motion.x.toFixed(0)}, ${player.motion.y.toFixed(0)}`);
   show("statuses", body.condition.statuses.map((status) => catalog.statuses[status]).join(" · "));
-  for (const [id, value] of Object.entries({ ...score, ammo: player.ammo })) show(id, value.toLocaleString("en"));
+  const { damage, kills, points } = score.totals;
+  for (const [id, value] of Object.entries({ ammo: player.ammo, damage, kills, points })) {
+    show(id, value.toLocaleString("en"));
+  }
   document.body.classList.toggle("dead", body.condition.dead);
 }
 
-/** @param {Game} game @param {Catalog} catalog */
-function showNetwork({ world, latencyMs, totals }, catalog) {
+/** @param {Game} game @param {Catalog} catalog @param {number} now */
+function showNetwork(game, catalog, now) {
+  const { world, latencyMs, totals } = game;
+  const staleMs = game.staleMs(now);
+  document.body.classList.toggle("stale", staleMs > 0);
   const idle = [...world.ghosts.values()].filter(({ condition }) => condition.idle).length;
   show("range", `${catalog.view.range} m`);
   show("ghosts", `${world.ghosts.size} (${idle} idle)`);
-  if (!Number.isNaN(latencyMs)) show("latency", `${latencyMs.toFixed(0)} ms`);
-  const [first, last] = [totals[0], totals[totals.length - 1]];
+  if (staleMs > 0) show("latency", `no answer for ${(staleMs / 1000).toFixed(0)} s`);
+  else show("latency", Number.isNaN(latencyMs) ? UNKNOWN : `${latencyMs.toFixed(0)} ms`);
+  const first = totals[0];
+  const last = totals.at(-1);
+  const spanMs = last && staleMs === 0 ? last.at - first.at : 0;
+  /** @param {"linkBytes" | "deliveredBytes"} count */
+  const rate = (count) =>
+    last && spanMs >= MIN_RATE_MS ? `${bytes((1000 * (last[count] - first[count])) / spanMs)}/s` : UNKNOWN;
+  show("link-rate", rate("linkBytes"));
+  show("delivered-rate", rate("deliveredBytes"));
   if (!last) return;
   show("players", last.players);
   const saved = last.deliveredBytes - last.linkBytes;
   show("saved", saved > 0 ? `${bytes(saved)} · ${((100 * saved) / last.deliveredBytes).toFixed(0)}%` : "nothing yet");
-  if (last.at === first.at) return;
-  const seconds = (last.at - first.at) / 1000;
-  show("link-rate", `${bytes((last.linkBytes - first.linkBytes) / seconds)}/s`);
-  show("delivered-rate", `${bytes((last.deliveredBytes - first.deliveredBytes) / seconds)}/s`);
 }
 
 /** @param {Game} game @param {Catalog} catalog */
@@ -88,10 +105,18 @@ function showBoss({ world, player }, catalog) {
 }
 
 /** @param {Game} game @param {Catalog} catalog @param {number} now */
-function hint({ world, player, warning }, catalog, now) {
+function hint(game, catalog, now) {
+  const { world, player, warning } = game;
+  if (game.staleMs(now) > 0) return "The map server is not answering.";
   if (warning.until > now) return warning.text;
   if (world.own?.condition.dead) return "You have fallen, and will be back in a moment.";
+  const portal = catalog.portals.find(
+    ({ at: [x, y], radius }) => distance({ x, y }, player.motion) < radius + PORTAL_HINT_METRES,
+  );
+  const isDriving = world.archetypeOf(world.mount)?.kind === "vehicle";
+  if (portal && isDriving) return "A wagon cannot pass the portal. Press E to go on foot.";
   if (world.own?.condition.partner) return "Press E to leave.";
+  if (portal) return `Walk into the portal to go to ${title(portal.to)}.`;
   const isAtHand = (/** @type {string} */ kind, most = Infinity) =>
     [...world.ghosts.values()].some(({ archetype, motion, condition }) => {
       const { kind: itsKind, reach } = catalog.creatures[archetype];
@@ -110,7 +135,8 @@ function skillButton({ name, cooldown, ammo }, slot) {
   icon.appendChild(path).setAttribute("d", ICONS.get(name) ?? ARROW_ICON);
   const tip = `${title(name)}: ${(cooldown / 60).toFixed(1)} s${ammo ? `, ${ammo} ammo` : ""}`;
   const button = Object.assign(document.createElement("button"), { className: "skill", title: tip, tabIndex: -1 });
-  button.append(Object.assign(document.createElement("b"), { textContent: `${(slot + 1) % 10}` }), icon, title(name));
+  const key = Object.assign(document.createElement("b"), { textContent: `${(slot + 1) % 10}` });
+  button.append(key, icon, Object.assign(document.createElement("span"), { textContent: title(name) }));
   return button;
 }
 
@@ -120,11 +146,28 @@ export class Hud {
   #skills = [];
   /** @type {HTMLButtonElement[]} */
   #buttons = [];
+  #clickSkill;
 
-  /** @param {Game} game @param {Catalog} catalog @param {number} now */
-  draw(game, catalog, now) {
-    showSelf(game, catalog);
-    showNetwork(game, catalog);
+  /** @param {(slot: number) => void} clickSkill */
+  constructor(clickSkill) {
+    this.#clickSkill = clickSkill;
+    // A button that took the focus would be pressed again by the space bar.
+    element("skills").addEventListener("mousedown", (event) => event.preventDefault());
+    this.showAbsence();
+  }
+
+  /** For the time between maps. */
+  showAbsence() {
+    document.body.classList.add("stale");
+    for (const id of ["ghosts", "players", "latency", "link-rate", "delivered-rate", "saved"]) show(id, UNKNOWN);
+    show("hint", "");
+    element("boss").hidden = true;
+  }
+
+  /** @param {Game} game @param {Catalog} catalog @param {Score} score @param {number} now */
+  draw(game, catalog, score, now) {
+    showSelf(game, catalog, score);
+    showNetwork(game, catalog, now);
     showBoss(game, catalog);
     show("hint", hint(game, catalog, now));
     this.#showSkills(game, catalog, now);
@@ -136,7 +179,7 @@ export class Hud {
     if (this.#skills !== game.skills) {
       this.#skills = game.skills;
       this.#buttons = game.skills.map((skill, slot) => skillButton(catalog.skills[skill], slot));
-      this.#buttons.forEach((button, slot) => (button.onclick = () => game.cast(slot, performance.now())));
+      this.#buttons.forEach((button, slot) => (button.onclick = () => this.#clickSkill(slot)));
       element("skills").replaceChildren(...this.#buttons);
     }
     this.#skills.forEach((skill, slot) => {

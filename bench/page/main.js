@@ -3,15 +3,19 @@ import { Client, Reason, SendError } from "../../protocol/js/fangate.js";
 import { Chat } from "./chat.js";
 import { Controls } from "./controls.js";
 import { Game } from "./game.js";
+import { Guide } from "./guide.js";
 import { Hud, element, show } from "./hud.js";
-import { Usage, decode, encode } from "./messages.js";
-import { factionColour, title } from "./paint.js";
+import { Usage, decode } from "./messages.js";
+import { NameField } from "./name.js";
 import { Scene } from "./scene.js";
+import { Score } from "./score.js";
 
 /** @import { Message, Outgoing } from "./messages.js" */
 
 const ROUTE = "world";
-const SIGHTS = new Map([["oman", "The sand wyrm is north, jackals west and south, wagons and the portal east."]]);
+/** The demo is on this machine, so asking often costs nobody anything. */
+const MAX_RETRY_MS = 2000;
+const DEMO_IS_AWAY = `The demo is not answering. Start it with “fangate demo --port\u00a0${location.port}”, and this page will join it.`;
 
 /** The stay on the present map. @type {Game | undefined} */
 export let game;
@@ -19,30 +23,50 @@ export let game;
 let client;
 
 const canvas = /** @type {HTMLCanvasElement} */ (element("scene"));
-const [scene, hud] = [new Scene(canvas), new Hud()];
-const chat = new Chat((text, toWorld) => send(encode.speech(text, toWorld)));
+const scene = new Scene(canvas);
+const score = new Score();
+const nameField = new NameField();
+const guide = new Guide();
+const chat = new Chat(send);
+const hud = new Hud((slot) => {
+  // The pointer is on the skill's button, so it says nothing about where to strike.
+  const angle = game?.angleToNearestEnemy();
+  if (angle !== undefined) controls.aim = angle;
+  cast(slot);
+});
 const controls = new Controls(canvas, {
-  cast: (slot) => game?.cast(slot, performance.now()),
+  cast,
   press(code) {
     if (code === "KeyE") game?.use(Usage.VEHICLE);
     else if (code === "KeyC") game?.use(Usage.CAMERA);
+    else if (code === "KeyH") guide.openHelp();
+    else if (code === "Tab") chat.focus(true);
     else if (code.endsWith("Enter")) chat.focus();
   },
 });
 
-/** @param {Outgoing} message */
+/** @param {number} slot */
+function cast(slot) {
+  game?.cast(slot, controls.aim, performance.now());
+}
+
+/** Whether it was queued. @param {Outgoing} message */
 function send([kind, payload]) {
   try {
     client?.send(ROUTE, kind, payload);
+    return client !== undefined;
   } catch (error) {
     // The client's events tell the person what is wrong.
-    if (!(error instanceof SendError)) throw error;
+    if (error instanceof SendError) return false;
+    throw error;
   }
 }
 
 /** Forgets the map. @param {"connecting" | "closed"} state @param {string} notice */
 function leave(state, notice) {
   game = undefined;
+  chat.leaveMap();
+  hud.showAbsence();
   document.body.dataset.state = state;
   show("notice", notice);
 }
@@ -51,72 +75,82 @@ function leave(state, notice) {
 function hear(message) {
   const now = performance.now();
   if (message.type === "welcome") game = new Game(message, send, now);
-  if (message.type === "shouted") chat.add("world", message.name, message.text);
   if (!game) return;
+  const { world } = game;
   game.apply(message, now);
-  const { catalog, own, ghosts } = game.world;
-  if (message.type === "said") {
-    const speaker = ghosts.get(message.id);
-    const colour = factionColour(catalog?.factions[speaker?.condition.faction ?? 0].name);
-    chat.add("local", speaker?.name ?? "", message.text, colour);
-  }
-  if (catalog && own && document.body.dataset.state !== "playing") {
+  score.apply(message, (id) => world.isOwn(id));
+  chat.apply(message, world, nameField.name, now);
+  if (world.catalog && world.own && document.body.dataset.state !== "playing") {
     document.body.dataset.state = "playing";
     show("notice", "");
-    chat.add("note", title(catalog.map), SIGHTS.get(catalog.map) ?? "The radar's ring leads back.");
+    guide.arrive(world.catalog.map);
   }
 }
 
-/** @param {string} name @returns {Promise<{ gateway: string, token: string }>} */
-async function logIn(name) {
-  const response = await fetch("/login", { method: "POST", body: name });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+/** Waits for the demo, and plays until it stops answering or the gateway ends the session for good. */
+async function connect() {
+  let login;
+  try {
+    login = await nameField.logIn();
+  } catch {
+    leave("connecting", DEMO_IS_AWAY);
+    setTimeout(connect, MAX_RETRY_MS);
+    return;
+  }
+  const { gateway, run } = login;
+  score.logIn(nameField.name, run);
+  const token = async () => {
+    const fresh = await nameField.logIn().catch(() => undefined);
+    if (fresh?.run === run) return fresh.token;
+    // A demo that is started again has other keys, and its gateway may have another address.
+    client?.close();
+    void connect();
+    throw new Error("the demo has ended");
+  };
+  client = new Client(gateway, { token, maxBackoffMs: MAX_RETRY_MS });
+  listenTo(client);
 }
 
-/** @param {string} name */
-async function connect(name) {
-  const { gateway } = await logIn(name);
-  client = new Client(gateway, { token: async () => (await logIn(name)).token, maxAttempts: 5 });
+/** @param {Client} client */
+function listenTo(client) {
+  const waitForMap = () => leave("connecting", "The map server is away. Waiting for it…");
+  client.on("connected", ({ routes }) => routes.every(({ up }) => up) || waitForMap());
   client.on("message", ({ kind, payload }) => {
     const message = decode(kind, payload);
     if (message) hear(message);
   });
-  client.on("transferred", () => leave("connecting", "Through the portal…"));
-  client.on("routeDown", () => leave("connecting", "The map server is away. Waiting for it…"));
+  client.on("transferred", () => {
+    score.transfer();
+    leave("connecting", "Through the portal…");
+  });
+  client.on("routeDown", waitForMap);
   client.on("reconnecting", () => leave("connecting", "The connection was lost. Trying again…"));
   client.on("closed", ({ reason, message }) => {
-    if (reason === Reason.REPLACED) leave("closed", "Somebody has logged in with this name.");
-    else leave("closed", `Disconnected: ${message}. Is the demo still running?`);
+    if (reason === Reason.NORMAL) leave("connecting", DEMO_IS_AWAY);
+    else if (reason === Reason.REPLACED)
+      leave("closed", "This name is playing in another tab. Reload to play it here.");
+    else leave("closed", `The gateway ended this session: ${message}. Reload to play again.`);
   });
-}
-
-/** Kept for the tab, so that a reload returns to the same character. */
-function chooseName() {
-  const guest = `Guest ${100 + Math.floor(Math.random() * 900)}`;
-  const name = new URLSearchParams(location.search).get("name") ?? sessionStorage.getItem("name") ?? guest;
-  sessionStorage.setItem("name", name);
-  return name;
 }
 
 function drawFrame() {
   requestAnimationFrame(drawFrame);
-  const [now, catalog] = [performance.now(), game?.world.catalog];
+  const now = performance.now();
+  const catalog = game?.world.catalog;
   if (!game || !catalog) return;
   game.advance(now, controls.wish);
   scene.draw(game, catalog, controls.zoom, now);
-  hud.draw(game, catalog, now);
+  hud.draw(game, catalog, score, now);
 }
 
 // Timers, because a slow or hidden page gets few frames or none.
 setInterval(() => {
   game?.advance(performance.now(), controls.wish);
   game?.report();
-  if (controls.heldSlot !== undefined) game?.cast(controls.heldSlot, performance.now());
+  if (controls.heldSlot !== undefined) cast(controls.heldSlot);
+  chat.advance(performance.now());
 }, 100);
 setInterval(() => game?.measure(performance.now()), 1000);
 requestAnimationFrame(drawFrame);
 
-const name = chooseName();
-Object.assign(element("name"), { value: name });
-connect(name).catch((error) => leave("closed", error.message));
+void connect();

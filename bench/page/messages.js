@@ -2,6 +2,8 @@
 
 export const TICKS_PER_MS = 0.06;
 export const Usage = { LEAVE: 0, VEHICLE: 1, CAMERA: 2 };
+/** The kinds of the messages that carry speech. */
+export const Spoken = { SAY: 3, SHOUT: 64 };
 const STEP_OF_TURN = (2 * Math.PI) / 256;
 
 /** @typedef {{ x: number, y: number, z: number }} Vec3 */
@@ -122,7 +124,8 @@ export function decode(kind, payload) {
   /** @type {<Name extends string, Fields>(type: Name, fields: Fields) => { type: Name } & Fields} */
   const as = (type, fields) => ({ type, ...fields });
   switch (kind) {
-    case 16: return as("welcome", { id: r.varint(), tick: r.uint(4), epoch: r.uint(1), position: r.vec3() });
+    case 16: return as("welcome", { id: r.varint(), tick: r.uint(4), epoch: r.uint(1), position: r.vec3(),
+      map: r.text() });
     case 17: return as("catalog", { last: r.uint(1) === 1, part: r.bytes() });
     case 18: return as("spawn", { id: r.varint(), tick: r.uint(2), sequence: r.uint(1), archetype: r.varint(),
       motion: r.motion(), health: r.varint(), condition: r.condition(), name: r.text() });
@@ -168,10 +171,9 @@ export const encode = {
   ping: (nonce) => outgoing(5, [nonce, nonce >> 8, nonce >> 16, nonce >> 24]),
   getCatalog: () => outgoing(6),
   getTotals: () => outgoing(65),
-  /** Cuts the text to the 256 bytes that speech may have. @param {string} text @param {boolean} toWorld */
+  /** @param {string} text Of at most 256 bytes. @param {boolean} toWorld */
   speech(text, toWorld) {
-    const bytes = new Uint8Array(256);
-    const { written } = new TextEncoder().encodeInto(text.replace(/\p{Cc}/gu, " "), bytes);
-    return outgoing(toWorld ? 64 : 3, varint(written), bytes.subarray(0, written));
+    const bytes = new TextEncoder().encode(text);
+    return outgoing(toWorld ? Spoken.SHOUT : Spoken.SAY, varint(bytes.length), bytes);
   },
 };

@@ -5,17 +5,18 @@ import { at, box, disc, factionColour, ring, shape } from "./paint.js";
 /** @import { Catalog } from "./messages.js" */
 /** @import { Pen } from "./paint.js" */
 
+/** Neither is the colour of anything that is drawn on them. The legend in style.css repeats them. */
+const SENT = "#6fe3cb30";
+const UNSENT = "#00000080";
+
 /** Around the origin, for a player who faces along x. @param {Pen} pen @param {Catalog["view"]} view @param {number} lineWidth */
-export function drawZones(pen, { range, near, culling, front_angle: front, behind_angle: behind }, lineWidth) {
+export function drawZones(pen, { range, near, culling, behind_angle: behind }, lineWidth) {
   pen.lineCap = "butt";
   if (culling === "zones" && near < range) {
     /** @type {(colour: string, from: number, to: number) => void} */
     const band = (colour, from, to) => ring(pen, colour, range - near, 0, 0, (range + near) / 2, from, to);
-    band("#6fe3cb24", -front, front);
-    band("#ffc46b24", front, behind);
-    band("#ffc46b24", -behind, -front);
-    band("#ff7a7058", behind, 2 * Math.PI - behind);
-    ring(pen, "#6fe3cb50", lineWidth, 0, 0, near);
+    band(SENT, -behind, behind);
+    band(UNSENT, behind, 2 * Math.PI - behind);
   }
   ring(pen, "#6fe3cbb0", lineWidth, 0, 0, range);
 }
@@ -27,7 +28,7 @@ export function drawRadar(pen, { world, player }, catalog, eye) {
   pen.resetTransform();
   pen.clearRect(0, 0, side, side);
   pen.setTransform(scale, 0, 0, -scale, side / 2, side / 2);
-  disc(pen, "#6fe3cb24", 0, 0, Math.min(near, range));
+  disc(pen, SENT, 0, 0, Math.min(near, range));
   at(pen, 0, 0, player.motion.facing, () => drawZones(pen, catalog.view, 0.8));
   for (const { motion, condition, archetype } of world.ghosts.values()) {
     const [x, y, { kind, animations }] = [motion.x - eye.x, motion.y - eye.y, catalog.creatures[archetype]];

@@ -1,5 +1,7 @@
 // Draws one frame of the world, with the player in the middle.
 import { Ground } from "./ground.js";
+import { Labels } from "./labels.js";
+import { isBotName } from "./login.js";
 import { TAU, at, box, disc, factionColour, glow, label, penOf, ring, shape, title } from "./paint.js";
 import { drawZones } from "./radar.js";
 import { drawCreature } from "./sprites.js";
@@ -14,6 +16,7 @@ const VIEW_HEIGHT_METRES = 42;
 /** What is this far off the screen may still reach into it. */
 const MARGIN_METRES = 8;
 const MIN_ZOOM_FOR_PLATES = 0.55;
+const SPEECH_GAP_PIXELS = 18;
 const LAYERS = ["spawner", "deployable", "vehicle", "part", "npc", "player", "camera", "grenade", "missile"];
 const AURAS = new Map([
   ["burning", "#ff7a2ca0"],
@@ -39,8 +42,8 @@ function drawPortal(pen, { at: [x, y], radius, to }, now) {
   label(pen, `To ${title(to)}`, "#e2d0ff", x, y + radius + 1.1, 14);
 }
 
-/** @param {Pen} pen @param {Ghost} ghost @param {Archetype} archetype @param {string} colour @param {World} world @param {number} now */
-function drawPlate(pen, ghost, archetype, colour, world, now) {
+/** @param {Pen} pen @param {Labels} labels @param {Ghost} ghost @param {Archetype} archetype @param {string} colour @param {World} world @param {number} now */
+function drawPlate(pen, labels, ghost, archetype, colour, world, now) {
   const driver = archetype.kind === "vehicle" ? world.ghosts.get(ghost.condition.partner) : undefined;
   const { name, speech } = driver ?? ghost;
   const [x, y] = [ghost.motion.x, ghost.motion.y + archetype.cylinders[0][3] + (driver ? 1.2 : 0.8)];
@@ -50,8 +53,14 @@ function drawPlate(pen, ghost, archetype, colour, world, now) {
     box(pen, colour, x - 0.9 * (1 - share), y, 1.8 * share, 0.18);
   }
   const isOwn = (driver ?? ghost) === world.own;
-  if (name && !ghost.condition.dead) label(pen, name, isOwn ? "#ffffff" : colour, x, y + 0.3, isOwn ? 13 : 11);
-  if (speech.until > now) label(pen, `“${speech.text.replace(/^(.{48}).+/u, "$1…")}”`, "#fff6e4", x, y + 1.3, 13);
+  const rank = isOwn ? 0 : isBotName(name) ? 2 : 1;
+  if (name && !ghost.condition.dead) labels.add(name, isOwn ? "#ffffff" : colour, x, y + 0.3, isOwn ? 14 : 12, rank);
+  if (speech.until > now) {
+    // The gap is in pixels, so that speech clears the name at any zoom.
+    const gap = (SPEECH_GAP_PIXELS * devicePixelRatio) / pen.getTransform().a;
+    const quote = `“${speech.text.replace(/^(.{48}).+/u, "$1…")}”`;
+    labels.add(quote, "#fff6e4", x, y + 0.3 + gap, 13, rank - 0.5);
+  }
 }
 
 export class Scene {
@@ -127,6 +136,10 @@ export class Scene {
       drawCreature(this.#pen, ghost, archetype, colour, world, now);
     }
     if (this.#zoom < MIN_ZOOM_FOR_PLATES) return;
-    for (const { ghost, archetype, colour } of drawn) drawPlate(this.#pen, ghost, archetype, colour, world, now);
+    const labels = new Labels();
+    for (const { ghost, archetype, colour } of drawn) {
+      drawPlate(this.#pen, labels, ghost, archetype, colour, world, now);
+    }
+    labels.draw(this.#pen);
   }
 }

@@ -82,7 +82,8 @@ impl Demo {
         eprintln!(
             "The gateway listens at {address} on {io}, with the maps oman and basra behind it."
         );
-        let page = Page { access: site.access.clone(), websocket, map: FIRST_MAP };
+        let page =
+            Page { access: site.access.clone(), websocket, map: FIRST_MAP, run: fastrand::u64(..) };
         eprintln!("Play at {}", page.serve(self.port.unwrap_or(0))?);
         Ok((site, io))
     }

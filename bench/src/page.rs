@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use fangate_map::messages::MAX_NAME_BYTES;
 
-use crate::bots::Site;
+use crate::bots::{Site, is_bot_name};
 use crate::gateway::Access;
 
 /// A browser opens about six connections, and may leave some of them silent.
@@ -30,8 +30,9 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files!(
-    "chat.js" "controls.js" "effects.js" "game.js" "ground.js" "hud.js" "icon.svg" "main.js"
-    "messages.js" "paint.js" "player.js" "radar.js" "scene.js" "sprites.js" "style.css" "world.js"
+    "chat.js" "controls.js" "effects.js" "game.js" "ground.js" "guide.js" "hud.js" "icon.svg"
+    "labels.js" "login.js" "main.js" "messages.js" "name.js" "paint.js" "player.js" "radar.js"
+    "scene.js" "score.js" "speech.js" "sprites.js" "style.css" "world.js"
 );
 
 /// What the page needs to get a player into the world.
@@ -39,6 +40,8 @@ pub(crate) struct Page {
     pub(crate) access: Access,
     pub(crate) websocket: SocketAddr,
     pub(crate) map: &'static str,
+    /// Tells this run of the demo from an earlier one, whose characters are gone.
+    pub(crate) run: u64,
 }
 
 struct Response {
@@ -141,7 +144,11 @@ impl Page {
         };
         match self.access.token(&Site::claims(name, self.map)) {
             Ok(token) => {
-                let login = serde_json::json!({ "gateway": format!("ws://{}", self.websocket), "token": token });
+                let login = serde_json::json!({
+                    "gateway": format!("ws://{}", self.websocket),
+                    "token": token,
+                    "run": self.run.to_string(),
+                });
                 Response {
                     status: "200 OK",
                     content_type: "application/json",
@@ -153,14 +160,24 @@ impl Page {
     }
 }
 
+/// The error is shown beside the page's name field.
 fn check_name(name: &[u8]) -> Result<&str, String> {
-    let name = str::from_utf8(name).unwrap_or_default();
-    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
-        return Err(format!("A name has 1 to {MAX_NAME_BYTES} bytes, and no control characters."));
+    let name = str::from_utf8(name).map_err(|_| "A name must be UTF-8 text.")?.trim();
+    if name.is_empty() {
+        return Err("A name needs something besides spaces.".into());
+    }
+    if name.contains(char::is_control) {
+        return Err("A name cannot have tabs, line breaks or other control characters.".into());
+    }
+    if name.len() > MAX_NAME_BYTES {
+        let fitting = name[..name.floor_char_boundary(MAX_NAME_BYTES)].chars().count();
+        return Err(format!(
+            "That name is too long. Its first {fitting} characters fit a name's {MAX_NAME_BYTES} bytes."
+        ));
     }
     // The newest login wins, so this would throw a bot out.
-    if name.strip_prefix("bot").is_some_and(|number| number.parse::<u32>().is_ok()) {
-        return Err("That name belongs to a bot.".into());
+    if is_bot_name(name) {
+        return Err("That name belongs to a bot. Choose another.".into());
     }
     Ok(name)
 }

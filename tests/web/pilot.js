@@ -7,7 +7,8 @@ import { chromium } from "playwright-core";
 
 import { fangate } from "./support.js";
 
-const PATIENCE_MS = 90_000;
+/** How long a wait may take. A run that is expected to fail, as against a release, can set it lower. */
+const PATIENCE_MS = Number(process.env.FANGATE_PATIENCE_MS ?? 90_000);
 
 /** Gives the first truthy result of `attempt`. */
 export async function until(what, attempt) {
@@ -18,15 +19,15 @@ export async function until(what, attempt) {
   assert.fail(`gave up waiting until ${what}`);
 }
 
-export async function startDemo(bots) {
-  const child = spawn(fangate, ["demo", "--bots", `${bots}`, "--duration", "10m", "--json"]);
+export async function startDemo(bots, flags = []) {
+  const child = spawn(fangate, ["demo", "--bots", `${bots}`, "--duration", "10m", "--json", ...flags]);
   let [log, totals] = ["", ""];
   child.stderr.on("data", (data) => (log += data));
   child.stdout.on("data", (data) => (totals += data));
   const ended = once(child, "close");
   await until("the bots play", () => (assert.equal(child.exitCode, null, log), log.includes("bots are playing")));
   const stop = async () => (child.killed || child.kill("SIGINT"), await ended, JSON.parse(totals));
-  return { url: log.match(/http:\S+/)[0], stop };
+  return { url: log.match(/http:\S+/)[0], pid: child.pid, stop };
 }
 
 export function startBrowser() {
@@ -64,7 +65,13 @@ export class Pilot {
       if (!game?.world.catalog) return { ghosts: [] };
       const { world, player } = game;
       const ghosts = [...world.ghosts.values()].map((ghost) => ({
-        ...{ ...ghost.motion, ...ghost.condition, name: ghost.name, creature: world.archetypeOf(ghost).name },
+        ...{
+          ...ghost.motion,
+          ...ghost.condition,
+          id: ghost.id,
+          name: ghost.name,
+          creature: world.archetypeOf(ghost).name,
+        },
         away: Math.hypot(ghost.motion.x - player.motion.x, ghost.motion.y - player.motion.y),
       }));
       const [{ map, portals }, mount] = [world.catalog, world.archetypeOf(world.mount)?.name];
@@ -104,6 +111,11 @@ export class Pilot {
     if (changeReach) await this.page.keyboard.press("Tab");
     await this.page.keyboard.insertText(text);
     await this.page.keyboard.press("Enter");
+  }
+
+  /** Waits until the text of `selector` matches `pattern`. */
+  reads(selector, pattern) {
+    return until(`${selector} reads ${pattern}`, async () => pattern.test(await this.text(selector)));
   }
 
   text(selector) {

@@ -8,6 +8,7 @@ const [demo, browser] = [await startDemo(80), await startBrowser()];
 try {
   const pilot = await Pilot.open(browser, `${demo.url}?name=Sindbad`, { viewport: { width: 1440, height: 810 } });
   await pilot.inState("playing");
+  await pilot.page.click("#close-guide");
   await pilot.chase(
     "the wyrm is near",
     (sight) => wyrm(sight) ?? { x: 200, y: 258 },
@@ -30,7 +31,7 @@ try {
   await pilot.page.keyboard.press("3");
   for (let shot = 1; shot <= 6; shot++) {
     await sleep(250);
-    await pilot.page.screenshot({ path: `${process.argv[2]}-${shot}.png` });
+    await pilot.page.screenshot({ path: `${process.argv[2]}-${shot}.jpg`, quality: 82 });
   }
 } finally {
   await Promise.all([browser.close(), demo.stop()]);

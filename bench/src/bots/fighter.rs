@@ -8,9 +8,11 @@ use fangate_map::messages::{
     Ghost, GhostId, Motion, ToClient, ToServer, Usage, Vec3, View, Violation,
 };
 
-use super::{Minds, Outbox, STEP};
+use super::camp::Camp;
+use super::{Minds, Outbox, STEP, is_bot_name};
 
-const CAMP_RADIUS: f32 = 22.0;
+/// An NPC that is this near may be chasing the bot.
+const CHASE_RANGE: f32 = 22.0;
 const NOTICE_RANGE: f32 = 18.0;
 const MELEE_RANGE: f32 = 2.5;
 const LINES: [&str; 6] = [
@@ -61,6 +63,7 @@ struct Fighter {
     motion: Motion,
     goal: Option<Vec3>,
     target: Option<GhostId>,
+    may_be_chased: bool,
     random: fastrand::Rng,
 }
 
@@ -77,6 +80,7 @@ impl Fighter {
             motion: Motion::default(),
             goal: None,
             target: None,
+            may_be_chased: false,
             random: fastrand::Rng::with_seed(seed),
         }
     }
@@ -103,26 +107,40 @@ impl Fighter {
         let Some(me) = self.view.own().filter(|me| !me.condition.dead).cloned() else { return };
         if self.random.u8(..5) == 0 {
             self.target = self.find_target(&me, catalog);
+            self.may_be_chased = self.is_npc_near(catalog);
         }
+        let camp = Camp::of(catalog);
         let target = self.target.and_then(|id| self.view.ghost(id)).map(place);
         let goal = target.unwrap_or_else(|| self.roam(catalog));
-        self.walk(goal, if target.is_some() { MELEE_RANGE } else { 0.0 }, outbox);
+        let here = self.motion.position;
+        if self.may_be_chased && camp.is_approached(here, here.move_towards(goal, 1.0)) {
+            // It stands for this turn, and finds another way in the next.
+            self.goal = None;
+            self.target = None;
+            self.walk(goal, f32::INFINITY, outbox);
+        } else {
+            self.walk(goal, if target.is_some() { MELEE_RANGE } else { 0.0 }, outbox);
+        }
         if target.is_some() && self.random.u8(..8) == 0 {
             self.attack(&me, goal - self.motion.position, catalog, outbox);
         }
         match self.random.u16(..600) {
             0 => outbox.send(ToServer::Say(LINES[self.random.usize(..LINES.len())])),
             1..=3 if me.condition.partner.is_some() => outbox.send(ToServer::Use(Usage::Leave)),
-            4..=20 if !self.in_camp(self.motion.position, catalog) => {
+            4..=20 if !camp.contains(self.motion.position) => {
                 outbox.send(ToServer::Use(Usage::Vehicle));
             }
             _ => {}
         }
     }
 
-    /// Both built-in maps start their players in the middle.
-    fn in_camp(&self, position: Vec3, catalog: &Catalog) -> bool {
-        position.distance(Vec3::new(catalog.size[0], catalog.size[1], 0.0) / 2.0) < CAMP_RADIUS
+    fn is_npc_near(&self, catalog: &Catalog) -> bool {
+        self.view.ghosts().any(|(_, ghost)| {
+            let archetype = catalog.creatures.get(ghost.archetype as usize);
+            ghost.health > 0
+                && archetype.is_some_and(|archetype| archetype.kind == "npc")
+                && place(ghost).distance(self.motion.position) < CHASE_RANGE
+        })
     }
 
     fn find_target(&self, me: &Ghost, catalog: &Catalog) -> Option<GhostId> {
@@ -131,9 +149,9 @@ impl Fighter {
         let fair_game = |ghost: &Ghost| {
             ghost.health > 0
                 && enemies.contains(&ghost.condition.faction)
-                && (ghost.name.is_empty() || ghost.name.starts_with("bot"))
+                && (ghost.name.is_empty() || is_bot_name(&ghost.name))
                 && distance(ghost) < NOTICE_RANGE
-                && !self.in_camp(place(ghost), catalog)
+                && !Camp::of(catalog).shelters(place(ghost))
         };
         let candidates = self.view.ghosts().filter(|(_, ghost)| fair_game(ghost));
         candidates.min_by(|a, b| distance(a.1).total_cmp(&distance(b.1))).map(|(id, _)| id)
@@ -170,8 +188,12 @@ impl Fighter {
             ..7.0 => &["thrust"],
             _ => &["arrow", "arrow", "firestorm", "grenade", "missile"],
         };
-        if let Some(skill) = self.random.choice(choices).and_then(|name| catalog.skill(name)) {
-            outbox.send(ToServer::Cast { skill, aim: way.normalize_or(Vec3::X) });
+        let aim = way.normalize_or(Vec3::X);
+        if let Some(name) = self.random.choice(choices)
+            && !Camp::of(catalog).is_endangered(name, self.motion.position, aim)
+            && let Some(skill) = catalog.skill(name)
+        {
+            outbox.send(ToServer::Cast { skill, aim });
         }
     }
 }

@@ -352,6 +352,12 @@ impl<M: Minds> Swarm<M> {
     }
 }
 
+/// Whether a swarm could give this name to one of its bots.
+pub(crate) fn is_bot_name(name: &str) -> bool {
+    let number = name.strip_prefix("bot").unwrap_or_default();
+    !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 fn new_bot(bot: usize, access: &Access, map: &str) -> Result<Bot> {
     access.bot(&Site::claims(&format!("bot{}", bot + 1), map))
 }
