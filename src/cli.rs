@@ -8,7 +8,7 @@ use fangate_gateway::GatewaySettings;
 #[command(name = "fangate", version, max_term_width = 120)]
 pub enum Command {
     /// Run a gateway, two maps and bots on loopback, with throw-away keys
-    Demo(fangate_bench::demo::Demo),
+    Demo(fangate_demo::Demo),
     /// Write fresh keys and settings that work together into a folder
     Init(crate::init::Init),
     /// Make a new key

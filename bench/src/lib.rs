@@ -1,4 +1,4 @@
-//! Fangate's bots, benchmarks and demo.
+//! Fangate's benchmarks and load generator.
 //!
 //! It starts what it measures as separate processes on loopback, and loads nothing else unless it
 //! is given a target. This crate is internal to the `fangate` binary and its API is not stable.
@@ -6,13 +6,11 @@
 pub mod bots;
 pub mod cli;
 mod cluster;
-pub mod demo;
 mod fanout;
 pub mod gateway;
 pub mod host;
 pub mod load;
 mod map;
-mod page;
 pub mod pool;
 pub mod process;
 pub mod progress;

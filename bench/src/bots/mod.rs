@@ -1,11 +1,9 @@
 //! Bots that play on a real map server, through a real gateway.
 
-mod camp;
-mod fighter;
+mod scout;
 mod site;
 mod swarm;
 
-pub use fighter::Fighters;
+pub(crate) use scout::Scout;
 pub use site::Site;
-pub(crate) use swarm::is_bot_name;
-pub use swarm::{Minds, Outbox, STEP, Swarm, Tally};
+pub use swarm::{Minds, Outbox, STEP, Swarm, Tally, is_bot_name};

@@ -353,7 +353,7 @@ impl<M: Minds> Swarm<M> {
 }
 
 /// Whether a swarm could give this name to one of its bots.
-pub(crate) fn is_bot_name(name: &str) -> bool {
+pub fn is_bot_name(name: &str) -> bool {
     let number = name.strip_prefix("bot").unwrap_or_default();
     !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
 }
@@ -367,12 +367,12 @@ mod tests {
     use fangate_map::messages::{Ghost, Vec3, Welcome};
 
     use super::*;
-    use crate::bots::Fighters;
+    use crate::bots::Scout;
 
     #[test]
     fn gaps_strays_missed_pongs_and_closes_count_as_lost() {
         let lines = vec![Line::default()];
-        let mut listeners = Listeners { minds: Fighters::new(1), lines, tally: Tally::default() };
+        let mut listeners = Listeners { minds: Scout::default(), lines, tally: Tally::default() };
         let said = |sequence| ToClient::event(1, sequence, 0, Event::Said("a"));
         let welcome = Welcome::new(1, 0, 0, Vec3::ZERO, "oman");
         for (message, lost) in [

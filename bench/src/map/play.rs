@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use hdrhistogram::Histogram;
 
 use super::field::{self, Field, MAP_NAME, PLAYERS_IN_VIEW, Walker};
-use crate::bots::{Fighters, Minds, Outbox, STEP, Site, Swarm, Tally};
+use crate::bots::{Minds, Outbox, STEP, Scout, Site, Swarm, Tally};
 use crate::cli::Options;
 use crate::gateway::{Gateway, Target};
 use crate::host;
@@ -83,10 +83,10 @@ fn start_map(site: &mut Site, bots: u32) -> Result<(Field, [u16; 3])> {
 
 /// Sends one bot ahead to learn the size of somebody else's map, and its player's first skills.
 fn scout(site: &Site, map: &str) -> Result<(Field, [u16; 3])> {
-    let mut scout = Swarm::connect(&site.access, map, 1, &Load::default(), Fighters::new(1))?;
+    let mut scout = Swarm::connect(&site.access, map, 1, &Load::default(), Scout::default())?;
     for _ in 0..100 {
         scout.play_until(Instant::now() + STEP)?;
-        if let Some((catalog, player)) = scout.minds().first_sight() {
+        if let Some((catalog, player)) = scout.minds().findings() {
             let player = catalog.creatures.get(usize::from(player.archetype));
             let skills = player.map(|it| &it.skills).filter(|skills| !skills.is_empty());
             let skills = skills.with_context(|| format!("players on {map:?} have no skill"))?;

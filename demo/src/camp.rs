@@ -14,31 +14,31 @@ const DRIFT: f32 = 3.0;
 
 /// Both built-in maps have their camp in the middle.
 #[derive(Clone, Copy)]
-pub(super) struct Camp {
+pub(crate) struct Camp {
     middle: Vec3,
 }
 
 impl Camp {
-    pub(super) fn of(catalog: &Catalog) -> Self {
+    pub(crate) fn of(catalog: &Catalog) -> Self {
         Self { middle: Vec3::new(catalog.size[0], catalog.size[1], 0.0) / 2.0 }
     }
 
-    pub(super) fn contains(self, position: Vec3) -> bool {
+    pub(crate) fn contains(self, position: Vec3) -> bool {
         position.distance(self.middle) < RADIUS + DRIFT
     }
 
-    pub(super) fn shelters(self, target: Vec3) -> bool {
+    pub(crate) fn shelters(self, target: Vec3) -> bool {
         target.distance(self.middle) < PEACE_RADIUS
     }
 
     /// Whether a bot that takes this step with an NPC behind it would lead that NPC to the camp.
-    pub(super) fn is_approached(self, from: Vec3, to: Vec3) -> bool {
+    pub(crate) fn is_approached(self, from: Vec3, to: Vec3) -> bool {
         to.distance(self.middle) < NPC_DISTANCE.min(from.distance(self.middle))
     }
 
     /// Whether the bestiary's `skill`, used at `from` along the unit vector `aim`, could hurt
     /// somebody in the camp.
-    pub(super) fn is_endangered(self, skill: &str, from: Vec3, aim: Vec3) -> bool {
+    pub(crate) fn is_endangered(self, skill: &str, from: Vec3, aim: Vec3) -> bool {
         // Each skill harms only within `spread` of a line of this `length`.
         let (length, spread) = match skill {
             "medic_box" | "ammo_crate" | "war_cry" => return false,

@@ -6,16 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use fangate_bench::bots::{Site, Swarm, Tally};
+use fangate_bench::cli::parse_duration;
+use fangate_bench::gateway::Gateway;
+use fangate_bench::host;
+use fangate_bench::load::Load;
+use fangate_bench::report::short;
 use fangate_gateway::Io;
 use indicatif::ProgressBar;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::bots::{Fighters, Site, Swarm, Tally};
-use crate::cli::parse_duration;
-use crate::gateway::Gateway;
-use crate::load::Load;
+use crate::fighter::Fighters;
 use crate::page::Page;
-use crate::report::short;
 
 const FIRST_MAP: &str = "oman";
 const UPDATE_PERIOD: Duration = Duration::from_millis(250);
@@ -50,7 +52,7 @@ impl Demo {
             signal_hook::flag::register_conditional_shutdown(signal, 1, stop.clone())?;
             signal_hook::flag::register(signal, stop.clone())?;
         }
-        crate::host::raise_descriptor_limit();
+        host::raise_descriptor_limit();
         let (mut site, io) = self.start_servers()?;
         let bots = usize::from(self.bots);
         let mut swarm =

@@ -3,13 +3,13 @@
 
 use std::time::Instant;
 
+use fangate_bench::bots::{Minds, Outbox, STEP, is_bot_name};
 use fangate_map::messages::catalog::Catalog;
 use fangate_map::messages::{
     Ghost, GhostId, Motion, ToClient, ToServer, Usage, Vec3, View, Violation,
 };
 
-use super::camp::Camp;
-use super::{Minds, Outbox, STEP, is_bot_name};
+use crate::camp::Camp;
 
 /// An NPC that is this near may be chasing the bot.
 const CHASE_RANGE: f32 = 22.0;
@@ -25,17 +25,12 @@ const LINES: [&str; 6] = [
 ];
 
 /// A mind for each bot.
-pub struct Fighters(Vec<Fighter>);
+pub(crate) struct Fighters(Vec<Fighter>);
 
 impl Fighters {
     /// For `count` bots.
-    pub fn new(count: usize) -> Self {
+    pub(crate) fn new(count: usize) -> Self {
         Self((0..count as u64).map(Fighter::new).collect())
-    }
-
-    /// The first bot's catalog and its own ghost, once it has both.
-    pub fn first_sight(&self) -> Option<(&Catalog, &Ghost)> {
-        self.0.first().and_then(|bot| bot.catalog.as_ref().zip(bot.view.own()))
     }
 }
 

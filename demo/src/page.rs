@@ -7,10 +7,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use fangate_bench::bots::{Site, is_bot_name};
+use fangate_bench::gateway::Access;
 use fangate_map::messages::MAX_NAME_BYTES;
-
-use crate::bots::{Site, is_bot_name};
-use crate::gateway::Access;
 
 /// A browser opens about six connections, and may leave some of them silent.
 const THREADS: usize = 16;
