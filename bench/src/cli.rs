@@ -1,11 +1,9 @@
-//! `fangate bench`: its scenarios, and the flags that all of them have.
-
-use std::path::PathBuf;
-use std::time::Duration;
+//! `fangate bench`: runs one scenario, and prints its report.
 
 use anyhow::{Result, bail};
 use clap::{Args, Subcommand};
 
+use crate::options::Options;
 use crate::process::Launch;
 use crate::report::Report;
 use crate::systems::FloorServer;
@@ -18,20 +16,6 @@ pub struct Bench {
     scenario: Scenario,
     #[command(flatten)]
     options: Options,
-}
-
-/// The flags that every scenario has.
-#[derive(Debug, Clone, Args)]
-pub struct Options {
-    /// The length of each measured step, such as 500ms or 10s
-    #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
-    pub duration: Option<Duration>,
-    /// Print one JSON object in place of the tables
-    #[arg(long, global = true)]
-    pub json: bool,
-    /// Also write a self-contained HTML page with charts, as DIR/SCENARIO.html
-    #[arg(long, global = true, value_name = "DIR")]
-    pub report: Option<PathBuf>,
 }
 
 #[derive(Debug, Subcommand)]
@@ -76,11 +60,4 @@ impl Bench {
         }
         Ok(())
     }
-}
-
-/// A time from 1 ms to a day, for clap.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(86_400);
-    allowed.contains(&duration).then_some(duration).ok_or("give a time from 1ms to 24h".into())
 }

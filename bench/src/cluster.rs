@@ -11,8 +11,8 @@ use anyhow::{Result, ensure};
 use self::servers::Servers;
 use self::travellers::{MAPS, Traveller, Travellers};
 use crate::bots::{STEP, Swarm};
-use crate::cli::Options;
 use crate::load::Load;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table, short};
 

@@ -1,6 +1,7 @@
 //! This machine: its cores, its limits and its description.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -59,6 +60,14 @@ pub fn thread_cpu_time() -> Duration {
 /// The bytes that the whole kernel holds in its object caches, where sockets live.
 pub fn kernel_bytes() -> Result<u64> {
     kibibyte_field("/proc/meminfo", "Slab")
+}
+
+/// Looks on the `PATH`, then where Debian keeps servers and where `npm install` puts programs.
+pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders =
+        std::env::split_paths(&path).chain(["/usr/sbin", "node_modules/.bin"].map(PathBuf::from));
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
 /// One line on the processor, the kernel and the build.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use crate::cli::parse_duration;
+use crate::options::parse_duration;
 use crate::pool::{Audience, Heard};
 use crate::report::short;
 

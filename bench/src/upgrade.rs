@@ -13,10 +13,10 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::traffic::{PUBLISHES_PER_SECOND, SENDS_PER_SECOND, Traffic};
-use crate::cli::Options;
 use crate::gateway::{Gateway, Target};
 use crate::host;
 use crate::load::Load;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table, short};
 

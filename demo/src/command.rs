@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use fangate_bench::bots::{Site, Swarm, Tally};
-use fangate_bench::cli::parse_duration;
+use fangate_bench::bots::{Swarm, Tally};
 use fangate_bench::gateway::Gateway;
 use fangate_bench::host;
 use fangate_bench::load::Load;
+use fangate_bench::options::parse_duration;
 use fangate_bench::report::short;
+use fangate_bench::site::Site;
 use fangate_gateway::Io;
 use indicatif::ProgressBar;
 use signal_hook::consts::{SIGINT, SIGTERM};

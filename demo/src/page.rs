@@ -7,8 +7,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fangate_bench::bots::{Site, is_bot_name};
+use fangate_bench::bots::is_bot_name;
 use fangate_bench::gateway::Access;
+use fangate_bench::site::Site;
 use fangate_map::messages::MAX_NAME_BYTES;
 
 /// A browser opens about six connections, and may leave some of them silent.

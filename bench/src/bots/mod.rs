@@ -1,9 +1,7 @@
 //! Bots that play on a real map server, through a real gateway.
 
 mod scout;
-mod site;
 mod swarm;
 
 pub(crate) use scout::Scout;
-pub use site::Site;
 pub use swarm::{Minds, Outbox, STEP, Swarm, Tally, is_bot_name};

@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use fangate_client::Event as ClientEvent;
 use fangate_map::messages::{Event, FIRST_GAME_KIND, GhostId, ToClient, ToServer, Violation};
 
-use super::site::{ROUTE, Site};
 use crate::gateway::Access;
 use crate::load::{Load, Ramp};
 use crate::pool::{Audience, Bot, Heard, Pool};
 use crate::progress::Progress;
+use crate::site::{ROUTE, Site};
 
 /// The time between one bot's turns.
 pub const STEP: Duration = Duration::from_millis(100);

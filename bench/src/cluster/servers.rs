@@ -10,10 +10,10 @@ use fangate_service::control::{self, Request};
 use tempfile::TempDir;
 
 use super::travellers::{MAPS, content};
-use crate::bots::Site;
 use crate::gateway::Gateway;
+use crate::host::find_program;
 use crate::process::Process;
-use crate::systems::find_program;
+use crate::site::Site;
 
 const GATEWAYS: usize = 3;
 const START_TIMEOUT: Duration = Duration::from_secs(30);

@@ -7,11 +7,12 @@ use anyhow::Result;
 use super::rig::AnyRig;
 use super::search::{median, search};
 use super::setup::Setup;
+use super::shape::Shape;
 use super::step::{Plan, Step};
-use super::workload::ticks_in;
-use super::{Shape, charts, equal_load};
+use super::{charts, equal_load};
 use crate::report::{Chart, Report, Table, short};
 use crate::systems::Name;
+use crate::workload::ticks_in;
 
 const STEP: Duration = Duration::from_secs(2);
 

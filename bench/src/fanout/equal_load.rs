@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::Shape;
 use super::search::median;
 use super::setup::Setup;
+use super::shape::Shape;
 use super::step::{Plan, Step};
 use crate::report::{Report, Table, short};
 use crate::systems::Name;

@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::search::median;
 use super::setup::Setup;
 use super::step::Plan;
-use super::workload::Topology;
 use crate::host;
 use crate::process::Process;
 use crate::report::{Chart, Report, Table};
 use crate::systems::Name;
+use crate::workload::Topology;
 
 const REST: Duration = Duration::from_secs(3);
 

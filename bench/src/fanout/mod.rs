@@ -8,13 +8,13 @@ mod idle;
 mod rig;
 mod search;
 mod setup;
+mod shape;
 mod steady;
 mod step;
 mod storm;
 mod tally;
 #[cfg(test)]
 mod tests;
-pub(crate) mod workload;
 
 use std::time::Duration;
 
@@ -22,12 +22,12 @@ use anyhow::Result;
 use clap::{Args, Subcommand, value_parser};
 
 use self::setup::{Common, Setup};
-use self::workload::Topology;
-use crate::cli::Options;
+use self::shape::Shape;
+use crate::options::Options;
 use crate::report::Report;
 use crate::systems::Name;
+use crate::workload::Topology;
 
-const PUBLISHES_PER_NEIGHBOUR: u64 = 10;
 /// About one frame of a game.
 const FRAME_BOUND: Duration = Duration::from_millis(20);
 
@@ -76,78 +76,6 @@ pub(crate) struct Storm {
     common: Common,
 }
 
-/// A load with one number that turns it up.
-#[derive(Debug, Clone, Copy)]
-enum Shape {
-    /// The level is publishes a second.
-    Crowd { clients: u32 },
-    /// The level is the size of each channel.
-    Neighbours { clients: u32 },
-}
-
-impl Shape {
-    fn topology(self, level: u32) -> Topology {
-        match self {
-            Self::Crowd { clients } => Topology::crowd(clients),
-            Self::Neighbours { clients } => Topology::neighbours(clients, level),
-        }
-    }
-
-    fn publishes_per_second(self, level: u32) -> u64 {
-        match self {
-            Self::Crowd { .. } => level.into(),
-            Self::Neighbours { clients } => u64::from(clients) * PUBLISHES_PER_NEIGHBOUR,
-        }
-    }
-
-    fn deliveries_per_second(self, level: u32) -> f64 {
-        (self.publishes_per_second(level) * self.topology(level).channel_size()) as f64
-    }
-
-    fn highest_level(self) -> u32 {
-        match self {
-            Self::Crowd { .. } => 10_000_000,
-            Self::Neighbours { clients } => clients.min(10_000),
-        }
-    }
-
-    fn report(self, scenario: &'static str, level: Option<u32>) -> Report {
-        let (work, rest) = match self {
-            Self::Crowd { clients } => (
-                format!("{clients} clients in one channel"),
-                level.map_or("the publish rate rises".into(), |rate| {
-                    format!("{rate} publishes a second")
-                }),
-            ),
-            Self::Neighbours { clients } => (
-                format!(
-                    "{clients} clients, a channel each, {PUBLISHES_PER_NEIGHBOUR} publishes a second in each"
-                ),
-                level.map_or("the channel size rises".into(), |size| {
-                    format!("{size} members in each")
-                }),
-            ),
-        };
-        Report::new(scenario, format!("{work}; {rest}. Encrypted, reliable, 32-byte payloads."))
-    }
-
-    /// Searches, unless there is a level or a target. Nobody's host is overloaded unasked.
-    fn run(self, scenario: &'static str, level: Option<u32>, setup: Setup) -> Result<Report> {
-        let gentle_level = match self {
-            Self::Crowd { .. } => 60,
-            Self::Neighbours { clients } => clients.min(50),
-        };
-        let level = level.or(setup.target.is_some().then_some(gentle_level));
-        let report = self.report(scenario, level);
-        let Some(level) = level else { return capacity::run(self, setup, report) };
-        anyhow::ensure!(
-            level <= self.highest_level(),
-            "--channel-size {level} is more than there are clients"
-        );
-        steady::run(self.topology(level), self.publishes_per_second(level), setup, report)
-    }
-}
-
 impl Scenario {
     pub(crate) fn run(self, options: &Options) -> Result<Report> {
         let gateways = [Name::Fangate, Name::FangateEpoll];
@@ -158,17 +86,17 @@ impl Scenario {
                 let mut setup = Setup::new(common.with_peer(Name::UwsBatched), options, &gateways)?;
                 setup.default_bound = FRAME_BOUND;
                 setup.compares_latency = true;
-                shape.run("frame", channel_size, setup)
+                search_or_hold(shape, "frame", channel_size, setup)
             }
             Self::Crowd(Crowd { rate, common }) => {
                 let shape = Shape::Crowd { clients: common.clients_or(1000) };
                 let setup = Setup::new(common.with_peer(Name::UwsBatched), options, &with_floor)?;
-                shape.run("crowd", rate, setup)
+                search_or_hold(shape, "crowd", rate, setup)
             }
             Self::Neighbours(Neighbours { channel_size, common }) => {
                 let shape = Shape::Neighbours { clients: common.clients_or(2000) };
                 let setup = Setup::new(common.with_peer(Name::UwsBatched), options, &with_floor)?;
-                shape.run("neighbours", channel_size, setup)
+                search_or_hold(shape, "neighbours", channel_size, setup)
             }
             Self::Quiet(common) => {
                 let clients = common.clients_or(1000);
@@ -190,4 +118,25 @@ impl Scenario {
             ),
         }
     }
+}
+
+/// Searches, unless there is a level or a target. Nobody's host is overloaded unasked.
+fn search_or_hold(
+    shape: Shape,
+    scenario: &'static str,
+    level: Option<u32>,
+    setup: Setup,
+) -> Result<Report> {
+    let gentle_level = match shape {
+        Shape::Crowd { .. } => 60,
+        Shape::Neighbours { clients } => clients.min(50),
+    };
+    let level = level.or(setup.target.is_some().then_some(gentle_level));
+    let report = shape.report(scenario, level);
+    let Some(level) = level else { return capacity::run(shape, setup, report) };
+    anyhow::ensure!(
+        level <= shape.highest_level(),
+        "--channel-size {level} is more than there are clients"
+    );
+    steady::run(shape.topology(level), shape.publishes_per_second(level), setup, report)
 }

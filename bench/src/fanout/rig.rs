@@ -6,13 +6,13 @@ use anyhow::{Result, bail};
 
 use super::step::{FULL_CORE, Plan, Step, TAILS, milliseconds};
 use super::tally::Tally;
-use super::workload::{Stamp, TICKS_PER_SECOND, Topology, ticks_in, time_of};
 use crate::host;
 use crate::load::{Load, Ramp};
 use crate::pool::Pool;
 use crate::process::Process;
 use crate::progress::Progress;
 use crate::systems::System;
+use crate::workload::{PayloadHeader, TICKS_PER_SECOND, Topology, ticks_in, time_of};
 
 /// After this long without a delivery, those that are missing count as lost.
 const SILENCE: Duration = Duration::from_secs(5);
@@ -107,8 +107,8 @@ impl<S: System> Rig<S> {
 
     fn publish(&mut self, count: u64, tick: u32) {
         for number in self.published..self.published + count {
-            let stamp = Stamp::in_turn(&self.order, number, tick);
-            self.system.publish(stamp.channel, &stamp.encode());
+            let header = PayloadHeader::in_turn(&self.order, number, tick);
+            self.system.publish(header.channel, &header.encode());
         }
         self.published += count;
     }

@@ -6,15 +6,15 @@ use anyhow::{Context, Result, ensure};
 
 use super::rig::{AnyRig, Rig};
 use super::step::{Plan, Step};
-use super::workload::Topology;
-use crate::cli::Options;
 use crate::gateway::{Access, Target};
 use crate::host;
 use crate::load::Load;
+use crate::options::Options;
 use crate::report::Report;
 use crate::systems::{
     Fangate, FangateWebSocket, Floor, Name, Nats, Peer, Redis, System, Uws, UwsBatched,
 };
+use crate::workload::Topology;
 
 const BOUND: Duration = Duration::from_millis(100);
 /// What `--peers` adds to every scenario.

@@ -8,8 +8,8 @@ use super::charts;
 use super::search::median;
 use super::setup::Setup;
 use super::step::Step;
-use super::workload::Topology;
 use crate::report::{Chart, Report, Table};
+use crate::workload::Topology;
 
 const STEP: Duration = Duration::from_secs(5);
 

@@ -10,12 +10,12 @@ use super::rig::{AnyRig, Rig};
 use super::search::median;
 use super::setup::Setup;
 use super::step::{Plan, Step};
-use super::workload::{TICKS_PER_SECOND, Topology};
 use crate::host;
 use crate::load::{Load, Ramp};
 use crate::pool::{Bot, Pool};
 use crate::report::{Report, Table, short};
 use crate::systems::Name;
+use crate::workload::{TICKS_PER_SECOND, Topology};
 
 const CALM: Duration = Duration::from_secs(1);
 /// The storm ends long before this, since each login has its own deadline.

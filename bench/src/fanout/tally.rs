@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 
-use super::workload::{Stamp, Topology, time_of};
 use crate::pool::{Audience, Heard};
+use crate::workload::{PayloadHeader, Topology, time_of};
 
 /// One read seldom holds messages from more ticks than this.
 const BUCKETS: usize = 16;
@@ -73,21 +73,23 @@ impl Audience for Tally {
         #[inline(always)]
         move |heard| {
             let Heard::Message { payload, .. } = heard else { return faults.note(heard) };
-            let Some(stamp) = Stamp::decode(payload).filter(|stamp| stamp.channel < ring) else {
+            let Some(header) =
+                PayloadHeader::decode(payload).filter(|header| header.channel < ring)
+            else {
                 return faults.misdelivered += 1;
             };
-            let slot = stamp.channel + if stamp.channel < first { ring } else { 0 } - first;
+            let slot = header.channel + if header.channel < first { ring } else { 0 } - first;
             match next_sequences.get_mut(slot as usize) {
                 None => faults.misdelivered += 1,
                 Some(next) => {
                     // Sequence numbers wrap in a long run.
-                    let Ok(skipped) = u64::try_from(stamp.sequence.wrapping_sub(*next) as i32)
+                    let Ok(skipped) = u64::try_from(header.sequence.wrapping_sub(*next) as i32)
                     else {
                         return faults.doubled += 1;
                     };
                     faults.lost += skipped;
-                    *next = stamp.sequence.wrapping_add(1);
-                    timing.count(stamp.tick);
+                    *next = header.sequence.wrapping_add(1);
+                    timing.count(header.tick);
                 }
             }
         }
@@ -178,7 +180,7 @@ mod tests {
         let mut tally = Tally::new(topology, now);
         for &(offset, sequence) in messages {
             let channel = (topology.first_channels()[0] + offset) % 10;
-            let payload = &Stamp { channel, sequence, tick: 0 }.encode();
+            let payload = &PayloadHeader { channel, sequence, tick: 0 }.encode();
             tally.listen(0, now)(Heard::Message { kind: 0, payload });
         }
         tally.faults
@@ -195,7 +197,7 @@ mod tests {
     #[test]
     fn altered_bytes_are_a_fault() {
         let mut tally = Tally::new(Topology::crowd(1), Instant::now());
-        let mut payload = Stamp { channel: 0, sequence: 0, tick: 0 }.encode();
+        let mut payload = PayloadHeader { channel: 0, sequence: 0, tick: 0 }.encode();
         payload[31] ^= 1;
         tally.listen(0, Instant::now())(Heard::Message { kind: 0, payload: &payload });
         assert_eq!(tally.faults.misdelivered, 1);
@@ -211,7 +213,7 @@ mod tests {
         for (sequence, tick) in (0..).zip([0, 60, 76, 120, 120]) {
             sink(Heard::Message {
                 kind: 0,
-                payload: &Stamp { channel: 0, sequence, tick }.encode(),
+                payload: &PayloadHeader { channel: 0, sequence, tick }.encode(),
             });
         }
         drop(sink);

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::rig::{AnyRig, Rig};
 use super::step::{Plan, Step};
-use super::workload::{Payload, Topology};
 use crate::load::Load;
 use crate::process::Process;
 use crate::systems::{Floor, System};
+use crate::workload::{Payload, Topology};
 
 const TOPOLOGY: Topology = Topology { clients: 20, channels: 20, channels_per_client: 5 };
 const LAST: u32 = 20 + 120;

@@ -8,8 +8,8 @@ use fangate_map::world::{Content, Settings, WorkAhead, World};
 
 use super::field::{self, Field};
 use super::rig::{Rig, TICK, millis, pinned, ticks_in};
-use crate::cli::Options;
 use crate::host;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table};
 

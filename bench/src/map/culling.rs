@@ -11,8 +11,8 @@ use fangate_map::world::{Culling, Settings, World};
 
 use super::field;
 use super::rig::{Rig, millis, pinned, ticks_in};
-use crate::cli::Options;
 use crate::host;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table, short};
 

@@ -8,7 +8,7 @@ use fangate_map::world::{Broadcast, Settings, World, sim};
 
 use super::field::{self, Field};
 use super::rig::{Rig, TICK, ticks_in};
-use crate::cli::Options;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table, short};
 

@@ -12,7 +12,7 @@ mod world;
 
 use anyhow::Result;
 
-use crate::cli::Options;
+use crate::options::Options;
 use crate::report::Report;
 
 /// The subcommands of `fangate bench` that measure the map server.

@@ -8,13 +8,14 @@ use hashbrown::HashMap;
 use hdrhistogram::Histogram;
 
 use super::field::{self, Field, MAP_NAME, PLAYERS_IN_VIEW, Walker};
-use crate::bots::{Minds, Outbox, STEP, Scout, Site, Swarm, Tally};
-use crate::cli::Options;
+use crate::bots::{Minds, Outbox, STEP, Scout, Swarm, Tally};
 use crate::gateway::{Gateway, Target};
 use crate::host;
 use crate::load::Load;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Axis, Chart, Report, Table, short};
+use crate::site::Site;
 
 const DEFAULT_BOTS: usize = 3000;
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);

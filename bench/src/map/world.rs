@@ -7,8 +7,8 @@ use fangate_map::world::{Settings, World};
 
 use super::field::{self, Field, PLAYERS_IN_VIEW};
 use super::rig::{Rig, TICK, millis, pinned, ticks_in};
-use crate::cli::Options;
 use crate::host;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Axis, Chart, Report, Table, short};
 

@@ -1,6 +1,6 @@
 //! Line and bar charts as SVG.
 
-use super::{escape, short};
+use super::text::{escape, short};
 
 const WIDTH: f64 = 600.0;
 const HEIGHT: f64 = 360.0;

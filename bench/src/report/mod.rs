@@ -1,8 +1,8 @@
 //! A scenario's results, as tables, as JSON and as a page.
 
 mod chart;
-mod page;
 mod table;
+mod text;
 
 use std::fs;
 use std::io::Write;
@@ -12,6 +12,10 @@ use anyhow::{Context, Result};
 pub use chart::{Axis, Chart};
 use serde_json::{Map, Value};
 pub use table::Table;
+use text::escape;
+pub use text::short;
+
+const STYLE: &str = include_str!("style.css");
 
 /// What a scenario found.
 #[derive(Debug, Default)]
@@ -70,7 +74,7 @@ impl Report {
         for (number, chart) in (1..).zip(&self.charts) {
             write(format!("{}-{number}.svg", self.scenario), chart.to_svg())?;
         }
-        write(format!("{}.html", self.scenario), page::render(self))
+        write(format!("{}.html", self.scenario), self.to_html())
     }
 
     fn to_json(&self) -> Value {
@@ -82,6 +86,34 @@ impl Report {
         object
     }
 
+    /// The page loads nothing and runs nothing.
+    fn to_html(&self) -> String {
+        let tables = |tables: &[Table]| tables.iter().map(Table::to_html).collect::<String>();
+        let paragraphs = |class: &str, texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| format!("<p class={class}>{}</p>\n", escape(text)))
+                .collect::<String>()
+        };
+        let charts =
+            self.charts.iter().map(|chart| format!("<figure>{}</figure>\n", chart.to_svg()));
+        format!(
+            "<!doctype html>\n<html lang=en><meta charset=utf-8>\n\
+             <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
+             <title>fangate bench {scenario}</title><style>\n{STYLE}</style>\n\
+             <h1><span>fangate bench</span> {scenario}</h1>\n<p>{work}<br><span class=host>{host}</span></p>\n\
+             {failures}{tables}{notes}<div class=charts>\n{charts}</div>\n{details}</html>\n",
+            scenario = self.scenario,
+            work = escape(&self.work),
+            host = escape(&self.host),
+            failures = paragraphs("failure", &self.failures),
+            tables = tables(&self.tables),
+            notes = paragraphs("note", &self.notes),
+            charts = charts.collect::<String>(),
+            details = tables(&self.details),
+        )
+    }
+
     fn to_text(&self) -> String {
         let tables = self.tables.iter().map(|table| format!("\n{}", table.to_text()));
         let notes: String = self.notes.iter().map(|note| format!("\n{note}")).collect();
@@ -90,32 +122,9 @@ impl Report {
     }
 }
 
-/// A number to three digits, with `k`, `M` or `G`.
-pub fn short(number: f64) -> String {
-    let units = [(999.5e6, 1e9, "G"), (999.5e3, 1e6, "M"), (999.5, 1e3, "k")];
-    let (_, scale, unit) =
-        units.into_iter().find(|(from, ..)| number.abs() >= *from).unwrap_or((0.0, 1.0, ""));
-    let scaled = number / scale;
-    let decimals = [99.95, 9.995].iter().filter(|&&bound| scaled.abs() < bound).count();
-    let digits = format!("{scaled:.decimals$}");
-    let digits =
-        if decimals > 0 { digits.trim_end_matches('0').trim_end_matches('.') } else { &digits };
-    format!("{digits}{unit}")
-}
-
-fn escape(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn numbers_keep_three_digits() {
-        let shown = [0.0, 0.25, 10.0, 100.0, 999.7, 1234.0, 20e6, 123.4e9].map(short);
-        assert_eq!(shown, ["0", "0.25", "10", "100", "1k", "1.23k", "20M", "123G"]);
-    }
 
     #[test]
     fn markup_from_a_server_stays_text_on_the_page() {
@@ -130,7 +139,7 @@ mod tests {
         report.charts.push(lines);
         report.notes.push(markup.into());
         report.failures.push(markup.into());
-        let page = page::render(&report);
+        let page = report.to_html();
         assert!(!page.contains("<script") && !page.contains("NaN"), "{page}");
         assert!(page.contains("&lt;script&gt;"));
     }

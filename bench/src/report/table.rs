@@ -1,6 +1,6 @@
 //! Rows and columns, for the terminal and for the page.
 
-use super::escape;
+use super::text::escape;
 
 /// A table whose first column names its rows.
 #[derive(Debug)]

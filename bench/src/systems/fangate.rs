@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 use fangate_backend::{Attachment, Backend, Batch, Event, FlushError, LazyChannel, Message};
 use fangate_gateway::{Claims, Io};
 
-use super::System;
-use crate::fanout::workload::{Payload, Topology};
+use super::system::System;
 use crate::gateway::{Access, Gateway};
 use crate::pool::Bot;
 use crate::process::Process;
+use crate::workload::{Payload, Topology};
 
 const LINK_TIMEOUT: Duration = Duration::from_secs(10);
 

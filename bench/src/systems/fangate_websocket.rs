@@ -10,14 +10,15 @@ use fangate_wire::{Inbound, InboundError, MAX_FRAME_BYTES};
 use rustls::ClientConfig;
 use tempfile::TempDir;
 
-use super::peer::unexpected;
+use super::fangate::Fangate;
+use super::reply::unexpected;
+use super::system::System;
 use super::tls::{self, Inside, Tls};
 use super::websocket::{BINARY, ask_to_upgrade, frame, read_header, read_upgrade};
-use super::{Fangate, System};
-use crate::fanout::workload::{Payload, Topology};
 use crate::gateway::Gateway;
 use crate::pool::Heard;
 use crate::process::Process;
+use crate::workload::{Payload, Topology};
 
 pub(crate) struct FangateWebSocket {
     fangate: Fangate,

@@ -7,11 +7,11 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use fangate_wire::PublicKey;
 
-use super::System;
 use super::floor_server::Ready;
-use crate::fanout::workload::{Payload, Topology};
+use super::system::System;
 use crate::pool::Bot;
 use crate::process::Process;
+use crate::workload::{Payload, Topology};
 
 pub(crate) struct Floor {
     process: Option<Process>,

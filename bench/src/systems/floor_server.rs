@@ -17,7 +17,7 @@ use fangate_wire::record::{Cipher, CipherState, HEADER_BYTES, RECORDS_PER_KEY, S
 use fangate_wire::{Inbound, SecretKey, Terms, capability};
 use socket2::{Domain, Socket, Type};
 
-use crate::fanout::workload::PAYLOAD_BYTES;
+use crate::workload::PAYLOAD_BYTES;
 
 /// The shortest round. Fewer sends are cheaper at both ends, and a round stretches by itself when
 /// the work does not fit.

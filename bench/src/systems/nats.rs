@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::peer::{Dialect, last_number, split_line, unexpected};
+use super::peer::Dialect;
+use super::reply::{last_number, split_line, unexpected};
 use super::tls::Inside;
-use crate::fanout::workload::{PAYLOAD_BYTES, Payload};
 use crate::pool::Heard;
+use crate::workload::{PAYLOAD_BYTES, Payload};
 
 const CONNECT: &str =
     r#"CONNECT {"verbose":false,"pedantic":false,"tls_required":true,"echo":false}"#;

@@ -1,7 +1,7 @@
 //! What the peers have in common: a process with a throw-away certificate, and clients over TLS.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,12 +9,13 @@ use anyhow::{Context, Result, bail};
 use rustls::ClientConfig;
 use tempfile::TempDir;
 
-use super::System;
+use super::system::System;
 use super::tls::{self, Inside, Tls};
-use crate::fanout::workload::Payload;
+use crate::host::find_program;
 use crate::load::Ramp;
 use crate::pool::{Heard, Pool, Protocol};
 use crate::process::Process;
+use crate::workload::Payload;
 
 /// How to start a peer's server, and how to subscribe and publish there.
 pub(crate) trait Dialect: Inside + Sized {
@@ -103,38 +104,4 @@ impl<D: Dialect> System for Peer<D> {
         }
         Ok(self.publisher.with(0, |tls| !tls.output().is_empty()))
     }
-}
-
-/// Looks on the `PATH`, then where Debian keeps servers and where `npm install` puts programs.
-pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders =
-        std::env::split_paths(&path).chain(["/usr/sbin", "node_modules/.bin"].map(PathBuf::from));
-    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
-}
-
-/// The line at the front of `bytes` without its CRLF, and what follows it.
-#[inline]
-pub(super) fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let end = bytes.iter().position(|&byte| byte == b'\n')?;
-    Some((&bytes[..end.saturating_sub(1)], &bytes[end + 1..]))
-}
-
-/// The decimal number that `line` ends in.
-#[inline]
-pub(super) fn last_number(line: &[u8]) -> usize {
-    let digits = line.iter().rev().take_while(|byte| byte.is_ascii_digit()).take(9);
-    digits
-        .fold((0, 1), |(sum, place), digit| (sum + place * usize::from(digit - b'0'), place * 10))
-        .0
-}
-
-/// Ends a connection over something that the server should not have said.
-#[cold]
-pub(super) fn unexpected(said: &[u8], sink: &mut impl FnMut(Heard<'_>)) -> Option<usize> {
-    sink(Heard::Closed(format!(
-        "the server said \"{}\"",
-        said[..said.len().min(200)].escape_ascii()
-    )));
-    None
 }

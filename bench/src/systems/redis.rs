@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::peer::{Dialect, last_number, split_line, unexpected};
+use super::peer::Dialect;
+use super::reply::{last_number, split_line, unexpected};
 use super::tls::Inside;
-use crate::fanout::workload::Payload;
 use crate::pool::Heard;
+use crate::workload::Payload;
 
 pub(crate) struct Redis {
     unconfirmed: usize,

@@ -12,7 +12,7 @@ use rustls::client::Resumption;
 use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
-use super::peer::split_line;
+use super::reply::split_line;
 use crate::pool::{Heard, Protocol};
 
 const SERVER_NAME: &str = "localhost";

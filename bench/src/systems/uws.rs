@@ -4,11 +4,12 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::peer::{Dialect, unexpected};
+use super::peer::Dialect;
+use super::reply::unexpected;
 use super::tls::Inside;
 use super::websocket::{BINARY, TEXT, ask_to_upgrade, frame, read_upgrade};
-use crate::fanout::workload::Payload;
 use crate::pool::Heard;
+use crate::workload::Payload;
 
 pub(crate) struct Uws {
     /// The channels to ask for, until the upgrade has been answered.

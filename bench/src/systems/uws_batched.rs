@@ -5,12 +5,13 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::Uws;
-use super::peer::{Dialect, unexpected};
+use super::peer::Dialect;
+use super::reply::unexpected;
 use super::tls::Inside;
+use super::uws::Uws;
 use super::websocket::{BINARY, frame, read_header};
-use crate::fanout::workload::{PAYLOAD_BYTES, Payload};
 use crate::pool::Heard;
+use crate::workload::{PAYLOAD_BYTES, Payload};
 
 pub(crate) struct UwsBatched {
     /// Reads everything but the joined messages.

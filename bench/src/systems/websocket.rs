@@ -1,6 +1,6 @@
 //! As much of a WebSocket client as a load needs.
 
-use super::peer::unexpected;
+use super::reply::unexpected;
 use crate::pool::Heard;
 
 const UPGRADE: &str = "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\

@@ -16,13 +16,13 @@ use fangate_wire::{LinkKey, SecretKey};
 
 use super::publisher::Publisher;
 use super::thread::{Outputs, Spent, Thread};
-use super::{CHANNEL_SIZE, LINKS};
-use crate::fanout::PUBLISHES_PER_NEIGHBOUR;
 use crate::fanout::tally::Tally;
-use crate::fanout::workload::{TICKS_PER_SECOND, Topology, time_of};
 use crate::pool::{Audience, Bot, Heard, Protocol};
 use crate::progress::Progress;
+use crate::workload::{PUBLISHES_PER_NEIGHBOUR, TICKS_PER_SECOND, Topology, time_of};
 
+pub(super) const CHANNEL_SIZE: u32 = 50;
+pub(super) const LINKS: u32 = 8;
 /// A worker runs this many ticks in a row, so that its tables stay cached as on a core of its own.
 pub(super) const TICKS_AT_ONCE: u32 = 15;
 /// The most that one read of a link gives.

@@ -12,22 +12,19 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 
-use self::machine::{Machine, TICKS_AT_ONCE};
+use self::machine::{CHANNEL_SIZE, LINKS, Machine, TICKS_AT_ONCE};
 use self::thread::Spent;
-use super::PUBLISHES_PER_NEIGHBOUR;
 use super::rig::{AnyRig, Rig};
 use super::search::median;
 use super::setup::pin_apart;
 use super::step::Plan;
-use super::workload::{TICKS_PER_SECOND, Topology, ticks_in, time_of};
-use crate::cli::Options;
 use crate::load::Load;
+use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Axis, Chart, Report, Table, short};
 use crate::systems::{FLOOR_ROUND, Floor};
+use crate::workload::{PUBLISHES_PER_NEIGHBOUR, TICKS_PER_SECOND, Topology, ticks_in, time_of};
 
-const LINKS: u32 = 8;
-const CHANNEL_SIZE: u32 = 50;
 const STEP: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Args)]

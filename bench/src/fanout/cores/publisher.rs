@@ -9,8 +9,8 @@ use fangate_wire::link::{Channel, FromBackend, Message, ToBackend};
 use fangate_wire::record::CipherState;
 use fangate_wire::{Inbound, LinkKey, Reason};
 
-use crate::fanout::workload::{Stamp, Topology};
 use crate::pool::{Heard, Protocol};
+use crate::workload::{PayloadHeader, Topology};
 
 const MAX_FRAME_BYTES: usize = 1 << 20;
 
@@ -48,9 +48,9 @@ impl Publisher {
     /// Publishes until it has published `total` messages. The channels take turns.
     pub(super) fn publish_up_to(&mut self, total: u64, tick: u32) {
         for number in self.published..total {
-            let stamp = Stamp::in_turn(&self.order, number, tick);
-            let channel = Channel::Private(stamp.channel.into());
-            let payload = stamp.encode();
+            let header = PayloadHeader::in_turn(&self.order, number, tick);
+            let channel = Channel::Private(header.channel.into());
+            let payload = header.encode();
             let message = Message::reliable(0, &payload);
             FromBackend::Publish { channel, except: None, message }.encode(&mut self.frames);
         }

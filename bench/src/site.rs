@@ -12,7 +12,7 @@ use crate::gateway::{Access, Gateway};
 use crate::process::Process;
 
 /// The route on which game messages travel.
-pub(super) const ROUTE: &str = "world";
+pub(crate) const ROUTE: &str = "world";
 
 /// Servers that stop, and keys that are deleted, when this is dropped.
 pub struct Site {

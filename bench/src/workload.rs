@@ -4,6 +4,8 @@ use std::time::Duration;
 
 pub(crate) const TICKS_PER_SECOND: u32 = 60;
 pub(crate) const PAYLOAD_BYTES: usize = 32;
+/// Each second, in each channel of [`Topology::neighbours`].
+pub(crate) const PUBLISHES_PER_NEIGHBOUR: u64 = 10;
 const FILLER: &[u8; 20] = b"fangate bench filler";
 
 pub(crate) type Payload = [u8; PAYLOAD_BYTES];
@@ -56,7 +58,7 @@ fn shuffled(count: u32, seed: u64) -> Vec<u32> {
 
 /// What a payload says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub(crate) struct PayloadHeader {
     pub(crate) channel: u32,
     /// Counts the channel's messages from 0.
     pub(crate) sequence: u32,
@@ -64,7 +66,7 @@ pub(crate) struct Stamp {
     pub(crate) tick: u32,
 }
 
-impl Stamp {
+impl PayloadHeader {
     /// A publisher's message with this number, when its channels take turns in `order`.
     pub(crate) fn in_turn(order: &[u32], number: u64, tick: u32) -> Self {
         let channels = order.len() as u64;
