@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use self::servers::Servers;
 use self::travellers::{MAPS, Traveller, Travellers};
-use crate::bots::{STEP, Swarm};
+use crate::bots::{Swarm, TURN_INTERVAL};
 use crate::load::Load;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -18,7 +18,7 @@ use crate::report::{Chart, Report, Table, short};
 
 const DEFAULT_BOTS: usize = 1000;
 const DEFAULT_STEP: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_secs(60);
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(60);
 /// The first delay of the client SDK before it reconnects.
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 /// One bot in this many logs in anew while NATS is down.
@@ -28,14 +28,14 @@ struct Run {
     servers: Servers,
     swarm: Swarm<Travellers>,
     /// Each bot's gateway.
-    homes: Vec<SocketAddr>,
+    gateway_of: Vec<SocketAddr>,
     length: Duration,
     steps: Table,
     random: fastrand::Rng,
 }
 
 /// How some bots came back.
-struct Return {
+struct Recovery {
     bots: usize,
     /// Those who found the very creature that they had.
     same_character: usize,
@@ -56,7 +56,7 @@ pub(crate) fn run(load: &Load, options: &Options) -> Result<Report> {
     let mended = run.restart_nats()?;
     run.play("NATS is back, empty")?;
     duplicates = duplicates.max(run.count_duplicates()?);
-    let (tally, _) = run.swarm.finish()?;
+    let (totals, _) = run.swarm.finish()?;
 
     let work = format!(
         "{bots} bots use portals between 2 maps through 3 gateways; a gateway is killed, then NATS; unpinned."
@@ -67,29 +67,33 @@ pub(crate) fn run(load: &Load, options: &Options) -> Result<Report> {
         let [bots, same] = [it.bots, it.same_character].map(|count| count.to_string());
         returns.row([name.into(), bots, same, short(it.took.as_secs_f64())]);
     }
-    let mut totals = Table::new("In all", ["deliveries", "transfers", "lost", "duplicates"]);
-    totals.row([tally.deliveries, tally.transfers, tally.lost, duplicates]);
-    report.tables.extend([run.steps, returns, totals]);
+    let mut summary = Table::new("In all", ["deliveries", "transfers", "lost", "duplicates"]);
+    summary.row([totals.deliveries, totals.transfers, totals.lost, duplicates]);
+    report.tables.extend([run.steps, returns, summary]);
     let times = [
         ("rejoined", rejoined.took),
         ("login_without_nats", without_nats.took),
         ("mended", mended),
     ]
     .map(|(name, time)| (name, time.as_secs_f64()));
-    times.iter().for_each(|(name, seconds)| report.set(&format!("{name}_s"), *seconds));
+    for (name, seconds) in times {
+        report.set(&format!("{name}_s"), seconds);
+    }
     report.charts.push(Chart::bars("The time to recover", "s", times));
     report.set("rejoined", rejoined.bots);
     report.set("same_character", rejoined.same_character);
-    report.set("deliveries", tally.deliveries);
-    report.set("transfers", tally.transfers);
-    for (key, count) in [("lost", tally.lost), ("duplicates", duplicates)] {
+    report.set("deliveries", totals.deliveries);
+    report.set("transfers", totals.transfers);
+    for (key, count) in [("lost", totals.lost), ("duplicates", duplicates)] {
         report.set(key, count);
-        report.failures.extend((count > 0).then(|| format!("{count} {key}")));
+        if count > 0 {
+            report.failures.push(format!("{count} {key}"));
+        }
     }
-    report.failures.extend(tally.first_loss.map(|why| format!("the first loss: {why}")));
+    report.failures.extend(totals.first_loss.map(|why| format!("the first loss: {why}")));
     report.notes.push(format!(
         "The gateways were announced again {} s after NATS was back.",
-        short(times[2].1)
+        short(mended.as_secs_f64())
     ));
     report.notes.push("A bot that was in a portal when its gateway died gets another character, or the one that had just arrived.".into());
     Ok(report)
@@ -97,23 +101,30 @@ pub(crate) fn run(load: &Load, options: &Options) -> Result<Report> {
 
 impl Run {
     fn start(bots: usize, load: &Load, length: Duration) -> Result<Self> {
-        let (servers, mut homes) = (Servers::start()?, Vec::new());
-        let minds = Travellers(std::iter::repeat_with(Traveller::default).take(bots).collect());
-        let choose = || servers.choose(0).inspect(|&home| homes.push(home));
-        let swarm = Swarm::connect_to(choose, &servers.site.access, MAPS[0], bots, load, minds)?;
+        let servers = Servers::start()?;
+        let mut gateway_of = Vec::new();
+        let behaviour = Travellers(std::iter::repeat_with(Traveller::default).take(bots).collect());
+        let choose = || {
+            let address = servers.choose(0)?;
+            gateway_of.push(address);
+            Ok(address)
+        };
+        let swarm =
+            Swarm::connect_to(choose, &servers.site.access, MAPS[0], bots, load, behaviour)?;
         let steps = Table::new("Each step", ["step", "deliveries", "transfers", "lost"]);
-        Ok(Self { servers, swarm, homes, length, steps, random: fastrand::Rng::with_seed(1) })
+        Ok(Self { servers, swarm, gateway_of, length, steps, random: fastrand::Rng::with_seed(1) })
     }
 
     fn play(&mut self, name: &str) -> Result<()> {
-        let (progress, began) = (Progress::timed(name.to_owned(), self.length), Instant::now());
-        let before = self.swarm.tally().clone();
-        self.swarm.minds().0.iter_mut().for_each(|bot| bot.is_resting = false);
+        let progress = Progress::timed(name.to_owned(), self.length);
+        let began = Instant::now();
+        let before = self.swarm.totals().clone();
+        self.swarm.behaviour().set_all_resting(false);
         while began.elapsed() < self.length {
-            self.swarm.play_until(Instant::now() + STEP)?;
+            self.swarm.play_until(Instant::now() + TURN_INTERVAL)?;
             progress.set_elapsed(began.elapsed());
         }
-        let after = self.swarm.tally();
+        let after = self.swarm.totals();
         let counts = [
             after.deliveries - before.deliveries,
             after.transfers - before.transfers,
@@ -123,81 +134,95 @@ impl Run {
         self.servers.check_alive()
     }
 
-    fn kill_a_gateway(&mut self) -> Result<Return> {
+    fn kill_a_gateway(&mut self) -> Result<Recovery> {
         let victim = self.servers.gateways.swap_remove(0);
-        let is_orphan = |&bot: &usize| self.homes[bot] == victim.access.address;
-        let orphans: Vec<_> = (0..self.homes.len()).filter(is_orphan).collect();
-        orphans.iter().for_each(|&bot| self.swarm.expect_close(bot));
+        let is_orphan = |&bot: &usize| self.gateway_of[bot] == victim.access.address;
+        let orphans: Vec<_> = (0..self.gateway_of.len()).filter(is_orphan).collect();
+        for &bot in &orphans {
+            self.swarm.expect_close(bot);
+        }
         let killed = Instant::now();
         drop(victim);
-        self.bring_back(&orphans, killed, |run, _, failures| run.servers.choose(failures))
+        self.reconnect_all(&orphans, killed, |run, _, failures| run.servers.choose(failures))
     }
 
     /// Without NATS only a bot's own gateway knows where its character is.
-    fn log_in_anew(&mut self) -> Result<Return> {
-        let bots: Vec<_> = (0..self.homes.len()).step_by(RELOGIN_SHARE).collect();
-        bots.iter().for_each(|&bot| self.swarm.hang_up(bot));
-        self.bring_back(&bots, Instant::now(), |run, bot, _| Ok(run.homes[bot]))
+    fn log_in_anew(&mut self) -> Result<Recovery> {
+        let bots: Vec<_> = (0..self.gateway_of.len()).step_by(RELOGIN_SHARE).collect();
+        for &bot in &bots {
+            self.swarm.disconnect(bot);
+        }
+        self.reconnect_all(&bots, Instant::now(), |run, bot, _| Ok(run.gateway_of[bot]))
     }
 
     /// Reconnects each bot once it has noticed that it is out, until a map has welcomed them all.
     /// They rest, since a portal would merge a character with its duplicate before that is counted.
-    fn bring_back(
+    fn reconnect_all(
         &mut self,
         bots: &[usize],
         began: Instant,
         choose: impl Fn(&Self, usize, usize) -> Result<SocketAddr>,
-    ) -> Result<Return> {
-        let (mut attempts, mut due) = (vec![0; bots.len()], vec![None; bots.len()]);
+    ) -> Result<Recovery> {
+        let mut attempts = vec![0; bots.len()];
+        let mut due = vec![None; bots.len()];
         let mut characters = vec![None; bots.len()];
-        bots.iter().for_each(|&bot| self.swarm.minds().0[bot].is_resting = true);
+        for &bot in bots {
+            self.swarm.behaviour().0[bot].is_resting = true;
+        }
         while bots.iter().zip(&attempts).any(|(&bot, &tries)| tries == 0 || !self.swarm.is_in(bot))
         {
-            ensure!(began.elapsed() < PATIENCE, "some bots could not log in again");
+            ensure!(began.elapsed() < RECOVERY_TIMEOUT, "some bots could not log in again");
             for (index, &bot) in bots.iter().enumerate() {
                 if !self.swarm.is_closed(bot) {
                     continue;
                 }
                 let delay = RECONNECT_DELAY.mul_f64(0.5 + self.random.f64() / 2.0);
                 if Instant::now() >= *due[index].get_or_insert(Instant::now() + delay) {
-                    characters[index].clone_from(&self.swarm.minds().0[bot].character);
-                    self.homes[bot] = choose(self, bot, attempts[index])?;
+                    characters[index].clone_from(&self.swarm.behaviour().0[bot].character);
+                    self.gateway_of[bot] = choose(self, bot, attempts[index])?;
                     self.swarm.reconnect(
                         bot,
-                        self.homes[bot],
+                        self.gateway_of[bot],
                         &self.servers.site.access,
                         MAPS[0],
                     )?;
-                    (attempts[index], due[index]) = (attempts[index] + 1, None);
+                    attempts[index] += 1;
+                    due[index] = None;
                 }
             }
-            self.swarm.play_until(Instant::now() + STEP / 10)?;
+            self.swarm.play_until(Instant::now() + TURN_INTERVAL / 10)?;
         }
-        let (took, minds) = (began.elapsed(), &self.swarm.minds().0);
-        let same = bots.iter().zip(characters).filter(|(bot, it)| minds[**bot].character == *it);
-        Ok(Return { bots: bots.len(), same_character: same.count(), took })
+        let took = began.elapsed();
+        let behaviour = &self.swarm.behaviour().0;
+        let same =
+            bots.iter().zip(characters).filter(|(bot, it)| behaviour[**bot].character == *it);
+        Ok(Recovery { bots: bots.len(), same_character: same.count(), took })
     }
 
     /// The maps are asked one after the other, so the bots rest until none is in a portal.
     fn count_duplicates(&mut self) -> Result<u64> {
-        self.swarm.minds().0.iter_mut().for_each(|bot| bot.is_resting = true);
+        self.swarm.behaviour().set_all_resting(true);
         loop {
-            let transfers = self.swarm.tally().transfers;
-            self.swarm.play_until(Instant::now() + STEP * 10)?;
+            let transfers = self.swarm.totals().transfers;
+            self.swarm.play_until(Instant::now() + TURN_INTERVAL * 10)?;
             let characters = self.servers.characters()?;
-            self.swarm.play_until(Instant::now() + STEP * 3)?;
-            if self.swarm.tally().transfers == transfers {
-                return Ok(characters.saturating_sub(self.homes.len() as u64));
+            self.swarm.play_until(Instant::now() + TURN_INTERVAL * 3)?;
+            if self.swarm.totals().transfers == transfers {
+                return Ok(characters.saturating_sub(self.gateway_of.len() as u64));
             }
         }
     }
 
     /// Gives the time until a newcomer finds every living gateway.
     fn restart_nats(&mut self) -> Result<Duration> {
-        let (newcomer, began) = (self.servers.restart_nats()?, Instant::now());
+        let newcomer = self.servers.restart_nats()?;
+        let began = Instant::now();
         while newcomer.choose(&MAPS).len() < self.servers.gateways.len() {
-            ensure!(began.elapsed() < PATIENCE, "the gateways did not announce themselves again");
-            self.swarm.play_until(Instant::now() + STEP / 10)?;
+            ensure!(
+                began.elapsed() < RECOVERY_TIMEOUT,
+                "the gateways did not announce themselves again"
+            );
+            self.swarm.play_until(Instant::now() + TURN_INTERVAL / 10)?;
         }
         Ok(began.elapsed())
     }

@@ -85,7 +85,8 @@ impl Gateway {
         let arguments = [&["gateway", &config], &ports[..], flags].concat();
         let mut process = Process::start_fangate("the gateway", arguments, cores)?;
         let ready: Ready = serde_json::from_value(process.wait_until_ready()?)?;
-        let (address, link_address) = (ready.listen[0], ready.backend_listen[0].to_string());
+        let address = ready.listen[0];
+        let link_address = ready.backend_listen[0].to_string();
         let access = Access { address, link_address, public_key, link_key, minter };
         Ok(Self {
             process,

@@ -75,7 +75,8 @@ pub fn describe() -> String {
     let processor = field("/proc/cpuinfo", "model name").unwrap_or(std::env::consts::ARCH.into());
     let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let build = if cfg!(debug_assertions) { ", DEBUG build" } else { "" };
-    let (cores, version) = (cores().len(), env!("CARGO_PKG_VERSION"));
+    let cores = cores().len();
+    let version = env!("CARGO_PKG_VERSION");
     format!("{processor}, {cores} cores, Linux {}, fangate {version}{build}", kernel.trim())
 }
 

@@ -11,7 +11,7 @@ use crate::report::short;
 
 /// More logins at once would only overflow a server's accept queue.
 const LOGINS_AT_ONCE: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(30);
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The flags of every scenario that has sockets.
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -51,7 +51,7 @@ pub struct Ramp {
     length: Duration,
     at_once: usize,
     began: Instant,
-    last_news: Instant,
+    last_progress: Instant,
     is_in: Vec<bool>,
     /// How many have logged in.
     pub ready: usize,
@@ -70,7 +70,7 @@ impl Ramp {
             length: length.unwrap_or_default(),
             at_once: LOGINS_AT_ONCE,
             began: now,
-            last_news: now,
+            last_progress: now,
             is_in: Vec::new(),
             ready: 0,
             failed: 0,
@@ -89,11 +89,12 @@ impl Ramp {
         let is_due = next < self.total
             && next - self.ready - self.failed < self.at_once
             && self.began.elapsed() >= self.length.mul_f64(next as f64 / self.total as f64);
-        is_due.then(|| {
-            self.is_in.push(false);
-            self.last_news = Instant::now();
-            next
-        })
+        if !is_due {
+            return None;
+        }
+        self.is_in.push(false);
+        self.last_progress = Instant::now();
+        Some(next)
     }
 
     /// Whether every login has ended, well or badly.
@@ -103,12 +104,13 @@ impl Ramp {
 
     /// Fails if a client was closed, or if logins have stopped being answered.
     pub fn check(&self) -> Result<()> {
-        let (ready, total) = (self.ready, self.total);
+        let ready = self.ready;
+        let total = self.total;
         if let Some(why) = &self.first_close {
             bail!("a client was closed when {ready} of {total} were in: {why}");
         }
         let is_waiting = ready < self.is_in.len() || self.is_done();
-        if is_waiting && self.last_news.elapsed() > PATIENCE {
+        if is_waiting && self.last_progress.elapsed() > STALL_TIMEOUT {
             bail!("the server has stalled with {ready} of {total} clients in");
         }
         Ok(())
@@ -119,7 +121,8 @@ impl Audience for Ramp {
     fn listen(&mut self, index: usize, now: Instant) -> impl FnMut(Heard<'_>) {
         move |heard| match heard {
             Heard::Ready => {
-                (self.is_in[index], self.last_news) = (true, now);
+                self.is_in[index] = true;
+                self.last_progress = now;
                 self.ready += 1;
             }
             Heard::Closed(why) => {

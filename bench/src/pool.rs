@@ -16,7 +16,7 @@ use socket2::{Domain, Socket, Type};
 /// A turn is kept short, so that the caller's own timers stay on time.
 const SOCKETS_PER_TURN: usize = 16;
 const READ_BYTES: usize = 256 << 10;
-/// Every client gets to mind its heartbeats and deadlines this often.
+/// Every client has its heartbeats and deadlines checked this often.
 const SWEEP_PERIOD: Duration = Duration::from_millis(200);
 const TIMER: u64 = u64::MAX;
 
@@ -45,7 +45,7 @@ pub enum Heard<'a> {
 pub trait Protocol {
     /// Takes bytes from the socket.
     fn handle_input(&mut self, bytes: &mut [u8], now: Instant, sink: impl FnMut(Heard<'_>));
-    /// Minds heartbeats and deadlines.
+    /// Sends heartbeats, and checks deadlines.
     fn handle_time(&mut self, _now: Instant, _sink: impl FnMut(Heard<'_>)) {}
     /// The next bytes to write.
     fn output(&mut self) -> &[u8];
@@ -253,7 +253,8 @@ impl<P: Protocol> Pool<P> {
             self.swept += 1;
         }
         if share == 1.0 {
-            (self.sweep_started, self.swept) = (now, 0);
+            self.sweep_started = now;
+            self.swept = 0;
         }
     }
 
@@ -287,7 +288,8 @@ impl<P: Protocol> Pool<P> {
                 }
             }
         }
-        if std::mem::replace(awaits_room, is_full) != is_full {
+        if *awaits_room != is_full {
+            *awaits_room = is_full;
             let data = EventData::new_u64(index as u64);
             epoll::modify(&self.epoll, &*socket, data, interest(is_full))
                 .expect("an open socket is registered");

@@ -84,7 +84,7 @@ impl Process {
             }
             self.check_alive()?;
             if started.elapsed() > START_TIMEOUT {
-                bail!("{} was not ready within {START_TIMEOUT:?}{}", self.name, self.last_words());
+                bail!("{} was not ready within {START_TIMEOUT:?}{}", self.name, self.log_tail());
             }
             std::thread::sleep(Duration::from_millis(5));
         }
@@ -101,7 +101,7 @@ impl Process {
     pub fn check_alive(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             None => Ok(()),
-            Some(status) => bail!("{} ended with {status}{}", self.name, self.last_words()),
+            Some(status) => bail!("{} ended with {status}{}", self.name, self.log_tail()),
         }
     }
 
@@ -130,7 +130,7 @@ impl Process {
         host::kibibyte_field(&format!("/proc/{}/smaps_rollup", self.id()), "Rss")
     }
 
-    fn last_words(&self) -> String {
+    fn log_tail(&self) -> String {
         let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         let last = &lines[lines.len().saturating_sub(SHOWN_LOG_LINES)..];

@@ -68,7 +68,12 @@ impl Site {
 
     /// Fails if a server has exited.
     pub fn check_alive(&mut self) -> Result<()> {
-        let gateway = self.gateway.iter_mut().map(|gateway| &mut gateway.process);
-        self.maps.iter_mut().chain(gateway).try_for_each(Process::check_alive)
+        for map in &mut self.maps {
+            map.check_alive()?;
+        }
+        if let Some(gateway) = &mut self.gateway {
+            gateway.process.check_alive()?;
+        }
+        Ok(())
     }
 }

@@ -44,7 +44,7 @@ impl Drop for Successor {
     }
 }
 
-struct Step {
+struct StepResult {
     name: String,
     longest_wait_ms: f64,
     /// How long the gateway says that it stood still.
@@ -53,8 +53,8 @@ struct Step {
 
 pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let Arguments { upgrades, load, target } = arguments;
-    let (clients, length) =
-        (load.clients_or(DEFAULT_CLIENTS), options.duration.unwrap_or(DEFAULT_STEP));
+    let clients = load.clients_or(DEFAULT_CLIENTS);
+    let length = options.duration.unwrap_or(DEFAULT_STEP);
     ensure!(load.max_p99.is_none(), "upgrade measures the longest wait, so it has no --max-p99");
     host::check_descriptors(clients)?;
     let access = target.access()?;
@@ -88,8 +88,9 @@ fn step(
     length: Duration,
     gateway: Option<&Gateway>,
     interrupted: &AtomicBool,
-) -> Result<(Step, Option<Successor>)> {
-    let (progress, began) = (Progress::timed(name.clone(), length), Instant::now());
+) -> Result<(StepResult, Option<Successor>)> {
+    let progress = Progress::timed(name.clone(), length);
+    let began = Instant::now();
     let upgraded = std::thread::scope(|scope| {
         let order = gateway.map(|gateway| scope.spawn(|| upgrade(gateway)));
         let is_waiting = || began.elapsed() < length && !interrupted.load(Ordering::Relaxed);
@@ -101,7 +102,7 @@ fn step(
     })?;
     let (standstill_ms, successor) = upgraded.unzip();
     let longest_wait_ms = traffic.take_longest_wait().as_secs_f64() * 1e3;
-    Ok((Step { name, longest_wait_ms, standstill_ms }, successor))
+    Ok((StepResult { name, longest_wait_ms, standstill_ms }, successor))
 }
 
 fn upgrade(gateway: &Gateway) -> Result<(u64, Successor)> {
@@ -113,18 +114,20 @@ fn upgrade(gateway: &Gateway) -> Result<(u64, Successor)> {
     Ok((outcome["pause_ms"].as_u64().unwrap_or(0), Successor(successor)))
 }
 
-fn summarise(clients: usize, steps: &[&Step], traffic: &Traffic) -> Report {
+fn summarise(clients: usize, steps: &[&StepResult], traffic: &Traffic) -> Report {
     let work = format!(
         "{clients} clients each get {PUBLISHES_PER_SECOND} messages a second and send {SENDS_PER_SECOND}, through {} live upgrades; unpinned.",
         steps.len() - 1
     );
     let mut report = Report::new("upgrade", work);
     let mut table = Table::new("Each step", ["step", "longest wait, ms", "standstill, ms"]);
-    for Step { name, longest_wait_ms, standstill_ms } in steps {
+    for StepResult { name, longest_wait_ms, standstill_ms } in steps {
         let standstill = standstill_ms.map_or("-".into(), |ms| ms.to_string());
         table.row([name.clone(), short(*longest_wait_ms), standstill]);
     }
-    let (dropped, lost, doubled) = (traffic.dropped(), traffic.lost(), traffic.doubled());
+    let dropped = traffic.dropped();
+    let lost = traffic.lost();
+    let doubled = traffic.doubled();
     let mut totals = Table::new("In all", ["messages", "clients dropped", "lost", "doubled"]);
     totals.row([traffic.messages(), dropped, lost, doubled]);
     report.tables.extend([table, totals]);
@@ -136,7 +139,9 @@ fn summarise(clients: usize, steps: &[&Step], traffic: &Traffic) -> Report {
     report.set("calm_ms", steps[0].longest_wait_ms);
     for (key, count) in [("dropped", dropped), ("lost", lost), ("doubled", doubled)] {
         report.set(key, count);
-        report.failures.extend((count > 0).then(|| format!("{count} {key}")));
+        if count > 0 {
+            report.failures.push(format!("{count} {key}"));
+        }
     }
     report.set("messages", traffic.messages());
     report.failures.extend(traffic.first_close().map(|why| format!("the first close: {why}")));

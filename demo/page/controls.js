@@ -10,7 +10,8 @@ const WAYS = new Map([
   ["ArrowDown", [0, -1]],
   ["ArrowRight", [1, 0]],
 ]);
-const [MIN_ZOOM, MAX_ZOOM] = [0.22, 2.2];
+const MIN_ZOOM = 0.22;
+const MAX_ZOOM = 2.2;
 
 export class Controls {
   zoom = 1;
@@ -37,7 +38,10 @@ export class Controls {
       if (event.key === "Enter" || event.key === "Tab") event.preventDefault();
     });
     addEventListener("keyup", (event) => this.#held.delete(event.code));
-    addEventListener("blur", () => (this.#held.clear(), (this.#buttons = 0)));
+    addEventListener("blur", () => {
+      this.#held.clear();
+      this.#buttons = 0;
+    });
     addEventListener("mousemove", (event) => {
       if (event.target !== canvas && this.heldSlot === undefined) return;
       this.aim = Math.atan2(innerHeight / 2 - event.clientY, event.clientX - innerWidth / 2);

@@ -48,7 +48,8 @@ function traceVolume(pen, { shape, radius, from = 0, sweep = TAU, start = 0, len
 /** An outline that fills until the targeting time, then a flash that fades. @param {Pen} pen @param {Cast} cast @param {Time} time @param {number} now */
 function drawTime(pen, cast, { volume, offset, around, at: tick, damage }, now) {
   const centre = around === "struck" ? cast.struck : cast.ghost;
-  const [elapsed, due] = [now - cast.startedAt, tick / TICKS_PER_MS];
+  const elapsed = now - cast.startedAt;
+  const due = tick / TICKS_PER_MS;
   const fade = (elapsed - due) / FADE_MS;
   if (!volume || !centre || fade > 1 || (fade < 0 && cast.ghost.condition.dead)) return;
   at(pen, centre.motion.x, centre.motion.y, cast.angle, () => {
@@ -58,7 +59,10 @@ function drawTime(pen, cast, { volume, offset, around, at: tick, damage }, now) 
     const light = pen.createRadialGradient(0, 0, 0, 0, 0, volume.length ?? volume.radius);
     light.addColorStop(0, `${colour}18`);
     light.addColorStop(1, `${colour}a0`);
-    Object.assign(pen, { fillStyle: light, strokeStyle: colour, lineWidth: 0.09, globalAlpha: strength });
+    pen.fillStyle = light;
+    pen.strokeStyle = colour;
+    pen.lineWidth = 0.09;
+    pen.globalAlpha = strength;
     traceVolume(pen, volume);
     pen.fill();
     pen.globalAlpha = Math.min(strength * 1.6, 1);
@@ -79,19 +83,22 @@ export class Effects {
     const ghost = "id" in message ? world.ghosts.get(message.id) : undefined;
     if (!ghost || !world.catalog) return;
     if (message.type === "casting") {
-      const [skill, angle] = [world.catalog.skills[message.skill], Math.atan2(message.aim.y, message.aim.x)];
+      const skill = world.catalog.skills[message.skill];
+      const angle = Math.atan2(message.aim.y, message.aim.x);
       const until = now + (skill.times.at(-1)?.at ?? 0) / TICKS_PER_MS + FADE_MS;
       // In a crowd, one's own skills and the beasts' must stand out.
       const stands = world.isOwn(ghost.id) || world.archetypeOf(ghost)?.kind === "npc";
       this.casts.push({ ghost, skill, angle, startedAt: now, until, weight: stands ? 1 : 0.45 });
     } else if (message.type === "shot") {
       const { origin, velocity, range } = message;
-      const [angle, speed] = [Math.atan2(velocity.y, velocity.x), Math.hypot(velocity.x, velocity.y) / 1000];
+      const angle = Math.atan2(velocity.y, velocity.x);
+      const speed = Math.hypot(velocity.x, velocity.y) / 1000;
       this.shots.push({ ...origin, angle, speed, startedAt: now, until: now + Math.min(range / speed, 5000) });
     } else if (message.type === "hurt") {
       // The server does not say whom a skill struck first, but that one's wound does.
       for (const cast of this.casts) if (cast.ghost.id === message.source) cast.struck ??= ghost;
-      const [taken, dealt] = [ghost.id, message.source].map((id) => world.isOwn(id));
+      const taken = world.isOwn(ghost.id);
+      const dealt = world.isOwn(message.source);
       this.#addNumber(ghost, message.amount, taken ? "#ff7a70" : "#ffe066", taken || dealt, now);
     } else if (message.type === "healed" && message.amount > 0 && ghost === world.own) {
       this.#addNumber(ghost, -message.amount, "#6dffb0", true, now);
@@ -102,7 +109,9 @@ export class Effects {
   expire(now) {
     /** @type {<T extends { until: number }>(effects: T[]) => T[]} */
     const live = (effects) => effects.filter(({ until }) => until > now).slice(-MAX_OF_EACH);
-    [this.casts, this.shots, this.numbers] = [live(this.casts), live(this.shots), live(this.numbers)];
+    this.casts = live(this.casts);
+    this.shots = live(this.shots);
+    this.numbers = live(this.numbers);
   }
 
   /** @param {Pen} pen @param {number} now */
@@ -124,7 +133,8 @@ export class Effects {
       const age = 1 - (until - now) / NUMBER_MS;
       pen.globalAlpha = Math.min(2.5 * (1 - age), 1);
       for (let spark = 0; hurt && age < 0.4 && spark < 6; spark++) {
-        const [angle, reach] = [hash(until, spark) * TAU, Math.sqrt(age) * (2 + 2 * hash(spark, until))];
+        const angle = hash(until, spark) * TAU;
+        const reach = Math.sqrt(age) * (2 + 2 * hash(spark, until));
         disc(pen, "#ffe0a0", x + Math.cos(angle) * reach, y + Math.sin(angle) * reach, 0.3 * (0.4 - age));
       }
       if (text) label(pen, text, colour, x + (hash(until, 9) - 0.5) * 4 * Math.sqrt(age), y + 1 + 2.6 * age, 19);

@@ -24,7 +24,8 @@ const PALETTES = {
 
 /** Smooth, from 0 to 1. @param {number} x @param {number} y */
 function noise(x, y) {
-  const [column, row] = [Math.floor(x), Math.floor(y)];
+  const column = Math.floor(x);
+  const row = Math.floor(y);
   const [u, v] = [x - column, y - row].map((part) => part * part * (3 - 2 * part));
   const along = (/** @type {number} */ row) => hash(column, row) * (1 - u) + hash(column + 1, row) * u;
   return along(row) * (1 - v) + along(row + 1) * v;
@@ -142,7 +143,8 @@ export class Ground {
 
   /** Copies from a picture that is a little larger than the screen. @param {Pen} pen @param {number} now */
   draw(pen, now) {
-    const [view, sheet] = [pen.getTransform(), this.#sheet.canvas];
+    const view = pen.getTransform();
+    const sheet = this.#sheet.canvas;
     const [width, height] = [pen.canvas.width, pen.canvas.height].map((side) => side + 2 * SHEET_MARGIN_PIXELS);
     /** @type {() => [number, number]} */
     const corner = () => [view.e - this.#sheet.getTransform().e, view.f - this.#sheet.getTransform().f];
@@ -159,7 +161,8 @@ export class Ground {
   }
 
   #paintSheet() {
-    const [pen, [width, height]] = [this.#sheet, this.#size];
+    const pen = this.#sheet;
+    const [width, height] = this.#size;
     pen.lineCap = "round";
     pen.drawImage(this.#dunes, 0, 0, width, height);
     pen.fillStyle = this.#grain;
@@ -187,9 +190,11 @@ export class Ground {
   /** @param {Pen} pen @param {number} column @param {number} row */
   #drawDecor(pen, column, row) {
     const random = (/** @type {number} */ salt) => hash(column, row, salt);
-    const [x, y] = [(column + random(1)) * DECOR_CELL_METRES, (row + random(2)) * DECOR_CELL_METRES];
+    const x = (column + random(1)) * DECOR_CELL_METRES;
+    const y = (row + random(2)) * DECOR_CELL_METRES;
     const fromCamp = Math.hypot(x - this.#size[0] / 2, y - this.#size[1] / 2);
-    const [choice, lushness] = [random(3), noise(x / 22 + 40, y / 22)];
+    const choice = random(3);
+    const lushness = noise(x / 22 + 40, y / 22);
     if (fromCamp < CAMP_METRES || choice > 0.5) return;
     at(pen, x, y, 0, () => {
       if (choice < 0.22 && (lushness > 0.8 || fromCamp < CAMP_METRES + 6)) drawPalm(pen, random);

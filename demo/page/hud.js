@@ -17,6 +17,7 @@ const PORTAL_HINT_METRES = 4;
 const MIN_RATE_MS = 900;
 /** In place of a figure that is not known. */
 const UNKNOWN = "–";
+const SVG = "http://www.w3.org/2000/svg";
 /** On a grid of 24. */
 const ICONS = new Map(
   Object.entries({
@@ -129,7 +130,8 @@ function hint(game, catalog, now) {
 
 /** @param {Skill} skill @param {number} slot */
 function skillButton({ name, cooldown, ammo }, slot) {
-  const [icon, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const icon = document.createElementNS(SVG, "svg");
+  const path = document.createElementNS(SVG, "path");
   icon.setAttribute("viewBox", "0 0 24 24");
   icon.setAttribute("stroke", skillColour(name));
   icon.appendChild(path).setAttribute("d", ICONS.get(name) ?? ARROW_ICON);
@@ -179,14 +181,14 @@ export class Hud {
     if (this.#skills !== game.skills) {
       this.#skills = game.skills;
       this.#buttons = game.skills.map((skill, slot) => skillButton(catalog.skills[skill], slot));
-      this.#buttons.forEach((button, slot) => (button.onclick = () => this.#clickSkill(slot)));
+      for (const [slot, button] of this.#buttons.entries()) button.onclick = () => this.#clickSkill(slot);
       element("skills").replaceChildren(...this.#buttons);
     }
-    this.#skills.forEach((skill, slot) => {
+    for (const [slot, skill] of this.#skills.entries()) {
       const { cooldown, ammo } = catalog.skills[skill];
       const ticksLeft = Math.max((game.player.readyAt.get(skill) ?? 0) - now, 0) * TICKS_PER_MS;
       this.#buttons[slot].style.setProperty("--ready", (1 - ticksLeft / Math.max(cooldown, 1)).toFixed(2));
       this.#buttons[slot].disabled = game.player.ammo < ammo;
-    });
+    }
   }
 }

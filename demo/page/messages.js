@@ -103,7 +103,9 @@ class Reader {
   }
 
   condition() {
-    const [flags, faction, partner] = [this.uint(1), this.uint(1), this.varint()];
+    const flags = this.uint(1);
+    const faction = this.uint(1);
+    const partner = this.varint();
     const statuses = this.list(() => this.varint(), this.uint(1));
     return { dead: (flags & 1) !== 0, idle: (flags & 2) !== 0, faction, partner, statuses };
   }
@@ -153,7 +155,7 @@ const varint = (value) => (value < 0x80 ? [value] : [(value & 0x7f) | 0x80, ...v
 /** @param {number[]} values */
 function floats(...values) {
   const view = new DataView(new ArrayBuffer(4 * values.length));
-  values.forEach((value, index) => view.setFloat32(4 * index, value, true));
+  for (const [index, value] of values.entries()) view.setFloat32(4 * index, value, true);
   return new Uint8Array(view.buffer);
 }
 

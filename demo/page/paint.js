@@ -40,7 +40,8 @@ export const disc = (pen, colour, x, y, radius, across = radius) => {
 
 /** @type {(pen: Pen, colour: string, width: number, x: number, y: number, radius: number, from?: number, to?: number) => void} */
 export const ring = (pen, colour, width, x, y, radius, from = 0, to = TAU) => {
-  [pen.strokeStyle, pen.lineWidth] = [colour, width];
+  pen.strokeStyle = colour;
+  pen.lineWidth = width;
   pen.beginPath();
   pen.arc(x, y, radius, from, to);
   pen.stroke();
@@ -62,7 +63,8 @@ export function trace(pen, points) {
 
 /** @type {(pen: Pen, colour: string, width: number, ...points: number[]) => void} */
 export const line = (pen, colour, width, ...points) => {
-  [pen.strokeStyle, pen.lineWidth] = [colour, width];
+  pen.strokeStyle = colour;
+  pen.lineWidth = width;
   trace(pen, points);
   pen.stroke();
 };
@@ -97,8 +99,11 @@ export const label = (pen, text, colour, x, y, pixels) => {
   at(pen, x, y, 0, () => {
     const pixel = devicePixelRatio / pen.getTransform().a;
     pen.scale(pixel, -pixel);
-    Object.assign(pen, { font: `700 ${pixels}px system-ui, "Liberation Sans", sans-serif`, textAlign: "center" });
-    Object.assign(pen, { strokeStyle: "#1b1226d0", lineWidth: 3, fillStyle: colour });
+    pen.font = `700 ${pixels}px system-ui, "Liberation Sans", sans-serif`;
+    pen.textAlign = "center";
+    pen.strokeStyle = "#1b1226d0";
+    pen.lineWidth = 3;
+    pen.fillStyle = colour;
     pen.strokeText(text, 0, 0);
     pen.fillText(text, 0, 0);
   });

@@ -30,7 +30,8 @@ export class Player {
       this.#epoch = message.epoch;
       this.motion = { ...this.motion, ...message.position, speed: 0 };
     } else if (message.type === "vitals") {
-      [this.speedLimit, this.ammo] = [message.speed, message.ammo];
+      this.speedLimit = message.speed;
+      this.ammo = message.ammo;
       for (const [skill, ticks] of message.cooling) this.readyAt.set(skill, now + ticks / TICKS_PER_MS);
     }
   }

@@ -23,7 +23,8 @@ export function drawZones(pen, { range, near, culling, behind_angle: behind }, l
 
 /** @param {Pen} pen @param {Game} game @param {Catalog} catalog @param {{ x: number, y: number }} eye */
 export function drawRadar(pen, { world, player }, catalog, eye) {
-  const [side, { range, near }] = [pen.canvas.width, catalog.view];
+  const side = pen.canvas.width;
+  const { range, near } = catalog.view;
   const scale = side / 2 / (range * 1.08);
   pen.resetTransform();
   pen.clearRect(0, 0, side, side);
@@ -31,7 +32,9 @@ export function drawRadar(pen, { world, player }, catalog, eye) {
   disc(pen, SENT, 0, 0, Math.min(near, range));
   at(pen, 0, 0, player.motion.facing, () => drawZones(pen, catalog.view, 0.8));
   for (const { motion, condition, archetype } of world.ghosts.values()) {
-    const [x, y, { kind, animations }] = [motion.x - eye.x, motion.y - eye.y, catalog.creatures[archetype]];
+    const x = motion.x - eye.x;
+    const y = motion.y - eye.y;
+    const { kind, animations } = catalog.creatures[archetype];
     if (condition.dead || kind === "part" || kind === "spawner") continue;
     if (condition.idle) box(pen, "#d9d2c5", x, y, 2.6, 2.6);
     else if (animations.length > 0) disc(pen, "#b48cff", x, y, 4.5);
@@ -39,7 +42,8 @@ export function drawRadar(pen, { world, player }, catalog, eye) {
   }
   for (const portal of catalog.portals) {
     // One that is out of range stays at the rim, to show the way.
-    const [x, y] = [portal.at[0] - eye.x, portal.at[1] - eye.y];
+    const x = portal.at[0] - eye.x;
+    const y = portal.at[1] - eye.y;
     const shrink = Math.min(range / Math.hypot(x, y), 1);
     ring(pen, "#d5b8ff", 1.4, x * shrink, y * shrink, 3.6);
   }

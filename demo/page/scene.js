@@ -46,7 +46,8 @@ function drawPortal(pen, { at: [x, y], radius, to }, now) {
 function drawPlate(pen, labels, ghost, archetype, colour, world, now) {
   const driver = archetype.kind === "vehicle" ? world.ghosts.get(ghost.condition.partner) : undefined;
   const { name, speech } = driver ?? ghost;
-  const [x, y] = [ghost.motion.x, ghost.motion.y + archetype.cylinders[0][3] + (driver ? 1.2 : 0.8)];
+  const x = ghost.motion.x;
+  const y = ghost.motion.y + archetype.cylinders[0][3] + (driver ? 1.2 : 0.8);
   const share = ghost.health / archetype.health;
   if (share > 0 && share < 1 && archetype.animations.length === 0) {
     box(pen, "#1b1226d0", x, y, 1.9, 0.3);
@@ -76,7 +77,8 @@ export class Scene {
 
   /** @param {Game} game @param {Catalog} catalog @param {number} zoom @param {number} now */
   draw(game, catalog, zoom, now) {
-    const [pen, eye] = [this.#pen, eyeOf(game)];
+    const pen = this.#pen;
+    const eye = eyeOf(game);
     this.#zoom = Math.abs(zoom - this.#zoom) < 0.01 ? zoom : this.#zoom + (zoom - this.#zoom) * 0.3;
     const [across, up] = this.#frame(eye);
     const ground = this.#grounds.get(catalog.map) ?? new Ground(catalog);
@@ -99,15 +101,20 @@ export class Scene {
 
   /** Clears the canvas and sets it to metres. Gives how far the screen reaches. @param {{ x: number, y: number }} eye */
   #frame({ x, y }) {
-    const [pen, canvas] = [this.#pen, this.#pen.canvas];
+    const pen = this.#pen;
+    const canvas = pen.canvas;
     const [width, height] = [innerWidth, innerHeight].map((side) => Math.max(Math.round(side * devicePixelRatio), 1));
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    if (canvas.width !== width || canvas.height !== height) {
+      canvas.width = width;
+      canvas.height = height;
+    }
     const scale = (height / VIEW_HEIGHT_METRES) * this.#zoom;
     pen.resetTransform();
     pen.clearRect(0, 0, width, height);
     // Whole pixels let the ground be copied as it is.
     pen.setTransform(scale, 0, 0, -scale, Math.round(width / 2 - x * scale), Math.round(height / 2 + y * scale));
-    pen.lineCap = pen.lineJoin = "round";
+    pen.lineCap = "round";
+    pen.lineJoin = "round";
     return [width, height].map((side) => side / scale / 2 + MARGIN_METRES);
   }
 

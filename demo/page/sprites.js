@@ -117,7 +117,9 @@ const crate =
   };
 
 const medic = crate("#f4f0e6", (pen) => (box(pen, "#2fae70", 0, 0, 0.84, 0.28), box(pen, "#2fae70", 0, 0, 0.28, 0.84)));
-const ammo = crate("#5e6b45", (pen) => [-0.3, 0, 0.3].forEach((x) => line(pen, "#ffd27a", 0.16, x, -0.3, x, 0.3)));
+const ammo = crate("#5e6b45", (pen) => {
+  for (const x of [-0.3, 0, 0.3]) line(pen, "#ffd27a", 0.16, x, -0.3, x, 0.3);
+});
 
 /** @type {Sprite} */
 const tower = (pen, { colour }) => {
@@ -148,7 +150,8 @@ const missile = (pen) => {
 const wyrm = (pen, { cylinders }) => {
   const spine = [5, 4, 3, 0, 1, 2].map((index) => cylinders[index]);
   const plates = spine.slice(1).flatMap((to, index) => {
-    const [from, shares] = [spine[index], [0, 0.34, 0.67]];
+    const from = spine[index];
+    const shares = [0, 0.34, 0.67];
     const angle = Math.atan2(to[1] - from[1], to[0] - from[0]);
     return shares.map((share) => [0, 1, 3].map((key) => from[key] + (to[key] - from[key]) * share).concat(angle));
   });
@@ -218,7 +221,8 @@ function pose(ghost, { animations, cylinders }, world, now) {
   if (!animation || ghost.condition.dead) return cylinders;
   const tick = acting ? sinceCast : (world.tickAt(now) + 7 * ghost.id) % animation.ticks;
   const frame = (Math.max(tick, 0) / animation.ticks) * (animation.frames.length - 1);
-  const [from, to] = [Math.floor(frame), Math.ceil(frame)].map((index) => animation.frames[index]);
+  const from = animation.frames[Math.floor(frame)];
+  const to = animation.frames[Math.ceil(frame)];
   return cylinders.map((cylinder, index) => [
     ...from[index].map((value, axis) => value + (to[index][axis] - value) * (frame % 1)),
     ...cylinder.slice(3),

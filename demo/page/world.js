@@ -47,7 +47,8 @@ export class Ghost {
   /** @param {number} tick */
   interpolate(tick) {
     const next = this.#reports.findIndex((report) => report.tick > tick);
-    const [a, b] = [this.#reports.at(next < 0 ? -1 : Math.max(next - 1, 0)), this.#reports[next]];
+    const a = this.#reports.at(next < 0 ? -1 : Math.max(next - 1, 0));
+    const b = this.#reports[next];
     if (!a) return;
     if (!b) {
       const way = (a.speed * Math.min(tick - a.tick, MAX_EXTRAPOLATION_TICKS)) / 60;

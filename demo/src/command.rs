@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use fangate_bench::bots::{Swarm, Tally};
+use fangate_bench::bots::{Swarm, Totals};
 use fangate_bench::gateway::Gateway;
 use fangate_bench::host;
 use fangate_bench::load::Load;
@@ -61,10 +61,10 @@ impl Demo {
         let ending = if self.duration.is_some() { "" } else { " Ctrl-C ends the demo." };
         eprintln!("{bots} bots are playing over encrypted TCP.{ending}");
         let played = self.play(&mut site, &mut swarm, &stop)?;
-        let (tally, _) = swarm.finish()?;
-        self.print(&tally, io, played)?;
-        match tally.first_loss {
-            Some(cause) => bail!("{} messages were lost; the first because {cause}", tally.lost),
+        let (totals, _) = swarm.finish()?;
+        self.print(&totals, io, played)?;
+        match totals.first_loss {
+            Some(cause) => bail!("{} messages were lost; the first because {cause}", totals.lost),
             None => Ok(()),
         }
     }
@@ -77,8 +77,12 @@ impl Demo {
         let gateway = Gateway::start(&flags, &[])?;
         let websocket =
             gateway.websocket_address.context("the gateway has no WebSocket listener")?;
-        let (log, address, io) = (gateway.process.log(), gateway.access.address, gateway.io);
-        log.lines().filter(|line| line.contains("WARN")).for_each(|line| eprintln!("{line}"));
+        let log = gateway.process.log();
+        let address = gateway.access.address;
+        let io = gateway.io;
+        for warning in log.lines().filter(|line| line.contains("WARN")) {
+            eprintln!("{warning}");
+        }
         let mut site = Site::own(gateway)?;
         site.add_map("builtin:oman", &["--culling", "zones"])?;
         site.add_map("builtin:basra", &["--culling", "zones", "--workers", "1"])?;
@@ -97,7 +101,8 @@ impl Demo {
         swarm: &mut Swarm<Fighters>,
         stop: &AtomicBool,
     ) -> Result<Duration> {
-        let (started, display) = (Instant::now(), ProgressBar::new_spinner());
+        let started = Instant::now();
+        let display = ProgressBar::new_spinner();
         for update in 1.. {
             let until = (UPDATE_PERIOD * update).min(self.duration.unwrap_or(Duration::MAX));
             swarm.play_until(started + until)?;
@@ -105,38 +110,40 @@ impl Demo {
             if stop.load(Ordering::Relaxed) || Some(until) == self.duration {
                 break;
             }
-            let totals = describe(swarm.tally(), started.elapsed());
+            let line = describe(swarm.totals(), started.elapsed());
             if !display.is_hidden() {
-                display.set_message(totals);
+                display.set_message(line);
             } else if update.is_multiple_of(UPDATES_PER_LINE) {
-                eprintln!("{totals}");
+                eprintln!("{line}");
             }
         }
         display.finish_and_clear();
         Ok(started.elapsed())
     }
 
-    fn print(&self, tally: &Tally, io: Io, played: Duration) -> Result<()> {
+    fn print(&self, totals: &Totals, io: Io, played: Duration) -> Result<()> {
         let json = serde_json::json!({
             "io": io,
             "bots": self.bots,
             "seconds": played.as_secs_f64(),
-            "deliveries": tally.deliveries,
-            "hits": tally.hits,
-            "deaths": tally.deaths,
-            "lines_heard": tally.lines,
-            "transfers": tally.transfers,
-            "lost": tally.lost,
+            "deliveries": totals.deliveries,
+            "hits": totals.hits,
+            "deaths": totals.deaths,
+            "lines_heard": totals.lines,
+            "transfers": totals.transfers,
+            "lost": totals.lost,
         });
-        let text = if self.json { json.to_string() } else { describe(tally, played) };
+        let text = if self.json { json.to_string() } else { describe(totals, played) };
         Ok(writeln!(std::io::stdout(), "{text}")?)
     }
 }
 
-fn describe(tally: &Tally, played: Duration) -> String {
-    let Tally { hits, deaths, transfers, lost, .. } = tally;
-    let (seconds, deliveries) = (played.as_secs_f64(), tally.deliveries as f64);
-    let (total, rate) = (short(deliveries), short(deliveries / seconds));
+fn describe(totals: &Totals, played: Duration) -> String {
+    let Totals { hits, deaths, transfers, lost, .. } = totals;
+    let seconds = played.as_secs_f64();
+    let deliveries = totals.deliveries as f64;
+    let total = short(deliveries);
+    let rate = short(deliveries / seconds);
     format!(
         "{seconds:.0} s: {total} deliveries ({rate}/s), {hits} hits, {deaths} deaths, {transfers} transfers, {lost} lost"
     )

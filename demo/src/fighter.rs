@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use fangate_bench::bots::{Minds, Outbox, STEP, is_bot_name};
+use fangate_bench::bots::{Behaviour, Outbox, TURN_INTERVAL, is_bot_name};
 use fangate_map::messages::catalog::Catalog;
 use fangate_map::messages::{
     Ghost, GhostId, Motion, ToClient, ToServer, Usage, Vec3, View, Violation,
@@ -24,7 +24,7 @@ const LINES: [&str; 6] = [
     "Off to Basra soon.",
 ];
 
-/// A mind for each bot.
+/// The state of each bot, by its number.
 pub(crate) struct Fighters(Vec<Fighter>);
 
 impl Fighters {
@@ -34,7 +34,7 @@ impl Fighters {
     }
 }
 
-impl Minds for Fighters {
+impl Behaviour for Fighters {
     fn hear(&mut self, bot: usize, message: &ToClient, _: Instant) -> Result<(), Violation> {
         self.0[bot].hear(message)
     }
@@ -83,7 +83,9 @@ impl Fighter {
     fn hear(&mut self, message: &ToClient) -> Result<(), Violation> {
         match message {
             ToClient::Welcome(welcome) => {
-                (self.motion.position, self.goal, self.catalog) = (welcome.position, None, None);
+                self.motion.position = welcome.position;
+                self.goal = None;
+                self.catalog = None;
                 self.catalog_text.clear();
             }
             ToClient::Corrected { position, .. } => self.motion.position = *position,
@@ -160,16 +162,19 @@ impl Fighter {
                 .map_or_else(|| catalog.size.map(|side| side * self.random.f32()), |it| it.at);
             Vec3::new(x, y, 0.0)
         });
-        *self.goal.insert(goal)
+        self.goal = Some(goal);
+        goal
     }
 
     fn walk(&mut self, goal: Vec3, stop_short: f32, outbox: &mut Outbox) {
-        let (way, seconds) = (goal - self.motion.position, STEP.as_secs_f32());
+        let way = goal - self.motion.position;
+        let seconds = TURN_INTERVAL.as_secs_f32();
         let step = (way.length() - stop_short).clamp(0.0, self.view.vitals().speed * seconds);
-        let (position, heading) =
-            (self.motion.position.move_towards(goal, step), way.y.atan2(way.x));
+        let position = self.motion.position.move_towards(goal, step);
+        let heading = way.y.atan2(way.x);
         let motion = Motion { position, heading, speed: step / seconds, facing: heading };
-        if std::mem::replace(&mut self.motion, motion) != motion {
+        if self.motion != motion {
+            self.motion = motion;
             outbox.send(ToServer::Move { epoch: self.view.epoch(), motion });
         }
     }

@@ -75,14 +75,16 @@ impl Page {
         for stream in listener.incoming() {
             match stream {
                 // A browser that breaks off concerns nobody else.
-                Ok(stream) => drop(self.converse(stream)),
+                Ok(stream) => drop(self.serve_request(stream)),
                 Err(_) => thread::sleep(Duration::from_millis(100)),
             }
         }
     }
 
-    fn converse(&self, mut stream: TcpStream) -> io::Result<()> {
-        let (mut bytes, mut length, started) = (vec![0; MAX_REQUEST_BYTES], 0, Instant::now());
+    fn serve_request(&self, mut stream: TcpStream) -> io::Result<()> {
+        let mut bytes = vec![0; MAX_REQUEST_BYTES];
+        let mut length = 0;
+        let started = Instant::now();
         let Response { status, content_type, body } = loop {
             stream.set_read_timeout(Some(REQUEST_TIME.saturating_sub(started.elapsed())))?;
             match stream.read(&mut bytes[length..])? {

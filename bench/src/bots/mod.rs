@@ -4,4 +4,4 @@ mod scout;
 mod swarm;
 
 pub(crate) use scout::Scout;
-pub use swarm::{Minds, Outbox, STEP, Swarm, Tally, is_bot_name};
+pub use swarm::{Behaviour, Outbox, Swarm, TURN_INTERVAL, Totals, is_bot_name};

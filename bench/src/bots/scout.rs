@@ -5,7 +5,7 @@ use std::time::Instant;
 use fangate_map::messages::catalog::Catalog;
 use fangate_map::messages::{Ghost, ToClient, ToServer, View, Violation};
 
-use super::swarm::{Minds, Outbox};
+use super::swarm::{Behaviour, Outbox};
 
 /// For a swarm of one.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Scout {
     }
 }
 
-impl Minds for Scout {
+impl Behaviour for Scout {
     fn hear(&mut self, _: usize, message: &ToClient, _: Instant) -> Result<(), Violation> {
         if let ToClient::Catalog { last, part, .. } = message {
             self.catalog_text.extend_from_slice(part);

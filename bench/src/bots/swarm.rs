@@ -14,13 +14,13 @@ use crate::progress::Progress;
 use crate::site::{ROUTE, Site};
 
 /// The time between one bot's turns.
-pub const STEP: Duration = Duration::from_millis(100);
-const STEPS_PER_PING: u64 = 20;
+pub const TURN_INTERVAL: Duration = Duration::from_millis(100);
+const TURNS_PER_PING: u64 = 20;
 const TURNS_AT_ONCE: usize = 64;
-const PATIENCE: Duration = Duration::from_secs(30);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What all the bots of a swarm think.
-pub trait Minds {
+/// What the bots of a swarm do with each message and each turn.
+pub trait Behaviour {
     /// Takes a message of the map server's, and checks that it may come now.
     fn hear(&mut self, bot: usize, message: &ToClient, now: Instant) -> Result<(), Violation>;
     /// Takes the turn that was `due`.
@@ -31,7 +31,7 @@ pub trait Minds {
 pub struct Outbox<'a> {
     connection: &'a mut Bot,
     payload: &'a mut Vec<u8>,
-    tally: &'a mut Tally,
+    totals: &'a mut Totals,
 }
 
 impl Outbox<'_> {
@@ -39,14 +39,14 @@ impl Outbox<'_> {
     pub fn send(&mut self, message: ToServer) {
         let kind = message.encode(self.payload);
         if let Err(error) = self.connection.send(ROUTE, kind, self.payload) {
-            self.tally.lose(1, error);
+            self.totals.lose(1, error);
         }
     }
 }
 
-/// What the bots have heard.
+/// What the bots have received and lost.
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct Totals {
     /// Messages received.
     pub deliveries: u64,
     /// Their payload bytes.
@@ -68,48 +68,52 @@ pub struct Tally {
     pub first_loss: Option<String>,
 }
 
-impl Tally {
+impl Totals {
     fn lose(&mut self, count: u64, cause: impl ToString) {
         self.lost += count;
         self.first_loss.get_or_insert_with(|| cause.to_string());
     }
 }
 
+/// What is known of one bot's session.
 #[derive(Clone, Default)]
-struct Line {
+struct BotState {
     id: Option<GhostId>,
     closed: bool,
     /// The end of its connection is no loss, until a map has welcomed it on another.
     may_close: bool,
-    is_returning: bool,
+    /// It has reconnected, and no map has welcomed it yet.
+    is_reconnecting: bool,
     pings: u32,
     last_pong: u32,
     /// A pong from the map that it has left may never come.
     changed_map: bool,
 }
 
-struct Listeners<M> {
-    minds: M,
-    lines: Vec<Line>,
-    tally: Tally,
+/// Everything that a received message can change.
+struct Receiver<B> {
+    behaviour: B,
+    states: Vec<BotState>,
+    totals: Totals,
 }
 
-impl<M: Minds> Listeners<M> {
+impl<B: Behaviour> Receiver<B> {
     #[inline]
     fn hear(&mut self, bot: usize, now: Instant, heard: Heard) {
         match heard {
             Heard::Message { kind, payload } => {
-                self.tally.deliveries += 1;
-                self.tally.bytes += payload.len() as u64;
+                self.totals.deliveries += 1;
+                self.totals.bytes += payload.len() as u64;
                 match ToClient::decode(kind, payload) {
-                    Ok(message) => self.take(bot, &message, now),
+                    Ok(message) => self.count_message(bot, &message, now),
                     Err(_) if kind >= FIRST_GAME_KIND => {}
-                    Err(error) => self.tally.lose(1, error),
+                    Err(error) => self.totals.lose(1, error),
                 }
             }
             Heard::Other(ClientEvent::Transferred { .. }) => {
-                self.tally.transfers += 1;
-                (self.lines[bot].id, self.lines[bot].changed_map) = (None, true);
+                self.totals.transfers += 1;
+                self.states[bot].id = None;
+                self.states[bot].changed_map = true;
             }
             Heard::Other(ClientEvent::RouteDown { reason, .. }) => self.cut_off(bot, reason),
             Heard::Closed(cause) => self.cut_off(bot, cause),
@@ -118,36 +122,44 @@ impl<M: Minds> Listeners<M> {
     }
 
     fn cut_off(&mut self, bot: usize, cause: impl std::fmt::Display) {
-        let line = &mut self.lines[bot];
-        if !std::mem::replace(&mut line.closed, true) && !line.may_close {
-            self.tally.lose(1, format_args!("bot {bot} was cut off: {cause}"));
+        let state = &mut self.states[bot];
+        let is_loss = !state.closed && !state.may_close;
+        state.closed = true;
+        if is_loss {
+            self.totals.lose(1, format_args!("bot {bot} was cut off: {cause}"));
         }
     }
 
     #[inline]
-    fn take(&mut self, bot: usize, message: &ToClient, now: Instant) {
-        let (line, tally) = (&mut self.lines[bot], &mut self.tally);
-        match self.minds.hear(bot, message, now) {
-            Err(gap @ Violation::Gap { skipped, .. }) => tally.lose(skipped.into(), gap),
-            Err(violation) => tally.lose(1, violation),
+    fn count_message(&mut self, bot: usize, message: &ToClient, now: Instant) {
+        let state = &mut self.states[bot];
+        let totals = &mut self.totals;
+        match self.behaviour.hear(bot, message, now) {
+            Err(gap @ Violation::Gap { skipped, .. }) => totals.lose(skipped.into(), gap),
+            Err(violation) => totals.lose(1, violation),
             Ok(()) => {}
         }
         match message {
             ToClient::Event { id, event: Event::Hurt { source, health, .. }, .. } => {
-                tally.hits += u64::from(*source == line.id);
-                tally.deaths += u64::from(*health == 0 && Some(*id) == line.id);
+                totals.hits += u64::from(*source == state.id);
+                totals.deaths += u64::from(*health == 0 && Some(*id) == state.id);
             }
-            ToClient::Event { event: Event::Said(_), .. } => tally.lines += 1,
+            ToClient::Event { event: Event::Said(_), .. } => totals.lines += 1,
             ToClient::Welcome(welcome) => {
-                line.id = Some(welcome.id);
-                line.may_close &= !std::mem::take(&mut line.is_returning);
-            }
-            ToClient::Corrected { .. } => tally.corrections += 1,
-            ToClient::Pong { nonce, .. } => {
-                let skipped = nonce.abs_diff(std::mem::replace(&mut line.last_pong, *nonce) + 1);
-                if !std::mem::take(&mut line.changed_map) && skipped > 0 {
-                    tally.lose(skipped.into(), format_args!("bot {bot} missed a pong"));
+                state.id = Some(welcome.id);
+                if state.is_reconnecting {
+                    state.is_reconnecting = false;
+                    state.may_close = false;
                 }
+            }
+            ToClient::Corrected { .. } => totals.corrections += 1,
+            ToClient::Pong { nonce, .. } => {
+                let skipped = nonce.abs_diff(state.last_pong + 1);
+                if skipped > 0 && !state.changed_map {
+                    totals.lose(skipped.into(), format_args!("bot {bot} missed a pong"));
+                }
+                state.last_pong = *nonce;
+                state.changed_map = false;
             }
             _ => {}
         }
@@ -155,26 +167,26 @@ impl<M: Minds> Listeners<M> {
 }
 
 /// Bots on one thread.
-pub struct Swarm<M> {
+pub struct Swarm<B> {
     pool: Pool,
-    listeners: Listeners<M>,
+    receiver: Receiver<B>,
     payload: Vec<u8>,
     started: Instant,
     /// Turns are spread evenly, so turn `n` is for bot `n % bots`.
     turns: u64,
-    latest_turn: Duration,
+    longest_turn_delay: Duration,
 }
 
-impl<M: Minds> Swarm<M> {
+impl<B: Behaviour> Swarm<B> {
     /// Logs in `count` bots, named `bot1` and so on, and waits until the map has welcomed each.
     pub fn connect(
         access: &Access,
         map: &str,
         count: usize,
         load: &Load,
-        minds: M,
+        behaviour: B,
     ) -> Result<Self> {
-        Self::connect_to(|| Ok(access.address), access, map, count, load, minds)
+        Self::connect_to(|| Ok(access.address), access, map, count, load, behaviour)
     }
 
     /// Like [`connect`](Self::connect), with each bot at the gateway that `choose` gives.
@@ -184,22 +196,26 @@ impl<M: Minds> Swarm<M> {
         map: &str,
         count: usize,
         load: &Load,
-        minds: M,
+        behaviour: B,
     ) -> Result<Self> {
         crate::host::check_descriptors(count)?;
-        let listeners =
-            Listeners { minds, lines: vec![Line::default(); count], tally: Tally::default() };
-        let (pool, started) = (Pool::new(&load.sources)?, Instant::now());
+        let receiver = Receiver {
+            behaviour,
+            states: vec![BotState::default(); count],
+            totals: Totals::default(),
+        };
+        let pool = Pool::new(&load.sources)?;
+        let started = Instant::now();
         let mut swarm = Self {
             pool,
-            listeners,
+            receiver,
             payload: Vec::new(),
             started,
             turns: 0,
-            latest_turn: Duration::ZERO,
+            longest_turn_delay: Duration::ZERO,
         };
-        let (progress, mut ramp) =
-            (Progress::counting("logging in", count), Ramp::new(count, load.ramp));
+        let progress = Progress::counting("logging in", count);
+        let mut ramp = Ramp::new(count, load.ramp);
         while !ramp.is_done() {
             while let Some(bot) = ramp.next_due() {
                 swarm.pool.connect(choose()?, new_bot(bot, access, map)?)?;
@@ -213,14 +229,17 @@ impl<M: Minds> Swarm<M> {
 
     /// For the ramp, a bot is in when the map has welcomed it, not just the gateway.
     fn listen_for_welcomes(&mut self, map: &str, ramp: &mut Ramp) -> Result<()> {
-        self.pool.turn(Instant::now() + STEP / 20, &mut |bot: usize, now, heard: Heard<'_>| {
-            let was_out = self.listeners.lines[bot].id.is_none();
-            self.listeners.hear(bot, now, heard);
-            if was_out && self.listeners.lines[bot].id.is_some() {
-                ramp.listen(bot, now)(Heard::Ready);
-            }
-        })?;
-        match &self.tally().first_loss {
+        self.pool.turn(
+            Instant::now() + TURN_INTERVAL / 20,
+            &mut |bot: usize, now, heard: Heard<'_>| {
+                let was_out = self.receiver.states[bot].id.is_none();
+                self.receiver.hear(bot, now, heard);
+                if was_out && self.receiver.states[bot].id.is_some() {
+                    ramp.listen(bot, now)(Heard::Ready);
+                }
+            },
+        )?;
+        match &self.totals().first_loss {
             Some(cause) => bail!("the bots could not enter the map {map:?}: {cause}"),
             None => Ok(()),
         }
@@ -228,23 +247,23 @@ impl<M: Minds> Swarm<M> {
 
     /// The end of this bot's connection is not going to count as a loss.
     pub fn expect_close(&mut self, bot: usize) {
-        self.listeners.lines[bot].may_close = true;
+        self.receiver.states[bot].may_close = true;
     }
 
     /// Ends a bot's connection.
-    pub fn hang_up(&mut self, bot: usize) {
+    pub fn disconnect(&mut self, bot: usize) {
         self.pool.disconnect(bot);
-        self.listeners.lines[bot].closed = true;
+        self.receiver.states[bot].closed = true;
     }
 
     /// Whether a bot's connection has ended.
     pub fn is_closed(&self, bot: usize) -> bool {
-        self.listeners.lines[bot].closed
+        self.receiver.states[bot].closed
     }
 
     /// Whether a map has welcomed a bot on its present connection.
     pub fn is_in(&self, bot: usize) -> bool {
-        self.listeners.lines[bot].id.is_some() && !self.is_closed(bot)
+        self.receiver.states[bot].id.is_some() && !self.is_closed(bot)
     }
 
     /// Logs a bot in again, with a token that leads to `map`. If that fails, it is closed again.
@@ -255,28 +274,29 @@ impl<M: Minds> Swarm<M> {
         access: &Access,
         map: &str,
     ) -> Result<()> {
-        self.listeners.lines[bot] = Line { may_close: true, is_returning: true, ..Line::default() };
+        self.receiver.states[bot] =
+            BotState { may_close: true, is_reconnecting: true, ..BotState::default() };
         self.pool.reconnect(bot, address, new_bot(bot, access, map)?)
     }
 
     /// What the bots have heard so far.
-    pub fn tally(&self) -> &Tally {
-        &self.listeners.tally
+    pub fn totals(&self) -> &Totals {
+        &self.receiver.totals
     }
 
     /// The longest that the bots themselves have kept a message or a turn waiting since the last call.
     pub fn take_lag(&mut self) -> Duration {
-        self.pool.take_lag().max(std::mem::take(&mut self.latest_turn))
+        self.pool.take_lag().max(std::mem::take(&mut self.longest_turn_delay))
     }
 
-    /// What they think.
-    pub fn minds(&mut self) -> &mut M {
-        &mut self.listeners.minds
+    /// The bots' behaviour.
+    pub fn behaviour(&mut self) -> &mut B {
+        &mut self.receiver.behaviour
     }
 
     /// Plays until `end`. A turn that is late is still taken, and knows when it was due.
     pub fn play_until(&mut self, end: Instant) -> Result<()> {
-        let bots = self.listeners.lines.len() as u64;
+        let bots = self.receiver.states.len() as u64;
         loop {
             let now = Instant::now();
             if now >= end {
@@ -286,7 +306,8 @@ impl<M: Minds> Swarm<M> {
                 std::thread::sleep(end - now);
                 continue;
             }
-            self.latest_turn = self.latest_turn.max(now.saturating_duration_since(self.next_due()));
+            self.longest_turn_delay =
+                self.longest_turn_delay.max(now.saturating_duration_since(self.next_due()));
             // A few at a time, so that bots which are behind still read.
             for _ in 0..TURNS_AT_ONCE {
                 if self.next_due() <= now {
@@ -299,56 +320,60 @@ impl<M: Minds> Swarm<M> {
     }
 
     /// Stops playing, and waits until all that is on its way has come. What has not is lost.
-    pub fn finish(mut self) -> Result<(Tally, M)> {
-        let awaited: Vec<_> = self.listeners.lines.iter().map(|line| line.pings + 1).collect();
-        let deadline = Instant::now() + PATIENCE;
+    pub fn finish(mut self) -> Result<(Totals, B)> {
+        let awaited: Vec<_> = self.receiver.states.iter().map(|state| state.pings + 1).collect();
+        let deadline = Instant::now() + FINISH_TIMEOUT;
         let waiting = |swarm: &Self| -> Vec<usize> {
-            let lines = swarm.listeners.lines.iter().zip(&awaited).enumerate();
-            lines
-                .filter(|(_, (line, pong))| !line.closed && line.last_pong < **pong)
+            let states = swarm.receiver.states.iter().zip(&awaited).enumerate();
+            states
+                .filter(|(_, (state, pong))| !state.closed && state.last_pong < **pong)
                 .map(|it| it.0)
                 .collect()
         };
         while !waiting(&self).is_empty() && Instant::now() < deadline {
-            waiting(&self).into_iter().for_each(|bot| self.send(bot, None, true));
-            let until = Instant::now() + 3 * STEP;
+            for bot in waiting(&self) {
+                self.send(bot, None, true);
+            }
+            let until = Instant::now() + 3 * TURN_INTERVAL;
             while Instant::now() < until {
                 self.listen(until)?;
             }
         }
-        waiting(&self)
-            .into_iter()
-            .for_each(|bot| self.listeners.cut_off(bot, "its last ping had no answer"));
-        Ok((self.listeners.tally, self.listeners.minds))
+        for bot in waiting(&self) {
+            self.receiver.cut_off(bot, "its last ping had no answer");
+        }
+        Ok((self.receiver.totals, self.receiver.behaviour))
     }
 
     fn next_due(&self) -> Instant {
-        self.started + STEP.mul_f64(self.turns as f64 / self.listeners.lines.len() as f64)
+        self.started + TURN_INTERVAL.mul_f64(self.turns as f64 / self.receiver.states.len() as f64)
     }
 
-    fn take_turn(&mut self, bot: usize, step: u64) {
-        let (due, line) = (self.next_due(), &self.listeners.lines[bot]);
+    fn take_turn(&mut self, bot: usize, round: u64) {
+        let due = self.next_due();
+        let state = &self.receiver.states[bot];
         self.turns += 1;
-        if line.id.is_some() && !line.closed {
-            self.send(bot, Some(due), (step + bot as u64).is_multiple_of(STEPS_PER_PING));
+        if state.id.is_some() && !state.closed {
+            self.send(bot, Some(due), (round + bot as u64).is_multiple_of(TURNS_PER_PING));
         }
     }
 
     fn send(&mut self, bot: usize, turn: Option<Instant>, ping: bool) {
-        let Listeners { minds, lines, tally } = &mut self.listeners;
+        let Receiver { behaviour, states, totals } = &mut self.receiver;
         self.pool.with(bot, |connection| {
-            let outbox = &mut Outbox { connection, payload: &mut self.payload, tally };
-            turn.into_iter().for_each(|due| minds.act(bot, due, outbox));
+            let outbox = &mut Outbox { connection, payload: &mut self.payload, totals };
+            if let Some(due) = turn {
+                behaviour.act(bot, due, outbox);
+            }
             if ping {
-                lines[bot].pings += 1;
-                outbox.send(ToServer::Ping(lines[bot].pings));
+                states[bot].pings += 1;
+                outbox.send(ToServer::Ping(states[bot].pings));
             }
         });
     }
 
     fn listen(&mut self, until: Instant) -> Result<()> {
-        self.pool
-            .turn(until, &mut |bot, now, heard: Heard<'_>| self.listeners.hear(bot, now, heard))
+        self.pool.turn(until, &mut |bot, now, heard: Heard<'_>| self.receiver.hear(bot, now, heard))
     }
 }
 
@@ -371,8 +396,9 @@ mod tests {
 
     #[test]
     fn gaps_strays_missed_pongs_and_closes_count_as_lost() {
-        let lines = vec![Line::default()];
-        let mut listeners = Listeners { minds: Scout::default(), lines, tally: Tally::default() };
+        let states = vec![BotState::default()];
+        let mut receiver =
+            Receiver { behaviour: Scout::default(), states, totals: Totals::default() };
         let said = |sequence| ToClient::event(1, sequence, 0, Event::Said("a"));
         let welcome = Welcome::new(1, 0, 0, Vec3::ZERO, "oman");
         for (message, lost) in [
@@ -384,10 +410,10 @@ mod tests {
             (ToClient::pong(1, 0), 3),
             (ToClient::pong(3, 0), 4),
         ] {
-            listeners.take(0, &message, Instant::now());
-            assert_eq!(listeners.tally.lost, lost, "{message:?}");
+            receiver.count_message(0, &message, Instant::now());
+            assert_eq!(receiver.totals.lost, lost, "{message:?}");
         }
-        listeners.hear(0, Instant::now(), Heard::Closed("too slow".into()));
-        assert_eq!(listeners.tally.lost, 5);
+        receiver.hear(0, Instant::now(), Heard::Closed("too slow".into()));
+        assert_eq!(receiver.totals.lost, 5);
     }
 }

@@ -32,7 +32,8 @@ impl Servers {
     pub(super) fn start() -> Result<Self> {
         // It has to come back on the same port.
         let nats_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
-        let (nats, url) = (start_nats(nats_port)?, format!("nats://127.0.0.1:{nats_port}"));
+        let nats = start_nats(nats_port)?;
+        let url = format!("nats://127.0.0.1:{nats_port}");
         let flag = format!("--nats-url={url}");
         let mut gateways = vec![Gateway::start(&[&flag], &[])?];
         while gateways.len() < GATEWAYS {
@@ -84,7 +85,9 @@ impl Servers {
     }
 
     pub(super) fn check_alive(&mut self) -> Result<()> {
-        self.gateways.iter_mut().try_for_each(|gateway| gateway.process.check_alive())?;
+        for gateway in &mut self.gateways {
+            gateway.process.check_alive()?;
+        }
         self.site.check_alive()
     }
 }
@@ -92,7 +95,8 @@ impl Servers {
 fn start_nats(port: u16) -> Result<(Process, TempDir)> {
     let program = find_program("nats-server")
         .context("`nats-server` is not installed; on Debian, `apt install nats-server`")?;
-    let (store, port) = (TempDir::with_prefix("fangate-")?, port.to_string());
+    let store = TempDir::with_prefix("fangate-")?;
+    let port = port.to_string();
     let arguments = ["-js", "-a", "127.0.0.1", "-p", &port, "-sd"].map(Path::new);
     let arguments = arguments.into_iter().chain([store.path()]);
     let mut process = Process::start("nats-server", program, arguments, &[])?;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use fangate_map::messages::{GhostId, Motion, ToClient, ToServer, Vec3, View, Violation};
 
-use crate::bots::{Minds, Outbox, STEP};
+use crate::bots::{Behaviour, Outbox, TURN_INTERVAL};
 
 pub(super) const MAPS: [&str; 2] = ["east", "west"];
 const SIDE: f32 = 800.0;
@@ -20,7 +20,8 @@ pub(super) fn content(name: &str, other: &str) -> String {
         let arrive = x + ARRIVAL;
         format!("{{ at = [{x}, {y}], radius = 2, to = '{other}', arrive = [{arrive}, {y}] }},\n")
     });
-    let (portals, middle) = (portals.collect::<String>(), SIDE / 2.0);
+    let portals = portals.collect::<String>();
+    let middle = SIDE / 2.0;
     format!(
         "portals = [{portals}]\n[map]\nname = '{name}'\nsize = [{SIDE}, {SIDE}]\n\
          start = [{middle}, {middle}]\nstart_radius = {}\nplayer = 'adventurer'\n",
@@ -39,7 +40,15 @@ pub(super) struct Traveller {
 
 pub(super) struct Travellers(pub(super) Vec<Traveller>);
 
-impl Minds for Travellers {
+impl Travellers {
+    pub(super) fn set_all_resting(&mut self, is_resting: bool) {
+        for traveller in &mut self.0 {
+            traveller.is_resting = is_resting;
+        }
+    }
+}
+
+impl Behaviour for Travellers {
     fn hear(&mut self, bot: usize, message: &ToClient, _: Instant) -> Result<(), Violation> {
         let traveller = &mut self.0[bot];
         match message {
@@ -56,8 +65,9 @@ impl Minds for Travellers {
     fn act(&mut self, bot: usize, _: Instant, outbox: &mut Outbox) {
         let Traveller { view, position, is_resting: false, .. } = &mut self.0[bot] else { return };
         let portal = (((*position / SPACING).floor() + 0.5) * SPACING).with_z(0.0);
-        let (way, speed) = (portal - *position, view.vitals().speed);
-        *position = position.move_towards(portal, speed * STEP.as_secs_f32());
+        let way = portal - *position;
+        let speed = view.vitals().speed;
+        *position = position.move_towards(portal, speed * TURN_INTERVAL.as_secs_f32());
         let heading = way.y.atan2(way.x);
         let motion = Motion { position: *position, heading, speed, facing: heading };
         outbox.send(ToServer::Move { epoch: view.epoch(), motion });

@@ -174,7 +174,8 @@ fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
     let mut table =
         Table::new(format!("Capacity with nothing lost and p99 within {bound:?}"), header);
     for results in all {
-        let (name, round) = (results.name.as_str(), results.median());
+        let name = results.name.as_str();
+        let round = results.median();
         let rounds: Vec<_> = results.rounds.iter().map(|round| short(round.capacity())).collect();
         let [_, load, _, p99, _, server, cost, generator, ..] =
             round.held.clone().unwrap_or_default().cells(name);

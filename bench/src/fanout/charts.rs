@@ -60,7 +60,8 @@ pub(super) fn distribution(title: &str, systems: &[(Name, Step)]) -> Chart {
 
 /// Adds every step to the page and to the JSON, and its faults to the run's failures.
 pub(super) fn list_steps(systems: &[(Name, &[Step])], report: &mut Report) {
-    let (mut table, mut lost) = (Table::new("Every step", Step::HEADER), 0);
+    let mut table = Table::new("Every step", Step::HEADER);
+    let mut lost = 0;
     for (name, steps) in systems {
         report.set_in("steps", name.as_str(), serde_json::json!(steps));
         for step in *steps {

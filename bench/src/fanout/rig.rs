@@ -175,7 +175,9 @@ impl<S: System> Rig<S> {
     /// Waits for the deliveries of the last `published` messages.
     fn drain(&mut self, published: u64, may_give_up: bool) -> Result<Step> {
         let expected = published * self.topology.channel_size();
-        let (began, mut last_news, mut step) = (Instant::now(), Instant::now(), Step::default());
+        let began = Instant::now();
+        let mut last_news = Instant::now();
+        let mut step = Step::default();
         while self.tally.timing.delivered + self.tally.faults.lost < expected {
             let before = self.tally.timing.delivered;
             self.turn(Instant::now() + 10 * RETRY)?;
@@ -192,8 +194,8 @@ impl<S: System> Rig<S> {
                 break;
             }
         }
-        (step.delivered, step.faults) =
-            (self.tally.timing.delivered, std::mem::take(&mut self.tally.faults));
+        step.delivered = self.tally.timing.delivered;
+        step.faults = std::mem::take(&mut self.tally.faults);
         if step.stalled {
             step.faults.lost = expected - step.delivered;
         }
@@ -212,7 +214,8 @@ impl<S: System> AnyRig for Rig<S> {
     fn step(&mut self, plan: Plan, should_stop: &dyn Fn() -> bool) -> Result<Step> {
         let published_before = self.published;
         let (start, gave_up) = self.offer(plan, should_stop)?;
-        let (lag, end) = (self.pool.take_lag(), self.read_clocks());
+        let lag = self.pool.take_lag();
+        let end = self.read_clocks();
         let drained = self.drain(self.published - published_before, plan.may_give_up)?;
         let cores = |from: Duration, to: Duration| {
             to.saturating_sub(from).div_duration_f64(end.at - start.at)

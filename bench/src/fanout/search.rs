@@ -17,7 +17,9 @@ pub(crate) fn search(
     mut holds: impl FnMut(u32) -> Result<bool>,
 ) -> Result<u32> {
     let mut stride = if is_near { RESOLUTION } else { LONGEST_STRIDE };
-    let (mut held, mut failed, mut level) = (0, None, start.clamp(1, highest));
+    let mut held = 0;
+    let mut failed = None;
+    let mut level = start.clamp(1, highest);
     loop {
         if holds(level)? {
             held = level;

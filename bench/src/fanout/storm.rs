@@ -55,7 +55,8 @@ pub(super) fn run(clients: u32, bystanders: u32, setup: Setup) -> Result<Report>
 fn measure(name: Name, clients: u32, bystanders: u32, setup: &Setup) -> Result<Round> {
     let topology = Topology::crowd(bystanders);
     let system = setup.fangate(name, topology)?;
-    let (address, newcomer) = (system.access().address, system.outsiders());
+    let address = system.access().address;
+    let newcomer = system.outsiders();
     let mut rig = Rig::connect(name.as_str(), system, topology, &setup.load)?;
     let plan = setup.plan(TICKS_PER_SECOND.into(), CALM);
     let calm = rig.step(plan, &|| false)?;
@@ -76,8 +77,8 @@ fn measure(name: Name, clients: u32, bystanders: u32, setup: &Setup) -> Result<R
 
 /// Gives the pool too, so that the clients stay until the bystanders' step has ended.
 fn rush(address: SocketAddr, bots: Vec<Bot>, load: &Load) -> Result<(Duration, Ramp, Pool)> {
-    let (mut pool, mut ramp) =
-        (Pool::new(&load.sources)?, Ramp::new(bots.len(), None).all_at_once());
+    let mut pool = Pool::new(&load.sources)?;
+    let mut ramp = Ramp::new(bots.len(), None).all_at_once();
     let began = Instant::now();
     for bot in bots {
         ramp.next_due();
@@ -94,7 +95,8 @@ fn summarise(rounds: &[Round], report: &mut Report) {
     let header = ["round", "all in, s", "failed", "bystanders' p99 before, ms", "in the storm, ms"];
     let mut table = Table::new("Each round", header);
     for (number, Round { all_in, logins, calm, storm }) in (1..).zip(rounds) {
-        let (number, failed) = (f64::from(number), logins.failed);
+        let number = f64::from(number);
+        let failed = logins.failed;
         table.row(
             [number, all_in.as_secs_f64(), failed as f64, calm.p99_ms, storm.p99_ms].map(short),
         );

@@ -67,7 +67,8 @@ impl Audience for Tally {
         let Self { topology, first_channels, next_sequences, faults, timing } = self;
         timing.settle();
         timing.read_at = now;
-        let (first, ring) = (first_channels[index], topology.channels);
+        let first = first_channels[index];
+        let ring = topology.channels;
         let width = topology.channels_per_client as usize;
         let next_sequences = &mut next_sequences[index * width..][..width];
         #[inline(always)]
@@ -176,7 +177,8 @@ mod tests {
 
     /// Client 0 hears each pair of a channel, counted from its first, and a sequence number.
     fn faults_of(messages: &[(u32, u32)]) -> Faults {
-        let (topology, now) = (Topology::neighbours(10, 3), Instant::now());
+        let topology = Topology::neighbours(10, 3);
+        let now = Instant::now();
         let mut tally = Tally::new(topology, now);
         for &(offset, sequence) in messages {
             let channel = (topology.first_channels()[0] + offset) % 10;

@@ -39,7 +39,9 @@ impl System for Faulty {
 
     fn publish(&mut self, channel: u32, payload: &Payload) {
         self.published += 1;
-        (0..(self.copies)(self.published)).for_each(|_| self.floor.publish(channel, payload));
+        for _ in 0..(self.copies)(self.published) {
+            self.floor.publish(channel, payload);
+        }
     }
 
     fn flush(&mut self) -> Result<bool> {

@@ -7,7 +7,7 @@ use fangate_map::messages::TICKS_PER_SECOND;
 use fangate_map::world::{Content, Settings, WorkAhead, World};
 
 use super::field::{self, Field};
-use super::rig::{Rig, TICK, millis, pinned, ticks_in};
+use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -31,9 +31,10 @@ pub struct Arguments {
 pub(super) fn run(&Arguments { creatures }: &Arguments, options: &Options) -> Result<Report> {
     let work =
         format!("a fight among {creatures} creatures of 64 bones each, in real time, on two cores");
-    let (mut report, cores) = (Report::new("ahead", work), host::cores());
-    let (content, ticks) =
-        (arena(creatures)?, ticks_in(options.duration.unwrap_or(DEFAULT_DURATION)));
+    let mut report = Report::new("ahead", work);
+    let cores = host::cores();
+    let content = arena(creatures)?;
+    let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION));
     for (key, title, workers) in [
         ("tick_gain", "One worker, and a core that is otherwise idle", 1),
         ("two_workers_tick_gain", "Two workers", 2),
@@ -41,9 +42,11 @@ pub(super) fn run(&Arguments { creatures }: &Arguments, options: &Options) -> Re
         let rigs = WorkAhead::ALL.iter().map(|mode| fight(&content, *mode, workers, &cores));
         let mut rigs = rigs.collect::<Result<Vec<_>>>()?;
         let progress = Progress::counting(title, ticks as usize);
-        // The modes take turns, so that all feel the machine's moods alike.
+        // The modes take turns, so that changes in the machine's speed affect all of them alike.
         for done in (0..ticks).step_by(TICKS_PER_SECOND as usize / 2) {
-            rigs.iter_mut().for_each(|rig| pace(rig, (TICKS_PER_SECOND / 2).min(ticks - done)));
+            for rig in &mut rigs {
+                pace(rig, (TICKS_PER_SECOND / 2).min(ticks - done));
+            }
             progress.set_count(done as usize);
         }
         describe(key, title, &rigs, &mut report);
@@ -51,19 +54,26 @@ pub(super) fn run(&Arguments { creatures }: &Arguments, options: &Options) -> Re
     Ok(report)
 }
 
-fn fight(content: &Content, mode: WorkAhead, workers: usize, cores: &[usize]) -> Result<Rig> {
+fn fight(
+    content: &Content,
+    mode: WorkAhead,
+    workers: usize,
+    cores: &[usize],
+) -> Result<ScriptedWorld> {
     let mut settings = Settings::default();
     settings.work_ahead = mode;
     let world =
         World::builder(content.clone()).settings(settings).workers(workers).helpers(2 - workers);
-    let mut rig = Rig::new(pinned(world, cores, 2)?, WATCHERS)?;
-    (0..WARM_UP_TICKS).for_each(|_| rig.tick(|_, _| {}));
+    let mut rig = ScriptedWorld::new(pinned(world, cores, 2)?, WATCHERS)?;
+    for _ in 0..WARM_UP_TICKS {
+        rig.tick(|_, _| {});
+    }
     rig.start_measuring();
     Ok(rig)
 }
 
-/// Work ahead lives on the time between ticks, so these ticks keep to the clock.
-fn pace(rig: &mut Rig, ticks: u32) {
+/// Work ahead is done between ticks, so these ticks run in real time.
+fn pace(rig: &mut ScriptedWorld, ticks: u32) {
     let start = Instant::now();
     for tick in 1..=ticks {
         rig.tick(|_, _| {});
@@ -71,14 +81,14 @@ fn pace(rig: &mut Rig, ticks: u32) {
     }
 }
 
-fn describe(key: &str, title: &str, rigs: &[Rig], report: &mut Report) {
+fn describe(key: &str, title: &str, rigs: &[ScriptedWorld], report: &mut Report) {
     let mut table = Table::new(
         title,
         ["mode", "mean ms", "p99 ms", "gain", "poses needed a tick", "computed on the spot"],
     );
     for (mode, rig) in WorkAhead::ALL.iter().zip(rigs) {
-        let (gain, stats) =
-            (1.0 - rig.costs.mean().div_duration_f64(rigs[0].costs.mean()), rig.stats());
+        let gain = 1.0 - rig.costs.mean().div_duration_f64(rigs[0].costs.mean());
+        let stats = rig.stats();
         if *mode != WorkAhead::Off {
             report.set_in(key, &mode.to_string(), gain);
         }

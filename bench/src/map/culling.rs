@@ -10,7 +10,7 @@ use fangate_map::messages::{Motion, TICKS_PER_SECOND, ToClient, ToServer, Vec3};
 use fangate_map::world::{Culling, Settings, World};
 
 use super::field;
-use super::rig::{Rig, millis, pinned, ticks_in};
+use super::rig::{ScriptedWorld, millis, pinned, ticks_in};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -41,9 +41,10 @@ pub(super) fn run(&Arguments { scale }: &Arguments, options: &Options) -> Result
          second; a 90° view flicked by 90–180° every 10 s; 100 ms round trip",
         OBJECTS * scale
     );
-    let (mut report, cores) = (Report::new("culling", work), host::cores());
-    let (map, ticks) =
-        (map_file(OBJECTS * scale)?, ticks_in(options.duration.unwrap_or(DEFAULT_DURATION)));
+    let mut report = Report::new("culling", work);
+    let cores = host::cores();
+    let map = map_file(OBJECTS * scale)?;
+    let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION));
     for (key, title, refresh) in [
         ("", "Every ghost due in every pass", Duration::ZERO),
         (
@@ -55,9 +56,11 @@ pub(super) fn run(&Arguments { scale }: &Arguments, options: &Options) -> Result
         let battles = Culling::ALL.iter().map(|mode| Battle::new(&map, *mode, refresh, &cores));
         let mut battles = battles.collect::<Result<Vec<_>>>()?;
         let progress = Progress::counting(title, ticks as usize);
-        // The modes take turns, so that all feel the machine's moods alike.
+        // The modes take turns, so that changes in the machine's speed affect all of them alike.
         for done in (0..ticks).step_by(TICKS_PER_SECOND as usize) {
-            battles.iter_mut().for_each(|battle| battle.play(TICKS_PER_SECOND.min(ticks - done)));
+            for battle in &mut battles {
+                battle.play(TICKS_PER_SECOND.min(ticks - done));
+            }
             progress.set_count(done as usize);
         }
         describe(key, title, &battles, &mut report);
@@ -79,7 +82,8 @@ fn describe(key: &str, title: &str, battles: &[Battle], report: &mut Report) {
         1.0 - battle.rig.costs.total().div_duration_f64(battles[0].rig.costs.total())
     };
     for battle in battles {
-        let (mode, rig) = (battle.mode.to_string(), &battle.rig);
+        let mode = battle.mode.to_string();
+        let rig = &battle.rig;
         report.set_in(&format!("{key}cpu_saved"), &mode, saved(battle));
         report.set_in(&format!("{key}pop_ins"), &mode, battle.pop_ins);
         table.row([
@@ -108,7 +112,8 @@ fn map_file(objects: u32) -> Result<String> {
     let mut random = fastrand::Rng::with_seed(1);
     for index in PLAYERS..objects {
         let creature = if index < objects / 4 { "patrol" } else { "jeep" };
-        let [x, y] = [(); 2].map(|()| random.f32() * MAP_SIDE);
+        let x = random.f32() * MAP_SIDE;
+        let y = random.f32() * MAP_SIDE;
         writeln!(text, "[[objects]]\ncreature = {creature:?}\nat = [{x}, {y}]")?;
     }
     Ok(text)
@@ -116,7 +121,7 @@ fn map_file(objects: u32) -> Result<String> {
 
 struct Battle {
     mode: Culling,
-    rig: Rig,
+    rig: ScriptedWorld,
     tick: u32,
     /// Where each client looks now, which the server learns later.
     facings: Vec<f32>,
@@ -129,14 +134,24 @@ struct Battle {
 impl Battle {
     fn new(map_file: &str, mode: Culling, refresh: Duration, cores: &[usize]) -> Result<Self> {
         let mut settings = Settings::default();
-        (settings.culling, settings.refresh_interval) = (mode, refresh);
-        (settings.view_range, settings.scope_interval) = (RANGE, Duration::from_millis(50));
+        settings.culling = mode;
+        settings.refresh_interval = refresh;
+        settings.view_range = RANGE;
+        settings.scope_interval = Duration::from_millis(50);
         settings.scope_budget = 1 << 26;
         let world = World::builder(field::content(map_file)?).settings(settings);
-        let (rig, facings) =
-            (Rig::new(pinned(world, cores, 1)?, PLAYERS)?, vec![0.0; PLAYERS as usize]);
-        let (moves, spawns) = Default::default();
-        let mut battle = Self { mode, rig, tick: 0, facings, moves, spawns, pop_ins: 0 };
+        let rig = ScriptedWorld::new(pinned(world, cores, 1)?, PLAYERS)?;
+        let facings = vec![0.0; PLAYERS as usize];
+
+        let mut battle = Self {
+            mode,
+            rig,
+            tick: 0,
+            facings,
+            moves: VecDeque::new(),
+            spawns: VecDeque::new(),
+            pop_ins: 0,
+        };
         battle.play(2 * TICKS_PER_SECOND);
         battle.rig.start_measuring();
         battle.pop_ins = 0;
@@ -170,7 +185,7 @@ impl Battle {
             self.moves.push_back((self.tick + ONE_WAY_TICKS, player, message));
         });
         while let Some((_, player, message)) = self.moves.pop_front_if(|it| it.0 <= self.tick) {
-            self.rig.mail.send(player, message);
+            self.rig.inputs.send(player, message);
         }
     }
 

@@ -53,7 +53,8 @@ impl Field {
 
     /// A map file that spreads `population` and its players evenly, and has these `definitions`.
     pub fn map_file(self, player: &str, population: &[(&str, u32)], definitions: &str) -> String {
-        let (radius, middle) = (self.radius, self.centre().x);
+        let radius = self.radius;
+        let middle = self.centre().x;
         let spawner = |(creature, count): &(&str, u32)| {
             format!(
                 "[[spawners]]\ncreature = {creature:?}\ncount = {count}\nat = [{middle}, {middle}]\nradius = {radius}\n"
@@ -116,11 +117,16 @@ impl Walker {
 
     /// Goes where the server puts it.
     pub fn hear(&mut self, message: &ToClient) {
-        (self.epoch, self.motion.position) = match message {
-            ToClient::Welcome(welcome) => (welcome.epoch, welcome.position),
-            ToClient::Corrected { epoch, position, .. } => (*epoch, *position),
-            _ => return,
-        };
+        match message {
+            ToClient::Welcome(welcome) => self.place(welcome.epoch, welcome.position),
+            ToClient::Corrected { epoch, position, .. } => self.place(*epoch, *position),
+            _ => {}
+        }
+    }
+
+    fn place(&mut self, epoch: u8, position: Vec3) {
+        self.epoch = epoch;
+        self.motion.position = position;
         self.goal = None;
     }
 
@@ -136,7 +142,8 @@ impl Walker {
             let offset = point_within(from, WANDER_RANGE.min(radius), &mut self.random) - centre;
             centre + offset.clamp_length_max((2.0 * radius - offset.length()).max(0.0))
         });
-        let position = from.move_towards(*self.goal.insert(goal), WALKING_SPEED * STEP_SECONDS);
+        self.goal = Some(goal);
+        let position = from.move_towards(goal, WALKING_SPEED * STEP_SECONDS);
         let heading = (goal - from).truncate().to_angle();
         self.motion = Motion { position, heading, speed: WALKING_SPEED, facing: heading };
         self.steps += 1;
@@ -165,8 +172,8 @@ mod tests {
     #[test]
     fn a_field_has_the_density_asked_for_at_any_size() {
         for players in [600, 2000] {
-            let (field, random) =
-                (Field::with_density(players, 50.0), &mut fastrand::Rng::with_seed(1));
+            let field = Field::with_density(players, 50.0);
+            let random = &mut fastrand::Rng::with_seed(1);
             let points: Vec<_> =
                 (0..players).map(|_| point_within(Vec3::ZERO, field.radius, random)).collect();
             let near = |a: &Vec3| points.iter().filter(|b| a.distance(**b) <= 84.0).count() - 1;

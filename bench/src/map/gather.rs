@@ -6,7 +6,7 @@ use anyhow::Result;
 use fangate_map::world::World;
 
 use super::field::{self, Field, PLAYERS_IN_VIEW, Walker};
-use super::rig::{Rig, TICK, millis, pinned, ticks_in};
+use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -33,8 +33,8 @@ pub struct Arguments {
     players: u32,
 }
 
-struct Crowd {
-    rig: Rig,
+struct Population {
+    rig: ScriptedWorld,
     field: Field,
     rotation: [u16; 3],
     most_ghosts: f64,
@@ -46,15 +46,16 @@ pub(super) fn run(&Arguments { players }: &Arguments, options: &Options) -> Resu
         "{players} players at the density of `world` walk into a circle of {ARENA_RADIUS} m radius, \
          fight for {fight:?} and walk back, {ROUNDS} times"
     );
-    let (mut report, cores) = (Report::new("gather", work), host::cores());
-    let mut scattered = Crowd::new(players, &cores, ticks_in(fight))?;
+    let mut report = Report::new("gather", work);
+    let cores = host::cores();
+    let mut scattered = Population::new(players, &cores, ticks_in(fight))?;
     scattered.play("scattered", 3 * ticks_in(fight), scattered.field.radius);
-    let mut gathering = Crowd::new(players, &cores, ticks_in(fight))?;
+    let mut gathering = Population::new(players, &cores, ticks_in(fight))?;
     let fight_cpu = gathering.gather(ticks_in(fight));
 
     let calm = scattered.cpu_per_tick();
-    let (ratio, peak_ratio) =
-        (gathering.cpu_per_tick().div_duration_f64(calm), fight_cpu.div_duration_f64(calm));
+    let ratio = gathering.cpu_per_tick().div_duration_f64(calm);
+    let peak_ratio = fight_cpu.div_duration_f64(calm);
     report.set("cpu_ratio", ratio);
     report.set("fight_cpu_ratio", peak_ratio);
     report.set("tick_p99_ms", millis(gathering.rig.costs.p99()));
@@ -79,15 +80,17 @@ pub(super) fn run(&Arguments { players }: &Arguments, options: &Options) -> Resu
     Ok(report)
 }
 
-impl Crowd {
+impl Population {
     fn new(players: u32, cores: &[usize], warm_up: u32) -> Result<Self> {
-        let (field, workers) =
-            (Field::with_density(players, PLAYERS_IN_VIEW), WORKERS.min(cores.len()));
+        let field = Field::with_density(players, PLAYERS_IN_VIEW);
+        let workers = WORKERS.min(cores.len());
         let content =
             field::content(&field.map_file("immortal", &field::wilderness(players), IMMORTAL))?;
         let rotation = field::rotation(&content);
-        let rig =
-            Rig::new(pinned(World::builder(content).workers(workers), cores, workers)?, players)?;
+        let rig = ScriptedWorld::new(
+            pinned(World::builder(content).workers(workers), cores, workers)?,
+            players,
+        )?;
         let mut crowd = Self { rig, field, rotation, most_ghosts: 0.0 };
         crowd.play("warming up", warm_up, field.radius);
         crowd.rig.start_measuring();
@@ -96,8 +99,9 @@ impl Crowd {
 
     /// Returns the CPU time of a tick in the fights.
     fn gather(&mut self, fight_ticks: u32) -> Duration {
-        let (centre, radius, mut fight_cpu) =
-            (self.field.centre(), self.field.radius, Duration::ZERO);
+        let centre = self.field.centre();
+        let radius = self.field.radius;
+        let mut fight_cpu = Duration::ZERO;
         let walk_ticks = ticks_in(Duration::from_secs_f32(Walker::seconds_for(radius)));
         let homes: Vec<_> = self.rig.walkers.iter().map(|walker| walker.motion.position).collect();
         for _ in 0..ROUNDS {
@@ -109,22 +113,23 @@ impl Crowd {
             let before = self.rig.costs.cpu;
             self.play("fighting", fight_ticks, ARENA_RADIUS);
             fight_cpu += self.rig.costs.cpu - before;
-            self.rig
-                .walkers
-                .iter_mut()
-                .zip(&homes)
-                .for_each(|(walker, home)| walker.head_for(*home));
+            for (walker, home) in self.rig.walkers.iter_mut().zip(&homes) {
+                walker.head_for(*home);
+            }
             self.play("dispersing", walk_ticks, radius);
         }
         fight_cpu / (ROUNDS * fight_ticks)
     }
 
     fn play(&mut self, phase: &str, ticks: u32, radius: f32) {
-        let (progress, centre) = (Progress::counting(phase, ticks as usize), self.field.centre());
+        let progress = Progress::counting(phase, ticks as usize);
+        let centre = self.field.centre();
         for tick in 0..ticks {
-            self.rig.script(|player, walker, mail| {
-                mail.send(player, walker.step(centre, radius));
-                walker.skill(self.rotation).into_iter().for_each(|cast| mail.send(player, cast));
+            self.rig.script(|player, walker, inputs| {
+                inputs.send(player, walker.step(centre, radius));
+                if let Some(cast) = walker.skill(self.rotation) {
+                    inputs.send(player, cast);
+                }
             });
             self.rig.tick(|_, _| {});
             self.most_ghosts = self.most_ghosts.max(self.rig.ghosts_per_player());
@@ -137,7 +142,8 @@ impl Crowd {
     }
 
     fn row(&self, name: &str) -> Vec<String> {
-        let (costs, stats) = (&self.rig.costs, self.rig.stats());
+        let costs = &self.rig.costs;
+        let stats = self.rig.stats();
         let seconds = (TICK * costs.ticks.len() as u32).as_secs_f64();
         let worst = costs.ticks.iter().max().copied().unwrap_or_default();
         let rates =

@@ -7,7 +7,7 @@ use fangate_map::messages::ToServer;
 use fangate_map::world::{Broadcast, Settings, World, sim};
 
 use super::field::{self, Field};
-use super::rig::{Rig, TICK, ticks_in};
+use super::rig::{ScriptedWorld, TICK, ticks_in};
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table, short};
@@ -40,7 +40,7 @@ struct Town {
     ticks: u32,
 }
 
-struct Traffic {
+struct LinkUsage {
     link_bytes: u64,
     membership_bytes: u64,
     deliveries: u64,
@@ -53,8 +53,8 @@ pub(super) fn run(&Arguments { players }: &Arguments, options: &Options) -> Resu
         "{players} players on one gateway, 60 in view; 70% stand and speak once a minute, the rest \
          walk; {players} standing NPCs"
     );
-    let (mut report, ticks) =
-        (Report::new("membership", work), ticks_in(options.duration.unwrap_or(DEFAULT_DURATION)));
+    let mut report = Report::new("membership", work);
+    let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION));
     for town in [
         Town { key: "", title: "The town", npcs: players, idle_tenths: 7, ticks },
         Town { key: "players_alone_", title: "Players alone", npcs: 0, idle_tenths: 7, ticks },
@@ -75,31 +75,32 @@ pub(super) fn run(&Arguments { players }: &Arguments, options: &Options) -> Resu
 
 impl Town {
     /// Warms up for as long as it measures, so that every idle player has acted before.
-    fn measure(&self, players: u32, mode: Broadcast) -> Result<Traffic> {
-        let (field, mut settings) =
-            (Field::with_density(players, PLAYERS_IN_VIEW), Settings::default());
+    fn measure(&self, players: u32, mode: Broadcast) -> Result<LinkUsage> {
+        let field = Field::with_density(players, PLAYERS_IN_VIEW);
+        let mut settings = Settings::default();
         settings.broadcast = mode;
         let content =
             field::content(&field.map_file("adventurer", &[("townsman", self.npcs)], TOWNSFOLK))?;
-        let mut rig = Rig::new(World::builder(content).settings(settings), players)?;
+        let mut rig = ScriptedWorld::new(World::builder(content).settings(settings), players)?;
         let progress =
             Progress::counting(format!("{}, {mode}", self.title), 2 * self.ticks as usize);
         for tick in 0..2 * self.ticks {
             if tick == self.ticks {
                 rig.start_measuring();
             }
-            rig.script(|player, walker, mail| {
+            rig.script(|player, walker, inputs| {
                 if player / 6 % 10 >= self.idle_tenths {
-                    mail.send(player, walker.step(field.centre(), field.radius));
+                    inputs.send(player, walker.step(field.centre(), field.radius));
                 } else if (tick / 6 + 7 * player as u32).is_multiple_of(TURNS_PER_ACT) {
-                    mail.send(player, ToServer::Say("Fine weather for the time of year."));
+                    inputs.send(player, ToServer::Say("Fine weather for the time of year."));
                 }
             });
             rig.tick(|_, _| {});
             progress.set_count(tick as usize);
         }
-        let (census, stats) = (sim::census(&mut rig.world), rig.stats());
-        Ok(Traffic {
+        let census = sim::census(&mut rig.world);
+        let stats = rig.stats();
+        Ok(LinkUsage {
             link_bytes: stats.link_bytes,
             membership_bytes: rig.costs.membership_bytes,
             deliveries: stats.deliveries,
@@ -108,7 +109,7 @@ impl Town {
         })
     }
 
-    fn describe(&self, modes: &[(Broadcast, Traffic)], report: &mut Report) {
+    fn describe(&self, modes: &[(Broadcast, LinkUsage)], report: &mut Report) {
         let seconds = (TICK * self.ticks).as_secs_f64();
         let header = [
             "mode",
@@ -119,24 +120,19 @@ impl Town {
             "second list B",
         ];
         let mut table = Table::new(self.title, header);
-        for (mode, traffic) in modes {
+        for (mode, usage) in modes {
             let name = mode.to_string();
-            report.set_in(&format!("{}link_bytes", self.key), &name, traffic.link_bytes);
-            report.set_in(
-                &format!("{}membership_bytes", self.key),
-                &name,
-                traffic.membership_bytes,
-            );
-            report.set_in(&format!("{}second_list_bytes", self.key), &name, traffic.stale_memory);
-            let rates = [traffic.deliveries, traffic.link_bytes, traffic.membership_bytes]
+            report.set_in(&format!("{}link_bytes", self.key), &name, usage.link_bytes);
+            report.set_in(&format!("{}membership_bytes", self.key), &name, usage.membership_bytes);
+            report.set_in(&format!("{}second_list_bytes", self.key), &name, usage.stale_memory);
+            let rates = [usage.deliveries, usage.link_bytes, usage.membership_bytes]
                 .map(|it| it as f64 / seconds);
-            let memory = [traffic.channel_memory, traffic.stale_memory].map(|it| it as f64);
+            let memory = [usage.channel_memory, usage.stale_memory].map(|it| it as f64);
             table.row([name].into_iter().chain(rates.into_iter().chain(memory).map(short)));
         }
         report.tables.push(table);
-        let rates = modes
-            .iter()
-            .map(|(mode, traffic)| (mode.to_string(), traffic.link_bytes as f64 / seconds));
+        let rates =
+            modes.iter().map(|(mode, usage)| (mode.to_string(), usage.link_bytes as f64 / seconds));
         report.charts.push(Chart::bars(self.title, "link bytes a second", rates));
         if let [(_, unicast), _, (_, eager), (_, lazy)] = modes {
             let link = unicast.link_bytes as f64 / lazy.link_bytes as f64;

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use hdrhistogram::Histogram;
 
 use super::field::{self, Field, MAP_NAME, PLAYERS_IN_VIEW, Walker};
-use crate::bots::{Minds, Outbox, STEP, Scout, Swarm, Tally};
+use crate::bots::{Behaviour, Outbox, Scout, Swarm, TURN_INTERVAL, Totals};
 use crate::gateway::{Gateway, Target};
 use crate::host;
 use crate::load::Load;
@@ -37,8 +37,10 @@ pub struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
-    let (load, duration) = (&arguments.load, options.duration.unwrap_or(DEFAULT_DURATION));
-    let (bots, map) = (load.clients_or(DEFAULT_BOTS), arguments.map.as_deref().unwrap_or(MAP_NAME));
+    let load = &arguments.load;
+    let duration = options.duration.unwrap_or(DEFAULT_DURATION);
+    let bots = load.clients_or(DEFAULT_BOTS);
+    let map = arguments.map.as_deref().unwrap_or(MAP_NAME);
     let mut site = match arguments.target.access()? {
         Some(access) => Site::at(access)?,
         None => Site::own(Gateway::start(&[], &[])?)?,
@@ -53,10 +55,11 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         Swarm::connect(&site.access, map, bots, load, Players::new(bots, field, rotation)?)?;
     play("warming up", &mut swarm, duration.min(MAX_WARM_UP))?;
     swarm.take_lag();
-    swarm.minds().measured_from = Some(Instant::now());
-    let (cpu_before, delivered_before) = (cpu_times(&site), swarm.tally().deliveries);
+    swarm.behaviour().measured_from = Some(Instant::now());
+    let cpu_before = cpu_times(&site);
+    let delivered_before = swarm.totals().deliveries;
     play("playing", &mut swarm, duration)?;
-    let rate = (swarm.tally().deliveries - delivered_before) as f64 / duration.as_secs_f64();
+    let rate = (swarm.totals().deliveries - delivered_before) as f64 / duration.as_secs_f64();
     let spent = cpu_times(&site).into_iter().zip(cpu_before);
     let cores: Vec<_> = spent
         .map(|(now, before)| (now.0, now.1.saturating_sub(before.1).div_duration_f64(duration)))
@@ -66,9 +69,9 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     report
         .notes
         .push(format!("Up to {} ms of a latency is the bots' own wait for a core.", short(lag)));
-    let (tally, players) = swarm.finish()?;
+    let (totals, players) = swarm.finish()?;
     site.check_alive()?;
-    describe_load(bots, rate, &cores, &tally, &mut report);
+    describe_load(bots, rate, &cores, &totals, &mut report);
     players.describe(load, &mut report);
     Ok(report)
 }
@@ -86,8 +89,8 @@ fn start_map(site: &mut Site, bots: u32) -> Result<(Field, [u16; 3])> {
 fn scout(site: &Site, map: &str) -> Result<(Field, [u16; 3])> {
     let mut scout = Swarm::connect(&site.access, map, 1, &Load::default(), Scout::default())?;
     for _ in 0..100 {
-        scout.play_until(Instant::now() + STEP)?;
-        if let Some((catalog, player)) = scout.minds().findings() {
+        scout.play_until(Instant::now() + TURN_INTERVAL)?;
+        if let Some((catalog, player)) = scout.behaviour().findings() {
             let player = catalog.creatures.get(usize::from(player.archetype));
             let skills = player.map(|it| &it.skills).filter(|skills| !skills.is_empty());
             let skills = skills.with_context(|| format!("players on {map:?} have no skill"))?;
@@ -106,32 +109,36 @@ fn cpu_times(site: &Site) -> Vec<(&'static str, Duration)> {
 }
 
 fn play(label: &str, swarm: &mut Swarm<Players>, duration: Duration) -> Result<()> {
-    let (progress, start) = (Progress::timed(label, duration), Instant::now());
-    (1..=50).try_for_each(|part| {
+    let progress = Progress::timed(label, duration);
+    let start = Instant::now();
+    for part in 1..=50 {
         progress.set_elapsed(start.elapsed());
-        swarm.play_until(start + duration * part / 50)
-    })
+        swarm.play_until(start + duration * part / 50)?;
+    }
+    Ok(())
 }
 
 fn describe_load(
     bots: usize,
     rate: f64,
     cores: &[(&str, f64)],
-    tally: &Tally,
+    totals: &Totals,
     report: &mut Report,
 ) {
     report.set("bots", bots);
-    report.set("lost", tally.lost);
+    report.set("lost", totals.lost);
     report.set("deliveries_per_s", rate.round());
-    cores.iter().for_each(|(name, share)| report.set_in("cores_used", name, *share));
+    for (name, share) in cores {
+        report.set_in("cores_used", name, *share);
+    }
     let names = cores.iter().map(|(name, _)| format!("cores for the {name}"));
     let mut table =
         Table::new("Load", ["deliveries/s".into(), "lost".into()].into_iter().chain(names));
-    table.row([rate, tally.lost as f64].into_iter().chain(cores.iter().map(|it| it.1)).map(short));
+    table.row([rate, totals.lost as f64].into_iter().chain(cores.iter().map(|it| it.1)).map(short));
     report.tables.push(table);
-    report
-        .failures
-        .extend(tally.first_loss.iter().map(|cause| format!("{} lost; first {cause}", tally.lost)));
+    report.failures.extend(
+        totals.first_loss.iter().map(|cause| format!("{} lost; first {cause}", totals.lost)),
+    );
 }
 
 /// When one bot's latest actions were due.
@@ -146,7 +153,7 @@ struct Player {
     id: GhostId,
     /// The last event's sequence number for each ghost. A whole view would not fit the cache.
     ghosts: HashMap<GhostId, u8>,
-    /// A bit for each key of that, which is all that a move needs.
+    /// A bit for each key of `ghosts`, which is all that a move needs.
     known: Vec<u64>,
 }
 
@@ -160,10 +167,9 @@ impl Player {
             }
             ToClient::Event { id, sequence, .. } => {
                 let last = self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))?;
-                match sequence.wrapping_sub(std::mem::replace(last, sequence)).wrapping_sub(1) {
-                    0 => Ok(()),
-                    skipped => Err(Violation::Gap { id, skipped }),
-                }
+                let skipped = sequence.wrapping_sub(*last).wrapping_sub(1);
+                *last = sequence;
+                if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
             }
             ToClient::Spawn { id, ref ghost, .. } => {
                 *self.word(id) |= 1 << (id % 64);
@@ -175,7 +181,9 @@ impl Player {
                 self.ghosts.remove(&id).map(drop).ok_or(Violation::Unknown(id))
             }
             ToClient::Welcome(welcome) => {
-                (self.id, self.ghosts, self.known) = (welcome.id, HashMap::new(), Vec::new());
+                self.id = welcome.id;
+                self.ghosts = HashMap::new();
+                self.known = Vec::new();
                 Ok(())
             }
             _ => Ok(()),
@@ -194,7 +202,7 @@ struct Players {
     field: Field,
     rotation: [u16; 3],
     actions: HashMap<GhostId, Actions>,
-    /// The moves of a bot are timed if its id has none of these.
+    /// The moves of a bot are timed if its id has none of these bits.
     untimed_bits: GhostId,
     measured_from: Option<Instant>,
     /// Microseconds from when an action was due until an observer had it.
@@ -241,8 +249,10 @@ impl Players {
             }
             _ => return None,
         };
-        (now >= self.measured_from?)
-            .then(|| latency.saturating_record((now - due).as_micros() as u64))
+        if now >= self.measured_from? {
+            latency.saturating_record((now - due).as_micros() as u64);
+        }
+        Some(())
     }
 
     fn describe(&self, load: &Load, report: &mut Report) {
@@ -272,7 +282,7 @@ impl Players {
     }
 }
 
-impl Minds for Players {
+impl Behaviour for Players {
     #[inline]
     fn hear(&mut self, bot: usize, message: &ToClient, now: Instant) -> Result<(), Violation> {
         self.time(message, now);
@@ -289,8 +299,8 @@ impl Minds for Players {
             moves.drain(..moves.len().saturating_sub(REMEMBERED_MOVES - 1));
             moves.push((walker.motion.pack(), due));
         }
-        if let (id, Some(cast @ ToServer::Cast { skill, .. })) = (*id, walker.skill(self.rotation))
-        {
+        let id = *id;
+        if let Some(cast @ ToServer::Cast { skill, .. }) = walker.skill(self.rotation) {
             outbox.send(cast);
             if let Some(slot) = self.slot(skill) {
                 self.actions.entry(id).or_default().casts[slot] = Some(due);

@@ -66,13 +66,13 @@ impl Costs {
 
 /// Messages for the next tick. Like those from a link, they share one buffer.
 #[derive(Default)]
-pub(super) struct Mail {
+pub(super) struct Inputs {
     bytes: Vec<u8>,
     messages: Vec<(usize, u32, usize)>,
     payload: Vec<u8>,
 }
 
-impl Mail {
+impl Inputs {
     pub fn send(&mut self, player: usize, message: ToServer) {
         let kind = message.encode(&mut self.payload);
         self.bytes.extend_from_slice(&self.payload);
@@ -94,22 +94,28 @@ fn handle(player: usize) -> Handle {
     Handle::new(LINK, player as u64 + 1)
 }
 
-pub(super) struct Rig {
+pub(super) struct ScriptedWorld {
     pub world: World,
     pub walkers: Vec<Walker>,
-    pub mail: Mail,
+    pub inputs: Inputs,
     pub costs: Costs,
+    /// The counters at the end of the warm-up.
     warm: Stats,
 }
 
-impl Rig {
+impl ScriptedWorld {
     /// Builds the world and logs the players in.
     pub fn new(world: WorldBuilder, players: u32) -> Result<Self> {
         let world = world.stopwatch(fangate_map::stopwatch).build()?;
         sim::isolate(&world);
         let walkers = (0..players.into()).map(Walker::new).collect();
-        let (mail, costs, warm) = Default::default();
-        let mut rig = Self { world, walkers, mail, costs, warm };
+        let mut rig = Self {
+            world,
+            walkers,
+            inputs: Inputs::default(),
+            costs: Costs::default(),
+            warm: Stats::default(),
+        };
         for tick in 0..LOGIN_TICKS {
             for player in (tick..players as usize).step_by(LOGIN_TICKS) {
                 let attachment = Attachment::new(handle(player), format!("bot{}", player + 1));
@@ -122,7 +128,8 @@ impl Rig {
 
     /// Ends the warm-up.
     pub fn start_measuring(&mut self) {
-        (self.costs, self.warm) = (Costs::default(), *self.world.stats());
+        self.costs = Costs::default();
+        self.warm = *self.world.stats();
     }
 
     /// The world's counters since the warm-up.
@@ -137,20 +144,23 @@ impl Rig {
     }
 
     /// Gives a turn to the sixth of the players whose tenth of a second is up.
-    pub fn script(&mut self, mut turn: impl FnMut(usize, &mut Walker, &mut Mail)) {
+    pub fn script(&mut self, mut turn: impl FnMut(usize, &mut Walker, &mut Inputs)) {
         let first = self.world.stats().ticks as usize % TICKS_PER_STEP;
         for (player, walker) in
             self.walkers.iter_mut().enumerate().skip(first).step_by(TICKS_PER_STEP)
         {
-            turn(player, walker, &mut self.mail);
+            turn(player, walker, &mut self.inputs);
         }
     }
 
     /// Runs a tick. `hear` gets each message that was sent to one player alone.
     pub fn tick(&mut self, mut hear: impl FnMut(usize, &ToClient)) {
-        let events = self.mail.events();
-        let (cpu, start) = (host::own_cpu_time(), Instant::now());
-        events.into_iter().for_each(|event| self.world.handle(event));
+        let events = self.inputs.events();
+        let cpu = host::own_cpu_time();
+        let start = Instant::now();
+        for event in events {
+            self.world.handle(event);
+        }
         self.costs.intake += start.elapsed();
         let batch = self.world.tick();
         self.costs.ticks.push(start.elapsed());

@@ -6,7 +6,7 @@ use anyhow::Result;
 use fangate_map::world::{Settings, World};
 
 use super::field::{self, Field, PLAYERS_IN_VIEW};
-use super::rig::{Rig, TICK, millis, pinned, ticks_in};
+use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -30,7 +30,7 @@ pub struct Arguments {
     workers: Vec<u8>,
 }
 
-struct Bench {
+struct Search {
     cores: Vec<usize>,
     ticks: u32,
     trials: Table,
@@ -51,19 +51,19 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         "held",
     ];
     let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION));
-    let mut bench = Bench { cores: host::cores(), ticks, trials: Table::new("Trials", header) };
+    let mut search = Search { cores: host::cores(), ticks, trials: Table::new("Trials", header) };
     let mut counts: Vec<_> = arguments.workers.iter().map(|count| usize::from(*count)).collect();
     if counts.is_empty() {
-        counts.extend(1..=bench.cores.len().min(2));
+        counts.extend(1..=search.cores.len().min(2));
     }
-    let first_p99 = bench.compare_sizes(arguments.players, &mut report)?;
+    let first_p99 = search.compare_sizes(arguments.players, &mut report)?;
     let mut held = Table::new("Players held at p99 tick ≤ 16.7 ms", ["workers", "players"]);
     let mut chart = Chart::lines("Tick time", Axis::linear("players"), Axis::linear("p99 ms"));
-    let mut for_each_worker = f64::from(arguments.players) * TICK.div_duration_f64(first_p99);
+    let mut players_per_worker = f64::from(arguments.players) * TICK.div_duration_f64(first_p99);
     for workers in counts {
-        let guess = for_each_worker * 0.85 * workers as f64;
-        let (players, curve) = bench.search(workers, guess as u32, arguments.max_players)?;
-        for_each_worker = f64::from(players) / workers as f64;
+        let guess = players_per_worker * 0.85 * workers as f64;
+        let (players, curve) = search.most_players(workers, guess as u32, arguments.max_players)?;
+        players_per_worker = f64::from(players) / workers as f64;
         report.set_in("players_held", &workers.to_string(), players);
         held.row([workers as u32, players]);
         chart.add_line(&format!("{workers} workers"), curve);
@@ -73,20 +73,21 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     }
     chart.set_bound(millis(TICK));
     report.charts.push(chart);
-    report.tables.extend([bench.trials, held]);
+    report.tables.extend([search.trials, held]);
     Ok(report)
 }
 
-impl Bench {
+impl Search {
     /// Warms up for as long as it then measures.
-    fn trial(&mut self, players: u32, workers: usize) -> Result<Rig> {
+    fn trial(&mut self, players: u32, workers: usize) -> Result<ScriptedWorld> {
         let field = Field::with_density(players, PLAYERS_IN_VIEW);
         let content =
             field::content(&field.map_file("adventurer", &field::wilderness(players), ""))?;
-        let (rotation, mut settings) = (field::rotation(&content), Settings::default());
+        let rotation = field::rotation(&content);
+        let mut settings = Settings::default();
         settings.max_players = players;
         let world = World::builder(content).settings(settings).workers(workers);
-        let mut rig = Rig::new(pinned(world, &self.cores, workers)?, players)?;
+        let mut rig = ScriptedWorld::new(pinned(world, &self.cores, workers)?, players)?;
         let progress = Progress::counting(
             format!("{players} players, {workers} workers"),
             2 * self.ticks as usize,
@@ -95,9 +96,11 @@ impl Bench {
             if tick == self.ticks {
                 rig.start_measuring();
             }
-            rig.script(|player, walker, mail| {
-                mail.send(player, walker.step(field.centre(), field.radius));
-                walker.skill(rotation).into_iter().for_each(|cast| mail.send(player, cast));
+            rig.script(|player, walker, inputs| {
+                inputs.send(player, walker.step(field.centre(), field.radius));
+                if let Some(cast) = walker.skill(rotation) {
+                    inputs.send(player, cast);
+                }
             });
             rig.tick(|_, _| {});
             progress.set_count(tick as usize);
@@ -106,7 +109,7 @@ impl Bench {
         Ok(rig)
     }
 
-    fn list(&mut self, rig: &Rig, workers: usize) {
+    fn list(&mut self, rig: &ScriptedWorld, workers: usize) {
         let rate = |count: u64| short(count as f64 / (TICK * self.ticks).as_secs_f64());
         self.trials.row([
             workers.to_string(),
@@ -121,8 +124,15 @@ impl Bench {
     }
 
     /// The most players that held in a trial, and each trial's p99.
-    fn search(&mut self, workers: usize, guess: u32, most: u32) -> Result<(u32, Vec<(f64, f64)>)> {
-        let (mut held, mut failed, mut curve) = (0, f64::INFINITY, Vec::new());
+    fn most_players(
+        &mut self,
+        workers: usize,
+        guess: u32,
+        most: u32,
+    ) -> Result<(u32, Vec<(f64, f64)>)> {
+        let mut held = 0;
+        let mut failed = f64::INFINITY;
+        let mut curve = Vec::new();
         let mut players = guess.clamp(10, most);
         for _ in 0..MAX_TRIALS {
             let p99 = self.trial(players, workers)?.costs.p99();
@@ -136,7 +146,8 @@ impl Bench {
                 break;
             }
             let estimate = f64::from(players) * TICK.div_duration_f64(p99);
-            let (low, high) = (f64::from(held) * PRECISION.sqrt(), failed / PRECISION.sqrt());
+            let low = f64::from(held) * PRECISION.sqrt();
+            let high = failed / PRECISION.sqrt();
             players = (estimate.max(low).min(high) as u32).clamp(10, most);
         }
         curve.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -162,13 +173,14 @@ impl Bench {
             rigs.push(rig);
         }
         report.tables.push(table);
-        share_out(&rigs[1], report);
+        describe_time_shares(&rigs[1], report);
         Ok(rigs[1].costs.p99())
     }
 }
 
-fn share_out(rig: &Rig, report: &mut Report) {
-    let (stats, total) = (rig.stats(), rig.costs.total().as_nanos() as f64);
+fn describe_time_shares(rig: &ScriptedWorld, report: &mut Report) {
+    let stats = rig.stats();
+    let total = rig.costs.total().as_nanos() as f64;
     let mut table = Table::new(
         format!("Where the time goes at {} players", rig.walkers.len()),
         ["work", "share"],

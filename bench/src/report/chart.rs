@@ -52,12 +52,13 @@ impl Axis {
     /// How far along `ticks` the value lies, from 0 to 1.
     fn share(&self, ticks: &[f64], value: f64) -> f64 {
         let scaled = |value: f64| if self.is_logarithmic { value.log10() } else { value };
-        let (first, last) = (scaled(ticks[0]), scaled(ticks[ticks.len() - 1]));
+        let first = scaled(ticks[0]);
+        let last = scaled(ticks[ticks.len() - 1]);
         (scaled(value) - first) / (last - first)
     }
 }
 
-type Line = (String, Vec<(f64, f64)>);
+type Series = (String, Vec<(f64, f64)>);
 
 /// A picture of some figures.
 #[derive(Debug)]
@@ -68,7 +69,7 @@ pub struct Chart {
 
 #[derive(Debug)]
 enum Kind {
-    Lines { x: Axis, y: Axis, lines: Vec<Line>, bound: Option<f64> },
+    Lines { x: Axis, y: Axis, lines: Vec<Series>, bound: Option<f64> },
     Bars { unit: String, bars: Vec<(String, f64)> },
 }
 
@@ -122,7 +123,7 @@ impl Chart {
     }
 }
 
-fn draw_lines(x: &Axis, y: &Axis, lines: &[Line], bound: Option<f64>) -> String {
+fn draw_lines(x: &Axis, y: &Axis, lines: &[Series], bound: Option<f64>) -> String {
     let points = lines.iter().flat_map(|(_, points)| points);
     let x_ticks = x.ticks(points.clone().map(|point| point.0));
     let y_ticks = y.ticks(points.map(|point| point.1).chain(bound));
@@ -152,7 +153,8 @@ fn draw_lines(x: &Axis, y: &Axis, lines: &[Line], bound: Option<f64>) -> String 
 }
 
 fn draw_line(index: usize, name: &str, points: &[(f64, f64)]) -> String {
-    let (colour, legend) = (COLOURS[index % COLOURS.len()], TOP + 8.0 + 20.0 * index as f64);
+    let colour = COLOURS[index % COLOURS.len()];
+    let legend = TOP + 8.0 + 20.0 * index as f64;
     let mut svg = path(points, &format!("stroke='{colour}' stroke-width='2'"));
     for (x, y) in points.iter().chain(&[(RIGHT + 18.0, legend)]) {
         svg += &format!("<circle cx='{x:.1}' cy='{y:.1}' r='3' fill='{colour}'/>");
@@ -161,13 +163,14 @@ fn draw_line(index: usize, name: &str, points: &[(f64, f64)]) -> String {
 }
 
 fn draw_bars(unit: &str, bars: &[(String, f64)]) -> String {
-    let (left, longest) = (130.0, WIDTH - 200.0);
+    let left = 130.0;
+    let longest = WIDTH - 200.0;
     let highest = bars.iter().map(|bar| bar.1).fold(f64::MIN_POSITIVE, f64::max);
     let pitch = ((BOTTOM + 10.0 - TOP) / bars.len() as f64).min(56.0);
     let mut svg = text(left + longest / 2.0, HEIGHT - 10.0, "middle", unit);
     for (index, (name, value)) in bars.iter().enumerate() {
-        let (middle, end) =
-            (TOP + pitch * (index as f64 + 0.5), left + longest * value.max(0.0) / highest);
+        let middle = TOP + pitch * (index as f64 + 0.5);
+        let end = left + longest * value.max(0.0) / highest;
         let colour = COLOURS[index % COLOURS.len()];
         let stroke = format!("stroke='{colour}' stroke-width='{:.1}'", pitch * 0.65);
         svg += &path(&[(left, middle), (end, middle)], &stroke);

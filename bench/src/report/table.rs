@@ -45,7 +45,8 @@ impl Table {
             let cells = row.iter().map(|cell| format!("<{tag}>{}</{tag}>", escape(cell)));
             format!("<tr>{}</tr>\n", cells.collect::<String>())
         });
-        let (title, rows) = (escape(&self.title), rows.collect::<String>());
+        let title = escape(&self.title);
+        let rows = rows.collect::<String>();
         format!("<section><h2>{title}</h2><table>\n{rows}</table></section>\n")
     }
 }

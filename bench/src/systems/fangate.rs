@@ -48,7 +48,8 @@ impl Fangate {
         let backend = builder.key(access.link_key.clone()).start()?;
         backend.wait_for_links(1, LINK_TIMEOUT)?;
         let channels = (0..topology.channels.into()).map(LazyChannel::new).collect();
-        let (batch, subscriptions) = (Batch::new(), Vec::new());
+        let batch = Batch::new();
+        let subscriptions = Vec::new();
         Ok(Self { gateway, access, name, backend, batch, channels, subscriptions, attached: 0 })
     }
 
@@ -58,7 +59,8 @@ impl Fangate {
 
     /// Makes numbered clients that attach to the publisher and join no channel.
     pub(crate) fn outsiders(&self) -> impl Fn(u32) -> Result<Bot> + use<> {
-        let (access, name) = (self.access.clone(), self.name.clone());
+        let access = self.access.clone();
+        let name = self.name.clone();
         move |number| {
             access.bot(&Claims::new(&format!("{name}-outsider{number}"), [("bench", &*name)]))
         }
@@ -116,9 +118,9 @@ impl System for Fangate {
             match event {
                 Event::Attached(client) => self.attach(&client),
                 Event::LinkDown { link: Some(_), reason, detail, .. } => {
-                    self.gateway
-                        .iter_mut()
-                        .try_for_each(|gateway| gateway.process.check_alive())?;
+                    if let Some(gateway) = &mut self.gateway {
+                        gateway.process.check_alive()?;
+                    }
                     bail!(
                         "the gateway has stalled or gone: the publisher's link ended with {reason}: {detail:?}"
                     );

@@ -127,8 +127,8 @@ impl Inside for Browser {
             return Some(length);
         }
         if self.unread == 0 {
-            let length;
-            (length, self.unread) = read_header(bytes)?;
+            let (length, payload_bytes) = read_header(bytes)?;
+            self.unread = payload_bytes;
             return if bytes[0] == BINARY { Some(length) } else { unexpected(bytes, sink) };
         }
         let length = self.unread.min(bytes.len());

@@ -54,7 +54,8 @@ impl FloorServer {
             Err(_) => Box::new(Epoll::new(Waker::new()?)?),
         };
         let key = SecretKey::generate()?;
-        let (publisher, clients) = (listen(&mut *driver)?, listen(&mut *driver)?);
+        let publisher = listen(&mut *driver)?;
+        let clients = listen(&mut *driver)?;
         announce(Ready { clients, publisher, key: key.public().to_text() });
         let mut floor = Floor::new(self.channels, key);
         loop {
@@ -175,7 +176,8 @@ impl Floor {
         }
         let share = self.round_began.elapsed().div_duration_f64(ROUND).min(1.0);
         let due = (share * self.clients.len() as f64) as usize;
-        let (last, mut bytes) = (due.min(self.next + SENDS_PER_TURN), 0);
+        let last = due.min(self.next + SENDS_PER_TURN);
+        let mut bytes = 0;
         while self.next < last && bytes < BYTES_PER_TURN {
             let client = &mut self.clients[self.next];
             if client.unsent.capacity() == 0 {
@@ -200,7 +202,8 @@ impl Floor {
             log.start = log.start.wrapping_add(log.seen_by_all as u32);
             log.seen_by_all = log.frames.len();
         }
-        (self.round_began, self.next) = (Instant::now(), 0);
+        self.round_began = Instant::now();
+        self.next = 0;
     }
 }
 
@@ -236,7 +239,8 @@ impl Client {
             return Ok(());
         };
         let (first, count) = token.split_once(' ').context("the token is no run of channels")?;
-        let (first, count): (u32, u16) = (first.parse()?, count.parse()?);
+        let first: u32 = first.parse()?;
+        let count: u16 = count.parse()?;
         self.cursors =
             (0..count).map(|step| (first.wrapping_add(step.into()) % channels, 0)).collect();
         let capabilities = if AwsLc::offers_aes() { capabilities & capability::AES } else { 0 };

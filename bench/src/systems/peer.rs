@@ -57,7 +57,8 @@ impl<D: Dialect> Peer<D> {
             cores,
         )?;
         process.wait_for_line(|line| line.contains(D::READY).then_some(()))?;
-        let (mut publisher, mut ramp) = (Pool::new(&[])?, Ramp::new(1, None));
+        let mut publisher = Pool::new(&[])?;
+        let mut ramp = Ramp::new(1, None);
         ramp.next_due();
         publisher.connect(address, Tls::new(config.clone(), |out| D::open(&[], out))?)?;
         while !ramp.is_done() {

@@ -26,7 +26,8 @@ impl Inside for Redis {
         let (line, mut rest) = split_line(bytes)?;
         match line {
             b"*3" => {
-                let (what, _channel) = (take_string(&mut rest)?, take_string(&mut rest)?);
+                let what = take_string(&mut rest)?;
+                let _channel = take_string(&mut rest)?;
                 if what == b"message" {
                     sink(Heard::Message { kind: 0, payload: take_string(&mut rest)? });
                 } else {
@@ -88,8 +89,8 @@ fn command(words: &[&[u8]], out: &mut Vec<u8>) {
 
 #[inline]
 fn take_string<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let line;
-    (line, *bytes) = split_line(bytes)?;
+    let (line, rest) = split_line(bytes)?;
+    *bytes = rest;
     let length = last_number(line);
     Some(&bytes.split_off(..length + 2)?[..length])
 }

@@ -18,7 +18,7 @@ pub(super) const SENDS_PER_SECOND: u64 = 2;
 const CHANNELS: usize = 100;
 const PAYLOAD: [u8; 32] = [0; 32];
 const TURN: Duration = Duration::from_millis(1);
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One direction. Its streams take turns, and a message's kind is its number in its stream.
 struct Flow {
@@ -34,9 +34,17 @@ struct Flow {
 
 impl Flow {
     fn new(streams: usize, each_per_second: u64, clients: usize) -> Self {
-        let (sent, received, doubled, longest_wait) = Default::default();
-        let (per_second, expected) = (streams as u64 * each_per_second, vec![0; clients]);
-        Self { streams, per_second, sent, expected, received, doubled, longest_wait }
+        let per_second = streams as u64 * each_per_second;
+        let expected = vec![0; clients];
+        Self {
+            streams,
+            per_second,
+            sent: 0,
+            expected,
+            received: 0,
+            doubled: 0,
+            longest_wait: Duration::ZERO,
+        }
     }
 
     fn due(&self, message: u64) -> Duration {
@@ -45,18 +53,22 @@ impl Flow {
 
     /// The stream and the number of a message that is due.
     fn next_due(&mut self, now: Duration) -> Option<(usize, u32)> {
-        let (message, streams) = (self.sent, self.streams as u64);
-        (self.due(message) <= now).then(|| {
-            self.sent += 1;
-            ((message % streams) as usize, (message / streams) as u32)
-        })
+        let message = self.sent;
+        let streams = self.streams as u64;
+        if self.due(message) > now {
+            return None;
+        }
+        self.sent += 1;
+        Some(((message % streams) as usize, (message / streams) as u32))
     }
 
     fn receive(&mut self, now: Duration, client: usize, number: u32) {
         if number < self.expected[client] {
-            return self.doubled += 1;
+            self.doubled += 1;
+            return;
         }
-        (self.expected[client], self.received) = (number + 1, self.received + 1);
+        self.expected[client] = number + 1;
+        self.received += 1;
         let message = u64::from(number) * self.streams as u64 + (client % self.streams) as u64;
         self.longest_wait = self.longest_wait.max(now.saturating_sub(self.due(message)));
     }
@@ -86,7 +98,7 @@ impl Traffic {
         let name = format!("bench-{:08x}", fastrand::u32(..));
         let builder = Backend::builder(&name).gateways([&access.link_address]);
         let backend = builder.key(access.link_key.clone()).start()?;
-        backend.wait_for_links(1, PATIENCE)?;
+        backend.wait_for_links(1, TIMEOUT)?;
         let mut traffic = Self {
             pool: Pool::new(&load.sources)?,
             backend,
@@ -132,7 +144,7 @@ impl Traffic {
 
     /// Waits for the messages that are still on their way.
     pub(super) fn settle(&mut self) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while self.lost() > 0 && self.closes.is_empty() && Instant::now() < deadline {
             self.listen()?;
         }
@@ -146,7 +158,9 @@ impl Traffic {
             Instant::now() + TURN,
             &mut |client, now: Instant, heard: Heard<'_>| match heard {
                 Heard::Message { kind, .. } => down.receive(now - *began, client, kind),
-                Heard::Closed(why) => drop(closes.insert(client, why)),
+                Heard::Closed(why) => {
+                    closes.insert(client, why);
+                }
                 Heard::Ready | Heard::Other(_) => {}
             },
         )

@@ -158,7 +158,10 @@ impl Machine {
 
     /// Lets attachments reach the backends, and their joins come back.
     fn settle(&mut self) -> Result<()> {
-        (0..SETTLING_TICKS).try_for_each(|_| self.play(1, false))
+        for _ in 0..SETTLING_TICKS {
+            self.play(1, false)?;
+        }
+        Ok(())
     }
 
     /// Runs the hub for `ticks`, and then each worker through the same ticks.
