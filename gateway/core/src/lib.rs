@@ -13,6 +13,7 @@ mod cluster;
 mod connection;
 mod counters;
 mod hub;
+mod ledger;
 mod limits;
 mod lobby;
 mod mail;

@@ -8,7 +8,7 @@ use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
 use crate::work::Work;
-use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Moment};
+use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Limits, Moment};
 
 /// Names a link for the life of the gateway.
 pub type LinkId = u32;
@@ -63,6 +63,12 @@ pub struct RoutePlan {
 impl RoutePlan {
     pub(crate) fn backend(&self) -> &str {
         self.address.split_once('/').map_or(&self.address, |(backend, _)| backend)
+    }
+
+    /// Whether it is still worth remembering. Counting from when the route was last up lets a user
+    /// get away from a backend that is gone for good.
+    pub(crate) fn is_fresh(&self, now: Moment, limits: &Limits) -> bool {
+        self.last_up.is_some_and(|last_up| now < last_up + limits.route_memory)
     }
 }
 

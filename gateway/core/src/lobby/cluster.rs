@@ -6,8 +6,8 @@ use std::time::Duration;
 use fangate_wire::Reason;
 
 use super::Lobby;
-use super::ledger::Verdict;
 use super::visitor::Phase;
+use crate::ledger::Verdict;
 use crate::{ClusterMail, Counter, Moment, Post, Rank, RoutePlan, WorkerMail};
 
 /// How long a gateway that has drained goes on recording its logouts.

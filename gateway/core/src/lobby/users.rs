@@ -47,7 +47,7 @@ impl Users {
         limits: &Limits,
     ) {
         let remembered = self.remembered.remove(user).unwrap_or_default();
-        for earlier in remembered.into_iter().filter(|route| is_fresh(route, now, limits)) {
+        for earlier in remembered.into_iter().filter(|route| route.is_fresh(now, limits)) {
             if let Some(route) = routes.iter_mut().find(|route| route.name == earlier.name) {
                 *route = earlier;
             }
@@ -55,11 +55,6 @@ impl Users {
     }
 
     pub(super) fn forget_stale(&mut self, now: Moment, limits: &Limits) {
-        self.remembered.retain(|_, routes| routes.iter().any(|route| is_fresh(route, now, limits)));
+        self.remembered.retain(|_, routes| routes.iter().any(|route| route.is_fresh(now, limits)));
     }
-}
-
-/// Counting from when the route was last up lets a user get away from a backend that is gone for good.
-pub(super) fn is_fresh(route: &RoutePlan, now: Moment, limits: &Limits) -> bool {
-    route.last_up.is_some_and(|last_up| now < last_up + limits.route_memory)
 }

@@ -7,7 +7,7 @@
 //!
 //! Nobody waits for NATS longer than `nats_timeout`. What could not be checked is checked later.
 
-mod line;
+mod entry;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::line::{Line, Step};
+use self::entry::{Line, Step};
 use crate::mail::{AcceptedTransfer, RouteChange};
 use crate::snapshot::records;
 use crate::time::Ticker;
@@ -28,7 +28,7 @@ const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 
 /// What the lobby must do.
 #[derive(Debug)]
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     Post(ClusterMail),
     /// A claim has ended, with the login's final rank and routes.
     Admit(Arc<str>, Rank, Vec<RoutePlan>),
@@ -49,7 +49,7 @@ enum Store {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     /// Users who are here, and those who have left but whose record does not say so yet.
     lines: BTreeMap<Arc<str>, Line>,
     store: Store,
@@ -62,14 +62,14 @@ pub(super) struct Ledger {
     /// When each wait ends at the latest, in order.
     deadlines: VecDeque<(Moment, Arc<str>)>,
     sweep: Ticker,
-    pub(super) verdicts: VecDeque<Verdict>,
+    pub(crate) verdicts: VecDeque<Verdict>,
     /// Logins and transfers that went ahead before they were recorded.
-    pub(super) unrecorded: u64,
+    pub(crate) unrecorded: u64,
 }
 
 impl Ledger {
     /// Begins a login. [`Verdict::Admit`] or [`Verdict::Replace`] follows.
-    pub(super) fn claim(
+    pub(crate) fn claim(
         &mut self,
         now: Moment,
         user: &Arc<str>,
@@ -83,12 +83,12 @@ impl Ledger {
     }
 
     /// Takes on a client that an earlier process let in.
-    pub(super) fn adopt(&mut self, user: Arc<str>, rank: Rank, routes: Vec<RoutePlan>) {
+    pub(crate) fn adopt(&mut self, user: Arc<str>, rank: Rank, routes: Vec<RoutePlan>) {
         self.lines.insert(user, Line::new(rank, routes));
     }
 
     /// What a successor has to write for the users that it does not adopt.
-    pub(super) fn departures(&self, stays: impl Fn(&str) -> bool) -> Vec<records::Departure> {
+    pub(crate) fn departures(&self, stays: impl Fn(&str) -> bool) -> Vec<records::Departure> {
         let lines = self.lines.iter();
         let lines =
             lines.filter(|(user, line)| !stays(user) && !line.is_replaced && !line.is_claim());
@@ -101,24 +101,24 @@ impl Ledger {
         departures.collect()
     }
 
-    pub(super) fn adopt_departure(&mut self, departure: records::Departure) {
+    pub(crate) fn adopt_departure(&mut self, departure: records::Departure) {
         let records::Departure { user, login_time_ms, address, routes } = departure;
         let mut line = Line::new(Rank { login_time_ms, address }, Vec::new());
         line.end(routes.into_iter().map(Into::into).collect());
         self.lines.insert(user.into(), line);
     }
 
-    pub(super) fn rank_of(&self, user: &str) -> Option<Rank> {
+    pub(crate) fn rank_of(&self, user: &str) -> Option<Rank> {
         self.lines.get(user).map(|line| line.rank)
     }
 
-    pub(super) fn routes_of(&self, user: &str) -> Vec<RoutePlan> {
+    pub(crate) fn routes_of(&self, user: &str) -> Vec<RoutePlan> {
         self.lines.get(user).map(|line| line.routes.clone()).unwrap_or_default()
     }
 
     /// Records where a route is about to lead. If the gateway then dies, the next login looks for
     /// the character where it is, and does not start a second one where it was.
-    pub(super) fn reroute(&mut self, now: Moment, change: RouteChange, limits: &Limits) {
+    pub(crate) fn reroute(&mut self, now: Moment, change: RouteChange, limits: &Limits) {
         // A login that is being replaced must not move after its routes have been read.
         if let Some(line) = self.lines.get_mut(&change.user).filter(|line| !line.is_replaced) {
             let route = line.routes.iter_mut().find(|route| route.name == change.route);
@@ -129,7 +129,7 @@ impl Ledger {
     }
 
     /// The user's client has gone, or has given up its claim, and its routes led here.
-    pub(super) fn leave(
+    pub(crate) fn leave(
         &mut self,
         now: Moment,
         user: &Arc<str>,
@@ -146,7 +146,7 @@ impl Ledger {
         }
     }
 
-    pub(super) fn handle_news(&mut self, now: Moment, news: ClusterNews, limits: &Limits) {
+    pub(crate) fn handle_news(&mut self, now: Moment, news: ClusterNews, limits: &Limits) {
         match news {
             ClusterNews::Up(refresh) => self.start_over(Store::Up(refresh)),
             ClusterNews::Down => self.start_over(Store::Down),
@@ -179,7 +179,7 @@ impl Ledger {
     }
 
     /// Ends the waits that are over, starts queries, and says when to call again at the latest.
-    pub(super) fn advance(&mut self, now: Moment, limits: &Limits) -> Moment {
+    pub(crate) fn advance(&mut self, now: Moment, limits: &Limits) -> Moment {
         while let Some((_, user)) = self.deadlines.pop_front_if(|(deadline, _)| now >= *deadline) {
             if self.lines.get(&user).is_some_and(|line| line.deadline.is_some_and(|it| now >= it)) {
                 self.release(&user, false);
@@ -204,7 +204,7 @@ impl Ledger {
     }
 
     /// Lengthens every wait for NATS by a time in which the lobby did not run.
-    pub(super) fn postpone(&mut self, absence: Duration) {
+    pub(crate) fn postpone(&mut self, absence: Duration) {
         for (deadline, user) in &mut self.deadlines {
             let line = self.lines.get_mut(user).filter(|line| line.deadline == Some(*deadline));
             *deadline += absence;
@@ -215,7 +215,7 @@ impl Ledger {
     }
 
     /// Lines that wait for a query or for its outcome.
-    pub(super) fn backlog(&self) -> usize {
+    pub(crate) fn backlog(&self) -> usize {
         self.urgent.len() + self.background.len() + self.asked.len() + self.evicting.len()
     }
 

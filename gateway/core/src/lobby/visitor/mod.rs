@@ -11,9 +11,9 @@ use fangate_wire::link::{FromBackend, is_backend_name};
 use fangate_wire::{Close, Reason};
 
 use super::browser::Browser;
-use super::descriptors::Charge;
 use super::keyring::{Key, Keyring};
 use super::proxy::ProxyHeader;
+use super::sockets::Charge;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::node::Actions;

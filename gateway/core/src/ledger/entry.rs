@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use fangate_wire::link::split_address;
 
-use crate::lobby::users::is_fresh;
 use crate::mail::AcceptedTransfer;
 use crate::{LastRoute, Limits, Moment, Rank, RoutePlan, UserRecord};
 
@@ -166,6 +165,6 @@ impl Line {
     }
 
     pub(super) fn is_worth_keeping(&self, now: Moment, limits: &Limits) -> bool {
-        self.is_online || self.routes.iter().any(|route| is_fresh(route, now, limits))
+        self.is_online || self.routes.iter().any(|route| route.is_fresh(now, limits))
     }
 }
