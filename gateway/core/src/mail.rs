@@ -7,6 +7,7 @@ use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, ResponderKey
 use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
+use crate::lobby::PeerKind;
 use crate::work::Work;
 use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Limits, Moment};
 
@@ -92,7 +93,7 @@ pub struct Identity {
 pub struct JobId {
     pub(crate) connection: ConnectionId,
     pub(crate) serial: Serial,
-    pub(crate) is_client: bool,
+    pub(crate) peer_kind: PeerKind,
 }
 
 /// Cryptography that is too slow for a thread that serves sockets.

@@ -101,7 +101,9 @@ impl Actions {
     }
 
     pub(crate) fn post_to_workers(&mut self, workers: usize, mail: impl Fn() -> WorkerMail) {
-        (0..workers).for_each(|worker| self.post(Post::Worker(worker, mail())));
+        for worker in 0..workers {
+            self.post(Post::Worker(worker, mail()));
+        }
     }
 
     pub(crate) fn pop(&mut self) -> Option<Action> {

@@ -1,4 +1,4 @@
-//! One user's line in the ledger.
+//! One user's entry in the ledger: what its record should say, and how far the writing has come.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,24 +10,36 @@ use crate::{LastRoute, Limits, Moment, Rank, RoutePlan, UserRecord};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Step {
-    /// Until the record is due to be written again.
-    Resting(Moment),
+    /// The first sweep after `until` has the record written again.
+    Resting { until: Moment },
+    /// It waits for room for its next query.
     Queued,
-    /// With the number of the query.
-    Asking(u64),
+    /// It waits for the outcome of a query.
+    Asking { ticket: u64 },
+}
+
+impl Step {
+    /// The record is written as soon as NATS is up.
+    pub(super) const DUE: Self = Self::Resting { until: Moment::START };
 }
 
 /// A login that has not been let in yet.
 #[derive(Debug)]
 struct Claim {
-    /// Its routes before the cluster had a say.
+    /// Its routes before the cluster's record was read.
     routes: Vec<RoutePlan>,
     /// The user's last login here, if its logout is not written yet. No older record is believed.
-    earlier: Option<Box<Line>>,
+    earlier: Option<Box<Entry>>,
+}
+
+/// What has been waiting for an entry's record to be written.
+pub(super) struct Waiters {
+    pub(super) has_claim: bool,
+    pub(super) transfers: Vec<AcceptedTransfer>,
 }
 
 #[derive(Debug)]
-pub(super) struct Line {
+pub(super) struct Entry {
     pub(super) rank: Rank,
     pub(super) routes: Vec<RoutePlan>,
     pub(super) is_online: bool,
@@ -36,20 +48,20 @@ pub(super) struct Line {
     /// Whether it only waits for its client to be closed.
     pub(super) is_replaced: bool,
     pub(super) step: Step,
-    /// The record's, as last seen.
+    /// The record's revision as last seen. `None` if the record must be read first.
     pub(super) revision: Option<u64>,
-    /// The gateway that has an older login.
+    /// The gateway that has an older login, which must be evicted before the write.
     pub(super) rival: Option<Arc<str>>,
     /// Where the gateway with a newer login waits for the routes.
     pub(super) reply: Option<Box<str>>,
     /// Transfers that wait for the next write.
-    pub(super) offers: Vec<AcceptedTransfer>,
+    pub(super) transfers: Vec<AcceptedTransfer>,
     /// When they, or the claim, stop waiting.
     pub(super) deadline: Option<Moment>,
     claim: Option<Box<Claim>>,
 }
 
-impl Line {
+impl Entry {
     pub(super) fn new(rank: Rank, routes: Vec<RoutePlan>) -> Self {
         Self {
             rank,
@@ -57,11 +69,11 @@ impl Line {
             is_online: true,
             is_dirty: true,
             is_replaced: false,
-            step: Step::Resting(Moment::START),
+            step: Step::DUE,
             revision: None,
             rival: None,
             reply: None,
-            offers: Vec::new(),
+            transfers: Vec::new(),
             deadline: None,
             claim: None,
         }
@@ -74,14 +86,14 @@ impl Line {
         earlier: Option<Self>,
         limits: &Limits,
     ) -> Self {
-        let (mut line, record) =
-            (Self::new(rank, routes.clone()), earlier.as_ref().map(|it| it.record(now)));
-        line.claim = Some(Claim { routes, earlier: earlier.map(Box::new) }.into());
-        if let Some(record) = record {
-            line.inherit(now, &record.routes, limits);
-            line.outrank(record.rank);
+        let earlier_record = earlier.as_ref().map(|earlier| earlier.record(now));
+        let mut entry = Self::new(rank, routes.clone());
+        entry.claim = Some(Box::new(Claim { routes, earlier: earlier.map(Box::new) }));
+        if let Some(record) = earlier_record {
+            entry.inherit(now, &record.routes, limits);
+            entry.outrank(record.rank);
         }
-        line
+        entry
     }
 
     /// Hosts' clocks differ, and the login that comes later must win all the same.
@@ -100,16 +112,15 @@ impl Line {
         limits: &Limits,
     ) -> bool {
         let is_own = writer.is_none() && found.rank == self.rank;
-        match &self.claim {
-            _ if is_own => {}
-            Some(claim) => {
-                if claim.earlier.as_ref().is_none_or(|earlier| earlier.rank < found.rank) {
-                    self.inherit(now, &found.routes, limits);
-                }
-                self.outrank(found.rank);
+        if let Some(claim) = &self.claim
+            && !is_own
+        {
+            if claim.earlier.as_ref().is_none_or(|earlier| earlier.rank < found.rank) {
+                self.inherit(now, &found.routes, limits);
             }
-            None if found.rank > self.rank => return false,
-            None => {}
+            self.outrank(found.rank);
+        } else if found.rank > self.rank {
+            return false;
         }
         self.rival = writer.filter(|_| found.is_online);
         true
@@ -124,8 +135,9 @@ impl Line {
                 && *age < limits.route_memory
                 && split_address(address).is_some()
             {
-                let last_up = Moment::START + now.since(Moment::START + *age);
-                (route.address, route.last_up) = (address.clone(), Some(last_up));
+                route.address = address.clone();
+                // `now` less `age`, or the start if that is later.
+                route.last_up = Some(Moment::START + now.since(Moment::START + *age));
             }
         }
     }
@@ -133,16 +145,14 @@ impl Line {
     /// Marks the user as gone, and says whether that leaves anything to write. A claim that is given
     /// up has led nowhere, and what it has read may be out of date, so it is undone.
     pub(super) fn end(&mut self, routes: Vec<RoutePlan>) -> bool {
-        (self.routes, self.is_online, self.is_dirty) = (routes, false, true);
+        self.routes = routes;
+        self.is_online = false;
+        self.is_dirty = true;
         let claim = self.claim.take();
         self.stop_waiting();
-        match claim.map(|claim| claim.earlier) {
-            Some(Some(earlier)) => {
-                *self = Self { step: Step::Resting(Moment::START), revision: None, ..*earlier }
-            }
-            Some(None) => return false,
-            None => {}
-        }
+        let Some(claim) = claim else { return true };
+        let Some(earlier) = claim.earlier else { return false };
+        *self = Self { step: Step::DUE, revision: None, ..*earlier };
         true
     }
 
@@ -150,10 +160,10 @@ impl Line {
         self.claim.is_some()
     }
 
-    /// Says whether it was a claim, and gives the transfers that waited.
-    pub(super) fn stop_waiting(&mut self) -> (bool, Vec<AcceptedTransfer>) {
+    pub(super) fn stop_waiting(&mut self) -> Waiters {
         self.deadline = None;
-        (self.claim.take().is_some(), std::mem::take(&mut self.offers))
+        let claim = self.claim.take();
+        Waiters { has_claim: claim.is_some(), transfers: std::mem::take(&mut self.transfers) }
     }
 
     pub(super) fn record(&self, now: Moment) -> UserRecord {
@@ -166,5 +176,18 @@ impl Line {
 
     pub(super) fn is_worth_keeping(&self, now: Moment, limits: &Limits) -> bool {
         self.is_online || self.routes.iter().any(|route| route.is_fresh(now, limits))
+    }
+
+    pub(super) fn check_invariants(&self) {
+        if self.is_claim() || !self.transfers.is_empty() {
+            assert!(self.deadline.is_some(), "a wait has no deadline: {self:?}");
+            assert!(self.is_online, "a user who has left still waits: {self:?}");
+            assert!(!self.is_replaced, "a replaced login still waits: {self:?}");
+        }
+        if self.is_replaced {
+            assert!(self.is_online, "a replaced login is kept after it has left: {self:?}");
+        } else {
+            assert!(self.reply.is_none(), "a gateway waits for a login that stays: {self:?}");
+        }
     }
 }

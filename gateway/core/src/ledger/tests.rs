@@ -3,8 +3,9 @@
 
 use fastrand::Rng;
 
+use super::queue::MAX_URGENT;
 use super::*;
-use crate::{LastRoute, UserRecord};
+use crate::{Outcome, Query, UserRecord};
 
 const GATEWAYS: usize = 3;
 const REFRESH: Duration = Duration::from_secs(5);
@@ -73,8 +74,14 @@ impl World {
             serial: 0,
             has_a_keeper: false,
         };
-        (0..GATEWAYS).for_each(|index| world.tell(index, ClusterNews::Up(REFRESH)));
+        world.bring_nats_up();
         world
+    }
+
+    fn bring_nats_up(&mut self) {
+        for index in 0..GATEWAYS {
+            self.tell(index, ClusterNews::Up(REFRESH));
+        }
     }
 
     fn tell(&mut self, index: usize, news: ClusterNews) {
@@ -88,7 +95,8 @@ impl World {
     }
 
     fn stir(&mut self) {
-        let (index, is_foul) = (self.rng.usize(..GATEWAYS), self.weather == Weather::Foul);
+        let index = self.rng.usize(..GATEWAYS);
+        let is_foul = self.weather == Weather::Foul;
         self.serial += 1;
         let gateway = &mut self.gateways[index];
         match (self.rng.u8(..100), &gateway.client) {
@@ -97,7 +105,8 @@ impl World {
                 let address = ([192, 0, 2, 1], self.serial).into();
                 let rank = Rank { login_time_ms: skewed, address };
                 gateway.ledger.claim(self.now, &self.user, rank, plan("start", None), &self.limits);
-                (gateway.is_claiming, self.has_a_keeper) = (true, true);
+                gateway.is_claiming = true;
+                self.has_a_keeper = true;
             }
             (0..12, Some(_)) if gateway.moving_to.is_none() => {
                 let address: Box<str> = format!("map-{}", self.serial).into();
@@ -154,12 +163,13 @@ impl World {
     }
 
     fn follow(&mut self, index: usize) {
-        while let Some(verdict) = self.gateways[index].ledger.verdicts.pop_front() {
+        while let Some(verdict) = self.gateways[index].ledger.poll_verdict() {
             let gateway = &mut self.gateways[index];
             match verdict {
                 Verdict::Admit(_, rank, routes) => {
                     let map = routes[0].address.clone();
-                    (gateway.client, gateway.is_claiming) = (Some((rank, map.clone())), false);
+                    gateway.client = Some((rank, map.clone()));
+                    gateway.is_claiming = false;
                     if self.weather == Weather::Fair {
                         assert!(self.whereabouts.contains(&map), "a second character on {map}");
                         assert_eq!(self.clients(), 1, "two clients are in at once");
@@ -183,6 +193,7 @@ impl World {
                 Verdict::Post(other) => panic!("unexpected {other:?}"),
             }
         }
+        self.gateways[index].ledger.check_invariants();
     }
 
     /// Delivers any one thing that is under way.
@@ -215,7 +226,8 @@ impl World {
             }
             Query::Write(_, expected) if expected != revision => Outcome::Conflict,
             Query::Write(record, _) => {
-                (self.record, self.revision) = (Some((record, index)), self.revision + 1);
+                self.record = Some((record, index));
+                self.revision += 1;
                 Outcome::Written(self.revision)
             }
         };
@@ -230,7 +242,7 @@ impl World {
     /// Lets the weather clear, and two refreshes go by.
     fn settle(&mut self) {
         if self.weather == Weather::Foul {
-            (0..GATEWAYS).for_each(|index| self.tell(index, ClusterNews::Up(REFRESH)));
+            self.bring_nats_up();
         }
         let end = self.now + REFRESH * 3;
         while self.now < end || !self.flights.is_empty() {
@@ -244,12 +256,14 @@ fn run(weather: Weather, check: fn(&World)) {
     for seed in 0..1000 {
         let outcome = std::panic::catch_unwind(|| {
             let mut world = World::new(seed, weather);
-            (0..world.rng.usize(20..400)).for_each(|_| world.stir());
+            for _ in 0..world.rng.usize(20..400) {
+                world.stir();
+            }
             world.settle();
             assert!(world.clients() <= 1, "two clients stay");
             for (index, gateway) in world.gateways.iter().enumerate() {
                 assert!(!gateway.is_claiming && gateway.moving_to.is_none(), "somebody waits");
-                assert_eq!(gateway.ledger.lines.len(), usize::from(gateway.client.is_some()));
+                assert_eq!(gateway.ledger.entries.len(), usize::from(gateway.client.is_some()));
                 if let Some((rank, map)) = &gateway.client {
                     let (record, writer) = world.record.as_ref().expect("the record is back");
                     assert_eq!(
@@ -302,7 +316,8 @@ fn a_gateway_that_never_answers_keeps_nobody_from_its_routes() {
     let (mut ledger, limits) = with_claims(4 * MAX_URGENT);
     let last = LastRoute { name: "world".into(), address: "basra".into(), age: Duration::ZERO };
     let found = UserRecord { rank: rank(9), is_online: true, routes: vec![last] };
-    let (now, deadline) = (Moment::START, Moment::START + Duration::from_secs(1));
+    let now = Moment::START;
+    let deadline = now + Duration::from_secs(1);
     assert_eq!(ledger.advance(now, &limits), deadline);
     while let Some(Verdict::Post(ClusterMail::Query(ticket, _, query))) =
         ledger.verdicts.pop_front()
@@ -324,5 +339,5 @@ fn a_claim_that_is_given_up_before_its_read_leaves_the_record_alone() {
     let (mut ledger, limits) = with_claims(1);
     ledger.leave(Moment::START, &"0".into(), plan("start", None), &limits);
     ledger.advance(Moment::START + REFRESH, &limits);
-    assert!(ledger.verdicts.is_empty() && ledger.lines.is_empty());
+    assert!(ledger.verdicts.is_empty() && ledger.entries.is_empty());
 }

@@ -53,6 +53,7 @@ impl Addresses {
 
     pub(super) fn leave(&mut self, address: IpAddr, limits: &Limits) {
         if let Some(usage) = key(address, limits).and_then(|key| self.0.get_mut(&key)) {
+            assert!(usage.connections > 0, "only a connection that was counted leaves");
             usage.connections -= 1;
         }
     }
@@ -69,12 +70,33 @@ impl Addresses {
             usage.connections > 0 || !usage.connects.is_full(now, limits.connection_rate())
         });
     }
+
+    /// `visitors` are the addresses of those that it has let in, and `at_workers` is how many other
+    /// connections it may still count.
+    pub(super) fn check_invariants(
+        &self,
+        visitors: impl Iterator<Item = IpAddr>,
+        at_workers: usize,
+        limits: &Limits,
+    ) {
+        let mut keys: Vec<_> = visitors.filter_map(|address| key(address, limits)).collect();
+        keys.sort_unstable();
+        for same in keys.chunk_by(|a, b| a == b) {
+            let counted = self.0.get(&same[0]).map_or(0, |usage| usage.connections);
+            assert!(counted >= same.len(), "a connection from {} is not counted", same[0]);
+        }
+        let total: usize = self.0.values().map(|usage| usage.connections).sum();
+        assert!(total <= keys.len() + at_workers, "a connection that has gone is still counted");
+    }
 }
 
-/// One IPv6 subscriber has a whole /64, so that counts as one address.
+/// What an address counts as, or `None` if it has no limit. One IPv6 subscriber has a whole /64,
+/// so that counts as one address.
 fn key(address: IpAddr, limits: &Limits) -> Option<IpAddr> {
+    if limits.unlimited_addresses.iter().any(|range| range.contains(&address)) {
+        return None;
+    }
     match address {
-        _ if limits.unlimited_addresses.iter().any(|range| range.contains(&address)) => None,
         IpAddr::V4(_) => Some(address),
         IpAddr::V6(address) => Some(Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into()),
     }

@@ -43,11 +43,16 @@ impl Browser {
         &mut self,
         limits: &Limits,
     ) -> Result<Option<Upgrade>, DetailedReason> {
-        let outcome = self
-            .failure
-            .take()
-            .map_or_else(|| Upgrade::decode(&self.request, &limits.websocket_origins), Err);
-        outcome.map_err(|rejection| self.failure.insert(rejection).refusal.clone())
+        let rejection = match self.failure.take() {
+            Some(rejection) => rejection,
+            None => match Upgrade::decode(&self.request, &limits.websocket_origins) {
+                Ok(upgrade) => return Ok(upgrade),
+                Err(rejection) => rejection,
+            },
+        };
+        let refusal = rejection.refusal.clone();
+        self.failure = Some(rejection);
+        Err(refusal)
     }
 
     /// Its TLS session, and what came behind the request.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fangate_wire::Reason;
 
-use super::users::Presence;
+use super::users::Location;
 use super::visitor::Phase;
 use super::{Keyring, Lobby};
 use crate::snapshot::{self, Resident, Snapshot, SnapshotError, records};
@@ -13,51 +13,60 @@ use crate::{Limits, Moment};
 impl Lobby {
     /// Takes new limits and keys. They concern new connections, and close nobody.
     pub fn reload(&mut self, limits: Arc<Limits>, keyring: Keyring) {
-        (self.limits, self.keyring) = (limits, keyring);
+        assert_eq!(limits.workers, self.limits.workers, "the number of workers cannot change");
+        self.limits = limits;
+        self.keyring = keyring;
     }
 
     /// Its state, once the workers' mail is in. Unfinished logins are not part of it, but the
     /// routes that they have recalled are.
     pub fn save(&self) -> Snapshot {
-        let recalled = self.visitors.iter().filter_map(|(_, visitor)| match &visitor.phase {
-            Phase::Claiming(identity) | Phase::ReleasingClient(identity) => {
-                Some((&identity.user, &identity.routes))
+        let mut remembered: Vec<_> = self.users.remembered().collect();
+        for (_, visitor) in &self.visitors {
+            if let Phase::Claiming(identity) | Phase::ReleasingClient(identity) = &visitor.phase {
+                remembered.push((&identity.user, &identity.routes));
             }
-            _ => None,
-        });
-        let remembered = self.users.remembered.iter().chain(recalled);
+        }
         let remembered = remembered
-            .map(|(user, routes)| (user.to_string(), routes.iter().map(Into::into).collect()));
-        let stays = |user: &str| self.users.online.get(user).is_some_and(|it| it.worker.is_some());
-        let record = records::Lobby {
-            next_serial: self.next_serial,
-            remembered: remembered.collect(),
-            departures: self.ledger.iter().flat_map(|ledger| ledger.departures(stays)).collect(),
+            .into_iter()
+            .map(|(user, routes)| (user.to_string(), routes.iter().map(Into::into).collect()))
+            .collect();
+        let departures = match &self.ledger {
+            Some(ledger) => ledger.departures(|user| self.is_at_worker(user)),
+            None => Vec::new(),
         };
+        let record = records::Lobby { next_serial: self.last_serial, remembered, departures };
         Snapshot { bytes: snapshot::encode(&record), connections: Vec::new() }
+    }
+
+    fn is_at_worker(&self, user: &str) -> bool {
+        let presence = self.users.presence(user);
+        presence.is_some_and(|presence| matches!(presence.location, Location::Worker(_)))
     }
 
     /// Fills a fresh lobby. `residents` are what the workers' `restore` gave.
     pub fn restore(&mut self, bytes: &[u8], residents: Vec<Resident>) -> Result<(), SnapshotError> {
+        assert_eq!(self.last_serial, 0, "only a fresh lobby is restored");
         let record: records::Lobby = snapshot::decode(bytes)?;
-        self.next_serial = record.next_serial;
+        self.last_serial = record.next_serial;
         for (user, routes) in record.remembered {
             let routes = routes.into_iter().map(Into::into).collect();
             self.users.remember(user.into(), routes, &self.limits);
         }
         if let Some(ledger) = &mut self.ledger {
-            record.departures.into_iter().for_each(|departure| ledger.adopt_departure(departure));
+            for departure in record.departures {
+                ledger.adopt_departure(departure);
+            }
         }
-        self.users.online.reserve(residents.len());
+        self.users.reserve(residents.len());
         for Resident { user, serial, rank, routes, worker } in residents {
-            self.sockets_by_worker[worker] += 1;
+            snapshot::ensure(self.users.presence(&user).is_none(), "a user is logged in twice")?;
+            self.sockets.add_to_worker(worker);
             self.addresses.adopt(rank.address.ip(), &self.limits);
             if let Some(ledger) = &mut self.ledger {
                 ledger.adopt(user.clone(), rank, routes);
             }
-            let presence = Presence::new(serial, Some(worker));
-            let is_new = self.users.online.insert(user, presence).is_none();
-            snapshot::ensure(is_new, "a user is logged in twice")?;
+            self.users.log_in(user, serial, Location::Worker(worker));
         }
         Ok(())
     }

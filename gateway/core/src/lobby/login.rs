@@ -7,7 +7,7 @@ use fangate_wire::Reason;
 use fangate_wire::client::MAX_ROUTES;
 use fangate_wire::link::split_address;
 
-use super::users::Presence;
+use super::users::Location;
 use super::visitor::{Phase, Visitor};
 use super::{Handover, Lobby};
 use crate::{
@@ -16,17 +16,17 @@ use crate::{
 };
 
 impl Lobby {
+    /// The visitor's token is authentic.
     pub(super) fn log_in(
         &mut self,
         now: Moment,
         id: ConnectionId,
         identity: Identity,
     ) -> Result<(), DetailedReason> {
-        check_claims(&identity, &self.limits)
+        check_identity(&identity, &self.limits)
             .map_err(|detail| DetailedReason::new(Reason::BAD_TOKEN, detail))?;
-        let user = identity.user.clone();
-        let Some(presence) = self.users.online.get_mut(&user) else {
-            if self.users.online.len() >= self.limits.max_clients {
+        let Some(presence) = self.users.presence(&identity.user) else {
+            if self.users.online_count() >= self.limits.max_clients {
                 return Err(DetailedReason::new(Reason::GATEWAY_FULL, "max_clients is reached"));
             }
             self.let_in(now, id, identity);
@@ -35,24 +35,26 @@ impl Lobby {
         if let Some(overtaken) = presence.successor {
             self.refuse(now, overtaken, &Reason::REPLACED.into());
         }
-        self.evict(&user);
+        self.evict(&identity.user);
+        self.users.presence_mut(&identity.user).successor = Some(id);
         self.visitors[id as usize].phase = Phase::Waiting(identity);
-        self.users.online.entry(user).and_modify(|presence| presence.successor = Some(id));
         Ok(())
     }
 
+    /// Makes the visitor its user's login. In a cluster it then waits for the ledger's verdict.
     fn let_in(&mut self, now: Moment, id: ConnectionId, mut identity: Identity) {
-        let visitor = &mut self.visitors[id as usize];
         self.users.recall(now, &identity.user, &mut identity.routes, &self.limits);
-        let (user, mut presence) = (identity.user.clone(), Presence::new(visitor.serial, None));
-        if let (Some(ledger), Some(address)) = (&mut self.ledger, visitor.entrance.address()) {
-            let rank = Rank { login_time_ms: identity.login_time_ms, address };
-            ledger.claim(now, &user, rank, identity.routes.clone(), &self.limits);
-            (visitor.phase, presence.claimant) = (Phase::Claiming(identity), Some(id));
-        } else {
+        let visitor = &mut self.visitors[id as usize];
+        let Some(ledger) = &mut self.ledger else {
+            self.users.log_in(identity.user.clone(), visitor.serial, Location::Releasing(id));
             self.release_client(id, identity);
-        }
-        self.users.online.insert(user, presence);
+            return;
+        };
+        self.users.log_in(identity.user.clone(), visitor.serial, Location::Claiming(id));
+        let address = visitor.entrance.address().expect("only a client has a token");
+        let rank = Rank { login_time_ms: identity.login_time_ms, address };
+        ledger.claim(now, &identity.user, rank, identity.routes.clone(), &self.limits);
+        visitor.phase = Phase::Claiming(identity);
     }
 
     pub(super) fn release_client(&mut self, id: ConnectionId, identity: Identity) {
@@ -62,23 +64,28 @@ impl Lobby {
 
     /// Has the user's client closed as `replaced`, now or once it has a worker.
     pub(super) fn evict(&mut self, user: &Arc<str>) {
-        let Some(presence) = self.users.online.get_mut(user) else { return };
+        let presence = self.users.presence_mut(user);
         presence.is_replaced = true;
-        if let Some(worker) = presence.worker {
-            self.actions
-                .post(Post::Worker(worker, WorkerMail::Evict(user.clone(), presence.serial)));
+        match presence.location {
+            Location::Worker(worker) => {
+                let mail = WorkerMail::Evict(user.clone(), presence.serial);
+                self.actions.post(Post::Worker(worker, mail));
+            }
+            Location::Claiming(_) | Location::Releasing(_) => {}
         }
     }
 
-    pub(super) fn user_left(&mut self, now: Moment, user: Arc<str>, routes: Vec<RoutePlan>) {
-        let successor = self.users.online.remove(&user).and_then(|presence| presence.successor);
+    /// Ends the user's login, whose routes led here, and lets in the one that waited for that.
+    pub(super) fn log_out(&mut self, now: Moment, user: Arc<str>, routes: Vec<RoutePlan>) {
+        let successor = self.users.log_out(&user);
         if let Some(ledger) = &mut self.ledger {
             ledger.leave(now, &user, routes.clone(), &self.limits);
         }
         self.users.remember(user, routes, &self.limits);
-        if let Some(id) = successor
-            && let Phase::Waiting(identity) = &self.visitors[id as usize].phase
-        {
+        if let Some(id) = successor {
+            let Phase::Waiting(identity) = &self.visitors[id as usize].phase else {
+                unreachable!("a successor waits until it is let in or refused");
+            };
             self.let_in(now, id, identity.clone());
         }
     }
@@ -86,43 +93,41 @@ impl Lobby {
     /// An [`Action::Release`] is done. Pass the socket on as the result says, before any further
     /// action.
     pub fn handle_released(&mut self, id: ConnectionId) -> Handover {
-        let visitor = self.visitors.remove(id as usize);
-        self.unfinished[usize::from(visitor.is_client())] -= 1;
-        self.client_sockets.give_back(visitor.charge);
-        let Visitor { connection, capabilities, serial, .. } = visitor;
-        match (visitor.phase, visitor.entrance.address()) {
-            (Phase::ReleasingLink { name, takeover }, _) => {
+        let Visitor { serial, entrance, connection, phase, charge, capabilities, .. } =
+            self.visitors.remove(id as usize);
+        self.unfinished[entrance.peer_kind()] -= 1;
+        self.sockets.give_back(charge);
+        match (phase, entrance.address()) {
+            (Phase::ReleasingLink { name, takeover }, None) => {
                 Handover::Hub(LinkAdmission { connection, capabilities, name, takeover })
             }
             (Phase::ReleasingClient(identity), Some(address)) => {
-                let worker = self.seat(&identity.user);
-                Handover::Worker(
-                    worker,
-                    ClientAdmission { connection, capabilities, serial, address, identity },
-                )
+                let worker = self.assign_worker(&identity.user);
+                let admission =
+                    ClientAdmission { connection, capabilities, serial, address, identity };
+                Handover::Worker(worker, admission)
             }
             (phase, _) => unreachable!("a socket was released in phase {phase:?}"),
         }
     }
 
-    /// Picks the worker with the fewest clients.
-    fn seat(&mut self, user: &Arc<str>) -> usize {
-        let sockets = &mut self.sockets_by_worker;
-        let worker = (0..sockets.len()).min_by_key(|&worker| sockets[worker]).unwrap_or(0);
-        sockets[worker] += 1;
+    /// Gives the user's client to the worker that has the fewest.
+    fn assign_worker(&mut self, user: &Arc<str>) -> usize {
+        let worker = self.sockets.least_loaded_worker();
+        self.sockets.add_to_worker(worker);
         self.counters[Counter::Logins] += 1;
-        if let Some(presence) = self.users.online.get_mut(user) {
-            presence.worker = Some(worker);
-            if presence.is_replaced {
-                self.evict(user);
-            }
+        let presence = self.users.presence_mut(user);
+        presence.location = Location::Worker(worker);
+        if presence.is_replaced {
+            self.evict(user);
         }
         self.tell_cluster(user, ClusterMail::LoggedIn);
         worker
     }
 }
 
-fn check_claims(identity: &Identity, limits: &Limits) -> Result<(), String> {
+/// Checks a token's claims against the gateway's limits.
+fn check_identity(identity: &Identity, limits: &Limits) -> Result<(), String> {
     let max_name = limits.max_name_bytes;
     // The user's own channel, `user/<sub>`, must be a valid name too.
     let max_user = max_name - "user/".len();

@@ -1,66 +1,38 @@
-//! The clients' openings that wait for the login pool.
-//!
-//! A login needs the pool twice or more: for its handshake, then for its token. If all jobs stood in
-//! one queue, a storm would put every token behind every opening, and the deadlines would pass with
-//! all the handshakes done and nobody in. So the pool gets only a few openings at a time, and all
-//! other jobs at once.
+//! Gives the clients' openings their turns in the login pool. [`pool`] says why they wait.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
-use fangate_wire::Reason;
-
-use super::Lobby;
 use super::visitor::Phase;
-use crate::mail::Serial;
-use crate::{ConnectionId, DetailedReason, Moment};
+use super::{Lobby, pool};
+use crate::{ConnectionId, Moment};
 
-/// An opening goes to the pool only while that has fewer jobs than this for each worker. It keeps
-/// the pool busy between two turns of the lobby, and bounds what a token waits behind.
-const JOBS_PER_WORKER: usize = 32;
 /// Turning thousands away in one turn would hold up the logins that have begun.
 const REFUSALS_PER_TURN: usize = 128;
 
-/// The openings that wait, by the moment at which each is turned away. `max_handshakes` bounds it.
-pub(super) type Openings = BTreeMap<(Moment, Serial), ConnectionId>;
-
 impl Lobby {
-    fn pool_has_room(&self) -> bool {
-        let [_, client_jobs] = self.jobs;
-        client_jobs < JOBS_PER_WORKER * self.limits.workers
-    }
-
     /// Lets the handshake begin, or queues it for up to half of the time that its login has left.
     /// The other half is for the rest of the login, so that no handshake is begun in vain.
     pub(super) fn queue_opening(&mut self, now: Moment, id: ConnectionId) {
-        let may_begin = self.openings.is_empty() && self.pool_has_room();
         let visitor = &mut self.visitors[id as usize];
-        if may_begin {
-            visitor.has_begun = true;
+        if self.pool.first_opening().is_none() && self.pool.has_room_for_opening(&self.limits) {
+            visitor.may_use_pool = true;
             return;
         }
         let until = now + visitor.deadline.since(now) / 2;
         visitor.phase = Phase::Queued { until };
-        self.openings.insert((until, visitor.serial), id);
+        self.pool.add_opening(until, visitor.serial, id);
     }
 
     /// Begins the handshakes that the pool has room for, and turns away those that have waited too
     /// long. Gives whether there is more to do at once.
     pub(super) fn serve_openings(&mut self, now: Moment) -> bool {
         let mut refusals = 0;
-        while let Some((&(until, _), &id)) = self.openings.first_key_value() {
+        while let Some((until, id)) = self.pool.first_opening() {
             if now >= until {
                 if refusals == REFUSALS_PER_TURN {
                     return true;
                 }
                 refusals += 1;
-                self.refuse(
-                    now,
-                    id,
-                    &DetailedReason::new(Reason::GATEWAY_FULL, "the login pool is busy"),
-                );
-            } else if self.pool_has_room() {
-                self.openings.pop_first();
+                self.refuse(now, id, &pool::busy());
+            } else if self.pool.has_room_for_opening(&self.limits) {
                 self.begin_handshake(now, id);
             } else {
                 break;
@@ -69,20 +41,14 @@ impl Lobby {
         false
     }
 
-    /// Lengthens every wait by a time in which the lobby did not run.
-    pub(super) fn postpone_openings(&mut self, absence: Duration) {
-        for ((until, serial), id) in std::mem::take(&mut self.openings) {
-            let until = until + absence;
-            self.visitors[id as usize].phase = Phase::Queued { until };
-            self.openings.insert((until, serial), id);
-        }
-    }
-
     fn begin_handshake(&mut self, now: Moment, id: ConnectionId) {
         let visitor = &mut self.visitors[id as usize];
-        assert!(matches!(visitor.phase, Phase::Queued { .. }), "only queued visitors are listed");
+        let Phase::Queued { until } = visitor.phase else {
+            unreachable!("only queued visitors are listed");
+        };
+        self.pool.remove_opening(until, visitor.serial);
         visitor.phase = Phase::Opening;
-        visitor.has_begun = true;
+        visitor.may_use_pool = true;
         if let Err(refusal) = self.progress(now, id) {
             self.refuse(now, id, &refusal);
         }
@@ -91,9 +57,12 @@ impl Lobby {
 
 #[cfg(test)]
 mod tests {
-    use fangate_wire::SecretKey;
-    use fangate_wire::handshake::{Initiator, ResponderKey};
+    use std::time::Duration;
 
+    use fangate_wire::handshake::{Initiator, ResponderKey};
+    use fangate_wire::{Reason, SecretKey};
+
+    use super::pool::JOBS_PER_WORKER;
     use super::*;
     use crate::{Action, Counter, Entrance, Job, JobId, Keyring, Limits, LobbyMail, Node, Post};
 

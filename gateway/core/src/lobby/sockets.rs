@@ -1,9 +1,5 @@
-//! Keeping clients within their share of the process's descriptors.
-
-use fangate_wire::Reason;
-
-use super::Lobby;
-use crate::{ConnectionId, DetailedReason};
+//! Counts the clients' sockets, here and at each worker. That keeps clients within their share of
+//! the process's descriptors, and spreads them evenly.
 
 /// How many sockets clients may hold.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,54 +10,102 @@ pub struct SocketBudget {
     pub refusals: usize,
 }
 
-impl SocketBudget {
-    pub(super) const UNLIMITED: Self = Self { clients: usize::MAX, refusals: usize::MAX };
-}
-
-/// The clients' sockets that the lobby holds.
-#[derive(Debug, Default)]
-pub(super) struct ClientSockets {
-    within_budget: usize,
-    over_budget: usize,
-}
-
-/// Which of the [`ClientSockets`] a visitor counts among.
-#[derive(Debug, Clone, Copy)]
+/// Which part of the [`SocketBudget`] a visitor's socket takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Charge {
-    WithinBudget,
-    OverBudget,
+    /// It is within `clients`.
+    Client,
+    /// It is within `refusals`, and may take its time to read why it is refused.
+    Refusal,
+    /// It is beyond both, and is closed as soon as its refusal is sent.
+    Excess,
+}
+
+impl Charge {
+    pub(super) fn is_within_budget(self) -> bool {
+        self == Self::Client
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct ClientSockets {
+    budget: SocketBudget,
+    /// The visitors' sockets that count toward `budget.clients`.
+    within_budget: usize,
+    /// Those of the other visitors that are clients.
+    over_budget: usize,
+    /// From a socket's release until its worker has closed it.
+    by_worker: Vec<usize>,
 }
 
 impl ClientSockets {
+    pub(super) fn new(workers: usize) -> Self {
+        assert!(workers > 0, "a gateway has at least one worker");
+        Self {
+            budget: SocketBudget { clients: usize::MAX, refusals: usize::MAX },
+            within_budget: 0,
+            over_budget: 0,
+            by_worker: vec![0; workers],
+        }
+    }
+
+    pub(super) fn set_budget(&mut self, budget: SocketBudget) {
+        self.budget = budget;
+    }
+
+    /// Counts a new visitor's socket.
+    pub(super) fn charge(&mut self) -> Charge {
+        if self.within_budget + self.at_workers() < self.budget.clients {
+            self.within_budget += 1;
+            return Charge::Client;
+        }
+        self.over_budget += 1;
+        if self.over_budget > self.budget.refusals { Charge::Excess } else { Charge::Refusal }
+    }
+
     /// A visitor's socket is closed, or has gone to another node.
     pub(super) fn give_back(&mut self, charge: Option<Charge>) {
         match charge {
-            Some(Charge::WithinBudget) => self.within_budget -= 1,
-            Some(Charge::OverBudget) => self.over_budget -= 1,
+            Some(Charge::Client) => self.within_budget -= 1,
+            Some(Charge::Refusal | Charge::Excess) => self.over_budget -= 1,
             None => {}
         }
     }
-}
 
-impl Lobby {
-    /// Limits the sockets of clients. It concerns new connections, and closes nobody.
-    pub fn with_socket_budget(self, socket_budget: SocketBudget) -> Self {
-        Self { socket_budget, ..self }
+    pub(super) fn least_loaded_worker(&self) -> usize {
+        let workers = 0..self.by_worker.len();
+        workers.min_by_key(|&worker| self.by_worker[worker]).expect("there is a worker")
     }
 
-    /// Counts a new client's socket, and refuses it if the budget is spent.
-    pub(super) fn charge_socket(&mut self, id: ConnectionId) -> Result<(), DetailedReason> {
-        let visitor = &mut self.visitors[id as usize];
-        let sockets = &mut self.client_sockets;
-        let at_workers: usize = self.sockets_by_worker.iter().sum();
-        if sockets.within_budget + at_workers < self.socket_budget.clients {
-            sockets.within_budget += 1;
-            visitor.charge = Some(Charge::WithinBudget);
-            return Ok(());
+    pub(super) fn add_to_worker(&mut self, worker: usize) {
+        self.by_worker[worker] += 1;
+    }
+
+    pub(super) fn remove_from_worker(&mut self, worker: usize) {
+        assert!(self.by_worker[worker] > 0, "a worker closes only sockets that it was given");
+        self.by_worker[worker] -= 1;
+    }
+
+    pub(super) fn at_worker(&self, worker: usize) -> usize {
+        self.by_worker[worker]
+    }
+
+    pub(super) fn at_workers(&self) -> usize {
+        self.by_worker.iter().sum()
+    }
+
+    /// `charges` are those of all visitors.
+    pub(super) fn check_invariants(&self, charges: impl Iterator<Item = Charge>) {
+        let mut within_budget = 0;
+        let mut over_budget = 0;
+        for charge in charges {
+            if charge.is_within_budget() {
+                within_budget += 1;
+            } else {
+                over_budget += 1;
+            }
         }
-        sockets.over_budget += 1;
-        visitor.charge = Some(Charge::OverBudget);
-        visitor.closes_once_sent = sockets.over_budget > self.socket_budget.refusals;
-        Err(DetailedReason::new(Reason::GATEWAY_FULL, "the limit on descriptors is reached"))
+        assert_eq!(self.within_budget, within_budget, "sockets within the budget are miscounted");
+        assert_eq!(self.over_budget, over_budget, "sockets over the budget are miscounted");
     }
 }

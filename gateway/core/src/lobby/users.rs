@@ -6,34 +6,77 @@ use std::sync::Arc;
 use crate::mail::Serial;
 use crate::{ConnectionId, Limits, Moment, RoutePlan};
 
+/// The routes of at most this many users are remembered for each of `max_clients`.
+const REMEMBERED_PER_CLIENT: usize = 4;
+
+/// Where a login's connection is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Location {
+    /// It is this visitor, and the cluster is being asked about it.
+    Claiming(ConnectionId),
+    /// It is this visitor, and its socket is being released.
+    Releasing(ConnectionId),
+    /// The worker with this index has it.
+    Worker(usize),
+}
+
+/// A user's one login.
 #[derive(Debug)]
 pub(super) struct Presence {
     pub(super) serial: Serial,
-    /// `None` while the socket is still on its way out of the lobby.
-    pub(super) worker: Option<usize>,
-    /// A newer login that waits for this one to leave.
+    pub(super) location: Location,
+    /// The visitor of a newer login, which waits for this one to leave.
     pub(super) successor: Option<ConnectionId>,
-    /// Its visitor, while the cluster is asked about it.
-    pub(super) claimant: Option<ConnectionId>,
     /// Whether a newer login, here or elsewhere, ends it as soon as it has a worker.
     pub(super) is_replaced: bool,
 }
 
-impl Presence {
-    pub(super) fn new(serial: Serial, worker: Option<usize>) -> Self {
-        Self { serial, worker, successor: None, claimant: None, is_replaced: false }
-    }
-}
-
 #[derive(Debug, Default)]
 pub(super) struct Users {
-    pub(super) online: HashMap<Arc<str>, Presence>,
-    pub(super) remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
+    online: HashMap<Arc<str>, Presence>,
+    remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
 }
 
 impl Users {
+    pub(super) fn online(&self) -> impl Iterator<Item = (&Arc<str>, &Presence)> {
+        self.online.iter()
+    }
+
+    pub(super) fn online_count(&self) -> usize {
+        self.online.len()
+    }
+
+    /// `None` unless the user is logged in.
+    pub(super) fn presence(&self, user: &str) -> Option<&Presence> {
+        self.online.get(user)
+    }
+
+    /// The user must be logged in.
+    pub(super) fn presence_mut(&mut self, user: &str) -> &mut Presence {
+        self.online.get_mut(user).expect("the user is logged in")
+    }
+
+    pub(super) fn reserve(&mut self, logins: usize) {
+        self.online.reserve(logins);
+    }
+
+    pub(super) fn log_in(&mut self, user: Arc<str>, serial: Serial, location: Location) {
+        let presence = Presence { serial, location, successor: None, is_replaced: false };
+        let earlier = self.online.insert(user, presence);
+        assert!(earlier.is_none(), "a user's earlier login must leave before the next is let in");
+    }
+
+    /// Gives the visitor that waited for this, if any.
+    pub(super) fn log_out(&mut self, user: &str) -> Option<ConnectionId> {
+        self.online.remove(user)?.successor
+    }
+
+    pub(super) fn remembered(&self) -> impl Iterator<Item = (&Arc<str>, &Vec<RoutePlan>)> {
+        self.remembered.iter()
+    }
+
     pub(super) fn remember(&mut self, user: Arc<str>, routes: Vec<RoutePlan>, limits: &Limits) {
-        if self.remembered.len() < 4 * limits.max_clients {
+        if self.remembered.len() < REMEMBERED_PER_CLIENT * limits.max_clients {
             self.remembered.insert(user, routes);
         }
     }
@@ -56,5 +99,14 @@ impl Users {
 
     pub(super) fn forget_stale(&mut self, now: Moment, limits: &Limits) {
         self.remembered.retain(|_, routes| routes.iter().any(|route| route.is_fresh(now, limits)));
+    }
+
+    pub(super) fn check_invariants(&self) {
+        for (user, presence) in &self.online {
+            assert!(!self.remembered.contains_key(user), "{user} has not recalled its routes");
+            if presence.successor.is_some() {
+                assert!(presence.is_replaced, "a login of {user} waits for one that stays");
+            }
+        }
     }
 }

@@ -216,6 +216,7 @@ impl Host {
     pub fn accept(&mut self, now: Moment, entrance: Entrance, socket: Socket) {
         let id = self.lobby.node.admit(now, entrance);
         self.lobby.open(id, socket);
+        self.lobby.node.check_invariants();
     }
 
     pub fn threads(&self) -> usize {
@@ -227,7 +228,9 @@ impl Host {
             0 => {
                 self.retired.retain_mut(|turn| turn(now, rng));
                 self.hand_over(rng);
-                self.lobby.turn(now, rng, |_, _, never| match never {})
+                let posts = self.lobby.turn(now, rng, |_, _, never| match never {});
+                self.lobby.node.check_invariants();
+                posts
             }
             1 => self.hub.turn(now, rng, Hub::admit),
             2 => {

@@ -1,0 +1,194 @@
+//! Reads a visitor's input: a PROXY header, a Noise opening or a WebSocket upgrade, then the `Hello`.
+
+use std::sync::Arc;
+
+use fangate_wire::Reason;
+use fangate_wire::client::FromClient;
+use fangate_wire::handshake::{
+    self, MAX_HELLO_BYTES, Mode, PREAMBLE_BYTES, Preamble, Reply, Session,
+};
+use fangate_wire::link::{FromBackend, is_backend_name};
+
+use super::{Phase, Request, Visitor};
+use crate::lobby::{Browser, Entrance, Keyring, PeerKind, ProxyHeader};
+use crate::{DetailedReason, Limits, Moment};
+
+/// `None` if the visitor has to wait.
+type StepResult = Result<Option<Request>, DetailedReason>;
+
+fn protocol_error(detail: &str) -> DetailedReason {
+    DetailedReason::new(Reason::PROTOCOL_ERROR, detail)
+}
+
+impl Visitor {
+    pub(in crate::lobby) fn receive(&mut self, now: Moment, bytes: &[u8]) {
+        if self.is_closing() {
+            return;
+        }
+        if self.speaks_frames {
+            self.stream_bytes += bytes.len();
+            self.connection.receive(now, bytes);
+        } else {
+            self.opening.extend_from_slice(bytes);
+        }
+    }
+
+    /// Reads as far as it can without help.
+    pub(in crate::lobby) fn step(&mut self, keyring: &Keyring, limits: &Limits) -> StepResult {
+        match self.phase {
+            Phase::ProxyHeader => self.read_proxy_header(),
+            Phase::Opening if ProxyHeader::has_signature(&self.opening) => Err(protocol_error(
+                "unexpected PROXY header; one is read only from clients in proxy_protocol_from",
+            )),
+            Phase::Opening => match self.browser.take() {
+                Some(browser) => self.read_upgrade(browser, limits),
+                None => self.read_opening(keyring, limits),
+            },
+            Phase::Hello => self.read_hello(limits),
+            Phase::Queued { .. }
+            | Phase::Handshaking
+            | Phase::Verifying
+            | Phase::Waiting(_)
+            | Phase::Claiming(_)
+            | Phase::ReleasingClient(_)
+            | Phase::ReleasingLink { .. }
+            | Phase::Closing => Ok(None),
+        }
+    }
+
+    /// The login pool has answered the Noise handshake.
+    pub(in crate::lobby) fn finish_handshake(&mut self, reply: &[u8], session: Session) {
+        self.unsent_bytes.extend_from_slice(reply);
+        self.connection.secure(session);
+        self.connection.inbound.push(&std::mem::take(&mut self.opening));
+        self.expect_hello();
+    }
+
+    /// The login pool has taken the TLS handshake a step further.
+    pub(in crate::lobby) fn finish_tls_step(&mut self, mut browser: Box<Browser>) {
+        let answer = browser.seal([], false);
+        // A part of a `ClientHello` costs little and gets no answer, so the rest queues again.
+        self.is_answered |= !answer.is_empty();
+        self.may_use_pool = self.is_answered;
+        self.unsent_bytes.extend(answer);
+        self.browser = Some(browser);
+        self.phase = Phase::Opening;
+    }
+
+    fn expect_hello(&mut self) {
+        self.speaks_frames = true;
+        self.phase = Phase::Hello;
+    }
+
+    fn read_proxy_header(&mut self) -> StepResult {
+        let Some(header) = ProxyHeader::decode(&self.opening)? else { return Ok(None) };
+        self.opening.drain(..header.length);
+        self.entrance = self.entrance.with_address(header.source);
+        self.phase = Phase::Opening;
+        Ok(Some(Request::CountAddress))
+    }
+
+    fn read_opening(&mut self, keyring: &Keyring, limits: &Limits) -> StepResult {
+        let Some(preamble) = Preamble::decode(&self.opening)? else { return Ok(None) };
+        match (preamble.mode, self.entrance) {
+            (Mode::Client, Entrance::Client(_))
+            | (Mode::Link, Entrance::Link | Entrance::UnixLink) => {}
+            (Mode::CleartextLink, Entrance::UnixLink) => {
+                let opening = std::mem::take(&mut self.opening);
+                self.connection.inbound.push(&opening[PREAMBLE_BYTES..]);
+                self.expect_hello();
+                return self.read_hello(limits);
+            }
+            _ => return Err(protocol_error("this listener is for another kind of peer")),
+        }
+        let Some(key) = keyring.find(preamble) else {
+            let detail = format!("no key has the id {}", preamble.key_id);
+            return Err(DetailedReason::new(Reason::UNKNOWN_KEY, detail));
+        };
+        // A peer's handshake message has the shape of the gateway's.
+        let message = match Reply::decode(&self.opening[PREAMBLE_BYTES..]) {
+            None => return Ok(None),
+            Some(Reply::Accepted(message)) => message,
+            Some(Reply::Refused(_)) => return Err(Reason::PROTOCOL_ERROR.into()),
+        };
+        if self.entrance.peer_kind() == PeerKind::Client && !self.may_use_pool {
+            return Ok(Some(Request::Queue));
+        }
+        self.opening = self.opening.split_off(PREAMBLE_BYTES + handshake::REPLY_BYTES);
+        self.key = Some(key.clone());
+        self.phase = Phase::Handshaking;
+        Ok(Some(Request::Handshake(key.clone(), preamble, message)))
+    }
+
+    fn read_upgrade(&mut self, mut browser: Box<Browser>, limits: &Limits) -> StepResult {
+        let needs_pool = !self.opening.is_empty() && browser.is_handshaking();
+        if needs_pool && !self.may_use_pool {
+            self.browser = Some(browser);
+            return Ok(Some(Request::Queue));
+        }
+        let bytes = std::mem::take(&mut self.opening);
+        if needs_pool {
+            self.phase = Phase::Handshaking;
+            return Ok(Some(Request::Tls(browser, bytes)));
+        }
+        browser.receive(&bytes);
+        let request = browser.read_request(limits);
+        let Ok(Some(upgrade)) = request else {
+            // A refusal needs it too, for the HTTP error.
+            self.browser = Some(browser);
+            return request.map(|_| None);
+        };
+        self.unsent_bytes.extend(browser.seal(&*upgrade.response, false));
+        let (tls, early) = browser.into_parts(&upgrade);
+        self.connection.upgrade(tls, limits.max_frame_bytes, &early);
+        self.expect_hello();
+        self.read_hello(limits)
+    }
+
+    fn read_hello(&mut self, limits: &Limits) -> StepResult {
+        let not_hello = || protocol_error("the first frame must be Hello");
+        let received = self.connection.inbound.buffered().max(self.stream_bytes);
+        let Some(frame) = self.connection.inbound.next_frame()? else {
+            if received > MAX_HELLO_BYTES {
+                let detail = format!("no Hello in {MAX_HELLO_BYTES} bytes");
+                return Err(DetailedReason::new(Reason::FRAME_TOO_LARGE, detail));
+            }
+            self.connection.expect_more()?;
+            return Ok(None);
+        };
+        match self.entrance.peer_kind() {
+            PeerKind::Client => {
+                let FromClient::Hello { capabilities, token } = FromClient::decode(frame)? else {
+                    return Err(not_hello());
+                };
+                let token = token.to_owned();
+                self.capabilities = self.connection.agree(capabilities, limits);
+                self.phase = Phase::Verifying;
+                Ok(Some(Request::Verify(token)))
+            }
+            PeerKind::Backend => {
+                let hello = FromBackend::decode(frame)?;
+                let FromBackend::Hello { capabilities, name, takeover } = hello else {
+                    return Err(not_hello());
+                };
+                let name: Arc<str> = name.into();
+                self.check_backend_name(&name)?;
+                self.capabilities = self.connection.agree(capabilities, limits);
+                self.phase = Phase::ReleasingLink { name, takeover };
+                Ok(Some(Request::Release))
+            }
+        }
+    }
+
+    fn check_backend_name(&self, name: &str) -> Result<(), DetailedReason> {
+        if !is_backend_name(name) {
+            let detail = "a backend name is 1 to 64 ASCII letters, digits, '-', '_' or '.'";
+            return Err(protocol_error(detail));
+        }
+        if self.key.as_ref().is_some_and(|key| !key.allows(name)) {
+            let detail = format!("this link key may not be {name}");
+            return Err(DetailedReason::new(Reason::NAME_NOT_ALLOWED, detail));
+        }
+        Ok(())
+    }
+}
