@@ -1,4 +1,4 @@
-//! One link, as the hub holds it.
+//! One link, as the hub holds it: its commands become work, and the workers' frames become sends.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -26,11 +26,18 @@ struct Flow {
     sent_bytes: usize,
 }
 
+/// Frames that wait to be sent.
+struct Queued {
+    frames: Vec<u8>,
+    /// The worker that gets credit once they are sent, if any does.
+    worker: Option<usize>,
+}
+
 /// A `Close` that waits for the workers' last frames, which may commit a transfer.
-pub(super) struct HeldClose {
-    pub(super) refusal: DetailedReason,
+struct HeldClose {
+    why: DetailedReason,
     /// The workers whose last frames have not come.
-    pub(super) awaited: Vec<usize>,
+    awaited: Vec<usize>,
 }
 
 pub(super) struct Link {
@@ -38,16 +45,18 @@ pub(super) struct Link {
     pub(super) name: Arc<str>,
     pub(super) capabilities: Capabilities,
     pub(super) connection: Connection,
-    pub(super) queued_bytes: usize,
-    /// Frames to send, and the worker that they came from.
-    pub(super) queue: VecDeque<(Option<usize>, Vec<u8>)>,
-    /// Whether it is in the hub's list of links to serve.
+    /// Whether it is in the list of links to serve. Only that list changes this.
     pub(super) is_due: bool,
     /// Whether the backend has closed it as a planned stop.
     pub(super) is_stopping: bool,
-    pub(super) held_close: Option<HeldClose>,
+    queue: VecDeque<Queued>,
+    /// The sum of the queue's lengths.
+    queued_bytes: usize,
+    held_close: Option<HeldClose>,
+    /// One for each worker.
     flows: Vec<Flow>,
     batcher: Batcher,
+    /// The empty buffer of the last send, for the next.
     spare: Vec<u8>,
 }
 
@@ -64,10 +73,10 @@ impl Link {
             name,
             capabilities,
             connection,
-            queued_bytes: 0,
-            queue: VecDeque::new(),
             is_due: false,
             is_stopping: false,
+            queue: VecDeque::new(),
+            queued_bytes: 0,
             held_close: None,
             flows: vec![Flow::default(); limits.workers],
             batcher: Batcher::new(limits.workers, limits.max_name_bytes),
@@ -75,15 +84,43 @@ impl Link {
         }
     }
 
-    pub(super) fn enqueue(&mut self, worker: Option<usize>, frames: Vec<u8>) {
+    /// `worker` gets credit for them once they are sent.
+    pub(super) fn queue_frames(&mut self, worker: Option<usize>, frames: Vec<u8>) {
         self.queued_bytes += frames.len();
-        self.queue.push_back((worker, frames));
+        self.queue.push_back(Queued { frames, worker });
     }
 
-    pub(super) fn say(&mut self, frame: ToBackend<'_>) {
+    /// Queues a frame of the hub's own.
+    pub(super) fn queue_frame(&mut self, frame: ToBackend<'_>) {
         let mut bytes = Vec::new();
         frame.encode(&mut bytes);
-        self.enqueue(None, bytes);
+        self.queue_frames(None, bytes);
+    }
+
+    pub(super) fn queued(&self) -> impl Iterator<Item = &[u8]> {
+        self.queue.iter().map(|queued| &queued.frames[..])
+    }
+
+    pub(super) fn queued_bytes(&self) -> usize {
+        self.queued_bytes
+    }
+
+    pub(super) fn discard_queue(&mut self) {
+        self.queue = VecDeque::new();
+        self.queued_bytes = 0;
+    }
+
+    /// Queues the `Close` once this many workers have sent their last frames.
+    pub(super) fn hold_close(&mut self, why: DetailedReason, workers: usize) {
+        assert!(self.connection.is_open(), "a link is closed once");
+        self.held_close = Some(HeldClose { why, awaited: (0..workers).collect() });
+        if workers == 0 {
+            self.release_held_close();
+        }
+    }
+
+    pub(super) fn has_held_close(&self) -> bool {
+        self.held_close.is_some()
     }
 
     pub(super) fn awaits(&self, worker: usize) -> bool {
@@ -91,25 +128,24 @@ impl Link {
     }
 
     pub(super) fn note_last_frames(&mut self, worker: usize) {
-        let Some(held) = &mut self.held_close else { return };
+        let held = self.held_close.as_mut().expect("the link awaits this worker");
         held.awaited.retain(|other| *other != worker);
         if held.awaited.is_empty() {
-            self.say_held_close();
+            self.release_held_close();
         }
     }
 
-    pub(super) fn say_held_close(&mut self) {
-        if let Some(HeldClose { refusal, .. }) = self.held_close.take() {
-            self.say(ToBackend::Close(Close::new(refusal.reason, &refusal.detail)));
+    pub(super) fn release_held_close(&mut self) {
+        if let Some(HeldClose { why, .. }) = self.held_close.take() {
+            self.queue_frame(ToBackend::Close(Close::new(why.reason, &why.detail)));
         }
     }
 
-    pub(super) fn discard_queue(&mut self) {
-        (self.queue, self.queued_bytes) = (VecDeque::new(), 0);
-    }
-
+    /// The worker is done with this many bytes of work.
     pub(super) fn credit(&mut self, worker: usize, bytes: usize) {
-        self.flows[worker].inbox_bytes -= bytes;
+        let flow = &mut self.flows[worker];
+        assert!(bytes <= flow.inbox_bytes, "a worker credits only work that it was given");
+        flow.inbox_bytes -= bytes;
     }
 
     pub(super) fn sent(&mut self, mut buffer: Vec<u8>) {
@@ -135,16 +171,19 @@ impl Link {
                 self.flows[worker].inbox_bytes += work.frames.len() + work.command_bytes();
                 actions.post(Post::Worker(worker, WorkerMail::Work(self.id, work)));
             }
-            if !outcome? {
+            let may_have_more = outcome?;
+            if !may_have_more {
                 self.connection.set_paused(now, false, actions);
                 return self.connection.expect_more();
             }
         }
-        counters[Counter::LinkPauses] += u64::from(self.connection.set_paused(now, true, actions));
+        if self.connection.set_paused(now, true, actions) {
+            counters[Counter::LinkPauses] += 1;
+        }
         Ok(())
     }
 
-    /// Whether more may be waiting.
+    /// Gives whether more frames may be waiting.
     fn read_batch(&mut self, counters: &mut Counters) -> Result<bool, DetailedReason> {
         let mut taken = 0;
         while taken < BATCH_BYTES {
@@ -171,6 +210,7 @@ impl Link {
         Ok(true)
     }
 
+    /// Sends the front of the queue, or carries a close forward if nothing is left.
     pub(super) fn flush(&mut self, now: Moment, limits: &Limits, actions: &mut Actions) {
         if self.queue.is_empty() {
             if self.held_close.is_none() {
@@ -181,22 +221,37 @@ impl Link {
         if !self.connection.can_send() {
             return;
         }
-        let (mut count, mut bytes) = (0, 0);
-        while let Some((_, frames)) = self.queue.get(count).filter(|_| bytes < SEND_BYTES) {
-            (count, bytes) = (count + 1, bytes + frames.len());
+        let mut count = 0;
+        let mut bytes = 0;
+        while count < self.queue.len() && bytes < SEND_BYTES {
+            bytes += self.queue[count].frames.len();
+            count += 1;
         }
-        let pieces = self.queue.range(..count).map(|(_, frames)| &frames[..]);
+        let pieces = self.queue.range(..count).map(|queued| &queued.frames[..]);
         self.connection.send(now, std::mem::take(&mut self.spare), pieces, actions);
         self.queued_bytes -= bytes;
-        for (worker, frames) in self.queue.drain(..count) {
+        for Queued { frames, worker } in self.queue.drain(..count) {
             let Some(worker) = worker else { continue };
-            let sent = &mut self.flows[worker].sent_bytes;
-            *sent += frames.len();
+            let flow = &mut self.flows[worker];
+            flow.sent_bytes += frames.len();
             // Credit goes back in lumps, to spare the worker a wake-up per send.
-            if *sent >= limits.link_window_bytes / 4 {
-                actions
-                    .post(Post::Worker(worker, WorkerMail::Credit(self.id, std::mem::take(sent))));
+            if flow.sent_bytes >= limits.link_window_bytes / 4 {
+                actions.post(Post::Worker(worker, WorkerMail::Credit(self.id, flow.sent_bytes)));
+                flow.sent_bytes = 0;
             }
+        }
+    }
+
+    pub(super) fn check_invariants(&self) {
+        let queued_bytes: usize = self.queued().map(<[u8]>::len).sum();
+        assert_eq!(self.queued_bytes, queued_bytes, "the queue of {} is miscounted", self.name);
+        assert!(self.spare.is_empty(), "bytes of an earlier send would be sent again");
+        if self.connection.is_open() {
+            assert!(self.held_close.is_none(), "{} is up, and holds a close", self.name);
+            assert!(!self.is_stopping, "{} is up after its backend's close", self.name);
+        }
+        if let Some(held) = &self.held_close {
+            assert!(!held.awaited.is_empty(), "the close of {} waits for nobody", self.name);
         }
     }
 }

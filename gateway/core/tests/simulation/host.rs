@@ -232,7 +232,11 @@ impl Host {
                 self.lobby.node.check_invariants();
                 posts
             }
-            1 => self.hub.turn(now, rng, Hub::admit),
+            1 => {
+                let posts = self.hub.turn(now, rng, Hub::admit);
+                self.hub.node.check_invariants();
+                posts
+            }
             2 => {
                 let mut mail: Vec<_> =
                     self.jobs.extract_if(.., |_| rng.bool()).map(finish).collect();

@@ -1,0 +1,127 @@
+//! A link's beginning and end: its name is checked, the workers are told, and its `Close` is sent.
+
+use fangate_wire::link::ToBackend;
+use fangate_wire::{GoAway, Reason};
+
+use super::Hub;
+use super::link::Link;
+use crate::mail::LinkId;
+use crate::time::millis;
+use crate::{ConnectionId, Counter, DetailedReason, Limits, LinkAdmission, Moment, WorkerMail};
+
+impl Hub {
+    /// Takes a backend from the lobby. Open its socket under the id that this gives.
+    pub fn admit(&mut self, now: Moment, admission: LinkAdmission) -> ConnectionId {
+        let LinkAdmission { connection, capabilities, name, takeover } = admission;
+        let room = self.make_room(now, &name, takeover);
+        let id = self.links.vacant_id();
+        let connection = connection.rehome(now, id, self.limits.max_link_frame_bytes);
+        self.last_link = self.last_link.wrapping_add(1);
+        self.links.insert(Link::new(self.last_link, name, capabilities, connection, &self.limits));
+        match room {
+            Ok(()) => self.welcome(now, id),
+            Err(refusal) => self.begin_close(now, id, &refusal, 0),
+        }
+        id
+    }
+
+    /// Frees the name by a takeover, or refuses a link that there is no room for.
+    fn make_room(&mut self, now: Moment, name: &str, takeover: bool) -> Result<(), DetailedReason> {
+        let holder = self.links.iter_up().find(|(_, link)| &*link.name == name).map(|(id, _)| id);
+        match holder {
+            Some(id) if takeover => {
+                self.close(now, id, &DetailedReason::new(Reason::REPLACED, "taken over"));
+                Ok(())
+            }
+            Some(_) => {
+                let detail =
+                    format!("a backend named {name} is linked; ask for a takeover to replace it");
+                Err(DetailedReason::new(Reason::NAME_IN_USE, detail))
+            }
+            None if self.links.up_count() >= self.limits.max_links => {
+                Err(DetailedReason::new(Reason::GATEWAY_FULL, "max_links is reached"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn welcome(&mut self, now: Moment, id: ConnectionId) {
+        self.links.mark_up(id);
+        let link = &mut self.links[id];
+        tracing::info!(backend = &*link.name, cipher = link.connection.cipher_name(), "link up");
+        let link_up = || WorkerMail::LinkUp(link.id, link.name.clone(), link.capabilities);
+        self.actions.post_to_workers(self.limits.workers, link_up);
+        let terms = self.limits.link_terms(link.capabilities);
+        let max_name_bytes = self.limits.max_name_bytes as u32;
+        link.queue_frame(ToBackend::Welcome { terms, max_name_bytes });
+        if let Some(deadline) = self.drain_deadline {
+            link.queue_frame(go_away(now, deadline, &self.limits));
+        }
+    }
+
+    /// Ends a link that is up.
+    pub(super) fn close(&mut self, now: Moment, id: ConnectionId, why: &DetailedReason) {
+        self.links.mark_down(id);
+        let link = self.links.make_due(id);
+        let reason = if link.is_stopping { Reason::GOING_AWAY } else { Reason::LINK_LOST };
+        self.actions.post_to_workers(self.limits.workers, || WorkerMail::LinkDown(link.id, reason));
+        // A backend that leaves or is replaced still reads, and must hear of every commit.
+        let is_orderly = matches!(why.reason, Reason::NORMAL | Reason::REPLACED);
+        let awaited_workers = if is_orderly && !self.is_stopped { self.limits.workers } else { 0 };
+        self.begin_close(now, id, why, awaited_workers);
+    }
+
+    /// The `Close` follows the last frames of `awaited_workers` workers, which is all or none.
+    fn begin_close(
+        &mut self,
+        now: Moment,
+        id: ConnectionId,
+        why: &DetailedReason,
+        awaited_workers: usize,
+    ) {
+        let link = &mut self.links[id];
+        let DetailedReason { reason, detail } = why;
+        tracing::info!(backend = &*link.name, %reason, detail, "link closed");
+        self.counters.count_close(Counter::LinkCloses, *reason);
+        link.hold_close(why.clone(), awaited_workers);
+        link.connection.begin_close(now, *reason, self.limits.close_timeout, &mut self.actions);
+    }
+
+    /// The closing link whose `Close` waits for this worker, made due. What a worker says after its
+    /// last frames is not passed on: those detaches do not tell how a transfer ends.
+    pub(super) fn link_awaiting(&mut self, link_id: LinkId, worker: usize) -> Option<&mut Link> {
+        let (id, _) =
+            self.links.iter().find(|(_, link)| link.id == link_id && link.awaits(worker))?;
+        Some(self.links.make_due(id))
+    }
+
+    /// For when the workers will not answer any more.
+    pub(super) fn release_held_closes(&mut self) {
+        for link in self.links.iter_mut() {
+            link.release_held_close();
+        }
+    }
+
+    /// Tells every backend when the gateway will stop.
+    pub(super) fn drain(&mut self, now: Moment, deadline: Moment) {
+        self.drain_deadline = Some(deadline);
+        for link in self.links.iter_mut().filter(|link| link.connection.is_open()) {
+            link.queue_frame(go_away(now, deadline, &self.limits));
+        }
+        self.links.make_all_due();
+    }
+
+    /// Has every link closed in the next turn.
+    pub(super) fn stop(&mut self) {
+        self.is_stopped = true;
+        self.release_held_closes();
+        self.links.make_all_due();
+    }
+}
+
+fn go_away(now: Moment, deadline: Moment, limits: &Limits) -> ToBackend<'static> {
+    ToBackend::GoAway(GoAway {
+        deadline_ms: millis(deadline.since(now)),
+        retry_after_ms: millis(limits.retry_delay),
+    })
+}
