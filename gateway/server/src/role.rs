@@ -1,31 +1,57 @@
 //! What the three kinds of node do differently on their threads.
 
 use std::convert::Infallible;
+use std::io;
 
 use fangate_gateway_core::snapshot::{Resident, Snapshot, SnapshotError, Unsent};
 use fangate_gateway_core::{
-    ClientAdmission, ConnectionId, Hub, LinkAdmission, Load, Lobby, Moment, Node, Worker,
+    ClientAdmission, ConnectionId, Entrance, Handover, Hub, LinkAdmission, Load, Lobby, Moment,
+    Node, Worker,
 };
 
 /// A restored node's connections, and its clients.
 pub(crate) type Restored = Result<(Vec<ConnectionId>, Vec<Resident>), SnapshotError>;
 
+/// What a thread asks of its node beyond [`Node`]. The defaults suit a node that has no listeners,
+/// and that can be saved at any time.
 pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
+    /// What the lobby hands over with a socket.
     type Admission: Send;
+
+    /// Whether mail that comes while it stands still for an upgrade belongs in its snapshot. A node
+    /// that [settles](Self::settle) leaves such mail unread, since that could give it new work.
+    const READS_MAIL_BEFORE_SAVE: bool = true;
 
     fn take_socket(&mut self, now: Moment, admission: Self::Admission) -> ConnectionId;
 
     fn take_load(&mut self, _load: Load) {}
 
-    /// Only the lobby listens and releases.
-    fn as_lobby(&mut self) -> Option<&mut Lobby> {
-        None
+    /// False once its listeners may be closed.
+    fn wants_connections(&self) -> bool {
+        false
     }
 
-    /// Only a worker has to settle before it is saved.
-    fn as_worker(&mut self) -> Option<&mut Worker> {
-        None
+    /// A listener has a new connection. Open its socket under the id that this gives.
+    fn handle_accepted(&mut self, _now: Moment, _entrance: Entrance) -> ConnectionId {
+        unreachable!("this node was given no listener")
     }
+
+    fn handle_accept_error(&mut self, _now: Moment, _error: &io::Error) {
+        unreachable!("this node was given no listener")
+    }
+
+    /// A socket that it asked to release is free, and goes where the result says.
+    fn handle_released(&mut self, _id: ConnectionId) -> Handover {
+        unreachable!("this node releases no socket")
+    }
+
+    /// Whether it is ready to stand still for an upgrade. Its thread runs on until then.
+    fn settle(&mut self, _now: Moment) -> bool {
+        true
+    }
+
+    /// Its sockets stand still, so it posts whatever it has been holding back.
+    fn post_gathered(&mut self, _now: Moment) {}
 
     fn save(&self, unsent: Unsent<'_>) -> Snapshot;
 
@@ -42,8 +68,20 @@ impl Role for Lobby {
         match admission {}
     }
 
-    fn as_lobby(&mut self) -> Option<&mut Lobby> {
-        Some(self)
+    fn wants_connections(&self) -> bool {
+        !self.is_draining()
+    }
+
+    fn handle_accepted(&mut self, now: Moment, entrance: Entrance) -> ConnectionId {
+        self.admit(now, entrance)
+    }
+
+    fn handle_accept_error(&mut self, now: Moment, error: &io::Error) {
+        self.handle_accept_error(now, error);
+    }
+
+    fn handle_released(&mut self, id: ConnectionId) -> Handover {
+        self.handle_released(id)
     }
 
     fn save(&self, _: Unsent<'_>) -> Snapshot {
@@ -82,6 +120,8 @@ impl Role for Hub {
 impl Role for Worker {
     type Admission = ClientAdmission;
 
+    const READS_MAIL_BEFORE_SAVE: bool = false;
+
     fn take_socket(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
         self.admit(now, admission)
     }
@@ -90,8 +130,12 @@ impl Role for Worker {
         self.handle_load(load);
     }
 
-    fn as_worker(&mut self) -> Option<&mut Worker> {
-        Some(self)
+    fn settle(&mut self, now: Moment) -> bool {
+        self.settle(now)
+    }
+
+    fn post_gathered(&mut self, now: Moment) {
+        self.post_gathered(now);
     }
 
     fn save(&self, unsent: Unsent<'_>) -> Snapshot {

@@ -106,7 +106,7 @@ impl<'a, R: Role> Runner<'a, R> {
         while let Some(action) = self.node.poll_action() {
             self.act(action);
         }
-        if self.has_retired || self.node.as_lobby().is_some_and(|lobby| lobby.is_draining()) {
+        if self.has_retired || !self.node.wants_connections() {
             self.stop_listening();
         }
         let ended = self.shared.now();
@@ -130,8 +130,10 @@ impl<'a, R: Role> Runner<'a, R> {
     /// Gives the time, which an errand may have moved on.
     pub(crate) fn read_mail(&mut self, mut now: Moment) -> io::Result<Moment> {
         for letter in self.mailbox.collect() {
+            if self.has_retired {
+                continue;
+            }
             match letter {
-                _ if self.has_retired => {}
                 Letter::Mail(mail) => self.node.handle_mail(now, mail),
                 Letter::Socket(socket, admission) => {
                     let id = self.node.take_socket(now, *admission);
@@ -152,7 +154,8 @@ impl<'a, R: Role> Runner<'a, R> {
     }
 
     pub(crate) fn stop_listening(&mut self) {
-        if !std::mem::take(&mut self.listener_kinds).is_empty() {
+        if !self.listener_kinds.is_empty() {
+            self.listener_kinds.clear();
             self.driver.stop_listening();
         }
     }
@@ -198,27 +201,29 @@ impl<'a, R: Role> Runner<'a, R> {
             // count against a rate. So each event has its own time.
             let now = read_clock(shared, attendance, node);
             woke.get_or_insert(now);
-            match (event, node.as_lobby()) {
-                (Event::Received(id, bytes), _) => node.handle_received(now, id, bytes),
-                (Event::Sent(id, buffer), _) => node.handle_sent(now, id, buffer),
-                (Event::Ended(id), _) => node.handle_ended(now, id),
-                (Event::Closed(id), _) => {
+            match event {
+                Event::Received(id, bytes) => node.handle_received(now, id, bytes),
+                Event::Sent(id, buffer) => node.handle_sent(now, id, buffer),
+                Event::Ended(id) => node.handle_ended(now, id),
+                Event::Closed(id) => {
                     *sockets -= 1;
                     node.handle_closed(id);
                 }
-                (Event::Accepted(listener, socket), Some(lobby)) => {
-                    let entrance = listener_kinds[listener].entrance(&socket);
-                    accepted.extend(entrance.map(|entrance| (lobby.admit(now, entrance), socket)));
+                Event::Accepted(listener, socket) => {
+                    if let Some(entrance) = listener_kinds[listener].entrance(&socket) {
+                        accepted.push((node.handle_accepted(now, entrance), socket));
+                    }
                 }
-                (Event::AcceptFailed(error), Some(lobby)) => lobby.handle_accept_error(now, &error),
-                (Event::Released(id, socket), Some(lobby)) => {
+                Event::AcceptFailed(error) => node.handle_accept_error(now, &error),
+                Event::Released(id, socket) => {
                     *sockets -= 1;
-                    hand_over(lobby.handle_released(id), socket, shared);
+                    hand_over(node.handle_released(id), socket, shared);
                 }
-                (event, None) => unreachable!("only the lobby gets {event:?}"),
             }
         })?;
-        accepted.into_iter().for_each(|(id, socket)| self.open(id, socket));
+        for (id, socket) in accepted {
+            self.open(id, socket);
+        }
         Ok(())
     }
 }

@@ -49,13 +49,14 @@ pub(super) fn commit(
 
 impl Drop for Standstill {
     fn drop(&mut self) {
-        self.instruction(if self.is_committed { Instruction::Retire } else { Instruction::Resume });
+        self.instruct(if self.is_committed { Instruction::Retire } else { Instruction::Resume });
     }
 }
 
 impl Standstill {
     pub(super) fn begin<R: Role>(mailbox: &Mailbox<R>) -> Self {
-        let ((instructions, received), (reporter, reports)) = (unbounded(), unbounded());
+        let (instructions, received) = unbounded();
+        let (reporter, reports) = unbounded();
         mailbox
             .put(Letter::Errand(Box::new(move |runner| runner.stand_still(&received, &reporter))));
         Self { instructions, reports, is_committed: false }
@@ -63,11 +64,11 @@ impl Standstill {
 
     /// Has the thread send its snapshot and its sockets, and then report.
     pub(super) fn save(&self, channel: &Arc<Mutex<Channel>>) {
-        self.instruction(Instruction::Save(channel.clone()));
+        self.instruct(Instruction::Save(channel.clone()));
     }
 
     /// A thread that has failed shows as a missing report.
-    fn instruction(&self, instruction: Instruction) {
+    fn instruct(&self, instruction: Instruction) {
         let _ = self.instructions.send(instruction);
     }
 
@@ -91,8 +92,7 @@ impl<R: Role> Runner<'_, R> {
         loop {
             match instructions.recv_timeout(REPORT_PERIOD) {
                 Ok(Instruction::Save(channel)) => {
-                    // A worker's mail is over. What the others have got since is part of their state.
-                    if self.node.as_worker().is_none() {
+                    if R::READS_MAIL_BEFORE_SAVE {
                         let now = self.now();
                         self.read_mail(now)?;
                         self.post_only(&mut deferred);
@@ -100,7 +100,10 @@ impl<R: Role> Runner<'_, R> {
                     let _ = reports.send(self.send_snapshot(&channel, &mut moved));
                 }
                 Ok(Instruction::Resume) => break,
-                Ok(Instruction::Retire) => break self.retire(&moved, &mut deferred),
+                Ok(Instruction::Retire) => {
+                    self.retire(&moved, &mut deferred);
+                    break;
+                }
                 Err(RecvTimeoutError::Timeout) => self.report(),
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(io::Error::other("the upgrade ended without a verdict"));
@@ -108,7 +111,9 @@ impl<R: Role> Runner<'_, R> {
             }
         }
         self.driver.proceed();
-        deferred.into_iter().for_each(|action| self.act(action));
+        for action in deferred {
+            self.act(action);
+        }
         Ok(())
     }
 
@@ -120,7 +125,7 @@ impl<R: Role> Runner<'_, R> {
     ) -> io::Result<bool> {
         loop {
             let now = self.now();
-            if self.node.as_worker().is_none_or(|worker| worker.settle(now)) {
+            if self.node.settle(now) {
                 break;
             }
             if matches!(instructions.try_recv(), Ok(Instruction::Resume)) {
@@ -134,9 +139,7 @@ impl<R: Role> Runner<'_, R> {
         }
         self.take_events(|driver, report| driver.suspend(report))?;
         let now = self.now();
-        if let Some(worker) = self.node.as_worker() {
-            worker.post_gathered(now);
-        }
+        self.node.post_gathered(now);
         self.post_only(deferred);
         Ok(true)
     }
@@ -144,9 +147,10 @@ impl<R: Role> Runner<'_, R> {
     /// Delivers the node's mail, and keeps back what it wants done to sockets.
     fn post_only(&mut self, deferred: &mut Vec<Action>) {
         while let Some(action) = self.node.poll_action() {
-            match action {
-                Action::Post(_) => self.act(action),
-                _ => deferred.push(action),
+            if let Action::Post(_) = action {
+                self.act(action);
+            } else {
+                deferred.push(action);
             }
         }
     }
@@ -168,7 +172,9 @@ impl<R: Role> Runner<'_, R> {
     fn retire(&mut self, moved: &[ConnectionId], deferred: &mut Vec<Action>) {
         self.has_retired = true;
         self.sockets -= moved.len();
-        moved.iter().for_each(|&id| self.driver.forget(id));
+        for &id in moved {
+            self.driver.forget(id);
+        }
         let moved: HashSet<_> = moved.iter().collect();
         deferred.retain(|action| match action {
             Action::Send(id, _)
