@@ -86,7 +86,8 @@ impl<S: Subscriber> Layer<S> for Gate {
         let now = Instant::now();
         let (start, lines) = windows.entry(event.metadata().callsite()).or_insert((now, 0));
         if now >= *start + WINDOW {
-            (*start, *lines) = (now, 0);
+            *start = now;
+            *lines = 0;
         }
         *lines += 1;
         let is_over = *lines > LINES_PER_WINDOW;

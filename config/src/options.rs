@@ -26,7 +26,9 @@ impl<S: Settings> Options<S> {
             Some(path) => Sources::from_toml(S::TABLE, &read_text(path)?, path)?,
             None => Sources::default(),
         };
-        self.overrides.iter().for_each(|(name, text, origin)| sources.set(name, text, origin));
+        for (name, text, origin) in &self.overrides {
+            sources.set(name, text, origin);
+        }
         S::read(&sources)
     }
 }

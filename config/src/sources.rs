@@ -32,12 +32,14 @@ impl Sources {
         // The parser's own report quotes the line, which would leak a key file given by mistake.
         let keys: BTreeMap<Spanned<String>, Toml> = toml::from_str(text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
-            let (place, hint) = (place(offset), lookalike_near(text, offset));
+            let place = place(offset);
+            let hint = lookalike_near(text, offset);
             Error(format!("{place}: not valid TOML: {}{hint}", error.message()))
         })?;
         let base = path.parent().unwrap_or(path);
         let entries = keys.into_iter().map(|(key, value)| {
-            let (origin, name) = (place(key.span().start), key.into_inner());
+            let origin = place(key.span().start);
+            let name = key.into_inner();
             if table.iter().all(|setting| setting.name != name) {
                 let hint = suggestion(&name, table.iter().map(|setting| setting.name));
                 return Err(Error(format!(

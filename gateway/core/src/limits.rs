@@ -105,7 +105,9 @@ impl Limits {
 impl Limits {
     /// Far from any that a test reaches.
     pub(crate) fn for_tests(workers: usize) -> Self {
-        let (count, bytes, time) = (1000, 1 << 20, Duration::from_secs(60));
+        let count = 1000;
+        let bytes = 1 << 20;
+        let time = Duration::from_secs(60);
         macro_rules! limits {
         ($($value:expr => $($field:ident)*;)*) => { Limits { workers, $($($field: $value,)*)* } };
     }

@@ -62,7 +62,8 @@ pub(crate) fn check_reload(
     wanted: &GatewaySettings,
 ) -> anyhow::Result<()> {
     check_upgrade(&lasting(running), wanted)?;
-    let (old, new) = (running.by_name(), wanted.by_name());
+    let old = running.by_name();
+    let new = wanted.by_name();
     for (name, old, new) in NEED_UPGRADE.iter().map(|&name| (name, &old[name], &new[name])) {
         ensure!(
             old == new,

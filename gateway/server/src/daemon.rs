@@ -1,4 +1,4 @@
-//! `fangate gateway`: the main thread, which takes signals and an operator's orders one at a time.
+//! `fangate gateway`: the main thread, which takes signals and an operator's requests one at a time.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 
 use crate::cluster::Profile;
-use crate::gateway::{TRIM_PERIOD, check_settings, raise_descriptor_limit};
+use crate::gateway::{Activity, TRIM_PERIOD, check_settings, raise_descriptor_limit};
 use crate::listeners::{ListenerKind, Listeners};
 use crate::upgrade::{self, Predecessor};
 use crate::{Gateway, GatewaySettings, changes, queries};
@@ -84,7 +84,9 @@ struct Daemon<'a> {
 
 impl Daemon<'_> {
     fn serve(mut self, signals: &Receiver<i32>, calls: Calls) -> Result<()> {
-        let (exits, trim, mut activity) = (self.gateway.exits.clone(), tick(TRIM_PERIOD), [0; 2]);
+        let exits = self.gateway.exits.clone();
+        let trim = tick(TRIM_PERIOD);
+        let mut activity = Activity::default();
         while self.successor.is_none() {
             select! {
                 recv(exits) -> exit => match exit {
@@ -100,8 +102,10 @@ impl Daemon<'_> {
             }
         }
         // A stop that came during the upgrade was meant for whoever serves.
-        if signals.try_iter().any(|signal| matches!(signal, SIGINT | SIGTERM)) {
-            let _ = self.successor.map(|successor| kill_process(successor, Signal::TERM));
+        if let Some(successor) = self.successor
+            && signals.try_iter().any(|signal| matches!(signal, SIGINT | SIGTERM))
+        {
+            let _ = kill_process(successor, Signal::TERM);
         }
         // What could not move is being closed, and gets the usual time to read why.
         // It is counted in steps, so that a time in which the process is stopped counts as one.
@@ -121,11 +125,14 @@ impl Daemon<'_> {
         let request = match signal {
             SIGHUP => Request::Reload { keys: None },
             SIGUSR2 => Request::Upgrade { keys: None, binary: None },
-            _ if std::mem::replace(&mut self.was_told_to_stop, true) => {
+            _ if self.was_told_to_stop => {
                 fangate_config::flush_log(LAST_LINES_TIME);
                 std::process::exit(1)
             }
-            _ => Request::Drain,
+            _ => {
+                self.was_told_to_stop = true;
+                Request::Drain
+            }
         };
         let _ = self.obey(request);
     }
@@ -199,7 +206,8 @@ impl Daemon<'_> {
             "the gateway is process 1, so its container would end with it"
         );
         let (outcome, serving) = upgrade::hand_over(&self.gateway, &self.settings, binary)?;
-        (self.control, self.successor) = (None, Pid::from_raw(outcome.pid as i32));
+        self.control = None;
+        self.successor = Pid::from_raw(outcome.pid as i32);
         self.gateway.retire();
         serving?;
         let upgrade::Outcome { pid, version, pause_ms, .. } = &outcome;

@@ -83,6 +83,15 @@ pub struct Gateway {
     login_threads: usize,
 }
 
+/// What [`Gateway::trim_after_a_peak`] remembers between its calls.
+#[derive(Default)]
+pub(crate) struct Activity {
+    /// The traffic up to the last call.
+    sent_bytes: u64,
+    /// The most activity since the last trim, in bytes.
+    peak: u64,
+}
+
 /// Each node's outcome, when its thread ends.
 type Exits = Receiver<anyhow::Result<()>>;
 
@@ -103,7 +112,8 @@ impl Gateway {
         inherited: Listeners,
         inherited_time: Duration,
     ) -> anyhow::Result<Self> {
-        let (started, limits) = (Instant::now(), Arc::new(settings.limits()?));
+        let started = Instant::now();
+        let limits = Arc::new(settings.limits()?);
         let (keyring, verifier) = keys::load(settings)?;
         let profile = Profile::load(settings)?;
         let listeners = Listeners::bind(settings, inherited)?;
@@ -118,8 +128,8 @@ impl Gateway {
         let threads = spawn_nodes(settings, &limits, keyring, &shared)?;
         let ready = Ready::new(settings, threads.start()?, &listeners);
         if let Some((profile, inboxes)) = profile.zip(inboxes) {
-            let (shared, identity) =
-                (shared.clone(), profile.identity(settings, &ready, shared.uptime()));
+            let identity = profile.identity(settings, &ready, shared.uptime());
+            let shared = shared.clone();
             threads.spawn_plain("nats".into(), move || {
                 let cluster = shared.post_office.cluster.as_ref().expect("it has a profile");
                 cluster.run(&shared, &identity, inboxes);
@@ -132,18 +142,23 @@ impl Gateway {
             count => count,
         };
         let verifier = Arc::new(RwLock::new(verifier));
-        let pool = Arc::new((jobs, verifier.clone(), shared.clone()));
-        for (index, pool) in std::iter::repeat_n(pool, login_threads).enumerate() {
-            let serve = move || pool::serve(&pool.0, &pool.1, &pool.2.post_office);
+        for index in 0..login_threads {
+            let jobs = jobs.clone();
+            let verifier = verifier.clone();
+            let shared = shared.clone();
+            let serve = move || pool::serve(&jobs, &verifier, &shared.post_office);
             std::thread::Builder::new().name(format!("login-{index}")).spawn(serve)?;
         }
-        let (exits, listeners) = (threads.into_exits(), Arc::new(listeners.into()));
+        let exits = threads.into_exits();
+        let listeners = Arc::new(listeners.into());
         Ok(Self { ready, shared, exits, listeners, verifier, http: None, login_threads })
     }
 
     /// Starts accepting.
     pub(crate) fn open(&mut self) -> anyhow::Result<()> {
-        self.cluster().into_iter().for_each(Cluster::open);
+        if let Some(cluster) = self.cluster() {
+            cluster.open();
+        }
         let listeners = self.listeners().share_with_lobby()?;
         let listening = self.shared.post_office.lobby.ask(|lobby| {
             listeners.into_iter().try_for_each(|(kind, listener)| {
@@ -179,8 +194,9 @@ impl Gateway {
         self.shared.board.note_limits(&limits);
         descriptors::warn_if_short(settings, self.shared.board.socket_budget);
         origins::warn_of_mistakes(&settings.websocket_origins);
-        let (post_office, for_lobby, for_hub) =
-            (&self.shared.post_office, limits.clone(), limits.clone());
+        let post_office = &self.shared.post_office;
+        let for_lobby = limits.clone();
+        let for_hub = limits.clone();
         let lobby = post_office.lobby.ask(|lobby| lobby.node.reload(for_lobby, keyring));
         let hub = post_office.hub.ask(|hub| hub.node.reload(for_hub));
         post_office.ask_workers(|worker| worker.node.reload(limits))?;
@@ -189,7 +205,9 @@ impl Gateway {
 
     /// Leaves the listeners to the successor.
     pub(crate) fn retire(&mut self) {
-        self.cluster().into_iter().for_each(Cluster::retire);
+        if let Some(cluster) = self.cluster() {
+            cluster.retire();
+        }
         self.http = None;
         *self.listeners() = Listeners::default();
     }
@@ -206,7 +224,8 @@ impl Gateway {
 
     /// A function that starts a drain: no new connections, a go-away to each client, then a stop.
     pub fn drainer(&self) -> impl Fn() + Send + use<> {
-        let (shared, listeners) = (self.shared.clone(), self.listeners.clone());
+        let shared = self.shared.clone();
+        let listeners = self.listeners.clone();
         move || {
             shared.board.note_drain();
             listeners.lock().unwrap_or_else(PoisonError::into_inner).0.clear();
@@ -216,7 +235,7 @@ impl Gateway {
 
     /// Waits until it has drained, or until one of its threads fails.
     pub fn wait(self) -> anyhow::Result<()> {
-        let mut activity = [0; 2];
+        let mut activity = Activity::default();
         loop {
             match self.exits.recv_timeout(TRIM_PERIOD) {
                 Ok(outcome) => outcome?,
@@ -228,16 +247,17 @@ impl Gateway {
 
     /// Trimming holds the allocator's locks, so it is done only when traffic, clients and
     /// memberships together have halved since its peak.
-    pub(crate) fn trim_after_a_peak(&self, [sent_before, peak]: &mut [u64; 2]) {
+    pub(crate) fn trim_after_a_peak(&self, history: &mut Activity) {
         let sent =
             self.counter(Counter::ClientBytesSent) + self.counter(Counter::LinkBytesReceived);
         let held = self.counter(Counter::ClientQueueBytes) + self.counter(Counter::LinkQueueBytes);
         let peers = self.counter(Counter::Clients) + self.counter(Counter::Handshakes);
         let tables = peers * PEER_BYTES + self.counter(Counter::Memberships) * MEMBERSHIP_BYTES;
-        let activity = sent - std::mem::replace(sent_before, sent) + held + tables;
-        *peak = activity.max(*peak);
-        if activity < *peak / 2 {
-            *peak = activity;
+        let activity = sent - history.sent_bytes + held + tables;
+        history.sent_bytes = sent;
+        history.peak = history.peak.max(activity);
+        if activity < history.peak / 2 {
+            history.peak = activity;
             fangate_gateway_io::trim_heap();
         }
     }
@@ -246,7 +266,9 @@ impl Gateway {
 impl Drop for Gateway {
     fn drop(&mut self) {
         self.drainer()();
-        (0..self.login_threads).for_each(|_| drop(self.shared.post_office.jobs.send(None)));
+        for _ in 0..self.login_threads {
+            let _ = self.shared.post_office.jobs.send(None);
+        }
     }
 }
 
@@ -298,7 +320,8 @@ mod tests {
         let mut settings = GatewaySettings::from_file(&config).unwrap();
         settings.listen = vec![([127, 0, 0, 1], 0).into()];
         settings.backend_listen = settings.listen.clone();
-        (settings.metrics_listen, settings.workers) = (None, 2);
+        settings.metrics_listen = None;
+        settings.workers = 2;
         let gateway = Gateway::start(&settings).unwrap();
         let await_stuck = |wanted| {
             let deadline = Instant::now() + Duration::from_secs(60);

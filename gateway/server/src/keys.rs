@@ -136,7 +136,8 @@ impl Value for TokenKeyFile {
 
 /// An HS256 secret is the file's text without the white space around it.
 pub(crate) fn read_secret(path: &Path) -> anyhow::Result<String> {
-    let (secret, file) = (read_text(path)?.trim().to_owned(), path.display());
+    let secret = read_text(path)?.trim().to_owned();
+    let file = path.display();
     // A public key taken as a secret would let anybody who has it sign tokens.
     ensure!(
         !["-----BEGIN", "{", "ssh-", "fangate-public-"]

@@ -75,7 +75,8 @@ impl Board {
         self.vitals.beat(thread);
         if let Ok(mut place) = self.places[thread].try_lock() {
             place.counters.clone_from(counters);
-            (place.cpu_time, place.longest_turn) = (cpu_time, longest_turn);
+            place.cpu_time = cpu_time;
+            place.longest_turn = longest_turn;
         }
     }
 
@@ -130,7 +131,8 @@ impl Board {
     }
 
     fn record_threads(&self) {
-        let (cpu, turn) = ("fangate_thread_cpu_seconds_total", "fangate_longest_turn_seconds");
+        let cpu = "fangate_thread_cpu_seconds_total";
+        let turn = "fangate_longest_turn_seconds";
         describe_counter!(cpu, "CPU time of each thread that serves sockets.");
         describe_gauge!(turn, "Each thread's longest turn of its loop in the last 20 to 40 s.");
         for (number, place) in self.places().enumerate() {
@@ -159,7 +161,9 @@ impl Monitored for Board {
     }
 
     fn record_metrics(&self) {
-        Counter::TABLE.iter().for_each(|&(counter, name, help)| self.record(counter, name, help));
+        for &(counter, name, help) in Counter::TABLE.iter() {
+            self.record(counter, name, help);
+        }
         self.record_threads();
         let failed = self.last_change_failed.load(Relaxed).into();
         for (name, value, help) in [

@@ -148,11 +148,11 @@ pub(crate) fn publish(
 }
 
 /// Gives the number of clients that it concerned.
-fn obey(post_office: &PostOffice, order: AdminCommand) -> Result<usize> {
-    let order = Arc::new(order);
+fn obey(post_office: &PostOffice, command: AdminCommand) -> Result<usize> {
+    let command = Arc::new(command);
     let shares = post_office.ask_workers(move |worker| {
         let now = worker.now();
-        worker.node.obey(now, &order)
+        worker.node.obey(now, &command)
     })?;
     Ok(shares.iter().sum())
 }

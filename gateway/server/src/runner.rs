@@ -123,7 +123,8 @@ impl<'a, R: Role> Runner<'a, R> {
     }
 
     pub(crate) fn report(&mut self) {
-        let (cpu_time, longest_turn) = (self.last_report.1.busy(), self.longest_turn.get());
+        let cpu_time = self.last_report.1.busy();
+        let longest_turn = self.longest_turn.get();
         self.shared.board.publish(self.number, self.node.counters(), cpu_time, longest_turn);
     }
 

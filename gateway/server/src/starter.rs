@@ -34,7 +34,8 @@ impl Starter {
     /// Writes the files into `folder`, which is created if need be. If any of them exists, nothing
     /// is written. Clients connect on loopback unless there is a `public_address`.
     pub fn write(folder: &Path, public_address: Option<IpAddr>) -> anyhow::Result<Self> {
-        let (secret_key, link_key) = (SecretKey::generate()?, LinkKey::generate()?);
+        let secret_key = SecretKey::generate()?;
+        let link_key = LinkKey::generate()?;
         let files = [
             ("gateway.key", secret_key.to_text() + "\n", SECRET_MODE),
             ("gateway.pub", secret_key.public().to_text() + "\n", PUBLIC_MODE),

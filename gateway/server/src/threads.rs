@@ -65,7 +65,8 @@ impl Threads {
         buffers: ReceiveBuffers,
         mailbox: impl Fn(&PostOffice) -> &Mailbox<R> + Send + 'static,
     ) -> anyhow::Result<()> {
-        let (shared, number) = (self.shared.clone(), self.count);
+        let shared = self.shared.clone();
+        let number = self.count;
         let name = shared.board.vitals.name(number).to_owned();
         let negotiation = Negotiation {
             wanted: self.wanted,

@@ -88,7 +88,8 @@ impl Minter {
 
     /// Signs with a PEM private key whose public key is among the gateway's.
     pub fn with_private_key(settings: &GatewaySettings, file: &Path) -> anyhow::Result<Self> {
-        let (pem, verifier) = (read_text(file)?.into_bytes(), Verifier::new(settings)?);
+        let pem = read_text(file)?.into_bytes();
+        let verifier = Verifier::new(settings)?;
         let mut minters = settings.token_keys.iter().filter_map(|source| {
             let key = match source.algorithm.0 {
                 Algorithm::EdDSA => EncodingKey::from_ed_pem(&pem),

@@ -27,7 +27,9 @@ impl Player {
         let data: serde_json::Value = client.data.parse().unwrap_or_default();
         let guild = data["guild"].as_u64().map(|number| format!("guild/{number}"));
         batch.join("world", [client.handle]);
-        guild.iter().for_each(|guild| batch.join(guild, [client.handle]));
+        if let Some(guild) = &guild {
+            batch.join(guild, [client.handle]);
+        }
         Self { handle: client.handle, name: client.user, guild, party: None, rooms: HashSet::new() }
     }
 
@@ -71,7 +73,8 @@ impl Player {
 
 /// Serves until `is_running` says no, or another process takes the name over.
 pub fn serve(mut backend: Backend, is_running: impl Fn() -> bool) {
-    let (mut players, mut batch) = (HashMap::new(), Batch::new());
+    let mut players = HashMap::new();
+    let mut batch = Batch::new();
     while is_running() {
         match backend.wait(Duration::from_millis(100)) {
             Some(Event::Attached(client)) => {

@@ -173,7 +173,9 @@ impl Batch {
         for section in &mut self.sections[..self.used] {
             section.frames.clear();
         }
-        (self.used, self.longest_frame, self.has_names) = (0, 0, false);
+        self.used = 0;
+        self.longest_frame = 0;
+        self.has_names = false;
     }
 
     /// Whether it has no command.

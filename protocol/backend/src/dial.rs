@@ -167,7 +167,8 @@ impl Start {
             stopped_discovering,
         });
         let _ = started.send(Ok(uring));
-        let (mut dialers, mut is_new_list) = (Dialers::default(), true);
+        let mut dialers = Dialers::default();
+        let mut is_new_list = true;
         let mut discovery = plan.borrow().discovery.clone();
         let deadline = loop {
             let wanted = plan.borrow().clone();
@@ -274,7 +275,9 @@ fn report_down(
     retrying: bool,
     context: &Context,
 ) {
-    let (gateway, reason, detail) = (gateway.to_owned(), ending.reason, ending.detail.clone());
+    let gateway = gateway.to_owned();
+    let reason = ending.reason;
+    let detail = ending.detail.clone();
     context.sender.note_failure(format!("{gateway}: {reason}: {}", detail.escape_debug()));
     let not_listening = ending.not_listening;
     let down = Event::LinkDown { link, gateway, reason, detail, retrying, not_listening };

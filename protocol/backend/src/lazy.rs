@@ -95,7 +95,8 @@ impl LazyChannel {
             }
             Ok(_) => return false,
             Err(index) => {
-                let (link, number) = (handle.link(), handle.number());
+                let link = handle.link();
+                let number = handle.number();
                 self.entries.insert(index, Entry { number, link, state: State::Joining });
                 self.differences += 1;
             }
@@ -182,7 +183,8 @@ impl LazyChannel {
             batch.push(link, FromBackend::CloseChannel(Channel::Private(self.number)));
         }
         self.entries.clear();
-        (self.wanted, self.differences) = (0, 0);
+        self.wanted = 0;
+        self.differences = 0;
     }
 
     /// Starts loading the member list into the processor's cache. Before changing many channels,
@@ -243,7 +245,8 @@ impl LazyChannel {
 /// Lists those joining and those leaving, and marks the former as heard.
 #[inline]
 fn take_differences(entries: &mut [Entry]) -> (Numbers, Numbers) {
-    let (mut joining, mut leaving) = (Numbers::new(), Numbers::new());
+    let mut joining = Numbers::new();
+    let mut leaving = Numbers::new();
     for entry in entries {
         match entry.state {
             State::Heard => {}

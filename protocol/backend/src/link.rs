@@ -139,7 +139,8 @@ impl Link {
         context: &Context,
         stop: watch::Receiver<()>,
     ) -> Ending {
-        let (id, mut written) = (queue.link, None);
+        let id = queue.link;
+        let mut written = None;
         let pulse = Pulse { terms: self.terms, bytes_read: Cell::new(0) };
         let writing = async {
             let result = self.writer.serve(&self.socket, &queue, &pulse, context, stop).await;
@@ -220,11 +221,11 @@ async fn write_all(
     let mut start = 0;
     while start < bytes.len() {
         let write = socket.write(bytes, start);
-        let written;
-        (written, bytes) = match pulse {
+        let (written, returned) = match pulse {
             Some(pulse) => pulse.while_alive(socket, write).await??,
             None => write.await?,
         };
+        bytes = returned;
         start += written;
     }
     bytes.clear();

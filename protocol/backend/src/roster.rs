@@ -99,7 +99,8 @@ impl Roster {
     }
 
     fn attach(&mut self, client: Box<Attachment>) {
-        let (handle, rank) = (client.handle, (client.login_time_ms, client.address));
+        let handle = client.handle;
+        let rank = (client.login_time_ms, client.address);
         let mut elsewhere = self.handles.get(&client.user).cloned().unwrap_or_default();
         elsewhere.retain(|other| other.link() != handle.link());
         // An old connection can arrive second, as when its gateway's link returns.

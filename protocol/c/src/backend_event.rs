@@ -137,18 +137,21 @@ impl Lent {
     fn set_link_event(&mut self, event: Event) -> Option<FangateBackendEventType> {
         match event {
             Event::LinkUp { link, gateway, .. } => {
-                (self.event.link, self.event.address) = (link.number(), self.texts.keep(&gateway));
+                self.event.link = link.number();
+                self.event.address = self.texts.keep(&gateway);
                 Some(FangateBackendEventType::LinkUp)
             }
             Event::GoAway { link, deadline, .. } => {
-                (self.event.link, self.event.deadline_ms) = (link.number(), whole_millis(deadline));
+                self.event.link = link.number();
+                self.event.deadline_ms = whole_millis(deadline);
                 Some(FangateBackendEventType::GoAway)
             }
             Event::LinkDown { link, gateway, reason, detail, retrying, .. } => {
                 self.set_reason(reason, &detail);
                 self.event.link = link.map_or(0, LinkId::number);
                 self.event.address = self.texts.keep(&gateway);
-                (self.event.was_up, self.event.retrying) = (link.is_some(), retrying);
+                self.event.was_up = link.is_some();
+                self.event.retrying = retrying;
                 Some(FangateBackendEventType::LinkDown)
             }
             _ => None,

@@ -87,7 +87,8 @@ impl Lent {
             Event::Connected(welcome) => self.set_welcome(&welcome),
             Event::Message { kind, payload } => {
                 self.payload = payload;
-                (self.event.kind, self.event.payload) = (kind, FangateBytes::lend(&self.payload));
+                self.event.kind = kind;
+                self.event.payload = FangateBytes::lend(&self.payload);
                 Type::Message
             }
             Event::RouteUp { route, .. } => self.set_route(&route, Type::RouteUp),
@@ -117,7 +118,8 @@ impl Lent {
             self.routes.push(FangateRoute { name: self.texts.keep(&route.name), up: route.up });
         }
         self.event.user = self.texts.keep(&welcome.user);
-        (self.event.routes, self.event.route_count) = (self.routes.as_ptr(), self.routes.len());
+        self.event.routes = self.routes.as_ptr();
+        self.event.route_count = self.routes.len();
         self.event.max_payload_bytes = welcome.max_payload_bytes;
         FangateClientEventType::Connected
     }

@@ -118,7 +118,8 @@ impl<C: Cipher> Connection<C> {
         if matches!(self.phase, Phase::Open(_)) {
             self.outbound.push(&FromClient::Close(Close::new(Reason::NORMAL, "")));
         }
-        (self.phase, self.session) = (Phase::Closed, None);
+        self.phase = Phase::Closed;
+        self.session = None;
     }
 
     /// The next bytes to write. After those are written there may be more.
@@ -249,7 +250,8 @@ impl<C: Cipher> Connection<C> {
         if let Some(session) = self.session.take() {
             closed.retry_after = closed.retry_after.max(session.retry_after);
         }
-        (self.phase, self.outbound) = (Phase::Closed, Outbound::default());
+        self.phase = Phase::Closed;
+        self.outbound = Outbound::default();
         sink(Event::Closed(closed));
     }
 }
@@ -270,7 +272,11 @@ fn control<C: Cipher>(
             let session = session.insert(Session::new(terms, user, &routes));
             sink(Event::Connected(session.welcome.clone()));
         }
-        (frame, Some(session)) => session.control(&frame)?.into_iter().for_each(sink),
+        (frame, Some(session)) => {
+            if let Some(event) = session.control(&frame)? {
+                sink(event);
+            }
+        }
         (_, None) => {}
     }
     Ok(())

@@ -27,7 +27,8 @@ pub struct Directory {
 impl Directory {
     /// Starts watching, and returns without waiting for NATS. The list is empty until it answers.
     pub fn open(nats: Nats) -> Result<Self, Error> {
-        let (follower, (nats, wanted)) = (Arc::new(Follower::default()), watch::channel(nats));
+        let follower = Arc::new(Follower::default());
+        let (nats, wanted) = watch::channel(nats);
         let directory = Self { changes: follower.changes.subscribe(), follower, nats };
         let follower = directory.follower.clone();
         let watch = move || {

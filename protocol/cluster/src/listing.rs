@@ -61,7 +61,9 @@ impl Listing {
             let share = (clients << 32) / u128::from(gateway.max_clients.max(1));
             (self.checked.is_some_and(|checked| checked > *heard + OVERDUE), share)
         });
-        suitable.iter_mut().take(1).for_each(|best| best.picks += 1);
+        if let Some(best) = suitable.first_mut() {
+            best.picks += 1;
+        }
         suitable.into_iter().map(|listed| listed.gateway.clone()).collect()
     }
 }
@@ -74,7 +76,8 @@ mod tests {
 
     fn announce(listing: &mut Listing, now: Instant, name: &str, edit: fn(&mut Gateway)) -> bool {
         let mut gateway = Gateway::new(name, PublicKey::from_bytes([9; 32]));
-        (gateway.max_clients, gateway.backends) = (100, vec!["oman".into()]);
+        gateway.max_clients = 100;
+        gateway.backends = vec!["oman".into()];
         edit(&mut gateway);
         listing.update(now, name.into(), Some(gateway))
     }
@@ -85,7 +88,8 @@ mod tests {
 
     #[test]
     fn the_ready_gateway_with_the_smallest_share_of_its_limit_comes_first() {
-        let (mut listing, now) = (Listing::default(), Instant::now());
+        let mut listing = Listing::default();
+        let now = Instant::now();
         announce(&mut listing, now, "a", |it| it.clients = 50);
         announce(&mut listing, now, "b", |it| (it.clients, it.max_clients) = (60, 1000));
         announce(&mut listing, now, "c", |it| it.state = State::Draining);
@@ -98,7 +102,8 @@ mod tests {
 
     #[test]
     fn a_burst_between_two_announcements_is_spread() {
-        let (mut listing, now) = (Listing::default(), Instant::now());
+        let mut listing = Listing::default();
+        let now = Instant::now();
         announce(&mut listing, now, "a", |it| it.clients = 2);
         announce(&mut listing, now, "b", |_| {});
         let firsts: String = (0..6).map(|_| choice(&mut listing, &[]).remove(0)).collect();
@@ -107,7 +112,8 @@ mod tests {
 
     #[test]
     fn a_silent_gateway_is_chosen_last_and_then_forgotten() {
-        let (mut listing, start) = (Listing::default(), Instant::now());
+        let mut listing = Listing::default();
+        let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
         assert!(announce(&mut listing, at(0), "a", |_| {}));
         assert!(announce(&mut listing, at(0), "b", |it| it.clients = 50));

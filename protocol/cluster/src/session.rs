@@ -158,7 +158,8 @@ async fn open(
     caller: Caller<'_>,
     opening: Opening,
 ) -> Result<Connected, async_nats::Error> {
-    let ((loss, is_lost), overflows) = (watch::channel(()), Arc::new(AtomicU64::new(0)));
+    let (loss, is_lost) = watch::channel(());
+    let overflows = Arc::new(AtomicU64::new(0));
     let counted = overflows.clone();
     let notice = move |event| {
         match event {

@@ -47,7 +47,8 @@ impl Preamble {
 
     /// The wire form, which is also the Noise prologue.
     pub fn encode(&self) -> [u8; PREAMBLE_BYTES] {
-        let ([m0, m1, m2, m3], [k0, k1, k2, k3]) = (*MAGIC, self.key_id.0);
+        let [m0, m1, m2, m3] = *MAGIC;
+        let [k0, k1, k2, k3] = self.key_id.0;
         [m0, m1, m2, m3, VERSION, self.mode as u8, k0, k1, k2, k3]
     }
 

@@ -84,7 +84,8 @@ impl<C: Cipher> Inbound<C> {
         sealed: &[u8],
         max_frame_bytes: usize,
     ) -> Self {
-        let (buffer, plain_end) = ([plain, sealed].concat(), plain.len());
+        let buffer = [plain, sealed].concat();
+        let plain_end = plain.len();
         Self { buffer, plain_end, sealed_start: plain_end, ..Self::new(cipher, max_frame_bytes) }
     }
 
@@ -174,13 +175,16 @@ impl<C: Cipher> Inbound<C> {
         let plain_bytes = self.plain_end - self.plain_start;
         self.buffer.copy_within(self.plain_start..self.plain_end, 0);
         self.buffer.drain(plain_bytes..self.sealed_start);
-        (self.plain_start, self.plain_end, self.sealed_start) = (0, plain_bytes, plain_bytes);
+        self.plain_start = 0;
+        self.plain_end = plain_bytes;
+        self.sealed_start = plain_bytes;
     }
 
     fn open_next_record(&mut self) -> Result<bool, InboundError> {
         let Some(cipher) = &mut self.cipher else {
             let has_more = self.sealed_start < self.buffer.len();
-            (self.plain_end, self.sealed_start) = (self.buffer.len(), self.buffer.len());
+            self.plain_end = self.buffer.len();
+            self.sealed_start = self.buffer.len();
             return Ok(has_more);
         };
         let Some(length) = record::declared_length(&self.buffer[self.sealed_start..]) else {
@@ -193,7 +197,8 @@ impl<C: Cipher> Inbound<C> {
         }
         let plain_bytes = length - TAG_BYTES;
         if self.plain_start == self.plain_end {
-            (self.plain_start, self.plain_end) = (start, start);
+            self.plain_start = start;
+            self.plain_end = start;
         } else {
             // A frame spans records, so its parts have to be joined.
             self.buffer.copy_within(start..start + plain_bytes, self.plain_end);

@@ -72,7 +72,8 @@ impl Decoder {
                         *plain = masked ^ frame.mask[index % 4];
                     }
                     frame.mask.rotate_left(count % 4);
-                    (frame.remaining, bytes) = (frame.remaining - count as u64, &bytes[count..]);
+                    frame.remaining -= count as u64;
+                    bytes = &bytes[count..];
                     if frame.opcode >= CLOSE {
                         self.partial.extend_from_slice(plain)
                     } else {
@@ -91,7 +92,8 @@ impl Decoder {
         let Some((&[first, second], rest)) = self.partial.split_first_chunk() else {
             return Ok(());
         };
-        let (opcode, short_length) = (first & 0x0f, u64::from(second & 0x7f));
+        let opcode = first & 0x0f;
+        let short_length = u64::from(second & 0x7f);
         self.check_start(first, second)?;
         let (length_bytes, least) = match short_length {
             126 => (2, 126),

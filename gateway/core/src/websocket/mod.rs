@@ -35,8 +35,8 @@ impl WebSocket {
         early: &[u8],
         mut sink: impl FnMut(&[u8]),
     ) -> Self {
-        let (mut decoder, max_payload) =
-            (Decoder::default(), max_frame_bytes as u64 + LENGTH_PREFIX_BYTES);
+        let mut decoder = Decoder::default();
+        let max_payload = max_frame_bytes as u64 + LENGTH_PREFIX_BYTES;
         let end = decoder.decode(early, max_payload, &mut sink).err();
         Self { tls, decoder, max_payload, end, closing: None }
     }
@@ -71,7 +71,9 @@ impl WebSocket {
     ) {
         let mut header = [0; MAX_HEADER_BYTES];
         buffer.extend_from_slice(&header);
-        pieces.into_iter().for_each(|piece| buffer.extend_from_slice(piece));
+        for piece in pieces {
+            buffer.extend_from_slice(piece);
+        }
         let start = match buffer.len() - MAX_HEADER_BYTES {
             0 => MAX_HEADER_BYTES,
             length => write_header(&mut header, BINARY, length),
@@ -98,7 +100,8 @@ impl WebSocket {
 
     /// The bytes that end the stream, once.
     pub(crate) fn take_farewell(&mut self) -> Option<Vec<u8>> {
-        let (status, mut buffer) = (self.closing.take()?, Vec::new());
+        let status = self.closing.take()?;
+        let mut buffer = Vec::new();
         append_control(&mut buffer, CLOSE, &status.to_be_bytes());
         self.tls.seal(&mut buffer, 0, true);
         Some(buffer)

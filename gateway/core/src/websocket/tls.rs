@@ -18,7 +18,9 @@ impl Tls {
         let mut session = session
             .map_err(|error| DetailedReason::new(Reason::HANDSHAKE_FAILED, error.to_string()))?;
         // Each send is taken out again at once, and backlogs have their own bound.
-        session.iter_mut().for_each(|session| session.set_buffer_limit(None));
+        if let Some(session) = &mut session {
+            session.set_buffer_limit(None);
+        }
         Ok(Self(session.map(Box::new)))
     }
 

@@ -54,7 +54,8 @@ impl Client {
                 ToClient::Welcome { routes, .. } => {
                     assert!(!std::mem::replace(&mut self.is_welcome, true));
                     for (route, welcomed) in self.routes.iter_mut().zip(routes) {
-                        (route.is_up, route.was_ever_down) = (welcomed.up, !welcomed.up);
+                        route.is_up = welcomed.up;
+                        route.was_ever_down = !welcomed.up;
                     }
                 }
                 ToClient::Close(close) => {

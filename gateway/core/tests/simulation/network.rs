@@ -147,6 +147,7 @@ impl Peer {
         let mut wires = self.socket.borrow_mut();
         let kept = wires.inward.bytes.len().saturating_sub(lost);
         wires.inward.bytes.truncate(kept);
-        (wires.inward.ended, wires.peer_is_gone) = (true, true);
+        wires.inward.ended = true;
+        wires.peer_is_gone = true;
     }
 }

@@ -31,7 +31,8 @@ impl<'a> Announcer<'a> {
     }
 
     pub(super) async fn keep_announcing(&mut self) -> Result<Infallible, Failure> {
-        let (board, mut quiet_until) = (&self.member.shared.board, Instant::now() + ENTRY_LIFE);
+        let board = &self.member.shared.board;
+        let mut quiet_until = Instant::now() + ENTRY_LIFE;
         let outline = || -> (State, u64) { (board.state(), board.sum(Counter::Links)) };
         loop {
             let due = Instant::now() + ANNOUNCE_PERIOD;
@@ -68,10 +69,10 @@ impl<'a> Announcer<'a> {
             self.entry.backends = backends.iter().map(|(name, _)| name.to_string()).collect();
         }
         let profile = cluster.profile.borrow().clone();
-        (self.entry.public_key, self.entry.max_clients) =
-            (profile.public_key, profile.max_clients as u64);
-        (self.entry.state, self.entry.clients) =
-            (shared.board.state(), shared.board.sum(Counter::Clients));
+        self.entry.public_key = profile.public_key;
+        self.entry.max_clients = profile.max_clients as u64;
+        self.entry.state = shared.board.state();
+        self.entry.clients = shared.board.sum(Counter::Clients);
         self.measure_load();
         let overflows = session.overflows.swap(0, Ordering::Relaxed);
         shared.board.count(|counters| counters[Counter::DroppedNatsCommands] += overflows);
@@ -88,7 +89,8 @@ impl<'a> Announcer<'a> {
             let now = self.member.shared.board.worker_busy_times();
             let spent = now.iter().zip(&self.busy.1).map(|(now, then)| now.saturating_sub(*then));
             let share = spent.max().unwrap_or_default().div_duration_f32(elapsed).min(1.0);
-            (self.entry.cpu, self.busy) = ((share * 100.0).round() / 100.0, (Instant::now(), now));
+            self.entry.cpu = (share * 100.0).round() / 100.0;
+            self.busy = (Instant::now(), now);
         }
     }
 }

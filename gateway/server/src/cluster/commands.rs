@@ -16,7 +16,7 @@ use tokio::sync::{Notify, mpsc};
 use super::Member;
 use crate::metrics::Board;
 
-const ORDERS_PER_BATCH: usize = 1024;
+const COMMANDS_PER_BATCH: usize = 1024;
 /// What a waiting command takes beside its subjects and its payload.
 const OVERHEAD_BYTES: usize = 128;
 
@@ -31,13 +31,15 @@ impl Workers {
         Self { obeyed, awaited: 0 }
     }
 
-    /// Waits for the batch that is out, and adds up what each of its orders concerned.
+    /// Waits for the batch that is out, and adds up what each of its commands concerned.
     async fn finish(&mut self, totals: &mut [usize]) {
         while self.awaited > 0
             && let Some(counts) = self.obeyed.recv().await
         {
             self.awaited -= 1;
-            totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+            for (total, count) in totals.iter_mut().zip(counts) {
+                *total += count;
+            }
         }
     }
 }
@@ -62,7 +64,8 @@ impl Member<'_> {
         let prefix = format!("{}.command.", self.session.cluster);
         let mut messages = self.subscribe(format!("{prefix}>")).await;
         let backlog = Backlog { commands: VecDeque::new(), bytes: 0, board: &self.shared.board };
-        let (backlog, arrival) = (RefCell::new(backlog), Notify::new());
+        let backlog = RefCell::new(backlog);
+        let arrival = Notify::new();
         // The subscription is bounded only in messages, so it is emptied at every turn.
         let receive = tokio::task::unconstrained(async {
             while let Some(message) = messages.next().await {
@@ -92,18 +95,20 @@ impl Member<'_> {
             let profile = self.cluster.profile.borrow();
             (profile.backlog_bytes, profile.max_payload_bytes)
         };
-        let (subject, size) = (&message.subject[..], message.length + OVERHEAD_BYTES);
+        let subject = &message.subject[..];
+        let size = message.length + OVERHEAD_BYTES;
         let command = subject.strip_prefix(prefix).unwrap_or_default();
         let (counter, error) = match parse(command, &message.payload, max_payload_bytes) {
             Err(error) => (Counter::RefusedNatsCommands, error),
             Ok(_) if backlog.bytes > 0 && backlog.bytes + size > room => {
                 (Counter::DroppedNatsCommands, "`nats_backlog_bytes` is reached")
             }
-            Ok(order) => {
+            Ok(command) => {
                 backlog.bytes += size;
                 // A subject may be a slice that keeps a whole read buffer alive.
                 let reply = message.reply.map(|reply| reply.to_string().into());
-                return backlog.commands.push_back((order, reply, size));
+                backlog.commands.push_back((command, reply, size));
+                return;
             }
         };
         self.shared.board.count(|counters| counters[counter] += 1);
@@ -116,23 +121,26 @@ impl Member<'_> {
     }
 
     async fn run_batch(&self, backlog: &RefCell<Backlog<'_>>, workers: &mut Workers) {
-        let (orders, replies, sizes): (Vec<_>, Vec<_>, Vec<_>) = {
-            let commands = &mut backlog.borrow_mut().commands;
-            commands.drain(..commands.len().min(ORDERS_PER_BATCH)).collect()
+        let (commands, replies, sizes): (Vec<_>, Vec<_>, Vec<_>) = {
+            let waiting = &mut backlog.borrow_mut().commands;
+            waiting.drain(..waiting.len().min(COMMANDS_PER_BATCH)).collect()
         };
-        let (orders, post_office) = (Arc::<[AdminCommand]>::from(orders), &self.shared.post_office);
+        let commands = Arc::<[AdminCommand]>::from(commands);
+        let post_office = &self.shared.post_office;
         workers.awaited = post_office.workers.len();
         for index in 0..workers.awaited {
-            post_office.deliver(Post::Worker(index, WorkerMail::AdminCommands(orders.clone())));
+            post_office.deliver(Post::Worker(index, WorkerMail::AdminCommands(commands.clone())));
         }
-        let mut totals = vec![0; orders.len()];
+        let mut totals = vec![0; commands.len()];
         workers.finish(&mut totals).await;
         backlog.borrow_mut().bytes -= sizes.iter().sum::<usize>();
-        self.shared.board.count(|counters| counters[Counter::NatsCommands] += orders.len() as u64);
-        for ((order, reply), clients) in orders.iter().zip(replies).zip(totals) {
+        self.shared
+            .board
+            .count(|counters| counters[Counter::NatsCommands] += commands.len() as u64);
+        for ((command, reply), clients) in commands.iter().zip(replies).zip(totals) {
             // A request takes the first answer, so only the gateway that has a user gives one.
             if let Some(reply) =
-                reply.filter(|_| clients > 0 || matches!(order, AdminCommand::Publish(..)))
+                reply.filter(|_| clients > 0 || matches!(command, AdminCommand::Publish(..)))
             {
                 let body = json!({ "gateway": self.identity.link_address, "clients": clients });
                 self.reply(&reply, body.to_string().into()).await;

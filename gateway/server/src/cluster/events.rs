@@ -30,7 +30,8 @@ impl Member<'_> {
             "login_time_ms": rank.login_time_ms,
         });
         if let Some(reason) = reason {
-            (body["reason"], body["code"]) = (reason.name().into(), reason.code().into());
+            body["reason"] = reason.name().into();
+            body["code"] = reason.code().into();
         }
         let subject = format!("{}.event.{kind}.{}", self.session.cluster, escape(&user));
         if self.session.client.publish(subject, body.to_string().into()).await.is_err() {

@@ -87,7 +87,8 @@ mod tests {
         let sample = samples.filter(|sample| sample.contains("last_up_ms")).last().unwrap();
         let record: Record = serde_json::from_str(sample).unwrap();
         let now = Duration::from_millis(record.routes[0].last_up_ms.unwrap() + 1500);
-        let (gateway, opened) = (record.gateway.clone(), record.open(now));
+        let gateway = record.gateway.clone();
+        let opened = record.open(now);
         assert_eq!((opened.is_online, opened.routes[0].age.as_millis()), (false, 1500));
         assert_eq!(
             serde_json::to_value(Record::new(&gateway, opened, now)).unwrap(),

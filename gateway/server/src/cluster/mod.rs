@@ -75,15 +75,17 @@ pub(crate) struct Inboxes {
 
 impl Cluster {
     pub(crate) fn new(profile: Profile, board: Arc<Board>) -> (Self, Inboxes) {
-        let (queries, answers) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let (events, obeyed) = (mpsc::channel(MAX_EVENTS), mpsc::unbounded_channel());
-        let workers = commands::Workers::new(obeyed.1);
+        let (queries, query_inbox) = mpsc::unbounded_channel();
+        let (answers, answer_inbox) = mpsc::unbounded_channel();
+        let (events, event_inbox) = mpsc::channel(MAX_EVENTS);
+        let (obeyed, obeyed_inbox) = mpsc::unbounded_channel();
+        let workers = commands::Workers::new(obeyed_inbox);
         board.count(|counters| counters[Counter::NatsDown] = 1);
         let cluster = Self {
-            queries: queries.0,
-            answers: answers.0,
-            events: events.0,
-            obeyed: obeyed.0,
+            queries,
+            answers,
+            events,
+            obeyed,
             stage: watch::Sender::new(Stage::Prepared),
             nats: watch::Sender::new(profile.nats.clone()),
             profile: watch::Sender::new(profile),
@@ -91,7 +93,10 @@ impl Cluster {
             follower: Follower::default(),
             board,
         };
-        (cluster, Inboxes { queries: queries.1, answers: answers.1, events: events.1, workers })
+        (
+            cluster,
+            Inboxes { queries: query_inbox, answers: answer_inbox, events: event_inbox, workers },
+        )
     }
 
     /// Mail for a thread that has ended concerns nobody.
@@ -118,7 +123,13 @@ impl Cluster {
     }
 
     fn enter(&self, stage: Stage) {
-        self.stage.send_if_modified(|now| *now < stage && std::mem::replace(now, stage) < stage);
+        self.stage.send_if_modified(|current| {
+            let is_later = stage > *current;
+            if is_later {
+                *current = stage;
+            }
+            is_later
+        });
     }
 
     async fn reach(&self, stage: Stage) -> Stage {

@@ -69,7 +69,8 @@ impl Profile {
         identity.websocket_urls =
             or_bound(&settings.websocket_advertise, &ready.websocket_listen, scheme);
         identity.host = rustix::system::uname().nodename().to_string_lossy().into();
-        (identity.pid, identity.version) = (ready.pid, ready.version.clone());
+        identity.pid = ready.pid;
+        identity.version = ready.version.clone();
         identity.started_ms = wall_time().saturating_sub(uptime).as_millis() as u64;
         identity
     }

@@ -74,7 +74,8 @@ impl Member<'_> {
     /// without an entry is not waited for, and any other for half of the time that a login has.
     async fn evict(&self, gateway: &str, user: &str, rank: Rank) -> Option<Vec<LastRoute>> {
         let payload = serde_json::to_vec(&Eviction { evict: user.into(), rank }).ok()?;
-        let (client, subject) = (&self.session.client, self.peer_subject(gateway));
+        let client = &self.session.client;
+        let subject = self.peer_subject(gateway);
         if self.cluster.follower.is_known_to_lack(gateway) {
             let _ = client.publish_with_reply(subject, client.new_inbox(), payload.into()).await;
             return None;

@@ -39,7 +39,9 @@ pub(super) fn host(host: &Host, settings: &GatewaySettings) -> Vec<Finding> {
     let sysctls = sysctls.into_iter().filter_map(|(name, position, least, verdict, purpose)| {
         let mut values = host.numbers(name)?;
         let is_enough = *values.get(position)? >= least;
-        values[position..].iter_mut().for_each(|value| *value = least.max(*value));
+        for value in &mut values[position..] {
+            *value = least.max(*value);
+        }
         let found = format!("{}; {least} is needed for {purpose}", host.sysctls[name]);
         Some(Finding::ok(name, found).unless(is_enough, verdict, set(name, &values)))
     });
@@ -140,8 +142,8 @@ fn slow_start(host: &Host) -> Option<Finding> {
 
 /// Clients take no local ports. The danger is an outgoing connection that takes a listener's.
 fn ports(host: &Host, settings: &GatewaySettings) -> Option<Finding> {
-    let (name, reserved_name) =
-        ("net.ipv4.ip_local_port_range", "net.ipv4.ip_local_reserved_ports");
+    let name = "net.ipv4.ip_local_port_range";
+    let reserved_name = "net.ipv4.ip_local_reserved_ports";
     let [low, high] = host.numbers(name)?[..] else { return None };
     let reserved = host.sysctls.get(reserved_name).map_or("", String::as_str);
     let is_reserved = |port: &u16| {

@@ -70,7 +70,8 @@ impl Channel {
 
     pub(super) fn receive(&mut self) -> io::Result<Parcel> {
         // Reading ahead would discard descriptors.
-        let (mut line, mut byte) = (Vec::new(), [0]);
+        let mut line = Vec::new();
+        let mut byte = [0];
         while byte != *b"\n" && line.len() < MAX_LINE_BYTES {
             self.read_exact(&mut byte)?;
             line.push(byte[0]);
@@ -78,7 +79,8 @@ impl Channel {
         // The parser's error could quote a key.
         let head: Head = serde_json::from_slice(&line)
             .map_err(|_| io::Error::other("it does not speak this version's upgrade protocol"))?;
-        let (mut bytes, mut descriptors) = (Vec::new(), Vec::new());
+        let mut bytes = Vec::new();
+        let mut descriptors = Vec::new();
         Read::take(&mut *self, head.bytes).read_to_end(&mut bytes)?;
         while descriptors.len() < head.descriptors {
             self.receive_batch(&mut descriptors)?;
@@ -87,7 +89,8 @@ impl Channel {
     }
 
     fn receive_batch(&mut self, descriptors: &mut Vec<OwnedFd>) -> io::Result<()> {
-        let (mut space, mut byte) = ([MaybeUninit::uninit(); BATCH_SPACE], [0]);
+        let mut space = [MaybeUninit::uninit(); BATCH_SPACE];
+        let mut byte = [0];
         let mut rights = RecvAncillaryBuffer::new(&mut space);
         self.stream.set_read_timeout(self.time_left()?)?;
         let received = rustix::io::retry_on_intr(|| {

@@ -42,7 +42,9 @@ impl Predecessor {
             let threads = self.restore(&gateway.shared.post_office, gateway.shared.now())?;
             self.0.say(Message::Restored)?;
             let Message::Commit = self.hear()?.message else { bail!("expected the commit") };
-            threads.iter().for_each(Restoration::commit);
+            for thread in &threads {
+                thread.commit();
+            }
             // From here on nobody else can serve these peers, so nothing may end the process.
             // Each worker answers once it has armed its sockets.
             let serving =
@@ -65,7 +67,8 @@ impl Predecessor {
         &mut self,
         load: impl FnOnce() -> Result<GatewaySettings>,
     ) -> Result<(GatewaySettings, Gateway)> {
-        let (Parcel { message, descriptors, .. }, heard) = (self.hear()?, Instant::now());
+        let Parcel { message, descriptors, .. } = self.hear()?;
+        let heard = Instant::now();
         let Message::Offer(offer) = message else { bail!("expected an offer") };
         if !SNAPSHOT_VERSIONS.contains(&offer.snapshot_version) {
             return Err(SnapshotError::Version(offer.snapshot_version).into());
@@ -125,14 +128,17 @@ impl Restoration {
         residents: Vec<Resident>,
         paused: Moment,
     ) -> Self {
-        let ((reporter, outcome), (commit, committed)) = (bounded(1), bounded(1));
+        let (reporter, outcome) = bounded(1);
+        let (commit, committed) = bounded(1);
         mailbox.put(Letter::Errand(Box::new(move |runner| {
             let sockets = match runner.restore(part, residents, paused) {
                 Ok((sockets, residents)) => reporter.send(Ok(residents)).map(|()| sockets),
                 Err(error) => reporter.send(Err(error)).map(|()| Vec::new()),
             };
             committed.recv().map_err(|_| io::Error::other("the upgrade was given up"))?;
-            sockets.into_iter().flatten().for_each(|(id, socket)| runner.open(id, socket));
+            for (id, socket) in sockets.unwrap_or_default() {
+                runner.open(id, socket);
+            }
             runner.report();
             runner.work()?;
             runner.wait(Duration::ZERO)

@@ -55,7 +55,10 @@ fn check_aes(direction: &str, mut sender: CipherState, mut receiver: CipherState
     sender.agree_on_aes(NonZeroU32::MIN);
     receiver.agree_on_aes(RECORDS_PER_KEY);
     let names = ["last_chacha", "mark_1", "aes_1", "mark_2", "aes_2"];
-    let sealed = encoded(|out| (0..3).for_each(|_| sender.seal::<Portable>(&[1, 0], out)));
+    let mut sealed = Vec::new();
+    for _ in 0..3 {
+        sender.seal::<Portable>(&[1, 0], &mut sealed);
+    }
     assert!(sealed.starts_with(&names.map(vector).concat()));
     for name in names {
         assert!(receiver.open::<Portable>(&mut vector(name)[2..]), "{name}");

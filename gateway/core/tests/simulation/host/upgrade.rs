@@ -79,6 +79,8 @@ impl Host {
         self.lobby.node.restore(&lobby.bytes, residents).unwrap();
         self.retired.push(old.lobby.hand_to(&mut self.lobby, &lobby, |lobby| lobby.retire(now)));
         self.retired.append(&mut old.retired);
+        self.lobby.node.check_invariants();
+        self.hub.node.check_invariants();
     }
 
     fn stand_still(&mut self, now: &mut Moment, rng: &mut Rng) {
@@ -87,7 +89,8 @@ impl Host {
             let worker = &mut self.workers[index];
             let mut posts = worker.read_all(*now, Worker::admit);
             while !worker.node.settle(*now) {
-                (*now, worker.deadline) = (*now + Duration::from_micros(10), Moment::START);
+                *now += Duration::from_micros(10);
+                worker.deadline = Moment::START;
                 posts.extend(worker.turn(*now, rng, Worker::admit));
             }
             worker.node.post_gathered(*now);
