@@ -75,7 +75,25 @@ pub(crate) fn check_reload(
 
 #[cfg(test)]
 mod tests {
+    use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+
     use super::*;
+
+    #[test]
+    fn the_number_of_workers_stays_when_the_process_loses_cores() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = crate::Starter::write(folder.path(), None).unwrap().config;
+        let settings = GatewaySettings::from_file(&config).unwrap();
+        assert_eq!(settings.workers, 0, "it asks for one worker for each core");
+        let at_start = lasting(&settings);
+        let on_one_core = std::thread::spawn(move || {
+            let mut cores = CpuSet::new();
+            cores.set(sched_getcpu());
+            sched_setaffinity(None, &cores).unwrap();
+            lasting(&settings)
+        });
+        assert_eq!(on_one_core.join().unwrap(), at_start);
+    }
 
     #[test]
     fn the_reference_lists_every_setting_and_what_changes_it() {
