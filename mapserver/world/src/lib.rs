@@ -8,37 +8,29 @@
 //! these pages do not show, and the `loom` feature, serve Fangate's own tests and benchmarks and may
 //! change in any release.
 
-mod bundled;
+mod character_record;
+mod characters;
 mod content;
-mod context;
 mod creature;
-mod crew;
 mod geometry;
+mod handlers;
 mod id;
-mod pose;
-mod replica;
-mod roster;
+mod replication;
 mod rules;
-mod scope;
-mod search;
+mod scheduling;
 mod settings;
 pub mod sim;
+mod space;
 mod stats;
-mod succession;
 mod sync;
-mod table;
 mod task;
-mod timers;
-mod transfer;
-mod worker;
 mod world;
 
-pub use bundled::{BundledGame, Score};
 pub use content::{Content, ContentError, Problem, Source};
 pub use fangate_backend as backend;
 pub use fangate_map_messages as messages;
 pub use id::CreatureId;
-pub use rules::{Actor, Arrival, Departure, Rules, Victim};
+pub use rules::{Actor, Arrival, BundledGame, Departure, Rules, Score, Victim};
 pub use settings::{Broadcast, Culling, Settings, SettingsError, WorkAhead};
 pub use stats::Stats;
 pub use world::{World, WorldBuilder};

@@ -1,7 +1,6 @@
 //! The map, creatures, skills and spawners, as read from TOML. Times are ticks and angles radians.
 
 mod builtin;
-mod catalog;
 mod names;
 mod problems;
 mod read_creatures;

@@ -7,9 +7,9 @@ use glam::Vec3;
 
 use super::*;
 use crate::Content;
+use crate::character_record::Traveller;
 use crate::content::{Kind, SPAWNER};
-use crate::context::Shared;
-use crate::transfer::Traveller;
+use crate::task::context::Shared;
 
 pub(crate) struct Birth {
     archetype: u16,

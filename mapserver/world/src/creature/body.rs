@@ -6,10 +6,10 @@ use fangate_map_messages::{Condition, Event, Ghost, Motion, ToClient};
 use super::cast::Cast;
 use super::status::ActiveStatus;
 use crate::content::{Archetype, Kind, Targets};
-use crate::context::{Context, Shared};
-use crate::replica::{Entry, RegionTask};
 use crate::rules::AnyState;
-use crate::search::Filter;
+use crate::space::replica::{Entry, RegionTask};
+use crate::space::search::Filter;
+use crate::task::context::{Context, Shared};
 use crate::{Broadcast, Content, CreatureId};
 
 pub(crate) struct Body {

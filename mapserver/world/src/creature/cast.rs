@@ -6,9 +6,9 @@ use glam::{Vec2, Vec3};
 use super::{Birth, Body};
 use crate::CreatureId;
 use crate::content::{Action, Effects, Shot, TargetingTime};
-use crate::context::Context;
 use crate::geometry::{Placed, turned};
-use crate::search::Filter;
+use crate::space::search::Filter;
+use crate::task::context::Context;
 use crate::task::{CombatTask, Hit, HitCause};
 
 /// A straight projectile sweeps its path in pieces this long.

@@ -5,8 +5,8 @@ use glam::Vec3;
 
 use super::{Body, STEP_SECONDS, STEP_TICKS};
 use crate::content::{Archetype, Kind, Targets};
-use crate::context::Context;
-use crate::replica::Entry;
+use crate::space::replica::Entry;
+use crate::task::context::Context;
 use crate::task::{PlayerTask, Task};
 
 const GRAVITY: f32 = 9.81;

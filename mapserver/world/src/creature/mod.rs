@@ -5,13 +5,10 @@ mod birth;
 mod body;
 mod cast;
 mod device;
-mod health;
 mod mount;
-mod movement;
 mod npc;
 mod player;
 mod status;
-mod undelivered;
 
 use std::hint::black_box;
 
@@ -25,10 +22,9 @@ use self::device::Device;
 use self::mount::Mount;
 use self::npc::Npc;
 use self::player::Player;
-pub(crate) use self::undelivered::return_to_sender;
 use crate::content::Part;
-use crate::context::{Context, Stamp};
 use crate::rules::{AnyRules, AnyState};
+use crate::task::context::{Context, Stamp};
 use crate::task::{CombatTask, MountTask, Notice, Task};
 use crate::{Actor, CreatureId};
 
@@ -180,7 +176,7 @@ impl Creature {
     }
 
     /// Calls one of the game's rules for this creature.
-    fn rule<R>(
+    pub fn rule<R>(
         &mut self,
         cx: &mut Context,
         call: impl FnOnce(&AnyRules, &mut AnyState, &mut Actor) -> R,

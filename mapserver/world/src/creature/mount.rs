@@ -6,8 +6,8 @@ use glam::{Vec2, Vec3};
 
 use super::Body;
 use crate::content::{Kind, Part};
-use crate::context::Context;
 use crate::geometry::turned;
+use crate::task::context::Context;
 use crate::task::{MountTask, PlayerTask, Task};
 use crate::{Content, CreatureId};
 

@@ -9,8 +9,8 @@ use glam::Vec3;
 use super::{Body, STEP_SECONDS, STEP_TICKS};
 use crate::CreatureId;
 use crate::content::{Archetype, Kind, Targets};
-use crate::context::Context;
-use crate::replica::Entry;
+use crate::space::replica::Entry;
+use crate::task::context::Context;
 use crate::task::{HitCause, Task};
 
 /// How often it looks for enemies, and all that it wakes for while it rests.

@@ -4,7 +4,7 @@ use fangate_map_messages::MAX_STATUSES;
 
 use super::{Body, Creature, Role};
 use crate::content::Effects;
-use crate::context::Context;
+use crate::task::context::Context;
 use crate::task::{CombatTask, Hit, HitCause, PlayerTask};
 use crate::{Content, CreatureId};
 
@@ -85,7 +85,7 @@ impl Body {
 }
 
 impl Creature {
-    pub(super) fn run_status(&mut self, serial: u32, cx: &mut Context) {
+    pub fn run_status(&mut self, serial: u32, cx: &mut Context) {
         let body = &mut self.body;
         let Some(active) = body.statuses.iter_mut().find(|it| it.serial == serial) else { return };
         let (status, pulses) = (cx.content.status(active.status), active.next_pulse <= cx.tick);
@@ -108,7 +108,7 @@ impl Creature {
     }
 
     /// Tells the player whose speed limit or ammunition may have changed with this creature.
-    pub(super) fn update_vitals(&mut self, cx: &mut Context) {
+    pub fn update_vitals(&mut self, cx: &mut Context) {
         match &mut self.role {
             Role::Player(player) => player.update_vitals(&self.body, cx),
             Role::Mount(_) => self.body.lend_statuses_to_driver(cx),

@@ -7,13 +7,13 @@ use fangate_map_messages::{
 };
 use glam::Vec3;
 
-use super::Body;
-use super::player::{Player, answer};
+use super::{Player, answer};
+use crate::character_record::Traveller;
 use crate::content::{Archetype, Kind};
-use crate::context::Context;
-use crate::replica::{Entry, RegionTask};
+use crate::creature::Body;
+use crate::space::replica::{Entry, RegionTask};
+use crate::task::context::Context;
 use crate::task::{MountTask, Notice, PlayerTask};
-use crate::transfer::Traveller;
 use crate::{Content, CreatureId};
 
 /// Others hear of a player's moves at most this often, however fast they come.
@@ -23,7 +23,7 @@ const FIRST_BUDGET_SECONDS: f32 = 0.25;
 const PORTAL_RETRY_TICKS: u64 = TICKS_PER_SECOND as u64;
 
 #[derive(Default)]
-pub(super) struct Movement {
+pub(crate) struct Movement {
     pub epoch: u8,
     /// A transfer is under way, and nothing about the character may change.
     pub frozen: bool,
@@ -126,13 +126,7 @@ impl Movement {
 
 impl Player {
     #[inline]
-    pub(super) fn take_move(
-        &mut self,
-        epoch: u8,
-        report: Motion,
-        body: &mut Body,
-        cx: &mut Context,
-    ) {
+    pub fn take_move(&mut self, epoch: u8, report: Motion, body: &mut Body, cx: &mut Context) {
         let movement = &mut self.movement;
         if epoch != movement.epoch || movement.frozen || body.is_dead() {
             return;
@@ -154,7 +148,7 @@ impl Player {
         movement.accept(Motion { position, heading, speed, facing }, body, cx);
     }
 
-    pub(super) fn teleport(&mut self, position: Vec3, body: &mut Body, cx: &mut Context) {
+    pub fn teleport(&mut self, position: Vec3, body: &mut Body, cx: &mut Context) {
         if self.movement.frozen {
             return;
         }
@@ -184,21 +178,21 @@ impl Player {
         }
     }
 
-    pub(super) fn turn_back(&mut self, body: &mut Body, cx: &mut Context) {
+    pub fn turn_back(&mut self, body: &mut Body, cx: &mut Context) {
         self.thaw(body, cx);
         self.movement.next_portal_tick = cx.tick + PORTAL_RETRY_TICKS;
         answer(ToServer::MOVE, Err(Refusal::PortalClosed), body, cx);
         self.movement.correct(body, cx);
     }
 
-    pub(super) fn thaw(&mut self, body: &mut Body, cx: &mut Context) {
+    pub fn thaw(&mut self, body: &mut Body, cx: &mut Context) {
         if std::mem::take(&mut self.movement.frozen) {
             body.sheltered = false;
             body.update_replicas(cx);
         }
     }
 
-    pub(super) fn use_mount(
+    pub fn use_mount(
         &mut self,
         usage: Usage,
         body: &mut Body,
@@ -232,7 +226,7 @@ impl Player {
         body.client.is_some() && body.partner.is_none() && !body.is_dead() && !self.movement.frozen
     }
 
-    pub(super) fn board(
+    pub fn board(
         &mut self,
         mount: CreatureId,
         archetype: u16,
@@ -255,7 +249,7 @@ impl Player {
         self.update_vitals(body, cx);
     }
 
-    pub(super) fn dismount(&mut self, body: &mut Body, cx: &mut Context) {
+    pub fn dismount(&mut self, body: &mut Body, cx: &mut Context) {
         let Some(mount) = body.partner.take() else { return };
         cx.post(mount, MountTask::Drive { user: body.id, motion: body.motion });
         cx.post(mount, MountTask::Alight(body.id));

@@ -9,9 +9,9 @@ use fangate_backend::Handle;
 use glam::{Vec2, Vec3};
 
 use crate::content::ticks;
-use crate::context::Context;
-use crate::replica::Entry;
+use crate::space::replica::Entry;
 use crate::task::Task;
+use crate::task::context::Context;
 use crate::{Content, CreatureId, Culling, Settings};
 
 /// The most that a refresh takes.

@@ -7,13 +7,13 @@ use fangate_backend::{Batch, Handle, Message};
 use fangate_map_messages::ToClient;
 
 use crate::id::ChannelBlock;
-use crate::replica::{RegionTask, Replica};
+use crate::replication::scope::{ScopeScratch, Sight};
 use crate::rules::AnyRules;
-use crate::scope::{ScopeScratch, Sight};
+use crate::scheduling::table::{Addressed, Occupant, Table};
+use crate::space::replica::{RegionTask, Replica};
 use crate::sync::region_log::RegionLog;
-use crate::table::{Addressed, Occupant, Table};
+use crate::task::timers::{DueTimers, Timers};
 use crate::task::{Notice, Task};
-use crate::timers::{DueTimers, Timers};
 use crate::{Content, CreatureId, Settings, Stats};
 
 /// What all workers share.

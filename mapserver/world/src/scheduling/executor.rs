@@ -5,10 +5,10 @@ use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 
-use crate::context::Shared;
-use crate::pose::PoseKey;
+use crate::scheduling::worker::Worker;
+use crate::space::pose::PoseKey;
 use crate::sync::ahead::WorkList;
-use crate::worker::Worker;
+use crate::task::context::Shared;
 use crate::{CreatureId, WorkAhead};
 
 pub(crate) type PoseList = Arc<WorkList<(CreatureId, PoseKey)>>;

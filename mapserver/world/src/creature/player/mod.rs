@@ -1,5 +1,7 @@
 //! A character: its client's coming and going, and all that it asks for but to move.
 
+mod movement;
+
 use std::sync::Arc;
 
 use fangate_map_messages::{
@@ -7,12 +9,12 @@ use fangate_map_messages::{
 };
 use glam::{Vec2, Vec3};
 
-use super::movement::Movement;
+use self::movement::Movement;
 use super::{Body, Creature, Role};
-use crate::context::Context;
-use crate::scope::{Eye, Scope};
+use crate::character_record::Traveller;
+use crate::replication::scope::{Eye, Scope};
+use crate::task::context::Context;
 use crate::task::{Client, Notice, PlayerTask};
-use crate::transfer::Traveller;
 
 const SPEECH_GAP_TICKS: u64 = TICKS_PER_SECOND as u64;
 const SPEECH_BURST: u64 = 5;
@@ -21,7 +23,7 @@ const CATALOG_PART_BYTES: usize = 16 << 10;
 pub(crate) struct Player {
     pub user: Arc<str>,
     pub data: String,
-    pub(super) movement: Movement,
+    pub movement: Movement,
     scope: Scope,
     /// Tells the scoping timer of this client from that of an earlier one.
     scope_serial: u32,
@@ -29,7 +31,7 @@ pub(crate) struct Player {
     welcomed_at: u64,
     catalog_sent: bool,
     /// When it will have waited off all that it has said.
-    pub(super) quiet_at: u64,
+    pub quiet_at: u64,
     /// The speed limit and the ammunition that its client last heard.
     vitals_told: (f32, u32),
     luggage: Option<Box<Traveller>>,
@@ -53,7 +55,7 @@ impl Player {
         }
     }
 
-    pub(super) fn start(&mut self, body: &mut Body, cx: &mut Context) {
+    pub fn start(&mut self, body: &mut Body, cx: &mut Context) {
         if let Some(traveller) = self.luggage.take() {
             (body.ghost.health, body.ammo) = (traveller.health, traveller.ammo);
             body.rules_state = traveller.rules_state;
@@ -156,7 +158,7 @@ impl Player {
         }
     }
 
-    pub(super) fn update_vitals(&mut self, body: &Body, cx: &mut Context) {
+    pub fn update_vitals(&mut self, body: &Body, cx: &mut Context) {
         self.movement.update_limit(body, cx);
         if self.vitals_told != (self.movement.speed_limit, body.ammo) {
             self.send_vitals(body, cx);
@@ -169,7 +171,7 @@ impl Player {
         body.tell(&ToClient::Vitals(Vitals::new(speed, ammo, body.cooldowns_left(cx.tick))), cx);
     }
 
-    pub(super) fn respawn(&mut self, body: &mut Body, cx: &mut Context) {
+    pub fn respawn(&mut self, body: &mut Body, cx: &mut Context) {
         let map = &cx.content.map;
         let start = map.scatter(map.start, map.start_radius, &mut cx.desk.random);
         body.ammo = body.archetype(cx.content).ammo;
@@ -181,7 +183,7 @@ impl Player {
 
 impl Creature {
     #[inline]
-    pub(super) fn play(&mut self, task: PlayerTask, cx: &mut Context) {
+    pub fn play(&mut self, task: PlayerTask, cx: &mut Context) {
         let (Role::Player(player), body) = (&mut self.role, &mut self.body) else { return };
         match task {
             PlayerTask::Move { epoch, motion } => player.take_move(epoch, motion, body, cx),
@@ -241,12 +243,12 @@ impl Creature {
         }
     }
 
-    pub(super) fn is_frozen(&self) -> bool {
+    pub fn is_frozen(&self) -> bool {
         self.player().is_some_and(|player| player.movement.frozen)
     }
 }
 
-pub(super) fn answer(kind: u32, result: Result<(), Refusal>, body: &Body, cx: &mut Context) {
+pub(crate) fn answer(kind: u32, result: Result<(), Refusal>, body: &Body, cx: &mut Context) {
     if let Err(reason) = result {
         body.tell(&ToClient::refused(kind, reason), cx);
     }

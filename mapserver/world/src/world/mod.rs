@@ -7,23 +7,23 @@ use std::time::Duration;
 use fangate_backend::{Batch, Event};
 use fangate_map_messages::GhostId;
 
-use crate::context::{Moment, Shared};
+use crate::characters::{Dispatch, Roster};
 use crate::creature::{Birth, Body};
-use crate::crew::{Crew, PoseList, ThreadStart, Workers};
 use crate::id::ChannelBlock;
-use crate::pose::PoseKey;
-use crate::replica::RegionTask;
-use crate::roster::{Dispatch, Roster};
+use crate::replication::scope::Sight;
 use crate::rules::{AnyRules, erase};
-use crate::scope::Sight;
+use crate::scheduling::executor::{Crew, PoseList, ThreadStart, Workers};
+use crate::scheduling::table::{Ids, Occupant, Table};
+use crate::scheduling::worker::Worker;
 use crate::settings::within;
 use crate::sim::Truth;
+use crate::space::pose::PoseKey;
+use crate::space::replica::RegionTask;
 use crate::sync::ahead::WorkList;
 use crate::sync::region_log::RegionLog;
-use crate::table::{Ids, Occupant, Table};
+use crate::task::context::{Moment, Shared};
+use crate::task::timers::DueTimers;
 use crate::task::{Notice, Task};
-use crate::timers::DueTimers;
-use crate::worker::Worker;
 use crate::{BundledGame, Content, CreatureId, Rules, Settings, SettingsError, Stats, WorkAhead};
 
 /// Every worker catches up in every tick, so the log never holds more than one entry.
@@ -271,7 +271,7 @@ impl World {
         }
     }
 
-    /// Joins the workers' layers in the order that [`Stamp`](crate::context::Stamp) relies on.
+    /// Joins the workers' layers in the order that [`Stamp`](crate::task::context::Stamp) relies on.
     fn merge(&mut self) {
         let Dispatch { workers, stats, .. } = &mut self.dispatch;
         let (mut region_tasks, mut notices) = (Vec::<RegionTask>::new(), Vec::new());

@@ -2,7 +2,7 @@
 //! failed. The matches name every task, so that a new one cannot be dropped by oversight.
 
 use crate::CreatureId;
-use crate::context::Context;
+use crate::task::context::Context;
 use crate::task::{CombatTask, MountTask, PlayerTask, Task};
 
 /// Settles a `task` that was addressed to the creature `gone`.

@@ -3,9 +3,10 @@
 
 use fangate_map_messages::catalog::{self, Catalog};
 
-use super::*;
 use crate::Settings;
-use crate::pose::{Pose, PoseKey};
+use crate::content::{Action, Animation, Content, Faction, Portal, Skill, TargetingTime};
+use crate::geometry::Cylinder;
+use crate::space::pose::{Pose, PoseKey};
 use crate::sync::ahead::Item;
 
 const TICKS_PER_FRAME: u32 = 6;

@@ -5,7 +5,7 @@ use glam::{Quat, Vec3};
 use crate::Content;
 use crate::content::{Animation, Archetype, Skeleton};
 use crate::geometry::Cylinder;
-use crate::replica::Entry;
+use crate::space::replica::Entry;
 use crate::sync::ahead::Item;
 
 /// Creatures that stand side by side should not sway in step.

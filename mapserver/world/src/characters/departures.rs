@@ -6,8 +6,8 @@ use fangate_backend::{Handle, Origin, Reason};
 
 use super::{Character, Dispatch, Roster};
 use crate::Departure;
+use crate::characters::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
 use crate::content::ticks;
-use crate::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
 use crate::task::PlayerTask;
 
 /// A character whose client has gone. The entry is void once another client has taken it over.

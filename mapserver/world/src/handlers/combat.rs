@@ -3,8 +3,8 @@
 
 use fangate_map_messages::Event;
 
-use super::{Body, Creature, Role};
-use crate::context::Context;
+use crate::creature::{Body, Creature, Role};
+use crate::task::context::Context;
 use crate::task::{CombatTask, Hit, HitCause};
 use crate::{CreatureId, Victim};
 
@@ -19,7 +19,7 @@ impl Body {
 }
 
 impl Creature {
-    pub(super) fn take_hit(&mut self, hit: Hit, cx: &mut Context) {
+    pub fn take_hit(&mut self, hit: Hit, cx: &mut Context) {
         // The replica that the attacker searched is up to a tick old.
         if self.body.ghost.health == 0 || self.is_frozen() {
             return;
@@ -88,7 +88,7 @@ impl Creature {
     }
 
     /// `killed` is the victim's archetype, if the blow was its last.
-    pub(super) fn take_credit(
+    pub fn take_credit(
         &mut self,
         id: CreatureId,
         amount: u32,

@@ -5,9 +5,9 @@ use fangate_map_messages::codec::{DecodeError, Reader, Writer};
 use fangate_map_messages::{MAX_NAME_BYTES, MAX_STATUSES};
 use glam::Vec2;
 
-use crate::context::{Context, Shared};
 use crate::creature::Body;
 use crate::rules::AnyState;
+use crate::task::context::{Context, Shared};
 
 /// A later version may add fields at the end without changing this.
 const VERSION: u8 = 1;

@@ -2,6 +2,7 @@
 //! login, a logout and a transfer can never race.
 
 mod departures;
+mod succession;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,13 +12,13 @@ use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
 use hashbrown::{HashMap, HashSet};
 
 use self::departures::Lingering;
-use crate::context::Shared;
+use crate::character_record::Traveller;
+use crate::characters::succession::{LinkEnd, Succession};
 use crate::creature::Birth;
-use crate::crew::Workers;
-use crate::succession::{LinkEnd, Succession};
-use crate::table::Ids;
+use crate::scheduling::executor::Workers;
+use crate::scheduling::table::Ids;
+use crate::task::context::Shared;
 use crate::task::{Client, PlayerTask, Task};
-use crate::transfer::Traveller;
 use crate::{Arrival, CreatureId, Departure, Stats};
 
 const MAX_MESSAGES_PER_TICK: u64 = 256;

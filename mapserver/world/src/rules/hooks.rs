@@ -7,8 +7,8 @@ use fangate_map_messages::{FIRST_GAME_KIND, Motion, Refusal};
 use glam::Vec3;
 
 use crate::content::Effects;
-use crate::context::Context;
 use crate::creature::{Creature, Role};
+use crate::task::context::Context;
 use crate::task::{CombatTask, Hit, HitCause, Task};
 use crate::{CreatureId, Stats};
 

@@ -9,7 +9,7 @@ use fangate_map_messages::TICKS_PER_SECOND;
 use crate::CreatureId;
 use crate::creature::Creature;
 use crate::id::MAX_SLOTS;
-use crate::pose::Pose;
+use crate::space::pose::Pose;
 use crate::sync::ahead::Cache;
 use crate::sync::queue::TaskQueue;
 use crate::task::Task;

@@ -3,11 +3,11 @@
 use glam::{Vec2, Vec3};
 use smallvec::SmallVec;
 
-use crate::context::Context;
 use crate::geometry::{Cylinder, Placed};
-use crate::pose::PoseKey;
-use crate::replica::Entry;
+use crate::space::pose::PoseKey;
+use crate::space::replica::Entry;
 use crate::sync::ahead::Origin;
+use crate::task::context::Context;
 use crate::{CreatureId, WorkAhead};
 
 /// Which creatures a search is for.

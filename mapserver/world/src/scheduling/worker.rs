@@ -4,11 +4,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::context::{Context, Desk, Layer, Shared};
-use crate::creature::{Creature, return_to_sender};
-use crate::replica::Replica;
-use crate::table::{Addressed, Occupant};
+use crate::creature::Creature;
+use crate::handlers::return_to_sender;
+use crate::scheduling::table::{Addressed, Occupant};
+use crate::space::replica::Replica;
 use crate::task::Task;
+use crate::task::context::{Context, Desk, Layer, Shared};
 
 /// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
 const CELLS_PER_VIEW_RANGE: f32 = 4.0;
