@@ -9,7 +9,7 @@ use tracing::{info, warn};
 use crate::values::GatewayAddress;
 
 #[derive(Clone, PartialEq)]
-enum Link {
+enum LinkState {
     Up,
     /// With the last failure's reason and detail.
     Redialling(Reason, String),
@@ -20,7 +20,7 @@ enum Link {
 pub(crate) struct Links {
     pub backend: Backend,
     pub directory: Option<Directory>,
-    states: BTreeMap<String, Link>,
+    states: BTreeMap<String, LinkState>,
     nats_problem: Option<String>,
 }
 
@@ -32,26 +32,26 @@ impl Links {
 
     /// The gateways that are linked.
     pub fn up(&self) -> impl Iterator<Item = &String> {
-        self.states.iter().filter(|(_, link)| **link == Link::Up).map(|(gateway, _)| gateway)
+        self.states.iter().filter(|(_, link)| **link == LinkState::Up).map(|(gateway, _)| gateway)
     }
 
     /// Whether a successor has every gateway. Each of `listed` must have been tried.
     pub fn are_all_replaced(&self, listed: &[GatewayAddress]) -> bool {
         !self.states.is_empty()
-            && self.states.values().all(|link| *link == Link::Replaced)
+            && self.states.values().all(|link| *link == LinkState::Replaced)
             && listed.iter().all(|gateway| self.states.contains_key(&gateway.to_string()))
     }
 
     /// After a reload the others are dialled afresh, or not at all.
     pub fn forget_those_down(&mut self) {
-        self.states.retain(|_, link| *link == Link::Up);
+        self.states.retain(|_, link| *link == LinkState::Up);
     }
 
     pub fn note(&mut self, event: Event) {
         match event {
             Event::LinkUp { gateway, .. } => {
                 info!(gateway, "linked");
-                self.states.insert(gateway, Link::Up);
+                self.states.insert(gateway, LinkState::Up);
             }
             Event::LinkDown { gateway, reason, retrying: false, .. }
                 if reason != Reason::REPLACED =>
@@ -61,9 +61,9 @@ impl Links {
             }
             Event::LinkDown { gateway, reason, detail, retrying, .. } => {
                 let link = if retrying {
-                    Link::Redialling(reason, detail.clone())
+                    LinkState::Redialling(reason, detail.clone())
                 } else {
-                    Link::Replaced
+                    LinkState::Replaced
                 };
                 // A gateway that stays away is mentioned once for each cause, not at every redial.
                 if self.states.insert(gateway.clone(), link.clone()) != Some(link) {

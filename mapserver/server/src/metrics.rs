@@ -8,7 +8,7 @@ use fangate_service::{Monitored, Peak, Vitals};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Figures {
+pub(crate) struct TickMetrics {
     pub stats: Stats,
     pub players: u32,
     pub creatures: u32,
@@ -18,44 +18,44 @@ pub(crate) struct Figures {
     busy: Duration,
 }
 
-pub(crate) struct Board {
+pub(crate) struct Monitor {
     vitals: Vitals,
-    figures: Mutex<Figures>,
+    tick_metrics: Mutex<TickMetrics>,
 }
 
-impl Board {
+impl Monitor {
     /// A tick waits for every worker, so one that is stuck shows in the loop.
     pub fn new() -> Self {
-        Self { vitals: Vitals::new(["tick".into()]), figures: Mutex::default() }
+        Self { vitals: Vitals::new(["tick".into()]), tick_metrics: Mutex::default() }
     }
 
     pub fn note_tick(&self, world: &World, links: usize, is_nats_down: bool, took: Duration) {
         self.vitals.beat(0);
-        let mut figures = self.figures.lock().unwrap_or_else(PoisonError::into_inner);
-        (figures.stats, figures.links, figures.is_nats_down) =
+        let mut tick_metrics = self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner);
+        (tick_metrics.stats, tick_metrics.links, tick_metrics.is_nats_down) =
             (*world.stats(), links, is_nats_down);
-        (figures.players, figures.creatures) = (world.players(), world.creatures());
-        figures.longest_tick.add(crate::stopwatch(), took);
-        figures.busy += took;
+        (tick_metrics.players, tick_metrics.creatures) = (world.players(), world.creatures());
+        tick_metrics.longest_tick.add(crate::stopwatch(), took);
+        tick_metrics.busy += took;
     }
 
-    pub fn figures(&self) -> Figures {
-        *self.figures.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn tick_metrics(&self) -> TickMetrics {
+        *self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Monitored for Board {
+impl Monitored for Monitor {
     fn vitals(&self) -> &Vitals {
         &self.vitals
     }
 
     fn obstacle(&self) -> Option<&'static str> {
-        (self.figures().links == 0).then_some("no gateway is linked")
+        (self.tick_metrics().links == 0).then_some("no gateway is linked")
     }
 
     fn record_metrics(&self) {
-        let Figures { stats, players, creatures, links, longest_tick, is_nats_down, busy } =
-            self.figures();
+        let TickMetrics { stats, players, creatures, links, longest_tick, is_nats_down, busy } =
+            self.tick_metrics();
         let longest = longest_tick.get().as_secs_f64();
         for (name, help, value) in [
             ("players", "Characters, lingering ones included.", f64::from(players)),

@@ -13,7 +13,7 @@ use crossbeam_channel::Receiver;
 use fangate_service::control::{self, Caller, Request};
 use fangate_service::{Acceptor, listen_unix, serve_http};
 
-use crate::metrics::Board;
+use crate::metrics::Monitor;
 use crate::settings::MapSettings;
 
 const RETRY_PERIOD: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ pub(crate) struct Ports {
 
 impl Ports {
     /// Opens those that are not open yet. Only the first call can fail.
-    pub fn open(&mut self, settings: &MapSettings, board: &Arc<Board>) -> Result<()> {
+    pub fn open(&mut self, settings: &MapSettings, monitor: &Arc<Monitor>) -> Result<()> {
         if self.last_try.is_some_and(|last_try| last_try.elapsed() < RETRY_PERIOD) {
             return Ok(());
         }
@@ -35,7 +35,7 @@ impl Ports {
         if let (None, Some(address)) = (&self.http, settings.metrics_listen) {
             let opened = TcpListener::bind(address).and_then(|listener| {
                 let address = listener.local_addr()?;
-                Ok((serve_http(listener.into(), board.clone())?, address))
+                Ok((serve_http(listener.into(), monitor.clone())?, address))
             });
             self.http =
                 judge(opened, is_first, format!("metrics_listen: cannot listen on {address}"))?;

@@ -1,6 +1,6 @@
 //! The loop: sixty times a second, the links' events go into the world and its commands come out.
 
-mod orders;
+mod control;
 mod reload;
 
 use std::collections::VecDeque;
@@ -20,7 +20,7 @@ use tracing::{info, warn};
 use self::reload::Reload;
 use crate::clock::Schedule;
 use crate::links::Links;
-use crate::metrics::Board;
+use crate::metrics::Monitor;
 use crate::ports::Ports;
 use crate::settings::MapSettings;
 
@@ -34,23 +34,23 @@ pub(crate) struct Server {
     links: Links,
     settings: MapSettings,
     announced: bool,
-    status: Status,
+    status: StatusPeriod,
     options: Options<MapSettings>,
-    board: Arc<Board>,
+    monitor: Arc<Monitor>,
     ports: Ports,
     /// Those that are under way, oldest first.
     reloads: VecDeque<Reload>,
 }
 
 /// What has happened since the last status line.
-struct Status {
+struct StatusPeriod {
     since: Instant,
     stats: Stats,
     slowest_tick: Duration,
     warned_of_rejection: bool,
 }
 
-impl Status {
+impl StatusPeriod {
     fn new(world: &World) -> Self {
         let (since, stats) = (Instant::now(), *world.stats());
         Self { since, stats, slowest_tick: Duration::ZERO, warned_of_rejection: false }
@@ -64,10 +64,10 @@ impl Server {
         settings: MapSettings,
         options: Options<MapSettings>,
     ) -> Self {
-        let (board, ports) = (Arc::new(Board::new()), Ports::default());
-        let status = Status::new(&world);
+        let (monitor, ports) = (Arc::new(Monitor::new()), Ports::default());
+        let status = StatusPeriod::new(&world);
         let reloads = VecDeque::new();
-        Self { world, links, settings, announced: false, status, options, board, ports, reloads }
+        Self { world, links, settings, announced: false, status, options, monitor, ports, reloads }
     }
 
     /// Runs until a signal, or until a successor has every gateway. A second signal ends it at once.
@@ -79,8 +79,8 @@ impl Server {
         }
         let hangup = Arc::new(AtomicBool::new(false));
         flag::register(SIGHUP, hangup.clone())?;
-        self.ports.open(&self.settings, &self.board)?;
-        systemd::feed_watchdog(&self.board)?;
+        self.ports.open(&self.settings, &self.monitor)?;
+        systemd::feed_watchdog(&self.monitor)?;
         systemd::ready();
         let mut schedule = Schedule { due: Instant::now() };
         while !stop.load(Ordering::Relaxed) && !self.links.are_all_replaced(&self.settings.gateways)
@@ -107,15 +107,15 @@ impl Server {
 
     fn serve_operator(&mut self, tick_took: Duration, was_hung_up: bool) -> Result<()> {
         let (links, is_nats_down) = (self.links.up().count(), self.links.check_nats());
-        self.board.note_tick(&self.world, links, is_nats_down, tick_took);
+        self.monitor.note_tick(&self.world, links, is_nats_down, tick_took);
         if was_hung_up {
             self.ask_for_reload(None, None);
         }
         if let Some((request, caller)) = self.ports.next_call() {
-            self.obey(request, caller);
+            self.handle_request(request, caller);
         }
         self.advance_reloads();
-        self.ports.open(&self.settings, &self.board)
+        self.ports.open(&self.settings, &self.monitor)
     }
 
     fn stop(mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {
@@ -179,7 +179,7 @@ impl Server {
     }
 
     fn log_status(&mut self) {
-        let status = std::mem::replace(&mut self.status, Status::new(&self.world));
+        let status = std::mem::replace(&mut self.status, StatusPeriod::new(&self.world));
         let stats = self.world.stats().since(&status.stats);
         let counters = stats.counters().filter(|(.., value)| *value > 0);
         let counters: String =

@@ -6,7 +6,7 @@ use fangate_map_messages::{MAX_NAME_BYTES, MAX_STATUSES};
 use glam::Vec2;
 
 use crate::creature::Body;
-use crate::rules::AnyState;
+use crate::rules::RulesState;
 use crate::task::context::{Context, Shared};
 
 /// A later version may add fields at the end without changing this.
@@ -15,23 +15,23 @@ const VERSION: u8 = 1;
 pub(crate) const MAX_RULES_BYTES: usize = 24 << 10;
 
 /// A character on its way in, less whatever this map does not know.
-pub(crate) struct Traveller {
+pub(crate) struct RestoredCharacter {
     pub arrive: Option<Vec2>,
     pub faction: Option<u8>,
     pub health: u32,
     pub ammo: u32,
     /// Ticks until it has waited off what it said, or portals would lift the limit on speech.
-    pub until_quiet: u32,
+    pub speech_recovery_ticks: u32,
     pub cooldowns: Vec<(u16, u32)>,
     pub statuses: Vec<(u16, u32)>,
-    pub rules_state: AnyState,
+    pub rules_state: RulesState,
 }
 
-impl Traveller {
+impl RestoredCharacter {
     /// `None` if the rules' state is too large.
     pub fn save(
         body: &Body,
-        until_quiet: u32,
+        speech_recovery_ticks: u32,
         arrive: Option<Vec2>,
         cx: &Context,
     ) -> Option<Vec<u8>> {
@@ -40,7 +40,7 @@ impl Traveller {
         let out = &mut Writer::new(&mut state);
         out.u8(VERSION).u8(arrive.is_some().into()).vec3(arrive.unwrap_or_default().extend(0.0));
         out.text(&content.factions[usize::from(body.faction())].name);
-        out.varint(body.ghost.health).varint(body.ammo).varint(until_quiet);
+        out.varint(body.ghost.health).varint(body.ammo).varint(speech_recovery_ticks);
         write_timed(out, &body.cooldowns_left(cx.tick), |skill| &content.skill(skill).name);
         write_timed(out, &body.statuses_left(cx.tick), |status| &content.status(status).name);
         out.bytes(&rules_state);
@@ -54,12 +54,12 @@ impl Traveller {
         }
         let player = content.archetype(content.map.player);
         let (has_point, point) = (input.u8()? != 0, input.vec3()?);
-        let mut traveller = Self {
+        let mut restored = Self {
             arrive: has_point.then_some(point.truncate()),
             faction: content.faction_named(input.text(MAX_NAME_BYTES)?),
             health: input.varint()?.max(1).min(player.health),
             ammo: input.varint()?.min(player.ammo),
-            until_quiet: input.varint()?,
+            speech_recovery_ticks: input.varint()?,
             cooldowns: read_timed(input, |name| {
                 content.skills.iter().position(|it| it.name == name)
             })?,
@@ -68,8 +68,8 @@ impl Traveller {
             })?,
             rules_state: shared.rules.load(input.bytes()?).ok_or(DecodeError::BadField("rules"))?,
         };
-        traveller.statuses.truncate(MAX_STATUSES);
-        Ok(traveller)
+        restored.statuses.truncate(MAX_STATUSES);
+        Ok(restored)
     }
 }
 

@@ -126,7 +126,7 @@ struct Gateways {
 }
 
 impl Gateways {
-    fn obey(&mut self, link: LinkId, command: FromBackend) {
+    fn apply(&mut self, link: LinkId, command: FromBackend) {
         let handle = |number| Handle::new(link, number);
         match command {
             FromBackend::Send { handle: number, message } => self.deliver(link, [number], message),
@@ -268,7 +268,7 @@ impl Stage {
         for _ in 0..ticks {
             let batch = self.world.tick();
             for link in &self.links {
-                for_each_command(batch, *link, |command, _| self.gateways.obey(*link, command));
+                for_each_command(batch, *link, |command, _| self.gateways.apply(*link, command));
             }
         }
     }

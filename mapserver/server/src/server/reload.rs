@@ -29,10 +29,10 @@ const RELOADABLE: &[&str] = &[
 pub(super) struct Reload {
     /// `None` for a `SIGHUP`.
     caller: Option<Caller>,
-    stage: Stage,
+    state: ReloadState,
 }
 
-enum Stage {
+enum ReloadState {
     Waiting(Keys),
     Reading(JoinHandle<Result<Loaded>>),
 }
@@ -47,28 +47,29 @@ struct Loaded {
 impl Server {
     /// The list stays short: callers come one at a time, and signals share a reload that waits.
     pub(super) fn ask_for_reload(&mut self, keys: Keys, caller: Option<Caller>) {
-        let one_waits = self.reloads.iter().any(|reload| matches!(reload.stage, Stage::Waiting(_)));
+        let one_waits =
+            self.reloads.iter().any(|reload| matches!(reload.state, ReloadState::Waiting(_)));
         if caller.is_some() || !one_waits {
-            self.reloads.push_back(Reload { caller, stage: Stage::Waiting(keys) });
+            self.reloads.push_back(Reload { caller, state: ReloadState::Waiting(keys) });
         }
     }
 
     /// Takes the oldest reload a step further, without waiting.
     pub(super) fn advance_reloads(&mut self) {
-        let Some(Reload { caller, stage }) = self.reloads.pop_front() else { return };
-        let loaded = match stage {
-            Stage::Waiting(keys) => match self.start_reading(keys) {
+        let Some(Reload { caller, state }) = self.reloads.pop_front() else { return };
+        let loaded = match state {
+            ReloadState::Waiting(keys) => match self.start_reading(keys) {
                 Ok(thread) => {
                     return self
                         .reloads
-                        .push_front(Reload { caller, stage: Stage::Reading(thread) });
+                        .push_front(Reload { caller, state: ReloadState::Reading(thread) });
                 }
                 Err(error) => Err(error),
             },
-            Stage::Reading(thread) if thread.is_finished() => {
+            ReloadState::Reading(thread) if thread.is_finished() => {
                 thread.join().unwrap_or_else(|_| Err(anyhow!("reading the settings panicked")))
             }
-            Stage::Reading(_) => return self.reloads.push_front(Reload { caller, stage }),
+            ReloadState::Reading(_) => return self.reloads.push_front(Reload { caller, state }),
         };
         let outcome = loaded
             .and_then(|loaded| self.apply(loaded))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fangate_backend::{Handle, Origin, Reason};
 
-use super::{Character, Dispatch, Roster};
+use super::{Character, CharacterRegistry, Dispatcher};
 use crate::Departure;
 use crate::characters::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
 use crate::content::ticks;
@@ -20,36 +20,36 @@ pub(super) struct Lingering {
     is_outdated: bool,
 }
 
-impl Roster {
+impl CharacterRegistry {
     pub(super) fn detach(
         &mut self,
         handle: Handle,
         reason: Reason,
         origin: Origin,
-        dispatch: &mut Dispatch,
+        dispatcher: &mut Dispatcher,
     ) {
-        let now = dispatch.stats.ticks;
+        let now = dispatcher.stats.ticks;
         if reason == Reason::LINK_LOST && origin == Origin::Sdk {
             self.succession.note_link_lost(handle.link(), now);
         }
-        let Some(session) = self.sessions.remove(&handle) else { return };
-        dispatch.post(session.id, PlayerTask::Detach);
+        let Some(client) = self.clients.remove(&handle) else { return };
+        dispatcher.post(client.id, PlayerTask::Detach);
         let has_successor = self.succession.has_successor();
         let has_just_logged_out = origin == Origin::Gateway
             && reason != Reason::REPLACED
             && !self.succession.is_catching_up(now);
         if reason == Reason::TRANSFERRED {
-            dispatch.stats.transfers_out += 1;
-            self.dismiss(&session.user, Departure::Transfer, dispatch);
-        } else if session.transferring && origin != Origin::Gateway {
+            dispatcher.stats.transfers_out += 1;
+            self.dismiss(&client.user, Departure::Transfer, dispatcher);
+        } else if client.transferring && origin != Origin::Gateway {
             // The transfer may have happened unheard, and two copies are worse than none.
-            self.dismiss(&session.user, Departure::Discarded, dispatch);
+            self.dismiss(&client.user, Departure::Discarded, dispatcher);
         } else if has_successor && has_just_logged_out {
             // While it lingered, its user could log in to the successor through another gateway.
-            self.dismiss(&session.user, Departure::Logout, dispatch);
+            self.dismiss(&client.user, Departure::Logout, dispatcher);
         } else {
             self.lingering.push_back(Lingering {
-                user: session.user,
+                user: client.user,
                 handle,
                 until: now + u64::from(ticks(self.shared.settings.linger)),
                 is_outdated: has_successor,
@@ -57,22 +57,27 @@ impl Roster {
         }
     }
 
-    pub(super) fn dismiss(&mut self, user: &str, departure: Departure, dispatch: &mut Dispatch) {
+    pub(super) fn dismiss(
+        &mut self,
+        user: &str,
+        departure: Departure,
+        dispatcher: &mut Dispatcher,
+    ) {
         let Some(character) = self.characters.remove(user) else { return };
         match departure {
-            Departure::Logout => dispatch.stats.logouts += 1,
-            Departure::Discarded => dispatch.stats.discards += 1,
+            Departure::Logout => dispatcher.stats.logouts += 1,
+            Departure::Discarded => dispatcher.stats.discards += 1,
             Departure::Transfer => {}
         }
-        dispatch.post(character.id, PlayerTask::Depart(departure));
+        dispatcher.post(character.id, PlayerTask::Depart(departure));
     }
 
-    pub fn note_lost_ticks(&mut self, ticks: u32, dispatch: &Dispatch) {
-        self.succession.note_lost_ticks(ticks, dispatch.stats.ticks);
+    pub fn note_lost_ticks(&mut self, ticks: u32, dispatcher: &Dispatcher) {
+        self.succession.note_lost_ticks(ticks, dispatcher.stats.ticks);
     }
 
-    pub(super) fn note_link_down(&mut self, end: &LinkEnd, dispatch: &mut Dispatch) {
-        let outdated = self.succession.note_link_down(end, dispatch.stats.ticks);
+    pub(super) fn note_link_down(&mut self, end: &LinkEnd, dispatcher: &mut Dispatcher) {
+        let outdated = self.succession.note_link_down(end, dispatcher.stats.ticks);
         let is_outdated = |entry: &&Lingering| {
             self.character_of(entry).is_some_and(|character| match outdated {
                 Outdated::None => false,
@@ -83,12 +88,12 @@ impl Roster {
         let entries = self.overdue.iter().chain(&self.lingering).filter(is_outdated);
         let users: Vec<_> = entries.map(|entry| entry.user.clone()).collect();
         for user in users {
-            self.dismiss(&user, Departure::Discarded, dispatch);
+            self.dismiss(&user, Departure::Discarded, dispatcher);
         }
     }
 
-    pub fn end_lingering(&mut self, dispatch: &mut Dispatch) {
-        let now = dispatch.stats.ticks;
+    pub fn end_lingering(&mut self, dispatcher: &mut Dispatcher) {
+        let now = dispatcher.stats.ticks;
         while let Some(entry) = self.lingering.pop_front_if(|entry| entry.until <= now) {
             self.overdue.push(entry);
         }
@@ -100,7 +105,9 @@ impl Roster {
             let may_miss_news =
                 self.succession.is_catching_up(now) && now < entry.until + CATCH_UP_TICKS;
             match self.departure_of(&entry, now) {
-                Some(departure) if !may_miss_news => self.dismiss(&entry.user, departure, dispatch),
+                Some(departure) if !may_miss_news => {
+                    self.dismiss(&entry.user, departure, dispatcher)
+                }
                 Some(_) | None => self.overdue.push(entry),
             }
         }
@@ -110,29 +117,29 @@ impl Roster {
         self.is_stopping = true;
     }
 
-    pub fn is_ready_to_stop(&self, dispatch: &Dispatch) -> bool {
-        let now = dispatch.stats.ticks;
+    pub fn is_ready_to_stop(&self, dispatcher: &Dispatcher) -> bool {
+        let now = dispatcher.stats.ticks;
         let is_known = |character: &Character| {
             !self.succession.is_catching_up(now)
                 && self.succession.departure(character.gateway.as_deref(), now).is_some()
         };
         self.expected.is_empty()
-            && self.sessions.values().all(|session| !session.transferring)
+            && self.clients.values().all(|client| !client.transferring)
             && self.characters.values().all(is_known)
     }
 
-    pub fn dismiss_all(&mut self, dispatch: &mut Dispatch) {
-        for session in std::mem::take(&mut self.sessions).into_values() {
-            dispatch.post(session.id, PlayerTask::Detach);
+    pub fn dismiss_all(&mut self, dispatcher: &mut Dispatcher) {
+        for client in std::mem::take(&mut self.clients).into_values() {
+            dispatcher.post(client.id, PlayerTask::Detach);
             let departure =
-                if session.transferring { Departure::Discarded } else { Departure::Logout };
-            self.dismiss(&session.user, departure, dispatch);
+                if client.transferring { Departure::Discarded } else { Departure::Logout };
+            self.dismiss(&client.user, departure, dispatcher);
         }
         self.overdue.extend(self.lingering.drain(..));
         for entry in std::mem::take(&mut self.overdue) {
             if self.character_of(&entry).is_some() {
-                let departure = self.departure_of(&entry, dispatch.stats.ticks);
-                self.dismiss(&entry.user, departure.unwrap_or(Departure::Discarded), dispatch);
+                let departure = self.departure_of(&entry, dispatcher.stats.ticks);
+                self.dismiss(&entry.user, departure.unwrap_or(Departure::Discarded), dispatcher);
             }
         }
     }

@@ -12,13 +12,13 @@ use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
 use hashbrown::{HashMap, HashSet};
 
 use self::departures::Lingering;
-use crate::character_record::Traveller;
+use crate::character_record::RestoredCharacter;
 use crate::characters::succession::{LinkEnd, Succession};
 use crate::creature::Birth;
 use crate::scheduling::executor::Workers;
-use crate::scheduling::table::Ids;
+use crate::scheduling::table::IdAllocator;
 use crate::task::context::Shared;
-use crate::task::{Client, PlayerTask, Task};
+use crate::task::{NewClient, PlayerTask, Task};
 use crate::{Arrival, CreatureId, Departure, Stats};
 
 const MAX_MESSAGES_PER_TICK: u64 = 256;
@@ -26,16 +26,16 @@ const MAX_STALL_TICKS: u64 = 768;
 const MAX_MALFORMED: u8 = 10;
 
 /// Hands work to the workers between ticks.
-pub(crate) struct Dispatch {
+pub(crate) struct Dispatcher {
     pub workers: Workers,
     /// Sent after all that creatures say in the tick.
     pub commands: Batch,
     pub stats: Stats,
-    ids: Ids,
+    ids: IdAllocator,
 }
 
-impl Dispatch {
-    pub fn new(workers: Workers, ids: Ids) -> Self {
+impl Dispatcher {
+    pub fn new(workers: Workers, ids: IdAllocator) -> Self {
         Self { workers, commands: Batch::new(), stats: Stats::default(), ids }
     }
 
@@ -50,7 +50,7 @@ impl Dispatch {
 
     pub fn create(&mut self, birth: Box<Birth>) -> Option<CreatureId> {
         let id = self.ids.take(self.stats.ticks)?;
-        self.post(id, Task::Become(birth));
+        self.post(id, Task::Create(birth));
         Some(id)
     }
 
@@ -72,7 +72,7 @@ struct Character {
     gateway: Option<Arc<str>>,
 }
 
-struct Session {
+struct AttachedClient {
     id: CreatureId,
     user: Arc<str>,
     counted_tick: u64,
@@ -82,10 +82,10 @@ struct Session {
     transferring: bool,
 }
 
-pub(crate) struct Roster {
+pub(crate) struct CharacterRegistry {
     shared: Arc<Shared>,
     characters: HashMap<Arc<str>, Character>,
-    sessions: HashMap<Handle, Session>,
+    clients: HashMap<Handle, AttachedClient>,
     /// Accepted transfers, each of which holds a place.
     expected: HashSet<Handle>,
     /// Characters whose clients have gone, in the order in which their time ends.
@@ -98,12 +98,12 @@ pub(crate) struct Roster {
     random: fastrand::Rng,
 }
 
-impl Roster {
+impl CharacterRegistry {
     pub fn new(shared: Arc<Shared>, random: fastrand::Rng) -> Self {
         Self {
             shared,
             characters: HashMap::new(),
-            sessions: HashMap::new(),
+            clients: HashMap::new(),
             expected: HashSet::new(),
             lingering: VecDeque::new(),
             overdue: Vec::new(),
@@ -119,29 +119,29 @@ impl Roster {
     }
 
     #[inline]
-    pub fn handle(&mut self, event: Event, dispatch: &mut Dispatch) {
+    pub fn handle(&mut self, event: Event, dispatcher: &mut Dispatcher) {
         match event {
             Event::Message { handle, kind, payload } => {
-                self.receive(handle, kind, payload, dispatch)
+                self.receive(handle, kind, payload, dispatcher)
             }
-            Event::Attached(attachment) => self.attach(*attachment, dispatch),
+            Event::Attached(attachment) => self.attach(*attachment, dispatcher),
             Event::Detached { handle, reason, origin, .. } => {
-                self.detach(handle, reason, origin, dispatch);
+                self.detach(handle, reason, origin, dispatcher);
             }
             Event::LinkUp { link, gateway, .. } => {
                 self.succession.note_link_up(link, gateway.into())
             }
             Event::LinkDown { link, gateway, reason, retrying, not_listening, .. } => {
                 let end = LinkEnd { link, gateway: &gateway, reason, retrying, not_listening };
-                self.note_link_down(&end, dispatch);
+                self.note_link_down(&end, dispatcher);
             }
-            Event::TransferOffered(offer) => self.consider(&offer, dispatch),
+            Event::TransferOffered(offer) => self.answer_offer(&offer, dispatcher),
             Event::TransferCancelled { handle, .. } => drop(self.expected.remove(&handle)),
             Event::TransferFailed { handle, .. } => {
-                if let Some(session) = self.sessions.get_mut(&handle) {
-                    session.transferring = false;
-                    dispatch.stats.transfers_failed += 1;
-                    dispatch.post(session.id, PlayerTask::TransferFailed);
+                if let Some(client) = self.clients.get_mut(&handle) {
+                    client.transferring = false;
+                    dispatcher.stats.transfers_failed += 1;
+                    dispatcher.post(client.id, PlayerTask::TransferFailed);
                 }
             }
             _ => {}
@@ -149,99 +149,99 @@ impl Roster {
     }
 
     #[inline]
-    fn receive(&mut self, handle: Handle, kind: u32, payload: Bytes, dispatch: &mut Dispatch) {
-        let Some(session) = self.sessions.get_mut(&handle).filter(|it| !it.kicked) else { return };
-        dispatch.stats.messages += 1;
-        let now = dispatch.stats.ticks + dispatch.stats.ticks_lost;
-        let ticks_passed = now - std::mem::replace(&mut session.counted_tick, now);
+    fn receive(&mut self, handle: Handle, kind: u32, payload: Bytes, dispatcher: &mut Dispatcher) {
+        let Some(client) = self.clients.get_mut(&handle).filter(|it| !it.kicked) else { return };
+        dispatcher.stats.messages += 1;
+        let now = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;
+        let ticks_passed = now - std::mem::replace(&mut client.counted_tick, now);
         if ticks_passed > 0 {
             // After a stall, a tick brings all that honest clients sent meanwhile.
-            session.messages_left = MAX_MESSAGES_PER_TICK + ticks_passed.min(MAX_STALL_TICKS) - 1;
+            client.messages_left = MAX_MESSAGES_PER_TICK + ticks_passed.min(MAX_STALL_TICKS) - 1;
         }
-        if session.messages_left == 0 {
-            session.kicked = true;
-            return dispatch.kick(handle, "too many game messages at once");
+        if client.messages_left == 0 {
+            client.kicked = true;
+            return dispatcher.kick(handle, "too many game messages at once");
         }
-        session.messages_left -= 1;
+        client.messages_left -= 1;
         if let Some(task) = parse(kind, payload) {
-            return dispatch.post(session.id, task);
+            return dispatcher.post(client.id, task);
         }
         let payload = &mut Vec::new();
         let kind = ToClient::refused(kind, Refusal::Malformed).encode(payload);
-        dispatch.commands.send(handle, Message::reliable(kind, payload));
-        self.count_malformed(handle, dispatch);
+        dispatcher.commands.send(handle, Message::reliable(kind, payload));
+        self.count_malformed(handle, dispatcher);
     }
 
-    pub fn count_malformed(&mut self, handle: Handle, dispatch: &mut Dispatch) {
-        let Some(session) = self.sessions.get_mut(&handle).filter(|it| !it.kicked) else { return };
-        dispatch.stats.malformed += 1;
-        session.malformed += 1;
-        if session.malformed == MAX_MALFORMED {
-            session.kicked = true;
-            dispatch.kick(handle, "too many malformed game messages");
+    pub fn count_malformed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
+        let Some(client) = self.clients.get_mut(&handle).filter(|it| !it.kicked) else { return };
+        dispatcher.stats.malformed += 1;
+        client.malformed += 1;
+        if client.malformed == MAX_MALFORMED {
+            client.kicked = true;
+            dispatcher.kick(handle, "too many malformed game messages");
         }
     }
 
-    fn attach(&mut self, attachment: Attachment, dispatch: &mut Dispatch) {
+    fn attach(&mut self, attachment: Attachment, dispatcher: &mut Dispatcher) {
         let Attachment { handle, user, data, cause, state, .. } = attachment;
         let user = Arc::<str>::from(user);
         self.expected.remove(&handle);
         // A token can lead two routes here. The character obeys only the later.
         if let Some(older) = self.characters.get(&user).map(|character| character.handle) {
-            self.detach(older, Reason::REPLACED, Origin::Sdk, dispatch);
+            self.detach(older, Reason::REPLACED, Origin::Sdk, dispatcher);
         }
-        let traveller =
-            (cause == Cause::Transfer).then(|| Traveller::load(&state, &self.shared).ok());
-        let traveller = traveller.flatten();
-        if traveller.is_some() {
-            dispatch.stats.transfers_in += 1;
-            self.dismiss(&user, Departure::Discarded, dispatch);
+        let restored =
+            (cause == Cause::Transfer).then(|| RestoredCharacter::load(&state, &self.shared).ok());
+        let restored = restored.flatten();
+        if restored.is_some() {
+            dispatcher.stats.transfers_in += 1;
+            self.dismiss(&user, Departure::Discarded, dispatcher);
         }
         let (id, arrival) = match self.characters.get(&user) {
             Some(character) => (Some(character.id), Arrival::Takeover),
-            None if traveller.is_some() => {
-                (self.create(&user, traveller, dispatch), Arrival::Transfer)
+            None if restored.is_some() => {
+                (self.create(&user, restored, dispatcher), Arrival::Transfer)
             }
             None if self.is_full() => (None, Arrival::Login),
-            None => (self.create(&user, None, dispatch), Arrival::Login),
+            None => (self.create(&user, None, dispatcher), Arrival::Login),
         };
-        let Some(id) = id else { return dispatch.kick(handle, "the map is full") };
-        dispatch.post(id, PlayerTask::Attach(Box::new(Client { handle, arrival, data })));
+        let Some(id) = id else { return dispatcher.kick(handle, "the map is full") };
+        dispatcher.post(id, PlayerTask::Attach(Box::new(NewClient { handle, arrival, data })));
         let gateway = self.succession.gateway_of(handle.link());
         self.characters.insert(user.clone(), Character { id, handle, gateway });
-        let session = Session {
+        let client = AttachedClient {
             id,
             user,
-            counted_tick: dispatch.stats.ticks + dispatch.stats.ticks_lost,
+            counted_tick: dispatcher.stats.ticks + dispatcher.stats.ticks_lost,
             messages_left: MAX_MESSAGES_PER_TICK,
             malformed: 0,
             kicked: false,
             transferring: false,
         };
-        self.sessions.insert(handle, session);
+        self.clients.insert(handle, client);
     }
 
     fn create(
         &mut self,
         user: &Arc<str>,
-        traveller: Option<Traveller>,
-        dispatch: &mut Dispatch,
+        restored: Option<RestoredCharacter>,
+        dispatcher: &mut Dispatcher,
     ) -> Option<CreatureId> {
         let map = &self.shared.content.map;
-        let position = match traveller.as_ref().and_then(|traveller| traveller.arrive) {
+        let position = match restored.as_ref().and_then(|restored| restored.arrive) {
             Some(point) => map.clamp(point.extend(0.0)),
             None => map.scatter(map.start, map.start_radius, &mut self.random),
         };
-        let team = traveller.as_ref().and_then(|traveller| traveller.faction).or_else(|| {
+        let team = restored.as_ref().and_then(|restored| restored.faction).or_else(|| {
             self.next_team += 1;
             map.teams.get((self.next_team - 1).checked_rem(map.teams.len())?).copied()
         });
-        dispatch.create(Box::new(Birth::player(
+        dispatcher.create(Box::new(Birth::player(
             map.player,
             position,
             team,
             user.clone(),
-            traveller,
+            restored,
         )))
     }
 
@@ -249,18 +249,18 @@ impl Roster {
         self.characters.len() + self.expected.len() >= self.shared.settings.max_players as usize
     }
 
-    fn consider(&mut self, offer: &Attachment, dispatch: &mut Dispatch) {
+    fn answer_offer(&mut self, offer: &Attachment, dispatcher: &mut Dispatcher) {
         if self.is_stopping {
-            dispatch.commands.refuse_transfer(offer.handle, "the map is stopping");
+            dispatcher.commands.refuse_transfer(offer.handle, "the map is stopping");
         } else if self.is_full() {
-            dispatch.commands.refuse_transfer(offer.handle, "the map is full");
-        } else if let Err(error) = Traveller::load(&offer.state, &self.shared) {
-            dispatch
+            dispatcher.commands.refuse_transfer(offer.handle, "the map is full");
+        } else if let Err(error) = RestoredCharacter::load(&offer.state, &self.shared) {
+            dispatcher
                 .commands
                 .refuse_transfer(offer.handle, &format!("unusable character: {error}"));
         } else {
             self.expected.insert(offer.handle);
-            dispatch.commands.accept_transfer(offer.handle);
+            dispatcher.commands.accept_transfer(offer.handle);
         }
     }
 
@@ -270,15 +270,15 @@ impl Roster {
         handle: Handle,
         portal: usize,
         state: &[u8],
-        dispatch: &mut Dispatch,
+        dispatcher: &mut Dispatcher,
     ) {
-        let Some(session) = self.sessions.get_mut(&handle) else { return };
+        let Some(client) = self.clients.get_mut(&handle) else { return };
         if self.is_stopping {
-            dispatch.stats.transfers_failed += 1;
-            dispatch.post(session.id, PlayerTask::TransferFailed);
+            dispatcher.stats.transfers_failed += 1;
+            dispatcher.post(client.id, PlayerTask::TransferFailed);
         } else {
-            session.transferring = true;
-            dispatch.commands.transfer(handle, &self.shared.content.portals[portal].to, state);
+            client.transferring = true;
+            dispatcher.commands.transfer(handle, &self.shared.content.portals[portal].to, state);
         }
     }
 }

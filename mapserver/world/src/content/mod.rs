@@ -67,7 +67,8 @@ impl Content {
     /// How many creatures the map holds when no player has entered it.
     pub fn population(&self) -> usize {
         let with_parts = |placed: &Placement| 1 + self.archetype(placed.archetype).parts.len();
-        let spawned = self.spawners.iter().map(|it| 1 + it.count as usize * with_parts(&it.brood));
+        let spawned =
+            self.spawners.iter().map(|it| 1 + it.count as usize * with_parts(&it.placement));
         spawned.chain(self.objects.iter().map(with_parts)).sum()
     }
 
@@ -365,7 +366,7 @@ pub(crate) struct Placement {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Spawner {
-    pub brood: Placement,
+    pub placement: Placement,
     pub count: u32,
     pub radius: f32,
     pub respawn: u32,

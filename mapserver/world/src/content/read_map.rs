@@ -206,7 +206,7 @@ fn place(table: &Table, size: Vec2, names: &Names) -> Placement {
 fn read_spawner(node: &Node, size: Vec2, names: &Names) -> Spawner {
     let table = node.table();
     Spawner {
-        brood: place(&table, size, names),
+        placement: place(&table, size, names),
         count: table.integer_or("count", 1, 1..=100_000),
         radius: table.number_or("radius", 0.0, 0.0..=MAX_COORDINATE),
         respawn: table.get("respawn").map_or(10 * TICKS_PER_SECOND, Node::ticks),

@@ -7,7 +7,7 @@ use glam::Vec3;
 
 use super::*;
 use crate::Content;
-use crate::character_record::Traveller;
+use crate::character_record::RestoredCharacter;
 use crate::content::{Kind, SPAWNER};
 use crate::task::context::Shared;
 
@@ -30,7 +30,7 @@ enum Parent {
         statuses: Box<[u16]>,
         foe: Option<CreatureId>,
     },
-    User(Arc<str>, Option<Box<Traveller>>),
+    User(Arc<str>, Option<Box<RestoredCharacter>>),
 }
 
 impl Birth {
@@ -40,7 +40,7 @@ impl Birth {
 
     pub fn of_map(content: &Content) -> impl Iterator<Item = Self> {
         let spawners = content.spawners.iter().enumerate().map(|(index, spawner)| {
-            Self::new(SPAWNER, spawner.brood.at.extend(0.0), 0.0, Parent::MapForSpawner(index))
+            Self::new(SPAWNER, spawner.placement.at.extend(0.0), 0.0, Parent::MapForSpawner(index))
         });
         let objects = content.objects.iter();
         spawners.chain(
@@ -53,11 +53,11 @@ impl Birth {
         position: Vec3,
         faction: Option<u8>,
         user: Arc<str>,
-        traveller: Option<Traveller>,
+        restored: Option<RestoredCharacter>,
     ) -> Self {
         Self {
             faction,
-            ..Self::new(archetype, position, 0.0, Parent::User(user, traveller.map(Box::new)))
+            ..Self::new(archetype, position, 0.0, Parent::User(user, restored.map(Box::new)))
         }
     }
 
@@ -65,12 +65,17 @@ impl Birth {
         if let Parent::Spawner(spawner) = self.parent { Some(spawner) } else { None }
     }
 
-    pub(super) fn brood(index: usize, id: CreatureId, cx: &mut Context) {
+    pub(super) fn of_spawner(index: usize, id: CreatureId, cx: &mut Context) {
         let spawner = &cx.content.spawners[index];
         let position =
-            cx.content.map.scatter(spawner.brood.at, spawner.radius, &mut cx.desk.random);
-        Self::new(spawner.brood.archetype, position, spawner.brood.facing, Parent::Spawner(id))
-            .order(cx);
+            cx.content.map.scatter(spawner.placement.at, spawner.radius, &mut cx.local.random);
+        Self::new(
+            spawner.placement.archetype,
+            position,
+            spawner.placement.facing,
+            Parent::Spawner(id),
+        )
+        .order(cx);
     }
 
     pub(super) fn parts(vehicle: &Body, cx: &mut Context) {
@@ -94,7 +99,7 @@ impl Birth {
     }
 
     fn order(self, cx: &mut Context) {
-        cx.out.notices.push(Notice::Birth(Box::new(self)));
+        cx.out.world_tasks.push(WorldTask::Birth(Box::new(self)));
     }
 }
 
@@ -105,8 +110,8 @@ impl Creature {
         let mut body = Body::new(id, birth.archetype, birth.motion, shared);
         body.ghost.condition.faction = birth.faction.unwrap_or(archetype.faction);
         let (partner, role) = match (birth.parent, archetype.kind) {
-            (Parent::User(user, traveller), _) => {
-                (None, Role::Player(Box::new(Player::new(user, traveller, &mut body))))
+            (Parent::User(user, restored), _) => {
+                (None, Role::Player(Box::new(Player::new(user, restored, &mut body))))
             }
             (Parent::MapForSpawner(index), _) => (None, Role::Spawner(index)),
             (Parent::Vehicle(vehicle, part), _) => (Some(vehicle), Role::Part(part)),
@@ -125,6 +130,6 @@ impl Creature {
             Role::Mount(_) | Role::Part(_) | Role::Spawner(_) => true,
         };
         (body.partner, body.ghost.condition.partner) = (partner, partner.map(CreatureId::ghost_id));
-        Box::new(Self { stamp: Stamp::default(), body, role, spawner })
+        Box::new(Self { output_order: OutputOrder::default(), body, role, spawner })
     }
 }

@@ -6,7 +6,7 @@ use fangate_map_messages::{Condition, Event, Ghost, Motion, ToClient};
 use super::cast::Cast;
 use super::status::ActiveStatus;
 use crate::content::{Archetype, Kind, Targets};
-use crate::rules::AnyState;
+use crate::rules::RulesState;
 use crate::space::replica::{Entry, RegionTask};
 use crate::space::search::Filter;
 use crate::task::context::{Context, Shared};
@@ -41,7 +41,7 @@ pub(crate) struct Body {
     pub foe: Option<CreatureId>,
     /// Tells a timer of the current cast or status from a stale one.
     last_serial: u32,
-    pub rules_state: AnyState,
+    pub rules_state: RulesState,
 }
 
 impl Body {
@@ -173,7 +173,7 @@ impl Body {
     fn encode_move(&self, cx: &mut Context) -> (u32, Delivery) {
         let id = self.id.ghost_id();
         let moved = ToClient::moved(id, cx.tick as u16, self.ghost.motion);
-        (moved.encode(&mut cx.desk.payload), Delivery::Latest(self.observers.number()))
+        (moved.encode(&mut cx.local.payload), Delivery::Latest(self.observers.number()))
     }
 
     /// Edits the condition, and tells observers and replicas if that changed it.
@@ -191,11 +191,11 @@ impl Body {
     pub fn emit(&mut self, event: Event, cx: &mut Context) {
         self.ghost.sequence = self.ghost.sequence.wrapping_add(1);
         let (id, sequence, tick) = (self.id.ghost_id(), self.ghost.sequence, cx.tick as u16);
-        let kind = ToClient::event(id, sequence, tick, event).encode(&mut cx.desk.payload);
+        let kind = ToClient::event(id, sequence, tick, event).encode(&mut cx.local.payload);
         self.broadcast(kind, Delivery::Reliable, None, cx);
     }
 
-    /// Sends the desk's payload to the observers. `except` must be one of them.
+    /// Sends the worker's payload to the observers. `except` must be one of them.
     #[inline]
     pub fn broadcast(
         &mut self,
@@ -208,7 +208,7 @@ impl Body {
         if recipients == 0 {
             return;
         }
-        let (batch, message) = (&mut cx.out.batch, Message::new(kind, &cx.desk.payload, delivery));
+        let (batch, message) = (&mut cx.out.batch, Message::new(kind, &cx.local.payload, delivery));
         let others = || self.observers.members().filter(|handle| Some(*handle) != except);
         match cx.shared.settings.broadcast {
             Broadcast::Unicast => others().for_each(|handle| batch.send(handle, message)),
@@ -228,18 +228,18 @@ impl Body {
         self.note_change(cx);
         if self.observers.insert(observer) {
             let kind =
-                self.ghost.encode_spawn(self.id.ghost_id(), cx.tick as u16, &mut cx.desk.payload);
+                self.ghost.encode_spawn(self.id.ghost_id(), cx.tick as u16, &mut cx.local.payload);
             cx.send_payload(observer, kind);
-            cx.desk.stats.spawns += 1;
+            cx.local.stats.spawns += 1;
         }
     }
 
     #[inline]
     pub fn refresh(&self, observer: Handle, cx: &mut Context) {
         let (kind, delivery) = self.encode_move(cx);
-        cx.out.batch.send(observer, Message::new(kind, &cx.desk.payload, delivery));
+        cx.out.batch.send(observer, Message::new(kind, &cx.local.payload, delivery));
         cx.count_deliveries(1);
-        cx.desk.stats.refreshes += 1;
+        cx.local.stats.refreshes += 1;
     }
 
     #[inline]
@@ -247,7 +247,7 @@ impl Body {
         self.note_change(cx);
         if self.observers.remove(observer) && despawn {
             cx.send(observer, &ToClient::Despawn(self.id.ghost_id()));
-            cx.desk.stats.despawns += 1;
+            cx.local.stats.despawns += 1;
         }
     }
 
@@ -255,13 +255,13 @@ impl Body {
     #[inline]
     fn note_change(&self, cx: &mut Context) {
         if cx.shared.settings.broadcast == Broadcast::Eager && self.observers.is_synced() {
-            cx.desk.unsynced.push(self.id);
+            cx.local.unsynced.push(self.id);
         }
     }
 
     pub fn remove(&mut self, cx: &mut Context) {
-        let kind = ToClient::Despawn(self.id.ghost_id()).encode(&mut cx.desk.payload);
-        cx.desk.stats.despawns += self.observers.len() as u64;
+        let kind = ToClient::Despawn(self.id.ghost_id()).encode(&mut cx.local.payload);
+        cx.local.stats.despawns += self.observers.len() as u64;
         self.broadcast(kind, Delivery::Reliable, None, cx);
         self.observers.close(&mut cx.out.batch);
         cx.out.region_tasks.push(RegionTask::Remove(self.id));

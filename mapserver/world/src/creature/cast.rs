@@ -6,7 +6,7 @@ use glam::{Vec2, Vec3};
 use super::{Birth, Body};
 use crate::CreatureId;
 use crate::content::{Action, Effects, Shot, TargetingTime};
-use crate::geometry::{Placed, turned};
+use crate::geometry::{PlacedVolume, turned};
 use crate::space::search::Filter;
 use crate::task::context::Context;
 use crate::task::{CombatTask, Hit, HitCause};
@@ -91,7 +91,7 @@ impl Body {
                 let Some(origin) = (if around_struck { struck() } else { Some(origin) }) else {
                     return;
                 };
-                let placed = Placed { volume, origin, forward: cast.forward, aim: cast.aim };
+                let placed = PlacedVolume { volume, origin, forward: cast.forward, aim: cast.aim };
                 for (_, target) in cx.find_in(&placed, filter, max_targets) {
                     cast.struck.get_or_insert(target);
                     cx.post(target, CombatTask::Hit(hit));

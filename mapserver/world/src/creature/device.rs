@@ -36,29 +36,29 @@ impl Device {
         let archetype = body.archetype(cx.content);
         let expired = archetype.lifetime.is_some_and(|lifetime| self.age >= lifetime);
         if self.age == 0 && self.velocity.is_some() {
-            catch_eyes(body, cx);
+            offer_to_nearby_players(body, cx);
         }
         match (archetype.kind, self.velocity) {
             _ if body.cast.is_some() => {}
             _ if self.charges == Some(0) => return cx.post(body.id, Task::Remove),
             (Kind::Deployable, _) if expired => return cx.post(body.id, Task::Remove),
-            _ if expired => self.go_off(body, cx),
+            _ if expired => self.use_skill(body, cx),
             (Kind::Missile, Some(velocity)) => self.home_in(velocity, body, cx),
             (_, Some(velocity)) => self.fall(velocity, body, cx),
-            (Kind::Deployable, None) if is_wanted(body, cx) => self.go_off(body, cx),
+            (Kind::Deployable, None) if has_target(body, cx) => self.use_skill(body, cx),
             _ => {}
         }
         let ticks = match self.age {
             _ if !body.ghost.condition.idle => STEP_TICKS,
             // Those that the map places must not all look in the same tick.
-            0 => cx.desk.random.u32(1..=WATCH_TICKS),
+            0 => cx.local.random.u32(1..=WATCH_TICKS),
             _ => WATCH_TICKS,
         };
         self.age = self.age.saturating_add(ticks);
         cx.after(ticks, body.id, Task::Think);
     }
 
-    fn go_off(&mut self, body: &mut Body, cx: &mut Context) {
+    fn use_skill(&mut self, body: &mut Body, cx: &mut Context) {
         let aim = self.velocity.take().unwrap_or_default();
         body.halt(cx);
         if body.start_cast(body.archetype(cx.content).skills[0], aim, cx).is_ok() {
@@ -95,7 +95,7 @@ impl Device {
         self.velocity = Some(course * missile.speed);
         fly_to(position, course * missile.speed, body, cx);
         if contact.is_some() || body.motion.position != position {
-            self.go_off(body, cx);
+            self.use_skill(body, cx);
         }
     }
 }
@@ -111,7 +111,7 @@ fn fly_to(position: Vec3, velocity: Vec3, body: &mut Body, cx: &mut Context) {
 }
 
 /// Whether a deployable is ready, and something that its skill is for has come near.
-fn is_wanted(body: &Body, cx: &Context) -> bool {
+fn has_target(body: &Body, cx: &Context) -> bool {
     let archetype = body.archetype(cx.content);
     let filter = body.filter(cx.content.skill(archetype.skills[0]).times[0].targets, cx.content);
     let wanted = |entry: &Entry| !entry.idle && filter.admits(entry);
@@ -120,10 +120,10 @@ fn is_wanted(body: &Body, cx: &Context) -> bool {
 }
 
 /// A grenade could be spent before the next scoping pass, so it makes itself known at once.
-fn catch_eyes(body: &Body, cx: &mut Context) {
+fn offer_to_nearby_players(body: &Body, cx: &mut Context) {
     cx.replica.search(body.motion.position, cx.shared.settings.view_range, |entry, _| {
         if entry.archetype == cx.content.map.player {
-            cx.post(entry.id, PlayerTask::Glimpse(body.id));
+            cx.post(entry.id, PlayerTask::ScopeEarly(body.id));
         }
     });
 }

@@ -23,9 +23,9 @@ use self::mount::Mount;
 use self::npc::Npc;
 use self::player::Player;
 use crate::content::Part;
-use crate::rules::{AnyRules, AnyState};
-use crate::task::context::{Context, Stamp};
-use crate::task::{CombatTask, MountTask, Notice, Task};
+use crate::rules::{AnyRules, RulesState};
+use crate::task::context::{Context, OutputOrder};
+use crate::task::{CombatTask, MountTask, Task, WorldTask};
 use crate::{Actor, CreatureId};
 
 /// What acts by itself does so ten times a second.
@@ -33,7 +33,7 @@ const STEP_TICKS: u32 = 6;
 const STEP_SECONDS: f32 = 0.1;
 
 pub(crate) struct Creature {
-    pub stamp: Stamp,
+    pub output_order: OutputOrder,
     pub body: Body,
     pub role: Role,
     /// The spawner to tell when it is gone.
@@ -67,7 +67,7 @@ impl Creature {
             Role::Device(_) => cx.after(1, body.id, Task::Think),
             Role::Spawner(index) => {
                 (0..cx.content.spawners[*index].count)
-                    .for_each(|_| Birth::brood(*index, body.id, cx));
+                    .for_each(|_| Birth::of_spawner(*index, body.id, cx));
             }
         }
     }
@@ -87,8 +87,8 @@ impl Creature {
             (Task::Mount(task), Role::Mount(mount)) => mount.run(task, body, cx),
             (Task::Think, Role::Npc(npc)) => npc.think(body, cx),
             (Task::Think, Role::Device(device)) => device.think(body, cx),
-            (Task::Think, Role::Spawner(index)) => Birth::brood(*index, body.id, cx),
-            (Task::ChildGone, Role::Spawner(index)) => {
+            (Task::Think, Role::Spawner(index)) => Birth::of_spawner(*index, body.id, cx),
+            (Task::SpawnGone, Role::Spawner(index)) => {
                 cx.after(cx.content.spawners[*index].respawn, body.id, Task::Think);
             }
             (Task::Follow { position, heading, speed, aim, idle }, Role::Part(part)) => {
@@ -170,16 +170,18 @@ impl Creature {
             }
             Role::Npc(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}
         }
-        self.spawner.into_iter().for_each(|spawner| cx.post(spawner, Task::ChildGone));
+        self.spawner.into_iter().for_each(|spawner| cx.post(spawner, Task::SpawnGone));
         self.body.remove(cx);
-        cx.out.notices.push(Notice::Gone { id: self.body.id, is_player: self.player().is_some() });
+        cx.out
+            .world_tasks
+            .push(WorldTask::Gone { id: self.body.id, is_player: self.player().is_some() });
     }
 
     /// Calls one of the game's rules for this creature.
     pub fn rule<R>(
         &mut self,
         cx: &mut Context,
-        call: impl FnOnce(&AnyRules, &mut AnyState, &mut Actor) -> R,
+        call: impl FnOnce(&AnyRules, &mut RulesState, &mut Actor) -> R,
     ) -> R {
         let mut state = self.body.rules_state.take();
         let result = call(&cx.shared.rules, &mut state, &mut Actor { creature: self, cx });

@@ -24,14 +24,14 @@ const PATIENCE_SECONDS: f32 = 5.0;
 
 pub(crate) struct Npc {
     home: Vec3,
-    mood: Mood,
+    activity: Activity,
     next_look: u64,
     /// Its timer is running. One that neither wanders nor notices needs none until it is hit.
     awake: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Mood {
+enum Activity {
     Rest {
         until: u64,
     },
@@ -79,13 +79,13 @@ impl Fight {
 
 impl Npc {
     pub fn new(home: Vec3) -> Self {
-        Self { home, mood: Mood::Stroll { goal: home }, next_look: 0, awake: false }
+        Self { home, activity: Activity::Stroll { goal: home }, next_look: 0, awake: false }
     }
 
     /// The random delay keeps NPCs that were born together from thinking in the same tick.
     pub fn wake(&mut self, body: &Body, cx: &mut Context) {
         if !std::mem::replace(&mut self.awake, true) {
-            let ticks = cx.desk.random.u32(1..=STEP_TICKS);
+            let ticks = cx.local.random.u32(1..=STEP_TICKS);
             cx.after(ticks, body.id, Task::Think);
         }
     }
@@ -95,7 +95,7 @@ impl Npc {
         if body.archetype(cx.content).attack_height.is_none() {
             return false;
         }
-        if matches!(self.mood, Mood::Return) {
+        if matches!(self.activity, Activity::Return) {
             return true;
         }
         let is_player = |entry: &Entry| cx.content.archetype(entry.archetype).kind == Kind::Player;
@@ -120,16 +120,16 @@ impl Npc {
 
     /// Notes that `source` has harmed it.
     pub fn provoke(&mut self, source: CreatureId, body: &Body, cx: &mut Context) {
-        match &mut self.mood {
-            Mood::Rest { .. } | Mood::Stroll { .. } => {
+        match &mut self.activity {
+            Activity::Rest { .. } | Activity::Stroll { .. } => {
                 let fight = Fight { provoked_at: Some(cx.tick), ..Fight::new(source, cx.tick) };
-                self.mood = Mood::Fight(fight);
+                self.activity = Activity::Fight(fight);
                 self.wake(body, cx);
             }
-            Mood::Fight(fight) if opponent(source, body, cx).is_some() => {
+            Activity::Fight(fight) if opponent(source, body, cx).is_some() => {
                 fight.note_harm(source, cx);
             }
-            Mood::Fight(_) | Mood::Return => {}
+            Activity::Fight(_) | Activity::Return => {}
         }
     }
 
@@ -139,7 +139,7 @@ impl Npc {
         if archetype.speed == 0.0 || !is_within(self.home, to.position, archetype.leash) {
             self.home = to.position;
         }
-        if let Mood::Stroll { goal } = &mut self.mood {
+        if let Activity::Stroll { goal } = &mut self.activity {
             *goal = to.position;
         }
         body.move_to(to, cx);
@@ -150,19 +150,20 @@ impl Npc {
             return;
         }
         let archetype = body.archetype(cx.content);
-        if matches!(self.mood, Mood::Rest { .. } | Mood::Stroll { .. }) && cx.tick >= self.next_look
+        if matches!(self.activity, Activity::Rest { .. } | Activity::Stroll { .. })
+            && cx.tick >= self.next_look
         {
             self.next_look = cx.tick + u64::from(LOOK_TICKS);
             if let Some(enemy) = self.notice(body, cx) {
-                self.mood = Mood::Fight(Fight::new(enemy, cx.tick));
+                self.activity = Activity::Fight(Fight::new(enemy, cx.tick));
             }
         }
-        self.mood = self.act(body, cx);
-        match self.mood {
-            Mood::Rest { .. } if archetype.notice == 0.0 && archetype.wander == 0.0 => {
+        self.activity = self.act(body, cx);
+        match self.activity {
+            Activity::Rest { .. } if archetype.notice == 0.0 && archetype.wander == 0.0 => {
                 self.awake = false
             }
-            Mood::Rest { until } => {
+            Activity::Rest { until } => {
                 let ticks = until.saturating_sub(cx.tick).min(LOOK_TICKS.into()) as u32;
                 cx.after(if ticks == 0 { LOOK_TICKS } else { ticks }, body.id, Task::Think);
             }
@@ -170,20 +171,20 @@ impl Npc {
         }
     }
 
-    fn act(&self, body: &mut Body, cx: &mut Context) -> Mood {
+    fn act(&self, body: &mut Body, cx: &mut Context) -> Activity {
         let wander = body.archetype(cx.content).wander;
-        match self.mood {
-            mood if body.cast.is_some() => mood,
-            Mood::Rest { until } if cx.tick >= until && wander > 0.0 => Mood::Stroll {
-                goal: cx.content.map.scatter(self.home.truncate(), wander, &mut cx.desk.random),
+        match self.activity {
+            activity if body.cast.is_some() => activity,
+            Activity::Rest { until } if cx.tick >= until && wander > 0.0 => Activity::Stroll {
+                goal: cx.content.map.scatter(self.home.truncate(), wander, &mut cx.local.random),
             },
-            Mood::Stroll { goal } if !step(body, goal, STROLL_SHARE_OF_SPEED, cx) => rest(cx),
-            Mood::Fight(fight) => match self.fight(fight, body, cx) {
-                Some(fight) => Mood::Fight(fight),
+            Activity::Stroll { goal } if !step(body, goal, STROLL_SHARE_OF_SPEED, cx) => rest(cx),
+            Activity::Fight(fight) => match self.fight(fight, body, cx) {
+                Some(fight) => Activity::Fight(fight),
                 None => self.give_up(body, cx),
             },
-            Mood::Return => self.run_home(body, cx),
-            mood => mood,
+            Activity::Return => self.run_home(body, cx),
+            activity => activity,
         }
     }
 
@@ -229,14 +230,14 @@ impl Npc {
         }
         let ready: Vec<_> =
             archetype.skills.iter().filter(|it| body.is_ready(**it, cx.tick)).collect();
-        if let Some(skill) = cx.desk.random.choice(ready) {
+        if let Some(skill) = cx.local.random.choice(ready) {
             // It is alive and free, and the skill is ready.
             let _ = body.start_cast(*skill, aim, cx);
         }
         Some(fight)
     }
 
-    fn give_up(&self, body: &mut Body, cx: &mut Context) -> Mood {
+    fn give_up(&self, body: &mut Body, cx: &mut Context) -> Activity {
         body.foe = None;
         if body.archetype(cx.content).attack_height.is_some() {
             body.shed_harmful_statuses(cx);
@@ -244,9 +245,9 @@ impl Npc {
         self.run_home(body, cx)
     }
 
-    fn run_home(&self, body: &mut Body, cx: &mut Context) -> Mood {
+    fn run_home(&self, body: &mut Body, cx: &mut Context) -> Activity {
         if step(body, self.home, 1.0, cx) {
-            return Mood::Return;
+            return Activity::Return;
         }
         body.heal(u32::MAX, cx);
         if body.animation.take().is_some() {
@@ -281,9 +282,9 @@ fn is_within(centre: Vec3, point: Vec3, radius: f32) -> bool {
     (point - centre).truncate().length_squared() <= radius * radius
 }
 
-fn rest(cx: &mut Context) -> Mood {
-    let ticks = cx.desk.random.u32(2 * TICKS_PER_SECOND..8 * TICKS_PER_SECOND);
-    Mood::Rest { until: cx.tick + u64::from(ticks) }
+fn rest(cx: &mut Context) -> Activity {
+    let ticks = cx.local.random.u32(2 * TICKS_PER_SECOND..8 * TICKS_PER_SECOND);
+    Activity::Rest { until: cx.tick + u64::from(ticks) }
 }
 
 /// Takes one step along the ground. False, and standing, if it is there or can never get there.

@@ -78,7 +78,7 @@ pub(crate) fn turned(offset: Vec3, forward: Vec2) -> Vec3 {
 
 /// A volume at its place in the map.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Placed {
+pub(crate) struct PlacedVolume {
     pub volume: Volume,
     pub origin: Vec3,
     /// The aim seen from above, of length 1. Sectors start from it.
@@ -87,7 +87,7 @@ pub(crate) struct Placed {
     pub aim: Vec3,
 }
 
-impl Placed {
+impl PlacedVolume {
     /// No point of the volume is farther than this from its origin, seen from above.
     pub fn reach(&self) -> f32 {
         match self.volume {

@@ -23,7 +23,7 @@ fn samples(target: Cylinder) -> impl Iterator<Item = Vec3> {
 }
 
 /// Whether `point` is in the volume after each of its faces has moved out by `margin`.
-fn contains(placed: &Placed, point: Vec3, margin: f32) -> bool {
+fn contains(placed: &PlacedVolume, point: Vec3, margin: f32) -> bool {
     let point = point - placed.origin;
     let distance = point.truncate().length();
     let in_cylinder = |radius: f32, height: f32| {
@@ -48,9 +48,9 @@ fn contains(placed: &Placed, point: Vec3, margin: f32) -> bool {
     }
 }
 
-fn place(volume: Volume, origin: Vec3, yaw: f32, pitch: f32) -> Placed {
+fn place(volume: Volume, origin: Vec3, yaw: f32, pitch: f32) -> PlacedVolume {
     let forward = Vec2::from_angle(yaw);
-    Placed { volume, origin, forward, aim: (forward * pitch.cos()).extend(pitch.sin()) }
+    PlacedVolume { volume, origin, forward, aim: (forward * pitch.cos()).extend(pitch.sin()) }
 }
 
 prop_compose! {
@@ -75,7 +75,7 @@ fn volume() -> impl Strategy<Value = Volume> {
     ]
 }
 
-fn check(placed: &Placed, target: Cylinder) -> Result<(), TestCaseError> {
+fn check(placed: &PlacedVolume, target: Cylinder) -> Result<(), TestCaseError> {
     if placed.hits(&target) {
         prop_assert!(samples(target).any(|point| contains(placed, point, COARSENESS)), "false hit");
     } else {

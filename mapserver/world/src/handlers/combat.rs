@@ -58,8 +58,8 @@ impl Creature {
             return;
         }
         body.ghost.health -= amount;
-        cx.desk.stats.hits += 1;
-        cx.desk.stats.damage_taken += u64::from(amount);
+        cx.local.stats.hits += 1;
+        cx.local.stats.damage_taken += u64::from(amount);
         let (health, source) = (body.ghost.health, hit.source.map(CreatureId::ghost_id));
         body.emit(Event::hurt(amount, health, source), cx);
         if let Some(source) = hit.source {
@@ -73,7 +73,7 @@ impl Creature {
 
     fn die(&mut self, killer: Option<CreatureId>, cx: &mut Context) {
         let body = &mut self.body;
-        cx.desk.stats.deaths += 1;
+        cx.local.stats.deaths += 1;
         body.cast = None;
         body.statuses.clear();
         body.change(cx, |condition| (condition.dead, condition.statuses) = (true, Vec::new()));
@@ -95,7 +95,7 @@ impl Creature {
         killed: Option<u16>,
         cx: &mut Context,
     ) {
-        cx.desk.stats.damage_dealt += u64::from(amount);
+        cx.local.stats.damage_dealt += u64::from(amount);
         self.rule(cx, |rules, state, me| rules.dealt(state, me, id, amount));
         if let Some(archetype) = killed.map(|index| cx.content.archetype(index)) {
             let victim = Victim { id, creature: &archetype.name, reward: archetype.reward };

@@ -12,7 +12,7 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         Task::Combat(task) => return_combat_task(gone, task, cx),
         Task::Player(task) => return_player_task(gone, task, cx),
         Task::Mount(task) => return_mount_task(gone, task, cx),
-        Task::Become(_) => panic!("{gone:?} was given a slot that is occupied"),
+        Task::Create(_) => panic!("{gone:?} was given a slot that is occupied"),
         // The observer's next scoping pass misses the creature in the replica, and drops it.
         Task::Observe(_) | Task::Refresh(_) | Task::Forget { .. } => {}
         // Nobody waits for these.
@@ -21,7 +21,7 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         | Task::Think
         | Task::Sync
         | Task::Follow { .. }
-        | Task::ChildGone => {}
+        | Task::SpawnGone => {}
     }
 }
 
@@ -54,7 +54,7 @@ fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
         // Its own timers, and news that needs no answer.
         PlayerTask::Scope(_)
         | PlayerTask::ShowMove
-        | PlayerTask::Glimpse(_)
+        | PlayerTask::ScopeEarly(_)
         | PlayerTask::NotBoarded
         | PlayerTask::Ejected(_)
         | PlayerTask::VehicleStatuses { .. } => {}

@@ -7,7 +7,7 @@ use crate::Settings;
 use crate::content::{Action, Animation, Content, Faction, Portal, Skill, TargetingTime};
 use crate::geometry::Cylinder;
 use crate::space::pose::{Pose, PoseKey};
-use crate::sync::ahead::Item;
+use crate::sync::ahead::CachedValue;
 
 const TICKS_PER_FRAME: u32 = 6;
 

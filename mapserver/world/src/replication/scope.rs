@@ -29,7 +29,7 @@ const CULLED: f32 = 0.0;
 const BRISK: f32 = 10.0;
 
 /// The settings of scoping, in the units that a pass uses.
-pub(crate) struct Sight {
+pub(crate) struct ScopeSettings {
     pub pass_ticks: u32,
     bytes_per_pass: u32,
     range: f32,
@@ -45,7 +45,7 @@ pub(crate) struct Sight {
     linger_passes: u16,
 }
 
-impl Sight {
+impl ScopeSettings {
     pub fn new(settings: &Settings) -> Self {
         let (pass, zones) = (settings.scope_interval, settings.culling == Culling::Zones);
         Self {
@@ -68,9 +68,9 @@ impl Sight {
     }
 
     #[inline]
-    fn share(&self, entry: &Entry, eye: &Eye, distance_squared: f32) -> f32 {
+    fn share(&self, entry: &Entry, viewpoint: &Viewpoint, distance_squared: f32) -> f32 {
         let within = |cosine: f32| {
-            let ahead = (entry.position - eye.position).truncate().dot(eye.forward);
+            let ahead = (entry.position - viewpoint.position).truncate().dot(viewpoint.forward);
             ahead >= cosine * distance_squared.sqrt()
         };
         let when_idle = match self.culling {
@@ -96,7 +96,7 @@ impl Sight {
 }
 
 /// Where a player looks from.
-pub(crate) struct Eye {
+pub(crate) struct Viewpoint {
     pub owner: CreatureId,
     pub client: Handle,
     pub position: Vec3,
@@ -104,7 +104,7 @@ pub(crate) struct Eye {
 }
 
 #[derive(Clone, Copy)]
-struct Ghost {
+struct ScopeEntry {
     id: CreatureId,
     /// Priority accumulated since it was last sent.
     score: f32,
@@ -114,20 +114,20 @@ struct Ghost {
     kept: bool,
 }
 
-impl Ghost {
+impl ScopeEntry {
     fn waiting(id: CreatureId) -> Self {
         Self { id, score: 0.0, passes_culled: 0, spawned: false, kept: false }
     }
 
     /// Accounts for one pass in range. True if it is due to be sent.
     #[inline]
-    fn age(&mut self, share: f32, priority: f32, sight: &Sight) -> bool {
+    fn age(&mut self, share: f32, priority: f32, scope_settings: &ScopeSettings) -> bool {
         if share == CULLED {
             self.passes_culled += 1;
-            self.kept = self.spawned && self.passes_culled <= sight.linger_passes;
+            self.kept = self.spawned && self.passes_culled <= scope_settings.linger_passes;
             return false;
         }
-        let refresh_gain = (priority * sight.refresh_gain).min(1.0) * share;
+        let refresh_gain = (priority * scope_settings.refresh_gain).min(1.0) * share;
         self.score += if self.spawned { refresh_gain } else { priority * SPAWN_URGENCY };
         (self.kept, self.passes_culled) = (true, 0);
         !self.spawned || self.score >= 1.0
@@ -151,55 +151,63 @@ pub(crate) struct ScopeScratch {
 /// One player's ghosts, and those that wait to become one.
 #[derive(Default)]
 pub(crate) struct Scope {
-    ghosts: Vec<Ghost>,
+    ghosts: Vec<ScopeEntry>,
     /// What the last pass left of its budget.
     spare_bytes: u32,
 }
 
 impl Scope {
-    pub fn pass(&mut self, eye: &Eye, cx: &mut Context) {
-        let mut scratch = std::mem::take(&mut cx.desk.scope_scratch);
+    pub fn pass(&mut self, viewpoint: &Viewpoint, cx: &mut Context) {
+        let mut scratch = std::mem::take(&mut cx.local.scope_scratch);
         scratch.places.resize(cx.replica.slots(), 0);
         for (ghost, place) in self.ghosts.iter().zip(1..) {
             scratch.places[ghost.id.index()] = place;
         }
-        self.score(eye, &mut scratch, cx);
-        self.send_due(eye.client, &mut scratch.due, cx);
+        self.score(viewpoint, &mut scratch, cx);
+        self.send_due(viewpoint.client, &mut scratch.due, cx);
         self.ghosts.retain_mut(|ghost| {
             scratch.places[ghost.id.index()] = 0;
             if !ghost.kept && ghost.spawned {
-                cx.post(ghost.id, Task::Forget { observer: eye.client, despawn: true });
+                cx.post(ghost.id, Task::Forget { observer: viewpoint.client, despawn: true });
             }
             std::mem::take(&mut ghost.kept)
         });
-        cx.desk.scope_scratch = scratch;
+        cx.local.scope_scratch = scratch;
     }
 
-    fn score(&mut self, eye: &Eye, scratch: &mut ScopeScratch, cx: &Context) {
-        let sight = &cx.shared.sight;
-        cx.replica.sweep(eye.position, sight.kept_range, |entry, distance_squared| {
-            let share = sight.share(entry, eye, distance_squared);
-            let mut place = scratch.places[entry.id.index()].wrapping_sub(1) as usize;
-            if self.ghosts.get(place).is_none_or(|ghost| ghost.id != entry.id) {
-                let out_of_range = distance_squared > sight.range.powi(2);
-                if out_of_range || share == CULLED || entry.id == eye.owner {
-                    return;
+    fn score(&mut self, viewpoint: &Viewpoint, scratch: &mut ScopeScratch, cx: &Context) {
+        let scope_settings = &cx.shared.scope_settings;
+        cx.replica.sweep(
+            viewpoint.position,
+            scope_settings.kept_range,
+            |entry, distance_squared| {
+                let share = scope_settings.share(entry, viewpoint, distance_squared);
+                let mut place = scratch.places[entry.id.index()].wrapping_sub(1) as usize;
+                if self.ghosts.get(place).is_none_or(|ghost| ghost.id != entry.id) {
+                    let out_of_range = distance_squared > scope_settings.range.powi(2);
+                    if out_of_range || share == CULLED || entry.id == viewpoint.owner {
+                        return;
+                    }
+                    place = self.ghosts.len();
+                    self.ghosts.push(ScopeEntry::waiting(entry.id));
                 }
-                place = self.ghosts.len();
-                self.ghosts.push(Ghost::waiting(entry.id));
-            }
-            let ghost = &mut self.ghosts[place];
-            if ghost.age(share, sight.priority(entry, distance_squared, cx.content), sight) {
-                let spawn_bytes = SPAWN_BYTES + u32::from(entry.name_bytes);
-                let bytes = if ghost.spawned { REFRESH_BYTES } else { spawn_bytes };
-                scratch.due.push(Due { score: ghost.score, place: place as u32, bytes });
-            }
-        });
+                let ghost = &mut self.ghosts[place];
+                if ghost.age(
+                    share,
+                    scope_settings.priority(entry, distance_squared, cx.content),
+                    scope_settings,
+                ) {
+                    let spawn_bytes = SPAWN_BYTES + u32::from(entry.name_bytes);
+                    let bytes = if ghost.spawned { REFRESH_BYTES } else { spawn_bytes };
+                    scratch.due.push(Due { score: ghost.score, place: place as u32, bytes });
+                }
+            },
+        );
     }
 
     /// Sends the highest scores that the budget covers, and always at least one.
     fn send_due(&mut self, client: Handle, due: &mut Vec<Due>, cx: &mut Context) {
-        self.spare_bytes = cx.shared.sight.bytes_per_pass;
+        self.spare_bytes = cx.shared.scope_settings.bytes_per_pass;
         if due.iter().map(|due| due.bytes).sum::<u32>() > self.spare_bytes {
             due.sort_unstable_by(|a, b| b.score.total_cmp(&a.score));
         }
@@ -218,17 +226,18 @@ impl Scope {
     }
 
     /// Spawns a creature between passes, if it is in range and the budget has room.
-    pub fn glimpse(&mut self, id: CreatureId, eye: &Eye, cx: &mut Context) {
+    pub fn spawn_early(&mut self, id: CreatureId, viewpoint: &Viewpoint, cx: &mut Context) {
         let in_range = |entry: &Entry| {
-            (entry.position - eye.position).truncate().length() <= cx.shared.sight.range
+            (entry.position - viewpoint.position).truncate().length()
+                <= cx.shared.scope_settings.range
         };
         if self.spare_bytes >= SPAWN_BYTES
             && cx.replica.get(id).is_some_and(in_range)
             && self.ghosts.iter().all(|ghost| ghost.id != id)
         {
             self.spare_bytes -= SPAWN_BYTES;
-            self.ghosts.push(Ghost { spawned: true, ..Ghost::waiting(id) });
-            cx.post(id, Task::Observe(eye.client));
+            self.ghosts.push(ScopeEntry { spawned: true, ..ScopeEntry::waiting(id) });
+            cx.post(id, Task::Observe(viewpoint.client));
         }
     }
 

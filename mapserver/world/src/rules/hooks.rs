@@ -165,12 +165,12 @@ impl Actor<'_, '_> {
 
     /// The characters on the map at the start of this tick.
     pub fn players(&self) -> u32 {
-        self.cx.desk.moment.players
+        self.cx.local.tick_start.players
     }
 
     /// The world's counters at the start of this tick.
     pub fn stats(&self) -> &Stats {
-        &self.cx.desk.moment.stats
+        &self.cx.local.tick_start.stats
     }
 
     /// Sends reliably to the creature's own client, if it has one.
@@ -266,14 +266,14 @@ impl Actor<'_, '_> {
 
     fn stage(&mut self, kind: u32, payload: &[u8]) {
         assert!(kind >= FIRST_GAME_KIND, "kind {kind} belongs to the map server; use 64 or above");
-        payload.clone_into(&mut self.cx.desk.payload);
+        payload.clone_into(&mut self.cx.local.payload);
     }
 }
 
 /// Made when first needed, so that a creature which meets no rule costs nothing.
-pub(crate) type AnyState = Option<Box<dyn Any + Send>>;
+pub(crate) type RulesState = Option<Box<dyn Any + Send>>;
 /// Hides the type of the rules, so that nothing else in the world is generic.
-pub(crate) type AnyRules = Box<dyn Rules<State = AnyState>>;
+pub(crate) type AnyRules = Box<dyn Rules<State = RulesState>>;
 
 pub(crate) fn erase(rules: impl Rules) -> AnyRules {
     Box::new(Erased(rules))
@@ -281,21 +281,21 @@ pub(crate) fn erase(rules: impl Rules) -> AnyRules {
 
 struct Erased<R>(R);
 
-fn typed<S: Default + Send + 'static>(state: &mut AnyState) -> &mut S {
+fn typed<S: Default + Send + 'static>(state: &mut RulesState) -> &mut S {
     let state = state.get_or_insert_with(|| Box::new(S::default()));
     state.downcast_mut().expect("a world has one type of rules")
 }
 
 macro_rules! forward {
     ($($hook:ident($($name:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
-        fn $hook(&self, state: &mut AnyState, actor: &mut Actor, $($name: $type),*) $(-> $result)? {
+        fn $hook(&self, state: &mut RulesState, actor: &mut Actor, $($name: $type),*) $(-> $result)? {
             self.0.$hook(typed(state), actor, $($name),*)
         }
     )*};
 }
 
 impl<R: Rules> Rules for Erased<R> {
-    type State = AnyState;
+    type State = RulesState;
 
     forward! {
         enter(arrival: Arrival);
@@ -307,12 +307,12 @@ impl<R: Rules> Rules for Erased<R> {
         leave(departure: Departure);
     }
 
-    fn save(&self, state: &AnyState) -> Vec<u8> {
+    fn save(&self, state: &RulesState) -> Vec<u8> {
         let state = state.as_ref().and_then(|state| state.downcast_ref());
         state.map_or_else(|| self.0.save(&R::State::default()), |state| self.0.save(state))
     }
 
-    fn load(&self, saved: &[u8]) -> Option<AnyState> {
+    fn load(&self, saved: &[u8]) -> Option<RulesState> {
         Some(Some(Box::new(self.0.load(saved)?)))
     }
 }

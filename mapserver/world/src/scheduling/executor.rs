@@ -18,17 +18,17 @@ pub(crate) type Workers = Vec<Box<Worker>>;
 
 const ALIVE: &str = "a worker thread has panicked";
 
-pub(crate) enum Crew {
+pub(crate) enum Executor {
     /// The caller's thread runs worker 0, and these the others. Any left over only work ahead.
-    Threads(Vec<Helper>),
+    Threads(Vec<WorkerThread>),
     /// Work ahead has its own randomness, so that it leaves the order of tasks alone.
     Seeded { order: fastrand::Rng, spare_time: fastrand::Rng, poses: PoseList },
 }
 
-impl Crew {
+impl Executor {
     pub fn threads(count: usize, shared: &Arc<Shared>, on_start: &ThreadStart) -> Self {
         Self::Threads(
-            (1..count).map(|n| Helper::start(n, shared.clone(), on_start.clone())).collect(),
+            (1..count).map(|n| WorkerThread::start(n, shared.clone(), on_start.clone())).collect(),
         )
     }
 
@@ -44,7 +44,7 @@ impl Crew {
                 let helpers = &helpers[..workers.len() - 1];
                 helpers.iter().zip(workers.drain(1..)).for_each(|(h, w)| h.give(Job::Tick(w)));
                 workers[0].run();
-                workers.extend(helpers.iter().filter_map(Helper::wait));
+                workers.extend(helpers.iter().filter_map(WorkerThread::wait));
             }
             Self::Seeded { order, spare_time, poses } => interleave(workers, order, || {
                 if spare_time.u8(..4) == 0 {
@@ -96,13 +96,13 @@ enum Job {
     Stop,
 }
 
-pub(crate) struct Helper {
+pub(crate) struct WorkerThread {
     jobs: Sender<Job>,
     done: Receiver<Option<Box<Worker>>>,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Helper {
+impl WorkerThread {
     fn start(number: usize, shared: Arc<Shared>, on_start: ThreadStart) -> Self {
         let ((jobs, inbox), (outbox, done)) = (bounded(4), bounded(1));
         let thread = thread::Builder::new().name(format!("map-worker-{number}")).spawn(move || {
@@ -125,7 +125,7 @@ impl Helper {
     }
 }
 
-impl Drop for Helper {
+impl Drop for WorkerThread {
     fn drop(&mut self) {
         // Either fails only if the thread has panicked, which it has reported itself.
         let _ = self.jobs.send(Job::Stop);

@@ -33,12 +33,12 @@ impl Default for Slot {
 
 type Chunks<T> = Box<[OnceLock<Box<[T; CHUNK_SLOTS]>>]>;
 
-pub(crate) struct Table {
+pub(crate) struct CreatureTable {
     slots: Chunks<Slot>,
     poses: Chunks<OnceLock<Box<Cache<Pose>>>>,
 }
 
-impl Table {
+impl CreatureTable {
     pub fn new() -> Self {
         fn chunks<T>() -> Chunks<T> {
             (0..MAX_SLOTS / CHUNK_SLOTS).map(|_| OnceLock::new()).collect()
@@ -65,12 +65,12 @@ fn find<T: Default>(chunks: &Chunks<T>, id: CreatureId) -> &T {
 
 /// Hands out ids, between ticks.
 #[derive(Default)]
-pub(crate) struct Ids {
+pub(crate) struct IdAllocator {
     highest_index: usize,
     resting: VecDeque<(u64, CreatureId)>,
 }
 
-impl Ids {
+impl IdAllocator {
     pub fn take(&mut self, tick: u64) -> Option<CreatureId> {
         if let Some((_, id)) = self.resting.pop_front_if(|(until, _)| *until <= tick) {
             return Some(id.successor());

@@ -9,7 +9,7 @@ use crate::handlers::return_to_sender;
 use crate::scheduling::table::{Addressed, Occupant};
 use crate::space::replica::Replica;
 use crate::task::Task;
-use crate::task::context::{Context, Desk, Layer, Shared};
+use crate::task::context::{Context, OutputLayer, Shared, WorkerLocal};
 
 /// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
 const CELLS_PER_VIEW_RANGE: f32 = 4.0;
@@ -23,8 +23,8 @@ pub(crate) struct Worker {
     shared: Arc<Shared>,
     pub replica: Replica,
     pub inbox: VecDeque<Addressed>,
-    pub desk: Desk,
-    pub layers: Vec<Layer>,
+    pub local: WorkerLocal,
+    pub layers: Vec<OutputLayer>,
     pub layers_used: usize,
 }
 
@@ -36,7 +36,7 @@ impl Worker {
             replica: Replica::new(shared.content.map.size, cell_size),
             shared,
             inbox: VecDeque::new(),
-            desk: Desk::new(seed),
+            local: WorkerLocal::new(seed),
             layers: Vec::new(),
             layers_used: 0,
         }
@@ -44,7 +44,7 @@ impl Worker {
 
     /// Offers its due timers to all workers, and applies the region log.
     pub fn start_tick(&mut self) {
-        let (timers, tick) = (&mut self.desk.timers, self.desk.moment.tick);
+        let (timers, tick) = (&mut self.local.timers, self.local.tick_start.tick);
         self.shared.due_timers.fill(self.index as usize, |due| timers.take_due(tick, due));
         self.catch_up();
     }
@@ -58,11 +58,11 @@ impl Worker {
             last.saturating_sub(before).as_nanos() as u64
         };
         self.start_tick();
-        self.desk.stats.region_ns += lap();
+        self.local.stats.region_ns += lap();
         while self.step() {}
-        self.desk.stats.input_ns += lap();
+        self.local.stats.input_ns += lap();
         while self.step() || self.take_timers() {}
-        self.desk.stats.timer_ns += lap();
+        self.local.stats.timer_ns += lap();
     }
 
     pub fn catch_up(&mut self) {
@@ -74,16 +74,16 @@ impl Worker {
     /// Runs one creature task or posts some from the inbox. False if there is neither.
     #[inline]
     pub fn step(&mut self) -> bool {
-        if let Some((occupant, task)) = self.desk.claims.pop_front() {
+        if let Some((occupant, task)) = self.local.claims.pop_front() {
             let id = task.0;
             let occupant = self.run_task(occupant, task);
-            self.desk.post_outgoing(&self.shared.table);
+            self.local.post_outgoing(&self.shared.table);
             if let Some(next) = self.shared.table.queue(id).next(occupant) {
-                self.desk.claims.push_front(next);
+                self.local.claims.push_front(next);
             }
         } else if !self.inbox.is_empty() {
-            self.desk.outgoing.extend(self.inbox.drain(..self.inbox.len().min(POSTS_AT_ONCE)));
-            self.desk.post_outgoing(&self.shared.table);
+            self.local.outgoing.extend(self.inbox.drain(..self.inbox.len().min(POSTS_AT_ONCE)));
+            self.local.post_outgoing(&self.shared.table);
         } else {
             return false;
         }
@@ -97,7 +97,7 @@ impl Worker {
 
     /// Reports what changed in eager channels, once every worker has finished.
     pub fn sync_channels(&mut self) {
-        self.inbox.extend(self.desk.unsynced.drain(..).map(|id| (id, Task::Sync)));
+        self.inbox.extend(self.local.unsynced.drain(..).map(|id| (id, Task::Sync)));
         while self.step() {}
     }
 
@@ -105,10 +105,10 @@ impl Worker {
     fn run_task(&mut self, occupant: Occupant, (id, task): Addressed) -> Occupant {
         let mut creature = match occupant {
             Some(creature) if creature.body.id == id => creature,
-            None if let Task::Become(birth) = task => {
+            None if let Task::Create(birth) = task => {
                 let mut creature = Creature::new(id, *birth, &self.shared);
-                let layer = creature.stamp.advance(self.desk.moment.tick, self.index);
-                self.desk.stats.tasks += 1;
+                let layer = creature.output_order.advance(self.local.tick_start.tick, self.index);
+                self.local.stats.tasks += 1;
                 creature.start(&mut self.context(layer));
                 return Some(creature);
             }
@@ -117,8 +117,8 @@ impl Worker {
                 return other;
             }
         };
-        let layer = creature.stamp.advance(self.desk.moment.tick, self.index);
-        self.desk.stats.tasks += 1;
+        let layer = creature.output_order.advance(self.local.tick_start.tick, self.index);
+        self.local.stats.tasks += 1;
         creature.run(task, &mut self.context(layer));
         Some(creature).filter(|creature| !creature.body.removed)
     }
@@ -128,14 +128,14 @@ impl Worker {
     fn context(&mut self, layer: usize) -> Context<'_> {
         if layer >= self.layers_used {
             self.layers_used = layer + 1;
-            self.layers.resize_with(self.layers.len().max(layer + 1), Layer::default);
+            self.layers.resize_with(self.layers.len().max(layer + 1), OutputLayer::default);
         }
         Context {
-            tick: self.desk.moment.tick,
+            tick: self.local.tick_start.tick,
             shared: &self.shared,
             content: &self.shared.content,
             replica: &self.replica,
-            desk: &mut self.desk,
+            local: &mut self.local,
             out: &mut self.layers[layer],
         }
     }

@@ -6,7 +6,7 @@ use crate::Content;
 use crate::content::{Animation, Archetype, Skeleton};
 use crate::geometry::Cylinder;
 use crate::space::replica::Entry;
-use crate::sync::ahead::Item;
+use crate::sync::ahead::CachedValue;
 
 /// Creatures that stand side by side should not sway in step.
 const IDLE_PHASE_PER_ID: u32 = 7;
@@ -43,7 +43,7 @@ pub(crate) struct Pose {
     joints: Vec<(Quat, Vec3)>,
 }
 
-impl Item for Pose {
+impl CachedValue for Pose {
     type Key = PoseKey;
     type Source = Content;
 
@@ -84,7 +84,7 @@ impl Pose {
 #[cfg(all(test, not(feature = "loom")))]
 mod tests {
     use super::*;
-    use crate::sync::ahead::{Cache, Origin};
+    use crate::sync::ahead::{Cache, Readiness};
 
     #[test]
     fn cached_and_fresh_poses_are_bit_equal_and_within_the_bound() {
@@ -100,7 +100,7 @@ mod tests {
                     (PoseKey { archetype: index, animation, elapsed }, Pose::default());
                 fresh.compute(key, &content);
                 cache.prepare(key, &content);
-                assert_eq!(cache.with(key, &content, bits), (bits(&fresh), Origin::Ready));
+                assert_eq!(cache.with(key, &content, bits), (bits(&fresh), Readiness::Ready));
                 let reach = |it: &Cylinder| it.base.truncate().length() + it.radius;
                 assert!(fresh.cylinders.iter().all(|it| reach(it) <= boss.bound));
             }

@@ -3,10 +3,10 @@
 use glam::{Vec2, Vec3};
 use smallvec::SmallVec;
 
-use crate::geometry::{Cylinder, Placed};
+use crate::geometry::{Cylinder, PlacedVolume};
 use crate::space::pose::PoseKey;
 use crate::space::replica::Entry;
-use crate::sync::ahead::Origin;
+use crate::sync::ahead::Readiness;
 use crate::task::context::Context;
 use crate::{CreatureId, WorkAhead};
 
@@ -34,7 +34,7 @@ pub(crate) type Found = SmallVec<[(f32, CreatureId); 16]>;
 
 impl Context<'_> {
     /// The `most` creatures in a volume that are nearest to its origin, nearest first.
-    pub fn find_in(&mut self, volume: &Placed, filter: Filter, most: usize) -> Found {
+    pub fn find_in(&mut self, volume: &PlacedVolume, filter: Filter, most: usize) -> Found {
         let mut found = Found::new();
         self.candidates(volume.origin, volume.reach(), filter, |entry, distance, cylinders| {
             if placed(entry, cylinders).any(|cylinder| volume.hits(&cylinder)) {
@@ -86,11 +86,11 @@ impl Context<'_> {
             let (cache, key) =
                 (self.shared.table.pose(entry.id), PoseKey::at(self.tick, entry, skeleton));
             match cache.with(key, content, |pose| visit(entry, distance, &pose.cylinders)).1 {
-                Origin::Ready => self.desk.stats.poses_ready += 1,
-                Origin::Computed => self.desk.stats.poses_computed += 1,
+                Readiness::Ready => self.local.stats.poses_ready += 1,
+                Readiness::Computed => self.local.stats.poses_computed += 1,
             }
             if self.shared.settings.work_ahead != WorkAhead::Off {
-                self.desk.posed.push(entry.id);
+                self.local.posed.push(entry.id);
             }
         });
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::RwLock;
 
 /// A result that depends on nothing but a key and data that never changes.
-pub(crate) trait Item: Default {
+pub(crate) trait CachedValue: Default {
     type Key: Copy + Eq;
     type Source;
 
@@ -16,23 +16,23 @@ pub(crate) trait Item: Default {
 
 /// Where a needed value came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Origin {
+pub(crate) enum Readiness {
     Ready,
     Computed,
 }
 
 /// Holds the value for the key last asked for.
-pub(crate) struct Cache<I: Item> {
+pub(crate) struct Cache<I: CachedValue> {
     held: RwLock<(Option<I::Key>, I)>,
 }
 
-impl<I: Item> Default for Cache<I> {
+impl<I: CachedValue> Default for Cache<I> {
     fn default() -> Self {
         Self { held: RwLock::new((None, I::default())) }
     }
 }
 
-impl<I: Item> Cache<I> {
+impl<I: CachedValue> Cache<I> {
     /// Computes the value for `key`, unless it is ready or the cache is in use. Says if it did.
     pub fn prepare(&self, key: I::Key, source: &I::Source) -> bool {
         let Ok(mut held) = self.held.try_write() else { return false };
@@ -50,18 +50,18 @@ impl<I: Item> Cache<I> {
         key: I::Key,
         source: &I::Source,
         look: impl FnOnce(&I) -> R,
-    ) -> (R, Origin) {
+    ) -> (R, Readiness) {
         let ready = || self.held.try_read().ok().filter(|held| held.0 == Some(key));
         if let Some(held) = ready() {
-            return (look(&held.1), Origin::Ready);
+            return (look(&held.1), Readiness::Ready);
         }
         self.prepare(key, source);
         if let Some(held) = ready() {
-            return (look(&held.1), Origin::Computed);
+            return (look(&held.1), Readiness::Computed);
         }
         let mut own = I::default();
         own.compute(key, source);
-        (look(&own), Origin::Computed)
+        (look(&own), Readiness::Computed)
     }
 }
 
@@ -95,7 +95,7 @@ mod tests {
     #[derive(Default)]
     struct Product(u32);
 
-    impl Item for Product {
+    impl CachedValue for Product {
         type Key = u32;
         type Source = u32;
 
@@ -108,8 +108,8 @@ mod tests {
     fn a_prepared_value_is_ready_and_any_other_is_computed() {
         let cache = Cache::<Product>::default();
         assert!(cache.prepare(2, &10) && !cache.prepare(2, &10));
-        assert_eq!(cache.with(2, &10, |value| value.0), (20, Origin::Ready));
-        assert_eq!(cache.with(3, &10, |value| value.0), (30, Origin::Computed));
+        assert_eq!(cache.with(2, &10, |value| value.0), (20, Readiness::Ready));
+        assert_eq!(cache.with(3, &10, |value| value.0), (30, Readiness::Computed));
     }
 
     #[test]
@@ -117,9 +117,9 @@ mod tests {
         let cache = Cache::<Product>::default();
         cache.with(2, &10, |_| {
             assert!(!cache.prepare(3, &10));
-            assert_eq!(cache.with(3, &10, |value| value.0), (30, Origin::Computed));
+            assert_eq!(cache.with(3, &10, |value| value.0), (30, Readiness::Computed));
         });
         let _preparing = cache.held.write().unwrap();
-        assert_eq!(cache.with(2, &10, |value| value.0), (20, Origin::Computed));
+        assert_eq!(cache.with(2, &10, |value| value.0), (20, Readiness::Computed));
     }
 }

@@ -10,7 +10,7 @@ use crate::{Arrival, CreatureId, Departure};
 
 pub(crate) enum Task {
     /// Fills an empty slot.
-    Become(Box<Birth>),
+    Create(Box<Birth>),
     Remove,
     /// From its rules.
     Teleport(Vec3),
@@ -38,7 +38,7 @@ pub(crate) enum Task {
         idle: bool,
     },
     /// To a spawner: one of its brood is gone, or could not be made.
-    ChildGone,
+    SpawnGone,
 }
 
 pub(crate) enum CombatTask {
@@ -77,7 +77,7 @@ pub(crate) enum HitCause {
 }
 
 pub(crate) enum PlayerTask {
-    Attach(Box<Client>),
+    Attach(Box<NewClient>),
     Detach,
     Depart(Departure),
     TransferFailed,
@@ -101,7 +101,7 @@ pub(crate) enum PlayerTask {
     /// A scoping pass for the attachment with this serial number.
     Scope(u32),
     /// Something was just thrown nearby, which should not wait for the next pass.
-    Glimpse(CreatureId),
+    ScopeEarly(CreatureId),
     /// Tells others of moves that came too close together to pass on each.
     ShowMove,
     Boarded {
@@ -119,7 +119,7 @@ pub(crate) enum PlayerTask {
 }
 
 /// A client that takes control of a character.
-pub(crate) struct Client {
+pub(crate) struct NewClient {
     pub handle: Handle,
     pub arrival: Arrival,
     pub data: String,
@@ -134,7 +134,7 @@ pub(crate) enum MountTask {
 }
 
 /// Handled between ticks, by the thread that owns the tables.
-pub(crate) enum Notice {
+pub(crate) enum WorldTask {
     Birth(Box<Birth>),
     Gone {
         id: CreatureId,

@@ -10,11 +10,11 @@ use crate::sync::UNPOISONED;
 /// A timer that is further off stays on its spoke for another turn.
 const SPOKES: u64 = 256;
 
-pub(crate) struct Timers<T> {
+pub(crate) struct TimerWheel<T> {
     spokes: Vec<Vec<(u64, T)>>,
 }
 
-impl<T> Timers<T> {
+impl<T> TimerWheel<T> {
     pub fn new() -> Self {
         Self { spokes: (0..SPOKES).map(|_| Vec::new()).collect() }
     }

@@ -7,13 +7,13 @@ use std::time::Duration;
 use fangate_backend::{Batch, Event};
 use fangate_map_messages::GhostId;
 
-use crate::characters::{Dispatch, Roster};
+use crate::characters::{CharacterRegistry, Dispatcher};
 use crate::creature::{Birth, Body};
 use crate::id::ChannelBlock;
-use crate::replication::scope::Sight;
+use crate::replication::scope::ScopeSettings;
 use crate::rules::{AnyRules, erase};
-use crate::scheduling::executor::{Crew, PoseList, ThreadStart, Workers};
-use crate::scheduling::table::{Ids, Occupant, Table};
+use crate::scheduling::executor::{Executor, PoseList, ThreadStart, Workers};
+use crate::scheduling::table::{CreatureTable, IdAllocator, Occupant};
 use crate::scheduling::worker::Worker;
 use crate::settings::within;
 use crate::sim::Truth;
@@ -21,9 +21,9 @@ use crate::space::pose::PoseKey;
 use crate::space::replica::RegionTask;
 use crate::sync::ahead::WorkList;
 use crate::sync::region_log::RegionLog;
-use crate::task::context::{Moment, Shared};
+use crate::task::context::{Shared, TickStart};
 use crate::task::timers::DueTimers;
-use crate::task::{Notice, Task};
+use crate::task::{Task, WorldTask};
 use crate::{BundledGame, Content, CreatureId, Rules, Settings, SettingsError, Stats, WorkAhead};
 
 /// Every worker catches up in every tick, so the log never holds more than one entry.
@@ -96,9 +96,9 @@ impl WorldBuilder {
         within("helpers", self.helpers, 0..=MAX_THREADS)?;
         within("max_creatures", settings.max_creatures as usize, content.population()..=1_500_000)?;
         let shared = Arc::new(Shared {
-            sight: Sight::new(&settings),
+            scope_settings: ScopeSettings::new(&settings),
             catalog: content.catalog(&settings).to_json(),
-            table: Table::new(),
+            table: CreatureTable::new(),
             channels: ChannelBlock::default(),
             due_timers: DueTimers::new(workers),
             region_log: RegionLog::new(workers, REGION_LOG_ENTRIES),
@@ -107,12 +107,12 @@ impl WorldBuilder {
             rules,
             stopwatch,
         });
-        let crew = if self.interleaved {
-            Crew::seeded(self.seed)
+        let executor = if self.interleaved {
+            Executor::seeded(self.seed)
         } else {
-            Crew::threads(workers + self.helpers, &shared, &self.on_thread_start)
+            Executor::threads(workers + self.helpers, &shared, &self.on_thread_start)
         };
-        Ok(World::new(shared, crew, workers as u32, fastrand::Rng::with_seed(self.seed)))
+        Ok(World::new(shared, executor, workers as u32, fastrand::Rng::with_seed(self.seed)))
     }
 }
 
@@ -135,9 +135,9 @@ impl WorldBuilder {
 /// ```
 pub struct World {
     shared: Arc<Shared>,
-    crew: Crew,
-    dispatch: Dispatch,
-    roster: Roster,
+    executor: Executor,
+    dispatcher: Dispatcher,
+    registry: CharacterRegistry,
     /// Creatures that are not players.
     creatures: u32,
     /// Creatures whose poses are listed, each with the last tick for which it is.
@@ -163,20 +163,25 @@ impl World {
         }
     }
 
-    fn new(shared: Arc<Shared>, crew: Crew, workers: u32, mut random: fastrand::Rng) -> Self {
+    fn new(
+        shared: Arc<Shared>,
+        executor: Executor,
+        workers: u32,
+        mut random: fastrand::Rng,
+    ) -> Self {
         let new_worker = |index| Box::new(Worker::new(index, shared.clone(), random.u64(..)));
         let workers: Workers = (0..workers).map(new_worker).collect();
         let mut world = Self {
-            crew,
-            dispatch: Dispatch::new(workers, Ids::default()),
-            roster: Roster::new(shared.clone(), random),
+            executor,
+            dispatcher: Dispatcher::new(workers, IdAllocator::default()),
+            registry: CharacterRegistry::new(shared.clone(), random),
             creatures: 0,
             posed: BTreeMap::new(),
             poses: None,
             output: Batch::new(),
             shared: shared.clone(),
         };
-        Birth::of_map(&shared.content).for_each(|birth| world.give_birth(Box::new(birth)));
+        Birth::of_map(&shared.content).for_each(|birth| world.create_creature(Box::new(birth)));
         world
     }
 
@@ -185,60 +190,60 @@ impl World {
     /// Pass on `LinkUp` and `LinkDown` too: they tell whether a successor may have a character.
     #[inline]
     pub fn handle(&mut self, event: Event) {
-        self.roster.handle(event, &mut self.dispatch);
+        self.registry.handle(event, &mut self.dispatcher);
     }
 
     /// Runs a sixtieth of a second. The commands must be flushed before the next tick.
     pub fn tick(&mut self) -> &mut Batch {
-        self.roster.end_lingering(&mut self.dispatch);
-        self.dispatch.stats.ticks += 1;
-        let stats = self.dispatch.stats;
-        let moment = Moment { tick: stats.ticks, players: self.players(), stats };
-        self.dispatch.workers.iter_mut().for_each(|worker| worker.desk.moment = moment);
+        self.registry.end_lingering(&mut self.dispatcher);
+        self.dispatcher.stats.ticks += 1;
+        let stats = self.dispatcher.stats;
+        let tick_start = TickStart { tick: stats.ticks, players: self.players(), stats };
+        self.dispatcher.workers.iter_mut().for_each(|worker| worker.local.tick_start = tick_start);
         if let Some(poses) = self.poses.take() {
-            self.crew.share(poses, &self.shared);
+            self.executor.share(poses, &self.shared);
         }
-        self.crew.run(&mut self.dispatch.workers, &self.shared);
+        self.executor.run(&mut self.dispatcher.workers, &self.shared);
         let start = (self.shared.stopwatch)();
         self.list_poses();
-        self.dispatch.workers.iter_mut().for_each(|worker| worker.sync_channels());
+        self.dispatcher.workers.iter_mut().for_each(|worker| worker.sync_channels());
         self.merge();
         let spent = (self.shared.stopwatch)().saturating_sub(start);
-        self.dispatch.stats.merge_ns += spent.as_nanos() as u64;
+        self.dispatcher.stats.merge_ns += spent.as_nanos() as u64;
         &mut self.output
     }
 
     /// Notes that time passed without ticks. Call it before taking the events of that time, so that
     /// clients are not blamed for having moved and spoken meanwhile.
     pub fn lose_ticks(&mut self, ticks: u32) {
-        self.dispatch.stats.ticks_lost += u64::from(ticks);
-        self.roster.note_lost_ticks(ticks, &self.dispatch);
+        self.dispatcher.stats.ticks_lost += u64::from(ticks);
+        self.registry.note_lost_ticks(ticks, &self.dispatcher);
     }
 
     /// Closes the portals and refuses further transfers from other maps. All else goes on.
     pub fn begin_stop(&mut self) {
-        self.roster.begin_stop();
+        self.registry.begin_stop();
     }
 
     /// Whether every transfer is decided, and the links have told what they can about a successor.
     pub fn is_ready_to_stop(&self) -> bool {
-        self.roster.is_ready_to_stop(&self.dispatch)
+        self.registry.is_ready_to_stop(&self.dispatcher)
     }
 
     /// Makes every character leave in the next tick, as before a shutdown. One whose transfer is
     /// undecided, or that a successor may have, is [discarded](crate::Departure::Discarded).
     pub fn dismiss_players(&mut self) {
-        self.roster.dismiss_all(&mut self.dispatch);
+        self.registry.dismiss_all(&mut self.dispatcher);
     }
 
     /// The counters.
     pub fn stats(&self) -> &Stats {
-        &self.dispatch.stats
+        &self.dispatcher.stats
     }
 
     /// How many characters there are, lingering ones included.
     pub fn players(&self) -> u32 {
-        self.roster.characters()
+        self.registry.characters()
     }
 
     /// How many other creatures there are.
@@ -249,17 +254,18 @@ impl World {
     /// Lists, for the next tick, the poses of the creatures whose poses were needed lately.
     fn list_poses(&mut self) {
         let (content, mode) = (&self.shared.content, self.shared.settings.work_ahead);
-        let next_tick = self.dispatch.stats.ticks + 1;
+        let next_tick = self.dispatcher.stats.ticks + 1;
         // A parallel loop pays for every wrong guess within the tick, so it guesses the least.
         let until = next_tick + if mode == WorkAhead::Ahead { POSE_MEMORY_TICKS } else { 0 };
-        for worker in &mut self.dispatch.workers {
-            self.posed.extend(worker.desk.posed.drain(..).map(|id| (id, until)));
+        for worker in &mut self.dispatcher.workers {
+            self.posed.extend(worker.local.posed.drain(..).map(|id| (id, until)));
         }
         self.posed.retain(|_, until| *until >= next_tick);
         if self.posed.is_empty() {
             return;
         }
-        let entries = self.posed.keys().filter_map(|id| self.dispatch.workers[0].replica.get(*id));
+        let entries =
+            self.posed.keys().filter_map(|id| self.dispatcher.workers[0].replica.get(*id));
         let keys = entries.filter_map(|entry| {
             let skeleton = content.skeleton(content.archetype(entry.archetype))?;
             Some((entry.id, PoseKey::at(next_tick, entry, skeleton)))
@@ -267,59 +273,61 @@ impl World {
         let list = Arc::new(WorkList::new(keys.collect()));
         match mode {
             WorkAhead::ParallelLoop => self.poses = Some(list),
-            _ => self.crew.share(list, &self.shared),
+            _ => self.executor.share(list, &self.shared),
         }
     }
 
-    /// Joins the workers' layers in the order that [`Stamp`](crate::task::context::Stamp) relies on.
+    /// Joins the workers' layers in the order that [`OutputOrder`](crate::task::context::OutputOrder) relies on.
     fn merge(&mut self) {
-        let Dispatch { workers, stats, .. } = &mut self.dispatch;
-        let (mut region_tasks, mut notices) = (Vec::<RegionTask>::new(), Vec::new());
+        let Dispatcher { workers, stats, .. } = &mut self.dispatcher;
+        let (mut region_tasks, mut world_tasks) = (Vec::<RegionTask>::new(), Vec::new());
         self.output.clear();
         for depth in 0..workers.iter().map(|it| it.layers_used).max().unwrap_or(0) {
             for layer in workers.iter_mut().filter_map(|it| it.layers.get_mut(depth)) {
                 self.output.append(&mut layer.batch);
                 region_tasks.append(&mut layer.region_tasks);
-                notices.append(&mut layer.notices);
+                world_tasks.append(&mut layer.world_tasks);
             }
         }
         for worker in workers {
             worker.layers_used = 0;
-            stats.absorb(&mut worker.desk.stats);
+            stats.absorb(&mut worker.local.stats);
         }
         stats.region_tasks += region_tasks.len() as u64;
         assert!(self.shared.region_log.append(region_tasks).is_ok(), "a worker skipped a tick");
-        notices.into_iter().for_each(|notice| self.take_notice(notice));
-        self.output.append(&mut self.dispatch.commands);
+        world_tasks.into_iter().for_each(|notice| self.run_world_task(notice));
+        self.output.append(&mut self.dispatcher.commands);
         let link_bytes: usize = self.output.links().map(|it| self.output.encoded(it).len()).sum();
-        self.dispatch.stats.link_bytes += link_bytes as u64;
+        self.dispatcher.stats.link_bytes += link_bytes as u64;
     }
 
-    fn take_notice(&mut self, notice: Notice) {
+    fn run_world_task(&mut self, notice: WorldTask) {
         match notice {
-            Notice::Birth(birth) => self.give_birth(birth),
-            Notice::Gone { id, is_player } => {
+            WorldTask::Birth(birth) => self.create_creature(birth),
+            WorldTask::Gone { id, is_player } => {
                 self.creatures -= u32::from(!is_player);
-                self.dispatch.retire(id);
+                self.dispatcher.retire(id);
             }
-            Notice::Transfer { handle, portal, state } => {
-                self.roster.start_transfer(handle, portal, &state, &mut self.dispatch);
+            WorldTask::Transfer { handle, portal, state } => {
+                self.registry.start_transfer(handle, portal, &state, &mut self.dispatcher);
             }
-            Notice::Malformed(handle) => self.roster.count_malformed(handle, &mut self.dispatch),
+            WorldTask::Malformed(handle) => {
+                self.registry.count_malformed(handle, &mut self.dispatcher)
+            }
         }
     }
 
-    fn give_birth(&mut self, birth: Box<Birth>) {
+    fn create_creature(&mut self, birth: Box<Birth>) {
         let spawner = birth.spawner();
         if self.creatures < self.shared.settings.max_creatures
-            && self.dispatch.create(birth).is_some()
+            && self.dispatcher.create(birth).is_some()
         {
             self.creatures += 1;
             return;
         }
-        self.dispatch.stats.births_refused += 1;
+        self.dispatcher.stats.births_refused += 1;
         if let Some(spawner) = spawner {
-            self.dispatch.post(spawner, Task::ChildGone);
+            self.dispatcher.post(spawner, Task::SpawnGone);
         }
     }
 
@@ -329,8 +337,8 @@ impl World {
 
     /// Brings every replica up to date, and says whether they are then equal.
     pub(crate) fn replicas_agree(&mut self) -> bool {
-        self.dispatch.workers.iter_mut().for_each(|worker| worker.catch_up());
-        let (first, rest) = self.dispatch.workers.split_first().expect("there is a worker");
+        self.dispatcher.workers.iter_mut().for_each(|worker| worker.catch_up());
+        let (first, rest) = self.dispatcher.workers.split_first().expect("there is a worker");
         let truthful = first.replica.entries().all(|entry| {
             let actual = |it: &Occupant| Some(it.as_ref()?.body.entry(&self.shared.content));
             self.shared.table.queue(entry.id).peek(actual).flatten() == Some(*entry)
@@ -339,7 +347,7 @@ impl World {
     }
 
     pub(crate) fn census(&mut self) -> BTreeMap<GhostId, Truth> {
-        let worker = &mut self.dispatch.workers[0];
+        let worker = &mut self.dispatcher.workers[0];
         worker.catch_up();
         let describe = |occupant: &Occupant| {
             let Body { id, ghost, observers, .. } = &occupant.as_ref()?.body;

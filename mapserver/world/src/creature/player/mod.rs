@@ -11,10 +11,10 @@ use glam::{Vec2, Vec3};
 
 use self::movement::Movement;
 use super::{Body, Creature, Role};
-use crate::character_record::Traveller;
-use crate::replication::scope::{Eye, Scope};
+use crate::character_record::RestoredCharacter;
+use crate::replication::scope::{Scope, Viewpoint};
 use crate::task::context::Context;
-use crate::task::{Client, Notice, PlayerTask};
+use crate::task::{NewClient, PlayerTask, WorldTask};
 
 const SPEECH_GAP_TICKS: u64 = TICKS_PER_SECOND as u64;
 const SPEECH_BURST: u64 = 5;
@@ -31,14 +31,14 @@ pub(crate) struct Player {
     welcomed_at: u64,
     catalog_sent: bool,
     /// When it will have waited off all that it has said.
-    pub quiet_at: u64,
+    pub speech_recovered_at: u64,
     /// The speed limit and the ammunition that its client last heard.
     vitals_told: (f32, u32),
-    luggage: Option<Box<Traveller>>,
+    restored: Option<Box<RestoredCharacter>>,
 }
 
 impl Player {
-    pub fn new(user: Arc<str>, luggage: Option<Box<Traveller>>, body: &mut Body) -> Self {
+    pub fn new(user: Arc<str>, restored: Option<Box<RestoredCharacter>>, body: &mut Body) -> Self {
         let name = user.replace(char::is_control, "?");
         body.ghost.name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
         Self {
@@ -49,28 +49,28 @@ impl Player {
             scope_serial: 0,
             welcomed_at: 0,
             catalog_sent: false,
-            quiet_at: 0,
+            speech_recovered_at: 0,
             vitals_told: (0.0, 0),
-            luggage,
+            restored,
         }
     }
 
     pub fn start(&mut self, body: &mut Body, cx: &mut Context) {
-        if let Some(traveller) = self.luggage.take() {
-            (body.ghost.health, body.ammo) = (traveller.health, traveller.ammo);
-            body.rules_state = traveller.rules_state;
-            self.quiet_at = cx.tick + u64::from(traveller.until_quiet);
-            let cooldowns = traveller.cooldowns.iter();
+        if let Some(restored) = self.restored.take() {
+            (body.ghost.health, body.ammo) = (restored.health, restored.ammo);
+            body.rules_state = restored.rules_state;
+            self.speech_recovered_at = cx.tick + u64::from(restored.speech_recovery_ticks);
+            let cooldowns = restored.cooldowns.iter();
             body.cooldowns
                 .extend(cooldowns.map(|(skill, ticks)| (*skill, cx.tick + u64::from(*ticks))));
-            for (status, ticks) in traveller.statuses {
+            for (status, ticks) in restored.statuses {
                 body.add_status(status, ticks, None, cx);
             }
         }
         self.movement.start(body, cx);
     }
 
-    fn attach(&mut self, client: Client, body: &mut Body, cx: &mut Context) {
+    fn attach(&mut self, client: NewClient, body: &mut Body, cx: &mut Context) {
         (body.client, self.data) = (Some(client.handle), client.data);
         (self.scope_serial, self.welcomed_at) = (body.next_serial(), cx.tick);
         self.catalog_sent = false;
@@ -96,8 +96,8 @@ impl Player {
         body.halt(cx);
     }
 
-    fn eye(&self, body: &Body, cx: &Context) -> Option<Eye> {
-        Some(Eye {
+    fn viewpoint(&self, body: &Body, cx: &Context) -> Option<Viewpoint> {
+        Some(Viewpoint {
             owner: body.id,
             client: body.client.filter(|_| cx.tick > self.welcomed_at)?,
             position: self.movement.camera().unwrap_or(body.motion.position),
@@ -106,12 +106,15 @@ impl Player {
     }
 
     fn run_scope(&mut self, serial: u32, body: &Body, cx: &mut Context) {
-        let Some(eye) = self.eye(body, cx).filter(|_| serial == self.scope_serial) else { return };
-        self.scope.pass(&eye, cx);
-        let mut ticks = cx.shared.sight.pass_ticks;
+        let Some(viewpoint) = self.viewpoint(body, cx).filter(|_| serial == self.scope_serial)
+        else {
+            return;
+        };
+        self.scope.pass(&viewpoint, cx);
+        let mut ticks = cx.shared.scope_settings.pass_ticks;
         if cx.tick == self.welcomed_at + 1 {
             // Players who log in together must not keep scoping in the same tick.
-            ticks = cx.desk.random.u32(1..=ticks);
+            ticks = cx.local.random.u32(1..=ticks);
         }
         cx.after(ticks, body.id, PlayerTask::Scope(serial));
     }
@@ -126,7 +129,7 @@ impl Player {
         if self.movement.frozen || self.movement.camera().is_some() {
             return Err(Refusal::Busy);
         }
-        if !self.movement.worn(body, cx.content).skills.contains(&skill) {
+        if !self.movement.active_archetype(body, cx.content).skills.contains(&skill) {
             return Err(Refusal::NoSuchSkill);
         }
         let ammo = body.ammo.checked_sub(cx.content.skill(skill).ammo).ok_or(Refusal::NoAmmo)?;
@@ -137,11 +140,11 @@ impl Player {
     }
 
     pub fn take_turn_to_speak(&mut self, tick: u64) -> Result<(), Refusal> {
-        let quiet_at = self.quiet_at.max(tick) + SPEECH_GAP_TICKS;
-        if quiet_at > tick + SPEECH_BURST * SPEECH_GAP_TICKS {
+        let speech_recovered_at = self.speech_recovered_at.max(tick) + SPEECH_GAP_TICKS;
+        if speech_recovered_at > tick + SPEECH_BURST * SPEECH_GAP_TICKS {
             return Err(Refusal::TooSoon);
         }
-        self.quiet_at = quiet_at;
+        self.speech_recovered_at = speech_recovered_at;
         Ok(())
     }
 
@@ -173,7 +176,7 @@ impl Player {
 
     pub fn respawn(&mut self, body: &mut Body, cx: &mut Context) {
         let map = &cx.content.map;
-        let start = map.scatter(map.start, map.start_radius, &mut cx.desk.random);
+        let start = map.scatter(map.start, map.start_radius, &mut cx.local.random);
         body.ammo = body.archetype(cx.content).ammo;
         body.heal(u32::MAX, cx);
         body.change(cx, |condition| condition.dead = false);
@@ -186,7 +189,7 @@ impl Creature {
     pub fn play(&mut self, task: PlayerTask, cx: &mut Context) {
         let (Role::Player(player), body) = (&mut self.role, &mut self.body) else { return };
         match task {
-            PlayerTask::Move { epoch, motion } => player.take_move(epoch, motion, body, cx),
+            PlayerTask::Move { epoch, motion } => player.handle_move(epoch, motion, body, cx),
             PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
             PlayerTask::Cast { skill, aim } => {
                 answer(ToServer::CAST, player.cast(skill, aim, body, cx), body, cx);
@@ -197,9 +200,10 @@ impl Creature {
             }
             PlayerTask::Ping(nonce) => body.tell(&ToClient::pong(nonce, cx.tick as u32), cx),
             PlayerTask::GetCatalog => player.send_catalog(body, cx),
-            PlayerTask::Glimpse(id) => {
-                player.eye(body, cx).into_iter().for_each(|eye| player.scope.glimpse(id, &eye, cx))
-            }
+            PlayerTask::ScopeEarly(id) => player
+                .viewpoint(body, cx)
+                .into_iter()
+                .for_each(|viewpoint| player.scope.spawn_early(id, &viewpoint, cx)),
             PlayerTask::ShowMove => player.movement.show(body, cx),
             PlayerTask::Boarded { mount, archetype, position } => {
                 player.board(mount, archetype, position, body, cx)
@@ -237,7 +241,7 @@ impl Creature {
                     self.rule(cx, |rules, state, me| rules.message(state, me, kind, &payload));
                 answer(kind, result, &self.body, cx);
                 let sender = self.body.client.filter(|_| result == Err(Refusal::Malformed));
-                cx.out.notices.extend(sender.map(Notice::Malformed));
+                cx.out.world_tasks.extend(sender.map(WorldTask::Malformed));
             }
             _ => {}
         }

@@ -8,12 +8,12 @@ use fangate_map_messages::{
 use glam::Vec3;
 
 use super::{Player, answer};
-use crate::character_record::Traveller;
+use crate::character_record::RestoredCharacter;
 use crate::content::{Archetype, Kind};
 use crate::creature::Body;
 use crate::space::replica::{Entry, RegionTask};
 use crate::task::context::Context;
-use crate::task::{MountTask, Notice, PlayerTask};
+use crate::task::{MountTask, PlayerTask, WorldTask};
 use crate::{Content, CreatureId};
 
 /// Others hear of a player's moves at most this often, however fast they come.
@@ -33,14 +33,14 @@ pub(crate) struct Movement {
     budget_tick: u64,
     next_show: u64,
     show_pending: bool,
-    seat: Seat,
+    mount_state: MountState,
     /// It has been outside every portal since it arrived.
     left_portal: bool,
     next_portal_tick: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Seat {
+enum MountState {
     #[default]
     OnFoot,
     Vehicle(u16),
@@ -56,21 +56,21 @@ impl Movement {
 
     /// Where the camera in use stands.
     pub fn camera(&self) -> Option<Vec3> {
-        if let Seat::Camera(position) = self.seat { Some(position) } else { None }
+        if let MountState::Camera(position) = self.mount_state { Some(position) } else { None }
     }
 
     /// The archetype whose speed and skills apply.
-    pub fn worn<'c>(&self, body: &Body, content: &'c Content) -> &'c Archetype {
-        match self.seat {
-            Seat::Vehicle(archetype) => content.archetype(archetype),
-            Seat::OnFoot | Seat::Camera(_) => body.archetype(content),
+    pub fn active_archetype<'c>(&self, body: &Body, content: &'c Content) -> &'c Archetype {
+        match self.mount_state {
+            MountState::Vehicle(archetype) => content.archetype(archetype),
+            MountState::OnFoot | MountState::Camera(_) => body.archetype(content),
         }
     }
 
     /// Settles the budget at the old limit first.
     pub fn update_limit(&mut self, body: &Body, cx: &Context) {
         self.earn(body, cx);
-        let speed = self.worn(body, cx.content).speed * body.speed_factor(cx.content);
+        let speed = self.active_archetype(body, cx.content).speed * body.speed_factor(cx.content);
         self.speed_limit = if self.camera().is_some() { 0.0 } else { speed.min(MAX_SPEED) };
     }
 
@@ -80,7 +80,7 @@ impl Movement {
         let seconds = (cx.real_tick() - self.budget_tick) as f32 / TICKS_PER_SECOND as f32;
         let earned = self.speed_limit * (1.0 + settings.speed_tolerance) * seconds;
         // A slowing status must not wipe out what moves already on their way have earned.
-        let usual_speed = self.speed_limit.max(self.worn(body, cx.content).speed);
+        let usual_speed = self.speed_limit.max(self.active_archetype(body, cx.content).speed);
         self.budget = (self.budget + earned).min(usual_speed * settings.move_burst.as_secs_f32());
         self.budget_tick = cx.real_tick();
     }
@@ -126,7 +126,7 @@ impl Movement {
 
 impl Player {
     #[inline]
-    pub fn take_move(&mut self, epoch: u8, report: Motion, body: &mut Body, cx: &mut Context) {
+    pub fn handle_move(&mut self, epoch: u8, report: Motion, body: &mut Body, cx: &mut Context) {
         let movement = &mut self.movement;
         if epoch != movement.epoch || movement.frozen || body.is_dead() {
             return;
@@ -134,13 +134,15 @@ impl Player {
         let position =
             if movement.camera().is_some() { body.motion.position } else { report.position };
         if !movement.spend(position, body, cx) {
-            cx.desk.stats.corrections += 1;
+            cx.local.stats.corrections += 1;
             return movement.correct(body, cx);
         }
         let portal = portal_at(position, cx.content);
         movement.left_portal |= portal.is_none();
         let may_pass = movement.left_portal && cx.tick >= movement.next_portal_tick;
-        if let Some(portal) = portal.filter(|_| may_pass && movement.seat == Seat::OnFoot) {
+        if let Some(portal) =
+            portal.filter(|_| may_pass && movement.mount_state == MountState::OnFoot)
+        {
             return self.enter_portal(portal, body, cx);
         }
         let speed = report.speed.clamp(0.0, movement.speed_limit);
@@ -165,14 +167,19 @@ impl Player {
         (self.movement.frozen, body.sheltered, body.cast) = (true, true, None);
         body.motion.speed = 0.0;
         self.movement.show(body, cx);
-        let until_quiet = self.quiet_at.saturating_sub(cx.tick) as u32;
-        let state = Traveller::save(body, until_quiet, cx.content.portals[portal].arrive, cx);
+        let speech_recovery_ticks = self.speech_recovered_at.saturating_sub(cx.tick) as u32;
+        let state = RestoredCharacter::save(
+            body,
+            speech_recovery_ticks,
+            cx.content.portals[portal].arrive,
+            cx,
+        );
         match (body.client, state) {
             (Some(handle), Some(state)) => {
-                cx.out.notices.push(Notice::Transfer { handle, portal, state })
+                cx.out.world_tasks.push(WorldTask::Transfer { handle, portal, state })
             }
             _ => {
-                cx.desk.stats.transfers_failed += 1;
+                cx.local.stats.transfers_failed += 1;
                 self.turn_back(body, cx);
             }
         }
@@ -237,9 +244,9 @@ impl Player {
         if !self.is_free(body) {
             return cx.post(mount, MountTask::Alight(body.id));
         }
-        self.movement.seat = Seat::Camera(at);
+        self.movement.mount_state = MountState::Camera(at);
         if cx.content.archetype(archetype).kind == Kind::Vehicle {
-            (self.movement.seat, body.sheltered) = (Seat::Vehicle(archetype), true);
+            (self.movement.mount_state, body.sheltered) = (MountState::Vehicle(archetype), true);
             body.motion.position = at;
             cx.out.region_tasks.push(RegionTask::Board { driver: body.id, vehicle: mount });
         }
@@ -254,7 +261,7 @@ impl Player {
         cx.post(mount, MountTask::Drive { user: body.id, motion: body.motion });
         cx.post(mount, MountTask::Alight(body.id));
         cx.out.region_tasks.push(RegionTask::Alight { driver: body.id });
-        (self.movement.seat, body.sheltered, body.cast) = (Seat::OnFoot, false, None);
+        (self.movement.mount_state, body.sheltered, body.cast) = (MountState::OnFoot, false, None);
         body.borrowed_statuses = Box::default();
         body.change(cx, |_| {});
         self.movement.correct(body, cx);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Server;
 
 impl Server {
-    pub(super) fn obey(&mut self, request: Request, caller: Caller) {
+    pub(super) fn handle_request(&mut self, request: Request, caller: Caller) {
         match request {
             Request::Status => caller.answer(Ok(self.describe())),
             Request::Cluster => caller.answer(self.describe_cluster()),
@@ -27,13 +27,13 @@ impl Server {
     fn describe(&self) -> Value {
         json!({
             "name": self.settings.name,
-            "state": self.board.obstacle().unwrap_or("ready"),
+            "state": self.monitor.obstacle().unwrap_or("ready"),
             "pid": std::process::id(),
             "version": env!("CARGO_PKG_VERSION"),
             "workers": self.settings.worker_count(),
             "players": self.world.players(),
             "creatures": self.world.creatures(),
-            "longest_tick_ms": self.board.figures().longest_tick.get().as_millis() as u64,
+            "longest_tick_ms": self.monitor.tick_metrics().longest_tick.get().as_millis() as u64,
             "gateways": self.links.up().collect::<Vec<_>>(),
             "nats": self.links.nats_health(),
             "metrics_listen": self.ports.metrics_address(),
