@@ -1,93 +1,248 @@
-//! The state that a character takes through a portal. It holds names, not numbers, because the
-//! two maps may have different content, and ticks left, because their clocks differ.
+//! A character as bytes that outlive its map: the state that it takes through a portal.
+//!
+//! The bytes are a version, then [`CharacterRecord`] in the [postcard] format. A map cannot tell
+//! which release will read them, so there is one form, which every release since 0.1 reads.
+//!
+//! Postcard has no field names: **the record's fields, their order and their types are fixed.** To
+//! add data, append a further postcard struct after the record, and give it a default for bytes
+//! that end before it. A reader ignores what follows the parts that it knows, and does not pass it
+//! on. Raising the version makes every earlier release refuse the character.
+//!
+//! [postcard]: https://postcard.jamesmunns.com/wire-format
 
-use fangate_map_messages::codec::{DecodeError, Reader, Writer};
+use std::any::Any;
+
+use fangate_map_messages::codec::MAX_FLOAT;
 use fangate_map_messages::{MAX_NAME_BYTES, MAX_STATUSES};
 use glam::Vec2;
+use serde::{Deserialize, Serialize};
 
-use crate::creature::Body;
-use crate::rules::RulesState;
-use crate::task::context::{Context, Shared};
+use crate::content::Content;
 
-/// A later version may add fields at the end without changing this.
 const VERSION: u8 = 1;
 /// The most bytes that the rules may add.
 pub(crate) const MAX_RULES_BYTES: usize = 24 << 10;
 
-/// A character on its way in, less whatever this map does not know.
+/// What the rules keep for a creature, with its type hidden. It is made when first needed, so a
+/// creature that meets no rule costs nothing.
+pub(crate) type RulesState = Option<Box<dyn Any + Send>>;
+
+/// It holds names, not indices, because two maps may have different content, and ticks left, not
+/// ticks, because their clocks differ.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CharacterRecord {
+    /// False if the character arrives where new ones start.
+    pub has_arrival_point: bool,
+    /// The height is written as 0, and is not read.
+    pub arrival_point: [f32; 3],
+    pub faction: String,
+    pub health: u32,
+    pub ammo: u32,
+    /// Ticks until the speech limit is fully recovered. Without it, a portal would lift the limit.
+    pub speech_recovery_ticks: u32,
+    /// Skills that are not ready.
+    pub cooldowns: Vec<Countdown>,
+    pub statuses: Vec<Countdown>,
+    /// What [`Rules::save`](crate::Rules::save) returned.
+    #[serde(with = "serde_bytes")]
+    pub rules_bytes: Vec<u8>,
+}
+
+/// A cooldown or a status.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Countdown {
+    pub name: String,
+    pub ticks_left: u32,
+}
+
+/// Why bytes are not a character.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum RecordError {
+    #[error("its record is cut short")]
+    Truncated,
+    #[error("its record has version {0}, but this map reads version {VERSION}")]
+    Version(u8),
+    #[error("its record is malformed: {0}")]
+    Malformed(postcard::Error),
+    #[error("its point of arrival is not within {MAX_FLOAT} m")]
+    ArrivalPoint,
+    #[error("its record has a name of more than {MAX_NAME_BYTES} bytes")]
+    LongName,
+    #[error("this map's rules refuse its state")]
+    Rules,
+}
+
+impl CharacterRecord {
+    pub fn encode(&self) -> Vec<u8> {
+        postcard::to_extend(self, vec![VERSION]).expect("a vector has room for any record")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, RecordError> {
+        let (&version, fields) = bytes.split_first().ok_or(RecordError::Truncated)?;
+        if version != VERSION {
+            return Err(RecordError::Version(version));
+        }
+        let record: Self = match postcard::take_from_bytes(fields) {
+            Ok((record, _later_parts)) => record,
+            Err(postcard::Error::DeserializeUnexpectedEnd) => return Err(RecordError::Truncated),
+            Err(error) => return Err(RecordError::Malformed(error)),
+        };
+        if !record.arrival_point.iter().all(|coordinate| coordinate.abs() <= MAX_FLOAT) {
+            return Err(RecordError::ArrivalPoint);
+        }
+        let countdowns = record.cooldowns.iter().chain(&record.statuses);
+        let longest_name = countdowns.map(|countdown| countdown.name.len()).max().unwrap_or(0);
+        if longest_name.max(record.faction.len()) > MAX_NAME_BYTES {
+            return Err(RecordError::LongName);
+        }
+        Ok(record)
+    }
+}
+
+/// A record in the terms of this map's content, without what that content lacks.
 pub(crate) struct RestoredCharacter {
-    pub arrive: Option<Vec2>,
+    pub arrival_point: Option<Vec2>,
     pub faction: Option<u8>,
     pub health: u32,
     pub ammo: u32,
-    /// Ticks until it has waited off what it said, or portals would lift the limit on speech.
     pub speech_recovery_ticks: u32,
+    /// Skills, each with its ticks left.
     pub cooldowns: Vec<(u16, u32)>,
+    /// Statuses, each with its ticks left.
     pub statuses: Vec<(u16, u32)>,
     pub rules_state: RulesState,
 }
 
 impl RestoredCharacter {
-    /// `None` if the rules' state is too large.
-    pub fn save(
-        body: &Body,
-        speech_recovery_ticks: u32,
-        arrive: Option<Vec2>,
-        cx: &Context,
-    ) -> Option<Vec<u8>> {
-        let rules_state = cx.shared.rules.save(&body.rules_state);
-        let (content, mut state) = (cx.content, Vec::new());
-        let out = &mut Writer::new(&mut state);
-        out.u8(VERSION).u8(arrive.is_some().into()).vec3(arrive.unwrap_or_default().extend(0.0));
-        out.text(&content.factions[usize::from(body.faction())].name);
-        out.varint(body.ghost.health).varint(body.ammo).varint(speech_recovery_ticks);
-        write_timed(out, &body.cooldowns_left(cx.tick), |skill| &content.skill(skill).name);
-        write_timed(out, &body.statuses_left(cx.tick), |status| &content.status(status).name);
-        out.bytes(&rules_state);
-        (rules_state.len() <= MAX_RULES_BYTES).then_some(state)
-    }
-
-    pub fn load(state: &[u8], shared: &Shared) -> Result<Self, DecodeError> {
-        let (content, input) = (&shared.content, &mut Reader::new(state));
-        if input.u8()? != VERSION {
-            return Err(DecodeError::BadField("version"));
-        }
+    /// `load_rules_state` is [`Rules::load`](crate::Rules::load).
+    pub fn decode(
+        bytes: &[u8],
+        content: &Content,
+        load_rules_state: impl FnOnce(&[u8]) -> Option<RulesState>,
+    ) -> Result<Self, RecordError> {
+        let record = CharacterRecord::decode(bytes)?;
         let player = content.archetype(content.map.player);
-        let (has_point, point) = (input.u8()? != 0, input.vec3()?);
-        let mut restored = Self {
-            arrive: has_point.then_some(point.truncate()),
-            faction: content.faction_named(input.text(MAX_NAME_BYTES)?),
-            health: input.varint()?.max(1).min(player.health),
-            ammo: input.varint()?.min(player.ammo),
-            speech_recovery_ticks: input.varint()?,
-            cooldowns: read_timed(input, |name| {
-                content.skills.iter().position(|it| it.name == name)
-            })?,
-            statuses: read_timed(input, |name| {
-                content.statuses.iter().position(|it| it.name == name)
-            })?,
-            rules_state: shared.rules.load(input.bytes()?).ok_or(DecodeError::BadField("rules"))?,
-        };
-        restored.statuses.truncate(MAX_STATUSES);
-        Ok(restored)
+        let [x, y, _] = record.arrival_point;
+        let mut statuses = resolve(&record.statuses, |name| content.status_named(name));
+        statuses.truncate(MAX_STATUSES);
+        Ok(Self {
+            arrival_point: record.has_arrival_point.then_some(Vec2::new(x, y)),
+            faction: content.faction_named(&record.faction),
+            health: record.health.max(1).min(player.health),
+            ammo: record.ammo.min(player.ammo),
+            speech_recovery_ticks: record.speech_recovery_ticks,
+            cooldowns: resolve(&record.cooldowns, |name| content.skill_named(name)),
+            statuses,
+            rules_state: load_rules_state(&record.rules_bytes).ok_or(RecordError::Rules)?,
+        })
     }
 }
 
-fn write_timed<'a>(out: &mut Writer, timed: &[(u16, u32)], name: impl Fn(u16) -> &'a str) {
-    out.varint(timed.len() as u32);
-    timed.iter().fold(out, |out, (index, ticks)| out.text(name(*index)).varint(*ticks));
+/// The countdowns whose names are known, by rising index and each once.
+fn resolve(countdowns: &[Countdown], index_of: impl Fn(&str) -> Option<u16>) -> Vec<(u16, u32)> {
+    let known = countdowns.iter().filter_map(|it| Some((index_of(&it.name)?, it.ticks_left)));
+    let mut resolved: Vec<_> = known.collect();
+    resolved.sort();
+    resolved.dedup_by_key(|(index, _)| *index);
+    resolved
 }
 
-fn read_timed(
-    input: &mut Reader,
-    find: impl Fn(&str) -> Option<usize>,
-) -> Result<Vec<(u16, u32)>, DecodeError> {
-    let mut timed = Vec::new();
-    for _ in 0..input.varint()? {
-        let (name, ticks) = (input.text(MAX_NAME_BYTES)?, input.varint()?);
-        timed.extend(find(name).map(|index| (index as u16, ticks)));
+#[cfg(test)]
+mod tests {
+    use fangate_map_messages::codec::Writer;
+    use glam::Vec3;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const BYTES: &[u8] = b"\x01\x01\0\0\xf0\x41\0\0\x20\x42\0\0\0\0\x03red\xa0\x06\x1d\x05\
+        \x01\x07war_cry\xf8\x08\x01\x04fury\xb0\x02\x03\x07\x01\x00";
+
+    fn example() -> CharacterRecord {
+        CharacterRecord {
+            has_arrival_point: true,
+            arrival_point: [30.0, 40.0, 0.0],
+            faction: "red".into(),
+            health: 800,
+            ammo: 29,
+            speech_recovery_ticks: 5,
+            cooldowns: vec![Countdown { name: "war_cry".into(), ticks_left: 1144 }],
+            statuses: vec![Countdown { name: "fury".into(), ticks_left: 304 }],
+            rules_bytes: vec![7, 1, 0],
+        }
     }
-    timed.sort();
-    timed.dedup_by_key(|(index, _)| *index);
-    Ok(timed)
+
+    /// Release 0.1 wrote each field by hand, like this.
+    fn encode_as_release_0_1(record: &CharacterRecord) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let mut out = Writer::new(&mut bytes);
+        out.u8(1).u8(record.has_arrival_point.into()).vec3(Vec3::from(record.arrival_point));
+        out.text(&record.faction);
+        out.varint(record.health).varint(record.ammo).varint(record.speech_recovery_ticks);
+        for countdowns in [&record.cooldowns, &record.statuses] {
+            out.varint(countdowns.len() as u32);
+            for countdown in countdowns {
+                out.text(&countdown.name).varint(countdown.ticks_left);
+            }
+        }
+        out.bytes(&record.rules_bytes);
+        bytes
+    }
+
+    fn countdowns() -> impl Strategy<Value = Vec<Countdown>> {
+        let countdown = ("[a-z_]{1,32}", any::<u32>())
+            .prop_map(|(name, ticks_left)| Countdown { name, ticks_left });
+        prop::collection::vec(countdown, 0..4)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_record_has_the_bytes_that_release_0_1_gave_it(
+            has_arrival_point: bool,
+            arrival_point in [0.0..16_000_f32, 0.0..16_000_f32, 0.0..1_f32],
+            numbers: [u32; 3],
+            cooldowns in countdowns(),
+            statuses in countdowns(),
+            rules_bytes in prop::collection::vec(any::<u8>(), 0..300),
+        ) {
+            let [health, ammo, speech_recovery_ticks] = numbers;
+            let record = CharacterRecord {
+                has_arrival_point,
+                arrival_point,
+                faction: "blue".into(),
+                health,
+                ammo,
+                speech_recovery_ticks,
+                cooldowns,
+                statuses,
+                rules_bytes,
+            };
+            let released = encode_as_release_0_1(&record);
+            prop_assert_eq!(&record.encode(), &released);
+            prop_assert_eq!(CharacterRecord::decode(&released), Ok(record));
+        }
+    }
+
+    #[test]
+    fn the_bytes_of_version_1_are_fixed_and_later_parts_are_ignored() {
+        assert_eq!(example().encode(), BYTES);
+        assert_eq!(CharacterRecord::decode(&[BYTES, b"later"].concat()), Ok(example()));
+    }
+
+    #[test]
+    fn a_bad_record_is_refused_with_its_cause() {
+        let error = |bytes: &[u8]| CharacterRecord::decode(bytes).unwrap_err();
+        for end in 0..BYTES.len() {
+            assert_eq!(error(&BYTES[..end]), RecordError::Truncated);
+        }
+        assert_eq!(error(&[&[2], &BYTES[1..]].concat()), RecordError::Version(2));
+        assert!(matches!(error(&[&[1, 9], &BYTES[2..]].concat()), RecordError::Malformed(_)));
+        let lost = CharacterRecord { arrival_point: [f32::NAN, 0.0, 0.0], ..example() };
+        assert_eq!(error(&lost.encode()), RecordError::ArrivalPoint);
+        let wordy = CharacterRecord { faction: "x".repeat(33), ..example() };
+        assert_eq!(error(&wordy.encode()), RecordError::LongName);
+    }
 }

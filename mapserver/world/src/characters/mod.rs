@@ -12,7 +12,7 @@ use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
 use hashbrown::{HashMap, HashSet};
 
 use self::departures::Lingering;
-use crate::character_record::RestoredCharacter;
+use crate::character_record::{RecordError, RestoredCharacter};
 use crate::characters::succession::{LinkEnd, Succession};
 use crate::creature::Birth;
 use crate::scheduling::executor::Workers;
@@ -190,8 +190,7 @@ impl CharacterRegistry {
         if let Some(older) = self.characters.get(&user).map(|character| character.handle) {
             self.detach(older, Reason::REPLACED, Origin::Sdk, dispatcher);
         }
-        let restored =
-            (cause == Cause::Transfer).then(|| RestoredCharacter::load(&state, &self.shared).ok());
+        let restored = (cause == Cause::Transfer).then(|| self.restore(&state).ok());
         let restored = restored.flatten();
         if restored.is_some() {
             dispatcher.stats.transfers_in += 1;
@@ -228,7 +227,7 @@ impl CharacterRegistry {
         dispatcher: &mut Dispatcher,
     ) -> Option<CreatureId> {
         let map = &self.shared.content.map;
-        let position = match restored.as_ref().and_then(|restored| restored.arrive) {
+        let position = match restored.as_ref().and_then(|restored| restored.arrival_point) {
             Some(point) => map.clamp(point.extend(0.0)),
             None => map.scatter(map.start, map.start_radius, &mut self.random),
         };
@@ -245,6 +244,12 @@ impl CharacterRegistry {
         )))
     }
 
+    fn restore(&self, state: &[u8]) -> Result<RestoredCharacter, RecordError> {
+        RestoredCharacter::decode(state, &self.shared.content, |bytes| {
+            self.shared.rules.load(bytes)
+        })
+    }
+
     fn is_full(&self) -> bool {
         self.characters.len() + self.expected.len() >= self.shared.settings.max_players as usize
     }
@@ -254,7 +259,7 @@ impl CharacterRegistry {
             dispatcher.commands.refuse_transfer(offer.handle, "the map is stopping");
         } else if self.is_full() {
             dispatcher.commands.refuse_transfer(offer.handle, "the map is full");
-        } else if let Err(error) = RestoredCharacter::load(&offer.state, &self.shared) {
+        } else if let Err(error) = self.restore(&offer.state) {
             dispatcher
                 .commands
                 .refuse_transfer(offer.handle, &format!("unusable character: {error}"));

@@ -93,6 +93,14 @@ impl Content {
         self.factions.iter().position(|faction| faction.name == name).map(|index| index as u8)
     }
 
+    pub(crate) fn skill_named(&self, name: &str) -> Option<u16> {
+        self.skills.iter().position(|skill| skill.name == name).map(|index| index as u16)
+    }
+
+    pub(crate) fn status_named(&self, name: &str) -> Option<u16> {
+        self.statuses.iter().position(|status| status.name == name).map(|index| index as u16)
+    }
+
     /// Whether two factions are the same one, and it does not attack itself.
     pub(crate) fn are_friends(&self, one: u8, other: u8) -> bool {
         one == other && self.faction_mask(one, Targets::Enemies) >> other & 1 == 0

@@ -5,8 +5,8 @@ use fangate_map_messages::{Condition, Event, Ghost, Motion, ToClient};
 
 use super::cast::Cast;
 use super::status::ActiveStatus;
+use crate::character_record::RulesState;
 use crate::content::{Archetype, Kind, Targets};
-use crate::rules::RulesState;
 use crate::space::replica::{Entry, RegionTask};
 use crate::space::search::Filter;
 use crate::task::context::{Context, Shared};

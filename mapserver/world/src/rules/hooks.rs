@@ -1,11 +1,10 @@
 //! How a studio adds its game to the map server.
 
-use std::any::Any;
-
 use fangate_backend::{Handle, Message, Reason};
 use fangate_map_messages::{FIRST_GAME_KIND, Motion, Refusal};
 use glam::Vec3;
 
+use crate::character_record::RulesState;
 use crate::content::Effects;
 use crate::creature::{Creature, Role};
 use crate::task::context::Context;
@@ -270,8 +269,6 @@ impl Actor<'_, '_> {
     }
 }
 
-/// Made when first needed, so that a creature which meets no rule costs nothing.
-pub(crate) type RulesState = Option<Box<dyn Any + Send>>;
 /// Hides the type of the rules, so that nothing else in the world is generic.
 pub(crate) type AnyRules = Box<dyn Rules<State = RulesState>>;
 

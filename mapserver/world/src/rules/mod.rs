@@ -5,4 +5,4 @@ mod hooks;
 
 pub use self::bundled::{BundledGame, Score};
 pub use self::hooks::{Actor, Arrival, Departure, Rules, Victim};
-pub(crate) use self::hooks::{AnyRules, RulesState, erase};
+pub(crate) use self::hooks::{AnyRules, erase};

@@ -1,6 +1,7 @@
 //! A character: its client's coming and going, and all that it asks for but to move.
 
 mod movement;
+mod portal;
 
 use std::sync::Arc;
 
@@ -57,15 +58,7 @@ impl Player {
 
     pub fn start(&mut self, body: &mut Body, cx: &mut Context) {
         if let Some(restored) = self.restored.take() {
-            (body.ghost.health, body.ammo) = (restored.health, restored.ammo);
-            body.rules_state = restored.rules_state;
-            self.speech_recovered_at = cx.tick + u64::from(restored.speech_recovery_ticks);
-            let cooldowns = restored.cooldowns.iter();
-            body.cooldowns
-                .extend(cooldowns.map(|(skill, ticks)| (*skill, cx.tick + u64::from(*ticks))));
-            for (status, ticks) in restored.statuses {
-                body.add_status(status, ticks, None, cx);
-            }
+            self.restore(*restored, body, cx);
         }
         self.movement.start(body, cx);
     }

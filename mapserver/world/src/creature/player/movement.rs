@@ -2,18 +2,15 @@
 
 use std::f32::consts::TAU;
 
-use fangate_map_messages::{
-    MAX_SPEED, Motion, Refusal, TICKS_PER_SECOND, ToClient, ToServer, Usage,
-};
+use fangate_map_messages::{MAX_SPEED, Motion, Refusal, TICKS_PER_SECOND, ToClient, Usage};
 use glam::Vec3;
 
-use super::{Player, answer};
-use crate::character_record::RestoredCharacter;
+use super::Player;
 use crate::content::{Archetype, Kind};
 use crate::creature::Body;
 use crate::space::replica::{Entry, RegionTask};
 use crate::task::context::Context;
-use crate::task::{MountTask, PlayerTask, WorldTask};
+use crate::task::{MountTask, PlayerTask};
 use crate::{Content, CreatureId};
 
 /// Others hear of a player's moves at most this often, however fast they come.
@@ -52,6 +49,10 @@ impl Movement {
         self.update_limit(body, cx);
         self.budget = self.speed_limit * FIRST_BUDGET_SECONDS;
         self.left_portal = portal_at(body.motion.position, cx.content).is_none();
+    }
+
+    pub fn delay_next_portal(&mut self, tick: u64) {
+        self.next_portal_tick = tick + PORTAL_RETRY_TICKS;
     }
 
     /// Where the camera in use stands.
@@ -117,7 +118,7 @@ impl Movement {
     }
 
     /// Puts the client where the server has the player, and voids the moves on their way.
-    fn correct(&mut self, body: &mut Body, cx: &mut Context) {
+    pub fn correct(&mut self, body: &mut Body, cx: &mut Context) {
         self.epoch = self.epoch.wrapping_add(1);
         self.accept(Motion { speed: 0.0, ..body.motion }, body, cx);
         body.tell(&ToClient::corrected(self.epoch, body.motion.position), cx);
@@ -143,7 +144,8 @@ impl Player {
         if let Some(portal) =
             portal.filter(|_| may_pass && movement.mount_state == MountState::OnFoot)
         {
-            return self.enter_portal(portal, body, cx);
+            let rules_bytes = cx.shared.rules.save(&body.rules_state);
+            return self.enter_portal(portal, rules_bytes, body, cx);
         }
         let speed = report.speed.clamp(0.0, movement.speed_limit);
         let (heading, facing) = (within_a_turn(report.heading), within_a_turn(report.facing));
@@ -160,43 +162,6 @@ impl Player {
         self.movement.left_portal = portal_at(body.motion.position, cx.content).is_none();
         self.movement.correct(body, cx);
         self.update_vitals(body, cx);
-    }
-
-    /// Freezes the character at the portal's edge, where it stays if the transfer fails.
-    fn enter_portal(&mut self, portal: usize, body: &mut Body, cx: &mut Context) {
-        (self.movement.frozen, body.sheltered, body.cast) = (true, true, None);
-        body.motion.speed = 0.0;
-        self.movement.show(body, cx);
-        let speech_recovery_ticks = self.speech_recovered_at.saturating_sub(cx.tick) as u32;
-        let state = RestoredCharacter::save(
-            body,
-            speech_recovery_ticks,
-            cx.content.portals[portal].arrive,
-            cx,
-        );
-        match (body.client, state) {
-            (Some(handle), Some(state)) => {
-                cx.out.world_tasks.push(WorldTask::Transfer { handle, portal, state })
-            }
-            _ => {
-                cx.local.stats.transfers_failed += 1;
-                self.turn_back(body, cx);
-            }
-        }
-    }
-
-    pub fn turn_back(&mut self, body: &mut Body, cx: &mut Context) {
-        self.thaw(body, cx);
-        self.movement.next_portal_tick = cx.tick + PORTAL_RETRY_TICKS;
-        answer(ToServer::MOVE, Err(Refusal::PortalClosed), body, cx);
-        self.movement.correct(body, cx);
-    }
-
-    pub fn thaw(&mut self, body: &mut Body, cx: &mut Context) {
-        if std::mem::take(&mut self.movement.frozen) {
-            body.sheltered = false;
-            body.update_replicas(cx);
-        }
     }
 
     pub fn use_mount(

@@ -1,0 +1,94 @@
+//! A character's way through a portal: it freezes, is saved, and leaves or is turned back.
+
+use fangate_map_messages::{Refusal, ToServer};
+use glam::Vec2;
+
+use super::{Player, answer};
+use crate::character_record::{CharacterRecord, Countdown, MAX_RULES_BYTES, RestoredCharacter};
+use crate::creature::Body;
+use crate::task::WorldTask;
+use crate::task::context::Context;
+
+impl Player {
+    /// Freezes the character at the portal's edge, where it stays if the transfer fails.
+    pub fn enter_portal(
+        &mut self,
+        portal: usize,
+        rules_bytes: Vec<u8>,
+        body: &mut Body,
+        cx: &mut Context,
+    ) {
+        self.movement.frozen = true;
+        body.sheltered = true;
+        body.cast = None;
+        body.motion.speed = 0.0;
+        self.movement.show(body, cx);
+        match body.client {
+            Some(handle) if rules_bytes.len() <= MAX_RULES_BYTES => {
+                let arrival_point = cx.content.portals[portal].arrive;
+                let state = self.save(arrival_point, rules_bytes, body, cx).encode();
+                cx.out.world_tasks.push(WorldTask::Transfer { handle, portal, state });
+            }
+            Some(_) | None => {
+                cx.local.stats.transfers_failed += 1;
+                self.turn_back(body, cx);
+            }
+        }
+    }
+
+    pub fn turn_back(&mut self, body: &mut Body, cx: &mut Context) {
+        self.thaw(body, cx);
+        self.movement.delay_next_portal(cx.tick);
+        answer(ToServer::MOVE, Err(Refusal::PortalClosed), body, cx);
+        self.movement.correct(body, cx);
+    }
+
+    pub(super) fn thaw(&mut self, body: &mut Body, cx: &mut Context) {
+        if self.movement.frozen {
+            self.movement.frozen = false;
+            body.sheltered = false;
+            body.update_replicas(cx);
+        }
+    }
+
+    fn save(
+        &self,
+        arrival_point: Option<Vec2>,
+        rules_bytes: Vec<u8>,
+        body: &Body,
+        cx: &Context,
+    ) -> CharacterRecord {
+        let content = cx.content;
+        let cooldown =
+            |(skill, ticks_left)| Countdown { name: content.skill(skill).name.clone(), ticks_left };
+        let status = |(status, ticks_left)| Countdown {
+            name: content.status(status).name.clone(),
+            ticks_left,
+        };
+        CharacterRecord {
+            has_arrival_point: arrival_point.is_some(),
+            arrival_point: arrival_point.unwrap_or_default().extend(0.0).to_array(),
+            faction: content.factions[usize::from(body.faction())].name.clone(),
+            health: body.ghost.health,
+            ammo: body.ammo,
+            speech_recovery_ticks: self.speech_recovered_at.saturating_sub(cx.tick) as u32,
+            cooldowns: body.cooldowns_left(cx.tick).into_iter().map(cooldown).collect(),
+            statuses: body.statuses_left(cx.tick).into_iter().map(status).collect(),
+            rules_bytes,
+        }
+    }
+
+    /// The inverse of [`Self::save`], but for place and faction, which the birth has.
+    pub(super) fn restore(&mut self, saved: RestoredCharacter, body: &mut Body, cx: &mut Context) {
+        body.ghost.health = saved.health;
+        body.ammo = saved.ammo;
+        body.rules_state = saved.rules_state;
+        self.speech_recovered_at = cx.tick + u64::from(saved.speech_recovery_ticks);
+        for (skill, ticks_left) in saved.cooldowns {
+            body.cooldowns.push((skill, cx.tick + u64::from(ticks_left)));
+        }
+        for (status, ticks_left) in saved.statuses {
+            body.add_status(status, ticks_left, None, cx);
+        }
+    }
+}
