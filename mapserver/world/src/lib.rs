@@ -2,7 +2,8 @@
 //!
 //! A [`World`] takes the backend SDK's events and gives one batch of commands for each tick. It
 //! touches no socket or file and reads no clock, so [`sim`] can run it on virtual time.
-//! `docs/map-threading.md` explains how the workers share it.
+//! `docs/map-threading.md` explains how the workers share it, and `docs/contributing/map-server.md`
+//! how its code is arranged.
 //!
 //! Its signatures use the types of [`backend`] and [`messages`], so it re-exports both. Items that
 //! these pages do not show, and the `loom` feature, serve Fangate's own tests and benchmarks and may
@@ -15,6 +16,7 @@ mod creature;
 mod geometry;
 mod handlers;
 mod id;
+mod presence;
 mod replication;
 mod rules;
 mod scheduling;
@@ -30,7 +32,11 @@ pub use content::{Content, ContentError, Problem, Source};
 pub use fangate_backend as backend;
 pub use fangate_map_messages as messages;
 pub use id::CreatureId;
-pub use rules::{Actor, Arrival, BundledGame, Departure, Rules, Score, Victim};
+pub use presence::{Arrival, Departure};
+pub use rules::actor::Actor;
+pub use rules::bundled::{BundledGame, Score};
+pub use rules::hooks::{Rules, Victim};
 pub use settings::{Broadcast, Culling, Settings, SettingsError, WorkAhead};
 pub use stats::Stats;
-pub use world::{World, WorldBuilder};
+pub use world::World;
+pub use world::builder::WorldBuilder;

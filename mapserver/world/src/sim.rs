@@ -20,12 +20,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use fangate_backend::{
     Attachment, Batch, Bytes, Channel, Event, Handle, LinkId, Message, Origin, Reason,
 };
-use fangate_map_messages::{FIRST_GAME_KIND, Ghost, GhostId, Motion, ToClient, ToServer, View};
+use fangate_map_messages::{FIRST_GAME_KIND, GhostId, Motion, ToClient, ToServer, View};
 use fangate_wire::link::FromBackend;
 use fangate_wire::record::Portable;
 use fangate_wire::{Inbound, MAX_FRAME_BYTES};
 
-use crate::World;
+use crate::world::World;
+#[doc(hidden)]
+pub use crate::world::inspection::Truth;
 
 /// Calls `each` with every command that `link` would be sent, and its size on the link.
 #[doc(hidden)]
@@ -80,19 +82,6 @@ impl Client {
     }
 }
 
-/// What a creature knows of itself.
-#[doc(hidden)]
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Truth {
-    /// What its observers should know.
-    pub ghost: Ghost,
-    /// The memory of its current channel.
-    pub channel_bytes: usize,
-    /// The part of that for former members which a gateway still has.
-    pub stale_bytes: usize,
-}
-
 /// Promises that a world which has not ticked yet shares no link with another. Its traffic then
 /// does not depend on how many worlds the process has had.
 #[doc(hidden)]
@@ -138,18 +127,23 @@ impl Gateways {
             FromBackend::Join { channel, handles } => self.members(link, channel).extend(handles),
             FromBackend::Leave { channel, handles } => {
                 let members = self.members(link, channel);
-                handles.for_each(|number| _ = members.remove(&number));
+                for number in handles {
+                    members.remove(&number);
+                }
             }
             FromBackend::CloseChannel(channel) => self.members(link, channel).clear(),
             FromBackend::Kick { handle: number, detail, .. } => {
-                self.clients.entry(handle(number)).and_modify(|it| it.kicked = Some(detail.into()));
+                if let Some(client) = self.clients.get_mut(&handle(number)) {
+                    client.kicked = Some(detail.into());
+                }
             }
             FromBackend::Transfer { handle: number, address, state } => {
-                let transfer = Some((address.into(), state.into()));
-                self.clients.entry(handle(number)).and_modify(|it| it.transfer = transfer);
+                if let Some(client) = self.clients.get_mut(&handle(number)) {
+                    client.transfer = Some((address.into(), state.into()));
+                }
             }
             FromBackend::AcceptTransfer { handle: number } => {
-                _ = self.answers.insert(handle(number), Ok(()))
+                self.answers.insert(handle(number), Ok(()));
             }
             FromBackend::RefuseTransfer { handle: number, detail } => {
                 self.answers.insert(handle(number), Err(detail.into()));
@@ -168,7 +162,9 @@ impl Gateways {
 
     fn deliver(&mut self, link: LinkId, to: impl IntoIterator<Item = u64>, message: Message) {
         for handle in to.into_iter().map(|number| Handle::new(link, number)) {
-            self.clients.entry(handle).and_modify(|client| client.receive(handle, message));
+            if let Some(client) = self.clients.get_mut(&handle) {
+                client.receive(handle, message);
+            }
         }
     }
 }

@@ -1,26 +1,44 @@
 //! When a character leaves the map, and whether the rules may store it.
 
-use std::sync::Arc;
-
 use fangate_backend::{Handle, Origin, Reason};
 
-use super::{Character, CharacterRegistry, Dispatcher};
-use crate::Departure;
-use crate::characters::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
+use super::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
+use super::{Character, CharacterRegistry, Lingering};
 use crate::content::ticks;
-use crate::task::PlayerTask;
-
-/// A character whose client has gone. The entry is void once another client has taken it over.
-pub(super) struct Lingering {
-    user: Arc<str>,
-    handle: Handle,
-    /// The tick at which its time ends.
-    until: u64,
-    /// Its client may have gone to a successor that was known by then.
-    is_outdated: bool,
-}
+use crate::presence::Departure;
+use crate::scheduling::dispatcher::Dispatcher;
+use crate::task::kinds::PlayerTask;
 
 impl CharacterRegistry {
+    /// If the client has gone since its character froze, the detach has thawed it again.
+    pub fn start_transfer(
+        &mut self,
+        handle: Handle,
+        portal: usize,
+        state: &[u8],
+        dispatcher: &mut Dispatcher,
+    ) {
+        let Some(client) = self.clients.get_mut(&handle) else { return };
+        if self.is_stopping {
+            dispatcher.stats.transfers_failed += 1;
+            dispatcher.post(client.id, PlayerTask::TransferFailed);
+        } else {
+            client.transferring = true;
+            dispatcher.commands.transfer(
+                handle,
+                &self.shared.env.content.portals[portal].to,
+                state,
+            );
+        }
+    }
+
+    pub(super) fn note_transfer_failed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
+        let Some(client) = self.clients.get_mut(&handle) else { return };
+        client.transferring = false;
+        dispatcher.stats.transfers_failed += 1;
+        dispatcher.post(client.id, PlayerTask::TransferFailed);
+    }
+
     pub(super) fn detach(
         &mut self,
         handle: Handle,
@@ -51,7 +69,7 @@ impl CharacterRegistry {
             self.lingering.push_back(Lingering {
                 user: client.user,
                 handle,
-                until: now + u64::from(ticks(self.shared.settings.linger)),
+                until: now + u64::from(ticks(self.shared.env.settings.linger)),
                 is_outdated: has_successor,
             });
         }

@@ -9,7 +9,7 @@ use fangate_backend::{LinkId, Reason};
 use fangate_map_messages::TICKS_PER_SECOND;
 use hashbrown::HashMap;
 
-use crate::Departure;
+use crate::presence::Departure;
 
 /// After losing this many ticks at once, the world may have missed a takeover.
 const STALL_TICKS: u32 = TICKS_PER_SECOND / 4;

@@ -1,6 +1,7 @@
 //! The content files that are built into the binary.
 
-use super::{Content, Source};
+use super::definitions::Content;
+use super::source::Source;
 
 const FILES: [(&str, &str); 3] = [
     ("builtin:bestiary", include_str!("../../../maps/bestiary.toml")),

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::Source;
+use super::source::Source;
 
 /// A mistake that one file makes more often than this is listed once, with its count.
 const MAX_REPEATS_LISTED: usize = 3;

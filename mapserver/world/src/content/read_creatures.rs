@@ -1,13 +1,14 @@
 //! Reads creatures and their skeletons. A creature may have only the keys that its kind uses.
 
 use fangate_map_messages::{MAX_SPEED, TICKS_PER_SECOND};
-use glam::EulerRot;
+use glam::{EulerRot, Quat};
 
+use super::definitions::{Animation, Archetype, Bone, Keyframe, Kind, NEUTRAL, Part, Skeleton};
 use super::names::{Lookup, NameList};
-use super::read_map::Names;
 use super::read_skills::{LENGTH, MAX_AMMO, MAX_POINTS, rising};
-use super::reader::{Node, Table};
-use super::*;
+use super::reader::{Node, Table, ticks};
+use super::references::Names;
+use crate::geometry::Cylinder;
 
 /// The lowest priority of an archetype. It bounds how long a spawn can be overtaken.
 const MIN_PRIORITY: f32 = 0.25;

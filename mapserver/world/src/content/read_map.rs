@@ -6,12 +6,16 @@ use fangate_map_messages::{MAX_COORDINATE, MAX_HEIGHT, TICKS_PER_SECOND};
 use glam::Vec2;
 use toml::de::{DeTable, DeValue};
 
+use super::definitions::{
+    Archetype, Content, Faction, Kind, Map, NEUTRAL, Placement, Portal, Spawner,
+};
 use super::names::NameList;
-use super::problems::{Mistakes, line_at, lookalike_in};
+use super::problems::{ContentError, Mistakes, line_at, lookalike_in};
 use super::read_creatures::{read_archetype, read_skeleton, spawner_archetype};
 use super::read_skills::{read_skill, read_status};
 use super::reader::{Node, Table};
-use super::*;
+use super::references::Names;
+use super::source::Source;
 
 const MAX_FACTIONS: usize = u64::BITS as usize - 1;
 const MAX_DEFINITIONS: usize = 16_000;
@@ -19,36 +23,14 @@ const MAX_PLACED: usize = 1_000_000;
 const MAX_PORTALS: usize = 256;
 const MAX_ADDRESS_BYTES: usize = 64;
 
-/// What definitions may refer to, each in the order of its indices.
-pub(super) struct Names<'a> {
-    pub factions: NameList<'a>,
-    pub statuses: NameList<'a>,
-    pub skills: NameList<'a>,
-    pub skeletons: NameList<'a>,
-    creatures: NameList<'a>,
-    /// `None` for a creature whose kind is itself a mistake.
-    kinds: Vec<Option<Kind>>,
-}
-
-impl Names<'_> {
-    pub fn faction(&self, node: &Node) -> u8 {
-        node.find("faction", &self.factions).map_or(NEUTRAL, |index| index as u8)
-    }
-
-    /// The creature that `node` names, which must be of an `allowed` kind.
-    pub fn creature(&self, node: &Node, allowed: &[Kind]) -> u16 {
-        let Some(index) = node.find("creature", &self.creatures) else { return SPAWNER };
-        if let Some(kind) = self.kinds[index].filter(|kind| !allowed.contains(kind)) {
-            let allowed: Vec<_> = allowed.iter().map(|kind| kind.name()).collect();
-            let (name, kind, allowed) =
-                (self.creatures.name(index), kind.name(), allowed.join(" or "));
-            node.report(format_args!("{name:?} is of kind {kind}, but {allowed} is needed here"));
-        }
-        index as u16 + 1
+impl Content {
+    /// Reads content that is spread over several files, and reports every mistake in them.
+    pub fn parse(sources: &[Source]) -> Result<Self, ContentError> {
+        read_content(sources)
     }
 }
 
-pub(super) fn read_content(sources: &[Source]) -> Result<Content, ContentError> {
+fn read_content(sources: &[Source]) -> Result<Content, ContentError> {
     if sources.is_empty() {
         return read_content(&[Source::new("content", "")]);
     }
@@ -180,7 +162,9 @@ fn read_factions(defined: &BTreeMap<&str, Node>, names: &Names) -> Vec<Faction> 
 
 fn read_map(files: &[Table], names: &Names) -> Option<Map> {
     let maps: Vec<_> = files.iter().filter_map(|file| file.get("map")).collect();
-    maps.iter().skip(1).for_each(|extra| extra.report("an earlier file has a [map] table too"));
+    for extra in maps.iter().skip(1) {
+        extra.report("an earlier file has a [map] table too");
+    }
     let table = maps.first()?.table();
     let size = Vec2::from(table.need("size").numbers([(); 2].map(|()| 1.0..=MAX_COORDINATE)));
     Some(Map {
@@ -216,14 +200,15 @@ fn read_spawner(node: &Node, size: Vec2, names: &Names) -> Spawner {
 fn read_portal(node: &Node, size: Vec2) -> Portal {
     let table = node.table();
     let to = table.need("to");
-    let address = to.text().inspect(|address| {
+    let address = to.text();
+    if let Some(address) = address {
         to.check_name(address.split_once('/').map_or(address, |(backend, _)| backend));
         if address.len() > MAX_ADDRESS_BYTES || address.contains(char::is_control) {
             to.report(format_args!(
                 "an address is at most {MAX_ADDRESS_BYTES} bytes of plain text"
             ));
         }
-    });
+    }
     Portal {
         at: table.need("at").point(size),
         radius: table.number_or("radius", 3.0, 0.1..=1000.0),

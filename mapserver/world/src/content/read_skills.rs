@@ -5,11 +5,13 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use fangate_map_messages::TICKS_PER_SECOND;
+use fangate_map_messages::catalog::Volume;
+use glam::Vec3;
 
+use super::definitions::{Action, Effects, Kind, Shot, Skill, Status, TargetingTime, Targets};
 use super::names::NameList;
-use super::read_map::Names;
-use super::reader::{Node, Table};
-use super::*;
+use super::reader::{Node, Table, ticks};
+use super::references::Names;
 
 /// The most health, damage or healing that content can name.
 pub(super) const MAX_POINTS: u32 = 1_000_000_000;

@@ -13,24 +13,11 @@ use toml::de::DeValue;
 
 use super::names::{Lookup, NameList, advice};
 use super::problems::{Location, Mistake, Mistakes, lookalike_in};
+use super::source::Source;
 
 /// A leap year. Its ticks fit the 32 bits that messages have for them.
 const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 const MAX_OFFSET: f32 = 1000.0;
-
-/// The text of one content file.
-#[derive(Clone, Debug)]
-pub struct Source {
-    pub(super) name: String,
-    pub(super) text: String,
-}
-
-impl Source {
-    /// Mistakes in `text` are reported under `name`, such as the file's path.
-    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { name: name.into(), text: text.into() }
-    }
-}
 
 /// A value, or the place where one is missing.
 #[derive(Clone)]

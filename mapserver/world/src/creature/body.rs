@@ -1,16 +1,20 @@
 //! What every creature has, and how changes to it reach observers and replicas.
 
-use fangate_backend::{Delivery, Handle, LazyChannel, Message};
-use fangate_map_messages::{Condition, Event, Ghost, Motion, ToClient};
+use fangate_backend::Handle;
+use fangate_map_messages::{Condition, Event, Ghost, Motion, Refusal, ToClient};
+use glam::{Vec2, Vec3};
 
-use super::cast::Cast;
-use super::status::ActiveStatus;
 use crate::character_record::RulesState;
-use crate::content::{Archetype, Kind, Targets};
+use crate::content::{Archetype, Content, Kind, Targets};
+use crate::id::CreatureId;
+use crate::replication::observers::{ObserverTask, Observers};
 use crate::space::replica::{Entry, RegionTask};
 use crate::space::search::Filter;
-use crate::task::context::{Context, Shared};
-use crate::{Broadcast, Content, CreatureId};
+use crate::task::context::{Context, Environment};
+
+/// What acts by itself does so ten times a second.
+pub(super) const STEP_TICKS: u32 = 6;
+pub(super) const STEP_SECONDS: f32 = 0.1;
 
 pub(crate) struct Body {
     pub id: CreatureId,
@@ -19,11 +23,11 @@ pub(crate) struct Body {
     pub sheltered: bool,
     /// Observers were not told of its last step.
     skipped_step: bool,
-    /// The current channel.
-    pub observers: LazyChannel,
+    pub observers: Observers,
     /// What observers have been told.
     pub ghost: Ghost,
     pub motion: Motion,
+    /// Present exactly when it is a player whose client is attached.
     pub client: Option<Handle>,
     /// See [`Condition::partner`].
     pub partner: Option<CreatureId>,
@@ -44,15 +48,39 @@ pub(crate) struct Body {
     pub rules_state: RulesState,
 }
 
+/// A skill in use.
+#[derive(Clone, Copy)]
+pub(crate) struct Cast {
+    pub serial: u32,
+    pub skill: u16,
+    /// The index of its next targeting time.
+    pub next_time: u16,
+    pub aim: Vec3,
+    /// The aim seen from above.
+    pub forward: Vec2,
+    /// The first creature that it has hit.
+    pub struck: Option<CreatureId>,
+}
+
+/// A status that a creature has.
+#[derive(Clone, Copy)]
+pub(crate) struct ActiveStatus {
+    pub serial: u32,
+    pub status: u16,
+    pub source: Option<CreatureId>,
+    pub next_pulse: u64,
+    pub end: u64,
+}
+
 impl Body {
-    pub fn new(id: CreatureId, archetype: u16, motion: Motion, shared: &Shared) -> Self {
-        let Archetype { health, ammo, .. } = *shared.content.archetype(archetype);
+    pub fn new(id: CreatureId, archetype: u16, motion: Motion, env: &Environment) -> Self {
+        let Archetype { health, ammo, .. } = *env.content.archetype(archetype);
         Self {
             id,
             removed: false,
             sheltered: false,
             skipped_step: false,
-            observers: LazyChannel::new(shared.channels.channel(id)),
+            observers: Observers::new(env.channels.channel(id)),
             ghost: Ghost::new(archetype, motion.pack(), health),
             motion,
             client: None,
@@ -148,7 +176,8 @@ impl Body {
         let on_course = turned < 0.02 && motion.speed == self.motion.speed && motion.speed > 0.0;
         self.skipped_step = on_course && !self.skipped_step;
         if self.skipped_step {
-            (self.motion, self.ghost.motion) = (motion, motion.pack());
+            self.motion = motion;
+            self.ghost.motion = motion.pack();
             self.update_replicas(cx);
         } else {
             self.move_to(motion, cx);
@@ -163,17 +192,10 @@ impl Body {
     #[inline]
     pub fn show_move(&mut self, cx: &mut Context) {
         let packed = self.motion.pack();
-        if std::mem::replace(&mut self.ghost.motion, packed) != packed {
-            let (kind, delivery) = self.encode_move(cx);
-            self.broadcast(kind, delivery, self.client, cx);
+        if packed != self.ghost.motion {
+            self.ghost.motion = packed;
+            self.observers.publish_move(self.id, &self.ghost, self.client, cx.outbox());
         }
-    }
-
-    #[inline]
-    fn encode_move(&self, cx: &mut Context) -> (u32, Delivery) {
-        let id = self.id.ghost_id();
-        let moved = ToClient::moved(id, cx.tick as u16, self.ghost.motion);
-        (moved.encode(&mut cx.local.payload), Delivery::Latest(self.observers.number()))
     }
 
     /// Edits the condition, and tells observers and replicas if that changed it.
@@ -188,82 +210,45 @@ impl Body {
         }
     }
 
-    pub fn emit(&mut self, event: Event, cx: &mut Context) {
-        self.ghost.sequence = self.ghost.sequence.wrapping_add(1);
-        let (id, sequence, tick) = (self.id.ghost_id(), self.ghost.sequence, cx.tick as u16);
-        let kind = ToClient::event(id, sequence, tick, event).encode(&mut cx.local.payload);
-        self.broadcast(kind, Delivery::Reliable, None, cx);
+    /// Tells observers and replicas of a change of `partner`. Any other [`Self::change`] does too.
+    pub fn show_partner(&mut self, cx: &mut Context) {
+        self.change(cx, |_| {});
     }
 
-    /// Sends the worker's payload to the observers. `except` must be one of them.
-    #[inline]
-    pub fn broadcast(
-        &mut self,
-        kind: u32,
-        delivery: Delivery,
-        except: Option<Handle>,
-        cx: &mut Context,
-    ) {
-        let recipients = self.observers.len().saturating_sub(except.is_some().into());
-        if recipients == 0 {
-            return;
+    pub fn heal(&mut self, amount: u32, cx: &mut Context) {
+        let amount = amount.min(self.archetype(cx.content).health - self.ghost.health);
+        if amount > 0 {
+            self.ghost.health += amount;
+            self.emit(Event::healed(amount, self.ghost.health), cx);
         }
-        let (batch, message) = (&mut cx.out.batch, Message::new(kind, &cx.local.payload, delivery));
-        let others = || self.observers.members().filter(|handle| Some(*handle) != except);
-        match cx.shared.settings.broadcast {
-            Broadcast::Unicast => others().for_each(|handle| batch.send(handle, message)),
-            Broadcast::List => batch.multicast(others(), message),
-            Broadcast::Eager | Broadcast::Lazy => self.observers.publish(batch, except, message),
-        }
-        cx.count_deliveries(recipients);
+    }
+
+    /// Tells all observers, its own client among them.
+    pub fn emit(&mut self, event: Event, cx: &mut Context) {
+        self.observers.publish_event(self.id, &mut self.ghost, event, cx.outbox());
     }
 
     /// Sends to its own client, if it has one.
     pub fn tell(&self, message: &ToClient, cx: &mut Context) {
-        self.client.into_iter().for_each(|client| cx.send(client, message));
+        if let Some(client) = self.client {
+            cx.outbox().send(client, message);
+        }
     }
 
-    #[inline]
-    pub fn observe(&mut self, observer: Handle, cx: &mut Context) {
-        self.note_change(cx);
-        if self.observers.insert(observer) {
-            let kind =
-                self.ghost.encode_spawn(self.id.ghost_id(), cx.tick as u16, &mut cx.local.payload);
-            cx.send_payload(observer, kind);
-            cx.local.stats.spawns += 1;
+    /// Tells its own client if a message of this kind was refused.
+    pub fn answer(&self, kind: u32, result: Result<(), Refusal>, cx: &mut Context) {
+        if let Err(reason) = result {
+            self.tell(&ToClient::refused(kind, reason), cx);
         }
     }
 
     #[inline]
-    pub fn refresh(&self, observer: Handle, cx: &mut Context) {
-        let (kind, delivery) = self.encode_move(cx);
-        cx.out.batch.send(observer, Message::new(kind, &cx.local.payload, delivery));
-        cx.count_deliveries(1);
-        cx.local.stats.refreshes += 1;
-    }
-
-    #[inline]
-    pub fn forget(&mut self, observer: Handle, despawn: bool, cx: &mut Context) {
-        self.note_change(cx);
-        if self.observers.remove(observer) && despawn {
-            cx.send(observer, &ToClient::Despawn(self.id.ghost_id()));
-            cx.local.stats.despawns += 1;
-        }
-    }
-
-    /// An eager channel reports all of a tick's changes together, at its end.
-    #[inline]
-    fn note_change(&self, cx: &mut Context) {
-        if cx.shared.settings.broadcast == Broadcast::Eager && self.observers.is_synced() {
-            cx.local.unsynced.push(self.id);
-        }
+    pub fn run_observer_task(&mut self, task: ObserverTask, cx: &mut Context) {
+        self.observers.run(task, self.id, &self.ghost, cx.outbox());
     }
 
     pub fn remove(&mut self, cx: &mut Context) {
-        let kind = ToClient::Despawn(self.id.ghost_id()).encode(&mut cx.local.payload);
-        cx.local.stats.despawns += self.observers.len() as u64;
-        self.broadcast(kind, Delivery::Reliable, None, cx);
-        self.observers.close(&mut cx.out.batch);
+        self.observers.close(self.id, cx.outbox());
         cx.out.region_tasks.push(RegionTask::Remove(self.id));
         self.removed = true;
     }

@@ -3,11 +3,12 @@
 use fangate_map_messages::Motion;
 use glam::Vec3;
 
-use super::{Body, STEP_SECONDS, STEP_TICKS};
+use super::body::{Body, STEP_SECONDS, STEP_TICKS};
 use crate::content::{Archetype, Kind, Targets};
 use crate::space::replica::Entry;
+use crate::space::search::Segment;
 use crate::task::context::Context;
-use crate::task::{PlayerTask, Task};
+use crate::task::kinds::{PlayerTask, Task};
 
 const GRAVITY: f32 = 9.81;
 /// What a throw adds upwards, in metres a second, so that a level aim gives an arc.
@@ -38,21 +39,30 @@ impl Device {
         if self.age == 0 && self.velocity.is_some() {
             offer_to_nearby_players(body, cx);
         }
-        match (archetype.kind, self.velocity) {
-            _ if body.cast.is_some() => {}
-            _ if self.charges == Some(0) => return cx.post(body.id, Task::Remove),
-            (Kind::Deployable, _) if expired => return cx.post(body.id, Task::Remove),
-            _ if expired => self.use_skill(body, cx),
-            (Kind::Missile, Some(velocity)) => self.home_in(velocity, body, cx),
-            (_, Some(velocity)) => self.fall(velocity, body, cx),
-            (Kind::Deployable, None) if has_target(body, cx) => self.use_skill(body, cx),
-            _ => {}
+        if body.cast.is_none() {
+            if self.charges == Some(0) || (expired && archetype.kind == Kind::Deployable) {
+                cx.post(body.id, Task::Remove);
+                return;
+            }
+            match self.velocity {
+                _ if expired => self.use_skill(body, cx),
+                Some(velocity) if archetype.kind == Kind::Missile => {
+                    self.home_in(velocity, body, cx)
+                }
+                Some(velocity) => self.fall(velocity, body, cx),
+                None if archetype.kind == Kind::Deployable && has_target(body, cx) => {
+                    self.use_skill(body, cx)
+                }
+                None => {}
+            }
         }
-        let ticks = match self.age {
-            _ if !body.ghost.condition.idle => STEP_TICKS,
+        let ticks = if !body.ghost.condition.idle {
+            STEP_TICKS
+        } else if self.age == 0 {
             // Those that the map places must not all look in the same tick.
-            0 => cx.local.random.u32(1..=WATCH_TICKS),
-            _ => WATCH_TICKS,
+            cx.local.random.u32(1..=WATCH_TICKS)
+        } else {
+            WATCH_TICKS
         };
         self.age = self.age.saturating_add(ticks);
         cx.after(ticks, body.id, Task::Think);
@@ -77,8 +87,10 @@ impl Device {
     }
 
     fn home_in(&mut self, velocity: Vec3, body: &mut Body, cx: &mut Context) {
-        let (content, origin) = (cx.content, body.motion.position);
-        let (missile, filter) = (body.archetype(content), body.filter(Targets::Enemies, content));
+        let content = cx.content;
+        let origin = body.motion.position;
+        let missile = body.archetype(content);
+        let filter = body.filter(Targets::Enemies, content);
         let mut course = velocity.normalize_or(Vec3::X);
         let way_to = |entry: &Entry| {
             let middle = content.archetype(entry.archetype).cylinders[0].centre().z;
@@ -90,7 +102,8 @@ impl Device {
             course = course.rotate_towards(way_to(&target), missile.turn_rate * STEP_SECONDS);
         }
         let step = missile.speed * STEP_SECONDS;
-        let contact = cx.find_along((origin, course, step), missile.reach, filter);
+        let path = Segment { origin, direction: course, length: step };
+        let contact = cx.search().first_along(path, missile.reach, filter);
         let position = origin + course * contact.map_or(step, |(distance, _)| distance);
         self.velocity = Some(course * missile.speed);
         fly_to(position, course * missile.speed, body, cx);
@@ -121,7 +134,7 @@ fn has_target(body: &Body, cx: &Context) -> bool {
 
 /// A grenade could be spent before the next scoping pass, so it makes itself known at once.
 fn offer_to_nearby_players(body: &Body, cx: &mut Context) {
-    cx.replica.search(body.motion.position, cx.shared.settings.view_range, |entry, _| {
+    cx.replica.search(body.motion.position, cx.env.settings.view_range, |entry, _| {
         if entry.archetype == cx.content.map.player {
             cx.post(entry.id, PlayerTask::ScopeEarly(body.id));
         }

@@ -1,37 +1,36 @@
 //! A creature: a body that every kind has, and a role that makes it act. Only the thread that runs
-//! its queue touches it.
+//! its queue touches it, and it reaches another creature only by posting a task. Nothing here calls
+//! the game's rules.
 
 mod birth;
-mod body;
+pub(crate) mod body;
 mod cast;
 mod device;
+pub(crate) mod flight;
 mod mount;
 mod npc;
+mod part;
 mod player;
-mod status;
+mod spawner;
+pub(crate) mod status;
 
 use std::hint::black_box;
 
 use fangate_map_messages::Motion;
 use glam::Vec3;
 
-pub(crate) use self::birth::Birth;
-pub(crate) use self::body::Body;
-pub(crate) use self::cast::Flight;
+use self::body::Body;
 use self::device::Device;
 use self::mount::Mount;
 use self::npc::Npc;
+use self::part::VehiclePart;
 use self::player::Player;
-use crate::character_record::RulesState;
-use crate::content::Part;
-use crate::rules::AnyRules;
-use crate::task::context::{Context, OutputOrder};
-use crate::task::{CombatTask, MountTask, Task, WorldTask};
-use crate::{Actor, CreatureId};
-
-/// What acts by itself does so ten times a second.
-const STEP_TICKS: u32 = 6;
-const STEP_SECONDS: f32 = 0.1;
+use self::spawner::ActiveSpawner;
+use crate::id::CreatureId;
+use crate::replication::observers::ObserverTask;
+use crate::task::context::Context;
+use crate::task::kinds::{CombatTask, Task, WorldTask};
+use crate::task::output::OutputOrder;
 
 pub(crate) struct Creature {
     pub output_order: OutputOrder,
@@ -46,104 +45,43 @@ pub(crate) enum Role {
     Npc(Npc),
     /// A vehicle or a camera.
     Mount(Mount),
-    Part(Part),
+    Part(VehiclePart),
     /// A deployable or a networked projectile.
     Device(Device),
-    /// Its place among the content's spawners.
-    Spawner(usize),
+    Spawner(ActiveSpawner),
 }
 
 impl Creature {
-    /// The first task of its life.
-    pub fn start(&mut self, cx: &mut Context) {
-        let body = &mut self.body;
-        body.update_replicas(cx);
-        match &mut self.role {
-            Role::Player(player) => player.start(body, cx),
-            Role::Npc(npc) => npc.wake(body, cx),
-            Role::Mount(_) => Birth::parts(body, cx),
-            Role::Part(_) => {
-                body.partner.into_iter().for_each(|it| cx.post(it, MountTask::Fitted(body.id)))
-            }
-            Role::Device(_) => cx.after(1, body.id, Task::Think),
-            Role::Spawner(index) => {
-                (0..cx.content.spawners[*index].count)
-                    .for_each(|_| Birth::of_spawner(*index, body.id, cx));
-            }
-        }
-    }
-
-    #[inline]
-    pub fn run(&mut self, task: Task, cx: &mut Context) {
-        let body = &mut self.body;
-        match (task, &mut self.role) {
-            (Task::Observe(observer), _) => body.observe(observer, cx),
-            (Task::Refresh(observer), _) => body.refresh(observer, cx),
-            (Task::Forget { observer, despawn }, _) => body.forget(observer, despawn, cx),
-            (Task::Sync, _) => body.observers.sync(&mut cx.out.batch),
-            (Task::Remove, _) => self.remove(cx),
-            (Task::Teleport(position), _) => self.teleport(position, cx),
-            (Task::Combat(task), _) => self.fight(task, cx),
-            (Task::Player(task), _) => self.play(task, cx),
-            (Task::Mount(task), Role::Mount(mount)) => mount.run(task, body, cx),
-            (Task::Think, Role::Npc(npc)) => npc.think(body, cx),
-            (Task::Think, Role::Device(device)) => device.think(body, cx),
-            (Task::Think, Role::Spawner(index)) => Birth::of_spawner(*index, body.id, cx),
-            (Task::SpawnGone, Role::Spawner(index)) => {
-                cx.after(cx.content.spawners[*index].respawn, body.id, Task::Think);
-            }
-            (Task::Follow { position, heading, speed, aim, idle }, Role::Part(part)) => {
-                body.change(cx, |condition| condition.idle = idle);
-                body.move_to(part.motion(position, heading, speed, aim, cx.content), cx);
-            }
-            _ => {}
-        }
-    }
-
-    fn fight(&mut self, task: CombatTask, cx: &mut Context) {
-        match task {
-            CombatTask::Hit(hit) => self.take_hit(hit, cx),
-            CombatTask::Dealt { victim, archetype, amount, lethal } => {
-                self.take_credit(victim, amount, lethal.then_some(archetype), cx);
-            }
-            CombatTask::Strike(serial) => self.body.strike(serial, cx),
-            CombatTask::Fly(flight) => flight.fly(self.body.id, cx),
-            CombatTask::Status(serial) => self.run_status(serial, cx),
-            CombatTask::Decay => match &mut self.role {
-                Role::Player(player) => player.respawn(&mut self.body, cx),
-                _ => self.remove(cx),
-            },
-        }
-    }
-
-    /// Starts loading the fields that most tasks use.
-    #[inline]
-    pub fn warm(&self) {
-        let body = &self.body;
-        black_box((body.id, body.observers.len(), body.ghost.health, body.ghost.name.len()));
-        black_box((
-            body.motion.speed,
-            body.client.is_some(),
-            self.spawner,
-            self.player().is_some(),
-        ));
-    }
-
-    /// Starts loading what else `task` uses.
-    #[inline]
-    pub fn warm_for(&self, task: &Task) {
-        match (task, &self.role) {
-            (Task::Observe(_) | Task::Forget { .. }, _) => self.body.observers.warm(),
-            (Task::Player(_), Role::Player(player)) => _ = black_box(player.movement.epoch),
-            _ => {}
-        }
-    }
-
     pub fn player(&self) -> Option<&Player> {
         if let Role::Player(player) = &self.role { Some(player) } else { None }
     }
 
-    fn teleport(&mut self, position: Vec3, cx: &mut Context) {
+    /// Whether it is a player whose transfer is under way.
+    pub fn is_frozen(&self) -> bool {
+        self.player().is_some_and(|player| player.movement.frozen)
+    }
+
+    /// The timer of whatever acts by itself.
+    #[inline]
+    pub fn think(&mut self, cx: &mut Context) {
+        match &mut self.role {
+            Role::Npc(npc) => npc.think(&mut self.body, cx),
+            Role::Device(device) => device.think(&mut self.body, cx),
+            Role::Spawner(spawner) => spawner.spawn_one(&self.body, cx),
+            Role::Player(_) | Role::Mount(_) | Role::Part(_) => {}
+        }
+    }
+
+    /// Tells the player whose speed limit or ammunition may have changed with this creature.
+    pub fn update_vitals(&mut self, cx: &mut Context) {
+        match &mut self.role {
+            Role::Player(player) => player.update_vitals(&self.body, cx),
+            Role::Mount(_) => self.body.lend_statuses_to_driver(cx),
+            Role::Npc(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}
+        }
+    }
+
+    pub fn teleport(&mut self, position: Vec3, cx: &mut Context) {
         if !position.is_finite() {
             return;
         }
@@ -160,33 +98,73 @@ impl Creature {
         }
     }
 
-    fn remove(&mut self, cx: &mut Context) {
-        match &mut self.role {
-            Role::Player(player) => player.dismount(&mut self.body, cx),
-            Role::Mount(mount) => {
-                mount.eject(&mut self.body, cx);
-                for part in &mount.parts {
-                    cx.post(*part, Task::Remove);
-                }
-            }
-            Role::Npc(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}
-        }
-        self.spawner.into_iter().for_each(|spawner| cx.post(spawner, Task::SpawnGone));
-        self.body.remove(cx);
-        cx.out
-            .world_tasks
-            .push(WorldTask::Gone { id: self.body.id, is_player: self.player().is_some() });
+    /// Makes it a corpse, once its health is 0.
+    pub fn die(&mut self, cx: &mut Context) {
+        cx.local.stats.deaths += 1;
+        self.body.cast = None;
+        self.body.statuses.clear();
+        self.body.change(cx, |condition| {
+            condition.dead = true;
+            condition.statuses.clear();
+        });
+        self.end_mounting(cx);
+        self.body.halt(cx);
+        cx.after(self.body.archetype(cx.content).corpse, self.body.id, CombatTask::Decay);
     }
 
-    /// Calls one of the game's rules for this creature.
-    pub fn rule<R>(
-        &mut self,
-        cx: &mut Context,
-        call: impl FnOnce(&AnyRules, &mut RulesState, &mut Actor) -> R,
-    ) -> R {
-        let mut state = self.body.rules_state.take();
-        let result = call(&cx.shared.rules, &mut state, &mut Actor { creature: self, cx });
-        self.body.rules_state = state;
-        result
+    /// Ends its time as a corpse: a player respawns, and any other is removed.
+    pub fn decay(&mut self, cx: &mut Context) {
+        // Ids come round again, so a timer of hours can reach a later occupant of the slot.
+        if !self.body.is_dead() {
+            return;
+        }
+        if let Role::Player(player) = &mut self.role {
+            player.respawn(&mut self.body, cx);
+        } else {
+            self.remove(cx);
+        }
+    }
+
+    /// Takes it off the map. Its slot is empty after this task.
+    pub fn remove(&mut self, cx: &mut Context) {
+        self.end_mounting(cx);
+        if let Role::Mount(mount) = &self.role {
+            mount.remove_parts(cx);
+        }
+        if let Some(spawner) = self.spawner {
+            cx.post(spawner, Task::SpawnGone);
+        }
+        self.body.remove(cx);
+        let is_player = self.player().is_some();
+        cx.out.world_tasks.push(WorldTask::Gone { id: self.body.id, is_player });
+    }
+
+    /// Parts a player and its vehicle or camera, from either side.
+    fn end_mounting(&mut self, cx: &mut Context) {
+        match &mut self.role {
+            Role::Player(player) => player.dismount(&mut self.body, cx),
+            Role::Mount(mount) => mount.eject(&mut self.body, cx),
+            Role::Npc(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}
+        }
+    }
+
+    /// Starts loading the fields that most tasks use into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        let body = &self.body;
+        let observers = body.observers.channel().len();
+        black_box((body.id, observers, body.ghost.health, body.ghost.name.len()));
+        let is_player = self.player().is_some();
+        black_box((body.motion.speed, body.client.is_some(), self.spawner, is_player));
+    }
+
+    /// Starts loading what else `task` uses.
+    #[inline]
+    pub fn prefetch_for(&self, task: &Task) {
+        if let Task::Observer(ObserverTask::Observe(_) | ObserverTask::Forget { .. }) = task {
+            self.body.observers.channel().warm();
+        } else if let (Task::Player(_), Role::Player(player)) = (task, &self.role) {
+            black_box(player.movement.epoch);
+        }
     }
 }

@@ -2,18 +2,17 @@
 //! reach for it on two threads cannot both get it.
 
 use fangate_map_messages::Motion;
-use glam::{Vec2, Vec3};
+use glam::Vec3;
 
-use super::Body;
-use crate::content::{Kind, Part};
-use crate::geometry::turned;
+use super::body::Body;
+use crate::content::Kind;
+use crate::id::CreatureId;
 use crate::task::context::Context;
-use crate::task::{MountTask, PlayerTask, Task};
-use crate::{Content, CreatureId};
+use crate::task::kinds::{MountTask, PlayerTask, Task, VehicleState};
 
 #[derive(Default)]
 pub(crate) struct Mount {
-    pub parts: Vec<CreatureId>,
+    parts: Vec<CreatureId>,
     /// Where the user last looked, relative to the mount.
     aim: f32,
 }
@@ -21,32 +20,40 @@ pub(crate) struct Mount {
 impl Mount {
     pub fn run(&mut self, task: MountTask, body: &mut Body, cx: &mut Context) {
         match task {
-            MountTask::Fitted(part) => self.parts.push(part),
-            MountTask::Board { user, faction, from } => {
-                let Motion { position, .. } = body.motion;
-                let near =
-                    (position - from).truncate().length() <= body.archetype(cx.content).reach;
-                if body.partner.is_some() || body.is_dead() || !near {
-                    return cx.post(user, PlayerTask::NotBoarded);
+            MountTask::Fitted(part) => {
+                self.parts.push(part);
+                self.carry_parts(body, cx);
+            }
+            MountTask::Board { user, faction, from } => self.admit(user, faction, from, body, cx),
+            MountTask::Alight(user) => {
+                if body.partner == Some(user) {
+                    self.eject(body, cx);
                 }
-                body.partner = Some(user);
-                body.change(cx, |condition| (condition.faction, condition.idle) = (faction, false));
-                cx.post(
-                    user,
-                    PlayerTask::Boarded {
-                        mount: body.id,
-                        archetype: body.ghost.archetype,
-                        position,
-                    },
-                );
-                body.lend_statuses_to_driver(cx);
             }
-            MountTask::Alight(user) if body.partner == Some(user) => return self.eject(body, cx),
-            MountTask::Drive { user, motion } if body.partner == Some(user) => {
-                self.drive(motion, body, cx)
+            MountTask::Drive { user, motion } => {
+                if body.partner == Some(user) {
+                    self.drive(motion, body, cx);
+                }
             }
-            MountTask::Alight(_) | MountTask::Drive { .. } => return,
         }
+    }
+
+    /// Takes on a user, and that user's faction, if it is vacant and the user stands near.
+    fn admit(&self, user: CreatureId, faction: u8, from: Vec3, body: &mut Body, cx: &mut Context) {
+        let position = body.motion.position;
+        let near = (position - from).truncate().length() <= body.archetype(cx.content).reach;
+        if body.partner.is_some() || body.is_dead() || !near {
+            cx.post(user, PlayerTask::NotBoarded);
+            return;
+        }
+        body.partner = Some(user);
+        body.change(cx, |condition| {
+            condition.faction = faction;
+            condition.idle = false;
+        });
+        let archetype = body.ghost.archetype;
+        cx.post(user, PlayerTask::Boarded { mount: body.id, archetype, position });
+        body.lend_statuses_to_driver(cx);
         self.carry_parts(body, cx);
     }
 
@@ -59,6 +66,7 @@ impl Mount {
         };
         self.aim = driver.facing - motion.facing;
         body.move_to(motion, cx);
+        self.carry_parts(body, cx);
     }
 
     /// Its user stays behind.
@@ -73,30 +81,25 @@ impl Mount {
         cx.post(user, PlayerTask::Ejected(body.id));
         body.halt(cx);
         let faction = body.archetype(cx.content).faction;
-        body.change(cx, |condition| (condition.faction, condition.idle) = (faction, true));
+        body.change(cx, |condition| {
+            condition.faction = faction;
+            condition.idle = true;
+        });
         self.carry_parts(body, cx);
+    }
+
+    pub fn remove_parts(&self, cx: &mut Context) {
+        for part in &self.parts {
+            cx.post(*part, Task::Remove);
+        }
     }
 
     fn carry_parts(&self, body: &Body, cx: &mut Context) {
         let Motion { position, facing: heading, speed, .. } = body.motion;
-        let (aim, idle) = (heading + self.aim, body.ghost.condition.idle);
+        let idle = body.ghost.condition.idle;
+        let state = VehicleState { position, heading, speed, aim: heading + self.aim, idle };
         for part in &self.parts {
-            cx.post(*part, Task::Follow { position, heading, speed, aim, idle });
+            cx.post(*part, Task::Follow(state));
         }
-    }
-}
-
-impl Part {
-    /// Where the part is when its vehicle is at `position`.
-    pub fn motion(
-        &self,
-        position: Vec3,
-        heading: f32,
-        speed: f32,
-        aim: f32,
-        content: &Content,
-    ) -> Motion {
-        let position = content.map.clamp(position + turned(self.offset, Vec2::from_angle(heading)));
-        Motion { position, heading, speed, facing: if self.aims { aim } else { heading } }
     }
 }

@@ -6,12 +6,12 @@
 use fangate_map_messages::{MAX_SPEED, Motion, TICKS_PER_SECOND};
 use glam::Vec3;
 
-use super::{Body, STEP_SECONDS, STEP_TICKS};
-use crate::CreatureId;
+use super::body::{Body, STEP_SECONDS, STEP_TICKS};
 use crate::content::{Archetype, Kind, Targets};
+use crate::id::CreatureId;
 use crate::space::replica::Entry;
 use crate::task::context::Context;
-use crate::task::{HitCause, Task};
+use crate::task::kinds::{HitCause, Task};
 
 /// How often it looks for enemies, and all that it wakes for while it rests.
 const LOOK_TICKS: u32 = 30;
@@ -84,7 +84,8 @@ impl Npc {
 
     /// The random delay keeps NPCs that were born together from thinking in the same tick.
     pub fn wake(&mut self, body: &Body, cx: &mut Context) {
-        if !std::mem::replace(&mut self.awake, true) {
+        if !self.awake {
+            self.awake = true;
             let ticks = cx.local.random.u32(1..=STEP_TICKS);
             cx.after(ticks, body.id, Task::Think);
         }
@@ -167,24 +168,36 @@ impl Npc {
                 let ticks = until.saturating_sub(cx.tick).min(LOOK_TICKS.into()) as u32;
                 cx.after(if ticks == 0 { LOOK_TICKS } else { ticks }, body.id, Task::Think);
             }
-            _ => cx.after(STEP_TICKS, body.id, Task::Think),
+            Activity::Stroll { .. } | Activity::Fight(_) | Activity::Return => {
+                cx.after(STEP_TICKS, body.id, Task::Think)
+            }
         }
     }
 
+    /// Does one step of its activity, and gives the next.
     fn act(&self, body: &mut Body, cx: &mut Context) -> Activity {
-        let wander = body.archetype(cx.content).wander;
+        if body.cast.is_some() {
+            return self.activity;
+        }
         match self.activity {
-            activity if body.cast.is_some() => activity,
-            Activity::Rest { until } if cx.tick >= until && wander > 0.0 => Activity::Stroll {
-                goal: cx.content.map.scatter(self.home.truncate(), wander, &mut cx.local.random),
-            },
-            Activity::Stroll { goal } if !step(body, goal, STROLL_SHARE_OF_SPEED, cx) => rest(cx),
+            Activity::Rest { until } => {
+                let wander = body.archetype(cx.content).wander;
+                if cx.tick < until || wander == 0.0 {
+                    return self.activity;
+                }
+                let goal =
+                    cx.content.map.scatter(self.home.truncate(), wander, &mut cx.local.random);
+                Activity::Stroll { goal }
+            }
+            Activity::Stroll { goal } => {
+                let is_walking = step(body, goal, STROLL_SHARE_OF_SPEED, cx);
+                if is_walking { self.activity } else { rest(cx) }
+            }
             Activity::Fight(fight) => match self.fight(fight, body, cx) {
                 Some(fight) => Activity::Fight(fight),
                 None => self.give_up(body, cx),
             },
             Activity::Return => self.run_home(body, cx),
-            activity => activity,
         }
     }
 
@@ -289,8 +302,8 @@ fn rest(cx: &mut Context) -> Activity {
 
 /// Takes one step along the ground. False, and standing, if it is there or can never get there.
 fn step(body: &mut Body, goal: Vec3, share_of_speed: f32, cx: &mut Context) -> bool {
-    let (way, full_speed) =
-        (goal.with_z(0.0) - body.motion.position, body.archetype(cx.content).speed);
+    let way = goal.with_z(0.0) - body.motion.position;
+    let full_speed = body.archetype(cx.content).speed;
     if way.length() < 0.05 || full_speed == 0.0 {
         body.halt(cx);
         return false;

@@ -2,19 +2,20 @@
 
 use fangate_map_messages::MAX_STATUSES;
 
-use super::{Body, Creature, Role};
-use crate::content::Effects;
+use super::body::{ActiveStatus, Body};
+use crate::content::{Content, Effects};
+use crate::id::CreatureId;
 use crate::task::context::Context;
-use crate::task::{CombatTask, Hit, HitCause, PlayerTask};
-use crate::{Content, CreatureId};
+use crate::task::kinds::{CombatTask, Hit, HitCause, PlayerTask};
 
-#[derive(Clone, Copy)]
-pub(crate) struct ActiveStatus {
-    serial: u32,
-    status: u16,
-    source: Option<CreatureId>,
-    next_pulse: u64,
-    end: u64,
+/// What a status's timer came to.
+pub(crate) enum StatusTimer {
+    /// The status had been removed.
+    Stale,
+    /// The status has ended between two pulses, or was prolonged.
+    NoPulse,
+    /// The creature must take this hit.
+    Pulse(Hit),
 }
 
 impl Body {
@@ -73,47 +74,40 @@ impl Body {
     ) {
         let end = cx.tick + u64::from(ticks);
         if let Some(active) = self.statuses.iter_mut().find(|active| active.status == status) {
-            (active.end, active.source) = (end, source);
+            active.end = end;
+            active.source = source;
         } else if self.statuses.len() < MAX_STATUSES {
-            let (serial, every) = (self.next_serial(), cx.content.status(status).every);
+            let serial = self.next_serial();
+            let every = cx.content.status(status).every;
             let next_pulse = cx.tick + u64::from(every);
             self.statuses.push(ActiveStatus { serial, status, source, next_pulse, end });
             self.change(cx, |condition| condition.statuses.push(status));
             cx.after(every.min(ticks), self.id, CombatTask::Status(serial));
         }
     }
-}
 
-impl Creature {
-    pub fn run_status(&mut self, serial: u32, cx: &mut Context) {
-        let body = &mut self.body;
-        let Some(active) = body.statuses.iter_mut().find(|it| it.serial == serial) else { return };
-        let (status, pulses) = (cx.content.status(active.status), active.next_pulse <= cx.tick);
+    /// Ends a status whose time is up, or else sets its timer again.
+    pub fn run_status_timer(&mut self, serial: u32, cx: &mut Context) -> StatusTimer {
+        let Some(active) = self.statuses.iter_mut().find(|active| active.serial == serial) else {
+            return StatusTimer::Stale;
+        };
+        let status = cx.content.status(active.status);
+        let pulses = active.next_pulse <= cx.tick;
         if pulses {
             active.next_pulse += u64::from(status.every);
         }
         let ActiveStatus { status: index, source, next_pulse, end, .. } = *active;
         if end > cx.tick {
-            cx.after((next_pulse.min(end) - cx.tick) as u32, body.id, CombatTask::Status(serial));
+            cx.after((next_pulse.min(end) - cx.tick) as u32, self.id, CombatTask::Status(serial));
         } else {
-            body.statuses.retain(|active| active.serial != serial);
-            body.change(cx, |condition| condition.statuses.retain(|status| *status != index));
+            self.statuses.retain(|active| active.serial != serial);
+            self.change(cx, |condition| condition.statuses.retain(|status| *status != index));
         }
-        if pulses {
-            let effects =
-                Effects { damage: status.damage, heal: status.heal, ..Effects::default() };
-            self.take_hit(Hit { source, cause: HitCause::Status, effects }, cx);
+        if !pulses {
+            return StatusTimer::NoPulse;
         }
-        self.update_vitals(cx);
-    }
-
-    /// Tells the player whose speed limit or ammunition may have changed with this creature.
-    pub fn update_vitals(&mut self, cx: &mut Context) {
-        match &mut self.role {
-            Role::Player(player) => player.update_vitals(&self.body, cx),
-            Role::Mount(_) => self.body.lend_statuses_to_driver(cx),
-            Role::Npc(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}
-        }
+        let effects = Effects { damage: status.damage, heal: status.heal, ..Effects::default() };
+        StatusTimer::Pulse(Hit { source, cause: HitCause::Status, effects })
     }
 }
 

@@ -3,104 +3,93 @@
 
 use fangate_map_messages::Event;
 
-use crate::creature::{Body, Creature, Role};
+use crate::creature::body::Body;
+use crate::creature::status::StatusTimer;
+use crate::creature::{Creature, Role, flight};
+use crate::id::CreatureId;
+use crate::rules::actor::call_hook;
+use crate::rules::erased::AnyRules;
+use crate::rules::hooks::Victim;
 use crate::task::context::Context;
-use crate::task::{CombatTask, Hit, HitCause};
-use crate::{CreatureId, Victim};
+use crate::task::kinds::{CombatTask, Hit, HitCause};
 
-impl Body {
-    pub fn heal(&mut self, amount: u32, cx: &mut Context) {
-        let amount = amount.min(self.archetype(cx.content).health - self.ghost.health);
-        if amount > 0 {
-            self.ghost.health += amount;
-            self.emit(Event::healed(amount, self.ghost.health), cx);
+pub(super) fn run(creature: &mut Creature, task: CombatTask, rules: &AnyRules, cx: &mut Context) {
+    match task {
+        CombatTask::Hit(hit) => take_hit(creature, hit, rules, cx),
+        CombatTask::Dealt { victim: id, archetype, amount, lethal } => {
+            cx.local.stats.damage_dealt += u64::from(amount);
+            call_hook(creature, cx, |state, actor| rules.dealt(state, actor, id, amount));
+            if lethal {
+                let archetype = cx.content.archetype(archetype);
+                let victim = Victim { id, creature: &archetype.name, reward: archetype.reward };
+                call_hook(creature, cx, |state, actor| rules.kill(state, actor, victim));
+            }
         }
+        CombatTask::Strike(serial) => creature.body.strike(serial, cx),
+        CombatTask::Fly(shot) => flight::advance(shot, creature.body.id, cx),
+        CombatTask::Status(serial) => match creature.body.run_status_timer(serial, cx) {
+            StatusTimer::Stale => {}
+            StatusTimer::NoPulse => creature.update_vitals(cx),
+            StatusTimer::Pulse(hit) => {
+                take_hit(creature, hit, rules, cx);
+                creature.update_vitals(cx);
+            }
+        },
+        CombatTask::Decay => creature.decay(cx),
     }
 }
 
-impl Creature {
-    pub fn take_hit(&mut self, hit: Hit, cx: &mut Context) {
-        // The replica that the attacker searched is up to a tick old.
-        if self.body.ghost.health == 0 || self.is_frozen() {
+fn take_hit(creature: &mut Creature, hit: Hit, rules: &AnyRules, cx: &mut Context) {
+    // The replica that the attacker searched is up to a tick old.
+    if creature.body.ghost.health == 0 || creature.is_frozen() {
+        return;
+    }
+    if let Role::Npc(npc) = &mut creature.role
+        && let Some(source) = aggressor(&hit, &creature.body, cx)
+    {
+        if npc.evades(source, hit.cause, &creature.body, cx) {
             return;
         }
-        if let Role::Npc(npc) = &mut self.role
-            && let Some(source) = aggressor(&hit, &self.body, cx)
-        {
-            if npc.evades(source, hit.cause, &self.body, cx) {
-                return;
-            }
-            npc.provoke(source, &self.body, cx);
-        }
-        self.body.heal(hit.effects.heal, cx);
-        // A vehicle shields its driver from blows, but not from what the driver brought along.
-        let shielded = self.body.sheltered && hit.cause != HitCause::Status;
-        if hit.effects.damage > 0 && !shielded {
-            self.take_damage(&hit, cx);
-        }
-        if self.body.is_dead() {
-            return;
-        }
-        if let Some(status) = hit.effects.status {
-            self.body.add_status(status, cx.content.status(status).duration, hit.source, cx);
-        }
-        let full = self.body.archetype(cx.content).ammo;
-        self.body.ammo = (self.body.ammo + u32::from(hit.effects.ammo)).min(full);
-        self.update_vitals(cx);
+        npc.provoke(source, &creature.body, cx);
     }
-
-    fn take_damage(&mut self, hit: &Hit, cx: &mut Context) {
-        let amount = self.body.damage_taken(hit.effects.damage, cx.content);
-        let amount = self.rule(cx, |rules, state, me| rules.damage(state, me, hit.source, amount));
-        let body = &mut self.body;
-        let amount = amount.min(body.ghost.health);
-        if amount == 0 {
-            return;
-        }
-        body.ghost.health -= amount;
-        cx.local.stats.hits += 1;
-        cx.local.stats.damage_taken += u64::from(amount);
-        let (health, source) = (body.ghost.health, hit.source.map(CreatureId::ghost_id));
-        body.emit(Event::hurt(amount, health, source), cx);
-        if let Some(source) = hit.source {
-            let (victim, archetype) = (body.id, body.ghost.archetype);
-            cx.post(source, CombatTask::Dealt { victim, archetype, amount, lethal: health == 0 });
-        }
-        if health == 0 {
-            self.die(hit.source, cx);
-        }
+    creature.body.heal(hit.effects.heal, cx);
+    // A vehicle shields its driver from blows, but not from the driver's own statuses.
+    let shielded = creature.body.sheltered && hit.cause != HitCause::Status;
+    if hit.effects.damage > 0 && !shielded {
+        take_damage(creature, &hit, rules, cx);
     }
-
-    fn die(&mut self, killer: Option<CreatureId>, cx: &mut Context) {
-        let body = &mut self.body;
-        cx.local.stats.deaths += 1;
-        body.cast = None;
-        body.statuses.clear();
-        body.change(cx, |condition| (condition.dead, condition.statuses) = (true, Vec::new()));
-        match &mut self.role {
-            Role::Player(player) => player.dismount(body, cx),
-            Role::Mount(mount) => mount.eject(body, cx),
-            _ => {}
-        }
-        body.halt(cx);
-        cx.after(body.archetype(cx.content).corpse, body.id, CombatTask::Decay);
-        self.rule(cx, |rules, state, me| rules.death(state, me, killer));
+    let body = &mut creature.body;
+    if body.is_dead() {
+        return;
     }
+    if let Some(status) = hit.effects.status {
+        body.add_status(status, cx.content.status(status).duration, hit.source, cx);
+    }
+    body.ammo = (body.ammo + u32::from(hit.effects.ammo)).min(body.archetype(cx.content).ammo);
+    creature.update_vitals(cx);
+}
 
-    /// `killed` is the victim's archetype, if the blow was its last.
-    pub fn take_credit(
-        &mut self,
-        id: CreatureId,
-        amount: u32,
-        killed: Option<u16>,
-        cx: &mut Context,
-    ) {
-        cx.local.stats.damage_dealt += u64::from(amount);
-        self.rule(cx, |rules, state, me| rules.dealt(state, me, id, amount));
-        if let Some(archetype) = killed.map(|index| cx.content.archetype(index)) {
-            let victim = Victim { id, creature: &archetype.name, reward: archetype.reward };
-            self.rule(cx, |rules, state, me| rules.kill(state, me, victim));
-        }
+fn take_damage(creature: &mut Creature, hit: &Hit, rules: &AnyRules, cx: &mut Context) {
+    let source = hit.source;
+    let amount = creature.body.damage_taken(hit.effects.damage, cx.content);
+    let amount = call_hook(creature, cx, |state, actor| rules.damage(state, actor, source, amount));
+    let body = &mut creature.body;
+    let amount = amount.min(body.ghost.health);
+    if amount == 0 {
+        return;
+    }
+    body.ghost.health -= amount;
+    cx.local.stats.hits += 1;
+    cx.local.stats.damage_taken += u64::from(amount);
+    body.emit(Event::hurt(amount, body.ghost.health, source.map(CreatureId::ghost_id)), cx);
+    let lethal = body.ghost.health == 0;
+    if let Some(source) = source {
+        let archetype = body.ghost.archetype;
+        cx.post(source, CombatTask::Dealt { victim: body.id, archetype, amount, lethal });
+    }
+    if lethal {
+        creature.die(cx);
+        call_hook(creature, cx, |state, actor| rules.death(state, actor, source));
     }
 }
 

@@ -1,9 +1,10 @@
 //! What becomes of a task whose creature is gone. Whoever waits for its answer is told that it
-//! failed. The matches name every task, so that a new one cannot be dropped by oversight.
+//! failed.
 
-use crate::CreatureId;
+use crate::creature::flight;
+use crate::id::CreatureId;
 use crate::task::context::Context;
-use crate::task::{CombatTask, MountTask, PlayerTask, Task};
+use crate::task::kinds::{CombatTask, MountTask, PlayerTask, Task};
 
 /// Settles a `task` that was addressed to the creature `gone`.
 #[cold]
@@ -14,21 +15,16 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         Task::Mount(task) => return_mount_task(gone, task, cx),
         Task::Create(_) => panic!("{gone:?} was given a slot that is occupied"),
         // The observer's next scoping pass misses the creature in the replica, and drops it.
-        Task::Observe(_) | Task::Refresh(_) | Task::Forget { .. } => {}
+        Task::Observer(_) => {}
         // Nobody waits for these.
-        Task::Remove
-        | Task::Teleport(_)
-        | Task::Think
-        | Task::Sync
-        | Task::Follow { .. }
-        | Task::SpawnGone => {}
+        Task::Remove | Task::Teleport(_) | Task::Think | Task::Follow(_) | Task::SpawnGone => {}
     }
 }
 
 fn return_combat_task(gone: CreatureId, task: CombatTask, cx: &mut Context) {
     match task {
         // A shot needs nothing of its shooter but the address.
-        CombatTask::Fly(flight) => flight.fly(gone, cx),
+        CombatTask::Fly(shot) => flight::advance(shot, gone, cx),
         // A blow that finds nobody earns no credit, and credit for nobody is void.
         CombatTask::Hit(_) | CombatTask::Dealt { .. } => {}
         // The creature's own timers end with it.

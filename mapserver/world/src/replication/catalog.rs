@@ -3,9 +3,9 @@
 
 use fangate_map_messages::catalog::{self, Catalog};
 
-use crate::Settings;
 use crate::content::{Action, Animation, Content, Faction, Portal, Skill, TargetingTime};
 use crate::geometry::Cylinder;
+use crate::settings::Settings;
 use crate::space::pose::{Pose, PoseKey};
 use crate::sync::ahead::CachedValue;
 

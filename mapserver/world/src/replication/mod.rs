@@ -1,4 +1,9 @@
 //! What each client is told: which creatures are its ghosts, and how their changes reach it.
+//!
+//! A player's [`scope`] chooses its ghosts, and asks each to add the client to its [`observers`].
+//! Every message leaves through the [`outbox`].
 
 mod catalog;
+pub(crate) mod observers;
+pub(crate) mod outbox;
 pub(crate) mod scope;

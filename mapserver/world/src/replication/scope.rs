@@ -8,11 +8,11 @@ use std::hint::select_unpredictable;
 use fangate_backend::Handle;
 use glam::{Vec2, Vec3};
 
-use crate::content::ticks;
-use crate::space::replica::Entry;
-use crate::task::Task;
-use crate::task::context::Context;
-use crate::{Content, CreatureId, Culling, Settings};
+use super::observers::ObserverTask;
+use crate::content::{Content, ticks};
+use crate::id::CreatureId;
+use crate::settings::{Culling, Settings};
+use crate::space::replica::{Entry, Replica};
 
 /// The most that a refresh takes.
 const REFRESH_BYTES: u32 = 15;
@@ -26,7 +26,7 @@ const LOW: f32 = 1.0 / 8.0;
 const LOWEST: f32 = 1.0 / 64.0;
 const CULLED: f32 = 0.0;
 /// Metres a second at which speed stops adding priority.
-const BRISK: f32 = 10.0;
+const TOP_PRIORITY_SPEED: f32 = 10.0;
 
 /// The settings of scoping, in the units that a pass uses.
 pub(crate) struct ScopeSettings {
@@ -47,7 +47,8 @@ pub(crate) struct ScopeSettings {
 
 impl ScopeSettings {
     pub fn new(settings: &Settings) -> Self {
-        let (pass, zones) = (settings.scope_interval, settings.culling == Culling::Zones);
+        let pass = settings.scope_interval;
+        let zones = settings.culling == Culling::Zones;
         Self {
             pass_ticks: ticks(pass),
             bytes_per_pass: (pass.as_secs_f64() * f64::from(settings.scope_budget)) as u32,
@@ -67,6 +68,7 @@ impl ScopeSettings {
         }
     }
 
+    /// The share of its usual refreshes that culling leaves a creature.
     #[inline]
     fn share(&self, entry: &Entry, viewpoint: &Viewpoint, distance_squared: f32) -> f32 {
         let within = |cosine: f32| {
@@ -90,7 +92,8 @@ impl ScopeSettings {
     #[inline]
     fn priority(&self, entry: &Entry, distance_squared: f32, content: &Content) -> f32 {
         let nearness = 1.0 - self.fading * distance_squared;
-        let pace = 0.5 + (0.5 / BRISK) * f32::from(entry.speed.min(BRISK as u8));
+        let pace =
+            0.5 + (0.5 / TOP_PRIORITY_SPEED) * f32::from(entry.speed.min(TOP_PRIORITY_SPEED as u8));
         content.archetype(entry.archetype).priority * nearness * pace
     }
 }
@@ -103,6 +106,7 @@ pub(crate) struct Viewpoint {
     pub forward: Vec2,
 }
 
+/// A ghost, or a creature in range that waits for the budget to cover its spawn.
 #[derive(Clone, Copy)]
 struct ScopeEntry {
     id: CreatureId,
@@ -121,19 +125,21 @@ impl ScopeEntry {
 
     /// Accounts for one pass in range. True if it is due to be sent.
     #[inline]
-    fn age(&mut self, share: f32, priority: f32, scope_settings: &ScopeSettings) -> bool {
+    fn age(&mut self, share: f32, priority: f32, settings: &ScopeSettings) -> bool {
         if share == CULLED {
             self.passes_culled += 1;
-            self.kept = self.spawned && self.passes_culled <= scope_settings.linger_passes;
+            self.kept = self.spawned && self.passes_culled <= settings.linger_passes;
             return false;
         }
-        let refresh_gain = (priority * scope_settings.refresh_gain).min(1.0) * share;
+        let refresh_gain = (priority * settings.refresh_gain).min(1.0) * share;
         self.score += if self.spawned { refresh_gain } else { priority * SPAWN_URGENCY };
-        (self.kept, self.passes_culled) = (true, 0);
+        self.kept = true;
+        self.passes_culled = 0;
         !self.spawned || self.score >= 1.0
     }
 }
 
+/// A spawn or refresh that this pass would send.
 struct Due {
     score: f32,
     place: u32,
@@ -148,6 +154,16 @@ pub(crate) struct ScopeScratch {
     due: Vec<Due>,
 }
 
+/// What scoping needs from the task that runs it.
+pub(crate) struct ScopeContext<'a, Post> {
+    pub settings: &'a ScopeSettings,
+    pub content: &'a Content,
+    pub replica: &'a Replica,
+    pub scratch: &'a mut ScopeScratch,
+    /// Posts a task to a creature.
+    pub post: Post,
+}
+
 /// One player's ghosts, and those that wait to become one.
 #[derive(Default)]
 pub(crate) struct Scope {
@@ -157,57 +173,64 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    pub fn pass(&mut self, viewpoint: &Viewpoint, cx: &mut Context) {
-        let mut scratch = std::mem::take(&mut cx.local.scope_scratch);
-        scratch.places.resize(cx.replica.slots(), 0);
+    /// Scores all that is in range, sends what is due and fits the budget, and despawns the rest.
+    pub fn pass(
+        &mut self,
+        viewpoint: &Viewpoint,
+        cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
+    ) {
+        let ScopeContext { settings, content, replica, scratch, mut post } = cx;
+        scratch.places.resize(replica.slots(), 0);
         for (ghost, place) in self.ghosts.iter().zip(1..) {
             scratch.places[ghost.id.index()] = place;
         }
-        self.score(viewpoint, &mut scratch, cx);
-        self.send_due(viewpoint.client, &mut scratch.due, cx);
+        self.score(viewpoint, settings, content, replica, scratch);
+        self.spare_bytes = settings.bytes_per_pass;
+        self.send_due(viewpoint.client, &mut scratch.due, &mut post);
         self.ghosts.retain_mut(|ghost| {
             scratch.places[ghost.id.index()] = 0;
             if !ghost.kept && ghost.spawned {
-                cx.post(ghost.id, Task::Forget { observer: viewpoint.client, despawn: true });
+                post(ghost.id, ObserverTask::Forget { observer: viewpoint.client, despawn: true });
             }
             std::mem::take(&mut ghost.kept)
         });
-        cx.local.scope_scratch = scratch;
     }
 
-    fn score(&mut self, viewpoint: &Viewpoint, scratch: &mut ScopeScratch, cx: &Context) {
-        let scope_settings = &cx.shared.scope_settings;
-        cx.replica.sweep(
-            viewpoint.position,
-            scope_settings.kept_range,
-            |entry, distance_squared| {
-                let share = scope_settings.share(entry, viewpoint, distance_squared);
-                let mut place = scratch.places[entry.id.index()].wrapping_sub(1) as usize;
-                if self.ghosts.get(place).is_none_or(|ghost| ghost.id != entry.id) {
-                    let out_of_range = distance_squared > scope_settings.range.powi(2);
-                    if out_of_range || share == CULLED || entry.id == viewpoint.owner {
-                        return;
-                    }
-                    place = self.ghosts.len();
-                    self.ghosts.push(ScopeEntry::waiting(entry.id));
+    fn score(
+        &mut self,
+        viewpoint: &Viewpoint,
+        settings: &ScopeSettings,
+        content: &Content,
+        replica: &Replica,
+        scratch: &mut ScopeScratch,
+    ) {
+        replica.sweep(viewpoint.position, settings.kept_range, |entry, distance_squared| {
+            let share = settings.share(entry, viewpoint, distance_squared);
+            let mut place = scratch.places[entry.id.index()].wrapping_sub(1) as usize;
+            if self.ghosts.get(place).is_none_or(|ghost| ghost.id != entry.id) {
+                let out_of_range = distance_squared > settings.range.powi(2);
+                if out_of_range || share == CULLED || entry.id == viewpoint.owner {
+                    return;
                 }
-                let ghost = &mut self.ghosts[place];
-                if ghost.age(
-                    share,
-                    scope_settings.priority(entry, distance_squared, cx.content),
-                    scope_settings,
-                ) {
-                    let spawn_bytes = SPAWN_BYTES + u32::from(entry.name_bytes);
-                    let bytes = if ghost.spawned { REFRESH_BYTES } else { spawn_bytes };
-                    scratch.due.push(Due { score: ghost.score, place: place as u32, bytes });
-                }
-            },
-        );
+                place = self.ghosts.len();
+                self.ghosts.push(ScopeEntry::waiting(entry.id));
+            }
+            let ghost = &mut self.ghosts[place];
+            if ghost.age(share, settings.priority(entry, distance_squared, content), settings) {
+                let spawn_bytes = SPAWN_BYTES + u32::from(entry.name_bytes);
+                let bytes = if ghost.spawned { REFRESH_BYTES } else { spawn_bytes };
+                scratch.due.push(Due { score: ghost.score, place: place as u32, bytes });
+            }
+        });
     }
 
     /// Sends the highest scores that the budget covers, and always at least one.
-    fn send_due(&mut self, client: Handle, due: &mut Vec<Due>, cx: &mut Context) {
-        self.spare_bytes = cx.shared.scope_settings.bytes_per_pass;
+    fn send_due(
+        &mut self,
+        client: Handle,
+        due: &mut Vec<Due>,
+        post: &mut impl FnMut(CreatureId, ObserverTask),
+    ) {
         if due.iter().map(|due| due.bytes).sum::<u32>() > self.spare_bytes {
             due.sort_unstable_by(|a, b| b.score.total_cmp(&a.score));
         }
@@ -217,19 +240,26 @@ impl Scope {
             }
             self.spare_bytes = self.spare_bytes.saturating_sub(due.bytes);
             let ghost = &mut self.ghosts[due.place as usize];
-            cx.post(
-                ghost.id,
-                if ghost.spawned { Task::Refresh(client) } else { Task::Observe(client) },
-            );
-            (ghost.spawned, ghost.score) = (true, 0.0);
+            let task = if ghost.spawned {
+                ObserverTask::Refresh(client)
+            } else {
+                ObserverTask::Observe(client)
+            };
+            post(ghost.id, task);
+            ghost.spawned = true;
+            ghost.score = 0.0;
         }
     }
 
     /// Spawns a creature between passes, if it is in range and the budget has room.
-    pub fn spawn_early(&mut self, id: CreatureId, viewpoint: &Viewpoint, cx: &mut Context) {
+    pub fn spawn_early(
+        &mut self,
+        id: CreatureId,
+        viewpoint: &Viewpoint,
+        mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
+    ) {
         let in_range = |entry: &Entry| {
-            (entry.position - viewpoint.position).truncate().length()
-                <= cx.shared.scope_settings.range
+            (entry.position - viewpoint.position).truncate().length() <= cx.settings.range
         };
         if self.spare_bytes >= SPAWN_BYTES
             && cx.replica.get(id).is_some_and(in_range)
@@ -237,14 +267,18 @@ impl Scope {
         {
             self.spare_bytes -= SPAWN_BYTES;
             self.ghosts.push(ScopeEntry { spawned: true, ..ScopeEntry::waiting(id) });
-            cx.post(id, Task::Observe(viewpoint.client));
+            (cx.post)(id, ObserverTask::Observe(viewpoint.client));
         }
     }
 
     /// Lets go of every ghost of a client that is gone.
-    pub fn abandon(&mut self, client: Handle, cx: &mut Context) {
+    pub fn abandon(
+        &mut self,
+        client: Handle,
+        mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
+    ) {
         for ghost in std::mem::take(self).ghosts.iter().filter(|ghost| ghost.spawned) {
-            cx.post(ghost.id, Task::Forget { observer: client, despawn: false });
+            (cx.post)(ghost.id, ObserverTask::Forget { observer: client, despawn: false });
         }
     }
 }

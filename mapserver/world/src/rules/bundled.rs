@@ -4,7 +4,7 @@ use fangate_map_messages::Refusal;
 use fangate_map_messages::bundled::Bundled;
 use fangate_map_messages::codec::{Reader, Writer};
 
-use crate::{Actor, Arrival, CreatureId, Rules, Victim};
+use crate::{Actor, Arrival, CreatureId, Rules, Stats, Victim};
 
 const WORLD_CHANNEL: &str = "world";
 
@@ -54,9 +54,8 @@ impl Rules for BundledGame {
                 player.announce(WORLD_CHANNEL, kind, payload);
             }
             Ok(Bundled::GetTotals) => {
-                let (players, stats) = (player.players(), player.stats());
-                let (link_bytes, delivered_bytes) = (stats.link_bytes, stats.delivered_bytes);
-                send(player, Bundled::totals(players, link_bytes, delivered_bytes));
+                let Stats { link_bytes, delivered_bytes, .. } = *player.stats();
+                send(player, Bundled::totals(player.players(), link_bytes, delivered_bytes));
             }
             _ => return Err(Refusal::Malformed),
         }

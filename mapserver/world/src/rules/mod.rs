@@ -1,8 +1,7 @@
-//! How a studio adds its game to the map server.
+//! How a studio adds its game to the map server: the hooks that it implements, and what they can
+//! do. When each hook is called is up to `handlers`.
 
-mod bundled;
-mod hooks;
-
-pub use self::bundled::{BundledGame, Score};
-pub use self::hooks::{Actor, Arrival, Departure, Rules, Victim};
-pub(crate) use self::hooks::{AnyRules, erase};
+pub(crate) mod actor;
+pub(crate) mod bundled;
+pub(crate) mod erased;
+pub(crate) mod hooks;

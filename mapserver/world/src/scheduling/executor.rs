@@ -5,18 +5,17 @@ use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
 
-use crate::scheduling::worker::Worker;
+use super::shared::Shared;
+use super::worker::{Worker, Workers};
+use crate::id::CreatureId;
+use crate::settings::WorkAhead;
 use crate::space::pose::PoseKey;
 use crate::sync::ahead::WorkList;
-use crate::task::context::Shared;
-use crate::{CreatureId, WorkAhead};
 
 pub(crate) type PoseList = Arc<WorkList<(CreatureId, PoseKey)>>;
 pub(crate) type ThreadStart = Arc<dyn Fn(usize) + Send + Sync>;
-/// Boxed because each travels to its thread and back in every tick.
-pub(crate) type Workers = Vec<Box<Worker>>;
 
-const ALIVE: &str = "a worker thread has panicked";
+const THREAD_PANICKED: &str = "a worker thread has panicked";
 
 pub(crate) enum Executor {
     /// The caller's thread runs worker 0, and these the others. Any left over only work ahead.
@@ -26,10 +25,10 @@ pub(crate) enum Executor {
 }
 
 impl Executor {
+    /// `count` includes the caller's thread.
     pub fn threads(count: usize, shared: &Arc<Shared>, on_start: &ThreadStart) -> Self {
-        Self::Threads(
-            (1..count).map(|n| WorkerThread::start(n, shared.clone(), on_start.clone())).collect(),
-        )
+        let start = |number| WorkerThread::start(number, shared.clone(), on_start.clone());
+        Self::Threads((1..count).map(start).collect())
     }
 
     pub fn seeded(seed: u64) -> Self {
@@ -38,36 +37,44 @@ impl Executor {
     }
 
     /// Runs every worker to the end of the tick.
-    pub fn run(&mut self, workers: &mut Workers, shared: &Shared) {
+    pub fn run_tick(&mut self, workers: &mut Workers, shared: &Shared) {
         match self {
-            Self::Threads(helpers) => {
-                let helpers = &helpers[..workers.len() - 1];
-                helpers.iter().zip(workers.drain(1..)).for_each(|(h, w)| h.give(Job::Tick(w)));
-                workers[0].run();
-                workers.extend(helpers.iter().filter_map(WorkerThread::wait));
+            Self::Threads(threads) => {
+                let threads = &threads[..workers.len() - 1];
+                for (thread, worker) in threads.iter().zip(workers.drain(1..)) {
+                    thread.give(Job::Tick(worker));
+                }
+                workers[0].run_tick();
+                for thread in threads {
+                    workers.push(thread.wait().expect("a tick gives its worker back"));
+                }
             }
             Self::Seeded { order, spare_time, poses } => interleave(workers, order, || {
                 if spare_time.u8(..4) == 0 {
-                    prepare_one(poses, shared);
+                    prepare_one_pose(poses, shared);
                 }
             }),
         }
     }
 
     /// Offers poses to idle threads. In a parallel loop, also helps and waits for all of them.
-    pub fn share(&mut self, list: PoseList, shared: &Shared) {
-        let wait = shared.settings.work_ahead == WorkAhead::ParallelLoop;
-        let helpers = match self {
-            Self::Threads(helpers) => &helpers[..],
+    pub fn share_poses(&mut self, list: PoseList, shared: &Shared) {
+        let wait = shared.env.settings.work_ahead == WorkAhead::ParallelLoop;
+        let threads = match self {
+            Self::Threads(threads) => &threads[..],
             Self::Seeded { poses, .. } => {
                 poses.clone_from(&list);
                 &[]
             }
         };
-        helpers.iter().for_each(|helper| helper.give(Job::Poses { list: list.clone(), wait }));
+        for thread in threads {
+            thread.give(Job::Poses { list: list.clone(), wait });
+        }
         if wait {
-            while prepare_one(&list, shared) {}
-            helpers.iter().for_each(|helper| drop(helper.wait()));
+            while prepare_one_pose(&list, shared) {}
+            for thread in threads {
+                thread.wait();
+            }
         }
     }
 }
@@ -75,7 +82,9 @@ impl Executor {
 /// Switches workers between any two steps, so that they find each other's creatures in use.
 fn interleave(workers: &mut Workers, order: &mut fastrand::Rng, mut between_steps: impl FnMut()) {
     let mut busy: Vec<_> = workers.iter_mut().collect();
-    busy.iter_mut().for_each(|worker| worker.start_tick());
+    for worker in &mut busy {
+        worker.start_tick();
+    }
     while !busy.is_empty() {
         let turn = order.usize(..busy.len());
         if !busy[turn].step() && !busy[turn].take_timers() {
@@ -86,8 +95,10 @@ fn interleave(workers: &mut Workers, order: &mut fastrand::Rng, mut between_step
 }
 
 /// False if the list has nothing left to claim.
-fn prepare_one(list: &PoseList, shared: &Shared) -> bool {
-    list.claim().map(|(id, key)| shared.table.pose(*id).prepare(*key, &shared.content)).is_some()
+fn prepare_one_pose(list: &PoseList, shared: &Shared) -> bool {
+    let Some((id, key)) = list.claim() else { return false };
+    shared.env.poses.of(*id).prepare(*key, &shared.env.content);
+    true
 }
 
 enum Job {
@@ -98,30 +109,34 @@ enum Job {
 
 pub(crate) struct WorkerThread {
     jobs: Sender<Job>,
+    /// The end of each job that is waited for, with the worker if it was a tick.
     done: Receiver<Option<Box<Worker>>>,
+    /// Present until it is dropped.
     thread: Option<JoinHandle<()>>,
 }
 
 impl WorkerThread {
     fn start(number: usize, shared: Arc<Shared>, on_start: ThreadStart) -> Self {
-        let ((jobs, inbox), (outbox, done)) = (bounded(4), bounded(1));
+        let (jobs, job_receiver) = bounded(4);
+        let (done_sender, done) = bounded(1);
         let thread = thread::Builder::new().name(format!("map-worker-{number}")).spawn(move || {
             on_start(number);
-            serve(&inbox, &outbox, &shared);
+            serve(&job_receiver, &done_sender, &shared);
         });
         Self { jobs, done, thread: Some(thread.expect("the system refused a new thread")) }
     }
 
     fn give(&self, job: Job) {
-        match job {
-            // Nobody waits for work ahead: a helper that is behind just misses a list.
-            Job::Poses { wait: false, .. } => drop(self.jobs.try_send(job)),
-            _ => self.jobs.send(job).expect(ALIVE),
+        if matches!(job, Job::Poses { wait: false, .. }) {
+            // Nobody waits for work ahead: a thread that is behind just misses a list.
+            let _ = self.jobs.try_send(job);
+        } else {
+            self.jobs.send(job).expect(THREAD_PANICKED);
         }
     }
 
     fn wait(&self) -> Option<Box<Worker>> {
-        self.done.recv().expect(ALIVE)
+        self.done.recv().expect(THREAD_PANICKED)
     }
 }
 
@@ -129,15 +144,18 @@ impl Drop for WorkerThread {
     fn drop(&mut self) {
         // Either fails only if the thread has panicked, which it has reported itself.
         let _ = self.jobs.send(Job::Stop);
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 
+/// Runs jobs, and computes poses whenever there is none.
 fn serve(jobs: &Receiver<Job>, done: &Sender<Option<Box<Worker>>>, shared: &Shared) {
     let mut poses = PoseList::default();
     loop {
         let job = match jobs.try_recv() {
-            Err(TryRecvError::Empty) if prepare_one(&poses, shared) => continue,
+            Err(TryRecvError::Empty) if prepare_one_pose(&poses, shared) => continue,
             Err(_) => jobs.recv().unwrap_or(Job::Stop),
             Ok(job) => job,
         };
@@ -145,11 +163,11 @@ fn serve(jobs: &Receiver<Job>, done: &Sender<Option<Box<Worker>>>, shared: &Shar
             Job::Stop => return,
             Job::Poses { list, wait: false } => poses = list,
             Job::Poses { list, wait: true } => {
-                while prepare_one(&list, shared) {}
+                while prepare_one_pose(&list, shared) {}
                 let _ = done.send(None);
             }
             Job::Tick(mut worker) => {
-                worker.run();
+                worker.run_tick();
                 let _ = done.send(Some(worker));
             }
         }

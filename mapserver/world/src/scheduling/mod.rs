@@ -1,5 +1,8 @@
-//! Which thread runs which task, and when. It knows nothing of what a task does.
+//! Which thread runs which task, and when. What a task does is left to `handlers`.
 
+pub(crate) mod dispatcher;
 pub(crate) mod executor;
+pub(crate) mod pose_planner;
+pub(crate) mod shared;
 pub(crate) mod table;
 pub(crate) mod worker;

@@ -1,25 +1,19 @@
-//! The slots that creature ids point at. The table grows in chunks that never move, so workers
-//! read it without a lock.
+//! The slots that creature ids point at, and which of them are free.
 
 use std::collections::VecDeque;
-use std::sync::OnceLock;
 
 use fangate_map_messages::TICKS_PER_SECOND;
 
-use crate::CreatureId;
 use crate::creature::Creature;
-use crate::id::MAX_SLOTS;
-use crate::space::pose::Pose;
-use crate::sync::ahead::Cache;
+use crate::id::{CreatureId, MAX_SLOTS};
 use crate::sync::queue::TaskQueue;
-use crate::task::Task;
+use crate::sync::slots::Slots;
+use crate::task::kinds::Addressed;
 
-const CHUNK_SLOTS: usize = 1024;
-/// A slot rests this long, so that what clients hear of two occupants is far apart.
-const REST_TICKS: u64 = 2 * TICKS_PER_SECOND as u64;
+/// A slot stays empty this long, so that what clients hear of two occupants is far apart.
+const REUSE_DELAY_TICKS: u64 = 2 * TICKS_PER_SECOND as u64;
 
 pub(crate) type Occupant = Option<Box<Creature>>;
-pub(crate) type Addressed = (CreatureId, Task);
 
 /// Neighbouring slots belong to different workers, so each has a cache line of its own.
 #[repr(align(64))]
@@ -31,57 +25,44 @@ impl Default for Slot {
     }
 }
 
-type Chunks<T> = Box<[OnceLock<Box<[T; CHUNK_SLOTS]>>]>;
-
-pub(crate) struct CreatureTable {
-    slots: Chunks<Slot>,
-    poses: Chunks<OnceLock<Box<Cache<Pose>>>>,
-}
+#[derive(Default)]
+pub(crate) struct CreatureTable(Slots<Slot>);
 
 impl CreatureTable {
-    pub fn new() -> Self {
-        fn chunks<T>() -> Chunks<T> {
-            (0..MAX_SLOTS / CHUNK_SLOTS).map(|_| OnceLock::new()).collect()
-        }
-        Self { slots: chunks(), poses: chunks() }
-    }
-
     #[inline]
     pub fn queue(&self, id: CreatureId) -> &TaskQueue<Occupant, Addressed> {
-        &find(&self.slots, id).0
+        &self.0.get(id).0
     }
 
-    pub fn pose(&self, id: CreatureId) -> &Cache<Pose> {
-        find(&self.poses, id).get_or_init(Box::default)
+    /// Looks at the occupant of a slot, between ticks. `None` if the slot is empty.
+    pub fn peek<R>(&self, slot: CreatureId, look: impl FnOnce(&Creature) -> R) -> Option<R> {
+        let seen = self.queue(slot).peek(|occupant| occupant.as_deref().map(look));
+        seen.expect("no queue runs between ticks")
     }
-}
-
-#[inline]
-fn find<T: Default>(chunks: &Chunks<T>, id: CreatureId) -> &T {
-    let chunk = chunks[id.index() / CHUNK_SLOTS]
-        .get_or_init(|| Box::new(std::array::from_fn(|_| T::default())));
-    &chunk[id.index() % CHUNK_SLOTS]
 }
 
 /// Hands out ids, between ticks.
 #[derive(Default)]
 pub(crate) struct IdAllocator {
     highest_index: usize,
-    resting: VecDeque<(u64, CreatureId)>,
+    /// Each empty slot's last occupant, with the tick from which the slot may be used again.
+    freed: VecDeque<(u64, CreatureId)>,
 }
 
 impl IdAllocator {
+    /// `None` if every slot is taken.
     pub fn take(&mut self, tick: u64) -> Option<CreatureId> {
-        if let Some((_, id)) = self.resting.pop_front_if(|(until, _)| *until <= tick) {
+        if let Some((_, id)) = self.freed.pop_front_if(|(usable_at, _)| *usable_at <= tick) {
             return Some(id.successor());
         }
-        (self.highest_index + 1 < MAX_SLOTS).then(|| {
-            self.highest_index += 1;
-            CreatureId::first(self.highest_index)
-        })
+        if self.highest_index + 1 == MAX_SLOTS {
+            return None;
+        }
+        self.highest_index += 1;
+        Some(CreatureId::first(self.highest_index))
     }
 
     pub fn give_back(&mut self, tick: u64, id: CreatureId) {
-        self.resting.push_back((tick + REST_TICKS, id));
+        self.freed.push_back((tick + REUSE_DELAY_TICKS, id));
     }
 }

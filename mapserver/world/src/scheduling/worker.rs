@@ -3,87 +3,101 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::shared::Shared;
+use super::table::Occupant;
 use crate::creature::Creature;
-use crate::handlers::return_to_sender;
-use crate::scheduling::table::{Addressed, Occupant};
+use crate::handlers;
+use crate::replication::observers::ObserverTask;
 use crate::space::replica::Replica;
-use crate::task::Task;
-use crate::task::context::{Context, OutputLayer, Shared, WorkerLocal};
+use crate::task::context::{Context, WorkerLocal};
+use crate::task::kinds::{Addressed, Task};
+use crate::task::output::OutputLayers;
 
 /// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
 const CELLS_PER_VIEW_RANGE: f32 = 4.0;
 /// About as many cache misses as a core can wait for at once.
 const POSTS_AT_ONCE: usize = 16;
 
+/// Boxed because each travels to its thread and back in every tick.
+pub(crate) type Workers = Vec<Box<Worker>>;
+
 /// Workers are boxed side by side, and must not share a cache line.
 #[repr(align(128))]
 pub(crate) struct Worker {
-    pub index: u32,
+    index: u32,
     shared: Arc<Shared>,
     pub replica: Replica,
+    /// Inputs and due timers that are not yet in their creatures' queues.
     pub inbox: VecDeque<Addressed>,
+    /// The creatures whose queues this worker found idle and must run, each with its next task.
+    claims: VecDeque<(Occupant, Addressed)>,
     pub local: WorkerLocal,
-    pub layers: Vec<OutputLayer>,
-    pub layers_used: usize,
+    pub output: OutputLayers,
 }
 
 impl Worker {
     pub fn new(index: u32, shared: Arc<Shared>, seed: u64) -> Self {
-        let cell_size = shared.settings.view_range / CELLS_PER_VIEW_RANGE;
+        let cell_size = shared.env.settings.view_range / CELLS_PER_VIEW_RANGE;
         Self {
             index,
-            replica: Replica::new(shared.content.map.size, cell_size),
+            replica: Replica::new(shared.env.content.map.size, cell_size),
             shared,
             inbox: VecDeque::new(),
+            claims: VecDeque::new(),
             local: WorkerLocal::new(seed),
-            layers: Vec::new(),
-            layers_used: 0,
+            output: OutputLayers::default(),
         }
+    }
+
+    /// The whole tick, with the time of each phase.
+    pub fn run_tick(&mut self) {
+        let stopwatch = self.shared.stopwatch;
+        let start = stopwatch();
+        self.start_tick();
+        let caught_up = stopwatch();
+        while self.step() {}
+        let inputs_done = stopwatch();
+        while self.step() || self.take_timers() {}
+        let end = stopwatch();
+        let nanoseconds = |from: Duration, to: Duration| to.saturating_sub(from).as_nanos() as u64;
+        self.local.stats.region_ns += nanoseconds(start, caught_up);
+        self.local.stats.input_ns += nanoseconds(caught_up, inputs_done);
+        self.local.stats.timer_ns += nanoseconds(inputs_done, end);
     }
 
     /// Offers its due timers to all workers, and applies the region log.
     pub fn start_tick(&mut self) {
-        let (timers, tick) = (&mut self.local.timers, self.local.tick_start.tick);
+        let tick = self.local.tick_start.tick;
+        let timers = &mut self.local.timers;
         self.shared.due_timers.fill(self.index as usize, |due| timers.take_due(tick, due));
         self.catch_up();
     }
 
-    /// The whole tick, with the time of each phase.
-    pub fn run(&mut self) {
-        let stopwatch = self.shared.stopwatch;
-        let mut last = stopwatch();
-        let mut lap = || {
-            let before = std::mem::replace(&mut last, stopwatch());
-            last.saturating_sub(before).as_nanos() as u64
-        };
-        self.start_tick();
-        self.local.stats.region_ns += lap();
-        while self.step() {}
-        self.local.stats.input_ns += lap();
-        while self.step() || self.take_timers() {}
-        self.local.stats.timer_ns += lap();
-    }
-
+    /// Applies the region log to its replica.
     pub fn catch_up(&mut self) {
         self.shared.region_log.catch_up(self.index as usize, |tasks| {
-            tasks.iter().for_each(|task| self.replica.apply(task));
+            for task in tasks {
+                self.replica.apply(task);
+            }
         });
     }
 
     /// Runs one creature task or posts some from the inbox. False if there is neither.
     #[inline]
     pub fn step(&mut self) -> bool {
-        if let Some((occupant, task)) = self.local.claims.pop_front() {
+        if let Some((occupant, task)) = self.claims.pop_front() {
             let id = task.0;
             let occupant = self.run_task(occupant, task);
-            self.local.post_outgoing(&self.shared.table);
+            self.post_outgoing();
             if let Some(next) = self.shared.table.queue(id).next(occupant) {
-                self.local.claims.push_front(next);
+                self.claims.push_front(next);
             }
         } else if !self.inbox.is_empty() {
-            self.local.outgoing.extend(self.inbox.drain(..self.inbox.len().min(POSTS_AT_ONCE)));
-            self.local.post_outgoing(&self.shared.table);
+            let count = self.inbox.len().min(POSTS_AT_ONCE);
+            self.local.outgoing.extend(self.inbox.drain(..count));
+            self.post_outgoing();
         } else {
             return false;
         }
@@ -97,46 +111,69 @@ impl Worker {
 
     /// Reports what changed in eager channels, once every worker has finished.
     pub fn sync_channels(&mut self) {
-        self.inbox.extend(self.local.unsynced.drain(..).map(|id| (id, Task::Sync)));
+        for id in self.local.outbox_buffers.unsynced.drain(..) {
+            self.inbox.push_back((id, ObserverTask::Sync.into()));
+        }
         while self.step() {}
     }
 
+    /// Queues the outgoing tasks, and claims the creatures that were idle.
+    ///
+    /// In a large world nearly every queue, creature and channel is a cache miss. Touching all of
+    /// one sort in a tight loop lets the processor wait for them together.
     #[inline]
-    fn run_task(&mut self, occupant: Occupant, (id, task): Addressed) -> Occupant {
-        let mut creature = match occupant {
-            Some(creature) if creature.body.id == id => creature,
-            None if let Task::Create(birth) = task => {
-                let mut creature = Creature::new(id, *birth, &self.shared);
-                let layer = creature.output_order.advance(self.local.tick_start.tick, self.index);
-                self.local.stats.tasks += 1;
-                creature.start(&mut self.context(layer));
-                return Some(creature);
+    fn post_outgoing(&mut self) {
+        if self.local.outgoing.is_empty() {
+            return;
+        }
+        let table = &self.shared.table;
+        let claimed_before = self.claims.len();
+        for (id, _) in &self.local.outgoing {
+            table.queue(*id).prefetch();
+        }
+        for task in self.local.outgoing.drain(..) {
+            if let Some(claim) = table.queue(task.0).post(task) {
+                self.claims.push_back(claim);
             }
-            other => {
-                return_to_sender(id, task, &mut self.context(0));
-                return other;
+        }
+        for (occupant, _) in self.claims.range(claimed_before..) {
+            if let Some(creature) = occupant {
+                creature.prefetch();
             }
-        };
-        let layer = creature.output_order.advance(self.local.tick_start.tick, self.index);
-        self.local.stats.tasks += 1;
-        creature.run(task, &mut self.context(layer));
-        Some(creature).filter(|creature| !creature.body.removed)
+        }
+        for (occupant, (_, task)) in self.claims.range(claimed_before..) {
+            if let Some(creature) = occupant {
+                creature.prefetch_for(task);
+            }
+        }
     }
 
-    /// The context of a task that writes to this output layer.
+    /// Gives back what occupies the slot afterwards.
     #[inline]
-    fn context(&mut self, layer: usize) -> Context<'_> {
-        if layer >= self.layers_used {
-            self.layers_used = layer + 1;
-            self.layers.resize_with(self.layers.len().max(layer + 1), OutputLayer::default);
-        }
-        Context {
-            tick: self.local.tick_start.tick,
-            shared: &self.shared,
-            content: &self.shared.content,
-            replica: &self.replica,
-            local: &mut self.local,
-            out: &mut self.layers[layer],
+    fn run_task(&mut self, occupant: Occupant, (id, task): Addressed) -> Occupant {
+        let Self { index, shared, replica, local, output, .. } = self;
+        let env = &shared.env;
+        let tick = local.tick_start.tick;
+        match occupant {
+            Some(mut creature) if creature.body.id == id => {
+                local.stats.tasks += 1;
+                let layer = output.layer(creature.output_order.advance(tick, *index));
+                let cx = &mut Context::new(env, replica, local, layer);
+                handlers::run(&mut creature, task, &shared.rules, cx);
+                if creature.body.removed { None } else { Some(creature) }
+            }
+            None if let Task::Create(birth) = task => {
+                local.stats.tasks += 1;
+                let mut creature = Creature::new(id, *birth, env);
+                let layer = output.layer(creature.output_order.advance(tick, *index));
+                creature.start(&mut Context::new(env, replica, local, layer));
+                Some(creature)
+            }
+            empty_or_successor => {
+                let cx = &mut Context::new(env, replica, local, output.layer(0));
+                handlers::return_to_sender(id, task, cx);
+                empty_or_successor
+            }
         }
     }
 }

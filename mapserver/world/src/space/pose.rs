@@ -1,12 +1,15 @@
 //! Keyframed bones, and the cylinders that they place.
 
+use std::sync::OnceLock;
+
 use glam::{Quat, Vec3};
 
-use crate::Content;
-use crate::content::{Animation, Archetype, Skeleton};
+use super::replica::Entry;
+use crate::content::{Animation, Archetype, Content, Skeleton};
 use crate::geometry::Cylinder;
-use crate::space::replica::Entry;
-use crate::sync::ahead::CachedValue;
+use crate::id::CreatureId;
+use crate::sync::ahead::{Cache, CachedValue};
+use crate::sync::slots::Slots;
 
 /// Creatures that stand side by side should not sway in step.
 const IDLE_PHASE_PER_ID: u32 = 7;
@@ -33,6 +36,16 @@ impl PoseKey {
             }
         };
         Self { archetype: entry.archetype, animation, elapsed }
+    }
+}
+
+/// The last pose of each creature that has had one. All workers share it, and none waits for it.
+#[derive(Default)]
+pub(crate) struct PoseCache(Slots<OnceLock<Box<Cache<Pose>>>>);
+
+impl PoseCache {
+    pub fn of(&self, id: CreatureId) -> &Cache<Pose> {
+        self.0.get(id).get_or_init(Box::default)
     }
 }
 
@@ -84,7 +97,7 @@ impl Pose {
 #[cfg(all(test, not(feature = "loom")))]
 mod tests {
     use super::*;
-    use crate::sync::ahead::{Cache, Readiness};
+    use crate::sync::ahead::Readiness;
 
     #[test]
     fn cached_and_fresh_poses_are_bit_equal_and_within_the_bound() {

@@ -6,7 +6,7 @@ use glam::{UVec2, Vec2, Vec3};
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use crate::CreatureId;
+use crate::id::CreatureId;
 
 /// Caps the grid's memory on a large map with a short view.
 const MAX_CELLS_A_SIDE: f32 = 1024.0;
@@ -125,19 +125,26 @@ impl Replica {
     /// once, and sorts out those in range without a branch.
     #[inline]
     pub fn sweep(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
-        let (centre, mut count) = (centre.truncate(), 0);
+        let centre = centre.truncate();
+        let mut count = 0;
         let rows: SmallVec<[_; 16]> = self.rows(centre, radius).collect();
         for cell in rows.iter().copied().flatten() {
             count += cell.len();
             black_box((cell.first().map(|entry| entry.id), cell.last().map(|entry| entry.id)));
         }
-        let (mut found, mut kept): (SmallVec<[_; 512]>, _) = (smallvec![None; count], 0);
+        let mut found: SmallVec<[_; 512]> = smallvec![None; count];
         let found = &mut found[..];
-        rows.iter().copied().flatten().flatten().for_each(|entry| {
-            found[kept] = Some(entry);
-            kept +=
-                usize::from(entry.position.truncate().distance_squared(centre) <= radius * radius);
-        });
+        let mut kept = 0;
+        for row in &rows {
+            for cell in *row {
+                for entry in cell {
+                    let distance_squared = entry.position.truncate().distance_squared(centre);
+                    // The next entry overwrites one that is out of range.
+                    found[kept] = Some(entry);
+                    kept += usize::from(distance_squared <= radius * radius);
+                }
+            }
+        }
         for entry in found[..kept].iter().flatten() {
             visit(entry, entry.position.truncate().distance_squared(centre));
         }
@@ -164,10 +171,12 @@ impl Replica {
         radius: f32,
         wanted: impl Fn(&Entry) -> bool,
     ) -> Option<Entry> {
-        let (mut best, mut best_distance) = (None, f32::INFINITY);
+        let mut best = None;
+        let mut best_distance = f32::INFINITY;
         self.search(centre, radius, |entry, distance_squared| {
             if distance_squared < best_distance && wanted(entry) {
-                (best, best_distance) = (Some(*entry), distance_squared);
+                best = Some(*entry);
+                best_distance = distance_squared;
             }
         });
         best
@@ -189,8 +198,8 @@ impl Replica {
 
     #[inline]
     fn put(&mut self, entry: &Entry) {
-        let (slot, cell) =
-            (entry.id.index(), self.index_of(self.cell_of(entry.position.truncate())));
+        let slot = entry.id.index();
+        let cell = self.index_of(self.cell_of(entry.position.truncate()));
         if slot >= self.places.len() {
             self.places.resize(slot + 1, None);
         }

@@ -3,12 +3,13 @@
 use glam::{Vec2, Vec3};
 use smallvec::SmallVec;
 
+use super::pose::{PoseCache, PoseKey};
+use super::replica::{Entry, Replica};
+use crate::content::Content;
 use crate::geometry::{Cylinder, PlacedVolume};
-use crate::space::pose::PoseKey;
-use crate::space::replica::Entry;
+use crate::id::CreatureId;
+use crate::stats::Stats;
 use crate::sync::ahead::Readiness;
-use crate::task::context::Context;
-use crate::{CreatureId, WorkAhead};
 
 /// Which creatures a search is for.
 #[derive(Clone, Copy)]
@@ -32,9 +33,29 @@ impl Filter {
 /// Creatures with their squared distance.
 pub(crate) type Found = SmallVec<[(f32, CreatureId); 16]>;
 
-impl Context<'_> {
+/// A piece of a straight line.
+#[derive(Clone, Copy)]
+pub(crate) struct Segment {
+    pub origin: Vec3,
+    /// Of length 1.
+    pub direction: Vec3,
+    pub length: f32,
+}
+
+/// Hit tests against the bodies of the creatures in one replica.
+pub(crate) struct Search<'a> {
+    pub tick: u64,
+    pub content: &'a Content,
+    pub replica: &'a Replica,
+    pub poses: &'a PoseCache,
+    /// Collects the creatures whose poses were needed. Present exactly when the world works ahead.
+    pub posed: Option<&'a mut Vec<CreatureId>>,
+    pub stats: &'a mut Stats,
+}
+
+impl Search<'_> {
     /// The `most` creatures in a volume that are nearest to its origin, nearest first.
-    pub fn find_in(&mut self, volume: &PlacedVolume, filter: Filter, most: usize) -> Found {
+    pub fn in_volume(&mut self, volume: &PlacedVolume, filter: Filter, most: usize) -> Found {
         let mut found = Found::new();
         self.candidates(volume.origin, volume.reach(), filter, |entry, distance, cylinders| {
             if placed(entry, cylinders).any(|cylinder| volume.hits(&cylinder)) {
@@ -46,18 +67,20 @@ impl Context<'_> {
         found
     }
 
-    /// The first creature that a ball of `radius` meets on its way, and after how many metres.
-    pub fn find_along(
+    /// The first creature that a ball of `radius` meets on a path, and after how many metres.
+    pub fn first_along(
         &mut self,
-        (origin, direction, length): (Vec3, Vec3, f32),
+        path: Segment,
         radius: f32,
         filter: Filter,
     ) -> Option<(f32, CreatureId)> {
-        let (mut first, middle) = (None, origin + direction * length / 2.0);
+        let Segment { origin, direction, length } = path;
+        let middle = origin + direction * length / 2.0;
+        let mut first = None;
         self.candidates(middle, length / 2.0 + radius, filter, |entry, _, cylinders| {
-            let entries = placed(entry, cylinders)
+            let distances = placed(entry, cylinders)
                 .filter_map(|cylinder| cylinder.grown(radius).ray_entry(origin, direction, length));
-            for distance in entries {
+            for distance in distances {
                 if first.is_none_or(|(nearest, _)| distance < nearest) {
                     first = Some((distance, entry.id));
                 }
@@ -81,16 +104,19 @@ impl Context<'_> {
                 return;
             }
             let Some(skeleton) = content.skeleton(archetype) else {
-                return visit(entry, distance, &archetype.cylinders);
+                visit(entry, distance, &archetype.cylinders);
+                return;
             };
-            let (cache, key) =
-                (self.shared.table.pose(entry.id), PoseKey::at(self.tick, entry, skeleton));
-            match cache.with(key, content, |pose| visit(entry, distance, &pose.cylinders)).1 {
-                Readiness::Ready => self.local.stats.poses_ready += 1,
-                Readiness::Computed => self.local.stats.poses_computed += 1,
+            let key = PoseKey::at(self.tick, entry, skeleton);
+            let cache = self.poses.of(entry.id);
+            let ((), readiness) =
+                cache.with(key, content, |pose| visit(entry, distance, &pose.cylinders));
+            match readiness {
+                Readiness::Ready => self.stats.poses_ready += 1,
+                Readiness::Computed => self.stats.poses_computed += 1,
             }
-            if self.shared.settings.work_ahead != WorkAhead::Off {
-                self.local.posed.push(entry.id);
+            if let Some(posed) = &mut self.posed {
+                posed.push(entry.id);
             }
         });
     }

@@ -1,10 +1,13 @@
-//! The structures through which workers share creatures, region tasks and work ahead.
+//! The structures through which workers share creatures, region tasks, timers and work ahead. Every
+//! lock of the world is here. They are generic, and know nothing of the game.
 
 pub(crate) mod ahead;
+pub(crate) mod due_timers;
 #[cfg(all(test, feature = "loom"))]
 mod loom_tests;
 pub(crate) mod queue;
 pub(crate) mod region_log;
+pub(crate) mod slots;
 
 #[cfg(not(all(test, feature = "loom")))]
 use std::sync::{Arc, Mutex, RwLock};

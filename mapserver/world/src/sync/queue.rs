@@ -53,13 +53,13 @@ impl<State, Task> TaskQueue<State, Task> {
     /// Starts loading the queue into the cache. Taking the lock would wait for that.
     #[cfg(not(all(test, feature = "loom")))]
     #[inline]
-    pub fn warm(&self) {
+    pub fn prefetch(&self) {
         std::hint::black_box(self.0.is_poisoned());
     }
 
-    /// Loom's mutex has no cache to warm.
+    /// Loom's mutex has no cache to load.
     #[cfg(all(test, feature = "loom"))]
-    pub fn warm(&self) {}
+    pub fn prefetch(&self) {}
 
     /// Looks at the state, unless a thread is running the queue.
     pub fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> Option<R> {

@@ -25,7 +25,9 @@ impl<Batch> RegionLog<Batch> {
             return Err(batch);
         }
         let entry = Arc::new(batch);
-        unread.iter_mut().for_each(|entries| entries.push_back(Arc::clone(&entry)));
+        for entries in unread.iter_mut() {
+            entries.push_back(Arc::clone(&entry));
+        }
         // Before unlocking, so that only readers ever hold a share of the count.
         drop(entry);
         Ok(())

@@ -1,34 +1,42 @@
 //! What a task may use besides its own creature.
 
-use std::collections::VecDeque;
-use std::time::Duration;
+use super::birth::Birth;
+use super::kinds::{Addressed, Task, WorldTask};
+use super::output::OutputLayer;
+use super::timers::TimerWheel;
+use crate::content::Content;
+use crate::id::{ChannelBlock, CreatureId};
+use crate::replication::observers::ObserverTask;
+use crate::replication::outbox::{Outbox, OutboxBuffers};
+use crate::replication::scope::{ScopeContext, ScopeScratch, ScopeSettings};
+use crate::settings::{Settings, WorkAhead};
+use crate::space::pose::PoseCache;
+use crate::space::replica::Replica;
+use crate::space::search::Search;
+use crate::stats::Stats;
 
-use fangate_backend::{Batch, Handle, Message};
-use fangate_map_messages::ToClient;
-
-use crate::id::ChannelBlock;
-use crate::replication::scope::{ScopeScratch, ScopeSettings};
-use crate::rules::AnyRules;
-use crate::scheduling::table::{Addressed, CreatureTable, Occupant};
-use crate::space::replica::{RegionTask, Replica};
-use crate::sync::region_log::RegionLog;
-use crate::task::timers::{DueTimers, TimerWheel};
-use crate::task::{Task, WorldTask};
-use crate::{Content, CreatureId, Settings, Stats};
-
-/// What all workers share.
-pub(crate) struct Shared {
+/// What is the same for every task on every worker. No task can change what another reads here.
+pub(crate) struct Environment {
     pub content: Content,
     pub settings: Settings,
     pub scope_settings: ScopeSettings,
+    /// The catalog, as the JSON that clients get.
     pub catalog: Vec<u8>,
-    pub rules: AnyRules,
-    pub table: CreatureTable,
     pub channels: ChannelBlock,
-    pub due_timers: DueTimers<Addressed>,
-    pub region_log: RegionLog<Vec<RegionTask>>,
-    /// Only for [`Stats`]; nothing in the world depends on it.
-    pub stopwatch: fn() -> Duration,
+    pub poses: PoseCache,
+}
+
+impl Environment {
+    pub fn new(content: Content, settings: Settings) -> Self {
+        Self {
+            scope_settings: ScopeSettings::new(&settings),
+            catalog: content.catalog(&settings).to_json(),
+            channels: ChannelBlock::default(),
+            poses: PoseCache::default(),
+            content,
+            settings,
+        }
+    }
 }
 
 /// The world's totals at the start of a tick.
@@ -39,137 +47,122 @@ pub(crate) struct TickStart {
     pub stats: Stats,
 }
 
-/// Output in the order in which it was made. See [`OutputOrder`].
-#[derive(Default)]
-pub(crate) struct OutputLayer {
-    pub batch: Batch,
-    pub region_tasks: Vec<RegionTask>,
-    pub world_tasks: Vec<WorldTask>,
-}
-
-/// Where a creature last wrote.
-///
-/// A tick's output is joined layer by layer, and within a layer worker by worker. A creature that
-/// passes to a worker with a lower number moves up a layer, so its output keeps its order whichever
-/// threads run it, while each worker still writes only to buffers of its own.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct OutputOrder {
-    tick: u64,
-    layer: u32,
-    worker: u32,
-}
-
-impl OutputOrder {
-    /// The layer to which `worker` must write for this creature.
-    #[inline]
-    pub fn advance(&mut self, tick: u64, worker: u32) -> usize {
-        let layer =
-            if tick == self.tick { self.layer + u32::from(worker < self.worker) } else { 0 };
-        *self = Self { tick, layer, worker };
-        layer as usize
-    }
-}
-
-/// All of a worker that its tasks change.
+/// The part of a worker that its tasks change.
 pub(crate) struct WorkerLocal {
     pub tick_start: TickStart,
-    /// The creatures whose queues this worker found idle, and must run.
-    pub claims: VecDeque<(Occupant, Addressed)>,
-    /// Tasks for other creatures. They are queued before the sender's own queue is released, which
-    /// keeps one sender's tasks in order, and are never run nested.
+    /// Tasks that were just posted. They are queued before the sender's own queue is released,
+    /// which keeps one sender's tasks in order, and are never run nested.
     pub outgoing: Vec<Addressed>,
     pub timers: TimerWheel<Addressed>,
-    /// Eager channels that changed in this tick.
-    pub unsynced: Vec<CreatureId>,
     /// Creatures whose poses were needed in this tick.
     pub posed: Vec<CreatureId>,
+    /// What this worker has counted in this tick.
     pub stats: Stats,
     pub random: fastrand::Rng,
-    pub payload: Vec<u8>,
-    pub scope_scratch: ScopeScratch,
+    pub outbox_buffers: OutboxBuffers,
+    scope_scratch: ScopeScratch,
 }
 
 impl WorkerLocal {
     pub fn new(seed: u64) -> Self {
         Self {
             tick_start: TickStart::default(),
-            claims: VecDeque::new(),
             outgoing: Vec::new(),
             timers: TimerWheel::new(),
-            unsynced: Vec::new(),
             posed: Vec::new(),
             stats: Stats::default(),
             random: fastrand::Rng::with_seed(seed),
-            payload: Vec::new(),
+            outbox_buffers: OutboxBuffers::default(),
             scope_scratch: ScopeScratch::default(),
         }
     }
-
-    /// Queues the outgoing tasks, and claims the creatures that were idle.
-    ///
-    /// In a large world nearly every queue, creature and channel is a cache miss. Touching all of
-    /// one sort in a tight loop lets the processor wait for them together.
-    #[inline]
-    pub fn post_outgoing(&mut self, table: &CreatureTable) {
-        if self.outgoing.is_empty() {
-            return;
-        }
-        let claimed = self.claims.len();
-        self.outgoing.iter().for_each(|(id, _)| table.queue(*id).warm());
-        for task in self.outgoing.drain(..) {
-            self.claims.extend(table.queue(task.0).post(task));
-        }
-        let creatures =
-            || self.claims.range(claimed..).filter_map(|(it, task)| Some((it.as_ref()?, &task.1)));
-        creatures().for_each(|(creature, _)| creature.warm());
-        creatures().for_each(|(creature, task)| creature.warm_for(task));
-    }
 }
 
+/// A running task's view of the world. Through it the task can:
+///
+/// - cause further tasks: [`post`](Self::post), [`after`](Self::after), [`spawn`](Self::spawn);
+/// - look at other creatures as they were a tick ago: `replica`, [`search`](Self::search);
+/// - tell clients: [`outbox`](Self::outbox), [`scoping`](Self::scoping).
 pub(crate) struct Context<'a> {
     pub tick: u64,
-    pub shared: &'a Shared,
+    pub env: &'a Environment,
+    /// Short for `env.content`.
     pub content: &'a Content,
     pub replica: &'a Replica,
     pub local: &'a mut WorkerLocal,
     pub out: &'a mut OutputLayer,
 }
 
-impl Context<'_> {
-    /// The time as clients live it, in ticks.
+impl<'a> Context<'a> {
+    #[inline]
+    pub fn new(
+        env: &'a Environment,
+        replica: &'a Replica,
+        local: &'a mut WorkerLocal,
+        out: &'a mut OutputLayer,
+    ) -> Self {
+        Self { tick: local.tick_start.tick, env, content: &env.content, replica, local, out }
+    }
+
+    /// The ticks that have passed for clients: those that ran, and those that were left out.
     #[inline]
     pub fn real_tick(&self) -> u64 {
         self.tick + self.local.tick_start.stats.ticks_lost
     }
 
+    /// Posts a task that runs later in this tick.
     #[inline]
     pub fn post(&mut self, to: CreatureId, task: impl Into<Task>) {
         self.local.outgoing.push((to, task.into()));
     }
 
-    /// Posts a task after `ticks`, and no sooner than the next tick.
+    /// Sets a timer: posts a task after `ticks`, and no sooner than the next tick.
+    ///
+    /// A timer cannot be cancelled. One that can go stale carries a serial number, which the
+    /// creature compares when it runs.
     #[inline]
     pub fn after(&mut self, ticks: u32, to: CreatureId, task: impl Into<Task>) {
         self.local.timers.schedule(self.tick + u64::from(ticks.max(1)), (to, task.into()));
     }
 
-    /// Sends reliably to one client.
-    #[inline]
-    pub fn send(&mut self, to: Handle, message: &ToClient) {
-        let kind = message.encode(&mut self.local.payload);
-        self.send_payload(to, kind);
-    }
-
-    /// Sends what was just encoded into the worker's payload.
-    #[inline]
-    pub fn send_payload(&mut self, to: Handle, kind: u32) {
-        self.out.batch.send(to, Message::reliable(kind, &self.local.payload));
-        self.count_deliveries(1);
+    /// Asks for a creature, which appears in the next tick unless the map is full.
+    pub fn spawn(&mut self, birth: Birth) {
+        self.out.world_tasks.push(WorldTask::Birth(Box::new(birth)));
     }
 
     #[inline]
-    pub fn count_deliveries(&mut self, recipients: usize) {
-        self.local.stats.deliveries += recipients as u64;
-        self.local.stats.delivered_bytes += (recipients * self.local.payload.len()) as u64;
+    pub fn search(&mut self) -> Search<'_> {
+        let works_ahead = self.env.settings.work_ahead != WorkAhead::Off;
+        Search {
+            tick: self.tick,
+            content: self.content,
+            replica: self.replica,
+            poses: &self.env.poses,
+            posed: works_ahead.then_some(&mut self.local.posed),
+            stats: &mut self.local.stats,
+        }
+    }
+
+    #[inline]
+    pub fn outbox(&mut self) -> Outbox<'_> {
+        Outbox::new(
+            self.tick,
+            self.env.settings.broadcast,
+            &mut self.out.batch,
+            &mut self.local.stats,
+            &mut self.local.outbox_buffers,
+        )
+    }
+
+    #[inline]
+    pub fn scoping(&mut self) -> ScopeContext<'_, impl FnMut(CreatureId, ObserverTask)> {
+        let outgoing = &mut self.local.outgoing;
+        ScopeContext {
+            settings: &self.env.scope_settings,
+            content: self.content,
+            replica: self.replica,
+            scratch: &mut self.local.scope_scratch,
+            post: move |to, task| outgoing.push((to, Task::Observer(task))),
+        }
     }
 }

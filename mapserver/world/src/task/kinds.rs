@@ -4,9 +4,15 @@ use fangate_backend::{Bytes, Handle};
 use fangate_map_messages::{Motion, Usage};
 use glam::Vec3;
 
-use crate::content::Effects;
-use crate::creature::{Birth, Flight};
-use crate::{Arrival, CreatureId, Departure};
+use super::birth::Birth;
+use crate::content::{Effects, Shot};
+use crate::id::CreatureId;
+use crate::presence::{Arrival, Departure};
+use crate::replication::observers::ObserverTask;
+use crate::space::search::Filter;
+
+/// A task, with the creature that it is for.
+pub(crate) type Addressed = (CreatureId, Task);
 
 pub(crate) enum Task {
     /// Fills an empty slot.
@@ -16,29 +22,25 @@ pub(crate) enum Task {
     Teleport(Vec3),
     /// The timer of whatever acts by itself.
     Think,
-    /// From a scoping pass: spawn, then join.
-    Observe(Handle),
-    Refresh(Handle),
-    /// Leave, then despawn if the client is still there to be told.
-    Forget {
-        observer: Handle,
-        despawn: bool,
-    },
-    /// The end of a tick, for an eager channel.
-    Sync,
+    Observer(ObserverTask),
     Combat(CombatTask),
     Player(PlayerTask),
     Mount(MountTask),
     /// To a part: its vehicle has moved, or its driver has turned.
-    Follow {
-        position: Vec3,
-        heading: f32,
-        speed: f32,
-        aim: f32,
-        idle: bool,
-    },
-    /// To a spawner: one of its brood is gone, or could not be made.
+    Follow(VehicleState),
+    /// To a spawner: one of its creatures is gone, or could not be made.
     SpawnGone,
+}
+
+/// What a vehicle's parts follow.
+#[derive(Clone, Copy)]
+pub(crate) struct VehicleState {
+    pub position: Vec3,
+    pub heading: f32,
+    pub speed: f32,
+    /// Where its driver faces.
+    pub aim: f32,
+    pub idle: bool,
 }
 
 pub(crate) enum CombatTask {
@@ -74,6 +76,16 @@ pub(crate) enum HitCause {
     /// A pulse of one of the victim's own statuses.
     Status,
     Rules,
+}
+
+/// A straight projectile on its way.
+pub(crate) struct Flight {
+    /// Its range is what is left.
+    pub shot: Shot,
+    pub position: Vec3,
+    pub direction: Vec3,
+    pub hit: Hit,
+    pub filter: Filter,
 }
 
 pub(crate) enum PlayerTask {
@@ -133,7 +145,7 @@ pub(crate) enum MountTask {
     Fitted(CreatureId),
 }
 
-/// Handled between ticks, by the thread that owns the tables.
+/// What a creature asks of the world. It is done between ticks, on the thread that owns the world.
 pub(crate) enum WorldTask {
     Birth(Box<Birth>),
     Gone {
@@ -161,6 +173,7 @@ macro_rules! nest {
 }
 
 nest! {
+    ObserverTask => Observer,
     CombatTask => Combat,
     PlayerTask => Player,
     MountTask => Mount,

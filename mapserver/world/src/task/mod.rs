@@ -1,7 +1,8 @@
-//! Tasks as data, and all that a running task may use besides its own creature.
+//! Tasks as data, and all that a running task may use besides its own creature. Nothing here knows
+//! what a creature holds, or what a task does to it.
 
+pub(crate) mod birth;
 pub(crate) mod context;
-mod kinds;
+pub(crate) mod kinds;
+pub(crate) mod output;
 pub(crate) mod timers;
-
-pub(crate) use self::kinds::*;

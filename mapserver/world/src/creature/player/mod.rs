@@ -1,21 +1,24 @@
-//! A character: its client's coming and going, and all that it asks for but to move.
+//! A player: its client's coming and going, its scope, skills, speech and vitals.
 
+mod mounting;
 mod movement;
 mod portal;
 
 use std::sync::Arc;
 
 use fangate_map_messages::{
-    Event, MAX_NAME_BYTES, Refusal, TICKS_PER_SECOND, ToClient, ToServer, Vitals, Welcome,
+    Event, MAX_NAME_BYTES, Refusal, TICKS_PER_SECOND, ToClient, Vitals, Welcome,
 };
 use glam::{Vec2, Vec3};
 
 use self::movement::Movement;
-use super::{Body, Creature, Role};
+use super::body::Body;
 use crate::character_record::RestoredCharacter;
+use crate::id::CreatureId;
+use crate::replication::observers::ObserverTask;
 use crate::replication::scope::{Scope, Viewpoint};
 use crate::task::context::Context;
-use crate::task::{NewClient, PlayerTask, WorldTask};
+use crate::task::kinds::{NewClient, PlayerTask};
 
 const SPEECH_GAP_TICKS: u64 = TICKS_PER_SECOND as u64;
 const SPEECH_BURST: u64 = 5;
@@ -31,10 +34,11 @@ pub(crate) struct Player {
     /// Passes start a tick after the welcome, since other threads may emit the spawns.
     welcomed_at: u64,
     catalog_sent: bool,
-    /// When it will have waited off all that it has said.
-    pub speech_recovered_at: u64,
+    /// The tick at which the speech limit is fully recovered.
+    speech_recovered_at: u64,
     /// The speed limit and the ammunition that its client last heard.
     vitals_told: (f32, u32),
+    /// Present only between its birth and its first task, for one that came through a portal.
     restored: Option<Box<RestoredCharacter>>,
 }
 
@@ -63,9 +67,11 @@ impl Player {
         self.movement.start(body, cx);
     }
 
-    fn attach(&mut self, client: NewClient, body: &mut Body, cx: &mut Context) {
-        (body.client, self.data) = (Some(client.handle), client.data);
-        (self.scope_serial, self.welcomed_at) = (body.next_serial(), cx.tick);
+    pub fn attach(&mut self, client: NewClient, body: &mut Body, cx: &mut Context) {
+        body.client = Some(client.handle);
+        self.data = client.data;
+        self.scope_serial = body.next_serial();
+        self.welcomed_at = cx.tick;
         self.catalog_sent = false;
         let welcome = Welcome::new(
             body.id.ghost_id(),
@@ -75,15 +81,15 @@ impl Player {
             cx.content.name(),
         );
         body.tell(&ToClient::Welcome(welcome), cx);
-        body.observe(client.handle, cx);
+        body.run_observer_task(ObserverTask::Observe(client.handle), cx);
         self.send_vitals(body, cx);
         cx.after(1, body.id, PlayerTask::Scope(self.scope_serial));
     }
 
-    fn detach(&mut self, body: &mut Body, cx: &mut Context) {
+    pub fn detach(&mut self, body: &mut Body, cx: &mut Context) {
         let Some(client) = body.client.take() else { return };
-        body.forget(client, false, cx);
-        self.scope.abandon(client, cx);
+        body.run_observer_task(ObserverTask::Forget { observer: client, despawn: false }, cx);
+        self.scope.abandon(client, cx.scoping());
         self.dismount(body, cx);
         self.thaw(body, cx);
         body.halt(cx);
@@ -98,13 +104,13 @@ impl Player {
         })
     }
 
-    fn run_scope(&mut self, serial: u32, body: &Body, cx: &mut Context) {
+    pub fn run_scope(&mut self, serial: u32, body: &Body, cx: &mut Context) {
         let Some(viewpoint) = self.viewpoint(body, cx).filter(|_| serial == self.scope_serial)
         else {
             return;
         };
-        self.scope.pass(&viewpoint, cx);
-        let mut ticks = cx.shared.scope_settings.pass_ticks;
+        self.scope.pass(&viewpoint, cx.scoping());
+        let mut ticks = cx.env.scope_settings.pass_ticks;
         if cx.tick == self.welcomed_at + 1 {
             // Players who log in together must not keep scoping in the same tick.
             ticks = cx.local.random.u32(1..=ticks);
@@ -112,7 +118,13 @@ impl Player {
         cx.after(ticks, body.id, PlayerTask::Scope(serial));
     }
 
-    fn cast(
+    pub fn scope_early(&mut self, id: CreatureId, body: &Body, cx: &mut Context) {
+        if let Some(viewpoint) = self.viewpoint(body, cx) {
+            self.scope.spawn_early(id, &viewpoint, cx.scoping());
+        }
+    }
+
+    pub fn cast(
         &mut self,
         skill: u16,
         aim: Vec3,
@@ -141,13 +153,16 @@ impl Player {
         Ok(())
     }
 
-    fn say(&mut self, text: &str, body: &mut Body, cx: &mut Context) -> Result<(), Refusal> {
-        self.take_turn_to_speak(cx.tick).map(|()| body.emit(Event::Said(text), cx))
+    pub fn say(&mut self, text: &str, body: &mut Body, cx: &mut Context) -> Result<(), Refusal> {
+        self.take_turn_to_speak(cx.tick)?;
+        body.emit(Event::Said(text), cx);
+        Ok(())
     }
 
-    fn send_catalog(&mut self, body: &Body, cx: &mut Context) {
-        if !std::mem::replace(&mut self.catalog_sent, true) {
-            let mut parts = cx.shared.catalog.chunks(CATALOG_PART_BYTES);
+    pub fn send_catalog(&mut self, body: &Body, cx: &mut Context) {
+        if !self.catalog_sent {
+            self.catalog_sent = true;
+            let mut parts = cx.env.catalog.chunks(CATALOG_PART_BYTES);
             while let Some(part) = parts.next() {
                 body.tell(&ToClient::catalog(parts.len() == 0, part), cx);
             }
@@ -162,9 +177,19 @@ impl Player {
     }
 
     fn send_vitals(&mut self, body: &Body, cx: &mut Context) {
-        let (speed, ammo) = (self.movement.speed_limit, body.ammo);
-        self.vitals_told = (speed, ammo);
-        body.tell(&ToClient::Vitals(Vitals::new(speed, ammo, body.cooldowns_left(cx.tick))), cx);
+        let speed = self.movement.speed_limit;
+        self.vitals_told = (speed, body.ammo);
+        let vitals = Vitals::new(speed, body.ammo, body.cooldowns_left(cx.tick));
+        body.tell(&ToClient::Vitals(vitals), cx);
+    }
+
+    pub fn teleport(&mut self, position: Vec3, body: &mut Body, cx: &mut Context) {
+        if self.movement.frozen {
+            return;
+        }
+        self.dismount(body, cx);
+        self.movement.place(position, body, cx);
+        self.update_vitals(body, cx);
     }
 
     pub fn respawn(&mut self, body: &mut Body, cx: &mut Context) {
@@ -174,79 +199,5 @@ impl Player {
         body.heal(u32::MAX, cx);
         body.change(cx, |condition| condition.dead = false);
         self.teleport(start, body, cx);
-    }
-}
-
-impl Creature {
-    #[inline]
-    pub fn play(&mut self, task: PlayerTask, cx: &mut Context) {
-        let (Role::Player(player), body) = (&mut self.role, &mut self.body) else { return };
-        match task {
-            PlayerTask::Move { epoch, motion } => player.handle_move(epoch, motion, body, cx),
-            PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
-            PlayerTask::Cast { skill, aim } => {
-                answer(ToServer::CAST, player.cast(skill, aim, body, cx), body, cx);
-            }
-            PlayerTask::Say(text) => answer(ToServer::SAY, player.say(&text, body, cx), body, cx),
-            PlayerTask::Use(usage) => {
-                answer(ToServer::USE, player.use_mount(usage, body, cx), body, cx)
-            }
-            PlayerTask::Ping(nonce) => body.tell(&ToClient::pong(nonce, cx.tick as u32), cx),
-            PlayerTask::GetCatalog => player.send_catalog(body, cx),
-            PlayerTask::ScopeEarly(id) => player
-                .viewpoint(body, cx)
-                .into_iter()
-                .for_each(|viewpoint| player.scope.spawn_early(id, &viewpoint, cx)),
-            PlayerTask::ShowMove => player.movement.show(body, cx),
-            PlayerTask::Boarded { mount, archetype, position } => {
-                player.board(mount, archetype, position, body, cx)
-            }
-            PlayerTask::NotBoarded => answer(ToServer::USE, Err(Refusal::NothingThere), body, cx),
-            PlayerTask::Ejected(mount) if body.partner == Some(mount) => player.dismount(body, cx),
-            PlayerTask::VehicleStatuses { vehicle, statuses } if body.partner == Some(vehicle) => {
-                body.borrowed_statuses = statuses;
-                player.update_vitals(body, cx);
-            }
-            PlayerTask::Ejected(_) | PlayerTask::VehicleStatuses { .. } => {}
-            PlayerTask::TransferFailed => player.turn_back(body, cx),
-            PlayerTask::Detach => player.detach(body, cx),
-            task => self.play_by_rules(task, cx),
-        }
-    }
-
-    fn play_by_rules(&mut self, task: PlayerTask, cx: &mut Context) {
-        match (task, &mut self.role) {
-            (PlayerTask::Attach(client), Role::Player(player)) => {
-                let arrival = client.arrival;
-                player.attach(*client, &mut self.body, cx);
-                self.rule(cx, |rules, state, me| rules.enter(state, me, arrival));
-            }
-            (PlayerTask::Depart(departure), _) => {
-                self.rule(cx, |rules, state, me| rules.leave(state, me, departure));
-                self.remove(cx);
-            }
-            // Whatever it changed would stay behind with the frozen copy.
-            (PlayerTask::Custom { kind, .. }, Role::Player(player)) if player.movement.frozen => {
-                answer(kind, Err(Refusal::Busy), &self.body, cx);
-            }
-            (PlayerTask::Custom { kind, payload }, _) => {
-                let result =
-                    self.rule(cx, |rules, state, me| rules.message(state, me, kind, &payload));
-                answer(kind, result, &self.body, cx);
-                let sender = self.body.client.filter(|_| result == Err(Refusal::Malformed));
-                cx.out.world_tasks.extend(sender.map(WorldTask::Malformed));
-            }
-            _ => {}
-        }
-    }
-
-    pub fn is_frozen(&self) -> bool {
-        self.player().is_some_and(|player| player.movement.frozen)
-    }
-}
-
-pub(crate) fn answer(kind: u32, result: Result<(), Refusal>, body: &Body, cx: &mut Context) {
-    if let Err(reason) = result {
-        body.tell(&ToClient::refused(kind, reason), cx);
     }
 }

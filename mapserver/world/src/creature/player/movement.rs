@@ -1,17 +1,15 @@
-//! A player's movement: the distance budget, corrections, vehicles, cameras and portals.
+//! A player's movement: checks what its client reports against a distance budget, and corrects
+//! the client when that fails.
 
 use std::f32::consts::TAU;
 
-use fangate_map_messages::{MAX_SPEED, Motion, Refusal, TICKS_PER_SECOND, ToClient, Usage};
+use fangate_map_messages::{MAX_SPEED, Motion, TICKS_PER_SECOND, ToClient};
 use glam::Vec3;
 
-use super::Player;
-use crate::content::{Archetype, Kind};
-use crate::creature::Body;
-use crate::space::replica::{Entry, RegionTask};
+use crate::content::{Archetype, Content};
+use crate::creature::body::Body;
 use crate::task::context::Context;
-use crate::task::{MountTask, PlayerTask};
-use crate::{Content, CreatureId};
+use crate::task::kinds::{MountTask, PlayerTask};
 
 /// Others hear of a player's moves at most this often, however fast they come.
 const SHOW_GAP_TICKS: u64 = 3;
@@ -21,6 +19,7 @@ const PORTAL_RETRY_TICKS: u64 = TICKS_PER_SECOND as u64;
 
 #[derive(Default)]
 pub(crate) struct Movement {
+    /// Counts corrections. A move with another epoch was sent before the last of them.
     pub epoch: u8,
     /// A transfer is under way, and nothing about the character may change.
     pub frozen: bool,
@@ -30,17 +29,19 @@ pub(crate) struct Movement {
     budget_tick: u64,
     next_show: u64,
     show_pending: bool,
-    mount_state: MountState,
+    pub(super) mount_state: MountState,
     /// It has been outside every portal since it arrived.
     left_portal: bool,
     next_portal_tick: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum MountState {
+pub(super) enum MountState {
     #[default]
     OnFoot,
+    /// It drives a vehicle of this archetype.
     Vehicle(u16),
+    /// It looks through a camera that stands here.
     Camera(Vec3),
 }
 
@@ -77,7 +78,7 @@ impl Movement {
 
     #[inline]
     fn earn(&mut self, body: &Body, cx: &Context) {
-        let settings = &cx.shared.settings;
+        let settings = &cx.env.settings;
         let seconds = (cx.real_tick() - self.budget_tick) as f32 / TICKS_PER_SECOND as f32;
         let earned = self.speed_limit * (1.0 + settings.speed_tolerance) * seconds;
         // A slowing status must not wipe out what moves already on their way have earned.
@@ -102,14 +103,16 @@ impl Movement {
         body.motion = motion;
         if cx.tick >= self.next_show {
             self.show(body, cx);
-        } else if !std::mem::replace(&mut self.show_pending, true) {
+        } else if !self.show_pending {
+            self.show_pending = true;
             cx.after((self.next_show - cx.tick) as u32, body.id, PlayerTask::ShowMove);
         }
     }
 
     #[inline]
     pub fn show(&mut self, body: &mut Body, cx: &mut Context) {
-        (self.next_show, self.show_pending) = (cx.tick + SHOW_GAP_TICKS, false);
+        self.next_show = cx.tick + SHOW_GAP_TICKS;
+        self.show_pending = false;
         body.update_replicas(cx);
         body.show_move(cx);
         if let Some(mount) = body.partner {
@@ -123,114 +126,51 @@ impl Movement {
         self.accept(Motion { speed: 0.0, ..body.motion }, body, cx);
         body.tell(&ToClient::corrected(self.epoch, body.motion.position), cx);
     }
-}
 
-impl Player {
+    /// Accepts or corrects a client's report. If the move leads into a portal, the player stays
+    /// where it was, and the portal's index is returned.
     #[inline]
-    pub fn handle_move(&mut self, epoch: u8, report: Motion, body: &mut Body, cx: &mut Context) {
-        let movement = &mut self.movement;
-        if epoch != movement.epoch || movement.frozen || body.is_dead() {
-            return;
+    #[must_use]
+    pub fn handle_move(
+        &mut self,
+        epoch: u8,
+        report: Motion,
+        body: &mut Body,
+        cx: &mut Context,
+    ) -> Option<usize> {
+        if epoch != self.epoch || self.frozen || body.is_dead() {
+            return None;
         }
-        let position =
-            if movement.camera().is_some() { body.motion.position } else { report.position };
-        if !movement.spend(position, body, cx) {
+        let position = if self.camera().is_some() { body.motion.position } else { report.position };
+        if !self.spend(position, body, cx) {
             cx.local.stats.corrections += 1;
-            return movement.correct(body, cx);
+            self.correct(body, cx);
+            return None;
         }
         let portal = portal_at(position, cx.content);
-        movement.left_portal |= portal.is_none();
-        let may_pass = movement.left_portal && cx.tick >= movement.next_portal_tick;
-        if let Some(portal) =
-            portal.filter(|_| may_pass && movement.mount_state == MountState::OnFoot)
-        {
-            let rules_bytes = cx.shared.rules.save(&body.rules_state);
-            return self.enter_portal(portal, rules_bytes, body, cx);
+        self.left_portal |= portal.is_none();
+        let may_pass = self.left_portal
+            && cx.tick >= self.next_portal_tick
+            && self.mount_state == MountState::OnFoot;
+        if portal.is_some() && may_pass {
+            return portal;
         }
-        let speed = report.speed.clamp(0.0, movement.speed_limit);
-        let (heading, facing) = (within_a_turn(report.heading), within_a_turn(report.facing));
-        movement.accept(Motion { position, heading, speed, facing }, body, cx);
-    }
-
-    pub fn teleport(&mut self, position: Vec3, body: &mut Body, cx: &mut Context) {
-        if self.movement.frozen {
-            return;
-        }
-        self.dismount(body, cx);
-        body.motion.position =
-            cx.content.map.clamp(position).min(Vec3::MAX.with_z(cx.content.map.ceiling));
-        self.movement.left_portal = portal_at(body.motion.position, cx.content).is_none();
-        self.movement.correct(body, cx);
-        self.update_vitals(body, cx);
-    }
-
-    pub fn use_mount(
-        &mut self,
-        usage: Usage,
-        body: &mut Body,
-        cx: &mut Context,
-    ) -> Result<(), Refusal> {
-        let kind = match usage {
-            Usage::Vehicle => Kind::Vehicle,
-            Usage::Camera => Kind::Camera,
-            _ if body.partner.is_none() => return Err(Refusal::NothingThere),
-            _ => {
-                self.dismount(body, cx);
-                return Ok(());
-            }
+        let motion = Motion {
+            position,
+            heading: within_a_turn(report.heading),
+            speed: report.speed.clamp(0.0, self.speed_limit),
+            facing: within_a_turn(report.facing),
         };
-        if !self.is_free(body) {
-            return Err(Refusal::Busy);
-        }
-        let (content, from) = (cx.content, body.motion.position);
-        let usable = |entry: &Entry| {
-            let archetype = content.archetype(entry.archetype);
-            let near = (entry.position - from).truncate().length() <= archetype.reach;
-            entry.vacant && archetype.kind == kind && near
-        };
-        let mount =
-            cx.replica.nearest(from, content.largest_reach, usable).ok_or(Refusal::NothingThere)?;
-        cx.post(mount.id, MountTask::Board { user: body.id, faction: body.faction(), from });
-        Ok(())
+        self.accept(motion, body, cx);
+        None
     }
 
-    fn is_free(&self, body: &Body) -> bool {
-        body.client.is_some() && body.partner.is_none() && !body.is_dead() && !self.movement.frozen
-    }
-
-    pub fn board(
-        &mut self,
-        mount: CreatureId,
-        archetype: u16,
-        at: Vec3,
-        body: &mut Body,
-        cx: &mut Context,
-    ) {
-        if !self.is_free(body) {
-            return cx.post(mount, MountTask::Alight(body.id));
-        }
-        self.movement.mount_state = MountState::Camera(at);
-        if cx.content.archetype(archetype).kind == Kind::Vehicle {
-            (self.movement.mount_state, body.sheltered) = (MountState::Vehicle(archetype), true);
-            body.motion.position = at;
-            cx.out.region_tasks.push(RegionTask::Board { driver: body.id, vehicle: mount });
-        }
-        (body.partner, body.cast) = (Some(mount), None);
-        body.change(cx, |_| {});
-        self.movement.correct(body, cx);
-        self.update_vitals(body, cx);
-    }
-
-    pub fn dismount(&mut self, body: &mut Body, cx: &mut Context) {
-        let Some(mount) = body.partner.take() else { return };
-        cx.post(mount, MountTask::Drive { user: body.id, motion: body.motion });
-        cx.post(mount, MountTask::Alight(body.id));
-        cx.out.region_tasks.push(RegionTask::Alight { driver: body.id });
-        (self.movement.mount_state, body.sheltered, body.cast) = (MountState::OnFoot, false, None);
-        body.borrowed_statuses = Box::default();
-        body.change(cx, |_| {});
-        self.movement.correct(body, cx);
-        self.update_vitals(body, cx);
+    /// Puts the player at the nearest point of the map. Landing in a portal does not take it.
+    pub fn place(&mut self, position: Vec3, body: &mut Body, cx: &mut Context) {
+        let map = &cx.content.map;
+        body.motion.position = map.clamp(position).min(Vec3::MAX.with_z(map.ceiling));
+        self.left_portal = portal_at(body.motion.position, cx.content).is_none();
+        self.correct(body, cx);
     }
 }
 

@@ -3,11 +3,11 @@
 use fangate_map_messages::{Refusal, ToServer};
 use glam::Vec2;
 
-use super::{Player, answer};
+use super::Player;
 use crate::character_record::{CharacterRecord, Countdown, MAX_RULES_BYTES, RestoredCharacter};
-use crate::creature::Body;
-use crate::task::WorldTask;
+use crate::creature::body::Body;
 use crate::task::context::Context;
+use crate::task::kinds::WorldTask;
 
 impl Player {
     /// Freezes the character at the portal's edge, where it stays if the transfer fails.
@@ -39,7 +39,7 @@ impl Player {
     pub fn turn_back(&mut self, body: &mut Body, cx: &mut Context) {
         self.thaw(body, cx);
         self.movement.delay_next_portal(cx.tick);
-        answer(ToServer::MOVE, Err(Refusal::PortalClosed), body, cx);
+        body.answer(ToServer::MOVE, Err(Refusal::PortalClosed), cx);
         self.movement.correct(body, cx);
     }
 

@@ -1,0 +1,374 @@
+//! What content defines, and the questions that the world asks of it.
+
+use fangate_map_messages::catalog::Volume;
+use glam::{Quat, Vec2, Vec3};
+
+use crate::geometry::Cylinder;
+
+/// The faction of whatever takes no side.
+pub(crate) const NEUTRAL: u8 = 0;
+/// The built-in archetype of spawners.
+pub(crate) const SPAWNER: u16 = 0;
+
+/// Everything that content files define, checked and cross-referenced.
+#[derive(Clone, Debug)]
+pub struct Content {
+    pub(crate) map: Map,
+    pub(crate) factions: Vec<Faction>,
+    pub(crate) statuses: Vec<Status>,
+    pub(crate) skills: Vec<Skill>,
+    pub(crate) skeletons: Vec<Skeleton>,
+    pub(crate) archetypes: Vec<Archetype>,
+    pub(crate) spawners: Vec<Spawner>,
+    pub(crate) objects: Vec<Placement>,
+    pub(crate) portals: Vec<Portal>,
+    /// The largest [`Archetype::bound`], by which searches are widened.
+    pub(crate) largest_bound: f32,
+    pub(crate) largest_reach: f32,
+}
+
+impl Content {
+    /// The map's name.
+    pub fn name(&self) -> &str {
+        &self.map.name
+    }
+
+    /// One line for people, which counts what the content holds.
+    pub fn summary(&self) -> String {
+        format!(
+            "map {}, {} by {} m: {} creatures, {} skills, {} spawners, {} objects, {} portals",
+            self.map.name,
+            self.map.size.x,
+            self.map.size.y,
+            self.archetypes.len() - 1,
+            self.skills.len(),
+            self.spawners.len(),
+            self.objects.len(),
+            self.portals.len()
+        )
+    }
+
+    /// How many creatures the map holds when no player has entered it.
+    pub fn population(&self) -> usize {
+        let with_parts = |placed: &Placement| 1 + self.archetype(placed.archetype).parts.len();
+        let spawned =
+            self.spawners.iter().map(|it| 1 + it.count as usize * with_parts(&it.placement));
+        spawned.chain(self.objects.iter().map(with_parts)).sum()
+    }
+
+    #[inline]
+    pub(crate) fn archetype(&self, index: u16) -> &Archetype {
+        &self.archetypes[usize::from(index)]
+    }
+
+    pub(crate) fn skill(&self, index: u16) -> &Skill {
+        &self.skills[usize::from(index)]
+    }
+
+    pub(crate) fn status(&self, index: u16) -> &Status {
+        &self.statuses[usize::from(index)]
+    }
+
+    pub(crate) fn skeleton(&self, archetype: &Archetype) -> Option<&Skeleton> {
+        archetype.skeleton.map(|index| &self.skeletons[usize::from(index)])
+    }
+
+    pub(crate) fn faction_named(&self, name: &str) -> Option<u8> {
+        self.factions.iter().position(|faction| faction.name == name).map(|index| index as u8)
+    }
+
+    pub(crate) fn skill_named(&self, name: &str) -> Option<u16> {
+        self.skills.iter().position(|skill| skill.name == name).map(|index| index as u16)
+    }
+
+    pub(crate) fn status_named(&self, name: &str) -> Option<u16> {
+        self.statuses.iter().position(|status| status.name == name).map(|index| index as u16)
+    }
+
+    /// Whether two factions are the same one, and it does not attack itself.
+    pub(crate) fn are_friends(&self, one: u8, other: u8) -> bool {
+        one == other && self.faction_mask(one, Targets::Enemies) >> other & 1 == 0
+    }
+
+    /// Whether effects take health, or give a status that has a drawback.
+    pub(crate) fn harms(&self, effects: &Effects) -> bool {
+        effects.damage > 0 || effects.status.is_some_and(|status| self.status(status).is_harmful())
+    }
+
+    /// Works out each [`Archetype::attack_height`], once the skills and statuses are known.
+    pub(super) fn measure_attacks(&mut self) {
+        let of_skill = |skill: &Skill| {
+            skill.times.iter().filter_map(|time| self.attack_height(time)).reduce(f32::max)
+        };
+        let heights: Vec<_> = self.skills.iter().map(of_skill).collect();
+        for archetype in &mut self.archetypes {
+            let skills = archetype.skills.iter();
+            archetype.attack_height =
+                skills.filter_map(|skill| heights[usize::from(*skill)]).reduce(f32::max);
+        }
+    }
+
+    /// How far above its caster's feet a targeting time can do harm. `None` if it does none.
+    fn attack_height(&self, time: &TargetingTime) -> Option<f32> {
+        let is_attack = time.targets != Targets::Allies && self.harms(&time.effects);
+        let extent = match time.action {
+            Action::Launch(_) => f32::INFINITY,
+            Action::Shoot(shot) if is_attack => shot.range + shot.radius,
+            Action::Strike { volume, .. } if is_attack => match volume {
+                Volume::Cylinder { height, .. } | Volume::Sector { height, .. } => height,
+                Volume::Cone { length, radius, .. } => length.hypot(radius),
+                _ => 0.0,
+            },
+            Action::OnCaster | Action::Shoot(_) | Action::Strike { .. } => return None,
+        };
+        Some((time.offset.z + extent).max(0.0))
+    }
+
+    /// The factions that `targets` means for a member of `faction`, a bit for each.
+    pub(crate) fn faction_mask(&self, faction: u8, targets: Targets) -> u64 {
+        match targets {
+            Targets::Enemies => self.factions[usize::from(faction)].enemies,
+            Targets::Allies if faction == NEUTRAL => u64::MAX,
+            Targets::Allies => 1 << faction,
+            Targets::All => u64::MAX,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Map {
+    pub name: String,
+    pub size: Vec2,
+    pub ceiling: f32,
+    pub start: Vec2,
+    pub start_radius: f32,
+    pub player: u16,
+    /// The factions that new players join in turn.
+    pub teams: Vec<u8>,
+}
+
+impl Map {
+    pub fn contains(&self, point: Vec3) -> bool {
+        point.cmpge(Vec3::ZERO).all() && point.cmple(self.size.extend(self.ceiling)).all()
+    }
+
+    /// The nearest point that is over the map and not under the ground.
+    pub fn clamp(&self, point: Vec3) -> Vec3 {
+        point.max(Vec3::ZERO).min(self.size.extend(fangate_map_messages::MAX_HEIGHT))
+    }
+
+    /// A point on the ground, anywhere within `radius` of `centre`.
+    pub fn scatter(&self, centre: Vec2, radius: f32, random: &mut fastrand::Rng) -> Vec3 {
+        let direction = Vec2::from_angle(random.f32() * std::f32::consts::TAU);
+        self.clamp((centre + direction * radius * random.f32().sqrt()).extend(0.0))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Faction {
+    pub name: String,
+    /// A bit for each faction that this one attacks.
+    pub enemies: u64,
+}
+
+/// A buff, a debuff, or damage or healing over time.
+#[derive(Clone, Debug)]
+pub(crate) struct Status {
+    pub name: String,
+    pub duration: u32,
+    pub every: u32,
+    pub damage: u32,
+    pub heal: u32,
+    pub speed: f32,
+    pub damage_dealt: f32,
+    pub damage_taken: f32,
+}
+
+impl Status {
+    /// Whether it has any drawback for its bearer.
+    pub fn is_harmful(&self) -> bool {
+        self.damage > 0 || self.speed < 1.0 || self.damage_dealt < 1.0 || self.damage_taken > 1.0
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Skill {
+    pub name: String,
+    pub cooldown: u32,
+    pub ammo: u32,
+    pub times: Vec<TargetingTime>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct TargetingTime {
+    pub at: u32,
+    pub action: Action,
+    pub offset: Vec3,
+    pub targets: Targets,
+    pub effects: Effects,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Action {
+    OnCaster,
+    Strike { volume: Volume, around_struck: bool, max_targets: usize },
+    Shoot(Shot),
+    Launch(u16),
+}
+
+/// A straight projectile.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shot {
+    pub speed: f32,
+    pub range: f32,
+    pub radius: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Targets {
+    Enemies,
+    Allies,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Effects {
+    pub damage: u32,
+    pub heal: u32,
+    pub ammo: u16,
+    pub status: Option<u16>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Player,
+    Npc,
+    Vehicle,
+    Part,
+    Camera,
+    #[default]
+    Spawner,
+    Deployable,
+    Grenade,
+    Missile,
+}
+
+impl Kind {
+    /// The kinds that content may name.
+    pub const NAMED: [(&str, Self); 8] = [
+        ("player", Self::Player),
+        ("npc", Self::Npc),
+        ("vehicle", Self::Vehicle),
+        ("part", Self::Part),
+        ("camera", Self::Camera),
+        ("deployable", Self::Deployable),
+        ("grenade", Self::Grenade),
+        ("missile", Self::Missile),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED.iter().find(|(_, kind)| *kind == self).map_or("spawner", |(name, _)| name)
+    }
+}
+
+/// What all creatures of one name have in common. A field that a kind does not use is zero.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Archetype {
+    pub name: String,
+    pub kind: Kind,
+    pub faction: u8,
+    /// Zero for what cannot be hit.
+    pub health: u32,
+    pub ammo: u32,
+    pub speed: f32,
+    pub priority: f32,
+    pub reward: u32,
+    pub cylinders: Vec<Cylinder>,
+    /// The bone that carries each cylinder.
+    pub bones: Vec<Option<usize>>,
+    pub skeleton: Option<u16>,
+    /// No cylinder, in any pose, reaches farther than this from the creature's position.
+    pub bound: f32,
+    pub skills: Vec<u16>,
+    /// How far above the ground its skills can do harm. `None` if it has no attack.
+    pub attack_height: Option<f32>,
+    pub parts: Vec<Part>,
+    pub notice: f32,
+    pub reach: f32,
+    pub leash: f32,
+    pub wander: f32,
+    /// Radians a second.
+    pub turn_rate: f32,
+    /// How long it lies dead before it respawns or is removed.
+    pub corpse: u32,
+    pub lifetime: Option<u32>,
+    pub charges: Option<u32>,
+}
+
+/// A networked part of a vehicle.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Part {
+    pub archetype: u16,
+    pub offset: Vec3,
+    /// It turns with the driver's facing, not with the vehicle.
+    pub aims: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Skeleton {
+    /// Parents come before their children.
+    pub bones: Vec<Bone>,
+    pub animations: Vec<Animation>,
+    pub idle: u8,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Bone {
+    pub name: String,
+    pub parent: Option<usize>,
+    pub offset: Vec3,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Animation {
+    pub name: String,
+    /// At least two, at rising ticks from 0.
+    pub keys: Vec<Keyframe>,
+}
+
+impl Animation {
+    pub fn ticks(&self) -> u32 {
+        self.keys.last().map_or(1, |key| key.at)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Keyframe {
+    pub at: u32,
+    /// One for each bone.
+    pub turns: Vec<Quat>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Placement {
+    pub archetype: u16,
+    pub at: Vec2,
+    pub facing: f32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Spawner {
+    pub placement: Placement,
+    pub count: u32,
+    pub radius: f32,
+    pub respawn: u32,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Portal {
+    pub at: Vec2,
+    pub radius: f32,
+    /// The address of another backend.
+    pub to: String,
+    pub arrive: Option<Vec2>,
+}

@@ -1,0 +1,88 @@
+//! A player's tasks: its client's messages, its coming and going, and its timers.
+
+use fangate_map_messages::{Refusal, ToClient, ToServer};
+
+use crate::creature::{Creature, Role};
+use crate::rules::actor::call_hook;
+use crate::rules::erased::AnyRules;
+use crate::task::context::Context;
+use crate::task::kinds::{PlayerTask, WorldTask};
+
+#[inline]
+pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, cx: &mut Context) {
+    let Role::Player(player) = &mut creature.role else { return };
+    let body = &mut creature.body;
+    match task {
+        PlayerTask::Attach(client) => {
+            let arrival = client.arrival;
+            player.attach(*client, body, cx);
+            call_hook(creature, cx, |state, actor| rules.enter(state, actor, arrival));
+        }
+        PlayerTask::Detach => player.detach(body, cx),
+        PlayerTask::Depart(departure) => {
+            call_hook(creature, cx, |state, actor| rules.leave(state, actor, departure));
+            creature.remove(cx);
+        }
+        PlayerTask::TransferFailed => player.turn_back(body, cx),
+        PlayerTask::Move { epoch, motion } => {
+            if let Some(portal) = player.movement.handle_move(epoch, motion, body, cx) {
+                let rules_bytes = rules.save(&body.rules_state);
+                player.enter_portal(portal, rules_bytes, body, cx);
+            }
+        }
+        PlayerTask::Cast { skill, aim } => {
+            let result = player.cast(skill, aim, body, cx);
+            body.answer(ToServer::CAST, result, cx);
+        }
+        PlayerTask::Say(text) => {
+            let result = player.say(&text, body, cx);
+            body.answer(ToServer::SAY, result, cx);
+        }
+        PlayerTask::Use(usage) => {
+            let result = player.use_mount(usage, body, cx);
+            body.answer(ToServer::USE, result, cx);
+        }
+        PlayerTask::Ping(nonce) => body.tell(&ToClient::pong(nonce, cx.tick as u32), cx),
+        PlayerTask::GetCatalog => player.send_catalog(body, cx),
+        PlayerTask::Custom { kind, payload } => pass_to_rules(creature, kind, &payload, rules, cx),
+        PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
+        PlayerTask::ScopeEarly(id) => player.scope_early(id, body, cx),
+        PlayerTask::ShowMove => player.movement.show(body, cx),
+        PlayerTask::Boarded { mount, archetype, position } => {
+            player.board(mount, archetype, position, body, cx);
+        }
+        PlayerTask::NotBoarded => body.answer(ToServer::USE, Err(Refusal::NothingThere), cx),
+        PlayerTask::Ejected(mount) => {
+            if body.partner == Some(mount) {
+                player.dismount(body, cx);
+            }
+        }
+        PlayerTask::VehicleStatuses { vehicle, statuses } => {
+            if body.partner == Some(vehicle) {
+                body.borrowed_statuses = statuses;
+                player.update_vitals(body, cx);
+            }
+        }
+    }
+}
+
+fn pass_to_rules(
+    creature: &mut Creature,
+    kind: u32,
+    payload: &[u8],
+    rules: &AnyRules,
+    cx: &mut Context,
+) {
+    let result = if creature.is_frozen() {
+        // Whatever the rules changed would stay behind with the frozen copy.
+        Err(Refusal::Busy)
+    } else {
+        call_hook(creature, cx, |state, actor| rules.message(state, actor, kind, payload))
+    };
+    creature.body.answer(kind, result, cx);
+    if result == Err(Refusal::Malformed)
+        && let Some(client) = creature.body.client
+    {
+        cx.out.world_tasks.push(WorldTask::Malformed(client));
+    }
+}

@@ -1,0 +1,26 @@
+//! How a character comes to a map, and how it leaves.
+
+/// How a client came to control a character.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Arrival {
+    /// The character is new.
+    Login,
+    /// The character was already here, and keeps its state.
+    Takeover,
+    /// The character came through a portal, with the state that [`Rules::load`](crate::Rules::load) returned.
+    Transfer,
+}
+
+/// Why a character leaves the map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Departure {
+    /// Its client went and none took it over in time, or the server is stopping.
+    Logout,
+    /// It is now on another map.
+    Transfer,
+    /// A newer copy may exist, on another map or on a server that has succeeded this one, so do
+    /// not store this one.
+    Discarded,
+}

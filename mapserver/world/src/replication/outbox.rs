@@ -1,0 +1,133 @@
+//! Turns messages for clients into commands for the gateways, and counts them.
+
+use fangate_backend::{Batch, Delivery, Handle, LazyChannel, Message};
+use fangate_map_messages::{Ghost, GhostId, ToClient};
+
+use crate::id::CreatureId;
+use crate::settings::Broadcast;
+use crate::stats::Stats;
+
+/// What a worker's outbox keeps from task to task.
+#[derive(Default)]
+pub(crate) struct OutboxBuffers {
+    /// Room to encode one message. Its bytes mean nothing after the call that wrote them.
+    encoding: Vec<u8>,
+    /// Creatures whose eager channels changed in this tick.
+    pub unsynced: Vec<CreatureId>,
+}
+
+/// One task's way to the clients.
+pub(crate) struct Outbox<'a> {
+    /// The low bits of this tick, as messages carry them.
+    pub(super) tick: u16,
+    pub(super) commands: Commands<'a>,
+    buffers: &'a mut OutboxBuffers,
+}
+
+impl<'a> Outbox<'a> {
+    #[inline]
+    pub fn new(
+        tick: u64,
+        mode: Broadcast,
+        batch: &'a mut Batch,
+        stats: &'a mut Stats,
+        buffers: &'a mut OutboxBuffers,
+    ) -> Self {
+        Self { tick: tick as u16, commands: Commands { mode, batch, stats }, buffers }
+    }
+
+    /// Sends reliably to one client.
+    #[inline]
+    pub fn send(&mut self, to: Handle, message: &ToClient) {
+        self.send_as(Delivery::Reliable, to, message);
+    }
+
+    /// Sends one client a message that is encoded already, as those of the rules are.
+    pub fn send_encoded(&mut self, to: Handle, message: Message) {
+        self.commands.send(to, message);
+    }
+
+    #[inline]
+    pub(super) fn send_as(&mut self, delivery: Delivery, to: Handle, message: &ToClient) {
+        let payload = &mut self.buffers.encoding;
+        let kind = message.encode(payload);
+        self.commands.send(to, Message::new(kind, payload, delivery));
+    }
+
+    /// The same as sending a [`ToClient::Spawn`], without cloning the ghost for it.
+    #[inline]
+    pub(super) fn send_spawn(&mut self, to: Handle, id: GhostId, ghost: &Ghost) {
+        let payload = &mut self.buffers.encoding;
+        let kind = ghost.encode_spawn(id, self.tick, payload);
+        self.commands.send(to, Message::reliable(kind, payload));
+    }
+
+    /// Sends to the members of a channel. `except` must be one of them.
+    #[inline]
+    pub(super) fn broadcast(
+        &mut self,
+        delivery: Delivery,
+        channel: &mut LazyChannel,
+        except: Option<Handle>,
+        message: &ToClient,
+    ) {
+        let payload = &mut self.buffers.encoding;
+        let kind = message.encode(payload);
+        self.commands.broadcast(channel, except, Message::new(kind, payload, delivery));
+    }
+
+    /// Call it before changing a channel's members. An eager channel reports all of a tick's
+    /// changes together, at the tick's end.
+    #[inline]
+    pub(super) fn note_membership_change(&mut self, owner: CreatureId, channel: &LazyChannel) {
+        if self.commands.mode == Broadcast::Eager && channel.is_synced() {
+            self.buffers.unsynced.push(owner);
+        }
+    }
+}
+
+/// The part of an outbox that takes encoded messages.
+pub(super) struct Commands<'a> {
+    mode: Broadcast,
+    pub batch: &'a mut Batch,
+    pub stats: &'a mut Stats,
+}
+
+impl Commands<'_> {
+    #[inline]
+    fn send(&mut self, to: Handle, message: Message) {
+        self.batch.send(to, message);
+        self.count(1, message);
+    }
+
+    /// `except` must be a member of the channel.
+    #[inline]
+    pub fn broadcast(
+        &mut self,
+        channel: &mut LazyChannel,
+        except: Option<Handle>,
+        message: Message,
+    ) {
+        let recipients = channel.len().saturating_sub(except.is_some().into());
+        if recipients == 0 {
+            return;
+        }
+        let others = || channel.members().filter(|member| Some(*member) != except);
+        match self.mode {
+            Broadcast::Unicast => {
+                for member in others() {
+                    self.batch.send(member, message);
+                }
+            }
+            Broadcast::List => self.batch.multicast(others(), message),
+            Broadcast::Eager | Broadcast::Lazy => channel.publish(self.batch, except, message),
+        }
+        self.count(recipients, message);
+    }
+
+    #[inline]
+    fn count(&mut self, recipients: usize, message: Message) {
+        self.stats.deliveries += recipients as u64;
+        self.stats.delivered_bytes += (recipients * message.payload.len()) as u64;
+    }
+}

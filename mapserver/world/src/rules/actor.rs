@@ -1,0 +1,173 @@
+//! What a rule can see and do.
+
+use fangate_backend::{Message, Reason};
+use fangate_map_messages::{FIRST_GAME_KIND, Motion, Refusal};
+use glam::Vec3;
+
+use crate::character_record::RulesState;
+use crate::content::Effects;
+use crate::creature::{Creature, Role};
+use crate::id::CreatureId;
+use crate::stats::Stats;
+use crate::task::context::Context;
+use crate::task::kinds::{CombatTask, Hit, HitCause, Task};
+
+/// Lends a hook the creature's rules state, and the creature as an [`Actor`]. Every hook that has
+/// an actor is called through here.
+pub(crate) fn call_hook<R>(
+    creature: &mut Creature,
+    cx: &mut Context,
+    hook: impl FnOnce(&mut RulesState, &mut Actor) -> R,
+) -> R {
+    let mut state = creature.body.rules_state.take();
+    let result = hook(&mut state, &mut Actor { creature, cx });
+    creature.body.rules_state = state;
+    result
+}
+
+/// The creature that a rule is running for.
+pub struct Actor<'a, 'w> {
+    creature: &'a mut Creature,
+    cx: &'a mut Context<'w>,
+}
+
+impl Actor<'_, '_> {
+    /// Its id.
+    pub fn id(&self) -> CreatureId {
+        self.creature.body.id
+    }
+
+    /// Its name in the content, such as `jackal`.
+    pub fn creature(&self) -> &str {
+        &self.creature.body.archetype(self.cx.content).name
+    }
+
+    /// A player's user, from the token's `sub`.
+    pub fn user(&self) -> Option<&str> {
+        self.creature.player().map(|player| &*player.user)
+    }
+
+    /// A player's `data` claim, as JSON; otherwise empty.
+    pub fn data(&self) -> &str {
+        self.creature.player().map_or("", |player| &player.data)
+    }
+
+    /// A player's name as clients see it: the user, cut to 32 bytes. Otherwise empty.
+    pub fn name(&self) -> &str {
+        &self.creature.body.ghost.name
+    }
+
+    /// Where it is.
+    pub fn motion(&self) -> Motion {
+        self.creature.body.motion
+    }
+
+    /// Its health.
+    pub fn health(&self) -> u32 {
+        self.creature.body.ghost.health
+    }
+
+    /// The number of this tick.
+    pub fn tick(&self) -> u64 {
+        self.cx.tick
+    }
+
+    /// The characters on the map at the start of this tick.
+    pub fn players(&self) -> u32 {
+        self.cx.local.tick_start.players
+    }
+
+    /// The world's counters at the start of this tick.
+    pub fn stats(&self) -> &Stats {
+        &self.cx.local.tick_start.stats
+    }
+
+    /// Sends reliably to the creature's own client, if it has one.
+    ///
+    /// # Panics
+    /// This and the other ways to send panic if `kind` is below 64.
+    pub fn send(&mut self, kind: u32, payload: &[u8]) {
+        let message = game_message(kind, payload);
+        if let Some(client) = self.creature.body.client {
+            self.cx.outbox().send_encoded(client, message);
+        }
+    }
+
+    /// Sends reliably to all who see the creature, its own client included.
+    pub fn publish(&mut self, kind: u32, payload: &[u8]) {
+        self.creature.body.observers.publish_encoded(game_message(kind, payload), self.cx.outbox());
+    }
+
+    /// Sends reliably to a named channel, on every gateway.
+    pub fn announce(&mut self, channel: &str, kind: u32, payload: &[u8]) {
+        self.cx.out.batch.publish(channel, None, game_message(kind, payload));
+    }
+
+    /// Puts the creature's client in a named channel, until it leaves that or this map.
+    pub fn join(&mut self, channel: &str) {
+        self.cx.out.batch.join(channel, self.creature.body.client);
+    }
+
+    /// Takes the creature's client out of a named channel.
+    pub fn leave(&mut self, channel: &str) {
+        self.cx.out.batch.leave(channel, self.creature.body.client);
+    }
+
+    /// Closes the connection of the creature's client. `reason` is [`Reason::KICKED`],
+    /// [`Reason::REPLACED`] or a [`Reason::custom`] one.
+    pub fn kick(&mut self, reason: Reason, detail: &str) {
+        if let Some(client) = self.creature.body.client {
+            self.cx.out.batch.kick(client, reason, detail);
+        }
+    }
+
+    /// Counts one line against a player's limit on speech.
+    pub fn take_turn_to_speak(&mut self) -> Result<(), Refusal> {
+        let Role::Player(player) = &mut self.creature.role else { return Ok(()) };
+        player.take_turn_to_speak(self.cx.tick)
+    }
+
+    /// Moves the creature to the named faction. False if the content has none of that name.
+    pub fn set_faction(&mut self, name: &str) -> bool {
+        let Some(faction) = self.cx.content.faction_named(name) else { return false };
+        self.creature.body.change(self.cx, |condition| condition.faction = faction);
+        true
+    }
+
+    /// Moves the creature to the nearest point of the map to `position`, right after this task.
+    ///
+    /// Any but a player lands on the ground. A vehicle and its driver are parted, whichever of them
+    /// goes. An NPC that lands beyond its leash makes its home there.
+    pub fn teleport(&mut self, position: Vec3) {
+        self.cx.post(self.creature.body.id, Task::Teleport(position));
+    }
+
+    /// Hurts any creature in the next tick, with this one as the source. A driver takes no harm
+    /// from it, nor does another NPC that has given up a fight and is running home.
+    pub fn hurt(&mut self, target: CreatureId, amount: u32) {
+        self.affect(target, Effects { damage: amount, ..Effects::default() });
+    }
+
+    /// Heals any creature in the next tick.
+    pub fn heal(&mut self, target: CreatureId, amount: u32) {
+        self.affect(target, Effects { heal: amount, ..Effects::default() });
+    }
+
+    /// Gives any creature the named status in the next tick. False if the content has none.
+    pub fn give_status(&mut self, target: CreatureId, name: &str) -> bool {
+        let Some(status) = self.cx.content.status_named(name) else { return false };
+        self.affect(target, Effects { status: Some(status), ..Effects::default() });
+        true
+    }
+
+    /// Waiting a tick keeps rules that answer each other from making one tick endless.
+    fn affect(&mut self, target: CreatureId, effects: Effects) {
+        let hit = Hit { source: Some(self.id()), cause: HitCause::Rules, effects };
+        self.cx.after(1, target, CombatTask::Hit(hit));
+    }
+}
+
+fn game_message(kind: u32, payload: &[u8]) -> Message<'_> {
+    assert!(kind >= FIRST_GAME_KIND, "kind {kind} belongs to the map server; use 64 or above");
+    Message::reliable(kind, payload)
+}

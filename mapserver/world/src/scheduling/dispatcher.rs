@@ -1,0 +1,70 @@
+//! Between ticks: hands work to the workers, and joins what they have made.
+
+use std::sync::Arc;
+
+use fangate_backend::Batch;
+
+use super::shared::Shared;
+use super::table::IdAllocator;
+use super::worker::{Worker, Workers};
+use crate::id::CreatureId;
+use crate::stats::Stats;
+use crate::task::birth::Birth;
+use crate::task::kinds::Task;
+use crate::task::output::OutputLayer;
+
+pub(crate) struct Dispatcher {
+    pub workers: Workers,
+    /// Commands that belong to no creature. They are sent after all that creatures say in the tick.
+    pub commands: Batch,
+    /// The world's totals.
+    pub stats: Stats,
+    ids: IdAllocator,
+}
+
+impl Dispatcher {
+    pub fn new(worker_count: usize, shared: &Arc<Shared>, random: &mut fastrand::Rng) -> Self {
+        let mut workers = Workers::new();
+        for index in 0..worker_count as u32 {
+            workers.push(Box::new(Worker::new(index, shared.clone(), random.u64(..))));
+        }
+        let ids = IdAllocator::default();
+        Self { workers, commands: Batch::new(), stats: Stats::default(), ids }
+    }
+
+    /// Posts a task for the next tick. One creature's always go through one worker, which keeps
+    /// their order.
+    #[inline]
+    pub fn post(&mut self, id: CreatureId, task: impl Into<Task>) {
+        // Scrambled, because creatures of one sort are often born at a fixed stride.
+        let scrambled = u64::from(id.ghost_id().wrapping_mul(0x9e37_79b9));
+        let home = (scrambled * self.workers.len() as u64) >> 32;
+        self.workers[home as usize].inbox.push_back((id, task.into()));
+    }
+
+    /// Gives a birth a slot. `None` if there is none.
+    pub fn create(&mut self, birth: Box<Birth>) -> Option<CreatureId> {
+        let id = self.ids.take(self.stats.ticks)?;
+        self.post(id, Task::Create(birth));
+        Some(id)
+    }
+
+    /// Frees the slot of a creature that is gone.
+    pub fn retire(&mut self, id: CreatureId) {
+        self.ids.give_back(self.stats.ticks, id);
+    }
+
+    /// Moves the workers' output to `joined`, in the order that
+    /// [`OutputOrder`](crate::task::output::OutputOrder) relies on, and adds up their counters.
+    pub fn join_output(&mut self, joined: &mut OutputLayer) {
+        let depths = self.workers.iter().map(|worker| worker.output.used()).max().unwrap_or(0);
+        for depth in 0..depths {
+            for worker in &mut self.workers {
+                worker.output.move_layer(depth, joined);
+            }
+        }
+        for worker in &mut self.workers {
+            self.stats.absorb(&mut worker.local.stats);
+        }
+    }
+}
