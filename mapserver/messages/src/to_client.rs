@@ -326,7 +326,8 @@ impl Vitals {
     }
 
     fn read(input: &mut Reader) -> Result<Self, DecodeError> {
-        let (speed, ammo) = (input.f32()?, input.varint()?);
+        let speed = input.f32()?;
+        let ammo = input.varint()?;
         let cooldowns = (0..input.varint()?).map(|_| Ok((input.index()?, input.varint()?)));
         Ok(Self { speed, ammo, cooldowns: cooldowns.collect::<Result<_, _>>()? })
     }

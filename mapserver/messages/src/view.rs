@@ -82,10 +82,13 @@ impl View {
             ToClient::Moved { id, motion, .. } => self.known(*id)?.motion = *motion,
             ToClient::Event { id, sequence, event, .. } => self.note(*id, *sequence, event)?,
             ToClient::Spawn { id, ghost, .. } => self.spawn(*id, ghost)?,
-            ToClient::Despawn(id) => drop(self.ghosts.remove(id).ok_or(Violation::Unknown(*id))?),
+            ToClient::Despawn(id) => {
+                self.ghosts.remove(id).ok_or(Violation::Unknown(*id))?;
+            }
             ToClient::Welcome(welcome) => {
                 self.clear();
-                (self.own_id, self.epoch) = (Some(welcome.id), welcome.epoch);
+                self.own_id = Some(welcome.id);
+                self.epoch = welcome.epoch;
             }
             ToClient::Corrected { epoch, position } => {
                 self.epoch = *epoch;

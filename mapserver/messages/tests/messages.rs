@@ -28,10 +28,14 @@ fn event(sequence: u8, event: Event<'_>) -> ToClient<'_> {
 
 fn replies() -> Vec<ToClient<'static>> {
     let mut condition = Condition::default();
-    (condition.dead, condition.idle, condition.faction) = (true, true, 2);
-    (condition.partner, condition.statuses) = (Some(4), vec![1, 200]);
+    condition.dead = true;
+    condition.idle = true;
+    condition.faction = 2;
+    condition.partner = Some(4);
+    condition.statuses = vec![1, 200];
     let mut ghost = Ghost::default();
-    (ghost.name, ghost.condition) = ("ada".into(), condition.clone());
+    ghost.name = "ada".into();
+    ghost.condition = condition.clone();
     vec![
         ToClient::Welcome(Welcome::new(300, 1 << 20, 1, AIM, "oman")),
         ToClient::catalog(true, b"{}"),
@@ -120,9 +124,12 @@ fn wild_floats_zero_aims_and_control_characters_are_refused() {
 
 #[test]
 fn the_view_notices_each_broken_promise() {
-    let (mut view, messages) = (View::default(), replies());
+    let mut view = View::default();
+    let messages = replies();
     assert_eq!(view.apply(&messages[2]), Err(Violation::NotWelcomed(300)));
-    messages.iter().for_each(|message| view.apply(message).unwrap());
+    for message in messages.iter() {
+        view.apply(message).unwrap();
+    }
     assert_eq!(view.apply(&messages[3]), Err(Violation::Unknown(300)));
     assert_eq!(view.apply(&ToClient::Despawn(300)), Err(Violation::Unknown(300)));
     view.apply(&messages[2]).unwrap();
@@ -151,7 +158,8 @@ proptest! {
 fn fuzz_game_messages() {
     bolero::check!().for_each(|input: &[u8]| {
         let Some((&kind, payload)) = input.split_first() else { return };
-        let (kind, again) = (u32::from(kind % 72), &mut Vec::new());
+        let kind = u32::from(kind % 72);
+        let again = &mut Vec::new();
         if let Ok(message) = ToServer::decode(kind, payload) {
             assert_eq!(ToServer::decode(message.encode(again), again), Ok(message));
         }

@@ -57,7 +57,9 @@ impl MapCommand {
         let mut settings = MapSettings::load(&self.options)?;
         let content = settings.read_content()?;
         settings.name.get_or_insert_with(|| content.name().to_owned());
-        let (mut links, nats, summary) = (settings.links()?, settings.nats()?, content.summary());
+        let mut links = settings.links()?;
+        let nats = settings.nats()?;
+        let summary = content.summary();
         let world = settings.world(content).rules(rules).build()?;
         if self.options.check {
             return Ok(write!(std::io::stdout(), "# {summary}\n{}", settings.to_toml())?);

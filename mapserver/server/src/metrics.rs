@@ -1,4 +1,4 @@
-//! What the loop puts up for monitoring after each tick.
+//! The metrics and health that the loop publishes after each tick.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -32,9 +32,11 @@ impl Monitor {
     pub fn note_tick(&self, world: &World, links: usize, is_nats_down: bool, took: Duration) {
         self.vitals.beat(0);
         let mut tick_metrics = self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner);
-        (tick_metrics.stats, tick_metrics.links, tick_metrics.is_nats_down) =
-            (*world.stats(), links, is_nats_down);
-        (tick_metrics.players, tick_metrics.creatures) = (world.players(), world.creatures());
+        tick_metrics.stats = *world.stats();
+        tick_metrics.links = links;
+        tick_metrics.is_nats_down = is_nats_down;
+        tick_metrics.players = world.players();
+        tick_metrics.creatures = world.creatures();
         tick_metrics.longest_tick.add(crate::stopwatch(), took);
         tick_metrics.busy += took;
     }

@@ -52,7 +52,8 @@ struct StatusPeriod {
 
 impl StatusPeriod {
     fn new(world: &World) -> Self {
-        let (since, stats) = (Instant::now(), *world.stats());
+        let since = Instant::now();
+        let stats = *world.stats();
         Self { since, stats, slowest_tick: Duration::ZERO, warned_of_rejection: false }
     }
 }
@@ -64,7 +65,8 @@ impl Server {
         settings: MapSettings,
         options: Options<MapSettings>,
     ) -> Self {
-        let (monitor, ports) = (Arc::new(Monitor::new()), Ports::default());
+        let monitor = Arc::new(Monitor::new());
+        let ports = Ports::default();
         let status = StatusPeriod::new(&world);
         let reloads = VecDeque::new();
         Self { world, links, settings, announced: false, status, options, monitor, ports, reloads }
@@ -106,7 +108,8 @@ impl Server {
     }
 
     fn serve_operator(&mut self, tick_took: Duration, was_hung_up: bool) -> Result<()> {
-        let (links, is_nats_down) = (self.links.up().count(), self.links.check_nats());
+        let links = self.links.up().count();
+        let is_nats_down = self.links.check_nats();
         self.monitor.note_tick(&self.world, links, is_nats_down, tick_took);
         if was_hung_up {
             self.ask_for_reload(None, None);
@@ -143,13 +146,14 @@ impl Server {
     fn take_events(&mut self) {
         let mut of_links = Vec::new();
         for event in self.links.backend.events() {
-            match event {
-                Event::LinkUp { .. } | Event::LinkDown { .. } => of_links.push(event.clone()),
-                _ => {}
+            if matches!(event, Event::LinkUp { .. } | Event::LinkDown { .. }) {
+                of_links.push(event.clone());
             }
             self.world.handle(event);
         }
-        of_links.into_iter().for_each(|event| self.links.note(event));
+        for event in of_links {
+            self.links.note(event);
+        }
         if self.links.up().next().is_some() {
             self.announce();
         }
@@ -157,9 +161,11 @@ impl Server {
 
     /// Prints one line of JSON when clients can first reach the map.
     fn announce(&mut self) {
-        if !std::mem::replace(&mut self.announced, true) {
+        if !self.announced {
+            self.announced = true;
             let io = if self.links.backend.uses_io_uring() { "uring" } else { "epoll" };
-            let (name, workers) = (&self.settings.name, self.settings.worker_count());
+            let name = &self.settings.name;
+            let workers = self.settings.worker_count();
             let ready = serde_json::json!({ "name": name, "io": io, "workers": workers });
             fangate_config::announce(ready);
         }
@@ -169,7 +175,8 @@ impl Server {
     fn tick(&mut self) -> Result<()> {
         match self.links.backend.flush(self.world.tick()) {
             Err(error @ FlushError::Rejected { .. }) => {
-                if !std::mem::replace(&mut self.status.warned_of_rejection, true) {
+                if !self.status.warned_of_rejection {
+                    self.status.warned_of_rejection = true;
                     warn!("{error}");
                 }
                 Ok(())
@@ -184,8 +191,9 @@ impl Server {
         let counters = stats.counters().filter(|(.., value)| *value > 0);
         let counters: String =
             counters.map(|(name, _, value)| format!(" {name}={value}")).collect();
-        let (players, creatures, slowest) =
-            (self.world.players(), self.world.creatures(), status.slowest_tick);
+        let players = self.world.players();
+        let creatures = self.world.creatures();
+        let slowest = status.slowest_tick;
         info!(
             "status players={players} creatures={creatures} slowest_tick={slowest:.1?}{counters}"
         );

@@ -150,17 +150,22 @@ impl MapSettings {
 
     fn world_settings(&self) -> Settings {
         let mut world = Settings::default();
-        (world.max_players, world.max_creatures) =
-            (self.max_players as u32, self.max_creatures as u32);
-        (world.linger, world.move_burst) = (self.linger, self.move_burst);
+        world.max_players = self.max_players as u32;
+        world.max_creatures = self.max_creatures as u32;
+        world.linger = self.linger;
+        world.move_burst = self.move_burst;
         world.speed_tolerance = self.speed_tolerance;
-        (world.view_range, world.view_hysteresis) = (self.view_range, self.view_hysteresis);
-        (world.scope_interval, world.refresh_interval) =
-            (self.scope_interval, self.refresh_interval);
+        world.view_range = self.view_range;
+        world.view_hysteresis = self.view_hysteresis;
+        world.scope_interval = self.scope_interval;
+        world.refresh_interval = self.refresh_interval;
         world.scope_budget = self.scope_budget.0 as u32;
-        (world.broadcast, world.culling) = (self.broadcast.0, self.culling.0);
-        (world.front_angle, world.behind_angle) = (self.front_angle, self.behind_angle);
-        (world.near_range, world.cull_linger) = (self.near_range, self.cull_linger);
+        world.broadcast = self.broadcast.0;
+        world.culling = self.culling.0;
+        world.front_angle = self.front_angle;
+        world.behind_angle = self.behind_angle;
+        world.near_range = self.near_range;
+        world.cull_linger = self.cull_linger;
         world.work_ahead = self.work_ahead.0;
         world
     }

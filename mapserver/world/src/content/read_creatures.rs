@@ -65,6 +65,7 @@ fn read_fighter(fighter: &mut Archetype, table: &Table, names: &Names) {
             fighter.leash =
                 table.number_or("leash", fighter.wander + 30.0, fighter.wander..=1000.0);
         }
+        // A vehicle.
         _ => {
             fighter.reach = table.number_or("reach", 5.0, LENGTH);
             fighter.parts = table.list("parts", 16).iter().map(|it| read_part(it, names)).collect();
@@ -132,7 +133,8 @@ pub(super) fn read_skeleton(node: &Node) -> Skeleton {
     let table = node.table();
     let mut bones = Vec::new();
     for node in table.need("bones").list(1..=MAX_BONES) {
-        let (table, earlier) = (node.table(), bone_names(&bones));
+        let table = node.table();
+        let earlier = bone_names(&bones);
         let name = table.need("name").name();
         if matches!(earlier.find(&name), Lookup::Found(_)) {
             node.report(format_args!("an earlier bone is named {name:?} too"));
@@ -153,7 +155,8 @@ pub(super) fn read_skeleton(node: &Node) -> Skeleton {
 
 fn read_animation(name: &str, node: &Node, bones: &[Bone]) -> Animation {
     node.check_name(name);
-    let (mut keys, mut previous) = (Vec::<Keyframe>::new(), None);
+    let mut keys = Vec::<Keyframe>::new();
+    let mut previous = None;
     let bone_names = bone_names(bones);
     for node in node.list(2..=MAX_ANIMATION_TICKS as usize) {
         let table = node.table();

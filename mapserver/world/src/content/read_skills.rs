@@ -37,7 +37,8 @@ pub(super) fn read_status(name: &str, node: &Node) -> Status {
 
 pub(super) fn read_skill(name: &str, node: &Node, names: &Names) -> Skill {
     let table = node.table();
-    let (mut times, mut previous) = (Vec::<TargetingTime>::new(), None);
+    let mut times = Vec::<TargetingTime>::new();
+    let mut previous = None;
     for node in table.need("times").list(1..=MAX_TIMES) {
         let table = node.table();
         let at = rising(&table.need("at"), &mut previous);
@@ -140,12 +141,14 @@ fn read_volume(node: &Node) -> Volume {
     match table.need("shape").find("shape", &NameList::new(["cylinder", "sector", "cone"])) {
         Some(0) => Volume::Cylinder { radius: length("radius"), height: length("height") },
         Some(1) => {
-            let (from, to) = (table.need("from").angle(), table.need("to").angle());
+            let from = table.need("from").angle();
+            let to = table.need("to").angle();
             let sweep = Some((to - from).rem_euclid(TAU)).filter(|it| *it > 1e-4).unwrap_or(TAU);
             Volume::Sector { radius: length("radius"), height: length("height"), from, sweep }
         }
         Some(_) => {
-            let (length, radius) = (length("length"), length("radius"));
+            let radius = length("radius");
+            let length = length("length");
             Volume::Cone { start: table.number_or("start", 0.0, 0.0..=length), length, radius }
         }
         None => {

@@ -122,7 +122,9 @@ impl<'a> Node<'a> {
     }
 
     pub fn name(&self) -> String {
-        self.text().inspect(|name| self.check_name(name)).unwrap_or_default().to_owned()
+        let Some(name) = self.text() else { return String::new() };
+        self.check_name(name);
+        name.to_owned()
     }
 
     /// The place of the named `what` among `names`.
@@ -148,7 +150,8 @@ impl<'a> Node<'a> {
 
     pub fn list(&self, lengths: RangeInclusive<usize>) -> Vec<Self> {
         let Some(items) = self.expect("a list", DeValue::as_array) else { return Vec::new() };
-        let (fewest, most) = (lengths.start(), lengths.end());
+        let fewest = lengths.start();
+        let most = lengths.end();
         if !lengths.contains(&items.len()) {
             let wanted =
                 if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };

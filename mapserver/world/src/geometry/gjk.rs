@@ -23,7 +23,9 @@ pub(super) fn holds_origin(farthest_along: impl Fn(DVec3) -> DVec3) -> bool {
         if corner.dot(nearest) > 0.5 * TOUCHING * distance {
             return false;
         }
-        (nearest, simplex) = nearest_face(corner, &simplex);
+        let (point, face) = nearest_face(corner, &simplex);
+        nearest = point;
+        simplex = face;
     }
     true
 }

@@ -67,7 +67,8 @@ fn slab_crossing(start: f32, step: f32, height: f32) -> Option<(f32, f32)> {
     if step.abs() < 1e-6 {
         return (0.0..=height).contains(&start).then_some(ALWAYS);
     }
-    let (bottom, top) = (-start / step, (height - start) / step);
+    let bottom = -start / step;
+    let top = (height - start) / step;
     Some((bottom.min(top), bottom.max(top)))
 }
 

@@ -117,7 +117,8 @@ proptest! {
         };
         let away = target.base.normalize_or(Vec3::X);
         let slid = |by: f32| Cylinder { base: inner - Vec3::Z * 0.05 + away * by, ..target };
-        let (mut hit, mut miss) = (0.0, 20.0);
+let mut hit = 0.0;
+let mut miss = 20.0;
         prop_assert!(placed.hits(&slid(hit)) && !placed.hits(&slid(miss)));
         while miss - hit > 1e-4 {
             let middle = (hit + miss) / 2.0;
@@ -151,7 +152,8 @@ fn exact_touches_hit_and_a_sector_wraps_past_zero() {
         [at(2.5, 0.0, 0.0), at(0.0, 0.0, 1.0), at(0.0, 0.0, -2.0)].iter().all(|t| round.hits(t))
     );
     assert!(![at(2.51, 0.0, 0.0), at(0.0, 0.0, 1.01)].iter().any(|t| round.hits(t)));
-    let (from, sweep) = (330_f32.to_radians(), 60_f32.to_radians());
+    let from = 330_f32.to_radians();
+    let sweep = 60_f32.to_radians();
     let front =
         place(Volume::Sector { radius: 5.0, height: 2.0, from, sweep }, Vec3::ZERO, 0.0, 0.0);
     assert!([at(4.0, 2.0, 0.0), at(4.0, -2.0, 0.0)].iter().all(|t| front.hits(t)));

@@ -16,9 +16,12 @@ impl Content {
     pub fn catalog(&self, settings: &Settings) -> Catalog {
         let mut out = Catalog::default();
         out.map.clone_from(&self.map.name);
-        (out.size, out.ceiling) = (self.map.size.into(), self.map.ceiling);
-        (out.view.range, out.view.hysteresis) = (settings.view_range, settings.view_hysteresis);
-        (out.view.culling, out.view.near) = (settings.culling.to_string(), settings.near_range);
+        out.size = self.map.size.into();
+        out.ceiling = self.map.ceiling;
+        out.view.range = settings.view_range;
+        out.view.hysteresis = settings.view_hysteresis;
+        out.view.culling = settings.culling.to_string();
+        out.view.near = settings.near_range;
         out.view.front_angle = settings.front_angle.to_radians();
         out.view.behind_angle = settings.behind_angle.to_radians();
         out.portals = self.portals.iter().map(describe_portal).collect();
@@ -40,8 +43,11 @@ impl Content {
     fn describe(&self, index: u16) -> catalog::Archetype {
         let archetype = self.archetype(index);
         let mut out = catalog::Archetype::default();
-        (out.name, out.kind) = (archetype.name.clone(), archetype.kind.name().to_owned());
-        (out.health, out.speed, out.reach) = (archetype.health, archetype.speed, archetype.reach);
+        out.name = archetype.name.clone();
+        out.kind = archetype.kind.name().to_owned();
+        out.health = archetype.health;
+        out.speed = archetype.speed;
+        out.reach = archetype.reach;
         out.skills.clone_from(&archetype.skills);
         out.cylinders = (archetype.cylinders.iter())
             .map(|&Cylinder { base, radius, height }| [base.x, base.y, base.z, radius, height])
@@ -53,8 +59,10 @@ impl Content {
 
     fn sample(&self, archetype: u16, (index, animation): (u8, &Animation)) -> catalog::Animation {
         let mut out = catalog::Animation::default();
-        (out.name, out.ticks) = (animation.name.clone(), animation.ticks());
-        let (steps, mut pose) = (out.ticks.div_ceil(TICKS_PER_FRAME), Pose::default());
+        out.name = animation.name.clone();
+        out.ticks = animation.ticks();
+        let steps = out.ticks.div_ceil(TICKS_PER_FRAME);
+        let mut pose = Pose::default();
         for elapsed in (0..=steps).map(|step| animation.ticks() * step / steps) {
             pose.compute(PoseKey { archetype, animation: index, elapsed }, self);
             let rounded = |it: &Cylinder| ((it.base * 100.0).round() / 100.0).to_array();
@@ -66,21 +74,28 @@ impl Content {
 
 fn describe_portal(portal: &Portal) -> catalog::Portal {
     let mut out = catalog::Portal::default();
-    (out.at, out.radius, out.to) = (portal.at.into(), portal.radius, portal.to.clone());
+    out.at = portal.at.into();
+    out.radius = portal.radius;
+    out.to = portal.to.clone();
     out
 }
 
 fn describe_skill(skill: &Skill) -> catalog::Skill {
     let mut out = catalog::Skill::default();
-    (out.name, out.cooldown, out.ammo) = (skill.name.clone(), skill.cooldown, skill.ammo);
+    out.name = skill.name.clone();
+    out.cooldown = skill.cooldown;
+    out.ammo = skill.ammo;
     out.times = skill.times.iter().map(describe_time).collect();
     out
 }
 
 fn describe_time(time: &TargetingTime) -> catalog::TargetingTime {
     let mut out = catalog::TargetingTime::default();
-    (out.at, out.offset, out.around) = (time.at, time.offset.into(), "caster".into());
-    (out.damage, out.heal) = (time.effects.damage, time.effects.heal);
+    out.at = time.at;
+    out.offset = time.offset.into();
+    out.around = "caster".into();
+    out.damage = time.effects.damage;
+    out.heal = time.effects.heal;
     if let Action::Strike { volume, around_struck, .. } = time.action {
         out.volume = Some(volume);
         if around_struck {

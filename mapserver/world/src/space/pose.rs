@@ -72,7 +72,8 @@ impl Pose {
     fn bend(&mut self, skeleton: &Skeleton, animation: &Animation, elapsed: u32) {
         let keys = &animation.keys;
         let next = keys.partition_point(|key| key.at < elapsed).clamp(1, keys.len() - 1);
-        let (before, after) = (&keys[next - 1], &keys[next]);
+        let before = &keys[next - 1];
+        let after = &keys[next];
         let share = (elapsed - before.at) as f32 / (after.at - before.at) as f32;
         self.joints.clear();
         for (index, bone) in skeleton.bones.iter().enumerate() {
@@ -101,7 +102,8 @@ mod tests {
 
     #[test]
     fn cached_and_fresh_poses_are_bit_equal_and_within_the_bound() {
-        let (content, cache) = (Content::default(), Cache::<Pose>::default());
+        let content = Content::default();
+        let cache = Cache::<Pose>::default();
         let index = content.archetypes.iter().position(|it| it.skeleton.is_some()).unwrap() as u16;
         let boss = content.archetype(index);
         let bits = |pose: &Pose| -> Vec<_> {
@@ -109,8 +111,8 @@ mod tests {
         };
         for (animation, keys) in (0..).zip(&content.skeleton(boss).unwrap().animations) {
             for elapsed in 0..=keys.ticks() {
-                let (key, mut fresh) =
-                    (PoseKey { archetype: index, animation, elapsed }, Pose::default());
+                let key = PoseKey { archetype: index, animation, elapsed };
+                let mut fresh = Pose::default();
                 fresh.compute(key, &content);
                 cache.prepare(key, &content);
                 assert_eq!(cache.with(key, &content, bits), (bits(&fresh), Readiness::Ready));

@@ -257,35 +257,36 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
-        #[test]
-        fn a_grid_search_equals_a_scan_of_all_creatures(
-            changes in prop::collection::vec((1..80_usize, prop::option::weighted(0.8, point(0, 100))), 0..300),
-            searches in prop::collection::vec((point(-30, 130), point(0, 70)), 20),
-            cell_size in prop_oneof![Just(10.0_f32), 3.0_f32..150.0],
-        ) {
-            let (mut replica, mut all) = (Replica::new(Vec2::splat(100.0), cell_size), BTreeMap::new());
-            for (index, position) in changes {
-                let id = CreatureId::first(index);
-                replica.apply(&position.map_or(RegionTask::Remove(id), |at| RegionTask::Put(entry(id, at))));
-                all.insert(id, position);
-            }
-            for (id, position) in &all {
-                prop_assert_eq!(replica.get(*id).map(|entry| entry.position.truncate()), *position);
-                prop_assert_eq!(replica.get(id.successor()), None);
-            }
-            for (centre, Vec2 { x: radius, .. }) in searches {
-                let mut found = Vec::new();
-                replica.search(centre.extend(0.0), radius, |entry, _| found.push(entry.id));
-                let mut swept = Vec::new();
-                replica.sweep(centre.extend(0.0), radius, |entry, _| swept.push(entry.id));
-                prop_assert_eq!(&swept, &found);
-                found.sort();
-                let near = |at: Vec2| at.distance_squared(centre) <= radius * radius;
-                let scanned = all.iter().filter(|(_, at)| at.is_some_and(near)).map(|(id, _)| *id);
-                prop_assert_eq!(found, scanned.collect::<Vec<_>>());
+            #[test]
+            fn a_grid_search_equals_a_scan_of_all_creatures(
+                changes in prop::collection::vec((1..80_usize, prop::option::weighted(0.8, point(0, 100))), 0..300),
+                searches in prop::collection::vec((point(-30, 130), point(0, 70)), 20),
+                cell_size in prop_oneof![Just(10.0_f32), 3.0_f32..150.0],
+            ) {
+    let mut replica = Replica::new(Vec2::splat(100.0), cell_size);
+    let mut all = BTreeMap::new();
+                for (index, position) in changes {
+                    let id = CreatureId::first(index);
+                    replica.apply(&position.map_or(RegionTask::Remove(id), |at| RegionTask::Put(entry(id, at))));
+                    all.insert(id, position);
+                }
+                for (id, position) in &all {
+                    prop_assert_eq!(replica.get(*id).map(|entry| entry.position.truncate()), *position);
+                    prop_assert_eq!(replica.get(id.successor()), None);
+                }
+                for (centre, Vec2 { x: radius, .. }) in searches {
+                    let mut found = Vec::new();
+                    replica.search(centre.extend(0.0), radius, |entry, _| found.push(entry.id));
+                    let mut swept = Vec::new();
+                    replica.sweep(centre.extend(0.0), radius, |entry, _| swept.push(entry.id));
+                    prop_assert_eq!(&swept, &found);
+                    found.sort();
+                    let near = |at: Vec2| at.distance_squared(centre) <= radius * radius;
+                    let scanned = all.iter().filter(|(_, at)| at.is_some_and(near)).map(|(id, _)| *id);
+                    prop_assert_eq!(found, scanned.collect::<Vec<_>>());
+                }
             }
         }
-    }
 }

@@ -29,9 +29,15 @@ fn no_task_is_lost_doubled_stranded_reordered_or_run_by_two_threads() {
         let creature = std::rc::Rc::new(Creature { queue, running: UnsafeCell::new(()) });
         let posters = [&[1, 2][..], &[3], &[4]].map(|tasks| {
             let creature = creature.clone();
-            thread::spawn(move || tasks.iter().for_each(|task| post_and_run(&creature, *task)))
+            thread::spawn(move || {
+                for task in tasks {
+                    post_and_run(&creature, *task);
+                }
+            })
         });
-        posters.into_iter().for_each(|poster| poster.join().unwrap());
+        for poster in posters {
+            poster.join().unwrap();
+        }
         let mut done = creature.queue.peek(Vec::clone).expect("the queue is idle");
         let place = |task| done.iter().position(|other| *other == task);
         assert!(place(1) < place(2));
@@ -53,7 +59,8 @@ fn every_reader_applies_every_entry_in_order_and_the_last_frees_it() {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(4);
     model.check(|| {
-        let (log, freed) = (Arc::new(RegionLog::<Entry>::new(2, 2)), Arc::new(AtomicUsize::new(0)));
+        let log = Arc::new(RegionLog::<Entry>::new(2, 2));
+        let freed = Arc::new(AtomicUsize::new(0));
         let readers = [0, 1].map(|reader| {
             let log = log.clone();
             thread::spawn(move || {
@@ -78,7 +85,8 @@ fn every_reader_applies_every_entry_in_order_and_the_last_frees_it() {
 #[test]
 fn a_reader_that_is_behind_keeps_its_entries_and_bounds_the_log() {
     loom::model(|| {
-        let (log, freed) = (RegionLog::new(2, 1), Arc::new(AtomicUsize::new(0)));
+        let log = RegionLog::new(2, 1);
+        let freed = Arc::new(AtomicUsize::new(0));
         assert!(log.append(Entry(1, freed.clone())).is_ok());
         log.catch_up(0, |_| {});
         assert_eq!(freed.load(SeqCst), 0);

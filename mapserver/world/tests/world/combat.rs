@@ -108,7 +108,9 @@ fn assert_one_death_and_one_reward(how: impl Fn(WorldBuilder) -> WorldBuilder) {
     let mut game = Game::build(placed, Settings::default(), how);
     let players = game.players([(100.0, 100.0); 12]);
     let hare = game.all("hare")[0];
-    players.iter().for_each(|player| game.cast(*player, "spin", Vec3::X));
+    for player in &players {
+        game.cast(*player, "spin", Vec3::X);
+    }
     game.run(4);
     assert_eq!(game.amounts(players[0], hare), [150]);
     let ledger = game.ledger();
@@ -128,7 +130,8 @@ fn lethal_hits_from_several_threads_in_one_tick_give_one_death_and_one_reward() 
 fn a_straight_projectile_is_one_event_and_stops_at_the_first_it_meets() {
     let mut game = Game::new(&objects("dummy", [(130.0, 100.2), (135.0, 100.0)]));
     let [ada] = game.players([(100.0, 100.0)]);
-    let (me, spawns) = (game.id(ada), game.world().stats().spawns);
+    let me = game.id(ada);
+    let spawns = game.world().stats().spawns;
     game.cast(ada, "arrow", Vec3::X);
     game.run(2 * SECOND);
     let shots = game.events(ada, me, |event| matches!(event, Event::Shot { .. }).then_some(()));
@@ -157,7 +160,9 @@ fn a_creature_with_bones_is_hit_where_its_pose_has_put_it() {
     let [east, north] = game.players([(118.0, 100.0), (98.0, 120.0)]);
     let crane = game.all("crane")[0];
     for _ in 0..2 {
-        [east, north].into_iter().for_each(|player| game.cast(player, "spin", Vec3::X));
+        for player in [east, north] {
+            game.cast(player, "spin", Vec3::X);
+        }
         game.run(3 * SECOND);
     }
     let source = |event: Event| if let Event::Hurt { source, .. } = event { source } else { None };

@@ -72,7 +72,9 @@ fn both_built_in_maps_run() {
                 .unwrap();
         let population = content.population();
         let mut world = World::builder(content).build().unwrap();
-        (0..3).for_each(|_| _ = world.tick());
+        for _ in 0..3 {
+            world.tick();
+        }
         assert_eq!(world.creatures() as usize, population);
     }
 }
@@ -95,7 +97,9 @@ fn no_wrong_value_causes_a_panic() {
         let changed = format!("{}{wrong}{}", &text[..start + 2], &rest[end..]);
         if let Ok(content) = Content::parse(&[Source::new("changed", changed)]) {
             let mut world = World::builder(content).build().unwrap();
-            (0..20).for_each(|_| _ = world.tick());
+            for _ in 0..20 {
+                world.tick();
+            }
         }
     }
 }

@@ -41,14 +41,18 @@ impl Crowd {
         how: impl Fn(WorldBuilder) -> WorldBuilder,
     ) -> Self {
         let mut settings = settings(edit);
-        (settings.view_range, settings.near_range) = (VIEW, 10.0);
-        (settings.scope_interval, settings.refresh_interval) =
-            (Duration::from_millis(100), Duration::from_secs(1));
+        settings.view_range = VIEW;
+        settings.near_range = 10.0;
+        settings.scope_interval = Duration::from_millis(100);
+        settings.refresh_interval = Duration::from_secs(1);
         let game = Game::build(ARENA, settings, |world| how(world.seed(seed)));
-        let (random, clients) = (fastrand::Rng::with_seed(seed), [None; USERS]);
+        let random = fastrand::Rng::with_seed(seed);
+        let clients = [None; USERS];
         let mut crowd = Self { game, random, clients, heard_damage: 0, transcript: Vec::new() };
         for _ in 0..8 * SECOND {
-            (0..USERS).for_each(|user| crowd.act(user));
+            for user in 0..USERS {
+                crowd.act(user);
+            }
             crowd.game.run(1);
             crowd.record();
         }
@@ -60,11 +64,16 @@ impl Crowd {
         let Some(client) = clients[user] else {
             let handle = game.new_handle(LinkId::new(random.u32(1..=2)));
             let attachment = Attachment::new(handle, format!("user{user}"));
-            return clients[user] = (random.u8(..20) == 0).then(|| game.attach(attachment));
+            if random.u8(..20) == 0 {
+                clients[user] = Some(game.attach(attachment));
+            }
+            return;
         };
         let mut around =
             |reach: f32| Vec3::new(random.f32() - 0.5, random.f32() - 0.5, 0.0) * 2.0 * reach;
-        let (step, aim, jump) = (around(0.6), around(1.0), around(35.0) + 100.0);
+        let step = around(0.6);
+        let aim = around(1.0);
+        let jump = around(35.0) + 100.0;
         match random.u32(..1000) {
             0..150 => {
                 let position = game.client(client).motion.position + step;
@@ -104,8 +113,11 @@ impl Crowd {
 
     /// Everyone steps out of their vehicle and stands still, and so in time does the world.
     fn assert_views_equal_the_server_at_rest(&mut self) {
-        let (game, clients) = (&mut self.game, self.clients.into_iter().flatten());
-        clients.clone().for_each(|client| game.send(client, ToServer::Use(Usage::Leave)));
+        let game = &mut self.game;
+        let clients = self.clients.into_iter().flatten();
+        for client in clients.clone() {
+            game.send(client, ToServer::Use(Usage::Leave));
+        }
         let mut ghosts_later = || -> BTreeMap<_, _> {
             game.run(4 * SECOND);
             sim::census(game.world()).into_iter().map(|(id, truth)| (id, truth.ghost)).collect()

@@ -22,8 +22,8 @@ fn logging_in_again_in_a_fight_gives_the_same_character_with_its_health_and_cool
     let again = game.login("player0");
     game.run(SETTLE);
     assert_eq!((game.id(again), game.own(again).health), (id, 800), "it lingered, and was hit");
-    let (grenade, vitals) =
-        (game.catalog.skill("grenade").unwrap(), game.client(again).view.vitals().clone());
+    let grenade = game.catalog.skill("grenade").unwrap();
+    let vitals = game.client(again).view.vitals().clone();
     assert_eq!((vitals.ammo, vitals.cooldowns), (28, vec![(grenade, 150)]));
     game.cast(again, "grenade", Vec3::Y);
     game.run(20 * SECOND);
@@ -40,7 +40,8 @@ fn a_motionless_observer_gets_one_despawn_on_a_logout_a_transfer_or_a_lost_gatew
         (Reason::LINK_LOST, Origin::Sdk, true),
     ] {
         let mut game = Game::new("");
-        let (observer, leaver) = (game.login("observer"), game.new_handle(LinkId::new(2)));
+        let observer = game.login("observer");
+        let leaver = game.new_handle(LinkId::new(2));
         game.attach(Attachment::new(leaver, "leaver"));
         game.run(SETTLE);
         let id = game.id(leaver);
@@ -98,7 +99,8 @@ fn the_bundled_game_sends_its_catalog_once_keeps_score_and_carries_shouts() {
     let content = content(&objects("jackal", [(102.0, 100.0)]));
     let expected = content.catalog(&Settings::default());
     let mut stage = Stage::new(World::builder(content).build().unwrap());
-    let (ada, payload) = (stage.login("ada"), &mut Vec::new());
+    let ada = stage.login("ada");
+    let payload = &mut Vec::new();
     stage.send(ada, ToServer::GetCatalog);
     stage.send(ada, ToServer::GetCatalog);
     stage.send_raw(ada, Bundled::Shout("hello").encode(payload), payload);

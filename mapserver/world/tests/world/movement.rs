@@ -13,7 +13,9 @@ fn a_legal_walk_reaches_observers_and_is_not_echoed() {
     let mut game = Game::new("");
     let [ada, bob] = game.players([(100.0, 100.0); 2]);
     let id = game.id(ada);
-    [ada, bob].into_iter().for_each(|it| game.client(it).received.clear());
+    for it in [ada, bob] {
+        game.client(it).received.clear();
+    }
     game.walk(ada, 160.0, 100.0);
     let moves = |it: &ToClient| matches!(it, ToClient::Moved { id: of, .. } if *of == id);
     assert!(game.count(bob, moves) >= 100);
@@ -24,7 +26,8 @@ fn a_legal_walk_reaches_observers_and_is_not_echoed() {
 #[test]
 fn moves_at_twenty_times_the_rate_give_no_extra_distance_and_no_extra_traffic() {
     let mut game = Game::new("");
-    let (ada, bob) = (game.login("ada"), game.login("bob"));
+    let ada = game.login("ada");
+    let bob = game.login("bob");
     game.run(1);
     for tick in 0..10 * SECOND {
         for _ in 0..3 + u32::from(tick % 3 == 0) {
@@ -47,9 +50,9 @@ fn legal_moves_held_for_two_seconds_and_delivered_together_pass() {
     game.run(1);
     for round in 0..5 {
         game.run(2 * SECOND);
-        (1..=20).for_each(|step| {
-            game.send_move(ada, eastward(100.0 + 0.6 * (20 * round + step) as f32))
-        });
+        for step in 1..=20 {
+            game.send_move(ada, eastward(100.0 + 0.6 * (20 * round + step) as f32));
+        }
     }
     game.run(4);
     let id = game.id(ada);
@@ -62,7 +65,9 @@ fn a_jump_is_corrected_once_and_the_moves_behind_it_are_void() {
     let mut game = Game::new("");
     let [ada] = game.players([(100.0, 100.0)]);
     game.run(60 * SECOND);
-    [119.0, 119.6, 100.5].into_iter().for_each(|x| game.send_move(ada, eastward(x)));
+    for x in [119.0, 119.6, 100.5] {
+        game.send_move(ada, eastward(x));
+    }
     game.run(4);
     assert_eq!((game.client(ada).motion.position.x, game.corrections()), (100.0, 1));
     game.walk(ada, 105.0, 100.0);
@@ -121,7 +126,9 @@ fn malformed_messages_and_floods_cost_only_their_senders() {
         game.send_raw(garbler, kind, &[0xff]);
         game.run(1);
     }
-    (0..1000).for_each(|nonce| game.send(flooder, ToServer::Ping(nonce)));
+    for nonce in 0..1000 {
+        game.send(flooder, ToServer::Ping(nonce));
+    }
     game.send(ada, ToServer::Ping(1));
     game.run(1);
     assert_eq!(game.refusals(garbler), [Refusal::Malformed; 10]);
@@ -137,7 +144,9 @@ fn speech_is_limited() {
     let mut game = Game::new("");
     let [ada] = game.players([(100.0, 100.0)]);
     for lines in [7, 2] {
-        (0..lines).for_each(|_| game.send(ada, ToServer::Say("hi")));
+        for _ in 0..lines {
+            game.send(ada, ToServer::Say("hi"));
+        }
         game.run(SECOND);
     }
     assert_eq!(game.refusals(ada), [Refusal::TooSoon; 3]);
@@ -165,7 +174,9 @@ fn a_stalled_server_does_not_blame_its_clients() {
     let ada = game.login("ada");
     game.run(1);
     game.world().lose_ticks(2 * SECOND);
-    (1..=300).for_each(|step| game.send_move(ada, eastward(100.0 + 0.04 * step as f32)));
+    for step in 1..=300 {
+        game.send_move(ada, eastward(100.0 + 0.04 * step as f32));
+    }
     game.run(1);
     assert_eq!((game.corrections(), game.client(ada).kicked.clone()), (0, None));
 }

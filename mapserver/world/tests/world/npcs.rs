@@ -20,10 +20,12 @@ fn an_npc_wanders_near_its_home() {
 fn an_npc_notices_chases_winds_up_attacks_gives_up_and_returns_healed() {
     let mut game = Game::new(&objects("jackal", [(200.0, 200.0)]));
     let [ada] = game.players([(208.0, 200.0)]);
-    let (jackal, me) = (game.all("jackal")[0], game.id(ada));
+    let jackal = game.all("jackal")[0];
+    let me = game.id(ada);
     game.run(3 * SECOND);
     assert!(game.position(jackal).x >= 206.0);
-    let (wind_up, bite) = (game.casts(ada, jackal)[0].0, game.wounds(ada, me)[0]);
+    let wind_up = game.casts(ada, jackal)[0].0;
+    let bite = game.wounds(ada, me)[0];
     assert_eq!(bite, (wind_up + 36, 60));
 
     game.cast(ada, "thrust", -Vec3::X);
@@ -45,7 +47,8 @@ fn an_npc_notices_chases_winds_up_attacks_gives_up_and_returns_healed() {
 fn a_wind_up_can_be_dodged() {
     let mut game = Game::new(&objects("jackal", [(200.0, 200.0)]));
     let [ada] = game.players([(208.0, 200.0)]);
-    let (jackal, me) = (game.all("jackal")[0], game.id(ada));
+    let jackal = game.all("jackal")[0];
+    let me = game.id(ada);
     while game.casts(ada, jackal).is_empty() {
         game.run(1);
     }
@@ -82,7 +85,10 @@ fn a_spawner_keeps_up_its_count() {
 
 #[test]
 fn nothing_is_born_beyond_the_limit() {
-    let limit = settings(|it| (it.max_creatures, it.linger) = (1, Duration::ZERO));
+    let limit = settings(|it| {
+        it.max_creatures = 1;
+        it.linger = Duration::ZERO;
+    });
     let mut game = Game::with(&objects("dummy", [(9.0, 9.0)]), limit.clone());
     let [ada] = game.players([(100.0, 100.0)]);
     game.cast(ada, "mine", Vec3::X);

@@ -46,7 +46,9 @@ fn of_many_who_reach_for_a_vehicle_one_gets_it_until_it_disconnects() {
         let mut game = Game::build(&placed, Settings::default(), |it| it.seed(seed).interleaved());
         let mut players = game.players([(100.0, 100.0); 6]).to_vec();
         for _ in 0..2 {
-            players.iter().for_each(|it| game.send(*it, ToServer::Use(Usage::Vehicle)));
+            for it in &players {
+                game.send(*it, ToServer::Use(Usage::Vehicle));
+            }
             game.run(1);
             let drivers: Vec<_> =
                 players.extract_if(.., |it| game.own(*it).condition.partner.is_some()).collect();
@@ -83,9 +85,13 @@ fn a_camera_lends_its_view_and_turns_with_its_user() {
     let mut game =
         Game::new(&(objects("watchtower", [(140.0, 100.0)]) + &objects("dummy", [(210.0, 100.0)])));
     let [ada, far] = game.players([(100.0, 100.0), (90.0, 100.0)]);
-    let (camera, dummy, me) = (game.all("watchtower")[0], game.all("dummy")[0], game.id(ada));
+    let camera = game.all("watchtower")[0];
+    let dummy = game.all("dummy")[0];
+    let me = game.id(ada);
     assert!(!game.sees(ada, dummy));
-    [far, ada].into_iter().for_each(|it| game.send(it, ToServer::Use(Usage::Camera)));
+    for it in [far, ada] {
+        game.send(it, ToServer::Use(Usage::Camera));
+    }
     game.run(SETTLE);
     assert_eq!((game.sees(ada, dummy), game.refusals(far)), (true, vec![Refusal::NothingThere]));
     game.send_move(ada, Motion::at_rest(Vec3::new(101.0, 100.0, 0.0), 1.0));
@@ -119,7 +125,9 @@ fn a_medic_box_lands_heals_allies_only_and_expires() {
 fn thrown_and_placed_ammo_crates_refill() {
     let mut game = Game::new(&objects("ammo_depot", [(200.0, 100.0)]));
     let players = game.players([(100.0, 100.0), (190.0, 100.0)]);
-    players.into_iter().for_each(|it| game.cast(it, "grenade", Vec3::Y));
+    for it in players {
+        game.cast(it, "grenade", Vec3::Y);
+    }
     game.run(SECOND);
     assert_eq!(players.map(|it| game.client(it).view.vitals().ammo), [28, 28]);
     game.cast(players[0], "ammo_crate", Vec3::X);
@@ -148,7 +156,8 @@ fn a_grenade_shows_at_once_arcs_and_explodes_on_its_fuse() {
     let [ada] = game.players([(100.0, 100.0)]);
     game.cast(ada, "grenade", Vec3::X);
     game.run(12);
-    let (grenade, dummy) = (game.all("grenade")[0], game.all("dummy")[0]);
+    let grenade = game.all("grenade")[0];
+    let dummy = game.all("dummy")[0];
     assert!(game.sees(ada, grenade) && game.position(grenade).z > 1.5);
     game.run(80);
     assert_eq!((game.position(grenade).z, game.amounts(ada, dummy)), (0.0, vec![]));

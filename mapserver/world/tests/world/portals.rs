@@ -24,7 +24,8 @@ fn frozen() -> (Game, [Handle; 2], Vec<u8>) {
 
 fn offer(target: &mut Game, state: Vec<u8>) -> Attachment {
     let mut offer = Attachment::new(target.new_handle(LinkId::new(1)), "player0");
-    (offer.cause, offer.state) = (Cause::Transfer, state);
+    offer.cause = Cause::Transfer;
+    offer.state = state;
     offer
 }
 
@@ -38,7 +39,8 @@ fn health_ammo_cooldowns_statuses_faction_and_the_rules_state_carry_over() {
     assert_eq!((target.offer(&offer), target.world().players()), (Ok(()), 0));
     let arrived = target.attach(offer);
     target.run(1);
-    let (ghost, vitals) = (target.own(arrived), target.client(arrived).view.vitals().clone());
+    let ghost = target.own(arrived);
+    let vitals = target.client(arrived).view.vitals().clone();
     assert_eq!((ghost.health, vitals.ammo, ghost.motion.unpack().position.y), (800, 29, 40.0));
     assert_eq!(ghost.condition.statuses, before.condition.statuses);
     assert_eq!(target.catalog.factions[usize::from(ghost.condition.faction)].name, "red");
@@ -102,7 +104,8 @@ fn an_arrival_replaces_a_stale_copy_and_does_not_bounce_back() {
 
 #[test]
 fn a_target_refuses_a_broken_state_and_holds_a_place_until_the_cancel() {
-    let (mut target, state) = (Game::with("", settings(|it| it.max_players = 1)), frozen().2);
+    let mut target = Game::with("", settings(|it| it.max_players = 1));
+    let state = frozen().2;
     for end in 0..state.len() {
         let cut = offer(&mut target, state[..end].to_vec());
         assert!(target.offer(&cut).unwrap_err().starts_with("unusable character"));
@@ -118,7 +121,8 @@ fn a_target_refuses_a_broken_state_and_holds_a_place_until_the_cancel() {
 
 #[test]
 fn a_stopping_target_waits_for_what_it_accepted_and_refuses_the_rest() {
-    let (mut target, state) = (Game::new(""), frozen().2);
+    let mut target = Game::new("");
+    let state = frozen().2;
     let [early, late] = [(); 2].map(|()| offer(&mut target, state.clone()));
     assert_eq!(target.offer(&early), Ok(()));
     target.world().begin_stop();
@@ -151,7 +155,9 @@ fn a_stopping_source_waits_for_the_outcome_and_closes_its_portals() {
 fn a_portal_does_not_lift_the_limit_on_speech() {
     let mut source = Game::new(PORTAL);
     let [ada] = source.players([(102.0, 100.0)]);
-    (0..5).for_each(|_| source.send(ada, ToServer::Say("hi")));
+    for _ in 0..5 {
+        source.send(ada, ToServer::Say("hi"));
+    }
     source.walk(ada, 103.1, 100.0);
     let (_, state) = source.client(ada).transfer.take().unwrap();
 

@@ -27,7 +27,8 @@ impl Rules for Script {
 /// Two players who see each other, after the first has acted.
 fn after(act: fn(&mut Actor)) -> (Stage, Handle, Handle) {
     let mut stage = Stage::new(World::builder(content("")).rules(Script(act)).build().unwrap());
-    let (ada, bob) = (stage.login("ada"), stage.login("bob"));
+    let ada = stage.login("ada");
+    let bob = stage.login("bob");
     stage.run(SETTLE);
     stage.send_raw(ada, ACT, &[]);
     stage.run(2);

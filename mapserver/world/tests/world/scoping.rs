@@ -23,7 +23,10 @@ fn pacing_back_and_forth_at_the_edge_of_view_gives_one_spawn() {
 fn among_wagons(culling: Culling) -> (Game, Handle, Vec<GhostId>) {
     let placed =
         objects("war_wagon", [(30.0, 100.0), (60.0, 100.0), (70.0, 160.0), (170.0, 100.0)]);
-    let every_pass = settings(|it| (it.culling, it.refresh_interval) = (culling, Duration::ZERO));
+    let every_pass = settings(|it| {
+        it.culling = culling;
+        it.refresh_interval = Duration::ZERO;
+    });
     let mut game = Game::with(&(placed + &objects("dummy", [(31.0, 101.0)])), every_pass);
     let [ada] = game.players([(100.0, 100.0)]);
     let wagons = game.all("war_wagon");
@@ -81,8 +84,10 @@ fn grid(side: u16) -> impl Iterator<Item = (f32, f32)> {
 /// One byte a second, which leaves the one message that every pass may send.
 fn starved() -> Settings {
     settings(|it| {
-        (it.scope_budget, it.scope_interval) = (1, Duration::from_millis(17));
-        (it.refresh_interval, it.culling) = (Duration::ZERO, Culling::Off);
+        it.scope_budget = 1;
+        it.scope_interval = Duration::from_millis(17);
+        it.refresh_interval = Duration::ZERO;
+        it.culling = Culling::Off;
     })
 }
 
@@ -91,8 +96,9 @@ fn with_a_budget_far_too_small_n_objects_arrive_in_n_passes_most_important_first
     let placed = objects("dummy", grid(10)) + &objects("watchtower", [(175.0, 100.0)]);
     let mut game = Game::with(&placed, starved());
     let [neighbour] = game.players([(150.0, 100.0)]);
-    let (ada, neighbour, tower) =
-        (game.login("ada"), game.id(neighbour), game.all("watchtower")[0]);
+    let ada = game.login("ada");
+    let neighbour = game.id(neighbour);
+    let tower = game.all("watchtower")[0];
     game.run(2);
     assert!(game.sees(ada, neighbour) && game.client(ada).view.ghosts().len() == 2);
     game.run(100);
@@ -106,7 +112,8 @@ fn a_stream_of_more_important_arrivals_starves_nothing() {
     let placed = objects("dummy", grid(3)) + &objects("watchtower", [(175.0, 100.0)]);
     let mut game = Game::with(&placed, starved());
     let crowd = game.players([(101.0, 100.0); 20]);
-    let (ada, tower) = (game.login("ada"), game.all("watchtower")[0]);
+    let ada = game.login("ada");
+    let tower = game.all("watchtower")[0];
     // Far more players come into view than can be sent, for as long as it takes.
     let passes = (0..17 * 30).find(|tick| {
         for (index, player) in crowd.into_iter().enumerate() {
@@ -120,7 +127,10 @@ fn a_stream_of_more_important_arrivals_starves_nothing() {
 
 #[test]
 fn spawns_and_refreshes_stay_within_the_budget() {
-    let tight = settings(|it| (it.scope_budget, it.refresh_interval) = (400, Duration::ZERO));
+    let tight = settings(|it| {
+        it.scope_budget = 400;
+        it.refresh_interval = Duration::ZERO;
+    });
     let mut game = Game::with(&objects("dummy", grid(10)), tight);
     let [ada] = game.players([(100.0, 100.0)]);
     for _ in 0..10 {

@@ -80,6 +80,7 @@ fn an_npcs_statuses_change_its_speed_and_its_blows() {
     let [ada] = game.players([(200.0, 200.0)]);
     game.teleport(ada, 220.0, 200.0);
     game.run(SECOND);
-    let (npc, me) = (game.all("berserker")[0], game.id(ada));
+    let npc = game.all("berserker")[0];
+    let me = game.id(ada);
     assert_eq!((game.amounts(ada, me), game.truth(npc).motion.unpack().speed), (vec![150], 6.5));
 }

@@ -127,7 +127,8 @@ impl Game {
         settings: Settings,
         how: impl Fn(WorldBuilder) -> WorldBuilder,
     ) -> Self {
-        let (content, referee) = (content(placed), Referee::default());
+        let content = content(placed);
+        let referee = Referee::default();
         let catalog = content.catalog(&settings);
         let builder = World::builder(content).settings(settings).rules(referee.clone()).workers(4);
         let mut stage = Stage::new(how(builder).build().unwrap());
@@ -180,7 +181,8 @@ impl Game {
 
     /// Goes straight to a point at the speed limit, reporting ten times a second.
     pub fn walk(&mut self, player: Handle, x: f32, y: f32) {
-        let (goal, speed) = (Vec3::new(x, y, 0.0), self.client(player).view.vitals().speed);
+        let goal = Vec3::new(x, y, 0.0);
+        let speed = self.client(player).view.vitals().speed;
         let mut position = self.client(player).motion.position;
         let heading = (goal - position).truncate().to_angle();
         while position != goal {
