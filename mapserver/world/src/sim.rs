@@ -259,13 +259,15 @@ impl Stage {
         self.send(from, ToServer::Move { epoch, motion });
     }
 
-    /// Runs the world, and delivers what it sends.
+    /// Runs the world, and delivers what it sends. After each tick it checks the world's invariants,
+    /// at a cost in proportion to the creatures and their ghosts.
     pub fn run(&mut self, ticks: u32) {
         for _ in 0..ticks {
             let batch = self.world.tick();
             for link in &self.links {
                 for_each_command(batch, *link, |command, _| self.gateways.apply(*link, command));
             }
+            self.world.check_invariants();
         }
     }
 }

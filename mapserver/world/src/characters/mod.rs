@@ -110,6 +110,29 @@ impl CharacterRegistry {
             _ => {}
         }
     }
+
+    /// Right after a tick. `players` has each player creature, with the client that it obeys.
+    pub fn check_invariants(&self, players: &HashMap<CreatureId, Option<Handle>>) {
+        self.succession.check_invariants();
+        assert_eq!(self.characters.len(), players.len(), "characters and players differ in number");
+        assert!(
+            self.lingering.iter().is_sorted_by_key(|entry| entry.until),
+            "lingering is unsorted"
+        );
+        let entries = self.lingering.iter().chain(&self.overdue);
+        let lingering: HashSet<_> = entries.map(|entry| (&entry.user, entry.handle)).collect();
+        for (user, Character { id, handle, .. }) in &self.characters {
+            let client = self.clients.contains_key(handle).then_some(*handle);
+            assert_eq!(players.get(id), Some(&client), "{id:?} is gone, or obeys another client");
+            let will_leave = lingering.contains(&(user, *handle));
+            assert!(client.is_some() || will_leave, "{id:?} has no client, and would never leave");
+        }
+        for (handle, client) in &self.clients {
+            let character = self.characters.get(&client.user);
+            let is_its_own = character.is_some_and(|it| it.id == client.id && it.handle == *handle);
+            assert!(is_its_own, "{handle} has no character");
+        }
+    }
 }
 
 fn kick(handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {

@@ -143,6 +143,13 @@ impl Succession {
             }
         }
     }
+
+    pub fn check_invariants(&self) {
+        for (name, gateway) in &self.gateways {
+            let is_linked = self.links.values().any(|linked| linked == name);
+            assert!(is_linked || gateway.holder != Holder::Us, "{name} is held without a link");
+        }
+    }
 }
 
 #[cfg(test)]

@@ -252,4 +252,22 @@ impl Body {
         cx.out.region_tasks.push(RegionTask::Remove(self.id));
         self.removed = true;
     }
+
+    pub fn check_invariants(&self, content: &Content) {
+        let Self { id, ghost, .. } = self;
+        let archetype = self.archetype(content);
+        assert!(!self.removed, "{id:?} was removed, but is in its slot");
+        assert!(self.motion.position.is_finite(), "{id:?} is nowhere");
+        assert!(ghost.health <= archetype.health, "{id:?} has more than full health");
+        assert!(self.ammo <= archetype.ammo, "{id:?} has more than full ammunition");
+        let has_lost_all_health = ghost.health == 0 && archetype.health > 0;
+        assert_eq!(self.is_dead(), has_lost_all_health, "{id:?} has {} health", ghost.health);
+        if self.is_dead() {
+            assert!(self.cast.is_none() && self.statuses.is_empty(), "the corpse {id:?} acts");
+        }
+        let partner = self.partner.map(CreatureId::ghost_id);
+        assert_eq!(ghost.condition.partner, partner, "{id:?} shows the wrong partner");
+        let statuses = self.statuses.iter().map(|active| &active.status);
+        assert!(statuses.eq(&ghost.condition.statuses), "{id:?} shows the wrong statuses");
+    }
 }

@@ -26,6 +26,7 @@ use self::npc::Npc;
 use self::part::VehiclePart;
 use self::player::Player;
 use self::spawner::ActiveSpawner;
+use crate::content::Content;
 use crate::id::CreatureId;
 use crate::replication::observers::ObserverTask;
 use crate::task::context::Context;
@@ -165,6 +166,22 @@ impl Creature {
             self.body.observers.channel().warm();
         } else if let (Task::Player(_), Role::Player(player)) = (task, &self.role) {
             black_box(player.movement.epoch);
+        }
+    }
+
+    /// Between two of its tasks.
+    pub fn check_invariants(&self, content: &Content) {
+        let body = &self.body;
+        body.check_invariants(content);
+        if self.player().is_none() {
+            assert!(body.client.is_none() && !body.sheltered, "{:?} is no player", body.id);
+        }
+        match &self.role {
+            Role::Player(player) => player.check_invariants(body),
+            Role::Npc(npc) => npc.check_invariants(body),
+            Role::Mount(mount) => mount.check_invariants(body, content),
+            Role::Part(_) => assert!(body.partner.is_some(), "{:?} has no vehicle", body.id),
+            Role::Device(_) | Role::Spawner(_) => {}
         }
     }
 }

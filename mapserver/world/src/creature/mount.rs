@@ -5,7 +5,7 @@ use fangate_map_messages::Motion;
 use glam::Vec3;
 
 use super::body::Body;
-use crate::content::Kind;
+use crate::content::{Content, Kind};
 use crate::id::CreatureId;
 use crate::task::context::Context;
 use crate::task::kinds::{MountTask, PlayerTask, Task, VehicleState};
@@ -101,5 +101,13 @@ impl Mount {
         for part in &self.parts {
             cx.post(*part, Task::Follow(state));
         }
+    }
+
+    pub fn check_invariants(&self, body: &Body, content: &Content) {
+        let id = body.id;
+        let is_vacant = body.partner.is_none();
+        assert_eq!(body.ghost.condition.idle, is_vacant, "{id:?} is idle exactly when vacant");
+        assert!(is_vacant || !body.is_dead(), "the wreck {id:?} has a user");
+        assert!(self.parts.len() <= body.archetype(content).parts.len(), "{id:?} has extra parts");
     }
 }

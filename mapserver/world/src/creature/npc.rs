@@ -268,6 +268,13 @@ impl Npc {
         }
         rest(cx)
     }
+
+    pub fn check_invariants(&self, body: &Body) {
+        let is_resting = matches!(self.activity, Activity::Rest { .. });
+        assert!(self.awake || is_resting, "{:?} is busy, but has no timer", body.id);
+        let is_fighting = matches!(self.activity, Activity::Fight(_));
+        assert!(is_fighting || body.foe.is_none(), "{:?} has a foe, but no fight", body.id);
+    }
 }
 
 /// What it must hit to fight `target`, if it can and will. NPCs of one side do not fight over a

@@ -154,6 +154,13 @@ pub(crate) struct ScopeScratch {
     due: Vec<Due>,
 }
 
+impl ScopeScratch {
+    pub fn check_invariants(&self) {
+        let is_clean = self.due.is_empty() && self.places.iter().all(|place| *place == 0);
+        assert!(is_clean, "a scoping pass left something for the next player's");
+    }
+}
+
 /// What scoping needs from the task that runs it.
 pub(crate) struct ScopeContext<'a, Post> {
     pub settings: &'a ScopeSettings,
@@ -279,6 +286,19 @@ impl Scope {
     ) {
         for ghost in std::mem::take(self).ghosts.iter().filter(|ghost| ghost.spawned) {
             (cx.post)(ghost.id, ObserverTask::Forget { observer: client, despawn: false });
+        }
+    }
+
+    /// The creatures that the client has been sent. One may have gone since the last pass.
+    pub fn spawned(&self) -> impl Iterator<Item = CreatureId> {
+        self.ghosts.iter().filter(|ghost| ghost.spawned).map(|ghost| ghost.id)
+    }
+
+    pub fn check_invariants(&self, owner: CreatureId, has_client: bool) {
+        assert!(has_client || self.ghosts.is_empty(), "{owner:?} has ghosts but no client");
+        for ScopeEntry { id, kept, .. } in &self.ghosts {
+            assert!(*id != owner, "{owner:?} is in its own scope");
+            assert!(!kept, "{owner:?} has a mark from its last pass");
         }
     }
 }

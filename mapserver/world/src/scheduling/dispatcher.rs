@@ -67,4 +67,25 @@ impl Dispatcher {
             self.stats.absorb(&mut worker.local.stats);
         }
     }
+
+    /// An id for each slot that has ever had an occupant.
+    pub fn used_slots(&self) -> impl Iterator<Item = CreatureId> + use<> {
+        self.ids.used_slots()
+    }
+
+    pub fn ids_in_use(&self) -> usize {
+        self.ids.in_use()
+    }
+
+    /// Right after a tick, when every replica has applied the same part of the region log.
+    pub fn check_invariants(&self) {
+        assert!(self.commands.is_empty(), "commands were left out of the tick's batch");
+        self.ids.check_invariants();
+        let (first, rest) = self.workers.split_first().expect("there is a worker");
+        first.replica.check_invariants();
+        assert!(rest.iter().all(|worker| worker.replica == first.replica), "the replicas differ");
+        for worker in &self.workers {
+            worker.check_invariants();
+        }
+    }
 }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use fangate_map_messages::TICKS_PER_SECOND;
+use hashbrown::HashSet;
 
 use crate::creature::Creature;
 use crate::id::{CreatureId, MAX_SLOTS};
@@ -64,5 +65,22 @@ impl IdAllocator {
 
     pub fn give_back(&mut self, tick: u64, id: CreatureId) {
         self.freed.push_back((tick + REUSE_DELAY_TICKS, id));
+    }
+
+    /// An id for each slot that has ever had an occupant.
+    pub fn used_slots(&self) -> impl Iterator<Item = CreatureId> + use<> {
+        (1..=self.highest_index).map(CreatureId::first)
+    }
+
+    /// How many ids were taken and not given back.
+    pub fn in_use(&self) -> usize {
+        self.highest_index - self.freed.len()
+    }
+
+    pub fn check_invariants(&self) {
+        let is_sorted = self.freed.iter().is_sorted_by_key(|(usable_at, _)| *usable_at);
+        assert!(is_sorted, "freed slots are out of order");
+        let slots: HashSet<_> = self.freed.iter().map(|(_, id)| id.index()).collect();
+        assert_eq!(slots.len(), self.freed.len(), "a slot was freed twice");
     }
 }

@@ -176,4 +176,11 @@ impl Worker {
             }
         }
     }
+
+    /// Between ticks. The dispatcher checks the replicas together.
+    pub fn check_invariants(&self) {
+        assert!(self.claims.is_empty(), "worker {} holds a creature", self.index);
+        self.local.check_invariants();
+        self.output.check_invariants();
+    }
 }

@@ -221,6 +221,25 @@ impl Replica {
             self.places[moved.id.index()] = Some(place);
         }
     }
+
+    pub fn check_invariants(&self) {
+        let mut entries = 0;
+        for (cell, members) in self.cells.iter().enumerate() {
+            for (offset, entry) in members.iter().enumerate() {
+                let id = entry.id;
+                let right_cell = self.index_of(self.cell_of(entry.position.truncate()));
+                assert_eq!(cell, right_cell, "{id:?} is in the wrong cell");
+                let place = Place { cell: cell as u32, offset: offset as u32 };
+                assert_eq!(self.places[id.index()], Some(place), "{id:?} cannot be looked up");
+                entries += 1;
+            }
+        }
+        assert_eq!(self.places.iter().flatten().count(), entries, "a place has no entry");
+        for driver in self.vehicles.keys() {
+            let is_sheltered = self.get(*driver).is_some_and(|entry| !entry.targetable);
+            assert!(is_sheltered, "the driver {driver:?} is gone, or can be hit");
+        }
+    }
 }
 
 #[cfg(test)]
@@ -270,7 +289,8 @@ mod tests {
                 for (index, position) in changes {
                     let id = CreatureId::first(index);
                     replica.apply(&position.map_or(RegionTask::Remove(id), |at| RegionTask::Put(entry(id, at))));
-                    all.insert(id, position);
+                    replica.check_invariants();
+                all.insert(id, position);
                 }
                 for (id, position) in &all {
                     prop_assert_eq!(replica.get(*id).map(|entry| entry.position.truncate()), *position);

@@ -35,4 +35,11 @@ impl<T> DueTimers<T> {
     fn lock(&self, worker: usize) -> MutexGuard<'_, VecDeque<T>> {
         self.0[worker].lock().expect(UNPOISONED)
     }
+
+    /// Between ticks, every due timer has been taken.
+    pub fn check_invariants(&self) {
+        for worker in 0..self.0.len() {
+            assert!(self.lock(worker).is_empty(), "worker {worker} has a due timer that never ran");
+        }
+    }
 }

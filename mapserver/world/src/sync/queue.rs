@@ -65,4 +65,11 @@ impl<State, Task> TaskQueue<State, Task> {
     pub fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> Option<R> {
         self.0.lock().expect(UNPOISONED).idle.as_ref().map(look)
     }
+
+    /// Between ticks, every task has been run.
+    pub fn check_invariants(&self) {
+        let inner = self.0.lock().expect(UNPOISONED);
+        assert!(inner.idle.is_some(), "a queue was claimed and never released");
+        assert!(inner.waiting.is_empty(), "a task is stranded in an idle queue");
+    }
 }

@@ -76,6 +76,15 @@ impl WorkerLocal {
             scope_scratch: ScopeScratch::default(),
         }
     }
+
+    /// Between ticks, only timers are left.
+    pub fn check_invariants(&self) {
+        assert!(self.outgoing.is_empty(), "a task was posted and never queued");
+        assert!(self.posed.is_empty(), "needed poses were not reported");
+        assert!(self.outbox_buffers.unsynced.is_empty(), "an eager channel was not synced");
+        self.timers.check_invariants(self.tick_start.tick);
+        self.scope_scratch.check_invariants();
+    }
 }
 
 /// A running task's view of the world. Through it the task can:

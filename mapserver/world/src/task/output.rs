@@ -49,6 +49,15 @@ impl OutputLayers {
             self.used = 0;
         }
     }
+
+    /// Between ticks, all output has been joined.
+    pub fn check_invariants(&self) {
+        assert_eq!(self.used, 0, "a layer was not joined");
+        for layer in &self.layers {
+            let has_tasks = !layer.region_tasks.is_empty() || !layer.world_tasks.is_empty();
+            assert!(layer.batch.is_empty() && !has_tasks, "output was left in a layer");
+        }
+    }
 }
 
 /// Where a creature last wrote.

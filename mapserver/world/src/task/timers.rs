@@ -25,4 +25,14 @@ impl<T> TimerWheel<T> {
         // Most timers are short, so a spoke fills only just before its turn.
         spoke.shrink_to_fit();
     }
+
+    /// `now` is the last tick given to [`Self::take_due`].
+    pub fn check_invariants(&self, now: u64) {
+        for (index, spoke) in (0..).zip(&self.spokes) {
+            for (tick, _) in spoke {
+                assert_eq!(tick % SPOKES, index, "a timer is on the wrong spoke");
+                assert!(*tick > now, "a timer for tick {tick} is still waiting at tick {now}");
+            }
+        }
+    }
 }

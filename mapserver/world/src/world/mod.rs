@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 pub(crate) mod inspection;
+mod invariants;
 
 use std::sync::Arc;
 

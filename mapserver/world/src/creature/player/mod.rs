@@ -200,4 +200,14 @@ impl Player {
         body.change(cx, |condition| condition.dead = false);
         self.teleport(start, body, cx);
     }
+
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    pub fn check_invariants(&self, body: &Body) {
+        assert!(self.restored.is_none(), "{:?} was never restored", body.id);
+        self.movement.check_invariants(body);
+        self.scope.check_invariants(body.id, body.client.is_some());
+    }
 }

@@ -172,6 +172,20 @@ impl Movement {
         self.left_portal = portal_at(body.motion.position, cx.content).is_none();
         self.correct(body, cx);
     }
+
+    pub fn check_invariants(&self, body: &Body) {
+        let id = body.id;
+        let is_mounted = self.mount_state != MountState::OnFoot;
+        let is_driving = matches!(self.mount_state, MountState::Vehicle(_));
+        assert_eq!(is_mounted, body.partner.is_some(), "{id:?} is mounted exactly with a partner");
+        assert_eq!(body.sheltered, is_driving || self.frozen, "{id:?} is wrongly sheltered");
+        assert!(is_driving || body.borrowed_statuses.is_empty(), "{id:?} has a vehicle's statuses");
+        assert!(!(is_mounted && self.frozen), "{id:?} took its mount into a portal");
+        if is_mounted || self.frozen {
+            assert!(body.client.is_some() && !body.is_dead(), "{id:?} was not released");
+        }
+        assert!(self.budget >= 0.0, "{id:?} has moved farther than its budget");
+    }
 }
 
 #[inline]

@@ -1,0 +1,166 @@
+//! What must hold at the end of every tick. Each component checks its own part, and this file checks
+//! what spans several.
+
+use fangate_backend::Handle;
+use hashbrown::{HashMap, HashSet};
+
+use super::World;
+use crate::creature::{Creature, Role};
+use crate::id::CreatureId;
+use crate::task::kinds::Task;
+
+/// What the creatures say of each other.
+#[derive(Default)]
+struct Relations {
+    /// By slot index: the creature, and its observers.
+    observers: Vec<Option<(CreatureId, ClientTally)>>,
+    /// Each player, with its client.
+    players: HashMap<CreatureId, Option<Handle>>,
+    /// Each creature that a client has been sent, with that client.
+    ghosts: Vec<(CreatureId, Handle)>,
+    /// Pairs of player and mount, as the players have them.
+    mounted: HashSet<(CreatureId, CreatureId)>,
+    /// The same pairs, as the mounts have them.
+    occupied: HashSet<(CreatureId, CreatureId)>,
+}
+
+/// Stands for a set of clients. It is much quicker to compare than the set itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct ClientTally {
+    count: usize,
+    sum_of_handles: u64,
+}
+
+impl ClientTally {
+    fn add(&mut self, client: Handle) {
+        self.count += 1;
+        self.sum_of_handles = self.sum_of_handles.wrapping_add(client.number());
+    }
+}
+
+impl Relations {
+    /// Creatures must come in the order of their slots.
+    fn add(&mut self, creature: &Creature) {
+        let body = &creature.body;
+        let mut observers = ClientTally::default();
+        for client in body.observers.channel().members() {
+            observers.add(client);
+        }
+        self.observers.resize(body.id.index(), None);
+        self.observers.push(Some((body.id, observers)));
+        if let Role::Player(player) = &creature.role {
+            self.players.insert(body.id, body.client);
+            self.mounted.extend(body.partner.map(|mount| (body.id, mount)));
+            if let Some(client) = body.client {
+                self.ghosts.push((body.id, client));
+                self.ghosts.extend(player.scope().spawned().map(|id| (id, client)));
+            }
+        } else if let Role::Mount(_) = creature.role {
+            self.occupied.extend(body.partner.map(|user| (user, body.id)));
+        }
+    }
+
+    /// A creature's observers are exactly the clients that have it as a ghost.
+    fn check_observers(&self) {
+        let mut knowers = vec![ClientTally::default(); self.observers.len()];
+        for (ghost, client) in &self.ghosts {
+            let slot = ghost.index();
+            // A scope keeps a creature that is gone until its next pass.
+            if matches!(self.observers.get(slot), Some(Some((id, _))) if id == ghost) {
+                knowers[slot].add(*client);
+            }
+        }
+        for (id, observers) in self.observers.iter().flatten() {
+            assert_eq!(
+                *observers,
+                knowers[id.index()],
+                "the scopes and {id:?}'s observers disagree"
+            );
+        }
+    }
+}
+
+impl World {
+    /// Call it right after a tick. It takes time in proportion to the creatures and their ghosts.
+    ///
+    /// # Panics
+    /// At the first invariant that is broken.
+    pub(crate) fn check_invariants(&self) {
+        self.dispatcher.check_invariants();
+        self.shared.due_timers.check_invariants();
+        let mut relations = Relations::default();
+        for slot in self.dispatcher.used_slots() {
+            self.shared.table.queue(slot).check_invariants();
+            self.shared.table.peek(slot, |creature| {
+                assert_eq!(
+                    creature.body.id.index(),
+                    slot.index(),
+                    "a creature is in another's slot"
+                );
+                creature.check_invariants(&self.shared.env.content);
+                relations.add(creature);
+            });
+        }
+        self.registry.check_invariants(&relations.players);
+        assert_eq!(relations.mounted, relations.occupied, "players and their mounts disagree");
+        self.check_population(&relations);
+        relations.check_observers();
+    }
+
+    /// A creature counts from when it is given its slot, which is a tick before it is made.
+    fn check_population(&self, relations: &Relations) {
+        let inboxes = self.dispatcher.workers.iter().flat_map(|worker| &worker.inbox);
+        let unborn = inboxes.filter(|(_, task)| matches!(task, Task::Create(_))).count();
+        let all = relations.observers.iter().flatten().count() + unborn;
+        assert_eq!(
+            all - relations.players.len(),
+            self.creatures as usize,
+            "creatures are miscounted"
+        );
+        assert_eq!(all, self.dispatcher.ids_in_use(), "a slot is neither free nor occupied");
+    }
+}
+
+#[cfg(all(test, not(feature = "loom")))]
+mod tests {
+    use fangate_backend::{Attachment, Event, LinkId};
+
+    use super::*;
+    use crate::content::Content;
+    use crate::replication::observers::ObserverTask;
+    use crate::task::kinds::MountTask;
+
+    /// Checks the default map with one player, and again after a task that nothing should post.
+    fn check_after(stray: impl Fn(&Creature) -> Option<Task>) {
+        let mut world = World::builder(Content::default()).build().unwrap();
+        let client = Handle::new(LinkId::new(1), 1);
+        world.handle(Event::Attached(Box::new(Attachment::new(client, "ada"))));
+        for _ in 0..4 {
+            world.tick();
+            world.check_invariants();
+        }
+        let pick = |creature: &Creature| Some((creature.body.id, stray(creature)?));
+        let mut slots = world.dispatcher.used_slots();
+        let (id, task) = slots.find_map(|slot| world.shared.table.peek(slot, pick)?).unwrap();
+        world.dispatcher.post(id, task);
+        world.tick();
+        world.check_invariants();
+    }
+
+    #[test]
+    #[should_panic(expected = "observers disagree")]
+    fn an_observer_that_no_scope_knows_is_found() {
+        check_after(|_| Some(ObserverTask::Observe(Handle::new(LinkId::new(1), 2)).into()));
+    }
+
+    #[test]
+    #[should_panic(expected = "players and their mounts disagree")]
+    fn a_mount_whose_user_knows_nothing_of_it_is_found() {
+        check_after(|creature| {
+            let body = &creature.body;
+            // A mount ignores the answer that is meant for a player.
+            let board = MountTask::Board { user: body.id, faction: 0, from: body.motion.position };
+            matches!(creature.role, Role::Mount(_)).then_some(board.into())
+        });
+    }
+}
