@@ -5,7 +5,7 @@ use fangate_wire::client::FromClient;
 use fangate_wire::{Close, Reason};
 
 use crate::support::map::*;
-use crate::support::{Client, Gateway};
+use crate::support::{Client, Gateway, eventually};
 
 /// The map server does the same behind either driver.
 const IO: &str = "epoll";
@@ -48,8 +48,14 @@ fn shoot_east_and_get_out(player: &mut Player) {
     player.ping();
 }
 
-fn is_wound_of_7(message: &ToClient) -> bool {
-    matches!(message, ToClient::Event { event: Event::Hurt { amount: 7, .. }, .. })
+/// It pings, since a map on which the shot was lost would say nothing more.
+fn await_wound_of_7(watcher: &mut Player) {
+    let is_wound =
+        |it: &ToClient| matches!(it, ToClient::Event { event: Event::Hurt { amount: 7, .. }, .. });
+    eventually("the shot lands", || {
+        watcher.ping();
+        watcher.count(is_wound) == 1
+    });
 }
 
 #[test]
@@ -83,7 +89,7 @@ fn a_shot_lands_after_its_shooter_has_taken_a_portal() {
     shoot_east_and_get_out(&mut ada);
     ada.report(100.0, 101.0);
     ada.until(|it| it.map == "basra");
-    bob.until(|it| it.count(is_wound_of_7) == 1);
+    await_wound_of_7(&mut bob);
 }
 
 #[test]
@@ -96,7 +102,8 @@ fn a_shot_lands_after_a_deployable_has_spent_its_last_charge() {
     let gateway = Gateway::start(IO, "");
     let _map = Map::start(&gateway, "oman", placed, "");
     let mut ada = Player::log_in(&gateway, "ada", "oman");
-    ada.until(|it| it.own().health == 993);
+    await_wound_of_7(&mut ada);
+    assert_eq!(ada.own().health, 993);
 }
 
 #[test]
@@ -107,7 +114,7 @@ fn an_npc_that_was_shot_from_a_wagon_turns_on_the_driver_who_got_out() {
     board(&mut ada);
     shoot_east_and_get_out(&mut ada);
     ada.go(102.0, 104.0);
-    ada.until(|it| it.count(is_wound_of_7) == 1);
+    await_wound_of_7(&mut ada);
     ada.jab();
     ada.until(|it| it.own().health < 1000);
 }
