@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow};
 use fangate_gateway_core::AwsLc;
 use fangate_wire::handshake::{Initiator, REPLY_BYTES, Reply};
 use fangate_wire::link::{Channel, FromBackend, Message, ToBackend};
-use fangate_wire::record::CipherState;
-use fangate_wire::{Inbound, LinkKey, Reason};
+use fangate_wire::record::{Cipher, CipherState, RECORDS_PER_KEY};
+use fangate_wire::{Inbound, LinkKey, Reason, capability};
 
 use crate::pool::{Heard, Protocol};
 use crate::workload::{PayloadHeader, Topology};
@@ -65,16 +65,24 @@ impl Publisher {
                 None => Err(Reason::PROTOCOL_ERROR),
             };
             let session = session.map_err(|reason| anyhow!(reason))?;
-            let inbound = Inbound::new(Some(session.receive), MAX_FRAME_BYTES);
+            let mut inbound = Inbound::new(Some(session.receive), MAX_FRAME_BYTES);
+            let mut capabilities = 0;
+            if AwsLc::offers_aes() {
+                capabilities |= capability::AES;
+                inbound.expect_aes();
+            }
             self.ciphers = Some((session.send, inbound));
-            let hello = FromBackend::Hello { capabilities: 0, takeover: false, name: &self.name };
+            let hello = FromBackend::Hello { capabilities, takeover: false, name: &self.name };
             hello.encode(&mut self.frames);
             bytes = &bytes[REPLY_BYTES..];
         }
-        let (_, inbound) = self.ciphers.as_mut().expect("the handshake is over");
+        let (cipher, inbound) = self.ciphers.as_mut().expect("the handshake is over");
         inbound.push(bytes);
         while let Some(frame) = inbound.next_frame()? {
             match ToBackend::decode(frame)? {
+                ToBackend::Welcome { terms, .. } if terms.capabilities & capability::AES != 0 => {
+                    cipher.agree_on_aes(RECORDS_PER_KEY);
+                }
                 ToBackend::Attached(client) => {
                     let first = self.first_channels[client.data.parse::<usize>()?];
                     for channel in self.topology.channels_from(first) {
