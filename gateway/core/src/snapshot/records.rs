@@ -119,19 +119,19 @@ records! {
 
     pub(crate) struct Route {
         pub plan: Plan,
-        pub attachment: Option<Binding>,
+        pub attachment: Option<Handle>,
         pub transfer: Option<Transfer>,
         /// Each a kind and a payload.
         pub held: Vec<(u32, ByteBuf)>,
     }
 
-    pub(crate) struct Binding {
+    pub(crate) struct Handle {
         pub link: u32,
         pub handle: u64,
     }
 
     pub(crate) struct Transfer {
-        pub offer: Binding,
+        pub offer: Handle,
         pub address: String,
         pub state: ByteBuf,
         pub deadline: Micros,
@@ -156,7 +156,7 @@ records! {
 
     pub(crate) struct Member {
         pub slot: u32,
-        pub sponsors: u32,
+        pub owners: u32,
     }
 }
 

@@ -1,7 +1,7 @@
 //! A worker's share of every channel. A channel exists while it has members here.
 //!
-//! A client may be in thousands of channels, and thousands of clients may go at once. So
-//! [`Channels::revoke`] only notes which of a client's memberships have ended, and
+//! A session may be in thousands of channels, and thousands of sessions may go at once. So
+//! [`Channels::revoke`] only notes which of a session's memberships have ended, and
 //! [`Channels::tidy`] removes them in slices. No lookup shows a revoked membership meanwhile.
 
 mod census;
@@ -21,27 +21,27 @@ use super::effort::{self, Effort};
 use crate::ConnectionId;
 use crate::mail::LinkId;
 
-/// Who put a client in a channel: a bit per route, and the two below. It stays while any is left.
-pub(super) type Sponsors = u32;
+/// Who put a session in a channel: a bit per route, and the two below. It stays while any is left.
+pub(super) type Owners = u32;
 /// The token's `channels` claim.
-pub(super) const TOKEN: Sponsors = 1 << 30;
+pub(super) const TOKEN: Owners = 1 << 30;
 /// The gateway, for `user/<sub>`. No command ends this membership.
-pub(super) const GATEWAY: Sponsors = 1 << 31;
+pub(super) const GATEWAY: Owners = 1 << 31;
 
 struct Membership {
-    /// Where the client is in the channel's list, so that leaving takes constant time.
+    /// Where the session is in the channel's list, so that leaving takes constant time.
     position: u32,
-    sponsors: Sponsors,
+    owners: Owners,
 }
 
 #[derive(Default)]
 pub(super) struct Channels {
     table: Table,
-    /// By client, then by channel.
+    /// By session, then by channel.
     memberships: Vec<HashMap<ChannelId, Membership>>,
-    /// By client: the sponsors that have ended, but that its memberships may still name.
-    revoked: Vec<Sponsors>,
-    /// Has every client whose entry in `revoked` is not 0.
+    /// By session: the owners that have ended, but that its memberships may still name.
+    revoked: Vec<Owners>,
+    /// Has every session whose entry in `revoked` is not 0.
     untidy: VecDeque<ConnectionId>,
     /// With those that are revoked and not yet removed.
     pub(super) membership_count: usize,
@@ -51,10 +51,10 @@ pub(super) struct Channels {
 }
 
 impl Channels {
-    pub(super) fn make_room_for(&mut self, client: ConnectionId) {
-        let clients = self.memberships.len().max(client as usize + 1);
-        self.memberships.resize_with(clients, HashMap::new);
-        self.revoked.resize(clients, 0);
+    pub(super) fn make_room_for(&mut self, session: ConnectionId) {
+        let sessions = self.memberships.len().max(session as usize + 1);
+        self.memberships.resize_with(sessions, HashMap::new);
+        self.revoked.resize(sessions, 0);
     }
 
     /// The members that this many messages go to.
@@ -71,40 +71,40 @@ impl Channels {
         }
         let Some(entry) = self.table.get_mut(id) else { return &[] };
         self.watch.count(&mut entry.tally, messages);
-        &entry.clients
+        &entry.sessions
     }
 
-    /// The client of this user, if it is on this worker.
-    pub(super) fn client_of(&self, user: &str) -> Option<ConnectionId> {
+    /// The session of this user, if it is on this worker.
+    pub(super) fn session_of(&self, user: &str) -> Option<ConnectionId> {
         let id = self.table.find(0, Channel::Named(&user_channel(user)))?;
-        let mut clients = self.table[id].clients.iter().copied();
-        clients.find(|&client| self.sponsors(id, client) & GATEWAY != 0)
+        let mut sessions = self.table[id].sessions.iter().copied();
+        sessions.find(|&session| self.owners(id, session) & GATEWAY != 0)
     }
 
-    /// Gives how many channels the client is now in.
+    /// Gives how many channels the session is now in.
     pub(super) fn join(
         &mut self,
         link: LinkId,
         channel: Channel<'_>,
-        client: ConnectionId,
-        sponsor: Sponsors,
+        session: ConnectionId,
+        owner: Owners,
     ) -> usize {
-        // The sponsor's bit, or the client's id, may have belonged to one that has ended.
-        self.side_work += self.remove_revoked_memberships(client);
+        // The owner's bit, or the session's id, may have belonged to one that has ended.
+        self.side_work += self.remove_revoked_memberships(session);
         let id = self.table.find_or_create(link, channel);
-        self.add_member(id, client, sponsor);
-        self.memberships[client as usize].len()
+        self.add_member(id, session, owner);
+        self.memberships[session as usize].len()
     }
 
     pub(super) fn leave(
         &mut self,
         link: LinkId,
         channel: Channel<'_>,
-        client: ConnectionId,
-        sponsors: Sponsors,
+        session: ConnectionId,
+        owners: Owners,
     ) {
         if let Some(id) = self.table.find(link, channel) {
-            self.withdraw(id, client, sponsors);
+            self.withdraw(id, session, owners);
         }
     }
 
@@ -117,9 +117,9 @@ impl Channels {
     ) -> bool {
         let Some(id) = self.table.find(link, channel) else { return true };
         // From the end, so that a removal moves only a member that has been seen.
-        for position in (0..self.table[id].clients.len()).rev() {
-            let client = self.table[id].clients[position];
-            if self.withdraw(id, client, !GATEWAY) {
+        for position in (0..self.table[id].sessions.len()).rev() {
+            let session = self.table[id].sessions[position];
+            if self.withdraw(id, session, !GATEWAY) {
                 effort.spend(effort::MEMBERSHIP);
                 if effort.is_spent() {
                     return position == 0;
@@ -129,22 +129,22 @@ impl Channels {
         true
     }
 
-    /// Ends all that these sponsors gave the client, in constant time.
-    pub(super) fn revoke(&mut self, client: ConnectionId, sponsors: Sponsors) {
-        let revoked = &mut self.revoked[client as usize];
+    /// Ends all that these owners gave the session, in constant time.
+    pub(super) fn revoke(&mut self, session: ConnectionId, owners: Owners) {
+        let revoked = &mut self.revoked[session as usize];
         if *revoked == 0 {
-            self.untidy.push_back(client);
+            self.untidy.push_back(session);
         }
-        *revoked |= sponsors;
+        *revoked |= owners;
     }
 
-    /// Removes revoked memberships and gives memory back, while `effort` lasts. A client's
+    /// Removes revoked memberships and gives memory back, while `effort` lasts. A session's
     /// memberships go together, so it may overrun by `max_channels_per_client`.
     pub(super) fn tidy(&mut self, effort: &mut Effort) {
         while !effort.is_spent()
-            && let Some(client) = self.untidy.pop_front()
+            && let Some(session) = self.untidy.pop_front()
         {
-            let touched = self.remove_revoked_memberships(client);
+            let touched = self.remove_revoked_memberships(session);
             effort.spend((1 + touched) * effort::MEMBERSHIP);
         }
         // Moving a channel that is about to go would be wasted.
@@ -162,28 +162,28 @@ impl Channels {
         std::mem::take(&mut self.side_work) * effort::MEMBERSHIP
     }
 
-    /// The sponsors that still hold a listed member in the channel.
-    fn sponsors(&self, id: ChannelId, client: ConnectionId) -> Sponsors {
-        self.memberships[client as usize][&id].sponsors & !self.revoked[client as usize]
+    /// The owners that still hold a listed member in the channel.
+    fn owners(&self, id: ChannelId, session: ConnectionId) -> Owners {
+        self.memberships[session as usize][&id].owners & !self.revoked[session as usize]
     }
 
-    fn add_member(&mut self, id: ChannelId, client: ConnectionId, sponsors: Sponsors) {
-        debug_assert_eq!(self.revoked[client as usize], 0);
-        let membership = self.memberships[client as usize].entry(id).or_insert_with(|| {
-            let clients = &mut self.table[id].clients;
-            clients.push(client);
+    fn add_member(&mut self, id: ChannelId, session: ConnectionId, owners: Owners) {
+        debug_assert_eq!(self.revoked[session as usize], 0);
+        let membership = self.memberships[session as usize].entry(id).or_insert_with(|| {
+            let sessions = &mut self.table[id].sessions;
+            sessions.push(session);
             self.membership_count += 1;
-            Membership { position: clients.len() as u32 - 1, sponsors: 0 }
+            Membership { position: sessions.len() as u32 - 1, owners: 0 }
         });
-        membership.sponsors |= sponsors;
+        membership.owners |= owners;
     }
 
     /// True if that ended the membership. A channel goes with its last member.
-    fn withdraw(&mut self, id: ChannelId, client: ConnectionId, sponsors: Sponsors) -> bool {
-        let memberships = &mut self.memberships[client as usize];
+    fn withdraw(&mut self, id: ChannelId, session: ConnectionId, owners: Owners) -> bool {
+        let memberships = &mut self.memberships[session as usize];
         let Some(membership) = memberships.get_mut(&id) else { return false };
-        membership.sponsors &= !sponsors;
-        if membership.sponsors != 0 {
+        membership.owners &= !owners;
+        if membership.owners != 0 {
             return false;
         }
         let position = membership.position;
@@ -198,47 +198,47 @@ impl Channels {
     /// Takes a member whose membership is gone off the channel's list.
     fn unlist(&mut self, id: ChannelId, position: u32) {
         self.membership_count -= 1;
-        let clients = &mut self.table[id].clients;
-        clients.swap_remove(position as usize);
-        if let Some(&moved) = clients.get(position as usize) {
+        let sessions = &mut self.table[id].sessions;
+        sessions.swap_remove(position as usize);
+        if let Some(&moved) = sessions.get(position as usize) {
             let membership = self.memberships[moved as usize].get_mut(&id);
-            membership.expect("a listed client has a membership").position = position;
+            membership.expect("a listed session has a membership").position = position;
         }
-        if clients.is_empty() {
+        if sessions.is_empty() {
             self.table.remove(id);
-        } else if is_sparse(clients.len(), clients.capacity()) {
-            clients.shrink_to_fit();
+        } else if is_sparse(sessions.len(), sessions.capacity()) {
+            sessions.shrink_to_fit();
         }
     }
 
     /// Gives how many memberships it looked at.
-    fn remove_revoked_memberships(&mut self, client: ConnectionId) -> usize {
-        let revoked = std::mem::take(&mut self.revoked[client as usize]);
+    fn remove_revoked_memberships(&mut self, session: ConnectionId) -> usize {
+        let revoked = std::mem::take(&mut self.revoked[session as usize]);
         if revoked == 0 {
             return 0;
         }
-        let mut memberships = std::mem::take(&mut self.memberships[client as usize]);
+        let mut memberships = std::mem::take(&mut self.memberships[session as usize]);
         let count = memberships.len();
         memberships.retain(|&id, membership| {
-            membership.sponsors &= !revoked;
-            if membership.sponsors == 0 {
+            membership.owners &= !revoked;
+            if membership.owners == 0 {
                 self.unlist(id, membership.position);
             }
-            membership.sponsors != 0
+            membership.owners != 0
         });
         memberships.shrink_to_fit();
-        self.memberships[client as usize] = memberships;
+        self.memberships[session as usize] = memberships;
         count
     }
 
     #[cold]
     fn remove_revoked_members(&mut self, id: ChannelId) {
         // From the end, so that a removal moves only a member that has been seen.
-        for position in (0..self.table[id].clients.len()).rev() {
-            let client = self.table[id].clients[position];
-            let revoked = self.revoked[client as usize];
+        for position in (0..self.table[id].sessions.len()).rev() {
+            let session = self.table[id].sessions[position];
+            let revoked = self.revoked[session as usize];
             if revoked != 0 {
-                self.withdraw(id, client, revoked);
+                self.withdraw(id, session, revoked);
                 self.side_work += 1;
             }
         }
@@ -251,10 +251,10 @@ impl Channels {
         while !effort.is_spent() && self.table.needs_compacting() {
             effort.spend(effort::VISIT);
             let Some((old, new)) = self.table.drop_last_slot() else { continue };
-            for &client in &self.table[new].clients {
-                let memberships = &mut self.memberships[client as usize];
+            for &session in &self.table[new].sessions {
+                let memberships = &mut self.memberships[session as usize];
                 let membership = memberships.remove(&old);
-                memberships.insert(new, membership.expect("a listed client has a membership"));
+                memberships.insert(new, membership.expect("a listed session has a membership"));
                 effort.spend(effort::MEMBERSHIP);
             }
         }

@@ -4,8 +4,8 @@ use fangate_wire::Reason;
 
 use super::Worker;
 use super::channels::TOKEN;
-use super::client::Seat;
 use super::effort::{self, Effort};
+use super::sessions::RouteId;
 use crate::work::{Command, Run, Work};
 use crate::{Counter, DetailedReason, Moment};
 
@@ -84,7 +84,7 @@ impl Worker {
                     // Ignoring the join would leave a silent gap in what the client hears.
                     if joined > worker.limits.max_channels_per_client {
                         worker.close(now, seat.client, &Reason::TOO_MANY_CHANNELS.into());
-                        effort.spend(effort::CLIENT_CHANGE);
+                        effort.spend(effort::SESSION_CHANGE);
                     }
                 })
             }
@@ -115,7 +115,7 @@ impl Worker {
                 });
             }
             Command::KickUser { user, ref refusal } => {
-                if let Some(client) = self.channels.client_of(work.name(user)) {
+                if let Some(client) = self.channels.session_of(work.name(user)) {
                     self.close(now, client, refusal);
                 }
             }
@@ -140,7 +140,7 @@ impl Worker {
             }
             _ => unreachable!("`run` handles {command:?}"),
         }
-        effort::CLIENT_CHANGE
+        effort::SESSION_CHANGE
     }
 
     fn deliver(&mut self, link: usize, handles: &[u64], block: u32, run: Run) -> usize {
@@ -156,7 +156,7 @@ impl Worker {
         &mut self,
         link: usize,
         handles: &[u64],
-        mut act: impl FnMut(&mut Self, Seat),
+        mut act: impl FnMut(&mut Self, RouteId),
     ) -> usize {
         for handle in handles {
             match self.links[link].attachments.get(handle) {

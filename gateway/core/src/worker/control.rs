@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Worker;
-use super::client::Client;
+use super::sessions::Client;
 use crate::{ConnectionId, Limits};
 
 /// One client, as an operator sees it.
@@ -61,7 +61,7 @@ impl Worker {
 
     /// This user's client, if it is here.
     pub fn client_of(&self, user: &str) -> Option<ClientReport> {
-        self.channels.client_of(user).map(|id| self.report(id))
+        self.channels.session_of(user).map(|id| self.report(id))
     }
 
     fn report(&self, id: ConnectionId) -> ClientReport {

@@ -6,9 +6,9 @@ use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 
 use super::Worker;
-use super::client::Seat;
 use super::effort::{self, Effort};
-use super::walk::Walk;
+use super::scan::Scan;
+use super::sessions::RouteId;
 use crate::connection::Silence;
 use crate::time::Ticker;
 use crate::{ConnectionId, Counter, Moment};
@@ -17,22 +17,22 @@ use crate::{ConnectionId, Counter, Moment};
 #[derive(Default)]
 pub(super) struct Sweep {
     ticker: Ticker,
-    walk: Walk,
+    scan: Scan,
 }
 
 impl Sweep {
     /// Starts a pass if one is due and the last is done, and says whether it did.
     pub(super) fn start_if_due(&mut self, now: Moment, period: Duration, slots: usize) -> bool {
-        let starts = self.walk.is_done() && self.ticker.fires(now, period);
+        let starts = self.scan.is_done() && self.ticker.fires(now, period);
         if starts {
-            self.walk = Walk::over(slots);
+            self.scan = Scan::over(slots);
         }
         starts
     }
 
     /// When it next has work.
     pub(super) fn deadline(&self, now: Moment) -> Moment {
-        if self.walk.is_done() { self.ticker.next } else { now }
+        if self.scan.is_done() { self.ticker.next } else { now }
     }
 }
 
@@ -41,7 +41,7 @@ impl Worker {
     pub(super) fn continue_sweep(&mut self, now: Moment) {
         let mut effort = self.slice();
         let mut quiet = Vec::new();
-        while let Some(slot) = self.sweep.walk.next(&mut effort) {
+        while let Some(slot) = self.sweep.scan.next(&mut effort) {
             if self.clients.contains(slot) {
                 self.check_client(now, slot as ConnectionId, &mut quiet, &mut effort);
             }
@@ -62,19 +62,19 @@ impl Worker {
         let connection = &mut self.clients[id as usize].connection;
         if !connection.is_open() {
             if connection.enforce_close_deadline(now, &mut self.actions) {
-                effort.spend(effort::CLIENT_CHANGE);
+                effort.spend(effort::SESSION_CHANGE);
             }
             return;
         }
         if self.drain_deadline.is_some_and(|deadline| now >= deadline) {
-            effort.spend(effort::CLIENT_CHANGE);
+            effort.spend(effort::SESSION_CHANGE);
             return self.close(now, id, &Reason::GOING_AWAY.into());
         }
         match connection.check_silence(now, self.limits.idle_timeout, &mut self.actions) {
             Silence::Tolerable => {}
-            Silence::Suspected => effort.spend(effort::CLIENT_CHANGE),
+            Silence::Suspected => effort.spend(effort::SESSION_CHANGE),
             Silence::Confirmed => {
-                effort.spend(effort::CLIENT_CHANGE);
+                effort.spend(effort::SESSION_CHANGE);
                 return self.close(now, id, &Reason::IDLE_TIMEOUT.into());
             }
         }
@@ -87,7 +87,7 @@ impl Worker {
         }
     }
 
-    fn check_route(&mut self, now: Moment, seat: Seat, effort: &mut Effort) {
+    fn check_route(&mut self, now: Moment, seat: RouteId, effort: &mut Effort) {
         let client = &mut self.clients[seat.client as usize];
         let stalled = client.blocked.is_some_and(|(route, since)| {
             route == seat.route && now >= since + self.limits.stall_timeout
@@ -102,7 +102,7 @@ impl Worker {
             }
             Some(_) | None => return,
         }
-        effort.spend(effort::CLIENT_CHANGE);
+        effort.spend(effort::SESSION_CHANGE);
     }
 
     pub(super) fn postpone_deadlines(&mut self, absence: Duration) {

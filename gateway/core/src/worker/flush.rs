@@ -10,8 +10,8 @@ use fangate_wire::record::{HEADER_BYTES, MAX_PLAIN_BYTES, TAG_BYTES};
 
 use super::Worker;
 use super::lifecycle::encoded;
-use super::pacer::Load;
-use super::queues::FlushCause;
+use super::outbox::pacer::Load;
+use super::outbox::queues::FlushCause;
 use crate::work::{Run, Span};
 use crate::{ConnectionId, Counter, Moment};
 

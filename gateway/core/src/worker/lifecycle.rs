@@ -7,8 +7,8 @@ use fangate_wire::link::{Cause, Channel, Delivery};
 use fangate_wire::{Close, GoAway, Reason};
 
 use super::Worker;
-use super::channels::{GATEWAY, Sponsors, TOKEN, user_channel};
-use super::client::{Client, Route, Seat};
+use super::channels::{GATEWAY, Owners, TOKEN, user_channel};
+use super::sessions::{Client, Route, RouteId};
 use crate::rate::Bucket;
 use crate::time::millis;
 use crate::{ClientAdmission, ConnectionId, Counter, DetailedReason, LobbyMail, Moment, Post};
@@ -87,9 +87,9 @@ impl Worker {
         }
     }
 
-    pub(super) fn seats(&self, client: ConnectionId) -> impl Iterator<Item = Seat> + use<> {
+    pub(super) fn seats(&self, client: ConnectionId) -> impl Iterator<Item = RouteId> + use<> {
         (0..self.clients[client as usize].routes.len() as u8)
-            .map(move |route| Seat { client, route })
+            .map(move |route| RouteId { client, route })
     }
 
     /// Ends an open client for its backends at once, and for itself after what was queued before.
@@ -119,7 +119,7 @@ impl Worker {
     }
 
     pub(super) fn log_out(&mut self, now: Moment, id: ConnectionId, reason: Reason) {
-        self.channels.revoke(id, Sponsors::MAX);
+        self.channels.revoke(id, Owners::MAX);
         for seat in self.seats(id) {
             self.end_transfer(seat);
             self.release_held(now, seat);

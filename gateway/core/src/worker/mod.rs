@@ -1,26 +1,22 @@
 //! A worker: some of the clients, their share of every channel, and the fan-out to them.
 
-mod backlog;
+mod admin;
 mod channels;
-mod client;
 mod commands;
 mod control;
 mod deadlines;
 mod effort;
 mod flush;
+mod input;
 mod lifecycle;
-mod link;
-mod orders;
-mod pacer;
-mod queues;
+mod links;
+mod outbox;
 mod restore;
 mod routes;
 mod save;
-mod store;
+mod scan;
+mod sessions;
 mod survey;
-mod transfer;
-mod upstream;
-mod walk;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -29,18 +25,18 @@ use std::time::Duration;
 use fangate_wire::Reason;
 use slab::Slab;
 
+use self::admin::Orders;
 use self::channels::Channels;
-use self::client::Client;
 pub use self::control::{ClientReport, RouteReport};
 use self::deadlines::Sweep;
 use self::effort::Effort;
 use self::flush::SpareBuffers;
-use self::link::Link;
-use self::orders::Orders;
-pub use self::pacer::Load;
-use self::pacer::Pacer;
-use self::queues::Queues;
-use self::store::Store;
+use self::links::link::Link;
+pub use self::outbox::pacer::Load;
+use self::outbox::pacer::Pacer;
+use self::outbox::queues::Queues;
+use self::outbox::store::FrameStore;
+use self::sessions::Client;
 pub use self::survey::{ChannelName, ChannelReport, ChannelSurvey};
 use crate::node::Actions;
 use crate::rate::Bucket;
@@ -58,7 +54,7 @@ pub struct Worker {
     links: Slab<Link>,
     orders: VecDeque<Orders>,
     channels: Channels,
-    store: Store,
+    store: FrameStore,
     queues: Queues,
     pacer: Pacer,
     spare_buffers: SpareBuffers,
@@ -90,7 +86,7 @@ impl Worker {
             links: Slab::new(),
             orders: VecDeque::new(),
             channels: Channels::default(),
-            store: Store::default(),
+            store: FrameStore::default(),
             queues: Queues::default(),
             pacer: Pacer::default(),
             spare_buffers: SpareBuffers::default(),
@@ -193,7 +189,7 @@ impl Node for Worker {
             WorkerMail::Evict(user, serial) => {
                 if let Some(id) = self
                     .channels
-                    .client_of(&user)
+                    .session_of(&user)
                     .filter(|&id| self.clients[id as usize].serial == serial)
                 {
                     self.close(now, id, &Reason::REPLACED.into());

@@ -5,9 +5,9 @@ use fangate_wire::client::MAX_ROUTES;
 use fangate_wire::link::Delivery;
 
 use super::Worker;
-use super::backlog::Backlog;
-use super::client::{Binding, Client, Held, Route, Seat, Transfer};
-use super::link::Link;
+use super::links::link::Link;
+use super::outbox::backlog::Backlog;
+use super::sessions::{Client, Handle, HeldMessages, Route, RouteId, Transfer};
 use crate::connection::Connection;
 use crate::rate::Bucket;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
@@ -84,7 +84,7 @@ impl Worker {
         self.channels.make_room_for(id);
         let routes = saved.routes.into_iter().zip(0..);
         let routes = routes
-            .map(|(saved, route)| self.restore_route(Seat { client: id, route }, serial, saved))
+            .map(|(saved, route)| self.restore_route(RouteId { client: id, route }, serial, saved))
             .collect::<Result<_, _>>()?;
         let connection = saved.connection.map_or(Connection::new(now, id), |connection| {
             Connection::restore(now, id, connection, self.limits.max_frame_bytes, &mut self.actions)
@@ -113,7 +113,7 @@ impl Worker {
 
     fn restore_route(
         &mut self,
-        seat: Seat,
+        seat: RouteId,
         serial: u64,
         saved: records::Route,
     ) -> Result<Route, SnapshotError> {
@@ -137,7 +137,7 @@ impl Worker {
             }));
         }
         for (kind, payload) in &saved.held {
-            Held::push(route.held.get_or_insert_default(), *kind, payload);
+            HeldMessages::push(route.held.get_or_insert_default(), *kind, payload);
         }
         if route.is_down()
             && let Some(link) = self.live_link_named(route.plan.backend())
@@ -147,10 +147,10 @@ impl Worker {
         Ok(route)
     }
 
-    fn restore_binding(&self, saved: &records::Binding) -> Result<Binding, SnapshotError> {
+    fn restore_binding(&self, saved: &records::Handle) -> Result<Handle, SnapshotError> {
         let link = self.link_with_id(saved.link);
         let link = link.ok_or(SnapshotError::Damaged("a route leads to no link"))?;
-        Ok(Binding { link, handle: saved.handle })
+        Ok(Handle { link, handle: saved.handle })
     }
 
     fn restore_backlog(

@@ -1,5 +1,7 @@
 //! Attaching routes to links, and what happens when links come and go.
 
+mod transfer;
+
 use std::sync::Arc;
 
 use fangate_wire::Reason;
@@ -7,10 +9,10 @@ use fangate_wire::client::ToClient;
 use fangate_wire::link::{Attachment, Cause, ToBackend, split_address};
 
 use super::Worker;
-use super::client::{Binding, Client, Seat};
 use super::effort::{self, Effort};
-use super::link::Link;
-use super::walk::Walk;
+use super::links::link::Link;
+use super::scan::Scan;
+use super::sessions::{Client, Handle, RouteId};
 use crate::mail::LinkId;
 use crate::{Capabilities, ConnectionId, Counter, HubMail, Moment, Post};
 
@@ -26,11 +28,11 @@ impl Worker {
             .map(|(slot, _)| slot)
     }
 
-    pub(super) fn new_binding(&mut self, link: usize) -> Binding {
-        Binding { link, handle: self.links[link].new_handle(&self.limits) }
+    pub(super) fn new_binding(&mut self, link: usize) -> Handle {
+        Handle { link, handle: self.links[link].new_handle(&self.limits) }
     }
 
-    pub(super) fn attach(&mut self, seat: Seat, binding: Binding, cause: Cause, state: &[u8]) {
+    pub(super) fn attach(&mut self, seat: RouteId, binding: Handle, cause: Cause, state: &[u8]) {
         let (client, link) =
             (&mut self.clients[seat.client as usize], &mut self.links[binding.link]);
         client.route(seat).attachment = Some(binding);
@@ -40,9 +42,9 @@ impl Worker {
     }
 
     /// Ends the route's attachment, if it has one, and the memberships that came with it.
-    pub(super) fn detach(&mut self, now: Moment, seat: Seat, reason: Reason) {
+    pub(super) fn detach(&mut self, now: Moment, seat: RouteId, reason: Reason) {
         let route = self.clients[seat.client as usize].route(seat);
-        let Some(Binding { link, handle }) = route.attachment.take() else { return };
+        let Some(Handle { link, handle }) = route.attachment.take() else { return };
         route.plan.last_up = Some(now);
         self.links[link].attachments.remove(&handle);
         self.links[link].say(ToBackend::Detached { handle, reason });
@@ -50,7 +52,7 @@ impl Worker {
     }
 
     /// Tells the client, and has the route reattached as soon as its backend can take it.
-    pub(super) fn take_down(&mut self, now: Moment, seat: Seat, reason: Reason) {
+    pub(super) fn take_down(&mut self, now: Moment, seat: RouteId, reason: Reason) {
         self.detach(now, seat, reason);
         self.release_held(now, seat);
         self.tell([seat.client], &ToClient::RouteDown { route: seat.route, reason });
@@ -64,7 +66,7 @@ impl Worker {
 
     pub(super) fn add_link(&mut self, id: LinkId, name: Arc<str>, capabilities: Capabilities) {
         let mut link = Link::new(id, name, capabilities, self.index);
-        link.search = Walk::over(self.clients.capacity());
+        link.search = Scan::over(self.clients.capacity());
         self.links.insert(link);
     }
 
@@ -86,7 +88,7 @@ impl Worker {
             let Some(client) = self.clients.get(slot) else { continue };
             for (route, number) in client.routes.iter().zip(0..) {
                 if route.is_down() && route.plan.backend() == &*link.name {
-                    let seat = Seat { client: slot as ConnectionId, route: number };
+                    let seat = RouteId { client: slot as ConnectionId, route: number };
                     link.reattach.push_back((seat, client.serial));
                 }
             }
@@ -100,7 +102,7 @@ impl Worker {
                 self.links.remove(link);
                 return;
             };
-            effort.spend(effort::CLIENT_CHANGE);
+            effort.spend(effort::SESSION_CHANGE);
             if let Some(&seat) = self.links[link].offers.get(&handle) {
                 self.fail_transfer(now, seat, &Reason::LINK_LOST.into());
             } else if let Some(&seat) = self.links[link].attachments.get(&handle) {
@@ -143,7 +145,7 @@ impl Worker {
         !link.reattach.is_empty() && link.is_live && link.has_room(&self.limits)
     }
 
-    fn awaits(&self, seat: Seat, serial: u64, link: usize) -> bool {
+    fn awaits(&self, seat: RouteId, serial: u64, link: usize) -> bool {
         let client = self.clients.get(seat.client as usize);
         client.filter(|client| client.serial == serial && client.connection.is_open()).is_some_and(
             |client| {
@@ -156,8 +158,8 @@ impl Worker {
 
 pub(super) fn describe<'a>(
     client: &'a Client,
-    seat: Seat,
-    binding: Binding,
+    seat: RouteId,
+    binding: Handle,
     address: &'a str,
     cause: Cause,
     state: &'a [u8],

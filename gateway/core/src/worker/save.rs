@@ -4,7 +4,7 @@ use fangate_wire::Reason;
 use fangate_wire::link::Delivery;
 
 use super::Worker;
-use super::client::{Binding, Client, Route};
+use super::sessions::{Client, Handle, Route};
 use crate::mail::LinkId;
 use crate::snapshot::{Snapshot, Unsent, Writer, records};
 use crate::{ConnectionId, Moment};
@@ -83,7 +83,7 @@ impl Worker {
 
     fn save_route(&self, route: &Route) -> records::Route {
         let binding =
-            |Binding { link, handle }| records::Binding { link: self.links[link].id, handle };
+            |Handle { link, handle }| records::Handle { link: self.links[link].id, handle };
         let held = route.held.iter().flat_map(|held| held.iter());
         records::Route {
             plan: (&route.plan).into(),

@@ -44,9 +44,9 @@ pub(in crate::worker) struct Traffic<'a> {
 }
 
 impl Channels {
-    /// How many channels a client is in.
-    pub(in crate::worker) fn count_of(&self, client: ConnectionId) -> usize {
-        self.memberships[client as usize].len()
+    /// How many channels a session is in.
+    pub(in crate::worker) fn count_of(&self, session: ConnectionId) -> usize {
+        self.memberships[session as usize].len()
     }
 
     pub(in crate::worker) fn start_watch(&mut self) {
@@ -76,6 +76,6 @@ impl Channels {
 
     fn traffic<'a>(&self, entry: &'a Entry) -> Traffic<'a> {
         let messages = self.watch.read(&entry.tally).into();
-        Traffic { key: &entry.key, members: entry.clients.len(), messages }
+        Traffic { key: &entry.key, members: entry.sessions.len(), messages }
     }
 }

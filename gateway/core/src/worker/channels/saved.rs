@@ -17,11 +17,11 @@ impl Channels {
                 Key::Private(link, number) => records::ChannelKey::Private(*link, *number),
                 Key::Named(name) => records::ChannelKey::Named(name),
             });
-            let members = entry.clients.iter().map(|&client| records::Member {
-                slot: client,
-                sponsors: self.sponsors(id, client),
+            let members = entry.sessions.iter().map(|&session| records::Member {
+                slot: session,
+                owners: self.owners(id, session),
             });
-            let members: SmallVec<[_; 8]> = members.filter(|it| it.sponsors != 0).collect();
+            let members: SmallVec<[_; 8]> = members.filter(|it| it.owners != 0).collect();
             writer.write(&members[..]);
         }
     }
@@ -29,7 +29,7 @@ impl Channels {
     pub(in crate::worker) fn restore(
         &mut self,
         reader: &mut Reader<'_>,
-        is_client: impl Fn(ConnectionId) -> bool,
+        is_session: impl Fn(ConnectionId) -> bool,
     ) -> Result<(), SnapshotError> {
         let count = reader.read_length()?;
         self.table.reserve(count);
@@ -44,9 +44,9 @@ impl Channels {
             }
             let id = self.table.find_or_create(link, channel);
             for _ in 0..members {
-                let records::Member { slot, sponsors } = reader.read()?;
-                ensure(is_client(slot), "a member is no client")?;
-                self.add_member(id, slot, sponsors);
+                let records::Member { slot, owners } = reader.read()?;
+                ensure(is_session(slot), "a member is no client")?;
+                self.add_member(id, slot, owners);
             }
         }
         Ok(())

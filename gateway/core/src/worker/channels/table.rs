@@ -39,7 +39,7 @@ impl Key {
 
 pub(super) struct Entry {
     pub(super) key: Key,
-    pub(super) clients: SmallVec<[ConnectionId; 2]>,
+    pub(super) sessions: SmallVec<[ConnectionId; 2]>,
     pub(super) tally: Tally,
     hash: Hash,
 }
@@ -142,7 +142,7 @@ impl Table {
             self.slots.len() as ChannelId - 1
         });
         self.slots[id as usize] =
-            Some(Entry { key, clients: SmallVec::new(), tally: Tally::default(), hash });
+            Some(Entry { key, sessions: SmallVec::new(), tally: Tally::default(), hash });
         self.count += 1;
         let shard = &mut self.shards[hash.shard()];
         shard.insert_unique(hash.widened(), Pointer { hash, id }, |other| other.hash.widened());

@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use super::*;
 use crate::snapshot::{Reader, Writer};
 
-const CLIENTS: ConnectionId = 6;
+const SESSIONS: ConnectionId = 6;
 
-/// The sponsors of each membership, by channel and client.
-type Model = BTreeMap<(u64, ConnectionId), Sponsors>;
+/// The owners of each membership, by channel and session.
+type Model = BTreeMap<(u64, ConnectionId), Owners>;
 
-fn with_clients() -> Channels {
+fn with_sessions() -> Channels {
     let mut channels = Channels::default();
-    channels.make_room_for(CLIENTS - 1);
+    channels.make_room_for(SESSIONS - 1);
     channels
 }
 
-fn withdraw(model: &mut Model, sponsors: Sponsors, chosen: impl Fn(u64, ConnectionId) -> bool) {
-    model.retain(|&(number, client), left| {
-        if chosen(number, client) {
-            *left &= !sponsors;
+fn withdraw(model: &mut Model, owners: Owners, chosen: impl Fn(u64, ConnectionId) -> bool) {
+    model.retain(|&(number, session), left| {
+        if chosen(number, session) {
+            *left &= !owners;
         }
         *left != 0
     });
@@ -30,7 +30,7 @@ fn saved_and_restored(channels: &Channels) -> Channels {
     channels.save(&mut writer);
     let bytes = writer.finish();
     let mut reader = Reader::new(&bytes).unwrap();
-    let mut restored = with_clients();
+    let mut restored = with_sessions();
     restored.restore(&mut reader, |_| true).unwrap();
     reader.finish().unwrap();
     restored
@@ -41,7 +41,7 @@ fn an_audience_is_exact_however_far_tidying_has_come() {
     let mut compactions = 0;
     for seed in 0..4 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut channels = with_clients();
+        let mut channels = with_sessions();
         let mut model = Model::new();
         for step in 0..20_000 {
             // The table fills and empties in turn.
@@ -53,25 +53,25 @@ fn an_audience_is_exact_however_far_tidying_has_come() {
             } else {
                 Channel::Named(&name)
             };
-            let client = rng.u32(..CLIENTS);
-            let sponsor = 1 << rng.u32(..2);
+            let session = rng.u32(..SESSIONS);
+            let owner = 1 << rng.u32(..2);
             match rng.u16(..1000) {
                 0..500 => {
-                    *model.entry((number, client)).or_default() |= sponsor;
-                    let joined = channels.join(1, channel, client, sponsor);
-                    assert_eq!(joined, model.keys().filter(|key| key.1 == client).count());
+                    *model.entry((number, session)).or_default() |= owner;
+                    let joined = channels.join(1, channel, session, owner);
+                    assert_eq!(joined, model.keys().filter(|key| key.1 == session).count());
                 }
                 500..550 => {
-                    withdraw(&mut model, sponsor, |n, c| n == number && c == client);
-                    channels.leave(1, channel, client, sponsor);
+                    withdraw(&mut model, owner, |n, c| n == number && c == session);
+                    channels.leave(1, channel, session, owner);
                 }
                 550..570 => {
                     withdraw(&mut model, !GATEWAY, |n, _| n == number);
                     while !channels.close(1, channel, &mut Effort::new(1)) {}
                 }
                 570..670 if !is_filling => {
-                    withdraw(&mut model, sponsor, |_, c| c == client);
-                    channels.revoke(client, sponsor);
+                    withdraw(&mut model, owner, |_, c| c == session);
+                    channels.revoke(session, owner);
                 }
                 670..750 => {
                     compactions += usize::from(channels.table.needs_compacting());
@@ -94,22 +94,22 @@ fn an_audience_is_exact_however_far_tidying_has_come() {
 
 #[test]
 fn tidying_goes_in_slices_and_leaves_room_only_for_the_survivors() {
-    let mut channels = with_clients();
-    for client in 0..CLIENTS {
+    let mut channels = with_sessions();
+    for session in 0..SESSIONS {
         for number in 0..1000 {
-            channels.join(1, Channel::Named(&format!("{client}/{number}")), client, 1);
+            channels.join(1, Channel::Named(&format!("{session}/{number}")), session, 1);
         }
-        channels.join(0, Channel::Named(&user_channel(&client.to_string())), client, GATEWAY);
+        channels.join(0, Channel::Named(&user_channel(&session.to_string())), session, GATEWAY);
     }
-    (0..CLIENTS).for_each(|client| channels.revoke(client, 1));
+    (0..SESSIONS).for_each(|session| channels.revoke(session, 1));
     while channels.needs_tidying() {
         let before = channels.membership_count;
         channels.tidy(&mut Effort::new(effort::MEMBERSHIP));
         assert!(before - channels.membership_count <= 1000);
     }
-    assert_eq!(channels.slot_count(), CLIENTS as usize);
-    for client in 0..CLIENTS {
-        assert_eq!(channels.client_of(&client.to_string()), Some(client));
-        assert!(channels.memberships[client as usize].capacity() < 8);
+    assert_eq!(channels.slot_count(), SESSIONS as usize);
+    for session in 0..SESSIONS {
+        assert_eq!(channels.session_of(&session.to_string()), Some(session));
+        assert!(channels.memberships[session as usize].capacity() < 8);
     }
 }

@@ -7,14 +7,20 @@ use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{Cause, ToBackend, split_address};
 
-use super::Worker;
-use super::client::{Binding, Seat, Transfer};
-use super::routes::describe;
 use crate::mail::{AcceptedTransfer, LinkId, RouteChange};
+use crate::worker::Worker;
+use crate::worker::routes::describe;
+use crate::worker::sessions::{Handle, RouteId, Transfer};
 use crate::{Counter, DetailedReason, LobbyMail, Moment, Post};
 
 impl Worker {
-    pub(super) fn begin_transfer(&mut self, now: Moment, seat: Seat, address: &str, state: &[u8]) {
+    pub(in crate::worker) fn begin_transfer(
+        &mut self,
+        now: Moment,
+        seat: RouteId,
+        address: &str,
+        state: &[u8],
+    ) {
         if self.clients[seat.client as usize].route(seat).transfer.is_some() {
             return self.report_failure(seat, &Reason::TRANSFER_IN_PROGRESS.into());
         }
@@ -47,7 +53,7 @@ impl Worker {
     }
 
     /// A late answer finds no offer: the target has been told that it is cancelled.
-    pub(super) fn answer_offer(
+    pub(in crate::worker) fn answer_offer(
         &mut self,
         now: Moment,
         link: usize,
@@ -68,24 +74,24 @@ impl Worker {
         }
     }
 
-    fn is_accepted(&self, seat: Seat) -> bool {
+    fn is_accepted(&self, seat: RouteId) -> bool {
         let route = &self.clients[seat.client as usize].routes[usize::from(seat.route)];
         route.transfer.as_ref().is_some_and(|transfer| transfer.is_accepted)
     }
 
     /// The lobby answers within `nats_timeout`. Until then the offer can still be cancelled.
-    fn await_record(&mut self, seat: Seat) {
+    fn await_record(&mut self, seat: RouteId) {
         let Some(transfer) = &mut self.clients[seat.client as usize].route(seat).transfer else {
             return;
         };
         transfer.is_accepted = true;
-        let Binding { link, handle } = transfer.offer;
+        let Handle { link, handle } = transfer.offer;
         let offer = AcceptedTransfer { worker: self.index, link: self.links[link].id, handle };
         let address = transfer.address.clone();
         self.post_move(seat, address, Some(offer));
     }
 
-    fn post_move(&mut self, seat: Seat, address: Box<str>, offer: Option<AcceptedTransfer>) {
+    fn post_move(&mut self, seat: RouteId, address: Box<str>, offer: Option<AcceptedTransfer>) {
         let client = &mut self.clients[seat.client as usize];
         let (user, route) = (client.user.clone(), client.route(seat).plan.name.clone());
         self.actions.post(Post::Lobby(LobbyMail::Moving(RouteChange {
@@ -97,7 +103,7 @@ impl Worker {
     }
 
     /// Commits an accepted transfer, if it has not ended meanwhile.
-    pub(super) fn commit_offer(&mut self, now: Moment, link: LinkId, handle: u64) {
+    pub(in crate::worker) fn commit_offer(&mut self, now: Moment, link: LinkId, handle: u64) {
         let Some(link) = self.link_with_id(link) else { return };
         match self.links[link].offers.remove(&handle) {
             Some(seat) if self.links[link].is_live => self.commit_transfer(now, seat),
@@ -108,7 +114,7 @@ impl Worker {
     }
 
     /// Commits every transfer that waits for its record.
-    pub(super) fn commit_accepted(&mut self, now: Moment) {
+    pub(in crate::worker) fn commit_accepted(&mut self, now: Moment) {
         let offers = self.links.iter().flat_map(|(_, link)| {
             let accepted = link.offers.iter().filter(|&(_, &seat)| self.is_accepted(seat));
             accepted.map(|(&handle, _)| (link.id, handle))
@@ -118,7 +124,7 @@ impl Worker {
         }
     }
 
-    fn commit_transfer(&mut self, now: Moment, seat: Seat) {
+    fn commit_transfer(&mut self, now: Moment, seat: RouteId) {
         let Some(transfer) = self.end_transfer(seat) else { return };
         let Transfer { offer, address, state, down_reason, .. } = *transfer;
         let source = self.clients[seat.client as usize].route(seat).attachment;
@@ -144,7 +150,12 @@ impl Worker {
     }
 
     /// The source keeps the client, if it is still there.
-    pub(super) fn fail_transfer(&mut self, now: Moment, seat: Seat, refusal: &DetailedReason) {
+    pub(in crate::worker) fn fail_transfer(
+        &mut self,
+        now: Moment,
+        seat: RouteId,
+        refusal: &DetailedReason,
+    ) {
         let transfer = self.end_transfer(seat).expect("the route has a transfer");
         if transfer.is_accepted {
             let address = self.clients[seat.client as usize].route(seat).plan.address.clone();
@@ -159,20 +170,20 @@ impl Worker {
     }
 
     /// Takes the route's transfer away, and cancels its offer if that is unanswered.
-    pub(super) fn end_transfer(&mut self, seat: Seat) -> Option<Box<Transfer>> {
+    pub(in crate::worker) fn end_transfer(&mut self, seat: RouteId) -> Option<Box<Transfer>> {
         let client = &mut self.clients[seat.client as usize];
         let transfer = client.route(seat).transfer.take()?;
         client.charge(&mut self.charged_bytes);
-        let Binding { link, handle } = transfer.offer;
+        let Handle { link, handle } = transfer.offer;
         if self.links[link].offers.remove(&handle).is_some() {
             self.links[link].say(ToBackend::TransferCancelled { handle });
         }
         Some(transfer)
     }
 
-    fn report_failure(&mut self, seat: Seat, refusal: &DetailedReason) {
+    fn report_failure(&mut self, seat: RouteId, refusal: &DetailedReason) {
         self.counters[Counter::FailedTransfers] += 1;
-        if let Some(Binding { link, handle }) =
+        if let Some(Handle { link, handle }) =
             self.clients[seat.client as usize].route(seat).attachment
         {
             let DetailedReason { reason, ref detail } = *refusal;

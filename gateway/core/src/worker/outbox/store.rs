@@ -10,7 +10,7 @@ use crate::mail::LinkId;
 use crate::work::Run;
 
 /// Counts pieces from the start. Queues keep only its low half, which is enough among live pieces.
-pub(super) type PieceNumber = u64;
+pub(in crate::worker) type PieceNumber = u64;
 
 /// The worker's one reference to a batch.
 struct Block {
@@ -29,27 +29,27 @@ struct Piece {
 }
 
 #[derive(Default)]
-pub(super) struct Store {
+pub(in crate::worker) struct FrameStore {
     blocks: Slab<Block>,
     pieces: VecDeque<Piece>,
     first: PieceNumber,
-    pub(super) bytes: usize,
+    pub(in crate::worker) bytes: usize,
     /// What waits only to be flushed, by link: the blocks whose commands have run, with their
     /// pieces. A source that has none has no entry.
     memory_by_source: HashMap<Option<LinkId>, usize>,
     /// Bytes of each link's batches that were let go since the worker last looked.
-    pub(super) freed: Vec<(LinkId, usize)>,
+    pub(in crate::worker) freed: Vec<(LinkId, usize)>,
 }
 
-impl Store {
+impl FrameStore {
     /// Holds a batch until [`Self::release`] and until its pieces are gone.
-    pub(super) fn hold(&mut self, frames: Bytes, link: Option<LinkId>) -> u32 {
+    pub(in crate::worker) fn hold(&mut self, frames: Bytes, link: Option<LinkId>) -> u32 {
         self.bytes += frames.len();
         self.blocks.insert(Block { frames, link, holds: 1, memory: 0 }) as u32
     }
 
     /// Ends [`Self::hold`]: the block gets no more pieces.
-    pub(super) fn release(&mut self, block: u32) {
+    pub(in crate::worker) fn release(&mut self, block: u32) {
         let held = &mut self.blocks[block as usize];
         held.memory = held.frames.len() + held.holds as usize * size_of::<Piece>();
         *self.memory_by_source.entry(held.link).or_default() += held.memory;
@@ -71,35 +71,35 @@ impl Store {
         }
     }
 
-    pub(super) fn add(&mut self, block: u32, run: Run) -> PieceNumber {
+    pub(in crate::worker) fn add(&mut self, block: u32, run: Run) -> PieceNumber {
         self.blocks[block as usize].holds += 1;
         self.pieces.push_back(Piece { block, run });
         self.next() - 1
     }
 
-    pub(super) fn next(&self) -> PieceNumber {
+    pub(in crate::worker) fn next(&self) -> PieceNumber {
         self.first + self.pieces.len() as u64
     }
 
     /// Whether any link's frames are still referred to.
-    pub(super) fn holds_batches(&self) -> bool {
+    pub(in crate::worker) fn holds_batches(&self) -> bool {
         self.blocks.iter().any(|(_, block)| block.link.is_some())
     }
 
     /// The most memory that any one link has waiting to be flushed. The gateway's own frames
     /// count as one more link.
-    pub(super) fn most_memory_of_one_link(&self) -> usize {
+    pub(in crate::worker) fn most_memory_of_one_link(&self) -> usize {
         self.memory_by_source.values().copied().max().unwrap_or(0)
     }
 
     #[inline]
-    pub(super) fn get(&self, index: u32) -> (&[u8], &Run, Option<LinkId>) {
+    pub(in crate::worker) fn get(&self, index: u32) -> (&[u8], &Run, Option<LinkId>) {
         let piece = &self.pieces[index.wrapping_sub(self.first as u32) as usize];
         let block = &self.blocks[piece.block as usize];
         (&block.frames[piece.run.bytes.range()], &piece.run, block.link)
     }
 
-    pub(super) fn forget_before(&mut self, oldest_needed: PieceNumber) {
+    pub(in crate::worker) fn forget_before(&mut self, oldest_needed: PieceNumber) {
         while self.first < oldest_needed
             && let Some(piece) = self.pieces.pop_front()
         {
@@ -109,7 +109,7 @@ impl Store {
     }
 
     /// Gives back what a burst left behind.
-    pub(super) fn shrink(&mut self) {
+    pub(in crate::worker) fn shrink(&mut self) {
         if self.pieces.is_empty() {
             self.pieces.shrink_to(4096);
         }
@@ -125,7 +125,7 @@ mod tests {
 
     #[test]
     fn links_are_not_added_up() {
-        let mut store = Store::default();
+        let mut store = FrameStore::default();
         let run = Run { bytes: Span::new(0, 1000), frames: 1, delivery: Delivery::Reliable };
         for link in [1, 2, 2, 3, 4] {
             let block = store.hold(vec![0; 1000].into(), Some(link));

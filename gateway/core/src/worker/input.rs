@@ -5,7 +5,7 @@ use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::link::ToBackend;
 
 use super::Worker;
-use super::client::{Client, Seat};
+use super::sessions::{Client, RouteId};
 use crate::{ConnectionId, Counter, DetailedReason, Moment};
 
 /// The shared input buffer is let go if a large frame has grown it beyond this.
@@ -104,7 +104,7 @@ impl Worker {
     }
 
     /// Sends a route's held messages to its backend, or drops them if it has none.
-    pub(super) fn release_held(&mut self, now: Moment, seat: Seat) {
+    pub(super) fn release_held(&mut self, now: Moment, seat: RouteId) {
         let client = &mut self.clients[seat.client as usize];
         let route = client.route(seat);
         let Some(held) = route.held.take() else { return };

@@ -1,10 +1,10 @@
-//! Each client's queue of pieces, and the order in which clients are flushed.
+//! Each session's queue of pieces, and the order in which sessions are flushed.
 //!
 //! Pieces are queued in *groups* of up to 32 in a row. While a group is open, queueing a piece for a
-//! client sets one bit in a table that fits the first-level cache. Closing the group appends one
+//! session sets one bit in a table that fits the first-level cache. Closing the group appends one
 //! entry to each recipient's queue, however many of the group's pieces it gets.
 //!
-//! A client is *quiet*, *ready* or *cooling*. A quiet one becomes ready with its first piece and is
+//! A session is *quiet*, *ready* or *cooling*. A quiet one becomes ready with its first piece and is
 //! flushed at once. A flush leaves it cooling for one interval, after which it is flushed again or
 //! becomes quiet. Both lists are in time order, so their fronts tell the next deadline and the
 //! oldest piece that anybody still needs.
@@ -46,7 +46,7 @@ impl Iterator for Selection {
     }
 }
 
-/// What one client gets of the open group.
+/// What one session gets of the open group.
 #[derive(Debug, Default, Clone, Copy)]
 struct Share {
     mask: u32,
@@ -58,40 +58,40 @@ struct Share {
 struct Group {
     first: PieceNumber,
     bytes: u32,
-    /// By client.
+    /// By session.
     shares: Vec<Share>,
-    /// The first `recipient_count` are the clients that have a share, in the order of their first
+    /// The first `recipient_count` are the sessions that have a share, in the order of their first
     /// pieces. It is one longer than `shares`, so that the next place can be written unchecked.
     recipients: Vec<ConnectionId>,
     recipient_count: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub(in crate::worker) struct Queue {
     selections: Vec<Selection>,
     bytes: u32,
-    /// Whether it is ready or cooling. This belongs to the slot and outlasts the client.
+    /// Whether it is ready or cooling. This belongs to the slot and outlasts the session.
     scheduled: bool,
 }
 
 impl Queue {
-    pub(super) fn bytes(&self) -> usize {
+    pub(in crate::worker) fn bytes(&self) -> usize {
         self.bytes as usize
     }
 
-    pub(super) fn pieces(&self) -> impl Iterator<Item = u32> {
+    pub(in crate::worker) fn pieces(&self) -> impl Iterator<Item = u32> {
         self.selections.iter().copied().flatten()
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(in crate::worker) fn clear(&mut self) {
         self.selections.clear();
         self.bytes = 0;
     }
 }
 
-/// Why a client is flushed. Each cause has its own share of a turn, so that none starves another.
+/// Why a session is flushed. Each cause has its own share of a turn, so that none starves another.
 #[derive(Clone, Copy)]
-pub(super) enum FlushCause {
+pub(in crate::worker) enum FlushCause {
     /// It is ready, or has cooled for this interval.
     InTurn(Duration),
     /// Its backlog can move, or it is closing.
@@ -101,14 +101,14 @@ pub(super) enum FlushCause {
 }
 
 struct Turn {
-    client: ConnectionId,
-    /// None of the client's pieces is older.
+    session: ConnectionId,
+    /// None of the session's pieces is older.
     oldest: PieceNumber,
     flushed: Moment,
 }
 
 #[derive(Default)]
-pub(super) struct Queues {
+pub(in crate::worker) struct Queues {
     group: Group,
     queues: Vec<Queue>,
     ready: VecDeque<Turn>,
@@ -121,38 +121,38 @@ pub(super) struct Queues {
 }
 
 impl Queues {
-    pub(super) fn make_room_for(&mut self, client: ConnectionId) {
-        let slots = self.queues.len().max(client as usize + 1);
+    pub(in crate::worker) fn make_room_for(&mut self, session: ConnectionId) {
+        let slots = self.queues.len().max(session as usize + 1);
         self.queues.resize_with(slots, Queue::default);
         self.group.shares.resize(slots, Share::default());
         self.group.recipients.resize(slots + 1, 0);
     }
 
-    pub(super) fn of(&mut self, client: ConnectionId) -> &mut Queue {
+    pub(in crate::worker) fn of(&mut self, session: ConnectionId) -> &mut Queue {
         self.close_group();
-        &mut self.queues[client as usize]
+        &mut self.queues[session as usize]
     }
 
-    pub(super) fn pieces_of(&self, client: ConnectionId) -> impl Iterator<Item = u32> {
-        let mask = self.group.shares[client as usize].mask;
+    pub(in crate::worker) fn pieces_of(&self, session: ConnectionId) -> impl Iterator<Item = u32> {
+        let mask = self.group.shares[session as usize].mask;
         let open = Selection { first: self.group.first as u32, mask };
-        self.queues[client as usize].pieces().chain(open)
+        self.queues[session as usize].pieces().chain(open)
     }
 
-    /// Queues the newest piece for each of `clients`, and gives their number. A client that is
+    /// Queues the newest piece for each of `sessions`, and gives their number. A session that is
     /// listed twice gets it twice.
-    pub(super) fn push(
+    pub(in crate::worker) fn push(
         &mut self,
-        clients: impl IntoIterator<Item = ConnectionId>,
+        sessions: impl IntoIterator<Item = ConnectionId>,
         piece: PieceNumber,
         bytes: u32,
     ) -> u64 {
         if piece - self.group.first >= GROUP_PIECES || self.group.recipient_count == 0 {
             self.start_group(piece);
         }
-        let mut clients = clients.into_iter();
+        let mut sessions = sessions.into_iter();
         let mut count = 0;
-        while let Some(repeated) = self.group.add(&mut clients, piece, bytes, &mut count) {
+        while let Some(repeated) = self.group.add(&mut sessions, piece, bytes, &mut count) {
             self.start_group(piece);
             self.group.add(&mut std::iter::once(repeated), piece, bytes, &mut count);
         }
@@ -179,35 +179,35 @@ impl Queues {
     fn append_shares(&mut self) {
         let group = &mut self.group;
         let count = std::mem::take(&mut group.recipient_count);
-        for &client in &group.recipients[..count] {
-            let share = std::mem::take(&mut group.shares[client as usize]);
-            let queue = &mut self.queues[client as usize];
+        for &session in &group.recipients[..count] {
+            let share = std::mem::take(&mut group.shares[session as usize]);
+            let queue = &mut self.queues[session as usize];
             if !queue.scheduled {
                 queue.scheduled = true;
                 queue.selections = self.spare_lists.pop().unwrap_or_default();
                 let oldest = group.first + u64::from(share.mask.trailing_zeros());
-                self.ready.push_back(Turn { client, oldest, flushed: Moment::START });
+                self.ready.push_back(Turn { session, oldest, flushed: Moment::START });
             }
             let before = queue.bytes;
             queue.bytes = before.saturating_add(share.bytes);
             if queue.bytes >= FULL_BYTES && before < FULL_BYTES {
-                self.full.push_back(client);
+                self.full.push_back(session);
             }
             queue.selections.push(Selection { first: group.first as u32, mask: share.mask });
         }
     }
 
-    pub(super) fn hurry(&mut self, client: ConnectionId) {
-        self.hurried.push_back(client);
+    pub(in crate::worker) fn hurry(&mut self, session: ConnectionId) {
+        self.hurried.push_back(session);
     }
 
-    pub(super) fn has_full(&self) -> bool {
+    pub(in crate::worker) fn has_full(&self) -> bool {
         !self.full.is_empty()
     }
 
-    /// The next client with this cause, which the caller must flush before adding pieces from
+    /// The next session with this cause, which the caller must flush before adding pieces from
     /// `next_piece` on.
-    pub(super) fn next_due(
+    pub(in crate::worker) fn next_due(
         &mut self,
         cause: FlushCause,
         now: Moment,
@@ -228,11 +228,11 @@ impl Queues {
         next_piece: PieceNumber,
     ) -> Option<ConnectionId> {
         loop {
-            let client = self.pop_turn(now, interval)?.client;
-            let queue = &mut self.queues[client as usize];
+            let session = self.pop_turn(now, interval)?.session;
+            let queue = &mut self.queues[session as usize];
             if !queue.selections.is_empty() {
-                self.cooling.push_back(Turn { client, oldest: next_piece, flushed: now });
-                return Some(client);
+                self.cooling.push_back(Turn { session, oldest: next_piece, flushed: now });
+                return Some(session);
             }
             let list = std::mem::take(queue).selections;
             if self.spare_lists.len() < MAX_SPARE_LISTS && list.capacity() <= MAX_SPARE_LIST_LENGTH
@@ -250,13 +250,13 @@ impl Queues {
             .or_else(|| self.ready.pop_front())
     }
 
-    /// Whether any client must be flushed out of turn.
-    pub(super) fn has_urgent(&self) -> bool {
+    /// Whether any session must be flushed out of turn.
+    pub(in crate::worker) fn has_urgent(&self) -> bool {
         !self.full.is_empty() || !self.hurried.is_empty()
     }
 
-    /// When the next client's turn comes.
-    pub(super) fn next_turn(&self, interval: Duration) -> Option<Moment> {
+    /// When the next session's turn comes.
+    pub(in crate::worker) fn next_turn(&self, interval: Duration) -> Option<Moment> {
         if self.ready.is_empty() && self.group.recipient_count == 0 {
             self.cooling.front().map(|turn| turn.flushed + interval)
         } else {
@@ -264,7 +264,7 @@ impl Queues {
         }
     }
 
-    pub(super) fn oldest_needed(&self) -> Option<PieceNumber> {
+    pub(in crate::worker) fn oldest_needed(&self) -> Option<PieceNumber> {
         let open = (self.group.recipient_count > 0).then_some(self.group.first);
         let turns = self.ready.front().into_iter().chain(self.cooling.front());
         turns.map(|turn| turn.oldest).chain(open).min()
@@ -272,7 +272,7 @@ impl Queues {
 }
 
 impl Group {
-    /// Gives the piece to `clients` and counts them. It stops at a client that has the piece
+    /// Gives the piece to `sessions` and counts them. It stops at a session that has the piece
     /// already, and returns it, since one bit cannot stand for two copies.
     ///
     /// This is the hottest loop, so it is kept out of its callers, where it would run short of
@@ -280,7 +280,7 @@ impl Group {
     #[inline(never)]
     fn add(
         &mut self,
-        clients: &mut impl Iterator<Item = ConnectionId>,
+        sessions: &mut impl Iterator<Item = ConnectionId>,
         piece: PieceNumber,
         bytes: u32,
         count: &mut u64,
@@ -290,13 +290,13 @@ impl Group {
         let recipients = &mut self.recipients[..];
         let mut recipient_count = self.recipient_count;
         let mut added = 0;
-        let repeated = clients.find(|&client| {
-            let share = &mut shares[client as usize];
+        let repeated = sessions.find(|&session| {
+            let share = &mut shares[session as usize];
             if share.mask & bit != 0 {
                 return true;
             }
             // Whether this is its first piece cannot be predicted, so no branch depends on it.
-            recipients[recipient_count] = client;
+            recipients[recipient_count] = session;
             recipient_count += usize::from(share.mask == 0);
             share.mask |= bit;
             share.bytes += bytes;
@@ -313,37 +313,37 @@ impl Group {
 mod tests {
     use super::*;
 
-    const CLIENTS: u32 = 12;
+    const SESSIONS: u32 = 12;
 
-    /// Against a plain list for each client, with repeats, and across the wrap of the low half.
+    /// Against a plain list for each session, with repeats, and across the wrap of the low half.
     #[test]
-    fn each_client_gets_its_pieces_in_order_and_none_is_forgotten_early() {
+    fn each_session_gets_its_pieces_in_order_and_none_is_forgotten_early() {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut queues = Queues::default();
-            queues.make_room_for(CLIENTS - 1);
-            let mut owed = vec![Vec::<(PieceNumber, u32)>::new(); CLIENTS as usize];
+            queues.make_room_for(SESSIONS - 1);
+            let mut owed = vec![Vec::<(PieceNumber, u32)>::new(); SESSIONS as usize];
             let start = u64::from(u32::MAX) - 100;
             for piece in start..start + 300 {
-                let clients: Vec<_> = (0..rng.usize(..8)).map(|_| rng.u32(..CLIENTS)).collect();
+                let sessions: Vec<_> = (0..rng.usize(..8)).map(|_| rng.u32(..SESSIONS)).collect();
                 let bytes = if rng.u8(..40) == 0 { 5000 } else { rng.u32(3..60) };
-                assert_eq!(queues.push(clients.clone(), piece, bytes), clients.len() as u64);
-                for client in clients {
-                    owed[client as usize].push((piece, bytes));
+                assert_eq!(queues.push(sessions.clone(), piece, bytes), sessions.len() as u64);
+                for session in sessions {
+                    owed[session as usize].push((piece, bytes));
                 }
                 if let Some(&(oldest, _)) = owed.iter().flatten().min() {
                     assert!(queues.oldest_needed().unwrap() <= oldest);
                 }
                 let cause = FlushCause::InTurn(Duration::ZERO);
                 if rng.u8(..30) == 0
-                    && let Some(client) = queues.next_due(cause, Moment::START, piece + 1)
+                    && let Some(session) = queues.next_due(cause, Moment::START, piece + 1)
                 {
-                    let bytes: u32 = owed[client as usize].drain(..).map(|owed| owed.1).sum();
-                    assert_eq!(queues.of(client).bytes(), bytes as usize);
-                    queues.of(client).clear();
+                    let bytes: u32 = owed[session as usize].drain(..).map(|owed| owed.1).sum();
+                    assert_eq!(queues.of(session).bytes(), bytes as usize);
+                    queues.of(session).clear();
                 }
-                for (client, owed) in (0..).zip(&owed) {
-                    assert!(queues.pieces_of(client).eq(owed.iter().map(|owed| owed.0 as u32)));
+                for (session, owed) in (0..).zip(&owed) {
+                    assert!(queues.pieces_of(session).eq(owed.iter().map(|owed| owed.0 as u32)));
                 }
             }
         }

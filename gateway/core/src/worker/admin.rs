@@ -29,7 +29,7 @@ impl Worker {
             let count = self.obey(now, order);
             counts.push(count);
             let each =
-                if matches!(order, AdminCommand::Kick(..)) { effort::CLIENT_CHANGE } else { 1 };
+                if matches!(order, AdminCommand::Kick(..)) { effort::SESSION_CHANGE } else { 1 };
             effort.spend(effort::MEMBERSHIP + count * each + self.channels.take_side_effort());
         }
         self.actions.post(Post::Cluster(ClusterMail::Obeyed(counts)));
@@ -42,10 +42,10 @@ impl Worker {
                 (self.channels.audience(0, Channel::Named(channel), 1).to_vec(), frame)
             }
             AdminCommand::Send(user, frame) => {
-                (Vec::from_iter(self.channels.client_of(user)), frame)
+                (Vec::from_iter(self.channels.session_of(user)), frame)
             }
             AdminCommand::Kick(user, detail) => {
-                let Some(id) = self.channels.client_of(user) else { return 0 };
+                let Some(id) = self.channels.session_of(user) else { return 0 };
                 self.close(now, id, &DetailedReason::new(Reason::KICKED, detail));
                 return 1;
             }

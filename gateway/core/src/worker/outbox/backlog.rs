@@ -24,7 +24,7 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Backlog {
+pub(in crate::worker) struct Backlog {
     /// By order of arrival.
     entries: BTreeMap<u64, Entry>,
     droppable: BTreeSet<u64>,
@@ -34,19 +34,21 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    pub(super) fn bytes(&self) -> usize {
+    pub(in crate::worker) fn bytes(&self) -> usize {
         self.bytes
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(in crate::worker) fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], Delivery, Option<LinkId>)> {
+    pub(in crate::worker) fn iter(
+        &self,
+    ) -> impl Iterator<Item = (&[u8], Delivery, Option<LinkId>)> {
         self.entries.values().map(|entry| (&entry.frames[..], entry.delivery, entry.link))
     }
 
-    pub(super) fn push(
+    pub(in crate::worker) fn push(
         &mut self,
         frames: &[u8],
         delivery: Delivery,
@@ -78,7 +80,7 @@ impl Backlog {
     }
 
     /// Sheds the oldest droppable frames until the rest fits. False if it still does not.
-    pub(super) fn fit(&mut self, limit: usize, counters: &mut Counters) -> bool {
+    pub(in crate::worker) fn fit(&mut self, limit: usize, counters: &mut Counters) -> bool {
         while self.bytes > limit {
             let Some(&oldest) = self.droppable.first() else { return false };
             self.remove(oldest);
@@ -88,7 +90,7 @@ impl Backlog {
     }
 
     /// Takes entries from the front until their frames reach `bytes`.
-    pub(super) fn take(&mut self, mut bytes: usize) -> Vec<Vec<u8>> {
+    pub(in crate::worker) fn take(&mut self, mut bytes: usize) -> Vec<Vec<u8>> {
         let mut taken = Vec::new();
         while bytes > 0
             && let Some(frames) =

@@ -9,11 +9,11 @@ use fangate_wire::Reason;
 use fangate_wire::link::ToBackend;
 use hashbrown::HashMap;
 
-use super::client::Seat;
-use super::walk::Walk;
 use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
 use crate::work::{Position, Work};
+use crate::worker::scan::Scan;
+use crate::worker::sessions::RouteId;
 use crate::{Capabilities, HubMail, Limits, Moment, Post};
 
 /// A busy link's frames are gathered this long, so that the hub is not woken for each message.
@@ -21,45 +21,45 @@ const GATHER_TIME: Duration = Duration::from_millis(1);
 const GATHER_BYTES: usize = 64 << 10;
 
 /// Work that is partly done.
-pub(super) struct Progress {
-    pub(super) work: Work,
-    pub(super) block: u32,
-    pub(super) next_command: Position,
+pub(in crate::worker) struct PendingWork {
+    pub(in crate::worker) work: Work,
+    pub(in crate::worker) block: u32,
+    pub(in crate::worker) next_command: Position,
 }
 
-pub(super) struct Link {
-    pub(super) id: LinkId,
-    pub(super) name: Arc<str>,
-    pub(super) capabilities: Capabilities,
+pub(in crate::worker) struct Link {
+    pub(in crate::worker) id: LinkId,
+    pub(in crate::worker) name: Arc<str>,
+    pub(in crate::worker) capabilities: Capabilities,
     /// False once it has ended. It is dropped when its work is done.
-    pub(super) is_live: bool,
+    pub(in crate::worker) is_live: bool,
     /// What its clients are told once it has ended.
-    pub(super) down_reason: Reason,
-    pub(super) attachments: HashMap<u64, Seat>,
-    pub(super) offers: HashMap<u64, Seat>,
-    pub(super) inbox: VecDeque<Progress>,
+    pub(in crate::worker) down_reason: Reason,
+    pub(in crate::worker) attachments: HashMap<u64, RouteId>,
+    pub(in crate::worker) offers: HashMap<u64, RouteId>,
+    pub(in crate::worker) inbox: VecDeque<PendingWork>,
     /// Whether the hub had part of a further command when it posted the last work.
     has_more_coming: bool,
     /// Inbox bytes that are free again and that the hub has not heard of.
-    pub(super) credit: usize,
+    pub(in crate::worker) credit: usize,
     /// Handles with held messages, in the order in which they get room.
-    pub(super) waiting: VecDeque<u64>,
+    pub(in crate::worker) waiting: VecDeque<u64>,
     /// Routes that are down and lead here.
-    pub(super) reattach: VecDeque<(Seat, Serial)>,
+    pub(in crate::worker) reattach: VecDeque<(RouteId, Serial)>,
     /// The pass over the clients that finds the routes which were down when it came.
-    pub(super) search: Walk,
+    pub(in crate::worker) search: Scan,
     /// Once it has ended and its work is done: the offers and attachments that are still to be
     /// ended, with the next one last.
     remains: Vec<u64>,
     /// Bytes posted to the hub that it has not credited.
-    pub(super) unsent_bytes: usize,
+    pub(in crate::worker) unsent_bytes: usize,
     frames: Vec<u8>,
     next_post: Moment,
-    pub(super) last_handle: u64,
+    pub(in crate::worker) last_handle: u64,
 }
 
 impl Link {
-    pub(super) fn new(
+    pub(in crate::worker) fn new(
         id: LinkId,
         name: Arc<str>,
         capabilities: Capabilities,
@@ -78,7 +78,7 @@ impl Link {
             credit: 0,
             waiting: VecDeque::new(),
             reattach: VecDeque::new(),
-            search: Walk::default(),
+            search: Scan::default(),
             remains: Vec::new(),
             unsent_bytes: 0,
             frames: Vec::new(),
@@ -87,25 +87,25 @@ impl Link {
         }
     }
 
-    pub(super) fn take_work(&mut self, work: Work, block: u32) {
+    pub(in crate::worker) fn take_work(&mut self, work: Work, block: u32) {
         self.has_more_coming = work.has_more_coming;
-        self.inbox.push_back(Progress { work, block, next_command: Position::default() });
+        self.inbox.push_back(PendingWork { work, block, next_command: Position::default() });
     }
 
     /// Whether commands that the backend sent together are still arriving or waiting to run.
-    pub(super) fn is_tick_unfinished(&self) -> bool {
+    pub(in crate::worker) fn is_tick_unfinished(&self) -> bool {
         self.has_more_coming || !self.inbox.is_empty()
     }
 
     /// Never 0, never repeated, and its remainder names this worker.
-    pub(super) fn new_handle(&mut self, limits: &Limits) -> u64 {
+    pub(in crate::worker) fn new_handle(&mut self, limits: &Limits) -> u64 {
         self.last_handle += limits.workers as u64;
         self.last_handle
     }
 
     /// Of a link that has ended: the next offer or attachment to end. Offers come first, and the
     /// oldest first, so that a run does not depend on the order of a hash table.
-    pub(super) fn next_to_end(&mut self) -> Option<u64> {
+    pub(in crate::worker) fn next_to_end(&mut self) -> Option<u64> {
         debug_assert!(!self.is_live && self.inbox.is_empty());
         if self.remains.is_empty() {
             let seats = if self.offers.is_empty() { &self.attachments } else { &self.offers };
@@ -116,15 +116,15 @@ impl Link {
     }
 
     /// Whether client messages may go out. Other frames always may.
-    pub(super) fn has_room(&self, limits: &Limits) -> bool {
+    pub(in crate::worker) fn has_room(&self, limits: &Limits) -> bool {
         self.unsent_bytes + self.frames.len() < limits.link_window_bytes
     }
 
-    pub(super) fn say(&mut self, frame: ToBackend<'_>) {
+    pub(in crate::worker) fn say(&mut self, frame: ToBackend<'_>) {
         frame.encode(&mut self.frames);
     }
 
-    pub(super) fn post_deadline(&self) -> Option<Moment> {
+    pub(in crate::worker) fn post_deadline(&self) -> Option<Moment> {
         match self.frames.len() {
             0 => None,
             GATHER_BYTES.. => Some(Moment::START),
@@ -132,7 +132,12 @@ impl Link {
         }
     }
 
-    pub(super) fn post_frames(&mut self, now: Moment, worker: usize, actions: &mut Actions) {
+    pub(in crate::worker) fn post_frames(
+        &mut self,
+        now: Moment,
+        worker: usize,
+        actions: &mut Actions,
+    ) {
         if !self.frames.is_empty() {
             self.unsent_bytes += self.frames.len();
             self.next_post = now + GATHER_TIME;
@@ -145,7 +150,12 @@ impl Link {
     }
 
     /// Credit goes back in lumps, to spare the hub a wake-up per batch.
-    pub(super) fn post_credit(&mut self, worker: usize, limits: &Limits, actions: &mut Actions) {
+    pub(in crate::worker) fn post_credit(
+        &mut self,
+        worker: usize,
+        limits: &Limits,
+        actions: &mut Actions,
+    ) {
         if self.credit >= limits.inbox_bytes / 8 {
             actions.post(Post::Hub(HubMail::Credit(
                 self.id,

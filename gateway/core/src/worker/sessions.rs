@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fangate_wire::Reason;
 
-use super::backlog::Backlog;
+use super::outbox::backlog::Backlog;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::rate::Bucket;
@@ -14,14 +14,14 @@ use crate::{Capabilities, ConnectionId, Limits, Moment, RoutePlan};
 
 /// One route of one client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Seat {
+pub(super) struct RouteId {
     pub(super) client: ConnectionId,
     pub(super) route: u8,
 }
 
 /// A handle, and the slot of the link that it belongs to.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Binding {
+pub(super) struct Handle {
     pub(super) link: usize,
     pub(super) handle: u64,
 }
@@ -29,7 +29,7 @@ pub(super) struct Binding {
 /// A transfer that waits for its target's answer.
 #[derive(Debug)]
 pub(super) struct Transfer {
-    pub(super) offer: Binding,
+    pub(super) offer: Handle,
     pub(super) address: Box<str>,
     pub(super) state: Box<[u8]>,
     pub(super) deadline: Moment,
@@ -41,13 +41,13 @@ pub(super) struct Transfer {
 
 /// Client messages that wait for room on a link or for the outcome of a transfer.
 #[derive(Debug, Default)]
-pub(super) struct Held {
+pub(super) struct HeldMessages {
     /// Each message's kind, and where its payload ends.
     messages: Vec<(u32, u32)>,
     payloads: Vec<u8>,
 }
 
-impl Held {
+impl HeldMessages {
     pub(super) fn push(&mut self, kind: u32, payload: &[u8]) {
         self.payloads.extend_from_slice(payload);
         self.messages.push((kind, self.payloads.len() as u32));
@@ -72,9 +72,9 @@ impl Held {
 pub(super) struct Route {
     pub(super) plan: RoutePlan,
     /// `None` while the route is down.
-    pub(super) attachment: Option<Binding>,
+    pub(super) attachment: Option<Handle>,
     pub(super) transfer: Option<Box<Transfer>>,
-    pub(super) held: Option<Box<Held>>,
+    pub(super) held: Option<Box<HeldMessages>>,
 }
 
 impl Route {
@@ -108,7 +108,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn route(&mut self, seat: Seat) -> &mut Route {
+    pub(super) fn route(&mut self, seat: RouteId) -> &mut Route {
         &mut self.routes[usize::from(seat.route)]
     }
 

@@ -4,9 +4,9 @@ use super::effort::{self, Effort};
 
 /// The slots that a pass has yet to visit. The default has none.
 #[derive(Default)]
-pub(super) struct Walk(std::ops::Range<usize>);
+pub(super) struct Scan(std::ops::Range<usize>);
 
-impl Walk {
+impl Scan {
     pub(super) fn over(slots: usize) -> Self {
         Self(0..slots)
     }

@@ -1,0 +1,3 @@
+//! The links, as one worker sees them.
+
+pub(super) mod link;
