@@ -125,13 +125,15 @@ impl Connection {
 
     /// An error if no more frames will arrive.
     pub(crate) fn expect_more(&self) -> Result<(), DetailedReason> {
-        match &self.transport {
-            Transport::WebSocket(websocket) if let Some(refusal) = websocket.end() => {
-                Err(refusal.clone())
-            }
-            _ if self.peer_ended => Err(Reason::CONNECTION_LOST.into()),
-            _ => Ok(()),
+        if let Transport::WebSocket(websocket) = &self.transport
+            && let Some(refusal) = websocket.end()
+        {
+            return Err(refusal.clone());
         }
+        if self.peer_ended {
+            return Err(Reason::CONNECTION_LOST.into());
+        }
+        Ok(())
     }
 
     /// Whether the next send would carry the answer to a WebSocket ping.
@@ -153,7 +155,7 @@ impl Connection {
             Transport::WebSocket(websocket) => {
                 websocket.receive(bytes, |frames| self.inbound.push(frames))
             }
-            _ => self.inbound.push(bytes),
+            Transport::Bare | Transport::Noise(_) => self.inbound.push(bytes),
         }
     }
 
@@ -169,11 +171,17 @@ impl Connection {
         match &mut self.transport {
             Transport::Noise(cipher) => {
                 let mut sealer = Sealer::<AwsLc>::new(cipher, &mut buffer);
-                pieces.into_iter().for_each(|piece| sealer.push(piece));
+                for piece in pieces {
+                    sealer.push(piece);
+                }
                 sealer.finish();
             }
             Transport::WebSocket(websocket) => websocket.send(&mut buffer, pieces),
-            Transport::Bare => pieces.into_iter().for_each(|piece| buffer.extend_from_slice(piece)),
+            Transport::Bare => {
+                for piece in pieces {
+                    buffer.extend_from_slice(piece);
+                }
+            }
         }
         self.last_sent = now;
         self.send_as_is(buffer, actions)
@@ -249,6 +257,7 @@ impl Connection {
         timeout: Duration,
         actions: &mut Actions,
     ) {
+        assert!(self.is_open(), "a connection is closed once");
         if let Transport::WebSocket(websocket) = &mut self.transport {
             websocket.begin_close(reason);
         }
@@ -259,7 +268,10 @@ impl Connection {
 
     /// The owner has nothing queued. This carries a close forward and does nothing otherwise.
     pub(crate) fn output_is_done(&mut self, actions: &mut Actions) {
-        let (Stage::SendingLast(deadline), 0) = (self.stage, self.sending_bytes) else { return };
+        let Stage::SendingLast(deadline) = self.stage else { return };
+        if self.sending_bytes > 0 {
+            return;
+        }
         if let Transport::WebSocket(websocket) = &mut self.transport
             && let Some(farewell) = websocket.take_farewell()
         {
@@ -294,8 +306,19 @@ impl Connection {
 
     pub(crate) fn abort(&mut self, actions: &mut Actions) {
         if !self.is_closed() {
-            (self.stage, self.sending_bytes) = (Stage::Closed, 0);
+            self.stage = Stage::Closed;
+            self.sending_bytes = 0;
             actions.push(Action::Close(self.id));
+        }
+    }
+
+    /// `id` is what its node has it under.
+    pub(crate) fn check_invariants(&self, id: ConnectionId) {
+        assert_eq!(self.id, id);
+        match self.stage {
+            Stage::Open => {}
+            Stage::SendingLast(_) => assert!(!self.paused, "a close discards input"),
+            Stage::AwaitingEnd(_) | Stage::Closed => assert_eq!(self.sending_bytes, 0),
         }
     }
 }

@@ -127,7 +127,7 @@ records! {
 
     pub(crate) struct Handle {
         pub link: u32,
-        pub handle: u64,
+        pub number: u64,
     }
 
     pub(crate) struct Transfer {

@@ -1,59 +1,86 @@
-//! Carries out commands that came through NATS or from an operator.
+//! Carries out admin commands, which come through NATS or from an operator, and not over a link.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use fangate_wire::Reason;
 use fangate_wire::link::Channel;
 
 use super::Worker;
+use super::channels::NO_LINK;
 use super::effort;
 use crate::{AdminCommand, ClusterMail, Counter, DetailedReason, Moment, Post};
 
-/// A batch, and for each order that is done how many clients it concerned. The next batch comes
-/// only once every worker has finished this one.
-pub(super) struct Orders(Arc<[AdminCommand]>, Vec<usize>);
+struct Batch {
+    commands: Arc<[AdminCommand]>,
+    /// For each command that is done, how many sessions it concerned.
+    counts: Vec<usize>,
+}
 
-impl Worker {
-    pub(super) fn take_orders(&mut self, orders: Arc<[AdminCommand]>) {
-        self.orders.push_back(Orders(orders, Vec::new()));
+/// The commands from NATS. The next batch comes only once every worker has finished this one.
+#[derive(Default)]
+pub(super) struct AdminCommands {
+    batches: VecDeque<Batch>,
+    went_first: bool,
+}
+
+impl AdminCommands {
+    pub(super) fn push(&mut self, commands: Arc<[AdminCommand]>) {
+        self.batches.push_back(Batch { commands, counts: Vec::new() });
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    /// Whether they run before the links' commands in this turn. Whichever goes first can fill the
+    /// queues, so the answer alternates.
+    pub(super) fn take_turn_to_go_first(&mut self) -> bool {
+        self.went_first = !self.went_first;
+        self.went_first
+    }
+}
+
+impl Worker {
     /// Like a link's commands, they stop for full queues.
-    pub(super) fn run_orders(&mut self, now: Moment) {
-        let Some(Orders(orders, mut counts)) = self.orders.pop_front() else { return };
-        let mut effort = self.slice();
-        while let Some(order) = orders.get(counts.len()) {
-            if effort.is_spent() || self.queues.has_full() {
-                return self.orders.push_front(Orders(orders, counts));
+    pub(super) fn run_admin_commands(&mut self, now: Moment) {
+        let Some(mut batch) = self.admin_commands.batches.pop_front() else { return };
+        let mut effort = self.effort();
+        while let Some(command) = batch.commands.get(batch.counts.len()) {
+            if effort.is_spent() || self.outbox.has_full_queue() {
+                return self.admin_commands.batches.push_front(batch);
             }
-            let count = self.obey(now, order);
-            counts.push(count);
-            let each =
-                if matches!(order, AdminCommand::Kick(..)) { effort::SESSION_CHANGE } else { 1 };
-            effort.spend(effort::MEMBERSHIP + count * each + self.channels.take_side_effort());
+            let count = self.obey(now, command);
+            batch.counts.push(count);
+            let cost = match command {
+                AdminCommand::Publish(..) | AdminCommand::Send(..) => count,
+                AdminCommand::Kick(..) => count * effort::SESSION_CHANGE,
+            };
+            effort.spend(effort::MEMBERSHIP + cost + self.channels.take_side_effort());
         }
-        self.actions.post(Post::Cluster(ClusterMail::Obeyed(counts)));
+        self.actions.post(Post::Cluster(ClusterMail::Obeyed(batch.counts)));
     }
 
     /// Gives the number of clients here that it concerned.
-    pub fn obey(&mut self, now: Moment, order: &AdminCommand) -> usize {
-        let (recipients, frame) = match order {
+    pub fn obey(&mut self, now: Moment, command: &AdminCommand) -> usize {
+        let (recipients, frame) = match command {
             AdminCommand::Publish(channel, frame) => {
-                (self.channels.audience(0, Channel::Named(channel), 1).to_vec(), frame)
+                (self.channels.audience(NO_LINK, Channel::Named(channel), 1).to_vec(), frame)
             }
             AdminCommand::Send(user, frame) => {
                 (Vec::from_iter(self.channels.session_of(user)), frame)
             }
             AdminCommand::Kick(user, detail) => {
-                let Some(id) = self.channels.session_of(user) else { return 0 };
-                self.close(now, id, &DetailedReason::new(Reason::KICKED, detail));
+                let Some(session) = self.channels.session_of(user) else { return 0 };
+                self.close(now, session, &DetailedReason::new(Reason::KICKED, detail));
                 return 1;
             }
         };
-        if !recipients.is_empty() {
-            self.tell_encoded(recipients.iter().copied(), frame.clone());
+        let count = recipients.len();
+        if count > 0 {
+            self.outbox.queue_encoded(recipients, frame.clone());
         }
-        self.counters[Counter::Deliveries] += recipients.len() as u64;
-        recipients.len()
+        self.counters[Counter::Deliveries] += count as u64;
+        count
     }
 }

@@ -12,13 +12,15 @@ mod tests;
 
 use std::collections::VecDeque;
 
+use fangate_wire::client::MAX_ROUTES;
 use fangate_wire::link::Channel;
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
 pub(super) use self::table::Key;
 use self::table::{ChannelId, Table};
 use super::effort::{self, Effort};
-use crate::ConnectionId;
+use super::ids::SessionId;
 use crate::mail::LinkId;
 
 /// Who put a session in a channel: a bit per route, and the two below. It stays while any is left.
@@ -27,6 +29,16 @@ pub(super) type Owners = u32;
 pub(super) const TOKEN: Owners = 1 << 30;
 /// The gateway, for `user/<sub>`. No command ends this membership.
 pub(super) const GATEWAY: Owners = 1 << 31;
+pub(super) const ALL_OWNERS: Owners = Owners::MAX;
+/// The link to name with a named channel, which belongs to none.
+pub(super) const NO_LINK: LinkId = 0;
+
+/// The backend that has the route with this number.
+#[inline]
+pub(super) fn route_owner(number: u8) -> Owners {
+    debug_assert!(usize::from(number) < MAX_ROUTES);
+    1 << number
+}
 
 struct Membership {
     /// Where the session is in the channel's list, so that leaving takes constant time.
@@ -42,19 +54,32 @@ pub(super) struct Channels {
     /// By session: the owners that have ended, but that its memberships may still name.
     revoked: Vec<Owners>,
     /// Has every session whose entry in `revoked` is not 0.
-    untidy: VecDeque<ConnectionId>,
+    untidy: VecDeque<SessionId>,
     /// With those that are revoked and not yet removed.
-    pub(super) membership_count: usize,
+    membership_count: usize,
     /// Memberships touched beyond those that a caller named, since it last asked.
     side_work: usize,
     watch: census::Watch,
 }
 
 impl Channels {
-    pub(super) fn make_room_for(&mut self, session: ConnectionId) {
-        let sessions = self.memberships.len().max(session as usize + 1);
+    pub(super) fn make_room_for(&mut self, session: SessionId) {
+        let sessions = self.memberships.len().max(session.index() + 1);
         self.memberships.resize_with(sessions, HashMap::new);
         self.revoked.resize(sessions, 0);
+    }
+
+    /// With those that are revoked and not yet removed.
+    pub(super) fn membership_count(&self) -> usize {
+        self.membership_count
+    }
+
+    /// Puts a new session in its user's channel, and in those that its token names.
+    pub(super) fn join_at_login(&mut self, session: SessionId, user: &str, names: &[String]) {
+        self.join(NO_LINK, Channel::Named(&user_channel(user)), session, GATEWAY);
+        for name in names {
+            self.join(NO_LINK, Channel::Named(name), session, TOKEN);
+        }
     }
 
     /// The members that this many messages go to.
@@ -64,7 +89,7 @@ impl Channels {
         link: LinkId,
         channel: Channel<'_>,
         messages: u32,
-    ) -> &[ConnectionId] {
+    ) -> &[SessionId] {
         let Some(id) = self.table.find(link, channel) else { return &[] };
         if !self.untidy.is_empty() {
             self.remove_revoked_members(id);
@@ -75,8 +100,8 @@ impl Channels {
     }
 
     /// The session of this user, if it is on this worker.
-    pub(super) fn session_of(&self, user: &str) -> Option<ConnectionId> {
-        let id = self.table.find(0, Channel::Named(&user_channel(user)))?;
+    pub(super) fn session_of(&self, user: &str) -> Option<SessionId> {
+        let id = self.table.find(NO_LINK, Channel::Named(&user_channel(user)))?;
         let mut sessions = self.table[id].sessions.iter().copied();
         sessions.find(|&session| self.owners(id, session) & GATEWAY != 0)
     }
@@ -86,21 +111,21 @@ impl Channels {
         &mut self,
         link: LinkId,
         channel: Channel<'_>,
-        session: ConnectionId,
+        session: SessionId,
         owner: Owners,
     ) -> usize {
         // The owner's bit, or the session's id, may have belonged to one that has ended.
         self.side_work += self.remove_revoked_memberships(session);
         let id = self.table.find_or_create(link, channel);
         self.add_member(id, session, owner);
-        self.memberships[session as usize].len()
+        self.memberships[session.index()].len()
     }
 
     pub(super) fn leave(
         &mut self,
         link: LinkId,
         channel: Channel<'_>,
-        session: ConnectionId,
+        session: SessionId,
         owners: Owners,
     ) {
         if let Some(id) = self.table.find(link, channel) {
@@ -130,8 +155,8 @@ impl Channels {
     }
 
     /// Ends all that these owners gave the session, in constant time.
-    pub(super) fn revoke(&mut self, session: ConnectionId, owners: Owners) {
-        let revoked = &mut self.revoked[session as usize];
+    pub(super) fn revoke(&mut self, session: SessionId, owners: Owners) {
+        let revoked = &mut self.revoked[session.index()];
         if *revoked == 0 {
             self.untidy.push_back(session);
         }
@@ -162,25 +187,47 @@ impl Channels {
         std::mem::take(&mut self.side_work) * effort::MEMBERSHIP
     }
 
-    /// The owners that still hold a listed member in the channel.
-    fn owners(&self, id: ChannelId, session: ConnectionId) -> Owners {
-        self.memberships[session as usize][&id].owners & !self.revoked[session as usize]
+    /// `possible_owners` gives those that may hold a session in a channel.
+    pub(super) fn check_invariants(&self, possible_owners: impl Fn(SessionId) -> Owners) {
+        let mut count = 0;
+        for (index, memberships) in self.memberships.iter().enumerate() {
+            let session = SessionId::from_index(index);
+            let revoked = self.revoked[index];
+            assert!(revoked == 0 || self.untidy.contains(&session), "it would never be tidied");
+            let allowed = possible_owners(session) | revoked;
+            for (&id, membership) in memberships {
+                assert!(membership.owners != 0, "a membership ends with its last owner");
+                assert!(membership.owners & !allowed == 0, "a membership outlives its owner");
+                assert!(self.table[id].sessions[membership.position as usize] == session);
+            }
+            count += memberships.len();
+        }
+        assert_eq!(self.membership_count, count);
+        assert_eq!(self.table.check_invariants(), count, "a listed session has no membership");
     }
 
-    fn add_member(&mut self, id: ChannelId, session: ConnectionId, owners: Owners) {
-        debug_assert_eq!(self.revoked[session as usize], 0);
-        let membership = self.memberships[session as usize].entry(id).or_insert_with(|| {
-            let sessions = &mut self.table[id].sessions;
-            sessions.push(session);
-            self.membership_count += 1;
-            Membership { position: sessions.len() as u32 - 1, owners: 0 }
-        });
+    /// The owners that still hold a listed member in the channel.
+    fn owners(&self, id: ChannelId, session: SessionId) -> Owners {
+        self.memberships[session.index()][&id].owners & !self.revoked[session.index()]
+    }
+
+    fn add_member(&mut self, id: ChannelId, session: SessionId, owners: Owners) {
+        debug_assert_eq!(self.revoked[session.index()], 0);
+        let membership = match self.memberships[session.index()].entry(id) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let sessions = &mut self.table[id].sessions;
+                sessions.push(session);
+                self.membership_count += 1;
+                entry.insert(Membership { position: sessions.len() as u32 - 1, owners: 0 })
+            }
+        };
         membership.owners |= owners;
     }
 
     /// True if that ended the membership. A channel goes with its last member.
-    fn withdraw(&mut self, id: ChannelId, session: ConnectionId, owners: Owners) -> bool {
-        let memberships = &mut self.memberships[session as usize];
+    fn withdraw(&mut self, id: ChannelId, session: SessionId, owners: Owners) -> bool {
+        let memberships = &mut self.memberships[session.index()];
         let Some(membership) = memberships.get_mut(&id) else { return false };
         membership.owners &= !owners;
         if membership.owners != 0 {
@@ -201,7 +248,7 @@ impl Channels {
         let sessions = &mut self.table[id].sessions;
         sessions.swap_remove(position as usize);
         if let Some(&moved) = sessions.get(position as usize) {
-            let membership = self.memberships[moved as usize].get_mut(&id);
+            let membership = self.memberships[moved.index()].get_mut(&id);
             membership.expect("a listed session has a membership").position = position;
         }
         if sessions.is_empty() {
@@ -212,12 +259,12 @@ impl Channels {
     }
 
     /// Gives how many memberships it looked at.
-    fn remove_revoked_memberships(&mut self, session: ConnectionId) -> usize {
-        let revoked = std::mem::take(&mut self.revoked[session as usize]);
+    fn remove_revoked_memberships(&mut self, session: SessionId) -> usize {
+        let revoked = std::mem::take(&mut self.revoked[session.index()]);
         if revoked == 0 {
             return 0;
         }
-        let mut memberships = std::mem::take(&mut self.memberships[session as usize]);
+        let mut memberships = std::mem::take(&mut self.memberships[session.index()]);
         let count = memberships.len();
         memberships.retain(|&id, membership| {
             membership.owners &= !revoked;
@@ -227,7 +274,7 @@ impl Channels {
             membership.owners != 0
         });
         memberships.shrink_to_fit();
-        self.memberships[session as usize] = memberships;
+        self.memberships[session.index()] = memberships;
         count
     }
 
@@ -236,7 +283,7 @@ impl Channels {
         // From the end, so that a removal moves only a member that has been seen.
         for position in (0..self.table[id].sessions.len()).rev() {
             let session = self.table[id].sessions[position];
-            let revoked = self.revoked[session as usize];
+            let revoked = self.revoked[session.index()];
             if revoked != 0 {
                 self.withdraw(id, session, revoked);
                 self.side_work += 1;
@@ -252,7 +299,7 @@ impl Channels {
             effort.spend(effort::VISIT);
             let Some((old, new)) = self.table.drop_last_slot() else { continue };
             for &session in &self.table[new].sessions {
-                let memberships = &mut self.memberships[session as usize];
+                let memberships = &mut self.memberships[session.index()];
                 let membership = memberships.remove(&old);
                 memberships.insert(new, membership.expect("a listed session has a membership"));
                 effort.spend(effort::MEMBERSHIP);
@@ -267,6 +314,6 @@ fn is_sparse(length: usize, capacity: usize) -> bool {
     capacity > 64 && length < capacity / 8
 }
 
-pub(super) fn user_channel(user: &str) -> String {
+fn user_channel(user: &str) -> String {
     format!("user/{user}")
 }

@@ -1,169 +1,234 @@
 //! Carries out the links' commands, in each link's order.
 
 use fangate_wire::Reason;
+use fangate_wire::link::Channel;
 
 use super::Worker;
-use super::channels::TOKEN;
+use super::channels::{TOKEN, route_owner};
 use super::effort::{self, Effort};
-use super::sessions::RouteId;
-use crate::work::{Command, Run, Work};
+use super::ids::{LinkSlot, RouteId};
+use super::links::PendingWork;
+use super::outbox::BlockId;
+use crate::mail::LinkId;
+use crate::work::{Command, Run};
 use crate::{Counter, DetailedReason, Moment};
 
 impl Worker {
-    /// Links take turns, so that a flood on one does not hold up another.
+    /// It stops for full queues. That passes the worker's own pace back to the links, while a client
+    /// that does not read only has its queue moved to its backlog.
     pub(super) fn run_commands(&mut self, now: Moment) {
-        let mut effort = self.slice();
-        let slots = self.links.capacity();
-        for _ in 0..slots {
-            if effort.is_spent() || self.queues.has_full() {
-                return;
+        if self.outbox.has_full_queue() {
+            return;
+        }
+        let mut effort = self.effort();
+        let mut previous = None;
+        while let Some(link) = self.links.next_to_run(previous) {
+            self.run_link(now, link, &mut effort);
+            if effort.is_spent() || self.outbox.has_full_queue() {
+                return self.links.note_filled_turn(link);
             }
-            self.link_turn = (self.link_turn + 1) % slots;
-            if self.links.contains(self.link_turn) {
-                self.run_link(now, self.link_turn, &mut effort);
-            }
+            previous = Some(link);
         }
     }
 
-    /// It stops for full queues. That passes the worker's own pace back to the link, while a client
-    /// that does not read only has its queue moved to its backlog.
-    fn run_link(&mut self, now: Moment, link: usize, effort: &mut Effort) {
-        while let Some(mut progress) = self.links[link].inbox.pop_front() {
-            while let Some((command, after)) = progress.work.command_at(progress.next_command) {
-                if effort.is_spent() || self.queues.has_full() {
-                    return self.links[link].inbox.push_front(progress);
+    /// Commits a transfer that the cluster has recorded, if it has not ended meanwhile.
+    pub(super) fn commit_offer(&mut self, now: Moment, link: LinkId, handle: u64) {
+        let link = self.links.with_id(link);
+        if let Some(route) = link.and_then(|link| self.links[link].offered_route(handle)) {
+            self.change_routes(now, route.session, |routes, context| {
+                routes.commit_transfer(context, route.number);
+            });
+        }
+    }
+
+    fn run_link(&mut self, now: Moment, link: LinkSlot, effort: &mut Effort) {
+        while let Some(mut pending) = self.links[link].pop_work() {
+            while let Some((command, after)) = pending.work.command_at(pending.next_command) {
+                if effort.is_spent() || self.outbox.has_full_queue() {
+                    return self.links[link].put_work_back(pending);
                 }
-                if self.run(now, link, &progress.work, progress.block, command, effort) {
-                    progress.next_command = after;
+                if self.run(now, link, &pending, command, effort) {
+                    pending.next_command = after;
                 }
                 effort.spend(effort::VISIT + self.channels.take_side_effort());
             }
-            self.links[link].credit += progress.work.command_bytes();
-            self.store.release(progress.block);
+            self.links[link].free_inbox_bytes(pending.work.command_bytes());
+            self.outbox.release_batch(pending.block);
         }
-        if !self.links[link].is_live {
+        if !self.links[link].is_live() {
             self.drop_link(now, link, effort);
         }
     }
 
-    /// False if the command is unfinished, and must be run again.
+    /// False if the command is unfinished, and must be run again. Each arm gives its effort.
     fn run(
         &mut self,
         now: Moment,
-        link: usize,
-        work: &Work,
-        block: u32,
+        link: LinkSlot,
+        pending: &PendingWork,
         command: &Command,
         effort: &mut Effort,
     ) -> bool {
-        let id = self.links[link].id;
+        let PendingWork { ref work, block, .. } = *pending;
         let cost = match *command {
             Command::Deliver { handles, run } => {
                 self.deliver(link, work.handles(handles), block, run)
             }
             Command::Publish { channel, except, run } => {
-                let members = self.channels.audience(id, work.channel(channel), run.frames);
-                if members.is_empty() {
-                    return true;
-                }
-                let left_out = self.links[link].attachments.get(&except).map(|seat| seat.client);
-                let recipients = members.iter().copied().filter(|&client| Some(client) != left_out);
-                let count =
-                    self.queues.push(recipients, self.store.add(block, run), run.bytes.len());
-                self.counters[Counter::Deliveries] += count * u64::from(run.frames);
-                members.len()
+                self.publish(link, work.channel(channel), except, block, run)
             }
             Command::Join { channel, handles } => {
-                self.each_seat(link, work.handles(handles), |worker, seat| {
-                    let joined = worker.channels.join(
-                        id,
-                        work.channel(channel),
-                        seat.client,
-                        1 << seat.route,
-                    );
-                    // Ignoring the join would leave a silent gap in what the client hears.
-                    if joined > worker.limits.max_channels_per_client {
-                        worker.close(now, seat.client, &Reason::TOO_MANY_CHANNELS.into());
-                        effort.spend(effort::SESSION_CHANGE);
-                    }
-                })
+                self.join(now, link, work.channel(channel), work.handles(handles))
             }
             Command::Leave { channel, handles } => {
-                self.each_seat(link, work.handles(handles), |worker, seat| {
-                    worker.channels.leave(
-                        id,
-                        work.channel(channel),
-                        seat.client,
-                        1 << seat.route | TOKEN,
-                    );
-                })
+                self.leave(link, work.channel(channel), work.handles(handles))
             }
             Command::CloseChannel(channel) => {
-                return self.channels.close(id, work.channel(channel), effort);
+                return self.channels.close(self.links[link].id(), work.channel(channel), effort);
             }
-            _ => self.run_rare(now, link, work, command),
+            Command::Kick { handle, refusal: ref why } => self.kick(now, link, handle, why),
+            Command::KickUser { user, refusal: ref why } => {
+                self.kick_user(now, work.name(user), why)
+            }
+            Command::Transfer { handle, address, state } => {
+                self.transfer(now, link, handle, work.name(address), &work.frames[state.range()])
+            }
+            Command::AcceptTransfer { handle } => self.accept_transfer(now, link, handle),
+            Command::RefuseTransfer { handle, detail } => {
+                self.refuse_transfer(now, link, handle, work.name(detail))
+            }
         };
         effort.spend(cost);
         true
     }
 
-    fn run_rare(&mut self, now: Moment, link: usize, work: &Work, command: &Command) -> usize {
-        match *command {
-            Command::Kick { handle, ref refusal } => {
-                self.each_seat(link, &[handle], |worker, seat| {
-                    worker.close(now, seat.client, refusal)
-                });
-            }
-            Command::KickUser { user, ref refusal } => {
-                if let Some(client) = self.channels.session_of(work.name(user)) {
-                    self.close(now, client, refusal);
-                }
-            }
-            Command::Transfer { handle, address, state } => {
-                self.each_seat(link, &[handle], |worker, seat| {
-                    worker.begin_transfer(
-                        now,
-                        seat,
-                        work.name(address),
-                        &work.frames[state.range()],
-                    );
-                });
-            }
-            Command::AcceptTransfer { handle } => self.answer_offer(now, link, handle, Ok(())),
-            Command::RefuseTransfer { handle, detail } => {
-                self.answer_offer(
-                    now,
-                    link,
-                    handle,
-                    Err(DetailedReason::new(Reason::TRANSFER_REFUSED, work.name(detail))),
-                );
-            }
-            _ => unreachable!("`run` handles {command:?}"),
-        }
-        effort::SESSION_CHANGE
-    }
-
-    fn deliver(&mut self, link: usize, handles: &[u64], block: u32, run: Run) -> usize {
-        let (piece, attachments) = (self.store.add(block, run), &self.links[link].attachments);
-        let recipients = handles.iter().filter_map(|handle| Some(attachments.get(handle)?.client));
-        let count = self.queues.push(recipients, piece, run.bytes.len());
+    fn deliver(&mut self, link: LinkSlot, handles: &[u64], block: BlockId, run: Run) -> usize {
+        let link = &self.links[link];
+        let recipients = handles.iter().filter_map(|&it| Some(link.attached_route(it)?.session));
+        let count = self.outbox.queue_run(recipients, block, run);
         self.counters[Counter::Deliveries] += count;
         self.counters[Counter::DeadHandles] += handles.len() as u64 - count;
         handles.len()
     }
 
-    fn each_seat(
+    fn publish(
         &mut self,
-        link: usize,
-        handles: &[u64],
-        mut act: impl FnMut(&mut Self, RouteId),
+        link: LinkSlot,
+        channel: Channel<'_>,
+        except: u64,
+        block: BlockId,
+        run: Run,
     ) -> usize {
-        for handle in handles {
-            match self.links[link].attachments.get(handle) {
-                Some(&seat) => act(self, seat),
-                None => self.counters[Counter::DeadHandles] += 1,
+        let link = &self.links[link];
+        let members = self.channels.audience(link.id(), channel, run.frames);
+        if members.is_empty() {
+            return 0;
+        }
+        let left_out = link.attached_route(except).map(|route| route.session);
+        let recipients = members.iter().copied().filter(|&session| Some(session) != left_out);
+        let count = self.outbox.queue_run(recipients, block, run);
+        self.counters[Counter::Deliveries] += count * u64::from(run.frames);
+        members.len()
+    }
+
+    fn join(
+        &mut self,
+        now: Moment,
+        link: LinkSlot,
+        channel: Channel<'_>,
+        handles: &[u64],
+    ) -> usize {
+        let link_id = self.links[link].id();
+        let mut cost = handles.len() * effort::MEMBERSHIP;
+        for &handle in handles {
+            let Some(route) = self.attached_route(link, handle) else { continue };
+            let count =
+                self.channels.join(link_id, channel, route.session, route_owner(route.number));
+            // Ignoring the join would leave a silent gap in what the client hears.
+            if count > self.limits.max_channels_per_client {
+                self.close(now, route.session, &Reason::TOO_MANY_CHANNELS.into());
+                cost += effort::SESSION_CHANGE;
             }
         }
+        cost
+    }
+
+    fn leave(&mut self, link: LinkSlot, channel: Channel<'_>, handles: &[u64]) -> usize {
+        let link_id = self.links[link].id();
+        for &handle in handles {
+            let Some(route) = self.attached_route(link, handle) else { continue };
+            self.channels.leave(link_id, channel, route.session, route_owner(route.number) | TOKEN);
+        }
         handles.len() * effort::MEMBERSHIP
+    }
+
+    #[cold]
+    fn kick(&mut self, now: Moment, link: LinkSlot, handle: u64, why: &DetailedReason) -> usize {
+        if let Some(route) = self.attached_route(link, handle) {
+            self.close(now, route.session, why);
+        }
+        effort::SESSION_CHANGE
+    }
+
+    #[cold]
+    fn kick_user(&mut self, now: Moment, user: &str, why: &DetailedReason) -> usize {
+        if let Some(session) = self.channels.session_of(user) {
+            self.close(now, session, why);
+        }
+        effort::SESSION_CHANGE
+    }
+
+    #[cold]
+    fn transfer(
+        &mut self,
+        now: Moment,
+        link: LinkSlot,
+        handle: u64,
+        address: &str,
+        state: &[u8],
+    ) -> usize {
+        if let Some(route) = self.attached_route(link, handle) {
+            self.change_routes(now, route.session, |routes, context| {
+                routes.begin_transfer(context, route.number, address, state);
+            });
+        }
+        effort::SESSION_CHANGE
+    }
+
+    #[cold]
+    fn accept_transfer(&mut self, now: Moment, link: LinkSlot, handle: u64) -> usize {
+        if let Some(route) = self.unanswered_offer(link, handle) {
+            self.change_routes(now, route.session, |routes, context| {
+                routes.accept_transfer(context, route.number);
+            });
+        }
+        effort::SESSION_CHANGE
+    }
+
+    #[cold]
+    fn refuse_transfer(&mut self, now: Moment, link: LinkSlot, handle: u64, detail: &str) -> usize {
+        if let Some(route) = self.unanswered_offer(link, handle) {
+            let why = DetailedReason::new(Reason::TRANSFER_REFUSED, detail);
+            self.change_routes(now, route.session, |routes, context| {
+                routes.refuse_transfer(context, route.number, &why);
+            });
+        }
+        effort::SESSION_CHANGE
+    }
+
+    /// A backend may name a handle before it has heard of its end. That is only counted.
+    fn attached_route(&mut self, link: LinkSlot, handle: u64) -> Option<RouteId> {
+        let route = self.links[link].attached_route(handle);
+        self.counters[Counter::DeadHandles] += u64::from(route.is_none());
+        route
+    }
+
+    /// A late answer finds no offer, and a second one finds it accepted. Either is only counted.
+    fn unanswered_offer(&mut self, link: LinkSlot, handle: u64) -> Option<RouteId> {
+        let offered = self.links[link].offered_route(handle);
+        let route =
+            offered.filter(|it| !self.sessions[it.session].routes.is_transfer_accepted(it.number));
+        self.counters[Counter::DeadHandles] += u64::from(route.is_none());
+        route
     }
 }

@@ -5,8 +5,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::Worker;
-use super::sessions::Client;
-use crate::{ConnectionId, Limits};
+use super::ids::SessionId;
+use crate::Limits;
+use crate::connection::Connection;
 
 /// One client, as an operator sees it.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -44,19 +45,19 @@ impl Worker {
     /// Takes new limits.
     pub fn reload(&mut self, limits: Arc<Limits>) {
         self.limits = limits;
+        self.links.make_all_busy();
     }
 
     /// The clients with the longest backlogs, up to `count`.
     pub fn slowest_clients(&self, count: usize) -> Vec<ClientReport> {
-        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
-        let mut ranks: Vec<_> =
-            open.map(|(id, client)| (Reverse(backlog_bytes(client)), id)).collect();
+        let ranks = self.sessions.active().map(|(id, it)| (Reverse(it.backlog_bytes()), id));
+        let mut ranks: Vec<_> = ranks.collect();
         if count < ranks.len() {
             ranks.select_nth_unstable(count);
             ranks.truncate(count);
         }
         ranks.sort_unstable();
-        ranks.into_iter().map(|(_, id)| self.report(id as ConnectionId)).collect()
+        ranks.into_iter().map(|(_, id)| self.report(id)).collect()
     }
 
     /// This user's client, if it is here.
@@ -64,26 +65,24 @@ impl Worker {
         self.channels.session_of(user).map(|id| self.report(id))
     }
 
-    fn report(&self, id: ConnectionId) -> ClientReport {
-        let client = &self.clients[id as usize];
-        let routes = client.routes.iter().map(|route| RouteReport {
-            name: route.plan.name.to_string(),
-            address: route.plan.address.to_string(),
+    fn report(&self, id: SessionId) -> ClientReport {
+        let session = &self.sessions[id];
+        let connection = session.connection.map(|id| self.connections.get(id));
+        let is_websocket = connection.is_some_and(Connection::is_websocket);
+        let routes = session.routes.iter().map(|(_, route)| RouteReport {
+            name: route.plan().name.to_string(),
+            address: route.plan().address.to_string(),
             up: !route.is_down(),
         });
         ClientReport {
-            user: client.user.to_string(),
-            address: client.address,
-            transport: if client.connection.is_websocket() { "websocket" } else { "native" },
-            cipher: client.connection.cipher_name(),
+            user: session.login.user.to_string(),
+            address: session.login.address,
+            transport: if is_websocket { "websocket" } else { "native" },
+            cipher: connection.and_then(Connection::cipher_name),
             worker: self.index,
-            backlog_bytes: backlog_bytes(client),
+            backlog_bytes: session.backlog_bytes(),
             channels: self.channels.count_of(id),
             routes: routes.collect(),
         }
     }
-}
-
-fn backlog_bytes(client: &Client) -> usize {
-    client.backlog.as_ref().map_or(0, |backlog| backlog.bytes())
 }

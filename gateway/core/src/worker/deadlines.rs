@@ -1,4 +1,4 @@
-//! The clients' deadlines and heartbeats.
+//! The deadlines of sessions and connections, and heartbeats.
 
 use std::time::Duration;
 
@@ -7,13 +7,14 @@ use fangate_wire::client::ToClient;
 
 use super::Worker;
 use super::effort::{self, Effort};
+use super::ids::SessionId;
+use super::routes::Routes;
 use super::scan::Scan;
-use super::sessions::RouteId;
+use crate::Moment;
 use crate::connection::Silence;
 use crate::time::Ticker;
-use crate::{ConnectionId, Counter, Moment};
 
-/// The periodic pass that checks every client.
+/// The periodic pass that checks every session.
 #[derive(Default)]
 pub(super) struct Sweep {
     ticker: Ticker,
@@ -22,7 +23,7 @@ pub(super) struct Sweep {
 
 impl Sweep {
     /// Starts a pass if one is due and the last is done, and says whether it did.
-    pub(super) fn start_if_due(&mut self, now: Moment, period: Duration, slots: usize) -> bool {
+    fn start_if_due(&mut self, now: Moment, period: Duration, slots: usize) -> bool {
         let starts = self.scan.is_done() && self.ticker.fires(now, period);
         if starts {
             self.scan = Scan::over(slots);
@@ -37,80 +38,70 @@ impl Sweep {
 }
 
 impl Worker {
-    /// Goes on checking clients' deadlines, and sends the heartbeats that are due.
+    /// Goes on checking deadlines, and sends the heartbeats that are due.
     pub(super) fn continue_sweep(&mut self, now: Moment) {
-        let mut effort = self.slice();
-        let mut quiet = Vec::new();
-        while let Some(slot) = self.sweep.scan.next(&mut effort) {
-            if self.clients.contains(slot) {
-                self.check_client(now, slot as ConnectionId, &mut quiet, &mut effort);
-            }
+        if self.sweep.start_if_due(now, self.limits.sweep_period(), self.sessions.slot_count()) {
+            self.outbox.shrink();
         }
-        if !quiet.is_empty() {
-            self.tell(quiet, &ToClient::Heartbeat);
-        }
-    }
-
-    /// Adds the client to `quiet` if it needs a heartbeat.
-    fn check_client(
-        &mut self,
-        now: Moment,
-        id: ConnectionId,
-        quiet: &mut Vec<ConnectionId>,
-        effort: &mut Effort,
-    ) {
-        let connection = &mut self.clients[id as usize].connection;
-        if !connection.is_open() {
-            if connection.enforce_close_deadline(now, &mut self.actions) {
+        let mut effort = self.effort();
+        let mut needing_heartbeats = Vec::new();
+        while let Some(index) = self.sweep.scan.next(&mut effort) {
+            let id = SessionId::from_index(index);
+            if let Err(reason) =
+                self.check_connection(now, id, &mut needing_heartbeats, &mut effort)
+            {
                 effort.spend(effort::SESSION_CHANGE);
+                self.close(now, id, &reason.into());
             }
-            return;
-        }
-        if self.drain_deadline.is_some_and(|deadline| now >= deadline) {
-            effort.spend(effort::SESSION_CHANGE);
-            return self.close(now, id, &Reason::GOING_AWAY.into());
-        }
-        match connection.check_silence(now, self.limits.idle_timeout, &mut self.actions) {
-            Silence::Tolerable => {}
-            Silence::Suspected => effort.spend(effort::SESSION_CHANGE),
-            Silence::Confirmed => {
-                effort.spend(effort::SESSION_CHANGE);
-                return self.close(now, id, &Reason::IDLE_TIMEOUT.into());
+            if self.sessions.get(id).is_some_and(|it| it.routes.is_overdue(now, &self.limits)) {
+                let changes = self.change_routes(now, id, Routes::enforce_deadlines);
+                effort.spend(changes * effort::SESSION_CHANGE);
             }
         }
-        let lead = self.limits.sweep_period();
-        if connection.needs_heartbeat(now, self.limits.heartbeat_interval, lead) {
-            quiet.push(id);
-        }
-        for seat in self.seats(id) {
-            self.check_route(now, seat, effort);
+        if !needing_heartbeats.is_empty() {
+            self.outbox.queue_frame(needing_heartbeats, &ToClient::Heartbeat);
         }
     }
 
-    fn check_route(&mut self, now: Moment, seat: RouteId, effort: &mut Effort) {
-        let client = &mut self.clients[seat.client as usize];
-        let stalled = client.blocked.is_some_and(|(route, since)| {
-            route == seat.route && now >= since + self.limits.stall_timeout
-        });
-        match &client.route(seat).transfer {
-            Some(transfer) if now >= transfer.deadline && !transfer.is_accepted => {
-                self.fail_transfer(now, seat, &Reason::TRANSFER_TIMEOUT.into())
-            }
-            None if stalled => {
-                self.counters[Counter::Stalls] += 1;
-                self.take_down(now, seat, Reason::STALLED);
-            }
-            Some(_) | None => return,
-        }
-        effort.spend(effort::SESSION_CHANGE);
-    }
-
+    /// Moves every deadline by a time in which the worker did not run.
     pub(super) fn postpone_deadlines(&mut self, absence: Duration) {
         if let Some(deadline) = &mut self.drain_deadline {
             *deadline += absence;
         }
-        for (_, client) in &mut self.clients {
-            client.excuse(absence, &self.limits);
+        self.sessions.postpone_deadlines(absence, &self.limits);
+        self.connections.postpone_deadlines(absence);
+    }
+
+    /// Checks the connection of the session in this slot, if any. An error closes the session.
+    fn check_connection(
+        &mut self,
+        now: Moment,
+        id: SessionId,
+        needing_heartbeats: &mut Vec<SessionId>,
+        effort: &mut Effort,
+    ) -> Result<(), Reason> {
+        let Some(connection) = self.sessions.get(id).and_then(|it| it.connection) else {
+            return Ok(());
+        };
+        let connection = &mut self.connections.get_mut(connection).connection;
+        if !connection.is_open() {
+            if connection.enforce_close_deadline(now, &mut self.actions) {
+                effort.spend(effort::SESSION_CHANGE);
+            }
+            return Ok(());
         }
+        if self.drain_deadline.is_some_and(|deadline| now >= deadline) {
+            return Err(Reason::GOING_AWAY);
+        }
+        match connection.check_silence(now, self.limits.idle_timeout, &mut self.actions) {
+            Silence::Tolerable => {}
+            Silence::Suspected => effort.spend(effort::SESSION_CHANGE),
+            Silence::Confirmed => return Err(Reason::IDLE_TIMEOUT),
+        }
+        let lead = self.limits.sweep_period();
+        if connection.needs_heartbeat(now, self.limits.heartbeat_interval, lead) {
+            needing_heartbeats.push(id);
+        }
+        Ok(())
     }
 }

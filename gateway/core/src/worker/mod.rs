@@ -1,15 +1,34 @@
 //! A worker: some of the clients, their share of every channel, and the fan-out to them.
+//!
+//! Its state is in components, which keep their own invariants:
+//!
+//! | Component | Owns | By |
+//! |---|---|---|
+//! | [`Sessions`] | each login, with its [`Routes`] and its backlog | [`SessionId`] |
+//! | [`Connections`] | ciphers, unread input, signs of life and the orderly close | [`ConnectionId`] |
+//! | [`Links`] | each backend's handles, its commands and the frames for it | [`LinkSlot`](ids::LinkSlot) |
+//! | [`Channels`] | memberships | channel, [`SessionId`] |
+//! | [`Outbox`] | stored frames, the queues that name them, and the pace of sends | [`SessionId`] |
+//!
+//! [`Worker`]'s own methods only pass events between those. A client's bytes go through [`input`],
+//! and a backend's through [`commands`] and [`flush`]. Among the paths that frames take, only
+//! `input` and `flush` know which connection carries a session.
 
 mod admin;
 mod channels;
 mod commands;
+mod connections;
 mod control;
 mod deadlines;
 mod effort;
 mod flush;
+mod ids;
 mod input;
+mod invariants;
 mod lifecycle;
+mod link_events;
 mod links;
+mod memory;
 mod outbox;
 mod restore;
 mod routes;
@@ -18,60 +37,52 @@ mod scan;
 mod sessions;
 mod survey;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fangate_wire::Reason;
-use slab::Slab;
 
-use self::admin::Orders;
+use self::admin::AdminCommands;
 use self::channels::Channels;
+use self::connections::Connections;
 pub use self::control::{ClientReport, RouteReport};
 use self::deadlines::Sweep;
 use self::effort::Effort;
-use self::flush::SpareBuffers;
-use self::links::link::Link;
-pub use self::outbox::pacer::Load;
-use self::outbox::pacer::Pacer;
-use self::outbox::queues::Queues;
-use self::outbox::store::FrameStore;
-use self::sessions::Client;
+use self::ids::SessionId;
+use self::links::Links;
+pub use self::outbox::Load;
+use self::outbox::Outbox;
+use self::routes::{Context, Routes};
+use self::sessions::Sessions;
 pub use self::survey::{ChannelName, ChannelReport, ChannelSurvey};
+use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
-use crate::rate::Bucket;
+use crate::work::Work;
 use crate::{
     Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail,
 };
-
-const REATTACH_PERIOD: Duration = Duration::from_millis(10);
 
 /// The node that serves clients.
 pub struct Worker {
     index: usize,
     limits: Arc<Limits>,
-    clients: Slab<Client>,
-    links: Slab<Link>,
-    orders: VecDeque<Orders>,
+
+    sessions: Sessions,
+    connections: Connections,
+    links: Links,
     channels: Channels,
-    store: FrameStore,
-    queues: Queues,
-    pacer: Pacer,
-    spare_buffers: SpareBuffers,
-    /// Lent to whichever client is being read.
-    shared_input: Vec<u8>,
-    /// Clients whose route backlog has room again, and whose input waits.
-    unblocked: Vec<ConnectionId>,
-    /// What all clients hold, for the memory budget.
-    charged_bytes: usize,
+    outbox: Outbox,
+    admin_commands: AdminCommands,
+    sweep: Sweep,
+
+    /// Sessions whose input may be waiting, since a route blocked them. Some may have gone.
+    unblocked: Vec<SessionId>,
     /// What each kind of long work may spend in one turn.
     effort_per_turn: usize,
-    link_turn: usize,
-    orders_go_first: bool,
-    reattach_allowance: Bucket,
+    /// Present exactly while the gateway drains.
     drain_deadline: Option<Moment>,
-    stopped: bool,
-    sweep: Sweep,
+    is_stopped: bool,
+
     counters: Counters,
     actions: Actions,
 }
@@ -79,27 +90,21 @@ pub struct Worker {
 impl Worker {
     /// The worker with this index, with no clients.
     pub fn new(index: usize, limits: Arc<Limits>) -> Self {
+        assert!(index < limits.workers);
         Self {
             index,
             limits,
-            clients: Slab::new(),
-            links: Slab::new(),
-            orders: VecDeque::new(),
+            sessions: Sessions::default(),
+            connections: Connections::default(),
+            links: Links::new(index),
             channels: Channels::default(),
-            store: FrameStore::default(),
-            queues: Queues::default(),
-            pacer: Pacer::default(),
-            spare_buffers: SpareBuffers::default(),
-            shared_input: Vec::new(),
-            unblocked: Vec::new(),
-            charged_bytes: 0,
-            effort_per_turn: effort::PER_TURN,
-            link_turn: 0,
-            orders_go_first: false,
-            reattach_allowance: Bucket::default(),
-            drain_deadline: None,
-            stopped: false,
+            outbox: Outbox::default(),
+            admin_commands: AdminCommands::default(),
             sweep: Sweep::default(),
+            unblocked: Vec::new(),
+            effort_per_turn: effort::PER_TURN,
+            drain_deadline: None,
+            is_stopped: false,
             counters: Counters::default(),
             actions: Actions::default(),
         }
@@ -110,63 +115,78 @@ impl Worker {
         self.effort_per_turn = 2 * effort::MEMBERSHIP;
     }
 
-    fn slice(&self) -> Effort {
+    /// Tells it how its thread spent the last while.
+    pub fn handle_load(&mut self, load: Load) {
+        self.outbox.handle_load(load, &self.limits);
+    }
+
+    /// The allowance for one slice of long work.
+    fn effort(&self) -> Effort {
         Effort::new(self.effort_per_turn)
     }
 
-    fn link_mut(&mut self, id: crate::mail::LinkId) -> Option<&mut Link> {
-        self.link_with_id(id).map(|slot| &mut self.links[slot])
-    }
-
-    fn drain(&mut self, now: Moment, deadline: Moment) {
-        self.drain_deadline = Some(deadline);
-        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
-        let open: Vec<_> = open.map(|(id, _)| id as ConnectionId).collect();
-        self.ask_to_leave(now, open);
-    }
-
-    fn serve_links(&mut self, now: Moment) {
-        let mut effort = self.slice();
-        for slot in 0..self.links.capacity() {
-            if self.links.contains(slot) {
-                self.serve_waiting(now, slot);
-                self.find_down_routes(slot, &mut effort);
-                self.reattach(now, slot, &mut effort);
-            }
+    /// Lends an active session's routes the components that a change to them can reach. If the
+    /// change ends a blockage, the session's input is read again.
+    fn change_routes<T>(
+        &mut self,
+        now: Moment,
+        id: SessionId,
+        change: impl FnOnce(&mut Routes, &mut Context<'_>) -> T,
+    ) -> T {
+        let session = &mut *self.sessions.get_mut(id);
+        assert!(session.is_active(), "a session logs out once, and then has no routes");
+        let was_blocked = session.routes.is_blocked();
+        let mut context = Context {
+            now,
+            worker: self.index,
+            session: id,
+            login: &session.login,
+            limits: &self.limits,
+            links: &mut self.links,
+            channels: &mut self.channels,
+            outbox: &mut self.outbox,
+            counters: &mut self.counters,
+            actions: &mut self.actions,
+        };
+        let outcome = change(&mut session.routes, &mut context);
+        if was_blocked && !session.routes.is_blocked() {
+            session.forgive_pause(now, &self.limits);
+            self.unblocked.push(id);
         }
-        while let Some(id) = self.unblocked.pop() {
-            self.read(now, id, &[]);
+        outcome
+    }
+
+    fn take_work(&mut self, id: LinkId, work: Work) {
+        let link = self.links.with_id(id).expect("the hub posts work between a link's up and down");
+        let block = self.outbox.hold_batch(work.frames.clone(), id);
+        self.links[link].push_work(work, block);
+    }
+
+    /// The session may have ended by itself, and the user may have a newer one here.
+    fn evict(&mut self, now: Moment, user: &str, serial: Serial) {
+        let session = self.channels.session_of(user);
+        if let Some(id) = session.filter(|&id| self.sessions[id].login.serial == serial) {
+            self.close(now, id, &Reason::REPLACED.into());
         }
     }
 
     fn post_to_hub(&mut self, now: Moment) {
-        while let Some((id, bytes)) = self.store.freed.pop() {
-            if let Some(link) = self.link_mut(id) {
-                link.credit += bytes;
+        while let Some((id, bytes)) = self.outbox.pop_freed_batch() {
+            if let Some(link) = self.links.with_id(id) {
+                self.links[link].free_inbox_bytes(bytes);
             }
         }
-        for (_, link) in &mut self.links {
-            link.post_credit(self.index, &self.limits, &mut self.actions);
-            if link.post_deadline().is_some_and(|deadline| now >= deadline) {
-                link.post_frames(now, self.index, &mut self.actions);
-            }
-        }
+        self.links.post_due(now, &self.limits, &mut self.actions);
     }
 
     fn deadline(&self, now: Moment) -> Moment {
-        let link_deadlines = self.links.iter().flat_map(|(_, link)| {
-            let has_work = !link.inbox.is_empty() || !link.is_live || !link.search.is_done();
-            [
-                has_work.then_some(now),
-                link.post_deadline(),
-                self.can_reattach(link).then(|| now + REATTACH_PERIOD),
-            ]
-        });
-        let flush = self.flush_deadline(now);
-        let orders = self.orders.front().map(|_| now);
-        let tidying = self.channels.needs_tidying().then_some(now);
-        let deadlines = link_deadlines.chain([flush, orders, tidying]).flatten();
-        deadlines.fold(self.sweep.deadline(now), Moment::min)
+        let has_work = !self.admin_commands.is_empty() || self.channels.needs_tidying();
+        let deadlines = [
+            has_work.then_some(now),
+            self.links.deadline(now, &self.limits),
+            self.outbox.deadline(now, &self.limits),
+        ];
+        deadlines.into_iter().flatten().fold(self.sweep.deadline(now), Moment::min)
     }
 }
 
@@ -176,29 +196,18 @@ impl Node for Worker {
     fn handle_mail(&mut self, now: Moment, mail: WorkerMail) {
         match mail {
             WorkerMail::LinkUp(id, name, capabilities) => self.add_link(id, name, capabilities),
-            WorkerMail::Work(id, work) => {
-                let link =
-                    self.link_with_id(id).expect("the hub posts work between a link's up and down");
-                let block = self.store.hold(work.frames.clone(), Some(id));
-                self.links[link].take_work(work, block);
-            }
+            WorkerMail::Work(id, work) => self.take_work(id, work),
             WorkerMail::Credit(id, bytes) => {
-                self.link_mut(id).into_iter().for_each(|link| link.unsent_bytes -= bytes)
-            }
-            WorkerMail::LinkDown(id, reason) => self.end_link(now, id, reason),
-            WorkerMail::Evict(user, serial) => {
-                if let Some(id) = self
-                    .channels
-                    .session_of(&user)
-                    .filter(|&id| self.clients[id as usize].serial == serial)
-                {
-                    self.close(now, id, &Reason::REPLACED.into());
+                if let Some(link) = self.links.with_id(id) {
+                    self.links[link].note_sent(bytes);
                 }
             }
-            WorkerMail::Commit(offer) => self.commit_offer(now, offer.link, offer.handle),
-            WorkerMail::AdminCommands(orders) => self.take_orders(orders),
+            WorkerMail::LinkDown(id, reason) => self.links.end(now, id, reason, &mut self.actions),
+            WorkerMail::Evict(user, serial) => self.evict(now, &user, serial),
+            WorkerMail::Commit(transfer) => self.commit_offer(now, transfer.link, transfer.handle),
+            WorkerMail::AdminCommands(commands) => self.admin_commands.push(commands),
             WorkerMail::Drain(deadline) => self.drain(now, deadline),
-            WorkerMail::Stop => self.stopped = true,
+            WorkerMail::Stop => self.is_stopped = true,
         }
     }
 
@@ -207,7 +216,7 @@ impl Node for Worker {
     }
 
     fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId) {
-        self.clients[id as usize].connection.note_sign_of_life(now);
+        self.connections.get_mut(id).connection.note_sign_of_life(now);
     }
 
     fn handle_absence(&mut self, absence: Duration) {
@@ -215,43 +224,38 @@ impl Node for Worker {
     }
 
     fn handle_sent(&mut self, _: Moment, id: ConnectionId, buffer: Vec<u8>) {
-        self.spare_buffers.put(buffer);
-        let client = &mut self.clients[id as usize];
-        client.connection.sent();
-        client.charge(&mut self.charged_bytes);
-        match client.backlog {
-            Some(_) => self.queues.hurry(id),
-            None => client.connection.output_is_done(&mut self.actions),
+        self.outbox.recycle(buffer);
+        let mut carrier = self.connections.get_mut(id);
+        carrier.connection.sent();
+        match self.sessions[carrier.session].backlog {
+            Some(_) => self.outbox.hurry(carrier.session),
+            None => carrier.connection.output_is_done(&mut self.actions),
         }
     }
 
     fn handle_ended(&mut self, now: Moment, id: ConnectionId) {
-        self.clients[id as usize].connection.ended(&mut self.actions);
+        self.connections.get_mut(id).connection.ended(&mut self.actions);
         self.read(now, id, &[]);
     }
 
     fn handle_closed(&mut self, id: ConnectionId) {
-        let client = self.clients.remove(id as usize);
-        self.charged_bytes -= client.charged_bytes;
-        self.actions.post(Post::Lobby(LobbyMail::SocketClosed(self.index, client.address)));
+        let session = self.connections.remove(id);
+        let address = self.sessions.remove(session).login.address;
+        self.actions.post(Post::Lobby(LobbyMail::SocketClosed(self.index, address)));
     }
 
     fn advance(&mut self, now: Moment) -> Moment {
-        self.channels.tidy(&mut self.slice());
-        // Whichever goes first can fill the queues, so they take turns.
-        self.orders_go_first = !self.orders_go_first;
-        if self.orders_go_first {
-            self.run_orders(now);
-        }
-        self.run_commands(now);
-        if !self.orders_go_first {
-            self.run_orders(now);
-        }
-        if self.sweep.start_if_due(now, self.limits.sweep_period(), self.clients.capacity()) {
-            self.store.shrink();
+        self.channels.tidy(&mut self.effort());
+        if self.admin_commands.take_turn_to_go_first() {
+            self.run_admin_commands(now);
+            self.run_commands(now);
+        } else {
+            self.run_commands(now);
+            self.run_admin_commands(now);
         }
         self.continue_sweep(now);
         self.serve_links(now);
+        self.read_unblocked(now);
         self.flush_due(now);
         self.enforce_memory_budget(now);
         self.post_to_hub(now);
@@ -263,13 +267,13 @@ impl Node for Worker {
     }
 
     fn counters(&mut self) -> &Counters {
-        self.counters[Counter::Memberships] = self.channels.membership_count as u64;
-        self.counters[Counter::ClientQueueBytes] = self.charged_bytes as u64;
-        self.counters[Counter::BatchBytes] = self.store.bytes as u64;
+        self.counters[Counter::Memberships] = self.channels.membership_count() as u64;
+        self.counters[Counter::ClientQueueBytes] = self.memory() as u64;
+        self.counters[Counter::BatchBytes] = self.outbox.stored_bytes() as u64;
         &self.counters
     }
 
     fn is_finished(&self) -> bool {
-        self.stopped && !self.channels.needs_tidying()
+        self.is_stopped && !self.channels.needs_tidying()
     }
 }

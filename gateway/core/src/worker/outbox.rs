@@ -1,6 +1,268 @@
 //! Everything between a message for a session and the send that carries it.
+//!
+//! A message is stored once ([`store`]) and queued for each recipient ([`queues`]). When the
+//! [`pacer`] allows, a session's queue is gathered, sealed and sent. A queue that cannot be sent is
+//! copied to the session's [`Backlog`], so that no slow client holds a batch.
 
-pub(super) mod backlog;
-pub(super) mod pacer;
-pub(super) mod queues;
-pub(super) mod store;
+mod backlog;
+mod pacer;
+mod queues;
+mod spare_buffers;
+mod store;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use fangate_wire::client::ToClient;
+use fangate_wire::link::Delivery;
+
+pub(super) use self::backlog::Backlog;
+pub use self::pacer::Load;
+use self::pacer::Pacer;
+pub(super) use self::queues::FlushCause;
+use self::queues::Queues;
+use self::spare_buffers::SpareBuffers;
+pub(super) use self::store::BlockId;
+use self::store::FrameStore;
+use super::ids::SessionId;
+use crate::connection::Connection;
+use crate::mail::LinkId;
+use crate::node::Actions;
+use crate::work::{Run, Span};
+use crate::{Counters, Limits, Moment};
+
+/// Sealed bytes can no longer be shed or replaced, so a backlog is sealed only this far ahead.
+const BACKLOG_SEND_BYTES: usize = 60 << 10;
+/// Flushes may be this late, so that one wake-up serves many.
+const TIMER_SLACK: Duration = Duration::from_micros(500);
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    store: FrameStore,
+    queues: Queues,
+    pacer: Pacer,
+    spare_buffers: SpareBuffers,
+}
+
+/// Storing and queueing.
+impl Outbox {
+    pub(super) fn make_room_for(&mut self, session: SessionId) {
+        self.queues.make_room_for(session);
+    }
+
+    /// Holds a link's batch until [`Self::release_batch`], and then until its messages are flushed.
+    pub(super) fn hold_batch(&mut self, frames: Bytes, link: LinkId) -> BlockId {
+        self.store.hold(frames, Some(link))
+    }
+
+    /// No more of the batch will be queued.
+    pub(super) fn release_batch(&mut self, block: BlockId) {
+        self.store.release(block);
+    }
+
+    /// A link, and the bytes of one of its batches that is no longer held.
+    pub(super) fn pop_freed_batch(&mut self) -> Option<(LinkId, usize)> {
+        self.store.pop_freed()
+    }
+
+    pub(super) fn holds_batches(&self) -> bool {
+        self.store.holds_batches()
+    }
+
+    pub(super) fn stored_bytes(&self) -> usize {
+        self.store.bytes()
+    }
+
+    /// Queues part of a batch for each recipient, and gives their number.
+    #[inline]
+    pub(super) fn queue_run(
+        &mut self,
+        recipients: impl IntoIterator<Item = SessionId>,
+        block: BlockId,
+        run: Run,
+    ) -> u64 {
+        let piece = self.store.add(block, run);
+        self.queues.push(recipients, piece, run.bytes.len())
+    }
+
+    /// Queues a frame of the gateway's own, in order with the backends' messages.
+    pub(super) fn queue_frame(
+        &mut self,
+        recipients: impl IntoIterator<Item = SessionId>,
+        frame: &ToClient<'_>,
+    ) {
+        self.queue_encoded(recipients, encode(frame).into());
+    }
+
+    pub(super) fn queue_encoded(
+        &mut self,
+        recipients: impl IntoIterator<Item = SessionId>,
+        frame: Bytes,
+    ) {
+        let run = Run { bytes: Span::new(0, frame.len()), frames: 1, delivery: Delivery::Reliable };
+        let block = self.store.hold(frame, None);
+        self.queue_run(recipients, block, run);
+        self.store.release(block);
+    }
+
+    /// Whether some queue must be flushed before more is queued.
+    #[inline]
+    pub(super) fn has_full_queue(&self) -> bool {
+        self.queues.has_full()
+    }
+
+    /// A session's queued frames, each with its class and its link.
+    pub(super) fn queued(
+        &self,
+        session: SessionId,
+    ) -> impl Iterator<Item = (&[u8], Delivery, Option<LinkId>)> {
+        self.queues.pieces_of(session).map(|piece| {
+            let (frames, run, link) = self.store.get(piece);
+            (frames, run.delivery, link)
+        })
+    }
+
+    pub(super) fn discard_queue(&mut self, session: SessionId) {
+        self.queues.of(session).clear();
+    }
+
+    /// Gives back what a burst left behind.
+    pub(super) fn shrink(&mut self) {
+        self.store.shrink();
+    }
+}
+
+/// Deciding whose turn it is.
+impl Outbox {
+    pub(super) fn handle_load(&mut self, load: Load, limits: &Limits) {
+        self.pacer.handle_load(load, limits);
+    }
+
+    /// While an upgrade waits for the queues to empty, nothing waits on purpose.
+    pub(super) fn set_settling(&mut self, is_settling: bool) {
+        self.pacer.set_settling(is_settling);
+    }
+
+    pub(super) fn set_tick_unfinished(&mut self, now: Moment, is_unfinished: bool) {
+        self.pacer.set_tick_unfinished(now, is_unfinished);
+    }
+
+    /// Has a session flushed out of turn.
+    pub(super) fn hurry(&mut self, session: SessionId) {
+        self.queues.hurry(session);
+    }
+
+    /// The interval between one session's sends. `None` while sends wait for the rest of a tick.
+    pub(super) fn interval_at(&self, now: Moment, limits: &Limits) -> Option<Duration> {
+        (now >= self.pacer.earliest_flush()).then(|| self.interval(limits))
+    }
+
+    /// The next session with this cause. The caller must flush it before it queues anything.
+    #[inline]
+    pub(super) fn next_due(&mut self, cause: FlushCause, now: Moment) -> Option<SessionId> {
+        self.queues.next_due(cause, now, self.store.next())
+    }
+
+    /// When a session is next due.
+    pub(super) fn deadline(&self, now: Moment, limits: &Limits) -> Option<Moment> {
+        if self.queues.has_urgent() {
+            return Some(now);
+        }
+        let due = self.queues.next_turn(self.interval(limits))?.max(self.pacer.earliest_flush());
+        Some(if due <= now { now } else { due + TIMER_SLACK })
+    }
+
+    /// With half of a link's inbox waiting to be flushed, waiting longer would only stall that link.
+    fn interval(&self, limits: &Limits) -> Duration {
+        let is_crowded = self.store.most_memory_of_one_link() > limits.inbox_bytes / 2;
+        if is_crowded { Duration::ZERO } else { self.pacer.interval(limits) }
+    }
+}
+
+/// Flushing.
+impl Outbox {
+    #[inline]
+    pub(super) fn queued_bytes(&mut self, session: SessionId) -> usize {
+        self.queues.of(session).bytes()
+    }
+
+    /// One gather, one seal and one send. Gives the bytes sent.
+    #[inline]
+    pub(super) fn send_queue(
+        &mut self,
+        now: Moment,
+        session: SessionId,
+        connection: &mut Connection,
+        actions: &mut Actions,
+    ) -> usize {
+        let queue = self.queues.of(session);
+        let buffer = self.spare_buffers.take(queue.bytes());
+        let pieces = queue.pieces().map(|piece| self.store.get(piece).0);
+        let sent = connection.send(now, buffer, pieces, actions);
+        queue.clear();
+        sent
+    }
+
+    /// Moves a session's queue to its backlog. False if that overflows: both are then discarded,
+    /// and the session must be closed.
+    #[must_use]
+    pub(super) fn move_to_backlog(
+        &mut self,
+        session: SessionId,
+        backlog: &mut Option<Box<Backlog>>,
+        limits: &Limits,
+        counters: &mut Counters,
+    ) -> bool {
+        let queue = self.queues.of(session);
+        let mut fits = true;
+        for piece in queue.pieces() {
+            let (frames, run, link) = self.store.get(piece);
+            let backlog = backlog.get_or_insert_default();
+            backlog.push(frames, run.delivery, link, counters);
+            fits = backlog.fit(limits.client_backlog_bytes, counters);
+            if !fits {
+                break;
+            }
+        }
+        queue.clear();
+        backlog.take_if(|backlog| !fits || backlog.is_empty());
+        fits
+    }
+
+    /// Sends the front of a backlog, and gives the bytes sent. It takes more than the `just_added`
+    /// bytes, or a fast reader could never catch up in a burst.
+    pub(super) fn send_backlog(
+        &mut self,
+        now: Moment,
+        backlog: &mut Backlog,
+        just_added: usize,
+        connection: &mut Connection,
+        actions: &mut Actions,
+    ) -> usize {
+        let pieces = backlog.take(BACKLOG_SEND_BYTES + just_added);
+        let buffer = self.spare_buffers.take(pieces.iter().map(Vec::len).sum());
+        connection.send(now, buffer, pieces.iter().map(Vec::as_slice), actions)
+    }
+
+    /// Takes back the buffer of a send that is done.
+    pub(super) fn recycle(&mut self, buffer: Vec<u8>) {
+        self.spare_buffers.put(buffer);
+    }
+
+    /// Lets go of the frames that no queue names any more.
+    pub(super) fn forget_flushed(&mut self) {
+        self.store.forget_before(self.queues.oldest_needed().unwrap_or(self.store.next()));
+    }
+
+    /// `is_active` says which sessions may have anything queued.
+    pub(super) fn check_invariants(&self, is_active: impl Fn(SessionId) -> bool) {
+        self.store.check_invariants();
+        self.queues.check_invariants(self.store.pieces(), is_active);
+    }
+}
+
+pub(super) fn encode(frame: &ToClient<'_>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    frame.encode(&mut bytes);
+    bytes
+}

@@ -1,17 +1,18 @@
 //! The new worker's side of a live upgrade.
 
 use fangate_wire::Reason;
-use fangate_wire::client::MAX_ROUTES;
 use fangate_wire::link::Delivery;
 
 use super::Worker;
-use super::links::link::Link;
-use super::outbox::backlog::Backlog;
-use super::sessions::{Client, Handle, HeldMessages, Route, RouteId, Transfer};
+use super::connections::Carrier;
+use super::ids::SessionId;
+use super::links::Link;
+use super::outbox::Backlog;
+use super::routes::Routes;
+use super::sessions::{Login, Session};
 use crate::connection::Connection;
-use crate::rate::Bucket;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
-use crate::{Capabilities, ConnectionId, Counter, Moment, Node, Rank};
+use crate::{Capabilities, ConnectionId, Counters, LobbyMail, Moment, Post, Rank};
 
 impl Worker {
     /// Fills a fresh worker. Gives the ids to open its sockets under, and what the lobby needs.
@@ -20,6 +21,7 @@ impl Worker {
         now: Moment,
         bytes: &[u8],
     ) -> Result<(Vec<ConnectionId>, Vec<Resident>), SnapshotError> {
+        assert!(self.sessions.iter().next().is_none(), "only a fresh worker is restored");
         let mut reader = Reader::new(bytes)?;
         let record: records::Worker = reader.read()?;
         if record.workers as usize != self.limits.workers {
@@ -28,145 +30,112 @@ impl Worker {
         ensure(record.index as usize == self.index, "it is another worker's")?;
         ensure(record.clients.is_sorted_by(|a, b| a.slot < b.slot), "two clients share a slot")?;
         for saved in record.links {
-            let mut link = Link::new(saved.id, saved.name.into(), Capabilities::NONE, self.index);
-            (link.last_handle, link.waiting) = (saved.last_handle, saved.waiting.into());
-            self.links.insert(link);
+            ensure(self.links.with_id(saved.id).is_none(), "two links share an id")?;
+            ensure(self.links.live_named(&saved.name).is_none(), "two links share a name")?;
+            self.links.insert(Link::restore(saved, self.index));
         }
-        let (moved, websockets): (Vec<_>, Vec<_>) =
-            record.clients.iter().partition(|client| client.connection.is_some());
-        let [moved, websockets]: [Vec<_>; 2] =
-            [moved, websockets].map(|clients| clients.iter().map(|client| client.slot).collect());
-        let clients = record.clients.into_iter().map(|saved| self.restore_client(now, saved));
-        self.clients = clients.collect::<Result<_, _>>()?;
-        self.channels.restore(&mut reader, |id| self.clients.contains(id as usize))?;
+        let mut sessions = Vec::new();
+        let mut carriers = Vec::new();
+        for mut saved in record.clients {
+            let id = SessionId(saved.slot);
+            let connection = saved.connection.take();
+            let mut session = self.restore_session(id, saved)?;
+            if let Some(connection) = connection {
+                // The old ids are not saved, and any will do that differ from each other.
+                let connection_id: ConnectionId = id.0;
+                let max_frame_bytes = self.limits.max_frame_bytes;
+                let actions = &mut self.actions;
+                let connection =
+                    Connection::restore(now, connection_id, connection, max_frame_bytes, actions);
+                if session.routes.is_blocked() || connection.inbound.buffered() > 0 {
+                    self.unblocked.push(id);
+                }
+                session.connection = Some(connection_id);
+                carriers.push((connection_id, Carrier { session: id, connection }));
+            }
+            sessions.push((id, session));
+        }
+        self.sessions = sessions.into_iter().collect();
+        self.connections = carriers.into_iter().collect();
+        self.channels.restore(&mut reader, |id| self.sessions.is_active(id))?;
         self.restore_capabilities(&mut reader)?;
         reader.finish()?;
-        let residents = self.residents();
-        for id in websockets {
-            self.counters.count_close(Counter::ClientCloses, Reason::RESTARTING);
-            self.log_out(now, id, Reason::RESTARTING);
-            self.handle_closed(id);
-        }
-        Ok((moved, residents))
+        let residents = self.sessions.iter().map(|(_, it)| resident(it, self.index)).collect();
+        self.close_sessions_without_connections(now);
+        Ok((self.connections.iter().map(|(id, _)| id).collect(), residents))
     }
 
-    fn restore_capabilities(&mut self, reader: &mut Reader<'_>) -> Result<(), SnapshotError> {
-        let of_links = reader.read_capabilities(self.links.len())?;
-        for ((_, link), capabilities) in self.links.iter_mut().zip(of_links) {
-            link.capabilities = capabilities;
+    /// It has no connection yet.
+    fn restore_session(
+        &mut self,
+        id: SessionId,
+        saved: records::Client,
+    ) -> Result<Session, SnapshotError> {
+        self.outbox.make_room_for(id);
+        self.channels.make_room_for(id);
+        let routes =
+            Routes::restore(saved.routes, saved.blocked, id, saved.serial, &mut self.links)?;
+        let login = Login {
+            serial: saved.serial,
+            user: saved.user.into(),
+            data: saved.data.into(),
+            address: saved.address,
+            time_ms: saved.login_time_ms,
+            capabilities: Capabilities::NONE,
+        };
+        let mut session = Session::new(login, None, routes);
+        if !saved.backlog.is_empty() {
+            session.backlog = Some(Box::new(restore_backlog(&saved.backlog, &mut self.counters)));
+            self.outbox.hurry(id);
         }
-        let of_clients = reader.read_capabilities(self.clients.len())?;
-        for ((_, client), capabilities) in self.clients.iter_mut().zip(of_clients) {
-            client.capabilities = capabilities;
+        Ok(session)
+    }
+
+    /// They come last in a snapshot, in the order of the links and the sessions.
+    fn restore_capabilities(&mut self, reader: &mut Reader<'_>) -> Result<(), SnapshotError> {
+        let links: Vec<_> = self.links.iter().map(|(slot, _)| slot).collect();
+        for (&slot, capabilities) in links.iter().zip(reader.read_capabilities(links.len())?) {
+            self.links[slot].capabilities = capabilities;
+        }
+        let sessions: Vec<_> = self.sessions.iter().map(|(id, _)| id).collect();
+        for (&id, capabilities) in sessions.iter().zip(reader.read_capabilities(sessions.len())?) {
+            self.sessions.get_mut(id).login.capabilities = capabilities;
         }
         Ok(())
     }
 
-    fn residents(&self) -> Vec<Resident> {
-        let residents = self.clients.iter().map(|(_, client)| Resident {
-            user: client.user.clone(),
-            serial: client.serial,
-            rank: Rank { login_time_ms: client.login_time_ms, address: client.address },
-            routes: client.routes.iter().map(|route| route.plan.clone()).collect(),
-            worker: self.index,
-        });
-        residents.collect()
+    /// Their WebSockets stayed with the old process, so their backends are told here.
+    fn close_sessions_without_connections(&mut self, now: Moment) {
+        let stranded = self.sessions.iter().filter(|(_, session)| session.connection.is_none());
+        let stranded: Vec<_> = stranded.map(|(id, session)| (id, session.login.address)).collect();
+        for (id, address) in stranded {
+            self.close(now, id, &Reason::RESTARTING.into());
+            // The lobby counts a socket for every resident.
+            self.actions.post(Post::Lobby(LobbyMail::SocketClosed(self.index, address)));
+        }
     }
+}
 
-    fn restore_client(
-        &mut self,
-        now: Moment,
-        saved: records::Client,
-    ) -> Result<(usize, Client), SnapshotError> {
-        let (id, serial) = (saved.slot, saved.serial);
-        ensure(saved.routes.len() <= MAX_ROUTES, "a client has too many routes")?;
-        self.queues.make_room_for(id);
-        self.channels.make_room_for(id);
-        let routes = saved.routes.into_iter().zip(0..);
-        let routes = routes
-            .map(|(saved, route)| self.restore_route(RouteId { client: id, route }, serial, saved))
-            .collect::<Result<_, _>>()?;
-        let connection = saved.connection.map_or(Connection::new(now, id), |connection| {
-            Connection::restore(now, id, connection, self.limits.max_frame_bytes, &mut self.actions)
-        });
-        let mut client = Client {
-            connection,
-            capabilities: Capabilities::NONE,
-            serial,
-            login_time_ms: saved.login_time_ms,
-            address: saved.address,
-            user: saved.user.into(),
-            data: saved.data.into(),
-            routes,
-            backlog: self.restore_backlog(id, &saved.backlog),
-            blocked: saved.blocked.map(|(route, since)| (route, since.into())),
-            message_allowance: Bucket::default(),
-            byte_allowance: Bucket::default(),
-            charged_bytes: 0,
+fn resident(session: &Session, worker: usize) -> Resident {
+    let login = &session.login;
+    Resident {
+        user: login.user.clone(),
+        serial: login.serial,
+        rank: Rank { login_time_ms: login.time_ms, address: login.address },
+        routes: session.routes.iter().map(|(_, route)| route.plan().clone()).collect(),
+        worker,
+    }
+}
+
+fn restore_backlog(saved: &[records::Frames], counters: &mut Counters) -> Backlog {
+    let mut backlog = Backlog::default();
+    for records::Frames { bytes, class, link } in saved {
+        let delivery = match *class {
+            records::Class::Reliable => Delivery::Reliable,
+            records::Class::Droppable => Delivery::Droppable,
+            records::Class::Latest(key) => Delivery::Latest(key),
         };
-        if client.blocked.is_some() || client.connection.inbound.buffered() > 0 {
-            self.unblocked.push(id);
-        }
-        client.charge(&mut self.charged_bytes);
-        Ok((id as usize, client))
+        backlog.push(bytes, delivery, *link, counters);
     }
-
-    fn restore_route(
-        &mut self,
-        seat: RouteId,
-        serial: u64,
-        saved: records::Route,
-    ) -> Result<Route, SnapshotError> {
-        let mut route =
-            Route { plan: saved.plan.into(), attachment: None, transfer: None, held: None };
-        if let Some(attachment) = saved.attachment {
-            let binding = self.restore_binding(&attachment)?;
-            self.links[binding.link].attachments.insert(binding.handle, seat);
-            route.attachment = Some(binding);
-        }
-        if let Some(transfer) = saved.transfer {
-            let offer = self.restore_binding(&transfer.offer)?;
-            self.links[offer.link].offers.insert(offer.handle, seat);
-            route.transfer = Some(Box::new(Transfer {
-                offer,
-                address: transfer.address.into(),
-                state: transfer.state.into_boxed_slice(),
-                deadline: transfer.deadline.into(),
-                is_accepted: false,
-                down_reason: Reason::LINK_LOST,
-            }));
-        }
-        for (kind, payload) in &saved.held {
-            HeldMessages::push(route.held.get_or_insert_default(), *kind, payload);
-        }
-        if route.is_down()
-            && let Some(link) = self.live_link_named(route.plan.backend())
-        {
-            self.links[link].reattach.push_back((seat, serial));
-        }
-        Ok(route)
-    }
-
-    fn restore_binding(&self, saved: &records::Handle) -> Result<Handle, SnapshotError> {
-        let link = self.link_with_id(saved.link);
-        let link = link.ok_or(SnapshotError::Damaged("a route leads to no link"))?;
-        Ok(Handle { link, handle: saved.handle })
-    }
-
-    fn restore_backlog(
-        &mut self,
-        id: ConnectionId,
-        saved: &[records::Frames],
-    ) -> Option<Box<Backlog>> {
-        let mut backlog = None::<Box<Backlog>>;
-        for records::Frames { bytes, class, link } in saved {
-            let delivery = match *class {
-                records::Class::Reliable => Delivery::Reliable,
-                records::Class::Droppable => Delivery::Droppable,
-                records::Class::Latest(key) => Delivery::Latest(key),
-            };
-            backlog.get_or_insert_default().push(bytes, delivery, *link, &mut self.counters);
-        }
-        backlog.inspect(|_| self.queues.hurry(id))
-    }
+    backlog
 }

@@ -1,178 +1,333 @@
-//! Attaching routes to links, and what happens when links come and go.
+//! One session's routes. Every change of a route's state is made here, together with what its
+//! backends and its client are told.
+//!
+//! ```text
+//!              attach            the link has no room
+//!       Down ─────────► Up ◄──────────────────────────► Waiting
+//!        ▲              │ ▲         it has room            │
+//!        │     Transfer │ │ commit, or failure             │ Transfer
+//!        │              ▼ │                                │
+//!        └────────── Transferring ◄────────────────────────┘
+//!     failure, with the source gone
+//! ```
+//!
+//! A route that is up or waiting goes down when its link ends or stalls.
 
+mod deadlines;
+mod forward;
+mod held;
+mod saved;
 mod transfer;
-
-use std::sync::Arc;
 
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
-use fangate_wire::link::{Attachment, Cause, ToBackend, split_address};
+use fangate_wire::link::{Attachment, Cause, split_address};
 
-use super::Worker;
-use super::effort::{self, Effort};
-use super::links::link::Link;
-use super::scan::Scan;
-use super::sessions::{Client, Handle, RouteId};
-use crate::mail::LinkId;
-use crate::{Capabilities, ConnectionId, Counter, HubMail, Moment, Post};
+pub(super) use self::forward::Message;
+use self::held::HeldMessages;
+use self::transfer::{Source, Transfer};
+use super::channels::{Channels, Owners, route_owner};
+use super::ids::{Handle, LinkSlot, RouteId, SessionId};
+use super::links::Links;
+use super::memory::Memory;
+use super::outbox::Outbox;
+use super::sessions::Login;
+use crate::node::Actions;
+use crate::{Counter, Counters, Limits, Moment, RoutePlan};
 
-impl Worker {
-    pub(super) fn link_with_id(&self, id: LinkId) -> Option<usize> {
-        self.links.iter().find(|(_, link)| link.id == id).map(|(slot, _)| slot)
+/// What a change to a session's routes can reach.
+pub(super) struct Context<'a> {
+    pub(super) now: Moment,
+    /// The index of the worker.
+    pub(super) worker: usize,
+    pub(super) session: SessionId,
+    pub(super) login: &'a Login,
+    pub(super) limits: &'a Limits,
+    pub(super) links: &'a mut Links,
+    pub(super) channels: &'a mut Channels,
+    pub(super) outbox: &'a mut Outbox,
+    pub(super) counters: &'a mut Counters,
+    pub(super) actions: &'a mut Actions,
+}
+
+#[derive(Debug)]
+enum RouteState {
+    /// No backend has it, and the client's messages are dropped.
+    Down,
+    /// The client's messages go straight to the link.
+    Up(Handle),
+    /// Up, with messages that wait for room on the link.
+    Waiting(Handle, Box<HeldMessages>),
+    /// Offered to another backend. The client's messages wait for the outcome.
+    Transferring(Box<Transfer>),
+}
+
+#[derive(Debug)]
+pub(super) struct Route {
+    plan: RoutePlan,
+    state: RouteState,
+}
+
+impl Route {
+    pub(super) fn plan(&self) -> &RoutePlan {
+        &self.plan
     }
 
-    pub(super) fn live_link_named(&self, name: &str) -> Option<usize> {
-        self.links
-            .iter()
-            .find(|(_, link)| link.is_live && &*link.name == name)
-            .map(|(slot, _)| slot)
+    pub(super) fn is_down(&self) -> bool {
+        matches!(self.state, RouteState::Down)
     }
 
-    pub(super) fn new_binding(&mut self, link: usize) -> Handle {
-        Handle { link, handle: self.links[link].new_handle(&self.limits) }
+    /// Whether it is down and leads to the backend of this name.
+    pub(super) fn awaits(&self, backend: &str) -> bool {
+        self.is_down() && self.plan.backend() == backend
     }
 
-    pub(super) fn attach(&mut self, seat: RouteId, binding: Handle, cause: Cause, state: &[u8]) {
-        let (client, link) =
-            (&mut self.clients[seat.client as usize], &mut self.links[binding.link]);
-        client.route(seat).attachment = Some(binding);
-        link.attachments.insert(binding.handle, seat);
-        let address = &client.routes[usize::from(seat.route)].plan.address;
-        link.say(ToBackend::Attached(describe(client, seat, binding, address, cause, state)));
-    }
-
-    /// Ends the route's attachment, if it has one, and the memberships that came with it.
-    pub(super) fn detach(&mut self, now: Moment, seat: RouteId, reason: Reason) {
-        let route = self.clients[seat.client as usize].route(seat);
-        let Some(Handle { link, handle }) = route.attachment.take() else { return };
-        route.plan.last_up = Some(now);
-        self.links[link].attachments.remove(&handle);
-        self.links[link].say(ToBackend::Detached { handle, reason });
-        self.channels.revoke(seat.client, 1 << seat.route);
-    }
-
-    /// Tells the client, and has the route reattached as soon as its backend can take it.
-    pub(super) fn take_down(&mut self, now: Moment, seat: RouteId, reason: Reason) {
-        self.detach(now, seat, reason);
-        self.release_held(now, seat);
-        self.tell([seat.client], &ToClient::RouteDown { route: seat.route, reason });
-        let client = &self.clients[seat.client as usize];
-        if let Some(link) =
-            self.live_link_named(client.routes[usize::from(seat.route)].plan.backend())
-        {
-            self.links[link].reattach.push_back((seat, client.serial));
+    /// Its handle at the backend that has it.
+    fn attachment(&self) -> Option<Handle> {
+        match &self.state {
+            RouteState::Down => None,
+            RouteState::Up(handle) | RouteState::Waiting(handle, _) => Some(*handle),
+            RouteState::Transferring(transfer) => transfer.source.handle(),
         }
     }
 
-    pub(super) fn add_link(&mut self, id: LinkId, name: Arc<str>, capabilities: Capabilities) {
-        let mut link = Link::new(id, name, capabilities, self.index);
-        link.search = Scan::over(self.clients.capacity());
-        self.links.insert(link);
-    }
-
-    /// No transfer to the link commits from here on, and the hub gets those that have.
-    pub(super) fn end_link(&mut self, now: Moment, id: LinkId, reason: Reason) {
-        if let Some(slot) = self.link_with_id(id) {
-            let link = &mut self.links[slot];
-            link.is_live = false;
-            link.down_reason = reason;
-            link.post_frames(now, self.index, &mut self.actions);
-        }
-        self.actions.post(Post::Hub(HubMail::LastFrames(id, self.index)));
-    }
-
-    /// Goes on looking for the routes that have been waiting for a new link.
-    pub(super) fn find_down_routes(&mut self, link: usize, effort: &mut Effort) {
-        let link = &mut self.links[link];
-        while let Some(slot) = link.search.next(effort) {
-            let Some(client) = self.clients.get(slot) else { continue };
-            for (route, number) in client.routes.iter().zip(0..) {
-                if route.is_down() && route.plan.backend() == &*link.name {
-                    let seat = RouteId { client: slot as ConnectionId, route: number };
-                    link.reattach.push_back((seat, client.serial));
-                }
-            }
+    fn transfer(&self) -> Option<&Transfer> {
+        match &self.state {
+            RouteState::Transferring(transfer) => Some(transfer),
+            RouteState::Down | RouteState::Up(_) | RouteState::Waiting(..) => None,
         }
     }
 
-    /// Ends a lost link's offers and attachments while `effort` lasts, and then forgets the link.
-    pub(super) fn drop_link(&mut self, now: Moment, link: usize, effort: &mut Effort) {
-        while !effort.is_spent() {
-            let Some(handle) = self.links[link].next_to_end() else {
-                self.links.remove(link);
-                return;
-            };
-            effort.spend(effort::SESSION_CHANGE);
-            if let Some(&seat) = self.links[link].offers.get(&handle) {
-                self.fail_transfer(now, seat, &Reason::LINK_LOST.into());
-            } else if let Some(&seat) = self.links[link].attachments.get(&handle) {
-                let reason = self.links[link].down_reason;
-                if let Some(transfer) = &mut self.clients[seat.client as usize].route(seat).transfer
-                {
-                    transfer.down_reason = reason;
-                    // The source has discarded its copy, so the target's answer is the one hope
-                    // left. The client hears of the loss with the outcome.
-                    self.detach(now, seat, Reason::LINK_LOST);
-                } else {
-                    self.take_down(now, seat, reason);
-                }
-            }
+    fn held(&self) -> Option<&HeldMessages> {
+        match &self.state {
+            RouteState::Down | RouteState::Up(_) => None,
+            RouteState::Waiting(_, held) => Some(held),
+            RouteState::Transferring(transfer) => Some(&transfer.held),
         }
     }
 
-    /// Reattaches at a bounded pace, so that a backend that has just started is not swamped.
-    pub(super) fn reattach(&mut self, now: Moment, link: usize, effort: &mut Effort) {
-        while !effort.is_spent()
-            && self.can_reattach(&self.links[link])
-            && let Some(&(seat, serial)) = self.links[link].reattach.front()
-        {
-            if self.awaits(seat, serial, link) {
-                if !self.reattach_allowance.take(now, self.limits.worker_reattach_rate(), 1.0) {
-                    return;
-                }
-                let binding = self.new_binding(link);
-                self.attach(seat, binding, Cause::Reattach, &[]);
-                self.tell([seat.client], &ToClient::RouteUp { route: seat.route });
-                self.counters[Counter::Reattaches] += 1;
-                effort.spend(effort::MEMBERSHIP);
-            }
-            effort.spend(effort::VISIT);
-            self.links[link].reattach.pop_front();
-        }
-    }
-
-    pub(super) fn can_reattach(&self, link: &Link) -> bool {
-        !link.reattach.is_empty() && link.is_live && link.has_room(&self.limits)
-    }
-
-    fn awaits(&self, seat: RouteId, serial: u64, link: usize) -> bool {
-        let client = self.clients.get(seat.client as usize);
-        client.filter(|client| client.serial == serial && client.connection.is_open()).is_some_and(
-            |client| {
-                let route = &client.routes[usize::from(seat.route)];
-                route.is_down() && route.plan.backend() == &*self.links[link].name
-            },
-        )
+    /// Leaves it down, for the caller to decide what it becomes.
+    fn take_state(&mut self) -> RouteState {
+        std::mem::replace(&mut self.state, RouteState::Down)
     }
 }
 
-pub(super) fn describe<'a>(
-    client: &'a Client,
-    seat: RouteId,
-    binding: Handle,
+/// A route whose held messages have reached `route_backlog_bytes`.
+#[derive(Debug, Clone, Copy)]
+struct Blockage {
+    route: u8,
+    since: Moment,
+}
+
+/// Methods name a route by its number, which must exist unless a client gave it.
+#[derive(Debug, Default)]
+pub(super) struct Routes {
+    routes: Box<[Route]>,
+    /// While this is present, none of the session's input is read.
+    blockage: Option<Blockage>,
+}
+
+impl Routes {
+    /// They start out down.
+    pub(super) fn new(plans: Vec<RoutePlan>) -> Self {
+        let routes = plans.into_iter().map(|plan| Route { plan, state: RouteState::Down });
+        Self { routes: routes.collect(), blockage: None }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.routes.is_empty()
+    }
+
+    pub(super) fn get(&self, number: u8) -> &Route {
+        &self.routes[usize::from(number)]
+    }
+
+    /// Each with its number.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (u8, &Route)> {
+        self.routes.iter().enumerate().map(|(number, route)| (number as u8, route))
+    }
+
+    #[inline]
+    pub(super) fn is_blocked(&self) -> bool {
+        self.blockage.is_some()
+    }
+
+    /// The routes that can hold the session in a channel: those that a backend has.
+    pub(super) fn owners(&self) -> Owners {
+        let attached = self.iter().filter(|(_, route)| route.attachment().is_some());
+        attached.fold(0, |owners, (number, _)| owners | route_owner(number))
+    }
+
+    /// Attaches each route of a new session whose backend is linked.
+    pub(super) fn log_in(&mut self, context: &mut Context<'_>) {
+        for number in self.numbers() {
+            if let Some(link) = context.links.live_named(self.get(number).plan.backend()) {
+                let handle = context.new_handle(link);
+                self.attach(context, number, handle, Cause::Login, &[]);
+            }
+        }
+    }
+
+    /// Ends every route for its backends, and gives where each last led.
+    pub(super) fn log_out(&mut self, context: &mut Context<'_>, reason: Reason) -> Vec<RoutePlan> {
+        for number in self.numbers() {
+            let (attachment, held) = match self.get_mut(number).take_state() {
+                RouteState::Down => continue,
+                RouteState::Up(handle) => (Some(handle), HeldMessages::default()),
+                RouteState::Waiting(handle, held) => (Some(handle), *held),
+                RouteState::Transferring(transfer) => {
+                    context.links[transfer.offer.link].cancel_offer(transfer.offer.number);
+                    (transfer.source.handle(), transfer.held)
+                }
+            };
+            self.release(context, number, &held, attachment);
+            if let Some(handle) = attachment {
+                self.detach(context, number, handle, reason);
+            }
+        }
+        std::mem::take(&mut self.routes).into_iter().map(|route| route.plan).collect()
+    }
+
+    /// Brings a route that is down up on this link.
+    pub(super) fn reattach(&mut self, context: &mut Context<'_>, number: u8, link: LinkSlot) {
+        let handle = context.new_handle(link);
+        self.attach(context, number, handle, Cause::Reattach, &[]);
+        context.send_to_client(&ToClient::RouteUp { route: number });
+        context.counters[Counter::Reattaches] += 1;
+    }
+
+    /// Takes a route from its backend, whose link has ended or stalled.
+    pub(super) fn lose_backend(&mut self, context: &mut Context<'_>, number: u8, reason: Reason) {
+        let handle = self.get(number).attachment().expect("a backend has the route");
+        self.detach(context, number, handle, reason);
+        match self.get_mut(number).take_state() {
+            RouteState::Down => unreachable!("it had an attachment"),
+            RouteState::Up(_) => self.report_down(context, number, reason),
+            RouteState::Waiting(_, held) => {
+                self.release(context, number, &held, None);
+                self.report_down(context, number, reason);
+            }
+            // The source has discarded its copy, so only the target can still take the route. The
+            // client hears of the loss with the outcome.
+            RouteState::Transferring(mut transfer) => {
+                transfer.source = Source::Lost(reason);
+                self.get_mut(number).state = RouteState::Transferring(transfer);
+            }
+        }
+    }
+
+    /// Checks that the links list each of its handles, and gives how many it has.
+    pub(super) fn check_invariants(&self, session: SessionId, links: &Links) -> usize {
+        let mut handles = 0;
+        for (number, route) in self.iter() {
+            let id = Some(RouteId { session, number });
+            if let Some(handle) = route.attachment() {
+                assert_eq!(links[handle.link].attached_route(handle.number), id);
+                handles += 1;
+            }
+            match &route.state {
+                RouteState::Down | RouteState::Up(_) => {}
+                RouteState::Waiting(handle, held) => {
+                    assert!(held.count() > 0, "a route waits only with messages");
+                    assert!(links[handle.link].is_waiting(handle.number), "it would wait for ever");
+                }
+                RouteState::Transferring(transfer) => {
+                    assert_eq!(links[transfer.offer.link].offered_route(transfer.offer.number), id);
+                    handles += 1;
+                }
+            }
+        }
+        if let Some(blockage) = self.blockage {
+            let held = self.get(blockage.route).held();
+            assert!(held.is_some_and(|held| held.count() > 0), "nothing would end the blockage");
+        }
+        handles
+    }
+
+    fn numbers(&self) -> impl Iterator<Item = u8> + use<> {
+        0..self.routes.len() as u8
+    }
+
+    fn get_mut(&mut self, number: u8) -> &mut Route {
+        &mut self.routes[usize::from(number)]
+    }
+
+    /// Gives a route that is down to a backend. `state` is what a transfer brings along.
+    fn attach(
+        &mut self,
+        context: &mut Context<'_>,
+        number: u8,
+        handle: Handle,
+        cause: Cause,
+        state: &[u8],
+    ) {
+        let route = self.get_mut(number);
+        assert!(route.is_down(), "a route has one backend");
+        route.state = RouteState::Up(handle);
+        let plan = &route.plan;
+        let attachment = describe(context.login, &plan.name, &plan.address, handle, cause, state);
+        context.links[handle.link].attach(RouteId { session: context.session, number }, attachment);
+    }
+
+    /// Ends an attachment and the memberships that came with it. The caller sets the new state.
+    fn detach(&mut self, context: &mut Context<'_>, number: u8, handle: Handle, reason: Reason) {
+        self.get_mut(number).plan.last_up = Some(context.now);
+        context.links[handle.link].detach(handle.number, reason);
+        context.channels.revoke(context.session, route_owner(number));
+    }
+
+    /// Tells the client, and has the route reattached as soon as its backend can take it.
+    fn report_down(&self, context: &mut Context<'_>, number: u8, reason: Reason) {
+        let route = self.get(number);
+        assert!(route.is_down());
+        context.send_to_client(&ToClient::RouteDown { route: number, reason });
+        if let Some(link) = context.links.live_named(route.plan.backend()) {
+            let id = RouteId { session: context.session, number };
+            context.links[link].queue_reattachment(id, context.login.serial);
+        }
+    }
+}
+
+impl Memory for Routes {
+    #[inline]
+    fn memory(&self) -> usize {
+        let of_route = |route: &Route| match &route.state {
+            RouteState::Down | RouteState::Up(_) => 0,
+            RouteState::Waiting(_, held) => held.bytes(),
+            RouteState::Transferring(transfer) => transfer.held.bytes() + transfer.state.len(),
+        };
+        self.routes.iter().map(of_route).sum()
+    }
+}
+
+impl Context<'_> {
+    fn new_handle(&mut self, link: LinkSlot) -> Handle {
+        Handle { link, number: self.links[link].new_handle(self.limits) }
+    }
+
+    fn send_to_client(&mut self, frame: &ToClient<'_>) {
+        self.outbox.queue_frame([self.session], frame);
+    }
+}
+
+/// What a backend is told of a route that it gets or is offered.
+fn describe<'a>(
+    login: &'a Login,
+    route: &'a str,
     address: &'a str,
+    handle: Handle,
     cause: Cause,
     state: &'a [u8],
 ) -> Attachment<'a> {
     Attachment {
-        handle: binding.handle,
+        handle: handle.number,
         cause,
-        user: &client.user,
-        route: &client.routes[usize::from(seat.route)].plan.name,
+        user: &login.user,
+        route,
         instance: split_address(address).map_or("", |(_, instance)| instance),
-        address: client.address,
-        data: &client.data,
-        login_time_ms: client.login_time_ms,
+        address: login.address,
+        data: &login.data,
+        login_time_ms: login.time_ms,
         state,
     }
 }

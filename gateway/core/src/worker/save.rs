@@ -1,10 +1,15 @@
-//! The old worker's side of a live upgrade.
+//! The old worker's side of a live upgrade: `settle` until it is true, `post_gathered`, `save`,
+//! and after the commit `retire`.
+
+use std::collections::BTreeSet;
 
 use fangate_wire::Reason;
 use fangate_wire::link::Delivery;
 
 use super::Worker;
-use super::sessions::{Client, Handle, Route};
+use super::channels::ALL_OWNERS;
+use super::ids::SessionId;
+use super::sessions::{Session, SessionState};
 use crate::mail::LinkId;
 use crate::snapshot::{Snapshot, Unsent, Writer, records};
 use crate::{ConnectionId, Moment};
@@ -13,103 +18,100 @@ impl Worker {
     /// Drops the flush interval, and says whether every command has run and every queue has been
     /// flushed. Copying shared batches into a snapshot would multiply them by their recipients.
     pub fn settle(&mut self, now: Moment) -> bool {
-        // The lobby stands still, and the successor records every user anew.
-        self.commit_accepted(now);
-        self.pacer.set_settling(true);
-        self.links.iter().all(|(_, link)| link.is_live && link.inbox.is_empty())
-            && self.orders.is_empty()
-            && !self.store.holds_batches()
+        self.commit_accepted_transfers(now);
+        self.outbox.set_settling(true);
+        self.links.is_settled() && self.admin_commands.is_empty() && !self.outbox.holds_batches()
     }
 
-    /// Posts the frames that it was gathering for backends, and ends [`Self::settle`]'s hurry.
+    /// Posts the frames that it was gathering for backends, and restores the flush interval.
     pub fn post_gathered(&mut self, now: Moment) {
-        self.pacer.set_settling(false);
-        for (_, link) in &mut self.links {
-            link.post_frames(now, self.index, &mut self.actions);
-        }
+        self.outbox.set_settling(false);
+        self.links.post_all_frames(now, &mut self.actions);
     }
 
     /// Its state, right after [`Self::post_gathered`].
     pub fn save(&self, unsent: Unsent<'_>) -> Snapshot {
-        let links = self.links.iter().map(|(_, link)| records::WorkerLink {
-            id: link.id,
-            name: link.name.to_string(),
-            last_handle: link.last_handle,
-            waiting: link.waiting.iter().copied().collect(),
-        });
-        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
-        let clients =
-            open.clone().map(|(id, client)| self.save_client(id as ConnectionId, client, unsent));
+        assert!(self.links.is_settled(), "commands that have not run would be lost");
+        let clients = self.sessions.active().map(|(id, it)| self.save_session(id, it, unsent));
         let record = records::Worker {
             index: self.index as u32,
             workers: self.limits.workers as u32,
-            links: links.collect(),
+            links: self.links.iter().map(|(_, link)| link.save()).collect(),
             clients: clients.collect(),
         };
-        let moving = record.clients.iter().filter(|client| client.connection.is_some());
-        let connections = moving.map(|client| client.slot).collect();
         let mut writer = Writer::new();
         writer.write(&record);
         self.channels.save(&mut writer);
         writer.write_capabilities(self.links.iter().map(|(_, link)| link.capabilities));
-        writer.write_capabilities(open.map(|(_, client)| client.capabilities));
-        Snapshot { bytes: writer.finish(), connections }
-    }
-
-    fn save_client(
-        &self,
-        id: ConnectionId,
-        client: &Client,
-        unsent: Unsent<'_>,
-    ) -> records::Client {
-        let queued = self.queues.pieces_of(id).map(|piece| {
-            let (frames, run, link) = self.store.get(piece);
-            (frames, run.delivery, link)
-        });
-        let backlog = client.backlog.iter().flat_map(|backlog| backlog.iter());
-        records::Client {
-            slot: id,
-            connection: client.connection.save(unsent(id)),
-            serial: client.serial,
-            login_time_ms: client.login_time_ms,
-            address: client.address,
-            user: client.user.to_string(),
-            data: client.data.to_string(),
-            routes: client.routes.iter().map(|route| self.save_route(route)).collect(),
-            backlog: backlog.chain(queued).map(save_frames).collect(),
-            blocked: client.blocked.map(|(route, since)| (route, since.into())),
-        }
-    }
-
-    fn save_route(&self, route: &Route) -> records::Route {
-        let binding =
-            |Handle { link, handle }| records::Handle { link: self.links[link].id, handle };
-        let held = route.held.iter().flat_map(|held| held.iter());
-        records::Route {
-            plan: (&route.plan).into(),
-            attachment: route.attachment.map(binding),
-            transfer: route.transfer.as_ref().map(|transfer| records::Transfer {
-                offer: binding(transfer.offer),
-                address: transfer.address.to_string(),
-                state: transfer.state.to_vec().into(),
-                deadline: transfer.deadline.into(),
-            }),
-            held: held.map(|(kind, payload)| (kind, payload.to_vec().into())).collect(),
-        }
+        writer.write_capabilities(self.sessions.active().map(|(_, it)| it.login.capabilities));
+        let moving = self.sessions.active().filter_map(|(_, it)| self.movable_connection(it));
+        Snapshot { bytes: writer.finish(), connections: moving.collect() }
     }
 
     /// Forgets the clients that moved, and closes the WebSockets as `restarting`.
     pub fn retire(&mut self, now: Moment) {
-        self.clients.retain(|_, Client { connection, .. }| {
-            !connection.is_open() || connection.is_websocket()
-        });
-        for (_, link) in &mut self.links {
-            link.waiting.clear();
+        let active: Vec<_> = self.sessions.active().map(|(id, _)| id).collect();
+        for id in active {
+            match self.movable_connection(&self.sessions[id]) {
+                Some(connection) => self.forget(id, connection),
+                None => self.close(now, id, &Reason::RESTARTING.into()),
+            }
         }
-        let open = self.clients.iter().filter(|(_, client)| client.connection.is_open());
-        for id in open.map(|(id, _)| id as ConnectionId).collect::<Vec<_>>() {
-            self.close(now, id, &Reason::RESTARTING.into());
+    }
+
+    /// They wait for the lobby, which stands still. The successor records every user anew.
+    fn commit_accepted_transfers(&mut self, now: Moment) {
+        // In order, so that a run does not depend on a hash table's.
+        let mut accepted = BTreeSet::new();
+        for (_, link) in self.links.iter() {
+            for (handle, route) in link.offers() {
+                if self.sessions[route.session].routes.is_transfer_accepted(route.number) {
+                    accepted.insert((link.id(), handle));
+                }
+            }
         }
+        for (link, handle) in accepted {
+            self.commit_offer(now, link, handle);
+        }
+    }
+
+    /// A WebSocket cannot move, since its TLS state cannot be exported.
+    fn movable_connection(&self, session: &Session) -> Option<ConnectionId> {
+        session.connection.filter(|&id| !self.connections.get(id).is_websocket())
+    }
+
+    fn save_session(
+        &self,
+        id: SessionId,
+        session: &Session,
+        unsent: Unsent<'_>,
+    ) -> records::Client {
+        let backlog = session.backlog.iter().flat_map(|backlog| backlog.iter());
+        let connection = self.movable_connection(session);
+        records::Client {
+            slot: id.0,
+            connection: connection.and_then(|it| self.connections.get(it).save(unsent(it))),
+            serial: session.login.serial,
+            login_time_ms: session.login.time_ms,
+            address: session.login.address,
+            user: session.login.user.to_string(),
+            data: session.login.data.to_string(),
+            routes: session.routes.save(&self.links),
+            backlog: backlog.chain(self.outbox.queued(id)).map(save_frames).collect(),
+            blocked: session.routes.save_blockage(),
+        }
+    }
+
+    /// Removes a session that the successor serves now, without a word to anybody.
+    fn forget(&mut self, id: SessionId, connection: ConnectionId) {
+        let mut session = self.sessions.get_mut(id);
+        session.routes.forget(&mut self.links);
+        session.state = SessionState::LoggedOut;
+        drop(session);
+        self.channels.revoke(id, ALL_OWNERS);
+        self.outbox.discard_queue(id);
+        self.connections.remove(connection);
+        self.sessions.remove(id);
     }
 }
 

@@ -1,136 +1,171 @@
-//! One client's state: plain data, with no buffer while it is idle.
+//! The sessions. A session is a login: its user, its routes and what is still to be sent to it.
+//! Its channels and its queue are in other components, under its [`SessionId`].
 
 use std::net::SocketAddr;
+use std::ops::Index;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fangate_wire::Reason;
-
-use super::outbox::backlog::Backlog;
-use crate::connection::Connection;
+use super::ids::SessionId;
+use super::memory::{Charged, ChargedSlab, Memory};
+use super::outbox::Backlog;
+use super::routes::Routes;
 use crate::mail::Serial;
 use crate::rate::Bucket;
-use crate::{Capabilities, ConnectionId, Limits, Moment, RoutePlan};
+use crate::{Capabilities, ConnectionId, Limits, Moment};
 
-/// One route of one client.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct RouteId {
-    pub(super) client: ConnectionId,
-    pub(super) route: u8,
-}
-
-/// A handle, and the slot of the link that it belongs to.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Handle {
-    pub(super) link: usize,
-    pub(super) handle: u64,
-}
-
-/// A transfer that waits for its target's answer.
+/// Who logged in, when, from where and with what. None of it changes.
 #[derive(Debug)]
-pub(super) struct Transfer {
-    pub(super) offer: Handle,
-    pub(super) address: Box<str>,
-    pub(super) state: Box<[u8]>,
-    pub(super) deadline: Moment,
-    /// Whether it only waits for the cluster to record it.
-    pub(super) is_accepted: bool,
-    /// What the client is told with the outcome, if the source is gone by then.
-    pub(super) down_reason: Reason,
-}
-
-/// Client messages that wait for room on a link or for the outcome of a transfer.
-#[derive(Debug, Default)]
-pub(super) struct HeldMessages {
-    /// Each message's kind, and where its payload ends.
-    messages: Vec<(u32, u32)>,
-    payloads: Vec<u8>,
-}
-
-impl HeldMessages {
-    pub(super) fn push(&mut self, kind: u32, payload: &[u8]) {
-        self.payloads.extend_from_slice(payload);
-        self.messages.push((kind, self.payloads.len() as u32));
-    }
-
-    pub(super) fn count(&self) -> usize {
-        self.messages.len()
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.payloads.len() + size_of_val(&self.messages[..])
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &[u8])> {
-        self.messages.iter().scan(0, |start, &(kind, end)| {
-            Some((kind, &self.payloads[std::mem::replace(start, end as usize)..end as usize]))
-        })
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Route {
-    pub(super) plan: RoutePlan,
-    /// `None` while the route is down.
-    pub(super) attachment: Option<Handle>,
-    pub(super) transfer: Option<Box<Transfer>>,
-    pub(super) held: Option<Box<HeldMessages>>,
-}
-
-impl Route {
-    pub(super) fn is_down(&self) -> bool {
-        self.attachment.is_none() && self.transfer.is_none()
-    }
-
-    fn memory(&self) -> usize {
-        self.held.as_ref().map_or(0, |held| held.bytes())
-            + self.transfer.as_ref().map_or(0, |transfer| transfer.state.len())
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Client {
-    pub(super) connection: Connection,
-    pub(super) capabilities: Capabilities,
+pub(super) struct Login {
     pub(super) serial: Serial,
-    pub(super) address: SocketAddr,
     pub(super) user: Arc<str>,
+    /// The token's `data`, as JSON.
     pub(super) data: Box<str>,
-    pub(super) login_time_ms: u64,
-    pub(super) routes: Box<[Route]>,
+    pub(super) address: SocketAddr,
+    /// In milliseconds since 1970.
+    pub(super) time_ms: u64,
+    /// What was agreed with its client.
+    pub(super) capabilities: Capabilities,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum SessionState {
+    Active,
+    /// It has no routes and no channels. It stays until its connection has sent the backlog and
+    /// closed.
+    LoggedOut,
+}
+
+/// An idle session owns no buffer.
+#[derive(Debug)]
+pub(super) struct Session {
+    pub(super) login: Login,
+    pub(super) state: SessionState,
+    /// What carries it. A WebSocket's session comes out of a live upgrade with none.
+    pub(super) connection: Option<ConnectionId>,
+    pub(super) routes: Routes,
+    /// Present exactly while it has frames that could not be flushed on time.
     pub(super) backlog: Option<Box<Backlog>>,
-    /// The route whose full backlog pauses this client, and since when.
-    pub(super) blocked: Option<(u8, Moment)>,
     pub(super) message_allowance: Bucket,
     pub(super) byte_allowance: Bucket,
-    /// Its part of the worker's total, as last added up.
-    pub(super) charged_bytes: usize,
 }
 
-impl Client {
-    pub(super) fn route(&mut self, seat: RouteId) -> &mut Route {
-        &mut self.routes[usize::from(seat.route)]
-    }
-
-    /// Takes a time in which the worker did not run off every deadline, and credits it to the rates.
-    pub(super) fn excuse(&mut self, absence: Duration, limits: &Limits) {
-        self.connection.excuse(absence);
-        self.message_allowance.credit(absence, limits.message_rate());
-        self.byte_allowance.credit(absence, limits.byte_rate());
-        if let Some((_, since)) = &mut self.blocked {
-            *since += absence;
-        }
-        for transfer in self.routes.iter_mut().filter_map(|route| route.transfer.as_mut()) {
-            transfer.deadline += absence;
+impl Session {
+    pub(super) fn new(login: Login, connection: Option<ConnectionId>, routes: Routes) -> Self {
+        Self {
+            login,
+            state: SessionState::Active,
+            connection,
+            routes,
+            backlog: None,
+            message_allowance: Bucket::default(),
+            byte_allowance: Bucket::default(),
         }
     }
 
-    /// Brings `total` up to date with what this client holds now.
-    pub(super) fn charge(&mut self, total: &mut usize) {
-        let backlog = self.backlog.as_ref().map_or(0, |backlog| backlog.bytes());
-        let bytes = self.connection.memory()
-            + backlog
-            + self.routes.iter().map(Route::memory).sum::<usize>();
-        *total = *total + bytes - std::mem::replace(&mut self.charged_bytes, bytes);
+    pub(super) fn is_active(&self) -> bool {
+        self.state == SessionState::Active
+    }
+
+    pub(super) fn backlog_bytes(&self) -> usize {
+        self.backlog.as_ref().map_or(0, |backlog| backlog.bytes())
+    }
+
+    /// Credits its rates for the time in which its input was not read.
+    pub(super) fn forgive_pause(&mut self, now: Moment, limits: &Limits) {
+        self.message_allowance.forgive_until(now, limits.message_rate());
+        self.byte_allowance.forgive_until(now, limits.byte_rate());
+    }
+}
+
+impl Memory for Session {
+    fn memory(&self) -> usize {
+        self.backlog_bytes() + self.routes.memory()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sessions(ChargedSlab<Session>);
+
+impl Sessions {
+    pub(super) fn memory(&self) -> usize {
+        self.0.memory()
+    }
+
+    /// Every id's index is below this.
+    pub(super) fn slot_count(&self) -> usize {
+        self.0.slot_count()
+    }
+
+    /// The id that the next [`Self::insert`] gives.
+    pub(super) fn vacant_id(&self) -> SessionId {
+        SessionId::from_index(self.0.vacant_key())
+    }
+
+    pub(super) fn insert(&mut self, session: Session) -> SessionId {
+        SessionId::from_index(self.0.insert(session))
+    }
+
+    pub(super) fn remove(&mut self, id: SessionId) -> Session {
+        assert!(!self[id].is_active(), "backends and channels still refer to an active session");
+        self.0.remove(id.index())
+    }
+
+    #[inline]
+    pub(super) fn get(&self, id: SessionId) -> Option<&Session> {
+        self.0.get(id.index())
+    }
+
+    /// The session must exist.
+    #[inline]
+    pub(super) fn get_mut(&mut self, id: SessionId) -> Charged<'_, Session> {
+        self.0.get_mut(id.index())
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (SessionId, &Session)> {
+        self.0.iter().map(|(index, session)| (SessionId::from_index(index), session))
+    }
+
+    pub(super) fn active(&self) -> impl Iterator<Item = (SessionId, &Session)> {
+        self.iter().filter(|(_, session)| session.is_active())
+    }
+
+    pub(super) fn is_active(&self, id: SessionId) -> bool {
+        self.get(id).is_some_and(Session::is_active)
+    }
+
+    /// Moves every deadline by a time in which the worker did not run, and credits it to the rates.
+    pub(super) fn postpone_deadlines(&mut self, absence: Duration, limits: &Limits) {
+        self.0.change_all(|session| {
+            session.message_allowance.credit(absence, limits.message_rate());
+            session.byte_allowance.credit(absence, limits.byte_rate());
+            session.routes.postpone_deadlines(absence);
+        });
+    }
+
+    pub(super) fn check_invariants(&self) {
+        self.0.check_invariants();
+        for (_, session) in self.0.iter() {
+            assert!(session.is_active() || session.routes.is_empty(), "a logout ends every route");
+            if let Some(backlog) = &session.backlog {
+                assert!(!backlog.is_empty(), "an empty backlog is freed");
+                backlog.check_invariants();
+            }
+        }
+    }
+}
+
+impl Index<SessionId> for Sessions {
+    type Output = Session;
+
+    #[inline]
+    fn index(&self, id: SessionId) -> &Session {
+        self.get(id).expect("the id is a session's")
+    }
+}
+
+impl FromIterator<(SessionId, Session)> for Sessions {
+    fn from_iter<I: IntoIterator<Item = (SessionId, Session)>>(sessions: I) -> Self {
+        Self(sessions.into_iter().map(|(id, session)| (id.index(), session)).collect())
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use fangate_wire::link::Channel;
 
 use super::Worker;
-use super::channels::Key;
+use super::channels::{Key, NO_LINK};
 use super::effort;
 
 /// Names a channel alike on every worker.
@@ -76,7 +76,7 @@ impl Worker {
 
     /// Does one slice of a survey.
     pub fn continue_survey(&self, survey: &mut ChannelSurvey) {
-        let mut effort = self.slice();
+        let mut effort = self.effort();
         survey.unseen = survey.unseen.min(self.channels.slot_count());
         while !survey.is_done() && !effort.is_spent() {
             survey.unseen -= 1;
@@ -98,10 +98,10 @@ impl Worker {
     /// Its share of one channel, which may be nothing.
     pub fn channel_report(&self, name: &ChannelName) -> ChannelReport {
         let traffic = match name {
-            ChannelName::Named(name) => self.channels.traffic_of(0, Channel::Named(name)),
+            ChannelName::Named(name) => self.channels.traffic_of(NO_LINK, Channel::Named(name)),
             ChannelName::Private(backend, number) => {
-                self.live_link_named(backend).and_then(|link| {
-                    self.channels.traffic_of(self.links[link].id, Channel::Private(*number))
+                self.links.live_named(backend).and_then(|link| {
+                    self.channels.traffic_of(self.links[link].id(), Channel::Private(*number))
                 })
             }
         };
@@ -116,7 +116,7 @@ impl Worker {
         Some(match key {
             Key::Named(name) => ChannelName::Named(Arc::from(&**name)),
             Key::Private(link, number) => {
-                ChannelName::Private(self.links[self.link_with_id(*link)?].name.clone(), *number)
+                ChannelName::Private(self.links[self.links.with_id(*link)?].name().clone(), *number)
             }
         })
     }

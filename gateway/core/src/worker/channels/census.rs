@@ -4,8 +4,8 @@ use fangate_wire::link::Channel;
 
 use super::table::Entry;
 use super::{Channels, Key};
-use crate::ConnectionId;
 use crate::mail::LinkId;
+use crate::worker::ids::SessionId;
 
 /// A span of time in which messages are counted. Each has a number, so that starting one need not
 /// reset every channel.
@@ -45,8 +45,8 @@ pub(in crate::worker) struct Traffic<'a> {
 
 impl Channels {
     /// How many channels a session is in.
-    pub(in crate::worker) fn count_of(&self, session: ConnectionId) -> usize {
-        self.memberships[session as usize].len()
+    pub(in crate::worker) fn count_of(&self, session: SessionId) -> usize {
+        self.memberships[session.index()].len()
     }
 
     pub(in crate::worker) fn start_watch(&mut self) {

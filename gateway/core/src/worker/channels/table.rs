@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 
 use super::census::Tally;
 use super::is_sparse;
-use crate::ConnectionId;
 use crate::mail::LinkId;
+use crate::worker::ids::SessionId;
 
 /// A hash table grows and shrinks all at once, so the index is many small ones.
 const SHARDS: usize = 256;
@@ -39,7 +39,7 @@ impl Key {
 
 pub(super) struct Entry {
     pub(super) key: Key,
-    pub(super) sessions: SmallVec<[ConnectionId; 2]>,
+    pub(super) sessions: SmallVec<[SessionId; 2]>,
     pub(super) tally: Tally,
     hash: Hash,
 }
@@ -187,6 +187,22 @@ impl Table {
     /// Frees the slots that were dropped.
     pub(super) fn release_spare_slots(&mut self) {
         self.slots.shrink_to_fit();
+    }
+
+    /// Gives the number of members of all channels.
+    pub(super) fn check_invariants(&self) -> usize {
+        let mut count = 0;
+        let mut members = 0;
+        for (id, entry) in self.iter() {
+            assert!(!entry.sessions.is_empty(), "a channel goes with its last member");
+            let pointer =
+                self.shards[entry.hash.shard()].find(entry.hash.widened(), |it| it.id == id);
+            assert!(pointer.is_some(), "every channel is in the index");
+            count += 1;
+            members += entry.sessions.len();
+        }
+        assert_eq!(self.count, count);
+        members
     }
 
     fn take_free_slot(&mut self) -> Option<ChannelId> {

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use super::*;
 use crate::snapshot::{Reader, Writer};
 
-const SESSIONS: ConnectionId = 6;
+const SESSIONS: u32 = 6;
 
 /// The owners of each membership, by channel and session.
-type Model = BTreeMap<(u64, ConnectionId), Owners>;
+type Model = BTreeMap<(u64, SessionId), Owners>;
 
 fn with_sessions() -> Channels {
     let mut channels = Channels::default();
-    channels.make_room_for(SESSIONS - 1);
+    channels.make_room_for(SessionId(SESSIONS - 1));
     channels
 }
 
-fn withdraw(model: &mut Model, owners: Owners, chosen: impl Fn(u64, ConnectionId) -> bool) {
+fn withdraw(model: &mut Model, owners: Owners, chosen: impl Fn(u64, SessionId) -> bool) {
     model.retain(|&(number, session), left| {
         if chosen(number, session) {
             *left &= !owners;
@@ -53,7 +53,7 @@ fn an_audience_is_exact_however_far_tidying_has_come() {
             } else {
                 Channel::Named(&name)
             };
-            let session = rng.u32(..SESSIONS);
+            let session = SessionId(rng.u32(..SESSIONS));
             let owner = 1 << rng.u32(..2);
             match rng.u16(..1000) {
                 0..500 => {
@@ -81,13 +81,14 @@ fn an_audience_is_exact_however_far_tidying_has_come() {
                 _ => {
                     let mut audience = channels.audience(1, channel, 1).to_vec();
                     audience.sort_unstable();
-                    let members = model.range((number, 0)..(number + 1, 0));
+                    let members = model.range((number, SessionId(0))..(number + 1, SessionId(0)));
                     assert_eq!(audience, members.map(|(key, _)| key.1).collect::<Vec<_>>());
                 }
             }
         }
         channels.tidy(&mut Effort::new(usize::MAX));
         assert_eq!(channels.membership_count, model.len());
+        channels.check_invariants(|_| ALL_OWNERS);
     }
     assert!(compactions > 0);
 }
@@ -95,21 +96,28 @@ fn an_audience_is_exact_however_far_tidying_has_come() {
 #[test]
 fn tidying_goes_in_slices_and_leaves_room_only_for_the_survivors() {
     let mut channels = with_sessions();
-    for session in 0..SESSIONS {
+    for session in (0..SESSIONS).map(SessionId) {
         for number in 0..1000 {
-            channels.join(1, Channel::Named(&format!("{session}/{number}")), session, 1);
+            channels.join(1, Channel::Named(&format!("{session:?}/{number}")), session, 1);
         }
-        channels.join(0, Channel::Named(&user_channel(&session.to_string())), session, GATEWAY);
+        channels.join(
+            NO_LINK,
+            Channel::Named(&user_channel(&session.0.to_string())),
+            session,
+            GATEWAY,
+        );
     }
-    (0..SESSIONS).for_each(|session| channels.revoke(session, 1));
+    for session in (0..SESSIONS).map(SessionId) {
+        channels.revoke(session, 1);
+    }
     while channels.needs_tidying() {
         let before = channels.membership_count;
         channels.tidy(&mut Effort::new(effort::MEMBERSHIP));
         assert!(before - channels.membership_count <= 1000);
     }
     assert_eq!(channels.slot_count(), SESSIONS as usize);
-    for session in 0..SESSIONS {
-        assert_eq!(channels.session_of(&session.to_string()), Some(session));
-        assert!(channels.memberships[session as usize].capacity() < 8);
+    for session in (0..SESSIONS).map(SessionId) {
+        assert_eq!(channels.session_of(&session.0.to_string()), Some(session));
+        assert!(channels.memberships[session.index()].capacity() < 8);
     }
 }

@@ -14,6 +14,7 @@ const ENTRY_OVERHEAD: usize = 64;
 /// Reliable frames in a row share an entry up to this size.
 const MERGED_BYTES: usize = 4 << 10;
 
+/// The key of a `Latest` message. Each link has keys of its own.
 type Key = (Option<LinkId>, u64);
 
 #[derive(Debug)]
@@ -27,9 +28,11 @@ struct Entry {
 pub(in crate::worker) struct Backlog {
     /// By order of arrival.
     entries: BTreeMap<u64, Entry>,
+    /// The positions of the droppable entries.
     droppable: BTreeSet<u64>,
+    /// The position of the one entry for each key.
     latest: HashMap<Key, u64>,
-    next: u64,
+    last_position: u64,
     bytes: usize,
 }
 
@@ -56,15 +59,17 @@ impl Backlog {
         counters: &mut Counters,
     ) {
         self.bytes += frames.len();
-        self.next += 1;
+        self.last_position += 1;
         match delivery {
-            Delivery::Droppable => drop(self.droppable.insert(self.next)),
+            Delivery::Droppable => {
+                self.droppable.insert(self.last_position);
+            }
             Delivery::Latest(key) => {
                 if let Some(&older) = self.latest.get(&(link, key)) {
                     self.remove(older);
                     counters[Counter::Superseded] += 1;
                 }
-                self.latest.insert((link, key), self.next);
+                self.latest.insert((link, key), self.last_position);
             }
             _ => {
                 if let Some(last) = self.entries.values_mut().next_back()
@@ -76,11 +81,11 @@ impl Backlog {
             }
         }
         self.bytes += ENTRY_OVERHEAD;
-        self.entries.insert(self.next, Entry { frames: frames.to_vec(), delivery, link });
+        self.entries.insert(self.last_position, Entry { frames: frames.to_vec(), delivery, link });
     }
 
     /// Sheds the oldest droppable frames until the rest fits. False if it still does not.
-    pub(in crate::worker) fn fit(&mut self, limit: usize, counters: &mut Counters) -> bool {
+    pub(super) fn fit(&mut self, limit: usize, counters: &mut Counters) -> bool {
         while self.bytes > limit {
             let Some(&oldest) = self.droppable.first() else { return false };
             self.remove(oldest);
@@ -90,27 +95,45 @@ impl Backlog {
     }
 
     /// Takes entries from the front until their frames reach `bytes`.
-    pub(in crate::worker) fn take(&mut self, mut bytes: usize) -> Vec<Vec<u8>> {
+    pub(super) fn take(&mut self, mut bytes: usize) -> Vec<Vec<u8>> {
         let mut taken = Vec::new();
         while bytes > 0
-            && let Some(frames) =
-                self.entries.keys().next().copied().and_then(|first| self.remove(first))
+            && let Some((&first, _)) = self.entries.first_key_value()
         {
+            let frames = self.remove(first);
             bytes = bytes.saturating_sub(frames.len());
             taken.push(frames);
         }
         taken
     }
 
-    fn remove(&mut self, position: u64) -> Option<Vec<u8>> {
-        let entry = self.entries.remove(&position)?;
+    pub(in crate::worker) fn check_invariants(&self) {
+        let mut bytes = 0;
+        let mut droppable = 0;
+        let mut latest = 0;
+        for entry in self.entries.values() {
+            bytes += entry.frames.len() + ENTRY_OVERHEAD;
+            droppable += usize::from(matches!(entry.delivery, Delivery::Droppable));
+            latest += usize::from(matches!(entry.delivery, Delivery::Latest(_)));
+        }
+        assert_eq!(self.bytes, bytes);
+        assert_eq!(self.droppable.len(), droppable);
+        assert_eq!(self.latest.len(), latest);
+    }
+
+    fn remove(&mut self, position: u64) -> Vec<u8> {
+        let entry = self.entries.remove(&position).expect("the indexes name only entries");
         self.bytes -= entry.frames.len() + ENTRY_OVERHEAD;
         match entry.delivery {
-            Delivery::Droppable => drop(self.droppable.remove(&position)),
-            Delivery::Latest(key) => drop(self.latest.remove(&(entry.link, key))),
+            Delivery::Droppable => {
+                self.droppable.remove(&position);
+            }
+            Delivery::Latest(key) => {
+                self.latest.remove(&(entry.link, key));
+            }
             _ => {}
         }
-        Some(entry.frames)
+        entry.frames
     }
 }
 

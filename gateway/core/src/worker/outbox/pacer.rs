@@ -28,7 +28,7 @@ pub struct Load {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::worker) struct Pacer {
+pub(super) struct Pacer {
     /// The interval that a shared core asks for. Zero while the worker has a core to itself.
     stretch: Duration,
     /// Present exactly while a tick is unfinished: when sends stop waiting for it.
@@ -39,7 +39,7 @@ pub(in crate::worker) struct Pacer {
 
 impl Pacer {
     /// The least time between two sends to one client.
-    pub(in crate::worker) fn interval(&self, limits: &Limits) -> Duration {
+    pub(super) fn interval(&self, limits: &Limits) -> Duration {
         if self.is_settling {
             return Duration::ZERO;
         }
@@ -48,7 +48,7 @@ impl Pacer {
 
     /// Sends are most of a worker's cost, and their number is inverse to the interval. So on a
     /// shared core, scaling the interval by the demand steers the demand toward its aim.
-    pub(in crate::worker) fn handle_load(&mut self, load: Load, limits: &Limits) {
+    pub(super) fn handle_load(&mut self, load: Load, limits: &Limits) {
         let demand = load.ran + load.waited;
         let factor = if load.waited <= SHARED_CORE_WAIT {
             0.5
@@ -68,7 +68,7 @@ impl Pacer {
     }
 
     /// Notes whether some backend's commands are still arriving or waiting to run.
-    pub(in crate::worker) fn set_tick_unfinished(&mut self, now: Moment, is_unfinished: bool) {
+    pub(super) fn set_tick_unfinished(&mut self, now: Moment, is_unfinished: bool) {
         if is_unfinished {
             self.hold_ends.get_or_insert(now + MAX_HOLD);
         } else {
@@ -77,11 +77,11 @@ impl Pacer {
     }
 
     /// No client has its turn before this moment.
-    pub(in crate::worker) fn earliest_flush(&self) -> Moment {
+    pub(super) fn earliest_flush(&self) -> Moment {
         self.hold_ends.filter(|_| !self.is_settling).unwrap_or(Moment::START)
     }
 
-    pub(in crate::worker) fn set_settling(&mut self, is_settling: bool) {
+    pub(super) fn set_settling(&mut self, is_settling: bool) {
         self.is_settling = is_settling;
     }
 }

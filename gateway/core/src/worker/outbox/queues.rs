@@ -10,10 +10,12 @@
 //! oldest piece that anybody still needs.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::store::PieceNumber;
-use crate::{ConnectionId, Moment};
+use crate::Moment;
+use crate::worker::ids::SessionId;
 
 /// A queue this long is flushed without waiting: more would not make the send any cheaper per byte.
 const FULL_BYTES: u32 = 64 << 10;
@@ -62,12 +64,12 @@ struct Group {
     shares: Vec<Share>,
     /// The first `recipient_count` are the sessions that have a share, in the order of their first
     /// pieces. It is one longer than `shares`, so that the next place can be written unchecked.
-    recipients: Vec<ConnectionId>,
+    recipients: Vec<SessionId>,
     recipient_count: usize,
 }
 
 #[derive(Default)]
-pub(in crate::worker) struct Queue {
+pub(super) struct Queue {
     selections: Vec<Selection>,
     bytes: u32,
     /// Whether it is ready or cooling. This belongs to the slot and outlasts the session.
@@ -75,15 +77,15 @@ pub(in crate::worker) struct Queue {
 }
 
 impl Queue {
-    pub(in crate::worker) fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.bytes as usize
     }
 
-    pub(in crate::worker) fn pieces(&self) -> impl Iterator<Item = u32> {
+    pub(super) fn pieces(&self) -> impl Iterator<Item = u32> {
         self.selections.iter().copied().flatten()
     }
 
-    pub(in crate::worker) fn clear(&mut self) {
+    pub(super) fn clear(&mut self) {
         self.selections.clear();
         self.bytes = 0;
     }
@@ -101,49 +103,49 @@ pub(in crate::worker) enum FlushCause {
 }
 
 struct Turn {
-    session: ConnectionId,
+    session: SessionId,
     /// None of the session's pieces is older.
     oldest: PieceNumber,
     flushed: Moment,
 }
 
 #[derive(Default)]
-pub(in crate::worker) struct Queues {
+pub(super) struct Queues {
     group: Group,
     queues: Vec<Queue>,
     ready: VecDeque<Turn>,
     cooling: VecDeque<Turn>,
     /// Flushed out of turn, and before any more commands run.
-    full: VecDeque<ConnectionId>,
+    full: VecDeque<SessionId>,
     /// Flushed out of turn: backlogs that can move, and closes.
-    hurried: VecDeque<ConnectionId>,
+    hurried: VecDeque<SessionId>,
     spare_lists: Vec<Vec<Selection>>,
 }
 
 impl Queues {
-    pub(in crate::worker) fn make_room_for(&mut self, session: ConnectionId) {
-        let slots = self.queues.len().max(session as usize + 1);
+    pub(super) fn make_room_for(&mut self, session: SessionId) {
+        let slots = self.queues.len().max(session.index() + 1);
         self.queues.resize_with(slots, Queue::default);
         self.group.shares.resize(slots, Share::default());
-        self.group.recipients.resize(slots + 1, 0);
+        self.group.recipients.resize(slots + 1, SessionId(0));
     }
 
-    pub(in crate::worker) fn of(&mut self, session: ConnectionId) -> &mut Queue {
+    pub(super) fn of(&mut self, session: SessionId) -> &mut Queue {
         self.close_group();
-        &mut self.queues[session as usize]
+        &mut self.queues[session.index()]
     }
 
-    pub(in crate::worker) fn pieces_of(&self, session: ConnectionId) -> impl Iterator<Item = u32> {
-        let mask = self.group.shares[session as usize].mask;
+    pub(super) fn pieces_of(&self, session: SessionId) -> impl Iterator<Item = u32> {
+        let mask = self.group.shares[session.index()].mask;
         let open = Selection { first: self.group.first as u32, mask };
-        self.queues[session as usize].pieces().chain(open)
+        self.queues[session.index()].pieces().chain(open)
     }
 
     /// Queues the newest piece for each of `sessions`, and gives their number. A session that is
     /// listed twice gets it twice.
-    pub(in crate::worker) fn push(
+    pub(super) fn push(
         &mut self,
-        sessions: impl IntoIterator<Item = ConnectionId>,
+        sessions: impl IntoIterator<Item = SessionId>,
         piece: PieceNumber,
         bytes: u32,
     ) -> u64 {
@@ -180,8 +182,8 @@ impl Queues {
         let group = &mut self.group;
         let count = std::mem::take(&mut group.recipient_count);
         for &session in &group.recipients[..count] {
-            let share = std::mem::take(&mut group.shares[session as usize]);
-            let queue = &mut self.queues[session as usize];
+            let share = std::mem::take(&mut group.shares[session.index()]);
+            let queue = &mut self.queues[session.index()];
             if !queue.scheduled {
                 queue.scheduled = true;
                 queue.selections = self.spare_lists.pop().unwrap_or_default();
@@ -197,22 +199,22 @@ impl Queues {
         }
     }
 
-    pub(in crate::worker) fn hurry(&mut self, session: ConnectionId) {
+    pub(super) fn hurry(&mut self, session: SessionId) {
         self.hurried.push_back(session);
     }
 
-    pub(in crate::worker) fn has_full(&self) -> bool {
+    pub(super) fn has_full(&self) -> bool {
         !self.full.is_empty()
     }
 
     /// The next session with this cause, which the caller must flush before adding pieces from
     /// `next_piece` on.
-    pub(in crate::worker) fn next_due(
+    pub(super) fn next_due(
         &mut self,
         cause: FlushCause,
         now: Moment,
         next_piece: PieceNumber,
-    ) -> Option<ConnectionId> {
+    ) -> Option<SessionId> {
         self.close_group();
         match cause {
             FlushCause::Full => self.full.pop_front(),
@@ -226,10 +228,10 @@ impl Queues {
         now: Moment,
         interval: Duration,
         next_piece: PieceNumber,
-    ) -> Option<ConnectionId> {
+    ) -> Option<SessionId> {
         loop {
             let session = self.pop_turn(now, interval)?.session;
-            let queue = &mut self.queues[session as usize];
+            let queue = &mut self.queues[session.index()];
             if !queue.selections.is_empty() {
                 self.cooling.push_back(Turn { session, oldest: next_piece, flushed: now });
                 return Some(session);
@@ -251,12 +253,12 @@ impl Queues {
     }
 
     /// Whether any session must be flushed out of turn.
-    pub(in crate::worker) fn has_urgent(&self) -> bool {
+    pub(super) fn has_urgent(&self) -> bool {
         !self.full.is_empty() || !self.hurried.is_empty()
     }
 
     /// When the next session's turn comes.
-    pub(in crate::worker) fn next_turn(&self, interval: Duration) -> Option<Moment> {
+    pub(super) fn next_turn(&self, interval: Duration) -> Option<Moment> {
         if self.ready.is_empty() && self.group.recipient_count == 0 {
             self.cooling.front().map(|turn| turn.flushed + interval)
         } else {
@@ -264,10 +266,37 @@ impl Queues {
         }
     }
 
-    pub(in crate::worker) fn oldest_needed(&self) -> Option<PieceNumber> {
+    pub(super) fn oldest_needed(&self) -> Option<PieceNumber> {
         let open = (self.group.recipient_count > 0).then_some(self.group.first);
         let turns = self.ready.front().into_iter().chain(self.cooling.front());
         turns.map(|turn| turn.oldest).chain(open).min()
+    }
+
+    /// `stored` has the numbers of the pieces that can still be read.
+    pub(super) fn check_invariants(
+        &self,
+        stored: Range<PieceNumber>,
+        is_active: impl Fn(SessionId) -> bool,
+    ) {
+        assert!(self.oldest_needed().is_none_or(|oldest| oldest >= stored.start));
+        let mut turns = vec![0; self.queues.len()];
+        for turn in self.ready.iter().chain(&self.cooling) {
+            turns[turn.session.index()] += 1;
+        }
+        let mut recipient_count = 0;
+        for (index, queue) in self.queues.iter().enumerate() {
+            let session = SessionId::from_index(index);
+            assert_eq!(turns[index], usize::from(queue.scheduled));
+            assert!(queue.scheduled || queue.selections.is_empty(), "it would never be flushed");
+            assert_eq!(queue.selections.is_empty(), queue.bytes == 0);
+            recipient_count += usize::from(self.group.shares[index].mask != 0);
+            if let Some(oldest) = self.pieces_of(session).next() {
+                assert!(is_active(session), "the next session with this id would get the piece");
+                let offset = oldest.wrapping_sub(stored.start as u32);
+                assert!(u64::from(offset) < stored.end - stored.start, "a piece was let go early");
+            }
+        }
+        assert_eq!(self.group.recipient_count, recipient_count);
     }
 }
 
@@ -280,18 +309,18 @@ impl Group {
     #[inline(never)]
     fn add(
         &mut self,
-        sessions: &mut impl Iterator<Item = ConnectionId>,
+        sessions: &mut impl Iterator<Item = SessionId>,
         piece: PieceNumber,
         bytes: u32,
         count: &mut u64,
-    ) -> Option<ConnectionId> {
+    ) -> Option<SessionId> {
         let bit = 1 << (piece - self.first);
         let shares = &mut self.shares[..];
         let recipients = &mut self.recipients[..];
         let mut recipient_count = self.recipient_count;
         let mut added = 0;
         let repeated = sessions.find(|&session| {
-            let share = &mut shares[session as usize];
+            let share = &mut shares[session.index()];
             if share.mask & bit != 0 {
                 return true;
             }
@@ -321,15 +350,16 @@ mod tests {
         for seed in 0..200 {
             let mut rng = fastrand::Rng::with_seed(seed);
             let mut queues = Queues::default();
-            queues.make_room_for(SESSIONS - 1);
+            queues.make_room_for(SessionId(SESSIONS - 1));
             let mut owed = vec![Vec::<(PieceNumber, u32)>::new(); SESSIONS as usize];
             let start = u64::from(u32::MAX) - 100;
             for piece in start..start + 300 {
-                let sessions: Vec<_> = (0..rng.usize(..8)).map(|_| rng.u32(..SESSIONS)).collect();
+                let sessions: Vec<_> =
+                    (0..rng.usize(..8)).map(|_| SessionId(rng.u32(..SESSIONS))).collect();
                 let bytes = if rng.u8(..40) == 0 { 5000 } else { rng.u32(3..60) };
                 assert_eq!(queues.push(sessions.clone(), piece, bytes), sessions.len() as u64);
                 for session in sessions {
-                    owed[session as usize].push((piece, bytes));
+                    owed[session.index()].push((piece, bytes));
                 }
                 if let Some(&(oldest, _)) = owed.iter().flatten().min() {
                     assert!(queues.oldest_needed().unwrap() <= oldest);
@@ -338,11 +368,12 @@ mod tests {
                 if rng.u8(..30) == 0
                     && let Some(session) = queues.next_due(cause, Moment::START, piece + 1)
                 {
-                    let bytes: u32 = owed[session as usize].drain(..).map(|owed| owed.1).sum();
+                    let bytes: u32 = owed[session.index()].drain(..).map(|owed| owed.1).sum();
                     assert_eq!(queues.of(session).bytes(), bytes as usize);
                     queues.of(session).clear();
                 }
-                for (session, owed) in (0..).zip(&owed) {
+                queues.check_invariants(start..piece + 1, |_| true);
+                for (session, owed) in (0..).map(SessionId).zip(&owed) {
                     assert!(queues.pieces_of(session).eq(owed.iter().map(|owed| owed.0 as u32)));
                 }
             }

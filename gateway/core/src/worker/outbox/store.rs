@@ -1,6 +1,7 @@
 //! The frames that clients' queues point at. Each is here once, however many queues name it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
@@ -10,7 +11,18 @@ use crate::mail::LinkId;
 use crate::work::Run;
 
 /// Counts pieces from the start. Queues keep only its low half, which is enough among live pieces.
-pub(in crate::worker) type PieceNumber = u64;
+pub(super) type PieceNumber = u64;
+
+/// Names a batch while it is held.
+#[derive(Debug, Clone, Copy)]
+pub(in crate::worker) struct BlockId(u32);
+
+impl BlockId {
+    #[inline(always)]
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// The worker's one reference to a batch.
 struct Block {
@@ -19,51 +31,54 @@ struct Block {
     link: Option<LinkId>,
     /// Its live pieces, plus one while more can be added.
     holds: u32,
-    /// What it adds to its source's entry in `memory_by_source`.
+    /// What it adds to its source's entry in `memory_by_source`: 0 exactly until it is released.
     memory: usize,
 }
 
 struct Piece {
-    block: u32,
+    block: BlockId,
     run: Run,
 }
 
 #[derive(Default)]
-pub(in crate::worker) struct FrameStore {
+pub(super) struct FrameStore {
     blocks: Slab<Block>,
     pieces: VecDeque<Piece>,
     first: PieceNumber,
-    pub(in crate::worker) bytes: usize,
+    /// The frames of all blocks.
+    bytes: usize,
     /// What waits only to be flushed, by link: the blocks whose commands have run, with their
     /// pieces. A source that has none has no entry.
     memory_by_source: HashMap<Option<LinkId>, usize>,
     /// Bytes of each link's batches that were let go since the worker last looked.
-    pub(in crate::worker) freed: Vec<(LinkId, usize)>,
+    freed: Vec<(LinkId, usize)>,
 }
 
 impl FrameStore {
     /// Holds a batch until [`Self::release`] and until its pieces are gone.
-    pub(in crate::worker) fn hold(&mut self, frames: Bytes, link: Option<LinkId>) -> u32 {
+    pub(super) fn hold(&mut self, frames: Bytes, link: Option<LinkId>) -> BlockId {
         self.bytes += frames.len();
-        self.blocks.insert(Block { frames, link, holds: 1, memory: 0 }) as u32
+        BlockId(self.blocks.insert(Block { frames, link, holds: 1, memory: 0 }) as u32)
     }
 
     /// Ends [`Self::hold`]: the block gets no more pieces.
-    pub(in crate::worker) fn release(&mut self, block: u32) {
-        let held = &mut self.blocks[block as usize];
+    pub(super) fn release(&mut self, block: BlockId) {
+        let held = &mut self.blocks[block.index()];
         held.memory = held.frames.len() + held.holds as usize * size_of::<Piece>();
         *self.memory_by_source.entry(held.link).or_default() += held.memory;
         self.let_go(block);
     }
 
-    fn let_go(&mut self, block: u32) {
-        self.blocks[block as usize].holds -= 1;
-        if self.blocks[block as usize].holds > 0 {
+    fn let_go(&mut self, block: BlockId) {
+        self.blocks[block.index()].holds -= 1;
+        if self.blocks[block.index()].holds > 0 {
             return;
         }
-        let Block { frames, link, memory, .. } = self.blocks.remove(block as usize);
+        let Block { frames, link, memory, .. } = self.blocks.remove(block.index());
         self.bytes -= frames.len();
-        self.freed.extend(link.map(|link| (link, frames.len())));
+        if let Some(link) = link {
+            self.freed.push((link, frames.len()));
+        }
         let total = self.memory_by_source.get_mut(&link).expect("`release` has counted it");
         *total -= memory;
         if *total == 0 {
@@ -71,35 +86,48 @@ impl FrameStore {
         }
     }
 
-    pub(in crate::worker) fn add(&mut self, block: u32, run: Run) -> PieceNumber {
-        self.blocks[block as usize].holds += 1;
+    pub(super) fn add(&mut self, block: BlockId, run: Run) -> PieceNumber {
+        self.blocks[block.index()].holds += 1;
         self.pieces.push_back(Piece { block, run });
         self.next() - 1
     }
 
-    pub(in crate::worker) fn next(&self) -> PieceNumber {
+    pub(super) fn next(&self) -> PieceNumber {
         self.first + self.pieces.len() as u64
     }
 
+    /// The numbers of the pieces that can still be read.
+    pub(super) fn pieces(&self) -> Range<PieceNumber> {
+        self.first..self.next()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn pop_freed(&mut self) -> Option<(LinkId, usize)> {
+        self.freed.pop()
+    }
+
     /// Whether any link's frames are still referred to.
-    pub(in crate::worker) fn holds_batches(&self) -> bool {
+    pub(super) fn holds_batches(&self) -> bool {
         self.blocks.iter().any(|(_, block)| block.link.is_some())
     }
 
     /// The most memory that any one link has waiting to be flushed. The gateway's own frames
     /// count as one more link.
-    pub(in crate::worker) fn most_memory_of_one_link(&self) -> usize {
+    pub(super) fn most_memory_of_one_link(&self) -> usize {
         self.memory_by_source.values().copied().max().unwrap_or(0)
     }
 
     #[inline]
-    pub(in crate::worker) fn get(&self, index: u32) -> (&[u8], &Run, Option<LinkId>) {
+    pub(super) fn get(&self, index: u32) -> (&[u8], &Run, Option<LinkId>) {
         let piece = &self.pieces[index.wrapping_sub(self.first as u32) as usize];
-        let block = &self.blocks[piece.block as usize];
+        let block = &self.blocks[piece.block.index()];
         (&block.frames[piece.run.bytes.range()], &piece.run, block.link)
     }
 
-    pub(in crate::worker) fn forget_before(&mut self, oldest_needed: PieceNumber) {
+    pub(super) fn forget_before(&mut self, oldest_needed: PieceNumber) {
         while self.first < oldest_needed
             && let Some(piece) = self.pieces.pop_front()
         {
@@ -109,10 +137,25 @@ impl FrameStore {
     }
 
     /// Gives back what a burst left behind.
-    pub(in crate::worker) fn shrink(&mut self) {
+    pub(super) fn shrink(&mut self) {
         if self.pieces.is_empty() {
             self.pieces.shrink_to(4096);
         }
+    }
+
+    pub(super) fn check_invariants(&self) {
+        let mut bytes = 0;
+        let mut memory = 0;
+        let mut pieces = 0;
+        for (_, block) in &self.blocks {
+            assert!(block.holds > 0, "a block that nothing holds is let go");
+            bytes += block.frames.len();
+            memory += block.memory;
+            pieces += block.holds as usize - usize::from(block.memory == 0);
+        }
+        assert_eq!(self.bytes, bytes);
+        assert_eq!(self.memory_by_source.values().sum::<usize>(), memory);
+        assert_eq!(self.pieces.len(), pieces);
     }
 }
 

@@ -1,193 +1,212 @@
-//! Moving a route to another backend. The client's worker alone decides the outcome, so the source
+//! Moving a route to another backend. The session's worker alone decides the outcome, so the source
 //! and the target can never both win.
-
-use std::collections::BTreeSet;
 
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{Cause, ToBackend, split_address};
 
-use crate::mail::{AcceptedTransfer, LinkId, RouteChange};
-use crate::worker::Worker;
-use crate::worker::routes::describe;
-use crate::worker::sessions::{Handle, RouteId, Transfer};
+use super::held::HeldMessages;
+use super::{Context, RouteState, Routes, describe};
+use crate::mail::{AcceptedTransfer, RouteChange};
+use crate::worker::ids::{Handle, RouteId};
 use crate::{Counter, DetailedReason, LobbyMail, Moment, Post};
 
-impl Worker {
+/// The backend that a route is being transferred from.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Source {
+    Attached(Handle),
+    /// Its link has ended. The client gets this reason with the outcome.
+    Lost(Reason),
+}
+
+impl Source {
+    pub(super) fn handle(self) -> Option<Handle> {
+        match self {
+            Self::Attached(handle) => Some(handle),
+            Self::Lost(_) => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Transfer {
+    pub(super) source: Source,
+    /// The handle that the route gets at the target.
+    pub(super) offer: Handle,
+    pub(super) address: Box<str>,
+    /// The source's bytes for the target.
+    pub(super) state: Box<[u8]>,
+    /// For the target's answer.
+    pub(super) deadline: Moment,
+    /// Whether the target has accepted, so that it only waits for the cluster to record it.
+    pub(super) is_accepted: bool,
+    pub(super) held: HeldMessages,
+}
+
+/// Except for the first two, these methods need a route that is transferring.
+impl Routes {
+    pub(in crate::worker) fn is_transfer_accepted(&self, number: u8) -> bool {
+        self.get(number).transfer().is_some_and(|transfer| transfer.is_accepted)
+    }
+
+    /// The backend that has the route asks for it to go to `address`.
     pub(in crate::worker) fn begin_transfer(
         &mut self,
-        now: Moment,
-        seat: RouteId,
+        context: &mut Context<'_>,
+        number: u8,
         address: &str,
         state: &[u8],
     ) {
-        if self.clients[seat.client as usize].route(seat).transfer.is_some() {
-            return self.report_failure(seat, &Reason::TRANSFER_IN_PROGRESS.into());
+        let route = self.get_mut(number);
+        let source = route.attachment().expect("a backend has the route");
+        if route.transfer().is_some() {
+            return report_failure(context, Some(source), &Reason::TRANSFER_IN_PROGRESS.into());
         }
-        let Some(target) =
-            split_address(address).and_then(|(backend, _)| self.live_link_named(backend))
-        else {
-            return self.report_failure(seat, &Reason::BACKEND_ABSENT.into());
+        let backend = split_address(address).map(|(backend, _)| backend);
+        let Some(target) = backend.and_then(|backend| context.links.live_named(backend)) else {
+            return report_failure(context, Some(source), &Reason::BACKEND_ABSENT.into());
         };
-        let offer = self.new_binding(target);
-        let (client, link) = (&mut self.clients[seat.client as usize], &mut self.links[target]);
-        link.offers.insert(offer.handle, seat);
-        link.say(ToBackend::TransferOffered(describe(
-            client,
-            seat,
-            offer,
-            address,
-            Cause::Transfer,
-            state,
-        )));
-        let deadline = now + self.limits.transfer_timeout;
-        client.route(seat).transfer = Some(Box::new(Transfer {
+        let offer = context.new_handle(target);
+        let attachment =
+            describe(context.login, &route.plan.name, address, offer, Cause::Transfer, state);
+        context.links[target].offer(RouteId { session: context.session, number }, attachment);
+        let held = match route.take_state() {
+            RouteState::Up(_) => HeldMessages::default(),
+            RouteState::Waiting(_, held) => *held,
+            RouteState::Down | RouteState::Transferring(_) => unreachable!("it is checked above"),
+        };
+        route.state = RouteState::Transferring(Box::new(Transfer {
+            source: Source::Attached(source),
             offer,
             address: address.into(),
             state: state.into(),
-            deadline,
+            deadline: context.now + context.limits.transfer_timeout,
             is_accepted: false,
-            down_reason: Reason::LINK_LOST,
+            held,
         }));
-        client.charge(&mut self.charged_bytes);
     }
 
-    /// A late answer finds no offer: the target has been told that it is cancelled.
-    pub(in crate::worker) fn answer_offer(
+    /// The target accepts. In a cluster the commit waits for the lobby, which answers within
+    /// `nats_timeout`. Until then the offer can still be cancelled.
+    pub(in crate::worker) fn accept_transfer(&mut self, context: &mut Context<'_>, number: u8) {
+        if context.limits.nats_timeout.is_none() {
+            return self.commit_transfer(context, number);
+        }
+        let mut transfer = self.take_transfer(number);
+        assert!(!transfer.is_accepted, "a transfer is accepted once");
+        transfer.is_accepted = true;
+        let link = context.links[transfer.offer.link].id();
+        let accepted =
+            AcceptedTransfer { worker: context.worker, link, handle: transfer.offer.number };
+        self.post_route_change(context, number, transfer.address.clone(), Some(accepted));
+        self.get_mut(number).state = RouteState::Transferring(transfer);
+    }
+
+    /// The target refuses.
+    pub(in crate::worker) fn refuse_transfer(
         &mut self,
-        now: Moment,
-        link: usize,
-        handle: u64,
-        answer: Result<(), DetailedReason>,
+        context: &mut Context<'_>,
+        number: u8,
+        why: &DetailedReason,
     ) {
-        let seat = self.links[link].offers.get(&handle).copied();
-        let Some(seat) = seat.filter(|&seat| !self.is_accepted(seat)) else {
-            return self.counters[Counter::DeadHandles] += 1;
+        let transfer = self.take_transfer(number);
+        context.links[transfer.offer.link].remove_offer(transfer.offer.number);
+        self.fail_transfer(context, number, &transfer, why);
+    }
+
+    /// The gateway gives up, and tells the target so.
+    pub(in crate::worker) fn cancel_transfer(
+        &mut self,
+        context: &mut Context<'_>,
+        number: u8,
+        reason: Reason,
+    ) {
+        let transfer = self.take_transfer(number);
+        context.links[transfer.offer.link].cancel_offer(transfer.offer.number);
+        self.fail_transfer(context, number, &transfer, &reason.into());
+    }
+
+    /// Gives the route to the target that has accepted it.
+    pub(in crate::worker) fn commit_transfer(&mut self, context: &mut Context<'_>, number: u8) {
+        let transfer = self.take_transfer(number);
+        let target = &mut context.links[transfer.offer.link];
+        target.remove_offer(transfer.offer.number);
+        if !target.is_live() {
+            // Its last commands are running, and it would never hear of the commit.
+            return self.fail_transfer(context, number, &transfer, &Reason::LINK_LOST.into());
+        }
+        let source_end = match transfer.source {
+            Source::Attached(source) => {
+                self.detach(context, number, source, Reason::TRANSFERRED);
+                context.links[source.link].end_reason()
+            }
+            Source::Lost(reason) => Some(reason),
         };
-        match answer {
-            Ok(()) if self.limits.nats_timeout.is_some() => self.await_record(seat),
-            Ok(()) => self.commit_offer(now, self.links[link].id, handle),
-            Err(refusal) => {
-                self.links[link].offers.remove(&handle);
-                self.fail_transfer(now, seat, &refusal);
+        if let Some(reason) = source_end {
+            // The source may have left messages unread. `RouteUp` is the client's cue to resend.
+            context.send_to_client(&ToClient::RouteDown { route: number, reason });
+            context.send_to_client(&ToClient::Transferred { route: number });
+            context.send_to_client(&ToClient::RouteUp { route: number });
+        } else {
+            context.send_to_client(&ToClient::Transferred { route: number });
+        }
+        self.get_mut(number).plan.address = transfer.address;
+        self.attach(context, number, transfer.offer, Cause::Transfer, &transfer.state);
+        self.release(context, number, &transfer.held, Some(transfer.offer));
+        context.counters[Counter::Transfers] += 1;
+    }
+
+    /// The offer has ended. The source keeps the route, if it is still there.
+    fn fail_transfer(
+        &mut self,
+        context: &mut Context<'_>,
+        number: u8,
+        transfer: &Transfer,
+        why: &DetailedReason,
+    ) {
+        if transfer.is_accepted {
+            self.post_route_change(context, number, self.get(number).plan.address.clone(), None);
+        }
+        report_failure(context, transfer.source.handle(), why);
+        self.release(context, number, &transfer.held, transfer.source.handle());
+        match transfer.source {
+            Source::Attached(source) => self.get_mut(number).state = RouteState::Up(source),
+            Source::Lost(reason) => self.report_down(context, number, reason),
+        }
+    }
+
+    /// Leaves the route down, for the caller to decide what it becomes.
+    fn take_transfer(&mut self, number: u8) -> Box<Transfer> {
+        match self.get_mut(number).take_state() {
+            RouteState::Transferring(transfer) => transfer,
+            RouteState::Down | RouteState::Up(_) | RouteState::Waiting(..) => {
+                panic!("the route is not transferring")
             }
         }
     }
 
-    fn is_accepted(&self, seat: RouteId) -> bool {
-        let route = &self.clients[seat.client as usize].routes[usize::from(seat.route)];
-        route.transfer.as_ref().is_some_and(|transfer| transfer.is_accepted)
-    }
-
-    /// The lobby answers within `nats_timeout`. Until then the offer can still be cancelled.
-    fn await_record(&mut self, seat: RouteId) {
-        let Some(transfer) = &mut self.clients[seat.client as usize].route(seat).transfer else {
-            return;
-        };
-        transfer.is_accepted = true;
-        let Handle { link, handle } = transfer.offer;
-        let offer = AcceptedTransfer { worker: self.index, link: self.links[link].id, handle };
-        let address = transfer.address.clone();
-        self.post_move(seat, address, Some(offer));
-    }
-
-    fn post_move(&mut self, seat: RouteId, address: Box<str>, offer: Option<AcceptedTransfer>) {
-        let client = &mut self.clients[seat.client as usize];
-        let (user, route) = (client.user.clone(), client.route(seat).plan.name.clone());
-        self.actions.post(Post::Lobby(LobbyMail::Moving(RouteChange {
-            user,
-            route,
-            address,
-            transfer: offer,
-        })));
-    }
-
-    /// Commits an accepted transfer, if it has not ended meanwhile.
-    pub(in crate::worker) fn commit_offer(&mut self, now: Moment, link: LinkId, handle: u64) {
-        let Some(link) = self.link_with_id(link) else { return };
-        match self.links[link].offers.remove(&handle) {
-            Some(seat) if self.links[link].is_live => self.commit_transfer(now, seat),
-            // Its last commands are running, and it would never hear of the commit.
-            Some(seat) => self.fail_transfer(now, seat, &Reason::LINK_LOST.into()),
-            None => {}
-        }
-    }
-
-    /// Commits every transfer that waits for its record.
-    pub(in crate::worker) fn commit_accepted(&mut self, now: Moment) {
-        let offers = self.links.iter().flat_map(|(_, link)| {
-            let accepted = link.offers.iter().filter(|&(_, &seat)| self.is_accepted(seat));
-            accepted.map(|(&handle, _)| (link.id, handle))
-        });
-        for (link, handle) in offers.collect::<BTreeSet<_>>() {
-            self.commit_offer(now, link, handle);
-        }
-    }
-
-    fn commit_transfer(&mut self, now: Moment, seat: RouteId) {
-        let Some(transfer) = self.end_transfer(seat) else { return };
-        let Transfer { offer, address, state, down_reason, .. } = *transfer;
-        let source = self.clients[seat.client as usize].route(seat).attachment;
-        let loss = match source.map(|source| &self.links[source.link]) {
-            Some(link) if link.is_live => None,
-            Some(link) => Some(link.down_reason),
-            None => Some(down_reason),
-        };
-        self.detach(now, seat, Reason::TRANSFERRED);
-        let route = seat.route;
-        if let Some(reason) = loss {
-            // The source may have left messages unread. `RouteUp` is the client's cue to resend.
-            self.tell([seat.client], &ToClient::RouteDown { route, reason });
-            self.tell([seat.client], &ToClient::Transferred { route });
-            self.tell([seat.client], &ToClient::RouteUp { route });
-        } else {
-            self.tell([seat.client], &ToClient::Transferred { route });
-        }
-        self.clients[seat.client as usize].route(seat).plan.address = address;
-        self.attach(seat, offer, Cause::Transfer, &state);
-        self.release_held(now, seat);
-        self.counters[Counter::Transfers] += 1;
-    }
-
-    /// The source keeps the client, if it is still there.
-    pub(in crate::worker) fn fail_transfer(
-        &mut self,
-        now: Moment,
-        seat: RouteId,
-        refusal: &DetailedReason,
+    /// Has the cluster record where the route leads. `transfer` is committed once that is done.
+    fn post_route_change(
+        &self,
+        context: &mut Context<'_>,
+        number: u8,
+        address: Box<str>,
+        transfer: Option<AcceptedTransfer>,
     ) {
-        let transfer = self.end_transfer(seat).expect("the route has a transfer");
-        if transfer.is_accepted {
-            let address = self.clients[seat.client as usize].route(seat).plan.address.clone();
-            self.post_move(seat, address, None);
-        }
-        self.report_failure(seat, refusal);
-        if self.clients[seat.client as usize].route(seat).is_down() {
-            self.take_down(now, seat, transfer.down_reason);
-        } else {
-            self.release_held(now, seat);
-        }
+        let user = context.login.user.clone();
+        let route = self.get(number).plan.name.clone();
+        let change = RouteChange { user, route, address, transfer };
+        context.actions.post(Post::Lobby(LobbyMail::Moving(change)));
     }
+}
 
-    /// Takes the route's transfer away, and cancels its offer if that is unanswered.
-    pub(in crate::worker) fn end_transfer(&mut self, seat: RouteId) -> Option<Box<Transfer>> {
-        let client = &mut self.clients[seat.client as usize];
-        let transfer = client.route(seat).transfer.take()?;
-        client.charge(&mut self.charged_bytes);
-        let Handle { link, handle } = transfer.offer;
-        if self.links[link].offers.remove(&handle).is_some() {
-            self.links[link].say(ToBackend::TransferCancelled { handle });
-        }
-        Some(transfer)
-    }
-
-    fn report_failure(&mut self, seat: RouteId, refusal: &DetailedReason) {
-        self.counters[Counter::FailedTransfers] += 1;
-        if let Some(Handle { link, handle }) =
-            self.clients[seat.client as usize].route(seat).attachment
-        {
-            let DetailedReason { reason, ref detail } = *refusal;
-            self.links[link].say(ToBackend::TransferFailed { handle, reason, detail });
-        }
+fn report_failure(context: &mut Context<'_>, source: Option<Handle>, why: &DetailedReason) {
+    context.counters[Counter::FailedTransfers] += 1;
+    if let Some(source) = source {
+        context.links[source.link].send(ToBackend::TransferFailed {
+            handle: source.number,
+            reason: why.reason,
+            detail: &why.detail,
+        });
     }
 }
