@@ -236,7 +236,7 @@ impl Connection {
 
     /// Moves its deadlines by a time in which its node did not run. The peer has gone without
     /// heartbeats for all of that time, so the next one is not put off.
-    pub(crate) fn excuse(&mut self, absence: Duration) {
+    pub(crate) fn postpone_deadlines(&mut self, absence: Duration) {
         self.last_heard += absence;
         match &mut self.stage {
             Stage::SendingLast(deadline) | Stage::AwaitingEnd(deadline) => *deadline += absence,

@@ -146,7 +146,7 @@ impl Node for Hub {
             *deadline += absence;
         }
         for link in self.links.iter_mut() {
-            link.connection.excuse(absence);
+            link.connection.postpone_deadlines(absence);
         }
     }
 

@@ -93,7 +93,7 @@ impl Connections {
     }
 
     pub(super) fn postpone_deadlines(&mut self, absence: Duration) {
-        self.carriers.change_all(|carrier| carrier.connection.excuse(absence));
+        self.carriers.change_all(|carrier| carrier.connection.postpone_deadlines(absence));
     }
 
     pub(super) fn check_invariants(&self) {

@@ -52,7 +52,7 @@ use self::ids::SessionId;
 use self::links::Links;
 pub use self::outbox::Load;
 use self::outbox::Outbox;
-use self::routes::{Context, Routes};
+use self::routes::{RouteContext, Routes};
 use self::sessions::Sessions;
 pub use self::survey::{ChannelName, ChannelReport, ChannelSurvey};
 use crate::mail::{LinkId, Serial};
@@ -131,12 +131,12 @@ impl Worker {
         &mut self,
         now: Moment,
         id: SessionId,
-        change: impl FnOnce(&mut Routes, &mut Context<'_>) -> T,
+        change: impl FnOnce(&mut Routes, &mut RouteContext<'_>) -> T,
     ) -> T {
         let session = &mut *self.sessions.get_mut(id);
         assert!(session.is_active(), "a session logs out once, and then has no routes");
         let was_blocked = session.routes.is_blocked();
-        let mut context = Context {
+        let mut context = RouteContext {
             now,
             worker: self.index,
             session: id,

@@ -36,7 +36,7 @@ use crate::node::Actions;
 use crate::{Counter, Counters, Limits, Moment, RoutePlan};
 
 /// What a change to a session's routes can reach.
-pub(super) struct Context<'a> {
+pub(super) struct RouteContext<'a> {
     pub(super) now: Moment,
     /// The index of the worker.
     pub(super) worker: usize,
@@ -159,7 +159,7 @@ impl Routes {
     }
 
     /// Attaches each route of a new session whose backend is linked.
-    pub(super) fn log_in(&mut self, context: &mut Context<'_>) {
+    pub(super) fn log_in(&mut self, context: &mut RouteContext<'_>) {
         for number in self.numbers() {
             if let Some(link) = context.links.live_named(self.get(number).plan.backend()) {
                 let handle = context.new_handle(link);
@@ -169,7 +169,11 @@ impl Routes {
     }
 
     /// Ends every route for its backends, and gives where each last led.
-    pub(super) fn log_out(&mut self, context: &mut Context<'_>, reason: Reason) -> Vec<RoutePlan> {
+    pub(super) fn log_out(
+        &mut self,
+        context: &mut RouteContext<'_>,
+        reason: Reason,
+    ) -> Vec<RoutePlan> {
         for number in self.numbers() {
             let (attachment, held) = match self.get_mut(number).take_state() {
                 RouteState::Down => continue,
@@ -189,7 +193,7 @@ impl Routes {
     }
 
     /// Brings a route that is down up on this link.
-    pub(super) fn reattach(&mut self, context: &mut Context<'_>, number: u8, link: LinkSlot) {
+    pub(super) fn reattach(&mut self, context: &mut RouteContext<'_>, number: u8, link: LinkSlot) {
         let handle = context.new_handle(link);
         self.attach(context, number, handle, Cause::Reattach, &[]);
         context.send_to_client(&ToClient::RouteUp { route: number });
@@ -197,7 +201,12 @@ impl Routes {
     }
 
     /// Takes a route from its backend, whose link has ended or stalled.
-    pub(super) fn lose_backend(&mut self, context: &mut Context<'_>, number: u8, reason: Reason) {
+    pub(super) fn lose_backend(
+        &mut self,
+        context: &mut RouteContext<'_>,
+        number: u8,
+        reason: Reason,
+    ) {
         let handle = self.get(number).attachment().expect("a backend has the route");
         self.detach(context, number, handle, reason);
         match self.get_mut(number).take_state() {
@@ -255,7 +264,7 @@ impl Routes {
     /// Gives a route that is down to a backend. `state` is what a transfer brings along.
     fn attach(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut RouteContext<'_>,
         number: u8,
         handle: Handle,
         cause: Cause,
@@ -270,14 +279,20 @@ impl Routes {
     }
 
     /// Ends an attachment and the memberships that came with it. The caller sets the new state.
-    fn detach(&mut self, context: &mut Context<'_>, number: u8, handle: Handle, reason: Reason) {
+    fn detach(
+        &mut self,
+        context: &mut RouteContext<'_>,
+        number: u8,
+        handle: Handle,
+        reason: Reason,
+    ) {
         self.get_mut(number).plan.last_up = Some(context.now);
         context.links[handle.link].detach(handle.number, reason);
         context.channels.revoke(context.session, route_owner(number));
     }
 
     /// Tells the client, and has the route reattached as soon as its backend can take it.
-    fn report_down(&self, context: &mut Context<'_>, number: u8, reason: Reason) {
+    fn report_down(&self, context: &mut RouteContext<'_>, number: u8, reason: Reason) {
         let route = self.get(number);
         assert!(route.is_down());
         context.send_to_client(&ToClient::RouteDown { route: number, reason });
@@ -300,7 +315,7 @@ impl Memory for Routes {
     }
 }
 
-impl Context<'_> {
+impl RouteContext<'_> {
     fn new_handle(&mut self, link: LinkSlot) -> Handle {
         Handle { link, number: self.links[link].new_handle(self.limits) }
     }

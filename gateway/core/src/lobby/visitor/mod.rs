@@ -150,7 +150,7 @@ impl Visitor {
     /// Moves its deadlines by a time in which the lobby did not run.
     pub(super) fn postpone(&mut self, absence: Duration) {
         self.deadline += absence;
-        self.connection.excuse(absence);
+        self.connection.postpone_deadlines(absence);
         if let Phase::Queued { until } = &mut self.phase {
             *until += absence;
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fangate_wire::Reason;
 
-use super::{Context, RouteState, Routes};
+use super::{RouteContext, RouteState, Routes};
 use crate::{Counter, Limits, Moment};
 
 /// A deadline that a route can miss.
@@ -23,7 +23,7 @@ impl Routes {
 
     /// Fails transfers that were not answered in time, and takes a stalled route down. Gives how
     /// many routes it changed.
-    pub(in crate::worker) fn enforce_deadlines(&mut self, context: &mut Context<'_>) -> usize {
+    pub(in crate::worker) fn enforce_deadlines(&mut self, context: &mut RouteContext<'_>) -> usize {
         let mut changes = 0;
         for number in self.numbers() {
             match self.missed_deadline(number, context.now, context.limits) {

@@ -4,7 +4,7 @@ use fangate_wire::Reason;
 use fangate_wire::link::ToBackend;
 
 use super::held::HeldMessages;
-use super::{Blockage, Context, RouteState, Routes};
+use super::{Blockage, RouteContext, RouteState, Routes};
 use crate::worker::ids::Handle;
 use crate::worker::links::Links;
 use crate::{Counter, Counters, DetailedReason, Limits, Moment};
@@ -58,7 +58,7 @@ impl Routes {
     }
 
     /// The route's link has room, so the messages that waited for it are sent.
-    pub(in crate::worker) fn use_room(&mut self, context: &mut Context<'_>, number: u8) {
+    pub(in crate::worker) fn use_room(&mut self, context: &mut RouteContext<'_>, number: u8) {
         self.get_mut(number).state = match self.get_mut(number).take_state() {
             RouteState::Waiting(handle, held) => {
                 self.release(context, number, &held, Some(handle));
@@ -71,7 +71,7 @@ impl Routes {
     /// Sends the messages that a route held to `recipient`, or drops them if there is none.
     pub(super) fn release(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut RouteContext<'_>,
         number: u8,
         held: &HeldMessages,
         recipient: Option<Handle>,

@@ -6,7 +6,7 @@ use fangate_wire::client::ToClient;
 use fangate_wire::link::{Cause, ToBackend, split_address};
 
 use super::held::HeldMessages;
-use super::{Context, RouteState, Routes, describe};
+use super::{RouteContext, RouteState, Routes, describe};
 use crate::mail::{AcceptedTransfer, RouteChange};
 use crate::worker::ids::{Handle, RouteId};
 use crate::{Counter, DetailedReason, LobbyMail, Moment, Post};
@@ -52,7 +52,7 @@ impl Routes {
     /// The backend that has the route asks for it to go to `address`.
     pub(in crate::worker) fn begin_transfer(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut RouteContext<'_>,
         number: u8,
         address: &str,
         state: &[u8],
@@ -88,7 +88,11 @@ impl Routes {
 
     /// The target accepts. In a cluster the commit waits for the lobby, which answers within
     /// `nats_timeout`. Until then the offer can still be cancelled.
-    pub(in crate::worker) fn accept_transfer(&mut self, context: &mut Context<'_>, number: u8) {
+    pub(in crate::worker) fn accept_transfer(
+        &mut self,
+        context: &mut RouteContext<'_>,
+        number: u8,
+    ) {
         if context.limits.nats_timeout.is_none() {
             return self.commit_transfer(context, number);
         }
@@ -105,7 +109,7 @@ impl Routes {
     /// The target refuses.
     pub(in crate::worker) fn refuse_transfer(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut RouteContext<'_>,
         number: u8,
         why: &DetailedReason,
     ) {
@@ -117,7 +121,7 @@ impl Routes {
     /// The gateway gives up, and tells the target so.
     pub(in crate::worker) fn cancel_transfer(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut RouteContext<'_>,
         number: u8,
         reason: Reason,
     ) {
@@ -127,7 +131,11 @@ impl Routes {
     }
 
     /// Gives the route to the target that has accepted it.
-    pub(in crate::worker) fn commit_transfer(&mut self, context: &mut Context<'_>, number: u8) {
+    pub(in crate::worker) fn commit_transfer(
+        &mut self,
+        context: &mut RouteContext<'_>,
+        number: u8,
+    ) {
         let transfer = self.take_transfer(number);
         let target = &mut context.links[transfer.offer.link];
         target.remove_offer(transfer.offer.number);
@@ -159,7 +167,7 @@ impl Routes {
     /// The offer has ended. The source keeps the route, if it is still there.
     fn fail_transfer(
         &mut self,
-        context: &mut Context<'_>,
+        context: &mut RouteContext<'_>,
         number: u8,
         transfer: &Transfer,
         why: &DetailedReason,
@@ -188,7 +196,7 @@ impl Routes {
     /// Has the cluster record where the route leads. `transfer` is committed once that is done.
     fn post_route_change(
         &self,
-        context: &mut Context<'_>,
+        context: &mut RouteContext<'_>,
         number: u8,
         address: Box<str>,
         transfer: Option<AcceptedTransfer>,
@@ -200,7 +208,7 @@ impl Routes {
     }
 }
 
-fn report_failure(context: &mut Context<'_>, source: Option<Handle>, why: &DetailedReason) {
+fn report_failure(context: &mut RouteContext<'_>, source: Option<Handle>, why: &DetailedReason) {
     context.counters[Counter::FailedTransfers] += 1;
     if let Some(source) = source {
         context.links[source.link].send(ToBackend::TransferFailed {
