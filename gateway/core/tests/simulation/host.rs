@@ -42,11 +42,19 @@ struct Thread<N: Node, A> {
     sockets: BTreeMap<ConnectionId, Attached>,
     /// When the node asked to be run again. It is not run earlier unless something happens.
     deadline: Moment,
+    /// Whether the node has run since its invariants were checked.
+    has_changed: bool,
 }
 
 impl<N: Node, A> Thread<N, A> {
     fn new(node: N) -> Self {
-        Self { node, letters: VecDeque::new(), sockets: BTreeMap::new(), deadline: Moment::START }
+        Self {
+            node,
+            letters: VecDeque::new(),
+            sockets: BTreeMap::new(),
+            deadline: Moment::START,
+            has_changed: false,
+        }
     }
 
     fn open(&mut self, id: ConnectionId, socket: Socket) {
@@ -85,12 +93,20 @@ impl<N: Node, A> Thread<N, A> {
         }
         if happened || now >= self.deadline {
             self.deadline = self.node.advance(now);
+            self.has_changed = true;
         }
         std::iter::from_fn(|| self.node.poll_action())
             .collect::<Vec<_>>()
             .into_iter()
             .filter_map(|action| self.act(now, action))
             .collect()
+    }
+
+    /// In most turns nothing happens, and checking after those would find nothing new.
+    fn check_if_changed(&mut self, check_invariants: fn(&N)) {
+        if std::mem::take(&mut self.has_changed) {
+            check_invariants(&self.node);
+        }
     }
 
     fn act(&mut self, now: Moment, action: Action) -> Option<Post> {
@@ -229,12 +245,12 @@ impl Host {
                 self.retired.retain_mut(|turn| turn(now, rng));
                 self.hand_over(rng);
                 let posts = self.lobby.turn(now, rng, |_, _, never| match never {});
-                self.lobby.node.check_invariants();
+                self.lobby.check_if_changed(Lobby::check_invariants);
                 posts
             }
             1 => {
                 let posts = self.hub.turn(now, rng, Hub::admit);
-                self.hub.node.check_invariants();
+                self.hub.check_if_changed(Hub::check_invariants);
                 posts
             }
             2 => {
@@ -245,7 +261,12 @@ impl Host {
                 }
                 mail.into_iter().map(Post::Lobby).collect()
             }
-            _ => self.workers[thread - 3].turn(now, rng, Worker::admit),
+            _ => {
+                let worker = &mut self.workers[thread - 3];
+                let posts = worker.turn(now, rng, Worker::admit);
+                worker.check_if_changed(Worker::check_invariants);
+                posts
+            }
         };
         posts.into_iter().for_each(|post| self.deliver(post));
     }

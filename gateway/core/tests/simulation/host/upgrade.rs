@@ -72,7 +72,11 @@ impl Host {
         let mut residents = Vec::new();
         for ((old, new), snapshot) in old.workers.into_iter().zip(&mut self.workers).zip(workers) {
             residents.extend(new.node.restore(now, &snapshot.bytes).unwrap().1);
-            self.retired.push(old.hand_to(new, &snapshot, |worker| worker.retire(now)));
+            new.node.check_invariants();
+            self.retired.push(old.hand_to(new, &snapshot, |worker| {
+                worker.retire(now);
+                worker.check_invariants();
+            }));
         }
         self.hub.node.restore(now, &hub.bytes).unwrap();
         self.retired.push(old.hub.hand_to(&mut self.hub, &hub, Hub::retire));
@@ -92,6 +96,7 @@ impl Host {
                 *now += Duration::from_micros(10);
                 worker.deadline = Moment::START;
                 posts.extend(worker.turn(*now, rng, Worker::admit));
+                worker.check_if_changed(Worker::check_invariants);
             }
             worker.node.post_gathered(*now);
             posts.extend(worker.read_all(*now, Worker::admit));
