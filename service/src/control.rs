@@ -24,7 +24,7 @@ use socket2::Socket;
 use crate::Acceptor;
 use crate::acceptor::{Timed, connect_unix};
 
-/// Only the server's own user and root may give orders.
+/// Only the server's own user and root may make requests.
 pub const SOCKET_MODE: u32 = 0o600;
 const MAX_REQUEST_BYTES: u64 = 8 << 20;
 /// For a caller to send its request, and to take its answer.

@@ -45,7 +45,7 @@ pub fn name_successor(pid: u32) {
 
 /// Answers the unit's watchdog, if it has one, for as long as no thread is stuck.
 pub fn feed_watchdog(server: &Arc<impl Monitored>) -> io::Result<()> {
-    // `sd_notify::watchdog_enabled` also wants WATCHDOG_PID, which names a successor's forerunner.
+    // `sd_notify::watchdog_enabled` also wants WATCHDOG_PID, which names a successor's predecessor.
     let limit = std::env::var("WATCHDOG_USEC").ok().and_then(|micros| micros.parse().ok());
     let Some(limit) = limit.map(Duration::from_micros) else { return Ok(()) };
     let server = Arc::downgrade(server);

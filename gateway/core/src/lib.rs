@@ -4,6 +4,9 @@
 //! - the [`Hub`] owns the links, and turns their commands into work for the workers;
 //! - each [`Worker`] owns some clients and their share of every channel.
 //!
+//! In a cluster the lobby also runs the `ledger`, which keeps each user's record in NATS.
+//! `docs/contributing/README.md` says what each folder is responsible for.
+//!
 //! Nothing here touches a socket, a clock or a thread: inputs are `handle_*` calls and outputs are
 //! [`Action`]s. This crate is internal to the gateway and its API is not stable.
 
