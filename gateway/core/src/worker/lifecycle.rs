@@ -1,4 +1,5 @@
-//! A session's start and its end.
+//! A session's start and its end. It ends with its connection: `input` closes it when the stream
+//! ends, and `deadlines` when the client is silent.
 
 use std::collections::BinaryHeap;
 
