@@ -90,6 +90,10 @@ pub trait Driver {
     /// Goes on where [`Self::suspend`] stopped.
     fn proceed(&mut self);
 
+    /// From now on, a wait that follows input may last a quarter of a millisecond longer than it
+    /// must, so that one wake-up serves many sockets. A driver that cannot do so ignores this.
+    fn gather_input(&mut self) {}
+
     /// Waits until something happens, the waker is woken or `timeout` passes, and reports what
     /// happened.
     fn wait(&mut self, timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()>;

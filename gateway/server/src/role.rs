@@ -22,6 +22,10 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
     /// that [settles](Self::settle) leaves such mail unread, since that could give it new work.
     const READS_MAIL_BEFORE_SAVE: bool = true;
 
+    /// Whether it gets so many small messages that its driver should
+    /// [gather](fangate_gateway_io::Driver::gather_input) them.
+    const GATHERS_INPUT: bool = false;
+
     fn take_socket(&mut self, now: Moment, admission: Self::Admission) -> ConnectionId;
 
     fn take_load(&mut self, _load: Load) {}
@@ -121,6 +125,7 @@ impl Role for Worker {
     type Admission = ClientAdmission;
 
     const READS_MAIL_BEFORE_SAVE: bool = false;
+    const GATHERS_INPUT: bool = true;
 
     fn take_socket(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
         self.admit(now, admission)

@@ -76,7 +76,10 @@ impl Threads {
         let starts = self.starts.0.clone();
         let serve = move || {
             let mailbox = mailbox(&shared.post_office);
-            let driver = negotiation.driver(&mailbox.waker, buffers)?;
+            let mut driver = negotiation.driver(&mailbox.waker, buffers)?;
+            if R::GATHERS_INPUT {
+                driver.gather_input();
+            }
             starts.send(())?;
             Ok(Runner::new(node, driver, mailbox, &shared, number).run()?)
         };

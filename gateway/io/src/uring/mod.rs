@@ -38,6 +38,9 @@ pub struct Uring {
     starved: BinaryHeap<Reverse<(u64, SocketId)>>,
     /// How many buffers have been filled.
     receives: u64,
+    /// What `receives` was when the last wait began.
+    receives_before_wait: u64,
+    gathers_input: bool,
     finished: Vec<Event<'static>>,
     next_generation: u16,
     waker: Waker,
@@ -56,6 +59,8 @@ impl Uring {
             listeners: Vec::new(),
             starved: BinaryHeap::new(),
             receives: 0,
+            receives_before_wait: 0,
+            gathers_input: false,
             finished: Vec::new(),
             next_generation: 0,
             waker,
@@ -251,6 +256,10 @@ impl Driver for Uring {
         self.arm_again();
     }
 
+    fn gather_input(&mut self) {
+        self.gathers_input = true;
+    }
+
     fn wait(&mut self, mut timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
         for index in 0..self.listeners.len() {
             if self.listeners[index].rest_is_over(&mut timeout) {
@@ -259,7 +268,15 @@ impl Driver for Uring {
         }
         self.feed_starved();
         let has_work = !self.finished.is_empty() || !self.starved.is_empty();
-        self.ring.turn(if has_work { Duration::ZERO } else { timeout })?;
+        let is_input_coming = self.receives > self.receives_before_wait;
+        self.receives_before_wait = self.receives;
+        if has_work {
+            self.ring.turn(Duration::ZERO)?;
+        } else if self.gathers_input && is_input_coming {
+            self.ring.gathering_turn(timeout)?;
+        } else {
+            self.ring.turn(timeout)?;
+        }
         while let Some(completion) = self.ring.next_completion() {
             self.complete(completion, report);
         }

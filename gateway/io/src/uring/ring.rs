@@ -12,6 +12,9 @@ const SUBMISSION_ENTRIES: u32 = 512;
 const COMPLETION_ENTRIES: u32 = 4096;
 /// Newer kernels run only 20 deferred completions per call, so a wait makes up to this many more.
 const EXTRA_REAPS: usize = 16;
+/// While input keeps coming, a wait lasts this long unless this many completions come sooner.
+const GATHER_MICROSECONDS: u32 = 250;
+const GATHER_COMPLETIONS: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Operation {
@@ -123,14 +126,28 @@ impl Ring {
 
     /// Submits, and waits up to `timeout` for a completion.
     pub(super) fn turn(&mut self, timeout: Duration) -> io::Result<()> {
+        self.turn_until(timeout, false)
+    }
+
+    /// Like [`Self::turn`], but it lets completions gather for a moment, so that one wake-up serves
+    /// many. That needs Linux 6.12.
+    pub(super) fn gathering_turn(&mut self, timeout: Duration) -> io::Result<()> {
+        // A send completes as it is submitted, and its socket can send no more until that is seen.
+        let may_gather = self.inner.params().is_feature_min_timeout()
+            && self.inner.submission().is_empty()
+            && timeout > Duration::from_micros(GATHER_MICROSECONDS.into());
+        self.turn_until(timeout, may_gather)
+    }
+
+    fn turn_until(&mut self, timeout: Duration, gathers: bool) -> io::Result<()> {
         self.refill();
-        self.enter(if self.overflow.is_empty() { timeout } else { Duration::ZERO })?;
+        self.enter(if self.overflow.is_empty() { timeout } else { Duration::ZERO }, gathers)?;
         for _ in 0..EXTRA_REAPS {
             if !self.inner.submission().taskrun() && self.overflow.is_empty() {
                 break;
             }
             self.refill();
-            self.enter(Duration::ZERO)?;
+            self.enter(Duration::ZERO, false)?;
         }
         Ok(())
     }
@@ -156,7 +173,7 @@ impl Ring {
         }
     }
 
-    fn enter(&mut self, timeout: Duration) -> io::Result<()> {
+    fn enter(&mut self, timeout: Duration, gathers: bool) -> io::Result<()> {
         let queued = self.inner.submission().len() as u32;
         let submitter = self.inner.submitter();
         // Asking for events also runs deferred work and moves overflowed completions into the queue.
@@ -167,11 +184,13 @@ impl Ring {
             }
         } else {
             let limit = Timespec::from(timeout);
-            submitter.submit_with_args_and_flags(
-                1,
-                &SubmitArgs::new().timespec(&limit),
-                self.wait_flags,
-            )
+            let mut arguments = SubmitArgs::new().timespec(&limit);
+            let mut wanted = 1;
+            if gathers {
+                arguments = arguments.min_wait_usec(GATHER_MICROSECONDS);
+                wanted = GATHER_COMPLETIONS;
+            }
+            submitter.submit_with_args_and_flags(wanted, &arguments, self.wait_flags)
         };
         match outcome.as_ref().map_err(io::Error::raw_os_error) {
             // Busy and again ask us to reap first; what was not submitted stays queued.

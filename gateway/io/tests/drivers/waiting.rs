@@ -1,5 +1,6 @@
 //! When a wait ends, and when it does not.
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
 use crate::support::{Kind, PATIENCE, Rig, Step, TOO_MUCH, pattern, reset};
@@ -8,6 +9,7 @@ on_both_drivers!(
     a_wake_ends_the_current_or_the_next_wait,
     a_finished_send_ends_the_wait,
     a_driver_with_nothing_to_do_sleeps,
+    one_event_ends_a_wait_that_gathers_input,
 );
 
 fn a_wake_ends_the_current_or_the_next_wait(kind: Kind) {
@@ -34,6 +36,29 @@ fn a_finished_send_ends_the_wait(kind: Kind) {
     rig.driver.send(0, b"hello".into());
     assert_eq!(rig.wait(PATIENCE), 1);
     assert!(began.elapsed() < PATIENCE);
+}
+
+fn one_event_ends_a_wait_that_gathers_input(kind: Kind) {
+    let mut rig = Rig::new(kind);
+    rig.driver.gather_input();
+    let mut far = rig.connect(0);
+    let mut sent = Vec::new();
+    let began = Instant::now();
+    for round in 0..200 {
+        far.write_all(&[round]).unwrap();
+        sent.push(round);
+        rig.await_received(0, &sent);
+        // Some wakes come while it gathers, and some after that.
+        let delay = Duration::from_micros(5 * u64::from(round));
+        let waker = rig.waker.clone();
+        let other = std::thread::spawn(move || {
+            std::thread::sleep(delay);
+            waker.wake();
+        });
+        rig.wait(PATIENCE);
+        other.join().unwrap();
+        assert!(began.elapsed() < PATIENCE, "wake {round} was lost");
+    }
 }
 
 fn a_driver_with_nothing_to_do_sleeps(kind: Kind) {
