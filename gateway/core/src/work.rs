@@ -151,6 +151,22 @@ impl Work {
         }
     }
 
+    /// The channels and first bytes of the publishes among the next `count` common commands.
+    #[inline]
+    pub(crate) fn upcoming_publishes(
+        &self,
+        position: Position,
+        count: usize,
+    ) -> impl Iterator<Item = (Channel<'_>, u8)> {
+        let upcoming = self.common.commands[position.common as usize..].iter().take(count);
+        upcoming.filter_map(|command| match *command {
+            Command::Publish { channel, run, .. } => {
+                Some((self.channel(channel), self.frames[run.bytes.start as usize]))
+            }
+            _ => None,
+        })
+    }
+
     /// What it takes of the inbox, apart from its frames.
     pub(crate) fn command_bytes(&self) -> usize {
         size_of::<Self>()

@@ -17,8 +17,8 @@ use fangate_wire::link::Channel;
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
-pub(super) use self::table::Key;
 use self::table::{ChannelId, Table};
+pub(super) use self::table::{Key, PREFETCH_COUNT};
 use super::effort::{self, Effort};
 use super::ids::SessionId;
 use crate::mail::LinkId;
@@ -80,6 +80,16 @@ impl Channels {
         for name in names {
             self.join(NO_LINK, Channel::Named(name), session, TOKEN);
         }
+    }
+
+    /// Brings up to [`PREFETCH_COUNT`] channels into the cache, and gives their number.
+    #[inline]
+    pub(super) fn prefetch<'a>(
+        &self,
+        link: LinkId,
+        channels: impl Iterator<Item = Channel<'a>>,
+    ) -> usize {
+        self.table.prefetch(link, channels)
     }
 
     /// The members that this many messages go to.

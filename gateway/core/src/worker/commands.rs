@@ -4,7 +4,7 @@ use fangate_wire::Reason;
 use fangate_wire::link::Channel;
 
 use super::Worker;
-use super::channels::{TOKEN, route_owner};
+use super::channels::{PREFETCH_COUNT, TOKEN, route_owner};
 use super::effort::{self, Effort};
 use super::ids::{LinkSlot, RouteId};
 use super::links::PendingWork;
@@ -43,9 +43,16 @@ impl Worker {
 
     fn run_link(&mut self, now: Moment, link: LinkSlot, effort: &mut Effort) {
         while let Some(mut pending) = self.links[link].pop_work() {
+            let mut prefetched = 0;
             while let Some((command, after)) = pending.work.command_at(pending.next_command) {
                 if effort.is_spent() || self.outbox.has_full_queue() {
                     return self.links[link].put_work_back(pending);
+                }
+                if matches!(command, Command::Publish { .. }) {
+                    if prefetched == 0 {
+                        prefetched = self.prefetch(link, &pending);
+                    }
+                    prefetched -= 1;
                 }
                 if self.run(now, link, &pending, command, effort) {
                     pending.next_command = after;
@@ -58,6 +65,19 @@ impl Worker {
         if !self.links[link].is_live() {
             self.drop_link(now, link, effort);
         }
+    }
+
+    /// Brings what the next publishes need into the cache, and gives their number.
+    ///
+    /// With many workers, most publishes have a member or two on each. A publish then costs little
+    /// but its cache misses, and those overlap only in a loop that does nothing else.
+    fn prefetch(&self, link: LinkSlot, pending: &PendingWork) -> usize {
+        let publishes = pending.work.upcoming_publishes(pending.next_command, PREFETCH_COUNT);
+        let channels = publishes.map(|(channel, first_byte)| {
+            std::hint::black_box(first_byte);
+            channel
+        });
+        self.channels.prefetch(self.links[link].id(), channels)
     }
 
     /// False if the command is unfinished, and must be run again. Each arm gives its effort.

@@ -20,7 +20,7 @@ pub(super) use self::backlog::Backlog;
 pub use self::pacer::Load;
 use self::pacer::Pacer;
 pub(super) use self::queues::FlushCause;
-use self::queues::Queues;
+use self::queues::{Pieces, Queues};
 use self::spare_buffers::SpareBuffers;
 pub(super) use self::store::BlockId;
 use self::store::FrameStore;
@@ -42,6 +42,22 @@ pub(super) struct Outbox {
     queues: Queues,
     pacer: Pacer,
     spare_buffers: SpareBuffers,
+}
+
+/// The frames of a queue's pieces. It is a type of its own so that it can be inlined into the
+/// loop that gathers them.
+struct Frames<'a> {
+    pieces: Pieces<'a>,
+    store: &'a FrameStore,
+}
+
+impl<'a> Iterator for Frames<'a> {
+    type Item = &'a [u8];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        Some(self.store.get(self.pieces.next()?).0)
+    }
 }
 
 /// Storing and queueing.
@@ -197,7 +213,7 @@ impl Outbox {
     ) -> usize {
         let queue = self.queues.of(session);
         let buffer = self.spare_buffers.take(queue.bytes());
-        let pieces = queue.pieces().map(|piece| self.store.get(piece).0);
+        let pieces = Frames { pieces: queue.pieces(), store: &self.store };
         let sent = connection.send(now, buffer, pieces, actions);
         queue.clear();
         sent

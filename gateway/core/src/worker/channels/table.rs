@@ -14,6 +14,8 @@ use crate::worker::ids::SessionId;
 
 /// A hash table grows and shrinks all at once, so the index is many small ones.
 const SHARDS: usize = 256;
+/// How many channels are brought into the cache at once.
+pub(in crate::worker) const PREFETCH_COUNT: usize = 64;
 
 /// A channel's slot. It changes only in [`Table::drop_last_slot`].
 pub(super) type ChannelId = u32;
@@ -39,7 +41,7 @@ impl Key {
 
 pub(super) struct Entry {
     pub(super) key: Key,
-    pub(super) sessions: SmallVec<[SessionId; 2]>,
+    pub(super) sessions: SmallVec<[SessionId; 4]>,
     pub(super) tally: Tally,
     hash: Hash,
 }
@@ -125,6 +127,30 @@ impl Table {
     #[inline]
     pub(super) fn find(&self, link: LinkId, channel: Channel<'_>) -> Option<ChannelId> {
         self.find_hashed(self.hash(link, channel), link, channel)
+    }
+
+    /// Reads what [`Self::find`] will read for each channel, and gives their number. Each step is a
+    /// loop of its own, in which no read waits for another.
+    #[inline]
+    pub(super) fn prefetch<'a>(
+        &self,
+        link: LinkId,
+        channels: impl Iterator<Item = Channel<'a>>,
+    ) -> usize {
+        let hashes: SmallVec<[Hash; PREFETCH_COUNT]> =
+            channels.map(|channel| self.hash(link, channel)).collect();
+        let mut ids = [ChannelId::MAX; PREFETCH_COUNT];
+        for (&hash, id) in hashes.iter().zip(&mut ids) {
+            // The index's own few bits of the hash are enough for a guess.
+            let guess = self.shards[hash.shard()].find(hash.widened(), |_| true);
+            *id = guess.map_or(ChannelId::MAX, |pointer| pointer.id);
+        }
+        for &id in &ids[..hashes.len()] {
+            if let Some(slot) = self.slots.get(id as usize) {
+                std::hint::black_box(slot.as_ref().map(|it| (it.hash, it.sessions.len())));
+            }
+        }
+        hashes.len()
     }
 
     /// The caller gives a new channel its first member.

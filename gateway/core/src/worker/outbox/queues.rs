@@ -37,7 +37,7 @@ struct Selection {
 impl Iterator for Selection {
     type Item = u32;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<u32> {
         if self.mask == 0 {
             return None;
@@ -45,6 +45,25 @@ impl Iterator for Selection {
         let offset = self.mask.trailing_zeros();
         self.mask &= self.mask - 1;
         Some(self.first.wrapping_add(offset))
+    }
+}
+
+/// The low halves of the numbers of a queue's pieces, in order. `Iterator::flatten` would give the
+/// same, but is not inlined, and a call for each piece costs as much as copying it.
+pub(super) struct Pieces<'a> {
+    current: Selection,
+    rest: std::slice::Iter<'a, Selection>,
+}
+
+impl Iterator for Pieces<'_> {
+    type Item = u32;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<u32> {
+        while self.current.mask == 0 {
+            self.current = *self.rest.next()?;
+        }
+        self.current.next()
     }
 }
 
@@ -81,8 +100,9 @@ impl Queue {
         self.bytes as usize
     }
 
-    pub(super) fn pieces(&self) -> impl Iterator<Item = u32> {
-        self.selections.iter().copied().flatten()
+    #[inline]
+    pub(super) fn pieces(&self) -> Pieces<'_> {
+        Pieces { current: Selection { first: 0, mask: 0 }, rest: self.selections.iter() }
     }
 
     pub(super) fn clear(&mut self) {

@@ -120,7 +120,7 @@ impl FrameStore {
         self.memory_by_source.values().copied().max().unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, index: u32) -> (&[u8], &Run, Option<LinkId>) {
         let piece = &self.pieces[index.wrapping_sub(self.first as u32) as usize];
         let block = &self.blocks[piece.block.index()];
