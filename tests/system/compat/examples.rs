@@ -9,7 +9,7 @@ use super::site::{Gateway, Site};
 with_a_release!(
     talk_and_chat_work_in_every_mix,
     the_c_examples_work_with_either_header,
-    every_released_c_function_works_with_either_header,
+    the_released_test_of_the_c_api_passes_with_either_header,
     the_javascript_samples_work_in_every_mix,
 );
 
@@ -73,8 +73,7 @@ fn the_c_examples_work_with_either_header() {
     }
 }
 
-/// The C API wraps both SDKs, so this also takes each of their commands to the released gateway.
-fn every_released_c_function_works_with_either_header() {
+fn the_released_test_of_the_c_api_passes_with_either_header() {
     for gateway_side in SIDES {
         for header in HEADERS {
             let site = Site::new();

@@ -17,6 +17,7 @@ mod many_hosts;
 mod maps;
 mod player;
 mod program;
+mod sdks;
 mod site;
 mod stored;
 mod upgrade;

@@ -119,10 +119,14 @@ impl Gateway<'_> {
         Program::start(&mut self.site.fangate(side, &arguments))
     }
 
+    pub fn backend_builder(&self, name: &str) -> fangate_backend::Builder {
+        let key = self.site.key("link.key").parse().unwrap();
+        Backend::builder(name).gateways([self.link_address]).key(key)
+    }
+
     /// A backend on the current SDK that has linked.
     pub fn backend(&self, name: &str) -> Backend {
-        let key = self.site.key("link.key").parse().unwrap();
-        linked(Backend::builder(name).gateways([self.link_address]).key(key), 1)
+        linked(self.backend_builder(name), 1)
     }
 
     pub fn client_builder(&self, user: &str) -> fangate_client::Builder {
