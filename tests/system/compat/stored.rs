@@ -14,6 +14,10 @@ with_a_release!(
     the_released_content_files_load,
 );
 
+/// Released defaults that are now otherwise. Each changes only how soon or how cheaply something is
+/// done, and `docs/compatibility.md` lists it.
+const RETUNED_DEFAULTS: [&str; 1] = [r#"flush_interval = "10ms""#];
+
 /// What `--check` prints: each setting in force, and for a map a summary of its content.
 fn check(side: Side, folder: &Path, arguments: &str) -> String {
     output_of(side.fangate(arguments).arg("--check").current_dir(folder))
@@ -21,10 +25,16 @@ fn check(side: Side, folder: &Path, arguments: &str) -> String {
 
 #[track_caller]
 fn assert_same_meaning(folder: &Path, arguments: &str) {
+    assert_same_settings_except(&RETUNED_DEFAULTS, folder, arguments);
+}
+
+#[track_caller]
+fn assert_same_settings_except(excepted: &[&str], folder: &Path, arguments: &str) {
     let released = check(Side::Released, folder, arguments);
     let current = check(Side::Current, folder, arguments);
     assert!(released.contains("\nworkers = "), "{released}");
-    let settings = released.lines().filter(|line| !line.starts_with('#'));
+    let settings =
+        released.lines().filter(|line| !line.starts_with('#') && !excepted.contains(line));
     let changed: Vec<_> = settings.filter(|line| !current.lines().any(|it| it == *line)).collect();
     assert!(changed.is_empty(), "`{arguments}` lacks the release's {changed:#?} in\n{current}");
 }
@@ -70,7 +80,7 @@ fn a_file_with_every_released_setting_loads() {
         let every =
             check(Side::Released, site.folder(), &format!("{server} --config {server}.toml"));
         std::fs::write(site.folder().join("every.toml"), every).unwrap();
-        assert_same_meaning(site.folder(), &format!("{server} --config every.toml"));
+        assert_same_settings_except(&[], site.folder(), &format!("{server} --config every.toml"));
     }
 }
 
