@@ -4,19 +4,19 @@
 //!
 //! | Step of a visitor | Taken in | With the state of |
 //! |---|---|---|
-//! | it is accepted, or is over a limit | `admission` | `sockets`, `addresses` |
+//! | it is accepted, or is over a limit | `intake` | `sockets`, `addresses` |
 //! | its handshake and `Hello` are read | `visitor` | `keyring`, `browser`, `proxy` |
-//! | the login pool does its cryptography | `openings`, `admission` | `pool` |
+//! | the login pool does its cryptography | `openings`, `intake` | `pool` |
 //! | it replaces its user's earlier login | `login` | `users` |
 //! | the cluster records its login | `cluster` | the [`Ledger`] |
 //! | it is released, or refused | `login`, `refusal` | |
 
 mod addresses;
-mod admission;
 mod browser;
 mod cluster;
 mod control;
 mod entrance;
+mod intake;
 mod invariants;
 mod keyring;
 mod login;

@@ -11,26 +11,27 @@ use super::channels::NO_LINK;
 use super::effort;
 use crate::{AdminCommand, ClusterMail, Counter, DetailedReason, Moment, Post};
 
-struct Batch {
+/// Commands that came together, and how far this worker has got with them.
+struct AdminRun {
     commands: Arc<[AdminCommand]>,
     /// For each command that is done, how many sessions it concerned.
     counts: Vec<usize>,
 }
 
-/// The commands from NATS. The next batch comes only once every worker has finished this one.
+/// The commands from NATS. The next run comes only once every worker has finished this one.
 #[derive(Default)]
 pub(super) struct AdminCommands {
-    batches: VecDeque<Batch>,
+    runs: VecDeque<AdminRun>,
     went_first: bool,
 }
 
 impl AdminCommands {
     pub(super) fn push(&mut self, commands: Arc<[AdminCommand]>) {
-        self.batches.push_back(Batch { commands, counts: Vec::new() });
+        self.runs.push_back(AdminRun { commands, counts: Vec::new() });
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.batches.is_empty()
+        self.runs.is_empty()
     }
 
     /// Whether they run before the links' commands in this turn. Whichever goes first can fill the
@@ -44,21 +45,21 @@ impl AdminCommands {
 impl Worker {
     /// Like a link's commands, they stop for full queues.
     pub(super) fn run_admin_commands(&mut self, now: Moment) {
-        let Some(mut batch) = self.admin_commands.batches.pop_front() else { return };
+        let Some(mut run) = self.admin_commands.runs.pop_front() else { return };
         let mut effort = self.effort();
-        while let Some(command) = batch.commands.get(batch.counts.len()) {
+        while let Some(command) = run.commands.get(run.counts.len()) {
             if effort.is_spent() || self.outbox.has_full_queue() {
-                return self.admin_commands.batches.push_front(batch);
+                return self.admin_commands.runs.push_front(run);
             }
             let count = self.obey(now, command);
-            batch.counts.push(count);
+            run.counts.push(count);
             let cost = match command {
                 AdminCommand::Publish(..) | AdminCommand::Send(..) => count,
                 AdminCommand::Kick(..) => count * effort::SESSION_CHANGE,
             };
             effort.spend(effort::MEMBERSHIP + cost + self.channels.take_side_effort());
         }
-        self.actions.post(Post::Cluster(ClusterMail::Obeyed(batch.counts)));
+        self.actions.post(Post::Cluster(ClusterMail::Obeyed(run.counts)));
     }
 
     /// Gives the number of clients here that it concerned.

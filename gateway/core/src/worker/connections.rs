@@ -13,12 +13,12 @@ const MAX_SHARED_INPUT_BYTES: usize = 128 << 10;
 
 /// A connection, and the session that it carries.
 #[derive(Debug)]
-pub(super) struct Carrier {
+pub(super) struct SessionConnection {
     pub(super) session: SessionId,
     pub(super) connection: Connection,
 }
 
-impl Memory for Carrier {
+impl Memory for SessionConnection {
     #[inline]
     fn memory(&self) -> usize {
         self.connection.memory()
@@ -27,14 +27,14 @@ impl Memory for Carrier {
 
 #[derive(Default)]
 pub(super) struct Connections {
-    carriers: ChargedSlab<Carrier>,
+    entries: ChargedSlab<SessionConnection>,
     /// Lent to whichever connection is being read, so that an idle one owns no buffer.
     shared_input: Vec<u8>,
 }
 
 impl Connections {
     pub(super) fn memory(&self) -> usize {
-        self.carriers.memory()
+        self.entries.memory()
     }
 
     /// Takes a connection from the lobby, and gives it its id on this worker.
@@ -45,40 +45,40 @@ impl Connections {
         session: SessionId,
         max_frame_bytes: usize,
     ) -> ConnectionId {
-        let id = self.carriers.vacant_key() as ConnectionId;
+        let id = self.entries.vacant_key() as ConnectionId;
         let connection = connection.rehome(now, id, max_frame_bytes);
-        self.carriers.insert(Carrier { session, connection });
+        self.entries.insert(SessionConnection { session, connection });
         id
     }
 
     /// Gives the session that it carried.
     pub(super) fn remove(&mut self, id: ConnectionId) -> SessionId {
-        self.carriers.remove(id as usize).session
+        self.entries.remove(id as usize).session
     }
 
     /// The connection must exist, here and in every method that takes an id.
     #[inline]
     pub(super) fn get(&self, id: ConnectionId) -> &Connection {
-        &self.carrier(id).connection
+        &self.entry(id).connection
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, id: ConnectionId) -> Charged<'_, Carrier> {
-        self.carriers.get_mut(id as usize)
+    pub(super) fn get_mut(&mut self, id: ConnectionId) -> Charged<'_, SessionConnection> {
+        self.entries.get_mut(id as usize)
     }
 
     #[inline]
     pub(super) fn session_of(&self, id: ConnectionId) -> SessionId {
-        self.carrier(id).session
+        self.entry(id).session
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (ConnectionId, &Carrier)> {
-        self.carriers.iter().map(|(key, carrier)| (key as ConnectionId, carrier))
+    pub(super) fn iter(&self) -> impl Iterator<Item = (ConnectionId, &SessionConnection)> {
+        self.entries.iter().map(|(key, entry)| (key as ConnectionId, entry))
     }
 
     /// Adds to a connection's input. Call [`Self::reclaim_input`] once its frames have been read.
     pub(super) fn receive(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
-        let connection = &mut self.carriers.get_mut(id as usize).connection;
+        let connection = &mut self.entries.get_mut(id as usize).connection;
         connection.inbound.swap_buffer(&mut self.shared_input);
         connection.receive(now, bytes);
     }
@@ -93,26 +93,26 @@ impl Connections {
     }
 
     pub(super) fn postpone_deadlines(&mut self, absence: Duration) {
-        self.carriers.change_all(|carrier| carrier.connection.postpone_deadlines(absence));
+        self.entries.change_all(|entry| entry.connection.postpone_deadlines(absence));
     }
 
     pub(super) fn check_invariants(&self) {
-        self.carriers.check_invariants();
+        self.entries.check_invariants();
         assert!(self.shared_input.capacity() <= MAX_SHARED_INPUT_BYTES);
-        for (id, carrier) in self.iter() {
-            carrier.connection.check_invariants(id);
+        for (id, entry) in self.iter() {
+            entry.connection.check_invariants(id);
         }
     }
 
     #[inline]
-    fn carrier(&self, id: ConnectionId) -> &Carrier {
-        self.carriers.get(id as usize).expect("the id is a connection's")
+    fn entry(&self, id: ConnectionId) -> &SessionConnection {
+        self.entries.get(id as usize).expect("the id is a connection's")
     }
 }
 
-impl FromIterator<(ConnectionId, Carrier)> for Connections {
-    fn from_iter<I: IntoIterator<Item = (ConnectionId, Carrier)>>(carriers: I) -> Self {
-        let carriers = carriers.into_iter().map(|(id, carrier)| (id as usize, carrier));
-        Self { carriers: carriers.collect(), shared_input: Vec::new() }
+impl FromIterator<(ConnectionId, SessionConnection)> for Connections {
+    fn from_iter<I: IntoIterator<Item = (ConnectionId, SessionConnection)>>(entries: I) -> Self {
+        let entries = entries.into_iter().map(|(id, entry)| (id as usize, entry));
+        Self { entries: entries.collect(), shared_input: Vec::new() }
     }
 }

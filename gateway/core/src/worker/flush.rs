@@ -44,8 +44,8 @@ impl Worker {
             return queued + self.flush_through_backlog(now, id, queued);
         };
         if queued > 0 {
-            let mut carrier = self.connections.get_mut(connection);
-            let sent = self.outbox.send_queue(now, id, &mut carrier.connection, &mut self.actions);
+            let mut entry = self.connections.get_mut(connection);
+            let sent = self.outbox.send_queue(now, id, &mut entry.connection, &mut self.actions);
             self.counters[Counter::Sends] += 1;
             self.counters[Counter::ClientBytesSent] += sent as u64;
         }

@@ -225,11 +225,11 @@ impl Node for Worker {
 
     fn handle_sent(&mut self, _: Moment, id: ConnectionId, buffer: Vec<u8>) {
         self.outbox.recycle(buffer);
-        let mut carrier = self.connections.get_mut(id);
-        carrier.connection.sent();
-        match self.sessions[carrier.session].backlog {
-            Some(_) => self.outbox.hurry(carrier.session),
-            None => carrier.connection.output_is_done(&mut self.actions),
+        let mut entry = self.connections.get_mut(id);
+        entry.connection.sent();
+        match self.sessions[entry.session].backlog {
+            Some(_) => self.outbox.hurry(entry.session),
+            None => entry.connection.output_is_done(&mut self.actions),
         }
     }
 

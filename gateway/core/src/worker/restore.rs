@@ -4,7 +4,7 @@ use fangate_wire::Reason;
 use fangate_wire::link::Delivery;
 
 use super::Worker;
-use super::connections::Carrier;
+use super::connections::SessionConnection;
 use super::ids::SessionId;
 use super::links::Link;
 use super::outbox::Backlog;
@@ -35,7 +35,7 @@ impl Worker {
             self.links.insert(Link::restore(saved, self.index));
         }
         let mut sessions = Vec::new();
-        let mut carriers = Vec::new();
+        let mut connections = Vec::new();
         for mut saved in record.clients {
             let id = SessionId(saved.slot);
             let connection = saved.connection.take();
@@ -51,12 +51,12 @@ impl Worker {
                     self.unblocked.push(id);
                 }
                 session.connection = Some(connection_id);
-                carriers.push((connection_id, Carrier { session: id, connection }));
+                connections.push((connection_id, SessionConnection { session: id, connection }));
             }
             sessions.push((id, session));
         }
         self.sessions = sessions.into_iter().collect();
-        self.connections = carriers.into_iter().collect();
+        self.connections = connections.into_iter().collect();
         self.channels.restore(&mut reader, |id| self.sessions.is_active(id))?;
         self.restore_capabilities(&mut reader)?;
         reader.finish()?;
