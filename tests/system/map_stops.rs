@@ -153,7 +153,10 @@ impl Embedded {
 
     fn run_until_players(&mut self, count: u32) -> Vec<Departure> {
         eventually("the population changes", || {
-            self.backend.events().for_each(|event| self.world.handle(event));
+            // One event to a tick, so that the world acts on a failed dial before it sees the next.
+            if let Some(event) = self.backend.poll() {
+                self.world.handle(event);
+            }
             self.backend.flush(self.world.tick()).unwrap();
             self.world.players() == count
         });
@@ -163,7 +166,15 @@ impl Embedded {
 
 #[test]
 fn after_a_lost_link_the_redial_decides_whether_a_character_is_stored() {
-    for fault in ["relinked", "gateway died", "name taken", "taken over"] {
+    let faults = [
+        "relinked",
+        "gateway died",
+        "name taken",
+        "taken over",
+        "gateway silent, then back",
+        "gateway silent, then name taken",
+    ];
+    for fault in faults {
         let mut gateway = Gateway::start("auto", "");
         let tap = Tap::to(gateway.backend_socket());
         let address = match fault {
@@ -195,7 +206,11 @@ fn after_a_lost_link_the_redial_decides_whether_a_character_is_stored() {
                 drop(ada);
                 gateway.await_metric("clients", 0..=0);
                 successor =
-                    (fault == "name taken").then(|| linked(builder("oman", &[&gateway]), 1));
+                    fault.ends_with("name taken").then(|| linked(builder("oman", &[&gateway]), 1));
+                if fault.starts_with("gateway silent") {
+                    // The first redial ends without an answer.
+                    tap.cut();
+                }
                 tap.release();
                 if successor.is_some() { Departure::Discarded } else { Departure::Logout }
             }

@@ -15,8 +15,9 @@ use crate::presence::Departure;
 const STALL_TICKS: u32 = TICKS_PER_SECOND / 4;
 /// The links get this long to read what arrived during a stall.
 pub(crate) const CATCH_UP_TICKS: u64 = TICKS_PER_SECOND as u64;
-/// Longer than the SDK's default delay before a redial, and the redial itself.
-const REDIAL_TICKS: u64 = 20 * TICKS_PER_SECOND as u64;
+/// How long after a link is lost its characters wait for the gateway to answer. It outlasts a short
+/// outage of the network, and bounds how long they stand in the world without a player.
+const MAX_SILENCE_TICKS: u64 = 5 * 60 * TICKS_PER_SECOND as u64;
 
 /// Who has the map's name on one gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,10 +26,8 @@ enum Holder {
     Us,
     /// The gateway has stopped or died.
     Nobody,
-    /// The link was lost at this tick, and no redial has ended since.
+    /// The link was lost at this tick, and no redial has told anything since.
     Awaited(u64),
-    /// The gateway cannot be asked.
-    Unknown,
     /// Some link has it, which can be this server's own if the gateway has not seen it end.
     Somebody,
     /// A server that took it over.
@@ -120,12 +119,11 @@ impl Succession {
             return if is_another { Outdated::OfThisGateway } else { Outdated::None };
         }
         let has_stopped = end.link.is_some() && end.reason == Reason::GOING_AWAY;
-        gateway.holder = match gateway.holder {
-            Holder::Somebody | Holder::Successor | Holder::Nobody => gateway.holder,
-            _ if has_stopped || end.not_listening || !end.retrying => Holder::Nobody,
-            Holder::Awaited(since) if end.link.is_some() => Holder::Awaited(since),
-            Holder::Us | Holder::Awaited(_) | Holder::Unknown => Holder::Unknown,
-        };
+        // Any other failure, such as a timeout or a missing route, says nothing about the name.
+        let is_gone = has_stopped || end.not_listening || !end.retrying;
+        if is_gone && matches!(gateway.holder, Holder::Awaited(_)) {
+            gateway.holder = Holder::Nobody;
+        }
         if !end.retrying && gateway.holder == Holder::Nobody {
             self.gateways.remove(end.gateway);
         }
@@ -137,10 +135,8 @@ impl Succession {
         let gateway = gateway.and_then(|gateway| self.gateways.get(gateway));
         match gateway.map_or(Holder::Nobody, |gateway| gateway.holder) {
             Holder::Us | Holder::Nobody => Some(Departure::Logout),
-            Holder::Awaited(since) if now < since + REDIAL_TICKS => None,
-            Holder::Awaited(_) | Holder::Unknown | Holder::Somebody | Holder::Successor => {
-                Some(Departure::Discarded)
-            }
+            Holder::Awaited(since) if now < since + MAX_SILENCE_TICKS => None,
+            Holder::Awaited(_) | Holder::Somebody | Holder::Successor => Some(Departure::Discarded),
         }
     }
 
@@ -180,7 +176,8 @@ mod tests {
         let silent = &end(None, Reason::HANDSHAKE_TIMEOUT);
         let dead = &LinkEnd { not_listening: true, ..end(None, Reason::CONNECTION_LOST) };
         let unlisted = &LinkEnd { retrying: false, ..end(None, Reason::HANDSHAKE_TIMEOUT) };
-        let cases: [(&[&LinkEnd], _); 11] = [
+        let unreachable = &end(None, Reason::CONNECTION_LOST);
+        let cases: [(&[&LinkEnd], _); 13] = [
             (&[], Some(Departure::Logout)),
             (&[lost], None),
             (&[lost, dead], Some(Departure::Logout)),
@@ -188,7 +185,9 @@ mod tests {
             (&[lost, silent, unlisted], Some(Departure::Logout)),
             (&[stopped, silent], Some(Departure::Logout)),
             (&[stopped, in_use], Some(Departure::Discarded)),
-            (&[lost, silent], Some(Departure::Discarded)),
+            (&[lost, silent], None),
+            (&[lost, unreachable, silent], None),
+            (&[lost, silent, in_use, silent], Some(Departure::Discarded)),
             (&[lost, in_use, dead], Some(Departure::Discarded)),
             (&[lost, in_use, unlisted], Some(Departure::Discarded)),
             (&[replaced], Some(Departure::Discarded)),
@@ -199,8 +198,15 @@ mod tests {
             succession.note_link_up(LinkId::new(2), "east".into());
             assert_eq!(succession.departure(Some("east"), 0), Some(Departure::Logout));
         }
-        let overdue = after(&[lost]).departure(Some("east"), REDIAL_TICKS);
-        assert_eq!(overdue, Some(Departure::Discarded));
+    }
+
+    #[test]
+    fn a_silent_gateway_is_awaited_for_five_minutes_from_the_loss_of_its_link() {
+        let limit = 300 * u64::from(TICKS_PER_SECOND);
+        let mut succession = after(&[&end(Some(LINK), Reason::IDLE_TIMEOUT)]);
+        succession.note_link_down(&end(None, Reason::HANDSHAKE_TIMEOUT), limit / 2);
+        assert_eq!(succession.departure(Some("east"), limit - 1), None);
+        assert_eq!(succession.departure(Some("east"), limit), Some(Departure::Discarded));
     }
 
     #[test]

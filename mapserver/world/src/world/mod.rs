@@ -102,6 +102,7 @@ impl World {
     }
 
     /// Whether every transfer is decided, and the links have told what they can about a successor.
+    /// A gateway that does not answer keeps it false for minutes, so wait with a deadline.
     pub fn is_ready_to_stop(&self) -> bool {
         self.registry.is_ready_to_stop(&self.dispatcher)
     }
