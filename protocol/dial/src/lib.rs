@@ -24,7 +24,8 @@ const MAX_ADDRESSES: usize = 32;
 /// # Errors
 ///
 /// The error names the step that failed and what became of each address. Its kind is
-/// [`ErrorKind::TimedOut`] if the limit passed.
+/// [`ErrorKind::TimedOut`] if the limit passed, and [`ErrorKind::ConnectionRefused`] only if every
+/// address that could be reached refused.
 pub async fn connect(address: &str, limit: Duration) -> io::Result<TcpStream> {
     let deadline = Instant::now() + limit;
     let addresses = look_up(lookup_host(address), deadline).await?;
@@ -101,17 +102,42 @@ where
     Err(sum_up(failures))
 }
 
-/// One error for a race that nobody won, of the same kind as the last failure.
-fn sum_up(mut failures: Vec<(SocketAddr, io::Error)>) -> io::Error {
-    match failures.as_slice() {
-        [] => io::Error::new(ErrorKind::NotFound, "the name has no address"),
-        [_] => failures.remove(0).1,
-        [.., (_, last)] => {
-            let each: Vec<_> =
-                failures.iter().map(|(address, error)| format!("{error} at {address}")).collect();
-            io::Error::new(last.kind(), each.join("; "))
-        }
+/// How much an address's failure says about the whole name, from least to most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Weight {
+    /// There is no way to the address, as to an IPv6 one from a host without IPv6.
+    Unreachable,
+    Refused,
+    /// A server may be listening there, so this outweighs another address's refusal.
+    Unexplained,
+    TimedOut,
+}
+
+fn weight_of(error: &io::Error) -> Weight {
+    match error.kind() {
+        ErrorKind::TimedOut => Weight::TimedOut,
+        ErrorKind::ConnectionRefused => Weight::Refused,
+        ErrorKind::NetworkUnreachable
+        | ErrorKind::HostUnreachable
+        | ErrorKind::AddrNotAvailable => Weight::Unreachable,
+        // A kernel without IPv6 gives this, and it has no `ErrorKind`.
+        _ if error.raw_os_error() == Some(libc::EAFNOSUPPORT) => Weight::Unreachable,
+        _ => Weight::Unexplained,
     }
+}
+
+/// One error for a race that nobody won, of the same kind as the weightiest failure.
+fn sum_up(mut failures: Vec<(SocketAddr, io::Error)>) -> io::Error {
+    if failures.len() == 1 {
+        return failures.remove(0).1;
+    }
+    let errors = failures.iter().map(|(_, error)| error);
+    let Some(weightiest) = errors.max_by_key(|error| weight_of(error)) else {
+        return io::Error::new(ErrorKind::NotFound, "the name has no address");
+    };
+    let each: Vec<_> =
+        failures.iter().map(|(address, error)| format!("{error} at {address}")).collect();
+    io::Error::new(weightiest.kind(), each.join("; "))
 }
 
 #[cfg(test)]
@@ -163,6 +189,30 @@ mod tests {
         let error = winner(&[REFUSES], PATIENCE).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::ConnectionRefused);
         assert_eq!(winner(&[], PATIENCE).await.unwrap_err().kind(), ErrorKind::NotFound);
+    }
+
+    #[test]
+    fn a_name_refuses_only_if_every_address_that_can_be_reached_does() {
+        use ErrorKind::*;
+        let kind_of = |errors: [io::Error; 2]| {
+            let address = SocketAddr::from(([127, 0, 0, 1], 1));
+            sum_up(errors.map(|error| (address, error)).into()).kind()
+        };
+        for (one, other, expected) in [
+            (ConnectionRefused, ConnectionRefused, ConnectionRefused),
+            (ConnectionRefused, NetworkUnreachable, ConnectionRefused),
+            (ConnectionRefused, HostUnreachable, ConnectionRefused),
+            (ConnectionRefused, AddrNotAvailable, ConnectionRefused),
+            (ConnectionRefused, TimedOut, TimedOut),
+            (ConnectionRefused, PermissionDenied, PermissionDenied),
+            (PermissionDenied, TimedOut, TimedOut),
+            (NetworkUnreachable, NetworkUnreachable, NetworkUnreachable),
+        ] {
+            assert_eq!(kind_of([one.into(), other.into()]), expected, "{one}, then {other}");
+            assert_eq!(kind_of([other.into(), one.into()]), expected, "{other}, then {one}");
+        }
+        let no_ipv6 = io::Error::from_raw_os_error(libc::EAFNOSUPPORT);
+        assert_eq!(kind_of([ConnectionRefused.into(), no_ipv6]), ConnectionRefused);
     }
 
     #[tokio::test]
