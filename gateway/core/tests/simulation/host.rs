@@ -200,6 +200,8 @@ pub struct Host {
     workers: Vec<Thread<Worker, ClientAdmission>>,
     jobs: Vec<Job>,
     nats: nats::Nats,
+    /// How many turns the hub has still to miss, once the planned eviction is due.
+    hub_pause: usize,
     limits: Limits,
     keyring: Keyring,
     has_tiny_slices: bool,
@@ -222,6 +224,7 @@ impl Host {
             workers: (0..limits.workers).map(worker).collect(),
             jobs: Vec::new(),
             nats: nats::Nats::default(),
+            hub_pause: 0,
             limits: Limits::clone(&limits),
             keyring,
             has_tiny_slices,
@@ -233,6 +236,18 @@ impl Host {
         let id = self.lobby.node.admit(now, entrance);
         self.lobby.open(id, socket);
         self.lobby.node.check_invariants();
+    }
+
+    /// Another gateway takes every user after so many turns of NATS, and none before. The hub
+    /// then pauses, so that the client is gone while its `Detached` frames are still mail.
+    pub fn evict_after(&mut self, turns: usize) {
+        self.nats.turns_until_eviction = Some(turns);
+        self.hub_pause = 15;
+    }
+
+    /// Never true of a gateway without NATS.
+    pub fn has_reached_eviction(&self) -> bool {
+        self.nats.turns_until_eviction == Some(0)
     }
 
     pub fn threads(&self) -> usize {
@@ -247,6 +262,10 @@ impl Host {
                 let posts = self.lobby.turn(now, rng, |_, _, never| match never {});
                 self.lobby.check_if_changed(Lobby::check_invariants);
                 posts
+            }
+            1 if self.hub_pause > 0 && self.has_reached_eviction() => {
+                self.hub_pause -= 1;
+                Vec::new()
             }
             1 => {
                 let posts = self.hub.turn(now, rng, Hub::admit);

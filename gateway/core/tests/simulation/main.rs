@@ -82,6 +82,7 @@ fn a_seed_replays_exactly() {
 }
 
 #[test]
-fn seeds_that_have_failed_pass() {
-    run_all([3869, 6333, 7175]);
+fn a_calm_outlasts_an_eviction_in_any_of_its_rounds() {
+    let replaced: u64 = (0..10).map(world::evict_in_each_round_of_a_calm).sum();
+    assert!(replaced > 0, "none of these seeds has a cluster");
 }

@@ -97,33 +97,55 @@ struct World {
 
 /// Gives the gateway's counters.
 pub fn run(seed: u64) -> Vec<(Counter, u64)> {
-    let mut rng = Rng::with_seed(seed);
-    let gateway_aes = NonZeroU32::new([0, 1, 2, 5, 40, 0, 1 << 16][seed as usize % 7]);
-    let host = Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1);
-    let backends_fail = rng.bool();
-    let (now, step, model, clients, backends, dialled) = Default::default();
-    let mut world = World {
-        rng,
-        now,
-        step,
-        host,
-        model,
-        clients,
-        backends,
-        dialled,
-        backends_fail,
-        takes_over: seed.is_multiple_of(2),
-        gateway_aes,
-        upgrades: seed.is_multiple_of(3),
-    };
-    world.calm_until("the backends link", World::has_every_backend);
+    let mut world = World::with_backends(seed);
     (0..CHAOS_STEPS).for_each(|_| world.chaos());
     world.settle();
     world.drain();
     Counter::TABLE.iter().map(|&(counter, ..)| (counter, world.host.count(counter))).collect()
 }
 
+/// Runs a calm with one client again and again. Another gateway takes its user one round later each
+/// time, until the calm ends first. Gives the number of runs in which the client was replaced.
+pub fn evict_in_each_round_of_a_calm(seed: u64) -> u64 {
+    let mut replaced = 0;
+    for round in 1.. {
+        let mut world = World::with_backends(seed);
+        world.host.evict_after(round);
+        world.dial_a_client();
+        world.settle();
+        if !world.host.has_reached_eviction() {
+            break;
+        }
+        replaced += world.host.count(Counter::ReplacedElsewhere);
+    }
+    replaced
+}
+
 impl World {
+    fn with_backends(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let gateway_aes = NonZeroU32::new([0, 1, 2, 5, 40, 0, 1 << 16][seed as usize % 7]);
+        let host = Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1);
+        let backends_fail = rng.bool();
+        let (now, step, model, clients, backends, dialled) = Default::default();
+        let mut world = Self {
+            rng,
+            now,
+            step,
+            host,
+            model,
+            clients,
+            backends,
+            dialled,
+            backends_fail,
+            takes_over: seed.is_multiple_of(2),
+            gateway_aes,
+            upgrades: seed.is_multiple_of(3),
+        };
+        world.calm_until("the backends link", Self::has_every_backend);
+        world
+    }
+
     fn chaos(&mut self) {
         self.step += 1;
         // At times the clock all but stops, so that mail can outrun the shortest timers.

@@ -13,6 +13,8 @@ pub(super) struct Nats {
     queries: Vec<(u64, Arc<str>, Query)>,
     records: BTreeMap<Arc<str>, (u64, UserRecord)>,
     logins: Vec<(Arc<str>, Rank)>,
+    /// Without it, users are taken at random.
+    pub(super) turns_until_eviction: Option<usize>,
 }
 
 impl Nats {
@@ -44,12 +46,18 @@ impl Nats {
             };
             news.push(ClusterNews::Outcome(ticket, outcome));
         }
-        if rng.u8(..60) == 0
+        if self.is_eviction_due(rng)
             && let Some((user, rank)) = self.logins.pop()
         {
             let rank = Rank { login_time_ms: rank.login_time_ms + 2, ..rank };
             news.push(ClusterNews::Evict(user, rank, "reply".into()));
         }
         news
+    }
+
+    fn is_eviction_due(&mut self, rng: &mut Rng) -> bool {
+        let Some(turns) = &mut self.turns_until_eviction else { return rng.u8(..60) == 0 };
+        *turns = turns.saturating_sub(1);
+        *turns == 0
     }
 }
