@@ -52,8 +52,20 @@ impl Process {
         self.child.id()
     }
 
+    /// Threads run on for a moment after `STOP`, so that one returns only once all have stopped.
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+        if signal == Signal::STOP {
+            eventually("every thread has stopped", || self.is_stopped());
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        // A thread that has ended meanwhile has no status.
+        let mut statuses =
+            threads.filter_map(|it| std::fs::read_to_string(it.ok()?.path().join("status")).ok());
+        statuses.all(|status| status.contains("State:\tT"))
     }
 
     pub fn wait(&mut self) -> ExitStatus {
