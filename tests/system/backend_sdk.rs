@@ -185,7 +185,8 @@ fn a_backend_that_does_not_poll_holds_clients_back_and_loses_nothing(io: &str) {
     let (mut sent, mut refusals) = (0, 0);
     eventually("the client stays held back", || {
         while ada.send("world", sent, &[0; 60_000]) != Err(SendError::Full) {
-            (sent, refusals) = (sent + 1, 0);
+            sent += 1;
+            refusals = 0;
             assert!(sent < 5000, "300 MB went into the queues");
         }
         refusals += 1;

@@ -136,7 +136,7 @@ fn a_transfer_outlives_its_source(io: &str) {
 }
 
 const TRANSFERRED_FROM_A_LOST_SOURCE: [Got; 3] =
-    [Got::RouteDown(0, Reason::LINK_LOST), Got::Transferred(0), Got::RouteUp(0)];
+    [Got::Transferred(0), Got::RouteDown(0, Reason::LINK_LOST), Got::RouteUp(0)];
 
 fn a_source_that_dies_with_messages_unread_is_reported(io: &str) {
     let gateway = Gateway::start(io, "");

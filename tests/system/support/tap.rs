@@ -74,7 +74,8 @@ impl Tap {
 
     pub fn release(&self) {
         let mut state = self.state();
-        (state.trap, state.holding) = (None, false);
+        state.trap = None;
+        state.holding = false;
         self.shared.1.notify_all();
     }
 

@@ -13,8 +13,6 @@ pub struct Route {
     pub is_up: bool,
     /// Known once the backend's greeting has come.
     pub attachment: Option<usize>,
-    /// The attachment that the last `RouteDown` ended, whose transfer may still have committed.
-    lost: Option<usize>,
     pub sent: usize,
     pub was_ever_down: bool,
 }
@@ -75,14 +73,12 @@ impl Client {
         match frame {
             ToClient::Message { kind, payload } => self.take_message(kind, numbers(payload), model),
             ToClient::RouteUp { route } => {
-                self.routes[usize::from(route)].lost = None;
                 assert!(!std::mem::replace(&mut self.routes[usize::from(route)].is_up, true))
             }
             ToClient::RouteDown { route, reason } => {
                 let route = &mut self.routes[usize::from(route)];
                 assert!(std::mem::replace(&mut route.is_up, false));
                 route.was_ever_down = true;
-                route.lost = route.attachment.filter(|_| reason == Reason::LINK_LOST);
                 if let Some(attachment) =
                     route.attachment.take().map(|index| &mut model.attachments[index])
                     && reason == Reason::LINK_LOST
@@ -92,8 +88,7 @@ impl Client {
                 }
             }
             ToClient::Transferred { route } => {
-                let route = &mut self.routes[usize::from(route)];
-                let source = if route.is_up { route.attachment.take() } else { route.lost.take() };
+                let source = self.routes[usize::from(route)].attachment.take();
                 let attachment = &mut model.attachments[source.unwrap()];
                 attachment.skip_to(attachment.owed_before_transfer);
             }

@@ -150,13 +150,11 @@ impl Routes {
             }
             Source::Lost(reason) => Some(reason),
         };
+        context.send_to_client(&ToClient::Transferred { route: number });
         if let Some(reason) = source_end {
             // The source may have left messages unread. `RouteUp` is the client's cue to resend.
             context.send_to_client(&ToClient::RouteDown { route: number, reason });
-            context.send_to_client(&ToClient::Transferred { route: number });
             context.send_to_client(&ToClient::RouteUp { route: number });
-        } else {
-            context.send_to_client(&ToClient::Transferred { route: number });
         }
         self.get_mut(number).plan.address = transfer.address;
         self.attach(context, number, transfer.offer, Cause::Transfer, &transfer.state);
