@@ -100,9 +100,9 @@ fn every_peer_that_joins_messages_delivers_them_across_tls_records() {
 fn every_peer_in_a_frame_search_is_compared_at_equal_loads() {
     let arguments = format!("frame {BRIEFLY} --max-p99 1m --systems fangate,uws_batched");
     let report = passed(bench(&arguments));
-    assert_eq!(report["capacity"], json!({ "fangate": 4000.0, "uws_batched": 4000.0 }));
+    assert_eq!(report["capacity"], json!({ "fangate": 20000.0, "uws_batched": 20000.0 }));
     let loads: Vec<_> = report["p99_over_best_peer_ms"].as_object().unwrap().keys().collect();
-    assert_eq!(loads, ["1200", "400", "4000"]);
+    assert_eq!(loads, ["2000", "20000", "6600"]);
 }
 
 #[test]

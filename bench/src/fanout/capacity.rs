@@ -193,7 +193,8 @@ fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
         report.set_in("limited_by", name, round.limited_by());
         if let (Name::UwsBatched, Some(step)) = (results.name, &round.held) {
             report.set("batch_ticks", step.batch_ticks);
-            report.notes.push(format!("The best batch of {name} had {} ticks.", step.batch_ticks));
+            let ticks = step.batch_ticks;
+            report.notes.push(format!("The best batch length of {name}, in ticks, was {ticks}."));
         }
         match round.limited_by() {
             "generator" => report
@@ -234,11 +235,11 @@ fn compare(
         .max_by(|a, b| a.1.total_cmp(&b.1));
     if let Some(((_, ours), (rival, theirs))) = ours.zip(best) {
         report.set(key, ours / theirs);
-        report.notes.push(format!(
-            "{} holds {:.2} times what {} does.",
-            subject.as_str(),
-            ours / theirs,
-            rival.as_str()
-        ));
+        let ratio = ours / theirs;
+        let note =
+            format!("{} holds {ratio:.2} times what {} does.", subject.as_str(), rival.as_str());
+        if !report.notes.contains(&note) {
+            report.notes.push(note);
+        }
     }
 }

@@ -30,6 +30,8 @@ use crate::workload::Topology;
 
 /// About one frame of a game.
 const FRAME_BOUND: Duration = Duration::from_millis(20);
+/// Full channels make only 10 million deliveries a second in `frame`, which a fast core holds.
+const FRAME_MAX_RATE_FACTOR: u32 = 5;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Scenario {
@@ -82,7 +84,10 @@ impl Scenario {
         let with_floor = [Name::Fangate, Name::FangateEpoll, Name::Floor];
         match self {
             Self::Frame(Neighbours { channel_size, common }) => {
-                let shape = Shape::Neighbours { clients: common.clients_or(1000) };
+                let shape = Shape::Neighbours {
+                    clients: common.clients_or(1000),
+                    max_rate_factor: FRAME_MAX_RATE_FACTOR,
+                };
                 let mut setup = Setup::new(common.with_peer(Name::UwsBatched), options, &gateways)?;
                 setup.default_bound = FRAME_BOUND;
                 setup.compares_latency = true;
@@ -94,7 +99,8 @@ impl Scenario {
                 search_or_hold(shape, "crowd", rate, setup)
             }
             Self::Neighbours(Neighbours { channel_size, common }) => {
-                let shape = Shape::Neighbours { clients: common.clients_or(2000) };
+                let shape =
+                    Shape::Neighbours { clients: common.clients_or(2000), max_rate_factor: 1 };
                 let setup = Setup::new(common.with_peer(Name::UwsBatched), options, &with_floor)?;
                 search_or_hold(shape, "neighbours", channel_size, setup)
             }
@@ -129,14 +135,13 @@ fn search_or_hold(
 ) -> Result<Report> {
     let gentle_level = match shape {
         Shape::Crowd { .. } => 60,
-        Shape::Neighbours { clients } => clients.min(50),
+        Shape::Neighbours { clients, .. } => clients.min(50),
     };
     let level = level.or(setup.target.is_some().then_some(gentle_level));
     let report = shape.report(scenario, level);
     let Some(level) = level else { return capacity::run(shape, setup, report) };
-    anyhow::ensure!(
-        level <= shape.highest_level(),
-        "--channel-size {level} is more than there are clients"
-    );
+    if let Shape::Neighbours { clients, .. } = shape {
+        anyhow::ensure!(level <= clients, "--channel-size {level} is more than there are clients");
+    }
     steady::run(shape.topology(level), shape.publishes_per_second(level), setup, report)
 }
