@@ -80,7 +80,7 @@ impl Uring {
 
     /// The ring only says that connections wait, so no completion carries a descriptor. A multishot
     /// accept takes connections without limit, and on Linux 6.6.9 and 6.7.4 reports a false
-    /// descriptor when the completion queue is full (liburing issue 1062).
+    /// descriptor when the completion queue is full.
     fn arm_listener(&mut self, index: usize) {
         let Some(listener) = self.listeners.get(index).filter(|_| !self.ring.suspended) else {
             return;
