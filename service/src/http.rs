@@ -9,7 +9,7 @@ use metrics_exporter_prometheus::PrometheusBuilder;
 use socket2::Socket;
 
 use crate::acceptor::Timed;
-use crate::{Acceptor, Vitals};
+use crate::{Acceptor, Histogram, Vitals};
 
 const MAX_REQUEST_BYTES: usize = 8 << 10;
 /// HAProxy's checks use OPTIONS unless they are told otherwise, and go by the status.
@@ -28,6 +28,11 @@ pub trait Monitored: Send + Sync + 'static {
 
     /// Gives its values to the macros of `metrics`.
     fn record_metrics(&self);
+
+    /// Its histograms, each with its name and its help text.
+    fn histograms(&self) -> Vec<(&'static str, &'static str, Histogram)> {
+        Vec::new()
+    }
 }
 
 /// Serves the three pages, to each connection on a thread of its own.
@@ -88,7 +93,11 @@ fn render(server: &impl Monitored) -> String {
         metrics::counter!(dropped).absolute(fangate_config::dropped_log_lines());
         server.record_metrics();
     });
-    recorder.handle().render()
+    let mut page = recorder.handle().render();
+    for (name, help, histogram) in server.histograms() {
+        histogram.write(&mut page, name, help).expect("a string takes everything");
+    }
+    page
 }
 
 struct Request {

@@ -14,6 +14,7 @@ mod vitals;
 
 pub use acceptor::{Acceptor, listen_unix};
 pub use descriptors::{connections_per_port, descriptor_limit};
+pub use fangate_histogram::Histogram;
 pub use http::{Monitored, serve_http};
 pub use nats::NatsSettings;
 pub use vitals::{Peak, Vitals};
