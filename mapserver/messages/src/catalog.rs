@@ -47,6 +47,8 @@ pub struct Sight {
     pub near: f32,
     pub front_angle: f32,
     pub behind_angle: f32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slowest_interval: Option<u32>,
 }
 
 /// A circle that leads to another map.

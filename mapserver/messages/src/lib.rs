@@ -31,6 +31,7 @@ mod motion;
 mod to_client;
 mod to_server;
 mod view;
+mod wounds;
 
 pub use codec::DecodeError;
 pub use glam::Vec3;
@@ -40,6 +41,7 @@ pub use to_client::{
 };
 pub use to_server::{MAX_SPEECH_BYTES, ToServer, Usage};
 pub use view::{View, Violation};
+pub use wounds::Wounds;
 
 /// Server ticks in a second.
 pub const TICKS_PER_SECOND: u32 = 60;

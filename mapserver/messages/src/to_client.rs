@@ -3,7 +3,7 @@
 use glam::Vec3;
 
 use crate::codec::{DecodeError, Reader, Writer};
-use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion};
+use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion, Wounds};
 
 /// The longest name of a player, a map or a catalog entry, in bytes.
 pub const MAX_NAME_BYTES: usize = 32;
@@ -19,6 +19,7 @@ const CORRECTED: u32 = 21;
 const VITALS: u32 = 22;
 const REFUSED: u32 = 23;
 const PONG: u32 = 24;
+const WOUNDS: u32 = 25;
 const CASTING: u32 = 32;
 const HURT: u32 = 33;
 const HEALED: u32 = 34;
@@ -61,6 +62,8 @@ pub enum ToClient<'a> {
     /// Something happened to the creature `id`. Each event's `sequence` is one more than the last.
     #[non_exhaustive]
     Event { id: GhostId, sequence: u8, tick: u16, event: Event<'a> },
+    /// Several events of a ghost that is sent at the slowest rate.
+    Wounds(Wounds<'a>),
 }
 
 /// Where a client has arrived.
@@ -209,6 +212,7 @@ impl<'a> ToClient<'a> {
             Self::Vitals(vitals) => (VITALS, vitals.write(out)),
             Self::Refused { kind, reason } => (REFUSED, out.varint(*kind).u8(*reason as u8)),
             Self::Pong { nonce, tick } => (PONG, out.u32(*nonce).u32(*tick)),
+            Self::Wounds(wounds) => (WOUNDS, wounds.write(out)),
             Self::Event { id, sequence, tick, event } => {
                 return event.write(out.varint(*id).u8(*sequence).u16(*tick));
             }
@@ -238,6 +242,7 @@ impl<'a> ToClient<'a> {
                 Self::Refused { kind: input.varint()?, reason: Refusal::from_byte(input.u8()?) }
             }
             PONG => Self::Pong { nonce: input.u32()?, tick: input.u32()? },
+            WOUNDS => Self::Wounds(Wounds::read(input)?),
             CASTING..=LAST_EVENT => Self::Event {
                 id: input.varint()?,
                 sequence: input.u8()?,

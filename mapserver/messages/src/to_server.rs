@@ -37,6 +37,9 @@ pub enum ToServer<'a> {
     Ping(u32),
     /// Asks for the catalog, which is sent once for each welcome.
     GetCatalog,
+    /// Lets the server send far ghosts at the catalog's `slowest_interval`, and their wounds as
+    /// [`Wounds`](crate::Wounds), until the next welcome. Send it only if the catalog has that key.
+    AcceptSlowRate,
 }
 
 /// What [`ToServer::Use`] does.
@@ -64,6 +67,8 @@ impl<'a> ToServer<'a> {
     pub const PING: u32 = 5;
     /// The kind of [`Self::GetCatalog`].
     pub const GET_CATALOG: u32 = 6;
+    /// The kind of [`Self::AcceptSlowRate`].
+    pub const ACCEPT_SLOW_RATE: u32 = 7;
 
     /// Replaces the contents of `payload` with this message, and returns its kind.
     pub fn encode(&self, payload: &mut Vec<u8>) -> u32 {
@@ -78,6 +83,7 @@ impl<'a> ToServer<'a> {
             Self::Use(usage) => (Self::USE, out.u8(usage as u8)),
             Self::Ping(nonce) => (Self::PING, out.u32(nonce)),
             Self::GetCatalog => (Self::GET_CATALOG, out),
+            Self::AcceptSlowRate => (Self::ACCEPT_SLOW_RATE, out),
         };
         kind
     }
@@ -98,6 +104,7 @@ impl<'a> ToServer<'a> {
             }),
             Self::PING => Self::Ping(input.u32()?),
             Self::GET_CATALOG => Self::GetCatalog,
+            Self::ACCEPT_SLOW_RATE => Self::AcceptSlowRate,
             _ => return Err(DecodeError::UnknownKind(kind)),
         })
     }

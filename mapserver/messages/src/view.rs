@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use crate::{Event, Ghost, GhostId, Motion, ToClient, Vitals};
+use crate::{Event, Ghost, GhostId, Motion, ToClient, Vitals, Wounds};
 
 /// A message that the map server promises never to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -81,6 +81,7 @@ impl View {
         match message {
             ToClient::Moved { id, motion, .. } => self.known(*id)?.motion = *motion,
             ToClient::Event { id, sequence, event, .. } => self.note(*id, *sequence, event)?,
+            ToClient::Wounds(wounds) => self.note_wounds(wounds)?,
             ToClient::Spawn { id, ghost, .. } => self.spawn(*id, ghost)?,
             ToClient::Despawn(id) => {
                 self.ghosts.remove(id).ok_or(Violation::Unknown(*id))?;
@@ -109,6 +110,16 @@ impl View {
     fn spawn(&mut self, id: GhostId, ghost: &Ghost) -> Result<(), Violation> {
         self.own_id.ok_or(Violation::NotWelcomed(id))?;
         self.ghosts.insert(id, ghost.clone()).map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
+    }
+
+    fn note_wounds(&mut self, wounds: &Wounds) -> Result<(), Violation> {
+        let id = wounds.id;
+        let ghost = self.known(id)?;
+        let new = wounds.after(ghost.sequence).count() as u8;
+        let skipped = wounds.sequence.wrapping_sub(ghost.sequence).wrapping_sub(new);
+        ghost.sequence = wounds.sequence;
+        ghost.health = wounds.health;
+        if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
     }
 
     fn note(&mut self, id: GhostId, sequence: u8, event: &Event) -> Result<(), Violation> {

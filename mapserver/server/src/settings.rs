@@ -74,6 +74,12 @@ settings! {
         scope_interval: Duration = "500ms", between "16ms" and "10s";
         /// Payload bytes of spawns and refreshes for one player in a second.
         scope_budget: Size = "32KiB", between "1" and "64MiB";
+        /// Bytes a second for one client. Beyond it far ghosts get fewer moves, and then are dropped. 0 is no budget; any other is at least 1KiB.
+        client_budget: Size = "0", between "0" and "64MiB";
+        /// The most ghosts of one client, besides its own. 0 is no limit.
+        max_ghosts: usize = "0", between "0" and "100000";
+        /// How many of a player's nearest ghosts keep the full rate, whatever the budget.
+        near_ghosts: usize = "48", between "0" and "1000";
         /// The time between refreshes of a ghost of the highest priority. `0s` is every ghost in every pass.
         refresh_interval: Duration = "1m", between "0s" and "1h";
         /// How a creature's messages reach its observers: `unicast`, `list`, `eager` or `lazy`.
@@ -160,6 +166,9 @@ impl MapSettings {
         world.scope_interval = self.scope_interval;
         world.refresh_interval = self.refresh_interval;
         world.scope_budget = self.scope_budget.0 as u32;
+        world.client_budget = Some(self.client_budget.0 as u32).filter(|bytes| *bytes > 0);
+        world.max_ghosts = Some(self.max_ghosts as u32).filter(|ghosts| *ghosts > 0);
+        world.near_ghosts = self.near_ghosts as u32;
         world.broadcast = self.broadcast.0;
         world.culling = self.culling.0;
         world.front_angle = self.front_angle;
@@ -178,11 +187,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_defaults_and_the_starter_file_are_the_defaults_of_the_world() {
-        for text in ["", crate::STARTER_CONFIG] {
-            let settings = MapSettings::from_toml(text, "map.toml".as_ref()).unwrap();
-            assert_eq!(settings.world_settings(), Settings::default());
-        }
+    fn the_defaults_are_those_of_the_world_and_the_starter_file_adds_a_budget() {
+        let read = |text| MapSettings::from_toml(text, "map.toml".as_ref()).unwrap();
+        let mut expected = Settings::default();
+        assert_eq!(read("").world_settings(), expected);
+        expected.client_budget = Some(64 << 10);
+        expected.max_ghosts = Some(512);
+        assert_eq!(read(crate::STARTER_CONFIG).world_settings(), expected);
     }
 
     #[test]

@@ -115,6 +115,12 @@ pub struct Settings {
     pub scope_interval: Duration,
     /// Payload bytes of spawns and refreshes for one player in a second.
     pub scope_budget: u32,
+    /// Bytes a second for one client, beyond which far ghosts get fewer moves and then are dropped.
+    pub client_budget: Option<u32>,
+    /// The most ghosts of one client, besides its own.
+    pub max_ghosts: Option<u32>,
+    /// How many of the nearest ghosts keep the full rate, whatever the budget.
+    pub near_ghosts: u32,
     /// The time between refreshes of a ghost of the highest priority. Zero means every pass.
     pub refresh_interval: Duration,
     /// How messages reach observers.
@@ -145,6 +151,9 @@ impl Default for Settings {
             view_hysteresis: 8.0,
             scope_interval: Duration::from_millis(500),
             scope_budget: 32 << 10,
+            client_budget: None,
+            max_ghosts: None,
+            near_ghosts: 48,
             refresh_interval: Duration::from_secs(60),
             broadcast: Broadcast::Lazy,
             culling: Culling::Throttle,
@@ -170,6 +179,13 @@ impl Settings {
         within("view_hysteresis", self.view_hysteresis, 0.0..=1000.0)?;
         within("scope_interval", self.scope_interval, between(16, 10))?;
         within("scope_budget", self.scope_budget, 1..=1 << 26)?;
+        if let Some(bytes) = self.client_budget {
+            within("client_budget", bytes, 1 << 10..=1 << 26)?;
+        }
+        if let Some(ghosts) = self.max_ghosts {
+            within("max_ghosts", ghosts, 1..=100_000)?;
+        }
+        within("near_ghosts", self.near_ghosts, 0..=1000)?;
         within("refresh_interval", self.refresh_interval, between(0, 3600))?;
         within("near_range", self.near_range, 0.0..=5000.0)?;
         within("front_angle", self.front_angle, 0.0..=180.0)?;

@@ -43,6 +43,7 @@ counters! {
     spawns: "Spawns sent.",
     despawns: "Despawns sent.",
     refreshes: "Refreshes sent.",
+    rate_changes: "Ghosts that a crowd moved to another rate.",
     deliveries: "Messages for clients, counted once for each recipient, except on named channels.",
     delivered_bytes: "Payload bytes of those.",
     link_bytes: "Bytes of commands for gateways.",

@@ -1,10 +1,10 @@
-//! Turns a client's messages into tasks for its character, and kicks a client that abuses them.
+//! Hands a client's messages to its character's worker, and kicks a client that abuses them.
 
-use fangate_backend::{Bytes, Handle, Message};
-use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
+use fangate_backend::{Bytes, Handle};
 
 use super::{CharacterRegistry, kick};
 use crate::scheduling::dispatcher::Dispatcher;
+use crate::task::client_message::ClientMessage;
 use crate::task::kinds::PlayerTask;
 
 const MAX_MALFORMED: u8 = 10;
@@ -25,14 +25,7 @@ impl CharacterRegistry {
             kick(handle, "too many game messages at once", dispatcher);
             return;
         }
-        if let Some(task) = parse(kind, payload) {
-            dispatcher.post(client.id, task);
-            return;
-        }
-        let payload = &mut Vec::new();
-        let kind = ToClient::refused(kind, Refusal::Malformed).encode(payload);
-        dispatcher.commands.send(handle, Message::reliable(kind, payload));
-        self.count_malformed(handle, dispatcher);
+        dispatcher.post(client.id, PlayerTask::Message(ClientMessage::new(kind, payload)));
     }
 
     pub fn count_malformed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
@@ -44,20 +37,4 @@ impl CharacterRegistry {
             kick(handle, "too many malformed game messages", dispatcher);
         }
     }
-}
-
-#[inline]
-fn parse(kind: u32, payload: Bytes) -> Option<PlayerTask> {
-    if kind >= FIRST_GAME_KIND {
-        return Some(PlayerTask::Custom { kind, payload: Box::new(payload) });
-    }
-    Some(match ToServer::decode(kind, &payload).ok()? {
-        ToServer::Move { epoch, motion } => PlayerTask::Move { epoch, motion },
-        ToServer::Cast { skill, aim } => PlayerTask::Cast { skill, aim },
-        ToServer::Say(text) => PlayerTask::Say(text.into()),
-        ToServer::Use(usage) => PlayerTask::Use(usage),
-        ToServer::Ping(nonce) => PlayerTask::Ping(nonce),
-        ToServer::GetCatalog => PlayerTask::GetCatalog,
-        _ => return None,
-    })
 }

@@ -134,9 +134,14 @@ fn has_target(body: &Body, cx: &Context) -> bool {
 
 /// A grenade could be spent before the next scoping pass, so it makes itself known at once.
 fn offer_to_nearby_players(body: &Body, cx: &mut Context) {
-    cx.replica.search(body.motion.position, cx.env.settings.view_range, |entry, _| {
-        if entry.archetype == cx.content.map.player {
-            cx.post(entry.id, PlayerTask::ScopeEarly(body.id));
-        }
-    });
+    cx.replica.search(
+        body.motion.position,
+        cx.env.settings.view_range,
+        |entry, distance_squared| {
+            let horizon = cx.replica.traffic().of(entry.id).horizon.unwrap_or(f32::INFINITY);
+            if entry.archetype == cx.content.map.player && distance_squared <= horizon * horizon {
+                cx.post(entry.id, PlayerTask::ScopeEarly(body.id));
+            }
+        },
+    );
 }

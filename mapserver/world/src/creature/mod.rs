@@ -28,7 +28,6 @@ use self::player::Player;
 use self::spawner::ActiveSpawner;
 use crate::content::Content;
 use crate::id::CreatureId;
-use crate::replication::observers::ObserverTask;
 use crate::task::context::Context;
 use crate::task::kinds::{CombatTask, Task, WorldTask};
 use crate::task::output::OutputOrder;
@@ -55,6 +54,16 @@ pub(crate) enum Role {
 impl Creature {
     pub fn player(&self) -> Option<&Player> {
         if let Role::Player(player) = &self.role { Some(player) } else { None }
+    }
+
+    /// Keeps `other` at the full rate for a while, if this is a player.
+    #[inline]
+    pub fn note_blow(&mut self, other: CreatureId, cx: &Context) {
+        if let Role::Player(player) = &mut self.role
+            && cx.env.scope_settings.is_limited()
+        {
+            player.scope_mut().favourites.note_blow(other, cx.tick);
+        }
     }
 
     /// Whether it is a player whose transfer is under way.
@@ -162,8 +171,8 @@ impl Creature {
     /// Starts loading what else `task` uses.
     #[inline]
     pub fn prefetch_for(&self, task: &Task) {
-        if let Task::Observer(ObserverTask::Observe(_) | ObserverTask::Forget { .. }) = task {
-            self.body.observers.channel().warm();
+        if let Task::Observer(task) = task {
+            self.body.observers.prefetch_for(task);
         } else if let (Task::Player(_), Role::Player(player)) = (task, &self.role) {
             black_box(player.movement.epoch);
         }

@@ -18,6 +18,7 @@ pub(super) fn run(creature: &mut Creature, task: CombatTask, rules: &AnyRules, c
         CombatTask::Hit(hit) => take_hit(creature, hit, rules, cx),
         CombatTask::Dealt { victim: id, archetype, amount, lethal } => {
             cx.local.stats.damage_dealt += u64::from(amount);
+            creature.note_blow(id, cx);
             call_hook(creature, cx, |state, actor| rules.dealt(state, actor, id, amount));
             if lethal {
                 let archetype = cx.content.archetype(archetype);
@@ -86,6 +87,7 @@ fn take_damage(creature: &mut Creature, hit: &Hit, rules: &AnyRules, cx: &mut Co
     if let Some(source) = source {
         let archetype = body.ghost.archetype;
         cx.post(source, CombatTask::Dealt { victim: body.id, archetype, amount, lethal });
+        creature.note_blow(source, cx);
     }
     if lethal {
         creature.die(cx);

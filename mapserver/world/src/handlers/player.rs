@@ -1,10 +1,12 @@
 //! A player's tasks: its client's messages, its coming and going, and its timers.
 
-use fangate_map_messages::{Refusal, ToClient, ToServer};
+use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
 
+use crate::creature::body::Body;
 use crate::creature::{Creature, Role};
 use crate::rules::actor::call_hook;
 use crate::rules::erased::AnyRules;
+use crate::task::client_message::ClientMessage;
 use crate::task::context::Context;
 use crate::task::kinds::{PlayerTask, WorldTask};
 
@@ -24,27 +26,7 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
             creature.remove(cx);
         }
         PlayerTask::TransferFailed => player.turn_back(body, cx),
-        PlayerTask::Move { epoch, motion } => {
-            if let Some(portal) = player.movement.handle_move(epoch, motion, body, cx) {
-                let rules_bytes = rules.save(&body.rules_state);
-                player.enter_portal(portal, rules_bytes, body, cx);
-            }
-        }
-        PlayerTask::Cast { skill, aim } => {
-            let result = player.cast(skill, aim, body, cx);
-            body.answer(ToServer::CAST, result, cx);
-        }
-        PlayerTask::Say(text) => {
-            let result = player.say(&text, body, cx);
-            body.answer(ToServer::SAY, result, cx);
-        }
-        PlayerTask::Use(usage) => {
-            let result = player.use_mount(usage, body, cx);
-            body.answer(ToServer::USE, result, cx);
-        }
-        PlayerTask::Ping(nonce) => body.tell(&ToClient::pong(nonce, cx.tick as u32), cx),
-        PlayerTask::GetCatalog => player.send_catalog(body, cx),
-        PlayerTask::Custom { kind, payload } => pass_to_rules(creature, kind, &payload, rules, cx),
+        PlayerTask::Message(message) => receive(creature, &message, rules, cx),
         PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
         PlayerTask::ScopeEarly(id) => player.scope_early(id, body, cx),
         PlayerTask::ShowMove => player.movement.show(body, cx),
@@ -63,6 +45,51 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
                 player.update_vitals(body, cx);
             }
         }
+    }
+}
+
+/// Parses a client's message, and does what it asks.
+#[inline]
+fn receive(creature: &mut Creature, message: &ClientMessage, rules: &AnyRules, cx: &mut Context) {
+    let (kind, payload) = message.parts();
+    if kind >= FIRST_GAME_KIND {
+        return pass_to_rules(creature, kind, payload, rules, cx);
+    }
+    let Role::Player(player) = &mut creature.role else { return };
+    let body = &mut creature.body;
+    let Ok(message) = ToServer::decode(kind, payload) else {
+        return refuse_as_malformed(kind, body, cx);
+    };
+    match message {
+        ToServer::Move { epoch, motion } => {
+            if let Some(portal) = player.movement.handle_move(epoch, motion, body, cx) {
+                let rules_bytes = rules.save(&body.rules_state);
+                player.enter_portal(portal, rules_bytes, body, cx);
+            }
+        }
+        ToServer::Cast { skill, aim } => {
+            let result = player.cast(skill, aim, body, cx);
+            body.answer(ToServer::CAST, result, cx);
+        }
+        ToServer::Say(text) => {
+            let result = player.say(text, body, cx);
+            body.answer(ToServer::SAY, result, cx);
+        }
+        ToServer::Use(usage) => {
+            let result = player.use_mount(usage, body, cx);
+            body.answer(ToServer::USE, result, cx);
+        }
+        ToServer::Ping(nonce) => body.tell(&ToClient::pong(nonce, cx.tick as u32), cx),
+        ToServer::GetCatalog => player.send_catalog(body, cx),
+        ToServer::AcceptSlowRate => player.scope_mut().accepts_slow_rate = true,
+        _ => refuse_as_malformed(kind, body, cx),
+    }
+}
+
+fn refuse_as_malformed(kind: u32, body: &Body, cx: &mut Context) {
+    body.answer(kind, Err(Refusal::Malformed), cx);
+    if let Some(client) = body.client {
+        cx.out.world_tasks.push(WorldTask::Malformed(client));
     }
 }
 

@@ -40,13 +40,7 @@ fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
         | PlayerTask::Detach
         | PlayerTask::Depart(_)
         | PlayerTask::TransferFailed
-        | PlayerTask::Move { .. }
-        | PlayerTask::Cast { .. }
-        | PlayerTask::Say(_)
-        | PlayerTask::Use(_)
-        | PlayerTask::Ping(_)
-        | PlayerTask::GetCatalog
-        | PlayerTask::Custom { .. } => {}
+        | PlayerTask::Message(_) => {}
         // Its own timers, and news that needs no answer.
         PlayerTask::Scope(_)
         | PlayerTask::ShowMove

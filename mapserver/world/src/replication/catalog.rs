@@ -7,6 +7,7 @@ use crate::content::{Action, Animation, Content, Faction, Portal, Skill, Targeti
 use crate::geometry::Cylinder;
 use crate::settings::Settings;
 use crate::space::pose::{Pose, PoseKey};
+use crate::space::traffic::Rate;
 use crate::sync::ahead::CachedValue;
 
 const TICKS_PER_FRAME: u32 = 6;
@@ -24,6 +25,7 @@ impl Content {
         out.view.near = settings.near_range;
         out.view.front_angle = settings.front_angle.to_radians();
         out.view.behind_angle = settings.behind_angle.to_radians();
+        out.view.slowest_interval = settings.client_budget.map(|_| Rate::Slow.gap_ticks());
         out.portals = self.portals.iter().map(describe_portal).collect();
         out.factions = self.factions.iter().map(|it| self.describe_faction(it)).collect();
         out.creatures = (0..self.archetypes.len()).map(|it| self.describe(it as u16)).collect();

@@ -4,6 +4,8 @@
 //! Every message leaves through the [`outbox`].
 
 mod catalog;
+pub(crate) mod favourites;
 pub(crate) mod observers;
 pub(crate) mod outbox;
 pub(crate) mod scope;
+mod thinned;

@@ -1,13 +1,17 @@
 //! The clients that have one creature as a ghost.
 //!
 //! The creature's own tasks send its spawns, updates and despawns, and change its channel. So a
-//! client gets them in order, and never hears of a creature that it does not know.
+//! client gets them in order, and never hears of a creature that it does not know. Each observer
+//! is in exactly one channel: that of its rate.
 
 use fangate_backend::{Delivery, Handle, LazyChannel, Message};
 use fangate_map_messages::{Event, Ghost, ToClient};
+use glam::Vec2;
 
 use super::outbox::Outbox;
+use super::thinned::Thinned;
 use crate::id::CreatureId;
+use crate::space::traffic::{FRAME_BYTES, Published, Rate};
 
 /// What is asked of a creature on behalf of its observers.
 pub(crate) enum ObserverTask {
@@ -17,18 +21,27 @@ pub(crate) enum ObserverTask {
     Refresh(Handle),
     /// Remove an observer, then despawn if its client is still there to be told.
     Forget { observer: Handle, despawn: bool },
+    /// Move an observer to another rate, or spawn for a client that has had none.
+    SetRate { observer: Handle, from: Option<Rate>, to: Rate },
+    /// Remove an observer whose rate is known, then despawn.
+    Despawn { observer: Handle, rate: Rate },
+    /// The timer of a thinned channel: send what it has held back.
+    Release(Rate),
     /// Report an eager channel's changes, at the end of the tick.
     Sync,
 }
 
 /// Each method takes the `id` of the creature that is observed, and its `ghost` as observers know it.
 pub(crate) struct Observers {
+    /// Those at the full rate.
     channel: LazyChannel,
+    /// Those at half and at the slow rate. Present once there has been one.
+    thinned: Option<Box<[Thinned; 2]>>,
 }
 
 impl Observers {
     pub fn new(channel_number: u64) -> Self {
-        Self { channel: LazyChannel::new(channel_number) }
+        Self { channel: LazyChannel::new(channel_number), thinned: None }
     }
 
     #[inline]
@@ -36,14 +49,51 @@ impl Observers {
         &self.channel
     }
 
+    /// The channel of each rate that has had an observer.
+    pub fn channels(&self) -> impl Iterator<Item = (Rate, &LazyChannel)> {
+        let thinned = self.thinned.iter().flat_map(|both| both.iter().map(|it| &it.channel));
+        [Rate::Full, Rate::Half, Rate::Slow]
+            .into_iter()
+            .zip([&self.channel].into_iter().chain(thinned))
+    }
+
+    /// Starts loading the member lists that `task` changes into the processor's cache.
+    #[inline]
+    pub fn prefetch_for(&self, task: &ObserverTask) {
+        let warm = |rate: Rate| match (rate, &self.thinned) {
+            (Rate::Full, _) => self.channel.warm(),
+            (_, Some(thinned)) => thinned[rate as usize - 1].channel.warm(),
+            (_, None) => {}
+        };
+        match *task {
+            ObserverTask::Observe(_) | ObserverTask::Forget { .. } => warm(Rate::Full),
+            ObserverTask::Despawn { rate, .. } => warm(rate),
+            ObserverTask::SetRate { from, to, .. } => {
+                warm(to);
+                if let Some(from) = from {
+                    warm(from);
+                }
+            }
+            ObserverTask::Refresh(_) | ObserverTask::Release(_) | ObserverTask::Sync => {}
+        }
+    }
+
     #[inline]
     pub fn run(&mut self, task: ObserverTask, id: CreatureId, ghost: &Ghost, mut outbox: Outbox) {
         match task {
             ObserverTask::Observe(observer) => {
-                outbox.note_membership_change(id, &self.channel);
-                if self.channel.insert(observer) {
-                    outbox.send_spawn(observer, id.ghost_id(), ghost);
-                    outbox.commands.stats.spawns += 1;
+                self.spawn(observer, Rate::Full, id, ghost, &mut outbox)
+            }
+            ObserverTask::SetRate { observer, from: None, to } => {
+                self.spawn(observer, to, id, ghost, &mut outbox);
+            }
+            ObserverTask::SetRate { observer, from: Some(from), to } => {
+                if self.edit(from, id, &mut outbox).remove(observer) {
+                    if from != Rate::Full {
+                        self.thinned(from).catch_up(observer, id, ghost, &mut outbox);
+                    }
+                    self.edit(to, id, &mut outbox).insert(observer);
+                    outbox.commands.stats.rate_changes += 1;
                 }
             }
             ObserverTask::Refresh(observer) => {
@@ -52,13 +102,27 @@ impl Observers {
                 outbox.commands.stats.refreshes += 1;
             }
             ObserverTask::Forget { observer, despawn } => {
-                outbox.note_membership_change(id, &self.channel);
-                if self.channel.remove(observer) && despawn {
-                    outbox.send(observer, &ToClient::Despawn(id.ghost_id()));
-                    outbox.commands.stats.despawns += 1;
+                let mut was_member = self.edit(Rate::Full, id, &mut outbox).remove(observer);
+                for thinned in self.all_thinned() {
+                    outbox.note_membership_change(id, &thinned.channel);
+                    was_member |= thinned.channel.remove(observer);
+                }
+                if was_member && despawn {
+                    send_despawn(observer, id, &mut outbox);
                 }
             }
-            ObserverTask::Sync => self.channel.sync(outbox.commands.batch),
+            ObserverTask::Despawn { observer, rate } => {
+                if self.edit(rate, id, &mut outbox).remove(observer) {
+                    send_despawn(observer, id, &mut outbox);
+                }
+            }
+            ObserverTask::Release(rate) => self.thinned(rate).run_timer(id, ghost, &mut outbox),
+            ObserverTask::Sync => {
+                self.channel.sync(outbox.commands.batch);
+                for thinned in self.all_thinned() {
+                    thinned.channel.sync(outbox.commands.batch);
+                }
+            }
         }
     }
 
@@ -73,6 +137,13 @@ impl Observers {
     ) {
         let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
         outbox.broadcast(self.move_delivery(), &mut self.channel, own_client, &moved);
+        for thinned in self.all_thinned() {
+            thinned.note_move(id, ghost, &mut outbox);
+        }
+        outbox.meter(id, || {
+            let motion = ghost.motion.unpack();
+            Published::Move { velocity: Vec2::from_angle(motion.heading) * motion.speed }
+        });
     }
 
     /// Gives the event the ghost's next sequence number.
@@ -84,21 +155,76 @@ impl Observers {
         mut outbox: Outbox,
     ) {
         ghost.sequence = ghost.sequence.wrapping_add(1);
+        let is_wound = matches!(event, Event::Hurt { .. });
         let message = ToClient::event(id.ghost_id(), ghost.sequence, outbox.tick, event);
-        outbox.broadcast(Delivery::Reliable, &mut self.channel, None, &message);
+        let bytes = outbox.broadcast(Delivery::Reliable, &mut self.channel, None, &message);
+        for thinned in self.all_thinned() {
+            thinned.note_event(id, ghost, &message, &mut outbox);
+        }
+        outbox.meter(id, || {
+            if is_wound { Published::Wound { bytes } } else { Published::Other { bytes } }
+        });
     }
 
     /// Sends a message that is encoded already, as those of the rules are.
-    pub fn publish_encoded(&mut self, message: Message, mut outbox: Outbox) {
+    pub fn publish_encoded(&mut self, id: CreatureId, message: Message, mut outbox: Outbox) {
         outbox.commands.broadcast(&mut self.channel, None, message);
+        for thinned in self.all_thinned() {
+            thinned.release_wounds(id, &mut outbox);
+            outbox.commands.broadcast(&mut thinned.channel, None, message);
+        }
+        outbox.meter(id, || Published::Other { bytes: FRAME_BYTES + message.payload.len() as u32 });
     }
 
-    /// Despawns the creature for all, and closes its channel.
+    /// Despawns the creature for all, and closes its channels.
     pub fn close(&mut self, id: CreatureId, mut outbox: Outbox) {
-        outbox.commands.stats.despawns += self.channel.len() as u64;
-        let despawn = ToClient::Despawn(id.ghost_id());
-        outbox.broadcast(Delivery::Reliable, &mut self.channel, None, &despawn);
-        self.channel.close(outbox.commands.batch);
+        despawn_for_all(&mut self.channel, id, &mut outbox);
+        for thinned in self.all_thinned() {
+            thinned.release_wounds(id, &mut outbox);
+            despawn_for_all(&mut thinned.channel, id, &mut outbox);
+        }
+    }
+
+    pub fn check_invariants(&self, id: CreatureId, ghost: &Ghost) {
+        for thinned in self.thinned.iter().flat_map(|both| both.iter()) {
+            thinned.check_invariants(id, ghost);
+        }
+    }
+
+    #[inline]
+    fn spawn(
+        &mut self,
+        observer: Handle,
+        rate: Rate,
+        id: CreatureId,
+        ghost: &Ghost,
+        outbox: &mut Outbox,
+    ) {
+        if self.edit(rate, id, outbox).insert(observer) {
+            outbox.send_spawn(observer, id.ghost_id(), ghost);
+            outbox.commands.stats.spawns += 1;
+        }
+    }
+
+    /// The channel of a rate, whose members are about to change.
+    #[inline]
+    fn edit(&mut self, rate: Rate, id: CreatureId, outbox: &mut Outbox) -> &mut LazyChannel {
+        let channel =
+            if rate == Rate::Full { &mut self.channel } else { &mut self.thinned(rate).channel };
+        outbox.note_membership_change(id, channel);
+        channel
+    }
+
+    #[inline]
+    fn thinned(&mut self, rate: Rate) -> &mut Thinned {
+        let number = self.channel.number();
+        let create = || Box::new([Rate::Half, Rate::Slow].map(|rate| Thinned::new(rate, number)));
+        &mut self.thinned.get_or_insert_with(create)[rate as usize - 1]
+    }
+
+    #[inline]
+    fn all_thinned(&mut self) -> &mut [Thinned] {
+        self.thinned.as_deref_mut().map_or(&mut [], |both| both)
     }
 
     /// A gateway may replace a move that it has not yet sent with a later one of the same creature.
@@ -106,4 +232,16 @@ impl Observers {
     fn move_delivery(&self) -> Delivery {
         Delivery::Latest(self.channel.number())
     }
+}
+
+#[inline]
+fn send_despawn(observer: Handle, id: CreatureId, outbox: &mut Outbox) {
+    outbox.send(observer, &ToClient::Despawn(id.ghost_id()));
+    outbox.commands.stats.despawns += 1;
+}
+
+fn despawn_for_all(channel: &mut LazyChannel, id: CreatureId, outbox: &mut Outbox) {
+    outbox.commands.stats.despawns += channel.len() as u64;
+    outbox.broadcast(Delivery::Reliable, channel, None, &ToClient::Despawn(id.ghost_id()));
+    channel.close(outbox.commands.batch);
 }

@@ -5,6 +5,8 @@ use fangate_map_messages::{Ghost, GhostId, ToClient};
 
 use crate::id::CreatureId;
 use crate::settings::Broadcast;
+use crate::space::replica::RegionTask;
+use crate::space::traffic::{FRAME_BYTES, Published, Rate};
 use crate::stats::Stats;
 
 /// What a worker's outbox keeps from task to task.
@@ -14,14 +16,19 @@ pub(crate) struct OutboxBuffers {
     encoding: Vec<u8>,
     /// Creatures whose eager channels changed in this tick.
     pub unsynced: Vec<CreatureId>,
+    /// Timers that thinned channels asked for in this tick, each with the tick at which it is due.
+    pub releases: Vec<(u64, CreatureId, Rate)>,
 }
 
 /// One task's way to the clients.
 pub(crate) struct Outbox<'a> {
     /// The low bits of this tick, as messages carry them.
     pub(super) tick: u16,
+    pub(super) now: u64,
     pub(super) commands: Commands<'a>,
     buffers: &'a mut OutboxBuffers,
+    /// Present exactly when the world limits what clients are sent.
+    region_tasks: Option<&'a mut Vec<RegionTask>>,
 }
 
 impl<'a> Outbox<'a> {
@@ -32,8 +39,10 @@ impl<'a> Outbox<'a> {
         batch: &'a mut Batch,
         stats: &'a mut Stats,
         buffers: &'a mut OutboxBuffers,
+        region_tasks: Option<&'a mut Vec<RegionTask>>,
     ) -> Self {
-        Self { tick: tick as u16, commands: Commands { mode, batch, stats }, buffers }
+        let commands = Commands { mode, batch, stats };
+        Self { tick: tick as u16, now: tick, commands, buffers, region_tasks }
     }
 
     /// Sends reliably to one client.
@@ -62,7 +71,8 @@ impl<'a> Outbox<'a> {
         self.commands.send(to, Message::reliable(kind, payload));
     }
 
-    /// Sends to the members of a channel. `except` must be one of them.
+    /// Sends to the members of a channel. `except` must be one of them. Returns the bytes that
+    /// each gets.
     #[inline]
     pub(super) fn broadcast(
         &mut self,
@@ -70,10 +80,29 @@ impl<'a> Outbox<'a> {
         channel: &mut LazyChannel,
         except: Option<Handle>,
         message: &ToClient,
-    ) {
+    ) -> u32 {
         let payload = &mut self.buffers.encoding;
         let kind = message.encode(payload);
         self.commands.broadcast(channel, except, Message::new(kind, payload, delivery));
+        FRAME_BYTES + payload.len() as u32
+    }
+
+    /// Tells the replicas what a creature has published, if scoping needs to know.
+    #[inline]
+    pub(super) fn meter(&mut self, id: CreatureId, published: impl FnOnce() -> Published) {
+        if let Some(region_tasks) = &mut self.region_tasks {
+            region_tasks.push(RegionTask::Published(id, published()));
+        }
+    }
+
+    /// Sets the timer of one of a creature's thinned channels, for a later tick.
+    pub(super) fn release_at(&mut self, tick: u64, id: CreatureId, rate: Rate) {
+        self.buffers.releases.push((tick, id, rate));
+    }
+
+    /// Room to encode something, until the next message.
+    pub(super) fn scratch(&mut self) -> &mut Vec<u8> {
+        &mut self.buffers.encoding
     }
 
     /// Call it before changing a channel's members. An eager channel reports all of a tick's

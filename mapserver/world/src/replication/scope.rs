@@ -2,17 +2,26 @@
 //!
 //! A pass only sends tasks. The creature itself emits the spawn or despawn and changes its channel,
 //! so the client never gets an update for a creature that it does not know.
+//!
+//! A player who has more in range than its [`budget`] allows gets the pass of [`crowd`] instead.
+
+mod budget;
+mod crowd;
 
 use std::hint::select_unpredictable;
 
 use fangate_backend::Handle;
 use glam::{Vec2, Vec3};
 
+use self::budget::{Budget, ONE_OFF_SECONDS};
+use self::crowd::CrowdScratch;
+use super::favourites::Favourites;
 use super::observers::ObserverTask;
 use crate::content::{Content, ticks};
 use crate::id::CreatureId;
 use crate::settings::{Culling, Settings};
 use crate::space::replica::{Entry, Replica};
+use crate::space::traffic::{FRAME_BYTES, Rate};
 
 /// The most that a refresh takes.
 const REFRESH_BYTES: u32 = 15;
@@ -27,6 +36,9 @@ const LOWEST: f32 = 1.0 / 64.0;
 const CULLED: f32 = 0.0;
 /// Metres a second at which speed stops adding priority.
 const TOP_PRIORITY_SPEED: f32 = 10.0;
+/// Seconds by which a position in the replica may lag, and the most that one is worth projecting.
+const REPORT_AGE: f32 = 0.1;
+const MAX_FORESIGHT: f32 = 1.0;
 
 /// The settings of scoping, in the units that a pass uses.
 pub(crate) struct ScopeSettings {
@@ -43,6 +55,11 @@ pub(crate) struct ScopeSettings {
     front_cosine: f32,
     behind_cosine: f32,
     linger_passes: u16,
+    budget: Option<Budget>,
+    /// How many seconds ahead a crowded pass looks for who will be near.
+    foresight: f32,
+    /// The share of a scope's `recent_bytes` that still counts a pass later.
+    recent_share: f32,
 }
 
 impl ScopeSettings {
@@ -65,7 +82,16 @@ impl ScopeSettings {
             } else {
                 0
             },
+            budget: Budget::new(settings),
+            foresight: (pass.as_secs_f32() + REPORT_AGE).min(MAX_FORESIGHT),
+            recent_share: (1.0 - pass.as_secs_f32() / ONE_OFF_SECONDS).max(0.0),
         }
+    }
+
+    /// Whether clients have a budget, or a limit on ghosts.
+    #[inline]
+    pub fn is_limited(&self) -> bool {
+        self.budget.is_some()
     }
 
     /// The share of its usual refreshes that culling leaves a creature.
@@ -114,13 +140,19 @@ struct ScopeEntry {
     score: f32,
     passes_culled: u16,
     spawned: bool,
+    /// Full unless the player is in a crowd.
+    rate: Rate,
     /// Set only during a pass.
     kept: bool,
 }
 
 impl ScopeEntry {
     fn waiting(id: CreatureId) -> Self {
-        Self { id, score: 0.0, passes_culled: 0, spawned: false, kept: false }
+        Self { id, score: 0.0, passes_culled: 0, spawned: false, rate: Rate::Full, kept: false }
+    }
+
+    fn spawned(id: CreatureId, rate: Rate) -> Self {
+        Self { spawned: true, rate, ..Self::waiting(id) }
     }
 
     /// Accounts for one pass in range. True if it is due to be sent.
@@ -152,6 +184,7 @@ pub(crate) struct ScopeScratch {
     /// By slot index: one more than the place among the player's ghosts. All zero between passes.
     places: Vec<u32>,
     due: Vec<Due>,
+    crowd: CrowdScratch,
 }
 
 impl ScopeScratch {
@@ -163,6 +196,7 @@ impl ScopeScratch {
 
 /// What scoping needs from the task that runs it.
 pub(crate) struct ScopeContext<'a, Post> {
+    pub tick: u64,
     pub settings: &'a ScopeSettings,
     pub content: &'a Content,
     pub replica: &'a Replica,
@@ -177,6 +211,12 @@ pub(crate) struct Scope {
     ghosts: Vec<ScopeEntry>,
     /// What the last pass left of its budget.
     spare_bytes: u32,
+    /// Present exactly when the player is in a crowd: the distance at which its budget ran out.
+    horizon: Option<f32>,
+    /// Bytes of spawns and the like that still count against the client's budget.
+    recent_bytes: f32,
+    pub accepts_slow_rate: bool,
+    pub favourites: Favourites,
 }
 
 impl Scope {
@@ -186,12 +226,21 @@ impl Scope {
         viewpoint: &Viewpoint,
         cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
     ) {
-        let ScopeContext { settings, content, replica, scratch, mut post } = cx;
-        scratch.places.resize(replica.slots(), 0);
-        for (ghost, place) in self.ghosts.iter().zip(1..) {
-            scratch.places[ghost.id.index()] = place;
+        let settings = cx.settings;
+        cx.scratch.places.resize(cx.replica.slots(), 0);
+        self.note_places(cx.scratch);
+        self.recent_bytes *= settings.recent_share;
+        if let (Some(budget), Some(horizon)) = (&settings.budget, self.horizon) {
+            return self.pass_in_crowd(horizon, budget, viewpoint, cx);
         }
-        self.score(viewpoint, settings, content, replica, scratch);
+        self.score(viewpoint, settings, cx.content, cx.replica, cx.scratch);
+        if let Some(budget) = &settings.budget
+            && !self.charge(budget, viewpoint.owner, settings, cx.replica, &cx.scratch.due)
+        {
+            self.discard_scores(cx.scratch);
+            return self.pass_in_crowd(settings.kept_range, budget, viewpoint, cx);
+        }
+        let ScopeContext { scratch, mut post, .. } = cx;
         self.spare_bytes = settings.bytes_per_pass;
         self.send_due(viewpoint.client, &mut scratch.due, &mut post);
         self.ghosts.retain_mut(|ghost| {
@@ -201,6 +250,54 @@ impl Scope {
             }
             std::mem::take(&mut ghost.kept)
         });
+    }
+
+    /// See [`Traffic::horizon`](crate::space::traffic::Traffic::horizon).
+    pub fn horizon(&self) -> Option<f32> {
+        self.horizon
+    }
+
+    fn note_places(&self, scratch: &mut ScopeScratch) {
+        for (ghost, place) in self.ghosts.iter().zip(1..) {
+            scratch.places[ghost.id.index()] = place;
+        }
+    }
+
+    /// Counts what is due against the budget. False if all in range does not fit at the full rate.
+    fn charge(
+        &mut self,
+        budget: &Budget,
+        owner: CreatureId,
+        settings: &ScopeSettings,
+        replica: &Replica,
+        due: &[Due],
+    ) -> bool {
+        let cost = |id| replica.traffic().of(id).cost(Rate::Full);
+        let mut ghosts = 0;
+        let mut steady = cost(owner);
+        for ghost in self.ghosts.iter().filter(|ghost| ghost.kept) {
+            ghosts += 1;
+            steady += cost(ghost.id);
+        }
+        let due_bytes: u32 = due.iter().map(|due| FRAME_BYTES + due.bytes).sum();
+        let one_off = self.recent_bytes + due_bytes.min(settings.bytes_per_pass) as f32;
+        let fits =
+            ghosts <= budget.max_ghosts && steady + one_off / ONE_OFF_SECONDS <= budget.planned;
+        if fits {
+            self.recent_bytes = one_off;
+        }
+        fits
+    }
+
+    /// Leaves only the ghosts, as a crowded pass expects them.
+    fn discard_scores(&mut self, scratch: &mut ScopeScratch) {
+        scratch.due.clear();
+        self.ghosts.retain_mut(|ghost| {
+            scratch.places[ghost.id.index()] = 0;
+            ghost.kept = false;
+            ghost.spawned
+        });
+        self.note_places(scratch);
     }
 
     fn score(
@@ -265,38 +362,48 @@ impl Scope {
         viewpoint: &Viewpoint,
         mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
     ) {
-        let in_range = |entry: &Entry| {
-            (entry.position - viewpoint.position).truncate().length() <= cx.settings.range
-        };
+        let range = cx.settings.range.min(self.horizon.unwrap_or(f32::INFINITY));
+        let in_range =
+            |entry: &Entry| (entry.position - viewpoint.position).truncate().length() <= range;
+        let max_ghosts = cx.settings.budget.as_ref().map_or(usize::MAX, |it| it.max_ghosts);
         if self.spare_bytes >= SPAWN_BYTES
+            && self.ghosts.len() < max_ghosts
             && cx.replica.get(id).is_some_and(in_range)
             && self.ghosts.iter().all(|ghost| ghost.id != id)
         {
             self.spare_bytes -= SPAWN_BYTES;
-            self.ghosts.push(ScopeEntry { spawned: true, ..ScopeEntry::waiting(id) });
+            self.ghosts.push(ScopeEntry::spawned(id, Rate::Full));
             (cx.post)(id, ObserverTask::Observe(viewpoint.client));
         }
     }
 
-    /// Lets go of every ghost of a client that is gone.
+    /// Lets go of every ghost of a client that is gone. Pins stay with the character.
     pub fn abandon(
         &mut self,
         client: Handle,
         mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
     ) {
-        for ghost in std::mem::take(self).ghosts.iter().filter(|ghost| ghost.spawned) {
+        let former = std::mem::take(self);
+        self.favourites = former.favourites;
+        for ghost in former.ghosts.iter().filter(|ghost| ghost.spawned) {
             (cx.post)(ghost.id, ObserverTask::Forget { observer: client, despawn: false });
         }
     }
 
-    /// The creatures that the client has been sent. One may have gone since the last pass.
-    pub fn spawned(&self) -> impl Iterator<Item = CreatureId> {
-        self.ghosts.iter().filter(|ghost| ghost.spawned).map(|ghost| ghost.id)
+    /// The creatures that the client has been sent, with their rates. One may have gone since the
+    /// last pass.
+    pub fn spawned(&self) -> impl Iterator<Item = (CreatureId, Rate)> {
+        self.ghosts.iter().filter(|ghost| ghost.spawned).map(|ghost| (ghost.id, ghost.rate))
     }
 
     pub fn check_invariants(&self, owner: CreatureId, has_client: bool) {
         assert!(has_client || self.ghosts.is_empty(), "{owner:?} has ghosts but no client");
-        for ScopeEntry { id, kept, .. } in &self.ghosts {
+        for ScopeEntry { id, kept, rate, .. } in &self.ghosts {
+            assert!(
+                *rate == Rate::Full || self.horizon.is_some(),
+                "{owner:?} is thinned in no crowd"
+            );
+            assert!(*rate != Rate::Slow || self.accepts_slow_rate, "{owner:?} is sent too little");
             assert!(*id != owner, "{owner:?} is in its own scope");
             assert!(!kept, "{owner:?} has a mark from its last pass");
         }

@@ -95,7 +95,24 @@ impl Actor<'_, '_> {
 
     /// Sends reliably to all who see the creature, its own client included.
     pub fn publish(&mut self, kind: u32, payload: &[u8]) {
-        self.creature.body.observers.publish_encoded(game_message(kind, payload), self.cx.outbox());
+        let body = &mut self.creature.body;
+        body.observers.publish_encoded(body.id, game_message(kind, payload), self.cx.outbox());
+    }
+
+    /// Keeps `other` a ghost of this player, at the full rate, whenever it is in view, however
+    /// large the crowd. It holds from the next scoping pass until either creature leaves the map.
+    ///
+    /// False if this is no player, or 40 creatures are pinned already.
+    pub fn pin(&mut self, other: CreatureId) -> bool {
+        let Role::Player(player) = &mut self.creature.role else { return false };
+        player.scope_mut().favourites.pin(other, self.cx.replica)
+    }
+
+    /// Undoes [`pin`](Self::pin).
+    pub fn unpin(&mut self, other: CreatureId) {
+        if let Role::Player(player) = &mut self.creature.role {
+            player.scope_mut().favourites.unpin(other);
+        }
     }
 
     /// Sends reliably to a named channel, on every gateway.

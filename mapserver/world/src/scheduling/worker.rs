@@ -71,17 +71,18 @@ impl Worker {
     pub fn start_tick(&mut self) {
         let tick = self.local.tick_start.tick;
         let timers = &mut self.local.timers;
+        for (due, id, rate) in self.local.outbox_buffers.releases.drain(..) {
+            timers.schedule(due, (id, ObserverTask::Release(rate).into()));
+        }
         self.shared.due_timers.fill(self.index as usize, |due| timers.take_due(tick, due));
         self.catch_up();
     }
 
     /// Applies the region log to its replica.
     pub fn catch_up(&mut self) {
-        self.shared.region_log.catch_up(self.index as usize, |tasks| {
-            for task in tasks {
-                self.replica.apply(task);
-            }
-        });
+        self.shared
+            .region_log
+            .catch_up(self.index as usize, |tasks| self.replica.apply_tick(tasks));
     }
 
     /// Runs one creature task or posts some from the inbox. False if there is neither.

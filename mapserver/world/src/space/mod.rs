@@ -4,3 +4,4 @@
 pub(crate) mod pose;
 pub(crate) mod replica;
 pub(crate) mod search;
+pub(crate) mod traffic;

@@ -6,6 +6,7 @@ use glam::{UVec2, Vec2, Vec3};
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::traffic::{Published, TrafficTable};
 use crate::id::CreatureId;
 
 /// Caps the grid's memory on a large map with a short view.
@@ -47,6 +48,10 @@ pub(crate) enum RegionTask {
     Alight {
         driver: CreatureId,
     },
+    /// Only in a world that limits what clients are sent.
+    Published(CreatureId, Published),
+    /// See [`Traffic::horizon`](super::traffic::Traffic::horizon).
+    Horizon(CreatureId, Option<f32>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,6 +67,7 @@ pub(crate) struct Replica {
     places: Vec<Option<Place>>,
     /// Each driver's vehicle. Few creatures drive, so this is kept out of [`Entry`].
     vehicles: HashMap<CreatureId, CreatureId>,
+    traffic: TrafficTable,
     last_cell: UVec2,
     cell_size: f32,
 }
@@ -71,14 +77,26 @@ impl Replica {
         let cell_size = cell_size.max(map_size.max_element() / MAX_CELLS_A_SIDE);
         let last_cell = (map_size / cell_size).as_uvec2();
         let cells = vec![Vec::new(); (last_cell + 1).element_product() as usize];
-        Self { cells, places: Vec::new(), vehicles: HashMap::new(), last_cell, cell_size }
+        Self {
+            cells,
+            places: Vec::new(),
+            vehicles: HashMap::new(),
+            traffic: TrafficTable::default(),
+            last_cell,
+            cell_size,
+        }
     }
 
     #[inline]
     pub fn apply(&mut self, task: &RegionTask) {
         match task {
             RegionTask::Put(entry) => self.put(entry),
-            RegionTask::Remove(id) => self.remove(*id),
+            RegionTask::Remove(id) => {
+                self.remove(*id);
+                self.traffic.forget(*id);
+            }
+            RegionTask::Published(id, published) => self.traffic.count(*id, *published),
+            RegionTask::Horizon(id, horizon) => self.traffic.set_horizon(*id, *horizon),
             RegionTask::Board { driver, vehicle } => {
                 self.vehicles.insert(*driver, *vehicle);
             }
@@ -86,6 +104,19 @@ impl Replica {
                 self.vehicles.remove(driver);
             }
         }
+    }
+
+    /// Applies the region tasks of one tick.
+    pub fn apply_tick(&mut self, tasks: &[RegionTask]) {
+        for task in tasks {
+            self.apply(task);
+        }
+        self.traffic.end_tick();
+    }
+
+    #[inline]
+    pub fn traffic(&self) -> &TrafficTable {
+        &self.traffic
     }
 
     pub fn get(&self, id: CreatureId) -> Option<&Entry> {

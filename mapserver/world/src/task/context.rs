@@ -160,6 +160,7 @@ impl<'a> Context<'a> {
             &mut self.out.batch,
             &mut self.local.stats,
             &mut self.local.outbox_buffers,
+            self.env.scope_settings.is_limited().then_some(&mut self.out.region_tasks),
         )
     }
 
@@ -167,6 +168,7 @@ impl<'a> Context<'a> {
     pub fn scoping(&mut self) -> ScopeContext<'_, impl FnMut(CreatureId, ObserverTask)> {
         let outgoing = &mut self.local.outgoing;
         ScopeContext {
+            tick: self.tick,
             settings: &self.env.scope_settings,
             content: self.content,
             replica: self.replica,

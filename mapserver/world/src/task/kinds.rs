@@ -1,10 +1,11 @@
 //! All that can be asked of a creature, and all that a creature can ask of the world.
 
-use fangate_backend::{Bytes, Handle};
-use fangate_map_messages::{Motion, Usage};
+use fangate_backend::Handle;
+use fangate_map_messages::Motion;
 use glam::Vec3;
 
 use super::birth::Birth;
+use super::client_message::ClientMessage;
 use crate::content::{Effects, Shot};
 use crate::id::CreatureId;
 use crate::presence::{Arrival, Departure};
@@ -93,23 +94,8 @@ pub(crate) enum PlayerTask {
     Detach,
     Depart(Departure),
     TransferFailed,
-    Move {
-        epoch: u8,
-        motion: Motion,
-    },
-    Cast {
-        skill: u16,
-        aim: Vec3,
-    },
-    Say(Box<str>),
-    Use(Usage),
-    Ping(u32),
-    GetCatalog,
-    /// A message for the rules.
-    Custom {
-        kind: u32,
-        payload: Box<Bytes>,
-    },
+    /// From its client, and not yet parsed.
+    Message(ClientMessage),
     /// A scoping pass for the attachment with this serial number.
     Scope(u32),
     /// Something was just thrown nearby, which should not wait for the next pass.
@@ -157,7 +143,7 @@ pub(crate) enum WorldTask {
         portal: usize,
         state: Vec<u8>,
     },
-    /// The rules could not parse a message from this client.
+    /// A message from this client could not be parsed.
     Malformed(Handle),
 }
 

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use super::World;
 use crate::creature::{Creature, Role};
 use crate::id::CreatureId;
+use crate::space::traffic::Rate;
 use crate::task::kinds::Task;
 
 /// What the creatures say of each other.
@@ -16,8 +17,8 @@ struct Relations {
     observers: Vec<Option<(CreatureId, ClientTally)>>,
     /// Each player, with its client.
     players: HashMap<CreatureId, Option<Handle>>,
-    /// Each creature that a client has been sent, with that client.
-    ghosts: Vec<(CreatureId, Handle)>,
+    /// Each creature that a client has been sent, with that client and its rate.
+    ghosts: Vec<(CreatureId, Handle, Rate)>,
     /// Pairs of player and mount, as the players have them.
     mounted: HashSet<(CreatureId, CreatureId)>,
     /// The same pairs, as the mounts have them.
@@ -27,14 +28,16 @@ struct Relations {
 /// Stands for a set of clients. It is much quicker to compare than the set itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct ClientTally {
-    count: usize,
-    sum_of_handles: u64,
+    /// Both by rate.
+    count: [usize; 3],
+    sum_of_handles: [u64; 3],
 }
 
 impl ClientTally {
-    fn add(&mut self, client: Handle) {
-        self.count += 1;
-        self.sum_of_handles = self.sum_of_handles.wrapping_add(client.number());
+    fn add(&mut self, client: Handle, rate: Rate) {
+        self.count[rate as usize] += 1;
+        let sum = &mut self.sum_of_handles[rate as usize];
+        *sum = sum.wrapping_add(client.number());
     }
 }
 
@@ -43,8 +46,11 @@ impl Relations {
     fn add(&mut self, creature: &Creature) {
         let body = &creature.body;
         let mut observers = ClientTally::default();
-        for client in body.observers.channel().members() {
-            observers.add(client);
+        body.observers.check_invariants(body.id, &body.ghost);
+        for (rate, channel) in body.observers.channels() {
+            for client in channel.members() {
+                observers.add(client, rate);
+            }
         }
         self.observers.resize(body.id.index(), None);
         self.observers.push(Some((body.id, observers)));
@@ -52,8 +58,8 @@ impl Relations {
             self.players.insert(body.id, body.client);
             self.mounted.extend(body.partner.map(|mount| (body.id, mount)));
             if let Some(client) = body.client {
-                self.ghosts.push((body.id, client));
-                self.ghosts.extend(player.scope().spawned().map(|id| (id, client)));
+                self.ghosts.push((body.id, client, Rate::Full));
+                self.ghosts.extend(player.scope().spawned().map(|(id, rate)| (id, client, rate)));
             }
         } else if let Role::Mount(_) = creature.role {
             self.occupied.extend(body.partner.map(|user| (user, body.id)));
@@ -63,11 +69,11 @@ impl Relations {
     /// A creature's observers are exactly the clients that have it as a ghost.
     fn check_observers(&self) {
         let mut knowers = vec![ClientTally::default(); self.observers.len()];
-        for (ghost, client) in &self.ghosts {
+        for (ghost, client, rate) in &self.ghosts {
             let slot = ghost.index();
             // A scope keeps a creature that is gone until its next pass.
             if matches!(self.observers.get(slot), Some(Some((id, _))) if id == ghost) {
-                knowers[slot].add(*client);
+                knowers[slot].add(*client, *rate);
             }
         }
         for (id, observers) in self.observers.iter().flatten() {

@@ -17,6 +17,7 @@ use crate::character_record::RestoredCharacter;
 use crate::id::CreatureId;
 use crate::replication::observers::ObserverTask;
 use crate::replication::scope::{Scope, Viewpoint};
+use crate::space::replica::RegionTask;
 use crate::task::context::Context;
 use crate::task::kinds::{NewClient, PlayerTask};
 
@@ -110,6 +111,9 @@ impl Player {
             return;
         };
         self.scope.pass(&viewpoint, cx.scoping());
+        if self.scope.horizon() != cx.replica.traffic().of(body.id).horizon {
+            cx.out.region_tasks.push(RegionTask::Horizon(body.id, self.scope.horizon()));
+        }
         let mut ticks = cx.env.scope_settings.pass_ticks;
         if cx.tick == self.welcomed_at + 1 {
             // Players who log in together must not keep scoping in the same tick.
@@ -203,6 +207,10 @@ impl Player {
 
     pub fn scope(&self) -> &Scope {
         &self.scope
+    }
+
+    pub fn scope_mut(&mut self) -> &mut Scope {
+        &mut self.scope
     }
 
     pub fn check_invariants(&self, body: &Body) {

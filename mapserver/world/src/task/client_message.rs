@@ -1,0 +1,40 @@
+//! A client's message on its way to the worker that parses it.
+
+use fangate_backend::Bytes;
+
+/// Enough for a move or a cast, and no more than a task has room for anyway.
+const INLINE_BYTES: usize = 26;
+
+pub(crate) enum ClientMessage {
+    /// A copy, so that workers do not contend for the reference count of a link's buffer.
+    Short {
+        kind: u32,
+        length: u8,
+        bytes: [u8; INLINE_BYTES],
+    },
+    Long {
+        kind: u32,
+        payload: Box<Bytes>,
+    },
+}
+
+impl ClientMessage {
+    #[inline]
+    pub fn new(kind: u32, payload: Bytes) -> Self {
+        let mut bytes = [0; INLINE_BYTES];
+        let Some(room) = bytes.get_mut(..payload.len()) else {
+            return Self::Long { kind, payload: Box::new(payload) };
+        };
+        room.copy_from_slice(&payload);
+        Self::Short { kind, length: payload.len() as u8, bytes }
+    }
+
+    /// The kind and the payload.
+    #[inline]
+    pub fn parts(&self) -> (u32, &[u8]) {
+        match self {
+            Self::Short { kind, length, bytes } => (*kind, &bytes[..usize::from(*length)]),
+            Self::Long { kind, payload } => (*kind, payload),
+        }
+    }
+}
