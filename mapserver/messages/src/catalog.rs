@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub struct Catalog {
     pub map: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub display_name: String,
     pub size: [f32; 2],
     pub ceiling: f32,
     pub view: Sight,
@@ -73,6 +75,8 @@ pub struct Faction {
 #[non_exhaustive]
 pub struct Archetype {
     pub name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub display_name: String,
     pub kind: String,
     pub health: u32,
     pub speed: f32,
@@ -97,6 +101,8 @@ pub struct Animation {
 #[non_exhaustive]
 pub struct Skill {
     pub name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub display_name: String,
     pub cooldown: u32,
     pub ammo: u32,
     pub times: Vec<TargetingTime>,

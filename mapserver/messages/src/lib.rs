@@ -37,7 +37,8 @@ pub use codec::DecodeError;
 pub use glam::Vec3;
 pub use motion::{MAX_COORDINATE, MAX_HEIGHT, MAX_SPEED, Motion, PackedMotion};
 pub use to_client::{
-    Condition, Event, Ghost, MAX_NAME_BYTES, MAX_STATUSES, Refusal, ToClient, Vitals, Welcome,
+    Condition, Event, Ghost, MAX_NAME_BYTES, MAX_PUBLIC_BYTES, MAX_STATUSES, Refusal, ToClient,
+    Vitals, Welcome,
 };
 pub use to_server::{MAX_SPEECH_BYTES, ToServer, Usage};
 pub use view::{View, Violation};

@@ -7,6 +7,8 @@ use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion, Wounds};
 
 /// The longest name of a player, a map or a catalog entry, in bytes.
 pub const MAX_NAME_BYTES: usize = 32;
+/// The most public data that a game's rules can give a creature, in bytes.
+pub const MAX_PUBLIC_BYTES: usize = 200;
 /// The most statuses that a creature has at once.
 pub const MAX_STATUSES: usize = 8;
 
@@ -26,6 +28,8 @@ const HEALED: u32 = 34;
 const CHANGED: u32 = 35;
 const SAID: u32 = 36;
 const SHOT: u32 = 37;
+const NAMED: u32 = 38;
+const PUBLIC: u32 = 39;
 /// Every kind up to this one starts with the event header, so that a client which skips an event
 /// from a newer server can still count it.
 const LAST_EVENT: u32 = 63;
@@ -96,8 +100,10 @@ pub struct Ghost {
     pub health: u32,
     /// What changes seldom.
     pub condition: Condition,
-    /// A player's name; empty for other creatures.
+    /// A player's name. Another creature's is empty unless the game's rules give it one.
     pub name: String,
+    /// What the game's rules show of it, in their own format.
+    pub public: Vec<u8>,
 }
 
 /// The part of a creature's state that changes seldom.
@@ -150,6 +156,10 @@ pub enum Event<'a> {
     /// Its `skill` fired a straight projectile, which flies at most `range` metres.
     #[non_exhaustive]
     Shot { skill: u16, origin: Vec3, velocity: Vec3, range: f32 },
+    /// It has a new name.
+    Named(&'a str),
+    /// It has new [public data](Ghost::public).
+    Public(&'a [u8]),
     /// An event of this kind, from a newer server.
     Unknown(u32),
 }
@@ -285,6 +295,9 @@ impl Ghost {
         out.varint(id).u16(tick).u8(self.sequence).varint(self.archetype);
         out.array(self.motion.0).varint(self.health);
         self.condition.write(out).text(&self.name);
+        if !self.public.is_empty() {
+            out.bytes(&self.public);
+        }
         SPAWN
     }
 
@@ -296,6 +309,8 @@ impl Ghost {
             health: input.varint()?,
             condition: Condition::read(input)?,
             name: input.text(MAX_NAME_BYTES)?.to_owned(),
+            // The field is left out when it is empty.
+            public: input.bytes().unwrap_or_default().to_vec(),
         })
     }
 }
@@ -358,6 +373,8 @@ impl<'a> Event<'a> {
             Self::Shot { skill, origin, velocity, range } => {
                 (SHOT, out.varint(*skill).vec3(*origin).vec3(*velocity).f32(*range))
             }
+            Self::Named(name) => (NAMED, out.text(name)),
+            Self::Public(data) => (PUBLIC, out.bytes(data)),
             Self::Unknown(kind) => (*kind, out),
         };
         kind
@@ -380,6 +397,8 @@ impl<'a> Event<'a> {
                 velocity: input.vec3()?,
                 range: input.f32()?,
             },
+            NAMED => Self::Named(input.text(MAX_NAME_BYTES)?),
+            PUBLIC => Self::Public(input.bytes()?),
             _ => Self::Unknown(kind),
         })
     }

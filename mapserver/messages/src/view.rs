@@ -129,6 +129,8 @@ impl View {
         match event {
             Event::Hurt { health, .. } | Event::Healed { health, .. } => ghost.health = *health,
             Event::Changed(condition) => ghost.condition.clone_from(condition),
+            Event::Named(name) => ghost.name = (*name).to_owned(),
+            Event::Public(data) => ghost.public = data.to_vec(),
             _ => {}
         }
         if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }

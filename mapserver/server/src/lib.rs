@@ -32,7 +32,11 @@ use clap::Parser;
 use fangate_backend::cluster::Directory;
 use fangate_config::{Options, Settings};
 pub use fangate_map_world as world;
-pub use fangate_map_world::{Actor, Arrival, BundledGame, Departure, Rules, Victim, messages};
+pub use fangate_map_world::{
+    Actor, Address, Admission, Answer, Arrival, Blow, BundledGame, CreatureId, Departure, GameKeys,
+    Login, Mail, Rules, Service, ServiceContext, Services, Sighting, Steering, Timer, Unanswered,
+    Victim, messages,
+};
 
 pub use crate::clock::stopwatch;
 use crate::links::Links;

@@ -77,13 +77,14 @@ impl CharacterRecord {
         postcard::to_extend(self, vec![VERSION]).expect("a vector has room for any record")
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self, RecordError> {
+    /// The record, and the bytes that follow it.
+    fn take(bytes: &[u8]) -> Result<(Self, &[u8]), RecordError> {
         let (&version, fields) = bytes.split_first().ok_or(RecordError::Truncated)?;
         if version != VERSION {
             return Err(RecordError::Version(version));
         }
-        let record: Self = match postcard::take_from_bytes(fields) {
-            Ok((record, _later_parts)) => record,
+        let (record, later_parts): (Self, _) = match postcard::take_from_bytes(fields) {
+            Ok(parts) => parts,
             Err(postcard::Error::DeserializeUnexpectedEnd) => return Err(RecordError::Truncated),
             Err(error) => return Err(RecordError::Malformed(error)),
         };
@@ -95,13 +96,41 @@ impl CharacterRecord {
         if longest_name.max(record.faction.len()) > MAX_NAME_BYTES {
             return Err(RecordError::LongName);
         }
-        Ok(record)
+        Ok((record, later_parts))
     }
 }
 
-/// A record in the terms of this map's content, without what that content lacks.
+/// The second part of the bytes. It is left out if it holds nothing.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    /// Its creature, if it comes from a map that has classes.
+    pub class: Option<String>,
+    /// Absent if it goes by its user.
+    pub name: Option<String>,
+}
+
+impl Identity {
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        if *self != Self::default() {
+            bytes.extend(postcard::to_allocvec(self).expect("a vector has room for any record"));
+        }
+    }
+}
+
+/// All that a character starts with, in the terms of this map's content.
+pub(crate) struct Newcomer {
+    pub archetype: u16,
+    /// `None` for its user.
+    pub name: Option<String>,
+    /// `None` for where new characters start.
+    pub position: Option<Vec2>,
+    pub rules_state: RulesState,
+    /// Present exactly when it came through a portal.
+    pub restored: Option<Box<RestoredCharacter>>,
+}
+
+/// The rest of a record, without what this map's content lacks.
 pub(crate) struct RestoredCharacter {
-    pub arrival_point: Option<Vec2>,
     pub faction: Option<u8>,
     pub health: u32,
     pub ammo: u32,
@@ -110,30 +139,37 @@ pub(crate) struct RestoredCharacter {
     pub cooldowns: Vec<(u16, u32)>,
     /// Statuses, each with its ticks left.
     pub statuses: Vec<(u16, u32)>,
-    pub rules_state: RulesState,
 }
 
-impl RestoredCharacter {
+impl Newcomer {
     /// `load_rules_state` is [`Rules::load`](crate::Rules::load).
     pub fn decode(
         bytes: &[u8],
         content: &Content,
         load_rules_state: impl FnOnce(&[u8]) -> Option<RulesState>,
     ) -> Result<Self, RecordError> {
-        let record = CharacterRecord::decode(bytes)?;
-        let player = content.archetype(content.map.player);
+        let (record, later_parts) = CharacterRecord::take(bytes)?;
+        let identity: Identity = postcard::from_bytes(later_parts).unwrap_or_default();
+        let class = identity.class.and_then(|class| content.class_named(&class));
+        let archetype = class.unwrap_or(content.map.player);
+        let player = content.archetype(archetype);
         let [x, y, _] = record.arrival_point;
         let mut statuses = resolve(&record.statuses, |name| content.status_named(name));
         statuses.truncate(MAX_STATUSES);
-        Ok(Self {
-            arrival_point: record.has_arrival_point.then_some(Vec2::new(x, y)),
+        let restored = RestoredCharacter {
             faction: content.faction_named(&record.faction),
             health: record.health.max(1).min(player.health),
             ammo: record.ammo.min(player.ammo),
             speech_recovery_ticks: record.speech_recovery_ticks,
             cooldowns: resolve(&record.cooldowns, |name| content.skill_named(name)),
             statuses,
+        };
+        Ok(Self {
+            archetype,
+            name: identity.name,
+            position: record.has_arrival_point.then_some(Vec2::new(x, y)),
             rules_state: load_rules_state(&record.rules_bytes).ok_or(RecordError::Rules)?,
+            restored: Some(Box::new(restored)),
         })
     }
 }
@@ -158,6 +194,10 @@ mod tests {
 
     const BYTES: &[u8] = b"\x01\x01\0\0\xf0\x41\0\0\x20\x42\0\0\0\0\x03red\xa0\x06\x1d\x05\
         \x01\x07war_cry\xf8\x08\x01\x04fury\xb0\x02\x03\x07\x01\x00";
+
+    fn decode(bytes: &[u8]) -> Result<CharacterRecord, RecordError> {
+        CharacterRecord::take(bytes).map(|(record, _)| record)
+    }
 
     fn example() -> CharacterRecord {
         CharacterRecord {
@@ -222,19 +262,19 @@ mod tests {
             };
             let released = encode_as_release_0_1(&record);
             prop_assert_eq!(&record.encode(), &released);
-            prop_assert_eq!(CharacterRecord::decode(&released), Ok(record));
+            prop_assert_eq!(decode(&released), Ok(record));
         }
     }
 
     #[test]
     fn the_bytes_of_version_1_are_fixed_and_later_parts_are_ignored() {
         assert_eq!(example().encode(), BYTES);
-        assert_eq!(CharacterRecord::decode(&[BYTES, b"later"].concat()), Ok(example()));
+        assert_eq!(decode(&[BYTES, b"later"].concat()), Ok(example()));
     }
 
     #[test]
     fn a_bad_record_is_refused_with_its_cause() {
-        let error = |bytes: &[u8]| CharacterRecord::decode(bytes).unwrap_err();
+        let error = |bytes: &[u8]| decode(bytes).unwrap_err();
         for end in 0..BYTES.len() {
             assert_eq!(error(&BYTES[..end]), RecordError::Truncated);
         }

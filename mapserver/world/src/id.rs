@@ -40,6 +40,13 @@ impl CreatureId {
     }
 }
 
+/// Tells apart the worlds that share a post office. No two ever have the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct WorldId {
+    pub slot: u32,
+    pub serial: u64,
+}
+
 /// The private channels of one world: a block of numbers that no other world in the process has
 /// had, since worlds can share a link. The first block's numbers are the shortest on the wire.
 #[derive(Default)]

@@ -2,31 +2,60 @@
 
 use std::sync::Arc;
 
-use fangate_backend::{Attachment, Cause, Origin, Reason};
+use fangate_backend::{Attachment, Cause, Handle, Origin, Reason};
 
 use super::flood::MessageAllowance;
 use super::{AttachedClient, Character, CharacterRegistry, kick};
-use crate::character_record::{RecordError, RestoredCharacter};
+use crate::character_record::{Newcomer, RecordError};
 use crate::id::CreatureId;
 use crate::presence::{Arrival, Departure};
+use crate::rules::erased::catch_panic;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::task::birth::{Birth, Parent};
 use crate::task::kinds::{NewClient, PlayerTask};
 
 impl CharacterRegistry {
     pub(super) fn attach(&mut self, attachment: Attachment, dispatcher: &mut Dispatcher) {
-        let Attachment { handle, user, data, cause, state, .. } = attachment;
-        let user = Arc::<str>::from(user);
+        let handle = attachment.handle;
+        let user = Arc::<str>::from(&*attachment.user);
         self.expected.remove(&handle);
         // A token can lead two routes here. The character obeys only the later.
+        self.waiting.forget_user(&user);
         if let Some(older) = self.characters.get(&user).map(|character| character.handle) {
             self.detach(older, Reason::REPLACED, Origin::Sdk, dispatcher);
         }
-        let restored = if cause == Cause::Transfer { self.restore(&state).ok() } else { None };
-        let Some((id, arrival)) = self.find_or_create(&user, restored, dispatcher) else {
-            kick(handle, "the map is full", dispatcher);
-            return;
+        let is_transfer = attachment.cause == Cause::Transfer;
+        let traveller = is_transfer.then(|| self.restore(&attachment.state, dispatcher));
+        let found = if let Some(Ok(traveller)) = traveller {
+            dispatcher.stats.transfers_in += 1;
+            self.dismiss(&user, Departure::Discarded, dispatcher);
+            self.create(&user, traveller, dispatcher).map(|id| (id, Arrival::Transfer))
+        } else if let Some(character) = self.characters.get(&user) {
+            Some((character.id, Arrival::Takeover))
+        } else if self.is_full() {
+            None
+        } else {
+            return self.ask_rules(attachment, dispatcher);
         };
+        match found {
+            Some((id, arrival)) => {
+                self.seat(handle, user, attachment.data, id, arrival, dispatcher)
+            }
+            None => kick(handle, "the map is full", dispatcher),
+        }
+    }
+
+    /// Gives a client control of the character `id`.
+    pub(super) fn seat(
+        &mut self,
+        handle: Handle,
+        user: Arc<str>,
+        data: String,
+        id: CreatureId,
+        arrival: Arrival,
+        dispatcher: &mut Dispatcher,
+    ) {
+        self.note_presence(&user, true);
         dispatcher.post(id, PlayerTask::Attach(Box::new(NewClient { handle, arrival, data })));
         let gateway = self.succession.gateway_of(handle.link());
         self.characters.insert(user.clone(), Character { id, handle, gateway });
@@ -43,56 +72,41 @@ impl CharacterRegistry {
 
     /// Accepts a transfer from another map and holds a place for it, or refuses it.
     pub(super) fn answer_offer(&mut self, offer: &Attachment, dispatcher: &mut Dispatcher) {
-        let commands = &mut dispatcher.commands;
-        if self.is_stopping {
-            commands.refuse_transfer(offer.handle, "the map is stopping");
+        let refusal = if self.is_stopping {
+            Some("the map is stopping".to_owned())
         } else if self.is_full() {
-            commands.refuse_transfer(offer.handle, "the map is full");
-        } else if let Err(error) = self.restore(&offer.state) {
-            commands.refuse_transfer(offer.handle, &format!("unusable character: {error}"));
+            Some("the map is full".to_owned())
+        } else {
+            let error = self.restore(&offer.state, dispatcher).err();
+            error.map(|error| format!("unusable character: {error}"))
+        };
+        if let Some(detail) = refusal {
+            dispatcher.commands.refuse_transfer(offer.handle, &detail);
         } else {
             self.expected.insert(offer.handle);
-            commands.accept_transfer(offer.handle);
+            dispatcher.commands.accept_transfer(offer.handle);
         }
     }
 
-    /// `None` if the map has no room.
-    fn find_or_create(
+    /// `None` if there is no free slot.
+    pub(super) fn create(
         &mut self,
         user: &Arc<str>,
-        restored: Option<RestoredCharacter>,
-        dispatcher: &mut Dispatcher,
-    ) -> Option<(CreatureId, Arrival)> {
-        if restored.is_some() {
-            dispatcher.stats.transfers_in += 1;
-            self.dismiss(user, Departure::Discarded, dispatcher);
-            Some((self.create(user, restored, dispatcher)?, Arrival::Transfer))
-        } else if let Some(character) = self.characters.get(user) {
-            Some((character.id, Arrival::Takeover))
-        } else if self.is_full() {
-            None
-        } else {
-            Some((self.create(user, None, dispatcher)?, Arrival::Login))
-        }
-    }
-
-    fn create(
-        &mut self,
-        user: &Arc<str>,
-        restored: Option<RestoredCharacter>,
+        newcomer: Newcomer,
         dispatcher: &mut Dispatcher,
     ) -> Option<CreatureId> {
-        let faction = match restored.as_ref().and_then(|restored| restored.faction) {
+        let faction = match newcomer.restored.as_ref().and_then(|restored| restored.faction) {
             Some(faction) => Some(faction),
             None => self.take_next_team(),
         };
         let map = &self.shared.env.content.map;
-        let position = match restored.as_ref().and_then(|restored| restored.arrival_point) {
+        let position = match newcomer.position {
             Some(point) => map.clamp(point.extend(0.0)),
             None => map.scatter(map.start, map.start_radius, &mut self.random),
         };
-        let parent = Parent::User(user.clone(), restored.map(Box::new));
-        let mut birth = Birth::new(map.player, position, 0.0, parent);
+        let archetype = newcomer.archetype;
+        let parent = Parent::User(user.clone(), Box::new(newcomer));
+        let mut birth = Birth::new(archetype, position, 0.0, parent);
         birth.faction = faction;
         dispatcher.create(Box::new(birth))
     }
@@ -105,12 +119,14 @@ impl CharacterRegistry {
         Some(teams[turn])
     }
 
-    fn restore(&self, state: &[u8]) -> Result<RestoredCharacter, RecordError> {
-        let load_rules_state = |bytes: &[u8]| self.shared.rules.load(bytes);
-        RestoredCharacter::decode(state, &self.shared.env.content, load_rules_state)
+    fn restore(&self, state: &[u8], dispatcher: &mut Dispatcher) -> Result<Newcomer, RecordError> {
+        let load_rules_state = |bytes: &[u8]| {
+            catch_panic(&mut dispatcher.stats, || self.shared.rules.load(bytes)).flatten()
+        };
+        Newcomer::decode(state, &self.shared.env.content, load_rules_state)
     }
 
     fn is_full(&self) -> bool {
-        self.characters.len() + self.expected.len() >= self.shared.env.settings.max_players as usize
+        self.places_taken() >= self.shared.env.settings.max_players as usize
     }
 }

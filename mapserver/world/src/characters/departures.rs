@@ -3,8 +3,9 @@
 use fangate_backend::{Handle, Origin, Reason};
 
 use super::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
-use super::{Character, CharacterRegistry, Lingering};
+use super::{Character, CharacterRegistry, Lingering, kick};
 use crate::content::ticks;
+use crate::id::CreatureId;
 use crate::presence::Departure;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::task::kinds::PlayerTask;
@@ -14,7 +15,7 @@ impl CharacterRegistry {
     pub fn start_transfer(
         &mut self,
         handle: Handle,
-        portal: usize,
+        to: &str,
         state: &[u8],
         dispatcher: &mut Dispatcher,
     ) {
@@ -24,11 +25,7 @@ impl CharacterRegistry {
             dispatcher.post(client.id, PlayerTask::TransferFailed);
         } else {
             client.transferring = true;
-            dispatcher.commands.transfer(
-                handle,
-                &self.shared.env.content.portals[portal].to,
-                state,
-            );
+            dispatcher.commands.transfer(handle, to, state);
         }
     }
 
@@ -50,6 +47,7 @@ impl CharacterRegistry {
         if reason == Reason::LINK_LOST && origin == Origin::Sdk {
             self.succession.note_link_lost(handle.link(), now);
         }
+        self.waiting.forget(handle);
         let Some(client) = self.clients.remove(&handle) else { return };
         dispatcher.post(client.id, PlayerTask::Detach);
         let has_successor = self.succession.has_successor();
@@ -81,13 +79,24 @@ impl CharacterRegistry {
         departure: Departure,
         dispatcher: &mut Dispatcher,
     ) {
-        let Some(character) = self.characters.remove(user) else { return };
+        let Some((user, character)) = self.characters.remove_entry(user) else { return };
+        self.note_presence(&user, false);
         match departure {
             Departure::Logout => dispatcher.stats.logouts += 1,
             Departure::Discarded => dispatcher.stats.discards += 1,
             Departure::Transfer => {}
         }
         dispatcher.post(character.id, PlayerTask::Depart(departure));
+    }
+
+    /// Removes a character whose rules have panicked, and kicks its client.
+    pub fn expel(&mut self, id: CreatureId, user: &str, dispatcher: &mut Dispatcher) {
+        let Some(character) = self.characters.get(user).filter(|it| it.id == id) else { return };
+        if self.clients.remove(&character.handle).is_some() {
+            kick(character.handle, "the game's rules failed", dispatcher);
+            dispatcher.post(id, PlayerTask::Detach);
+        }
+        self.dismiss(user, Departure::Discarded, dispatcher);
     }
 
     pub fn note_lost_ticks(&mut self, ticks: u32, dispatcher: &Dispatcher) {
@@ -147,6 +156,7 @@ impl CharacterRegistry {
     }
 
     pub fn dismiss_all(&mut self, dispatcher: &mut Dispatcher) {
+        self.refuse_waiting_logins(dispatcher);
         for client in std::mem::take(&mut self.clients).into_values() {
             dispatcher.post(client.id, PlayerTask::Detach);
             let departure =

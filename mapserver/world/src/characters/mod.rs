@@ -1,11 +1,12 @@
 //! Which client plays which character. It changes only between ticks and on one thread, so a
 //! login, a logout and a transfer can never race.
 
+mod admission;
 mod arrivals;
 mod departures;
 mod flood;
 mod messages;
-mod succession;
+pub(crate) mod succession;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use fangate_backend::{Event, Handle, Reason};
 use hashbrown::{HashMap, HashSet};
 
+use self::admission::WaitingLogins;
 use self::flood::MessageAllowance;
 use self::succession::{LinkEnd, Succession};
 use crate::id::CreatureId;
@@ -54,11 +56,14 @@ pub(crate) struct CharacterRegistry {
     clients: HashMap<Handle, AttachedClient>,
     /// Accepted transfers, each of which holds a place.
     expected: HashSet<Handle>,
+    waiting: WaitingLogins,
+    /// Users whose characters have come (true) or gone. Present exactly in one of several worlds.
+    pub presence_changes: Option<Vec<(Arc<str>, bool)>>,
     /// Characters whose clients have gone, in the order in which their time ends.
     lingering: VecDeque<Lingering>,
     /// Those whose time has ended, and that wait for the links to tell how they leave.
     overdue: Vec<Lingering>,
-    succession: Succession,
+    pub succession: Succession,
     is_stopping: bool,
     /// How many characters have been given a team in turn.
     next_team: usize,
@@ -72,6 +77,8 @@ impl CharacterRegistry {
             characters: HashMap::new(),
             clients: HashMap::new(),
             expected: HashSet::new(),
+            waiting: WaitingLogins::new(),
+            presence_changes: None,
             lingering: VecDeque::new(),
             overdue: Vec::new(),
             succession: Succession::default(),
@@ -83,6 +90,30 @@ impl CharacterRegistry {
 
     pub fn characters(&self) -> u32 {
         self.characters.len() as u32
+    }
+
+    /// Characters, accepted transfers and logins that wait.
+    pub fn places_taken(&self) -> usize {
+        self.characters.len() + self.expected.len() + self.waiting.len()
+    }
+
+    pub fn expects(&self, handle: Handle) -> bool {
+        self.expected.contains(&handle)
+    }
+
+    pub fn find(&self, user: &str) -> Option<CreatureId> {
+        self.characters.get(user).map(|character| character.id)
+    }
+
+    /// Each character's user and creature.
+    pub fn roll(&self) -> impl Iterator<Item = (&str, CreatureId)> {
+        self.characters.iter().map(|(user, character)| (&**user, character.id))
+    }
+
+    fn note_presence(&mut self, user: &Arc<str>, is_here: bool) {
+        if let Some(changes) = &mut self.presence_changes {
+            changes.push((user.clone(), is_here));
+        }
     }
 
     #[inline]
@@ -112,9 +143,12 @@ impl CharacterRegistry {
     }
 
     /// Right after a tick. `players` has each player creature, with the client that it obeys.
-    pub fn check_invariants(&self, players: &HashMap<CreatureId, Option<Handle>>) {
+    /// Of those, `leaving` were expelled at the end of the tick.
+    pub fn check_invariants(&self, players: &HashMap<CreatureId, Option<Handle>>, leaving: usize) {
         self.succession.check_invariants();
-        assert_eq!(self.characters.len(), players.len(), "characters and players differ in number");
+        self.waiting.check_invariants();
+        let staying = players.len() - leaving;
+        assert_eq!(self.characters.len(), staying, "characters and players differ in number");
         assert!(
             self.lingering.iter().is_sorted_by_key(|entry| entry.until),
             "lingering is unsorted"

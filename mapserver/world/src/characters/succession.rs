@@ -34,7 +34,7 @@ enum Holder {
     Successor,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Gateway {
     holder: Holder,
     /// Whether the last link ended while the world was stalled.
@@ -58,7 +58,7 @@ pub(crate) enum Outdated {
     All,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Succession {
     /// The gateway of each link that is up.
     links: HashMap<LinkId, Arc<str>>,

@@ -1,5 +1,8 @@
 //! What content defines, and the questions that the world asks of it.
 
+use std::any::Any;
+use std::sync::Arc;
+
 use fangate_map_messages::catalog::Volume;
 use glam::{Quat, Vec2, Vec3};
 
@@ -25,6 +28,8 @@ pub struct Content {
     /// The largest [`Archetype::bound`], by which searches are widened.
     pub(crate) largest_bound: f32,
     pub(crate) largest_reach: f32,
+    /// What the rules have kept of their own tables.
+    pub(crate) game: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Content {
@@ -73,6 +78,18 @@ impl Content {
         archetype.skeleton.map(|index| &self.skeletons[usize::from(index)])
     }
 
+    /// Archetypes follow the spawner's in the order of their names.
+    pub(crate) fn archetype_named(&self, name: &str) -> Option<u16> {
+        let place = self.archetypes[1..].binary_search_by(|it| it.name.as_str().cmp(name));
+        place.ok().map(|place| place as u16 + 1)
+    }
+
+    /// A creature that players may be on this map.
+    pub(crate) fn class_named(&self, name: &str) -> Option<u16> {
+        let map = &self.map;
+        self.archetype_named(name).filter(|it| *it == map.player || map.classes.contains(it))
+    }
+
     pub(crate) fn faction_named(&self, name: &str) -> Option<u8> {
         self.factions.iter().position(|faction| faction.name == name).map(|index| index as u8)
     }
@@ -90,9 +107,11 @@ impl Content {
         one == other && self.faction_mask(one, Targets::Enemies) >> other & 1 == 0
     }
 
-    /// Whether effects take health, or give a status that has a drawback.
+    /// Whether effects take health, knock back, or give a status that has a drawback.
     pub(crate) fn harms(&self, effects: &Effects) -> bool {
-        effects.damage > 0 || effects.status.is_some_and(|status| self.status(status).is_harmful())
+        effects.damage > 0
+            || effects.knockback_cm > 0
+            || effects.status.is_some_and(|status| self.status(status).is_harmful())
     }
 
     /// Works out each [`Archetype::attack_height`], once the skills and statuses are known.
@@ -143,6 +162,15 @@ pub(crate) struct Map {
     pub start: Vec2,
     pub start_radius: f32,
     pub player: u16,
+    /// The further creatures that players may be.
+    pub classes: Vec<u16>,
+    /// The key of a token's `data` that holds a player's name.
+    pub name_key: Option<String>,
+    /// The key of a token's `data` that holds a player's class.
+    pub class_key: Option<String>,
+    pub display_name: String,
+    /// Each `name/instance` is a world of its own.
+    pub is_instanced: bool,
     /// The factions that new players join in turn.
     pub teams: Vec<u8>,
 }
@@ -194,6 +222,7 @@ impl Status {
 #[derive(Clone, Debug)]
 pub(crate) struct Skill {
     pub name: String,
+    pub display_name: String,
     pub cooldown: u32,
     pub ammo: u32,
     pub times: Vec<TargetingTime>,
@@ -236,6 +265,7 @@ pub(crate) struct Effects {
     pub damage: u32,
     pub heal: u32,
     pub ammo: u16,
+    pub knockback_cm: u16,
     pub status: Option<u16>,
 }
 
@@ -254,6 +284,9 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    /// The kinds that a map or the rules can put somewhere.
+    pub const PLACEABLE: [Self; 4] = [Self::Npc, Self::Vehicle, Self::Camera, Self::Deployable];
+
     /// The kinds that content may name.
     pub const NAMED: [(&str, Self); 8] = [
         ("player", Self::Player),
@@ -275,6 +308,7 @@ impl Kind {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Archetype {
     pub name: String,
+    pub display_name: String,
     pub kind: Kind,
     pub faction: u8,
     /// Zero for what cannot be hit.

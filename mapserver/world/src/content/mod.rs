@@ -3,6 +3,7 @@
 
 mod builtin;
 mod definitions;
+mod game_keys;
 mod names;
 mod problems;
 mod read_creatures;
@@ -17,6 +18,8 @@ pub(crate) use self::definitions::{
     Action, Animation, Archetype, Effects, Faction, Kind, Map, Part, Portal, SPAWNER, Shot,
     Skeleton, Skill, TargetingTime, Targets,
 };
+pub use self::game_keys::GameKeys;
 pub use self::problems::{ContentError, Problem};
+pub(crate) use self::read_map::MAX_ADDRESS_BYTES;
 pub(crate) use self::reader::ticks;
 pub use self::source::Source;

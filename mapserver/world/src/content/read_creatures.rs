@@ -37,6 +37,7 @@ pub(super) fn read_archetype(
     };
     let priority = table.number_or("priority", usual_priority, MIN_PRIORITY..=1.0);
     let mut archetype = Archetype { name: name.to_owned(), kind, priority, ..Archetype::default() };
+    archetype.display_name = table.display_name();
     read_body(&mut archetype, table, names, skeletons);
     match kind {
         Kind::Player | Kind::Npc | Kind::Vehicle => read_fighter(&mut archetype, table, names),

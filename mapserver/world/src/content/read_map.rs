@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 use super::definitions::{
     Archetype, Content, Faction, Kind, Map, NEUTRAL, Placement, Portal, Spawner,
 };
+use super::game_keys::GameKeys;
 use super::names::NameList;
 use super::problems::{ContentError, Mistakes, line_at, lookalike_in};
 use super::read_creatures::{read_archetype, read_skeleton, spawner_archetype};
@@ -20,19 +21,30 @@ use super::source::Source;
 const MAX_FACTIONS: usize = u64::BITS as usize - 1;
 const MAX_DEFINITIONS: usize = 16_000;
 const MAX_PLACED: usize = 1_000_000;
+const MAX_CLASSES: usize = 256;
 const MAX_PORTALS: usize = 256;
-const MAX_ADDRESS_BYTES: usize = 64;
+pub(crate) const MAX_ADDRESS_BYTES: usize = 64;
 
 impl Content {
     /// Reads content that is spread over several files, and reports every mistake in them.
     pub fn parse(sources: &[Source]) -> Result<Self, ContentError> {
-        read_content(sources)
+        read_content(sources, |_| {})
+    }
+
+    pub(crate) fn parse_with(
+        sources: &[Source],
+        read_game: impl FnOnce(&mut GameKeys),
+    ) -> Result<Self, ContentError> {
+        read_content(sources, read_game)
     }
 }
 
-fn read_content(sources: &[Source]) -> Result<Content, ContentError> {
+fn read_content(
+    sources: &[Source],
+    read_game: impl FnOnce(&mut GameKeys),
+) -> Result<Content, ContentError> {
     if sources.is_empty() {
-        return read_content(&[Source::new("content", "")]);
+        return read_content(&[Source::new("content", "")], read_game);
     }
     let mistakes = Mistakes::default();
     let mut documents = Vec::new();
@@ -49,7 +61,15 @@ fn read_content(sources: &[Source]) -> Result<Content, ContentError> {
     mistakes.check(sources)?;
     let root = |(file, document)| Node::root(file, &sources[file], document, &mistakes).table();
     let files: Vec<_> = documents.iter().enumerate().map(root).collect();
-    let content = read_files(&files);
+    let mut content = read_files(&files);
+    if let Some(content) = &mut content {
+        content.game = GameKeys::read(&files, content, read_game);
+    } else {
+        for file in &files {
+            // Without a map the rules are not asked, so it stays open which tables they know.
+            file.get("game");
+        }
+    }
     // A table reports its unknown keys when it is dropped.
     drop(files);
     if content.is_none() {
@@ -77,9 +97,8 @@ fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {
     let skeletons: Vec<_> = skeletons.values().map(read_skeleton).collect();
     let mut archetypes = vec![spawner_archetype()];
     archetypes.extend(creatures.iter().zip(&names.kinds).map(|((name, node), kind)| {
-        kind.map_or_else(Archetype::default, |kind| {
-            read_archetype(name, kind, node, names, &skeletons)
-        })
+        let unread = || Archetype { name: name.to_string(), ..Archetype::default() };
+        kind.map_or_else(unread, |kind| read_archetype(name, kind, node, names, &skeletons))
     }));
     let map = read_map(files, names);
     let size = map.as_ref().map_or(Vec2::splat(MAX_COORDINATE), |map| map.size);
@@ -93,6 +112,7 @@ fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {
         portals: placed("portals", MAX_PORTALS).map(|it| read_portal(&it, size)).collect(),
         largest_bound: archetypes.iter().map(|it| it.bound).fold(0.0, f32::max),
         largest_reach: archetypes.iter().map(|it| it.reach).fold(0.0, f32::max),
+        game: Vec::new(),
         skeletons,
         archetypes,
         map: map?,
@@ -174,14 +194,20 @@ fn read_map(files: &[Table], names: &Names) -> Option<Map> {
         start: table.get("start").map_or(size / 2.0, |start| start.point(size)),
         start_radius: table.number_or("start_radius", 0.0, 0.0..=MAX_COORDINATE),
         player: names.creature(&table.need("player"), &[Kind::Player]),
+        classes: (table.list("classes", MAX_CLASSES).iter())
+            .map(|class| names.creature(class, &[Kind::Player]))
+            .collect(),
+        name_key: table.get("name_from").and_then(Node::text).map(str::to_owned),
+        class_key: table.get("class_from").and_then(Node::text).map(str::to_owned),
+        display_name: table.display_name(),
+        is_instanced: table.get("instanced").is_some_and(Node::flag),
         teams: table.list("teams", MAX_FACTIONS).iter().map(|team| names.faction(team)).collect(),
     })
 }
 
 fn place(table: &Table, size: Vec2, names: &Names) -> Placement {
-    let placeable = [Kind::Npc, Kind::Vehicle, Kind::Camera, Kind::Deployable];
     Placement {
-        archetype: names.creature(&table.need("creature"), &placeable),
+        archetype: names.creature(&table.need("creature"), &Kind::PLACEABLE),
         at: table.need("at").point(size),
         facing: table.get("facing").map_or(0.0, Node::angle),
     }

@@ -53,6 +53,7 @@ pub(super) fn read_skill(name: &str, node: &Node, names: &Names) -> Skill {
     }
     Skill {
         name: name.to_owned(),
+        display_name: table.display_name(),
         cooldown: table.get("cooldown").map_or(0, Node::ticks),
         ammo: table.integer_or("ammo", 0, 0..=MAX_AMMO),
         times,
@@ -131,6 +132,7 @@ fn read_effects(table: &Table, names: &Names) -> Effects {
         damage: table.integer_or("damage", 0, 0..=MAX_POINTS),
         heal: table.integer_or("heal", 0, 0..=MAX_POINTS),
         ammo: table.integer_or("ammo", 0, 0..=MAX_AMMO) as u16,
+        knockback_cm: (table.number_or("knockback", 0.0, 0.0..=100.0) * 100.0).round() as u16,
         status: status.map(|index| index as u16),
     }
 }

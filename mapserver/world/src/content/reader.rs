@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use fangate_map_messages::{MAX_NAME_BYTES, TICKS_PER_SECOND};
 use glam::{Vec2, Vec3};
+use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::DeValue;
+use toml::de::{DeValue, ValueDeserializer};
 
 use super::names::{Lookup, NameList, advice};
 use super::problems::{Location, Mistake, Mistakes, lookalike_in};
@@ -17,6 +18,7 @@ use super::source::Source;
 
 /// A leap year. Its ticks fit the 32 bits that messages have for them.
 const MAX_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
+const MAX_DISPLAY_NAME_BYTES: usize = 128;
 const MAX_OFFSET: f32 = 1000.0;
 
 /// A value, or the place where one is missing.
@@ -86,6 +88,16 @@ impl<'a> Node<'a> {
         let expected = format_args!("a whole number from {} to {}", range.start(), range.end());
         let convert = |value| as_integer(value)?.try_into().ok().filter(|it| range.contains(it));
         self.expect(expected, convert).unwrap_or(*range.start())
+    }
+
+    /// Reads a studio's type. A mistake is reported at the innermost value that serde names.
+    pub fn deserialize<T: DeserializeOwned>(&self) -> Option<T> {
+        let value = Spanned::new(self.span.clone(), self.value?.clone());
+        let report = |error: toml::de::Error| {
+            let span = error.span().unwrap_or(self.span.clone());
+            Self { span, ..self.clone() }.report(error.message());
+        };
+        T::deserialize(ValueDeserializer::from(value)).map_err(report).ok()
     }
 
     pub fn flag(&self) -> bool {
@@ -227,6 +239,18 @@ impl<'a> Table<'a> {
 
     pub fn offset(&self) -> Vec3 {
         self.get("offset").map_or(Vec3::ZERO, Node::offset)
+    }
+
+    /// A name for people, in any script. Empty if there is none.
+    pub fn display_name(&self) -> String {
+        let Some(node) = self.get("display_name") else { return String::new() };
+        let text = node.text().unwrap_or_default();
+        if text.len() > MAX_DISPLAY_NAME_BYTES || text.contains(char::is_control) {
+            node.report(format_args!(
+                "expected at most {MAX_DISPLAY_NAME_BYTES} bytes on one line"
+            ));
+        }
+        text.to_owned()
     }
 
     pub fn list(&self, key: &'static str, most: usize) -> Vec<Node<'a>> {

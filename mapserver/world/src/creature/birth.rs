@@ -21,8 +21,8 @@ impl Creature {
         let spawner = birth.spawner();
         let mut body = Body::new(id, birth.archetype, birth.motion, env);
         let role = match birth.parent {
-            Parent::User(user, restored) => {
-                Role::Player(Box::new(Player::new(user, restored, &mut body)))
+            Parent::User(user, newcomer) => {
+                Role::Player(Box::new(Player::new(user, *newcomer, &mut body)))
             }
             Parent::MapForSpawner(index) => Role::Spawner(ActiveSpawner::new(index)),
             Parent::Vehicle(vehicle, part) => {

@@ -4,6 +4,7 @@ use fangate_backend::Handle;
 use fangate_map_messages::{Condition, Event, Ghost, Motion, Refusal, ToClient};
 use glam::{Vec2, Vec3};
 
+use super::script::Script;
 use crate::character_record::RulesState;
 use crate::content::{Archetype, Content, Kind, Targets};
 use crate::id::CreatureId;
@@ -46,6 +47,7 @@ pub(crate) struct Body {
     /// Tells a timer of the current cast or status from a stale one.
     last_serial: u32,
     pub rules_state: RulesState,
+    pub script: Option<Box<Script>>,
 }
 
 /// A skill in use.
@@ -94,6 +96,7 @@ impl Body {
             foe: None,
             last_serial: 0,
             rules_state: None,
+            script: None,
         }
     }
 
@@ -147,7 +150,7 @@ impl Body {
             animation: self.animation.map(|(animation, _)| animation),
             faction: self.faction(),
             speed: (self.motion.speed + 0.99) as u8,
-            name_bytes: self.ghost.name.len() as u8,
+            name_bytes: (self.ghost.name.len() + self.ghost.public.len()) as u8,
             idle: self.ghost.condition.idle,
             targetable: self.is_targetable(),
             vacant: usable && self.partner.is_none() && !self.is_dead(),
@@ -264,6 +267,9 @@ impl Body {
         assert_eq!(self.is_dead(), has_lost_all_health, "{id:?} has {} health", ghost.health);
         if self.is_dead() {
             assert!(self.cast.is_none() && self.statuses.is_empty(), "the corpse {id:?} acts");
+        }
+        if let Some(script) = &self.script {
+            script.check_invariants();
         }
         let partner = self.partner.map(CreatureId::ghost_id);
         assert_eq!(ghost.condition.partner, partner, "{id:?} shows the wrong partner");

@@ -47,6 +47,16 @@ impl Body {
         Ok(())
     }
 
+    /// Starts one of its skills that is ready, if any is.
+    pub fn cast_any(&mut self, aim: Vec3, cx: &mut Context) {
+        let skills = self.skills(cx.content).iter().copied();
+        let ready: Vec<_> = skills.filter(|skill| self.is_ready(*skill, cx.tick)).collect();
+        if let Some(skill) = cx.local.random.choice(ready) {
+            // It is alive and free, and the skill is ready.
+            let _ = self.start_cast(skill, aim, cx);
+        }
+    }
+
     /// Runs the targeting times of this tick, unless death or a portal has ended the cast.
     pub fn strike(&mut self, serial: u32, cx: &mut Context) {
         let Some(mut cast) = self.cast.take_if(|cast| cast.serial == serial) else { return };
@@ -65,7 +75,7 @@ impl Body {
     fn run_targeting_time(&mut self, time: &TargetingTime, cast: &mut Cast, cx: &mut Context) {
         let offset = turned(time.offset, cast.forward);
         let mut origin = self.motion.position + offset;
-        let hit = self.hit(time.effects, cx);
+        let mut hit = self.hit(time.effects, cast.skill, origin, cx);
         let filter = self.filter(time.targets, cx.content);
         match time.action {
             Action::OnCaster => cx.post(self.id, CombatTask::Hit(hit)),
@@ -85,6 +95,7 @@ impl Body {
                         return;
                     };
                     origin = struck.position + offset;
+                    hit.origin = origin;
                 }
                 let placed = PlacedVolume { volume, origin, forward: cast.forward, aim: cast.aim };
                 for (_, target) in cx.search().in_volume(&placed, filter, max_targets) {
@@ -108,8 +119,9 @@ impl Body {
         cx.spawn(birth);
     }
 
-    fn hit(&self, mut effects: Effects, cx: &Context) -> Hit {
+    fn hit(&self, mut effects: Effects, skill: u16, origin: Vec3, cx: &Context) -> Hit {
         effects.damage = self.damage_dealt(effects.damage, cx.content);
-        Hit { source: Some(self.credited(cx.content)), cause: HitCause::Skill, effects }
+        let source = Some(self.credited(cx.content));
+        Hit { source, cause: HitCause::Skill, cause_index: skill, origin, effects }
     }
 }

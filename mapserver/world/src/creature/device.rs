@@ -139,7 +139,8 @@ fn offer_to_nearby_players(body: &Body, cx: &mut Context) {
         cx.env.settings.view_range,
         |entry, distance_squared| {
             let horizon = cx.replica.traffic().of(entry.id).horizon.unwrap_or(f32::INFINITY);
-            if entry.archetype == cx.content.map.player && distance_squared <= horizon * horizon {
+            let is_player = cx.content.archetype(entry.archetype).kind == Kind::Player;
+            if is_player && distance_squared <= horizon * horizon {
                 cx.post(entry.id, PlayerTask::ScopeEarly(body.id));
             }
         },

@@ -8,9 +8,11 @@ mod cast;
 mod device;
 pub(crate) mod flight;
 mod mount;
-mod npc;
+pub(crate) mod npc;
 mod part;
 mod player;
+mod push;
+mod script;
 mod spawner;
 pub(crate) mod status;
 

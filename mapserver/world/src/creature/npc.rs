@@ -3,9 +3,13 @@
 //! An NPC that has an attack cannot be killed for free. It turns on whoever harms it, and while it
 //! cannot or will not answer, it takes no harm. One without an attack is prey, and always does.
 
+mod steering;
+
 use fangate_map_messages::{MAX_SPEED, Motion, TICKS_PER_SECOND};
 use glam::Vec3;
 
+use self::steering::Orders;
+pub use self::steering::Steering;
 use super::body::{Body, STEP_SECONDS, STEP_TICKS};
 use crate::content::{Archetype, Kind, Targets};
 use crate::id::CreatureId;
@@ -28,6 +32,7 @@ pub(crate) struct Npc {
     next_look: u64,
     /// Its timer is running. One that neither wanders nor notices needs none until it is hit.
     awake: bool,
+    orders: Option<Box<Orders>>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,7 +84,13 @@ impl Fight {
 
 impl Npc {
     pub fn new(home: Vec3) -> Self {
-        Self { home, activity: Activity::Stroll { goal: home }, next_look: 0, awake: false }
+        Self {
+            home,
+            activity: Activity::Stroll { goal: home },
+            next_look: 0,
+            awake: false,
+            orders: None,
+        }
     }
 
     /// The random delay keeps NPCs that were born together from thinking in the same tick.
@@ -93,7 +104,7 @@ impl Npc {
 
     /// Whether a harmful hit from `source` does nothing, because it would go unanswered.
     pub fn evades(&self, source: CreatureId, cause: HitCause, body: &Body, cx: &Context) -> bool {
-        if body.archetype(cx.content).attack_height.is_none() {
+        if body.archetype(cx.content).attack_height.is_none() || self.orders.is_some() {
             return false;
         }
         if matches!(self.activity, Activity::Return) {
@@ -122,6 +133,7 @@ impl Npc {
     /// Notes that `source` has harmed it.
     pub fn provoke(&mut self, source: CreatureId, body: &Body, cx: &mut Context) {
         match &mut self.activity {
+            _ if self.orders.is_some() => {}
             Activity::Rest { .. } | Activity::Stroll { .. } => {
                 let fight = Fight { provoked_at: Some(cx.tick), ..Fight::new(source, cx.tick) };
                 self.activity = Activity::Fight(fight);
@@ -149,6 +161,9 @@ impl Npc {
     pub fn think(&mut self, body: &mut Body, cx: &mut Context) {
         if body.is_dead() {
             return;
+        }
+        if self.orders.is_some() {
+            return self.obey(body, cx);
         }
         let archetype = body.archetype(cx.content);
         if matches!(self.activity, Activity::Rest { .. } | Activity::Stroll { .. })
@@ -241,12 +256,7 @@ impl Npc {
         if is_low_enough(&target, archetype) {
             fight.in_reach_at = cx.tick;
         }
-        let ready: Vec<_> =
-            archetype.skills.iter().filter(|it| body.is_ready(**it, cx.tick)).collect();
-        if let Some(skill) = cx.local.random.choice(ready) {
-            // It is alive and free, and the skill is ready.
-            let _ = body.start_cast(*skill, aim, cx);
-        }
+        body.cast_any(aim, cx);
         Some(fight)
     }
 
@@ -272,7 +282,7 @@ impl Npc {
     pub fn check_invariants(&self, body: &Body) {
         let is_resting = matches!(self.activity, Activity::Rest { .. });
         assert!(self.awake || is_resting, "{:?} is busy, but has no timer", body.id);
-        let is_fighting = matches!(self.activity, Activity::Fight(_));
+        let is_fighting = matches!(self.activity, Activity::Fight(_)) || self.orders.is_some();
         assert!(is_fighting || body.foe.is_none(), "{:?} has a foe, but no fight", body.id);
     }
 }

@@ -107,7 +107,14 @@ impl Body {
             return StatusTimer::NoPulse;
         }
         let effects = Effects { damage: status.damage, heal: status.heal, ..Effects::default() };
-        StatusTimer::Pulse(Hit { source, cause: HitCause::Status, effects })
+        let origin = self.motion.position;
+        StatusTimer::Pulse(Hit {
+            source,
+            cause: HitCause::Status,
+            cause_index: index,
+            origin,
+            effects,
+        })
     }
 }
 

@@ -36,7 +36,13 @@ pub(super) fn run(creature: &mut Creature, task: CombatTask, rules: &AnyRules, c
                 creature.update_vitals(cx);
             }
         },
-        CombatTask::Decay => creature.decay(cx),
+        CombatTask::Decay => {
+            let respawns = creature.player().is_some() && creature.body.is_dead();
+            creature.decay(cx);
+            if respawns {
+                call_hook(creature, cx, |state, actor| rules.respawn(state, actor));
+            }
+        }
     }
 }
 
@@ -68,14 +74,20 @@ fn take_hit(creature: &mut Creature, hit: Hit, rules: &AnyRules, cx: &mut Contex
     }
     body.ammo = (body.ammo + u32::from(hit.effects.ammo)).min(body.archetype(cx.content).ammo);
     creature.update_vitals(cx);
+    if hit.effects.knockback_cm > 0 {
+        creature.knock_back(&hit, cx);
+    }
 }
 
 fn take_damage(creature: &mut Creature, hit: &Hit, rules: &AnyRules, cx: &mut Context) {
     let source = hit.source;
     let amount = creature.body.damage_taken(hit.effects.damage, cx.content);
-    let amount = call_hook(creature, cx, |state, actor| rules.damage(state, actor, source, amount));
+    let amount = call_hook(creature, cx, |state, actor| {
+        actor.hit = Some(*hit);
+        rules.damage(state, actor, source, amount)
+    });
     let body = &mut creature.body;
-    let amount = amount.min(body.ghost.health);
+    let amount = amount.unwrap_or(0).min(body.ghost.health);
     if amount == 0 {
         return;
     }
@@ -91,7 +103,10 @@ fn take_damage(creature: &mut Creature, hit: &Hit, rules: &AnyRules, cx: &mut Co
     }
     if lethal {
         creature.die(cx);
-        call_hook(creature, cx, |state, actor| rules.death(state, actor, source));
+        call_hook(creature, cx, |state, actor| {
+            actor.hit = Some(*hit);
+            rules.death(state, actor, source);
+        });
     }
 }
 

@@ -4,13 +4,28 @@
 
 mod combat;
 mod player;
+mod scripted;
 mod undelivered;
 
 pub(crate) use self::undelivered::return_to_sender;
 use crate::creature::{Creature, Role};
+use crate::rules::actor::call_hook;
 use crate::rules::erased::AnyRules;
 use crate::task::context::Context;
 use crate::task::kinds::Task;
+
+/// The first task of a creature's life.
+pub(crate) fn start(creature: &mut Creature, rules: &AnyRules, cx: &mut Context) {
+    creature.start(cx);
+    let is_placed = match creature.role {
+        Role::Npc(_) | Role::Mount(_) => true,
+        Role::Device(_) => creature.body.partner.is_none(),
+        Role::Player(_) | Role::Part(_) | Role::Spawner(_) => false,
+    };
+    if is_placed {
+        call_hook(creature, cx, |state, actor| rules.spawn(state, actor));
+    }
+}
 
 /// Runs a task of `creature`. One that is meant for another role does nothing.
 #[inline]
@@ -19,6 +34,7 @@ pub(crate) fn run(creature: &mut Creature, task: Task, rules: &AnyRules, cx: &mu
         Task::Observer(task) => creature.body.run_observer_task(task, cx),
         Task::Combat(task) => combat::run(creature, task, rules, cx),
         Task::Player(task) => player::run(creature, task, rules, cx),
+        Task::Rule(task) => scripted::run(creature, task, rules, cx),
         Task::Think => creature.think(cx),
         Task::Teleport(position) => creature.teleport(position, cx),
         Task::Remove => creature.remove(cx),

@@ -1,14 +1,16 @@
 //! A player's tasks: its client's messages, its coming and going, and its timers.
 
-use fangate_map_messages::{FIRST_GAME_KIND, Refusal, ToClient, ToServer};
+use fangate_map_messages::{FIRST_GAME_KIND, Motion, Refusal, ToClient, ToServer};
 
+use super::scripted::enter_portal;
 use crate::creature::body::Body;
 use crate::creature::{Creature, Role};
+use crate::presence::Departure;
 use crate::rules::actor::call_hook;
 use crate::rules::erased::AnyRules;
 use crate::task::client_message::ClientMessage;
 use crate::task::context::Context;
-use crate::task::kinds::{PlayerTask, WorldTask};
+use crate::task::kinds::{PlayerTask, RuleTask, WorldTask};
 
 #[inline]
 pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, cx: &mut Context) {
@@ -20,12 +22,22 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
             player.attach(*client, body, cx);
             call_hook(creature, cx, |state, actor| rules.enter(state, actor, arrival));
         }
-        PlayerTask::Detach => player.detach(body, cx),
-        PlayerTask::Depart(departure) => {
-            call_hook(creature, cx, |state, actor| rules.leave(state, actor, departure));
-            creature.remove(cx);
+        PlayerTask::Detach => {
+            if player.movement.frozen {
+                // If the transfer has happened, its departure follows in this tick.
+                body.script().sealed_in = Some(cx.tick);
+                cx.after(1, body.id, RuleTask::Stayed);
+            }
+            player.detach(body, cx);
         }
-        PlayerTask::TransferFailed => player.turn_back(body, cx),
+        PlayerTask::Depart(departure) if body.has_mailed_in(cx.tick) => {
+            cx.at_close(body.id, RuleTask::Depart(departure));
+        }
+        PlayerTask::Depart(departure) => depart(creature, departure, rules, cx),
+        PlayerTask::TransferFailed => {
+            player.turn_back(body, cx);
+            call_hook(creature, cx, |state, actor| rules.transfer_failed(state, actor));
+        }
         PlayerTask::Message(message) => receive(creature, &message, rules, cx),
         PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
         PlayerTask::ScopeEarly(id) => player.scope_early(id, body, cx),
@@ -61,12 +73,7 @@ fn receive(creature: &mut Creature, message: &ClientMessage, rules: &AnyRules, c
         return refuse_as_malformed(kind, body, cx);
     };
     match message {
-        ToServer::Move { epoch, motion } => {
-            if let Some(portal) = player.movement.handle_move(epoch, motion, body, cx) {
-                let rules_bytes = rules.save(&body.rules_state);
-                player.enter_portal(portal, rules_bytes, body, cx);
-            }
-        }
+        ToServer::Move { epoch, motion } => handle_move(creature, epoch, motion, rules, cx),
         ToServer::Cast { skill, aim } => {
             let result = player.cast(skill, aim, body, cx);
             body.answer(ToServer::CAST, result, cx);
@@ -93,6 +100,41 @@ fn refuse_as_malformed(kind: u32, body: &Body, cx: &mut Context) {
     }
 }
 
+pub(super) fn depart(
+    creature: &mut Creature,
+    departure: Departure,
+    rules: &AnyRules,
+    cx: &mut Context,
+) {
+    call_hook(creature, cx, |state, actor| rules.leave(state, actor, departure));
+    creature.remove(cx);
+}
+
+#[inline]
+fn handle_move(
+    creature: &mut Creature,
+    epoch: u8,
+    motion: Motion,
+    rules: &AnyRules,
+    cx: &mut Context,
+) {
+    let is_vetted = creature.body.script.as_ref().is_some_and(|script| script.vets_moves)
+        && creature.player().is_some_and(|player| player.movement.epoch == epoch)
+        && !creature.is_frozen()
+        && !creature.body.is_dead();
+    let is_allowed = !is_vetted
+        || call_hook(creature, cx, |state, actor| rules.vet_move(state, actor, motion))
+            == Some(true);
+    let Role::Player(player) = &mut creature.role else { return };
+    let body = &mut creature.body;
+    if !is_allowed {
+        cx.local.stats.corrections += 1;
+        player.movement.correct(body, cx);
+    } else if let Some(portal) = player.movement.handle_move(epoch, motion, body, cx) {
+        enter_portal(creature, portal, rules, cx);
+    }
+}
+
 fn pass_to_rules(
     creature: &mut Creature,
     kind: u32,
@@ -105,6 +147,7 @@ fn pass_to_rules(
         Err(Refusal::Busy)
     } else {
         call_hook(creature, cx, |state, actor| rules.message(state, actor, kind, payload))
+            .unwrap_or(Err(Refusal::Other))
     };
     creature.body.answer(kind, result, cx);
     if result == Err(Refusal::Malformed)

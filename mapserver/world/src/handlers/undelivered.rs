@@ -3,8 +3,9 @@
 
 use crate::creature::flight;
 use crate::id::CreatureId;
+use crate::mail::Mail;
 use crate::task::context::Context;
-use crate::task::kinds::{CombatTask, MountTask, PlayerTask, Task};
+use crate::task::kinds::{CombatTask, MountTask, PlayerTask, RuleTask, Task};
 
 /// Settles a `task` that was addressed to the creature `gone`.
 #[cold]
@@ -13,11 +14,31 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         Task::Combat(task) => return_combat_task(gone, task, cx),
         Task::Player(task) => return_player_task(gone, task, cx),
         Task::Mount(task) => return_mount_task(gone, task, cx),
+        Task::Rule(RuleTask::Mail(mail)) => return_mail(mail, cx),
+        // Its own timers and plans, and orders that need no answer.
+        Task::Rule(
+            RuleTask::Alarm
+            | RuleTask::Push(_)
+            | RuleTask::Remove
+            | RuleTask::Transfer(_)
+            | RuleTask::Depart(_)
+            | RuleTask::Stayed,
+        ) => {}
         Task::Create(_) => panic!("{gone:?} was given a slot that is occupied"),
         // The observer's next scoping pass misses the creature in the replica, and drops it.
         Task::Observer(_) => {}
         // Nobody waits for these.
         Task::Remove | Task::Teleport(_) | Task::Think | Task::Follow(_) | Task::SpawnGone => {}
+    }
+}
+
+pub(super) fn return_mail(mail: Mail, cx: &mut Context) {
+    match mail.into_returned() {
+        Some(returned) => {
+            cx.local.stats.mail_returned += 1;
+            cx.send_mail(returned);
+        }
+        None => cx.local.stats.mail_dropped += 1,
     }
 }
 

@@ -17,6 +17,7 @@ impl Content {
     pub fn catalog(&self, settings: &Settings) -> Catalog {
         let mut out = Catalog::default();
         out.map.clone_from(&self.map.name);
+        out.display_name.clone_from(&self.map.display_name);
         out.size = self.map.size.into();
         out.ceiling = self.map.ceiling;
         out.view.range = settings.view_range;
@@ -46,6 +47,7 @@ impl Content {
         let archetype = self.archetype(index);
         let mut out = catalog::Archetype::default();
         out.name = archetype.name.clone();
+        out.display_name.clone_from(&archetype.display_name);
         out.kind = archetype.kind.name().to_owned();
         out.health = archetype.health;
         out.speed = archetype.speed;
@@ -85,6 +87,7 @@ fn describe_portal(portal: &Portal) -> catalog::Portal {
 fn describe_skill(skill: &Skill) -> catalog::Skill {
     let mut out = catalog::Skill::default();
     out.name = skill.name.clone();
+    out.display_name.clone_from(&skill.display_name);
     out.cooldown = skill.cooldown;
     out.ammo = skill.ammo;
     out.times = skill.times.iter().map(describe_time).collect();

@@ -1,34 +1,69 @@
 //! What a rule can see and do.
 
+mod act;
+mod look;
+mod talk;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use fangate_backend::{Message, Reason};
 use fangate_map_messages::{FIRST_GAME_KIND, Motion, Refusal};
 use glam::Vec3;
 
+pub use self::look::{Blow, Sighting};
+use super::erased::catch_panic;
 use crate::character_record::RulesState;
 use crate::content::Effects;
 use crate::creature::{Creature, Role};
 use crate::id::CreatureId;
 use crate::stats::Stats;
 use crate::task::context::Context;
-use crate::task::kinds::{CombatTask, Hit, HitCause, Task};
+use crate::task::kinds::{CombatTask, Hit, HitCause, Task, WorldTask};
 
 /// Lends a hook the creature's rules state, and the creature as an [`Actor`]. Every hook that has
-/// an actor is called through here.
+/// an actor is called through here. `None` if this hook or an earlier one has panicked.
 pub(crate) fn call_hook<R>(
     creature: &mut Creature,
     cx: &mut Context,
     hook: impl FnOnce(&mut RulesState, &mut Actor) -> R,
-) -> R {
+) -> Option<R> {
+    if creature.body.has_panicked() {
+        return None;
+    }
     let mut state = creature.body.rules_state.take();
-    let result = hook(&mut state, &mut Actor { creature, cx });
-    creature.body.rules_state = state;
-    result
+    let mut actor = Actor { creature, cx, hit: None };
+    // No method of an actor calls the rules, so a panic never leaves a creature half changed.
+    match catch_unwind(AssertUnwindSafe(|| hook(&mut state, &mut actor))) {
+        Ok(result) => {
+            creature.body.rules_state = state;
+            Some(result)
+        }
+        Err(_) => {
+            condemn(creature, state, cx);
+            None
+        }
+    }
+}
+
+/// Drops a state that a panic has left in doubt, and has its creature removed.
+#[cold]
+fn condemn(creature: &mut Creature, state: RulesState, cx: &mut Context) {
+    cx.local.stats.hook_panics += 1;
+    catch_panic(&mut cx.local.stats, || drop(state));
+    creature.body.script().has_panicked = true;
+    let id = creature.body.id;
+    match creature.player() {
+        Some(player) => cx.out.world_tasks.push(WorldTask::Expel(id, player.user.clone())),
+        None => cx.post(id, Task::Remove),
+    }
 }
 
 /// The creature that a rule is running for.
 pub struct Actor<'a, 'w> {
     creature: &'a mut Creature,
     cx: &'a mut Context<'w>,
+    /// Present exactly in the hooks that are about a hit to this creature.
+    pub(crate) hit: Option<Hit>,
 }
 
 impl Actor<'_, '_> {
@@ -52,7 +87,8 @@ impl Actor<'_, '_> {
         self.creature.player().map_or("", |player| &player.data)
     }
 
-    /// A player's name as clients see it: the user, cut to 32 bytes. Otherwise empty.
+    /// Its name as clients see it. Unless one was given, that is a player's user cut to 32 bytes,
+    /// and otherwise empty.
     pub fn name(&self) -> &str {
         &self.creature.body.ghost.name
     }
@@ -179,7 +215,9 @@ impl Actor<'_, '_> {
 
     /// Waiting a tick keeps rules that answer each other from making one tick endless.
     fn affect(&mut self, target: CreatureId, effects: Effects) {
-        let hit = Hit { source: Some(self.id()), cause: HitCause::Rules, effects };
+        let origin = self.motion().position;
+        let source = Some(self.id());
+        let hit = Hit { source, cause: HitCause::Rules, cause_index: 0, origin, effects };
         self.cx.after(1, target, CombatTask::Hit(hit));
     }
 }

@@ -1,17 +1,31 @@
 //! Hides the type of the rules, so that nothing else in the world is generic.
 
-use fangate_map_messages::Refusal;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use fangate_map_messages::{Motion, Refusal};
 
 use super::actor::Actor;
 use super::hooks::{Rules, Victim};
+use super::login::Login;
+use super::service::Services;
 use crate::character_record::RulesState;
 use crate::id::CreatureId;
+use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
+use crate::stats::Stats;
 
-pub(crate) type AnyRules = Box<dyn Rules<State = RulesState>>;
+pub(crate) type AnyRules = Arc<dyn Rules<State = RulesState>>;
 
 pub(crate) fn erase(rules: impl Rules) -> AnyRules {
-    Box::new(Erased(rules))
+    Arc::new(Erased(rules))
+}
+
+/// Runs a studio's code that belongs to no creature. `None` if it panics.
+pub(crate) fn catch_panic<R>(stats: &mut Stats, run: impl FnOnce() -> R) -> Option<R> {
+    let result = catch_unwind(AssertUnwindSafe(run)).ok();
+    stats.hook_panics += u64::from(result.is_none());
+    result
 }
 
 struct Erased<R>(R);
@@ -40,6 +54,21 @@ impl<R: Rules> Rules for Erased<R> {
         death(killer: Option<CreatureId>);
         kill(victim: Victim);
         leave(departure: Departure);
+        spawn();
+        respawn();
+        mail(mail: Mail) -> Result<(), Mail>;
+        returned(mail: Mail);
+        vet_move(to: Motion) -> bool;
+        transfer(to: &str) -> Option<String>;
+        transfer_failed();
+    }
+
+    fn login(&self, login: Login) {
+        self.0.login(login);
+    }
+
+    fn services(&self, services: &mut Services) {
+        self.0.services(services);
     }
 
     fn save(&self, state: &RulesState) -> Vec<u8> {

@@ -1,9 +1,13 @@
 //! The hooks that a game implements.
 
-use fangate_map_messages::Refusal;
+use fangate_map_messages::{Motion, Refusal};
 
 use super::actor::Actor;
+use super::login::{Admission, Login};
+use super::service::Services;
+use crate::content::{Content, ContentError, GameKeys, Source};
 use crate::id::CreatureId;
+use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
 
 /// A creature that was killed.
@@ -21,13 +25,31 @@ pub struct Victim<'a> {
 /// A game's rules.
 ///
 /// Each method with an [`Actor`] runs as a task of that creature: on any worker, but never on two
-/// at once, so the creature's `State` needs no lock. None may block, and a panic stops the server.
+/// at once, so the creature's `State` needs no lock. None may block. A panic costs the creature:
+/// it is removed and no further hook runs for it, not even [`leave`](Self::leave), and a player's
+/// client is kicked.
 ///
 /// Later versions may add methods, each with a default.
 #[allow(unused_variables)]
 pub trait Rules: Send + Sync + 'static {
     /// What the rules keep for each creature.
     type State: Default + Send + 'static;
+
+    /// Reads the studio's own tables of a map's content, before the map starts. See
+    /// [`Content::parse_for`].
+    fn read_content(&self, keys: &mut GameKeys) {}
+
+    /// Adds the [`Service`](crate::Service)s, once for the process.
+    fn services(&self, services: &mut Services) {}
+
+    /// A user who has no character in this world has logged in. It runs between ticks.
+    fn login(&self, login: Login) {
+        login.admit(Admission::default());
+    }
+
+    /// The map, a spawner or a rule has made `creature`. No client sees it yet. It is not called
+    /// for players, vehicles' parts or what skills launch.
+    fn spawn(&self, state: &mut Self::State, creature: &mut Actor) {}
 
     /// A client has taken control of `player`, and has been welcomed.
     fn enter(&self, state: &mut Self::State, player: &mut Actor, arrival: Arrival) {}
@@ -71,6 +93,33 @@ pub trait Rules: Send + Sync + 'static {
     /// `killer` struck the last blow. Called at most once for each death.
     fn kill(&self, state: &mut Self::State, killer: &mut Actor, victim: Victim) {}
 
+    /// `player` is alive again, and stands where new characters start.
+    fn respawn(&self, state: &mut Self::State, player: &mut Actor) {}
+
+    /// Mail, a timer or an answer has come. An error sends a letter back to its sender.
+    fn mail(&self, state: &mut Self::State, me: &mut Actor, mail: Mail) -> Result<(), Mail> {
+        Err(mail)
+    }
+
+    /// Nobody took this mail of the creature's own: its recipient refused it, is gone, or is in a
+    /// transfer.
+    fn returned(&self, state: &mut Self::State, me: &mut Actor, mail: Mail) {}
+
+    /// The client of a player with [`Actor::set_vetting`] reports a move. False puts it back. The
+    /// server's own checks follow, so the move may still fail.
+    fn vet_move(&self, state: &mut Self::State, player: &mut Actor, to: Motion) -> bool {
+        true
+    }
+
+    /// `player` is about to be saved and sent to the address `to`, by a portal or a rule. Returns
+    /// the address to use, or `None` to turn it back.
+    fn transfer(&self, state: &mut Self::State, player: &mut Actor, to: &str) -> Option<String> {
+        Some(to.to_owned())
+    }
+
+    /// A transfer did not happen, for any reason but [`transfer`](Self::transfer)'s own refusal.
+    fn transfer_failed(&self, state: &mut Self::State, player: &mut Actor) {}
+
     /// `player` is about to be removed from the map. Its client is already gone.
     fn leave(&self, state: &mut Self::State, player: &mut Actor, departure: Departure) {}
 
@@ -82,5 +131,12 @@ pub trait Rules: Send + Sync + 'static {
     /// Reads what another map saved, perhaps more than once. `None` refuses the transfer.
     fn load(&self, saved: &[u8]) -> Option<Self::State> {
         Some(Self::State::default())
+    }
+}
+
+impl Content {
+    /// Like [`Content::parse`], and lets the rules [read](Rules::read_content) their own tables.
+    pub fn parse_for(rules: &impl Rules, sources: &[Source]) -> Result<Self, ContentError> {
+        Self::parse_with(sources, |keys| rules.read_content(keys))
     }
 }

@@ -5,3 +5,5 @@ pub(crate) mod actor;
 pub(crate) mod bundled;
 pub(crate) mod erased;
 pub(crate) mod hooks;
+pub(crate) mod login;
+pub(crate) mod service;

@@ -110,6 +110,14 @@ impl Worker {
         self.shared.due_timers.take(self.index as usize, POSTS_AT_ONCE, &mut self.inbox)
     }
 
+    /// Runs the tasks that waited for every worker to finish, each with all that follows from it.
+    pub fn close_tick(&mut self) {
+        while let Some(task) = self.local.closing.pop_front() {
+            self.inbox.push_back(task);
+            while self.step() {}
+        }
+    }
+
     /// Reports what changed in eager channels, once every worker has finished.
     pub fn sync_channels(&mut self) {
         for id in self.local.outbox_buffers.unsynced.drain(..) {
@@ -167,7 +175,8 @@ impl Worker {
                 local.stats.tasks += 1;
                 let mut creature = Creature::new(id, *birth, env);
                 let layer = output.layer(creature.output_order.advance(tick, *index));
-                creature.start(&mut Context::new(env, replica, local, layer));
+                let cx = &mut Context::new(env, replica, local, layer);
+                handlers::start(&mut creature, &shared.rules, cx);
                 Some(creature)
             }
             empty_or_successor => {

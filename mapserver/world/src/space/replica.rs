@@ -26,6 +26,7 @@ pub(crate) struct Entry {
     pub faction: u8,
     /// Whole metres a second, rounded up.
     pub speed: u8,
+    /// Those of its name and its public data.
     pub name_bytes: u8,
     pub idle: bool,
     /// It is alive and can be hit.
@@ -122,6 +123,12 @@ impl Replica {
     pub fn get(&self, id: CreatureId) -> Option<&Entry> {
         let place = (*self.places.get(id.index())?)?;
         Some(&self.cells[place.cell as usize][place.offset as usize]).filter(|entry| entry.id == id)
+    }
+
+    /// Whoever occupies the slot with this index.
+    pub fn in_slot(&self, index: usize) -> Option<&Entry> {
+        let place = (*self.places.get(index)?)?;
+        Some(&self.cells[place.cell as usize][place.offset as usize])
     }
 
     /// What takes the blows that are meant for a creature: its vehicle, or else itself.

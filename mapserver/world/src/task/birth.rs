@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fangate_map_messages::Motion;
 use glam::Vec3;
 
-use crate::character_record::RestoredCharacter;
+use crate::character_record::Newcomer;
 use crate::content::{Content, Part, SPAWNER};
 use crate::id::CreatureId;
 
@@ -30,7 +30,7 @@ pub(crate) enum Parent {
         statuses: Box<[u16]>,
         foe: Option<CreatureId>,
     },
-    User(Arc<str>, Option<Box<RestoredCharacter>>),
+    User(Arc<str>, Box<Newcomer>),
 }
 
 impl Birth {

@@ -1,14 +1,22 @@
 //! What a task may use besides its own creature.
 
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+use fangate_map_messages::catalog::Catalog;
+
 use super::birth::Birth;
-use super::kinds::{Addressed, Task, WorldTask};
+use super::kinds::{Addressed, RuleTask, Task, WorldTask};
 use super::output::OutputLayer;
 use super::timers::TimerWheel;
 use crate::content::Content;
-use crate::id::{ChannelBlock, CreatureId};
+use crate::id::{ChannelBlock, CreatureId, WorldId};
+use crate::mail::{Mail, Recipient};
 use crate::replication::observers::ObserverTask;
 use crate::replication::outbox::{Outbox, OutboxBuffers};
 use crate::replication::scope::{ScopeContext, ScopeScratch, ScopeSettings};
+use crate::rule_limits::TickUsage;
 use crate::settings::{Settings, WorkAhead};
 use crate::space::pose::PoseCache;
 use crate::space::replica::Replica;
@@ -17,20 +25,49 @@ use crate::stats::Stats;
 
 /// What is the same for every task on every worker. No task can change what another reads here.
 pub(crate) struct Environment {
-    pub content: Content,
+    pub content: Arc<Content>,
     pub settings: Settings,
     pub scope_settings: ScopeSettings,
     /// The catalog, as the JSON that clients get.
-    pub catalog: Vec<u8>,
+    pub catalog: Arc<[u8]>,
+    pub described: Arc<Catalog>,
+    pub world: WorldId,
+    /// Empty on a map that is not instanced.
+    pub instance: Box<str>,
+    /// To the post office, from other threads.
+    pub answers: Sender<Mail>,
     pub channels: ChannelBlock,
     pub poses: PoseCache,
 }
 
+/// What all worlds of one map have in common.
+pub(crate) struct Blueprint {
+    pub content: Arc<Content>,
+    pub settings: Settings,
+    catalog: Arc<[u8]>,
+    described: Arc<Catalog>,
+    answers: Sender<Mail>,
+}
+
+impl Blueprint {
+    pub fn new(content: Content, settings: Settings, answers: Sender<Mail>) -> Self {
+        let described = Arc::new(content.catalog(&settings));
+        let catalog = described.to_json().into();
+        Self { content: Arc::new(content), settings, catalog, described, answers }
+    }
+}
+
 impl Environment {
-    pub fn new(content: Content, settings: Settings) -> Self {
+    pub fn new(blueprint: &Blueprint, world: WorldId, instance: &str) -> Self {
+        let content = blueprint.content.clone();
+        let settings = blueprint.settings.clone();
         Self {
             scope_settings: ScopeSettings::new(&settings),
-            catalog: content.catalog(&settings).to_json(),
+            catalog: blueprint.catalog.clone(),
+            described: blueprint.described.clone(),
+            world,
+            instance: instance.into(),
+            answers: blueprint.answers.clone(),
             channels: ChannelBlock::default(),
             poses: PoseCache::default(),
             content,
@@ -60,6 +97,9 @@ pub(crate) struct WorkerLocal {
     pub stats: Stats,
     pub random: fastrand::Rng,
     pub outbox_buffers: OutboxBuffers,
+    pub rule_usage: TickUsage,
+    /// Tasks that wait until every worker has finished. See [`Context::at_close`].
+    pub closing: VecDeque<Addressed>,
     scope_scratch: ScopeScratch,
 }
 
@@ -73,6 +113,8 @@ impl WorkerLocal {
             stats: Stats::default(),
             random: fastrand::Rng::with_seed(seed),
             outbox_buffers: OutboxBuffers::default(),
+            rule_usage: TickUsage::default(),
+            closing: VecDeque::new(),
             scope_scratch: ScopeScratch::default(),
         }
     }
@@ -80,6 +122,7 @@ impl WorkerLocal {
     /// Between ticks, only timers are left.
     pub fn check_invariants(&self) {
         assert!(self.outgoing.is_empty(), "a task was posted and never queued");
+        assert!(self.closing.is_empty(), "a task missed the close of its tick");
         assert!(self.posed.is_empty(), "needed poses were not reported");
         assert!(self.outbox_buffers.unsynced.is_empty(), "an eager channel was not synced");
         self.timers.check_invariants(self.tick_start.tick);
@@ -132,6 +175,21 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn after(&mut self, ticks: u32, to: CreatureId, task: impl Into<Task>) {
         self.local.timers.schedule(self.tick + u64::from(ticks.max(1)), (to, task.into()));
+    }
+
+    /// Posts a task that runs at the end of this tick, alone and after all mail has been read.
+    pub fn at_close(&mut self, to: CreatureId, task: RuleTask) {
+        self.local.closing.push_back((to, task.into()));
+    }
+
+    /// A creature of this world gets it in this tick. All else goes to the post office.
+    pub fn send_mail(&mut self, mail: Mail) {
+        match *mail.destination() {
+            Recipient::Creature(world, id) if world == Some(self.env.world) => {
+                self.post(id, RuleTask::Mail(mail));
+            }
+            _ => self.out.world_tasks.push(WorldTask::Mail(mail)),
+        }
     }
 
     /// Asks for a creature, which appears in the next tick unless the map is full.

@@ -1,13 +1,16 @@
 //! All that can be asked of a creature, and all that a creature can ask of the world.
 
+use std::sync::Arc;
+
 use fangate_backend::Handle;
 use fangate_map_messages::Motion;
-use glam::Vec3;
+use glam::{Vec2, Vec3};
 
 use super::birth::Birth;
 use super::client_message::ClientMessage;
 use crate::content::{Effects, Shot};
 use crate::id::CreatureId;
+use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
 use crate::replication::observers::ObserverTask;
 use crate::space::search::Filter;
@@ -27,10 +30,31 @@ pub(crate) enum Task {
     Combat(CombatTask),
     Player(PlayerTask),
     Mount(MountTask),
+    Rule(RuleTask),
     /// To a part: its vehicle has moved, or its driver has turned.
     Follow(VehicleState),
     /// To a spawner: one of its creatures is gone, or could not be made.
     SpawnGone,
+}
+
+/// What rules cause.
+pub(crate) enum RuleTask {
+    Mail(Mail),
+    /// One of its rules' timers may be due.
+    Alarm,
+    Push(Vec3),
+    Remove,
+    Transfer(Box<Destination>),
+    /// A departure that has waited for the tick's last mail.
+    Depart(Departure),
+    /// Its transfer did not happen.
+    Stayed,
+}
+
+/// Where a transfer leads.
+pub(crate) struct Destination {
+    pub to: String,
+    pub arrive: Option<Vec2>,
 }
 
 /// What a vehicle's parts follow.
@@ -68,6 +92,9 @@ pub(crate) struct Hit {
     /// Who gets the credit, and whom an NPC strikes back at.
     pub source: Option<CreatureId>,
     pub cause: HitCause,
+    /// The skill or the status that is the cause.
+    pub cause_index: u16,
+    pub origin: Vec3,
     pub effects: Effects,
 }
 
@@ -140,11 +167,18 @@ pub(crate) enum WorldTask {
     },
     Transfer {
         handle: Handle,
-        portal: usize,
+        to: String,
         state: Vec<u8>,
     },
     /// A message from this client could not be parsed.
     Malformed(Handle),
+    /// A birth that the rules ask for, with the new creature's first mail.
+    Summon(Box<Birth>, Mail),
+    /// Mail for a user, a service or another world.
+    Mail(Mail),
+    Count(&'static str, u64),
+    /// A hook of this user's character has panicked.
+    Expel(CreatureId, Arc<str>),
 }
 
 macro_rules! nest {
@@ -163,4 +197,5 @@ nest! {
     CombatTask => Combat,
     PlayerTask => Player,
     MountTask => Mount,
+    RuleTask => Rule,
 }

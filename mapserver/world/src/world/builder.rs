@@ -4,22 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::World;
+use super::post_office::PostOffice;
 use crate::content::Content;
+use crate::id::WorldId;
 use crate::rules::bundled::BundledGame;
 use crate::rules::erased::{AnyRules, erase};
 use crate::rules::hooks::Rules;
 use crate::scheduling::executor::{Executor, ThreadStart};
 use crate::scheduling::shared::Shared;
 use crate::settings::{Settings, SettingsError, within};
-use crate::task::context::Environment;
+use crate::task::context::{Blueprint, Environment};
 
 const MAX_THREADS: usize = 256;
 
 impl World {
     /// Starts to set up a world with this content.
     pub fn builder(content: Content) -> WorldBuilder {
-        WorldBuilder {
-            content,
+        let plan = Plan {
             settings: Settings::default(),
             rules: erase(BundledGame),
             workers: 1,
@@ -28,80 +29,118 @@ impl World {
             interleaved: false,
             stopwatch: || Duration::ZERO,
             on_thread_start: Arc::new(|_| {}),
-        }
+        };
+        WorldBuilder { content, plan }
     }
 }
 
 /// Chooses how a [`World`] runs.
 #[must_use]
 pub struct WorldBuilder {
-    content: Content,
-    settings: Settings,
-    rules: AnyRules,
-    workers: usize,
+    pub(super) content: Content,
+    pub(super) plan: Plan,
+}
+
+/// How worlds are run, whatever their content.
+pub(super) struct Plan {
+    pub settings: Settings,
+    pub rules: AnyRules,
+    pub workers: usize,
     helpers: usize,
     seed: u64,
-    interleaved: bool,
+    pub interleaved: bool,
     stopwatch: fn() -> Duration,
-    on_thread_start: ThreadStart,
+    pub on_thread_start: ThreadStart,
 }
 
 impl WorldBuilder {
     /// Replaces the default settings.
-    pub fn settings(self, settings: Settings) -> Self {
-        Self { settings, ..self }
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.plan.settings = settings;
+        self
     }
 
     /// Replaces the [`BundledGame`].
-    pub fn rules(self, rules: impl Rules) -> Self {
-        Self { rules: erase(rules), ..self }
+    pub fn rules(mut self, rules: impl Rules) -> Self {
+        self.plan.rules = erase(rules);
+        self
     }
 
     /// How many threads run creatures, the caller's among them. The default is 1.
-    pub fn workers(self, workers: usize) -> Self {
-        Self { workers, ..self }
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.plan.workers = workers;
+        self
     }
 
     /// Adds threads that only work ahead. Workers do so too whenever they are idle.
-    pub fn helpers(self, helpers: usize) -> Self {
-        Self { helpers, ..self }
+    pub fn helpers(mut self, helpers: usize) -> Self {
+        self.plan.helpers = helpers;
+        self
     }
 
     /// Seeds all randomness.
-    pub fn seed(self, seed: u64) -> Self {
-        Self { seed, ..self }
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.plan.seed = seed;
+        self
     }
 
     /// Runs all workers on the caller's thread, switching between them at random after every task.
     /// The same seed and events then give the same output.
-    pub fn interleaved(self) -> Self {
-        Self { interleaved: true, ..self }
+    pub fn interleaved(mut self) -> Self {
+        self.plan.interleaved = true;
+        self
     }
 
     /// Gives the times in [`Stats`](crate::Stats) a source. Nothing else reads it.
-    pub fn stopwatch(self, stopwatch: fn() -> Duration) -> Self {
-        Self { stopwatch, ..self }
+    pub fn stopwatch(mut self, stopwatch: fn() -> Duration) -> Self {
+        self.plan.stopwatch = stopwatch;
+        self
     }
 
     /// Runs first on each new thread, with its number from 1, for example to pin it to a core.
-    pub fn on_thread_start(self, start: impl Fn(usize) + Send + Sync + 'static) -> Self {
-        Self { on_thread_start: Arc::new(start), ..self }
+    pub fn on_thread_start(mut self, start: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        self.plan.on_thread_start = Arc::new(start);
+        self
     }
 
     /// Starts the threads. The map's creatures appear over the first three ticks.
     pub fn build(self) -> Result<World, SettingsError> {
-        let Self { content, settings, rules, workers, stopwatch, .. } = self;
+        let office = PostOffice::new(&self.plan.rules);
+        let blueprint = self.plan.blueprint(self.content, &office)?;
+        let mut world = self.plan.build(&blueprint, WorldId::default(), None);
+        world.post_office = Some(Box::new(office));
+        Ok(world)
+    }
+}
+
+impl Plan {
+    /// Checks the settings against a map's content.
+    pub fn blueprint(
+        &self,
+        content: Content,
+        office: &PostOffice,
+    ) -> Result<Blueprint, SettingsError> {
+        let settings = &self.settings;
         settings.check()?;
-        within("workers", workers, 1..=MAX_THREADS)?;
+        within("workers", self.workers, 1..=MAX_THREADS)?;
         within("helpers", self.helpers, 0..=MAX_THREADS)?;
         within("max_creatures", settings.max_creatures as usize, content.population()..=1_500_000)?;
-        let env = Environment::new(content, settings);
-        let shared = Arc::new(Shared::new(env, rules, workers, stopwatch));
+        Ok(Blueprint::new(content, settings.clone(), office.answer_sender.clone()))
+    }
+
+    /// An instance has no thread of its own, and one worker unless they are interleaved.
+    pub fn build(&self, blueprint: &Blueprint, id: WorldId, instance: Option<&str>) -> World {
+        let seed = self.seed.wrapping_add(id.serial);
+        let is_threadless = instance.is_some() && !self.interleaved;
+        let workers = if is_threadless { 1 } else { self.workers };
+        let helpers = if is_threadless { 0 } else { self.helpers };
+        let env = Environment::new(blueprint, id, instance.unwrap_or_default());
+        let shared = Arc::new(Shared::new(env, self.rules.clone(), workers, self.stopwatch));
         let executor = if self.interleaved {
-            Executor::seeded(self.seed)
+            Executor::seeded(seed)
         } else {
-            Executor::threads(workers + self.helpers, &shared, &self.on_thread_start)
+            Executor::threads(workers + helpers, &shared, &self.on_thread_start)
         };
-        Ok(World::new(shared, executor, workers, fastrand::Rng::with_seed(self.seed)))
+        World::new(shared, executor, workers, fastrand::Rng::with_seed(seed))
     }
 }

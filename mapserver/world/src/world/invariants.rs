@@ -17,6 +17,8 @@ struct Relations {
     observers: Vec<Option<(CreatureId, ClientTally)>>,
     /// Each player, with its client.
     players: HashMap<CreatureId, Option<Handle>>,
+    /// The players whose rules have panicked.
+    expelled: usize,
     /// Each creature that a client has been sent, with that client and its rate.
     ghosts: Vec<(CreatureId, Handle, Rate)>,
     /// Pairs of player and mount, as the players have them.
@@ -56,6 +58,7 @@ impl Relations {
         self.observers.push(Some((body.id, observers)));
         if let Role::Player(player) = &creature.role {
             self.players.insert(body.id, body.client);
+            self.expelled += usize::from(body.has_panicked());
             self.mounted.extend(body.partner.map(|mount| (body.id, mount)));
             if let Some(client) = body.client {
                 self.ghosts.push((body.id, client, Rate::Full));
@@ -107,7 +110,7 @@ impl World {
                 relations.add(creature);
             });
         }
-        self.registry.check_invariants(&relations.players);
+        self.registry.check_invariants(&relations.players, relations.expelled);
         assert_eq!(relations.mounted, relations.occupied, "players and their mounts disagree");
         self.check_population(&relations);
         relations.check_observers();

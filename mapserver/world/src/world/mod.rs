@@ -3,12 +3,16 @@
 pub(crate) mod builder;
 pub(crate) mod inspection;
 mod invariants;
+pub(crate) mod post_office;
 
 use std::sync::Arc;
 
 use fangate_backend::{Batch, Event};
 
+use self::post_office::{Directory, Outgoing, PostOffice};
 use crate::characters::CharacterRegistry;
+use crate::id::{CreatureId, WorldId};
+use crate::mail::Mail;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::scheduling::executor::Executor;
 use crate::scheduling::pose_planner::PosePlanner;
@@ -16,7 +20,7 @@ use crate::scheduling::shared::Shared;
 use crate::stats::Stats;
 use crate::task::birth::Birth;
 use crate::task::context::TickStart;
-use crate::task::kinds::{Task, WorldTask};
+use crate::task::kinds::{RuleTask, Task, WorldTask};
 use crate::task::output::OutputLayer;
 
 /// One map and everything on it.
@@ -46,6 +50,9 @@ pub struct World {
     pose_planner: PosePlanner,
     /// The joined output of the last tick. Between ticks only its commands are left.
     output: OutputLayer,
+    outgoing: Outgoing,
+    /// Absent in one of several worlds, which share theirs.
+    post_office: Option<Box<PostOffice>>,
 }
 
 impl World {
@@ -62,6 +69,8 @@ impl World {
             creatures: 0,
             pose_planner: PosePlanner::default(),
             output: OutputLayer::default(),
+            outgoing: Outgoing::default(),
+            post_office: None,
             shared: shared.clone(),
         };
         for birth in Birth::of_map(&shared.env.content) {
@@ -84,6 +93,7 @@ impl World {
         self.executor.run_tick(&mut self.dispatcher.workers, &self.shared);
         let start = (self.shared.stopwatch)();
         self.finish_tick();
+        self.carry_mail();
         let spent = (self.shared.stopwatch)().saturating_sub(start);
         self.dispatcher.stats.merge_ns += spent.as_nanos() as u64;
         &mut self.output.batch
@@ -128,7 +138,22 @@ impl World {
         self.creatures
     }
 
+    /// What the rules have [counted](crate::Actor::count), by name.
+    pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let counts = self.post_office.iter().flat_map(|office| &office.counts);
+        counts.map(|(name, count)| (*name, *count))
+    }
+
+    fn carry_mail(&mut self) {
+        let Some(mut office) = self.post_office.take() else { return };
+        office.collect(&mut self.outgoing);
+        office.run(self.dispatcher.stats.ticks, self);
+        self.dispatcher.stats.absorb(&mut office.stats);
+        self.post_office = Some(office);
+    }
+
     fn start_tick(&mut self) {
+        self.registry.settle_logins(&mut self.dispatcher);
         self.registry.end_lingering(&mut self.dispatcher);
         self.dispatcher.stats.ticks += 1;
         let stats = self.dispatcher.stats;
@@ -143,6 +168,9 @@ impl World {
     fn finish_tick(&mut self) {
         let next_tick = self.dispatcher.stats.ticks + 1;
         let workers = &mut self.dispatcher.workers;
+        for worker in workers.iter_mut() {
+            worker.close_tick();
+        }
         self.pose_planner.plan(next_tick, workers, &mut self.executor, &self.shared);
         for worker in workers {
             worker.sync_channels();
@@ -166,13 +194,25 @@ impl World {
 
     fn run_world_task(&mut self, task: WorldTask) {
         match task {
-            WorldTask::Birth(birth) => self.create_creature(birth),
+            WorldTask::Birth(birth) => {
+                self.create_creature(birth);
+            }
+            WorldTask::Summon(birth, letter) => match self.create_creature(birth) {
+                Some(id) => self.dispatcher.post(id, RuleTask::Mail(letter)),
+                None => {
+                    self.dispatcher.stats.mail_returned += 1;
+                    self.outgoing.mail.extend(letter.into_returned());
+                }
+            },
+            WorldTask::Mail(mail) => self.outgoing.mail.push(mail),
+            WorldTask::Count(name, amount) => self.outgoing.counted.push((name, amount)),
+            WorldTask::Expel(id, user) => self.registry.expel(id, &user, &mut self.dispatcher),
             WorldTask::Gone { id, is_player } => {
                 self.creatures -= u32::from(!is_player);
                 self.dispatcher.retire(id);
             }
-            WorldTask::Transfer { handle, portal, state } => {
-                self.registry.start_transfer(handle, portal, &state, &mut self.dispatcher);
+            WorldTask::Transfer { handle, to, state } => {
+                self.registry.start_transfer(handle, &to, &state, &mut self.dispatcher);
             }
             WorldTask::Malformed(handle) => {
                 self.registry.count_malformed(handle, &mut self.dispatcher)
@@ -180,17 +220,32 @@ impl World {
         }
     }
 
-    fn create_creature(&mut self, birth: Box<Birth>) {
+    fn create_creature(&mut self, birth: Box<Birth>) -> Option<CreatureId> {
         let spawner = birth.spawner();
         if self.creatures < self.shared.env.settings.max_creatures
-            && self.dispatcher.create(birth).is_some()
+            && let Some(id) = self.dispatcher.create(birth)
         {
             self.creatures += 1;
-            return;
+            return Some(id);
         }
         self.dispatcher.stats.births_refused += 1;
         if let Some(spawner) = spawner {
             self.dispatcher.post(spawner, Task::SpawnGone);
         }
+        None
+    }
+}
+
+impl Directory for World {
+    fn find_user(&mut self, user: &str) -> Option<(WorldId, CreatureId)> {
+        Some((self.shared.env.world, self.registry.find(user)?))
+    }
+
+    fn deliver(&mut self, world: WorldId, id: CreatureId, mail: Mail) -> Result<(), Mail> {
+        if world != self.shared.env.world {
+            return Err(mail);
+        }
+        self.dispatcher.post(id, RuleTask::Mail(mail));
+        Ok(())
     }
 }

@@ -6,14 +6,13 @@ mod portal;
 
 use std::sync::Arc;
 
-use fangate_map_messages::{
-    Event, MAX_NAME_BYTES, Refusal, TICKS_PER_SECOND, ToClient, Vitals, Welcome,
-};
+use fangate_map_messages::{Event, Refusal, TICKS_PER_SECOND, ToClient, Vitals, Welcome};
 use glam::{Vec2, Vec3};
 
 use self::movement::Movement;
 use super::body::Body;
-use crate::character_record::RestoredCharacter;
+use super::script::shown_name;
+use crate::character_record::{Newcomer, RestoredCharacter};
 use crate::id::CreatureId;
 use crate::replication::observers::ObserverTask;
 use crate::replication::scope::{Scope, Viewpoint};
@@ -44,9 +43,13 @@ pub(crate) struct Player {
 }
 
 impl Player {
-    pub fn new(user: Arc<str>, restored: Option<Box<RestoredCharacter>>, body: &mut Body) -> Self {
-        let name = user.replace(char::is_control, "?");
-        body.ghost.name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
+    pub fn new(user: Arc<str>, newcomer: Newcomer, body: &mut Body) -> Self {
+        let Newcomer { name, rules_state, restored, .. } = newcomer;
+        body.ghost.name = shown_name(name.as_deref().unwrap_or(&user));
+        body.rules_state = rules_state;
+        if name.is_some() {
+            body.script().is_named = true;
+        }
         Self {
             user,
             data: String::new(),
@@ -138,7 +141,11 @@ impl Player {
         if self.movement.frozen || self.movement.camera().is_some() {
             return Err(Refusal::Busy);
         }
-        if !self.movement.active_archetype(body, cx.content).skills.contains(&skill) {
+        let skills = match body.partner {
+            Some(_) => &self.movement.active_archetype(body, cx.content).skills,
+            None => body.skills(cx.content),
+        };
+        if !skills.contains(&skill) {
             return Err(Refusal::NoSuchSkill);
         }
         let ammo = body.ammo.checked_sub(cx.content.skill(skill).ammo).ok_or(Refusal::NoAmmo)?;
@@ -180,7 +187,7 @@ impl Player {
         }
     }
 
-    fn send_vitals(&mut self, body: &Body, cx: &mut Context) {
+    pub fn send_vitals(&mut self, body: &Body, cx: &mut Context) {
         let speed = self.movement.speed_limit;
         self.vitals_told = (speed, body.ammo);
         let vitals = Vitals::new(speed, body.ammo, body.cooldowns_left(cx.tick));

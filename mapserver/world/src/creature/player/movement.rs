@@ -56,6 +56,10 @@ impl Movement {
         self.next_portal_tick = tick + PORTAL_RETRY_TICKS;
     }
 
+    pub fn may_retry_portal(&self, tick: u64) -> bool {
+        tick >= self.next_portal_tick
+    }
+
     /// Where the camera in use stands.
     pub fn camera(&self) -> Option<Vec3> {
         if let MountState::Camera(position) = self.mount_state { Some(position) } else { None }

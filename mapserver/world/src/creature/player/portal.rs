@@ -4,16 +4,22 @@ use fangate_map_messages::{Refusal, ToServer};
 use glam::Vec2;
 
 use super::Player;
-use crate::character_record::{CharacterRecord, Countdown, MAX_RULES_BYTES, RestoredCharacter};
+use crate::character_record::{
+    CharacterRecord, Countdown, Identity, MAX_RULES_BYTES, RestoredCharacter,
+};
 use crate::creature::body::Body;
 use crate::task::context::Context;
-use crate::task::kinds::WorldTask;
+use crate::task::kinds::{Destination, RuleTask, WorldTask};
 
 impl Player {
+    pub fn can_transfer(&self, body: &Body) -> bool {
+        body.client.is_some() && !body.is_dead() && !self.movement.frozen
+    }
+
     /// Freezes the character at the portal's edge, where it stays if the transfer fails.
     pub fn enter_portal(
         &mut self,
-        portal: usize,
+        destination: Destination,
         rules_bytes: Vec<u8>,
         body: &mut Body,
         cx: &mut Context,
@@ -25,13 +31,15 @@ impl Player {
         self.movement.show(body, cx);
         match body.client {
             Some(handle) if rules_bytes.len() <= MAX_RULES_BYTES => {
-                let arrival_point = cx.content.portals[portal].arrive;
-                let state = self.save(arrival_point, rules_bytes, body, cx).encode();
-                cx.out.world_tasks.push(WorldTask::Transfer { handle, portal, state });
+                let Destination { to, arrive } = destination;
+                let mut state = self.save(arrive, rules_bytes, body, cx).encode();
+                identity(body, cx).append_to(&mut state);
+                cx.out.world_tasks.push(WorldTask::Transfer { handle, to, state });
             }
             Some(_) | None => {
                 cx.local.stats.transfers_failed += 1;
                 self.turn_back(body, cx);
+                cx.post(body.id, RuleTask::Stayed);
             }
         }
     }
@@ -82,7 +90,6 @@ impl Player {
     pub(super) fn restore(&mut self, saved: RestoredCharacter, body: &mut Body, cx: &mut Context) {
         body.ghost.health = saved.health;
         body.ammo = saved.ammo;
-        body.rules_state = saved.rules_state;
         self.speech_recovered_at = cx.tick + u64::from(saved.speech_recovery_ticks);
         for (skill, ticks_left) in saved.cooldowns {
             body.cooldowns.push((skill, cx.tick + u64::from(ticks_left)));
@@ -90,5 +97,14 @@ impl Player {
         for (status, ticks_left) in saved.statuses {
             body.add_status(status, ticks_left, None, cx);
         }
+    }
+}
+
+fn identity(body: &Body, cx: &Context) -> Identity {
+    let has_classes = !cx.content.map.classes.is_empty();
+    let is_named = body.script.as_ref().is_some_and(|script| script.is_named);
+    Identity {
+        class: has_classes.then(|| body.archetype(cx.content).name.clone()),
+        name: is_named.then(|| body.ghost.name.clone()),
     }
 }

@@ -1,0 +1,165 @@
+//! Logins that wait for the rules' verdict, and the character that each is given.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use fangate_backend::{Attachment, Handle};
+use fangate_map_messages::TICKS_PER_SECOND;
+use hashbrown::HashMap;
+use serde_json::Value;
+
+use super::{CharacterRegistry, kick};
+use crate::character_record::Newcomer;
+use crate::presence::Arrival;
+use crate::rules::erased::catch_panic;
+use crate::rules::login::{Admission, Login, Verdict};
+use crate::scheduling::dispatcher::Dispatcher;
+
+const VERDICT_TICKS: u64 = 30 * TICKS_PER_SECOND as u64;
+
+/// Each waiting login holds a place on the map, and brings one verdict.
+pub(super) struct WaitingLogins {
+    by_handle: HashMap<Handle, WaitingLogin>,
+    by_user: HashMap<Arc<str>, Handle>,
+    /// In rising order. An entry is void once its login has stopped waiting.
+    deadlines: VecDeque<(u64, Handle)>,
+    verdict_sender: Sender<Verdict>,
+    verdicts: Receiver<Verdict>,
+}
+
+struct WaitingLogin {
+    user: Arc<str>,
+    data: String,
+}
+
+impl WaitingLogins {
+    pub fn new() -> Self {
+        let (verdict_sender, verdicts) = unbounded();
+        Self {
+            by_handle: HashMap::new(),
+            by_user: HashMap::new(),
+            deadlines: VecDeque::new(),
+            verdict_sender,
+            verdicts,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_handle.len()
+    }
+
+    pub fn forget(&mut self, handle: Handle) {
+        self.take(handle);
+    }
+
+    pub fn forget_user(&mut self, user: &str) {
+        if let Some(handle) = self.by_user.get(user) {
+            self.take(*handle);
+        }
+    }
+
+    fn take(&mut self, handle: Handle) -> Option<WaitingLogin> {
+        let login = self.by_handle.remove(&handle)?;
+        self.by_user.remove(&login.user);
+        Some(login)
+    }
+
+    pub fn check_invariants(&self) {
+        assert_eq!(self.by_handle.len(), self.by_user.len(), "a user waits twice");
+    }
+}
+
+impl CharacterRegistry {
+    /// Asks the rules about a user who has no character here.
+    pub(super) fn ask_rules(&mut self, attachment: Attachment, dispatcher: &mut Dispatcher) {
+        let handle = attachment.handle;
+        let user = Arc::<str>::from(&*attachment.user);
+        let waiting = &mut self.waiting;
+        waiting.by_user.insert(user.clone(), handle);
+        waiting.by_handle.insert(handle, WaitingLogin { user, data: attachment.data.clone() });
+        let map = self.shared.env.content.name();
+        let login = Login::new(attachment, map, waiting.verdict_sender.clone());
+        catch_panic(&mut dispatcher.stats, || self.shared.rules.login(login));
+        self.take_verdicts(dispatcher);
+        if self.waiting.by_handle.contains_key(&handle) {
+            self.waiting.deadlines.push_back((dispatcher.stats.ticks + VERDICT_TICKS, handle));
+        }
+    }
+
+    /// Before each tick.
+    #[inline]
+    pub fn settle_logins(&mut self, dispatcher: &mut Dispatcher) {
+        if self.waiting.deadlines.is_empty() {
+            return;
+        }
+        self.take_verdicts(dispatcher);
+        let now = dispatcher.stats.ticks;
+        while let Some((_, handle)) = self.waiting.deadlines.pop_front_if(|(at, _)| *at <= now) {
+            if self.waiting.take(handle).is_some() {
+                refuse(handle, "the game did not answer the login in time", dispatcher);
+            }
+        }
+    }
+
+    pub(super) fn refuse_waiting_logins(&mut self, dispatcher: &mut Dispatcher) {
+        for (_, handle) in std::mem::take(&mut self.waiting.deadlines) {
+            if self.waiting.take(handle).is_some() {
+                refuse(handle, "the map is stopping", dispatcher);
+            }
+        }
+    }
+
+    fn take_verdicts(&mut self, dispatcher: &mut Dispatcher) {
+        while let Ok((handle, verdict)) = self.waiting.verdicts.try_recv() {
+            let Some(WaitingLogin { user, data }) = self.waiting.take(handle) else { continue };
+            match verdict.and_then(|admission| self.newcomer(admission, &data, dispatcher)) {
+                Ok(newcomer) => match self.create(&user, newcomer, dispatcher) {
+                    Some(id) => self.seat(handle, user, data, id, Arrival::Login, dispatcher),
+                    None => kick(handle, "the map is full", dispatcher),
+                },
+                Err(detail) => refuse(handle, &detail, dispatcher),
+            }
+        }
+    }
+
+    /// What the rules leave open comes from the token's `data`, where the map names a key for it.
+    fn newcomer(
+        &self,
+        admission: Admission,
+        data: &str,
+        dispatcher: &mut Dispatcher,
+    ) -> Result<Newcomer, String> {
+        let content = &self.shared.env.content;
+        let from_token = |key: &Option<String>| {
+            let key = key.as_ref()?;
+            let data: Value = serde_json::from_str(data).ok()?;
+            data.get(key)?.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+        };
+        let archetype = match admission.creature.or_else(|| from_token(&content.map.class_key)) {
+            Some(class) => content
+                .class_named(&class)
+                .ok_or_else(|| format!("this map has no class {:?}", format!("{class:.32}")))?,
+            None => content.map.player,
+        };
+        let rules_state = match admission.saved {
+            Some(saved) => catch_panic(&mut dispatcher.stats, || self.shared.rules.load(&saved))
+                .flatten()
+                .ok_or("the game cannot read this character")?,
+            None => None,
+        };
+        let position = admission.position.filter(|position| position.is_finite());
+        Ok(Newcomer {
+            archetype,
+            name: admission.name.or_else(|| from_token(&content.map.name_key)),
+            position: position.map(|position| position.truncate()),
+            rules_state,
+            restored: None,
+        })
+    }
+}
+
+fn refuse(handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {
+    dispatcher.stats.logins_refused += 1;
+    kick(handle, detail, dispatcher);
+}

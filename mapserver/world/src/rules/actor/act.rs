@@ -1,0 +1,180 @@
+//! How a rule changes its own creature and others.
+
+use std::any::Any;
+use std::time::Duration;
+
+use fangate_map_messages::{Event, MAX_PUBLIC_BYTES, Refusal};
+use glam::Vec3;
+
+use super::Actor;
+use crate::content::{Kind, MAX_ADDRESS_BYTES, ticks};
+use crate::creature::Role;
+use crate::creature::npc::Steering;
+use crate::id::CreatureId;
+use crate::rule_limits::{SPAWNS_PER_CREATURE, SPAWNS_PER_WORKER};
+use crate::task::birth::{Birth, Parent};
+use crate::task::kinds::{Destination, RuleTask, Task, WorldTask};
+
+impl Actor<'_, '_> {
+    /// Makes an NPC, vehicle, camera or deployable on the ground at `position`, in the next tick.
+    /// It gets `letter` as mail from this creature before any client sees it. If the map is full,
+    /// the letter is [returned](crate::Rules::returned).
+    ///
+    /// # Errors
+    /// Gives the letter back if the content has no such creature, or if this one has asked for 64
+    /// in this tick, or its worker for 1,024.
+    pub fn spawn<T: Any + Send>(
+        &mut self,
+        creature: &str,
+        position: Vec3,
+        letter: T,
+    ) -> Result<(), T> {
+        let content = self.cx.content;
+        let archetype = content
+            .archetype_named(creature)
+            .filter(|index| Kind::PLACEABLE.contains(&content.archetype(*index).kind));
+        let Some(archetype) = archetype.filter(|_| position.is_finite()) else {
+            return Err(letter);
+        };
+        let own = self.creature.body.script().usage.in_tick(self.cx.tick);
+        let worker = self.cx.local.rule_usage.in_tick(self.cx.tick);
+        if own.spawns >= SPAWNS_PER_CREATURE || worker.spawns >= SPAWNS_PER_WORKER {
+            self.cx.local.stats.spawns_refused += 1;
+            return Err(letter);
+        }
+        own.spawns += 1;
+        worker.spawns += 1;
+        let position = content.map.clamp(position.with_z(0.0));
+        let birth = Birth::new(archetype, position, self.motion().facing, Parent::Map);
+        let letter = self.letter(self.address(), letter);
+        self.cx.out.world_tasks.push(WorldTask::Summon(Box::new(birth), letter));
+        Ok(())
+    }
+
+    /// Takes any creature but a player or a vehicle's part off the map, right after this task and
+    /// without a death. Its spawner, if it has one, replaces it.
+    pub fn remove(&mut self, target: CreatureId) {
+        self.cx.post(target, RuleTask::Remove);
+    }
+
+    /// Shoves any creature along the ground by `offset`, right after this task. Unlike
+    /// [`place`](Self::place), it leaves an NPC its home.
+    pub fn push(&mut self, target: CreatureId, offset: Vec3) {
+        self.cx.post(target, RuleTask::Push(offset));
+    }
+
+    /// Does to any creature what [`teleport`](Self::teleport) does to this one.
+    pub fn place(&mut self, target: CreatureId, position: Vec3) {
+        self.cx.post(target, Task::Teleport(position));
+    }
+
+    /// Starts any skill of the content along `aim`. It needs no ammunition, but must be ready.
+    pub fn cast(&mut self, skill: &str, aim: Vec3) -> Result<(), Refusal> {
+        let skill = self.cx.content.skill_named(skill).ok_or(Refusal::NoSuchSkill)?;
+        if self.creature.is_frozen() {
+            return Err(Refusal::Busy);
+        }
+        self.creature.body.start_cast(skill, aim, self.cx)
+    }
+
+    /// Sets the name that clients see, cut to 32 bytes. A player's goes through portals.
+    pub fn set_name(&mut self, name: &str) {
+        self.creature.body.rename(name, self.cx);
+    }
+
+    /// Sets the health of a living creature, from 1 to what the content gives it. To kill, use
+    /// [`hurt`](Self::hurt).
+    pub fn set_health(&mut self, health: u32) {
+        let body = &mut self.creature.body;
+        let before = body.ghost.health;
+        let health = health.max(1);
+        if before > health {
+            body.ghost.health = health;
+            body.emit(Event::hurt(before - health, health, None), self.cx);
+        } else if before > 0 {
+            body.heal(health - before, self.cx);
+        }
+    }
+
+    /// Replaces the skills that a player's client may use on foot, or that an NPC chooses from,
+    /// until the creature leaves this world. False, with no change, if the content lacks one.
+    pub fn set_skills(&mut self, skills: &[&str]) -> bool {
+        let skills = skills.iter().map(|name| self.cx.content.skill_named(name)).collect();
+        let Some(skills) = skills else { return false };
+        self.creature.body.script().skills = Some(skills);
+        true
+    }
+
+    /// Sets how long a skill takes to be ready. False if the content has none of that name.
+    pub fn set_cooldown(&mut self, skill: &str, left: Duration) -> bool {
+        let Some(skill) = self.cx.content.skill_named(skill) else { return false };
+        let body = &mut self.creature.body;
+        body.cooldowns.retain(|(cooling, _)| *cooling != skill);
+        body.cooldowns.push((skill, self.cx.tick + u64::from(ticks(left))));
+        if let Role::Player(player) = &mut self.creature.role {
+            player.send_vitals(body, self.cx);
+        }
+        true
+    }
+
+    /// Sets the creature's public data, which all who see it get, now or in its spawn. It does not
+    /// pass a portal. False, with no change, if it is longer than 200 bytes.
+    pub fn set_public(&mut self, data: &[u8]) -> bool {
+        let body = &mut self.creature.body;
+        if data.len() > MAX_PUBLIC_BYTES {
+            return false;
+        }
+        if *data != *body.ghost.public {
+            body.ghost.public = data.to_vec();
+            body.emit(Event::Public(data), self.cx);
+            body.update_replicas(self.cx);
+        }
+        true
+    }
+
+    /// Gives an NPC an order, which it follows in place of its own mind until it is done. Does
+    /// nothing for another creature.
+    pub fn steer(&mut self, steering: Steering) {
+        if let Role::Npc(npc) = &mut self.creature.role {
+            npc.steer(steering, &mut self.creature.body, self.cx);
+        }
+    }
+
+    /// Turns an NPC's own mind off or on. Without it, the NPC neither wanders, notices, strikes
+    /// back nor runs home: it does only what [`steer`](Self::steer) and [`cast`](Self::cast) say.
+    pub fn set_own_mind(&mut self, is_on: bool) {
+        if let Role::Npc(npc) = &mut self.creature.role {
+            npc.set_own_mind(is_on, &mut self.creature.body, self.cx);
+        }
+    }
+
+    /// Whether [`Rules::vet_move`](crate::Rules::vet_move) sees this player's moves. At first it
+    /// does not.
+    pub fn set_vetting(&mut self, is_on: bool) {
+        self.creature.body.script().vets_moves = is_on;
+    }
+
+    /// Sends a player to `name` or `name/instance` at the end of this tick, as a portal would. It
+    /// lands at `arrive`, or else where new characters start.
+    ///
+    /// # Errors
+    /// [`Refusal::Busy`] for any but a living player with a client, [`Refusal::TooSoon`] within a
+    /// second of a failed transfer, and [`Refusal::PortalClosed`] for an address of over 64 bytes.
+    pub fn transfer(&mut self, to: &str, arrive: Option<Vec3>) -> Result<(), Refusal> {
+        let Role::Player(player) = &self.creature.role else { return Err(Refusal::Busy) };
+        let body = &mut self.creature.body;
+        if !player.can_transfer(body) || body.script().is_leaving {
+            return Err(Refusal::Busy);
+        }
+        if !player.movement.may_retry_portal(self.cx.tick) {
+            return Err(Refusal::TooSoon);
+        }
+        if to.len() > MAX_ADDRESS_BYTES {
+            return Err(Refusal::PortalClosed);
+        }
+        body.script().is_leaving = true;
+        let destination = Destination { to: to.into(), arrive: arrive.map(Vec3::truncate) };
+        self.cx.at_close(body.id, RuleTask::Transfer(Box::new(destination)));
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! What a rule can learn of other creatures, of a hit, and of the content.
+
+use fangate_map_messages::GhostId;
+use fangate_map_messages::catalog::{Catalog, Volume};
+use glam::{Vec2, Vec3};
+
+use super::Actor;
+use crate::content::{Kind, SPAWNER};
+use crate::geometry::PlacedVolume;
+use crate::id::CreatureId;
+use crate::space::replica::Entry;
+use crate::space::search::Filter;
+use crate::task::kinds::HitCause;
+
+/// A creature as it was at the end of the last tick.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sighting<'a> {
+    /// Which one.
+    pub id: CreatureId,
+    /// Its name in the content.
+    pub creature: &'a str,
+    /// The name of its faction.
+    pub faction: &'a str,
+    /// Where it is.
+    pub position: Vec3,
+    /// Where it faces, in radians.
+    pub facing: f32,
+    /// Whether it is a player.
+    pub is_player: bool,
+    /// Whether it is alive and can be hit, which a driver and a player in a transfer cannot.
+    pub is_targetable: bool,
+}
+
+/// Where a hit comes from.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Blow<'a> {
+    /// Who gets the credit.
+    pub source: Option<CreatureId>,
+    /// The skill, if one struck it.
+    pub skill: Option<&'a str>,
+    /// The status, if it is a pulse of one.
+    pub status: Option<&'a str>,
+    /// Where its volume stood, its shot began, or the rule's creature was. For a pulse, the victim's
+    /// own position.
+    pub origin: Vec3,
+}
+
+impl<'w> Actor<'_, 'w> {
+    /// Any creature of this world. `None` if it is gone, or was made in this tick.
+    pub fn look(&self, id: CreatureId) -> Option<Sighting<'w>> {
+        self.cx.replica.get(id).and_then(|entry| self.sighting(entry))
+    }
+
+    /// The creature that clients know by this number. A client can name any, so check its distance.
+    pub fn look_up(&self, id: GhostId) -> Option<Sighting<'w>> {
+        self.cx.replica.in_slot(id as usize).and_then(|entry| self.sighting(entry))
+    }
+
+    /// The other creatures whose positions are within `radius` of `centre`, seen from above, nearest
+    /// first.
+    pub fn nearby(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
+        if !centre.is_finite() || radius.is_nan() || radius < 0.0 {
+            return Vec::new();
+        }
+        let mut found = Vec::new();
+        self.cx.replica.search(centre, radius, |entry, distance| {
+            if entry.id != self.id() {
+                found.extend(self.sighting(entry).map(|sighting| (distance, sighting)));
+            }
+        });
+        found.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.id.cmp(&b.1.id)));
+        found.into_iter().map(|(_, sighting)| sighting).collect()
+    }
+
+    /// The other creatures of any faction that a skill would hit with this volume, placed at
+    /// `origin` and turned along `aim`, nearest first.
+    pub fn search(&mut self, volume: Volume, origin: Vec3, aim: Vec3) -> Vec<Sighting<'w>> {
+        let facing = Vec2::from_angle(self.motion().facing);
+        let aim = aim.normalize_or(facing.extend(0.0));
+        let forward = aim.truncate().normalize_or(facing);
+        let placed = PlacedVolume { volume, origin, forward, aim };
+        if !origin.is_finite() || !placed.reach().is_finite() || placed.reach() <= 0.0 {
+            return Vec::new();
+        }
+        let filter = Filter { factions: u64::MAX, foe: None, spared: [Some(self.id()), None] };
+        let found = self.cx.search().in_volume(&placed, filter, usize::MAX);
+        found.into_iter().filter_map(|(_, id)| self.look(id)).collect()
+    }
+
+    /// The hit that [`Rules::damage`](crate::Rules::damage) or
+    /// [`Rules::death`](crate::Rules::death) is about. `None` in other hooks.
+    pub fn blow(&self) -> Option<Blow<'w>> {
+        let hit = self.hit?;
+        let content = self.cx.content;
+        let name_of = |cause| (hit.cause == cause).then_some(hit.cause_index);
+        Some(Blow {
+            source: hit.source,
+            skill: name_of(HitCause::Skill).map(|skill| &*content.skill(skill).name),
+            status: name_of(HitCause::Status).map(|status| &*content.status(status).name),
+            origin: hit.origin,
+        })
+    }
+
+    /// The map's content, as clients get it.
+    pub fn catalog(&self) -> &'w Catalog {
+        &self.cx.env.described
+    }
+
+    /// The value of this type that [`Rules::read_content`](crate::Rules::read_content) kept.
+    pub fn game<T: 'static>(&self) -> Option<&'w T> {
+        self.cx.content.game()
+    }
+
+    /// The name of this instance. Empty on a map that is not instanced.
+    pub fn instance(&self) -> &'w str {
+        &self.cx.env.instance
+    }
+
+    /// Whether it is a corpse.
+    pub fn is_dead(&self) -> bool {
+        self.creature.body.is_dead()
+    }
+
+    /// A number from 0 up to but not including 1, from the world's seed.
+    pub fn random(&mut self) -> f32 {
+        self.cx.local.random.f32()
+    }
+
+    /// Spawners are no creatures to the rules.
+    fn sighting(&self, entry: &Entry) -> Option<Sighting<'w>> {
+        let content = self.cx.content;
+        let archetype = content.archetype(entry.archetype);
+        (entry.archetype != SPAWNER).then(|| Sighting {
+            id: entry.id,
+            creature: &archetype.name,
+            faction: &content.factions[usize::from(entry.faction)].name,
+            position: entry.position,
+            facing: entry.facing,
+            is_player: archetype.kind == Kind::Player,
+            is_targetable: entry.targetable,
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! Mail, timers, answers from other threads, and counters.
+
+use std::any::Any;
+use std::time::Duration;
+
+use super::Actor;
+use crate::mail::{Address, Answer, Mail, MailClass, Recipient, Timer};
+use crate::rule_limits::{
+    ANSWERS_PER_CREATURE, MAIL_PER_CREATURE, MAIL_PER_WORKER, TIMERS_PER_CREATURE, due_tick,
+};
+use crate::task::kinds::WorldTask;
+
+impl Actor<'_, '_> {
+    /// Where this creature gets mail, from any world or service of the process.
+    pub fn address(&self) -> Address {
+        Address::creature(self.cx.env.world, self.id())
+    }
+
+    /// Posts a value to [`Rules::mail`](crate::Rules::mail) or a [`Service`](crate::Service). If
+    /// nobody takes it, it comes back to [`Rules::returned`](crate::Rules::returned).
+    ///
+    /// A creature of this world gets it within this tick, and a character that has posted neither
+    /// leaves nor is saved before the tick's last mail is read. So a request and its reply cannot
+    /// be parted. Mail to a user or a service takes up to a tick longer.
+    ///
+    /// # Errors
+    /// Gives the value back if the creature has posted 1,024 in this tick, or its worker 65,536.
+    pub fn post<T: Any + Send>(&mut self, to: impl Into<Address>, value: T) -> Result<(), T> {
+        let own = self.creature.body.script().usage.in_tick(self.cx.tick);
+        let worker = self.cx.local.rule_usage.in_tick(self.cx.tick);
+        if own.mail >= MAIL_PER_CREATURE || worker.mail >= MAIL_PER_WORKER {
+            self.cx.local.stats.mail_refused += 1;
+            return Err(value);
+        }
+        own.mail += 1;
+        worker.mail += 1;
+        self.cx.local.stats.mail_posted += 1;
+        let mut to = to.into();
+        if let Recipient::Creature(world, _) = &mut to.0 {
+            world.get_or_insert(self.cx.env.world);
+        }
+        let mail = self.letter(to, value);
+        self.cx.send_mail(mail);
+        Ok(())
+    }
+
+    pub(super) fn letter(&self, to: Address, value: impl Any + Send) -> Mail {
+        let mut mail = Mail::new(MailClass::Letter, self.address(), to, value);
+        mail.0.user = self.creature.player().map(|player| player.user.clone());
+        mail
+    }
+
+    /// Brings this creature the value as mail after `wait`, and no sooner than the next tick. A
+    /// timer ends with its creature, and does not pass a portal.
+    ///
+    /// # Errors
+    /// Gives the value back if the creature has 64 timers.
+    pub fn set_timer<T: Any + Send>(&mut self, wait: Duration, value: T) -> Result<Timer, T> {
+        if self.creature.body.script().timers() >= TIMERS_PER_CREATURE {
+            self.cx.local.stats.timers_refused += 1;
+            return Err(value);
+        }
+        let mail = Mail::new(MailClass::Timer, self.address(), self.address(), value);
+        Ok(self.creature.body.add_timer(due_tick(self.cx.tick, wait), mail, self.cx))
+    }
+
+    /// Cancels a timer of this creature, and gives what it would have brought. `None` if it has
+    /// rung or was cancelled before.
+    pub fn cancel_timer(&mut self, timer: Timer) -> Option<Mail> {
+        self.creature.body.script().cancel(timer)
+    }
+
+    /// Makes an [`Answer`] to hand to another thread with some slow work. `None` if the creature
+    /// waits for 64 already.
+    pub fn expect_answer(&mut self) -> Option<Answer> {
+        let script = self.creature.body.script();
+        if script.open_answers >= ANSWERS_PER_CREATURE {
+            self.cx.local.stats.answers_refused += 1;
+            return None;
+        }
+        script.open_answers += 1;
+        Some(Answer::new(self.address(), self.cx.env.answers.clone()))
+    }
+
+    /// Adds to the metric `fangate_map_game_total{name="…"}`. Only the first 256 names count.
+    pub fn count(&mut self, name: &'static str, amount: u64) {
+        self.cx.out.world_tasks.push(WorldTask::Count(name, amount));
+    }
+}

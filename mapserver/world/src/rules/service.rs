@@ -1,0 +1,118 @@
+//! State that many creatures share, such as parties, behind a queue of mail.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+
+use crate::mail::{Address, Answer, Mail, MailClass, Timer};
+use crate::rule_limits::{PER_SERVICE, due_tick};
+use crate::stats::Stats;
+
+/// Shared state that all maps and instances of a process reach by mail.
+///
+/// It reads one mail at a time, between ticks, so it needs no lock and must not block. A panic
+/// costs the mail that it was reading.
+///
+/// Later versions may add methods, each with a default.
+#[allow(unused_variables)]
+pub trait Service: Send + 'static {
+    /// Mail, a timer or an answer has come. An error sends a letter back to its sender.
+    fn mail(&mut self, cx: &mut ServiceContext, mail: Mail) -> Result<(), Mail>;
+
+    /// Nobody took this mail of the service's own.
+    fn returned(&mut self, cx: &mut ServiceContext, mail: Mail) {}
+}
+
+/// The services of a process, by name. See [`Rules::services`](crate::Rules::services).
+pub struct Services(pub(crate) BTreeMap<&'static str, Box<dyn Service>>);
+
+impl Services {
+    /// Adds a service, which [`Address::service`] then reaches.
+    ///
+    /// # Panics
+    /// If the name is taken.
+    pub fn add(&mut self, name: &'static str, service: impl Service) {
+        let earlier = self.0.insert(name, Box::new(service));
+        assert!(earlier.is_none(), "two services are named {name:?}");
+    }
+}
+
+/// What is kept for a service on its behalf.
+#[derive(Default)]
+pub(crate) struct ServiceAccount {
+    pub timers: BTreeMap<Timer, Mail>,
+    pub last_timer: u64,
+    pub open_answers: usize,
+    pub posted_in_tick: usize,
+}
+
+/// What a [`Service`] can do. It may post 65,536 mails in a tick, and have as many timers and open
+/// answers. Each method is otherwise that of an [`Actor`](crate::Actor).
+pub struct ServiceContext<'a> {
+    pub(crate) name: &'static str,
+    pub(crate) tick: u64,
+    pub(crate) account: &'a mut ServiceAccount,
+    pub(crate) outgoing: &'a mut Vec<Mail>,
+    pub(crate) counted: &'a mut Vec<(&'static str, u64)>,
+    pub(crate) answers: &'a Sender<Mail>,
+    pub(crate) stats: &'a mut Stats,
+}
+
+impl ServiceContext<'_> {
+    /// The number of the last tick.
+    pub fn tick(&self) -> u64 {
+        self.tick
+    }
+
+    /// Posts a value, which arrives in the next tick. A service is in no world, so it reaches a
+    /// creature by [`Mail::sender`] or [`Actor::address`](crate::Actor::address), not by its id.
+    pub fn post<T: Any + Send>(&mut self, to: impl Into<Address>, value: T) -> Result<(), T> {
+        if self.account.posted_in_tick >= PER_SERVICE {
+            self.stats.mail_refused += 1;
+            return Err(value);
+        }
+        self.account.posted_in_tick += 1;
+        self.stats.mail_posted += 1;
+        self.outgoing.push(Mail::new(MailClass::Letter, self.address(), to.into(), value));
+        Ok(())
+    }
+
+    /// Brings the service the value as mail after `wait`.
+    pub fn set_timer<T: Any + Send>(&mut self, wait: Duration, value: T) -> Result<Timer, T> {
+        if self.account.timers.len() >= PER_SERVICE {
+            self.stats.timers_refused += 1;
+            return Err(value);
+        }
+        self.account.last_timer += 1;
+        let timer = Timer { due: due_tick(self.tick, wait), serial: self.account.last_timer };
+        let mail = Mail::new(MailClass::Timer, self.address(), self.address(), value);
+        self.account.timers.insert(timer, mail);
+        Ok(timer)
+    }
+
+    /// Cancels a timer, and gives what it would have brought.
+    pub fn cancel_timer(&mut self, timer: Timer) -> Option<Mail> {
+        self.account.timers.remove(&timer)
+    }
+
+    /// Makes an [`Answer`] to hand to another thread.
+    pub fn expect_answer(&mut self) -> Option<Answer> {
+        if self.account.open_answers >= PER_SERVICE {
+            self.stats.answers_refused += 1;
+            return None;
+        }
+        self.account.open_answers += 1;
+        Some(Answer::new(self.address(), self.answers.clone()))
+    }
+
+    /// Adds to a metric of the game's own.
+    pub fn count(&mut self, name: &'static str, amount: u64) {
+        self.counted.push((name, amount));
+    }
+
+    fn address(&self) -> Address {
+        Address::service(self.name)
+    }
+}
