@@ -1,0 +1,140 @@
+//! The baked file, as `docs/terrain.md` describes it. Every release reads every earlier version,
+//! so the layout is spelt out here and follows no type.
+
+use glam::{UVec2, Vec3};
+
+use crate::geometry::{MAX_NAME_BYTES, MAX_VERTICES};
+use crate::patches::{Join, MAX_PATCHES, Patch, Patches};
+use crate::solid::Solid;
+use crate::{Block, Error, Geometry, MAX_BLOCKS, MAX_TRIANGLES, Mesh, Terrain, Walker, require};
+
+const MAGIC: &[u8; 8] = b"FGTERRA\n";
+const VERSION: u32 = 1;
+const MAX_JOINS: usize = 8 * MAX_PATCHES;
+
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn integers(&mut self, values: &[u32]) {
+        self.0.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+    }
+
+    fn floats(&mut self, values: &[f32]) {
+        self.0.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+    }
+
+    fn list<T>(&mut self, items: &[T], write: impl Fn(&mut Self, &T)) {
+        self.integers(&[items.len() as u32]);
+        for item in items {
+            write(self, item);
+        }
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl Reader<'_> {
+    fn bytes<const N: usize>(&mut self) -> Result<[u8; N], Error> {
+        let Some((bytes, rest)) = self.0.split_first_chunk() else {
+            return Err(Error("the file ends too soon; bake it again".into()));
+        };
+        self.0 = rest;
+        Ok(*bytes)
+    }
+
+    fn integers<const N: usize>(&mut self) -> Result<[u32; N], Error> {
+        let mut values = [0; N];
+        for value in &mut values {
+            *value = u32::from_le_bytes(self.bytes()?);
+        }
+        Ok(values)
+    }
+
+    fn floats<const N: usize>(&mut self) -> Result<[f32; N], Error> {
+        Ok(self.integers()?.map(f32::from_bits))
+    }
+
+    fn list<T>(
+        &mut self,
+        what: &str,
+        most: usize,
+        read: impl Fn(&mut Self) -> Result<T, Error>,
+    ) -> Result<Vec<T>, Error> {
+        let [count] = self.integers()?;
+        require!(count as usize <= most, "the file has {count} {what}, and the limit is {most}");
+        (0..count).map(|_| read(self)).collect()
+    }
+}
+
+impl Terrain {
+    /// The baked file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let Walker { radius, height, step, slope, jump, gravity, cell } = self.walker;
+        let Geometry { mesh, blocks, offset } = &self.geometry;
+        let mut out = Writer(MAGIC.to_vec());
+        out.integers(&[VERSION]);
+        out.floats(&[radius, height, step, slope, jump, gravity, cell]);
+        out.floats(&offset.to_array());
+        out.list(&mesh.vertices, |out, vertex| out.floats(&vertex.to_array()));
+        out.list(&mesh.triangles, |out, triangle| out.integers(triangle));
+        out.list(blocks, |out, Block { name, base, size, facing }| {
+            out.floats(&[base.x, base.y, base.z, size.x, size.y, size.z, *facing]);
+            out.list(name.as_bytes(), |out, byte| out.0.push(*byte));
+        });
+        out.list(&self.patches.all, |out, Patch { first, end, low, high }| {
+            out.integers(&[first.x, first.y, end.x, end.y]);
+            out.floats(&[*low, *high]);
+        });
+        out.list(&self.patches.joins, |out, join| {
+            out.integers(&[join.from, join.to, join.axis, join.first, join.end]);
+        });
+        out.integers(&[crc32fast::hash(&out.0)]);
+        out.0
+    }
+
+    /// Reads a baked file. No bytes can make this or a later query panic.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        require!(bytes.starts_with(MAGIC), "this is not a baked terrain; `fangate bake` makes one");
+        let [version] = Reader(&bytes[MAGIC.len()..]).integers()?;
+        require!(
+            version == VERSION,
+            "the file has version {version}, and this release reads version {VERSION}; bake it with this release"
+        );
+        let (body, checksum) = bytes.split_last_chunk().expect("it holds a version");
+        let checksum = u32::from_le_bytes(*checksum);
+        require!(crc32fast::hash(body) == checksum, "the file is damaged or cut short; bake or copy it again");
+        let mut reader = Reader(body);
+        reader.bytes::<12>()?;
+        let [radius, height, step, slope, jump, gravity, cell] = reader.floats()?;
+        let walker = Walker { radius, height, step, slope, jump, gravity, cell };
+        walker.check()?;
+        let offset = reader.floats()?.into();
+        let vertices = reader.list("vertices", MAX_VERTICES, |it| it.floats().map(Vec3::from))?;
+        let triangles = reader.list("triangles", MAX_TRIANGLES, Reader::integers)?;
+        let blocks = reader.list("blocks", MAX_BLOCKS, read_block)?;
+        let all = reader.list("patches", MAX_PATCHES, |it| {
+            let first = UVec2::from(it.integers::<2>()?);
+            let end = UVec2::from(it.integers::<2>()?);
+            let [low, high] = it.floats()?;
+            Ok(Patch { first, end, low, high })
+        })?;
+        let joins = reader.list("joins", MAX_JOINS, |it| {
+            let [from, to, axis, first, end] = it.integers()?;
+            Ok(Join { from, to, axis, first, end })
+        })?;
+        require!(reader.0.is_empty(), "the file has {} bytes too many", reader.0.len());
+        let geometry = Geometry { mesh: Mesh { vertices, triangles }, blocks, offset };
+        geometry.check()?;
+        let solid = Solid::new(&geometry, &walker)?;
+        let patches = Patches::new(all, joins, cell, solid.size.truncate())?;
+        Ok(Self { geometry, walker, solid, patches, checksum: Some(checksum) })
+    }
+}
+
+fn read_block(reader: &mut Reader) -> Result<Block, Error> {
+    let base = reader.floats()?.into();
+    let size = reader.floats()?.into();
+    let [facing] = reader.floats()?;
+    let name = reader.list("bytes in a name", MAX_NAME_BYTES, |it| it.bytes().map(|[byte]| byte))?;
+    Ok(Block { name: String::from_utf8_lossy(&name).into_owned(), base, size, facing })
+}

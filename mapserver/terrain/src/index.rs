@@ -1,0 +1,72 @@
+//! Finds the triangles near a box or a line. It is the only file that knows `parry3d`.
+
+#[cfg(not(feature = "engine"))]
+pub(crate) use self::absent::Index;
+#[cfg(feature = "engine")]
+pub(crate) use self::present::Index;
+
+#[cfg(feature = "engine")]
+mod present {
+    use glam::Vec3;
+    use parry3d::bounding_volume::Aabb;
+    use parry3d::partitioning::{Bvh, BvhBuildStrategy};
+    use parry3d::query::Ray;
+
+    use crate::Error;
+
+    /// More than the rounding of any coordinate, so that a box never hides its triangle.
+    const MARGIN: f32 = 0.01;
+
+    pub(crate) struct Index(Bvh);
+
+    fn aabb(least: Vec3, most: Vec3) -> Aabb {
+        Aabb::new(least.to_array().into(), most.to_array().into())
+    }
+
+    impl Index {
+        pub fn new(bounds: impl Iterator<Item = (Vec3, Vec3)>) -> Result<Self, Error> {
+            let leaves = bounds.map(|(least, most)| aabb(least - MARGIN, most + MARGIN));
+            Ok(Self(Bvh::from_iter(BvhBuildStrategy::Binned, leaves.enumerate())))
+        }
+
+        /// Visits each triangle whose bounds meet a box.
+        #[inline]
+        pub fn near(&self, least: Vec3, most: Vec3, visit: impl FnMut(u32)) {
+            self.0.intersect_aabb(&aabb(least, most)).for_each(visit);
+        }
+
+        /// The triangle with the least `share` of the `way` from `from`, with that share.
+        pub fn first(
+            &self,
+            from: Vec3,
+            way: Vec3,
+            share: impl Fn(u32) -> Option<f32>,
+        ) -> Option<(u32, f32)> {
+            let ray = Ray::new(from.to_array().into(), way.to_array().into());
+            self.0.cast_ray(&ray, 1.0_f32.next_up(), |triangle, _| share(triangle))
+        }
+    }
+}
+
+#[cfg(not(feature = "engine"))]
+mod absent {
+    use glam::Vec3;
+
+    use crate::Error;
+
+    pub(crate) enum Index {}
+
+    impl Index {
+        pub fn new(_: impl Iterator<Item = (Vec3, Vec3)>) -> Result<Self, Error> {
+            Err(Error("this program was built without terrain; turn on the Cargo feature `terrain`".into()))
+        }
+
+        pub fn near(&self, _: Vec3, _: Vec3, _: impl FnMut(u32)) {
+            match *self {}
+        }
+
+        pub fn first(&self, _: Vec3, _: Vec3, _: impl Fn(u32) -> Option<f32>) -> Option<(u32, f32)> {
+            match *self {}
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! A map's fixed geometry: what stops a body or a ray, where one can stand, and the way from here
+//! to there. Lengths are metres and z is up.
+//!
+//! A [`Terrain`] has two halves. Its triangles answer rays and check players' moves, exactly. Its
+//! *patches*, rectangles of walkable ground that baking derives from them, answer paths and
+//! placements.
+//!
+//! It reads no clock, opens no file and never changes once it is made. This crate serves Fangate's
+//! own crates and may change in any release; only the baked file's format is kept.
+
+#[cfg(feature = "engine")]
+mod bake;
+mod clip;
+mod footing;
+mod format;
+mod geometry;
+#[cfg(feature = "import")]
+pub mod import;
+mod index;
+mod patches;
+#[cfg(feature = "import")]
+mod picture;
+mod placement;
+mod route;
+mod search;
+mod solid;
+mod walker;
+
+use glam::Vec3;
+
+pub use crate::footing::{Accepted, Footing, Pace};
+pub use crate::geometry::{Block, Geometry, MAX_BLOCKS, MAX_TRIANGLES, Mesh};
+use crate::patches::Patches;
+pub use crate::placement::{Region, Spot};
+pub use crate::route::Route;
+pub use crate::search::{NoRoute, Search};
+pub use crate::solid::Hit;
+use crate::solid::Solid;
+pub use crate::walker::Walker;
+
+/// Why there is no terrain: what is at fault, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// Returns an [`Error`] with this text unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($text:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error(format!($($text)*)));
+        }
+    };
+}
+pub(crate) use require;
+
+/// Baked geometry. Every worker and instance of a map shares one.
+pub struct Terrain {
+    geometry: Geometry,
+    walker: Walker,
+    solid: Solid,
+    patches: Patches,
+    /// Present exactly when it was read from a baked file.
+    checksum: Option<u32>,
+}
+
+impl Terrain {
+    /// Finds the walkable ground, on `threads` threads. `progress` is told how many tiles are done,
+    /// and of how many. The result does not depend on the threads.
+    pub fn bake(
+        geometry: Geometry,
+        walker: Walker,
+        threads: usize,
+        progress: &(dyn Fn(usize, usize) + Sync),
+    ) -> Result<Self, Error> {
+        walker.check()?;
+        geometry.check()?;
+        let solid = Solid::new(&geometry, &walker)?;
+        #[cfg(feature = "engine")]
+        {
+            let patches = bake::bake(&solid, &walker, threads, progress)?;
+            Ok(Self { geometry, walker, solid, patches, checksum: None })
+        }
+        #[cfg(not(feature = "engine"))]
+        {
+            let _ = (solid, threads, progress);
+            unreachable!("without the engine there is no index")
+        }
+    }
+
+    /// What it was baked from.
+    pub fn geometry(&self) -> &Geometry {
+        &self.geometry
+    }
+
+    /// Whom it was baked for.
+    pub fn walker(&self) -> &Walker {
+        &self.walker
+    }
+
+    /// The CRC-32 with which its file ends, if it came from one.
+    pub fn checksum(&self) -> Option<u32> {
+        self.checksum
+    }
+
+    /// The greatest x, y and z of its triangles.
+    pub fn size(&self) -> Vec3 {
+        self.solid.size
+    }
+
+    /// The first surface on the line from `from` to `to`. Both sides of a triangle count.
+    pub fn ray(&self, from: Vec3, to: Vec3) -> Option<Hit> {
+        self.solid.ray(from, to)
+    }
+
+    /// Whether nothing lies between two points.
+    pub fn is_clear(&self, from: Vec3, to: Vec3) -> bool {
+        self.ray(from, to).is_none()
+    }
+
+    /// `to`, or a point just short of the first surface on the way there.
+    pub fn reach(&self, from: Vec3, to: Vec3) -> Vec3 {
+        self.ray(from, to).map_or(to, |hit| hit.just_before(from))
+    }
+
+    /// The height of the first surface below `point`, or at most a step above it.
+    pub fn height(&self, point: Vec3) -> Option<f32> {
+        let surface = self.solid.surface(point.truncate(), point.z + self.walker.knee(), -1.0);
+        surface.map(|surface| surface.z)
+    }
+
+    /// The point from which a body at `feet` sees. No accepted move takes it through a surface.
+    pub fn eye(&self, feet: Vec3) -> Vec3 {
+        feet + Vec3::Z * self.walker.head()
+    }
+
+    /// One line for people.
+    pub fn summary(&self) -> String {
+        let Vec3 { x, y, z } = self.size();
+        format!(
+            "{x:.1} by {y:.1} by {z:.1} m, {} triangles, {:.0} m² walkable in {} regions",
+            self.solid.triangles.len(),
+            self.patches.region_areas.iter().sum::<f32>(),
+            self.patches.region_areas.len(),
+        )
+    }
+}
+
+impl std::fmt::Debug for Terrain {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.summary())
+    }
+}

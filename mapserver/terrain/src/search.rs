@@ -1,0 +1,163 @@
+//! Finds a path: A* over the patches, then the shortest line through the doors that it chose.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use glam::Vec2;
+use hashbrown::HashMap;
+
+use crate::patches::Door;
+use crate::placement::INSET;
+use crate::route::{Leg, Route};
+use crate::{Spot, Terrain};
+
+/// Why a search gave no route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoRoute {
+    /// There is none.
+    Unreachable,
+    /// There is one, but finding it takes more work than was allowed.
+    TooFar,
+}
+
+struct Visit {
+    cost: f32,
+    entry: Vec2,
+    /// The patch before, and the door from it. `None` for the start.
+    came_by: Option<(u32, Door)>,
+    is_closed: bool,
+}
+
+/// Memory that one search after another uses.
+#[derive(Default)]
+pub struct Search {
+    visits: HashMap<u32, Visit>,
+    /// The bits of a positive estimate sort as it does.
+    open: BinaryHeap<Reverse<(u32, u32)>>,
+    work: u32,
+}
+
+impl Search {
+    /// How many doors the last search tried. Its time is proportional to that.
+    pub fn work(&self) -> u32 {
+        self.work
+    }
+
+    /// Finds a route with at most about `most_work`. It ends, since it closes each patch once.
+    pub fn route(&mut self, terrain: &Terrain, from: Spot, to: Spot, most_work: u32) -> Result<Route, NoRoute> {
+        self.work = 0;
+        if from.region != to.region {
+            return Err(NoRoute::Unreachable);
+        }
+        let goal = to.position.truncate();
+        self.visits.clear();
+        self.open.clear();
+        let entry = from.position.truncate();
+        self.visits.insert(from.patch, Visit { cost: 0.0, entry, came_by: None, is_closed: false });
+        self.open.push(Reverse((0, from.patch)));
+        while let Some(Reverse((_, patch))) = self.open.pop() {
+            if patch == to.patch {
+                return Ok(self.retrace(from, to));
+            }
+            if self.work >= most_work {
+                return Err(NoRoute::TooFar);
+            }
+            self.expand(terrain, patch, goal);
+        }
+        unreachable!("doors join all patches of a region")
+    }
+
+    fn expand(&mut self, terrain: &Terrain, patch: u32, goal: Vec2) {
+        let visit = self.visits.get_mut(&patch).expect("an open patch was visited");
+        if std::mem::replace(&mut visit.is_closed, true) {
+            return;
+        }
+        let (here, cost_here) = (visit.entry, visit.cost);
+        for door in terrain.patches.doors(patch) {
+            self.work += 1;
+            let entry = crossing(door, here, goal);
+            let cost = cost_here + here.distance(entry);
+            if self.visits.get(&door.to).is_none_or(|known| !known.is_closed && cost < known.cost) {
+                let came_by = Some((patch, *door));
+                self.visits.insert(door.to, Visit { cost, entry, came_by, is_closed: false });
+                self.open.push(Reverse(((cost + entry.distance(goal)).to_bits(), door.to)));
+            }
+        }
+    }
+
+    fn retrace(&self, from: Spot, to: Spot) -> Route {
+        let mut passed = Vec::new();
+        let mut patch = to.patch;
+        while let Some((before, door)) = self.visits[&patch].came_by {
+            passed.push((before, door));
+            patch = before;
+        }
+        passed.reverse();
+        let goal = to.position.truncate();
+        let gates: Vec<_> = passed.iter().map(|(_, door)| posts(door)).chain([[goal; 2]]).collect();
+        let mut legs = Vec::with_capacity(gates.len());
+        let mut corner = from.position.truncate();
+        while legs.len() < passed.len() {
+            let first = legs.len();
+            let (index, next) = next_corner(corner, &gates[first..]);
+            // Each leg ends on a door of its own patch, so no rounding can take it off the ground.
+            for (offset, (patch, door)) in passed[first..].iter().take(index + 1).enumerate() {
+                let end = if offset == index { next } else { crossing(door, corner, next) };
+                legs.push(Leg { patch: *patch, end });
+            }
+            corner = next;
+        }
+        legs.push(Leg { patch: to.patch, end: goal });
+        Route::new(from, legs)
+    }
+}
+
+impl Terrain {
+    /// The route between two spots, if it is a straight line. It costs far less than a search.
+    pub fn straight_route(&self, from: Spot, to: Spot) -> Option<Route> {
+        let mut legs = Vec::new();
+        let goal = to.position.truncate();
+        let (patch, end) = self.trace(from, goal, |patch, end| legs.push(Leg { patch, end }));
+        legs.push(Leg { patch, end: goal });
+        (patch == to.patch && end.distance(goal) <= 2.0 * INSET).then(|| Route::new(from, legs))
+    }
+}
+
+/// The point of a door that makes the shortest way from `from` to `to`.
+fn crossing(door: &Door, from: Vec2, to: Vec2) -> Vec2 {
+    let axis = usize::from(door.axis);
+    let before = (door.least[axis] - from[axis]).abs();
+    let after = (door.least[axis] - to[axis]).abs();
+    let share = if before > 0.0 { before / (before + after) } else { 0.0 };
+    from.lerp(to, share).clamp(door.least, door.most)
+}
+
+/// A door's left and right post, for one who goes through it.
+fn posts(door: &Door) -> [Vec2; 2] {
+    let inset = (door.most - door.least).normalize_or_zero() * INSET;
+    let (least, most) = (door.least + inset, door.most - inset);
+    if (door.axis == 0) == door.is_forward { [most, least] } else { [least, most] }
+}
+
+/// The first post that a taut string from `apex` through the gates bends round, with its gate's
+/// index. The last gate is the goal.
+fn next_corner(apex: Vec2, gates: &[[Vec2; 2]]) -> (usize, Vec2) {
+    let turn = |from: Vec2, to: Vec2| (from - apex).perp_dot(to - apex);
+    let mut left = (0, gates[0][0]);
+    let mut right = (0, gates[0][1]);
+    for (index, [new_left, new_right]) in gates.iter().copied().enumerate().skip(1) {
+        if turn(left.1, new_right) > 0.0 && turn(right.1, new_right) >= 0.0 {
+            return left;
+        }
+        if turn(right.1, new_left) < 0.0 && turn(left.1, new_left) <= 0.0 {
+            return right;
+        }
+        if turn(right.1, new_right) >= 0.0 {
+            right = (index, new_right);
+        }
+        if turn(left.1, new_left) <= 0.0 {
+            left = (index, new_left);
+        }
+    }
+    (gates.len() - 1, gates[gates.len() - 1][0])
+}

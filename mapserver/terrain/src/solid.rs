@@ -1,0 +1,200 @@
+//! Exact questions about the triangles. They are answered in `f64` and with edges included, so that
+//! nothing slips through the seam between two triangles.
+
+use glam::{DVec2, DVec3, Vec2, Vec3};
+
+use crate::clip::Polygon;
+use crate::index::Index;
+use crate::{Error, Geometry, Walker};
+
+/// How far outside a triangle still counts as on it, as a share of its sides.
+const SEAM: f64 = 1e-9;
+/// A body stops this far short of a surface, so that rounding cannot leave it on the other side.
+const SKIN: f64 = 0.001;
+/// What flies stops this far short.
+const STANDOFF: f32 = 0.05;
+
+pub(crate) struct Triangle {
+    pub corners: [Vec3; 3],
+    /// It is level enough to stand on, whichever way it faces.
+    pub is_walkable: bool,
+}
+
+impl Triangle {
+    fn relative_to(&self, origin: Vec3) -> [DVec3; 3] {
+        self.corners.map(|corner| corner.as_dvec3() - origin.as_dvec3())
+    }
+
+    pub fn bounds(&self) -> (Vec3, Vec3) {
+        let [a, b, c] = self.corners;
+        (a.min(b).min(c), a.max(b).max(c))
+    }
+
+    fn normal(&self) -> Vec3 {
+        let [_, b, c] = self.relative_to(self.corners[0]);
+        b.cross(c).normalize_or_zero().as_vec3()
+    }
+
+    /// The share of the `way` from `from` at which it is crossed.
+    #[inline]
+    fn crossing(&self, from: Vec3, way: DVec3) -> Option<f64> {
+        let [a, b, c] = self.relative_to(from);
+        let weights = DVec3::new(way.dot(b.cross(c)), way.dot(c.cross(a)), way.dot(a.cross(b)));
+        let total = weights.element_sum();
+        if total == 0.0 || (weights / total).min_element() < -SEAM {
+            return None;
+        }
+        Some(a.dot((b - a).cross(c - a)) / total).filter(|share| (0.0..=1.0).contains(share))
+    }
+}
+
+/// Where a ray meets a surface.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hit {
+    /// The point on the surface.
+    pub point: Vec3,
+    /// The direction that the surface faces, which may be away from the ray's start.
+    pub normal: Vec3,
+    /// Whether the surface is level enough to stand on.
+    pub is_level: bool,
+}
+
+impl Hit {
+    /// A point on the near side of the surface, for the ray that began at `from`.
+    pub fn just_before(&self, from: Vec3) -> Vec3 {
+        let squareness = (from - self.point).normalize_or_zero().dot(self.normal).abs();
+        self.point.move_towards(from, STANDOFF / squareness.max(0.01))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Surface {
+    pub z: f32,
+    pub is_walkable: bool,
+}
+
+pub(crate) struct Solid {
+    pub triangles: Vec<Triangle>,
+    pub index: Index,
+    pub size: Vec3,
+}
+
+impl Solid {
+    pub fn new(geometry: &Geometry, walker: &Walker) -> Result<Self, Error> {
+        let least_z = walker.slope.to_radians().cos() - 1e-4;
+        let mut triangles = Vec::new();
+        for corners in geometry.triangles() {
+            let mut triangle = Triangle { corners, is_walkable: false };
+            triangle.is_walkable = triangle.normal().z.abs() >= least_z;
+            triangles.push(triangle);
+        }
+        let size = triangles.iter().flat_map(|it| it.corners).fold(Vec3::ZERO, Vec3::max);
+        #[cfg(feature = "engine")]
+        crate::bake::check_work(&triangles, size, walker)?;
+        Ok(Self { index: Index::new(triangles.iter().map(Triangle::bounds))?, triangles, size })
+    }
+
+    #[inline]
+    fn near(&self, least: Vec3, most: Vec3, mut visit: impl FnMut(&Triangle)) {
+        self.index.near(least, most, |index| visit(&self.triangles[index as usize]));
+    }
+
+    pub fn ray(&self, from: Vec3, to: Vec3) -> Option<Hit> {
+        if !(to - from).is_finite() || from == to {
+            return None;
+        }
+        let way = to.as_dvec3() - from.as_dvec3();
+        let share = |index: u32| self.triangles[index as usize].crossing(from, way).map(|it| it as f32);
+        let (index, share) = self.index.first(from, to - from, share)?;
+        let triangle = &self.triangles[index as usize];
+        let point = from.lerp(to, share);
+        Some(Hit { point, normal: triangle.normal(), is_level: triangle.is_walkable })
+    }
+
+    /// The highest surface at a point between two heights.
+    pub fn surface(&self, at: Vec2, top: f32, bottom: f32) -> Option<Surface> {
+        let top = top.min(self.size.z + 1.0);
+        let depth = f64::from(top) - f64::from(bottom);
+        let mut highest = None::<Surface>;
+        self.near(at.extend(bottom), at.extend(top), |triangle| {
+            if let Some(share) = triangle.crossing(at.extend(top), DVec3::NEG_Z * depth) {
+                let z = ((f64::from(top) - share * depth) as f32).max(0.0);
+                if highest.is_none_or(|highest| z > highest.z) {
+                    highest = Some(Surface { z, is_walkable: triangle.is_walkable });
+                }
+            }
+        });
+        highest
+    }
+
+    /// The highest walkable surface under any part of a body, down to `depth` below its feet.
+    pub fn foothold(&self, feet: Vec3, depth: f32, walker: &Walker) -> Option<f32> {
+        let least = Vec3::new(-walker.radius, -walker.radius, -depth);
+        let most = Vec3::new(walker.radius, walker.radius, walker.knee());
+        let mut highest = None;
+        self.near(feet + least, feet + most, |triangle| {
+            if !triangle.is_walkable {
+                return;
+            }
+            let mut part = Polygon::new(triangle.relative_to(feet));
+            for axis in 0..3 {
+                part.keep(axis, least[axis].into(), most[axis].into());
+            }
+            let corners = part.corners();
+            let Some(top) = corners.iter().map(|it| it.z).reduce(f64::max) else { return };
+            let z = feet.z + top as f32;
+            let middle = feet + (corners.iter().sum::<DVec3>() / corners.len() as f64).as_vec3();
+            // The faces between stacked boxes, and floors behind a wall, are no footholds.
+            let is_open = || self.ray(feet + Vec3::Z * walker.head(), middle + Vec3::Z * 0.05).is_none();
+            if highest.is_none_or(|highest| z > highest) && is_open() {
+                highest = Some(z);
+            }
+        });
+        highest
+    }
+
+    /// Whether a body can go straight from one point to another.
+    ///
+    /// The line from its knee to its head sweeps a sheet that no triangle may touch, and what lies
+    /// to the left and right of that sheet must be a radius apart. That is half of a body's width:
+    /// the straight line between two honest reports may graze a corner.
+    pub fn admits(&self, from: Vec3, to: Vec3, walker: &Walker) -> bool {
+        let way = to.as_dvec3() - from.as_dvec3();
+        let length = way.truncate().length();
+        let forward = way.truncate().try_normalize().unwrap_or(DVec2::X);
+        let (knee, head) = (f64::from(walker.knee()), f64::from(walker.head()));
+        // A way that is nearly upright is tested as the box around it.
+        let (rise, bottom, top) = if length > 10.0 * SKIN {
+            (way.z / length, knee, head)
+        } else {
+            (0.0, knee + way.z.min(0.0), head + way.z.max(0.0))
+        };
+        let width = f64::from(walker.radius);
+        let mut left = width;
+        let mut right = -width;
+        let least = from.min(to) + Vec3::new(-walker.radius, -walker.radius, walker.knee());
+        let most = from.max(to) + Vec3::new(walker.radius, walker.radius, walker.head());
+        self.near(least, most, |triangle| {
+            let corners = triangle.relative_to(from).map(|corner| {
+                let along = forward.dot(corner.truncate());
+                DVec3::new(along, forward.perp_dot(corner.truncate()), corner.z - along * rise)
+            });
+            if corners.iter().all(|corner| corner.z < bottom) {
+                return;
+            }
+            let mut part = Polygon::new(corners);
+            part.keep(0, -1e-7, length + SKIN);
+            part.keep(2, bottom, top);
+            let sides = part.corners().iter().map(|corner| corner.y);
+            let leftmost = sides.clone().fold(f64::NEG_INFINITY, f64::max);
+            let rightmost = sides.fold(f64::INFINITY, f64::min);
+            if leftmost >= -1e-7 {
+                left = left.min(rightmost);
+            }
+            if rightmost <= 1e-7 {
+                right = right.max(leftmost);
+            }
+        });
+        left > 1e-7 && right < -1e-7 && left - right >= width
+    }
+}

@@ -1,0 +1,65 @@
+//! Where things end up on a map, with or without terrain.
+
+use std::sync::Arc;
+
+use fangate_map_terrain::Terrain;
+use glam::{Vec2, Vec3};
+
+use super::definitions::{Content, Map};
+
+/// An arrival point counts as on the start's ground within this many metres of it.
+const ARRIVAL_RADIUS: f32 = 2.0;
+
+impl Content {
+    /// The map's terrain and its start, for Fangate's own tools.
+    #[doc(hidden)]
+    pub fn terrain(&self) -> Option<(&Arc<Terrain>, Vec3)> {
+        Some((self.map.terrain.as_ref()?, self.map.start.extend(self.map.start_z)))
+    }
+}
+
+impl Map {
+    /// The point of walkable ground that is nearest to a finite `point`.
+    pub fn land(&self, point: Vec3) -> Vec3 {
+        match &self.terrain {
+            Some(terrain) => {
+                // What is in the air comes down, and does not go sideways to a roof.
+                let below = terrain.height(point).map_or(point, |z| point.with_z(z));
+                let spot = terrain.spot_under(below).unwrap_or_else(|| terrain.land(below));
+                self.clamp(spot.position)
+            }
+            None => self.clamp(point.with_z(0.0)),
+        }
+    }
+
+    /// A point on the ground within `radius` of `centre`, and which can be reached from there.
+    pub fn scatter(&self, centre: Vec3, radius: f32, random: &mut fastrand::Rng) -> Vec3 {
+        if let Some(terrain) = &self.terrain {
+            return self.clamp(terrain.scatter(terrain.land(centre), radius, random).position);
+        }
+        let direction = Vec2::from_angle(random.f32() * std::f32::consts::TAU);
+        self.clamp((centre.truncate() + direction * radius * random.f32().sqrt()).extend(0.0))
+    }
+
+    /// Where a new or respawned character appears.
+    pub fn start_point(&self, random: &mut fastrand::Rng) -> Vec3 {
+        self.scatter(self.start.extend(self.start_z), self.start_radius, random)
+    }
+
+    /// Where a portal's `arrive` is: on the lowest floor that can be reached from the start, if
+    /// there is one.
+    pub fn arrival_point(&self, at: Vec2) -> Vec3 {
+        let point = self.clamp(at.extend(0.0));
+        let Some(terrain) = &self.terrain else { return point };
+        let start = terrain.land(self.start.extend(self.start_z));
+        let spot = terrain.nearest(point, ARRIVAL_RADIUS, |spot| spot.region == start.region);
+        self.land(point.with_z(spot.map_or(0.0, |spot| spot.position.z)))
+    }
+
+    /// Whether no terrain lies between the eyes of two bodies, given by their feet.
+    #[inline]
+    pub fn can_see(&self, from: Vec3, to: Vec3) -> bool {
+        let Some(terrain) = &self.terrain else { return true };
+        terrain.is_clear(terrain.eye(from), terrain.eye(to))
+    }
+}

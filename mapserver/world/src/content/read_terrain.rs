@@ -1,0 +1,171 @@
+//! Reads the `[terrain]` table, and puts what the map places on its ground.
+
+use std::sync::Arc;
+
+use fangate_map_messages::{MAX_COORDINATE, MAX_HEIGHT};
+use fangate_map_terrain::{Block, Error, Geometry, MAX_BLOCKS, Mesh, Spot, Terrain, Walker};
+use glam::{Vec2, Vec3};
+
+use super::definitions::Map;
+use super::reader::{Node, Table};
+
+/// What the map places may be this far from walkable ground, and is then moved there.
+const MAX_SHIFT: f32 = 1.0;
+/// The most points along each side of a block at which the ground is measured.
+const MAX_SAMPLES: f32 = 64.0;
+
+/// Gives the bytes of a file, from the name of the source that mentions it and the path there.
+pub(super) type LoadFile<'a> = &'a dyn Fn(&str, &str) -> Result<Vec<u8>, String>;
+
+/// `None` for a flat map, and after a mistake.
+pub(super) fn read_terrain(files: &[Table], size: Vec2, load: LoadFile) -> Option<Arc<Terrain>> {
+    let nodes: Vec<_> = files.iter().filter_map(|file| file.get("terrain")).collect();
+    for extra in nodes.iter().skip(1) {
+        extra.report("an earlier file has a [terrain] table too");
+    }
+    let table = nodes.first()?.table();
+    let mut walker = Walker::default();
+    for (name, value, range) in walker.fields() {
+        *value = table.number_or(name, *value, range);
+        if let (Some(node), Some(_)) = (table.get(name), table.get("file")) {
+            node.report("a baked file has its own value; give this to `fangate bake`");
+        }
+    }
+    let baked = table.get("file").and_then(|node| read_file(node, size, load));
+    let walls = table.list("walls", MAX_BLOCKS);
+    let boxes = table.list("boxes", MAX_BLOCKS);
+    let walls = walls.iter().map(|node| read_wall(&node.table(), size, baked.as_ref()));
+    let boxes = boxes.iter().map(|node| read_box(&node.table(), size, baked.as_ref()));
+    let blocks: Vec<_> = walls.chain(boxes).collect();
+    // Baking with stand-in values could take long, and would only add false mistakes.
+    if table.node.has_mistakes() {
+        return None;
+    }
+    let (mut geometry, walker) = match baked {
+        Some(terrain) if blocks.is_empty() => return Some(Arc::new(terrain)),
+        Some(terrain) => (terrain.geometry().clone(), *terrain.walker()),
+        None => (Geometry { mesh: Mesh::floor(size), ..Geometry::default() }, walker),
+    };
+    geometry.blocks.extend(blocks);
+    let terrain = Terrain::bake(geometry, walker, 1, &|_, _| {});
+    terrain.map(Arc::new).inspect_err(|error: &Error| table.node.report(error)).ok()
+}
+
+fn read_file(node: &Node, size: Vec2, load: LoadFile) -> Option<Terrain> {
+    let path = node.text()?;
+    let read = |bytes: Vec<u8>| Terrain::from_bytes(&bytes).map_err(|it| format!("{path}: {it}"));
+    let terrain = load(node.source_name(), path).and_then(read);
+    let terrain = terrain.inspect_err(|cause| node.report(cause)).ok()?;
+    let mesh = &terrain.geometry().mesh;
+    let used = mesh.triangles.as_flattened().iter().map(|index| mesh.vertices[*index as usize]);
+    let needed = used.fold(Vec3::ZERO, Vec3::max).truncate();
+    if (needed - size).max_element() > 0.01 {
+        node.report(format_args!("this is larger than the map; set its `size` to {}", needed.ceil()));
+    }
+    Some(terrain)
+}
+
+fn read_wall(table: &Table, size: Vec2, ground: Option<&Terrain>) -> Block {
+    let from = table.need("from").point(size);
+    let to = table.need("to").point(size);
+    let thickness = table.number_or("thickness", 0.5, 0.001..=1000.0);
+    let height = table.number_or("height", 3.0, 0.01..=MAX_HEIGHT);
+    finish_block(Block::wall(from, to, thickness, 0.0, height), table, ground)
+}
+
+fn read_box(table: &Table, size: Vec2, ground: Option<&Terrain>) -> Block {
+    let block = Block {
+        name: "box".into(),
+        base: table.need("at").point(size).extend(0.0),
+        size: table.need("size").numbers([(); 3].map(|()| 0.001..=MAX_COORDINATE)).into(),
+        facing: table.get("facing").map_or(0.0, Node::angle),
+    };
+    finish_block(block, table, ground)
+}
+
+/// Without a `z` a block stands on the ground: from the lowest point under it, and to its height
+/// above the highest.
+fn finish_block(mut block: Block, table: &Table, ground: Option<&Terrain>) -> Block {
+    if let Some(name) = table.get("name") {
+        block.name = name.name();
+    }
+    if let Some(z) = table.get("z") {
+        block.base.z = z.number(0.0..=MAX_HEIGHT);
+    } else if let Some(ground) = ground {
+        let steps = block.size.truncate().ceil().min(Vec2::splat(MAX_SAMPLES));
+        let shares = (0..=steps.x as u32).flat_map(|x| {
+            (0..=steps.y as u32).map(move |y| Vec2::new(x as f32, y as f32) / steps - 0.5)
+        });
+        let heights: Vec<_> =
+            shares.filter_map(|it| ground.height(block.point(it).with_z(MAX_HEIGHT))).collect();
+        block.base.z = heights.iter().copied().reduce(f32::min).unwrap_or(0.0);
+        block.size.z += heights.iter().copied().fold(0.0, f32::max) - block.base.z;
+    }
+    block
+}
+
+/// Gives a map its terrain, and puts its start on the ground. `table` is the `[map]`.
+pub(super) fn lay_ground(map: &mut Map, table: &Table, terrain: Option<Arc<Terrain>>) {
+    let z = table.get("start_z").map(|node| node.number(0.0..=MAX_HEIGHT));
+    let Some(terrain) = terrain else { return };
+    match find_ground(&terrain, map.start, z, |_| true) {
+        Some(start) => {
+            map.start = start.position.truncate();
+            map.start_z = start.position.z;
+            map.ceiling = (map.ceiling + terrain.size().z).min(MAX_HEIGHT);
+            map.terrain = Some(terrain);
+        }
+        None => {
+            let node = table.get("start").unwrap_or(&table.node);
+            node.report(off_the_ground(&terrain, "the start", map.start, z));
+        }
+    }
+}
+
+/// The `at` of a spawner, object or portal, on the floor that its `z` names.
+pub(super) fn read_place(table: &Table, size: Vec2, map: Option<&Map>) -> Vec3 {
+    let node = table.need("at");
+    let at = node.point(size);
+    let z = table.get("z").map(|node| node.number(0.0..=MAX_HEIGHT));
+    let is_isolated = table.get("isolated").is_some_and(Node::flag);
+    let Some((map, terrain)) = map.and_then(|map| Some((map, map.terrain.as_ref()?))) else {
+        return at.extend(0.0);
+    };
+    let start = terrain.land(map.start.extend(map.start_z));
+    let found = find_ground(terrain, at, z, |spot| is_isolated || spot.region == start.region);
+    if let Some(spot) = found {
+        return spot.position;
+    }
+    if find_ground(terrain, at, z, |_| true).is_some() {
+        node.report(format_args!(
+            "{at} cannot be reached on foot from the start; open a way, or set `isolated = true`"
+        ));
+    } else {
+        node.report(off_the_ground(terrain, "this", at, z));
+    }
+    at.extend(0.0)
+}
+
+/// Without a `z`, the lowest floor.
+fn find_ground(
+    terrain: &Terrain,
+    at: Vec2,
+    z: Option<f32>,
+    wanted: impl Fn(&Spot) -> bool,
+) -> Option<Spot> {
+    let tolerance = terrain.walker().height;
+    let is_on_floor = |spot: &Spot| z.is_none_or(|z| (spot.position.z - z).abs() <= tolerance);
+    let within = |radius| {
+        terrain.nearest(at.extend(z.unwrap_or(0.0)), radius, |it| is_on_floor(it) && wanted(it))
+    };
+    let lowest = within(MAX_SHIFT)?;
+    // On a slope the lowest point is not the nearest.
+    terrain.nearest(at.extend(lowest.position.z), 0.02, |it| {
+        it.region == lowest.region && (it.position.z - lowest.position.z).abs() < tolerance
+    }).or(Some(lowest))
+}
+
+fn off_the_ground(terrain: &Terrain, what: &str, at: Vec2, z: Option<f32>) -> String {
+    let Vec3 { x, y, z } = terrain.land(at.extend(z.unwrap_or(0.0))).position;
+    format!("{what} is off the ground at {at}; the nearest walkable point is [{x:.1}, {y:.1}], at z = {z:.1}")
+}

@@ -1,0 +1,72 @@
+//! How an NPC gets somewhere on a map with terrain.
+
+use fangate_map_messages::Motion;
+use fangate_map_terrain::{Route, Spot, Terrain};
+use glam::Vec3;
+
+use super::body::{Body, STEP_SECONDS};
+use crate::space::paths::{Need, PathError};
+use crate::task::context::Context;
+
+/// A route is renewed when its goal has moved by this share of the distance to it.
+const STALE_SHARE: f32 = 0.2;
+/// A goal that has moved less than this is the same goal.
+const SAME_GOAL: f32 = 0.05;
+
+/// A route, with the point for which it was found.
+pub(crate) struct Journey {
+    goal: Vec3,
+    route: Route,
+}
+
+/// Takes one step toward `goal`. False, and standing, if it is as near as it can ever get.
+pub(super) fn step(body: &mut Body, goal: Vec3, speed: f32, terrain: &Terrain, cx: &mut Context) -> bool {
+    let from = body.motion.position;
+    // A teleport or a push ends a journey.
+    body.journey.take_if(|journey| journey.route.here().position != from);
+    let is_current = body.journey.as_ref().is_some_and(|journey| {
+        let slack = if journey.route.is_finished() { 0.0 } else { STALE_SHARE * from.distance(goal) };
+        journey.goal.distance(goal) <= slack.max(SAME_GOAL)
+    });
+    if !is_current {
+        match plan(body, goal, terrain, cx) {
+            Ok(route) => body.journey = Some(Box::new(Journey { goal, route })),
+            Err(PathError::Busy) if is_under_way(body) => {}
+            Err(error) => {
+                body.halt(cx);
+                return error == PathError::Busy;
+            }
+        }
+    }
+    let Some(journey) = body.journey.as_mut().filter(|it| !it.route.is_finished()) else {
+        body.halt(cx);
+        return false;
+    };
+    let position = journey.route.advance(terrain, speed * STEP_SECONDS);
+    let way = (position - from).truncate();
+    let heading = if way.length_squared() > 1e-6 { way.to_angle() } else { body.motion.heading };
+    body.glide_to(Motion { position, heading, speed, facing: heading }, cx);
+    true
+}
+
+fn is_under_way(body: &Body) -> bool {
+    body.journey.as_ref().is_some_and(|journey| !journey.route.is_finished())
+}
+
+fn plan(body: &Body, goal: Vec3, terrain: &Terrain, cx: &mut Context) -> Result<Route, PathError> {
+    let ends = [own_spot(body, terrain), terrain.spot_under(goal).ok_or(PathError::Unreachable)?];
+    let need = if is_under_way(body) { Need::Better } else { Need::First };
+    cx.local.paths.route(terrain, ends, need, cx.tick, &mut cx.local.stats)
+}
+
+fn own_spot(body: &Body, terrain: &Terrain) -> Spot {
+    let position = body.motion.position;
+    let known = body.journey.as_ref().map(|journey| journey.route.here());
+    known.filter(|spot| spot.position == position).unwrap_or_else(|| terrain.land(position))
+}
+
+/// The ground under `target`, if `body` can walk there.
+pub(super) fn reachable_spot(body: &Body, target: Vec3, terrain: &Terrain) -> Option<Vec3> {
+    let spot = terrain.spot_under(target)?;
+    (spot.region == own_spot(body, terrain).region).then_some(spot.position)
+}
