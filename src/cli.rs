@@ -19,6 +19,8 @@ pub enum Command {
     Gateway(Options<GatewaySettings>),
     /// Run the map server
     Map(fangate_map::MapCommand),
+    /// Turn a mesh or a heightmap into a map's terrain, or check a map against its terrain
+    Bake(crate::bake::Bake),
     /// Inspect, reload, drain or upgrade a running server
     Ctl(crate::ctl::Ctl),
     /// Check this host, and print the command that mends each finding

@@ -1,5 +1,6 @@
 //! The `fangate` command. It only dispatches.
 
+mod bake;
 mod cli;
 mod ctl;
 mod doctor;
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
         Command::Token(arguments) => arguments.run(),
         Command::Gateway(options) => fangate_gateway::run(&options),
         Command::Map(arguments) => arguments.run(fangate_map::BundledGame),
+        Command::Bake(arguments) => arguments.run(),
         Command::Ctl(arguments) => arguments.run(),
         Command::Doctor(arguments) => arguments.run(),
         Command::Manual(arguments) => arguments.run(),

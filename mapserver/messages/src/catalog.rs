@@ -20,6 +20,8 @@ pub struct Catalog {
     pub creatures: Vec<Archetype>,
     pub skills: Vec<Skill>,
     pub statuses: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terrain: Option<Terrain>,
 }
 
 impl Catalog {
@@ -60,6 +62,42 @@ pub struct Portal {
     pub at: [f32; 2],
     pub radius: f32,
     pub to: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub z: Option<f32>,
+}
+
+/// The body whose moves the server accepts, and the geometry, unless that is too large to send.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Terrain {
+    pub radius: f32,
+    pub height: f32,
+    pub step: f32,
+    pub slope: f32,
+    pub jump: f32,
+    pub gravity: f32,
+    pub offset: [f32; 3],
+    pub checksum: Option<u32>,
+    pub boxes: Option<Vec<Block>>,
+    pub mesh: Option<Mesh>,
+}
+
+/// A wall or a box. `at` is the centre of its bottom face.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Block {
+    pub name: String,
+    pub at: [f32; 3],
+    pub size: [f32; 3],
+    pub facing: f32,
+}
+
+/// Triangles, in the map's coordinates.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Mesh {
+    pub vertices: Vec<[f32; 3]>,
+    pub triangles: Vec<[u32; 3]>,
 }
 
 /// A side in the fight.

@@ -42,6 +42,8 @@ pub use crate::clock::stopwatch;
 use crate::links::Links;
 use crate::server::Server;
 use crate::settings::MapSettings;
+#[doc(hidden)]
+pub use crate::values::{read_asset, read_content_files};
 
 /// A commented `map.toml` that suits the gateway which `fangate init` sets up.
 #[doc(hidden)]

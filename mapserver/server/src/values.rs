@@ -6,10 +6,11 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use fangate_config::{Toml, Value, read_text, text_of};
-use fangate_map_world::{Broadcast, Culling, SettingsError, Source, WorkAhead};
+use fangate_map_world::{Broadcast, Content, Culling, SettingsError, Source, WorkAhead};
 
 const UNIX: &str = "unix:";
 const BUILTIN: &str = "builtin:";
+const MAX_ASSET_BYTES: u64 = 1 << 30;
 
 /// `host:port` or `unix:PATH`.
 #[derive(Clone, Debug)]
@@ -61,7 +62,13 @@ pub(crate) enum ContentFile {
 impl ContentFile {
     pub fn load(&self) -> anyhow::Result<Source> {
         match self {
-            Self::Path(path) => Ok(Source::new(path.display().to_string(), read_text(path)?)),
+            Self::Path(path) => {
+                let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+                let beside = move |name: &str| {
+                    read_asset(&folder.join(name)).map_err(|it| format!("{it:#}"))
+                };
+                Ok(Source::new(path.display().to_string(), read_text(path)?).with_files(beside))
+            }
             Self::Builtin(name) => Source::builtin(name).with_context(|| {
                 let known: Vec<_> = Source::builtin_names().collect();
                 format!(
@@ -71,6 +78,26 @@ impl ContentFile {
             }),
         }
     }
+}
+
+/// Reads files as the setting `content` does, for `fangate bake`.
+pub fn read_content_files(names: &[PathBuf]) -> anyhow::Result<Content> {
+    let file = |path: &PathBuf| match path.to_str().filter(|name| name.starts_with(BUILTIN)) {
+        Some(name) => ContentFile::Builtin(name.to_owned()),
+        None => ContentFile::Path(path.clone()),
+    };
+    let sources: anyhow::Result<Vec<_>> = names.iter().map(|name| file(name).load()).collect();
+    Ok(Content::parse(&sources?)?)
+}
+
+/// Reads a mesh or a baked terrain, unless it is past the limit on their size.
+pub fn read_asset(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let name = path.display();
+    let facts = std::fs::metadata(path).with_context(|| format!("cannot read {name}"))?;
+    let bytes = facts.len();
+    anyhow::ensure!(facts.is_file(), "{name} is not a file");
+    anyhow::ensure!(bytes <= MAX_ASSET_BYTES, "{name} has {bytes} bytes, and the limit is 1 GiB");
+    std::fs::read(path).with_context(|| format!("cannot read {name}"))
 }
 
 impl Value for ContentFile {

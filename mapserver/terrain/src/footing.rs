@@ -64,7 +64,15 @@ pub struct Footing {
 impl Footing {
     fn standing(at: Vec3, walker: &Walker, now: f64) -> Self {
         let apex = at.z + walker.jump + HEIGHT_SLACK;
-        Self { apex, began: now, flown: 0.0, cap: apex, ground: Some(at.z), is_sliding: false, last_stand: at }
+        Self {
+            apex,
+            began: now,
+            flown: 0.0,
+            cap: apex,
+            ground: Some(at.z),
+            is_sliding: false,
+            last_stand: at,
+        }
     }
 
     /// Whether it has no ground within a jump below it.
@@ -110,7 +118,13 @@ impl Terrain {
     }
 
     /// Checks a move between two finite points. Its cost grows with its length, so bound that first.
-    pub fn check_move(&self, footing: &Footing, from: Vec3, to: Vec3, pace: Pace) -> Option<Accepted> {
+    pub fn check_move(
+        &self,
+        footing: &Footing,
+        from: Vec3,
+        to: Vec3,
+        pace: Pace,
+    ) -> Option<Accepted> {
         let below = self.below(to);
         let lifted = below.filter(|it| it.is_walkable && it.z > to.z);
         let to = lifted.map_or(to, |ground| to.with_z(ground.z));

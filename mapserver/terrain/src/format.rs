@@ -102,7 +102,10 @@ impl Terrain {
         );
         let (body, checksum) = bytes.split_last_chunk().expect("it holds a version");
         let checksum = u32::from_le_bytes(*checksum);
-        require!(crc32fast::hash(body) == checksum, "the file is damaged or cut short; bake or copy it again");
+        require!(
+            crc32fast::hash(body) == checksum,
+            "the file is damaged or cut short; bake or copy it again"
+        );
         let mut reader = Reader(body);
         reader.bytes::<12>()?;
         let [radius, height, step, slope, jump, gravity, cell] = reader.floats()?;
@@ -135,6 +138,7 @@ fn read_block(reader: &mut Reader) -> Result<Block, Error> {
     let base = reader.floats()?.into();
     let size = reader.floats()?.into();
     let [facing] = reader.floats()?;
-    let name = reader.list("bytes in a name", MAX_NAME_BYTES, |it| it.bytes().map(|[byte]| byte))?;
+    let name =
+        reader.list("bytes in a name", MAX_NAME_BYTES, |it| it.bytes().map(|[byte]| byte))?;
     Ok(Block { name: String::from_utf8_lossy(&name).into_owned(), base, size, facing })
 }

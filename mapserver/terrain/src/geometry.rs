@@ -29,7 +29,12 @@ impl Mesh {
     }
 
     /// Ground of this `size` with a vertex at each column and row, counted from the origin.
-    pub fn heightfield(columns: u32, rows: u32, size: Vec2, height: impl Fn(u32, u32) -> f32) -> Self {
+    pub fn heightfield(
+        columns: u32,
+        rows: u32,
+        size: Vec2,
+        height: impl Fn(u32, u32) -> f32,
+    ) -> Self {
         assert!(columns >= 2 && rows >= 2, "a heightfield has four corners");
         let last = Vec2::new(columns as f32, rows as f32) - 1.0;
         let mut mesh = Self::default();
@@ -56,7 +61,10 @@ impl Mesh {
             require!(vertex.is_finite(), "vertex {} is not finite: {vertex}", index + 1);
         }
         for corner in self.triangles.as_flattened() {
-            require!((*corner as usize) < vertices, "a triangle uses vertex {corner} of {vertices}");
+            require!(
+                (*corner as usize) < vertices,
+                "a triangle uses vertex {corner} of {vertices}"
+            );
         }
         let has_area = self.corners().any(|corners| has_area(&corners));
         require!(has_area, "the mesh is degenerate: none of its {count} triangles has an area");
@@ -111,9 +119,11 @@ impl Block {
     }
 
     fn corners(&self) -> impl Iterator<Item = [Vec3; 3]> {
-        let low = [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|it| self.point(it.into()));
+        let low =
+            [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|it| self.point(it.into()));
         let high = low.map(|corner| corner + Vec3::Z * self.size.z);
-        let sides = [[0, 1], [1, 2], [2, 3], [3, 0]].map(|[a, b]| [low[a], low[b], high[b], high[a]]);
+        let sides =
+            [[0, 1], [1, 2], [2, 3], [3, 0]].map(|[a, b]| [low[a], low[b], high[b], high[a]]);
         let faces = sides.into_iter().chain([high, [low[3], low[2], low[1], low[0]]]);
         faces.flat_map(|[a, b, c, d]| [[a, b, c], [a, c, d]])
     }
@@ -152,7 +162,10 @@ impl Geometry {
         let least = self.mesh.corners().flatten().fold(Vec3::MAX, Vec3::min);
         require!(least.min_element() >= 0.0, "the mesh reaches {least}, which is below zero");
         let blocks = self.blocks.len();
-        require!(blocks <= MAX_BLOCKS, "there are {blocks} walls and boxes; use at most {MAX_BLOCKS}");
+        require!(
+            blocks <= MAX_BLOCKS,
+            "there are {blocks} walls and boxes; use at most {MAX_BLOCKS}"
+        );
         for (index, Block { name, base, size, facing }) in self.blocks.iter().enumerate() {
             let is_placed = base.abs().cmple(MAX_SIZE).all() && facing.is_finite();
             let has_size = size.cmpgt(Vec3::ZERO).all() && size.cmple(2.0 * MAX_SIZE).all();

@@ -58,14 +58,22 @@ mod absent {
 
     impl Index {
         pub fn new(_: impl Iterator<Item = (Vec3, Vec3)>) -> Result<Self, Error> {
-            Err(Error("this program was built without terrain; turn on the Cargo feature `terrain`".into()))
+            Err(Error(
+                "this program was built without terrain; turn on the Cargo feature `terrain`"
+                    .into(),
+            ))
         }
 
         pub fn near(&self, _: Vec3, _: Vec3, _: impl FnMut(u32)) {
             match *self {}
         }
 
-        pub fn first(&self, _: Vec3, _: Vec3, _: impl Fn(u32) -> Option<f32>) -> Option<(u32, f32)> {
+        pub fn first(
+            &self,
+            _: Vec3,
+            _: Vec3,
+            _: impl Fn(u32) -> Option<f32>,
+        ) -> Option<(u32, f32)> {
             match *self {}
         }
     }

@@ -20,18 +20,21 @@ impl Terrain {
         let pixels = (size.truncate() / metres).round().max(Vec2::ONE).as_uvec2();
         let areas = &self.patches.region_areas;
         let largest = (0..areas.len()).max_by(|a, b| areas[*a].total_cmp(&areas[*b])).unwrap_or(0);
-        let main = start.map_or(largest as u32, |it| self.patches.regions[self.land(it).patch as usize]);
+        let main =
+            start.map_or(largest as u32, |it| self.patches.regions[self.land(it).patch as usize]);
         let mut colours = Vec::new();
         for row in (0..pixels.y).rev() {
             for column in 0..pixels.x {
-                let colour = self.colour_at((Vec2::new(column as f32, row as f32) + 0.5) * metres, main);
+                let colour =
+                    self.colour_at((Vec2::new(column as f32, row as f32) + 0.5) * metres, main);
                 colours.extend(colour.to_array().map(|band| band as u8));
             }
         }
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, pixels.x, pixels.y);
         encoder.set_color(png::ColorType::Rgb);
-        let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(&colours));
+        let written =
+            encoder.write_header().and_then(|mut writer| writer.write_image_data(&colours));
         written.expect("the pixels fit the header, and memory takes any bytes");
         file
     }

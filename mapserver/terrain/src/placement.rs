@@ -39,7 +39,12 @@ impl Terrain {
     }
 
     /// The nearest spot that is `wanted`, among those within `radius` as seen from above.
-    pub fn nearest(&self, point: Vec3, radius: f32, wanted: impl Fn(&Spot) -> bool) -> Option<Spot> {
+    pub fn nearest(
+        &self,
+        point: Vec3,
+        radius: f32,
+        wanted: impl Fn(&Spot) -> bool,
+    ) -> Option<Spot> {
         let mut candidates = Vec::new();
         for patch in self.patches.near(point.truncate(), radius) {
             let at = self.clamp_to(patch, point.truncate());
@@ -100,7 +105,12 @@ impl Terrain {
     }
 
     /// Like [`Self::slide`]. `leave` gets each patch that is left, with the point at which it is.
-    pub(crate) fn trace(&self, from: Spot, to: Vec2, mut leave: impl FnMut(u32, Vec2)) -> (u32, Vec2) {
+    pub(crate) fn trace(
+        &self,
+        from: Spot,
+        to: Vec2,
+        mut leave: impl FnMut(u32, Vec2),
+    ) -> (u32, Vec2) {
         let start = from.position.truncate();
         let way = to - start;
         let mut patch = from.patch;
@@ -111,7 +121,8 @@ impl Terrain {
         for _ in 0..self.patches.all.len() {
             let (least, most) = self.patches.bounds(patch);
             let border = Vec2::select(way.cmpgt(Vec2::ZERO), most, least);
-            let shares = Vec2::select(way.cmpeq(Vec2::ZERO), Vec2::INFINITY, (border - start) / way);
+            let shares =
+                Vec2::select(way.cmpeq(Vec2::ZERO), Vec2::INFINITY, (border - start) / way);
             let axis = usize::from(shares.y < shares.x);
             if shares[axis] >= 1.0 {
                 break;

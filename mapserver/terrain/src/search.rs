@@ -44,7 +44,13 @@ impl Search {
     }
 
     /// Finds a route with at most about `most_work`. It ends, since it closes each patch once.
-    pub fn route(&mut self, terrain: &Terrain, from: Spot, to: Spot, most_work: u32) -> Result<Route, NoRoute> {
+    pub fn route(
+        &mut self,
+        terrain: &Terrain,
+        from: Spot,
+        to: Spot,
+        most_work: u32,
+    ) -> Result<Route, NoRoute> {
         self.work = 0;
         if from.region != to.region {
             return Err(NoRoute::Unreachable);

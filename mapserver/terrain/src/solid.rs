@@ -104,7 +104,8 @@ impl Solid {
             return None;
         }
         let way = to.as_dvec3() - from.as_dvec3();
-        let share = |index: u32| self.triangles[index as usize].crossing(from, way).map(|it| it as f32);
+        let share =
+            |index: u32| self.triangles[index as usize].crossing(from, way).map(|it| it as f32);
         let (index, share) = self.index.first(from, to - from, share)?;
         let triangle = &self.triangles[index as usize];
         let point = from.lerp(to, share);
@@ -145,7 +146,8 @@ impl Solid {
             let z = feet.z + top as f32;
             let middle = feet + (corners.iter().sum::<DVec3>() / corners.len() as f64).as_vec3();
             // The faces between stacked boxes, and floors behind a wall, are no footholds.
-            let is_open = || self.ray(feet + Vec3::Z * walker.head(), middle + Vec3::Z * 0.05).is_none();
+            let is_open =
+                || self.ray(feet + Vec3::Z * walker.head(), middle + Vec3::Z * 0.05).is_none();
             if highest.is_none_or(|highest| z > highest) && is_open() {
                 highest = Some(z);
             }

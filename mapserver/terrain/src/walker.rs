@@ -25,7 +25,15 @@ pub struct Walker {
 
 impl Default for Walker {
     fn default() -> Self {
-        Self { radius: 0.4, height: 1.8, step: 0.5, slope: 45.0, jump: 1.2, gravity: 9.81, cell: 0.2 }
+        Self {
+            radius: 0.4,
+            height: 1.8,
+            step: 0.5,
+            slope: 45.0,
+            jump: 1.2,
+            gravity: 9.81,
+            cell: 0.2,
+        }
     }
 }
 

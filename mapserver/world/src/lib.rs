@@ -43,6 +43,7 @@ pub use rules::hooks::{Rules, Victim};
 pub use rules::login::{Admission, Login};
 pub use rules::service::{Service, ServiceContext, Services};
 pub use settings::{Broadcast, Culling, Settings, SettingsError, WorkAhead};
+pub use space::paths::PathError;
 pub use stats::Stats;
 pub use world::World;
 pub use world::builder::WorldBuilder;

@@ -49,6 +49,8 @@ counters! {
     link_bytes: "Bytes of commands for gateways.",
     poses_ready: "Needed poses that were ready.",
     poses_computed: "Needed poses that had to be computed on the spot.",
+    path_searches: "Searches for a path round terrain.",
+    paths_deferred: "Searches that were put off because the tick's budget for them was spent.",
     births_refused: "Creatures that were not made because of `max_creatures`.",
     transfers_in: "Characters that came through a portal.",
     transfers_out: "Characters that left through a portal.",

@@ -71,7 +71,8 @@ pub(crate) fn bake(
                 && leads_to(exit, &all[last.to as usize])
             {
                 last.end += 1;
-            } else if let Some(index) = tiles[next].patches.iter().position(|it| leads_to(exit, it)) {
+            } else if let Some(index) = tiles[next].patches.iter().position(|it| leads_to(exit, it))
+            {
                 let to = firsts[next] + index as u32;
                 joins.push(Join { from, to, axis: exit.axis, first: along, end: along + 1 });
             }
@@ -109,7 +110,8 @@ fn bake_tiles(
             let place = UVec2::new(index as u32 % counts.x, index as u32 / counts.x);
             let tile = Tile::bake(solid, walker, place * TILE_CELLS)?;
             require!(
-                patches.fetch_add(tile.patches.len(), Ordering::Relaxed) + tile.patches.len() <= MAX_PATCHES,
+                patches.fetch_add(tile.patches.len(), Ordering::Relaxed) + tile.patches.len()
+                    <= MAX_PATCHES,
                 "the walkable ground needs more than {MAX_PATCHES} patches; use a larger `cell`"
             );
             tiles.push((index, tile));

@@ -90,14 +90,17 @@ fn find_floors(
         return Ok(None);
     }
     let aabb = Aabb3d { min: [0.0; 3].into(), max: [side, top, side].into() };
-    let mut field = HeightfieldBuilder { aabb, cell_size: walker.cell, cell_height: LEVEL }.build()?;
+    let mut field =
+        HeightfieldBuilder { aabb, cell_size: walker.cell, cell_height: LEVEL }.build()?;
     // A level is added for the rounding of the two heights.
     let climb = (walker.step / LEVEL).round() as u16 + 1;
     let height = (walker.height / LEVEL).round() as u16 - 1;
     for index in near {
         let triangle = &solid.triangles[index as usize];
-        let corners = triangle.corners.map(|Vec3 { x, y, z }| [x - corner.x, z, y - corner.y].into());
-        let area = if triangle.is_walkable { AreaType::DEFAULT_WALKABLE } else { AreaType::NOT_WALKABLE };
+        let corners =
+            triangle.corners.map(|Vec3 { x, y, z }| [x - corner.x, z, y - corner.y].into());
+        let area =
+            if triangle.is_walkable { AreaType::DEFAULT_WALKABLE } else { AreaType::NOT_WALKABLE };
         field.rasterize_triangle(corners, area, climb)?;
     }
     field.filter_low_hanging_walkable_obstacles(climb);
@@ -127,7 +130,8 @@ impl Gatherer {
     fn next(&self, span: Span, axis: usize) -> Option<Span> {
         let layer = self.field.spans[span.index].con(DIRECTIONS[axis])?;
         let cell = span.cell + UVec2::AXES[axis];
-        let index = self.field.cell_at(cell.x as u16, cell.y as u16).index() as usize + usize::from(layer);
+        let index =
+            self.field.cell_at(cell.x as u16, cell.y as u16).index() as usize + usize::from(layer);
         let is_on_map = cell[axis] - self.border < self.remaining[axis];
         (is_on_map && self.field.areas[index].is_walkable()).then_some(Span { cell, index })
     }
@@ -169,15 +173,25 @@ impl Gatherer {
     }
 
     /// Takes the floors beyond an edge into `added`, if they all belong in the patch.
-    fn extend(&mut self, edge: &[Span], axis: usize, levels: &mut [u16; 2], added: &mut Vec<Span>) -> bool {
+    fn extend(
+        &mut self,
+        edge: &[Span],
+        axis: usize,
+        levels: &mut [u16; 2],
+        added: &mut Vec<Span>,
+    ) -> bool {
         let [mut low, mut high] = *levels;
         added.clear();
         for span in edge {
             let Some(next) = self.next(*span, axis) else { return false };
-            let follows = |last: &Span| self.next(*last, 1 - axis).is_some_and(|it| it.index == next.index);
+            let follows =
+                |last: &Span| self.next(*last, 1 - axis).is_some_and(|it| it.index == next.index);
             low = low.min(self.level(next));
             high = high.max(self.level(next));
-            if self.is_taken[next.index] || high - low > self.most_levels || !added.last().is_none_or(follows) {
+            if self.is_taken[next.index]
+                || high - low > self.most_levels
+                || !added.last().is_none_or(follows)
+            {
                 return false;
             }
             added.push(next);

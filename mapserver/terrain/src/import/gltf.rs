@@ -15,7 +15,10 @@ use crate::{Error, Mesh, require};
 const COMPRESSIONS: [&str; 4] = ["draco", "meshopt", "quantization", "instancing"];
 
 /// Reads a `.gltf` or `.glb` file. `load` gives the bytes of a file that it names.
-pub fn read_gltf(bytes: &[u8], load: &dyn Fn(&str) -> Result<Vec<u8>, String>) -> Result<Mesh, Error> {
+pub fn read_gltf(
+    bytes: &[u8],
+    load: &dyn Fn(&str) -> Result<Vec<u8>, String>,
+) -> Result<Mesh, Error> {
     let (document, blob) = parse(without_bom(bytes))?;
     let mut blob = blob;
     let mut buffers = Vec::new();
@@ -27,11 +30,15 @@ pub fn read_gltf(bytes: &[u8], load: &dyn Fn(&str) -> Result<Vec<u8>, String>) -
     }
     let mut mesh = Mesh::default();
     let scene = document.default_scene().or_else(|| document.scenes().next());
-    let mut open: Vec<_> = scene.iter().flat_map(|it| it.nodes()).map(|it| (it, Mat4::IDENTITY)).collect();
+    let mut open: Vec<_> =
+        scene.iter().flat_map(|it| it.nodes()).map(|it| (it, Mat4::IDENTITY)).collect();
     let mut is_seen = vec![false; document.nodes().len()];
     while let Some((node, parent)) = open.pop() {
         let index = node.index();
-        require!(!std::mem::replace(&mut is_seen[index], true), "node {index} has two parents, or is its own");
+        require!(
+            !std::mem::replace(&mut is_seen[index], true),
+            "node {index} has two parents, or is its own"
+        );
         let transform = parent * Mat4::from_cols_array_2d(&node.transform().matrix());
         for primitive in node.mesh().iter().flat_map(gltf::Mesh::primitives) {
             add_primitive(&primitive, transform, &buffers, &mut mesh)?;
@@ -58,12 +65,18 @@ fn parse(bytes: &[u8]) -> Result<(Document, Option<Vec<u8>>), Error> {
     // The crate's own validation uses these indices before it checks them.
     let primitives = root.meshes.iter().flat_map(|mesh| &mesh.primitives);
     for accessor in primitives.flat_map(|it| it.attributes.values()).map(|it| it.value()) {
-        require!(accessor < root.accessors.len(), "a mesh uses accessor {accessor}, which is missing");
+        require!(
+            accessor < root.accessors.len(),
+            "a mesh uses accessor {accessor}, which is missing"
+        );
     }
     Ok((Document::from_json(root).map_err(invalid)?, blob))
 }
 
-fn read_buffer(uri: &str, load: &dyn Fn(&str) -> Result<Vec<u8>, String>) -> Result<Vec<u8>, String> {
+fn read_buffer(
+    uri: &str,
+    load: &dyn Fn(&str) -> Result<Vec<u8>, String>,
+) -> Result<Vec<u8>, String> {
     match uri.strip_prefix("data:").and_then(|data| data.split_once(";base64,")) {
         Some((_, text)) => base64::engine::general_purpose::STANDARD
             .decode(text)
@@ -81,14 +94,22 @@ fn check_accessor(accessor: &Accessor, types: &[DataType], shape: Dimensions) ->
                 && view.stride().is_none_or(|stride| stride >= accessor.size())
         });
     require!(
-        is_plain && accessor.count() > 0 && types.contains(&accessor.data_type()) && accessor.dimensions() == shape,
+        is_plain
+            && accessor.count() > 0
+            && types.contains(&accessor.data_type())
+            && accessor.dimensions() == shape,
         "accessor {} is empty, sparse or of the wrong type",
         accessor.index()
     );
     Ok(())
 }
 
-fn add_primitive(primitive: &Primitive, transform: Mat4, buffers: &[Vec<u8>], mesh: &mut Mesh) -> Result<(), Error> {
+fn add_primitive(
+    primitive: &Primitive,
+    transform: Mat4,
+    buffers: &[Vec<u8>],
+    mesh: &mut Mesh,
+) -> Result<(), Error> {
     let mode = primitive.mode();
     let has_faces = matches!(mode, Mode::Triangles | Mode::TriangleStrip | Mode::TriangleFan);
     let Some(positions) = primitive.get(&Semantic::Positions).filter(|_| has_faces) else {
@@ -103,7 +124,11 @@ fn add_primitive(primitive: &Primitive, transform: Mat4, buffers: &[Vec<u8>], me
     let reader = primitive.reader(|buffer| buffers.get(buffer.index()).map(Vec::as_slice));
     let indices: Vec<u32> = match primitive.indices() {
         Some(accessor) => {
-            check_accessor(&accessor, &[DataType::U8, DataType::U16, DataType::U32], Dimensions::Scalar)?;
+            check_accessor(
+                &accessor,
+                &[DataType::U8, DataType::U16, DataType::U32],
+                Dimensions::Scalar,
+            )?;
             reader.read_indices().ok_or_else(short)?.into_u32().collect()
         }
         None => (0..count as u32).collect(),

@@ -13,8 +13,14 @@ pub fn read_heightmap(bytes: &[u8], spacing: f32, white: f32) -> Result<Mesh, Er
     decoder.set_transformations(png::Transformations::EXPAND);
     let mut reader = decoder.read_info().map_err(invalid)?;
     let (columns, rows) = reader.info().size();
-    require!(columns >= 2 && rows >= 2, "the image has {columns} by {rows} pixels; use at least 2 by 2");
-    check_counts(columns as usize * rows as usize, 2 * (columns as usize - 1) * (rows as usize - 1))?;
+    require!(
+        columns >= 2 && rows >= 2,
+        "the image has {columns} by {rows} pixels; use at least 2 by 2"
+    );
+    check_counts(
+        columns as usize * rows as usize,
+        2 * (columns as usize - 1) * (rows as usize - 1),
+    )?;
     let mut pixels = vec![0; reader.output_buffer_size().unwrap_or_default()];
     let frame = reader.next_frame(&mut pixels).map_err(invalid)?;
     require!((frame.width, frame.height) == (columns, rows), "the image is animated");

@@ -25,7 +25,8 @@ impl Mesh {
     #[must_use]
     pub fn converted(mut self, up: Up, metres_per_unit: f32) -> Self {
         for vertex in &mut self.vertices {
-            let turned = if up == Up::Y { Vec3::new(vertex.x, -vertex.z, vertex.y) } else { *vertex };
+            let turned =
+                if up == Up::Y { Vec3::new(vertex.x, -vertex.z, vertex.y) } else { *vertex };
             *vertex = turned * metres_per_unit;
         }
         self

@@ -29,7 +29,8 @@ pub fn read_obj(bytes: &[u8]) -> Result<Mesh, Error> {
         kept.extend_from_slice(line);
         kept.push(b'\n');
     }
-    let options = tobj::LoadOptions { ignore_points: true, ignore_lines: true, ..Default::default() };
+    let options =
+        tobj::LoadOptions { ignore_points: true, ignore_lines: true, ..Default::default() };
     let (models, _) = tobj::load_obj_buf(&mut &kept[..], &options, |_| Ok(Default::default()))
         .map_err(|error| Error(format!("this is not a valid OBJ file: {error}")))?;
     let mut mesh = Mesh::default();
@@ -60,7 +61,8 @@ fn add_face(mut face: Vec<u32>, mesh: &mut Mesh) {
     let normal: Vec3 = face.windows(2).map(|pair| place(pair[0]).cross(place(pair[1]))).sum();
     let normal = normal.normalize_or(Vec3::Z);
     let across = normal.any_orthonormal_vector();
-    let flat = |index: u32| Vec2::new(place(index).dot(across), place(index).dot(normal.cross(across)));
+    let flat =
+        |index: u32| Vec2::new(place(index).dot(across), place(index).dot(normal.cross(across)));
     while face.len() >= 3 {
         let ear = |at: usize| [at + face.len() - 1, at, at + 1].map(|it| face[it % face.len()]);
         let is_ear = |at: &usize| {

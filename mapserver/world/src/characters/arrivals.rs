@@ -101,8 +101,8 @@ impl CharacterRegistry {
         };
         let map = &self.shared.env.content.map;
         let position = match newcomer.position {
-            Some(point) => map.clamp(point.extend(0.0)),
-            None => map.scatter(map.start, map.start_radius, &mut self.random),
+            Some(point) => map.arrival_point(point),
+            None => map.start_point(&mut self.random),
         };
         let archetype = newcomer.archetype;
         let parent = Parent::User(user.clone(), Box::new(newcomer));

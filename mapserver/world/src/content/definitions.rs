@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use fangate_map_messages::catalog::Volume;
+use fangate_map_terrain::Terrain;
 use glam::{Quat, Vec2, Vec3};
 
 use crate::geometry::Cylinder;
@@ -40,8 +41,9 @@ impl Content {
 
     /// One line for people, which counts what the content holds.
     pub fn summary(&self) -> String {
+        let terrain = self.map.terrain.as_ref().map(|it| format!("; terrain of {}", it.summary()));
         format!(
-            "map {}, {} by {} m: {} creatures, {} skills, {} spawners, {} objects, {} portals",
+            "map {}, {} by {} m: {} creatures, {} skills, {} spawners, {} objects, {} portals{}",
             self.map.name,
             self.map.size.x,
             self.map.size.y,
@@ -49,7 +51,8 @@ impl Content {
             self.skills.len(),
             self.spawners.len(),
             self.objects.len(),
-            self.portals.len()
+            self.portals.len(),
+            terrain.unwrap_or_default()
         )
     }
 
@@ -160,6 +163,7 @@ pub(crate) struct Map {
     pub size: Vec2,
     pub ceiling: f32,
     pub start: Vec2,
+    pub start_z: f32,
     pub start_radius: f32,
     pub player: u16,
     /// The further creatures that players may be.
@@ -173,6 +177,8 @@ pub(crate) struct Map {
     pub is_instanced: bool,
     /// The factions that new players join in turn.
     pub teams: Vec<u8>,
+    /// `None` for a flat map.
+    pub terrain: Option<Arc<Terrain>>,
 }
 
 impl Map {
@@ -183,12 +189,6 @@ impl Map {
     /// The nearest point that is over the map and not under the ground.
     pub fn clamp(&self, point: Vec3) -> Vec3 {
         point.max(Vec3::ZERO).min(self.size.extend(fangate_map_messages::MAX_HEIGHT))
-    }
-
-    /// A point on the ground, anywhere within `radius` of `centre`.
-    pub fn scatter(&self, centre: Vec2, radius: f32, random: &mut fastrand::Rng) -> Vec3 {
-        let direction = Vec2::from_angle(random.f32() * std::f32::consts::TAU);
-        self.clamp((centre + direction * radius * random.f32().sqrt()).extend(0.0))
     }
 }
 
@@ -225,6 +225,7 @@ pub(crate) struct Skill {
     pub display_name: String,
     pub cooldown: u32,
     pub ammo: u32,
+    pub through_terrain: bool,
     pub times: Vec<TargetingTime>,
 }
 
@@ -386,7 +387,7 @@ pub(crate) struct Keyframe {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Placement {
     pub archetype: u16,
-    pub at: Vec2,
+    pub at: Vec3,
     pub facing: f32,
 }
 
@@ -401,6 +402,8 @@ pub(crate) struct Spawner {
 #[derive(Clone, Debug)]
 pub(crate) struct Portal {
     pub at: Vec2,
+    /// The height of its floor. Present exactly when the map has terrain.
+    pub z: Option<f32>,
     pub radius: f32,
     /// The address of another backend.
     pub to: String,

@@ -32,6 +32,13 @@ impl Map {
         }
     }
 
+    /// Where a body ends that is pushed along the ground toward `to`. Walls and edges stop it.
+    pub fn slide(&self, from: Vec3, to: Vec3) -> Vec3 {
+        let to = self.clamp(to);
+        let Some(terrain) = &self.terrain else { return to };
+        terrain.spot_under(from).map_or(from, |spot| terrain.slide(spot, to.truncate()).position)
+    }
+
     /// A point on the ground within `radius` of `centre`, and which can be reached from there.
     pub fn scatter(&self, centre: Vec3, radius: f32, random: &mut fastrand::Rng) -> Vec3 {
         if let Some(terrain) = &self.terrain {

@@ -4,11 +4,13 @@
 mod builtin;
 mod definitions;
 mod game_keys;
+mod ground;
 mod names;
 mod problems;
 mod read_creatures;
 mod read_map;
 mod read_skills;
+mod read_terrain;
 mod reader;
 mod references;
 mod source;

@@ -84,6 +84,10 @@ impl Mistakes {
         self.add(mistake, Location { offset, path: String::new() });
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.borrow().is_empty()
+    }
+
     /// Fails with all that were added, if any was.
     pub fn check(&self, sources: &[Source]) -> Result<(), ContentError> {
         let mistakes = self.0.take();

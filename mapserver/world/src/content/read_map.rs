@@ -14,6 +14,7 @@ use super::names::NameList;
 use super::problems::{ContentError, Mistakes, line_at, lookalike_in};
 use super::read_creatures::{read_archetype, read_skeleton, spawner_archetype};
 use super::read_skills::{read_skill, read_status};
+use super::read_terrain::{lay_ground, read_place, read_terrain};
 use super::reader::{Node, Table};
 use super::references::Names;
 use super::source::Source;
@@ -101,15 +102,20 @@ fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {
         kind.map_or_else(unread, |kind| read_archetype(name, kind, node, names, &skeletons))
     }));
     let map = read_map(files, names);
+    let ground = map.as_ref();
     let size = map.as_ref().map_or(Vec2::splat(MAX_COORDINATE), |map| map.size);
     let placed = |key, most| files.iter().flat_map(move |file| file.list(key, most));
     Some(Content {
         factions: read_factions(&factions, names),
         statuses: statuses.iter().map(|(name, node)| read_status(name, node)).collect(),
         skills: skills.iter().map(|(name, node)| read_skill(name, node, names)).collect(),
-        spawners: placed("spawners", MAX_PLACED).map(|it| read_spawner(&it, size, names)).collect(),
-        objects: placed("objects", MAX_PLACED).map(|it| place(&it.table(), size, names)).collect(),
-        portals: placed("portals", MAX_PORTALS).map(|it| read_portal(&it, size)).collect(),
+        spawners: placed("spawners", MAX_PLACED)
+            .map(|it| read_spawner(&it, size, ground, names))
+            .collect(),
+        objects: placed("objects", MAX_PLACED)
+            .map(|it| place(&it.table(), size, ground, names))
+            .collect(),
+        portals: placed("portals", MAX_PORTALS).map(|it| read_portal(&it, size, ground)).collect(),
         largest_bound: archetypes.iter().map(|it| it.bound).fold(0.0, f32::max),
         largest_reach: archetypes.iter().map(|it| it.reach).fold(0.0, f32::max),
         game: Vec::new(),
@@ -187,7 +193,7 @@ fn read_map(files: &[Table], names: &Names) -> Option<Map> {
     }
     let table = maps.first()?.table();
     let size = Vec2::from(table.need("size").numbers([(); 2].map(|()| 1.0..=MAX_COORDINATE)));
-    Some(Map {
+    let mut map = Map {
         name: table.need("name").name(),
         size,
         ceiling: table.number_or("ceiling", 4.0, 0.0..=MAX_HEIGHT),
@@ -202,28 +208,32 @@ fn read_map(files: &[Table], names: &Names) -> Option<Map> {
         display_name: table.display_name(),
         is_instanced: table.get("instanced").is_some_and(Node::flag),
         teams: table.list("teams", MAX_FACTIONS).iter().map(|team| names.faction(team)).collect(),
-    })
+        start_z: 0.0,
+        terrain: None,
+    };
+    lay_ground(&mut map, &table, read_terrain(files, size));
+    Some(map)
 }
 
-fn place(table: &Table, size: Vec2, names: &Names) -> Placement {
+fn place(table: &Table, size: Vec2, map: Option<&Map>, names: &Names) -> Placement {
     Placement {
         archetype: names.creature(&table.need("creature"), &Kind::PLACEABLE),
-        at: table.need("at").point(size),
+        at: read_place(table, size, map),
         facing: table.get("facing").map_or(0.0, Node::angle),
     }
 }
 
-fn read_spawner(node: &Node, size: Vec2, names: &Names) -> Spawner {
+fn read_spawner(node: &Node, size: Vec2, map: Option<&Map>, names: &Names) -> Spawner {
     let table = node.table();
     Spawner {
-        placement: place(&table, size, names),
+        placement: place(&table, size, map, names),
         count: table.integer_or("count", 1, 1..=100_000),
         radius: table.number_or("radius", 0.0, 0.0..=MAX_COORDINATE),
         respawn: table.get("respawn").map_or(10 * TICKS_PER_SECOND, Node::ticks),
     }
 }
 
-fn read_portal(node: &Node, size: Vec2) -> Portal {
+fn read_portal(node: &Node, size: Vec2, map: Option<&Map>) -> Portal {
     let table = node.table();
     let to = table.need("to");
     let address = to.text();
@@ -235,8 +245,10 @@ fn read_portal(node: &Node, size: Vec2) -> Portal {
             ));
         }
     }
+    let at = read_place(&table, size, map);
     Portal {
-        at: table.need("at").point(size),
+        at: at.truncate(),
+        z: map.is_some_and(|map| map.terrain.is_some()).then_some(at.z),
         radius: table.number_or("radius", 3.0, 0.1..=1000.0),
         to: address.unwrap_or_default().to_owned(),
         arrive: table.get("arrive").map(|point| point.point(Vec2::splat(MAX_COORDINATE))),

@@ -56,6 +56,7 @@ pub(super) fn read_skill(name: &str, node: &Node, names: &Names) -> Skill {
         display_name: table.display_name(),
         cooldown: table.get("cooldown").map_or(0, Node::ticks),
         ammo: table.integer_or("ammo", 0, 0..=MAX_AMMO),
+        through_terrain: table.get("through_terrain").is_some_and(Node::flag),
         times,
     }
 }

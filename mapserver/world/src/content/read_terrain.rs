@@ -14,11 +14,8 @@ const MAX_SHIFT: f32 = 1.0;
 /// The most points along each side of a block at which the ground is measured.
 const MAX_SAMPLES: f32 = 64.0;
 
-/// Gives the bytes of a file, from the name of the source that mentions it and the path there.
-pub(super) type LoadFile<'a> = &'a dyn Fn(&str, &str) -> Result<Vec<u8>, String>;
-
 /// `None` for a flat map, and after a mistake.
-pub(super) fn read_terrain(files: &[Table], size: Vec2, load: LoadFile) -> Option<Arc<Terrain>> {
+pub(super) fn read_terrain(files: &[Table], size: Vec2) -> Option<Arc<Terrain>> {
     let nodes: Vec<_> = files.iter().filter_map(|file| file.get("terrain")).collect();
     for extra in nodes.iter().skip(1) {
         extra.report("an earlier file has a [terrain] table too");
@@ -31,7 +28,7 @@ pub(super) fn read_terrain(files: &[Table], size: Vec2, load: LoadFile) -> Optio
             node.report("a baked file has its own value; give this to `fangate bake`");
         }
     }
-    let baked = table.get("file").and_then(|node| read_file(node, size, load));
+    let baked = table.get("file").and_then(|node| read_file(node, size));
     let walls = table.list("walls", MAX_BLOCKS);
     let boxes = table.list("boxes", MAX_BLOCKS);
     let walls = walls.iter().map(|node| read_wall(&node.table(), size, baked.as_ref()));
@@ -51,16 +48,19 @@ pub(super) fn read_terrain(files: &[Table], size: Vec2, load: LoadFile) -> Optio
     terrain.map(Arc::new).inspect_err(|error: &Error| table.node.report(error)).ok()
 }
 
-fn read_file(node: &Node, size: Vec2, load: LoadFile) -> Option<Terrain> {
+fn read_file(node: &Node, size: Vec2) -> Option<Terrain> {
     let path = node.text()?;
     let read = |bytes: Vec<u8>| Terrain::from_bytes(&bytes).map_err(|it| format!("{path}: {it}"));
-    let terrain = load(node.source_name(), path).and_then(read);
+    let terrain = node.source().read_file(path).and_then(read);
     let terrain = terrain.inspect_err(|cause| node.report(cause)).ok()?;
     let mesh = &terrain.geometry().mesh;
     let used = mesh.triangles.as_flattened().iter().map(|index| mesh.vertices[*index as usize]);
     let needed = used.fold(Vec3::ZERO, Vec3::max).truncate();
     if (needed - size).max_element() > 0.01 {
-        node.report(format_args!("this is larger than the map; set its `size` to {}", needed.ceil()));
+        node.report(format_args!(
+            "this is larger than the map; set its `size` to {}",
+            needed.ceil()
+        ));
     }
     Some(terrain)
 }
@@ -160,12 +160,16 @@ fn find_ground(
     };
     let lowest = within(MAX_SHIFT)?;
     // On a slope the lowest point is not the nearest.
-    terrain.nearest(at.extend(lowest.position.z), 0.02, |it| {
-        it.region == lowest.region && (it.position.z - lowest.position.z).abs() < tolerance
-    }).or(Some(lowest))
+    terrain
+        .nearest(at.extend(lowest.position.z), 0.02, |it| {
+            it.region == lowest.region && (it.position.z - lowest.position.z).abs() < tolerance
+        })
+        .or(Some(lowest))
 }
 
 fn off_the_ground(terrain: &Terrain, what: &str, at: Vec2, z: Option<f32>) -> String {
     let Vec3 { x, y, z } = terrain.land(at.extend(z.unwrap_or(0.0))).position;
-    format!("{what} is off the ground at {at}; the nearest walkable point is [{x:.1}, {y:.1}], at z = {z:.1}")
+    format!(
+        "{what} is off the ground at {at}; the nearest walkable point is [{x:.1}, {y:.1}], at z = {z:.1}"
+    )
 }

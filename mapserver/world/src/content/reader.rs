@@ -52,6 +52,15 @@ impl<'a> Node<'a> {
         Self { path, span: value.span(), value: Some(value.get_ref()), ..*self }
     }
 
+    pub fn source(&self) -> &'a Source {
+        self.source
+    }
+
+    /// Whether any has been reported so far, in any file.
+    pub fn has_mistakes(&self) -> bool {
+        !self.mistakes.is_empty()
+    }
+
     pub fn report(&self, cause: impl fmt::Display) {
         let Some(value) = self.value else { return };
         let lookalike = lookalike_in(value.as_str().unwrap_or_default());

@@ -5,6 +5,7 @@ use fangate_map_messages::{Condition, Event, Ghost, Motion, Refusal, ToClient};
 use glam::{Vec2, Vec3};
 
 use super::script::Script;
+use super::walk::Journey;
 use crate::character_record::RulesState;
 use crate::content::{Archetype, Content, Kind, Targets};
 use crate::id::CreatureId;
@@ -44,6 +45,8 @@ pub(crate) struct Body {
     pub borrowed_statuses: Box<[u16]>,
     /// Whom an NPC is fighting. Its skills treat that creature as an enemy, whatever its faction.
     pub foe: Option<CreatureId>,
+    /// The route that an NPC last took, on a map with terrain.
+    pub journey: Option<Box<Journey>>,
     /// Tells a timer of the current cast or status from a stale one.
     last_serial: u32,
     pub rules_state: RulesState,
@@ -94,6 +97,7 @@ impl Body {
             statuses: Vec::new(),
             borrowed_statuses: Box::default(),
             foe: None,
+            journey: None,
             last_serial: 0,
             rules_state: None,
             script: None,

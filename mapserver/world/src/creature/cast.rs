@@ -1,11 +1,12 @@
 //! Using a skill: its targeting times, each a search on the replica and then a task for each target.
 
 use fangate_map_messages::{Event, Refusal};
+use fangate_map_terrain::Terrain;
 use glam::{Vec2, Vec3};
 
 use super::body::{Body, Cast};
 use super::flight;
-use crate::content::{Action, Effects, TargetingTime};
+use crate::content::{Action, Effects, Kind, TargetingTime};
 use crate::geometry::{PlacedVolume, turned};
 use crate::task::birth::{Birth, Parent};
 use crate::task::context::Context;
@@ -77,32 +78,67 @@ impl Body {
         let mut origin = self.motion.position + offset;
         let mut hit = self.hit(time.effects, cast.skill, origin, cx);
         let filter = self.filter(time.targets, cx.content);
+        let through_terrain = cx.content.skill(cast.skill).through_terrain;
+        let terrain = cx.content.map.terrain.as_deref();
+        let obstacles = terrain.filter(|_| !through_terrain);
         match time.action {
             Action::OnCaster => cx.post(self.id, CombatTask::Hit(hit)),
-            Action::Launch(archetype) => self.throw(archetype, origin, cast.aim, cx),
+            Action::Launch(archetype) => {
+                let origin = terrain.map_or(origin, |it| it.reach(self.eye(it, cx), origin));
+                self.throw(archetype, origin, cast.aim, cx);
+            }
             Action::Shoot(mut shot) => {
+                if let Some(terrain) = obstacles {
+                    origin = terrain.reach(self.eye(terrain, cx), origin);
+                    if let Some(hit) = terrain.ray(origin, origin + cast.aim * shot.range) {
+                        shot.range = hit.just_before(origin).distance(origin);
+                    }
+                }
                 if cast.aim.z < 0.0 {
                     let to_ground = origin.z.max(0.0) / -cast.aim.z;
                     shot.range = shot.range.min(to_ground);
                 }
                 self.emit(Event::shot(cast.skill, origin, cast.aim * shot.speed, shot.range), cx);
-                let flight = Flight { shot, position: origin, direction: cast.aim, hit, filter };
+                let flight = Flight {
+                    shot,
+                    position: origin,
+                    direction: cast.aim,
+                    hit,
+                    filter,
+                    through_terrain,
+                };
                 flight::advance(Box::new(flight), self.id, cx);
             }
             Action::Strike { volume, around_struck, max_targets } => {
+                let mut eye = obstacles.map(|terrain| self.eye(terrain, cx));
                 if around_struck {
                     let Some(struck) = cast.struck.and_then(|id| cx.replica.get(id)) else {
                         return;
                     };
                     origin = struck.position + offset;
                     hit.origin = origin;
+                    eye = obstacles.map(|terrain| terrain.eye(struck.position));
                 }
                 let placed = PlacedVolume { volume, origin, forward: cast.forward, aim: cast.aim };
-                for (_, target) in cx.search().in_volume(&placed, filter, max_targets) {
+                for (_, target) in
+                    cx.search().seen_from(eye).in_volume(&placed, filter, max_targets)
+                {
                     cast.struck.get_or_insert(target);
                     cx.post(target, CombatTask::Hit(hit));
                 }
             }
+        }
+    }
+
+    /// The point from which its skills need a line of sight.
+    pub(super) fn eye(&self, terrain: &Terrain, cx: &Context) -> Vec3 {
+        let position = self.motion.position;
+        match self.archetype(cx.content).kind {
+            // These may lie on the ground, or fly just under a ceiling.
+            Kind::Deployable | Kind::Grenade | Kind::Missile => {
+                terrain.reach(position + Vec3::Z * 0.01, position + Vec3::Z * terrain.walker().step)
+            }
+            _ => terrain.eye(position),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Deployables and networked projectiles: things that fly, land, and use one skill.
 
 use fangate_map_messages::Motion;
-use glam::Vec3;
+use glam::{Vec2, Vec3};
 
 use super::body::{Body, STEP_SECONDS, STEP_TICKS};
 use crate::content::{Archetype, Kind, Targets};
@@ -78,8 +78,20 @@ impl Device {
 
     fn fall(&mut self, velocity: Vec3, body: &mut Body, cx: &mut Context) {
         let velocity = velocity - Vec3::Z * GRAVITY * STEP_SECONDS;
-        let position = body.motion.position + velocity * STEP_SECONDS;
+        let from = body.motion.position;
+        let mut position = from + velocity * STEP_SECONDS;
         self.velocity = Some(velocity).filter(|_| position.z > 0.0);
+        if let Some(terrain) = &cx.content.map.terrain {
+            // The edge of the map bends its way, and the bent way is the one to test.
+            position = cx.content.map.clamp(position).with_z(position.z);
+            if let Some(hit) = terrain.ray(from, position) {
+                let is_dropping = velocity.truncate() == Vec2::ZERO;
+                let has_landed = velocity.z < 0.0 && (hit.is_level || is_dropping);
+                position = if has_landed { hit.point } else { hit.just_before(from) };
+                // It drops from a wall or a ceiling.
+                self.velocity = (!has_landed).then_some(Vec3::Z * velocity.z.min(0.0));
+            }
+        }
         fly_to(position, self.velocity.unwrap_or_default(), body, cx);
         if self.velocity.is_none() && body.archetype(cx.content).kind == Kind::Deployable {
             body.change(cx, |condition| condition.idle = true);
@@ -96,18 +108,26 @@ impl Device {
             let middle = content.archetype(entry.archetype).cylinders[0].centre().z;
             (entry.position + Vec3::Z * middle - origin).normalize_or(course)
         };
-        let ahead =
-            |entry: &Entry| filter.admits(entry) && way_to(entry).dot(course) >= SEEKER_COSINE;
+        let through_terrain = content.skill(missile.skills[0]).through_terrain;
+        let terrain = content.map.terrain.as_deref().filter(|_| !through_terrain);
+        let ahead = |entry: &Entry| {
+            filter.admits(entry)
+                && way_to(entry).dot(course) >= SEEKER_COSINE
+                && terrain.is_none_or(|it| it.is_clear(origin, it.eye(entry.position)))
+        };
         if let Some(target) = cx.replica.nearest(origin, missile.notice, ahead) {
             course = course.rotate_towards(way_to(&target), missile.turn_rate * STEP_SECONDS);
         }
         let step = missile.speed * STEP_SECONDS;
+        let wall = terrain.and_then(|terrain| terrain.ray(origin, origin + course * step));
+        let step = wall.map_or(step, |wall| wall.just_before(origin).distance(origin));
         let path = Segment { origin, direction: course, length: step };
-        let contact = cx.search().first_along(path, missile.reach, filter);
+        let contact =
+            cx.search().seen_from(terrain.map(|_| origin)).first_along(path, missile.reach, filter);
         let position = origin + course * contact.map_or(step, |(distance, _)| distance);
         self.velocity = Some(course * missile.speed);
         fly_to(position, course * missile.speed, body, cx);
-        if contact.is_some() || body.motion.position != position {
+        if contact.is_some() || wall.is_some() || body.motion.position != position {
             self.use_skill(body, cx);
         }
     }
@@ -127,7 +147,13 @@ fn fly_to(position: Vec3, velocity: Vec3, body: &mut Body, cx: &mut Context) {
 fn has_target(body: &Body, cx: &Context) -> bool {
     let archetype = body.archetype(cx.content);
     let filter = body.filter(cx.content.skill(archetype.skills[0]).times[0].targets, cx.content);
-    let wanted = |entry: &Entry| !entry.idle && filter.admits(entry);
+    let through_terrain = cx.content.skill(archetype.skills[0]).through_terrain;
+    let terrain = cx.content.map.terrain.as_deref().filter(|_| !through_terrain);
+    let wanted = |entry: &Entry| {
+        !entry.idle
+            && filter.admits(entry)
+            && terrain.is_none_or(|it| it.is_clear(body.eye(it, cx), it.eye(entry.position)))
+    };
     body.is_ready(archetype.skills[0], cx.tick)
         && cx.replica.nearest(body.motion.position, archetype.notice, wanted).is_some()
 }

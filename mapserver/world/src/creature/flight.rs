@@ -16,7 +16,10 @@ pub(crate) fn advance(mut flight: Box<Flight>, shooter: CreatureId, cx: &mut Con
     let step = flight.shot.speed * FLIGHT_STEP_TICKS as f32 / TICKS_PER_SECOND as f32;
     let length = step.min(flight.shot.range);
     let path = Segment { origin: flight.position, direction: flight.direction, length };
-    if let Some((_, target)) = cx.search().first_along(path, flight.shot.radius, flight.filter) {
+    let eye = Some(flight.position).filter(|_| !flight.through_terrain);
+    if let Some((_, target)) =
+        cx.search().seen_from(eye).first_along(path, flight.shot.radius, flight.filter)
+    {
         cx.post(target, CombatTask::Hit(flight.hit));
     } else if step < flight.shot.range {
         flight.position += flight.direction * step;

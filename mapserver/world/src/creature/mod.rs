@@ -15,6 +15,7 @@ mod push;
 mod script;
 mod spawner;
 pub(crate) mod status;
+mod walk;
 
 use std::hint::black_box;
 
@@ -80,7 +81,8 @@ impl Creature {
             Role::Npc(npc) => npc.think(&mut self.body, cx),
             Role::Device(device) => device.think(&mut self.body, cx),
             Role::Spawner(spawner) => spawner.spawn_one(&self.body, cx),
-            Role::Player(_) | Role::Mount(_) | Role::Part(_) => {}
+            Role::Player(player) => player.movement.end_flight(&mut self.body, cx),
+            Role::Mount(_) | Role::Part(_) => {}
         }
     }
 
@@ -98,7 +100,7 @@ impl Creature {
             return;
         }
         let body = &mut self.body;
-        let on_ground = cx.content.map.clamp(position.with_z(0.0));
+        let on_ground = cx.content.map.land(position);
         let standing = Motion::at_rest(on_ground, body.motion.facing);
         match &mut self.role {
             Role::Player(player) => player.teleport(position, body, cx),

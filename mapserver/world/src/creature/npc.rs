@@ -11,6 +11,7 @@ use glam::Vec3;
 use self::steering::Orders;
 pub use self::steering::Steering;
 use super::body::{Body, STEP_SECONDS, STEP_TICKS};
+use super::walk;
 use crate::content::{Archetype, Kind, Targets};
 use crate::id::CreatureId;
 use crate::space::replica::Entry;
@@ -127,7 +128,17 @@ impl Npc {
             is_within(body.motion.position, entry.position, archetype.reach)
         };
         let has_health = cx.content.archetype(entry.archetype).health > 0;
-        in_range && has_health && is_low_enough(entry, archetype)
+        let can_get_at = || match &cx.content.map.terrain {
+            None => is_low_enough(entry, 0.0, archetype),
+            Some(terrain) => {
+                let walks_there = || {
+                    let spot = walk::reachable_spot(body, entry.position, terrain);
+                    spot.is_some_and(|spot| is_low_enough(entry, spot.z, archetype))
+                };
+                is_in_reach(entry, body, cx) || (archetype.speed > 0.0 && walks_there())
+            }
+        };
+        in_range && has_health && can_get_at()
     }
 
     /// Notes that `source` has harmed it.
@@ -200,8 +211,7 @@ impl Npc {
                 if cx.tick < until || wander == 0.0 {
                     return self.activity;
                 }
-                let goal =
-                    cx.content.map.scatter(self.home.truncate(), wander, &mut cx.local.random);
+                let goal = cx.content.map.scatter(self.home, wander, &mut cx.local.random);
                 Activity::Stroll { goal }
             }
             Activity::Stroll { goal } => {
@@ -220,7 +230,13 @@ impl Npc {
         let archetype = body.archetype(cx.content);
         let filter = body.filter(Targets::Enemies, cx.content);
         let wanted = |entry: &Entry| {
-            filter.admits(entry) && is_within(self.home, entry.position, archetype.leash)
+            let is_open = || {
+                cx.content.map.can_see(body.motion.position, entry.position)
+                    && (archetype.attack_height.is_none() || self.could_hit(entry, body, cx))
+            };
+            filter.admits(entry)
+                && is_within(self.home, entry.position, archetype.leash)
+                && (cx.content.map.terrain.is_none() || is_open())
         };
         let range = Some(archetype.notice).filter(|range| *range > 0.0)?;
         cx.replica.nearest(body.motion.position, range, wanted).map(|entry| entry.id)
@@ -247,13 +263,13 @@ impl Npc {
             };
             return fight.with_next_target(cx.tick).or_else(noticed);
         };
-        if !is_within(position, target.position, archetype.reach) {
+        if !is_in_reach(&target, body, cx) {
             let can_follow = step(body, target.position, 1.0, cx);
             return if can_follow { Some(fight) } else { fight.with_next_target(cx.tick) };
         }
         let aim = target.position - position;
         body.move_to(Motion::at_rest(position, aim.y.atan2(aim.x)), cx);
-        if is_low_enough(&target, archetype) {
+        if is_low_enough(&target, position.z, archetype) {
             fight.in_reach_at = cx.tick;
         }
         body.cast_any(aim, cx);
@@ -271,6 +287,10 @@ impl Npc {
     fn run_home(&self, body: &mut Body, cx: &mut Context) -> Activity {
         if step(body, self.home, 1.0, cx) {
             return Activity::Return;
+        }
+        if cx.content.map.terrain.is_some() && body.motion.position.distance(self.home) > 1.0 {
+            // It was put where no way leads home.
+            body.move_to(Motion::at_rest(self.home, body.motion.facing), cx);
         }
         body.heal(u32::MAX, cx);
         if body.animation.take().is_some() {
@@ -303,8 +323,29 @@ fn patience_ticks(archetype: &Archetype) -> u64 {
     ((PATIENCE_SECONDS + crossing) * TICKS_PER_SECOND as f32) as u64
 }
 
-fn is_low_enough(target: &Entry, attacker: &Archetype) -> bool {
-    attacker.attack_height.is_none_or(|height| target.position.z <= height)
+/// For an attacker whose feet are at `ground`.
+fn is_low_enough(target: &Entry, ground: f32, attacker: &Archetype) -> bool {
+    attacker.attack_height.is_none_or(|height| target.position.z - ground <= height)
+}
+
+/// Whether it need go no nearer. With terrain, its target must also be in sight and on its level.
+fn is_in_reach(target: &Entry, body: &Body, cx: &Context) -> bool {
+    let archetype = body.archetype(cx.content);
+    let position = body.motion.position;
+    let map = &cx.content.map;
+    let is_level = || {
+        let cylinders = &cx.content.archetype(target.archetype).cylinders;
+        let tall = cylinders.iter().map(|it| it.base.z + it.height).fold(0.0, f32::max);
+        let depth = position.z - target.position.z - tall;
+        let shoots_down =
+            || archetype.attack_height.is_some_and(|it| it >= archetype.reach.max(depth));
+        // A target that jumps right above it is waited for.
+        let is_overhead = is_within(position, target.position, 0.1);
+        (is_overhead || is_low_enough(target, position.z, archetype))
+            && (depth <= 0.0 || shoots_down())
+    };
+    is_within(position, target.position, archetype.reach)
+        && (map.terrain.is_none() || (is_level() && map.can_see(position, target.position)))
 }
 
 /// Seen from above.
@@ -321,11 +362,15 @@ fn rest(cx: &mut Context) -> Activity {
 fn step(body: &mut Body, goal: Vec3, share_of_speed: f32, cx: &mut Context) -> bool {
     let way = goal.with_z(0.0) - body.motion.position;
     let full_speed = body.archetype(cx.content).speed;
-    if way.length() < 0.05 || full_speed == 0.0 {
+    let terrain = cx.content.map.terrain.as_deref();
+    if (terrain.is_none() && way.length() < 0.05) || full_speed == 0.0 {
         body.halt(cx);
         return false;
     }
     let speed = (full_speed * share_of_speed * body.speed_factor(cx.content)).min(MAX_SPEED);
+    if let Some(terrain) = terrain {
+        return walk::step(body, goal, speed, terrain, cx);
+    }
     let position = body.motion.position + way.clamp_length_max(speed * STEP_SECONDS);
     let heading = way.y.atan2(way.x);
     body.glide_to(Motion { position, heading, speed, facing: heading }, cx);

@@ -13,7 +13,11 @@ impl Creature {
         if !to.is_finite() {
             return;
         }
-        let to = cx.content.map.clamp(to);
+        let to = cx.content.map.slide(from, to);
+        if to == from && cx.content.map.terrain.is_some() {
+            // It is against a wall, or where no walkable ground is in sight.
+            return;
+        }
         match &mut self.role {
             Role::Npc(npc) => npc.push(to, &mut self.body, cx),
             _ => self.teleport(to, cx),

@@ -20,12 +20,19 @@ pub(crate) struct Journey {
 }
 
 /// Takes one step toward `goal`. False, and standing, if it is as near as it can ever get.
-pub(super) fn step(body: &mut Body, goal: Vec3, speed: f32, terrain: &Terrain, cx: &mut Context) -> bool {
+pub(super) fn step(
+    body: &mut Body,
+    goal: Vec3,
+    speed: f32,
+    terrain: &Terrain,
+    cx: &mut Context,
+) -> bool {
     let from = body.motion.position;
     // A teleport or a push ends a journey.
     body.journey.take_if(|journey| journey.route.here().position != from);
     let is_current = body.journey.as_ref().is_some_and(|journey| {
-        let slack = if journey.route.is_finished() { 0.0 } else { STALE_SHARE * from.distance(goal) };
+        let slack =
+            if journey.route.is_finished() { 0.0 } else { STALE_SHARE * from.distance(goal) };
         journey.goal.distance(goal) <= slack.max(SAME_GOAL)
     });
     if !is_current {

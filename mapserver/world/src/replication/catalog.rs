@@ -28,6 +28,7 @@ impl Content {
         out.view.behind_angle = settings.behind_angle.to_radians();
         out.view.slowest_interval = settings.client_budget.map(|_| Rate::Slow.gap_ticks());
         out.portals = self.portals.iter().map(describe_portal).collect();
+        out.terrain = self.map.terrain.as_deref().map(super::catalog_terrain::describe);
         out.factions = self.factions.iter().map(|it| self.describe_faction(it)).collect();
         out.creatures = (0..self.archetypes.len()).map(|it| self.describe(it as u16)).collect();
         out.skills = self.skills.iter().map(describe_skill).collect();
@@ -79,6 +80,7 @@ impl Content {
 fn describe_portal(portal: &Portal) -> catalog::Portal {
     let mut out = catalog::Portal::default();
     out.at = portal.at.into();
+    out.z = portal.z;
     out.radius = portal.radius;
     out.to = portal.to.clone();
     out

@@ -4,6 +4,7 @@
 //! Every message leaves through the [`outbox`].
 
 mod catalog;
+mod catalog_terrain;
 pub(crate) mod favourites;
 pub(crate) mod observers;
 pub(crate) mod outbox;

@@ -3,6 +3,7 @@
 mod act;
 mod look;
 mod talk;
+mod terrain;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -1,5 +1,6 @@
 //! The search phase: who is in a volume or on a line, going by this worker's replica alone.
 
+use fangate_map_terrain::Terrain;
 use glam::{Vec2, Vec3};
 use smallvec::SmallVec;
 
@@ -51,14 +52,26 @@ pub(crate) struct Search<'a> {
     /// Collects the creatures whose poses were needed. Present exactly when the world works ahead.
     pub posed: Option<&'a mut Vec<CreatureId>>,
     pub stats: &'a mut Stats,
+    /// The terrain that shelters creatures, and the point from which they must be visible.
+    pub sight: Option<(&'a Terrain, Vec3)>,
 }
 
+/// Sight aims this far up a cylinder, so that a low wall shelters only what it hides.
+const VISIBLE_SHARES: [f32; 2] = [0.5, 0.9];
+
 impl Search<'_> {
+    /// Leaves out what the map's terrain hides from `eye`. `None` looks through it.
+    #[inline]
+    pub fn seen_from(self, eye: Option<Vec3>) -> Self {
+        Self { sight: self.content.map.terrain.as_deref().zip(eye), ..self }
+    }
+
     /// The `most` creatures in a volume that are nearest to its origin, nearest first.
     pub fn in_volume(&mut self, volume: &PlacedVolume, filter: Filter, most: usize) -> Found {
         let mut found = Found::new();
+        let sight = self.sight;
         self.candidates(volume.origin, volume.reach(), filter, |entry, distance, cylinders| {
-            if placed(entry, cylinders).any(|cylinder| volume.hits(&cylinder)) {
+            if placed(entry, cylinders).any(|it| volume.hits(&it) && is_visible(&it, sight)) {
                 found.push((distance, entry.id));
             }
         });
@@ -77,9 +90,14 @@ impl Search<'_> {
         let Segment { origin, direction, length } = path;
         let middle = origin + direction * length / 2.0;
         let mut first = None;
+        let sight = self.sight;
         self.candidates(middle, length / 2.0 + radius, filter, |entry, _, cylinders| {
-            let distances = placed(entry, cylinders)
-                .filter_map(|cylinder| cylinder.grown(radius).ray_entry(origin, direction, length));
+            let distances = placed(entry, cylinders).filter_map(|cylinder| {
+                let distance = cylinder.grown(radius).ray_entry(origin, direction, length)?;
+                // A cylinder may reach through a thin wall that its creature stands behind.
+                let contact = sight.map(|(terrain, _)| (terrain, origin + direction * distance));
+                is_visible(&cylinder, contact).then_some(distance)
+            });
             for distance in distances {
                 if first.is_none_or(|(nearest, _)| distance < nearest) {
                     first = Some((distance, entry.id));
@@ -120,6 +138,14 @@ impl Search<'_> {
             }
         });
     }
+}
+
+#[inline]
+fn is_visible(cylinder: &Cylinder, sight: Option<(&Terrain, Vec3)>) -> bool {
+    let Some((terrain, eye)) = sight else { return true };
+    let sees =
+        |share: f32| terrain.is_clear(eye, cylinder.base + Vec3::Z * cylinder.height * share);
+    VISIBLE_SHARES.into_iter().any(sees)
 }
 
 fn placed(entry: &Entry, cylinders: &[Cylinder]) -> impl Iterator<Item = Cylinder> {

@@ -41,11 +41,12 @@ impl Birth {
     /// The spawners and objects with which a map starts.
     pub fn of_map(content: &Content) -> impl Iterator<Item = Self> {
         let spawners = content.spawners.iter().enumerate().map(|(index, spawner)| {
-            Self::new(SPAWNER, spawner.placement.at.extend(0.0), 0.0, Parent::MapForSpawner(index))
+            Self::new(SPAWNER, spawner.placement.at, 0.0, Parent::MapForSpawner(index))
         });
-        let objects = content.objects.iter().map(|object| {
-            Self::new(object.archetype, object.at.extend(0.0), object.facing, Parent::Map)
-        });
+        let objects = content
+            .objects
+            .iter()
+            .map(|object| Self::new(object.archetype, object.at, object.facing, Parent::Map));
         spawners.chain(objects)
     }
 

@@ -18,6 +18,7 @@ use crate::replication::outbox::{Outbox, OutboxBuffers};
 use crate::replication::scope::{ScopeContext, ScopeScratch, ScopeSettings};
 use crate::rule_limits::TickUsage;
 use crate::settings::{Settings, WorkAhead};
+use crate::space::paths::PathBudget;
 use crate::space::pose::PoseCache;
 use crate::space::replica::Replica;
 use crate::space::search::Search;
@@ -96,6 +97,7 @@ pub(crate) struct WorkerLocal {
     /// What this worker has counted in this tick.
     pub stats: Stats,
     pub random: fastrand::Rng,
+    pub paths: PathBudget,
     pub outbox_buffers: OutboxBuffers,
     pub rule_usage: TickUsage,
     /// Tasks that wait until every worker has finished. See [`Context::at_close`].
@@ -112,6 +114,7 @@ impl WorkerLocal {
             posed: Vec::new(),
             stats: Stats::default(),
             random: fastrand::Rng::with_seed(seed),
+            paths: PathBudget::default(),
             outbox_buffers: OutboxBuffers::default(),
             rule_usage: TickUsage::default(),
             closing: VecDeque::new(),
@@ -205,6 +208,7 @@ impl<'a> Context<'a> {
             content: self.content,
             replica: self.replica,
             poses: &self.env.poses,
+            sight: None,
             posed: works_ahead.then_some(&mut self.local.posed),
             stats: &mut self.local.stats,
         }

@@ -114,6 +114,7 @@ pub(crate) struct Flight {
     pub direction: Vec3,
     pub hit: Hit,
     pub filter: Filter,
+    pub through_terrain: bool,
 }
 
 pub(crate) enum PlayerTask {

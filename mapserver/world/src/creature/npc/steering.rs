@@ -30,7 +30,7 @@ pub(super) struct Orders {
 impl Npc {
     pub fn steer(&mut self, steering: Steering, body: &mut Body, cx: &mut Context) {
         self.take_orders(body, cx).current = match steering {
-            Steering::GoTo(goal) if goal.is_finite() => Steering::GoTo(cx.content.map.clamp(goal)),
+            Steering::GoTo(goal) if goal.is_finite() => Steering::GoTo(cx.content.map.land(goal)),
             Steering::GoTo(_) => Steering::Stop,
             Steering::Attack(_) | Steering::Stop => steering,
         };

@@ -55,7 +55,8 @@ impl TerrainCheck {
     ) -> Option<(Vec3, f32)> {
         let from = body.motion.position;
         // A client's own arithmetic may put it just under ground that is at 0.
-        let is_on_map = to.z > -terrain.walker().step && cx.content.map.contains(to.with_z(to.z.max(0.0)));
+        let is_on_map =
+            to.z > -terrain.walker().step && cx.content.map.contains(to.with_z(to.z.max(0.0)));
         if !is_on_map || from.truncate().distance(to.truncate()) > budget {
             return None;
         }

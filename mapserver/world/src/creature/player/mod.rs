@@ -1,5 +1,6 @@
 //! A player: its client's coming and going, its scope, skills, speech and vitals.
 
+mod footing;
 mod mounting;
 mod movement;
 mod portal;
@@ -204,8 +205,7 @@ impl Player {
     }
 
     pub fn respawn(&mut self, body: &mut Body, cx: &mut Context) {
-        let map = &cx.content.map;
-        let start = map.scatter(map.start, map.start_radius, &mut cx.local.random);
+        let start = cx.content.map.start_point(&mut cx.local.random);
         body.ammo = body.archetype(cx.content).ammo;
         body.heal(u32::MAX, cx);
         body.change(cx, |condition| condition.dead = false);

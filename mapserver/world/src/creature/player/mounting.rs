@@ -34,10 +34,16 @@ impl Player {
         }
         let content = cx.content;
         let from = body.motion.position;
+        // Boarding moves the player, so it must not lead through a wall or to another floor.
+        let is_open = |to: Vec3| {
+            content.map.terrain.as_ref().is_none_or(|terrain| {
+                (to.z - from.z).abs() <= terrain.walker().height && terrain.admits(from, to)
+            })
+        };
         let usable = |entry: &Entry| {
             let archetype = content.archetype(entry.archetype);
             let near = (entry.position - from).truncate().length() <= archetype.reach;
-            entry.vacant && archetype.kind == kind && near
+            entry.vacant && archetype.kind == kind && near && is_open(entry.position)
         };
         let mount =
             cx.replica.nearest(from, content.largest_reach, usable).ok_or(Refusal::NothingThere)?;
@@ -62,6 +68,7 @@ impl Player {
             self.movement.mount_state = MountState::Vehicle(archetype);
             body.sheltered = true;
             body.motion.position = position;
+            self.movement.stand(body, cx);
             cx.out.region_tasks.push(RegionTask::Board { driver: body.id, vehicle: mount });
         } else {
             self.movement.mount_state = MountState::Camera(position);

@@ -6,6 +6,7 @@ use std::f32::consts::TAU;
 use fangate_map_messages::{MAX_SPEED, Motion, TICKS_PER_SECOND, ToClient};
 use glam::Vec3;
 
+use super::footing::TerrainCheck;
 use crate::content::{Archetype, Content};
 use crate::creature::body::Body;
 use crate::task::context::Context;
@@ -33,6 +34,7 @@ pub(crate) struct Movement {
     /// It has been outside every portal since it arrived.
     left_portal: bool,
     next_portal_tick: u64,
+    terrain: TerrainCheck,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -49,7 +51,27 @@ impl Movement {
     pub fn start(&mut self, body: &Body, cx: &Context) {
         self.update_limit(body, cx);
         self.budget = self.speed_limit * FIRST_BUDGET_SECONDS;
+        self.stand(body, cx);
         self.left_portal = portal_at(body.motion.position, cx.content).is_none();
+    }
+
+    /// Notes that the server has put the player on the ground.
+    pub fn stand(&mut self, body: &Body, cx: &Context) {
+        self.terrain.stand(body.motion.position, cx);
+    }
+
+    /// The timer of a player that is off the ground: brings down one that should have fallen.
+    pub fn end_flight(&mut self, body: &mut Body, cx: &mut Context) {
+        if self.terrain.is_hanging(self.top_speed(body, cx), body, cx) && !self.frozen {
+            cx.local.stats.corrections += 1;
+            self.correct(body, cx);
+        }
+    }
+
+    /// A slowing status must not wipe out what moves already on their way have earned.
+    #[inline]
+    fn top_speed(&self, body: &Body, cx: &Context) -> f32 {
+        self.speed_limit.max(self.active_archetype(body, cx.content).speed)
     }
 
     pub fn delay_next_portal(&mut self, tick: u64) {
@@ -85,21 +107,23 @@ impl Movement {
         let settings = &cx.env.settings;
         let seconds = (cx.real_tick() - self.budget_tick) as f32 / TICKS_PER_SECOND as f32;
         let earned = self.speed_limit * (1.0 + settings.speed_tolerance) * seconds;
-        // A slowing status must not wipe out what moves already on their way have earned.
-        let usual_speed = self.speed_limit.max(self.active_archetype(body, cx.content).speed);
+        let usual_speed = self.top_speed(body, cx);
         self.budget = (self.budget + earned).min(usual_speed * settings.move_burst.as_secs_f32());
         self.budget_tick = cx.real_tick();
     }
 
+    /// Pays for a legal move, and gives where it ends.
     #[inline]
-    fn spend(&mut self, to: Vec3, body: &Body, cx: &Context) -> bool {
+    fn spend(&mut self, to: Vec3, body: &Body, cx: &mut Context) -> Option<Vec3> {
         self.earn(body, cx);
-        let distance = to.distance(body.motion.position);
-        let legal = distance <= self.budget && cx.content.map.contains(to);
-        if legal {
-            self.budget -= distance;
-        }
-        legal
+        let (position, distance) = if let Some(terrain) = &cx.content.map.terrain {
+            self.terrain.check(terrain, to, [self.budget, self.top_speed(body, cx)], body, cx)?
+        } else {
+            let distance = to.distance(body.motion.position);
+            (distance <= self.budget && cx.content.map.contains(to)).then_some((to, distance))?
+        };
+        self.budget -= distance;
+        Some(position)
     }
 
     #[inline]
@@ -127,6 +151,7 @@ impl Movement {
     /// Puts the client where the server has the player, and voids the moves on their way.
     pub fn correct(&mut self, body: &mut Body, cx: &mut Context) {
         self.epoch = self.epoch.wrapping_add(1);
+        self.terrain.settle(body, cx);
         self.accept(Motion { speed: 0.0, ..body.motion }, body, cx);
         body.tell(&ToClient::corrected(self.epoch, body.motion.position), cx);
     }
@@ -146,11 +171,11 @@ impl Movement {
             return None;
         }
         let position = if self.camera().is_some() { body.motion.position } else { report.position };
-        if !self.spend(position, body, cx) {
+        let Some(position) = self.spend(position, body, cx) else {
             cx.local.stats.corrections += 1;
             self.correct(body, cx);
             return None;
-        }
+        };
         let portal = portal_at(position, cx.content);
         self.left_portal |= portal.is_none();
         let may_pass = self.left_portal
@@ -172,7 +197,11 @@ impl Movement {
     /// Puts the player at the nearest point of the map. Landing in a portal does not take it.
     pub fn place(&mut self, position: Vec3, body: &mut Body, cx: &mut Context) {
         let map = &cx.content.map;
-        body.motion.position = map.clamp(position).min(Vec3::MAX.with_z(map.ceiling));
+        body.motion.position = match map.terrain {
+            Some(_) => map.land(position),
+            None => map.clamp(position).min(Vec3::MAX.with_z(map.ceiling)),
+        };
+        self.stand(body, cx);
         self.left_portal = portal_at(body.motion.position, cx.content).is_none();
         self.correct(body, cx);
     }
@@ -194,10 +223,14 @@ impl Movement {
 
 #[inline]
 fn portal_at(position: Vec3, content: &Content) -> Option<usize> {
-    content
-        .portals
-        .iter()
-        .position(|it| it.at.distance_squared(position.truncate()) <= it.radius.powi(2))
+    content.portals.iter().position(|it| {
+        it.at.distance_squared(position.truncate()) <= it.radius.powi(2)
+            && it.z.is_none_or(|z| {
+                // Not from another floor, or from behind a wall.
+                (position.z - z).abs() <= it.radius.max(2.0)
+                    && content.map.can_see(position, it.at.extend(z))
+            })
+    })
 }
 
 #[inline]

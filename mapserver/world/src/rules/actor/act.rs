@@ -44,7 +44,7 @@ impl Actor<'_, '_> {
         }
         own.spawns += 1;
         worker.spawns += 1;
-        let position = content.map.clamp(position.with_z(0.0));
+        let position = content.map.land(position);
         let birth = Birth::new(archetype, position, self.motion().facing, Parent::Map);
         let letter = self.letter(self.address(), letter);
         self.cx.out.world_tasks.push(WorldTask::Summon(Box::new(birth), letter));

@@ -75,7 +75,7 @@ impl<'w> Actor<'_, 'w> {
     }
 
     /// The other creatures of any faction that a skill would hit with this volume, placed at
-    /// `origin` and turned along `aim`, nearest first.
+    /// `origin` and turned along `aim`, nearest first. Terrain hides none: see [`ray`](Self::ray).
     pub fn search(&mut self, volume: Volume, origin: Vec3, aim: Vec3) -> Vec<Sighting<'w>> {
         let facing = Vec2::from_angle(self.motion().facing);
         let aim = aim.normalize_or(facing.extend(0.0));

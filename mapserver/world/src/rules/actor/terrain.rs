@@ -2,7 +2,7 @@
 
 use glam::Vec3;
 
-use super::actor::Actor;
+use super::Actor;
 use crate::space::paths::{Need, PathError};
 
 impl Actor<'_, '_> {
@@ -43,7 +43,8 @@ impl Actor<'_, '_> {
             end.is_finite().then(|| terrain.spot_under(end)).flatten().ok_or(PathError::Unreachable)
         };
         let ends = [spot(from)?, spot(to)?];
-        let route = cx.local.paths.route(terrain, ends, Need::First, cx.tick, &mut cx.local.stats)?;
+        let route =
+            cx.local.paths.route(terrain, ends, Need::First, cx.tick, &mut cx.local.stats)?;
         Ok(route.points(terrain))
     }
 }

@@ -1,0 +1,197 @@
+//! `fangate bake`: turns a mesh, a heightmap or a map's walls into a terrain file.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use fangate_map::messages::Vec3;
+use fangate_map::{read_asset, read_content_files};
+use fangate_map_terrain::import::{Up, read_gltf, read_heightmap, read_obj};
+use fangate_map_terrain::{Geometry, Mesh, Terrain, Walker};
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// The arguments of `fangate bake`.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  fangate bake town.glb --picture town.png
+  fangate bake keep.obj --up z --scale 0.01
+  fangate bake hills.png --scale 2 --white 40 --out hills.terrain
+  fangate bake builtin:bestiary town.toml --check")]
+pub struct Bake {
+    /// One .obj, .gltf, .glb or .png file, or the content files of a map that has a [terrain] table
+    #[arg(required = true, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+    /// The file to write [default: the input's name, ending in .terrain]
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Write no terrain. For content, name each start, spawner, object and portal that is off the ground or cannot be reached
+    #[arg(long, conflicts_with = "out")]
+    check: bool,
+    /// Also draw what is walkable, from above, as a PNG
+    #[arg(long, value_name = "FILE")]
+    picture: Option<PathBuf>,
+    #[command(flatten)]
+    mesh: MeshOptions,
+}
+
+#[derive(Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "For a mesh or a heightmap")]
+struct MeshOptions {
+    /// The axis that points up in the mesh [default: y]
+    #[arg(long, value_name = "AXIS", value_parser = ["y", "z"], ignore_case = true)]
+    up: Option<String>,
+    /// Metres for each of the mesh's units, or between a heightmap's pixels [default: 1]
+    #[arg(long, value_name = "METRES")]
+    scale: Option<f32>,
+    /// The height of white in a heightmap, where black is 0
+    #[arg(long, value_name = "METRES")]
+    white: Option<f32>,
+    /// How far a body keeps from walls [default: 0.4]
+    #[arg(long, value_name = "METRES")]
+    radius: Option<f32>,
+    /// The headroom that it needs [default: 1.8]
+    #[arg(long, value_name = "METRES")]
+    height: Option<f32>,
+    /// The highest step that it walks up [default: 0.5]
+    #[arg(long, value_name = "METRES")]
+    step: Option<f32>,
+    /// The steepest ground that it walks on [default: 45]
+    #[arg(long, value_name = "DEGREES")]
+    slope: Option<f32>,
+    /// How high a player jumps [default: 1.2]
+    #[arg(long, value_name = "METRES")]
+    jump: Option<f32>,
+    /// The least acceleration with which a player falls [default: 9.81]
+    #[arg(long, value_name = "M/S2")]
+    gravity: Option<f32>,
+    /// The side of the squares in which walkable ground is found. Half of it takes four times as long [default: 0.2]
+    #[arg(long, value_name = "METRES")]
+    cell: Option<f32>,
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+impl Bake {
+    /// Bakes, writes, and prints what the map's content needs to know.
+    pub fn run(&self) -> Result<()> {
+        let is_content = |path: &PathBuf| {
+            extension(path) == "toml" || path.to_string_lossy().starts_with("builtin:")
+        };
+        if self.inputs.iter().all(is_content) {
+            ensure!(
+                self.mesh == MeshOptions::default(),
+                "content takes no options for a mesh; put them in its [terrain] table"
+            );
+            let content = read_content_files(&self.inputs)?;
+            let (terrain, start) =
+                content.terrain().context("the content has no [terrain] table")?;
+            return self.write(terrain, Some(start));
+        }
+        let [input] = &self.inputs[..] else { bail!("name one mesh, or only content files") };
+        let terrain =
+            self.mesh.bake(input).with_context(|| format!("cannot bake {}", input.display()))?;
+        self.write(&terrain, None)
+    }
+
+    fn write(&self, terrain: &Terrain, start: Option<Vec3>) -> Result<()> {
+        let mut report = format!("Terrain of {}.\n", terrain.summary());
+        if let Some(path) = &self.picture {
+            self.replace(path, &terrain.picture(start))?;
+            report += &format!(
+                "Drew {}: green ground is connected, orange is cut off from it.\n",
+                path.display()
+            );
+        }
+        if !self.check {
+            let last = &self.inputs[self.inputs.len() - 1];
+            let path = self.out.clone().unwrap_or_else(|| last.with_extension("terrain"));
+            // The usual name may be that of the very file which this content adds its walls to.
+            ensure!(
+                self.out.is_some() || start.is_none() || !path.exists(),
+                "{} exists; name the file to write with --out, or write none with --check",
+                path.display()
+            );
+            self.replace(&path, &terrain.to_bytes())?;
+            report += &format!("Wrote {}.\n", path.display());
+        }
+        if start.is_none() {
+            let offset = terrain.geometry().offset;
+            let size = terrain.size().truncate().ceil();
+            report += &format!(
+                "The mesh was shifted by {offset:.3}, with z up. The map needs `size = {size}`.\n"
+            );
+        }
+        Ok(std::io::stdout().write_all(report.as_bytes())?)
+    }
+
+    /// A map server that starts meanwhile reads the old file or the new one, never half of one.
+    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let name = path.display();
+        let real = path.canonicalize().ok();
+        let is_input =
+            real.is_some() && self.inputs.iter().any(|it| it.canonicalize().ok() == real);
+        ensure!(!is_input, "{name} is an input; choose another name for the output");
+        ensure!(real.is_none() || path.is_file(), "{name} is not a file");
+        let draft = path.with_added_extension(format!("{}.part", std::process::id()));
+        let written = std::fs::write(&draft, bytes).and_then(|()| std::fs::rename(&draft, path));
+        if written.is_err() {
+            // There may be none to remove.
+            let _ = std::fs::remove_file(&draft);
+        }
+        written.with_context(|| format!("cannot write {name}"))
+    }
+}
+
+impl MeshOptions {
+    fn bake(&self, input: &Path) -> Result<Terrain> {
+        let usual = Walker::default();
+        let walker = Walker {
+            radius: self.radius.unwrap_or(usual.radius),
+            height: self.height.unwrap_or(usual.height),
+            step: self.step.unwrap_or(usual.step),
+            slope: self.slope.unwrap_or(usual.slope),
+            jump: self.jump.unwrap_or(usual.jump),
+            gravity: self.gravity.unwrap_or(usual.gravity),
+            cell: self.cell.unwrap_or(usual.cell),
+        };
+        let geometry = Geometry::shifted(self.read(input)?)?;
+        let style =
+            ProgressStyle::with_template("baking {wide_bar} {pos}/{len} tiles, {eta} left")?;
+        let bar = ProgressBar::no_length().with_style(style);
+        let progress = |done: usize, total: usize| {
+            bar.set_length(total as u64);
+            bar.inc(1);
+            // Without a terminal there is a line for each tenth of a long bake.
+            if bar.is_hidden() && total >= 1000 && done.is_multiple_of(total / 10) {
+                let _ = writeln!(std::io::stderr(), "baked {done} of {total} tiles");
+            }
+        };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let terrain = Terrain::bake(geometry, walker, threads, &progress);
+        bar.finish_and_clear();
+        Ok(terrain?)
+    }
+
+    fn read(&self, input: &Path) -> Result<Mesh> {
+        let scale = self.scale.unwrap_or(1.0);
+        ensure!(scale > 0.0 && scale.is_finite(), "--scale is {scale}; use a number above 0");
+        let is_z_up = self.up.as_ref().is_some_and(|axis| axis.eq_ignore_ascii_case("z"));
+        let up = if is_z_up { Up::Z } else { Up::Y };
+        let beside = |name: &str| {
+            let path = input.parent().unwrap_or(Path::new("")).join(name);
+            read_asset(&path).map_err(|error| format!("{error:#}").replace(char::is_control, " "))
+        };
+        match (extension(input).as_str(), self.white) {
+            ("obj", None) => Ok(read_obj(&read_asset(input)?)?.converted(up, scale)),
+            ("gltf" | "glb", None) => {
+                Ok(read_gltf(&read_asset(input)?, &beside)?.converted(up, scale))
+            }
+            ("png", Some(white)) => Ok(read_heightmap(&read_asset(input)?, scale, white)?),
+            ("png", None) => bail!("a heightmap needs --white, the height of white in metres"),
+            ("obj" | "gltf" | "glb", Some(_)) => bail!("--white is only for a heightmap"),
+            _ => bail!("its name must end in .obj, .gltf, .glb, .png or .toml"),
+        }
+    }
+}
