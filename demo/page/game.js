@@ -61,6 +61,7 @@ export class Game {
     player.apply(message, now);
     this.effects.apply(message, world, now);
     if (message.type === "casting" && world.isOwn(message.id)) this.#startCooldown(message.skill, now);
+    else if (message.type === "catalog" && world.catalog?.view.slowest_interval) this.#send(encode.acceptSlowRate());
     else if (message.type === "pong") this.#hearPong(message.nonce, now);
     else if (message.type === "totals") this.totals = [...this.totals.slice(-RATE_SAMPLES), { ...message, at: now }];
     else if (message.type === "refused") {

@@ -77,6 +77,10 @@ function hear(message) {
   if (message.type === "welcome") game = new Game(message, send, now);
   if (!game) return;
   const { world } = game;
+  if (message.type === "wounds") {
+    for (const hurt of world.unfold(message)) hear(hurt);
+    return;
+  }
   game.apply(message, now);
   score.apply(message, (id) => world.isOwn(id));
   chat.apply(message, world, nameField.name, now);

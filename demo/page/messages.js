@@ -34,10 +34,18 @@ const STEP_OF_TURN = (2 * Math.PI) / 256;
  * @property {number[][]} cylinders
  * @property {Animation[]} animations
  *
+ * @typedef {object} Sight
+ * @property {number} range
+ * @property {string} culling
+ * @property {number} near
+ * @property {number} front_angle
+ * @property {number} behind_angle
+ * @property {number} [slowest_interval]
+ *
  * @typedef {object} Catalog
  * @property {string} map
  * @property {number[]} size
- * @property {{ range: number, culling: string, near: number, front_angle: number, behind_angle: number }} view
+ * @property {Sight} view
  * @property {{ at: number[], radius: number, to: string }[]} portals
  * @property {{ name: string, enemies: number[] }[]} factions
  * @property {string[]} statuses
@@ -110,6 +118,13 @@ class Reader {
     return { dead: (flags & 1) !== 0, idle: (flags & 2) !== 0, faction, partner, statuses };
   }
 
+  blows() {
+    const end = this.varint() + this.#at;
+    const blows = [];
+    while (this.#at < end) blows.push({ amount: this.varint(), source: this.varint() });
+    return blows;
+  }
+
   event() {
     return { id: this.varint(), sequence: this.uint(1), tick: this.uint(2) };
   }
@@ -137,6 +152,7 @@ export function decode(kind, payload) {
     case 22: return as("vitals", { speed: r.f32(), ammo: r.varint(), cooling: r.list(() => [r.varint(), r.varint()]) });
     case 23: return as("refused", { kind: r.varint(), reason: r.uint(1) });
     case 24: return as("pong", { nonce: r.uint(4), tick: r.uint(4) });
+    case 25: return as("wounds", { ...r.event(), health: r.varint(), blows: r.blows() });
     case 32: return as("casting", { ...r.event(), skill: r.varint(), aim: r.vec3() });
     case 33: return as("hurt", { ...r.event(), amount: r.varint(), health: r.varint(), source: r.varint() });
     case 34: return as("healed", { ...r.event(), amount: r.varint(), health: r.varint() });
@@ -172,6 +188,7 @@ export const encode = {
   /** @param {number} nonce */
   ping: (nonce) => outgoing(5, [nonce, nonce >> 8, nonce >> 16, nonce >> 24]),
   getCatalog: () => outgoing(6),
+  acceptSlowRate: () => outgoing(7),
   getTotals: () => outgoing(65),
   /** @param {string} text Of at most 256 bytes. @param {boolean} toWorld */
   speech(text, toWorld) {

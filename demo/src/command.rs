@@ -84,7 +84,7 @@ impl Demo {
             eprintln!("{warning}");
         }
         let mut site = Site::own(gateway)?;
-        site.add_map("builtin:oman", &["--culling", "zones"])?;
+        site.add_map("builtin:oman", &["--culling", "zones", "--client-budget", "64KiB"])?;
         site.add_map("builtin:basra", &["--culling", "zones", "--workers", "1"])?;
         eprintln!(
             "The gateway listens at {address} on {io}, with the maps oman and basra behind it."

@@ -62,6 +62,16 @@ fn bench_world_and_gather_report_their_figures() {
 }
 
 #[test]
+fn bench_battle_keeps_a_small_crowd_within_its_budget() {
+    let report =
+        json("bench battle --players 200 --radius 30 --budget 20000 --workers 1 --duration 2s");
+    assert!(number(&report["client_bytes_per_s_max"]) <= 20_000.0, "{report}");
+    assert!(number(&report["near_moves_per_s"]) >= 9.5, "{report}");
+    assert!((60.0..199.0).contains(&number(&report["median_ghosts"])), "{report}");
+    assert!((0.0..1.0).contains(&number(&report["serial_share"])));
+}
+
+#[test]
 fn bench_membership_counts_the_same_bytes_in_every_run() {
     let [first, second] = [(); 2].map(|()| json("bench membership --players 100 --duration 1s"));
     assert_eq!(first, second);

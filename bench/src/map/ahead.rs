@@ -19,6 +19,8 @@ const BONES_PER_LIMB: u32 = 8;
 /// Square metres for each creature, which is 6 m across.
 const ROOM: f32 = 60.0;
 const WATCHERS: u32 = 20;
+/// The modes take turns of this many ticks, which is a whole number of the creatures' steps.
+const TURN_TICKS: u32 = 12;
 const WARM_UP_TICKS: u32 = 10 * TICKS_PER_SECOND;
 
 #[derive(Debug, clap::Args)]
@@ -43,9 +45,9 @@ pub(super) fn run(&Arguments { creatures }: &Arguments, options: &Options) -> Re
         let mut rigs = rigs.collect::<Result<Vec<_>>>()?;
         let progress = Progress::counting(title, ticks as usize);
         // The modes take turns, so that changes in the machine's speed affect all of them alike.
-        for done in (0..ticks).step_by(TICKS_PER_SECOND as usize / 2) {
+        for done in (0..ticks).step_by(TURN_TICKS as usize) {
             for rig in &mut rigs {
-                pace(rig, (TICKS_PER_SECOND / 2).min(ticks - done));
+                pace(rig, TURN_TICKS.min(ticks - done));
             }
             progress.set_count(done as usize);
         }
@@ -81,13 +83,34 @@ fn pace(rig: &mut ScriptedWorld, ticks: u32) {
     }
 }
 
+/// The quartiles of what `rig` gained in each turn over `plain`, which ran the same ticks.
+///
+/// A tick takes so little that one interruption would outweigh the gain in a mean of all of them.
+fn gains(rig: &ScriptedWorld, plain: &ScriptedWorld) -> [f64; 3] {
+    let turns = |rig: &ScriptedWorld| -> Vec<Duration> {
+        rig.costs.ticks.chunks(TURN_TICKS as usize).map(|turn| turn.iter().sum()).collect()
+    };
+    let pairs = turns(rig).into_iter().zip(turns(plain));
+    let mut gains: Vec<_> = pairs.map(|(turn, plain)| 1.0 - turn.div_duration_f64(plain)).collect();
+    gains.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quartile| gains[gains.len() * quartile / 4])
+}
+
 fn describe(key: &str, title: &str, rigs: &[ScriptedWorld], report: &mut Report) {
     let mut table = Table::new(
         title,
-        ["mode", "mean ms", "p99 ms", "gain", "poses needed a tick", "computed on the spot"],
+        [
+            "mode",
+            "mean ms",
+            "p99 ms",
+            "gain",
+            "its quartiles",
+            "poses needed a tick",
+            "computed on the spot",
+        ],
     );
     for (mode, rig) in WorkAhead::ALL.iter().zip(rigs) {
-        let gain = 1.0 - rig.costs.mean().div_duration_f64(rigs[0].costs.mean());
+        let [low, gain, high] = gains(rig, &rigs[0]);
         let stats = rig.stats();
         if *mode != WorkAhead::Off {
             report.set_in(key, &mode.to_string(), gain);
@@ -97,6 +120,7 @@ fn describe(key: &str, title: &str, rigs: &[ScriptedWorld], report: &mut Report)
             format!("{:.3}", millis(rig.costs.mean())),
             format!("{:.3}", millis(rig.costs.p99())),
             format!("{:.0}%", 100.0 * gain),
+            format!("{:.0}% to {:.0}%", 100.0 * low, 100.0 * high),
             ((stats.poses_ready + stats.poses_computed) / stats.ticks).to_string(),
             (stats.poses_computed / stats.ticks).to_string(),
         ]);

@@ -9,6 +9,18 @@ use fangate_map::world::{Content, Settings, Source};
 pub(super) const MAP_NAME: &str = "field";
 /// Players that a player sees in `world`, `gather` and `play`.
 pub(super) const PLAYERS_IN_VIEW: f32 = 50.0;
+/// The limits for each client that `fangate init` writes.
+pub(super) const CLIENT_BUDGET: u32 = 64 << 10;
+pub(super) const MAX_GHOSTS: u32 = 512;
+/// A player who outlasts any run. Corpses would neither move nor fight, and would thin the crowd.
+pub(super) const VETERAN: &str = r#"
+[creatures.veteran]
+kind = "player"
+health = 1_000_000
+speed = 6
+cylinders = [{ radius = 0.5, height = 1.8 }]
+skills = ["spin", "thrust", "firestorm"]
+"#;
 const WALKING_SPEED: f32 = 5.0;
 const STEP_SECONDS: f32 = 0.1;
 const STEPS_PER_SKILL: u32 = 20;

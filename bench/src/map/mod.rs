@@ -2,12 +2,15 @@
 //! encoded and counted.
 
 mod ahead;
+mod audience;
+mod battle;
 mod culling;
 mod field;
 mod gather;
 mod membership;
 mod play;
 mod rig;
+mod serial;
 mod world;
 
 use anyhow::Result;
@@ -22,6 +25,8 @@ pub enum MapScenario {
     World(world::Arguments),
     /// What it costs when players converge, fight and disperse
     Gather(gather::Arguments),
+    /// Thousands of players in one fight, each within a budget of bandwidth
+    Battle(battle::Arguments),
     /// Link bytes in a town, for each way to broadcast
     Membership(membership::Arguments),
     /// CPU saved and pop-ins, for each way to cull idle objects
@@ -37,6 +42,7 @@ impl MapScenario {
         match self {
             Self::World(arguments) => world::run(arguments, options),
             Self::Gather(arguments) => gather::run(arguments, options),
+            Self::Battle(arguments) => battle::run(arguments, options),
             Self::Membership(arguments) => membership::run(arguments, options),
             Self::Culling(arguments) => culling::run(arguments, options),
             Self::Ahead(arguments) => ahead::run(arguments, options),

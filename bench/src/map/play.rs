@@ -7,7 +7,9 @@ use fangate_map::messages::{Event, GhostId, PackedMotion, ToClient, ToServer, Vi
 use hashbrown::HashMap;
 use hdrhistogram::Histogram;
 
-use super::field::{self, Field, MAP_NAME, PLAYERS_IN_VIEW, Walker};
+use super::field::{
+    self, CLIENT_BUDGET, Field, MAP_NAME, MAX_GHOSTS, PLAYERS_IN_VIEW, VETERAN, Walker,
+};
 use crate::bots::{Behaviour, Outbox, Scout, Swarm, TURN_INTERVAL, Totals};
 use crate::gateway::{Gateway, Target};
 use crate::host;
@@ -34,6 +36,9 @@ pub struct Arguments {
     /// Play on the map of this name behind the target, and start none
     #[arg(long, value_name = "NAME", requires = "target")]
     map: Option<String>,
+    /// Keep all bots within this radius, alone on a map with the budget that `fangate init` writes
+    #[arg(long, value_name = "METRES", conflicts_with = "map", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    crowd: Option<u16>,
 }
 
 pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
@@ -45,14 +50,17 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         Some(access) => Site::at(access)?,
         None => Site::own(Gateway::start(&[], &[])?)?,
     };
-    let (place, (field, rotation)) = match arguments.map {
-        Some(_) => (format!("on the map {map}"), scout(&site, map)?),
-        None => ("at the density of `world`".into(), start_map(&mut site, bots as u32)?),
+    let (place, (field, rotation)) = match (&arguments.map, arguments.crowd) {
+        (Some(_), _) => (format!("on the map {map}"), scout(&site, map)?),
+        (None, Some(radius)) => {
+            (format!("within a radius of {radius} m"), start_crowd(&mut site, bots as u32, radius)?)
+        }
+        (None, None) => ("at the density of `world`".into(), start_map(&mut site, bots as u32)?),
     };
     let mut report =
         Report::new("play", format!("{bots} bots, a gateway and a map server, unpinned, {place}"));
-    let mut swarm =
-        Swarm::connect(&site.access, map, bots, load, Players::new(bots, field, rotation)?)?;
+    let players = Players::new(bots, field, rotation, arguments.crowd.is_some())?;
+    let mut swarm = Swarm::connect(&site.access, map, bots, load, players)?;
     play("warming up", &mut swarm, duration.min(MAX_WARM_UP))?;
     swarm.take_lag();
     swarm.behaviour().measured_from = Some(Instant::now());
@@ -72,6 +80,9 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let (totals, players) = swarm.finish()?;
     site.check_alive()?;
     describe_load(bots, rate, &cores, &totals, &mut report);
+    if arguments.crowd.is_some() {
+        describe_ticks(&site.maps[0].log(), &mut report);
+    }
     players.describe(load, &mut report);
     Ok(report)
 }
@@ -83,6 +94,42 @@ fn start_map(site: &mut Site, bots: u32) -> Result<(Field, [u16; 3])> {
         .context("cannot write the map file")?;
     site.add_map("field.toml", &["--max-players", &bots.to_string()])?;
     Ok((field, field::rotation(&field::content(&map_file)?)))
+}
+
+fn start_crowd(site: &mut Site, bots: u32, radius: u16) -> Result<(Field, [u16; 3])> {
+    let field = Field::new(radius.into());
+    let map_file = field.map_file("veteran", &[], VETERAN);
+    std::fs::write(site.folder().join("field.toml"), &map_file)
+        .context("cannot write the map file")?;
+    let flags = format!(
+        "--max-players {bots} --client-budget {CLIENT_BUDGET} --max-ghosts {MAX_GHOSTS} \
+         --status-interval 100ms --log-level info"
+    );
+    site.add_map("field.toml", &flags.split(' ').collect::<Vec<_>>())?;
+    Ok((field, field::rotation(&field::content(&map_file)?)))
+}
+
+/// Reads the map server's status lines, which cover the logins and the warm-up too.
+fn describe_ticks(log: &str, report: &mut Report) {
+    let values = |key| log.split_whitespace().filter_map(move |word| word.strip_prefix(key));
+    let total = |key| values(key).filter_map(|it| it.parse::<u64>().ok()).sum::<u64>();
+    let in_millis = |text: &str| {
+        let units = [("ms", 1.0), ("µs", 1e-3), ("s", 1e3)];
+        let read = |(unit, scale)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale);
+        units.into_iter().find_map(read)
+    };
+    let slowest = values("slowest_tick=").filter_map(in_millis).fold(0.0, f64::max);
+    let figures = [
+        ("map_ticks", "ticks run", total("ticks=") as f64),
+        ("map_ticks_lost", "left out", total("ticks_lost=") as f64),
+        ("map_tick_max_ms", "slowest ms", slowest),
+    ];
+    let mut table = Table::new("The map's ticks, from its start", figures.map(|it| it.1));
+    table.row(figures.map(|it| short(it.2)));
+    report.tables.push(table);
+    for (key, _, value) in figures {
+        report.set(key, value);
+    }
 }
 
 /// Sends one bot ahead to learn the size of somebody else's map, and its player's first skills.
@@ -155,6 +202,8 @@ struct Player {
     ghosts: HashMap<GhostId, u8>,
     /// A bit for each key of `ghosts`, which is all that a move needs.
     known: Vec<u64>,
+    /// It will accept the slow rate in its next turn.
+    will_accept_slow_rate: bool,
 }
 
 impl Player {
@@ -169,6 +218,14 @@ impl Player {
                 let last = self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))?;
                 let skipped = sequence.wrapping_sub(*last).wrapping_sub(1);
                 *last = sequence;
+                if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
+            }
+            ToClient::Wounds(wounds) => {
+                let id = wounds.id;
+                let last = self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))?;
+                let new = wounds.after(*last).count() as u8;
+                let skipped = wounds.sequence.wrapping_sub(*last).wrapping_sub(new);
+                *last = wounds.sequence;
                 if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
             }
             ToClient::Spawn { id, ref ghost, .. } => {
@@ -211,12 +268,13 @@ struct Players {
 }
 
 impl Players {
-    fn new(bots: usize, field: Field, rotation: [u16; 3]) -> Result<Self> {
+    fn new(bots: usize, field: Field, rotation: [u16; 3], accept_slow_rate: bool) -> Result<Self> {
         let player = |seed| Player {
             walker: Walker::new(seed),
             id: 0,
             ghosts: HashMap::new(),
             known: Vec::new(),
+            will_accept_slow_rate: accept_slow_rate,
         };
         let latency = Histogram::new_with_max(100_000_000, 3)?;
         Ok(Self {
@@ -292,7 +350,10 @@ impl Behaviour for Players {
     }
 
     fn act(&mut self, bot: usize, due: Instant, outbox: &mut Outbox) {
-        let Player { walker, id, .. } = &mut self.players[bot];
+        let Player { walker, id, will_accept_slow_rate, .. } = &mut self.players[bot];
+        if std::mem::take(will_accept_slow_rate) {
+            outbox.send(ToServer::AcceptSlowRate);
+        }
         outbox.send(walker.step(self.field.centre(), self.field.radius));
         if *id & self.untimed_bits == 0 {
             let moves = &mut self.actions.entry(*id).or_default().moves;

@@ -12,7 +12,7 @@ use super::field::Walker;
 use crate::host;
 
 const LINK: LinkId = LinkId::new(1);
-const TICKS_PER_STEP: usize = 6;
+pub(super) const TICKS_PER_STEP: usize = 6;
 /// Players log in over this many ticks.
 const LOGIN_TICKS: usize = 30;
 
@@ -40,7 +40,7 @@ pub(super) fn pinned(world: WorldBuilder, cores: &[usize], threads: usize) -> Re
 pub(super) struct Costs {
     /// Each tick, from the first message taken to the last command encoded.
     pub ticks: Vec<Duration>,
-    /// The part of that for parsing and routing clients' messages.
+    /// The part of that for routing clients' messages.
     pub intake: Duration,
     /// The CPU time of all threads during the ticks.
     pub cpu: Duration,
@@ -106,6 +106,15 @@ pub(super) struct ScriptedWorld {
 impl ScriptedWorld {
     /// Builds the world and logs the players in.
     pub fn new(world: WorldBuilder, players: u32) -> Result<Self> {
+        Self::with_reader(world, players, |_| {})
+    }
+
+    /// Like [`Self::new`], and `read` gets every command of the logins.
+    pub fn with_reader(
+        world: WorldBuilder,
+        players: u32,
+        mut read: impl FnMut(FromBackend),
+    ) -> Result<Self> {
         let world = world.stopwatch(fangate_map::stopwatch).build()?;
         sim::isolate(&world);
         let walkers = (0..players.into()).map(Walker::new).collect();
@@ -121,7 +130,7 @@ impl ScriptedWorld {
                 let attachment = Attachment::new(handle(player), format!("bot{}", player + 1));
                 rig.world.handle(Event::Attached(Box::new(attachment)));
             }
-            rig.tick(|_, _| {});
+            rig.tick_and_read(|_, _| {}, &mut read);
         }
         Ok(rig)
     }
@@ -154,7 +163,16 @@ impl ScriptedWorld {
     }
 
     /// Runs a tick. `hear` gets each message that was sent to one player alone.
-    pub fn tick(&mut self, mut hear: impl FnMut(usize, &ToClient)) {
+    pub fn tick(&mut self, hear: impl FnMut(usize, &ToClient)) {
+        self.tick_and_read(hear, |_| {});
+    }
+
+    /// Like [`Self::tick`], and `read` gets every command.
+    pub fn tick_and_read(
+        &mut self,
+        mut hear: impl FnMut(usize, &ToClient),
+        mut read: impl FnMut(FromBackend),
+    ) {
         let events = self.inputs.events();
         let cpu = host::own_cpu_time();
         let start = Instant::now();
@@ -165,17 +183,22 @@ impl ScriptedWorld {
         let batch = self.world.tick();
         self.costs.ticks.push(start.elapsed());
         self.costs.cpu += host::own_cpu_time() - cpu;
-        sim::for_each_command(batch, LINK, |command, bytes| match command {
-            FromBackend::Send { handle, message } => {
-                if let Ok(message) = ToClient::decode(message.kind, message.payload) {
-                    self.walkers[handle as usize - 1].hear(&message);
-                    hear(handle as usize - 1, &message);
+        sim::for_each_command(batch, LINK, |command, bytes| {
+            match command {
+                FromBackend::Send { handle, message } => {
+                    if let Ok(message) = ToClient::decode(message.kind, message.payload) {
+                        self.walkers[handle as usize - 1].hear(&message);
+                        hear(handle as usize - 1, &message);
+                    }
                 }
+                FromBackend::Join { .. }
+                | FromBackend::Leave { .. }
+                | FromBackend::CloseChannel(_) => {
+                    self.costs.membership_bytes += bytes as u64;
+                }
+                _ => {}
             }
-            FromBackend::Join { .. } | FromBackend::Leave { .. } | FromBackend::CloseChannel(_) => {
-                self.costs.membership_bytes += bytes as u64;
-            }
-            _ => {}
+            read(command);
         });
     }
 }

@@ -7,6 +7,7 @@ use fangate_map::world::{Settings, World};
 
 use super::field::{self, Field, PLAYERS_IN_VIEW};
 use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
+use super::serial;
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -56,6 +57,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     if counts.is_empty() {
         counts.extend(1..=search.cores.len().min(2));
     }
+    let most_workers = counts.iter().copied().max().unwrap_or(1);
     let first_p99 = search.compare_sizes(arguments.players, &mut report)?;
     let mut held = Table::new("Players held at p99 tick ≤ 16.7 ms", ["workers", "players"]);
     let mut chart = Chart::lines("Tick time", Axis::linear("players"), Axis::linear("p99 ms"));
@@ -71,6 +73,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
             report.notes.push(format!("With {workers} workers the search ended at --max-players."));
         }
     }
+    serial::describe(&search.trial(arguments.players, most_workers)?, most_workers, &mut report);
     chart.set_bound(millis(TICK));
     report.charts.push(chart);
     report.tables.extend([search.trials, held]);
@@ -186,8 +189,8 @@ fn describe_time_shares(rig: &ScriptedWorld, report: &mut Report) {
         ["work", "share"],
     );
     for (key, work, nanoseconds) in [
-        ("packets", "parsing and routing packets", rig.costs.intake.as_nanos() as u64),
-        ("actions", "checking and publishing what they ask for", stats.input_ns),
+        ("packets", "routing packets", rig.costs.intake.as_nanos() as u64),
+        ("actions", "parsing, checking and publishing them", stats.input_ns),
         ("timers", "timers: targeting times, NPCs, scoping", stats.timer_ns),
         ("region_log", "applying the region log", stats.region_ns),
         ("merge", "joining the output", stats.merge_ns),

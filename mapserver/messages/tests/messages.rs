@@ -19,6 +19,7 @@ fn requests() -> Vec<ToServer<'static>> {
         ToServer::Use(Usage::Camera),
         ToServer::Ping(7),
         ToServer::GetCatalog,
+        ToServer::AcceptSlowRate,
     ]
 }
 
@@ -52,8 +53,21 @@ fn replies() -> Vec<ToClient<'static>> {
         event(5, Event::Said("hello")),
         event(6, Event::shot(1, AIM, AIM, 40.0)),
         event(7, Event::Unknown(60)),
+        ToClient::Wounds(Wounds::new(300, 9, 9, 790, &[5, 0, 6, 4])),
         ToClient::Despawn(300),
     ]
+}
+
+#[test]
+fn a_view_skips_the_wounds_that_it_has_had_and_finds_a_gap_before_them() {
+    let mut view = View::default();
+    view.apply(&replies()[0]).unwrap();
+    view.apply(&ToClient::spawn(300, 9, Ghost::default())).unwrap();
+    let run = |sequence| Wounds::new(300, sequence, 9, 790, &[5, 0, 6, 4]);
+    assert!(run(1).after(0).eq([Event::hurt(6, 790, Some(4))]));
+    assert_eq!(view.apply(&ToClient::Wounds(run(1))), Ok(()));
+    assert_eq!(view.ghost(300).unwrap().health, 790);
+    assert_eq!(view.apply(&ToClient::Wounds(run(4))), Err(Violation::Gap { id: 300, skipped: 1 }));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use fangate_map_world::{Stats, World};
-use fangate_service::{Monitored, Peak, Vitals};
+use fangate_service::{Histogram, Monitored, Peak, Vitals};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
 #[derive(Clone, Copy, Default)]
@@ -16,6 +16,7 @@ pub(crate) struct TickMetrics {
     pub longest_tick: Peak,
     is_nats_down: bool,
     busy: Duration,
+    durations: Histogram,
 }
 
 pub(crate) struct Monitor {
@@ -39,6 +40,7 @@ impl Monitor {
         tick_metrics.creatures = world.creatures();
         tick_metrics.longest_tick.add(crate::stopwatch(), took);
         tick_metrics.busy += took;
+        tick_metrics.durations.add(took);
     }
 
     pub fn tick_metrics(&self) -> TickMetrics {
@@ -55,9 +57,15 @@ impl Monitored for Monitor {
         (self.tick_metrics().links == 0).then_some("no gateway is linked")
     }
 
+    fn histograms(&self) -> Vec<(&'static str, &'static str, Histogram)> {
+        let help = "How long ticks took, from taking the links' events to the flush.";
+        vec![("fangate_map_tick_duration_seconds", help, self.tick_metrics().durations)]
+    }
+
     fn record_metrics(&self) {
-        let TickMetrics { stats, players, creatures, links, longest_tick, is_nats_down, busy } =
-            self.tick_metrics();
+        let TickMetrics {
+            stats, players, creatures, links, longest_tick, is_nats_down, busy, ..
+        } = self.tick_metrics();
         let longest = longest_tick.get().as_secs_f64();
         for (name, help, value) in [
             ("players", "Characters, lingering ones included.", f64::from(players)),

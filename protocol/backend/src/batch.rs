@@ -9,6 +9,10 @@ use crate::{Channel, Handle, LinkId, Message, Reason};
 /// Wire numbers for one link. Most lists fit on the stack.
 pub(crate) type Numbers = SmallVec<[u64; 128]>;
 
+/// Frames of this many bytes change hands with their buffer. Fewer are copied, so that small
+/// batches do not come to own large buffers.
+const TRADED_BYTES: usize = 16 << 10;
+
 /// Commands for the gateways, in order.
 ///
 /// A batch stands alone: any thread can fill one, an empty one owns no memory, and
@@ -152,8 +156,14 @@ impl Batch {
         self.push(handle.link(), FromBackend::RefuseTransfer { handle: handle.number(), detail });
     }
 
-    /// Moves all of `other`'s commands to the end of this batch. Both keep their capacity.
+    /// Moves all of `other`'s commands to the end of this batch. No capacity is given up, but
+    /// an empty batch trades buffers with a large one in place of copying it.
     pub fn append(&mut self, other: &mut Self) {
+        let sections = &other.sections[..other.used];
+        if self.is_empty() && sections.iter().any(|it| it.frames.len() >= TRADED_BYTES) {
+            std::mem::swap(self, other);
+            return other.clear();
+        }
         for link in other.links() {
             self.section(link);
         }
@@ -201,6 +211,16 @@ impl Batch {
     pub(crate) fn heap_bytes(&self) -> usize {
         let frames: usize = self.sections.iter().map(|section| section.frames.capacity()).sum();
         frames + self.common.capacity() + self.sections.capacity() * size_of::<Section>()
+    }
+
+    /// Adds the frames for `link` to `queued`. The batch must be cleared afterwards.
+    pub(crate) fn hand_over(&mut self, link: LinkId, queued: &mut Vec<u8>) {
+        match self.position(link).map(|index| &mut self.sections[index].frames) {
+            Some(frames) if queued.is_empty() && frames.len() >= TRADED_BYTES => {
+                std::mem::swap(frames, queued);
+            }
+            _ => queued.extend_from_slice(self.encoded(link)),
+        }
     }
 
     /// Whether every command is sure to suit a gateway with these limits.

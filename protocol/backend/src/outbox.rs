@@ -180,7 +180,7 @@ impl State {
                 continue;
             }
             if batch.plainly_fits(queue.limits) {
-                queue.frames.extend_from_slice(frames);
+                batch.hand_over(queue.link, &mut queue.frames);
             } else {
                 let unanswered = queue.limits.fit(frames, &mut queue.frames, &mut rejections);
                 queue.unanswered.extend(unanswered);

@@ -125,6 +125,25 @@ fn an_empty_batch_and_channel_own_no_memory() {
 }
 
 #[test]
+fn a_large_batch_reaches_an_empty_queue_without_a_copy_and_a_full_one_in_order() {
+    let large = |byte| {
+        let mut batch = Batch::new();
+        batch.send(Handle::new(LINKS[0], 1), Message::reliable(1, &[byte; 20_000]));
+        batch
+    };
+    let mut first = large(1);
+    let written_at = first.encoded(LINKS[0]).as_ptr();
+    let mut joined = Batch::new();
+    joined.append(&mut first);
+    assert!(first.is_empty());
+    let mut queued = Vec::new();
+    joined.hand_over(LINKS[0], &mut queued);
+    assert_eq!(queued.as_ptr(), written_at);
+    large(2).hand_over(LINKS[0], &mut queued);
+    assert!(queued == [large(1).encoded(LINKS[0]), large(2).encoded(LINKS[0])].concat());
+}
+
+#[test]
 fn a_long_handle_list_is_split_and_keeps_every_entry() {
     let (mut batch, mut fitted, mut rejections) = (Batch::new(), Vec::new(), Rejections::default());
     let handles = (1..=1000).chain([5]).map(|number| Handle::new(LINKS[0], number));

@@ -32,6 +32,8 @@ struct Crowd {
     /// Health lost by each player, as its own client heard it.
     heard_damage: u64,
     transcript: Vec<(Handle, Frames)>,
+    /// Clients may lack creatures that are in range.
+    is_limited: bool,
 }
 
 impl Crowd {
@@ -45,10 +47,12 @@ impl Crowd {
         settings.near_range = 10.0;
         settings.scope_interval = Duration::from_millis(100);
         settings.refresh_interval = Duration::from_secs(1);
+        let is_limited = settings.client_budget.is_some() || settings.max_ghosts.is_some();
         let game = Game::build(ARENA, settings, |world| how(world.seed(seed)));
         let random = fastrand::Rng::with_seed(seed);
         let clients = [None; USERS];
-        let mut crowd = Self { game, random, clients, heard_damage: 0, transcript: Vec::new() };
+        let mut crowd =
+            Self { game, random, clients, heard_damage: 0, transcript: Vec::new(), is_limited };
         for _ in 0..8 * SECOND {
             for user in 0..USERS {
                 crowd.act(user);
@@ -94,6 +98,9 @@ impl Crowd {
                         .unwrap(),
                 ),
             ),
+            339..345 if game.catalog.view.slowest_interval.is_some() && !user.is_multiple_of(3) => {
+                game.send(client, ToServer::AcceptSlowRate);
+            }
             320..330 => game.send(client, ToServer::Say("hello")),
             330..336 => game.teleport(client, jump.x, jump.y),
             336..339 => game.logout(clients[user].take().unwrap()),
@@ -134,6 +141,7 @@ impl Crowd {
                 let distance = place(truth).distance(place(&world[&me]));
                 match view.ghost(*id) {
                     Some(ghost) => assert!(ghost == truth && distance < VIEW + 8.1, "{ghost:?}"),
+                    None if self.is_limited => {}
                     None => assert!(distance > VIEW - 0.1, "{client} lacks {id} at {distance} m"),
                 }
             }
@@ -175,6 +183,59 @@ fn four_real_threads_keep_every_promise() {
         crowd.assert_sound();
         crowd.assert_views_equal_the_server_at_rest();
     }
+}
+
+fn tight(bytes: u32) -> impl Fn(&mut Settings) {
+    move |it| {
+        it.client_budget = Some(bytes);
+        it.near_ghosts = 3;
+    }
+}
+
+#[test]
+fn any_budget_keeps_every_promise() {
+    let mut runs_of_wounds = 0;
+    for (seed, bytes) in (0..seeds()).zip([1 << 10, 3 << 10, 2 << 10, 5 << 10].into_iter().cycle())
+    {
+        println!("seed {seed}");
+        let limit = |it: &mut Settings| {
+            tight(bytes)(it);
+            it.max_ghosts = (seed % 3 == 1).then_some(15);
+        };
+        let on_threads = seed % 3 == 2;
+        let mut crowd =
+            Crowd::play(seed, limit, |it| if on_threads { it } else { it.interleaved() });
+        crowd.assert_sound();
+        assert!(crowd.game.world().stats().rate_changes > 100);
+        let frames = crowd.transcript.iter().flat_map(|(_, frames)| frames);
+        let messages = frames.filter_map(|(kind, payload)| ToClient::decode(*kind, payload).ok());
+        runs_of_wounds += messages.filter(|it| matches!(it, ToClient::Wounds(_))).count();
+        crowd.assert_views_equal_the_server_at_rest();
+    }
+    assert!(runs_of_wounds > 0);
+}
+
+#[test]
+fn a_budget_that_is_not_reached_changes_no_message() {
+    // With one worker, no order of tasks is left to chance.
+    let play = |bytes| {
+        let mut crowd = Crowd::play(3, |it| it.client_budget = bytes, |world| world.workers(1));
+        std::mem::take(&mut crowd.transcript)
+    };
+    assert!(play(None) == play(Some(64 << 10)));
+}
+
+#[test]
+fn the_broadcast_modes_agree_under_a_budget() {
+    let play = |mode| {
+        let edit = |it: &mut Settings| {
+            tight(2 << 10)(it);
+            it.broadcast = mode;
+        };
+        Crowd::play(1, edit, WorldBuilder::interleaved).transcript
+    };
+    let lazy = play(Broadcast::Lazy);
+    assert!(play(Broadcast::List) == lazy && play(Broadcast::Eager) == lazy);
 }
 
 fn seeds() -> u64 {

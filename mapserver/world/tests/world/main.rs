@@ -2,6 +2,7 @@
 
 mod combat;
 mod content;
+mod crowds;
 mod departures;
 mod load;
 mod logins;
