@@ -24,6 +24,10 @@ enum Scenario {
     Gateway(crate::fanout::Scenario),
     /// Busy clients through live upgrades: what is lost, and how long they wait
     Upgrade(crate::upgrade::Arguments),
+    /// Clients whose paths keep breaking, through live upgrades: what is lost, and how soon they are back
+    Flaky(crate::load::Load),
+    /// Latency on a path that loses packets, by TCP alone and with the lane. Needs user namespaces
+    Lossy(crate::lossy::Arguments),
     /// Bots use portals while one of three gateways is killed, then NATS. Needs nats-server
     Cluster(crate::load::Load),
     #[command(flatten)]
@@ -46,6 +50,8 @@ impl Bench {
         let report = match self.scenario {
             Scenario::Gateway(scenario) => scenario.run(options)?,
             Scenario::Upgrade(arguments) => crate::upgrade::run(&arguments, options)?,
+            Scenario::Flaky(load) => crate::flaky::run(&load, options)?,
+            Scenario::Lossy(arguments) => crate::lossy::run(&arguments, options)?,
             Scenario::Cluster(load) => crate::cluster::run(&load, options)?,
             Scenario::Map(scenario) => scenario.run(options)?,
             Scenario::Launch(launch) => return launch.run(),

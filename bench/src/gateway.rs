@@ -1,14 +1,19 @@
 //! The gateway that a scenario loads: one that it starts, or the operator's.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fangate_config::read_key;
+use fangate_client::Features;
 use fangate_gateway::{Claims, GatewaySettings, Io, Minter, Ready, Settings, Starter};
 use fangate_wire::{LinkKey, PublicKey, SecretKey};
+use fangate_service::control::{self, Request};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use tempfile::TempDir;
 
 use crate::pool::Bot;
@@ -38,7 +43,13 @@ impl Access {
 
     /// A client that is about to log in with `claims`.
     pub fn bot(&self, claims: &Claims) -> Result<Bot> {
-        Ok(Bot::new(&self.public_key, &self.token(claims)?, Instant::now())?)
+        self.bot_with_token(&self.token(claims)?)
+    }
+
+    /// It offers all that a reconnecting client does.
+    pub(crate) fn bot_with_token(&self, token: &str) -> Result<Bot> {
+        let features = Features::default().resume(true).lane(true);
+        Ok(Bot::with_features(&self.public_key, token, features, Instant::now())?)
     }
 }
 
@@ -52,14 +63,32 @@ pub struct Gateway {
     pub websocket_address: Option<SocketAddr>,
     /// The driver that it runs on.
     pub io: Io,
+    metrics_address: Option<SocketAddr>,
     keys: Starter,
     folder: Arc<TempDir>,
+}
+
+/// A process that took over. It is no child of this one, so it is ended through a handle.
+pub(crate) struct Successor(OwnedFd);
+
+impl Drop for Successor {
+    fn drop(&mut self) {
+        let _ = pidfd_send_signal(&self.0, Signal::KILL);
+    }
 }
 
 impl Gateway {
     /// Starts one with these further `flags`, on `cores` or, if that is empty, on this thread's.
     pub fn start(flags: &[&str], cores: &[usize]) -> Result<Self> {
-        let folder = TempDir::with_prefix("fangate-").context("cannot make a temporary folder")?;
+        Self::start_in(Self::new_folder()?, flags, cores)
+    }
+
+    pub(crate) fn new_folder() -> Result<TempDir> {
+        TempDir::with_prefix("fangate-").context("cannot make a temporary folder")
+    }
+
+    /// Starts one in a folder that may have further files for it.
+    pub(crate) fn start_in(folder: TempDir, flags: &[&str], cores: &[usize]) -> Result<Self> {
         Self::launch(Starter::write(folder.path(), None)?, folder.into(), flags, cores)
     }
 
@@ -77,11 +106,10 @@ impl Gateway {
     ) -> Result<Self> {
         let Starter { config, public_key, link_key, minter } = keys.clone();
         let config = format!("--config={}", config.display());
-        let ports = [
-            "--listen=127.0.0.1:0",
-            "--backend-listen=127.0.0.1:0",
-            "--metrics-listen=127.0.0.1:0",
-        ];
+        let mut ports = vec!["--backend-listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"];
+        if !flags.iter().any(|flag| flag.starts_with("--listen=")) {
+            ports.push("--listen=127.0.0.1:0");
+        }
         let arguments = [&["gateway", &config], &ports[..], flags].concat();
         let mut process = Process::start_fangate("the gateway", arguments, cores)?;
         let ready: Ready = serde_json::from_value(process.wait_until_ready()?)?;
@@ -93,9 +121,29 @@ impl Gateway {
             access,
             websocket_address: ready.websocket_listen.first().copied(),
             io: ready.io,
+            metrics_address: ready.metrics_listen,
             keys,
             folder,
         })
+    }
+
+    /// Has it hand over to a new process. Gives the pause in milliseconds, and that process.
+    pub(crate) fn upgrade(&self) -> Result<(u64, Successor)> {
+        let request = Request::Upgrade { keys: None, binary: None };
+        let outcome = control::call(&self.folder().join("gateway.sock"), &request)?;
+        let pid = outcome["pid"].as_i64().and_then(|pid| Pid::from_raw(pid as i32));
+        let successor =
+            pidfd_open(pid.context("the gateway named no successor")?, PidfdFlags::empty())?;
+        Ok((outcome["pause_ms"].as_u64().unwrap_or(0), Successor(successor)))
+    }
+
+    /// Its counter or gauge of this name, as `/metrics` has it.
+    pub(crate) fn metric(&self, name: &str) -> Result<u64> {
+        let mut stream = TcpStream::connect(self.metrics_address.context("it has no metrics")?)?;
+        stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n")?;
+        let page = std::io::read_to_string(stream)?;
+        let value = page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("the gateway has no metric {name}"))?.parse()?)
     }
 
     /// Where its keys are, as `fangate init` names them.

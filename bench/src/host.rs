@@ -35,8 +35,9 @@ pub fn raise_descriptor_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-/// Fails unless this process may open a socket for each of `clients`.
-pub fn check_descriptors(clients: usize) -> Result<()> {
+/// Fails unless this process may open a socket for each of `clients`. Gives how many more it may
+/// open.
+pub fn check_descriptors(clients: usize) -> Result<usize> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     let needed = clients + SPARE_DESCRIPTORS;
     ensure!(
@@ -44,7 +45,19 @@ pub fn check_descriptors(clients: usize) -> Result<()> {
         "{clients} clients need {needed} descriptors and the limit is {limit}; \
          raise it with `ulimit -n {needed}`, or use fewer clients"
     );
-    Ok(())
+    Ok(usize::try_from(limit).unwrap_or(usize::MAX) - needed)
+}
+
+/// For how long a core has had nothing to do, in steps of 10 ms.
+pub(crate) fn idle_time(core: usize) -> Result<Duration> {
+    let text = fs::read_to_string("/proc/stat")?;
+    let line = text.lines().find_map(|line| line.strip_prefix(&format!("cpu{core} ")));
+    // Idle, waiting for a disk, and taken by the hypervisor.
+    let columns: Vec<u64> = line.unwrap_or_default().split(' ').flat_map(str::parse).collect();
+    let [_, _, _, idle, disk, _, _, stolen, ..] = columns[..] else {
+        anyhow::bail!("/proc/stat has no line for core {core}");
+    };
+    Ok(Duration::from_millis(10 * (idle + disk + stolen)))
 }
 
 /// The CPU time that this process has used.

@@ -8,19 +8,22 @@
 //! | Layer | Modules |
 //! |---|---|
 //! | The command | `cli` |
-//! | Scenarios | `fanout` (the gateway), `map`, `upgrade`, `cluster` |
-//! | What they drive | `systems` (each server with its clients), `bots` (players on a map) |
+//! | Scenarios | `fanout` (the gateway), `map`, `upgrade`, `flaky`, `lossy`, `cluster` |
+//! | What they drive | `systems` (each server with its clients), `bots` (players on a map), `traffic` |
 //! | Servers and load | `site`, `gateway`, `load`, `workload` |
-//! | Tools | `pool` (clients' sockets), `process`, `report`, `progress`, `options`, `host` |
+//! | Tools | `pool` (clients' sockets), `process`, `report`, `progress`, `options`, `host`, `namespaces` |
 
 pub mod bots;
 pub mod cli;
 mod cluster;
 mod fanout;
+mod flaky;
 pub mod gateway;
 pub mod host;
 pub mod load;
+mod lossy;
 mod map;
+mod namespaces;
 pub mod options;
 pub mod pool;
 pub mod process;
@@ -28,5 +31,6 @@ pub mod progress;
 pub mod report;
 pub mod site;
 mod systems;
+mod traffic;
 mod upgrade;
 mod workload;

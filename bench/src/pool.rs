@@ -1,6 +1,10 @@
 //! Thousands of clients on one thread.
 
-use std::io::{self, ErrorKind, Read, Write};
+mod member;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
@@ -13,11 +17,16 @@ use rustix::io::Errno;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 use socket2::{Domain, Socket, Type};
 
+pub use self::member::Cut;
+use self::member::{LANE, Member};
+
 /// A turn is kept short, so that the caller's own timers stay on time.
 const SOCKETS_PER_TURN: usize = 16;
 const READ_BYTES: usize = 256 << 10;
 /// Every client has its heartbeats and deadlines checked this often.
 const SWEEP_PERIOD: Duration = Duration::from_millis(200);
+/// A lane's timers may be this late, so that one wake-up serves many.
+const TIMER_SLACK: Duration = Duration::from_millis(1);
 const TIMER: u64 = u64::MAX;
 
 /// A Fangate client on the fast cipher.
@@ -51,6 +60,12 @@ pub trait Protocol {
     fn output(&mut self) -> &[u8];
     /// Notes that `count` of them were written.
     fn advance_output(&mut self, count: usize);
+    /// The Fangate client in it, which may resume and have a lane.
+    fn bot(&mut self) -> Option<&mut Bot> {
+        None
+    }
+    /// Starts whatever wraps that client afresh, for a new socket.
+    fn restart(&mut self) {}
 }
 
 impl Protocol for Bot {
@@ -76,11 +91,16 @@ impl Protocol for Bot {
     fn advance_output(&mut self, count: usize) {
         Connection::advance_output(self, count);
     }
+
+    #[inline]
+    fn bot(&mut self) -> Option<&mut Bot> {
+        Some(self)
+    }
 }
 
 /// This and the closures on a message's way are inlined, so that neither enum is ever built for one.
 #[inline(always)]
-fn heard(event: Event<&[u8]>) -> Heard<'_> {
+pub(crate) fn heard(event: Event<&[u8]>) -> Heard<'_> {
     match event {
         Event::Message { kind, payload } => {
             // It owns nothing, and the call to its destructor would take a tenth of the pool's time.
@@ -106,15 +126,8 @@ impl<F: FnMut(usize, Instant, Heard<'_>)> Audience for F {
     }
 }
 
-struct Member<P> {
-    /// `None` once closed.
-    socket: Option<Socket>,
-    protocol: P,
-    awaits_room: bool,
-}
-
 /// Clients and their sockets, numbered in the order of their [`connect`](Self::connect) calls.
-pub struct Pool<P = Bot> {
+pub struct Pool<P: Protocol = Bot> {
     members: Vec<Member<P>>,
     sources: Vec<IpAddr>,
     epoll: OwnedFd,
@@ -124,6 +137,11 @@ pub struct Pool<P = Bot> {
     lag: Duration,
     sweep_started: Instant,
     swept: usize,
+    /// When members next have something to send. An entry counts only while its member names it.
+    timers: BinaryHeap<Reverse<(Instant, usize)>>,
+    /// How many more UDP sockets it may open. Further clients keep to TCP.
+    spare_lanes: usize,
+    are_cuts_expected: bool,
 }
 
 impl<P: Protocol> Pool<P> {
@@ -142,21 +160,30 @@ impl<P: Protocol> Pool<P> {
             lag: Duration::ZERO,
             sweep_started: Instant::now(),
             swept: 0,
+            timers: BinaryHeap::new(),
+            spare_lanes: 0,
+            are_cuts_expected: false,
         })
+    }
+
+    /// Lets up to `count` clients use the lanes that they are offered. Each takes a descriptor.
+    #[must_use]
+    pub fn with_lanes(mut self, count: usize) -> Self {
+        self.spare_lanes = count;
+        self
     }
 
     /// Starts to connect a client, and gives its index. A refusal is heard later.
     pub fn connect(&mut self, address: SocketAddr, protocol: P) -> Result<usize> {
         let index = self.members.len();
-        let socket = Some(self.dial(index, address)?);
-        self.members.push(Member { socket, protocol, awaits_room: true });
+        self.members.push(Member::new(self.dial(index, address)?, address, protocol));
         Ok(index)
     }
 
     /// Puts a new client in the place of an earlier one.
     pub fn reconnect(&mut self, index: usize, address: SocketAddr, protocol: P) -> Result<()> {
-        let socket = Some(self.dial(index, address)?);
-        self.members[index] = Member { socket, protocol, awaits_room: true };
+        self.spare_lanes += usize::from(self.members[index].has_lane());
+        self.members[index] = Member::new(self.dial(index, address)?, address, protocol);
         Ok(())
     }
 
@@ -184,21 +211,33 @@ impl<P: Protocol> Pool<P> {
     /// Lets `act` use a client, as to send, and then writes what that left.
     pub fn with<T>(&mut self, index: usize, act: impl FnOnce(&mut P) -> T) -> T {
         let result = act(&mut self.members[index].protocol);
-        if !self.members[index].awaits_room {
-            self.write(index);
-        }
+        self.write(index, Instant::now());
         result
     }
 
-    /// Closes a client's socket. Nothing more is heard from it.
+    /// Has a client leave, and closes its socket. Nothing more is heard from it.
     pub fn disconnect(&mut self, index: usize) {
-        self.members[index].socket = None;
+        self.members[index].leave();
+    }
+
+    /// From now on a client whose socket ends tries to resume. Otherwise that is its end.
+    pub fn expect_cuts(&mut self) {
+        self.are_cuts_expected = true;
+    }
+
+    /// Breaks a client's path, or with `None` mends it. Its server is told nothing.
+    pub fn set_cut(&mut self, index: usize, cut: Option<Cut>) {
+        self.members[index].set_cut(&self.epoll, index, cut);
+        self.write(index, Instant::now());
     }
 
     /// Serves a few sockets that are ready, waiting no later than `until` for one.
     pub fn turn(&mut self, until: Instant, audience: &mut impl Audience) -> Result<()> {
         let now = Instant::now();
         self.sweep(now, audience);
+        self.fire_timers(now, audience);
+        let next_timer = self.timers.peek().map(|Reverse((due, _))| *due + TIMER_SLACK);
+        let until = next_timer.map_or(until, |due| due.min(until));
         let mut events = [epoll::Event { flags: EventFlags::empty(), data: EventData::new_u64(0) };
             SOCKETS_PER_TURN];
         let count = self.wait(now, until.min(now + SWEEP_PERIOD), &mut events)?;
@@ -208,10 +247,16 @@ impl<P: Protocol> Pool<P> {
                 self.lag = self.lag.max(waited.unwrap_or_default());
                 continue;
             }
-            if flags != EventFlags::OUT {
-                self.read(data.u64() as usize, audience);
+            let index = (data.u64() & !LANE) as usize;
+            let member = &mut self.members[index];
+            let now = Instant::now();
+            if data.u64() & LANE != 0 {
+                member.read_lane(&mut self.buffer, now, audience.listen(index, now));
+            } else if flags != EventFlags::OUT {
+                member.read(&mut self.buffer, self.are_cuts_expected, now, audience.listen(index, now));
             }
-            self.write(data.u64() as usize);
+            member.note_room(flags.contains(EventFlags::OUT));
+            self.write(index, now);
         }
         Ok(())
     }
@@ -249,7 +294,7 @@ impl<P: Protocol> Pool<P> {
         let share = (now - self.sweep_started).div_duration_f64(SWEEP_PERIOD).min(1.0);
         while self.swept < (share * self.members.len() as f64) as usize {
             self.members[self.swept].handle_time(now, audience.listen(self.swept, now));
-            self.with(self.swept, |_| ());
+            self.write(self.swept, now);
             self.swept += 1;
         }
         if share == 1.0 {
@@ -258,60 +303,43 @@ impl<P: Protocol> Pool<P> {
         }
     }
 
-    fn read(&mut self, index: usize, audience: &mut impl Audience) {
-        let member = &mut self.members[index];
-        let Some(socket) = &mut member.socket else { return };
-        let read = socket.read(&mut self.buffer);
-        let now = Instant::now();
-        let mut sink = closing(&mut member.socket, audience.listen(index, now));
-        match read {
-            Ok(0) => sink(Heard::Closed("the server closed the connection".into())),
-            Ok(count) => member.protocol.handle_input(&mut self.buffer[..count], now, sink),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            Err(error) => sink(Heard::Closed(error.to_string())),
-        }
-    }
-
-    fn write(&mut self, index: usize) {
-        let Member { socket: Some(socket), protocol, awaits_room } = &mut self.members[index]
-        else {
-            return;
-        };
-        let mut is_full = false;
-        while let output @ [_, ..] = protocol.output() {
-            match socket.write(output) {
-                Ok(count) => protocol.advance_output(count),
-                Err(error) => {
-                    // Any other error ends the reading too, which reports it.
-                    is_full = error.kind() == ErrorKind::WouldBlock;
-                    break;
-                }
+    fn fire_timers(&mut self, now: Instant, audience: &mut impl Audience) {
+        for _ in 0..SOCKETS_PER_TURN {
+            let Some(&Reverse((due, index))) = self.timers.peek().filter(|it| it.0.0 <= now) else {
+                return;
+            };
+            self.timers.pop();
+            if self.members[index].timer.take_if(|timer| *timer == due).is_some() {
+                self.members[index].handle_time(now, audience.listen(index, now));
+                self.write(index, now);
             }
         }
-        if *awaits_room != is_full {
-            *awaits_room = is_full;
-            let data = EventData::new_u64(index as u64);
-            epoll::modify(&self.epoll, &*socket, data, interest(is_full))
-                .expect("an open socket is registered");
+    }
+
+    /// Gives a client the sockets that it wants, writes its output, and sets its timer.
+    fn write(&mut self, index: usize, now: Instant) {
+        if let Some(address) = self.members[index].wanted_socket(now)
+            && let Ok(socket) = self.dial(index, address)
+        {
+            self.members[index].resume(socket, now);
+        }
+        let member = &mut self.members[index];
+        member.open_lane(&self.epoll, index, &mut self.spare_lanes);
+        member.write(&self.epoll, index, now);
+        if let Some(due) = member.deadline().filter(|&due| due < now + 2 * SWEEP_PERIOD)
+            && member.timer.is_none_or(|timer| due < timer)
+        {
+            member.timer = Some(due);
+            self.timers.push(Reverse((due, index)));
         }
     }
 }
 
-impl<P: Protocol> Member<P> {
-    fn handle_time(&mut self, now: Instant, sink: impl FnMut(Heard<'_>)) {
-        if self.socket.is_some() {
-            self.protocol.handle_time(now, closing(&mut self.socket, sink));
-        }
-    }
-}
-
-/// Passes everything on to `sink`, and closes the socket when the end goes by.
-#[inline]
-fn closing(socket: &mut Option<Socket>, mut sink: impl FnMut(Heard<'_>)) -> impl FnMut(Heard<'_>) {
-    #[inline(always)]
-    move |heard| {
-        if !matches!(heard, Heard::Closed(_)) || socket.take().is_some() {
-            sink(heard);
+/// Sessions that can resume would otherwise wait for their clients.
+impl<P: Protocol> Drop for Pool<P> {
+    fn drop(&mut self) {
+        for member in &mut self.members {
+            member.leave();
         }
     }
 }

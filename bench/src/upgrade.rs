@@ -1,20 +1,14 @@
 //! `fangate bench upgrade`: numbered messages both ways, while the gateway changes its process.
 
-mod traffic;
-
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fangate_service::control::{self, Request};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use self::traffic::{PUBLISHES_PER_SECOND, SENDS_PER_SECOND, Traffic};
-use crate::gateway::{Gateway, Target};
-use crate::host;
+use crate::traffic::{PUBLISHES_PER_SECOND, SENDS_PER_SECOND, Traffic};
+use crate::gateway::{Gateway, Successor, Target};
 use crate::load::Load;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -35,15 +29,6 @@ pub struct Arguments {
     target: Target,
 }
 
-/// A process that took over. It is no child of this one, so it is ended through a handle.
-struct Successor(OwnedFd);
-
-impl Drop for Successor {
-    fn drop(&mut self) {
-        let _ = pidfd_send_signal(&self.0, Signal::KILL);
-    }
-}
-
 struct StepResult {
     name: String,
     longest_wait_ms: f64,
@@ -56,7 +41,6 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let clients = load.clients_or(DEFAULT_CLIENTS);
     let length = options.duration.unwrap_or(DEFAULT_STEP);
     ensure!(load.max_p99.is_none(), "upgrade measures the longest wait, so it has no --max-p99");
-    host::check_descriptors(clients)?;
     let access = target.access()?;
     ensure!(
         access.is_none() || *upgrades == 0,
@@ -64,7 +48,7 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     );
     let gateway = access.is_none().then(|| Gateway::start(&[], &[])).transpose()?;
     let access = access.or(gateway.as_ref().map(|own| own.access.clone())).context("no gateway")?;
-    let mut traffic = Traffic::connect(&access, clients, load)?;
+    let mut traffic = Traffic::connect(&access, clients, load, |_, token| Ok((access.address, access.bot_with_token(token)?)))?;
     // A signal ends the run early, with its report, and leaves no successor behind.
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
@@ -92,7 +76,7 @@ fn step(
     let progress = Progress::timed(name.clone(), length);
     let began = Instant::now();
     let upgraded = std::thread::scope(|scope| {
-        let order = gateway.map(|gateway| scope.spawn(|| upgrade(gateway)));
+        let order = gateway.map(|gateway| scope.spawn(|| gateway.upgrade()));
         let is_waiting = || began.elapsed() < length && !interrupted.load(Ordering::Relaxed);
         while order.as_ref().is_some_and(|order| !order.is_finished()) || is_waiting() {
             traffic.play()?;
@@ -103,15 +87,6 @@ fn step(
     let (standstill_ms, successor) = upgraded.unzip();
     let longest_wait_ms = traffic.take_longest_wait().as_secs_f64() * 1e3;
     Ok((StepResult { name, longest_wait_ms, standstill_ms }, successor))
-}
-
-fn upgrade(gateway: &Gateway) -> Result<(u64, Successor)> {
-    let request = Request::Upgrade { keys: None, binary: None };
-    let outcome = control::call(&gateway.folder().join("gateway.sock"), &request)?;
-    let pid = outcome["pid"].as_i64().and_then(|pid| Pid::from_raw(pid as i32));
-    let successor =
-        pidfd_open(pid.context("the gateway named no successor")?, PidfdFlags::empty())?;
-    Ok((outcome["pause_ms"].as_u64().unwrap_or(0), Successor(successor)))
 }
 
 fn summarise(clients: usize, steps: &[&StepResult], traffic: &Traffic) -> Report {

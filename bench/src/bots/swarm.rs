@@ -198,13 +198,13 @@ impl<B: Behaviour> Swarm<B> {
         load: &Load,
         behaviour: B,
     ) -> Result<Self> {
-        crate::host::check_descriptors(count)?;
+        let spare_descriptors = crate::host::check_descriptors(count)?;
         let receiver = Receiver {
             behaviour,
             states: vec![BotState::default(); count],
             totals: Totals::default(),
         };
-        let pool = Pool::new(&load.sources)?;
+        let pool = Pool::new(&load.sources)?.with_lanes(spare_descriptors / 2);
         let started = Instant::now();
         let mut swarm = Self {
             pool,

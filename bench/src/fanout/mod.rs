@@ -5,6 +5,7 @@ mod charts;
 mod cores;
 mod equal_load;
 mod idle;
+mod packets;
 mod rig;
 mod search;
 mod setup;
@@ -49,6 +50,8 @@ pub(crate) enum Scenario {
     Storm(Storm),
     /// How the gateway would scale to 32 workers: a projection from its logic alone
     Cores(cores::Arguments),
+    /// What a packet costs by TCP, UDP and AF_XDP, across a veth pair. Needs root
+    Packets(packets::Arguments),
 }
 
 #[derive(Debug, Args)]
@@ -117,6 +120,7 @@ impl Scenario {
                 idle::run(common.clients_or(15_000), Setup::new(common, options, &gateways)?)
             }
             Self::Cores(arguments) => cores::run(arguments, options),
+            Self::Packets(arguments) => packets::run(&arguments, options),
             Self::Storm(Storm { bystanders, common }) => storm::run(
                 common.clients_or(5000),
                 bystanders,

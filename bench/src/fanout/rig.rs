@@ -60,12 +60,12 @@ impl<S: System> Rig<S> {
         topology: Topology,
         load: &Load,
     ) -> Result<Self> {
-        host::check_descriptors(topology.clients as usize)?;
+        let spare_descriptors = host::check_descriptors(topology.clients as usize)?;
         let epoch = Instant::now();
         let mut rig = Self {
             empty_bytes: system.process().map(Process::resident_bytes).transpose()?,
             system,
-            pool: Pool::new(&load.sources)?,
+            pool: Pool::new(&load.sources)?.with_lanes(spare_descriptors / 2),
             name,
             topology,
             tally: Tally::new(topology, epoch),
@@ -82,6 +82,10 @@ impl<S: System> Rig<S> {
             Some(failures) => bail!("the first messages did not arrive: {failures}"),
             None => Ok(rig),
         }
+    }
+
+    pub(crate) fn system(&self) -> &S {
+        &self.system
     }
 
     fn log_in(&mut self, load: &Load) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The gateway, with a publisher on the public backend SDK over an encrypted TCP link.
 
 use std::net::SocketAddr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use fangate_backend::{Attachment, Backend, Batch, Event, FlushError, LazyChannel, Message};
@@ -53,6 +53,10 @@ impl Fangate {
         Ok(Self { gateway, access, name, backend, batch, channels, subscriptions, attached: 0 })
     }
 
+    pub(crate) fn gateway(&self) -> Option<&Gateway> {
+        self.gateway.as_ref()
+    }
+
     pub(crate) fn access(&self) -> &Access {
         &self.access
     }
@@ -98,7 +102,7 @@ impl System for Fangate {
 
     fn client(&mut self, channels: Vec<u32>) -> Result<Bot> {
         let token = self.next_token(channels)?;
-        Ok(Bot::new(&self.access.public_key, &token, Instant::now())?)
+        self.access.bot_with_token(&token)
     }
 
     fn has_every_client(&self) -> bool {

@@ -2,13 +2,11 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use fangate_wire::client::{FromClient, ToClient};
-use fangate_wire::{Inbound, InboundError, MAX_FRAME_BYTES};
+use fangate_client::Features;
 use rustls::ClientConfig;
-use tempfile::TempDir;
 
 use super::fangate::Fangate;
 use super::reply::unexpected;
@@ -16,30 +14,49 @@ use super::system::System;
 use super::tls::{self, Inside, Tls};
 use super::websocket::{BINARY, ask_to_upgrade, frame, read_header, read_upgrade};
 use crate::gateway::Gateway;
-use crate::pool::Heard;
+use crate::pool::{Bot, Heard, heard};
 use crate::process::Process;
 use crate::workload::{Payload, Topology};
 
 pub(crate) struct FangateWebSocket {
     fangate: Fangate,
-    address: SocketAddr,
+    access: BrowserAccess,
+}
+
+/// How browsers get into a gateway.
+pub(crate) struct BrowserAccess {
+    pub(crate) address: SocketAddr,
     config: Arc<ClientConfig>,
+}
+
+impl BrowserAccess {
+    /// Starts a gateway that has a WebSocket listener, with a throw-away certificate.
+    pub(crate) fn start_gateway(cores: &[usize]) -> Result<(Gateway, Self)> {
+        let folder = Gateway::new_folder()?;
+        let config = tls::make_certificate(folder.path())?;
+        let certificate = format!("--tls-certificate={}", folder.path().join("cert.pem").display());
+        let key = format!("--tls-key={}", folder.path().join("key.pem").display());
+        let flags = ["--websocket-listen=127.0.0.1:0", &certificate, &key];
+        let gateway = Gateway::start_in(folder, &flags, cores)?;
+        let address = gateway.websocket_address.context("the gateway has no WebSocket listener")?;
+        Ok((gateway, Self { address, config }))
+    }
+
+    /// A client that is about to log in, and offers to resume.
+    pub(crate) fn client(&self, token: &str) -> Result<Tls<Browser>> {
+        let bot = Bot::bare(token, Features::default().resume(true), Instant::now())?;
+        Tls::new(self.config.clone(), |out| {
+            let mut browser = Browser { bot, is_upgraded: false, unread: 0 };
+            browser.restart(out);
+            browser
+        })
+    }
 }
 
 impl FangateWebSocket {
     pub(crate) fn start(cores: &[usize], topology: Topology) -> Result<Self> {
-        let folder = TempDir::with_prefix("fangate-").context("cannot make a temporary folder")?;
-        let config = tls::make_certificate(folder.path())?;
-        let certificate = format!("--tls-certificate={}", folder.path().join("cert.pem").display());
-        let key = format!("--tls-key={}", folder.path().join("key.pem").display());
-        let gateway =
-            Gateway::start(&["--websocket-listen=127.0.0.1:0", &certificate, &key], cores)?;
-        let address = gateway.websocket_address.context("the gateway has no WebSocket listener")?;
-        Ok(Self {
-            fangate: Fangate::link(gateway.access.clone(), Some(gateway), topology)?,
-            address,
-            config,
-        })
+        let (gateway, access) = BrowserAccess::start_gateway(cores)?;
+        Ok(Self { fangate: Fangate::link(gateway.access.clone(), Some(gateway), topology)?, access })
     }
 }
 
@@ -47,7 +64,7 @@ impl System for FangateWebSocket {
     type Client = Tls<Browser>;
 
     fn address(&self) -> SocketAddr {
-        self.address
+        self.access.address
     }
 
     fn process(&self) -> Option<&Process> {
@@ -55,16 +72,7 @@ impl System for FangateWebSocket {
     }
 
     fn client(&mut self, channels: Vec<u32>) -> Result<Self::Client> {
-        let token = Some(self.fangate.next_token(channels)?);
-        Tls::new(self.config.clone(), |out| {
-            ask_to_upgrade("Sec-WebSocket-Protocol: fangate.v1\r\n", out);
-            Browser {
-                token,
-                unread: 0,
-                inbound: Inbound::new(None, MAX_FRAME_BYTES),
-                heartbeat: None,
-            }
-        })
+        self.access.client(&self.fangate.next_token(channels)?)
     }
 
     fn has_every_client(&self) -> bool {
@@ -81,35 +89,10 @@ impl System for FangateWebSocket {
 }
 
 pub(crate) struct Browser {
-    /// Until the upgrade has been answered.
-    token: Option<String>,
+    bot: Bot,
+    is_upgraded: bool,
     /// What is left of the present WebSocket message.
     unread: usize,
-    inbound: Inbound,
-    /// When the next is due, and their interval.
-    heartbeat: Option<(Instant, Duration)>,
-}
-
-impl Browser {
-    #[inline]
-    fn read_frames(&mut self, sink: &mut impl FnMut(Heard<'_>)) -> Result<(), InboundError> {
-        while let Some(frame) = self.inbound.next_frame()? {
-            if let Some((kind, payload)) = ToClient::decode_message(frame) {
-                sink(Heard::Message { kind, payload });
-                continue;
-            }
-            match ToClient::decode(frame)? {
-                ToClient::Welcome { terms, .. } => {
-                    let interval = Duration::from_millis(terms.heartbeat_ms.into());
-                    self.heartbeat = Some((Instant::now() + interval, interval));
-                    sink(Heard::Ready);
-                }
-                ToClient::Close(close) => sink(Heard::Closed(close.reason.to_string())),
-                _ => {}
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Inside for Browser {
@@ -117,13 +100,16 @@ impl Inside for Browser {
     fn read(
         &mut self,
         bytes: &[u8],
-        out: &mut Vec<u8>,
+        _: &mut Vec<u8>,
         sink: &mut impl FnMut(Heard<'_>),
     ) -> Option<usize> {
-        if let Some(token) = &self.token {
-            let length = read_upgrade(bytes, sink)?;
-            say(&FromClient::Hello { capabilities: 0, token }, out);
-            self.token = None;
+        if self.bot.has_lost_socket() {
+            return None;
+        }
+        if !self.is_upgraded {
+            // A gateway that is upgrading turns the request away, and then closes.
+            let length = read_upgrade(bytes, &mut |_| ())?;
+            self.is_upgraded = true;
             return Some(length);
         }
         if self.unread == 0 {
@@ -133,23 +119,36 @@ impl Inside for Browser {
         }
         let length = self.unread.min(bytes.len());
         self.unread -= length;
-        self.inbound.push(&bytes[..length]);
-        if let Err(error) = self.read_frames(sink) {
-            sink(Heard::Closed(error.to_string()));
-        }
+        self.bot.handle_input(
+            &bytes[..length],
+            Instant::now(),
+            #[inline(always)]
+            |event| sink(heard(event)),
+        );
         (length > 0).then_some(length)
     }
 
-    fn handle_time(&mut self, now: Instant, out: &mut Vec<u8>) {
-        if let Some((due, interval)) = self.heartbeat.as_mut().filter(|(due, _)| now >= *due) {
-            *due = now + *interval;
-            say(&FromClient::Heartbeat, out);
+    fn handle_time(&mut self, now: Instant, mut sink: impl FnMut(Heard<'_>)) {
+        self.bot.handle_time(now, |event| sink(heard(event)));
+    }
+
+    fn write(&mut self, out: &mut Vec<u8>) {
+        while self.is_upgraded
+            && let frames @ [_, ..] = self.bot.output()
+        {
+            let length = frames.len();
+            frame(BINARY, frames, out);
+            self.bot.advance_output(length);
         }
     }
-}
 
-fn say(words: &FromClient<'_>, out: &mut Vec<u8>) {
-    let mut bytes = Vec::new();
-    words.encode(&mut bytes);
-    frame(BINARY, &bytes, out);
+    fn bot(&mut self) -> Option<&mut Bot> {
+        Some(&mut self.bot)
+    }
+
+    fn restart(&mut self, out: &mut Vec<u8>) {
+        self.is_upgraded = false;
+        self.unread = 0;
+        ask_to_upgrade("Sec-WebSocket-Protocol: fangate.v1\r\n", out);
+    }
 }

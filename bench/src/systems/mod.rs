@@ -16,7 +16,8 @@ mod uws_batched;
 mod websocket;
 
 pub(crate) use fangate::Fangate;
-pub(crate) use fangate_websocket::FangateWebSocket;
+pub(crate) use fangate_websocket::{Browser, BrowserAccess, FangateWebSocket};
+pub(crate) use tls::Tls;
 pub(crate) use floor::Floor;
 pub(crate) use floor_server::{FloorServer, ROUND as FLOOR_ROUND};
 pub(crate) use name::Name;

@@ -1,6 +1,7 @@
 //! Core NATS: a short subject for each channel, no acknowledgements and no JetStream.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -46,11 +47,13 @@ impl Dialect for Nats {
     const PROGRAM: &str = "nats-server";
     const READY: &str = "Server is ready";
 
-    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
+    fn configure(folder: &Path, address: SocketAddr) -> Result<Vec<String>> {
+        let host = address.ip();
+        let port = address.port();
         let [config, certificate, key] =
             ["nats.conf", "cert.pem", "key.pem"].map(|name| folder.join(name));
         let settings = format!(
-            "listen: \"127.0.0.1:{port}\"\nmax_connections: 1000000\n\
+            "listen: \"{host}:{port}\"\nmax_connections: 1000000\n\
              tls {{ cert_file: {certificate:?}, key_file: {key:?}, timeout: 30 }}\n"
         );
         std::fs::write(&config, settings)?;

@@ -1,6 +1,6 @@
 //! What the peers have in common: a process with a throw-away certificate, and clients over TLS.
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,7 +24,7 @@ pub(crate) trait Dialect: Inside + Sized {
     const READY: &str;
 
     /// The server's arguments. `folder` has `cert.pem` and `key.pem`, and may be written to.
-    fn configure(folder: &Path, port: u16) -> Result<Vec<String>>;
+    fn configure(folder: &Path, address: SocketAddr) -> Result<Vec<String>>;
 
     /// Writes what subscribes to `channels`. Without any, the connection is the publisher.
     fn open(channels: &[u32], out: &mut Vec<u8>) -> Self;
@@ -44,16 +44,20 @@ pub(crate) struct Peer<D: Dialect> {
 
 impl<D: Dialect> Peer<D> {
     pub(crate) fn start(cores: &[usize]) -> Result<Self> {
+        Self::start_at(Ipv4Addr::LOCALHOST.into(), cores)
+    }
+
+    pub(crate) fn start_at(host: IpAddr, cores: &[usize]) -> Result<Self> {
         let folder = TempDir::with_prefix("fangate-").context("cannot make a temporary folder")?;
         let config = tls::make_certificate(folder.path())?;
         // Not every peer can pick a port and tell it.
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let address = TcpListener::bind((host, 0))?.local_addr()?;
         let program =
             find_program(D::PROGRAM).with_context(|| format!("{} has gone", D::PROGRAM))?;
         let mut process = Process::start(
             D::PROGRAM,
             program,
-            D::configure(folder.path(), address.port())?,
+            D::configure(folder.path(), address)?,
             cores,
         )?;
         process.wait_for_line(|line| line.contains(D::READY).then_some(()))?;

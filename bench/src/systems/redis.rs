@@ -1,6 +1,7 @@
 //! Redis pub/sub: pipelined publishes with their replies turned off, and no persistence.
 
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -49,10 +50,12 @@ impl Dialect for Redis {
     const PROGRAM: &str = "redis-server";
     const READY: &str = "Ready to accept connections";
 
-    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
+    fn configure(folder: &Path, address: SocketAddr) -> Result<Vec<String>> {
+        let host = address.ip();
+        let port = address.port();
         let config = folder.join("redis.conf");
         let settings = format!(
-            "dir {folder:?}\nbind 127.0.0.1\nport 0\ntls-port {port}\n\
+            "dir {folder:?}\nbind {host}\nport 0\ntls-port {port}\n\
              tls-cert-file cert.pem\ntls-key-file key.pem\ntls-auth-clients no\n\
              save \"\"\nappendonly no\ntcp-backlog 4096\nmaxclients 100000\n"
         );

@@ -13,7 +13,7 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use super::reply::split_line;
-use crate::pool::{Heard, Protocol};
+use crate::pool::{Bot, Heard, Protocol};
 
 const SERVER_NAME: &str = "localhost";
 
@@ -50,11 +50,22 @@ pub(crate) trait Inside {
         sink: &mut impl FnMut(Heard<'_>),
     ) -> Option<usize>;
 
-    /// Writes a heartbeat if one is due.
-    fn handle_time(&mut self, _now: Instant, _out: &mut Vec<u8>) {}
+    fn handle_time(&mut self, _now: Instant, _sink: impl FnMut(Heard<'_>)) {}
+
+    /// Writes what it has to say unasked.
+    fn write(&mut self, _out: &mut Vec<u8>) {}
+
+    /// As [`Protocol::bot`].
+    fn bot(&mut self) -> Option<&mut Bot> {
+        None
+    }
+
+    /// Writes what is to be said first on a further connection.
+    fn restart(&mut self, _out: &mut Vec<u8>) {}
 }
 
 pub(crate) struct Tls<D> {
+    config: Arc<ClientConfig>,
     connection: ClientConnection,
     inside: D,
     awaits_greeting: bool,
@@ -70,11 +81,10 @@ impl<D: Inside> Tls<D> {
         config: Arc<ClientConfig>,
         open: impl FnOnce(&mut Vec<u8>) -> D,
     ) -> Result<Self> {
-        let mut connection = ClientConnection::new(config, SERVER_NAME.try_into()?)?;
-        connection.set_buffer_limit(None);
         let mut plain_output = Vec::new();
         Ok(Self {
-            connection,
+            connection: connect(&config)?,
+            config,
             inside: open(&mut plain_output),
             awaits_greeting: D::GREETS_IN_THE_CLEAR,
             partial: Vec::new(),
@@ -118,11 +128,24 @@ impl<D: Inside> Protocol for Tls<D> {
         }
     }
 
-    fn handle_time(&mut self, now: Instant, _: impl FnMut(Heard<'_>)) {
-        self.inside.handle_time(now, &mut self.plain_output);
+    fn handle_time(&mut self, now: Instant, sink: impl FnMut(Heard<'_>)) {
+        self.inside.handle_time(now, sink);
+    }
+
+    fn bot(&mut self) -> Option<&mut Bot> {
+        self.inside.bot()
+    }
+
+    fn restart(&mut self) {
+        self.connection = connect(&self.config).expect("these settings have worked before");
+        self.partial.clear();
+        self.plain_output.clear();
+        self.sealed_output.clear();
+        self.inside.restart(&mut self.plain_output);
     }
 
     fn output(&mut self) -> &[u8] {
+        self.inside.write(&mut self.plain_output);
         if !self.plain_output.is_empty() {
             self.connection
                 .writer()
@@ -139,4 +162,10 @@ impl<D: Inside> Protocol for Tls<D> {
     fn advance_output(&mut self, count: usize) {
         self.sealed_output.drain(..count);
     }
+}
+
+fn connect(config: &Arc<ClientConfig>) -> Result<ClientConnection> {
+    let mut connection = ClientConnection::new(config.clone(), SERVER_NAME.try_into()?)?;
+    connection.set_buffer_limit(None);
+    Ok(connection)
 }

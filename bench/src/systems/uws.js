@@ -35,9 +35,11 @@ function publishJoined(batch) {
 
 const publish = Bun.argv[3] === "joined" ? publishJoined : publishEach;
 
+const [hostname, port] = Bun.argv[2].split(":");
+
 const server = Bun.serve({
-  hostname: "127.0.0.1",
-  port: Number(Bun.argv[2]),
+  hostname,
+  port: Number(port),
   development: false,
   tls: {
     cert: Bun.file(`${import.meta.dir}/cert.pem`),

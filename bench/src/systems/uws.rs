@@ -1,5 +1,6 @@
 //! uWebSockets inside Bun, through `server.publish`. The server is `uws.js`.
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -45,10 +46,10 @@ impl Dialect for Uws {
     const PROGRAM: &str = "bun";
     const READY: &str = "listening";
 
-    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
+    fn configure(folder: &Path, address: SocketAddr) -> Result<Vec<String>> {
         let script = folder.join("uws.js");
         std::fs::write(&script, include_str!("uws.js"))?;
-        Ok(vec![script.display().to_string(), port.to_string()])
+        Ok(vec![script.display().to_string(), address.to_string()])
     }
 
     fn open(channels: &[u32], out: &mut Vec<u8>) -> Self {

@@ -1,6 +1,7 @@
 //! uWebSockets behind a publisher that joins each channel's messages into one.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -55,8 +56,8 @@ impl Dialect for UwsBatched {
     const PROGRAM: &str = Uws::PROGRAM;
     const READY: &str = Uws::READY;
 
-    fn configure(folder: &Path, port: u16) -> Result<Vec<String>> {
-        let mut arguments = Uws::configure(folder, port)?;
+    fn configure(folder: &Path, address: SocketAddr) -> Result<Vec<String>> {
+        let mut arguments = Uws::configure(folder, address)?;
         arguments.push("joined".into());
         Ok(arguments)
     }

@@ -16,7 +16,13 @@ impl Capabilities {
     /// Those of the `offered` bits that the gateway has for this peer. A WebSocket or a cleartext
     /// link has no records.
     pub(crate) fn agree(offered: u64, has_records: bool, limits: &Limits) -> Self {
-        let mut supported = 0;
+        let mut supported = capability::AWAY;
+        if !limits.resume_window.is_zero() {
+            supported |= capability::RESUME;
+        }
+        if has_records && limits.lane {
+            supported |= capability::LANE;
+        }
         if has_records && limits.aes_records_per_key.is_some() {
             supported |= capability::AES;
         }
@@ -39,9 +45,15 @@ mod tests {
     fn only_bits_that_both_ends_have_are_agreed() {
         let without_aes = Limits::for_tests(1);
         let with_aes = Limits { aes_records_per_key: Some(RECORDS_PER_KEY), ..without_aes.clone() };
-        assert_eq!(Capabilities::agree(u64::MAX, true, &with_aes), Capabilities(capability::AES));
-        assert_eq!(Capabilities::agree(u64::MAX, false, &with_aes), Capabilities::NONE);
-        assert_eq!(Capabilities::agree(u64::MAX, true, &without_aes), Capabilities::NONE);
+        let offer = capability::AES | capability::STREAMS | 1 << 40;
+        assert_eq!(Capabilities::agree(offer, true, &with_aes), Capabilities(capability::AES));
+        assert_eq!(Capabilities::agree(offer, false, &with_aes), Capabilities::NONE);
+        assert_eq!(Capabilities::agree(offer, true, &without_aes), Capabilities::NONE);
         assert_eq!(Capabilities::agree(0, true, &with_aes), Capabilities::NONE);
+
+        let resume_window = std::time::Duration::from_secs(1);
+        let with_streams = Limits { resume_window, lane: true, ..without_aes };
+        assert_eq!(Capabilities::agree(offer, true, &with_streams).0, capability::STREAMS);
+        assert_eq!(Capabilities::agree(offer, false, &with_streams).0, capability::RESUME);
     }
 }

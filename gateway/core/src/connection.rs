@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fangate_wire::handshake::{MAX_HELLO_BYTES, Session};
 use fangate_wire::record::{CipherState, Sealer};
+use fangate_wire::session::LaneKeys;
 use fangate_wire::{Inbound, Reason, capability};
 
 use crate::node::Actions;
@@ -100,6 +101,21 @@ impl Connection {
             Transport::Noise(_) => Some("chacha20-poly1305"),
             Transport::Bare | Transport::WebSocket(_) => None,
         }
+    }
+
+    /// `None` if it has no records.
+    pub(crate) fn lane_keys(&self) -> Option<LaneKeys> {
+        let Transport::Noise(cipher) = &self.transport else { return None };
+        Some(LaneKeys { send: cipher.lane_key(), receive: self.inbound.lane_key()? })
+    }
+
+    /// Whether a WebSocket was closed by a proxy or a failure, and not by a user who left.
+    pub(crate) fn was_broken_off(&self) -> bool {
+        matches!(&self.transport, Transport::WebSocket(websocket) if websocket.was_broken_off())
+    }
+
+    pub(crate) fn last_heard(&self) -> Moment {
+        self.last_heard
     }
 
     /// `early` is plaintext that came right behind the HTTP request.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 
+use fangate_histogram::Histogram;
 use fangate_wire::Reason;
 
 macro_rules! counters {
@@ -22,6 +23,7 @@ macro_rules! counters {
 
 counters! {
     Clients "fangate_clients" "Clients that are logged in."
+    AwayClients "fangate_away_clients" "Clients that are logged in and away."
     Handshakes "fangate_handshakes" "Connections that have not finished logging in."
     Links "fangate_links" "Backends that are linked."
     Memberships "fangate_memberships" "Channel memberships."
@@ -32,6 +34,16 @@ counters! {
     ClusterGateways "fangate_cluster_gateways" "Gateways that are announced in NATS, as last heard."
     RecordBacklog "fangate_user_record_backlog" "Users whose record in NATS waits to be read or written."
     Logins "fangate_logins_total" "Logins."
+    Resumes "fangate_resumes_total" "Sessions that went on over a new connection."
+    RefusedResumes "fangate_refused_resumes_total" "Resumes of sessions that had ended, or could not be whole."
+    DatagramsSent "fangate_lane_sent_datagrams_total" "Datagrams sent to clients."
+    XdpDatagrams "fangate_lane_xdp_datagrams_total" "Those of them that went through AF_XDP."
+    DatagramsReceived "fangate_lane_received_datagrams_total" "Authentic datagrams from clients."
+    DatagramsIgnored "fangate_lane_ignored_datagrams_total" "Datagrams that were forged, replayed, cut short or for no session."
+    DatagramsLost "fangate_lane_lost_datagrams_total" "Datagrams with messages that did not reach their clients."
+    LaneRepairs "fangate_lane_repairs_total" "Datagrams that carried messages a further time."
+    LaneFailures "fangate_lane_failures_total" "Times that a lane stopped working, and its connection took over."
+    LaneMoves "fangate_lane_moves_total" "Times that a lane followed its client to a new address."
     AcceptErrors "fangate_accept_errors_total" "Failures to accept, as when descriptors run out."
     Commands "fangate_commands_total" "Commands from backends."
     BackendMessages "fangate_backend_messages_total" "Sends, multicasts and publishes from backends."
@@ -66,11 +78,15 @@ counters! {
 pub struct Counters {
     plain: [u64; Counter::TABLE.len()],
     by_reason: BTreeMap<(Counter, &'static str), u64>,
+    /// Of clients that acknowledge, on either carrier.
+    pub round_trips: Histogram,
+    /// For each flush, how long its oldest message had been with its worker.
+    pub flush_delays: Histogram,
 }
 
 impl Default for Counters {
     fn default() -> Self {
-        Self { plain: [0; _], by_reason: BTreeMap::new() }
+        Self { plain: [0; _], by_reason: BTreeMap::new(), round_trips: Histogram::default(), flush_delays: Histogram::default() }
     }
 }
 

@@ -23,6 +23,7 @@ mod mail;
 mod node;
 mod rate;
 pub mod snapshot;
+mod ticket;
 mod time;
 pub mod websocket;
 mod work;
@@ -42,7 +43,8 @@ pub use mail::{
     RoutePlan, WorkerMail,
 };
 pub use node::{Action, ConnectionId, Node, Post};
+pub use ticket::WorkerSecret;
 pub use time::Moment;
 pub use worker::{
-    ChannelName, ChannelReport, ChannelSurvey, ClientReport, Load, RouteReport, Worker,
+    ChannelName, ChannelReport, ChannelSurvey, ClientReport, Datagrams, LanePath, Load, RouteReport, Worker,
 };

@@ -37,7 +37,15 @@ pub struct Limits {
     pub max_name_bytes: usize,
     pub reattach_rate: usize,
 
+    pub resume_window: Duration,
+    pub max_session_age: Duration,
+    pub resume_advertise: Option<String>,
+    pub websocket_resume_advertise: Option<String>,
+    pub lane: bool,
+    pub lane_advertise: Option<String>,
+
     pub client_backlog_bytes: usize,
+    pub unacknowledged_bytes: usize,
     pub route_backlog_bytes: usize,
     pub inbox_bytes: usize,
     pub link_window_bytes: usize,
@@ -112,16 +120,20 @@ impl Limits {
         ($($value:expr => $($field:ident)*;)*) => { Limits { workers, $($($field: $value,)*)* } };
     }
         limits! {
-            None => nats_timeout aes_records_per_key;
-            Duration::ZERO => flush_interval max_flush_interval;
+            None => nats_timeout aes_records_per_key resume_advertise websocket_resume_advertise
+                lane_advertise;
+            false => lane;
+            Duration::ZERO => flush_interval max_flush_interval resume_window;
             Vec::new() => unlimited_addresses proxy_protocol_from websocket_origins;
             count => max_clients max_links max_handshakes max_connections_per_address
                 max_connection_rate_per_address max_message_rate max_channels_per_client
                 max_name_bytes reattach_rate;
             bytes => max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
-                route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget;
+                route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget
+                unacknowledged_bytes;
             time => heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
-                transfer_timeout close_timeout route_memory drain_timeout retry_delay;
+                transfer_timeout close_timeout route_memory drain_timeout retry_delay
+                max_session_age;
         }
     }
 }

@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, ResponderKey, Session};
+use fangate_wire::session::StreamError;
 use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
 use crate::lobby::PeerKind;
+use crate::ticket::Ticket;
 use crate::work::Work;
 use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Limits, Moment};
 
@@ -47,6 +49,12 @@ impl From<InboundError> for DetailedReason {
 impl From<fangate_wire::DecodeError> for DetailedReason {
     fn from(error: fangate_wire::DecodeError) -> Self {
         InboundError::from(error).into()
+    }
+}
+
+impl From<StreamError> for DetailedReason {
+    fn from(error: StreamError) -> Self {
+        Self::new(Reason::PROTOCOL_ERROR, error.to_string())
     }
 }
 
@@ -121,7 +129,17 @@ pub struct ClientAdmission {
     pub(crate) capabilities: Capabilities,
     pub(crate) serial: Serial,
     pub(crate) address: SocketAddr,
-    pub(crate) identity: Identity,
+    /// What its `Hello` grants the gateway's stream, if it has streams.
+    pub(crate) window: u32,
+    pub(crate) purpose: Purpose,
+}
+
+/// What a client has come for.
+#[derive(Debug)]
+pub(crate) enum Purpose {
+    LogIn(Identity),
+    /// To go on from this position of the gateway's stream.
+    Resume(Ticket, u64),
 }
 
 /// A backend on its way from the lobby to the hub.
@@ -162,6 +180,10 @@ pub enum LobbyMail {
     Verified(JobId, Result<Identity, DetailedReason>),
     /// A user's client is closing, and its `Detached` frames are already posted.
     Left(Arc<str>, Vec<RoutePlan>, Reason),
+    /// A user's session is away.
+    Away(Arc<str>),
+    /// It has resumed.
+    Back(Arc<str>),
     /// A route is changing. Only a gateway in a cluster says so.
     Moving(RouteChange),
     /// From the thread that talks to NATS.
@@ -199,8 +221,8 @@ pub enum WorkerMail {
     /// A link has ended, and its clients are given this reason. Its earlier work still counts.
     /// Answer with [`HubMail::LastFrames`].
     LinkDown(LinkId, Reason),
-    /// A newer login replaces this user's client.
-    Evict(Arc<str>, Serial),
+    /// This login of the user must end for this reason, to make way for a newer one.
+    Evict(Arc<str>, Serial, Reason),
     /// The answer to [`LobbyMail::Moving`].
     Commit(AcceptedTransfer),
     /// Commands from NATS subjects. Answer with [`ClusterMail::Obeyed`](crate::ClusterMail::Obeyed).

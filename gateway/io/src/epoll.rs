@@ -16,6 +16,7 @@ use crate::{Driver, Event, SocketId, Waker, break_off, end_output, slot, unsent}
 
 const WAKER_TOKEN: u64 = u64::MAX;
 const FIRST_LISTENER_TOKEN: u64 = 1 << 32;
+const FIRST_WATCHED_TOKEN: u64 = 2 << 32;
 const EVENTS_PER_WAIT: usize = 512;
 const READ_BYTES: usize = 64 << 10;
 
@@ -61,6 +62,7 @@ pub struct Epoll {
     epoll: OwnedFd,
     sockets: Vec<Option<Socket>>,
     listeners: Vec<Listener>,
+    watched: Vec<OwnedFd>,
     /// Outcomes of calls made since the last wait.
     finished: Vec<Event<'static>>,
     /// Sockets closed since the last wait, whose other outcomes are not reported.
@@ -84,6 +86,7 @@ impl Epoll {
             epoll,
             sockets: Vec::new(),
             listeners: Vec::new(),
+            watched: Vec::new(),
             finished: Vec::new(),
             closed: BTreeSet::new(),
             ready: Vec::with_capacity(EVENTS_PER_WAIT),
@@ -176,6 +179,20 @@ impl Driver for Epoll {
         }
     }
 
+    fn watch(&mut self, socket: OwnedFd) -> io::Result<()> {
+        let token = EventData::new_u64(FIRST_WATCHED_TOKEN + self.watched.len() as u64);
+        epoll::add(&self.epoll, &socket, token, EventFlags::IN)?;
+        self.watched.push(socket);
+        Ok(())
+    }
+
+    fn stop_watching(&mut self) {
+        for socket in self.watched.drain(..) {
+            // Another process with the same socket would keep the registration alive.
+            let _ = epoll::delete(&self.epoll, &socket);
+        }
+    }
+
     fn open(&mut self, id: SocketId, fd: OwnedFd) {
         let entry = slot(&mut self.sockets, id);
         assert!(entry.is_none(), "socket {id} is still in use");
@@ -262,6 +279,9 @@ impl Driver for Epoll {
             let epoll::Event { flags, data, .. } = self.ready[index];
             match data.u64() {
                 WAKER_TOKEN => {}
+                token @ FIRST_WATCHED_TOKEN.. => {
+                    report(Event::Readable((token - FIRST_WATCHED_TOKEN) as usize));
+                }
                 token @ FIRST_LISTENER_TOKEN.. => {
                     self.accept((token - FIRST_LISTENER_TOKEN) as usize, report)?
                 }

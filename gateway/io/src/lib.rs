@@ -1,18 +1,24 @@
-//! The gateway's two socket drivers, io_uring and epoll, behind one interface.
+//! The gateway's two socket drivers, io_uring and epoll, behind one interface, and its datagram sockets.
 //!
 //! A driver moves bytes for one thread. It knows nothing of clients, frames or keys. This crate is
 //! internal to the gateway and its API is not stable.
 
+mod datagram;
 mod epoll;
 mod listener;
+mod tcp_info;
 mod uring;
 mod waker;
+mod xdp;
 
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
+pub use datagram::{DatagramSocket, Ends};
 pub use epoll::Epoll;
+pub use tcp_info::TcpInfo;
+pub use xdp::{NextHop, XdpSender};
 pub use uring::{Uring, UringUnavailable};
 pub use waker::Waker;
 
@@ -46,6 +52,8 @@ pub enum Event<'a> {
     Closed(SocketId),
     /// [`Driver::release`] is done.
     Released(SocketId, OwnedFd),
+    /// A socket, numbered in the order of [`Driver::watch`] calls, has datagrams.
+    Readable(usize),
 }
 
 /// Moves bytes for the thread that made it.
@@ -55,6 +63,12 @@ pub trait Driver {
 
     /// Stops accepting for good, and closes every listener.
     fn stop_listening(&mut self);
+
+    /// Has every wait report whether a datagram socket can be read. The caller does the reading.
+    fn watch(&mut self, socket: OwnedFd) -> io::Result<()>;
+
+    /// Stops watching for good. Call it only between [`Self::suspend`] and [`Self::proceed`].
+    fn stop_watching(&mut self);
 
     /// Takes over a connected socket and starts receiving.
     fn open(&mut self, id: SocketId, socket: OwnedFd);

@@ -31,6 +31,8 @@ const NEED_UPGRADE: &[&str] = &[
     "advertise",
     "websocket_advertise",
     "backend_advertise",
+    "lane",
+    "xdp_interface",
     "io",
     "login_threads",
     "receive_buffers",

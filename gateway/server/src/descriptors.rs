@@ -11,6 +11,8 @@ const FIXED: usize = 24;
 const PER_THREAD: usize = 3;
 /// The gateway's and the lobby's.
 const PER_LISTENER: usize = 2;
+/// The gateway's, the worker's and its driver's, and perhaps one for AF_XDP.
+const PER_LANE_SOCKET: usize = 4;
 
 /// How many descriptors clients may not use, under this limit.
 pub(crate) fn reserve(settings: &GatewaySettings, limit: usize) -> usize {
@@ -19,7 +21,8 @@ pub(crate) fn reserve(settings: &GatewaySettings, limit: usize) -> usize {
         settings.listen.len() + settings.websocket_listen.len() + settings.backend_listen.len();
     // Scrapers, `fangate ctl` and refusals each take up to a quarter of this, and links the rest.
     let connections = (limit / 8).clamp(16, 768);
-    FIXED + PER_THREAD * threads + PER_LISTENER * listeners + connections
+    let lane_sockets = if settings.lane { settings.listen.len() * settings.worker_count() } else { 0 };
+    FIXED + PER_THREAD * threads + PER_LISTENER * listeners + PER_LANE_SOCKET * lane_sockets + connections
 }
 
 /// The limit under which `max_clients` clients fit.

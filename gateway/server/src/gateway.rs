@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use fangate_gateway_core::{Counter, Hub, Keyring, Limits, Lobby, LobbyMail, Post, Worker};
+use fangate_gateway_core::{Counter, Hub, Keyring, Limits, Lobby, LobbyMail, Post, Worker, WorkerSecret};
 use fangate_gateway_io::ReceiveBuffers;
 use fangate_service::{Acceptor, serve_http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cluster::{Cluster, Profile};
+use crate::lanes::{Lanes, xdp};
 use crate::listeners::{ListenerKind, Listeners};
 use crate::mailbox::PostOffice;
 use crate::metrics::Board;
@@ -81,6 +83,8 @@ pub struct Gateway {
     verifier: Arc<RwLock<Verifier>>,
     http: Option<Acceptor>,
     login_threads: usize,
+    /// The setting, until the gateway opens.
+    xdp_interface: Option<String>,
 }
 
 /// What [`Gateway::trim_after_a_peak`] remembers between its calls.
@@ -125,7 +129,7 @@ impl Gateway {
         let (cluster, inboxes) = profile.clone().map(|it| Cluster::new(it, board.clone())).unzip();
         let post_office = PostOffice::new(limits.workers, job_sender, cluster)?;
         let shared = Arc::new(Shared { started, inherited_time, post_office, board });
-        let threads = spawn_nodes(settings, &limits, keyring, &shared)?;
+        let threads = spawn_nodes(settings, &limits, keyring, &listeners, &shared)?;
         let ready = Ready::new(settings, threads.start()?, &listeners);
         if let Some((profile, inboxes)) = profile.zip(inboxes) {
             let identity = profile.identity(settings, &ready, shared.uptime());
@@ -151,13 +155,19 @@ impl Gateway {
         }
         let exits = threads.into_exits();
         let listeners = Arc::new(listeners.into());
-        Ok(Self { ready, shared, exits, listeners, verifier, http: None, login_threads })
+        let xdp_interface = settings.xdp_interface.clone();
+        Ok(Self { ready, shared, exits, listeners, verifier, http: None, login_threads, xdp_interface })
     }
 
     /// Starts accepting.
     pub(crate) fn open(&mut self) -> anyhow::Result<()> {
         if let Some(cluster) = self.cluster() {
             cluster.open();
+        }
+        let opened = self.shared.post_office.ask_workers(|it| it.lanes.open(&mut *it.driver))?;
+        opened.into_iter().collect::<std::io::Result<()>>()?;
+        if let Some(interface) = self.xdp_interface.take() {
+            xdp::start(interface, self.shared.clone())?;
         }
         let listeners = self.listeners().share_with_lobby()?;
         let listening = self.shared.post_office.lobby.ask(|lobby| {
@@ -276,17 +286,21 @@ fn spawn_nodes(
     settings: &GatewaySettings,
     limits: &Arc<Limits>,
     keyring: Keyring,
+    listeners: &Listeners,
     shared: &Arc<Shared>,
 ) -> anyhow::Result<Threads> {
     let mut threads = Threads::new(shared.clone(), settings.io);
     let lobby = Lobby::new(limits.clone(), keyring).with_socket_budget(shared.board.socket_budget);
-    threads.spawn(lobby, LOBBY_BUFFERS, |post| &post.lobby)?;
-    threads.spawn(Hub::new(limits.clone()), HUB_BUFFERS, |post| &post.hub)?;
+    threads.spawn(lobby, LOBBY_BUFFERS, Lanes::default(), |post| &post.lobby)?;
+    threads.spawn(Hub::new(limits.clone()), HUB_BUFFERS, Lanes::default(), |post| &post.hub)?;
     let count = settings.receive_buffers.next_power_of_two().try_into()?;
     let buffers = ReceiveBuffers { count, bytes_each: WORKER_BUFFER_BYTES };
     for index in 0..limits.workers {
-        threads
-            .spawn(Worker::new(index, limits.clone()), buffers, move |post| &post.workers[index])?;
+        let mut secret = WorkerSecret([0; 32]);
+        aws_lc_rs::rand::fill(&mut secret.0).context("the system has no randomness")?;
+        let worker = Worker::new(index, limits.clone(), secret);
+        let lanes = Lanes::new(listeners.share_with_worker(index, limits.workers)?)?;
+        threads.spawn(worker, buffers, lanes, move |post| &post.workers[index])?;
     }
     Ok(threads)
 }

@@ -11,6 +11,7 @@ mod descriptors;
 pub mod doctor;
 mod gateway;
 mod keys;
+mod lanes;
 mod listeners;
 mod mailbox;
 mod metrics;

@@ -1,12 +1,13 @@
 //! The listening sockets: bound anew, or taken over from the process before.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use anyhow::Context;
 use fangate_gateway_core::Entrance;
+use fangate_gateway_io::DatagramSocket;
 use fangate_service::{control, listen_unix};
 use socket2::{Domain, SockRef, Socket, Type};
 
@@ -18,11 +19,14 @@ pub(crate) const ACCEPT_BACKLOG: i32 = 65535;
 const CLIENT_UNSENT_BYTES: u32 = 128 << 10;
 /// The pauses between attempts to bind an address that is in use; about a second in all.
 const BIND_PAUSES_MS: [u64; 9] = [5, 10, 20, 40, 75, 150, 200, 250, 250];
+const PORT_ATTEMPTS: usize = 64;
 
 /// What a listener is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ListenerKind {
     Clients,
+    /// One worker's datagram socket, on the port of a listener for clients.
+    Lane,
     WebSockets,
     Links,
     UnixLinks,
@@ -39,13 +43,14 @@ impl ListenerKind {
             Self::WebSockets => peer().map(Entrance::WebSocket),
             Self::Links => Some(Entrance::Link),
             Self::UnixLinks => Some(Entrance::UnixLink),
-            Self::Metrics | Self::Control => None,
+            Self::Lane | Self::Metrics | Self::Control => None,
         }
     }
 
     fn setting(self) -> &'static str {
         match self {
             Self::Clients => "listen",
+            Self::Lane => "lane",
             Self::WebSockets => "websocket_listen",
             Self::Links => "backend_listen",
             Self::UnixLinks => "backend_socket",
@@ -65,39 +70,25 @@ impl Listeners {
     /// Takes from `inherited` those that are still wanted, and binds the rest.
     pub(crate) fn bind(settings: &GatewaySettings, mut inherited: Self) -> anyhow::Result<Self> {
         let mut listeners = Self::default();
-        let mut add =
-            |kind: ListenerKind, place: String, bind: &dyn Fn() -> io::Result<OwnedFd>| {
-                let label = (kind.setting().to_owned(), place);
-                let socket = match inherited.0.iter().position(|(known, _)| *known == label) {
-                    Some(index) => inherited.0.remove(index).1,
-                    None => {
-                        let port = |place: &str| {
-                            place.parse::<SocketAddr>().ok().map(|address| address.port())
-                        };
-                        let is_moved = inherited.0.iter().any(|((_, old), _)| {
-                            port(old).is_some() && port(old) == port(&label.1)
-                        });
-                        let hint = if is_moved {
-                            " (a new address on the same port takes a restart)"
-                        } else {
-                            ""
-                        };
-                        bind_patiently(&label, bind).with_context(|| {
-                            format!("{}: cannot listen on {}{hint}", label.0, label.1)
-                        })?
-                    }
-                };
-                listeners.0.push((label, socket));
-                anyhow::Ok(())
-            };
         for (kind, addresses) in [
             (ListenerKind::Clients, &settings.listen[..]),
             (ListenerKind::WebSockets, &settings.websocket_listen),
             (ListenerKind::Links, &settings.backend_listen),
             (ListenerKind::Metrics, settings.metrics_listen.as_slice()),
         ] {
+            let has_lane = settings.lane && kind == ListenerKind::Clients;
+            let listen = if has_lane { tcp_beside_a_lane } else { tcp };
             for &address in addresses {
-                add(kind, address.to_string(), &|| tcp(kind, address, addresses))?;
+                let bind = || listen(kind, address, is_only_v6(address, addresses));
+                listeners.add(&mut inherited, kind, address.to_string(), &bind)?;
+            }
+        }
+        let bound = listeners.addresses(ListenerKind::Clients);
+        for (&wanted, address) in settings.listen.iter().zip(bound).filter(|_| settings.lane) {
+            let bind = || DatagramSocket::bind(address, is_only_v6(wanted, &settings.listen));
+            for worker in 0..settings.worker_count() {
+                let place = format!("{address} (UDP, worker {worker})");
+                listeners.add(&mut inherited, ListenerKind::Lane, place, &bind)?;
             }
         }
         for (kind, path, mode) in [
@@ -105,10 +96,33 @@ impl Listeners {
             (ListenerKind::Control, &settings.control_socket, control::SOCKET_MODE),
         ] {
             if let Some(path) = path {
-                add(kind, path.display().to_string(), &|| listen_unix(path, mode))?;
+                let bind = || listen_unix(path, mode);
+                listeners.add(&mut inherited, kind, path.display().to_string(), &bind)?;
             }
         }
         Ok(listeners)
+    }
+
+    fn add(
+        &mut self,
+        inherited: &mut Self,
+        kind: ListenerKind,
+        place: String,
+        bind: &dyn Fn() -> io::Result<OwnedFd>,
+    ) -> anyhow::Result<()> {
+        let label = (kind.setting().to_owned(), place);
+        if let Some(index) = inherited.0.iter().position(|(known, _)| *known == label) {
+            self.0.push(inherited.0.remove(index));
+            return Ok(());
+        }
+        let port = |place: &str| place.parse::<SocketAddr>().ok().map(|address| address.port());
+        let mut old_ports = inherited.0.iter().filter_map(|((_, old), _)| port(old));
+        let is_moved = old_ports.any(|old| Some(old) == port(&label.1));
+        let hint = if is_moved { " (a new address on the same port takes a restart)" } else { "" };
+        let socket = bind_patiently(&label, bind)
+            .with_context(|| format!("{}: cannot listen on {}{hint}", label.0, label.1))?;
+        self.0.push((label, socket));
+        Ok(())
     }
 
     fn of_kind(&self, kind: ListenerKind) -> impl Iterator<Item = &OwnedFd> {
@@ -124,6 +138,11 @@ impl Listeners {
     /// A second descriptor for a kind that has at most one listener.
     pub(crate) fn share(&self, kind: ListenerKind) -> io::Result<Option<OwnedFd>> {
         self.of_kind(kind).next().map(OwnedFd::try_clone).transpose()
+    }
+
+    /// Second descriptors for one of this many workers' datagram sockets.
+    pub(crate) fn share_with_worker(&self, index: usize, workers: usize) -> io::Result<Vec<OwnedFd>> {
+        self.of_kind(ListenerKind::Lane).skip(index).step_by(workers).map(OwnedFd::try_clone).collect()
     }
 
     /// Second descriptors for the listeners that the lobby serves.
@@ -159,13 +178,28 @@ fn bind_patiently(
     bind()
 }
 
+/// Whether an IPv6 address must leave IPv4 to another listener of the same setting.
+fn is_only_v6(address: SocketAddr, siblings: &[SocketAddr]) -> bool {
+    siblings.iter().any(|other| other.is_ipv4() && other.port() == address.port())
+}
+
+/// Where the system picks the port, it is asked again until that is free for UDP too.
+fn tcp_beside_a_lane(kind: ListenerKind, address: SocketAddr, is_only_v6: bool) -> io::Result<OwnedFd> {
+    for _ in 0..PORT_ATTEMPTS {
+        let listener = TcpListener::from(tcp(kind, address, is_only_v6)?);
+        if address.port() != 0 || UdpSocket::bind(listener.local_addr()?).is_ok() {
+            return Ok(listener.into());
+        }
+    }
+    Err(io::Error::other("no port is free for both TCP and UDP"))
+}
+
 /// Accepted sockets inherit the listener's options. There is no `SO_REUSEPORT`, which would let a
 /// second gateway share the port unnoticed.
-fn tcp(kind: ListenerKind, address: SocketAddr, siblings: &[SocketAddr]) -> io::Result<OwnedFd> {
+fn tcp(kind: ListenerKind, address: SocketAddr, is_only_v6: bool) -> io::Result<OwnedFd> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     if address.is_ipv6() {
-        let shares_port = |other: &SocketAddr| other.is_ipv4() && other.port() == address.port();
-        socket.set_only_v6(siblings.iter().any(shares_port))?;
+        socket.set_only_v6(is_only_v6)?;
     }
     if matches!(kind, ListenerKind::Clients | ListenerKind::WebSockets) {
         socket.set_tcp_notsent_lowat(CLIENT_UNSENT_BYTES)?;

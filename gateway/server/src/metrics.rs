@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fangate_cluster::State;
 use fangate_gateway_core::{Counter, Counters, Limits, SocketBudget};
-use fangate_service::{Monitored, Vitals};
+use fangate_service::{Histogram, Monitored, Vitals};
 use fangate_wire::Reason;
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
@@ -158,6 +158,27 @@ impl Monitored for Board {
             State::Full => Some("max_clients is reached"),
             _ => None,
         }
+    }
+
+    fn histograms(&self) -> Vec<(&'static str, &'static str, Histogram)> {
+        let mut round_trips = Histogram::default();
+        let mut flush_delays = Histogram::default();
+        for place in self.places() {
+            round_trips += &place.counters.round_trips;
+            flush_delays += &place.counters.flush_delays;
+        }
+        vec![
+            (
+                "fangate_round_trip_seconds",
+                "Round trips to clients that can resume or have a lane.",
+                round_trips,
+            ),
+            (
+                "fangate_flush_delay_seconds",
+                "For each send to a client, how long its oldest message had been with its worker.",
+                flush_delays,
+            ),
+        ]
     }
 
     fn record_metrics(&self) {

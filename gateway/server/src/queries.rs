@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use fangate_gateway_core::{AdminCommand, ChannelName, ChannelSurvey, Counter};
+use fangate_gateway_core::{AdminCommand, ChannelName, ChannelSurvey, ClientReport, Counter};
+use fangate_gateway_io::TcpInfo;
 use fangate_service::Monitored;
 use serde_json::{Value, json};
 
@@ -34,6 +35,7 @@ pub(crate) fn status(gateway: &Gateway) -> Result<Value> {
     status["backends"] = backends.collect();
     for (name, counter) in [
         ("clients", Counter::Clients),
+        ("away_clients", Counter::AwayClients),
         ("handshakes", Counter::Handshakes),
         ("memberships", Counter::Memberships),
         ("client_queue_bytes", Counter::ClientQueueBytes),
@@ -50,14 +52,34 @@ pub(crate) fn clients(
     limit: usize,
     user: Option<String>,
 ) -> Result<Value> {
-    let shares = post_office.ask_workers(move |worker| match &user {
-        Some(user) => worker.node.client_of(user).into_iter().collect(),
-        None => worker.node.slowest_clients(limit),
+    let shares = post_office.ask_workers(move |worker| {
+        let now = worker.now();
+        let mut clients = match &user {
+            Some(user) => worker.node.client_of(now, user).into_iter().collect(),
+            None => worker.node.slowest_clients(now, limit),
+        };
+        for client in &mut clients {
+            let socket = client.connection.and_then(|id| worker.driver.inspect(id));
+            complete(client, socket.and_then(|(socket, _)| TcpInfo::of(socket)));
+        }
+        clients
     })?;
     let mut clients = shares.concat();
-    clients.sort_by(|a, b| (b.backlog_bytes, &a.user).cmp(&(a.backlog_bytes, &b.user)));
+    clients.sort_by(|a, b| (b.lag(), &a.user).cmp(&(a.lag(), &b.user)));
     clients.truncate(limit);
     Ok(serde_json::to_value(clients)?)
+}
+
+/// Has the kernel fill in what the client's own acknowledgements do not show.
+fn complete(client: &mut ClientReport, tcp: Option<TcpInfo>) {
+    if let Some(tcp) = tcp {
+        client.round_trip_ms.get_or_insert(tcp.round_trip.as_secs_f64() * 1e3);
+        client.loss_percent.get_or_insert(tcp.retransmitted * 100.0);
+        client.unacknowledged_bytes.get_or_insert(tcp.unacknowledged_bytes);
+    }
+    for figure in [&mut client.round_trip_ms, &mut client.loss_percent].into_iter().flatten() {
+        *figure = (*figure * 10.0).round() / 10.0;
+    }
 }
 
 #[derive(Default)]

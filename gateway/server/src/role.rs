@@ -9,6 +9,8 @@ use fangate_gateway_core::{
     Node, Worker,
 };
 
+use crate::lanes::Lanes;
+
 /// A restored node's connections, and its clients.
 pub(crate) type Restored = Result<(Vec<ConnectionId>, Vec<Resident>), SnapshotError>;
 
@@ -29,6 +31,12 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
     fn take_socket(&mut self, now: Moment, admission: Self::Admission) -> ConnectionId;
 
     fn take_load(&mut self, _load: Load) {}
+
+    /// Takes in what waits in its datagram sockets.
+    fn receive_datagrams(&mut self, _now: Moment, _lanes: &mut Lanes) {}
+
+    /// Sends the datagrams that its last turn has left.
+    fn flush_datagrams(&mut self, _now: Moment, _lanes: &mut Lanes) {}
 
     /// False once its listeners may be closed.
     fn wants_connections(&self) -> bool {
@@ -133,6 +141,14 @@ impl Role for Worker {
 
     fn take_load(&mut self, load: Load) {
         self.handle_load(load);
+    }
+
+    fn receive_datagrams(&mut self, now: Moment, lanes: &mut Lanes) {
+        lanes.receive(|path, datagram| self.handle_datagram(now, path, datagram));
+    }
+
+    fn flush_datagrams(&mut self, now: Moment, lanes: &mut Lanes) {
+        self.send_datagrams(|datagrams| lanes.send(now, datagrams));
     }
 
     fn settle(&mut self, now: Moment) -> bool {

@@ -10,6 +10,7 @@ use fangate_gateway_io::{Driver, Event};
 use fangate_service::Peak;
 
 use crate::clock::Attendance;
+use crate::lanes::Lanes;
 use crate::listeners::ListenerKind;
 use crate::mailbox::{Letter, Mailbox, PostOffice};
 use crate::metrics::Board;
@@ -46,6 +47,7 @@ pub(crate) struct Runner<'a, R: Role> {
     pub(crate) number: usize,
     /// What each of the driver's listeners is for.
     pub(crate) listener_kinds: Vec<ListenerKind>,
+    pub(crate) lanes: Lanes,
     /// A successor has taken over, so this thread only finishes closing its sockets.
     pub(crate) has_retired: bool,
     pub(crate) sockets: usize,
@@ -61,6 +63,7 @@ impl<'a, R: Role> Runner<'a, R> {
     pub(crate) fn new(
         node: R,
         driver: Box<dyn Driver>,
+        lanes: Lanes,
         mailbox: &'a Mailbox<R>,
         shared: &'a Shared,
         number: usize,
@@ -71,6 +74,7 @@ impl<'a, R: Role> Runner<'a, R> {
             shared,
             number,
             listener_kinds: Vec::new(),
+            lanes,
             has_retired: false,
             sockets: 0,
             attendance: Attendance::new(shared.now()),
@@ -102,7 +106,9 @@ impl<'a, R: Role> Runner<'a, R> {
     pub(crate) fn work(&mut self) -> io::Result<Duration> {
         let began = self.now();
         let now = self.read_mail(began)?;
+        self.node.receive_datagrams(now, &mut self.lanes);
         let deadline = self.node.advance(now);
+        self.node.flush_datagrams(now, &mut self.lanes);
         while let Some(action) = self.node.poll_action() {
             self.act(action);
         }
@@ -194,7 +200,7 @@ impl<'a, R: Role> Runner<'a, R> {
         &mut self,
         source: impl FnOnce(&mut dyn Driver, &mut dyn FnMut(Event<'_>)) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Self { node, driver, shared, listener_kinds, woke, sockets, attendance, .. } = self;
+        let Self { node, driver, shared, listener_kinds, lanes, woke, sockets, attendance, .. } = self;
         let mut accepted = Vec::new();
         *woke = None;
         source(&mut **driver, &mut |event| {
@@ -215,6 +221,7 @@ impl<'a, R: Role> Runner<'a, R> {
                         accepted.push((node.handle_accepted(now, entrance), socket));
                     }
                 }
+                Event::Readable(socket) => lanes.note_readable(socket),
                 Event::AcceptFailed(error) => node.handle_accept_error(now, &error),
                 Event::Released(id, socket) => {
                     *sockets -= 1;

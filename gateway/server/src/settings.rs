@@ -1,6 +1,7 @@
 //! Every gateway setting, with its default, its bounds and its help text.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -12,6 +13,9 @@ use fangate_wire::record::{Cipher, RECORDS_PER_KEY};
 use ipnet::IpNet;
 
 use crate::{LinkKeyFile, TokenKeyFile, origins};
+
+/// Every client is sent the advertised addresses.
+const MAX_ADDRESS_BYTES: usize = 255;
 
 /// Which driver serves the sockets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -106,6 +110,21 @@ settings! {
         /// What is announced for backends, and this gateway's name in the cluster. None announces the first `backend_listen`, likewise.
         backend_advertise: Option<String> = "";
 
+        /// How long a session waits for its client after its connection is lost. 0 ends it with its connection.
+        resume_window: Duration = "0s", between "0s" and "1h";
+        /// How long after its login a session can still be resumed.
+        max_session_age: Duration = "24h", between "1s" and "720h";
+        /// Where native clients resume, as `host:port`, if `listen` is behind a balancer. None is the address that they dialled.
+        resume_advertise: Option<String> = "";
+        /// The same for browsers, as a URL.
+        websocket_resume_advertise: Option<String> = "";
+        /// Offers native clients a datagram lane, by UDP on the addresses and ports of `listen`.
+        lane: bool = "false";
+        /// Where datagrams go, as `host:port`, behind NAT or a balancer. None is the address that a client dialled.
+        lane_advertise: Option<String> = "";
+        /// The network interface through which the lane sends by AF_XDP, past the host's firewall. It needs `CAP_NET_RAW`.
+        xdp_interface: Option<String> = "";
+
         /// The socket driver. `auto` falls back from io_uring to epoll with a warning.
         io: Io = "auto";
         /// Threads that serve clients. 0 is one for each core that the process may use.
@@ -154,6 +173,8 @@ settings! {
 
         /// What may wait for one slow client. More sheds droppable messages, then closes it as `too_slow`.
         client_backlog_bytes: Size = "2MiB", between "64KiB" and "1GiB";
+        /// What is kept for one client that can resume or has a lane, until it acknowledges. More waits in its backlog.
+        unacknowledged_bytes: Size = "256KiB", between "4KiB" and "1GiB";
         /// What one client may have waiting for one backend. More pauses that client.
         route_backlog_bytes: Size = "64KiB", between "256" and "1GiB";
         /// What one worker may hold of one link's commands. More pauses that link.
@@ -221,13 +242,44 @@ impl GatewaySettings {
             max_connections_per_address max_connection_rate_per_address unlimited_addresses
             proxy_protocol_from max_message_rate max_channels_per_client max_name_bytes reattach_rate
             heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
-            transfer_timeout close_timeout route_memory drain_timeout retry_delay;
+            transfer_timeout close_timeout route_memory drain_timeout retry_delay
+            resume_window max_session_age resume_advertise websocket_resume_advertise lane lane_advertise;
             max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
             route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget
+            unacknowledged_bytes
         })
     }
 
+    fn check_sessions(&self) -> anyhow::Result<()> {
+        let is_host_and_port = |address: &&String| {
+            address.rsplit_once(':').is_some_and(|(host, port)| {
+                (1..=MAX_ADDRESS_BYTES).contains(&host.len())
+                    && !host.contains(['/', ' '])
+                    && port.parse::<NonZeroU16>().is_ok()
+            })
+        };
+        for (name, address) in
+            [("resume_advertise", &self.resume_advertise), ("lane_advertise", &self.lane_advertise)]
+        {
+            if let Some(address) = address.as_ref().filter(|address| !is_host_and_port(address)) {
+                bail!("`{name}` is {address:?}; write `host:port`, as in gw1.example.com:7400");
+            }
+        }
+        if let Some(url) = &self.websocket_resume_advertise {
+            ensure!(
+                (url.starts_with("wss://") || url.starts_with("ws://")) && url.len() <= MAX_ADDRESS_BYTES,
+                "`websocket_resume_advertise` is {url:?}; write a URL of up to {MAX_ADDRESS_BYTES} bytes, as in wss://gw1.example.com:7443"
+            );
+        }
+        ensure!(
+            self.lane || self.xdp_interface.is_none(),
+            "`xdp_interface` is set, but only the lane sends through it; set `lane = true`"
+        );
+        Ok(())
+    }
+
     fn check(&self, workers: usize) -> anyhow::Result<()> {
+        self.check_sessions()?;
         ensure!(
             !self.listen.is_empty() || !self.websocket_listen.is_empty(),
             "`listen` and `websocket_listen` are both empty, so no client could connect"

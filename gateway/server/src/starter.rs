@@ -87,6 +87,12 @@ fn config_text(public_address: Option<IpAddr>) -> String {
 # Where clients connect. {reach}
 listen = "{listen}"
 
+# A player whose connection breaks has this long to resume, with nothing lost.
+resume_window = "30s"
+
+# The datagram lane hides packet loss. Open the port of `listen` for UDP too.
+lane = true
+
 # Where browsers connect. Beyond loopback this needs a certificate and the game's origin.
 # websocket_listen = "[::]:7443"
 # websocket_origins = ["https://play.example.com"]

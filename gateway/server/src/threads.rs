@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender, select, unbounded};
 use fangate_gateway_io::{Driver, Epoll, ReceiveBuffers, Uring, UringUnavailable, Waker};
 
 use crate::Io;
-
+use crate::lanes::Lanes;
 use crate::mailbox::{Mailbox, PostOffice};
 use crate::role::Role;
 use crate::runner::{Runner, Shared};
@@ -63,6 +63,7 @@ impl Threads {
         &mut self,
         node: R,
         buffers: ReceiveBuffers,
+        lanes: Lanes,
         mailbox: impl Fn(&PostOffice) -> &Mailbox<R> + Send + 'static,
     ) -> anyhow::Result<()> {
         let shared = self.shared.clone();
@@ -81,7 +82,7 @@ impl Threads {
                 driver.gather_input();
             }
             starts.send(())?;
-            Ok(Runner::new(node, driver, mailbox, &shared, number).run()?)
+            Ok(Runner::new(node, driver, lanes, mailbox, &shared, number).run()?)
         };
         self.count += 1;
         self.spawn_plain(name, serve)

@@ -17,6 +17,7 @@ pub(crate) struct Settings {
     pub(crate) max_event_bytes: usize,
     pub(crate) max_command_bytes: usize,
     pub(crate) drop_slow_links: bool,
+    pub(crate) away_events: bool,
 }
 
 /// Sets up a [`Backend`]. [`Backend::builder`] gives one.
@@ -37,6 +38,7 @@ impl Builder {
             max_event_bytes: 16 << 20,
             max_command_bytes: 16 << 20,
             drop_slow_links: false,
+            away_events: false,
         };
         Self { settings, plan: Plan::default() }
     }
@@ -118,6 +120,13 @@ impl Builder {
     /// its clients are reported detached, and are attached anew once it has been redialled.
     pub fn drop_slow_links(mut self, drop_slow_links: bool) -> Self {
         self.settings.drop_slow_links = drop_slow_links;
+        self
+    }
+
+    /// Whether to hear [`Away`](crate::Event::Away) and [`Back`](crate::Event::Back) for clients that
+    /// lose their connections and resume. It is off by default.
+    pub fn away_events(mut self, away_events: bool) -> Self {
+        self.settings.away_events = away_events;
         self
     }
 

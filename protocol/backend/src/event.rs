@@ -89,6 +89,22 @@ pub enum Event {
         /// Whether a dial found nothing listening at the address, so that no gateway runs there.
         not_listening: bool,
     },
+    /// A client has lost its connection, and may resume. Its handle and its memberships stay, and
+    /// what it is sent waits. `Back` or `Detached` follows.
+    /// [`away_events`](crate::Builder::away_events) asks for this.
+    #[non_exhaustive]
+    Away {
+        /// The client.
+        handle: Handle,
+    },
+    /// A client that was away has resumed. What it said meanwhile follows, all at once.
+    #[non_exhaustive]
+    Back {
+        /// The client.
+        handle: Handle,
+        /// How long its gateway had heard nothing from it, which began before its `Away`.
+        silence: Duration,
+    },
 }
 
 /// Tests and simulations make events with these, since variants may gain fields.
@@ -96,6 +112,16 @@ impl Event {
     /// An [`Event::Detached`].
     pub fn detached(handle: Handle, reason: Reason, origin: Origin) -> Self {
         Self::Detached { handle, reason, origin }
+    }
+
+    /// An [`Event::Away`].
+    pub fn away(handle: Handle) -> Self {
+        Self::Away { handle }
+    }
+
+    /// An [`Event::Back`].
+    pub fn back(handle: Handle, silence: Duration) -> Self {
+        Self::Back { handle, silence }
     }
 
     /// An [`Event::TransferCancelled`].

@@ -109,7 +109,7 @@ impl Link {
             }
         };
         let name = &context.settings.name;
-        let mut capabilities = 0;
+        let mut capabilities = if context.settings.away_events { capability::AWAY } else { 0 };
         if writer.cipher.is_some() && Portable::offers_aes() {
             capabilities |= capability::AES;
             reader.inbound.expect_aes();

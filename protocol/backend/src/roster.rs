@@ -53,6 +53,13 @@ impl Roster {
             ToBackend::TransferFailed { handle, reason, detail } => {
                 self.fail_transfer(on_link(handle), reason, detail.into());
             }
+            ToBackend::Away { handle } if self.users.contains_key(&on_link(handle)) => {
+                self.events.push(Event::away(on_link(handle)));
+            }
+            ToBackend::Back { handle, silent_ms } if self.users.contains_key(&on_link(handle)) => {
+                let silence = Duration::from_millis(silent_ms.into());
+                self.events.push(Event::back(on_link(handle), silence));
+            }
             ToBackend::GoAway(notice) => {
                 let deadline = Duration::from_millis(notice.deadline_ms.into());
                 self.events.push(Event::GoAway { link, deadline });

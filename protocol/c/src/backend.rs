@@ -37,6 +37,8 @@ pub struct FangateBackendOptions {
     /// Not zero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits or
     /// fails as full, so one slow gateway cannot hold up the clients of another.
     pub drop_slow_links: usize,
+    /// Not zero to hear when a client is away, and when it is back.
+    pub away_events: usize,
 }
 
 /// Starts dialling, and returns without waiting for any gateway. `*backend` is the new backend, or
@@ -143,6 +145,7 @@ unsafe fn configure(options: &FangateBackendOptions) -> Result<Builder, Failure>
         .gateways(addresses(gateways))
         .takeover(options.takeover != 0)
         .drop_slow_links(options.drop_slow_links != 0)
+        .away_events(options.away_events != 0)
         .io_uring(options.no_io_uring == 0);
     if let Some(link_key) = link_key {
         builder = builder.key(key("link_key", link_key)?);

@@ -32,6 +32,10 @@ pub enum FangateBackendEventType {
     /// A link ended or a dial failed: `address`, `reason`, `detail`, `retrying`, and `link` if
     /// `was_up`.
     LinkDown = 9,
+    /// The client on `handle` has lost its connection, and may resume. Only with `away_events`.
+    Away = 10,
+    /// The client on `handle` has resumed, after `silent_ms` in which its gateway heard nothing.
+    Back = 11,
 }
 
 /// How a client came to a backend.
@@ -90,6 +94,8 @@ pub struct FangateBackendEvent {
     pub was_up: bool,
     /// Whether this gateway will be dialled again.
     pub retrying: bool,
+    /// How long a client that is back was not heard.
+    pub silent_ms: u32,
 }
 
 /// The event that the caller may be looking at, with all that it points to.
@@ -127,6 +133,11 @@ impl Lent {
             Event::TransferFailed { handle, reason, detail, .. } => {
                 self.set_reason(reason, &detail);
                 (Type::TransferFailed, handle.into())
+            }
+            Event::Away { handle, .. } => (Type::Away, handle.into()),
+            Event::Back { handle, silence, .. } => {
+                self.event.silent_ms = whole_millis(silence);
+                (Type::Back, handle.into())
             }
             other => return self.set_link_event(other),
         };

@@ -43,6 +43,12 @@ pub struct FangateClientOptions {
     pub max_send_bytes: usize,
     /// How many bytes of events may wait before the client stops reading. The default is 4 MiB.
     pub max_event_bytes: usize,
+    /// Not zero to log in afresh after every lost connection, where the client would resume.
+    pub no_resume: u32,
+    /// Not zero to keep to TCP, where the gateway offers a datagram lane.
+    pub no_lane: u32,
+    /// Not zero to hear when the session is interrupted, and when it has resumed.
+    pub interruption_events: usize,
 }
 
 /// Starts to connect, and returns at once. A failure to connect is an event. `*client` is the new
@@ -146,7 +152,7 @@ unsafe fn configure(
         0 => Client::builder(first, public_key, token),
         _ => Client::reconnecting(first, public_key, fetch),
     };
-    let mut builder = gateways.fold(builder, Builder::fallback);
+    let mut builder = gateways.fold(builder, Builder::fallback).resume(options.no_resume == 0).lane(options.no_lane == 0).interruption_events(options.interruption_events != 0);
     if options.max_attempts > 0 {
         builder = builder.max_attempts(options.max_attempts);
     }

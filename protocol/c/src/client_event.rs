@@ -26,6 +26,11 @@ pub enum FangateClientEventType {
     Reconnecting = 7,
     /// The end: `reason`, `detail`, `retry_after_ms`. No event follows, and polls no longer wait.
     Closed = 8,
+    /// The connection ended for a `reason`, with a `detail`, and the client tries to resume. Sends
+    /// still work. Only with `interruption_events`.
+    Interrupted = 9,
+    /// The session goes on, and nothing was lost.
+    Resumed = 10,
 }
 
 /// A way to one backend.
@@ -107,6 +112,8 @@ impl Lent {
                 self.set_cause(&cause, Type::Reconnecting)
             }
             Event::Closed(cause) => self.set_cause(&cause, Type::Closed),
+            Event::Interrupted { cause, .. } => self.set_cause(&cause, Type::Interrupted),
+            Event::Resumed => Type::Resumed,
             _ => return None,
         };
         Some(&self.event)

@@ -38,6 +38,8 @@ pub enum FangateReason {
     BackendAbsent = 115,
     TransferTimeout = 116,
     TransferInProgress = 117,
+    SessionUnknown = 118,
+    BadPosition = 119,
 }
 
 /// Whether connecting again, later and with a fresh token, may succeed.

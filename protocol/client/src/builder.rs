@@ -21,6 +21,9 @@ pub struct Builder {
     pub(crate) max_attempts: u32,
     pub(crate) max_send_bytes: usize,
     max_event_bytes: usize,
+    pub(crate) resume: bool,
+    pub(crate) lane: bool,
+    pub(crate) interruption_events: bool,
 }
 
 impl Builder {
@@ -34,6 +37,9 @@ impl Builder {
             max_attempts: u32::MAX,
             max_send_bytes: MAX_SEND_BYTES,
             max_event_bytes: 4 << 20,
+            resume: true,
+            lane: true,
+            interruption_events: false,
         }
     }
 
@@ -80,8 +86,29 @@ impl Builder {
 
     /// How many bytes of events may wait to be polled before the client stops reading, which
     /// leaves the gateway to shed or to close as each message's class says. The default is 4 MiB.
+    /// With a resume or a lane, the gateway may already have been granted 512 KiB more.
     pub fn max_event_bytes(mut self, bytes: usize) -> Self {
         self.max_event_bytes = bytes;
+        self
+    }
+
+    /// Whether a reconnecting client resumes its session where the gateway allows, so that a lost
+    /// connection loses nothing. It is on by default.
+    pub fn resume(mut self, resume: bool) -> Self {
+        self.resume = resume;
+        self
+    }
+
+    /// Whether to use a datagram lane where the gateway offers one. It is on by default.
+    pub fn lane(mut self, lane: bool) -> Self {
+        self.lane = lane;
+        self
+    }
+
+    /// Whether to hear [`Interrupted`](crate::Event::Interrupted) and
+    /// [`Resumed`](crate::Event::Resumed), as for showing a sign. It is off by default.
+    pub fn interruption_events(mut self, interruption_events: bool) -> Self {
+        self.interruption_events = interruption_events;
         self
     }
 

@@ -49,8 +49,10 @@ impl Client {
     ///
     /// `fetch_token` is called before every attempt, on a thread where it may block. The attempt fails
     /// if it gives an error, gives text that is no JWT, or outlasts [`Builder::token_timeout`].
-    /// Messages that were on their way when a connection ended may be lost, in both directions,
-    /// and none is sent twice.
+    ///
+    /// Where the gateway allows, the client first tries to [resume](Builder::resume), which needs no
+    /// token and loses nothing. After a fresh login, messages that were on their way may be lost, in
+    /// both directions, and none is sent twice.
     pub fn reconnecting<E: Display>(
         address: impl ToString,
         gateway: PublicKey,
@@ -118,6 +120,12 @@ impl Client {
     /// logged in.
     pub fn welcome(&self) -> Option<Welcome> {
         self.shared.lock().connection.as_ref()?.welcome().cloned()
+    }
+
+    /// The time to the gateway and back. `None` before the first sample, and always if the session
+    /// has neither a resume nor a lane.
+    pub fn round_trip(&self) -> Option<Duration> {
+        self.shared.lock().connection.as_ref()?.round_trip()
     }
 
     /// Sends what is queued and leaves. True if the gateway took all of it within `timeout`.

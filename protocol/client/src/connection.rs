@@ -1,27 +1,27 @@
 //! The client's side of the protocol, without a socket or a clock.
 
-use std::cell::Cell;
+mod input;
+mod lane;
+mod resume;
+
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use fangate_wire::client::{FromClient, ToClient};
-use fangate_wire::handshake::{Initiator, MAX_HELLO_BYTES, REPLY_BYTES, Reply};
+use fangate_wire::client::FromClient;
+use fangate_wire::handshake::{Initiator, MAX_HELLO_BYTES};
 use fangate_wire::record::{HEADER_BYTES, TAG_BYTES};
-use fangate_wire::{Close, Inbound, MAX_FRAME_BYTES, capability};
+use fangate_wire::session::SessionRequest;
+use fangate_wire::{Close, Inbound, MAX_FRAME_BYTES, Moment, capability};
 
+use crate::interruption::Interruption;
 use crate::outbound::Outbound;
 use crate::session::Session;
-use crate::{Cipher, Closed, Event, Portable, PublicKey, Reason, SendError, Welcome};
+use crate::streams::{ClientStreams, WINDOW_BYTES};
+use crate::{Cipher, Closed, Event, Features, Portable, PublicKey, Reason, SendError, Welcome};
 
 /// For the handshake and the welcome together.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) const MAX_SEND_BYTES: usize = 1 << 20;
-const MAX_SPARE_BYTES: usize = 1 << 20;
-
-thread_local! {
-    /// Lent to each connection while it reads, so that thousands on one thread need one buffer.
-    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
-}
 
 /// One connection as a state machine: bytes and time go in, bytes and events come out.
 ///
@@ -54,19 +54,33 @@ thread_local! {
 /// # Ok(()) }
 /// ```
 pub struct Connection<C = Portable> {
+    /// `None` if the caller wraps the frames, as in a WebSocket.
+    key: Option<PublicKey>,
+    features: Features,
     phase: Phase<C>,
     session: Option<Session>,
+    /// Present exactly from the end of one of the session's sockets until the next has its answer.
+    interruption: Option<Box<Interruption>>,
+    /// Present exactly while the socket waits for the gateway's answer: when that is overdue.
+    answer_deadline: Option<Instant>,
     outbound: Outbound,
     max_send_bytes: usize,
-    /// When the login began, and after it when bytes last came. Time for which the caller did not
-    /// run moves it forward.
+    /// When bytes last came. Time for which the caller did not run moves it forward.
     heard: Instant,
     heartbeat_sent: Instant,
+    /// What the streams count their time from.
+    epoch: Instant,
+    /// The latest time that a call has given.
+    now: Moment,
+    /// Room for one datagram, or for the frames around a stream's.
+    scratch: Vec<u8>,
 }
 
 enum Phase<C> {
     Handshake(Initiator, Vec<u8>),
     Open(Inbound<C>),
+    /// The session has no socket.
+    Dialling,
     Closed,
 }
 
@@ -77,24 +91,83 @@ impl<C: Cipher> Connection<C> {
     ///
     /// If the token is too long for any gateway, or the system has no randomness.
     pub fn new(gateway: &PublicKey, token: &str, now: Instant) -> Result<Self, Closed> {
-        let (initiator, opening) = Initiator::client(gateway)?;
-        let limit = opening.len() + MAX_HELLO_BYTES - HEADER_BYTES - TAG_BYTES;
-        let mut outbound = Outbound::new(opening);
-        let capabilities = if C::offers_aes() { capability::AES } else { 0 };
-        // A token that was read from a file or a pipe ends in a newline.
-        outbound.push(&FromClient::Hello { capabilities, token: token.trim() });
-        if outbound.len() > limit {
-            let detail = format!("a token of {} bytes does not fit a login's 16 KiB", token.len());
-            return Err(Closed::new(Reason::BAD_TOKEN, detail));
-        }
-        Ok(Self {
-            phase: Phase::Handshake(initiator, Vec::new()),
+        Self::with_features(gateway, token, Features::default(), now)
+    }
+
+    /// Like [`new`](Self::new), and offers `features`.
+    ///
+    /// | To | Use |
+    /// |---|---|
+    /// | resume | [`has_lost_socket`](Self::has_lost_socket), [`wants_socket`](Self::wants_socket), [`resume_address`](Self::resume_address), [`resume`](Self::resume) |
+    /// | have a lane | [`lane_address`](Self::lane_address), [`open_lane`](Self::open_lane), [`handle_datagram`](Self::handle_datagram), [`poll_datagram`](Self::poll_datagram) |
+    ///
+    /// # Errors
+    ///
+    /// As for `new`.
+    pub fn with_features(
+        gateway: &PublicKey,
+        token: &str,
+        features: Features,
+        now: Instant,
+    ) -> Result<Self, Closed> {
+        Self::log_in(Some(*gateway), token, features, now)
+    }
+
+    /// One whose input and output are bare frames, for a caller that brings its own WebSocket. It
+    /// is internal to Fangate's benchmarks.
+    #[doc(hidden)]
+    pub fn bare(token: &str, features: Features, now: Instant) -> Result<Self, Closed> {
+        Self::log_in(None, token, features, now)
+    }
+
+    fn log_in(
+        key: Option<PublicKey>,
+        token: &str,
+        features: Features,
+        now: Instant,
+    ) -> Result<Self, Closed> {
+        let mut connection = Self {
+            key,
+            features,
+            phase: Phase::Dialling,
             session: None,
-            outbound,
+            interruption: None,
+            answer_deadline: Some(now + LOGIN_TIMEOUT),
+            outbound: Outbound::default(),
             max_send_bytes: MAX_SEND_BYTES,
             heard: now,
             heartbeat_sent: now,
-        })
+            epoch: now,
+            now: Moment::START,
+            scratch: Vec::new(),
+        };
+        // A token that was read from a file or a pipe ends in a newline.
+        let request = SessionRequest { ticket: &[], position: 0, window: WINDOW_BYTES };
+        connection.greet(token.trim(), request)?;
+        if connection.outbound.frames().len() > MAX_HELLO_BYTES - HEADER_BYTES - TAG_BYTES {
+            let detail = format!("a token of {} bytes does not fit a login's 16 KiB", token.len());
+            return Err(Closed::new(Reason::BAD_TOKEN, detail));
+        }
+        Ok(connection)
+    }
+
+    /// Starts on a new socket, with a handshake and a `Hello`.
+    fn greet(&mut self, token: &str, request: SessionRequest<'_>) -> Result<(), Closed> {
+        let mut capabilities = self.features.capabilities();
+        if let Some(key) = &self.key {
+            let (initiator, opening) = Initiator::client(key)?;
+            self.phase = Phase::Handshake(initiator, Vec::new());
+            self.outbound = Outbound::new(opening);
+            capabilities |= if C::offers_aes() { capability::AES } else { 0 };
+        } else {
+            self.phase = Phase::Open(Inbound::new(None, MAX_FRAME_BYTES));
+            self.outbound = Outbound::bare();
+        }
+        self.outbound.push(&match capabilities & capability::STREAMS {
+            0 => FromClient::Hello { capabilities, token },
+            _ => FromClient::SessionHello { capabilities, token, request },
+        });
+        Ok(())
     }
 
     /// How many unwritten bytes make [`send`](Self::send) give [`SendError::Full`]. The default
@@ -105,25 +178,54 @@ impl<C: Cipher> Connection<C> {
 
     /// Queues a message for the backend on `route`.
     pub fn send(&mut self, route: &str, kind: u32, payload: &[u8]) -> Result<(), SendError> {
-        let route = self.session.as_ref().ok_or(SendError::NotConnected)?.admit(route, payload)?;
-        if self.outbound.len() > self.max_send_bytes {
+        let session = self.session.as_mut().ok_or(SendError::NotConnected)?;
+        let route = session.admit(route, payload)?;
+        let unsent = session.streams.as_ref().map_or(0, |it| it.streams.unsent_bytes());
+        if self.outbound.len() + unsent > self.max_send_bytes {
             return Err(SendError::Full);
         }
-        self.outbound.push(&FromClient::Message { route, kind, payload });
+        let frames = match &mut session.streams {
+            Some(state) => state.streams.tail(),
+            None => self.outbound.frames(),
+        };
+        FromClient::Message { route, kind, payload }.encode(frames);
         Ok(())
     }
 
-    /// Leaves, with no event. Write the rest of the output, then close the socket.
+    /// Leaves, with no event. Write the rest of the output, then close the socket. With
+    /// [`Features`], messages are lost unless it [is flushed](Self::is_flushed).
     pub fn close(&mut self) {
+        let streams = self.session.take().and_then(|session| session.streams);
         if matches!(self.phase, Phase::Open(_)) {
+            if let Some(state) = streams.filter(|_| self.answer_deadline.is_none()) {
+                state.streams.finish(false, self.outbound.frames());
+            }
             self.outbound.push(&FromClient::Close(Close::new(Reason::NORMAL, "")));
         }
         self.phase = Phase::Closed;
-        self.session = None;
+        self.interruption = None;
+    }
+
+    /// Whether no message waits for a resume or for the gateway's window.
+    pub fn is_flushed(&self) -> bool {
+        let is_unsent = self.streams().is_some_and(|state| state.streams.unsent_bytes() > 0);
+        self.interruption.is_none() && !is_unsent
     }
 
     /// The next bytes to write. After those are written there may be more.
     pub fn output(&mut self) -> &[u8] {
+        if self.outbound.len() == 0
+            && self.is_connected()
+            && let Some(state) = self.session.as_mut().and_then(|it| it.streams.as_mut())
+            && let Some(send) = state.streams.poll_connection(self.now, &mut self.scratch)
+        {
+            for piece in [send.before, send.frames, send.after] {
+                self.outbound.frames().extend_from_slice(piece);
+            }
+            if send.needs_answer {
+                state.probes.note_question(self.now);
+            }
+        }
         self.outbound.bytes::<C>()
     }
 
@@ -132,27 +234,18 @@ impl<C: Cipher> Connection<C> {
         self.outbound.advance(count);
     }
 
-    /// Takes bytes from the socket, however they were cut, and gives each event in them to `sink`.
-    ///
-    /// An end that has chosen not to read calls this with no bytes, to put off its idle deadline.
-    #[inline]
-    pub fn handle_input(&mut self, bytes: &[u8], now: Instant, mut sink: impl FnMut(Event<&[u8]>)) {
-        let result = match self.phase {
-            Phase::Handshake(..) => {
-                self.shake_hands(bytes).and_then(|rest| self.read(&rest, &mut sink))
-            }
-            _ => self.read(bytes, &mut sink),
-        };
-        match result {
-            Ok(()) if self.session.is_some() => self.heard = now,
-            Ok(()) => {}
-            Err(closed) => self.fail(closed, sink),
-        }
+    /// Asks the gateway to send no more than it has been granted, or to go on. False if the session
+    /// has no window, so that the only way to pause is not to read.
+    pub fn set_paused(&mut self, is_paused: bool) -> bool {
+        let now = self.now;
+        self.streams_mut().map(|state| state.streams.set_paused(now, is_paused)).is_some()
     }
 
     /// Notes that the socket has ended or failed. `detail` is the error's text, if there was one.
     pub fn handle_end(&mut self, detail: &str, sink: impl FnMut(Event<&[u8]>)) {
-        self.fail(Closed::new(Reason::CONNECTION_LOST, detail), sink);
+        if !matches!(self.phase, Phase::Dialling) {
+            self.end_socket(Closed::new(Reason::CONNECTION_LOST, detail), sink);
+        }
     }
 
     /// Queues a heartbeat, or gives up on a silent gateway, if it is time to. Read the socket
@@ -161,33 +254,63 @@ impl<C: Cipher> Connection<C> {
     /// The time by which a call misses [`deadline`](Self::deadline) does not count as the
     /// gateway's silence, since this process may have been suspended.
     pub fn handle_time(&mut self, now: Instant, sink: impl FnMut(Event<&[u8]>)) {
+        self.set_clock(now);
         let Some(deadline) = self.deadline().filter(|deadline| now >= *deadline) else { return };
-        self.heard = now.min(self.heard + (now - deadline));
-        match &self.session {
-            None if now >= self.heard + LOGIN_TIMEOUT => {
-                self.fail(Reason::HANDSHAKE_TIMEOUT.into(), sink)
-            }
-            Some(session) if now >= self.heard + session.idle_timeout => {
-                self.fail(Reason::IDLE_TIMEOUT.into(), sink);
-            }
-            Some(session) if now >= self.heartbeat_sent + session.heartbeat => {
-                self.heartbeat_sent = now;
-                if self.outbound.len() == 0 {
-                    self.outbound.push(&FromClient::Heartbeat);
-                }
-            }
-            _ => {}
+        self.postpone(now, now - deadline);
+        if let Some(cause) = self.cause_to_give_up(now) {
+            return self.fail(cause, sink);
         }
+        if let Err(cause) = self.check_socket(now) {
+            self.end_socket(cause, sink);
+        }
+    }
+
+    fn postpone(&mut self, now: Instant, absence: Duration) {
+        self.heard = now.min(self.heard + absence);
+        if let Some(deadline) = &mut self.answer_deadline {
+            *deadline += absence;
+        }
+        if let Some(state) = self.streams_mut() {
+            state.probes.postpone(absence);
+        }
+    }
+
+    fn check_socket(&mut self, now: Instant) -> Result<(), Closed> {
+        if self.answer_deadline.is_some_and(|deadline| now >= deadline) {
+            return Err(Reason::HANDSHAKE_TIMEOUT.into());
+        }
+        let is_connected = self.is_connected();
+        let Some(session) = &mut self.session else { return Ok(()) };
+        if let Some(state) = &mut session.streams {
+            state.handle_time(self.now, is_connected)?;
+        } else if now >= self.heartbeat_sent + session.heartbeat {
+            self.heartbeat_sent = now;
+            if self.outbound.len() == 0 {
+                self.outbound.push(&FromClient::Heartbeat);
+            }
+        }
+        if is_connected && now >= self.heard + session.idle_timeout {
+            return Err(Reason::IDLE_TIMEOUT.into());
+        }
+        Ok(())
     }
 
     /// When [`handle_time`](Self::handle_time) next has work. `None` once closed.
     pub fn deadline(&self) -> Option<Instant> {
-        (!self.is_closed()).then(|| match &self.session {
-            None => self.heard + LOGIN_TIMEOUT,
-            Some(session) => {
-                (self.heard + session.idle_timeout).min(self.heartbeat_sent + session.heartbeat)
+        if self.is_closed() {
+            return None;
+        }
+        let Some(session) = &self.session else { return self.answer_deadline };
+        let is_connected = self.is_connected();
+        let next_send = match &session.streams {
+            Some(state) => {
+                let due = state.deadline(is_connected, self.outbound.len() == 0);
+                due.map(|due| self.instant(due.max(self.now)))
             }
-        })
+            None => Some(self.heartbeat_sent + session.heartbeat),
+        };
+        let idle = is_connected.then(|| self.heard + session.idle_timeout);
+        [next_send, idle, self.answer_deadline, self.resume_deadline()].into_iter().flatten().min()
     }
 
     /// The user and the present state of the routes, while logged in.
@@ -200,49 +323,29 @@ impl<C: Cipher> Connection<C> {
         matches!(self.phase, Phase::Closed)
     }
 
-    /// Gives the bytes that follow the gateway's handshake message.
-    fn shake_hands(&mut self, bytes: &[u8]) -> Result<Vec<u8>, Closed> {
-        let Phase::Handshake(_, received) = &mut self.phase else { return Ok(bytes.into()) };
-        received.extend_from_slice(bytes);
-        let message = match Reply::decode(received) {
-            None => return Ok(Vec::new()),
-            Some(Reply::Refused(reason)) => return Err(reason.into()),
-            Some(Reply::Accepted(message)) => message,
-        };
-        let rest = received.split_off(REPLY_BYTES);
-        // The placeholder is open, so that a failure below is still reported.
-        let placeholder = Phase::Open(Inbound::new(None, 0));
-        if let Phase::Handshake(initiator, _) = std::mem::replace(&mut self.phase, placeholder) {
-            let ciphers = initiator.finish(&message)?;
-            self.outbound.set_cipher(ciphers.send);
-            let mut inbound = Inbound::new(Some(ciphers.receive), MAX_FRAME_BYTES);
-            if C::offers_aes() {
-                inbound.expect_aes();
-            }
-            self.phase = Phase::Open(inbound);
-        }
-        Ok(rest)
+    /// Whether its socket has had the gateway's answer.
+    fn is_connected(&self) -> bool {
+        matches!(self.phase, Phase::Open(_)) && self.answer_deadline.is_none()
+    }
+
+    fn streams(&self) -> Option<&ClientStreams> {
+        self.session.as_ref()?.streams.as_deref()
+    }
+
+    fn streams_mut(&mut self) -> Option<&mut ClientStreams> {
+        self.session.as_mut()?.streams.as_deref_mut()
     }
 
     #[inline]
-    fn read(&mut self, bytes: &[u8], sink: &mut impl FnMut(Event<&[u8]>)) -> Result<(), Closed> {
-        let Phase::Open(inbound) = &mut self.phase else { return Ok(()) };
-        let mut spare = SPARE.take();
-        inbound.swap_buffer(&mut spare);
-        inbound.push(bytes);
-        while let Some(frame) = inbound.next_frame().map_err(Closed::from_error)? {
-            match ToClient::decode_message(frame) {
-                Some((kind, payload)) => sink(Event::Message { kind, payload }),
-                None => control::<C>(&mut self.session, &mut self.outbound, frame, sink)?,
-            }
-        }
-        let mut used = Vec::new();
-        inbound.swap_buffer(&mut used);
-        let is_better = (spare.capacity()..=MAX_SPARE_BYTES).contains(&used.capacity());
-        SPARE.set(if is_better { used } else { spare });
-        Ok(())
+    fn set_clock(&mut self, now: Instant) {
+        self.now = self.now.max(Moment::START + now.saturating_duration_since(self.epoch));
     }
 
+    fn instant(&self, moment: Moment) -> Instant {
+        self.epoch + moment.since(Moment::START)
+    }
+
+    /// Ends the session.
     fn fail(&mut self, mut closed: Closed, mut sink: impl FnMut(Event<&[u8]>)) {
         if self.is_closed() {
             return;
@@ -251,35 +354,10 @@ impl<C: Cipher> Connection<C> {
             closed.retry_after = closed.retry_after.max(session.retry_after);
         }
         self.phase = Phase::Closed;
+        self.interruption = None;
         self.outbound = Outbound::default();
         sink(Event::Closed(closed));
     }
-}
-
-#[cold]
-fn control<C: Cipher>(
-    session: &mut Option<Session>,
-    outbound: &mut Outbound,
-    frame: &[u8],
-    sink: &mut dyn FnMut(Event<&[u8]>),
-) -> Result<(), Closed> {
-    match (ToClient::decode(frame).map_err(Closed::from_error)?, &mut *session) {
-        (ToClient::Close(close), _) => return Err(Closed::from_frame(close)),
-        (ToClient::Welcome { terms, user, routes }, None) => {
-            if C::offers_aes() && terms.capabilities & capability::AES != 0 {
-                outbound.agree_on_aes();
-            }
-            let session = session.insert(Session::new(terms, user, &routes));
-            sink(Event::Connected(session.welcome.clone()));
-        }
-        (frame, Some(session)) => {
-            if let Some(event) = session.control(&frame)? {
-                sink(event);
-            }
-        }
-        (_, None) => {}
-    }
-    Ok(())
 }
 
 /// Written by hand to keep the token, which may still be queued, out of logs.

@@ -1,4 +1,4 @@
-//! Serves a client's socket, and connects again.
+//! Serves a client's sockets, and connects again.
 
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
@@ -7,14 +7,18 @@ use std::time::{Duration, Instant};
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::{sleep, sleep_until, timeout};
+use tokio::time::{sleep, sleep_until, timeout_at};
 
 use crate::backoff::Backoff;
-use crate::shared::{Shared, State};
+use crate::shared::{Events, Shared, State};
+use crate::sockets::{News, Sockets};
 use crate::token::Token;
-use crate::{Builder, Closed, Connection, Event, Reason};
+use crate::{Builder, Closed, Connection, Event, Features, Reason};
 
 const READ_BYTES: usize = 32 << 10;
+const DATAGRAMS_PER_READ: usize = 32;
+/// A longer time would overflow the clock.
+const LONGEST_LEAVE: Duration = Duration::from_secs(365 * 86_400);
 /// For the name look-up and the TCP connection together.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -28,6 +32,8 @@ pub(crate) struct Driver {
     failures: u32,
     /// Present once the current attempt has logged in.
     logged_in_at: Option<Instant>,
+    /// Present once the caller has left a session: how long its last messages may take.
+    leave_by: Option<Instant>,
 }
 
 /// What the socket is to be watched for.
@@ -40,7 +46,7 @@ struct Interest {
 impl Driver {
     pub(crate) fn new(settings: Builder, shared: Arc<Shared>) -> Self {
         let closed = Closed::new(Reason::CONNECTION_LOST, "the client's driver was dropped");
-        Self { settings, shared, closed, was_clean: false, failures: 0, logged_in_at: None }
+        Self { settings, shared, closed, was_clean: false, failures: 0, logged_in_at: None, leave_by: None }
     }
 
     pub(crate) async fn run(mut self) {
@@ -71,31 +77,35 @@ impl Driver {
     async fn attempt(&mut self, address: &str) -> Closed {
         let shared = self.shared.clone();
         until(&shared, |state| !state.events.is_full() || state.leave.is_some()).await;
-        let (mut socket, connection) = match unless_leaving(&shared, self.dial(address)).await {
+        let (mut sockets, connection) = match unless_leaving(&shared, self.dial(address)).await {
             Some(Ok(dialled)) => dialled,
             Some(Err(closed)) => return closed,
             None => return Reason::NORMAL.into(),
         };
         self.shared.lock().connection = Some(connection);
-        let closed = self.serve(&socket).await;
-        let (connection, leave) = {
-            let mut state = self.shared.lock();
-            (state.connection.take(), state.leave)
-        };
-        if let Some((connection, limit)) = connection.filter(|c| !c.is_closed()).zip(leave) {
-            let left = timeout(limit, say_goodbye(connection, &mut socket)).await;
+        let closed = self.serve(&mut sockets).await;
+        let connection = self.shared.lock().connection.take();
+        if let Some(connection) = connection.filter(|it| !it.is_closed() && it.is_flushed())
+            && let Some((deadline, stream)) = self.leave_by.zip(sockets.stream.as_mut())
+        {
+            let left = timeout_at(deadline.into(), say_goodbye(connection, stream)).await;
             self.was_clean = matches!(left, Ok(Ok(())));
         }
         closed
     }
 
-    async fn dial(&mut self, address: &str) -> Result<(TcpStream, Connection), Closed> {
+    async fn dial(&mut self, address: &str) -> Result<(Sockets, Connection), Closed> {
         let token = self.token().await?;
         let failed = |error| Closed::new(Reason::CONNECTION_LOST, format!("{address}: {error}"));
-        let socket = fangate_dial::connect(address, CONNECT_TIMEOUT).await.map_err(failed)?;
-        let mut connection = Connection::new(&self.settings.key, &token, Instant::now())?;
+        let stream = fangate_dial::connect(address, CONNECT_TIMEOUT).await.map_err(failed)?;
+        let sockets = Sockets::new(stream, address, &self.settings.addresses).map_err(failed)?;
+        let reconnects = matches!(self.settings.token, Token::Fetched(_));
+        let features =
+            Features::default().resume(reconnects && self.settings.resume).lane(self.settings.lane);
+        let mut connection =
+            Connection::with_features(&self.settings.key, &token, features, Instant::now())?;
         connection.set_max_send_bytes(self.settings.max_send_bytes);
-        Ok((socket, connection))
+        Ok((sockets, connection))
     }
 
     async fn token(&mut self) -> Result<String, Closed> {
@@ -108,10 +118,12 @@ impl Driver {
         })
     }
 
-    async fn serve(&mut self, socket: &TcpStream) -> Closed {
+    /// Serves one session, over however many sockets, until it ends or the caller leaves.
+    async fn serve(&mut self, sockets: &mut Sockets) -> Closed {
         let mut buffer = vec![0; READ_BYTES];
+        let mut news = None;
         loop {
-            let interest = match self.pump(socket, &mut buffer) {
+            let interest = match self.pump(sockets, news.take(), &mut buffer) {
                 Ok(interest) => interest,
                 Err(closed) => return closed,
             };
@@ -119,8 +131,7 @@ impl Driver {
             // Readiness alone never yields, and a flood would starve the runtime's other tasks.
             tokio::task::coop::consume_budget().await;
             tokio::select! {
-                _ = socket.readable(), if interest.read => {}
-                _ = socket.writable(), if interest.write => {}
+                found = sockets.wait(interest.read, interest.write) => news = found,
                 () = self.shared.wake_driver.notified() => {}
                 () = sleep_until(interest.deadline.into()) => {}
             }
@@ -128,41 +139,62 @@ impl Driver {
     }
 
     /// Reads once, minds the time, and writes what it can.
-    fn pump(&mut self, socket: &TcpStream, buffer: &mut [u8]) -> Result<Interest, Closed> {
+    fn pump(
+        &mut self,
+        sockets: &mut Sockets,
+        news: Option<News>,
+        buffer: &mut [u8],
+    ) -> Result<Interest, Closed> {
         let mut state = self.shared.lock();
-        let State { connection: Some(connection), events, leave: None, .. } = &mut *state else {
+        let State { connection: Some(connection), events, leave, .. } = &mut *state else {
             return Err(Reason::NORMAL.into());
         };
         let now = Instant::now();
-        let read = if events.is_full() {
-            None
-        } else if connection.deadline().is_some_and(|deadline| now >= deadline) {
-            // After a suspension, tokio may not have learnt yet that bytes wait. The kernel knows.
-            Some((&*SockRef::from(socket)).read(buffer))
-        } else {
-            Some(socket.try_read(buffer))
-        };
+        if let Some(limit) = *leave {
+            self.leave_by.get_or_insert(now + limit.min(LONGEST_LEAVE));
+        }
+        let is_leaving = self.leave_by.is_some();
+        let may_read = may_read(connection, events, is_leaving);
         let mut closed = None;
-        let mut sink = |event: Event<&[u8]>| match event {
-            Event::Closed(cause) => closed = Some(cause),
-            Event::Connected(_) => {
+        let mut has_resumed = false;
+        let mut sink = |event: Event<&[u8]>| {
+            has_resumed |= matches!(event, Event::Resumed);
+            if matches!(event, Event::Connected(_)) {
                 self.failures = 0;
                 self.logged_in_at = Some(now);
-                events.push(event.into_owned());
             }
-            event => events.push(event.into_owned()),
+            match event {
+                Event::Closed(cause) => closed = Some(cause),
+                Event::Interrupted { .. } | Event::Resumed if !self.settings.interruption_events => {}
+                _ if is_leaving => {}
+                event => events.push(event.into_owned()),
+            }
         };
-        match read {
-            None => connection.handle_input(&[], now, &mut sink),
-            Some(Ok(0)) => connection.handle_end("", &mut sink),
-            Some(Ok(count)) => connection.handle_input(&buffer[..count], now, &mut sink),
-            Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => {}
-            Some(Err(error)) => connection.handle_end(&error.to_string(), &mut sink),
+        match news {
+            Some(News::Connected) => connection.resume(now, &mut sink),
+            Some(News::LaneReady) => connection.open_lane(),
+            Some(News::Hopeless(cause)) => return Err(cause),
+            None => {}
+        }
+        if may_read {
+            read(connection, sockets, buffer, now, &mut sink);
+        } else {
+            connection.handle_input(&[], now, &mut sink);
         }
         connection.handle_time(now, &mut sink);
-        let write = write(connection, socket);
-        let deadline = connection.deadline().unwrap_or(now);
-        closed.map_or(Ok(Interest { read: !events.is_full(), write, deadline }), Err)
+        if has_resumed {
+            sockets.note_resumed();
+        }
+        let read = self::may_read(connection, events, is_leaving);
+        let write = write(connection, sockets, now);
+        if let Some(closed) = closed {
+            return Err(closed);
+        }
+        if self.leave_by.is_some_and(|deadline| connection.is_flushed() || now >= deadline) {
+            return Err(Reason::NORMAL.into());
+        }
+        let deadline = connection.deadline().into_iter().chain(self.leave_by).min().unwrap_or(now);
+        Ok(Interest { read, write, deadline })
     }
 }
 
@@ -192,10 +224,63 @@ async fn unless_leaving<T>(shared: &Shared, work: impl Future<Output = T>) -> Op
     }
 }
 
-/// True if the socket is full and there is more to write.
-fn write(connection: &mut Connection, socket: &TcpStream) -> bool {
+/// Pauses the gateway while the caller is behind. A session with a window reads on, for the sake of
+/// the acknowledgements. One that is leaving discards what it reads.
+fn may_read(connection: &mut Connection, events: &Events, is_leaving: bool) -> bool {
+    let is_behind = events.is_full() && !is_leaving;
+    let has_window = connection.set_paused(is_behind);
+    !is_behind || (has_window && !events.is_overrun())
+}
+
+fn read(
+    connection: &mut Connection,
+    sockets: &Sockets,
+    buffer: &mut [u8],
+    now: Instant,
+    mut sink: impl FnMut(Event<&[u8]>),
+) {
+    if let Some((socket, _)) = &sockets.lane {
+        for _ in 0..DATAGRAMS_PER_READ {
+            let Ok((count, _)) = socket.try_recv_from(buffer) else { break };
+            connection.handle_datagram(&mut buffer[..count], now, &mut sink);
+        }
+    }
+    let Some(stream) = &sockets.stream else { return };
+    let read = if connection.deadline().is_some_and(|deadline| now >= deadline) {
+        // After a suspension, tokio may not have learnt yet that bytes wait. The kernel knows.
+        (&*SockRef::from(stream)).read(buffer)
+    } else {
+        stream.try_read(buffer)
+    };
+    match read {
+        Ok(0) => connection.handle_end("", sink),
+        Ok(count) => connection.handle_input(&buffer[..count], now, sink),
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+        Err(error) => connection.handle_end(&error.to_string(), sink),
+    }
+}
+
+/// Gets the sockets that the session wants, and writes to those that it has. True if the stream is
+/// full and there is more to write.
+fn write(connection: &mut Connection, sockets: &mut Sockets, now: Instant) -> bool {
+    if connection.has_lost_socket() {
+        sockets.stream = None;
+    }
+    if connection.wants_socket(now) {
+        sockets.dial(now, connection.resume_address());
+    }
+    if let Some(address) = connection.lane_address() {
+        sockets.seek_lane(address);
+    }
+    while let Some(datagram) = connection.poll_datagram(now) {
+        if let Some((socket, target)) = &sockets.lane {
+            // A datagram that cannot be sent is lost, like any other.
+            let _ = socket.try_send_to(datagram, *target);
+        }
+    }
+    let Some(stream) = &sockets.stream else { return false };
     while !connection.output().is_empty() {
-        match socket.try_write(connection.output()) {
+        match stream.try_write(connection.output()) {
             Ok(count) => connection.advance_output(count),
             // Any other error will end the reading too, after the gateway's reason if there is one.
             Err(error) => return error.kind() == ErrorKind::WouldBlock,

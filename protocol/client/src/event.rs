@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use fangate_wire::session::StreamError;
 use fangate_wire::{Close, InboundError};
 
 use crate::Reason;
@@ -62,6 +63,16 @@ pub enum Event<P = Vec<u8>> {
     },
     /// The connection ended or could not be made. No event follows.
     Closed(Closed),
+    /// The socket has failed, and the session tries to resume. Sends still work. `Resumed` follows,
+    /// or else `Reconnecting` or `Closed`. A [`Client`](crate::Client) gives this and `Resumed` only
+    /// with [`interruption_events`](crate::Builder::interruption_events).
+    #[non_exhaustive]
+    Interrupted {
+        /// Why the socket failed.
+        cause: Closed,
+    },
+    /// The session goes on. Nothing was lost in either direction, and backends kept the client.
+    Resumed,
 }
 
 impl Event<&[u8]> {
@@ -76,6 +87,8 @@ impl Event<&[u8]> {
             Self::GoAway { deadline, retry_after } => Event::GoAway { deadline, retry_after },
             Self::Reconnecting { cause, delay } => Event::Reconnecting { cause, delay },
             Self::Closed(closed) => Event::Closed(closed),
+            Self::Interrupted { cause } => Event::Interrupted { cause },
+            Self::Resumed => Event::Resumed,
         }
     }
 }
@@ -121,6 +134,10 @@ impl Closed {
 
     pub(crate) fn from_frame(close: Close<'_>) -> Self {
         Self { retry_after: millis(close.retry_after_ms), ..Self::new(close.reason, close.detail) }
+    }
+
+    pub(crate) fn from_violation(error: StreamError) -> Self {
+        Self::new(Reason::PROTOCOL_ERROR, error)
     }
 
     pub(crate) fn from_error(error: impl Into<InboundError>) -> Self {

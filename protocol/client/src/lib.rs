@@ -50,15 +50,21 @@ mod client;
 mod connection;
 mod driver;
 mod event;
+mod features;
+mod interruption;
 mod outbound;
+mod probes;
 mod session;
 mod shared;
+mod sockets;
+mod streams;
 mod token;
 
 pub use builder::Builder;
 pub use client::Client;
 pub use connection::Connection;
 pub use event::{Closed, Event, Route, SendError, Welcome};
+pub use features::Features;
 pub use fangate_wire::record::{Cipher, Portable};
 pub use fangate_wire::{KeyError, KeyId, PublicKey, Reason};
 

@@ -12,6 +12,8 @@ const KEPT_BYTES: usize = 64 << 10;
 #[derive(Default)]
 pub(crate) struct Outbound {
     cipher: Option<CipherState>,
+    /// Whether frames leave as they are, since the caller wraps them.
+    is_bare: bool,
     frames: Vec<u8>,
     sealed: Vec<u8>,
     written: usize,
@@ -23,13 +25,27 @@ impl Outbound {
         Self { sealed: opening, ..Self::default() }
     }
 
+    pub(crate) fn bare() -> Self {
+        Self { is_bare: true, ..Self::default() }
+    }
+
+    pub(crate) fn lane_key(&self) -> Option<[u8; 32]> {
+        self.cipher.as_ref().map(CipherState::lane_key)
+    }
+
+    /// Whole frames may be appended to this.
+    pub(crate) fn frames(&mut self) -> &mut Vec<u8> {
+        &mut self.frames
+    }
+
     pub(crate) fn set_cipher(&mut self, cipher: CipherState) {
         self.cipher = Some(cipher);
     }
 
     pub(crate) fn agree_on_aes(&mut self) {
-        let cipher = self.cipher.as_mut().expect("a welcome comes after the handshake");
-        cipher.agree_on_aes(RECORDS_PER_KEY);
+        if let Some(cipher) = self.cipher.as_mut().filter(|cipher| cipher.aes().is_none()) {
+            cipher.agree_on_aes(RECORDS_PER_KEY);
+        }
     }
 
     pub(crate) fn push(&mut self, frame: &FromClient<'_>) {
@@ -48,6 +64,8 @@ impl Outbound {
             cipher.seal::<C>(&self.frames, &mut self.sealed);
             self.frames.clear();
             self.frames.shrink_to(KEPT_BYTES);
+        } else if self.is_bare && self.sealed.is_empty() {
+            std::mem::swap(&mut self.frames, &mut self.sealed);
         }
         &self.sealed[self.written..]
     }

@@ -6,6 +6,7 @@ use fangate_wire::Terms;
 use fangate_wire::client::{self, ToClient};
 
 use crate::event::millis;
+use crate::streams::ClientStreams;
 use crate::{Closed, Event, Reason, Route, SendError, Welcome};
 
 /// A message's type, route and kind, at their longest.
@@ -17,6 +18,8 @@ pub(crate) struct Session {
     pub(crate) idle_timeout: Duration,
     /// From a go-away, for a close that does not repeat it.
     pub(crate) retry_after: Duration,
+    /// Present exactly if the gateway has agreed on a resume or a lane.
+    pub(crate) streams: Option<Box<ClientStreams>>,
 }
 
 impl Session {
@@ -34,6 +37,7 @@ impl Session {
             heartbeat: millis(terms.heartbeat_ms.max(2)) * 3 / 4,
             idle_timeout: millis(terms.idle_timeout_ms),
             retry_after: Duration::ZERO,
+            streams: None,
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
+use crate::streams::WINDOW_BYTES;
 use crate::{Connection, Event};
 
 #[derive(Debug)]
@@ -82,6 +83,13 @@ impl Events {
 
     pub(crate) fn is_full(&self) -> bool {
         self.bytes > self.max_bytes
+    }
+
+    /// Whether a gateway has sent far more than the window that it was granted. The shortest frame
+    /// has 3 bytes.
+    pub(crate) fn is_overrun(&self) -> bool {
+        let most_in_a_window = 2 * WINDOW_BYTES as usize / 3 * size_of::<Event>();
+        self.bytes.saturating_sub(self.max_bytes) > most_in_a_window
     }
 }
 

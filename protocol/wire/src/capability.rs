@@ -2,3 +2,12 @@
 
 /// Records change to AES-256-GCM.
 pub const AES: u64 = 1;
+/// A client's session outlives its connection.
+pub const RESUME: u64 = 2;
+/// A client's session has a datagram lane beside its connection.
+pub const LANE: u64 = 4;
+/// A backend is told when a client is away, and when it is back.
+pub const AWAY: u64 = 8;
+
+/// With either of these bits a session has [streams](crate::session).
+pub const STREAMS: u64 = RESUME | LANE;

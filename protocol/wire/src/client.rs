@@ -5,7 +5,8 @@
 
 use crate::codec::{DecodeError, Reader, Writer};
 use crate::control::{CLOSE, GO_AWAY, GREETING, HEARTBEAT, MESSAGE};
-use crate::{Close, GoAway, Reason, Terms};
+use crate::session::{ACK, Ack, SEEK, SESSION, SessionRequest, SessionTerms, write_seek};
+use crate::{Close, GoAway, Reason, Terms, capability};
 
 const ROUTE_UP: u8 = 0x05;
 const ROUTE_DOWN: u8 = 0x06;
@@ -27,6 +28,19 @@ pub enum FromClient<'a> {
         /// A JWT from the login service.
         token: &'a str,
     },
+    /// The first frame, from a client that offers streams.
+    SessionHello {
+        /// The capability bits that the client has.
+        capabilities: u64,
+        /// A JWT from the login service, or nothing in a resume.
+        token: &'a str,
+        /// The session that it wants.
+        request: SessionRequest<'a>,
+    },
+    /// How much of the gateway's stream has arrived.
+    Ack(Ack),
+    /// The next stream frame on this connection starts at this position.
+    Seek(u64),
     /// The client leaves.
     Close(Close<'a>),
     /// A message for the backend on one route.
@@ -48,6 +62,11 @@ impl<'a> FromClient<'a> {
             Self::Hello { capabilities, token } => {
                 Writer::begin(out, GREETING).number(capabilities).text(token)
             }
+            Self::SessionHello { capabilities, token, request } => {
+                request.write(Writer::begin(out, GREETING).number(capabilities).text(token))
+            }
+            Self::Ack(ack) => ack.write(out),
+            Self::Seek(position) => write_seek(out, position),
             Self::Close(close) => close.write(out),
             Self::Message { route, kind, payload } => {
                 Writer::begin(out, MESSAGE).number(route).number(kind).raw(payload)
@@ -62,10 +81,9 @@ impl<'a> FromClient<'a> {
         let mut body = Reader(frame);
         Ok(match body.byte("type")? {
             HEARTBEAT => Self::Heartbeat,
-            GREETING => Self::Hello {
-                capabilities: body.number("capabilities")?,
-                token: body.text("token")?,
-            },
+            GREETING => Self::read_hello(&mut body)?,
+            ACK => Self::Ack(Ack::read(&mut body)?),
+            SEEK => Self::Seek(body.number("position")?),
             CLOSE => Self::Close(Close::read(&mut body)?),
             MESSAGE => Self::Message {
                 route: body.number("route")?,
@@ -75,6 +93,15 @@ impl<'a> FromClient<'a> {
             other => return Err(DecodeError::UnknownType(other)),
         })
     }
+
+    fn read_hello(body: &mut Reader<'a>) -> Result<Self, DecodeError> {
+        let capabilities = body.number("capabilities")?;
+        let token = body.text("token")?;
+        if capabilities & capability::STREAMS == 0 || body.0.is_empty() {
+            return Ok(Self::Hello { capabilities, token });
+        }
+        Ok(Self::SessionHello { capabilities, token, request: SessionRequest::read(body)? })
+    }
 }
 
 /// Written by hand to keep the token out of logs.
@@ -82,7 +109,11 @@ impl std::fmt::Debug for FromClient<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Heartbeat => f.write_str("Heartbeat"),
-            Self::Hello { capabilities, .. } => write!(f, "Hello({capabilities:#x}, ..)"),
+            Self::Hello { capabilities, .. } | Self::SessionHello { capabilities, .. } => {
+                write!(f, "Hello({capabilities:#x}, ..)")
+            }
+            Self::Ack(ack) => ack.fmt(f),
+            Self::Seek(position) => write!(f, "Seek({position})"),
             Self::Close(close) => close.fmt(f),
             Self::Message { route, kind, payload } => {
                 write!(f, "Message({route}, {kind}, {payload:?})")
@@ -115,6 +146,12 @@ pub enum ToClient<'a> {
         /// A route's number is its index here.
         routes: Vec<Route<'a>>,
     },
+    /// Follows the `Welcome` of a session that has streams.
+    Session(SessionTerms<'a>),
+    /// How much of the client's stream has arrived.
+    Ack(Ack),
+    /// The next stream frame on this connection starts at this position.
+    Seek(u64),
     /// The gateway ends the connection.
     Close(Close<'a>),
     /// The gateway will end the connection.
@@ -157,6 +194,9 @@ impl<'a> ToClient<'a> {
                 let head = terms.write(out).text(user).number(routes.len() as u64);
                 routes.iter().fold(head, |frame, route| frame.text(route.name).number(route.up))
             }
+            Self::Session(terms) => terms.write(out),
+            Self::Ack(ack) => ack.write(out),
+            Self::Seek(position) => write_seek(out, position),
             Self::Close(close) => close.write(out),
             Self::GoAway(notice) => notice.write(out),
             Self::Message { kind, payload } => {
@@ -202,6 +242,9 @@ impl<'a> ToClient<'a> {
                 user: body.text("user")?,
                 routes: read_routes(&mut body)?,
             },
+            SESSION => Self::Session(SessionTerms::read(&mut body)?),
+            ACK => Self::Ack(Ack::read(&mut body)?),
+            SEEK => Self::Seek(body.number("position")?),
             CLOSE => Self::Close(Close::read(&mut body)?),
             GO_AWAY => Self::GoAway(GoAway::read(&mut body)?),
             ROUTE_UP => Self::RouteUp { route: body.number("route")? },

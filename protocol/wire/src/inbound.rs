@@ -97,6 +97,11 @@ impl<C: Cipher> Inbound<C> {
         }
     }
 
+    /// The key of the datagrams that come the same way. `None` if there are no records.
+    pub fn lane_key(&self) -> Option<[u8; 32]> {
+        self.cipher.as_ref().map(CipherState::lane_key)
+    }
+
     /// Changes the limit for later frames.
     pub fn set_max_frame_bytes(&mut self, max_frame_bytes: usize) {
         self.max_frame_bytes = max_frame_bytes;

@@ -1,5 +1,5 @@
 //! Fangate's wire format, as `docs/protocol.md` defines it: keys, the preamble, handshakes,
-//! records and frames.
+//! records, frames, and the streams and datagrams of a session.
 //!
 //! This crate touches no socket and no clock, and no input can make it panic. Games use it
 //! through `fangate-client` and `fangate-backend`.
@@ -25,12 +25,15 @@ mod key;
 pub mod link;
 mod reason;
 pub mod record;
+pub mod session;
+mod time;
 
 pub use codec::DecodeError;
 pub use control::{Close, GoAway, Terms};
 pub use inbound::{Inbound, InboundError};
 pub use key::{KeyError, KeyId, LinkKey, PublicKey, SecretKey};
 pub use reason::Reason;
+pub use time::Moment;
 
 /// The longest frame that any gateway sends or can be set to accept.
 pub const MAX_FRAME_BYTES: usize = 16 << 20;

@@ -67,6 +67,8 @@ reasons! {
     BACKEND_ABSENT = 115, "backend_absent", "No backend of that name is linked.";
     TRANSFER_TIMEOUT = 116, "transfer_timeout", "The target did not answer the transfer in time.";
     TRANSFER_IN_PROGRESS = 117, "transfer_in_progress", "An earlier transfer of this route is not decided yet.";
+    SESSION_UNKNOWN = 118, "session_unknown", "The session has ended or is on another gateway, or its ticket is out of date.";
+    BAD_POSITION = 119, "bad_position", "The session cannot go on from the position that the client gave.";
 }
 
 impl Reason {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use fangate_gateway::{GatewaySettings, Settings};
-use fangate_gateway_core::{
+use fangate_gateway_core::{WorkerSecret, 
     ConnectionId, Entrance, Handover, Hub, Identity, Job, Keyring, Limits, Lobby, LobbyMail,
     Moment, Post, RoutePlan, Worker,
 };
@@ -62,7 +62,7 @@ impl Machine {
         let mut keyring = Keyring::default();
         let keys = [ResponderKey::Client(secret_key.clone()), ResponderKey::Link(link_key.clone())];
         ensure!(keys.into_iter().all(|key| keyring.add(key, Vec::new())), "two keys share an id");
-        let worker = |index| Thread::new(Worker::new(index, limits.clone()));
+        let worker = |index| Thread::new(Worker::new(index, limits.clone(), WorkerSecret([0; 32])));
         let mut machine = Self {
             lobby: Thread::new(Lobby::new(limits.clone(), keyring)),
             hub: Thread::new(Hub::new(limits.clone())),

@@ -59,10 +59,12 @@ impl Lobby {
             }
         }
         self.users.reserve(residents.len());
-        for Resident { user, serial, rank, routes, worker } in residents {
+        for Resident { user, serial, rank, routes, worker, socket_address } in residents {
             snapshot::ensure(self.users.presence(&user).is_none(), "a user is logged in twice")?;
-            self.sockets.add_to_worker(worker);
-            self.addresses.adopt(rank.address.ip(), &self.limits);
+            if let Some(address) = socket_address {
+                self.sockets.add_to_worker(worker);
+                self.addresses.adopt(address.ip(), &self.limits);
+            }
             if let Some(ledger) = &mut self.ledger {
                 ledger.adopt(user.clone(), rank, routes);
             }

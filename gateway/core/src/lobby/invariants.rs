@@ -51,6 +51,7 @@ impl Lobby {
             | Phase::Handshaking
             | Phase::Hello
             | Phase::Verifying
+            | Phase::ReleasingResume { .. }
             | Phase::ReleasingLink { .. }
             | Phase::Closing => {}
         }
@@ -58,7 +59,6 @@ impl Lobby {
 
     /// Each login is where the table of users says, and so is the one that waits for it.
     fn check_logins(&self) {
-        let mut logins_by_worker = vec![0; self.limits.workers];
         for (user, presence) in self.users.online() {
             assert!(presence.serial <= self.last_serial, "a serial would be given out again");
             match presence.location {
@@ -67,16 +67,13 @@ impl Lobby {
                     assert_eq!(visitor.serial, presence.serial, "{user} has lost its visitor");
                     assert!(!visitor.is_closing(), "{user} is logged in, and refused");
                 }
-                Location::Worker(worker) => logins_by_worker[worker] += 1,
+                Location::Worker(worker) => assert!(worker < self.limits.workers),
             }
             if let Some(id) = presence.successor {
                 let phase = &self.visitors[id as usize].phase;
                 let waits = matches!(phase, Phase::Waiting(identity) if identity.user == *user);
                 assert!(waits, "the successor of {user} is in phase {phase:?}");
             }
-        }
-        for (worker, logins) in logins_by_worker.into_iter().enumerate() {
-            assert!(logins <= self.sockets.at_worker(worker), "a login has no socket");
         }
     }
 

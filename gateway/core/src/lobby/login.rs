@@ -10,6 +10,7 @@ use fangate_wire::link::split_address;
 use super::users::Location;
 use super::visitor::{Phase, Visitor};
 use super::{Handover, Lobby};
+use crate::mail::Purpose;
 use crate::{
     Action, ClientAdmission, ClusterMail, ConnectionId, Counter, DetailedReason, Identity, Limits,
     LinkAdmission, Moment, Post, Rank, RoutePlan, WorkerMail,
@@ -25,13 +26,18 @@ impl Lobby {
     ) -> Result<(), DetailedReason> {
         check_identity(&identity, &self.limits)
             .map_err(|detail| DetailedReason::new(Reason::BAD_TOKEN, detail))?;
+        let full = || DetailedReason::new(Reason::GATEWAY_FULL, "max_clients is reached");
         let Some(presence) = self.users.presence(&identity.user) else {
             if self.users.online_count() >= self.limits.max_clients {
-                return Err(DetailedReason::new(Reason::GATEWAY_FULL, "max_clients is reached"));
+                let away = self.users.longest_away().ok_or_else(full)?;
+                self.displace(&away);
             }
             self.let_in(now, id, identity);
             return Ok(());
         };
+        if presence.is_displaced {
+            return Err(full());
+        }
         if let Some(overtaken) = presence.successor {
             self.refuse(now, overtaken, &Reason::REPLACED.into());
         }
@@ -68,11 +74,22 @@ impl Lobby {
         presence.is_replaced = true;
         match presence.location {
             Location::Worker(worker) => {
-                let mail = WorkerMail::Evict(user.clone(), presence.serial);
+                let mail = WorkerMail::Evict(user.clone(), presence.serial, Reason::REPLACED);
                 self.actions.post(Post::Worker(worker, mail));
             }
             Location::Claiming(_) | Location::Releasing(_) => {}
         }
+    }
+
+    /// Has a session that is away ended, since a newcomer needs its place.
+    fn displace(&mut self, user: &Arc<str>) {
+        let presence = self.users.presence_mut(user);
+        presence.is_displaced = true;
+        let Location::Worker(worker) = presence.location else {
+            unreachable!("only a worker has sessions that are away");
+        };
+        let mail = WorkerMail::Evict(user.clone(), presence.serial, Reason::GATEWAY_FULL);
+        self.actions.post(Post::Worker(worker, mail));
     }
 
     /// Ends the user's login, whose routes led here, and lets in the one that waited for that.
@@ -93,28 +110,31 @@ impl Lobby {
     /// An [`Action::Release`] is done. Pass the socket on as the result says, before any further
     /// action.
     pub fn handle_released(&mut self, id: ConnectionId) -> Handover {
-        let Visitor { serial, entrance, connection, phase, charge, capabilities, .. } =
+        let Visitor { serial, entrance, connection, phase, charge, capabilities, window, .. } =
             self.visitors.remove(id as usize);
         self.unfinished[entrance.peer_kind()] -= 1;
         self.sockets.give_back(charge);
-        match (phase, entrance.address()) {
-            (Phase::ReleasingLink { name, takeover }, None) => {
-                Handover::Hub(LinkAdmission { connection, capabilities, name, takeover })
+        let (worker, purpose) = match phase {
+            Phase::ReleasingLink { name, takeover } => {
+                return Handover::Hub(LinkAdmission { connection, capabilities, name, takeover });
             }
-            (Phase::ReleasingClient(identity), Some(address)) => {
-                let worker = self.assign_worker(&identity.user);
-                let admission =
-                    ClientAdmission { connection, capabilities, serial, address, identity };
-                Handover::Worker(worker, admission)
+            Phase::ReleasingClient(identity) => {
+                (self.assign_worker(&identity.user), Purpose::LogIn(identity))
             }
-            (phase, _) => unreachable!("a socket was released in phase {phase:?}"),
-        }
+            Phase::ReleasingResume { ticket, position } => {
+                (ticket.name.worker.into(), Purpose::Resume(ticket, position))
+            }
+            phase => unreachable!("a socket was released in phase {phase:?}"),
+        };
+        self.sockets.add_to_worker(worker);
+        let address = entrance.address().expect("only a client goes to a worker");
+        let admission = ClientAdmission { connection, capabilities, serial, address, window, purpose };
+        Handover::Worker(worker, admission)
     }
 
     /// Gives the user's client to the worker that has the fewest.
     fn assign_worker(&mut self, user: &Arc<str>) -> usize {
         let worker = self.sockets.least_loaded_worker();
-        self.sockets.add_to_worker(worker);
         self.counters[Counter::Logins] += 1;
         let presence = self.users.presence_mut(user);
         presence.location = Location::Worker(worker);

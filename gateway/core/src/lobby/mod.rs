@@ -147,7 +147,7 @@ impl Lobby {
 
     /// Stops every node, once the last client has gone and its logout is recorded.
     fn finish_if_drained(&mut self, now: Moment) {
-        let is_empty = self.visitors.is_empty() && self.sockets.at_workers() == 0;
+        let is_empty = self.visitors.is_empty() && self.sockets.at_workers() == 0 && self.users.online_count() == 0;
         if self.stage != Stage::Draining || !is_empty {
             return;
         }
@@ -193,6 +193,8 @@ impl Node for Lobby {
                 self.tell_cluster(&user, |user, rank| ClusterMail::LoggedOut(user, rank, reason));
                 self.log_out(now, user, routes);
             }
+            LobbyMail::Away(user) => self.users.set_away(&user, Some(now)),
+            LobbyMail::Back(user) => self.users.set_away(&user, None),
             LobbyMail::Moving(change) => {
                 if let Some(ledger) = &mut self.ledger {
                     ledger.reroute(now, change, &self.limits);
@@ -282,6 +284,7 @@ impl Node for Lobby {
 
     fn counters(&mut self) -> &Counters {
         self.counters[Counter::Clients] = self.users.online_count() as u64;
+        self.counters[Counter::AwayClients] = self.users.away_count() as u64;
         self.counters[Counter::Handshakes] = self.unfinished.total() as u64;
         if let Some(ledger) = &self.ledger {
             self.counters[Counter::RecordBacklog] = ledger.backlog() as u64;

@@ -86,10 +86,6 @@ impl ClientSockets {
         self.by_worker[worker] -= 1;
     }
 
-    pub(super) fn at_worker(&self, worker: usize) -> usize {
-        self.by_worker[worker]
-    }
-
     pub(super) fn at_workers(&self) -> usize {
         self.by_worker.iter().sum()
     }

@@ -1,6 +1,6 @@
 //! Who is logged in, and where the routes of those who just left led.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::mail::Serial;
@@ -29,11 +29,17 @@ pub(super) struct Presence {
     pub(super) successor: Option<ConnectionId>,
     /// Whether a newer login, here or elsewhere, ends it as soon as it has a worker.
     pub(super) is_replaced: bool,
+    /// Whether it is being ended so that another user can have its place.
+    pub(super) is_displaced: bool,
+    /// Present exactly while its session is away.
+    away_since: Option<Moment>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Users {
     online: HashMap<Arc<str>, Presence>,
+    /// Those of them whose sessions are away, the longest away first.
+    away: BTreeSet<(Moment, Arc<str>)>,
     remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
 }
 
@@ -61,14 +67,36 @@ impl Users {
     }
 
     pub(super) fn log_in(&mut self, user: Arc<str>, serial: Serial, location: Location) {
-        let presence = Presence { serial, location, successor: None, is_replaced: false };
+        let presence = Presence { serial, location, successor: None, is_replaced: false, is_displaced: false, away_since: None };
         let earlier = self.online.insert(user, presence);
         assert!(earlier.is_none(), "a user's earlier login must leave before the next is let in");
     }
 
     /// Gives the visitor that waited for this, if any.
-    pub(super) fn log_out(&mut self, user: &str) -> Option<ConnectionId> {
+    pub(super) fn log_out(&mut self, user: &Arc<str>) -> Option<ConnectionId> {
+        self.set_away(user, None);
         self.online.remove(user)?.successor
+    }
+
+    pub(super) fn away_count(&self) -> usize {
+        self.away.len()
+    }
+
+    /// Notes since when the user's session is away, or that it is not.
+    pub(super) fn set_away(&mut self, user: &Arc<str>, since: Option<Moment>) {
+        let Some(presence) = self.online.get_mut(user) else { return };
+        if let Some(earlier) = std::mem::replace(&mut presence.away_since, since) {
+            self.away.remove(&(earlier, user.clone()));
+        }
+        if let Some(since) = since {
+            self.away.insert((since, user.clone()));
+        }
+    }
+
+    /// The user who has been away longest, among those whose place is not promised yet.
+    pub(super) fn longest_away(&self) -> Option<Arc<str>> {
+        let mut users = self.away.iter().map(|(_, user)| user);
+        users.find(|&user| !self.online[user].is_replaced && !self.online[user].is_displaced).cloned()
     }
 
     pub(super) fn remembered(&self) -> impl Iterator<Item = (&Arc<str>, &Vec<RoutePlan>)> {
@@ -104,6 +132,9 @@ impl Users {
     pub(super) fn check_invariants(&self) {
         for (user, presence) in &self.online {
             assert!(!self.remembered.contains_key(user), "{user} has not recalled its routes");
+            if let Some(since) = presence.away_since {
+                assert!(self.away.contains(&(since, user.clone())), "{user} is not listed as away");
+            }
             if presence.successor.is_some() {
                 assert!(presence.is_replaced, "a login of {user} waits for one that stays");
             }

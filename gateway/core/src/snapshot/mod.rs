@@ -16,6 +16,7 @@ pub(crate) mod records;
 #[cfg(test)]
 mod tests;
 
+use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -60,6 +61,8 @@ pub struct Resident {
     pub(crate) rank: Rank,
     pub(crate) routes: Vec<RoutePlan>,
     pub(crate) worker: usize,
+    /// Where its connection comes from. `None` if it has none.
+    pub(crate) socket_address: Option<SocketAddr>,
 }
 
 /// For each connection, the sealed bytes of its send in flight that the kernel has not taken.
@@ -135,6 +138,11 @@ impl<'a> Reader<'a> {
         let bits: Vec<u64> = self.read()?;
         ensure(bits.len() == count, "its capabilities do not match its peers")?;
         Ok(bits.into_iter().map(Capabilities).collect())
+    }
+
+    /// `None` in version 1, which has no streams.
+    pub(crate) fn read_resumption(&mut self) -> Result<Option<records::Resumption>, SnapshotError> {
+        (self.version > 1).then(|| self.read()).transpose()
     }
 
     pub(crate) fn finish(self) -> Result<(), SnapshotError> {

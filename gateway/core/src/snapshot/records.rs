@@ -1,11 +1,12 @@
 //! Version 2 of the snapshot format. The encoding has no field names, so any change here, even of
 //! order, is a new version, and the earlier ones must stay readable. Version 1 lacks only
-//! [`Ciphers::Aes`] and the lists of capabilities at the end of a snapshot, so the same types read it.
+//! [`Ciphers::Aes`], and the lists of capabilities and the [`Resumption`] at the end of a snapshot, so
+//! the same types read it.
 //!
 //! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
 //! Whatever can be worked out again, such as indexes and credit, is left out.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -88,7 +89,7 @@ records! {
     }
 
     /// Its channels follow it: their number, and for each a `ChannelKey` and a list of `Member`.
-    /// Then come a list of its links' capabilities, and one of its clients'.
+    /// Then come a list of its links' capabilities, one of its clients', and a `Resumption`.
     pub(crate) struct Worker {
         pub index: u32,
         pub workers: u32,
@@ -105,7 +106,7 @@ records! {
 
     pub(crate) struct Client {
         pub slot: u32,
-        /// `None` for a WebSocket, which cannot move. The successor only tells its backends.
+        /// `None` for a WebSocket, which cannot move. Its session is then away, or ends.
         pub connection: Option<Connection>,
         pub serial: u64,
         pub login_time_ms: u64,
@@ -115,6 +116,54 @@ records! {
         pub routes: Vec<Route>,
         pub backlog: Vec<Frames>,
         pub blocked: Option<(u8, Micros)>,
+    }
+
+    /// All that a worker's sessions need to go on over another connection or a lane.
+    pub(crate) struct Resumption {
+        pub secret: [u8; 32],
+        pub sessions: Vec<Streams>,
+        pub endings: Vec<Ending>,
+    }
+
+    pub(crate) struct Streams {
+        pub slot: u32,
+        /// Where its last connection came from.
+        pub address: SocketAddr,
+        /// Frames that its connection has yet to send before any other.
+        pub preface: ByteBuf,
+        pub acknowledged: u64,
+        pub unacknowledged: ByteBuf,
+        pub send_limit: u64,
+        pub send_cursor: u64,
+        pub received: u64,
+        pub receive_limit: u64,
+        pub receive_cursor: u64,
+        pub lane: Option<Lane>,
+        pub oldest_ticket: u32,
+        pub resumes: u32,
+        pub started: Micros,
+        pub last_heard: Micros,
+        /// The code of the reason for which it has no connection.
+        pub lost_as: Option<u16>,
+        pub away_since: Option<Micros>,
+    }
+
+    pub(crate) struct Lane {
+        pub send_key: [u8; 32],
+        pub receive_key: [u8; 32],
+        pub next_number: u32,
+        pub received: Option<(u32, u64)>,
+        /// The socket's index, the gateway's address and the client's.
+        pub path: Option<(u8, IpAddr, SocketAddr)>,
+        pub moves: u32,
+    }
+
+    /// Why a session ended whose client may still try to resume.
+    pub(crate) struct Ending {
+        pub serial: u64,
+        pub reason: u16,
+        pub detail: String,
+        pub until: Micros,
     }
 
     pub(crate) struct Route {

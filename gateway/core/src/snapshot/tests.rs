@@ -25,6 +25,10 @@ fn limits(workers: usize) -> Arc<Limits> {
     Limits::for_tests(workers).into()
 }
 
+fn worker_of(workers: usize) -> Worker {
+    Worker::new(0, limits(workers), crate::WorkerSecret([0; 32]))
+}
+
 fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut bytes = Vec::new();
     write(&mut bytes);
@@ -70,7 +74,7 @@ fn frames(cipher: Option<CipherState>, bytes: &[u8]) -> Vec<Vec<u8>> {
 #[test]
 fn version_1_opens_and_the_conversation_goes_on() {
     let mut now = Moment::START + Duration::from_secs(1);
-    let (mut worker, mut hub) = (Worker::new(0, limits(1)), Hub::new(limits(1)));
+    let (mut worker, mut hub) = (worker_of(1), Hub::new(limits(1)));
     let mut lobby = Lobby::new(limits(1), Keyring::default());
     let (clients, residents) = worker.restore(now, WORKER).unwrap();
     assert_eq!((clients, hub.restore(now, HUB).unwrap()), (vec![2], vec![1]));
@@ -127,7 +131,7 @@ fn version_1_keeps_a_logout_for_the_cluster() {
 #[test]
 fn a_snapshot_that_does_not_fit_is_refused() {
     let restore = |workers, bytes: &[u8]| {
-        Worker::new(0, limits(workers)).restore(Moment::START, bytes).unwrap_err().to_string()
+        worker_of(workers).restore(Moment::START, bytes).unwrap_err().to_string()
     };
     for length in 0..WORKER.len() {
         assert!(restore(1, &WORKER[..length]).contains("damaged"));
@@ -139,15 +143,16 @@ fn a_snapshot_that_does_not_fit_is_refused() {
 #[test]
 fn capabilities_outlast_an_upgrade() {
     let nothing_unsent = |_| Vec::new();
-    let mut worker = Worker::new(0, limits(1));
+    let mut worker = worker_of(1);
     worker.restore(Moment::START, WORKER).unwrap();
     let mut bytes = worker.save(&nothing_unsent).bytes;
-    // It ends in the lists for its one link and its one native client.
+    // It ends in the lists for its one link and its one native client, a secret and two empty lists.
+    let resumption = bytes.split_off(bytes.len() - 34);
     assert_eq!(bytes.split_off(bytes.len() - 4), [1, 0, 1, 0]);
-    bytes.extend([1, 5, 1, 9]);
-    let mut worker = Worker::new(0, limits(1));
+    bytes.extend([1, 5, 1, 9].iter().chain(&resumption));
+    let mut worker = worker_of(1);
     worker.restore(Moment::START, &bytes).unwrap();
-    assert!(worker.save(&nothing_unsent).bytes.ends_with(&[1, 5, 1, 9]));
+    assert!(worker.save(&nothing_unsent).bytes.ends_with(&bytes[bytes.len() - 38..]));
 
     let mut hub = Hub::new(limits(1));
     hub.restore(Moment::START, HUB).unwrap();

@@ -59,6 +59,13 @@ impl WebSocket {
         self.end.as_ref().map(|end| &end.refusal)
     }
 
+    /// Whether the peer closed it with a status other than "normal" or "going away".
+    pub(crate) fn was_broken_off(&self) -> bool {
+        let is_mishap =
+            |end: &End| end.refusal.reason == Reason::NORMAL && !matches!(end.status, 1000 | 1001);
+        self.end.as_ref().is_some_and(is_mishap)
+    }
+
     pub(crate) fn owes_pong(&self) -> bool {
         self.decoder.ping.is_some()
     }

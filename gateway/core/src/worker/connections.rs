@@ -1,11 +1,13 @@
 //! The clients' connections. A connection carries one session's frames, and knows nothing of
 //! users, routes or channels.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::ids::SessionId;
 use super::memory::{Charged, ChargedSlab, Memory};
 use crate::connection::Connection;
+use crate::node::Actions;
 use crate::{ConnectionId, Moment};
 
 /// The shared input buffer is let go if a large frame has grown it beyond this.
@@ -13,21 +15,38 @@ const MAX_SHARED_INPUT_BYTES: usize = 128 << 10;
 
 /// A connection, and the session that it carries.
 #[derive(Debug)]
-pub(super) struct SessionConnection {
-    pub(super) session: SessionId,
+pub(super) struct ClientConnection {
+    /// `None` once it is only being closed, and its session has gone on without it or never was.
+    pub(super) session: Option<SessionId>,
+    /// Where it comes from.
+    pub(super) address: SocketAddr,
     pub(super) connection: Connection,
+    /// Frames that it must send before any other.
+    pub(super) preface: Vec<u8>,
 }
 
-impl Memory for SessionConnection {
+impl ClientConnection {
+    /// Sends the preface by itself, if there is one and it can. Gives whether it did.
+    pub(super) fn send_preface(&mut self, now: Moment, actions: &mut Actions) -> bool {
+        let sends = !self.preface.is_empty() && self.connection.can_send();
+        if sends {
+            let preface = std::mem::take(&mut self.preface);
+            self.connection.send(now, Vec::new(), [&preface[..]], actions);
+        }
+        sends
+    }
+}
+
+impl Memory for ClientConnection {
     #[inline]
     fn memory(&self) -> usize {
-        self.connection.memory()
+        self.connection.memory() + self.preface.capacity()
     }
 }
 
 #[derive(Default)]
 pub(super) struct Connections {
-    entries: ChargedSlab<SessionConnection>,
+    entries: ChargedSlab<ClientConnection>,
     /// Lent to whichever connection is being read, so that an idle one owns no buffer.
     shared_input: Vec<u8>,
 }
@@ -42,18 +61,27 @@ impl Connections {
         &mut self,
         now: Moment,
         connection: Connection,
-        session: SessionId,
+        address: SocketAddr,
         max_frame_bytes: usize,
     ) -> ConnectionId {
         let id = self.entries.vacant_key() as ConnectionId;
         let connection = connection.rehome(now, id, max_frame_bytes);
-        self.entries.insert(SessionConnection { session, connection });
+        self.entries.insert(ClientConnection { session: None, address, connection, preface: Vec::new() });
         id
     }
 
-    /// Gives the session that it carried.
-    pub(super) fn remove(&mut self, id: ConnectionId) -> SessionId {
-        self.entries.remove(id as usize).session
+    pub(super) fn remove(&mut self, id: ConnectionId) -> ClientConnection {
+        self.entries.remove(id as usize)
+    }
+
+    /// Every id is below this.
+    pub(super) fn slot_count(&self) -> usize {
+        self.entries.slot_count()
+    }
+
+    /// Whether there is a connection with this id, and it carries no session.
+    pub(super) fn is_dismissed(&self, id: ConnectionId) -> bool {
+        self.entries.get(id as usize).is_some_and(|entry| entry.session.is_none())
     }
 
     /// The connection must exist, here and in every method that takes an id.
@@ -63,16 +91,21 @@ impl Connections {
     }
 
     #[inline]
-    pub(super) fn get_mut(&mut self, id: ConnectionId) -> Charged<'_, SessionConnection> {
+    pub(super) fn get_mut(&mut self, id: ConnectionId) -> Charged<'_, ClientConnection> {
         self.entries.get_mut(id as usize)
     }
 
     #[inline]
-    pub(super) fn session_of(&self, id: ConnectionId) -> SessionId {
+    pub(super) fn session_of(&self, id: ConnectionId) -> Option<SessionId> {
         self.entry(id).session
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (ConnectionId, &SessionConnection)> {
+    #[inline]
+    pub(super) fn has_preface(&self, id: ConnectionId) -> bool {
+        !self.entry(id).preface.is_empty()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (ConnectionId, &ClientConnection)> {
         self.entries.iter().map(|(key, entry)| (key as ConnectionId, entry))
     }
 
@@ -105,13 +138,13 @@ impl Connections {
     }
 
     #[inline]
-    fn entry(&self, id: ConnectionId) -> &SessionConnection {
+    pub(super) fn entry(&self, id: ConnectionId) -> &ClientConnection {
         self.entries.get(id as usize).expect("the id is a connection's")
     }
 }
 
-impl FromIterator<(ConnectionId, SessionConnection)> for Connections {
-    fn from_iter<I: IntoIterator<Item = (ConnectionId, SessionConnection)>>(entries: I) -> Self {
+impl FromIterator<(ConnectionId, ClientConnection)> for Connections {
+    fn from_iter<I: IntoIterator<Item = (ConnectionId, ClientConnection)>>(entries: I) -> Self {
         let entries = entries.into_iter().map(|(id, entry)| (id as usize, entry));
         Self { entries: entries.collect(), shared_input: Vec::new() }
     }

@@ -10,7 +10,8 @@ use super::effort::{self, Effort};
 use super::ids::SessionId;
 use super::routes::Routes;
 use super::scan::Scan;
-use crate::Moment;
+use super::streams::Presence;
+use crate::{ConnectionId, Moment};
 use crate::connection::Silence;
 use crate::time::Ticker;
 
@@ -40,16 +41,25 @@ impl Sweep {
 impl Worker {
     /// Goes on checking deadlines, and sends the heartbeats that are due.
     pub(super) fn continue_sweep(&mut self, now: Moment) {
-        if self.sweep.start_if_due(now, self.limits.sweep_period(), self.sessions.slot_count()) {
+        let slots = self.sessions.slot_count().max(self.connections.slot_count());
+        if self.sweep.start_if_due(now, self.limits.sweep_period(), slots) {
             self.outbox.shrink();
+            self.timers.shrink();
+            self.endings.forget_stale(now);
         }
         let mut effort = self.effort();
         let mut needing_heartbeats = Vec::new();
         while let Some(index) = self.sweep.scan.next(&mut effort) {
+            if self.connections.is_dismissed(index as ConnectionId) {
+                let mut entry = self.connections.get_mut(index as ConnectionId);
+                entry.connection.enforce_close_deadline(now, &mut self.actions);
+            }
             let id = SessionId::from_index(index);
-            if let Err(reason) =
-                self.check_connection(now, id, &mut needing_heartbeats, &mut effort)
-            {
+            if let Err(reason) = self.check_connection(now, id, &mut needing_heartbeats, &mut effort) {
+                effort.spend(effort::SESSION_CHANGE);
+                self.lose_connection(now, id, &reason.into());
+            }
+            if let Err(reason) = self.check_streams(now, id) {
                 effort.spend(effort::SESSION_CHANGE);
                 self.close(now, id, &reason.into());
             }
@@ -72,7 +82,35 @@ impl Worker {
         self.connections.postpone_deadlines(absence);
     }
 
-    /// Checks the connection of the session in this slot, if any. An error closes the session.
+    /// Checks the streams of the session in this slot, if any. An error closes the session.
+    fn check_streams(&mut self, now: Moment, id: SessionId) -> Result<(), Reason> {
+        let Some(state) = self.sessions.get(id).and_then(|it| it.streams.as_deref()) else {
+            return Ok(());
+        };
+        let should_shrink = state.should_shrink(now);
+        match state.presence {
+            Presence::Connected => {}
+            Presence::OnLane(_) | Presence::Away(..) if self.drain_deadline.is_some() => {
+                return Err(Reason::GOING_AWAY);
+            }
+            Presence::OnLane(reason) => {
+                if !state.is_lane_working() || now >= state.last_heard + self.limits.idle_timeout {
+                    self.go_away(now, id, reason);
+                }
+            }
+            Presence::Away(reason, since) => {
+                if now >= since + self.limits.resume_window {
+                    return Err(reason);
+                }
+            }
+        }
+        if should_shrink {
+            self.sessions.get_mut(id).streams_mut().shrink(now);
+        }
+        Ok(())
+    }
+
+    /// Checks the connection of the session in this slot, if any. An error ends the connection.
     fn check_connection(
         &mut self,
         now: Moment,
@@ -99,7 +137,14 @@ impl Worker {
             Silence::Confirmed => return Err(Reason::IDLE_TIMEOUT),
         }
         let lead = self.limits.sweep_period();
-        if connection.needs_heartbeat(now, self.limits.heartbeat_interval, lead) {
+        if !connection.needs_heartbeat(now, self.limits.heartbeat_interval, lead) {
+            return Ok(());
+        }
+        // A `Heartbeat` would go through the queue, and be counted as part of the stream.
+        if let Some(state) = &mut self.sessions.get_mut(id).streams {
+            state.streams.acknowledge_by(now);
+            self.outbox.hurry(id);
+        } else {
             needing_heartbeats.push(id);
         }
         Ok(())

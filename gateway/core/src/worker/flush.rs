@@ -1,4 +1,5 @@
-//! Hands each session's frames to the connection that carries it.
+//! Hands each session's frames to the connection that carries it. One that has streams goes on in
+//! `transmit`.
 
 use fangate_wire::Reason;
 
@@ -38,6 +39,12 @@ impl Worker {
     fn flush(&mut self, now: Moment, id: SessionId) -> usize {
         let Some(session) = self.sessions.get(id) else { return 0 };
         let queued = self.outbox.queued_bytes(id);
+        if let Some(arrived) = self.outbox.oldest_arrival(id) {
+            self.counters.flush_delays.add(now.since(arrived));
+        }
+        if session.streams.is_some() {
+            return self.flush_streams(now, id, queued);
+        }
         let is_keeping_up = session.backlog.is_none() && queued <= self.limits.client_backlog_bytes;
         let ready = session.connection.filter(|&it| self.connections.get(it).can_send());
         let Some(connection) = ready.filter(|_| is_keeping_up) else {
@@ -63,7 +70,11 @@ impl Worker {
         };
         let mut session = self.sessions.get_mut(id);
         let Some(backlog) = &mut session.backlog else { return 0 };
-        let connection = &mut self.connections.get_mut(connection).connection;
+        let entry = &mut *self.connections.get_mut(connection);
+        if entry.send_preface(now, &mut self.actions) {
+            return 0;
+        }
+        let connection = &mut entry.connection;
         let sent = self.outbox.send_backlog(now, backlog, queued, connection, &mut self.actions);
         session.backlog.take_if(|backlog| backlog.is_empty());
         self.counters[Counter::Sends] += 1;

@@ -1,32 +1,47 @@
 //! From a connection's bytes to its session's routes, with back-pressure for that session alone.
+//!
+//! A blocked session without streams is not read. One with streams is, for the sake of its
+//! acknowledgements, and is paused by its window running out.
 
-use fangate_wire::Reason;
 use fangate_wire::client::{FromClient, ToClient};
+use fangate_wire::session::{is_in_stream, next_frame};
+use fangate_wire::{InboundError, Reason};
 
 use super::Worker;
 use super::ids::SessionId;
+use super::links::Links;
 use super::routes::Message;
-use crate::{ConnectionId, Counter, DetailedReason, Moment};
+use super::sessions::Session;
+use crate::{ConnectionId, Counter, Counters, DetailedReason, Limits, Moment};
+
+/// What a client's message can reach.
+type Reach<'a> = (&'a mut Links, &'a Limits, &'a mut Counters);
 
 impl Worker {
     /// Takes in `bytes`, which may be none, and acts on every whole frame. What arrives on a
     /// connection that is closing is discarded.
     pub(super) fn read(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
-        if !self.connections.get(id).is_open() {
-            return;
-        }
-        let session = self.connections.session_of(id);
+        let is_open = self.connections.get(id).is_open();
+        let Some(session) = self.connections.session_of(id).filter(|_| is_open) else { return };
         if let Err(why) = self.read_frames(now, session, id, bytes) {
-            return self.close(now, session, &why);
+            return self.end_connection(now, session, id, &why);
         }
         self.connections.reclaim_input(id);
         let is_blocked = self.sessions[session].routes.is_blocked();
-        let connection = &mut self.connections.get_mut(id).connection;
-        let has_changed = connection.set_paused(now, is_blocked, &mut self.actions);
+        let mut entry = self.connections.get_mut(id);
+        let owes_pong = entry.connection.owes_pong();
+        if self.sessions[session].streams.is_some() {
+            drop(entry);
+            if owes_pong {
+                self.sessions.get_mut(session).streams_mut().streams.acknowledge_by(now);
+            }
+            return self.end_stream_input(now, session);
+        }
+        let has_changed = entry.connection.set_paused(now, is_blocked, &mut self.actions);
         if has_changed && is_blocked {
             self.counters[Counter::ClientPauses] += 1;
         }
-        if connection.owes_pong() {
+        if owes_pong {
             // The pong goes out with the next send, so there must be one.
             self.outbox.queue_frame([session], &ToClient::Heartbeat);
         }
@@ -35,13 +50,46 @@ impl Worker {
     /// Reads on for the sessions whose routes have room again.
     pub(super) fn read_unblocked(&mut self, now: Moment) {
         while let Some(id) = self.unblocked.pop() {
-            if let Some(connection) = self.sessions.get(id).and_then(|session| session.connection) {
+            let Some(session) = self.sessions.get(id) else { continue };
+            if let Some(connection) = session.connection {
                 self.read(now, connection, &[]);
+            } else if session.streams.is_some() {
+                self.end_stream_input(now, id);
             }
         }
     }
 
-    /// Stops early if a route blocks the session. An error closes the session.
+    /// Follows input on either carrier: forwards the frames that waited for it, opens or closes the
+    /// window, and has the answer sent.
+    pub(super) fn end_stream_input(&mut self, now: Moment, id: SessionId) {
+        let mut session = self.sessions.get_mut(id);
+        while let Some(frames) = session.streams_mut().streams.pop_ready() {
+            let reach = (&mut self.links, &*self.limits, &mut self.counters);
+            if let Err(why) = forward_frames(now, &mut session, &frames, reach) {
+                drop(session);
+                return self.close(now, id, &why);
+            }
+        }
+        let is_blocked = session.routes.is_blocked();
+        if session.streams_mut().streams.set_paused(now, is_blocked) && is_blocked {
+            self.counters[Counter::ClientPauses] += 1;
+        }
+        drop(session);
+        self.set_timer(now, id);
+    }
+
+    /// A failure of the path costs only the connection. Anything else ends the session.
+    fn end_connection(&mut self, now: Moment, session: SessionId, id: ConnectionId, why: &DetailedReason) {
+        if self.connections.get(id).was_broken_off() && self.can_resume(now, session) {
+            self.lose_connection(now, session, &Reason::CONNECTION_LOST.into());
+        } else if matches!(why.reason, Reason::CONNECTION_LOST | Reason::BAD_RECORD) {
+            self.lose_connection(now, session, why);
+        } else {
+            self.close(now, session, why);
+        }
+    }
+
+    /// An error ends the connection.
     fn read_frames(
         &mut self,
         now: Moment,
@@ -50,45 +98,113 @@ impl Worker {
         bytes: &[u8],
     ) -> Result<(), DetailedReason> {
         let limits = &*self.limits;
-        let mut session = self.sessions.get_mut(session);
-        if !session.byte_allowance.take(now, limits.byte_rate(), bytes.len() as f64) {
-            return Err(DetailedReason::new(Reason::RATE_LIMITED, "max_byte_rate is exceeded"));
-        }
+        let session = &mut *self.sessions.get_mut(session);
+        charge_bytes(now, session, bytes.len(), limits)?;
         if !bytes.is_empty() {
             self.connections.receive(now, connection, bytes);
         }
         let connection = &mut self.connections.get_mut(connection).connection;
-        while !session.routes.is_blocked() {
-            let Some(frame) = connection.inbound.next_frame()? else {
-                return connection.expect_more();
-            };
-            if !session.message_allowance.take(now, limits.message_rate(), 1.0) {
-                return Err(DetailedReason::new(
-                    Reason::RATE_LIMITED,
-                    "max_message_rate is exceeded",
-                ));
+        if session.streams.is_none() {
+            while !session.routes.is_blocked() {
+                let Some(frame) = connection.inbound.next_frame()? else {
+                    return connection.expect_more();
+                };
+                forward(now, session, frame, (&mut self.links, limits, &mut self.counters))?;
             }
-            if let Some(message) = decode_message(frame)? {
-                session.routes.forward(
-                    now,
-                    message,
-                    &mut self.links,
-                    limits,
-                    &mut self.counters,
-                )?;
+            return Ok(());
+        }
+        while let Some(frame) = connection.inbound.next_frame()? {
+            if is_next_in_stream(now, session, frame, &mut self.counters)? {
+                forward(now, session, frame, (&mut self.links, limits, &mut self.counters))?;
             }
         }
-        Ok(())
+        if !bytes.is_empty() {
+            let state = session.streams_mut();
+            state.last_heard = now;
+            state.streams.end_input(now, connection.inbound.buffered() > 0);
+        }
+        connection.expect_more()
     }
 }
 
-/// `None` for a heartbeat.
-fn decode_message(frame: &[u8]) -> Result<Option<Message<'_>>, DetailedReason> {
+/// Gives a frame from the connection to the session's streams. False if they have used it up, or
+/// have had it before.
+fn is_next_in_stream(
+    now: Moment,
+    session: &mut Session,
+    frame: &[u8],
+    counters: &mut Counters,
+) -> Result<bool, DetailedReason> {
+    let state = session.streams_mut();
+    if is_in_stream(frame) {
+        state.streams.check_window()?;
+        return Ok(state.streams.take_frame(frame.len())?);
+    }
     match FromClient::decode(frame)? {
-        FromClient::Message { route, kind, payload } => Ok(Some(Message { route, kind, payload })),
-        FromClient::Heartbeat => Ok(None),
+        FromClient::Ack(ack) => {
+            state.retire_older_tickets();
+            if let Some(sample) = state.streams.handle_ack(now, ack)? {
+                counters.round_trips.add(sample);
+            }
+        }
+        FromClient::Seek(position) => state.streams.handle_seek(position)?,
+        _ => return Ok(true),
+    }
+    Ok(false)
+}
+
+/// Forwards whole frames from the lane.
+pub(super) fn forward_frames(
+    now: Moment,
+    session: &mut Session,
+    mut frames: &[u8],
+    (links, limits, counters): Reach<'_>,
+) -> Result<(), DetailedReason> {
+    charge_bytes(now, session, frames.len(), limits)?;
+    while let Some(frame) = next_frame(&mut frames)? {
+        if !is_in_stream(frame) {
+            return Err(DetailedReason::new(Reason::PROTOCOL_ERROR, "a datagram holds only messages"));
+        }
+        if frame.len() > limits.max_frame_bytes {
+            let length = frame.len() as u64;
+            return Err(InboundError::FrameTooLarge { length, limit: limits.max_frame_bytes }.into());
+        }
+        forward(now, session, frame, (links, limits, counters))?;
+    }
+    Ok(())
+}
+
+#[inline]
+fn forward(
+    now: Moment,
+    session: &mut Session,
+    frame: &[u8],
+    (links, limits, counters): Reach<'_>,
+) -> Result<(), DetailedReason> {
+    if !session.message_allowance.take(now, limits.message_rate(), 1.0) {
+        return Err(DetailedReason::new(Reason::RATE_LIMITED, "max_message_rate is exceeded"));
+    }
+    let protocol_error = |detail| Err(DetailedReason::new(Reason::PROTOCOL_ERROR, detail));
+    match FromClient::decode(frame)? {
+        FromClient::Message { route, kind, payload } => {
+            session.routes.forward(now, Message { route, kind, payload }, links, limits, counters)
+        }
+        FromClient::Heartbeat => Ok(()),
         // Backends act on reasons, so a client does not get to choose one.
         FromClient::Close(_) => Err(Reason::NORMAL.into()),
-        _ => Err(DetailedReason::new(Reason::PROTOCOL_ERROR, "a second Hello")),
+        FromClient::Ack(_) | FromClient::Seek(_) => protocol_error("the session has no streams"),
+        _ => protocol_error("a second Hello"),
     }
+}
+
+fn charge_bytes(
+    now: Moment,
+    session: &mut Session,
+    bytes: usize,
+    limits: &Limits,
+) -> Result<(), DetailedReason> {
+    if session.byte_allowance.take(now, limits.byte_rate(), bytes as f64) {
+        return Ok(());
+    }
+    Err(DetailedReason::new(Reason::RATE_LIMITED, "max_byte_rate is exceeded"))
 }

@@ -19,13 +19,20 @@ impl Worker {
         let mut connections = 0;
         let mut handles = 0;
         for (id, session) in self.sessions.iter() {
-            let connection = session.connection.expect("a session ends with its connection");
-            assert_eq!(self.connections.session_of(connection), id);
-            assert_eq!(self.connections.get(connection).is_open(), session.is_active());
-            connections += 1;
+            if let Some(connection) = session.connection {
+                assert_eq!(self.connections.session_of(connection), Some(id));
+                assert_eq!(self.connections.get(connection).is_open(), session.is_active());
+                connections += 1;
+            } else {
+                assert!(session.streams.is_some(), "only streams outlive a connection");
+            }
             handles += session.routes.check_invariants(id, &self.links);
         }
-        assert_eq!(self.connections.iter().count(), connections, "a connection has no session");
+        for (_, entry) in self.connections.iter().filter(|(_, entry)| entry.session.is_none()) {
+            assert!(!entry.connection.is_open(), "a connection without a session stays open");
+            connections += 1;
+        }
+        assert_eq!(self.connections.iter().count(), connections, "a session has lost a connection");
         let listed: usize = self.links.iter().map(|(_, link)| link.handle_count()).sum();
         assert_eq!(listed, handles, "a link lists a handle that no route has");
     }

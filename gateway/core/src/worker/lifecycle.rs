@@ -1,68 +1,83 @@
-//! A session's start and its end. It ends with its connection: `input` closes it when the stream
-//! ends, and `deadlines` when the client is silent.
+//! A session's start and its end. One that can [resume](super::resume) outlives its connection, and
+//! any other ends with it.
 
 use std::collections::BinaryHeap;
 
-use fangate_wire::client::{self, ToClient};
+use fangate_wire::client::ToClient;
+use fangate_wire::session::Streams;
 use fangate_wire::link::Delivery;
-use fangate_wire::{Close, GoAway, Reason};
+use fangate_wire::{Close, GoAway, Reason, capability};
 
 use super::Worker;
 use super::channels::ALL_OWNERS;
 use super::ids::SessionId;
 use super::memory::Memory;
 use super::outbox::encode;
+use super::resume::StreamStart;
 use super::routes::Routes;
+use super::streams::{SessionStreams, WINDOW_BYTES};
+use crate::mail::Purpose;
 use super::sessions::{Login, Session, SessionState};
 use crate::time::millis;
-use crate::{ClientAdmission, ConnectionId, Counter, DetailedReason, LobbyMail, Moment, Post};
+use crate::{ClientAdmission, ConnectionId, Counter, DetailedReason, Identity, LobbyMail, Moment, Post};
 
 impl Worker {
     /// Takes a client from the lobby. Open its socket under the id that this gives.
     pub fn admit(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
-        let ClientAdmission { connection, capabilities, serial, address, identity } = admission;
-        let terms = self.limits.client_terms(capabilities);
+        let ClientAdmission { connection, capabilities, serial, address, window, purpose } = admission;
+        let id = self.connections.insert(now, connection, address, self.limits.max_frame_bytes);
+        let start = StreamStart { serial, capabilities, position: 0, window };
+        match purpose {
+            Purpose::LogIn(identity) => self.log_in(now, id, identity, start),
+            Purpose::Resume(ticket, position) => {
+                self.resume(now, id, &ticket, StreamStart { position, ..start });
+            }
+        }
+        id
+    }
+
+    fn log_in(&mut self, now: Moment, connection: ConnectionId, identity: Identity, start: StreamStart) {
         let id = self.sessions.vacant_id();
-        let connection = self.connections.insert(now, connection, id, self.limits.max_frame_bytes);
+        self.connections.get_mut(connection).session = Some(id);
         self.outbox.make_room_for(id);
         self.channels.make_room_for(id);
         self.channels.join_at_login(id, &identity.user, &identity.channels);
         let login = Login {
-            serial,
+            serial: start.serial,
             user: identity.user,
             data: identity.data,
-            address,
+            address: self.connections.entry(connection).address,
             time_ms: identity.login_time_ms,
-            capabilities,
+            capabilities: start.capabilities,
         };
         self.sessions.insert(Session::new(login, Some(connection), Routes::new(identity.routes)));
         self.change_routes(now, id, Routes::log_in);
 
-        let session = &self.sessions[id];
-        let routes = session
-            .routes
-            .iter()
-            .map(|(_, route)| client::Route { name: &route.plan().name, up: !route.is_down() });
-        let welcome =
-            ToClient::Welcome { terms, user: &session.login.user, routes: routes.collect() };
-        self.outbox.queue_frame([id], &welcome);
-        if let Some(go_away) = self.go_away(now) {
-            self.outbox.queue_frame([id], &go_away);
+        if start.capabilities.has(capability::STREAMS) {
+            let streams = Streams::new(WINDOW_BYTES, self.limits.unacknowledged_bytes);
+            self.sessions.get_mut(id).streams = Some(Box::new(SessionStreams::new(now, streams)));
+            self.start_streams(id, connection, start);
+        } else {
+            let terms = self.limits.client_terms(start.capabilities);
+            self.outbox.queue_frame([id], &self.sessions[id].welcome(terms));
+        }
+        if let Some(notice) = self.drain_notice(now) {
+            self.outbox.queue_frame([id], &notice);
         }
         // It may have sent messages right behind its `Hello`.
         self.read(now, connection, &[]);
-        connection
     }
 
-    /// Asks every client to leave. The sweep closes those that remain at the deadline.
+    /// Asks every client to leave. The sweep closes those that are away at once, and the others at
+    /// the deadline.
     pub(super) fn drain(&mut self, now: Moment, deadline: Moment) {
         self.drain_deadline = Some(deadline);
-        let go_away = self.go_away(now).expect("it is draining");
+        let go_away = self.drain_notice(now).expect("it is draining");
         self.outbox.queue_frame(self.sessions.active().map(|(id, _)| id), &go_away);
     }
 
     /// `None` unless the gateway is draining.
-    fn go_away(&self, now: Moment) -> Option<ToClient<'static>> {
+    fn drain_notice(&self, now: Moment) -> Option<ToClient<'static>> {
         let deadline_ms = millis(self.drain_deadline?.since(now));
         let retry_after_ms = millis(self.limits.retry_delay);
         Some(ToClient::GoAway(GoAway { deadline_ms, retry_after_ms }))
@@ -77,6 +92,7 @@ impl Worker {
         self.log_out(now, id, reason);
         // If the backlog overflows now, the close frame still marks where the messages stop.
         let _ = self.move_queue_to_backlog(id);
+        self.end_streams(now, id, why);
         let Some(connection) = self.sessions[id].connection else {
             self.sessions.remove(id);
             return;
@@ -85,7 +101,7 @@ impl Worker {
         connection.begin_close(now, reason, self.limits.close_timeout, &mut self.actions);
 
         let mut session = self.sessions.get_mut(id);
-        if matches!(reason, Reason::OUT_OF_MEMORY | Reason::CONNECTION_LOST) {
+        if discards_output(reason) {
             session.backlog = None;
         }
         let retry_after_ms =
@@ -94,6 +110,19 @@ impl Worker {
         let backlog = session.backlog.get_or_insert_default();
         backlog.push(&close, Delivery::Reliable, None, &mut self.counters);
         self.outbox.hurry(id);
+    }
+
+    /// Leaves the rest of the session's stream to its connection, and remembers why it ended.
+    fn end_streams(&mut self, now: Moment, id: SessionId, why: &DetailedReason) {
+        let mut session = self.sessions.get_mut(id);
+        let Some(state) = session.streams.take() else { return };
+        let is_final = !why.reason.should_retry() && why.reason != Reason::NORMAL;
+        if session.login.capabilities.has(capability::RESUME) && (is_final || why.reason.is_custom()) {
+            self.endings.add(now, session.login.serial, why, &self.limits);
+        }
+        if let Some(connection) = session.connection.filter(|_| !discards_output(why.reason)) {
+            state.streams.finish(true, &mut self.connections.get_mut(connection).preface);
+        }
     }
 
     /// Takes a session from its channels and backends, and tells the lobby.
@@ -113,32 +142,42 @@ impl Worker {
     }
 
     /// Frees what the sessions with the most memory hold: first their backlogs, then their sockets.
+    /// Sessions that are away go before any other.
     pub(super) fn enforce_memory_budget(&mut self, now: Moment) {
         let budget = self.limits.memory_budget / self.limits.workers;
         if self.memory() <= budget {
             return;
         }
         let mut largest: BinaryHeap<_> =
-            self.sessions.iter().map(|(id, session)| (self.memory_of(session), id)).collect();
+            self.sessions.iter().map(|(id, session)| (self.rank_for_eviction(session), id)).collect();
         while self.memory() > budget / 8 * 7
             && let Some((_, id)) = largest.pop()
         {
             if self.sessions[id].is_active() {
                 self.close(now, id, &Reason::OUT_OF_MEMORY.into());
                 if let Some(session) = self.sessions.get(id) {
-                    largest.push((self.memory_of(session), id));
+                    largest.push((self.rank_for_eviction(session), id));
                 }
             } else {
                 let mut session = self.sessions.get_mut(id);
                 session.backlog = None;
                 let connection = session.connection.expect("it stays only for its connection");
-                self.connections.get_mut(connection).connection.abort(&mut self.actions);
+                let mut entry = self.connections.get_mut(connection);
+                entry.preface = Vec::new();
+                entry.connection.abort(&mut self.actions);
             }
         }
     }
 
-    /// With that of its connection.
-    fn memory_of(&self, session: &Session) -> usize {
-        session.memory() + session.connection.map_or(0, |id| self.connections.get(id).memory())
+    /// Whether it is away with any memory, and its memory with that of its connection.
+    fn rank_for_eviction(&self, session: &Session) -> (bool, usize) {
+        let of_connection = session.connection.map_or(0, |id| self.connections.entry(id).memory());
+        let memory = session.memory() + of_connection;
+        (session.is_away() && memory > 0, memory)
     }
+}
+
+/// Whether a session that ends for this reason is sent nothing but its `Close`.
+fn discards_output(reason: Reason) -> bool {
+    matches!(reason, Reason::OUT_OF_MEMORY | Reason::CONNECTION_LOST)
 }

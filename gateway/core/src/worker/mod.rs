@@ -4,15 +4,15 @@
 //!
 //! | Component | Owns | By |
 //! |---|---|---|
-//! | [`Sessions`] | each login, with its [`Routes`] and its backlog | [`SessionId`] |
+//! | [`Sessions`] | each login, with its [`Routes`], its backlog and its streams | [`SessionId`] |
 //! | [`Connections`] | ciphers, unread input, signs of life and the orderly close | [`ConnectionId`] |
 //! | [`Links`] | each backend's handles, its commands and the frames for it | [`LinkSlot`](ids::LinkSlot) |
 //! | [`Channels`] | memberships | channel, [`SessionId`] |
 //! | [`Outbox`] | stored frames, the queues that name them, and the pace of sends | [`SessionId`] |
 //!
-//! [`Worker`]'s own methods only pass events between those. A client's bytes go through [`input`],
-//! and a backend's through [`commands`] and [`flush`]. Among the paths that frames take, only
-//! `input` and `flush` know which connection carries a session.
+//! [`Worker`]'s own methods only pass events between those. A client's bytes go through [`input`] or
+//! [`lane`], and a backend's through [`commands`], [`flush`] and [`transmit`]. Among the paths that
+//! frames take, `commands` alone does not know what carries a session.
 
 mod admin;
 mod channels;
@@ -21,21 +21,27 @@ mod connections;
 mod control;
 mod deadlines;
 mod effort;
+mod endings;
 mod flush;
 mod ids;
 mod input;
 mod invariants;
+mod lane;
 mod lifecycle;
 mod link_events;
 mod links;
 mod memory;
 mod outbox;
 mod restore;
+mod resume;
 mod routes;
 mod save;
 mod scan;
 mod sessions;
+mod streams;
 mod survey;
+mod timers;
+mod transmit;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -48,7 +54,10 @@ use self::connections::Connections;
 pub use self::control::{ClientReport, RouteReport};
 use self::deadlines::Sweep;
 use self::effort::Effort;
+use self::endings::Endings;
 use self::ids::SessionId;
+pub use self::lane::{Datagrams, LanePath};
+use self::timers::Timers;
 use self::links::Links;
 pub use self::outbox::Load;
 use self::outbox::Outbox;
@@ -59,7 +68,7 @@ use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
 use crate::work::Work;
 use crate::{
-    Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail,
+    Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail, WorkerSecret,
 };
 
 /// The node that serves clients.
@@ -74,6 +83,12 @@ pub struct Worker {
     outbox: Outbox,
     admin_commands: AdminCommands,
     sweep: Sweep,
+    timers: Timers,
+    endings: Endings,
+    datagrams: Datagrams,
+    secret: WorkerSecret,
+    /// Room for the frames around a stream's, in one send.
+    scratch: Vec<u8>,
 
     /// Sessions whose input may be waiting, since a route blocked them. Some may have gone.
     unblocked: Vec<SessionId>,
@@ -89,8 +104,8 @@ pub struct Worker {
 
 impl Worker {
     /// The worker with this index, with no clients.
-    pub fn new(index: usize, limits: Arc<Limits>) -> Self {
-        assert!(index < limits.workers);
+    pub fn new(index: usize, limits: Arc<Limits>, secret: WorkerSecret) -> Self {
+        assert!(index < limits.workers && limits.workers <= 256, "one byte names a worker");
         Self {
             index,
             limits,
@@ -101,6 +116,11 @@ impl Worker {
             outbox: Outbox::default(),
             admin_commands: AdminCommands::default(),
             sweep: Sweep::default(),
+            timers: Timers::default(),
+            endings: Endings::default(),
+            datagrams: Datagrams::default(),
+            secret,
+            scratch: Vec::new(),
             unblocked: Vec::new(),
             effort_per_turn: effort::PER_TURN,
             drain_deadline: None,
@@ -141,6 +161,7 @@ impl Worker {
             worker: self.index,
             session: id,
             login: &session.login,
+            is_away: session.is_away(),
             limits: &self.limits,
             links: &mut self.links,
             channels: &mut self.channels,
@@ -156,17 +177,17 @@ impl Worker {
         outcome
     }
 
-    fn take_work(&mut self, id: LinkId, work: Work) {
+    fn take_work(&mut self, now: Moment, id: LinkId, work: Work) {
         let link = self.links.with_id(id).expect("the hub posts work between a link's up and down");
-        let block = self.outbox.hold_batch(work.frames.clone(), id);
+        let block = self.outbox.hold_batch(now, work.frames.clone(), id);
         self.links[link].push_work(work, block);
     }
 
     /// The session may have ended by itself, and the user may have a newer one here.
-    fn evict(&mut self, now: Moment, user: &str, serial: Serial) {
+    fn evict(&mut self, now: Moment, user: &str, serial: Serial, reason: Reason) {
         let session = self.channels.session_of(user);
         if let Some(id) = session.filter(|&id| self.sessions[id].login.serial == serial) {
-            self.close(now, id, &Reason::REPLACED.into());
+            self.close(now, id, &reason.into());
         }
     }
 
@@ -185,6 +206,7 @@ impl Worker {
             has_work.then_some(now),
             self.links.deadline(now, &self.limits),
             self.outbox.deadline(now, &self.limits),
+            self.timers.deadline(),
         ];
         deadlines.into_iter().flatten().fold(self.sweep.deadline(now), Moment::min)
     }
@@ -196,14 +218,14 @@ impl Node for Worker {
     fn handle_mail(&mut self, now: Moment, mail: WorkerMail) {
         match mail {
             WorkerMail::LinkUp(id, name, capabilities) => self.add_link(id, name, capabilities),
-            WorkerMail::Work(id, work) => self.take_work(id, work),
+            WorkerMail::Work(id, work) => self.take_work(now, id, work),
             WorkerMail::Credit(id, bytes) => {
                 if let Some(link) = self.links.with_id(id) {
                     self.links[link].note_sent(bytes);
                 }
             }
             WorkerMail::LinkDown(id, reason) => self.links.end(now, id, reason, &mut self.actions),
-            WorkerMail::Evict(user, serial) => self.evict(now, &user, serial),
+            WorkerMail::Evict(user, serial, reason) => self.evict(now, &user, serial, reason),
             WorkerMail::Commit(transfer) => self.commit_offer(now, transfer.link, transfer.handle),
             WorkerMail::AdminCommands(commands) => self.admin_commands.push(commands),
             WorkerMail::Drain(deadline) => self.drain(now, deadline),
@@ -223,13 +245,20 @@ impl Node for Worker {
         self.postpone_deadlines(absence);
     }
 
-    fn handle_sent(&mut self, _: Moment, id: ConnectionId, buffer: Vec<u8>) {
+    fn handle_sent(&mut self, now: Moment, id: ConnectionId, buffer: Vec<u8>) {
         self.outbox.recycle(buffer);
         let mut entry = self.connections.get_mut(id);
         entry.connection.sent();
-        match self.sessions[entry.session].backlog {
-            Some(_) => self.outbox.hurry(entry.session),
-            None => entry.connection.output_is_done(&mut self.actions),
+        match entry.session.map(|session| (session, &self.sessions[session])) {
+            Some((id, session)) if session.streams.is_some() => {
+                drop(entry);
+                self.set_timer(now, id);
+            }
+            Some((id, session)) if session.backlog.is_some() => self.outbox.hurry(id),
+            Some(_) | None => {
+                entry.send_preface(now, &mut self.actions);
+                entry.connection.output_is_done(&mut self.actions);
+            }
         }
     }
 
@@ -239,9 +268,11 @@ impl Node for Worker {
     }
 
     fn handle_closed(&mut self, id: ConnectionId) {
-        let session = self.connections.remove(id);
-        let address = self.sessions.remove(session).login.address;
-        self.actions.post(Post::Lobby(LobbyMail::SocketClosed(self.index, address)));
+        let entry = self.connections.remove(id);
+        if let Some(session) = entry.session {
+            self.sessions.remove(session);
+        }
+        self.actions.post(Post::Lobby(LobbyMail::SocketClosed(self.index, entry.address)));
     }
 
     fn advance(&mut self, now: Moment) -> Moment {
@@ -256,6 +287,7 @@ impl Node for Worker {
         self.continue_sweep(now);
         self.serve_links(now);
         self.read_unblocked(now);
+        self.fire_timers(now);
         self.flush_due(now);
         self.enforce_memory_budget(now);
         self.post_to_hub(now);

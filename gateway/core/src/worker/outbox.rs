@@ -19,6 +19,7 @@ use fangate_wire::link::Delivery;
 pub(super) use self::backlog::Backlog;
 pub use self::pacer::Load;
 use self::pacer::Pacer;
+use self::backlog::BACKLOG_SEND_BYTES;
 pub(super) use self::queues::FlushCause;
 use self::queues::{Pieces, Queues};
 use self::spare_buffers::SpareBuffers;
@@ -31,8 +32,6 @@ use crate::node::Actions;
 use crate::work::{Run, Span};
 use crate::{Counters, Limits, Moment};
 
-/// Sealed bytes can no longer be shed or replaced, so a backlog is sealed only this far ahead.
-const BACKLOG_SEND_BYTES: usize = 60 << 10;
 /// Flushes may be this late, so that one wake-up serves many.
 const TIMER_SLACK: Duration = Duration::from_micros(500);
 
@@ -67,8 +66,8 @@ impl Outbox {
     }
 
     /// Holds a link's batch until [`Self::release_batch`], and then until its messages are flushed.
-    pub(super) fn hold_batch(&mut self, frames: Bytes, link: LinkId) -> BlockId {
-        self.store.hold(frames, Some(link))
+    pub(super) fn hold_batch(&mut self, now: Moment, frames: Bytes, link: LinkId) -> BlockId {
+        self.store.hold(frames, Some((link, now)))
     }
 
     /// No more of the batch will be queued.
@@ -256,8 +255,38 @@ impl Outbox {
         actions: &mut Actions,
     ) -> usize {
         let pieces = backlog.take(BACKLOG_SEND_BYTES + just_added);
-        let buffer = self.spare_buffers.take(pieces.iter().map(Vec::len).sum());
-        connection.send(now, buffer, pieces.iter().map(Vec::as_slice), actions)
+        self.send_pieces(now, &pieces, connection, actions)
+    }
+
+    /// Gives the bytes sent.
+    #[inline]
+    pub(super) fn send_pieces(
+        &mut self,
+        now: Moment,
+        pieces: &[impl AsRef<[u8]>],
+        connection: &mut Connection,
+        actions: &mut Actions,
+    ) -> usize {
+        let pieces = pieces.iter().map(AsRef::as_ref);
+        let buffer = self.spare_buffers.take(pieces.clone().map(<[u8]>::len).sum());
+        connection.send(now, buffer, pieces, actions)
+    }
+
+    /// Moves a session's queue to the end of `out`.
+    #[inline]
+    pub(super) fn gather_queue(&mut self, session: SessionId, out: &mut Vec<u8>) {
+        let queue = self.queues.of(session);
+        out.reserve(queue.bytes());
+        for frames in (Frames { pieces: queue.pieces(), store: &self.store }) {
+            out.extend_from_slice(frames);
+        }
+        queue.clear();
+    }
+
+    /// When the first frames in a session's queue reached the worker, if they are a backend's.
+    #[inline]
+    pub(super) fn oldest_arrival(&mut self, session: SessionId) -> Option<Moment> {
+        self.store.arrival(self.queues.of(session).pieces().next()?)
     }
 
     /// Takes back the buffer of a send that is done.

@@ -2,17 +2,21 @@
 
 use fangate_wire::Reason;
 use fangate_wire::link::Delivery;
+use fangate_wire::session::{LaneKeys, SavedLane, SavedStreams, Streams};
 
 use super::Worker;
-use super::connections::SessionConnection;
+use super::connections::ClientConnection;
+use super::endings::Endings;
 use super::ids::SessionId;
+use super::lane::LanePath;
+use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
 use super::links::Link;
 use super::outbox::Backlog;
 use super::routes::Routes;
 use super::sessions::{Login, Session};
 use crate::connection::Connection;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
-use crate::{Capabilities, ConnectionId, Counters, LobbyMail, Moment, Post, Rank};
+use crate::{Capabilities, ConnectionId, Counters, LobbyMail, Moment, Post, Rank, WorkerSecret};
 
 impl Worker {
     /// Fills a fresh worker. Gives the ids to open its sockets under, and what the lobby needs.
@@ -51,7 +55,9 @@ impl Worker {
                     self.unblocked.push(id);
                 }
                 session.connection = Some(connection_id);
-                connections.push((connection_id, SessionConnection { session: id, connection }));
+                let address = session.login.address;
+                let entry = ClientConnection { session: Some(id), address, connection, preface: Vec::new() };
+                connections.push((connection_id, entry));
             }
             sessions.push((id, session));
         }
@@ -59,9 +65,16 @@ impl Worker {
         self.connections = connections.into_iter().collect();
         self.channels.restore(&mut reader, |id| self.sessions.is_active(id))?;
         self.restore_capabilities(&mut reader)?;
+        if let Some(saved) = reader.read_resumption()? {
+            self.secret = WorkerSecret(saved.secret);
+            self.endings = Endings::restore(saved.endings);
+            for streams in saved.sessions {
+                self.restore_streams(now, streams)?;
+            }
+        }
         reader.finish()?;
-        let residents = self.sessions.iter().map(|(_, it)| resident(it, self.index)).collect();
-        self.close_sessions_without_connections(now);
+        let residents = self.sessions.iter().map(|(_, it)| self.resident(it)).collect();
+        self.settle_sessions_without_connections(now);
         Ok((self.connections.iter().map(|(id, _)| id).collect(), residents))
     }
 
@@ -104,26 +117,79 @@ impl Worker {
         Ok(())
     }
 
-    /// Their WebSockets stayed with the old process, so their backends are told here.
-    fn close_sessions_without_connections(&mut self, now: Moment) {
+    fn restore_streams(&mut self, now: Moment, saved: records::Streams) -> Result<(), SnapshotError> {
+        let id = SessionId(saved.slot);
+        ensure(self.sessions.is_active(id), "some streams have no session")?;
+        let session = &mut *self.sessions.get_mut(id);
+        let positions = SavedStreams {
+            acknowledged: saved.acknowledged,
+            unacknowledged: saved.unacknowledged.into_vec(),
+            send_limit: saved.send_limit,
+            send_cursor: saved.send_cursor,
+            received: saved.received,
+            receive_limit: saved.receive_limit,
+            receive_cursor: saved.receive_cursor,
+            lane: saved.lane.as_ref().map(|lane| SavedLane {
+                keys: LaneKeys { send: lane.send_key, receive: lane.receive_key },
+                next_number: lane.next_number,
+                received: lane.received,
+            }),
+        };
+        let seed = self.secret.lane_seed(session.login.serial ^ saved.acknowledged);
+        let streams = Streams::restore(now, positions, WINDOW_BYTES, self.limits.unacknowledged_bytes, seed);
+        let streams = streams.ok_or(SnapshotError::Damaged("a stream's positions disagree"))?;
+        let mut state = SessionStreams::new(now, streams);
+        state.started = saved.started.into();
+        state.last_heard = saved.last_heard.into();
+        state.oldest_ticket = saved.oldest_ticket;
+        state.resumes = saved.resumes;
+        if let Some((record, lane)) = saved.lane.zip(state.streams.lane_mut()) {
+            state.moves = record.moves;
+            state.path = record.path.map(|(socket, local, peer)| LanePath { socket, local, peer });
+            if state.path.is_some() {
+                lane.use_new_path();
+            }
+        }
+        let lost_as = saved.lost_as.map_or(Reason::RESTARTING, Reason::from_code);
+        if let Some(connection) = session.connection {
+            let mut entry = self.connections.get_mut(connection);
+            entry.address = saved.address;
+            entry.preface = saved.preface.into_vec();
+        } else if let Some(since) = saved.away_since {
+            state.presence = Presence::Away(lost_as, since.into());
+            self.actions.post(Post::Lobby(LobbyMail::Away(session.login.user.clone())));
+        } else {
+            state.presence = Presence::OnLane(lost_as);
+        }
+        state.streams.set_paused(now, session.routes.is_blocked());
+        session.streams = Some(Box::new(state));
+        self.outbox.hurry(id);
+        Ok(())
+    }
+
+    /// WebSockets stayed with the old process. Their sessions are away, or end if they cannot resume.
+    fn settle_sessions_without_connections(&mut self, now: Moment) {
         let stranded = self.sessions.iter().filter(|(_, session)| session.connection.is_none());
-        let stranded: Vec<_> = stranded.map(|(id, session)| (id, session.login.address)).collect();
-        for (id, address) in stranded {
-            self.close(now, id, &Reason::RESTARTING.into());
-            // The lobby counts a socket for every resident.
-            self.actions.post(Post::Lobby(LobbyMail::SocketClosed(self.index, address)));
+        let stranded: Vec<_> = stranded.map(|(id, _)| id).collect();
+        for id in stranded {
+            match self.sessions[id].streams.as_ref().map(|state| state.presence) {
+                None => self.close(now, id, &Reason::RESTARTING.into()),
+                Some(Presence::OnLane(reason)) => self.go_away(now, id, reason),
+                Some(Presence::Connected | Presence::Away(..)) => {}
+            }
         }
     }
-}
 
-fn resident(session: &Session, worker: usize) -> Resident {
-    let login = &session.login;
-    Resident {
-        user: login.user.clone(),
-        serial: login.serial,
-        rank: Rank { login_time_ms: login.time_ms, address: login.address },
-        routes: session.routes.iter().map(|(_, route)| route.plan().clone()).collect(),
-        worker,
+    fn resident(&self, session: &Session) -> Resident {
+        let login = &session.login;
+        Resident {
+            user: login.user.clone(),
+            serial: login.serial,
+            rank: Rank { login_time_ms: login.time_ms, address: login.address },
+            routes: session.routes.iter().map(|(_, route)| route.plan().clone()).collect(),
+            worker: self.index,
+            socket_address: session.connection.map(|id| self.connections.entry(id).address),
+        }
     }
 }
 

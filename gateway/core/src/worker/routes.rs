@@ -19,9 +19,9 @@ mod held;
 mod saved;
 mod transfer;
 
-use fangate_wire::Reason;
+use fangate_wire::{Reason, capability};
 use fangate_wire::client::ToClient;
-use fangate_wire::link::{Attachment, Cause, split_address};
+use fangate_wire::link::{Attachment, Cause, ToBackend, split_address};
 
 pub(super) use self::forward::Message;
 use self::held::HeldMessages;
@@ -42,6 +42,7 @@ pub(super) struct RouteContext<'a> {
     pub(super) worker: usize,
     pub(super) session: SessionId,
     pub(super) login: &'a Login,
+    pub(super) is_away: bool,
     pub(super) limits: &'a Limits,
     pub(super) links: &'a mut Links,
     pub(super) channels: &'a mut Channels,
@@ -123,7 +124,7 @@ struct Blockage {
 #[derive(Debug, Default)]
 pub(super) struct Routes {
     routes: Box<[Route]>,
-    /// While this is present, none of the session's input is read.
+    /// While this is present, the session's client is paused.
     blockage: Option<Blockage>,
 }
 
@@ -156,6 +157,15 @@ impl Routes {
     pub(super) fn owners(&self) -> Owners {
         let attached = self.iter().filter(|(_, route)| route.attachment().is_some());
         attached.fold(0, |owners, (number, _)| owners | route_owner(number))
+    }
+
+    /// Sends a frame about its handle to each of its backends that wants to know who is away.
+    pub(super) fn tell_backends(&self, links: &mut Links, frame: impl Fn(u64) -> ToBackend<'static>) {
+        for handle in self.routes.iter().filter_map(Route::attachment) {
+            if links[handle.link].capabilities.has(capability::AWAY) {
+                links[handle.link].send(frame(handle.number));
+            }
+        }
     }
 
     /// Attaches each route of a new session whose backend is linked.
@@ -275,7 +285,11 @@ impl Routes {
         route.state = RouteState::Up(handle);
         let plan = &route.plan;
         let attachment = describe(context.login, &plan.name, &plan.address, handle, cause, state);
-        context.links[handle.link].attach(RouteId { session: context.session, number }, attachment);
+        let link = &mut context.links[handle.link];
+        link.attach(RouteId { session: context.session, number }, attachment);
+        if context.is_away && link.capabilities.has(capability::AWAY) {
+            link.send(ToBackend::Away { handle: handle.number });
+        }
     }
 
     /// Ends an attachment and the memberships that came with it. The caller sets the new state.

@@ -10,6 +10,7 @@ use super::Worker;
 use super::channels::ALL_OWNERS;
 use super::ids::SessionId;
 use super::sessions::{Session, SessionState};
+use super::streams::Presence;
 use crate::mail::LinkId;
 use crate::snapshot::{Snapshot, Unsent, Writer, records};
 use crate::{ConnectionId, Moment};
@@ -44,17 +45,32 @@ impl Worker {
         self.channels.save(&mut writer);
         writer.write_capabilities(self.links.iter().map(|(_, link)| link.capabilities));
         writer.write_capabilities(self.sessions.active().map(|(_, it)| it.login.capabilities));
+        let streams = self.sessions.iter().filter_map(|(id, it)| self.save_streams(id, it));
+        writer.write(&records::Resumption {
+            secret: self.secret.0,
+            sessions: streams.collect(),
+            endings: self.endings.save(),
+        });
         let moving = self.sessions.active().filter_map(|(_, it)| self.movable_connection(it));
         Snapshot { bytes: writer.finish(), connections: moving.collect() }
     }
 
-    /// Forgets the clients that moved, and closes the WebSockets as `restarting`.
+    /// Forgets the sessions that moved, and closes the WebSockets as `restarting`.
     pub fn retire(&mut self, now: Moment) {
+        self.datagrams.clear();
+        let restarting = Reason::RESTARTING.into();
         let active: Vec<_> = self.sessions.active().map(|(id, _)| id).collect();
         for id in active {
-            match self.movable_connection(&self.sessions[id]) {
-                Some(connection) => self.forget(id, connection),
-                None => self.close(now, id, &Reason::RESTARTING.into()),
+            let session = &self.sessions[id];
+            if let Some(connection) = self.movable_connection(session) {
+                self.forget(id);
+                self.connections.remove(connection);
+            } else if session.streams.is_none() {
+                self.close(now, id, &restarting);
+            } else if let Some(websocket) = self.forget(id) {
+                // It gets no further frame of its stream, which only the successor may continue.
+                self.connections.get_mut(websocket).session = None;
+                self.dismiss(now, websocket, &restarting);
             }
         }
     }
@@ -102,16 +118,52 @@ impl Worker {
         }
     }
 
-    /// Removes a session that the successor serves now, without a word to anybody.
-    fn forget(&mut self, id: SessionId, connection: ConnectionId) {
+    fn save_streams(&self, id: SessionId, session: &Session) -> Option<records::Streams> {
+        let state = session.streams.as_ref()?;
+        let entry = session.connection.map(|id| self.connections.entry(id));
+        let saved = state.streams.save();
+        let (lost_as, away_since) = match state.presence {
+            Presence::Connected => (None, None),
+            Presence::OnLane(reason) => (Some(reason.code()), None),
+            Presence::Away(reason, since) => (Some(reason.code()), Some(since.into())),
+        };
+        Some(records::Streams {
+            slot: id.0,
+            address: entry.map_or(session.login.address, |entry| entry.address),
+            preface: entry.map(|entry| entry.preface.clone()).unwrap_or_default().into(),
+            acknowledged: saved.acknowledged,
+            unacknowledged: saved.unacknowledged.into(),
+            send_limit: saved.send_limit,
+            send_cursor: saved.send_cursor,
+            received: saved.received,
+            receive_limit: saved.receive_limit,
+            receive_cursor: saved.receive_cursor,
+            lane: saved.lane.map(|lane| records::Lane {
+                send_key: lane.keys.send,
+                receive_key: lane.keys.receive,
+                next_number: lane.next_number,
+                received: lane.received,
+                path: state.path.map(|path| (path.socket, path.local, path.peer)),
+                moves: state.moves,
+            }),
+            oldest_ticket: state.oldest_ticket,
+            resumes: state.resumes,
+            started: state.started.into(),
+            last_heard: state.last_heard.into(),
+            lost_as,
+            away_since,
+        })
+    }
+
+    /// Removes a session that the successor has now, without a word to anybody. Gives its connection.
+    fn forget(&mut self, id: SessionId) -> Option<ConnectionId> {
         let mut session = self.sessions.get_mut(id);
         session.routes.forget(&mut self.links);
         session.state = SessionState::LoggedOut;
         drop(session);
         self.channels.revoke(id, ALL_OWNERS);
         self.outbox.discard_queue(id);
-        self.connections.remove(connection);
-        self.sessions.remove(id);
+        self.sessions.remove(id).connection
     }
 }
 

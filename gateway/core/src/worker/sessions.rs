@@ -6,10 +6,14 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fangate_wire::Terms;
+use fangate_wire::client::{self, ToClient};
+
 use super::ids::SessionId;
 use super::memory::{Charged, ChargedSlab, Memory};
 use super::outbox::Backlog;
 use super::routes::Routes;
+use super::streams::{Presence, SessionStreams};
 use crate::mail::Serial;
 use crate::rate::Bucket;
 use crate::{Capabilities, ConnectionId, Limits, Moment};
@@ -41,8 +45,10 @@ pub(super) enum SessionState {
 pub(super) struct Session {
     pub(super) login: Login,
     pub(super) state: SessionState,
-    /// What carries it. A WebSocket's session comes out of a live upgrade with none.
+    /// Only a session that can resume stays without one.
     pub(super) connection: Option<ConnectionId>,
+    /// Present exactly while it is active, if its client has agreed on a resume or a lane.
+    pub(super) streams: Option<Box<SessionStreams>>,
     pub(super) routes: Routes,
     /// Present exactly while it has frames that could not be flushed on time.
     pub(super) backlog: Option<Box<Backlog>>,
@@ -56,6 +62,7 @@ impl Session {
             login,
             state: SessionState::Active,
             connection,
+            streams: None,
             routes,
             backlog: None,
             message_allowance: Bucket::default(),
@@ -65,6 +72,29 @@ impl Session {
 
     pub(super) fn is_active(&self) -> bool {
         self.state == SessionState::Active
+    }
+
+    /// The session must have streams.
+    #[inline]
+    pub(super) fn streams_mut(&mut self) -> &mut SessionStreams {
+        self.streams.as_mut().expect("the session has streams")
+    }
+
+    pub(super) fn is_away(&self) -> bool {
+        self.streams.as_ref().is_some_and(|state| state.is_away())
+    }
+
+    /// How many bytes its stream could take and send at once. `can_send` is its connection's.
+    #[inline]
+    pub(super) fn room(&self, can_send: bool) -> usize {
+        let carried = self.streams.as_ref().filter(|state| can_send || state.is_lane_working());
+        carried.map_or(0, |state| state.streams.room())
+    }
+
+    pub(super) fn welcome(&self, terms: Terms) -> ToClient<'_> {
+        let routes = self.routes.iter();
+        let routes = routes.map(|(_, it)| client::Route { name: &it.plan().name, up: !it.is_down() });
+        ToClient::Welcome { terms, user: &self.login.user, routes: routes.collect() }
     }
 
     pub(super) fn backlog_bytes(&self) -> usize {
@@ -79,8 +109,10 @@ impl Session {
 }
 
 impl Memory for Session {
+    #[inline]
     fn memory(&self) -> usize {
-        self.backlog_bytes() + self.routes.memory()
+        let of_streams = self.streams.as_ref().map_or(0, |state| state.streams.memory());
+        self.backlog_bytes() + self.routes.memory() + of_streams
     }
 }
 
@@ -140,6 +172,9 @@ impl Sessions {
             session.message_allowance.credit(absence, limits.message_rate());
             session.byte_allowance.credit(absence, limits.byte_rate());
             session.routes.postpone_deadlines(absence);
+            if let Some(state) = &mut session.streams {
+                state.postpone_deadlines(absence);
+            }
         });
     }
 
@@ -147,6 +182,11 @@ impl Sessions {
         self.0.check_invariants();
         for (_, session) in self.0.iter() {
             assert!(session.is_active() || session.routes.is_empty(), "a logout ends every route");
+            if let Some(state) = &session.streams {
+                assert!(session.is_active(), "a logout ends the streams");
+                assert_eq!(session.connection.is_some(), state.presence == Presence::Connected);
+                state.streams.check_invariants();
+            }
             if let Some(backlog) = &session.backlog {
                 assert!(!backlog.is_empty(), "an empty backlog is freed");
                 backlog.check_invariants();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fangate_gateway_core::{
-    Action, ChannelSurvey, Counter, Limits, Moment, Node, Worker, WorkerMail,
+    Action, ChannelSurvey, Counter, Limits, Moment, Node, Worker, WorkerMail, WorkerSecret,
 };
 use fangate_wire::Reason;
 
@@ -46,7 +46,7 @@ fn snapshot(clients: u32) -> Vec<u8> {
 fn long_work_is_done_in_slices() {
     let limits = crate::world::limits(&mut fastrand::Rng::with_seed(0), None);
     let limits = Limits { workers: 1, memory_budget: 1 << 30, ..limits };
-    let mut worker = Worker::new(0, Arc::new(limits));
+    let mut worker = Worker::new(0, Arc::new(limits), WorkerSecret([0; 32]));
     let now = Moment::START;
     worker.restore(now, &snapshot(CLIENTS)).unwrap();
     assert_eq!(worker.counters()[Counter::Memberships], u64::from(CLIENTS * CHANNELS_EACH));

@@ -33,10 +33,12 @@ pub struct Uring {
     buffers: ManuallyDrop<BufferRing>,
     sockets: ManuallyDrop<Vec<Option<Socket>>>,
     listeners: Vec<Listener>,
+    /// Each with whether its poll is in flight.
+    watched: Vec<(OwnedFd, bool)>,
     /// Sockets that found no buffer, by their `last_receive`. Whoever has gone longest without
     /// input is armed first, or one flood could take every buffer in every turn.
     starved: BinaryHeap<Reverse<(u64, SocketId)>>,
-    /// How many buffers have been filled.
+    /// How many buffers have been filled, and sockets found with datagrams.
     receives: u64,
     /// What `receives` was when the last wait began.
     receives_before_wait: u64,
@@ -57,6 +59,7 @@ impl Uring {
             buffers: ManuallyDrop::new(buffers),
             sockets: ManuallyDrop::default(),
             listeners: Vec::new(),
+            watched: Vec::new(),
             starved: BinaryHeap::new(),
             receives: 0,
             receives_before_wait: 0,
@@ -88,6 +91,17 @@ impl Uring {
         let request = opcode::PollAdd::new(Fd(listener.socket.as_raw_fd()), libc::POLLIN as u32);
         // SAFETY: a poll points at no memory.
         unsafe { self.ring.push(request.build(), Tag::new(Operation::Listen, index as u32)) };
+    }
+
+    /// A poll is armed only once the caller has read, or it would end at once.
+    fn arm_watched(&mut self) {
+        for (index, (socket, is_armed)) in self.watched.iter_mut().enumerate() {
+            if !std::mem::replace(is_armed, true) {
+                let request = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLIN as u32);
+                // SAFETY: a poll points at no memory.
+                unsafe { self.ring.push(request.build(), Tag::new(Operation::Watch, index as u32)) };
+            }
+        }
     }
 
     /// Changes a socket, then brings its requests into line.
@@ -126,6 +140,12 @@ impl Uring {
             Operation::Send => self.complete_send(completion, report),
             Operation::Receive => self.complete_receive(completion, report),
             Operation::Listen => self.complete_listen(completion, report),
+            Operation::Watch => {
+                let index = completion.tag.index as usize;
+                self.watched[index].1 = false;
+                self.receives += 1;
+                report(Event::Readable(index));
+            }
             Operation::Wake if completion.is_final => self.arm_waker(),
             Operation::Wake | Operation::Cancel => {}
         }
@@ -207,6 +227,16 @@ impl Driver for Uring {
         self.listeners.clear();
     }
 
+    fn watch(&mut self, socket: OwnedFd) -> io::Result<()> {
+        self.watched.push((socket, false));
+        Ok(())
+    }
+
+    fn stop_watching(&mut self) {
+        assert!(self.ring.suspended && self.ring.has_only_waker(), "a poll may be in flight");
+        self.watched.clear();
+    }
+
     fn open(&mut self, id: SocketId, fd: OwnedFd) {
         self.next_generation = self.next_generation.wrapping_add(1);
         let entry = slot(&mut self.sockets, id);
@@ -267,6 +297,7 @@ impl Driver for Uring {
             }
         }
         self.feed_starved();
+        self.arm_watched();
         let has_work = !self.finished.is_empty() || !self.starved.is_empty();
         let is_input_coming = self.receives > self.receives_before_wait;
         self.receives_before_wait = self.receives;

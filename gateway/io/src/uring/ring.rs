@@ -24,6 +24,8 @@ pub(super) enum Operation {
     Listen,
     Wake,
     Cancel,
+    /// Waits until a socket has datagrams.
+    Watch,
 }
 
 /// A request's `user_data`.
@@ -45,8 +47,8 @@ impl Tag {
     }
 
     fn unpack(packed: u64) -> Self {
-        use Operation::{Cancel, Listen, Receive, Send, Wake};
-        let operation = [Send, Receive, Listen, Wake, Cancel][(packed >> 48) as usize];
+        use Operation::{Cancel, Listen, Receive, Send, Wake, Watch};
+        let operation = [Send, Receive, Listen, Wake, Cancel, Watch][(packed >> 48) as usize];
         Self { operation, generation: (packed >> 32) as u16, index: packed as u32 }
     }
 }

@@ -17,6 +17,9 @@ impl Uring {
         for index in 0..self.listeners.len() {
             self.ring.cancel(Tag::new(Operation::Listen, index as u32));
         }
+        for index in 0..self.watched.len() {
+            self.ring.cancel(Tag::new(Operation::Watch, index as u32));
+        }
         for id in 0..self.sockets.len() as SocketId {
             self.update(id, |socket, ring| socket.cancel_send(ring));
         }

@@ -1,4 +1,4 @@
-//! `fangate doctor`: whether this host can serve the configured number of clients. It only reads.
+//! `fangate doctor`: whether this host can serve the configured number of clients. It changes nothing.
 
 mod files;
 mod host;
@@ -7,6 +7,7 @@ mod judge;
 use std::time::SystemTime;
 
 use crate::GatewaySettings;
+use crate::lanes::xdp;
 
 /// How a check came out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -49,5 +50,17 @@ pub fn examine(settings: &GatewaySettings) -> Vec<Finding> {
     if !settings.secret_keys.is_empty() {
         findings.extend(files::judge(settings, SystemTime::now()));
     }
+    findings.extend(settings.xdp_interface.as_ref().map(|name| judge_xdp(name, settings)));
     findings
+}
+
+/// It binds a socket to the interface for a moment, and sends nothing.
+fn judge_xdp(name: &str, settings: &GatewaySettings) -> Finding {
+    let outcome = xdp::check(name, settings.worker_count());
+    let found = match &outcome {
+        Ok(()) => format!("the lane can send through {name:?}"),
+        Err(error) => format!("{error:#}"),
+    };
+    let fix = "check `xdp_interface`, and install /usr/share/fangate/xdp.conf as a drop-in of fangate-gateway";
+    Finding::ok("AF_XDP", found).unless(outcome.is_ok(), Verdict::Warn, fix)
 }

@@ -10,6 +10,7 @@ use fangate_gateway_core::{Action, ConnectionId};
 
 use super::Message;
 use super::channel::Channel;
+use crate::lanes::Lanes;
 use crate::mailbox::{Letter, Mailbox};
 use crate::role::Role;
 use crate::runner::{REPORT_PERIOD, Runner};
@@ -187,6 +188,8 @@ impl<R: Role> Runner<'_, R> {
             Action::Post(_) => false,
         });
         self.stop_listening();
+        self.driver.stop_watching();
+        self.lanes = Lanes::default();
         let now = self.now();
         self.node.retire(now);
     }

@@ -11,6 +11,8 @@ const DETACHED: u8 = 0x06;
 const TRANSFER_OFFERED: u8 = 0x07;
 const TRANSFER_CANCELLED: u8 = 0x08;
 const TRANSFER_FAILED: u8 = 0x09;
+const AWAY: u8 = 0x0a;
+const BACK: u8 = 0x0b;
 
 /// How a client came to a backend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -133,6 +135,18 @@ pub enum ToBackend<'a> {
         /// The target's words, if it refused.
         detail: &'a str,
     },
+    /// Nothing carries the client's session at present. It may resume.
+    Away {
+        /// The attachment, which stays.
+        handle: u64,
+    },
+    /// The client has resumed. What it said meanwhile follows.
+    Back {
+        /// The attachment.
+        handle: u64,
+        /// How long the gateway had heard nothing from it.
+        silent_ms: u32,
+    },
     /// A frame type from a later version, to be skipped.
     Unknown(u8),
 }
@@ -159,6 +173,10 @@ impl<'a> ToBackend<'a> {
             }
             Self::TransferFailed { handle, reason, detail } => {
                 Writer::begin(out, TRANSFER_FAILED).number(handle).reason(reason).detail(detail)
+            }
+            Self::Away { handle } => Writer::begin(out, AWAY).number(handle),
+            Self::Back { handle, silent_ms } => {
+                Writer::begin(out, BACK).number(handle).number(silent_ms)
             }
             Self::Unknown(frame_type) => Writer::begin(out, frame_type),
         }
@@ -191,6 +209,10 @@ impl<'a> ToBackend<'a> {
                 reason: body.reason()?,
                 detail: body.detail()?,
             },
+            AWAY => Self::Away { handle: body.number("handle")? },
+            BACK => {
+                Self::Back { handle: body.number("handle")?, silent_ms: body.number("silent_ms")? }
+            }
             other => Self::Unknown(other),
         })
     }

@@ -17,6 +17,7 @@ pub const RECORDS_PER_KEY: NonZeroU32 = NonZeroU32::new(1 << 16).unwrap();
 
 /// What the keys for records are derived with. Any other purpose takes a label of its own.
 const AES_RECORDS_LABEL: &[u8] = b"fangate records aes-256-gcm";
+const LANE_LABEL: &[u8] = b"fangate lane chacha20-poly1305";
 
 /// The whole cipher state of one direction. It is not `Clone`, since a copy would repeat nonces.
 pub struct CipherState {
@@ -73,6 +74,11 @@ impl CipherState {
     /// `None` unless AES is agreed.
     pub const fn aes(&self) -> Option<AesProgress> {
         self.aes
+    }
+
+    /// The key of this direction's datagrams. Only one lane may seal with it.
+    pub fn lane_key(&self) -> [u8; 32] {
+        derive_key(&self.split_key, LANE_LABEL, 0)
     }
 
     /// Appends `frames` to `out` as one or more records.

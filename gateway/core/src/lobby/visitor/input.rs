@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fangate_wire::Reason;
+use fangate_wire::{Reason, capability};
 use fangate_wire::client::FromClient;
 use fangate_wire::handshake::{
     self, MAX_HELLO_BYTES, Mode, PREAMBLE_BYTES, Preamble, Reply, Session,
@@ -11,6 +11,7 @@ use fangate_wire::link::{FromBackend, is_backend_name};
 
 use super::{Phase, Request, Visitor};
 use crate::lobby::{Browser, Entrance, Keyring, PeerKind, ProxyHeader};
+use crate::ticket::Ticket;
 use crate::{DetailedReason, Limits, Moment};
 
 /// `None` if the visitor has to wait.
@@ -51,6 +52,7 @@ impl Visitor {
             | Phase::Waiting(_)
             | Phase::Claiming(_)
             | Phase::ReleasingClient(_)
+            | Phase::ReleasingResume { .. }
             | Phase::ReleasingLink { .. }
             | Phase::Closing => Ok(None),
         }
@@ -84,6 +86,7 @@ impl Visitor {
         let Some(header) = ProxyHeader::decode(&self.opening)? else { return Ok(None) };
         self.opening.drain(..header.length);
         self.entrance = self.entrance.with_address(header.source);
+        self.is_proxied = true;
         self.phase = Phase::Opening;
         Ok(Some(Request::CountAddress))
     }
@@ -158,11 +161,21 @@ impl Visitor {
         };
         match self.entrance.peer_kind() {
             PeerKind::Client => {
-                let FromClient::Hello { capabilities, token } = FromClient::decode(frame)? else {
-                    return Err(not_hello());
+                let (offered, token, request) = match FromClient::decode(frame)? {
+                    FromClient::Hello { capabilities, token } => {
+                        (capabilities & !capability::STREAMS, token.to_owned(), None)
+                    }
+                    FromClient::SessionHello { capabilities, token, request } => {
+                        self.window = request.window;
+                        let resume = (Ticket::decode(request.ticket), request.position);
+                        (capabilities, token.to_owned(), (!request.ticket.is_empty()).then_some(resume))
+                    }
+                    _ => return Err(not_hello()),
                 };
-                let token = token.to_owned();
-                self.capabilities = self.connection.agree(capabilities, limits);
+                self.agree_with_client(offered, limits);
+                if let Some((ticket, position)) = request {
+                    return self.begin_resume(ticket, position, limits);
+                }
                 self.phase = Phase::Verifying;
                 Ok(Some(Request::Verify(token)))
             }
@@ -173,11 +186,30 @@ impl Visitor {
                 };
                 let name: Arc<str> = name.into();
                 self.check_backend_name(&name)?;
-                self.capabilities = self.connection.agree(capabilities, limits);
+                let offered = capabilities & !capability::STREAMS;
+                self.capabilities = self.connection.agree(offered, limits);
                 self.phase = Phase::ReleasingLink { name, takeover };
                 Ok(Some(Request::Release))
             }
         }
+    }
+
+    fn agree_with_client(&mut self, offered: u64, limits: &Limits) {
+        let mut offered = offered & !capability::AWAY;
+        // The client dialled a balancer, which would not bring its datagrams here.
+        if self.is_proxied && limits.lane_advertise.is_none() {
+            offered &= !capability::LANE;
+        }
+        self.capabilities = self.connection.agree(offered, limits);
+    }
+
+    fn begin_resume(&mut self, ticket: Option<Ticket>, position: u64, limits: &Limits) -> StepResult {
+        if !self.capabilities.has(capability::RESUME) {
+            return Err(DetailedReason::new(Reason::SESSION_UNKNOWN, "resume_window is 0"));
+        }
+        let ticket = ticket.filter(|ticket| usize::from(ticket.name.worker) < limits.workers);
+        self.phase = Phase::ReleasingResume { ticket: ticket.ok_or(Reason::SESSION_UNKNOWN)?, position };
+        Ok(Some(Request::Release))
     }
 
     fn check_backend_name(&self, name: &str) -> Result<(), DetailedReason> {

@@ -17,6 +17,7 @@ use super::sockets::Charge;
 use crate::connection::Connection;
 use crate::mail::Serial;
 use crate::node::Actions;
+use crate::ticket::Ticket;
 use crate::{Capabilities, Identity, Moment};
 
 /// How far a visitor has come. They are listed in the order in which they can occur.
@@ -40,6 +41,8 @@ pub(super) enum Phase {
     Claiming(Identity),
     /// Its socket is on its way to a worker.
     ReleasingClient(Identity),
+    /// Its socket is on its way to the worker that its ticket names, which judges the resume.
+    ReleasingResume { ticket: Ticket, position: u64 },
     /// Its socket is on its way to the hub.
     ReleasingLink { name: Arc<str>, takeover: bool },
     /// It was refused.
@@ -58,7 +61,7 @@ pub(super) enum Request {
     Tls(Box<Browser>, Vec<u8>),
     /// Have the login pool check this token.
     Verify(String),
-    /// Release its socket to the hub.
+    /// Release its socket to the hub or to a worker.
     Release,
 }
 
@@ -71,6 +74,10 @@ pub(super) struct Visitor {
     pub(super) deadline: Moment,
     /// What was agreed from its `Hello`. None before that.
     pub(super) capabilities: Capabilities,
+    /// What its `Hello` grants the gateway's stream.
+    pub(super) window: u32,
+    /// Whether it came with a PROXY header.
+    is_proxied: bool,
     /// Present exactly when the table of addresses has let it in.
     pub(super) counted_address: Option<IpAddr>,
     /// How its socket is counted. A backend's is not.
@@ -109,6 +116,8 @@ impl Visitor {
             phase: Phase::Opening,
             deadline,
             capabilities: Capabilities::NONE,
+            window: 0,
+            is_proxied: false,
             counted_address: None,
             charge: None,
             may_use_pool: false,
@@ -129,7 +138,7 @@ impl Visitor {
 
     /// Once its socket is being released, a visitor is the next node's concern.
     fn is_releasing(&self) -> bool {
-        matches!(self.phase, Phase::ReleasingClient(_) | Phase::ReleasingLink { .. })
+        matches!(self.phase, Phase::ReleasingClient(_) | Phase::ReleasingResume { .. } | Phase::ReleasingLink { .. })
     }
 
     pub(super) fn can_be_refused(&self) -> bool {
@@ -218,7 +227,8 @@ impl Visitor {
             Phase::Verifying
             | Phase::Waiting(_)
             | Phase::Claiming(_)
-            | Phase::ReleasingClient(_) => assert!(is_client && self.speaks_frames),
+            | Phase::ReleasingClient(_)
+            | Phase::ReleasingResume { .. } => assert!(is_client && self.speaks_frames),
             Phase::ReleasingLink { .. } => assert!(!is_client && self.speaks_frames),
             Phase::Closing => {}
         }

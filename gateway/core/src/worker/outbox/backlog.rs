@@ -14,6 +14,9 @@ const ENTRY_OVERHEAD: usize = 64;
 /// Reliable frames in a row share an entry up to this size.
 const MERGED_BYTES: usize = 4 << 10;
 
+/// Sealed bytes can no longer be shed or replaced, so a backlog is sealed only this far ahead.
+pub(super) const BACKLOG_SEND_BYTES: usize = 60 << 10;
+
 /// The key of a `Latest` message. Each link has keys of its own.
 type Key = (Option<LinkId>, u64);
 
@@ -105,6 +108,14 @@ impl Backlog {
             taken.push(frames);
         }
         taken
+    }
+
+    /// Moves one send's worth to the end of `out`, and little more than `room` bytes. That is more
+    /// than the `just_added` bytes, or a fast reader could never catch up in a burst.
+    pub(in crate::worker) fn move_front(&mut self, room: usize, just_added: usize, out: &mut Vec<u8>) {
+        for frames in self.take(room.min(BACKLOG_SEND_BYTES + just_added)) {
+            out.extend_from_slice(&frames);
+        }
     }
 
     pub(in crate::worker) fn check_invariants(&self) {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use hashbrown::HashMap;
 use slab::Slab;
 
+use crate::Moment;
 use crate::mail::LinkId;
 use crate::work::Run;
 
@@ -29,6 +30,8 @@ struct Block {
     frames: Bytes,
     /// `None` for the gateway's own frames.
     link: Option<LinkId>,
+    /// When a link's batch reached the worker.
+    arrived: Moment,
     /// Its live pieces, plus one while more can be added.
     holds: u32,
     /// What it adds to its source's entry in `memory_by_source`: 0 exactly until it is released.
@@ -55,10 +58,13 @@ pub(super) struct FrameStore {
 }
 
 impl FrameStore {
-    /// Holds a batch until [`Self::release`] and until its pieces are gone.
-    pub(super) fn hold(&mut self, frames: Bytes, link: Option<LinkId>) -> BlockId {
+    /// Holds a batch until [`Self::release`] and until its pieces are gone. `source` is its link and
+    /// when it came.
+    pub(super) fn hold(&mut self, frames: Bytes, source: Option<(LinkId, Moment)>) -> BlockId {
+        let (link, arrived) = source.unzip();
+        let arrived = arrived.unwrap_or_default();
         self.bytes += frames.len();
-        BlockId(self.blocks.insert(Block { frames, link, holds: 1, memory: 0 }) as u32)
+        BlockId(self.blocks.insert(Block { frames, link, arrived, holds: 1, memory: 0 }) as u32)
     }
 
     /// Ends [`Self::hold`]: the block gets no more pieces.
@@ -127,6 +133,14 @@ impl FrameStore {
         (&block.frames[piece.run.bytes.range()], &piece.run, block.link)
     }
 
+    /// `None` for the gateway's own frames.
+    #[inline]
+    pub(super) fn arrival(&self, index: u32) -> Option<Moment> {
+        let piece = &self.pieces[index.wrapping_sub(self.first as u32) as usize];
+        let block = &self.blocks[piece.block.index()];
+        block.link.map(|_| block.arrived)
+    }
+
     pub(super) fn forget_before(&mut self, oldest_needed: PieceNumber) {
         while self.first < oldest_needed
             && let Some(piece) = self.pieces.pop_front()
@@ -171,7 +185,7 @@ mod tests {
         let mut store = FrameStore::default();
         let run = Run { bytes: Span::new(0, 1000), frames: 1, delivery: Delivery::Reliable };
         for link in [1, 2, 2, 3, 4] {
-            let block = store.hold(vec![0; 1000].into(), Some(link));
+            let block = store.hold(vec![0; 1000].into(), Some((link, Moment::START)));
             store.add(block, run);
             store.release(block);
         }

@@ -28,7 +28,6 @@ impl Routes {
         limits: &Limits,
         counters: &mut Counters,
     ) -> Result<(), DetailedReason> {
-        debug_assert!(!self.is_blocked());
         let Message { route: number, kind, payload } = message;
         let Some(route) = self.routes.get_mut(usize::from(number)) else {
             let detail = format!("there is no route {number}");
@@ -52,7 +51,7 @@ impl Routes {
             RouteState::Transferring(transfer) => transfer.held.push(kind, payload),
         }
         if route.held().is_some_and(|held| held.bytes() >= limits.route_backlog_bytes) {
-            self.blockage = Some(Blockage { route: number, since: now });
+            self.blockage.get_or_insert(Blockage { route: number, since: now });
         }
         Ok(())
     }
@@ -84,6 +83,11 @@ impl Routes {
             }
             None => context.counters[Counter::Unrouted] += held.count() as u64,
         }
-        self.blockage.take_if(|blockage| blockage.route == number);
+        if self.blockage.take_if(|blockage| blockage.route == number).is_some() {
+            // A paused client with streams still sends its window, which may have filled another route.
+            let limit = context.limits.route_backlog_bytes;
+            let full = self.iter().find(|(_, it)| it.held().is_some_and(|held| held.bytes() >= limit));
+            self.blockage = full.map(|(route, _)| Blockage { route, since: context.now });
+        }
     }
 }

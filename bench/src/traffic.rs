@@ -1,5 +1,6 @@
 //! Clients and a backend that exchange numbered messages at an even pace, open loop.
 
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -9,11 +10,12 @@ use hashbrown::HashMap;
 
 use crate::gateway::Access;
 use crate::load::{Load, Ramp};
-use crate::pool::{Heard, Pool};
+use crate::host;
+use crate::pool::{Bot, Heard, Pool, Protocol};
 use crate::progress::Progress;
 
-pub(super) const PUBLISHES_PER_SECOND: u64 = 10;
-pub(super) const SENDS_PER_SECOND: u64 = 2;
+pub(crate) const PUBLISHES_PER_SECOND: u64 = 10;
+pub(crate) const SENDS_PER_SECOND: u64 = 2;
 /// Channels take turns, so that some message is due in any pause.
 const CHANNELS: usize = 100;
 const PAYLOAD: [u8; 32] = [0; 32];
@@ -80,8 +82,12 @@ impl Flow {
     }
 }
 
-pub(super) struct Traffic {
-    pool: Pool,
+pub(crate) struct Traffic<P: Protocol = Bot> {
+    pub(crate) pool: Pool<P>,
+    /// When each client last had a message.
+    pub(crate) last_heard: Vec<Instant>,
+    /// The clients that the backend has seen leave.
+    pub(crate) detached: u64,
     backend: Backend,
     batch: Batch,
     clients_by_handle: HashMap<Handle, usize>,
@@ -92,15 +98,24 @@ pub(super) struct Traffic {
     closes: std::collections::BTreeMap<usize, String>,
 }
 
-impl Traffic {
-    pub(super) fn connect(access: &Access, clients: usize, load: &Load) -> Result<Self> {
+impl<P: Protocol> Traffic<P> {
+    /// `new_client` takes a client's index and token, and gives where it connects too.
+    pub(crate) fn connect(
+        access: &Access,
+        clients: usize,
+        load: &Load,
+        new_client: impl Fn(usize, &str) -> Result<(SocketAddr, P)>,
+    ) -> Result<Self> {
+        let spare_descriptors = host::check_descriptors(clients)?;
         // A random name and private channels keep a run apart from a target's real users.
         let name = format!("bench-{:08x}", fastrand::u32(..));
         let builder = Backend::builder(&name).gateways([&access.link_address]);
         let backend = builder.key(access.link_key.clone()).start()?;
         backend.wait_for_links(1, TIMEOUT)?;
         let mut traffic = Self {
-            pool: Pool::new(&load.sources)?,
+            pool: Pool::new(&load.sources)?.with_lanes(spare_descriptors / 2),
+            last_heard: vec![Instant::now(); clients],
+            detached: 0,
             backend,
             batch: Batch::new(),
             clients_by_handle: HashMap::new(),
@@ -114,7 +129,8 @@ impl Traffic {
         while !ramp.is_done() || traffic.clients_by_handle.len() < clients {
             while let Some(index) = ramp.next_due() {
                 let claims = Claims::new(&format!("{name}-{index}"), [("bench", &*name)]);
-                traffic.pool.connect(access.address, access.bot(&claims)?)?;
+                let (address, client) = new_client(index, &access.token(&claims)?)?;
+                traffic.pool.connect(address, client)?;
             }
             traffic.pool.turn(Instant::now() + TURN, &mut ramp)?;
             traffic.serve_backend()?;
@@ -126,7 +142,7 @@ impl Traffic {
     }
 
     /// Sends what is due, and takes in what has come.
-    pub(super) fn play(&mut self) -> Result<()> {
+    pub(crate) fn play(&mut self) -> Result<()> {
         let now = self.began.elapsed();
         while let Some((channel, number)) = self.down.next_due(now) {
             self.batch.publish(
@@ -137,13 +153,13 @@ impl Traffic {
         }
         while let Some((client, number)) = self.up.next_due(now) {
             // A message that a closed client cannot send counts as lost.
-            let _ = self.pool.with(client, |bot| bot.send("bench", number, &PAYLOAD));
+            let _ = self.pool.with(client, |it| it.bot().map(|bot| bot.send("bench", number, &PAYLOAD)));
         }
         self.listen()
     }
 
     /// Waits for the messages that are still on their way.
-    pub(super) fn settle(&mut self) -> Result<()> {
+    pub(crate) fn settle(&mut self) -> Result<()> {
         let deadline = Instant::now() + TIMEOUT;
         while self.lost() > 0 && self.closes.is_empty() && Instant::now() < deadline {
             self.listen()?;
@@ -153,11 +169,14 @@ impl Traffic {
 
     fn listen(&mut self) -> Result<()> {
         self.serve_backend()?;
-        let Self { pool, down, closes, began, .. } = self;
+        let Self { pool, down, closes, began, last_heard, .. } = self;
         pool.turn(
             Instant::now() + TURN,
             &mut |client, now: Instant, heard: Heard<'_>| match heard {
-                Heard::Message { kind, .. } => down.receive(now - *began, client, kind),
+                Heard::Message { kind, .. } => {
+ last_heard[client] = now;
+ down.receive(now - *began, client, kind);
+}
                 Heard::Closed(why) => {
                     closes.insert(client, why);
                 }
@@ -181,6 +200,7 @@ impl Traffic {
                     self.up.receive(self.began.elapsed(), self.clients_by_handle[&handle], kind);
                 }
                 Event::Detached { handle, reason, .. } => {
+                    self.detached += 1;
                     self.closes
                         .entry(self.clients_by_handle[&handle])
                         .or_insert(reason.to_string());
@@ -195,27 +215,27 @@ impl Traffic {
         }
     }
 
-    pub(super) fn take_longest_wait(&mut self) -> Duration {
+    pub(crate) fn take_longest_wait(&mut self) -> Duration {
         std::mem::take(&mut self.up.longest_wait).max(std::mem::take(&mut self.down.longest_wait))
     }
 
-    pub(super) fn messages(&self) -> u64 {
+    pub(crate) fn messages(&self) -> u64 {
         self.up.received + self.down.received
     }
 
-    pub(super) fn lost(&self) -> u64 {
+    pub(crate) fn lost(&self) -> u64 {
         self.up.missing() + self.down.missing()
     }
 
-    pub(super) fn doubled(&self) -> u64 {
+    pub(crate) fn doubled(&self) -> u64 {
         self.up.doubled + self.down.doubled
     }
 
-    pub(super) fn dropped(&self) -> u64 {
+    pub(crate) fn dropped(&self) -> u64 {
         self.closes.len() as u64
     }
 
-    pub(super) fn first_close(&self) -> Option<&String> {
+    pub(crate) fn first_close(&self) -> Option<&String> {
         self.closes.values().next()
     }
 }

@@ -1,0 +1,142 @@
+//! The lanes' datagrams: which session each belongs to, and which addresses may be sent to.
+
+use std::net::{IpAddr, SocketAddr};
+
+use fangate_wire::session::CHALLENGE_BYTES;
+
+use super::Worker;
+use super::ids::SessionId;
+use super::input::forward_frames;
+use crate::{AwsLc, Counter, DetailedReason, Moment};
+
+const LANE_ID_BYTES: usize = 4;
+
+/// The two ends of a datagram.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LanePath {
+    /// Which of the worker's sockets it passes through.
+    pub socket: u8,
+    /// The gateway's address. A host with several must answer from the one that was asked.
+    pub local: IpAddr,
+    /// The client's address.
+    pub peer: SocketAddr,
+}
+
+/// Datagrams that wait to be sent. Its thread takes them after every turn.
+#[derive(Debug, Default)]
+pub struct Datagrams {
+    bytes: Vec<u8>,
+    /// Where each goes, and where it ends. It starts where the one before ends.
+    entries: Vec<(LanePath, usize)>,
+}
+
+impl Datagrams {
+    /// Each with its path, the oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (LanePath, &[u8])> {
+        let starts = std::iter::once(0).chain(self.entries.iter().map(|entry| entry.1));
+        starts.zip(&self.entries).map(|(start, &(path, end))| (path, &self.bytes[start..end]))
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.bytes.clear();
+        self.entries.clear();
+    }
+
+    /// Adds what `write` appends, if it says that it has. Gives the length.
+    #[inline]
+    pub(super) fn add(
+        &mut self,
+        path: LanePath,
+        write: impl FnOnce(&mut Vec<u8>) -> bool,
+    ) -> Option<usize> {
+        let start = self.bytes.len();
+        write(&mut self.bytes).then(|| {
+            self.entries.push((path, self.bytes.len()));
+            self.bytes.len() - start
+        })
+    }
+}
+
+/// What a client's datagrams start with. The kernel picks the worker's socket by the first byte.
+pub(super) fn lane_id(worker: usize, session: SessionId) -> [u8; LANE_ID_BYTES] {
+    let [low, middle, high, _] = session.0.to_le_bytes();
+    [worker as u8, low, middle, high]
+}
+
+impl Worker {
+    /// A datagram arrived, which this decrypts in place. One that is not authentic is only counted.
+    pub fn handle_datagram(&mut self, now: Moment, path: LanePath, datagram: &mut [u8]) {
+        let length = datagram.len();
+        let Some((id, sealed)) = self.addressee(datagram) else {
+            self.counters[Counter::DatagramsIgnored] += 1;
+            return;
+        };
+        match self.read_datagram(now, id, path, sealed, length) {
+            Ok(true) => {
+                self.counters[Counter::DatagramsReceived] += 1;
+                self.end_stream_input(now, id);
+            }
+            Ok(false) => self.counters[Counter::DatagramsIgnored] += 1,
+            Err(why) => self.close(now, id, &why),
+        }
+    }
+
+    /// Gives the datagrams that it wants sent to `send`, which says how many went through AF_XDP.
+    pub fn send_datagrams(&mut self, send: impl FnOnce(&Datagrams) -> u64) {
+        if !self.datagrams.entries.is_empty() {
+            self.counters[Counter::XdpDatagrams] += send(&self.datagrams);
+            self.datagrams.clear();
+        }
+    }
+
+    /// The session that a datagram names, and the rest of it.
+    fn addressee<'a>(&self, datagram: &'a mut [u8]) -> Option<(SessionId, &'a mut [u8])> {
+        let (&mut [worker, low, middle, high], sealed) = datagram.split_first_chunk_mut()?;
+        let id = SessionId(u32::from_le_bytes([low, middle, high, 0]));
+        let state = self.sessions.get(id)?.streams.as_ref()?;
+        // Backends have been told that an away session is silent.
+        (usize::from(worker) == self.index && !state.is_away()).then_some((id, sealed))
+    }
+
+    /// False if it is not authentic, or has come before.
+    fn read_datagram(
+        &mut self,
+        now: Moment,
+        id: SessionId,
+        path: LanePath,
+        sealed: &mut [u8],
+        length: usize,
+    ) -> Result<bool, DetailedReason> {
+        let session = &mut *self.sessions.get_mut(id);
+        let serial = session.login.serial;
+        let state = session.streams_mut();
+        let Some(arrival) = state.streams.handle_datagram::<AwsLc>(now, sealed)? else {
+            return Ok(false);
+        };
+        state.last_heard = now;
+        if let Some(sample) = arrival.round_trip {
+            self.counters.round_trips.add(sample);
+        }
+        if state.path != Some(path) && arrival.is_newest {
+            let subject = format!("{serial} {} {} {}", state.resumes, state.moves, path.peer);
+            let challenge = self.secret.challenge(&subject);
+            let lane = state.streams.lane_mut().expect("a lane has opened the datagram");
+            if arrival.response == Some(challenge) {
+                self.counters[Counter::LaneMoves] += u64::from(state.path.is_some());
+                state.path = Some(path);
+                state.moves = state.moves.wrapping_add(1);
+                lane.use_new_path();
+            } else if length >= CHALLENGE_BYTES {
+                // The address may be forged, so it gets no more than came from it.
+                self.datagrams.add(path, |out| lane.challenge::<AwsLc>(challenge, out));
+                self.counters[Counter::DatagramsSent] += 1;
+            }
+        }
+        if let Some(connection) = session.connection {
+            self.connections.get_mut(connection).connection.note_sign_of_life(now);
+        }
+        let reach = (&mut self.links, &*self.limits, &mut self.counters);
+        forward_frames(now, session, arrival.frames, reach)?;
+        Ok(true)
+    }
+}

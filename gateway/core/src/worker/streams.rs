@@ -1,0 +1,115 @@
+//! What a session with streams has beside them: its tickets, its lane's path, and what carries it.
+
+use std::time::Duration;
+
+use fangate_wire::Reason;
+use fangate_wire::session::{Lane, Streams};
+
+use super::lane::LanePath;
+use crate::{Limits, Moment};
+
+/// How much a client may send ahead. It is also how far a paused client can pass `route_backlog_bytes`.
+pub(super) const WINDOW_BYTES: u32 = 128 << 10;
+/// A session that is never quiet gives back its spare room this often.
+const SHRINK_PERIOD: Duration = Duration::from_secs(5);
+/// It counts as quiet after this long without a flush.
+const QUIET_TIME: Duration = Duration::from_millis(500);
+
+/// What carries a session.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Presence {
+    Connected,
+    /// Its connection was lost for this reason, and its lane still works.
+    OnLane(Reason),
+    /// Nothing has carried it since this moment. It ends for this reason unless it resumes.
+    Away(Reason, Moment),
+}
+
+#[derive(Debug)]
+pub(super) struct SessionStreams {
+    pub(super) streams: Streams,
+    pub(super) presence: Presence,
+    pub(super) started: Moment,
+    /// On either carrier.
+    pub(super) last_heard: Moment,
+    /// Also the generation of its newest ticket.
+    pub(super) resumes: u32,
+    /// The tickets from this generation on are good, since the newer ones may not have arrived.
+    pub(super) oldest_ticket: u32,
+    /// Present once an address has answered the lane's challenge.
+    pub(super) path: Option<LanePath>,
+    /// How many addresses have done so. Each challenge depends on it, so an old answer is no good.
+    pub(super) moves: u32,
+    /// Datagrams that carried frames a further time.
+    pub(super) repairs: u32,
+    /// Its earliest entry in the worker's timers.
+    pub(super) timer: Option<Moment>,
+    last_flush: Moment,
+    last_shrunk: Moment,
+}
+
+impl SessionStreams {
+    pub(super) fn new(now: Moment, streams: Streams) -> Self {
+        Self {
+            streams,
+            presence: Presence::Connected,
+            started: now,
+            last_heard: now,
+            resumes: 0,
+            oldest_ticket: 0,
+            path: None,
+            moves: 0,
+            repairs: 0,
+            timer: None,
+            last_flush: now,
+            last_shrunk: now,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_away(&self) -> bool {
+        matches!(self.presence, Presence::Away(..))
+    }
+
+    #[inline]
+    pub(super) fn is_lane_working(&self) -> bool {
+        !self.is_away() && self.streams.lane().is_some_and(Lane::is_working)
+    }
+
+    pub(super) fn is_too_old(&self, now: Moment, limits: &Limits) -> bool {
+        now >= self.started + limits.max_session_age
+    }
+
+    pub(super) fn accepts_ticket(&self, generation: u32) -> bool {
+        (self.oldest_ticket..=self.resumes).contains(&generation)
+    }
+
+    /// The client has acknowledged on its newest connection, so it has that connection's ticket.
+    pub(super) fn retire_older_tickets(&mut self) {
+        self.oldest_ticket = self.resumes;
+    }
+
+    #[inline]
+    pub(super) fn note_flush(&mut self, now: Moment) {
+        self.last_flush = now;
+    }
+
+    pub(super) fn should_shrink(&self, now: Moment) -> bool {
+        let is_due =
+            now >= self.last_flush + QUIET_TIME || now >= self.last_shrunk + SHRINK_PERIOD;
+        is_due && self.streams.memory() > self.streams.unacknowledged_bytes()
+    }
+
+    pub(super) fn shrink(&mut self, now: Moment) {
+        self.streams.shrink();
+        self.last_shrunk = now;
+    }
+
+    pub(super) fn postpone_deadlines(&mut self, absence: Duration) {
+        match &mut self.presence {
+            Presence::Connected => {}
+            Presence::OnLane(_) => self.last_heard += absence,
+            Presence::Away(_, since) => *since += absence,
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! UDP sockets that move a batch of datagrams with each system call, whichever driver watches them.
+
+use std::io;
+use std::mem::zeroed;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV6};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use socket2::{Domain, SockRef, Socket, Type};
+
+const BATCH: usize = 64;
+/// A longer datagram is cut here, and then fails authentication.
+const SLOT_BYTES: usize = 1280;
+/// The kernel cuts these down to `net.core.rmem_max` and `wmem_max`.
+const BUFFER_BYTES: usize = 4 << 20;
+
+/// The addresses of a datagram. On a socket that serves both families, IPv4 ones are mapped to IPv6.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Ends {
+    /// This host's.
+    pub local: IpAddr,
+    /// The other end's.
+    pub peer: SocketAddr,
+}
+
+/// What the kernel reads or writes beside one datagram's bytes.
+#[repr(C)]
+struct Envelope {
+    control: libc::cmsghdr,
+    /// An `in_pktinfo` or an `in6_pktinfo`, with padding.
+    packet_info: [u8; 24],
+    /// A `sockaddr_in` fits too.
+    name: libc::sockaddr_in6,
+    bytes: libc::iovec,
+}
+
+const CONTROL_BYTES: usize = std::mem::offset_of!(Envelope, name);
+
+/// One worker's socket.
+pub struct DatagramSocket {
+    socket: OwnedFd,
+    address: SocketAddr,
+    slots: Box<[[u8; SLOT_BYTES]]>,
+}
+
+impl DatagramSocket {
+    /// Binds the next socket of a group that shares one port. The kernel gives each datagram to the
+    /// socket whose number, in the order of binding, is the datagram's first byte.
+    pub fn bind(address: SocketAddr, is_only_v6: bool) -> io::Result<OwnedFd> {
+        let socket = Socket::new(Domain::for_address(address), Type::DGRAM.nonblocking(), None)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(is_only_v6)?;
+            set_option(&socket, libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO, &1)?;
+        } else {
+            set_option(&socket, libc::IPPROTO_IP, libc::IP_PKTINFO, &1)?;
+        }
+        socket.set_recv_buffer_size(BUFFER_BYTES)?;
+        socket.set_send_buffer_size(BUFFER_BYTES)?;
+        socket.set_reuse_port(true)?;
+        socket.bind(&address.into())?;
+        let step = |code: u32| libc::sock_filter { code: code as u16, jt: 0, jf: 0, k: 0 };
+        let mut steps =
+            [step(libc::BPF_LD | libc::BPF_B | libc::BPF_ABS), step(libc::BPF_RET | libc::BPF_A)];
+        let program = libc::sock_fprog { len: steps.len() as u16, filter: steps.as_mut_ptr() };
+        set_option(&socket, libc::SOL_SOCKET, libc::SO_ATTACH_REUSEPORT_CBPF, &program)?;
+        Ok(socket.into())
+    }
+
+    /// Takes over a socket from [`Self::bind`].
+    pub fn new(socket: OwnedFd) -> io::Result<Self> {
+        let address = SockRef::from(&socket).local_addr()?.as_socket();
+        let address = address.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(Self { socket, address, slots: vec![[0; SLOT_BYTES]; BATCH].into() })
+    }
+
+    /// The port that it is bound to.
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
+    /// Gives up to one batch of waiting datagrams to `sink`. True if more may wait.
+    pub fn receive(&mut self, mut sink: impl FnMut(Ends, &mut [u8])) -> bool {
+        // SAFETY: zeros are valid for these C structures.
+        let (mut envelopes, mut headers): ([Envelope; BATCH], [libc::mmsghdr; BATCH]) =
+            unsafe { zeroed() };
+        for ((envelope, header), slot) in envelopes.iter_mut().zip(&mut headers).zip(&mut self.slots) {
+            envelope.bytes = libc::iovec { iov_base: slot.as_mut_ptr().cast(), iov_len: SLOT_BYTES };
+            envelope.lend_to(&mut header.msg_hdr);
+        }
+        let fd = self.socket.as_raw_fd();
+        // SAFETY: each header points at its own envelope and slot, with their true lengths, and those
+        // outlive the call.
+        let count = unsafe {
+            libc::recvmmsg(fd, headers.as_mut_ptr(), BATCH as _, 0, std::ptr::null_mut())
+        };
+        let count = usize::try_from(count).unwrap_or(0);
+        for index in 0..count {
+            let length = headers[index].msg_len as usize;
+            sink(envelopes[index].ends(self.address.is_ipv6()), &mut self.slots[index][..length]);
+        }
+        count == BATCH
+    }
+
+    /// Sends them without waiting. What the kernel does not take is lost, as on any path.
+    pub fn send<'a>(&self, datagrams: impl IntoIterator<Item = (Ends, &'a [u8])>) {
+        let mut datagrams = datagrams.into_iter().peekable();
+        while datagrams.peek().is_some() {
+            // SAFETY: zeros are valid for these C structures.
+            let (mut envelopes, mut headers): ([Envelope; BATCH], [libc::mmsghdr; BATCH]) =
+                unsafe { zeroed() };
+            let mut count = 0;
+            for (ends, bytes) in datagrams.by_ref().take(BATCH) {
+                envelopes[count].address(ends, bytes);
+                envelopes[count].lend_to(&mut headers[count].msg_hdr);
+                count += 1;
+            }
+            self.send_batch(&mut headers[..count]);
+        }
+    }
+
+    fn send_batch(&self, mut headers: &mut [libc::mmsghdr]) {
+        while !headers.is_empty() {
+            let fd = self.socket.as_raw_fd();
+            // SAFETY: each header points at an envelope and at bytes that the caller keeps, and the
+            // kernel only reads those.
+            let sent = unsafe { libc::sendmmsg(fd, headers.as_mut_ptr(), headers.len() as _, 0) };
+            // A failure concerns the first datagram alone.
+            headers = &mut headers[sent.max(1) as usize..];
+        }
+    }
+}
+
+impl AsFd for DatagramSocket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl Envelope {
+    fn lend_to(&mut self, header: &mut libc::msghdr) {
+        let this: *mut Self = self;
+        header.msg_control = this.cast();
+        header.msg_controllen = CONTROL_BYTES as _;
+        // SAFETY: `this` comes from a reference, so it points at a whole envelope.
+        unsafe {
+            header.msg_name = (&raw mut (*this).name).cast();
+            header.msg_iov = &raw mut (*this).bytes;
+        }
+        header.msg_namelen = size_of::<libc::sockaddr_in6>() as _;
+        header.msg_iovlen = 1;
+    }
+
+    /// A `sockaddr_in` has its port where a `sockaddr_in6` does, and its address at `sin6_flowinfo`.
+    fn ends(&self, is_ipv6: bool) -> Ends {
+        let port = u16::from_be(self.name.sin6_port);
+        if is_ipv6 {
+            let local = Ipv6Addr::from(std::array::from_fn::<u8, 16, _>(|at| self.packet_info[at]));
+            let peer = Ipv6Addr::from(self.name.sin6_addr.s6_addr);
+            let peer = SocketAddrV6::new(peer, port, 0, self.name.sin6_scope_id);
+            return Ends { local: local.into(), peer: peer.into() };
+        }
+        let local = Ipv4Addr::from(std::array::from_fn::<u8, 4, _>(|at| self.packet_info[4 + at]));
+        let peer = Ipv4Addr::from(self.name.sin6_flowinfo.to_ne_bytes());
+        Ends { local: local.into(), peer: (peer, port).into() }
+    }
+
+    fn address(&mut self, ends: Ends, bytes: &[u8]) {
+        self.bytes = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        self.name.sin6_port = ends.peer.port().to_be();
+        match ends.peer {
+            SocketAddr::V4(peer) => {
+                self.name.sin6_family = libc::AF_INET as _;
+                self.name.sin6_flowinfo = u32::from_ne_bytes(peer.ip().octets());
+            }
+            SocketAddr::V6(peer) => {
+                self.name.sin6_family = libc::AF_INET6 as _;
+                self.name.sin6_addr.s6_addr = peer.ip().octets();
+                self.name.sin6_scope_id = peer.scope_id();
+            }
+        }
+        let info_bytes = match ends.local {
+            IpAddr::V4(local) => {
+                self.control.cmsg_level = libc::IPPROTO_IP;
+                self.control.cmsg_type = libc::IP_PKTINFO;
+                self.packet_info[4..8].copy_from_slice(&local.octets());
+                size_of::<libc::in_pktinfo>()
+            }
+            IpAddr::V6(local) => {
+                self.control.cmsg_level = libc::IPPROTO_IPV6;
+                self.control.cmsg_type = libc::IPV6_PKTINFO;
+                self.packet_info[..16].copy_from_slice(&local.octets());
+                size_of::<libc::in6_pktinfo>()
+            }
+        };
+        self.control.cmsg_len = (size_of::<libc::cmsghdr>() + info_bytes) as _;
+    }
+}
+
+fn set_option<T>(socket: &Socket, level: libc::c_int, name: libc::c_int, value: &T) -> io::Result<()> {
+    let length = size_of::<T>() as libc::socklen_t;
+    let place = std::ptr::from_ref(value).cast();
+    // SAFETY: the kernel reads `length` bytes of `value`, and what those point at, during the call.
+    match unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, place, length) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,74 @@
+//! A worker's datagram sockets: one for each address in `listen`, and perhaps one for AF_XDP.
+
+mod netlink;
+mod next_hops;
+pub(crate) mod xdp;
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use fangate_gateway_core::{Datagrams, LanePath, Moment};
+use fangate_gateway_io::{DatagramSocket, Driver, Ends};
+
+use self::xdp::XdpPath;
+
+/// A turn reads at most this many batches from a socket, so that a flood delays no send for long.
+const BATCHES_PER_TURN: usize = 8;
+
+/// Only a worker of a gateway with `lane` has any sockets.
+#[derive(Default)]
+pub(crate) struct Lanes {
+    /// Each with whether the driver has found datagrams in it.
+    sockets: Vec<(DatagramSocket, bool)>,
+    xdp: Option<XdpPath>,
+}
+
+impl Lanes {
+    pub(crate) fn new(sockets: Vec<OwnedFd>) -> io::Result<Self> {
+        let sockets = sockets.into_iter().map(|socket| Ok((DatagramSocket::new(socket)?, false)));
+        Ok(Self { sockets: sockets.collect::<io::Result<_>>()?, xdp: None })
+    }
+
+    /// Starts receiving. Until a live upgrade commits, the datagrams are the old process's.
+    pub(crate) fn open(&self, driver: &mut dyn Driver) -> io::Result<()> {
+        for (socket, _) in &self.sockets {
+            driver.watch(socket.as_fd().try_clone_to_owned()?)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_readable(&mut self, socket: usize) {
+        self.sockets[socket].1 = true;
+    }
+
+    pub(crate) fn receive(&mut self, mut sink: impl FnMut(LanePath, &mut [u8])) {
+        for (index, (socket, is_readable)) in self.sockets.iter_mut().enumerate() {
+            let mut deliver = |Ends { local, peer }, datagram: &mut [u8]| {
+                sink(LanePath { socket: index as u8, local, peer }, datagram);
+            };
+            let mut batches = if std::mem::take(is_readable) { BATCHES_PER_TURN } else { 0 };
+            while batches > 0 && socket.receive(&mut deliver) {
+                batches -= 1;
+            }
+        }
+    }
+
+    /// Sends them all, and gives how many went through AF_XDP.
+    pub(crate) fn send(&mut self, now: Moment, datagrams: &Datagrams) -> u64 {
+        let mut by_xdp = 0;
+        for (index, (socket, _)) in self.sockets.iter().enumerate() {
+            let own = datagrams.iter().filter(|(path, _)| usize::from(path.socket) == index);
+            let own = own.map(|(LanePath { local, peer, .. }, bytes)| (Ends { local, peer }, bytes));
+            socket.send(own.filter(|&(ends, bytes)| {
+                let xdp = self.xdp.as_mut();
+                let is_taken = xdp.is_some_and(|xdp| xdp.push(now, ends, socket.port(), bytes));
+                by_xdp += u64::from(is_taken);
+                !is_taken
+            }));
+        }
+        if let Some(xdp) = &mut self.xdp {
+            xdp.flush();
+        }
+        by_xdp
+    }
+}

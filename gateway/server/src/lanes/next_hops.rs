@@ -1,0 +1,80 @@
+//! A worker's memory of the Ethernet addresses that lead to its clients.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use fangate_gateway_core::Moment;
+use fangate_gateway_io::NextHop;
+
+/// How long an answer is used before it is asked for again.
+const LIFETIME: Duration = Duration::from_secs(10);
+/// The same for a peer that has no answer yet.
+const RETRY_TIME: Duration = Duration::from_secs(1);
+/// Datagrams to further peers take the ordinary socket.
+const MAX_ENTRIES: usize = 1 << 17;
+
+/// The gateway's address, and a client's.
+pub(super) type Addresses = (IpAddr, IpAddr);
+
+/// What to do with a datagram.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Lookup {
+    Found(NextHop),
+    /// Send it by the ordinary socket.
+    Unknown,
+    /// The same, and ask for the answer. That datagram also has the kernel check its neighbour.
+    Ask,
+}
+
+#[derive(Default)]
+pub(super) struct NextHops {
+    /// Each with the moment at which it is asked for again.
+    entries: HashMap<Addresses, (Option<NextHop>, Moment)>,
+    next_purge: Moment,
+}
+
+impl NextHops {
+    pub(super) fn look_up(&mut self, now: Moment, addresses: Addresses) -> Lookup {
+        if let Some((hop, stale)) = self.entries.get_mut(&addresses) {
+            if now < *stale {
+                return hop.map_or(Lookup::Unknown, Lookup::Found);
+            }
+            *stale = now + RETRY_TIME;
+            return Lookup::Ask;
+        }
+        if now >= self.next_purge {
+            self.next_purge = now + LIFETIME;
+            self.entries.retain(|_, (_, stale)| now < *stale + LIFETIME);
+        }
+        if self.entries.len() >= MAX_ENTRIES {
+            return Lookup::Unknown;
+        }
+        self.entries.insert(addresses, (None, now + RETRY_TIME));
+        Lookup::Ask
+    }
+
+    pub(super) fn answer(&mut self, now: Moment, addresses: Addresses, hop: Option<NextHop>) {
+        if let Some(entry) = self.entries.get_mut(&addresses) {
+            *entry = (hop, now + if hop.is_some() { LIFETIME } else { RETRY_TIME });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_asked_for_once_and_again_when_it_is_stale() {
+        let addresses = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
+        let hop = NextHop { source: [1; 6], destination: [2; 6] };
+        let mut hops = NextHops::default();
+        let now = Moment::START;
+        assert_eq!([(); 2].map(|()| hops.look_up(now, addresses)), [Lookup::Ask, Lookup::Unknown]);
+        hops.answer(now, addresses, Some(hop));
+        assert_eq!(hops.look_up(now, addresses), Lookup::Found(hop));
+        let later = [(); 2].map(|()| hops.look_up(now + LIFETIME, addresses));
+        assert_eq!(later, [Lookup::Ask, Lookup::Found(hop)]);
+    }
+}

@@ -1,0 +1,90 @@
+//! A connection's datagram lane.
+
+use std::time::{Duration, Instant};
+
+use fangate_wire::session::Lane;
+
+use super::Connection;
+use crate::{Cipher, Closed, Event};
+
+impl<C: Cipher> Connection<C> {
+    /// Present while the gateway has given the session a lane that is not open yet: where its
+    /// datagrams go, as `host:port`. It is empty for the address and port of the TCP socket. A resume
+    /// brings a new lane.
+    pub fn lane_address(&self) -> Option<&str> {
+        let state = self.streams().filter(|state| !state.is_lane_open)?;
+        state.streams.lane().map(|_| &state.lane_address[..])
+    }
+
+    /// The caller has a UDP socket for the lane. Leave that unconnected, so that it follows a change
+    /// of this host's address.
+    pub fn open_lane(&mut self) {
+        let Some(state) = self.streams_mut() else { return };
+        if let Some(lane) = state.streams.lane_mut() {
+            lane.use_new_path();
+            state.is_lane_open = true;
+        }
+    }
+
+    /// Takes a datagram, which it decrypts in place, and gives each event in it to `sink`. One that
+    /// is not from the gateway changes nothing.
+    #[inline]
+    pub fn handle_datagram(
+        &mut self,
+        datagram: &mut [u8],
+        now: Instant,
+        mut sink: impl FnMut(Event<&[u8]>),
+    ) {
+        self.set_clock(now);
+        match self.read_datagram(datagram, &mut sink) {
+            Ok(true) => self.heard = now,
+            Ok(false) => {}
+            Err(closed) => self.fail(closed, sink),
+        }
+    }
+
+    /// The next datagram to send. Call it until it gives none, each time before
+    /// [`output`](Self::output), which would otherwise take the messages.
+    pub fn poll_datagram(&mut self, now: Instant) -> Option<&[u8]> {
+        self.set_clock(now);
+        let state = self.session.as_mut()?.streams.as_mut().filter(|state| state.is_lane_open)?;
+        self.scratch.clone_from(&state.lane_id);
+        state.streams.poll_datagram::<C>(self.now, &mut self.scratch).then_some(&self.scratch)
+    }
+
+    /// Whether datagrams are known to pass both ways.
+    pub fn is_lane_working(&self) -> bool {
+        self.streams().and_then(|state| state.streams.lane()).is_some_and(Lane::is_working)
+    }
+
+    /// The time to the gateway and back. `None` without [`Features`](crate::Features), and before the
+    /// first sample.
+    pub fn round_trip(&self) -> Option<Duration> {
+        self.streams()?.streams.round_trip()
+    }
+
+    /// False if it is not authentic, or has come before.
+    #[inline]
+    fn read_datagram(
+        &mut self,
+        datagram: &mut [u8],
+        sink: &mut impl FnMut(Event<&[u8]>),
+    ) -> Result<bool, Closed> {
+        let now = self.now;
+        let Some(state) = self.streams_mut() else { return Ok(false) };
+        let had_worked = state.streams.lane().is_some_and(Lane::is_working);
+        let arrival = state.streams.handle_datagram::<C>(now, datagram);
+        let Some(arrival) = arrival.map_err(Closed::from_violation)? else { return Ok(false) };
+        state.probes.note_datagram(now);
+        if !arrival.frames.is_empty() {
+            state.probes.note_activity(now);
+        }
+        // The gateway sees a new address, which the connection may not have survived.
+        if arrival.is_challenge && had_worked {
+            state.streams.probe(now);
+        }
+        self.deliver_all(arrival.frames, sink)?;
+        self.deliver_ready(sink)?;
+        Ok(true)
+    }
+}

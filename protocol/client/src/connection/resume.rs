@@ -1,0 +1,97 @@
+//! A session between its sockets.
+
+use std::time::Instant;
+
+use fangate_wire::session::SessionRequest;
+
+use super::{Connection, Phase};
+use crate::interruption::{Interruption, is_worth_another_try, judge_refusal, spares_the_session};
+use crate::outbound::Outbound;
+use crate::streams::ClientStreams;
+use crate::{Cipher, Closed, Event, Reason};
+
+impl<C: Cipher> Connection<C> {
+    /// Whether the session has no socket: close the old one. This is so after
+    /// [`Event::Interrupted`], and again whenever a socket given to [`resume`](Self::resume) fails.
+    pub fn has_lost_socket(&self) -> bool {
+        matches!(self.phase, Phase::Dialling)
+    }
+
+    /// Whether to start connecting a further socket now, beside any that are still connecting. That
+    /// is about every 200 ms at first, and less often after 5 s.
+    pub fn wants_socket(&mut self, now: Instant) -> bool {
+        self.set_clock(now);
+        let has_lost_socket = self.has_lost_socket();
+        let Some(interruption) = self.interruption.as_mut().filter(|_| has_lost_socket) else {
+            return false;
+        };
+        let is_due = self.now >= interruption.next_dial();
+        if is_due {
+            interruption.note_dial(self.now, fastrand::f64());
+        }
+        is_due
+    }
+
+    /// Where the gateway wants resumes, as `host:port`. `None` for the address of the last socket.
+    pub fn resume_address(&self) -> Option<&str> {
+        self.streams().map(|state| &state.resume_address[..]).filter(|address| !address.is_empty())
+    }
+
+    /// A socket has connected, and takes the input and output from here on. Close the others. It does
+    /// nothing unless the session [has lost its socket](Self::has_lost_socket).
+    pub fn resume(&mut self, now: Instant, sink: impl FnMut(Event<&[u8]>)) {
+        self.set_clock(now);
+        let has_lost_socket = self.has_lost_socket();
+        let Some(interruption) = self.interruption.as_mut().filter(|_| has_lost_socket) else {
+            return;
+        };
+        self.answer_deadline = Some(now + interruption.take_answer_time());
+        let state = self.streams_mut().expect("only a session with streams is interrupted");
+        let (position, window) = state.streams.grant();
+        let ticket = state.ticket.clone();
+        if let Err(closed) = self.greet("", SessionRequest { ticket: &ticket, position, window }) {
+            self.fail(closed, sink);
+        }
+    }
+
+    /// The socket is of no more use. The session ends with it, unless it can resume.
+    pub(super) fn end_socket(&mut self, cause: Closed, mut sink: impl FnMut(Event<&[u8]>)) {
+        if self.interruption.is_some() {
+            if !is_worth_another_try(cause.reason) {
+                return self.fail(judge_refusal(cause), sink);
+            }
+        } else {
+            // A gateway that still has the session closes a silent connection without a word.
+            let is_spared = spares_the_session(cause.reason) || cause.reason == Reason::IDLE_TIMEOUT;
+            if !is_spared || !self.streams().is_some_and(ClientStreams::can_resume) {
+                return self.fail(cause, sink);
+            }
+            self.interruption = Some(Box::new(Interruption::new(self.now, cause.clone())));
+            sink(Event::Interrupted { cause });
+        }
+        self.phase = Phase::Dialling;
+        self.answer_deadline = None;
+        self.outbound = Outbound::default();
+    }
+
+    /// Present once the gateway can no longer have the session. A socket that has connected may still
+    /// bring its answer.
+    pub(super) fn cause_to_give_up(&self, now: Instant) -> Option<Closed> {
+        let interruption = self.interruption.as_ref().filter(|_| self.has_lost_socket())?;
+        (now >= self.end_of_window()?).then(|| interruption.cause.clone())
+    }
+
+    /// When it next dials or gives up.
+    pub(super) fn resume_deadline(&self) -> Option<Instant> {
+        let interruption = self.interruption.as_ref().filter(|_| self.has_lost_socket())?;
+        Some(self.end_of_window()?.min(self.instant(interruption.next_dial().max(self.now))))
+    }
+
+    /// The lane may keep the session alive meanwhile.
+    fn end_of_window(&self) -> Option<Instant> {
+        let state = self.streams()?;
+        let began = self.interruption.as_ref()?.began();
+        let heard = state.streams.lane().map_or(began, |lane| lane.last_heard().max(began));
+        Some(self.instant(heard + state.resume_window))
+    }
+}

@@ -1,0 +1,182 @@
+//! A session's sockets: its connection, those that race to replace it, and its lane's.
+
+use std::future::pending;
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use tokio::io::Interest;
+use tokio::net::{TcpStream, UdpSocket, lookup_host};
+use tokio::task::JoinSet;
+
+use crate::interruption::BURST_TIME;
+use crate::{Closed, Reason};
+
+/// How long one of the overlapping dials may take, which bounds their number.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What a task has found.
+enum Outcome {
+    Dialled(io::Result<TcpStream>),
+    /// Another gateway can be reached, and the session's own cannot.
+    OnlyOthersAnswer,
+    Lane(io::Result<(UdpSocket, SocketAddr)>),
+}
+
+/// What the session must hear of.
+pub(crate) enum News {
+    /// [`Sockets::stream`] is a new one.
+    Connected,
+    LaneReady,
+    /// Its gateway is gone, so it should not wait out its window.
+    Hopeless(Closed),
+}
+
+pub(crate) struct Sockets {
+    pub(crate) stream: Option<TcpStream>,
+    /// With the address that its datagrams go to.
+    pub(crate) lane: Option<(UdpSocket, SocketAddr)>,
+    /// What was dialled for the login, and the addresses of the other gateways.
+    name: String,
+    others: Vec<String>,
+    /// Where the last stream led. A name may stand for several gateways.
+    peer: SocketAddr,
+    tasks: JoinSet<Outcome>,
+    has_sought_lane: bool,
+    /// When the stream was lost, and the dials since then.
+    lost_at: Instant,
+    dials: usize,
+    /// Present while every dial has been refused: since when.
+    refused_since: Option<Instant>,
+}
+
+impl Sockets {
+    pub(crate) fn new(stream: TcpStream, name: &str, addresses: &[String]) -> io::Result<Self> {
+        Ok(Self {
+            peer: stream.peer_addr()?,
+            stream: Some(stream),
+            lane: None,
+            name: name.into(),
+            others: addresses.iter().filter(|other| *other != name).cloned().collect(),
+            tasks: JoinSet::new(),
+            has_sought_lane: false,
+            lost_at: Instant::now(),
+            dials: 0,
+            refused_since: None,
+        })
+    }
+
+    /// The session has resumed, so the next loss of its stream is a new one.
+    pub(crate) fn note_resumed(&mut self) {
+        self.dials = 0;
+        self.lane = None;
+        self.has_sought_lane = false;
+    }
+
+    /// Starts a further dial, to `advertised` if the gateway has named an address.
+    pub(crate) fn dial(&mut self, now: Instant, advertised: Option<&str>) {
+        if self.dials == 0 {
+            self.lost_at = now;
+        }
+        self.dials += 1;
+        let home = advertised.map_or_else(|| self.peer.to_string(), str::to_owned);
+        let name = advertised.is_none().then(|| self.name.clone());
+        let is_late = now >= self.lost_at + BURST_TIME;
+        let other = self.others.iter().cycle().nth(self.dials).filter(|_| is_late).cloned();
+        self.tasks.spawn(async move {
+            // The other is tried first, so that a network which has just come back is not mistaken
+            // for a gateway that has died.
+            let has_network = match &other {
+                Some(other) => fangate_dial::connect(other, DIAL_TIMEOUT).await.is_ok(),
+                None => false,
+            };
+            match dial_home(&home, name.as_deref()).await {
+                Err(_) if has_network => Outcome::OnlyOthersAnswer,
+                dialled => Outcome::Dialled(dialled),
+            }
+        });
+    }
+
+    /// Starts to set up the lane's socket, once for each stream. An empty address is the stream's.
+    pub(crate) fn seek_lane(&mut self, address: &str) {
+        if !std::mem::replace(&mut self.has_sought_lane, true) {
+            let address = if address.is_empty() { self.peer.to_string() } else { address.into() };
+            let peer = self.peer;
+            self.tasks.spawn(async move { Outcome::Lane(open_lane(&address, peer).await) });
+        }
+    }
+
+    /// Waits until a socket is ready as asked, or a task has finished. Cancelling it loses nothing.
+    pub(crate) async fn wait(&mut self, read: bool, write: bool) -> Option<News> {
+        let Self { stream, lane, tasks, .. } = self;
+        let ready = async |interest| match &stream {
+            Some(stream) => drop(stream.ready(interest).await),
+            None => pending().await,
+        };
+        let datagrams = async {
+            match &lane {
+                Some((socket, _)) => drop(socket.readable().await),
+                None => pending().await,
+            }
+        };
+        let outcome = tokio::select! {
+            () = ready(Interest::READABLE), if read => None,
+            () = ready(Interest::WRITABLE), if write => None,
+            () = datagrams, if read => None,
+            Some(finished) = tasks.join_next() => finished.ok(),
+            else => pending().await,
+        };
+        self.take(outcome?)
+    }
+
+    fn take(&mut self, outcome: Outcome) -> Option<News> {
+        let hopeless = |detail| Some(News::Hopeless(Closed::new(Reason::CONNECTION_LOST, detail)));
+        match outcome {
+            Outcome::Dialled(Ok(stream)) => {
+                self.peer = stream.peer_addr().ok()?;
+                self.stream = Some(stream);
+                self.refused_since = None;
+                self.tasks = JoinSet::new();
+                Some(News::Connected)
+            }
+            // Nothing listens, so the gateway has stopped. Only a proxy that restarts would be back.
+            Outcome::Dialled(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => {
+                let since = *self.refused_since.get_or_insert_with(Instant::now);
+                let may_wait = self.others.is_empty() && since.elapsed() < BURST_TIME;
+                if may_wait { None } else { hopeless(error.to_string()) }
+            }
+            Outcome::Dialled(Err(_)) => {
+                self.refused_since = None;
+                None
+            }
+            Outcome::OnlyOthersAnswer => hopeless(format!("{} cannot be reached", self.name)),
+            // The session does without a lane that cannot be set up.
+            Outcome::Lane(lane) => {
+                self.lane = Some(lane.ok()?);
+                Some(News::LaneReady)
+            }
+        }
+    }
+}
+
+/// A new network may lack the old one's address family. Only then is the name looked up again.
+async fn dial_home(address: &str, name: Option<&str>) -> io::Result<TcpStream> {
+    match (fangate_dial::connect(address, DIAL_TIMEOUT).await, name) {
+        (Err(error), Some(name)) if error.kind() == ErrorKind::NetworkUnreachable => {
+            fangate_dial::connect(name, DIAL_TIMEOUT).await
+        }
+        (dialled, _) => dialled,
+    }
+}
+
+/// It prefers the address family that is known to work, which is that of `peer`.
+async fn open_lane(address: &str, peer: SocketAddr) -> io::Result<(UdpSocket, SocketAddr)> {
+    let found = lookup_host(address).await?.min_by_key(|it| it.is_ipv4() != peer.is_ipv4());
+    let target = found.ok_or(ErrorKind::NotFound)?;
+    let any: SocketAddr =
+        if target.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
+    let socket = UdpSocket::bind(any).await?;
+    // Until tokio has seen that, it would not try the first send.
+    socket.writable().await?;
+    Ok((socket, target))
+}
