@@ -16,7 +16,9 @@ impl Worker {
         let session = &mut *guard;
         let room = session.room(can_send);
         let state = session.streams.as_deref_mut().expect("the caller has checked");
-        state.note_flush(now);
+        if queued > 0 {
+            state.note_flush(now);
+        }
         if session.backlog.is_none() && queued <= room {
             self.outbox.gather_queue(id, state.streams.tail());
         } else if self.outbox.move_to_backlog(id, &mut session.backlog, &self.limits, &mut self.counters) {

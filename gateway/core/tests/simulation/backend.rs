@@ -24,6 +24,7 @@ pub struct Backend {
     /// By handle: whether it has been accepted.
     pub offers: BTreeMap<u64, bool>,
     pub transferring: BTreeSet<u64>,
+    away: BTreeSet<u64>,
     /// Commands go to dead handles too.
     every_handle: Vec<u64>,
     members: [BTreeSet<u64>; CHANNELS],
@@ -42,6 +43,7 @@ impl Backend {
             attached,
             offers,
             transferring,
+            away: BTreeSet::new(),
             every_handle,
             members,
             frames,
@@ -70,6 +72,11 @@ impl Backend {
                 ToBackend::Message { handle, payload, .. } => {
                     self.hear(handle, numbers(payload), model)
                 }
+                ToBackend::Away { handle } => {
+                    assert!(self.attached.contains_key(&handle), "away without an attach");
+                    assert!(self.away.insert(handle), "away twice");
+                }
+                ToBackend::Back { handle, .. } => assert!(self.away.remove(&handle), "never away"),
                 ToBackend::Detached { handle, reason } => {
                     assert!(self.attached.remove(&handle).is_some(), "a detach without an attach");
                     assert!(self.transferring.remove(&handle) || reason != Reason::TRANSFERRED);

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use fangate_gateway_core::Moment;
 use fangate_wire::Reason;
 use fangate_wire::client::{FromClient, ToClient};
 
 use crate::model::{GREETING, Model, OWED, numbers, payload};
 use crate::network::Peer;
+use crate::session::Session;
 
 #[derive(Default)]
 pub struct Route {
@@ -21,6 +23,8 @@ pub struct Client {
     pub number: usize,
     pub user: usize,
     pub peer: Peer,
+    /// Present if it offers streams, unless the gateway has declined.
+    pub session: Option<Session>,
     pub routes: [Route; 2],
     pub is_welcome: bool,
     pub closed: Option<Reason>,
@@ -28,9 +32,34 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(number: usize, user: usize, peer: Peer) -> Self {
-        let (routes, last_whisper_by_link) = Default::default();
-        Self { number, user, peer, routes, is_welcome: false, closed: None, last_whisper_by_link }
+    pub fn new(number: usize, user: usize, peer: Peer, session: Option<Session>) -> Self {
+        Self {
+            number,
+            user,
+            peer,
+            session,
+            routes: Default::default(),
+            is_welcome: false,
+            closed: None,
+            last_whisper_by_link: BTreeMap::new(),
+        }
+    }
+
+    pub fn can_resume(&self) -> bool {
+        self.closed.is_none() && self.session.as_ref().is_some_and(|it| !it.ticket.is_empty())
+    }
+
+    /// Whether its connection has had the whole answer to its `Hello`.
+    pub fn is_connected(&self) -> bool {
+        self.is_welcome && self.session.as_ref().is_none_or(|session| session.is_connected)
+    }
+
+    pub fn show_life(&mut self, now: Moment) {
+        let Some(session) = &mut self.session else { return self.say(FromClient::Heartbeat) };
+        session.streams.probe(now);
+        if let Some(lane) = session.streams.lane_mut() {
+            lane.probe();
+        }
     }
 
     pub fn say(&mut self, frame: FromClient<'_>) {
@@ -42,29 +71,60 @@ impl Client {
     pub fn send(&mut self, route: usize, padding: usize) {
         let payload = payload([self.number, route, self.routes[route].sent], padding);
         self.routes[route].sent += 1;
-        self.say(FromClient::Message { route: route as u8, kind: 0, payload: &payload });
+        let message = FromClient::Message { route: route as u8, kind: 0, payload: &payload };
+        match &mut self.session {
+            Some(session) => message.encode(session.streams.tail()),
+            None => self.say(message),
+        }
     }
 
-    pub fn read(&mut self, most: usize, model: &mut Model) {
+    pub fn read(&mut self, now: Moment, most: usize, model: &mut Model) {
         for frame in self.peer.read(most) {
             assert_eq!(self.closed, None, "a frame came after the close");
-            match ToClient::decode(&frame).unwrap() {
-                ToClient::Welcome { routes, .. } => {
-                    assert!(!std::mem::replace(&mut self.is_welcome, true));
-                    for (route, welcomed) in self.routes.iter_mut().zip(routes) {
-                        route.is_up = welcomed.up;
-                        route.was_ever_down = !welcomed.up;
-                    }
+            let frames = match &mut self.session {
+                Some(session) => session.take_frame(now, frame, &self.peer),
+                None => vec![frame],
+            };
+            for frame in frames {
+                self.act_on(&frame, model);
+            }
+        }
+        if let Some(session) = self.session.as_mut().filter(|session| session.is_connected) {
+            session.streams.end_input(now, false);
+        }
+    }
+
+    pub fn read_datagram(&mut self, now: Moment, datagram: &mut [u8], model: &mut Model) {
+        let Some(session) = self.session.as_mut().filter(|_| self.closed.is_none()) else { return };
+        for frame in session.take_datagram(now, datagram) {
+            self.act_on(&frame, model);
+        }
+    }
+
+    fn act_on(&mut self, frame: &[u8], model: &mut Model) {
+        let is_resuming = self.is_welcome && !self.is_connected();
+        match ToClient::decode(frame).unwrap() {
+            ToClient::Welcome { .. } if is_resuming => {}
+            ToClient::Welcome { terms, routes, .. } => {
+                assert!(!std::mem::replace(&mut self.is_welcome, true));
+                self.session.take_if(|session| session.capabilities & terms.capabilities == 0);
+                for (route, welcomed) in self.routes.iter_mut().zip(routes) {
+                    route.is_up = welcomed.up;
+                    route.was_ever_down = !welcomed.up;
                 }
-                ToClient::Close(close) => {
-                    assert!(
-                        ![Reason::PROTOCOL_ERROR, Reason::BAD_RECORD].contains(&close.reason),
-                        "{close:?}"
-                    );
+            }
+            ToClient::Close(close) => {
+                let faults = [Reason::PROTOCOL_ERROR, Reason::BAD_RECORD, Reason::BAD_POSITION];
+                assert!(!faults.contains(&close.reason), "{close:?}");
+                if close.reason == Reason::SESSION_UNKNOWN {
+                    assert_eq!(close.detail, "the session has ended", "an honest resume failed");
+                }
+                let passing = [Reason::RESTARTING, Reason::HANDSHAKE_TIMEOUT, Reason::GATEWAY_FULL];
+                if !(is_resuming && passing.contains(&close.reason)) {
                     self.closed = Some(close.reason);
                 }
-                other => self.take(other, model),
             }
+            other => self.take(other, model),
         }
     }
 
@@ -120,9 +180,12 @@ impl Client {
         }
     }
 
-    /// Whether both routes are up, with a backend that has greeted it.
+    /// Whether both routes are up, with a backend that has greeted it, and all that it said has arrived.
     pub fn is_settled(&self) -> bool {
-        self.routes.iter().all(|route| route.attachment.is_some())
+        let unacknowledged = self.session.as_ref().map(|it| it.streams.unacknowledged_bytes());
+        self.is_connected()
+            && unacknowledged.unwrap_or(0) == 0
+            && self.routes.iter().all(|route| route.attachment.is_some())
     }
 
     /// Without a lost backend or a stall, every message must have arrived.

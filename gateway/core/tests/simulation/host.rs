@@ -10,6 +10,7 @@ use std::sync::Arc;
 use fangate_gateway_core::{
     Action, ClientAdmission, ConnectionId, Counter, Entrance, Handover, Hub, Identity, Job,
     Keyring, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, Post, RoutePlan, Worker,
+    LanePath, WorkerSecret,
 };
 use fangate_wire::handshake::{MESSAGE_BYTES, REPLY_BYTES};
 use fastrand::Rng;
@@ -206,13 +207,16 @@ pub struct Host {
     keyring: Keyring,
     has_tiny_slices: bool,
     retired: Vec<upgrade::Retired>,
+    /// Those that wait in the workers' sockets, and those that the workers have sent.
+    pub datagrams_in: Vec<(LanePath, Vec<u8>)>,
+    pub datagrams_out: Vec<(LanePath, Vec<u8>)>,
 }
 
 impl Host {
-    pub fn new(limits: Limits, keyring: Keyring, has_tiny_slices: bool) -> Self {
+    pub fn new(limits: Limits, keyring: Keyring, has_tiny_slices: bool, rng: &mut Rng) -> Self {
         let limits = Arc::new(limits);
         let worker = |index| {
-            let mut worker = Worker::new(index, limits.clone());
+            let mut worker = Worker::new(index, limits.clone(), WorkerSecret([rng.u8(..); 32]));
             if has_tiny_slices {
                 worker.use_tiny_slices();
             }
@@ -229,6 +233,8 @@ impl Host {
             keyring,
             has_tiny_slices,
             retired: Vec::new(),
+            datagrams_in: Vec::new(),
+            datagrams_out: Vec::new(),
         }
     }
 
@@ -281,8 +287,16 @@ impl Host {
                 mail.into_iter().map(Post::Lobby).collect()
             }
             _ => {
-                let worker = &mut self.workers[thread - 3];
+                let index = thread - 3;
+                let count = self.workers.len();
+                let worker = &mut self.workers[index];
+                let steer = |bytes: &[u8]| usize::from(*bytes.first().unwrap_or(&0)) % count;
+                for (path, mut bytes) in self.datagrams_in.extract_if(.., |it| steer(&it.1) == index) {
+                    worker.node.handle_datagram(now, path, &mut bytes);
+                    worker.deadline = Moment::START;
+                }
                 let posts = worker.turn(now, rng, Worker::admit);
+                self.datagrams_out.extend(take_datagrams(&mut worker.node));
                 worker.check_if_changed(Worker::check_invariants);
                 posts
             }
@@ -334,6 +348,15 @@ impl Host {
             self.workers.iter_mut().map(|worker| worker.node.counters()[counter]).sum();
         workers + self.lobby.node.counters()[counter] + self.hub.node.counters()[counter]
     }
+}
+
+fn take_datagrams(worker: &mut Worker) -> Vec<(LanePath, Vec<u8>)> {
+    let mut taken = Vec::new();
+    worker.send_datagrams(|datagrams| {
+        taken.extend(datagrams.iter().map(|(path, bytes)| (path, bytes.to_vec())));
+        0
+    });
+    taken
 }
 
 /// A token here is the user, the client's number and its map.

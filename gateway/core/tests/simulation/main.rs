@@ -1,15 +1,17 @@
-//! The real lobby, hub and workers on virtual time, with short writes, stalls, disconnects and
-//! restarts, checked against a simple model.
+//! The real lobby, hub and workers on virtual time, with short writes, stalls, cuts, resumes,
+//! restarts and a bad network for datagrams, checked against a simple model.
 //!
 //! `FANGATE_SEEDS=10000` runs that many seeds, `FANGATE_SEEDS=5000..6000` runs those, and
 //! `FANGATE_SEED=7` runs that one.
 
 mod backend;
 mod client;
+mod datagrams;
 mod host;
 mod model;
 mod network;
 mod scale;
+mod session;
 mod world;
 
 use std::collections::BTreeMap;
@@ -70,6 +72,12 @@ fn nothing_reliable_is_lost_doubled_reordered_or_misdelivered() {
         FailedTransfers,
         Unrecorded,
         ReplacedElsewhere,
+        Resumes,
+        RefusedResumes,
+        DatagramsIgnored,
+        LaneRepairs,
+        LaneFailures,
+        LaneMoves,
     ];
     assert!(seeds.count() < QUICK_SEEDS as usize || paths.iter().all(|path| totals[path] > 0));
 }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use fangate_gateway_core::AwsLc;
 use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, Reply, Session};
 use fangate_wire::record::CipherState;
+use fangate_wire::session::LaneKeys;
 use fangate_wire::{Inbound, MAX_FRAME_BYTES, capability};
 
 /// One direction of a connection.
@@ -66,6 +67,7 @@ impl Aes {
 /// What clients and backends have in common.
 pub struct Peer {
     pub socket: Socket,
+    pub lane_keys: LaneKeys,
     cipher: CipherState,
     inbound: Inbound<AwsLc>,
     reply: Vec<u8>,
@@ -77,6 +79,7 @@ impl Peer {
     pub fn dial(preamble: Preamble, hello: Vec<u8>, aes: Aes, rng: &mut fastrand::Rng) -> Self {
         let message = std::array::from_fn(|_| rng.u8(..));
         let Session { send, receive } = session(&message, false);
+        let lane_keys = LaneKeys { send: send.lane_key(), receive: receive.lane_key() };
         let mut wires = Wires { outward_capacity: 1 << rng.u32(7..15), ..Wires::default() };
         wires
             .inward
@@ -86,7 +89,7 @@ impl Peer {
         if aes.peer.is_some() {
             inbound.expect_aes();
         }
-        Self { socket: Rc::new(wires.into()), cipher: send, inbound, reply: Vec::new(), hello, aes }
+        Self { socket: Rc::new(wires.into()), lane_keys, cipher: send, inbound, reply: Vec::new(), hello, aes }
     }
 
     pub fn write(&mut self, frames: &[u8]) {
@@ -109,7 +112,7 @@ impl Peer {
         let mut frames = Vec::new();
         while let Some(frame) = self.inbound.next_frame().unwrap().map(<[u8]>::to_vec) {
             if let [WELCOME, capabilities, ..] = frame[..] {
-                self.take_welcome(capabilities.into());
+                self.take_welcome(u64::from(capabilities) & capability::AES);
             }
             self.check_the_gateways_marks();
             frames.push(frame);

@@ -1,5 +1,7 @@
 //! One run: chaos, then calm in which everything owed must arrive, then a drain that leaves nothing.
 
+mod paths;
+
 use std::num::NonZeroU32;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -8,14 +10,16 @@ use fangate_gateway_core::{Counter, Entrance, Keyring, Limits, LobbyMail, Moment
 use fangate_wire::client::FromClient;
 use fangate_wire::handshake::{Preamble, ResponderKey};
 use fangate_wire::link::FromBackend;
-use fangate_wire::{Close, LinkKey, Reason, SecretKey};
+use fangate_wire::{Close, LinkKey, Reason, SecretKey, capability};
 use fastrand::Rng;
 
 use crate::backend::{Backend, Encoded, NAMES, USERS};
 use crate::client::Client;
+use crate::datagrams::Datagrams;
 use crate::host::Host;
 use crate::model::Model;
 use crate::network::{Aes, Peer};
+use crate::session::Session;
 
 const CHAOS_STEPS: usize = 5000;
 const MAX_CALM_ROUNDS: usize = 200_000;
@@ -54,6 +58,13 @@ pub fn limits(rng: &mut Rng, aes_records_per_key: Option<NonZeroU32>) -> Limits 
         max_channels_per_client: rng.usize(7..20),
         max_name_bytes: 32,
         reattach_rate: rng.usize(50..2000),
+        resume_window: millis([0, 300, 3000, 30_000][rng.usize(..4)]),
+        max_session_age: Duration::from_secs(86_400),
+        resume_advertise: None,
+        websocket_resume_advertise: None,
+        lane: rng.u8(..4) > 0,
+        lane_advertise: None,
+        unacknowledged_bytes: 1 << rng.u32(10..19),
         client_backlog_bytes: 1 << rng.u32(11..20),
         route_backlog_bytes: 1 << rng.u32(7..12),
         inbox_bytes: 1 << rng.u32(10..20),
@@ -83,6 +94,7 @@ struct World {
     now: Moment,
     step: usize,
     host: Host,
+    datagrams: Datagrams,
     model: Model,
     clients: Vec<Actor<Client>>,
     backends: Vec<Actor<Backend>>,
@@ -125,7 +137,8 @@ impl World {
     fn with_backends(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let gateway_aes = NonZeroU32::new([0, 1, 2, 5, 40, 0, 1 << 16][seed as usize % 7]);
-        let host = Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1);
+        let host = Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1, &mut rng);
+        let datagrams = Datagrams::new(&mut rng);
         let backends_fail = rng.bool();
         let (now, step, model, clients, backends, dialled) = Default::default();
         let mut world = Self {
@@ -133,6 +146,7 @@ impl World {
             now,
             step,
             host,
+            datagrams,
             model,
             clients,
             backends,
@@ -166,6 +180,7 @@ impl World {
             999 => self.dial_missing_backends(),
             _ => {}
         }
+        self.carry_datagrams();
         self.bury_the_closed();
     }
 
@@ -176,25 +191,42 @@ impl World {
     }
 
     fn dial_a_client(&mut self) {
+        let number = self.dialled + 1;
+        let user = self.rng.usize(..USERS);
+        let token = format!("{user} {number} {}", NAMES[self.rng.usize(1..3)]);
+        let offers = [0, capability::RESUME, capability::LANE, capability::STREAMS, capability::STREAMS];
+        let offer = offers[self.rng.usize(..offers.len())];
+        let mut session = (offer != 0).then(|| Session::new(offer, &mut self.rng));
+        let peer = self.connect(number, &token, session.as_mut());
+        self.clients.push(Actor(Client::new(number, user, peer, session), 0));
+    }
+
+    /// Opens a connection for a client's login or its resume.
+    fn connect(&mut self, client: usize, token: &str, session: Option<&mut Session>) -> Peer {
         self.dialled += 1;
         let aes = self.aes_of_the_latest_peer();
-        let (user, mut hello) = (self.rng.usize(..USERS), Vec::new());
-        let token = format!("{user} {} {}", self.dialled, NAMES[self.rng.usize(1..3)]);
-        FromClient::Hello { capabilities: aes.offer(), token: &token }.encode(&mut hello);
+        let mut hello = Vec::new();
+        match session {
+            Some(session) => {
+                session.is_connected = false;
+                let capabilities = aes.offer() | session.capabilities;
+                FromClient::SessionHello { capabilities, token, request: session.request() }
+            }
+            None => FromClient::Hello { capabilities: aes.offer(), token },
+        }
+        .encode(&mut hello);
         let peer = Peer::dial(KEYS.1[0], hello, aes, &mut self.rng);
-        self.host.accept(
-            self.now,
-            Entrance::Client(([192, 0, 2, self.rng.u8(..3)], 1).into()),
-            peer.socket.clone(),
-        );
-        self.clients.push(Actor(Client::new(self.dialled, user, peer), 0));
+        self.datagrams.expect_key(client, peer.lane_keys.receive);
+        let entrance = Entrance::Client(([192, 0, 2, self.rng.u8(..3)], 1).into());
+        self.host.accept(self.now, entrance, peer.socket.clone());
+        peer
     }
 
     fn dial_a_backend(&mut self, name: usize, takeover: bool) {
         self.dialled += 1;
         let aes = self.aes_of_the_latest_peer();
-        let hello =
-            FromBackend::Hello { capabilities: aes.offer(), takeover, name: NAMES[name] }.encoded();
+        let capabilities = aes.offer() | if self.rng.bool() { capability::AWAY } else { 0 };
+        let hello = FromBackend::Hello { capabilities, takeover, name: NAMES[name] }.encoded();
         let peer = Peer::dial(KEYS.1[1], hello, aes, &mut self.rng);
         self.host.accept(self.now, Entrance::Link, peer.socket.clone());
         self.backends.push(Actor(Backend::new(self.dialled, name, peer), 0));
@@ -218,17 +250,21 @@ impl World {
         let (index, rng) = (self.rng.usize(..self.clients.len()), &mut self.rng);
         let Actor(client, frozen_until) = &mut self.clients[index];
         match rng.u16(..1000) {
-            _ if self.step < *frozen_until => {}
-            0..3 => self.clients.swap_remove(index).0.peer.hang_up(rng.usize(..100)),
-            3..5 if client.is_welcome => {
+            _ if self.step < *frozen_until => return,
+            0..3 => return self.clients.swap_remove(index).0.peer.hang_up(rng.usize(..100)),
+            3..5 if client.is_connected() => {
                 client.say(FromClient::Close(Close::new(Reason::NORMAL, "")))
             }
             5..10 => *frozen_until = self.step + rng.usize(..4000),
             10..300 if client.is_welcome => {
                 (0..rng.usize(1..6)).for_each(|_| client.send(rng.usize(..2), rng.usize(..200)))
             }
-            _ => client.read(1 << rng.u32(3..17), &mut self.model),
+            300..320 if client.is_connected() => client.show_life(self.now),
+            320..345 if client.can_resume() => self.cut(index),
+            345..360 => self.disturb_lane(index),
+            _ => client.read(self.now, 1 << rng.u32(3..17), &mut self.model),
         }
+        self.flush_client(index);
     }
 
     fn stir_a_backend(&mut self) {
@@ -261,6 +297,7 @@ impl World {
     }
 
     fn bury_the_closed(&mut self) {
+        self.resume_the_ended();
         for Actor(mut client, _) in
             self.clients.extract_if(.., |Actor(client, _)| client.peer.has_ended())
         {
@@ -289,11 +326,15 @@ impl World {
             self.now += Duration::from_millis(2);
             (0..self.host.threads())
                 .for_each(|thread| self.host.turn(thread, self.now, &mut self.rng));
-            for Actor(client, _) in &mut self.clients {
-                client.read(usize::MAX, &mut self.model);
-                if client.is_welcome && round % 50 == 0 {
-                    client.say(FromClient::Heartbeat);
+            self.carry_datagrams();
+            for index in 0..self.clients.len() {
+                let Actor(client, frozen_until) = &mut self.clients[index];
+                *frozen_until = 0;
+                client.read(self.now, usize::MAX, &mut self.model);
+                if client.is_connected() && round % 50 == 0 {
+                    client.show_life(self.now);
                 }
+                self.flush_client(index);
             }
             for Actor(backend, _) in &mut self.backends {
                 backend.answer_an_offer(&mut self.rng);
@@ -310,6 +351,7 @@ impl World {
     fn is_at_rest(&mut self) -> bool {
         let is_idle = |peer: &Peer| peer.socket.borrow().inward.bytes.is_empty();
         self.has_every_backend()
+            && self.host.count(Counter::Clients) == self.clients.len() as u64
             && !self.host.is_trickling()
             && self
                 .backends
@@ -368,7 +410,13 @@ impl World {
         let midway = self.now + Duration::from_millis(self.rng.u64(..40));
         self.calm_until("time passes", |world| world.now >= midway);
         self.host.deliver(Post::Lobby(LobbyMail::Drain));
-        self.calm_until("the gateway stops", |world| world.host.is_finished());
+        self.calm_until("the gateway stops", |world| {
+            // A stopped gateway would refuse the connection.
+            for session in world.clients.iter_mut().flat_map(|it| &mut it.0.session) {
+                session.ticket.clear();
+            }
+            world.host.is_finished()
+        });
         assert!(self.clients.is_empty() && self.backends.is_empty());
         use Counter::{ClientQueueBytes, Clients, Handshakes, Memberships};
         assert_eq!(

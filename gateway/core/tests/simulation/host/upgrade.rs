@@ -6,7 +6,7 @@ use fangate_gateway_core::snapshot::Snapshot;
 use fangate_gateway_core::{ConnectionId, Hub, Moment, Node, Post, Worker};
 use fastrand::Rng;
 
-use super::{Goal, Host, Letter, Thread};
+use super::{Goal, Host, Letter, Thread, take_datagrams};
 
 /// A thread of an old process. It closes what did not move, and says whether it is still at it.
 pub(super) type Retired = Box<dyn FnMut(Moment, &mut Rng) -> bool>;
@@ -33,9 +33,17 @@ impl<N: Node + 'static, A: 'static> Thread<N, A> {
         sending.map_or(Vec::new(), |(bytes, done)| bytes[*done..].to_vec())
     }
 
-    fn hand_to(mut self, new: &mut Self, snapshot: &Snapshot, retire: impl Fn(&mut N)) -> Retired {
-        for &id in &snapshot.connections {
-            new.open(id, self.sockets.remove(&id).unwrap().socket);
+    /// `ids` are the new node's names for the snapshot's connections. `check` follows each later turn.
+    fn hand_to(
+        mut self,
+        new: &mut Self,
+        (snapshot, ids): (&Snapshot, &[ConnectionId]),
+        retire: impl Fn(&mut N),
+        check: fn(&mut N),
+    ) -> Retired {
+        assert_eq!(snapshot.connections.len(), ids.len());
+        for (&id, &new_id) in snapshot.connections.iter().zip(ids) {
+            new.open(new_id, self.sockets.remove(&id).unwrap().socket);
         }
         retire(&mut self.node);
         for (_, attached) in self.sockets.extract_if(.., |_, it| it.goal == Goal::Release) {
@@ -45,6 +53,7 @@ impl<N: Node + 'static, A: 'static> Thread<N, A> {
         self.deadline = Moment::START;
         Box::new(move |now, rng| {
             self.turn(now, rng, |_, _, _| unreachable!());
+            check(&mut self.node);
             !self.sockets.is_empty()
         })
     }
@@ -67,21 +76,27 @@ impl Host {
 
         let mut old = std::mem::replace(
             self,
-            Self::new(self.limits.clone(), self.keyring.clone(), self.has_tiny_slices),
+            Self::new(self.limits.clone(), self.keyring.clone(), self.has_tiny_slices, rng),
         );
+        self.datagrams_in.append(&mut old.datagrams_in);
+        self.datagrams_out.append(&mut old.datagrams_out);
         let mut residents = Vec::new();
         for ((old, new), snapshot) in old.workers.into_iter().zip(&mut self.workers).zip(workers) {
-            residents.extend(new.node.restore(now, &snapshot.bytes).unwrap().1);
+            let (ids, found) = new.node.restore(now, &snapshot.bytes).unwrap();
+            residents.extend(found);
             new.node.check_invariants();
-            self.retired.push(old.hand_to(new, &snapshot, |worker| {
+            let retire = |worker: &mut Worker| {
                 worker.retire(now);
                 worker.check_invariants();
+            };
+            self.retired.push(old.hand_to(new, (&snapshot, &ids), retire, |worker| {
+                assert_eq!(take_datagrams(worker), [], "both processes seal under one key");
             }));
         }
         self.hub.node.restore(now, &hub.bytes).unwrap();
-        self.retired.push(old.hub.hand_to(&mut self.hub, &hub, Hub::retire));
+        self.retired.push(old.hub.hand_to(&mut self.hub, (&hub, &hub.connections), Hub::retire, |_| {}));
         self.lobby.node.restore(&lobby.bytes, residents).unwrap();
-        self.retired.push(old.lobby.hand_to(&mut self.lobby, &lobby, |lobby| lobby.retire(now)));
+        self.retired.push(old.lobby.hand_to(&mut self.lobby, (&lobby, &[]), |lobby| lobby.retire(now), |_| {}));
         self.retired.append(&mut old.retired);
         self.lobby.node.check_invariants();
         self.hub.node.check_invariants();
@@ -99,6 +114,7 @@ impl Host {
                 worker.check_if_changed(Worker::check_invariants);
             }
             worker.node.post_gathered(*now);
+            self.datagrams_out.extend(take_datagrams(&mut worker.node));
             posts.extend(worker.read_all(*now, Worker::admit));
             posts.into_iter().for_each(|post| self.deliver(post));
         }
