@@ -10,8 +10,13 @@ import unittest
 from pathlib import Path
 from unittest.mock import patch
 
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
 from peers import Attached, Backend, Client, Detached, Message, mint
 from records import aes_key
+from session import ResumingClient
 from wire import CLIENT_MODE, HEARTBEAT, LINK_MODE, ClosedError, frame, opening, split
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -48,6 +53,16 @@ class Vectors(unittest.TestCase):
             plain = b"" if record.startswith("mark") else frame(HEARTBEAT)
             self.assertEqual(up.seal(plain), self.vector[f"up_{record}"])
             self.assertEqual(down.open(self.vector[f"down_{record}"][2:]), plain)
+
+    def test_the_datagrams_match_the_document(self):
+        for name, id_bytes in ("up", 4), ("down", 0):
+            info = b"fangate lane chacha20-poly1305" + bytes(8)
+            key = HKDF(SHA256(), 32, None, info).derive(self.vector[f"{name}_split_key"])
+            self.assertEqual(key, self.vector[f"{name}_lane_key"])
+            datagram = self.vector[f"{name}_datagram"][id_bytes:]
+            nonce = bytes(4) + datagram[:4] + bytes(4)
+            plain = ChaCha20Poly1305(key).decrypt(nonce, datagram[4:], None)
+            self.assertEqual(plain, self.vector[f"{name}_parts"])
 
 
 class WithAGateway(unittest.TestCase):
@@ -131,6 +146,22 @@ class Peers(WithAGateway):
         for connection in client._connection, self.backend._connection:
             self.assertEqual(connection.sending.marks >= 5, has_aes)
             self.assertEqual(connection.receiving.marks == 1, has_aes)
+        self.log_out(client, ann)
+
+    def test_a_session_resumes_with_nothing_lost_or_doubled(self):
+        token = mint(self.key("token.key"), "ann", ROUTES)
+        client = ResumingClient(self.address, self.key("gateway.pub"), token)
+        ann = self.backend.receive()
+        for first in range(0, 300, 100):
+            kinds = range(first, first + 100)
+            for kind in kinds:
+                if kind == first + 50:
+                    client.connection.abandon()
+                client.send("chat", kind, bytes(200))
+                self.backend.send(ann.handle, kind, bytes(200))
+            self.assertEqual([client.receive()[0] for _ in kinds], list(kinds))
+            self.assertEqual([self.backend.receive().kind for _ in kinds], list(kinds))
+        self.assertEqual(client.resumes, 3)
         self.log_out(client, ann)
 
     def test_a_kick_carries_the_games_reason(self):

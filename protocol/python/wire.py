@@ -76,6 +76,9 @@ class Fields:
     def text(self) -> str:
         return self.take(self.number()).decode()
 
+    def size(self) -> int:
+        return len(self._data)
+
     def rest(self) -> bytes:
         return self.take(len(self._data) - self._at)
 
@@ -118,6 +121,7 @@ class Connection:
         host, _, port = address.rpartition(":")
         self._socket = socket.create_connection((host.strip("[]"), int(port)), LOGIN_SECONDS)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.capabilities = 0
         self._sealed = b""
         self._stream = b""
         self._heartbeat_seconds = float("inf")
@@ -131,21 +135,24 @@ class Connection:
             raise ClosedError(int.from_bytes(reply, "big"))
         self.sending, self.receiving = split(noise, reply)
 
-    def greet(self, *hello: bytes) -> Fields:
+    def greet(self, *hello: bytes, capabilities: int = 0) -> Fields:
         """Sends `Hello`, and returns what follows the fields that both roles' `Welcome` has."""
-        self.send(HELLO, number(AES), *hello)
+        self.send(HELLO, number(AES | capabilities), *hello)
         self.receiving.has_marks = True
         frame_type, welcome = self.receive()
         if frame_type != WELCOME:
             raise ValueError(f"expected Welcome, got a frame of type {frame_type}")
-        self.sending.has_marks = bool(welcome.number() & AES)
+        self.capabilities = welcome.number()
+        self.sending.has_marks = bool(self.capabilities & AES)
         self._heartbeat_seconds = welcome.number() / 1000
         self._idle_seconds = welcome.number() / 1000
         _max_frame_bytes = welcome.number()
         return welcome
 
     def send(self, frame_type: int, *fields: bytes) -> None:
-        stream = frame(frame_type, *fields)
+        self.write(frame(frame_type, *fields))
+
+    def write(self, stream: bytes) -> None:
         self._socket.settimeout(self._idle_seconds)
         for start in range(0, len(stream), MAX_RECORD_BYTES):
             mark = self.sending.seal(b"") if self.sending.is_mark_due() else b""
@@ -169,6 +176,10 @@ class Connection:
         with self._socket:
             while self._socket.recv(65_536):
                 pass
+
+    def abandon(self) -> None:
+        """Closes without a `Close`, which leaves a session waiting for its resume."""
+        self._socket.close()
 
     def _next_frame(self) -> bytes:
         while True:

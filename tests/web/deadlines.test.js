@@ -79,6 +79,24 @@ test("closing while the token function hangs leaves no timer", async (t) => {
   assert.equal(timers.size, 0);
 });
 
+test("an idle session probes ever more rarely, and notices a missing answer in two seconds", async (t) => {
+  const { events, sockets, run } = begin(t);
+  await run(0);
+  const terms = frame(0x22, 0, 1000, "ticket", 30_000, "", "", "");
+  sockets[0].feed(Buffer.concat([frame(1, 2, 10_000, 30_000, 1024, "ann", 0), terms]));
+  const seconds = [];
+  for (let second = 1; second <= 18; second++) {
+    sockets[0].sent.items.length = 0;
+    await run(1000);
+    if (sockets[0].sent.items.length === 0) continue;
+    seconds.push(second);
+    if (second < 18) sockets[0].feed(frame(0x20, 0, 1000, 0, 0, 0));
+  }
+  assert.deepEqual(seconds, [1, 2, 4, 8, 13, 18]);
+  await run(2100);
+  assert.equal(events.at(-1)[0], "interrupted");
+});
+
 test("a login that trickles still meets its deadline", async (t) => {
   const { events, sockets, run } = begin(t);
   await run(20_000);

@@ -1,6 +1,9 @@
 //! Fuzz targets for every parser here. As plain tests they run on random input for a moment.
 
-use fangate_wire::Inbound;
+use std::time::Duration;
+
+use fangate_wire::session::{Lane, LaneKeys, Streams};
+use fangate_wire::{Inbound, Moment};
 use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::handshake::{PREAMBLE_BYTES, Preamble, Reply};
 use fangate_wire::link::{FromBackend, ToBackend};
@@ -84,6 +87,36 @@ fn records() {
                 read(stream, is_sealed, usize::from(choice >> 1) + 1),
                 read(stream, is_sealed, usize::MAX)
             );
+        }
+    });
+}
+
+/// Each input is a run of datagrams, each behind its length. One whose length is odd is also followed
+/// by time, a message, and all that the streams then send.
+#[test]
+fn datagrams() {
+    bolero::check!().for_each(|mut bytes| {
+        let mut lane = Lane::new(LaneKeys { send: [0; 32], receive: [0; 32] }, 0);
+        lane.use_new_path();
+        let mut streams = Streams::new(4096, 4096);
+        streams.connect(0, 4096, Some(lane)).unwrap();
+        let mut now = Moment::START;
+        while let Some((&length, rest)) = bytes.split_first() {
+            let (parts, rest) = rest.split_at(rest.len().min(usize::from(length >> 1)));
+            bytes = rest;
+            let mut datagram = [parts, &[0; TAG_BYTES]].concat();
+            if streams.handle_datagram::<Transparent>(now, &mut datagram).is_err() {
+                return;
+            }
+            while streams.pop_ready().is_some() {}
+            if length & 1 == 1 {
+                now += Duration::from_millis(length.into());
+                FromClient::Message { route: 0, kind: 0, payload: &[0; 300] }.encode(streams.tail());
+                while streams.poll_datagram::<Transparent>(now, &mut datagram) {}
+                streams.poll_connection(now, &mut Vec::new());
+            }
+            streams.check_invariants();
+            assert!(streams.memory() < 4 * streams.unacknowledged_bytes() + (256 << 10));
         }
     });
 }

@@ -65,6 +65,7 @@ impl Record {
         self.events += 1;
         match event {
             Event::Accepted(listener, socket) => self.accepted.push((listener, socket)),
+            Event::Readable(_) => panic!("nothing is watched"),
             Event::AcceptFailed(error) => self.accept_errors.push(error),
             Event::Received(id, bytes) => {
                 let history = self.live(id);
