@@ -71,6 +71,26 @@ fn the_other_scenarios_have_their_keys() {
 }
 
 #[test]
+fn flaky_paths_lose_nothing() {
+    let report = passed(bench("flaky --clients 40 --duration 4s"));
+    assert!(["lost", "doubled", "detached"].iter().all(|key| report[key] == 0), "{report}");
+    assert!(report["cuts"].as_u64() > Some(0) && report["resume_p99_ms"].is_f64());
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_private_network_each_carrier_is_measured() {
+    let lossy = passed(bench("lossy --clients 5 --duration 300ms"));
+    let packets = passed(bench(&format!("packets {BRIEFLY}")));
+    for carrier in ["tcp", "udp"] {
+        assert!(lossy["p99_over_wire_ms"][carrier].is_f64() && lossy["wire_bytes"][carrier].as_u64() > Some(0));
+    }
+    for system in ["tcp", "udp", "xdp"] {
+        assert!(packets["cpu_us_per_packet"][system].is_f64() && packets["p99_ms"][system].is_f64());
+    }
+}
+
+#[test]
 fn cores_projects_a_speedup_for_each_number_of_workers() {
     let report = passed(bench(&format!("cores {BRIEFLY} --workers 3")));
     assert_eq!(report["projected_speedup"]["1"], 1.0);

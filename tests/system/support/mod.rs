@@ -3,10 +3,12 @@
 mod gateway;
 pub mod map;
 pub mod nats;
+pub mod network;
 pub mod operator;
 mod peer;
 mod process;
 mod relay;
+pub mod roamer;
 pub mod sdk;
 pub mod tap;
 
