@@ -9,6 +9,9 @@ use crate::link::{Attachment, Cause, Channel, FromBackend, Message, ToBackend};
 use crate::record::{Cipher, Portable, RECORDS_PER_KEY};
 use crate::{Close, Terms};
 
+use crate::Moment;
+use crate::session::{Ack, Lane, LaneKeys, SessionRequest, SessionTerms, Streams};
+
 const DOCUMENT: &str = include_str!("../../../../docs/protocol.md");
 
 fn vector(name: &str) -> Vec<u8> {
@@ -162,7 +165,46 @@ fn frames() {
         FromBackend,
         FromBackend::Join { channel: Channel::Private(5), handles: [2][..].into() }
     );
+    let request = SessionRequest { ticket: b"tk", position: 300, window: 1000 };
+    check!("resume_hello", FromClient, FromClient::SessionHello { capabilities: 6, token: "", request });
+    let session = SessionTerms {
+        position: 5,
+        window: 1000,
+        ticket: b"tk",
+        resume_window_ms: 30_000,
+        resume_address: "",
+        lane_id: &[1, 2, 0, 0],
+        lane_address: "",
+    };
+    check!("session", ToClient, ToClient::Session(session));
+    let ack = Ack { position: 300, window: 1000, is_probe: true, stamp: 9, echo: 7 };
+    check!("ack", ToClient, ToClient::Ack(ack));
+    check!("seek", FromClient, FromClient::Seek(300));
     check!("backend_attached", ToBackend, ToBackend::Attached(ann));
+}
+
+#[test]
+fn datagrams() {
+    let [up, down] = ["up", "down"].map(|way| {
+        let split_key = vector(&format!("{way}_split_key")).try_into().unwrap();
+        crate::record::CipherState::new(split_key).lane_key()
+    });
+    let end = |send, receive| {
+        let mut lane = Lane::new(LaneKeys { send, receive }, 0);
+        lane.use_new_path();
+        let mut streams = Streams::new(128 << 10, 0);
+        streams.connect(0, 0, Some(lane)).unwrap();
+        streams
+    };
+    let mut probe = vec![1, 2, 0, 0];
+    end(up, down).poll_datagram::<Portable>(Moment::START, &mut probe);
+    assert_eq!(probe, vector("up_datagram"));
+
+    let mut gateway = end(down, up);
+    gateway.handle_datagram::<Portable>(Moment::START, &mut probe[4..]).unwrap().unwrap();
+    let mut answer = Vec::new();
+    gateway.poll_datagram::<Portable>(Moment::START, &mut answer);
+    assert_eq!(answer, vector("down_datagram"));
 }
 
 #[test]
