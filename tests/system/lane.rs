@@ -27,7 +27,7 @@ fn every_worker_uses_it_unasked_over_both_address_families(io: &str) {
             let before = gateway.metric("lane_sent_datagrams_total");
             talk.go_on_until("it stays in use", || gateway.metric("lane_sent_datagrams_total") > before + 20);
         }
-        let clients = gateway.ctl_json("clients")["clients"].clone();
+        let clients = gateway.ctl_json("clients");
         assert_ne!(clients[0]["worker"], clients[1]["worker"]);
         assert!(clients[0]["round_trip_ms"].is_f64());
         // One that reached the wrong worker would be ignored.

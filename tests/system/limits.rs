@@ -161,7 +161,7 @@ fn one_listener_serves_ipv6_and_ipv4(io: &str) {
 fn running_out_of_descriptors_neither_spins_nor_floods_the_log(io: &str) {
     let mut limited = Command::new("sh");
     limited.args(["-c", r#"ulimit -n 64 && exec "$0" "$@""#]).arg(fangate().get_program());
-    let gateway = Gateway::start_with(limited, io, "", |_| {});
+    let gateway = Gateway::start_with(limited, io, "--lane false", |_| {});
     let mut backend = gateway.backend("oman");
     let (mut bystander, handle) = gateway.player("bystander", &mut backend);
 

@@ -74,8 +74,8 @@ impl Conversation {
 
 /// What `fangate ctl` says carries this user's session.
 pub fn carrier(gateway: &Gateway, user: &str) -> String {
-    let clients = gateway.ctl_json(&format!("clients --user {user}"));
-    clients["clients"][0]["carrier"].as_str().unwrap().into()
+    let clients = gateway.ctl_json(&format!("clients {user}"));
+    clients[0]["carrier"].as_str().unwrap().into()
 }
 
 /// A network namespace, until it is dropped. It needs root.

@@ -233,7 +233,7 @@ impl Driver for Uring {
     }
 
     fn stop_watching(&mut self) {
-        assert!(self.ring.suspended && self.ring.has_only_waker(), "a poll may be in flight");
+        assert!(self.watched.iter().all(|(_, is_armed)| !is_armed), "a poll is in flight");
         self.watched.clear();
     }
 
