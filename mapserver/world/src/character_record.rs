@@ -1,4 +1,5 @@
-//! A character as bytes that outlive its map: the state that it takes through a portal.
+//! A character as bytes that outlive its map: the state that it takes through a portal, and that
+//! the store keeps.
 //!
 //! The bytes are a version, then [`CharacterRecord`] in the [postcard] format. A map cannot tell
 //! which release will read them, so there is one form, which every release since 0.1 reads.
@@ -11,10 +12,11 @@
 //! [postcard]: https://postcard.jamesmunns.com/wire-format
 
 use std::any::Any;
+use std::sync::Arc;
 
 use fangate_map_messages::codec::MAX_FLOAT;
 use fangate_map_messages::{MAX_NAME_BYTES, MAX_STATUSES};
-use glam::Vec2;
+use glam::{Vec2, Vec3};
 use serde::{Deserialize, Serialize};
 
 use crate::content::Content;
@@ -68,8 +70,8 @@ pub(crate) enum RecordError {
     ArrivalPoint,
     #[error("its record has a name of more than {MAX_NAME_BYTES} bytes")]
     LongName,
-    #[error("this map's rules refuse its state")]
-    Rules,
+    #[error("this map's rules refuse its state, which has version {0}")]
+    Rules(u32),
 }
 
 impl CharacterRecord {
@@ -100,8 +102,8 @@ impl CharacterRecord {
     }
 }
 
-/// The second part of the bytes. It is left out if it holds nothing.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The second part of the bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     /// Its creature, if it comes from a map that has classes.
     pub class: Option<String>,
@@ -109,12 +111,76 @@ pub(crate) struct Identity {
     pub name: Option<String>,
 }
 
-impl Identity {
-    pub fn append_to(&self, bytes: &mut Vec<u8>) {
-        if *self != Self::default() {
-            bytes.extend(postcard::to_allocvec(self).expect("a vector has room for any record"));
+/// The third part of the bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Continuity {
+    /// Which of its user's characters it is.
+    pub character: String,
+    /// What [`Rules::version`](crate::Rules::version) returned.
+    pub rules_version: u32,
+    /// Its position and facing, unless it is on its way through a portal.
+    pub spot: Option<([f32; 3], f32)>,
+}
+
+/// A character's bytes, read. As JSON it is what an operator exports and imports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StoredCharacter {
+    #[serde(flatten)]
+    pub(crate) record: CharacterRecord,
+    #[serde(flatten)]
+    pub(crate) identity: Identity,
+    #[serde(flatten)]
+    pub(crate) continuity: Continuity,
+}
+
+impl StoredCharacter {
+    /// Parts at the end that hold nothing are left out.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = self.record.encode();
+        let has_continuity = self.continuity != Continuity::default();
+        if has_continuity || self.identity != Identity::default() {
+            bytes = postcard::to_extend(&self.identity, bytes).expect("a vector has room");
         }
+        if has_continuity {
+            bytes = postcard::to_extend(&self.continuity, bytes).expect("a vector has room");
+        }
+        bytes
     }
+
+    /// Reads a record, or says why it cannot.
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        Self::read(bytes).map_err(|error| error.to_string())
+    }
+
+    /// What [`Rules::save`](crate::Rules::save) returned.
+    pub fn rules_bytes(&self) -> &[u8] {
+        &self.record.rules_bytes
+    }
+
+    /// Makes it this one of its user's characters.
+    pub fn set_character(&mut self, character: &str) {
+        character.clone_into(&mut self.continuity.character);
+    }
+
+    pub(crate) fn read(bytes: &[u8]) -> Result<Self, RecordError> {
+        let (record, rest) = CharacterRecord::take(bytes)?;
+        let (identity, rest) = take_part::<Identity>(rest)?;
+        let (continuity, _) = take_part::<Continuity>(rest)?;
+        let is_within = |(position, facing): ([f32; 3], f32)| {
+            position.iter().chain([&facing]).all(|number| number.abs() <= MAX_FLOAT)
+        };
+        if !continuity.spot.is_none_or(is_within) {
+            return Err(RecordError::ArrivalPoint);
+        }
+        Ok(Self { record, identity, continuity })
+    }
+}
+
+fn take_part<T: Default + serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), RecordError> {
+    if bytes.is_empty() {
+        return Ok((T::default(), bytes));
+    }
+    postcard::take_from_bytes(bytes).map_err(RecordError::Malformed)
 }
 
 /// All that a character starts with, in the terms of this map's content.
@@ -124,8 +190,12 @@ pub(crate) struct Newcomer {
     pub name: Option<String>,
     /// `None` for where new characters start.
     pub position: Option<Vec2>,
+    /// Where it stood on this map, and its facing. It overrides `position`.
+    pub spot: Option<(Vec3, f32)>,
+    /// Which of its user's characters it is.
+    pub character: Arc<str>,
     pub rules_state: RulesState,
-    /// Present exactly when it came through a portal.
+    /// Present exactly when it came through a portal or from the store.
     pub restored: Option<Box<RestoredCharacter>>,
 }
 
@@ -142,14 +212,14 @@ pub(crate) struct RestoredCharacter {
 }
 
 impl Newcomer {
-    /// `load_rules_state` is [`Rules::load`](crate::Rules::load).
+    /// `load_rules_state` takes the version of the rules' bytes, and those.
     pub fn decode(
         bytes: &[u8],
         content: &Content,
-        load_rules_state: impl FnOnce(&[u8]) -> Option<RulesState>,
+        load_rules_state: impl FnOnce(u32, &[u8]) -> Option<RulesState>,
     ) -> Result<Self, RecordError> {
-        let (record, later_parts) = CharacterRecord::take(bytes)?;
-        let identity: Identity = postcard::from_bytes(later_parts).unwrap_or_default();
+        let StoredCharacter { record, identity, continuity } = StoredCharacter::read(bytes)?;
+        let version = continuity.rules_version;
         let class = identity.class.and_then(|class| content.class_named(&class));
         let archetype = class.unwrap_or(content.map.player);
         let player = content.archetype(archetype);
@@ -168,7 +238,9 @@ impl Newcomer {
             archetype,
             name: identity.name,
             position: record.has_arrival_point.then_some(Vec2::new(x, y)),
-            rules_state: load_rules_state(&record.rules_bytes).ok_or(RecordError::Rules)?,
+            spot: continuity.spot.map(|(position, facing)| (position.into(), facing)),
+            character: continuity.character.into(),
+            rules_state: load_rules_state(version, &record.rules_bytes).ok_or(RecordError::Rules(version))?,
             restored: Some(Box::new(restored)),
         })
     }
@@ -186,7 +258,6 @@ fn resolve(countdowns: &[Countdown], index_of: impl Fn(&str) -> Option<u16>) -> 
 #[cfg(test)]
 mod tests {
     use fangate_map_messages::codec::Writer;
-    use glam::Vec3;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -270,6 +341,17 @@ mod tests {
     fn the_bytes_of_version_1_are_fixed_and_later_parts_are_ignored() {
         assert_eq!(example().encode(), BYTES);
         assert_eq!(decode(&[BYTES, b"later"].concat()), Ok(example()));
+    }
+
+    #[test]
+    fn the_later_parts_are_fixed_too() {
+        let identity = Identity { class: Some("mage".into()), name: None };
+        let continuity =
+            Continuity { character: "b".into(), rules_version: 2, spot: Some(([1.0, 2.0, 0.0], 0.0)) };
+        let stored = StoredCharacter { record: example(), identity, continuity };
+        let tail = b"\x01\x04mage\0\x01b\x02\x01\0\0\x80\x3f\0\0\0\x40\0\0\0\0\0\0\0\0";
+        assert_eq!(stored.encode(), [BYTES, tail].concat());
+        assert_eq!(StoredCharacter::read(&[BYTES, tail, b"later"].concat()), Ok(stored));
     }
 
     #[test]

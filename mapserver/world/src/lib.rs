@@ -11,6 +11,7 @@
 
 mod character_record;
 mod characters;
+mod commit;
 mod content;
 mod creature;
 mod geometry;
@@ -26,10 +27,15 @@ mod settings;
 pub mod sim;
 mod space;
 mod stats;
+#[doc(hidden)]
+pub mod storage;
 mod sync;
 mod task;
 mod world;
+#[doc(hidden)]
+pub mod worlds;
 
+pub use commit::{Commit, CommitError, Settled, Share};
 pub use content::{Content, ContentError, GameKeys, Problem, Source};
 pub use creature::npc::Steering;
 pub use fangate_backend as backend;
@@ -41,7 +47,7 @@ pub use rules::actor::{Actor, Blow, Sighting};
 pub use rules::bundled::{BundledGame, Score};
 pub use rules::hooks::{Rules, Victim};
 pub use rules::login::{Admission, Login};
-pub use rules::service::{Service, ServiceContext, Services};
+pub use rules::service::{RecordClosed, RecordOpened, Service, ServiceContext, Services};
 pub use settings::{Broadcast, Culling, Settings, SettingsError, WorkAhead};
 pub use space::paths::PathError;
 pub use stats::Stats;

@@ -84,6 +84,11 @@ impl Mail {
         Self(Box::new(Envelope { sender, recipient, user: None, neighbour: None, class, value }))
     }
 
+    /// News from the engine. Like a timer's, it waits through a transfer and never comes back.
+    pub(crate) fn notice(recipient: Address, value: impl Any + Send) -> Self {
+        Self::new(MailClass::Timer, recipient.clone(), recipient, value)
+    }
+
     /// Takes the value out, or gives the mail back if it holds another type.
     pub fn open<T: Any>(self) -> Result<T, Self> {
         if !self.0.value.is::<T>() {

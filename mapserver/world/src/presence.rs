@@ -10,6 +10,8 @@ pub enum Arrival {
     Takeover,
     /// The character came through a portal, with the state that [`Rules::load`](crate::Rules::load) returned.
     Transfer,
+    /// The character comes from the store, and stands where it stood.
+    Restored,
 }
 
 /// Why a character leaves the map.
@@ -21,6 +23,6 @@ pub enum Departure {
     /// It is now on another map.
     Transfer,
     /// A newer copy may exist, on another map or on a server that has succeeded this one, so do
-    /// not store this one.
+    /// not store this one yourself. The map's own store still gets it unless a newer one does exist.
     Discarded,
 }

@@ -16,6 +16,9 @@ pub(crate) const ANSWERS_PER_CREATURE: u32 = 64;
 pub(crate) const HELD_PER_CREATURE: usize = 2048;
 /// For each service: its mail in a tick, its timers, and its open answers.
 pub(crate) const PER_SERVICE: usize = 65_536;
+pub(crate) const MAX_PROGRESS_BYTES: usize = 64 << 10;
+/// For the name of a record, and that of one of a user's characters.
+pub(crate) const MAX_KEY_BYTES: usize = 200;
 pub(crate) const COUNTER_NAMES: usize = 256;
 
 /// The tick at which a wait that starts at `now` ends, which is no sooner than the next.

@@ -103,6 +103,16 @@ pub struct Settings {
     pub max_creatures: u32,
     /// How long a character stays after its client has gone.
     pub linger: Duration,
+    /// The most instances of one map.
+    pub max_instances: u32,
+    /// How long an instance stays after its last character has left.
+    pub instance_linger: Duration,
+    /// With a store: the time between two writes of one record.
+    pub save_interval: Duration,
+    /// With a store: how long a claim waits for another process to let go.
+    pub claim_timeout: Duration,
+    /// With a store: how long a login waits for the map on which its character is stored.
+    pub absent_map_wait: Duration,
     /// How many seconds of unused movement a player can save up.
     pub move_burst: Duration,
     /// How much faster than its limit a player may seem, as a fraction.
@@ -145,6 +155,11 @@ impl Default for Settings {
             max_players: 20_000,
             max_creatures: 500_000,
             linger: Duration::from_secs(10),
+            max_instances: 10_000,
+            instance_linger: Duration::from_secs(30),
+            save_interval: Duration::from_secs(10),
+            claim_timeout: Duration::from_secs(3),
+            absent_map_wait: Duration::from_secs(5),
             move_burst: Duration::from_secs(3),
             speed_tolerance: 0.05,
             view_range: 80.0,
@@ -173,6 +188,11 @@ impl Settings {
         within("max_players", self.max_players, 1..=500_000)?;
         within("max_creatures", self.max_creatures, 0..=1_500_000)?;
         within("linger", self.linger, between(0, 3600))?;
+        within("max_instances", self.max_instances, 1..=1_000_000)?;
+        within("instance_linger", self.instance_linger, between(0, 86_400))?;
+        within("save_interval", self.save_interval, between(100, 3600))?;
+        within("claim_timeout", self.claim_timeout, between(100, 60))?;
+        within("absent_map_wait", self.absent_map_wait, between(0, 3600))?;
         within("move_burst", self.move_burst, between(200, 60))?;
         within("speed_tolerance", self.speed_tolerance, 0.0..=10.0)?;
         within("view_range", self.view_range, 1.0..=5000.0)?;

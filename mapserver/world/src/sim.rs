@@ -18,14 +18,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fangate_backend::{
-    Attachment, Batch, Bytes, Channel, Event, Handle, LinkId, Message, Origin, Reason,
+    Attachment, Batch, Bytes, Cause, Channel, Event, Handle, LinkId, Message, Origin, Reason,
 };
 use fangate_map_messages::{FIRST_GAME_KIND, GhostId, Motion, ToClient, ToServer, View};
 use fangate_wire::link::FromBackend;
 use fangate_wire::record::Portable;
 use fangate_wire::{Inbound, MAX_FRAME_BYTES};
 
+use crate::content::Content;
+use crate::settings::SettingsError;
+use crate::stats::Stats;
+use crate::storage::ModelStore;
 use crate::world::World;
+use crate::world::builder::WorldBuilder;
+use crate::worlds::Worlds;
 #[doc(hidden)]
 pub use crate::world::inspection::Truth;
 
@@ -169,24 +175,136 @@ impl Gateways {
     }
 }
 
+/// What a stage runs.
+enum Venue {
+    One(Box<World>),
+    Many(Box<Worlds>, Option<ModelStore>),
+}
+
 /// Runs a world for model clients, which panic at the first message that breaks a promise.
 pub struct Stage {
-    world: World,
+    venue: Venue,
     gateways: Gateways,
     links: BTreeSet<LinkId>,
     last_handle: u64,
+    /// The index of the map of each client that is not on the first, and every client's attachment.
+    maps: BTreeMap<Handle, usize>,
+    attachments: BTreeMap<Handle, Attachment>,
 }
 
 impl Stage {
     /// Takes over a world.
     pub fn new(world: World) -> Self {
         isolate(&world);
-        Self { world, gateways: Gateways::default(), links: BTreeSet::new(), last_handle: 0 }
+        Self::at(Venue::One(Box::new(world)))
     }
 
-    /// The world.
+    /// Runs the builder's map and `further` ones as one server does: with instances, and with
+    /// services that all of them share. With a store, characters are kept in memory, and each login,
+    /// portal and commit waits a tick or two for that.
+    pub fn with_maps(first: WorldBuilder, further: Vec<Content>, has_store: bool) -> Result<Self, SettingsError> {
+        let mut worlds = first.build_all(None, further, has_store.then_some(1))?;
+        for map in 0..worlds.names().count() {
+            worlds.handle(map, Event::link_up(LinkId::new(1), "stage"));
+        }
+        Ok(Self::at(Venue::Many(Box::new(worlds), has_store.then(ModelStore::default))))
+    }
+
+    fn at(venue: Venue) -> Self {
+        Self {
+            venue,
+            gateways: Gateways::default(),
+            links: BTreeSet::new(),
+            last_handle: 0,
+            maps: BTreeMap::new(),
+            attachments: BTreeMap::new(),
+        }
+    }
+
+    /// The world, or that of the first map.
+    ///
+    /// # Panics
+    /// If the first of several maps is instanced.
     pub fn world(&mut self) -> &mut World {
-        &mut self.world
+        match &mut self.venue {
+            Venue::One(world) => world,
+            Venue::Many(worlds, _) => {
+                let name = worlds.names().next().expect("there is a map").to_owned();
+                worlds.world_at(&name).expect("the first map is not instanced")
+            }
+        }
+    }
+
+    /// The world at `name` or `name/instance`, while there is one.
+    pub fn world_at(&mut self, address: &str) -> Option<&mut World> {
+        match &mut self.venue {
+            Venue::One(world) => (world.shared.env.content.name() == address).then_some(world),
+            Venue::Many(worlds, _) => worlds.world_at(address),
+        }
+    }
+
+    /// The counters of all its worlds and services together.
+    pub fn stats(&self) -> Stats {
+        match &self.venue {
+            Venue::One(world) => *world.stats(),
+            Venue::Many(worlds, _) => worlds.stats(),
+        }
+    }
+
+    /// Logs a user in at `name` or `name/instance`.
+    ///
+    /// # Panics
+    /// If no map has that name.
+    pub fn login_at(&mut self, user: &str, address: &str) -> Handle {
+        let attachment = self.attachment_at(address, user).expect("a map has that name");
+        self.attach(attachment)
+    }
+
+    /// Does what a gateway does with the transfer that a world has asked for, which takes a tick.
+    /// Gives the client's new handle, or why it stays.
+    ///
+    /// # Panics
+    /// If no transfer was asked for.
+    pub fn follow_transfer(&mut self, handle: Handle) -> Result<Handle, String> {
+        let (address, state) = self.client(handle).transfer.take().expect("a transfer was asked for");
+        let Attachment { user, data, .. } = self.attachments[&handle].clone();
+        let offer = self.attachment_at(&address, &user).ok_or_else(|| format!("{address} is absent"));
+        let accepted = offer.and_then(|mut offer| {
+            offer.cause = Cause::Transfer;
+            offer.data = data;
+            offer.state = state;
+            self.offer(&offer).map(|()| offer)
+        });
+        match accepted {
+            Ok(offer) => {
+                self.detach(handle, Reason::TRANSFERRED, Origin::Gateway);
+                Ok(self.attach(offer))
+            }
+            Err(detail) => {
+                self.tell(handle, Event::transfer_failed(handle, Reason::TRANSFER_REFUSED, &detail));
+                Err(detail)
+            }
+        }
+    }
+
+    fn attachment_at(&mut self, address: &str, user: &str) -> Option<Attachment> {
+        let (name, instance) = address.split_once('/').unwrap_or((address, ""));
+        let map = match &self.venue {
+            Venue::One(world) => (world.shared.env.content.name() == name).then_some(0)?,
+            Venue::Many(worlds, _) => worlds.names().position(|known| known == name)?,
+        };
+        let mut attachment = Attachment::new(self.new_handle(LinkId::new(1)), user);
+        attachment.instance = instance.into();
+        self.maps.insert(attachment.handle, map);
+        Some(attachment)
+    }
+
+    /// Gives an event to the map that has `handle`.
+    fn tell(&mut self, handle: Handle, event: Event) {
+        match &mut self.venue {
+            Venue::One(world) => world.handle(event),
+            Venue::Many(worlds, _) => worlds.handle(self.maps.get(&handle).copied().unwrap_or(0), event),
+        }
     }
 
     /// A handle on `link` that no client has had.
@@ -206,13 +324,14 @@ impl Stage {
     pub fn attach(&mut self, attachment: Attachment) -> Handle {
         let handle = attachment.handle;
         self.gateways.clients.insert(handle, Client::default());
-        self.world.handle(Event::Attached(Box::new(attachment)));
+        self.attachments.insert(handle, attachment.clone());
+        self.tell(handle, Event::Attached(Box::new(attachment)));
         handle
     }
 
     /// Offers a transfer, runs a tick, and returns the world's answer.
     pub fn offer(&mut self, offer: &Attachment) -> Result<(), String> {
-        self.world.handle(Event::TransferOffered(Box::new(offer.clone())));
+        self.tell(offer.handle, Event::TransferOffered(Box::new(offer.clone())));
         self.run(1);
         self.gateways.answers.remove(&offer.handle).expect("the world answers in one tick")
     }
@@ -225,7 +344,8 @@ impl Stage {
     /// Ends a client.
     pub fn detach(&mut self, handle: Handle, reason: Reason, origin: Origin) {
         self.gateways.clients.remove(&handle);
-        self.world.handle(Event::detached(handle, reason, origin));
+        self.attachments.remove(&handle);
+        self.tell(handle, Event::detached(handle, reason, origin));
     }
 
     /// An attached client.
@@ -244,7 +364,7 @@ impl Stage {
 
     /// Sends any bytes.
     pub fn send_raw(&mut self, handle: Handle, kind: u32, payload: &[u8]) {
-        self.world.handle(Event::Message {
+        self.tell(handle, Event::Message {
             handle,
             kind,
             payload: Bytes::copy_from_slice(payload),
@@ -263,11 +383,27 @@ impl Stage {
     /// at a cost in proportion to the creatures and their ghosts.
     pub fn run(&mut self, ticks: u32) {
         for _ in 0..ticks {
-            let batch = self.world.tick();
-            for link in &self.links {
-                for_each_command(batch, *link, |command, _| self.gateways.apply(*link, command));
+            let mut deliver = |batch: &Batch| {
+                for link in &self.links {
+                    for_each_command(batch, *link, |command, _| self.gateways.apply(*link, command));
+                }
+            };
+            match &mut self.venue {
+                Venue::One(world) => {
+                    deliver(world.tick());
+                    world.check_invariants();
+                }
+                Venue::Many(worlds, store) => {
+                    worlds.tick();
+                    for map in 0..worlds.names().count() {
+                        deliver(worlds.commands(map));
+                    }
+                    worlds.check_invariants();
+                    if let Some((round, store)) = worlds.next_round().zip(store.as_mut()) {
+                        worlds.conclude_round(Some(store.run(&round)));
+                    }
+                }
             }
-            self.world.check_invariants();
         }
     }
 }

@@ -23,6 +23,10 @@ macro_rules! counters {
             pub(crate) fn absorb(&mut self, other: &mut Self) {
                 $(self.$name += std::mem::take(&mut other.$name);)*
             }
+
+            pub(crate) fn add(&mut self, other: &Self) {
+                $(self.$name += other.$name;)*
+            }
         }
     };
 }
@@ -69,6 +73,15 @@ counters! {
     instances_opened: "Instances that were made.",
     instances_closed: "Instances that ended after standing empty.",
     instances_refused: "Clients turned away because of `max_instances`.",
+    restores: "Characters that came from the store, and stand where they stood.",
+    redirects: "Logins that were sent on to the map on which their characters are stored.",
+    unusable_records: "Records that could not be read or written. Each is left as it was.",
+    records_written: "Writes that the store took, commits aside.",
+    stale_writes: "Writes that the store refused, since another process had the record.",
+    claims_forced: "Records that were taken from a process which did not let go in time.",
+    store_failures: "Attempts to use the store that failed.",
+    commits: "Commits that happened.",
+    commits_failed: "Commits that did not happen.",
     region_ns: "Nanoseconds that workers spent applying the region log and finding due timers.",
     input_ns: "Nanoseconds that workers spent on clients' messages and all that followed at once.",
     timer_ns: "Nanoseconds that workers spent on timers: targeting times, NPCs and scoping.",

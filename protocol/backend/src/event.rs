@@ -114,6 +114,23 @@ impl Event {
         Self::Detached { handle, reason, origin }
     }
 
+    /// An [`Event::LinkUp`].
+    pub fn link_up(link: LinkId, gateway: impl Into<String>) -> Self {
+        Self::LinkUp { link, gateway: gateway.into() }
+    }
+
+    /// An [`Event::LinkDown`] for a link that was up. It is dialled again unless it was replaced.
+    pub fn link_down(link: LinkId, gateway: impl Into<String>, reason: Reason) -> Self {
+        Self::LinkDown {
+            link: Some(link),
+            gateway: gateway.into(),
+            reason,
+            detail: String::new(),
+            retrying: reason != Reason::REPLACED,
+            not_listening: false,
+        }
+    }
+
     /// An [`Event::Away`].
     pub fn away(handle: Handle) -> Self {
         Self::Away { handle }

@@ -9,6 +9,7 @@ use fangate_map_messages::TICKS_PER_SECOND;
 use hashbrown::HashMap;
 use serde_json::Value;
 
+use super::stored::Claimant;
 use super::{CharacterRegistry, kick};
 use crate::character_record::Newcomer;
 use crate::presence::Arrival;
@@ -20,17 +21,21 @@ const VERDICT_TICKS: u64 = 30 * TICKS_PER_SECOND as u64;
 
 /// Each waiting login holds a place on the map, and brings one verdict.
 pub(super) struct WaitingLogins {
-    by_handle: HashMap<Handle, WaitingLogin>,
+    pub by_handle: HashMap<Handle, WaitingLogin>,
     by_user: HashMap<Arc<str>, Handle>,
     /// In rising order. An entry is void once its login has stopped waiting.
     deadlines: VecDeque<(u64, Handle)>,
+    /// Logins that are to be sent to another map once more, in the order of their ticks.
+    pub redirects: VecDeque<(u64, Handle)>,
     verdict_sender: Sender<Verdict>,
     verdicts: Receiver<Verdict>,
 }
 
-struct WaitingLogin {
-    user: Arc<str>,
-    data: String,
+pub(super) struct WaitingLogin {
+    pub user: Arc<str>,
+    pub data: String,
+    /// Present exactly once it waits for the store, and no longer for the rules.
+    pub claimant: Option<Box<Claimant>>,
 }
 
 impl WaitingLogins {
@@ -40,6 +45,7 @@ impl WaitingLogins {
             by_handle: HashMap::new(),
             by_user: HashMap::new(),
             deadlines: VecDeque::new(),
+            redirects: VecDeque::new(),
             verdict_sender,
             verdicts,
         }
@@ -59,7 +65,17 @@ impl WaitingLogins {
         }
     }
 
-    fn take(&mut self, handle: Handle) -> Option<WaitingLogin> {
+    pub fn insert(&mut self, handle: Handle, login: WaitingLogin) {
+        self.by_user.insert(login.user.clone(), handle);
+        self.by_handle.insert(handle, login);
+    }
+
+    fn take_unanswered(&mut self, handle: Handle) -> Option<WaitingLogin> {
+        self.by_handle.get(&handle).filter(|login| login.claimant.is_none())?;
+        self.take(handle)
+    }
+
+    pub fn take(&mut self, handle: Handle) -> Option<WaitingLogin> {
         let login = self.by_handle.remove(&handle)?;
         self.by_user.remove(&login.user);
         Some(login)
@@ -76,8 +92,7 @@ impl CharacterRegistry {
         let handle = attachment.handle;
         let user = Arc::<str>::from(&*attachment.user);
         let waiting = &mut self.waiting;
-        waiting.by_user.insert(user.clone(), handle);
-        waiting.by_handle.insert(handle, WaitingLogin { user, data: attachment.data.clone() });
+        waiting.insert(handle, WaitingLogin { user, data: attachment.data.clone(), claimant: None });
         let map = self.shared.env.content.name();
         let login = Login::new(attachment, map, waiting.verdict_sender.clone());
         catch_panic(&mut dispatcher.stats, || self.shared.rules.login(login));
@@ -90,13 +105,14 @@ impl CharacterRegistry {
     /// Before each tick.
     #[inline]
     pub fn settle_logins(&mut self, dispatcher: &mut Dispatcher) {
+        self.retry_redirects(dispatcher);
         if self.waiting.deadlines.is_empty() {
             return;
         }
         self.take_verdicts(dispatcher);
         let now = dispatcher.stats.ticks;
         while let Some((_, handle)) = self.waiting.deadlines.pop_front_if(|(at, _)| *at <= now) {
-            if self.waiting.take(handle).is_some() {
+            if self.waiting.take_unanswered(handle).is_some() {
                 refuse(handle, "the game did not answer the login in time", dispatcher);
             }
         }
@@ -104,16 +120,22 @@ impl CharacterRegistry {
 
     pub(super) fn refuse_waiting_logins(&mut self, dispatcher: &mut Dispatcher) {
         for (_, handle) in std::mem::take(&mut self.waiting.deadlines) {
-            if self.waiting.take(handle).is_some() {
+            if self.waiting.take_unanswered(handle).is_some() {
                 refuse(handle, "the map is stopping", dispatcher);
             }
         }
+        // The others wait for the store. Their routes go down, and lead to the next process.
+        self.waiting.by_handle.clear();
+        self.waiting.by_user.clear();
     }
 
     fn take_verdicts(&mut self, dispatcher: &mut Dispatcher) {
         while let Ok((handle, verdict)) = self.waiting.verdicts.try_recv() {
-            let Some(WaitingLogin { user, data }) = self.waiting.take(handle) else { continue };
+            let Some(WaitingLogin { user, data, .. }) = self.waiting.take_unanswered(handle) else { continue };
             match verdict.and_then(|admission| self.newcomer(admission, &data, dispatcher)) {
+                Ok(newcomer) if self.shared.env.has_store => {
+                    self.claim(handle, user, data, (newcomer, Arrival::Login), dispatcher);
+                }
                 Ok(newcomer) => match self.create(&user, newcomer, dispatcher) {
                     Some(id) => self.seat(handle, user, data, id, Arrival::Login, dispatcher),
                     None => kick(handle, "the map is full", dispatcher),
@@ -153,13 +175,15 @@ impl CharacterRegistry {
             archetype,
             name: admission.name.or_else(|| from_token(&content.map.name_key)),
             position: position.map(|position| position.truncate()),
+            spot: None,
+            character: admission.character.into(),
             rules_state,
             restored: None,
         })
     }
 }
 
-fn refuse(handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {
+pub(super) fn refuse(handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {
     dispatcher.stats.logins_refused += 1;
     kick(handle, detail, dispatcher);
 }

@@ -29,6 +29,10 @@ impl CharacterRegistry {
         let found = if let Some(Ok(traveller)) = traveller {
             dispatcher.stats.transfers_in += 1;
             self.dismiss(&user, Departure::Discarded, dispatcher);
+            if self.shared.env.has_store {
+                let fallback = (traveller, Arrival::Transfer);
+                return self.claim(handle, user, attachment.data, fallback, dispatcher);
+            }
             self.create(&user, traveller, dispatcher).map(|id| (id, Arrival::Transfer))
         } else if let Some(character) = self.characters.get(&user) {
             Some((character.id, Arrival::Takeover))
@@ -100,13 +104,15 @@ impl CharacterRegistry {
             None => self.take_next_team(),
         };
         let map = &self.shared.env.content.map;
-        let position = match newcomer.position {
-            Some(point) => map.arrival_point(point),
-            None => map.start_point(&mut self.random),
+        let (position, facing) = match (newcomer.spot, newcomer.position) {
+            // New content may have moved the ground.
+            (Some((position, facing)), _) => (map.land(position), facing),
+            (None, Some(point)) => (map.arrival_point(point), 0.0),
+            (None, None) => (map.start_point(&mut self.random), 0.0),
         };
         let archetype = newcomer.archetype;
         let parent = Parent::User(user.clone(), Box::new(newcomer));
-        let mut birth = Birth::new(archetype, position, 0.0, parent);
+        let mut birth = Birth::new(archetype, position, facing, parent);
         birth.faction = faction;
         dispatcher.create(Box::new(birth))
     }
@@ -119,9 +125,13 @@ impl CharacterRegistry {
         Some(teams[turn])
     }
 
-    fn restore(&self, state: &[u8], dispatcher: &mut Dispatcher) -> Result<Newcomer, RecordError> {
-        let load_rules_state = |bytes: &[u8]| {
-            catch_panic(&mut dispatcher.stats, || self.shared.rules.load(bytes)).flatten()
+    pub(super) fn restore(&self, state: &[u8], dispatcher: &mut Dispatcher) -> Result<Newcomer, RecordError> {
+        let rules = &self.shared.rules;
+        let load_rules_state = |version: u32, bytes: &[u8]| {
+            let load = || {
+                if version == rules.version() { rules.load(bytes) } else { rules.load(&rules.migrate(version, bytes)?) }
+            };
+            catch_panic(&mut dispatcher.stats, load).flatten()
         };
         Newcomer::decode(state, &self.shared.env.content, load_rules_state)
     }

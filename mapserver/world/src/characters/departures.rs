@@ -2,6 +2,7 @@
 
 use fangate_backend::{Handle, Origin, Reason};
 
+use super::stored::Notice;
 use super::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
 use super::{Character, CharacterRegistry, Lingering, kick};
 use crate::content::ticks;
@@ -23,15 +24,24 @@ impl CharacterRegistry {
         if self.is_stopping {
             dispatcher.stats.transfers_failed += 1;
             dispatcher.post(client.id, PlayerTask::TransferFailed);
+            return;
+        }
+        client.transferring = true;
+        if self.shared.env.has_store {
+            self.notices.push(Notice::Leaving { id: client.id, handle, to: to.into(), state: state.into() });
         } else {
-            client.transferring = true;
             dispatcher.commands.transfer(handle, to, state);
         }
     }
 
-    pub(super) fn note_transfer_failed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
-        let Some(client) = self.clients.get_mut(&handle) else { return };
+    pub fn note_transfer_failed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
+        let Some(client) = self.clients.get_mut(&handle) else {
+            return self.note_redirect_failed(handle, dispatcher);
+        };
         client.transferring = false;
+        if self.shared.env.has_store {
+            self.notices.push(Notice::Stayed(client.id));
+        }
         dispatcher.stats.transfers_failed += 1;
         dispatcher.post(client.id, PlayerTask::TransferFailed);
     }
@@ -50,6 +60,10 @@ impl CharacterRegistry {
         self.waiting.forget(handle);
         let Some(client) = self.clients.remove(&handle) else { return };
         dispatcher.post(client.id, PlayerTask::Detach);
+        let has_stayed = client.transferring && origin == Origin::Gateway && reason != Reason::TRANSFERRED;
+        if has_stayed && self.shared.env.has_store {
+            self.notices.push(Notice::Stayed(client.id));
+        }
         let has_successor = self.succession.has_successor();
         let has_just_logged_out = origin == Origin::Gateway
             && reason != Reason::REPLACED
@@ -150,9 +164,11 @@ impl CharacterRegistry {
             !self.succession.is_catching_up(now)
                 && self.succession.departure(character.gateway.as_deref(), now).is_some()
         };
-        self.expected.is_empty()
-            && self.clients.values().all(|client| !client.transferring)
-            && self.characters.values().all(is_known)
+        !self.has_undecided_transfers() && self.characters.values().all(is_known)
+    }
+
+    pub fn has_undecided_transfers(&self) -> bool {
+        !self.expected.is_empty() || self.clients.values().any(|client| client.transferring)
     }
 
     pub fn dismiss_all(&mut self, dispatcher: &mut Dispatcher) {

@@ -1,8 +1,11 @@
 //! Hands a client's messages to its character's worker, and kicks a client that abuses them.
 
+use std::time::Duration;
+
 use fangate_backend::{Bytes, Handle};
 
 use super::{CharacterRegistry, kick};
+use crate::content::ticks;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::task::client_message::ClientMessage;
 use crate::task::kinds::PlayerTask;
@@ -26,6 +29,19 @@ impl CharacterRegistry {
             return;
         }
         dispatcher.post(client.id, PlayerTask::Message(ClientMessage::new(kind, payload)));
+    }
+
+    pub(super) fn note_away(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
+        if let Some(client) = self.clients.get(&handle) {
+            dispatcher.post(client.id, PlayerTask::Away);
+        }
+    }
+
+    pub(super) fn note_back(&mut self, handle: Handle, silence: Duration, dispatcher: &mut Dispatcher) {
+        let Some(client) = self.clients.get_mut(&handle) else { return };
+        let tick = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;
+        client.allowance.forgive_silence(tick, ticks(silence).into());
+        dispatcher.post(client.id, PlayerTask::Back(silence.as_secs_f32()));
     }
 
     pub fn count_malformed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {

@@ -6,6 +6,7 @@ mod arrivals;
 mod departures;
 mod flood;
 mod messages;
+pub(crate) mod stored;
 pub(crate) mod succession;
 
 use std::collections::VecDeque;
@@ -16,6 +17,7 @@ use hashbrown::{HashMap, HashSet};
 
 use self::admission::WaitingLogins;
 use self::flood::MessageAllowance;
+use self::stored::Notice;
 use self::succession::{LinkEnd, Succession};
 use crate::id::CreatureId;
 use crate::scheduling::dispatcher::Dispatcher;
@@ -59,6 +61,8 @@ pub(crate) struct CharacterRegistry {
     waiting: WaitingLogins,
     /// Users whose characters have come (true) or gone. Present exactly in one of several worlds.
     pub presence_changes: Option<Vec<(Arc<str>, bool)>>,
+    /// What the keeper of the store has yet to hear. It stays empty without a store.
+    pub notices: Vec<Notice>,
     /// Characters whose clients have gone, in the order in which their time ends.
     lingering: VecDeque<Lingering>,
     /// Those whose time has ended, and that wait for the links to tell how they leave.
@@ -79,6 +83,7 @@ impl CharacterRegistry {
             expected: HashSet::new(),
             waiting: WaitingLogins::new(),
             presence_changes: None,
+            notices: Vec::new(),
             lingering: VecDeque::new(),
             overdue: Vec::new(),
             succession: Succession::default(),
@@ -97,6 +102,7 @@ impl CharacterRegistry {
         self.characters.len() + self.expected.len() + self.waiting.len()
     }
 
+    /// Whether it has accepted this offer.
     pub fn expects(&self, handle: Handle) -> bool {
         self.expected.contains(&handle)
     }
@@ -105,9 +111,9 @@ impl CharacterRegistry {
         self.characters.get(user).map(|character| character.id)
     }
 
-    /// Each character's user and creature.
-    pub fn roll(&self) -> impl Iterator<Item = (&str, CreatureId)> {
-        self.characters.iter().map(|(user, character)| (&**user, character.id))
+    /// Each character's user and creature, and whether it has a client.
+    pub fn roll(&self) -> impl Iterator<Item = (&str, CreatureId, bool)> {
+        self.characters.iter().map(|(user, it)| (&**user, it.id, self.clients.contains_key(&it.handle)))
     }
 
     fn note_presence(&mut self, user: &Arc<str>, is_here: bool) {
@@ -138,6 +144,8 @@ impl CharacterRegistry {
                 self.expected.remove(&handle);
             }
             Event::TransferFailed { handle, .. } => self.note_transfer_failed(handle, dispatcher),
+            Event::Away { handle, .. } => self.note_away(handle, dispatcher),
+            Event::Back { handle, silence, .. } => self.note_back(handle, silence, dispatcher),
             _ => {}
         }
     }

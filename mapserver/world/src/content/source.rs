@@ -30,6 +30,12 @@ impl Source {
         Self { read_file: Some(Arc::new(read)), ..self }
     }
 
+    /// Whether it has a `[map]` table. One that is no TOML has none.
+    #[doc(hidden)]
+    pub fn has_map(&self) -> bool {
+        toml::de::DeTable::parse(&self.text).is_ok_and(|table| table.get_ref().contains_key("map"))
+    }
+
     pub(super) fn read_file(&self, name: &str) -> Result<Vec<u8>, String> {
         let read =
             self.read_file.as_ref().ok_or("only a source made `with_files` can name a file")?;

@@ -10,7 +10,7 @@ use crate::rules::actor::call_hook;
 use crate::rules::erased::AnyRules;
 use crate::task::client_message::ClientMessage;
 use crate::task::context::Context;
-use crate::task::kinds::{PlayerTask, RuleTask, WorldTask};
+use crate::task::kinds::{Parted, PlayerTask, RuleTask, WorldTask};
 
 #[inline]
 pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, cx: &mut Context) {
@@ -38,6 +38,8 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
             player.turn_back(body, cx);
             call_hook(creature, cx, |state, actor| rules.transfer_failed(state, actor));
         }
+        PlayerTask::Away => body.halt(cx),
+        PlayerTask::Back(seconds) => player.movement.forgive_silence(seconds, body, cx),
         PlayerTask::Message(message) => receive(creature, &message, rules, cx),
         PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
         PlayerTask::ScopeEarly(id) => player.scope_early(id, body, cx),
@@ -107,6 +109,14 @@ pub(super) fn depart(
     cx: &mut Context,
 ) {
     call_hook(creature, cx, |state, actor| rules.leave(state, actor, departure));
+    if let Role::Player(player) = &creature.role
+        && cx.env.has_store
+    {
+        let body = &mut creature.body;
+        let saved = player.save(body, cx.content, cx.tick);
+        let state = (!body.has_panicked()).then(|| body.rules_state.take());
+        cx.out.world_tasks.push(WorldTask::Parted(Box::new(Parted { id: body.id, saved, state })));
+    }
     creature.remove(cx);
 }
 

@@ -115,12 +115,12 @@ fn start_transfer(
     }
     let asked = call_hook(creature, cx, |state, actor| {
         let to = rules.transfer(state, actor, &destination.to)?;
-        Some((to, rules.save(state)))
+        Some((to, (rules.version(), rules.save(state))))
     });
     let Role::Player(player) = &mut creature.role else { return };
     let body = &mut creature.body;
-    let Some((to, rules_bytes)) = asked.flatten() else { return player.turn_back(body, cx) };
+    let Some((to, saved_rules)) = asked.flatten() else { return player.turn_back(body, cx) };
     destination.to = to;
     player.dismount(body, cx);
-    player.enter_portal(destination, rules_bytes, body, cx);
+    player.enter_portal(destination, saved_rules, body, cx);
 }

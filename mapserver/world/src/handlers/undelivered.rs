@@ -61,6 +61,8 @@ fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
         | PlayerTask::Detach
         | PlayerTask::Depart(_)
         | PlayerTask::TransferFailed
+        | PlayerTask::Away
+        | PlayerTask::Back(_)
         | PlayerTask::Message(_) => {}
         // Its own timers, and news that needs no answer.
         PlayerTask::Scope(_)

@@ -1,5 +1,6 @@
 //! Hides the type of the rules, so that nothing else in the world is generic.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -15,7 +16,18 @@ use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
 use crate::stats::Stats;
 
-pub(crate) type AnyRules = Arc<dyn Rules<State = RulesState>>;
+pub(crate) type AnyRules = Arc<dyn ErasedRules>;
+
+pub(crate) trait ErasedRules: Rules<State = RulesState> {
+    /// The studio's own value in a state, which is made if need be.
+    fn inner<'a>(&self, state: &'a mut RulesState) -> &'a mut dyn Any;
+}
+
+impl<R: Rules> ErasedRules for Erased<R> {
+    fn inner<'a>(&self, state: &'a mut RulesState) -> &'a mut dyn Any {
+        typed::<R::State>(state)
+    }
+}
 
 pub(crate) fn erase(rules: impl Rules) -> AnyRules {
     Arc::new(Erased(rules))
@@ -80,5 +92,13 @@ impl<R: Rules> Rules for Erased<R> {
 
     fn load(&self, saved: &[u8]) -> Option<RulesState> {
         Some(Some(Box::new(self.0.load(saved)?)))
+    }
+
+    fn version(&self) -> u32 {
+        self.0.version()
+    }
+
+    fn migrate(&self, version: u32, saved: &[u8]) -> Option<Vec<u8>> {
+        self.0.migrate(version, saved)
     }
 }

@@ -42,7 +42,9 @@ pub trait Rules: Send + Sync + 'static {
     /// Adds the [`Service`](crate::Service)s, once for the process.
     fn services(&self, services: &mut Services) {}
 
-    /// A user who has no character in this world has logged in. It runs between ticks.
+    /// A user who has no character in this world has logged in. It runs between ticks, and before
+    /// the store is asked: a stored character takes nothing from the admission but its
+    /// [name](Admission::character).
     fn login(&self, login: Login) {
         login.admit(Admission::default());
     }
@@ -123,14 +125,25 @@ pub trait Rules: Send + Sync + 'static {
     /// `player` is about to be removed from the map. Its client is already gone.
     fn leave(&self, state: &mut Self::State, player: &mut Actor, departure: Departure) {}
 
-    /// The state for a transfer, in at most 24 KiB.
+    /// The state for a transfer or the store. Above 24 KiB it cannot pass a portal.
     fn save(&self, state: &Self::State) -> Vec<u8> {
         Vec::new()
     }
 
-    /// Reads what another map saved, perhaps more than once. `None` refuses the transfer.
+    /// Reads what was saved, perhaps more than once. `None` refuses the transfer or the login.
     fn load(&self, saved: &[u8]) -> Option<Self::State> {
         Some(Self::State::default())
+    }
+
+    /// The version of what [`save`](Self::save) writes. It is kept beside those bytes.
+    fn version(&self) -> u32 {
+        0
+    }
+
+    /// Turns bytes of another version, older or newer, into those that [`load`](Self::load) reads.
+    /// `None` refuses the transfer or the login, and leaves the record as it is.
+    fn migrate(&self, version: u32, saved: &[u8]) -> Option<Vec<u8>> {
+        None
     }
 }
 

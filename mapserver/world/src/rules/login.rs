@@ -65,9 +65,16 @@ pub struct Admission {
     pub(crate) name: Option<String>,
     pub(crate) position: Option<Vec3>,
     pub(crate) saved: Option<Vec<u8>>,
+    pub(crate) character: String,
 }
 
 impl Admission {
+    /// Which of the user's stored characters to play, in at most 200 bytes. By default it is the one
+    /// whose name is empty.
+    pub fn character(self, character: &str) -> Self {
+        Self { character: character.to_owned(), ..self }
+    }
+
     /// Its class: the map's `player`, or one of its `classes`. Any other refuses the client.
     pub fn creature(self, creature: &str) -> Self {
         Self { creature: Some(creature.to_owned()), ..self }

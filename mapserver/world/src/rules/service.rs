@@ -2,12 +2,15 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
 
+use crate::commit::{Commit, CommitRequest};
+use crate::storage::MAX_RECORD_BYTES;
 use crate::mail::{Address, Answer, Mail, MailClass, Timer};
-use crate::rule_limits::{PER_SERVICE, due_tick};
+use crate::rule_limits::{MAX_KEY_BYTES, PER_SERVICE, due_tick};
 use crate::stats::Stats;
 
 /// Shared state that all maps and instances of a process reach by mail.
@@ -23,6 +26,15 @@ pub trait Service: Send + 'static {
 
     /// Nobody took this mail of the service's own.
     fn returned(&mut self, cx: &mut ServiceContext, mail: Mail) {}
+
+    /// Its state in at most 1 MiB, for the store to keep across a deploy or a restart. A service
+    /// that gives `None` when it is new is never stored.
+    fn save(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// Takes what an earlier process saved, before any mail. That may have been another version.
+    fn load(&mut self, cx: &mut ServiceContext, saved: &[u8]) {}
 }
 
 /// The services of a process, by name. See [`Rules::services`](crate::Rules::services).
@@ -46,6 +58,42 @@ pub(crate) struct ServiceAccount {
     pub last_timer: u64,
     pub open_answers: usize,
     pub posted_in_tick: usize,
+    /// Present exactly until its saved state is loaded: the mail that waits for that.
+    pub held: Option<Vec<Mail>>,
+}
+
+/// The mail that answers [`ServiceContext::open_record`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RecordOpened {
+    /// The record's name.
+    pub name: String,
+}
+
+/// The mail that says that another process has claimed an open record.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RecordClosed {
+    /// The record's name.
+    pub name: String,
+}
+
+/// A record that a service has asked for.
+pub(crate) struct Record {
+    pub opener: &'static str,
+    /// Present exactly once it is open.
+    pub bytes: Option<Vec<u8>>,
+    /// It goes once it is in no commit, and has been written.
+    pub is_closing: bool,
+}
+
+/// The services' records, and the commits that wait for the end of the tick.
+#[derive(Default)]
+pub(crate) struct Vault {
+    pub records: BTreeMap<Arc<str>, Record>,
+    /// The records that were opened or closed since the last tick.
+    pub changed: Vec<Arc<str>>,
+    pub commits: Vec<CommitRequest>,
 }
 
 /// What a [`Service`] can do. It may post 65,536 mails in a tick, and have as many timers and open
@@ -58,6 +106,7 @@ pub struct ServiceContext<'a> {
     pub(crate) counted: &'a mut Vec<(&'static str, u64)>,
     pub(crate) answers: &'a Sender<Mail>,
     pub(crate) stats: &'a mut Stats,
+    pub(crate) vault: &'a mut Vault,
 }
 
 impl ServiceContext<'_> {
@@ -105,6 +154,55 @@ impl ServiceContext<'_> {
         }
         self.account.open_answers += 1;
         Some(Answer::new(self.address(), self.answers.clone()))
+    }
+
+    /// Moves value between characters and records. It counts as one mail.
+    pub fn commit(&mut self, commit: Commit) -> Result<(), Commit> {
+        if self.account.posted_in_tick >= PER_SERVICE {
+            self.stats.mail_refused += 1;
+            return Err(commit);
+        }
+        self.account.posted_in_tick += 1;
+        self.vault.commits.push(CommitRequest { commit, author: self.address() });
+        Ok(())
+    }
+
+    /// Claims a record of the realm, such as a guild's bank. [`RecordOpened`] follows as mail. One
+    /// process has it at a time, and without a store it lasts only while it is open.
+    ///
+    /// False if it is open, opening or closing, if 65,536 are, or if the name is over 200 bytes.
+    pub fn open_record(&mut self, name: &str) -> bool {
+        let records = &mut self.vault.records;
+        let is_usable = name.len() <= MAX_KEY_BYTES && !name.contains('\0');
+        if !is_usable || records.len() >= PER_SERVICE || records.contains_key(name) {
+            return false;
+        }
+        records.insert(name.into(), Record { opener: self.name, bytes: None, is_closing: false });
+        self.vault.changed.push(name.into());
+        true
+    }
+
+    /// An open record's bytes, without the stake of any pending commit. A new one has none.
+    pub fn record(&self, name: &str) -> Option<&[u8]> {
+        self.vault.records.get(name).filter(|record| !record.is_closing)?.bytes.as_deref()
+    }
+
+    /// Replaces an open record's bytes, as ordinary progress. False if it is not open, or they are
+    /// over 1 MiB.
+    pub fn set_record(&mut self, name: &str, bytes: Vec<u8>) -> bool {
+        let is_allowed = self.record(name).is_some() && bytes.len() <= MAX_RECORD_BYTES;
+        if let Some(record) = self.vault.records.get_mut(name).filter(|_| is_allowed) {
+            record.bytes = Some(bytes);
+        }
+        is_allowed
+    }
+
+    /// Writes a record and lets it go.
+    pub fn close_record(&mut self, name: &str) {
+        if let Some(record) = self.vault.records.get_mut(name).filter(|record| !record.is_closing) {
+            record.is_closing = true;
+            self.vault.changed.push(name.into());
+        }
     }
 
     /// Adds to a metric of the game's own.

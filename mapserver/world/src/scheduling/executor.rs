@@ -19,18 +19,38 @@ const THREAD_PANICKED: &str = "a worker thread has panicked";
 
 pub(crate) enum Executor {
     /// The caller's thread runs worker 0, and these the others. Any left over only work ahead.
-    Threads(Vec<WorkerThread>),
+    Threads(Pool),
     /// Work ahead has its own randomness, so that it leaves the order of tasks alone.
     Seeded { order: fastrand::Rng, spare_time: fastrand::Rng, poses: PoseList },
 }
 
-impl Executor {
+/// The threads beside the caller's. Worlds that share them tick one after the other.
+#[derive(Clone, Default)]
+pub(crate) struct Pool(Arc<[WorkerThread]>);
+
+impl Pool {
     /// `count` includes the caller's thread.
-    pub fn threads(count: usize, shared: &Arc<Shared>, on_start: &ThreadStart) -> Self {
-        let start = |number| WorkerThread::start(number, shared.clone(), on_start.clone());
-        Self::Threads((1..count).map(start).collect())
+    pub fn new(count: usize, on_start: &ThreadStart) -> Self {
+        Self((1..count).map(|number| WorkerThread::start(number, on_start.clone())).collect())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Runs `work` on every thread, the caller's too, and waits for them.
+    pub fn run_on_all(&self, work: &Arc<dyn Fn() + Send + Sync>) {
+        for thread in self.0.iter() {
+            thread.give(Job::Run(work.clone()));
+        }
+        work();
+        for thread in self.0.iter() {
+            thread.wait();
+        }
+    }
+}
+
+impl Executor {
     pub fn seeded(seed: u64) -> Self {
         let mut order = fastrand::Rng::with_seed(seed);
         Self::Seeded { spare_time: order.fork(), order, poses: PoseList::default() }
@@ -39,7 +59,7 @@ impl Executor {
     /// Runs every worker to the end of the tick.
     pub fn run_tick(&mut self, workers: &mut Workers, shared: &Shared) {
         match self {
-            Self::Threads(threads) => {
+            Self::Threads(Pool(threads)) => {
                 let threads = &threads[..workers.len() - 1];
                 for (thread, worker) in threads.iter().zip(workers.drain(1..)) {
                     thread.give(Job::Tick(worker));
@@ -58,17 +78,17 @@ impl Executor {
     }
 
     /// Offers poses to idle threads. In a parallel loop, also helps and waits for all of them.
-    pub fn share_poses(&mut self, list: PoseList, shared: &Shared) {
+    pub fn share_poses(&mut self, list: PoseList, shared: &Arc<Shared>) {
         let wait = shared.env.settings.work_ahead == WorkAhead::ParallelLoop;
         let threads = match self {
-            Self::Threads(threads) => &threads[..],
+            Self::Threads(Pool(threads)) => &threads[..],
             Self::Seeded { poses, .. } => {
                 poses.clone_from(&list);
                 &[]
             }
         };
         for thread in threads {
-            thread.give(Job::Poses { list: list.clone(), wait });
+            thread.give(Job::Poses { list: list.clone(), shared: shared.clone(), wait });
         }
         if wait {
             while prepare_one_pose(&list, shared) {}
@@ -103,11 +123,12 @@ fn prepare_one_pose(list: &PoseList, shared: &Shared) -> bool {
 
 enum Job {
     Tick(Box<Worker>),
-    Poses { list: PoseList, wait: bool },
+    Poses { list: PoseList, shared: Arc<Shared>, wait: bool },
+    Run(Arc<dyn Fn() + Send + Sync>),
     Stop,
 }
 
-pub(crate) struct WorkerThread {
+struct WorkerThread {
     jobs: Sender<Job>,
     /// The end of each job that is waited for, with the worker if it was a tick.
     done: Receiver<Option<Box<Worker>>>,
@@ -116,12 +137,12 @@ pub(crate) struct WorkerThread {
 }
 
 impl WorkerThread {
-    fn start(number: usize, shared: Arc<Shared>, on_start: ThreadStart) -> Self {
+    fn start(number: usize, on_start: ThreadStart) -> Self {
         let (jobs, job_receiver) = bounded(4);
         let (done_sender, done) = bounded(1);
         let thread = thread::Builder::new().name(format!("map-worker-{number}")).spawn(move || {
             on_start(number);
-            serve(&job_receiver, &done_sender, &shared);
+            serve(&job_receiver, &done_sender);
         });
         Self { jobs, done, thread: Some(thread.expect("the system refused a new thread")) }
     }
@@ -151,19 +172,24 @@ impl Drop for WorkerThread {
 }
 
 /// Runs jobs, and computes poses whenever there is none.
-fn serve(jobs: &Receiver<Job>, done: &Sender<Option<Box<Worker>>>, shared: &Shared) {
-    let mut poses = PoseList::default();
+fn serve(jobs: &Receiver<Job>, done: &Sender<Option<Box<Worker>>>) {
+    let mut poses: Option<(PoseList, Arc<Shared>)> = None;
     loop {
+        let works_ahead = || poses.as_ref().is_some_and(|(list, shared)| prepare_one_pose(list, shared));
         let job = match jobs.try_recv() {
-            Err(TryRecvError::Empty) if prepare_one_pose(&poses, shared) => continue,
+            Err(TryRecvError::Empty) if works_ahead() => continue,
             Err(_) => jobs.recv().unwrap_or(Job::Stop),
             Ok(job) => job,
         };
         match job {
             Job::Stop => return,
-            Job::Poses { list, wait: false } => poses = list,
-            Job::Poses { list, wait: true } => {
-                while prepare_one_pose(&list, shared) {}
+            Job::Poses { list, shared, wait: false } => poses = Some((list, shared)),
+            Job::Poses { list, shared, wait: true } => {
+                while prepare_one_pose(&list, &shared) {}
+                let _ = done.send(None);
+            }
+            Job::Run(work) => {
+                work();
                 let _ = done.send(None);
             }
             Job::Tick(mut worker) => {

@@ -24,7 +24,7 @@ pub(crate) struct PosePlanner {
 
 impl PosePlanner {
     /// At the start of a tick: computes the listed poses on all threads, if that is the mode.
-    pub fn run_parallel_loop(&mut self, executor: &mut Executor, shared: &Shared) {
+    pub fn run_parallel_loop(&mut self, executor: &mut Executor, shared: &Arc<Shared>) {
         if let Some(list) = self.for_parallel_loop.take() {
             executor.share_poses(list, shared);
         }
@@ -36,7 +36,7 @@ impl PosePlanner {
         next_tick: u64,
         workers: &mut Workers,
         executor: &mut Executor,
-        shared: &Shared,
+        shared: &Arc<Shared>,
     ) {
         let content = &shared.env.content;
         let mode = shared.env.settings.work_ahead;

@@ -40,6 +40,12 @@ impl CreatureTable {
         let seen = self.queue(slot).peek(|occupant| occupant.as_deref().map(look));
         seen.expect("no queue runs between ticks")
     }
+
+    /// Changes a creature, between ticks. `None` if it is gone.
+    pub fn edit<R>(&self, id: CreatureId, change: impl FnOnce(&mut Creature) -> R) -> Option<R> {
+        let edit = |occupant: &mut Occupant| occupant.as_deref_mut().filter(|it| it.body.id == id).map(change);
+        self.queue(id).edit(edit).expect("no queue runs between ticks")
+    }
 }
 
 /// Hands out ids, between ticks.

@@ -66,6 +66,11 @@ impl<State, Task> TaskQueue<State, Task> {
         self.0.lock().expect(UNPOISONED).idle.as_ref().map(look)
     }
 
+    /// Changes the state, unless a thread is running the queue.
+    pub fn edit<R>(&self, change: impl FnOnce(&mut State) -> R) -> Option<R> {
+        self.0.lock().expect(UNPOISONED).idle.as_mut().map(change)
+    }
+
     /// Between ticks, every task has been run.
     pub fn check_invariants(&self) {
         let inner = self.0.lock().expect(UNPOISONED);

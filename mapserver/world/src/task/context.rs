@@ -35,6 +35,7 @@ pub(crate) struct Environment {
     pub world: WorldId,
     /// Empty on a map that is not instanced.
     pub instance: Box<str>,
+    pub has_store: bool,
     /// To the post office, from other threads.
     pub answers: Sender<Mail>,
     pub channels: ChannelBlock,
@@ -45,6 +46,7 @@ pub(crate) struct Environment {
 pub(crate) struct Blueprint {
     pub content: Arc<Content>,
     pub settings: Settings,
+    pub has_store: bool,
     catalog: Arc<[u8]>,
     described: Arc<Catalog>,
     answers: Sender<Mail>,
@@ -54,7 +56,7 @@ impl Blueprint {
     pub fn new(content: Content, settings: Settings, answers: Sender<Mail>) -> Self {
         let described = Arc::new(content.catalog(&settings));
         let catalog = described.to_json().into();
-        Self { content: Arc::new(content), settings, catalog, described, answers }
+        Self { content: Arc::new(content), settings, has_store: false, catalog, described, answers }
     }
 }
 
@@ -68,6 +70,7 @@ impl Environment {
             described: blueprint.described.clone(),
             world,
             instance: instance.into(),
+            has_store: blueprint.has_store,
             answers: blueprint.answers.clone(),
             channels: ChannelBlock::default(),
             poses: PoseCache::default(),
@@ -100,6 +103,8 @@ pub(crate) struct WorkerLocal {
     pub paths: PathBudget,
     pub outbox_buffers: OutboxBuffers,
     pub rule_usage: TickUsage,
+    /// See [`Actor::progress`](crate::Actor::progress). Every worker has the same.
+    pub progress: Arc<[u8]>,
     /// Tasks that wait until every worker has finished. See [`Context::at_close`].
     pub closing: VecDeque<Addressed>,
     scope_scratch: ScopeScratch,
@@ -117,6 +122,7 @@ impl WorkerLocal {
             paths: PathBudget::default(),
             outbox_buffers: OutboxBuffers::default(),
             rule_usage: TickUsage::default(),
+            progress: Arc::default(),
             closing: VecDeque::new(),
             scope_scratch: ScopeScratch::default(),
         }

@@ -8,6 +8,8 @@ use glam::{Vec2, Vec3};
 
 use super::birth::Birth;
 use super::client_message::ClientMessage;
+use crate::character_record::{RulesState, StoredCharacter};
+use crate::commit::CommitRequest;
 use crate::content::{Effects, Shot};
 use crate::id::CreatureId;
 use crate::mail::Mail;
@@ -122,6 +124,9 @@ pub(crate) enum PlayerTask {
     Detach,
     Depart(Departure),
     TransferFailed,
+    Away,
+    /// Its client has resumed, after this many seconds of silence.
+    Back(f32),
     /// From its client, and not yet parsed.
     Message(ClientMessage),
     /// A scoping pass for the attachment with this serial number.
@@ -180,6 +185,19 @@ pub(crate) enum WorldTask {
     Count(&'static str, u64),
     /// A hook of this user's character has panicked.
     Expel(CreatureId, Arc<str>),
+    /// Only with a store.
+    Parted(Box<Parted>),
+    Commit(Box<CommitRequest>),
+    Progress(Arc<[u8]>),
+}
+
+/// What is left of a character that has been removed.
+pub(crate) struct Parted {
+    pub id: CreatureId,
+    /// Without the rules' part.
+    pub saved: StoredCharacter,
+    /// `None` if a panic has left it in doubt.
+    pub state: Option<RulesState>,
 }
 
 macro_rules! nest {

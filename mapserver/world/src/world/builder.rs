@@ -10,7 +10,7 @@ use crate::id::WorldId;
 use crate::rules::bundled::BundledGame;
 use crate::rules::erased::{AnyRules, erase};
 use crate::rules::hooks::Rules;
-use crate::scheduling::executor::{Executor, ThreadStart};
+use crate::scheduling::executor::{Executor, Pool, ThreadStart};
 use crate::scheduling::shared::Shared;
 use crate::settings::{Settings, SettingsError, within};
 use crate::task::context::{Blueprint, Environment};
@@ -37,17 +37,17 @@ impl World {
 /// Chooses how a [`World`] runs.
 #[must_use]
 pub struct WorldBuilder {
-    pub(super) content: Content,
-    pub(super) plan: Plan,
+    pub(crate) content: Content,
+    pub(crate) plan: Plan,
 }
 
 /// How worlds are run, whatever their content.
-pub(super) struct Plan {
+pub(crate) struct Plan {
     pub settings: Settings,
     pub rules: AnyRules,
     pub workers: usize,
     helpers: usize,
-    seed: u64,
+    pub seed: u64,
     pub interleaved: bool,
     stopwatch: fn() -> Duration,
     pub on_thread_start: ThreadStart,
@@ -103,11 +103,13 @@ impl WorldBuilder {
         self
     }
 
-    /// Starts the threads. The map's creatures appear over the first three ticks.
+    /// Starts the threads. The map's creatures appear over the first three ticks. It is one world,
+    /// even if its map is instanced.
     pub fn build(self) -> Result<World, SettingsError> {
         let office = PostOffice::new(&self.plan.rules);
         let blueprint = self.plan.blueprint(self.content, &office)?;
-        let mut world = self.plan.build(&blueprint, WorldId::default(), None);
+        let mut world = self.plan.build(&blueprint, WorldId::default(), None, &self.plan.start_threads());
+        world.populate();
         world.post_office = Some(Box::new(office));
         Ok(world)
     }
@@ -128,18 +130,23 @@ impl Plan {
         Ok(Blueprint::new(content, settings.clone(), office.answer_sender.clone()))
     }
 
-    /// An instance has no thread of its own, and one worker unless they are interleaved.
-    pub fn build(&self, blueprint: &Blueprint, id: WorldId, instance: Option<&str>) -> World {
+    pub fn start_threads(&self) -> Pool {
+        let count = if self.interleaved { 1 } else { self.workers + self.helpers };
+        Pool::new(count, &self.on_thread_start)
+    }
+
+    /// An empty world. An instance runs on one thread at a time, so it has one worker unless they
+    /// are interleaved.
+    pub fn build(&self, blueprint: &Blueprint, id: WorldId, instance: Option<&str>, pool: &Pool) -> World {
         let seed = self.seed.wrapping_add(id.serial);
         let is_threadless = instance.is_some() && !self.interleaved;
         let workers = if is_threadless { 1 } else { self.workers };
-        let helpers = if is_threadless { 0 } else { self.helpers };
         let env = Environment::new(blueprint, id, instance.unwrap_or_default());
         let shared = Arc::new(Shared::new(env, self.rules.clone(), workers, self.stopwatch));
         let executor = if self.interleaved {
             Executor::seeded(seed)
         } else {
-            Executor::threads(workers + helpers, &shared, &self.on_thread_start)
+            Executor::Threads(if is_threadless { Pool::default() } else { pool.clone() })
         };
         World::new(shared, executor, workers, fastrand::Rng::with_seed(seed))
     }

@@ -1,6 +1,8 @@
 //! The world as its owner sees it: events in, a tick, commands out.
 
+mod between_ticks;
 pub(crate) mod builder;
+pub(crate) mod commits;
 pub(crate) mod inspection;
 mod invariants;
 pub(crate) mod post_office;
@@ -9,10 +11,10 @@ use std::sync::Arc;
 
 use fangate_backend::{Batch, Event};
 
-use self::post_office::{Directory, Outgoing, PostOffice};
+use self::post_office::{Outgoing, PostOffice};
 use crate::characters::CharacterRegistry;
-use crate::id::{CreatureId, WorldId};
-use crate::mail::Mail;
+use crate::characters::stored::Notice;
+use crate::id::CreatureId;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::scheduling::executor::Executor;
 use crate::scheduling::pose_planner::PosePlanner;
@@ -41,16 +43,16 @@ use crate::task::output::OutputLayer;
 /// # Ok::<(), fangate_map_world::SettingsError>(())
 /// ```
 pub struct World {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     executor: Executor,
-    dispatcher: Dispatcher,
-    registry: CharacterRegistry,
+    pub(crate) dispatcher: Dispatcher,
+    pub(crate) registry: CharacterRegistry,
     /// Creatures that are not players.
     creatures: u32,
     pose_planner: PosePlanner,
     /// The joined output of the last tick. Between ticks only its commands are left.
-    output: OutputLayer,
-    outgoing: Outgoing,
+    pub(crate) output: OutputLayer,
+    pub(crate) outgoing: Outgoing,
     /// Absent in one of several worlds, which share theirs.
     post_office: Option<Box<PostOffice>>,
 }
@@ -62,7 +64,7 @@ impl World {
         workers: usize,
         mut random: fastrand::Rng,
     ) -> Self {
-        let mut world = Self {
+        Self {
             executor,
             dispatcher: Dispatcher::new(workers, &shared, &mut random),
             registry: CharacterRegistry::new(shared.clone(), random),
@@ -71,12 +73,15 @@ impl World {
             output: OutputLayer::default(),
             outgoing: Outgoing::default(),
             post_office: None,
-            shared: shared.clone(),
-        };
-        for birth in Birth::of_map(&shared.env.content) {
-            world.create_creature(Box::new(birth));
+            shared,
         }
-        world
+    }
+
+    /// Places the map's spawners and objects.
+    pub(crate) fn populate(&mut self) {
+        for birth in Birth::of_map(&self.shared.env.content.clone()) {
+            self.create_creature(Box::new(birth));
+        }
     }
 
     /// Takes in an event from the backend SDK. It has its effect in the next tick.
@@ -147,6 +152,7 @@ impl World {
     fn carry_mail(&mut self) {
         let Some(mut office) = self.post_office.take() else { return };
         office.collect(&mut self.outgoing);
+        office.settle_without_store(self);
         office.run(self.dispatcher.stats.ticks, self);
         self.dispatcher.stats.absorb(&mut office.stats);
         self.post_office = Some(office);
@@ -207,6 +213,9 @@ impl World {
             WorldTask::Mail(mail) => self.outgoing.mail.push(mail),
             WorldTask::Count(name, amount) => self.outgoing.counted.push((name, amount)),
             WorldTask::Expel(id, user) => self.registry.expel(id, &user, &mut self.dispatcher),
+            WorldTask::Parted(parted) => self.registry.notices.push(Notice::Parted(parted)),
+            WorldTask::Commit(request) => self.outgoing.commits.push(*request),
+            WorldTask::Progress(progress) => self.set_progress(&progress),
             WorldTask::Gone { id, is_player } => {
                 self.creatures -= u32::from(!is_player);
                 self.dispatcher.retire(id);
@@ -233,19 +242,5 @@ impl World {
             self.dispatcher.post(spawner, Task::SpawnGone);
         }
         None
-    }
-}
-
-impl Directory for World {
-    fn find_user(&mut self, user: &str) -> Option<(WorldId, CreatureId)> {
-        Some((self.shared.env.world, self.registry.find(user)?))
-    }
-
-    fn deliver(&mut self, world: WorldId, id: CreatureId, mail: Mail) -> Result<(), Mail> {
-        if world != self.shared.env.world {
-            return Err(mail);
-        }
-        self.dispatcher.post(id, RuleTask::Mail(mail));
-        Ok(())
     }
 }

@@ -44,12 +44,13 @@ impl TerrainCheck {
         }
     }
 
-    /// Where a legal move ends, and what it costs of the `budget`. Climbs and falls are free.
+    /// Where a legal move ends, and what it costs of the `budget`. Climbs and falls are free. The
+    /// report may be `delay` seconds later than usual.
     pub fn check(
         &mut self,
         terrain: &Terrain,
         to: Vec3,
-        [budget, speed]: [f32; 2],
+        [budget, speed, delay]: [f32; 3],
         body: &Body,
         cx: &mut Context,
     ) -> Option<(Vec3, f32)> {
@@ -60,7 +61,9 @@ impl TerrainCheck {
         if !is_on_map || from.truncate().distance(to.truncate()) > budget {
             return None;
         }
-        let accepted = terrain.check_move(&self.footing, from, to.max(Vec3::ZERO), pace(speed, cx));
+        let mut pace = pace(speed, cx);
+        pace.lateness += delay;
+        let accepted = terrain.check_move(&self.footing, from, to.max(Vec3::ZERO), pace);
         let accepted = accepted.filter(|it| it.distance <= budget)?;
         self.footing = accepted.footing;
         self.watch(body, cx);

@@ -27,6 +27,8 @@ const CATALOG_PART_BYTES: usize = 16 << 10;
 
 pub(crate) struct Player {
     pub user: Arc<str>,
+    /// Which of its user's characters it is.
+    pub character: Arc<str>,
     pub data: String,
     pub movement: Movement,
     scope: Scope,
@@ -39,13 +41,13 @@ pub(crate) struct Player {
     speech_recovered_at: u64,
     /// The speed limit and the ammunition that its client last heard.
     vitals_told: (f32, u32),
-    /// Present only between its birth and its first task, for one that came through a portal.
+    /// Present only between its birth and its first task, for one that was saved before.
     restored: Option<Box<RestoredCharacter>>,
 }
 
 impl Player {
     pub fn new(user: Arc<str>, newcomer: Newcomer, body: &mut Body) -> Self {
-        let Newcomer { name, rules_state, restored, .. } = newcomer;
+        let Newcomer { name, character, rules_state, restored, .. } = newcomer;
         body.ghost.name = shown_name(name.as_deref().unwrap_or(&user));
         body.rules_state = rules_state;
         if name.is_some() {
@@ -53,6 +55,7 @@ impl Player {
         }
         Self {
             user,
+            character,
             data: String::new(),
             movement: Movement::default(),
             scope: Scope::default(),

@@ -16,6 +16,10 @@ use crate::task::kinds::{MountTask, PlayerTask};
 const SHOW_GAP_TICKS: u64 = 3;
 /// A new character may report its first move at once.
 const FIRST_BUDGET_SECONDS: f32 = 0.25;
+/// After a resume, the moves that were held back have this long to arrive.
+const LATE_MOVE_TICKS: u64 = 3 * TICKS_PER_SECOND as u64;
+/// One of them may cover this much running, which is ten reports' worth.
+const LATE_STEP_SECONDS: f32 = 1.0;
 const PORTAL_RETRY_TICKS: u64 = TICKS_PER_SECOND as u64;
 
 #[derive(Default)]
@@ -28,6 +32,9 @@ pub(crate) struct Movement {
     /// Metres that it may still move. Time earns it, not messages.
     budget: f32,
     budget_tick: u64,
+    /// What it has earned beyond `move_burst` since its last move.
+    forfeited: f32,
+    late: Option<LateMoves>,
     next_show: u64,
     show_pending: bool,
     pub(super) mount_state: MountState,
@@ -35,6 +42,15 @@ pub(crate) struct Movement {
     left_portal: bool,
     next_portal_tick: u64,
     terrain: TerrainCheck,
+}
+
+/// The allowance for the moves that a resume delivers.
+#[derive(Clone, Copy)]
+struct LateMoves {
+    metres: f32,
+    /// How late they may be.
+    seconds: f32,
+    until: u64,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -62,7 +78,8 @@ impl Movement {
 
     /// The timer of a player that is off the ground: brings down one that should have fallen.
     pub fn end_flight(&mut self, body: &mut Body, cx: &mut Context) {
-        if self.terrain.is_hanging(self.top_speed(body, cx), body, cx) && !self.frozen {
+        let is_hanging = self.terrain.is_hanging(self.top_speed(body, cx), body, cx);
+        if is_hanging && !self.frozen {
             cx.local.stats.corrections += 1;
             self.correct(body, cx);
         }
@@ -108,21 +125,48 @@ impl Movement {
         let seconds = (cx.real_tick() - self.budget_tick) as f32 / TICKS_PER_SECOND as f32;
         let earned = self.speed_limit * (1.0 + settings.speed_tolerance) * seconds;
         let usual_speed = self.top_speed(body, cx);
-        self.budget = (self.budget + earned).min(usual_speed * settings.move_burst.as_secs_f32());
+        let total = self.budget + earned;
+        self.budget = total.min(usual_speed * settings.move_burst.as_secs_f32());
+        self.forfeited += total - self.budget;
         self.budget_tick = cx.real_tick();
+    }
+
+    /// Its client has resumed after this many seconds of silence. It gets back what it had earned
+    /// in that time and could not save up, so no client gains any distance by being away.
+    pub fn forgive_silence(&mut self, seconds: f32, body: &Body, cx: &Context) {
+        self.earn(body, cx);
+        let most = self.top_speed(body, cx) * (1.0 + cx.env.settings.speed_tolerance) * seconds;
+        let earlier = self.late.filter(|late| cx.tick < late.until);
+        self.late = Some(LateMoves {
+            metres: std::mem::take(&mut self.forfeited).min(most) + earlier.map_or(0.0, |it| it.metres),
+            seconds: seconds + earlier.map_or(0.0, |it| it.seconds),
+            until: cx.tick + LATE_MOVE_TICKS,
+        });
     }
 
     /// Pays for a legal move, and gives where it ends.
     #[inline]
     fn spend(&mut self, to: Vec3, body: &Body, cx: &mut Context) -> Option<Vec3> {
         self.earn(body, cx);
+        self.late.take_if(|late| cx.tick >= late.until);
+        let speed = self.top_speed(body, cx);
+        // The allowance pays only for short steps, each of which is checked like any other.
+        let late_step = self.late.map_or(0.0, |late| (self.budget + late.metres).min(speed * LATE_STEP_SECONDS));
+        let most = self.budget.max(late_step);
         let (position, distance) = if let Some(terrain) = &cx.content.map.terrain {
-            self.terrain.check(terrain, to, [self.budget, self.top_speed(body, cx)], body, cx)?
+            let delay = self.late.map_or(0.0, |late| late.seconds);
+            self.terrain.check(terrain, to, [most, speed, delay], body, cx)?
         } else {
             let distance = to.distance(body.motion.position);
-            (distance <= self.budget && cx.content.map.contains(to)).then_some((to, distance))?
+            (distance <= most && cx.content.map.contains(to)).then_some((to, distance))?
         };
-        self.budget -= distance;
+        let mut unpaid = distance;
+        if let Some(late) = self.late.as_mut().filter(|_| distance <= late_step) {
+            unpaid = (distance - late.metres).max(0.0);
+            late.metres = (late.metres - distance).max(0.0);
+        }
+        self.budget = (self.budget - unpaid).max(0.0);
+        self.forfeited = 0.0;
         Some(position)
     }
 

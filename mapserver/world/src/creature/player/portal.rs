@@ -1,12 +1,13 @@
 //! A character's way through a portal: it freezes, is saved, and leaves or is turned back.
 
 use fangate_map_messages::{Refusal, ToServer};
-use glam::Vec2;
 
 use super::Player;
 use crate::character_record::{
-    CharacterRecord, Countdown, Identity, MAX_RULES_BYTES, RestoredCharacter,
+    CharacterRecord, Continuity, Countdown, Identity, MAX_RULES_BYTES, RestoredCharacter,
+    StoredCharacter,
 };
+use crate::content::Content;
 use crate::creature::body::Body;
 use crate::task::context::Context;
 use crate::task::kinds::{Destination, RuleTask, WorldTask};
@@ -20,7 +21,7 @@ impl Player {
     pub fn enter_portal(
         &mut self,
         destination: Destination,
-        rules_bytes: Vec<u8>,
+        (rules_version, rules_bytes): (u32, Vec<u8>),
         body: &mut Body,
         cx: &mut Context,
     ) {
@@ -32,8 +33,13 @@ impl Player {
         match body.client {
             Some(handle) if rules_bytes.len() <= MAX_RULES_BYTES => {
                 let Destination { to, arrive } = destination;
-                let mut state = self.save(arrive, rules_bytes, body, cx).encode();
-                identity(body, cx).append_to(&mut state);
+                let mut saved = self.save(body, cx.content, cx.tick);
+                saved.record.has_arrival_point = arrive.is_some();
+                saved.record.arrival_point = arrive.unwrap_or_default().extend(0.0).to_array();
+                saved.record.rules_bytes = rules_bytes;
+                saved.continuity.rules_version = rules_version;
+                saved.continuity.spot = None;
+                let state = saved.encode();
                 cx.out.world_tasks.push(WorldTask::Transfer { handle, to, state });
             }
             Some(_) | None => {
@@ -59,31 +65,37 @@ impl Player {
         }
     }
 
-    fn save(
-        &self,
-        arrival_point: Option<Vec2>,
-        rules_bytes: Vec<u8>,
-        body: &Body,
-        cx: &Context,
-    ) -> CharacterRecord {
-        let content = cx.content;
+    /// The character where it stands, without the rules' part. A corpse is saved as it will respawn.
+    pub fn save(&self, body: &Body, content: &Content, tick: u64) -> StoredCharacter {
         let cooldown =
             |(skill, ticks_left)| Countdown { name: content.skill(skill).name.clone(), ticks_left };
         let status = |(status, ticks_left)| Countdown {
             name: content.status(status).name.clone(),
             ticks_left,
         };
-        CharacterRecord {
-            has_arrival_point: arrival_point.is_some(),
-            arrival_point: arrival_point.unwrap_or_default().extend(0.0).to_array(),
+        let mut record = CharacterRecord {
+            has_arrival_point: false,
+            arrival_point: [0.0; 3],
             faction: content.factions[usize::from(body.faction())].name.clone(),
             health: body.ghost.health,
             ammo: body.ammo,
-            speech_recovery_ticks: self.speech_recovered_at.saturating_sub(cx.tick) as u32,
-            cooldowns: body.cooldowns_left(cx.tick).into_iter().map(cooldown).collect(),
-            statuses: body.statuses_left(cx.tick).into_iter().map(status).collect(),
-            rules_bytes,
+            speech_recovery_ticks: self.speech_recovered_at.saturating_sub(tick) as u32,
+            cooldowns: body.cooldowns_left(tick).into_iter().map(cooldown).collect(),
+            statuses: body.statuses_left(tick).into_iter().map(status).collect(),
+            rules_bytes: Vec::new(),
+        };
+        let mut position = body.motion.position;
+        if body.is_dead() {
+            record.health = body.archetype(content).health;
+            record.ammo = body.archetype(content).ammo;
+            position = content.map.start.extend(content.map.start_z);
         }
+        let continuity = Continuity {
+            character: self.character.to_string(),
+            rules_version: 0,
+            spot: Some((position.to_array(), body.motion.facing)),
+        };
+        StoredCharacter { record, identity: identity(body, content), continuity }
     }
 
     /// The inverse of [`Self::save`], but for place and faction, which the birth has.
@@ -100,11 +112,11 @@ impl Player {
     }
 }
 
-fn identity(body: &Body, cx: &Context) -> Identity {
-    let has_classes = !cx.content.map.classes.is_empty();
+fn identity(body: &Body, content: &Content) -> Identity {
+    let has_classes = !content.map.classes.is_empty();
     let is_named = body.script.as_ref().is_some_and(|script| script.is_named);
     Identity {
-        class: has_classes.then(|| body.archetype(cx.content).name.clone()),
+        class: has_classes.then(|| body.archetype(content).name.clone()),
         name: is_named.then(|| body.ghost.name.clone()),
     }
 }

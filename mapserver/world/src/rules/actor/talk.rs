@@ -1,12 +1,13 @@
-//! Mail, timers, answers from other threads, and counters.
+//! Mail, commits, timers, answers from other threads, and counters.
 
 use std::any::Any;
 use std::time::Duration;
 
 use super::Actor;
+use crate::commit::{Commit, CommitRequest};
 use crate::mail::{Address, Answer, Mail, MailClass, Recipient, Timer};
 use crate::rule_limits::{
-    ANSWERS_PER_CREATURE, MAIL_PER_CREATURE, MAIL_PER_WORKER, TIMERS_PER_CREATURE, due_tick,
+    ANSWERS_PER_CREATURE, MAIL_PER_CREATURE, MAIL_PER_WORKER, MAX_PROGRESS_BYTES, TIMERS_PER_CREATURE, due_tick,
 };
 use crate::task::kinds::WorldTask;
 
@@ -26,14 +27,9 @@ impl Actor<'_, '_> {
     /// # Errors
     /// Gives the value back if the creature has posted 1,024 in this tick, or its worker 65,536.
     pub fn post<T: Any + Send>(&mut self, to: impl Into<Address>, value: T) -> Result<(), T> {
-        let own = self.creature.body.script().usage.in_tick(self.cx.tick);
-        let worker = self.cx.local.rule_usage.in_tick(self.cx.tick);
-        if own.mail >= MAIL_PER_CREATURE || worker.mail >= MAIL_PER_WORKER {
-            self.cx.local.stats.mail_refused += 1;
+        if !self.take_turn_to_post() {
             return Err(value);
         }
-        own.mail += 1;
-        worker.mail += 1;
         self.cx.local.stats.mail_posted += 1;
         let mut to = to.into();
         if let Recipient::Creature(world, _) = &mut to.0 {
@@ -42,6 +38,49 @@ impl Actor<'_, '_> {
         let mail = self.letter(to, value);
         self.cx.send_mail(mail);
         Ok(())
+    }
+
+    /// Moves value between characters and records, for all of them or for none. The stakes are taken
+    /// right after this tick, and [`Settled`](crate::Settled) follows as mail: with a store once the
+    /// outcome is durable, and without one at once. No party can take a portal meanwhile.
+    ///
+    /// # Errors
+    /// It counts as one [`post`](Self::post), and is given back at that limit.
+    pub fn commit(&mut self, commit: Commit) -> Result<(), Commit> {
+        if !self.take_turn_to_post() {
+            return Err(commit);
+        }
+        let request = CommitRequest { commit, author: self.address() };
+        self.cx.out.world_tasks.push(WorldTask::Commit(Box::new(request)));
+        Ok(())
+    }
+
+    fn take_turn_to_post(&mut self) -> bool {
+        let own = self.creature.body.script().usage.in_tick(self.cx.tick);
+        let worker = self.cx.local.rule_usage.in_tick(self.cx.tick);
+        if own.mail >= MAIL_PER_CREATURE || worker.mail >= MAIL_PER_WORKER {
+            self.cx.local.stats.mail_refused += 1;
+            return false;
+        }
+        own.mail += 1;
+        worker.mail += 1;
+        true
+    }
+
+    /// What this world has noted of how far it has come, as it was at the start of this tick. A
+    /// store keeps an instance's across a deploy, and has it back before any creature spawns.
+    pub fn progress(&self) -> &[u8] {
+        &self.cx.local.progress
+    }
+
+    /// Replaces the world's [`progress`](Self::progress) from the next tick on. False, with no
+    /// change, if it is longer than 64 KiB.
+    pub fn set_progress(&mut self, progress: &[u8]) -> bool {
+        let fits = progress.len() <= MAX_PROGRESS_BYTES;
+        if fits {
+            self.cx.out.world_tasks.push(WorldTask::Progress(progress.into()));
+        }
+        fits
     }
 
     pub(super) fn letter(&self, to: Address, value: impl Any + Send) -> Mail {

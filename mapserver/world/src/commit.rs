@@ -1,0 +1,129 @@
+//! A move of value between characters and records that happens for all of them, or for none.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::mail::Address;
+
+const MAX_PARTIES: usize = 16;
+const MAX_MEMO_BYTES: usize = 1024;
+
+/// One party's side of a [`Commit`]. `State` is the rules' state for a character, and `Vec<u8>` for
+/// a [record](crate::ServiceContext::open_record).
+///
+/// These run between ticks, and `give` also on a copy of the state, so they may do nothing but
+/// change it. The state goes on changing while the commit is pending, and then neither `give` nor
+/// `refund` can fail: leave room for them in `take`.
+pub trait Share<State>: Send + 'static {
+    /// Takes the party's stake out of its state. False, with no change, refuses the commit.
+    fn take(&self, state: &mut State) -> bool;
+
+    /// The commit has happened: adds what the party gains.
+    fn give(&self, state: &mut State);
+
+    /// It has not happened: puts the stake back.
+    fn refund(&self, state: &mut State);
+}
+
+/// Which of a [`Share`]'s methods to call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    Take,
+    Give,
+    Refund,
+}
+
+/// Runs a step on a state. False if it refuses, or the state has another type.
+pub(crate) type AnyShare = Box<dyn Fn(Step, &mut dyn Any) -> bool + Send>;
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Party {
+    User(Arc<str>),
+    Record(Arc<str>),
+}
+
+/// Who takes part in a commit, and with what. See [`Actor::commit`](crate::Actor::commit).
+#[must_use]
+pub struct Commit {
+    pub(crate) memo: String,
+    pub(crate) shares: Vec<(Party, AnyShare)>,
+}
+
+impl Commit {
+    /// `memo` says what it is for, in the audit and in [`Settled`]. It is cut to 1 KiB.
+    pub fn new(memo: &str) -> Self {
+        Self { memo: memo[..memo.floor_char_boundary(MAX_MEMO_BYTES)].into(), shares: Vec::new() }
+    }
+
+    /// Adds a user's character, on any map or instance of this process.
+    pub fn user<State: 'static>(self, user: &str, share: impl Share<State>) -> Self {
+        self.add(Party::User(user.into()), share)
+    }
+
+    /// Adds a record that a service has opened.
+    pub fn record(self, name: &str, share: impl Share<Vec<u8>>) -> Self {
+        self.add(Party::Record(name.into()), share)
+    }
+
+    fn add<State: 'static>(mut self, party: Party, share: impl Share<State>) -> Self {
+        let run = move |step, state: &mut dyn Any| {
+            let Some(state) = state.downcast_mut() else { return false };
+            match step {
+                Step::Take => return share.take(state),
+                Step::Give => share.give(state),
+                Step::Refund => share.refund(state),
+            }
+            true
+        };
+        self.shares.push((party, Box::new(run)));
+        self
+    }
+
+    pub(crate) fn is_well_formed(&self) -> bool {
+        let is_repeat = |index: usize| self.shares[..index].iter().any(|it| it.0 == self.shares[index].0);
+        (1..=MAX_PARTIES).contains(&self.shares.len()) && !(0..self.shares.len()).any(is_repeat)
+    }
+}
+
+/// A commit, with whoever asked for it.
+pub(crate) struct CommitRequest {
+    pub commit: Commit,
+    pub author: Address,
+}
+
+/// Why a commit did not happen. Every stake is back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CommitError {
+    /// A [`Share::take`] refused, or a record would have grown past 1 MiB.
+    #[error("a party cannot give its share")]
+    Refused,
+    /// A character is not in this process, or a record is not open.
+    #[error("a party is not here")]
+    Absent,
+    /// A party is in a transfer, or in another commit.
+    #[error("a party is busy")]
+    Busy,
+    /// It has no party, over 16, or one twice.
+    #[error("a commit needs 1 to 16 different parties")]
+    Malformed,
+    /// The store does not answer.
+    #[error("the store is down")]
+    StoreDown,
+    /// Another process had claimed a party.
+    #[error("another process has a party")]
+    Superseded,
+}
+
+/// The mail that ends a commit. Its author gets it, and so does each other character whose stake
+/// was taken. Their states have changed by then.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settled {
+    /// As given to [`Commit::new`].
+    pub memo: String,
+    /// Its id in the audit. `None` if it never reached a store.
+    pub id: Option<String>,
+    /// With a store, `Ok` means that it is durable.
+    pub outcome: Result<(), CommitError>,
+}
