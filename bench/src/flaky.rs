@@ -90,7 +90,8 @@ impl Weather {
 
     fn advance(&mut self, traffic: &mut Traffic<Client>, may_cut: bool) -> Result<()> {
         let now = Instant::now();
-        while let Some(&Reverse((_, client, is_cut))) = self.changes.peek().filter(|it| it.0.0 <= now)
+        while let Some(&Reverse((_, client, is_cut))) =
+            self.changes.peek().filter(|it| it.0.0 <= now)
         {
             self.changes.pop();
             if is_cut && may_cut {
@@ -103,7 +104,8 @@ impl Weather {
                 self.plan(now, client, WHOLE_MS, true);
             }
         }
-        let is_back = |(client, mended): &mut (usize, Instant)| traffic.last_heard[*client] > *mended;
+        let is_back =
+            |(client, mended): &mut (usize, Instant)| traffic.last_heard[*client] > *mended;
         for (client, mended) in self.returning.extract_if(.., is_back) {
             self.return_micros.record((traffic.last_heard[client] - mended).as_micros() as u64)?;
         }
@@ -171,7 +173,12 @@ fn play(
     })
 }
 
-fn summarise(clients: usize, load: &Load, traffic: &Traffic<Client>, returns: &Histogram<u64>) -> Report {
+fn summarise(
+    clients: usize,
+    load: &Load,
+    traffic: &Traffic<Client>,
+    returns: &Histogram<u64>,
+) -> Report {
     let work = format!(
         "{clients} clients, half of them WebSocket, each get {PUBLISHES_PER_SECOND} messages a second and send \
          {SENDS_PER_SECOND}. Each is cut about every 5 s, for up to 3 s; {UPGRADES} live upgrades; unpinned."

@@ -1,18 +1,18 @@
 //! The gateway that a scenario loads: one that it starts, or the operator's.
 
 use std::io::Write;
-use std::os::fd::OwnedFd;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fangate_config::read_key;
 use fangate_client::Features;
+use fangate_config::read_key;
 use fangate_gateway::{Claims, GatewaySettings, Io, Minter, Ready, Settings, Starter};
-use fangate_wire::{LinkKey, PublicKey, SecretKey};
 use fangate_service::control::{self, Request};
+use fangate_wire::{LinkKey, PublicKey, SecretKey};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use tempfile::TempDir;
 

@@ -30,7 +30,8 @@ pub(crate) struct Namespace {
 impl Namespace {
     pub(crate) fn new(role: &str) -> Result<Self> {
         let name = format!("fangate-{}-{role}", std::process::id());
-        ip(&format!("netns add {name}")).context("cannot make a network namespace; run this as root")?;
+        ip(&format!("netns add {name}"))
+            .context("cannot make a network namespace; run this as root")?;
         let namespace = Self { name };
         namespace.ip("link set lo up")?;
         Ok(namespace)

@@ -253,7 +253,12 @@ impl<P: Protocol> Pool<P> {
             if data.u64() & LANE != 0 {
                 member.read_lane(&mut self.buffer, now, audience.listen(index, now));
             } else if flags != EventFlags::OUT {
-                member.read(&mut self.buffer, self.are_cuts_expected, now, audience.listen(index, now));
+                member.read(
+                    &mut self.buffer,
+                    self.are_cuts_expected,
+                    now,
+                    audience.listen(index, now),
+                );
             }
             member.note_room(flags.contains(EventFlags::OUT));
             self.write(index, now);

@@ -9,8 +9,8 @@ use fangate_gateway::Claims;
 use hashbrown::HashMap;
 
 use crate::gateway::Access;
-use crate::load::{Load, Ramp};
 use crate::host;
+use crate::load::{Load, Ramp};
 use crate::pool::{Bot, Heard, Pool, Protocol};
 use crate::progress::Progress;
 
@@ -153,7 +153,9 @@ impl<P: Protocol> Traffic<P> {
         }
         while let Some((client, number)) = self.up.next_due(now) {
             // A message that a closed client cannot send counts as lost.
-            let _ = self.pool.with(client, |it| it.bot().map(|bot| bot.send("bench", number, &PAYLOAD)));
+            let _ = self
+                .pool
+                .with(client, |it| it.bot().map(|bot| bot.send("bench", number, &PAYLOAD)));
         }
         self.listen()
     }
@@ -174,9 +176,9 @@ impl<P: Protocol> Traffic<P> {
             Instant::now() + TURN,
             &mut |client, now: Instant, heard: Heard<'_>| match heard {
                 Heard::Message { kind, .. } => {
- last_heard[client] = now;
- down.receive(now - *began, client, kind);
-}
+                    last_heard[client] = now;
+                    down.receive(now - *began, client, kind);
+                }
                 Heard::Closed(why) => {
                     closes.insert(client, why);
                 }

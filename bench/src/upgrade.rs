@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::traffic::{PUBLISHES_PER_SECOND, SENDS_PER_SECOND, Traffic};
 use crate::gateway::{Gateway, Successor, Target};
 use crate::load::Load;
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table, short};
+use crate::traffic::{PUBLISHES_PER_SECOND, SENDS_PER_SECOND, Traffic};
 
 const DEFAULT_CLIENTS: usize = 5000;
 const DEFAULT_STEP: Duration = Duration::from_secs(2);
@@ -48,7 +48,9 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     );
     let gateway = access.is_none().then(|| Gateway::start(&[], &[])).transpose()?;
     let access = access.or(gateway.as_ref().map(|own| own.access.clone())).context("no gateway")?;
-    let mut traffic = Traffic::connect(&access, clients, load, |_, token| Ok((access.address, access.bot_with_token(token)?)))?;
+    let mut traffic = Traffic::connect(&access, clients, load, |_, token| {
+        Ok((access.address, access.bot_with_token(token)?))
+    })?;
     // A signal ends the run early, with its report, and leaves no successor behind.
     let interrupted = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {

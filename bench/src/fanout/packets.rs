@@ -101,7 +101,13 @@ impl Bench<'_> {
             "tcp" => ("--lane=false", "fangate_sends_total"),
             "udp" => ("--lane=true", "fangate_lane_sent_datagrams_total"),
             "xdp" => ("--xdp-interface=wire", "fangate_lane_xdp_datagrams_total"),
-            _ => return self.load(name, Peer::<Uws>::start_at(SERVER_ADDRESS.into(), &cores)?, |_| Ok(None)),
+            _ => {
+                return self.load(
+                    name,
+                    Peer::<Uws>::start_at(SERVER_ADDRESS.into(), &cores)?,
+                    |_| Ok(None),
+                );
+            }
         };
         let listen = format!("--listen={SERVER_ADDRESS}:0");
         let gateway = Gateway::start(&[&listen, "--unlimited-addresses=0.0.0.0/0", flag], &cores)?;
@@ -136,11 +142,16 @@ impl Bench<'_> {
         let began = Instant::now();
         let step = rig.step(plan(self.duration), &|| false)?;
         let busy = began.elapsed().saturating_sub(host::idle_time(self.server_core)? - idle_before);
-        let sends = count_sends(rig.system())?.zip(sends_before).map(|(after, before)| after - before);
+        let sends =
+            count_sends(rig.system())?.zip(sends_before).map(|(after, before)| after - before);
         if let Some(failures) = step.failures(name) {
             anyhow::bail!(failures);
         }
-        ensure!(sends != Some(0), "it sent nothing that way: {}", rig.process().map(|it| it.log()).unwrap_or_default());
+        ensure!(
+            sends != Some(0),
+            "it sent nothing that way: {}",
+            rig.process().map(|it| it.log()).unwrap_or_default()
+        );
         let client_ticks = (step.delivered / MESSAGES_PER_TICK) as f64;
         Ok(Sample {
             cpu_us_per_packet: busy.as_secs_f64() * 1e6 / client_ticks,
@@ -152,7 +163,8 @@ impl Bench<'_> {
 
 fn summarise(systems: &[(&str, Vec<Sample>)], load: &Load, report: &mut Report) {
     let header = ["system", "CPU, µs", "least", "most", "p99, ms", "sends a client and tick"];
-    let mut table = Table::new("The server's core for each client and tick, in the median round", header);
+    let mut table =
+        Table::new("The server's core for each client and tick, in the median round", header);
     let mut bars = Vec::new();
     for (name, samples) in systems {
         let costs = samples.iter().map(|sample| sample.cpu_us_per_packet);
@@ -168,7 +180,9 @@ fn summarise(systems: &[(&str, Vec<Sample>)], load: &Load, report: &mut Report) 
         report.set_in("cpu_us_per_packet", name, sample.cpu_us_per_packet);
         report.set_in("p99_ms", name, sample.p99_ms);
         report.set_in("sends_per_tick", name, sample.sends_per_tick);
-        report.failures.extend(load.check_p99(sample.p99_ms).map(|words| format!("{name}: {words}")));
+        report
+            .failures
+            .extend(load.check_p99(sample.p99_ms).map(|words| format!("{name}: {words}")));
         bars.push((*name, sample.cpu_us_per_packet));
     }
     report.tables.push(table);

@@ -60,12 +60,21 @@ pub(super) struct Game {
 }
 
 impl Game {
-    pub(super) fn connect(access: &Access, address: SocketAddr, clients: usize, load: &Load) -> Result<Self> {
+    pub(super) fn connect(
+        access: &Access,
+        address: SocketAddr,
+        clients: usize,
+        load: &Load,
+    ) -> Result<Self> {
         let builder = Backend::builder(NAME).gateways([&access.link_address]);
         let backend = builder.key(access.link_key.clone()).start()?;
         backend.wait_for_links(1, TIMEOUT)?;
         let direction = || {
-            Histogram::new(3).map(|micros| Direction { micros, first_timed: u32::MAX, expected: vec![0; clients] })
+            Histogram::new(3).map(|micros| Direction {
+                micros,
+                first_timed: u32::MAX,
+                expected: vec![0; clients],
+            })
         };
         let mut game = Self {
             pool: Pool::new(&[])?.with_lanes(clients),
@@ -132,15 +141,18 @@ impl Game {
         self.serve_backend()?;
         let Self { pool, down, began, .. } = self;
         let mut failure = None;
-        pool.turn(Instant::now() + TURN, &mut |client, now: Instant, heard: Heard<'_>| match heard {
-            Heard::Message { kind, payload } => {
-                if let Err(error) = down.receive(client, kind, payload, now - *began) {
-                    failure = Some(error);
+        pool.turn(
+            Instant::now() + TURN,
+            &mut |client, now: Instant, heard: Heard<'_>| match heard {
+                Heard::Message { kind, payload } => {
+                    if let Err(error) = down.receive(client, kind, payload, now - *began) {
+                        failure = Some(error);
+                    }
                 }
-            }
-            Heard::Closed(why) => failure = Some(anyhow::anyhow!("a client was closed: {why}")),
-            Heard::Ready | Heard::Other(_) => {}
-        })?;
+                Heard::Closed(why) => failure = Some(anyhow::anyhow!("a client was closed: {why}")),
+                Heard::Ready | Heard::Other(_) => {}
+            },
+        )?;
         failure.map_or(Ok(()), Err)
     }
 

@@ -64,7 +64,8 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         let mut command = Command::new("unshare");
         command.args(["--user", "--map-root-user", "--net"]).arg(std::env::current_exe()?);
         let error = command.args(std::env::args_os().skip(1)).arg("--in-namespace").exec();
-        return Err(error).context("lossy runs in a user namespace, and cannot start `unshare` (util-linux)");
+        return Err(error)
+            .context("lossy runs in a user namespace, and cannot start `unshare` (util-linux)");
     }
     let clients = arguments.load.clients_or(DEFAULT_CLIENTS);
     crate::host::check_descriptors(2 * clients)?;
@@ -102,7 +103,8 @@ fn measure(
     game.play(length, |played| progress.set_elapsed(warm_up + played))?;
     let wire_bytes = wire.state().bytes;
     game.settle()?;
-    let millis = |direction: &game::Direction, share| direction.micros.value_at_quantile(share) as f64 / 1e3;
+    let millis =
+        |direction: &game::Direction, share| direction.micros.value_at_quantile(share) as f64 / 1e3;
     Ok(Outcome {
         loss: name,
         carrier,
@@ -120,7 +122,8 @@ fn summarise(clients: usize, outcomes: &[Outcome], load: &Load) -> Result<Report
         2 * DELAY
     );
     let mut report = Report::new("lossy", work);
-    let header = ["loss", "carrier", "p95 down, ms", "p99 down, ms", "p99 up, ms", "bytes", "of TCP's"];
+    let header =
+        ["loss", "carrier", "p95 down, ms", "p99 down, ms", "p99 up, ms", "bytes", "of TCP's"];
     let mut table = Table::new("Latency beyond the wire's delay", header);
     for pair in outcomes.chunks(CARRIERS.len()) {
         for outcome in pair {
@@ -140,8 +143,11 @@ fn summarise(clients: usize, outcomes: &[Outcome], load: &Load) -> Result<Report
         report.set_in("wire_bytes", outcome.carrier, outcome.wire_bytes);
     }
     report.set("steps", serde_json::to_value(outcomes)?);
-    report.failures.extend(load.check_p99(outcomes[1].p99_ms()).map(|words| format!("udp: {words}")));
-    let labels: Vec<_> = outcomes.iter().map(|it| format!("{} at {}", it.carrier, it.loss)).collect();
+    report
+        .failures
+        .extend(load.check_p99(outcomes[1].p99_ms()).map(|words| format!("udp: {words}")));
+    let labels: Vec<_> =
+        outcomes.iter().map(|it| format!("{} at {}", it.carrier, it.loss)).collect();
     let bars = labels.iter().map(String::as_str).zip(outcomes.iter().map(Outcome::p99_ms));
     report.charts.push(Chart::bars("p99 beyond the wire's delay, the worse way", "ms", bars));
     report.tables.push(table);

@@ -80,7 +80,9 @@ fn carry(device: &OwnedFd, state: &Weak<Mutex<State>>) {
         while let Ok(length) = rustix::io::read(device, &mut buffer) {
             // IPv4 without options, which is all that the scenario sends.
             let packet @ [0x45, ..] = &mut buffer[..length] else { continue };
-            let Some(&ports) = packet.get(20..).and_then(<[u8]>::first_chunk::<4>) else { continue };
+            let Some(&ports) = packet.get(20..).and_then(<[u8]>::first_chunk::<4>) else {
+                continue;
+            };
             let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
             state.bytes += length as u64;
             let flow = (packet[9], ports);

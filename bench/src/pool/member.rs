@@ -98,7 +98,12 @@ impl<P: Protocol> Member<P> {
 
     /// Reads one datagram. The socket is reported again if it has more.
     #[inline]
-    pub(super) fn read_lane(&mut self, buffer: &mut [u8], now: Instant, sink: impl FnMut(Heard<'_>)) {
+    pub(super) fn read_lane(
+        &mut self,
+        buffer: &mut [u8],
+        now: Instant,
+        sink: impl FnMut(Heard<'_>),
+    ) {
         let Some((socket, bot)) = self.lane.as_ref().zip(self.protocol.bot()) else { return };
         let mut sink = closing(&mut self.is_closed, sink);
         if let Ok(count) = socket.recv(buffer)

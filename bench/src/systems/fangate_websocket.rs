@@ -56,7 +56,10 @@ impl BrowserAccess {
 impl FangateWebSocket {
     pub(crate) fn start(cores: &[usize], topology: Topology) -> Result<Self> {
         let (gateway, access) = BrowserAccess::start_gateway(cores)?;
-        Ok(Self { fangate: Fangate::link(gateway.access.clone(), Some(gateway), topology)?, access })
+        Ok(Self {
+            fangate: Fangate::link(gateway.access.clone(), Some(gateway), topology)?,
+            access,
+        })
     }
 }
 

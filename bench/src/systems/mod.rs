@@ -17,7 +17,6 @@ mod websocket;
 
 pub(crate) use fangate::Fangate;
 pub(crate) use fangate_websocket::{Browser, BrowserAccess, FangateWebSocket};
-pub(crate) use tls::Tls;
 pub(crate) use floor::Floor;
 pub(crate) use floor_server::{FloorServer, ROUND as FLOOR_ROUND};
 pub(crate) use name::Name;
@@ -25,5 +24,6 @@ pub(crate) use nats::Nats;
 pub(crate) use peer::Peer;
 pub(crate) use redis::Redis;
 pub(crate) use system::System;
+pub(crate) use tls::Tls;
 pub(crate) use uws::Uws;
 pub(crate) use uws_batched::UwsBatched;

@@ -54,12 +54,8 @@ impl<D: Dialect> Peer<D> {
         let address = TcpListener::bind((host, 0))?.local_addr()?;
         let program =
             find_program(D::PROGRAM).with_context(|| format!("{} has gone", D::PROGRAM))?;
-        let mut process = Process::start(
-            D::PROGRAM,
-            program,
-            D::configure(folder.path(), address)?,
-            cores,
-        )?;
+        let mut process =
+            Process::start(D::PROGRAM, program, D::configure(folder.path(), address)?, cores)?;
         process.wait_for_line(|line| line.contains(D::READY).then_some(()))?;
         let mut publisher = Pool::new(&[])?;
         let mut ramp = Ramp::new(1, None);

@@ -86,7 +86,12 @@ pub struct Counters {
 
 impl Default for Counters {
     fn default() -> Self {
-        Self { plain: [0; _], by_reason: BTreeMap::new(), round_trips: Histogram::default(), flush_delays: Histogram::default() }
+        Self {
+            plain: [0; _],
+            by_reason: BTreeMap::new(),
+            round_trips: Histogram::default(),
+            flush_delays: Histogram::default(),
+        }
     }
 }
 

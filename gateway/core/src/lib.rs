@@ -46,5 +46,6 @@ pub use node::{Action, ConnectionId, Node, Post};
 pub use ticket::WorkerSecret;
 pub use time::Moment;
 pub use worker::{
-    ChannelName, ChannelReport, ChannelSurvey, ClientReport, Datagrams, LanePath, Load, RouteReport, Worker,
+    ChannelName, ChannelReport, ChannelSurvey, ClientReport, Datagrams, LanePath, Load,
+    RouteReport, Worker,
 };

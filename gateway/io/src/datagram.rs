@@ -82,8 +82,11 @@ impl DatagramSocket {
         // SAFETY: zeros are valid for these C structures.
         let (mut envelopes, mut headers): ([Envelope; BATCH], [libc::mmsghdr; BATCH]) =
             unsafe { zeroed() };
-        for ((envelope, header), slot) in envelopes.iter_mut().zip(&mut headers).zip(&mut self.slots) {
-            envelope.bytes = libc::iovec { iov_base: slot.as_mut_ptr().cast(), iov_len: SLOT_BYTES };
+        for ((envelope, header), slot) in
+            envelopes.iter_mut().zip(&mut headers).zip(&mut self.slots)
+        {
+            envelope.bytes =
+                libc::iovec { iov_base: slot.as_mut_ptr().cast(), iov_len: SLOT_BYTES };
             envelope.lend_to(&mut header.msg_hdr);
         }
         let fd = self.socket.as_raw_fd();
@@ -164,7 +167,8 @@ impl Envelope {
     }
 
     fn address(&mut self, ends: Ends, bytes: &[u8]) {
-        self.bytes = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+        self.bytes =
+            libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
         self.name.sin6_port = ends.peer.port().to_be();
         match ends.peer {
             SocketAddr::V4(peer) => {
@@ -195,7 +199,12 @@ impl Envelope {
     }
 }
 
-fn set_option<T>(socket: &Socket, level: libc::c_int, name: libc::c_int, value: &T) -> io::Result<()> {
+fn set_option<T>(
+    socket: &Socket,
+    level: libc::c_int,
+    name: libc::c_int,
+    value: &T,
+) -> io::Result<()> {
     let length = size_of::<T>() as libc::socklen_t;
     let place = std::ptr::from_ref(value).cast();
     // SAFETY: the kernel reads `length` bytes of `value`, and what those point at, during the call.

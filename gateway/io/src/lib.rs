@@ -18,9 +18,9 @@ use std::time::Duration;
 pub use datagram::{DatagramSocket, Ends};
 pub use epoll::Epoll;
 pub use tcp_info::TcpInfo;
-pub use xdp::{NextHop, XdpSender};
 pub use uring::{Uring, UringUnavailable};
 pub use waker::Waker;
+pub use xdp::{NextHop, XdpSender};
 
 /// Names a socket within one driver. The caller picks small numbers, and may use one again after
 /// [`Event::Closed`] or [`Event::Released`].

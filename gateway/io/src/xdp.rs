@@ -44,11 +44,18 @@ unsafe impl Send for XdpSender {}
 impl XdpSender {
     /// It fails without `CAP_NET_RAW`, or if the queue is in use or does not exist.
     pub fn bind(interface_index: u32, queue: u32) -> io::Result<Self> {
-        let frames =
-            UmemCfgBuilder { frame_size: FrameSize::TwoK, frame_count: FRAMES, ..Default::default() };
+        let frames = UmemCfgBuilder {
+            frame_size: FrameSize::TwoK,
+            frame_count: FRAMES,
+            ..Default::default()
+        };
         let memory = Umem::map(frames.build().map_err(io::Error::other)?)?;
-        let counts =
-            RingConfigBuilder { rx_count: 0, tx_count: FRAMES, fill_count: 1, completion_count: FRAMES };
+        let counts = RingConfigBuilder {
+            rx_count: 0,
+            tx_count: FRAMES,
+            fill_count: 1,
+            completion_count: FRAMES,
+        };
         let counts = counts.build().map_err(io::Error::other)?;
         let mut builder = XdpSocketBuilder::new().map_err(cause)?;
         let (rings, mut flags) = builder.build_rings(&memory, counts).map_err(cause)?;
@@ -100,7 +107,9 @@ impl XdpSender {
         unsafe { ring.send(&mut self.pending) };
         let nothing = std::ptr::null();
         // SAFETY: it passes no memory. After a failure the packets stay in the ring for the next call.
-        unsafe { libc::sendto(self.socket.raw_fd(), nothing, 0, libc::MSG_DONTWAIT, nothing.cast(), 0) };
+        unsafe {
+            libc::sendto(self.socket.raw_fd(), nothing, 0, libc::MSG_DONTWAIT, nothing.cast(), 0)
+        };
         self.rings.completion_ring.dequeue(&mut self.memory, FRAMES as usize);
     }
 }

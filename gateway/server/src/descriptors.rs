@@ -21,8 +21,13 @@ pub(crate) fn reserve(settings: &GatewaySettings, limit: usize) -> usize {
         settings.listen.len() + settings.websocket_listen.len() + settings.backend_listen.len();
     // Scrapers, `fangate ctl` and refusals each take up to a quarter of this, and links the rest.
     let connections = (limit / 8).clamp(16, 768);
-    let lane_sockets = if settings.lane { settings.listen.len() * settings.worker_count() } else { 0 };
-    FIXED + PER_THREAD * threads + PER_LISTENER * listeners + PER_LANE_SOCKET * lane_sockets + connections
+    let lane_sockets =
+        if settings.lane { settings.listen.len() * settings.worker_count() } else { 0 };
+    FIXED
+        + PER_THREAD * threads
+        + PER_LISTENER * listeners
+        + PER_LANE_SOCKET * lane_sockets
+        + connections
 }
 
 /// The limit under which `max_clients` clients fit.

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use fangate_gateway_core::{Counter, Hub, Keyring, Limits, Lobby, LobbyMail, Post, Worker, WorkerSecret};
+use fangate_gateway_core::{
+    Counter, Hub, Keyring, Limits, Lobby, LobbyMail, Post, Worker, WorkerSecret,
+};
 use fangate_gateway_io::ReceiveBuffers;
 use fangate_service::{Acceptor, serve_http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -156,7 +158,16 @@ impl Gateway {
         let exits = threads.into_exits();
         let listeners = Arc::new(listeners.into());
         let xdp_interface = settings.xdp_interface.clone();
-        Ok(Self { ready, shared, exits, listeners, verifier, http: None, login_threads, xdp_interface })
+        Ok(Self {
+            ready,
+            shared,
+            exits,
+            listeners,
+            verifier,
+            http: None,
+            login_threads,
+            xdp_interface,
+        })
     }
 
     /// Starts accepting.

@@ -141,8 +141,16 @@ impl Listeners {
     }
 
     /// Second descriptors for one of this many workers' datagram sockets.
-    pub(crate) fn share_with_worker(&self, index: usize, workers: usize) -> io::Result<Vec<OwnedFd>> {
-        self.of_kind(ListenerKind::Lane).skip(index).step_by(workers).map(OwnedFd::try_clone).collect()
+    pub(crate) fn share_with_worker(
+        &self,
+        index: usize,
+        workers: usize,
+    ) -> io::Result<Vec<OwnedFd>> {
+        self.of_kind(ListenerKind::Lane)
+            .skip(index)
+            .step_by(workers)
+            .map(OwnedFd::try_clone)
+            .collect()
     }
 
     /// Second descriptors for the listeners that the lobby serves.
@@ -184,7 +192,11 @@ fn is_only_v6(address: SocketAddr, siblings: &[SocketAddr]) -> bool {
 }
 
 /// Where the system picks the port, it is asked again until that is free for UDP too.
-fn tcp_beside_a_lane(kind: ListenerKind, address: SocketAddr, is_only_v6: bool) -> io::Result<OwnedFd> {
+fn tcp_beside_a_lane(
+    kind: ListenerKind,
+    address: SocketAddr,
+    is_only_v6: bool,
+) -> io::Result<OwnedFd> {
     for _ in 0..PORT_ATTEMPTS {
         let listener = TcpListener::from(tcp(kind, address, is_only_v6)?);
         if address.port() != 0 || UdpSocket::bind(listener.local_addr()?).is_ok() {

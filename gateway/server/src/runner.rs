@@ -200,7 +200,8 @@ impl<'a, R: Role> Runner<'a, R> {
         &mut self,
         source: impl FnOnce(&mut dyn Driver, &mut dyn FnMut(Event<'_>)) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Self { node, driver, shared, listener_kinds, lanes, woke, sockets, attendance, .. } = self;
+        let Self { node, driver, shared, listener_kinds, lanes, woke, sockets, attendance, .. } =
+            self;
         let mut accepted = Vec::new();
         *woke = None;
         source(&mut **driver, &mut |event| {

@@ -267,7 +267,8 @@ impl GatewaySettings {
         }
         if let Some(url) = &self.websocket_resume_advertise {
             ensure!(
-                (url.starts_with("wss://") || url.starts_with("ws://")) && url.len() <= MAX_ADDRESS_BYTES,
+                (url.starts_with("wss://") || url.starts_with("ws://"))
+                    && url.len() <= MAX_ADDRESS_BYTES,
                 "`websocket_resume_advertise` is {url:?}; write a URL of up to {MAX_ADDRESS_BYTES} bytes, as in wss://gw1.example.com:7443"
             );
         }

@@ -176,7 +176,9 @@ impl StoredCharacter {
     }
 }
 
-fn take_part<T: Default + serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), RecordError> {
+fn take_part<T: Default + serde::de::DeserializeOwned>(
+    bytes: &[u8],
+) -> Result<(T, &[u8]), RecordError> {
     if bytes.is_empty() {
         return Ok((T::default(), bytes));
     }
@@ -240,7 +242,8 @@ impl Newcomer {
             position: record.has_arrival_point.then_some(Vec2::new(x, y)),
             spot: continuity.spot.map(|(position, facing)| (position.into(), facing)),
             character: continuity.character.into(),
-            rules_state: load_rules_state(version, &record.rules_bytes).ok_or(RecordError::Rules(version))?,
+            rules_state: load_rules_state(version, &record.rules_bytes)
+                .ok_or(RecordError::Rules(version))?,
             restored: Some(Box::new(restored)),
         })
     }
@@ -346,8 +349,11 @@ mod tests {
     #[test]
     fn the_later_parts_are_fixed_too() {
         let identity = Identity { class: Some("mage".into()), name: None };
-        let continuity =
-            Continuity { character: "b".into(), rules_version: 2, spot: Some(([1.0, 2.0, 0.0], 0.0)) };
+        let continuity = Continuity {
+            character: "b".into(),
+            rules_version: 2,
+            spot: Some(([1.0, 2.0, 0.0], 0.0)),
+        };
         let stored = StoredCharacter { record: example(), identity, continuity };
         let tail = b"\x01\x04mage\0\x01b\x02\x01\0\0\x80\x3f\0\0\0\x40\0\0\0\0\0\0\0\0";
         assert_eq!(stored.encode(), [BYTES, tail].concat());

@@ -80,7 +80,8 @@ impl Commit {
     }
 
     pub(crate) fn is_well_formed(&self) -> bool {
-        let is_repeat = |index: usize| self.shares[..index].iter().any(|it| it.0 == self.shares[index].0);
+        let is_repeat =
+            |index: usize| self.shares[..index].iter().any(|it| it.0 == self.shares[index].0);
         (1..=MAX_PARTIES).contains(&self.shares.len()) && !(0..self.shares.len()).any(is_repeat)
     }
 }

@@ -31,9 +31,9 @@ use crate::stats::Stats;
 use crate::storage::ModelStore;
 use crate::world::World;
 use crate::world::builder::WorldBuilder;
-use crate::worlds::Worlds;
 #[doc(hidden)]
 pub use crate::world::inspection::Truth;
+use crate::worlds::Worlds;
 
 /// Calls `each` with every command that `link` would be sent, and its size on the link.
 #[doc(hidden)]
@@ -202,7 +202,11 @@ impl Stage {
     /// Runs the builder's map and `further` ones as one server does: with instances, and with
     /// services that all of them share. With a store, characters are kept in memory, and each login,
     /// portal and commit waits a tick or two for that.
-    pub fn with_maps(first: WorldBuilder, further: Vec<Content>, has_store: bool) -> Result<Self, SettingsError> {
+    pub fn with_maps(
+        first: WorldBuilder,
+        further: Vec<Content>,
+        has_store: bool,
+    ) -> Result<Self, SettingsError> {
         let mut worlds = first.build_all(None, further, has_store.then_some(1))?;
         for map in 0..worlds.names().count() {
             worlds.handle(map, Event::link_up(LinkId::new(1), "stage"));
@@ -266,9 +270,11 @@ impl Stage {
     /// # Panics
     /// If no transfer was asked for.
     pub fn follow_transfer(&mut self, handle: Handle) -> Result<Handle, String> {
-        let (address, state) = self.client(handle).transfer.take().expect("a transfer was asked for");
+        let (address, state) =
+            self.client(handle).transfer.take().expect("a transfer was asked for");
         let Attachment { user, data, .. } = self.attachments[&handle].clone();
-        let offer = self.attachment_at(&address, &user).ok_or_else(|| format!("{address} is absent"));
+        let offer =
+            self.attachment_at(&address, &user).ok_or_else(|| format!("{address} is absent"));
         let accepted = offer.and_then(|mut offer| {
             offer.cause = Cause::Transfer;
             offer.data = data;
@@ -281,7 +287,10 @@ impl Stage {
                 Ok(self.attach(offer))
             }
             Err(detail) => {
-                self.tell(handle, Event::transfer_failed(handle, Reason::TRANSFER_REFUSED, &detail));
+                self.tell(
+                    handle,
+                    Event::transfer_failed(handle, Reason::TRANSFER_REFUSED, &detail),
+                );
                 Err(detail)
             }
         }
@@ -303,7 +312,9 @@ impl Stage {
     fn tell(&mut self, handle: Handle, event: Event) {
         match &mut self.venue {
             Venue::One(world) => world.handle(event),
-            Venue::Many(worlds, _) => worlds.handle(self.maps.get(&handle).copied().unwrap_or(0), event),
+            Venue::Many(worlds, _) => {
+                worlds.handle(self.maps.get(&handle).copied().unwrap_or(0), event)
+            }
         }
     }
 
@@ -364,11 +375,10 @@ impl Stage {
 
     /// Sends any bytes.
     pub fn send_raw(&mut self, handle: Handle, kind: u32, payload: &[u8]) {
-        self.tell(handle, Event::Message {
+        self.tell(
             handle,
-            kind,
-            payload: Bytes::copy_from_slice(payload),
-        });
+            Event::Message { handle, kind, payload: Bytes::copy_from_slice(payload) },
+        );
     }
 
     /// Sends a move, with the client's epoch.
@@ -385,7 +395,9 @@ impl Stage {
         for _ in 0..ticks {
             let mut deliver = |batch: &Batch| {
                 for link in &self.links {
-                    for_each_command(batch, *link, |command, _| self.gateways.apply(*link, command));
+                    for_each_command(batch, *link, |command, _| {
+                        self.gateways.apply(*link, command)
+                    });
                 }
             };
             match &mut self.venue {

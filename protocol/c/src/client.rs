@@ -152,7 +152,11 @@ unsafe fn configure(
         0 => Client::builder(first, public_key, token),
         _ => Client::reconnecting(first, public_key, fetch),
     };
-    let mut builder = gateways.fold(builder, Builder::fallback).resume(options.no_resume == 0).lane(options.no_lane == 0).interruption_events(options.interruption_events != 0);
+    let mut builder = gateways
+        .fold(builder, Builder::fallback)
+        .resume(options.no_resume == 0)
+        .lane(options.no_lane == 0)
+        .interruption_events(options.interruption_events != 0);
     if options.max_attempts > 0 {
         builder = builder.max_attempts(options.max_attempts);
     }

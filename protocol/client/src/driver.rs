@@ -46,7 +46,15 @@ struct Interest {
 impl Driver {
     pub(crate) fn new(settings: Builder, shared: Arc<Shared>) -> Self {
         let closed = Closed::new(Reason::CONNECTION_LOST, "the client's driver was dropped");
-        Self { settings, shared, closed, was_clean: false, failures: 0, logged_in_at: None, leave_by: None }
+        Self {
+            settings,
+            shared,
+            closed,
+            was_clean: false,
+            failures: 0,
+            logged_in_at: None,
+            leave_by: None,
+        }
     }
 
     pub(crate) async fn run(mut self) {
@@ -165,7 +173,8 @@ impl Driver {
             }
             match event {
                 Event::Closed(cause) => closed = Some(cause),
-                Event::Interrupted { .. } | Event::Resumed if !self.settings.interruption_events => {}
+                Event::Interrupted { .. } | Event::Resumed
+                    if !self.settings.interruption_events => {}
                 _ if is_leaving => {}
                 event => events.push(event.into_owned()),
             }

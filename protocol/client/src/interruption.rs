@@ -39,7 +39,8 @@ impl Interruption {
 
     /// A socket was started at `now`. `random` is from 0 to 1.
     pub(crate) fn note_dial(&mut self, now: Moment, random: f64) {
-        let pause = (now.since(self.began).saturating_sub(BURST_TIME) / 2 + BURST_PAUSE).min(LONGEST_PAUSE);
+        let pause =
+            (now.since(self.began).saturating_sub(BURST_TIME) / 2 + BURST_PAUSE).min(LONGEST_PAUSE);
         self.next_dial = now + pause.mul_f64(1.1 - random / 5.0);
     }
 
@@ -77,9 +78,10 @@ pub(crate) fn judge_refusal(refusal: Closed) -> Closed {
         | Reason::HANDSHAKE_FAILED
         | Reason::PROTOCOL_ERROR
         | Reason::FRAME_TOO_LARGE
-        | Reason::TOO_MANY_CHANNELS => {
-            Closed::new(Reason::SESSION_UNKNOWN, format!("the resume was refused as {}", refusal.reason))
-        }
+        | Reason::TOO_MANY_CHANNELS => Closed::new(
+            Reason::SESSION_UNKNOWN,
+            format!("the resume was refused as {}", refusal.reason),
+        ),
         _ => refusal,
     }
 }

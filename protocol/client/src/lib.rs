@@ -64,9 +64,9 @@ pub use builder::Builder;
 pub use client::Client;
 pub use connection::Connection;
 pub use event::{Closed, Event, Route, SendError, Welcome};
-pub use features::Features;
 pub use fangate_wire::record::{Cipher, Portable};
 pub use fangate_wire::{KeyError, KeyId, PublicKey, Reason};
+pub use features::Features;
 
 /// Keeps the guide's sample compiling.
 #[cfg(doctest)]

@@ -173,8 +173,11 @@ async fn dial_home(address: &str, name: Option<&str>) -> io::Result<TcpStream> {
 async fn open_lane(address: &str, peer: SocketAddr) -> io::Result<(UdpSocket, SocketAddr)> {
     let found = lookup_host(address).await?.min_by_key(|it| it.is_ipv4() != peer.is_ipv4());
     let target = found.ok_or(ErrorKind::NotFound)?;
-    let any: SocketAddr =
-        if target.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
+    let any: SocketAddr = if target.is_ipv4() {
+        (Ipv4Addr::UNSPECIFIED, 0).into()
+    } else {
+        (Ipv6Addr::UNSPECIFIED, 0).into()
+    };
     let socket = UdpSocket::bind(any).await?;
     // Until tokio has seen that, it would not try the first send.
     socket.writable().await?;

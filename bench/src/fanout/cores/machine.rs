@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use fangate_gateway::{GatewaySettings, Settings};
-use fangate_gateway_core::{WorkerSecret, 
+use fangate_gateway_core::{
     ConnectionId, Entrance, Handover, Hub, Identity, Job, Keyring, Limits, Lobby, LobbyMail,
-    Moment, Post, RoutePlan, Worker,
+    Moment, Post, RoutePlan, Worker, WorkerSecret,
 };
 use fangate_wire::handshake::ResponderKey;
 use fangate_wire::{LinkKey, SecretKey};

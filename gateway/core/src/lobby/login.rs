@@ -128,7 +128,8 @@ impl Lobby {
         };
         self.sockets.add_to_worker(worker);
         let address = entrance.address().expect("only a client goes to a worker");
-        let admission = ClientAdmission { connection, capabilities, serial, address, window, purpose };
+        let admission =
+            ClientAdmission { connection, capabilities, serial, address, window, purpose };
         Handover::Worker(worker, admission)
     }
 

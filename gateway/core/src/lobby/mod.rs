@@ -147,7 +147,9 @@ impl Lobby {
 
     /// Stops every node, once the last client has gone and its logout is recorded.
     fn finish_if_drained(&mut self, now: Moment) {
-        let is_empty = self.visitors.is_empty() && self.sockets.at_workers() == 0 && self.users.online_count() == 0;
+        let is_empty = self.visitors.is_empty()
+            && self.sockets.at_workers() == 0
+            && self.users.online_count() == 0;
         if self.stage != Stage::Draining || !is_empty {
             return;
         }

@@ -76,7 +76,10 @@ impl Lobby {
             | Phase::Handshaking
             | Phase::Hello
             | Phase::Verifying => {}
-            Phase::ReleasingClient(_) | Phase::ReleasingResume { .. } | Phase::ReleasingLink { .. } | Phase::Closing => {
+            Phase::ReleasingClient(_)
+            | Phase::ReleasingResume { .. }
+            | Phase::ReleasingLink { .. }
+            | Phase::Closing => {
                 unreachable!("a visitor that is closing or being released cannot be refused")
             }
         }

@@ -67,7 +67,14 @@ impl Users {
     }
 
     pub(super) fn log_in(&mut self, user: Arc<str>, serial: Serial, location: Location) {
-        let presence = Presence { serial, location, successor: None, is_replaced: false, is_displaced: false, away_since: None };
+        let presence = Presence {
+            serial,
+            location,
+            successor: None,
+            is_replaced: false,
+            is_displaced: false,
+            away_since: None,
+        };
         let earlier = self.online.insert(user, presence);
         assert!(earlier.is_none(), "a user's earlier login must leave before the next is let in");
     }
@@ -96,7 +103,9 @@ impl Users {
     /// The user who has been away longest, among those whose place is not promised yet.
     pub(super) fn longest_away(&self) -> Option<Arc<str>> {
         let mut users = self.away.iter().map(|(_, user)| user);
-        users.find(|&user| !self.online[user].is_replaced && !self.online[user].is_displaced).cloned()
+        users
+            .find(|&user| !self.online[user].is_replaced && !self.online[user].is_displaced)
+            .cloned()
     }
 
     pub(super) fn remembered(&self) -> impl Iterator<Item = (&Arc<str>, &Vec<RoutePlan>)> {

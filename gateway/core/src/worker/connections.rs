@@ -66,7 +66,12 @@ impl Connections {
     ) -> ConnectionId {
         let id = self.entries.vacant_key() as ConnectionId;
         let connection = connection.rehome(now, id, max_frame_bytes);
-        self.entries.insert(ClientConnection { session: None, address, connection, preface: Vec::new() });
+        self.entries.insert(ClientConnection {
+            session: None,
+            address,
+            connection,
+            preface: Vec::new(),
+        });
         id
     }
 

@@ -8,9 +8,9 @@ use fangate_wire::session::Streams;
 
 use super::Worker;
 use super::ids::SessionId;
+use crate::connection::Connection;
 use crate::time::millis;
 use crate::{ConnectionId, Limits, Moment};
-use crate::connection::Connection;
 
 /// One client, as an operator sees it.
 #[derive(Debug, Clone, serde::Serialize)]

@@ -11,9 +11,9 @@ use super::ids::SessionId;
 use super::routes::Routes;
 use super::scan::Scan;
 use super::streams::Presence;
-use crate::{ConnectionId, Moment};
 use crate::connection::Silence;
 use crate::time::Ticker;
+use crate::{ConnectionId, Moment};
 
 /// The periodic pass that checks every session.
 #[derive(Default)]
@@ -55,7 +55,9 @@ impl Worker {
                 entry.connection.enforce_close_deadline(now, &mut self.actions);
             }
             let id = SessionId::from_index(index);
-            if let Err(reason) = self.check_connection(now, id, &mut needing_heartbeats, &mut effort) {
+            if let Err(reason) =
+                self.check_connection(now, id, &mut needing_heartbeats, &mut effort)
+            {
                 effort.spend(effort::SESSION_CHANGE);
                 self.lose_connection(now, id, &reason.into());
             }

@@ -19,7 +19,13 @@ pub(super) struct Endings {
 
 impl Endings {
     /// It is kept for as long as a client may go on trying. A worker keeps up to `max_clients`.
-    pub(super) fn add(&mut self, now: Moment, serial: Serial, why: &DetailedReason, limits: &Limits) {
+    pub(super) fn add(
+        &mut self,
+        now: Moment,
+        serial: Serial,
+        why: &DetailedReason,
+        limits: &Limits,
+    ) {
         if self.order.len() >= limits.max_clients {
             self.forget_oldest();
         }

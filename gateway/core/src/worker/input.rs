@@ -79,7 +79,13 @@ impl Worker {
     }
 
     /// A failure of the path costs only the connection. Anything else ends the session.
-    fn end_connection(&mut self, now: Moment, session: SessionId, id: ConnectionId, why: &DetailedReason) {
+    fn end_connection(
+        &mut self,
+        now: Moment,
+        session: SessionId,
+        id: ConnectionId,
+        why: &DetailedReason,
+    ) {
         if self.connections.get(id).was_broken_off() && self.can_resume(now, session) {
             self.lose_connection(now, session, &Reason::CONNECTION_LOST.into());
         } else if matches!(why.reason, Reason::CONNECTION_LOST | Reason::BAD_RECORD) {
@@ -163,11 +169,16 @@ pub(super) fn forward_frames(
     charge_bytes(now, session, frames.len(), limits)?;
     while let Some(frame) = next_frame(&mut frames)? {
         if !is_in_stream(frame) {
-            return Err(DetailedReason::new(Reason::PROTOCOL_ERROR, "a datagram holds only messages"));
+            return Err(DetailedReason::new(
+                Reason::PROTOCOL_ERROR,
+                "a datagram holds only messages",
+            ));
         }
         if frame.len() > limits.max_frame_bytes {
             let length = frame.len() as u64;
-            return Err(InboundError::FrameTooLarge { length, limit: limits.max_frame_bytes }.into());
+            return Err(
+                InboundError::FrameTooLarge { length, limit: limits.max_frame_bytes }.into()
+            );
         }
         forward(now, session, frame, (links, limits, counters))?;
     }

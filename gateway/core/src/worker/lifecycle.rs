@@ -4,8 +4,8 @@
 use std::collections::BinaryHeap;
 
 use fangate_wire::client::ToClient;
-use fangate_wire::session::Streams;
 use fangate_wire::link::Delivery;
+use fangate_wire::session::Streams;
 use fangate_wire::{Close, GoAway, Reason, capability};
 
 use super::Worker;
@@ -15,16 +15,19 @@ use super::memory::Memory;
 use super::outbox::encode;
 use super::resume::StreamStart;
 use super::routes::Routes;
+use super::sessions::{Login, Session, SessionState};
 use super::streams::{SessionStreams, WINDOW_BYTES};
 use crate::mail::Purpose;
-use super::sessions::{Login, Session, SessionState};
 use crate::time::millis;
-use crate::{ClientAdmission, ConnectionId, Counter, DetailedReason, Identity, LobbyMail, Moment, Post};
+use crate::{
+    ClientAdmission, ConnectionId, Counter, DetailedReason, Identity, LobbyMail, Moment, Post,
+};
 
 impl Worker {
     /// Takes a client from the lobby. Open its socket under the id that this gives.
     pub fn admit(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
-        let ClientAdmission { connection, capabilities, serial, address, window, purpose } = admission;
+        let ClientAdmission { connection, capabilities, serial, address, window, purpose } =
+            admission;
         let id = self.connections.insert(now, connection, address, self.limits.max_frame_bytes);
         let start = StreamStart { serial, capabilities, position: 0, window };
         match purpose {
@@ -36,7 +39,13 @@ impl Worker {
         id
     }
 
-    fn log_in(&mut self, now: Moment, connection: ConnectionId, identity: Identity, start: StreamStart) {
+    fn log_in(
+        &mut self,
+        now: Moment,
+        connection: ConnectionId,
+        identity: Identity,
+        start: StreamStart,
+    ) {
         let id = self.sessions.vacant_id();
         self.connections.get_mut(connection).session = Some(id);
         self.outbox.make_room_for(id);
@@ -117,7 +126,9 @@ impl Worker {
         let mut session = self.sessions.get_mut(id);
         let Some(state) = session.streams.take() else { return };
         let is_final = !why.reason.should_retry() && why.reason != Reason::NORMAL;
-        if session.login.capabilities.has(capability::RESUME) && (is_final || why.reason.is_custom()) {
+        if session.login.capabilities.has(capability::RESUME)
+            && (is_final || why.reason.is_custom())
+        {
             self.endings.add(now, session.login.serial, why, &self.limits);
         }
         if let Some(connection) = session.connection.filter(|_| !discards_output(why.reason)) {
@@ -148,8 +159,11 @@ impl Worker {
         if self.memory() <= budget {
             return;
         }
-        let mut largest: BinaryHeap<_> =
-            self.sessions.iter().map(|(id, session)| (self.rank_for_eviction(session), id)).collect();
+        let mut largest: BinaryHeap<_> = self
+            .sessions
+            .iter()
+            .map(|(id, session)| (self.rank_for_eviction(session), id))
+            .collect();
         while self.memory() > budget / 8 * 7
             && let Some((_, id)) = largest.pop()
         {

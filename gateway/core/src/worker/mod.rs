@@ -57,18 +57,19 @@ use self::effort::Effort;
 use self::endings::Endings;
 use self::ids::SessionId;
 pub use self::lane::{Datagrams, LanePath};
-use self::timers::Timers;
 use self::links::Links;
 pub use self::outbox::Load;
 use self::outbox::Outbox;
 use self::routes::{RouteContext, Routes};
 use self::sessions::Sessions;
 pub use self::survey::{ChannelName, ChannelReport, ChannelSurvey};
+use self::timers::Timers;
 use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
 use crate::work::Work;
 use crate::{
-    Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail, WorkerSecret,
+    Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail,
+    WorkerSecret,
 };
 
 /// The node that serves clients.

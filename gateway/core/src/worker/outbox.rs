@@ -16,10 +16,10 @@ use bytes::Bytes;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::Delivery;
 
+use self::backlog::BACKLOG_SEND_BYTES;
 pub(super) use self::backlog::Backlog;
 pub use self::pacer::Load;
 use self::pacer::Pacer;
-use self::backlog::BACKLOG_SEND_BYTES;
 pub(super) use self::queues::FlushCause;
 use self::queues::{Pieces, Queues};
 use self::spare_buffers::SpareBuffers;

@@ -9,11 +9,11 @@ use super::connections::ClientConnection;
 use super::endings::Endings;
 use super::ids::SessionId;
 use super::lane::LanePath;
-use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
 use super::links::Link;
 use super::outbox::Backlog;
 use super::routes::Routes;
 use super::sessions::{Login, Session};
+use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
 use crate::connection::Connection;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
 use crate::{Capabilities, ConnectionId, Counters, LobbyMail, Moment, Post, Rank, WorkerSecret};
@@ -56,7 +56,12 @@ impl Worker {
                 }
                 session.connection = Some(connection_id);
                 let address = session.login.address;
-                let entry = ClientConnection { session: Some(id), address, connection, preface: Vec::new() };
+                let entry = ClientConnection {
+                    session: Some(id),
+                    address,
+                    connection,
+                    preface: Vec::new(),
+                };
                 connections.push((connection_id, entry));
             }
             sessions.push((id, session));
@@ -117,7 +122,11 @@ impl Worker {
         Ok(())
     }
 
-    fn restore_streams(&mut self, now: Moment, saved: records::Streams) -> Result<(), SnapshotError> {
+    fn restore_streams(
+        &mut self,
+        now: Moment,
+        saved: records::Streams,
+    ) -> Result<(), SnapshotError> {
         let id = SessionId(saved.slot);
         ensure(self.sessions.is_active(id), "some streams have no session")?;
         let session = &mut *self.sessions.get_mut(id);
@@ -136,7 +145,8 @@ impl Worker {
             }),
         };
         let seed = self.secret.lane_seed(session.login.serial ^ saved.acknowledged);
-        let streams = Streams::restore(now, positions, WINDOW_BYTES, self.limits.unacknowledged_bytes, seed);
+        let streams =
+            Streams::restore(now, positions, WINDOW_BYTES, self.limits.unacknowledged_bytes, seed);
         let streams = streams.ok_or(SnapshotError::Damaged("a stream's positions disagree"))?;
         let mut state = SessionStreams::new(now, streams);
         state.started = saved.started.into();

@@ -56,7 +56,9 @@ impl Worker {
         state.last_heard = now;
         state.oldest_ticket = ticket.name.generation;
         state.resumes += 1;
-        session.routes.tell_backends(&mut self.links, |handle| ToBackend::Back { handle, silent_ms });
+        session
+            .routes
+            .tell_backends(&mut self.links, |handle| ToBackend::Back { handle, silent_ms });
         self.actions.post(Post::Lobby(LobbyMail::Back(session.login.user.clone())));
         drop(session);
 
@@ -96,7 +98,12 @@ impl Worker {
     }
 
     /// Starts a session's streams on its new connection, which first sends `Welcome` and `Session`.
-    pub(super) fn start_streams(&mut self, id: SessionId, connection: ConnectionId, start: StreamStart) {
+    pub(super) fn start_streams(
+        &mut self,
+        id: SessionId,
+        connection: ConnectionId,
+        start: StreamStart,
+    ) {
         let StreamStart { serial, capabilities, position, window } = start;
         let limits = &*self.limits;
         let entry = &mut *self.connections.get_mut(connection);

@@ -19,9 +19,9 @@ mod held;
 mod saved;
 mod transfer;
 
-use fangate_wire::{Reason, capability};
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{Attachment, Cause, ToBackend, split_address};
+use fangate_wire::{Reason, capability};
 
 pub(super) use self::forward::Message;
 use self::held::HeldMessages;
@@ -160,7 +160,11 @@ impl Routes {
     }
 
     /// Sends a frame about its handle to each of its backends that wants to know who is away.
-    pub(super) fn tell_backends(&self, links: &mut Links, frame: impl Fn(u64) -> ToBackend<'static>) {
+    pub(super) fn tell_backends(
+        &self,
+        links: &mut Links,
+        frame: impl Fn(u64) -> ToBackend<'static>,
+    ) {
         for handle in self.routes.iter().filter_map(Route::attachment) {
             if links[handle.link].capabilities.has(capability::AWAY) {
                 links[handle.link].send(frame(handle.number));

@@ -93,7 +93,8 @@ impl Session {
 
     pub(super) fn welcome(&self, terms: Terms) -> ToClient<'_> {
         let routes = self.routes.iter();
-        let routes = routes.map(|(_, it)| client::Route { name: &it.plan().name, up: !it.is_down() });
+        let routes =
+            routes.map(|(_, it)| client::Route { name: &it.plan().name, up: !it.is_down() });
         ToClient::Welcome { terms, user: &self.login.user, routes: routes.collect() }
     }
 

@@ -95,8 +95,7 @@ impl SessionStreams {
     }
 
     pub(super) fn should_shrink(&self, now: Moment) -> bool {
-        let is_due =
-            now >= self.last_flush + QUIET_TIME || now >= self.last_shrunk + SHRINK_PERIOD;
+        let is_due = now >= self.last_flush + QUIET_TIME || now >= self.last_shrunk + SHRINK_PERIOD;
         is_due && self.streams.memory() > self.streams.unacknowledged_bytes()
     }
 

@@ -18,7 +18,13 @@ pub(super) struct Timers(BinaryHeap<Reverse<(Moment, SessionId)>>);
 impl Timers {
     /// Has the session looked at by `due`. `current` is its earliest entry so far.
     #[inline]
-    pub(super) fn set(&mut self, now: Moment, id: SessionId, due: Moment, current: &mut Option<Moment>) {
+    pub(super) fn set(
+        &mut self,
+        now: Moment,
+        id: SessionId,
+        due: Moment,
+        current: &mut Option<Moment>,
+    ) {
         let due = if due <= now { now } else { round_up(due) };
         if current.is_none_or(|current| due < current) {
             *current = Some(due);

@@ -21,7 +21,12 @@ impl Worker {
         }
         if session.backlog.is_none() && queued <= room {
             self.outbox.gather_queue(id, state.streams.tail());
-        } else if self.outbox.move_to_backlog(id, &mut session.backlog, &self.limits, &mut self.counters) {
+        } else if self.outbox.move_to_backlog(
+            id,
+            &mut session.backlog,
+            &self.limits,
+            &mut self.counters,
+        ) {
             if let Some(backlog) = &mut session.backlog {
                 backlog.move_front(room, queued, state.streams.tail());
             }

@@ -73,7 +73,8 @@ impl Datagrams {
     pub fn send_outward(&mut self, now: Moment, peer: SocketAddr, bytes: &[u8], rng: &mut Rng) {
         self.check_nonce(peer.port().into(), bytes);
         if let Some(credit) = self.credit.get_mut(&peer) {
-            *credit = credit.checked_sub(bytes.len()).expect("a forged address got more than it sent");
+            *credit =
+                credit.checked_sub(bytes.len()).expect("a forged address got more than it sent");
         } else {
             self.carry(now, false, peer, bytes, rng);
         }
@@ -83,7 +84,14 @@ impl Datagrams {
         self.in_flight.extract_if(.., |datagram| datagram.due <= now).collect()
     }
 
-    fn carry(&mut self, now: Moment, is_inward: bool, peer: SocketAddr, bytes: &[u8], rng: &mut Rng) {
+    fn carry(
+        &mut self,
+        now: Moment,
+        is_inward: bool,
+        peer: SocketAddr,
+        bytes: &[u8],
+        rng: &mut Rng,
+    ) {
         assert!(bytes.len() <= MAX_DATAGRAM_BYTES);
         let is_lost = rng.u8(..100) < self.loss_percent;
         let copies = if is_lost { 0 } else { 1 + usize::from(rng.u8(..30) == 0) };

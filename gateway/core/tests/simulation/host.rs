@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use fangate_gateway_core::{
     Action, ClientAdmission, ConnectionId, Counter, Entrance, Handover, Hub, Identity, Job,
-    Keyring, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, Post, RoutePlan, Worker,
-    LanePath, WorkerSecret,
+    Keyring, LanePath, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, Post, RoutePlan,
+    Worker, WorkerSecret,
 };
 use fangate_wire::handshake::{MESSAGE_BYTES, REPLY_BYTES};
 use fastrand::Rng;
@@ -291,7 +291,9 @@ impl Host {
                 let count = self.workers.len();
                 let worker = &mut self.workers[index];
                 let steer = |bytes: &[u8]| usize::from(*bytes.first().unwrap_or(&0)) % count;
-                for (path, mut bytes) in self.datagrams_in.extract_if(.., |it| steer(&it.1) == index) {
+                for (path, mut bytes) in
+                    self.datagrams_in.extract_if(.., |it| steer(&it.1) == index)
+                {
                     worker.node.handle_datagram(now, path, &mut bytes);
                     worker.deadline = Moment::START;
                 }

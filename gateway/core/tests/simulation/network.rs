@@ -89,7 +89,15 @@ impl Peer {
         if aes.peer.is_some() {
             inbound.expect_aes();
         }
-        Self { socket: Rc::new(wires.into()), lane_keys, cipher: send, inbound, reply: Vec::new(), hello, aes }
+        Self {
+            socket: Rc::new(wires.into()),
+            lane_keys,
+            cipher: send,
+            inbound,
+            reply: Vec::new(),
+            hello,
+            aes,
+        }
     }
 
     pub fn write(&mut self, frames: &[u8]) {

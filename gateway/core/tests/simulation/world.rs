@@ -137,7 +137,8 @@ impl World {
     fn with_backends(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let gateway_aes = NonZeroU32::new([0, 1, 2, 5, 40, 0, 1 << 16][seed as usize % 7]);
-        let host = Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1, &mut rng);
+        let host =
+            Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1, &mut rng);
         let datagrams = Datagrams::new(&mut rng);
         let backends_fail = rng.bool();
         let (now, step, model, clients, backends, dialled) = Default::default();
@@ -194,7 +195,8 @@ impl World {
         let number = self.dialled + 1;
         let user = self.rng.usize(..USERS);
         let token = format!("{user} {number} {}", NAMES[self.rng.usize(1..3)]);
-        let offers = [0, capability::RESUME, capability::LANE, capability::STREAMS, capability::STREAMS];
+        let offers =
+            [0, capability::RESUME, capability::LANE, capability::STREAMS, capability::STREAMS];
         let offer = offers[self.rng.usize(..offers.len())];
         let mut session = (offer != 0).then(|| Session::new(offer, &mut self.rng));
         let peer = self.connect(number, &token, session.as_mut());

@@ -99,7 +99,9 @@ impl Uring {
             if !std::mem::replace(is_armed, true) {
                 let request = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLIN as u32);
                 // SAFETY: a poll points at no memory.
-                unsafe { self.ring.push(request.build(), Tag::new(Operation::Watch, index as u32)) };
+                unsafe {
+                    self.ring.push(request.build(), Tag::new(Operation::Watch, index as u32))
+                };
             }
         }
     }

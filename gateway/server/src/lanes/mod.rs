@@ -58,7 +58,8 @@ impl Lanes {
         let mut by_xdp = 0;
         for (index, (socket, _)) in self.sockets.iter().enumerate() {
             let own = datagrams.iter().filter(|(path, _)| usize::from(path.socket) == index);
-            let own = own.map(|(LanePath { local, peer, .. }, bytes)| (Ends { local, peer }, bytes));
+            let own =
+                own.map(|(LanePath { local, peer, .. }, bytes)| (Ends { local, peer }, bytes));
             socket.send(own.filter(|&(ends, bytes)| {
                 let xdp = self.xdp.as_mut();
                 let is_taken = xdp.is_some_and(|xdp| xdp.push(now, ends, socket.port(), bytes));

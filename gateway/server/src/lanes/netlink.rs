@@ -31,7 +31,8 @@ impl Netlink {
     pub(crate) fn interface(&self, name: &str) -> io::Result<Interface> {
         let mut question = LinkMessage::default();
         question.attributes.push(LinkAttribute::IfName(name.into()));
-        let RouteNetlinkMessage::NewLink(link) = self.ask(RouteNetlinkMessage::GetLink(question))?
+        let RouteNetlinkMessage::NewLink(link) =
+            self.ask(RouteNetlinkMessage::GetLink(question))?
         else {
             return Err(io::ErrorKind::InvalidData.into());
         };

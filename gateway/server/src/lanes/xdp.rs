@@ -70,9 +70,11 @@ pub(crate) fn check(name: &str, workers: usize) -> Result<()> {
 }
 
 fn find_interface(name: &str, workers: usize) -> Result<(Netlink, Interface)> {
-    let netlink = Netlink::open().context("AF_XDP needs a netlink socket, which cannot be opened")?;
+    let netlink =
+        Netlink::open().context("AF_XDP needs a netlink socket, which cannot be opened")?;
     let interface = netlink.interface(name);
-    let interface = interface.with_context(|| format!("`xdp_interface` {name:?} cannot be used"))?;
+    let interface =
+        interface.with_context(|| format!("`xdp_interface` {name:?} cannot be used"))?;
     ensure!(
         interface.send_queues as usize >= workers,
         "AF_XDP needs a queue for each of {workers} workers, and {name:?} has {}; add some with `ethtool -L`",

@@ -92,7 +92,8 @@ impl CharacterRegistry {
         let handle = attachment.handle;
         let user = Arc::<str>::from(&*attachment.user);
         let waiting = &mut self.waiting;
-        waiting.insert(handle, WaitingLogin { user, data: attachment.data.clone(), claimant: None });
+        waiting
+            .insert(handle, WaitingLogin { user, data: attachment.data.clone(), claimant: None });
         let map = self.shared.env.content.name();
         let login = Login::new(attachment, map, waiting.verdict_sender.clone());
         catch_panic(&mut dispatcher.stats, || self.shared.rules.login(login));
@@ -131,7 +132,9 @@ impl CharacterRegistry {
 
     fn take_verdicts(&mut self, dispatcher: &mut Dispatcher) {
         while let Ok((handle, verdict)) = self.waiting.verdicts.try_recv() {
-            let Some(WaitingLogin { user, data, .. }) = self.waiting.take_unanswered(handle) else { continue };
+            let Some(WaitingLogin { user, data, .. }) = self.waiting.take_unanswered(handle) else {
+                continue;
+            };
             match verdict.and_then(|admission| self.newcomer(admission, &data, dispatcher)) {
                 Ok(newcomer) if self.shared.env.has_store => {
                     self.claim(handle, user, data, (newcomer, Arrival::Login), dispatcher);

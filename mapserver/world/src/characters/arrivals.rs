@@ -125,11 +125,19 @@ impl CharacterRegistry {
         Some(teams[turn])
     }
 
-    pub(super) fn restore(&self, state: &[u8], dispatcher: &mut Dispatcher) -> Result<Newcomer, RecordError> {
+    pub(super) fn restore(
+        &self,
+        state: &[u8],
+        dispatcher: &mut Dispatcher,
+    ) -> Result<Newcomer, RecordError> {
         let rules = &self.shared.rules;
         let load_rules_state = |version: u32, bytes: &[u8]| {
             let load = || {
-                if version == rules.version() { rules.load(bytes) } else { rules.load(&rules.migrate(version, bytes)?) }
+                if version == rules.version() {
+                    rules.load(bytes)
+                } else {
+                    rules.load(&rules.migrate(version, bytes)?)
+                }
             };
             catch_panic(&mut dispatcher.stats, load).flatten()
         };

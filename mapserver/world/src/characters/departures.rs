@@ -28,7 +28,12 @@ impl CharacterRegistry {
         }
         client.transferring = true;
         if self.shared.env.has_store {
-            self.notices.push(Notice::Leaving { id: client.id, handle, to: to.into(), state: state.into() });
+            self.notices.push(Notice::Leaving {
+                id: client.id,
+                handle,
+                to: to.into(),
+                state: state.into(),
+            });
         } else {
             dispatcher.commands.transfer(handle, to, state);
         }
@@ -60,7 +65,8 @@ impl CharacterRegistry {
         self.waiting.forget(handle);
         let Some(client) = self.clients.remove(&handle) else { return };
         dispatcher.post(client.id, PlayerTask::Detach);
-        let has_stayed = client.transferring && origin == Origin::Gateway && reason != Reason::TRANSFERRED;
+        let has_stayed =
+            client.transferring && origin == Origin::Gateway && reason != Reason::TRANSFERRED;
         if has_stayed && self.shared.env.has_store {
             self.notices.push(Notice::Stayed(client.id));
         }

@@ -38,7 +38,8 @@ impl MessageAllowance {
             // After a stall, a tick brings all that honest clients sent meanwhile.
             self.left = MAX_MESSAGES_PER_TICK + ticks_passed.min(MAX_STALL_TICKS) - 1;
         }
-        let source = if self.left == 0 && tick < self.late_until { &mut self.late } else { &mut self.left };
+        let source =
+            if self.left == 0 && tick < self.late_until { &mut self.late } else { &mut self.left };
         let is_allowed = *source > 0;
         *source = source.saturating_sub(1);
         is_allowed

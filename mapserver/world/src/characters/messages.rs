@@ -37,7 +37,12 @@ impl CharacterRegistry {
         }
     }
 
-    pub(super) fn note_back(&mut self, handle: Handle, silence: Duration, dispatcher: &mut Dispatcher) {
+    pub(super) fn note_back(
+        &mut self,
+        handle: Handle,
+        silence: Duration,
+        dispatcher: &mut Dispatcher,
+    ) {
         let Some(client) = self.clients.get_mut(&handle) else { return };
         let tick = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;
         client.allowance.forgive_silence(tick, ticks(silence).into());

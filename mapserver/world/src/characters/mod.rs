@@ -113,7 +113,9 @@ impl CharacterRegistry {
 
     /// Each character's user and creature, and whether it has a client.
     pub fn roll(&self) -> impl Iterator<Item = (&str, CreatureId, bool)> {
-        self.characters.iter().map(|(user, it)| (&**user, it.id, self.clients.contains_key(&it.handle)))
+        self.characters
+            .iter()
+            .map(|(user, it)| (&**user, it.id, self.clients.contains_key(&it.handle)))
     }
 
     fn note_presence(&mut self, user: &Arc<str>, is_here: bool) {

@@ -26,7 +26,12 @@ pub(crate) enum Notice {
     /// It has become this creature.
     Seated(Key, CreatureId),
     /// A frozen character may go through a portal once its state is durable.
-    Leaving { id: CreatureId, handle: Handle, to: String, state: Vec<u8> },
+    Leaving {
+        id: CreatureId,
+        handle: Handle,
+        to: String,
+        state: Vec<u8>,
+    },
     /// It has not gone after all.
     Stayed(CreatureId),
     Parted(Box<Parted>),
@@ -71,7 +76,13 @@ impl CharacterRegistry {
     }
 
     /// The record that `handle` waits for is this process's. `here` is this world's address.
-    pub fn take_record(&mut self, handle: Handle, contents: Option<Contents>, here: &str, dispatcher: &mut Dispatcher) {
+    pub fn take_record(
+        &mut self,
+        handle: Handle,
+        contents: Option<Contents>,
+        here: &str,
+        dispatcher: &mut Dispatcher,
+    ) {
         let Some(mut login) = self.waiting.take(handle) else { return };
         let claimant = login.claimant.as_mut().expect("only a claimant waits for a record");
         let Some(contents) = contents else { return self.admit(handle, login, dispatcher) };
@@ -80,8 +91,15 @@ impl CharacterRegistry {
             Ok(stored) => stored,
             Err(error) => {
                 dispatcher.stats.unusable_records += 1;
-                self.notices.push(Notice::Unreadable(Key { user: login.user, name: character }, error.to_string()));
-                return kick(handle, &format!("the stored character cannot be read: {error}"), dispatcher);
+                self.notices.push(Notice::Unreadable(
+                    Key { user: login.user, name: character },
+                    error.to_string(),
+                ));
+                return kick(
+                    handle,
+                    &format!("the stored character cannot be read: {error}"),
+                    dispatcher,
+                );
             }
         };
         stored.character = character;
@@ -102,7 +120,8 @@ impl CharacterRegistry {
         }
         dispatcher.stats.redirects += 1;
         dispatcher.commands.transfer(handle, &contents.place, &contents.bytes);
-        let until = dispatcher.stats.ticks + u64::from(ticks(self.shared.env.settings.absent_map_wait));
+        let until =
+            dispatcher.stats.ticks + u64::from(ticks(self.shared.env.settings.absent_map_wait));
         claimant.redirect = Some(Redirect { contents, until });
         self.waiting.insert(handle, login);
     }
@@ -144,7 +163,13 @@ impl CharacterRegistry {
     }
 
     /// The state of a frozen character is durable.
-    pub fn send_transfer(&mut self, handle: Handle, to: &str, state: &[u8], dispatcher: &mut Dispatcher) {
+    pub fn send_transfer(
+        &mut self,
+        handle: Handle,
+        to: &str,
+        state: &[u8],
+        dispatcher: &mut Dispatcher,
+    ) {
         if self.clients.get(&handle).is_some_and(|client| client.transferring) {
             dispatcher.commands.transfer(handle, to, state);
         }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use crossbeam_channel::Sender;
 
 use crate::commit::{Commit, CommitRequest};
-use crate::storage::MAX_RECORD_BYTES;
 use crate::mail::{Address, Answer, Mail, MailClass, Timer};
 use crate::rule_limits::{MAX_KEY_BYTES, PER_SERVICE, due_tick};
 use crate::stats::Stats;
+use crate::storage::MAX_RECORD_BYTES;
 
 /// Shared state that all maps and instances of a process reach by mail.
 ///

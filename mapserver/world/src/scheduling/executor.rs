@@ -175,7 +175,8 @@ impl Drop for WorkerThread {
 fn serve(jobs: &Receiver<Job>, done: &Sender<Option<Box<Worker>>>) {
     let mut poses: Option<(PoseList, Arc<Shared>)> = None;
     loop {
-        let works_ahead = || poses.as_ref().is_some_and(|(list, shared)| prepare_one_pose(list, shared));
+        let works_ahead =
+            || poses.as_ref().is_some_and(|(list, shared)| prepare_one_pose(list, shared));
         let job = match jobs.try_recv() {
             Err(TryRecvError::Empty) if works_ahead() => continue,
             Err(_) => jobs.recv().unwrap_or(Job::Stop),

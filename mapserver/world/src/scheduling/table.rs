@@ -43,7 +43,9 @@ impl CreatureTable {
 
     /// Changes a creature, between ticks. `None` if it is gone.
     pub fn edit<R>(&self, id: CreatureId, change: impl FnOnce(&mut Creature) -> R) -> Option<R> {
-        let edit = |occupant: &mut Occupant| occupant.as_deref_mut().filter(|it| it.body.id == id).map(change);
+        let edit = |occupant: &mut Occupant| {
+            occupant.as_deref_mut().filter(|it| it.body.id == id).map(change)
+        };
         self.queue(id).edit(edit).expect("no queue runs between ticks")
     }
 }

@@ -23,12 +23,19 @@ const CLAIMS_PER_ROUND: usize = 4096;
 
 /// What the store has said.
 pub(crate) enum News {
-    Granted { key: Key, epoch: i64, contents: Option<Contents> },
+    Granted {
+        key: Key,
+        epoch: i64,
+        contents: Option<Contents>,
+    },
     /// A release with this sequence number is durable.
     Released(Key, i64),
     /// Another process wants the record with this epoch, or has taken it.
     LetGo(Key, i64),
-    Settled { id: String, has_happened: bool },
+    Settled {
+        id: String,
+        has_happened: bool,
+    },
 }
 
 struct WaitingClaim {
@@ -84,7 +91,8 @@ impl Ledger {
 
     pub fn claim(&mut self, key: Key, now: u64) {
         let sequence = self.next_sequence();
-        self.claims.insert(key, WaitingClaim { sequence, asked_at: now, next_try: now, blocker: None });
+        self.claims
+            .insert(key, WaitingClaim { sequence, asked_at: now, next_try: now, blocker: None });
     }
 
     /// If it is granted all the same, it is released.
@@ -93,7 +101,14 @@ impl Ledger {
     }
 
     /// Gives the write's sequence number.
-    pub fn write(&mut self, key: &Key, epoch: i64, mut change: Change, release: bool, now: u64) -> i64 {
+    pub fn write(
+        &mut self,
+        key: &Key,
+        epoch: i64,
+        mut change: Change,
+        release: bool,
+        now: u64,
+    ) -> i64 {
         let sequence = self.next_sequence();
         let mut since = now;
         if let Some((earlier, waited_since)) = self.writes.remove(key) {
@@ -102,7 +117,10 @@ impl Ledger {
                 change = earlier.change;
             }
         }
-        self.writes.insert(key.clone(), (Write { key: key.clone(), epoch, sequence, change, release }, since));
+        self.writes.insert(
+            key.clone(),
+            (Write { key: key.clone(), epoch, sequence, change, release }, since),
+        );
         sequence
     }
 
@@ -110,8 +128,12 @@ impl Ledger {
     pub fn commit(&mut self, memo: String, records: Vec<(Key, i64, Contents)>, now: u64) -> String {
         let sequence = self.next_sequence();
         let id = format!("{:016x}-{sequence:012}", self.holder);
-        let write = |(key, epoch, contents)| {
-            Write { key, epoch, sequence, change: Change::Put(contents), release: false }
+        let write = |(key, epoch, contents)| Write {
+            key,
+            epoch,
+            sequence,
+            change: Change::Put(contents),
+            release: false,
         };
         let writes = records.into_iter().map(write).collect();
         self.commits.push((CommitRow { id: id.clone(), memo, writes }, now));
@@ -119,13 +141,17 @@ impl Ledger {
     }
 
     pub fn is_down(&self, now: u64) -> bool {
-        self.under_way.as_ref().is_some_and(|it| it.has_failed || now >= it.began + SLOW_ROUND_TICKS)
+        self.under_way
+            .as_ref()
+            .is_some_and(|it| it.has_failed || now >= it.began + SLOW_ROUND_TICKS)
     }
 
     /// The writes and commits that are not known to be durable.
     pub fn unstored(&self) -> usize {
         let round = self.under_way.as_ref().map(|it| &it.round);
-        self.writes.len() + self.commits.len() + round.map_or(0, |it| it.writes.len() + it.commits.len())
+        self.writes.len()
+            + self.commits.len()
+            + round.map_or(0, |it| it.writes.len() + it.commits.len())
     }
 
     /// Those, and the claims that are not granted.
@@ -150,24 +176,34 @@ impl Ledger {
         let mut round = Round { holder: self.holder, ..Round::default() };
         let oldest = self.take_writes(&mut round, now).min(self.take_commits(&mut round, now));
         // A claim must not overtake the release of its own record.
-        let due = self.claims.iter().filter(|(key, it)| now >= it.next_try && !self.writes.contains_key(key));
+        let due = self
+            .claims
+            .iter()
+            .filter(|(key, it)| now >= it.next_try && !self.writes.contains_key(key));
         for (key, claim) in due.take(CLAIMS_PER_ROUND) {
             let force = claim.blocker.filter(|(_, until)| now >= *until).map(|(epoch, _)| epoch);
             round.claims.push(Claim { key: key.clone(), sequence: claim.sequence, force });
         }
-        let is_empty = round.writes.is_empty() && round.commits.is_empty() && round.claims.is_empty();
+        let is_empty =
+            round.writes.is_empty() && round.commits.is_empty() && round.claims.is_empty();
         if is_empty && now < self.next_poll {
             return None;
         }
         self.next_poll = now + POLL_TICKS;
-        self.under_way =
-            Some(RoundUnderWay { round: round.clone(), began: now, oldest, retry_at: None, has_failed: false });
+        self.under_way = Some(RoundUnderWay {
+            round: round.clone(),
+            began: now,
+            oldest,
+            retry_at: None,
+            has_failed: false,
+        });
         Some(round)
     }
 
     /// The oldest go first. Gives the tick since which the first has waited.
     fn take_writes(&mut self, round: &mut Round, now: u64) -> u64 {
-        let mut waiting: Vec<_> = self.writes.iter().map(|(key, (_, since))| (*since, key.clone())).collect();
+        let mut waiting: Vec<_> =
+            self.writes.iter().map(|(key, (_, since))| (*since, key.clone())).collect();
         waiting.sort();
         let mut bytes = 0;
         for (_, key) in &waiting {
@@ -222,7 +258,8 @@ impl Ledger {
             news.push(News::Settled { id: commit.id, has_happened });
         }
         for (claim, claimed) in claims.into_iter().zip(outcome.claimed) {
-            stats.claims_forced += u64::from(claim.force.is_some() && matches!(claimed, Claimed::Granted { .. }));
+            stats.claims_forced +=
+                u64::from(claim.force.is_some() && matches!(claimed, Claimed::Granted { .. }));
             news.extend(self.conclude_claim(claim, claimed, now));
         }
         news.extend(outcome.wanted.into_iter().map(|(key, epoch)| News::LetGo(key, epoch)));

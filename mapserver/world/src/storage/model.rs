@@ -45,7 +45,9 @@ impl ModelStore {
     }
 
     fn holds(&self, holder: i64, write: &Write) -> bool {
-        self.rows.get(&write.key).is_some_and(|row| row.holder == holder && row.epoch == write.epoch)
+        self.rows
+            .get(&write.key)
+            .is_some_and(|row| row.holder == holder && row.epoch == write.epoch)
     }
 
     fn write(&mut self, holder: i64, write: &Write) -> bool {
@@ -78,7 +80,8 @@ impl ModelStore {
     }
 
     fn claim(&mut self, holder: i64, claim: &Claim) -> Claimed {
-        let row = self.rows.entry(claim.key.clone()).or_insert(Row { is_free: true, ..Row::default() });
+        let row =
+            self.rows.entry(claim.key.clone()).or_insert(Row { is_free: true, ..Row::default() });
         let may_take = if row.holder == holder {
             row.sequence <= claim.sequence
         } else {

@@ -45,7 +45,11 @@ impl World {
 }
 
 impl Addressee for World {
-    fn with_state<R>(&mut self, id: CreatureId, run: impl FnOnce(&mut RulesState) -> R) -> Option<R> {
+    fn with_state<R>(
+        &mut self,
+        id: CreatureId,
+        run: impl FnOnce(&mut RulesState) -> R,
+    ) -> Option<R> {
         let stats = &mut self.dispatcher.stats;
         let outcome = self.shared.table.edit(id, |creature| {
             let user = creature.player().filter(|_| !creature.body.has_panicked())?.user.clone();

@@ -108,7 +108,8 @@ impl WorldBuilder {
     pub fn build(self) -> Result<World, SettingsError> {
         let office = PostOffice::new(&self.plan.rules);
         let blueprint = self.plan.blueprint(self.content, &office)?;
-        let mut world = self.plan.build(&blueprint, WorldId::default(), None, &self.plan.start_threads());
+        let mut world =
+            self.plan.build(&blueprint, WorldId::default(), None, &self.plan.start_threads());
         world.populate();
         world.post_office = Some(Box::new(office));
         Ok(world)
@@ -137,7 +138,13 @@ impl Plan {
 
     /// An empty world. An instance runs on one thread at a time, so it has one worker unless they
     /// are interleaved.
-    pub fn build(&self, blueprint: &Blueprint, id: WorldId, instance: Option<&str>, pool: &Pool) -> World {
+    pub fn build(
+        &self,
+        blueprint: &Blueprint,
+        id: WorldId,
+        instance: Option<&str>,
+        pool: &Pool,
+    ) -> World {
         let seed = self.seed.wrapping_add(id.serial);
         let is_threadless = instance.is_some() && !self.interleaved;
         let workers = if is_threadless { 1 } else { self.workers };

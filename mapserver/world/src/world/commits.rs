@@ -37,7 +37,12 @@ impl PostOffice {
             for (purse, (_, share)) in purses.iter().zip(&request.commit.shares) {
                 self.run_step(purse, share, Step::Give, worlds);
             }
-            self.announce(&request, purses, None, staked.as_ref().map(drop).map_err(|error| *error));
+            self.announce(
+                &request,
+                purses,
+                None,
+                staked.as_ref().map(drop).map_err(|error| *error),
+            );
         }
     }
 
@@ -49,7 +54,11 @@ impl PostOffice {
     }
 
     /// One for each party.
-    pub fn find_purses(&self, request: &CommitRequest, worlds: &mut impl Directory) -> Result<Vec<Purse>, CommitError> {
+    pub fn find_purses(
+        &self,
+        request: &CommitRequest,
+        worlds: &mut impl Directory,
+    ) -> Result<Vec<Purse>, CommitError> {
         if !request.commit.is_well_formed() {
             return Err(CommitError::Malformed);
         }
@@ -76,20 +85,32 @@ impl PostOffice {
         worlds: &mut impl Directory,
     ) -> Result<(), CommitError> {
         let mut parties = purses.iter().zip(&request.commit.shares);
-        let refuser = parties.position(|(purse, (_, share))| !self.run_step(purse, share, Step::Take, worlds));
+        let refuser = parties
+            .position(|(purse, (_, share))| !self.run_step(purse, share, Step::Take, worlds));
         let Some(refuser) = refuser else { return Ok(()) };
         self.refund(request, &purses[..refuser], worlds);
         Err(CommitError::Refused)
     }
 
-    pub fn refund(&mut self, request: &CommitRequest, purses: &[Purse], worlds: &mut impl Directory) {
+    pub fn refund(
+        &mut self,
+        request: &CommitRequest,
+        purses: &[Purse],
+        worlds: &mut impl Directory,
+    ) {
         for (purse, (_, share)) in purses.iter().zip(&request.commit.shares) {
             self.run_step(purse, share, Step::Refund, worlds);
         }
     }
 
     /// False if the share refuses or panics, or the party is gone.
-    pub fn run_step(&mut self, purse: &Purse, share: &AnyShare, step: Step, worlds: &mut impl Directory) -> bool {
+    pub fn run_step(
+        &mut self,
+        purse: &Purse,
+        share: &AnyShare,
+        step: Step,
+        worlds: &mut impl Directory,
+    ) -> bool {
         match purse {
             Purse::Character(world, id) => {
                 let run = |state: &mut _| share(step, self.rules.inner(state));

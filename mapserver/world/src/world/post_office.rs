@@ -35,7 +35,11 @@ pub(crate) trait Addressee {
 
     /// Lends a character's state to the studio's code. `None` if the character is gone or that
     /// panics, which costs the character as a hook's panic does.
-    fn with_state<R>(&mut self, id: CreatureId, run: impl FnOnce(&mut RulesState) -> R) -> Option<R>;
+    fn with_state<R>(
+        &mut self,
+        id: CreatureId,
+        run: impl FnOnce(&mut RulesState) -> R,
+    ) -> Option<R>;
 }
 
 /// What tasks have left for the post office.
@@ -209,7 +213,11 @@ impl PostOffice {
 }
 
 /// Gives the mail back if nobody is at `place`.
-fn deliver(place: Option<(WorldId, CreatureId)>, mail: Mail, worlds: &mut impl Directory) -> Result<(), Mail> {
+fn deliver(
+    place: Option<(WorldId, CreatureId)>,
+    mail: Mail,
+    worlds: &mut impl Directory,
+) -> Result<(), Mail> {
     let Some((world, id)) = place.and_then(|(world, id)| Some((worlds.world(world)?, id))) else {
         return Err(mail);
     };

@@ -131,7 +131,11 @@ impl Keeper {
 
     pub fn forget_instance(&mut self, world: WorldId, address: &str) {
         let key = instance_key(address);
-        if self.tenancies.get(&key).is_some_and(|it| matches!(it.tenant, Tenant::Instance(id) if id == world)) {
+        if self
+            .tenancies
+            .get(&key)
+            .is_some_and(|it| matches!(it.tenant, Tenant::Instance(id) if id == world))
+        {
             self.end(&key, Some(Change::Delete));
         }
     }
@@ -159,7 +163,9 @@ impl Keeper {
         self.take_notices(reach);
         for news in self.ledger.conclude(outcome, self.now, &mut reach.office.stats) {
             match news {
-                News::Granted { key, epoch, contents } => self.move_in(&key, epoch, contents, reach),
+                News::Granted { key, epoch, contents } => {
+                    self.move_in(&key, epoch, contents, reach)
+                }
                 News::Released(key, sequence) => self.open_portal(&key, sequence, reach),
                 News::Settled { id, has_happened } => self.settle_commit(id, has_happened, reach),
                 News::LetGo(key, epoch) => {
@@ -176,7 +182,14 @@ impl Keeper {
             self.logins.insert(key.clone());
         }
         self.ledger.claim(key.clone(), self.now);
-        let tenancy = Tenancy { tenant, epoch: None, is_staked: false, is_leaving: false, due: 0, heir: None };
+        let tenancy = Tenancy {
+            tenant,
+            epoch: None,
+            is_staked: false,
+            is_leaving: false,
+            due: 0,
+            heir: None,
+        };
         // Instances whose names differ only by a NUL share a key, and the newer one gets it.
         if let Some(earlier) = self.tenancies.insert(key.clone(), tenancy) {
             assert!(matches!(earlier.tenant, Tenant::Instance(_)), "a record has two tenants");
@@ -193,7 +206,9 @@ impl Keeper {
         self.saves.remove(&(tenancy.due, key.clone()));
         match (tenancy.epoch, change) {
             (None, _) => self.ledger.cancel_claim(key),
-            (Some(epoch), Some(change)) => drop(self.ledger.write(key, epoch, change, true, self.now)),
+            (Some(epoch), Some(change)) => {
+                drop(self.ledger.write(key, epoch, change, true, self.now))
+            }
             (Some(_), None) => {}
         }
         if let Some((world, handle)) = tenancy.heir {
@@ -202,7 +217,11 @@ impl Keeper {
     }
 
     fn take_notices(&mut self, reach: &mut Reach) {
-        let worlds = reach.table.iter().map(|entry| &entry.world).filter(|it| !it.registry.notices.is_empty());
+        let worlds = reach
+            .table
+            .iter()
+            .map(|entry| &entry.world)
+            .filter(|it| !it.registry.notices.is_empty());
         self.take_notices_of(&Vec::from_iter(worlds.map(|world| world.shared.env.world)), reach);
     }
 
@@ -218,13 +237,22 @@ impl Keeper {
             match notice {
                 Notice::Claim(key, handle) => self.claim_character(key, world, handle, reach),
                 Notice::Leaving { id, handle, to, state } => {
-                    let portal = Portal { world, handle, to, state, sequence: 0, deadline: self.now + PORTAL_TICKS };
+                    let portal = Portal {
+                        world,
+                        handle,
+                        to,
+                        state,
+                        sequence: 0,
+                        deadline: self.now + PORTAL_TICKS,
+                    };
                     self.write_for_portal(id, portal, reach);
                 }
                 Notice::Stayed(id) => self.note_stayed(world, id),
                 Notice::Parted(parted) => self.note_parted(world, parted, reach),
                 Notice::Seated(key, id) => self.note_seated(key, world, id),
-                Notice::Unreadable(key, cause) => self.report(&key, &format!("cannot be read: {cause}")),
+                Notice::Unreadable(key, cause) => {
+                    self.report(&key, &format!("cannot be read: {cause}"))
+                }
             }
         }
     }
@@ -247,7 +275,12 @@ impl Keeper {
             Tenant::Login(world, handle) => {
                 if let Some(entry) = reach.table.get(world) {
                     let world = &mut *entry.world;
-                    world.registry.take_record(handle, contents, &entry.address, &mut world.dispatcher);
+                    world.registry.take_record(
+                        handle,
+                        contents,
+                        &entry.address,
+                        &mut world.dispatcher,
+                    );
                 }
                 // The same answer may already say that the record is wanted.
                 self.take_notices_of(&[world], reach);
@@ -258,8 +291,12 @@ impl Keeper {
                 world.populate();
             }
             Tenant::Service(name) => reach.office.load(name, bytes, self.now),
-            Tenant::Record(ref name) => reach.office.open_record(name, bytes.unwrap_or_default().into()),
-            Tenant::Character(..) | Tenant::Parted(..) => unreachable!("a character has its record"),
+            Tenant::Record(ref name) => {
+                reach.office.open_record(name, bytes.unwrap_or_default().into())
+            }
+            Tenant::Character(..) | Tenant::Parted(..) => {
+                unreachable!("a character has its record")
+            }
         }
         // Those that come together must not all be written in one tick.
         let due = self.now + self.random.u64(1..=self.save_ticks);
@@ -267,15 +304,19 @@ impl Keeper {
     }
 
     fn note_seated(&mut self, key: Key, world: WorldId, id: CreatureId) {
-        self.tenancies.get_mut(&key).expect("a login keeps its tenancy").tenant = Tenant::Character(world, id);
+        self.tenancies.get_mut(&key).expect("a login keeps its tenancy").tenant =
+            Tenant::Character(world, id);
         self.logins.remove(&key);
         self.characters.insert((world, id), key);
     }
 
     fn note_parted(&mut self, world: WorldId, parted: Box<Parted>, reach: &mut Reach) {
-        let key = self.characters.remove(&(world, parted.id)).expect("every character has a record");
-        let address = reach.table.get(world).expect("a world outlives its characters").address.clone();
-        self.tenancies.get_mut(&key).expect("it is a tenant").tenant = Tenant::Parted(parted, address);
+        let key =
+            self.characters.remove(&(world, parted.id)).expect("every character has a record");
+        let address =
+            reach.table.get(world).expect("a world outlives its characters").address.clone();
+        self.tenancies.get_mut(&key).expect("it is a tenant").tenant =
+            Tenant::Parted(parted, address);
         self.let_go(&key, reach);
     }
 
@@ -297,7 +338,9 @@ impl Keeper {
                 self.write_last(key, reach);
                 reach.office.vault.records.remove(&name);
             }
-            Tenant::Parted(..) | Tenant::Instance(_) | Tenant::Service(_) => self.write_last(key, reach),
+            Tenant::Parted(..) | Tenant::Instance(_) | Tenant::Service(_) => {
+                self.write_last(key, reach)
+            }
         }
     }
 
@@ -317,7 +360,9 @@ impl Keeper {
     /// Their clients have gone, were refused, or have moved to the map that has their characters.
     fn drop_lapsed_logins(&mut self, reach: &mut Reach) {
         let mut has_lapsed = |key: &&Key| match self.tenancies[*key].tenant {
-            Tenant::Login(world, handle) => reach.table.world(world).is_none_or(|it| !it.registry.is_waiting(handle)),
+            Tenant::Login(world, handle) => {
+                reach.table.world(world).is_none_or(|it| !it.registry.is_waiting(handle))
+            }
             _ => unreachable!("the set has only logins"),
         };
         let lapsed: Vec<_> = self.logins.iter().filter(|key| has_lapsed(key)).cloned().collect();
@@ -372,14 +417,23 @@ impl Keeper {
         for entry in table.iter() {
             for (user, id, _) in entry.world.registry.roll() {
                 let key = self.characters.get(&(entry.world.shared.env.world, id));
-                assert!(key.is_some_and(|key| *key.user == *user), "{user:?} plays without a record");
+                assert!(
+                    key.is_some_and(|key| *key.user == *user),
+                    "{user:?} plays without a record"
+                );
             }
         }
         for (key, tenancy) in &self.tenancies {
             assert_eq!(self.logins.contains(key), matches!(tenancy.tenant, Tenant::Login(..)));
             assert_eq!(self.saves.contains(&(tenancy.due, key.clone())), tenancy.epoch.is_some());
-            assert!(!(tenancy.is_staked && tenancy.is_leaving), "a stake is going through a portal");
-            assert!(tenancy.is_staked || !matches!(tenancy.tenant, Tenant::Parted(..)), "it waits for nothing");
+            assert!(
+                !(tenancy.is_staked && tenancy.is_leaving),
+                "a stake is going through a portal"
+            );
+            assert!(
+                tenancy.is_staked || !matches!(tenancy.tenant, Tenant::Parted(..)),
+                "it waits for nothing"
+            );
         }
         let staked = self.tenancies.values().filter(|tenancy| tenancy.is_staked).count();
         assert_eq!(staked, self.commits.values().map(|commit| commit.keys.len()).sum::<usize>());

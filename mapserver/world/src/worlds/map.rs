@@ -46,9 +46,14 @@ impl Map {
 
     fn note_link_event(&mut self, event: &Event, now: u64) {
         match *event {
-            Event::LinkUp { link, ref gateway, .. } => self.succession.note_link_up(link, gateway[..].into()),
+            Event::LinkUp { link, ref gateway, .. } => {
+                self.succession.note_link_up(link, gateway[..].into())
+            }
             Event::LinkDown { link, ref gateway, reason, retrying, not_listening, .. } => {
-                self.succession.note_link_down(&LinkEnd { link, gateway, reason, retrying, not_listening }, now);
+                self.succession.note_link_down(
+                    &LinkEnd { link, gateway, reason, retrying, not_listening },
+                    now,
+                );
             }
             Event::Detached { handle, reason: Reason::LINK_LOST, origin: Origin::Sdk, .. } => {
                 self.succession.note_link_lost(handle.link(), now);
@@ -64,14 +69,19 @@ impl Worlds {
     pub fn handle(&mut self, map: usize, event: Event) {
         let target = match &event {
             Event::TransferOffered(offer) if self.is_store_down() => {
-                return self.maps[map].refusals.refuse_transfer(offer.handle, "the map's store is down");
+                return self.maps[map]
+                    .refusals
+                    .refuse_transfer(offer.handle, "the map's store is down");
             }
-            Event::LinkUp { .. } | Event::LinkDown { .. } => return self.tell_every_world(map, &event),
+            Event::LinkUp { .. } | Event::LinkDown { .. } => {
+                return self.tell_every_world(map, &event);
+            }
             _ if self.maps[map].only.is_some() => self.maps[map].only,
             _ => self.find_instance(map, &event),
         };
         let Some(world) = target.and_then(|id| self.table.world(id)) else { return };
-        let offered = if let Event::TransferOffered(offer) = &event { Some(offer.handle) } else { None };
+        let offered =
+            if let Event::TransferOffered(offer) = &event { Some(offer.handle) } else { None };
         world.handle(event);
         // No event ends an offer that was refused.
         if let Some(handle) = offered.filter(|handle| !world.registry.expects(*handle)) {
@@ -98,15 +108,27 @@ impl Worlds {
             | Event::TransferFailed { handle, .. }
             | Event::Away { handle, .. }
             | Event::Back { handle, .. } => map.routes.get(handle).copied(),
-            Event::Detached { handle, .. } | Event::TransferCancelled { handle, .. } => map.routes.remove(handle),
-            Event::Attached(client) if map.routes.contains_key(&client.handle) => map.routes.get(&client.handle).copied(),
+            Event::Detached { handle, .. } | Event::TransferCancelled { handle, .. } => {
+                map.routes.remove(handle)
+            }
+            Event::Attached(client) if map.routes.contains_key(&client.handle) => {
+                map.routes.get(&client.handle).copied()
+            }
             Event::Attached(client) => {
                 let entered = self.enter(index, client);
-                entered.inspect_err(|detail| self.maps[index].refusals.kick(client.handle, Reason::KICKED, detail)).ok()
+                entered
+                    .inspect_err(|detail| {
+                        self.maps[index].refusals.kick(client.handle, Reason::KICKED, detail)
+                    })
+                    .ok()
             }
             Event::TransferOffered(offer) => {
                 let entered = self.enter(index, offer);
-                entered.inspect_err(|detail| self.maps[index].refusals.refuse_transfer(offer.handle, detail)).ok()
+                entered
+                    .inspect_err(|detail| {
+                        self.maps[index].refusals.refuse_transfer(offer.handle, detail)
+                    })
+                    .ok()
             }
             _ => None,
         }
@@ -117,7 +139,8 @@ impl Worlds {
         let map = &mut self.maps[index];
         let settings = &map.blueprint.settings;
         let known = map.instances.get(&*client.instance).copied();
-        let has_place = known.and_then(|id| self.table.world(id)?.registry.find(&client.user)).is_some();
+        let has_place =
+            known.and_then(|id| self.table.world(id)?.registry.find(&client.user)).is_some();
         if !has_place && map.places_taken >= settings.max_players as usize {
             return Err("the map is full");
         }
@@ -154,7 +177,13 @@ impl Worlds {
         self.table.insert(|id| {
             let world = self.plan.build(&self.maps[map].blueprint, id, instance, &self.pool);
             let address = world.address(&self.maps[map].name);
-            Entry { world: Box::new(world), map, address, is_instance: instance.is_some(), empty_since: None }
+            Entry {
+                world: Box::new(world),
+                map,
+                address,
+                is_instance: instance.is_some(),
+                empty_since: None,
+            }
         })
     }
 

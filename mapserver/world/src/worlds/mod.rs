@@ -98,7 +98,11 @@ impl WorldBuilder {
             let name = name.filter(|_| maps.is_empty()).unwrap_or(content.name()).to_owned();
             if maps.iter().any(|map| map.name == name) {
                 let expected = "a list of maps with different names".into();
-                return Err(SettingsError { setting: "further_maps", value: format!("{name:?} twice"), expected });
+                return Err(SettingsError {
+                    setting: "further_maps",
+                    value: format!("{name:?} twice"),
+                    expected,
+                });
             }
             let mut blueprint = plan.blueprint(content, &office)?;
             blueprint.has_store = holder.is_some();
@@ -144,7 +148,8 @@ impl Worlds {
         }
         let now = self.own_stats.ticks;
         match &mut self.keeper {
-            Some(keeper) => keeper.follow_tick(now, &mut Reach { table: &mut self.table, office: &mut self.office }),
+            Some(keeper) => keeper
+                .follow_tick(now, &mut Reach { table: &mut self.table, office: &mut self.office }),
             None => self.office.settle_without_store(&mut self.table),
         }
         self.close_empty_instances();
@@ -285,16 +290,25 @@ impl Worlds {
 
     /// Up to `limit` characters by user, in all worlds or in that at `address`.
     pub fn report_players(&self, address: Option<&str>, limit: usize) -> Vec<PlayerReport> {
-        let entries = self.table.iter().filter(|entry| address.is_none_or(|it| it == entry.address));
-        let mut found: Vec<_> =
-            entries.flat_map(|entry| entry.world.registry.roll().map(move |it| (it, entry))).collect();
+        let entries =
+            self.table.iter().filter(|entry| address.is_none_or(|it| it == entry.address));
+        let mut found: Vec<_> = entries
+            .flat_map(|entry| entry.world.registry.roll().map(move |it| (it, entry)))
+            .collect();
         found.sort_unstable_by_key(|((user, ..), _)| *user);
-        let report = |((user, id, is_playing), entry): ((&str, _, bool), &table::Entry)| PlayerReport {
-            user: user.into(),
-            address: entry.address.clone(),
-            state: if is_playing { "playing" } else { "lingering" },
-            position: entry.world.position(id).unwrap_or_default().round().as_ivec3().to_array(),
-        };
+        let report =
+            |((user, id, is_playing), entry): ((&str, _, bool), &table::Entry)| PlayerReport {
+                user: user.into(),
+                address: entry.address.clone(),
+                state: if is_playing { "playing" } else { "lingering" },
+                position: entry
+                    .world
+                    .position(id)
+                    .unwrap_or_default()
+                    .round()
+                    .as_ivec3()
+                    .to_array(),
+            };
         found.into_iter().take(limit).map(report).collect()
     }
 
@@ -303,7 +317,12 @@ impl Worlds {
         let ledger = &self.keeper.as_ref()?.ledger;
         let queue = ledger.backlog();
         let age = ledger.oldest().filter(|_| queue > 0).map(|since| self.time_since(since));
-        Some(StoreReport { is_down: self.is_store_down(), queue, age: age.unwrap_or_default(), unstored: ledger.unstored() })
+        Some(StoreReport {
+            is_down: self.is_store_down(),
+            queue,
+            age: age.unwrap_or_default(),
+            unstored: ledger.unstored(),
+        })
     }
 
     fn time_since(&self, tick: u64) -> Duration {

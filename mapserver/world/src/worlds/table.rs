@@ -74,7 +74,9 @@ impl WorldTable {
         }
         for Entry { world, .. } in self.slots.iter_mut().flatten() {
             let id = world.shared.env.world;
-            for (user, is_here) in world.registry.presence_changes.iter_mut().flat_map(|it| it.drain(..)) {
+            for (user, is_here) in
+                world.registry.presence_changes.iter_mut().flat_map(|it| it.drain(..))
+            {
                 if is_here {
                     self.users.insert(user, id);
                 } else if self.users.get(&user) == Some(&id) {
@@ -87,7 +89,9 @@ impl WorldTable {
     fn tick_instances(&mut self, pool: &Pool) {
         let (to_do, waiting) = unbounded::<Entry>();
         let (finish, finished) = unbounded();
-        for entry in self.slots.iter_mut().filter_map(|slot| slot.take_if(|entry| entry.is_instance)) {
+        for entry in
+            self.slots.iter_mut().filter_map(|slot| slot.take_if(|entry| entry.is_instance))
+        {
             to_do.send(entry).expect("the receiver is here");
         }
         let work: Arc<dyn Fn() + Send + Sync> = Arc::new(move || {

@@ -50,7 +50,8 @@ impl<C: Cipher> Connection<C> {
             Some(Reply::Accepted(message)) => message,
         };
         let rest = received.split_off(REPLY_BYTES);
-        if let Phase::Handshake(initiator, _) = std::mem::replace(&mut self.phase, Phase::Dialling) {
+        if let Phase::Handshake(initiator, _) = std::mem::replace(&mut self.phase, Phase::Dialling)
+        {
             let ciphers = initiator.finish(&message)?;
             self.outbound.set_cipher(ciphers.send);
             let mut inbound = Inbound::new(Some(ciphers.receive), MAX_FRAME_BYTES);
@@ -187,7 +188,10 @@ impl<C: Cipher> Connection<C> {
 
     /// Gives out the frames that came early by the lane, and are next now.
     #[inline]
-    pub(super) fn deliver_ready(&mut self, sink: &mut impl FnMut(Event<&[u8]>)) -> Result<(), Closed> {
+    pub(super) fn deliver_ready(
+        &mut self,
+        sink: &mut impl FnMut(Event<&[u8]>),
+    ) -> Result<(), Closed> {
         while let Some(frames) = self.streams_mut().and_then(|state| state.streams.pop_ready()) {
             self.deliver_all(&frames, sink)?;
         }

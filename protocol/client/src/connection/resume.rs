@@ -62,7 +62,8 @@ impl<C: Cipher> Connection<C> {
             }
         } else {
             // A gateway that still has the session closes a silent connection without a word.
-            let is_spared = spares_the_session(cause.reason) || cause.reason == Reason::IDLE_TIMEOUT;
+            let is_spared =
+                spares_the_session(cause.reason) || cause.reason == Reason::IDLE_TIMEOUT;
             if !is_spared || !self.streams().is_some_and(ClientStreams::can_resume) {
                 return self.fail(cause, sink);
             }

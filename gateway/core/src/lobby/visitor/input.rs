@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use fangate_wire::{Reason, capability};
 use fangate_wire::client::FromClient;
 use fangate_wire::handshake::{
     self, MAX_HELLO_BYTES, Mode, PREAMBLE_BYTES, Preamble, Reply, Session,
 };
 use fangate_wire::link::{FromBackend, is_backend_name};
+use fangate_wire::{Reason, capability};
 
 use super::{Phase, Request, Visitor};
 use crate::lobby::{Browser, Entrance, Keyring, PeerKind, ProxyHeader};
@@ -168,7 +168,11 @@ impl Visitor {
                     FromClient::SessionHello { capabilities, token, request } => {
                         self.window = request.window;
                         let resume = (Ticket::decode(request.ticket), request.position);
-                        (capabilities, token.to_owned(), (!request.ticket.is_empty()).then_some(resume))
+                        (
+                            capabilities,
+                            token.to_owned(),
+                            (!request.ticket.is_empty()).then_some(resume),
+                        )
                     }
                     _ => return Err(not_hello()),
                 };
@@ -203,12 +207,18 @@ impl Visitor {
         self.capabilities = self.connection.agree(offered, limits);
     }
 
-    fn begin_resume(&mut self, ticket: Option<Ticket>, position: u64, limits: &Limits) -> StepResult {
+    fn begin_resume(
+        &mut self,
+        ticket: Option<Ticket>,
+        position: u64,
+        limits: &Limits,
+    ) -> StepResult {
         if !self.capabilities.has(capability::RESUME) {
             return Err(DetailedReason::new(Reason::SESSION_UNKNOWN, "resume_window is 0"));
         }
         let ticket = ticket.filter(|ticket| usize::from(ticket.name.worker) < limits.workers);
-        self.phase = Phase::ReleasingResume { ticket: ticket.ok_or(Reason::SESSION_UNKNOWN)?, position };
+        self.phase =
+            Phase::ReleasingResume { ticket: ticket.ok_or(Reason::SESSION_UNKNOWN)?, position };
         Ok(Some(Request::Release))
     }
 

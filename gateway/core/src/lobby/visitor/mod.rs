@@ -138,7 +138,10 @@ impl Visitor {
 
     /// Once its socket is being released, a visitor is the next node's concern.
     fn is_releasing(&self) -> bool {
-        matches!(self.phase, Phase::ReleasingClient(_) | Phase::ReleasingResume { .. } | Phase::ReleasingLink { .. })
+        matches!(
+            self.phase,
+            Phase::ReleasingClient(_) | Phase::ReleasingResume { .. } | Phase::ReleasingLink { .. }
+        )
     }
 
     pub(super) fn can_be_refused(&self) -> bool {

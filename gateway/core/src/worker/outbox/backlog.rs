@@ -112,7 +112,12 @@ impl Backlog {
 
     /// Moves one send's worth to the end of `out`, and little more than `room` bytes. That is more
     /// than the `just_added` bytes, or a fast reader could never catch up in a burst.
-    pub(in crate::worker) fn move_front(&mut self, room: usize, just_added: usize, out: &mut Vec<u8>) {
+    pub(in crate::worker) fn move_front(
+        &mut self,
+        room: usize,
+        just_added: usize,
+        out: &mut Vec<u8>,
+    ) {
         for frames in self.take(room.min(BACKLOG_SEND_BYTES + just_added)) {
             out.extend_from_slice(&frames);
         }

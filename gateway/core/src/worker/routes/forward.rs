@@ -86,7 +86,8 @@ impl Routes {
         if self.blockage.take_if(|blockage| blockage.route == number).is_some() {
             // A paused client with streams still sends its window, which may have filled another route.
             let limit = context.limits.route_backlog_bytes;
-            let full = self.iter().find(|(_, it)| it.held().is_some_and(|held| held.bytes() >= limit));
+            let full =
+                self.iter().find(|(_, it)| it.held().is_some_and(|held| held.bytes() >= limit));
             self.blockage = full.map(|(route, _)| Blockage { route, since: context.now });
         }
     }

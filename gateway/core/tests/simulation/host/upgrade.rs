@@ -94,9 +94,19 @@ impl Host {
             }));
         }
         self.hub.node.restore(now, &hub.bytes).unwrap();
-        self.retired.push(old.hub.hand_to(&mut self.hub, (&hub, &hub.connections), Hub::retire, |_| {}));
+        self.retired.push(old.hub.hand_to(
+            &mut self.hub,
+            (&hub, &hub.connections),
+            Hub::retire,
+            |_| {},
+        ));
         self.lobby.node.restore(&lobby.bytes, residents).unwrap();
-        self.retired.push(old.lobby.hand_to(&mut self.lobby, (&lobby, &[]), |lobby| lobby.retire(now), |_| {}));
+        self.retired.push(old.lobby.hand_to(
+            &mut self.lobby,
+            (&lobby, &[]),
+            |lobby| lobby.retire(now),
+            |_| {},
+        ));
         self.retired.append(&mut old.retired);
         self.lobby.node.check_invariants();
         self.hub.node.check_invariants();

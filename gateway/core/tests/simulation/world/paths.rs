@@ -40,7 +40,9 @@ impl World {
         let Some(session) = &mut self.clients[index].0.session else { return };
         match self.rng.usize(..3) {
             2 => session.host = self.rng.u8(..4),
-            way => session.blocked_until[way] = self.now + Duration::from_millis(self.rng.u64(..1500)),
+            way => {
+                session.blocked_until[way] = self.now + Duration::from_millis(self.rng.u64(..1500))
+            }
         }
     }
 

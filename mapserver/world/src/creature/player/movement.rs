@@ -138,7 +138,8 @@ impl Movement {
         let most = self.top_speed(body, cx) * (1.0 + cx.env.settings.speed_tolerance) * seconds;
         let earlier = self.late.filter(|late| cx.tick < late.until);
         self.late = Some(LateMoves {
-            metres: std::mem::take(&mut self.forfeited).min(most) + earlier.map_or(0.0, |it| it.metres),
+            metres: std::mem::take(&mut self.forfeited).min(most)
+                + earlier.map_or(0.0, |it| it.metres),
             seconds: seconds + earlier.map_or(0.0, |it| it.seconds),
             until: cx.tick + LATE_MOVE_TICKS,
         });
@@ -151,7 +152,9 @@ impl Movement {
         self.late.take_if(|late| cx.tick >= late.until);
         let speed = self.top_speed(body, cx);
         // The allowance pays only for short steps, each of which is checked like any other.
-        let late_step = self.late.map_or(0.0, |late| (self.budget + late.metres).min(speed * LATE_STEP_SECONDS));
+        let late_step = self
+            .late
+            .map_or(0.0, |late| (self.budget + late.metres).min(speed * LATE_STEP_SECONDS));
         let most = self.budget.max(late_step);
         let (position, distance) = if let Some(terrain) = &cx.content.map.terrain {
             let delay = self.late.map_or(0.0, |late| late.seconds);

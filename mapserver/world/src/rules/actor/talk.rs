@@ -7,7 +7,8 @@ use super::Actor;
 use crate::commit::{Commit, CommitRequest};
 use crate::mail::{Address, Answer, Mail, MailClass, Recipient, Timer};
 use crate::rule_limits::{
-    ANSWERS_PER_CREATURE, MAIL_PER_CREATURE, MAIL_PER_WORKER, MAX_PROGRESS_BYTES, TIMERS_PER_CREATURE, due_tick,
+    ANSWERS_PER_CREATURE, MAIL_PER_CREATURE, MAIL_PER_WORKER, MAX_PROGRESS_BYTES,
+    TIMERS_PER_CREATURE, due_tick,
 };
 use crate::task::kinds::WorldTask;
 

@@ -32,7 +32,11 @@ impl Keeper {
     }
 
     /// Takes the stakes, and gives each party's record as it will be once the commit has happened.
-    fn stake(&mut self, request: &CommitRequest, reach: &mut Reach) -> Result<(Vec<Purse>, Vec<Record>), CommitError> {
+    fn stake(
+        &mut self,
+        request: &CommitRequest,
+        reach: &mut Reach,
+    ) -> Result<(Vec<Purse>, Vec<Record>), CommitError> {
         if self.ledger.is_down(self.now) {
             return Err(CommitError::StoreDown);
         }
@@ -64,7 +68,8 @@ impl Keeper {
     }
 
     pub(super) fn settle_commit(&mut self, id: String, has_happened: bool, reach: &mut Reach) {
-        let PendingCommit { request, purses, keys } = self.commits.remove(&id).expect("a commit is settled once");
+        let PendingCommit { request, purses, keys } =
+            self.commits.remove(&id).expect("a commit is settled once");
         let step = if has_happened { Step::Give } else { Step::Refund };
         for ((key, purse), (_, share)) in keys.iter().zip(&purses).zip(&request.commit.shares) {
             let tenancy = self.tenancies.get_mut(key).expect("a stake keeps its tenancy");
@@ -76,10 +81,14 @@ impl Keeper {
                     share(step, office.rules.inner(&mut state));
                     state
                 };
-                parted.state = parted.state.take().and_then(|state| catch_panic(&mut office.stats, || settle(state)));
+                parted.state = parted
+                    .state
+                    .take()
+                    .and_then(|state| catch_panic(&mut office.stats, || settle(state)));
             } else {
                 office.run_step(purse, share, step, reach.table);
-                is_going = matches!(purse, Purse::Record(name) if office.vault.records[name].is_closing);
+                is_going =
+                    matches!(purse, Purse::Record(name) if office.vault.records[name].is_closing);
             }
             if is_going {
                 self.let_go(key, reach);
@@ -110,9 +119,10 @@ fn contents_after(purse: &Purse, share: &AnyShare, reach: &mut Reach) -> Option<
             })??;
             Contents { place: entry.address.clone(), bytes }
         }
-        Purse::Record(name) => {
-            Contents { place: String::new(), bytes: reach.office.record_after(name, share, Step::Give)? }
-        }
+        Purse::Record(name) => Contents {
+            place: String::new(),
+            bytes: reach.office.record_after(name, share, Step::Give)?,
+        },
     };
     (contents.bytes.len() <= MAX_RECORD_BYTES).then_some(contents)
 }

@@ -45,12 +45,15 @@ impl Keeper {
             Tenant::Character(world, id) => {
                 let entry = reach.table.get(*world)?;
                 let saved = entry.world.save_character(*id)?;
-                let bytes = entry.world.with_state(*id, |state| encode(saved, state, &office.rules))?;
+                let bytes =
+                    entry.world.with_state(*id, |state| encode(saved, state, &office.rules))?;
                 Contents { place: entry.address.clone(), bytes }
             }
             Tenant::Parted(parted, address) => {
                 let state = parted.state.as_ref()?;
-                let bytes = catch_panic(&mut office.stats, || encode(parted.saved.clone(), state, &office.rules))?;
+                let bytes = catch_panic(&mut office.stats, || {
+                    encode(parted.saved.clone(), state, &office.rules)
+                })?;
                 Contents { place: address.clone(), bytes }
             }
             Tenant::Instance(world) => shared(reach.table.world(*world)?.progress().into()),
@@ -59,7 +62,13 @@ impl Keeper {
         };
         if contents.bytes.len() > MAX_RECORD_BYTES {
             office.stats.unusable_records += 1;
-            self.report(key, &format!("is not written: it has {} bytes, and the limit is 1 MiB", contents.bytes.len()));
+            self.report(
+                key,
+                &format!(
+                    "is not written: it has {} bytes, and the limit is 1 MiB",
+                    contents.bytes.len()
+                ),
+            );
             return None;
         }
         Some(contents)
