@@ -44,6 +44,15 @@ enum Subcommand {
     },
     /// Watch the channels for a second and list them, the busiest first
     Channels(Rows),
+    /// List a map server's maps and instances, the fullest first
+    Instances(Rows),
+    /// List a map server's characters
+    Players {
+        /// Only those in this map or instance, such as `crypt/7`
+        address: Option<String>,
+        #[command(flatten)]
+        rows: Rows,
+    },
     /// Close a user's client on this gateway as `kicked`
     Kick {
         user: String,
@@ -71,9 +80,9 @@ enum Subcommand {
     },
     /// Read settings, keys and certificates again. If anything is wrong, nothing changes
     Reload(Lending),
-    /// Hand native clients and links to a new process. If it fails, the old one goes on
+    /// Hand a gateway's clients, or a map's characters, to a new process. If it fails, the old one goes on
     Upgrade {
-        /// The new binary [default: the path that the gateway was started by]
+        /// The new binary [default: the path that the server was started by]
         #[arg(long, value_name = "FILE")]
         binary: Option<PathBuf>,
         #[command(flatten)]
@@ -118,6 +127,8 @@ impl Subcommand {
             Self::Cluster => Request::Cluster,
             Self::Clients { user, rows } => Request::Clients { limit: rows.limit, user },
             Self::Channels(rows) => Request::Channels { limit: rows.limit },
+            Self::Instances(rows) => Request::Instances { limit: rows.limit },
+            Self::Players { address, rows } => Request::Players { limit: rows.limit, address },
             Self::Kick { user, detail } => Request::Kick { user, detail },
             Self::Publish { channel, kind, payload, file } => {
                 let payload = match file {

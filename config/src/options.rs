@@ -20,6 +20,18 @@ pub struct Options<S> {
 }
 
 impl<S: Settings> Options<S> {
+    /// For a tool that reads a server's file, and has flags for only a few of its settings.
+    pub fn new(config: Option<PathBuf>) -> Self {
+        Self { check: false, config, overrides: Vec::new(), settings: PhantomData }
+    }
+
+    /// Lays such a flag over the file, if it was given.
+    #[must_use]
+    pub fn with(mut self, name: &'static str, text: Option<String>) -> Self {
+        self.overrides.extend(text.map(|text| (name, text, format!("--{}", flag(name)))));
+        self
+    }
+
     /// Reads the file, and lays variables and flags over it.
     pub fn load(&self) -> Result<S, Error> {
         let mut sources = match &self.config {

@@ -44,6 +44,8 @@ pub enum Request {
     Cluster,
     Clients { limit: usize, user: Option<String> },
     Channels { limit: usize },
+    Instances { limit: usize },
+    Players { limit: usize, address: Option<String> },
     Kick { user: String, detail: String },
     Publish { channel: String, kind: u32, payload: Vec<u8> },
     Drain,

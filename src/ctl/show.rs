@@ -24,12 +24,18 @@ pub fn answer(request: &Request, answer: &Value) -> String {
         }
         Request::Clients { .. } => table(CLIENT_COLUMNS, answer),
         Request::Channels { .. } => table(CHANNEL_COLUMNS, answer),
+        Request::Instances { .. } => table(&["address", "players", "creatures", "empty_s"], answer),
+        Request::Players { .. } => table(&["user", "address", "state", "position"], answer),
         Request::Kick { .. } => format!("Kicked {}.\n", field("kicked")),
         Request::Publish { .. } => format!("Clients sent to: {}.\n", field("deliveries")),
         Request::Drain => {
             format!("Draining; clients have {} ms to leave.\n", field("drain_timeout_ms"))
         }
         Request::Reload { .. } => format!("Reloaded. Settings changed: {}\n", field("changed")),
+        Request::Upgrade { .. } if answer.get("characters").is_some() => {
+            let [pid, version, characters] = ["pid", "version", "characters"].map(field);
+            format!("Process {pid} (version {version}) took over. Characters: {characters}.\n")
+        }
         Request::Upgrade { .. } => {
             let [pid, version, clients, links, pause] =
                 ["pid", "version", "clients", "links", "pause_ms"].map(field);

@@ -23,6 +23,8 @@ mod metrics;
 mod ports;
 mod server;
 mod settings;
+mod store;
+mod store_command;
 mod values;
 
 use std::io::Write;
@@ -32,16 +34,20 @@ use clap::Parser;
 use fangate_backend::cluster::Directory;
 use fangate_config::{Options, Settings};
 pub use fangate_map_world as world;
+use fangate_map_world::Content;
 pub use fangate_map_world::{
-    Actor, Address, Admission, Answer, Arrival, Blow, BundledGame, CreatureId, Departure, GameKeys,
-    Login, Mail, Rules, Service, ServiceContext, Services, Sighting, Steering, Timer, Unanswered,
-    Victim, messages,
+    Actor, Address, Admission, Answer, Arrival, Blow, BundledGame, Commit, CommitError, CreatureId,
+    Departure, GameKeys, Login, Mail, PathError, RecordClosed, RecordOpened, Rules, Service,
+    ServiceContext, Services, Settled, Share, Sighting, Steering, Timer, Unanswered, Victim, messages,
 };
 
 pub use crate::clock::stopwatch;
 use crate::links::Links;
-use crate::server::Server;
+use crate::server::{Predecessor, Server};
 use crate::settings::MapSettings;
+use crate::store::Store;
+#[doc(hidden)]
+pub use crate::store_command::StoreCommand;
 #[doc(hidden)]
 pub use crate::values::{read_asset, read_content_files};
 
@@ -60,24 +66,40 @@ pub struct MapCommand {
 impl MapCommand {
     /// Serves until a signal, or with `--check` validates and prints the settings in force.
     pub fn run(&self, rules: impl Rules) -> anyhow::Result<()> {
+        let predecessor = Predecessor::meet()?;
+        let server = self.start(rules, predecessor.is_some());
+        if let (Err(error), Some(predecessor)) = (&server, &predecessor) {
+            predecessor.tell_failure(error);
+        }
+        server?.map_or(Ok(()), |server| server.run(predecessor))
+    }
+
+    /// All that can fail comes before the links, which take the players from a predecessor.
+    fn start(&self, rules: impl Rules, is_successor: bool) -> anyhow::Result<Option<Server>> {
         let mut settings = MapSettings::load(&self.options)?;
-        let content = settings.read_content()?;
-        settings.name.get_or_insert_with(|| content.name().to_owned());
-        let mut links = settings.links()?;
+        let (first, further) = settings.read_content(&rules)?;
+        let name = settings.name.get_or_insert_with(|| first.name().to_owned()).clone();
+        let summaries: Vec<_> = [&first].into_iter().chain(&further).map(Content::summary).collect();
         let nats = settings.nats()?;
-        let summary = content.summary();
-        let world = settings.world(content).rules(rules).build()?;
+        let access = settings.store_access()?;
+        let holder = access.as_ref().map(|_| fangate_map_store::new_holder());
+        let worlds = settings.world(first).rules(rules).build_all(Some(&name), further, holder)?;
+        let builders: Vec<_> = worlds.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
         if self.options.check {
-            return Ok(write!(std::io::stdout(), "# {summary}\n{}", settings.to_toml())?);
+            write!(std::io::stdout(), "# {}\n{}", summaries.join("\n# "), settings.to_toml())?;
+            return Ok(None);
         }
+        anyhow::ensure!(access.is_some() || !is_successor, "`store` is no longer set, so no character could follow");
         settings.log_level.install(settings.log_format);
-        tracing::info!("{summary}");
-        let directory = nats.map(Directory::open).transpose()?;
-        if let Some(directory) = &directory {
-            links = links.discover(directory);
+        for summary in summaries {
+            tracing::info!("{summary}");
         }
-        let links = Links::new(links.start()?, directory);
-        Server::new(world, links, settings, self.options.clone()).run()
+        let store = access.map(Store::open).transpose()?;
+        let mut links = Links::new(nats.map(Directory::open).transpose()?);
+        for (name, builder) in worlds.names().zip(builders) {
+            links.start(name, builder.takeover(settings.takeover || is_successor))?;
+        }
+        Ok(Some(Server::new(worlds, links, store, settings, self.options.clone())))
     }
 }
 

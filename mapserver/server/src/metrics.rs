@@ -3,16 +3,21 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use fangate_map_world::{Stats, World};
+use fangate_map_world::Stats;
+use fangate_map_world::worlds::{StoreReport, Worlds};
 use fangate_service::{Histogram, Monitored, Peak, Vitals};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct TickMetrics {
     pub stats: Stats,
     pub players: u32,
     pub creatures: u32,
     pub links: usize,
+    instances: usize,
+    store: StoreReport,
+    /// What the rules have counted.
+    counts: Vec<(&'static str, u64)>,
     pub longest_tick: Peak,
     is_nats_down: bool,
     busy: Duration,
@@ -30,21 +35,25 @@ impl Monitor {
         Self { vitals: Vitals::new(["tick".into()]), tick_metrics: Mutex::default() }
     }
 
-    pub fn note_tick(&self, world: &World, links: usize, is_nats_down: bool, took: Duration) {
+    pub fn note_tick(&self, worlds: &Worlds, links: usize, is_nats_down: bool, took: Duration) {
         self.vitals.beat(0);
         let mut tick_metrics = self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner);
-        tick_metrics.stats = *world.stats();
+        tick_metrics.stats = worlds.stats();
+        tick_metrics.instances = worlds.instances();
+        tick_metrics.store = worlds.report_store().unwrap_or_default();
+        tick_metrics.counts.clear();
+        tick_metrics.counts.extend(worlds.counts());
         tick_metrics.links = links;
         tick_metrics.is_nats_down = is_nats_down;
-        tick_metrics.players = world.players();
-        tick_metrics.creatures = world.creatures();
+        tick_metrics.players = worlds.players();
+        tick_metrics.creatures = worlds.creatures();
         tick_metrics.longest_tick.add(crate::stopwatch(), took);
         tick_metrics.busy += took;
         tick_metrics.durations.add(took);
     }
 
     pub fn tick_metrics(&self) -> TickMetrics {
-        *self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }
 
@@ -64,13 +73,17 @@ impl Monitored for Monitor {
 
     fn record_metrics(&self) {
         let TickMetrics {
-            stats, players, creatures, links, longest_tick, is_nats_down, busy, ..
+            stats, players, creatures, links, longest_tick, is_nats_down, busy, instances, store, counts, ..
         } = self.tick_metrics();
         let longest = longest_tick.get().as_secs_f64();
         for (name, help, value) in [
             ("players", "Characters, lingering ones included.", f64::from(players)),
             ("creatures", "Creatures of every kind.", f64::from(creatures)),
             ("links", "Gateways that are linked.", links as f64),
+            ("instances", "Instances that are open.", instances as f64),
+            ("store_down", "1 while the store fails or is slow.", f64::from(u8::from(store.is_down))),
+            ("store_queue", "Writes, commits and claims that wait for the store.", store.queue as f64),
+            ("store_queue_age_seconds", "How long the oldest of those has waited.", store.age.as_secs_f64()),
             (
                 "nats_down",
                 "1 while nats_url is set and new gateways cannot be found.",
@@ -80,6 +93,10 @@ impl Monitored for Monitor {
         ] {
             describe_gauge!(format!("fangate_map_{name}"), help);
             gauge!(format!("fangate_map_{name}")).set(value);
+        }
+        describe_counter!("fangate_map_game_total", "What the rules count, by name.");
+        for (name, count) in counts {
+            counter!("fangate_map_game_total", "name" => name).absolute(count);
         }
         let ticks = ("tick_ns", "Nanoseconds that ticks took.", busy.as_nanos() as u64);
         for (name, help, value) in stats.counters().chain([ticks]) {

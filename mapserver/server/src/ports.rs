@@ -16,7 +16,7 @@ use fangate_service::{Acceptor, listen_unix, serve_http};
 use crate::metrics::Monitor;
 use crate::settings::MapSettings;
 
-const RETRY_PERIOD: Duration = Duration::from_secs(1);
+const RETRY_PERIOD: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(crate) struct Ports {
@@ -61,7 +61,7 @@ fn judge<T>(opened: io::Result<T>, is_first: bool, failure: String) -> Result<Op
     match opened {
         Err(_) if !is_first => Ok(None),
         Err(error) if error.kind() == ErrorKind::AddrInUse => {
-            tracing::warn!("{failure}: {error}; it is tried again every second");
+            tracing::warn!("{failure}: {error}; it is tried again until it is free");
             Ok(None)
         }
         opened => opened.map(Some).context(failure),

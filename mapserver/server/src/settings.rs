@@ -7,10 +7,11 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use fangate_backend::cluster::Nats;
 use fangate_backend::{Backend, Builder};
-use fangate_config::{LogFormat, LogLevel, Options, Size, read_key, settings};
-use fangate_map_world::{Content, Settings, World, WorldBuilder};
+use fangate_config::{LogFormat, LogLevel, Options, Size, read_key, read_text, settings};
+use fangate_map_store::Access;
+use fangate_map_world::{Content, Rules, Settings, World, WorldBuilder};
 
-use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, WorkAheadMode};
+use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, StoreLocation, WorkAheadMode};
 
 settings! {
     /// What `fangate map` can be told.
@@ -25,6 +26,8 @@ settings! {
         takeover: bool = "false";
         /// The content files. `builtin:bestiary`, `builtin:oman` and `builtin:basra` are in the binary.
         content: Vec<ContentFile> = "builtin:bestiary,builtin:oman";
+        /// One file for each further map of this process. It is read with those of `content` that come before the first map's.
+        further_maps: Vec<ContentFile> = "";
         /// Threads that run the world. 0 is one for each core that the process may use.
         workers: usize = "0", between "0" and "256";
         /// Whether to try io_uring for the links. Where the host refuses it, they use epoll.
@@ -55,6 +58,25 @@ settings! {
         /// Its PEM private key.
         nats_key: Option<PathBuf> = "";
 
+        /// Where characters are kept: the path of a SQLite file, or `postgres://USER@HOST/DATABASE`. Without it nothing is stored.
+        store: Option<StoreLocation> = "";
+        /// A file with the password for PostgreSQL.
+        store_password: Option<PathBuf> = "";
+        /// PEM certificates to trust for PostgreSQL in place of the system's.
+        store_ca: Option<PathBuf> = "";
+        /// Maps share characters if they have the same store and realm.
+        realm: String = "default";
+        /// The time between two writes of a character, which is what a crash can cost.
+        save_interval: Duration = "10s", between "100ms" and "1h";
+        /// How long a login waits for another process to let its character go, before it takes it.
+        claim_timeout: Duration = "3s", between "100ms" and "1m";
+        /// How long a login waits for the map on which its character is stored, before it is admitted here.
+        absent_map_wait: Duration = "5s", between "0s" and "1h";
+
+        /// The most instances of one map. Clients who would open another are turned away.
+        max_instances: usize = "10000", between "1" and "1000000";
+        /// How long an instance stays after its last character has left.
+        instance_linger: Duration = "30s", between "0s" and "24h";
         /// Characters, lingering ones included. Further logins are kicked and transfers refused.
         max_players: usize = "20000", between "1" and "500000";
         /// Creatures that are not players. Further ones are not made, and spawners try again later.
@@ -108,14 +130,32 @@ impl MapSettings {
         Ok(settings)
     }
 
-    pub fn read_content(&self) -> Result<Content> {
+    /// The first map's, and that of each further one.
+    pub fn read_content(&self, rules: &impl Rules) -> Result<(Content, Vec<Content>)> {
         ensure!(!self.content.is_empty(), "`content` is empty; name at least one file");
-        let sources: Result<Vec<_>> = self.content.iter().map(ContentFile::load).collect();
-        Ok(Content::parse(&sources?)?)
+        let sources: Vec<_> = self.content.iter().map(ContentFile::load).collect::<Result<_>>()?;
+        let first = Content::parse_for(rules, &sources)?;
+        let mut further = Vec::new();
+        for file in &self.further_maps {
+            let common = sources.iter().take_while(|source| !source.has_map()).cloned();
+            let sources: Vec<_> = common.chain([file.load()?]).collect();
+            further.push(Content::parse_for(rules, &sources)?);
+        }
+        Ok((first, further))
     }
 
-    pub fn links(&self) -> Result<Builder> {
-        let name = self.name.as_deref().unwrap_or_default();
+    pub fn store_access(&self) -> Result<Option<Access>> {
+        let Some(StoreLocation(location)) = self.store.clone() else { return Ok(None) };
+        let password = self.store_password.as_deref().map(read_text).transpose()?;
+        Ok(Some(Access {
+            location,
+            realm: self.realm.clone(),
+            password: password.map(|text| text.trim_end_matches(['\r', '\n']).to_owned()),
+            authorities: self.store_ca.as_deref().map(read_text).transpose()?,
+        }))
+    }
+
+    pub fn links(&self, name: &str) -> Result<Builder> {
         let plain = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
         ensure!(
             name.len() <= 64 && name.chars().all(plain),
@@ -126,7 +166,7 @@ impl MapSettings {
             "`nats_url` needs `link_key`; `fangate init` writes one"
         );
         let links = Backend::builder(name).gateways(&self.gateways);
-        let links = links.takeover(self.takeover).io_uring(self.io_uring);
+        let links = links.io_uring(self.io_uring).away_events(true);
         let links = links.max_command_bytes(self.max_command_bytes.0).drop_slow_links(true);
         match (&self.link_key, self.gateways.iter().find(|gateway| !gateway.is_local())) {
             (Some(path), _) => Ok(links.key(read_key(path)?)),
@@ -159,6 +199,11 @@ impl MapSettings {
         world.max_players = self.max_players as u32;
         world.max_creatures = self.max_creatures as u32;
         world.linger = self.linger;
+        world.max_instances = self.max_instances as u32;
+        world.instance_linger = self.instance_linger;
+        world.save_interval = self.save_interval;
+        world.claim_timeout = self.claim_timeout;
+        world.absent_map_wait = self.absent_map_wait;
         world.move_burst = self.move_burst;
         world.speed_tolerance = self.speed_tolerance;
         world.view_range = self.view_range;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use fangate_config::{Toml, Value, read_text, text_of};
+use fangate_map_store::Location;
 use fangate_map_world::{Broadcast, Content, Culling, SettingsError, Source, WorkAhead};
 
 const UNIX: &str = "unix:";
@@ -115,6 +116,22 @@ impl Value for ContentFile {
             Self::Builtin(name) => name.as_str().into(),
             Self::Path(path) => path.show(),
         }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StoreLocation(pub Location);
+
+impl Value for StoreLocation {
+    const PLACEHOLDER: &'static str = "FILE|URL";
+
+    /// An error here would quote the value, so a URL is judged only when it is opened.
+    fn read(value: &Toml, base: &Path) -> Result<Self, String> {
+        Ok(Self(Location::new(&text_of(value)?, base)))
+    }
+
+    fn show(&self) -> Toml {
+        self.0.to_string().into()
     }
 }
 

@@ -157,6 +157,15 @@ impl StoredCharacter {
         &self.record.rules_bytes
     }
 
+    /// A few words for an operator.
+    pub fn summary(&self) -> String {
+        let CharacterRecord { faction, health, rules_bytes, .. } = &self.record;
+        let spot = self.continuity.spot.map_or("arriving".into(), |(at, _)| format!("at {at:.0?}"));
+        let version = self.continuity.rules_version;
+        let length = rules_bytes.len();
+        format!("{spot}, faction {faction:?}, health {health}, {length} bytes of rules version {version}")
+    }
+
     /// Makes it this one of its user's characters.
     pub fn set_character(&mut self, character: &str) {
         character.clone_into(&mut self.continuity.character);

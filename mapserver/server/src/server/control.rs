@@ -6,6 +6,10 @@ use fangate_service::control::{Caller, Request};
 use serde_json::{Value, json};
 
 use super::Server;
+use crate::store::Store;
+
+/// The list is made between two ticks.
+const MAX_ROWS: usize = 10_000;
 
 impl Server {
     pub(super) fn handle_request(&mut self, request: Request, caller: Caller) {
@@ -13,8 +17,16 @@ impl Server {
             Request::Status => caller.answer(Ok(self.describe())),
             Request::Cluster => caller.answer(self.describe_cluster()),
             Request::Reload { keys } => self.ask_for_reload(keys, Some(caller)),
+            Request::Upgrade { keys, binary } => self.start_upgrade(keys, binary, caller),
+            Request::Instances { limit } => {
+                caller.answer(Ok(json!(self.worlds.report_instances(limit.min(MAX_ROWS)))));
+            }
+            Request::Players { limit, address } => {
+                let players = self.worlds.report_players(address.as_deref(), limit.min(MAX_ROWS));
+                caller.answer(Ok(json!(players)));
+            }
             _ => caller.answer(Err(anyhow!(
-                "this is a map server, which takes only `status`, `cluster` and `reload`"
+                "this is a map server, which takes only `status`, `cluster`, `instances`, `players`, `reload` and `upgrade`"
             ))),
         }
     }
@@ -31,10 +43,13 @@ impl Server {
             "pid": std::process::id(),
             "version": env!("CARGO_PKG_VERSION"),
             "workers": self.settings.worker_count(),
-            "players": self.world.players(),
-            "creatures": self.world.creatures(),
+            "players": self.worlds.players(),
+            "creatures": self.worlds.creatures(),
             "longest_tick_ms": self.monitor.tick_metrics().longest_tick.get().as_millis() as u64,
-            "gateways": self.links.up().collect::<Vec<_>>(),
+            "gateways": self.links.up(),
+            "maps": self.worlds.names().collect::<Vec<_>>(),
+            "instances": self.worlds.instances(),
+            "store": self.store.as_ref().map(Store::health),
             "nats": self.links.nats_health(),
             "metrics_listen": self.ports.metrics_address(),
         })

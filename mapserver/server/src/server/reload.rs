@@ -89,11 +89,13 @@ impl Server {
 
     fn apply(&mut self, loaded: Loaded) -> Result<Value> {
         let Loaded { settings, link_key, nats } = loaded;
-        if let Some(key) = link_key {
-            self.links.backend.set_key(key);
+        for map in &mut self.links.maps {
+            if let Some(key) = &link_key {
+                map.backend.set_key(key.clone());
+            }
+            map.backend.set_gateways(&settings.gateways)?;
+            map.forget_those_down();
         }
-        self.links.backend.set_gateways(&settings.gateways)?;
-        self.links.forget_those_down();
         if let Some((directory, nats)) = self.links.directory.as_ref().zip(nats) {
             directory.set_nats(nats);
         }
@@ -112,7 +114,7 @@ fn load(options: &Options<MapSettings>, running: &MapSettings) -> Result<Loaded>
         ensure!(RELOADABLE.contains(&name), "`{name}` has changed, which takes a restart");
     }
     // It checks the list against the key, so that applying them cannot fail.
-    drop(settings.links()?);
+    drop(settings.links(settings.name.as_deref().unwrap_or_default())?);
     let nats = settings.nats()?;
     ensure!(
         settings.nats_url.is_empty() == running.nats_url.is_empty(),

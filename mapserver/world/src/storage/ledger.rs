@@ -184,9 +184,7 @@ impl Ledger {
             let force = claim.blocker.filter(|(_, until)| now >= *until).map(|(epoch, _)| epoch);
             round.claims.push(Claim { key: key.clone(), sequence: claim.sequence, force });
         }
-        let is_empty =
-            round.writes.is_empty() && round.commits.is_empty() && round.claims.is_empty();
-        if is_empty && now < self.next_poll {
+        if round.is_empty() && now < self.next_poll {
             return None;
         }
         self.next_poll = now + POLL_TICKS;
@@ -292,5 +290,5 @@ impl Ledger {
 }
 
 fn size(write: &Write) -> usize {
-    ROW_BYTES + if let Change::Put(contents) = &write.change { contents.bytes.len() } else { 0 }
+    ROW_BYTES + write.change.contents().map_or(0, |contents| contents.bytes.len())
 }

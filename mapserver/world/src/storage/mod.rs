@@ -55,6 +55,13 @@ pub enum Change {
     Delete,
 }
 
+impl Change {
+    /// What it puts.
+    pub fn contents(&self) -> Option<&Contents> {
+        if let Self::Put(contents) = self { Some(contents) } else { None }
+    }
+}
+
 /// It takes effect if the record has this holder and epoch, and a lower sequence number.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Write {
@@ -119,6 +126,13 @@ pub struct Round {
     pub commits: Vec<CommitRow>,
     /// Records that it wants.
     pub claims: Vec<Claim>,
+}
+
+impl Round {
+    /// Whether it only asks which of the holder's records are wanted.
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty() && self.commits.is_empty() && self.claims.is_empty()
+    }
 }
 
 /// The answer to a round, once all of it is durable. The first three lists match the round's.

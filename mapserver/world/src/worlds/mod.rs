@@ -192,7 +192,8 @@ impl Worlds {
         self.keeper.as_mut().map(|keeper| std::mem::take(&mut keeper.problems)).unwrap_or_default()
     }
 
-    fn is_store_down(&self) -> bool {
+    /// Whether the last attempt at a round failed, or this one is overdue.
+    pub fn is_store_down(&self) -> bool {
         self.keeper.as_ref().is_some_and(|keeper| keeper.ledger.is_down(self.own_stats.ticks))
     }
 }
