@@ -3,8 +3,23 @@
 use fangate_service::control::Request;
 use serde_json::Value;
 
-const CLIENT_COLUMNS: &[&str] =
-    &["user", "address", "transport", "cipher", "worker", "backlog_bytes", "channels", "carrier", "round_trip_ms", "loss_percent", "repairs", "unacknowledged_bytes", "last_heard_ms", "resumes", "routes"];
+const CLIENT_COLUMNS: &[&str] = &[
+    "user",
+    "address",
+    "transport",
+    "cipher",
+    "worker",
+    "backlog_bytes",
+    "channels",
+    "carrier",
+    "round_trip_ms",
+    "loss_percent",
+    "repairs",
+    "unacknowledged_bytes",
+    "last_heard_ms",
+    "resumes",
+    "routes",
+];
 const CHANNEL_COLUMNS: &[&str] =
     &["channel", "backend", "members", "messages_per_s", "deliveries_per_s"];
 const GATEWAY_COLUMNS: &[&str] =

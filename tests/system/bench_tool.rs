@@ -83,10 +83,15 @@ fn on_a_private_network_each_carrier_is_measured() {
     let lossy = passed(bench("lossy --clients 5 --duration 300ms"));
     let packets = passed(bench(&format!("packets {BRIEFLY}")));
     for carrier in ["tcp", "udp"] {
-        assert!(lossy["p99_over_wire_ms"][carrier].is_f64() && lossy["wire_bytes"][carrier].as_u64() > Some(0));
+        assert!(
+            lossy["p99_over_wire_ms"][carrier].is_f64()
+                && lossy["wire_bytes"][carrier].as_u64() > Some(0)
+        );
     }
     for system in ["tcp", "udp", "xdp"] {
-        assert!(packets["cpu_us_per_packet"][system].is_f64() && packets["p99_ms"][system].is_f64());
+        assert!(
+            packets["cpu_us_per_packet"][system].is_f64() && packets["p99_ms"][system].is_f64()
+        );
     }
 }
 

@@ -23,9 +23,13 @@ fn every_worker_uses_it_unasked_over_both_address_families(io: &str) {
         let mut talks = ["ada", "bob"].map(|user| Conversation::begin(&gateway, user));
         gateway.await_metric("lane_received_datagrams_total", 1..);
         for talk in &mut talks {
-            talk.go_on_until("messages go by the lane", || carrier(&gateway, "ada") == "udp" && carrier(&gateway, "bob") == "udp");
+            talk.go_on_until("messages go by the lane", || {
+                carrier(&gateway, "ada") == "udp" && carrier(&gateway, "bob") == "udp"
+            });
             let before = gateway.metric("lane_sent_datagrams_total");
-            talk.go_on_until("it stays in use", || gateway.metric("lane_sent_datagrams_total") > before + 20);
+            talk.go_on_until("it stays in use", || {
+                gateway.metric("lane_sent_datagrams_total") > before + 20
+            });
         }
         let clients = gateway.ctl_json("clients");
         assert_ne!(clients[0]["worker"], clients[1]["worker"]);

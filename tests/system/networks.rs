@@ -117,8 +117,12 @@ fn the_longest_datagram_passes_the_smallest_mtu_whole() {
         }
         assert!(gateway.metric("lane_sent_datagrams_total") > before);
         assert_eq!(gateway.metric("lane_lost_datagrams_total"), 0);
-        let counters = internet.phone.run("nstat --ignore --zero --noupdate IpReasmReqds Ip6ReasmReqds");
-        assert!(counters.lines().skip(1).all(|line| line.split_whitespace().nth(1) == Some("0")), "{counters}");
+        let counters =
+            internet.phone.run("nstat --ignore --zero --noupdate IpReasmReqds Ip6ReasmReqds");
+        assert!(
+            counters.lines().skip(1).all(|line| line.split_whitespace().nth(1) == Some("0")),
+            "{counters}"
+        );
     }
 }
 
@@ -138,7 +142,9 @@ fn the_lane_follows_a_nat_that_changes_its_port() {
     for moves in 1..=3 {
         talk_until_carried_by("udp", &gateway, &mut talk);
         map_to(40_000 + moves);
-        talk.go_on_until("the lane has moved", || gateway.metric("lane_moves_total") == u64::from(moves));
+        talk.go_on_until("the lane has moved", || {
+            gateway.metric("lane_moves_total") == u64::from(moves)
+        });
     }
     assert_eq!(gateway.metric("resumes_total"), 0);
 }
@@ -152,7 +158,8 @@ fn a_bottleneck_is_shared_with_a_download() {
     let (gateway, mut talk) = internet.talk(SERVER, "");
     talk_until_carried_by("udp", &gateway, &mut talk);
     let listener = TcpListener::bind((SERVER, 0)).unwrap();
-    let mut download = internet.phone.inside(|| TcpStream::connect(listener.local_addr().unwrap())).unwrap();
+    let mut download =
+        internet.phone.inside(|| TcpStream::connect(listener.local_addr().unwrap())).unwrap();
     let mut upload = listener.accept().unwrap().0;
     let downloaded = AtomicU64::new(0);
     let is_over = AtomicBool::new(false);
@@ -176,7 +183,9 @@ fn a_bottleneck_is_shared_with_a_download() {
         });
         (played, most_queued)
     });
-    println!("the game got {played} bytes beside {DOWNLOAD_BYTES}, and at most {most_queued} were queued");
+    println!(
+        "the game got {played} bytes beside {DOWNLOAD_BYTES}, and at most {most_queued} were queued"
+    );
     assert!((DOWNLOAD_BYTES / 10..DOWNLOAD_BYTES * 10).contains(&played));
     assert!(most_queued < 512 << 10);
 }
@@ -190,7 +199,9 @@ fn af_xdp_sends_through_a_router_and_a_live_upgrade() {
         talk.go_on_until("it is used", || gateway.metric("lane_xdp_datagrams_total") > 50);
         let _successor = gateway.upgrade();
         let before = gateway.metric("lane_xdp_datagrams_total");
-        talk.go_on_until("it is used again", || gateway.metric("lane_xdp_datagrams_total") > before + 50);
+        talk.go_on_until("it is used again", || {
+            gateway.metric("lane_xdp_datagrams_total") > before + 50
+        });
         assert_eq!(gateway.metric("lane_failures_total"), 0);
     }
 }
@@ -213,7 +224,8 @@ fn without_its_capability_af_xdp_gives_one_warning_and_the_lane_goes_on() {
 
     gateway.edit_config(|text| format!("xdp_interface = \"wire\"\nworkers = 2\n{text}"));
     for (mut command, words) in [(powerless(), "CAP_NET_RAW"), (fangate(), "can send through")] {
-        let output = command.args(["doctor", "--config"]).arg(&gateway.keys.config).output().unwrap();
+        let output =
+            command.args(["doctor", "--config"]).arg(&gateway.keys.config).output().unwrap();
         let findings = String::from_utf8(output.stdout).unwrap();
         assert!(findings.contains(words), "{findings}");
     }

@@ -69,7 +69,10 @@ fn a_client_that_is_back_before_the_gateway_notices_evicts_its_old_connection(io
     new.say(FromClient::Seek(0));
     new.client.send(0, 1, b"once");
     round_trip(&mut backend, &mut new, handle);
-    assert_eq!(std::iter::repeat_with(|| old.next_kind()).find_map(Result::err), Some(Reason::CONNECTION_LOST));
+    assert_eq!(
+        std::iter::repeat_with(|| old.next_kind()).find_map(Result::err),
+        Some(Reason::CONNECTION_LOST)
+    );
     assert_eq!(gateway.ctl_json("clients")[0]["resumes"], 1);
 }
 
@@ -83,7 +86,8 @@ fn a_client_that_never_received_a_message_gets_them_all(io: &str) {
 }
 
 fn what_waits_meanwhile_keeps_its_delivery_class_and_its_channel(io: &str) {
-    let (gateway, mut backend, roamer, handle) = begin(io, "--client-backlog-bytes 65KiB --max-link-frame-bytes 64KiB");
+    let (gateway, mut backend, roamer, handle) =
+        begin(io, "--client-backlog-bytes 65KiB --max-link-frame-bytes 64KiB");
     backend.join("room", &[handle]);
     let claim = go_away(&gateway, roamer);
     for number in 0..20 {
@@ -96,8 +100,12 @@ fn what_waits_meanwhile_keeps_its_delivery_class_and_its_channel(io: &str) {
     gateway.await_metric("shed_frames_total", 1..);
 
     let mut roamer = Roamer::resume(&gateway, &claim).unwrap();
-    let kinds: Vec<_> = std::iter::repeat_with(|| roamer.next_kind().unwrap()).take_while(|&kind| kind != 20).collect();
-    let within = |range: std::ops::Range<u32>| kinds.iter().copied().filter(move |kind| range.contains(kind));
+    let kinds: Vec<_> = std::iter::repeat_with(|| roamer.next_kind().unwrap())
+        .take_while(|&kind| kind != 20)
+        .collect();
+    let within = |range: std::ops::Range<u32>| {
+        kinds.iter().copied().filter(move |kind| range.contains(kind))
+    };
     assert!(within(0..100).eq(0..20) && within(100..1000).eq([119]), "{kinds:?}");
     assert!(within(1000..1001).count() < 20);
     backend.publish("room", Message::reliable(21, b""));
@@ -195,14 +203,17 @@ fn a_false_ticket_or_position_costs_only_its_sender(io: &str) {
 }
 
 fn a_client_that_never_acknowledges_is_bounded_and_closed(io: &str) {
-    let (gateway, mut backend, mut roamer, handle) =
-        begin(io, "--unacknowledged-bytes 16KiB --client-backlog-bytes 65KiB --max-link-frame-bytes 64KiB");
+    let (gateway, mut backend, mut roamer, handle) = begin(
+        io,
+        "--unacknowledged-bytes 16KiB --client-backlog-bytes 65KiB --max-link-frame-bytes 64KiB",
+    );
     let (mut bystander, its_handle) = gateway.player("bob", &mut backend);
     send_kinds(&mut backend, handle, 0..40);
     roamer.expect_kinds(0..16);
     eventually("ctl shows who lags, and why", || {
         let first = &gateway.ctl_json("clients")[0];
-        first["user"] == "ada" && first["backlog_bytes"].as_u64() > Some(20_000)
+        first["user"] == "ada"
+            && first["backlog_bytes"].as_u64() > Some(20_000)
             && (16_000..18_000).contains(&first["unacknowledged_bytes"].as_u64().unwrap())
     });
     send_kinds(&mut backend, handle, 40..100);

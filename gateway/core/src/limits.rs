@@ -60,6 +60,7 @@ pub struct Limits {
     pub transfer_timeout: Duration,
     pub close_timeout: Duration,
     pub route_memory: Duration,
+    pub route_fallback: Duration,
     pub drain_timeout: Duration,
     pub retry_delay: Duration,
     /// `None` without NATS.

@@ -67,6 +67,8 @@ pub struct RoutePlan {
     pub address: Box<str>,
     /// When that backend last had the user, if ever.
     pub last_up: Option<Moment>,
+    /// The token's address, from a login until the route is first up. See `route_fallback`.
+    pub fallback: Option<Box<str>>,
 }
 
 impl RoutePlan {

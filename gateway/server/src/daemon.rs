@@ -146,6 +146,9 @@ impl Daemon<'_> {
             }
             Request::Clients { limit, user } => queries::clients(post_office, limit, user),
             Request::Channels { limit } => queries::channels(post_office, limit),
+            Request::Instances { .. } | Request::Players { .. } => Err(anyhow::anyhow!(
+                "this is a gateway; give `fangate ctl` a map's socket or settings"
+            )),
             Request::Kick { user, detail } => queries::kick(post_office, user, detail),
             Request::Publish { channel, kind, payload } => {
                 let limit = self.settings.max_link_frame_bytes.0;

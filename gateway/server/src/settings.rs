@@ -202,6 +202,8 @@ settings! {
         close_timeout: Duration = "5s", between "20ms" and "10m";
         /// How long a user's last routes are preferred to those in its token.
         route_memory: Duration = "2m", between "0s" and "24h";
+        /// How long a login waits for such a backend if it is absent, before the route leads where the token says. `0s` is for ever.
+        route_fallback: Duration = "0s", between "0s" and "24h";
         /// How long clients have to leave when the gateway stops.
         drain_timeout: Duration = "5s", between "0s" and "24h";
         /// How long clients are asked to wait before they reconnect when the gateway stops.
@@ -242,7 +244,7 @@ impl GatewaySettings {
             max_connections_per_address max_connection_rate_per_address unlimited_addresses
             proxy_protocol_from max_message_rate max_channels_per_client max_name_bytes reattach_rate
             heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
-            transfer_timeout close_timeout route_memory drain_timeout retry_delay
+            transfer_timeout close_timeout route_memory route_fallback drain_timeout retry_delay
             resume_window max_session_age resume_advertise websocket_resume_advertise lane lane_advertise;
             max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
             route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget

@@ -93,6 +93,12 @@ resume_window = "30s"
 # The datagram lane hides packet loss. Open the port of `listen` for UDP too.
 lane = true
 
+# A player whose last map is absent waits this long, and then goes where the token says.
+route_fallback = "10s"
+
+# Clients a second that go to a map's new process. It decides the pause of a deploy.
+reattach_rate = 10000
+
 # Where browsers connect. Beyond loopback this needs a certificate and the game's origin.
 # websocket_listen = "[::]:7443"
 # websocket_origins = ["https://play.example.com"]

@@ -49,6 +49,7 @@ impl Claims {
             name: name.into(),
             address: address.into(),
             last_up: None,
+            fallback: None,
         };
         Identity {
             user: self.sub.into(),

@@ -38,7 +38,8 @@ use fangate_map_world::Content;
 pub use fangate_map_world::{
     Actor, Address, Admission, Answer, Arrival, Blow, BundledGame, Commit, CommitError, CreatureId,
     Departure, GameKeys, Login, Mail, PathError, RecordClosed, RecordOpened, Rules, Service,
-    ServiceContext, Services, Settled, Share, Sighting, Steering, Timer, Unanswered, Victim, messages,
+    ServiceContext, Services, Settled, Share, Sighting, Steering, Timer, Unanswered, Victim,
+    messages,
 };
 
 pub use crate::clock::stopwatch;
@@ -79,17 +80,22 @@ impl MapCommand {
         let mut settings = MapSettings::load(&self.options)?;
         let (first, further) = settings.read_content(&rules)?;
         let name = settings.name.get_or_insert_with(|| first.name().to_owned()).clone();
-        let summaries: Vec<_> = [&first].into_iter().chain(&further).map(Content::summary).collect();
+        let summaries: Vec<_> =
+            [&first].into_iter().chain(&further).map(Content::summary).collect();
         let nats = settings.nats()?;
         let access = settings.store_access()?;
         let holder = access.as_ref().map(|_| fangate_map_store::new_holder());
         let worlds = settings.world(first).rules(rules).build_all(Some(&name), further, holder)?;
-        let builders: Vec<_> = worlds.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
+        let builders: Vec<_> =
+            worlds.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
         if self.options.check {
             write!(std::io::stdout(), "# {}\n{}", summaries.join("\n# "), settings.to_toml())?;
             return Ok(None);
         }
-        anyhow::ensure!(access.is_some() || !is_successor, "`store` is no longer set, so no character could follow");
+        anyhow::ensure!(
+            access.is_some() || !is_successor,
+            "`store` is no longer set, so no character could follow"
+        );
         settings.log_level.install(settings.log_format);
         for summary in summaries {
             tracing::info!("{summary}");

@@ -90,7 +90,11 @@ impl Links {
         if let Some(directory) = &self.directory {
             builder = builder.discover(directory);
         }
-        self.maps.push(MapLinks { backend: builder.start()?, name: name.into(), states: BTreeMap::new() });
+        self.maps.push(MapLinks {
+            backend: builder.start()?,
+            name: name.into(),
+            states: BTreeMap::new(),
+        });
         Ok(())
     }
 

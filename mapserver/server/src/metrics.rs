@@ -73,7 +73,17 @@ impl Monitored for Monitor {
 
     fn record_metrics(&self) {
         let TickMetrics {
-            stats, players, creatures, links, longest_tick, is_nats_down, busy, instances, store, counts, ..
+            stats,
+            players,
+            creatures,
+            links,
+            longest_tick,
+            is_nats_down,
+            busy,
+            instances,
+            store,
+            counts,
+            ..
         } = self.tick_metrics();
         let longest = longest_tick.get().as_secs_f64();
         for (name, help, value) in [
@@ -81,9 +91,21 @@ impl Monitored for Monitor {
             ("creatures", "Creatures of every kind.", f64::from(creatures)),
             ("links", "Gateways that are linked.", links as f64),
             ("instances", "Instances that are open.", instances as f64),
-            ("store_down", "1 while the store fails or is slow.", f64::from(u8::from(store.is_down))),
-            ("store_queue", "Writes, commits and claims that wait for the store.", store.queue as f64),
-            ("store_queue_age_seconds", "How long the oldest of those has waited.", store.age.as_secs_f64()),
+            (
+                "store_down",
+                "1 while the store fails or is slow.",
+                f64::from(u8::from(store.is_down)),
+            ),
+            (
+                "store_queue",
+                "Writes, commits and claims that wait for the store.",
+                store.queue as f64,
+            ),
+            (
+                "store_queue_age_seconds",
+                "How long the oldest of those has waited.",
+                store.age.as_secs_f64(),
+            ),
             (
                 "nats_down",
                 "1 while nats_url is set and new gateways cannot be found.",

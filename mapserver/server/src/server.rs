@@ -70,7 +70,13 @@ impl StatusPeriod {
 }
 
 impl Server {
-    pub fn new(worlds: Worlds, links: Links, store: Option<Store>, settings: MapSettings, options: Options<MapSettings>) -> Self {
+    pub fn new(
+        worlds: Worlds,
+        links: Links,
+        store: Option<Store>,
+        settings: MapSettings,
+        options: Options<MapSettings>,
+    ) -> Self {
         Self {
             status: StatusPeriod::new(&worlds),
             worlds,

@@ -11,7 +11,9 @@ use fangate_config::{LogFormat, LogLevel, Options, Size, read_key, read_text, se
 use fangate_map_store::Access;
 use fangate_map_world::{Content, Rules, Settings, World, WorldBuilder};
 
-use crate::values::{BroadcastMode, ContentFile, CullingMode, GatewayAddress, StoreLocation, WorkAheadMode};
+use crate::values::{
+    BroadcastMode, ContentFile, CullingMode, GatewayAddress, StoreLocation, WorkAheadMode,
+};
 
 settings! {
     /// What `fangate map` can be told.

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use fangate_config::{Options, read_text};
 use fangate_map_store::{Access, Database, Listing, Location};
 use fangate_map_world::storage::{
-    Change, Claim, Claimed, CommitRow, Contents, Key, MAX_RECORD_BYTES, Round, StoredCharacter, Write,
+    Change, Claim, Claimed, CommitRow, Contents, Key, MAX_RECORD_BYTES, Round, StoredCharacter,
+    Write,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +25,13 @@ pub struct StoreCommand {
     #[arg(long, global = true, value_name = "FILE", env = "FANGATE_CONFIG")]
     config: Option<PathBuf>,
     /// The store, in place of that in --config
-    #[arg(long, global = true, value_name = "FILE|URL", env = "FANGATE_STORE", hide_env_values = true)]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE|URL",
+        env = "FANGATE_STORE",
+        hide_env_values = true
+    )]
     store: Option<String>,
     /// The realm, in place of that in --config
     #[arg(long, global = true, value_name = "NAME", env = "FANGATE_REALM")]
@@ -71,7 +78,9 @@ impl StoreCommand {
     pub fn run(self) -> Result<()> {
         let options = Options::new(self.config).with("store", self.store).with("realm", self.realm);
         let settings: MapSettings = options.load()?;
-        let access = settings.store_access()?.context("name the store, by --store or in the file of --config")?;
+        let access = settings
+            .store_access()?
+            .context("name the store, by --store or in the file of --config")?;
         if let Location::File(path) = &access.location {
             ensure!(path.exists(), "the store {} does not exist; a map creates it", path.display());
         }
@@ -84,7 +93,9 @@ impl StoreCommand {
                 import(&mut *access.open()?, key, contents, settings.claim_timeout)?
             }
             Action::Backup { file } => {
-                let Location::File(store) = &access.location else { bail!("back up PostgreSQL with pg_dump") };
+                let Location::File(store) = &access.location else {
+                    bail!("back up PostgreSQL with pg_dump")
+                };
                 fangate_map_store::back_up(store, &file)?;
                 format!("Copied the store to {}.", file.display())
             }
@@ -108,7 +119,10 @@ fn show(listings: &[Listing]) -> String {
             Ok(character) => character.summary(),
             Err(cause) => format!("unreadable: {cause}"),
         };
-        format!("character {:?} on {:?}: {summary}; {state}, epoch {epoch}", key.name, contents.place)
+        format!(
+            "character {:?} on {:?}: {summary}; {state}, epoch {epoch}",
+            key.name, contents.place
+        )
     };
     if listings.is_empty() {
         return "The store has no character of this user.".into();
@@ -118,19 +132,28 @@ fn show(listings: &[Listing]) -> String {
 
 fn export(access: &Access, key: &Key) -> Result<String> {
     let listing = access.open()?.list(&key.user)?.into_iter().find(|it| it.key == *key);
-    let Contents { place, bytes } = listing.context("the store has no such character; see `show`")?.contents;
-    let character = StoredCharacter::decode(&bytes).map_err(|cause| anyhow!("it cannot be read: {cause}"))?;
+    let Contents { place, bytes } =
+        listing.context("the store has no such character; see `show`")?.contents;
+    let character =
+        StoredCharacter::decode(&bytes).map_err(|cause| anyhow!("it cannot be read: {cause}"))?;
     Ok(serde_json::to_string_pretty(&Export { version: EXPORT_VERSION, place, character })?)
 }
 
 fn read_export(file: &Path, key: &Key) -> Result<Contents> {
     let parse = |text: &str| {
         let Export { version, place, mut character } = serde_json::from_str(text)?;
-        ensure!(version == EXPORT_VERSION, "it has version {version}, and this build reads {EXPORT_VERSION}");
+        ensure!(
+            version == EXPORT_VERSION,
+            "it has version {version}, and this build reads {EXPORT_VERSION}"
+        );
         ensure!(!place.is_empty(), "its `place` is empty");
         character.set_character(&key.name);
         let bytes = character.encode();
-        ensure!(bytes.len() <= MAX_RECORD_BYTES, "it has {} bytes, and the limit is 1 MiB", bytes.len());
+        ensure!(
+            bytes.len() <= MAX_RECORD_BYTES,
+            "it has {} bytes, and the limit is 1 MiB",
+            bytes.len()
+        );
         StoredCharacter::decode(&bytes).map_err(anyhow::Error::msg)?;
         Ok(Contents { place, bytes })
     };
@@ -138,7 +161,12 @@ fn read_export(file: &Path, key: &Key) -> Result<Contents> {
 }
 
 /// It claims the record as a map would, and writes it as a commit, so the audit has the import.
-fn import(database: &mut dyn Database, key: Key, contents: Contents, patience: Duration) -> Result<String> {
+fn import(
+    database: &mut dyn Database,
+    key: Key,
+    contents: Contents,
+    patience: Duration,
+) -> Result<String> {
     let holder = fangate_map_store::new_holder();
     let deadline = Instant::now() + patience;
     let mut force = None;

@@ -39,7 +39,8 @@ impl Clerk {
 
 fn run(access: &Access, kept: &mut Option<Box<dyn Database>>, round: &Round) -> Result<Outcome> {
     let mut database = kept.take().map_or_else(|| access.open(), Ok)?;
-    let outcome = database.run(round).with_context(|| format!("cannot use the store {}", access.location))?;
+    let outcome =
+        database.run(round).with_context(|| format!("cannot use the store {}", access.location))?;
     *kept = Some(database);
     Ok(outcome)
 }

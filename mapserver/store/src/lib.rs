@@ -62,7 +62,9 @@ impl Access {
                 #[cfg(feature = "postgres")]
                 Location::Url(url) => Ok(Box::new(postgres::Postgres::open(url, self)?)),
                 #[cfg(not(feature = "postgres"))]
-                Location::Url(_) => anyhow::bail!("this build lacks fangate-map's feature `postgres`"),
+                Location::Url(_) => {
+                    anyhow::bail!("this build lacks fangate-map's feature `postgres`")
+                }
             }
         };
         open().with_context(|| format!("cannot open the store {}", self.location))

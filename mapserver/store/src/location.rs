@@ -32,7 +32,8 @@ impl fmt::Display for Location {
             Self::Url(text) => text,
         };
         // An unescaped character in a password can push the rest of it into any later part.
-        let is_plain = |url: &Url| url.has_authority() && !url[url::Position::BeforePath..].contains('@');
+        let is_plain =
+            |url: &Url| url.has_authority() && !url[url::Position::BeforePath..].contains('@');
         let Some(mut url) = Url::parse(text).ok().filter(is_plain) else {
             return out.write_str("(a malformed URL)");
         };

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fangate_map_store::{Access, Location, back_up, new_holder};
-use fangate_map_world::storage::{Change, Claim, Claimed, CommitRow, Contents, Key, ModelStore, Round, Write};
+use fangate_map_world::storage::{
+    Change, Claim, Claimed, CommitRow, Contents, Key, ModelStore, Round, Write,
+};
 
 fn access(text: &str) -> Access {
     let location = Location::new(text, Path::new(""));
@@ -33,7 +35,11 @@ macro_rules! on_both {
     )*};
 }
 
-on_both!(random_and_late_rounds_match_the_model, realms_share_nothing, racing_processes_lose_no_increment);
+on_both!(
+    random_and_late_rounds_match_the_model,
+    realms_share_nothing,
+    racing_processes_lose_no_increment
+);
 
 fn key(user: &str) -> Key {
     Key { user: user.into(), name: "".into() }
@@ -72,7 +78,11 @@ fn random_round(random: &mut fastrand::Rng, number: i64, epochs: &BTreeMap<Key, 
         }
     }
     for (index, writes) in in_commit.chunks(2).enumerate() {
-        round.commits.push(CommitRow { id: format!("{number}-{index}"), memo: "'; --".into(), writes: writes.into() });
+        round.commits.push(CommitRow {
+            id: format!("{number}-{index}"),
+            memo: "'; --".into(),
+            writes: writes.into(),
+        });
     }
     round
 }
@@ -103,19 +113,27 @@ fn random_and_late_rounds_match_the_model(access: &Access) {
     }
     assert!(commits > 50, "only {commits} commits happened");
     let mut reopened = access.open().unwrap();
-    let listings: Vec<_> = epochs.keys().flat_map(|key| reopened.list(&key.user).unwrap()).collect();
+    let listings: Vec<_> =
+        epochs.keys().flat_map(|key| reopened.list(&key.user).unwrap()).collect();
     assert!(listings.iter().map(|it| (&it.key, &it.contents)).eq(model.records()));
 }
 
 fn store_ada(access: &Access) {
     let mut database = access.open().unwrap();
     database.run(&claim(1, &[key("ada")], 1)).unwrap();
-    database.run(&Round { holder: 1, writes: vec![put(&key("ada"), 1, 2, b"gold")], ..Round::default() }).unwrap();
+    database
+        .run(&Round {
+            holder: 1,
+            writes: vec![put(&key("ada"), 1, 2, b"gold")],
+            ..Round::default()
+        })
+        .unwrap();
 }
 
 fn realms_share_nothing(access: &Access) {
     store_ada(access);
-    let mut other = Access { realm: format!("{}-2", access.realm), ..access.clone() }.open().unwrap();
+    let mut other =
+        Access { realm: format!("{}-2", access.realm), ..access.clone() }.open().unwrap();
     let claimed = other.run(&claim(2, &[key("ada")], 1)).unwrap().claimed;
     assert_eq!(claimed, [Claimed::Granted { epoch: 1, contents: None }]);
     assert_eq!(access.open().unwrap().list("ada").unwrap()[0].contents.bytes, b"gold");
@@ -130,7 +148,9 @@ fn racing_processes_lose_no_increment(access: &Access) {
         let mut increments = 0;
         for sequence in (0..100).step_by(2) {
             let mut round = Round { holder, ..Round::default() };
-            for (key, claimed) in keys.iter().zip(database.run(&claim(holder, &keys, sequence)).unwrap().claimed) {
+            for (key, claimed) in
+                keys.iter().zip(database.run(&claim(holder, &keys, sequence)).unwrap().claimed)
+            {
                 if let Claimed::Granted { epoch, contents } = claimed {
                     let count = contents.map_or(0, |it| it.bytes[0]);
                     round.writes.push(put(key, epoch, sequence + 1, &[count + 1]));
@@ -146,7 +166,8 @@ fn racing_processes_lose_no_increment(access: &Access) {
         racers.map(|racer| racer.join().unwrap()).iter().sum()
     });
     let mut database = access.open().unwrap();
-    let counts = ["a", "b", "c", "d"].map(|user| usize::from(database.list(user).unwrap()[0].contents.bytes[0]));
+    let counts = ["a", "b", "c", "d"]
+        .map(|user| usize::from(database.list(user).unwrap()[0].contents.bytes[0]));
     assert_eq!(counts.iter().sum::<usize>(), increments);
 }
 
@@ -172,7 +193,9 @@ fn a_later_schema_is_used_and_another_file_is_left_alone() {
     let access = file(&folder, "store.db");
     store_ada(&access);
     let later = rusqlite::Connection::open(folder.path().join("store.db")).unwrap();
-    later.execute_batch("ALTER TABLE fangate_records ADD COLUMN more; PRAGMA user_version = 9").unwrap();
+    later
+        .execute_batch("ALTER TABLE fangate_records ADD COLUMN more; PRAGMA user_version = 9")
+        .unwrap();
     let claimed = access.open().unwrap().run(&claim(2, &[key("ada")], 1)).unwrap().claimed;
     assert!(matches!(claimed[..], [Claimed::Granted { epoch: 2, contents: Some(_) }]));
 

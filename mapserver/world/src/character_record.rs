@@ -163,7 +163,9 @@ impl StoredCharacter {
         let spot = self.continuity.spot.map_or("arriving".into(), |(at, _)| format!("at {at:.0?}"));
         let version = self.continuity.rules_version;
         let length = rules_bytes.len();
-        format!("{spot}, faction {faction:?}, health {health}, {length} bytes of rules version {version}")
+        format!(
+            "{spot}, faction {faction:?}, health {health}, {length} bytes of rules version {version}"
+        )
     }
 
     /// Makes it this one of its user's characters.

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use fangate_wire::session::{Lane, LaneKeys, Streams};
-use fangate_wire::{Inbound, Moment};
 use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::handshake::{PREAMBLE_BYTES, Preamble, Reply};
 use fangate_wire::link::{FromBackend, ToBackend};
 use fangate_wire::record::{Cipher, CipherState, TAG_BYTES};
+use fangate_wire::session::{Lane, LaneKeys, Streams};
+use fangate_wire::{Inbound, Moment};
 
 /// Whatever decodes must encode to a frame that decodes to the same.
 macro_rules! round_trip {
@@ -111,7 +111,8 @@ fn datagrams() {
             while streams.pop_ready().is_some() {}
             if length & 1 == 1 {
                 now += Duration::from_millis(length.into());
-                FromClient::Message { route: 0, kind: 0, payload: &[0; 300] }.encode(streams.tail());
+                FromClient::Message { route: 0, kind: 0, payload: &[0; 300] }
+                    .encode(streams.tail());
                 while streams.poll_datagram::<Transparent>(now, &mut datagram) {}
                 streams.poll_connection(now, &mut Vec::new());
             }

@@ -30,7 +30,8 @@ impl Roamer {
     /// Its one route leads to `backend`. Gives its handle there too.
     pub fn log_in(gateway: &Gateway, user: &str, backend: &mut Backend) -> (Self, u64) {
         let token = gateway.token(user, &[("world", &backend.name)]);
-        let roamer = Self::greet(gateway.address(), &gateway.keys.public_key, &token, &Claim::default());
+        let roamer =
+            Self::greet(gateway.address(), &gateway.keys.public_key, &token, &Claim::default());
         let Heard::Attached { handle, .. } = backend.next() else { panic!("it did not attach") };
         (roamer.answered().unwrap(), handle)
     }
@@ -46,10 +47,18 @@ impl Roamer {
 
     fn greet(address: SocketAddr, key: &PublicKey, token: &str, claim: &Claim) -> Self {
         let client = Client::handshake(Peer::dial(address), key).unwrap();
-        let mut roamer =
-            Self { client, claim: claim.clone(), gateway_position: 0, lane_id: Vec::new(), cursor: 0 };
-        let request =
-            SessionRequest { ticket: &claim.ticket, position: claim.position, window: WINDOW_BYTES };
+        let mut roamer = Self {
+            client,
+            claim: claim.clone(),
+            gateway_position: 0,
+            lane_id: Vec::new(),
+            cursor: 0,
+        };
+        let request = SessionRequest {
+            ticket: &claim.ticket,
+            position: claim.position,
+            window: WINDOW_BYTES,
+        };
         roamer.say(FromClient::SessionHello { capabilities: capability::STREAMS, token, request });
         roamer
     }
@@ -81,11 +90,20 @@ impl Roamer {
 
     pub fn acknowledge(&mut self) {
         let position = self.claim.position;
-        self.say(FromClient::Ack(Ack { position, window: WINDOW_BYTES, is_probe: false, stamp: 0, echo: 0 }));
+        self.say(FromClient::Ack(Ack {
+            position,
+            window: WINDOW_BYTES,
+            is_probe: false,
+            stamp: 0,
+            echo: 0,
+        }));
     }
 
     pub fn lane_keys(&self) -> LaneKeys {
-        LaneKeys { send: self.client.cipher.lane_key(), receive: self.client.inbound.lane_key().unwrap() }
+        LaneKeys {
+            send: self.client.cipher.lane_key(),
+            receive: self.client.inbound.lane_key().unwrap(),
+        }
     }
 
     /// The kind of the next message, which must not have come before, or why the connection ended.

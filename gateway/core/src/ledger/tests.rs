@@ -51,7 +51,7 @@ struct World {
 }
 
 fn plan(address: &str, last_up: Option<Moment>) -> Vec<RoutePlan> {
-    vec![RoutePlan { name: "world".into(), address: address.into(), last_up }]
+    vec![RoutePlan { name: "world".into(), address: address.into(), last_up, fallback: None }]
 }
 
 impl World {

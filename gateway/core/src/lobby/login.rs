@@ -49,6 +49,11 @@ impl Lobby {
 
     /// Makes the visitor its user's login. In a cluster it then waits for the ledger's verdict.
     fn let_in(&mut self, now: Moment, id: ConnectionId, mut identity: Identity) {
+        if !self.limits.route_fallback.is_zero() {
+            for route in &mut identity.routes {
+                route.fallback = Some(route.address.clone());
+            }
+        }
         self.users.recall(now, &identity.user, &mut identity.routes, &self.limits);
         let visitor = &mut self.visitors[id as usize];
         let Some(ledger) = &mut self.ledger else {

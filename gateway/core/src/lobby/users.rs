@@ -129,7 +129,8 @@ impl Users {
         let remembered = self.remembered.remove(user).unwrap_or_default();
         for earlier in remembered.into_iter().filter(|route| route.is_fresh(now, limits)) {
             if let Some(route) = routes.iter_mut().find(|route| route.name == earlier.name) {
-                *route = earlier;
+                route.address = earlier.address;
+                route.last_up = earlier.last_up;
             }
         }
     }

@@ -278,6 +278,7 @@ impl From<&RoutePlan> for Plan {
 impl From<Plan> for RoutePlan {
     fn from(plan: Plan) -> Self {
         Self {
+            fallback: None,
             name: plan.name.into(),
             address: plan.address.into(),
             last_up: plan.last_up.map(Into::into),

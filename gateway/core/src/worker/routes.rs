@@ -126,13 +126,15 @@ pub(super) struct Routes {
     routes: Box<[Route]>,
     /// While this is present, the session's client is paused.
     blockage: Option<Blockage>,
+    /// When the routes that still have a `fallback` take it.
+    fallback_at: Option<Moment>,
 }
 
 impl Routes {
     /// They start out down.
     pub(super) fn new(plans: Vec<RoutePlan>) -> Self {
         let routes = plans.into_iter().map(|plan| Route { plan, state: RouteState::Down });
-        Self { routes: routes.collect(), blockage: None }
+        Self { routes: routes.collect(), blockage: None, fallback_at: None }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -174,7 +176,10 @@ impl Routes {
 
     /// Attaches each route of a new session whose backend is linked.
     pub(super) fn log_in(&mut self, context: &mut RouteContext<'_>) {
+        self.fallback_at = Some(context.now + context.limits.route_fallback);
         for number in self.numbers() {
+            let plan = &mut self.get_mut(number).plan;
+            plan.fallback.take_if(|fallback| *fallback == plan.address);
             if let Some(link) = context.links.live_named(self.get(number).plan.backend()) {
                 let handle = context.new_handle(link);
                 self.attach(context, number, handle, Cause::Login, &[]);
@@ -287,6 +292,7 @@ impl Routes {
         let route = self.get_mut(number);
         assert!(route.is_down(), "a route has one backend");
         route.state = RouteState::Up(handle);
+        route.plan.fallback = None;
         let plan = &route.plan;
         let attachment = describe(context.login, &plan.name, &plan.address, handle, cause, state);
         let link = &mut context.links[handle.link];

@@ -377,6 +377,7 @@ fn finish(job: Job) -> LobbyMail {
                 name: name.into(),
                 address: address.into(),
                 last_up: None,
+                fallback: None,
             };
             let routes = [("chat", "chat"), ("world", map)].map(plan).into();
             LobbyMail::Verified(

@@ -79,6 +79,7 @@ pub fn limits(rng: &mut Rng, aes_records_per_key: Option<NonZeroU32>) -> Limits 
         transfer_timeout: millis(rng.u64(30..1000)),
         close_timeout: millis(60_000),
         route_memory: millis(rng.u64(..2000)),
+        route_fallback: Duration::ZERO,
         drain_timeout: millis(100),
         retry_delay: millis(100),
         nats_timeout: (rng.u8(..3) == 0).then(|| millis(rng.u64(5..200))),

@@ -52,7 +52,8 @@ impl Predecessor {
         let stream = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
         // The parser's error could quote a key.
         let offer = serde_json::from_str(&read_line(&stream)?).ok();
-        let Offer { keys } = offer.with_context(|| format!("{VARIABLE} is set, but no map server started this one"))?;
+        let Offer { keys } = offer
+            .with_context(|| format!("{VARIABLE} is set, but no map server started this one"))?;
         credentials::try_with(keys, || Ok(Some(Self(stream))))
     }
 
@@ -128,14 +129,17 @@ impl Upgrade {
 
     pub fn has_succeeded(&mut self) -> bool {
         if let Some(launch) = self.launch.take_if(|launch| launch.is_finished()) {
-            self.outcome = Some(launch.join().unwrap_or_else(|_| Err(anyhow!("starting the new process panicked"))));
+            self.outcome = Some(
+                launch.join().unwrap_or_else(|_| Err(anyhow!("starting the new process panicked"))),
+            );
         }
         matches!(self.outcome, Some(Ok(_)))
     }
 
     /// Answers the operator once this process has stopped, and gives its exit status.
     pub fn conclude(self, players: u32, stored: Result<()>) -> Result<()> {
-        let outcome = self.outcome.unwrap_or_else(|| Err(anyhow!("the map was stopped during the upgrade")));
+        let outcome =
+            self.outcome.unwrap_or_else(|| Err(anyhow!("the map was stopped during the upgrade")));
         let answer = stored.and(outcome).map(|Successor { pid, version, linked_at }| {
             let pause_ms = linked_at.elapsed().as_millis() as u64;
             json!({ "pid": pid, "version": version, "characters": players, "pause_ms": pause_ms })
@@ -149,15 +153,21 @@ impl Upgrade {
 impl Server {
     pub(super) fn start_upgrade(&mut self, keys: Keys, binary: Option<PathBuf>, caller: Caller) {
         let launch = match &self.store {
-            None => Err(anyhow!("characters pass to a new process through the `store`, which this map lacks; restart it")),
-            Some(store) if self.worlds.is_store_down() => Err(anyhow!("the store is down: {}", store.health())),
+            None => Err(anyhow!(
+                "characters pass to a new process through the `store`, which this map lacks; restart it"
+            )),
+            Some(store) if self.worlds.is_store_down() => {
+                Err(anyhow!("the store is down: {}", store.health()))
+            }
             Some(_) => {
                 let thread = std::thread::Builder::new().name("upgrade".into());
                 thread.spawn(move || launch(keys, binary)).map_err(Into::into)
             }
         };
         match launch {
-            Ok(launch) => self.upgrade = Some(Upgrade { caller, launch: Some(launch), outcome: None }),
+            Ok(launch) => {
+                self.upgrade = Some(Upgrade { caller, launch: Some(launch), outcome: None })
+            }
             Err(error) => caller.answer(Err(error)),
         }
     }

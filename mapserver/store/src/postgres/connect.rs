@@ -22,14 +22,20 @@ pub(super) async fn connect(url: &str, access: &Access) -> Result<Client> {
     tokio::spawn(connection);
     // The tables are small when the plans are made, and every lookup is by key.
     let timeout = TIMEOUT.as_millis();
-    client.batch_execute(&format!("SET statement_timeout = {timeout}; SET enable_seqscan = off; SET jit = off")).await?;
+    client
+        .batch_execute(&format!(
+            "SET statement_timeout = {timeout}; SET enable_seqscan = off; SET jit = off"
+        ))
+        .await?;
     migrate(&client).await.context("cannot create the tables")?;
     Ok(client)
 }
 
 fn config(url: &str, access: &Access) -> Result<Config> {
     // TLS always checks the certificate and the name here, which is what these modes ask for.
-    let url = url.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
+    let url = url
+        .replace("sslmode=verify-full", "sslmode=require")
+        .replace("sslmode=verify-ca", "sslmode=require");
     // The parser's own error could quote the password.
     let mut config: Config = url.parse().ok().filter(|_| url.contains("://")).context(
         "expected postgres://USER@HOST/DATABASE, with any special character percent-encoded",
@@ -47,10 +53,14 @@ fn tls(access: &Access) -> Result<MakeRustlsConnect> {
     let mut roots = RootCertStore::empty();
     match &access.authorities {
         Some(pem) => {
-            roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+            roots.add_parsable_certificates(
+                CertificateDer::pem_slice_iter(pem.as_bytes()).flatten(),
+            );
             ensure!(!roots.is_empty(), "`store_ca` holds no PEM certificate");
         }
-        None => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
+        None => {
+            drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs))
+        }
     }
     let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()?

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use fangate_map_world::storage::{Change, Claim, Claimed, CommitRow, Contents, Key, Outcome, Round, Write};
+use fangate_map_world::storage::{
+    Change, Claim, Claimed, CommitRow, Contents, Key, Outcome, Round, Write,
+};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, Row, Statement};
@@ -36,7 +38,8 @@ impl Postgres {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (client, [run, contents, wanted]) = within_timeout(&runtime, async {
             let client = connect::connect(url, access).await?;
-            let run = client.prepare("SELECT * FROM fangate_run_1($1, $2, $3::text::jsonb)").await?;
+            let run =
+                client.prepare("SELECT * FROM fangate_run_1($1, $2, $3::text::jsonb)").await?;
             let contents = client.prepare(
                 "SELECT record.* FROM unnest($2::text[], $3::text[]) WITH ORDINALITY AS asked (user_id, name, number)
                  LEFT JOIN LATERAL (
@@ -44,10 +47,12 @@ impl Postgres {
                      WHERE (realm, user_id, name) = ($1, asked.user_id, asked.name) LIMIT 1
                  ) AS record ON true ORDER BY number",
             ).await?;
-            let wanted = client.prepare(
-                "SELECT user_id, name, epoch, realm FROM fangate_records
+            let wanted = client
+                .prepare(
+                    "SELECT user_id, name, epoch, realm FROM fangate_records
                  WHERE holder = $1 AND is_wanted AND NOT is_free",
-            ).await?;
+                )
+                .await?;
             Ok((client, [run, contents, wanted]))
         })?;
         Ok(Self { runtime, client, realm: access.realm.clone(), run, contents, wanted })
@@ -57,7 +62,8 @@ impl Postgres {
         let mut outcome = Outcome::default();
         if !round.is_empty() {
             let text = encode_round(round).to_string();
-            let row = self.client.query_one(&self.run, &[&self.realm, &round.holder, &text]).await?;
+            let row =
+                self.client.query_one(&self.run, &[&self.realm, &round.holder, &text]).await?;
             outcome.written = row.try_get("written")?;
             outcome.committed = row.try_get("committed")?;
             outcome.claimed = self.fetch_granted(round, row.try_get("claimed")?).await?;
@@ -80,11 +86,12 @@ impl Postgres {
             return Ok(claimed);
         }
         let keys = granted.iter().map(|index| &round.claims[*index].key);
-        let (users, names): (Vec<&str>, Vec<&str>) = keys.map(|key| (&*key.user, &*key.name)).unzip();
+        let (users, names): (Vec<&str>, Vec<&str>) =
+            keys.map(|key| (&*key.user, &*key.name)).unzip();
         let rows = self.client.query(&self.contents, &[&self.realm, &users, &names]).await?;
         for (index, row) in granted.into_iter().zip(rows) {
             let epoch = epochs[index];
-            let tenure = [row.try_get("holder")?, row.try_get("epoch")?];
+            let tenure: [Option<i64>; 2] = [row.try_get("holder")?, row.try_get("epoch")?];
             // One that was taken away in between is claimed again.
             if tenure == [Some(round.holder), Some(epoch)] {
                 claimed[index] = Claimed::Granted { epoch, contents: contents_of(&row)? };
@@ -101,19 +108,29 @@ impl Database for Postgres {
 
     fn list(&mut self, user: &str) -> Result<Vec<Listing>> {
         let query = "SELECT * FROM fangate_records WHERE realm = $1 AND user_id = $2 ORDER BY name";
-        let rows = within_timeout(&self.runtime, async { Ok(self.client.query(query, &[&self.realm, &user]).await?) })?;
+        let rows = within_timeout(&self.runtime, async {
+            Ok(self.client.query(query, &[&self.realm, &user]).await?)
+        })?;
         let mut listings = Vec::new();
         for row in rows {
             let Some(contents) = contents_of(&row)? else { continue };
             let is_free: bool = row.try_get("is_free")?;
-            listings.push(Listing { key: key_of(&row)?, epoch: row.try_get("epoch")?, is_held: !is_free, contents });
+            listings.push(Listing {
+                key: key_of(&row)?,
+                epoch: row.try_get("epoch")?,
+                is_held: !is_free,
+                contents,
+            });
         }
         Ok(listings)
     }
 }
 
 fn key_of(row: &Row) -> Result<Key> {
-    Ok(Key { user: row.try_get::<_, &str>("user_id")?.into(), name: row.try_get::<_, &str>("name")?.into() })
+    Ok(Key {
+        user: row.try_get::<_, &str>("user_id")?.into(),
+        name: row.try_get::<_, &str>("name")?.into(),
+    })
 }
 
 fn contents_of(row: &Row) -> Result<Option<Contents>> {

@@ -1,6 +1,8 @@
 //! The statements of one round.
 
-use fangate_map_world::storage::{Change, Claim, Claimed, CommitRow, Contents, Key, Outcome, Round, Write};
+use fangate_map_world::storage::{
+    Change, Claim, Claimed, CommitRow, Contents, Key, Outcome, Round, Write,
+};
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 struct Records<'a> {
@@ -39,7 +41,12 @@ impl Records<'_> {
              WHERE realm = ?1 AND user_id = ?2 AND name = ?3",
         )?;
         let read = |row: &Row| {
-            Ok(Tenure { holder: row.get(0)?, epoch: row.get(1)?, sequence: row.get(2)?, is_free: row.get(3)? })
+            Ok(Tenure {
+                holder: row.get(0)?,
+                epoch: row.get(1)?,
+                sequence: row.get(2)?,
+                is_free: row.get(3)?,
+            })
         };
         query.query_row((self.realm, &key.user, &key.name), read).optional()
     }
@@ -76,10 +83,12 @@ impl Records<'_> {
     }
 
     fn commit(&self, commit: &CommitRow) -> Result<bool> {
-        let mut query = self
-            .connection
-            .prepare_cached("SELECT has_happened FROM fangate_commits WHERE realm = ?1 AND id = ?2")?;
-        if let Some(has_happened) = query.query_row((self.realm, &commit.id), |row| row.get(0)).optional()? {
+        let mut query = self.connection.prepare_cached(
+            "SELECT has_happened FROM fangate_commits WHERE realm = ?1 AND id = ?2",
+        )?;
+        if let Some(has_happened) =
+            query.query_row((self.realm, &commit.id), |row| row.get(0)).optional()?
+        {
             return Ok(has_happened);
         }
         let mut happens = true;
@@ -104,7 +113,11 @@ impl Records<'_> {
             Some(own) if own.holder == self.holder && own.sequence > claim.sequence => {
                 Ok(Claimed::Held(own.epoch))
             }
-            Some(other) if other.holder != self.holder && !other.is_free && claim.force != Some(other.epoch) => {
+            Some(other)
+                if other.holder != self.holder
+                    && !other.is_free
+                    && claim.force != Some(other.epoch) =>
+            {
                 self.execute(
                     "UPDATE fangate_records SET is_wanted = TRUE
                      WHERE realm = ?1 AND user_id = ?2 AND name = ?3 AND NOT is_wanted",

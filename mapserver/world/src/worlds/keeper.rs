@@ -207,7 +207,7 @@ impl Keeper {
         match (tenancy.epoch, change) {
             (None, _) => self.ledger.cancel_claim(key),
             (Some(epoch), Some(change)) => {
-                drop(self.ledger.write(key, epoch, change, true, self.now))
+                self.ledger.write(key, epoch, change, true, self.now);
             }
             (Some(_), None) => {}
         }

@@ -180,3 +180,21 @@ fn a_stalled_server_does_not_blame_its_clients() {
     game.run(1);
     assert_eq!((game.corrections(), game.client(ada).kicked.clone()), (0, None));
 }
+
+#[test]
+fn the_moves_that_a_resume_delivers_late_pass_and_one_long_step_does_not() {
+    for (steps, corrections) in [(200, 0), (1, 1)] {
+        let mut game = Game::new("");
+        let [ada] = game.players([(100.0, 100.0)]);
+        game.world().handle(backend::Event::away(ada));
+        game.run(20 * SECOND);
+        game.world().handle(backend::Event::back(ada, std::time::Duration::from_secs(20)));
+        for step in 1..=steps {
+            let x = 100.0 + 120.0 * step as f32 / steps as f32;
+            game.send_move(ada, Motion::at_rest(Vec3::new(x, 100.0, 0.0), 0.0));
+        }
+        game.run(2);
+        assert_eq!(game.corrections(), corrections);
+        assert!(game.client(ada).kicked.is_none());
+    }
+}

@@ -153,8 +153,12 @@ impl Game {
     }
 
     pub fn teleport(&mut self, player: Handle, x: f32, y: f32) {
+        self.teleport_to(player, Vec3::new(x, y, 0.0));
+    }
+
+    pub fn teleport_to(&mut self, player: Handle, position: Vec3) {
         let payload = &mut Vec::new();
-        Writer::new(payload).vec3(Vec3::new(x, y, 0.0));
+        Writer::new(payload).vec3(position);
         self.send_raw(player, TELEPORT, payload);
     }
 

@@ -166,7 +166,11 @@ fn frames() {
         FromBackend::Join { channel: Channel::Private(5), handles: [2][..].into() }
     );
     let request = SessionRequest { ticket: b"tk", position: 300, window: 1000 };
-    check!("resume_hello", FromClient, FromClient::SessionHello { capabilities: 6, token: "", request });
+    check!(
+        "resume_hello",
+        FromClient,
+        FromClient::SessionHello { capabilities: 6, token: "", request }
+    );
     let session = SessionTerms {
         position: 5,
         window: 1000,

@@ -150,8 +150,11 @@ impl Streams {
     /// a gateway may pass the window for that.
     pub fn finish(self, may_pass_window: bool, out: &mut Vec<u8>) {
         let start = self.next_for_connection();
-        let end =
-            if may_pass_window { self.outgoing.end() } else { self.outgoing.end_in_window(self.sent) };
+        let end = if may_pass_window {
+            self.outgoing.end()
+        } else {
+            self.outgoing.end_in_window(self.sent)
+        };
         if start != self.cursor {
             write_seek(out, start).end();
         }

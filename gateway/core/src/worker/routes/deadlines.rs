@@ -5,6 +5,7 @@ use std::time::Duration;
 use fangate_wire::Reason;
 
 use super::{RouteContext, RouteState, Routes};
+use crate::worker::ids::RouteId;
 use crate::{Counter, Limits, Moment};
 
 /// A deadline that a route can miss.
@@ -13,6 +14,8 @@ enum Deadline {
     Transfer,
     /// `stall_timeout`.
     Stall,
+    /// `route_fallback`.
+    Fallback,
 }
 
 impl Routes {
@@ -31,6 +34,7 @@ impl Routes {
                 Some(Deadline::Transfer) => {
                     self.cancel_transfer(context, number, Reason::TRANSFER_TIMEOUT);
                 }
+                Some(Deadline::Fallback) => self.fall_back(context, number),
                 Some(Deadline::Stall) => {
                     context.counters[Counter::Stalls] += 1;
                     self.lose_backend(context, number, Reason::STALLED);
@@ -45,6 +49,9 @@ impl Routes {
         if let Some(blockage) = &mut self.blockage {
             blockage.since += absence;
         }
+        if let Some(fallback_at) = &mut self.fallback_at {
+            *fallback_at += absence;
+        }
         for route in &mut self.routes {
             if let RouteState::Transferring(transfer) = &mut route.state {
                 transfer.deadline += absence;
@@ -52,9 +59,30 @@ impl Routes {
         }
     }
 
+    /// Gives up a remembered address whose backend has stayed away, for that in the token.
+    fn fall_back(&mut self, context: &mut RouteContext<'_>, number: u8) {
+        let plan = &mut self.get_mut(number).plan;
+        let fallback =
+            plan.fallback.take().expect("only a route with a fallback has this deadline");
+        // One that is linked by now has the route in its queue.
+        if context.links.live_named(plan.backend()).is_some() {
+            return;
+        }
+        plan.address = fallback;
+        plan.last_up = None;
+        if let Some(link) = context.links.live_named(plan.backend()) {
+            let id = RouteId { session: context.session, number };
+            context.links[link].queue_reattachment(id, context.login.serial);
+        }
+    }
+
     fn missed_deadline(&self, number: u8, now: Moment, limits: &Limits) -> Option<Deadline> {
         match &self.get(number).state {
-            RouteState::Down | RouteState::Up(_) => None,
+            RouteState::Down => {
+                self.get(number).plan.fallback.as_ref()?;
+                (now >= self.fallback_at?).then_some(Deadline::Fallback)
+            }
+            RouteState::Up(_) => None,
             RouteState::Waiting(..) => {
                 let blockage = self.blockage.filter(|blockage| blockage.route == number)?;
                 (now >= blockage.since + limits.stall_timeout).then_some(Deadline::Stall)

@@ -30,7 +30,11 @@ pub(super) struct Health {
 
 impl Health {
     pub(super) fn new(first_number: u32) -> Self {
-        Self { state: State::Unproven(first_number), rests_until: Moment::START, recent_failures: 0 }
+        Self {
+            state: State::Unproven(first_number),
+            rests_until: Moment::START,
+            recent_failures: 0,
+        }
     }
 
     pub(super) fn is_working(&self) -> bool {

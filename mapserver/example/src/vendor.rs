@@ -1,0 +1,39 @@
+//! A vendor's stock is endless, so a deal changes nothing but the player.
+
+use fangate_map::Actor;
+use fangate_map::messages::Refusal;
+
+use crate::{Goods, Hero, tables};
+
+const REACH: f32 = 5.0;
+
+pub fn buy(hero: &mut Hero, player: &mut Actor, item: &str) -> Result<(), Refusal> {
+    let price = price(player, item)?;
+    exchange(hero, player, &Goods::of("gold", price), &Goods::of(item, 1))
+}
+
+pub fn sell(hero: &mut Hero, player: &mut Actor, item: &str) -> Result<(), Refusal> {
+    let price = price(player, item)?;
+    exchange(hero, player, &Goods::of(item, 1), &Goods::of("gold", price / 2))
+}
+
+fn price(player: &Actor, item: &str) -> Result<u64, Refusal> {
+    if !player.nearby(player.motion().position, REACH).iter().any(|it| it.creature == "vendor") {
+        return Err(Refusal::NothingThere);
+    }
+    tables::of(player).items.get(item).map(|item| item.price.into()).ok_or(Refusal::Other)
+}
+
+fn exchange(
+    hero: &mut Hero,
+    player: &mut Actor,
+    given: &Goods,
+    gained: &Goods,
+) -> Result<(), Refusal> {
+    if !hero.inventory.remove(given) {
+        return Err(Refusal::Other);
+    }
+    hero.inventory.add(gained);
+    hero.show(player);
+    Ok(())
+}

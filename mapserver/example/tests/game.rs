@@ -1,0 +1,373 @@
+//! Each feature, on four workers that take turns in an order which the seed fixes.
+
+use fangate_example_game::messages::{NOTICE, Notice, Offer, REQUEST, Request};
+use fangate_example_game::{Game, Goods, Hero};
+use fangate_map::messages::catalog::Catalog;
+use fangate_map::messages::{Event, GhostId, Motion, Refusal, ToClient, ToServer, Vec3};
+use fangate_map::world::backend::{Attachment, Handle, LinkId};
+use fangate_map::world::sim::Stage;
+use fangate_map::world::{Content, ContentError, Settings, Source, World};
+
+const COMMON: &str = include_str!("../content/common.toml");
+const TOWN: &str = include_str!("../content/town.toml");
+const CRYPT: &str = include_str!("../content/crypt.toml");
+const SEEDS: u64 = 12;
+const SECOND: u32 = 60;
+const PORTAL: [f32; 2] = [39.0, 50.0];
+
+fn content(common: &str, map: &str) -> Result<Content, ContentError> {
+    Content::parse_for(&Game, &[Source::new("common.toml", common), Source::new("map.toml", map)])
+}
+
+struct Play {
+    stage: Stage,
+    catalog: Catalog,
+}
+
+fn for_each_seed(story: impl Fn(&mut Play, u64)) {
+    let [town, crypt] = [TOWN, CRYPT].map(|map| content(COMMON, map).unwrap());
+    for seed in 0..SEEDS {
+        let mut settings = Settings::default();
+        settings.linger = std::time::Duration::ZERO;
+        let catalog = town.catalog(&settings);
+        let builder = World::builder(town.clone())
+            .rules(Game)
+            .settings(settings)
+            .workers(4)
+            .interleaved()
+            .seed(seed);
+        let stage = Stage::with_maps(builder, vec![crypt.clone()], seed % 4 != 3).unwrap();
+        story(&mut Play { stage, catalog }, seed);
+    }
+}
+
+impl Play {
+    fn login<const N: usize>(&mut self, users: [&str; N]) -> [Handle; N] {
+        let players = users.map(|user| self.stage.login_at(user, "town"));
+        self.stage.run(40);
+        players
+    }
+
+    fn send(&mut self, player: Handle, request: Request) {
+        self.stage.send_raw(player, REQUEST, &serde_json::to_vec(&request).unwrap());
+    }
+
+    fn ask(&mut self, player: Handle, request: Request) {
+        self.send(player, request);
+        self.stage.run(5);
+    }
+
+    fn notices(&mut self, player: Handle) -> Vec<Notice> {
+        let received =
+            self.stage.client(player).received.iter().filter(|(kind, _)| *kind == NOTICE);
+        received.map(|(_, payload)| serde_json::from_slice(payload).unwrap()).collect()
+    }
+
+    fn hero(&mut self, player: Handle) -> Hero {
+        let hero = |notice| if let Notice::Hero(hero) = notice { Some(hero) } else { None };
+        self.notices(player).into_iter().rev().find_map(hero).unwrap()
+    }
+
+    fn has(&mut self, player: Handle, item: &str) -> u64 {
+        self.hero(player).inventory.count(item)
+    }
+
+    fn refusals(&mut self, player: Handle) -> Vec<Refusal> {
+        let refusal =
+            |it| if let ToClient::Refused { reason, .. } = it { Some(reason) } else { None };
+        self.stage.client(player).messages().filter_map(refusal).collect()
+    }
+
+    fn step(&mut self, player: Handle, [x, y]: [f32; 2]) {
+        let position =
+            self.stage.client(player).motion.position.move_towards(Vec3::new(x, y, 0.0), 0.6);
+        self.stage.send_move(player, Motion::at_rest(position, 0.0));
+    }
+
+    /// Ends at the goal, or at a portal.
+    fn walk(&mut self, player: Handle, goal: [f32; 2]) {
+        for _ in 0..60 {
+            let client = self.stage.client(player);
+            if client.transfer.is_some() || client.motion.position.truncate().to_array() == goal {
+                break;
+            }
+            self.step(player, goal);
+            self.stage.run(6);
+        }
+    }
+
+    /// The living creatures of this name that the player sees.
+    fn seen(&mut self, player: Handle, creature: &str) -> Vec<GhostId> {
+        let ghosts =
+            self.stage.client(player).view.ghosts().filter(|(_, ghost)| !ghost.condition.dead);
+        let named = ghosts.filter(|(_, ghost)| {
+            self.catalog.creatures[usize::from(ghost.archetype)].name == creature
+        });
+        named.map(|(id, _)| id).collect()
+    }
+
+    fn cleave(&mut self, player: Handle, target: GhostId) {
+        let client = self.stage.client(player);
+        let aim =
+            client.view.ghost(target).unwrap().motion.unpack().position - client.motion.position;
+        self.stage
+            .send(player, ToServer::Cast { skill: self.catalog.skill("cleave").unwrap(), aim });
+        self.stage.run(40);
+    }
+
+    fn kill_wolf(&mut self, player: Handle) {
+        self.walk(player, [67.0, 50.0]);
+        let wolf = self.seen(player, "wolf")[0];
+        self.cleave(player, wolf);
+        self.stage.run(SECOND);
+    }
+
+    fn form_party(&mut self, [host, guest]: [Handle; 2], [host_user, guest_user]: [&str; 2]) {
+        self.ask(host, Request::Invite(guest_user.into()));
+        assert!(self.notices(guest).contains(&Notice::Invited(host_user.into())));
+        self.ask(guest, Request::Join(host_user.into()));
+        assert_eq!(
+            self.notices(host).pop(),
+            Some(Notice::Party(vec![host_user.into(), guest_user.into()]))
+        );
+    }
+
+    fn enter_crypt(&mut self, player: Handle) -> Handle {
+        self.walk(player, PORTAL);
+        let player = self.stage.follow_transfer(player).unwrap();
+        self.stage.run(40);
+        player
+    }
+}
+
+#[test]
+fn a_kill_brings_a_level_that_others_see_and_two_who_grab_its_loot_get_one_item() {
+    for_each_seed(|play, _| {
+        let [ada, bob] = play.login(["ada", "bob"]);
+        play.kill_wolf(ada);
+        let id = play.stage.client(ada).view.own_id().unwrap();
+        assert_eq!((play.hero(ada).level(), play.hero(bob).level()), (2, 1));
+        assert_eq!(play.stage.client(bob).view.ghost(id).unwrap().public, [2]);
+        let bag = play.seen(bob, "loot_bag")[0];
+        assert_eq!(play.stage.client(bob).view.ghost(bag).unwrap().public, b"pelt");
+        play.ask(bob, Request::PickUp(bag));
+        assert_eq!(play.refusals(bob), [Refusal::NothingThere]);
+        play.walk(bob, [67.0, 50.0]);
+        for player in [ada, bob, ada, bob] {
+            play.send(player, Request::PickUp(bag));
+        }
+        play.stage.run(SECOND);
+        assert_eq!(play.has(ada, "pelt") + play.has(bob, "pelt"), 1);
+        assert_eq!(play.seen(ada, "loot_bag"), [0; 0]);
+    });
+}
+
+#[test]
+fn a_vendor_deals_only_nearby_and_only_for_what_the_player_has() {
+    for_each_seed(|play, _| {
+        let [ada] = play.login(["ada"]);
+        play.ask(ada, Request::Buy("potion".into()));
+        play.walk(ada, [50.0, 55.0]);
+        play.ask(ada, Request::Buy("crown".into()));
+        play.ask(ada, Request::Sell("pelt".into()));
+        assert_eq!(play.refusals(ada), [Refusal::NothingThere, Refusal::Other, Refusal::Other]);
+        play.ask(ada, Request::Buy("potion".into()));
+        play.ask(ada, Request::Buy("potion".into()));
+        play.ask(ada, Request::Sell("potion".into()));
+        play.ask(ada, Request::Drink("potion".into()));
+        assert_eq!(play.hero(ada).inventory, Goods::of("gold", 55));
+    });
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mishap {
+    None,
+    Logout,
+    Portal,
+    Death,
+}
+
+#[test]
+fn a_trade_neither_makes_nor_loses_whatever_befalls_the_partner_at_whichever_step() {
+    const PIT: &str = r#"
+        creatures.pit = { kind = "deployable", faction = "monsters", skill = "fall", notice = 0.3, cylinders = [{ radius = 0.1, height = 0.1 }] }
+        skills.fall = { times = [{ at = "17ms", damage = 9999, max_targets = 1, volume = { shape = "cylinder", radius = 0.1, height = 2 } }] }
+        objects = [{ creature = "pit", at = [50, 51] }]
+        portals = [{ at = [49, 50], radius = 0.5, to = "crypt" }]
+        map = { name = "town", size = [100, 100], player = "knight" }
+    "#;
+    let [town, crypt] = [PIT, CRYPT].map(|map| content(COMMON, map).unwrap());
+    let mut outcomes = std::collections::BTreeSet::new();
+    for mishap in [Mishap::None, Mishap::Logout, Mishap::Portal, Mishap::Death] {
+        for seed in 0..80 {
+            let mut settings = Settings::default();
+            settings.linger = std::time::Duration::ZERO;
+            let catalog = town.catalog(&settings);
+            let builder = World::builder(town.clone())
+                .rules(Game)
+                .settings(settings)
+                .workers(4)
+                .interleaved()
+                .seed(seed);
+            let mut play = Play {
+                stage: Stage::with_maps(builder, vec![crypt.clone()], true).unwrap(),
+                catalog,
+            };
+            let mut players = play.login(["ada", "bob"]);
+            play.form_party(players, ["ada", "bob"]);
+            let offer = Offer {
+                from: "ada".into(),
+                give: Goods::of("gold", 70),
+                want: Goods::of("gold", 20),
+            };
+            let unlucky = (seed / 10 % 2) as usize;
+            let mut is_present = [true; 2];
+            for tick in 0..40 {
+                if tick == 2 && is_present[0] {
+                    play.send(
+                        players[0],
+                        Request::Offer {
+                            to: "bob".into(),
+                            give: offer.give.clone(),
+                            want: offer.want.clone(),
+                        },
+                    );
+                }
+                if tick == 5 && is_present[1] {
+                    play.send(players[1], Request::Accept(offer.clone()));
+                }
+                match mishap {
+                    _ if tick != seed % 10 => {}
+                    Mishap::None => {}
+                    Mishap::Logout => {
+                        play.stage.logout(players[unlucky]);
+                        is_present[unlucky] = false;
+                    }
+                    Mishap::Portal => play.step(players[unlucky], [49.0, 50.0]),
+                    Mishap::Death => play.stage.send_move(
+                        players[unlucky],
+                        Motion::at_rest(Vec3::new(50.0, 51.0, 0.0), 0.0),
+                    ),
+                }
+                play.stage.run(1);
+                if is_present[unlucky] && play.stage.client(players[unlucky]).transfer.is_some() {
+                    players[unlucky] = play.stage.follow_transfer(players[unlucky]).unwrap();
+                }
+            }
+            if !is_present[unlucky] {
+                [players[unlucky]] = play.login([["ada", "bob"][unlucky]]);
+            }
+            if matches!(mishap, Mishap::Death) {
+                assert_eq!(play.stage.stats().deaths, 1);
+            }
+            let gold = players.map(|player| play.has(player, "gold"));
+            let expected = if play.stage.stats().commits == 1 { [50, 150] } else { [100, 100] };
+            assert_eq!(gold, expected, "{mishap:?}, seed {seed}");
+            outcomes.insert((mishap as u8, gold));
+        }
+    }
+    assert!(
+        outcomes.len() >= 6 && !outcomes.contains(&(Mishap::None as u8, [100, 100])),
+        "{outcomes:?}"
+    );
+}
+
+#[test]
+fn a_trade_needs_the_goods_and_the_very_terms_that_were_offered() {
+    for_each_seed(|play, _| {
+        let [ada, bob] = play.login(["ada", "bob"]);
+        let offer =
+            Offer { from: "ada".into(), give: Goods::of("crown", 1), want: Goods::of("gold", 20) };
+        for to in ["nobody", "bob"] {
+            play.ask(
+                ada,
+                Request::Offer {
+                    to: to.into(),
+                    give: offer.give.clone(),
+                    want: offer.want.clone(),
+                },
+            );
+        }
+        assert!(
+            play.notices(ada).contains(&Notice::TradeFailed("the other player is not here".into()))
+        );
+        play.ask(bob, Request::Accept(Offer { want: Goods::default(), ..offer.clone() }));
+        assert_eq!(play.refusals(bob), [Refusal::Other]);
+        play.ask(bob, Request::Accept(offer));
+        assert!(
+            play.notices(bob)
+                .contains(&Notice::TradeFailed("a party cannot give its share".into()))
+        );
+        assert_eq!([play.hero(ada), play.hero(bob)], [Hero::default(), Hero::default()]);
+    });
+}
+
+#[test]
+fn a_party_shares_experience_across_maps_and_takes_in_only_the_invited() {
+    for_each_seed(|play, _| {
+        let [ada, bob, eve] = play.login(["ada", "bob", "eve"]);
+        play.form_party([ada, bob], ["ada", "bob"]);
+        play.ask(eve, Request::Join("ada".into()));
+        let bob = play.enter_crypt(bob);
+        play.kill_wolf(ada);
+        assert_eq!([ada, bob, eve].map(|player| play.hero(player).experience), [60, 60, 0]);
+        play.stage.logout(bob);
+        play.stage.run(SECOND);
+        assert_eq!(play.notices(ada).pop(), Some(Notice::Party(vec!["ada".into()])));
+    });
+}
+
+#[test]
+fn each_party_has_a_crypt_of_its_own_whose_boss_has_two_phases() {
+    for_each_seed(|play, _| {
+        let [ada, bob, cy, di, loner] = play.login(["ada", "bob", "cy", "di", "loner"]);
+        play.form_party([ada, bob], ["ada", "bob"]);
+        play.form_party([cy, di], ["cy", "di"]);
+        play.walk(loner, PORTAL);
+        assert!(play.refusals(loner).contains(&Refusal::PortalClosed));
+        let [ada, bob, cy] = [ada, bob, cy].map(|player| play.enter_crypt(player));
+        assert_eq!([ada, cy].map(|player| play.seen(player, "knight").len()), [2, 1]);
+        play.walk(ada, [29.0, 10.0]);
+        let lich = play.seen(ada, "lich")[0];
+        for _ in 0..7 {
+            play.cleave(ada, lich);
+        }
+        assert_eq!(play.seen(bob, "skeleton"), [0; 0]);
+        play.cleave(ada, lich);
+        assert_eq!(play.seen(bob, "skeleton").len(), 3);
+        let ghost = play.stage.client(bob).view.ghost(lich).unwrap();
+        assert_eq!((ghost.health, &ghost.public[..]), (1500, &[2][..]));
+        play.stage.run(5 * SECOND);
+        let nova = play.catalog.skill("nova").unwrap();
+        let is_nova = |it| matches!(it, ToClient::Event { event: Event::Casting { skill, .. }, .. } if skill == nova);
+        assert!(play.stage.client(bob).messages().any(is_nova));
+        let other_lich = play.seen(cy, "lich")[0];
+        assert_eq!(play.stage.client(cy).view.ghost(other_lich).unwrap().health, 3000);
+        assert!(!play.stage.client(cy).messages().any(is_nova));
+    });
+}
+
+#[test]
+fn a_token_chooses_the_name_and_the_class() {
+    for_each_seed(|play, _| {
+        let mut ada = Attachment::new(play.stage.new_handle(LinkId::new(1)), "user-1");
+        ada.data = r#"{"name": "Ada", "class": "ranger"}"#.into();
+        let ada = play.stage.attach(ada);
+        play.stage.run(5);
+        let own = play.stage.client(ada).view.own().unwrap();
+        assert_eq!(own.name, "Ada");
+        assert_eq!(play.catalog.creatures[usize::from(own.archetype)].display_name, "Ranger");
+    });
+}
+
+#[test]
+fn a_mistake_in_the_games_tables_has_its_file_and_line() {
+    for (right, wrong, cause) in [
+        ("\"pelt\", chance", "\"pelf\", chance", "there is no item \"pelf\""),
+        ("heals = 400", "heal = 400", "`heal`"),
+    ] {
+        let line = 1 + COMMON.lines().position(|line| line.contains(right)).unwrap();
+        let error = content(&COMMON.replace(right, wrong), TOWN).unwrap_err().to_string();
+        assert!(error.contains(&format!("common.toml:{line}")) && error.contains(cause), "{error}");
+    }
+}
