@@ -7,7 +7,7 @@ use fangate_gateway::GatewaySettings;
 #[derive(clap::Parser)]
 #[command(name = "fangate", version, max_term_width = 120)]
 pub enum Command {
-    /// Run a gateway, two maps and bots on loopback, with throw-away keys
+    /// Run a gateway, maps and bots on loopback, with throw-away keys
     Demo(fangate_demo::Demo),
     /// Write fresh keys and settings that work together into a folder
     Init(crate::init::Init),

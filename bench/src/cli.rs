@@ -30,10 +30,14 @@ enum Scenario {
     Lossy(crate::lossy::Arguments),
     /// Bots use portals while one of three gateways is killed, then NATS. Needs nats-server
     Cluster(crate::load::Load),
+    /// Bots trade and take portals while their maps are killed, frozen and taken over
+    Store(crate::store::Arguments),
     #[command(flatten)]
     Map(crate::map::MapScenario),
     #[command(hide = true)]
     Launch(Launch),
+    #[command(hide = true)]
+    Market(fangate_map::MapCommand),
     #[command(hide = true)]
     Floor(FloorServer),
 }
@@ -53,6 +57,8 @@ impl Bench {
             Scenario::Flaky(load) => crate::flaky::run(&load, options)?,
             Scenario::Lossy(arguments) => crate::lossy::run(&arguments, options)?,
             Scenario::Cluster(load) => crate::cluster::run(&load, options)?,
+            Scenario::Store(arguments) => crate::store::run(&arguments, options)?,
+            Scenario::Market(map) => return map.run(crate::store::Market),
             Scenario::Map(scenario) => scenario.run(options)?,
             Scenario::Launch(launch) => return launch.run(),
             Scenario::Floor(floor) => return floor.run(),

@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 use tempfile::NamedTempFile;
 
 use crate::host;
@@ -103,6 +103,19 @@ impl Process {
             None => Ok(()),
             Some(status) => bail!("{} ended with {status}{}", self.name, self.log_tail()),
         }
+    }
+
+    /// Sends it a signal, unless it has exited.
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        if !self.has_exited() {
+            kill_process(Pid::from_child(&self.child), signal)?;
+        }
+        Ok(())
+    }
+
+    /// Whether it is gone.
+    pub fn has_exited(&mut self) -> bool {
+        self.check_alive().is_err()
     }
 
     /// Its process id.

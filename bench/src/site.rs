@@ -1,6 +1,5 @@
 //! A gateway and the map servers behind it.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -23,6 +22,7 @@ pub struct Site {
     /// How to get into it.
     pub access: Access,
     folder: TempDir,
+    started_maps: usize,
 }
 
 impl Site {
@@ -36,7 +36,7 @@ impl Site {
     pub fn at(access: Access) -> Result<Self> {
         let folder = TempDir::with_prefix("fangate-").context("cannot make a temporary folder")?;
         write_new(&folder.path().join("link.key"), &access.link_key.to_text(), 0o600)?;
-        Ok(Self { maps: Vec::new(), gateway: None, access, folder })
+        Ok(Self { maps: Vec::new(), gateway: None, access, folder, started_maps: 0 })
     }
 
     /// Where content files may go.
@@ -46,19 +46,30 @@ impl Site {
 
     /// Starts a map server with the built-in bestiary and `map`, and waits until it is linked.
     pub fn add_map(&mut self, map: &str, flags: &[&str]) -> Result<()> {
-        let config = self.folder().join(format!("map-{}.toml", self.maps.len()));
-        let gateway = &self.access.link_address;
-        let text = format!(
-            "gateways = [{gateway:?}]\nlink_key = 'link.key'\nmetrics_listen = ''\n\
-             content = ['builtin:bestiary', {map:?}]\n"
-        );
-        write_new(&config, &text, 0o644)?;
-        let start = ["map".as_ref(), "--config".as_ref(), config.as_os_str()];
-        let arguments = start.into_iter().chain(flags.iter().map(OsStr::new));
-        let mut process = Process::start_fangate("the map server", arguments, &[])?;
+        let mut process = self.start_map(&["map"], &[map], flags)?;
         process.wait_until_ready()?;
         self.maps.push(process);
         Ok(())
+    }
+
+    /// Starts the subcommand of a map server, with the built-in bestiary and these content files.
+    pub fn start_map(
+        &mut self,
+        subcommand: &[&str],
+        content: &[&str],
+        flags: &[&str],
+    ) -> Result<Process> {
+        self.started_maps += 1;
+        let config = self.folder().join(format!("map-{}.toml", self.started_maps));
+        let content = [&["builtin:bestiary"], content].concat();
+        let gateway = &self.access.link_address;
+        let text = format!(
+            "gateways = [{gateway:?}]\nlink_key = 'link.key'\nmetrics_listen = ''\n\
+             content = {content:?}\n"
+        );
+        write_new(&config, &text, 0o644)?;
+        let config = format!("--config={}", config.display());
+        Process::start_fangate("the map server", [subcommand, &[&config], flags].concat(), &[])
     }
 
     /// The claims that lead `user` to the map of this name.

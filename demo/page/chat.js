@@ -1,12 +1,12 @@
 // The chat panel. Names and speech come from other players, so they are only ever text nodes.
 import { element, show } from "./hud.js";
 import { isBotName } from "./login.js";
-import { Spoken, encode } from "./messages.js";
+import { Spoken, encodeSpeech } from "./messages.js";
 import { factionColour } from "./paint.js";
 import { SpeechQueue } from "./speech.js";
 
-/** @import { Message, Outgoing } from "./messages.js" */
-/** @import { World } from "./world.js" */
+/** @import { MapClient, Outgoing } from "../../protocol/js/map.js" */
+/** @import { Message } from "./messages.js" */
 
 const MAX_LINES = 100;
 /** How long a bot's line is shown before another may take its place. */
@@ -56,7 +56,7 @@ export class Chat {
     this.#input.focus();
   }
 
-  /** @param {Message} message @param {World} world @param {string} ownName @param {number} now */
+  /** @param {Message} message @param {MapClient} world @param {string} ownName @param {number} now */
   apply(message, world, ownName, now) {
     if (message.type === "welcome") {
       this.#isOnMap = true;
@@ -86,7 +86,7 @@ export class Chat {
 
   /** Sends what is due, and shows what waits. Call it several times a second. @param {number} now */
   advance(now) {
-    if (this.#isOnMap) this.#queue.flush(now, ({ text, toWorld }) => this.#send(encode.speech(text, toWorld)));
+    if (this.#isOnMap) this.#queue.flush(now, ({ text, toWorld }) => this.#send(encodeSpeech(text, toWorld)));
     const texts = this.#queue.lines.map(({ text }) => text);
     if (element("unsent").textContent !== texts.join("")) {
       const items = texts.map((textContent) => Object.assign(document.createElement("li"), { textContent }));

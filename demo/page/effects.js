@@ -1,10 +1,10 @@
 // What passes: skill volumes, straight projectiles and numbers.
-import { TICKS_PER_MS } from "./messages.js";
+import { TICKS_PER_MS } from "../../protocol/js/map.js";
 import { TAU, at, disc, glow, hash, label, line, trace } from "./paint.js";
 
-/** @import { Message, Skill, Time, Volume } from "./messages.js" */
+/** @import { Ghost, MapClient, Skill, Time, Volume } from "../../protocol/js/map.js" */
+/** @import { Message } from "./messages.js" */
 /** @import { Pen } from "./paint.js" */
-/** @import { Ghost, World } from "./world.js" */
 /** @typedef {{ ghost: Ghost, skill: Skill, angle: number, startedAt: number, until: number, weight: number, struck?: Ghost }} Cast */
 
 const FADE_MS = 420;
@@ -78,7 +78,7 @@ export class Effects {
   /** @type {{ x: number, y: number, text: string, colour: string, hurt: boolean, until: number }[]} */
   numbers = [];
 
-  /** @param {Message} message @param {World} world @param {number} now */
+  /** @param {Message} message @param {MapClient} world @param {number} now */
   apply(message, world, now) {
     const ghost = "id" in message ? world.ghosts.get(message.id) : undefined;
     if (!ghost || !world.catalog) return;

@@ -1,6 +1,7 @@
-// The scenery. The server has no terrain, so this is only paint, the same for every client.
+// The scenery. Rocks, tents and walls are the map's terrain, and the rest is only paint.
 import { SHADOW, TAU, at, box, disc, glow, hash, line, newPen, ring, shape } from "./paint.js";
 
+/** @import { Box, Catalog } from "../../protocol/js/map.js" */
 /** @import { Pen } from "./paint.js" */
 
 const DUNE_PIXELS_PER_METRE = 2;
@@ -70,16 +71,35 @@ function paintGrain() {
   return pattern;
 }
 
-/** @param {Pen} pen @param {(salt: number) => number} random */
-function drawRock(pen, random) {
-  const size = 0.25 + 0.6 * random(4) ** 2;
-  const corners = [0, 1, 2, 3, 4, 5].flatMap((corner) => {
-    const reach = size * (0.7 + 0.5 * random(5 + corner));
-    return [Math.cos((corner * TAU) / 6) * reach, Math.sin((corner * TAU) / 6) * reach];
+/** @param {Pen} pen @param {number[]} size @param {(salt: number) => number} random */
+function drawRock(pen, [length, width], random) {
+  const corners = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((corner) => {
+    const reach = (corner % 2 ? 0.62 : 0.5) + 0.1 * random(corner);
+    return [Math.cos((corner * TAU) / 8) * reach * length, Math.sin((corner * TAU) / 8) * reach * width];
   });
-  at(pen, size * 0.45, size * -0.4, 0, () => shape(pen, SHADOW, ...corners));
+  at(pen, 0.4, -0.4, 0, () => shape(pen, SHADOW, ...corners));
   shape(pen, "#5c4a52", ...corners);
-  shape(pen, "#8d7570", 0, 0, ...corners.slice(2, 8));
+  shape(pen, "#8d7570", 0, 0, ...corners.slice(2, 10));
+}
+
+/** Its door is toward -x. @param {Pen} pen @param {string} cloth */
+function drawTent(pen, cloth) {
+  box(pen, SHADOW, 0.2, -0.3, 4, 4.6, 0.5);
+  shape(pen, "#e4d2b4", -2, 2, 2, 2, 2, 0, -2.4, 0);
+  shape(pen, "#ae9888", -2, -2, 2, -2, 2, 0, -2.4, 0);
+  for (const stripe of [-1.1, 0, 1.1]) box(pen, `${cloth}d0`, stripe, 0, 0.5, 4, 0);
+  box(pen, cloth, -3.8, 0, 1.9, 2.8);
+  shape(pen, "#f0dcb099", -4.4, 0, -3.8, 0.9, -3.2, 0, -3.8, -0.9);
+}
+
+/** @param {Pen} pen @param {Box} block @param {number} number */
+function drawBlock(pen, { name, at: [x, y], size, facing }, number) {
+  at(pen, x, y, facing, () => {
+    if (name === "tent") return drawTent(pen, ["#a8474a", "#39707c", "#b9853d"][number % 3]);
+    if (name === "rock") return drawRock(pen, size, (salt) => hash(number, 0, salt));
+    box(pen, "#1b1226", 0, 0, size[0], size[1]);
+    box(pen, "#6f6480", 0, 0, size[0] - 0.3, size[1] - 0.3);
+  });
 }
 
 /** Blades around a point: a tuft of grass, or a palm's crown. @type {(pen: Pen, colour: string, length: number, random: (salt: number) => number) => void} */
@@ -104,18 +124,6 @@ function drawPalm(pen, random) {
 /** @param {Pen} pen */
 function drawCamp(pen) {
   glow(pen, "#ffc98a40", 0, 0, CAMP_METRES);
-  for (let post = 0; post < 8; post++) {
-    at(pen, 0, 0, ((post + 0.5) * TAU) / 8, () => {
-      const cloth = ["#a8474a", "#39707c", "#b9853d"][post % 3];
-      if (post % 4 === 3) return;
-      box(pen, SHADOW, 15.2, -0.3, 4, 4.6, 0.5);
-      shape(pen, "#e4d2b4", 13, 2, 17, 2, 17, 0, 12.6, 0);
-      shape(pen, "#ae9888", 13, -2, 17, -2, 17, 0, 12.6, 0);
-      for (const stripe of [13.9, 15, 16.1]) box(pen, `${cloth}d0`, stripe, 0, 0.5, 4, 0);
-      box(pen, cloth, 11.2, 0, 1.9, 2.8);
-      shape(pen, "#f0dcb099", 10.6, 0, 11.2, 0.9, 11.8, 0, 11.2, -0.9);
-    });
-  }
   disc(pen, "#33232d", 0, 0, 1.1);
   for (let stone = 0; stone < 11; stone++)
     at(pen, 0, 0, (stone * TAU) / 11, () => disc(pen, "#8d7570", 1.2, 0, 0.22, 0.3));
@@ -131,14 +139,18 @@ function drawFire(pen, now) {
 
 export class Ground {
   #size;
+  #blocks;
+  #isOutdoors;
   #dunes;
   #grain = paintGrain();
   #sheet = newPen(1, 1);
 
-  /** @param {{ map: string, size: number[] }} catalog */
-  constructor({ map, size }) {
+  /** @param {Catalog} catalog */
+  constructor({ map, size, terrain }) {
+    this.#blocks = terrain?.boxes ?? [];
+    this.#isOutdoors = map !== "crypt";
     this.#size = size;
-    this.#dunes = paintDunes(size, map === "basra" ? PALETTES.cool : PALETTES.warm);
+    this.#dunes = paintDunes(size, map === "oman" ? PALETTES.warm : PALETTES.cool);
   }
 
   /** Copies from a picture that is a little larger than the screen. @param {Pen} pen @param {number} now */
@@ -157,7 +169,7 @@ export class Ground {
     pen.resetTransform();
     pen.drawImage(sheet, ...corner());
     pen.setTransform(view);
-    at(pen, this.#size[0] / 2, this.#size[1] / 2, 0, () => drawFire(pen, now));
+    if (this.#isOutdoors) at(pen, this.#size[0] / 2, this.#size[1] / 2, 0, () => drawFire(pen, now));
   }
 
   #paintSheet() {
@@ -167,6 +179,13 @@ export class Ground {
     pen.drawImage(this.#dunes, 0, 0, width, height);
     pen.fillStyle = this.#grain;
     pen.fillRect(0, 0, width, height);
+    if (this.#isOutdoors) this.#paintOutdoors(pen);
+    this.#blocks.forEach((block, number) => drawBlock(pen, block, number));
+  }
+
+  /** @param {Pen} pen */
+  #paintOutdoors(pen) {
+    const [width, height] = this.#size;
     const toMetres = pen.getTransform().inverse();
     const [from, to] = [
       { x: 0, y: pen.canvas.height },
@@ -199,7 +218,6 @@ export class Ground {
     at(pen, x, y, 0, () => {
       if (choice < 0.22 && (lushness > 0.8 || fromCamp < CAMP_METRES + 6)) drawPalm(pen, random);
       else if (choice < lushness * 0.45) drawBlades(pen, "#5d6844", 0.4 + 0.5 * random(4), random);
-      else if (choice > 0.36) drawRock(pen, random);
     });
   }
 }

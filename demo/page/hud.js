@@ -1,13 +1,12 @@
 // The panels around the world. Everything is set as text, never as markup.
 import { skillColour } from "./effects.js";
-import { TICKS_PER_MS } from "./messages.js";
+import { TICKS_PER_MS, distance } from "../../protocol/js/map.js";
 import { penOf, title } from "./paint.js";
 import { drawRadar } from "./radar.js";
 import { eyeOf } from "./scene.js";
-import { distance } from "./world.js";
 
 /** @import { Game } from "./game.js" */
-/** @import { Catalog, Skill } from "./messages.js" */
+/** @import { Catalog, Skill } from "../../protocol/js/map.js" */
 /** @import { Score } from "./score.js" */
 
 const BOSS_BAR_METRES = 35;
@@ -55,14 +54,14 @@ function showMeter(text, bar, health, full) {
 }
 
 /** @param {Game} game @param {Catalog} catalog @param {Score} score */
-function showSelf({ world, player }, catalog, score) {
+function showSelf({ world }, catalog, score) {
   const body = world.archetypeOf(world.mount)?.health ? world.mount : world.own;
   if (!body) return;
   showMeter("health", "health-bar", body.health, catalog.creatures[body.archetype].health);
-  show("place", `${catalog.map} · ${player.motion.x.toFixed(0)}, ${player.motion.y.toFixed(0)}`);
+  show("place", `${catalog.map} · ${world.motion.x.toFixed(0)}, ${world.motion.y.toFixed(0)}`);
   show("statuses", body.condition.statuses.map((status) => catalog.statuses[status]).join(" · "));
   const { damage, kills, points } = score.totals;
-  for (const [id, value] of Object.entries({ ammo: player.ammo, damage, kills, points })) {
+  for (const [id, value] of Object.entries({ ammo: world.ammo, damage, kills, points })) {
     show(id, value.toLocaleString("en"));
   }
   document.body.classList.toggle("dead", body.condition.dead);
@@ -93,11 +92,11 @@ function showNetwork(game, catalog, now) {
 }
 
 /** @param {Game} game @param {Catalog} catalog */
-function showBoss({ world, player }, catalog) {
+function showBoss({ world }, catalog) {
   const boss = [...world.ghosts.values()].find(
     (ghost) =>
       catalog.creatures[ghost.archetype].animations.length > 0 &&
-      distance(ghost.motion, player.motion) < BOSS_BAR_METRES,
+      distance(ghost.motion, world.motion) < BOSS_BAR_METRES,
   );
   element("boss").hidden = !boss;
   if (!boss) return;
@@ -112,7 +111,7 @@ function hint(game, catalog, now) {
   if (warning.until > now) return warning.text;
   if (world.own?.condition.dead) return "You have fallen, and will be back in a moment.";
   const portal = catalog.portals.find(
-    ({ at: [x, y], radius }) => distance({ x, y }, player.motion) < radius + PORTAL_HINT_METRES,
+    ({ at: [x, y], radius }) => distance({ x, y }, world.motion) < radius + PORTAL_HINT_METRES,
   );
   const isDriving = world.archetypeOf(world.mount)?.kind === "vehicle";
   if (portal && isDriving) return "A wagon cannot pass the portal. Press E to go on foot.";
@@ -122,7 +121,7 @@ function hint(game, catalog, now) {
     [...world.ghosts.values()].some(({ archetype, motion, condition }) => {
       const { kind: itsKind, reach } = catalog.creatures[archetype];
       const isFree = !condition.partner && !condition.dead;
-      return itsKind === kind && isFree && distance(motion, player.motion) < Math.min(reach, most);
+      return itsKind === kind && isFree && distance(motion, world.motion) < Math.min(reach, most);
     });
   if (isAtHand("vehicle")) return "Press E to drive.";
   return isAtHand("camera", 8) ? "Press C to look from the tower." : "";
@@ -186,9 +185,9 @@ export class Hud {
     }
     for (const [slot, skill] of this.#skills.entries()) {
       const { cooldown, ammo } = catalog.skills[skill];
-      const ticksLeft = Math.max((game.player.readyAt.get(skill) ?? 0) - now, 0) * TICKS_PER_MS;
+      const ticksLeft = Math.max((game.world.readyAt.get(skill) ?? 0) - now, 0) * TICKS_PER_MS;
       this.#buttons[slot].style.setProperty("--ready", (1 - ticksLeft / Math.max(cooldown, 1)).toFixed(2));
-      this.#buttons[slot].disabled = game.player.ammo < ammo;
+      this.#buttons[slot].disabled = game.world.ammo < ammo;
     }
   }
 }

@@ -1,16 +1,18 @@
 // Logs in, and ties the connection, the game and the screen together.
 import { Client, Reason, SendError } from "../../protocol/js/fangate.js";
+import { MapClient, Usage } from "../../protocol/js/map.js";
 import { Chat } from "./chat.js";
 import { Controls } from "./controls.js";
 import { Game } from "./game.js";
 import { Guide } from "./guide.js";
 import { Hud, element, show } from "./hud.js";
-import { Usage, decode } from "./messages.js";
+import { decodeBundled } from "./messages.js";
 import { NameField } from "./name.js";
 import { Scene } from "./scene.js";
 import { Score } from "./score.js";
 
-/** @import { Message, Outgoing } from "./messages.js" */
+/** @import { Outgoing } from "../../protocol/js/map.js" */
+/** @import { Message } from "./messages.js" */
 
 const ROUTE = "world";
 /** The demo is on this machine, so asking often costs nobody anything. */
@@ -22,6 +24,7 @@ export let game;
 /** @type {Client | undefined} */
 let client;
 
+const world = new MapClient(send);
 const canvas = /** @type {HTMLCanvasElement} */ (element("scene"));
 const scene = new Scene(canvas);
 const score = new Score();
@@ -65,6 +68,7 @@ function send([kind, payload]) {
 /** Forgets the map. @param {"connecting" | "closed"} state @param {string} notice */
 function leave(state, notice) {
   game = undefined;
+  world.clear();
   chat.leaveMap();
   hud.showAbsence();
   document.body.dataset.state = state;
@@ -74,13 +78,8 @@ function leave(state, notice) {
 /** @param {Message} message */
 function hear(message) {
   const now = performance.now();
-  if (message.type === "welcome") game = new Game(message, send, now);
+  if (message.type === "welcome") game = new Game(world, send, now);
   if (!game) return;
-  const { world } = game;
-  if (message.type === "wounds") {
-    for (const hurt of world.unfold(message)) hear(hurt);
-    return;
-  }
   game.apply(message, now);
   score.apply(message, (id) => world.isOwn(id));
   chat.apply(message, world, nameField.name, now);
@@ -120,8 +119,9 @@ function listenTo(client) {
   const waitForMap = () => leave("connecting", "The map server is away. Waiting for it…");
   client.on("connected", ({ routes }) => routes.every(({ up }) => up) || waitForMap());
   client.on("message", ({ kind, payload }) => {
-    const message = decode(kind, payload);
-    if (message) hear(message);
+    for (const message of world.receive(kind, payload, performance.now())) hear(message);
+    const bundled = decodeBundled(kind, payload);
+    if (bundled) hear(bundled);
   });
   client.on("transferred", () => {
     score.transfer();
@@ -150,7 +150,6 @@ function drawFrame() {
 // Timers, because a slow or hidden page gets few frames or none.
 setInterval(() => {
   game?.advance(performance.now(), controls.wish);
-  game?.report();
   if (controls.heldSlot !== undefined) cast(controls.heldSlot);
   chat.advance(performance.now());
 }, 100);

@@ -1,198 +1,29 @@
-// The game messages of docs/game-messages.md.
+// The bundled game's messages, beside the map server's.
+import { Reader, encode } from "../../protocol/js/map.js";
 
-export const TICKS_PER_MS = 0.06;
-export const Usage = { LEAVE: 0, VEHICLE: 1, CAMERA: 2 };
+/** @import { Message as MapMessage, Outgoing } from "../../protocol/js/map.js" */
+/** @typedef {MapMessage | NonNullable<ReturnType<typeof decodeBundled>>} Message */
+
 /** The kinds of the messages that carry speech. */
 export const Spoken = { SAY: 3, SHOUT: 64 };
-const STEP_OF_TURN = (2 * Math.PI) / 256;
 
-/** @typedef {{ x: number, y: number, z: number }} Vec3 */
-/** @typedef {Vec3 & { heading: number, speed: number, facing: number }} Motion */
-/** @typedef {ReturnType<Reader["condition"]>} Condition */
-/** @typedef {NonNullable<ReturnType<typeof decode>>} Message */
-/** @typedef {[kind: number, payload: Uint8Array]} Outgoing */
+/** @type {Outgoing} */
+export const GET_TOTALS = [65, new Uint8Array()];
 
-/**
- * @typedef {object} Volume
- * @property {"cylinder" | "sector" | "cone"} shape
- * @property {number} radius
- * @property {number} [from]
- * @property {number} [sweep]
- * @property {number} [start]
- * @property {number} [length]
- *
- * @typedef {{ at: number, volume: Volume | null, offset: number[], around: string, damage: number, heal: number }} Time
- * @typedef {{ name: string, cooldown: number, ammo: number, times: Time[] }} Skill
- * @typedef {{ name: string, ticks: number, frames: number[][][] }} Animation
- *
- * @typedef {object} Archetype
- * @property {string} name
- * @property {string} kind
- * @property {number} health
- * @property {number} reach
- * @property {number[]} skills
- * @property {number[][]} cylinders
- * @property {Animation[]} animations
- *
- * @typedef {object} Sight
- * @property {number} range
- * @property {string} culling
- * @property {number} near
- * @property {number} front_angle
- * @property {number} behind_angle
- * @property {number} [slowest_interval]
- *
- * @typedef {object} Catalog
- * @property {string} map
- * @property {number[]} size
- * @property {Sight} view
- * @property {{ at: number[], radius: number, to: string }[]} portals
- * @property {{ name: string, enemies: number[] }[]} factions
- * @property {string[]} statuses
- * @property {Archetype[]} creatures
- * @property {Skill[]} skills
- */
+/** @type {(text: string, toWorld: boolean) => Outgoing} */
+export const encodeSpeech = (text, toWorld) => [toWorld ? Spoken.SHOUT : Spoken.SAY, encode.say(text)[1]];
 
-class Reader {
-  #view;
-  #at = 0;
-
-  /** @param {Uint8Array} payload */
-  constructor(payload) {
-    this.#view = new DataView(payload.buffer, payload.byteOffset, payload.byteLength);
-  }
-
-  /** @param {number} size In bytes. */
-  uint(size) {
-    let value = 0;
-    for (let index = 0; index < size; index++) value += this.#view.getUint8(this.#at++) * 256 ** index;
-    return value;
-  }
-
-  /** @returns {number} */
-  varint() {
-    const byte = this.uint(1);
-    return byte < 0x80 ? byte : byte - 0x80 + 0x80 * this.varint();
-  }
-
-  f32() {
-    return this.#view.getFloat32((this.#at += 4) - 4, true);
-  }
-
-  vec3() {
-    return { x: this.f32(), y: this.f32(), z: this.f32() };
-  }
-
-  /**
-   * @template T
-   * @param {() => T} readItem
-   */
-  list(readItem, count = this.varint()) {
-    return Array.from({ length: count }, readItem);
-  }
-
-  bytes() {
-    return Uint8Array.from(this.list(() => this.uint(1)));
-  }
-
-  text() {
-    return new TextDecoder().decode(this.bytes());
-  }
-
-  motion() {
-    const xy = this.uint(5);
-    const place = { x: (xy % 2 ** 20) / 64, y: Math.floor(xy / 2 ** 20) / 64, z: this.uint(2) / 64 };
-    return {
-      ...place,
-      heading: this.uint(1) * STEP_OF_TURN,
-      speed: this.uint(1) / 4,
-      facing: this.uint(1) * STEP_OF_TURN,
-    };
-  }
-
-  condition() {
-    const flags = this.uint(1);
-    const faction = this.uint(1);
-    const partner = this.varint();
-    const statuses = this.list(() => this.varint(), this.uint(1));
-    return { dead: (flags & 1) !== 0, idle: (flags & 2) !== 0, faction, partner, statuses };
-  }
-
-  blows() {
-    const end = this.varint() + this.#at;
-    const blows = [];
-    while (this.#at < end) blows.push({ amount: this.varint(), source: this.varint() });
-    return blows;
-  }
-
-  event() {
-    return { id: this.varint(), sequence: this.uint(1), tick: this.uint(2) };
-  }
-}
-
-/**
- * Gives `undefined` for a kind that this page does not know.
- * @param {number} kind
- * @param {Uint8Array} payload
- */
-// prettier-ignore
-export function decode(kind, payload) {
+/** @param {number} kind @param {Uint8Array} payload */
+export function decodeBundled(kind, payload) {
   const r = new Reader(payload);
   /** @type {<Name extends string, Fields>(type: Name, fields: Fields) => { type: Name } & Fields} */
   const as = (type, fields) => ({ type, ...fields });
   switch (kind) {
-    case 16: return as("welcome", { id: r.varint(), tick: r.uint(4), epoch: r.uint(1), position: r.vec3(),
-      map: r.text() });
-    case 17: return as("catalog", { last: r.uint(1) === 1, part: r.bytes() });
-    case 18: return as("spawn", { id: r.varint(), tick: r.uint(2), sequence: r.uint(1), archetype: r.varint(),
-      motion: r.motion(), health: r.varint(), condition: r.condition(), name: r.text() });
-    case 19: return as("despawn", { id: r.varint() });
-    case 20: return as("moved", { id: r.varint(), tick: r.uint(2), motion: r.motion() });
-    case 21: return as("corrected", { epoch: r.uint(1), position: r.vec3() });
-    case 22: return as("vitals", { speed: r.f32(), ammo: r.varint(), cooling: r.list(() => [r.varint(), r.varint()]) });
-    case 23: return as("refused", { kind: r.varint(), reason: r.uint(1) });
-    case 24: return as("pong", { nonce: r.uint(4), tick: r.uint(4) });
-    case 25: return as("wounds", { ...r.event(), health: r.varint(), blows: r.blows() });
-    case 32: return as("casting", { ...r.event(), skill: r.varint(), aim: r.vec3() });
-    case 33: return as("hurt", { ...r.event(), amount: r.varint(), health: r.varint(), source: r.varint() });
-    case 34: return as("healed", { ...r.event(), amount: r.varint(), health: r.varint() });
-    case 35: return as("changed", { ...r.event(), condition: r.condition() });
-    case 36: return as("said", { ...r.event(), text: r.text() });
-    case 37: return as("shot", { ...r.event(), skill: r.varint(), origin: r.vec3(), velocity: r.vec3(), range: r.f32() });
-    case 66: return as("shouted", { name: r.text(), text: r.text() });
-    case 67: return as("score", { points: r.varint(), kills: r.varint(), deaths: r.varint() });
-    case 68: return as("totals", { players: r.varint(), linkBytes: r.uint(8), deliveredBytes: r.uint(8) });
+    case 66:
+      return as("shouted", { name: r.text(), text: r.text() });
+    case 67:
+      return as("score", { points: r.varint(), kills: r.varint(), deaths: r.varint() });
+    case 68:
+      return as("totals", { players: r.varint(), linkBytes: r.uint(8), deliveredBytes: r.uint(8) });
   }
 }
-
-/** @type {(value: number) => number[]} */
-const varint = (value) => (value < 0x80 ? [value] : [(value & 0x7f) | 0x80, ...varint(value >>> 7)]);
-
-/** @param {number[]} values */
-function floats(...values) {
-  const view = new DataView(new ArrayBuffer(4 * values.length));
-  for (const [index, value] of values.entries()) view.setFloat32(4 * index, value, true);
-  return new Uint8Array(view.buffer);
-}
-
-/** @type {(kind: number, ...fields: Iterable<number>[]) => Outgoing} */
-const outgoing = (kind, ...fields) => [kind, Uint8Array.from(fields.flatMap((field) => [...field]))];
-
-export const encode = {
-  /** @param {number} epoch @param {Motion} motion */
-  move: (epoch, { x, y, z, heading, speed, facing }) => outgoing(1, [epoch], floats(x, y, z, heading, speed, facing)),
-  /** @param {number} skill @param {number} angle */
-  cast: (skill, angle) => outgoing(2, varint(skill), floats(Math.cos(angle), Math.sin(angle), 0)),
-  /** @param {number} usage */
-  use: (usage) => outgoing(4, [usage]),
-  /** @param {number} nonce */
-  ping: (nonce) => outgoing(5, [nonce, nonce >> 8, nonce >> 16, nonce >> 24]),
-  getCatalog: () => outgoing(6),
-  acceptSlowRate: () => outgoing(7),
-  getTotals: () => outgoing(65),
-  /** @param {string} text Of at most 256 bytes. @param {boolean} toWorld */
-  speech(text, toWorld) {
-    const bytes = new TextEncoder().encode(text);
-    return outgoing(toWorld ? Spoken.SHOUT : Spoken.SAY, varint(bytes.length), bytes);
-  },
-};

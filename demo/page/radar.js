@@ -2,7 +2,7 @@
 import { at, box, disc, factionColour, ring, shape } from "./paint.js";
 
 /** @import { Game } from "./game.js" */
-/** @import { Catalog } from "./messages.js" */
+/** @import { Catalog } from "../../protocol/js/map.js" */
 /** @import { Pen } from "./paint.js" */
 
 /** Neither is the colour of anything that is drawn on them. The legend in style.css repeats them. */
@@ -22,7 +22,7 @@ export function drawZones(pen, { range, near, culling, behind_angle: behind }, l
 }
 
 /** @param {Pen} pen @param {Game} game @param {Catalog} catalog @param {{ x: number, y: number }} eye */
-export function drawRadar(pen, { world, player }, catalog, eye) {
+export function drawRadar(pen, { world }, catalog, eye) {
   const side = pen.canvas.width;
   const { range, near } = catalog.view;
   const scale = side / 2 / (range * 1.08);
@@ -30,7 +30,7 @@ export function drawRadar(pen, { world, player }, catalog, eye) {
   pen.clearRect(0, 0, side, side);
   pen.setTransform(scale, 0, 0, -scale, side / 2, side / 2);
   disc(pen, SENT, 0, 0, Math.min(near, range));
-  at(pen, 0, 0, player.motion.facing, () => drawZones(pen, catalog.view, 0.8));
+  at(pen, 0, 0, world.motion.facing, () => drawZones(pen, catalog.view, 0.8));
   for (const { motion, condition, archetype } of world.ghosts.values()) {
     const x = motion.x - eye.x;
     const y = motion.y - eye.y;
@@ -47,5 +47,5 @@ export function drawRadar(pen, { world, player }, catalog, eye) {
     const shrink = Math.min(range / Math.hypot(x, y), 1);
     ring(pen, "#d5b8ff", 1.4, x * shrink, y * shrink, 3.6);
   }
-  at(pen, 0, 0, player.motion.facing, () => shape(pen, "#ffffff", 5.5, 0, -3, 3.6, -1.2, 0, -3, -3.6));
+  at(pen, 0, 0, world.motion.facing, () => shape(pen, "#ffffff", 5.5, 0, -3, 3.6, -1.2, 0, -3, -3.6));
 }

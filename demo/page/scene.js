@@ -5,18 +5,18 @@ import { isBotName } from "./login.js";
 import { TAU, at, box, disc, factionColour, glow, label, penOf, ring, shape, title } from "./paint.js";
 import { drawZones } from "./radar.js";
 import { drawCreature } from "./sprites.js";
-import { distance } from "./world.js";
+import { distance } from "../../protocol/js/map.js";
 
 /** @import { Game } from "./game.js" */
-/** @import { Archetype, Catalog } from "./messages.js" */
+/** @import { Archetype, Catalog, Ghost, MapClient } from "../../protocol/js/map.js" */
 /** @import { Pen } from "./paint.js" */
-/** @import { Ghost, World } from "./world.js" */
 
 const VIEW_HEIGHT_METRES = 42;
 /** What is this far off the screen may still reach into it. */
 const MARGIN_METRES = 8;
 const MIN_ZOOM_FOR_PLATES = 0.55;
 const SPEECH_GAP_PIXELS = 18;
+const SPEECH_MS = 5000;
 const LAYERS = ["spawner", "deployable", "vehicle", "part", "npc", "player", "camera", "grenade", "missile"];
 const AURAS = new Map([
   ["burning", "#ff7a2ca0"],
@@ -26,7 +26,7 @@ const AURAS = new Map([
 ]);
 
 /** Where the player looks from. @param {Game} game */
-export const eyeOf = ({ world, player }) => world.mount?.motion ?? player.motion;
+export const eyeOf = ({ world }) => world.mount?.motion ?? world.motion;
 
 /** @param {Pen} pen @param {Catalog["portals"][number]} portal @param {number} now */
 function drawPortal(pen, { at: [x, y], radius, to }, now) {
@@ -42,7 +42,7 @@ function drawPortal(pen, { at: [x, y], radius, to }, now) {
   label(pen, `To ${title(to)}`, "#e2d0ff", x, y + radius + 1.1, 14);
 }
 
-/** @param {Pen} pen @param {Labels} labels @param {Ghost} ghost @param {Archetype} archetype @param {string} colour @param {World} world @param {number} now */
+/** @param {Pen} pen @param {Labels} labels @param {Ghost} ghost @param {Archetype} archetype @param {string} colour @param {MapClient} world @param {number} now */
 function drawPlate(pen, labels, ghost, archetype, colour, world, now) {
   const driver = archetype.kind === "vehicle" ? world.ghosts.get(ghost.condition.partner) : undefined;
   const { name, speech } = driver ?? ghost;
@@ -56,7 +56,7 @@ function drawPlate(pen, labels, ghost, archetype, colour, world, now) {
   const isOwn = (driver ?? ghost) === world.own;
   const rank = isOwn ? 0 : isBotName(name) ? 2 : 1;
   if (name && !ghost.condition.dead) labels.add(name, isOwn ? "#ffffff" : colour, x, y + 0.3, isOwn ? 14 : 12, rank);
-  if (speech.until > now) {
+  if (now < speech.at + SPEECH_MS) {
     // The gap is in pixels, so that speech clears the name at any zoom.
     const gap = (SPEECH_GAP_PIXELS * devicePixelRatio) / pen.getTransform().a;
     const quote = `“${speech.text.replace(/^(.{48}).+/u, "$1…")}”`;
@@ -84,7 +84,7 @@ export class Scene {
     const ground = this.#grounds.get(catalog.map) ?? new Ground(catalog);
     this.#grounds.set(catalog.map, ground);
     ground.draw(pen, now);
-    at(pen, eye.x, eye.y, game.player.motion.facing, () => {
+    at(pen, eye.x, eye.y, game.world.motion.facing, () => {
       // The zones lie beyond the screen until the player zooms out.
       if (Math.hypot(across, up) > catalog.view.near + 15) drawZones(pen, catalog.view, 0.3);
       ring(pen, "#ffffff70", 0.07, 0, 0, 1.25);
@@ -118,7 +118,7 @@ export class Scene {
     return [width, height].map((side) => side / scale / 2 + MARGIN_METRES);
   }
 
-  /** @param {Ghost[]} ghosts @param {World} world @param {Catalog} catalog @param {number} now */
+  /** @param {Ghost[]} ghosts @param {MapClient} world @param {Catalog} catalog @param {number} now */
   #drawGhosts(ghosts, world, catalog, now) {
     const isDriver = (/** @type {Ghost} */ ghost) =>
       world.archetypeOf(world.ghosts.get(ghost.condition.partner))?.kind === "vehicle";

@@ -1,10 +1,9 @@
 // What each creature looks like from above, at the origin and facing along x.
-import { TICKS_PER_MS } from "./messages.js";
+import { TICKS_PER_MS } from "../../protocol/js/map.js";
 import { SHADOW, TAU, at, box, disc, glow, line, ring, shape } from "./paint.js";
 
-/** @import { Archetype } from "./messages.js" */
+/** @import { Archetype, Ghost, MapClient } from "../../protocol/js/map.js" */
 /** @import { Pen } from "./paint.js" */
-/** @import { Ghost, World } from "./world.js" */
 
 /**
  * @typedef {object} Look
@@ -194,6 +193,13 @@ const plain = (pen, { cylinders, colour }) => {
   }
 };
 
+/** @type {Sprite} */
+const chest = (pen, { now }) => {
+  glow(pen, "#ffd76a90", 0, 0, 1.5 + 0.2 * Math.sin(now / 200));
+  box(pen, "#6b4a33", 0, 0, 0.8, 1.1);
+  box(pen, "#ffd76a", 0, 0, 0.8, 0.2);
+};
+
 const SPRITES = new Map(
   Object.entries({
     adventurer: person(undefined, "#f7efe0", false),
@@ -209,10 +215,11 @@ const SPRITES = new Map(
     aid_station: medic,
     ammo_crate: ammo,
     ammo_depot: ammo,
+    chest,
   }),
 );
 
-/** The cylinders as the server has them at this moment. @param {Ghost} ghost @param {Archetype} archetype @param {World} world @param {number} now */
+/** The cylinders as the server has them at this moment. @param {Ghost} ghost @param {Archetype} archetype @param {MapClient} world @param {number} now */
 function pose(ghost, { animations, cylinders }, world, now) {
   const skill = ghost.cast && world.catalog?.skills[ghost.cast.skill].name;
   const sinceCast = (now - (ghost.cast?.at ?? 0)) * TICKS_PER_MS;
@@ -229,7 +236,7 @@ function pose(ghost, { animations, cylinders }, world, now) {
   ]);
 }
 
-/** @param {Pen} pen @param {Ghost} ghost @param {Archetype} archetype @param {string} colour @param {World} world @param {number} now */
+/** @param {Pen} pen @param {Ghost} ghost @param {Archetype} archetype @param {string} colour @param {MapClient} world @param {number} now */
 export function drawCreature(pen, ghost, archetype, colour, world, now) {
   const { x, y, z, facing, speed } = ghost.motion;
   const cylinders = pose(ghost, archetype, world, now);

@@ -1,4 +1,4 @@
-//! `fangate demo`: a gateway, two maps, bots and a playable page on loopback.
+//! `fangate demo`: a gateway, three maps, bots and a playable page on loopback.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use fangate_bench::options::parse_duration;
 use fangate_bench::report::short;
 use fangate_bench::site::Site;
 use fangate_gateway::Io;
+use fangate_map::world::Content;
 use indicatif::ProgressBar;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -54,10 +55,10 @@ impl Demo {
             signal_hook::flag::register(signal, stop.clone())?;
         }
         host::raise_descriptor_limit();
-        let (mut site, io) = self.start_servers()?;
+        let (mut site, io, contents) = self.start_servers()?;
         let bots = usize::from(self.bots);
         let mut swarm =
-            Swarm::connect(&site.access, FIRST_MAP, bots, &Load::default(), Fighters::new(bots))?;
+            Swarm::connect(&site.access, FIRST_MAP, bots, &Load::default(), Fighters::new(bots, contents))?;
         let ending = if self.duration.is_some() { "" } else { " Ctrl-C ends the demo." };
         eprintln!("{bots} bots are playing over encrypted TCP.{ending}");
         let played = self.play(&mut site, &mut swarm, &stop)?;
@@ -69,7 +70,7 @@ impl Demo {
         }
     }
 
-    fn start_servers(&self) -> Result<(Site, Io)> {
+    fn start_servers(&self) -> Result<(Site, Io, Vec<Content>)> {
         let websocket = format!("127.0.0.1:{}", self.port.map_or(0, |port| port + 1));
         // The default is more than many hosts have descriptors for, which the gateway warns of.
         let room = (usize::from(self.bots) + 100).to_string();
@@ -84,15 +85,14 @@ impl Demo {
             eprintln!("{warning}");
         }
         let mut site = Site::own(gateway)?;
-        site.add_map("builtin:oman", &["--culling", "zones", "--client-budget", "64KiB"])?;
-        site.add_map("builtin:basra", &["--culling", "zones", "--workers", "1"])?;
+        let contents = crate::maps::start(&mut site)?;
         eprintln!(
-            "The gateway listens at {address} on {io}, with the maps oman and basra behind it."
+            "The gateway listens at {address} on {io}, with the maps oman, basra and crypt behind it."
         );
         let page =
             Page { access: site.access.clone(), websocket, map: FIRST_MAP, run: fastrand::u64(..) };
         eprintln!("Play at {}", page.serve(self.port.unwrap_or(0))?);
-        Ok((site, io))
+        Ok((site, io, contents))
     }
 
     fn play(
@@ -131,6 +131,7 @@ impl Demo {
             "deaths": totals.deaths,
             "lines_heard": totals.lines,
             "transfers": totals.transfers,
+            "corrections": totals.corrections,
             "lost": totals.lost,
         });
         let text = if self.json { json.to_string() } else { describe(totals, played) };

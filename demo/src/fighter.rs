@@ -8,6 +8,8 @@ use fangate_map::messages::catalog::Catalog;
 use fangate_map::messages::{
     Ghost, GhostId, Motion, ToClient, ToServer, Usage, Vec3, View, Violation,
 };
+use fangate_map::world::Content;
+use fangate_map_terrain::{Route, Search, Terrain};
 
 use crate::camp::Camp;
 
@@ -15,6 +17,9 @@ use crate::camp::Camp;
 const CHASE_RANGE: f32 = 22.0;
 const NOTICE_RANGE: f32 = 18.0;
 const MELEE_RANGE: f32 = 2.5;
+/// A bot keeps its route until its goal has moved this far.
+const GOAL_DRIFT: f32 = 1.5;
+const SEARCH_WORK: u32 = 50_000;
 const LINES: [&str; 6] = [
     "Jackals to the west!",
     "Anyone seen the wyrm?",
@@ -24,26 +29,32 @@ const LINES: [&str; 6] = [
     "Off to Basra soon.",
 ];
 
-/// The state of each bot, by its number.
-pub(crate) struct Fighters(Vec<Fighter>);
+pub(crate) struct Fighters {
+    /// By the bot's number.
+    fighters: Vec<Fighter>,
+    maps: Vec<Content>,
+    search: Search,
+}
 
 impl Fighters {
     /// For `count` bots.
-    pub(crate) fn new(count: usize) -> Self {
-        Self((0..count as u64).map(Fighter::new).collect())
+    pub(crate) fn new(count: usize, maps: Vec<Content>) -> Self {
+        Self { fighters: (0..count as u64).map(Fighter::new).collect(), maps, search: Search::default() }
     }
 }
 
 impl Behaviour for Fighters {
     fn hear(&mut self, bot: usize, message: &ToClient, _: Instant) -> Result<(), Violation> {
-        self.0[bot].hear(message)
+        self.fighters[bot].hear(message)
     }
 
     fn act(&mut self, bot: usize, _: Instant, outbox: &mut Outbox) {
-        let fighter = &mut self.0[bot];
+        let fighter = &mut self.fighters[bot];
         match fighter.catalog.take() {
             Some(catalog) => {
-                fighter.act(&catalog, outbox);
+                let content = self.maps.iter().find(|content| content.name() == catalog.map);
+                let (terrain, _) = content.and_then(Content::terrain).expect("each of the demo's maps has terrain");
+                fighter.act(&catalog, terrain, &mut self.search, outbox);
                 fighter.catalog = Some(catalog);
             }
             None => outbox.send(ToServer::GetCatalog),
@@ -57,6 +68,8 @@ struct Fighter {
     catalog_text: Vec<u8>,
     motion: Motion,
     goal: Option<Vec3>,
+    /// With the goal for which it was found.
+    route: Option<(Route, Vec3)>,
     target: Option<GhostId>,
     may_be_chased: bool,
     random: fastrand::Rng,
@@ -74,6 +87,7 @@ impl Fighter {
             catalog_text: Vec::new(),
             motion: Motion::default(),
             goal: None,
+            route: None,
             target: None,
             may_be_chased: false,
             random: fastrand::Rng::with_seed(seed),
@@ -85,10 +99,14 @@ impl Fighter {
             ToClient::Welcome(welcome) => {
                 self.motion.position = welcome.position;
                 self.goal = None;
+                self.route = None;
                 self.catalog = None;
                 self.catalog_text.clear();
             }
-            ToClient::Corrected { position, .. } => self.motion.position = *position,
+            ToClient::Corrected { position, .. } => {
+                self.motion.position = *position;
+                self.route = None;
+            }
             ToClient::Catalog { last, part, .. } => {
                 self.catalog_text.extend_from_slice(part);
                 if *last {
@@ -100,7 +118,7 @@ impl Fighter {
         self.view.apply(message)
     }
 
-    fn act(&mut self, catalog: &Catalog, outbox: &mut Outbox) {
+    fn act(&mut self, catalog: &Catalog, terrain: &Terrain, search: &mut Search, outbox: &mut Outbox) {
         let Some(me) = self.view.own().filter(|me| !me.condition.dead).cloned() else { return };
         if self.random.u8(..5) == 0 {
             self.target = self.find_target(&me, catalog);
@@ -110,13 +128,14 @@ impl Fighter {
         let target = self.target.and_then(|id| self.view.ghost(id)).map(place);
         let goal = target.unwrap_or_else(|| self.roam(catalog));
         let here = self.motion.position;
+        self.plan(goal, terrain, search);
         if self.may_be_chased && camp.is_approached(here, here.move_towards(goal, 1.0)) {
             // It stands for this turn, and finds another way in the next.
             self.goal = None;
             self.target = None;
-            self.walk(goal, f32::INFINITY, outbox);
+            self.walk(goal, f32::INFINITY, terrain, outbox);
         } else {
-            self.walk(goal, if target.is_some() { MELEE_RANGE } else { 0.0 }, outbox);
+            self.walk(goal, if target.is_some() { MELEE_RANGE } else { 0.0 }, terrain, outbox);
         }
         if target.is_some() && self.random.u8(..8) == 0 {
             self.attack(&me, goal - self.motion.position, catalog, outbox);
@@ -157,7 +176,7 @@ impl Fighter {
     fn roam(&mut self, catalog: &Catalog) -> Vec3 {
         let goal = self.goal.filter(|goal| goal.distance(self.motion.position) > 0.1);
         let goal = goal.unwrap_or_else(|| {
-            let portal = catalog.portals.first().filter(|_| self.random.u8(..12) == 0);
+            let portal = self.random.choice(&catalog.portals).filter(|_| self.random.u8(..8) == 0);
             let [x, y] = portal
                 .map_or_else(|| catalog.size.map(|side| side * self.random.f32()), |it| it.at);
             Vec3::new(x, y, 0.0)
@@ -166,12 +185,24 @@ impl Fighter {
         goal
     }
 
-    fn walk(&mut self, goal: Vec3, stop_short: f32, outbox: &mut Outbox) {
+    fn plan(&mut self, goal: Vec3, terrain: &Terrain, search: &mut Search) {
+        if self.route.as_ref().is_none_or(|(route, aim)| route.is_finished() || aim.distance(goal) > GOAL_DRIFT) {
+            let [from, to] = [self.motion.position, goal].map(|point| terrain.land(point));
+            let route = terrain.straight_route(from, to).or_else(|| search.route(terrain, from, to, SEARCH_WORK).ok());
+            self.route = route.map(|route| (route, goal));
+        }
+    }
+
+    fn walk(&mut self, goal: Vec3, stop_short: f32, terrain: &Terrain, outbox: &mut Outbox) {
         let way = goal - self.motion.position;
         let seconds = TURN_INTERVAL.as_secs_f32();
         let step = (way.length() - stop_short).clamp(0.0, self.view.vitals().speed * seconds);
-        let position = self.motion.position.move_towards(goal, step);
-        let heading = way.y.atan2(way.x);
+        let here = self.motion.position;
+        let position = self.route.as_mut().map_or(here, |(route, _)| route.advance(terrain, step));
+        if self.route.as_ref().is_none_or(|(route, _)| route.is_finished()) {
+            self.goal = None;
+        }
+        let heading = (if position == here { way } else { position - here }).truncate().to_angle();
         let motion = Motion { position, heading, speed: step / seconds, facing: heading };
         if self.motion != motion {
             self.motion = motion;

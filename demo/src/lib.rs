@@ -6,6 +6,7 @@
 mod camp;
 mod command;
 mod fighter;
+mod maps;
 mod page;
 
 pub use command::Demo;

@@ -20,19 +20,20 @@ const POLICY: &str =
     "default-src 'self'; connect-src 'self' ws://127.0.0.1:*; frame-ancestors 'none'";
 
 macro_rules! files {
-    ($($name:literal)*) => {
+    ($($module:literal)*; $($name:literal)*) => {
         &[
             ("/", include_str!("../page/index.html")),
-            ("/protocol/js/fangate.js", include_str!("../../protocol/js/fangate.js")),
+            $((concat!("/protocol/js/", $module), include_str!(concat!("../../protocol/js/", $module)))),*,
             $((concat!("/", $name), include_str!(concat!("../page/", $name)))),*
         ]
     };
 }
 
 const FILES: &[(&str, &str)] = files!(
+    "fangate.js" "map.js" "map-ghost.js" "map-messages.js";
     "chat.js" "controls.js" "effects.js" "game.js" "ground.js" "guide.js" "hud.js" "icon.svg"
     "labels.js" "login.js" "main.js" "messages.js" "name.js" "paint.js" "player.js" "radar.js"
-    "scene.js" "score.js" "speech.js" "sprites.js" "style.css" "world.js"
+    "scene.js" "score.js" "speech.js" "sprites.js" "style.css"
 );
 
 /// What the page needs to get a player into the world.

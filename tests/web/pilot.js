@@ -63,7 +63,7 @@ export class Pilot {
     return this.page.evaluate(async () => {
       const { game } = await import("/main.js");
       if (!game?.world.catalog) return { ghosts: [] };
-      const { world, player } = game;
+      const { world } = game;
       const ghosts = [...world.ghosts.values()].map((ghost) => ({
         ...{
           ...ghost.motion,
@@ -72,10 +72,10 @@ export class Pilot {
           name: ghost.name,
           creature: world.archetypeOf(ghost).name,
         },
-        away: Math.hypot(ghost.motion.x - player.motion.x, ghost.motion.y - player.motion.y),
+        away: Math.hypot(ghost.motion.x - world.motion.x, ghost.motion.y - world.motion.y),
       }));
       const [{ map, portals }, mount] = [world.catalog, world.archetypeOf(world.mount)?.name];
-      return { ...player.motion, id: world.ownId, map, portals, mount, ghosts: ghosts.sort((a, b) => a.away - b.away) };
+      return { ...world.motion, id: world.ownId, map, portals, mount, ghosts: ghosts.sort((a, b) => a.away - b.away) };
     });
   }
 

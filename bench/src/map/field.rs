@@ -5,6 +5,7 @@ use std::f32::consts::{PI, TAU};
 use anyhow::Result;
 use fangate_map::messages::{Motion, ToClient, ToServer, Vec3};
 use fangate_map::world::{Content, Settings, Source};
+use fangate_map_terrain::Terrain;
 
 pub(super) const MAP_NAME: &str = "field";
 /// Players that a player sees in `world`, `gather` and `play`.
@@ -148,7 +149,7 @@ impl Walker {
 
     /// A tenth of a second's walk. At its goal it picks another nearby, within `radius` of `centre`.
     pub fn step(&mut self, centre: Vec3, radius: f32) -> ToServer<'static> {
-        let from = self.motion.position;
+        let from = self.motion.position.with_z(0.0);
         let goal = self.goal.filter(|goal| *goal != from).unwrap_or_else(|| {
             // A goal outside the circle is mirrored back in, which keeps the density even.
             let offset = point_within(from, WANDER_RANGE.min(radius), &mut self.random) - centre;
@@ -159,6 +160,20 @@ impl Walker {
         let heading = (goal - from).truncate().to_angle();
         self.motion = Motion { position, heading, speed: WALKING_SPEED, facing: heading };
         self.steps += 1;
+        ToServer::Move { epoch: self.epoch, motion: self.motion }
+    }
+
+    /// The same on uneven ground. At a wall it turns, and picks another goal.
+    pub fn step_on(&mut self, terrain: &Terrain, centre: Vec3, radius: f32) -> ToServer<'static> {
+        let from = self.motion.position;
+        self.step(centre, radius);
+        let wanted = self.motion.position.truncate();
+        let reached =
+            terrain.spot_under(from).map_or(from, |spot| terrain.slide(spot, wanted).position);
+        if reached.truncate().distance(wanted) > 0.01 {
+            self.goal = None;
+        }
+        self.motion.position = reached;
         ToServer::Move { epoch: self.epoch, motion: self.motion }
     }
 

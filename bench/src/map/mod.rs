@@ -7,10 +7,12 @@ mod battle;
 mod culling;
 mod field;
 mod gather;
+mod instances;
 mod membership;
 mod play;
 mod rig;
 mod serial;
+mod town;
 mod world;
 
 use anyhow::Result;
@@ -27,6 +29,8 @@ pub enum MapScenario {
     Gather(gather::Arguments),
     /// Thousands of players in one fight, each within a budget of bandwidth
     Battle(battle::Arguments),
+    /// What a thousand dungeon instances cost on one core
+    Instances(instances::Arguments),
     /// Link bytes in a town, for each way to broadcast
     Membership(membership::Arguments),
     /// CPU saved and pop-ins, for each way to cull idle objects
@@ -43,6 +47,7 @@ impl MapScenario {
             Self::World(arguments) => world::run(arguments, options),
             Self::Gather(arguments) => gather::run(arguments, options),
             Self::Battle(arguments) => battle::run(arguments, options),
+            Self::Instances(arguments) => instances::run(arguments, options),
             Self::Membership(arguments) => membership::run(arguments, options),
             Self::Culling(arguments) => culling::run(arguments, options),
             Self::Ahead(arguments) => ahead::run(arguments, options),

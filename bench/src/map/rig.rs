@@ -11,7 +11,7 @@ use fangate_wire::link::FromBackend;
 use super::field::Walker;
 use crate::host;
 
-const LINK: LinkId = LinkId::new(1);
+pub(super) const LINK: LinkId = LinkId::new(1);
 pub(super) const TICKS_PER_STEP: usize = 6;
 /// Players log in over this many ticks.
 const LOGIN_TICKS: usize = 30;
@@ -79,7 +79,7 @@ impl Inputs {
         self.messages.push((player, kind, self.payload.len()));
     }
 
-    fn events(&mut self) -> Vec<Event> {
+    pub fn events(&mut self) -> Vec<Event> {
         let mut bytes = Bytes::from(std::mem::take(&mut self.bytes));
         let event = |(player, kind, length)| Event::Message {
             handle: handle(player),
@@ -90,7 +90,7 @@ impl Inputs {
     }
 }
 
-fn handle(player: usize) -> Handle {
+pub(super) fn handle(player: usize) -> Handle {
     Handle::new(LINK, player as u64 + 1)
 }
 

@@ -7,7 +7,7 @@ use fangate_map::world::{Settings, World};
 
 use super::field::{self, Field, PLAYERS_IN_VIEW};
 use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
-use super::serial;
+use super::{serial, town};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -29,11 +29,15 @@ pub struct Arguments {
     /// The numbers of workers to try, each on a core of its own [default: 1,2, cores permitting]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..))]
     workers: Vec<u8>,
+    /// Play in a town of 500 walls on uneven ground
+    #[arg(long)]
+    terrain: bool,
 }
 
 struct Search {
     cores: Vec<usize>,
     ticks: u32,
+    has_terrain: bool,
     trials: Table,
 }
 
@@ -49,10 +53,16 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         "p99 ms",
         "deliveries/s",
         "hits/s",
+        "corrections/s",
         "held",
     ];
     let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION));
-    let mut search = Search { cores: host::cores(), ticks, trials: Table::new("Trials", header) };
+    let mut search = Search {
+        cores: host::cores(),
+        ticks,
+        has_terrain: arguments.terrain,
+        trials: Table::new("Trials", header),
+    };
     let mut counts: Vec<_> = arguments.workers.iter().map(|count| usize::from(*count)).collect();
     if counts.is_empty() {
         counts.extend(1..=search.cores.len().min(2));
@@ -74,6 +84,15 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         }
     }
     serial::describe(&search.trial(arguments.players, most_workers)?, most_workers, &mut report);
+    if arguments.terrain {
+        let (slowest, ticks) = town::stampede()?;
+        report.set("stampede_tick_max_ms", millis(slowest));
+        report.set("stampede_ticks", ticks);
+        report.notes.push(format!(
+            "With terrain. When {} NPCs ask for a path at once, the slowest tick takes {slowest:.1?}, and all have one after {ticks} ticks.",
+            town::STAMPEDE
+        ));
+    }
     chart.set_bound(millis(TICK));
     report.charts.push(chart);
     report.tables.extend([search.trials, held]);
@@ -84,12 +103,16 @@ impl Search {
     /// Warms up for as long as it then measures.
     fn trial(&mut self, players: u32, workers: usize) -> Result<ScriptedWorld> {
         let field = Field::with_density(players, PLAYERS_IN_VIEW);
-        let content =
-            field::content(&field.map_file("adventurer", &field::wilderness(players), ""))?;
+        let map_file = field.map_file("adventurer", &field::wilderness(players), "");
+        let content = if self.has_terrain {
+            town::content(field, &map_file)?
+        } else {
+            field::content(&map_file)?
+        };
         let rotation = field::rotation(&content);
         let mut settings = Settings::default();
         settings.max_players = players;
-        let world = World::builder(content).settings(settings).workers(workers);
+        let world = World::builder(content.clone()).settings(settings).workers(workers);
         let mut rig = ScriptedWorld::new(pinned(world, &self.cores, workers)?, players)?;
         let progress = Progress::counting(
             format!("{players} players, {workers} workers"),
@@ -100,7 +123,11 @@ impl Search {
                 rig.start_measuring();
             }
             rig.script(|player, walker, inputs| {
-                inputs.send(player, walker.step(field.centre(), field.radius));
+                let step = match content.terrain() {
+                    Some((terrain, _)) => walker.step_on(terrain, field.centre(), field.radius),
+                    None => walker.step(field.centre(), field.radius),
+                };
+                inputs.send(player, step);
                 if let Some(cast) = walker.skill(rotation) {
                     inputs.send(player, cast);
                 }
@@ -122,6 +149,7 @@ impl Search {
             short(millis(rig.costs.p99())),
             rate(rig.stats().deliveries),
             rate(rig.stats().hits),
+            rate(rig.stats().corrections),
             (if rig.costs.p99() <= TICK { "yes" } else { "no" }).to_owned(),
         ]);
     }

@@ -133,7 +133,7 @@ impl Limits {
                 route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget
                 unacknowledged_bytes;
             time => heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
-                transfer_timeout close_timeout route_memory drain_timeout retry_delay
+                transfer_timeout close_timeout route_memory route_fallback drain_timeout retry_delay
                 max_session_age;
         }
     }

@@ -339,7 +339,7 @@ fn each_party_has_a_crypt_of_its_own_whose_boss_has_two_phases() {
         assert_eq!((ghost.health, &ghost.public[..]), (1500, &[2][..]));
         play.stage.run(5 * SECOND);
         let nova = play.catalog.skill("nova").unwrap();
-        let is_nova = |it| matches!(it, ToClient::Event { event: Event::Casting { skill, .. }, .. } if skill == nova);
+        let is_nova = |it: ToClient| matches!(it, ToClient::Event { event: Event::Casting { skill, .. }, .. } if skill == nova);
         assert!(play.stage.client(bob).messages().any(is_nova));
         let other_lich = play.seen(cy, "lich")[0];
         assert_eq!(play.stage.client(cy).view.ghost(other_lich).unwrap().health, 3000);

@@ -88,7 +88,7 @@ pub fn read_content_files(names: &[PathBuf]) -> anyhow::Result<Content> {
         None => ContentFile::Path(path.clone()),
     };
     let sources: anyhow::Result<Vec<_>> = names.iter().map(|name| file(name).load()).collect();
-    Ok(Content::parse(&sources?)?)
+    Ok(Content::parse_ignoring_game(&sources?)?)
 }
 
 /// Reads a mesh or a baked terrain, unless it is past the limit on their size.

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { WebSocket } from "ws";
 
-import { decode } from "../../../demo/page/messages.js";
+import { decode } from "../../../protocol/js/map.js";
 import { Client } from "../../../protocol/js/fangate.js";
 import { startDemo, until } from "../pilot.js";
 import { join } from "./stage.js";

@@ -244,6 +244,7 @@ fn answer(job: Job) -> Result<LobbyMail> {
             let identity = Identity {
                 user: token.as_str().into(),
                 routes: vec![RoutePlan {
+                    fallback: None,
                     name: "game".into(),
                     address: game.into(),
                     last_up: None,

@@ -59,7 +59,7 @@ fn tls(access: &Access) -> Result<MakeRustlsConnect> {
             ensure!(!roots.is_empty(), "`store_ca` holds no PEM certificate");
         }
         None => {
-            drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs))
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
     }
     let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())

@@ -59,6 +59,12 @@ impl<'a> GameKeys<'a> {
         values
     }
 
+    pub(super) fn ignore_all(&self) {
+        for file in &self.files {
+            file.ignore_rest();
+        }
+    }
+
     /// Reports a mistake in an entry that [`table`](Self::table) has read, at its file and line.
     pub fn report(&mut self, table: &str, name: &str, cause: impl Display) {
         match self.entries.get(table).and_then(|entries| entries.get(name)) {

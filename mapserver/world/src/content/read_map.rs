@@ -32,6 +32,12 @@ impl Content {
         read_content(sources, |_| {})
     }
 
+    /// For a tool that does not have the rules, and so cannot judge their tables.
+    #[doc(hidden)]
+    pub fn parse_ignoring_game(sources: &[Source]) -> Result<Self, ContentError> {
+        read_content(sources, |keys| keys.ignore_all())
+    }
+
     pub(crate) fn parse_with(
         sources: &[Source],
         read_game: impl FnOnce(&mut GameKeys),

@@ -1,12 +1,49 @@
-//! The bundled game, written with nothing but [`Rules`]: a score, and chat across maps.
+//! The bundled game, written with nothing but [`Rules`]: a score, chat across maps, and for
+//! content that asks for them, loot and private dungeons.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fangate_map_messages::Refusal;
 use fangate_map_messages::bundled::Bundled;
 use fangate_map_messages::codec::{Reader, Writer};
 
-use crate::{Actor, Arrival, CreatureId, Rules, Stats, Victim};
+use serde::Deserialize;
+
+use crate::{Actor, Arrival, CreatureId, GameKeys, Mail, Rules, Stats, Victim};
 
 const WORLD_CHANNEL: &str = "world";
+/// A player this near to loot takes it.
+const LOOT_REACH: f32 = 1.5;
+const LOOT_LOOK_PERIOD: Duration = Duration::from_millis(200);
+/// Loot lies for half a minute.
+const LOOT_LOOKS: u32 = 150;
+
+/// `[game.loot.CREATURE]`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Loot {
+    creature: String,
+    chance: f32,
+    points: u32,
+}
+
+/// `[game.dungeons.MAP]`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Dungeon {}
+
+struct Tables {
+    loot: BTreeMap<String, Loot>,
+    dungeons: BTreeMap<String, Dungeon>,
+}
+
+enum Letter {
+    /// To loot, from whoever dropped it and then from its own timer.
+    Lie { points: u32, looks_left: u32 },
+    /// To a player.
+    Take(u32),
+}
 
 /// The rules that `fangate map` runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -33,6 +70,44 @@ fn send(player: &mut Actor, message: Bundled) {
 
 impl Rules for BundledGame {
     type State = Score;
+
+    fn read_content(&self, keys: &mut GameKeys) {
+        let tables = Tables { loot: keys.table("loot"), dungeons: keys.table("dungeons") };
+        for (victim, loot) in &tables.loot {
+            for creature in [victim, &loot.creature] {
+                if !keys.has_creature(creature) {
+                    keys.report("loot", victim, format!("there is no creature {creature:?}"));
+                }
+            }
+        }
+        keys.keep(tables);
+    }
+
+    fn mail(&self, score: &mut Score, me: &mut Actor, mail: Mail) -> Result<(), Mail> {
+        match mail.open()? {
+            Letter::Lie { points, looks_left } => {
+                let nearby = me.nearby(me.motion().position, LOOT_REACH);
+                let finder = nearby.iter().find(|it| it.is_player && it.is_targetable);
+                let is_taken = finder.is_some_and(|it| me.post(it.id, Letter::Take(points)).is_ok());
+                if is_taken || looks_left == 0 {
+                    me.remove(me.id());
+                } else {
+                    let _ = me.set_timer(LOOT_LOOK_PERIOD, Letter::Lie { points, looks_left: looks_left - 1 });
+                }
+            }
+            Letter::Take(points) => {
+                score.points = score.points.saturating_add(points);
+                score.show(me);
+                me.count("loot_taken", 1);
+            }
+        }
+        Ok(())
+    }
+
+    fn transfer(&self, _: &mut Score, player: &mut Actor, to: &str) -> Option<String> {
+        let is_dungeon = player.game::<Tables>().is_some_and(|tables| tables.dungeons.contains_key(to));
+        Some(if is_dungeon { format!("{to}/{:08x}", crc32fast::hash(player.user()?.as_bytes())) } else { to.to_owned() })
+    }
 
     fn enter(&self, score: &mut Score, player: &mut Actor, _: Arrival) {
         player.join(WORLD_CHANNEL);
@@ -65,6 +140,13 @@ impl Rules for BundledGame {
     fn death(&self, score: &mut Score, victim: &mut Actor, _: Option<CreatureId>) {
         score.deaths = score.deaths.saturating_add(1);
         score.show(victim);
+        if let Some(loot) = victim.game::<Tables>().and_then(|tables| tables.loot.get(victim.creature()))
+            && victim.random() < loot.chance
+        {
+            let letter = Letter::Lie { points: loot.points, looks_left: LOOT_LOOKS };
+            // At a limit there is no loot, and the map counts that.
+            let _ = victim.spawn(&loot.creature, victim.motion().position, letter);
+        }
     }
 
     fn kill(&self, score: &mut Score, killer: &mut Actor, victim: Victim) {

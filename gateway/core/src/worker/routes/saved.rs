@@ -41,7 +41,7 @@ impl Routes {
             routes.push(route);
         }
         let blockage = blockage.map(|(route, since)| Blockage { route, since: since.into() });
-        Ok(Self { routes: routes.into(), blockage })
+        Ok(Self { fallback_at: None, routes: routes.into(), blockage })
     }
 
     /// Drops routes that a successor has taken over, without a word to their backends.

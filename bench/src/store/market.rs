@@ -1,0 +1,106 @@
+//! The rules that the maps of `store` run. Gold only ever changes hands.
+
+use fangate_map::messages::Refusal;
+use fangate_map::{Actor, Arrival, Commit, Mail, Rules, Settled, Share};
+
+/// From a bot: pays the user whom the payload names.
+pub(super) const PAY: u32 = 100;
+/// From a bot: goes to the map that the payload names.
+pub(super) const TRAVEL: u32 = 101;
+/// To a bot: a commit of its own has happened.
+pub(super) const PAID: u32 = 102;
+/// To a bot: it has a character.
+pub(super) const ENTERED: u32 = 103;
+pub(super) const FIRST_GOLD: u64 = 1000;
+const PRICE: u64 = 7;
+/// A record is as long as one with a small inventory.
+const RECORD_BYTES: usize = 256;
+
+pub(crate) struct Market;
+
+pub(crate) struct Purse {
+    pub gold: u64,
+    /// Its payments that have happened.
+    pub payments: u64,
+}
+
+impl Default for Purse {
+    fn default() -> Self {
+        Self { gold: FIRST_GOLD, payments: 0 }
+    }
+}
+
+struct Payer;
+struct Payee;
+
+impl Share<Purse> for Payer {
+    fn take(&self, purse: &mut Purse) -> bool {
+        let can_pay = purse.gold >= PRICE;
+        if can_pay {
+            purse.gold -= PRICE;
+        }
+        can_pay
+    }
+
+    fn give(&self, purse: &mut Purse) {
+        purse.payments += 1;
+    }
+
+    fn refund(&self, purse: &mut Purse) {
+        purse.gold += PRICE;
+    }
+}
+
+impl Share<Purse> for Payee {
+    fn take(&self, _: &mut Purse) -> bool {
+        true
+    }
+
+    fn give(&self, purse: &mut Purse) {
+        purse.gold += PRICE;
+    }
+
+    fn refund(&self, _: &mut Purse) {}
+}
+
+impl Rules for Market {
+    type State = Purse;
+
+    fn enter(&self, _: &mut Purse, bot: &mut Actor, _: Arrival) {
+        bot.send(ENTERED, bot.catalog().map.as_bytes());
+    }
+
+    fn message(
+        &self,
+        _: &mut Purse,
+        bot: &mut Actor,
+        kind: u32,
+        payload: &[u8],
+    ) -> Result<(), Refusal> {
+        let name = str::from_utf8(payload).or(Err(Refusal::Malformed))?;
+        if kind == TRAVEL {
+            return bot.transfer(name, None);
+        }
+        let user = bot.user().unwrap_or_default();
+        bot.commit(Commit::new(user).user(user, Payer).user(name, Payee)).or(Err(Refusal::TooSoon))
+    }
+
+    fn mail(&self, _: &mut Purse, bot: &mut Actor, mail: Mail) -> Result<(), Mail> {
+        let settled = mail.open::<Settled>()?;
+        if settled.outcome.is_ok() && bot.user() == Some(&settled.memo) {
+            bot.send(PAID, &[]);
+        }
+        Ok(())
+    }
+
+    fn save(&self, purse: &Purse) -> Vec<u8> {
+        let mut saved = [purse.gold.to_le_bytes(), purse.payments.to_le_bytes()].concat();
+        saved.resize(RECORD_BYTES, 0);
+        saved
+    }
+
+    fn load(&self, saved: &[u8]) -> Option<Purse> {
+        let &[gold, payments, ..] = saved.as_chunks().0 else { return None };
+        Some(Purse { gold: u64::from_le_bytes(gold), payments: u64::from_le_bytes(payments) })
+    }
+}

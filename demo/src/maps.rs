@@ -1,0 +1,36 @@
+//! The demo's content: the built-in maps with scenery and loot, and a dungeon.
+
+use anyhow::Result;
+use fangate_bench::site::Site;
+use fangate_config::write_new;
+use fangate_map::world::Content;
+
+const FILES: [(&str, &str); 4] = [
+    ("loot.toml", include_str!("../content/loot.toml")),
+    ("oman.toml", include_str!("../content/oman.toml")),
+    ("basra.toml", include_str!("../content/basra.toml")),
+    ("crypt.toml", include_str!("../content/crypt.toml")),
+];
+const OMAN: &[&str] = &["loot.toml", "builtin:oman", "oman.toml"];
+const BASRA: &[&str] = &["loot.toml", "builtin:basra", "basra.toml"];
+const CRYPT: &[&str] = &["loot.toml", "crypt.toml"];
+
+/// Starts the map servers, and gives each map's content, by which the bots find their way.
+pub(crate) fn start(site: &mut Site) -> Result<Vec<Content>> {
+    for (name, text) in FILES {
+        write_new(&site.folder().join(name), text, 0o644)?;
+    }
+    let crypt = format!("--further-maps={}", site.folder().join("crypt.toml").display());
+    let oman = site.start_map(&["map"], OMAN, &["--culling=zones", "--client-budget=64KiB"])?;
+    let basra = site.start_map(&["map"], BASRA, &["--culling=zones", "--workers=1", &crypt])?;
+    site.maps.extend([oman, basra]);
+    let read = |files: &[&str]| {
+        let path = |name: &&str| if name.starts_with("builtin:") { name.into() } else { site.folder().join(name) };
+        fangate_map::read_content_files(&Vec::from_iter(["builtin:bestiary"].iter().chain(files).map(path)))
+    };
+    let contents = [OMAN, BASRA, CRYPT].into_iter().map(read).collect::<Result<_>>()?;
+    for map in &mut site.maps {
+        map.wait_until_ready()?;
+    }
+    Ok(contents)
+}

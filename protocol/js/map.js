@@ -1,0 +1,244 @@
+// The client's side of the Fangate map server: its ghosts, its clock, and the player's own reports.
+import { Ghost } from "./map-ghost.js";
+import { decode, encode } from "./map-messages.js";
+
+export * from "./map-ghost.js";
+export * from "./map-messages.js";
+
+/** @import { Catalog, Message, Motion, Outgoing, Terrain, Vec3 } from "./map-messages.js" */
+
+export const TICKS_PER_MS = 0.06;
+/** Reports come every 6 ticks. Drawing this far in the past nearly always leaves one on either side. */
+const DELAY_TICKS = 9;
+const MAX_EXTRAPOLATION_TICKS = 15;
+const REPORT_MS = 100;
+/** A caller's timer of 100 ms may ring a little early. */
+const REPORT_SLACK_MS = 5;
+const PING_MS = 1000;
+/** A clock that is further off than this is set, and otherwise eased. */
+const CLOCK_STEP_TICKS = 30;
+
+/** What a client knows of its map. `now` is always milliseconds on one steady clock, such as `performance.now()`. */
+export class MapClient {
+  /** @type {Map<number, Ghost>} */
+  ghosts = new Map();
+  /** The id of the player's creature, or 0 outside a map. */
+  ownId = 0;
+  /** @type {Catalog | undefined} */
+  catalog;
+  /**
+   * The player's own motion. The game moves it, and the server may put it back.
+   * @type {Motion}
+   */
+  motion = { x: 0, y: 0, z: 0, heading: 0, speed: 0, facing: 0 };
+  speedLimit = 0;
+  ammo = 0;
+  /** When each skill may be used again. @type {Map<number, number>} */
+  readyAt = new Map();
+  /** To the map and back. It is `NaN` before the first answer. */
+  roundTripMs = NaN;
+  /**
+   * When the oldest ping that has no answer was sent.
+   * @type {number | undefined}
+   */
+  pingedAt;
+  #send;
+  #epoch = 0;
+  #tickOffset = 0;
+  #catalogText = "";
+  #catalogDecoder = new TextDecoder();
+  #reported = "";
+  #nextReportAt = 0;
+  #nextPingAt = 0;
+
+  /** @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. */
+  constructor(send) {
+    this.#send = send;
+  }
+
+  get own() {
+    return this.ghosts.get(this.ownId);
+  }
+
+  /** The vehicle or camera in use. */
+  get mount() {
+    return this.ghosts.get(this.own?.condition.partner ?? 0);
+  }
+
+  /** Whether it is the player, or what the player uses. @param {number} id */
+  isOwn(id) {
+    return id === this.ownId || id === this.mount?.id;
+  }
+
+  /** @param {Ghost | undefined} ghost */
+  archetypeOf(ghost) {
+    return ghost && this.catalog?.creatures[ghost.archetype];
+  }
+
+  /** The server's tick, as it reaches this client. @param {number} now */
+  tickAt(now) {
+    return now * TICKS_PER_MS + this.#tickOffset;
+  }
+
+  /** Forgets the map. Call it when the route goes down or is transferred, and before a new login. */
+  clear() {
+    this.ghosts.clear();
+    this.readyAt.clear();
+    this.ownId = 0;
+    this.catalog = undefined;
+    this.pingedAt = undefined;
+    this.#catalogText = "";
+    this.#catalogDecoder = new TextDecoder();
+  }
+
+  /**
+   * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own, and
+   * several `hurt` events for a run of wounds.
+   * @param {number} kind
+   * @param {Uint8Array} payload
+   * @param {number} now
+   */
+  receive(kind, payload, now) {
+    const message = decode(kind, payload);
+    const messages = message?.type === "wounds" ? this.#unfold(message) : message ? [message] : [];
+    for (const each of messages) this.#apply(each, now);
+    return messages;
+  }
+
+  /**
+   * Places every ghost, and sends the reports and pings that are due. Call it for each frame, and at least every
+   * 100 ms.
+   * @param {number} now
+   */
+  update(now) {
+    if (this.ownId === 0) return;
+    const reach = Math.max(MAX_EXTRAPOLATION_TICKS, this.catalog?.view.slowest_interval ?? 0);
+    for (const ghost of this.ghosts.values()) ghost.interpolate(this.tickAt(now) - DELAY_TICKS, reach);
+    if (this.own) this.own.motion = this.motion;
+    if (now >= this.#nextReportAt - REPORT_SLACK_MS) this.#report(now);
+    if (now >= this.#nextPingAt) {
+      this.#nextPingAt = now + PING_MS;
+      this.pingedAt ??= now;
+      this.#send(encode.ping(now * 10));
+    }
+  }
+
+  /** @param {number} now */
+  #report(now) {
+    const move = encode.move(this.#epoch, this.motion);
+    if (this.#reported === move[1].join()) return;
+    this.#reported = move[1].join();
+    this.#nextReportAt = Math.max(this.#nextReportAt, now - REPORT_MS / 2) + REPORT_MS;
+    this.#send(move);
+  }
+
+  /** @param {Message} message @param {number} now */
+  #apply(message, now) {
+    switch (message.type) {
+      case "welcome":
+        this.clear();
+        this.ownId = message.id;
+        this.#tickOffset = message.tick - now * TICKS_PER_MS;
+        this.#nextPingAt = now;
+        this.#send(encode.getCatalog());
+        return this.#correct(message.epoch, message.position);
+      case "corrected":
+        return this.#correct(message.epoch, message.position);
+      case "catalog":
+        this.#catalogText += this.#catalogDecoder.decode(message.part, { stream: !message.last });
+        if (!message.last) return;
+        this.catalog = JSON.parse(this.#catalogText);
+        if (this.catalog?.view.slowest_interval) this.#send(encode.acceptSlowRate());
+        return;
+      case "vitals":
+        this.speedLimit = message.speed;
+        this.ammo = message.ammo;
+        for (const [skill, ticks] of message.cooling) this.readyAt.set(skill, now + ticks / TICKS_PER_MS);
+        return;
+      case "pong": {
+        const error = message.tick - this.tickAt(now);
+        this.#tickOffset += Math.abs(error) > CLOCK_STEP_TICKS ? error : error / 4;
+        this.pingedAt = undefined;
+        this.roundTripMs = ((now * 10 - message.nonce) >>> 0) / 10;
+        return;
+      }
+      case "spawn":
+        this.ghosts.set(message.id, new Ghost(message, this.#widen(message.tick, now), now));
+        return;
+    }
+    const ghost = "id" in message && this.ghosts.get(message.id);
+    if (ghost) this.#change(ghost, message, now);
+  }
+
+  /** @param {number} epoch @param {Vec3} position */
+  #correct(epoch, position) {
+    this.#epoch = epoch;
+    this.motion = { ...this.motion, ...position, speed: 0 };
+  }
+
+  /** @param {Ghost} ghost @param {Message} message @param {number} now */
+  #change(ghost, message, now) {
+    if ("sequence" in message) ghost.sequence = message.sequence;
+    if ("health" in message) ghost.health = message.health;
+    if (message.type === "despawn") this.ghosts.delete(ghost.id);
+    else if (message.type === "moved") ghost.report(this.#widen(message.tick, now), message.motion);
+    else if (message.type === "changed") ghost.condition = message.condition;
+    else if (message.type === "said") ghost.speech = { text: message.text, at: now };
+    else if (message.type === "hurt") ghost.hurtAt = now;
+    else if (message.type === "named") ghost.name = message.name;
+    else if (message.type === "public") ghost.data = message.data;
+    else if (message.type === "casting") {
+      ghost.cast = { skill: message.skill, at: now };
+      const cooldown = this.catalog?.skills[message.skill]?.cooldown ?? 0;
+      if (this.isOwn(ghost.id)) this.readyAt.set(message.skill, now + cooldown / TICKS_PER_MS);
+    }
+  }
+
+  /**
+   * The events in a run of wounds that this client has not had.
+   * @param {Extract<Message, { type: "wounds" }>} wounds
+   * @returns {Message[]}
+   */
+  #unfold({ id, sequence, tick, health, blows }) {
+    const count = (sequence - (this.ghosts.get(id)?.sequence ?? sequence)) & 0xff;
+    const unheard = blows.slice(Math.max(blows.length - count, 0));
+    let left = unheard.reduce((sum, { amount }) => sum + amount, health);
+    return unheard.map(({ amount, source }, index) => {
+      left -= amount;
+      const number = (sequence - (unheard.length - 1 - index)) & 0xff;
+      return { type: "hurt", id, sequence: number, tick, amount, health: left, source };
+    });
+  }
+
+  /** The whole tick nearest to now that ends in these 16 bits. @param {number} low @param {number} now */
+  #widen(low, now) {
+    const tick = Math.round(this.tickAt(now));
+    return tick + (((low - tick) << 16) >> 16);
+  }
+}
+
+/**
+ * Where a body ends that tries to stand at `wanted`: outside every wall and box that it cannot step onto. It is
+ * for games on level ground, in steps shorter than the terrain's `radius`.
+ * @param {Terrain} terrain
+ * @param {Vec3} wanted
+ * @returns {Vec3}
+ */
+export function keepOutOfBoxes({ boxes, radius, height, step }, wanted) {
+  let { x, y } = wanted;
+  for (const { at, size, facing } of boxes ?? []) {
+    if (at[2] + size[2] <= wanted.z + step || at[2] >= wanted.z + height) continue;
+    const cosine = Math.cos(facing);
+    const sine = Math.sin(facing);
+    /** @type {(offset: number, side: number) => number} */
+    const beyond = (offset, side) => Math.sign(offset) * Math.max(Math.abs(offset) - side / 2, 0);
+    const along = beyond((x - at[0]) * cosine + (y - at[1]) * sine, size[0]);
+    const across = beyond((y - at[1]) * cosine - (x - at[0]) * sine, size[1]);
+    const gap = Math.hypot(along, across);
+    if (gap === 0 || gap >= radius) continue;
+    const push = radius / gap - 1;
+    x += (along * cosine - across * sine) * push;
+    y += (along * sine + across * cosine) * push;
+  }
+  return { x, y, z: wanted.z };
+}

@@ -1,0 +1,98 @@
+// The map's client side, without a server.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+
+import { Ghost, MapClient, decode, distance, encode, keepOutOfBoxes } from "../../protocol/js/map.js";
+
+const SLOWEST_INTERVAL = 30;
+const DELAY_TICKS = 9;
+const SPEED = 6;
+const RADIUS = 5;
+
+/** Somebody who runs in a tight circle, so that every extrapolation is wrong. */
+function runner(tick) {
+  const angle = (tick / 60) * (SPEED / RADIUS);
+  const heading = angle + Math.PI / 2;
+  return { x: RADIUS * Math.cos(angle), y: RADIUS * Math.sin(angle), z: 0, heading, speed: SPEED, facing: heading };
+}
+
+const spawn = { type: "spawn", id: 7, tick: 0, sequence: 255, health: 900, motion: runner(0) };
+
+test("a ghost neither stalls nor jumps as its rate falls and rises", () => {
+  const ghost = new Ghost(spawn, 0, 0);
+  for (let tick = 1; tick <= 600; tick++) {
+    const isSlow = tick > 120 && tick < 480;
+    if (tick % (isSlow ? SLOWEST_INTERVAL : 6) === 0) ghost.report(tick, runner(tick));
+    const before = ghost.motion;
+    ghost.interpolate(tick - DELAY_TICKS, SLOWEST_INTERVAL);
+    if (tick <= DELAY_TICKS) continue;
+    const speed = 60 * distance(before, ghost.motion);
+    assert.ok(speed > SPEED / 2 && speed < SPEED * 1.5, `${speed} m/s in tick ${tick}`);
+    assert.ok(distance(ghost.motion, runner(tick - DELAY_TICKS)) < 1, `astray in tick ${tick}`);
+  }
+});
+
+const bytes = (hex) => Uint8Array.from(Buffer.from(hex.replace("-", ""), "hex"));
+const VECTORS = readFileSync(new URL("../../mapserver/messages/vectors.txt", import.meta.url), "utf8")
+  .split("\n")
+  .filter((line) => /^\d/.test(line))
+  .map((line) => line.split(" "))
+  .map(([kind, hex, ...values]) => ({ kind: Number(kind), payload: bytes(hex), values }));
+const vector = (kind) => VECTORS.find((it) => it.kind === kind).payload;
+
+function flatten(value) {
+  if (typeof value === "object") return Object.values(value).flatMap(flatten);
+  return [typeof value === "string" ? value : String(Number(Number(value).toFixed(3)))];
+}
+
+test("every shared vector decodes or encodes", () => {
+  const encoders = {
+    1: (epoch, x, y, z, heading, speed, facing) => encode.move(epoch, { x, y, z, heading, speed, facing }),
+    2: (skill, x, y, z) => encode.cast(Number(skill), { x, y, z }),
+    3: encode.say,
+    4: encode.use,
+    5: encode.ping,
+    6: encode.getCatalog,
+    7: encode.acceptSlowRate,
+  };
+  assert.ok(VECTORS.length > 20);
+  for (const { kind, payload, values } of VECTORS) {
+    if (kind < 16) assert.deepEqual(encoders[kind](...values), [kind, payload]);
+    else assert.deepEqual(flatten(decode(kind, payload)).slice(1), values);
+  }
+});
+
+test("a run of wounds gives the events that are new", () => {
+  const map = new MapClient(() => {});
+  map.ghosts.set(7, new Ghost(spawn, 0, 0));
+  const events = map.receive(25, Uint8Array.of(7, 1, 0, 0, 50, 7, 10, 3, 200, 1, 4, 30, 0), 0);
+  assert.deepEqual(
+    events.map(({ sequence, amount, health, source }) => [sequence, amount, health, source]),
+    [
+      [0, 200, 80, 4],
+      [1, 30, 50, 0],
+    ],
+  );
+  assert.equal(map.ghosts.get(7).health, 50);
+});
+
+test("a moving player reports ten times a second, a resting one never, and a correction changes the epoch", () => {
+  const moves = [];
+  const map = new MapClient(([kind, payload]) => kind === 1 && moves.push(payload));
+  map.receive(16, vector(16), 0);
+  for (let frame = 0; frame < 240; frame++) {
+    if (frame < 120) map.motion = { ...map.motion, x: map.motion.x + 0.1 };
+    map.update((frame * 1000) / 60);
+  }
+  assert.equal(moves.length, 21);
+  map.receive(21, vector(21), 4000);
+  map.update(4000);
+  assert.deepEqual([moves.at(0)[0], moves.at(-1)[0], map.motion.x], [3, 4, 100]);
+});
+
+test("a body slides along a turned box", () => {
+  const terrain = { radius: 0.5, height: 2, step: 0.5, boxes: [{ at: [0, 0, 0], size: [10, 2, 3], facing: Math.PI / 2 }] };
+  assert.deepEqual(flatten(keepOutOfBoxes(terrain, { x: 1.2, y: 4, z: 0 })), ["1.5", "4", "0"]);
+  assert.deepEqual(flatten(keepOutOfBoxes(terrain, { x: 1.2, y: 4, z: 3 })), ["1.2", "4", "3"]);
+});
