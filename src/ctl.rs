@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fangate_config::{control_socket_in, credentials};
@@ -60,6 +61,20 @@ enum Subcommand {
         #[arg(long, value_name = "TEXT", default_value = "")]
         detail: String,
     },
+    /// Kick a user and refuse its logins, on every gateway of the cluster
+    Ban {
+        user: String,
+        /// For how long, such as 7d [default: until `unban`]
+        #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
+        length: Option<Duration>,
+        /// Words for the client, of up to 200 bytes
+        #[arg(long, value_name = "TEXT", default_value = "")]
+        detail: String,
+    },
+    /// Lift a ban
+    Unban { user: String },
+    /// List the bans in force, the newest first
+    Bans(Rows),
     /// Send a reliable message to a named channel, or to `user/<name>`, on this gateway
     Publish {
         channel: String,
@@ -130,6 +145,11 @@ impl Subcommand {
             Self::Instances(rows) => Request::Instances { limit: rows.limit },
             Self::Players { address, rows } => Request::Players { limit: rows.limit, address },
             Self::Kick { user, detail } => Request::Kick { user, detail },
+            Self::Ban { user, length, detail } => {
+                Request::Ban { user, seconds: length.map(|it| it.as_secs().max(1)), detail }
+            }
+            Self::Unban { user } => Request::Unban { user },
+            Self::Bans(rows) => Request::Bans { limit: rows.limit },
             Self::Publish { channel, kind, payload, file } => {
                 let payload = match file {
                     Some(file) => std::fs::read(&file)

@@ -42,6 +42,10 @@ pub fn answer(request: &Request, answer: &Value) -> String {
         Request::Instances { .. } => table(&["address", "players", "creatures", "empty_s"], answer),
         Request::Players { .. } => table(&["user", "address", "state", "position"], answer),
         Request::Kick { .. } => format!("Kicked {}.\n", field("kicked")),
+        Request::Ban { seconds: None, .. } => format!("Banned {}.\n", field("user")),
+        Request::Ban { .. } => format!("Banned {} until {}.\n", field("user"), field("until")),
+        Request::Unban { .. } => format!("Unbanned {}.\n", field("user")),
+        Request::Bans { .. } => table(&["user", "until", "detail"], answer),
         Request::Publish { .. } => format!("Clients sent to: {}.\n", field("deliveries")),
         Request::Drain => {
             format!("Draining; clients have {} ms to leave.\n", field("drain_timeout_ms"))

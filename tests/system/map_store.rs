@@ -107,8 +107,10 @@ fn a_successor_that_cannot_start_leaves_the_old_process_its_players() {
     assert_fails(site.ctl("upgrade --binary /bin/false"), &["the old process goes on"]);
     std::fs::write(site.file("a.toml"), "mapp = 1").unwrap();
     assert_fails(site.ctl("upgrade"), &["the old process goes on", "a.toml:1"]);
-    assert_as_after_the_fight(&mut players);
-    assert_eq!(players[0].route_down, None);
+    for player in &mut players {
+        player.ping();
+        assert_eq!(player.route_down, None);
+    }
 }
 
 #[test]
@@ -166,7 +168,7 @@ fn two_logins_through_gateways_that_know_nothing_of_each_other_leave_one_charact
     let site = Site::new("");
     let other = Site { store: site.store.clone(), ..Site::new("") };
     let _maps = [site.map("a", ""), other.map("b", "--absent-map-wait=0s")];
-    let [_, mut first] = site.fight();
+    let [_ada, mut first] = site.fight();
     assert_eq!(Player::log_in(&other.gateway, "bob", "b").own().health, 850);
     while !matches!(first.client.next(), Got::Close(..)) {}
     eventually("only Ada is left", || site.ctl_json("players").as_array().unwrap().len() == 1);

@@ -26,6 +26,7 @@ const NEED_UPGRADE: &[&str] = &[
     "backend_socket",
     "metrics_listen",
     "control_socket",
+    "state_folder",
     "nats_url",
     "nats_cluster",
     "advertise",

@@ -17,7 +17,7 @@ use crate::cluster::Profile;
 use crate::gateway::{Activity, TRIM_PERIOD, check_settings, raise_descriptor_limit};
 use crate::listeners::{ListenerKind, Listeners};
 use crate::upgrade::{self, Predecessor};
-use crate::{Gateway, GatewaySettings, changes, queries};
+use crate::{Gateway, GatewaySettings, bans, changes, queries};
 
 /// How long a second signal to stop waits for the log.
 const LAST_LINES_TIME: Duration = Duration::from_millis(100);
@@ -98,7 +98,7 @@ impl Daemon<'_> {
                     let (request, caller) = call?;
                     caller.answer(self.obey(request));
                 },
-                recv(trim) -> _ => self.gateway.trim_after_a_peak(&mut activity),
+                recv(trim) -> _ => self.gateway.keep_house(&mut activity),
             }
         }
         // A stop that came during the upgrade was meant for whoever serves.
@@ -149,6 +149,9 @@ impl Daemon<'_> {
             Request::Instances { .. } | Request::Players { .. } => Err(anyhow::anyhow!(
                 "this is a gateway; give `fangate ctl` a map's socket or settings"
             )),
+            Request::Ban { user, seconds, detail } => bans::ban(&self.gateway.shared, &user, seconds, detail),
+            Request::Unban { user } => bans::unban(&self.gateway.shared, &user),
+            Request::Bans { limit } => Ok(bans::list(&self.gateway.shared, limit)),
             Request::Kick { user, detail } => queries::kick(post_office, user, detail),
             Request::Publish { channel, kind, payload } => {
                 let limit = self.settings.max_link_frame_bytes.0;
@@ -208,6 +211,7 @@ impl Daemon<'_> {
             std::process::id() != 1,
             "the gateway is process 1, so its container would end with it"
         );
+        self.gateway.shared.bans.save()?;
         let (outcome, serving) = upgrade::hand_over(&self.gateway, &self.settings, binary)?;
         self.control = None;
         self.successor = Pid::from_raw(outcome.pid as i32);

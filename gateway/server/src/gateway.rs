@@ -14,6 +14,7 @@ use fangate_gateway_io::ReceiveBuffers;
 use fangate_service::{Acceptor, serve_http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::bans::Bans;
 use crate::cluster::{Cluster, Profile};
 use crate::lanes::{Lanes, xdp};
 use crate::listeners::{ListenerKind, Listeners};
@@ -120,7 +121,9 @@ impl Gateway {
     ) -> anyhow::Result<Self> {
         let started = Instant::now();
         let limits = Arc::new(settings.limits()?);
-        let (keyring, verifier) = keys::load(settings)?;
+        let (keyring, mut verifier) = keys::load(settings)?;
+        let bans = Bans::load(settings.state_folder.as_deref())?;
+        verifier.start()?;
         let profile = Profile::load(settings)?;
         let listeners = Listeners::bind(settings, inherited)?;
         let (job_sender, jobs) = crossbeam_channel::unbounded();
@@ -130,7 +133,7 @@ impl Gateway {
         let board = Arc::new(Board::new(&limits, socket_budget));
         let (cluster, inboxes) = profile.clone().map(|it| Cluster::new(it, board.clone())).unzip();
         let post_office = PostOffice::new(limits.workers, job_sender, cluster)?;
-        let shared = Arc::new(Shared { started, inherited_time, post_office, board });
+        let shared = Arc::new(Shared { started, inherited_time, post_office, board, bans });
         let threads = spawn_nodes(settings, &limits, keyring, &listeners, &shared)?;
         let ready = Ready::new(settings, threads.start()?, &listeners);
         if let Some((profile, inboxes)) = profile.zip(inboxes) {
@@ -152,7 +155,7 @@ impl Gateway {
             let jobs = jobs.clone();
             let verifier = verifier.clone();
             let shared = shared.clone();
-            let serve = move || pool::serve(&jobs, &verifier, &shared.post_office);
+            let serve = move || pool::serve(&jobs, &verifier, &shared);
             std::thread::Builder::new().name(format!("login-{index}")).spawn(serve)?;
         }
         let exits = threads.into_exits();
@@ -207,8 +210,10 @@ impl Gateway {
     /// Takes new keys and limits: all of them or, after an error, none.
     pub(crate) fn reload(&self, settings: &GatewaySettings) -> anyhow::Result<()> {
         let limits = Arc::new(settings.limits()?);
-        let (keyring, verifier) = keys::load(settings)?;
-        if let Some((cluster, profile)) = self.cluster().zip(Profile::load(settings)?) {
+        let (keyring, mut verifier) = keys::load(settings)?;
+        let profile = Profile::load(settings)?;
+        verifier.start()?;
+        if let Some((cluster, profile)) = self.cluster().zip(profile) {
             cluster.reload(profile);
         }
         *self.verifier.write().unwrap_or_else(PoisonError::into_inner) = verifier;
@@ -261,14 +266,26 @@ impl Gateway {
             match self.exits.recv_timeout(TRIM_PERIOD) {
                 Ok(outcome) => outcome?,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Err(RecvTimeoutError::Timeout) => self.trim_after_a_peak(&mut activity),
+                Err(RecvTimeoutError::Timeout) => self.keep_house(&mut activity),
             }
         }
     }
 
+    /// Once a second.
+    pub(crate) fn keep_house(&self, history: &mut Activity) {
+        self.trim_after_a_peak(history);
+        if let Err(error) = crate::bans::enforce(&self.shared) {
+            tracing::error!("{error:#}");
+        }
+    }
+
+    pub(crate) fn provider_health(&self) -> Option<String> {
+        self.verifier.read().unwrap_or_else(PoisonError::into_inner).provider_health()
+    }
+
     /// Trimming holds the allocator's locks, so it is done only when traffic, clients and
     /// memberships together have halved since its peak.
-    pub(crate) fn trim_after_a_peak(&self, history: &mut Activity) {
+    fn trim_after_a_peak(&self, history: &mut Activity) {
         let sent =
             self.counter(Counter::ClientBytesSent) + self.counter(Counter::LinkBytesReceived);
         let held = self.counter(Counter::ClientQueueBytes) + self.counter(Counter::LinkQueueBytes);
@@ -321,6 +338,7 @@ pub(crate) fn check_settings(settings: &GatewaySettings) -> anyhow::Result<()> {
     settings.limits()?;
     keys::load(settings)?;
     Profile::load(settings)?;
+    Bans::load(settings.state_folder.as_deref())?;
     Ok(())
 }
 

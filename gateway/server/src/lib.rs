@@ -3,6 +3,7 @@
 //! It joins the logic in `fangate-gateway-core` to the drivers in `fangate-gateway-io`, and never
 //! looks inside a game message. The `fangate` command is its stable interface; this API is not.
 
+mod bans;
 mod changes;
 mod clock;
 mod cluster;
@@ -22,6 +23,7 @@ mod role;
 mod runner;
 mod settings;
 mod starter;
+mod state;
 mod thread_time;
 mod threads;
 mod token;
@@ -34,4 +36,4 @@ pub use gateway::{Gateway, Ready};
 pub use keys::{Algorithm, LinkKeyFile, TokenKeyFile};
 pub use settings::{GatewaySettings, Io};
 pub use starter::{Starter, new_token_secret};
-pub use token::{Claims, Minter};
+pub use token::{Claims, DefaultRoute, JwksSource, Minter};

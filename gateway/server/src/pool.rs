@@ -5,7 +5,7 @@ use std::sync::{PoisonError, RwLock};
 use crossbeam_channel::Receiver;
 use fangate_gateway_core::{Job, LobbyMail, Post};
 
-use crate::mailbox::PostOffice;
+use crate::runner::Shared;
 use crate::token::Verifier;
 
 /// In a storm of logins, those who are already playing go first.
@@ -14,12 +14,12 @@ const NICENESS: i32 = 5;
 pub(crate) fn serve(
     jobs: &Receiver<Option<Job>>,
     verifier: &RwLock<Verifier>,
-    post_office: &PostOffice,
+    shared: &Shared,
 ) {
     // On Linux this concerns the calling thread alone. Without it logins only compete as equals.
     let _ = rustix::process::nice(NICENESS);
     while let Ok(Some(job)) = jobs.recv() {
-        post_office.deliver(Post::Lobby(match job {
+        shared.post_office.deliver(Post::Lobby(match job {
             Job::Handshake(id, key, preamble, message) => {
                 LobbyMail::Handshaken(id, key.respond(preamble, &message))
             }
@@ -27,10 +27,10 @@ pub(crate) fn serve(
                 browser.receive(&bytes);
                 LobbyMail::Secured(id, browser)
             }
-            Job::Token(id, token) => LobbyMail::Verified(
-                id,
-                verifier.read().unwrap_or_else(PoisonError::into_inner).verify(&token),
-            ),
+            Job::Token(id, token) => {
+                let identity = verifier.read().unwrap_or_else(PoisonError::into_inner).verify(&token);
+                LobbyMail::Verified(id, identity.and_then(|identity| shared.bans.admit(identity)))
+            }
         }));
     }
 }

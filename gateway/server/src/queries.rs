@@ -32,6 +32,7 @@ pub(crate) fn status(gateway: &Gateway) -> Result<Value> {
     status["state"] = gateway.shared.board.obstacle().unwrap_or("ready").into();
     status["uptime_s"] = gateway.shared.uptime().as_secs().into();
     status["nats"] = gateway.cluster().map(Cluster::health).into();
+    status["jwks"] = gateway.provider_health().into();
     status["backends"] = backends.collect();
     for (name, counter) in [
         ("clients", Counter::Clients),

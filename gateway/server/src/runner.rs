@@ -9,6 +9,7 @@ use fangate_gateway_core::{Action, ConnectionId, Handover, Moment, Node};
 use fangate_gateway_io::{Driver, Event};
 use fangate_service::Peak;
 
+use crate::bans::Bans;
 use crate::clock::Attendance;
 use crate::lanes::Lanes;
 use crate::listeners::ListenerKind;
@@ -27,6 +28,7 @@ pub(crate) struct Shared {
     pub(crate) inherited_time: Duration,
     pub(crate) post_office: PostOffice,
     pub(crate) board: Arc<Board>,
+    pub(crate) bans: Bans,
 }
 
 impl Shared {

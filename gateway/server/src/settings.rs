@@ -12,6 +12,7 @@ use fangate_gateway_core::{AwsLc, Limits};
 use fangate_wire::record::{Cipher, RECORDS_PER_KEY};
 use ipnet::IpNet;
 
+use crate::token::{DefaultRoute, JwksSource};
 use crate::{LinkKeyFile, TokenKeyFile, origins};
 
 /// Every client is sent the advertised addresses.
@@ -70,8 +71,30 @@ settings! {
         link_keys: Vec<LinkKeyFile> = "";
         /// Files with the keys that verify tokens: each a path to an HS256 secret, or `{ file, algorithm, kid }`.
         token_keys: Vec<TokenKeyFile> = "";
+        /// An identity provider's key sets, each a JWKS file or an `https` URL. They need `issuer`, and a URL needs `state_folder`.
+        token_jwks: Vec<JwksSource> = "";
+        /// How often those are read again. A token with an unknown `kid` has that done sooner.
+        token_jwks_refresh: Duration = "10m", between "100ms" and "24h";
+        /// PEM certificates to trust for those URLs in place of the system's.
+        token_jwks_ca: Option<PathBuf> = "";
+        /// What a token's `iss` must be. Without it, `iss` is not looked at.
+        issuer: Option<String> = "";
         /// What a token's `aud` must hold.
         audience: String = "fangate";
+        /// The claim that holds the audience, for a provider that uses `azp` or `client_id`.
+        audience_claim: String = "aud";
+        /// The claim that holds the routes: a name, or a path such as `/app_metadata/routes`. Without it, that is `routes` for `token_keys` and none for `token_jwks`.
+        routes_claim: Option<String> = "";
+        /// The same for `channels`.
+        channels_claim: Option<String> = "";
+        /// The same for `data`.
+        data_claim: Option<String> = "";
+        /// Routes that every token has unless it names them itself, each as `name=address`.
+        default_routes: Vec<DefaultRoute> = "";
+        /// Named channels that every client starts in.
+        default_channels: Vec<String> = "";
+        /// The folder in which the gateway keeps bans and fetched keys. It is created when it is needed.
+        state_folder: Option<PathBuf> = "";
         /// How far the login service's clock may differ when `exp` and `nbf` are checked.
         token_leeway: Duration = "30s", between "0s" and "1h";
         /// The PEM certificate chain for WebSockets.

@@ -125,6 +125,9 @@ link_keys = ["link.key"]
 token_keys = ["token.key"]
 audience = "fangate"
 
+# Bans, and the keys of an identity provider, are kept here.
+state_folder = "state"
+
 # For several gateways. Players and backends are told these addresses.
 # nats_url = ["nats://127.0.0.1:4222"]
 {advertise}

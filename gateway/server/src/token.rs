@@ -1,6 +1,8 @@
 //! Tokens: checking those of the studio's login service, and minting some for tests.
 
+mod jwks;
 mod key;
+mod layout;
 mod verifier;
 
 use std::collections::BTreeMap;
@@ -12,6 +14,9 @@ use fangate_config::read_text;
 use fangate_gateway_core::{Identity, RoutePlan};
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 
+pub use self::jwks::JwksSource;
+pub use self::layout::DefaultRoute;
+use self::layout::Layout;
 pub(crate) use self::verifier::Verifier;
 use crate::clock::wall_time;
 use crate::keys::read_secret;
@@ -72,6 +77,9 @@ pub struct Minter {
     header: Header,
     key: EncodingKey,
     audience: String,
+    audience_claim: String,
+    issuer: Option<String>,
+    layout: Layout,
 }
 
 impl Minter {
@@ -112,13 +120,17 @@ impl Minter {
         install_provider();
         let mut header = Header::new(source.algorithm.0);
         header.kid.clone_from(&source.kid);
-        Self { header, key, audience: settings.audience.clone() }
+        Self { header, key, audience: settings.audience.clone(), audience_claim: settings.audience_claim.clone(), issuer: settings.issuer.clone(), layout: Layout::new(settings) }
     }
 
     /// A token that expires after `lifetime`.
     pub fn mint(&self, claims: &Claims, lifetime: Duration) -> anyhow::Result<String> {
         let mut claims = serde_json::to_value(claims)?;
-        claims["aud"] = self.audience.clone().into();
+        self.layout.arrange(&mut claims);
+        claims[&self.audience_claim] = self.audience.clone().into();
+        if let Some(issuer) = &self.issuer {
+            claims["iss"] = issuer.clone().into();
+        }
         let expires = wall_time().as_secs().saturating_add(lifetime.as_secs());
         claims["exp"] = expires.min(LATEST_TIME).into();
         Ok(jsonwebtoken::encode(&self.header, &claims, &self.key)?)

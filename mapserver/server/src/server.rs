@@ -144,8 +144,7 @@ impl Server {
     }
 
     fn stop(mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {
-        let players = self.worlds.players();
-        info!(players, "stopping");
+        info!(players = self.worlds.players(), "stopping");
         let mut upgrade = self.upgrade.take();
         if !upgrade.as_mut().is_some_and(Upgrade::has_succeeded) {
             systemd::stopping();
@@ -172,7 +171,7 @@ impl Server {
         }
         info!(transfers_in, transfers_out, logouts, discards, "stopped");
         match upgrade {
-            Some(upgrade) => upgrade.conclude(players, stored),
+            Some(upgrade) => upgrade.conclude(stored),
             None => stored,
         }
     }

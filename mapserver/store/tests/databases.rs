@@ -194,7 +194,7 @@ fn a_later_schema_is_used_and_another_file_is_left_alone() {
     store_ada(&access);
     let later = rusqlite::Connection::open(folder.path().join("store.db")).unwrap();
     later
-        .execute_batch("ALTER TABLE fangate_records ADD COLUMN more; PRAGMA user_version = 9")
+        .execute_batch("ALTER TABLE fangate_records ADD COLUMN more TEXT; PRAGMA user_version = 9")
         .unwrap();
     let claimed = access.open().unwrap().run(&claim(2, &[key("ada")], 1)).unwrap().claimed;
     assert!(matches!(claimed[..], [Claimed::Granted { epoch: 2, contents: Some(_) }]));

@@ -13,6 +13,7 @@ use crate::support::{Client, Gateway, Got, eventually};
 with_nats!(
     of_two_logins_at_the_same_instant_exactly_one_stays,
     that_holds_with_three_replicas,
+    a_ban_reaches_every_gateway_even_one_that_joins_later_or_was_cut_off,
     another_gateway_leads_to_the_same_character_on_the_same_map,
     a_live_upgrade_joins_a_cluster_and_the_next_one_stays_in_it,
 );
@@ -105,4 +106,22 @@ fn a_live_upgrade_joins_a_cluster_and_the_next_one_stays_in_it(io: &str) {
     assert_eq!(clients[0].next_kind(), 1);
     let _newer = other.client("bob", &[]);
     clients[1].expect_close(Reason::REPLACED);
+}
+
+fn a_ban_reaches_every_gateway_even_one_that_joins_later_or_was_cut_off(io: &str) {
+    let mut nats = Nats::start();
+    let [first, second] = [(); 2].map(|()| Gateway::start(io, &nats.flags()));
+    let mut ada = second.client("ada", &[]);
+    printed(first.ctl("ban ada"));
+    assert_eq!(ada.next(), Got::Close(Reason::KICKED, "banned".into()));
+    let late = Gateway::start(io, &nats.flags());
+    eventually("the newcomer knows", || crate::bans::log_in(&late, "ada") == Err(Reason::KICKED));
+    nats.kill();
+    printed(second.ctl("unban ada"));
+    printed(first.ctl("ban bob"));
+    nats.restart_empty();
+    for gateway in [&first, &second, &late] {
+        let expected = serde_json::json!([{ "user": "bob", "until": null, "detail": "" }]);
+        eventually("the lists have merged", || gateway.ctl_json("bans") == expected);
+    }
 }

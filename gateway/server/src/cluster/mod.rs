@@ -3,6 +3,7 @@
 //! No client waits on this thread for longer than `nats_timeout`, and no game traffic passes here.
 
 mod announce;
+mod bans;
 mod buckets;
 mod commands;
 mod events;
@@ -214,6 +215,7 @@ impl Member<'_> {
             never = self.take_commands(workers) => match never {},
             never = self.take_evictions(answers) => match never {},
             never = self.publish_events(events) => match never {},
+            never = self.share_bans() => match never {},
             never = self.keep_buckets(queries) => match never {},
             never = self.cluster.follower.follow(&self.session) => match never {},
         };

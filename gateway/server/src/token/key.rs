@@ -10,6 +10,12 @@ use jsonwebtoken::{Algorithm, DecodingKey};
 use crate::TokenKeyFile;
 use crate::keys::read_secret;
 
+pub(super) struct VerifyingKey {
+    pub algorithm: crate::Algorithm,
+    pub kid: Option<String>,
+    pub key: DecodingKey,
+}
+
 pub(super) fn read(source: &TokenKeyFile) -> anyhow::Result<DecodingKey> {
     type Parse = fn(&[u8]) -> jsonwebtoken::errors::Result<DecodingKey>;
     type Check = fn(&[u8]) -> anyhow::Result<()>;

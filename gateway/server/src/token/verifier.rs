@@ -6,26 +6,27 @@
 
 use std::sync::Once;
 
+use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use fangate_gateway_core::{DetailedReason, Identity};
 use fangate_wire::Reason;
-use jsonwebtoken::DecodingKey;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Claims, LATEST_TIME, install_provider, key};
+use super::jwks::KeySet;
+use super::key::{self, VerifyingKey};
+use super::layout::{Layout, Signer};
+use super::{LATEST_TIME, install_provider};
 use crate::clock::wall_time;
 use crate::{Algorithm, GatewaySettings};
 
-struct VerifyingKey {
-    algorithm: Algorithm,
-    kid: Option<String>,
-    key: DecodingKey,
-}
-
 pub(crate) struct Verifier {
     keys: Vec<VerifyingKey>,
+    key_sets: Vec<KeySet>,
+    issuer: Option<String>,
     audience: String,
+    audience_claim: String,
+    layout: Layout,
     leeway_seconds: u64,
     iat_warning: Once,
 }
@@ -49,30 +50,40 @@ impl Header {
     }
 }
 
-/// The claims that say when and where a token holds. One that is absent is null.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Validity {
-    aud: Value,
-    exp: Value,
-    nbf: Value,
-    iat: Value,
-}
-
 impl Verifier {
     pub(crate) fn new(settings: &GatewaySettings) -> anyhow::Result<Self> {
         install_provider();
         let mut keys = Vec::new();
         for source in &settings.token_keys {
-            let key = key::read(source)?;
+            let key = key::read(source).context("token_keys")?;
             keys.push(VerifyingKey { algorithm: source.algorithm, kid: source.kid.clone(), key });
         }
+        ensure!(
+            settings.token_jwks.is_empty() || settings.issuer.is_some(),
+            "`token_jwks` needs `issuer`, since a provider may sign for all its customers with the same keys"
+        );
+        let load = |source| KeySet::load(source, settings).with_context(|| format!("token_jwks: {source}"));
         Ok(Self {
             keys,
+            key_sets: settings.token_jwks.iter().map(load).collect::<anyhow::Result<_>>()?,
+            issuer: settings.issuer.clone(),
+            audience_claim: settings.audience_claim.clone(),
+            layout: Layout::new(settings),
             audience: settings.audience.clone(),
             leeway_seconds: settings.token_leeway.as_secs(),
             iat_warning: Once::new(),
         })
+    }
+
+    /// Begins to refresh the providers' keys, for as long as it lives.
+    pub(crate) fn start(&mut self) -> std::io::Result<()> {
+        self.key_sets.iter_mut().try_for_each(KeySet::start)
+    }
+
+    /// `up`, or what is wrong with a provider. `None` without one.
+    pub(crate) fn provider_health(&self) -> Option<String> {
+        let problem = self.key_sets.iter().find_map(KeySet::problem);
+        (!self.key_sets.is_empty()).then(|| problem.unwrap_or("up".into()))
     }
 
     pub(crate) fn verify(&self, token: &str) -> Result<Identity, DetailedReason> {
@@ -82,15 +93,17 @@ impl Verifier {
         if !header.is_understood() {
             return Err(bad("the token's `crit` or `b64` asks for an extension of JWS"));
         }
-        self.check_signature(&header, signed, signature)?;
-        let payload = decode(payload)?;
-        let claims: Claims = serde_json::from_slice(&payload).map_err(|_| {
-            bad("the token needs a string `sub` and an object of strings `routes`; \
-                 `channels`, if present, is an array of strings")
+        let signer = self.check_signature(&header, signed, signature)?;
+        let payload: Value = serde_json::from_slice(&decode(payload)?).map_err(|_| not_a_jwt())?;
+        let claims = self.layout.read(&payload, signer).ok_or_else(|| {
+            bad("the token needs a string or whole number `sub`, and without `default_routes` an object of \
+                 strings `routes`; `channels`, if present, is an array of strings")
         })?;
-        let validity = serde_json::from_slice(&payload).map_err(|_| not_a_jwt())?;
-        self.check_times(&validity, wall_time().as_secs())?;
-        self.check_audience(&validity.aud)?;
+        self.check_times(&payload, wall_time().as_secs())?;
+        self.check_audience(&payload[&self.audience_claim])?;
+        if self.issuer.as_ref().is_some_and(|issuer| payload["iss"] != **issuer) {
+            return Err(bad("the token's `iss` is not this gateway's issuer"));
+        }
         Ok(claims.into_identity())
     }
 
@@ -100,29 +113,40 @@ impl Verifier {
         header: &Header,
         signed: &str,
         signature: &str,
-    ) -> Result<(), DetailedReason> {
+    ) -> Result<Signer, DetailedReason> {
         let algorithm: Algorithm = header
             .alg
             .parse()
             .map_err(|()| bad("the token is not a signed JWT whose `alg` is HS256, EdDSA, Ed25519, ES256 or RS256"))?;
-        let candidates = self.keys.iter().filter(|key| {
+        let sets: Vec<_> = self.key_sets.iter().map(KeySet::keys).collect();
+        let provided = sets.iter().flat_map(|keys| keys.iter()).map(|key| (key, Signer::Provider));
+        let all = self.keys.iter().map(|key| (key, Signer::Studio)).chain(provided);
+        let candidates = all.filter(|(key, _)| {
             key.algorithm == algorithm
                 && (key.kid.is_none() || header.kid.is_none() || key.kid == header.kid)
         });
-        let mut problem = "no key has the token's `alg` and `kid`";
-        for VerifyingKey { key, .. } in candidates {
+        let mut refusal = bad("no key has the token's `alg` and `kid`");
+        let mut is_kid_known = false;
+        for (VerifyingKey { key, kid, .. }, signer) in candidates {
+            is_kid_known |= *kid == header.kid;
             match jsonwebtoken::crypto::verify(signature, signed.as_bytes(), key, algorithm.0) {
-                Ok(true) => return Ok(()),
-                Ok(false) => problem = "the token's signature is wrong",
+                Ok(true) => return Ok(signer),
+                Ok(false) => refusal = bad("the token's signature is wrong"),
                 Err(_) => return Err(not_a_jwt()),
             }
         }
-        Err(bad(problem))
+        let may_be_new = !is_kid_known && header.kid.is_some() && header.alg != "HS256";
+        if may_be_new && !self.key_sets.is_empty() {
+            self.key_sets.iter().for_each(KeySet::refresh_soon);
+            // Clients try again for this reason, by when the key may have come.
+            refusal = DetailedReason::new(Reason::TOKEN_EXPIRED, "no key has the token's `alg` and `kid` yet");
+        }
+        Err(refusal)
     }
 
-    fn check_times(&self, validity: &Validity, now: u64) -> Result<(), DetailedReason> {
-        let expires = seconds("exp", &validity.exp)?;
-        let begins = if validity.nbf.is_null() { 0 } else { seconds("nbf", &validity.nbf)? };
+    fn check_times(&self, payload: &Value, now: u64) -> Result<(), DetailedReason> {
+        let expires = seconds("exp", &payload["exp"])?;
+        let begins = if payload["nbf"].is_null() { 0 } else { seconds("nbf", &payload["nbf"])? };
         if expires + self.leeway_seconds < now {
             return Err(DetailedReason::new(Reason::TOKEN_EXPIRED, "the token's `exp` has passed"));
         }
@@ -133,7 +157,7 @@ impl Verifier {
             ));
         }
         // Nothing rests on `iat`, so a mistake in it keeps nobody out.
-        if validity.iat.as_f64().is_some_and(|time| time > LATEST_TIME as f64) {
+        if payload["iat"].as_f64().is_some_and(|time| time > LATEST_TIME as f64) {
             self.iat_warning.call_once(|| {
                 tracing::warn!(
                     "a token's `iat` is in milliseconds or less; it should be in seconds"
@@ -149,7 +173,7 @@ impl Verifier {
             Value::Array(audiences) if audiences.iter().all(Value::is_string) => {
                 audiences.iter().any(|audience| *audience == self.audience)
             }
-            _ => return Err(wrong_type("aud")),
+            _ => return Err(wrong_type(&self.audience_claim)),
         };
         if is_ours { Ok(()) } else { Err(bad("the token's `aud` is not this gateway's audience")) }
     }

@@ -117,6 +117,8 @@ fn launch(keys: Keys, binary: Option<PathBuf>) -> Result<Successor> {
 
 pub(super) struct Upgrade {
     caller: Caller,
+    /// How many there were when it began.
+    characters: u32,
     /// Present exactly until `outcome` is.
     launch: Option<JoinHandle<Result<Successor>>>,
     outcome: Option<Result<Successor>>,
@@ -137,12 +139,12 @@ impl Upgrade {
     }
 
     /// Answers the operator once this process has stopped, and gives its exit status.
-    pub fn conclude(self, players: u32, stored: Result<()>) -> Result<()> {
+    pub fn conclude(self, stored: Result<()>) -> Result<()> {
         let outcome =
             self.outcome.unwrap_or_else(|| Err(anyhow!("the map was stopped during the upgrade")));
         let answer = stored.and(outcome).map(|Successor { pid, version, linked_at }| {
             let pause_ms = linked_at.elapsed().as_millis() as u64;
-            json!({ "pid": pid, "version": version, "characters": players, "pause_ms": pause_ms })
+            json!({ "pid": pid, "version": version, "characters": self.characters, "pause_ms": pause_ms })
         });
         let status = answer.as_ref().map(drop).map_err(|error| anyhow!("{error:#}"));
         self.caller.answer(answer);
@@ -166,7 +168,7 @@ impl Server {
         };
         match launch {
             Ok(launch) => {
-                self.upgrade = Some(Upgrade { caller, launch: Some(launch), outcome: None })
+                self.upgrade = Some(Upgrade { caller, characters: self.worlds.players(), launch: Some(launch), outcome: None })
             }
             Err(error) => caller.answer(Err(error)),
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use fangate_backend::{Attachment, Handle};
+use fangate_backend::{Attachment, Bytes, Handle};
 use fangate_map_messages::TICKS_PER_SECOND;
 use hashbrown::HashMap;
 use serde_json::Value;
@@ -18,6 +18,8 @@ use crate::rules::login::{Admission, Login, Verdict};
 use crate::scheduling::dispatcher::Dispatcher;
 
 const VERDICT_TICKS: u64 = 30 * TICKS_PER_SECOND as u64;
+const MAX_EARLY_MESSAGES: usize = 256;
+const MAX_EARLY_BYTES: usize = 64 << 10;
 
 /// Each waiting login holds a place on the map, and brings one verdict.
 pub(super) struct WaitingLogins {
@@ -36,6 +38,8 @@ pub(super) struct WaitingLogin {
     pub data: String,
     /// Present exactly once it waits for the store, and no longer for the rules.
     pub claimant: Option<Box<Claimant>>,
+    /// The kinds and payloads that its client has sent meanwhile, such as those held during a transfer.
+    pub early: Vec<(u32, Bytes)>,
 }
 
 impl WaitingLogins {
@@ -93,7 +97,7 @@ impl CharacterRegistry {
         let user = Arc::<str>::from(&*attachment.user);
         let waiting = &mut self.waiting;
         waiting
-            .insert(handle, WaitingLogin { user, data: attachment.data.clone(), claimant: None });
+            .insert(handle, WaitingLogin { user, data: attachment.data.clone(), claimant: None, early: Vec::new() });
         let map = self.shared.env.content.name();
         let login = Login::new(attachment, map, waiting.verdict_sender.clone());
         catch_panic(&mut dispatcher.stats, || self.shared.rules.login(login));
@@ -132,19 +136,40 @@ impl CharacterRegistry {
 
     fn take_verdicts(&mut self, dispatcher: &mut Dispatcher) {
         while let Ok((handle, verdict)) = self.waiting.verdicts.try_recv() {
-            let Some(WaitingLogin { user, data, .. }) = self.waiting.take_unanswered(handle) else {
+            let Some(login) = self.waiting.take_unanswered(handle) else {
                 continue;
             };
-            match verdict.and_then(|admission| self.newcomer(admission, &data, dispatcher)) {
+            match verdict.and_then(|admission| self.newcomer(admission, &login.data, dispatcher)) {
                 Ok(newcomer) if self.shared.env.has_store => {
-                    self.claim(handle, user, data, (newcomer, Arrival::Login), dispatcher);
+                    self.claim(handle, login, newcomer, Arrival::Login, dispatcher);
                 }
-                Ok(newcomer) => match self.create(&user, newcomer, dispatcher) {
-                    Some(id) => self.seat(handle, user, data, id, Arrival::Login, dispatcher),
+                Ok(newcomer) => match self.create(&login.user, newcomer, dispatcher) {
+                    Some(id) => self.seat_waiting(handle, login, id, Arrival::Login, dispatcher),
                     None => kick(handle, "the map is full", dispatcher),
                 },
                 Err(detail) => refuse(handle, &detail, dispatcher),
             }
+        }
+    }
+
+    pub(super) fn seat_waiting(&mut self, handle: Handle, login: WaitingLogin, id: CreatureId, arrival: Arrival, dispatcher: &mut Dispatcher) {
+        self.seat(handle, login.user, login.data, id, arrival, dispatcher);
+        for (kind, payload) in login.early {
+            self.receive(handle, kind, payload, dispatcher);
+        }
+    }
+
+    /// Keeps a message until its sender has a character.
+    #[cold]
+    pub(super) fn hold_early(&mut self, handle: Handle, kind: u32, payload: &[u8], dispatcher: &mut Dispatcher) {
+        let Some(WaitingLogin { early, .. }) = self.waiting.by_handle.get_mut(&handle) else { return };
+        let bytes = payload.len() + early.iter().map(|(_, payload)| payload.len()).sum::<usize>();
+        if early.len() < MAX_EARLY_MESSAGES && bytes <= MAX_EARLY_BYTES {
+            // A slice would keep the link's whole buffer alive.
+            early.push((kind, Bytes::copy_from_slice(payload)));
+        } else {
+            self.waiting.forget(handle);
+            kick(handle, "too many game messages before the welcome", dispatcher);
         }
     }
 

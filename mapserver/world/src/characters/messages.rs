@@ -21,7 +21,9 @@ impl CharacterRegistry {
         payload: Bytes,
         dispatcher: &mut Dispatcher,
     ) {
-        let Some(client) = self.clients.get_mut(&handle).filter(|it| !it.kicked) else { return };
+        let Some(client) = self.clients.get_mut(&handle).filter(|it| !it.kicked) else {
+            return self.hold_early(handle, kind, &payload, dispatcher);
+        };
         dispatcher.stats.messages += 1;
         if !client.allowance.take(dispatcher.stats.ticks + dispatcher.stats.ticks_lost) {
             client.kicked = true;

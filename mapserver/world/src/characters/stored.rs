@@ -1,8 +1,6 @@
 //! The characters' side of the store: a login waits for its claim, and goes to the map that has its
 //! character. The keeper of the store hears of that through [`Notice`]s, and calls back between ticks.
 
-use std::sync::Arc;
-
 use fangate_backend::{Handle, Reason};
 use fangate_map_messages::TICKS_PER_SECOND;
 
@@ -57,17 +55,17 @@ impl CharacterRegistry {
     pub(super) fn claim(
         &mut self,
         handle: Handle,
-        user: Arc<str>,
-        data: String,
-        (newcomer, arrival): (Newcomer, Arrival),
+        mut login: WaitingLogin,
+        newcomer: Newcomer,
+        arrival: Arrival,
         dispatcher: &mut Dispatcher,
     ) {
-        let key = Key { user: user.clone(), name: newcomer.character.clone() };
+        let key = Key { user: login.user.clone(), name: newcomer.character.clone() };
         if key.user.contains('\0') || key.name.contains('\0') || key.name.len() > MAX_KEY_BYTES {
             return refuse(handle, "the store cannot hold a character of this name", dispatcher);
         }
-        let claimant = Some(Box::new(Claimant { newcomer, arrival, redirect: None }));
-        self.waiting.insert(handle, WaitingLogin { user, data, claimant });
+        login.claimant = Some(Box::new(Claimant { newcomer, arrival, redirect: None }));
+        self.waiting.insert(handle, login);
         self.notices.push(Notice::Claim(key, handle));
     }
 
@@ -126,16 +124,15 @@ impl CharacterRegistry {
         self.waiting.insert(handle, login);
     }
 
-    fn admit(&mut self, handle: Handle, login: WaitingLogin, dispatcher: &mut Dispatcher) {
-        let WaitingLogin { user, data, claimant } = login;
-        let Claimant { newcomer, arrival, .. } = *claimant.expect("it has claimed its record");
-        let key = Key { user: user.clone(), name: newcomer.character.clone() };
-        let Some(id) = self.create(&user, newcomer, dispatcher) else {
+    fn admit(&mut self, handle: Handle, mut login: WaitingLogin, dispatcher: &mut Dispatcher) {
+        let Claimant { newcomer, arrival, .. } = *login.claimant.take().expect("it has claimed its record");
+        let key = Key { user: login.user.clone(), name: newcomer.character.clone() };
+        let Some(id) = self.create(&login.user, newcomer, dispatcher) else {
             return kick(handle, "the map is full", dispatcher);
         };
         dispatcher.stats.restores += u64::from(arrival == Arrival::Restored);
         self.notices.push(Notice::Seated(key, id));
-        self.seat(handle, user, data, id, arrival, dispatcher);
+        self.seat_waiting(handle, login, id, arrival, dispatcher);
     }
 
     fn redirect_of(&self, handle: Handle) -> Option<&Redirect> {

@@ -145,6 +145,7 @@ fn another_thread_answers_once_or_is_known_not_to() {
 fn a_login_is_admitted_or_refused_later_or_runs_out_of_time() {
     let (mut stage, _, log) = perform("", |_, _| {});
     let [admitted, refused, forgotten] = ["slow1", "slow2", "slow3"].map(|user| stage.login(user));
+    stage.send(admitted, ToServer::Ping(7));
     stage.run(SECOND);
     assert!(stage.client(admitted).received.is_empty());
     let mut logins = std::mem::take(&mut *log.logins.lock().unwrap());
@@ -153,6 +154,7 @@ fn a_login_is_admitted_or_refused_later_or_runs_out_of_time() {
     stage.run(30 * SECOND);
     assert_eq!(stage.client(admitted).view.own().unwrap().name, "Cy");
     assert_eq!(stage.client(admitted).motion.position, Vec3::new(7.0, 8.0, 0.0));
+    assert!(stage.client(admitted).messages().any(|it| matches!(it, ToClient::Pong { nonce: 7, .. })));
     assert_eq!(stage.client(refused).kicked.as_deref(), Some("banned"));
     assert!(stage.client(forgotten).kicked.as_ref().unwrap().contains("in time"));
 }

@@ -1,0 +1,188 @@
+//! Users who may not log in, whatever their tokens say. The list is kept in `state_folder`, and the
+//! gateways of a cluster merge theirs.
+
+mod list;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use fangate_gateway_core::{AdminCommand, DetailedReason, Identity};
+use fangate_wire::Reason;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub(crate) use self::list::Entry;
+use self::list::{List, MAX_DETAIL_BYTES, MAX_ENTRIES, MAX_USER_BYTES, NEVER_MS};
+use crate::clock::wall_time;
+use crate::runner::Shared;
+use crate::state;
+
+const FILE_VERSION: u32 = 1;
+/// A login whose token was checked just before a ban may arrive this much later.
+const KICKING_TIME: Duration = Duration::from_secs(30);
+const KICKS_PER_TURN: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    version: u32,
+    bans: Vec<Entry>,
+}
+
+#[derive(Default)]
+struct State {
+    list: List,
+    is_unsaved: bool,
+    /// The users whose entries have changed lately, and when.
+    recent: BTreeMap<String, Instant>,
+    /// The changes made here that the cluster has not been sent.
+    unsent: BTreeSet<String>,
+}
+
+pub(crate) struct Bans {
+    /// Present exactly with a `state_folder`.
+    file: Option<PathBuf>,
+    state: Mutex<State>,
+}
+
+fn now_ms() -> u64 {
+    wall_time().as_millis() as u64
+}
+
+impl Bans {
+    pub fn load(folder: Option<&Path>) -> Result<Self> {
+        let bans = Self { file: folder.map(|folder| folder.join("bans.json")), state: Mutex::default() };
+        if let Some(path) = &bans.file
+            && let Some(bytes) = state::read(path)?
+        {
+            let name = path.display();
+            let file: File = serde_json::from_slice(&bytes).with_context(|| format!("{name} is no list of bans"))?;
+            ensure!(file.version == FILE_VERSION, "{name} has version {}, which a later release wrote", file.version);
+            let mut state = bans.lock();
+            for entry in &file.bans {
+                state.list.merge(entry, now_ms());
+            }
+        }
+        Ok(bans)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn in_force(&self, user: &str) -> Option<Entry> {
+        self.lock().list.get(user).filter(|entry| now_ms() < entry.until_ms).cloned()
+    }
+
+    pub fn admit(&self, identity: Identity) -> Result<Identity, DetailedReason> {
+        match self.in_force(&identity.user) {
+            Some(ban) => Err(DetailedReason::new(Reason::KICKED, ban.words())),
+            None => Ok(identity),
+        }
+    }
+
+    /// Takes entries from another gateway, and says whether any was news.
+    pub fn merge(&self, entries: &[Entry]) -> bool {
+        let mut state = self.lock();
+        let mut has_news = false;
+        for entry in entries {
+            if state.list.merge(entry, now_ms()) {
+                has_news = true;
+                state.recent.insert(entry.user.clone(), Instant::now());
+            }
+        }
+        state.is_unsaved |= has_news;
+        has_news
+    }
+
+    pub fn all(&self) -> Vec<Entry> {
+        self.lock().list.entries().cloned().collect()
+    }
+
+    pub fn take_unsent(&self) -> Vec<Entry> {
+        let mut state = self.lock();
+        let users = std::mem::take(&mut state.unsent);
+        users.iter().filter_map(|user| state.list.get(user).cloned()).collect()
+    }
+
+    pub fn digest(&self) -> Vec<u8> {
+        let mut state = self.lock();
+        state.list.forget_old(now_ms());
+        state.list.digest()
+    }
+
+    /// Only the main thread calls it, so no older list replaces a newer.
+    pub fn save(&self) -> Result<()> {
+        let Some(path) = self.file.as_ref().filter(|_| std::mem::take(&mut self.lock().is_unsaved)) else { return Ok(()) };
+        let bytes = serde_json::to_vec(&File { version: FILE_VERSION, bans: self.all() })?;
+        state::replace(path, &bytes).inspect_err(|_| self.lock().is_unsaved = true)
+    }
+
+    fn change(&self, user: &str, until_ms: u64, detail: String) -> Result<Entry> {
+        ensure!(self.file.is_some(), "bans need `state_folder`; set it, and run `fangate ctl upgrade`");
+        ensure!((1..=MAX_USER_BYTES).contains(&user.len()), "a user has 1 to {MAX_USER_BYTES} bytes");
+        ensure!(detail.len() <= MAX_DETAIL_BYTES, "the detail is over {MAX_DETAIL_BYTES} bytes");
+        let mut state = self.lock();
+        state.list.forget_old(now_ms());
+        // It must win over an entry from a gateway whose clock is ahead.
+        let changed_ms = state.list.get(user).map_or(0, |entry| entry.changed_ms + 1).max(now_ms());
+        drop(state);
+        let entry = Entry { changed_ms, until_ms, user: user.into(), detail };
+        ensure!(self.merge(std::slice::from_ref(&entry)), "the list of bans is full, at {MAX_ENTRIES}");
+        self.lock().unsent.insert(user.into());
+        Ok(entry)
+    }
+}
+
+/// Kicks those who were banned lately, and writes the list if it has changed.
+pub(crate) fn enforce(shared: &Shared) -> Result<()> {
+    let bans = &shared.bans;
+    let mut state = bans.lock();
+    state.recent.retain(|_, changed| changed.elapsed() < KICKING_TIME);
+    let users: Vec<_> = state.recent.keys().cloned().collect();
+    drop(state);
+    for users in users.chunks(KICKS_PER_TURN) {
+        let in_force = users.iter().filter_map(|user| bans.in_force(user));
+        let kicks: Arc<[_]> = in_force.map(|ban| AdminCommand::Kick(ban.user.clone(), ban.words())).collect();
+        for worker in &shared.post_office.workers {
+            let kicks = kicks.clone();
+            worker.ask(move |worker| {
+                let now = worker.now();
+                for kick in kicks.iter() {
+                    worker.node.obey(now, kick);
+                }
+            });
+        }
+    }
+    bans.save().context("the bans hold, but would not outlast a restart")
+}
+
+pub(crate) fn ban(shared: &Shared, user: &str, seconds: Option<u64>, detail: String) -> Result<Value> {
+    let until_ms = seconds.map_or(NEVER_MS, |seconds| seconds.saturating_mul(1000).saturating_add(now_ms()));
+    let entry = shared.bans.change(user, until_ms.min(NEVER_MS), detail)?;
+    enforce(shared)?;
+    tracing::info!(?user, until = entry.until(), "banned by an operator");
+    Ok(describe(&entry))
+}
+
+pub(crate) fn unban(shared: &Shared, user: &str) -> Result<Value> {
+    ensure!(shared.bans.in_force(user).is_some(), "{user:?} is not banned");
+    shared.bans.change(user, 0, String::new())?;
+    enforce(shared)?;
+    tracing::info!(?user, "unbanned by an operator");
+    Ok(json!({ "user": user }))
+}
+
+/// The newest first.
+pub(crate) fn list(shared: &Shared, limit: usize) -> Value {
+    let mut entries = shared.bans.all();
+    entries.retain(|entry| now_ms() < entry.until_ms);
+    entries.sort();
+    entries.iter().rev().take(limit).map(describe).collect()
+}
+
+fn describe(entry: &Entry) -> Value {
+    json!({ "user": entry.user, "until": entry.until(), "detail": entry.detail })
+}
