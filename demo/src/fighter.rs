@@ -39,7 +39,11 @@ pub(crate) struct Fighters {
 impl Fighters {
     /// For `count` bots.
     pub(crate) fn new(count: usize, maps: Vec<Content>) -> Self {
-        Self { fighters: (0..count as u64).map(Fighter::new).collect(), maps, search: Search::default() }
+        Self {
+            fighters: (0..count as u64).map(Fighter::new).collect(),
+            maps,
+            search: Search::default(),
+        }
     }
 }
 
@@ -53,7 +57,9 @@ impl Behaviour for Fighters {
         match fighter.catalog.take() {
             Some(catalog) => {
                 let content = self.maps.iter().find(|content| content.name() == catalog.map);
-                let (terrain, _) = content.and_then(Content::terrain).expect("each of the demo's maps has terrain");
+                let (terrain, _) = content
+                    .and_then(Content::terrain)
+                    .expect("each of the demo's maps has terrain");
                 fighter.act(&catalog, terrain, &mut self.search, outbox);
                 fighter.catalog = Some(catalog);
             }
@@ -118,7 +124,13 @@ impl Fighter {
         self.view.apply(message)
     }
 
-    fn act(&mut self, catalog: &Catalog, terrain: &Terrain, search: &mut Search, outbox: &mut Outbox) {
+    fn act(
+        &mut self,
+        catalog: &Catalog,
+        terrain: &Terrain,
+        search: &mut Search,
+        outbox: &mut Outbox,
+    ) {
         let Some(me) = self.view.own().filter(|me| !me.condition.dead).cloned() else { return };
         if self.random.u8(..5) == 0 {
             self.target = self.find_target(&me, catalog);
@@ -186,9 +198,15 @@ impl Fighter {
     }
 
     fn plan(&mut self, goal: Vec3, terrain: &Terrain, search: &mut Search) {
-        if self.route.as_ref().is_none_or(|(route, aim)| route.is_finished() || aim.distance(goal) > GOAL_DRIFT) {
+        if self
+            .route
+            .as_ref()
+            .is_none_or(|(route, aim)| route.is_finished() || aim.distance(goal) > GOAL_DRIFT)
+        {
             let [from, to] = [self.motion.position, goal].map(|point| terrain.land(point));
-            let route = terrain.straight_route(from, to).or_else(|| search.route(terrain, from, to, SEARCH_WORK).ok());
+            let route = terrain
+                .straight_route(from, to)
+                .or_else(|| search.route(terrain, from, to, SEARCH_WORK).ok());
             self.route = route.map(|route| (route, goal));
         }
     }

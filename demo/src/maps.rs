@@ -25,8 +25,12 @@ pub(crate) fn start(site: &mut Site) -> Result<Vec<Content>> {
     let basra = site.start_map(&["map"], BASRA, &["--culling=zones", "--workers=1", &crypt])?;
     site.maps.extend([oman, basra]);
     let read = |files: &[&str]| {
-        let path = |name: &&str| if name.starts_with("builtin:") { name.into() } else { site.folder().join(name) };
-        fangate_map::read_content_files(&Vec::from_iter(["builtin:bestiary"].iter().chain(files).map(path)))
+        let path = |name: &&str| {
+            if name.starts_with("builtin:") { name.into() } else { site.folder().join(name) }
+        };
+        fangate_map::read_content_files(&Vec::from_iter(
+            ["builtin:bestiary"].iter().chain(files).map(path),
+        ))
     };
     let contents = [OMAN, BASRA, CRYPT].into_iter().map(read).collect::<Result<_>>()?;
     for map in &mut site.maps {

@@ -13,7 +13,10 @@ pub fn log_in(gateway: &Gateway, user: &str) -> Result<(), Reason> {
 fn a_ban_kicks_and_holds_through_an_upgrade_and_a_restart_until_it_is_lifted() {
     let gateway = Gateway::start("auto", PATIENT);
     let mut ada = gateway.client("ada", &[]);
-    assert!(printed(gateway.ctl("ban ada --for 7d --detail cheating")).starts_with("Banned ada until 2"));
+    assert!(
+        printed(gateway.ctl("ban ada --for 7d --detail cheating"))
+            .starts_with("Banned ada until 2")
+    );
     let Got::Close(Reason::KICKED, words) = ada.next() else { panic!() };
     assert!(words.starts_with("banned until 2") && words.ends_with("Z: cheating"), "{words}");
     printed(gateway.ctl("ban \u{1b}bob"));

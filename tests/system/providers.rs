@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::rsa::KeySize;
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RSA_PKCS1_SHA256, RsaKeyPair};
+use aws_lc_rs::signature::{
+    ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RSA_PKCS1_SHA256, RsaKeyPair,
+};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use fangate_wire::Reason;
 use rustls::pki_types::PrivatePkcs8KeyDer;
@@ -28,7 +30,8 @@ impl Key {
     fn jwk(&self, kid: &str) -> Value {
         match self {
             Self::Rsa(pair) => {
-                let n = BASE64.encode(pair.public_key().modulus().big_endian_without_leading_zero());
+                let n =
+                    BASE64.encode(pair.public_key().modulus().big_endian_without_leading_zero());
                 json!({ "kid": kid, "kty": "RSA", "alg": "RS256", "use": "sig", "n": n, "e": "AQAB", "x5t": "a", "x5c": ["b"] })
             }
             Self::Curve(pair) => {
@@ -45,8 +48,13 @@ impl Key {
         let signed = parts.map(|part| BASE64.encode(part.to_string())).join(".");
         let mut signature = vec![0; 256];
         match self {
-            Self::Rsa(pair) => pair.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature).unwrap(),
-            Self::Curve(pair) => signature = pair.sign(&SystemRandom::new(), signed.as_bytes()).unwrap().as_ref().into(),
+            Self::Rsa(pair) => pair
+                .sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), signed.as_bytes(), &mut signature)
+                .unwrap(),
+            Self::Curve(pair) => {
+                signature =
+                    pair.sign(&SystemRandom::new(), signed.as_bytes()).unwrap().as_ref().into()
+            }
         }
         format!("{signed}.{}", BASE64.encode(signature))
     }
@@ -67,7 +75,9 @@ impl Provider {
         std::fs::write(&certificate, identity.cert.pem()).unwrap();
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
         let config = rustls::ServerConfig::builder().with_no_client_auth();
-        let config = Arc::new(config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap());
+        let config = Arc::new(
+            config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap(),
+        );
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let flags = format!(
             "--token-jwks=https://{}/jwks --token-jwks-ca={} --token-jwks-refresh=100ms",
@@ -79,10 +89,17 @@ impl Provider {
         std::thread::spawn(move || {
             let mut unanswered = Vec::new();
             for socket in listener.incoming() {
-                let mut stream = rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), socket.unwrap());
+                let mut stream = rustls::StreamOwned::new(
+                    rustls::ServerConnection::new(config.clone()).unwrap(),
+                    socket.unwrap(),
+                );
                 BufReader::new(&mut stream).lines().map_while(Result::ok).find(String::is_empty);
                 match &*served.lock().unwrap() {
-                    Some(body) => drop(write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())),
+                    Some(body) => drop(write!(
+                        stream,
+                        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+                        body.len()
+                    )),
                     None => unanswered.push(stream),
                 }
             }
@@ -95,7 +112,10 @@ impl Provider {
     }
 
     fn gateway(&self, flags: &str) -> Gateway {
-        let gateway = Gateway::start("auto", &format!("{} {PATIENT} --default-routes=world=oman {flags}", self.flags));
+        let gateway = Gateway::start(
+            "auto",
+            &format!("{} {PATIENT} --default-routes=world=oman {flags}", self.flags),
+        );
         eventually("it has the keys", || gateway.ctl_json("status")["jwks"] == "up");
         gateway
     }
@@ -124,14 +144,19 @@ fn each_providers_token_is_taken_as_it_comes_and_only_the_named_claim_gives_rout
         (&rsa, keycloak, "--audience=game --audience-claim=azp --routes-claim=/game/routes"),
         (&curve, supabase, "--audience=authenticated --routes-claim=/app_metadata/routes"),
     ] {
-        let gateway = provider.gateway(&format!("--issuer=https://ours --default-channels=news {flags}"));
+        let gateway =
+            provider.gateway(&format!("--issuer=https://ours --default-channels=news {flags}"));
         claims["routes"] = json!({ "world": "admin" });
         claims["iss"] = "https://theirs".into();
-        assert_eq!(log_in(&gateway, &key.sign("one", claims.clone())).err(), Some(Reason::BAD_TOKEN));
+        assert_eq!(
+            log_in(&gateway, &key.sign("one", claims.clone())).err(),
+            Some(Reason::BAD_TOKEN)
+        );
         claims["iss"] = "https://ours".into();
         let _client = log_in(&gateway, &key.sign("one", claims.clone())).unwrap();
         let listed = &gateway.ctl_json("clients")[0];
-        let addresses: Vec<_> = listed["routes"].as_array().unwrap().iter().map(|route| &route["address"]).collect();
+        let addresses: Vec<_> =
+            listed["routes"].as_array().unwrap().iter().map(|route| &route["address"]).collect();
         assert_eq!(addresses, ["guild", "oman"]);
         assert_eq!(listed["user"], claims["sub"].to_string().trim_matches('"'));
         assert_eq!(gateway.ctl_json("publish news 1 hello")["deliveries"], 1);
@@ -150,9 +175,14 @@ fn a_rotation_logs_nobody_out() {
     let ada = log_in(&gateway, &old.sign("old", claims("ada"))).unwrap();
     assert_eq!(ada.routes, [("world".into(), false)]);
     assert_eq!(log_in(&gateway, &new.sign("old", claims("bob"))).err(), Some(Reason::BAD_TOKEN));
-    assert_eq!(log_in(&gateway, &new.sign("new", claims("bob"))).err(), Some(Reason::TOKEN_EXPIRED));
+    assert_eq!(
+        log_in(&gateway, &new.sign("new", claims("bob"))).err(),
+        Some(Reason::TOKEN_EXPIRED)
+    );
     provider.serve(Some(json!({ "keys": [new.jwk("new")] }).to_string()));
-    eventually("the new key is known", || log_in(&gateway, &new.sign("new", claims("bob"))).is_ok());
+    eventually("the new key is known", || {
+        log_in(&gateway, &new.sign("new", claims("bob"))).is_ok()
+    });
     assert!(log_in(&gateway, &old.sign("old", claims("cy"))).is_err());
     assert_eq!(gateway.ctl_json("clients ada")[0]["user"], "ada");
 }
@@ -164,7 +194,12 @@ fn a_provider_that_serves_rubbish_or_hangs_stops_no_login_even_after_a_reload_an
     let gateway = provider.gateway("--issuer=ours");
     let token = key.sign("one", claims("ada"));
     let secret = json!({ "keys": [{ "kty": "oct", "k": "AAAA" }] }).to_string();
-    for (rubbish, cause) in [("<html>".into(), "no JSON"), ("{}".into(), "`jwks_uri`"), (secret, "no signing key"), (" ".repeat(2 << 20), "larger")] {
+    for (rubbish, cause) in [
+        ("<html>".into(), "no JSON"),
+        ("{}".into(), "`jwks_uri`"),
+        (secret, "no signing key"),
+        (" ".repeat(2 << 20), "larger"),
+    ] {
         provider.serve(Some(rubbish));
         eventually(cause, || gateway.ctl_json("status")["jwks"].as_str().unwrap().contains(cause));
         assert!(log_in(&gateway, &token).is_ok());
@@ -182,12 +217,16 @@ fn a_file_serves_too_and_unsafe_settings_are_refused() {
     let gateway = Gateway::start("auto", "");
     let file = gateway.folder().join("jwks.json");
     std::fs::write(&file, format!("\u{feff}{:#}", json!({ "keys": [key.jwk("one")] }))).unwrap();
-    gateway.edit_config(|text| text + "token_jwks = 'jwks.json'\ndefault_routes = ['world=oman']\n");
+    gateway
+        .edit_config(|text| text + "token_jwks = 'jwks.json'\ndefault_routes = ['world=oman']\n");
     assert_fails(gateway.ctl("reload"), &["needs `issuer`"]);
     gateway.edit_config(|text| text + "issuer = 'ours'\nroutes_claim = '/a/b'\n");
     printed(gateway.ctl("reload"));
     assert!(log_in(&gateway, &key.sign("one", claims("ada"))).is_ok());
-    let minted = fangate().args(["token", "--user=bob", "--route=chat=guild", "--config"]).arg(&gateway.keys.config).output();
+    let minted = fangate()
+        .args(["token", "--user=bob", "--route=chat=guild", "--config"])
+        .arg(&gateway.keys.config)
+        .output();
     assert_eq!(log_in(&gateway, printed(minted.unwrap()).trim()).unwrap().routes.len(), 2);
     gateway.edit_config(|text| text.replace("'jwks.json'", "'http://login.invalid/jwks'"));
     assert_fails(gateway.ctl("reload"), &["https"]);

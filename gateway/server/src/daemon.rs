@@ -149,7 +149,9 @@ impl Daemon<'_> {
             Request::Instances { .. } | Request::Players { .. } => Err(anyhow::anyhow!(
                 "this is a gateway; give `fangate ctl` a map's socket or settings"
             )),
-            Request::Ban { user, seconds, detail } => bans::ban(&self.gateway.shared, &user, seconds, detail),
+            Request::Ban { user, seconds, detail } => {
+                bans::ban(&self.gateway.shared, &user, seconds, detail)
+            }
             Request::Unban { user } => bans::unban(&self.gateway.shared, &user),
             Request::Bans { limit } => Ok(bans::list(&self.gateway.shared, limit)),
             Request::Kick { user, detail } => queries::kick(post_office, user, detail),

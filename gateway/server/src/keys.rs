@@ -155,7 +155,10 @@ pub(crate) fn read_secret(path: &Path) -> anyhow::Result<String> {
 pub(crate) fn load(settings: &GatewaySettings) -> anyhow::Result<(Keyring, Verifier)> {
     let hint = "`fangate init DIR` writes keys and a file for --config";
     ensure!(!settings.secret_keys.is_empty(), "`secret_keys` is not set; {hint}");
-    ensure!(!settings.token_keys.is_empty() || !settings.token_jwks.is_empty(), "`token_keys` is not set; {hint}");
+    ensure!(
+        !settings.token_keys.is_empty() || !settings.token_jwks.is_empty(),
+        "`token_keys` is not set; {hint}"
+    );
     ensure!(
         settings.backend_listen.is_empty() || !settings.link_keys.is_empty(),
         "`link_keys` is not set, and `backend_listen` needs it; {hint}"

@@ -11,11 +11,7 @@ use crate::token::Verifier;
 /// In a storm of logins, those who are already playing go first.
 const NICENESS: i32 = 5;
 
-pub(crate) fn serve(
-    jobs: &Receiver<Option<Job>>,
-    verifier: &RwLock<Verifier>,
-    shared: &Shared,
-) {
+pub(crate) fn serve(jobs: &Receiver<Option<Job>>, verifier: &RwLock<Verifier>, shared: &Shared) {
     // On Linux this concerns the calling thread alone. Without it logins only compete as equals.
     let _ = rustix::process::nice(NICENESS);
     while let Ok(Some(job)) = jobs.recv() {
@@ -28,7 +24,8 @@ pub(crate) fn serve(
                 LobbyMail::Secured(id, browser)
             }
             Job::Token(id, token) => {
-                let identity = verifier.read().unwrap_or_else(PoisonError::into_inner).verify(&token);
+                let identity =
+                    verifier.read().unwrap_or_else(PoisonError::into_inner).verify(&token);
                 LobbyMail::Verified(id, identity.and_then(|identity| shared.bans.admit(identity)))
             }
         }));

@@ -120,7 +120,14 @@ impl Minter {
         install_provider();
         let mut header = Header::new(source.algorithm.0);
         header.kid.clone_from(&source.kid);
-        Self { header, key, audience: settings.audience.clone(), audience_claim: settings.audience_claim.clone(), issuer: settings.issuer.clone(), layout: Layout::new(settings) }
+        Self {
+            header,
+            key,
+            audience: settings.audience.clone(),
+            audience_claim: settings.audience_claim.clone(),
+            issuer: settings.issuer.clone(),
+            layout: Layout::new(settings),
+        }
     }
 
     /// A token that expires after `lifetime`.

@@ -60,7 +60,8 @@ impl List {
         let is_valid = entry.user.len() <= MAX_USER_BYTES
             && entry.detail.len() <= MAX_DETAIL_BYTES
             && entry.changed_ms.max(entry.until_ms) <= NEVER_MS;
-        let is_wanted = self.get(&entry.user).map_or(self.0.len() < MAX_ENTRIES, |known| known < entry);
+        let is_wanted =
+            self.get(&entry.user).map_or(self.0.len() < MAX_ENTRIES, |known| known < entry);
         let is_taken = is_valid && is_wanted && !entry.is_forgotten(now_ms);
         if is_taken {
             self.0.insert(entry.user.clone(), entry.clone());
@@ -76,7 +77,8 @@ impl List {
     pub fn digest(&self) -> Vec<u8> {
         let mut hash = Context::new(&SHA256);
         for Entry { user, changed_ms, until_ms, .. } in self.entries() {
-            for part in [user.as_bytes(), &[0], &changed_ms.to_be_bytes(), &until_ms.to_be_bytes()] {
+            for part in [user.as_bytes(), &[0], &changed_ms.to_be_bytes(), &until_ms.to_be_bytes()]
+            {
                 hash.update(part);
             }
         }

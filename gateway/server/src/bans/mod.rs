@@ -53,13 +53,19 @@ fn now_ms() -> u64 {
 
 impl Bans {
     pub fn load(folder: Option<&Path>) -> Result<Self> {
-        let bans = Self { file: folder.map(|folder| folder.join("bans.json")), state: Mutex::default() };
+        let bans =
+            Self { file: folder.map(|folder| folder.join("bans.json")), state: Mutex::default() };
         if let Some(path) = &bans.file
             && let Some(bytes) = state::read(path)?
         {
             let name = path.display();
-            let file: File = serde_json::from_slice(&bytes).with_context(|| format!("{name} is no list of bans"))?;
-            ensure!(file.version == FILE_VERSION, "{name} has version {}, which a later release wrote", file.version);
+            let file: File = serde_json::from_slice(&bytes)
+                .with_context(|| format!("{name} is no list of bans"))?;
+            ensure!(
+                file.version == FILE_VERSION,
+                "{name} has version {}, which a later release wrote",
+                file.version
+            );
             let mut state = bans.lock();
             for entry in &file.bans {
                 state.list.merge(entry, now_ms());
@@ -115,14 +121,23 @@ impl Bans {
 
     /// Only the main thread calls it, so no older list replaces a newer.
     pub fn save(&self) -> Result<()> {
-        let Some(path) = self.file.as_ref().filter(|_| std::mem::take(&mut self.lock().is_unsaved)) else { return Ok(()) };
+        let Some(path) = self.file.as_ref().filter(|_| std::mem::take(&mut self.lock().is_unsaved))
+        else {
+            return Ok(());
+        };
         let bytes = serde_json::to_vec(&File { version: FILE_VERSION, bans: self.all() })?;
         state::replace(path, &bytes).inspect_err(|_| self.lock().is_unsaved = true)
     }
 
     fn change(&self, user: &str, until_ms: u64, detail: String) -> Result<Entry> {
-        ensure!(self.file.is_some(), "bans need `state_folder`; set it, and run `fangate ctl upgrade`");
-        ensure!((1..=MAX_USER_BYTES).contains(&user.len()), "a user has 1 to {MAX_USER_BYTES} bytes");
+        ensure!(
+            self.file.is_some(),
+            "bans need `state_folder`; set it, and run `fangate ctl upgrade`"
+        );
+        ensure!(
+            (1..=MAX_USER_BYTES).contains(&user.len()),
+            "a user has 1 to {MAX_USER_BYTES} bytes"
+        );
         ensure!(detail.len() <= MAX_DETAIL_BYTES, "the detail is over {MAX_DETAIL_BYTES} bytes");
         let mut state = self.lock();
         state.list.forget_old(now_ms());
@@ -130,7 +145,10 @@ impl Bans {
         let changed_ms = state.list.get(user).map_or(0, |entry| entry.changed_ms + 1).max(now_ms());
         drop(state);
         let entry = Entry { changed_ms, until_ms, user: user.into(), detail };
-        ensure!(self.merge(std::slice::from_ref(&entry)), "the list of bans is full, at {MAX_ENTRIES}");
+        ensure!(
+            self.merge(std::slice::from_ref(&entry)),
+            "the list of bans is full, at {MAX_ENTRIES}"
+        );
         self.lock().unsent.insert(user.into());
         Ok(entry)
     }
@@ -145,7 +163,8 @@ pub(crate) fn enforce(shared: &Shared) -> Result<()> {
     drop(state);
     for users in users.chunks(KICKS_PER_TURN) {
         let in_force = users.iter().filter_map(|user| bans.in_force(user));
-        let kicks: Arc<[_]> = in_force.map(|ban| AdminCommand::Kick(ban.user.clone(), ban.words())).collect();
+        let kicks: Arc<[_]> =
+            in_force.map(|ban| AdminCommand::Kick(ban.user.clone(), ban.words())).collect();
         for worker in &shared.post_office.workers {
             let kicks = kicks.clone();
             worker.ask(move |worker| {
@@ -159,8 +178,14 @@ pub(crate) fn enforce(shared: &Shared) -> Result<()> {
     bans.save().context("the bans hold, but would not outlast a restart")
 }
 
-pub(crate) fn ban(shared: &Shared, user: &str, seconds: Option<u64>, detail: String) -> Result<Value> {
-    let until_ms = seconds.map_or(NEVER_MS, |seconds| seconds.saturating_mul(1000).saturating_add(now_ms()));
+pub(crate) fn ban(
+    shared: &Shared,
+    user: &str,
+    seconds: Option<u64>,
+    detail: String,
+) -> Result<Value> {
+    let until_ms =
+        seconds.map_or(NEVER_MS, |seconds| seconds.saturating_mul(1000).saturating_add(now_ms()));
     let entry = shared.bans.change(user, until_ms.min(NEVER_MS), detail)?;
     enforce(shared)?;
     tracing::info!(?user, until = entry.until(), "banned by an operator");

@@ -19,7 +19,8 @@ impl Member<'_> {
     pub(super) async fn share_bans(&self) -> Infallible {
         let bans = &self.shared.bans;
         let client = &self.session.client;
-        let [entries_subject, digest_subject] = ["entries", "digest"].map(|it| format!("{}.bans.{it}", self.session.cluster));
+        let [entries_subject, digest_subject] =
+            ["entries", "digest"].map(|it| format!("{}.bans.{it}", self.session.cluster));
         let mut entries = self.subscribe(entries_subject.clone()).await;
         let mut digests = self.subscribe(digest_subject.clone()).await;
         let [mut to_send, mut to_compare] = [SEND_PERIOD, DIGEST_PERIOD].map(interval);

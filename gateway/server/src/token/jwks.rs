@@ -104,7 +104,8 @@ impl KeySet {
             JwksSource::File(path) => (parse(read_text(path)?.as_bytes())?, None, None),
             JwksSource::Url(url) => {
                 let folder = settings.state_folder.as_ref();
-                let folder = folder.context("a URL needs `state_folder`, where its keys outlast an outage")?;
+                let folder = folder
+                    .context("a URL needs `state_folder`, where its keys outlast an outage")?;
                 let name = hex::encode(&digest(&SHA256, url.as_str().as_bytes()).as_ref()[..16]);
                 let copy = folder.join(format!("jwks-{name}.json"));
                 let keys = state::read(&copy)?.and_then(|bytes| parse(&bytes).ok());
@@ -115,7 +116,8 @@ impl KeySet {
         let known = Arc::new(RwLock::new(Known { keys: keys.into(), problem }));
         let (wake, woken) = bounded(1);
         let period = settings.token_jwks_refresh;
-        let refresher = Refresher { source: source.clone(), agent, copy, period, known: known.clone(), woken };
+        let refresher =
+            Refresher { source: source.clone(), agent, copy, period, known: known.clone(), woken };
         Ok(Self { known, wake, refresher: Some(refresher) })
     }
 
@@ -141,7 +143,9 @@ impl Refresher {
     fn run(self) {
         let gap = LEAST_GAP.min(self.period);
         loop {
-            let outcome = self.refresh().with_context(|| format!("cannot refresh the keys of {}", self.source));
+            let outcome = self
+                .refresh()
+                .with_context(|| format!("cannot refresh the keys of {}", self.source));
             let problem = outcome.err().map(|error| format!("{error:#}"));
             let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
             let is_new = std::mem::replace(&mut known.problem, problem.clone()) != problem;
@@ -159,16 +163,22 @@ impl Refresher {
 
     fn refresh(&self) -> Result<()> {
         let bytes = match (&self.source, &self.agent) {
-            (JwksSource::Url(url), Some(agent)) => {
-                agent.get(url.as_str()).call()?.body_mut().with_config().limit(MAX_BYTES).read_to_vec()?
-            }
+            (JwksSource::Url(url), Some(agent)) => agent
+                .get(url.as_str())
+                .call()?
+                .body_mut()
+                .with_config()
+                .limit(MAX_BYTES)
+                .read_to_vec()?,
             (JwksSource::File(path), _) => read_text(path)?.into_bytes(),
             (JwksSource::Url(_), None) => unreachable!("a URL has an agent"),
         };
         let keys = parse(&bytes)?.into();
         self.known.write().unwrap_or_else(PoisonError::into_inner).keys = keys;
         match &self.copy {
-            Some(copy) if state::read(copy)?.as_ref() != Some(&bytes) => state::replace(copy, &bytes),
+            Some(copy) if state::read(copy)?.as_ref() != Some(&bytes) => {
+                state::replace(copy, &bytes)
+            }
             _ => Ok(()),
         }
     }
@@ -176,25 +186,34 @@ impl Refresher {
 
 fn agent(url: &Url, settings: &GatewaySettings) -> Result<Agent> {
     let roots: Vec<_> = match &settings.token_jwks_ca {
-        Some(path) => CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).flatten().collect(),
+        Some(path) => {
+            CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).flatten().collect()
+        }
         None => rustls_native_certs::load_native_certs().certs,
     };
     let is_secure = url.scheme() == "https";
-    ensure!(!is_secure || !roots.is_empty(), "there is no certificate to trust; install the system's, or set `token_jwks_ca`");
+    ensure!(
+        !is_secure || !roots.is_empty(),
+        "there is no certificate to trust; install the system's, or set `token_jwks_ca`"
+    );
     let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into())
         .root_certs(RootCerts::Specific(Arc::new(roots.collect())));
-    let config = Agent::config_builder().tls_config(tls.build()).timeout_global(Some(FETCH_TIMEOUT));
+    let config =
+        Agent::config_builder().tls_config(tls.build()).timeout_global(Some(FETCH_TIMEOUT));
     // Neither a redirect nor a proxy may turn it into cleartext beyond this host.
-    let config = if is_secure { config.https_only(true) } else { config.max_redirects(0).proxy(None) };
+    let config =
+        if is_secure { config.https_only(true) } else { config.max_redirects(0).proxy(None) };
     Ok(config.build().into())
 }
 
 /// Keys for encryption or other algorithms are passed over, and so are shared secrets.
 fn parse(bytes: &[u8]) -> Result<Vec<VerifyingKey>> {
     let set: serde_json::Value = serde_json::from_slice(bytes).context("it is no JSON")?;
-    let listed = set["keys"].as_array().context("it has no list `keys`; a key set's URL is the provider's `jwks_uri`")?;
+    let listed = set["keys"]
+        .as_array()
+        .context("it has no list `keys`; a key set's URL is the provider's `jwks_uri`")?;
     let keys: Vec<_> = listed.iter().filter_map(read_key).collect();
     ensure!(!keys.is_empty(), "it has no signing key for RS256, ES256 or EdDSA");
     ensure!(keys.len() <= MAX_KEYS, "it has over {MAX_KEYS} keys");
@@ -210,7 +229,8 @@ fn read_key(jwk: &serde_json::Value) -> Option<VerifyingKey> {
     };
     let algorithm = name.parse().ok()?;
     let is_for_signing = jwk["use"].as_str().is_none_or(|usage| usage == "sig");
-    if !is_for_signing || jwk["alg"].as_str().is_some_and(|stated| stated.parse() != Ok(algorithm)) {
+    if !is_for_signing || jwk["alg"].as_str().is_some_and(|stated| stated.parse() != Ok(algorithm))
+    {
         return None;
     }
     let mut numbers = jwk.as_object()?.clone();

@@ -78,7 +78,10 @@ impl Layout {
             Value::Number(number) if !number.is_f64() => number.to_string(),
             _ => return None,
         };
-        let defaults = self.default_routes.iter().map(|DefaultRoute(name, address)| (name.clone(), address.clone()));
+        let defaults = self
+            .default_routes
+            .iter()
+            .map(|DefaultRoute(name, address)| (name.clone(), address.clone()));
         let mut all_routes: BTreeMap<_, _> = defaults.collect();
         match routes {
             Some(routes) => all_routes.append(&mut typed(routes)?),
@@ -97,10 +100,13 @@ impl Layout {
     /// Moves a minted token's claims to where they are read.
     pub fn arrange(&self, payload: &mut Value) {
         let mut take = |usual: &str| payload.as_object_mut()?.remove(usual);
-        let moved = self.names.iter().filter_map(|(usual, named)| Some((named.as_ref()?, take(usual)?)));
+        let moved =
+            self.names.iter().filter_map(|(usual, named)| Some((named.as_ref()?, take(usual)?)));
         for (name, claim) in moved.collect::<Vec<_>>() {
             let steps = match name.strip_prefix('/') {
-                Some(path) => path.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect(),
+                Some(path) => {
+                    path.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+                }
                 None => vec![name.clone()],
             };
             let mut place = &mut *payload;

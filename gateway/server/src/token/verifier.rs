@@ -62,7 +62,9 @@ impl Verifier {
             settings.token_jwks.is_empty() || settings.issuer.is_some(),
             "`token_jwks` needs `issuer`, since a provider may sign for all its customers with the same keys"
         );
-        let load = |source| KeySet::load(source, settings).with_context(|| format!("token_jwks: {source}"));
+        let load = |source| {
+            KeySet::load(source, settings).with_context(|| format!("token_jwks: {source}"))
+        };
         Ok(Self {
             keys,
             key_sets: settings.token_jwks.iter().map(load).collect::<anyhow::Result<_>>()?,
@@ -139,7 +141,10 @@ impl Verifier {
         if may_be_new && !self.key_sets.is_empty() {
             self.key_sets.iter().for_each(KeySet::refresh_soon);
             // Clients try again for this reason, by when the key may have come.
-            refusal = DetailedReason::new(Reason::TOKEN_EXPIRED, "no key has the token's `alg` and `kid` yet");
+            refusal = DetailedReason::new(
+                Reason::TOKEN_EXPIRED,
+                "no key has the token's `alg` and `kid` yet",
+            );
         }
         Err(refusal)
     }

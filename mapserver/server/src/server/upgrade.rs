@@ -168,7 +168,12 @@ impl Server {
         };
         match launch {
             Ok(launch) => {
-                self.upgrade = Some(Upgrade { caller, characters: self.worlds.players(), launch: Some(launch), outcome: None })
+                self.upgrade = Some(Upgrade {
+                    caller,
+                    characters: self.worlds.players(),
+                    launch: Some(launch),
+                    outcome: None,
+                })
             }
             Err(error) => caller.answer(Err(error)),
         }

@@ -96,8 +96,10 @@ impl CharacterRegistry {
         let handle = attachment.handle;
         let user = Arc::<str>::from(&*attachment.user);
         let waiting = &mut self.waiting;
-        waiting
-            .insert(handle, WaitingLogin { user, data: attachment.data.clone(), claimant: None, early: Vec::new() });
+        waiting.insert(
+            handle,
+            WaitingLogin { user, data: attachment.data.clone(), claimant: None, early: Vec::new() },
+        );
         let map = self.shared.env.content.name();
         let login = Login::new(attachment, map, waiting.verdict_sender.clone());
         catch_panic(&mut dispatcher.stats, || self.shared.rules.login(login));
@@ -152,7 +154,14 @@ impl CharacterRegistry {
         }
     }
 
-    pub(super) fn seat_waiting(&mut self, handle: Handle, login: WaitingLogin, id: CreatureId, arrival: Arrival, dispatcher: &mut Dispatcher) {
+    pub(super) fn seat_waiting(
+        &mut self,
+        handle: Handle,
+        login: WaitingLogin,
+        id: CreatureId,
+        arrival: Arrival,
+        dispatcher: &mut Dispatcher,
+    ) {
         self.seat(handle, login.user, login.data, id, arrival, dispatcher);
         for (kind, payload) in login.early {
             self.receive(handle, kind, payload, dispatcher);
@@ -161,8 +170,16 @@ impl CharacterRegistry {
 
     /// Keeps a message until its sender has a character.
     #[cold]
-    pub(super) fn hold_early(&mut self, handle: Handle, kind: u32, payload: &[u8], dispatcher: &mut Dispatcher) {
-        let Some(WaitingLogin { early, .. }) = self.waiting.by_handle.get_mut(&handle) else { return };
+    pub(super) fn hold_early(
+        &mut self,
+        handle: Handle,
+        kind: u32,
+        payload: &[u8],
+        dispatcher: &mut Dispatcher,
+    ) {
+        let Some(WaitingLogin { early, .. }) = self.waiting.by_handle.get_mut(&handle) else {
+            return;
+        };
         let bytes = payload.len() + early.iter().map(|(_, payload)| payload.len()).sum::<usize>();
         if early.len() < MAX_EARLY_MESSAGES && bytes <= MAX_EARLY_BYTES {
             // A slice would keep the link's whole buffer alive.

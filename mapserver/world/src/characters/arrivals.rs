@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use fangate_backend::{Attachment, Cause, Handle, Origin, Reason};
 
+use super::admission::WaitingLogin;
 use super::flood::MessageAllowance;
 use super::{AttachedClient, Character, CharacterRegistry, kick};
 use crate::character_record::{Newcomer, RecordError};
@@ -30,8 +31,9 @@ impl CharacterRegistry {
             dispatcher.stats.transfers_in += 1;
             self.dismiss(&user, Departure::Discarded, dispatcher);
             if self.shared.env.has_store {
-                let fallback = (traveller, Arrival::Transfer);
-                return self.claim(handle, user, attachment.data, fallback, dispatcher);
+                let data = attachment.data;
+                let login = WaitingLogin { user, data, claimant: None, early: Vec::new() };
+                return self.claim(handle, login, traveller, Arrival::Transfer, dispatcher);
             }
             self.create(&user, traveller, dispatcher).map(|id| (id, Arrival::Transfer))
         } else if let Some(character) = self.characters.get(&user) {

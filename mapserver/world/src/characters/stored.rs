@@ -125,7 +125,8 @@ impl CharacterRegistry {
     }
 
     fn admit(&mut self, handle: Handle, mut login: WaitingLogin, dispatcher: &mut Dispatcher) {
-        let Claimant { newcomer, arrival, .. } = *login.claimant.take().expect("it has claimed its record");
+        let Claimant { newcomer, arrival, .. } =
+            *login.claimant.take().expect("it has claimed its record");
         let key = Key { user: login.user.clone(), name: newcomer.character.clone() };
         let Some(id) = self.create(&login.user, newcomer, dispatcher) else {
             return kick(handle, "the map is full", dispatcher);

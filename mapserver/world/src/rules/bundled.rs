@@ -88,11 +88,15 @@ impl Rules for BundledGame {
             Letter::Lie { points, looks_left } => {
                 let nearby = me.nearby(me.motion().position, LOOT_REACH);
                 let finder = nearby.iter().find(|it| it.is_player && it.is_targetable);
-                let is_taken = finder.is_some_and(|it| me.post(it.id, Letter::Take(points)).is_ok());
+                let is_taken =
+                    finder.is_some_and(|it| me.post(it.id, Letter::Take(points)).is_ok());
                 if is_taken || looks_left == 0 {
                     me.remove(me.id());
                 } else {
-                    let _ = me.set_timer(LOOT_LOOK_PERIOD, Letter::Lie { points, looks_left: looks_left - 1 });
+                    let _ = me.set_timer(
+                        LOOT_LOOK_PERIOD,
+                        Letter::Lie { points, looks_left: looks_left - 1 },
+                    );
                 }
             }
             Letter::Take(points) => {
@@ -105,8 +109,13 @@ impl Rules for BundledGame {
     }
 
     fn transfer(&self, _: &mut Score, player: &mut Actor, to: &str) -> Option<String> {
-        let is_dungeon = player.game::<Tables>().is_some_and(|tables| tables.dungeons.contains_key(to));
-        Some(if is_dungeon { format!("{to}/{:08x}", crc32fast::hash(player.user()?.as_bytes())) } else { to.to_owned() })
+        let is_dungeon =
+            player.game::<Tables>().is_some_and(|tables| tables.dungeons.contains_key(to));
+        Some(if is_dungeon {
+            format!("{to}/{:08x}", crc32fast::hash(player.user()?.as_bytes()))
+        } else {
+            to.to_owned()
+        })
     }
 
     fn enter(&self, score: &mut Score, player: &mut Actor, _: Arrival) {
@@ -140,7 +149,8 @@ impl Rules for BundledGame {
     fn death(&self, score: &mut Score, victim: &mut Actor, _: Option<CreatureId>) {
         score.deaths = score.deaths.saturating_add(1);
         score.show(victim);
-        if let Some(loot) = victim.game::<Tables>().and_then(|tables| tables.loot.get(victim.creature()))
+        if let Some(loot) =
+            victim.game::<Tables>().and_then(|tables| tables.loot.get(victim.creature()))
             && victim.random() < loot.chance
         {
             let letter = Letter::Lie { points: loot.points, looks_left: LOOT_LOOKS };

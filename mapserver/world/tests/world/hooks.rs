@@ -154,7 +154,9 @@ fn a_login_is_admitted_or_refused_later_or_runs_out_of_time() {
     stage.run(30 * SECOND);
     assert_eq!(stage.client(admitted).view.own().unwrap().name, "Cy");
     assert_eq!(stage.client(admitted).motion.position, Vec3::new(7.0, 8.0, 0.0));
-    assert!(stage.client(admitted).messages().any(|it| matches!(it, ToClient::Pong { nonce: 7, .. })));
+    assert!(
+        stage.client(admitted).messages().any(|it| matches!(it, ToClient::Pong { nonce: 7, .. }))
+    );
     assert_eq!(stage.client(refused).kicked.as_deref(), Some("banned"));
     assert!(stage.client(forgotten).kicked.as_ref().unwrap().contains("in time"));
 }

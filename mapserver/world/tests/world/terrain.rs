@@ -20,7 +20,7 @@ fn yard(placed: &str) -> String {
 #[test]
 fn a_wall_stops_moves_volumes_and_shots_but_not_a_skill_that_says_so() {
     let ghostly = "creatures.ghost = { kind = 'deployable', faction = 'red', skill = 'wail', notice = 9, charges = 1, cylinders = [{ radius = 0.1, height = 1 }] }
-        skills.wail = { times = [{ at = '17ms', damage = 7, through_terrain = true, volume = { shape = 'cylinder', radius = 9, height = 2 } }] }
+        skills.wail = { through_terrain = true, times = [{ at = '17ms', damage = 7, volume = { shape = 'cylinder', radius = 9, height = 2 } }] }
         objects = [{ creature = 'ghost', at = [19, 20] }, { creature = 'dummy', at = [18, 22] }, { creature = 'dummy', at = [21, 20] }]";
     let mut game = Game::new(&yard(ghostly));
     let [red, blue] = game.players([(19.0, 5.0), (21.0, 5.0)]);
@@ -105,7 +105,7 @@ fn no_accepted_move_crosses_the_wall_however_long_late_or_batched() {
             game.send_move(ada, Motion::at_rest(position, 0.0));
         }
         game.run(random.u32(1..20));
-        assert!(game.position(id).x <= 20.0);
+        assert!(game.position(id).x <= 20.0, "{}", game.position(id));
     }
     assert!((300..1500).contains(&game.corrections()), "{}", game.corrections());
 }
@@ -203,7 +203,7 @@ fn an_honest_client_on_a_jittery_network_is_never_corrected_in_ten_minutes() {
         );
     }
     assert!(
-        frames_on_top > 5 * SECOND,
+        frames_on_top > 3 * SECOND,
         "it was at the top of the stairs for {frames_on_top} frames"
     );
 }

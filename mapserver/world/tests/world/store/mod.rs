@@ -88,6 +88,8 @@ fn no_gold_is_lost_or_made_no_commit_undone_and_no_character_doubled() {
             site.send(index, PURSE, &[]);
         }
         calm_down(site, 2);
+        // An older login to the same map stays connected, but controls nothing.
+        site.sessions.retain(|session| session.purse.is_some());
         let mut users: Vec<_> = site.sessions.iter().map(|session| session.user).collect();
         users.sort();
         assert_eq!(users, Vec::from_iter(0..USERS));
