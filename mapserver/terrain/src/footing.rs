@@ -4,7 +4,7 @@
 //! that it can have taken: the distance flown at full speed, or the time since it began less the
 //! lateness that is allowed.
 
-use glam::Vec3;
+use glam::{Vec2, Vec3};
 
 use crate::solid::Surface;
 use crate::{Terrain, Walker};
@@ -156,7 +156,11 @@ impl Terrain {
         let middle = from.midpoint(to);
         let crest = self.below(middle.with_z(top)).map(|it| middle.with_z(it.z.max(middle.z)));
         let side = (to - from).truncate().perp().normalize_or_zero().extend(0.0);
-        [edge].into_iter().chain(crest).chain(BENDS.map(|metres| middle + side * metres))
+        let sideways = BENDS.map(|metres| middle + side * metres).into_iter();
+        // There is no way round a wall that ends at the map's edge.
+        let size = self.size().truncate();
+        let is_on_map = move |bend: &Vec3| bend.truncate().clamp(Vec2::ZERO, size) == bend.truncate();
+        [edge].into_iter().chain(crest).chain(sideways.filter(is_on_map))
     }
 
     /// The surface under a body's centre, if it is within a jump.
