@@ -67,6 +67,33 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} leaves out over 1% of its ticks. Give it more cores."
+      - alert: FangateStoreDown
+        expr: fangate_map_store_down == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its store, so logins wait and trades are refused."
+      - alert: FangateStoreBehind
+        expr: fangate_map_store_queue_age_seconds > 10
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has writes that have waited for the store for over 10 s."
+      - alert: FangateStoreFailing
+        expr: increase(fangate_map_store_failures_total[10m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to write to its store. Its log says why."
+      - alert: FangateUnusableRecord
+        expr: increase(fangate_map_unusable_records_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} turned a player away whose record it cannot read. See fangate store show."
+      - alert: FangateHookPanics
+        expr: increase(fangate_map_hook_panics_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} lost a creature to a panic in the rules. Its log has the message."
       - alert: FangateNatsDown
         expr: fangate_nats_down == 1 or fangate_map_nats_down == 1
         for: 1m

@@ -159,7 +159,8 @@ impl Terrain {
         let sideways = BENDS.map(|metres| middle + side * metres).into_iter();
         // There is no way round a wall that ends at the map's edge.
         let size = self.size().truncate();
-        let is_on_map = move |bend: &Vec3| bend.truncate().clamp(Vec2::ZERO, size) == bend.truncate();
+        let is_on_map =
+            move |bend: &Vec3| bend.truncate().clamp(Vec2::ZERO, size) == bend.truncate();
         [edge].into_iter().chain(crest).chain(sideways.filter(is_on_map))
     }
 
