@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::stored::Claimant;
 use super::{CharacterRegistry, kick};
 use crate::character_record::Newcomer;
+use crate::id::CreatureId;
 use crate::presence::Arrival;
 use crate::rules::erased::catch_panic;
 use crate::rules::login::{Admission, Login, Verdict};

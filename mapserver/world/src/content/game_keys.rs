@@ -59,8 +59,8 @@ impl<'a> GameKeys<'a> {
         values
     }
 
-    pub(super) fn ignore_all(&self) {
-        for file in &self.files {
+    pub(super) fn ignore_all(&mut self) {
+        for file in self.files.drain(..) {
             file.ignore_rest();
         }
     }
