@@ -106,7 +106,7 @@ function showBoss({ world }, catalog) {
 
 /** @param {Game} game @param {Catalog} catalog @param {number} now */
 function hint(game, catalog, now) {
-  const { world, player, warning } = game;
+  const { world, warning } = game;
   if (game.staleMs(now) > 0) return "The map server is not answering.";
   if (warning.until > now) return warning.text;
   if (world.own?.condition.dead) return "You have fallen, and will be back in a moment.";

@@ -465,7 +465,11 @@ class Session {
     this.#emit = emit;
     const text = encoder.encode(token.trim());
     const request = offersResume ? [0, 0, WINDOW_BYTES].flatMap(encodeNumber) : [];
-    const hello = encodeFrame(GREETING, [offersResume ? RESUME : 0, text.length], concatenate([text, Uint8Array.from(request)]));
+    const hello = encodeFrame(
+      GREETING,
+      [offersResume ? RESUME : 0, text.length],
+      concatenate([text, Uint8Array.from(request)]),
+    );
     const socket = gateways.dial(gateways.url);
     const connection = this.#connect(socket, LOGIN_TIMEOUT_MS);
     socket.onopen = () => connection.send(hello);

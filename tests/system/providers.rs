@@ -74,7 +74,9 @@ impl Provider {
         let certificate = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&certificate, identity.cert.pem()).unwrap();
         let key = PrivatePkcs8KeyDer::from(identity.signing_key.serialize_der());
-        let config = rustls::ServerConfig::builder().with_no_client_auth();
+        let provider = rustls::crypto::aws_lc_rs::default_provider();
+        let builder = rustls::ServerConfig::builder_with_provider(provider.into());
+        let config = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = Arc::new(
             config.with_single_cert(vec![identity.cert.der().clone()], key.into()).unwrap(),
         );

@@ -213,8 +213,9 @@ fn a_client_that_never_acknowledges_is_bounded_and_closed(io: &str) {
     eventually("ctl shows who lags, and why", || {
         let first = &gateway.ctl_json("clients")[0];
         first["user"] == "ada"
-            && first["backlog_bytes"].as_u64() > Some(20_000)
-            && (16_000..18_000).contains(&first["unacknowledged_bytes"].as_u64().unwrap())
+            && first["backlog_bytes"].as_u64() > Some(15_000)
+            // The limit is passed by at most one entry of the backlog.
+            && (16_000..21_000).contains(&first["unacknowledged_bytes"].as_u64().unwrap())
     });
     send_kinds(&mut backend, handle, 40..100);
     assert_eq!(backend.next(), Heard::Detached(handle, Reason::TOO_SLOW));

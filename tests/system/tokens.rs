@@ -124,7 +124,7 @@ fn times_and_audiences_are_checked() {
         ("aud", json!("shop")),
         ("aud", json!([])),
         ("aud", json!(["fangate", 1])),
-        ("sub", json!(7)),
+        ("sub", json!(true)),
     ] {
         service.assert_refuses(json!({ claim: value }), Reason::BAD_TOKEN, &format!("`{claim}`"));
     }

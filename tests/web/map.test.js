@@ -92,7 +92,12 @@ test("a moving player reports ten times a second, a resting one never, and a cor
 });
 
 test("a body slides along a turned box", () => {
-  const terrain = { radius: 0.5, height: 2, step: 0.5, boxes: [{ at: [0, 0, 0], size: [10, 2, 3], facing: Math.PI / 2 }] };
+  const terrain = {
+    radius: 0.5,
+    height: 2,
+    step: 0.5,
+    boxes: [{ at: [0, 0, 0], size: [10, 2, 3], facing: Math.PI / 2 }],
+  };
   assert.deepEqual(flatten(keepOutOfBoxes(terrain, { x: 1.2, y: 4, z: 0 })), ["1.5", "4", "0"]);
   assert.deepEqual(flatten(keepOutOfBoxes(terrain, { x: 1.2, y: 4, z: 3 })), ["1.2", "4", "3"]);
 });

@@ -48,7 +48,7 @@ async function exchange({ backend, client, events, handle }, first, end, payload
     backend.send(SEND, handle, 0, kind, payload);
   }
   const others = [];
-  for (let kind = first; kind < end; ) {
+  for (let kind = first; kind < end;) {
     const [name, event] = await events.next();
     if (name !== "message") others.push(name);
     else assert.equal(event.kind, kind++);

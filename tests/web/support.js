@@ -71,7 +71,13 @@ export async function startGateway(t, keys, flags = []) {
   ]);
   const ready = JSON.parse(await lines.next());
   const scheme = flags.includes("--tls-certificate") ? "wss" : "ws";
-  return { child, socket, control: `${socket}.control`, native: ready.listen[0], url: `${scheme}://${ready.websocket_listen[0]}` };
+  return {
+    child,
+    socket,
+    control: `${socket}.control`,
+    native: ready.listen[0],
+    url: `${scheme}://${ready.websocket_listen[0]}`,
+  };
 }
 
 const number = (value) => (value < 0x80 ? [value] : [(value % 0x80) | 0x80, ...number(Math.floor(value / 0x80))]);
@@ -121,7 +127,9 @@ export async function link(t, gateway, name = "chat") {
 export function record(t, client) {
   t.after(() => client.close());
   const events = new Queue();
-  for (const name of "connected message routeUp routeDown transferred goAway interrupted resumed reconnecting closed".split(" ")) {
+  for (const name of "connected message routeUp routeDown transferred goAway interrupted resumed reconnecting closed".split(
+    " ",
+  )) {
     client.on(name, (event) => events.push([name, event]));
   }
   return events;

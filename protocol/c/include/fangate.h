@@ -85,6 +85,10 @@ enum FangateBackendEventType
   // A link ended or a dial failed: `address`, `reason`, `detail`, `retrying`, and `link` if
   // `was_up`.
   FANGATE_BACKEND_EVENT_TYPE_LINK_DOWN = 9,
+  // The client on `handle` has lost its connection, and may resume. Only with `away_events`.
+  FANGATE_BACKEND_EVENT_TYPE_AWAY = 10,
+  // The client on `handle` has resumed, after `silent_ms` in which its gateway heard nothing.
+  FANGATE_BACKEND_EVENT_TYPE_BACK = 11,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -138,6 +142,11 @@ enum FangateClientEventType
   FANGATE_CLIENT_EVENT_TYPE_RECONNECTING = 7,
   // The end: `reason`, `detail`, `retry_after_ms`. No event follows, and polls no longer wait.
   FANGATE_CLIENT_EVENT_TYPE_CLOSED = 8,
+  // The connection ended for a `reason`, with a `detail`, and the client tries to resume. Sends
+  // still work. Only with `interruption_events`.
+  FANGATE_CLIENT_EVENT_TYPE_INTERRUPTED = 9,
+  // The session goes on, and nothing was lost.
+  FANGATE_CLIENT_EVENT_TYPE_RESUMED = 10,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -185,6 +194,8 @@ enum FangateReason
   FANGATE_REASON_BACKEND_ABSENT = 115,
   FANGATE_REASON_TRANSFER_TIMEOUT = 116,
   FANGATE_REASON_TRANSFER_IN_PROGRESS = 117,
+  FANGATE_REASON_SESSION_UNKNOWN = 118,
+  FANGATE_REASON_BAD_POSITION = 119,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -251,6 +262,8 @@ typedef struct FangateBackendOptions {
   // Not zero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits or
   // fails as full, so one slow gateway cannot hold up the clients of another.
   size_t drop_slow_links;
+  // Not zero to hear when a client is away, and when it is back.
+  size_t away_events;
 } FangateBackendOptions;
 
 // One attachment of one client. It never comes to mean another, so a command for a client that has
@@ -319,6 +332,8 @@ typedef struct FangateBackendEvent {
   bool was_up;
   // Whether this gateway will be dialled again.
   bool retrying;
+  // How long a client that is back was not heard.
+  uint32_t silent_ms;
 } FangateBackendEvent;
 
 // A message for clients.
@@ -361,6 +376,12 @@ typedef struct FangateClientOptions {
   size_t max_send_bytes;
   // How many bytes of events may wait before the client stops reading. The default is 4 MiB.
   size_t max_event_bytes;
+  // Not zero to log in afresh after every lost connection, where the client would resume.
+  uint32_t no_resume;
+  // Not zero to keep to TCP, where the gateway offers a datagram lane.
+  uint32_t no_lane;
+  // Not zero to hear when the session is interrupted, and when it has resumed.
+  size_t interruption_events;
 } FangateClientOptions;
 
 // A way to one backend.

@@ -31,6 +31,8 @@ export declare const Reason: Readonly<{
     BACKEND_ABSENT: 115;
     TRANSFER_TIMEOUT: 116;
     TRANSFER_IN_PROGRESS: 117;
+    SESSION_UNKNOWN: 118;
+    BAD_POSITION: 119;
 }>;
 /**
  * A reason's short name, such as `too_slow`.
@@ -120,6 +122,16 @@ export type Events = {
         retryAfterMs: number;
     };
     /**
+     * The connection failed, and the session tries to resume. Sends still work.
+     */
+    interrupted: {
+        cause: ClosedError;
+    };
+    /**
+     * The session goes on. Nothing was lost in either direction.
+     */
+    resumed: {};
+    /**
      * The client will try again by itself.
      */
     reconnecting: {
@@ -164,6 +176,11 @@ export type Options = {
      * How many unsent bytes make `send` fail as `full`. The default is 1 MiB.
      */
     maxSendBytes?: number;
+    /**
+     * Whether a client with a token function resumes its session where the gateway
+     * allows, so that a lost connection loses nothing. It is on by default.
+     */
+    resume?: boolean;
 };
 /**
  * @typedef {object} Welcome
@@ -179,6 +196,8 @@ export type Options = {
  * @property {{ route: string, reason: number }} routeDown The route lost its backend. The others go on.
  * @property {{ route: string }} transferred The route moved to another backend at this point among the messages.
  * @property {{ deadlineMs: number, retryAfterMs: number }} goAway The gateway will close at the deadline.
+ * @property {{ cause: ClosedError }} interrupted The connection failed, and the session tries to resume. Sends still work.
+ * @property {{}} resumed The session goes on. Nothing was lost in either direction.
  * @property {{ cause: ClosedError, delayMs: number }} reconnecting The client will try again by itself.
  * @property {ClosedError} closed The end. No event follows.
  */
@@ -195,6 +214,8 @@ export type Options = {
  * @property {number} [maxBackoffMs] Where the doubling stops. The default is 30,000.
  * @property {number} [maxAttempts] How many attempts in a row may fail. By default there is no limit.
  * @property {number} [maxSendBytes] How many unsent bytes make `send` fail as `full`. The default is 1 MiB.
+ * @property {boolean} [resume] Whether a client with a token function resumes its session where the gateway
+ *   allows, so that a lost connection loses nothing. It is on by default.
  */
 /** A player's connection to a gateway. */
 export declare class Client {
@@ -210,6 +231,11 @@ export declare class Client {
      * @returns {Welcome | undefined}
      */
     get welcome(): Welcome | undefined;
+    /**
+     * The time to the gateway and back. It is `undefined` before the first sample, and if the session cannot resume.
+     * @returns {number | undefined}
+     */
+    get roundTripMs(): number | undefined;
     /**
      * Adds a listener, and returns the function that removes it.
      * @template {keyof Events} Name
@@ -234,3 +260,11 @@ export declare class Client {
     /** Sends what is queued and leaves for good. The `closed` event follows at once. */
     close(): void;
 }
+export type Gateways = {
+    /**
+     * The one that has the session.
+     */
+    url: string;
+    others: string[];
+    dial: (url: string) => WebSocket;
+};

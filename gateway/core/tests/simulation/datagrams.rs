@@ -30,6 +30,8 @@ pub fn address(client: usize, host: u8) -> SocketAddr {
     ([198, 51, 100, host], client as u16).into()
 }
 
+type SealedUnder = ([u8; 32], BTreeSet<u32>);
+
 pub struct Datagrams {
     in_flight: Vec<Datagram>,
     loss_percent: u8,
@@ -37,7 +39,7 @@ pub struct Datagrams {
     /// By forged address: how many more bytes have come from it than have gone to it.
     credit: BTreeMap<SocketAddr, usize>,
     /// By client: the gateway's key for each of its lanes, and the numbers sealed under it.
-    nonces: BTreeMap<usize, Vec<([u8; 32], BTreeSet<u32>)>>,
+    nonces: BTreeMap<usize, Vec<SealedUnder>>,
 }
 
 impl Datagrams {

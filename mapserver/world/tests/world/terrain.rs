@@ -18,11 +18,21 @@ fn yard(placed: &str) -> String {
 }
 
 #[test]
-fn a_wall_stops_moves_volumes_and_shots_but_not_a_skill_that_says_so() {
-    let ghostly = "creatures.ghost = { kind = 'deployable', faction = 'red', skill = 'wail', notice = 9, charges = 1, cylinders = [{ radius = 0.1, height = 1 }] }
-        skills.wail = { through_terrain = true, times = [{ at = '17ms', damage = 7, volume = { shape = 'cylinder', radius = 9, height = 2 } }] }
-        objects = [{ creature = 'ghost', at = [19, 20] }, { creature = 'dummy', at = [18, 22] }, { creature = 'dummy', at = [21, 20] }]";
-    let mut game = Game::new(&yard(ghostly));
+fn a_skill_passes_a_wall_only_if_it_says_so() {
+    for through_terrain in [false, true] {
+        let ghost = format!("creatures.ghost = {{ kind = 'deployable', faction = 'wild', skill = 'wail', notice = 4, cylinders = [{{ radius = 0.1, height = 1 }}] }}
+            skills.wail = {{ through_terrain = {through_terrain}, cooldown = '1s', times = [{{ at = '17ms', damage = 7, volume = {{ shape = 'cylinder', radius = 4, height = 2 }} }}] }}
+            objects = [{{ creature = 'ghost', at = [19, 20] }}]");
+        let mut game = Game::new(&yard(&ghost));
+        let players = game.players([(18.0, 22.0), (21.0, 20.0)]);
+        game.run(3 * SECOND);
+        assert_eq!(players.map(|it| game.own(it).health < 1000), [true, through_terrain]);
+    }
+}
+
+#[test]
+fn a_wall_stops_moves_volumes_and_shots() {
+    let mut game = Game::new(&yard(""));
     let [red, blue] = game.players([(19.0, 5.0), (21.0, 5.0)]);
     let victim = game.id(blue);
     for skill in ["spin", "thrust", "arrow", "grenade"] {
@@ -30,9 +40,6 @@ fn a_wall_stops_moves_volumes_and_shots_but_not_a_skill_that_says_so() {
         game.run(3 * SECOND);
     }
     assert_eq!(game.own(blue).health, 1000);
-    let healths: Vec<_> =
-        game.all("dummy").into_iter().map(|dummy| game.truth(dummy).health).collect();
-    assert_eq!(healths, [4993, 4993]);
     game.send_move(red, Motion::at_rest(Vec3::new(20.5, 5.0, 0.0), 0.0));
     game.run(1);
     assert_eq!((game.corrections(), game.client(red).motion.position.x), (1, 19.0));

@@ -1,0 +1,67 @@
+import { Ghost } from "./map-ghost.js";
+export * from "./map-ghost.js";
+export * from "./map-messages.js";
+import type { Catalog, Message, Motion, Outgoing, Terrain, Vec3 } from "./map-messages.js";
+/** @import { Catalog, Message, Motion, Outgoing, Terrain, Vec3 } from "./map-messages.js" */
+export declare const TICKS_PER_MS = 0.06;
+/** What a client knows of its map. `now` is always milliseconds on one steady clock, such as `performance.now()`. */
+export declare class MapClient {
+    #private;
+    /** @type {Map<number, Ghost>} */
+    ghosts: Map<number, Ghost>;
+    /** The id of the player's creature, or 0 outside a map. */
+    ownId: number;
+    /** @type {Catalog | undefined} */
+    catalog: Catalog | undefined;
+    /**
+     * The player's own motion. The game moves it, and the server may put it back.
+     * @type {Motion}
+     */
+    motion: Motion;
+    speedLimit: number;
+    ammo: number;
+    /** When each skill may be used again. @type {Map<number, number>} */
+    readyAt: Map<number, number>;
+    /** To the map and back. It is `NaN` before the first answer. */
+    roundTripMs: number;
+    /**
+     * When the oldest ping that has no answer was sent.
+     * @type {number | undefined}
+     */
+    pingedAt: number | undefined;
+    /** @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. */
+    constructor(send: (message: Outgoing) => void);
+    get own(): Ghost | undefined;
+    /** The vehicle or camera in use. */
+    get mount(): Ghost | undefined;
+    /** Whether it is the player, or what the player uses. @param {number} id */
+    isOwn(id: number): boolean;
+    /** @param {Ghost | undefined} ghost */
+    archetypeOf(ghost: Ghost | undefined): import("./map-messages.js").Archetype | undefined;
+    /** The server's tick, as it reaches this client. @param {number} now */
+    tickAt(now: number): number;
+    /** Forgets the map. Call it when the route goes down or is transferred, and before a new login. */
+    clear(): void;
+    /**
+     * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own, and
+     * several `hurt` events for a run of wounds.
+     * @param {number} kind
+     * @param {Uint8Array} payload
+     * @param {number} now
+     */
+    receive(kind: number, payload: Uint8Array, now: number): Message[];
+    /**
+     * Places every ghost, and sends the reports and pings that are due. Call it for each frame, and at least every
+     * 100 ms.
+     * @param {number} now
+     */
+    update(now: number): void;
+}
+/**
+ * Where a body ends that tries to stand at `wanted`: outside every wall and box that it cannot step onto. It is
+ * for games on level ground, in steps shorter than the terrain's `radius`.
+ * @param {Terrain} terrain
+ * @param {Vec3} wanted
+ * @returns {Vec3}
+ */
+export declare function keepOutOfBoxes({ boxes, radius, height, step }: Terrain, wanted: Vec3): Vec3;
