@@ -69,14 +69,14 @@ function showSelf({ world }, catalog, score) {
 
 /** @param {Game} game @param {Catalog} catalog @param {number} now */
 function showNetwork(game, catalog, now) {
-  const { world, latencyMs, totals } = game;
+  const { world, totals } = game;
   const staleMs = game.staleMs(now);
   document.body.classList.toggle("stale", staleMs > 0);
   const idle = [...world.ghosts.values()].filter(({ condition }) => condition.idle).length;
   show("range", `${catalog.view.range} m`);
   show("ghosts", `${world.ghosts.size} (${idle} idle)`);
   if (staleMs > 0) show("latency", `no answer for ${(staleMs / 1000).toFixed(0)} s`);
-  else show("latency", Number.isNaN(latencyMs) ? UNKNOWN : `${latencyMs.toFixed(0)} ms`);
+  else show("latency", Number.isNaN(world.roundTripMs) ? UNKNOWN : `${world.roundTripMs.toFixed(0)} ms`);
   const first = totals[0];
   const last = totals.at(-1);
   const spanMs = last && staleMs === 0 ? last.at - first.at : 0;

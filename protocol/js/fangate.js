@@ -593,7 +593,7 @@ class Session {
   /** @param {Fields} fields */
   #greet(fields) {
     const [capabilities, heartbeatMs, idleMs, maxFrameBytes] = Array.from({ length: 4 }, () => fields.number());
-    this.#connection?.setTerms(heartbeatMs, idleMs);
+    this.#connection?.setTerms(heartbeatMs, idleMs, maxFrameBytes);
     // A resume's `Welcome` is ahead of the stream, which tells of the routes in order.
     if (this.welcome) return;
     const user = fields.text();
@@ -868,6 +868,8 @@ class Connection {
   #isClosed = false;
   #isWelcome = false;
   #heartbeatMs = Infinity;
+  /** The gateway takes no longer WebSocket message. The stream may be cut anywhere. */
+  #maxMessageBytes = Infinity;
   #idleMs;
   #sentAt = performance.now();
   /** When it began, and after its welcome when bytes last came. Time for which the page did not run moves it forward. */
@@ -903,8 +905,10 @@ class Connection {
   /**
    * @param {number} heartbeatMs
    * @param {number} idleMs
+   * @param {number} maxFrameBytes
    */
-  setTerms(heartbeatMs, idleMs) {
+  setTerms(heartbeatMs, idleMs, maxFrameBytes) {
+    this.#maxMessageBytes = maxFrameBytes;
     this.#isWelcome = true;
     this.#heartbeatMs = heartbeatMs;
     this.#idleMs = idleMs;
@@ -926,7 +930,10 @@ class Connection {
     if (streams) {
       const frames = streams.takeSendable();
       if (isProbeDue || now >= streams.ackDueAt) frames.push(streams.makeAck(isProbeDue));
-      if (frames.length > 0) this.send(concatenate(frames));
+      const bytes = concatenate(frames);
+      for (let at = 0; at < bytes.length; at += this.#maxMessageBytes) {
+        this.send(bytes.subarray(at, at + this.#maxMessageBytes));
+      }
       if (isProbeDue || streams.awaitsAck) this.#awaitedAt = Math.min(this.#awaitedAt, now);
     } else if (isProbeDue) {
       this.send(encodeFrame(HEARTBEAT));

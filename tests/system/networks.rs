@@ -115,7 +115,7 @@ fn the_longest_datagram_passes_the_smallest_mtu_whole() {
         for length in 1100..1130 {
             talk.exchange(&vec![0; length]);
         }
-        assert!(gateway.metric("lane_sent_datagrams_total") > before);
+        gateway.await_metric("lane_sent_datagrams_total", before + 5..);
         assert_eq!(gateway.metric("lane_lost_datagrams_total"), 0);
         let counters =
             internet.phone.run("nstat --ignore --zero --noupdate IpReasmReqds Ip6ReasmReqds");
@@ -222,11 +222,11 @@ fn without_its_capability_af_xdp_gives_one_warning_and_the_lane_goes_on() {
     talk_until_carried_by("udp", &gateway, &mut talk);
     assert_eq!(gateway.process.log().matches("AF_XDP").count(), 1);
 
-    gateway.edit_config(|text| format!("xdp_interface = \"wire\"\nworkers = 2\n{text}"));
+    gateway.edit_config(|text| format!("xdp_interface = \"wire\"\n{text}"));
     for (mut command, words) in [(powerless(), "CAP_NET_RAW"), (fangate(), "can send through")] {
         let output =
             command.args(["doctor", "--config"]).arg(&gateway.keys.config).output().unwrap();
         let findings = String::from_utf8(output.stdout).unwrap();
-        assert!(findings.contains(words), "{findings}");
+        assert!(findings.contains(words), "{findings}{}", String::from_utf8_lossy(&output.stderr));
     }
 }

@@ -36,7 +36,7 @@ test("outages", async (t) => {
 
   await t.test("while the map is frozen, the figures show as stale", async () => {
     await pilot.reads("#link-rate", /B\/s/);
-    const oman = Number(execFileSync("pgrep", ["--parent", `${demo.pid}`, "--full", "map-0.toml"]));
+    const oman = Number(execFileSync("pgrep", ["--parent", `${demo.pid}`, "--full", "map-1.toml"]));
     assert.ok(oman > 1);
     process.kill(oman, "SIGSTOP");
     try {
