@@ -1,0 +1,162 @@
+#nullable enable
+using System;
+using System.Collections;
+using System.Collections.Generic;
+using System.Globalization;
+using System.IO;
+using System.Linq;
+using System.Numerics;
+using Fangate.Map;
+using static Fangate.Tests.Program;
+
+namespace Fangate.Tests
+{
+    /// <summary>The map's client side, without a server.</summary>
+    internal static class MapTests
+    {
+        public static void Run(string vectorFile)
+        {
+            string[][] vectors = File.ReadLines(vectorFile).Where(line => line[0] != '#').Select(line => line.Split(' ')).ToArray();
+            Check(vectors.Length > 20, "the vectors are there");
+            foreach (string[] vector in vectors) CheckVector(uint.Parse(vector[0], CultureInfo.InvariantCulture), Bytes(vector[1]), vector.Skip(2).ToArray());
+            byte[] Payload(string kind) => Bytes(vectors.First(vector => vector[0] == kind)[1]);
+            WoundsGiveTheNewEvents(Payload("18"));
+            AGhostStaysSmoothAsItsRateChanges();
+            MovesAreReportedTenTimesASecond(Payload("16"), Payload("21"));
+            JsonIsReadOrRefused();
+            Console.WriteLine("ok: the map's client side");
+        }
+
+        private static void CheckVector(uint kind, byte[] payload, string[] values)
+        {
+            if (kind < 16)
+            {
+                Same(Encode(kind, values), payload);
+                return;
+            }
+            var message = new MapMessage();
+            Check(message.Read(kind, payload), $"kind {kind} is read");
+            Same(Flatten(Fields(message)), values);
+            Check(!message.Read(kind, payload.AsSpan(0, payload.Length - 1)), $"kind {kind} is refused when cut off");
+        }
+
+        private static byte[] Encode(uint kind, string[] values)
+        {
+            byte[] sent = { 0xff };
+            var requests = new MapRequests((sentKind, payload) =>
+            {
+                if (sentKind == kind) sent = payload.ToArray();
+                return SendResult.Ok;
+            });
+            float At(int index) => float.Parse(values[index], CultureInfo.InvariantCulture);
+            Vector3 Vector() => new(At(1), At(2), At(3));
+            _ = kind switch
+            {
+                1 => requests.Move((byte)At(0), new Motion { Position = Vector(), Heading = At(4), Speed = At(5), Facing = At(6) }),
+                2 => requests.Cast((int)At(0), Vector()),
+                3 => requests.Say(values[0]),
+                4 => requests.Use((Usage)At(0)),
+                5 => requests.Ping((uint)At(0)),
+                6 => requests.GetCatalog(),
+                _ => requests.AcceptSlowRate(),
+            };
+            return sent;
+        }
+
+        private static object[] Fields(MapMessage m)
+        {
+            object[] start = { m.Id, m.Sequence, m.Tick };
+            return m.Kind switch
+            {
+                MapMessageKind.Welcome => new object[] { m.Id, m.Tick, m.Epoch, m.Position, m.Text },
+                MapMessageKind.Catalog => new object[] { m.IsLast, m.Data.ToArray() },
+                MapMessageKind.Spawn => new object[] { m.Id, m.Tick, m.Sequence, m.Archetype, m.Motion, m.Health, m.Condition, m.Text, m.Data.ToArray() },
+                MapMessageKind.Despawn => new object[] { m.Id },
+                MapMessageKind.Moved => new object[] { m.Id, m.Tick, m.Motion },
+                MapMessageKind.Corrected => new object[] { m.Epoch, m.Position },
+                MapMessageKind.Vitals => new object[] { m.SpeedLimit, m.Ammo, m.Cooldowns.Select(it => new object[] { it.Skill, it.Ticks }) },
+                MapMessageKind.Refused => new object[] { m.RefusedKind, m.Refusal },
+                MapMessageKind.Pong => new object[] { m.Nonce, m.Tick },
+                MapMessageKind.Wounds => new object[] { start, m.Health, m.Blows.Select(it => new[] { it.Amount, it.Source }) },
+                MapMessageKind.Casting => new object[] { start, m.Skill, m.Direction },
+                MapMessageKind.Hurt => new object[] { start, m.Amount, m.Health, m.Source },
+                MapMessageKind.Healed => new object[] { start, m.Amount, m.Health },
+                MapMessageKind.Changed => new object[] { start, m.Condition },
+                MapMessageKind.Shot => new object[] { start, m.Skill, m.Position, m.Direction, m.Range },
+                MapMessageKind.Public => new object[] { start, m.Data.ToArray() },
+                _ => new object[] { start, m.Text },
+            };
+        }
+
+        private static IEnumerable<string> Flatten(object value) => value switch
+        {
+            string text => new[] { text },
+            Vector3 v => Flatten(new[] { v.X, v.Y, v.Z }),
+            Motion m => Flatten(new object[] { m.Position, m.Heading, m.Speed, m.Facing }),
+            Condition c => Flatten(new object[] { c.IsDead, c.IsIdle, c.Faction, c.Partner, c.Statuses }),
+            IEnumerable items => items.Cast<object>().SelectMany(Flatten),
+            _ => new[] { Convert.ToDouble(value, CultureInfo.InvariantCulture).ToString("0.###", CultureInfo.InvariantCulture) },
+        };
+
+        private static void WoundsGiveTheNewEvents(byte[] spawn)
+        {
+            var map = new MapClient((_, _) => SendResult.Ok);
+            map.Receive(18, spawn, 0);
+            var heard = new List<string>();
+            map.Heard += it => heard.Add($"{it.Kind} {it.Sequence} {it.Amount} {it.Health} {it.Source}");
+            map.Receive(25, Bytes("ac0207000032070a03c801041e00"), 0);
+            Same(heard, "Hurt 6 200 80 4", "Hurt 7 30 50 0");
+            Check(map.Find(300)!.Health == 50, "the ghost has the last health");
+        }
+
+        private static void AGhostStaysSmoothAsItsRateChanges()
+        {
+            static Motion Runner(int tick)
+            {
+                float angle = tick / 60f * 6 / 5;
+                return new Motion { Position = 5 * new Vector3(MathF.Cos(angle), MathF.Sin(angle), 0), Heading = angle + MathF.PI / 2, Speed = 6 };
+            }
+            var ghost = new Ghost(new MapMessage { Motion = Runner(0) }, 0);
+            for (int tick = 1; tick <= 600; tick++)
+            {
+                if (tick % (tick is > 120 and < 480 ? 30 : 6) == 0) ghost.Report(tick, Runner(tick));
+                Vector3 before = ghost.Motion.Position;
+                ghost.Place(tick - 9, 30);
+                if (tick <= 9) continue;
+                Check(60 * Vector3.Distance(before, ghost.Motion.Position) is > 3 and < 9, $"it neither stalls nor jumps in tick {tick}");
+                Check(Vector3.Distance(ghost.Motion.Position, Runner(tick - 9).Position) < 1, $"it is near in tick {tick}");
+            }
+        }
+
+        private static void MovesAreReportedTenTimesASecond(byte[] welcome, byte[] corrected)
+        {
+            var epochs = new List<int>();
+            var map = new MapClient((kind, payload) =>
+            {
+                if (kind == 1) epochs.Add(payload.ToArray()[0]);
+                return SendResult.Ok;
+            });
+            map.Receive(16, welcome, 1);
+            for (int frame = 0; frame < 1200; frame++)
+            {
+                if (frame < 600) map.Motion = new Motion { Position = new Vector3(frame, 0, 0), Speed = 5 };
+                map.Update(1 + frame / 60.0);
+            }
+            Check(epochs.Count is >= 100 and <= 102 && epochs.All(it => it == 3), "10 s of running and 10 of rest are 100 reports");
+            map.Receive(21, corrected, 21);
+            map.Update(21);
+            Check(epochs[^1] == 4 && map.Motion.Position.X == 100, "a correction moves the player and changes the epoch");
+        }
+
+        private static void JsonIsReadOrRefused()
+        {
+            JsonValue parsed = JsonValue.Parse(@"{""a"": [1e2, -0.5, null, true, [], {}], ""b"": ""\""\u00e9\n\\""}")!;
+            Check(parsed["a"][0].Number == 100 && parsed["a"][1].Number == -0.5 && parsed["a"][3].IsTrue, "an array is read");
+            Check(parsed["b"].Text == "\"é\n\\" && parsed["c"]["d"][7].IsNull, "escapes are read, and what is absent is null");
+            foreach (string text in new[] { "", "[1", "[1 2]", "{1:2}", "\"", "{}{}", "nope", new string('[', 100_000) })
+            {
+                Check(JsonValue.Parse(text) == null, "rubbish is refused");
+            }
+        }
+    }
+}

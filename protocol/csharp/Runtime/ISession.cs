@@ -1,0 +1,16 @@
+#nullable enable
+using System;
+
+namespace Fangate
+{
+    /// <summary>One login, over however many connections. Its last event is <c>Closed</c>.</summary>
+    internal interface ISession
+    {
+        bool Poll(out ClientEvent next);
+
+        SendResult Send(string route, uint kind, ReadOnlySpan<byte> payload);
+
+        /// <summary>Leaves and frees everything. False if some of the queue was still unsent after the wait.</summary>
+        bool Close(TimeSpan wait);
+    }
+}

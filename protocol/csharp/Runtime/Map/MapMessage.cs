@@ -1,0 +1,234 @@
+#nullable enable
+using System;
+using System.Collections.Generic;
+using System.Numerics;
+
+namespace Fangate.Map
+{
+    /// <summary>The map server's messages, and the properties that each sets. Every event sets Id, Sequence and Tick.</summary>
+    public enum MapMessageKind
+    {
+        /// <summary>No message.</summary>
+        None = 0,
+        /// <summary>Id, Tick, Epoch, Position, and the map as Text.</summary>
+        Welcome = 16,
+        /// <summary>IsLast, and a part as Data.</summary>
+        Catalog = 17,
+        /// <summary>Id, Tick, Sequence, Archetype, Motion, Health, Condition, the name as Text, and public Data.</summary>
+        Spawn = 18,
+        /// <summary>Id.</summary>
+        Despawn = 19,
+        /// <summary>Id, Tick and Motion.</summary>
+        Moved = 20,
+        /// <summary>Epoch and Position.</summary>
+        Corrected = 21,
+        /// <summary>SpeedLimit, Ammo and Cooldowns.</summary>
+        Vitals = 22,
+        /// <summary>RefusedKind and Refusal.</summary>
+        Refused = 23,
+        /// <summary>Nonce and Tick.</summary>
+        Pong = 24,
+        /// <summary>An event with Health and Blows. A MapClient turns it into Hurt events.</summary>
+        Wounds = 25,
+        /// <summary>An event with Skill, and the aim as Direction.</summary>
+        Casting = 32,
+        /// <summary>An event with Amount, Health and Source.</summary>
+        Hurt = 33,
+        /// <summary>An event with Amount and Health.</summary>
+        Healed = 34,
+        /// <summary>An event with Condition.</summary>
+        Changed = 35,
+        /// <summary>An event with Text.</summary>
+        Said = 36,
+        /// <summary>An event with Skill, Position, the velocity as Direction, and Range.</summary>
+        Shot = 37,
+        /// <summary>An event with the name as Text.</summary>
+        Named = 38,
+        /// <summary>An event with Data.</summary>
+        Public = 39,
+    }
+
+    /// <summary>A message from the map server. One object is filled again for each, so copy what you keep.</summary>
+    public sealed class MapMessage
+    {
+        private readonly ByteQueue data = new();
+        private readonly List<(int Skill, uint Ticks)> cooldowns = new();
+        private readonly List<(uint Amount, uint Source)> blows = new();
+
+        /// <summary>Which other properties are set.</summary>
+        public MapMessageKind Kind { get; internal set; }
+        /// <summary>The creature.</summary>
+        public uint Id { get; internal set; }
+        /// <summary>The server's tick: all of it in a welcome and a pong, and otherwise its low 16 bits.</summary>
+        public uint Tick { get; internal set; }
+        /// <summary>One more than that of the creature's last event.</summary>
+        public byte Sequence { get; internal set; }
+        /// <summary>What later moves must carry.</summary>
+        public byte Epoch { get; internal set; }
+        /// <summary>An index into the catalog's creatures.</summary>
+        public int Archetype { get; internal set; }
+        /// <summary>An index into the catalog's skills.</summary>
+        public int Skill { get; internal set; }
+        /// <summary>How the creature moves.</summary>
+        public Motion Motion { get; internal set; }
+        /// <summary>Where the player is, or a shot starts.</summary>
+        public Vector3 Position { get; internal set; }
+        /// <summary>An aim, or a velocity.</summary>
+        public Vector3 Direction { get; internal set; }
+        /// <summary>How far a shot flies.</summary>
+        public float Range { get; internal set; }
+        /// <summary>What the creature has now.</summary>
+        public uint Health { get; internal set; }
+        /// <summary>What it lost or gained.</summary>
+        public uint Amount { get; internal set; }
+        /// <summary>Who hurt it, or 0.</summary>
+        public uint Source { get; internal set; }
+        /// <summary>How fast the player may move.</summary>
+        public float SpeedLimit { get; internal set; }
+        /// <summary>The player's ammunition.</summary>
+        public uint Ammo { get; internal set; }
+        /// <summary>The kind of the client's message.</summary>
+        public uint RefusedKind { get; internal set; }
+        /// <summary>Why it was refused, as the page on game messages lists.</summary>
+        public int Refusal { get; internal set; }
+        /// <summary>The ping's.</summary>
+        public uint Nonce { get; internal set; }
+        /// <summary>Whether the catalog is whole with this part.</summary>
+        public bool IsLast { get; internal set; }
+        /// <summary>A name or speech. Show it as text, never as markup.</summary>
+        public string Text { get; private set; } = "";
+        /// <summary>What the creature is in.</summary>
+        public Condition Condition { get; } = new();
+        /// <summary>Public data, or a part of the catalog.</summary>
+        public ReadOnlySpan<byte> Data => data.Span;
+        /// <summary>The skills that are cooling down, with the ticks left.</summary>
+        public IReadOnlyList<(int Skill, uint Ticks)> Cooldowns => cooldowns;
+        /// <summary>A run of wounds, the oldest first.</summary>
+        public IReadOnlyList<(uint Amount, uint Source)> Blows => blows;
+
+        /// <summary>Fills this object. False for a kind that is not the map server's or is newer than this code, or a payload that is cut off.</summary>
+        public bool Read(uint kind, ReadOnlySpan<byte> payload)
+        {
+            var fields = new FieldReader(payload);
+            Kind = (MapMessageKind)kind;
+            bool isEvent = kind is (uint)MapMessageKind.Wounds or (>= 32 and < 64);
+            bool isKnown = isEvent ? ReadEvent(ref fields) : ReadOther(ref fields);
+            return isKnown && !fields.HasFailed;
+        }
+
+        private static Vector3 ReadVector(ref FieldReader fields) => new(fields.F32(), fields.F32(), fields.F32());
+
+        private void SetData(ReadOnlySpan<byte> bytes)
+        {
+            data.Clear();
+            data.Add(bytes);
+        }
+
+        private bool ReadOther(ref FieldReader fields)
+        {
+            switch (Kind)
+            {
+                case MapMessageKind.Welcome:
+                    Id = (uint)fields.Varint();
+                    Tick = (uint)fields.Fixed(4);
+                    Epoch = (byte)fields.Fixed(1);
+                    Position = ReadVector(ref fields);
+                    Text = fields.Text();
+                    return true;
+                case MapMessageKind.Catalog:
+                    IsLast = fields.Fixed(1) == 1;
+                    SetData(fields.Bytes());
+                    return true;
+                case MapMessageKind.Spawn:
+                    Id = (uint)fields.Varint();
+                    Tick = (uint)fields.Fixed(2);
+                    Sequence = (byte)fields.Fixed(1);
+                    Archetype = (int)fields.Varint();
+                    Motion = Motion.Read(ref fields);
+                    Health = (uint)fields.Varint();
+                    Condition.Read(ref fields);
+                    Text = fields.Text();
+                    SetData(fields.Rest.IsEmpty ? default : fields.Bytes());
+                    return true;
+                case MapMessageKind.Despawn:
+                    Id = (uint)fields.Varint();
+                    return true;
+                case MapMessageKind.Moved:
+                    Id = (uint)fields.Varint();
+                    Tick = (uint)fields.Fixed(2);
+                    Motion = Motion.Read(ref fields);
+                    return true;
+                case MapMessageKind.Corrected:
+                    Epoch = (byte)fields.Fixed(1);
+                    Position = ReadVector(ref fields);
+                    return true;
+                case MapMessageKind.Vitals:
+                    SpeedLimit = fields.F32();
+                    Ammo = (uint)fields.Varint();
+                    cooldowns.Clear();
+                    for (long left = fields.Varint(); left > 0 && !fields.HasFailed; left--)
+                    {
+                        cooldowns.Add(((int)fields.Varint(), (uint)fields.Varint()));
+                    }
+                    return true;
+                case MapMessageKind.Refused:
+                    RefusedKind = (uint)fields.Varint();
+                    Refusal = (int)fields.Fixed(1);
+                    return true;
+                case MapMessageKind.Pong:
+                    Nonce = (uint)fields.Fixed(4);
+                    Tick = (uint)fields.Fixed(4);
+                    return true;
+                default:
+                    return false;
+            }
+        }
+
+        private bool ReadEvent(ref FieldReader fields)
+        {
+            Id = (uint)fields.Varint();
+            Sequence = (byte)fields.Fixed(1);
+            Tick = (uint)fields.Fixed(2);
+            switch (Kind)
+            {
+                case MapMessageKind.Wounds:
+                    Health = (uint)fields.Varint();
+                    var run = new FieldReader(fields.Bytes());
+                    blows.Clear();
+                    while (!run.Rest.IsEmpty && !run.HasFailed) blows.Add(((uint)run.Varint(), (uint)run.Varint()));
+                    return !run.HasFailed;
+                case MapMessageKind.Casting:
+                    Skill = (int)fields.Varint();
+                    Direction = ReadVector(ref fields);
+                    return true;
+                case MapMessageKind.Hurt:
+                    Amount = (uint)fields.Varint();
+                    Health = (uint)fields.Varint();
+                    Source = (uint)fields.Varint();
+                    return true;
+                case MapMessageKind.Healed:
+                    Amount = (uint)fields.Varint();
+                    Health = (uint)fields.Varint();
+                    return true;
+                case MapMessageKind.Changed:
+                    Condition.Read(ref fields);
+                    return true;
+                case MapMessageKind.Said:
+                case MapMessageKind.Named:
+                    Text = fields.Text();
+                    return true;
+                case MapMessageKind.Shot:
+                    Skill = (int)fields.Varint();
+                    Position = ReadVector(ref fields);
+                    Direction = ReadVector(ref fields);
+                    Range = fields.F32();
+                    return true;
+                case MapMessageKind.Public:
+                    SetData(fields.Bytes());
+                    return true;
+                default:
+                    return false;
+            }
+        }
+    }
+}

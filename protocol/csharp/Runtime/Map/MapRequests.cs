@@ -1,0 +1,85 @@
+#nullable enable
+using System;
+using System.Numerics;
+
+namespace Fangate.Map
+{
+    /// <summary>Sends a message on the map's route.</summary>
+    public delegate SendResult MapSender(uint kind, ReadOnlySpan<byte> payload);
+
+    /// <summary>What a player starts or stops using.</summary>
+    public enum Usage
+    {
+        /// <summary>Leaves its vehicle or camera.</summary>
+        Leave = 0,
+        /// <summary>Enters the nearest free vehicle.</summary>
+        Vehicle = 1,
+        /// <summary>Looks through the nearest free camera.</summary>
+        Camera = 2,
+    }
+
+    /// <summary>Writes the client's messages to the map server.</summary>
+    internal sealed class MapRequests
+    {
+        private readonly MapSender sender;
+        private readonly ByteQueue payload = new();
+
+        public MapRequests(MapSender sender)
+        {
+            this.sender = sender;
+        }
+
+        public SendResult Move(byte epoch, Motion motion)
+        {
+            payload.AddByte(epoch);
+            AddVector(motion.Position);
+            payload.AddFloat(motion.Heading);
+            payload.AddFloat(motion.Speed);
+            payload.AddFloat(motion.Facing);
+            return Send(1);
+        }
+
+        public SendResult Cast(int skill, Vector3 aim)
+        {
+            payload.AddNumber((uint)skill);
+            AddVector(aim);
+            return Send(2);
+        }
+
+        public SendResult Say(string text)
+        {
+            payload.AddText(text);
+            return Send(3);
+        }
+
+        public SendResult Use(Usage usage)
+        {
+            payload.AddByte((byte)usage);
+            return Send(4);
+        }
+
+        public SendResult Ping(uint nonce)
+        {
+            payload.AddUInt32(nonce);
+            return Send(5);
+        }
+
+        public SendResult GetCatalog() => Send(6);
+
+        public SendResult AcceptSlowRate() => Send(7);
+
+        private void AddVector(Vector3 vector)
+        {
+            payload.AddFloat(vector.X);
+            payload.AddFloat(vector.Y);
+            payload.AddFloat(vector.Z);
+        }
+
+        private SendResult Send(uint kind)
+        {
+            ReadOnlySpan<byte> bytes = payload.Span;
+            payload.Clear();
+            return sender(kind, bytes);
+        }
+    }
+}

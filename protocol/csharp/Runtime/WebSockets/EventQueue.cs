@@ -1,0 +1,38 @@
+#nullable enable
+using System;
+using System.Collections.Generic;
+
+namespace Fangate.WebSockets
+{
+    /// <summary>Events that wait for the game, with their payloads in one buffer.</summary>
+    internal sealed class EventQueue
+    {
+        /// <summary>About what an event takes beside its payload.</summary>
+        private const int EventBytes = 96;
+
+        private readonly Queue<(ClientEvent Event, int Length)> events = new();
+        private readonly ByteQueue payloads = new();
+        /// <summary>The payload that the game has, which must stay put while more arrive.</summary>
+        private readonly ByteQueue lent = new();
+
+        public long Bytes => payloads.Length + (long)EventBytes * events.Count;
+
+        public void Add(ClientEvent added, ReadOnlySpan<byte> payload = default)
+        {
+            events.Enqueue((added, payload.Length));
+            payloads.Add(payload);
+        }
+
+        public bool Take(out ClientEvent next)
+        {
+            next = default;
+            if (!events.TryDequeue(out var entry)) return false;
+            lent.Clear();
+            lent.Add(payloads.Span.Slice(0, entry.Length));
+            payloads.Drop(entry.Length);
+            next = entry.Event;
+            next.Payload = lent.Memory;
+            return true;
+        }
+    }
+}

@@ -1,0 +1,61 @@
+using System.Collections.Generic;
+using System.Threading.Tasks;
+using Fangate;
+using Fangate.Map;
+using UnityEngine;
+
+/// <summary>Put it on an empty object, and paste a token from <c>fangate token</c>. The arrow keys walk.</summary>
+public sealed class Walker : MonoBehaviour
+{
+    public string Gateway = "ws://127.0.0.1:7443";
+    public string Token = "";
+
+    private readonly Dictionary<uint, GameObject> bodies = new();
+    private Client client;
+    private MapClient map;
+
+    private void Start()
+    {
+        // A real game asks its login service here.
+        client = new Client(new ClientOptions { Gateways = new[] { Gateway }, GetToken = () => Task.FromResult(Token) });
+        map = new MapClient(client);
+        map.Spawned += ghost => bodies[ghost.Id] = GameObject.CreatePrimitive(PrimitiveType.Capsule);
+        map.Despawned += ghost =>
+        {
+            Destroy(bodies[ghost.Id]);
+            bodies.Remove(ghost.Id);
+        };
+    }
+
+    private void Update()
+    {
+        double now = Time.realtimeSinceStartupAsDouble;
+        while (client.Poll(out ClientEvent next))
+        {
+            if (next.Type != ClientEventType.Message) Debug.Log($"{next.Type} {next.Reason}");
+            map.Handle(next, now);
+        }
+        Walk(Input.GetAxisRaw("Horizontal"), Input.GetAxisRaw("Vertical"));
+        map.Update(now);
+        foreach (Ghost ghost in map.Ghosts)
+        {
+            // Unity's y points up, and the map's z does. A capsule's middle is 1 m above its feet.
+            System.Numerics.Vector3 at = ghost.Motion.Position;
+            bodies[ghost.Id].transform.position = new Vector3(at.X, at.Z + 1, at.Y);
+        }
+    }
+
+    private void Walk(float east, float north)
+    {
+        Fangate.Map.Motion motion = map.Motion;
+        motion.Speed = east == 0 && north == 0 ? 0 : map.SpeedLimit;
+        if (motion.Speed > 0) motion.Heading = Mathf.Atan2(north, east);
+        motion.Facing = motion.Heading;
+        var way = new System.Numerics.Vector3(Mathf.Cos(motion.Heading), Mathf.Sin(motion.Heading), 0);
+        motion.Position += way * motion.Speed * Time.deltaTime;
+        map.Motion = motion;
+    }
+
+    // Without this the connection outlives play mode in the editor.
+    private void OnDestroy() => client.Dispose();
+}
