@@ -33,6 +33,11 @@ pub struct Content {
     pub(crate) game: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
+// Content does not change once it is loaded, so a panic cannot leave it half changed. The compiler
+// cannot see that through `dyn Any`.
+impl std::panic::UnwindSafe for Content {}
+impl std::panic::RefUnwindSafe for Content {}
+
 impl Content {
     /// The map's name.
     pub fn name(&self) -> &str {
