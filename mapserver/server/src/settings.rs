@@ -119,7 +119,7 @@ settings! {
         /// How long `zones` keeps an object after it falls behind that.
         cull_linger: Duration = "1s", between "0s" and "1m";
         /// When poses are computed: `off` (when needed), `ahead` or `parallel_loop`.
-        work_ahead: WorkAheadMode = "ahead";
+        work_ahead: WorkAheadMode = "off";
     }
 }
 

@@ -176,7 +176,7 @@ impl Default for Settings {
             front_angle: 90.0,
             behind_angle: 165.0,
             cull_linger: Duration::from_secs(1),
-            work_ahead: WorkAhead::Ahead,
+            work_ahead: WorkAhead::Off,
         }
     }
 }
