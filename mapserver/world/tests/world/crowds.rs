@@ -7,7 +7,7 @@ use fangate_map_world::sim::{self, Stage};
 
 use crate::support::*;
 
-const BUDGET: u32 = 4 << 10;
+const BUDGET: u32 = 3900;
 const NEAR: usize = 4;
 const PLAYERS: usize = 66;
 const BECOME_BOSS: u32 = 100;

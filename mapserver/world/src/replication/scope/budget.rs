@@ -5,7 +5,7 @@ use crate::settings::Settings;
 use crate::space::traffic::{FRAME_BYTES, MOVE_BYTES, Rate, Traffic};
 
 /// The share of the budget that is planned. Events come in bursts, which need the rest.
-const PLANNED_SHARE: f32 = 0.82;
+const PLANNED_SHARE: f32 = 0.86;
 /// A ghost is added or sped up only within this share of the plan, but stays up to all of it.
 const ADMITTING_SHARE: f32 = 0.92;
 /// What is sent once, such as a spawn, counts as if it were spread over this long.
