@@ -166,8 +166,8 @@ impl Creature {
     #[inline]
     pub fn prefetch(&self) {
         let body = &self.body;
-        let observers = body.observers.channel().len();
-        black_box((body.id, observers, body.ghost.health, body.ghost.name.len()));
+        body.observers.prefetch();
+        black_box((body.id, body.ghost.health, body.ghost.name.len()));
         let is_player = self.player().is_some();
         black_box((body.motion.speed, body.client.is_some(), self.spawner, is_player));
     }

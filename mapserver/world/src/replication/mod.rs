@@ -6,6 +6,7 @@
 mod catalog;
 mod catalog_terrain;
 pub(crate) mod favourites;
+mod members;
 pub(crate) mod observers;
 pub(crate) mod outbox;
 pub(crate) mod scope;

@@ -4,10 +4,13 @@
 //! client gets them in order, and never hears of a creature that it does not know. Each observer
 //! is in exactly one channel: that of its rate.
 
+use std::hint::black_box;
+
 use fangate_backend::{Delivery, Handle, LazyChannel, Message};
 use fangate_map_messages::{Event, Ghost, ToClient};
 use glam::Vec2;
 
+use super::members::Members;
 use super::outbox::Outbox;
 use super::thinned::Thinned;
 use crate::id::CreatureId;
@@ -21,7 +24,8 @@ pub(crate) enum ObserverTask {
     Refresh(Handle),
     /// Remove an observer, then despawn if its client is still there to be told.
     Forget { observer: Handle, despawn: bool },
-    /// Move an observer to another rate, or spawn for a client that has had none.
+    /// Move an observer to another rate, or spawn for a client that has had none. `from` is trusted:
+    /// a scope's tasks arrive in order, and nothing else changes its client's rate.
     SetRate { observer: Handle, from: Option<Rate>, to: Rate },
     /// Remove an observer whose rate is known, then despawn.
     Despawn { observer: Handle, rate: Rate },
@@ -34,44 +38,49 @@ pub(crate) enum ObserverTask {
 /// Each method takes the `id` of the creature that is observed, and its `ghost` as observers know it.
 pub(crate) struct Observers {
     /// Those at the full rate.
-    channel: LazyChannel,
+    members: Members,
     /// Those at half and at the slow rate. Present once there has been one.
     thinned: Option<Box<[Thinned; 2]>>,
 }
 
 impl Observers {
     pub fn new(channel_number: u64) -> Self {
-        Self { channel: LazyChannel::new(channel_number), thinned: None }
+        Self { members: Members::new(channel_number), thinned: None }
     }
 
+    /// Starts loading the creature's own part of this into the processor's cache.
     #[inline]
-    pub fn channel(&self) -> &LazyChannel {
-        &self.channel
+    pub fn prefetch(&self) {
+        black_box((self.members.len(), self.thinned.is_some()));
     }
 
-    /// The channel of each rate that has had an observer.
-    pub fn channels(&self) -> impl Iterator<Item = (Rate, &LazyChannel)> {
-        let thinned = self.thinned.iter().flat_map(|both| both.iter().map(|it| &it.channel));
-        [Rate::Full, Rate::Half, Rate::Slow]
-            .into_iter()
-            .zip([&self.channel].into_iter().chain(thinned))
+    /// The channel of the full rate, for its size in memory.
+    pub fn full_rate_channel(&self) -> &LazyChannel {
+        self.members.channel_so_far()
     }
 
-    /// Starts loading the member lists that `task` changes into the processor's cache.
+    /// A copy of the channel of each rate that has had an observer.
+    pub fn channels(&self) -> impl Iterator<Item = (Rate, LazyChannel)> {
+        let thinned = self.thinned.iter().flat_map(|both| both.iter().map(|it| &it.members));
+        let channels = [&self.members].into_iter().chain(thinned).map(Members::to_channel);
+        [Rate::Full, Rate::Half, Rate::Slow].into_iter().zip(channels)
+    }
+
+    /// Starts loading what `task` changes into the processor's cache.
     #[inline]
     pub fn prefetch_for(&self, task: &ObserverTask) {
-        let warm = |rate: Rate| match (rate, &self.thinned) {
-            (Rate::Full, _) => self.channel.warm(),
-            (_, Some(thinned)) => thinned[rate as usize - 1].channel.warm(),
+        let prefetch = |rate: Rate| match (rate, &self.thinned) {
+            (Rate::Full, _) => self.members.prefetch_pending(),
+            (_, Some(thinned)) => thinned[rate as usize - 1].members.prefetch_pending(),
             (_, None) => {}
         };
         match *task {
-            ObserverTask::Observe(_) | ObserverTask::Forget { .. } => warm(Rate::Full),
-            ObserverTask::Despawn { rate, .. } => warm(rate),
+            ObserverTask::Observe(_) | ObserverTask::Forget { .. } => self.members.prefetch_list(),
+            ObserverTask::Despawn { rate, .. } => prefetch(rate),
             ObserverTask::SetRate { from, to, .. } => {
-                warm(to);
+                prefetch(to);
                 if let Some(from) = from {
-                    warm(from);
+                    prefetch(from);
                 }
             }
             ObserverTask::Refresh(_) | ObserverTask::Release(_) | ObserverTask::Sync => {}
@@ -82,19 +91,21 @@ impl Observers {
     pub fn run(&mut self, task: ObserverTask, id: CreatureId, ghost: &Ghost, mut outbox: Outbox) {
         match task {
             ObserverTask::Observe(observer) => {
-                self.spawn(observer, Rate::Full, id, ghost, &mut outbox)
+                if self.edit(Rate::Full, id, &mut outbox).insert(observer) {
+                    send_spawn(observer, id, ghost, &mut outbox);
+                }
             }
             ObserverTask::SetRate { observer, from: None, to } => {
-                self.spawn(observer, to, id, ghost, &mut outbox);
+                self.edit(to, id, &mut outbox).note_join(observer);
+                send_spawn(observer, id, ghost, &mut outbox);
             }
             ObserverTask::SetRate { observer, from: Some(from), to } => {
-                if self.edit(from, id, &mut outbox).remove(observer) {
-                    if from != Rate::Full {
-                        self.thinned(from).catch_up(observer, id, ghost, &mut outbox);
-                    }
-                    self.edit(to, id, &mut outbox).insert(observer);
-                    outbox.commands.stats.rate_changes += 1;
+                self.edit(from, id, &mut outbox).note_leave(observer);
+                if from != Rate::Full {
+                    self.thinned(from).catch_up(observer, id, ghost, &mut outbox);
                 }
+                self.edit(to, id, &mut outbox).note_join(observer);
+                outbox.commands.stats.rate_changes += 1;
             }
             ObserverTask::Refresh(observer) => {
                 let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
@@ -104,23 +115,22 @@ impl Observers {
             ObserverTask::Forget { observer, despawn } => {
                 let mut was_member = self.edit(Rate::Full, id, &mut outbox).remove(observer);
                 for thinned in self.all_thinned() {
-                    outbox.note_membership_change(id, &thinned.channel);
-                    was_member |= thinned.channel.remove(observer);
+                    outbox.note_membership_change(id, &thinned.members);
+                    was_member |= thinned.members.remove(observer);
                 }
                 if was_member && despawn {
                     send_despawn(observer, id, &mut outbox);
                 }
             }
             ObserverTask::Despawn { observer, rate } => {
-                if self.edit(rate, id, &mut outbox).remove(observer) {
-                    send_despawn(observer, id, &mut outbox);
-                }
+                self.edit(rate, id, &mut outbox).note_leave(observer);
+                send_despawn(observer, id, &mut outbox);
             }
             ObserverTask::Release(rate) => self.thinned(rate).run_timer(id, ghost, &mut outbox),
             ObserverTask::Sync => {
-                self.channel.sync(outbox.commands.batch);
+                self.members.channel().sync(outbox.commands.batch);
                 for thinned in self.all_thinned() {
-                    thinned.channel.sync(outbox.commands.batch);
+                    thinned.members.channel().sync(outbox.commands.batch);
                 }
             }
         }
@@ -136,7 +146,7 @@ impl Observers {
         mut outbox: Outbox,
     ) {
         let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
-        outbox.broadcast(self.move_delivery(), &mut self.channel, own_client, &moved);
+        outbox.broadcast(self.move_delivery(), &mut self.members, own_client, &moved);
         for thinned in self.all_thinned() {
             thinned.note_move(id, ghost, &mut outbox);
         }
@@ -157,7 +167,7 @@ impl Observers {
         ghost.sequence = ghost.sequence.wrapping_add(1);
         let is_wound = matches!(event, Event::Hurt { .. });
         let message = ToClient::event(id.ghost_id(), ghost.sequence, outbox.tick, event);
-        let bytes = outbox.broadcast(Delivery::Reliable, &mut self.channel, None, &message);
+        let bytes = outbox.broadcast(Delivery::Reliable, &mut self.members, None, &message);
         for thinned in self.all_thinned() {
             thinned.note_event(id, ghost, &message, &mut outbox);
         }
@@ -168,20 +178,20 @@ impl Observers {
 
     /// Sends a message that is encoded already, as those of the rules are.
     pub fn publish_encoded(&mut self, id: CreatureId, message: Message, mut outbox: Outbox) {
-        outbox.commands.broadcast(&mut self.channel, None, message);
+        outbox.commands.broadcast(&mut self.members, None, message);
         for thinned in self.all_thinned() {
             thinned.release_wounds(id, &mut outbox);
-            outbox.commands.broadcast(&mut thinned.channel, None, message);
+            outbox.commands.broadcast(&mut thinned.members, None, message);
         }
         outbox.meter(id, || Published::Other { bytes: FRAME_BYTES + message.payload.len() as u32 });
     }
 
     /// Despawns the creature for all, and closes its channels.
     pub fn close(&mut self, id: CreatureId, mut outbox: Outbox) {
-        despawn_for_all(&mut self.channel, id, &mut outbox);
+        despawn_for_all(&mut self.members, id, &mut outbox);
         for thinned in self.all_thinned() {
             thinned.release_wounds(id, &mut outbox);
-            despawn_for_all(&mut thinned.channel, id, &mut outbox);
+            despawn_for_all(&mut thinned.members, id, &mut outbox);
         }
     }
 
@@ -191,33 +201,18 @@ impl Observers {
         }
     }
 
+    /// The members at a rate, which are about to change.
     #[inline]
-    fn spawn(
-        &mut self,
-        observer: Handle,
-        rate: Rate,
-        id: CreatureId,
-        ghost: &Ghost,
-        outbox: &mut Outbox,
-    ) {
-        if self.edit(rate, id, outbox).insert(observer) {
-            outbox.send_spawn(observer, id.ghost_id(), ghost);
-            outbox.commands.stats.spawns += 1;
-        }
-    }
-
-    /// The channel of a rate, whose members are about to change.
-    #[inline]
-    fn edit(&mut self, rate: Rate, id: CreatureId, outbox: &mut Outbox) -> &mut LazyChannel {
-        let channel =
-            if rate == Rate::Full { &mut self.channel } else { &mut self.thinned(rate).channel };
-        outbox.note_membership_change(id, channel);
-        channel
+    fn edit(&mut self, rate: Rate, id: CreatureId, outbox: &mut Outbox) -> &mut Members {
+        let members =
+            if rate == Rate::Full { &mut self.members } else { &mut self.thinned(rate).members };
+        outbox.note_membership_change(id, members);
+        members
     }
 
     #[inline]
     fn thinned(&mut self, rate: Rate) -> &mut Thinned {
-        let number = self.channel.number();
+        let number = self.members.channel_number();
         let create = || Box::new([Rate::Half, Rate::Slow].map(|rate| Thinned::new(rate, number)));
         &mut self.thinned.get_or_insert_with(create)[rate as usize - 1]
     }
@@ -230,8 +225,14 @@ impl Observers {
     /// A gateway may replace a move that it has not yet sent with a later one of the same creature.
     #[inline]
     fn move_delivery(&self) -> Delivery {
-        Delivery::Latest(self.channel.number())
+        Delivery::Latest(self.members.channel_number())
     }
+}
+
+#[inline]
+fn send_spawn(observer: Handle, id: CreatureId, ghost: &Ghost, outbox: &mut Outbox) {
+    outbox.send_spawn(observer, id.ghost_id(), ghost);
+    outbox.commands.stats.spawns += 1;
 }
 
 #[inline]
@@ -240,8 +241,8 @@ fn send_despawn(observer: Handle, id: CreatureId, outbox: &mut Outbox) {
     outbox.commands.stats.despawns += 1;
 }
 
-fn despawn_for_all(channel: &mut LazyChannel, id: CreatureId, outbox: &mut Outbox) {
-    outbox.commands.stats.despawns += channel.len() as u64;
-    outbox.broadcast(Delivery::Reliable, channel, None, &ToClient::Despawn(id.ghost_id()));
-    channel.close(outbox.commands.batch);
+fn despawn_for_all(members: &mut Members, id: CreatureId, outbox: &mut Outbox) {
+    outbox.commands.stats.despawns += members.len() as u64;
+    outbox.broadcast(Delivery::Reliable, members, None, &ToClient::Despawn(id.ghost_id()));
+    members.close(outbox.commands.batch);
 }

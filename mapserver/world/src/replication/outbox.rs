@@ -1,8 +1,9 @@
 //! Turns messages for clients into commands for the gateways, and counts them.
 
-use fangate_backend::{Batch, Delivery, Handle, LazyChannel, Message};
+use fangate_backend::{Batch, Delivery, Handle, Message};
 use fangate_map_messages::{Ghost, GhostId, ToClient};
 
+use super::members::Members;
 use crate::id::CreatureId;
 use crate::settings::Broadcast;
 use crate::space::replica::RegionTask;
@@ -77,13 +78,13 @@ impl<'a> Outbox<'a> {
     pub(super) fn broadcast(
         &mut self,
         delivery: Delivery,
-        channel: &mut LazyChannel,
+        members: &mut Members,
         except: Option<Handle>,
         message: &ToClient,
     ) -> u32 {
         let payload = &mut self.buffers.encoding;
         let kind = message.encode(payload);
-        self.commands.broadcast(channel, except, Message::new(kind, payload, delivery));
+        self.commands.broadcast(members, except, Message::new(kind, payload, delivery));
         FRAME_BYTES + payload.len() as u32
     }
 
@@ -108,8 +109,8 @@ impl<'a> Outbox<'a> {
     /// Call it before changing a channel's members. An eager channel reports all of a tick's
     /// changes together, at the tick's end.
     #[inline]
-    pub(super) fn note_membership_change(&mut self, owner: CreatureId, channel: &LazyChannel) {
-        if self.commands.mode == Broadcast::Eager && channel.is_synced() {
+    pub(super) fn note_membership_change(&mut self, owner: CreatureId, members: &Members) {
+        if self.commands.mode == Broadcast::Eager && members.is_synced() {
             self.buffers.unsynced.push(owner);
         }
     }
@@ -131,16 +132,12 @@ impl Commands<'_> {
 
     /// `except` must be a member of the channel.
     #[inline]
-    pub fn broadcast(
-        &mut self,
-        channel: &mut LazyChannel,
-        except: Option<Handle>,
-        message: Message,
-    ) {
-        let recipients = channel.len().saturating_sub(except.is_some().into());
+    pub fn broadcast(&mut self, members: &mut Members, except: Option<Handle>, message: Message) {
+        let recipients = members.len().saturating_sub(except.is_some().into());
         if recipients == 0 {
             return;
         }
+        let channel = members.channel();
         let others = || channel.members().filter(|member| Some(*member) != except);
         match self.mode {
             Broadcast::Unicast => {

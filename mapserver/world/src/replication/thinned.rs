@@ -1,9 +1,10 @@
 //! The observers of one creature that get fewer of its moves, and what they have yet to hear.
 
-use fangate_backend::{Delivery, Handle, LazyChannel};
+use fangate_backend::{Delivery, Handle};
 use fangate_map_messages::codec::Writer;
 use fangate_map_messages::{Event, Ghost, ToClient, Wounds};
 
+use super::members::Members;
 use super::outbox::Outbox;
 use crate::id::CreatureId;
 use crate::space::traffic::Rate;
@@ -17,7 +18,7 @@ const RATE_SHIFT: u32 = 61;
 /// The observers at one rate other than the full one. Each is in this channel alone.
 pub(super) struct Thinned {
     rate: Rate,
-    pub channel: LazyChannel,
+    pub members: Members,
     /// The same for all of a creature's rates, so that a later move replaces one of any rate.
     move_delivery: Delivery,
     /// The first tick in which anything that was held back may be sent.
@@ -36,7 +37,7 @@ impl Thinned {
         assert!(rate != Rate::Full && full_channel >> RATE_SHIFT == 0);
         Self {
             rate,
-            channel: LazyChannel::new(full_channel | (rate as u64) << RATE_SHIFT),
+            members: Members::new(full_channel | (rate as u64) << RATE_SHIFT),
             move_delivery: Delivery::Latest(full_channel),
             next_release: 0,
             has_timer: false,
@@ -49,7 +50,7 @@ impl Thinned {
     /// The creature has moved.
     #[inline]
     pub fn note_move(&mut self, id: CreatureId, ghost: &Ghost, outbox: &mut Outbox) {
-        if !self.channel.is_empty() {
+        if !self.members.is_empty() {
             self.has_held_move = true;
             self.release_when_due(id, ghost, outbox);
         }
@@ -63,7 +64,7 @@ impl Thinned {
         message: &ToClient,
         outbox: &mut Outbox,
     ) {
-        if self.channel.is_empty() {
+        if self.members.is_empty() {
             self.held_wounds.clear();
         } else if self.rate == Rate::Slow
             && let ToClient::Event { event: Event::Hurt { amount, health, source, .. }, .. } =
@@ -80,7 +81,7 @@ impl Thinned {
             }
         } else {
             self.release_wounds(id, outbox);
-            outbox.broadcast(Delivery::Reliable, &mut self.channel, None, message);
+            outbox.broadcast(Delivery::Reliable, &mut self.members, None, message);
         }
     }
 
@@ -104,7 +105,7 @@ impl Thinned {
     pub fn release_wounds(&mut self, id: CreatureId, outbox: &mut Outbox) {
         if !self.held_wounds.is_empty() {
             let message = wounds(id, self.last_wound, &self.held_wounds, outbox.tick);
-            outbox.broadcast(Delivery::Reliable, &mut self.channel, None, &message);
+            outbox.broadcast(Delivery::Reliable, &mut self.members, None, &message);
             self.held_wounds.clear();
         }
     }
@@ -127,7 +128,7 @@ impl Thinned {
         self.release_wounds(id, outbox);
         if std::mem::take(&mut self.has_held_move) {
             let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
-            outbox.broadcast(self.move_delivery, &mut self.channel, None, &moved);
+            outbox.broadcast(self.move_delivery, &mut self.members, None, &moved);
         }
     }
 

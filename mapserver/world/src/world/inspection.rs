@@ -44,7 +44,7 @@ impl World {
         let worker = &mut self.dispatcher.workers[0];
         worker.catch_up();
         let describe = |creature: &Creature| {
-            let channel = creature.body.observers.channel();
+            let channel = creature.body.observers.full_rate_channel();
             let truth = Truth {
                 ghost: creature.body.ghost.clone(),
                 channel_bytes: channel.heap_bytes(),

@@ -1,0 +1,152 @@
+//! The observers of one creature at one rate.
+//!
+//! In a crowd a list has hundreds of members, and was last touched by any core. Searching it for
+//! each change would wait for memory at every step. So a crowd's changes are only noted, and are
+//! applied together when the list is next needed.
+
+use std::hint::black_box;
+
+use fangate_backend::{Batch, Handle, LazyChannel};
+
+/// A silent creature applies its changes once it has this many.
+const MAX_PENDING: usize = 64;
+
+#[derive(Clone, Copy)]
+enum Change {
+    Join(Handle),
+    Leave(Handle),
+}
+
+pub(super) struct Members {
+    channel: LazyChannel,
+    /// What the channel has yet to learn, oldest first.
+    pending: Vec<Change>,
+    /// With the pending changes.
+    count: usize,
+}
+
+impl Members {
+    pub fn new(channel_number: u64) -> Self {
+        Self { channel: LazyChannel::new(channel_number), pending: Vec::new(), count: 0 }
+    }
+
+    #[inline]
+    pub fn channel_number(&self) -> u64 {
+        self.channel.number()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Whether the gateways have heard every change.
+    #[inline]
+    pub fn is_synced(&self) -> bool {
+        self.pending.is_empty() && self.channel.is_synced()
+    }
+
+    /// Adds a member. False if it was one already.
+    #[inline]
+    pub fn insert(&mut self, observer: Handle) -> bool {
+        let is_new = self.channel().insert(observer);
+        self.count += usize::from(is_new);
+        is_new
+    }
+
+    /// Removes a member. False if it was none.
+    #[inline]
+    pub fn remove(&mut self, observer: Handle) -> bool {
+        let was_member = self.channel().remove(observer);
+        self.count -= usize::from(was_member);
+        was_member
+    }
+
+    /// Adds an observer that is known to be no member.
+    #[inline]
+    pub fn note_join(&mut self, observer: Handle) {
+        self.count += 1;
+        self.note(Change::Join(observer));
+    }
+
+    /// Removes an observer that is known to be a member.
+    #[inline]
+    pub fn note_leave(&mut self, observer: Handle) {
+        self.count -= 1;
+        self.note(Change::Leave(observer));
+    }
+
+    /// Removes every member, here and on the gateways.
+    pub fn close(&mut self, batch: &mut Batch) {
+        self.channel.close(batch);
+        self.pending.clear();
+        self.count = 0;
+    }
+
+    /// The channel with every change, to publish to.
+    #[inline]
+    pub fn channel(&mut self) -> &mut LazyChannel {
+        if !self.pending.is_empty() {
+            self.apply_pending();
+        }
+        &mut self.channel
+    }
+
+    /// The channel as it stands, for its size in memory.
+    pub fn channel_so_far(&self) -> &LazyChannel {
+        &self.channel
+    }
+
+    /// A copy of the channel with every change, for checks.
+    pub fn to_channel(&self) -> LazyChannel {
+        let mut channel = self.channel.clone();
+        for change in &self.pending {
+            change.apply(&mut channel);
+        }
+        assert_eq!(channel.len(), self.count, "the count of observers is wrong");
+        channel
+    }
+
+    /// Starts loading what [`Self::insert`] and [`Self::remove`] touch.
+    #[inline]
+    pub fn prefetch_list(&self) {
+        self.channel.warm();
+    }
+
+    /// Starts loading what [`Self::note_join`] and [`Self::note_leave`] touch.
+    #[inline]
+    pub fn prefetch_pending(&self) {
+        black_box(self.pending.last().map(|change| matches!(change, Change::Join(_))));
+    }
+
+    #[inline]
+    fn note(&mut self, change: Change) {
+        self.pending.push(change);
+        if self.pending.len() == MAX_PENDING {
+            self.apply_pending();
+        }
+    }
+
+    fn apply_pending(&mut self) {
+        self.channel.warm();
+        for change in self.pending.drain(..) {
+            change.apply(&mut self.channel);
+        }
+    }
+}
+
+impl Change {
+    #[inline]
+    fn apply(self, channel: &mut LazyChannel) {
+        let has_changed = match self {
+            Self::Join(observer) => channel.insert(observer),
+            Self::Leave(observer) => channel.remove(observer),
+        };
+        debug_assert!(has_changed, "a scope and a creature disagree on who observes it");
+    }
+}
