@@ -70,10 +70,11 @@ impl Pace {
         self.loss
     }
 
-    /// How often each range is sent.
+    /// How often each range is sent. Where a queue causes the loss, repeats would only lengthen it.
     pub(super) fn copies(&self) -> u8 {
         match self.until_clean {
             0 => 1,
+            _ if self.queueing() > TOLERATED_QUEUEING => 1,
             _ if self.loss < HEAVY_LOSS => 2,
             _ => 3,
         }
@@ -96,13 +97,19 @@ impl Pace {
         (self.debt - now.since(self.charged).as_secs_f32() * rate).max(0.0)
     }
 
+    /// How much longer the round trip is than its shortest.
+    fn queueing(&self) -> Duration {
+        let both = self.round_trip().zip(self.base);
+        both.map_or(Duration::ZERO, |(round_trip, base)| round_trip.saturating_sub(base))
+    }
+
     /// What TCP would send at this loss and round trip (RFC 8085, section 3.1.2), and less where
     /// the delay shows a queue.
     fn rate(&self) -> f32 {
-        let Some((round_trip, base)) = self.round_trip().zip(self.base) else { return MAX_RATE };
+        let Some(round_trip) = self.base.and(self.round_trip()) else { return MAX_RATE };
         let segments_per_round_trip = (1.5 / self.loss.max(f32::EPSILON)).sqrt();
         let fair = MAX_DATAGRAM_BYTES as f32 * segments_per_round_trip / round_trip.as_secs_f32();
-        let queueing = round_trip.saturating_sub(base).max(TOLERATED_QUEUEING);
+        let queueing = self.queueing().max(TOLERATED_QUEUEING);
         (fair.min(MAX_RATE) * TOLERATED_QUEUEING.div_duration_f32(queueing)).max(MIN_RATE)
     }
 }
@@ -125,6 +132,11 @@ mod tests {
             pace.add_round_trip(Duration::from_millis(400));
         }
         assert!(pace.rate() < lossy / 20.0);
+        assert_eq!(pace.copies(), 1);
+        for _ in 0..50 {
+            pace.add_round_trip(Duration::from_millis(80));
+        }
+        assert_eq!(pace.copies(), 2);
         for _ in 0..REPAIR_DATAGRAMS {
             pace.note_arrival();
         }
