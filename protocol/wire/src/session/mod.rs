@@ -193,6 +193,9 @@ impl Streams {
     pub fn handle_ack(&mut self, now: Moment, ack: Ack) -> Result<Option<Duration>, StreamError> {
         self.outgoing.acknowledge(ack.position, ack.window)?;
         self.sent = self.sent.max(self.outgoing.acknowledged());
+        if let Some(lane) = &mut self.lane {
+            lane.repair_hole(now, &self.outgoing, self.cursor);
+        }
         self.stamps.hold(now, ack.stamp);
         if ack.is_probe {
             self.acknowledge_by(now);

@@ -142,6 +142,7 @@ impl Lane {
         self.numbering.check(ack)?;
         outgoing.acknowledge(ack.position, ack.window)?;
         if Some(ack.highest) <= self.highest_acknowledged {
+            self.repair_hole(now, outgoing, connection_end);
             return Ok(None);
         }
         self.highest_acknowledged = Some(ack.highest);
@@ -165,11 +166,22 @@ impl Lane {
         if let Some(sample) = sample {
             self.pace.add_round_trip(sample);
         }
+        self.repair_hole(now, outgoing, connection_end);
+        Ok(sample)
+    }
+
+    /// Call it after every acknowledgement, by either carrier. Any of them can move the position to
+    /// frames whose datagrams were lost earlier, and no timer runs for those.
+    pub(in crate::session) fn repair_hole(
+        &mut self,
+        now: Moment,
+        outgoing: &Outgoing,
+        connection_end: u64,
+    ) {
         let missing = outgoing.acknowledged();
         if !self.in_flight.iter().any(|datagram| datagram.covers(missing)) {
             self.repeat_first_missing(now, outgoing, connection_end, self.pace.copies());
         }
-        Ok(sample)
     }
 
     /// Sends the frames at the acknowledged position again, if they are the lane's to bring.
