@@ -16,7 +16,7 @@ with_a_release!(
 
 /// Released defaults that are now otherwise. Each changes only how soon or how cheaply something is
 /// done, and `docs/compatibility.md` lists it.
-const RETUNED_DEFAULTS: [&str; 1] = [r#"flush_interval = "10ms""#];
+const RETUNED_DEFAULTS: [&str; 2] = [r#"flush_interval = "10ms""#, r#"work_ahead = "ahead""#];
 
 /// What `--check` prints: each setting in force, and for a map a summary of its content.
 fn check(side: Side, folder: &Path, arguments: &str) -> String {
