@@ -57,7 +57,8 @@ impl Lane {
             }
         }
         if let Some(ack) = &parts.ack {
-            arrival.round_trip = self.handle_ack(now, ack, outgoing, connection_end)?;
+            arrival.round_trip = self.handle_ack(now, ack, outgoing)?;
+            self.repair_hole(now, outgoing, connection_end);
         }
         if parts.challenge.is_some() {
             self.response = parts.challenge;

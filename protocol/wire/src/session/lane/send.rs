@@ -137,12 +137,10 @@ impl Lane {
         now: Moment,
         ack: &DatagramAck,
         outgoing: &mut Outgoing,
-        connection_end: u64,
     ) -> Result<Option<Duration>, StreamError> {
         self.numbering.check(ack)?;
         outgoing.acknowledge(ack.position, ack.window)?;
         if Some(ack.highest) <= self.highest_acknowledged {
-            self.repair_hole(now, outgoing, connection_end);
             return Ok(None);
         }
         self.highest_acknowledged = Some(ack.highest);
@@ -166,7 +164,6 @@ impl Lane {
         if let Some(sample) = sample {
             self.pace.add_round_trip(sample);
         }
-        self.repair_hole(now, outgoing, connection_end);
         Ok(sample)
     }
 
