@@ -195,9 +195,9 @@ fn tight(bytes: u32) -> impl Fn(&mut Settings) {
 #[test]
 fn any_budget_keeps_every_promise() {
     let mut runs_of_wounds = 0;
-    let mut rate_changes = 0;
-    for (seed, bytes) in (0..seeds()).zip([1 << 10, 3 << 10, 2 << 10, 5 << 10].into_iter().cycle())
-    {
+    // A client with this budget hardly reaches it, so its ghosts seldom change their rates.
+    const ROOMY: u32 = 5 << 10;
+    for (seed, bytes) in (0..seeds()).zip([1 << 10, 3 << 10, 2 << 10, ROOMY].into_iter().cycle()) {
         println!("seed {seed}");
         let limit = |it: &mut Settings| {
             tight(bytes)(it);
@@ -207,14 +207,13 @@ fn any_budget_keeps_every_promise() {
         let mut crowd =
             Crowd::play(seed, limit, |it| if on_threads { it } else { it.interleaved() });
         crowd.assert_sound();
-        rate_changes += crowd.game.world().stats().rate_changes;
+        assert!(crowd.game.world().stats().rate_changes > 100 || bytes == ROOMY);
         let frames = crowd.transcript.iter().flat_map(|(_, frames)| frames);
         let messages = frames.filter_map(|(kind, payload)| ToClient::decode(*kind, payload).ok());
         runs_of_wounds += messages.filter(|it| matches!(it, ToClient::Wounds(_))).count();
         crowd.assert_views_equal_the_server_at_rest();
     }
-    // One seed alone may have a budget that its ghosts hardly reach.
-    assert!(runs_of_wounds > 0 && rate_changes > 100 * seeds());
+    assert!(runs_of_wounds > 0);
 }
 
 #[test]
