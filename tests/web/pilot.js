@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
+import { keysToward } from "./steering.js";
 import { fangate } from "./support.js";
 
 /** How long a wait may take. A run that is expected to fail, as against a release, can set it lower. */
@@ -74,8 +75,10 @@ export class Pilot {
         },
         away: Math.hypot(ghost.motion.x - world.motion.x, ghost.motion.y - world.motion.y),
       }));
-      const [{ map, portals }, mount] = [world.catalog, world.archetypeOf(world.mount)?.name];
-      return { ...world.motion, id: world.ownId, map, portals, mount, ghosts: ghosts.sort((a, b) => a.away - b.away) };
+      ghosts.sort((a, b) => a.away - b.away);
+      const { map, portals, terrain } = world.catalog;
+      const mount = world.archetypeOf(world.mount)?.name;
+      return { ...world.motion, id: world.ownId, map, portals, boxes: terrain?.boxes ?? [], mount, ghosts };
     });
   }
 
@@ -91,9 +94,8 @@ export class Pilot {
       const goal = sight.map && choose(sight);
       if (await isDone(sight, goal)) return true;
       if (!goal) return false;
-      const [east, north] = [goal.x - sight.x, goal.y - sight.y];
       await this.aim(sight, goal);
-      await this.hold({ d: east > 1, a: east < -1, w: north > 1, s: north < -1 });
+      await this.hold(keysToward(sight, goal));
     });
     await this.hold({ d: false, a: false, w: false, s: false });
   }
