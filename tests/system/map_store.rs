@@ -164,6 +164,23 @@ fn a_remembered_route_to_an_absent_map_falls_back_to_the_tokens() {
 }
 
 #[test]
+fn a_route_still_falls_back_if_the_gateway_is_upgraded_while_it_waits() {
+    let site = Site::new("--route-fallback 2s");
+    let _a = site.map("a", "--absent-map-wait=0s");
+    let b = site.map("b", "--claim-timeout=100ms");
+    let mut ada = Player::log_in(&site.gateway, "ada", "b");
+    b.signal(Signal::TERM);
+    ada.until(|ada| ada.route_down.is_some());
+    let gateway = &site.gateway;
+    std::thread::scope(|scope| {
+        let second_login = scope.spawn(|| Player::log_in(gateway, "ada", "a").map);
+        while !matches!(ada.client.next(), Got::Close(..)) {}
+        let _successor = gateway.upgrade();
+        assert_eq!(second_login.join().unwrap(), "a");
+    });
+}
+
+#[test]
 fn two_logins_through_gateways_that_know_nothing_of_each_other_leave_one_character() {
     let site = Site::new("");
     let other = Site { store: site.store.clone(), ..Site::new("") };

@@ -145,6 +145,11 @@ impl<'a> Reader<'a> {
         (self.version > 1).then(|| self.read()).transpose()
     }
 
+    /// Version 1 has no such list, and no route of its falls back.
+    pub(crate) fn read_fallbacks(&mut self) -> Result<Vec<records::Fallback>, SnapshotError> {
+        if self.version == 1 { Ok(Vec::new()) } else { self.read() }
+    }
+
     pub(crate) fn finish(self) -> Result<(), SnapshotError> {
         ensure(self.rest.is_empty(), Self::UNDECODABLE)
     }

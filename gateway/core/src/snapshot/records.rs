@@ -1,7 +1,7 @@
 //! Version 2 of the snapshot format. The encoding has no field names, so any change here, even of
 //! order, is a new version, and the earlier ones must stay readable. Version 1 lacks only
-//! [`Ciphers::Aes`], and the lists of capabilities and the [`Resumption`] at the end of a snapshot, so
-//! the same types read it.
+//! [`Ciphers::Aes`], and the lists of capabilities, the [`Resumption`] and the list of [`Fallback`] at
+//! the end of a snapshot, so the same types read it.
 //!
 //! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
 //! Whatever can be worked out again, such as indexes and credit, is left out.
@@ -89,7 +89,8 @@ records! {
     }
 
     /// Its channels follow it: their number, and for each a `ChannelKey` and a list of `Member`.
-    /// Then come a list of its links' capabilities, one of its clients', and a `Resumption`.
+    /// Then come a list of its links' capabilities, one of its clients', a `Resumption`, and a list
+    /// of `Fallback`.
     pub(crate) struct Worker {
         pub index: u32,
         pub workers: u32,
@@ -164,6 +165,14 @@ records! {
         pub reason: u16,
         pub detail: String,
         pub until: Micros,
+    }
+
+    /// Where a client's route will lead at the deadline, if its remembered backend stays away.
+    pub(crate) struct Fallback {
+        pub slot: u32,
+        pub route: u8,
+        pub address: String,
+        pub deadline: Micros,
     }
 
     pub(crate) struct Route {

@@ -146,13 +146,13 @@ fn capabilities_outlast_an_upgrade() {
     let mut worker = worker_of(1);
     worker.restore(Moment::START, WORKER).unwrap();
     let mut bytes = worker.save(&nothing_unsent).bytes;
-    // It ends in the lists for its one link and its one native client, a secret and two empty lists.
-    let resumption = bytes.split_off(bytes.len() - 34);
+    // It ends in the lists for its one link and its one native client, a secret and 3 empty lists.
+    let rest = bytes.split_off(bytes.len() - 35);
     assert_eq!(bytes.split_off(bytes.len() - 4), [1, 0, 1, 0]);
-    bytes.extend([1, 5, 1, 9].iter().chain(&resumption));
+    bytes.extend([1, 5, 1, 9].iter().chain(&rest));
     let mut worker = worker_of(1);
     worker.restore(Moment::START, &bytes).unwrap();
-    assert!(worker.save(&nothing_unsent).bytes.ends_with(&bytes[bytes.len() - 38..]));
+    assert!(worker.save(&nothing_unsent).bytes.ends_with(&bytes[bytes.len() - 39..]));
 
     let mut hub = Hub::new(limits(1));
     hub.restore(Moment::START, HUB).unwrap();

@@ -77,6 +77,11 @@ impl Worker {
                 self.restore_streams(now, streams)?;
             }
         }
+        for fallback in reader.read_fallbacks()? {
+            let id = SessionId(fallback.slot);
+            ensure(self.sessions.is_active(id), "a fallback has no session")?;
+            self.sessions.get_mut(id).routes.restore_fallback(fallback)?;
+        }
         reader.finish()?;
         let residents = self.sessions.iter().map(|(_, it)| self.resident(it)).collect();
         self.settle_sessions_without_connections(now);
@@ -109,7 +114,7 @@ impl Worker {
         Ok(session)
     }
 
-    /// They come last in a snapshot, in the order of the links and the sessions.
+    /// They follow the channels in a snapshot, in the order of the links and the sessions.
     fn restore_capabilities(&mut self, reader: &mut Reader<'_>) -> Result<(), SnapshotError> {
         let links: Vec<_> = self.links.iter().map(|(slot, _)| slot).collect();
         for (&slot, capabilities) in links.iter().zip(reader.read_capabilities(links.len())?) {

@@ -51,6 +51,8 @@ impl Worker {
             sessions: streams.collect(),
             endings: self.endings.save(),
         });
+        let fallbacks = self.sessions.active().flat_map(|(id, it)| it.routes.save_fallbacks(id));
+        writer.write(&Vec::from_iter(fallbacks));
         let moving = self.sessions.active().filter_map(|(_, it)| self.movable_connection(it));
         Snapshot { bytes: writer.finish(), connections: moving.collect() }
     }

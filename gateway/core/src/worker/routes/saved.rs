@@ -20,6 +20,31 @@ impl Routes {
         self.blockage.map(|blockage| (blockage.route, blockage.since.into()))
     }
 
+    pub(in crate::worker) fn save_fallbacks(
+        &self,
+        session: SessionId,
+    ) -> impl Iterator<Item = records::Fallback> {
+        self.iter().filter_map(move |(number, route)| {
+            Some(records::Fallback {
+                slot: session.0,
+                route: number,
+                address: route.plan.fallback.as_deref()?.to_owned(),
+                deadline: self.fallback_at?.into(),
+            })
+        })
+    }
+
+    pub(in crate::worker) fn restore_fallback(
+        &mut self,
+        saved: records::Fallback,
+    ) -> Result<(), SnapshotError> {
+        let route = self.routes.get_mut(usize::from(saved.route));
+        let route = route.ok_or(SnapshotError::Damaged("a fallback has no route"))?;
+        route.plan.fallback = Some(saved.address.into());
+        self.fallback_at = Some(saved.deadline.into());
+        Ok(())
+    }
+
     /// Enters their handles in `links`, and has those that are down reattached.
     pub(in crate::worker) fn restore(
         saved: Vec<records::Route>,
