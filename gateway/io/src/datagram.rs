@@ -10,8 +10,6 @@ use socket2::{Domain, SockRef, Socket, Type};
 const BATCH: usize = 64;
 /// A longer datagram is cut here, and then fails authentication.
 const SLOT_BYTES: usize = 1280;
-/// The kernel cuts these down to `net.core.rmem_max` and `wmem_max`.
-const BUFFER_BYTES: usize = 4 << 20;
 
 /// The addresses of a datagram. On a socket that serves both families, IPv4 ones are mapped to IPv6.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,6 +41,9 @@ pub struct DatagramSocket {
 }
 
 impl DatagramSocket {
+    /// What it asks for each way. The kernel cuts that down to `net.core.rmem_max` and `wmem_max`.
+    pub const BUFFER_BYTES: usize = 4 << 20;
+
     /// Binds the next socket of a group that shares one port. The kernel gives each datagram to the
     /// socket whose number, in the order of binding, is the datagram's first byte.
     pub fn bind(address: SocketAddr, is_only_v6: bool) -> io::Result<OwnedFd> {
@@ -53,8 +54,8 @@ impl DatagramSocket {
         } else {
             set_option(&socket, libc::IPPROTO_IP, libc::IP_PKTINFO, &1)?;
         }
-        socket.set_recv_buffer_size(BUFFER_BYTES)?;
-        socket.set_send_buffer_size(BUFFER_BYTES)?;
+        socket.set_recv_buffer_size(Self::BUFFER_BYTES)?;
+        socket.set_send_buffer_size(Self::BUFFER_BYTES)?;
         socket.set_reuse_port(true)?;
         socket.bind(&address.into())?;
         let step = |code: u32| libc::sock_filter { code: code as u16, jt: 0, jf: 0, k: 0 };

@@ -15,6 +15,8 @@ const SYSCTLS: &[&str] = &[
     "fs.nr_open",
     "net.core.somaxconn",
     "net.core.netdev_max_backlog",
+    "net.core.rmem_max",
+    "net.core.wmem_max",
     "net.ipv4.tcp_max_syn_backlog",
     "net.ipv4.tcp_rmem",
     "net.ipv4.tcp_wmem",

@@ -1,5 +1,7 @@
 //! What a host needs for a number of clients.
 
+use fangate_gateway_io::DatagramSocket;
+
 use super::Finding;
 use super::Verdict::{Fail, Warn};
 use super::host::Host;
@@ -36,7 +38,13 @@ pub(super) fn host(host: &Host, settings: &GatewaySettings) -> Vec<Finding> {
         ("net.ipv4.tcp_mem", 1, pages, Warn, "the clients' buffers"),
         ("net.netfilter.nf_conntrack_max", 0, 2 * clients, Warn, "tracked connections"),
     ];
-    let sysctls = sysctls.into_iter().filter_map(|(name, position, least, verdict, purpose)| {
+    let lane_bytes = DatagramSocket::BUFFER_BYTES as u64;
+    let for_lane = ["net.core.rmem_max", "net.core.wmem_max"]
+        .into_iter()
+        .filter(|_| settings.lane)
+        .map(|name| (name, 0, lane_bytes, Warn, "the lane's sockets"));
+    let sysctls = sysctls.into_iter().chain(for_lane);
+    let sysctls = sysctls.filter_map(|(name, position, least, verdict, purpose)| {
         let mut values = host.numbers(name)?;
         let is_enough = *values.get(position)? >= least;
         for value in &mut values[position..] {
@@ -187,6 +195,8 @@ mod tests {
         let stock = [
             ("kernel.osrelease", "6.1.0-18-amd64"),
             ("fs.nr_open", "1048576"),
+            ("net.core.rmem_max", "212992"),
+            ("net.core.wmem_max", "212992"),
             ("net.ipv4.tcp_mem", "188000 250000 376000"),
             ("net.ipv4.ip_local_port_range", "32768 60999"),
         ];
@@ -223,6 +233,16 @@ mod tests {
             ]
         );
         assert!(found[3].2.contains("tcp_mem='188000 8000000 8000000'"), "{found:?}");
+    }
+
+    #[test]
+    fn the_lane_needs_larger_socket_buffers_and_the_drop_in_allows_them() {
+        let small = [("net.core.rmem_max", "212992"), ("net.core.wmem_max", "212992")];
+        assert_eq!(complaints(&small, "max_clients = 9"), []);
+        assert_eq!(complaints(&[], "max_clients = 9\nlane = true"), []);
+        let found = complaints(&small, "max_clients = 9\nlane = true");
+        assert!(found[0].2.contains("rmem_max='4194304'"), "{found:?}");
+        assert!(found[1].2.contains("wmem_max='4194304'"), "{found:?}");
     }
 
     #[test]
