@@ -3,11 +3,10 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use fangate_gateway::Starter;
 use serde_json::Value;
 
 use crate::support::operator::printed;
-use crate::support::{Gateway, fangate};
+use crate::support::{Gateway, fangate, write_starter};
 
 /// Whether it passed, and the finding whose text holds `words`.
 fn doctor(config: &Path, clients: &str, words: &str) -> (bool, Value) {
@@ -27,7 +26,7 @@ fn doctor(config: &Path, clients: &str, words: &str) -> (bool, Value) {
 #[test]
 fn a_readable_key_is_found_and_the_printed_command_mends_it() {
     let folder = tempfile::Builder::new().prefix("it's a ").tempdir().unwrap();
-    let config = Starter::write(folder.path(), None).unwrap().config;
+    let config = write_starter(folder.path()).config;
     std::fs::set_permissions(folder.path().join("link.key"), PermissionsExt::from_mode(0o644))
         .unwrap();
     let (passed, finding) = doctor(&config, "10", "link.key");
@@ -40,7 +39,7 @@ fn a_readable_key_is_found_and_the_printed_command_mends_it() {
 #[test]
 fn the_nats_settings_and_secret_are_judged() {
     let folder = tempfile::tempdir().unwrap();
-    let config = Starter::write(folder.path(), None).unwrap().config;
+    let config = write_starter(folder.path()).config;
     let settings = "nats_url = ['nats://127.0.0.1:1']\nnats_credentials = 'nats.secret'\n";
     std::fs::write(&config, settings.to_owned() + &std::fs::read_to_string(&config).unwrap())
         .unwrap();
@@ -58,7 +57,7 @@ fn the_nats_settings_and_secret_are_judged() {
 #[test]
 fn a_certificate_is_judged_by_its_end() {
     let folder = tempfile::tempdir().unwrap();
-    let config = Starter::write(folder.path(), None).unwrap().config;
+    let config = write_starter(folder.path()).config;
     let text = std::fs::read_to_string(&config).unwrap().replace("# tls_", "tls_");
     std::fs::write(&config, text).unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
@@ -92,7 +91,7 @@ fn the_limits_are_those_of_the_running_gateway() {
 fn files_from_another_editor_in_a_deep_folder_work() {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("é ".repeat(40) + "x");
-    let config = Starter::write(&folder, None).unwrap().config;
+    let config = write_starter(&folder).config;
     for name in ["gateway.toml", "gateway.key", "link.key", "token.key"] {
         let mut text = std::fs::read_to_string(folder.join(name)).unwrap();
         if name == "gateway.toml" {

@@ -14,7 +14,9 @@ use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
 use crate::support::operator::get;
-use crate::support::{Backend, Client, Got, Heard, PATIENCE, Process, eventually, fangate};
+use crate::support::{
+    Backend, Client, Got, Heard, PATIENCE, Process, eventually, fangate, write_starter,
+};
 
 const PAGE: &str = include_str!("../../docs/operations/balancers.md");
 const BALANCER: &str = "10.0.0.1";
@@ -56,7 +58,7 @@ impl Site {
     fn new() -> Self {
         lay_out_network();
         let folder = TempDir::new().unwrap();
-        let keys = Starter::write(&folder.path().join("keys"), None).unwrap();
+        let keys = write_starter(&folder.path().join("keys"));
         let identity = rcgen::generate_simple_self_signed(["play.example.com".into()]).unwrap();
         std::fs::write(folder.path().join("keys/fullchain.pem"), identity.cert.pem()).unwrap();
         let private = identity.signing_key.serialize_pem();

@@ -5,11 +5,11 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
-use fangate_gateway::{Ready, Starter};
+use fangate_gateway::Ready;
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::support::{Process, eventually, fangate};
+use crate::support::{Process, eventually, fangate, write_starter};
 
 const FREE_PORTS: [(&str, &str); 3] = [
     ("FANGATE_LISTEN", "127.0.0.1:0"),
@@ -32,7 +32,7 @@ fn ready(gateway: &mut Process) -> Ready {
 #[test]
 fn a_gateway_starts_at_once_after_one_is_killed() {
     let folder = TempDir::new().unwrap();
-    Starter::write(folder.path(), None).unwrap();
+    write_starter(folder.path());
     let mut gateway = start(folder.path(), "--backend-socket links.sock");
     let first = ready(&mut gateway);
     let flags = format!(
@@ -49,7 +49,7 @@ fn a_gateway_starts_at_once_after_one_is_killed() {
 #[test]
 fn every_listener_waits_for_an_address_that_is_about_to_be_free() {
     let folder = TempDir::new().unwrap();
-    Starter::write(folder.path(), None).unwrap();
+    write_starter(folder.path());
     let mut held: Vec<(&str, String, OwnedFd)> = Vec::new();
     for flag in ["listen", "websocket-listen", "backend-listen", "metrics-listen"] {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();

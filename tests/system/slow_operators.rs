@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::support::map::Player;
 use crate::support::operator::{ctl, get, printed};
-use crate::support::{Gateway, Got, Peer, Process, binary, eventually, fangate};
+use crate::support::{Gateway, Got, Peer, Process, binary, eventually, fangate, write_starter};
 
 /// With heartbeats, a player would wait for a frozen map without end.
 const NO_HEARTBEATS: &str = "--heartbeat-interval 2m";
@@ -122,7 +122,7 @@ fn a_map_plays_and_stops_though_its_output_is_never_read() {
 #[test]
 fn a_fatal_error_comes_out_after_the_lines_before_it() {
     let folder = TempDir::new().unwrap();
-    let config = fangate_gateway::Starter::write(folder.path(), None).unwrap().config;
+    let config = write_starter(folder.path()).config;
     let mut pipe = Pipe::new();
     pipe.fill();
     let mut command = pipe.command(r#"2>"$PIPE""#);

@@ -7,12 +7,12 @@ use std::time::Duration;
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use fangate_gateway::{Claims, Starter};
+use fangate_gateway::Claims;
 use fangate_wire::Reason;
 use serde_json::{Value, json};
 
 use crate::support::operator::assert_fails;
-use crate::support::{Client, Gateway, Got, Peer, eventually, fangate};
+use crate::support::{Client, Gateway, Got, Peer, eventually, fangate, write_starter};
 
 const P_384: &str = "-----BEGIN PUBLIC KEY-----
 MHYwEAYHKoZIzj0CAQYFK4EEACIDYgAE1RUnRNxECx7IW8vIhMNgrke5VsH6/Ef6
@@ -168,7 +168,7 @@ fn a_key_that_could_verify_no_token_is_refused_at_start() {
         (ED448, "EdDSA", "EdDSA"),
     ] {
         let folder = tempfile::tempdir().unwrap();
-        let config = Starter::write(folder.path(), None).unwrap().config;
+        let config = write_starter(folder.path()).config;
         std::fs::write(folder.path().join("login.pem"), pem).unwrap();
         trust(&config, algorithm);
         let output = fangate().args(["gateway", "--check", "--config"]).arg(config).output();

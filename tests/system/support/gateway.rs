@@ -11,6 +11,7 @@ use fangate_gateway::{Claims, Ready, Starter};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 
+use super::operator::printed;
 use super::{Backend, Client, Heard, Process, eventually, fangate};
 
 /// Bare peers send no heartbeats and the machine may be slow, so no deadline is near unless a
@@ -27,6 +28,17 @@ const ENVIRONMENT: [(&str, &str); 10] = [
     ("FANGATE_STALL_TIMEOUT", "5m"),
     ("FANGATE_TRANSFER_TIMEOUT", "5m"),
 ];
+
+/// Keys, and the settings that the binary under test starts a user with. A release would refuse today's.
+pub fn write_starter(folder: &Path) -> Starter {
+    let starter = Starter::write(folder, None).unwrap();
+    if std::env::var_os("FANGATE_UNDER_TEST").is_some() {
+        let scratch = TempDir::new().unwrap();
+        printed(fangate().arg("init").arg(scratch.path()).output().unwrap());
+        std::fs::copy(scratch.path().join("gateway.toml"), &starter.config).unwrap();
+    }
+    starter
+}
 
 pub struct Gateway {
     pub process: Process,
@@ -49,7 +61,7 @@ impl Gateway {
         prepare: impl FnOnce(&Path),
     ) -> Self {
         let folder = Arc::new(TempDir::new().unwrap());
-        let keys = Starter::write(folder.path(), None).unwrap();
+        let keys = write_starter(folder.path());
         prepare(folder.path());
         Self::launch(command, io, flags, keys, folder)
     }

@@ -14,7 +14,7 @@ pub mod tap;
 
 use std::time::{Duration, Instant};
 
-pub use gateway::Gateway;
+pub use gateway::{Gateway, write_starter};
 pub use peer::{Backend, Client, Got, Heard, Peer};
 pub use process::{Process, binary, fangate};
 pub use relay::Relay;
