@@ -130,6 +130,25 @@ impl<C: Cipher> Inbound<C> {
         self.next_frame_slowly()
     }
 
+    /// Offers `take` the short frames that are open already, until it refuses one. Gives the bytes
+    /// taken, with their lengths. Unlike a loop over [`Self::next_frame`], it keeps its place in a register.
+    #[inline(always)]
+    pub fn take_short_frames(&mut self, mut take: impl FnMut(&[u8]) -> bool) -> usize {
+        let open = &self.buffer[self.plain_start..self.plain_end];
+        let longest = self.max_frame_bytes.min(0x7f);
+        let mut rest = open;
+        while let [length, ref body @ ..] = *rest
+            && usize::from(length) <= longest
+            && let Some((frame, after)) = body.split_at_checked(length.into())
+            && take(frame)
+        {
+            rest = after;
+        }
+        let taken = open.len() - rest.len();
+        self.plain_start += taken;
+        taken
+    }
+
     fn next_frame_slowly(&mut self) -> Result<Option<&[u8]>, InboundError> {
         loop {
             let mut plain = Reader(&self.buffer[self.plain_start..self.plain_end]);

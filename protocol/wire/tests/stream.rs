@@ -44,6 +44,28 @@ fn frames_come_out_as_they_went_in() {
 }
 
 #[test]
+fn short_frames_in_bulk_stop_where_a_frame_is_refused_long_or_cut() {
+    let mut inbound = Inbound::<Portable>::new(None, 200);
+    inbound.push(&[1, 10, 2, 20, 21, 1, 30, 0x80, 1]);
+    inbound.push(&[40; 128]);
+    inbound.push(&[1, 50, 3, 60]);
+    assert_eq!(inbound.next_frame(), Ok(Some(&[10][..])));
+
+    let mut taken = Vec::new();
+    let mut take_all_but_30 = |frame: &[u8]| {
+        taken.push(frame.to_vec());
+        frame != [30]
+    };
+    assert_eq!(inbound.take_short_frames(&mut take_all_but_30), 3);
+    assert_eq!(inbound.next_frame(), Ok(Some(&[30][..])));
+    assert_eq!(inbound.take_short_frames(&mut take_all_but_30), 0);
+    assert_eq!(inbound.next_frame(), Ok(Some(&[40; 128][..])));
+    assert_eq!(inbound.take_short_frames(&mut take_all_but_30), 2);
+    assert_eq!(inbound.next_frame(), Ok(None));
+    assert_eq!(taken, [&[20, 21][..], &[30], &[50]]);
+}
+
+#[test]
 fn a_huge_length_is_refused_before_its_frame_arrives() {
     let mut inbound = Inbound::<Portable>::new(None, 100);
     inbound.push(&[0xff, 0xff, 0xff, 0xff, 0x0f]);

@@ -100,7 +100,26 @@ impl<C: Cipher> Connection<C> {
         let Phase::Open(inbound) = &mut self.phase else { return Ok(None) };
         let state = self.session.as_mut().and_then(|session| session.streams.as_deref_mut());
         let mut streams = state.map(|state| &mut state.streams);
-        while let Some(frame) = inbound.next_frame().map_err(Closed::from_error)? {
+        loop {
+            // Nearly all of a busy client's input takes this way, which counts once for many messages.
+            if streams.as_ref().is_none_or(|streams| streams.expects_new_frames()) {
+                let bytes = inbound.take_short_frames(
+                    #[inline(always)]
+                    |frame| {
+                        let Some((kind, payload)) = ToClient::decode_message(frame) else {
+                            return false;
+                        };
+                        sink(Event::Message { kind, payload });
+                        true
+                    },
+                );
+                if let Some(streams) = &mut streams {
+                    streams.take_new_frames(bytes);
+                }
+            }
+            let Some(frame) = inbound.next_frame().map_err(Closed::from_error)? else {
+                return Ok(None);
+            };
             let Some((kind, payload)) = ToClient::decode_message(frame) else {
                 return Ok(Some(frame.to_vec()));
             };
@@ -111,7 +130,6 @@ impl<C: Cipher> Connection<C> {
             }
             sink(Event::Message { kind, payload });
         }
-        Ok(None)
     }
 
     #[cold]

@@ -102,6 +102,13 @@ impl Incoming {
         if start < self.position { Ok(false) } else { Err(StreamError::Gap(start)) }
     }
 
+    #[inline]
+    pub(super) fn take_new_frames(&mut self, bytes: usize) {
+        assert_eq!(self.cursor, self.position, "the frames are not new");
+        self.cursor += bytes as u64;
+        self.position = self.cursor;
+    }
+
     pub(super) fn take_range<'a>(
         &mut self,
         start: u64,

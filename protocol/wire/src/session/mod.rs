@@ -171,6 +171,18 @@ impl Streams {
         self.incoming.take_frame(length)
     }
 
+    /// Whether the connection's next stream frames have not come before.
+    #[inline]
+    pub fn expects_new_frames(&self) -> bool {
+        self.incoming.cursor() == self.incoming.position()
+    }
+
+    /// Counts a run of such frames at once, with their lengths.
+    #[inline]
+    pub fn take_new_frames(&mut self, bytes: usize) {
+        self.incoming.take_new_frames(bytes);
+    }
+
     /// An error if the connection's next stream frame would be new and beyond the window. A client
     /// does not ask, since a gateway that closes may pass the window.
     #[inline]
