@@ -15,6 +15,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::Delivery;
+use fangate_wire::session::Streams;
 
 use self::backlog::BACKLOG_SEND_BYTES;
 pub(super) use self::backlog::Backlog;
@@ -34,6 +35,8 @@ use crate::{Counters, Limits, Moment};
 
 /// Flushes may be this late, so that one wake-up serves many.
 const TIMER_SLACK: Duration = Duration::from_micros(500);
+/// Pieces that are shorter than this on average are cheaper to copy than to share.
+const SHARED_PIECE_BYTES: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -270,6 +273,35 @@ impl Outbox {
         let pieces = pieces.iter().map(AsRef::as_ref);
         let buffer = self.spare_buffers.take(pieces.clone().map(<[u8]>::len).sum());
         connection.send(now, buffer, pieces, actions)
+    }
+
+    /// Whether a session's queue is worth [`Self::send_shared`].
+    #[inline]
+    pub(super) fn has_long_pieces(&mut self, session: SessionId) -> bool {
+        let queue = self.queues.of(session);
+        queue.pieces().nth(queue.bytes() / SHARED_PIECE_BYTES).is_none()
+    }
+
+    /// Sends a session's queue as the next part of its stream, which keeps the pieces without a copy
+    /// of its own. Gives the bytes sent.
+    pub(super) fn send_shared(
+        &mut self,
+        now: Moment,
+        session: SessionId,
+        streams: &mut Streams,
+        scratch: &mut Vec<u8>,
+        connection: &mut Connection,
+        actions: &mut Actions,
+    ) -> usize {
+        let queue = self.queues.of(session);
+        let runs = queue.pieces().map(|piece| self.store.share(piece));
+        let (before, after) = streams.send_shared(now, runs, scratch);
+        let buffer = self.spare_buffers.take(before.len() + queue.bytes() + after.len());
+        let frames = Frames { pieces: queue.pieces(), store: &self.store };
+        let pieces = [before].into_iter().chain(frames).chain([after]);
+        let sent = connection.send(now, buffer, pieces, actions);
+        queue.clear();
+        sent
     }
 
     /// Moves a session's queue to the end of `out`.

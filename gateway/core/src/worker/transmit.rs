@@ -19,6 +19,27 @@ impl Worker {
         if queued > 0 {
             state.note_flush(now);
         }
+        if session.backlog.is_none()
+            && state.streams.can_send_shared(queued)
+            && let Some(connection) = session.connection.filter(|_| can_send)
+            && !self.connections.has_preface(connection)
+            && self.outbox.has_long_pieces(id)
+        {
+            let sent = self.outbox.send_shared(
+                now,
+                id,
+                &mut state.streams,
+                &mut self.scratch,
+                &mut self.connections.get_mut(connection).connection,
+                &mut self.actions,
+            );
+            drop(guard);
+            self.counters[Counter::Sends] += 1;
+            let sent = sent + self.send_on_lane(now, id);
+            self.counters[Counter::ClientBytesSent] += sent as u64;
+            self.set_timer(now, id);
+            return sent;
+        }
         if session.backlog.is_none() && queued <= room {
             self.outbox.gather_queue(id, state.streams.tail());
         } else if self.outbox.move_to_backlog(

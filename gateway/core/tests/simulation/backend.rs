@@ -215,7 +215,12 @@ impl Backend {
         for (attachment, _) in handles.iter().filter_map(|handle| self.attached.get(handle)) {
             model.attachments[*attachment].owed.push((model.next_message, delivery));
         }
-        let padding = if rng.u16(..1500) == 0 { 70_000 } else { rng.usize(..60) };
+        let padding = match rng.u16(..1500) {
+            0 => 70_000,
+            // Too long for a lane, so that sessions keep one copy between them.
+            1..30 => 3000,
+            _ => rng.usize(..60),
+        };
         let payload = payload([self.link, self.route(), model.next_message], padding);
         self.frames.extend(command(Message::new(OWED, &payload, delivery)));
     }

@@ -13,7 +13,9 @@ mod lane;
 mod outgoing;
 mod round_trip;
 mod saved;
+mod shared_runs;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use self::frames::{ACK, SEEK, SESSION, write_seek};
@@ -124,6 +126,7 @@ impl Streams {
     ) -> Result<(), StreamError> {
         self.outgoing.acknowledge(position, window)?;
         self.incoming.seek(0)?;
+        self.outgoing.unshare();
         self.sent = self.outgoing.acknowledged();
         self.cursor = 0;
         self.cursor_at_last_input = 0;
@@ -339,14 +342,52 @@ impl Streams {
             }
             self.hand_to_connection(end);
         }
-        let seek_bytes = scratch.len();
         let needs_answer = start < end || self.wants_probe;
+        let (before, after) = self.add_ack(now, scratch);
+        Some(ConnectionSend { before, frames: self.outgoing.get(start, end), after, needs_answer })
+    }
+
+    /// Whether [`send_shared`](Self::send_shared) takes this many bytes now: they are too many for a
+    /// lane, they have room, and the connection has nothing earlier to carry.
+    #[inline]
+    pub fn can_send_shared(&self, bytes: usize) -> bool {
+        Lane::is_bulk(bytes as u64)
+            && bytes <= self.room()
+            && self.next_for_connection() == self.outgoing.end()
+    }
+
+    /// Appends runs of whole frames without copying them. The caller must send them on the
+    /// connection at once, between the two slices that this gives.
+    pub fn send_shared<'a>(
+        &mut self,
+        now: Moment,
+        runs: impl Iterator<Item = Arc<[u8]>>,
+        scratch: &'a mut Vec<u8>,
+    ) -> (&'a [u8], &'a [u8]) {
+        let start = self.next_for_connection();
+        assert_eq!(start, self.outgoing.end(), "the connection would leave a gap");
+        scratch.clear();
+        if start != self.cursor {
+            write_seek(scratch, start).end();
+        }
+        self.outgoing.push_shared(runs);
+        let end = self.outgoing.end();
+        self.hand_to_connection(end);
+        if let Some(lane) = &mut self.lane {
+            lane.refuse(end);
+        }
+        self.add_ack(now, scratch)
+    }
+
+    /// Appends an `Ack` if one should join this send. Gives what `scratch` held before, and the `Ack`.
+    #[inline]
+    fn add_ack<'a>(&mut self, now: Moment, scratch: &'a mut Vec<u8>) -> (&'a [u8], &'a [u8]) {
+        let seek_bytes = scratch.len();
         let is_stamp_due = now >= self.last_ack_sent + STAMP_INTERVAL;
         if self.ack_due.is_some() || self.wants_probe || is_stamp_due {
             self.take_ack(now).write(scratch).end();
         }
-        let (before, after) = scratch.split_at(seek_bytes);
-        Some(ConnectionSend { before, frames: self.outgoing.get(start, end), after, needs_answer })
+        scratch.split_at(seek_bytes)
     }
 
     /// When it next has something to send by itself. An acknowledgement counts only if the
@@ -441,6 +482,8 @@ impl Streams {
     pub fn check_invariants(&self) {
         assert!((self.outgoing.acknowledged()..=self.outgoing.end()).contains(&self.sent));
         assert!(self.outgoing.was_sent(self.sent) && self.cursor <= self.sent);
+        let shared_end = self.outgoing.acknowledged() + self.outgoing.shared_len() as u64;
+        assert!(shared_end <= self.next_for_connection(), "shared runs are still to be sent");
         assert!(self.lane.is_some() || self.sent == self.next_for_connection());
     }
 }

@@ -1,9 +1,15 @@
 //! The stream that this end sends, from its first byte that is not acknowledged.
 
+use std::sync::Arc;
+
 use super::frames::{StreamError, next_frame};
+use super::shared_runs::SharedRuns;
 
 #[derive(Debug, Default)]
 pub(super) struct Outgoing {
+    /// The frames before those of `bytes`. The connection has carried them all, so nothing reads
+    /// them unless it is replaced.
+    shared: Option<Box<SharedRuns>>,
     /// Whole frames. The first `spent` bytes are acknowledged, and wait to be moved over.
     bytes: Vec<u8>,
     spent: usize,
@@ -17,7 +23,7 @@ pub(super) struct Outgoing {
 impl Outgoing {
     pub(super) fn restore(acknowledged: u64, limit: u64, bytes: Vec<u8>) -> Self {
         let highest_sent = acknowledged + bytes.len() as u64;
-        Self { bytes, spent: 0, acknowledged, limit, highest_sent }
+        Self { shared: None, bytes, spent: 0, acknowledged, limit, highest_sent }
     }
 
     pub(super) fn acknowledged(&self) -> u64 {
@@ -35,12 +41,22 @@ impl Outgoing {
 
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.bytes.len() - self.spent
+        self.shared_len() + self.own().len()
+    }
+
+    #[inline]
+    pub(super) fn shared_len(&self) -> usize {
+        self.shared.as_ref().map_or(0, |shared| shared.len())
+    }
+
+    #[inline]
+    fn own(&self) -> &[u8] {
+        &self.bytes[self.spent..]
     }
 
     #[inline]
     pub(super) fn memory(&self) -> usize {
-        self.bytes.capacity()
+        self.bytes.capacity() + self.shared.as_ref().map_or(0, |shared| shared.memory())
     }
 
     /// Whole frames may be appended to this.
@@ -49,11 +65,44 @@ impl Outgoing {
         &mut self.bytes
     }
 
-    /// The range must lie between the acknowledged position and the end.
+    /// Appends runs that the connection carries now. It must have carried all before them.
+    pub(super) fn push_shared(&mut self, runs: impl Iterator<Item = Arc<[u8]>>) {
+        let own = &self.bytes[self.spent..];
+        let shared = self.shared.get_or_insert_default();
+        if !own.is_empty() {
+            shared.push(own.into());
+        }
+        self.bytes.clear();
+        self.spent = 0;
+        for run in runs {
+            shared.push(run);
+        }
+    }
+
+    /// Takes a copy of the shared runs, so that they can be sent again.
+    pub(super) fn unshare(&mut self) {
+        if self.shared.is_some() {
+            self.bytes = self.to_vec();
+            self.spent = 0;
+            self.shared = None;
+        }
+    }
+
+    /// All that is not acknowledged.
+    pub(super) fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.len());
+        if let Some(shared) = &self.shared {
+            shared.append_to(&mut bytes);
+        }
+        bytes.extend_from_slice(self.own());
+        bytes
+    }
+
+    /// The range must lie between the acknowledged position and the end, and after the shared runs.
     #[inline]
     pub(super) fn get(&self, start: u64, end: u64) -> &[u8] {
-        let index = |position: u64| self.spent + (position - self.acknowledged) as usize;
-        &self.bytes[index(start)..index(end)]
+        let own_start = self.acknowledged + self.shared_len() as u64;
+        &self.own()[(start - own_start) as usize..(end - own_start) as usize]
     }
 
     pub(super) fn note_sent(&mut self, end: u64) {
@@ -71,11 +120,13 @@ impl Outgoing {
         }
         self.limit = self.limit.max(position + u64::from(window));
         if position > self.acknowledged {
-            self.spent += (position - self.acknowledged) as usize;
+            let count = (position - self.acknowledged) as usize;
+            let of_shared = self.shared.as_mut().map_or(0, |shared| shared.advance(count));
+            self.spent += count - of_shared;
             self.acknowledged = position;
         }
         // Moving what is left only once half is spent keeps the cost linear.
-        if self.spent >= self.len() {
+        if self.spent >= self.own().len() {
             self.bytes.drain(..self.spent);
             self.spent = 0;
         }
@@ -124,5 +175,6 @@ impl Outgoing {
         self.bytes.drain(..self.spent);
         self.spent = 0;
         self.bytes.shrink_to_fit();
+        self.shared.take_if(|shared| shared.len() == 0);
     }
 }

@@ -38,10 +38,9 @@ pub struct SavedLane {
 impl Streams {
     /// Ranges that came early are left out. Their sender finds them missing, and repeats them.
     pub fn save(&self) -> SavedStreams {
-        let acknowledged = self.outgoing.acknowledged();
         SavedStreams {
-            acknowledged,
-            unacknowledged: self.outgoing.get(acknowledged, self.outgoing.end()).to_vec(),
+            acknowledged: self.outgoing.acknowledged(),
+            unacknowledged: self.outgoing.to_vec(),
             send_limit: self.outgoing.limit(),
             send_cursor: self.cursor,
             received: self.incoming.position(),

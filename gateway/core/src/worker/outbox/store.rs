@@ -1,7 +1,8 @@
 //! The frames that clients' queues point at. Each is here once, however many queues name it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
@@ -48,6 +49,9 @@ pub(super) struct FrameStore {
     blocks: Slab<Block>,
     pieces: VecDeque<Piece>,
     first: PieceNumber,
+    /// Copies of live pieces, for sessions to keep until they are acknowledged. A session that kept
+    /// the block instead would hold up its link.
+    copies: BTreeMap<PieceNumber, Arc<[u8]>>,
     /// The frames of all blocks.
     bytes: usize,
     /// What waits only to be flushed, by link: the blocks whose commands have run, with their
@@ -133,6 +137,17 @@ impl FrameStore {
         (&block.frames[piece.run.bytes.range()], &piece.run, block.link)
     }
 
+    /// The one copy of a piece's frames, which may outlive the piece.
+    pub(super) fn share(&mut self, index: u32) -> Arc<[u8]> {
+        let number = self.first + u64::from(index.wrapping_sub(self.first as u32));
+        if let Some(copy) = self.copies.get(&number) {
+            return copy.clone();
+        }
+        let copy: Arc<[u8]> = self.get(index).0.into();
+        self.copies.insert(number, copy.clone());
+        copy
+    }
+
     /// `None` for the gateway's own frames.
     #[inline]
     pub(super) fn arrival(&self, index: u32) -> Option<Moment> {
@@ -147,6 +162,9 @@ impl FrameStore {
         {
             self.first += 1;
             self.let_go(piece.block);
+        }
+        while let Some(copy) = self.copies.first_entry().filter(|copy| *copy.key() < self.first) {
+            copy.remove();
         }
     }
 
@@ -170,6 +188,7 @@ impl FrameStore {
         assert_eq!(self.bytes, bytes);
         assert_eq!(self.memory_by_source.values().sum::<usize>(), memory);
         assert_eq!(self.pieces.len(), pieces);
+        assert!(self.copies.keys().all(|number| self.pieces().contains(number)));
     }
 }
 

@@ -18,6 +18,17 @@ const MAX_IN_FLIGHT: usize = 128;
 const SLACK: Duration = Duration::from_millis(40);
 
 impl Lane {
+    /// Whether this many bytes at once go by the connection, however well the lane works.
+    #[inline]
+    pub(in crate::session) fn is_bulk(bytes: u64) -> bool {
+        bytes > (MAX_DATAGRAMS_AT_ONCE * MAX_RANGE_BYTES) as u64
+    }
+
+    /// Leaves the frames up to `end` to the connection.
+    pub(in crate::session) fn refuse(&mut self, end: u64) {
+        self.refused = end;
+    }
+
     /// Takes over the frames from `start` to `end`, unless they should go by the connection.
     pub(in crate::session) fn accept(
         &mut self,
@@ -26,8 +37,8 @@ impl Lane {
         end: u64,
         outgoing: &Outgoing,
     ) -> bool {
-        if end - start > (MAX_DATAGRAMS_AT_ONCE * MAX_RANGE_BYTES) as u64 {
-            self.refused = end;
+        if Self::is_bulk(end - start) {
+            self.refuse(end);
             return false;
         }
         if !self.health.takes_frames(now) || outgoing.acknowledged() < self.refused {
@@ -36,7 +47,7 @@ impl Lane {
         let middle = outgoing.end_within(start, end, MAX_RANGE_BYTES);
         let fits = middle > start && end - middle <= MAX_RANGE_BYTES as u64;
         if !fits || !self.has_room(now) {
-            self.refused = end;
+            self.refuse(end);
             return false;
         }
         self.ranges.add_new(now, start, middle, self.pace.copies());
