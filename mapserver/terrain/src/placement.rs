@@ -28,7 +28,7 @@ impl Terrain {
     pub(crate) fn spot_in(&self, patch: u32, at: Vec2) -> Spot {
         let heights = self.patches.get(patch);
         let surface = self.solid.surface(at, heights.high + 0.05, heights.low - self.walker.knee());
-        // A patch bridges a crack that is narrower than a cell.
+        // A patch can bridge a crack that is narrower than two cells.
         let z = surface.map_or(heights.low, |surface| surface.z);
         Spot { position: at.extend(z), region: Region(self.patches.regions[patch as usize]), patch }
     }
