@@ -337,10 +337,7 @@ impl Streams {
         let mut end = start;
         if self.has_sendable() {
             end = self.outgoing.end_in_window(self.sent);
-            if start != self.cursor {
-                write_seek(scratch, start).end();
-            }
-            self.hand_to_connection(end);
+            self.hand_to_connection(start, end, scratch);
         }
         let needs_answer = start < end || self.wants_probe;
         let (before, after) = self.add_ack(now, scratch);
@@ -367,12 +364,9 @@ impl Streams {
         let start = self.next_for_connection();
         assert_eq!(start, self.outgoing.end(), "the connection would leave a gap");
         scratch.clear();
-        if start != self.cursor {
-            write_seek(scratch, start).end();
-        }
         self.outgoing.push_shared(runs);
         let end = self.outgoing.end();
-        self.hand_to_connection(end);
+        self.hand_to_connection(start, end, scratch);
         if let Some(lane) = &mut self.lane {
             lane.refuse(end);
         }
@@ -409,8 +403,12 @@ impl Streams {
         self.cursor.max(self.outgoing.acknowledged())
     }
 
+    /// Appends a `Seek` to `scratch` unless the connection stands at `start` already.
     #[inline]
-    fn hand_to_connection(&mut self, end: u64) {
+    fn hand_to_connection(&mut self, start: u64, end: u64, scratch: &mut Vec<u8>) {
+        if start != self.cursor {
+            write_seek(scratch, start).end();
+        }
         self.sent = end;
         self.cursor = end;
         self.outgoing.note_sent(end);

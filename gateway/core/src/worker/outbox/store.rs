@@ -130,16 +130,22 @@ impl FrameStore {
         self.memory_by_source.values().copied().max().unwrap_or(0)
     }
 
+    /// A piece's place in `pieces`, from the low 32 bits of its number.
+    #[inline(always)]
+    fn offset(&self, index: u32) -> usize {
+        index.wrapping_sub(self.first as u32) as usize
+    }
+
     #[inline(always)]
     pub(super) fn get(&self, index: u32) -> (&[u8], &Run, Option<LinkId>) {
-        let piece = &self.pieces[index.wrapping_sub(self.first as u32) as usize];
+        let piece = &self.pieces[self.offset(index)];
         let block = &self.blocks[piece.block.index()];
         (&block.frames[piece.run.bytes.range()], &piece.run, block.link)
     }
 
     /// The one copy of a piece's frames, which may outlive the piece.
     pub(super) fn share(&mut self, index: u32) -> Arc<[u8]> {
-        let number = self.first + u64::from(index.wrapping_sub(self.first as u32));
+        let number = self.first + self.offset(index) as u64;
         if let Some(copy) = self.copies.get(&number) {
             return copy.clone();
         }
@@ -151,7 +157,7 @@ impl FrameStore {
     /// `None` for the gateway's own frames.
     #[inline]
     pub(super) fn arrival(&self, index: u32) -> Option<Moment> {
-        let piece = &self.pieces[index.wrapping_sub(self.first as u32) as usize];
+        let piece = &self.pieces[self.offset(index)];
         let block = &self.blocks[piece.block.index()];
         block.link.map(|_| block.arrived)
     }
