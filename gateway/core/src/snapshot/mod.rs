@@ -28,8 +28,8 @@ use crate::{Capabilities, ConnectionId, Rank, RoutePlan};
 
 const MAGIC: &[u8; 4] = b"FGSN";
 
-/// The versions that this build reads. It writes the last.
-pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 1..=2;
+/// The versions that this build reads, from that of the release before. It writes the last.
+pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 2..=2;
 
 /// Why a snapshot cannot be restored.
 #[derive(Debug, thiserror::Error)]
@@ -94,7 +94,6 @@ impl Writer {
 
 /// Reads a snapshot one record at a time.
 pub(crate) struct Reader<'a> {
-    version: u16,
     rest: &'a [u8],
 }
 
@@ -110,7 +109,7 @@ impl<'a> Reader<'a> {
         if !SNAPSHOT_VERSIONS.contains(&version) {
             return Err(SnapshotError::Version(version));
         }
-        Ok(Self { version, rest: body })
+        Ok(Self { rest: body })
     }
 
     pub(crate) fn read<T: Deserialize<'a>>(&mut self) -> Result<T, SnapshotError> {
@@ -127,27 +126,14 @@ impl<'a> Reader<'a> {
         Ok(length)
     }
 
-    /// Those of `count` clients or links. Version 1 has no such list, and agreed on none.
+    /// Those of `count` clients or links.
     pub(crate) fn read_capabilities(
         &mut self,
         count: usize,
     ) -> Result<Vec<Capabilities>, SnapshotError> {
-        if self.version == 1 {
-            return Ok(vec![Capabilities::NONE; count]);
-        }
         let bits: Vec<u64> = self.read()?;
         ensure(bits.len() == count, "its capabilities do not match its peers")?;
         Ok(bits.into_iter().map(Capabilities).collect())
-    }
-
-    /// `None` in version 1, which has no streams.
-    pub(crate) fn read_resumption(&mut self) -> Result<Option<records::Resumption>, SnapshotError> {
-        (self.version > 1).then(|| self.read()).transpose()
-    }
-
-    /// Version 1 has no such list, and no route of its falls back.
-    pub(crate) fn read_fallbacks(&mut self) -> Result<Vec<records::Fallback>, SnapshotError> {
-        if self.version == 1 { Ok(Vec::new()) } else { self.read() }
     }
 
     pub(crate) fn finish(self) -> Result<(), SnapshotError> {

@@ -1,7 +1,5 @@
 //! Version 2 of the snapshot format. The encoding has no field names, so any change here, even of
-//! order, is a new version, and the earlier ones must stay readable. Version 1 lacks only
-//! [`Ciphers::Aes`], and the lists of capabilities, the [`Resumption`] and the list of [`Fallback`] at
-//! the end of a snapshot, so the same types read it.
+//! order, is a new version. The version that the release before writes must stay readable.
 //!
 //! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
 //! Whatever can be worked out again, such as indexes and credit, is left out.
@@ -37,7 +35,7 @@ records! {
         pub records_per_key: NonZeroU32,
     }
 
-    /// For sending, then receiving. The first two are encoded as version 1's `None` and `Some`.
+    /// For sending, then receiving.
     pub(crate) enum Ciphers {
         Cleartext,
         ChaCha(Cipher, Cipher),

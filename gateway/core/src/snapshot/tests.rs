@@ -1,4 +1,4 @@
-//! The committed snapshots of version 1, which every later build must open.
+//! The committed snapshots of version 2, which the release before writes.
 
 use std::time::Duration;
 
@@ -14,9 +14,9 @@ use crate::{Action, AwsLc, Counter, Hub, Keyring, Limits, Lobby, Moment, Node, P
 // with message 1 half sent, message 2 in her backlog, and half of her own message 7 read.
 // Bob is a WebSocket with handle 2. Cy has left, and his route is remembered but not
 // yet recorded in the cluster.
-const WORKER: &[u8] = include_bytes!("v1/worker.bin");
-const HUB: &[u8] = include_bytes!("v1/hub.bin");
-const LOBBY: &[u8] = include_bytes!("v1/lobby.bin");
+const WORKER: &[u8] = include_bytes!("v2/worker.bin");
+const HUB: &[u8] = include_bytes!("v2/hub.bin");
+const LOBBY: &[u8] = include_bytes!("v2/lobby.bin");
 const TO_ANN: [u8; 32] = [1; 32];
 const FROM_ANN: [u8; 32] = [2; 32];
 const HALF: usize = 9;
@@ -72,7 +72,7 @@ fn frames(cipher: Option<CipherState>, bytes: &[u8]) -> Vec<Vec<u8>> {
 }
 
 #[test]
-fn version_1_opens_and_the_conversation_goes_on() {
+fn version_2_opens_and_the_conversation_goes_on() {
     let mut now = Moment::START + Duration::from_secs(1);
     let (mut worker, mut hub) = (worker_of(1), Hub::new(limits(1)));
     let mut lobby = Lobby::new(limits(1), Keyring::default());
@@ -117,7 +117,7 @@ fn version_1_opens_and_the_conversation_goes_on() {
 }
 
 #[test]
-fn version_1_keeps_a_logout_for_the_cluster() {
+fn version_2_keeps_a_logout_for_the_cluster() {
     let limits = Limits { nats_timeout: Some(Duration::ZERO), ..Limits::for_tests(1) };
     let mut lobby = Lobby::new(limits.into(), Keyring::default());
     lobby.restore(LOBBY, Vec::new()).unwrap();

@@ -70,14 +70,13 @@ impl Worker {
         self.connections = connections.into_iter().collect();
         self.channels.restore(&mut reader, |id| self.sessions.is_active(id))?;
         self.restore_capabilities(&mut reader)?;
-        if let Some(saved) = reader.read_resumption()? {
-            self.secret = WorkerSecret(saved.secret);
-            self.endings = Endings::restore(saved.endings);
-            for streams in saved.sessions {
-                self.restore_streams(now, streams)?;
-            }
+        let resumption: records::Resumption = reader.read()?;
+        self.secret = WorkerSecret(resumption.secret);
+        self.endings = Endings::restore(resumption.endings);
+        for streams in resumption.sessions {
+            self.restore_streams(now, streams)?;
         }
-        for fallback in reader.read_fallbacks()? {
+        for fallback in reader.read::<Vec<records::Fallback>>()? {
             let id = SessionId(fallback.slot);
             ensure(self.sessions.is_active(id), "a fallback has no session")?;
             self.sessions.get_mut(id).routes.restore_fallback(fallback)?;

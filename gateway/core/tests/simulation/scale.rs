@@ -11,7 +11,7 @@ const LINK: u32 = 1;
 const CLIENTS: u32 = 50;
 const CHANNELS_EACH: u32 = 1000;
 
-/// A snapshot of version 1, written out here so that it does not depend on the gateway's records.
+/// A snapshot of version 2, written out here so that it does not depend on the gateway's records.
 fn snapshot(clients: u32) -> Vec<u8> {
     let none = None::<()>;
     let empty: &[()] = &[];
@@ -39,7 +39,11 @@ fn snapshot(clients: u32) -> Vec<u8> {
         ((named, format!("channel/{number}")), vec![(number / CHANNELS_EACH, 1_u32)])
     });
     let worker = (0_u32, 1_u32, links, records.collect::<Vec<_>>(), channels.collect::<Vec<_>>());
-    postcard::to_extend(&worker, b"FGSN\0\x01".to_vec()).unwrap()
+    let capabilities = (vec![0_u64], vec![0_u64; clients as usize]);
+    let resumption = ([0_u8; 32], empty, empty);
+    let fallbacks = empty;
+    let parts = (worker, capabilities, resumption, fallbacks);
+    postcard::to_extend(&parts, b"FGSN\0\x02".to_vec()).unwrap()
 }
 
 #[test]
