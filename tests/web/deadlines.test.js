@@ -99,9 +99,11 @@ test("an idle session probes ever more rarely, and notices a missing answer in t
 
 test("a login that trickles still meets its deadline", async (t) => {
   const { events, sockets, run } = begin(t);
-  await run(20_000);
+  await run(0);
+  sockets[0].onopen();
+  await run(10_000);
   sockets[0].feed(HEARTBEAT);
-  await run(10_100);
+  await run(5100);
   assert.equal(events[0]?.[1].cause.reason, Reason.HANDSHAKE_TIMEOUT);
 });
 

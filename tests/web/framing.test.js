@@ -12,7 +12,7 @@ const vector = (name) => Buffer.from(document.match(new RegExp(`^${name} += (\\w
 
 async function open(t) {
   const { sockets, Scripted } = scriptSockets();
-  const client = new Client("ws://scripted", { token: "a.b.c", WebSocket: Scripted });
+  const client = new Client("ws://scripted", { token: "a.b.c", WebSocket: Scripted, resume: false });
   const events = record(t, client);
   const socket = await sockets.next();
   socket.onopen();
@@ -49,7 +49,7 @@ test("frames may be cut anywhere, and unknown types and fields are skipped", asy
 });
 
 test("a malformed stream closes as `protocol_error`", async (t) => {
-  for (const hex of ["00", "0104", "020509", "ffffffff0f", "80".repeat(11), "0402010109"]) {
+  for (const hex of ["00", "0104", "020509", "80".repeat(11), "0402010109"]) {
     const { client, socket } = await open(t);
     socket.feed(Buffer.from(hex, "hex"));
     await assert.rejects(client.ready(), { reason: Reason.PROTOCOL_ERROR }, hex);

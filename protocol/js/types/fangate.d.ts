@@ -1,5 +1,5 @@
 /** The reasons that Fangate defines. Those from 1000 to 2999 are the game's own. */
-export declare const Reason: Readonly<{
+declare const Reason: Readonly<{
     NORMAL: 1;
     PROTOCOL_ERROR: 2;
     UNSUPPORTED_VERSION: 3;
@@ -39,9 +39,9 @@ export declare const Reason: Readonly<{
  * @param {number} reason
  * @returns {string}
  */
-export declare function reasonName(reason: number): string;
+declare function reasonName(reason: number): string;
 /** Why a connection ended, or could not be made. */
-export declare class ClosedError extends Error {
+declare class ClosedError extends Error {
     /** One of {@link Reason}, or the game's own. */
     reason: number;
     /** Words for people. They may be a backend's, so show them as text. */
@@ -58,7 +58,7 @@ export declare class ClosedError extends Error {
     constructor(reason: number, detail?: string, retryAfterMs?: number);
 }
 /** Why a message was not sent. The connection is none the worse for it. */
-export declare class SendError extends Error {
+declare class SendError extends Error {
     code: "full" | "not_connected" | "route_down" | "too_large" | "unknown_route";
     /**
      * @param {"not_connected" | "unknown_route" | "route_down" | "too_large" | "full"} code
@@ -145,8 +145,8 @@ export type Events = {
 };
 export type Options = {
     /**
-     * A string is good for one attempt. A function is
-     * called before each attempt and turns reconnection on. If it throws or gives text that is no JWT, that attempt fails.
+     * A string is good for one login. A function is called
+     * before each login and turns reconnection on. If it throws or gives text that is no JWT, that attempt fails.
      */
     token: string | (() => string | Promise<string>);
     /**
@@ -177,48 +177,21 @@ export type Options = {
      */
     maxSendBytes?: number;
     /**
-     * Whether a client with a token function resumes its session where the gateway
-     * allows, so that a lost connection loses nothing. It is on by default.
+     * Whether the session outlives a lost connection where the gateway allows, so that
+     * nothing is lost. It is on by default.
      */
     resume?: boolean;
 };
-/**
- * @typedef {object} Welcome
- * @property {string} user The token's `sub`.
- * @property {{ name: string, up: boolean }[]} routes The routes that the client may send on.
- * @property {number} maxPayloadBytes The longest payload that the gateway accepts.
- */
-/**
- * @typedef {object} Events
- * @property {Welcome} connected The login succeeded. After a reconnection, forget what backends said before.
- * @property {{ kind: number, payload: Uint8Array }} message A backend's message. The payload is yours to keep.
- * @property {{ route: string }} routeUp The route's backend has the client again, as a new attachment.
- * @property {{ route: string, reason: number }} routeDown The route lost its backend. The others go on.
- * @property {{ route: string }} transferred The route moved to another backend at this point among the messages.
- * @property {{ deadlineMs: number, retryAfterMs: number }} goAway The gateway will close at the deadline.
- * @property {{ cause: ClosedError }} interrupted The connection failed, and the session tries to resume. Sends still work.
- * @property {{}} resumed The session goes on. Nothing was lost in either direction.
- * @property {{ cause: ClosedError, delayMs: number }} reconnecting The client will try again by itself.
- * @property {ClosedError} closed The end. No event follows.
- */
-/**
- * @typedef {object} Options
- * @property {string | (() => string | Promise<string>)} token A string is good for one attempt. A function is
- *   called before each attempt and turns reconnection on. If it throws or gives text that is no JWT, that attempt fails.
- * @property {number} [tokenTimeoutMs] How long an attempt waits for the token function. The default is 15,000.
- * @property {new (url: string, protocol: string) => object} [WebSocket] For a runtime without a global one, such
- *   as Node 20: the class from the package `ws`.
- * @property {number} [minBackoffMs] The first delay before a reconnection. It doubles, up to half of it is taken
- *   off at random, and any delay that the gateway asked for is added. The default is 500. The delay starts
- *   again from here once the client has stayed logged in for 30 s, or for `maxBackoffMs` if that is less.
- * @property {number} [maxBackoffMs] Where the doubling stops. The default is 30,000.
- * @property {number} [maxAttempts] How many attempts in a row may fail. By default there is no limit.
- * @property {number} [maxSendBytes] How many unsent bytes make `send` fail as `full`. The default is 1 MiB.
- * @property {boolean} [resume] Whether a client with a token function resumes its session where the gateway
- *   allows, so that a lost connection loses nothing. It is on by default.
- */
+export type Gateways = {
+    /**
+     * The one that has the session.
+     */
+    url: string;
+    others: string[];
+    dial: (url: string) => WebSocket;
+};
 /** A player's connection to a gateway. */
-export declare class Client {
+declare class Client {
     #private;
     /**
      * Starts to connect. No event comes before the calling code has had its turn to add listeners.
@@ -257,14 +230,7 @@ export declare class Client {
      * @param {string | ArrayBuffer | ArrayBufferView} [payload] A string is sent as UTF-8.
      */
     send(route: string, kind: number, payload?: string | ArrayBuffer | ArrayBufferView): void;
-    /** Sends what is queued and leaves for good. The `closed` event follows at once. */
+    /** Leaves for good. The `closed` event follows at once, and what is queued has 10 s to be delivered. */
     close(): void;
 }
-export type Gateways = {
-    /**
-     * The one that has the session.
-     */
-    url: string;
-    others: string[];
-    dial: (url: string) => WebSocket;
-};
+export { Client, ClosedError, Reason, SendError, reasonName };
