@@ -68,24 +68,6 @@ pub(crate) fn is_worth_another_try(reason: Reason) -> bool {
         )
 }
 
-/// How a refused resume ends its session. Unless the client was removed on purpose, it may log in
-/// afresh. A gateway of release 0.1 knows no resume, and refuses it as `bad_token`.
-pub(crate) fn judge_refusal(refusal: Closed) -> Closed {
-    match refusal.reason {
-        Reason::BAD_TOKEN
-        | Reason::UNKNOWN_KEY
-        | Reason::UNSUPPORTED_VERSION
-        | Reason::HANDSHAKE_FAILED
-        | Reason::PROTOCOL_ERROR
-        | Reason::FRAME_TOO_LARGE
-        | Reason::TOO_MANY_CHANNELS => Closed::new(
-            Reason::SESSION_UNKNOWN,
-            format!("the resume was refused as {}", refusal.reason),
-        ),
-        _ => refusal,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use fangate_wire::session::SessionRequest;
 
 use super::{Connection, Phase};
-use crate::interruption::{Interruption, is_worth_another_try, judge_refusal, spares_the_session};
+use crate::interruption::{Interruption, is_worth_another_try, spares_the_session};
 use crate::outbound::Outbound;
 use crate::streams::ClientStreams;
 use crate::{Cipher, Closed, Event, Reason};
@@ -57,8 +57,11 @@ impl<C: Cipher> Connection<C> {
     /// The socket is of no more use. The session ends with it, unless it can resume.
     pub(super) fn end_socket(&mut self, cause: Closed, mut sink: impl FnMut(Event<&[u8]>)) {
         if self.interruption.is_some() {
-            if !is_worth_another_try(cause.reason) {
-                return self.fail(judge_refusal(cause), sink);
+            // Until the handshake is done the peer may be anybody, such as a hotel's login page or a
+            // gateway with another key, so its refusal says nothing about the session.
+            let is_from_gateway = !matches!(self.phase, Phase::Handshake(..));
+            if is_from_gateway && !is_worth_another_try(cause.reason) {
+                return self.fail(cause, sink);
             }
         } else {
             // A gateway that still has the session closes a silent connection without a word.

@@ -223,12 +223,6 @@ namespace Fangate.WebSockets
             bool isPathFailure = cause.Reason is Reason.ConnectionLost or Reason.IdleTimeout or Reason.Restarting;
             // These turn a resume away before anybody looks at its ticket.
             bool isDelay = cause.Reason is Reason.HandshakeTimeout or Reason.RateLimited or Reason.GatewayFull or Reason.TooManyConnections;
-            if (isResuming && cause.Reason is Reason.BadToken or Reason.ProtocolError)
-            {
-                // So a gateway that knows no resume refuses one.
-                End(ClientEvent.End(Reason.SessionUnknown, $"the resume was refused as {cause.Reason}"));
-                return;
-            }
             if (ticket.Length == 0 || !(isPathFailure || (isResuming && isDelay)))
             {
                 End(cause);
