@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use fangate_map::messages::Vec3;
 use fangate_map::{read_asset, read_content_files};
 use fangate_map_terrain::import::{Up, read_gltf, read_heightmap, read_obj};
-use fangate_map_terrain::{Geometry, Mesh, Terrain, Walker};
+use fangate_map_terrain::{Geometry, Mesh, Offsets, Terrain, Walker};
 use indicatif::{ProgressBar, ProgressStyle};
 
 /// The arguments of `fangate bake`.
@@ -46,6 +46,9 @@ struct MeshOptions {
     /// The height of white in a heightmap, where black is 0
     #[arg(long, value_name = "METRES")]
     white: Option<f32>,
+    /// The offset that the level's first bake printed, so that its content and stored characters stay in place [default: that of the file to be replaced]
+    #[arg(long, value_name = "X,Y,Z", value_parser = parse_offset, allow_hyphen_values = true)]
+    offset: Option<Vec3>,
     /// How far a body keeps from walls [default: 0.4]
     #[arg(long, value_name = "METRES")]
     radius: Option<f32>,
@@ -69,6 +72,14 @@ struct MeshOptions {
     cell: Option<f32>,
 }
 
+fn parse_offset(text: &str) -> Result<Vec3> {
+    let numbers = text.trim_matches(['[', ']']).split(',').map(|number| number.trim().parse());
+    match numbers.collect::<Result<Vec<f32>, _>>().as_deref() {
+        Ok(&[x, y, z]) if Vec3::new(x, y, z).is_finite() => Ok(Vec3::new(x, y, z)),
+        _ => bail!("write three numbers, such as 20,10,0"),
+    }
+}
+
 fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
@@ -90,9 +101,35 @@ impl Bake {
             return self.write(terrain, Some(start));
         }
         let [input] = &self.inputs[..] else { bail!("name one mesh, or only content files") };
-        let terrain =
-            self.mesh.bake(input).with_context(|| format!("cannot bake {}", input.display()))?;
-        self.write(&terrain, None)
+        let earlier = match self.mesh.offset {
+            Some(offset) => Some(Offsets { map: offset, content: offset }),
+            None => self.offsets_of_output()?,
+        };
+        let terrain = self.mesh.bake(input, earlier);
+        let terrain = terrain.with_context(|| format!("cannot bake {}", input.display()))?;
+        self.write(&terrain, None)?;
+        let mut report = describe_coordinates(&terrain);
+        if earlier.is_some() && self.mesh.offset.is_none() {
+            report += &format!(
+                "That offset is kept from the earlier {}. For another level, delete that file first.\n",
+                self.output().display()
+            );
+        }
+        Ok(std::io::stdout().write_all(report.as_bytes())?)
+    }
+
+    fn output(&self) -> PathBuf {
+        let last = &self.inputs[self.inputs.len() - 1];
+        self.out.clone().unwrap_or_else(|| last.with_extension("terrain"))
+    }
+
+    /// `None` unless the file to be replaced is a terrain.
+    fn offsets_of_output(&self) -> Result<Option<Offsets>> {
+        let path = self.output();
+        if !path.is_file() {
+            return Ok(None);
+        }
+        Ok(Offsets::of_file(&read_asset(&path)?).ok())
     }
 
     fn write(&self, terrain: &Terrain, start: Option<Vec3>) -> Result<()> {
@@ -105,8 +142,7 @@ impl Bake {
             );
         }
         if !self.check {
-            let last = &self.inputs[self.inputs.len() - 1];
-            let path = self.out.clone().unwrap_or_else(|| last.with_extension("terrain"));
+            let path = self.output();
             // The usual name may be that of the very file which this content adds its walls to.
             ensure!(
                 self.out.is_some() || start.is_none() || !path.exists(),
@@ -115,13 +151,6 @@ impl Bake {
             );
             self.replace(&path, &terrain.to_bytes())?;
             report += &format!("Wrote {}.\n", path.display());
-        }
-        if start.is_none() {
-            let offset = terrain.geometry().offset;
-            let size = terrain.size().truncate().ceil();
-            report += &format!(
-                "The mesh was shifted by {offset:.3}, with z up. The map needs `size = {size}`.\n"
-            );
         }
         Ok(std::io::stdout().write_all(report.as_bytes())?)
     }
@@ -144,8 +173,27 @@ impl Bake {
     }
 }
 
+/// What the author of the map's content needs to know.
+fn describe_coordinates(terrain: &Terrain) -> String {
+    let offsets = terrain.geometry().offsets;
+    let shift = offsets.shift();
+    let size = (terrain.size() - shift).max(Vec3::ONE).truncate().ceil();
+    let mut text = format!(
+        "The mesh was shifted by {:.3}, with z up. The map needs `size = {size}`.\n",
+        offsets.content
+    );
+    if shift != Vec3::ZERO {
+        text += &format!(
+            "The level has grown below zero, so content can use coordinates from {:.3} on. \
+             Clients and rules see every point {shift:.3} further on than content has it.\n",
+            Vec3::ZERO - shift
+        );
+    }
+    text
+}
+
 impl MeshOptions {
-    fn bake(&self, input: &Path) -> Result<Terrain> {
+    fn bake(&self, input: &Path, earlier: Option<Offsets>) -> Result<Terrain> {
         let usual = Walker::default();
         let walker = Walker {
             radius: self.radius.unwrap_or(usual.radius),
@@ -156,7 +204,7 @@ impl MeshOptions {
             gravity: self.gravity.unwrap_or(usual.gravity),
             cell: self.cell.unwrap_or(usual.cell),
         };
-        let geometry = Geometry::shifted(self.read(input)?)?;
+        let geometry = Geometry::shifted_like(self.read(input)?, earlier)?;
         let style =
             ProgressStyle::with_template("baking {wide_bar} {pos}/{len} tiles, {eta} left")?;
         let bar = ProgressBar::no_length().with_style(style);

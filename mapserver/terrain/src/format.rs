@@ -6,10 +6,13 @@ use glam::{UVec2, Vec3};
 use crate::geometry::{MAX_NAME_BYTES, MAX_VERTICES};
 use crate::patches::{Join, MAX_PATCHES, Patch, Patches};
 use crate::solid::Solid;
-use crate::{Block, Error, Geometry, MAX_BLOCKS, MAX_TRIANGLES, Mesh, Terrain, Walker, require};
+use crate::{
+    Block, Error, Geometry, MAX_BLOCKS, MAX_TRIANGLES, Mesh, Offsets, Terrain, Walker, require,
+};
 
 const MAGIC: &[u8; 8] = b"FGTERRA\n";
-const VERSION: u32 = 1;
+/// Version 2 adds the content's offset. In version 1 that is the same as the map's.
+const NEWEST_VERSION: u32 = 2;
 const MAX_JOINS: usize = 8 * MAX_PATCHES;
 
 struct Writer(Vec<u8>);
@@ -70,11 +73,16 @@ impl Terrain {
     /// The baked file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let Walker { radius, height, step, slope, jump, gravity, cell } = self.walker;
-        let Geometry { mesh, blocks, offset } = &self.geometry;
+        let Geometry { mesh, blocks, offsets } = &self.geometry;
         let mut out = Writer(MAGIC.to_vec());
-        out.integers(&[VERSION]);
+        // A file that needs nothing of version 2 stays readable for servers that know only version 1.
+        let version = if offsets.content == offsets.map { 1 } else { 2 };
+        out.integers(&[version]);
         out.floats(&[radius, height, step, slope, jump, gravity, cell]);
-        out.floats(&offset.to_array());
+        out.floats(&offsets.map.to_array());
+        if version == 2 {
+            out.floats(&offsets.content.to_array());
+        }
         out.list(&mesh.vertices, |out, vertex| out.floats(&vertex.to_array()));
         out.list(&mesh.triangles, |out, triangle| out.integers(triangle));
         out.list(blocks, |out, Block { name, base, size, facing }| {
@@ -94,24 +102,15 @@ impl Terrain {
 
     /// Reads a baked file. No bytes can make this or a later query panic.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        require!(bytes.starts_with(MAGIC), "this is not a baked terrain; `fangate bake` makes one");
-        let [version] = Reader(&bytes[MAGIC.len()..]).integers()?;
-        require!(
-            version == VERSION,
-            "the file has version {version}, and this release reads version {VERSION}; bake it with this release"
-        );
-        let (body, checksum) = bytes.split_last_chunk().expect("it holds a version");
+        let mut reader = Reader(bytes);
+        let (walker, offsets) = read_header(&mut reader)?;
+        let (body, checksum) = bytes.split_last_chunk().expect("it holds a header");
         let checksum = u32::from_le_bytes(*checksum);
         require!(
             crc32fast::hash(body) == checksum,
             "the file is damaged or cut short; bake or copy it again"
         );
-        let mut reader = Reader(body);
-        reader.bytes::<12>()?;
-        let [radius, height, step, slope, jump, gravity, cell] = reader.floats()?;
-        let walker = Walker { radius, height, step, slope, jump, gravity, cell };
         walker.check()?;
-        let offset = reader.floats()?.into();
         let vertices = reader.list("vertices", MAX_VERTICES, |it| it.floats().map(Vec3::from))?;
         let triangles = reader.list("triangles", MAX_TRIANGLES, Reader::integers)?;
         let blocks = reader.list("blocks", MAX_BLOCKS, read_block)?;
@@ -125,13 +124,36 @@ impl Terrain {
             let [from, to, axis, first, end] = it.integers()?;
             Ok(Join { from, to, axis, first, end })
         })?;
+        let _checksum = reader.bytes::<4>()?;
         require!(reader.0.is_empty(), "the file has {} bytes too many", reader.0.len());
-        let geometry = Geometry { mesh: Mesh { vertices, triangles }, blocks, offset };
+        let geometry = Geometry { mesh: Mesh { vertices, triangles }, blocks, offsets };
         geometry.check()?;
         let solid = Solid::new(&geometry, &walker)?;
-        let patches = Patches::new(all, joins, cell, solid.size.truncate())?;
+        let patches = Patches::new(all, joins, walker.cell, solid.size.truncate())?;
         Ok(Self { geometry, walker, solid, patches, checksum: Some(checksum) })
     }
+}
+
+impl Offsets {
+    /// Those of a baked file. They can be read even if the rest of it is damaged.
+    pub fn of_file(bytes: &[u8]) -> Result<Self, Error> {
+        let (_, offsets) = read_header(&mut Reader(bytes))?;
+        offsets.check()?;
+        Ok(offsets)
+    }
+}
+
+fn read_header(reader: &mut Reader) -> Result<(Walker, Offsets), Error> {
+    require!(reader.bytes() == Ok(*MAGIC), "this is not a baked terrain; `fangate bake` makes one");
+    let [version] = reader.integers()?;
+    require!(
+        (1..=NEWEST_VERSION).contains(&version),
+        "the file has version {version}, and this release reads versions up to {NEWEST_VERSION}; bake it with this release"
+    );
+    let [radius, height, step, slope, jump, gravity, cell] = reader.floats()?;
+    let map = reader.floats()?.into();
+    let content = if version >= 2 { reader.floats()?.into() } else { map };
+    Ok((Walker { radius, height, step, slope, jump, gravity, cell }, Offsets { map, content }))
 }
 
 fn read_block(reader: &mut Reader) -> Result<Block, Error> {

@@ -13,6 +13,9 @@ pub(crate) const MAX_NAME_BYTES: usize = 32;
 /// What a game message can carry.
 const MAX_SIZE: Vec3 = Vec3::new(16_383.0, 16_383.0, 1_000.0);
 
+/// Beyond this many metres from the origin, two neighbouring `f32` are more than 3 cm apart.
+const MAX_OWN_COORDINATE: f32 = 500_000.0;
+
 /// Triangles. One whose corners run anticlockwise faces the viewer.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Mesh {
@@ -129,6 +132,35 @@ impl Block {
     }
 }
 
+/// What is added to the mesh's own coordinates, since a game message carries no negative ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Offsets {
+    /// Gives the map's coordinates, which the terrain, messages and rules use. It grows when the
+    /// level grows west, south or down.
+    pub map: Vec3,
+    /// Gives the coordinates of content and of stored characters. It is that of the level's first
+    /// bake, so that a later one moves neither.
+    pub content: Vec3,
+}
+
+impl Offsets {
+    /// What is added to the content's coordinates to give the map's.
+    pub fn shift(&self) -> Vec3 {
+        self.map - self.content
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let shift = self.shift();
+        require!(
+            shift.cmpge(Vec3::ZERO).all() && shift.cmple(MAX_SIZE).all(),
+            "the offset {} does not fit the content's offset {}",
+            self.map,
+            self.content
+        );
+        Ok(())
+    }
+}
+
 /// A mesh and blocks, in the map's coordinates.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Geometry {
@@ -137,18 +169,34 @@ pub struct Geometry {
     /// Walls and boxes.
     pub blocks: Vec<Block>,
     /// What was added to the mesh's own coordinates.
-    pub offset: Vec3,
+    pub offsets: Offsets,
 }
 
 impl Geometry {
-    /// Shifts a mesh so that its least x, y and z are 0.
-    pub fn shifted(mut mesh: Mesh) -> Result<Self, Error> {
+    /// Shifts a level's first mesh so that its least x, y and z are 0.
+    pub fn shifted(mesh: Mesh) -> Result<Self, Error> {
+        Self::shifted_like(mesh, None)
+    }
+
+    /// Shifts a mesh as the `earlier` one of its level was, and further only where it would still
+    /// reach below 0.
+    pub fn shifted_like(mut mesh: Mesh, earlier: Option<Offsets>) -> Result<Self, Error> {
         mesh.check()?;
         let least = mesh.corners().flatten().fold(Vec3::MAX, Vec3::min);
+        require!(
+            least.abs().max_element() <= MAX_OWN_COORDINATE,
+            "the mesh begins at {least:.0}, too far out for centimetres to be told apart; move it \
+             to within {MAX_OWN_COORDINATE} m of its origin, or check its unit"
+        );
+        let needed = Vec3::ZERO - least;
+        let offsets = match earlier {
+            Some(earlier) => Offsets { map: earlier.map.max(needed), content: earlier.content },
+            None => Offsets { map: needed, content: needed },
+        };
         for vertex in &mut mesh.vertices {
-            *vertex -= least;
+            *vertex += offsets.map;
         }
-        Ok(Self { mesh, blocks: Vec::new(), offset: Vec3::ZERO - least })
+        Ok(Self { mesh, blocks: Vec::new(), offsets })
     }
 
     /// Every triangle that has an area, the blocks' too.
@@ -158,7 +206,7 @@ impl Geometry {
 
     pub(crate) fn check(&self) -> Result<(), Error> {
         self.mesh.check()?;
-        require!(self.offset.is_finite(), "the offset is not finite");
+        self.offsets.check()?;
         let least = self.mesh.corners().flatten().fold(Vec3::MAX, Vec3::min);
         require!(least.min_element() >= 0.0, "the mesh reaches {least}, which is below zero");
         let blocks = self.blocks.len();

@@ -11,6 +11,7 @@
 #[cfg(feature = "engine")]
 mod bake;
 mod clip;
+mod enclosure;
 mod footing;
 mod format;
 mod geometry;
@@ -29,7 +30,7 @@ mod walker;
 use glam::Vec3;
 
 pub use crate::footing::{Accepted, Footing, Pace};
-pub use crate::geometry::{Block, Geometry, MAX_BLOCKS, MAX_TRIANGLES, Mesh};
+pub use crate::geometry::{Block, Geometry, MAX_BLOCKS, MAX_TRIANGLES, Mesh, Offsets};
 use crate::patches::Patches;
 pub use crate::placement::{Region, Spot};
 pub use crate::route::Route;
@@ -127,6 +128,12 @@ impl Terrain {
     pub fn height(&self, point: Vec3) -> Option<f32> {
         let surface = self.solid.surface(point.truncate(), point.z + self.walker.knee(), -1.0);
         surface.map(|surface| surface.z)
+    }
+
+    /// Whether a body at `feet` has level ground right under it, and no surface through it.
+    pub fn can_stand_at(&self, feet: Vec3) -> bool {
+        let ground = self.solid.surface(feet.truncate(), feet.z + 0.01, feet.z - 0.01);
+        ground.is_some_and(|it| it.is_walkable) && self.admits(feet, feet)
     }
 
     /// The point from which a body at `feet` sees. No accepted move takes it through a surface.

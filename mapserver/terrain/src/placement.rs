@@ -11,7 +11,7 @@ const CELLS_TO_A_WALL: f32 = 3.0;
 const SCATTER_TRIES: u32 = 16;
 
 /// Walkable ground within which a path leads from anywhere to anywhere.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Region(u32);
 
 /// A point on walkable ground.
@@ -30,7 +30,11 @@ impl Terrain {
         let surface = self.solid.surface(at, heights.high + 0.05, heights.low - self.walker.knee());
         // A patch can bridge a crack that is narrower than two cells.
         let z = surface.map_or(heights.low, |surface| surface.z);
-        Spot { position: at.extend(z), region: Region(self.patches.regions[patch as usize]), patch }
+        Spot { position: at.extend(z), region: self.region_of(patch), patch }
+    }
+
+    pub(crate) fn region_of(&self, patch: u32) -> Region {
+        Region(self.patches.regions[patch as usize])
     }
 
     pub(crate) fn clamp_to(&self, patch: u32, point: Vec2) -> Vec2 {
@@ -45,6 +49,27 @@ impl Terrain {
         radius: f32,
         wanted: impl Fn(&Spot) -> bool,
     ) -> Option<Spot> {
+        let candidates = self.candidates(point, radius).into_iter();
+        candidates.map(|(patch, at)| self.spot_in(patch, at)).find(wanted)
+    }
+
+    /// The nearest spot of a `wanted` region, if there is one within `most` metres. Heights count.
+    pub fn nearest_in(
+        &self,
+        point: Vec3,
+        most: f32,
+        wanted: impl Fn(Region) -> bool,
+    ) -> Option<Spot> {
+        // Small circles come first, since the cost grows with the area.
+        [most / 64.0, most / 16.0, most / 4.0, most].into_iter().find_map(|radius| {
+            let mut candidates = self.candidates(point, radius).into_iter();
+            let (patch, at) = candidates.find(|(patch, _)| wanted(self.region_of(*patch)))?;
+            Some(self.spot_in(patch, at)).filter(|spot| spot.position.distance(point) <= radius)
+        })
+    }
+
+    /// Each patch within `radius` as seen from above, with its closest point. The nearest come first.
+    fn candidates(&self, point: Vec3, radius: f32) -> Vec<(u32, Vec2)> {
         let mut candidates = Vec::new();
         for patch in self.patches.near(point.truncate(), radius) {
             let at = self.clamp_to(patch, point.truncate());
@@ -56,7 +81,7 @@ impl Terrain {
         }
         candidates.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         candidates.dedup_by_key(|(_, patch, _)| *patch);
-        candidates.into_iter().map(|(_, patch, at)| self.spot_in(patch, at)).find(wanted)
+        candidates.into_iter().map(|(_, patch, at)| (patch, at)).collect()
     }
 
     /// The spot on which a body at `feet` stands, or over which it jumps. It is never behind a wall.

@@ -108,7 +108,9 @@ impl CharacterRegistry {
         let map = &self.shared.env.content.map;
         let (position, facing) = match (newcomer.spot, newcomer.position) {
             // New content may have moved the ground.
-            (Some((position, facing)), _) => (map.land(position), facing),
+            (Some((position, facing)), _) => {
+                (self.shared.env.content.place_reachable(position), facing)
+            }
             (None, Some(point)) => (map.arrival_point(point), 0.0),
             (None, None) => (map.start_point(&mut self.random), 0.0),
         };

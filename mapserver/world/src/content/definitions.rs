@@ -184,6 +184,7 @@ pub(crate) struct Map {
     pub teams: Vec<u8>,
     /// `None` for a flat map.
     pub terrain: Option<Arc<Terrain>>,
+    pub open_ground: super::open_ground::OpenGround,
 }
 
 impl Map {

@@ -19,6 +19,12 @@ impl Content {
 }
 
 impl Map {
+    /// What is added to a point of the content, or of a stored character, to give the map's
+    /// coordinates. It is zero unless the level has grown west, south or down since its first bake.
+    pub fn shift(&self) -> Vec3 {
+        self.terrain.as_ref().map_or(Vec3::ZERO, |terrain| terrain.geometry().offsets.shift())
+    }
+
     /// The point of walkable ground that is nearest to a finite `point`.
     pub fn land(&self, point: Vec3) -> Vec3 {
         match &self.terrain {
@@ -56,7 +62,7 @@ impl Map {
     /// Where a portal's `arrive` is: on the lowest floor that can be reached from the start, if
     /// there is one.
     pub fn arrival_point(&self, at: Vec2) -> Vec3 {
-        let point = self.clamp(at.extend(0.0));
+        let point = self.clamp((at + self.shift().truncate()).extend(0.0));
         let Some(terrain) = &self.terrain else { return point };
         let start = terrain.land(self.start.extend(self.start_z));
         let spot = terrain.nearest(point, ARRIVAL_RADIUS, |spot| spot.region == start.region);

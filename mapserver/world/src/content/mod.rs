@@ -6,6 +6,7 @@ mod definitions;
 mod game_keys;
 mod ground;
 mod names;
+mod open_ground;
 mod problems;
 mod read_creatures;
 mod read_map;

@@ -85,6 +85,7 @@ fn read_content(
     mistakes.check(sources)?;
     let mut content = content.expect("a missing map is a mistake");
     content.measure_attacks();
+    content.find_open_ground();
     Ok(content)
 }
 
@@ -203,7 +204,7 @@ fn read_map(files: &[Table], names: &Names) -> Option<Map> {
         name: table.need("name").name(),
         size,
         ceiling: table.number_or("ceiling", 4.0, 0.0..=MAX_HEIGHT),
-        start: table.get("start").map_or(size / 2.0, |start| start.point(size)),
+        start: size / 2.0,
         start_radius: table.number_or("start_radius", 0.0, 0.0..=MAX_COORDINATE),
         player: names.creature(&table.need("player"), &[Kind::Player]),
         classes: (table.list("classes", MAX_CLASSES).iter())
@@ -216,6 +217,7 @@ fn read_map(files: &[Table], names: &Names) -> Option<Map> {
         teams: table.list("teams", MAX_FACTIONS).iter().map(|team| names.faction(team)).collect(),
         start_z: 0.0,
         terrain: None,
+        open_ground: Default::default(),
     };
     lay_ground(&mut map, &table, read_terrain(files, size));
     Some(map)
@@ -257,6 +259,8 @@ fn read_portal(node: &Node, size: Vec2, map: Option<&Map>) -> Portal {
         z: map.is_some_and(|map| map.terrain.is_some()).then_some(at.z),
         radius: table.number_or("radius", 3.0, 0.1..=1000.0),
         to: address.unwrap_or_default().to_owned(),
-        arrive: table.get("arrive").map(|point| point.point(Vec2::splat(MAX_COORDINATE))),
+        arrive: table
+            .get("arrive")
+            .map(|point| point.numbers([(); 2].map(|()| -MAX_COORDINATE..=MAX_COORDINATE)).into()),
     }
 }

@@ -14,6 +14,31 @@ const MAX_SHIFT: f32 = 1.0;
 /// The most points along each side of a block at which the ground is measured.
 const MAX_SAMPLES: f32 = 64.0;
 
+/// Reads the content's coordinates, and gives the map's.
+#[derive(Clone, Copy)]
+struct Frame {
+    /// See [`Map::shift`].
+    shift: Vec3,
+    /// The map's `size`, as the content states it.
+    size: Vec2,
+}
+
+impl Frame {
+    fn new(size: Vec2, terrain: Option<&Terrain>) -> Self {
+        Self { shift: terrain.map_or(Vec3::ZERO, |it| it.geometry().offsets.shift()), size }
+    }
+
+    fn point(&self, node: &Node) -> Vec2 {
+        let least = Vec3::ZERO - self.shift;
+        let point = node.numbers([least.x..=self.size.x, least.y..=self.size.y]);
+        Vec2::from(point) + self.shift.truncate()
+    }
+
+    fn height(&self, node: &Node) -> f32 {
+        node.number(0.0 - self.shift.z..=MAX_HEIGHT - self.shift.z) + self.shift.z
+    }
+}
+
 /// `None` for a flat map, and after a mistake.
 pub(super) fn read_terrain(files: &[Table], size: Vec2) -> Option<Arc<Terrain>> {
     let nodes: Vec<_> = files.iter().filter_map(|file| file.get("terrain")).collect();
@@ -29,10 +54,11 @@ pub(super) fn read_terrain(files: &[Table], size: Vec2) -> Option<Arc<Terrain>> 
         }
     }
     let baked = table.get("file").and_then(|node| read_file(node, size));
+    let frame = Frame::new(size, baked.as_ref());
     let walls = table.list("walls", MAX_BLOCKS);
     let boxes = table.list("boxes", MAX_BLOCKS);
-    let walls = walls.iter().map(|node| read_wall(&node.table(), size, baked.as_ref()));
-    let boxes = boxes.iter().map(|node| read_box(&node.table(), size, baked.as_ref()));
+    let walls = walls.iter().map(|node| read_wall(&node.table(), frame, baked.as_ref()));
+    let boxes = boxes.iter().map(|node| read_box(&node.table(), frame, baked.as_ref()));
     let blocks: Vec<_> = walls.chain(boxes).collect();
     // Baking with stand-in values could take long, and would only add false mistakes.
     if table.node.has_mistakes() {
@@ -55,7 +81,8 @@ fn read_file(node: &Node, size: Vec2) -> Option<Terrain> {
     let terrain = terrain.inspect_err(|cause| node.report(cause)).ok()?;
     let mesh = &terrain.geometry().mesh;
     let used = mesh.triangles.as_flattened().iter().map(|index| mesh.vertices[*index as usize]);
-    let needed = used.fold(Vec3::ZERO, Vec3::max).truncate();
+    let shift = terrain.geometry().offsets.shift();
+    let needed = (used.fold(Vec3::ZERO, Vec3::max) - shift).truncate();
     if (needed - size).max_element() > 0.01 {
         node.report(format_args!(
             "this is larger than the map; set its `size` to {}",
@@ -65,32 +92,32 @@ fn read_file(node: &Node, size: Vec2) -> Option<Terrain> {
     Some(terrain)
 }
 
-fn read_wall(table: &Table, size: Vec2, ground: Option<&Terrain>) -> Block {
-    let from = table.need("from").point(size);
-    let to = table.need("to").point(size);
+fn read_wall(table: &Table, frame: Frame, ground: Option<&Terrain>) -> Block {
+    let from = frame.point(&table.need("from"));
+    let to = frame.point(&table.need("to"));
     let thickness = table.number_or("thickness", 0.5, 0.001..=1000.0);
     let height = table.number_or("height", 3.0, 0.01..=MAX_HEIGHT);
-    finish_block(Block::wall(from, to, thickness, 0.0, height), table, ground)
+    finish_block(Block::wall(from, to, thickness, 0.0, height), table, frame, ground)
 }
 
-fn read_box(table: &Table, size: Vec2, ground: Option<&Terrain>) -> Block {
+fn read_box(table: &Table, frame: Frame, ground: Option<&Terrain>) -> Block {
     let block = Block {
         name: "box".into(),
-        base: table.need("at").point(size).extend(0.0),
+        base: frame.point(&table.need("at")).extend(0.0),
         size: table.need("size").numbers([(); 3].map(|()| 0.001..=MAX_COORDINATE)).into(),
         facing: table.get("facing").map_or(0.0, Node::angle),
     };
-    finish_block(block, table, ground)
+    finish_block(block, table, frame, ground)
 }
 
 /// Without a `z` a block stands on the ground: from the lowest point under it, and to its height
 /// above the highest.
-fn finish_block(mut block: Block, table: &Table, ground: Option<&Terrain>) -> Block {
+fn finish_block(mut block: Block, table: &Table, frame: Frame, ground: Option<&Terrain>) -> Block {
     if let Some(name) = table.get("name") {
         block.name = name.name();
     }
     if let Some(z) = table.get("z") {
-        block.base.z = z.number(0.0..=MAX_HEIGHT);
+        block.base.z = frame.height(z);
     } else if let Some(ground) = ground {
         let steps = block.size.truncate().ceil().min(Vec2::splat(MAX_SAMPLES));
         let shares = (0..=steps.x as u32).flat_map(|x| {
@@ -106,12 +133,16 @@ fn finish_block(mut block: Block, table: &Table, ground: Option<&Terrain>) -> Bl
 
 /// Gives a map its terrain, and puts its start on the ground. `table` is the `[map]`.
 pub(super) fn lay_ground(map: &mut Map, table: &Table, terrain: Option<Arc<Terrain>>) {
-    let z = table.get("start_z").map(|node| node.number(0.0..=MAX_HEIGHT));
+    let frame = Frame::new(map.size, terrain.as_deref());
+    let middle = (map.size / 2.0) + frame.shift.truncate();
+    map.start = table.get("start").map_or(middle, |node| frame.point(node));
+    let z = table.get("start_z").map(|node| frame.height(node));
     let Some(terrain) = terrain else { return };
     match find_ground(&terrain, map.start, z, |_| true) {
         Some(start) => {
             map.start = start.position.truncate();
             map.start_z = start.position.z;
+            map.size = (map.size + frame.shift.truncate()).min(Vec2::splat(MAX_COORDINATE));
             map.ceiling = (map.ceiling + terrain.size().z).min(MAX_HEIGHT);
             map.terrain = Some(terrain);
         }
@@ -125,8 +156,10 @@ pub(super) fn lay_ground(map: &mut Map, table: &Table, terrain: Option<Arc<Terra
 /// The `at` of a spawner, object or portal, on the floor that its `z` names.
 pub(super) fn read_place(table: &Table, size: Vec2, map: Option<&Map>) -> Vec3 {
     let node = table.need("at");
-    let at = node.point(size);
-    let z = table.get("z").map(|node| node.number(0.0..=MAX_HEIGHT));
+    let shift = map.map_or(Vec3::ZERO, Map::shift);
+    let frame = Frame { shift, size: size - shift.truncate() };
+    let at = frame.point(&node);
+    let z = table.get("z").map(|node| frame.height(node));
     let is_isolated = table.get("isolated").is_some_and(Node::flag);
     let Some((map, terrain)) = map.and_then(|map| Some((map, map.terrain.as_ref()?))) else {
         return at.extend(0.0);
@@ -138,7 +171,8 @@ pub(super) fn read_place(table: &Table, size: Vec2, map: Option<&Map>) -> Vec3 {
     }
     if find_ground(terrain, at, z, |_| true).is_some() {
         node.report(format_args!(
-            "{at} cannot be reached on foot from the start; open a way, or set `isolated = true`"
+            "{} cannot be reached on foot from the start; open a way, or set `isolated = true`",
+            at - shift.truncate()
         ));
     } else {
         node.report(off_the_ground(terrain, "this", at, z));
@@ -168,7 +202,9 @@ fn find_ground(
 }
 
 fn off_the_ground(terrain: &Terrain, what: &str, at: Vec2, z: Option<f32>) -> String {
-    let Vec3 { x, y, z } = terrain.land(at.extend(z.unwrap_or(0.0))).position;
+    let shift = terrain.geometry().offsets.shift();
+    let Vec3 { x, y, z } = terrain.land(at.extend(z.unwrap_or(0.0))).position - shift;
+    let at = at - shift.truncate();
     format!(
         "{what} is off the ground at {at}; the nearest walkable point is [{x:.1}, {y:.1}], at z = {z:.1}"
     )

@@ -7,7 +7,7 @@ use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
 use fangate_map_messages::{MAX_NAME_BYTES, TICKS_PER_SECOND};
-use glam::{Vec2, Vec3};
+use glam::Vec3;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeValue, ValueDeserializer};
@@ -185,11 +185,6 @@ impl<'a> Node<'a> {
     pub fn numbers<const N: usize>(&self, ranges: [RangeInclusive<f32>; N]) -> [f32; N] {
         let mut items = self.list(N..=N).into_iter();
         ranges.map(|range| items.next().map_or(*range.end(), |item| item.number(range)))
-    }
-
-    /// A point on a map of this `size`.
-    pub fn point(&self, size: Vec2) -> Vec2 {
-        self.numbers([0.0..=size.x, 0.0..=size.y]).into()
     }
 
     pub fn offset(&self) -> Vec3 {

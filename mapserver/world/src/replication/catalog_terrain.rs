@@ -19,7 +19,7 @@ pub(super) fn describe(terrain: &Terrain) -> catalog::Terrain {
     out.slope = walker.slope.to_radians();
     out.jump = walker.jump;
     out.gravity = walker.gravity;
-    out.offset = geometry.offset.into();
+    out.offset = geometry.offsets.map.into();
     out.checksum = terrain.checksum();
     if geometry.blocks.len() <= MAX_BLOCKS {
         out.boxes = Some(geometry.blocks.iter().map(describe_block).collect());

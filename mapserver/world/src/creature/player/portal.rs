@@ -93,7 +93,7 @@ impl Player {
         let continuity = Continuity {
             character: self.character.to_string(),
             rules_version: 0,
-            spot: Some((position.to_array(), body.motion.facing)),
+            spot: Some(((position - content.map.shift()).to_array(), body.motion.facing)),
         };
         StoredCharacter { record, identity: identity(body, content), continuity }
     }
