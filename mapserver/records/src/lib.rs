@@ -1,0 +1,20 @@
+//! What a map server asks of its store, as plain data, and the [`Database`] that answers.
+//!
+//! [`MemoryStore`] states what each request means, and every database must give the same answers.
+//! This crate knows neither SQL nor the world, and it touches no socket, file or clock.
+//!
+//! A [`Round`] may be run again after any failure, and a copy of it may take effect late. So each of
+//! its parts names an epoch, a sequence number, a lease or an id that makes a repeat harmless.
+
+mod database;
+mod memory;
+mod record;
+mod round;
+
+pub use crate::database::{Database, Identity, Store};
+pub use crate::memory::MemoryStore;
+pub use crate::record::{Contents, Holder, Key, MAX_RECORD_BYTES};
+pub use crate::round::{
+    Change, Claim, Claimed, CommitRow, Filter, Found, Hold, IfHeld, Lease, Outcome, Read, Renewal,
+    Round, Search, Write, Written,
+};
