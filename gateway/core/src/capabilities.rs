@@ -16,7 +16,7 @@ impl Capabilities {
     /// Those of the `offered` bits that the gateway has for this peer. A WebSocket or a cleartext
     /// link has no records.
     pub(crate) fn agree(offered: u64, has_records: bool, limits: &Limits) -> Self {
-        let mut supported = capability::AWAY;
+        let mut supported = capability::FOR_BACKENDS;
         if !limits.resume_window.is_zero() {
             supported |= capability::RESUME;
         }

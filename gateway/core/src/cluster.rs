@@ -9,6 +9,8 @@ use bytes::Bytes;
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 
+use crate::RouteOrigin;
+
 /// Orders the logins of one user: the greater wins. The backend SDK ranks them the same way.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
@@ -29,6 +31,8 @@ pub struct LastRoute {
     pub address: Box<str>,
     /// How long ago that backend last had the user.
     pub age: Duration,
+    /// Decides whether the next login is led there.
+    pub origin: RouteOrigin,
 }
 
 /// What the cluster knows of a user.

@@ -60,6 +60,7 @@ counters! {
     LinkPauses "fangate_link_pauses_total" "Times that a full inbox paused a link."
     Stalls "fangate_stalled_routes_total" "Routes taken down because their backend did not read."
     Reattaches "fangate_reattaches_total" "Routes that came back up."
+    RouteFallbacks "fangate_route_fallbacks_total" "Routes that returned to their token's address because their backend stayed absent."
     Transfers "fangate_transfers_total" "Transfers committed."
     FailedTransfers "fangate_failed_transfers_total" "Transfers that did not happen."
     NatsOutages "fangate_nats_outages_total" "Times that NATS could no longer be used."

@@ -22,6 +22,7 @@ mod lobby;
 mod mail;
 mod node;
 mod rate;
+mod route_plan;
 pub mod snapshot;
 mod ticket;
 mod time;
@@ -40,9 +41,10 @@ pub use limits::Limits;
 pub use lobby::{Browser, Entrance, Handover, Keyring, Lobby, ProxyHeader, SocketBudget};
 pub use mail::{
     ClientAdmission, DetailedReason, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail,
-    RoutePlan, WorkerMail,
+    WorkerMail,
 };
 pub use node::{Action, ConnectionId, Node, Post};
+pub use route_plan::{RouteOrigin, RoutePlan};
 pub use ticket::WorkerSecret;
 pub use time::Moment;
 pub use worker::{

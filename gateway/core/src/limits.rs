@@ -61,6 +61,7 @@ pub struct Limits {
     pub close_timeout: Duration,
     pub route_memory: Duration,
     pub route_fallback: Duration,
+    pub route_fallback_in_play: Duration,
     pub drain_timeout: Duration,
     pub retry_delay: Duration,
     /// `None` without NATS.
@@ -134,7 +135,7 @@ impl Limits {
                 unacknowledged_bytes;
             time => heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
                 transfer_timeout close_timeout route_memory route_fallback drain_timeout retry_delay
-                max_session_age;
+                max_session_age route_fallback_in_play;
         }
     }
 }

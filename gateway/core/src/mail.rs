@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, ResponderKey, Session};
+use fangate_wire::link::Claim;
 use fangate_wire::session::StreamError;
 use fangate_wire::{InboundError, Reason};
 
@@ -11,7 +12,7 @@ use crate::connection::Connection;
 use crate::lobby::PeerKind;
 use crate::ticket::Ticket;
 use crate::work::Work;
-use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Limits, Moment};
+use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Moment, RoutePlan};
 
 /// Names a link for the life of the gateway.
 pub type LinkId = u32;
@@ -55,31 +56,6 @@ impl From<fangate_wire::DecodeError> for DetailedReason {
 impl From<StreamError> for DetailedReason {
     fn from(error: StreamError) -> Self {
         Self::new(Reason::PROTOCOL_ERROR, error.to_string())
-    }
-}
-
-/// Where one of a user's routes leads.
-#[derive(Debug, Clone)]
-pub struct RoutePlan {
-    /// The route's name.
-    pub name: Box<str>,
-    /// `backend` or `backend/instance`.
-    pub address: Box<str>,
-    /// When that backend last had the user, if ever.
-    pub last_up: Option<Moment>,
-    /// The token's address, from a login until the route is first up. See `route_fallback`.
-    pub fallback: Option<Box<str>>,
-}
-
-impl RoutePlan {
-    pub(crate) fn backend(&self) -> &str {
-        self.address.split_once('/').map_or(&self.address, |(backend, _)| backend)
-    }
-
-    /// Whether it is still worth remembering. Counting from when the route was last up lets a user
-    /// get away from a backend that is gone for good.
-    pub(crate) fn is_fresh(&self, now: Moment, limits: &Limits) -> bool {
-        self.last_up.is_some_and(|last_up| now < last_up + limits.route_memory)
     }
 }
 
@@ -149,8 +125,15 @@ pub(crate) enum Purpose {
 pub struct LinkAdmission {
     pub(crate) connection: Connection,
     pub(crate) capabilities: Capabilities,
+    pub(crate) request: NameRequest,
+}
+
+/// The name that a backend's `Hello` asks for, and on what grounds if another link has it.
+#[derive(Debug)]
+pub(crate) struct NameRequest {
     pub(crate) name: Arc<str>,
     pub(crate) takeover: bool,
+    pub(crate) claim: Option<Claim>,
 }
 
 /// A transfer that its target has accepted.
@@ -165,9 +148,8 @@ pub struct AcceptedTransfer {
 #[derive(Debug)]
 pub struct RouteChange {
     pub(crate) user: Arc<str>,
-    pub(crate) route: Box<str>,
-    pub(crate) address: Box<str>,
-    /// What waits until it is recorded. `None` takes back a move that did not happen.
+    pub(crate) plan: RoutePlan,
+    /// What waits until it is recorded. `None` if nothing does.
     pub(crate) transfer: Option<AcceptedTransfer>,
 }
 

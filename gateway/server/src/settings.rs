@@ -259,7 +259,7 @@ impl GatewaySettings {
         let aes_records_per_key = AwsLc::offers_aes().then_some(RECORDS_PER_KEY);
         macro_rules! limits {
             ($($same:ident)*; $($size:ident)*) => {
-                Limits { workers, nats_timeout, aes_records_per_key, websocket_origins, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
+                Limits { route_fallback_in_play: Duration::from_secs(30), workers, nats_timeout, aes_records_per_key, websocket_origins, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
             };
         }
         Ok(limits! {

@@ -50,12 +50,7 @@ impl Claims {
     }
 
     fn into_identity(self) -> Identity {
-        let plan = |(name, address): (String, String)| RoutePlan {
-            name: name.into(),
-            address: address.into(),
-            last_up: None,
-            fallback: None,
-        };
+        let plan = |(name, address): (String, String)| RoutePlan::from_token(&name, &address);
         Identity {
             user: self.sub.into(),
             login_time_ms: wall_time().as_millis() as u64,

@@ -7,11 +7,23 @@ use fangate_wire::link::is_backend_name;
 use crate::dial::Plan;
 use crate::{Backend, LinkKey, SetupError};
 
+/// A backend's right to its name, granted by something that all processes of that name agree on,
+/// such as a row in their database. See [`Builder::claim`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct NameClaim {
+    /// Tells that database from any other. Only the epochs of one authority are compared.
+    pub authority: u64,
+    /// Higher for each process that is given the name, and never the same for two of them.
+    pub epoch: u64,
+}
+
 /// The settings that hold for a backend's whole life.
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) takeover: bool,
+    pub(crate) claim: Option<NameClaim>,
+    pub(crate) remember_routes: bool,
     pub(crate) io_uring: bool,
     pub(crate) redial: (Duration, Duration),
     pub(crate) max_event_bytes: usize,
@@ -33,6 +45,8 @@ impl Builder {
         let settings = Settings {
             name,
             takeover: false,
+            claim: None,
+            remember_routes: true,
             io_uring: true,
             redial: (Duration::from_millis(100), Duration::from_secs(5)),
             max_event_bytes: 16 << 20,
@@ -58,7 +72,8 @@ impl Builder {
     /// announces itself, or it is dialled twice.
     ///
     /// Once a successor has taken the name over on any gateway, no further one is dialled until
-    /// [`Backend::set_gateways`] is called, if only with an empty list.
+    /// [`Backend::set_gateways`] is called, if only with an empty list. That does not hold for a
+    /// backend with a [`claim`](Self::claim).
     #[cfg(feature = "nats")]
     pub fn discover(mut self, directory: &crate::cluster::Directory) -> Self {
         self.plan.discovery.directory = Some(directory.clone());
@@ -78,6 +93,25 @@ impl Builder {
     /// gateways that are discovered, only those of the first ten seconds are asked.
     pub fn takeover(mut self, takeover: bool) -> Self {
         self.settings.takeover = takeover;
+        self
+    }
+
+    /// Lets an authority of yours decide which process has the name, so that all gateways agree.
+    ///
+    /// Against a link with a claim of the same authority, this backend takes the name if its epoch
+    /// is at least as high, and otherwise keeps dialling. Against any other link,
+    /// [`takeover`](Self::takeover) decides. A backend with a claim also keeps dialling after it
+    /// has been replaced, so stop it when the authority says that it has lost the name.
+    pub fn claim(mut self, claim: NameClaim) -> Self {
+        self.settings.claim = Some(claim);
+        self
+    }
+
+    /// Whether a user who was transferred here comes back here if it logs in again soon, which is
+    /// the default. Turn it off if your backends keep their own record of where each character is.
+    /// A login then goes where its token says, and that backend sends it on by a transfer.
+    pub fn remember_routes(mut self, remember_routes: bool) -> Self {
+        self.settings.remember_routes = remember_routes;
         self
     }
 

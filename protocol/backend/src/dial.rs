@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use fangate_wire::link::Claim;
 use hashbrown::{HashMap, HashSet};
 use tokio::sync::watch;
 use tokio::task::{JoinSet, LocalSet};
@@ -15,10 +16,10 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::builder::Settings;
 use crate::discovery::Discovery;
 use crate::inbox::Inbox;
-use crate::link::{Ending, Link};
+use crate::link::{Ending, Link, NameRequest};
 use crate::roster::Roster;
 use crate::socket::Address;
-use crate::{Event, LinkId, LinkKey, Reason, Sender};
+use crate::{Event, LinkId, LinkKey, NameClaim, Reason, Sender};
 
 /// How long a link has to leave once its gateway is off the list.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -200,11 +201,22 @@ async fn keep_linked(
 ) -> bool {
     let (shortest, longest) = context.settings.redial;
     let mut delay = shortest;
+    // A gateway that is listed under two spellings is dialled twice with one claim. Unless the
+    // link that was replaced yields, the two would replace each other for ever.
+    let mut yields_to_equal = false;
     loop {
+        let request = NameRequest {
+            takeover: takeover && !context.was_replaced.get(),
+            claim: context.settings.claim.map(|NameClaim { authority, epoch }| Claim {
+                authority,
+                epoch,
+                yields_to_equal,
+            }),
+        };
         let dialled = tokio::select! {
             biased;
             _ = stop.changed() => return true,
-            dialled = dial(&gateway, takeover && !context.was_replaced.get(), &context) => dialled,
+            dialled = dial(&gateway, request, &context) => dialled,
         };
         let linked_at = Instant::now();
         let (id, ending) = match dialled {
@@ -213,17 +225,25 @@ async fn keep_linked(
         };
         // Whoever has the name at a redial came later, even if the notice of that was lost.
         takeover &= id.is_none();
-        if ending.reason == Reason::REPLACED {
+        let is_replaced = ending.reason == Reason::REPLACED;
+        if id.is_some() {
+            yields_to_equal = is_replaced;
+        }
+        if is_replaced {
             context.was_replaced.set(true);
+        }
+        // With a claim, only its authority can say that the name is lost for good.
+        let has_lost_name = is_replaced && context.settings.claim.is_none();
+        if has_lost_name {
             context.stopped_discovering.set(true);
         }
         let is_stopped = stop.has_changed().is_err();
-        let retrying = !is_stopped && ending.reason != Reason::REPLACED && context.wants(&gateway);
+        let retrying = !is_stopped && !has_lost_name && context.wants(&gateway);
         report_down(id, &gateway, &ending, retrying, &context);
         if !retrying {
             return ending.reason == Reason::NORMAL;
         }
-        if !ending.reason.should_retry() {
+        if !ending.reason.should_retry() && !is_replaced {
             // Only an operator can mend this, as by adding a key, so there is no hurry.
             delay = longest;
         } else if id.is_some() && linked_at.elapsed() > longest {
@@ -238,11 +258,11 @@ async fn keep_linked(
     }
 }
 
-async fn dial(gateway: &str, takeover: bool, context: &Context) -> Result<Link, Ending> {
+async fn dial(gateway: &str, request: NameRequest, context: &Context) -> Result<Link, Ending> {
     context.inbox.wait_for_room().await;
     let address = Address::parse(gateway).map_err(|error| Ending::new(Reason::LINK_LOST, error))?;
     let key = context.plan.borrow().key.clone();
-    Link::open(address, key, takeover, context).await
+    Link::open(address, key, request, context).await
 }
 
 async fn serve(

@@ -72,7 +72,7 @@ mod tests;
 
 pub use backend::Backend;
 pub use batch::Batch;
-pub use builder::Builder;
+pub use builder::{Builder, NameClaim};
 pub use bytes::Bytes;
 pub use error::{FlushError, Rejection, SetupError};
 pub use event::{Attachment, Event, Origin};

@@ -8,7 +8,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use fangate_wire::handshake::{Initiator, MESSAGE_BYTES, Preamble, REPLY_BYTES, Reply};
-use fangate_wire::link::{FromBackend, ToBackend};
+use fangate_wire::link::{Claim, FromBackend, ToBackend};
 use fangate_wire::record::{Cipher, CipherState, Portable, RECORDS_PER_KEY};
 use fangate_wire::{Close, Inbound, InboundError, MAX_FRAME_BYTES, Terms, capability};
 use tokio::sync::watch;
@@ -74,6 +74,13 @@ impl From<Close<'_>> for Ending {
     }
 }
 
+/// How a dial asks for the backend's name, in case another link has it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct NameRequest {
+    pub(crate) takeover: bool,
+    pub(crate) claim: Option<Claim>,
+}
+
 /// A link that its gateway has welcomed.
 pub(crate) struct Link {
     socket: Socket,
@@ -88,7 +95,7 @@ impl Link {
     pub(crate) async fn open(
         address: Address<'_>,
         key: Option<LinkKey>,
-        takeover: bool,
+        request: NameRequest,
         context: &Context,
     ) -> Result<Self, Ending> {
         let stream = address.connect(STEP_TIMEOUT).await.map_err(|error| {
@@ -110,11 +117,15 @@ impl Link {
         };
         let name = &context.settings.name;
         let mut capabilities = if context.settings.away_events { capability::AWAY } else { 0 };
+        if !context.settings.remember_routes {
+            capabilities |= capability::NO_ROUTE_MEMORY;
+        }
         if writer.cipher.is_some() && Portable::offers_aes() {
             capabilities |= capability::AES;
             reader.inbound.expect_aes();
         }
-        FromBackend::Hello { capabilities, takeover, name }.encode(&mut writer.frames);
+        let NameRequest { takeover, claim } = request;
+        FromBackend::Hello { capabilities, takeover, name, claim }.encode(&mut writer.frames);
         let welcome = async {
             // A gateway that refuses may close before this is written, and its reason says more.
             let _ = writer.write(&socket, None).await;

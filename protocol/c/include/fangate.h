@@ -264,6 +264,13 @@ typedef struct FangateBackendOptions {
   size_t drop_slow_links;
   // Not zero to hear when a client is away, and when it is back.
   size_t away_events;
+  // Not zero to have every login go where its token says, even soon after a transfer to here.
+  size_t no_route_memory;
+  // Tells whatever grants `claim_epoch`, such as your database, from any other.
+  uint64_t claim_authority;
+  // Not zero to claim the name. Of two backends with one `claim_authority`, that with the higher
+  // epoch has the name whatever `takeover` says, and the other keeps dialling.
+  uint64_t claim_epoch;
 } FangateBackendOptions;
 
 // One attachment of one client. It never comes to mean another, so a command for a client that has

@@ -2,7 +2,7 @@
 
 use std::ffi::c_char;
 
-use fangate_backend::{Backend, Builder, FlushError, SetupError};
+use fangate_backend::{Backend, Builder, FlushError, NameClaim, SetupError};
 
 use crate::backend_event::{FangateBackendEvent, Lent};
 use crate::batch::FangateBatch;
@@ -39,6 +39,13 @@ pub struct FangateBackendOptions {
     pub drop_slow_links: usize,
     /// Not zero to hear when a client is away, and when it is back.
     pub away_events: usize,
+    /// Not zero to have every login go where its token says, even soon after a transfer to here.
+    pub no_route_memory: usize,
+    /// Tells whatever grants `claim_epoch`, such as your database, from any other.
+    pub claim_authority: u64,
+    /// Not zero to claim the name. Of two backends with one `claim_authority`, that with the higher
+    /// epoch has the name whatever `takeover` says, and the other keeps dialling.
+    pub claim_epoch: u64,
 }
 
 /// Starts dialling, and returns without waiting for any gateway. `*backend` is the new backend, or
@@ -146,7 +153,12 @@ unsafe fn configure(options: &FangateBackendOptions) -> Result<Builder, Failure>
         .takeover(options.takeover != 0)
         .drop_slow_links(options.drop_slow_links != 0)
         .away_events(options.away_events != 0)
+        .remember_routes(options.no_route_memory == 0)
         .io_uring(options.no_io_uring == 0);
+    if options.claim_epoch != 0 {
+        let claim = NameClaim { authority: options.claim_authority, epoch: options.claim_epoch };
+        builder = builder.claim(claim);
+    }
     if let Some(link_key) = link_key {
         builder = builder.key(key("link_key", link_key)?);
     }

@@ -8,6 +8,11 @@ pub const RESUME: u64 = 2;
 pub const LANE: u64 = 4;
 /// A backend is told when a client is away, and when it is back.
 pub const AWAY: u64 = 8;
+/// A login is never led to this backend because an earlier one was transferred there.
+pub const NO_ROUTE_MEMORY: u64 = 16;
+
+/// The bits that only a backend may have.
+pub const FOR_BACKENDS: u64 = AWAY | NO_ROUTE_MEMORY;
 
 /// With either of these bits a session has [streams](crate::session).
 pub const STREAMS: u64 = RESUME | LANE;

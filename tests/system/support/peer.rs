@@ -251,7 +251,7 @@ impl Backend {
             peer: Peer::handshake(Peer::dial(address), Initiator::link(key)?)?,
             name: name.into(),
         };
-        backend.command(&[FromBackend::Hello { capabilities: 0, takeover, name }]);
+        backend.command(&[FromBackend::Hello { capabilities: 0, takeover, name, claim: None }]);
         match backend.next() {
             Heard::Welcome => Ok(backend),
             Heard::Close(reason, _) => Err(reason),

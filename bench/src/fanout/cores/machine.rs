@@ -243,12 +243,7 @@ fn answer(job: Job) -> Result<LobbyMail> {
             let (game, number) = token.split_once(' ').expect("the machine made the token");
             let identity = Identity {
                 user: token.as_str().into(),
-                routes: vec![RoutePlan {
-                    fallback: None,
-                    name: "game".into(),
-                    address: game.into(),
-                    last_up: None,
-                }],
+                routes: vec![RoutePlan::from_token("game", game)],
                 channels: Vec::new(),
                 data: number.into(),
                 login_time_ms: 0,

@@ -72,7 +72,8 @@ impl Publisher {
                 inbound.expect_aes();
             }
             self.ciphers = Some((session.send, inbound));
-            let hello = FromBackend::Hello { capabilities, takeover: false, name: &self.name };
+            let hello =
+                FromBackend::Hello { capabilities, takeover: false, name: &self.name, claim: None };
             hello.encode(&mut self.frames);
             bytes = &bytes[REPLY_BYTES..];
         }

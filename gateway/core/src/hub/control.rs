@@ -44,6 +44,8 @@ impl Hub {
         let mut writer = Writer::new();
         writer.write(&record);
         writer.write_capabilities(self.links.iter_up().map(|(_, link)| link.capabilities));
+        let claims = self.links.iter_up().map(|(_, link)| link.claim.map(records::Claim::from));
+        writer.write(&Vec::from_iter(claims));
         let connections = record.links.iter().map(|link| link.slot).collect();
         Snapshot { bytes: writer.finish(), connections }
     }
@@ -58,6 +60,8 @@ impl Hub {
         let mut reader = Reader::new(bytes)?;
         let record: records::Hub = reader.read()?;
         let capabilities = reader.read_capabilities(record.links.len())?;
+        let claims: Vec<Option<records::Claim>> = reader.read_additions(record.links.len())?;
+        let mut claims = claims.into_iter();
         reader.finish()?;
         let ids: Vec<_> = record.links.iter().map(|link| link.slot).collect();
         ensure(ids.is_sorted_by(|a, b| a < b), "two links share a slot")?;
@@ -70,8 +74,15 @@ impl Hub {
                 self.limits.max_link_frame_bytes,
                 &mut self.actions,
             );
-            let mut link =
-                Link::new(saved.id, saved.name.into(), capabilities, connection, &self.limits);
+            let claim = claims.next().flatten().map(Into::into);
+            let mut link = Link::new(
+                saved.id,
+                saved.name.into(),
+                claim,
+                capabilities,
+                connection,
+                &self.limits,
+            );
             for frames in saved.queue {
                 // Restored workers start with a full window, so these earn them no credit.
                 link.queue_frames(None, frames.into_vec());

@@ -1,23 +1,25 @@
 //! A link's beginning and end: its name is checked, the workers are told, and its `Close` is sent.
 
-use fangate_wire::link::ToBackend;
+use fangate_wire::link::{Claim, ToBackend};
 use fangate_wire::{GoAway, Reason};
 
 use super::Hub;
 use super::link::Link;
-use crate::mail::LinkId;
+use crate::mail::{LinkId, NameRequest};
 use crate::time::millis;
 use crate::{ConnectionId, Counter, DetailedReason, Limits, LinkAdmission, Moment, WorkerMail};
 
 impl Hub {
     /// Takes a backend from the lobby. Open its socket under the id that this gives.
     pub fn admit(&mut self, now: Moment, admission: LinkAdmission) -> ConnectionId {
-        let LinkAdmission { connection, capabilities, name, takeover } = admission;
-        let room = self.make_room(now, &name, takeover);
+        let LinkAdmission { connection, capabilities, request } = admission;
+        let room = self.make_room(now, &request);
         let id = self.links.vacant_id();
         let connection = connection.rehome(now, id, self.limits.max_link_frame_bytes);
         self.last_link = self.last_link.wrapping_add(1);
-        self.links.insert(Link::new(self.last_link, name, capabilities, connection, &self.limits));
+        let NameRequest { name, claim, .. } = request;
+        let link = Link::new(self.last_link, name, claim, capabilities, connection, &self.limits);
+        self.links.insert(link);
         match room {
             Ok(()) => self.welcome(now, id),
             Err(refusal) => self.begin_close(now, id, &refusal, 0),
@@ -26,17 +28,13 @@ impl Hub {
     }
 
     /// Frees the name by a takeover, or refuses a link that there is no room for.
-    fn make_room(&mut self, now: Moment, name: &str, takeover: bool) -> Result<(), DetailedReason> {
-        let holder = self.links.iter_up().find(|(_, link)| &*link.name == name).map(|(id, _)| id);
-        match holder {
-            Some(id) if takeover => {
+    fn make_room(&mut self, now: Moment, request: &NameRequest) -> Result<(), DetailedReason> {
+        let holder = self.links.iter_up().find(|(_, link)| link.name == request.name);
+        match holder.map(|(id, link)| (id, link.claim)) {
+            Some((id, held_claim)) => {
+                judge_takeover(request, held_claim)?;
                 self.close(now, id, &DetailedReason::new(Reason::REPLACED, "taken over"));
                 Ok(())
-            }
-            Some(_) => {
-                let detail =
-                    format!("a backend named {name} is linked; ask for a takeover to replace it");
-                Err(DetailedReason::new(Reason::NAME_IN_USE, detail))
             }
             None if self.links.up_count() >= self.limits.max_links => {
                 Err(DetailedReason::new(Reason::GATEWAY_FULL, "max_links is reached"))
@@ -117,6 +115,26 @@ impl Hub {
         self.release_held_closes();
         self.links.make_all_due();
     }
+}
+
+/// Whether a newcomer may replace the link that has its name. No epoch is remembered beyond its
+/// link, since an authority that is restored from a backup gives out lower ones.
+fn judge_takeover(request: &NameRequest, held_claim: Option<Claim>) -> Result<(), DetailedReason> {
+    let name = &request.name;
+    let rival_claims = request.claim.zip(held_claim);
+    let detail = match rival_claims.filter(|(new, held)| new.authority == held.authority) {
+        Some((new, held)) if new.epoch < held.epoch => format!(
+            "a backend named {name} is linked with a later claim (epoch {}, against {})",
+            held.epoch, new.epoch
+        ),
+        Some((new, held)) if new.epoch == held.epoch && new.yields_to_equal => {
+            format!("{name} is linked with this very claim; list each gateway only once")
+        }
+        Some(_) => return Ok(()),
+        None if request.takeover => return Ok(()),
+        None => format!("a backend named {name} is linked; ask for a takeover to replace it"),
+    };
+    Err(DetailedReason::new(Reason::NAME_IN_USE, detail))
 }
 
 fn go_away(now: Moment, deadline: Moment, limits: &Limits) -> ToBackend<'static> {

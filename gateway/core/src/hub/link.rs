@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fangate_wire::link::{FromBackend, ToBackend};
+use fangate_wire::link::{Claim, FromBackend, ToBackend};
 use fangate_wire::{Close, Reason};
 
 use super::batcher::Batcher;
@@ -43,6 +43,7 @@ struct HeldClose {
 pub(super) struct Link {
     pub(super) id: LinkId,
     pub(super) name: Arc<str>,
+    pub(super) claim: Option<Claim>,
     pub(super) capabilities: Capabilities,
     pub(super) connection: Connection,
     /// Whether it is in the list of links to serve. Only that list changes this.
@@ -64,6 +65,7 @@ impl Link {
     pub(super) fn new(
         id: LinkId,
         name: Arc<str>,
+        claim: Option<Claim>,
         capabilities: Capabilities,
         connection: Connection,
         limits: &Limits,
@@ -71,6 +73,7 @@ impl Link {
         Self {
             id,
             name,
+            claim,
             capabilities,
             connection,
             is_due: false,

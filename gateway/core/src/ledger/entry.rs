@@ -130,11 +130,16 @@ impl Entry {
     pub(super) fn inherit(&mut self, now: Moment, earlier: &[LastRoute], limits: &Limits) {
         let Some(claim) = &self.claim else { return };
         self.routes.clone_from(&claim.routes);
-        for LastRoute { name, address, age } in earlier {
-            if let Some(route) = self.routes.iter_mut().find(|route| route.name == *name)
-                && *age < limits.route_memory
-                && split_address(address).is_some()
-            {
+        for LastRoute { name, address, age, origin } in earlier {
+            let Some(route) = self.routes.iter_mut().find(|route| route.name == *name) else {
+                continue;
+            };
+            if !route.continues(name, origin) {
+                // What this gateway has recalled by itself is older than the record.
+                if route.fallback_backend().is_some() {
+                    route.fall_back();
+                }
+            } else if *age < limits.route_memory && split_address(address).is_some() {
                 route.address = address.clone();
                 // `now` less `age`, or the start if that is later.
                 route.last_up = Some(Moment::START + now.since(Moment::START + *age));
@@ -169,7 +174,12 @@ impl Entry {
     pub(super) fn record(&self, now: Moment) -> UserRecord {
         let routes = self.routes.iter().filter_map(|route| {
             let age = if self.is_online { Duration::ZERO } else { now.since(route.last_up?) };
-            Some(LastRoute { name: route.name.clone(), address: route.address.clone(), age })
+            Some(LastRoute {
+                name: route.name.clone(),
+                address: route.address.clone(),
+                age,
+                origin: route.origin.clone(),
+            })
         });
         UserRecord { rank: self.rank, is_online: self.is_online, routes: routes.collect() }
     }

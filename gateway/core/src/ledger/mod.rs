@@ -106,8 +106,8 @@ impl Ledger {
         if entry.is_replaced {
             return;
         }
-        if let Some(route) = entry.routes.iter_mut().find(|route| route.name == change.route) {
-            route.address = change.address;
+        if let Some(route) = entry.routes.iter_mut().find(|route| route.name == change.plan.name) {
+            *route = change.plan;
         }
         entry.transfers.extend(change.transfer);
         self.write_urgently(now, &change.user, limits);

@@ -51,7 +51,7 @@ struct World {
 }
 
 fn plan(address: &str, last_up: Option<Moment>) -> Vec<RoutePlan> {
-    vec![RoutePlan { name: "world".into(), address: address.into(), last_up, fallback: None }]
+    vec![RoutePlan { address: address.into(), last_up, ..RoutePlan::from_token("world", "start") }]
 }
 
 impl World {
@@ -114,8 +114,7 @@ impl World {
                 let transfer = Some(AcceptedTransfer { worker: 0, link: 0, handle: 0 });
                 let change = RouteChange {
                     user: self.user.clone(),
-                    route: "world".into(),
-                    address,
+                    plan: plan(&address, None).remove(0),
                     transfer,
                 };
                 gateway.ledger.reroute(self.now, change, &self.limits);
@@ -314,7 +313,9 @@ fn rank(login_time_ms: u64) -> Rank {
 #[test]
 fn a_gateway_that_never_answers_keeps_nobody_from_its_routes() {
     let (mut ledger, limits) = with_claims(4 * MAX_URGENT);
-    let last = LastRoute { name: "world".into(), address: "basra".into(), age: Duration::ZERO };
+    let origin = RoutePlan::from_token("world", "start").origin;
+    let last =
+        LastRoute { name: "world".into(), address: "basra".into(), age: Duration::ZERO, origin };
     let found = UserRecord { rank: rank(9), is_online: true, routes: vec![last] };
     let now = Moment::START;
     let deadline = now + Duration::from_secs(1);

@@ -7,8 +7,8 @@ use fangate_wire::Reason;
 use super::users::Location;
 use super::visitor::Phase;
 use super::{Keyring, Lobby};
-use crate::snapshot::{self, Resident, Snapshot, SnapshotError, records};
-use crate::{Limits, Moment};
+use crate::snapshot::{self, Reader, Resident, Snapshot, SnapshotError, Writer, records};
+use crate::{Limits, Moment, Rank, RoutePlan};
 
 impl Lobby {
     /// Takes new limits and keys. They concern new connections, and close nobody.
@@ -27,16 +27,30 @@ impl Lobby {
                 remembered.push((&identity.user, &identity.routes));
             }
         }
-        let remembered = remembered
-            .into_iter()
-            .map(|(user, routes)| (user.to_string(), routes.iter().map(Into::into).collect()))
-            .collect();
         let departures = match &self.ledger {
             Some(ledger) => ledger.departures(|user| self.is_at_worker(user)),
             None => Vec::new(),
         };
-        let record = records::Lobby { next_serial: self.last_serial, remembered, departures };
-        Snapshot { bytes: snapshot::encode(&record), connections: Vec::new() }
+        let mut origins: Vec<records::Origin> = Vec::new();
+        let mut save_routes = |routes: &[RoutePlan]| -> Vec<records::Plan> {
+            origins.extend(routes.iter().map(|route| (&route.origin).into()));
+            routes.iter().map(Into::into).collect()
+        };
+        let remembered = remembered
+            .into_iter()
+            .map(|(user, routes)| (user.to_string(), save_routes(routes)))
+            .collect();
+        let departures = departures.into_iter().map(|(user, rank, routes)| records::Departure {
+            user: user.into(),
+            login_time_ms: rank.login_time_ms,
+            address: rank.address,
+            routes: save_routes(routes),
+        });
+        let departures = departures.collect();
+        let mut writer = Writer::new();
+        writer.write(&records::Lobby { next_serial: self.last_serial, remembered, departures });
+        writer.write(&origins);
+        Snapshot { bytes: writer.finish(), connections: Vec::new() }
     }
 
     fn is_at_worker(&self, user: &str) -> bool {
@@ -47,15 +61,29 @@ impl Lobby {
     /// Fills a fresh lobby. `residents` are what the workers' `restore` gave.
     pub fn restore(&mut self, bytes: &[u8], residents: Vec<Resident>) -> Result<(), SnapshotError> {
         assert_eq!(self.last_serial, 0, "only a fresh lobby is restored");
-        let record: records::Lobby = snapshot::decode(bytes)?;
+        let mut reader = Reader::new(bytes)?;
+        let record: records::Lobby = reader.read()?;
+        let remembered_routes = record.remembered.iter().flat_map(|(_, routes)| routes);
+        let departed_routes = record.departures.iter().flat_map(|departure| &departure.routes);
+        let origins: Vec<records::Origin> =
+            reader.read_additions(remembered_routes.chain(departed_routes).count())?;
+        reader.finish()?;
+        let mut origins = origins.into_iter();
+        let mut restore_routes = |saved: Vec<records::Plan>| {
+            let mut routes: Vec<RoutePlan> = saved.into_iter().map(Into::into).collect();
+            for (route, origin) in routes.iter_mut().zip(&mut origins) {
+                route.origin = origin.into();
+            }
+            routes
+        };
         self.last_serial = record.next_serial;
         for (user, routes) in record.remembered {
-            let routes = routes.into_iter().map(Into::into).collect();
-            self.users.remember(user.into(), routes, &self.limits);
+            self.users.remember(user.into(), restore_routes(routes), &self.limits);
         }
         if let Some(ledger) = &mut self.ledger {
-            for departure in record.departures {
-                ledger.adopt_departure(departure);
+            for records::Departure { user, login_time_ms, address, routes } in record.departures {
+                let rank = Rank { login_time_ms, address };
+                ledger.adopt_departure(user.into(), rank, restore_routes(routes));
             }
         }
         self.users.reserve(residents.len());

@@ -52,7 +52,7 @@ impl Lobby {
             | Phase::Hello
             | Phase::Verifying
             | Phase::ReleasingResume { .. }
-            | Phase::ReleasingLink { .. }
+            | Phase::ReleasingLink(_)
             | Phase::Closing => {}
         }
     }

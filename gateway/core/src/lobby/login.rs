@@ -49,11 +49,6 @@ impl Lobby {
 
     /// Makes the visitor its user's login. In a cluster it then waits for the ledger's verdict.
     fn let_in(&mut self, now: Moment, id: ConnectionId, mut identity: Identity) {
-        if !self.limits.route_fallback.is_zero() {
-            for route in &mut identity.routes {
-                route.fallback = Some(route.address.clone());
-            }
-        }
         self.users.recall(now, &identity.user, &mut identity.routes, &self.limits);
         let visitor = &mut self.visitors[id as usize];
         let Some(ledger) = &mut self.ledger else {
@@ -120,8 +115,8 @@ impl Lobby {
         self.unfinished[entrance.peer_kind()] -= 1;
         self.sockets.give_back(charge);
         let (worker, purpose) = match phase {
-            Phase::ReleasingLink { name, takeover } => {
-                return Handover::Hub(LinkAdmission { connection, capabilities, name, takeover });
+            Phase::ReleasingLink(request) => {
+                return Handover::Hub(LinkAdmission { connection, capabilities, request });
             }
             Phase::ReleasingClient(identity) => {
                 (self.assign_worker(&identity.user), Purpose::LogIn(identity))

@@ -78,7 +78,7 @@ impl Lobby {
             | Phase::Verifying => {}
             Phase::ReleasingClient(_)
             | Phase::ReleasingResume { .. }
-            | Phase::ReleasingLink { .. }
+            | Phase::ReleasingLink(_)
             | Phase::Closing => {
                 unreachable!("a visitor that is closing or being released cannot be refused")
             }

@@ -118,7 +118,7 @@ impl Users {
         }
     }
 
-    /// A character may linger where its user was last attached, so that beats the token's address.
+    /// Leads each of a new login's routes where the earlier one that it [continues](RoutePlan::continues) led.
     pub(super) fn recall(
         &mut self,
         now: Moment,
@@ -128,7 +128,9 @@ impl Users {
     ) {
         let remembered = self.remembered.remove(user).unwrap_or_default();
         for earlier in remembered.into_iter().filter(|route| route.is_fresh(now, limits)) {
-            if let Some(route) = routes.iter_mut().find(|route| route.name == earlier.name) {
+            if let Some(route) =
+                routes.iter_mut().find(|route| route.continues(&earlier.name, &earlier.origin))
+            {
                 route.address = earlier.address;
                 route.last_up = earlier.last_up;
             }

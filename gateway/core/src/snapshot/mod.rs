@@ -20,7 +20,6 @@ use std::net::SocketAddr;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::mail::Serial;
@@ -29,7 +28,7 @@ use crate::{Capabilities, ConnectionId, Rank, RoutePlan};
 const MAGIC: &[u8; 4] = b"FGSN";
 
 /// The versions that this build reads, from that of the release before. It writes the last.
-pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 2..=2;
+pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 2..=3;
 
 /// Why a snapshot cannot be restored.
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +93,7 @@ impl Writer {
 
 /// Reads a snapshot one record at a time.
 pub(crate) struct Reader<'a> {
+    version: u16,
     rest: &'a [u8],
 }
 
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
         if !SNAPSHOT_VERSIONS.contains(&version) {
             return Err(SnapshotError::Version(version));
         }
-        Ok(Self { rest: body })
+        Ok(Self { version, rest: body })
     }
 
     pub(crate) fn read<T: Deserialize<'a>>(&mut self) -> Result<T, SnapshotError> {
@@ -136,22 +136,22 @@ impl<'a> Reader<'a> {
         Ok(bits.into_iter().map(Capabilities).collect())
     }
 
+    /// What version 3 adds to each of `count` records that came before. Version 2 gives an empty list.
+    pub(crate) fn read_additions<T: Deserialize<'a>>(
+        &mut self,
+        count: usize,
+    ) -> Result<Vec<T>, SnapshotError> {
+        if self.version < 3 {
+            return Ok(Vec::new());
+        }
+        let additions: Vec<T> = self.read()?;
+        ensure(additions.len() == count, "a list does not match the records that it adds to")?;
+        Ok(additions)
+    }
+
     pub(crate) fn finish(self) -> Result<(), SnapshotError> {
         ensure(self.rest.is_empty(), Self::UNDECODABLE)
     }
-}
-
-pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
-    let mut writer = Writer::new();
-    writer.write(record);
-    writer.finish()
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, SnapshotError> {
-    let mut reader = Reader::new(bytes)?;
-    let record = reader.read()?;
-    reader.finish()?;
-    Ok(record)
 }
 
 pub(crate) fn ensure(holds: bool, otherwise: &'static str) -> Result<(), SnapshotError> {

@@ -1,5 +1,7 @@
-//! Version 2 of the snapshot format. The encoding has no field names, so any change here, even of
+//! Version 3 of the snapshot format. The encoding has no field names, so any change here, even of
 //! order, is a new version. The version that the release before writes must stay readable.
+//!
+//! Version 3 appends one list to each node's snapshot, so the same types read version 2.
 //!
 //! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
 //! Whatever can be worked out again, such as indexes and credit, is left out.
@@ -8,11 +10,12 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use fangate_wire::link;
 use fangate_wire::record::{AesProgress, CipherState};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{Moment, RoutePlan};
+use crate::{Moment, RouteOrigin, RoutePlan};
 
 macro_rules! records {
     ($($item:item)*) => { $(#[derive(Serialize, Deserialize)] $item)* };
@@ -56,6 +59,12 @@ records! {
         pub last_up: Option<Micros>,
     }
 
+    pub(crate) struct Origin {
+        pub token_address: Option<String>,
+        pub is_remembered: bool,
+    }
+
+    /// A list follows it, with an `Origin` for each plan in `remembered` and then in `departures`.
     pub(crate) struct Lobby {
         pub next_serial: u64,
         pub remembered: Vec<(String, Vec<Plan>)>,
@@ -70,12 +79,17 @@ records! {
         pub routes: Vec<Plan>,
     }
 
-    /// A list of its links' capabilities follows it.
+    /// A list of its links' capabilities follows it, and then one of an `Option<Claim>` for each.
     pub(crate) struct Hub {
         pub next_link: u32,
         pub links: Vec<HubLink>,
         /// Links whose end the workers may not have heard of.
         pub ended: Vec<u32>,
+    }
+
+    pub(crate) struct Claim {
+        pub authority: u64,
+        pub epoch: u64,
     }
 
     pub(crate) struct HubLink {
@@ -87,8 +101,8 @@ records! {
     }
 
     /// Its channels follow it: their number, and for each a `ChannelKey` and a list of `Member`.
-    /// Then come a list of its links' capabilities, one of its clients', a `Resumption`, and a list
-    /// of `Fallback`.
+    /// Then come a list of its links' capabilities, one of its clients', a `Resumption`, a list
+    /// of `Fallback`, and one with a `RouteAddition` for each route of each client.
     pub(crate) struct Worker {
         pub index: u32,
         pub workers: u32,
@@ -165,7 +179,7 @@ records! {
         pub until: Micros,
     }
 
-    /// Where a client's route will lead at the deadline, if its remembered backend stays away.
+    /// Where a client's route will lead at the deadline, if its backend stays away.
     pub(crate) struct Fallback {
         pub slot: u32,
         pub route: u8,
@@ -179,6 +193,10 @@ records! {
         pub transfer: Option<Transfer>,
         /// Each a kind and a payload.
         pub held: Vec<(u32, ByteBuf)>,
+    }
+
+    pub(crate) struct RouteAddition {
+        pub origin: Origin,
     }
 
     pub(crate) struct Handle {
@@ -282,12 +300,40 @@ impl From<&RoutePlan> for Plan {
     }
 }
 
+impl From<&RouteOrigin> for Origin {
+    fn from(origin: &RouteOrigin) -> Self {
+        let token_address = origin.token_address.as_deref().map(Into::into);
+        Self { token_address, is_remembered: origin.is_remembered }
+    }
+}
+
+impl From<Origin> for RouteOrigin {
+    fn from(origin: Origin) -> Self {
+        let token_address = origin.token_address.map(Into::into);
+        Self { token_address, is_remembered: origin.is_remembered }
+    }
+}
+
+impl From<link::Claim> for Claim {
+    fn from(claim: link::Claim) -> Self {
+        Self { authority: claim.authority, epoch: claim.epoch }
+    }
+}
+
+impl From<Claim> for link::Claim {
+    fn from(claim: Claim) -> Self {
+        // Only a newcomer's claim yields.
+        Self { authority: claim.authority, epoch: claim.epoch, yields_to_equal: false }
+    }
+}
+
+/// The origin is saved apart, and is filled in afterwards.
 impl From<Plan> for RoutePlan {
     fn from(plan: Plan) -> Self {
         Self {
-            fallback: None,
             name: plan.name.into(),
             address: plan.address.into(),
+            origin: RouteOrigin::UNKNOWN,
             last_up: plan.last_up.map(Into::into),
         }
     }

@@ -110,7 +110,7 @@ fn version_2_opens_and_the_conversation_goes_on() {
     let expected = expected.map(|frame| written(|out| frame.encode(out))[1..].to_vec());
     assert_eq!(frames(None, &to_oman), expected);
     assert_eq!(lobby.counters()[Counter::Clients], 1);
-    let saved: records::Lobby = decode(&lobby.save().bytes).unwrap();
+    let saved: records::Lobby = Reader::new(&lobby.save().bytes).unwrap().read().unwrap();
     let mut users: Vec<_> = saved.remembered.iter().map(|(user, _)| user).collect();
     users.sort();
     assert_eq!(users, ["bob", "cy"]);
@@ -121,7 +121,7 @@ fn version_2_keeps_a_logout_for_the_cluster() {
     let limits = Limits { nats_timeout: Some(Duration::ZERO), ..Limits::for_tests(1) };
     let mut lobby = Lobby::new(limits.into(), Keyring::default());
     lobby.restore(LOBBY, Vec::new()).unwrap();
-    let saved: records::Lobby = decode(&lobby.save().bytes).unwrap();
+    let saved: records::Lobby = Reader::new(&lobby.save().bytes).unwrap().read().unwrap();
     let [records::Departure { user, login_time_ms: 7, routes, .. }] = &saved.departures[..] else {
         panic!("it is gone")
     };
@@ -146,19 +146,20 @@ fn capabilities_outlast_an_upgrade() {
     let mut worker = worker_of(1);
     worker.restore(Moment::START, WORKER).unwrap();
     let mut bytes = worker.save(&nothing_unsent).bytes;
-    // It ends in the lists for its one link and its one native client, a secret and 3 empty lists.
-    let rest = bytes.split_off(bytes.len() - 35);
+    // It ends in the lists for its one link and its one native client, a secret, 3 empty lists,
+    // and the origin of its one route.
+    let rest = bytes.split_off(bytes.len() - 38);
     assert_eq!(bytes.split_off(bytes.len() - 4), [1, 0, 1, 0]);
     bytes.extend([1, 5, 1, 9].iter().chain(&rest));
     let mut worker = worker_of(1);
     worker.restore(Moment::START, &bytes).unwrap();
-    assert!(worker.save(&nothing_unsent).bytes.ends_with(&bytes[bytes.len() - 39..]));
+    assert!(worker.save(&nothing_unsent).bytes.ends_with(&bytes[bytes.len() - 42..]));
 
     let mut hub = Hub::new(limits(1));
     hub.restore(Moment::START, HUB).unwrap();
     let mut bytes = hub.save(&nothing_unsent).bytes;
-    assert_eq!(bytes.split_off(bytes.len() - 2), [1, 0]);
-    bytes.extend([1, 5]);
+    assert_eq!(bytes.split_off(bytes.len() - 4), [1, 0, 1, 0]);
+    bytes.extend([1, 5, 1, 0]);
     let mut hub = Hub::new(limits(1));
     hub.restore(Moment::START, &bytes).unwrap();
     assert_eq!(hub.save(&nothing_unsent).bytes, bytes);

@@ -65,7 +65,11 @@ impl Worker {
                 effort.spend(effort::SESSION_CHANGE);
                 self.close(now, id, &reason.into());
             }
-            if self.sessions.get(id).is_some_and(|it| it.routes.is_overdue(now, &self.limits)) {
+            if self
+                .sessions
+                .get(id)
+                .is_some_and(|it| it.routes.is_overdue(now, &self.links, &self.limits))
+            {
                 let changes = self.change_routes(now, id, Routes::enforce_deadlines);
                 effort.spend(changes * effort::SESSION_CHANGE);
             }

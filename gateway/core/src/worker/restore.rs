@@ -81,6 +81,7 @@ impl Worker {
             ensure(self.sessions.is_active(id), "a fallback has no session")?;
             self.sessions.get_mut(id).routes.restore_fallback(fallback)?;
         }
+        self.restore_route_additions(&mut reader)?;
         reader.finish()?;
         let residents = self.sessions.iter().map(|(_, it)| self.resident(it)).collect();
         self.settle_sessions_without_connections(now);
@@ -122,6 +123,17 @@ impl Worker {
         let sessions: Vec<_> = self.sessions.iter().map(|(id, _)| id).collect();
         for (&id, capabilities) in sessions.iter().zip(reader.read_capabilities(sessions.len())?) {
             self.sessions.get_mut(id).login.capabilities = capabilities;
+        }
+        Ok(())
+    }
+
+    /// They end a snapshot, in the order of the sessions and their routes.
+    fn restore_route_additions(&mut self, reader: &mut Reader<'_>) -> Result<(), SnapshotError> {
+        let count = self.sessions.iter().flat_map(|(_, it)| it.routes.iter()).count();
+        let mut additions = reader.read_additions(count)?.into_iter();
+        let sessions: Vec<_> = self.sessions.iter().map(|(id, _)| id).collect();
+        for id in sessions {
+            self.sessions.get_mut(id).routes.restore_additions(&mut additions);
         }
         Ok(())
     }

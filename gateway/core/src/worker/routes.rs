@@ -14,6 +14,7 @@
 //! A route that is up or waiting goes down when its link ends or stalls.
 
 mod deadlines;
+mod fallback;
 mod forward;
 mod held;
 mod saved;
@@ -32,8 +33,9 @@ use super::links::Links;
 use super::memory::Memory;
 use super::outbox::Outbox;
 use super::sessions::Login;
+use crate::mail::{AcceptedTransfer, RouteChange};
 use crate::node::Actions;
-use crate::{Counter, Counters, Limits, Moment, RoutePlan};
+use crate::{Counter, Counters, Limits, LobbyMail, Moment, Post, RoutePlan};
 
 /// What a change to a session's routes can reach.
 pub(super) struct RouteContext<'a> {
@@ -67,6 +69,8 @@ enum RouteState {
 pub(super) struct Route {
     plan: RoutePlan,
     state: RouteState,
+    /// While it is down and its backend is absent: when it may lead where its token says.
+    fallback_at: Option<Moment>,
 }
 
 impl Route {
@@ -126,15 +130,17 @@ pub(super) struct Routes {
     routes: Box<[Route]>,
     /// While this is present, the session's client is paused.
     blockage: Option<Blockage>,
-    /// When the routes that still have a `fallback` take it.
-    fallback_at: Option<Moment>,
 }
 
 impl Routes {
     /// They start out down.
     pub(super) fn new(plans: Vec<RoutePlan>) -> Self {
-        let routes = plans.into_iter().map(|plan| Route { plan, state: RouteState::Down });
-        Self { routes: routes.collect(), blockage: None, fallback_at: None }
+        let routes = plans.into_iter().map(|plan| Route {
+            plan,
+            state: RouteState::Down,
+            fallback_at: None,
+        });
+        Self { routes: routes.collect(), blockage: None }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -176,10 +182,8 @@ impl Routes {
 
     /// Attaches each route of a new session whose backend is linked.
     pub(super) fn log_in(&mut self, context: &mut RouteContext<'_>) {
-        self.fallback_at = Some(context.now + context.limits.route_fallback);
         for number in self.numbers() {
-            let plan = &mut self.get_mut(number).plan;
-            plan.fallback.take_if(|fallback| *fallback == plan.address);
+            self.get_mut(number).review_remembered_address(context);
             if let Some(link) = context.links.live_named(self.get(number).plan.backend()) {
                 let handle = context.new_handle(link);
                 self.attach(context, number, handle, Cause::Login, &[]);
@@ -292,7 +296,16 @@ impl Routes {
         let route = self.get_mut(number);
         assert!(route.is_down(), "a route has one backend");
         route.state = RouteState::Up(handle);
-        route.plan.fallback = None;
+        route.fallback_at = None;
+        let is_remembered = context.links[handle.link].remembers_routes();
+        if route.plan.origin.is_remembered != is_remembered {
+            route.plan.origin.is_remembered = is_remembered;
+            // The cluster has a transfer's outcome already, and no login is led to its token's
+            // own address by a record.
+            if cause == Cause::Reattach && route.plan.fallback_backend().is_some() {
+                context.record_route(route.plan.clone(), None);
+            }
+        }
         let plan = &route.plan;
         let attachment = describe(context.login, &plan.name, &plan.address, handle, cause, state);
         let link = &mut context.links[handle.link];
@@ -317,9 +330,14 @@ impl Routes {
 
     /// Tells the client, and has the route reattached as soon as its backend can take it.
     fn report_down(&self, context: &mut RouteContext<'_>, number: u8, reason: Reason) {
+        context.send_to_client(&ToClient::RouteDown { route: number, reason });
+        self.queue_reattachment(context, number);
+    }
+
+    /// A backend that is not linked yet looks for the routes that await it when it comes.
+    fn queue_reattachment(&self, context: &mut RouteContext<'_>, number: u8) {
         let route = self.get(number);
         assert!(route.is_down());
-        context.send_to_client(&ToClient::RouteDown { route: number, reason });
         if let Some(link) = context.links.live_named(route.plan.backend()) {
             let id = RouteId { session: context.session, number };
             context.links[link].queue_reattachment(id, context.login.serial);
@@ -342,6 +360,15 @@ impl Memory for Routes {
 impl RouteContext<'_> {
     fn new_handle(&mut self, link: LinkSlot) -> Handle {
         Handle { link, number: self.links[link].new_handle(self.limits) }
+    }
+
+    /// Has the cluster, if there is one, record where a route leads. `transfer` is committed once
+    /// that is done.
+    fn record_route(&mut self, plan: RoutePlan, transfer: Option<AcceptedTransfer>) {
+        if self.limits.nats_timeout.is_some() {
+            let change = RouteChange { user: self.login.user.clone(), plan, transfer };
+            self.actions.post(Post::Lobby(LobbyMail::Moving(change)));
+        }
     }
 
     fn send_to_client(&mut self, frame: &ToClient<'_>) {

@@ -53,6 +53,8 @@ impl Worker {
         });
         let fallbacks = self.sessions.active().flat_map(|(id, it)| it.routes.save_fallbacks(id));
         writer.write(&Vec::from_iter(fallbacks));
+        let additions = self.sessions.active().flat_map(|(_, it)| it.routes.save_additions());
+        writer.write(&Vec::from_iter(additions));
         let moving = self.sessions.active().filter_map(|(_, it)| self.movable_connection(it));
         Snapshot { bytes: writer.finish(), connections: moving.collect() }
     }

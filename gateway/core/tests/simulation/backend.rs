@@ -250,12 +250,13 @@ impl Backend {
     }
 
     pub fn transfer(&mut self, rng: &mut Rng, model: &mut Model) {
-        if let Some((&handle, &(index, _))) = rng.choice(&self.attached)
+        if let Some((&handle, &(index, ref user))) = rng.choice(&self.attached)
             && self.route() == 1
             && self.transferring.insert(handle)
         {
             let attachment = &mut model.attachments[index];
             attachment.owed_before_transfer = attachment.owed.len();
+            model.transfers_asked.insert((user.clone(), model.token_maps[&attachment.client]));
             let state = attachment.client.to_string();
             self.say(FromBackend::Transfer {
                 handle,

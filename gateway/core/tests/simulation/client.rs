@@ -17,6 +17,8 @@ pub struct Route {
     pub attachment: Option<usize>,
     pub sent: usize,
     pub was_ever_down: bool,
+    /// The backend that last greeted it, or that it has been transferred to since.
+    pub backend: Option<usize>,
 }
 
 pub struct Client {
@@ -148,7 +150,9 @@ impl Client {
                 }
             }
             ToClient::Transferred { route } => {
-                let source = self.routes[usize::from(route)].attachment.take();
+                let route = &mut self.routes[usize::from(route)];
+                route.backend = route.backend.map(|source| 3 - source);
+                let source = route.attachment.take();
                 let attachment = &mut model.attachments[source.unwrap()];
                 attachment.skip_to(attachment.owed_before_transfer);
             }
@@ -167,6 +171,11 @@ impl Client {
                     self.routes[subject].is_up
                         && self.routes[subject].attachment.replace(number).is_none()
                 );
+                let backend = model.names_of_links[&link];
+                if subject == 1 {
+                    self.check_map(backend, model);
+                }
+                self.routes[subject].backend = Some(backend);
             }
             OWED => {
                 let attachment =
@@ -176,6 +185,21 @@ impl Client {
             _ => {
                 assert_eq!(subject, self.user, "a whisper was misdelivered");
                 assert!(self.last_whisper_by_link.insert(link, number) < Some(number));
+            }
+        }
+    }
+
+    /// Only a transfer leads away from the token's map, and only a fallback leads back.
+    fn check_map(&self, map: usize, model: &Model) {
+        let token_map = model.token_maps[&self.number];
+        match self.routes[1].backend {
+            Some(expected) if map == expected => {}
+            Some(_) => assert!(map == token_map && model.falls_back, "a route moved by itself"),
+            None if map == token_map => {}
+            None => {
+                assert!(model.remembers_routes[map], "a route was remembered against its backend");
+                let transfer = (self.user.to_string(), token_map);
+                assert!(model.transfers_asked.contains(&transfer), "a token lost to no transfer");
             }
         }
     }

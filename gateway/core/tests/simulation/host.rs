@@ -373,13 +373,8 @@ fn finish(job: Job) -> LobbyMail {
             let [user, number, map] = token.split(' ').collect::<Vec<_>>()[..] else {
                 panic!("a bad token")
             };
-            let plan = |(name, address): (&str, &str)| RoutePlan {
-                name: name.into(),
-                address: address.into(),
-                last_up: None,
-                fallback: None,
-            };
-            let routes = [("chat", "chat"), ("world", map)].map(plan).into();
+            let routes =
+                vec![RoutePlan::from_token("chat", "chat"), RoutePlan::from_token("world", map)];
             LobbyMail::Verified(
                 id,
                 Ok(Identity {

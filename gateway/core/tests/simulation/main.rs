@@ -68,6 +68,7 @@ fn nothing_reliable_is_lost_doubled_reordered_or_misdelivered() {
         LinkPauses,
         Stalls,
         Reattaches,
+        RouteFallbacks,
         Transfers,
         FailedTransfers,
         Unrecorded,
@@ -93,4 +94,19 @@ fn a_seed_replays_exactly() {
 fn a_calm_outlasts_an_eviction_in_any_of_its_rounds() {
     let replaced: u64 = (0..10).map(world::evict_in_each_round_of_a_calm).sum();
     assert!(replaced > 0, "none of these seeds has a cluster");
+}
+
+#[test]
+fn a_player_returns_to_its_tokens_map_once_its_own_has_been_absent_for_long() {
+    (0..20).for_each(world::fallback::outlast_an_absent_map);
+}
+
+#[test]
+fn a_map_that_is_back_in_time_keeps_its_players_however_often_it_goes() {
+    (0..20).for_each(world::fallback::restart_a_map_in_time);
+}
+
+#[test]
+fn a_player_with_both_maps_absent_goes_to_the_first_that_links() {
+    (0..20).for_each(world::fallback::lose_both_maps);
 }

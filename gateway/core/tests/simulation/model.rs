@@ -1,7 +1,7 @@
 //! What must happen. One link's commands alone decide what each of its handles is owed, so the
 //! model needs no knowledge of workers, queues or time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fangate_wire::link::Delivery;
 
@@ -72,6 +72,16 @@ pub struct Model {
     pub links_ended_cleanly: BTreeSet<usize>,
     /// For each route, whether a backend has gone, perhaps with messages unread.
     pub lost_a_backend: [bool; 2],
+    /// The name of each link's backend.
+    pub names_of_links: BTreeMap<usize, usize>,
+    /// Whether each backend leaves route memory on. All links of one name agree.
+    pub remembers_routes: [bool; 3],
+    /// Each user and token's map for which a transfer has been asked.
+    pub transfers_asked: BTreeSet<(String, usize)>,
+    /// The map in each client's token.
+    pub token_maps: BTreeMap<usize, usize>,
+    /// Whether a route may return to its token's address.
+    pub falls_back: bool,
 }
 
 impl Model {

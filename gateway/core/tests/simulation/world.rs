@@ -1,5 +1,6 @@
 //! One run: chaos, then calm in which everything owed must arrive, then a drain that leaves nothing.
 
+pub mod fallback;
 mod paths;
 
 use std::num::NonZeroU32;
@@ -79,7 +80,8 @@ pub fn limits(rng: &mut Rng, aes_records_per_key: Option<NonZeroU32>) -> Limits 
         transfer_timeout: millis(rng.u64(30..1000)),
         close_timeout: millis(60_000),
         route_memory: millis(rng.u64(..2000)),
-        route_fallback: Duration::ZERO,
+        route_fallback: millis([0, 5, 50, 500][rng.usize(..4)]),
+        route_fallback_in_play: millis(rng.u64(..400)),
         drain_timeout: millis(100),
         retry_delay: millis(100),
         nats_timeout: (rng.u8(..3) == 0).then(|| millis(rng.u64(5..200))),
@@ -136,13 +138,23 @@ pub fn evict_in_each_round_of_a_calm(seed: u64) -> u64 {
 
 impl World {
     fn with_backends(seed: u64) -> Self {
+        Self::with_limits(seed, |_| {})
+    }
+
+    fn with_limits(seed: u64, adjust: impl FnOnce(&mut Limits)) -> Self {
         let mut rng = Rng::with_seed(seed);
         let gateway_aes = NonZeroU32::new([0, 1, 2, 5, 40, 0, 1 << 16][seed as usize % 7]);
-        let host =
-            Host::new(limits(&mut rng, gateway_aes), KEYS.0.clone(), seed % 5 == 1, &mut rng);
+        let mut limits = limits(&mut rng, gateway_aes);
+        adjust(&mut limits);
+        let model = Model {
+            remembers_routes: std::array::from_fn(|_| rng.u8(..3) > 0),
+            falls_back: !limits.route_fallback.is_zero(),
+            ..Model::default()
+        };
+        let host = Host::new(limits, KEYS.0.clone(), seed % 5 == 1, &mut rng);
         let datagrams = Datagrams::new(&mut rng);
         let backends_fail = rng.bool();
-        let (now, step, model, clients, backends, dialled) = Default::default();
+        let (now, step, clients, backends, dialled) = Default::default();
         let mut world = Self {
             rng,
             now,
@@ -195,7 +207,9 @@ impl World {
     fn dial_a_client(&mut self) {
         let number = self.dialled + 1;
         let user = self.rng.usize(..USERS);
-        let token = format!("{user} {number} {}", NAMES[self.rng.usize(1..3)]);
+        let map = self.rng.usize(1..3);
+        self.model.token_maps.insert(number, map);
+        let token = format!("{user} {number} {}", NAMES[map]);
         let offers =
             [0, capability::RESUME, capability::LANE, capability::STREAMS, capability::STREAMS];
         let offer = offers[self.rng.usize(..offers.len())];
@@ -228,8 +242,13 @@ impl World {
     fn dial_a_backend(&mut self, name: usize, takeover: bool) {
         self.dialled += 1;
         let aes = self.aes_of_the_latest_peer();
-        let capabilities = aes.offer() | if self.rng.bool() { capability::AWAY } else { 0 };
-        let hello = FromBackend::Hello { capabilities, takeover, name: NAMES[name] }.encoded();
+        let mut capabilities = aes.offer() | if self.rng.bool() { capability::AWAY } else { 0 };
+        if !self.model.remembers_routes[name] {
+            capabilities |= capability::NO_ROUTE_MEMORY;
+        }
+        self.model.names_of_links.insert(self.dialled, name);
+        let hello =
+            FromBackend::Hello { capabilities, takeover, name: NAMES[name], claim: None }.encoded();
         let peer = Peer::dial(KEYS.1[1], hello, aes, &mut self.rng);
         self.host.accept(self.now, Entrance::Link, peer.socket.clone());
         self.backends.push(Actor(Backend::new(self.dialled, name, peer), 0));

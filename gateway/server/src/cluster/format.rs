@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use fangate_gateway_core::{LastRoute, Rank, UserRecord};
+use fangate_gateway_core::{LastRoute, Rank, RouteOrigin, UserRecord};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -22,6 +22,11 @@ struct Route {
     /// Milliseconds since 1970. Absent while the user is online.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     last_up_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    token_address: Option<Box<str>>,
+    /// Whether the backend has turned route memory off.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    no_route_memory: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -38,18 +43,22 @@ pub(super) struct Evicted {
 
 /// `now` is the time since 1970, here and below.
 fn encode(routes: Vec<LastRoute>, now: Option<Duration>) -> Vec<Route> {
-    let routes = routes.into_iter().map(|LastRoute { name, address, age }| Route {
+    let routes = routes.into_iter().map(|LastRoute { name, address, age, origin }| Route {
         name,
         address,
+        token_address: origin.token_address,
+        no_route_memory: !origin.is_remembered,
         last_up_ms: now.map(|now| now.saturating_sub(age).as_millis() as u64),
     });
     routes.collect()
 }
 
 fn decode(routes: Vec<Route>, now: Duration) -> Vec<LastRoute> {
-    let routes = routes.into_iter().map(|Route { name, address, last_up_ms }| {
+    let routes = routes.into_iter().map(|route| {
+        let Route { name, address, last_up_ms, token_address, no_route_memory } = route;
+        let origin = RouteOrigin { token_address, is_remembered: !no_route_memory };
         let age = now.saturating_sub(last_up_ms.map_or(now, Duration::from_millis));
-        LastRoute { name, address, age }
+        LastRoute { name, address, age, origin }
     });
     routes.collect()
 }

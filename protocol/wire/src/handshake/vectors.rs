@@ -148,7 +148,7 @@ fn frames() {
     check!(
         "backend_hello",
         FromBackend,
-        FromBackend::Hello { capabilities: 0, takeover: true, name: "oman" }
+        FromBackend::Hello { capabilities: 0, takeover: true, name: "oman", claim: None }
     );
     check!(
         "backend_multicast",

@@ -18,6 +18,37 @@ const LEAVE: u8 = 0x14;
 const CLOSE_CHANNEL: u8 = 0x16;
 
 const TAKEOVER_FLAG: u64 = 1;
+const CLAIM_FLAG: u64 = 2;
+const YIELD_FLAG: u64 = 4;
+
+/// A backend's right to its name, as an authority outside the gateway has granted it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Claim {
+    /// Who granted it. Only the epochs of one authority can be compared.
+    pub authority: u64,
+    /// Higher for each later holder of the name.
+    pub epoch: u64,
+    /// Whether a link with the same epoch keeps the name. Otherwise that link is taken for one
+    /// that this process has lost, and is replaced.
+    pub yields_to_equal: bool,
+}
+
+impl Claim {
+    fn flags(self) -> u64 {
+        if self.yields_to_equal { CLAIM_FLAG | YIELD_FLAG } else { CLAIM_FLAG }
+    }
+
+    fn read(flags: u64, body: &mut Reader<'_>) -> Result<Option<Self>, DecodeError> {
+        if flags & CLAIM_FLAG == 0 {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            authority: body.number("authority")?,
+            epoch: body.number("epoch")?,
+            yields_to_equal: flags & YIELD_FLAG != 0,
+        }))
+    }
+}
 
 /// A frame that a backend sends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,6 +64,8 @@ pub enum FromBackend<'a> {
         takeover: bool,
         /// The name that tokens route to.
         name: &'a str,
+        /// Decides in place of `takeover` against a link with a claim of the same authority.
+        claim: Option<Claim>,
     },
     /// The backend leaves.
     Close(Close<'a>),
@@ -122,9 +155,15 @@ impl<'a> FromBackend<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         match *self {
             Self::Heartbeat => Writer::begin(out, HEARTBEAT),
-            Self::Hello { capabilities, takeover, name } => {
-                let flags = if takeover { TAKEOVER_FLAG } else { 0 };
-                Writer::begin(out, GREETING).number(capabilities).number(flags).text(name)
+            Self::Hello { capabilities, takeover, name, claim } => {
+                let takeover_flag = if takeover { TAKEOVER_FLAG } else { 0 };
+                let flags = takeover_flag | claim.map_or(0, Claim::flags);
+                let frame =
+                    Writer::begin(out, GREETING).number(capabilities).number(flags).text(name);
+                match claim {
+                    Some(claim) => frame.number(claim.authority).number(claim.epoch),
+                    None => frame,
+                }
             }
             Self::Close(close) => close.write(out),
             Self::Send { handle, message } => {
@@ -162,11 +201,16 @@ impl<'a> FromBackend<'a> {
         let body = &mut Reader(frame);
         Ok(match body.byte("type")? {
             HEARTBEAT => Self::Heartbeat,
-            GREETING => Self::Hello {
-                capabilities: body.number("capabilities")?,
-                takeover: body.number::<u64>("flags")? & TAKEOVER_FLAG != 0,
-                name: body.text("name")?,
-            },
+            GREETING => {
+                let capabilities = body.number("capabilities")?;
+                let flags: u64 = body.number("flags")?;
+                Self::Hello {
+                    capabilities,
+                    takeover: flags & TAKEOVER_FLAG != 0,
+                    name: body.text("name")?,
+                    claim: Claim::read(flags, body)?,
+                }
+            }
             CLOSE => Self::Close(Close::read(body)?),
             MESSAGE => Self::Send { handle: body.number("handle")?, message: Message::read(body)? },
             MULTICAST => {

@@ -7,7 +7,7 @@ mod command;
 mod event;
 mod fields;
 
-pub use command::FromBackend;
+pub use command::{Claim, FromBackend};
 pub use event::{Attachment, Cause, ToBackend};
 pub use fields::{Channel, Delivery, Handles, Message};
 

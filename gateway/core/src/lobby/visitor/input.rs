@@ -11,6 +11,7 @@ use fangate_wire::{Reason, capability};
 
 use super::{Phase, Request, Visitor};
 use crate::lobby::{Browser, Entrance, Keyring, PeerKind, ProxyHeader};
+use crate::mail::NameRequest;
 use crate::ticket::Ticket;
 use crate::{DetailedReason, Limits, Moment};
 
@@ -53,7 +54,7 @@ impl Visitor {
             | Phase::Claiming(_)
             | Phase::ReleasingClient(_)
             | Phase::ReleasingResume { .. }
-            | Phase::ReleasingLink { .. }
+            | Phase::ReleasingLink(_)
             | Phase::Closing => Ok(None),
         }
     }
@@ -185,21 +186,21 @@ impl Visitor {
             }
             PeerKind::Backend => {
                 let hello = FromBackend::decode(frame)?;
-                let FromBackend::Hello { capabilities, name, takeover } = hello else {
+                let FromBackend::Hello { capabilities, name, takeover, claim } = hello else {
                     return Err(not_hello());
                 };
                 let name: Arc<str> = name.into();
                 self.check_backend_name(&name)?;
                 let offered = capabilities & !capability::STREAMS;
                 self.capabilities = self.connection.agree(offered, limits);
-                self.phase = Phase::ReleasingLink { name, takeover };
+                self.phase = Phase::ReleasingLink(NameRequest { name, takeover, claim });
                 Ok(Some(Request::Release))
             }
         }
     }
 
     fn agree_with_client(&mut self, offered: u64, limits: &Limits) {
-        let mut offered = offered & !capability::AWAY;
+        let mut offered = offered & !capability::FOR_BACKENDS;
         // The client dialled a balancer, which would not bring its datagrams here.
         if self.is_proxied && limits.lane_advertise.is_none() {
             offered &= !capability::LANE;

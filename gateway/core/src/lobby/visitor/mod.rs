@@ -15,7 +15,7 @@ use super::entrance::{Entrance, PeerKind};
 use super::keyring::Key;
 use super::sockets::Charge;
 use crate::connection::Connection;
-use crate::mail::Serial;
+use crate::mail::{NameRequest, Serial};
 use crate::node::Actions;
 use crate::ticket::Ticket;
 use crate::{Capabilities, Identity, Moment};
@@ -44,7 +44,7 @@ pub(super) enum Phase {
     /// Its socket is on its way to the worker that its ticket names, which judges the resume.
     ReleasingResume { ticket: Ticket, position: u64 },
     /// Its socket is on its way to the hub.
-    ReleasingLink { name: Arc<str>, takeover: bool },
+    ReleasingLink(NameRequest),
     /// It was refused.
     Closing,
 }
@@ -140,7 +140,7 @@ impl Visitor {
     fn is_releasing(&self) -> bool {
         matches!(
             self.phase,
-            Phase::ReleasingClient(_) | Phase::ReleasingResume { .. } | Phase::ReleasingLink { .. }
+            Phase::ReleasingClient(_) | Phase::ReleasingResume { .. } | Phase::ReleasingLink(_)
         )
     }
 
@@ -232,7 +232,7 @@ impl Visitor {
             | Phase::Claiming(_)
             | Phase::ReleasingClient(_)
             | Phase::ReleasingResume { .. } => assert!(is_client && self.speaks_frames),
-            Phase::ReleasingLink { .. } => assert!(!is_client && self.speaks_frames),
+            Phase::ReleasingLink(_) => assert!(!is_client && self.speaks_frames),
             Phase::Closing => {}
         }
     }

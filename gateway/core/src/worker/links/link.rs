@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fangate_wire::Reason;
 use fangate_wire::link::{Attachment, ToBackend};
+use fangate_wire::{Reason, capability};
 use hashbrown::HashMap;
 
 use crate::mail::{LinkId, Serial};
@@ -121,6 +121,10 @@ impl Link {
 
     pub(in crate::worker) fn name(&self) -> &Arc<str> {
         &self.name
+    }
+
+    pub(in crate::worker) fn remembers_routes(&self) -> bool {
+        !self.capabilities.has(capability::NO_ROUTE_MEMORY)
     }
 
     pub(in crate::worker) fn is_live(&self) -> bool {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use fangate_wire::Reason;
 
+use super::fallback::FallbackStep;
 use super::{RouteContext, RouteState, Routes};
-use crate::worker::ids::RouteId;
+use crate::worker::links::Links;
 use crate::{Counter, Limits, Moment};
 
 /// A deadline that a route can miss.
@@ -14,14 +15,19 @@ enum Deadline {
     Transfer,
     /// `stall_timeout`.
     Stall,
-    /// `route_fallback`.
-    Fallback,
+    /// `route_fallback` or `route_fallback_in_play`.
+    Fallback(FallbackStep),
 }
 
 impl Routes {
     /// Whether [`Self::enforce_deadlines`] has anything to do.
-    pub(in crate::worker) fn is_overdue(&self, now: Moment, limits: &Limits) -> bool {
-        self.numbers().any(|number| self.missed_deadline(number, now, limits).is_some())
+    pub(in crate::worker) fn is_overdue(
+        &self,
+        now: Moment,
+        links: &Links,
+        limits: &Limits,
+    ) -> bool {
+        self.numbers().any(|number| self.missed_deadline(number, now, links, limits).is_some())
     }
 
     /// Fails transfers that were not answered in time, and takes a stalled route down. Gives how
@@ -29,12 +35,12 @@ impl Routes {
     pub(in crate::worker) fn enforce_deadlines(&mut self, context: &mut RouteContext<'_>) -> usize {
         let mut changes = 0;
         for number in self.numbers() {
-            match self.missed_deadline(number, context.now, context.limits) {
+            match self.missed_deadline(number, context.now, context.links, context.limits) {
                 None => continue,
                 Some(Deadline::Transfer) => {
                     self.cancel_transfer(context, number, Reason::TRANSFER_TIMEOUT);
                 }
-                Some(Deadline::Fallback) => self.fall_back(context, number),
+                Some(Deadline::Fallback(step)) => self.take_fallback_step(context, number, step),
                 Some(Deadline::Stall) => {
                     context.counters[Counter::Stalls] += 1;
                     self.lose_backend(context, number, Reason::STALLED);
@@ -49,39 +55,26 @@ impl Routes {
         if let Some(blockage) = &mut self.blockage {
             blockage.since += absence;
         }
-        if let Some(fallback_at) = &mut self.fallback_at {
-            *fallback_at += absence;
-        }
         for route in &mut self.routes {
+            if let Some(fallback_at) = &mut route.fallback_at {
+                *fallback_at += absence;
+            }
             if let RouteState::Transferring(transfer) = &mut route.state {
                 transfer.deadline += absence;
             }
         }
     }
 
-    /// Gives up a remembered address whose backend has stayed away, for that in the token.
-    fn fall_back(&mut self, context: &mut RouteContext<'_>, number: u8) {
-        let plan = &mut self.get_mut(number).plan;
-        let fallback =
-            plan.fallback.take().expect("only a route with a fallback has this deadline");
-        // One that is linked by now has the route in its queue.
-        if context.links.live_named(plan.backend()).is_some() {
-            return;
-        }
-        plan.address = fallback;
-        plan.last_up = None;
-        if let Some(link) = context.links.live_named(plan.backend()) {
-            let id = RouteId { session: context.session, number };
-            context.links[link].queue_reattachment(id, context.login.serial);
-        }
-    }
-
-    fn missed_deadline(&self, number: u8, now: Moment, limits: &Limits) -> Option<Deadline> {
-        match &self.get(number).state {
-            RouteState::Down => {
-                self.get(number).plan.fallback.as_ref()?;
-                (now >= self.fallback_at?).then_some(Deadline::Fallback)
-            }
+    fn missed_deadline(
+        &self,
+        number: u8,
+        now: Moment,
+        links: &Links,
+        limits: &Limits,
+    ) -> Option<Deadline> {
+        let route = self.get(number);
+        match &route.state {
+            RouteState::Down => route.fallback_step(now, links, limits).map(Deadline::Fallback),
             RouteState::Up(_) => None,
             RouteState::Waiting(..) => {
                 let blockage = self.blockage.filter(|blockage| blockage.route == number)?;

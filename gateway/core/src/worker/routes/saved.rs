@@ -28,8 +28,8 @@ impl Routes {
             Some(records::Fallback {
                 slot: session.0,
                 route: number,
-                address: route.plan.fallback.as_deref()?.to_owned(),
-                deadline: self.fallback_at?.into(),
+                address: route.plan.origin.token_address.as_deref()?.to_owned(),
+                deadline: route.fallback_at?.into(),
             })
         })
     }
@@ -40,9 +40,25 @@ impl Routes {
     ) -> Result<(), SnapshotError> {
         let route = self.routes.get_mut(usize::from(saved.route));
         let route = route.ok_or(SnapshotError::Damaged("a fallback has no route"))?;
-        route.plan.fallback = Some(saved.address.into());
-        self.fallback_at = Some(saved.deadline.into());
+        route.plan.origin.token_address = Some(saved.address.into());
+        route.fallback_at = Some(saved.deadline.into());
         Ok(())
+    }
+
+    pub(in crate::worker) fn save_additions(&self) -> impl Iterator<Item = records::RouteAddition> {
+        self.routes
+            .iter()
+            .map(|route| records::RouteAddition { origin: (&route.plan.origin).into() })
+    }
+
+    /// Takes one of `saved` for each route.
+    pub(in crate::worker) fn restore_additions(
+        &mut self,
+        saved: impl Iterator<Item = records::RouteAddition>,
+    ) {
+        for (route, addition) in self.routes.iter_mut().zip(saved) {
+            route.plan.origin = addition.origin.into();
+        }
     }
 
     /// Enters their handles in `links`, and has those that are down reattached.
@@ -66,7 +82,7 @@ impl Routes {
             routes.push(route);
         }
         let blockage = blockage.map(|(route, since)| Blockage { route, since: since.into() });
-        Ok(Self { fallback_at: None, routes: routes.into(), blockage })
+        Ok(Self { routes: routes.into(), blockage })
     }
 
     /// Drops routes that a successor has taken over, without a word to their backends.
@@ -132,7 +148,7 @@ impl Route {
                 }))
             }
         };
-        Ok(Self { plan: saved.plan.into(), state })
+        Ok(Self { plan: saved.plan.into(), state, fallback_at: None })
     }
 }
 

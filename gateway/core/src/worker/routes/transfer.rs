@@ -7,9 +7,9 @@ use fangate_wire::link::{Cause, ToBackend, split_address};
 
 use super::held::HeldMessages;
 use super::{RouteContext, RouteState, Routes, describe};
-use crate::mail::{AcceptedTransfer, RouteChange};
+use crate::mail::AcceptedTransfer;
 use crate::worker::ids::{Handle, RouteId};
-use crate::{Counter, DetailedReason, LobbyMail, Moment, Post};
+use crate::{Counter, DetailedReason, Moment};
 
 /// The backend that a route is being transferred from.
 #[derive(Debug, Clone, Copy)]
@@ -99,10 +99,14 @@ impl Routes {
         let mut transfer = self.take_transfer(number);
         assert!(!transfer.is_accepted, "a transfer is accepted once");
         transfer.is_accepted = true;
-        let link = context.links[transfer.offer.link].id();
+        let target = &context.links[transfer.offer.link];
+        let mut plan = self.get(number).plan.clone();
+        plan.address.clone_from(&transfer.address);
+        plan.origin.is_remembered = target.remembers_routes();
+        let link = target.id();
         let accepted =
             AcceptedTransfer { worker: context.worker, link, handle: transfer.offer.number };
-        self.post_route_change(context, number, transfer.address.clone(), Some(accepted));
+        context.record_route(plan, Some(accepted));
         self.get_mut(number).state = RouteState::Transferring(transfer);
     }
 
@@ -171,7 +175,8 @@ impl Routes {
         why: &DetailedReason,
     ) {
         if transfer.is_accepted {
-            self.post_route_change(context, number, self.get(number).plan.address.clone(), None);
+            // This takes back the move that the cluster has recorded.
+            context.record_route(self.get(number).plan.clone(), None);
         }
         report_failure(context, transfer.source.handle(), why);
         self.release(context, number, &transfer.held, transfer.source.handle());
@@ -189,20 +194,6 @@ impl Routes {
                 panic!("the route is not transferring")
             }
         }
-    }
-
-    /// Has the cluster record where the route leads. `transfer` is committed once that is done.
-    fn post_route_change(
-        &self,
-        context: &mut RouteContext<'_>,
-        number: u8,
-        address: Box<str>,
-        transfer: Option<AcceptedTransfer>,
-    ) {
-        let user = context.login.user.clone();
-        let route = self.get(number).plan.name.clone();
-        let change = RouteChange { user, route, address, transfer };
-        context.actions.post(Post::Lobby(LobbyMail::Moving(change)));
     }
 }
 
