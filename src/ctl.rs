@@ -8,9 +8,10 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use fangate_config::{control_socket_in, credentials};
 use fangate_service::control::{self, Keys, Request};
+use fangate_service::socket_owner;
 
 /// Where the Debian package keeps things.
 const PACKAGE_SOCKET: &str = "/run/fangate/gateway.sock";
@@ -23,6 +24,9 @@ pub struct Ctl {
     /// The server's TOML file, which names its control socket
     #[arg(long, global = true, value_name = "FILE", env = "FANGATE_CONFIG")]
     config: Option<PathBuf>,
+    /// Which map, where several were started with the same control socket [default: the first]
+    #[arg(long, global = true, value_name = "NAME")]
+    map: Option<String>,
     /// Print JSON in place of a table
     #[arg(long, global = true)]
     json: bool,
@@ -175,9 +179,21 @@ impl Ctl {
             (None, Some(config)) => control_socket_in(&config)?,
             (None, None) => PACKAGE_SOCKET.into(),
         };
+        let owner = socket_owner::owner_of(&socket).map(|owner| owner.name);
+        let socket = match &self.map {
+            Some(name) if owner.as_ref() != Some(name) => {
+                socket_owner::socket_beside(&socket, name)
+            }
+            _ => socket,
+        };
         let waits = matches!(self.subcommand, Subcommand::Drain { wait: true });
         let request = self.subcommand.into_request(&socket)?;
-        let answer = control::call(&socket, &request)?;
+        let answer = control::call(&socket, &request).map_err(|error| match owner {
+            Some(owner) if self.map.is_none() && error.is::<control::Unreachable>() => {
+                anyhow!("{error} It is the socket of the map {owner}; --map NAME reaches another")
+            }
+            _ => error,
+        })?;
         let text = if self.json { format!("{answer}\n") } else { show::answer(&request, &answer) };
         print(&text)?;
         if waits { control::await_exit(&answer) } else { Ok(()) }

@@ -65,6 +65,7 @@ impl Site {
         let gateway = &self.access.link_address;
         let text = format!(
             "gateways = [{gateway:?}]\nlink_key = 'link.key'\nmetrics_listen = ''\n\
+             store = 'store.db'\n\
              content = {content:?}\n"
         );
         write_new(&config, &text, 0o644)?;

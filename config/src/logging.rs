@@ -1,6 +1,6 @@
 //! The servers' log, on standard error.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock};
@@ -21,11 +21,26 @@ const LINES_PER_WINDOW: u64 = 100;
 const WINDOW: Duration = Duration::from_secs(10);
 
 static LEVEL: RwLock<LevelFilter> = RwLock::new(LevelFilter::INFO);
+static EARLY_WARNINGS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static SUPPRESSED: AtomicU64 = AtomicU64::new(0);
 
 /// How many lines the rate limit has left out.
 pub fn suppressed_log_lines() -> u64 {
     SUPPRESSED.load(Ordering::Relaxed)
+}
+
+/// Settings are read before the log that they configure starts, so their warnings wait for it. A
+/// command that has no log prints them when it [concludes](crate::conclude).
+pub(crate) fn warn_once_installed(warning: String) {
+    if tracing::dispatcher::has_been_set() {
+        tracing::warn!("{warning}");
+    } else {
+        EARLY_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).insert(warning);
+    }
+}
+
+pub(crate) fn take_early_warnings() -> BTreeSet<String> {
+    std::mem::take(&mut EARLY_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// How much is logged.
@@ -52,6 +67,9 @@ impl LogLevel {
         };
         if tracing_subscriber::registry().with(lines).with(Gate::default()).try_init().is_ok() {
             start_writer();
+        }
+        for warning in take_early_warnings() {
+            tracing::warn!("{warning}");
         }
     }
 

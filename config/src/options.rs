@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
-use crate::{Error, Settings, Sources, read_text};
+use crate::{Error, Setting, Settings, Sources, read_text};
 
 /// The arguments of a server whose settings are `S`.
 #[derive(Debug, Clone)]
@@ -35,7 +35,7 @@ impl<S: Settings> Options<S> {
     /// Reads the file, and lays variables and flags over it.
     pub fn load(&self) -> Result<S, Error> {
         let mut sources = match &self.config {
-            Some(path) => Sources::from_toml(S::TABLE, &read_text(path)?, path)?,
+            Some(path) => Sources::from_toml::<S>(&read_text(path)?, path)?,
             None => Sources::default(),
         };
         for (name, text, origin) in &self.overrides {
@@ -53,20 +53,30 @@ fn variable(name: &str) -> String {
     format!("FANGATE_{}", name.to_uppercase())
 }
 
+fn argument(name: &'static str) -> Arg {
+    Arg::new(name)
+        .long(flag(name))
+        .env(variable(name))
+        .hide_env_values(true)
+        .action(ArgAction::Append)
+}
+
+fn help(setting: &Setting) -> String {
+    let Setting { help, default, range, change, .. } = setting;
+    let default = if default.is_empty() { "none" } else { default };
+    let range = range.map_or(String::new(), |(least, most)| format!(" [range: {least} to {most}]"));
+    format!("{help} [default: {default}]{range} [changed by: {}]", change.name())
+}
+
 impl<S: Settings> clap::Args for Options<S> {
     fn augment_args(command: Command) -> Command {
         let config = Arg::new("config").long("config").env(variable("config")).value_name("FILE");
         let check = Arg::new("check").long("check").action(ArgAction::SetTrue);
-        let settings = S::TABLE.iter().map(|setting| {
-            let default = if setting.default.is_empty() { "none" } else { setting.default };
-            Arg::new(setting.name)
-                .long(flag(setting.name))
-                .env(variable(setting.name))
-                .hide_env_values(true)
+        let settings = S::table().into_iter().map(|setting| {
+            argument(setting.name)
                 .value_name(setting.placeholder)
-                .action(ArgAction::Append)
-                .help_heading("Settings")
-                .help(format!("{} [default: {default}]", setting.help.trim()))
+                .help_heading(setting.section)
+                .help(help(&setting))
         });
         command
             .arg(
@@ -76,6 +86,7 @@ impl<S: Settings> clap::Args for Options<S> {
             )
             .arg(check.help("Validate, print the settings in force and exit"))
             .args(settings)
+            .args(S::removed().iter().map(|setting| argument(setting.name).hide(true)))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -85,14 +96,15 @@ impl<S: Settings> clap::Args for Options<S> {
 
 impl<S: Settings> clap::FromArgMatches for Options<S> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let overrides = S::TABLE.iter().filter_map(|setting| {
-            let texts: Vec<&str> =
-                matches.get_many::<String>(setting.name)?.map(String::as_str).collect();
-            let origin = match matches.value_source(setting.name)? {
-                ValueSource::EnvVariable => variable(setting.name),
-                _ => format!("--{}", flag(setting.name)),
+        let current = S::table().into_iter().map(|setting| setting.name);
+        let removed = S::removed().into_iter().map(|setting| setting.name);
+        let overrides = current.chain(removed).filter_map(|name| {
+            let texts: Vec<&str> = matches.get_many::<String>(name)?.map(String::as_str).collect();
+            let origin = match matches.value_source(name)? {
+                ValueSource::EnvVariable => variable(name),
+                _ => format!("--{}", flag(name)),
             };
-            Some((setting.name, texts.join(","), origin))
+            Some((name, texts.join(","), origin))
         });
         Ok(Self {
             check: matches.get_flag("check"),

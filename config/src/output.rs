@@ -174,6 +174,9 @@ pub fn announce(line: impl Display) {
 
 /// Ends `main`: says the error, if there is one, and waits a while for the log to be written.
 pub fn conclude(outcome: Result<(), impl Display>) -> ExitCode {
+    for warning in crate::logging::take_early_warnings() {
+        let _ = write_fully(io::stderr().as_fd(), format!("warning: {warning}\n").as_bytes());
+    }
     if let Err(error) = &outcome {
         let line = format!("error: {error:#}\n");
         match WRITER.get() {

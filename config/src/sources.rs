@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
-use crate::{Error, Setting, Toml, Value, read_text};
+use crate::paths::folder_of;
+use crate::{Error, Notation, RemovedSetting, Settings, Toml};
 
 #[derive(Debug, Clone)]
 struct Entry {
@@ -18,10 +19,14 @@ struct Entry {
 
 /// Raw values by setting.
 #[derive(Debug, Clone, Default)]
-pub struct Sources(BTreeMap<String, Entry>);
+pub struct Sources {
+    entries: BTreeMap<String, Entry>,
+    /// The settings file, beside which some defaults are.
+    file: Option<PathBuf>,
+}
 
 impl Sources {
-    pub(crate) fn from_toml(table: &[Setting], text: &str, path: &Path) -> Result<Self, Error> {
+    pub(crate) fn from_toml<S: Settings>(text: &str, path: &Path) -> Result<Self, Error> {
         let place = |offset: usize| {
             format!(
                 "{}:{}",
@@ -36,11 +41,14 @@ impl Sources {
             let hint = lookalike_near(text, offset);
             Error(format!("{place}: not valid TOML: {}{hint}", error.message()))
         })?;
-        let base = path.parent().unwrap_or(path);
+        let base = folder_of(Some(path));
+        let table = S::table();
+        let removed = S::removed();
         let entries = keys.into_iter().map(|(key, value)| {
             let origin = place(key.span().start);
             let name = key.into_inner();
-            if table.iter().all(|setting| setting.name != name) {
+            let is_removed = removed.iter().any(|setting| setting.name == name);
+            if !is_removed && table.iter().all(|setting| setting.name != name) {
                 let hint = suggestion(&name, table.iter().map(|setting| setting.name));
                 return Err(Error(format!(
                     "{origin}: unknown setting `{}`{hint}",
@@ -49,43 +57,38 @@ impl Sources {
             }
             Ok((name, Entry { value, origin, base: base.to_owned() }))
         });
-        entries.collect::<Result<_, _>>().map(Self)
+        Ok(Self { entries: entries.collect::<Result<_, _>>()?, file: Some(path.to_owned()) })
     }
 
     pub(crate) fn set(&mut self, name: &str, text: &str, origin: &str) {
-        self.0.insert(
+        self.entries.insert(
             name.into(),
             Entry { value: text.into(), origin: origin.into(), base: PathBuf::new() },
         );
     }
 
     /// The setting's value, or its default.
-    pub fn get<T: Value>(&self, name: &str, default: &str) -> Result<T, Error> {
-        match self.0.get(name) {
-            Some(entry) => T::read(&entry.value, &entry.base),
-            None => T::read(&default.into(), Path::new("")),
+    pub fn get<T, N: Notation<T>>(&self, name: &str, default: &str) -> Result<T, Error> {
+        match self.entries.get(name) {
+            Some(entry) => N::parse(&entry.value, &entry.base),
+            None => N::parse_default(default, self.file.as_deref()),
         }
         .map_err(|problem| self.blame(name, &problem))
     }
 
-    /// Fails unless `value` is within the bounds.
-    pub fn check_bounds<T: Value + PartialOrd>(
-        &self,
-        name: &str,
-        value: &T,
-        least: &str,
-        most: &str,
-    ) -> Result<(), Error> {
-        let bound = |text: &str| T::read(&text.into(), Path::new("")).map_err(Error);
-        if (bound(least)?..=bound(most)?).contains(value) {
-            Ok(())
-        } else {
-            Err(self.blame(name, &format!("it must be from {least} to {most}")))
-        }
+    /// A warning for each removed setting that is given.
+    pub(crate) fn warnings(&self, removed: &[RemovedSetting]) -> Vec<String> {
+        let warning = |RemovedSetting { name, reason }: &RemovedSetting| {
+            let origin = &self.entries.get(*name)?.origin;
+            Some(format!(
+                "{origin}: the setting `{name}` has been removed, and is ignored: {reason}"
+            ))
+        };
+        removed.iter().filter_map(warning).collect()
     }
 
-    fn blame(&self, name: &str, problem: &str) -> Error {
-        Error(match self.0.get(name) {
+    pub(crate) fn blame(&self, name: &str, problem: &str) -> Error {
+        Error(match self.entries.get(name) {
             Some(Entry { value, origin, .. }) => format!("{origin}: {name} = {value}: {problem}"),
             None => format!("`{name}` is not set: {problem}"),
         })
@@ -101,16 +104,6 @@ fn lookalike_near(text: &str, offset: usize) -> String {
     line.chars().find(is_lookalike).map_or(String::new(), |letter| {
         format!("; the line has U+{:04X}, so type its spaces and quotes again", u32::from(letter))
     })
-}
-
-/// The `control_socket` in either server's file. It reads that line alone, so that a server can be
-/// reached, and can say what is wrong, when the rest of its file is broken.
-pub fn control_socket_in(path: &Path) -> Result<PathBuf, Error> {
-    let text = read_text(path)?;
-    let value =
-        text.lines().find_map(|line| line.parse::<toml::Table>().ok()?.remove("control_socket"));
-    let socket = value.and_then(|value| PathBuf::read(&value, path.parent().unwrap_or(path)).ok());
-    socket.ok_or_else(|| Error(format!("{} sets no `control_socket`", path.display())))
 }
 
 /// The end of an error message that offers the known word nearest to `word`, if any is near.

@@ -56,6 +56,7 @@ text_value!(SocketAddr, "ADDRESS", "an IP address and a port, such as 127.0.0.1:
 text_value!(ipnet::IpNet, "RANGE", "an address range, such as 192.0.2.0/24 or 2001:db8::/32");
 text_value!(bool, "true|false", "true or false", |value: &bool| *value);
 text_value!(usize, "N", "a whole number", |value: &usize| *value as i64);
+text_value!(u32, "N", "a whole number", |value: &u32| *value);
 text_value!(f32, "NUMBER", "a number", |value: &f32| value.to_string().parse().unwrap_or(f64::NAN));
 
 impl Value for Duration {

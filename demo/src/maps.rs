@@ -21,7 +21,7 @@ pub(crate) fn start(site: &mut Site) -> Result<Vec<Content>> {
         write_new(&site.folder().join(name), text, 0o644)?;
     }
     let crypt = format!("--further-maps={}", site.folder().join("crypt.toml").display());
-    let oman = site.start_map(&["map"], OMAN, &["--culling=zones", "--client-budget=64KiB"])?;
+    let oman = site.start_map(&["map"], OMAN, &["--culling=zones"])?;
     let basra = site.start_map(&["map"], BASRA, &["--culling=zones", "--workers=1", &crypt])?;
     site.maps.extend([oman, basra]);
     let read = |files: &[&str]| {

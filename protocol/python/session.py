@@ -76,7 +76,7 @@ class ResumingClient:
         welcome = self.connection.greet(*hello, capabilities=RESUME)
         if not self.connection.capabilities & RESUME:
             self.close()
-            raise ValueError("the gateway offers no resume; set its resume_window")
+            raise ValueError("the gateway offers no resume; its resume_window is 0")
         frame_type, terms = self.connection.receive()
         if frame_type != SESSION:
             raise ValueError(f"expected Session, got a frame of type {frame_type}")

@@ -137,8 +137,7 @@ impl Write for Timed<'_> {
 
 /// Listens at `path` with these permissions. It replaces a socket there only if nobody listens on it.
 pub fn listen_unix(path: &Path, mode: u32) -> io::Result<OwnedFd> {
-    let is_socket = path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket());
-    if is_socket && is_abandoned(path)? {
+    if is_socket(path) && is_abandoned(path)? {
         std::fs::remove_file(path)?;
     }
     let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
@@ -153,6 +152,14 @@ fn is_abandoned(path: &Path) -> io::Result<bool> {
     let probe = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
     let outcome = with_address(path, |address| probe.connect(address));
     Ok(outcome.is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused))
+}
+
+pub(crate) fn is_listened_on(path: &Path) -> bool {
+    is_socket(path) && is_abandoned(path).is_ok_and(|is_abandoned| !is_abandoned)
+}
+
+fn is_socket(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.file_type().is_socket())
 }
 
 pub(crate) fn connect_unix(path: &Path) -> io::Result<UnixStream> {

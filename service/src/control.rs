@@ -129,16 +129,29 @@ fn write_line(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<(
     stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())
 }
 
+/// The error of a [`call`] that reached no server.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(String);
+
 /// Gives an order to the server at `socket`, and waits for the outcome.
 pub fn call(socket: &Path, request: &Request) -> anyhow::Result<Value> {
+    call_within(SERVER_TIME, socket, request)
+}
+
+pub(crate) fn call_within(
+    timeout: Duration,
+    socket: &Path,
+    request: &Request,
+) -> anyhow::Result<Value> {
     let stream = connect_unix(socket).map_err(|error| {
         let hint = match error.kind() {
             io::ErrorKind::PermissionDenied => "run this as root or as the server's user",
             _ => "is the server running, with this `control_socket`?",
         };
-        anyhow!("cannot connect to {}: {error}; {hint}", socket.display())
+        Unreachable(format!("cannot connect to {}: {error}; {hint}", socket.display()))
     })?;
-    stream.set_read_timeout(Some(SERVER_TIME))?;
+    stream.set_read_timeout(Some(timeout))?;
     // A server that turns a request down early still says why.
     let _ = write_line(&stream, request);
     let mut line = String::new();

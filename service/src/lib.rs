@@ -9,6 +9,7 @@ pub mod control;
 mod descriptors;
 mod http;
 mod nats;
+pub mod socket_owner;
 pub mod systemd;
 mod vitals;
 

@@ -99,7 +99,7 @@ fn a_frozen_backend_does_not_judge_its_gateway_silent(io: &str) {
     let path = folder.path().join("links.sock");
     let listener = UnixListener::bind(&path).unwrap();
     let mut command = fangate();
-    command.env("FANGATE_METRICS_LISTEN", "").args(["map", "--workers=1"]);
+    command.current_dir(&folder).env("FANGATE_METRICS_LISTEN", "").args(["map", "--workers=1"]);
     command.arg(format!("--io-uring={}", io == "uring"));
     let mut map = Process::spawn(command.arg(format!("--gateways=unix:{}", path.display())));
     let mut link = listener.accept().unwrap().0;

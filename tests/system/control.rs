@@ -92,9 +92,8 @@ fn a_broken_file_changes_nothing_and_says_why() {
     let gateway = Gateway::start("auto", "");
     let mut backend = gateway.backend("oman");
     let socket = gateway.ready.control_socket.as_ref().unwrap().to_str().unwrap();
-    let good =
-        std::fs::read_to_string(&gateway.keys.config).unwrap().replace("gateway.sock", socket);
-    let good = good.replace("audience = ", "# audience = ");
+    let good = std::fs::read_to_string(&gateway.keys.config).unwrap()
+        + &format!("control_socket = {socket:?}\n");
     let faults = [
         ("max_client = 9", &["gateway.toml:2", "did you mean `max_clients`"][..]),
         ("flush_interval = 16", &["gateway.toml:2", "16ms"]),

@@ -80,7 +80,7 @@ fn the_limits_are_those_of_the_running_gateway() {
     limited.args(["-c", r#"ulimit -n 2000; exec "$0" "$@""#, &crate::support::binary()]);
     let gateway = Gateway::start_with(limited, "auto", "", |_| {});
     let socket = gateway.ready.control_socket.clone().unwrap();
-    gateway.edit_config(|text| text.replace("gateway.sock", socket.to_str().unwrap()));
+    gateway.edit_config(|text| format!("{text}control_socket = {socket:?}\n"));
     let verdict = |clients| {
         doctor(&gateway.keys.config, clients, "2000 for the running").1["verdict"].clone()
     };

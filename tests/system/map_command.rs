@@ -6,6 +6,7 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::support::map::{Map, Player};
+use crate::support::operator::printed;
 use crate::support::{Gateway, Process, eventually, fangate};
 
 /// Whether it succeeded, and all that it printed.
@@ -89,7 +90,10 @@ fn the_starter_file_serves_over_tcp_logs_its_status_and_stops_on_a_signal() {
     let config = gateway.folder().join("map.toml");
     std::fs::write(&config, fangate_map::STARTER_CONFIG).unwrap();
     let mut command = fangate();
-    command.args(["map", "--status-interval", "100ms", "--config"]).arg(config);
+    command
+        .env_remove("STATE_DIRECTORY")
+        .args(["map", "--status-interval", "100ms", "--config"])
+        .arg(config);
     let mut map =
         Process::spawn(command.env("FANGATE_GATEWAYS", gateway.backend_address().to_string()));
     assert!(map.read_line().contains(r#""name":"oman""#));
@@ -109,4 +113,50 @@ fn a_map_that_is_taken_over_hands_on_its_clients_and_exits() {
     let _new = Map::start(&gateway, "renewed", "", "--name oman --takeover true");
     ada.until(|it| it.map == "renewed");
     assert!(old.process.wait().success());
+}
+
+#[test]
+fn a_file_that_names_only_its_key_keeps_characters_through_a_restart() {
+    let gateway = Gateway::start("auto", "");
+    let config = gateway.folder().join("short.toml");
+    std::fs::write(&config, "link_key = 'link.key'").unwrap();
+    let mut command = fangate();
+    command
+        .env_remove("STATE_DIRECTORY")
+        .args(["map", "--metrics-listen=", "--config"])
+        .arg(config);
+    command.env("FANGATE_GATEWAYS", gateway.backend_address().to_string());
+    let mut map = Process::spawn(&mut command);
+    let mut ada = Player::log_in(&gateway, "ada", "oman");
+    ada.go(ada.position.x + 2.0, ada.position.y);
+    let stood = ada.position;
+    map.signal(Signal::TERM);
+    assert!(map.wait().success());
+    ada.until(|it| it.view.own_id().is_none());
+    let _map = Process::spawn(&mut command);
+    ada.until(|it| it.view.own().is_some());
+    assert!(ada.position.distance(stood) < 0.1, "{} is not {stood}", ada.position);
+}
+
+/// The line of `map --check` for `store`, in a unit with this state folder.
+fn default_store(folder: &Path, state_folder: &str) -> String {
+    let mut command = fangate();
+    command.current_dir(folder).env("STATE_DIRECTORY", state_folder);
+    command.args(["map", "--config", "map.toml", "--check"]);
+    let settings = printed(command.output().unwrap());
+    settings.lines().find(|line| line.starts_with("store =")).unwrap().to_owned()
+}
+
+#[test]
+fn under_systemd_the_store_is_in_the_units_first_state_folder() {
+    let store = default_store(initialised().path(), "/var/lib/a:/var/lib/b");
+    assert_eq!(store, r#"store = "/var/lib/a/characters.db""#);
+}
+
+#[test]
+fn a_site_that_moves_into_a_unit_keeps_the_store_beside_its_file() {
+    let folder = initialised();
+    let path = folder.path().canonicalize().unwrap().join("store.db");
+    std::fs::write(&path, "").unwrap();
+    assert_eq!(default_store(folder.path(), "/var/lib/a"), format!("store = {path:?}"));
 }

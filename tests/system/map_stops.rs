@@ -49,8 +49,8 @@ fn await_outcome(player: &mut Player) -> bool {
 #[test]
 fn a_target_that_stops_takes_in_whom_it_accepted_and_turns_the_rest_back() {
     let gateway = Gateway::start("auto", "");
-    let _oman = Map::start(&gateway, "oman", PORTAL, "");
-    let mut basra = logging_map(&gateway, "basra", "", "");
+    let _oman = Map::start(&gateway, "oman", PORTAL, "--store=");
+    let mut basra = logging_map(&gateway, "basra", "", "--store=");
     let mut players = crowd(&gateway);
     basra.tap.hold_at(|it| matches!(it, Frame::Event(ToBackend::Attached(_))));
     players[..20].iter_mut().for_each(|player| player.report(101.0, 100.0));

@@ -11,8 +11,8 @@ use fangate_gateway::Io;
 use fangate_wire::{PublicKey, Reason};
 use tempfile::TempDir;
 
-use crate::support::operator::assert_fails;
-use crate::support::{Client, Gateway, fangate};
+use crate::support::operator::{self, assert_fails};
+use crate::support::{Client, Gateway, Process, eventually, fangate};
 
 fn run(folder: &Path, arguments: &str) -> Output {
     fangate().current_dir(folder).args(arguments.split_whitespace()).output().unwrap()
@@ -52,6 +52,58 @@ fn init_keeps_keys_private_and_never_overwrites() {
     assert_fails(run(folder.path(), "init ."), &["exists"]);
     assert_fails(run(folder.path(), "keygen --out gateway.key"), &["gateway.key", "exists"]);
     assert_eq!(read("gateway.key"), before);
+}
+
+/// What `--check` prints for a file that names only its keys.
+fn settings_of_a_short_file(server: &str, text: &str) -> String {
+    let folder = initialised();
+    std::fs::write(folder.path().join("short.toml"), text).unwrap();
+    let mut command = fangate();
+    command.current_dir(&folder).env_remove("STATE_DIRECTORY");
+    let output = command.args([server, "--config", "short.toml", "--check"]).output().unwrap();
+    let folder = folder.path().canonicalize().unwrap();
+    operator::printed(output).replace(folder.to_str().unwrap(), "SITE")
+}
+
+#[test]
+fn a_short_gateway_file_gets_the_whole_product() {
+    let keys = "secret_keys = 'gateway.key'\nlink_keys = 'link.key'\ntoken_keys = 'token.key'";
+    let settings = settings_of_a_short_file("gateway", keys);
+    for line in [
+        r#"resume_window = "30s""#,
+        "lane = true",
+        r#"route_fallback = "10s""#,
+        "reattach_rate = 10000",
+        r#"state_folder = "SITE/state""#,
+        r#"control_socket = "SITE/short.sock""#,
+    ] {
+        assert!(settings.lines().any(|found| found == line), "no {line} in\n{settings}");
+    }
+}
+
+#[test]
+fn a_short_map_file_gets_the_whole_product() {
+    let settings = settings_of_a_short_file("map", "link_key = 'link.key'");
+    for line in [
+        r#"client_budget = "64KiB""#,
+        "max_ghosts = 512",
+        r#"store = "SITE/store.db""#,
+        r#"control_socket = "SITE/short.sock""#,
+    ] {
+        assert!(settings.lines().any(|found| found == line), "no {line} in\n{settings}");
+    }
+}
+
+#[test]
+fn a_gateway_serves_though_it_cannot_have_its_default_control_socket() {
+    let folder = initialised();
+    std::fs::create_dir(folder.path().join("gateway.sock")).unwrap();
+    let flags = "--listen 127.0.0.1:0 --backend-listen 127.0.0.1:0 --metrics-listen= --workers 1";
+    let mut command = fangate();
+    command.current_dir(&folder).args(["gateway", "--config", "gateway.toml"]);
+    let mut gateway = Process::spawn(command.args(flags.split(' ')));
+    assert!(gateway.read_line().contains(r#""control_socket":null"#));
+    eventually("it warns", || gateway.log().contains("control_socket: cannot listen"));
 }
 
 #[test]

@@ -64,6 +64,9 @@ fn fight(
 ) -> Result<ScriptedWorld> {
     let mut settings = Settings::default();
     settings.work_ahead = mode;
+    // A budget would leave out some of the work in which the modes differ.
+    settings.client_budget = None;
+    settings.max_ghosts = None;
     let world =
         World::builder(content.clone()).settings(settings).workers(workers).helpers(2 - workers);
     let mut rig = ScriptedWorld::new(pinned(world, cores, 2)?, WATCHERS)?;

@@ -135,6 +135,9 @@ impl Battle {
     fn new(map_file: &str, mode: Culling, refresh: Duration, cores: &[usize]) -> Result<Self> {
         let mut settings = Settings::default();
         settings.culling = mode;
+        // A budget would leave out some of the work in which the modes differ.
+        settings.client_budget = None;
+        settings.max_ghosts = None;
         settings.refresh_interval = refresh;
         settings.view_range = RANGE;
         settings.scope_interval = Duration::from_millis(50);

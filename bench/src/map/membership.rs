@@ -79,6 +79,9 @@ impl Town {
         let field = Field::with_density(players, PLAYERS_IN_VIEW);
         let mut settings = Settings::default();
         settings.broadcast = mode;
+        // A budget would leave out some of the work in which the modes differ.
+        settings.client_budget = None;
+        settings.max_ghosts = None;
         let content =
             field::content(&field.map_file("adventurer", &[("townsman", self.npcs)], TOWNSFOLK))?;
         let mut rig = ScriptedWorld::new(World::builder(content).settings(settings), players)?;

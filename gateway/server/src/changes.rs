@@ -1,79 +1,32 @@
-//! Which settings can change while the gateway runs. Those not listed here change on a reload.
+//! Whether a reload or an upgrade can apply new settings. Each setting declares what it takes.
 
-use std::collections::BTreeMap;
-
-use anyhow::ensure;
-use fangate_config::Settings;
+pub(crate) use fangate_config::Values;
+use fangate_config::{Change, Settings};
 
 use crate::GatewaySettings;
 
-/// Handles name their worker by remainder, and connected peers were told the others when they came.
-const NEED_RESTART: &[&str] = &[
-    "workers",
-    "heartbeat_interval",
-    "idle_timeout",
-    "link_timeout",
-    "max_frame_bytes",
-    "max_link_frame_bytes",
-    "max_name_bytes",
-];
-
-/// Sockets, the names they go by, threads, and the limits that running counts were made under.
-const NEED_UPGRADE: &[&str] = &[
-    "listen",
-    "websocket_listen",
-    "backend_listen",
-    "backend_socket",
-    "metrics_listen",
-    "control_socket",
-    "state_folder",
-    "nats_url",
-    "nats_cluster",
-    "advertise",
-    "websocket_advertise",
-    "backend_advertise",
-    "lane",
-    "xdp_interface",
-    "io",
-    "login_threads",
-    "receive_buffers",
-    "log_format",
-    "unlimited_addresses",
-    "link_window_bytes",
-];
-
-pub(crate) type Values = BTreeMap<String, String>;
+/// `workers = 0` is the same as the number of cores written out.
+fn resolved(settings: &GatewaySettings) -> GatewaySettings {
+    GatewaySettings { workers: settings.worker_count(), ..settings.clone() }
+}
 
 /// The values of the settings that only a restart can change.
 pub(crate) fn lasting(settings: &GatewaySettings) -> Values {
-    let resolved = GatewaySettings { workers: settings.worker_count(), ..settings.clone() };
-    let mut values = resolved.by_name();
-    values.retain(|name, _| NEED_RESTART.contains(&&name[..]));
-    values
+    resolved(settings).values_fixed_during(Change::Upgrade)
 }
 
 pub(crate) fn check_upgrade(running: &Values, wanted: &GatewaySettings) -> anyhow::Result<()> {
-    for (name, new) in lasting(wanted) {
-        let old = running.get(&name).unwrap_or(&new);
-        ensure!(*old == new, "`{name}` has changed from {old} to {new}, which takes a restart");
-    }
-    Ok(())
+    Ok(resolved(wanted).check_unchanged(running)?)
 }
 
 pub(crate) fn check_reload(
     running: &GatewaySettings,
     wanted: &GatewaySettings,
 ) -> anyhow::Result<()> {
+    // A change that takes a restart is named first, since an upgrade would be refused for it too.
     check_upgrade(&lasting(running), wanted)?;
-    let old = running.by_name();
-    let new = wanted.by_name();
-    for (name, old, new) in NEED_UPGRADE.iter().map(|&name| (name, &old[name], &new[name])) {
-        ensure!(
-            old == new,
-            "`{name}` has changed from {old} to {new}, which takes `fangate ctl upgrade` or a restart"
-        );
-    }
-    Ok(())
+    let fixed = resolved(running).values_fixed_during(Change::Reload);
+    Ok(resolved(wanted).check_unchanged(&fixed)?)
 }
 
 #[cfg(test)]
@@ -96,14 +49,5 @@ mod tests {
             lasting(&settings)
         });
         assert_eq!(on_one_core.join().unwrap(), at_start);
-    }
-
-    #[test]
-    fn the_reference_lists_every_setting_and_what_changes_it() {
-        let page = include_str!("../../../docs/operations/settings.md");
-        let list = |names: &[&str]| format!("| `{}` |", names.join("`, `"));
-        for part in [GatewaySettings::to_markdown(), list(NEED_RESTART), list(NEED_UPGRADE)] {
-            assert!(page.contains(&part), "docs/operations/settings.md needs:\n{part}");
-        }
     }
 }

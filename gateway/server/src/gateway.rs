@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use fangate_config::ControlSocket;
 use fangate_gateway_core::{
     Counter, Hub, Keyring, Limits, Lobby, LobbyMail, Post, Worker, WorkerSecret,
 };
@@ -71,7 +72,7 @@ impl Ready {
             backend_listen: listeners.addresses(ListenerKind::Links),
             backend_socket: settings.backend_socket.clone(),
             metrics_listen: listeners.addresses(ListenerKind::Metrics).pop(),
-            control_socket: settings.control_socket.clone(),
+            control_socket: listeners.place(ListenerKind::Control).map(PathBuf::from),
         }
     }
 }
@@ -107,7 +108,7 @@ impl Gateway {
     /// control socket.
     pub fn start(settings: &GatewaySettings) -> anyhow::Result<Self> {
         raise_descriptor_limit();
-        let settings = GatewaySettings { control_socket: None, ..settings.clone() };
+        let settings = GatewaySettings { control_socket: ControlSocket::Off, ..settings.clone() };
         let mut gateway = Self::prepare(&settings, Listeners::default(), Duration::ZERO)?;
         gateway.open()?;
         Ok(gateway)

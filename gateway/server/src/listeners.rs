@@ -3,9 +3,11 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener, UdpSocket};
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use fangate_config::ControlSocket;
 use fangate_gateway_core::Entrance;
 use fangate_gateway_io::DatagramSocket;
 use fangate_service::{control, listen_unix};
@@ -91,13 +93,22 @@ impl Listeners {
                 listeners.add(&mut inherited, ListenerKind::Lane, place, &bind)?;
             }
         }
-        for (kind, path, mode) in [
-            (ListenerKind::UnixLinks, &settings.backend_socket, 0o660),
-            (ListenerKind::Control, &settings.control_socket, control::SOCKET_MODE),
-        ] {
-            if let Some(path) = path {
-                let bind = || listen_unix(path, mode);
-                listeners.add(&mut inherited, kind, path.display().to_string(), &bind)?;
+        let mut add_unix = |kind, path: &Path, mode| {
+            let bind = || listen_unix(path, mode);
+            listeners.add(&mut inherited, kind, path.display().to_string(), &bind)
+        };
+        if let Some(path) = &settings.backend_socket {
+            add_unix(ListenerKind::UnixLinks, path, 0o660)?;
+        }
+        match &settings.control_socket {
+            ControlSocket::Off => {}
+            ControlSocket::Named(path) => {
+                add_unix(ListenerKind::Control, path, control::SOCKET_MODE)?
+            }
+            ControlSocket::Default(path) => {
+                if let Err(error) = add_unix(ListenerKind::Control, path, control::SOCKET_MODE) {
+                    tracing::warn!("{error:#}; set it to another path to use `fangate ctl`");
+                }
             }
         }
         Ok(listeners)
@@ -133,6 +144,12 @@ impl Listeners {
     pub(crate) fn addresses(&self, kind: ListenerKind) -> Vec<SocketAddr> {
         let address = |socket| SockRef::from(socket).local_addr().ok()?.as_socket();
         self.of_kind(kind).filter_map(address).collect()
+    }
+
+    /// The address or path, as configured, of a kind that has at most one listener.
+    pub(crate) fn place(&self, kind: ListenerKind) -> Option<&str> {
+        let mut labels = self.0.iter().map(|(label, _)| label);
+        labels.find(|(setting, _)| setting == kind.setting()).map(|(_, place)| place.as_str())
     }
 
     /// A second descriptor for a kind that has at most one listener.

@@ -62,7 +62,7 @@ impl Starter {
     }
 }
 
-fn config_text(public_address: Option<IpAddr>) -> String {
+pub(crate) fn config_text(public_address: Option<IpAddr>) -> String {
     // A cloud host's public address is often on no interface, so listen on all of them.
     let (interface, reach): (IpAddr, _) = match public_address {
         None => (Ipv4Addr::LOCALHOST.into(), "Use \"[::]:7400\" to serve other hosts.".into()),
@@ -84,20 +84,8 @@ fn config_text(public_address: Option<IpAddr>) -> String {
         r#"# The Fangate gateway. Paths are relative to this file.
 # `fangate gateway --help` lists every setting; each is also a flag and a FANGATE_* variable.
 
-# Where clients connect. {reach}
+# Where clients connect, by TCP and UDP. {reach}
 listen = "{listen}"
-
-# A player whose connection breaks has this long to resume, with nothing lost.
-resume_window = "30s"
-
-# The datagram lane hides packet loss. Open the port of `listen` for UDP too.
-lane = true
-
-# A player whose last map is absent waits this long, and then goes where the token says.
-route_fallback = "10s"
-
-# Clients a second that go to a map's new process. It decides the pause of a deploy.
-reattach_rate = 10000
 
 # Where browsers connect. Beyond loopback this needs a certificate and the game's origin.
 # websocket_listen = "[::]:7443"
@@ -106,13 +94,7 @@ reattach_rate = 10000
 # tls_key = "privkey.pem"
 
 # Where backends connect. Keep this on loopback or on a private network.
-backend_listen = "127.0.0.1:7401"
-
-# /metrics, /healthz and /readyz, without authentication.
-metrics_listen = "127.0.0.1:7402"
-
-# For `fangate ctl --config gateway.toml`.
-control_socket = "gateway.sock"
+# backend_listen = "10.0.0.1:7401"
 
 # Ship gateway.pub with the game. To rotate, list the new key beside the old one.
 secret_keys = ["gateway.key"]
@@ -120,21 +102,14 @@ secret_keys = ["gateway.key"]
 # Backends share this key. To limit one: {{ file = "chat.key", backends = ["chat"] }}
 link_keys = ["link.key"]
 
-# The login service signs tokens with this HS256 secret, for this audience.
+# The login service signs tokens with this HS256 secret.
 # For a public key: {{ file = "login.pem", algorithm = "EdDSA", kid = "one" }}
 token_keys = ["token.key"]
-audience = "fangate"
-
-# Bans, and the keys of an identity provider, are kept here.
-state_folder = "state"
 
 # For several gateways. Players and backends are told these addresses.
 # nats_url = ["nats://127.0.0.1:4222"]
 {advertise}
 # backend_advertise = "10.0.0.1:7401"
-
-# 0 is one worker for each core.
-workers = 0
 "#
     )
 }

@@ -1,17 +1,25 @@
 //! The listeners for monitoring and for `fangate ctl`.
 //!
-//! A map that takes over starts while the one before it still has them. So an address in use is
-//! only a warning, and is tried again until it is free.
+//! A map that takes over starts while the process before it still has them, so it tries again until
+//! they are free. A map never waits for those of another map, or it would get them in that map's
+//! next deploy. It listens elsewhere, and says where.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr as UnixAddress, UnixDatagram};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
+use fangate_config::ControlSocket;
 use fangate_service::control::{self, Caller, Request};
+use fangate_service::socket_owner::{self, Claim, Owner};
 use fangate_service::{Acceptor, listen_unix, serve_http};
+use tracing::warn;
 
 use crate::metrics::Monitor;
 use crate::settings::MapSettings;
@@ -20,50 +28,162 @@ const RETRY_PERIOD: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub(crate) struct Ports {
-    http: Option<(Acceptor, std::net::SocketAddr)>,
-    control: Option<(Acceptor, Receiver<(Request, Caller)>)>,
+    metrics: Port<SocketAddr, MetricsListener>,
+    control: Port<PathBuf, (Acceptor, Receiver<(Request, Caller)>)>,
+    /// Keeps other maps off the control socket.
+    owner_lock: Option<File>,
     last_try: Option<Instant>,
 }
 
-impl Ports {
-    /// Opens those that are not open yet. Only the first call can fail.
-    pub fn open(&mut self, settings: &MapSettings, monitor: &Arc<Monitor>) -> Result<()> {
-        if self.last_try.is_some_and(|last_try| last_try.elapsed() < RETRY_PERIOD) {
-            return Ok(());
+#[derive(Default)]
+enum Port<Address, Listener> {
+    #[default]
+    Off,
+    Awaited(Address),
+    Open(Listener),
+}
+
+impl<Address, Listener> Port<Address, Listener> {
+    /// An address in use is awaited. `failure` says what has failed otherwise.
+    fn new(address: Address, opened: io::Result<Listener>, failure: String) -> Result<Self> {
+        match opened {
+            Err(error) if error.kind() == ErrorKind::AddrInUse => {
+                warn!("{failure}: {error}; it is tried again until it is free");
+                Ok(Self::Awaited(address))
+            }
+            opened => opened.map(Self::Open).context(failure),
         }
-        let is_first = self.last_try.replace(Instant::now()).is_none();
-        if let (None, Some(address)) = (&self.http, settings.metrics_listen) {
-            let opened = TcpListener::bind(address).and_then(|listener| {
-                let address = listener.local_addr()?;
-                Ok((serve_http(listener.into(), monitor.clone())?, address))
-            });
-            self.http =
-                judge(opened, is_first, format!("metrics_listen: cannot listen on {address}"))?;
-        }
-        if let (None, Some(path)) = (&self.control, &settings.control_socket) {
-            let opened = listen_unix(path, control::SOCKET_MODE).and_then(control::serve);
-            let failure = format!("control_socket: cannot listen on {}", path.display());
-            self.control = judge(opened, is_first, failure)?;
-        }
-        Ok(())
     }
 
-    pub fn metrics_address(&self) -> Option<std::net::SocketAddr> {
-        self.http.as_ref().map(|(_, address)| *address)
-    }
-
-    pub fn next_call(&self) -> Option<(Request, Caller)> {
-        self.control.as_ref()?.1.try_recv().ok()
+    fn retry(&mut self, open: impl FnOnce(&Address) -> io::Result<Listener>) {
+        if let Self::Awaited(address) = self
+            && let Ok(listener) = open(address)
+        {
+            *self = Self::Open(listener);
+        }
     }
 }
 
-fn judge<T>(opened: io::Result<T>, is_first: bool, failure: String) -> Result<Option<T>> {
-    match opened {
-        Err(_) if !is_first => Ok(None),
-        Err(error) if error.kind() == ErrorKind::AddrInUse => {
-            tracing::warn!("{failure}: {error}; it is tried again until it is free");
-            Ok(None)
+impl Ports {
+    /// Opens those that are free.
+    pub fn open(
+        settings: &MapSettings,
+        monitor: &Arc<Monitor>,
+        is_successor: bool,
+    ) -> Result<Self> {
+        let name = settings.name.clone().unwrap_or_default();
+        let map = Owner { name, metrics_listen: settings.metrics_listen };
+        let mut ports = Self::default();
+        let mut other_owner = None;
+        if let Some(path) = settings.control_socket.path() {
+            match ports.open_control(path, &map, is_successor) {
+                Ok(owner) => other_owner = owner,
+                Err(error) if matches!(settings.control_socket, ControlSocket::Default(_)) => {
+                    warn!("{error:#}; set it to another path to use `fangate ctl`");
+                }
+                Err(error) => return Err(error),
+            }
         }
-        opened => opened.map(Some).context(failure),
+        if let Some(mut address) = settings.metrics_listen {
+            let is_owners = other_owner.is_some_and(|it| it.metrics_listen == Some(address));
+            if address.port() != 0 && (is_owners || is_another_maps(address, &map.name)) {
+                warn!(
+                    "metrics_listen: {address} is another map's, so this one takes a free port, \
+                     which `fangate ctl status` shows; for a fixed one, give it `--metrics-listen`"
+                );
+                address.set_port(0);
+            }
+            let opened = MetricsListener::open(address, &map.name, monitor);
+            let failure = format!("metrics_listen: cannot listen on {address}");
+            ports.metrics = Port::new(address, opened, failure)?;
+        }
+        Ok(ports)
     }
+
+    /// If `shared` is another map's, this listens beside it and returns that map.
+    fn open_control(
+        &mut self,
+        shared: &Path,
+        map: &Owner,
+        is_successor: bool,
+    ) -> Result<Option<Owner>> {
+        let failure = |path: &Path| format!("control_socket: cannot listen on {}", path.display());
+        let claim =
+            socket_owner::claim(shared, map, is_successor).with_context(|| failure(shared))?;
+        let (path, other_owner) = match claim {
+            Claim::Owned(lock) => {
+                self.owner_lock = Some(lock);
+                (shared.to_owned(), None)
+            }
+            Claim::Taken(owner) => {
+                let path = socket_owner::socket_beside(shared, &map.name);
+                warn!(
+                    "control_socket: {} is another server's, so this map listens on {}; reach it with `fangate ctl --map {}`",
+                    shared.display(),
+                    path.display(),
+                    map.name
+                );
+                (path, owner)
+            }
+        };
+        self.control = Port::new(path.clone(), open_control_socket(&path), failure(&path))?;
+        Ok(other_owner)
+    }
+
+    /// Opens those that the process before this one has let go.
+    pub fn retry(&mut self, settings: &MapSettings, monitor: &Arc<Monitor>) {
+        if self.last_try.is_some_and(|last_try| last_try.elapsed() < RETRY_PERIOD) {
+            return;
+        }
+        self.last_try = Some(Instant::now());
+        let name = settings.name.as_deref().unwrap_or_default();
+        self.metrics.retry(|address| MetricsListener::open(*address, name, monitor));
+        self.control.retry(|path| open_control_socket(path));
+    }
+
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        let Port::Open(listener) = &self.metrics else { return None };
+        Some(listener.address)
+    }
+
+    pub fn next_call(&self) -> Option<(Request, Caller)> {
+        let Port::Open((_, calls)) = &self.control else { return None };
+        calls.try_recv().ok()
+    }
+}
+
+fn open_control_socket(path: &Path) -> io::Result<(Acceptor, Receiver<(Request, Caller)>)> {
+    listen_unix(path, control::SOCKET_MODE).and_then(control::serve)
+}
+
+struct MetricsListener {
+    /// They are dropped before the port is, so whoever gets the port can bind them.
+    _labels: Vec<UnixDatagram>,
+    _acceptor: Acceptor,
+    address: SocketAddr,
+}
+
+impl MetricsListener {
+    fn open(address: SocketAddr, name: &str, monitor: &Arc<Monitor>) -> io::Result<Self> {
+        let listener = TcpListener::bind(address)?;
+        let address = listener.local_addr()?;
+        // Without its labels the port still serves, so a failure to bind one is no error.
+        let bind = |name| UnixDatagram::bind_addr(&label(address, name)?);
+        let labels = ["", name].into_iter().flat_map(bind).collect();
+        let acceptor = serve_http(listener.into(), monitor.clone())?;
+        Ok(Self { _labels: labels, _acceptor: acceptor, address })
+    }
+}
+
+/// The abstract socket that says that the map `name` has a port, or, with an empty name, that some
+/// map has it. Like the port, it belongs to the network namespace and goes with its process, so it
+/// also serves maps that share no folder. The name is a checksum, to fit in an address.
+fn label(address: SocketAddr, name: &str) -> io::Result<UnixAddress> {
+    let name = crc32fast::hash(name.as_bytes());
+    UnixAddress::from_abstract_name(format!("fangate-map/{address}/{name:08x}"))
+}
+
+fn is_another_maps(address: SocketAddr, name: &str) -> bool {
+    let connect = |name| UnixDatagram::unbound()?.connect_addr(&label(address, name)?);
+    connect(name).is_err() && connect("").is_ok()
 }

@@ -103,7 +103,7 @@ impl Server {
         }
         let hangup = Arc::new(AtomicBool::new(false));
         flag::register(SIGHUP, hangup.clone())?;
-        self.ports.open(&self.settings, &self.monitor)?;
+        self.ports = Ports::open(&self.settings, &self.monitor, self.predecessor.is_some())?;
         systemd::feed_watchdog(&self.monitor)?;
         systemd::ready();
         let mut schedule = Schedule { due: Instant::now() };
@@ -140,7 +140,8 @@ impl Server {
         }
         self.advance_reloads();
         self.advance_upgrade();
-        self.ports.open(&self.settings, &self.monitor)
+        self.ports.retry(&self.settings, &self.monitor);
+        Ok(())
     }
 
     fn stop(mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {

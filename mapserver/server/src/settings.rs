@@ -1,4 +1,5 @@
-//! Every map server setting, with its default, its bounds and its help text.
+//! The map server's settings, each with its help text, its default, its range and what it takes to
+//! change it. The world declares its own in the same way.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -7,119 +8,76 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use fangate_backend::cluster::Nats;
 use fangate_backend::{Backend, Builder};
-use fangate_config::{LogFormat, LogLevel, Options, Size, read_key, read_text, settings};
+use fangate_config::{
+    ControlSocket, LogFormat, LogLevel, Options, Size, read_key, read_text, settings,
+};
 use fangate_map_store::Access;
 use fangate_map_world::{Content, Rules, Settings, World, WorldBuilder};
 
-use crate::values::{
-    BroadcastMode, ContentFile, CullingMode, GatewayAddress, StoreLocation, WorkAheadMode,
-};
+use crate::values::{ContentFile, GatewayAddress, StoreLocation, StoreNotation};
 
 settings! {
     /// What `fangate map` can be told.
     pub(crate) struct MapSettings {
+        ["The map and its links"]
         /// Every gateway's backend listener, as `host:port` or `unix:PATH`. None is `127.0.0.1:7401`, unless `nats_url` is set.
-        gateways: Vec<GatewayAddress> = "";
+        gateways: Vec<GatewayAddress> = "", by Reload;
         /// The file with the key that the gateways share with backends. Only Unix sockets do without.
-        link_key: Option<PathBuf> = "";
+        link_key: Option<PathBuf> = "", by Reload;
         /// The name that tokens and portals route to. Without it, the map's name in the content.
-        name: Option<String> = "";
+        name: Option<String> = "", by Restart;
         /// Whether to replace a backend that is linked under this name, or wait for it to go.
-        takeover: bool = "false";
+        takeover: bool = "false", by Upgrade;
         /// The content files. `builtin:bestiary`, `builtin:oman` and `builtin:basra` are in the binary.
-        content: Vec<ContentFile> = "builtin:bestiary,builtin:oman";
+        content: Vec<ContentFile> = "builtin:bestiary,builtin:oman", by Upgrade;
         /// One file for each further map of this process. It is read with those of `content` that come before the first map's.
-        further_maps: Vec<ContentFile> = "";
+        further_maps: Vec<ContentFile> = "", by Upgrade;
         /// Threads that run the world. 0 is one for each core that the process may use.
-        workers: usize = "0", between "0" and "256";
+        workers: usize = "0", between "0" and "256", by Upgrade;
         /// Whether to try io_uring for the links. Where the host refuses it, they use epoll.
-        io_uring: bool = "true";
+        io_uring: bool = "true", by Upgrade;
         /// Commands that may wait for one gateway. Beyond it that link is dropped and dialled again.
-        max_command_bytes: Size = "16MiB", between "64KiB" and "4GiB";
+        max_command_bytes: Size = "16MiB", between "64KiB" and "4GiB", by Upgrade;
+
+        ["Monitoring and control"]
         /// `off`, `error`, `warn`, `info` or `debug`.
-        log_level: LogLevel = "info";
+        log_level: LogLevel = "info", by Reload;
         /// `text`, or `json` for one object a line.
-        log_format: LogFormat = "text";
+        log_format: LogFormat = "text", by Upgrade;
         /// Where `/metrics`, `/healthz` and `/readyz` are served, without authentication. Empty turns it off.
-        metrics_listen: Option<SocketAddr> = "127.0.0.1:7403";
-        /// The Unix socket for `fangate ctl`. Its mode is 0600.
-        control_socket: Option<PathBuf> = "";
+        metrics_listen: Option<SocketAddr> = "127.0.0.1:7403", by Upgrade;
+        /// The Unix socket for `fangate ctl`. Its mode is 0600. The default is beside the settings file and named after it. Empty turns it off.
+        control_socket: ControlSocket = "FILE.sock", by Upgrade;
         /// How often the population, the slowest tick and the counters are logged.
-        status_interval: Duration = "1m", between "100ms" and "24h";
+        status_interval: Duration = "1m", between "100ms" and "24h", by Reload;
 
-        /// Every server of a NATS cluster, as `nats://host:port` or `tls://host:port`. The map dials each gateway announced there.
-        nats_url: Vec<String> = "";
+        ["Finding gateways through NATS"]
+        /// Every server of a NATS cluster, as `nats://host:port` or `tls://host:port`. The map dials each gateway announced there. Turning NATS on or off takes an upgrade.
+        nats_url: Vec<String> = "", by Reload;
         /// The gateways' `nats_cluster`.
-        nats_cluster: String = "fangate";
+        nats_cluster: String = "fangate", by Upgrade;
         /// A NATS `.creds` file, or a file with a user's NKey seed, `user:password` or a token.
-        nats_credentials: Option<PathBuf> = "";
+        nats_credentials: Option<PathBuf> = "", by Reload;
         /// PEM certificates to trust for NATS in place of the system's. It turns TLS on.
-        nats_ca: Option<PathBuf> = "";
+        nats_ca: Option<PathBuf> = "", by Reload;
         /// A PEM certificate chain to show NATS. It turns TLS on.
-        nats_certificate: Option<PathBuf> = "";
+        nats_certificate: Option<PathBuf> = "", by Reload;
         /// Its PEM private key.
-        nats_key: Option<PathBuf> = "";
+        nats_key: Option<PathBuf> = "", by Reload;
 
-        /// Where characters are kept: the path of a SQLite file, or `postgres://USER@HOST/DATABASE`. Without it nothing is stored.
-        store: Option<StoreLocation> = "";
+        ["The store"]
+        /// Where characters are kept: the path of a SQLite file, or `postgres://USER@HOST/DATABASE`. Under systemd the default is `characters.db` in the unit's state folder.
+        store: Option<StoreLocation> as StoreNotation = "store.db", by Restart;
         /// A file with the password for PostgreSQL.
-        store_password: Option<PathBuf> = "";
+        store_password: Option<PathBuf> = "", by Upgrade;
         /// PEM certificates to trust for PostgreSQL in place of the system's.
-        store_ca: Option<PathBuf> = "";
+        store_ca: Option<PathBuf> = "", by Upgrade;
         /// Maps share characters if they have the same store and realm.
-        realm: String = "default";
-        /// The time between two writes of a character, which is what a crash can cost.
-        save_interval: Duration = "10s", between "100ms" and "1h";
-        /// How long a login waits for another process to let its character go, before it takes it.
-        claim_timeout: Duration = "3s", between "100ms" and "1m";
-        /// How long a login waits for the map on which its character is stored, before it is admitted here.
-        absent_map_wait: Duration = "5s", between "0s" and "1h";
-
-        /// The most instances of one map. Clients who would open another are turned away.
-        max_instances: usize = "10000", between "1" and "1000000";
-        /// How long an instance stays after its last character has left.
-        instance_linger: Duration = "30s", between "0s" and "24h";
-        /// Characters, lingering ones included. Further logins are kicked and transfers refused.
-        max_players: usize = "20000", between "1" and "500000";
-        /// Creatures that are not players. Further ones are not made, and spawners try again later.
-        max_creatures: usize = "500000", between "0" and "1500000";
-        /// How long a character stays after its client has gone. A new login takes it over.
-        linger: Duration = "10s", between "0s" and "1h";
-        /// How much unused movement a player can save up, which is how late its moves may come.
-        move_burst: Duration = "3s", between "200ms" and "1m";
-        /// How much faster than its limit a player may seem, as a fraction.
-        speed_tolerance: f32 = "0.05", between "0" and "10";
-
-        /// A creature comes into view within this many metres.
-        view_range: f32 = "80", between "1" and "5000";
-        /// It stays in view for this many metres more.
-        view_hysteresis: f32 = "8", between "0" and "1000";
-        /// The time between scoping passes for one player.
-        scope_interval: Duration = "500ms", between "16ms" and "10s";
-        /// Payload bytes of spawns and refreshes for one player in a second.
-        scope_budget: Size = "32KiB", between "1" and "64MiB";
-        /// Bytes a second for one client. Beyond it far ghosts get fewer moves, and then are dropped. 0 is no budget; any other is at least 1KiB.
-        client_budget: Size = "0", between "0" and "64MiB";
-        /// The most ghosts of one client, besides its own. 0 is no limit.
-        max_ghosts: usize = "0", between "0" and "100000";
-        /// How many of a player's nearest ghosts keep the full rate, whatever the budget.
-        near_ghosts: usize = "48", between "0" and "1000";
-        /// The time between refreshes of a ghost of the highest priority. `0s` is every ghost in every pass.
-        refresh_interval: Duration = "1m", between "0s" and "1h";
-        /// How a creature's messages reach its observers: `unicast`, `list`, `eager` or `lazy`.
-        broadcast: BroadcastMode = "lazy";
-        /// What is left out for idle objects: `off`, `backface`, `throttle` or `zones`.
-        culling: CullingMode = "throttle";
-        /// `zones` culls nothing within this many metres.
-        near_range: f32 = "50", between "0" and "5000";
-        /// Degrees from the facing, to either side, that `backface` and `zones` count as in front.
-        front_angle: f32 = "90", between "0" and "180";
-        /// Degrees from the facing beyond which `zones` culls. It may not be below `front_angle`.
-        behind_angle: f32 = "165", between "0" and "180";
-        /// How long `zones` keeps an object after it falls behind that.
-        cull_linger: Duration = "1s", between "0s" and "1m";
-        /// When poses are computed: `off` (when needed), `ahead` or `parallel_loop`.
-        work_ahead: WorkAheadMode = "off";
+        realm: String = "default", by Restart;
+    }
+    includes {
+        /// Those of the world, which declares them itself.
+        world_settings: Settings;
     }
 }
 
@@ -192,38 +150,8 @@ impl MapSettings {
 
     pub fn world(&self, content: Content) -> WorldBuilder {
         let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ());
-        let world = World::builder(content).settings(self.world_settings()).seed(seed);
+        let world = World::builder(content).settings(self.world_settings.clone()).seed(seed);
         world.workers(self.worker_count()).stopwatch(crate::stopwatch)
-    }
-
-    fn world_settings(&self) -> Settings {
-        let mut world = Settings::default();
-        world.max_players = self.max_players as u32;
-        world.max_creatures = self.max_creatures as u32;
-        world.linger = self.linger;
-        world.max_instances = self.max_instances as u32;
-        world.instance_linger = self.instance_linger;
-        world.save_interval = self.save_interval;
-        world.claim_timeout = self.claim_timeout;
-        world.absent_map_wait = self.absent_map_wait;
-        world.move_burst = self.move_burst;
-        world.speed_tolerance = self.speed_tolerance;
-        world.view_range = self.view_range;
-        world.view_hysteresis = self.view_hysteresis;
-        world.scope_interval = self.scope_interval;
-        world.refresh_interval = self.refresh_interval;
-        world.scope_budget = self.scope_budget.0 as u32;
-        world.client_budget = Some(self.client_budget.0 as u32).filter(|bytes| *bytes > 0);
-        world.max_ghosts = Some(self.max_ghosts as u32).filter(|ghosts| *ghosts > 0);
-        world.near_ghosts = self.near_ghosts as u32;
-        world.broadcast = self.broadcast.0;
-        world.culling = self.culling.0;
-        world.front_angle = self.front_angle;
-        world.behind_angle = self.behind_angle;
-        world.near_range = self.near_range;
-        world.cull_linger = self.cull_linger;
-        world.work_ahead = self.work_ahead.0;
-        world
     }
 }
 
@@ -233,19 +161,26 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn the_defaults_are_those_of_the_world_and_the_starter_file_adds_a_budget() {
+    fn keys_that_differ_from_the_defaults(text: &str) -> Vec<&'static str> {
         let read = |text| MapSettings::from_toml(text, "map.toml".as_ref()).unwrap();
-        let mut expected = Settings::default();
-        assert_eq!(read("").world_settings(), expected);
-        expected.client_budget = Some(64 << 10);
-        expected.max_ghosts = Some(512);
-        assert_eq!(read(crate::STARTER_CONFIG).world_settings(), expected);
+        read(text).differences(&read(""))
+    }
+
+    #[test]
+    fn init_writes_only_the_sites_key() {
+        assert_eq!(keys_that_differ_from_the_defaults(crate::STARTER_CONFIG), ["link_key"]);
+    }
+
+    #[test]
+    fn the_package_writes_only_what_belongs_to_its_host() {
+        let text = include_str!("../../../systemd/etc/maps/basra.toml");
+        let changed = keys_that_differ_from_the_defaults(text);
+        assert_eq!(changed, ["link_key", "content", "metrics_listen", "store"]);
     }
 
     #[test]
     fn the_manual_lists_every_setting() {
-        let table = MapSettings::to_markdown();
-        assert!(include_str!("../../../docs/map-server.md").contains(&table), "it needs:\n{table}");
+        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/map-server.md");
+        fangate_config::assert_documented::<MapSettings>(page.as_ref());
     }
 }

@@ -90,7 +90,7 @@ impl StoreCommand {
             Action::Import { character, file } => {
                 let key = character.key()?;
                 let contents = read_export(&file, &key)?;
-                import(&mut *access.open()?, key, contents, settings.claim_timeout)?
+                import(&mut *access.open()?, key, contents, settings.world_settings.claim_timeout)?
             }
             Action::Backup { file } => {
                 let Location::File(store) = &access.location else {

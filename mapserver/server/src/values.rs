@@ -2,15 +2,15 @@
 
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use anyhow::Context;
-use fangate_config::{Toml, Value, read_text, text_of};
+use fangate_config::{Notation, Toml, Value, read_text, state_path, text_of};
 use fangate_map_store::Location;
-use fangate_map_world::{Broadcast, Content, Culling, SettingsError, Source, WorkAhead};
+use fangate_map_world::{Content, Source};
 
 const UNIX: &str = "unix:";
 const BUILTIN: &str = "builtin:";
+const STORE_IN_UNIT: &str = "characters.db";
 const MAX_ASSET_BYTES: u64 = 1 << 30;
 
 /// `host:port` or `unix:PATH`.
@@ -127,7 +127,8 @@ impl Value for StoreLocation {
 
     /// An error here would quote the value, so a URL is judged only when it is opened.
     fn read(value: &Toml, base: &Path) -> Result<Self, String> {
-        Ok(Self(Location::new(&text_of(value)?, base)))
+        let base = std::path::absolute(base.join(".")).map_err(|error| error.to_string())?;
+        Ok(Self(Location::new(&text_of(value)?, &base)))
     }
 
     fn show(&self) -> Toml {
@@ -135,22 +136,23 @@ impl Value for StoreLocation {
     }
 }
 
-/// One of the world's modes, by name.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Mode<T>(pub T);
+/// Gives `store` its default: the file that the package names in a unit's state folder, or else
+/// the declared one beside the settings.
+pub(crate) struct StoreNotation;
 
-pub(crate) type BroadcastMode = Mode<Broadcast>;
-pub(crate) type CullingMode = Mode<Culling>;
-pub(crate) type WorkAheadMode = Mode<WorkAhead>;
+impl Notation<Option<StoreLocation>> for StoreNotation {
+    const PLACEHOLDER: &'static str = <StoreLocation as Value>::PLACEHOLDER;
 
-impl<T: FromStr<Err = SettingsError> + Display> Value for Mode<T> {
-    const PLACEHOLDER: &'static str = "MODE";
-
-    fn read(value: &Toml, _: &Path) -> Result<Self, String> {
-        text_of(value)?.parse().map(Self).map_err(|error| format!("expected {}", error.expected))
+    fn parse(value: &Toml, base: &Path) -> Result<Option<StoreLocation>, String> {
+        Value::read(value, base)
     }
 
-    fn show(&self) -> Toml {
-        self.0.to_string().into()
+    fn format(value: &Option<StoreLocation>) -> Toml {
+        value.show()
+    }
+
+    fn parse_default(default: &str, file: Option<&Path>) -> Result<Option<StoreLocation>, String> {
+        let path = std::path::absolute(state_path(file, default, STORE_IN_UNIT));
+        Ok(Some(StoreLocation(Location::File(path.map_err(|error| error.to_string())?))))
     }
 }

@@ -2,8 +2,11 @@
 
 use std::fmt::{self, Debug};
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
+
+use fangate_config::{OutOfRange, Settings as _, Size, Toml, Value, ZeroIsNone, settings, text_of};
 
 /// A setting that is out of range.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +55,19 @@ macro_rules! modes {
                 }
             }
         }
+
+        impl Value for $name {
+            const PLACEHOLDER: &'static str = "MODE";
+
+            fn read(value: &Toml, _: &Path) -> Result<Self, String> {
+                let mode = text_of(value)?.parse();
+                mode.map_err(|error: SettingsError| format!("expected {}", error.expected))
+            }
+
+            fn show(&self) -> Toml {
+                self.to_string().into()
+            }
+        }
     };
 }
 
@@ -93,124 +109,86 @@ modes! {
     ParallelLoop = "parallel_loop",
 }
 
-/// The settings of a world. `docs/map-server.md` explains each.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Settings {
-    /// The most characters, lingering and expected ones included.
-    pub max_players: u32,
-    /// The most creatures that are not players.
-    pub max_creatures: u32,
-    /// How long a character stays after its client has gone.
-    pub linger: Duration,
-    /// The most instances of one map.
-    pub max_instances: u32,
-    /// How long an instance stays after its last character has left.
-    pub instance_linger: Duration,
-    /// With a store: the time between two writes of one record.
-    pub save_interval: Duration,
-    /// With a store: how long a claim waits for another process to let go.
-    pub claim_timeout: Duration,
-    /// With a store: how long a login waits for the map on which its character is stored.
-    pub absent_map_wait: Duration,
-    /// How many seconds of unused movement a player can save up.
-    pub move_burst: Duration,
-    /// How much faster than its limit a player may seem, as a fraction.
-    pub speed_tolerance: f32,
-    /// A creature comes into view within this many metres.
-    pub view_range: f32,
-    /// It stays in view for this many metres more.
-    pub view_hysteresis: f32,
-    /// The time between scoping passes for one player.
-    pub scope_interval: Duration,
-    /// Payload bytes of spawns and refreshes for one player in a second.
-    pub scope_budget: u32,
-    /// Bytes a second for one client, beyond which far ghosts get fewer moves and then are dropped.
-    pub client_budget: Option<u32>,
-    /// The most ghosts of one client, besides its own.
-    pub max_ghosts: Option<u32>,
-    /// How many of the nearest ghosts keep the full rate, whatever the budget.
-    pub near_ghosts: u32,
-    /// The time between refreshes of a ghost of the highest priority. Zero means every pass.
-    pub refresh_interval: Duration,
-    /// How messages reach observers.
-    pub broadcast: Broadcast,
-    /// What is left out for idle objects.
-    pub culling: Culling,
-    /// Zones never culls within this many metres.
-    pub near_range: f32,
-    /// Degrees from the facing, to either side, that count as in front.
-    pub front_angle: f32,
-    /// Degrees from the facing beyond which an object is well behind.
-    pub behind_angle: f32,
-    /// How long zones keeps an object that is well behind.
-    pub cull_linger: Duration,
-    /// When poses are computed.
-    pub work_ahead: WorkAhead,
+settings! {
+    /// The settings of a world. Each is also the map server's setting of the same name, with the
+    /// same default. Where 0 lifts a limit there, the field is `None`.
+    #[derive(PartialEq)]
+    pub struct Settings {
+        ["Saving"]
+        /// The time between two writes of a character, which is what a crash can cost.
+        save_interval: Duration = "10s", between "100ms" and "1h", by Upgrade;
+        /// How long a login waits for another process to let its character go, before it takes it.
+        claim_timeout: Duration = "3s", between "100ms" and "1m", by Upgrade;
+        /// How long a login waits for the map on which its character is stored, before it is admitted here.
+        absent_map_wait: Duration = "5s", between "0s" and "1h", by Upgrade;
+
+        ["Population and movement"]
+        /// The most instances of one map. Clients who would open another are turned away.
+        max_instances: u32 = "10000", between "1" and "1000000", by Upgrade;
+        /// How long an instance stays after its last character has left.
+        instance_linger: Duration = "30s", between "0s" and "24h", by Upgrade;
+        /// Characters, lingering ones included. Further logins are kicked and transfers refused.
+        max_players: u32 = "20000", between "1" and "500000", by Upgrade;
+        /// Creatures that are not players. Further ones are not made, and spawners try again later.
+        max_creatures: u32 = "500000", between "0" and "1500000", by Upgrade;
+        /// How long a character stays after its client has gone. A new login takes it over.
+        linger: Duration = "10s", between "0s" and "1h", by Upgrade;
+        /// How much unused movement a player can save up, which is how late its moves may come.
+        move_burst: Duration = "3s", between "200ms" and "1m", by Upgrade;
+        /// How much faster than its limit a player may seem, as a fraction.
+        speed_tolerance: f32 = "0.05", between "0" and "10", by Upgrade;
+
+        ["What a player is sent"]
+        /// A creature comes into view within this many metres.
+        view_range: f32 = "80", between "1" and "5000", by Upgrade;
+        /// It stays in view for this many metres more.
+        view_hysteresis: f32 = "8", between "0" and "1000", by Upgrade;
+        /// The time between scoping passes for one player.
+        scope_interval: Duration = "500ms", between "16ms" and "10s", by Upgrade;
+        /// Payload bytes of spawns and refreshes for one player in a second.
+        scope_budget: u32 as Size = "32KiB", between "1" and "64MiB", by Upgrade;
+        /// Bytes a second for one client. Beyond it far ghosts get fewer moves, and then are dropped. 0 is no budget.
+        client_budget: Option<u32> as ZeroIsNone<Size> = "64KiB", between "1KiB" and "64MiB", by Upgrade;
+        /// The most ghosts of one client, besides its own. 0 is no limit.
+        max_ghosts: Option<u32> as ZeroIsNone<u32> = "512", between "1" and "100000", by Upgrade;
+        /// How many of a player's nearest ghosts keep the full rate, whatever the budget.
+        near_ghosts: u32 = "48", between "0" and "1000", by Upgrade;
+        /// The time between refreshes of a ghost of the highest priority. `0s` is every ghost in every pass.
+        refresh_interval: Duration = "1m", between "0s" and "1h", by Upgrade;
+        /// How a creature's messages reach its observers: `unicast`, `list`, `eager` or `lazy`.
+        broadcast: Broadcast = "lazy", by Upgrade;
+
+        ["Idle objects and work ahead"]
+        /// What is left out for idle objects: `off`, `backface`, `throttle` or `zones`.
+        culling: Culling = "throttle", by Upgrade;
+        /// `zones` culls nothing within this many metres.
+        near_range: f32 = "50", between "0" and "5000", by Upgrade;
+        /// Degrees from the facing, to either side, that `backface` and `zones` count as in front.
+        front_angle: f32 = "90", between "0" and "180", by Upgrade;
+        /// Degrees from the facing beyond which `zones` culls. It may not be below `front_angle`.
+        behind_angle: f32 = "165", between "0" and "180", by Upgrade;
+        /// How long `zones` keeps an object after it falls behind that.
+        cull_linger: Duration = "1s", between "0s" and "1m", by Upgrade;
+        /// When poses are computed: `off` (when needed), `ahead` or `parallel_loop`.
+        work_ahead: WorkAhead = "off", by Upgrade;
+    }
+    removed {}
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self {
-            max_players: 20_000,
-            max_creatures: 500_000,
-            linger: Duration::from_secs(10),
-            max_instances: 10_000,
-            instance_linger: Duration::from_secs(30),
-            save_interval: Duration::from_secs(10),
-            claim_timeout: Duration::from_secs(3),
-            absent_map_wait: Duration::from_secs(5),
-            move_burst: Duration::from_secs(3),
-            speed_tolerance: 0.05,
-            view_range: 80.0,
-            view_hysteresis: 8.0,
-            scope_interval: Duration::from_millis(500),
-            scope_budget: 32 << 10,
-            client_budget: None,
-            max_ghosts: None,
-            near_ghosts: 48,
-            refresh_interval: Duration::from_secs(60),
-            broadcast: Broadcast::Lazy,
-            culling: Culling::Throttle,
-            near_range: 50.0,
-            front_angle: 90.0,
-            behind_angle: 165.0,
-            cull_linger: Duration::from_secs(1),
-            work_ahead: WorkAhead::Off,
-        }
+        Self::defaults()
     }
 }
 
 impl Settings {
     /// Finds the first setting that is out of range.
     pub fn check(&self) -> Result<(), SettingsError> {
-        let between = |low_ms, high_s| Duration::from_millis(low_ms)..=Duration::from_secs(high_s);
-        within("max_players", self.max_players, 1..=500_000)?;
-        within("max_creatures", self.max_creatures, 0..=1_500_000)?;
-        within("linger", self.linger, between(0, 3600))?;
-        within("max_instances", self.max_instances, 1..=1_000_000)?;
-        within("instance_linger", self.instance_linger, between(0, 86_400))?;
-        within("save_interval", self.save_interval, between(100, 3600))?;
-        within("claim_timeout", self.claim_timeout, between(100, 60))?;
-        within("absent_map_wait", self.absent_map_wait, between(0, 3600))?;
-        within("move_burst", self.move_burst, between(200, 60))?;
-        within("speed_tolerance", self.speed_tolerance, 0.0..=10.0)?;
-        within("view_range", self.view_range, 1.0..=5000.0)?;
-        within("view_hysteresis", self.view_hysteresis, 0.0..=1000.0)?;
-        within("scope_interval", self.scope_interval, between(16, 10))?;
-        within("scope_budget", self.scope_budget, 1..=1 << 26)?;
-        if let Some(bytes) = self.client_budget {
-            within("client_budget", bytes, 1 << 10..=1 << 26)?;
-        }
-        if let Some(ghosts) = self.max_ghosts {
-            within("max_ghosts", ghosts, 1..=100_000)?;
-        }
-        within("near_ghosts", self.near_ghosts, 0..=1000)?;
-        within("refresh_interval", self.refresh_interval, between(0, 3600))?;
-        within("near_range", self.near_range, 0.0..=5000.0)?;
-        within("front_angle", self.front_angle, 0.0..=180.0)?;
-        within("behind_angle", self.behind_angle, self.front_angle..=180.0)?;
-        within("cull_linger", self.cull_linger, between(0, 60))
+        self.check_ranges().map_err(|OutOfRange { name, value, expected }| {
+            let value = text_of(&value).unwrap_or_default();
+            SettingsError { setting: name, value, expected }
+        })?;
+        within("behind_angle", self.behind_angle, self.front_angle..=180.0)
     }
 }
 

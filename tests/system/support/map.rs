@@ -35,6 +35,7 @@ impl Map {
     pub fn start(gateway: &Gateway, name: &str, placed: &str, flags: &str) -> Self {
         let tap = Tap::to(gateway.backend_socket());
         let mut command = command(&tap.path.with_extension("toml"), name, placed, flags);
+        command.env("FANGATE_STORE", gateway.folder().join("store.db"));
         command.args(["--gateways", &format!("unix:{}", tap.path.display())]);
         Self { tap, process: launch(&mut command), command }
     }

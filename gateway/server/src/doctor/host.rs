@@ -47,7 +47,7 @@ impl Host {
             let value = read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).ok()?;
             Some((name, value.split_whitespace().collect::<Vec<_>>().join(" ")))
         });
-        let running = settings.control_socket.as_ref().and_then(|socket| {
+        let running = settings.control_socket.path().and_then(|socket| {
             let status = control::call(socket, &Request::Status).ok()?;
             read_to_string(format!("/proc/{}/limits", status["pid"].as_u64()?)).ok()
         });

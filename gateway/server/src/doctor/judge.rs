@@ -238,7 +238,7 @@ mod tests {
     #[test]
     fn the_lane_needs_larger_socket_buffers_and_the_drop_in_allows_them() {
         let small = [("net.core.rmem_max", "212992"), ("net.core.wmem_max", "212992")];
-        assert_eq!(complaints(&small, "max_clients = 9"), []);
+        assert_eq!(complaints(&small, "max_clients = 9\nlane = false"), []);
         assert_eq!(complaints(&[], "max_clients = 9\nlane = true"), []);
         let found = complaints(&small, "max_clients = 9\nlane = true");
         assert!(found[0].2.contains("rmem_max='4194304'"), "{found:?}");

@@ -6,25 +6,12 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result, anyhow, ensure};
 use fangate_backend::LinkKey;
 use fangate_backend::cluster::Nats;
-use fangate_config::{Options, Settings, credentials, read_key};
+use fangate_config::{Change, Options, Settings, credentials, read_key};
 use fangate_service::control::{Caller, Keys};
 use serde_json::{Value, json};
 
 use super::Server;
 use crate::settings::MapSettings;
-
-/// The others shape the world or its links, and take a restart.
-const RELOADABLE: &[&str] = &[
-    "gateways",
-    "link_key",
-    "log_level",
-    "status_interval",
-    "nats_url",
-    "nats_credentials",
-    "nats_ca",
-    "nats_certificate",
-    "nats_key",
-];
 
 pub(super) struct Reload {
     /// `None` for a `SIGHUP`.
@@ -110,15 +97,13 @@ impl Server {
 fn load(options: &Options<MapSettings>, running: &MapSettings) -> Result<Loaded> {
     let mut settings = MapSettings::load(options)?;
     settings.name = settings.name.or_else(|| running.name.clone());
-    for name in running.differences(&settings) {
-        ensure!(RELOADABLE.contains(&name), "`{name}` has changed, which takes a restart");
-    }
+    settings.check_unchanged(&running.values_fixed_during(Change::Reload))?;
     // It checks the list against the key, so that applying them cannot fail.
     drop(settings.links(settings.name.as_deref().unwrap_or_default())?);
     let nats = settings.nats()?;
     ensure!(
         settings.nats_url.is_empty() == running.nats_url.is_empty(),
-        "`nats_url` was added or removed, which takes a restart"
+        "`nats_url` was added or removed, which takes `fangate ctl upgrade` or a restart"
     );
     let link_key = settings.link_key.as_deref().map(read_key).transpose()?;
     Ok(Loaded { settings, link_key, nats })

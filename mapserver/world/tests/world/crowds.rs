@@ -135,7 +135,7 @@ fn a_client_that_asks_gets_the_catalogs_slowest_rate_and_more_ghosts() {
     assert!(line.bytes() <= 2 * BUDGET);
     let budgeted = settings(|it| it.client_budget = Some(BUDGET));
     assert_eq!(content("").catalog(&budgeted).view.slowest_interval, Some(SECOND / 2));
-    let plain = content("").catalog(&Settings::default()).to_json();
+    let plain = content("").catalog(&settings(|it| it.client_budget = None)).to_json();
     assert!(!String::from_utf8(plain).unwrap().contains("slowest"));
 }
 
@@ -251,5 +251,5 @@ fn all_return_at_the_full_rate_when_the_crowd_calms_down() {
 #[test]
 fn a_budget_too_small_to_mean_anything_is_refused() {
     let error = settings(|it| it.client_budget = Some(64)).check().unwrap_err();
-    assert_eq!(error.to_string(), "client_budget is 64, but must be from 1024 to 67108864");
+    assert_eq!(error.to_string(), "client_budget is 64, but must be from 1KiB to 64MiB");
 }
