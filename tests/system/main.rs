@@ -47,6 +47,7 @@ mod slow_operators;
 mod slow_peers;
 mod soak;
 mod start_up;
+mod stored;
 mod tokens;
 mod transfer;
 mod upgrade;

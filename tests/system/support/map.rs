@@ -81,7 +81,8 @@ pub struct Player {
     pub position: Vec3,
     /// Why its route last went down, if it ever has.
     pub route_down: Option<Reason>,
-    received: Vec<(u32, Vec<u8>)>,
+    /// The kind and payload of each message so far.
+    pub received: Vec<(u32, Vec<u8>)>,
     pongs: Vec<u32>,
 }
 

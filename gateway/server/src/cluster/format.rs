@@ -89,6 +89,38 @@ impl Evicted {
 mod tests {
     use super::*;
 
+    /// Opens a record of `tests/stored` at the time `now_ms`, and checks that it is written back the same.
+    fn open_released(text: &str, now_ms: u64) -> UserRecord {
+        let now = Duration::from_millis(now_ms);
+        let record: Record = serde_json::from_str(text).unwrap();
+        assert_eq!(record.gateway, "127.0.0.1:24248");
+        let opened = record.open(now);
+        let written = Record::new("127.0.0.1:24248", opened.clone(), now);
+        let released: serde_json::Value = serde_json::from_str(text).unwrap();
+        assert_eq!(serde_json::to_value(written).unwrap(), released);
+        opened
+    }
+
+    #[test]
+    fn the_released_record_of_a_user_who_is_online_is_read_whole() {
+        let text = include_str!("../../../../tests/stored/nats/user-online.json");
+        let record = open_released(text, 1_798_891_410_000);
+        assert!(record.is_online);
+        assert_eq!(record.rank.login_time_ms, 1_798_891_408_708);
+        assert_eq!(&*record.routes[0].address, "oman");
+        assert_eq!(record.routes[0].age, Duration::ZERO);
+    }
+
+    #[test]
+    fn the_released_record_of_a_user_who_has_left_is_read_whole() {
+        let text = include_str!("../../../../tests/stored/nats/user-offline.json");
+        let record = open_released(text, 1_798_891_410_026);
+        assert!(!record.is_online);
+        assert_eq!(record.rank.login_time_ms, 1_798_891_408_981);
+        assert_eq!(&*record.routes[0].address, "basra");
+        assert_eq!(record.routes[0].age, Duration::from_secs(1));
+    }
+
     #[test]
     fn the_record_in_the_manual_is_read_and_written_whole() {
         let page = include_str!("../../../../docs/cluster-api.md");
