@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the jobs for other languages share. Each function does nothing if its work is done.
+# What the jobs share. Each `need_` function does nothing if its work is done.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 export FANGATE=${FANGATE:-$PWD/target/debug/fangate}
@@ -30,4 +30,18 @@ need_node() {
     need_commands node:nodejs npm:npm
     [[ tests/web/node_modules/.package-lock.json -nt tests/web/package-lock.json ]] ||
         npm ci --prefix tests/web --silent --no-audit --no-fund
+}
+
+# run_tests ARGUMENT...: `cargo test --locked`, which fails unless each test program runs a test.
+# By itself Cargo takes a filter that matches nothing for a success, so each call has one filter.
+run_tests() {
+    local log status=0
+    log=$(mktemp)
+    cargo test --locked "$@" | tee "$log" || status=$?
+    if ((status == 0)) && { ! grep -q '^test result: ok' "$log" || grep -q '^test result: ok\. 0 passed' "$log"; }; then
+        echo "No test matches: cargo test $*" >&2
+        status=1
+    fi
+    rm "$log"
+    return "$status"
 }
