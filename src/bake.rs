@@ -1,14 +1,18 @@
 //! `fangate bake`: turns a mesh, a heightmap or a map's walls into a terrain file.
 
-use std::io::Write;
+mod input;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use fangate_map::messages::Vec3;
-use fangate_map::{read_asset, read_content_files};
-use fangate_map_terrain::import::{Up, read_gltf, read_heightmap, read_obj};
-use fangate_map_terrain::{Geometry, Mesh, Offsets, Terrain, Walker};
+use fangate_map::{MAX_ASSET_BYTES, read_asset, read_content_files};
+use fangate_map_terrain::{Geometry, Offsets, Terrain, Walker};
 use indicatif::{ProgressBar, ProgressStyle};
+
+use self::input::{InputOptions, extension};
 
 /// The arguments of `fangate bake`.
 #[derive(Debug, clap::Args)]
@@ -18,7 +22,7 @@ use indicatif::{ProgressBar, ProgressStyle};
   fangate bake hills.png --scale 2 --white 40 --out hills.terrain
   fangate bake builtin:bestiary town.toml --check")]
 pub struct Bake {
-    /// One .obj, .gltf, .glb or .png file, or the content files of a map that has a [terrain] table
+    /// One mesh (.obj, .gltf, .glb) or heightmap (.png, .raw, .r8, .r16, .r32), or the content files of a map that has a [terrain] table
     #[arg(required = true, value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// The file to write [default: the input's name, ending in .terrain]
@@ -37,15 +41,8 @@ pub struct Bake {
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "For a mesh or a heightmap")]
 struct MeshOptions {
-    /// The axis that points up in the mesh [default: y]
-    #[arg(long, value_name = "AXIS", value_parser = ["y", "z"], ignore_case = true)]
-    up: Option<String>,
-    /// Metres for each of the mesh's units, or between a heightmap's pixels [default: 1]
-    #[arg(long, value_name = "METRES")]
-    scale: Option<f32>,
-    /// The height of white in a heightmap, where black is 0
-    #[arg(long, value_name = "METRES")]
-    white: Option<f32>,
+    #[command(flatten)]
+    input: InputOptions,
     /// The offset that the level's first bake printed, so that its content and stored characters stay in place [default: that of the file to be replaced]
     #[arg(long, value_name = "X,Y,Z", value_parser = parse_offset, allow_hyphen_values = true)]
     offset: Option<Vec3>,
@@ -80,10 +77,6 @@ fn parse_offset(text: &str) -> Result<Vec3> {
     }
 }
 
-fn extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
 impl Bake {
     /// Bakes, writes, and prints what the map's content needs to know.
     pub fn run(&self) -> Result<()> {
@@ -105,17 +98,28 @@ impl Bake {
             Some(offset) => Some(Offsets { map: offset, content: offset }),
             None => self.offsets_of_output()?,
         };
-        let terrain = self.mesh.bake(input, earlier);
-        let terrain = terrain.with_context(|| format!("cannot bake {}", input.display()))?;
+        let kept_from = (earlier.is_some() && self.mesh.offset.is_none()).then(|| self.output());
+        let terrain = self.mesh.bake(input, earlier).with_context(|| match &kept_from {
+            Some(path) => {
+                format!("cannot bake {} with the offset of {}", input.display(), path.display())
+            }
+            None => format!("cannot bake {}", input.display()),
+        })?;
         self.write(&terrain, None)?;
         let mut report = describe_coordinates(&terrain);
-        if earlier.is_some() && self.mesh.offset.is_none() {
+        if terrain.area_inside() > terrain.walkable_area() / 2.0 {
             report += &format!(
-                "That offset is kept from the earlier {}. For another level, delete that file first.\n",
-                self.output().display()
+                "Left out {:.0} m² of floor inside closed shapes. If players belong in there, use --flip-faces.\n",
+                terrain.area_inside()
             );
         }
-        Ok(std::io::stdout().write_all(report.as_bytes())?)
+        if let Some(path) = kept_from {
+            report += &format!(
+                "That offset is kept from the earlier {}. For another level, delete that file first.\n",
+                path.display()
+            );
+        }
+        Ok(io::stdout().write_all(report.as_bytes())?)
     }
 
     fn output(&self) -> PathBuf {
@@ -135,7 +139,7 @@ impl Bake {
     fn write(&self, terrain: &Terrain, start: Option<Vec3>) -> Result<()> {
         let mut report = format!("Terrain of {}.\n", terrain.summary());
         if let Some(path) = &self.picture {
-            self.replace(path, &terrain.picture(start))?;
+            self.replace(path, |out| out.write_all(&terrain.picture(start)))?;
             report += &format!(
                 "Drew {}: green ground is connected, orange is cut off from it.\n",
                 path.display()
@@ -149,14 +153,18 @@ impl Bake {
                 "{} exists; name the file to write with --out, or write none with --check",
                 path.display()
             );
-            self.replace(&path, &terrain.to_bytes())?;
+            self.replace(&path, |out| terrain.write_to(out))?;
             report += &format!("Wrote {}.\n", path.display());
         }
-        Ok(std::io::stdout().write_all(report.as_bytes())?)
+        Ok(io::stdout().write_all(report.as_bytes())?)
     }
 
     /// A map server that starts meanwhile reads the old file or the new one, never half of one.
-    fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+    fn replace(
+        &self,
+        path: &Path,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let name = path.display();
         let real = path.canonicalize().ok();
         let is_input =
@@ -164,13 +172,26 @@ impl Bake {
         ensure!(!is_input, "{name} is an input; choose another name for the output");
         ensure!(real.is_none() || path.is_file(), "{name} is not a file");
         let draft = path.with_added_extension(format!("{}.part", std::process::id()));
-        let written = std::fs::write(&draft, bytes).and_then(|()| std::fs::rename(&draft, path));
+        let written = write_file(&draft, write).and_then(|()| Ok(std::fs::rename(&draft, path)?));
         if written.is_err() {
             // There may be none to remove.
             let _ = std::fs::remove_file(&draft);
         }
         written.with_context(|| format!("cannot write {name}"))
     }
+}
+
+fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(File::create(path)?);
+    write(&mut out)?;
+    let file = out.into_inner()?;
+    let bytes = file.metadata()?.len();
+    ensure!(
+        bytes <= MAX_ASSET_BYTES,
+        "it has {bytes} bytes, and a map reads at most {MAX_ASSET_BYTES}; use a larger `cell` or a simpler mesh"
+    );
+    // The file that this one replaces holds the level's offset, which a power cut must not lose.
+    Ok(file.sync_all()?)
 }
 
 /// What the author of the map's content needs to know.
@@ -182,7 +203,8 @@ fn describe_coordinates(terrain: &Terrain) -> String {
         "The mesh was shifted by {:.3}, with z up. The map needs `size = {size}`.\n",
         offsets.content
     );
-    if shift != Vec3::ZERO {
+    // An offset that was copied from this text is rounded to millimetres.
+    if shift.max_element() >= 0.001 {
         text += &format!(
             "The level has grown below zero, so content can use coordinates from {:.3} on. \
              Clients and rules see every point {shift:.3} further on than content has it.\n",
@@ -204,7 +226,7 @@ impl MeshOptions {
             gravity: self.gravity.unwrap_or(usual.gravity),
             cell: self.cell.unwrap_or(usual.cell),
         };
-        let geometry = Geometry::shifted_like(self.read(input)?, earlier)?;
+        let geometry = Geometry::shifted_like(self.input.read(input)?, earlier)?;
         let style =
             ProgressStyle::with_template("baking {wide_bar} {pos}/{len} tiles, {eta} left")?;
         let bar = ProgressBar::no_length().with_style(style);
@@ -213,33 +235,12 @@ impl MeshOptions {
             bar.inc(1);
             // Without a terminal there is a line for each tenth of a long bake.
             if bar.is_hidden() && total >= 1000 && done.is_multiple_of(total / 10) {
-                let _ = writeln!(std::io::stderr(), "baked {done} of {total} tiles");
+                let _ = writeln!(io::stderr(), "baked {done} of {total} tiles");
             }
         };
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let terrain = Terrain::bake(geometry, walker, threads, &progress);
         bar.finish_and_clear();
         Ok(terrain?)
-    }
-
-    fn read(&self, input: &Path) -> Result<Mesh> {
-        let scale = self.scale.unwrap_or(1.0);
-        ensure!(scale > 0.0 && scale.is_finite(), "--scale is {scale}; use a number above 0");
-        let is_z_up = self.up.as_ref().is_some_and(|axis| axis.eq_ignore_ascii_case("z"));
-        let up = if is_z_up { Up::Z } else { Up::Y };
-        let beside = |name: &str| {
-            let path = input.parent().unwrap_or(Path::new("")).join(name);
-            read_asset(&path).map_err(|error| format!("{error:#}").replace(char::is_control, " "))
-        };
-        match (extension(input).as_str(), self.white) {
-            ("obj", None) => Ok(read_obj(&read_asset(input)?)?.converted(up, scale)),
-            ("gltf" | "glb", None) => {
-                Ok(read_gltf(&read_asset(input)?, &beside)?.converted(up, scale))
-            }
-            ("png", Some(white)) => Ok(read_heightmap(&read_asset(input)?, scale, white)?),
-            ("png", None) => bail!("a heightmap needs --white, the height of white in metres"),
-            ("obj" | "gltf" | "glb", Some(_)) => bail!("--white is only for a heightmap"),
-            _ => bail!("its name must end in .obj, .gltf, .glb, .png or .toml"),
-        }
     }
 }

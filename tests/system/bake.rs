@@ -1,5 +1,7 @@
 //! `fangate bake`, and a map that uses its file.
 
+use std::process::Output;
+
 use rustix::process::Signal;
 
 use crate::support::map::{Player, Vec3, discovering_map};
@@ -88,6 +90,97 @@ fn the_offset_of_a_first_bake_can_be_given_where_its_file_is_gone() {
     let site = Site::new();
     site.bake(&floor(-15), "--offset=0,0,0");
     assert_eq!(site.where_a_user_enters(BAKED, "ada"), Vec3::new(15.0 + 100.0, 100.0, 0.0));
+}
+
+#[test]
+fn players_start_on_ground_that_is_a_closed_slab() {
+    let site = Site::new();
+    let top = floor(0).replace(" 0\n", " 2.5\n").replace("f 1 2 3 4", "f 5 6 7 8");
+    let bottom = floor(0).replace("f 1 2 3 4", "f 4 3 2 1");
+    site.bake(&format!("{bottom}{top}f 1 2 6 5\nf 2 3 7 6\nf 3 4 8 7\nf 4 1 5 8\n"), "");
+    assert_eq!(site.where_a_user_enters(BAKED, "ada").z, 2.5);
+}
+
+/// Runs `fangate bake` in a folder with these files.
+fn bake_files(files: &[(&str, &[u8])], arguments: &str) -> Output {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    fangate().current_dir(&folder).arg("bake").args(arguments.split(' ')).output().unwrap()
+}
+
+/// Bakes a glTF file of one triangle, 10 m each way. `node` and `root` are further members.
+fn bake_gltf(node: &str, root: &str) -> String {
+    let text = format!(
+        r#"{{ "asset": {{ "version": "2.0" }}, "scenes": [{{ "nodes": [0] }}], "nodes": [{{ {node} "mesh": 0 }}],
+        "meshes": [{{ "primitives": [{{ "attributes": {{ "POSITION": 0 }} }}] }}], {root}
+        "accessors": [{{ "bufferView": 0, "componentType": 5126, "count": 3, "type": "VEC3", "min": [0, 0, 0], "max": [10, 0, 10] }}],
+        "bufferViews": [{{ "buffer": 0, "byteLength": 36 }}], "buffers": [{{ "uri": "level.bin", "byteLength": 36 }}] }}"#
+    );
+    let corners = [0.0_f32, 0.0, 0.0, 0.0, 0.0, 10.0, 10.0, 0.0, 0.0].map(f32::to_le_bytes);
+    printed(bake_files(
+        &[("level.gltf", text.as_bytes()), ("level.bin", corners.as_flattened())],
+        "level.gltf",
+    ))
+}
+
+#[test]
+fn every_instance_of_a_gltf_mesh_is_baked() {
+    let node =
+        r#""extensions": { "EXT_mesh_gpu_instancing": { "attributes": { "TRANSLATION": 0 } } },"#;
+    let report = bake_gltf(node, r#""extensionsUsed": ["EXT_mesh_gpu_instancing"],"#);
+    assert!(report.contains("20.0 by 20.0 by 0.0 m, 3 triangles"), "{report}");
+}
+
+#[test]
+fn a_gltf_file_with_webp_textures_is_baked() {
+    let textures = r#""textures": [{ "extensions": { "EXT_texture_webp": { "source": 0 } } }], "images": [{ "uri": "a.webp" }],"#;
+    assert!(bake_gltf("", textures).contains("10.0 by 10.0 by 0.0 m, 1 triangles"));
+}
+
+#[test]
+fn an_obj_file_with_wrapped_lines_and_broken_normals_is_baked() {
+    let text = b"v 0 0 0 1 1 1 1\nv 0 0 9 1 1 1 1\nv 9 0 0 1 1 1 1\nvn -nan(ind) 0 0\nf 1//1 2//1 \\\n 3//1\n";
+    assert!(
+        printed(bake_files(&[("level.obj", text)], "level.obj")).contains("9.0 by 9.0 by 0.0 m")
+    );
+}
+
+#[test]
+fn the_raw_heightmaps_of_unity_and_unreal_begin_at_their_engines_edge() {
+    let pixels = [0; 2 * 33 * 33];
+    let description = br#"{ "width": 99, "height": 11, "bbp": 16 }"#;
+    let files = [
+        ("unity.raw", &pixels[..]),
+        ("unreal.r16", &pixels),
+        ("wide.raw", &pixels),
+        ("wide.json", description),
+    ];
+    for (name, wanted) in [
+        ("unity.raw", "33 by 33 pixels, with the first row to the south"),
+        ("unreal.r16", "33 by 33 pixels, with the first row to the north"),
+        ("wide.raw", "99 by 11 pixels, with the first row to the north"),
+    ] {
+        let report = printed(bake_files(&files, &format!("{name} --white 100")));
+        assert!(report.contains(wanted), "{report}");
+    }
+}
+
+#[test]
+fn a_heightmap_of_2049_pixels_each_way_is_baked() {
+    let pixels = vec![128; 2 * 2049 * 2049];
+    let report = printed(bake_files(&[("land.r16", &pixels)], "land.r16 --white 100 --scale 0.05"));
+    assert!(report.contains("102.4 by 102.4"), "{report}");
+}
+
+#[test]
+fn a_wall_can_be_put_on_a_map_ten_kilometres_wide() {
+    let map = b"map = { name = 'steppe', size = [10000, 10000], player = 'adventurer' }
+        terrain.walls = [{ from = [9000, 20], to = [9000, 60] }]";
+    let report =
+        printed(bake_files(&[("steppe.toml", map)], "builtin:bestiary steppe.toml --check"));
+    assert!(report.contains("10000.0 by 10000.0 by 3.0 m"), "{report}");
 }
 
 #[test]

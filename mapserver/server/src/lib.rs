@@ -50,7 +50,7 @@ use crate::store::Store;
 #[doc(hidden)]
 pub use crate::store_command::StoreCommand;
 #[doc(hidden)]
-pub use crate::values::{read_asset, read_content_files};
+pub use crate::values::{MAX_ASSET_BYTES, read_asset, read_content_files};
 
 /// A commented `map.toml` that suits the gateway which `fangate init` sets up.
 #[doc(hidden)]

@@ -11,7 +11,9 @@ use fangate_map_world::{Content, Source};
 const UNIX: &str = "unix:";
 const BUILTIN: &str = "builtin:";
 const STORE_IN_UNIT: &str = "characters.db";
-const MAX_ASSET_BYTES: u64 = 1 << 30;
+/// The size of the largest file that [`read_asset`] reads.
+#[doc(hidden)]
+pub const MAX_ASSET_BYTES: u64 = 1 << 30;
 
 /// `host:port` or `unix:PATH`.
 #[derive(Clone, Debug)]

@@ -30,7 +30,7 @@ impl Terrain {
             if work > MAX_WORK || is_goal(self.region_of(patch)) {
                 return false;
             }
-            let mut next: Vec<u32> = self.patches.doors(patch).iter().map(|door| door.to).collect();
+            let mut next: Vec<u32> = self.patches.doors(patch).map(|door| door.to).collect();
             for (point, outward) in self.edge_points(patch) {
                 work += 1;
                 let start = self.spot_in(patch, point).position;
@@ -53,7 +53,7 @@ impl Terrain {
             let count = (first.distance(last) / JUMP_SPACING).ceil();
             for index in 0..count as u32 {
                 let point = first.lerp(last, (index as f32 + 0.5) / count);
-                let mut doors = self.patches.doors(patch).iter();
+                let mut doors = self.patches.doors(patch);
                 if !doors.any(|door| point.clamp(door.least, door.most).distance(point) < INSET) {
                     points.push((self.clamp_to(patch, point), outward));
                 }

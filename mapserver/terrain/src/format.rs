@@ -1,6 +1,8 @@
 //! The baked file, as `docs/terrain.md` describes it. Every release reads every earlier version,
 //! so the layout is spelt out here and follows no type.
 
+use std::io::{self, Write};
+
 use glam::{UVec2, Vec3};
 
 use crate::geometry::{MAX_NAME_BYTES, MAX_VERTICES};
@@ -15,22 +17,32 @@ const MAGIC: &[u8; 8] = b"FGTERRA\n";
 const NEWEST_VERSION: u32 = 2;
 const MAX_JOINS: usize = 8 * MAX_PATCHES;
 
-struct Writer(Vec<u8>);
+struct Writer<'a> {
+    out: &'a mut dyn Write,
+    checksum: crc32fast::Hasher,
+}
 
-impl Writer {
-    fn integers(&mut self, values: &[u32]) {
-        self.0.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+impl Writer<'_> {
+    fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.checksum.update(bytes);
+        self.out.write_all(bytes)
     }
 
-    fn floats(&mut self, values: &[f32]) {
-        self.0.extend(values.iter().flat_map(|value| value.to_le_bytes()));
+    fn integers<const N: usize>(&mut self, values: [u32; N]) -> io::Result<()> {
+        self.bytes(values.map(u32::to_le_bytes).as_flattened())
     }
 
-    fn list<T>(&mut self, items: &[T], write: impl Fn(&mut Self, &T)) {
-        self.integers(&[items.len() as u32]);
-        for item in items {
-            write(self, item);
-        }
+    fn floats<const N: usize>(&mut self, values: [f32; N]) -> io::Result<()> {
+        self.integers(values.map(f32::to_bits))
+    }
+
+    fn list<T>(
+        &mut self,
+        items: &[T],
+        write: impl Fn(&mut Self, &T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.integers([items.len() as u32])?;
+        items.iter().try_for_each(|item| write(self, item))
     }
 }
 
@@ -72,32 +84,40 @@ impl Reader<'_> {
 impl Terrain {
     /// The baked file.
     pub fn to_bytes(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write_to(&mut bytes).expect("memory takes any bytes");
+        bytes
+    }
+
+    /// Writes the baked file in many small pieces, without holding it in memory.
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
         let Walker { radius, height, step, slope, jump, gravity, cell } = self.walker;
         let Geometry { mesh, blocks, offsets } = &self.geometry;
-        let mut out = Writer(MAGIC.to_vec());
+        let mut out = Writer { out, checksum: crc32fast::Hasher::new() };
+        out.bytes(MAGIC)?;
         // A file that needs nothing of version 2 stays readable for servers that know only version 1.
         let version = if offsets.content == offsets.map { 1 } else { 2 };
-        out.integers(&[version]);
-        out.floats(&[radius, height, step, slope, jump, gravity, cell]);
-        out.floats(&offsets.map.to_array());
+        out.integers([version])?;
+        out.floats([radius, height, step, slope, jump, gravity, cell])?;
+        out.floats(offsets.map.to_array())?;
         if version == 2 {
-            out.floats(&offsets.content.to_array());
+            out.floats(offsets.content.to_array())?;
         }
-        out.list(&mesh.vertices, |out, vertex| out.floats(&vertex.to_array()));
-        out.list(&mesh.triangles, |out, triangle| out.integers(triangle));
+        out.list(&mesh.vertices, |out, vertex| out.floats(vertex.to_array()))?;
+        out.list(&mesh.triangles, |out, triangle| out.integers(*triangle))?;
         out.list(blocks, |out, Block { name, base, size, facing }| {
-            out.floats(&[base.x, base.y, base.z, size.x, size.y, size.z, *facing]);
-            out.list(name.as_bytes(), |out, byte| out.0.push(*byte));
-        });
+            out.floats([base.x, base.y, base.z, size.x, size.y, size.z, *facing])?;
+            out.list(name.as_bytes(), |out, byte| out.bytes(&[*byte]))
+        })?;
         out.list(&self.patches.all, |out, Patch { first, end, low, high }| {
-            out.integers(&[first.x, first.y, end.x, end.y]);
-            out.floats(&[*low, *high]);
-        });
-        out.list(&self.patches.joins, |out, join| {
-            out.integers(&[join.from, join.to, join.axis, join.first, join.end]);
-        });
-        out.integers(&[crc32fast::hash(&out.0)]);
-        out.0
+            out.integers([first.x, first.y, end.x, end.y])?;
+            out.floats([*low, *high])
+        })?;
+        out.integers([self.patches.join_count() as u32])?;
+        for join in self.patches.joins() {
+            out.integers([join.from, join.to, join.axis, join.first, join.end])?;
+        }
+        out.integers([out.checksum.clone().finalize()])
     }
 
     /// Reads a baked file. No bytes can make this or a later query panic.
@@ -129,8 +149,8 @@ impl Terrain {
         let geometry = Geometry { mesh: Mesh { vertices, triangles }, blocks, offsets };
         geometry.check()?;
         let solid = Solid::new(&geometry, &walker)?;
-        let patches = Patches::new(all, joins, walker.cell, solid.size.truncate())?;
-        Ok(Self { geometry, walker, solid, patches, checksum: Some(checksum) })
+        let patches = Patches::new(all, &joins, walker.cell, solid.size.truncate())?;
+        Ok(Self { geometry, walker, solid, patches, area_inside: 0.0, checksum: Some(checksum) })
     }
 }
 

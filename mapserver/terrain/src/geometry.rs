@@ -5,7 +5,7 @@ use glam::{Vec2, Vec3};
 use crate::{Error, require};
 
 /// The most triangles in a mesh.
-pub const MAX_TRIANGLES: usize = 4_000_000;
+pub const MAX_TRIANGLES: usize = 16_000_000;
 /// The most walls and boxes.
 pub const MAX_BLOCKS: usize = 100_000;
 pub(crate) const MAX_VERTICES: usize = 3 * MAX_TRIANGLES;
@@ -88,6 +88,14 @@ pub(crate) fn check_counts(vertices: usize, triangles: usize) -> Result<(), Erro
     Ok(())
 }
 
+pub(crate) fn check_size(size: Vec3) -> Result<(), Error> {
+    require!(
+        size.cmple(MAX_SIZE).all(),
+        "the terrain measures {size:.0} m and the limit is {MAX_SIZE}; check its unit and its up axis"
+    );
+    Ok(())
+}
+
 fn has_area([a, b, c]: &[Vec3; 3]) -> bool {
     (b - a).as_dvec3().cross((c - a).as_dvec3()).length_squared() > 1e-20
 }
@@ -121,14 +129,15 @@ impl Block {
         self.base + Vec2::from_angle(self.facing).rotate(share * self.size.truncate()).extend(0.0)
     }
 
-    fn corners(&self) -> impl Iterator<Item = [Vec3; 3]> {
+    /// Those of its triangles that have an area.
+    pub(crate) fn triangles(&self) -> impl Iterator<Item = [Vec3; 3]> {
         let low =
             [[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]].map(|it| self.point(it.into()));
         let high = low.map(|corner| corner + Vec3::Z * self.size.z);
         let sides =
             [[0, 1], [1, 2], [2, 3], [3, 0]].map(|[a, b]| [low[a], low[b], high[b], high[a]]);
         let faces = sides.into_iter().chain([high, [low[3], low[2], low[1], low[0]]]);
-        faces.flat_map(|[a, b, c, d]| [[a, b, c], [a, c, d]])
+        faces.flat_map(|[a, b, c, d]| [[a, b, c], [a, c, d]]).filter(has_area)
     }
 }
 
@@ -201,7 +210,7 @@ impl Geometry {
 
     /// Every triangle that has an area, the blocks' too.
     pub fn triangles(&self) -> impl Iterator<Item = [Vec3; 3]> {
-        self.mesh.corners().chain(self.blocks.iter().flat_map(Block::corners)).filter(has_area)
+        self.mesh.corners().filter(has_area).chain(self.blocks.iter().flat_map(Block::triangles))
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
@@ -209,6 +218,10 @@ impl Geometry {
         self.offsets.check()?;
         let least = self.mesh.corners().flatten().fold(Vec3::MAX, Vec3::min);
         require!(least.min_element() >= 0.0, "the mesh reaches {least}, which is below zero");
+        self.check_blocks()
+    }
+
+    pub(crate) fn check_blocks(&self) -> Result<(), Error> {
         let blocks = self.blocks.len();
         require!(
             blocks <= MAX_BLOCKS,
@@ -222,11 +235,6 @@ impl Geometry {
                 "block {index} has an impossible name, place {base} or size {size}"
             );
         }
-        let size = self.triangles().flatten().fold(Vec3::ZERO, Vec3::max);
-        require!(
-            size.cmple(MAX_SIZE).all(),
-            "the terrain measures {size:.0} m and the limit is {MAX_SIZE}; check its unit and its up axis"
-        );
         Ok(())
     }
 }

@@ -29,6 +29,11 @@ mod present {
             Ok(Self(Bvh::from_iter(BvhBuildStrategy::Binned, leaves.enumerate())))
         }
 
+        /// Adds the bounds of a further triangle.
+        pub fn insert(&mut self, triangle: u32, (least, most): (Vec3, Vec3)) {
+            self.0.insert(aabb(least - MARGIN, most + MARGIN), triangle);
+        }
+
         /// Visits each triangle whose bounds meet a box.
         #[inline]
         pub fn near(&self, least: Vec3, most: Vec3, visit: impl FnMut(u32)) {
@@ -62,6 +67,10 @@ mod absent {
                 "this program was built without terrain; turn on the Cargo feature `terrain`"
                     .into(),
             ))
+        }
+
+        pub fn insert(&mut self, _: u32, _: (Vec3, Vec3)) {
+            match *self {}
         }
 
         pub fn near(&self, _: Vec3, _: Vec3, _: impl FnMut(u32)) {

@@ -5,10 +5,10 @@
 //! *patches*, rectangles of walkable ground that baking derives from them, answer paths and
 //! placements.
 //!
-//! It reads no clock, opens no file and never changes once it is made. This crate serves Fangate's
+//! It reads no clock, opens no file and never changes once it is in use. This crate serves Fangate's
 //! own crates and may change in any release; only the baked file's format is kept.
 
-#[cfg(feature = "engine")]
+#[cfg_attr(not(feature = "engine"), path = "bake/absent.rs")]
 mod bake;
 mod clip;
 mod enclosure;
@@ -27,8 +27,9 @@ mod search;
 mod solid;
 mod walker;
 
-use glam::Vec3;
+use glam::{Vec2, Vec3};
 
+use crate::bake::Baked;
 pub use crate::footing::{Accepted, Footing, Pace};
 pub use crate::geometry::{Block, Geometry, MAX_BLOCKS, MAX_TRIANGLES, Mesh, Offsets};
 use crate::patches::Patches;
@@ -61,7 +62,7 @@ pub struct Terrain {
     walker: Walker,
     solid: Solid,
     patches: Patches,
-    /// Present exactly when it was read from a baked file.
+    area_inside: f32,
     checksum: Option<u32>,
 }
 
@@ -77,16 +78,43 @@ impl Terrain {
         walker.check()?;
         geometry.check()?;
         let solid = Solid::new(&geometry, &walker)?;
-        #[cfg(feature = "engine")]
-        {
-            let patches = bake::bake(&solid, &walker, threads, progress)?;
-            Ok(Self { geometry, walker, solid, patches, checksum: None })
+        let Baked { patches, area_inside } = bake::bake(&solid, &walker, threads, progress)?;
+        Ok(Self { geometry, walker, solid, patches, area_inside, checksum: None })
+    }
+
+    /// Level ground at height 0. It needs no baking, so its size hardly matters.
+    pub fn level(size: Vec2, walker: Walker) -> Result<Self, Error> {
+        let geometry = Geometry { mesh: Mesh::floor(size), ..Geometry::default() };
+        walker.check()?;
+        geometry.check()?;
+        let solid = Solid::new(&geometry, &walker)?;
+        let patches = bake::level_patches(size, &walker)?;
+        Ok(Self { geometry, walker, solid, patches, area_inside: 0.0, checksum: None })
+    }
+
+    /// Adds walls and boxes, and bakes only the tiles that they touch.
+    pub fn with_blocks(mut self, blocks: &[Block]) -> Result<Self, Error> {
+        if blocks.is_empty() {
+            return Ok(self);
         }
-        #[cfg(not(feature = "engine"))]
-        {
-            let _ = (solid, threads, progress);
-            unreachable!("without the engine there is no index")
-        }
+        self.geometry.blocks.extend_from_slice(blocks);
+        self.geometry.check_blocks()?;
+        let first_added = self.solid.triangles.len();
+        self.solid.add(blocks, &self.walker)?;
+        self.patches =
+            bake::bake_change(&self.patches, blocks, &self.solid, first_added, &self.walker)?;
+        self.checksum = None;
+        Ok(self)
+    }
+
+    /// The square metres of its patches.
+    pub fn walkable_area(&self) -> f32 {
+        self.patches.region_areas.iter().sum()
+    }
+
+    /// The square metres of floor that [`Self::bake`] left out, since they are inside closed shapes.
+    pub fn area_inside(&self) -> f32 {
+        self.area_inside
     }
 
     /// What it was baked from.
@@ -147,7 +175,7 @@ impl Terrain {
         format!(
             "{x:.1} by {y:.1} by {z:.1} m, {} triangles, {:.0} m² walkable in {} regions",
             self.solid.triangles.len(),
-            self.patches.region_areas.iter().sum::<f32>(),
+            self.walkable_area(),
             self.patches.region_areas.len(),
         )
     }

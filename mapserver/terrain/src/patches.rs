@@ -7,7 +7,6 @@ use crate::{Error, require};
 /// No patch is longer than this many cells.
 pub(crate) const TILE_CELLS: u32 = 128;
 pub(crate) const MAX_PATCHES: usize = 8_000_000;
-pub(crate) const MAX_CELLS: u64 = 1 << 31;
 const BUCKET_CELLS: u32 = 64;
 
 /// A rectangle of cells, each of which a body can stand in and step to its neighbours from.
@@ -33,7 +32,7 @@ pub(crate) struct Join {
 }
 
 /// A join, seen from one of its patches.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Door {
     pub to: u32,
     /// The axis along which it is passed.
@@ -44,23 +43,41 @@ pub(crate) struct Door {
     pub most: Vec2,
 }
 
+/// A door as it is kept. A large terrain has millions, so its place is counted from its patch.
+#[derive(Clone, Copy, Default)]
+struct PackedDoor {
+    to: u32,
+    axis: u8,
+    is_forward: bool,
+    /// The cells along the patch's side at which it begins and ends.
+    first: u8,
+    end: u8,
+}
+
 /// Lists for the keys from 0, stored end to end.
 struct Lists<T> {
     starts: Vec<u32>,
     items: Vec<T>,
 }
 
-impl<T> Lists<T> {
-    fn new(keys: usize, mut pairs: Vec<(u32, T)>) -> Self {
-        pairs.sort_by_key(|(key, _)| *key);
-        let mut starts = vec![0; keys + 1];
-        for (key, _) in &pairs {
-            starts[*key as usize + 1] += 1;
+impl<T: Copy + Default> Lists<T> {
+    /// Goes through the pairs twice, and so needs no memory but that of the result.
+    fn new(keys: usize, pairs: impl Iterator<Item = (u32, T)> + Clone) -> Self {
+        let mut starts = vec![0; keys + 2];
+        for (key, _) in pairs.clone() {
+            starts[key as usize + 2] += 1;
         }
-        for key in 0..keys {
+        for key in 1..=keys {
             starts[key + 1] += starts[key];
         }
-        Self { starts, items: pairs.into_iter().map(|(_, item)| item).collect() }
+        // Each list's start is now one place too far on, and filling the list makes it the next one's.
+        let mut items = vec![T::default(); starts[keys + 1] as usize];
+        for (key, item) in pairs {
+            let next = &mut starts[key as usize + 1];
+            items[*next as usize] = item;
+            *next += 1;
+        }
+        Self { starts, items }
     }
 
     fn get(&self, key: u32) -> &[T] {
@@ -71,42 +88,38 @@ impl<T> Lists<T> {
 pub(crate) struct Patches {
     pub cell: f32,
     pub all: Vec<Patch>,
-    pub joins: Vec<Join>,
     /// For each patch. Two have the same region exactly when a path leads from one to the other.
     pub regions: Vec<u32>,
     pub region_areas: Vec<f32>,
-    doors: Lists<Door>,
+    doors: Lists<PackedDoor>,
     buckets: Lists<u32>,
     bucket_counts: UVec2,
 }
 
 impl Patches {
     /// Checks all that queries rely on, since the parts may come from a file.
-    pub fn new(all: Vec<Patch>, joins: Vec<Join>, cell: f32, size: Vec2) -> Result<Self, Error> {
+    pub fn new(all: Vec<Patch>, joins: &[Join], cell: f32, size: Vec2) -> Result<Self, Error> {
         require!(
             !all.is_empty(),
             "no ground is walkable: all of it is too steep, too narrow or too low; check the up axis and the unit"
         );
         let cells = cells_in(size, cell);
         let bucket_counts = cells / BUCKET_CELLS + 1;
-        let mut buckets = Vec::new();
-        for (index, patch) in (0..).zip(&all) {
+        for (index, patch) in all.iter().enumerate() {
             let fits = patch.first.cmplt(patch.end).all()
                 && patch.end.cmple(cells).all()
                 && (patch.end - patch.first).max_element() <= TILE_CELLS;
             let has_height = 0.0 <= patch.low && patch.low <= patch.high && patch.high < 1023.0;
             require!(fits && has_height, "patch {index} is outside the terrain");
-            let covered = squares(patch.first / BUCKET_CELLS, (patch.end - 1) / BUCKET_CELLS);
-            buckets.extend(covered.map(|at| (at.y * bucket_counts.x + at.x, index)));
         }
-        let mut doors = Vec::new();
         for (index, join) in joins.iter().enumerate() {
-            let Some(door) = door_of(join, &all, cell) else {
-                return Err(Error(format!("join {index} is not between two patches")));
-            };
-            doors.push((join.from, door));
-            doors.push((join.to, Door { to: join.from, is_forward: false, ..door }));
+            require!(is_on_border(join, &all), "join {index} is not between two patches");
         }
+        let buckets = (0..).zip(&all).flat_map(|(index, patch)| {
+            let covered = squares(patch.first / BUCKET_CELLS, (patch.end - 1) / BUCKET_CELLS);
+            covered.map(move |at| (at.y * bucket_counts.x + at.x, index))
+        });
+        let doors = joins.iter().flat_map(|join| doors_of(join, &all));
         let mut patches = Self {
             cell,
             regions: Vec::new(),
@@ -115,7 +128,6 @@ impl Patches {
             buckets: Lists::new(bucket_counts.element_product() as usize, buckets),
             bucket_counts,
             all,
-            joins,
         };
         patches.find_regions();
         Ok(patches)
@@ -133,7 +145,7 @@ impl Patches {
             regions[seed] = region;
             while let Some(patch) = open.pop() {
                 area += f64::from(self.area(patch));
-                for door in self.doors(patch) {
+                for door in self.doors.get(patch) {
                     if std::mem::replace(&mut regions[door.to as usize], region) != region {
                         open.push(door.to);
                     }
@@ -159,8 +171,46 @@ impl Patches {
         (most - least).element_product()
     }
 
-    pub fn doors(&self, patch: u32) -> &[Door] {
-        self.doors.get(patch)
+    #[inline]
+    pub fn doors(&self, patch: u32) -> impl Iterator<Item = Door> {
+        let Patch { first, end, .. } = *self.get(patch);
+        self.doors.get(patch).iter().map(move |door| {
+            let side = if door.is_forward { end } else { first };
+            let corner = |along: u8| {
+                let cell = match door.axis {
+                    0 => UVec2::new(side.x, first.y + u32::from(along)),
+                    _ => UVec2::new(first.x + u32::from(along), side.y),
+                };
+                cell.as_vec2() * self.cell
+            };
+            Door {
+                to: door.to,
+                axis: door.axis,
+                is_forward: door.is_forward,
+                least: corner(door.first),
+                most: corner(door.end),
+            }
+        })
+    }
+
+    pub fn join_count(&self) -> usize {
+        self.doors.items.len() / 2
+    }
+
+    /// Each join once, in the order of the patches that they lead from.
+    pub fn joins(&self) -> impl Iterator<Item = Join> {
+        (0..).zip(&self.all).flat_map(|(from, patch)| {
+            self.doors.get(from).iter().filter(|door| door.is_forward).map(move |door| {
+                let start = patch.first[1 - usize::from(door.axis)];
+                Join {
+                    from,
+                    to: door.to,
+                    axis: door.axis.into(),
+                    first: start + u32::from(door.first),
+                    end: start + u32::from(door.end),
+                }
+            })
+        })
     }
 
     /// The patches that may be within `radius` of a point. One can come several times.
@@ -177,25 +227,32 @@ pub(crate) fn cells_in(size: Vec2, cell: f32) -> UVec2 {
     (size / cell).ceil().as_uvec2().max(UVec2::ONE)
 }
 
-fn squares(first: UVec2, last: UVec2) -> impl Iterator<Item = UVec2> {
+/// From `first` to `last` and including both, row by row.
+pub(crate) fn squares(first: UVec2, last: UVec2) -> impl Iterator<Item = UVec2> + Clone {
     (first.y..last.y + 1).flat_map(move |y| (first.x..last.x + 1).map(move |x| UVec2::new(x, y)))
 }
 
-/// `None` unless the join lies on the border of its two patches.
-fn door_of(join: &Join, all: &[Patch], cell: f32) -> Option<Door> {
-    let from = all.get(join.from as usize)?;
-    let to = all.get(join.to as usize)?;
-    let axis = Some(join.axis as usize).filter(|axis| *axis < 2)?;
+fn is_on_border(join: &Join, all: &[Patch]) -> bool {
+    let axis = join.axis as usize;
+    let (Some(from), Some(to), 0 | 1) =
+        (all.get(join.from as usize), all.get(join.to as usize), axis)
+    else {
+        return false;
+    };
     let across = 1 - axis;
-    let is_on_border = from.end[axis] == to.first[axis]
+    from.end[axis] == to.first[axis]
         && from.first[across].max(to.first[across]) <= join.first
         && join.first < join.end
-        && join.end <= from.end[across].min(to.end[across]);
-    let corner = |along: u32| {
-        let mut corner = to.first;
-        corner[across] = along;
-        corner.as_vec2() * cell
+        && join.end <= from.end[across].min(to.end[across])
+}
+
+/// The two doors of a join that is on a border, each with the patch that it leads out of.
+fn doors_of(join: &Join, all: &[Patch]) -> [(u32, PackedDoor); 2] {
+    let door = |from: u32, to: u32, is_forward: bool| {
+        let start = all[from as usize].first[1 - join.axis as usize];
+        let first = (join.first - start) as u8;
+        let end = (join.end - start) as u8;
+        (from, PackedDoor { to, axis: join.axis as u8, is_forward, first, end })
     };
-    let (least, most) = (corner(join.first), corner(join.end));
-    is_on_border.then_some(Door { to: join.to, axis: axis as u8, is_forward: true, least, most })
+    [door(join.from, join.to, true), door(join.to, join.from, false)]
 }

@@ -153,7 +153,7 @@ impl Terrain {
                 break;
             }
             let exit = (start + way * shares[axis]).clamp(least, most);
-            let door = self.patches.doors(patch).iter().find(|door| {
+            let door = self.patches.doors(patch).find(|door| {
                 usize::from(door.axis) == axis
                     && door.is_forward == (way[axis] > 0.0)
                     && (door.least[1 - axis]..=door.most[1 - axis]).contains(&exit[1 - axis])

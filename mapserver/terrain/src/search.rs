@@ -81,10 +81,10 @@ impl Search {
         let (here, cost_here) = (visit.entry, visit.cost);
         for door in terrain.patches.doors(patch) {
             self.work += 1;
-            let entry = crossing(door, here, goal);
+            let entry = crossing(&door, here, goal);
             let cost = cost_here + here.distance(entry);
             if self.visits.get(&door.to).is_none_or(|known| !known.is_closed && cost < known.cost) {
-                let came_by = Some((patch, *door));
+                let came_by = Some((patch, door));
                 self.visits.insert(door.to, Visit { cost, entry, came_by, is_closed: false });
                 self.open.push(Reverse(((cost + entry.distance(goal)).to_bits(), door.to)));
             }

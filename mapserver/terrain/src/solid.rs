@@ -4,8 +4,9 @@
 use glam::{DVec2, DVec3, Vec2, Vec3};
 
 use crate::clip::Polygon;
+use crate::geometry::check_size;
 use crate::index::Index;
-use crate::{Error, Geometry, Walker};
+use crate::{Block, Error, Geometry, Walker};
 
 /// How far outside a triangle still counts as on it, as a share of its sides.
 const SEAM: f64 = 1e-9;
@@ -21,6 +22,12 @@ pub(crate) struct Triangle {
 }
 
 impl Triangle {
+    fn new(corners: [Vec3; 3], walker: &Walker) -> Self {
+        let mut triangle = Self { corners, is_walkable: false };
+        triangle.is_walkable = triangle.normal().z.abs() >= walker.slope.to_radians().cos() - 1e-4;
+        triangle
+    }
+
     fn relative_to(&self, origin: Vec3) -> [DVec3; 3] {
         self.corners.map(|corner| corner.as_dvec3() - origin.as_dvec3())
     }
@@ -73,6 +80,14 @@ pub(crate) struct Surface {
     pub is_walkable: bool,
 }
 
+/// A triangle that a line passes through.
+#[cfg(feature = "engine")]
+pub(crate) struct Crossing {
+    pub triangle: usize,
+    /// The line comes to its back, and so leaves the shape that it belongs to.
+    pub is_from_behind: bool,
+}
+
 pub(crate) struct Solid {
     pub triangles: Vec<Triangle>,
     pub index: Index,
@@ -81,17 +96,26 @@ pub(crate) struct Solid {
 
 impl Solid {
     pub fn new(geometry: &Geometry, walker: &Walker) -> Result<Self, Error> {
-        let least_z = walker.slope.to_radians().cos() - 1e-4;
-        let mut triangles = Vec::new();
-        for corners in geometry.triangles() {
-            let mut triangle = Triangle { corners, is_walkable: false };
-            triangle.is_walkable = triangle.normal().z.abs() >= least_z;
-            triangles.push(triangle);
-        }
-        let size = triangles.iter().flat_map(|it| it.corners).fold(Vec3::ZERO, Vec3::max);
-        #[cfg(feature = "engine")]
-        crate::bake::check_work(&triangles, size, walker)?;
+        let triangles: Vec<_> = geometry.triangles().map(|it| Triangle::new(it, walker)).collect();
+        let size = measure(&triangles, walker)?;
         Ok(Self { index: Index::new(triangles.iter().map(Triangle::bounds))?, triangles, size })
+    }
+
+    /// Appends the triangles of further blocks.
+    pub fn add(&mut self, blocks: &[Block], walker: &Walker) -> Result<(), Error> {
+        let first = self.triangles.len();
+        let added = blocks.iter().flat_map(Block::triangles);
+        self.triangles.extend(added.map(|corners| Triangle::new(corners, walker)));
+        self.size = self.size.max(measure(&self.triangles[first..], walker)?);
+        // An index that is built at once answers faster, and is worth its cost after a large change.
+        if self.triangles.len() - first > first / 4 {
+            self.index = Index::new(self.triangles.iter().map(Triangle::bounds))?;
+        } else {
+            for (index, triangle) in self.triangles.iter().enumerate().skip(first) {
+                self.index.insert(index as u32, triangle.bounds());
+            }
+        }
+        Ok(())
     }
 
     #[inline]
@@ -110,6 +134,20 @@ impl Solid {
         let triangle = &self.triangles[index as usize];
         let point = from.lerp(to, share);
         Some(Hit { point, normal: triangle.normal(), is_level: triangle.is_walkable })
+    }
+
+    /// All triangles on the `way` from `from`, which should run along an axis to be quick.
+    #[cfg(feature = "engine")]
+    pub fn crossings(&self, from: Vec3, way: Vec3) -> Vec<Crossing> {
+        let mut crossings = Vec::new();
+        self.index.near(from.min(from + way), from.max(from + way), |index| {
+            let triangle = &self.triangles[index as usize];
+            if triangle.crossing(from, way.as_dvec3()).is_some() {
+                let is_from_behind = triangle.normal().dot(way) > 0.0;
+                crossings.push(Crossing { triangle: index as usize, is_from_behind });
+            }
+        });
+        crossings
     }
 
     /// The highest surface at a point between two heights.
@@ -199,4 +237,12 @@ impl Solid {
         });
         left > 1e-7 && right < -1e-7 && left - right >= width
     }
+}
+
+/// The greatest x, y and z of some triangles, if they are within the limits.
+fn measure(triangles: &[Triangle], walker: &Walker) -> Result<Vec3, Error> {
+    let size = triangles.iter().flat_map(|it| it.corners).fold(Vec3::ZERO, Vec3::max);
+    check_size(size)?;
+    crate::bake::check_work(triangles, walker)?;
+    Ok(size)
 }

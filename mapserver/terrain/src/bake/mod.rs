@@ -1,33 +1,35 @@
-//! Finds the walkable ground, a tile at a time, so that time grows in step with the area and
-//! memory hardly at all.
+//! Finds the walkable ground, a tile at a time. Time and memory grow in step with the area, and a
+//! change costs only the tiles that it touches.
 
+mod assembly;
+mod insides;
+mod level;
 mod tile;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use glam::{UVec2, Vec3};
+use glam::{UVec2, Vec2};
+use hashbrown::HashSet;
 
-use self::tile::{Exit, Tile};
-use crate::patches::{Join, MAX_CELLS, MAX_PATCHES, Patch, Patches, TILE_CELLS, cells_in};
+use self::assembly::Assembly;
+use self::insides::Insides;
+pub(crate) use self::level::level_patches;
+use self::tile::{Tile, border_in_cells};
+use crate::patches::{Patches, TILE_CELLS, cells_in, squares};
 use crate::solid::{Solid, Triangle};
-use crate::{Error, Walker, require};
+use crate::{Block, Error, Walker, require};
 
-/// The most cells that all triangles together may cover, floor upon floor.
-const MAX_COVERED_CELLS: f64 = 4.0 * MAX_CELLS as f64;
+/// The most cells that all triangles together may cover, floor upon floor. With the default cell
+/// that is four floors of the largest map.
+const MAX_COVERED_CELLS: f64 = 3e10;
 /// The most tiles that their bounds may cover.
 const MAX_COVERED_TILES: f64 = 2e8;
+/// This many tiles are baked before they are joined, which frees most of their memory.
+const BATCH_TILES: usize = 256;
 
-/// Refuses what would take hours, before any of it is done.
-pub(crate) fn check_work(triangles: &[Triangle], size: Vec3, walker: &Walker) -> Result<(), Error> {
+/// Refuses what would take many hours, before any of it is done.
+pub(crate) fn check_work(triangles: &[Triangle], walker: &Walker) -> Result<(), Error> {
     let cell = walker.cell;
-    let cells = cells_in(size.truncate(), cell).as_u64vec2().element_product();
-    require!(
-        cells <= MAX_CELLS,
-        "{:.0} by {:.0} m are {cells} cells of {cell} m, and the limit is {MAX_CELLS}; check the \
-         unit, or use a larger `cell`",
-        size.x,
-        size.y
-    );
     let mut covered_cells = 0.0;
     let mut covered_tiles = 0.0;
     for triangle in triangles {
@@ -38,10 +40,18 @@ pub(crate) fn check_work(triangles: &[Triangle], size: Vec3, walker: &Walker) ->
     }
     require!(
         covered_cells <= MAX_COVERED_CELLS && covered_tiles <= MAX_COVERED_TILES,
-        "the triangles overlap too much: they cover {covered_cells:.0} cells and \
-         {covered_tiles:.0} tiles, and the limits are {MAX_COVERED_CELLS} and {MAX_COVERED_TILES}"
+        "the triangles together cover {covered_cells:.0} cells of {cell} m and {covered_tiles:.0} \
+         tiles, and the limits are {MAX_COVERED_CELLS} and {MAX_COVERED_TILES}; check the unit, or \
+         use a larger `cell`"
     );
     Ok(())
+}
+
+/// The walkable ground of a whole bake.
+pub(crate) struct Baked {
+    pub patches: Patches,
+    /// The square metres of floor that were left out, since they are inside closed shapes.
+    pub area_inside: f32,
 }
 
 pub(crate) fn bake(
@@ -49,122 +59,116 @@ pub(crate) fn bake(
     walker: &Walker,
     threads: usize,
     progress: &(dyn Fn(usize, usize) + Sync),
-) -> Result<Patches, Error> {
-    let size = solid.size.truncate();
-    let counts = (cells_in(size, walker.cell) + TILE_CELLS - 1) / TILE_CELLS;
-    let tiles = bake_tiles(solid, walker, counts, threads, progress)?;
-    let mut all = Vec::new();
-    let mut firsts = Vec::new();
-    for tile in &tiles {
-        firsts.push(all.len() as u32);
-        all.extend(&tile.patches);
-    }
-    let mut joins = Vec::<Join>::new();
-    for (tile, first) in tiles.iter().zip(&firsts) {
-        for exit in &tile.exits {
-            let place = exit.cell / TILE_CELLS;
-            let next = (place.y * counts.x + place.x) as usize;
-            let from = first + exit.patch;
-            let along = exit.cell[1 - exit.axis as usize];
-            if let Some(last) = joins.last_mut()
-                && (last.from, last.axis, last.end) == (from, exit.axis, along)
-                && leads_to(exit, &all[last.to as usize])
-            {
-                last.end += 1;
-            } else if let Some(index) = tiles[next].patches.iter().position(|it| leads_to(exit, it))
-            {
-                let to = firsts[next] + index as u32;
-                joins.push(Join { from, to, axis: exit.axis, first: along, end: along + 1 });
-            }
+) -> Result<Baked, Error> {
+    let tiles: Vec<UVec2> = squares(UVec2::ZERO, last_tile(solid, walker)).collect();
+    let done = AtomicUsize::new(0);
+    let count_tile = || progress(done.fetch_add(1, Ordering::Relaxed) + 1, tiles.len());
+    let mut assembly = Assembly::default();
+    for batch in tiles.chunks(BATCH_TILES) {
+        for tile in bake_tiles(solid, walker, batch, threads, &count_tile) {
+            assembly.add(tile?)?;
         }
     }
-    without_insides(Patches::new(all, joins, walker.cell, size)?, solid, walker)
+    let patches = finish(assembly, solid, walker)?;
+    let is_inside = Insides { patches: &patches, solid, walker }.find();
+    let areas = patches.region_areas.iter().zip(&is_inside);
+    let area_inside = areas.filter(|(_, is_inside)| **is_inside).map(|(area, _)| area).sum();
+    Ok(Baked { patches: without_regions(patches, &is_inside, solid, walker)?, area_inside })
 }
 
-fn leads_to(exit: &Exit, patch: &Patch) -> bool {
-    // Two tiles may round one height differently.
-    let heights = patch.low - 0.11..=patch.high + 0.11;
-    patch.first[exit.axis as usize] == exit.cell[exit.axis as usize]
-        && patch.first.cmple(exit.cell).all()
-        && exit.cell.cmplt(patch.end).all()
-        && heights.contains(&exit.z)
+/// Bakes again the tiles that the `added` blocks touch. Their triangles are those of `solid` from
+/// `first_added` on.
+pub(crate) fn bake_change(
+    earlier: &Patches,
+    added: &[Block],
+    solid: &Solid,
+    first_added: usize,
+    walker: &Walker,
+) -> Result<Patches, Error> {
+    let last = last_tile(solid, walker);
+    let touched: HashSet<UVec2> =
+        added.iter().flat_map(|block| touched_tiles(block, last, walker)).collect();
+    let is_kept = |patch| !touched.contains(&(earlier.get(patch).first / TILE_CELLS));
+    let mut assembly = Assembly::keeping(earlier, is_kept);
+    let mut tiles = Vec::from_iter(touched);
+    tiles.sort_unstable_by_key(|tile| (tile.y, tile.x));
+    for tile in tiles {
+        assembly.add(Tile::bake(solid, walker, tile * TILE_CELLS)?)?;
+    }
+    let patches = finish(assembly, solid, walker)?;
+    let insides = Insides { patches: &patches, solid, walker };
+    let is_inside = insides.find_after_change(earlier, first_added);
+    without_regions(patches, &is_inside, solid, walker)
 }
 
-/// Row by row.
+fn last_tile(solid: &Solid, walker: &Walker) -> UVec2 {
+    (cells_in(solid.size.truncate(), walker.cell) - 1) / TILE_CELLS
+}
+
+/// The tiles up to `last` that have a part of a block in them or in their border.
+fn touched_tiles(block: &Block, last: UVec2, walker: &Walker) -> impl Iterator<Item = UVec2> {
+    let side = TILE_CELLS as f32 * walker.cell;
+    let margin = (border_in_cells(walker) + 1) as f32 * walker.cell;
+    let centre = block.base.truncate();
+    let half = block.size.truncate() / 2.0;
+    let along = Vec2::from_angle(block.facing);
+    let reach = along.abs() * half.x + along.perp().abs() * half.y + margin;
+    let tile_at = |point: Vec2| (point / side).as_uvec2().min(last);
+    // A long wall at a slant misses most of the tiles within its bounds.
+    let tile_reach = (side / 2.0 + margin) * along.abs().element_sum();
+    squares(tile_at(centre - reach), tile_at(centre + reach)).filter(move |tile| {
+        let to_tile = (tile.as_vec2() + 0.5) * side - centre;
+        let distances = Vec2::new(to_tile.dot(along), to_tile.dot(along.perp())).abs();
+        distances.cmple(half + tile_reach).all()
+    })
+}
+
+/// The results are in the order of `tiles`, whatever the threads.
 fn bake_tiles(
     solid: &Solid,
     walker: &Walker,
-    counts: UVec2,
+    tiles: &[UVec2],
     threads: usize,
-    progress: &(dyn Fn(usize, usize) + Sync),
-) -> Result<Vec<Tile>, Error> {
-    let total = counts.element_product() as usize;
-    let [taken, done, patches] = [(); 3].map(|()| AtomicUsize::new(0));
+    count_tile: &(dyn Fn() + Sync),
+) -> Vec<Result<Tile, Error>> {
+    let taken = AtomicUsize::new(0);
     let work = || {
-        let mut tiles = Vec::new();
+        let mut baked = Vec::new();
         loop {
             let index = taken.fetch_add(1, Ordering::Relaxed);
-            if index >= total {
-                return Ok(tiles);
-            }
-            let place = UVec2::new(index as u32 % counts.x, index as u32 / counts.x);
-            let tile = Tile::bake(solid, walker, place * TILE_CELLS)?;
-            require!(
-                patches.fetch_add(tile.patches.len(), Ordering::Relaxed) + tile.patches.len()
-                    <= MAX_PATCHES,
-                "the walkable ground needs more than {MAX_PATCHES} patches; use a larger `cell`"
-            );
-            tiles.push((index, tile));
-            progress(done.fetch_add(1, Ordering::Relaxed) + 1, total);
+            let Some(tile) = tiles.get(index) else { return baked };
+            baked.push((index, Tile::bake(solid, walker, tile * TILE_CELLS)));
+            count_tile();
         }
     };
-    let mut tiles = std::thread::scope(|scope| {
+    let mut baked = std::thread::scope(|scope| {
         let helpers: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
-        let mut tiles = work()?;
+        let mut baked = work();
         for helper in helpers {
-            tiles.extend(helper.join().expect("baking does not panic")?);
+            baked.extend(helper.join().expect("baking does not panic"));
         }
-        Ok(tiles)
-    })?;
-    tiles.sort_by_key(|(index, _)| *index);
-    Ok(tiles.into_iter().map(|(_, tile)| tile).collect())
+        baked
+    });
+    baked.sort_by_key(|(index, _)| *index);
+    baked.into_iter().map(|(_, tile)| tile).collect()
 }
 
-/// Drops the ground inside rocks and boxes: each region but the largest from whose largest patch
-/// one sees the backs of faces, above and on three sides.
-fn without_insides(patches: Patches, solid: &Solid, walker: &Walker) -> Result<Patches, Error> {
-    let mut samples = vec![None; patches.region_areas.len()];
-    for (patch, region) in (0..).zip(&patches.regions) {
-        let sample = &mut samples[*region as usize];
-        if sample.is_none_or(|known| patches.area(patch) > patches.area(known)) {
-            *sample = Some(patch);
-        }
+fn finish(assembly: Assembly, solid: &Solid, walker: &Walker) -> Result<Patches, Error> {
+    Patches::new(assembly.patches, &assembly.joins, walker.cell, solid.size.truncate())
+}
+
+fn without_regions(
+    patches: Patches,
+    is_dropped: &[bool],
+    solid: &Solid,
+    walker: &Walker,
+) -> Result<Patches, Error> {
+    if !is_dropped.contains(&true) {
+        return Ok(patches);
     }
-    let largest = patches.region_areas.iter().copied().fold(0.0, f32::max);
-    let is_inside = |patch: u32| {
-        let (least, most) = patches.bounds(patch);
-        let eye = least.midpoint(most).extend(patches.get(patch).high + walker.height / 4.0);
-        let sees_back = |way: Vec3| {
-            let hit = solid.ray(eye, eye + way * solid.size.max_element());
-            hit.is_some_and(|hit| hit.normal.dot(way) > 0.0)
-        };
-        let sides = [Vec3::X, Vec3::Y, Vec3::NEG_X, Vec3::NEG_Y];
-        sees_back(Vec3::Z) && sides.into_iter().filter(|way| sees_back(*way)).count() >= 3
-    };
-    let is_kept: Vec<_> = (samples.into_iter().flatten().zip(&patches.region_areas))
-        .map(|(patch, area)| *area == largest || !is_inside(patch))
-        .collect();
-    let mut all = Vec::new();
-    let mut numbers = Vec::new();
-    for (patch, region) in patches.all.iter().zip(&patches.regions) {
-        numbers.push(is_kept[*region as usize].then_some(all.len() as u32));
-        if is_kept[*region as usize] {
-            all.push(*patch);
-        }
-    }
-    let renumbered = |join: &Join| {
-        Some(Join { from: numbers[join.from as usize]?, to: numbers[join.to as usize]?, ..*join })
-    };
-    let joins = patches.joins.iter().filter_map(renumbered).collect();
-    Patches::new(all, joins, walker.cell, solid.size.truncate())
+    let is_kept = |patch: u32| !is_dropped[patches.regions[patch as usize] as usize];
+    let assembly = Assembly::keeping(&patches, is_kept);
+    // The two sets of doors would otherwise be in memory at once.
+    drop(patches);
+    finish(assembly, solid, walker)
 }

@@ -12,15 +12,21 @@ use crate::solid::Solid;
 use crate::{Error, Walker};
 
 /// The unit of heights.
-const LEVEL: f32 = 0.05;
+pub(super) const LEVEL: f32 = 0.05;
+/// The most floors in one cell.
+const MAX_FLOORS: u8 = 62;
 /// Recast's directions for greater x and greater y.
-const DIRECTIONS: [u8; 2] = [2, 1];
+const FORWARD: [u8; 2] = [2, 1];
+/// Those for lesser x and lesser y.
+const BACKWARD: [u8; 2] = [0, 3];
 
-/// A step out of a patch, toward greater x or y.
+/// A step out of a patch.
 pub(super) struct Exit {
     /// Its index in the tile.
     pub patch: u32,
     pub axis: u32,
+    /// It leads toward greater coordinates. Other steps are listed only where they leave the tile.
+    pub is_forward: bool,
     /// Where the step ends.
     pub cell: UVec2,
     pub z: f32,
@@ -52,10 +58,19 @@ struct Gatherer {
     most_levels: u16,
 }
 
+pub(super) fn radius_in_cells(walker: &Walker) -> u32 {
+    (walker.radius / walker.cell - 0.001).ceil() as u32
+}
+
+/// How far beyond a tile the triangles can change what is walkable in it, or how it is left.
+pub(super) fn border_in_cells(walker: &Walker) -> u32 {
+    radius_in_cells(walker) + 2
+}
+
 impl Tile {
     pub fn bake(solid: &Solid, walker: &Walker, origin: UVec2) -> Result<Self, Error> {
-        let radius = (walker.radius / walker.cell - 0.001).ceil() as u32;
-        let border = radius + 2;
+        let radius = radius_in_cells(walker);
+        let border = border_in_cells(walker);
         let corner = (origin.as_vec2() - border as f32) * walker.cell;
         let field = find_floors(solid, walker, corner, TILE_CELLS + 2 * border, radius)
             .map_err(|cause| Error(format!("cannot bake the ground near {corner:.0}: {cause}")))?;
@@ -105,7 +120,15 @@ fn find_floors(
     }
     field.filter_low_hanging_walkable_obstacles(climb);
     field.filter_walkable_low_height_spans(height);
-    let mut field = field.into_compact(height, climb)?;
+    // `rerecast` refuses more floors than it can join, but loses the first one too many in silence.
+    let field = field.into_compact(height, climb).ok();
+    let Some(mut field) = field.filter(|it| it.cells.iter().all(|cell| cell.count() <= MAX_FLOORS))
+    else {
+        return Err(format!(
+            "more than {MAX_FLOORS} floors lie over each other; split the level into several maps"
+        )
+        .into());
+    };
     field.erode_walkable_area(radius as u16);
     Ok(Some(field))
 }
@@ -128,12 +151,22 @@ impl Gatherer {
 
     /// The floor that a step along an axis leads to.
     fn next(&self, span: Span, axis: usize) -> Option<Span> {
-        let layer = self.field.spans[span.index].con(DIRECTIONS[axis])?;
+        let layer = self.field.spans[span.index].con(FORWARD[axis])?;
         let cell = span.cell + UVec2::AXES[axis];
-        let index =
-            self.field.cell_at(cell.x as u16, cell.y as u16).index() as usize + usize::from(layer);
         let is_on_map = cell[axis] - self.border < self.remaining[axis];
-        (is_on_map && self.field.areas[index].is_walkable()).then_some(Span { cell, index })
+        self.walkable(cell, layer).filter(|_| is_on_map)
+    }
+
+    /// The floor that a step against an axis leads to.
+    fn previous(&self, span: Span, axis: usize) -> Option<Span> {
+        let layer = self.field.spans[span.index].con(BACKWARD[axis])?;
+        self.walkable(span.cell - UVec2::AXES[axis], layer)
+    }
+
+    fn walkable(&self, cell: UVec2, layer: u8) -> Option<Span> {
+        let column = self.field.cell_at(cell.x as u16, cell.y as u16);
+        let index = column.index() as usize + usize::from(layer);
+        self.field.areas[index].is_walkable().then_some(Span { cell, index })
     }
 
     fn level(&self, span: Span) -> u16 {
@@ -159,12 +192,24 @@ impl Gatherer {
                 }
             }
         }
-        let in_map = |cell: UVec2| cell - self.border + self.origin;
+        let in_map = |cell: UVec2| cell + self.origin - self.border;
         let patch = tile.patches.len() as u32;
         for (axis, edge) in edges.iter().enumerate() {
-            for next in edge.iter().filter_map(|span| self.next(*span, axis)) {
-                let z = f32::from(self.level(next)) * LEVEL;
-                tile.exits.push(Exit { patch, axis: axis as u32, cell: in_map(next.cell), z });
+            let exit = |to: Span, is_forward: bool| Exit {
+                patch,
+                axis: axis as u32,
+                is_forward,
+                cell: in_map(to.cell),
+                z: f32::from(self.level(to)) * LEVEL,
+            };
+            let ahead = edge.iter().filter_map(|span| self.next(*span, axis));
+            tile.exits.extend(ahead.map(|to| exit(to, true)));
+            if seed.cell[axis] == self.border && self.origin[axis] > 0 {
+                let first_edge =
+                    std::iter::successors(Some(seed), |span| self.next(*span, 1 - axis));
+                let behind =
+                    first_edge.take(edge.len()).filter_map(|span| self.previous(span, axis));
+                tile.exits.extend(behind.map(|to| exit(to, false)));
             }
         }
         let last = edges[0][edges[0].len() - 1].cell;

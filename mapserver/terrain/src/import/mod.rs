@@ -1,15 +1,23 @@
-//! Reads meshes as modelling tools and engines export them.
+//! Reads meshes and heightmaps as modelling tools and engines export them. Only what bears on
+//! geometry is read, so nothing else in a file can be at fault.
 
 mod gltf;
 mod heightmap;
 mod obj;
 
+use std::borrow::Cow;
+
 use glam::Vec3;
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
 pub use self::gltf::read_gltf;
-pub use self::heightmap::read_heightmap;
+pub use self::heightmap::{FirstRow, Heightmap, RawLayout, Sample};
 pub use self::obj::read_obj;
-use crate::Mesh;
+use crate::{Error, Mesh, require};
+
+/// Gives the bytes of a file that another one names, or the reason why it cannot.
+pub type Load<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
 
 /// The axis that points up in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,8 +39,37 @@ impl Mesh {
         }
         self
     }
+
+    /// Makes each triangle face the other way.
+    pub fn flip_faces(&mut self) {
+        for triangle in &mut self.triangles {
+            triangle.swap(1, 2);
+        }
+    }
+
+    /// A mesh of only those vertices that the triangles use. `vertex` gives one by its old index.
+    fn from_used(
+        mut triangles: Vec<[u32; 3]>,
+        vertex: impl Fn(usize) -> Result<Vec3, Error>,
+    ) -> Result<Self, Error> {
+        let mut vertices = Vec::new();
+        let mut numbers = HashMap::new();
+        for corner in triangles.as_flattened_mut() {
+            *corner = match numbers.entry(*corner) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(unknown) => {
+                    vertices.push(vertex(*corner as usize)?);
+                    *unknown.insert(vertices.len() as u32 - 1)
+                }
+            };
+        }
+        Ok(Self { vertices, triangles })
+    }
 }
 
-fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
+/// Names and comments may be in any encoding that extends ASCII, since they are not used.
+fn text_of(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    let is_wide = bytes.iter().take(4).any(|byte| *byte == 0);
+    require!(!is_wide, "the file is UTF-16, or is not text; save it as UTF-8");
+    Ok(String::from_utf8_lossy(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)))
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fangate_map_messages::{MAX_COORDINATE, MAX_HEIGHT};
-use fangate_map_terrain::{Block, Error, Geometry, MAX_BLOCKS, Mesh, Spot, Terrain, Walker};
+use fangate_map_terrain::{Block, Error, MAX_BLOCKS, Spot, Terrain, Walker};
 use glam::{Vec2, Vec3};
 
 use super::definitions::Map;
@@ -64,13 +64,8 @@ pub(super) fn read_terrain(files: &[Table], size: Vec2) -> Option<Arc<Terrain>> 
     if table.node.has_mistakes() {
         return None;
     }
-    let (mut geometry, walker) = match baked {
-        Some(terrain) if blocks.is_empty() => return Some(Arc::new(terrain)),
-        Some(terrain) => (terrain.geometry().clone(), *terrain.walker()),
-        None => (Geometry { mesh: Mesh::floor(size), ..Geometry::default() }, walker),
-    };
-    geometry.blocks.extend(blocks);
-    let terrain = Terrain::bake(geometry, walker, 1, &|_, _| {});
+    let ground = baked.map_or_else(|| Terrain::level(size, walker), Ok);
+    let terrain = ground.and_then(|ground| ground.with_blocks(&blocks));
     terrain.map(Arc::new).inspect_err(|error: &Error| table.node.report(error)).ok()
 }
 

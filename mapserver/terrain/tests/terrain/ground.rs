@@ -1,12 +1,10 @@
 //! Rays against brute force, paths against a plain search, and files good and bad.
 
-use fangate_map_terrain::import::{Up, read_gltf, read_heightmap, read_obj};
-use fangate_map_terrain::{Block, Error, Geometry, Mesh, NoRoute, Search, Terrain, Walker};
+use fangate_map_terrain::import::{Up, read_gltf, read_obj};
+use fangate_map_terrain::{Block, Geometry, Mesh, NoRoute, Search, Terrain};
 use glam::{DVec3, Vec2, Vec3};
 
-fn bake(geometry: Geometry) -> Result<Terrain, Error> {
-    Terrain::bake(geometry, Walker::default(), 2, &|_, _| {})
-}
+use crate::bake;
 
 const ROOMS: usize = 7;
 const ROOM: f32 = 4.0;
@@ -175,24 +173,12 @@ fn a_gltf_follows_its_nodes_transforms_even_a_mirroring_one() {
 }
 
 #[test]
-fn a_heightmap_has_its_top_row_to_the_north() {
-    let mut bytes = Vec::new();
-    let mut encoder = png::Encoder::new(&mut bytes, 2, 2);
-    encoder.set_depth(png::BitDepth::Sixteen);
-    encoder.write_header().unwrap().write_image_data(&[255, 255, 255, 255, 0, 0, 0, 0]).unwrap();
-    let terrain =
-        bake(Geometry::shifted(read_heightmap(&bytes, 10.0, 4.0).unwrap()).unwrap()).unwrap();
-    assert!((terrain.height(Vec3::new(5.0, 7.5, 9.0)).unwrap() - 3.0).abs() < 0.01);
-}
-
-#[test]
 fn a_mesh_that_is_empty_degenerate_not_finite_or_too_large_is_refused_with_the_cause() {
     for (text, cause) in [
         ("", "no triangle"),
         ("v 0 0 0\nv 1 1 1\nv 2 2 2\nf 1 2 3", "area"),
         ("v 0 0 0\nv nan 0 0\nv 0 9 0\nf 1 2 3", "finite"),
         ("v 0 0 0\nv 1e9 0 0\nv 0 9 0\nf 1 2 3", "16383"),
-        ("v 0 0 0\nv 16000 0 0\nv 0 16000 0\nf 1 2 3", "cell"),
         ("v 0 0 0\nv 9 0 0\nv 0 0 9\nf 1 2 3", "walk"),
     ] {
         let error =
