@@ -74,6 +74,9 @@ enum Subcommand {
         /// Words for the client, of up to 200 bytes
         #[arg(long, value_name = "TEXT", default_value = "")]
         detail: String,
+        /// Replace a ban that would last longer. Without this, that ban stays and the command fails
+        #[arg(long)]
+        shorten: bool,
     },
     /// Lift a ban
     Unban { user: String },
@@ -149,9 +152,12 @@ impl Subcommand {
             Self::Instances(rows) => Request::Instances { limit: rows.limit },
             Self::Players { address, rows } => Request::Players { limit: rows.limit, address },
             Self::Kick { user, detail } => Request::Kick { user, detail },
-            Self::Ban { user, length, detail } => {
-                Request::Ban { user, seconds: length.map(|it| it.as_secs().max(1)), detail }
-            }
+            Self::Ban { user, length, detail, shorten } => Request::Ban {
+                user,
+                seconds: length.map(|it| it.as_secs().max(1)),
+                detail,
+                shorten,
+            },
             Self::Unban { user } => Request::Unban { user },
             Self::Bans(rows) => Request::Bans { limit: rows.limit },
             Self::Publish { channel, kind, payload, file } => {

@@ -42,18 +42,50 @@ pub type Keys = Option<BTreeMap<String, String>>;
 pub enum Request {
     Status,
     Cluster,
-    Clients { limit: usize, user: Option<String> },
-    Channels { limit: usize },
-    Instances { limit: usize },
-    Players { limit: usize, address: Option<String> },
-    Kick { user: String, detail: String },
-    Ban { user: String, seconds: Option<u64>, detail: String },
-    Unban { user: String },
-    Bans { limit: usize },
-    Publish { channel: String, kind: u32, payload: Vec<u8> },
+    Clients {
+        limit: usize,
+        user: Option<String>,
+    },
+    Channels {
+        limit: usize,
+    },
+    Instances {
+        limit: usize,
+    },
+    Players {
+        limit: usize,
+        address: Option<String>,
+    },
+    Kick {
+        user: String,
+        detail: String,
+    },
+    Ban {
+        user: String,
+        seconds: Option<u64>,
+        detail: String,
+        #[serde(default)]
+        shorten: bool,
+    },
+    Unban {
+        user: String,
+    },
+    Bans {
+        limit: usize,
+    },
+    Publish {
+        channel: String,
+        kind: u32,
+        payload: Vec<u8>,
+    },
     Drain,
-    Reload { keys: Keys },
-    Upgrade { keys: Keys, binary: Option<PathBuf> },
+    Reload {
+        keys: Keys,
+    },
+    Upgrade {
+        keys: Keys,
+        binary: Option<PathBuf>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

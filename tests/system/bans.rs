@@ -3,7 +3,7 @@
 use fangate_wire::Reason;
 
 use crate::support::operator::{PATIENT, assert_fails, printed};
-use crate::support::{Client, Gateway, Got, eventually};
+use crate::support::{Client, Gateway, Got, eventually, fangate};
 
 pub fn log_in(gateway: &Gateway, user: &str) -> Result<(), Reason> {
     Client::log_in(gateway.address(), &gateway.keys.public_key, &gateway.token(user, &[])).map(drop)
@@ -39,4 +39,64 @@ fn a_ban_ends_by_itself_and_needs_a_folder() {
     eventually("it has ended", || gateway.ctl_json("bans") == serde_json::json!([]));
     assert_eq!(log_in(&gateway, "ada"), Ok(()));
     assert_fails(Gateway::start("auto", "--state-folder=").ctl("ban ada"), &["`state_folder`"]);
+}
+
+#[test]
+fn a_short_ban_leaves_a_longer_one_in_force_and_says_so() {
+    let gateway = Gateway::start("auto", "");
+    printed(gateway.ctl("ban ada --detail cheating"));
+    assert_fails(gateway.ctl("ban ada --for 1h --detail rude"), &["cheating", "--shorten"]);
+    let expected = serde_json::json!([{ "user": "ada", "until": null, "detail": "cheating" }]);
+    assert_eq!(gateway.ctl_json("bans"), expected);
+}
+
+#[test]
+fn a_ban_is_shortened_when_that_is_asked_for() {
+    let gateway = Gateway::start("auto", "");
+    printed(gateway.ctl("ban ada"));
+    printed(gateway.ctl("ban ada --for 1s --shorten"));
+    eventually("it has ended", || log_in(&gateway, "ada").is_ok());
+}
+
+#[test]
+fn a_ban_after_an_unban_has_its_own_length() {
+    let gateway = Gateway::start("auto", "");
+    for command in ["ban ada", "unban ada", "ban ada --for 1s"] {
+        printed(gateway.ctl(command));
+    }
+    eventually("it has ended", || log_in(&gateway, "ada").is_ok());
+}
+
+#[test]
+fn two_gateways_with_one_state_folder_keep_each_others_bans() {
+    let first = Gateway::start("auto", "");
+    let second = first.sibling("");
+    printed(first.ctl("ban ada"));
+    printed(second.ctl("ban bob"));
+    let restarted = first.sibling("");
+    assert_eq!(["ada", "bob"].map(|user| log_in(&restarted, user)), [Err(Reason::KICKED); 2]);
+}
+
+fn write_bans(gateway: &Gateway, prefix: &str, until_ms: u64) {
+    let ban =
+        serde_json::json!({ "changed_ms": 1, "until_ms": until_ms, "user": "ada", "detail": "" });
+    let text = format!("{prefix}{:#}", serde_json::json!({ "version": 1, "bans": [ban] }));
+    std::fs::create_dir_all(gateway.folder().join("state")).unwrap();
+    std::fs::write(gateway.folder().join("state/bans.json"), text.replace('\n', "\r\n")).unwrap();
+}
+
+#[test]
+fn a_list_that_was_saved_on_windows_holds() {
+    let gateway = Gateway::start("auto", "");
+    write_bans(&gateway, "\u{feff}", 200_000_000_000_000);
+    assert_eq!(log_in(&gateway.sibling(""), "ada"), Err(Reason::KICKED));
+}
+
+#[test]
+fn a_ban_in_the_file_that_is_out_of_bounds_is_named_and_not_dropped() {
+    let gateway = Gateway::start("auto", "");
+    write_bans(&gateway, "", 999_999_999_999_999);
+    let check =
+        fangate().args(["gateway", "--check", "--config"]).arg(&gateway.keys.config).output();
+    assert_fails(check.unwrap(), &["bans.json", "\"ada\"", "out of bounds"]);
 }

@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 
+use crate::bans::EarlierBan;
 use crate::cluster::Profile;
 use crate::gateway::{Activity, TRIM_PERIOD, check_settings, raise_descriptor_limit};
 use crate::listeners::{ListenerKind, Listeners};
@@ -149,8 +150,9 @@ impl Daemon<'_> {
             Request::Instances { .. } | Request::Players { .. } => Err(anyhow::anyhow!(
                 "this is a gateway; give `fangate ctl` a map's socket or settings"
             )),
-            Request::Ban { user, seconds, detail } => {
-                bans::ban(&self.gateway.shared, &user, seconds, detail)
+            Request::Ban { user, seconds, detail, shorten } => {
+                let earlier = if shorten { EarlierBan::Replace } else { EarlierBan::KeepIfLonger };
+                bans::ban(&self.gateway.shared, &user, seconds, detail, earlier)
             }
             Request::Unban { user } => bans::unban(&self.gateway.shared, &user),
             Request::Bans { limit } => Ok(bans::list(&self.gateway.shared, limit)),

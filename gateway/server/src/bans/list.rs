@@ -1,4 +1,7 @@
-//! The list of bans. Any two lists merge into the same one, in any order: a user's newest entry wins.
+//! The list of bans. Any two lists merge into the same one, in any order.
+//!
+//! Of a user's bans the longest holds, so a gateway that has not heard of a ban cannot shorten it by
+//! accident. An entry that lifts or shortens says up to what time bans are void.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
@@ -22,6 +25,10 @@ pub(crate) struct Entry {
     pub until_ms: u64,
     pub user: String,
     pub detail: String,
+    /// The user's bans that were made before this time are void. An entry without it voids all
+    /// earlier ones, as each did in release 0.2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub voids_before_ms: Option<u64>,
 }
 
 impl Entry {
@@ -36,6 +43,31 @@ impl Entry {
         let until = self.until().map(|end| format!(" until {end}")).unwrap_or_default();
         let colon = if self.detail.is_empty() { "" } else { ": " };
         format!("banned{until}{colon}{}", self.detail)
+    }
+
+    pub fn voids_before(&self) -> u64 {
+        self.voids_before_ms.unwrap_or(self.changed_ms)
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.user.len() <= MAX_USER_BYTES
+            && self.detail.len() <= MAX_DETAIL_BYTES
+            && self.changed_ms.max(self.until_ms) <= NEVER_MS
+            && self.voids_before() <= self.changed_ms
+    }
+
+    /// The longer of two entries that are not void. It has the later one's time, so that it also
+    /// wins on a gateway of release 0.2, where the newest entry does.
+    fn combine(&self, other: &Self) -> Self {
+        let voids_before = self.voids_before().max(other.voids_before());
+        let valid = [self, other].into_iter().filter(|entry| entry.changed_ms >= voids_before);
+        let longest = valid.max_by_key(|entry| (entry.until_ms, entry.changed_ms, &entry.detail));
+        let changed_ms = self.changed_ms.max(other.changed_ms);
+        Self {
+            changed_ms,
+            voids_before_ms: Some(voids_before).filter(|time| *time != changed_ms),
+            ..longest.expect("no entry voids itself").clone()
+        }
     }
 
     fn is_forgotten(&self, now_ms: u64) -> bool {
@@ -55,18 +87,17 @@ impl List {
         self.0.values()
     }
 
-    /// False if the entry is not newer, is out of bounds, or has no room.
+    /// False if the entry changes nothing, is out of bounds, or has no room.
     pub fn merge(&mut self, entry: &Entry, now_ms: u64) -> bool {
-        let is_valid = entry.user.len() <= MAX_USER_BYTES
-            && entry.detail.len() <= MAX_DETAIL_BYTES
-            && entry.changed_ms.max(entry.until_ms) <= NEVER_MS;
-        let is_wanted =
-            self.get(&entry.user).map_or(self.0.len() < MAX_ENTRIES, |known| known < entry);
-        let is_taken = is_valid && is_wanted && !entry.is_forgotten(now_ms);
-        if is_taken {
-            self.0.insert(entry.user.clone(), entry.clone());
+        if !entry.is_valid() || entry.is_forgotten(now_ms) {
+            return false;
         }
-        is_taken
+        let merged = match self.get(&entry.user) {
+            Some(known) => known.combine(entry),
+            None if self.0.len() < MAX_ENTRIES => entry.clone(),
+            None => return false,
+        };
+        self.0.insert(entry.user.clone(), merged.clone()) != Some(merged)
     }
 
     pub fn forget_old(&mut self, now_ms: u64) {
@@ -91,11 +122,58 @@ mod tests {
     use super::*;
 
     fn entry(changed_ms: u64, until_ms: u64) -> Entry {
-        Entry { changed_ms, until_ms, user: "ada".into(), detail: String::new() }
+        let user = "ada".into();
+        Entry { changed_ms, until_ms, user, detail: String::new(), voids_before_ms: None }
+    }
+
+    /// A ban from a gateway that knows of nothing that was lifted after `voids_before_ms`.
+    fn ban(changed_ms: u64, until_ms: u64, voids_before_ms: u64) -> Entry {
+        Entry { voids_before_ms: Some(voids_before_ms), ..entry(changed_ms, until_ms) }
+    }
+
+    #[track_caller]
+    fn assert_ends_in_either_order(entries: [Entry; 2], until_ms: u64) {
+        for order in [[0, 1], [1, 0]] {
+            let mut list = List::default();
+            for index in order {
+                list.merge(&entries[index], 5);
+            }
+            assert_eq!(list.get("ada").unwrap().until_ms, until_ms);
+        }
     }
 
     #[test]
-    fn the_newest_entry_wins_in_any_order_and_an_ended_one_is_forgotten_in_time() {
+    fn a_gateway_that_missed_a_ban_does_not_shorten_it() {
+        assert_ends_in_either_order([ban(1, NEVER_MS, 0), ban(3, 9, 0)], NEVER_MS);
+    }
+
+    #[test]
+    fn a_gateway_that_missed_an_unban_does_not_bring_the_lifted_ban_back() {
+        assert_ends_in_either_order([ban(1, NEVER_MS, 0), ban(3, 9, 2)], 9);
+    }
+
+    #[test]
+    fn gateways_that_exchange_their_lists_agree_whatever_each_heard_first() {
+        bolero::check!().with_type::<[(u8, u8, u8); 4]>().for_each(|times| {
+            let entries = times.map(|(changed, until, voids)| {
+                let [changed, until, voids] = [changed, until, voids].map(|it| u64::from(it % 4));
+                ban(changed, until, voids.min(changed))
+            });
+            let [mut first, mut second] = [List::default(), List::default()];
+            for (forwards, backwards) in entries.iter().zip(entries.iter().rev()) {
+                first.merge(forwards, 0);
+                second.merge(backwards, 0);
+            }
+            let of_first = first.get("ada").unwrap().clone();
+            first.merge(second.get("ada").unwrap(), 0);
+            second.merge(&of_first, 0);
+            assert_eq!(first.get("ada"), second.get("ada"));
+        });
+    }
+
+    #[test]
+    fn of_entries_that_void_all_earlier_ones_the_newest_wins_in_any_order_and_an_ended_one_is_forgotten_in_time()
+     {
         let mut entries = [entry(1, NEVER_MS), entry(2, 0), entry(2, 9), entry(3, NEVER_MS + 1)];
         for _ in 0..entries.len() {
             entries.rotate_left(1);

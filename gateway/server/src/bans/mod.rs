@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use fangate_gateway_core::{AdminCommand, DetailedReason, Identity};
 use fangate_wire::Reason;
 use serde::{Deserialize, Serialize};
@@ -24,6 +24,8 @@ const FILE_VERSION: u32 = 1;
 /// A login whose token was checked just before a ban may arrive this much later.
 const KICKING_TIME: Duration = Duration::from_secs(30);
 const KICKS_PER_TURN: usize = 1024;
+/// Logins wait for the list meanwhile.
+const MERGES_PER_LOCK: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
 struct File {
@@ -41,8 +43,15 @@ struct State {
     unsent: BTreeSet<String>,
 }
 
+/// What a new entry does to a ban that the user has already.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum EarlierBan {
+    KeepIfLonger,
+    Replace,
+}
+
 pub(crate) struct Bans {
-    /// Present exactly with a `state_folder`.
+    /// `None` if `state_folder` is empty.
     file: Option<PathBuf>,
     state: Mutex<State>,
 }
@@ -55,23 +64,36 @@ impl Bans {
     pub fn load(folder: Option<&Path>) -> Result<Self> {
         let bans =
             Self { file: folder.map(|folder| folder.join("bans.json")), state: Mutex::default() };
-        if let Some(path) = &bans.file
-            && let Some(bytes) = state::read(path)?
-        {
-            let name = path.display();
-            let file: File = serde_json::from_slice(&bytes)
-                .with_context(|| format!("{name} is no list of bans"))?;
-            ensure!(
-                file.version == FILE_VERSION,
-                "{name} has version {}, which a later release wrote",
-                file.version
-            );
-            let mut state = bans.lock();
-            for entry in &file.bans {
-                state.list.merge(entry, now_ms());
-            }
+        let entries = bans.read_file()?;
+        let mut state = bans.lock();
+        for entry in &entries {
+            state.list.merge(entry, now_ms());
         }
+        drop(state);
         Ok(bans)
+    }
+
+    fn read_file(&self) -> Result<Vec<Entry>> {
+        let Some(path) = &self.file else { return Ok(Vec::new()) };
+        let Some(bytes) = state::read(path)? else { return Ok(Vec::new()) };
+        let name = path.display();
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let file: File =
+            serde_json::from_slice(bytes).with_context(|| format!("{name} is no list of bans"))?;
+        ensure!(
+            file.version == FILE_VERSION,
+            "{name} has version {}, which a later release wrote",
+            file.version
+        );
+        ensure!(file.bans.len() <= MAX_ENTRIES, "{name} has over {MAX_ENTRIES} entries");
+        if let Some(entry) = file.bans.iter().find(|entry| !entry.is_valid()) {
+            bail!(
+                "{name}: the ban of {:.64?} is out of bounds; a user has up to {MAX_USER_BYTES} bytes, a \
+                 detail up to {MAX_DETAIL_BYTES}, and a time is at most {NEVER_MS}, which is for ever",
+                entry.user
+            );
+        }
+        Ok(file.bans)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -125,11 +147,24 @@ impl Bans {
         else {
             return Ok(());
         };
-        let bytes = serde_json::to_vec(&File { version: FILE_VERSION, bans: self.all() })?;
-        state::replace(path, &bytes).inspect_err(|_| self.lock().is_unsaved = true)
+        let write = || {
+            // Two gateways that run from one settings file share the folder.
+            for entries in self.read_file()?.chunks(MERGES_PER_LOCK) {
+                self.merge(entries);
+            }
+            let bytes = serde_json::to_vec(&File { version: FILE_VERSION, bans: self.all() })?;
+            state::replace(path, &bytes)
+        };
+        write().inspect_err(|_| self.lock().is_unsaved = true)
     }
 
-    fn change(&self, user: &str, until_ms: u64, detail: String) -> Result<Entry> {
+    fn change(
+        &self,
+        user: &str,
+        until_ms: u64,
+        detail: String,
+        earlier: EarlierBan,
+    ) -> Result<Entry> {
         ensure!(
             self.file.is_some(),
             "bans need `state_folder`; set it, and run `fangate ctl upgrade`"
@@ -143,8 +178,12 @@ impl Bans {
         state.list.forget_old(now_ms());
         // It must win over an entry from a gateway whose clock is ahead.
         let changed_ms = state.list.get(user).map_or(0, |entry| entry.changed_ms + 1).max(now_ms());
+        let voids_before_ms = match earlier {
+            EarlierBan::Replace => None,
+            EarlierBan::KeepIfLonger => Some(state.list.get(user).map_or(0, Entry::voids_before)),
+        };
         drop(state);
-        let entry = Entry { changed_ms, until_ms, user: user.into(), detail };
+        let entry = Entry { changed_ms, until_ms, user: user.into(), detail, voids_before_ms };
         ensure!(
             self.merge(std::slice::from_ref(&entry)),
             "the list of bans is full, at {MAX_ENTRIES}"
@@ -183,10 +222,19 @@ pub(crate) fn ban(
     user: &str,
     seconds: Option<u64>,
     detail: String,
+    earlier: EarlierBan,
 ) -> Result<Value> {
     let until_ms =
         seconds.map_or(NEVER_MS, |seconds| seconds.saturating_mul(1000).saturating_add(now_ms()));
-    let entry = shared.bans.change(user, until_ms.min(NEVER_MS), detail)?;
+    if let Some(longer) = shared.bans.in_force(user).filter(|ban| ban.until_ms > until_ms)
+        && earlier == EarlierBan::KeepIfLonger
+    {
+        bail!(
+            "{user:?} has a longer ban, which stays: {:?}; to replace it, add --shorten",
+            longer.words()
+        );
+    }
+    let entry = shared.bans.change(user, until_ms.min(NEVER_MS), detail, earlier)?;
     enforce(shared)?;
     tracing::info!(?user, until = entry.until(), "banned by an operator");
     Ok(describe(&entry))
@@ -194,7 +242,7 @@ pub(crate) fn ban(
 
 pub(crate) fn unban(shared: &Shared, user: &str) -> Result<Value> {
     ensure!(shared.bans.in_force(user).is_some(), "{user:?} is not banned");
-    shared.bans.change(user, 0, String::new())?;
+    shared.bans.change(user, 0, String::new(), EarlierBan::Replace)?;
     enforce(shared)?;
     tracing::info!(?user, "unbanned by an operator");
     Ok(json!({ "user": user }))
