@@ -61,6 +61,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The last reload or upgrade of {{ $labels.instance }} failed, so a restart may fail too."
+      - alert: FangateKeySetFailing
+        expr: fangate_failing_key_sets > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot refresh an identity provider's keys. Run fangate ctl status."
       - alert: FangateMapBehind
         expr: rate(fangate_map_ticks_lost_total[2m]) > 0.6
         for: 2m

@@ -132,6 +132,7 @@ impl Gateway {
         descriptors::warn_if_short(settings, socket_budget);
         origins::warn_of_mistakes(&settings.websocket_origins);
         let board = Arc::new(Board::new(&limits, socket_budget));
+        board.note_provider_keys(verifier.provider_keys());
         let (cluster, inboxes) = profile.clone().map(|it| Cluster::new(it, board.clone())).unzip();
         let post_office = PostOffice::new(limits.workers, job_sender, cluster)?;
         let shared = Arc::new(Shared { started, inherited_time, post_office, board, bans });
@@ -217,6 +218,7 @@ impl Gateway {
         if let Some((cluster, profile)) = self.cluster().zip(profile) {
             cluster.reload(profile);
         }
+        self.shared.board.note_provider_keys(verifier.provider_keys());
         *self.verifier.write().unwrap_or_else(PoisonError::into_inner) = verifier;
         self.shared.board.note_limits(&limits);
         descriptors::warn_if_short(settings, self.shared.board.socket_budget);

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use fangate_config::{Toml, Value, read_key, read_text, suggestion, text_value};
+use fangate_config::{Toml, Value, read_key, read_text, text_value};
 use fangate_gateway_core::Keyring;
 use fangate_wire::handshake::ResponderKey;
 use rustls::ServerConfig;
@@ -12,7 +12,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::GatewaySettings;
-use crate::token::Verifier;
+use crate::fields::{Fields, table};
+use crate::token::{OwnRules, Verifier};
 
 /// As long as the hash, which RFC 7518 demands.
 const MIN_SECRET_BYTES: usize = 32;
@@ -35,22 +36,30 @@ pub struct TokenKeyFile {
     pub algorithm: Algorithm,
     /// The `kid` that tokens name it by.
     pub kid: Option<String>,
+    /// What its tokens must say, where that differs from the settings.
+    pub rules: OwnRules,
 }
 
 /// One of the signature algorithms that the gateway accepts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Algorithm(pub(crate) jsonwebtoken::Algorithm);
 
+impl Algorithm {
+    pub(crate) const HS256: Self = Self(jsonwebtoken::Algorithm::HS256);
+    pub(crate) const EDDSA: Self = Self(jsonwebtoken::Algorithm::EdDSA);
+    pub(crate) const ES256: Self = Self(jsonwebtoken::Algorithm::ES256);
+    pub(crate) const RS256: Self = Self(jsonwebtoken::Algorithm::RS256);
+}
+
 impl std::str::FromStr for Algorithm {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {
-        use jsonwebtoken::Algorithm::{ES256, EdDSA, HS256, RS256};
         match text {
-            "HS256" => Ok(Self(HS256)),
-            "EdDSA" | "Ed25519" => Ok(Self(EdDSA)),
-            "ES256" => Ok(Self(ES256)),
-            "RS256" => Ok(Self(RS256)),
+            "HS256" => Ok(Self::HS256),
+            "EdDSA" | "Ed25519" => Ok(Self::EDDSA),
+            "ES256" => Ok(Self::ES256),
+            "RS256" => Ok(Self::RS256),
             _ => Err(()),
         }
     }
@@ -63,42 +72,6 @@ impl std::fmt::Display for Algorithm {
 }
 
 text_value!(Algorithm, "ALGORITHM", "HS256, EdDSA, ES256 or RS256");
-
-/// A table of a key's fields, or a bare path that stands for `{ file = path }`.
-struct Fields<'a> {
-    value: &'a Toml,
-    base: &'a Path,
-}
-
-impl<'a> Fields<'a> {
-    fn new(value: &'a Toml, base: &'a Path, known: &[&str]) -> Result<Self, String> {
-        match value
-            .as_table()
-            .into_iter()
-            .flat_map(|table| table.keys())
-            .find(|key| !known.contains(&key.as_str()))
-        {
-            Some(key) => {
-                Err(format!("unknown field {key:?}{}", suggestion(key, known.iter().copied())))
-            }
-            None => Ok(Self { value, base }),
-        }
-    }
-
-    fn get<T: Value>(&self, name: &str, default: &str) -> Result<T, String> {
-        let given = if self.value.is_table() {
-            self.value.get(name)
-        } else {
-            (name == "file").then_some(self.value)
-        };
-        T::read(given.unwrap_or(&default.into()), self.base)
-            .map_err(|problem| format!("`{name}`: {problem}"))
-    }
-}
-
-fn table<const N: usize>(fields: [(&str, Toml); N]) -> Toml {
-    Toml::Table(fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
-}
 
 impl Value for LinkKeyFile {
     const PLACEHOLDER: &'static str = "PATH";
@@ -117,20 +90,23 @@ impl Value for TokenKeyFile {
     const PLACEHOLDER: &'static str = "PATH";
 
     fn read(value: &Toml, base: &Path) -> Result<Self, String> {
-        let fields = Fields::new(value, base, &["file", "algorithm", "kid"])?;
+        let fields =
+            Fields::new(value, base, &[&["file", "algorithm", "kid"], OwnRules::FIELDS].concat())?;
         Ok(Self {
             file: fields.get("file", "")?,
             algorithm: fields.get("algorithm", "HS256")?,
             kid: fields.get("kid", "")?,
+            rules: OwnRules::read(&fields)?,
         })
     }
 
     fn show(&self) -> Toml {
-        table([
+        let key = [
             ("file", self.file.show()),
             ("algorithm", self.algorithm.show()),
             ("kid", self.kid.show()),
-        ])
+        ];
+        table(key.into_iter().chain(self.rules.show()))
     }
 }
 

@@ -1,7 +1,7 @@
 //! The board where every thread puts up its counters, and the metrics that are read from it.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fangate_cluster::State;
@@ -9,6 +9,8 @@ use fangate_gateway_core::{Counter, Counters, Limits, SocketBudget};
 use fangate_service::{Histogram, Monitored, Vitals};
 use fangate_wire::Reason;
 use metrics::{counter, describe_counter, describe_gauge, gauge};
+
+use crate::token::TrustedKeys;
 
 #[derive(Default)]
 struct Place {
@@ -24,6 +26,7 @@ pub(crate) struct Board {
     places: Vec<Mutex<Place>>,
     /// What the thread that talks to NATS counts.
     nats: Mutex<Counters>,
+    provider_keys: Mutex<Vec<Arc<TrustedKeys>>>,
     max_clients: AtomicUsize,
     memory_budget: AtomicUsize,
     is_draining: AtomicBool,
@@ -38,6 +41,7 @@ impl Board {
             socket_budget,
             places: (0..limits.workers + 2).map(|_| Mutex::default()).collect(),
             nats: Mutex::default(),
+            provider_keys: Mutex::default(),
             max_clients: AtomicUsize::default(),
             memory_budget: AtomicUsize::default(),
             is_draining: AtomicBool::default(),
@@ -50,6 +54,16 @@ impl Board {
     pub(crate) fn note_limits(&self, limits: &Limits) {
         self.max_clients.store(limits.max_clients, Relaxed);
         self.memory_budget.store(limits.memory_budget, Relaxed);
+    }
+
+    pub(crate) fn note_provider_keys(&self, keys: Vec<Arc<TrustedKeys>>) {
+        *self.provider_keys.lock().unwrap_or_else(PoisonError::into_inner) = keys;
+    }
+
+    /// How many key sets meet `condition`.
+    fn count_key_sets(&self, condition: impl Fn(&TrustedKeys) -> bool) -> usize {
+        let sets = self.provider_keys.lock().unwrap_or_else(PoisonError::into_inner);
+        sets.iter().filter(|keys| condition(keys)).count()
     }
 
     pub(crate) fn note_change(&self, succeeded: bool) {
@@ -108,6 +122,8 @@ impl Board {
             State::Draining
         } else if self.sum(Counter::Links) == 0 {
             State::NoBackends
+        } else if self.count_key_sets(TrustedKeys::is_empty) > 0 {
+            State::NoKeys
         } else if self.sum(Counter::Clients) >= self.client_capacity() as u64 {
             State::Full
         } else {
@@ -152,6 +168,7 @@ impl Monitored for Board {
         match self.state() {
             State::Draining => Some("draining"),
             State::NoBackends => Some("no backend is linked"),
+            State::NoKeys => Some("a key set of token_jwks has no usable key"),
             State::Full if self.client_capacity() < self.max_clients.load(Relaxed) => {
                 Some("the limit on descriptors is reached")
             }
@@ -198,6 +215,11 @@ impl Monitored for Board {
                 "fangate_memory_budget_bytes",
                 self.memory_budget.load(Relaxed),
                 "The setting memory_budget.",
+            ),
+            (
+                "fangate_failing_key_sets",
+                self.count_key_sets(|keys| keys.problem().is_some()),
+                "Key sets of token_jwks whose last refresh failed.",
             ),
             ("fangate_last_change_failed", failed, "1 if the last reload or upgrade failed."),
         ] {

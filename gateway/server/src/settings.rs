@@ -16,7 +16,7 @@ use fangate_gateway_core::{AwsLc, Limits};
 use fangate_wire::record::{Cipher, RECORDS_PER_KEY};
 use ipnet::IpNet;
 
-use crate::token::{DefaultRoute, JwksSource};
+use crate::token::{DefaultRoute, JwksSource, RequiredClaims};
 use crate::{LinkKeyFile, TokenKeyFile, origins};
 
 /// Every client is sent the advertised addresses.
@@ -79,20 +79,24 @@ settings! {
         state_folder: Option<PathBuf> as StateFolder = "state", by Upgrade;
 
         ["Tokens"]
-        /// Files with the keys that verify tokens: each a path to an HS256 secret, or `{ file, algorithm, kid }`.
+        /// Files with the keys that verify tokens: each a path to an HS256 secret, or `{ file, algorithm, kid }` with any rules of its own for claims.
         token_keys: Vec<TokenKeyFile> = "", by Reload;
-        /// An identity provider's key sets, each a JWKS file or an `https` URL. They need `issuer`.
+        /// Identity providers' key sets: each a file or an `https` URL, or a table with `file` or `url` and rules of its own for claims. Each needs an `issuer`.
         token_jwks: Vec<JwksSource> = "", by Reload;
         /// How often those are read again. A token with an unknown `kid` has that done sooner.
         token_jwks_refresh: Duration = "10m", between "100ms" and "24h", by Reload;
+        /// How long a set's keys are trusted while it cannot be read. It counts as at least twice `token_jwks_refresh`.
+        token_jwks_max_age: Duration = "24h", between "1s" and "720h", by Reload;
         /// PEM certificates to trust for those URLs in place of the system's.
         token_jwks_ca: Option<PathBuf> = "", by Reload;
-        /// What a token's `iss` must be. Without it, `iss` is not looked at.
+        /// What a token's `iss` must be. Without it, `iss` is not looked at. This and the next six apply to each key and key set that does not say otherwise.
         issuer: Option<String> = "", by Reload;
         /// What a token's `aud` must hold.
         audience: String = "fangate", by Reload;
         /// The claim that holds the audience, for a provider that uses `azp` or `client_id`.
         audience_claim: String = "aud", by Reload;
+        /// Further claims that a token must have, such as `{ email_verified = true }`.
+        required_claims: RequiredClaims = "", by Reload;
         /// The claim that holds the routes: a name, or a path such as `/app_metadata/routes`. Without it, that is `routes` for `token_keys` and none for `token_jwks`.
         routes_claim: Option<String> = "", by Reload;
         /// The same for `channels`.
@@ -326,7 +330,6 @@ impl GatewaySettings {
             !self.listen.is_empty() || !self.websocket_listen.is_empty(),
             "`listen` and `websocket_listen` are both empty, so no client could connect"
         );
-        ensure!(!self.audience.is_empty(), "`audience` is empty; name what tokens have as `aud`");
         let may_be_cleartext =
             |address: &&SocketAddr| address.ip().is_loopback() || self.websocket_behind_proxy;
         if let (Some(exposed), None) = (

@@ -1,8 +1,12 @@
 //! Tokens: checking those of the studio's login service, and minting some for tests.
 
+mod claim;
 mod jwks;
 mod key;
+mod key_set;
+mod key_source;
 mod layout;
+mod rules;
 mod verifier;
 
 use std::collections::BTreeMap;
@@ -11,12 +15,16 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use fangate_config::read_text;
-use fangate_gateway_core::{Identity, RoutePlan};
+use fangate_gateway_core::{DetailedReason, Identity, RoutePlan};
+use fangate_wire::Reason;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 
-pub use self::jwks::JwksSource;
+pub use self::claim::RequiredClaims;
+pub(crate) use self::key_set::TrustedKeys;
+pub use self::key_source::JwksSource;
 pub use self::layout::DefaultRoute;
-use self::layout::Layout;
+pub use self::rules::OwnRules;
+use self::rules::{Rules, Signer};
 pub(crate) use self::verifier::Verifier;
 use crate::clock::wall_time;
 use crate::keys::read_secret;
@@ -61,6 +69,14 @@ impl Claims {
     }
 }
 
+fn bad(detail: &str) -> DetailedReason {
+    DetailedReason::new(Reason::BAD_TOKEN, detail)
+}
+
+fn wrong_type(name: &str) -> DetailedReason {
+    bad(&format!("the token's `{name}` is missing or of the wrong type"))
+}
+
 /// A program that embeds the gateway may have installed a provider already, which is as good.
 fn install_provider() {
     let _ = jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER.install_default();
@@ -71,10 +87,7 @@ fn install_provider() {
 pub struct Minter {
     header: Header,
     key: EncodingKey,
-    audience: String,
-    audience_claim: String,
-    issuer: Option<String>,
-    layout: Layout,
+    rules: Rules,
 }
 
 impl Minter {
@@ -83,11 +96,11 @@ impl Minter {
         let source = settings.token_keys.iter().find(|key| key.algorithm.0 == Algorithm::HS256);
         let source = source
             .context("`token_keys` has no HS256 secret; give a private key with --signing-key")?;
-        Ok(Self::with(
+        Self::with(
             settings,
             source,
             EncodingKey::from_secret(read_secret(&source.file)?.as_bytes())?,
-        ))
+        )
     }
 
     /// Signs with a PEM private key whose public key is among the gateway's.
@@ -101,7 +114,7 @@ impl Minter {
                 Algorithm::RS256 => EncodingKey::from_rsa_pem(&pem),
                 _ => return None,
             };
-            Some(Self::with(settings, source, key.ok()?))
+            Self::with(settings, source, key.ok()?).ok()
         });
         let trial = |minter: &Self| minter.mint(&Claims::new("trial", []), Duration::from_secs(60));
         minters
@@ -111,28 +124,21 @@ impl Minter {
             })
     }
 
-    fn with(settings: &GatewaySettings, source: &TokenKeyFile, key: EncodingKey) -> Self {
+    fn with(
+        settings: &GatewaySettings,
+        source: &TokenKeyFile,
+        key: EncodingKey,
+    ) -> anyhow::Result<Self> {
         install_provider();
         let mut header = Header::new(source.algorithm.0);
         header.kid.clone_from(&source.kid);
-        Self {
-            header,
-            key,
-            audience: settings.audience.clone(),
-            audience_claim: settings.audience_claim.clone(),
-            issuer: settings.issuer.clone(),
-            layout: Layout::new(settings),
-        }
+        Ok(Self { header, key, rules: Rules::new(&source.rules, Signer::Studio, settings)? })
     }
 
     /// A token that expires after `lifetime`.
     pub fn mint(&self, claims: &Claims, lifetime: Duration) -> anyhow::Result<String> {
         let mut claims = serde_json::to_value(claims)?;
-        self.layout.arrange(&mut claims);
-        claims[&self.audience_claim] = self.audience.clone().into();
-        if let Some(issuer) = &self.issuer {
-            claims["iss"] = issuer.clone().into();
-        }
+        self.rules.fulfil(&mut claims);
         let expires = wall_time().as_secs().saturating_add(lifetime.as_secs());
         claims["exp"] = expires.min(LATEST_TIME).into();
         Ok(jsonwebtoken::encode(&self.header, &claims, &self.key)?)

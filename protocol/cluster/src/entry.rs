@@ -57,6 +57,8 @@ pub enum State {
     NoBackends,
     /// It has `max_clients`.
     Full,
+    /// It has no usable key of an identity provider.
+    NoKeys,
     /// A state from a later version.
     #[serde(other)]
     Unknown,

@@ -1,240 +1,187 @@
-//! An identity provider's keys (RFC 7517). A thread for each set keeps it fresh, so no login waits for
-//! the provider, and an answer without a usable key changes nothing.
+//! Reading what an identity provider publishes as its keys: a JSON Web Key Set (RFC 7517), or X.509
+//! certificates by their `kid`, as at the URL that Firebase documents.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
-use std::time::Duration;
-
-use anyhow::{Context, Result, ensure};
-use aws_lc_rs::digest::{SHA256, digest};
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-use fangate_config::{Toml, Value, read_text, text_of};
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::DecodingKey;
-use jsonwebtoken::jwk::Jwk;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use ureq::Agent;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use url::{Host, Url};
+use serde_json::Value;
 
-use super::key::VerifyingKey;
-use crate::{GatewaySettings, state};
+use super::key::{self, VerifyingKey};
+use crate::Algorithm;
 
-const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_BYTES: u64 = 1 << 20;
 /// A token without a `kid` is tried with each.
 const MAX_KEYS: usize = 64;
-/// Tokens can cause no more fetches than one in this time, and a failed one is repeated after it.
-const LEAST_GAP: Duration = Duration::from_secs(5);
+const P256_COORDINATE_BYTES: usize = 32;
 
-/// Where a key set is.
-#[derive(Debug, Clone)]
-pub enum JwksSource {
-    /// On this host.
-    File(PathBuf),
-    /// At the provider.
-    Url(Url),
+/// The keys of a well-formed answer, which may be none.
+#[derive(Default)]
+pub(super) struct Published {
+    pub keys: Vec<VerifyingKey>,
+    /// Why each signing key that cannot be used was passed over.
+    pub unusable: Vec<String>,
 }
 
-impl Value for JwksSource {
-    const PLACEHOLDER: &'static str = "FILE|URL";
-
-    fn read(value: &Toml, base: &Path) -> Result<Self, String> {
-        let text = text_of(value)?;
-        if !text.contains("://") {
-            return PathBuf::read(value, base).map(Self::File);
-        }
-        let url = Url::parse(&text).map_err(|error| error.to_string())?;
-        let is_loopback = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        match url.scheme() {
-            "https" => Ok(Self::Url(url)),
-            "http" if is_loopback => Ok(Self::Url(url)),
-            _ => Err("expected a path or an https URL, since whoever can change the keys can log in as anybody".into()),
-        }
-    }
-
-    fn show(&self) -> Toml {
-        self.to_string().into()
-    }
-}
-
-/// A URL's password and query may be secrets.
-impl fmt::Display for JwksSource {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::File(path) => path.display().fmt(out),
-            Self::Url(url) => write!(out, "{}{}", url.origin().ascii_serialization(), url.path()),
-        }
-    }
-}
-
-struct Known {
-    keys: Arc<[VerifyingKey]>,
-    /// Present exactly unless the last attempt succeeded.
-    problem: Option<String>,
-}
-
-pub(super) struct KeySet {
-    known: Arc<RwLock<Known>>,
-    /// Its thread ends when this is dropped.
-    wake: Sender<()>,
-    /// Present until it is started.
-    refresher: Option<Refresher>,
-}
-
-struct Refresher {
-    source: JwksSource,
-    /// Both are present exactly for a URL.
-    agent: Option<Agent>,
-    copy: Option<PathBuf>,
-    period: Duration,
-    known: Arc<RwLock<Known>>,
-    woken: Receiver<()>,
-}
-
-impl KeySet {
-    /// Reads a file, or the kept copy of what a URL last gave.
-    pub fn load(source: &JwksSource, settings: &GatewaySettings) -> Result<Self> {
-        let (keys, agent, copy) = match source {
-            JwksSource::File(path) => (parse(read_text(path)?.as_bytes())?, None, None),
-            JwksSource::Url(url) => {
-                let folder = settings.state_folder.as_ref();
-                let folder = folder
-                    .context("a URL needs `state_folder`, where its keys outlast an outage")?;
-                let name = hex::encode(&digest(&SHA256, url.as_str().as_bytes()).as_ref()[..16]);
-                let copy = folder.join(format!("jwks-{name}.json"));
-                let keys = state::read(&copy)?.and_then(|bytes| parse(&bytes).ok());
-                (keys.unwrap_or_default(), Some(agent(url, settings)?), Some(copy))
+impl Published {
+    fn add(&mut self, kid: Option<&str>, key: Result<(Algorithm, DecodingKey)>) {
+        let key = key.and_then(|key| {
+            ensure!(self.keys.len() < MAX_KEYS, "the set has over {MAX_KEYS} keys");
+            Ok(key)
+        });
+        match key {
+            Ok((algorithm, key)) => {
+                self.keys.push(VerifyingKey { algorithm, kid: kid.map(str::to_owned), key });
             }
-        };
-        let problem = agent.as_ref().map(|_| format!("{source} has not answered yet"));
-        let known = Arc::new(RwLock::new(Known { keys: keys.into(), problem }));
-        let (wake, woken) = bounded(1);
-        let period = settings.token_jwks_refresh;
-        let refresher =
-            Refresher { source: source.clone(), agent, copy, period, known: known.clone(), woken };
-        Ok(Self { known, wake, refresher: Some(refresher) })
+            Err(error) if self.unusable.len() < MAX_KEYS => {
+                self.unusable.push(format!("key {:.64?}: {error:#}", kid.unwrap_or_default()));
+            }
+            Err(_) => {}
+        }
     }
 
-    pub fn start(&mut self) -> std::io::Result<()> {
-        let refresher = self.refresher.take().expect("it starts once");
-        std::thread::Builder::new().name("jwks".into()).spawn(|| refresher.run()).map(drop)
-    }
-
-    pub fn keys(&self) -> Arc<[VerifyingKey]> {
-        self.known.read().unwrap_or_else(PoisonError::into_inner).keys.clone()
-    }
-
-    pub fn problem(&self) -> Option<String> {
-        self.known.read().unwrap_or_else(PoisonError::into_inner).problem.clone()
-    }
-
-    pub fn refresh_soon(&self) {
-        let _ = self.wake.try_send(());
+    /// Fails if no token could be verified with these.
+    pub fn check_usable(&self) -> Result<()> {
+        let causes: String = self.unusable.iter().map(|cause| format!("; {cause}")).collect();
+        ensure!(!self.keys.is_empty(), "it has no signing key for RS256, ES256 or EdDSA{causes}");
+        Ok(())
     }
 }
 
-impl Refresher {
-    fn run(self) {
-        let gap = LEAST_GAP.min(self.period);
-        loop {
-            let outcome = self
-                .refresh()
-                .with_context(|| format!("cannot refresh the keys of {}", self.source));
-            let problem = outcome.err().map(|error| format!("{error:#}"));
-            let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
-            let is_new = std::mem::replace(&mut known.problem, problem.clone()) != problem;
-            drop(known);
-            if let Some(problem) = problem.as_ref().filter(|_| is_new) {
-                tracing::warn!(?problem, "logins go on with the keys that are known");
-            }
-            std::thread::sleep(gap);
-            let rest = if problem.is_some() { Duration::ZERO } else { self.period - gap };
-            if self.woken.recv_timeout(rest) == Err(RecvTimeoutError::Disconnected) {
-                return;
-            }
+pub(super) fn parse(bytes: &[u8]) -> Result<Published> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let answer: Value = serde_json::from_slice(bytes).context("it is no JSON")?;
+    let mut published = Published::default();
+    if let Some(listed) = answer["keys"].as_array() {
+        for jwk in listed.iter().filter(|jwk| is_for_signing(jwk)) {
+            published.add(jwk["kid"].as_str(), read_jwk(jwk));
         }
-    }
-
-    fn refresh(&self) -> Result<()> {
-        let bytes = match (&self.source, &self.agent) {
-            (JwksSource::Url(url), Some(agent)) => agent
-                .get(url.as_str())
-                .call()?
-                .body_mut()
-                .with_config()
-                .limit(MAX_BYTES)
-                .read_to_vec()?,
-            (JwksSource::File(path), _) => read_text(path)?.into_bytes(),
-            (JwksSource::Url(_), None) => unreachable!("a URL has an agent"),
-        };
-        let keys = parse(&bytes)?.into();
-        self.known.write().unwrap_or_else(PoisonError::into_inner).keys = keys;
-        match &self.copy {
-            Some(copy) if state::read(copy)?.as_ref() != Some(&bytes) => {
-                state::replace(copy, &bytes)
-            }
-            _ => Ok(()),
+    } else if let Some(certificates) = certificates(&answer) {
+        for (kid, pem) in certificates {
+            published.add(Some(kid), read_pem(pem));
         }
+    } else {
+        bail!("it has no list `keys`; a key set's URL is the provider's `jwks_uri`");
     }
+    Ok(published)
 }
 
-fn agent(url: &Url, settings: &GatewaySettings) -> Result<Agent> {
-    let roots: Vec<_> = match &settings.token_jwks_ca {
-        Some(path) => {
-            CertificateDer::pem_slice_iter(read_text(path)?.as_bytes()).flatten().collect()
+/// `None` unless the answer is nothing but certificates by their `kid`.
+fn certificates(answer: &Value) -> Option<Vec<(&str, &str)>> {
+    let members = answer.as_object().filter(|members| !members.is_empty())?;
+    let certificates = members.iter().map(|(kid, pem)| {
+        Some((kid.as_str(), pem.as_str().filter(|pem| pem.starts_with("-----BEGIN "))?))
+    });
+    certificates.collect()
+}
+
+fn is_for_signing(jwk: &Value) -> bool {
+    let may_verify = |operations: &Vec<Value>| operations.iter().any(|it| it == "verify");
+    jwk["use"].as_str().is_none_or(|usage| usage == "sig")
+        && jwk["key_ops"].as_array().is_none_or(may_verify)
+}
+
+fn read_pem(pem: &str) -> Result<(Algorithm, DecodingKey)> {
+    let attempt = |algorithm| Ok((algorithm, key::from_pem(algorithm, pem)?));
+    attempt(Algorithm::RS256).or_else(|error: anyhow::Error| {
+        attempt(Algorithm::ES256).or_else(|_| attempt(Algorithm::EDDSA)).map_err(|_| error)
+    })
+}
+
+fn read_jwk(jwk: &Value) -> Result<(Algorithm, DecodingKey)> {
+    let (algorithm, key) = match (jwk["kty"].as_str(), jwk["crv"].as_str()) {
+        (Some("RSA"), _) => {
+            // Some libraries write a zero byte before the modulus (RFC 7518, section 6.3.1.1).
+            let modulus = number(jwk, "n")?;
+            let exponent = number(jwk, "e")?;
+            (Algorithm::RS256, key::from_rsa_numbers(&modulus, &exponent)?)
         }
-        None => rustls_native_certs::load_native_certs().certs,
+        (Some("EC"), Some("P-256")) => {
+            // This is the uncompressed form of a point in SEC 1.
+            let point = [vec![4], coordinate(jwk, "x")?, coordinate(jwk, "y")?].concat();
+            (Algorithm::ES256, key::from_p256_point(&point)?)
+        }
+        (Some("OKP"), Some("Ed25519")) => (Algorithm::EDDSA, key::from_ed25519(&bytes(jwk, "x")?)?),
+        _ => bail!("its `kty` and `crv` are none of RSA, EC with P-256, and OKP with Ed25519"),
     };
-    let is_secure = url.scheme() == "https";
-    ensure!(
-        !is_secure || !roots.is_empty(),
-        "there is no certificate to trust; install the system's, or set `token_jwks_ca`"
-    );
-    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned());
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-        .root_certs(RootCerts::Specific(Arc::new(roots.collect())));
-    let config =
-        Agent::config_builder().tls_config(tls.build()).timeout_global(Some(FETCH_TIMEOUT));
-    // Neither a redirect nor a proxy may turn it into cleartext beyond this host.
-    let config =
-        if is_secure { config.https_only(true) } else { config.max_redirects(0).proxy(None) };
-    Ok(config.build().into())
-}
-
-/// Keys for encryption or other algorithms are passed over, and so are shared secrets.
-fn parse(bytes: &[u8]) -> Result<Vec<VerifyingKey>> {
-    let set: serde_json::Value = serde_json::from_slice(bytes).context("it is no JSON")?;
-    let listed = set["keys"]
-        .as_array()
-        .context("it has no list `keys`; a key set's URL is the provider's `jwks_uri`")?;
-    let keys: Vec<_> = listed.iter().filter_map(read_key).collect();
-    ensure!(!keys.is_empty(), "it has no signing key for RS256, ES256 or EdDSA");
-    ensure!(keys.len() <= MAX_KEYS, "it has over {MAX_KEYS} keys");
-    Ok(keys)
-}
-
-fn read_key(jwk: &serde_json::Value) -> Option<VerifyingKey> {
-    let name = match (jwk["kty"].as_str()?, jwk["crv"].as_str()) {
-        ("RSA", _) => "RS256",
-        ("EC", Some("P-256")) => "ES256",
-        ("OKP", Some("Ed25519")) => "EdDSA",
-        _ => return None,
-    };
-    let algorithm = name.parse().ok()?;
-    let is_for_signing = jwk["use"].as_str().is_none_or(|usage| usage == "sig");
-    if !is_for_signing || jwk["alg"].as_str().is_some_and(|stated| stated.parse() != Ok(algorithm))
-    {
-        return None;
+    if let Some(stated) = jwk["alg"].as_str() {
+        ensure!(stated.parse() == Ok(algorithm), "its `alg` is {stated:.16?}, and not {algorithm}");
     }
-    let mut numbers = jwk.as_object()?.clone();
-    numbers.retain(|member, _| ["kty", "crv", "n", "e", "x", "y"].contains(&member.as_str()));
-    let key = DecodingKey::from_jwk(&serde_json::from_value::<Jwk>(numbers.into()).ok()?).ok()?;
-    Some(VerifyingKey { algorithm, kid: jwk["kid"].as_str().map(str::to_owned), key })
+    Ok((algorithm, key))
+}
+
+/// Some providers pad a member, or write it in plain base64.
+fn bytes(jwk: &Value, member: &str) -> Result<Vec<u8>> {
+    let text = jwk[member].as_str().with_context(|| format!("it has no `{member}`"))?;
+    let decoded = BASE64_URL_SAFE_NO_PAD.decode(text.trim_end_matches('='));
+    decoded
+        .or_else(|_| BASE64_STANDARD.decode(text))
+        .with_context(|| format!("its `{member}` is not base64"))
+}
+
+/// A big-endian number without leading zeros.
+fn number(jwk: &Value, member: &str) -> Result<Vec<u8>> {
+    Ok(bytes(jwk, member)?.into_iter().skip_while(|byte| *byte == 0).collect())
+}
+
+/// Libraries that write a coordinate as a plain number make it a byte shorter or longer at times.
+fn coordinate(jwk: &Value, member: &str) -> Result<Vec<u8>> {
+    let digits = number(jwk, member)?;
+    Ok([vec![0; P256_COORDINATE_BYTES.saturating_sub(digits.len())], digits].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse_one(jwk: Value) -> Published {
+        parse(json!({ "keys": [jwk] }).to_string().as_bytes()).unwrap()
+    }
+
+    /// A point whose first coordinate starts with a zero byte, as one in 256 does.
+    fn point_with_a_short_coordinate() -> Vec<u8> {
+        let generate = || EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+        let mut points = std::iter::repeat_with(|| generate().public_key().as_ref().to_vec());
+        points.find(|point| point[1] == 0).unwrap()
+    }
+
+    #[test]
+    fn coordinates_that_are_short_long_or_in_plain_base64_give_the_same_key() {
+        let point = point_with_a_short_coordinate();
+        let x = BASE64_STANDARD.encode(&point[2..33]);
+        let y = BASE64_STANDARD.encode([&[0], &point[33..]].concat());
+        let published = parse_one(json!({ "kty": "EC", "crv": "P-256", "x": x, "y": y }));
+        assert_eq!(published.keys[0].key.try_get_as_bytes().unwrap(), point);
+    }
+
+    #[test]
+    fn a_key_that_could_verify_nothing_is_named_with_the_cause() {
+        let short = BASE64_URL_SAFE_NO_PAD.encode([0xff; 128]);
+        let long = BASE64_URL_SAFE_NO_PAD.encode([0xff; 256]);
+        for (jwk, cause) in [
+            (json!({ "kty": "RSA", "n": short, "e": "AQAB" }), "1024 bits"),
+            (json!({ "kty": "RSA", "n": long, "e": "AQAB", "alg": "PS256" }), "PS256"),
+            (json!({ "kty": "RSA", "e": "AQAB" }), "no `n`"),
+            (json!({ "kty": "EC", "crv": "P-384" }), "P-256"),
+            (json!({ "kty": "EC", "crv": "P-256", "x": "AQ", "y": "AQ" }), "curve"),
+            (json!({ "kty": "oct", "k": "AAAA" }), "`kty`"),
+        ] {
+            let error = parse_one(jwk).check_usable().unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn fuzz_key_sets() {
+        bolero::check!().with_type::<(Vec<u8>, Vec<u8>)>().for_each(|(first, second)| {
+            let _ = parse(first);
+            let [first, second] = [first, second].map(|bytes| BASE64_STANDARD.encode(bytes));
+            let pem = format!("-----BEGIN CERTIFICATE-----\n{first}\n-----END CERTIFICATE-----");
+            parse(json!({ "one": pem }).to_string().as_bytes()).unwrap();
+            parse_one(json!({ "kty": "RSA", "n": first, "e": second }));
+            parse_one(json!({ "kty": "EC", "crv": "P-256", "x": first, "y": second }));
+            parse_one(json!({ "kty": "OKP", "crv": "Ed25519", "x": first }));
+        });
+    }
 }

@@ -9,7 +9,8 @@ use fangate_wire::link::split_address;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Claims;
+use super::rules::{OwnRules, Signer, or_setting};
+use super::{Claims, claim};
 use crate::GatewaySettings;
 
 /// A route's name and address.
@@ -34,44 +35,34 @@ impl fmt::Display for DefaultRoute {
 
 text_value!(DefaultRoute, "NAME=ADDRESS", "a name and an address, such as world=oman");
 
-/// Who has signed a token.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Signer {
-    Studio,
-    /// Its users may be able to edit claims, so only those that the operator names count.
-    Provider,
-}
-
 #[derive(Clone)]
 pub(super) struct Layout {
     /// Each usual name, with the one that the settings give it.
     names: [(&'static str, Option<String>); 3],
+    signer: Signer,
     default_routes: Vec<DefaultRoute>,
     default_channels: Vec<String>,
 }
 
 impl Layout {
-    pub fn new(settings: &GatewaySettings) -> Self {
+    pub fn new(own: &OwnRules, signer: Signer, settings: &GatewaySettings) -> Self {
         Self {
             names: [
-                ("routes", settings.routes_claim.clone()),
-                ("channels", settings.channels_claim.clone()),
-                ("data", settings.data_claim.clone()),
+                ("routes", or_setting(&own.routes_claim, &settings.routes_claim)),
+                ("channels", or_setting(&own.channels_claim, &settings.channels_claim)),
+                ("data", or_setting(&own.data_claim, &settings.data_claim)),
             ],
+            signer,
             default_routes: settings.default_routes.clone(),
             default_channels: settings.default_channels.clone(),
         }
     }
 
     /// `None` if a claim has the wrong type, or there is neither a claim for routes nor a default.
-    pub fn read(&self, payload: &Value, signer: Signer) -> Option<Claims> {
-        let [routes, channels, data] = self.names.each_ref().map(|(usual, named)| {
-            let claim = match named {
-                Some(path) if path.starts_with('/') => payload.pointer(path),
-                Some(name) => payload.get(name),
-                None => payload.get(usual).filter(|_| signer == Signer::Studio),
-            };
-            claim.filter(|claim| !claim.is_null())
+    pub fn read(&self, payload: &Value) -> Option<Claims> {
+        let [routes, channels, data] = self.names.each_ref().map(|(usual, named)| match named {
+            Some(name) => claim::find(payload, name),
+            None => claim::find(payload, usual).filter(|_| self.signer == Signer::Studio),
         });
         let sub = match &payload["sub"] {
             Value::String(user) => user.clone(),
@@ -102,21 +93,8 @@ impl Layout {
         let mut take = |usual: &str| payload.as_object_mut()?.remove(usual);
         let moved =
             self.names.iter().filter_map(|(usual, named)| Some((named.as_ref()?, take(usual)?)));
-        for (name, claim) in moved.collect::<Vec<_>>() {
-            let steps = match name.strip_prefix('/') {
-                Some(path) => {
-                    path.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
-                }
-                None => vec![name.clone()],
-            };
-            let mut place = &mut *payload;
-            for step in steps {
-                if !place.is_object() {
-                    *place = Value::Null;
-                }
-                place = &mut place[step];
-            }
-            *place = claim;
+        for (name, value) in moved.collect::<Vec<_>>() {
+            claim::put(payload, name, value);
         }
     }
 }

@@ -4,7 +4,8 @@
 //! `Ed25519`, which RFC 9864 puts in the place of `EdDSA`. A refusal's words go to the client and the
 //! log, so they repeat nothing of the token.
 
-use std::sync::Once;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Once};
 
 use anyhow::{Context, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -13,20 +14,16 @@ use fangate_wire::Reason;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::jwks::KeySet;
 use super::key::{self, VerifyingKey};
-use super::layout::{Layout, Signer};
-use super::{LATEST_TIME, install_provider};
+use super::key_set::{KeySet, TrustedKeys};
+use super::rules::{Rules, Signer};
+use super::{Claims, LATEST_TIME, bad, install_provider, wrong_type};
 use crate::clock::wall_time;
 use crate::{Algorithm, GatewaySettings};
 
 pub(crate) struct Verifier {
-    keys: Vec<VerifyingKey>,
-    key_sets: Vec<KeySet>,
-    issuer: Option<String>,
-    audience: String,
-    audience_claim: String,
-    layout: Layout,
+    own_keys: Vec<(VerifyingKey, Rules)>,
+    key_sets: Vec<(KeySet, Rules)>,
     leeway_seconds: u64,
     iat_warning: Once,
 }
@@ -53,25 +50,32 @@ impl Header {
 impl Verifier {
     pub(crate) fn new(settings: &GatewaySettings) -> anyhow::Result<Self> {
         install_provider();
-        let mut keys = Vec::new();
+        let mut own_keys = Vec::new();
         for source in &settings.token_keys {
-            let key = key::read(source).context("token_keys")?;
-            keys.push(VerifyingKey { algorithm: source.algorithm, kid: source.kid.clone(), key });
+            let rules =
+                Rules::new(&source.rules, Signer::Studio, settings).context("token_keys")?;
+            own_keys.push((key::read(source).context("token_keys")?, rules));
         }
+        let mut key_sets = Vec::new();
+        let mut unprefixed_issuers = BTreeSet::new();
+        for source in &settings.token_jwks {
+            let place = || format!("token_jwks: {}", source.location);
+            let rules =
+                Rules::new(&source.rules, Signer::Provider, settings).with_context(place)?;
+            if source.rules.user_prefix.is_none() {
+                unprefixed_issuers.extend(rules.issuer().map(str::to_owned));
+            }
+            key_sets.push((KeySet::load(&source.location, settings).with_context(place)?, rules));
+        }
+        // A `sub` is unique only within its issuer (OpenID Connect Core, section 5.7).
         ensure!(
-            settings.token_jwks.is_empty() || settings.issuer.is_some(),
-            "`token_jwks` needs `issuer`, since a provider may sign for all its customers with the same keys"
+            unprefixed_issuers.len() <= 1,
+            "token_jwks: users of the issuers {unprefixed_issuers:?} could have the same `sub`, and so \
+             log in as each other; give all but one of their key sets a `user_prefix`"
         );
-        let load = |source| {
-            KeySet::load(source, settings).with_context(|| format!("token_jwks: {source}"))
-        };
         Ok(Self {
-            keys,
-            key_sets: settings.token_jwks.iter().map(load).collect::<anyhow::Result<_>>()?,
-            issuer: settings.issuer.clone(),
-            audience_claim: settings.audience_claim.clone(),
-            layout: Layout::new(settings),
-            audience: settings.audience.clone(),
+            own_keys,
+            key_sets,
             leeway_seconds: settings.token_leeway.as_secs(),
             iat_warning: Once::new(),
         })
@@ -79,12 +83,17 @@ impl Verifier {
 
     /// Begins to refresh the providers' keys, for as long as it lives.
     pub(crate) fn start(&mut self) -> std::io::Result<()> {
-        self.key_sets.iter_mut().try_for_each(KeySet::start)
+        self.key_sets.iter_mut().try_for_each(|(set, _)| set.start())
+    }
+
+    /// The keys of each provider, as they change.
+    pub(crate) fn provider_keys(&self) -> Vec<Arc<TrustedKeys>> {
+        self.key_sets.iter().map(|(set, _)| set.trusted.clone()).collect()
     }
 
     /// `up`, or what is wrong with a provider. `None` without one.
     pub(crate) fn provider_health(&self) -> Option<String> {
-        let problem = self.key_sets.iter().find_map(KeySet::problem);
+        let problem = self.key_sets.iter().find_map(|(set, _)| set.trusted.problem());
         (!self.key_sets.is_empty()).then(|| problem.unwrap_or("up".into()))
     }
 
@@ -95,51 +104,55 @@ impl Verifier {
         if !header.is_understood() {
             return Err(bad("the token's `crit` or `b64` asks for an extension of JWS"));
         }
-        let signer = self.check_signature(&header, signed, signature)?;
+        let candidates = self.check_signature(&header, signed, signature)?;
         let payload: Value = serde_json::from_slice(&decode(payload)?).map_err(|_| not_a_jwt())?;
-        let claims = self.layout.read(&payload, signer).ok_or_else(|| {
-            bad("the token needs a string or whole number `sub`, and without `default_routes` an object of \
-                 strings `routes`; `channels`, if present, is an array of strings")
-        })?;
+        let claims = read_claims(&candidates, &payload)?;
         self.check_times(&payload, wall_time().as_secs())?;
-        self.check_audience(&payload[&self.audience_claim])?;
-        if self.issuer.as_ref().is_some_and(|issuer| payload["iss"] != **issuer) {
-            return Err(bad("the token's `iss` is not this gateway's issuer"));
-        }
         Ok(claims.into_identity())
     }
 
-    /// A key is tried if it has the token's algorithm, unless both name a `kid` and they differ.
+    /// Gives the rules of every key that has signed the token. There can be several, since a provider
+    /// signs for all its customers with the same keys. A key is tried if it has the token's algorithm,
+    /// unless both name a `kid` and they differ.
     fn check_signature(
         &self,
         header: &Header,
         signed: &str,
         signature: &str,
-    ) -> Result<Signer, DetailedReason> {
+    ) -> Result<Vec<&Rules>, DetailedReason> {
         let algorithm: Algorithm = header
             .alg
             .parse()
             .map_err(|()| bad("the token is not a signed JWT whose `alg` is HS256, EdDSA, Ed25519, ES256 or RS256"))?;
-        let sets: Vec<_> = self.key_sets.iter().map(KeySet::keys).collect();
-        let provided = sets.iter().flat_map(|keys| keys.iter()).map(|key| (key, Signer::Provider));
-        let all = self.keys.iter().map(|key| (key, Signer::Studio)).chain(provided);
-        let candidates = all.filter(|(key, _)| {
+        let sets: Vec<_> =
+            self.key_sets.iter().map(|(set, rules)| (set.trusted.keys(), rules)).collect();
+        let provided = sets.iter().flat_map(|(keys, rules)| keys.iter().map(|key| (key, *rules)));
+        let all = self.own_keys.iter().map(|(key, rules)| (key, rules)).chain(provided);
+        let tried = all.filter(|(key, _)| {
             key.algorithm == algorithm
                 && (key.kid.is_none() || header.kid.is_none() || key.kid == header.kid)
         });
         let mut refusal = bad("no key has the token's `alg` and `kid`");
         let mut is_kid_known = false;
-        for (VerifyingKey { key, kid, .. }, signer) in candidates {
+        let mut signers = Vec::new();
+        for (VerifyingKey { key, kid, .. }, rules) in tried {
             is_kid_known |= *kid == header.kid;
             match jsonwebtoken::crypto::verify(signature, signed.as_bytes(), key, algorithm.0) {
-                Ok(true) => return Ok(signer),
+                Ok(true) => signers.push(rules),
                 Ok(false) => refusal = bad("the token's signature is wrong"),
                 Err(_) => return Err(not_a_jwt()),
             }
         }
-        let may_be_new = !is_kid_known && header.kid.is_some() && header.alg != "HS256";
-        if may_be_new && !self.key_sets.is_empty() {
-            self.key_sets.iter().for_each(KeySet::refresh_soon);
+        if !signers.is_empty() {
+            return Ok(signers);
+        }
+        // Without a `kid`, only a set that has no keys at the moment can explain the failure.
+        let may_be_new = match header.kid {
+            Some(_) => !is_kid_known && !sets.is_empty(),
+            None => sets.iter().any(|(keys, _)| keys.is_empty()),
+        };
+        if may_be_new && algorithm != Algorithm::HS256 {
+            self.key_sets.iter().for_each(|(set, _)| set.refresh_soon());
             // Clients try again for this reason, by when the key may have come.
             refusal = DetailedReason::new(
                 Reason::TOKEN_EXPIRED,
@@ -171,17 +184,18 @@ impl Verifier {
         }
         Ok(())
     }
+}
 
-    fn check_audience(&self, claim: &Value) -> Result<(), DetailedReason> {
-        let is_ours = match claim {
-            Value::String(audience) => *audience == self.audience,
-            Value::Array(audiences) if audiences.iter().all(Value::is_string) => {
-                audiences.iter().any(|audience| *audience == self.audience)
-            }
-            _ => return Err(wrong_type(&self.audience_claim)),
-        };
-        if is_ours { Ok(()) } else { Err(bad("the token's `aud` is not this gateway's audience")) }
+/// Reads the token by the first of these rules that it meets.
+fn read_claims(candidates: &[&Rules], payload: &Value) -> Result<Claims, DetailedReason> {
+    let mut refusal = bad("the token's `iss` is not the issuer of the key that signed it");
+    for rules in candidates.iter().filter(|rules| rules.is_of_issuer(payload)) {
+        match rules.read(payload) {
+            Ok(claims) => return Ok(claims),
+            Err(reason) => refusal = reason,
+        }
     }
+    Err(refusal)
 }
 
 /// A claim's time, in seconds since 1970.
@@ -199,14 +213,6 @@ fn decode(part: &str) -> Result<Vec<u8>, DetailedReason> {
     BASE64_URL_SAFE_NO_PAD.decode(part).map_err(|_| not_a_jwt())
 }
 
-fn bad(detail: &str) -> DetailedReason {
-    DetailedReason::new(Reason::BAD_TOKEN, detail)
-}
-
 fn not_a_jwt() -> DetailedReason {
     bad("the token is not a signed JWT")
-}
-
-fn wrong_type(name: &str) -> DetailedReason {
-    bad(&format!("the token's `{name}` is missing or of the wrong type"))
 }
