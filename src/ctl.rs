@@ -25,7 +25,7 @@ pub struct Ctl {
     #[arg(long, global = true, value_name = "FILE", env = "FANGATE_CONFIG")]
     config: Option<PathBuf>,
     /// Which map, where several were started with the same control socket [default: the first]
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", value_parser = map_name)]
     map: Option<String>,
     /// Print JSON in place of a table
     #[arg(long, global = true)]
@@ -69,7 +69,7 @@ enum Subcommand {
     Ban {
         user: String,
         /// For how long, such as 7d [default: until `unban`]
-        #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
+        #[arg(long = "for", value_name = "TIME", value_parser = fangate_config::parse_duration)]
         length: Option<Duration>,
         /// Words for the client, of up to 200 bytes
         #[arg(long, value_name = "TEXT", default_value = "")]
@@ -176,6 +176,13 @@ impl Subcommand {
             },
         })
     }
+}
+
+fn map_name(text: &str) -> Result<String, &'static str> {
+    if text.is_empty() || text.contains('/') {
+        return Err("expected a map's name, such as basra, without an instance");
+    }
+    Ok(text.to_owned())
 }
 
 impl Ctl {

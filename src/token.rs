@@ -25,7 +25,7 @@ pub struct Token {
     #[arg(long, value_name = "JSON", value_parser = |text: &str| text.parse::<serde_json::Value>())]
     data: Option<serde_json::Value>,
     /// How long the token can be used to log in
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = fangate_config::parse_duration)]
     lifetime: Duration,
     /// A PEM private key, when the gateway has only public ones
     #[arg(long, value_name = "FILE")]

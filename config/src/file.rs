@@ -36,6 +36,10 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     }
     let text = String::from_utf8(bytes)
         .map_err(|_| fail(&"it is not UTF-8; save it again with that encoding"))?;
+    // ASCII text in UTF-16 is valid UTF-8, with a zero byte beside each letter.
+    if text.contains('\0') {
+        return Err(fail(&"it has zero bytes, as UTF-16 does; save it again as UTF-8"));
+    }
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -47,6 +51,6 @@ pub fn read_key<K: FromStr<Err = KeyError>>(path: &Path) -> Result<K, Error> {
 /// Creates a file with these permissions. It fails if the file exists.
 pub fn write_new(path: &Path, text: &str, mode: u32) -> Result<(), Error> {
     let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes()))
+    file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()))
         .map_err(|error| Error(format!("cannot create {}: {error}", path.display())))
 }

@@ -41,7 +41,7 @@ mod value;
 
 pub use declaration::{Change, OutOfRange, RemovedSetting, Setting, Settings, Values};
 pub use file::{read_key, read_text, write_new};
-pub use logging::{LogFormat, LogLevel, suppressed_log_lines};
+pub use logging::{LogFormat, LogLevel, suppressed_log_lines, warn_once_installed};
 pub use manual::assert_documented;
 pub use notation::{Notation, Ranged, ZeroIsNone, check_range};
 pub use options::Options;
@@ -49,7 +49,7 @@ pub use output::{announce, conclude, dropped_log_lines, flush_log};
 pub use paths::{ControlSocket, StateFolder, control_socket_in, state_path};
 pub use sources::{Sources, suggestion};
 pub use toml::Value as Toml;
-pub use value::{Size, Value, text_of};
+pub use value::{Size, Value, parse_duration, text_of};
 
 /// What was wrong, where, and what would be right.
 #[derive(Debug, thiserror::Error)]

@@ -31,7 +31,7 @@ pub fn suppressed_log_lines() -> u64 {
 
 /// Settings are read before the log that they configure starts, so their warnings wait for it. A
 /// command that has no log prints them when it [concludes](crate::conclude).
-pub(crate) fn warn_once_installed(warning: String) {
+pub fn warn_once_installed(warning: String) {
     if tracing::dispatcher::has_been_set() {
         tracing::warn!("{warning}");
     } else {
@@ -118,10 +118,14 @@ impl Value for LogLevel {
     const PLACEHOLDER: &'static str = "LEVEL";
 
     fn read(value: &Toml, _: &Path) -> Result<Self, String> {
-        text_of(value)?
-            .parse()
-            .map(Self)
-            .map_err(|_| "expected off, error, warn, info or debug".into())
+        match text_of(value)?.as_str() {
+            // A template leaves a variable empty, which `tracing` would take for `error`.
+            "" => Ok(Self(LevelFilter::INFO)),
+            text => text
+                .parse()
+                .map(Self)
+                .map_err(|_| "expected off, error, warn, info or debug".into()),
+        }
     }
 
     fn show(&self) -> Toml {

@@ -89,10 +89,18 @@ impl Sources {
 
     pub(crate) fn blame(&self, name: &str, problem: &str) -> Error {
         Error(match self.entries.get(name) {
+            Some(Entry { value, origin, .. }) if may_hold_secret(value) => {
+                format!("{origin}: {name}: {problem}")
+            }
             Some(Entry { value, origin, .. }) => format!("{origin}: {name} = {value}: {problem}"),
             None => format!("`{name}` is not set: {problem}"),
         })
     }
+}
+
+/// A URL's password or query may be one.
+fn may_hold_secret(value: &Toml) -> bool {
+    value.to_string().split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
 }
 
 /// Text pasted from a page or a word processor has spaces and quotes that only look right.

@@ -59,12 +59,22 @@ text_value!(usize, "N", "a whole number", |value: &usize| *value as i64);
 text_value!(u32, "N", "a whole number", |value: &u32| *value);
 text_value!(f32, "NUMBER", "a number", |value: &f32| value.to_string().parse().unwrap_or(f64::NAN));
 
+/// Reads a time such as `1h 30m`, or says what was expected.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text)
+        .map_err(|_| r#"expected a time with its unit, such as "16ms" or "10s""#)?;
+    // `humantime` takes `M` for months, where people mean minutes.
+    if text.contains('M') {
+        return Err("`M` is ambiguous; write `m` for minutes, or `months`".into());
+    }
+    Ok(duration)
+}
+
 impl Value for Duration {
     const PLACEHOLDER: &'static str = "TIME";
 
     fn read(value: &Toml, _: &Path) -> Result<Self, String> {
-        humantime::parse_duration(&text_of(value)?)
-            .map_err(|_| r#"expected a time with its unit, such as "16ms" or "10s""#.into())
+        parse_duration(&text_of(value)?)
     }
 
     fn show(&self) -> Toml {

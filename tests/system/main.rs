@@ -42,6 +42,7 @@ mod proxies;
 mod restart;
 mod resume;
 mod route_memory;
+mod saved_files;
 mod second_map;
 mod slow_operators;
 mod slow_peers;

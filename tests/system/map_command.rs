@@ -90,10 +90,7 @@ fn the_starter_file_serves_over_tcp_logs_its_status_and_stops_on_a_signal() {
     let config = gateway.folder().join("map.toml");
     std::fs::write(&config, fangate_map::STARTER_CONFIG).unwrap();
     let mut command = fangate();
-    command
-        .env_remove("STATE_DIRECTORY")
-        .args(["map", "--status-interval", "100ms", "--config"])
-        .arg(config);
+    command.args(["map", "--status-interval", "100ms", "--config"]).arg(config);
     let mut map =
         Process::spawn(command.env("FANGATE_GATEWAYS", gateway.backend_address().to_string()));
     assert!(map.read_line().contains(r#""name":"oman""#));
@@ -103,6 +100,15 @@ fn the_starter_file_serves_over_tcp_logs_its_status_and_stops_on_a_signal() {
     map.signal(Signal::TERM);
     assert!(map.wait().success());
     ada.until(|it| it.view.own_id().is_none());
+}
+
+#[test]
+fn the_signal_that_upgrades_a_gateway_does_not_kill_a_map() {
+    let gateway = Gateway::start("auto", "");
+    let mut map = Map::start(&gateway, "oman", "", "");
+    map.process.signal(Signal::USR2);
+    map.process.signal(Signal::TERM);
+    assert!(map.process.wait().success());
 }
 
 #[test]
@@ -121,10 +127,7 @@ fn a_file_that_names_only_its_key_keeps_characters_through_a_restart() {
     let config = gateway.folder().join("short.toml");
     std::fs::write(&config, "link_key = 'link.key'").unwrap();
     let mut command = fangate();
-    command
-        .env_remove("STATE_DIRECTORY")
-        .args(["map", "--metrics-listen=", "--config"])
-        .arg(config);
+    command.args(["map", "--metrics-listen=", "--config"]).arg(config);
     command.env("FANGATE_GATEWAYS", gateway.backend_address().to_string());
     let mut map = Process::spawn(&mut command);
     let mut ada = Player::log_in(&gateway, "ada", "oman");

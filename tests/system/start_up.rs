@@ -59,7 +59,7 @@ fn settings_of_a_short_file(server: &str, text: &str) -> String {
     let folder = initialised();
     std::fs::write(folder.path().join("short.toml"), text).unwrap();
     let mut command = fangate();
-    command.current_dir(&folder).env_remove("STATE_DIRECTORY");
+    command.current_dir(&folder);
     let output = command.args([server, "--config", "short.toml", "--check"]).output().unwrap();
     let folder = folder.path().canonicalize().unwrap();
     operator::printed(output).replace(folder.to_str().unwrap(), "SITE")

@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use fangate_config::{Toml, Value, read_key, read_text, text_value};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use fangate_config::{Toml, Value, read_key, read_text, text_value, warn_once_installed};
 use fangate_gateway_core::Keyring;
 use fangate_wire::handshake::ResponderKey;
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use x509_cert::Certificate;
+use x509_cert::der::Decode;
+use x509_cert::spki::SubjectPublicKeyInfoRef;
 
 use crate::GatewaySettings;
 use crate::fields::{Fields, table};
@@ -17,6 +21,8 @@ use crate::token::{OwnRules, Verifier};
 
 /// As long as the hash, which RFC 7518 demands.
 const MIN_SECRET_BYTES: usize = 32;
+/// What the secrets of `fangate keygen token` start with.
+const SECRET_PREFIX: &str = "fangate-token-";
 
 /// A link key, and the backend names that it is limited to.
 #[derive(Debug, Clone)]
@@ -116,16 +122,30 @@ pub(crate) fn read_secret(path: &Path) -> anyhow::Result<String> {
     let file = path.display();
     // A public key taken as a secret would let anybody who has it sign tokens.
     ensure!(
-        !["-----BEGIN", "{", "ssh-", "fangate-public-"]
-            .iter()
-            .any(|start| secret.starts_with(start)),
+        !is_public_key(&secret),
         "{file} is not an HS256 secret; for a PEM public key set its `algorithm` to EdDSA, ES256 or RS256"
     );
+    let has_other_text = !secret.starts_with(SECRET_PREFIX) || secret.contains(char::is_whitespace);
+    // A login service that reads the same file has the same secret, so this is no error.
+    if secret.contains(SECRET_PREFIX) && has_other_text {
+        warn_once_installed(format!(
+            "{file} has a comment, quotes or other text beside its secret, and that counts as part of it"
+        ));
+    }
     ensure!(
         secret.len() >= MIN_SECRET_BYTES,
         "{file}: an HS256 secret needs at least {MIN_SECRET_BYTES} bytes; `fangate keygen token` makes one"
     );
     Ok(secret)
+}
+
+fn is_public_key(text: &str) -> bool {
+    // Some providers' consoles show a key or a certificate as PEM without its first and last lines.
+    let der = BASE64_STANDARD.decode(text.replace(char::is_whitespace, "")).unwrap_or_default();
+    text.contains("-----BEGIN")
+        || ["{", "ssh-", "fangate-public-"].iter().any(|start| text.starts_with(start))
+        || SubjectPublicKeyInfoRef::from_der(&der).is_ok()
+        || Certificate::from_der(&der).is_ok()
 }
 
 pub(crate) fn load(settings: &GatewaySettings) -> anyhow::Result<(Keyring, Verifier)> {

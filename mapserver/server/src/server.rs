@@ -15,7 +15,7 @@ use fangate_config::Options;
 use fangate_map_world::Stats;
 use fangate_map_world::worlds::Worlds;
 use fangate_service::systemd;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 use signal_hook::flag;
 use tracing::{info, warn};
 
@@ -103,6 +103,8 @@ impl Server {
         }
         let hangup = Arc::new(AtomicBool::new(false));
         flag::register(SIGHUP, hangup.clone())?;
+        // This signal upgrades a gateway, which is the same binary, and must not kill a map unsaved.
+        flag::register(SIGUSR2, Arc::default())?;
         self.ports = Ports::open(&self.settings, &self.monitor, self.predecessor.is_some())?;
         systemd::feed_watchdog(&self.monitor)?;
         systemd::ready();

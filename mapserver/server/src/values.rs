@@ -45,8 +45,9 @@ impl Value for GatewayAddress {
         if let Some(path) = text.strip_prefix(UNIX) {
             return Ok(Self(format!("{UNIX}{}", PathBuf::read(&path.into(), base)?.display())));
         }
+        let is_host = |host: &str| !host.is_empty() && !host.contains([' ', ';', ',', '/', '@']);
         match text.rsplit_once(':') {
-            Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(Self(text)),
+            Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(Self(text)),
             _ => Err(r#"expected "host:port" or "unix:PATH""#.into()),
         }
     }

@@ -15,7 +15,10 @@ pub fn binary() -> String {
 
 /// A command that runs the binary under test.
 pub fn fangate() -> Command {
-    Command::new(binary())
+    let mut command = Command::new(binary());
+    // Under a CI runner that is a systemd unit, every server would keep its state in that unit's folder.
+    command.env_remove("STATE_DIRECTORY");
+    command
 }
 
 pub struct Process {
