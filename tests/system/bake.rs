@@ -92,12 +92,23 @@ fn the_offset_of_a_first_bake_can_be_given_where_its_file_is_gone() {
     assert_eq!(site.where_a_user_enters(BAKED, "ada"), Vec3::new(15.0 + 100.0, 100.0, 0.0));
 }
 
+/// The OBJ text of a box whose faces point outward.
+fn closed_box(least: Vec3, most: Vec3) -> String {
+    let mut text = String::new();
+    for z in [least.z, most.z] {
+        for [x, y] in [[least.x, least.y], [most.x, least.y], [most.x, most.y], [least.x, most.y]] {
+            text += &format!("v {x} {y} {z}\n");
+        }
+    }
+    text + "f -5 -6 -7 -8\nf -4 -3 -2 -1\nf -8 -7 -3 -4\nf -7 -6 -2 -3\nf -6 -5 -1 -2\nf -5 -8 -4 -1\n"
+}
+
 #[test]
 fn players_start_on_ground_that_is_a_closed_slab() {
     let site = Site::new();
-    let top = floor(0).replace(" 0\n", " 2.5\n").replace("f 1 2 3 4", "f 5 6 7 8");
-    let bottom = floor(0).replace("f 1 2 3 4", "f 4 3 2 1");
-    site.bake(&format!("{bottom}{top}f 1 2 6 5\nf 2 3 7 6\nf 3 4 8 7\nf 4 1 5 8\n"), "");
+    let slab = closed_box(Vec3::ZERO, Vec3::new(120.0, 120.0, 2.5));
+    let house = closed_box(Vec3::new(10.0, 10.0, 2.5), Vec3::new(50.0, 50.0, 8.0));
+    site.bake(&(slab + &house), "");
     assert_eq!(site.where_a_user_enters(BAKED, "ada").z, 2.5);
 }
 
