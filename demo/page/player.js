@@ -27,12 +27,17 @@ export function steer(world, { size, terrain }, seconds, { way, aim }) {
   const newSpeed = Math.min(speed + eased(wanted - speed, ACCELERATION), world.speedLimit);
   /** @type {(value: number, size: number) => number} */
   const inside = (value, size) => Math.min(Math.max(value, EDGE_METRES), size - EDGE_METRES);
+  // The server checks only a vehicle's middle, so it is the client that keeps its body out of walls.
+  const vehicle = world.archetypeOf(world.mount);
+  const cylinders = vehicle?.kind === "vehicle" ? vehicle.cylinders : [];
+  const reaches = cylinders.map(([forward, left, , radius]) => Math.hypot(forward, left) + radius);
+  const walls = terrain && { ...terrain, radius: Math.max(terrain.radius, ...reaches) };
   let position = { x, y, z };
   for (let left = newSpeed * seconds; left > 0; left -= STEP_METRES) {
     const step = Math.min(left, STEP_METRES);
     position.x = inside(position.x + Math.cos(newHeading) * step, size[0]);
     position.y = inside(position.y + Math.sin(newHeading) * step, size[1]);
-    if (terrain) position = keepOutOfBoxes(terrain, position);
+    if (walls) position = keepOutOfBoxes(walls, position);
   }
   world.motion = { ...position, heading: newHeading, speed: newSpeed, facing: aim };
 }

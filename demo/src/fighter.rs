@@ -1,6 +1,7 @@
 //! The demo's bots. They roam, talk, fight NPCs and each other, drive, and take portals. They keep
 //! the peace where players arrive, and pick no fight with a person.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use fangate_bench::bots::{Behaviour, Outbox, TURN_INTERVAL, is_bot_name};
@@ -9,7 +10,7 @@ use fangate_map::messages::{
     Ghost, GhostId, Motion, ToClient, ToServer, Usage, Vec3, View, Violation,
 };
 use fangate_map::world::Content;
-use fangate_map_terrain::{Route, Search, Terrain};
+use fangate_map_terrain::{Route, Search, Terrain, Walker};
 
 use crate::camp::Camp;
 
@@ -20,6 +21,8 @@ const MELEE_RANGE: f32 = 2.5;
 /// A bot keeps its route until its goal has moved this far.
 const GOAL_DRIFT: f32 = 1.5;
 const SEARCH_WORK: u32 = 50_000;
+/// How far a wagon reaches from its middle.
+const WAGON_RADIUS: f32 = 2.2;
 const LINES: [&str; 6] = [
     "Jackals to the west!",
     "Anyone seen the wyrm?",
@@ -29,10 +32,29 @@ const LINES: [&str; 6] = [
     "Off to Basra soon.",
 ];
 
+/// Where bots find their way on one map.
+struct Ground {
+    map: String,
+    on_foot: Arc<Terrain>,
+    /// The same walls, with room for a wagon round them.
+    driving: Terrain,
+}
+
+impl Ground {
+    fn of(content: &Content) -> Self {
+        let (on_foot, _) = content.terrain().expect("each of the demo's maps has terrain");
+        let wagon = Walker { radius: WAGON_RADIUS, ..*on_foot.walker() };
+        let driving = Terrain::level(on_foot.size().truncate(), wagon)
+            .and_then(|level| level.with_blocks(&on_foot.geometry().blocks))
+            .expect("each of the demo's maps has room for a wagon");
+        Self { map: content.name().into(), on_foot: on_foot.clone(), driving }
+    }
+}
+
 pub(crate) struct Fighters {
     /// By the bot's number.
     fighters: Vec<Fighter>,
-    maps: Vec<Content>,
+    grounds: Vec<Ground>,
     search: Search,
 }
 
@@ -41,7 +63,7 @@ impl Fighters {
     pub(crate) fn new(count: usize, maps: Vec<Content>) -> Self {
         Self {
             fighters: (0..count as u64).map(Fighter::new).collect(),
-            maps,
+            grounds: maps.iter().map(Ground::of).collect(),
             search: Search::default(),
         }
     }
@@ -56,11 +78,9 @@ impl Behaviour for Fighters {
         let fighter = &mut self.fighters[bot];
         match fighter.catalog.take() {
             Some(catalog) => {
-                let content = self.maps.iter().find(|content| content.name() == catalog.map);
-                let (terrain, _) = content
-                    .and_then(Content::terrain)
-                    .expect("each of the demo's maps has terrain");
-                fighter.act(&catalog, terrain, &mut self.search, outbox);
+                let ground = self.grounds.iter().find(|ground| ground.map == catalog.map);
+                let ground = ground.expect("a bot is on one of the demo's maps");
+                fighter.act(&catalog, ground, &mut self.search, outbox);
                 fighter.catalog = Some(catalog);
             }
             None => outbox.send(ToServer::GetCatalog),
@@ -78,6 +98,7 @@ struct Fighter {
     route: Option<(Route, Vec3)>,
     target: Option<GhostId>,
     may_be_chased: bool,
+    is_driving: bool,
     random: fastrand::Rng,
 }
 
@@ -96,6 +117,7 @@ impl Fighter {
             route: None,
             target: None,
             may_be_chased: false,
+            is_driving: false,
             random: fastrand::Rng::with_seed(seed),
         }
     }
@@ -127,11 +149,17 @@ impl Fighter {
     fn act(
         &mut self,
         catalog: &Catalog,
-        terrain: &Terrain,
+        ground: &Ground,
         search: &mut Search,
         outbox: &mut Outbox,
     ) {
         let Some(me) = self.view.own().filter(|me| !me.condition.dead).cloned() else { return };
+        let is_driving = me.condition.partner.is_some();
+        if std::mem::replace(&mut self.is_driving, is_driving) != is_driving {
+            // A route belongs to the terrain on which it was found.
+            self.route = None;
+        }
+        let terrain = if is_driving { &ground.driving } else { &ground.on_foot };
         if self.random.u8(..5) == 0 {
             self.target = self.find_target(&me, catalog);
             self.may_be_chased = self.is_npc_near(catalog);

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
+import { steer } from "../../demo/page/player.js";
 import { Ghost, MapClient, decode, distance, encode, keepOutOfBoxes } from "../../protocol/js/map.js";
 
 const SLOWEST_INTERVAL = 30;
@@ -100,4 +101,13 @@ test("a body slides along a turned box", () => {
   };
   assert.deepEqual(flatten(keepOutOfBoxes(terrain, { x: 1.2, y: 4, z: 0 })), ["1.5", "4", "0"]);
   assert.deepEqual(flatten(keepOutOfBoxes(terrain, { x: 1.2, y: 4, z: 3 })), ["1.2", "4", "3"]);
+});
+
+test("the demo's page stops a wagon with its front at a tent", () => {
+  const wagon = { kind: "vehicle", cylinders: [[1, 0, 0, 1.2, 1.6]] };
+  const motion = { x: 10, y: 20, z: 0, heading: 0, speed: 0, facing: 0 };
+  const world = { motion, speedLimit: 14, own: { condition: { partner: 7 } }, archetypeOf: () => wagon };
+  const terrain = { radius: 0.4, height: 1.8, step: 0.5, boxes: [{ at: [22, 20, 0], size: [4, 4, 2.5], facing: 0 }] };
+  for (let frame = 0; frame < 180; frame++) steer(world, { size: [40, 40], terrain }, 1 / 60, { way: 0, aim: 0 });
+  assert.ok(Math.abs(world.motion.x - (20 - 2.2)) < 0.01, String(world.motion.x));
 });

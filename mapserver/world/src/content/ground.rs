@@ -9,6 +9,8 @@ use super::definitions::{Content, Map};
 
 /// An arrival point counts as on the start's ground within this many metres of it.
 const ARRIVAL_RADIUS: f32 = 2.0;
+/// In how many directions the room round a point is tested.
+const OPEN_DIRECTIONS: u32 = 16;
 
 impl Content {
     /// The map's terrain and its start, for Fangate's own tools.
@@ -43,6 +45,15 @@ impl Map {
         let to = self.clamp(to);
         let Some(terrain) = &self.terrain else { return to };
         terrain.spot_under(from).map_or(from, |spot| terrain.slide(spot, to.truncate()).position)
+    }
+
+    /// Whether the ground goes on for `radius` to all sides of a point on it.
+    pub fn is_open_around(&self, centre: Vec3, radius: f32) -> bool {
+        (0..OPEN_DIRECTIONS).all(|index| {
+            let angle = index as f32 / OPEN_DIRECTIONS as f32 * std::f32::consts::TAU;
+            let rim = centre + (Vec2::from_angle(angle) * radius).extend(0.0);
+            self.slide(centre, rim).truncate().distance(rim.truncate()) < 0.1
+        })
     }
 
     /// A point on the ground within `radius` of `centre`, and which can be reached from there.

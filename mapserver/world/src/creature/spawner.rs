@@ -1,9 +1,20 @@
 //! A spawner keeps a number of creatures on the map. Each is replaced a while after it is gone.
 
+use glam::Vec3;
+
 use super::body::Body;
+use crate::content::Archetype;
 use crate::task::birth::{Birth, Parent};
 use crate::task::context::Context;
 use crate::task::kinds::Task;
+
+/// A creature that reaches further than this many metres from its middle, such as a wagon, is given
+/// room. Smaller ones fit wherever the ground is walkable, and may stand in a crowd.
+const WIDE: f32 = 1.0;
+/// How many random points are tried for a wide creature. Without room it takes the last.
+const TRIES: usize = 32;
+/// How many of those that are spawned together keep clear of each other.
+const MAX_SIBLINGS: usize = 64;
 
 pub(crate) struct ActiveSpawner {
     /// Its index among the content's spawners.
@@ -16,19 +27,53 @@ impl ActiveSpawner {
     }
 
     pub fn spawn_all(&self, body: &Body, cx: &mut Context) {
+        let mut siblings = Vec::new();
         for _ in 0..cx.content.spawners[self.index].count {
-            self.spawn_one(body, cx);
+            let position = self.spawn(&siblings, body, cx);
+            if siblings.len() < MAX_SIBLINGS {
+                siblings.push(position);
+            }
         }
     }
 
     pub fn spawn_one(&self, body: &Body, cx: &mut Context) {
+        self.spawn(&[], body, cx);
+    }
+
+    /// `siblings` are where it has spawned others in this tick, which the replica does not yet show.
+    fn spawn(&self, siblings: &[Vec3], body: &Body, cx: &mut Context) -> Vec3 {
         let spawner = &cx.content.spawners[self.index];
         let placed = spawner.placement;
-        let position = cx.content.map.scatter(placed.at, spawner.radius, &mut cx.local.random);
+        let radius = footprint(cx.content.archetype(placed.archetype));
+        let tries = if radius > WIDE && spawner.radius > 0.0 { TRIES } else { 1 };
+        let mut position = cx.content.map.scatter(placed.at, spawner.radius, &mut cx.local.random);
+        for _ in 1..tries {
+            if has_room(position, radius, siblings, cx) {
+                break;
+            }
+            position = cx.content.map.scatter(placed.at, spawner.radius, &mut cx.local.random);
+        }
         cx.spawn(Birth::new(placed.archetype, position, placed.facing, Parent::Spawner(body.id)));
+        position
     }
 
     pub fn schedule_respawn(&self, body: &Body, cx: &mut Context) {
         cx.after(cx.content.spawners[self.index].respawn, body.id, Task::Think);
     }
+}
+
+/// How far a creature reaches from its middle, seen from above.
+fn footprint(archetype: &Archetype) -> f32 {
+    let reaches = archetype.cylinders.iter().map(|it| it.base.truncate().length() + it.radius);
+    reaches.fold(0.0, f32::max)
+}
+
+/// Whether a circle is clear of walls, edges and other creatures.
+fn has_room(centre: Vec3, radius: f32, siblings: &[Vec3], cx: &Context) -> bool {
+    let mut is_free = siblings.iter().all(|sibling| sibling.distance(centre) >= 2.0 * radius);
+    cx.replica.search(centre, radius + cx.content.largest_bound, |other, distance_squared| {
+        let other_radius = footprint(cx.content.archetype(other.archetype));
+        is_free &= other_radius == 0.0 || distance_squared >= (radius + other_radius).powi(2);
+    });
+    is_free && cx.content.map.is_open_around(centre, radius)
 }

@@ -240,3 +240,38 @@ fn what_is_off_the_ground_or_cannot_be_reached_is_named() {
         "{error}"
     );
 }
+
+/// Where the wagons of four spawners stand, each of which has a tent in its circle.
+fn wagons_among_tents() -> Vec<Vec2> {
+    let at = |index: u32| format!("at = [{}, 20]", 20 + 40 * index);
+    let spawner =
+        |index| format!("{{ creature = 'war_wagon', {}, radius = 9, count = 3 }},", at(index));
+    let tent =
+        |index| format!("{{ {}, size = [4, 4, 2.5] }},", at(index).replace(", 20]", ", 24]"));
+    let mut game = Game::new(&format!(
+        "map = {{ name = 'camp', size = [160, 40], start = [2, 2], player = 'adventurer' }}
+         spawners = [{}]
+         terrain.boxes = [{}]",
+        (0..4).map(spawner).collect::<String>(),
+        (0..4).map(tent).collect::<String>(),
+    ));
+    let wagons = game.all("war_wagon");
+    assert_eq!(wagons.len(), 12);
+    wagons.into_iter().map(|wagon| game.position(wagon).truncate()).collect()
+}
+
+#[test]
+fn wagons_do_not_spawn_on_each_other() {
+    let wagons = wagons_among_tents();
+    for (index, wagon) in wagons.iter().enumerate() {
+        assert!(wagons[..index].iter().all(|other| other.distance(*wagon) > 4.3), "{wagons:?}");
+    }
+}
+
+#[test]
+fn wagons_do_not_spawn_in_tents() {
+    for wagon in wagons_among_tents() {
+        let from_tent = Vec2::new(wagon.x % 40.0 - 20.0, wagon.y - 24.0);
+        assert!((from_tent.abs() - 2.0).max(Vec2::ZERO).length() >= 2.2, "{wagon}");
+    }
+}
