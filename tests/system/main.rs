@@ -5,6 +5,7 @@
 mod support;
 
 mod absence;
+mod backend_drain;
 mod backend_links;
 mod backend_sdk;
 mod bad_peers;
@@ -39,11 +40,13 @@ mod networks;
 mod overload;
 mod providers;
 mod proxies;
+mod resending;
 mod restart;
 mod resume;
 mod route_memory;
 mod saved_files;
 mod second_map;
+mod session_limits;
 mod slow_operators;
 mod slow_peers;
 mod soak;
@@ -52,4 +55,6 @@ mod stored;
 mod tokens;
 mod transfer;
 mod upgrade;
+mod user_channels;
 mod websocket;
+mod websocket_proxy;

@@ -1,6 +1,7 @@
 //! Where a login is led, and where a route goes when its backend stays absent.
 
 use fangate_backend::{Batch, Event};
+use fangate_wire::Reason;
 use fangate_wire::link::FromBackend::Transfer;
 
 use crate::support::nats::Nats;
@@ -87,6 +88,16 @@ fn a_backend_that_turns_route_memory_off_voids_what_its_predecessor_left() {
     gateway.await_metric("clients", ..=0);
     let _successor = linked(builder("basra", &[&gateway]).takeover(true).remember_routes(false), 1);
     assert_eq!(address_of_login(&gateway, "oman"), "oman");
+}
+
+#[test]
+fn a_player_whose_backend_stays_absent_returns_to_its_tokens() {
+    let gateway = Gateway::start("auto", "--route-fallback-in-play 200ms");
+    let Transferred { mut ann, basra, _oman } = transfer_ann(&gateway, false);
+    drop(basra);
+    assert_eq!(ann.next(), Got::RouteDown(0, Reason::GOING_AWAY));
+    assert_eq!(ann.next(), Got::RouteUp(0));
+    assert_eq!(gateway.metric("route_fallbacks_total"), 1);
 }
 
 #[test]

@@ -13,6 +13,9 @@ use crate::time::millis;
 /// How much of a rate may be used at once, so that a connection that hiccups is not closed.
 const BURST: Duration = Duration::from_secs(5);
 
+/// How many acknowledgements and probes a client may send each second, however few its messages.
+const CONTROL_PER_SECOND: f64 = 2000.0;
+
 /// Each field is the gateway setting of the same name, and is explained there.
 #[derive(Debug, Clone)]
 #[expect(missing_docs)]
@@ -29,6 +32,7 @@ pub struct Limits {
     pub unlimited_addresses: Vec<IpNet>,
     pub proxy_protocol_from: Vec<IpNet>,
     pub websocket_origins: Vec<String>,
+    pub websocket_behind_proxy: bool,
     pub max_message_rate: usize,
     pub max_byte_rate: usize,
     pub max_frame_bytes: usize,
@@ -98,6 +102,11 @@ impl Limits {
         Rate::new(self.max_message_rate as f64, BURST)
     }
 
+    /// For acknowledgements, probes and datagrams. A lane may send each message twice.
+    pub(crate) fn control_rate(&self) -> Rate {
+        Rate::new(CONTROL_PER_SECOND + 2.0 * self.max_message_rate as f64, BURST)
+    }
+
     pub(crate) fn byte_rate(&self) -> Rate {
         Rate::new(self.max_byte_rate as f64, BURST)
     }
@@ -124,7 +133,7 @@ impl Limits {
         limits! {
             None => nats_timeout aes_records_per_key resume_advertise websocket_resume_advertise
                 lane_advertise;
-            false => lane;
+            false => lane websocket_behind_proxy;
             Duration::ZERO => flush_interval max_flush_interval resume_window;
             Vec::new() => unlimited_addresses proxy_protocol_from websocket_origins;
             count => max_clients max_links max_handshakes max_connections_per_address

@@ -9,7 +9,7 @@ use fangate_wire::session::StreamError;
 use fangate_wire::{InboundError, Reason};
 
 use crate::connection::Connection;
-use crate::lobby::PeerKind;
+use crate::lobby::{AddressPlace, PeerKind};
 use crate::ticket::Ticket;
 use crate::work::Work;
 use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Moment, RoutePlan};
@@ -116,8 +116,12 @@ pub struct ClientAdmission {
 #[derive(Debug)]
 pub(crate) enum Purpose {
     LogIn(Identity),
-    /// To go on from this position of the gateway's stream.
-    Resume(Ticket, u64),
+    /// To go on from `position` of the gateway's stream.
+    Resume {
+        ticket: Ticket,
+        position: u64,
+        place: AddressPlace,
+    },
 }
 
 /// A backend on its way from the lobby to the hub.

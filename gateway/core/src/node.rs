@@ -60,10 +60,10 @@ pub trait Node {
     /// An [`Action::CheckInput`] found bytes.
     fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId);
 
-    /// The thread did not run for this long, as when the process was stopped. No peer is to blame
+    /// The thread did not run for this long before `now`, as when the process was stopped. No peer is to blame
     /// for that, so every deadline moves by as much and every rate is credited. It comes before
     /// any input with a later time.
-    fn handle_absence(&mut self, absence: Duration);
+    fn handle_absence(&mut self, now: Moment, absence: Duration);
 
     /// An [`Action::Send`] is done.
     fn handle_sent(&mut self, now: Moment, id: ConnectionId, buffer: Vec<u8>);

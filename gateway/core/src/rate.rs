@@ -17,9 +17,16 @@ impl Rate {
     }
 }
 
+/// How long credit beyond the burst lasts. What has piled up in a pause arrives within this time,
+/// and a sender must not save such credit up.
+const CREDIT_LIFE: Duration = Duration::from_secs(10);
+/// Pauses that follow each other closely add up to no more credit than a pause of this length.
+const MAX_PAUSES: Duration = Duration::from_secs(60);
+
 /// Counts what has been spent, so the default is a full bucket.
 #[derive(Debug, Default)]
 pub(crate) struct Bucket {
+    /// Below 0 while it has credit beyond the burst.
     spent: f64,
     updated: Moment,
 }
@@ -27,10 +34,7 @@ pub(crate) struct Bucket {
 impl Bucket {
     /// Takes `amount` if the bucket has it.
     pub(crate) fn take(&mut self, now: Moment, rate: Rate, amount: f64) -> bool {
-        if self.spent > 0.0 && now > self.updated {
-            self.spent = (self.spent - self.earned(now, rate)).max(0.0);
-        }
-        self.updated = now;
+        self.refill(now, rate);
         let allowed = self.spent + amount <= rate.burst;
         if allowed {
             self.spent += amount;
@@ -39,15 +43,27 @@ impl Bucket {
     }
 
     /// Credits a pause in full, even beyond the burst: what piled up meanwhile is not the sender's fault.
-    pub(crate) fn forgive_until(&mut self, now: Moment, rate: Rate) {
-        self.spent -= self.earned(now, rate);
+    pub(crate) fn forgive_pause(&mut self, since: Moment, now: Moment, rate: Rate) {
+        self.refill(since, rate);
+        let pause = now.since(since.max(self.updated));
+        let most_credit = pause.max(MAX_PAUSES).as_secs_f64() * rate.per_second;
+        self.spent = (self.spent - pause.as_secs_f64() * rate.per_second).max(-most_credit);
         self.updated = now;
     }
 
-    /// Likewise for a time in which the gateway did not run.
-    pub(crate) fn credit(&mut self, absence: Duration, rate: Rate) {
-        self.spent -= absence.as_secs_f64() * rate.per_second;
-        self.updated += absence;
+    /// Likewise for a time in which the gateway did not run, which ends now.
+    pub(crate) fn credit(&mut self, now: Moment, absence: Duration, rate: Rate) {
+        let since = Moment::START + now.since(Moment::START + absence);
+        self.forgive_pause(since, now, rate);
+    }
+
+    /// While it has credit it earns nothing, and `updated` stays at the moment of the credit.
+    fn refill(&mut self, now: Moment, rate: Rate) {
+        if now <= self.updated || (self.spent < 0.0 && now < self.updated + CREDIT_LIFE) {
+            return;
+        }
+        self.spent = (self.spent - self.earned(now, rate)).max(0.0);
+        self.updated = now;
     }
 
     pub(crate) fn is_full(&self, now: Moment, rate: Rate) -> bool {
@@ -76,12 +92,26 @@ mod tests {
         assert_eq!([0, 1, 60].map(|seconds| taken(&mut bucket, seconds)), [20, 10, 20]);
     }
 
-    #[test]
-    fn a_pause_is_credited_in_full() {
+    fn paused(from: u64, until: u64) -> Bucket {
+        let moment = |seconds| Moment::START + Duration::from_secs(seconds);
         let mut bucket = Bucket::default();
         taken(&mut bucket, 0);
+        bucket.forgive_pause(moment(from), moment(until), Rate::new(10.0, Duration::from_secs(2)));
         bucket
-            .forgive_until(Moment::START + Duration::from_secs(9), Rate::new(10.0, Duration::ZERO));
-        assert_eq!(taken(&mut bucket, 9), 90);
+    }
+
+    #[test]
+    fn a_pause_is_credited_in_full() {
+        assert_eq!(taken(&mut paused(0, 9), 9), 90);
+    }
+
+    #[test]
+    fn the_quiet_time_before_a_pause_earns_only_the_burst() {
+        assert_eq!(taken(&mut paused(60, 61), 61), 20 + 10);
+    }
+
+    #[test]
+    fn credit_cannot_be_saved_up() {
+        assert_eq!(taken(&mut paused(0, 9), 60), 20);
     }
 }

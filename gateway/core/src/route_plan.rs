@@ -47,6 +47,11 @@ impl RoutePlan {
         (*token_address != *self.address).then(|| backend_of(token_address))
     }
 
+    /// Whether remembering it could lead the next login anywhere but where its token says.
+    pub(crate) fn can_beat_a_token(&self) -> bool {
+        self.origin.is_remembered && self.origin.token_address.as_ref() != Some(&self.address)
+    }
+
     /// Makes it lead where its token says. It must have a [`Self::fallback_backend`].
     pub(crate) fn fall_back(&mut self) {
         self.address = self.origin.token_address.clone().expect("its token's address is known");

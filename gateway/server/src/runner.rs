@@ -244,7 +244,7 @@ impl<'a, R: Role> Runner<'a, R> {
 fn read_clock(shared: &Shared, attendance: &mut Attendance, node: &mut impl Node) -> Moment {
     let now = shared.now();
     if let Some(absence) = attendance.check_in(now) {
-        node.handle_absence(absence);
+        node.handle_absence(now, absence);
     }
     now
 }

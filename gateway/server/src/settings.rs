@@ -117,7 +117,7 @@ settings! {
         tls_key: Option<PathBuf> = "", by Reload;
         /// The origins whose pages may connect, such as `https://play.example.com`, or `*`. None allows loopback origins.
         websocket_origins: Vec<String> = "", by Reload;
-        /// Allows cleartext WebSockets beyond loopback, for when a proxy in front ends TLS.
+        /// Allows cleartext WebSockets beyond loopback, for when a proxy in front ends TLS. One on this host must send `X-Forwarded-For`, or its browsers share the limits of one address.
         websocket_behind_proxy: bool = "false", by Reload;
 
         ["Several gateways"]
@@ -133,8 +133,8 @@ settings! {
         nats_certificate: Option<PathBuf> = "", by Reload;
         /// Its PEM private key.
         nats_key: Option<PathBuf> = "", by Reload;
-        /// How many NATS servers hold each bucket, if this gateway is the one to create it.
-        nats_replicas: usize = "1", between "1" and "5", by Reload;
+        /// How many NATS servers hold each bucket, if this gateway is the one to create it. `0` is three as soon as NATS has that many, and otherwise one.
+        nats_replicas: usize = "0", between "0" and "5", by Reload;
         /// The size of the bucket of users, if this gateway creates it in a NATS account that requires one.
         nats_bucket_bytes: Size = "64MiB", between "1MiB" and "16GiB", by Reload;
         /// How long a login or a transfer waits for NATS before it goes ahead without. It must be below `handshake_timeout`.
@@ -243,10 +243,12 @@ settings! {
         transfer_timeout: Duration = "5s", between "20ms" and "10m", by Reload;
         /// How long a closed peer has to read what is left, and its reason.
         close_timeout: Duration = "5s", between "20ms" and "10m", by Reload;
-        /// How long a user's last routes are preferred to those in its token.
+        /// How long a login with the same token is led to the backend that its user was last transferred to.
         route_memory: Duration = "2m", between "0s" and "24h", by Reload;
-        /// How long a login waits for such a backend if it is absent, before the route leads where the token says. `0s` is for ever.
+        /// How long a login waits for such a backend if it is absent, before the route leads where the token says. With `0s` every route waits for ever, in play too.
         route_fallback: Duration = "10s", between "0s" and "24h", by Reload;
+        /// How long a route that was up waits for such a backend. Allow for a crash and a restart.
+        route_fallback_in_play: Duration = "30s", between "100ms" and "24h", by Reload;
         /// How long clients have to leave when the gateway stops.
         drain_timeout: Duration = "5s", between "0s" and "24h", by Reload;
         /// How long clients are asked to wait before they reconnect when the gateway stops.
@@ -279,7 +281,7 @@ impl GatewaySettings {
         let aes_records_per_key = AwsLc::offers_aes().then_some(RECORDS_PER_KEY);
         macro_rules! limits {
             ($($same:ident)*; $($size:ident)*) => {
-                Limits { route_fallback_in_play: Duration::from_secs(30), workers, nats_timeout, aes_records_per_key, websocket_origins, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
+                Limits { workers, nats_timeout, aes_records_per_key, websocket_origins, $($same: self.$same.clone(),)* $($size: self.$size.0,)* }
             };
         }
         Ok(limits! {
@@ -287,8 +289,10 @@ impl GatewaySettings {
             max_connections_per_address max_connection_rate_per_address unlimited_addresses
             proxy_protocol_from max_message_rate max_channels_per_client max_name_bytes reattach_rate
             heartbeat_interval handshake_timeout idle_timeout link_timeout stall_timeout
-            transfer_timeout close_timeout route_memory route_fallback drain_timeout retry_delay
-            resume_window max_session_age resume_advertise websocket_resume_advertise lane lane_advertise;
+            transfer_timeout close_timeout route_memory route_fallback route_fallback_in_play
+            drain_timeout retry_delay
+            resume_window max_session_age resume_advertise websocket_resume_advertise lane lane_advertise
+            websocket_behind_proxy;
             max_byte_rate max_frame_bytes max_link_frame_bytes client_backlog_bytes
             route_backlog_bytes inbox_bytes link_window_bytes link_backlog_bytes memory_budget
             unacknowledged_bytes

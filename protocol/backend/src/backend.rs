@@ -160,11 +160,14 @@ impl Backend {
         self.uring
     }
 
-    /// Sends what was flushed, closes every link and drops the events that are left. True if each
-    /// gateway took all of it within `timeout`. Clients see their routes go down as `going_away`.
+    /// Sends what was flushed, closes every link and drops the events that are left. Clients see
+    /// their routes go down as `going_away`.
     ///
-    /// A transfer that this backend has accepted can still commit. So refuse new offers first, and
-    /// take events until each accepted one is attached or cancelled.
+    /// Transfers end first, in up to half of `timeout`. An offer that you have not accepted is
+    /// refused. A client whose [`Event::Attached`] you have not taken is transferred back to its
+    /// [`source`](crate::Attachment::source), with the state that it came with.
+    ///
+    /// True if each gateway took all that was sent within `timeout`, and each such client went back.
     pub fn shutdown(mut self, timeout: Duration) -> bool {
         self.stop(timeout)
     }
@@ -172,14 +175,16 @@ impl Backend {
     fn stop(&mut self, timeout: Duration) -> bool {
         let Some(thread) = self.thread.take() else { return true };
         self.sender.shut_down();
-        self.inbox.close();
+        self.inbox.close(std::mem::take(&mut self.taken));
         self.plan.send_modify(|plan| {
             plan.shutdown = Some(timeout);
             plan.has_panicked = thread::panicking();
         });
         // A name look-up cannot be cancelled, and the thread's runtime waits for it as it ends.
         let waited = lock(&self.thread_is_alive).recv_timeout(timeout.saturating_add(JOIN_TIMEOUT));
-        waited != Err(RecvTimeoutError::Timeout) && thread.join().unwrap_or(false)
+        let has_left = waited != Err(RecvTimeoutError::Timeout) && thread.join().unwrap_or(false);
+        // A link that had ended before could give no client back.
+        has_left && !self.inbox.has_untaken_transfer()
     }
 }
 

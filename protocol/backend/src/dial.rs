@@ -80,6 +80,11 @@ impl Context {
         if self.plan.borrow().has_panicked { Reason::LINK_LOST } else { Reason::GOING_AWAY }
     }
 
+    /// How long the links have to leave, once the backend shuts down.
+    pub(crate) fn shutdown_timeout(&self) -> Option<Duration> {
+        self.plan.borrow().shutdown
+    }
+
     fn wants(&self, gateway: &String) -> bool {
         let plan = self.plan.borrow();
         plan.gateways.contains(gateway) || plan.discovery.gateways().contains(gateway)
@@ -277,7 +282,7 @@ async fn serve(
     let mut stopped = stop.clone();
     let overdue = async {
         let _ = stopped.changed().await;
-        let limit = context.plan.borrow().shutdown.unwrap_or(LEAVE_TIMEOUT);
+        let limit = context.shutdown_timeout().unwrap_or(LEAVE_TIMEOUT);
         sleep(limit).await;
     };
     let ending = tokio::select! {

@@ -186,6 +186,9 @@ pub struct Attachment {
     /// When it logged in, in milliseconds since 1970 by its gateway's clock. In a cluster it is
     /// also later than the login that it replaces.
     pub login_time_ms: u64,
+    /// In a transfer, the address that it comes from: `backend` or `backend/instance`. Otherwise
+    /// nothing.
+    pub source: String,
 }
 
 impl Attachment {
@@ -201,6 +204,7 @@ impl Attachment {
             data: String::new(),
             state: Vec::new(),
             login_time_ms: 0,
+            source: String::new(),
         }
     }
 }

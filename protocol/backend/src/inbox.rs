@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::{Attachment, Event, lock};
+use crate::drain::concerns_drain;
+use crate::{Attachment, Event, LinkId, lock};
 
 #[derive(Debug)]
 pub(crate) struct Inbox {
@@ -22,6 +23,7 @@ struct Queue {
     events: VecDeque<Event>,
     bytes: usize,
     waker: Option<Waker>,
+    /// Once it is closed, it keeps only the events that concern a drain, and they take no room.
     closed: bool,
 }
 
@@ -35,8 +37,12 @@ impl Inbox {
     /// Takes `events` whether or not there is room: a link asks for room before it reads.
     pub(crate) fn push(&self, events: &mut Vec<Event>) {
         let mut queue = lock(&self.queue);
-        if events.is_empty() || queue.closed {
-            return events.clear();
+        if events.is_empty() {
+            return;
+        }
+        if queue.closed {
+            queue.events.extend(events.drain(..).filter(concerns_drain));
+            return;
         }
         queue.bytes += events.iter().map(size).sum::<usize>();
         queue.events.extend(events.drain(..));
@@ -58,10 +64,36 @@ impl Inbox {
         }
     }
 
-    /// Drops all events from now on, so that links can be read to their end with nobody polling.
-    pub(crate) fn close(&self) {
-        *lock(&self.queue) = Queue { closed: true, ..Queue::default() };
+    /// Lets links be read to their end with nobody polling. `untaken` are the events that the caller
+    /// has been handed and has not looked at.
+    pub(crate) fn close(&self, mut untaken: VecDeque<Event>) {
+        let mut queue = lock(&self.queue);
+        untaken.append(&mut queue.events);
+        untaken.retain(concerns_drain);
+        *queue = Queue { events: untaken, closed: true, ..Queue::default() };
+        drop(queue);
         self.room.notify_waiters();
+    }
+
+    /// Whether it is closed with a transferred client that no link has dealt with.
+    pub(crate) fn has_untaken_transfer(&self) -> bool {
+        lock(&self.queue).events.iter().any(|event| matches!(event, Event::Attached(_)))
+    }
+
+    /// The events of this link that it has kept since it was closed.
+    pub(crate) fn take_untaken(&self, link: LinkId) -> Vec<Event> {
+        let mut queue = lock(&self.queue);
+        assert!(queue.closed, "the caller may still take them");
+        let is_of_link = |event: &Event| match event {
+            Event::Attached(client) => client.handle.link() == link,
+            Event::Detached { handle, .. } | Event::TransferFailed { handle, .. } => {
+                handle.link() == link
+            }
+            _ => false,
+        };
+        let (of_link, others): (Vec<_>, Vec<_>) = queue.events.drain(..).partition(is_of_link);
+        queue.events = others.into();
+        of_link
     }
 
     /// Swaps the queue with `empty`, first waiting up to `timeout` for it to have something.

@@ -56,6 +56,7 @@ mod batch;
 mod builder;
 mod dial;
 mod discovery;
+mod drain;
 mod error;
 mod event;
 mod handle;

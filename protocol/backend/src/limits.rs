@@ -12,9 +12,10 @@ pub(crate) struct Limits {
     pub(crate) max_name_bytes: usize,
 }
 
-/// A command about a transfer that no gateway will answer, with its handle's number.
+/// A command about a transfer that no gateway will answer at once, with its handle's number.
 #[derive(Debug)]
 pub(crate) enum Unanswered {
+    Acceptance(u64),
     Refusal(u64),
     /// It was left out, and its character must not stay frozen.
     Transfer(u64, Rejection),
@@ -36,11 +37,15 @@ impl Rejections {
 /// Whether [`Limits::fit`] has to look at more of `command` than its length.
 #[inline]
 pub(crate) fn has_names(command: &FromBackend<'_>) -> bool {
-    use FromBackend::{Kick, KickUser, RefuseTransfer, Transfer};
+    use FromBackend::{AcceptTransfer, Kick, KickUser, RefuseTransfer, Transfer};
     channel_name(command).is_some()
         || matches!(
             command,
-            Kick { .. } | KickUser { .. } | Transfer { .. } | RefuseTransfer { .. }
+            Kick { .. }
+                | KickUser { .. }
+                | Transfer { .. }
+                | AcceptTransfer { .. }
+                | RefuseTransfer { .. }
         )
 }
 
@@ -78,6 +83,8 @@ impl Limits {
                 }
                 rejections.count += 1;
                 rejections.first.get_or_insert(rejection);
+            } else if let FromBackend::AcceptTransfer { handle } = command {
+                unanswered.push(Unanswered::Acceptance(handle));
             } else if let FromBackend::RefuseTransfer { handle, .. } = command {
                 unanswered.push(Unanswered::Refusal(handle));
             }

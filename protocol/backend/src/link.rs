@@ -12,9 +12,10 @@ use fangate_wire::link::{Claim, FromBackend, ToBackend};
 use fangate_wire::record::{Cipher, CipherState, Portable, RECORDS_PER_KEY};
 use fangate_wire::{Close, Inbound, InboundError, MAX_FRAME_BYTES, Terms, capability};
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::dial::Context;
+use crate::drain::Drain;
 use crate::limits::Limits;
 use crate::outbox::LinkQueue;
 use crate::patience::within;
@@ -23,6 +24,8 @@ use crate::{LinkId, LinkKey, Reason};
 
 /// For each step of a dial: connecting, the handshake and the hello.
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
+/// How often a link that is leaving looks whether its transfers have ended.
+const DRAIN_PERIOD: Duration = Duration::from_millis(5);
 const READ_BYTES: usize = 64 << 10;
 /// Buffers that a burst has grown beyond this are given back once the link is quiet.
 const KEPT_BYTES: usize = 256 << 10;
@@ -173,7 +176,7 @@ impl Link {
             () = writing => unreachable!("it never completes"),
         };
         match written {
-            Some(Ok(())) if ending.reason != Reason::IDLE_TIMEOUT => Reason::NORMAL.into(),
+            Some(Ok(left)) if ending.reason != Reason::IDLE_TIMEOUT => left,
             Some(Err(failure)) if ending.reason == Reason::CONNECTION_LOST => failure,
             _ => ending,
         }
@@ -397,7 +400,7 @@ impl Writer {
         pulse: &Pulse,
         context: &Context,
         mut stop: watch::Receiver<()>,
-    ) -> Result<(), Ending> {
+    ) -> Result<Ending, Ending> {
         loop {
             let is_last = tokio::select! {
                 biased;
@@ -408,17 +411,61 @@ impl Writer {
                 context.with_roster(|roster| roster.settle(queue.link, command));
             }
             if is_last {
-                FromBackend::Close(Close::new(context.reason_to_leave(), ""))
-                    .encode(&mut self.frames);
-            } else if self.frames.is_empty() {
+                return self.leave(socket, queue.link, pulse, context).await;
+            }
+            if self.frames.is_empty() {
                 self.frames.shrink_to(KEPT_BYTES);
                 self.sealed.shrink_to(KEPT_BYTES);
                 FromBackend::Heartbeat.encode(&mut self.frames);
             }
             self.write(socket, Some(pulse)).await?;
-            if is_last {
-                return Ok(());
+        }
+    }
+
+    /// Writes the last frames, and gives how the link has ended if the gateway takes them.
+    async fn leave(
+        &mut self,
+        socket: &Socket,
+        link: LinkId,
+        pulse: &Pulse,
+        context: &Context,
+    ) -> Result<Ending, Ending> {
+        // A link that only leaves the list of gateways has a caller who still takes its events.
+        let is_drained = match context.shutdown_timeout() {
+            Some(limit) => self.drain(socket, link, pulse, context, limit / 2).await?,
+            None => true,
+        };
+        FromBackend::Close(Close::new(context.reason_to_leave(), "")).encode(&mut self.frames);
+        self.write(socket, Some(pulse)).await?;
+        if is_drained {
+            return Ok(Reason::NORMAL.into());
+        }
+        Ok(Ending::new(Reason::TRANSFER_TIMEOUT, "a transfer's state may have been lost"))
+    }
+
+    /// False if a client's state may have been lost.
+    async fn drain(
+        &mut self,
+        socket: &Socket,
+        link: LinkId,
+        pulse: &Pulse,
+        context: &Context,
+        limit: Duration,
+    ) -> Result<bool, Ending> {
+        let started = Instant::now();
+        let mut drain = Drain::default();
+        loop {
+            let untaken = context.inbox.take_untaken(link);
+            let is_done = context.with_roster(|roster| {
+                drain.advance(link, untaken, roster, &mut self.frames);
+                drain.is_done(link, roster)
+            });
+            if is_done || started.elapsed() >= limit {
+                return Ok(is_done && !drain.has_lost_state());
             }
+            FromBackend::Heartbeat.encode(&mut self.frames);
+            self.write(socket, Some(pulse)).await?;
+            sleep(DRAIN_PERIOD).await;
         }
     }
 }

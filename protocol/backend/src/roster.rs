@@ -29,6 +29,8 @@ pub(crate) struct Roster {
     /// A user has one handle for each of its routes that leads here.
     handles: HashMap<String, SmallVec<[Handle; 1]>>,
     offers: HashSet<Handle>,
+    /// The offers that the caller has accepted.
+    accepted: HashSet<Handle>,
     block: BytesMut,
     pub(crate) events: Vec<Event>,
     pub(crate) commands: Batch,
@@ -70,7 +72,16 @@ impl Roster {
 
     pub(crate) fn settle(&mut self, link: LinkId, command: Unanswered) {
         match command {
-            Unanswered::Refusal(number) => drop(self.offers.remove(&Handle::new(link, number))),
+            Unanswered::Acceptance(number) => {
+                self.accepted.extend(self.offers.get(&Handle::new(link, number)));
+            }
+            Unanswered::Refusal(number) => {
+                // The gateway ignores a refusal that follows an acceptance.
+                let handle = Handle::new(link, number);
+                if !self.accepted.contains(&handle) {
+                    self.offers.remove(&handle);
+                }
+            }
             Unanswered::Transfer(number, rejection) => {
                 let is_large = matches!(rejection, Rejection::TooLarge { .. });
                 let reason =
@@ -82,6 +93,19 @@ impl Roster {
                 );
             }
         }
+    }
+
+    pub(crate) fn has_offers(&self, link: LinkId) -> bool {
+        self.offers.iter().any(|handle| handle.link() == link)
+    }
+
+    /// Forgets the link's offers that the caller has not accepted. They must be refused.
+    pub(crate) fn take_unaccepted_offers(&mut self, link: LinkId) -> Vec<Handle> {
+        let handles = sorted_on(link, self.offers.difference(&self.accepted));
+        for handle in &handles {
+            self.offers.remove(handle);
+        }
+        handles
     }
 
     pub(crate) fn lose_link(&mut self, link: LinkId) {
@@ -120,6 +144,7 @@ impl Roster {
             self.commands.kick(earlier, Reason::REPLACED, ELSEWHERE);
         }
         self.offers.remove(&handle);
+        self.accepted.remove(&handle);
         self.users.insert(handle, Login { user: client.user.clone(), rank });
         self.handles.entry(client.user.clone()).or_default().push(handle);
         self.events.push(Event::Attached(client));
@@ -143,6 +168,7 @@ impl Roster {
     }
 
     fn cancel(&mut self, handle: Handle) {
+        self.accepted.remove(&handle);
         if self.offers.remove(&handle) {
             self.events.push(Event::TransferCancelled { handle });
         }
@@ -166,5 +192,6 @@ fn owned(link: LinkId, client: link::Attachment<'_>) -> Box<Attachment> {
         data: client.data.into(),
         state: client.state.into(),
         login_time_ms: client.login_time_ms,
+        source: client.source.into(),
     })
 }

@@ -191,6 +191,7 @@ fn ada(handle: u64) -> link::Attachment<'static> {
     let (address, cause) = (([127, 0, 0, 1], 1).into(), Cause::Login);
     link::Attachment {
         login_time_ms: 0,
+        source: "",
         handle,
         cause,
         user: "ada",

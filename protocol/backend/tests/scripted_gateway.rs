@@ -146,6 +146,7 @@ fn a_transfer_that_cannot_be_sent_is_answered() {
         data: "",
         state: b"",
         login_time_ms: 0,
+        source: "",
     }));
     let Some(Event::Attached(client)) = backend.wait(PATIENCE).and(backend.wait(PATIENCE)) else {
         panic!("no attach")

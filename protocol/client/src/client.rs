@@ -67,8 +67,14 @@ impl Client {
     }
 
     /// Queues a message for the backend on `route`. It never waits.
+    ///
+    /// A route counts as down until its [`Event::RouteUp`] has been taken. So what you send again
+    /// after that event cannot arrive twice.
     pub fn send(&self, route: &str, kind: u32, payload: &[u8]) -> Result<(), SendError> {
         let mut state = self.shared.lock();
+        if state.connection.is_some() && state.events.has_route_up(route) {
+            return Err(SendError::RouteDown(route.into()));
+        }
         state.connection.as_mut().ok_or(SendError::NotConnected)?.send(route, kind, payload)?;
         drop(state);
         self.shared.wake_driver.notify_one();

@@ -57,6 +57,11 @@ impl Session {
         Ok(Some(match *frame {
             ToClient::RouteUp { route } => Event::RouteUp { route: self.set_route(route, true)? },
             ToClient::RouteDown { route, reason } => {
+                // The gateway drops this route's messages only until our next `Ack` on the
+                // connection, so none of them may still be on its way by the lane.
+                if let Some(state) = &mut self.streams {
+                    state.streams.repeat_on_connection();
+                }
                 Event::RouteDown { route: self.set_route(route, false)?, reason }
             }
             ToClient::Transferred { route } => {

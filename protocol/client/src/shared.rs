@@ -33,13 +33,20 @@ pub(crate) struct State {
 #[derive(Debug)]
 pub(crate) struct Events {
     queue: VecDeque<Event>,
+    /// The route of each [`Event::RouteUp`] in the queue, in order.
+    route_ups: VecDeque<String>,
     bytes: usize,
     max_bytes: usize,
 }
 
 impl Shared {
     pub(crate) fn new(max_event_bytes: usize) -> Self {
-        let events = Events { queue: VecDeque::new(), bytes: 0, max_bytes: max_event_bytes };
+        let events = Events {
+            queue: VecDeque::new(),
+            route_ups: VecDeque::new(),
+            bytes: 0,
+            max_bytes: max_event_bytes,
+        };
         Self {
             state: Mutex::new(State { connection: None, events, leave: None, finished: None }),
             changed: Condvar::new(),
@@ -69,12 +76,25 @@ impl Shared {
 
 impl Events {
     pub(crate) fn push(&mut self, event: Event) {
+        if let Event::RouteUp { route } = &event {
+            self.route_ups.push_back(route.clone());
+        }
         self.bytes += size(&event);
         self.queue.push_back(event);
     }
 
     pub(crate) fn pop(&mut self) -> Option<Event> {
-        self.queue.pop_front().inspect(|event| self.bytes -= size(event))
+        let event = self.queue.pop_front()?;
+        if matches!(event, Event::RouteUp { .. }) {
+            self.route_ups.pop_front();
+        }
+        self.bytes -= size(&event);
+        Some(event)
+    }
+
+    /// Whether the caller has yet to hear that this route has come up.
+    pub(crate) fn has_route_up(&self, route: &str) -> bool {
+        self.route_ups.iter().any(|name| name == route)
     }
 
     pub(crate) fn first(&self) -> Option<&Event> {

@@ -16,18 +16,27 @@ with_nats!(
     users_are_recorded_again_after_a_purge,
     one_replica_gets_a_warning_only_on_a_clustered_nats,
     an_account_that_requires_a_size_gets_one,
+    a_nats_of_three_gets_three_replicas,
+    a_bucket_with_one_replica_gets_three,
 );
 
 /// Has a gateway create the buckets with one replica. Gives the server that holds `bucket`, and
 /// another.
 fn holder_and_other(io: &str, servers: &[Nats; 3], bucket: &str) -> (usize, usize) {
-    let mut founder = Gateway::start(io, &format!("{} --drain-timeout 0s", servers[0].flags()));
+    let mut founder =
+        Gateway::start(io, &format!("{} --drain-timeout 0s --nats-replicas 1", servers[0].flags()));
     founder.await_metric("nats_down", ..1);
     founder.process.signal(Signal::TERM);
     founder.process.wait();
     let info = servers[0].client().info(bucket);
     let holder = servers.iter().position(|server| server.leads(&info)).unwrap();
     (holder, (holder + 1) % servers.len())
+}
+
+fn with_one_replica(io: &str, server: &Nats) -> Gateway {
+    let gateway = Gateway::start(io, &format!("{} --nats-replicas 1", server.flags()));
+    gateway.await_metric("nats_down", ..1);
+    gateway
 }
 
 /// A request to a stream whose server is away gets no answer, so this asks until one comes.
@@ -44,7 +53,7 @@ fn await_stream(server: &Nats, bucket: &str) -> serde_json::Value {
 fn users_are_recorded_again_in_a_bucket_that_came_back_empty(io: &str) {
     let mut servers = Nats::cluster();
     let (holder, other) = holder_and_other(io, &servers, "fangate-users");
-    let [first] = servers[other].gateways(io);
+    let first = with_one_replica(io, &servers[other]);
     let mut service = servers[other].client();
     let mut earlier = first.client("ann", &[]);
     let created = service.info("fangate-users")["created"].take();
@@ -60,7 +69,7 @@ fn users_are_recorded_again_in_a_bucket_that_came_back_empty(io: &str) {
     first.process.signal(Signal::CONT);
 
     eventually("the record is back", || service.get("fangate-users", "ann")["online"] == true);
-    let second = first.sibling(&servers[other].flags());
+    let second = first.sibling(&format!("{} --nats-replicas 1", servers[other].flags()));
     let _later = second.client("ann", &[]);
     earlier.expect_close(Reason::REPLACED);
 }
@@ -68,7 +77,7 @@ fn users_are_recorded_again_in_a_bucket_that_came_back_empty(io: &str) {
 fn gateways_are_found_in_a_bucket_that_came_back_empty(io: &str) {
     let mut servers = Nats::cluster();
     let (holder, other) = holder_and_other(io, &servers, "fangate-gateways");
-    let [first] = servers[other].gateways(io);
+    let first = with_one_replica(io, &servers[other]);
     // As after some hours. The gateways' own writes will not get this far again.
     servers[other].client().churn("fangate-gateways", b"", 2000);
     let map = discovering_map(&first, "oman", "", &format!("--nats-url {}", servers[other].url()));
@@ -85,7 +94,7 @@ fn gateways_are_found_in_a_bucket_that_came_back_empty(io: &str) {
         process.signal(Signal::CONT);
     }
 
-    let newcomer = first.sibling(&servers[other].flags());
+    let newcomer = first.sibling(&format!("{} --nats-replicas 1", servers[other].flags()));
     newcomer.await_metric("links", 1..);
     first.await_metric("cluster_gateways", 2..);
 }
@@ -99,10 +108,36 @@ fn users_are_recorded_again_after_a_purge(io: &str) {
     eventually("the record is back", || service.get("fangate-users", "ann")["online"] == true);
 }
 
+fn await_three_replicas(server: &Nats) {
+    for bucket in ["fangate-users", "fangate-gateways"] {
+        eventually("it has three replicas", || {
+            let cluster = &await_stream(server, bucket)["cluster"];
+            let followers = cluster["replicas"].as_array().into_iter().flatten();
+            followers.filter(|follower| follower["current"] == true).count() == 2
+        });
+    }
+}
+
+fn a_nats_of_three_gets_three_replicas(io: &str) {
+    let servers = Nats::cluster();
+    let [_gateway] = servers[0].gateways(io);
+    await_three_replicas(&servers[0]);
+}
+
+fn a_bucket_with_one_replica_gets_three(io: &str) {
+    let servers = Nats::cluster();
+    holder_and_other(io, &servers, "fangate-users");
+    let [gateway] = servers[0].gateways(io);
+    await_three_replicas(&servers[0]);
+    let _ann = gateway.client("ann", &[]);
+    let mut service = servers[0].client();
+    eventually("it still records", || service.get("fangate-users", "ann")["online"] == true);
+}
+
 fn one_replica_gets_a_warning_only_on_a_clustered_nats(io: &str) {
     let servers = Nats::cluster();
-    let [warned] = servers[0].gateways(io);
-    eventually("it warns", || warned.process.log().contains("set `nats_replicas = 3`"));
+    let warned = with_one_replica(io, &servers[0]);
+    eventually("it warns", || warned.process.log().contains("leave `nats_replicas` out"));
 
     let alone = Nats::start();
     let [content] = alone.gateways(io);

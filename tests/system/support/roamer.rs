@@ -109,22 +109,40 @@ impl Roamer {
     /// The kind of the next message, which must not have come before, or why the connection ended.
     pub fn next_kind(&mut self) -> Result<u32, Reason> {
         loop {
-            let frame = self.client.next_frame().ok_or(Reason::CONNECTION_LOST)?;
-            let decoded = ToClient::decode(&frame).unwrap();
-            if is_in_stream(&frame) {
-                assert_eq!(self.cursor, self.claim.position, "a gap or a repeat");
-                let mut whole = Vec::new();
-                decoded.encode(&mut whole);
-                self.cursor += whole.len() as u64;
-                self.claim.position = self.cursor;
+            let frame = self.next_frame()?;
+            if let ToClient::Message { kind, .. } = ToClient::decode(&frame).unwrap() {
+                return Ok(kind);
             }
-            match decoded {
-                ToClient::Message { kind, .. } => return Ok(kind),
-                ToClient::Close(close) => return Err(close.reason),
-                ToClient::Seek(position) => self.cursor = position,
+        }
+    }
+
+    /// Answers probes until a route has come up.
+    pub fn await_route_up(&mut self) {
+        loop {
+            match ToClient::decode(&self.next_frame().unwrap()).unwrap() {
+                ToClient::Ack(ack) if ack.is_probe => self.acknowledge(),
+                ToClient::RouteUp { .. } => return,
                 _ => {}
             }
         }
+    }
+
+    fn next_frame(&mut self) -> Result<Vec<u8>, Reason> {
+        let frame = self.client.next_frame().ok_or(Reason::CONNECTION_LOST)?;
+        let decoded = ToClient::decode(&frame).unwrap();
+        if is_in_stream(&frame) {
+            assert_eq!(self.cursor, self.claim.position, "a gap or a repeat");
+            let mut whole = Vec::new();
+            decoded.encode(&mut whole);
+            self.cursor += whole.len() as u64;
+            self.claim.position = self.cursor;
+        }
+        match decoded {
+            ToClient::Close(close) => return Err(close.reason),
+            ToClient::Seek(position) => self.cursor = position,
+            _ => {}
+        }
+        Ok(frame)
     }
 
     #[track_caller]

@@ -141,7 +141,7 @@ impl Node for Hub {
         self.links[id].connection.note_sign_of_life(now);
     }
 
-    fn handle_absence(&mut self, absence: Duration) {
+    fn handle_absence(&mut self, _: Moment, absence: Duration) {
         if let Some(deadline) = &mut self.drain_deadline {
             *deadline += absence;
         }

@@ -9,6 +9,16 @@ use hashbrown::HashMap;
 use crate::rate::Bucket;
 use crate::{Limits, Moment};
 
+/// On what terms a connection is counted for its address.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum AddressPlace {
+    /// It is within `max_connections_per_address`.
+    Own,
+    /// It is beyond that limit, and may only resume a session whose connection it replaces. The
+    /// gateway takes up to `idle_timeout` to find that old connection dead by itself.
+    Borrowed,
+}
+
 #[derive(Debug, Default)]
 struct Usage {
     connections: usize,
@@ -26,22 +36,27 @@ impl Addresses {
         now: Moment,
         address: IpAddr,
         limits: &Limits,
-    ) -> Result<(), Reason> {
-        let Some(key) = key(address, limits) else { return Ok(()) };
+    ) -> Result<AddressPlace, Reason> {
+        let Some(key) = key(address, limits) else { return Ok(AddressPlace::Own) };
         if self.0.len() >= 2 * (limits.max_clients + limits.max_handshakes)
             && !self.0.contains_key(&key)
         {
             return Err(Reason::GATEWAY_FULL);
         }
         let usage = self.0.entry(key).or_default();
-        if usage.connections >= limits.max_connections_per_address {
+        let limit = limits.max_connections_per_address;
+        let place = if usage.connections < limit {
+            AddressPlace::Own
+        } else if usage.connections < 2 * limit && !limits.resume_window.is_zero() {
+            AddressPlace::Borrowed
+        } else {
             return Err(Reason::TOO_MANY_CONNECTIONS);
-        }
+        };
         if !usage.connects.take(now, limits.connection_rate(), 1.0) {
             return Err(Reason::RATE_LIMITED);
         }
         usage.connections += 1;
-        Ok(())
+        Ok(place)
     }
 
     /// Counts a connection from before a live upgrade, whatever the limits.
@@ -59,9 +74,9 @@ impl Addresses {
     }
 
     /// Connections pile up in the kernel's queue while the lobby does not run.
-    pub(super) fn credit(&mut self, absence: Duration, limits: &Limits) {
+    pub(super) fn credit(&mut self, now: Moment, absence: Duration, limits: &Limits) {
         for usage in self.0.values_mut() {
-            usage.connects.credit(absence, limits.connection_rate());
+            usage.connects.credit(now, absence, limits.connection_rate());
         }
     }
 
@@ -90,14 +105,19 @@ impl Addresses {
     }
 }
 
-/// What an address counts as, or `None` if it has no limit. One IPv6 subscriber has a whole /64,
-/// so that counts as one address.
+/// What an address counts as, or `None` if it has no limit.
 fn key(address: IpAddr, limits: &Limits) -> Option<IpAddr> {
-    if limits.unlimited_addresses.iter().any(|range| range.contains(&address)) {
-        return None;
-    }
+    (!is_unlimited(address, limits)).then(|| address_group(address))
+}
+
+pub(super) fn is_unlimited(address: IpAddr, limits: &Limits) -> bool {
+    limits.unlimited_addresses.iter().any(|range| range.contains(&address))
+}
+
+/// One IPv6 subscriber has a whole /64, so that counts as one address.
+pub(crate) fn address_group(address: IpAddr) -> IpAddr {
     match address {
-        IpAddr::V4(_) => Some(address),
-        IpAddr::V6(address) => Some(Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into()),
+        IpAddr::V4(_) => address,
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
     }
 }

@@ -24,6 +24,10 @@ impl Browser {
         self.failure.is_none() && self.tls.is_handshaking()
     }
 
+    pub(super) fn is_cleartext(&self) -> bool {
+        self.tls.is_cleartext()
+    }
+
     /// Takes bytes from the socket. During the TLS handshake this is slow.
     pub fn receive(&mut self, bytes: &[u8]) {
         if let Err(refusal) = self.tls.open(bytes, |plain| self.request.extend_from_slice(plain)) {

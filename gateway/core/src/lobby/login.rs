@@ -11,6 +11,7 @@ use super::users::Location;
 use super::visitor::{Phase, Visitor};
 use super::{Handover, Lobby};
 use crate::mail::Purpose;
+use crate::worker::is_other_users_channel;
 use crate::{
     Action, ClientAdmission, ClusterMail, ConnectionId, Counter, DetailedReason, Identity, Limits,
     LinkAdmission, Moment, Post, Rank, RoutePlan, WorkerMail,
@@ -110,8 +111,17 @@ impl Lobby {
     /// An [`Action::Release`] is done. Pass the socket on as the result says, before any further
     /// action.
     pub fn handle_released(&mut self, id: ConnectionId) -> Handover {
-        let Visitor { serial, entrance, connection, phase, charge, capabilities, window, .. } =
-            self.visitors.remove(id as usize);
+        let Visitor {
+            serial,
+            entrance,
+            connection,
+            phase,
+            charge,
+            capabilities,
+            window,
+            place,
+            ..
+        } = self.visitors.remove(id as usize);
         self.unfinished[entrance.peer_kind()] -= 1;
         self.sockets.give_back(charge);
         let (worker, purpose) = match phase {
@@ -122,7 +132,7 @@ impl Lobby {
                 (self.assign_worker(&identity.user), Purpose::LogIn(identity))
             }
             Phase::ReleasingResume { ticket, position } => {
-                (ticket.name.worker.into(), Purpose::Resume(ticket, position))
+                (ticket.name.worker.into(), Purpose::Resume { ticket, position, place })
             }
             phase => unreachable!("a socket was released in phase {phase:?}"),
         };
@@ -171,6 +181,11 @@ fn check_identity(identity: &Identity, limits: &Limits) -> Result<(), String> {
     }
     if identity.channels.iter().any(|name| name.len() > max_name) {
         return Err(format!("a channel name may have at most {max_name} bytes"));
+    }
+    if let Some(name) =
+        identity.channels.iter().find(|it| is_other_users_channel(it, &identity.user))
+    {
+        return Err(format!("`channels` has {name:?}, which is another user's own channel"));
     }
     Ok(())
 }

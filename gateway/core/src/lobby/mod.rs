@@ -35,6 +35,7 @@ use fangate_wire::Reason;
 use slab::Slab;
 
 use self::addresses::Addresses;
+pub(crate) use self::addresses::{AddressPlace, address_group};
 pub use self::browser::Browser;
 pub use self::entrance::Entrance;
 use self::entrance::PeerCounts;
@@ -228,7 +229,7 @@ impl Node for Lobby {
         self.visitors[id as usize].connection.note_sign_of_life(now);
     }
 
-    fn handle_absence(&mut self, absence: Duration) {
+    fn handle_absence(&mut self, now: Moment, absence: Duration) {
         for (_, visitor) in &mut self.visitors {
             visitor.postpone(absence);
         }
@@ -236,7 +237,7 @@ impl Node for Lobby {
             ledger.postpone(absence);
         }
         self.pool.postpone(absence);
-        self.addresses.credit(absence, &self.limits);
+        self.addresses.credit(now, absence, &self.limits);
     }
 
     fn handle_sent(&mut self, now: Moment, id: ConnectionId, _: Vec<u8>) {

@@ -118,7 +118,7 @@ mod tests {
     #[test]
     fn an_absence_of_the_lobby_turns_nobody_away() {
         let (mut lobby, now) = stormed_lobby();
-        lobby.handle_absence(3 * TIMEOUT);
+        lobby.handle_absence(Moment::START + 3 * TIMEOUT, 3 * TIMEOUT);
         assert_eq!(handshakes(&mut lobby, now + 3 * TIMEOUT).len(), JOBS_PER_WORKER);
         assert_eq!(lobby.counters()[Counter::Handshakes] as usize, CLIENTS);
     }

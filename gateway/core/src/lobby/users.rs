@@ -113,7 +113,8 @@ impl Users {
     }
 
     pub(super) fn remember(&mut self, user: Arc<str>, routes: Vec<RoutePlan>, limits: &Limits) {
-        if self.remembered.len() < REMEMBERED_PER_CLIENT * limits.max_clients {
+        let has_room = self.remembered.len() < REMEMBERED_PER_CLIENT * limits.max_clients;
+        if has_room && routes.iter().any(RoutePlan::can_beat_a_token) {
             self.remembered.insert(user, routes);
         }
     }

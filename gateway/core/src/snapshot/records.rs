@@ -1,7 +1,8 @@
 //! Version 3 of the snapshot format. The encoding has no field names, so any change here, even of
 //! order, is a new version. The version that the release before writes must stay readable.
 //!
-//! Version 3 appends one list to each node's snapshot, so the same types read version 2.
+//! Version 3 appends one list to each node's snapshot and one variant to [`Class`], so the same
+//! types read version 2.
 //!
 //! These types stand apart from the nodes' own, so that tuning those cannot alter the format.
 //! Whatever can be worked out again, such as indexes and credit, is left out.
@@ -221,6 +222,8 @@ records! {
         Reliable,
         Droppable,
         Latest(u64),
+        /// Reliable frames that start with this route's `RouteUp`, which may not be sent yet.
+        WithheldRouteUp(u8),
     }
 
     pub(crate) enum ChannelKey<'a> {
@@ -231,6 +234,17 @@ records! {
     pub(crate) struct Member {
         pub slot: u32,
         pub owners: u32,
+    }
+}
+
+impl Frames {
+    pub(crate) fn new(bytes: &[u8], delivery: link::Delivery, link: Option<u32>) -> Self {
+        let class = match delivery {
+            link::Delivery::Droppable => Class::Droppable,
+            link::Delivery::Latest(key) => Class::Latest(key),
+            _ => Class::Reliable,
+        };
+        Self { bytes: bytes.to_vec().into(), class, link }
     }
 }
 

@@ -24,6 +24,10 @@ impl Tls {
         Ok(Self(session.map(Box::new)))
     }
 
+    pub(crate) fn is_cleartext(&self) -> bool {
+        self.0.is_none()
+    }
+
     pub(crate) fn is_handshaking(&self) -> bool {
         self.0.as_ref().is_some_and(|session| session.is_handshaking())
     }

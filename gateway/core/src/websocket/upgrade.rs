@@ -1,6 +1,6 @@
 //! The HTTP request that opens a WebSocket, and its answer.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -54,6 +54,8 @@ pub struct Upgrade {
     pub length: usize,
     /// The answer.
     pub response: String,
+    /// The last address in `X-Forwarded-For`, which is the one that the nearest proxy has added.
+    pub forwarded_for: Option<IpAddr>,
 }
 
 impl Upgrade {
@@ -76,8 +78,18 @@ impl Upgrade {
             "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
              Sec-WebSocket-Accept: {accept}\r\nSec-WebSocket-Protocol: {SUBPROTOCOL}\r\n\r\n"
         );
-        Ok(Some(Self { length, response }))
+        Ok(Some(Self { length, response, forwarded_for: forwarded_for(&request) }))
     }
+}
+
+fn forwarded_for(request: &Request<'_, '_>) -> Option<IpAddr> {
+    let header =
+        request.headers.iter().rfind(|it| it.name.eq_ignore_ascii_case("x-forwarded-for"))?;
+    // The earlier entries are the browser's own words, and need not even be text.
+    let last = header.value.rsplit(|&byte| byte == b',').next()?;
+    let last = str::from_utf8(last).ok()?.trim();
+    // Some proxies add the port.
+    last.parse().or_else(|_| last.parse().map(|address: SocketAddr| address.ip())).ok()
 }
 
 /// Gives the client's key.

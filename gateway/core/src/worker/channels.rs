@@ -33,6 +33,8 @@ pub(super) const ALL_OWNERS: Owners = Owners::MAX;
 /// The link to name with a named channel, which belongs to none.
 pub(super) const NO_LINK: LinkId = 0;
 
+const USER_PREFIX: &str = "user/";
+
 /// The backend that has the route with this number.
 #[inline]
 pub(super) fn route_owner(number: u8) -> Owners {
@@ -325,5 +327,10 @@ fn is_sparse(length: usize, capacity: usize) -> bool {
 }
 
 fn user_channel(user: &str) -> String {
-    format!("user/{user}")
+    format!("{USER_PREFIX}{user}")
+}
+
+/// Whether this names the channel of a user other than `user`, who must not be let into it.
+pub(crate) fn is_other_users_channel(name: &str, user: &str) -> bool {
+    name.strip_prefix(USER_PREFIX).is_some_and(|owner| owner != user)
 }

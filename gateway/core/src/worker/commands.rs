@@ -4,7 +4,7 @@ use fangate_wire::Reason;
 use fangate_wire::link::Channel;
 
 use super::Worker;
-use super::channels::{PREFETCH_COUNT, TOKEN, route_owner};
+use super::channels::{PREFETCH_COUNT, TOKEN, is_other_users_channel, route_owner};
 use super::effort::{self, Effort};
 use super::ids::{LinkSlot, RouteId};
 use super::links::PendingWork;
@@ -162,6 +162,13 @@ impl Worker {
         let mut cost = handles.len() * effort::MEMBERSHIP;
         for &handle in handles {
             let Some(route) = self.attached_route(link, handle) else { continue };
+            // A backend may pass on the name of a room that a player has typed.
+            if let Channel::Named(name) = channel
+                && is_other_users_channel(name, &self.sessions[route.session].login.user)
+            {
+                self.counters[Counter::RefusedJoins] += 1;
+                continue;
+            }
             let count =
                 self.channels.join(link_id, channel, route.session, route_owner(route.number));
             // Ignoring the join would leave a silent gap in what the client hears.

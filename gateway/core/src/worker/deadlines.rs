@@ -80,11 +80,11 @@ impl Worker {
     }
 
     /// Moves every deadline by a time in which the worker did not run.
-    pub(super) fn postpone_deadlines(&mut self, absence: Duration) {
+    pub(super) fn postpone_deadlines(&mut self, now: Moment, absence: Duration) {
         if let Some(deadline) = &mut self.drain_deadline {
             *deadline += absence;
         }
-        self.sessions.postpone_deadlines(absence, &self.limits);
+        self.sessions.postpone_deadlines(now, absence, &self.limits);
         self.connections.postpone_deadlines(absence);
     }
 

@@ -14,6 +14,9 @@ use super::routes::Message;
 use super::sessions::Session;
 use crate::{ConnectionId, Counter, Counters, DetailedReason, Limits, Moment};
 
+/// An `Ack` for this much is free, since the gateway's own sending bounds the number of those.
+const EARNED_ACK_BYTES: usize = 1 << 10;
+
 /// What a client's message can reach.
 type Reach<'a> = (&'a mut Links, &'a Limits, &'a mut Counters);
 
@@ -74,6 +77,7 @@ impl Worker {
         if session.streams_mut().streams.set_paused(now, is_blocked) && is_blocked {
             self.counters[Counter::ClientPauses] += 1;
         }
+        session.probe_for_route_up(now);
         drop(session);
         self.set_timer(now, id);
     }
@@ -120,7 +124,7 @@ impl Worker {
             return Ok(());
         }
         while let Some(frame) = connection.inbound.next_frame()? {
-            if is_next_in_stream(now, session, frame, &mut self.counters)? {
+            if is_next_in_stream(now, session, frame, limits, &mut self.counters)? {
                 forward(now, session, frame, (&mut self.links, limits, &mut self.counters))?;
             }
         }
@@ -139,6 +143,7 @@ fn is_next_in_stream(
     now: Moment,
     session: &mut Session,
     frame: &[u8],
+    limits: &Limits,
     counters: &mut Counters,
 ) -> Result<bool, DetailedReason> {
     let state = session.streams_mut();
@@ -149,11 +154,19 @@ fn is_next_in_stream(
     match FromClient::decode(frame)? {
         FromClient::Ack(ack) => {
             state.retire_older_tickets();
+            let unacknowledged = state.streams.unacknowledged_bytes();
             if let Some(sample) = state.streams.handle_ack(now, ack)? {
                 counters.round_trips.add(sample);
             }
+            if unacknowledged - state.streams.unacknowledged_bytes() < EARNED_ACK_BYTES {
+                state.charge_control(now, limits)?;
+            }
+            session.take_answer_for_route_up(ack);
         }
-        FromClient::Seek(position) => state.streams.handle_seek(position)?,
+        FromClient::Seek(position) => {
+            state.charge_control(now, limits)?;
+            state.streams.handle_seek(position)?;
+        }
         _ => return Ok(true),
     }
     Ok(false)
@@ -197,6 +210,12 @@ fn forward(
     }
     let protocol_error = |detail| Err(DetailedReason::new(Reason::PROTOCOL_ERROR, detail));
     match FromClient::decode(frame)? {
+        // It was written for the route's earlier backend.
+        FromClient::Message { route, .. } if session.withholds_route_up(route) => {
+            counters[Counter::ClientMessages] += 1;
+            counters[Counter::Unrouted] += 1;
+            Ok(())
+        }
         FromClient::Message { route, kind, payload } => {
             session.routes.forward(now, Message { route, kind, payload }, links, limits, counters)
         }

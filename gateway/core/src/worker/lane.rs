@@ -113,6 +113,7 @@ impl Worker {
         let Some(arrival) = state.streams.handle_datagram::<AwsLc>(now, sealed)? else {
             return Ok(false);
         };
+        state.charge_control(now, &self.limits)?;
         state.last_heard = now;
         if let Some(sample) = arrival.round_trip {
             self.counters.round_trips.add(sample);

@@ -32,8 +32,8 @@ impl Worker {
         let start = StreamStart { serial, capabilities, position: 0, window };
         match purpose {
             Purpose::LogIn(identity) => self.log_in(now, id, identity, start),
-            Purpose::Resume(ticket, position) => {
-                self.resume(now, id, &ticket, StreamStart { position, ..start });
+            Purpose::Resume { ticket, position, place } => {
+                self.resume(now, id, &ticket, place, StreamStart { position, ..start });
             }
         }
         id
@@ -125,6 +125,9 @@ impl Worker {
     fn end_streams(&mut self, now: Moment, id: SessionId, why: &DetailedReason) {
         let mut session = self.sessions.get_mut(id);
         let Some(state) = session.streams.take() else { return };
+        if let Some(backlog) = &mut session.backlog {
+            backlog.release_all_route_ups();
+        }
         let is_final = !why.reason.should_retry() && why.reason != Reason::NORMAL;
         if session.login.capabilities.has(capability::RESUME)
             && (is_final || why.reason.is_custom())

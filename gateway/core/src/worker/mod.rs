@@ -34,6 +34,7 @@ mod memory;
 mod outbox;
 mod restore;
 mod resume;
+mod route_ups;
 mod routes;
 mod save;
 mod scan;
@@ -50,6 +51,7 @@ use fangate_wire::Reason;
 
 use self::admin::AdminCommands;
 use self::channels::Channels;
+pub(crate) use self::channels::is_other_users_channel;
 use self::connections::Connections;
 pub use self::control::{ClientReport, RouteReport};
 use self::deadlines::Sweep;
@@ -156,13 +158,16 @@ impl Worker {
     ) -> T {
         let session = &mut *self.sessions.get_mut(id);
         assert!(session.is_active(), "a session logs out once, and then has no routes");
-        let was_blocked = session.routes.is_blocked();
+        let blocked_since = session.routes.blocked_since();
+        let is_away = session.is_away();
         let mut context = RouteContext {
             now,
             worker: self.index,
             session: id,
             login: &session.login,
-            is_away: session.is_away(),
+            is_away,
+            has_streams: session.streams.is_some(),
+            backlog: &mut session.backlog,
             limits: &self.limits,
             links: &mut self.links,
             channels: &mut self.channels,
@@ -171,8 +176,8 @@ impl Worker {
             actions: &mut self.actions,
         };
         let outcome = change(&mut session.routes, &mut context);
-        if was_blocked && !session.routes.is_blocked() {
-            session.forgive_pause(now, &self.limits);
+        if let Some(since) = blocked_since.filter(|_| !session.routes.is_blocked()) {
+            session.forgive_pause(since, now, &self.limits);
             self.unblocked.push(id);
         }
         outcome
@@ -242,8 +247,8 @@ impl Node for Worker {
         self.connections.get_mut(id).connection.note_sign_of_life(now);
     }
 
-    fn handle_absence(&mut self, absence: Duration) {
-        self.postpone_deadlines(absence);
+    fn handle_absence(&mut self, now: Moment, absence: Duration) {
+        self.postpone_deadlines(now, absence);
     }
 
     fn handle_sent(&mut self, now: Moment, id: ConnectionId, buffer: Vec<u8>) {

@@ -247,6 +247,25 @@ impl Outbox {
         fits
     }
 
+    /// Puts a `RouteUp` behind all that the session has queued, where it stays until it is released.
+    pub(super) fn withhold_route_up(
+        &mut self,
+        session: SessionId,
+        route: u8,
+        backlog: &mut Backlog,
+        counters: &mut Counters,
+    ) {
+        // The queue is short, and the next frames for the session enforce the backlog's limit.
+        let queue = self.queues.of(session);
+        for piece in queue.pieces() {
+            let (frames, run, link) = self.store.get(piece);
+            backlog.push(frames, run.delivery, link, counters);
+        }
+        queue.clear();
+        backlog.push_withheld(&encode(&ToClient::RouteUp { route }), route);
+        self.hurry(session);
+    }
+
     /// Sends the front of a backlog, and gives the bytes sent. It takes more than the `just_added`
     /// bytes, or a fast reader could never catch up in a burst.
     pub(super) fn send_backlog(

@@ -1,7 +1,6 @@
 //! The new worker's side of a live upgrade.
 
 use fangate_wire::Reason;
-use fangate_wire::link::Delivery;
 use fangate_wire::session::{LaneKeys, SavedLane, SavedStreams, Streams};
 
 use super::Worker;
@@ -16,7 +15,7 @@ use super::sessions::{Login, Session};
 use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
 use crate::connection::Connection;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
-use crate::{Capabilities, ConnectionId, Counters, LobbyMail, Moment, Post, Rank, WorkerSecret};
+use crate::{Capabilities, ConnectionId, LobbyMail, Moment, Post, Rank, WorkerSecret};
 
 impl Worker {
     /// Fills a fresh worker. Gives the ids to open its sockets under, and what the lobby needs.
@@ -108,7 +107,7 @@ impl Worker {
         };
         let mut session = Session::new(login, None, routes);
         if !saved.backlog.is_empty() {
-            session.backlog = Some(Box::new(restore_backlog(&saved.backlog, &mut self.counters)));
+            session.backlog = Some(Box::new(Backlog::restore(&saved.backlog, &mut self.counters)));
             self.outbox.hurry(id);
         }
         Ok(session)
@@ -217,17 +216,4 @@ impl Worker {
             socket_address: session.connection.map(|id| self.connections.entry(id).address),
         }
     }
-}
-
-fn restore_backlog(saved: &[records::Frames], counters: &mut Counters) -> Backlog {
-    let mut backlog = Backlog::default();
-    for records::Frames { bytes, class, link } in saved {
-        let delivery = match *class {
-            records::Class::Reliable => Delivery::Reliable,
-            records::Class::Droppable => Delivery::Droppable,
-            records::Class::Latest(key) => Delivery::Latest(key),
-        };
-        backlog.push(bytes, delivery, *link, counters);
-    }
-    backlog
 }

@@ -9,6 +9,7 @@ use super::Worker;
 use super::ids::SessionId;
 use super::lane::lane_id;
 use super::streams::Presence;
+use crate::lobby::{AddressPlace, address_group};
 use crate::mail::Serial;
 use crate::ticket::{Ticket, TicketName};
 use crate::time::millis;
@@ -31,9 +32,11 @@ impl Worker {
         now: Moment,
         connection: ConnectionId,
         ticket: &Ticket,
+        place: AddressPlace,
         start: StreamStart,
     ) {
-        let id = match self.judge_resume(now, ticket, start.position) {
+        let judged = self.judge_resume(now, ticket, start.position);
+        let id = match judged.and_then(|id| self.check_place(id, connection, place)) {
             Ok(id) => id,
             Err(why) => {
                 tracing::debug!(reason = %why.reason, detail = ?why.detail, "resume refused");
@@ -49,9 +52,11 @@ impl Worker {
         let mut session = self.sessions.get_mut(id);
         session.connection = Some(connection);
         // What the client said meanwhile arrives all at once.
-        session.forgive_pause(now, &self.limits);
+        let last_heard = session.streams_mut().last_heard;
+        session.forgive_pause(last_heard, now, &self.limits);
+        let silent_ms = millis(now.since(last_heard));
         let state = session.streams_mut();
-        let silent_ms = millis(now.since(state.last_heard));
+        state.route_up_probe = None;
         state.presence = Presence::Connected;
         state.last_heard = now;
         state.oldest_ticket = ticket.name.generation;
@@ -93,6 +98,22 @@ impl Worker {
         if !state.streams.can_resume_at(position) {
             let detail = format!("position {position} is already acknowledged, or was never sent");
             return Err(DetailedReason::new(Reason::BAD_POSITION, detail));
+        }
+        Ok(id)
+    }
+
+    /// A connection beyond the limit of its address may only replace another from that address.
+    fn check_place(
+        &self,
+        id: SessionId,
+        connection: ConnectionId,
+        place: AddressPlace,
+    ) -> Result<SessionId, DetailedReason> {
+        let group_of = |connection| address_group(self.connections.entry(connection).address.ip());
+        let frees_a_place =
+            self.sessions[id].connection.map(group_of) == Some(group_of(connection));
+        if place == AddressPlace::Borrowed && !frees_a_place {
+            return Err(Reason::TOO_MANY_CONNECTIONS.into());
         }
         Ok(id)
     }

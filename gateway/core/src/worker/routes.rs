@@ -31,7 +31,7 @@ use super::channels::{Channels, Owners, route_owner};
 use super::ids::{Handle, LinkSlot, RouteId, SessionId};
 use super::links::Links;
 use super::memory::Memory;
-use super::outbox::Outbox;
+use super::outbox::{Backlog, Outbox};
 use super::sessions::Login;
 use crate::mail::{AcceptedTransfer, RouteChange};
 use crate::node::Actions;
@@ -45,12 +45,26 @@ pub(super) struct RouteContext<'a> {
     pub(super) session: SessionId,
     pub(super) login: &'a Login,
     pub(super) is_away: bool,
+    pub(super) has_streams: bool,
+    pub(super) backlog: &'a mut Option<Box<Backlog>>,
     pub(super) limits: &'a Limits,
     pub(super) links: &'a mut Links,
     pub(super) channels: &'a mut Channels,
     pub(super) outbox: &'a mut Outbox,
     pub(super) counters: &'a mut Counters,
     pub(super) actions: &'a mut Actions,
+}
+
+/// How a route comes to a backend.
+#[derive(Clone, Copy)]
+enum Arrival<'a> {
+    Login,
+    Reattach,
+    /// From the address `source`, whose backend sends `state` along.
+    Transfer {
+        source: &'a str,
+        state: &'a [u8],
+    },
 }
 
 #[derive(Debug)]
@@ -161,6 +175,10 @@ impl Routes {
         self.blockage.is_some()
     }
 
+    pub(super) fn blocked_since(&self) -> Option<Moment> {
+        self.blockage.map(|blockage| blockage.since)
+    }
+
     /// The routes that can hold the session in a channel: those that a backend has.
     pub(super) fn owners(&self) -> Owners {
         let attached = self.iter().filter(|(_, route)| route.attachment().is_some());
@@ -186,7 +204,7 @@ impl Routes {
             self.get_mut(number).review_remembered_address(context);
             if let Some(link) = context.links.live_named(self.get(number).plan.backend()) {
                 let handle = context.new_handle(link);
-                self.attach(context, number, handle, Cause::Login, &[]);
+                self.attach(context, number, handle, Arrival::Login);
             }
         }
     }
@@ -218,8 +236,8 @@ impl Routes {
     /// Brings a route that is down up on this link.
     pub(super) fn reattach(&mut self, context: &mut RouteContext<'_>, number: u8, link: LinkSlot) {
         let handle = context.new_handle(link);
-        self.attach(context, number, handle, Cause::Reattach, &[]);
-        context.send_to_client(&ToClient::RouteUp { route: number });
+        self.attach(context, number, handle, Arrival::Reattach);
+        context.report_up(number);
         context.counters[Counter::Reattaches] += 1;
     }
 
@@ -284,14 +302,13 @@ impl Routes {
         &mut self.routes[usize::from(number)]
     }
 
-    /// Gives a route that is down to a backend. `state` is what a transfer brings along.
+    /// Gives a route that is down to a backend.
     fn attach(
         &mut self,
         context: &mut RouteContext<'_>,
         number: u8,
         handle: Handle,
-        cause: Cause,
-        state: &[u8],
+        arrival: Arrival<'_>,
     ) {
         let route = self.get_mut(number);
         assert!(route.is_down(), "a route has one backend");
@@ -302,12 +319,12 @@ impl Routes {
             route.plan.origin.is_remembered = is_remembered;
             // The cluster has a transfer's outcome already, and no login is led to its token's
             // own address by a record.
-            if cause == Cause::Reattach && route.plan.fallback_backend().is_some() {
+            if matches!(arrival, Arrival::Reattach) && route.plan.fallback_backend().is_some() {
                 context.record_route(route.plan.clone(), None);
             }
         }
         let plan = &route.plan;
-        let attachment = describe(context.login, &plan.name, &plan.address, handle, cause, state);
+        let attachment = describe(context.login, &plan.name, &plan.address, handle, arrival);
         let link = &mut context.links[handle.link];
         link.attach(RouteId { session: context.session, number }, attachment);
         if context.is_away && link.capabilities.has(capability::AWAY) {
@@ -350,8 +367,8 @@ impl Memory for Routes {
     fn memory(&self) -> usize {
         let of_route = |route: &Route| match &route.state {
             RouteState::Down | RouteState::Up(_) => 0,
-            RouteState::Waiting(_, held) => held.bytes(),
-            RouteState::Transferring(transfer) => transfer.held.bytes() + transfer.state.len(),
+            RouteState::Waiting(_, held) => held.memory(),
+            RouteState::Transferring(transfer) => transfer.held.memory() + transfer.state.len(),
         };
         self.routes.iter().map(of_route).sum()
     }
@@ -371,6 +388,15 @@ impl RouteContext<'_> {
         }
     }
 
+    fn report_up(&mut self, route: u8) {
+        if self.has_streams {
+            let backlog = self.backlog.get_or_insert_default();
+            self.outbox.withhold_route_up(self.session, route, backlog, self.counters);
+        } else {
+            self.send_to_client(&ToClient::RouteUp { route });
+        }
+    }
+
     fn send_to_client(&mut self, frame: &ToClient<'_>) {
         self.outbox.queue_frame([self.session], frame);
     }
@@ -382,9 +408,13 @@ fn describe<'a>(
     route: &'a str,
     address: &'a str,
     handle: Handle,
-    cause: Cause,
-    state: &'a [u8],
+    arrival: Arrival<'a>,
 ) -> Attachment<'a> {
+    let (cause, source, state) = match arrival {
+        Arrival::Login => (Cause::Login, "", &[][..]),
+        Arrival::Reattach => (Cause::Reattach, "", &[][..]),
+        Arrival::Transfer { source, state } => (Cause::Transfer, source, state),
+    };
     Attachment {
         handle: handle.number,
         cause,
@@ -395,5 +425,6 @@ fn describe<'a>(
         data: &login.data,
         login_time_ms: login.time_ms,
         state,
+        source,
     }
 }

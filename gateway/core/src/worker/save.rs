@@ -4,14 +4,12 @@
 use std::collections::BTreeSet;
 
 use fangate_wire::Reason;
-use fangate_wire::link::Delivery;
 
 use super::Worker;
 use super::channels::ALL_OWNERS;
 use super::ids::SessionId;
 use super::sessions::{Session, SessionState};
 use super::streams::Presence;
-use crate::mail::LinkId;
 use crate::snapshot::{Snapshot, Unsent, Writer, records};
 use crate::{ConnectionId, Moment};
 
@@ -106,7 +104,10 @@ impl Worker {
         session: &Session,
         unsent: Unsent<'_>,
     ) -> records::Client {
-        let backlog = session.backlog.iter().flat_map(|backlog| backlog.iter());
+        let backlog = session.backlog.iter().flat_map(|backlog| backlog.save());
+        let queued = self.outbox.queued(id);
+        let queued =
+            queued.map(|(bytes, delivery, link)| records::Frames::new(bytes, delivery, link));
         let connection = self.movable_connection(session);
         records::Client {
             slot: id.0,
@@ -117,7 +118,7 @@ impl Worker {
             user: session.login.user.to_string(),
             data: session.login.data.to_string(),
             routes: session.routes.save(&self.links),
-            backlog: backlog.chain(self.outbox.queued(id)).map(save_frames).collect(),
+            backlog: backlog.chain(queued).collect(),
             blocked: session.routes.save_blockage(),
         }
     }
@@ -169,13 +170,4 @@ impl Worker {
         self.outbox.discard_queue(id);
         self.sessions.remove(id).connection
     }
-}
-
-fn save_frames((bytes, delivery, link): (&[u8], Delivery, Option<LinkId>)) -> records::Frames {
-    let class = match delivery {
-        Delivery::Droppable => records::Class::Droppable,
-        Delivery::Latest(key) => records::Class::Latest(key),
-        _ => records::Class::Reliable,
-    };
-    records::Frames { bytes: bytes.to_vec().into(), class, link }
 }

@@ -102,10 +102,10 @@ impl Session {
         self.backlog.as_ref().map_or(0, |backlog| backlog.bytes())
     }
 
-    /// Credits its rates for the time in which its input was not read.
-    pub(super) fn forgive_pause(&mut self, now: Moment, limits: &Limits) {
-        self.message_allowance.forgive_until(now, limits.message_rate());
-        self.byte_allowance.forgive_until(now, limits.byte_rate());
+    /// Credits its rates for a time in which its input could not come in.
+    pub(super) fn forgive_pause(&mut self, since: Moment, now: Moment, limits: &Limits) {
+        self.message_allowance.forgive_pause(since, now, limits.message_rate());
+        self.byte_allowance.forgive_pause(since, now, limits.byte_rate());
     }
 }
 
@@ -113,7 +113,8 @@ impl Memory for Session {
     #[inline]
     fn memory(&self) -> usize {
         let of_streams = self.streams.as_ref().map_or(0, |state| state.streams.memory());
-        self.backlog_bytes() + self.routes.memory() + of_streams
+        let of_backlog = self.backlog.as_ref().map_or(0, |backlog| backlog.memory());
+        of_backlog + self.routes.memory() + of_streams
     }
 }
 
@@ -168,12 +169,13 @@ impl Sessions {
     }
 
     /// Moves every deadline by a time in which the worker did not run, and credits it to the rates.
-    pub(super) fn postpone_deadlines(&mut self, absence: Duration, limits: &Limits) {
+    pub(super) fn postpone_deadlines(&mut self, now: Moment, absence: Duration, limits: &Limits) {
         self.0.change_all(|session| {
-            session.message_allowance.credit(absence, limits.message_rate());
-            session.byte_allowance.credit(absence, limits.byte_rate());
+            session.message_allowance.credit(now, absence, limits.message_rate());
+            session.byte_allowance.credit(now, absence, limits.byte_rate());
             session.routes.postpone_deadlines(absence);
             if let Some(state) = &mut session.streams {
+                state.control_allowance.credit(now, absence, limits.control_rate());
                 state.postpone_deadlines(absence);
             }
         });

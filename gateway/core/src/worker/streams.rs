@@ -6,7 +6,8 @@ use fangate_wire::Reason;
 use fangate_wire::session::{Lane, Streams};
 
 use super::lane::LanePath;
-use crate::{Limits, Moment};
+use crate::rate::Bucket;
+use crate::{DetailedReason, Limits, Moment};
 
 /// How much a client may send ahead. It is also how far a paused client can pass `route_backlog_bytes`.
 pub(super) const WINDOW_BYTES: u32 = 128 << 10;
@@ -42,6 +43,10 @@ pub(super) struct SessionStreams {
     pub(super) moves: u32,
     /// Datagrams that carried frames a further time.
     pub(super) repairs: u32,
+    /// While a probe for a withheld `RouteUp` is unanswered: how much had arrived when it left.
+    pub(super) route_up_probe: Option<u64>,
+    /// What `control_rate` still allows it.
+    pub(super) control_allowance: Bucket,
     /// Its earliest entry in the worker's timers.
     pub(super) timer: Option<Moment>,
     last_flush: Moment,
@@ -60,6 +65,8 @@ impl SessionStreams {
             path: None,
             moves: 0,
             repairs: 0,
+            route_up_probe: None,
+            control_allowance: Bucket::default(),
             timer: None,
             last_flush: now,
             last_shrunk: now,
@@ -74,6 +81,19 @@ impl SessionStreams {
     #[inline]
     pub(super) fn is_lane_working(&self) -> bool {
         !self.is_away() && self.streams.lane().is_some_and(Lane::is_working)
+    }
+
+    /// Charges an `Ack`, a `Seek` or a datagram, whatever messages come with it.
+    pub(super) fn charge_control(
+        &mut self,
+        now: Moment,
+        limits: &Limits,
+    ) -> Result<(), DetailedReason> {
+        if self.control_allowance.take(now, limits.control_rate(), 1.0) {
+            return Ok(());
+        }
+        let detail = "it sends far more acknowledgements, probes or datagrams than max_message_rate explains";
+        Err(DetailedReason::new(Reason::RATE_LIMITED, detail))
     }
 
     pub(super) fn is_too_old(&self, now: Moment, limits: &Limits) -> bool {

@@ -57,8 +57,12 @@ impl Worker {
             self.close(now, id, &Reason::TOO_SLOW.into());
             return queued;
         }
+        let has_backlog = session.backlog.is_some();
         drop(guard);
         let sent = self.send_on_lane(now, id) + self.send_on_connection(now, id, can_send);
+        if has_backlog {
+            self.sessions.get_mut(id).probe_for_route_up(now);
+        }
         self.counters[Counter::ClientBytesSent] += sent as u64;
         self.set_timer(now, id);
         queued.max(sent)
@@ -96,7 +100,9 @@ impl Worker {
         let streams = &session.streams.as_ref()?.streams;
         let can_send = self.can_send(session);
         let has_preface = session.connection.is_some_and(|id| self.connections.has_preface(id));
-        let can_move_backlog = session.backlog.is_some() && session.room(can_send) > 0;
+        let can_move_backlog =
+            session.backlog.as_ref().is_some_and(|backlog| !backlog.is_held_back())
+                && session.room(can_send) > 0;
         if can_move_backlog || (can_send && (has_preface || streams.needs_connection(now))) {
             return Some(now);
         }

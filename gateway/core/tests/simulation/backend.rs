@@ -125,7 +125,9 @@ impl Backend {
             reached,
             owed_before_transfer,
             skipped_latest,
+            first_heard: None,
             last_heard,
+            first_written: None,
         });
         self.attached.insert(client.handle, (index, client.user.into()));
         let greeting = payload([link, self.route(), index], 0);
@@ -147,6 +149,7 @@ impl Backend {
             attachment.last_heard.replace(number).is_none_or(|last| last + 1 == number),
             "a gap or a reordering"
         );
+        attachment.first_heard.get_or_insert(number);
         assert!(model.heard.insert([client, route, number]), "a client's message was doubled");
     }
 

@@ -17,6 +17,8 @@ pub struct Route {
     pub attachment: Option<usize>,
     pub sent: usize,
     pub was_ever_down: bool,
+    /// From a `RouteUp` until its greeting: how much had been sent before.
+    sent_before_route_up: Option<usize>,
     /// The backend that last greeted it, or that it has been transferred to since.
     pub backend: Option<usize>,
 }
@@ -71,6 +73,10 @@ impl Client {
     }
 
     pub fn send(&mut self, route: usize, padding: usize) {
+        // Like the SDKs, a client with streams writes nothing for a route that is down.
+        if self.session.is_some() && !self.routes[route].is_up {
+            return;
+        }
         let payload = payload([self.number, route, self.routes[route].sent], padding);
         self.routes[route].sent += 1;
         let message = FromClient::Message { route: route as u8, kind: 0, payload: &payload };
@@ -135,9 +141,14 @@ impl Client {
         match frame {
             ToClient::Message { kind, payload } => self.take_message(kind, numbers(payload), model),
             ToClient::RouteUp { route } => {
-                assert!(!std::mem::replace(&mut self.routes[usize::from(route)].is_up, true))
+                let route = &mut self.routes[usize::from(route)];
+                assert!(!std::mem::replace(&mut route.is_up, true));
+                route.sent_before_route_up = self.session.is_some().then_some(route.sent);
             }
             ToClient::RouteDown { route, reason } => {
+                if let Some(session) = &mut self.session {
+                    session.streams.repeat_on_connection();
+                }
                 let route = &mut self.routes[usize::from(route)];
                 assert!(std::mem::replace(&mut route.is_up, false));
                 route.was_ever_down = true;
@@ -171,6 +182,8 @@ impl Client {
                     self.routes[subject].is_up
                         && self.routes[subject].attachment.replace(number).is_none()
                 );
+                model.attachments[number].first_written =
+                    self.routes[subject].sent_before_route_up.take();
                 let backend = model.names_of_links[&link];
                 if subject == 1 {
                     self.check_map(backend, model);

@@ -38,7 +38,10 @@ pub struct Attachment {
     pub owed_before_transfer: usize,
     /// Latest messages that the client never got, each a number and a key.
     pub skipped_latest: Vec<(usize, u64)>,
+    pub first_heard: Option<usize>,
     pub last_heard: Option<usize>,
+    /// If it follows a `RouteUp` of a client with streams: the first message written after that.
+    pub first_written: Option<usize>,
 }
 
 impl Attachment {
@@ -85,6 +88,16 @@ pub struct Model {
 }
 
 impl Model {
+    /// A message that was written before a `RouteUp` is resent, so its backend must not hear it.
+    /// One that was written afterwards is not resent, so it must not be dropped.
+    pub fn check_first_messages(&self) {
+        for attachment in &self.attachments {
+            if let Some((heard, written)) = attachment.first_heard.zip(attachment.first_written) {
+                assert_eq!(heard, written, "a message reached an attachment that it was not for");
+            }
+        }
+    }
+
     /// A latest message may go missing only for a newer one with its key from the same link.
     pub fn check_skipped_latest(&self) {
         for attachment in &self.attachments {

@@ -52,6 +52,7 @@ pub fn limits(rng: &mut Rng, aes_records_per_key: Option<NonZeroU32>) -> Limits 
         unlimited_addresses: Vec::new(),
         proxy_protocol_from: Vec::new(),
         websocket_origins: Vec::new(),
+        websocket_behind_proxy: false,
         max_message_rate: 100_000,
         max_byte_rate: 1 << 30,
         max_frame_bytes: 1 << 17,
@@ -422,6 +423,7 @@ impl World {
             }
         }
         self.model.check_skipped_latest();
+        self.model.check_first_messages();
         let attachments: usize =
             self.backends.iter().map(|Actor(backend, _)| backend.attached.len()).sum();
         assert_eq!(attachments, 2 * self.clients.len(), "an attach has no detach");

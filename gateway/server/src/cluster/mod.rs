@@ -249,8 +249,6 @@ impl Member<'_> {
         let mut announcer = announce::Announcer::new(self, gateways.clone());
         // A gateway that may not write must not count as up.
         announcer.announce().await?;
-        buckets::warn_of_single_replica(&users);
-        buckets::warn_of_single_replica(&gateways);
 
         // Another gateway or an operator may have made the bucket, with another life.
         let life = Some(users.stream.cached_info().config.max_age).filter(|life| !life.is_zero());
@@ -264,6 +262,7 @@ impl Member<'_> {
         tokio::select! {
             failure = announcer.keep_announcing() => failure,
             failure = loss.watch() => failure,
+            never = buckets::replicate(&self.session, &profile, [&users, &gateways]) => match never {},
             never = self.run_queries(&users, &loss, queries) => match never {},
         }
     }

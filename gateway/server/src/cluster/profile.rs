@@ -17,7 +17,8 @@ use crate::{GatewaySettings, Ready};
 pub(crate) struct Profile {
     pub(super) nats: Nats,
     pub(super) public_key: PublicKey,
-    pub(super) replicas: usize,
+    /// `None` follows the size of the NATS cluster.
+    pub(super) replicas: Option<usize>,
     pub(super) bucket_bytes: usize,
     pub(super) timeout: Duration,
     pub(super) route_memory: Duration,
@@ -41,7 +42,7 @@ impl Profile {
         Ok(Some(Self {
             nats,
             public_key: read_key::<SecretKey>(first_key)?.public(),
-            replicas: settings.nats_replicas,
+            replicas: Some(settings.nats_replicas).filter(|&count| count > 0),
             bucket_bytes: settings.nats_bucket_bytes.0,
             timeout: settings.nats_timeout,
             route_memory: settings.route_memory,

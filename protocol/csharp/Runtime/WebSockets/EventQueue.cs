@@ -11,15 +11,21 @@ namespace Fangate.WebSockets
         private const int EventBytes = 96;
 
         private readonly Queue<(ClientEvent Event, int Length)> events = new();
+        /// <summary>The route of each <see cref="ClientEventType.RouteUp"/> that waits, in order.</summary>
+        private readonly Queue<string?> routeUps = new();
         private readonly ByteQueue payloads = new();
         /// <summary>The payload that the game has, which must stay put while more arrive.</summary>
         private readonly ByteQueue lent = new();
 
         public long Bytes => payloads.Length + (long)EventBytes * events.Count;
 
+        /// <summary>Whether the game has yet to hear that this route has come up. It resends then, so an earlier message would arrive twice.</summary>
+        public bool HasRouteUp(string route) => routeUps.Contains(route);
+
         public void Add(ClientEvent added, ReadOnlySpan<byte> payload = default)
         {
             events.Enqueue((added, payload.Length));
+            if (added.Type == ClientEventType.RouteUp) routeUps.Enqueue(added.Route);
             payloads.Add(payload);
         }
 
@@ -27,6 +33,7 @@ namespace Fangate.WebSockets
         {
             next = default;
             if (!events.TryDequeue(out var entry)) return false;
+            if (entry.Event.Type == ClientEventType.RouteUp) routeUps.Dequeue();
             lent.Clear();
             lent.Add(payloads.Span.Slice(0, entry.Length));
             payloads.Drop(entry.Length);

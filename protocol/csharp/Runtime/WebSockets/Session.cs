@@ -55,7 +55,7 @@ namespace Fangate.WebSockets
             if (!isLoggedIn || HasEnded) return SendResult.NotConnected;
             int number = routes.IndexOf(route);
             if (number < 0) return SendResult.UnknownRoute;
-            if (!isRouteUp[number]) return SendResult.RouteDown;
+            if (!isRouteUp[number] || Events.HasRouteUp(route)) return SendResult.RouteDown;
             if (payload.Length > maxPayloadBytes) return SendResult.TooLarge;
             if (UnsentBytes > options.MaxSendBytes) return SendResult.Full;
             Frame.Write(streams?.Outgoing ?? connection!.Output, Frame.Message, stackalloc long[] { number, kind }, payload);

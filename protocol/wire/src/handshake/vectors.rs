@@ -130,6 +130,7 @@ fn frames() {
         data: "{}",
         state: b"",
         login_time_ms: 300,
+        source: "",
     };
 
     check!("client_hello", FromClient, FromClient::Hello { capabilities: 0, token: "a.b.c" });

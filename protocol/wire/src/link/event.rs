@@ -47,11 +47,13 @@ pub struct Attachment<'a> {
     pub state: &'a [u8],
     /// When the client logged in, in milliseconds since 1970 by the gateway's clock.
     pub login_time_ms: u64,
+    /// In a transfer, the address that the route had at the source. Otherwise nothing.
+    pub source: &'a str,
 }
 
 impl<'a> Attachment<'a> {
     fn write<'w>(&self, frame: Writer<'w>) -> Writer<'w> {
-        frame
+        let frame = frame
             .number(self.handle)
             .number(self.cause as u8)
             .text(self.user)
@@ -60,7 +62,8 @@ impl<'a> Attachment<'a> {
             .text(&self.address.to_string())
             .text(self.data)
             .bytes(self.state)
-            .number(self.login_time_ms)
+            .number(self.login_time_ms);
+        if self.source.is_empty() { frame } else { frame.text(self.source) }
     }
 
     fn read(body: &mut Reader<'a>) -> Result<Self, DecodeError> {
@@ -79,6 +82,7 @@ impl<'a> Attachment<'a> {
             data: body.text("data")?,
             state: body.bytes("state")?,
             login_time_ms: body.number("login_time_ms")?,
+            source: if body.0.is_empty() { "" } else { body.text("source")? },
         })
     }
 }

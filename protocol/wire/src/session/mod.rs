@@ -300,6 +300,15 @@ impl Streams {
         self.acknowledge_by(now);
     }
 
+    /// Has the connection repeat all that only the lane has carried, so that the next `Ack` on the
+    /// connection arrives behind every frame that has been sent so far.
+    pub fn repeat_on_connection(&mut self) {
+        self.sent = self.next_for_connection();
+        if let Some(lane) = &mut self.lane {
+            lane.refuse(self.outgoing.end());
+        }
+    }
+
     /// Appends the lane's next datagram to `out`. False if it has none.
     #[inline]
     pub fn poll_datagram<C: Cipher>(&mut self, now: Moment, out: &mut Vec<u8>) -> bool {
@@ -439,6 +448,16 @@ impl Streams {
 
 /// Looking on.
 impl Streams {
+    /// Where its own stream ends at present.
+    pub fn end_position(&self) -> u64 {
+        self.outgoing.end()
+    }
+
+    /// How much of the other end's stream has arrived.
+    pub fn received_position(&self) -> u64 {
+        self.incoming.position()
+    }
+
     /// The bytes that it keeps until they are acknowledged, sent or not.
     #[inline]
     pub fn unacknowledged_bytes(&self) -> usize {

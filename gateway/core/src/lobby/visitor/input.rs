@@ -1,5 +1,6 @@
 //! Reads a visitor's input: a PROXY header, a Noise opening or a WebSocket upgrade, then the `Hello`.
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use fangate_wire::client::FromClient;
@@ -10,9 +11,11 @@ use fangate_wire::link::{FromBackend, is_backend_name};
 use fangate_wire::{Reason, capability};
 
 use super::{Phase, Request, Visitor};
-use crate::lobby::{Browser, Entrance, Keyring, PeerKind, ProxyHeader};
+use crate::lobby::addresses::is_unlimited;
+use crate::lobby::{AddressPlace, Browser, Entrance, Keyring, PeerKind, ProxyHeader};
 use crate::mail::NameRequest;
 use crate::ticket::Ticket;
+use crate::websocket::Upgrade;
 use crate::{DetailedReason, Limits, Moment};
 
 /// `None` if the visitor has to wait.
@@ -142,11 +145,37 @@ impl Visitor {
             self.browser = Some(browser);
             return request.map(|_| None);
         };
+        if browser.is_cleartext()
+            && let Some(address) = self.address_behind_proxy(&upgrade, limits)
+        {
+            self.entrance = self.entrance.with_address(Some(address));
+            self.is_proxied = true;
+            // The proxy's own address has no limit, so there is no count to take back.
+            self.counted_address = None;
+            // The request is read again once that address has been let in.
+            self.browser = Some(browser);
+            return Ok(Some(Request::CountAddress));
+        }
         self.unsent_bytes.extend(browser.seal(&*upgrade.response, false));
         let (tls, early) = browser.into_parts(&upgrade);
         self.connection.upgrade(tls, limits.max_frame_bytes, &early);
         self.expect_hello();
         self.read_hello(limits)
+    }
+
+    /// Where a cleartext WebSocket comes from, if its peer is a proxy that is exempt from the limits
+    /// per address. The browsers behind it must not be exempt too.
+    fn address_behind_proxy(&self, upgrade: &Upgrade, limits: &Limits) -> Option<SocketAddr> {
+        let peer = self.entrance.address()?;
+        if self.is_proxied || !is_unlimited(peer.ip(), limits) {
+            return None;
+        }
+        // Loopback is exempt by default, and not because the operator has exempted this proxy. The
+        // browsers that it does not name share the limits of the unspecified address.
+        let is_local_proxy = limits.websocket_behind_proxy && peer.ip().is_loopback();
+        let unnamed = is_local_proxy.then_some(Ipv4Addr::UNSPECIFIED.into());
+        // No header has the browser's port, and the proxy's keeps two logins apart as well.
+        Some(SocketAddr::new(upgrade.forwarded_for.or(unnamed)?, peer.port()))
     }
 
     fn read_hello(&mut self, limits: &Limits) -> StepResult {
@@ -180,6 +209,9 @@ impl Visitor {
                 self.agree_with_client(offered, limits);
                 if let Some((ticket, position)) = request {
                     return self.begin_resume(ticket, position, limits);
+                }
+                if self.place == AddressPlace::Borrowed {
+                    return Err(Reason::TOO_MANY_CONNECTIONS.into());
                 }
                 self.phase = Phase::Verifying;
                 Ok(Some(Request::Verify(token)))

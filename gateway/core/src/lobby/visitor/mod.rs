@@ -10,6 +10,7 @@ use fangate_wire::Close;
 use fangate_wire::client::ToClient;
 use fangate_wire::handshake::{self, MAX_HELLO_BYTES, MESSAGE_BYTES, Preamble};
 
+use super::addresses::AddressPlace;
 use super::browser::Browser;
 use super::entrance::{Entrance, PeerKind};
 use super::keyring::Key;
@@ -76,10 +77,11 @@ pub(super) struct Visitor {
     pub(super) capabilities: Capabilities,
     /// What its `Hello` grants the gateway's stream.
     pub(super) window: u32,
-    /// Whether it came with a PROXY header.
+    /// Whether a proxy has said where it comes from.
     is_proxied: bool,
     /// Present exactly when the table of addresses has let it in.
     pub(super) counted_address: Option<IpAddr>,
+    pub(super) place: AddressPlace,
     /// How its socket is counted. A backend's is not.
     pub(super) charge: Option<Charge>,
     /// Whether its handshake has been given room in the login pool. Only clients wait for that.
@@ -119,6 +121,7 @@ impl Visitor {
             window: 0,
             is_proxied: false,
             counted_address: None,
+            place: AddressPlace::Own,
             charge: None,
             may_use_pool: false,
             browser: None,

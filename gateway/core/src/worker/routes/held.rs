@@ -27,6 +27,11 @@ impl HeldMessages {
         self.payloads.len() + size_of_val(&self.headers[..])
     }
 
+    /// What it takes from `memory_budget`.
+    pub(super) fn memory(&self) -> usize {
+        self.payloads.capacity() + self.headers.capacity() * size_of::<Header>()
+    }
+
     /// Each message's kind and payload, the oldest first.
     pub(super) fn iter(&self) -> impl Iterator<Item = (u32, &[u8])> {
         let ends = self.headers.iter().map(|header| header.end as usize);

@@ -3,10 +3,10 @@
 
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
-use fangate_wire::link::{Cause, ToBackend, split_address};
+use fangate_wire::link::{ToBackend, split_address};
 
 use super::held::HeldMessages;
-use super::{RouteContext, RouteState, Routes, describe};
+use super::{Arrival, RouteContext, RouteState, Routes, describe};
 use crate::mail::AcceptedTransfer;
 use crate::worker::ids::{Handle, RouteId};
 use crate::{Counter, DetailedReason, Moment};
@@ -67,8 +67,8 @@ impl Routes {
             return report_failure(context, Some(source), &Reason::BACKEND_ABSENT.into());
         };
         let offer = context.new_handle(target);
-        let attachment =
-            describe(context.login, &route.plan.name, address, offer, Cause::Transfer, state);
+        let arrival = Arrival::Transfer { source: &route.plan.address, state };
+        let attachment = describe(context.login, &route.plan.name, address, offer, arrival);
         context.links[target].offer(RouteId { session: context.session, number }, attachment);
         let held = match route.take_state() {
             RouteState::Up(_) => HeldMessages::default(),
@@ -158,11 +158,14 @@ impl Routes {
         if let Some(reason) = source_end {
             // The source may have left messages unread. `RouteUp` is the client's cue to resend.
             context.send_to_client(&ToClient::RouteDown { route: number, reason });
-            context.send_to_client(&ToClient::RouteUp { route: number });
+            context.report_up(number);
         }
-        self.get_mut(number).plan.address = transfer.address;
-        self.attach(context, number, transfer.offer, Cause::Transfer, &transfer.state);
-        self.release(context, number, &transfer.held, Some(transfer.offer));
+        let source = std::mem::replace(&mut self.get_mut(number).plan.address, transfer.address);
+        let arrival = Arrival::Transfer { source: &source, state: &transfer.state };
+        self.attach(context, number, transfer.offer, arrival);
+        // The client will resend these too. Without streams it cannot be kept from doubling them.
+        let is_resent = source_end.is_some() && context.has_streams;
+        self.release(context, number, &transfer.held, (!is_resent).then_some(transfer.offer));
         context.counters[Counter::Transfers] += 1;
     }
 
