@@ -218,6 +218,7 @@ impl Geometry {
         self.offsets.check()?;
         let least = self.mesh.corners().flatten().fold(Vec3::MAX, Vec3::min);
         require!(least.min_element() >= 0.0, "the mesh reaches {least}, which is below zero");
+        check_size(self.mesh.corners().filter(has_area).flatten().fold(Vec3::ZERO, Vec3::max))?;
         self.check_blocks()
     }
 

@@ -33,8 +33,7 @@ impl Triangle {
     }
 
     pub fn bounds(&self) -> (Vec3, Vec3) {
-        let [a, b, c] = self.corners;
-        (a.min(b).min(c), a.max(b).max(c))
+        bounds(self.corners)
     }
 
     fn normal(&self) -> Vec3 {
@@ -53,6 +52,10 @@ impl Triangle {
         }
         Some(a.dot((b - a).cross(c - a)) / total).filter(|share| (0.0..=1.0).contains(share))
     }
+}
+
+fn bounds([a, b, c]: [Vec3; 3]) -> (Vec3, Vec3) {
+    (a.min(b).min(c), a.max(b).max(c))
 }
 
 /// Where a ray meets a surface.
@@ -96,9 +99,13 @@ pub(crate) struct Solid {
 
 impl Solid {
     pub fn new(geometry: &Geometry, walker: &Walker) -> Result<Self, Error> {
+        // Building the index takes twice the memory that it keeps, so it comes before the copy of the
+        // triangles. The count lets it reserve exactly what it needs.
+        let counted = (0..geometry.triangles().count()).zip(geometry.triangles());
+        let index = Index::new(counted.map(|(_, corners)| bounds(corners)))?;
         let triangles: Vec<_> = geometry.triangles().map(|it| Triangle::new(it, walker)).collect();
         let size = measure(&triangles, walker)?;
-        Ok(Self { index: Index::new(triangles.iter().map(Triangle::bounds))?, triangles, size })
+        Ok(Self { triangles, index, size })
     }
 
     /// Appends the triangles of further blocks.

@@ -16,6 +16,9 @@ pub use self::heightmap::{FirstRow, Heightmap, RawLayout, Sample};
 pub use self::obj::read_obj;
 use crate::{Error, Mesh, require};
 
+/// A message quotes at most this many characters of a file.
+const MAX_QUOTE: usize = 40;
+
 /// Gives the bytes of a file that another one names, or the reason why it cannot.
 pub type Load<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
 
@@ -65,6 +68,11 @@ impl Mesh {
         }
         Ok(Self { vertices, triangles })
     }
+}
+
+/// The start of a file's text for a message, with its control characters escaped.
+fn quote(text: &str) -> String {
+    format!("{:?}", text.chars().take(MAX_QUOTE).collect::<String>())
 }
 
 /// Names and comments may be in any encoding that extends ASCII, since they are not used.

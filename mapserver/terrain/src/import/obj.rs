@@ -2,14 +2,12 @@
 
 use glam::{Vec2, Vec3};
 
-use super::text_of;
+use super::{quote, text_of};
 use crate::geometry::check_counts;
 use crate::{Error, Mesh, require};
 
 /// Cutting a concave face into triangles takes time with the cube of this at worst.
 const MAX_FACE_CORNERS: usize = 1024;
-/// A message quotes at most this many characters of a file.
-const MAX_QUOTE: usize = 40;
 
 /// Reads every object of a file into one mesh.
 pub fn read_obj(bytes: &[u8]) -> Result<Mesh, Error> {
@@ -74,10 +72,6 @@ fn keyword_of(statement: &str) -> (Keyword, &str) {
     ];
     let found = known.into_iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
     (found.map_or(Keyword::Other, |(_, keyword)| keyword), rest)
-}
-
-fn quote(text: &str) -> String {
-    format!("{:?}", text.chars().take(MAX_QUOTE).collect::<String>())
 }
 
 struct Face {

@@ -230,6 +230,22 @@ fn geometry_under_an_unknown_required_extension_is_refused_by_its_name() {
 }
 
 #[test]
+fn text_that_is_no_json_is_quoted_with_its_line() {
+    let text = b"{ \"asset\": { \"version\": \"2.0\" },\n \"extras\": NaN }";
+    assert_refused(File::new().read_bytes(text), &["line 2", "NaN"]);
+}
+
+#[test]
+fn a_byte_order_mark_and_the_line_endings_of_windows_do_not_matter() {
+    let file = File::new();
+    let text = serde_json::to_string_pretty(&file.json).unwrap().replace('\n', " \r\n");
+    assert_eq!(
+        corners(&file.read_bytes(format!("\u{feff}{text}").as_bytes()).unwrap()),
+        [TRIANGLE]
+    );
+}
+
+#[test]
 fn the_first_version_of_gltf_is_refused_by_name() {
     let old = br#"{ "asset": { "version": "1.0" }, "nodes": {} }"#;
     assert_refused(File::new().read_bytes(old), &["1.0", "export it as glTF 2.0"]);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use fangate_map_terrain::{Geometry, Mesh, Offsets, Terrain, Walker};
 use glam::Vec2;
 
 use crate::support::*;
@@ -274,4 +275,31 @@ fn wagons_do_not_spawn_in_tents() {
         let from_tent = Vec2::new(wagon.x % 40.0 - 20.0, wagon.y - 24.0);
         assert!((from_tent.abs() - 2.0).max(Vec2::ZERO).length() >= 2.2, "{wagon}");
     }
+}
+
+/// Content on a level that was 40 m wide, and has since grown 15 m to the west and 2 m down.
+fn on_a_grown_level(placed: &str) -> Content {
+    let mut mesh = Mesh::floor(Vec2::new(55.0, 40.0));
+    for vertex in &mut mesh.vertices {
+        *vertex -= Vec3::new(15.0, 0.0, 2.0);
+    }
+    let geometry = Geometry::shifted_like(mesh, Some(Offsets::default())).unwrap();
+    let file = Terrain::bake(geometry, Walker::default(), 1, &|_, _| {}).unwrap().to_bytes();
+    let map = "map = { name = 'level', size = [40, 40], player = 'adventurer' }\nterrain.file = 'level.terrain'";
+    let level =
+        Source::new("level", format!("{map}\n{placed}")).with_files(move |_| Ok(file.clone()));
+    Content::parse(&[Source::builtin("builtin:bestiary").unwrap(), level]).unwrap()
+}
+
+#[test]
+fn a_portal_keeps_its_place_in_a_level_that_has_grown() {
+    let content = on_a_grown_level("portals = [{ at = [30, 10], z = -2, to = 'town' }]");
+    assert_eq!(content.catalog(&Settings::default()).portals[0].at, [45.0, 10.0]);
+}
+
+#[test]
+fn a_box_can_stand_on_ground_that_was_added_to_the_west() {
+    let content = on_a_grown_level("terrain.boxes = [{ at = [-10, 10], size = [2, 2, 1] }]");
+    let (terrain, _) = content.terrain().unwrap();
+    assert_eq!(terrain.height(Vec3::new(5.0, 10.0, 9.0)), Some(1.0));
 }

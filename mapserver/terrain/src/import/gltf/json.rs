@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::import::quote;
 use crate::{Error, require};
 
 /// An index or a size. The specification lets a file write 3 as `3.0`.
@@ -190,7 +191,12 @@ pub(super) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Error> {
-        let invalid = |error| Error(format!("this is not a valid glTF file: {error}"));
+        require!(!text.trim().is_empty(), "the file is empty; export it again");
+        let invalid = |error: serde_json::Error| {
+            let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+            let found = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+            Error(format!("this is not a valid glTF file: {error}, before {}", quote(found)))
+        };
         let header: Header = serde_json::from_str(text).map_err(invalid)?;
         let version = header.asset.version.to_string();
         require!(

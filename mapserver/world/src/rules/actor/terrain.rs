@@ -17,6 +17,12 @@ impl Actor<'_, '_> {
         }
     }
 
+    /// What to add to a point of the content to get the coordinates that rules and clients use. It
+    /// is zero until the level grows west, south or down. Subtract it from a point before saving that.
+    pub fn level_shift(&self) -> Vec3 {
+        self.cx.content.map.shift()
+    }
+
     /// Where the line from `from` to `to` first meets the terrain. `None` is a clear line of sight.
     /// Creatures do not count. A line that starts on the ground meets it at once, so start higher.
     pub fn ray(&self, from: Vec3, to: Vec3) -> Option<Vec3> {
