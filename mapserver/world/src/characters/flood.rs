@@ -1,12 +1,19 @@
-//! The limit on how many messages one client may send in a tick.
+//! The limit on how many messages one client may send in a tick, and the outages that lift it.
+
+use fangate_map_messages::TICKS_PER_SECOND;
+
+use crate::task::client_message::LATE_TICKS;
 
 const MAX_MESSAGES_PER_TICK: u64 = 256;
 /// Each tick of a stall adds one message, up to this many.
 const MAX_STALL_TICKS: u64 = 768;
-/// The messages that a resume delivers have this many ticks to arrive.
-const LATE_TICKS: u64 = 180;
-/// They may be one for each tick of the silence, up to five minutes' worth.
+/// The messages that an outage held back may be one for each of its ticks, up to five minutes' worth.
 const MAX_LATE_MESSAGES: u64 = 18_000;
+/// The SDKs ping once a second, so a longer gap than this in their messages is an outage.
+const MIN_GAP_TICKS: u64 = 2 * TICKS_PER_SECOND as u64;
+/// The most that a gap counts for without the gateway's word. It is what a client could claim by
+/// resuming, with the gateway's default `idle_timeout` and `resume_window`.
+const MAX_GAP_TICKS: u64 = 60 * TICKS_PER_SECOND as u64;
 
 /// Its ticks include those that the world left out.
 pub(super) struct MessageAllowance {
@@ -15,18 +22,66 @@ pub(super) struct MessageAllowance {
     /// Further messages that it may send before `late_until`.
     late: u64,
     late_until: u64,
+    /// When the client last sent a message or resumed.
+    heard_at: u64,
+    /// The last gap in its messages, until it is forgiven.
+    gap: Option<Gap>,
+    has_pinged: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Gap {
+    ticks: u64,
+    ended_at: u64,
 }
 
 impl MessageAllowance {
     pub fn new(tick: u64) -> Self {
-        Self { tick, left: MAX_MESSAGES_PER_TICK, late: 0, late_until: 0 }
+        Self {
+            tick,
+            left: MAX_MESSAGES_PER_TICK,
+            late: 0,
+            late_until: 0,
+            heard_at: tick,
+            gap: None,
+            has_pinged: false,
+        }
     }
 
-    /// The client has resumed after this many ticks of silence.
-    pub fn forgive_silence(&mut self, tick: u64, silent_ticks: u64) {
+    /// Notes a message. If that ends an outage, this forgives it and gives its length in ticks.
+    ///
+    /// A client that does not ping is silent whenever its player rests, so its gaps count only if a
+    /// resume follows.
+    #[inline]
+    pub fn note_message(&mut self, tick: u64, is_ping: bool) -> Option<u64> {
+        let ends_outage = self.note_heard(tick) && self.has_pinged;
+        self.has_pinged |= is_ping;
+        ends_outage.then(|| self.forgive_silence(tick, 0))
+    }
+
+    /// Whether that ends a gap.
+    #[inline]
+    fn note_heard(&mut self, tick: u64) -> bool {
+        let ticks = tick - std::mem::replace(&mut self.heard_at, tick);
+        if ticks > MIN_GAP_TICKS {
+            self.gap = Some(Gap { ticks: ticks.min(MAX_GAP_TICKS), ended_at: tick });
+        }
+        ticks > MIN_GAP_TICKS
+    }
+
+    /// Allows for what an outage held back, and gives the outage's length in ticks.
+    ///
+    /// `reported_ticks` is the gateway's figure, which can be far too short. A gateway that was frozen
+    /// first reads what waited in the old connection, and so has only just heard from the client.
+    #[cold]
+    pub fn forgive_silence(&mut self, tick: u64, reported_ticks: u64) -> u64 {
+        self.note_heard(tick);
+        let gap = self.gap.take().filter(|gap| tick < gap.ended_at + LATE_TICKS);
+        let silent_ticks = reported_ticks.max(gap.map_or(0, |gap| gap.ticks));
         let earlier = if tick < self.late_until { self.late } else { 0 };
         self.late = (earlier + silent_ticks).min(MAX_LATE_MESSAGES);
         self.late_until = tick + LATE_TICKS;
+        silent_ticks
     }
 
     /// Counts a message. False if it is one too many.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use fangate_backend::{Bytes, Handle};
+use fangate_map_messages::{TICKS_PER_SECOND, ToServer};
 
 use super::{CharacterRegistry, kick};
 use crate::content::ticks;
@@ -25,7 +26,11 @@ impl CharacterRegistry {
             return self.hold_early(handle, kind, &payload, dispatcher);
         };
         dispatcher.stats.messages += 1;
-        if !client.allowance.take(dispatcher.stats.ticks + dispatcher.stats.ticks_lost) {
+        let tick = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;
+        if let Some(silent_ticks) = client.allowance.note_message(tick, kind == ToServer::PING) {
+            dispatcher.post(client.id, back_after(silent_ticks));
+        }
+        if !client.allowance.take(tick) {
             client.kicked = true;
             kick(handle, "too many game messages at once", dispatcher);
             return;
@@ -47,8 +52,8 @@ impl CharacterRegistry {
     ) {
         let Some(client) = self.clients.get_mut(&handle) else { return };
         let tick = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;
-        client.allowance.forgive_silence(tick, ticks(silence).into());
-        dispatcher.post(client.id, PlayerTask::Back(silence.as_secs_f32()));
+        let silent_ticks = client.allowance.forgive_silence(tick, ticks(silence).into());
+        dispatcher.post(client.id, back_after(silent_ticks));
     }
 
     pub fn count_malformed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
@@ -60,4 +65,8 @@ impl CharacterRegistry {
             kick(handle, "too many malformed game messages", dispatcher);
         }
     }
+}
+
+fn back_after(silent_ticks: u64) -> PlayerTask {
+    PlayerTask::Back(silent_ticks as f32 / TICKS_PER_SECOND as f32)
 }

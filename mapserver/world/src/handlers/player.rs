@@ -44,6 +44,7 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
         PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
         PlayerTask::ScopeEarly(id) => player.scope_early(id, body, cx),
         PlayerTask::ShowMove => player.movement.show(body, cx),
+        PlayerTask::CheckRun => player.movement.check_run(body, cx),
         PlayerTask::Boarded { mount, archetype, position } => {
             player.board(mount, archetype, position, body, cx);
         }

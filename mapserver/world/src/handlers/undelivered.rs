@@ -67,6 +67,7 @@ fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
         // Its own timers, and news that needs no answer.
         PlayerTask::Scope(_)
         | PlayerTask::ShowMove
+        | PlayerTask::CheckRun
         | PlayerTask::ScopeEarly(_)
         | PlayerTask::NotBoarded
         | PlayerTask::Ejected(_)

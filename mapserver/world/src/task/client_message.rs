@@ -1,6 +1,11 @@
 //! A client's message on its way to the worker that parses it.
 
 use fangate_backend::Bytes;
+use fangate_map_messages::TICKS_PER_SECOND;
+
+/// How long the messages that an outage held back have to arrive. That covers the pause between a
+/// client's dials, and the time that a slow path takes to carry them.
+pub(crate) const LATE_TICKS: u64 = 10 * TICKS_PER_SECOND as u64;
 
 /// Enough for a move or a cast, and no more than a task has room for anyway.
 const INLINE_BYTES: usize = 26;

@@ -125,7 +125,7 @@ pub(crate) enum PlayerTask {
     Depart(Departure),
     TransferFailed,
     Away,
-    /// Its client has resumed, after this many seconds of silence.
+    /// Its client is heard again, after an outage of this many seconds.
     Back(f32),
     /// From its client, and not yet parsed.
     Message(ClientMessage),
@@ -135,6 +135,8 @@ pub(crate) enum PlayerTask {
     ScopeEarly(CreatureId),
     /// Tells others of moves that came too close together to pass on each.
     ShowMove,
+    /// Stops a player whose reports have ceased while it was under way.
+    CheckRun,
     Boarded {
         mount: CreatureId,
         archetype: u16,

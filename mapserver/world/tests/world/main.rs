@@ -11,6 +11,7 @@ mod logins;
 mod movement;
 mod npcs;
 mod objects;
+mod outages;
 mod portals;
 mod retaliation;
 mod rules;

@@ -9,6 +9,7 @@ use glam::Vec3;
 use super::footing::TerrainCheck;
 use crate::content::{Archetype, Content};
 use crate::creature::body::Body;
+use crate::task::client_message::LATE_TICKS;
 use crate::task::context::Context;
 use crate::task::kinds::{MountTask, PlayerTask};
 
@@ -16,9 +17,9 @@ use crate::task::kinds::{MountTask, PlayerTask};
 const SHOW_GAP_TICKS: u64 = 3;
 /// A new character may report its first move at once.
 const FIRST_BUDGET_SECONDS: f32 = 0.25;
-/// After a resume, the moves that were held back have this long to arrive.
-const LATE_MOVE_TICKS: u64 = 3 * TICKS_PER_SECOND as u64;
-/// One of them may cover this much running, which is ten reports' worth.
+/// A player that is under way stands still once it has missed about three reports.
+const SILENT_RUN_TICKS: u64 = 20;
+/// A move that an outage held back may cover this much running, which is ten reports' worth.
 const LATE_STEP_SECONDS: f32 = 1.0;
 const PORTAL_RETRY_TICKS: u64 = TICKS_PER_SECOND as u64;
 
@@ -34,7 +35,15 @@ pub(crate) struct Movement {
     budget_tick: u64,
     /// What it has earned beyond `move_burst` since its last move.
     forfeited: f32,
+    /// The most that it had forfeited before one of its recent moves. The first moves that an outage
+    /// held back can arrive ahead of the news of that outage.
+    recently_forfeited: Forfeit,
     late: Option<LateMoves>,
+    /// The real tick at which it came to this map.
+    started_at: u64,
+    last_move_tick: u64,
+    /// The timer that stops a silent runner is running.
+    is_run_watched: bool,
     next_show: u64,
     show_pending: bool,
     pub(super) mount_state: MountState,
@@ -44,7 +53,19 @@ pub(crate) struct Movement {
     terrain: TerrainCheck,
 }
 
-/// The allowance for the moves that a resume delivers.
+#[derive(Clone, Copy, Default)]
+struct Forfeit {
+    metres: f32,
+    until: u64,
+}
+
+impl Forfeit {
+    fn metres_at(self, tick: u64) -> f32 {
+        if tick < self.until { self.metres } else { 0.0 }
+    }
+}
+
+/// The allowance for the moves that an outage held back.
 #[derive(Clone, Copy)]
 struct LateMoves {
     metres: f32,
@@ -67,6 +88,7 @@ impl Movement {
     pub fn start(&mut self, body: &Body, cx: &Context) {
         self.update_limit(body, cx);
         self.budget = self.speed_limit * FIRST_BUDGET_SECONDS;
+        self.started_at = cx.real_tick();
         self.stand(body, cx);
         self.left_portal = portal_at(body.motion.position, cx.content).is_none();
     }
@@ -131,17 +153,22 @@ impl Movement {
         self.budget_tick = cx.real_tick();
     }
 
-    /// Its client has resumed after this many seconds of silence. It gets back what it had earned
-    /// in that time and could not save up, so no client gains any distance by being away.
+    /// Its client was cut off for this many seconds. It gets back what it had earned in that time and
+    /// could not save up, so no client gains any distance by being away.
     pub fn forgive_silence(&mut self, seconds: f32, body: &Body, cx: &Context) {
         self.earn(body, cx);
-        let most = self.top_speed(body, cx) * (1.0 + cx.env.settings.speed_tolerance) * seconds;
+        let speed = self.top_speed(body, cx) * (1.0 + cx.env.settings.speed_tolerance);
+        // After a deploy, the outage may have begun on the map's last process.
+        let seconds_here = (cx.real_tick() - self.started_at) as f32 / TICKS_PER_SECOND as f32;
+        let earned_elsewhere = speed * (seconds - seconds_here).max(0.0);
+        let earned_here = std::mem::take(&mut self.forfeited)
+            + std::mem::take(&mut self.recently_forfeited).metres_at(cx.tick);
         let earlier = self.late.filter(|late| cx.tick < late.until);
         self.late = Some(LateMoves {
-            metres: std::mem::take(&mut self.forfeited).min(most)
+            metres: (earned_here + earned_elsewhere).min(speed * seconds)
                 + earlier.map_or(0.0, |it| it.metres),
             seconds: seconds + earlier.map_or(0.0, |it| it.seconds),
-            until: cx.tick + LATE_MOVE_TICKS,
+            until: cx.tick + LATE_TICKS,
         });
     }
 
@@ -169,8 +196,31 @@ impl Movement {
             late.metres = (late.metres - distance).max(0.0);
         }
         self.budget = (self.budget - unpaid).max(0.0);
-        self.forfeited = 0.0;
+        let metres = std::mem::take(&mut self.forfeited);
+        if metres > self.recently_forfeited.metres_at(cx.tick) {
+            self.recently_forfeited = Forfeit { metres, until: cx.tick + LATE_TICKS };
+        }
         Some(position)
+    }
+
+    /// Starts the timer that stops a player whose reports cease while it is under way.
+    #[inline]
+    fn watch_run(&mut self, body: &Body, cx: &mut Context) {
+        if body.motion.speed > 0.0 && !self.is_run_watched {
+            self.is_run_watched = true;
+            let ticks = self.last_move_tick + SILENT_RUN_TICKS - cx.tick;
+            cx.after(ticks as u32, body.id, PlayerTask::CheckRun);
+        }
+    }
+
+    /// That timer. Others would go on seeing a silent player run, and aim at where it is not.
+    pub fn check_run(&mut self, body: &mut Body, cx: &mut Context) {
+        self.is_run_watched = false;
+        if cx.tick < self.last_move_tick + SILENT_RUN_TICKS {
+            self.watch_run(body, cx);
+        } else if !self.frozen {
+            self.accept(Motion { speed: 0.0, ..body.motion }, body, cx);
+        }
     }
 
     #[inline]
@@ -238,6 +288,8 @@ impl Movement {
             facing: within_a_turn(report.facing),
         };
         self.accept(motion, body, cx);
+        self.last_move_tick = cx.tick;
+        self.watch_run(body, cx);
         None
     }
 
