@@ -35,6 +35,7 @@ macro_rules! reasons {
     };
 }
 
+// The docs and the other SDKs have copies of this table, which `tests/reasons.rs` generates.
 reasons! {
     NORMAL = 1, "normal", "The peer chose to leave.";
     PROTOCOL_ERROR = 2, "protocol_error", "The bytes were not the Fangate protocol.";
