@@ -45,3 +45,35 @@ run_tests() {
     rm "$log"
     return "$status"
 }
+
+# need_conda FOLDER PACKAGE: installs a package from conda-forge in target/FOLDER.
+need_conda() {
+    [[ ! -d target/$1/conda-meta ]] || return 0
+    command -v micromamba >/dev/null || { echo "install micromamba, which gets $2" >&2 && exit 1; }
+    micromamba create --yes --quiet -p "$PWD/target/$1" -c conda-forge "$2"
+}
+
+# Node 22, the first whose WebSocket needs no flag, in target/node-22, and the newest in target/node-newest.
+need_later_nodes() {
+    need_conda node-22 nodejs=22
+    need_conda node-newest nodejs
+}
+
+need_browsers() {
+    need_commands chromium:chromium firefox-esr:firefox-esr
+}
+
+# The .NET 9 SDK and Mono.
+need_dotnet() {
+    need_commands mono:mono-devel
+    if [[ $(dotnet --version 2>/dev/null) != 9.* ]]; then
+        need_conda dotnet dotnet-sdk=9
+        export DOTNET_ROOT=$PWD/target/dotnet/lib/dotnet
+        PATH=$DOTNET_ROOT:$PATH
+    fi
+    export DOTNET_NOLOGO=1 DOTNET_CLI_TELEMETRY_OPTOUT=1 DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1
+}
+
+dotnet_build() {
+    dotnet build --configuration Release --verbosity quiet --disable-build-servers "$@"
+}

@@ -5,6 +5,14 @@
 const JUMP_METRES = 12;
 /** A ghost that was extrapolated wrongly makes up about two thirds of the error in this time. */
 const CORRECTION_TICKS = 15;
+/** The usual time between the reports of a creature that moves. */
+const REPORT_TICKS = 6;
+/** A ghost whose reports were held up follows them at this many times its speed, until it has caught up. */
+const CATCH_UP_RATE = 2;
+/** One that is further behind than this skips the rest. */
+const MAX_LAG_TICKS = 120;
+/** Enough for that lag, with reports at their quickest. */
+const MAX_REPORTS = 64;
 
 /** The shorter way round from one angle to another. @param {number} from @param {number} to */
 export const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
@@ -18,8 +26,10 @@ export class Ghost {
   #reports = [];
   /** How far it is drawn from where its reports put it. */
   #error = { x: 0, y: 0, z: 0, facing: 0 };
-  /** The arguments with which it was last placed. */
-  #placed = { tick: -Infinity, reach: 0 };
+  /** The tick for which it was last placed. */
+  #placedTick = -Infinity;
+  /** The tick of its own path at which it is drawn. That falls behind while its reports are held up. */
+  #pathTick = -Infinity;
   /** @type {{ skill: number, at: number } | undefined} */
   cast;
   speech = { text: "", at: -Infinity };
@@ -45,13 +55,20 @@ export class Ghost {
   report(tick, motion) {
     const last = this.#reports.at(-1);
     const jumped = !last || distance(last, motion) > JUMP_METRES;
-    if (jumped || last.tick > tick) this.#reports = [];
-    // One that stood still set off a moment ago, not when it was last heard of.
-    else if (last.speed === 0 && tick - last.tick > 6) this.#reports.push({ ...last, tick: tick - 6 });
-    this.#reports = [...this.#reports.slice(-7), { ...motion, tick }];
+    if (jumped || last.tick > tick) {
+      this.#reports = [];
+      this.#pathTick = Math.min(this.#placedTick, tick);
+    } else if (last.speed === 0) {
+      // One that stood still set off a moment ago, not when it was last heard of.
+      const setOffTick = Math.max(tick - REPORT_TICKS, last.tick);
+      if (setOffTick > last.tick) this.#reports.push({ ...last, tick: setOffTick });
+      this.#pathTick = Math.min(this.#pathTick, setOffTick);
+    }
+    this.#reports.push({ ...motion, tick });
+    if (this.#reports.length > MAX_REPORTS) this.#reports.shift();
 
     // A report changes where the ghost goes next, and never where it is drawn now.
-    const reported = this.#reportedAt(this.#placed.tick, this.#placed.reach);
+    const reported = this.#reportedAt(this.#pathTick);
     const drawn = jumped ? reported : this.motion;
     this.#error = {
       x: drawn.x - reported.x,
@@ -61,23 +78,42 @@ export class Ghost {
     };
   }
 
-  /** @param {number} tick @param {number} reach The most ticks to extrapolate. */
-  interpolate(tick, reach) {
+  /**
+   * @param {number} tick
+   * @param {number} reach The most ticks to extrapolate.
+   * @param {number} [horizon] The tick beyond which nothing is guessed, since the map has not been heard from.
+   */
+  interpolate(tick, reach, horizon = Infinity) {
+    const elapsed = Math.max(tick - this.#placedTick, 0);
+    this.#placedTick = tick;
     const error = this.#error;
-    const left = Math.exp(Math.min(this.#placed.tick - tick, 0) / CORRECTION_TICKS);
+    const left = Math.exp(-elapsed / CORRECTION_TICKS);
     for (const part of /** @type {const} */ (["x", "y", "z", "facing"])) error[part] *= left;
-    this.#placed = { tick, reach };
-    const at = this.#reportedAt(tick, reach);
-    this.motion = { ...at, x: at.x + error.x, y: at.y + error.y, z: at.z + error.z, facing: at.facing + error.facing };
+
+    const last = this.#reports[this.#reports.length - 1];
+    const lastTick = last.speed === 0 ? Infinity : Math.min(last.tick + reach, Math.max(horizon, last.tick));
+    const reachable = elapsed === Infinity ? tick : this.#pathTick + CATCH_UP_RATE * elapsed;
+    this.#pathTick = Math.min(Math.max(reachable, tick - MAX_LAG_TICKS), tick, lastTick);
+    while (this.#reports.length > 1 && this.#reports[1].tick <= this.#pathTick) this.#reports.shift();
+
+    const at = this.#reportedAt(this.#pathTick);
+    this.motion = {
+      ...at,
+      x: at.x + error.x,
+      y: at.y + error.y,
+      z: at.z + error.z,
+      speed: this.#pathTick === lastTick ? 0 : at.speed,
+      facing: at.facing + error.facing,
+    };
   }
 
-  /** @param {number} tick @param {number} reach @returns {Motion} */
-  #reportedAt(tick, reach) {
+  /** @param {number} tick @returns {Motion} */
+  #reportedAt(tick) {
     const next = this.#reports.findIndex((report) => report.tick > tick);
     const a = this.#reports[next < 0 ? this.#reports.length - 1 : Math.max(next - 1, 0)];
     const b = this.#reports[next];
     if (!b) {
-      const way = (a.speed * Math.min(tick - a.tick, reach)) / 60;
+      const way = (a.speed * (tick - a.tick)) / 60;
       return { ...a, x: a.x + way * Math.cos(a.heading), y: a.y + way * Math.sin(a.heading) };
     }
     const share = a === b ? 0 : (tick - a.tick) / (b.tick - a.tick);

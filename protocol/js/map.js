@@ -1,22 +1,26 @@
 // The client's side of the Fangate map server: its ghosts, its clock, and the player's own reports.
+import { MapClock, TICKS_PER_MS } from "./map-clock.js";
 import { Ghost } from "./map-ghost.js";
 import { decode, encode } from "./map-messages.js";
+import { MoveReports } from "./map-reports.js";
 
+export { TICKS_PER_MS };
 export * from "./map-ghost.js";
 export * from "./map-messages.js";
 
+/** @import { Client } from "./fangate.js" */
 /** @import { Catalog, Message, Motion, Outgoing, Terrain, Vec3 } from "./map-messages.js" */
 
-export const TICKS_PER_MS = 0.06;
 /** Reports come every 6 ticks. Drawing this far in the past nearly always leaves one on either side. */
 const DELAY_TICKS = 9;
 const MAX_EXTRAPOLATION_TICKS = 15;
-const REPORT_MS = 100;
-/** A caller's timer of 100 ms may ring a little early. */
-const REPORT_SLACK_MS = 5;
+/** How far ghosts are drawn beyond the map's last message. An NPC's reports leave gaps that need 3 of these. */
+const UNHEARD_TICKS = 6;
 const PING_MS = 1000;
-/** A clock that is further off than this is set, and otherwise eased. */
-const CLOCK_STEP_TICKS = 30;
+/** A ping's nonce is its time in these steps. */
+const NONCES_PER_MS = 10;
+/** For this long after a resume, the map takes the moves that the outage held back. */
+const LATE_MOVES_MS = 10_000;
 
 /** What a client knows of its map. `now` is always milliseconds on one steady clock, such as `performance.now()`. */
 export class MapClient {
@@ -42,18 +46,50 @@ export class MapClient {
    * @type {number | undefined}
    */
   pingedAt;
-  #send;
-  #epoch = 0;
-  #tickOffset = 0;
+  #sendOrThrow;
+  #clock = new MapClock();
+  #reports = new MoveReports((message) => this.#send(message));
+  /** @type {Outgoing[]} Requests that are made only once, and so wait until they can be sent. */
+  #requests = [];
   #catalogText = "";
   #catalogDecoder = new TextDecoder();
-  #reported = "";
-  #nextReportAt = 0;
+  #mapName = "";
   #nextPingAt = 0;
+  #heardAt = 0;
+  #resumedAt = -Infinity;
 
-  /** @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. */
+  /**
+   * Plays on a route of `client`: it takes that client's messages, and forgets the map whenever the route loses it.
+   * Give {@link update} times from `performance.now()`.
+   * @param {Client} client
+   * @param {{ route?: string, onMessage?: (message: Message) => void }} [options] The route is `world` by default.
+   *   `onMessage` gets each of the map's messages, after it has been applied.
+   */
+  static follow(client, { route = "world", onMessage = () => {} } = {}) {
+    const map = new MapClient(([kind, payload]) => client.send(route, kind, payload));
+    client.on("message", ({ kind, payload }) => {
+      for (const message of map.receive(kind, payload, performance.now())) onMessage(message);
+    });
+    client.on("resumed", () => (map.#resumedAt = performance.now()));
+    for (const name of /** @type {const} */ (["routeDown", "transferred"])) {
+      client.on(name, (event) => event.route === route && map.clear());
+    }
+    for (const name of /** @type {const} */ (["reconnecting", "closed"])) {
+      client.on(name, () => {
+        map.#resumedAt = -Infinity;
+        map.clear();
+      });
+    }
+    return map;
+  }
+
+  /**
+   * For those who pass on the client's events themselves, in place of {@link MapClient.follow}.
+   * @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. If it throws a
+   *   `SendError`, what is still needed is sent later.
+   */
   constructor(send) {
-    this.#send = send;
+    this.#sendOrThrow = send;
   }
 
   get own() {
@@ -77,7 +113,7 @@ export class MapClient {
 
   /** The server's tick, as it reaches this client. @param {number} now */
   tickAt(now) {
-    return now * TICKS_PER_MS + this.#tickOffset;
+    return this.#clock.tickAt(now);
   }
 
   /** Forgets the map. Call it when the route goes down or is transferred, and before a new login. */
@@ -87,6 +123,7 @@ export class MapClient {
     this.ownId = 0;
     this.catalog = undefined;
     this.pingedAt = undefined;
+    this.#requests = [];
     this.#catalogText = "";
     this.#catalogDecoder = new TextDecoder();
   }
@@ -101,6 +138,7 @@ export class MapClient {
   receive(kind, payload, now) {
     const message = decode(kind, payload);
     const messages = message?.type === "wounds" ? this.#unfold(message) : message ? [message] : [];
+    if (message) this.#heardAt = now;
     for (const each of messages) this.#apply(each, now);
     return messages;
   }
@@ -113,57 +151,87 @@ export class MapClient {
   update(now) {
     if (this.ownId === 0) return;
     const reach = Math.max(MAX_EXTRAPOLATION_TICKS, this.catalog?.view.slowest_interval ?? 0);
-    for (const ghost of this.ghosts.values()) ghost.interpolate(this.tickAt(now) - DELAY_TICKS, reach);
+    const tick = this.tickAt(now) - DELAY_TICKS;
+    const horizon = this.tickAt(this.#heardAt) + UNHEARD_TICKS;
+    for (const ghost of this.ghosts.values()) ghost.interpolate(tick, reach, horizon);
     if (this.own) this.own.motion = this.motion;
-    if (now >= this.#nextReportAt - REPORT_SLACK_MS) this.#report(now);
+    this.#sendRequests();
+    this.#reports.update(this.motion, now);
     if (now >= this.#nextPingAt) {
       this.#nextPingAt = now + PING_MS;
-      this.pingedAt ??= now;
-      this.#send(encode.ping(now * 10));
+      if (this.#send(encode.ping(now * NONCES_PER_MS))) this.pingedAt ??= now;
     }
   }
 
-  /** @param {number} now */
-  #report(now) {
-    const move = encode.move(this.#epoch, this.motion);
-    if (this.#reported === move[1].join()) return;
-    this.#reported = move[1].join();
-    this.#nextReportAt = Math.max(this.#nextReportAt, now - REPORT_MS / 2) + REPORT_MS;
-    this.#send(move);
+  /**
+   * False if the client cannot send at present. That must not end the caller's frame loop.
+   * @param {Outgoing} message
+   */
+  #send(message) {
+    try {
+      this.#sendOrThrow(message);
+      return true;
+    } catch (error) {
+      if (error instanceof Error && error.name === "SendError") return false;
+      throw error;
+    }
+  }
+
+  /** @param {Outgoing} message */
+  #request(message) {
+    this.#requests.push(message);
+    this.#sendRequests();
+  }
+
+  #sendRequests() {
+    while (this.#requests.length > 0 && this.#send(this.#requests[0])) this.#requests.shift();
+  }
+
+  /** @param {Extract<Message, { type: "welcome" }>} welcome @param {number} now */
+  #enter({ id, tick, epoch, position, map }, now) {
+    // A map that was deployed during an outage has the player where the outage began, and none of its moves since.
+    const followsOutage = map === this.#mapName && now < this.#resumedAt + LATE_MOVES_MS;
+    const missed = followsOutage ? this.#reports.missedAfter(position) : [];
+    this.clear();
+    this.ownId = id;
+    this.#mapName = map;
+    this.#clock.set(tick, now);
+    this.#nextPingAt = now;
+    this.#request(encode.getCatalog());
+    this.#correct(epoch, position);
+    if (missed.length === 0) return;
+    this.#reports.repeat(missed, now);
+    this.motion = missed[missed.length - 1];
   }
 
   /** @param {Message} message @param {number} now */
   #apply(message, now) {
     switch (message.type) {
       case "welcome":
-        this.clear();
-        this.ownId = message.id;
-        this.#tickOffset = message.tick - now * TICKS_PER_MS;
-        this.#nextPingAt = now;
-        this.#send(encode.getCatalog());
-        return this.#correct(message.epoch, message.position);
+        this.#enter(message, now);
+        return;
       case "corrected":
-        return this.#correct(message.epoch, message.position);
+        this.#correct(message.epoch, message.position);
+        return;
       case "catalog":
         this.#catalogText += this.#catalogDecoder.decode(message.part, { stream: !message.last });
         if (!message.last) return;
         this.catalog = JSON.parse(this.#catalogText);
-        if (this.catalog?.view.slowest_interval) this.#send(encode.acceptSlowRate());
+        if (this.catalog?.view.slowest_interval) this.#request(encode.acceptSlowRate());
         return;
       case "vitals":
         this.speedLimit = message.speed;
         this.ammo = message.ammo;
         for (const [skill, ticks] of message.cooling) this.readyAt.set(skill, now + ticks / TICKS_PER_MS);
         return;
-      case "pong": {
-        const error = message.tick - this.tickAt(now);
-        this.#tickOffset += Math.abs(error) > CLOCK_STEP_TICKS ? error : error / 4;
+      case "pong":
         this.pingedAt = undefined;
-        this.roundTripMs = ((now * 10 - message.nonce) >>> 0) / 10;
+        this.roundTripMs = ((now * NONCES_PER_MS - message.nonce) >>> 0) / NONCES_PER_MS;
+        this.#clock.adjust(message.tick, this.roundTripMs, now);
+        this.#reports.confirm(now - this.roundTripMs);
         return;
-      }
       case "spawn":
-        this.ghosts.set(message.id, new Ghost(message, this.#widen(message.tick, now), now));
+        this.ghosts.set(message.id, new Ghost(message, this.#clock.widen(message.tick, now), now));
         return;
     }
     const ghost = "id" in message && this.ghosts.get(message.id);
@@ -172,8 +240,8 @@ export class MapClient {
 
   /** @param {number} epoch @param {Vec3} position */
   #correct(epoch, position) {
-    this.#epoch = epoch;
     this.motion = { ...this.motion, ...position, speed: 0 };
+    this.#reports.restart(epoch, this.motion);
   }
 
   /** @param {Ghost} ghost @param {Message} message @param {number} now */
@@ -181,7 +249,7 @@ export class MapClient {
     if ("sequence" in message) ghost.sequence = message.sequence;
     if ("health" in message) ghost.health = message.health;
     if (message.type === "despawn") this.ghosts.delete(ghost.id);
-    else if (message.type === "moved") ghost.report(this.#widen(message.tick, now), message.motion);
+    else if (message.type === "moved") ghost.report(this.#clock.widen(message.tick, now), message.motion);
     else if (message.type === "changed") ghost.condition = message.condition;
     else if (message.type === "said") ghost.speech = { text: message.text, at: now };
     else if (message.type === "hurt") ghost.hurtAt = now;
@@ -208,12 +276,6 @@ export class MapClient {
       const number = (sequence - (unheard.length - 1 - index)) & 0xff;
       return { type: "hurt", id, sequence: number, tick, amount, health: left, source };
     });
-  }
-
-  /** The whole tick nearest to now that ends in these 16 bits. @param {number} low @param {number} now */
-  #widen(low, now) {
-    const tick = Math.round(this.tickAt(now));
-    return tick + (((low - tick) << 16) >> 16);
   }
 }
 

@@ -219,8 +219,8 @@ fn a_frozen_gateway_fills_the_queue_and_shutdown_flushes_it(io: &str) {
 }
 
 fn a_silent_gateway_is_dropped_and_a_silent_caller_is_not(io: &str) {
-    let gateway =
-        Gateway::start(io, "--link-timeout 3s --idle-timeout 3s --heartbeat-interval 200ms");
+    let flags = "--link-timeout 3s --idle-timeout 3s --heartbeat-interval 200ms --resume-window 0s";
+    let gateway = Gateway::start(io, flags);
     let mut backend = linked(builder("oman", &[&gateway]), 1);
     let (mut ada, _) = (player(&gateway, "ada"), attached(&mut backend));
     // A peer that sends no heartbeats came later and has expired, so those two would have.

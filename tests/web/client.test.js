@@ -1,4 +1,4 @@
-// The JavaScript client on the stock library `ws`, through a real gateway.
+// The JavaScript client through a real gateway.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
@@ -6,10 +6,10 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
-import { WebSocket } from "ws";
+import { WebSocket as PackagedWebSocket } from "ws";
 
 import { Client, Reason } from "../../protocol/js/fangate.js";
-import { link, makeKeys, record, root, start, startGateway } from "./support.js";
+import { WebSocket, link, makeKeys, record, root, start, startGateway } from "./support.js";
 import { ACCEPT, ATTACHED, DETACHED, JOIN, KICK, MESSAGE, OFFERED, PUBLISH, SEND, TRANSFER } from "./support.js";
 
 const NATIVE_CLIENT = `
@@ -40,9 +40,11 @@ test("over TLS it shares a channel with a native client", async (t) => {
   execFileSync("openssl", [...request.split(" "), "-keyout", key, "-out", certificate], { stdio: "ignore" });
   const gateway = await startGateway(t, keys, ["--tls-certificate", certificate, "--tls-key", key]);
   const backend = await link(t, gateway);
-  await assert.rejects(new Client(gateway.url, { token: keys.mint("ann"), WebSocket }).ready(), /self-signed/);
+  const distrusting = new Client(gateway.url, { token: keys.mint("ann"), WebSocket });
+  await assert.rejects(distrusting.ready(), { reason: Reason.CONNECTION_LOST });
 
-  class Trusting extends WebSocket {
+  // Only the package can be given an authority of its own.
+  class Trusting extends PackagedWebSocket {
     constructor(url, protocol) {
       super(url, protocol, { ca: keys.read("cert.pem") });
     }

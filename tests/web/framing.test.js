@@ -20,11 +20,17 @@ async function open(t) {
   return { client, events, socket };
 }
 
-test("the reasons are those of the protocol", () => {
-  const rows = [...document.matchAll(/^\| (\d+) \| `([a-z_]+)` \|/gm)].map(([, code, name]) => [Number(code), name]);
+test("a reason has its name, or that of its range", () => {
+  assert.deepEqual([104, 2001, 199].map(reasonName), ["too_slow", "custom", "unknown"]);
+});
+
+test("a dial that fails with an error and no close is tried again", async (t) => {
+  const { sockets, Scripted } = scriptSockets();
+  const events = record(t, new Client("ws://scripted", { token: () => "a.b.c", WebSocket: Scripted }));
+  (await sockets.next()).onerror({ message: "refused" });
   assert.deepEqual(
-    Object.values(Reason).map((code) => [code, reasonName(code)]),
-    rows,
+    events.items.map(([name, { cause }]) => [name, cause.detail]),
+    [["reconnecting", "refused"]],
   );
 });
 

@@ -1,33 +1,12 @@
 // The JavaScript client's session outlives its connections, through a real gateway.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { once } from "node:events";
-import { connect, createServer } from "node:net";
 import { test } from "node:test";
 import { promisify } from "node:util";
-import { WebSocket } from "ws";
 
 import { Client, Reason } from "../../protocol/js/fangate.js";
-import { DETACHED, KICK, MESSAGE, SEND, fangate, link, makeKeys, record, startGateway } from "./support.js";
-
-/** Passes connections on to `path.url`. A cut swallows what they carry, and tells the gateway nothing. */
-async function relay(t, url) {
-  const pairs = [];
-  const path = { url, isOpen: true };
-  const server = createServer((near) => {
-    near.on("error", () => {});
-    if (!path.isOpen) return near.destroy();
-    const far = connect(new URL(path.url).port, "127.0.0.1").on("error", () => {});
-    near.pipe(far).pipe(near);
-    pairs.push([near, far]);
-  });
-  t.after(() => (server.close(), pairs.flat().forEach((socket) => socket.destroy())));
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  path.front = `ws://127.0.0.1:${server.address().port}`;
-  path.silence = () => pairs.flat().forEach((socket) => socket.unpipe().resume());
-  path.cut = () => (path.silence(), pairs.forEach(([near]) => near.destroy()));
-  return path;
-}
+import { WebSocket, fangate, link, makeKeys, record, relay, startGateway } from "./support.js";
+import { DETACHED, KICK, MESSAGE, SEND } from "./support.js";
 
 async function logIn(t, { flags = [], others = [], keys = makeKeys(t) } = {}) {
   const gateway = await startGateway(t, keys, flags);

@@ -3,11 +3,14 @@ import { execFileSync, spawn } from "node:child_process";
 import { createHmac } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { connect } from "node:net";
+import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+
+/** The runtime's own, or on a Node without one the package `ws`. */
+export const WebSocket = globalThis.WebSocket ?? (await import("ws")).WebSocket;
 
 export const root = fileURLToPath(new URL("../..", import.meta.url));
 export const fangate = process.env.FANGATE ?? join(root, "target/debug/fangate");
@@ -42,8 +45,8 @@ export function makeKeys(t) {
   execFileSync(fangate, ["init", directory], { stdio: "ignore" });
   const path = (name) => join(directory, name);
   const read = (name) => readFileSync(path(name), "utf8").trim();
-  const mint = (sub) => {
-    const claims = { sub, aud: "fangate", exp: Math.floor(Date.now() / 1000) + 600, routes: { chat: "chat" } };
+  const mint = (sub, routes = { chat: "chat" }) => {
+    const claims = { sub, aud: "fangate", exp: Math.floor(Date.now() / 1000) + 600, routes };
     const signed = [{ alg: "HS256" }, claims]
       .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
       .join(".");
@@ -76,8 +79,28 @@ export async function startGateway(t, keys, flags = []) {
     socket,
     control: `${socket}.control`,
     native: ready.listen[0],
+    backends: ready.backend_listen[0],
     url: `${scheme}://${ready.websocket_listen[0]}`,
   };
+}
+
+/** Passes connections on to `path.url`. A cut swallows what they carry, and tells the gateway nothing. */
+export async function relay(t, url) {
+  const pairs = [];
+  const path = { url, isOpen: true };
+  const server = createServer((near) => {
+    near.on("error", () => {});
+    if (!path.isOpen) return near.destroy();
+    const far = connect(new URL(path.url).port, "127.0.0.1").on("error", () => {});
+    near.pipe(far).pipe(near);
+    pairs.push([near, far]);
+  });
+  t.after(() => (server.close(), pairs.flat().forEach((socket) => socket.destroy())));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  path.front = `ws://127.0.0.1:${server.address().port}`;
+  path.silence = () => pairs.flat().forEach((socket) => socket.unpipe().resume());
+  path.cut = () => (path.silence(), pairs.forEach(([near]) => near.destroy()));
+  return path;
 }
 
 const number = (value) => (value < 0x80 ? [value] : [(value % 0x80) | 0x80, ...number(Math.floor(value / 0x80))]);

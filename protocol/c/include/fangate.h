@@ -156,45 +156,78 @@ typedef int32_t FangateClientEventType;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// The reasons that Fangate defines, as the protocol's document explains them. A game's own are
-// 1000 to 1999, or 2000 to 2999 if the client should retry.
+// The reasons that Fangate defines. A game's own are 1000 to 1999, or 2000 to 2999 if the client
+// should retry.
 enum FangateReason
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : uint16_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
+  // The peer chose to leave.
   FANGATE_REASON_NORMAL = 1,
+  // The bytes were not the Fangate protocol.
   FANGATE_REASON_PROTOCOL_ERROR = 2,
+  // The gateway does not speak this protocol version.
   FANGATE_REASON_UNSUPPORTED_VERSION = 3,
+  // The gateway does not have the key that the peer used.
   FANGATE_REASON_UNKNOWN_KEY = 4,
+  // The handshake message did not authenticate.
   FANGATE_REASON_HANDSHAKE_FAILED = 5,
+  // The token is malformed, wrongly signed or not meant for this gateway.
   FANGATE_REASON_BAD_TOKEN = 6,
+  // A frame was longer than the limit.
   FANGATE_REASON_FRAME_TOO_LARGE = 7,
+  // A backend or an operator removed the client.
   FANGATE_REASON_KICKED = 8,
+  // A newer login of this user, or a takeover of this name, took its place.
   FANGATE_REASON_REPLACED = 9,
+  // The link key may not use this backend name.
   FANGATE_REASON_NAME_NOT_ALLOWED = 10,
+  // A join would have put the client over its channel limit.
   FANGATE_REASON_TOO_MANY_CHANNELS = 11,
+  // The route moved to another backend.
   FANGATE_REASON_TRANSFERRED = 12,
+  // The target refused the transfer.
   FANGATE_REASON_TRANSFER_REFUSED = 13,
+  // The connection ended without a close frame.
   FANGATE_REASON_CONNECTION_LOST = 100,
+  // A record was altered, replayed or reordered.
   FANGATE_REASON_BAD_RECORD = 101,
+  // The login was not finished in time.
   FANGATE_REASON_HANDSHAKE_TIMEOUT = 102,
+  // Nothing arrived in time, not even a heartbeat.
   FANGATE_REASON_IDLE_TIMEOUT = 103,
+  // The peer read too slowly and its backlog filled.
   FANGATE_REASON_TOO_SLOW = 104,
+  // The peer sent or connected too often.
   FANGATE_REASON_RATE_LIMITED = 105,
+  // The token has expired or is not valid yet; fetch a fresh one.
   FANGATE_REASON_TOKEN_EXPIRED = 106,
+  // The gateway is at its limit of clients, links or handshakes.
   FANGATE_REASON_GATEWAY_FULL = 107,
+  // This address is at its limit of connections.
   FANGATE_REASON_TOO_MANY_CONNECTIONS = 108,
+  // The gateway's memory budget ran out, and this client held the most.
   FANGATE_REASON_OUT_OF_MEMORY = 109,
+  // The peer is draining or stopping.
   FANGATE_REASON_GOING_AWAY = 110,
+  // The gateway is changing to a new binary.
   FANGATE_REASON_RESTARTING = 111,
+  // Another link has this backend name.
   FANGATE_REASON_NAME_IN_USE = 112,
+  // The link between gateway and backend ended.
   FANGATE_REASON_LINK_LOST = 113,
+  // The backend did not read this client's messages in time.
   FANGATE_REASON_STALLED = 114,
+  // No backend of that name is linked.
   FANGATE_REASON_BACKEND_ABSENT = 115,
+  // The target did not answer the transfer in time.
   FANGATE_REASON_TRANSFER_TIMEOUT = 116,
+  // An earlier transfer of this route is not decided yet.
   FANGATE_REASON_TRANSFER_IN_PROGRESS = 117,
+  // The session has ended or is on another gateway, or its ticket is out of date.
   FANGATE_REASON_SESSION_UNKNOWN = 118,
+  // The session cannot go on from the position that the client gave.
   FANGATE_REASON_BAD_POSITION = 119,
 };
 #ifndef __cplusplus
@@ -375,7 +408,8 @@ typedef struct FangateClientOptions {
   const char *public_key;
   // The token from your login service.
   const char *token;
-  // Not zero to connect again, with a growing delay, whenever the reason allows it.
+  // Not zero to log in again, with a growing delay, whenever a session ends for a reason that
+  // allows it. A session resumes after a lost connection either way.
   uint32_t reconnect;
   // How many attempts in a row may fail. By default there is no limit.
   uint32_t max_attempts;
@@ -383,7 +417,7 @@ typedef struct FangateClientOptions {
   size_t max_send_bytes;
   // How many bytes of events may wait before the client stops reading. The default is 4 MiB.
   size_t max_event_bytes;
-  // Not zero to log in afresh after every lost connection, where the client would resume.
+  // Not zero to end the session with its connection, where the client would resume.
   uint32_t no_resume;
   // Not zero to keep to TCP, where the gateway offers a datagram lane.
   uint32_t no_lane;

@@ -35,7 +35,8 @@ pub struct FangateClientOptions {
     pub public_key: *const c_char,
     /// The token from your login service.
     pub token: *const c_char,
-    /// Not zero to connect again, with a growing delay, whenever the reason allows it.
+    /// Not zero to log in again, with a growing delay, whenever a session ends for a reason that
+    /// allows it. A session resumes after a lost connection either way.
     pub reconnect: u32,
     /// How many attempts in a row may fail. By default there is no limit.
     pub max_attempts: u32,
@@ -43,7 +44,7 @@ pub struct FangateClientOptions {
     pub max_send_bytes: usize,
     /// How many bytes of events may wait before the client stops reading. The default is 4 MiB.
     pub max_event_bytes: usize,
-    /// Not zero to log in afresh after every lost connection, where the client would resume.
+    /// Not zero to end the session with its connection, where the client would resume.
     pub no_resume: u32,
     /// Not zero to keep to TCP, where the gateway offers a datagram lane.
     pub no_lane: u32,

@@ -92,8 +92,8 @@ impl Builder {
         self
     }
 
-    /// Whether a reconnecting client resumes its session where the gateway allows, so that a lost
-    /// connection loses nothing. It is on by default.
+    /// Whether the client resumes its session where the gateway allows, so that a lost connection
+    /// loses nothing. It is on by default.
     pub fn resume(mut self, resume: bool) -> Self {
         self.resume = resume;
         self

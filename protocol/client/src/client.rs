@@ -23,6 +23,9 @@ impl Client {
     /// Connects to `address`, which is `host:port`, and waits for the login. The first event is
     /// still [`Event::Connected`].
     ///
+    /// The session [resumes](Builder::resume) after a lost connection. Once it has ended, a new login
+    /// needs a fresh token: for that, use [`reconnecting`](Self::reconnecting).
+    ///
     /// # Errors
     ///
     /// With the reason for which the gateway refused, or could not be reached in 30 s.
@@ -40,7 +43,7 @@ impl Client {
         }
     }
 
-    /// Begins to set up a client that connects once.
+    /// Begins to set up a client that logs in once, and resumes for as long as it can.
     pub fn builder(address: impl ToString, gateway: PublicKey, token: &str) -> Builder {
         Builder::new(address.to_string(), gateway, Token::Fixed(token.into()))
     }
@@ -134,7 +137,8 @@ impl Client {
         self.shared.lock().connection.as_ref()?.round_trip()
     }
 
-    /// Sends what is queued and leaves. True if the gateway took all of it within `timeout`.
+    /// Sends what is queued, through a resume if need be, and leaves. True if the gateway took all
+    /// of it within `timeout`.
     pub fn close(self, timeout: Duration) -> bool {
         self.leave(timeout);
         self.shared.wait_until(timeout, |state| state.finished.is_some()).finished == Some(true)

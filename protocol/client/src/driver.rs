@@ -107,9 +107,7 @@ impl Driver {
         let failed = |error| Closed::new(Reason::CONNECTION_LOST, format!("{address}: {error}"));
         let stream = fangate_dial::connect(address, CONNECT_TIMEOUT).await.map_err(failed)?;
         let sockets = Sockets::new(stream, address, &self.settings.addresses).map_err(failed)?;
-        let reconnects = matches!(self.settings.token, Token::Fetched(_));
-        let features =
-            Features::default().resume(reconnects && self.settings.resume).lane(self.settings.lane);
+        let features = Features::default().resume(self.settings.resume).lane(self.settings.lane);
         let mut connection =
             Connection::with_features(&self.settings.key, &token, features, Instant::now())?;
         connection.set_max_send_bytes(self.settings.max_send_bytes);
@@ -158,8 +156,9 @@ impl Driver {
             return Err(Reason::NORMAL.into());
         };
         let now = Instant::now();
-        if let Some(limit) = *leave {
-            self.leave_by.get_or_insert(now + limit.min(LONGEST_LEAVE));
+        if let Some(limit) = leave.filter(|_| self.leave_by.is_none()) {
+            self.leave_by = Some(now + limit.min(LONGEST_LEAVE));
+            connection.hasten_acknowledgement(now);
         }
         let is_leaving = self.leave_by.is_some();
         let may_read = may_read(connection, events, is_leaving);
@@ -199,7 +198,8 @@ impl Driver {
         if let Some(closed) = closed {
             return Err(closed);
         }
-        if self.leave_by.is_some_and(|deadline| connection.is_flushed() || now >= deadline) {
+        let is_delivered = connection.is_flushed() && !connection.may_need_resume();
+        if self.leave_by.is_some_and(|deadline| is_delivered || now >= deadline) {
             return Err(Reason::NORMAL.into());
         }
         let deadline = connection.deadline().into_iter().chain(self.leave_by).min().unwrap_or(now);

@@ -53,7 +53,10 @@ impl Interruption {
 
 /// Whether a session outlives a connection that ends for this reason.
 pub(crate) fn spares_the_session(reason: Reason) -> bool {
-    matches!(reason, Reason::CONNECTION_LOST | Reason::BAD_RECORD | Reason::RESTARTING)
+    matches!(
+        reason,
+        Reason::CONNECTION_LOST | Reason::BAD_RECORD | Reason::IDLE_TIMEOUT | Reason::RESTARTING
+    )
 }
 
 /// Whether a resume that ends for this reason was turned away before anybody looked at its ticket.

@@ -68,7 +68,8 @@ pub use fangate_wire::record::{Cipher, Portable};
 pub use fangate_wire::{KeyError, KeyId, PublicKey, Reason};
 pub use features::Features;
 
-/// Keeps the guide's sample compiling.
+/// Keeps the guides' samples compiling. `.ci/samples` runs them.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/clients.md")]
+#[doc = include_str!("../../../docs/client-sdk.md")]
 struct Guide;

@@ -14,6 +14,8 @@ use crate::{Closed, Reason};
 
 /// How long one of the overlapping dials may take, which bounds their number.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long the session's own address is given once another of its name has answered.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 /// What a task has found.
 enum Outcome {
@@ -46,8 +48,6 @@ pub(crate) struct Sockets {
     /// When the stream was lost, and the dials since then.
     lost_at: Instant,
     dials: usize,
-    /// Present while every dial has been refused: since when.
-    refused_since: Option<Instant>,
 }
 
 impl Sockets {
@@ -62,7 +62,6 @@ impl Sockets {
             has_sought_lane: false,
             lost_at: Instant::now(),
             dials: 0,
-            refused_since: None,
         })
     }
 
@@ -80,7 +79,7 @@ impl Sockets {
         }
         self.dials += 1;
         let home = advertised.map_or_else(|| self.peer.to_string(), str::to_owned);
-        let name = advertised.is_none().then(|| self.name.clone());
+        let name = Some(self.name.clone()).filter(|name| advertised.is_none() && *name != home);
         let is_late = now >= self.lost_at + BURST_TIME;
         let other = self.others.iter().cycle().nth(self.dials).filter(|_| is_late).cloned();
         self.tasks.spawn(async move {
@@ -90,7 +89,7 @@ impl Sockets {
                 Some(other) => fangate_dial::connect(other, DIAL_TIMEOUT).await.is_ok(),
                 None => false,
             };
-            match dial_home(&home, name.as_deref()).await {
+            match dial_home(&home, name.as_deref(), is_late).await {
                 Err(_) if has_network => Outcome::OnlyOthersAnswer,
                 dialled => Outcome::Dialled(dialled),
             }
@@ -130,26 +129,19 @@ impl Sockets {
     }
 
     fn take(&mut self, outcome: Outcome) -> Option<News> {
-        let hopeless = |detail| Some(News::Hopeless(Closed::new(Reason::CONNECTION_LOST, detail)));
         match outcome {
             Outcome::Dialled(Ok(stream)) => {
                 self.peer = stream.peer_addr().ok()?;
                 self.stream = Some(stream);
-                self.refused_since = None;
                 self.tasks = JoinSet::new();
                 Some(News::Connected)
             }
-            // Nothing listens, so the gateway has stopped. Only a proxy that restarts would be back.
-            Outcome::Dialled(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => {
-                let since = *self.refused_since.get_or_insert_with(Instant::now);
-                let may_wait = self.others.is_empty() && since.elapsed() < BURST_TIME;
-                if may_wait { None } else { hopeless(error.to_string()) }
+            // Even a refusal may come from a firewall or a proxy that restarts, so dials go on.
+            Outcome::Dialled(Err(_)) => None,
+            Outcome::OnlyOthersAnswer => {
+                let detail = format!("{} cannot be reached", self.name);
+                Some(News::Hopeless(Closed::new(Reason::CONNECTION_LOST, detail)))
             }
-            Outcome::Dialled(Err(_)) => {
-                self.refused_since = None;
-                None
-            }
-            Outcome::OnlyOthersAnswer => hopeless(format!("{} cannot be reached", self.name)),
             // The session does without a lane that cannot be set up.
             Outcome::Lane(lane) => {
                 self.lane = Some(lane.ok()?);
@@ -159,14 +151,21 @@ impl Sockets {
     }
 }
 
-/// A new network may lack the old one's address family. Only then is the name looked up again.
-async fn dial_home(address: &str, name: Option<&str>) -> io::Result<TcpStream> {
-    match (fangate_dial::connect(address, DIAL_TIMEOUT).await, name) {
-        (Err(error), Some(name)) if error.kind() == ErrorKind::NetworkUnreachable => {
-            fangate_dial::connect(name, DIAL_TIMEOUT).await
-        }
-        (dialled, _) => dialled,
-    }
+/// Dials the address that the session had, or failing that the name that it came from, since a new
+/// network may lack the old one's address family.
+///
+/// The name may also stand for other gateways, where a resume would end the session. So it is used
+/// only if the address has no route or has failed for long, and the address is then tried once more.
+async fn dial_home(address: &str, name: Option<&str>, is_late: bool) -> io::Result<TcpStream> {
+    let error = match fangate_dial::connect(address, DIAL_TIMEOUT).await {
+        Ok(stream) => return Ok(stream),
+        Err(error) => error,
+    };
+    let Some(name) = name.filter(|_| is_late || fangate_dial::is_unreachable(&error)) else {
+        return Err(error);
+    };
+    let by_name = fangate_dial::connect(name, DIAL_TIMEOUT).await?;
+    Ok(fangate_dial::connect(address, LAST_CHANCE).await.unwrap_or(by_name))
 }
 
 /// It prefers the address family that is known to work, which is that of `peer`.

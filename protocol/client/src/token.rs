@@ -9,7 +9,7 @@ use tokio::time::timeout;
 type Fetched = Result<String, String>;
 
 pub(crate) enum Token {
-    /// Good for one attempt.
+    /// Good for one login.
     Fixed(String),
     Fetched(Fetcher),
 }

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::process::Command;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -10,8 +11,9 @@ use fangate_client::{Client, Event, Portable, PublicKey};
 use fangate_wire::client::{Route, ToClient};
 use fangate_wire::handshake::{Initiator, MESSAGE_BYTES, ResponderKey};
 use fangate_wire::record::CipherState;
-use fangate_wire::{SecretKey, Terms};
-use socket2::{Domain, Socket, Type};
+use fangate_wire::session::SessionTerms;
+use fangate_wire::{SecretKey, Terms, capability};
+use socket2::{Domain, SockRef, Socket, Type};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -29,7 +31,11 @@ struct Accepted {
 
 impl Gateway {
     fn new() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::at("127.0.0.1:0")
+    }
+
+    fn at(address: &str) -> Self {
+        let listener = TcpListener::bind(address).unwrap();
         let address = listener.local_addr().unwrap();
         let key = SecretKey::generate().unwrap();
         Self { listener, address, public_key: key.public(), key: ResponderKey::Client(key) }
@@ -37,6 +43,10 @@ impl Gateway {
 
     /// Welcomes the next client, on a thread of its own.
     fn welcome(self, idle_timeout_ms: u32) -> thread::JoinHandle<Accepted> {
+        self.welcome_with(0, idle_timeout_ms)
+    }
+
+    fn welcome_with(self, capabilities: u64, idle_timeout_ms: u32) -> thread::JoinHandle<Accepted> {
         thread::spawn(move || {
             let (mut socket, _) = self.listener.accept().unwrap();
             socket.set_nodelay(true).unwrap();
@@ -47,7 +57,7 @@ impl Gateway {
             socket.write_all(&reply).unwrap();
             let mut accepted = Accepted { socket, cipher: ciphers.send };
             let terms = Terms {
-                capabilities: 0,
+                capabilities,
                 heartbeat_ms: 60_000,
                 idle_timeout_ms,
                 max_frame_bytes: 1024,
@@ -125,4 +135,42 @@ fn an_ipv6_address_that_swallows_packets_does_not_hide_the_ipv4_one() {
     let key = gateway.public_key;
     let _accepted = gateway.welcome(60_000);
     Client::connect(name, key, "a.b.c").unwrap();
+}
+
+#[test]
+#[ignore = "needs the name moving.test and routes of its own, which .ci/addresses sets up"]
+fn a_session_that_loses_ipv6_dials_the_names_ipv4_address() {
+    let ipv4 = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = ipv4.local_addr().unwrap().port();
+    let name = format!("moving.test:{port}");
+    name.to_socket_addrs().expect("addresses are changed only in the namespace that has this name");
+    let ip = |words: &str| {
+        assert!(Command::new("ip").args(words.split(' ')).status().unwrap().success(), "{words}");
+    };
+    // The namespace has this address for moving.test. Its route gives EHOSTUNREACH once the address
+    // has gone, as Apple's systems do without IPv6.
+    ip("address add 2001:db8::1/128 dev lo nodad");
+    let gateway = Gateway::at(&format!("[2001:db8::1]:{port}"));
+    let key = gateway.public_key;
+    let accepted = gateway.welcome_with(capability::RESUME, 60_000);
+    let mut client = Client::connect(name, key, "a.b.c").unwrap();
+    assert!(matches!(client.wait(PATIENCE), Some(Event::Connected(_))));
+    let mut accepted = accepted.join().unwrap();
+    accepted.say(&ToClient::Session(SessionTerms {
+        position: 0,
+        window: 1024,
+        ticket: b"ticket",
+        resume_window_ms: 30_000,
+        resume_address: "",
+        lane_id: &[],
+        lane_address: "",
+    }));
+    accepted.say(&ToClient::Message { kind: 7, payload: b"" });
+    assert!(matches!(client.wait(PATIENCE), Some(Event::Message { .. })));
+
+    ip("address delete 2001:db8::1/128 dev lo");
+    ip("route add unreachable 2001:db8::/32");
+    SockRef::from(&ipv4).set_read_timeout(Some(PATIENCE)).unwrap();
+    ipv4.accept().expect("the client dials over IPv4");
+    assert_eq!(client.poll(), None, "the session has not ended");
 }

@@ -20,7 +20,10 @@ namespace Fangate
 #pragma warning disable CA1859 // Only a WebGL build has a single kind of session.
         private ISession? session;
 #pragma warning restore CA1859
+        /// <summary>The call of <c>GetToken</c> that the present attempt has made.</summary>
         private Task<string>? token;
+        /// <summary>An earlier call that outlasted its attempt. It may serve a later one, so a slow login service gets through.</summary>
+        private Task<string>? overdueToken;
         private double attemptAt;
         private double? loggedInAt;
         private int nextGateway;
@@ -61,7 +64,7 @@ namespace Fangate
         public SendResult Send(string route, uint kind, ReadOnlySpan<byte> payload) =>
             session?.Send(route, kind, payload) ?? SendResult.NotConnected;
 
-        /// <summary>Sends what is queued and leaves for good. False if the wait was too short for all of it.</summary>
+        /// <summary>Sends what is queued, through a resume if need be, and leaves for good. False if the wait was too short for that.</summary>
         public bool Close(TimeSpan wait)
         {
             bool isAllSent = session?.Close(wait) ?? true;
@@ -77,6 +80,11 @@ namespace Fangate
         private string? Attempt()
         {
             if (Now < attemptAt) return null;
+            if (overdueToken?.IsCompleted == true)
+            {
+                if (overdueToken.IsCompletedSuccessfully) token = overdueToken;
+                overdueToken = null;
+            }
             if (token == null)
             {
                 token = FetchToken();
@@ -84,9 +92,11 @@ namespace Fangate
             }
             if (!token.IsCompleted)
             {
-                bool isLate = Now - attemptAt > options.TokenTimeout.TotalMilliseconds;
-                return isLate ? "GetToken did not answer in time" : null;
+                if (Now - attemptAt <= options.TokenTimeout.TotalMilliseconds) return null;
+                overdueToken ??= token;
+                return "GetToken did not answer in time";
             }
+            overdueToken = null;
             if (!token.IsCompletedSuccessfully) return $"GetToken failed: {token.Exception?.GetBaseException().Message}";
             string text = token.Result?.Trim() ?? "";
             if (!IsJwt(text))
@@ -115,7 +125,7 @@ namespace Fangate
         }
 
         /// <summary>Turns an exception into a failed task.</summary>
-        private async Task<string> FetchToken() => await options.GetToken!();
+        private async Task<string> FetchToken() => options.Token ?? await options.GetToken!();
 
         private static bool IsJwt(string text) =>
             text.Count(letter => letter == '.') == 2 && text.All(letter => char.IsLetterOrDigit(letter) || "._+/=-".Contains(letter));
@@ -129,7 +139,7 @@ namespace Fangate
             failures = loggedInAt == null ? failures + 1 : 0;
             if (Now - loggedInAt >= Math.Min(LastingMs, longestMs)) retries = 0;
             loggedInAt = null;
-            isClosed = !end.Reason.ShouldRetry() || failures >= options.MaxAttempts;
+            isClosed = options.GetToken == null || !end.Reason.ShouldRetry() || failures >= options.MaxAttempts;
             if (isClosed) return end;
 
             double backoffMs = Math.Min(options.MinBackoff.TotalMilliseconds * Math.Pow(2, retries), longestMs);

@@ -19,6 +19,9 @@ namespace Fangate
         /// <summary>Gives a token. <see cref="Client.Poll"/> calls it before each login. If it fails, so does that attempt.</summary>
         public Func<Task<string>>? GetToken { get; set; }
 
+        /// <summary>In place of <see cref="GetToken"/>: a token for one login. The session resumes, and once it has ended the client closes.</summary>
+        public string? Token { get; set; }
+
         /// <summary>How long an attempt waits for its token.</summary>
         public TimeSpan TokenTimeout { get; set; } = TimeSpan.FromSeconds(15);
 
@@ -45,7 +48,7 @@ namespace Fangate
             var copy = (ClientOptions)MemberwiseClone();
             copy.Gateways = new List<string>(Gateways);
             Require(Gateways.Count > 0, "Gateways is empty");
-            Require(GetToken != null, "GetToken is not set");
+            Require((GetToken == null) != (Token == null), "set either GetToken or Token");
             foreach (string gateway in Gateways)
             {
                 bool isUrl = Uri.TryCreate(gateway, UriKind.Absolute, out Uri? url) && url.Scheme is "ws" or "wss";

@@ -10,7 +10,7 @@ namespace Fangate
 
         SendResult Send(string route, uint kind, ReadOnlySpan<byte> payload);
 
-        /// <summary>Leaves and frees everything. False if some of the queue was still unsent after the wait.</summary>
+        /// <summary>Leaves and frees everything. False if the gateway may lack some message after the wait.</summary>
         bool Close(TimeSpan wait);
     }
 }

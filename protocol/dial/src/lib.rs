@@ -113,6 +113,12 @@ enum Weight {
     TimedOut,
 }
 
+/// Whether an error of [`connect`] says that this host has no way to the address. Systems differ in
+/// which error they give for a missing address family.
+pub fn is_unreachable(error: &io::Error) -> bool {
+    weight_of(error) == Weight::Unreachable
+}
+
 fn weight_of(error: &io::Error) -> Weight {
     match error.kind() {
         ErrorKind::TimedOut => Weight::TimedOut,

@@ -52,6 +52,10 @@ export declare class Ghost {
     }>, tick: number, now: number);
     /** @param {number} tick @param {Motion} motion */
     report(tick: number, motion: Motion): void;
-    /** @param {number} tick @param {number} reach The most ticks to extrapolate. */
-    interpolate(tick: number, reach: number): void;
+    /**
+     * @param {number} tick
+     * @param {number} reach The most ticks to extrapolate.
+     * @param {number} [horizon] The tick beyond which nothing is guessed, since the map has not been heard from.
+     */
+    interpolate(tick: number, reach: number, horizon?: number): void;
 }

@@ -1,9 +1,10 @@
+import { TICKS_PER_MS } from "./map-clock.js";
 import { Ghost } from "./map-ghost.js";
+export { TICKS_PER_MS };
 export * from "./map-ghost.js";
 export * from "./map-messages.js";
+import type { Client } from "./fangate.js";
 import type { Catalog, Message, Motion, Outgoing, Terrain, Vec3 } from "./map-messages.js";
-/** @import { Catalog, Message, Motion, Outgoing, Terrain, Vec3 } from "./map-messages.js" */
-export declare const TICKS_PER_MS = 0.06;
 /** What a client knows of its map. `now` is always milliseconds on one steady clock, such as `performance.now()`. */
 export declare class MapClient {
     #private;
@@ -29,7 +30,22 @@ export declare class MapClient {
      * @type {number | undefined}
      */
     pingedAt: number | undefined;
-    /** @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. */
+    /**
+     * Plays on a route of `client`: it takes that client's messages, and forgets the map whenever the route loses it.
+     * Give {@link update} times from `performance.now()`.
+     * @param {Client} client
+     * @param {{ route?: string, onMessage?: (message: Message) => void }} [options] The route is `world` by default.
+     *   `onMessage` gets each of the map's messages, after it has been applied.
+     */
+    static follow(client: Client, { route, onMessage }?: {
+        route?: string;
+        onMessage?: (message: Message) => void;
+    }): MapClient;
+    /**
+     * For those who pass on the client's events themselves, in place of {@link MapClient.follow}.
+     * @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. If it throws a
+     *   `SendError`, what is still needed is sent later.
+     */
     constructor(send: (message: Outgoing) => void);
     get own(): Ghost | undefined;
     /** The vehicle or camera in use. */

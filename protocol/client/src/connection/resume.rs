@@ -8,7 +8,7 @@ use super::{Connection, Phase};
 use crate::interruption::{Interruption, is_worth_another_try, spares_the_session};
 use crate::outbound::Outbound;
 use crate::streams::ClientStreams;
-use crate::{Cipher, Closed, Event, Reason};
+use crate::{Cipher, Closed, Event};
 
 impl<C: Cipher> Connection<C> {
     /// Whether the session has no socket: close the old one. This is so after
@@ -54,6 +54,22 @@ impl<C: Cipher> Connection<C> {
         }
     }
 
+    /// Whether messages would be lost if the socket turned out dead, and a resume could save them.
+    pub(crate) fn may_need_resume(&self) -> bool {
+        self.streams().is_some_and(|it| it.can_resume() && it.streams.unacknowledged_bytes() > 0)
+    }
+
+    /// Asks the gateway to acknowledge such messages at once, and not in its own time.
+    pub(crate) fn hasten_acknowledgement(&mut self, now: Instant) {
+        self.set_clock(now);
+        let now = self.now;
+        if self.may_need_resume()
+            && let Some(state) = self.streams_mut()
+        {
+            state.streams.probe(now);
+        }
+    }
+
     /// The socket is of no more use. The session ends with it, unless it can resume.
     pub(super) fn end_socket(&mut self, cause: Closed, mut sink: impl FnMut(Event<&[u8]>)) {
         if self.interruption.is_some() {
@@ -64,10 +80,8 @@ impl<C: Cipher> Connection<C> {
                 return self.fail(cause, sink);
             }
         } else {
-            // A gateway that still has the session closes a silent connection without a word.
-            let is_spared =
-                spares_the_session(cause.reason) || cause.reason == Reason::IDLE_TIMEOUT;
-            if !is_spared || !self.streams().is_some_and(ClientStreams::can_resume) {
+            let can_resume = self.streams().is_some_and(ClientStreams::can_resume);
+            if !can_resume || !spares_the_session(cause.reason) {
                 return self.fail(cause, sink);
             }
             self.interruption = Some(Box::new(Interruption::new(self.now, cause.clone())));

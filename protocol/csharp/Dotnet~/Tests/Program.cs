@@ -7,10 +7,20 @@ namespace Fangate.Tests
 {
     internal static class Program
     {
-        /// <summary>Takes the file of vectors, the binary, the gateway's folder, and its native and WebSocket ports.</summary>
+        /// <summary>
+        /// Takes the file of vectors, the binary, the gateway's folder, and its native and WebSocket ports. With
+        /// <c>play</c> and a transport it serves the session scenarios instead.
+        /// </summary>
         private static void Main(string[] arguments)
         {
+            if (arguments[0] == "play")
+            {
+                Player.Serve(arguments[1]);
+                return;
+            }
             MapTests.Run(arguments[0]);
+            MapOutageTests.Run();
+            SocketTests.Run();
             SessionTests.Run();
             new Story(arguments[1], arguments[2], arguments[3], isNative: true).Run();
             new Story(arguments[1], arguments[2], arguments[4], isNative: false).Run();

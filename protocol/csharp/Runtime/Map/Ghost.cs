@@ -11,15 +11,22 @@ namespace Fangate.Map
         private const float JumpMetres = 12;
         /// <summary>A ghost that was extrapolated wrongly makes up about two thirds of the error in this time.</summary>
         private const double CorrectionTicks = 15;
+        /// <summary>The usual time between the reports of a creature that moves.</summary>
         private const int ReportTicks = 6;
-        private const int MaxReports = 8;
+        /// <summary>A ghost whose reports were held up follows them at this many times its speed, until it has caught up.</summary>
+        private const double CatchUpRate = 2;
+        /// <summary>One that is further behind than this skips the rest.</summary>
+        private const double MaxLagTicks = 120;
+        /// <summary>Enough for that lag, with reports at their quickest.</summary>
+        private const int MaxReports = 64;
 
-        private readonly List<(long Tick, Motion Motion)> reports = new(MaxReports + 2);
+        private readonly List<(long Tick, Motion Motion)> reports = new();
         /// <summary>How far it is drawn from where its reports put it.</summary>
         private Vector3 positionError;
         private float facingError;
         private double placedTick = double.NegativeInfinity;
-        private double placedReach;
+        /// <summary>The tick of its own path at which it is drawn. That falls behind while its reports are held up.</summary>
+        private double pathTick = double.NegativeInfinity;
 
         internal Ghost(MapMessage spawn, long tick)
         {
@@ -58,37 +65,51 @@ namespace Fangate.Map
             if (hasJumped || lastTick > tick)
             {
                 reports.Clear();
+                pathTick = Math.Min(placedTick, tick);
             }
-            else if (last.Speed == 0 && tick - lastTick > ReportTicks)
+            else if (last.Speed == 0)
             {
                 // One that stood still set off a moment ago, not when it was last heard of.
-                reports.Add((tick - ReportTicks, last));
+                long setOffTick = Math.Max(tick - ReportTicks, lastTick);
+                if (setOffTick > lastTick) reports.Add((setOffTick, last));
+                pathTick = Math.Min(pathTick, setOffTick);
             }
             reports.Add((tick, motion));
             reports.RemoveRange(0, Math.Max(reports.Count - MaxReports, 0));
 
             // A report changes where the ghost goes next, and never where it is drawn now.
-            Motion reported = ReportedAt(placedTick, placedReach);
+            Motion reported = ReportedAt(pathTick);
             Motion drawn = hasJumped ? reported : Motion;
             positionError = drawn.Position - reported.Position;
             facingError = Motion.Turn(reported.Facing, drawn.Facing);
         }
 
-        /// <summary>It extrapolates for at most <paramref name="reach"/> ticks.</summary>
-        internal void Place(double tick, double reach)
+        /// <summary>
+        /// It extrapolates for at most <paramref name="reach"/> ticks, and not beyond <paramref name="horizon"/>, since
+        /// when the map has not been heard from.
+        /// </summary>
+        internal void Place(double tick, double reach, double horizon = double.PositiveInfinity)
         {
-            float left = (float)Math.Exp(Math.Min(placedTick - tick, 0) / CorrectionTicks);
+            double elapsed = Math.Max(tick - placedTick, 0);
+            placedTick = tick;
+            float left = (float)Math.Exp(-elapsed / CorrectionTicks);
             positionError *= left;
             facingError *= left;
-            placedTick = tick;
-            placedReach = reach;
-            Motion motion = ReportedAt(tick, reach);
+
+            (long reportTick, Motion last) = reports[reports.Count - 1];
+            double lastTick = last.Speed == 0 ? double.PositiveInfinity : Math.Min(reportTick + reach, Math.Max(horizon, reportTick));
+            double reachable = double.IsInfinity(elapsed) ? tick : pathTick + CatchUpRate * elapsed;
+            pathTick = Math.Min(Math.Max(reachable, tick - MaxLagTicks), Math.Min(tick, lastTick));
+            while (reports.Count > 1 && reports[1].Tick <= pathTick) reports.RemoveAt(0);
+
+            Motion motion = ReportedAt(pathTick);
+            if (pathTick == lastTick) motion.Speed = 0;
             motion.Position += positionError;
             motion.Facing += facingError;
             Motion = motion;
         }
 
-        private Motion ReportedAt(double tick, double reach)
+        private Motion ReportedAt(double tick)
         {
             int next = 0;
             while (next < reports.Count && reports[next].Tick <= tick) next++;
@@ -96,7 +117,7 @@ namespace Fangate.Map
             (long fromTick, Motion from) = reports[next - 1];
             if (next == reports.Count)
             {
-                float way = from.Speed * (float)Math.Min(tick - fromTick, reach) / 60;
+                float way = from.Speed * (float)(tick - fromTick) / 60;
                 from.Position += way * new Vector3(MathF.Cos(from.Heading), MathF.Sin(from.Heading), 0);
                 return from;
             }

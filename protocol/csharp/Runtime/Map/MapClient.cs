@@ -12,16 +12,17 @@ namespace Fangate.Map
     /// </summary>
     public sealed class MapClient
     {
-        private const double TicksPerSecond = 60;
+        private const double TicksPerSecond = MapClock.TicksPerSecond;
         /// <summary>Reports come every 6 ticks. Drawing this far in the past nearly always leaves one on either side.</summary>
         private const double DelayTicks = 9;
         private const double MaxExtrapolationTicks = 15;
-        private const double ReportSeconds = 0.1;
+        /// <summary>How far ghosts are drawn beyond the map's last message. An NPC's reports leave gaps that need 3 of these.</summary>
+        private const double UnheardTicks = 6;
         private const double PingSeconds = 1;
         /// <summary>A ping's nonce is its time in these steps.</summary>
         private const double NoncesPerSecond = 10_000;
-        /// <summary>A clock that is further off than this is set, and otherwise eased.</summary>
-        private const double ClockStepTicks = 30;
+        /// <summary>For this long after a resume, the map takes the moves that the outage held back.</summary>
+        private const double LateMovesSeconds = 10;
         private const int MaxCatalogBytes = 64 << 20;
 
         private readonly string route;
@@ -30,12 +31,16 @@ namespace Fangate.Map
         private readonly Dictionary<uint, Ghost> ghosts = new();
         private readonly Dictionary<int, double> readyAt = new();
         private readonly ByteQueue catalogText = new();
+        private readonly MapClock clock = new();
+        private readonly MoveReports reports;
         private uint ownId;
-        private byte epoch;
-        private double tickOffset;
-        private Motion? reported;
-        private double nextReportAt;
+        private string mapName = "";
+        /// <summary>These two requests are made only once, and so wait until they can be sent.</summary>
+        private bool owesGetCatalog;
+        private bool owesAcceptSlowRate;
         private double nextPingAt;
+        private double heardAt;
+        private double resumedAt = double.NegativeInfinity;
 
         /// <summary>Plays on this route of a client.</summary>
         public MapClient(Client client, string route = "world")
@@ -46,6 +51,7 @@ namespace Fangate.Map
         {
             this.route = route;
             requests = new MapRequests(sender);
+            reports = new MoveReports(requests);
         }
 
         /// <summary>Each of the map's messages, after it has been applied.</summary>
@@ -74,7 +80,7 @@ namespace Fangate.Map
         public Ghost? Find(uint id) => ghosts.TryGetValue(id, out Ghost? ghost) ? ghost : null;
 
         /// <summary>The server's tick, as it reaches this client.</summary>
-        public double TickAt(double now) => now * TicksPerSecond + tickOffset;
+        public double TickAt(double now) => clock.TickAt(now);
 
         /// <summary>When a skill may be used again.</summary>
         public double ReadyAt(int skill) => readyAt.TryGetValue(skill, out double at) ? at : 0;
@@ -92,7 +98,10 @@ namespace Fangate.Map
         public void Handle(in ClientEvent next, double now)
         {
             bool isRouteGone = next.Type is ClientEventType.RouteDown or ClientEventType.Transferred && next.Route == route;
-            if (isRouteGone || next.Type is ClientEventType.Reconnecting or ClientEventType.Closed) Clear();
+            bool isSessionGone = next.Type is ClientEventType.Reconnecting or ClientEventType.Closed;
+            if (isRouteGone || isSessionGone) Clear();
+            if (isSessionGone) resumedAt = double.NegativeInfinity;
+            if (next.Type == ClientEventType.Resumed) resumedAt = now;
             if (next.Type == ClientEventType.Message) Receive(next.Kind, next.Payload.Span, now);
         }
 
@@ -100,6 +109,7 @@ namespace Fangate.Map
         public bool Receive(uint kind, ReadOnlySpan<byte> payload, double now)
         {
             if (!message.Read(kind, payload)) return false;
+            heardAt = now;
             if (message.Kind == MapMessageKind.Wounds) UnfoldWounds(now);
             else Apply(now);
             return true;
@@ -110,13 +120,12 @@ namespace Fangate.Map
         {
             if (ownId == 0) return;
             double reach = Math.Max(MaxExtrapolationTicks, Catalog?["view"]["slowest_interval"].Number ?? 0);
-            foreach (Ghost ghost in ghosts.Values) ghost.Place(TickAt(now) - DelayTicks, reach);
+            double tick = TickAt(now) - DelayTicks;
+            double horizon = TickAt(heardAt) + UnheardTicks;
+            foreach (Ghost ghost in ghosts.Values) ghost.Place(tick, reach, horizon);
             if (Own is Ghost own) own.Motion = Motion;
-            if (now >= nextReportAt && !IsReported() && requests.Move(epoch, Motion) == SendResult.Ok)
-            {
-                reported = Motion;
-                nextReportAt = Math.Max(nextReportAt, now - ReportSeconds / 2) + ReportSeconds;
-            }
+            SendOwedRequests();
+            reports.Update(Motion, now);
             if (now >= nextPingAt)
             {
                 nextPingAt = now + PingSeconds;
@@ -126,9 +135,29 @@ namespace Fangate.Map
 
         private static uint ToNonce(double now) => (uint)(long)(now * NoncesPerSecond);
 
-        private bool IsReported() =>
-            reported is Motion last && last.Position == Motion.Position && last.Heading == Motion.Heading
-            && last.Speed == Motion.Speed && last.Facing == Motion.Facing;
+        private void SendOwedRequests()
+        {
+            if (owesGetCatalog) owesGetCatalog = requests.GetCatalog() != SendResult.Ok;
+            if (owesAcceptSlowRate) owesAcceptSlowRate = requests.AcceptSlowRate() != SendResult.Ok;
+        }
+
+        private void Enter(double now)
+        {
+            // A map that was deployed during an outage has the player where the outage began, and none of its moves since.
+            bool followsOutage = message.Text == mapName && now < resumedAt + LateMovesSeconds;
+            List<Motion> missed = followsOutage ? reports.MissedAfter(message.Position) : new List<Motion>();
+            Clear();
+            ownId = message.Id;
+            mapName = message.Text;
+            clock.Set(message.Tick, now);
+            nextPingAt = now;
+            owesGetCatalog = true;
+            SendOwedRequests();
+            Correct();
+            if (missed.Count == 0) return;
+            reports.Repeat(missed, now);
+            Motion = missed[missed.Count - 1];
+        }
 
         private void Clear()
         {
@@ -138,6 +167,7 @@ namespace Fangate.Map
             catalogText.Clear();
             ownId = 0;
             Catalog = null;
+            owesAcceptSlowRate = false;
         }
 
         private void Apply(double now)
@@ -145,12 +175,7 @@ namespace Fangate.Map
             switch (message.Kind)
             {
                 case MapMessageKind.Welcome:
-                    Clear();
-                    ownId = message.Id;
-                    tickOffset = message.Tick - now * TicksPerSecond;
-                    nextPingAt = now;
-                    requests.GetCatalog();
-                    Correct();
+                    Enter(now);
                     break;
                 case MapMessageKind.Corrected:
                     Correct();
@@ -167,12 +192,12 @@ namespace Fangate.Map
                     }
                     break;
                 case MapMessageKind.Pong:
-                    double error = message.Tick - TickAt(now);
-                    tickOffset += Math.Abs(error) > ClockStepTicks ? error : error / 4;
                     RoundTrip = (ToNonce(now) - message.Nonce) / NoncesPerSecond;
+                    clock.Adjust(message.Tick, RoundTrip, now);
+                    reports.Confirm(now - RoundTrip);
                     break;
                 case MapMessageKind.Spawn:
-                    var spawned = new Ghost(message, WholeTick(now));
+                    var spawned = new Ghost(message, clock.Widen(message.Tick, now));
                     ghosts[spawned.Id] = spawned;
                     Spawned?.Invoke(spawned);
                     break;
@@ -180,7 +205,7 @@ namespace Fangate.Map
                     if (ghosts.Remove(message.Id, out Ghost? gone)) Despawned?.Invoke(gone);
                     break;
                 case MapMessageKind.Moved:
-                    Find(message.Id)?.Report(WholeTick(now), message.Motion);
+                    Find(message.Id)?.Report(clock.Widen(message.Tick, now), message.Motion);
                     break;
                 case >= MapMessageKind.Casting when Find(message.Id) is Ghost ghost:
                     ApplyEvent(ghost, now);
@@ -215,9 +240,8 @@ namespace Fangate.Map
 
         private void Correct()
         {
-            epoch = message.Epoch;
             Motion = new Motion { Position = message.Position, Heading = Motion.Heading, Facing = Motion.Facing };
-            reported = null;
+            reports.Restart(message.Epoch, Motion);
         }
 
         private void TakeCatalogPart()
@@ -226,7 +250,8 @@ namespace Fangate.Map
             if (!message.IsLast) return;
             Catalog = JsonValue.Parse(Encoding.UTF8.GetString(catalogText.Span));
             catalogText.Clear();
-            if (Catalog?["view"]["slowest_interval"].Number > 0) requests.AcceptSlowRate();
+            owesAcceptSlowRate = Catalog?["view"]["slowest_interval"].Number > 0;
+            SendOwedRequests();
         }
 
         /// <summary>Applies those of a run that this client has not had, each as a <c>Hurt</c>.</summary>
@@ -246,13 +271,6 @@ namespace Fangate.Map
                 message.Health -= message.Amount;
                 Apply(now);
             }
-        }
-
-        /// <summary>The tick nearest to now that ends in the message's 16 bits.</summary>
-        private long WholeTick(double now)
-        {
-            long tick = (long)Math.Round(TickAt(now));
-            return tick + (short)(message.Tick - tick);
         }
     }
 }

@@ -8,7 +8,8 @@ namespace Fangate.Native
     /// <summary>The client's part of <c>fangate.h</c>.</summary>
     internal static unsafe class Library
     {
-#if FANGATE_STATIC
+        // Unity's editor has the defines of the target platform, but loads the shared library.
+#if FANGATE_STATIC && !UNITY_EDITOR
         private const string Name = "__Internal";
 #else
         private const string Name = "fangate_c";

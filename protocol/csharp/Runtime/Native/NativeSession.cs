@@ -23,8 +23,9 @@ namespace Fangate.Native
                     Gateways = list,
                     PublicKey = key,
                     Token = text,
-                    // Only a client that reconnects resumes.
-                    Reconnect = options.Resume ? 1u : 0u,
+                    // A fresh login needs a fresh token, so reconnecting is left to the caller.
+                    Reconnect = 0,
+                    NoResume = options.Resume ? 0u : 1u,
                     MaxSendBytes = options.MaxSendBytes,
                     MaxEventBytes = options.MaxEventBytes,
                     InterruptionEvents = 1,
@@ -42,8 +43,7 @@ namespace Fangate.Native
             payloadCopy.Add(heard->Payload.Span);
             next = new ClientEvent
             {
-                // A fresh login needs a fresh token, so it is left to the caller.
-                Type = heard->Type == ClientEventType.Reconnecting ? ClientEventType.Closed : heard->Type,
+                Type = heard->Type,
                 Kind = heard->Kind,
                 Payload = payloadCopy.Memory,
                 Route = Text(heard->Route),

@@ -10,16 +10,21 @@ namespace Fangate.WebSockets
         public const double AnswerMs = 2000;
         /// <summary>A client that falls quiet probes after this long, while its radio is awake, and then ever more rarely.</summary>
         private const double FirstProbeMs = 1000;
+        /// <summary>For the name look-up, the connection, TLS and the WebSocket's own handshake together.</summary>
+        private const double DialTimeoutMs = 15_000;
         private const int MaxFrameBytes = 16 << 20;
+        private const int MaxNumberBytes = 10;
 
         private readonly ByteQueue input = new();
         private int maxMessageBytes = int.MaxValue;
-        private bool isWelcome;
+        private readonly double welcomeMs;
+        private Phase phase;
         private bool hasEnded;
         private double heartbeatMs = double.PositiveInfinity;
-        private double idleMs;
+        /// <summary>How long the phase may last, or once it is welcomed how long the gateway may be silent.</summary>
+        private double patienceMs = DialTimeoutMs;
         private double sentAt;
-        /// <summary>When it began, and after its welcome when bytes last came.</summary>
+        /// <summary>When the phase began, or once it is welcomed when bytes last came.</summary>
         private double heardAt;
         /// <summary>Since when the gateway owes an answer.</summary>
         private double awaitedAt = double.PositiveInfinity;
@@ -27,9 +32,16 @@ namespace Fangate.WebSockets
         public Connection(ISocket socket, double welcomeMs, double now)
         {
             Socket = socket;
-            idleMs = welcomeMs;
+            this.welcomeMs = welcomeMs;
             sentAt = now;
             heardAt = now;
+        }
+
+        private enum Phase
+        {
+            Dialling,
+            Greeting,
+            Welcomed,
         }
 
         public ISocket Socket { get; }
@@ -40,9 +52,9 @@ namespace Fangate.WebSockets
 
         public void SetTerms(long heartbeat, long idle, int maxFrameBytes, double now)
         {
-            isWelcome = true;
+            phase = Phase.Welcomed;
             heartbeatMs = heartbeat;
-            idleMs = idle;
+            patienceMs = idle;
             maxMessageBytes = Math.Max(maxFrameBytes, 1);
             heardAt = now;
         }
@@ -58,8 +70,14 @@ namespace Fangate.WebSockets
         {
             // The state comes first, so that no bytes can arrive between the last read and the end.
             hasEnded = Socket.State == SocketState.Closed;
+            if (phase == Phase.Dialling && Socket.State == SocketState.Open)
+            {
+                phase = Phase.Greeting;
+                patienceMs = welcomeMs;
+                heardAt = now;
+            }
             if (!Socket.Receive(input)) return;
-            if (isWelcome) heardAt = now;
+            if (phase == Phase.Welcomed) heardAt = now;
             awaitedAt = double.PositiveInfinity;
         }
 
@@ -76,18 +94,31 @@ namespace Fangate.WebSockets
         /// <summary>Why it is of no more use, if it is not. Ask once every whole frame has been taken.</summary>
         public ClientEvent? Failure(double now)
         {
-            if (input.Length > MaxFrameBytes + 10) return ClientEvent.End(Reason.ProtocolError, "a frame of over 16 MiB");
+            var next = new FieldReader(input.Span);
+            long length = next.Varint();
+            if (next.HasFailed && input.Length >= MaxNumberBytes) return ClientEvent.End(Reason.ProtocolError, "a frame's length has no end");
+            if (!next.HasFailed && length > MaxFrameBytes) return ClientEvent.End(Reason.FrameTooLarge, $"a frame of {length} bytes");
             if (hasEnded) return ClientEvent.End(Reason.ConnectionLost, Socket.Problem);
-            if (now < Math.Min(heardAt + idleMs, awaitedAt + AnswerMs + (Streams?.RoundTripMs ?? 0))) return null;
-            if (Streams != null) return ClientEvent.End(Reason.ConnectionLost, "the gateway did not answer in time");
-            return ClientEvent.End(isWelcome ? Reason.IdleTimeout : Reason.HandshakeTimeout, "");
+            if (now >= awaitedAt + AnswerMs + (Streams?.RoundTripMs ?? 0))
+            {
+                return ClientEvent.End(Reason.ConnectionLost, "the gateway did not answer in time");
+            }
+            if (now < heardAt + patienceMs) return null;
+            return phase switch
+            {
+                Phase.Dialling => ClientEvent.End(Reason.ConnectionLost, "connecting timed out"),
+                Phase.Greeting => ClientEvent.End(Reason.HandshakeTimeout, ""),
+                _ => ClientEvent.End(Reason.IdleTimeout, ""),
+            };
         }
 
         /// <summary>Sends what is due: frames, an acknowledgement, a probe or a heartbeat.</summary>
-        public void Flush(double now)
+        /// <param name="now">The time.</param>
+        /// <param name="probe">Whether to ask the gateway to acknowledge at once.</param>
+        public void Flush(double now, bool probe = false)
         {
             if (Socket.State != SocketState.Open) return;
-            bool isProbeDue = now >= NextProbeAt();
+            bool isProbeDue = probe || now >= NextProbeAt();
             if (Streams != null)
             {
                 Streams.TakeSendable(Output, now);

@@ -1,4 +1,5 @@
 // The browser's WebSocket for Unity's WebGL builds. BrowserSocket.cs is the other side.
+// An address arrives as a signed 32-bit number, so `>>> 0` makes one above 2 GiB positive again.
 /* global mergeInto, LibraryManager, autoAddDeps, HEAPU8, fangateSockets */
 const FangateLibrary = {
   // Emscripten copies this object as text, so it holds only literals. A closed socket has no entry.
@@ -6,6 +7,7 @@ const FangateLibrary = {
 
   /** @type {(url: number, length: number) => number} */
   FangateOpen: function (url, length) {
+    url >>>= 0;
     const id = ++fangateSockets.lastId;
     try {
       const socket = new WebSocket(new TextDecoder().decode(HEAPU8.slice(url, url + length)), "fangate.v1");
@@ -45,6 +47,7 @@ const FangateLibrary = {
 
   /** @type {(id: number, into: number) => void} */
   FangateRead: function (id, into) {
+    into >>>= 0;
     const entry = fangateSockets.byId[id];
     for (const part of entry.parts.splice(0)) {
       HEAPU8.set(part, into);
@@ -55,6 +58,7 @@ const FangateLibrary = {
 
   /** @type {(id: number, bytes: number, length: number) => void} */
   FangateSend: function (id, bytes, length) {
+    bytes >>>= 0;
     const entry = fangateSockets.byId[id];
     if (entry && entry.socket.readyState === 1) entry.socket.send(HEAPU8.slice(bytes, bytes + length));
   },

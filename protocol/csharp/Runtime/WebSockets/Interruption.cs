@@ -52,7 +52,7 @@ namespace Fangate.WebSockets
                 if (state == SocketState.Open && isOwn)
                 {
                     Stop();
-                    AnswerMs = Math.Min(2 * AnswerMs, Session.LoginTimeoutMs);
+                    AnswerMs = Math.Min(2 * AnswerMs, Session.WelcomeTimeoutMs);
                     nextDialAt = now + PauseMs;
                     return socket;
                 }

@@ -7,28 +7,24 @@ using System.Threading.Tasks;
 
 namespace Fangate.WebSockets
 {
-    /// <summary>The runtime's own WebSocket, read and written on the thread pool.</summary>
+    /// <summary>A WebSocket of the runtime's, read and written on the thread pool.</summary>
     internal sealed class ManagedSocket : ISocket, IDisposable
     {
         private const int MaxUnreadBytes = 1 << 20;
 
-        private readonly ClientWebSocket socket = new();
+        private readonly CancellationTokenSource abandonment = new();
         private readonly object gate = new();
         private readonly ByteQueue unread = new();
         private readonly ByteQueue unsent = new();
         private readonly byte[] sending = new byte[16 << 10];
+        /// <summary>Set before the state becomes open.</summary>
+        private WebSocket? socket;
         private int messageBytes;
         private bool isSending;
         private bool isLeaving;
         private volatile SocketState state;
 
-        public ManagedSocket(string url)
-        {
-            socket.Options.AddSubProtocol("fangate.v1");
-            // The session has heartbeats of its own.
-            socket.Options.KeepAliveInterval = TimeSpan.Zero;
-            _ = Task.Run(() => Read(url));
-        }
+        public ManagedSocket(string url) => _ = Task.Run(() => Read(url));
 
         public SocketState State => state;
 
@@ -73,16 +69,21 @@ namespace Fangate.WebSockets
 
         public void Dispose()
         {
-            state = SocketState.Closed;
-            socket.Dispose();
+            lock (gate) state = SocketState.Closed;
+            abandonment.Cancel();
         }
 
         private async Task Read(string url)
         {
             try
             {
-                await socket.ConnectAsync(new Uri(url), CancellationToken.None).ConfigureAwait(false);
-                state = SocketState.Open;
+                socket = await WebSocketDialer.Connect(new Uri(url), abandonment.Token).ConfigureAwait(false);
+                // This runs at once if the socket was abandoned just as it opened.
+                abandonment.Token.Register(socket.Dispose);
+                lock (gate)
+                {
+                    if (state == SocketState.Connecting) state = SocketState.Open;
+                }
                 Memory<byte> buffer = new byte[16 << 10];
                 while (state == SocketState.Open)
                 {
@@ -118,11 +119,11 @@ namespace Fangate.WebSockets
                 {
                     if (count < 0)
                     {
-                        await socket.CloseOutputAsync(WebSocketCloseStatus.NormalClosure, "", CancellationToken.None).ConfigureAwait(false);
+                        await socket!.CloseOutputAsync(WebSocketCloseStatus.NormalClosure, "", CancellationToken.None).ConfigureAwait(false);
                         return;
                     }
                     ReadOnlyMemory<byte> message = sending.AsMemory(0, count);
-                    await socket.SendAsync(message, WebSocketMessageType.Binary, true, CancellationToken.None).ConfigureAwait(false);
+                    await socket!.SendAsync(message, WebSocketMessageType.Binary, true, CancellationToken.None).ConfigureAwait(false);
                 }
             }
             catch (Exception error)

@@ -49,18 +49,19 @@ namespace Fangate.WebSockets
             double deadline = timer == null ? 0 : Now + wait.TotalMilliseconds;
             lock (gate)
             {
-                while (session.UnsentBytes > 0 && !session.HasEnded && Now < deadline)
+                session.HastenAcknowledgement(Now);
+                while (!session.IsDelivered && !session.HasEnded && Now < deadline)
                 {
                     Thread.Sleep(1);
                     // Nobody will read the events, and they must not hold up the acknowledgements.
                     while (session.Events.Take(out _)) { }
                     session.Advance(Now);
                 }
-                bool isAllSent = session.UnsentBytes == 0;
+                bool isDelivered = session.IsDelivered;
                 ISocket? socket = session.Leave(Now);
                 while (socket?.State == SocketState.Open && Now < deadline) Thread.Sleep(1);
                 socket?.Abandon();
-                return isAllSent;
+                return isDelivered;
             }
         }
 

@@ -8,8 +8,8 @@ namespace Fangate.WebSockets
     /// <summary>The protocol of one login over WebSockets. Times are milliseconds on the caller's clock.</summary>
     internal sealed class Session
     {
-        /// <summary>For the name look-up, the connection, TLS and the welcome together.</summary>
-        public const double LoginTimeoutMs = 30_000;
+        /// <summary>How long the gateway may take to answer a login, once the socket is open.</summary>
+        public const double WelcomeTimeoutMs = 15_000;
         private const long ResumeCapability = 2;
         /// <summary>A message's type, route and kind, at their longest.</summary>
         private const int MessageHeaderBytes = 7;
@@ -43,20 +43,28 @@ namespace Fangate.WebSockets
             this.dial = dial;
             this.random = random;
             advancedAt = now;
-            Greet(dial(gateways[0]), token, LoginTimeoutMs, now);
+            Greet(dial(gateways[0]), token, WelcomeTimeoutMs, now);
         }
 
         public EventQueue Events { get; } = new();
         public bool HasEnded => connection == null && interruption == null;
         public long UnsentBytes => (streams?.UnsentBytes ?? 0) + (connection?.Socket.UnsentBytes ?? 0);
+        /// <summary>Whether the gateway has acknowledged every message, or without resumes whether each has left.</summary>
+        public bool IsDelivered => streams != null ? streams.Outgoing.Length == 0 : UnsentBytes == 0;
+
+        /// <summary>Asks the gateway to acknowledge at once, and not in its own time.</summary>
+        public void HastenAcknowledgement(double now)
+        {
+            if (!IsDelivered && connection?.Streams != null) connection.Flush(now, probe: true);
+        }
 
         public SendResult Send(string route, uint kind, ReadOnlySpan<byte> payload, double now)
         {
             if (!isLoggedIn || HasEnded) return SendResult.NotConnected;
             int number = routes.IndexOf(route);
             if (number < 0) return SendResult.UnknownRoute;
-            if (!isRouteUp[number] || Events.HasRouteUp(route)) return SendResult.RouteDown;
             if (payload.Length > maxPayloadBytes) return SendResult.TooLarge;
+            if (!isRouteUp[number] || Events.HasRouteUp(route)) return SendResult.RouteDown;
             if (UnsentBytes > options.MaxSendBytes) return SendResult.Full;
             Frame.Write(streams?.Outgoing ?? connection!.Output, Frame.Message, stackalloc long[] { number, kind }, payload);
             connection?.Flush(now);
@@ -220,7 +228,7 @@ namespace Fangate.WebSockets
         private void Lose(ClientEvent cause, double now)
         {
             bool isResuming = interruption != null;
-            bool isPathFailure = cause.Reason is Reason.ConnectionLost or Reason.IdleTimeout or Reason.Restarting;
+            bool isPathFailure = cause.Reason is Reason.ConnectionLost or Reason.BadRecord or Reason.IdleTimeout or Reason.Restarting;
             // These turn a resume away before anybody looks at its ticket.
             bool isDelay = cause.Reason is Reason.HandshakeTimeout or Reason.RateLimited or Reason.GatewayFull or Reason.TooManyConnections;
             if (ticket.Length == 0 || !(isPathFailure || (isResuming && isDelay)))

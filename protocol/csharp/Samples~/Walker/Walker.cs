@@ -3,6 +3,9 @@ using System.Threading.Tasks;
 using Fangate;
 using Fangate.Map;
 using UnityEngine;
+#if ENABLE_INPUT_SYSTEM
+using UnityEngine.InputSystem;
+#endif
 
 /// <summary>Put it on an empty object, and paste a token from <c>fangate token</c>. The arrow keys walk.</summary>
 public sealed class Walker : MonoBehaviour
@@ -35,7 +38,7 @@ public sealed class Walker : MonoBehaviour
             if (next.Type != ClientEventType.Message) Debug.Log($"{next.Type} {next.Reason}");
             map.Handle(next, now);
         }
-        Walk(Input.GetAxisRaw("Horizontal"), Input.GetAxisRaw("Vertical"));
+        ReadKeysAndWalk();
         map.Update(now);
         foreach (Ghost ghost in map.Ghosts)
         {
@@ -43,6 +46,18 @@ public sealed class Walker : MonoBehaviour
             System.Numerics.Vector3 at = ghost.Motion.Position;
             bodies[ghost.Id].transform.position = new Vector3(at.X, at.Z + 1, at.Y);
         }
+    }
+
+    // Where a project has only the Input System package, as new ones have, each call of the class Input throws.
+    private void ReadKeysAndWalk()
+    {
+#if ENABLE_INPUT_SYSTEM
+        Keyboard keys = Keyboard.current;
+        if (keys == null) Walk(0, 0);
+        else Walk(keys.rightArrowKey.ReadValue() - keys.leftArrowKey.ReadValue(), keys.upArrowKey.ReadValue() - keys.downArrowKey.ReadValue());
+#else
+        Walk(Input.GetAxisRaw("Horizontal"), Input.GetAxisRaw("Vertical"));
+#endif
     }
 
     private void Walk(float east, float north)

@@ -1,0 +1,72 @@
+// The map server's clock, as its messages reach this client.
+
+export const TICKS_PER_MS = 0.06;
+/** A clock that is further off than this takes the whole error, and otherwise a share of it. */
+const STEP_TICKS = 30;
+const EASED_SHARE = 1 / 4;
+/** A clock that is ahead runs slower by this share until it is right, so that it never goes back. */
+const SLOWING = 1 / 2;
+/** A round trip that has really grown is accepted after this many pongs. */
+const RECENT_PONGS = 8;
+/** A pong was held up if it took this much longer than the quickest recent one. */
+const HELD_UP_MS = 100;
+
+export class MapClock {
+  /** The server's tick at this client's time 0. */
+  #offset = 0;
+  /** How many ticks it has to lose, counted from `#setAt`. */
+  #ticksAhead = 0;
+  #setAt = 0;
+  /** @type {number[]} */
+  #roundTripsMs = [];
+
+  /** @param {number} now */
+  tickAt(now) {
+    return now * TICKS_PER_MS + this.#offset - this.#ticksLost(now);
+  }
+
+  /** @param {number} now */
+  #ticksLost(now) {
+    return Math.min(Math.max(now - this.#setAt, 0) * TICKS_PER_MS * SLOWING, this.#ticksAhead);
+  }
+
+  /**
+   * The whole tick nearest to now that ends in these 16 bits.
+   * @param {number} low
+   * @param {number} now
+   */
+  widen(low, now) {
+    const tick = Math.round(this.tickAt(now));
+    return tick + (((low - tick) << 16) >> 16);
+  }
+
+  /**
+   * Starts afresh, on another map.
+   * @param {number} tick
+   * @param {number} now
+   */
+  set(tick, now) {
+    this.#offset = tick - now * TICKS_PER_MS;
+    this.#ticksAhead = 0;
+  }
+
+  /**
+   * Takes the tick in a pong, unless the pong was held up and so tells an old time.
+   * @param {number} tick
+   * @param {number} roundTripMs
+   * @param {number} now
+   */
+  adjust(tick, roundTripMs, now) {
+    this.#roundTripsMs = [...this.#roundTripsMs, roundTripMs].slice(-RECENT_PONGS);
+    const shown = this.tickAt(now);
+    const error = tick - shown;
+    // A delay can only make the server's clock seem behind.
+    if (error < 0 && roundTripMs > Math.min(...this.#roundTripsMs) + HELD_UP_MS) return;
+    const change = Math.abs(error) > STEP_TICKS ? error : error * EASED_SHARE;
+    this.#offset = shown + Math.max(change, 0) - now * TICKS_PER_MS;
+    // A correction that is under way goes on, as far as this pong bears it out.
+    const unfinished = Math.min(this.#ticksAhead - this.#ticksLost(now), -error);
+    this.#ticksAhead = Math.max(-change, unfinished, 0);
+    this.#setAt = now;
+  }
+}

@@ -1,0 +1,96 @@
+// The player's reports of its own moves.
+import { distance } from "./map-ghost.js";
+import { encode } from "./map-messages.js";
+
+/** @import { Motion, Outgoing, Vec3 } from "./map-messages.js" */
+
+const REPORT_MS = 100;
+/** A caller's timer of 100 ms may ring a little early. */
+const REPORT_SLACK_MS = 5;
+/** A minute of reports, which outlasts the default `resume_window`. */
+const MAX_UNCONFIRMED = 600;
+/** The map kicks a client for more than 256 messages at once. */
+const MAX_REPEATED = 200;
+/** A position that the map gives back differs from the reported one only by rounding. */
+const SAME_PLACE_METRES = 0.05;
+
+export class MoveReports {
+  #send;
+  #epoch = 0;
+  /** The last report's bytes, as text. */
+  #reported = "";
+  #nextAt = 0;
+  /** @type {{ motion: Motion, sentAt: number }[]} The last motion that the map is known to have, and those since. */
+  #unconfirmed = [];
+
+  /** @param {(message: Outgoing) => boolean} send False if the message was not queued. */
+  constructor(send) {
+    this.#send = send;
+  }
+
+  /**
+   * Reports the motion if it has changed and a report is due.
+   * @param {Motion} motion
+   * @param {number} now
+   */
+  update(motion, now) {
+    if (now < this.#nextAt - REPORT_SLACK_MS) return;
+    if (this.#report(motion, now)) this.#nextAt = Math.max(this.#nextAt, now - REPORT_MS / 2) + REPORT_MS;
+  }
+
+  /**
+   * Starts again from where the map has put the player.
+   * @param {number} epoch
+   * @param {Motion} motion
+   */
+  restart(epoch, motion) {
+    this.#epoch = epoch;
+    this.#reported = "";
+    this.#unconfirmed = [{ motion: { ...motion }, sentAt: -Infinity }];
+  }
+
+  /**
+   * The map has answered a ping, so it has every report that was sent before.
+   * @param {number} pingedAt
+   */
+  confirm(pingedAt) {
+    while (this.#unconfirmed.length > 1 && this.#unconfirmed[1].sentAt <= pingedAt) this.#unconfirmed.shift();
+  }
+
+  /**
+   * The reports that followed the one at `position`, which a map that has the player there never got.
+   * @param {Vec3} position
+   */
+  missedAfter(position) {
+    const motions = this.#unconfirmed.map(({ motion }) => motion);
+    const last = motions.map((motion) => distance(motion, position) < SAME_PLACE_METRES).lastIndexOf(true);
+    return last < 0 ? [] : motions.slice(last + 1);
+  }
+
+  /**
+   * Sends one or more reports again. Of a long run it sends evenly spaced ones, up to the last.
+   * @param {Motion[]} motions
+   * @param {number} now
+   */
+  repeat(motions, now) {
+    const stride = Math.ceil(motions.length / MAX_REPEATED);
+    for (let index = (motions.length - 1) % stride; index < motions.length; index += stride) {
+      this.#report(motions[index], now);
+    }
+  }
+
+  /**
+   * @param {Motion} motion
+   * @param {number} now
+   * @returns {boolean} Whether a report was sent.
+   */
+  #report(motion, now) {
+    const move = encode.move(this.#epoch, motion);
+    const text = move[1].join();
+    if (text === this.#reported || !this.#send(move)) return false;
+    this.#reported = text;
+    this.#unconfirmed.push({ motion: { ...motion }, sentAt: now });
+    if (this.#unconfirmed.length > MAX_UNCONFIRMED) this.#unconfirmed.shift();
+    return true;
+  }
+}

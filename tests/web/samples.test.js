@@ -1,0 +1,206 @@
+// Each sample in the clients' guides, as it is written there, through a real gateway. Only its addresses are changed.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { describe, test } from "node:test";
+import { promisify } from "node:util";
+
+import { runInBrowser } from "./browser.js";
+import { MESSAGE, Queue, SEND, fangate, link, makeKeys, relay, root, start, startGateway } from "./support.js";
+
+const run = promisify(execFile);
+const built = join(root, "target/debug");
+
+/** The languages of each guide's samples. A new sample needs a test below. */
+const SAMPLES = {
+  "docs/clients.md": ["rust", "c", "js", "sh", "toml", "js"],
+  "docs/client-sdk.md": ["rust"],
+  "docs/csharp.md": ["csharp"],
+  "docs/c-api.md": ["sh", "sh", "cpp"],
+  "docs/game-messages.md": [],
+  "protocol/js/README.md": ["js", "js"],
+};
+
+function readSamples(guide) {
+  const blocks = readFileSync(join(root, guide), "utf8").matchAll(/^```(\w+).*\n([^]*?)^```$/gm);
+  return [...blocks].map(([, language, text]) => ({ language, text }));
+}
+
+const samples = (guide, language) => readSamples(guide).flatMap((it) => (it.language === language ? [it.text] : []));
+
+/** Skips lines up to one that matches. */
+async function expectLine(lines, pattern) {
+  for (let line = await lines.next(); !pattern.test(line); line = await lines.next()) {
+    assert.doesNotMatch(line, /^uncaught|has ended$/);
+  }
+}
+
+/** A gateway with the backend `chat`, behind a path that can be cut, and a folder in which to build and run. */
+async function startSite(t, transport) {
+  const keys = makeKeys(t);
+  const gateway = await startGateway(t, keys);
+  const path = await relay(t, transport === "noise" ? `tcp://${gateway.native}` : gateway.url);
+  const token = keys.mint("ann", { chat: "chat", world: "oman" });
+  const cwd = keys.path("game");
+  mkdirSync(cwd);
+  symlinkSync(keys.path("."), join(cwd, "keys"));
+  const env = { ...process.env, TOKEN: token, PUBLIC_KEY: keys.read("gateway.pub") };
+  env.PATH = `${dirname(fangate)}:${env.PATH}`;
+  const aim = (sample) =>
+    sample.replace(/wss?:\/\/[\w.]+:7443/, path.front).replace(/127\.0\.0\.1:74[01]0/g, new URL(path.front).host);
+  const write = (name, text) => writeFileSync(join(cwd, name), aim(text));
+  return { keys, gateway, path, token, aim, write, backend: await link(t, gateway), options: { cwd, env } };
+}
+
+async function startMap(t, { keys }, gateways) {
+  const addresses = gateways.map(({ backends }) => backends).join();
+  const flags = ["--config", keys.path("map.toml"), "--gateways", addresses, "--metrics-listen", ""];
+  start(t, fangate, ["map", ...flags, "--log-level", "error"]);
+}
+
+/** The sample says hello. Its path is cut, and it must still print a message of kind 7 for its first handle. */
+async function expectHelloAndResume({ backend, path }, lines) {
+  const { handle } = await backend.next();
+  assert.deepEqual(await backend.next(), { type: MESSAGE, handle, number: 1, rest: Buffer.from("hello") });
+  path.cut();
+  backend.send(SEND, handle, 0, 7, Buffer.from("again"));
+  await expectLine(lines, /^7\b/);
+}
+
+async function runC(t, site, compiler, name) {
+  const library = ["-I", join(root, "protocol/c/include"), "-L", built, "-lfangate_c", `-Wl,-rpath,${built}`];
+  await run(compiler, ["-Wall", "-Werror", name, ...library, "-o", "game"], site.options);
+  return start(t, "stdbuf", ["-oL", "./game"], site.options).lines;
+}
+
+describe("the samples", { concurrency: 3 }, () => {
+  test("are all known", () => {
+    for (const [guide, languages] of Object.entries(SAMPLES)) {
+      assert.deepEqual(
+        readSamples(guide).map(({ language }) => language),
+        languages,
+        guide,
+      );
+    }
+  });
+
+  test("in C#, built on the package, play and resume", async (t) => {
+    const site = await startSite(t, "websocket");
+    await startMap(t, site, [site.gateway]);
+    const { version } = JSON.parse(readFileSync(join(root, "protocol/csharp/package.json"), "utf8"));
+    site.write("Program.cs", samples("docs/csharp.md", "csharp")[0]);
+    site.write(
+      "Game.csproj",
+      `<Project Sdk="Microsoft.NET.Sdk">
+        <PropertyGroup><TargetFramework>net9.0</TargetFramework><OutputType>Exe</OutputType>
+          <ImplicitUsings>enable</ImplicitUsings><UseAppHost>false</UseAppHost>
+          <EnableDefaultItems>false</EnableDefaultItems></PropertyGroup>
+        <ItemGroup><Compile Include="Program.cs" /><PackageReference Include="Fangate.Client" Version="${version}" /></ItemGroup>
+      </Project>`,
+    );
+    const quietly = ["--verbosity", "quiet", "--disable-build-servers"];
+    const packages = site.keys.path("packages");
+    await run("dotnet", ["pack", join(root, "protocol/csharp/Dotnet~/Fangate"), "--output", packages, ...quietly]);
+    site.options.env.NUGET_PACKAGES = site.keys.path("installed");
+    await run("dotnet", ["build", "--source", packages, "--output", "out", ...quietly], site.options);
+    const { lines } = start(t, "dotnet", ["out/Game.dll"], site.options);
+    await expectLine(lines, /^creature \d+ is at/);
+    site.path.cut();
+    await expectLine(lines, /^Resumed/);
+  });
+
+  for (const guide of ["docs/clients.md", "protocol/js/README.md"]) {
+    for (const browser of ["chromium", "firefox"]) {
+      test(`in JavaScript of ${guide} resume, and draw again after a new login, in ${browser}`, async (t) => {
+        const site = await startSite(t, "websocket");
+        const other = await startGateway(t, site.keys);
+        await link(t, other);
+        await startMap(t, site, [site.gateway, other]);
+        // The login service is slow enough for a ping to fall due while the client is not logged in.
+        const game = `
+          const quickFetch = fetch;
+          globalThis.fetch = (...request) => new Promise((done) => setTimeout(done, 1100)).then(() => quickFetch(...request));
+          let logins = 0;
+          const draw = (ghost) => ghost === map.own && console.log("drawn after login", logins);
+          ${samples(guide, "js").map(site.aim).join("")}
+          client.on("connected", () => (logins += 1));`;
+        const lines = new Queue();
+        const page = await runInBrowser(browser, game, (line) => lines.push(line), { "/token": site.token });
+        t.after(page.stop);
+        await expectHelloAndResume(site, lines);
+        await expectLine(lines, /^drawn after login 1/);
+        site.path.url = other.url;
+        site.path.cut();
+        await expectLine(lines, /^drawn after login 2/);
+      });
+    }
+  }
+
+  for (const guide of ["docs/clients.md", "docs/client-sdk.md"]) {
+    test(`in Rust of ${guide} resume`, async (t) => {
+      const site = await startSite(t, "noise");
+      site.write("game.rs", samples(guide, "rust")[0]);
+      const crate = ["--extern", `fangate_client=${built}/libfangate_client.rlib`, "-L", `${built}/deps`];
+      await run("rustc", ["--edition", "2024", "-D", "warnings", "game.rs", ...crate], site.options);
+      await expectHelloAndResume(site, start(t, "./game", [], site.options).lines);
+    });
+  }
+
+  test("in C resume", async (t) => {
+    const site = await startSite(t, "noise");
+    site.write("game.c", samples("docs/clients.md", "c")[0]);
+    await expectHelloAndResume(site, await runC(t, site, "cc", "game.c"));
+  });
+
+  test("for Unreal take messages", async (t) => {
+    const site = await startSite(t, "noise");
+    site.write(
+      "game.cpp",
+      `#include <fangate.h>
+      #include <cstdio>
+      #include <cstdlib>
+      #include <unistd.h>
+      using uint8 = unsigned char;
+      template <class T> struct TArrayView { TArrayView(T *, size_t) {} };
+      void HandleMessage(unsigned Kind, TArrayView<const uint8>) { printf("%u\\n", Kind); }
+      int main() {
+        FangateClientOptions Options = {sizeof Options, "127.0.0.1:7400", getenv("PUBLIC_KEY"), getenv("TOKEN")};
+        FangateClient *Client;
+        for (fangate_client_start(&Options, &Client);; usleep(16000)) { ${samples("docs/c-api.md", "cpp")[0]} }
+      }`,
+    );
+    const lines = await runC(t, site, "c++", "game.cpp");
+    site.backend.send(SEND, (await site.backend.next()).handle, 0, 7, Buffer.alloc(1));
+    await expectLine(lines, /^7$/);
+  });
+
+  test("of the C examples chat, on the ports that they name, in a network namespace", async (t) => {
+    const { options } = await startSite(t, "noise");
+    const cwd = join(options.cwd, "clone");
+    mkdirSync(join(cwd, "target"), { recursive: true });
+    // The first sample builds for release, which takes minutes. The debug build has the same files.
+    symlinkSync(built, join(cwd, "target/release"));
+    symlinkSync(join(root, "protocol"), join(cwd, "protocol"));
+    const script = `ip link set lo up; trap 'kill $(jobs -p)' EXIT; ${samples("docs/c-api.md", "sh")[1]}`;
+    const { stdout } = await run("unshare", ["--map-root-user", "--net", "bash", "-ec", script], { ...options, cwd });
+    assert.match(stdout, /^hello$/m);
+  });
+
+  test("of the gateway's flags and settings take WebSockets", async (t) => {
+    const { keys, options } = await startSite(t, "websocket");
+    const [command] = samples("docs/clients.md", "sh");
+    const [settings] = samples("docs/clients.md", "toml");
+    const certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout privkey.pem -out fullchain.pem";
+    await run("openssl", certificate.split(" "), { cwd: keys.path(".") });
+    const anyPort = (text) => text.replace(/(127\.0\.0\.1|\[::\]):7443/, "127.0.0.1:0");
+    const expectListener = async (line, name) => {
+      const otherPorts = `--listen 127.0.0.1:0 --backend-listen 127.0.0.1:0 --metrics-listen "" --log-level error`;
+      const script = `exec ${line.trim()} ${otherPorts} --control-socket ${name}.sock`;
+      assert.equal(JSON.parse(await start(t, "sh", ["-c", script], options).lines.next()).websocket_listen.length, 1);
+    };
+    await expectListener(anyPort(command), "cleartext");
+    writeFileSync(keys.path("tls.toml"), anyPort(settings) + keys.read("gateway.toml"));
+    await expectListener("fangate gateway --config keys/tls.toml", "tls");
+  });
+});
