@@ -65,8 +65,8 @@ fn a_resume_that_frees_no_place_is_refused_at_the_limit() {
 
 #[test]
 fn the_backlogs_of_sessions_that_are_away_stay_within_a_tenth_of_the_memory_budget() {
-    const BUDGET: u64 = 64 << 20;
-    let gateway = Gateway::start("auto", "--memory-budget 64MiB --resume-window 5m");
+    const BUDGET: u64 = 32 << 20;
+    let gateway = Gateway::start("auto", "--workers 1 --memory-budget 32MiB --resume-window 5m");
     let mut backend = gateway.backend("oman");
     let mut handles = Vec::new();
     for number in 0..100 {

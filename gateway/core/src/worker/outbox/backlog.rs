@@ -14,7 +14,7 @@ use crate::{Counter, Counters};
 const ENTRY_OVERHEAD: usize = 64;
 /// What an entry takes in memory beside the capacity of its frames. A tree that grows at its end
 /// leaves its nodes about half full, and the allocator adds a header and rounds up.
-const ENTRY_MEMORY: usize = 2 * size_of::<(u64, Entry)>() + 32;
+const ENTRY_MEMORY: usize = 2 * size_of::<(u64, Entry)>() + 16;
 /// Reliable frames in a row share an entry up to this size.
 const MERGED_BYTES: usize = 4 << 10;
 
