@@ -1,6 +1,7 @@
 //! Two maps on one host whose settings name the same control socket or the same metrics port.
 
 use std::net::{SocketAddr, TcpListener};
+use std::os::unix::net::UnixListener;
 use std::process::Output;
 
 use rustix::process::Signal;
@@ -112,4 +113,15 @@ fn a_map_with_a_file_of_its_own_does_not_wait_for_anothers_port() {
     let _oman = site.map("--config map.toml");
     let _basra = site.map(&format!("--config other.toml {BASRA}"));
     assert_eq!(site.identify("--config other.toml"), ("basra".into(), false));
+}
+
+#[test]
+fn a_second_map_does_not_wait_for_the_port_of_a_first_that_left_no_owners_file() {
+    let site = Site::new();
+    let _socket = UnixListener::bind(site.gateway.folder().join("map.sock")).unwrap();
+    let _port = TcpListener::bind(site.metrics).unwrap();
+    // It has been the second map before, so it does not take the silent first for its predecessor.
+    drop(UnixListener::bind(site.gateway.folder().join("map.basra.sock")).unwrap());
+    let _basra = site.map(&format!("--config map.toml {BASRA}"));
+    assert_eq!(site.identify("--config map.toml --map basra"), ("basra".into(), false));
 }

@@ -4,7 +4,6 @@
 //! they are free. A map never waits for those of another map, or it would get them in that map's
 //! next deploy. It listens elsewhere, and says where.
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::os::linux::net::SocketAddrExt;
@@ -30,8 +29,8 @@ const RETRY_PERIOD: Duration = Duration::from_millis(50);
 pub(crate) struct Ports {
     metrics: Port<SocketAddr, MetricsListener>,
     control: Port<PathBuf, (Acceptor, Receiver<(Request, Caller)>)>,
-    /// Keeps other maps off the control socket.
-    owner_lock: Option<File>,
+    /// Whose the control socket of the settings is. While it is this map's, this keeps others off it.
+    claim: Option<Claim>,
     last_try: Option<Instant>,
 }
 
@@ -74,10 +73,9 @@ impl Ports {
         let name = settings.name.clone().unwrap_or_default();
         let map = Owner { name, metrics_listen: settings.metrics_listen };
         let mut ports = Self::default();
-        let mut other_owner = None;
         if let Some(path) = settings.control_socket.path() {
             match ports.open_control(path, &map, is_successor) {
-                Ok(owner) => other_owner = owner,
+                Ok(()) => {}
                 Err(error) if matches!(settings.control_socket, ControlSocket::Default(_)) => {
                     warn!("{error:#}; set it to another path to use `fangate ctl`");
                 }
@@ -85,8 +83,7 @@ impl Ports {
             }
         }
         if let Some(mut address) = settings.metrics_listen {
-            let is_owners = other_owner.is_some_and(|it| it.metrics_listen == Some(address));
-            if address.port() != 0 && (is_owners || is_another_maps(address, &map.name)) {
+            if address.port() != 0 && ports.is_another_maps(address, &map.name) {
                 warn!(
                     "metrics_listen: {address} is another map's, so this one takes a free port, \
                      which `fangate ctl status` shows; for a fixed one, give it `--metrics-listen`"
@@ -100,22 +97,14 @@ impl Ports {
         Ok(ports)
     }
 
-    /// If `shared` is another map's, this listens beside it and returns that map.
-    fn open_control(
-        &mut self,
-        shared: &Path,
-        map: &Owner,
-        is_successor: bool,
-    ) -> Result<Option<Owner>> {
+    /// If `shared` is another map's, this listens beside it.
+    fn open_control(&mut self, shared: &Path, map: &Owner, is_successor: bool) -> Result<()> {
         let failure = |path: &Path| format!("control_socket: cannot listen on {}", path.display());
         let claim =
             socket_owner::claim(shared, map, is_successor).with_context(|| failure(shared))?;
-        let (path, other_owner) = match claim {
-            Claim::Owned(lock) => {
-                self.owner_lock = Some(lock);
-                (shared.to_owned(), None)
-            }
-            Claim::Taken(owner) => {
+        let path = match self.claim.insert(claim) {
+            Claim::Owned(_) => shared.to_owned(),
+            Claim::Taken(_) => {
                 let path = socket_owner::socket_beside(shared, &map.name);
                 warn!(
                     "control_socket: {} is another server's, so this map listens on {}; reach it with `fangate ctl --map {}`",
@@ -123,11 +112,22 @@ impl Ports {
                     path.display(),
                     map.name
                 );
-                (path, owner)
+                path
             }
         };
         self.control = Port::new(path.clone(), open_control_socket(&path), failure(&path))?;
-        Ok(other_owner)
+        Ok(())
+    }
+
+    fn is_another_maps(&self, address: SocketAddr, name: &str) -> bool {
+        match &self.claim {
+            _ if has_label(address, name) => false,
+            // It is the first map's even while that is down.
+            Some(Claim::Taken(Some(owner))) if owner.metrics_listen == Some(address) => true,
+            // A first map of release 0.2 has left neither an owner's file nor a label.
+            Some(Claim::Taken(None)) => TcpListener::bind(address).is_err(),
+            _ => has_label(address, ""),
+        }
     }
 
     /// Opens those that the process before this one has let go.
@@ -183,7 +183,7 @@ fn label(address: SocketAddr, name: &str) -> io::Result<UnixAddress> {
     UnixAddress::from_abstract_name(format!("fangate-map/{address}/{name:08x}"))
 }
 
-fn is_another_maps(address: SocketAddr, name: &str) -> bool {
-    let connect = |name| UnixDatagram::unbound()?.connect_addr(&label(address, name)?);
-    connect(name).is_err() && connect("").is_ok()
+fn has_label(address: SocketAddr, name: &str) -> bool {
+    let connect = || UnixDatagram::unbound()?.connect_addr(&label(address, name)?);
+    connect().is_ok()
 }
