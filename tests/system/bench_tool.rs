@@ -99,7 +99,13 @@ fn on_a_private_network_each_carrier_is_measured() {
 fn cores_projects_a_speedup_for_each_number_of_workers() {
     let report = passed(bench(&format!("cores {BRIEFLY} --workers 3")));
     assert_eq!(report["projected_speedup"]["1"], 1.0);
-    assert!(report["projected_speedup"]["3"].as_f64().unwrap() > 0.0);
+    // Three workers get three times the load, and the busiest thread limits each gateway.
+    let busiest = |workers: &str| {
+        let share = |role: &str| report[role][workers].as_f64().unwrap();
+        share("hub_cpu").max(share("worker_cpu"))
+    };
+    let speedup = report["projected_speedup"]["3"].as_f64().unwrap();
+    assert!((speedup - 3.0 * busiest("1") / busiest("3")).abs() < 1e-9, "{report}");
 }
 
 #[test]

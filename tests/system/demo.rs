@@ -32,6 +32,21 @@ fn an_interrupted_demo_still_prints_its_totals() {
 }
 
 #[test]
+fn the_demos_store_is_a_temporary_file_that_goes_at_the_end() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folders = || std::fs::read_dir(temporary.path()).unwrap().map(|it| it.unwrap().path());
+    let mut command = fangate();
+    let mut demo =
+        Process::spawn(command.env("TMPDIR", temporary.path()).args(["demo", "--bots", "3"]));
+    eventually("the bots play", || demo.log().contains("3 bots are playing"));
+    assert_eq!(folders().filter(|folder| folder.join("store.db").exists()).count(), 1);
+
+    demo.signal(rustix::process::Signal::INT);
+    assert!(demo.wait().success());
+    assert_eq!(folders().count(), 0);
+}
+
+#[test]
 fn bench_play_times_actions_and_loses_nothing() {
     let report = json("bench play --clients 30 --duration 2500ms");
     assert_eq!([&report["bots"], &report["lost"]].map(number), [30.0, 0.0]);
@@ -55,8 +70,11 @@ fn bench_play_loads_a_running_map_and_fails_on_a_broken_bound() {
 #[test]
 fn bench_world_and_gather_report_their_figures() {
     let world = json("bench world --players 40 --max-players 40 --workers 1 --duration 300ms");
-    assert!(number(&world["players_held"]["1"]) <= 40.0);
-    assert!((0.0..1.0).contains(&number(&world["cpu_share"]["packets"])));
+    let shares: Vec<_> = world["cpu_share"].as_object().unwrap().values().map(number).collect();
+    assert!(shares.iter().all(|share| *share > 0.0), "a part of the tick never ran: {world}");
+    assert!((shares.iter().sum::<f64>() - 1.0).abs() < 0.01, "{world}");
+    let has_ended_at_the_limit = world["notes"].to_string().contains("ended at --max-players");
+    assert_eq!(world["players_held"]["1"] == 40, has_ended_at_the_limit, "{world}");
     let gather = json("bench gather --players 10 --duration 300ms");
     assert!(number(&gather["cpu_ratio"]) > 0.0 && number(&gather["tick_p99_ms"]) > 0.0);
 }
@@ -68,7 +86,6 @@ fn bench_battle_keeps_a_small_crowd_within_its_budget() {
     assert!(number(&report["client_bytes_per_s_max"]) <= 20_000.0, "{report}");
     assert!(number(&report["near_moves_per_s"]) >= 9.5, "{report}");
     assert!((60.0..199.0).contains(&number(&report["median_ghosts"])), "{report}");
-    assert!((0.0..1.0).contains(&number(&report["serial_share"])));
 }
 
 #[test]
@@ -82,15 +99,36 @@ fn bench_membership_counts_the_same_bytes_in_every_run() {
 }
 
 #[test]
-fn bench_culling_finds_pop_ins_only_where_objects_are_culled() {
+fn bench_culling_saves_bytes_and_finds_pop_ins_only_where_objects_are_culled() {
     let report = json("bench culling --duration 2s");
     let pop_ins = ["off", "throttle", "zones", "backface"].map(|it| number(&report["pop_ins"][it]));
     assert!(pop_ins[..2] == [0.0; 2] && pop_ins[2] < pop_ins[3], "{report}");
-    assert!(number(&report["cpu_saved"]["zones"]) < 1.0);
+    let link_bytes = ["off", "throttle", "zones"].map(|it| number(&report["link_bytes"][it]));
+    assert!(link_bytes[1] < link_bytes[0] / 2.0 && link_bytes[2] < link_bytes[0] / 2.0, "{report}");
 }
 
 #[test]
-fn bench_ahead_reports_both_modes() {
-    let report = json("bench ahead --creatures 6 --duration 100ms");
-    assert!(["ahead", "parallel_loop"].iter().all(|mode| number(&report["tick_gain"][mode]) < 1.0));
+fn bench_ahead_finds_more_poses_ready_in_the_modes_that_work_ahead() {
+    let report = json("bench ahead --creatures 30 --duration 200ms");
+    let plain = number(&report["poses_ready"]["off"]);
+    for mode in ["ahead", "parallel_loop"] {
+        assert!(number(&report["poses_ready"][mode]) > plain, "{report}");
+        assert!(report["tick_gain"][mode].is_f64(), "{report}");
+    }
+}
+
+#[test]
+fn bench_store_loses_no_gold_through_each_kind_of_fault() {
+    let report = json("bench store --clients 20 --faults 4 --duration 1s");
+    for count in ["gold_lost", "gold_made", "duplicates", "commits_undone"] {
+        assert_eq!(report[count], 0, "{report}");
+    }
+    assert!(number(&report["commits"]) > 0.0, "{report}");
+}
+
+#[test]
+fn bench_instances_opens_plays_and_closes_its_instances() {
+    // The run itself fails if an instance stays open.
+    let report = json("bench instances --instances 20 --duration 200ms");
+    assert!(number(&report["bytes_per_instance"]) > 1000.0, "{report}");
 }

@@ -38,8 +38,8 @@ pub(super) fn run(&Arguments { creatures }: &Arguments, options: &Options) -> Re
     let content = arena(creatures)?;
     let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION));
     for (key, title, workers) in [
-        ("tick_gain", "One worker, and a core that is otherwise idle", 1),
-        ("two_workers_tick_gain", "Two workers", 2),
+        ("", "One worker, and a core that is otherwise idle", 1),
+        ("two_workers_", "Two workers", 2),
     ] {
         let rigs = WorkAhead::ALL.iter().map(|mode| fight(&content, *mode, workers, &cores));
         let mut rigs = rigs.collect::<Result<Vec<_>>>()?;
@@ -116,8 +116,9 @@ fn describe(key: &str, title: &str, rigs: &[ScriptedWorld], report: &mut Report)
         let [low, gain, high] = gains(rig, &rigs[0]);
         let stats = rig.stats();
         if *mode != WorkAhead::Off {
-            report.set_in(key, &mode.to_string(), gain);
+            report.set_in(&format!("{key}tick_gain"), &mode.to_string(), gain);
         }
+        report.set_in(&format!("{key}poses_ready"), &mode.to_string(), stats.poses_ready);
         table.row([
             mode.to_string(),
             format!("{:.3}", millis(rig.costs.mean())),

@@ -36,7 +36,7 @@ pub struct Arguments {
     /// Workers, each on a core of its own [default: 2, cores permitting]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     workers: Option<u8>,
-    /// The clients do not accept the slow rate, like those written for release 0.1
+    /// The clients do not accept the slow rate
     #[arg(long)]
     no_slow_rate: bool,
 }

@@ -86,6 +86,7 @@ fn describe(key: &str, title: &str, battles: &[Battle], report: &mut Report) {
         let rig = &battle.rig;
         report.set_in(&format!("{key}cpu_saved"), &mode, saved(battle));
         report.set_in(&format!("{key}pop_ins"), &mode, battle.pop_ins);
+        report.set_in(&format!("{key}link_bytes"), &mode, rig.stats().link_bytes);
         table.row([
             mode,
             format!("{:.3}", millis(rig.costs.mean())),
