@@ -7,7 +7,7 @@ use fangate_wire::link::FromBackend::{AcceptTransfer, Transfer};
 use fangate_wire::link::{Cause, FromBackend};
 use rustix::process::Signal;
 
-use crate::support::{Client, Gateway, Got, Heard, Peer};
+use crate::support::{BareClient, Gateway, Got, Heard, Peer};
 
 on_both_drivers!(
     clients_that_kept_sending_are_neither_silent_nor_too_fast,
@@ -35,7 +35,7 @@ fn clients_that_kept_sending_are_neither_silent_nor_too_fast(io: &str) {
     let flags = "--workers 1 --receive-buffers 1 --max-message-rate 10 --idle-timeout 3s";
     let gateway = start(io, flags);
     let mut backend = gateway.backend("oman");
-    let (mut clients, _) = gateway.players(10, &mut backend);
+    let (mut clients, _) = gateway.bare_players(10, &mut backend);
     // More than the burst of 50, and less than that and the stop's 40 together.
     let count = 70;
     stop(&gateway, STOP, || {
@@ -57,12 +57,12 @@ fn a_login_a_link_and_a_transfer_keep_their_time(io: &str) {
     let gateway = start(io, &flags);
     let mut source = gateway.backend("oman");
     let mut target = gateway.backend("basra");
-    let (mut ann, handle) = gateway.player("ann", &mut source);
+    let (mut ann, handle) = gateway.bare_player("ann", &mut source);
     source.command(&[Transfer { handle, address: "basra", state: b"" }]);
     let Heard::Offered(offer, _) = target.next() else { panic!("no offer") };
     let mut bob =
-        Client::handshake(Peer::dial(gateway.address()), &gateway.keys.public_key).unwrap();
-    let hello = Client::hello(&gateway.token("bob", &[("world", "oman")]));
+        BareClient::handshake(Peer::dial(gateway.address()), &gateway.keys.public_key).unwrap();
+    let hello = BareClient::hello(&gateway.token("bob", &[("world", "oman")]));
     source.command(&[FromBackend::Heartbeat]);
 
     stop(&gateway, STOP, || {});
@@ -80,8 +80,8 @@ fn a_drain_and_a_close_keep_their_time(io: &str) {
     let flags = format!("--drain-timeout {DEADLINE} --close-timeout {DEADLINE}");
     let gateway = start(io, &format!("{flags} --client-backlog-bytes 64MiB"));
     let mut backend = gateway.backend("oman");
-    let (mut ann, handle) = gateway.player("ann", &mut backend);
-    let (mut slow, kicked) = gateway.player("slow", &mut backend);
+    let (mut ann, handle) = gateway.bare_player("ann", &mut backend);
+    let (mut slow, kicked) = gateway.bare_player("slow", &mut backend);
     (0..100).for_each(|kind| backend.send(kicked, kind, &[0; 50_000]));
     backend.command(&[FromBackend::Kick { handle: kicked, reason: Reason::KICKED, detail: "" }]);
     assert_eq!(backend.next(), Heard::Detached(kicked, Reason::KICKED));
@@ -102,7 +102,7 @@ fn two_thousand_clients_outlast_a_long_stop() {
     for io in ["uring", "epoll"] {
         let gateway = Gateway::start(io, "--idle-timeout 25s");
         let mut backend = gateway.backend("oman");
-        let (mut clients, _) = gateway.players(2000, &mut backend);
+        let (mut clients, _) = gateway.bare_players(2000, &mut backend);
         clients.iter_mut().for_each(|client| client.send(0, 0, b""));
         stop(&gateway, Duration::from_secs(26), || {
             clients.iter_mut().for_each(|client| client.send(0, 1, b""));

@@ -224,7 +224,7 @@ fn a_silent_gateway_is_dropped_and_a_silent_caller_is_not(io: &str) {
     let mut backend = linked(builder("oman", &[&gateway]), 1);
     let (mut ada, _) = (player(&gateway, "ada"), attached(&mut backend));
     // A peer that sends no heartbeats came later and has expired, so those two would have.
-    gateway.client("mute", &[]).expect_close(Reason::IDLE_TIMEOUT);
+    gateway.bare_client("mute", &[]).expect_close(Reason::IDLE_TIMEOUT);
     assert_eq!((backend.poll(), ada.poll()), (None, None));
     gateway.process.signal(Signal::STOP);
     assert!(matches!(next(&mut backend), Event::Detached { reason: Reason::LINK_LOST, .. }));

@@ -9,7 +9,7 @@ use fangate_wire::{LinkKey, Reason, SecretKey};
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
 
-use crate::support::{Backend, Client, Gateway, Heard, Peer, Relay};
+use crate::support::{Backend, BareClient, Gateway, Heard, Peer, Relay};
 
 on_both_drivers!(
     a_wrong_key_or_garbage_is_refused,
@@ -25,14 +25,14 @@ on_both_drivers!(
 struct Scene {
     gateway: Gateway,
     backend: Backend,
-    bystander: (Client, u64),
+    bystander: (BareClient, u64),
 }
 
 impl Scene {
     fn new(io: &str) -> Self {
         let gateway = Gateway::start(io, "");
         let mut backend = gateway.backend("oman");
-        Self { bystander: gateway.player("bystander", &mut backend), gateway, backend }
+        Self { bystander: gateway.bare_player("bystander", &mut backend), gateway, backend }
     }
 
     /// This also shows that nothing else has reached the backend.
@@ -44,9 +44,9 @@ impl Scene {
     fn culprit_is_closed(
         &mut self,
         reason: Reason,
-        misdeed: impl FnOnce(&mut Client) -> Vec<u8>,
+        misdeed: impl FnOnce(&mut BareClient) -> Vec<u8>,
     ) -> String {
-        let (mut culprit, handle) = self.gateway.player("culprit", &mut self.backend);
+        let (mut culprit, handle) = self.gateway.bare_player("culprit", &mut self.backend);
         let bytes = misdeed(&mut culprit);
         culprit.stream.write_all(&bytes).unwrap();
         let detail = culprit.expect_close(reason);
@@ -126,10 +126,14 @@ fn a_bad_token_is_refused(io: &str) {
         ("x".repeat(20_000), Reason::FRAME_TOO_LARGE, "16384"),
     ];
     for (token, reason, words) in cases {
-        let mut client =
-            Client::handshake(Peer::dial(scene.gateway.address()), &scene.gateway.keys.public_key)
-                .unwrap();
-        client.try_write(&[Client::hello(&token), Client::frame(0, 1, b"early")].concat()).unwrap();
+        let mut client = BareClient::handshake(
+            Peer::dial(scene.gateway.address()),
+            &scene.gateway.keys.public_key,
+        )
+        .unwrap();
+        client
+            .try_write(&[BareClient::hello(&token), BareClient::frame(0, 1, b"early")].concat())
+            .unwrap();
         let detail = client.expect_close(reason);
         assert!(detail.contains(words), "{detail:?} lacks {words:?}");
     }
@@ -138,7 +142,7 @@ fn a_bad_token_is_refused(io: &str) {
 
 fn an_altered_replayed_or_reordered_record_closes_its_sender(io: &str) {
     let mut scene = Scene::new(io);
-    let message = Client::frame(0, 1, b"must not arrive");
+    let message = BareClient::frame(0, 1, b"must not arrive");
     scene.culprit_is_closed(Reason::BAD_RECORD, |client| {
         let mut record = client.seal(&message);
         record[5] ^= 1;
@@ -161,15 +165,15 @@ fn a_huge_or_malformed_frame_closes_its_sender(io: &str) {
     assert!(detail.contains("1073741824") && detail.contains("131072"), "{detail}");
     assert!(scene.gateway.process.resident_bytes() < before + (16 << 20));
     scene.culprit_is_closed(Reason::FRAME_TOO_LARGE, |client| {
-        client.seal(&Client::frame(0, 1, &[0; 131_070]))
+        client.seal(&BareClient::frame(0, 1, &[0; 131_070]))
     });
     for frame in [
         &[0xff; 11][..],
         &[0],
         &[1, 99],
         &[2, 4, 0],
-        &Client::frame(1, 1, b""),
-        &Client::hello("again"),
+        &BareClient::frame(1, 1, b""),
+        &BareClient::hello("again"),
     ] {
         scene.culprit_is_closed(Reason::PROTOCOL_ERROR, |client| client.seal(frame));
     }
@@ -179,7 +183,8 @@ fn a_replayed_login_neither_logs_in_nor_kicks(io: &str) {
     let mut scene = Scene::new(io);
     let relay = Relay::to(scene.gateway.address());
     let token = scene.gateway.token("victim", &[("world", "oman")]);
-    let mut victim = Client::log_in(relay.address, &scene.gateway.keys.public_key, &token).unwrap();
+    let mut victim =
+        BareClient::log_in(relay.address, &scene.gateway.keys.public_key, &token).unwrap();
     let handle = scene.backend.expect_attached(Cause::Login);
 
     let mut replay = Peer::dial(scene.gateway.address());
@@ -198,11 +203,11 @@ fn a_disconnect_at_any_byte_gives_attach_then_detach_or_neither(io: &str) {
     for cut in 0..=opening.len() {
         Peer::dial(address).write_all(&opening[..cut]).unwrap();
     }
-    let hello = Client::hello(&scene.gateway.token("quitter", &[("world", "oman")]));
+    let hello = BareClient::hello(&scene.gateway.token("quitter", &[("world", "oman")]));
     let whole = hello.len() + 18;
     // The whole login races with its own end, so it is tried many times.
     for cut in (0..whole).chain([whole; 100]) {
-        let mut client = Client::handshake(Peer::dial(address), &key).unwrap();
+        let mut client = BareClient::handshake(Peer::dial(address), &key).unwrap();
         let record = client.seal(&hello);
         client.stream.write_all(&record[..cut]).unwrap();
         // Jitter, so that the end meets each step of the login.
@@ -213,7 +218,7 @@ fn a_disconnect_at_any_byte_gives_attach_then_detach_or_neither(io: &str) {
     scene.gateway.process.await_descriptors(descriptors);
 
     // A new login is attached only after every earlier one's `Detached`.
-    scene.gateway.client("quitter", &[("world", "oman")]).send(0, 1, b"last");
+    scene.gateway.bare_client("quitter", &[("world", "oman")]).send(0, 1, b"last");
     let mut attached = None;
     loop {
         match scene.backend.next() {

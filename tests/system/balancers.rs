@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use fangate_wire::Reason;
 
-use crate::support::{Client, Gateway, Heard, Peer, eventually};
+use crate::support::{BareClient, Gateway, Heard, Peer, eventually};
 
 fn version_2(command: u8, family: u8, body: &[u8]) -> Vec<u8> {
     let length = (body.len() as u16).to_be_bytes();
@@ -60,7 +60,7 @@ fn both_versions_of_the_proxy_header_are_read() {
         let mut stream = Peer::dial(gateway.address());
         stream.write_all(header).unwrap();
         let token = gateway.token(&fastrand::u64(..).to_string(), &[("world", "oman")]);
-        Client::log_in_on(stream, &gateway.keys.public_key, &token)
+        BareClient::log_in_on(stream, &gateway.keys.public_key, &token)
     };
     let mut clients = Vec::new();
     for (header, source) in [

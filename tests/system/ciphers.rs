@@ -9,7 +9,7 @@ use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::record::{Cipher, Portable};
 
 use crate::support::operator::{PATIENT, printed};
-use crate::support::{Client, Gateway, Heard, Peer, eventually, sdk};
+use crate::support::{BareClient, Gateway, Heard, Peer, eventually, sdk};
 
 on_both_drivers!(
     the_sdks_change_to_aes_and_others_stay_on_chacha,
@@ -30,7 +30,7 @@ fn the_sdks_change_to_aes_and_others_stay_on_chacha(io: &str) {
     let mut backend = sdk::linked(sdk::builder("oman", &[&gateway]), 1);
     let mut ann = sdk::player(&gateway, "ann");
     let handle = sdk::attached(&mut backend);
-    let _bob = gateway.client("bob", &[]);
+    let _bob = gateway.bare_client("bob", &[]);
 
     let mut successors = Vec::new();
     for kind in 0..3 {
@@ -55,7 +55,7 @@ fn an_upgrade_may_come_at_any_point_of_the_change(io: &str) {
     let gateway = Gateway::start(io, PATIENT);
     let mut backend = gateway.backend("oman");
     let mut ann =
-        Client::handshake(Peer::dial(gateway.address()), &gateway.keys.public_key).unwrap();
+        BareClient::handshake(Peer::dial(gateway.address()), &gateway.keys.public_key).unwrap();
     ann.inbound.expect_aes();
 
     // The gateway takes no bit that it does not know, and a message need not wait for the welcome.
@@ -63,7 +63,7 @@ fn an_upgrade_may_come_at_any_point_of_the_change(io: &str) {
     let token = gateway.token("ann", &[("world", "oman")]);
     FromClient::Hello { capabilities: capability::AES | 1 << 60, token: &token }
         .encode(&mut frames);
-    frames.extend(Client::frame(0, 0, b"early"));
+    frames.extend(BareClient::frame(0, 0, b"early"));
     ann.try_write(&frames).unwrap();
     let welcome = ann.next_frame().unwrap();
     let Ok(ToClient::Welcome { terms, .. }) = ToClient::decode(&welcome) else { panic!() };
@@ -79,7 +79,7 @@ fn an_upgrade_may_come_at_any_point_of_the_change(io: &str) {
     }
     for kind in 1..4 {
         // Each record is followed by a mark, which the upgrade cuts in two.
-        let records = ann.seal(&Client::frame(0, kind, b"up"));
+        let records = ann.seal(&BareClient::frame(0, kind, b"up"));
         let (before, after) = records.split_at(records.len() - 9);
         ann.stream.write_all(before).unwrap();
         successors.push(gateway.upgrade());

@@ -9,7 +9,7 @@ use fangate_wire::link::FromBackend::{
 };
 use fangate_wire::link::{Cause, Channel, FromBackend, Message};
 
-use crate::support::{Backend, Client, Gateway, Got, Heard, Relay};
+use crate::support::{Backend, BareClient, Client, Gateway, Got, Heard, Relay};
 
 on_both_drivers!(
     a_multicast_to_1000_clients_crosses_the_link_once,
@@ -193,7 +193,8 @@ fn the_token_gives_channels_data_and_an_instance(io: &str) {
     (claims.channels, claims.data) =
         (Some(vec!["news".into()]), Some(serde_json::json!({"level": 9})));
     let token = gateway.keys.minter.mint(&claims, Duration::from_secs(600)).unwrap();
-    let mut client = Client::log_in(gateway.address(), &gateway.keys.public_key, &token).unwrap();
+    let mut client =
+        BareClient::log_in(gateway.address(), &gateway.keys.public_key, &token).unwrap();
     assert_eq!(client.routes, [("chat".into(), false), ("world".into(), true)]);
 
     let Heard::Attached { handle, instance, data, address, .. } = backend.next() else { panic!() };
@@ -208,5 +209,5 @@ fn the_token_gives_channels_data_and_an_instance(io: &str) {
         publish(channel, 2),
     ]);
     backend.send(handle, 0, b"");
-    assert_eq!(kinds_until_end(&mut client), [1]);
+    assert_eq!([client.next_kind(), client.next_kind()], [1, 0]);
 }

@@ -2,18 +2,20 @@
 
 use std::net::UdpSocket;
 
+use fangate_client::{Cipher, Portable};
 use fangate_gateway_core::{AwsLc, Moment};
 use fangate_wire::session::{Lane, Streams};
 
 use crate::support::network::{Conversation, carrier};
 use crate::support::operator::PATIENT;
 use crate::support::roamer::Roamer;
-use crate::support::{Client, Gateway, Heard, PATIENCE, eventually};
+use crate::support::{BareClient, Gateway, Heard, PATIENCE, eventually};
 
 on_both_drivers!(
     every_worker_uses_it_unasked_over_both_address_families,
     it_goes_on_through_a_live_upgrade,
     bulk_goes_by_the_connection,
+    the_stories_usual_client_has_the_lane_and_aes,
     what_is_not_authentic_and_new_gets_no_answer,
 );
 
@@ -49,6 +51,18 @@ fn it_goes_on_through_a_live_upgrade(io: &str) {
         upgrade.join().unwrap()
     });
     talk.go_on_until("the lane works again", || carrier(&gateway, "ada") == "udp");
+}
+
+fn the_stories_usual_client_has_the_lane_and_aes(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut backend = gateway.backend("oman");
+    let (mut client, handle) = gateway.player("ada", &mut backend);
+    eventually("messages go by the lane", || {
+        backend.round_trip(&mut client, 0, handle);
+        carrier(&gateway, "ada") == "udp"
+    });
+    let cipher = if Portable::offers_aes() { "aes-256-gcm" } else { "chacha20-poly1305" };
+    assert_eq!(gateway.ctl_json("clients ada")[0]["cipher"], cipher);
 }
 
 fn bulk_goes_by_the_connection(io: &str) {
@@ -94,6 +108,6 @@ fn what_is_not_authentic_and_new_gets_no_answer(io: &str) {
     assert_eq!(gateway.metric("lane_sent_datagrams_total"), 1);
     eventually("nothing is kept", || gateway.metric("client_queue_bytes") == 0);
     let Roamer { mut client, .. } = roamer;
-    client.try_write(&Client::frame(0, 1, b"still here")).unwrap();
+    client.try_write(&BareClient::frame(0, 1, b"still here")).unwrap();
     assert_eq!(backend.next(), Heard::Message(handle, 1, b"still here".into()));
 }

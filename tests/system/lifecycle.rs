@@ -8,13 +8,14 @@ use fangate_wire::handshake::{Initiator, Reply};
 use fangate_wire::link::{Cause, FromBackend, Message};
 use rustix::process::Signal;
 
-use crate::support::{Backend, Client, Gateway, Got, Heard, Peer, eventually};
+use crate::support::{Backend, BareClient, Gateway, Got, Heard, Peer, eventually};
 
 on_both_drivers!(
     commands_for_a_client_that_left_spare_its_successor,
     a_silent_client_that_is_kicked_reads_why_and_is_closed,
     the_newest_login_wins_after_the_old_one_is_detached,
     play_goes_on_while_chat_restarts,
+    a_message_for_a_route_that_is_down_is_dropped_and_counted,
     a_name_in_use_is_refused_unless_taken_over,
     a_backend_s_last_commands_count,
     a_handshake_that_does_not_finish_is_closed,
@@ -29,7 +30,7 @@ fn commands_for_a_client_that_left_spare_its_successor(io: &str) {
     let (first, dead) = gateway.player("a", &mut backend);
     backend.join("guild", &[dead]);
     drop(first);
-    assert_eq!(backend.next(), Heard::Detached(dead, Reason::CONNECTION_LOST));
+    assert_eq!(backend.next(), Heard::Detached(dead, Reason::NORMAL));
     gateway.process.await_descriptors(descriptors);
 
     let (mut second, handle) = gateway.player("b", &mut backend);
@@ -46,7 +47,7 @@ fn a_silent_client_that_is_kicked_reads_why_and_is_closed(io: &str) {
     let gateway = Gateway::start(io, "--close-timeout 200ms");
     let mut backend = gateway.backend("oman");
     let descriptors = gateway.process.descriptors();
-    let (mut client, handle) = gateway.player("ann", &mut backend);
+    let (mut client, handle) = gateway.bare_player("ann", &mut backend);
     let last_word = FromBackend::Send { handle, message: Message::reliable(1, b"") };
     // A backend may not pose as the gateway.
     backend.command(&[
@@ -84,10 +85,8 @@ fn play_goes_on_while_chat_restarts(io: &str) {
     drop(chat);
     for (client, handle) in &mut players {
         assert_eq!(client.next(), Got::RouteDown(0, Reason::LINK_LOST));
-        client.send(0, 1, b"into the void");
         oman.round_trip(client, 1, *handle);
     }
-    gateway.await_metric("unrouted_messages_total", 40..=40);
 
     let mut chat = gateway.backend("chat");
     let reattached: Vec<_> = (0..40).map(|_| chat.next()).collect();
@@ -99,6 +98,18 @@ fn play_goes_on_while_chat_restarts(io: &str) {
         assert_eq!(client.next(), Got::RouteUp(0));
         chat.round_trip(client, 0, handle);
     }
+}
+
+fn a_message_for_a_route_that_is_down_is_dropped_and_counted(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut client = gateway.bare_client("ann", &[("chat", "chat")]);
+    client.send(0, 1, b"into the void");
+    gateway.await_metric("unrouted_messages_total", 1..=1);
+
+    let mut chat = gateway.backend("chat");
+    let handle = chat.expect_attached(Cause::Reattach);
+    assert_eq!(client.next(), Got::RouteUp(0));
+    chat.round_trip(&mut client, 0, handle);
 }
 
 fn a_name_in_use_is_refused_unless_taken_over(io: &str) {
@@ -156,8 +167,8 @@ fn a_frozen_client_and_then_a_frozen_link_expire(io: &str) {
     let gateway =
         Gateway::start(io, "--heartbeat-interval 50ms --idle-timeout 3s --link-timeout 3s");
     let mut backend = gateway.backend("oman");
-    let (mut frozen, handle) = gateway.player("frozen", &mut backend);
-    let (mut lively, _) = gateway.player("lively", &mut backend);
+    let (mut frozen, handle) = gateway.bare_player("frozen", &mut backend);
+    let (mut lively, _) = gateway.bare_player("lively", &mut backend);
     // Each of the others answers every heartbeat that it gets with one of its own.
     let beat = |peer: &mut Peer| {
         let heartbeat = peer.next_any_frame().filter(|frame| frame != &[0]);
@@ -188,7 +199,7 @@ fn a_drain_serves_or_closes_everybody(io: &str) {
     let visit = |user: String| {
         let stream = std::net::TcpStream::connect(gateway.address()).ok()?;
         stream.set_read_timeout(Some(crate::support::PATIENCE)).unwrap();
-        match Client::log_in_on(
+        match BareClient::log_in_on(
             stream,
             &gateway.keys.public_key,
             &gateway.token(&user, &[("world", "oman")]),

@@ -8,7 +8,7 @@ use fangate_wire::handshake::Reply;
 use fangate_wire::link::FromBackend;
 use fangate_wire::{LinkKey, Reason};
 
-use crate::support::{Backend, Client, Gateway, Heard, Peer, eventually, fangate};
+use crate::support::{Backend, BareClient, Gateway, Heard, Peer, eventually, fangate};
 
 on_both_drivers!(
     clients_handshakes_and_links_are_limited,
@@ -19,8 +19,12 @@ on_both_drivers!(
     running_out_of_descriptors_neither_spins_nor_floods_the_log,
 );
 
-fn log_in(gateway: &Gateway, stream: TcpStream, user: &str) -> Result<Client, Reason> {
-    Client::log_in_on(stream, &gateway.keys.public_key, &gateway.token(user, &[("world", "oman")]))
+fn log_in(gateway: &Gateway, stream: TcpStream, user: &str) -> Result<BareClient, Reason> {
+    BareClient::log_in_on(
+        stream,
+        &gateway.keys.public_key,
+        &gateway.token(user, &[("world", "oman")]),
+    )
 }
 
 fn await_closes(gateway: &Gateway, reason: Reason) {
@@ -103,9 +107,9 @@ fn a_client_s_messages_bytes_and_channels_are_limited(io: &str) {
     let mut backend = gateway.backend("oman");
     for (frames, setting) in [
         ([1, 0].repeat(100), "max_message_rate"),
-        (Client::frame(0, 1, &[0; 60_000]), "max_byte_rate"),
+        (BareClient::frame(0, 1, &[0; 60_000]), "max_byte_rate"),
     ] {
-        let (mut client, handle) = gateway.player("ann", &mut backend);
+        let (mut client, handle) = gateway.bare_player("ann", &mut backend);
         client.try_write(&frames).unwrap();
         assert!(client.expect_close(Reason::RATE_LIMITED).contains(setting));
         assert_eq!(backend.next(), Heard::Detached(handle, Reason::RATE_LIMITED));

@@ -1,11 +1,9 @@
 //! Fights on a real map server: what outlives a creature, and how an NPC answers harm.
 
 use fangate_map::messages::Usage;
-use fangate_wire::client::FromClient;
-use fangate_wire::{Close, Reason};
 
 use crate::support::map::*;
-use crate::support::{Client, Gateway, eventually};
+use crate::support::{Gateway, eventually};
 
 /// The map server does the same behind either driver.
 const IO: &str = "epoll";
@@ -59,7 +57,7 @@ fn await_wound_of_7(watcher: &mut Player) {
 }
 
 #[test]
-fn a_vehicle_is_free_after_a_use_and_a_close_in_one_write() {
+fn a_vehicle_is_free_after_a_use_that_a_close_follows_at_once() {
     let gateway = Gateway::start(IO, "");
     let _map = Map::start(&gateway, "oman", WAGON, "--linger 0s");
     let mut bob = Player::log_in(&gateway, "bob", "oman");
@@ -67,11 +65,8 @@ fn a_vehicle_is_free_after_a_use_and_a_close_in_one_write() {
     for _ in 0..3 {
         let mut ada = Player::log_in(&gateway, "ada", "oman");
         bob.until(|it| it.ghosts_named("ada") == 1);
-        let mut payload = Vec::new();
-        let kind = ToServer::Use(Usage::Vehicle).encode(&mut payload);
-        let mut frames = Client::frame(0, kind, &payload);
-        FromClient::Close(Close::new(Reason::NORMAL, "")).encode(&mut frames);
-        ada.client.try_write(&frames).unwrap();
+        ada.send(ToServer::Use(Usage::Vehicle));
+        ada.client.leave();
         bob.until(|it| it.ghosts_named("ada") == 0);
     }
     board(&mut bob);

@@ -3,9 +3,9 @@
 use fangate_map::messages::bundled::Bundled;
 use fangate_wire::link::{FromBackend, ToBackend};
 
+use crate::support::Gateway;
 use crate::support::map::*;
 use crate::support::tap::Frame;
-use crate::support::{Gateway, Got};
 
 on_both_drivers!(
     killing_the_source_at_each_step_leaves_one_character,
@@ -100,11 +100,7 @@ fn strike(fault: Fault, player: Player, maps: &mut [Map; 2]) -> Option<Player> {
         Fault::KillTarget => maps[1].kill(),
         Fault::CutSource => maps[0].tap.cut(),
         Fault::CutTarget => maps[1].tap.cut(),
-        Fault::LoseClient => {
-            let mut client = player.take().unwrap().client;
-            client.stream.shutdown(std::net::Shutdown::Write).unwrap();
-            while client.next() != Got::End {}
-        }
+        Fault::LoseClient => player.take().unwrap().client.leave(),
     }
     maps.iter().for_each(|map| map.tap.release());
     match fault {

@@ -10,7 +10,7 @@ use rustix::net::{RecvFlags, recv};
 use rustix::process::Signal;
 
 use crate::support::operator::{PATIENT, get};
-use crate::support::{Client, Gateway, Got, Peer, binary, eventually};
+use crate::support::{BareClient, Client, Gateway, Got, Peer, binary, eventually};
 
 on_both_drivers!(clients_beyond_the_descriptors_are_told_and_lock_nobody_out);
 
@@ -26,7 +26,7 @@ fn clients_beyond_the_descriptors_are_told_and_lock_nobody_out(io: &str) {
     let mut admitted = Vec::new();
     for (number, stream) in streams.iter().enumerate() {
         let token = gateway.token(&number.to_string(), &[]);
-        match Client::log_in_on(stream.try_clone().unwrap(), &gateway.keys.public_key, &token) {
+        match BareClient::log_in_on(stream.try_clone().unwrap(), &gateway.keys.public_key, &token) {
             Ok(client) => admitted.push(client),
             Err(reason) => assert_eq!(reason, Reason::GATEWAY_FULL),
         }
@@ -48,7 +48,8 @@ fn clients_beyond_the_descriptors_are_told_and_lock_nobody_out(io: &str) {
 
     let _successor = gateway.upgrade();
     first_map.round_trip(&mut bystander, 0, handle);
-    let refusal = Client::handshake(Peer::dial(gateway.address()), &gateway.keys.public_key).err();
+    let refusal =
+        BareClient::handshake(Peer::dial(gateway.address()), &gateway.keys.public_key).err();
     assert_eq!(refusal, Some(Reason::GATEWAY_FULL));
 
     drop((admitted, streams));
@@ -67,8 +68,9 @@ fn logins_that_have_begun_finish_before_a_storm_of_openings() {
     const STORM: usize = 6000;
     let gateway = Gateway::start("auto", "--login-threads 1");
     let key = gateway.keys.public_key;
-    let mut begun: Vec<_> =
-        (0..20).map(|_| Client::handshake(Peer::dial(gateway.address()), &key).unwrap()).collect();
+    let mut begun: Vec<_> = (0..20)
+        .map(|_| BareClient::handshake(Peer::dial(gateway.address()), &key).unwrap())
+        .collect();
     let mut storm = Vec::new();
     // In steps, since the listener's backlog may be short.
     while storm.len() < STORM {
@@ -82,7 +84,7 @@ fn logins_that_have_begun_finish_before_a_storm_of_openings() {
         stream.write_all(&opening).unwrap();
     }
     for (number, client) in begun.iter_mut().enumerate() {
-        client.try_write(&Client::hello(&gateway.token(&number.to_string(), &[]))).unwrap();
+        client.try_write(&BareClient::hello(&gateway.token(&number.to_string(), &[]))).unwrap();
     }
     gateway.process.signal(Signal::CONT);
     for client in &mut begun {

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::support::operator::get;
 use crate::support::{
-    Backend, Client, Got, Heard, PATIENCE, Process, eventually, fangate, write_starter,
+    Backend, BareClient, Got, Heard, PATIENCE, Process, eventually, fangate, write_starter,
 };
 
 const PAGE: &str = include_str!("../../docs/operations/balancers.md");
@@ -106,10 +106,11 @@ impl Site {
     }
 
     /// A native client that must come out at `backend`, with its own address. Gives its handle too.
-    fn native(&self, backend: &mut Backend) -> (Client, u64) {
+    fn native(&self, backend: &mut Backend) -> (BareClient, u64) {
         let stream = dial(7400);
         let address = stream.local_addr().unwrap();
-        let mut client = Client::log_in_on(stream, &self.keys.public_key, &self.token()).unwrap();
+        let mut client =
+            BareClient::log_in_on(stream, &self.keys.public_key, &self.token()).unwrap();
         let handle = expect_attached(backend, address);
         backend.round_trip(&mut client, 0, handle);
         (client, handle)
@@ -126,7 +127,7 @@ impl Site {
             Connection: Upgrade\r\nOrigin: https://play.example.com\r\n\
             Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n\
             Sec-WebSocket-Protocol: fangate.v1\r\n\r\n";
-        let hello = Client::hello(&self.token());
+        let hello = BareClient::hello(&self.token());
         // One binary frame with a 16-bit length, and a mask of zeros.
         let length = (hello.len() as u16).to_be_bytes();
         let bytes = [request.as_bytes(), &[0x82, 0xfe], &length, &[0; 4], &hello].concat();

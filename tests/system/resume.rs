@@ -9,7 +9,7 @@ use fangate_wire::{Close, Reason};
 use crate::support::operator::PATIENT;
 use crate::support::roamer::{Claim, Roamer};
 use crate::support::sdk::{attached, builder, linked, next};
-use crate::support::{Backend, Client, Gateway, Heard, eventually};
+use crate::support::{Backend, BareClient, Client, Gateway, Heard, eventually};
 
 on_both_drivers!(
     a_client_that_is_back_before_the_gateway_notices_evicts_its_old_connection,
@@ -63,7 +63,7 @@ fn a_client_that_is_back_before_the_gateway_notices_evicts_its_old_connection(io
     assert_eq!(backend.next(), Heard::Message(handle, 1, b"once".into()));
 
     let mut new = Roamer::resume(&gateway, &old.claim).unwrap();
-    assert_eq!(new.gateway_position, Client::frame(0, 1, b"once").len() as u64);
+    assert_eq!(new.gateway_position, BareClient::frame(0, 1, b"once").len() as u64);
     new.expect_kinds(4..10);
     // It does not trust the gateway's position, and repeats itself.
     new.say(FromClient::Seek(0));

@@ -6,7 +6,7 @@ use fangate_wire::Reason;
 use fangate_wire::link::{Channel, Delivery, FromBackend, Message};
 
 use crate::support::roamer::Roamer;
-use crate::support::{Client, Gateway, Heard, eventually};
+use crate::support::{BareClient, Gateway, Heard, eventually};
 
 /// Loopback is limited like any address, and has one connection.
 const ONE_CONNECTION: &str = "--unlimited-addresses 192.0.2.0/24 --max-connections-per-address 1";
@@ -19,7 +19,7 @@ fn a_resume_earns_no_allowance_for_the_time_before_its_login() {
     std::thread::sleep(Duration::from_secs(3));
     let (ann, _) = Roamer::log_in(&gateway, "ann", &mut backend);
     let mut ann = Roamer::resume(&gateway, &ann.cut()).unwrap();
-    ann.client.try_write(&Client::frame(0, 1, b"").repeat(790)).unwrap();
+    ann.client.try_write(&BareClient::frame(0, 1, b"").repeat(790)).unwrap();
     let mut heard = std::iter::repeat_with(|| backend.next()).take(790);
     assert!(heard.any(|heard| matches!(heard, Heard::Detached(_, Reason::RATE_LIMITED))));
 }
@@ -33,7 +33,7 @@ fn acknowledgements_have_a_rate_too() {
         ann.acknowledge();
     }
     // The gateway may have closed the connection by now.
-    let _ = ann.client.try_write(&Client::frame(0, 1, b""));
+    let _ = ann.client.try_write(&BareClient::frame(0, 1, b""));
     assert_eq!(backend.next(), Heard::Detached(handle, Reason::RATE_LIMITED));
 }
 
@@ -57,7 +57,7 @@ fn a_resume_that_frees_no_place_is_refused_at_the_limit() {
     let token = gateway.token("bob", &[]);
     let mut bob = None;
     eventually("Bob has the one place", || {
-        bob = Client::log_in(gateway.address(), &gateway.keys.public_key, &token).ok();
+        bob = BareClient::log_in(gateway.address(), &gateway.keys.public_key, &token).ok();
         bob.is_some()
     });
     assert_eq!(Roamer::resume(&gateway, &claim).err(), Some(Reason::TOO_MANY_CONNECTIONS));

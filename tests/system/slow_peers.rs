@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use fangate_wire::Reason;
 use fangate_wire::link::{Cause, Channel, FromBackend, Message};
 
-use crate::support::{Backend, Client, Gateway, Got, Heard, eventually};
+use crate::support::{Backend, BareClient, Client, Gateway, Got, Heard, eventually};
 
 on_both_drivers!(
     a_member_that_stops_reading_is_closed_and_nobody_notices,
@@ -161,8 +161,9 @@ fn saturated_fan_out_pauses_the_link_and_keeps_it_up(io: &str) {
 
 fn two_hundred_senders_share_eight_buffers(io: &str) {
     let gateway = Gateway::start(io, "--workers 1 --receive-buffers 8");
-    let (mut backend, mut clients, handles) = crowd(&gateway, 200);
-    let burst: Vec<u8> = (0..50).flat_map(|kind| Client::frame(0, kind, &KIBIBYTE)).collect();
+    let mut backend = gateway.backend("oman");
+    let (mut clients, handles) = gateway.bare_players(200, &mut backend);
+    let burst: Vec<u8> = (0..50).flat_map(|kind| BareClient::frame(0, kind, &KIBIBYTE)).collect();
     // With the gateway stopped, all of it is there at once when it goes on.
     gateway.process.signal(rustix::process::Signal::STOP);
     clients.iter_mut().for_each(|client| client.try_write(&burst).unwrap());
@@ -218,8 +219,8 @@ fn a_slow_backend_loses_nothing(io: &str) {
         let sender = scope.spawn(move || {
             let kinds = (0..).take_while(|_| !enough.load(Ordering::Relaxed));
             let sent = kinds.inspect(|&kind| client.send(0, kind, &KIBIBYTE)).count();
-            client.stream.shutdown(std::net::Shutdown::Write).unwrap();
-            (sent, client)
+            client.leave();
+            sent
         });
         gateway.await_metric("client_pauses_total", 1..);
         gateway.await_metric("link_queue_bytes", 1..);
@@ -228,10 +229,7 @@ fn a_slow_backend_loses_nothing(io: &str) {
         let end = heard
             .find(|(kind, heard)| !matches!(heard, Heard::Message(_, got, _) if got == kind))
             .unwrap();
-        assert_eq!(
-            end,
-            (sender.join().unwrap().0 as u32, Heard::Detached(handle, Reason::CONNECTION_LOST))
-        );
+        assert_eq!(end, (sender.join().unwrap() as u32, Heard::Detached(handle, Reason::NORMAL)));
     });
 }
 

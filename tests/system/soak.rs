@@ -1,13 +1,15 @@
-//! Churn, slow readers and dying backends for a long time leave nothing behind.
+//! Churn, slow readers, cut connections and dying backends for a long time leave nothing behind.
 //!
 //! `FANGATE_SOAK=10m cargo test --release --test system soak -- --ignored --nocapture`
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use fangate_wire::Reason;
 use fangate_wire::link::{FromBackend, Message};
 use socket2::SockRef;
 
+use crate::support::roamer::Roamer;
 use crate::support::{Backend, Client, Gateway, Got, Heard, eventually};
 
 const CLIENTS: usize = 2000;
@@ -15,6 +17,8 @@ const CLIENTS: usize = 2000;
 const SLOW_CLIENTS: usize = 50;
 const CHURN_PER_ROUND: usize = 20;
 const ROUNDS_PER_KILL: u32 = 100;
+/// However slow the machine, this many rounds take a client that never reads beyond its backlog.
+const MIN_ROUNDS: u32 = 25;
 const ROUND: Duration = Duration::from_millis(100);
 /// Tables keep the size that their peak gave them, and receive buffers stay resident once used.
 const RETAINED_BYTES: u64 = 16 << 20;
@@ -58,12 +62,25 @@ impl Soak<'_> {
             Backend::link(address, key, "oman", false).map(|new| self.backend = new).is_ok()
         });
         self.handles.clear();
+        for (_, client) in &mut self.clients[SLOW_CLIENTS..] {
+            assert_eq!(client.next(), Got::RouteDown(0, Reason::LINK_LOST));
+            assert_eq!(client.next(), Got::RouteUp(0));
+        }
+    }
+
+    /// Leaves a session that has resumed once, and is then away until its window ends.
+    fn roam(&mut self) {
+        self.logins += 1;
+        let token = self.gateway.token(&self.logins.to_string(), &[("world", "oman")]);
+        let claim = Roamer::with_token(self.gateway, &token).cut();
+        Roamer::resume(self.gateway, &claim).unwrap().cut();
     }
 
     fn round(&mut self, round: u32, rng: &mut fastrand::Rng) {
         for _ in 0..CHURN_PER_ROUND {
             self.clients[rng.usize(..CLIENTS)] = self.log_in();
         }
+        self.roam();
         for index in SLOW_CLIENTS..CLIENTS {
             while !self.handles.contains_key(&self.clients[index].0) {
                 self.hear();
@@ -81,13 +98,11 @@ impl Soak<'_> {
             .collect();
         self.backend.command(&[FromBackend::Multicast {
             handles: slow[..].into(),
-            message: Message::reliable(0, &[0; 40_000]),
+            message: Message::reliable(0, &[0; 60_000]),
         }]);
         self.backend.publish("all", Message::reliable(round, &[0; 32]));
         for (_, client) in &mut self.clients[SLOW_CLIENTS..] {
-            let next = std::iter::repeat_with(|| client.next())
-                .find(|got| !matches!(got, Got::RouteDown(..) | Got::RouteUp(_)));
-            assert_eq!(next, Some(Got::Message(round, vec![0; 32])));
+            assert_eq!(client.next(), Got::Message(round, vec![0; 32]));
         }
     }
 }
@@ -102,7 +117,7 @@ fn soak(gateway: &Gateway, duration: Duration) -> usize {
     };
     soak.clients = (0..CLIENTS).map(|_| soak.log_in()).collect();
     let (started, mut rng) = (Instant::now(), fastrand::Rng::with_seed(1));
-    for round in (1..).take_while(|_| started.elapsed() < duration) {
+    for round in (1..).take_while(|round| *round <= MIN_ROUNDS || started.elapsed() < duration) {
         if round % ROUNDS_PER_KILL == 5 {
             soak.kill_the_backend();
         }
@@ -115,13 +130,21 @@ fn soak(gateway: &Gateway, duration: Duration) -> usize {
 fn leaves_nothing_behind(io: &str) {
     let duration =
         humantime::parse_duration(&std::env::var("FANGATE_SOAK").unwrap_or("10s".into())).unwrap();
-    let gateway = Gateway::start(io, "--close-timeout 2s --route-memory 2s --idle-timeout 24h");
+    let gateway = Gateway::start(
+        io,
+        "--close-timeout 2s --route-memory 2s --resume-window 5s --client-backlog-bytes 256KiB --idle-timeout 24h",
+    );
     gateway.assert_at_rest();
     let (descriptors, cold) = (gateway.process.descriptors(), gateway.process.resident_bytes());
     // Memory after the short first part shows what is kept once, and after the second what grows.
     for part in [duration / 10, duration] {
         let logins = soak(&gateway, part);
         gateway.process.await_descriptors(descriptors);
+        for counter in
+            ["lane_sent_datagrams_total", "lane_received_datagrams_total", "resumes_total"]
+        {
+            assert!(gateway.metric(counter) > 0, "{counter} is 0");
+        }
         for gauge in [
             "clients",
             "links",
@@ -140,6 +163,7 @@ fn leaves_nothing_behind(io: &str) {
             gateway.process.resident_bytes(),
             gateway.metric(r#"client_closes_total{reason="too_slow"}"#),
         );
+        assert!(too_slow > 0, "no client that never reads was closed");
         println!(
             "{io}, {part:?}: {logins} logins, {too_slow} too slow, {descriptors} descriptors, resident {cold} -> {resident}"
         );

@@ -12,7 +12,7 @@ use fangate_wire::Reason;
 use serde_json::{Value, json};
 
 use crate::support::operator::assert_fails;
-use crate::support::{Client, Gateway, Got, Peer, eventually, fangate, write_starter};
+use crate::support::{BareClient, Client, Gateway, Got, Peer, eventually, fangate, write_starter};
 
 const P_384: &str = "-----BEGIN PUBLIC KEY-----
 MHYwEAYHKoZIzj0CAQYFK4EEACIDYgAE1RUnRNxECx7IW8vIhMNgrke5VsH6/Ef6
@@ -61,8 +61,8 @@ impl LoginService {
             [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
         let signature = BASE64_URL_SAFE_NO_PAD.encode(self.pair.sign(signed.as_bytes()));
         let stream = Peer::dial(self.gateway.address());
-        let mut client = Client::handshake(stream, &self.gateway.keys.public_key).unwrap();
-        client.try_write(&Client::hello(&format!("{signed}.{signature}"))).unwrap();
+        let mut client = BareClient::handshake(stream, &self.gateway.keys.public_key).unwrap();
+        client.try_write(&BareClient::hello(&format!("{signed}.{signature}"))).unwrap();
         match client.next() {
             Got::Welcome(_) => None,
             Got::Close(reason, detail) => Some((reason, detail)),

@@ -123,7 +123,7 @@ fn a_client_that_leaves_midway_is_detached_and_cancelled(io: &str) {
     let Midway { gateway, mut source, mut target, client, handle, offer } = Midway::new(io, "");
     drop(client);
     assert_eq!(source.next(), Heard::Message(handle, 1, b"held".into()));
-    assert_eq!(source.next(), Heard::Detached(handle, Reason::CONNECTION_LOST));
+    assert_eq!(source.next(), Heard::Detached(handle, Reason::NORMAL));
     assert_eq!(target.next(), Heard::Cancelled(offer));
     gateway.player("ann", &mut source);
 }
@@ -131,8 +131,11 @@ fn a_client_that_leaves_midway_is_detached_and_cancelled(io: &str) {
 fn a_transfer_outlives_its_source(io: &str) {
     let mut midway = Midway::new(io, "");
     midway.cut(&midway.source);
-    midway.accept();
+    midway.target.command(&[AcceptTransfer { handle: midway.offer }]);
+    assert_eq!(midway.target.expect_attached(Cause::Transfer), midway.offer);
     assert_eq!([(); 3].map(|()| midway.client.next()), TRANSFERRED_FROM_A_LOST_SOURCE);
+    // The client sends again what it sent before the route went down, so the held message is not delivered too.
+    midway.target.round_trip(&mut midway.client, 0, midway.offer);
 }
 
 const TRANSFERRED_FROM_A_LOST_SOURCE: [Got; 3] =

@@ -11,7 +11,7 @@ use fangate_wire::link::{Cause, Channel, FromBackend, Message};
 use rustix::process::Signal;
 
 use crate::support::operator::{PATIENT, Successor, assert_fails, printed};
-use crate::support::{Backend, Client, Gateway, Got, Heard, Peer, eventually};
+use crate::support::{Backend, BareClient, Gateway, Got, Heard, Peer, eventually};
 
 on_both_drivers!(
     busy_clients_lose_nothing_through_three_upgrades,
@@ -68,14 +68,14 @@ fn busy_clients_lose_nothing_through_three_upgrades(io: &str) {
 fn half_read_and_half_sent_records_go_on(io: &str) {
     let gateway = start(io, "--client-backlog-bytes 64MiB");
     let mut backend = gateway.backend("oman");
-    let (mut client, handle) = gateway.player("ann", &mut backend);
+    let (mut client, handle) = gateway.bare_player("ann", &mut backend);
     let channel = Channel::Private(7);
     backend.command(&[FromBackend::Join { channel, handles: [handle][..].into() }]);
     let payload = |kind: u32| vec![kind as u8; 50_000];
     (0..200).for_each(|kind| backend.send(handle, kind, &payload(kind)));
     gateway.await_metric("deliveries_total", 200..);
     gateway.await_metric("client_queue_bytes", 1_000_000..);
-    let upward = client.seal(&Client::frame(0, 1, &[9; 100_000]));
+    let upward = client.seal(&BareClient::frame(0, 1, &[9; 100_000]));
     client.stream.write_all(&upward[..80_000]).unwrap();
 
     let _successors = [gateway.upgrade(), gateway.upgrade()];
@@ -110,7 +110,7 @@ fn a_transfer_and_remembered_routes_carry_over(io: &str) {
     let handle = basra.expect_attached(Cause::Login);
     assert_ne!(handle, offer);
     drop(newer);
-    assert_eq!(basra.next(), Heard::Detached(handle, Reason::CONNECTION_LOST));
+    assert_eq!(basra.next(), Heard::Detached(handle, Reason::NORMAL));
 
     let _third = gateway.upgrade();
     let _again = gateway.client("ann", &[("world", "oman")]);
@@ -123,7 +123,7 @@ fn browser(gateway: &Gateway, backend: &mut Backend) -> (TcpStream, u64) {
     let request = "GET / HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
         Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\nSec-WebSocket-Version: 13\r\n\
         Sec-WebSocket-Protocol: fangate.v1\r\n\r\n";
-    let hello = Client::hello(&gateway.token("bob", &[("world", &backend.name)]));
+    let hello = BareClient::hello(&gateway.token("bob", &[("world", &backend.name)]));
     let length = (hello.len() as u16).to_be_bytes();
     stream
         .write_all(&[request.as_bytes(), &[0x82, 0xfe], &length, &[0; 4], &hello].concat())

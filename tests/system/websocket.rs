@@ -8,7 +8,7 @@ use fangate_wire::link::{Cause, Message};
 use fangate_wire::{Inbound, MAX_FRAME_BYTES, Reason};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
-use crate::support::{Backend, Client, Gateway, Got, Heard, Peer, fangate};
+use crate::support::{Backend, BareClient, Gateway, Got, Heard, Peer, fangate};
 
 on_both_drivers!(
     browsers_and_native_clients_share_a_channel,
@@ -79,7 +79,7 @@ impl Site {
             head.starts_with("HTTP/1.1 101") && head.contains("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="),
             "{head}"
         );
-        browser.write(0x82, &Client::hello(&self.gateway.token(user, &[("world", "oman")])));
+        browser.write(0x82, &BareClient::hello(&self.gateway.token(user, &[("world", "oman")])));
         assert!(matches!(ToClient::decode(&browser.next_frame()), Ok(ToClient::Welcome { .. })));
         (browser, self.backend.expect_attached(Cause::Login))
     }
@@ -159,7 +159,7 @@ fn browsers_and_native_clients_share_a_channel(io: &str) {
             );
         }
 
-        let frame = Client::frame(0, 2, &[9; 100_000]);
+        let frame = BareClient::frame(0, 2, &[9; 100_000]);
         browser.write(0x02, &frame[..1]);
         browser.write(0x89, b"between fragments");
         assert_eq!(browser.next_control(), (0x8a, b"between fragments".into()));
@@ -224,7 +224,7 @@ fn a_bad_frame_gets_its_close_code(io: &str) {
         let (mut browser, handle) = site.log_in("culprit");
         browser
             .stream
-            .write_all(&[masked(0x82, &Client::frame(0, 1, b"before")), bytes].concat())
+            .write_all(&[masked(0x82, &BareClient::frame(0, 1, b"before")), bytes].concat())
             .unwrap();
         assert!(
             matches!(ToClient::decode(&browser.next_frame()), Ok(ToClient::Close(close)) if close.reason == reason)

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{IpAddr, TcpStream};
 
-use crate::support::{Client, Gateway, Heard, Peer};
+use crate::support::{BareClient, Gateway, Heard, Peer};
 
 const UPGRADED: &str = "101";
 const TOO_MANY: &str = "429";
@@ -37,7 +37,7 @@ fn forwarded_for(addresses: &str) -> String {
 fn address_seen(gateway: &Gateway, headers: &str) -> IpAddr {
     let mut backend = gateway.backend("oman");
     let (mut stream, _) = open(gateway, headers);
-    let hello = Client::hello(&gateway.token("ann", &[("world", "oman")]));
+    let hello = BareClient::hello(&gateway.token("ann", &[("world", "oman")]));
     let length = (hello.len() as u16).to_be_bytes();
     stream.write_all(&[&[0x82, 0xfe], &length[..], &[0; 4], &hello].concat()).unwrap();
     let Heard::Attached { address, .. } = backend.next() else { panic!("it did not attach") };

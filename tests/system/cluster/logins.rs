@@ -8,7 +8,7 @@ use super::start_maps;
 use crate::support::map::Player;
 use crate::support::nats::{Nats, NatsClient};
 use crate::support::operator::{PATIENT, ctl, printed};
-use crate::support::{Client, Gateway, Got, eventually};
+use crate::support::{BareClient, Gateway, Got, eventually};
 
 with_nats!(
     of_two_logins_at_the_same_instant_exactly_one_stays,
@@ -40,8 +40,8 @@ fn race_logins(gateways: &[Gateway; 2], mut service: NatsClient) {
         let (user, barrier) = (format!("user-{}", round / 4), Barrier::new(2));
         let race = |gateway: &Gateway| {
             let stream = crate::support::Peer::dial(gateway.address());
-            let mut client = Client::handshake(stream, &gateway.keys.public_key).unwrap();
-            let hello = Client::hello(&gateway.token(&user, &[]));
+            let mut client = BareClient::handshake(stream, &gateway.keys.public_key).unwrap();
+            let hello = BareClient::hello(&gateway.token(&user, &[]));
             barrier.wait();
             client.try_write(&hello).unwrap();
             (client.next(), client)

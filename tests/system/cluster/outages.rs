@@ -108,10 +108,10 @@ fn a_gateway_that_falls_silent_keeps_nobody_out(io: &str) {
     other.await_metric("cluster_gateways", 2..);
     silent.process.signal(Signal::STOP);
 
-    let _while_it_is_listed = other.client("ann", &[("world", "oman")]);
+    let _while_it_is_listed = other.client("ann", &[("world", "basra")]);
     basra.expect_attached(Cause::Login);
     other.await_metric("cluster_gateways", ..2);
-    let _once_it_is_not = other.client("bob", &[("world", "oman")]);
+    let _once_it_is_not = other.client("bob", &[("world", "basra")]);
     basra.expect_attached(Cause::Login);
 
     silent.process.signal(Signal::CONT);

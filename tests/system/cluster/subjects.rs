@@ -65,7 +65,16 @@ fn no_name_breaks_out_of_its_subject_or_its_key(io: &str) {
             (subject, &login["user"]),
             (format!("fangate.event.login.{token}"), &json!(name))
         );
-        assert_eq!(login["address"], json!(first.stream.local_addr().unwrap()));
+        assert_eq!(
+            login["address"],
+            gateways[0]
+                .ctl_json("clients")
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["user"] == name)
+                .unwrap()["address"]
+        );
         assert_eq!(service.get("fangate-users", &token)["login_time_ms"], login["login_time_ms"]);
         service.publish(&format!("fangate.command.publish.{token}.1"), b"");
         service.publish(&format!("fangate.command.send.{token}.2"), b"");

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{assert_keeps, copy_files, stored, stored_text};
 use crate::support::map::Player;
 use crate::support::operator::printed;
-use crate::support::{Client, Gateway, Got, Peer, Process, fangate};
+use crate::support::{BareClient, Gateway, Got, Peer, Process, fangate};
 
 /// A gateway in the folder that the release's `init` wrote.
 fn released_site() -> Gateway {
@@ -63,8 +63,8 @@ fn a_released_ban_holds_unless_it_was_lifted() {
     let gateway = with_released_bans();
     let first_frame = |user| {
         let stream = Peer::dial(gateway.address());
-        let mut client = Client::handshake(stream, &gateway.keys.public_key).unwrap();
-        client.try_write(&Client::hello(&gateway.token(user, &[]))).unwrap();
+        let mut client = BareClient::handshake(stream, &gateway.keys.public_key).unwrap();
+        client.try_write(&BareClient::hello(&gateway.token(user, &[]))).unwrap();
         client.next()
     };
     assert_eq!(first_frame("mallory"), Got::Close(Reason::KICKED, "banned: sold gold".into()));

@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 
 use super::operator::printed;
-use super::{Backend, Client, Heard, Process, eventually, fangate};
+use super::{Backend, BareClient, Client, Heard, Process, eventually, fangate};
 
 /// Bare peers send no heartbeats and the machine may be slow, so no deadline is near unless a
 /// story's flags say so.
@@ -38,6 +38,14 @@ pub fn write_starter(folder: &Path) -> Starter {
         std::fs::copy(scratch.path().join("gateway.toml"), &starter.config).unwrap();
     }
     starter
+}
+
+/// The backend's next frame must be this user's attachment.
+fn handle_of(user: &str, backend: &mut Backend) -> u64 {
+    match backend.next() {
+        Heard::Attached { handle, user: attached, .. } if attached == user => handle,
+        other => panic!("expected {user} to attach, heard {other:?}"),
+    }
 }
 
 pub struct Gateway {
@@ -130,22 +138,31 @@ impl Gateway {
         Backend::link(self.backend_address(), &self.keys.link_key, name, false).unwrap()
     }
 
-    /// A bare client that has been welcomed. Routes are numbered in the order of their names.
+    /// A client that has been welcomed. Routes are numbered in the order of their names.
     pub fn client(&self, user: &str, routes: &[(&str, &str)]) -> Client {
         Client::log_in(self.address(), &self.keys.public_key, &self.token(user, routes)).unwrap()
     }
 
+    pub fn bare_client(&self, user: &str, routes: &[(&str, &str)]) -> BareClient {
+        BareClient::log_in(self.address(), &self.keys.public_key, &self.token(user, routes))
+            .unwrap()
+    }
+
     /// A client whose one route leads to `backend`, and its handle there.
     pub fn player(&self, user: &str, backend: &mut Backend) -> (Client, u64) {
-        let client = self.client(user, &[("world", &backend.name)]);
-        match backend.next() {
-            Heard::Attached { handle, user: attached, .. } if attached == user => (client, handle),
-            other => panic!("expected {user} to attach, heard {other:?}"),
-        }
+        (self.client(user, &[("world", &backend.name)]), handle_of(user, backend))
+    }
+
+    pub fn bare_player(&self, user: &str, backend: &mut Backend) -> (BareClient, u64) {
+        (self.bare_client(user, &[("world", &backend.name)]), handle_of(user, backend))
     }
 
     pub fn players(&self, count: usize, backend: &mut Backend) -> (Vec<Client>, Vec<u64>) {
         (0..count).map(|number| self.player(&format!("player-{number}"), backend)).unzip()
+    }
+
+    pub fn bare_players(&self, count: usize, backend: &mut Backend) -> (Vec<BareClient>, Vec<u64>) {
+        (0..count).map(|number| self.bare_player(&format!("player-{number}"), backend)).unzip()
     }
 
     /// A metric without its `fangate_` prefix, with any label.

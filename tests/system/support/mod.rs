@@ -1,5 +1,6 @@
 //! Processes, bare peers and relays for the stories.
 
+mod client;
 mod gateway;
 pub mod map;
 pub mod nats;
@@ -14,8 +15,9 @@ pub mod tap;
 
 use std::time::{Duration, Instant};
 
+pub use client::Client;
 pub use gateway::{Gateway, write_starter};
-pub use peer::{Backend, Client, Got, Heard, Peer};
+pub use peer::{Backend, BareClient, Got, Heard, Peer};
 pub use process::{Process, binary, fangate};
 pub use relay::Relay;
 

@@ -9,10 +9,11 @@ use fangate_gateway_core::AwsLc;
 use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::handshake::{Initiator, Reply};
 use fangate_wire::link::{Cause, Channel, FromBackend, Message, ToBackend};
-use fangate_wire::record::CipherState;
-use fangate_wire::{Inbound, LinkKey, MAX_FRAME_BYTES, PublicKey, Reason};
+use fangate_wire::record::{CipherState, RECORDS_PER_KEY};
+use fangate_wire::{Inbound, LinkKey, MAX_FRAME_BYTES, PublicKey, Reason, capability};
 
 use super::PATIENCE;
+use super::client::AnyClient;
 
 /// A connection that has finished its handshake.
 pub struct Peer {
@@ -134,13 +135,14 @@ pub enum Got {
     End,
 }
 
-pub struct Client {
+/// A client that offers no capability, as one written from the protocol's first pages would.
+pub struct BareClient {
     peer: Peer,
     /// Each route's name, and whether it was up at login.
     pub routes: Vec<(String, bool)>,
 }
 
-impl Client {
+impl BareClient {
     pub fn log_in(address: SocketAddr, key: &PublicKey, token: &str) -> Result<Self, Reason> {
         Self::log_in_on(Peer::dial(address), key, token)
     }
@@ -192,24 +194,6 @@ impl Client {
             other => panic!("unexpected {other:?}"),
         }
     }
-
-    /// The kind of the next frame, which must be a message.
-    #[track_caller]
-    pub fn next_kind(&mut self) -> u32 {
-        match self.next() {
-            Got::Message(kind, _) => kind,
-            other => panic!("expected a message, got {other:?}"),
-        }
-    }
-
-    /// The next frame must be a close for this reason, and the last. Gives its detail.
-    #[track_caller]
-    pub fn expect_close(&mut self, expected: Reason) -> String {
-        match [self.next(), self.next()] {
-            [Got::Close(reason, detail), Got::End] if reason == expected => detail,
-            other => panic!("expected a close as {expected}, got {other:?}"),
-        }
-    }
 }
 
 /// What a backend receives.
@@ -251,7 +235,9 @@ impl Backend {
             peer: Peer::handshake(Peer::dial(address), Initiator::link(key)?)?,
             name: name.into(),
         };
-        backend.command(&[FromBackend::Hello { capabilities: 0, takeover, name, claim: None }]);
+        backend.inbound.expect_aes();
+        let capabilities = capability::AES;
+        backend.command(&[FromBackend::Hello { capabilities, takeover, name, claim: None }]);
         match backend.next() {
             Heard::Welcome => Ok(backend),
             Heard::Close(reason, _) => Err(reason),
@@ -289,7 +275,12 @@ impl Backend {
     pub fn next(&mut self) -> Heard {
         let Some(frame) = self.next_frame() else { return Heard::End };
         match ToBackend::decode(&frame).unwrap() {
-            ToBackend::Welcome { .. } => Heard::Welcome,
+            ToBackend::Welcome { terms, .. } => {
+                if terms.capabilities & capability::AES != 0 {
+                    self.cipher.agree_on_aes(RECORDS_PER_KEY);
+                }
+                Heard::Welcome
+            }
             ToBackend::Attached(client) => Heard::Attached {
                 handle: client.handle,
                 user: client.user.into(),
@@ -325,7 +316,7 @@ impl Backend {
 
     /// Shows that messages still pass both ways, and that nothing else was on its way.
     #[track_caller]
-    pub fn round_trip(&mut self, client: &mut Client, route: u8, handle: u64) {
+    pub fn round_trip(&mut self, client: &mut impl AnyClient, route: u8, handle: u64) {
         client.send(route, 99, b"ping");
         assert_eq!(self.next(), Heard::Message(handle, 99, b"ping".into()));
         self.send(handle, 99, b"pong");
@@ -351,4 +342,4 @@ macro_rules! is_a_peer {
     )*};
 }
 
-is_a_peer!(Client, Backend);
+is_a_peer!(BareClient, Backend);

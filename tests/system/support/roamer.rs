@@ -6,7 +6,7 @@ use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::session::{Ack, LaneKeys, SessionRequest, is_in_stream};
 use fangate_wire::{PublicKey, Reason, capability};
 
-use super::{Backend, Client, Gateway, Heard, Peer};
+use super::{Backend, BareClient, Gateway, Heard, Peer};
 
 const WINDOW_BYTES: u32 = u32::MAX;
 
@@ -18,7 +18,7 @@ pub struct Claim {
 }
 
 pub struct Roamer {
-    pub client: Client,
+    pub client: BareClient,
     pub claim: Claim,
     /// How much of its own stream the gateway had when this connection began.
     pub gateway_position: u64,
@@ -29,11 +29,14 @@ pub struct Roamer {
 impl Roamer {
     /// Its one route leads to `backend`. Gives its handle there too.
     pub fn log_in(gateway: &Gateway, user: &str, backend: &mut Backend) -> (Self, u64) {
-        let token = gateway.token(user, &[("world", &backend.name)]);
-        let roamer =
-            Self::greet(gateway.address(), &gateway.keys.public_key, &token, &Claim::default());
+        let roamer = Self::with_token(gateway, &gateway.token(user, &[("world", &backend.name)]));
         let Heard::Attached { handle, .. } = backend.next() else { panic!("it did not attach") };
-        (roamer.answered().unwrap(), handle)
+        (roamer, handle)
+    }
+
+    pub fn with_token(gateway: &Gateway, token: &str) -> Self {
+        let key = &gateway.keys.public_key;
+        Self::greet(gateway.address(), key, token, &Claim::default()).answered().unwrap()
     }
 
     pub fn resume(gateway: &Gateway, claim: &Claim) -> Result<Self, Reason> {
@@ -46,7 +49,7 @@ impl Roamer {
     }
 
     fn greet(address: SocketAddr, key: &PublicKey, token: &str, claim: &Claim) -> Self {
-        let client = Client::handshake(Peer::dial(address), key).unwrap();
+        let client = BareClient::handshake(Peer::dial(address), key).unwrap();
         let mut roamer = Self {
             client,
             claim: claim.clone(),
