@@ -101,6 +101,18 @@ fn a_player_whose_backend_stays_absent_returns_to_its_tokens() {
 }
 
 #[test]
+fn a_login_falls_back_even_if_the_gateway_is_upgraded_while_it_waits() {
+    let gateway = Gateway::start("auto", "--route-fallback 2s --route-fallback-in-play 1h");
+    let Transferred { basra, _oman, .. } = transfer_ann(&gateway, true);
+    drop(basra);
+    gateway.await_metric("links", ..=1);
+    let mut ann = gateway.client("ann", &[("world", "oman")]);
+    assert_eq!(ann.routes, [("world".into(), false)]);
+    let _successor = gateway.upgrade();
+    assert_eq!(ann.next(), Got::RouteUp(0));
+}
+
+#[test]
 #[ignore = "needs nats-server"]
 fn in_a_cluster_another_gateway_follows_the_same_rules() {
     for (remember_routes, token, expected) in

@@ -1,14 +1,14 @@
 //! The game goes on without NATS, and its entries mend when it is back.
 
 use fangate_wire::Reason;
-use fangate_wire::link::Cause;
+use fangate_wire::link::{Cause, FromBackend};
 use rustix::process::Signal;
 
 use super::{key_of, start_maps};
 use crate::support::map::{Player, discovering_map};
 use crate::support::nats::Nats;
 use crate::support::operator::get;
-use crate::support::{Gateway, Got, eventually};
+use crate::support::{Gateway, Got, Heard, eventually};
 
 with_nats!(
     play_and_logins_go_on_and_an_empty_nats_is_filled_again,
@@ -104,7 +104,17 @@ fn a_gateway_that_falls_silent_keeps_nobody_out(io: &str) {
     let [silent] = nats.gateways(io);
     let other = silent.sibling(&format!("--nats-url {} --nats-timeout 6s", nats.url()));
     let mut basra = other.backend("basra");
-    let earlier = ["ann", "bob"].map(|user| silent.client(user, &[("world", "basra")]));
+    let [mut source, mut target] = ["oman", "basra"].map(|name| silent.backend(name));
+    let earlier = ["ann", "bob"].map(|user| {
+        let (mut client, handle) = silent.player(user, &mut source);
+        source.command(&[FromBackend::Transfer { handle, address: "basra", state: b"" }]);
+        let Heard::Offered(offer, _) = target.next() else { panic!("no offer") };
+        target.command(&[FromBackend::AcceptTransfer { handle: offer }]);
+        target.expect_attached(Cause::Transfer);
+        assert_eq!(source.next(), Heard::Detached(handle, Reason::TRANSFERRED));
+        assert_eq!(client.next(), Got::Transferred(0));
+        client
+    });
     other.await_metric("cluster_gateways", 2..);
     silent.process.signal(Signal::STOP);
 
