@@ -11,16 +11,22 @@ import { SpeechQueue } from "./speech.js";
 const MAX_LINES = 100;
 /** How long a bot's line is shown before another may take its place. */
 const CHATTER_MS = 4000;
+/** The reason of a refusal for speaking too often. */
+const TOO_SOON = 3;
 
 /** `bdi` keeps right-to-left marks in a name from turning the rest of the line. @param {string} textContent */
 const isolated = (textContent) => Object.assign(document.createElement("bdi"), { textContent });
 
 export class Chat {
+  /** Whether the connection works. Lines wait while it does not. */
+  isConnected = false;
   #input = /** @type {HTMLInputElement} */ (element("speech"));
   #toWorld = false;
   #queue = new SpeechQueue();
   #send;
   #isOnMap = false;
+  /** Whether lines may have been said since the page lost its map, which it will never hear. */
+  #hasGap = false;
   /** Whether what is in the field found no room in the queue. */
   #isOverfull = false;
   #chatterUntil = 0;
@@ -60,8 +66,12 @@ export class Chat {
   apply(message, world, ownName, now) {
     if (message.type === "welcome") {
       this.#isOnMap = true;
+      if (this.#hasGap) this.tell("You were away, and have missed whatever was said meanwhile.");
+      this.#hasGap = false;
+    } else if (message.type === "pong") {
+      this.#queue.notePong();
     } else if (message.type === "refused" && Object.values(Spoken).includes(message.kind)) {
-      this.#queue.refuse(now);
+      this.#queue.refuse(now, message.reason === TOO_SOON);
     } else if (message.type === "shouted") {
       if (message.name === ownName) this.#queue.confirm();
       this.#add("world", message.name, message.text, "");
@@ -78,6 +88,16 @@ export class Chat {
     this.advance(now);
   }
 
+  /** Shows a line of the page's own. @param {string} text */
+  tell(text) {
+    this.#append("page", [isolated(text)]);
+  }
+
+  /** Call it before {@link leaveMap} if the page will not hear what is said until it is back. */
+  noteGap() {
+    this.#hasGap ||= this.#isOnMap;
+  }
+
   leaveMap() {
     this.#isOnMap = false;
     this.#queue.leaveMap();
@@ -86,7 +106,8 @@ export class Chat {
 
   /** Sends what is due, and shows what waits. Call it several times a second. @param {number} now */
   advance(now) {
-    if (this.#isOnMap) this.#queue.flush(now, ({ text, toWorld }) => this.#send(encodeSpeech(text, toWorld)));
+    if (this.#isOnMap && this.isConnected)
+      this.#queue.flush(now, ({ text, toWorld }) => this.#send(encodeSpeech(text, toWorld)));
     const texts = this.#queue.lines.map(({ text }) => text);
     if (element("unsent").textContent !== texts.join("")) {
       const items = texts.map((textContent) => Object.assign(document.createElement("li"), { textContent }));
@@ -98,8 +119,8 @@ export class Chat {
   #note() {
     if (this.#isOverfull) return "That is too much at once. Shorten it, or wait until the rest has gone.";
     if (this.#queue.lines.length === 0) return "";
-    if (!this.#isOnMap) return "This will be sent when you are back.";
-    return this.#queue.wasRefused ? "You are talking fast, so this waits its turn." : "";
+    if (!this.#isOnMap || !this.isConnected) return "This will be sent when you are back.";
+    return this.#queue.wasTooFast ? "You are talking fast, so this waits its turn." : "";
   }
 
   #submit() {
@@ -120,11 +141,16 @@ export class Chat {
 
   /** @param {"local" | "world"} reach @param {string} name @param {string} text @param {string} colour */
   #add(reach, name, text, colour) {
-    const lines = element("lines");
-    const wasAtEnd = lines.scrollHeight - lines.scrollTop < lines.clientHeight + 20;
     const who = isolated(name);
     who.style.color = colour;
-    lines.appendChild(Object.assign(document.createElement("li"), { className: reach })).append(who, isolated(text));
+    this.#append(reach, [who, isolated(text)]);
+  }
+
+  /** @param {"local" | "world" | "page"} className @param {HTMLElement[]} parts */
+  #append(className, parts) {
+    const lines = element("lines");
+    const wasAtEnd = lines.scrollHeight - lines.scrollTop < lines.clientHeight + 20;
+    lines.appendChild(Object.assign(document.createElement("li"), { className })).append(...parts);
     if (lines.children.length > MAX_LINES) lines.firstChild?.remove();
     if (wasAtEnd) lines.scrollTop = lines.scrollHeight;
   }

@@ -88,7 +88,8 @@ export class Connection {
       // Only this class closes a client as normal, when it joins another run.
       if (reason === Reason.NORMAL) return;
       this.#isWaiting = false;
-      if (reason === Reason.REPLACED) this.#listener.end("This name is playing in another tab. Reload to play it here.");
+      if (reason === Reason.REPLACED)
+        this.#listener.end("This name is playing in another tab. Reload to play it here.");
       else this.#listener.end(`The gateway ended this session: ${message}. Reload to play again.`);
     });
     this.#listener.start(client, run);

@@ -1,5 +1,12 @@
 // Keys and mouse.
 
+/**
+ * @typedef {object} Wish
+ * @property {number | undefined} way The angle to walk at.
+ * @property {number} aim The angle to face.
+ * @property {boolean} avoidsPortals Whether to walk round portals.
+ */
+
 const WAYS = new Map([
   ["KeyW", [0, 1]],
   ["KeyA", [-1, 0]],
@@ -20,6 +27,8 @@ export class Controls {
   /** @type {Set<string>} */
   #held = new Set();
   #buttons = 0;
+  /** Whether no key for a way has been pressed since the last portal. */
+  #isHeldThroughPortal = false;
 
   /**
    * @param {HTMLElement} canvas The player is always in the middle of it.
@@ -32,6 +41,7 @@ export class Controls {
       // Shift and Tab is left to move the focus, for those who have no mouse.
       if (event.code === "Tab" && event.shiftKey) return;
       const digit = /^Digit(\d)$/.exec(event.code)?.[1];
+      if (WAYS.has(event.code) && !event.repeat) this.#isHeldThroughPortal = false;
       if (WAYS.has(event.code)) this.#held.add(event.code);
       else if (digit) cast((Number(digit) + 9) % 10);
       else if (!event.repeat) press(event.code);
@@ -61,11 +71,16 @@ export class Controls {
     );
   }
 
-  /** The angles to walk and aim at. */
+  /** Keys that are still held were meant for the map that was left, so they lead into no portal of the next. */
+  passPortal() {
+    this.#isHeldThroughPortal = true;
+  }
+
+  /** @returns {Wish} */
   get wish() {
     const ways = [...this.#held].map((code) => WAYS.get(code) ?? [0, 0]);
     const [x, y] = ways.reduce(([sumX, sumY], [x, y]) => [sumX + x, sumY + y], [0, 0]);
-    return { way: x || y ? Math.atan2(y, x) : undefined, aim: this.aim };
+    return { way: x || y ? Math.atan2(y, x) : undefined, aim: this.aim, avoidsPortals: this.#isHeldThroughPortal };
   }
 
   /** The left button repeats the first skill, and the right one the second. */

@@ -105,6 +105,11 @@ export class Effects {
     }
   }
 
+  /** @param {{ x: number, y: number }} place @param {string} text @param {number} now */
+  showGain({ x, y }, text, now) {
+    this.numbers.push({ x, y, text, colour: "#ffd76a", hurt: true, until: now + NUMBER_MS });
+  }
+
   /** @param {number} now */
   expire(now) {
     /** @type {<T extends { until: number }>(effects: T[]) => T[]} */

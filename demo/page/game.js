@@ -5,6 +5,7 @@ import { GET_TOTALS } from "./messages.js";
 import { carryVehicle, steer } from "./player.js";
 
 /** @import { MapClient, Outgoing } from "../../protocol/js/map.js" */
+/** @import { Wish } from "./controls.js" */
 /** @import { Message } from "./messages.js" */
 
 /** By reason. A skill that is refused as too soon or busy needs no words. */
@@ -15,6 +16,9 @@ const REFUSALS = new Map([
 ]);
 /** A ping that has waited this long makes the figures stale. */
 const STALE_MS = 1500;
+/** The client gives up on a silent connection sooner than this, so a ping that waits longer waits for the map. */
+const MAP_SILENCE_MS = 4000;
+const NEWS_MS = 2500;
 /** The reach of the longest skill. */
 const AIM_METRES = 55;
 /** How many seconds the rates are averaged over. */
@@ -25,7 +29,14 @@ export class Game {
   effects = new Effects();
   /** @type {(Extract<Message, { type: "totals" }> & { at: number })[]} */
   totals = [];
-  warning = { text: "", until: 0 };
+  /** What has just happened to the player. */
+  news = { text: "", until: 0 };
+  /**
+   * The last score that this map told.
+   * @type {Extract<Message, { type: "score" }> | undefined}
+   */
+  #score;
+  #resumedAt = -Infinity;
   #send;
   #advancedAt;
   #busyUntil = 0;
@@ -53,13 +64,14 @@ export class Game {
     this.effects.apply(message, world, now);
     if (message.type === "casting" && world.isOwn(message.id)) this.#startCast(message.skill, now);
     else if (message.type === "totals") this.totals = [...this.totals.slice(-RATE_SAMPLES), { ...message, at: now }];
+    else if (message.type === "score") this.#noteScore(message, now);
     else if (message.type === "refused") {
       const text = REFUSALS.get(message.reason);
-      if (text) this.warning = { text, until: now + 2500 };
+      if (text) this.news = { text, until: now + NEWS_MS };
     }
   }
 
-  /** @param {number} now @param {{ way: number | undefined, aim: number }} wish */
+  /** @param {number} now @param {Wish} wish */
   advance(now, wish) {
     const { world } = this;
     const seconds = Math.min(Math.max(now - this.#advancedAt, 0) / 1000, 0.25);
@@ -81,6 +93,16 @@ export class Game {
   staleMs(now) {
     const waitedMs = now - (this.world.pingedAt ?? now);
     return waitedMs > STALE_MS ? waitedMs : 0;
+  }
+
+  /** Whether the gateway answers and the map does not. @param {number} now */
+  isMapSilent(now) {
+    return Math.min(this.staleMs(now), now - this.#resumedAt) > MAP_SILENCE_MS;
+  }
+
+  /** The session goes on after an outage, for which the map is not to blame. @param {number} now */
+  resume(now) {
+    this.#resumedAt = now;
   }
 
   angleToNearestEnemy() {
@@ -105,6 +127,16 @@ export class Game {
   /** Enters a vehicle or camera, or leaves the one in use. @param {number} usage */
   use(usage) {
     this.#send(encode.use(this.world.own?.condition.partner ? Usage.LEAVE : usage));
+  }
+
+  /** Points that come without a kill are a chest's. @param {Extract<Message, { type: "score" }>} score @param {number} now */
+  #noteScore(score, now) {
+    const before = this.#score ?? score;
+    this.#score = score;
+    const points = score.points - before.points;
+    if (points <= 0 || score.kills !== before.kills) return;
+    this.news = { text: `You took a chest of ${points} points.`, until: now + NEWS_MS };
+    this.effects.showGain(this.world.motion, `+${points} points`, now);
   }
 
   /** @param {number} skill @param {number} now */

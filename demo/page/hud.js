@@ -106,9 +106,10 @@ function showBoss({ world }, catalog) {
 
 /** @param {Game} game @param {Catalog} catalog @param {number} now */
 function hint(game, catalog, now) {
-  const { world, warning } = game;
-  if (game.staleMs(now) > 0) return "The map server is not answering.";
-  if (warning.until > now) return warning.text;
+  const { world, news } = game;
+  if (game.isMapSilent(now)) return "The map server is not answering.";
+  if (game.staleMs(now) > 0) return "Waiting for an answer…";
+  if (news.until > now) return news.text;
   if (world.own?.condition.dead) return "You have fallen, and will be back in a moment.";
   const portal = catalog.portals.find(
     ({ at: [x, y], radius }) => distance({ x, y }, world.motion) < radius + PORTAL_HINT_METRES,
@@ -157,7 +158,7 @@ export class Hud {
     this.showAbsence();
   }
 
-  /** For the time between maps. */
+  /** For the time between maps, or without a connection. */
   showAbsence() {
     document.body.classList.add("stale");
     for (const id of ["ghosts", "players", "latency", "link-rate", "delivered-rate", "saved"]) show(id, UNKNOWN);

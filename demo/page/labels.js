@@ -1,10 +1,7 @@
 // Names and speech above heads. In a crowd, a label that would cover a more important one is left out.
-import { label } from "./paint.js";
+import { CHARACTER_WIDTH, label } from "./paint.js";
 
 /** @import { Pen } from "./paint.js" */
-
-/** A generous width of a character, as a share of its height. Measuring each text would cost too much. */
-const CHARACTER_WIDTH = 0.62;
 
 /** The labels of one frame. */
 export class Labels {

@@ -1,7 +1,7 @@
 // Logs in, and ties the connection, the game and the screen together.
-import { Client, Reason, SendError } from "../../protocol/js/fangate.js";
 import { MapClient, Usage } from "../../protocol/js/map.js";
 import { Chat } from "./chat.js";
+import { Connection } from "./connection.js";
 import { Controls } from "./controls.js";
 import { Game } from "./game.js";
 import { Guide } from "./guide.js";
@@ -11,20 +11,20 @@ import { NameField } from "./name.js";
 import { Scene } from "./scene.js";
 import { Score } from "./score.js";
 
+/** @import { Client } from "../../protocol/js/fangate.js" */
 /** @import { Outgoing } from "../../protocol/js/map.js" */
 /** @import { Message } from "./messages.js" */
 
-const ROUTE = "world";
-/** The demo is on this machine, so asking often costs nobody anything. */
-const MAX_RETRY_MS = 2000;
-const DEMO_IS_AWAY = `The demo is not answering. Start it with “fangate demo --port\u00a0${location.port}”, and this page will join it.`;
-
 /** The stay on the present map. @type {Game | undefined} */
 export let game;
-/** @type {Client | undefined} */
-let client;
+/** Why the connection does not work, or empty while it does. It comes before any other notice. */
+let trouble = "Connecting…";
+/** Why the player is on no map. */
+let absence = "Connecting…";
 
-const world = new MapClient(send);
+/** What the present client knows of its map. */
+let world = new MapClient(send);
+
 const canvas = /** @type {HTMLCanvasElement} */ (element("scene"));
 const scene = new Scene(canvas);
 const score = new Score();
@@ -50,29 +50,34 @@ const controls = new Controls(canvas, {
 
 /** @param {number} slot */
 function cast(slot) {
-  game?.cast(slot, controls.aim, performance.now());
+  if (trouble === "") game?.cast(slot, controls.aim, performance.now());
 }
 
-/** Whether it was queued. @param {Outgoing} message */
-function send([kind, payload]) {
-  try {
-    client?.send(ROUTE, kind, payload);
-    return client !== undefined;
-  } catch (error) {
-    // The client's events tell the person what is wrong.
-    if (error instanceof SendError) return false;
-    throw error;
-  }
+/** Whether it was queued. @param {Outgoing} message @returns {boolean} */
+function send(message) {
+  return connection.send(message);
 }
 
-/** Forgets the map. @param {"connecting" | "closed"} state @param {string} notice */
-function leave(state, notice) {
+function showState() {
+  const isPlaying = trouble === "" && absence === "";
+  document.body.dataset.state = isPlaying ? "playing" : "connecting";
+  show("notice", trouble || absence);
+  chat.isConnected = trouble === "";
+  if (!isPlaying) hud.showAbsence();
+}
+
+/** Forgets the map. @param {string} cause */
+function leave(cause) {
   game = undefined;
-  world.clear();
+  absence = cause;
   chat.leaveMap();
-  hud.showAbsence();
-  document.body.dataset.state = state;
-  show("notice", notice);
+  showState();
+}
+
+/** Leaves the map in a way that loses what is said meanwhile. @param {string} cause */
+function loseMap(cause) {
+  chat.noteGap();
+  leave(cause);
 }
 
 /** @param {Message} message */
@@ -83,77 +88,66 @@ function hear(message) {
   game.apply(message, now);
   score.apply(message, (id) => world.isOwn(id));
   chat.apply(message, world, nameField.name, now);
-  if (world.catalog && world.own && document.body.dataset.state !== "playing") {
-    document.body.dataset.state = "playing";
-    show("notice", "");
+  if (world.catalog && world.own && absence !== "") {
+    absence = "";
+    showState();
     guide.arrive(world.catalog.map);
   }
 }
 
-/** Waits for the demo, and plays until it stops answering or the gateway ends the session for good. */
-async function connect() {
-  let login;
-  try {
-    login = await nameField.logIn();
-  } catch {
-    leave("connecting", DEMO_IS_AWAY);
-    setTimeout(connect, MAX_RETRY_MS);
-    return;
-  }
-  const { gateway, run } = login;
-  score.logIn(nameField.name, run);
-  const token = async () => {
-    const fresh = await nameField.logIn().catch(() => undefined);
-    if (fresh?.run === run) return fresh.token;
-    // A demo that is started again has other keys, and its gateway may have another address.
-    client?.close();
-    void connect();
-    throw new Error("the demo has ended");
-  };
-  client = new Client(gateway, { token, maxBackoffMs: MAX_RETRY_MS });
-  listenTo(client);
-}
-
 /** @param {Client} client */
 function listenTo(client) {
-  const waitForMap = () => leave("connecting", "The map server is away. Waiting for it…");
+  world = MapClient.follow(client, { onMessage: hear });
+  const waitForMap = () => loseMap("The map server is away. Waiting for it…");
   client.on("connected", ({ routes }) => routes.every(({ up }) => up) || waitForMap());
   client.on("message", ({ kind, payload }) => {
-    for (const message of world.receive(kind, payload, performance.now())) hear(message);
     const bundled = decodeBundled(kind, payload);
     if (bundled) hear(bundled);
   });
   client.on("transferred", () => {
-    score.transfer();
-    leave("connecting", "Through the portal…");
+    controls.passPortal();
+    leave("Through the portal…");
   });
   client.on("routeDown", waitForMap);
-  client.on("reconnecting", () => leave("connecting", "The connection was lost. Trying again…"));
-  client.on("closed", ({ reason, message }) => {
-    if (reason === Reason.NORMAL) leave("connecting", DEMO_IS_AWAY);
-    else if (reason === Reason.REPLACED)
-      leave("closed", "This name is playing in another tab. Reload to play it here.");
-    else leave("closed", `The gateway ended this session: ${message}. Reload to play again.`);
-  });
+  client.on("resumed", () => game?.resume(performance.now()));
 }
+
+const connection = new Connection(() => nameField.logIn(), {
+  start(client, run) {
+    const isScoreNew = score.logIn(nameField.name, run);
+    if (isScoreNew) chat.tell("The demo was started again, so your character and its score are new.");
+    listenTo(client);
+  },
+  trouble(cause) {
+    trouble = cause;
+    showState();
+  },
+  lose: () => loseMap("Connecting…"),
+  end(cause) {
+    trouble = cause;
+    leave(cause);
+    document.body.dataset.state = "closed";
+  },
+});
+
+/** The player stands still while the connection does not work, since nothing around it is current. */
+const wish = () => (trouble === "" ? controls.wish : { ...controls.wish, way: undefined });
 
 function drawFrame() {
   requestAnimationFrame(drawFrame);
   const now = performance.now();
   const catalog = game?.world.catalog;
   if (!game || !catalog) return;
-  game.advance(now, controls.wish);
+  game.advance(now, wish());
   scene.draw(game, catalog, controls.zoom, now);
-  hud.draw(game, catalog, score, now);
+  if (trouble === "") hud.draw(game, catalog, score, now);
 }
 
 // Timers, because a slow or hidden page gets few frames or none.
 setInterval(() => {
-  game?.advance(performance.now(), controls.wish);
+  game?.advance(performance.now(), wish());
   if (controls.heldSlot !== undefined) cast(controls.heldSlot);
   chat.advance(performance.now());
 }, 100);
 setInterval(() => game?.measure(performance.now()), 1000);
 requestAnimationFrame(drawFrame);
-
-void connect();

@@ -69,7 +69,7 @@ export class NameField {
     // The person may have typed on, or clicked away.
     if (this.#input.value.trim() !== name) return;
     if (refusal) this.#ask(undefined, refusal);
-    else this.#ask(name, "A new name is a new character. You will lose this one, with its score.");
+    else this.#ask(name, "A new name is a new character. This one keeps its score under its own name.");
   }
 
   /** @param {string | undefined} proposed @param {string} note */

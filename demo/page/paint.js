@@ -4,6 +4,8 @@
 
 export const TAU = 2 * Math.PI;
 export const SHADOW = "#24122b55";
+/** A generous width of a character, as a share of its height. Measuring each text would cost too much. */
+export const CHARACTER_WIDTH = 0.62;
 const TEAMS = new Map([
   ["red", "#ff6b61"],
   ["blue", "#5db4ff"],

@@ -1,7 +1,8 @@
 // The client's own player: it moves at once, and the server corrects it if it must.
 import { keepOutOfBoxes, turn } from "../../protocol/js/map.js";
 
-/** @import { Catalog, MapClient } from "../../protocol/js/map.js" */
+/** @import { Catalog, MapClient, Vec3 } from "../../protocol/js/map.js" */
+/** @import { Wish } from "./controls.js" */
 
 const STEER_RADIANS_PER_SECOND = 3.6;
 const ACCELERATION = 22;
@@ -9,14 +10,27 @@ const ACCELERATION = 22;
 const EDGE_METRES = 0.5;
 /** A longer step could end inside a wall. */
 const STEP_METRES = 0.2;
+/** How far from its rim a portal is passed. */
+const PORTAL_CLEARANCE_METRES = 0.5;
+
+/** The nearest point that is clear of every portal. @param {Catalog["portals"]} portals @param {Vec3} wanted */
+function keepOutOfPortals(portals, wanted) {
+  for (const { at, radius } of portals) {
+    const clear = radius + PORTAL_CLEARANCE_METRES;
+    if (Math.hypot(wanted.x - at[0], wanted.y - at[1]) >= clear) continue;
+    const angle = Math.atan2(wanted.y - at[1], wanted.x - at[0]);
+    return { x: at[0] + clear * Math.cos(angle), y: at[1] + clear * Math.sin(angle), z: wanted.z };
+  }
+  return wanted;
+}
 
 /**
  * @param {MapClient} world
  * @param {Catalog} catalog
  * @param {number} seconds
- * @param {{ way: number | undefined, aim: number }} wish
+ * @param {Wish} wish
  */
-export function steer(world, { size, terrain }, seconds, { way, aim }) {
+export function steer(world, { size, terrain, portals }, seconds, { way, aim, avoidsPortals }) {
   const { x, y, z, heading, speed } = world.motion;
   // A vehicle has to turn and gather speed.
   const driving = world.own?.condition.partner !== 0;
@@ -37,6 +51,7 @@ export function steer(world, { size, terrain }, seconds, { way, aim }) {
     const step = Math.min(left, STEP_METRES);
     position.x = inside(position.x + Math.cos(newHeading) * step, size[0]);
     position.y = inside(position.y + Math.sin(newHeading) * step, size[1]);
+    if (avoidsPortals) position = keepOutOfPortals(portals, position);
     if (walls) position = keepOutOfBoxes(walls, position);
   }
   world.motion = { ...position, heading: newHeading, speed: newSpeed, facing: aim };

@@ -1,5 +1,5 @@
 // The view range, the culling zones and every ghost in them.
-import { at, box, disc, factionColour, ring, shape } from "./paint.js";
+import { CHARACTER_WIDTH, at, box, disc, factionColour, label, ring, shape, title } from "./paint.js";
 
 /** @import { Game } from "./game.js" */
 /** @import { Catalog } from "../../protocol/js/map.js" */
@@ -8,6 +8,21 @@ import { at, box, disc, factionColour, ring, shape } from "./paint.js";
 /** Neither is the colour of anything that is drawn on them. The legend in style.css repeats them. */
 const SENT = "#6fe3cb30";
 const UNSENT = "#00000080";
+const LABEL_PIXELS = 12;
+
+/**
+ * A portal's ring, and its destination on the side that faces the middle.
+ * @param {Pen} pen @param {string} to @param {number} x @param {number} y
+ */
+function drawPortal(pen, to, x, y) {
+  ring(pen, "#d5b8ff", 1.4, x, y, 3.6);
+  // The canvas is shown smaller than it is, by how much the window allows.
+  const canvasPixels = (LABEL_PIXELS * pen.canvas.width) / (pen.canvas.clientWidth || pen.canvas.width);
+  const height = canvasPixels / pen.getTransform().a;
+  const room = pen.canvas.width / 2 / pen.getTransform().a - (to.length * CHARACTER_WIDTH * height) / 2;
+  const baseline = y > 0 ? y - 5 - 0.8 * height : y + 6;
+  label(pen, title(to), "#e2d0ff", Math.min(Math.max(x, -room), room), baseline, canvasPixels / devicePixelRatio);
+}
 
 /** Around the origin, for a player who faces along x. @param {Pen} pen @param {Catalog["view"]} view @param {number} lineWidth */
 export function drawZones(pen, { range, near, culling, behind_angle: behind }, lineWidth) {
@@ -45,7 +60,7 @@ export function drawRadar(pen, { world }, catalog, eye) {
     const x = portal.at[0] - eye.x;
     const y = portal.at[1] - eye.y;
     const shrink = Math.min(range / Math.hypot(x, y), 1);
-    ring(pen, "#d5b8ff", 1.4, x * shrink, y * shrink, 3.6);
+    drawPortal(pen, portal.to, x * shrink, y * shrink);
   }
   at(pen, 0, 0, world.motion.facing, () => shape(pen, "#ffffff", 5.5, 0, -3, 3.6, -1.2, 0, -3, -3.6));
 }

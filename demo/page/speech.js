@@ -4,6 +4,11 @@ const MAX_LINE_BYTES = 256;
 const MAX_WAITING_LINES = 20;
 /** The map allows one line a second, after the first few. */
 const RETRY_MS = 1000;
+/**
+ * The gateway gives a new map what it held back during a portal, ahead of the page's first ping. That map's repeating of
+ * a line may follow its first pong within the tick, so only the second shows that it never had the line.
+ */
+const PONGS_AFTER_ANY_ANSWER = 2;
 
 /** @typedef {{ text: string, toWorld: boolean }} Line */
 
@@ -25,10 +30,12 @@ function cut(text) {
 export class SpeechQueue {
   /** @type {Line[]} */
   lines = [];
-  /** Whether the map has refused a line since the queue was last empty. */
-  wasRefused = false;
+  /** Whether the map has refused a line as too fast since the queue was last empty. */
+  wasTooFast = false;
   #isAwaitingAnswer = false;
   #notBefore = 0;
+  /** After a change of map: how many more pongs show that the awaited answer will not come. */
+  #pongsToWait = 0;
 
   /** Takes all of the text, or none if there is no room. @param {string} text @param {boolean} toWorld */
   add(text, toWorld) {
@@ -42,6 +49,7 @@ export class SpeechQueue {
   flush(now, send) {
     if (this.lines.length === 0 || this.#isAwaitingAnswer || now < this.#notBefore) return;
     this.#isAwaitingAnswer = send(this.lines[0]);
+    this.#pongsToWait = 0;
   }
 
   /** The map has repeated a line of this player's. */
@@ -49,18 +57,24 @@ export class SpeechQueue {
     if (!this.#isAwaitingAnswer) return;
     this.#isAwaitingAnswer = false;
     this.lines.shift();
-    if (this.lines.length === 0) this.wasRefused = false;
+    if (this.lines.length === 0) this.wasTooFast = false;
   }
 
-  /** @param {number} now */
-  refuse(now) {
+  /** @param {number} now @param {boolean} wasTooFast */
+  refuse(now, wasTooFast) {
     this.#isAwaitingAnswer = false;
     this.#notBefore = now + RETRY_MS;
-    this.wasRefused = true;
+    this.wasTooFast = wasTooFast;
   }
 
-  /** No answer will come from the map that was left, so the line goes again, at the risk of being heard twice. */
+  /** A line that is on its way may still reach the next map, so it does not go again at once. */
   leaveMap() {
-    this.#isAwaitingAnswer = false;
+    this.#pongsToWait = PONGS_AFTER_ANY_ANSWER;
+  }
+
+  notePong() {
+    if (this.#pongsToWait === 0) return;
+    this.#pongsToWait -= 1;
+    if (this.#pongsToWait === 0) this.#isAwaitingAnswer = false;
   }
 }

@@ -31,9 +31,9 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files!(
     "fangate.js" "map.js" "map-clock.js" "map-ghost.js" "map-messages.js" "map-reports.js";
-    "chat.js" "controls.js" "effects.js" "game.js" "ground.js" "guide.js" "hud.js" "icon.svg"
-    "labels.js" "login.js" "main.js" "messages.js" "name.js" "paint.js" "player.js" "radar.js"
-    "scene.js" "score.js" "speech.js" "sprites.js" "style.css"
+    "chat.js" "connection.js" "controls.js" "effects.js" "game.js" "ground.js" "guide.js" "hud.js"
+    "icon.svg" "labels.js" "login.js" "main.js" "messages.js" "name.js" "paint.js" "player.js"
+    "radar.js" "scene.js" "score.js" "speech.js" "sprites.js" "style.css"
 );
 
 /// What the page needs to get a player into the world.

@@ -20,8 +20,9 @@ export async function until(what, attempt) {
   assert.fail(`gave up waiting until ${what}`);
 }
 
-export async function startDemo(bots, flags = []) {
-  const child = spawn(fangate, ["demo", "--bots", `${bots}`, "--duration", "10m", "--json", ...flags]);
+export async function startDemo(bots, flags = [], variables = {}) {
+  const options = { env: { ...process.env, ...variables } };
+  const child = spawn(fangate, ["demo", "--bots", `${bots}`, "--duration", "10m", "--json", ...flags], options);
   let [log, totals] = ["", ""];
   child.stderr.on("data", (data) => (log += data));
   child.stdout.on("data", (data) => (totals += data));

@@ -9,11 +9,11 @@ const KEY_ANGLE = Math.PI / 4;
 const distance = (from, to) => Math.hypot(to.x - from.x, to.y - from.y);
 const bearing = (from, to) => Math.atan2(to.y - from.y, to.x - from.x);
 
-/** A circle around each box, and around each portal but the one that `goal` is in. */
+/** A circle around each box and each portal, but the one that `goal` is in. */
 function obstacles({ boxes, portals }, goal) {
   const aroundBoxes = boxes.map(({ at: [x, y], size }) => ({ x, y, radius: Math.hypot(size[0], size[1]) / 2 }));
   const aroundPortals = portals.map(({ at: [x, y], radius }) => ({ x, y, radius }));
-  return [...aroundBoxes, ...aroundPortals.filter((portal) => distance(portal, goal) > portal.radius)];
+  return [...aroundBoxes, ...aroundPortals].filter((circle) => distance(circle, goal) > circle.radius);
 }
 
 /** The direction that passes `obstacle` on the goal's side, if it is in the way. */

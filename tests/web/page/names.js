@@ -27,7 +27,7 @@ test("names", async (t) => {
 
   await t.test("a new name comes only after a warning", async () => {
     await enter("Зора");
-    await pilot.reads("#name-note", /lose this one/);
+    await pilot.reads("#name-note", /a new character/i);
     await page.click("#keep-name");
     assert.deepEqual([await page.inputValue("#name"), await playsAs()], ["Zora", "Zora"]);
     await enter(" Зора ");

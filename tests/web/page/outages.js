@@ -1,4 +1,4 @@
-// The page while its map is frozen, and while the demo is stopped and started again.
+// The page while its map is frozen, while the browser is offline, and while the demo is stopped and started again.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { randomInt } from "node:crypto";
@@ -27,6 +27,27 @@ function choosePort() {
   });
 }
 
+/** Waits for a notice, and fails if the page blames the map server meanwhile. */
+function isToldTheCause(pilot, cause) {
+  return until(`the notice reads ${cause}`, async () => {
+    const notice = await pilot.text("#notice");
+    assert.doesNotMatch(notice + (await pilot.text("#hint")), /map server/);
+    return cause.test(notice);
+  });
+}
+
+test("after an outage that outlasts its session, the page says that it has missed lines", async (t) => {
+  const demo = await startDemo(0, [], { FANGATE_RESUME_WINDOW: "1s" });
+  t.after(() => demo.stop());
+  const pilot = await join(t, { url: demo.url });
+  await pilot.page.context().setOffline(true);
+  await until("the session has ended", async () => !(await pilot.look()).map);
+  await pilot.page.context().setOffline(false);
+  await pilot.inState("playing");
+  await pilot.reads("#lines", /missed/);
+  assert.doesNotMatch(await pilot.text("#lines"), /score/);
+});
+
 test("outages", async (t) => {
   const flags = ["--port", `${await choosePort()}`];
   let demo = await startDemo(0, flags);
@@ -42,6 +63,7 @@ test("outages", async (t) => {
     try {
       await pilot.reads("#latency", /no answer for \d+ s/);
       assert.deepEqual([await pilot.text("#link-rate"), await opacity()], ["–", "0.35"]);
+      await pilot.reads("#hint", /The map server is not answering/);
     } finally {
       process.kill(oman, "SIGCONT");
     }
@@ -49,9 +71,22 @@ test("outages", async (t) => {
     assert.equal(await opacity(), "1");
   });
 
+  await t.test("a browser that is offline is told so, and then plays on with nothing missed", async () => {
+    await pilot.page.context().setOffline(true);
+    try {
+      await isToldTheCause(pilot, /^This browser is offline/);
+    } finally {
+      await pilot.page.context().setOffline(false);
+    }
+    await pilot.inState("playing");
+    await pilot.reads("#latency", /^\d+ ms$/);
+    assert.equal(await pilot.text("#lines"), "");
+  });
+
   await t.test("a stopped demo gets plain words, and then play goes on, with what was said meanwhile", async () => {
     await demo.stop();
-    await pilot.reads("#notice", /^The demo is not answering/);
+    pilot.faults.length = 0;
+    await isToldTheCause(pilot, /^The demo is not answering/);
     assert.equal(await pilot.text("#latency"), "–");
     await pilot.say("is anybody there?");
     await pilot.reads("#chat-note", /when you are back/);
@@ -61,5 +96,9 @@ test("outages", async (t) => {
     await pilot.inState("playing");
     await pilot.reads("#lines", /is anybody there\?/);
     assert.equal(await pilot.text("#notice"), "");
+  });
+
+  await t.test("in a demo that was started again, the page says that the score is new", async () => {
+    await pilot.reads("#lines", /score are new/);
   });
 });

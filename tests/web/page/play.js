@@ -59,6 +59,25 @@ test("playing", async (t) => {
     );
   });
 
+  await t.test("its wagon stops outside a tent", async () => {
+    const tent = (await ann.look()).boxes.find(({ name, at }) => name === "tent" && at[0] > 205 && at[1] < 190);
+    const middle = { x: tent.at[0], y: tent.at[1] };
+    const gap = ({ x, y }) => Math.hypot(x - middle.x, y - middle.y);
+    // The tent reaches at least 2 m from its middle, and the wagon 2.2 m from its own.
+    let nearestGap = Infinity;
+    let looksAtTent = 0;
+    await ann.chase(
+      "it has driven against the tent",
+      () => middle,
+      (sight) => {
+        nearestGap = Math.min(nearestGap, gap(sight));
+        if (gap(sight) < 5.2) looksAtTent += 1;
+        return looksAtTent >= 15;
+      },
+    );
+    assert.ok(nearestGap > 4.1, `it came within ${nearestGap} m`);
+  });
+
   await t.test("is told that a wagon cannot pass the portal", async () => {
     try {
       await ann.chase("the hint shows", portal, async () => /cannot pass the portal/.test(await ann.text("#hint")));
@@ -102,6 +121,19 @@ test("playing", async (t) => {
       async () => (await score())[1] > 0,
     );
     await ann.page.mouse.up();
+  });
+
+  await t.test("is told what a chest was worth", async () => {
+    await ann.page.mouse.down();
+    try {
+      await ann.chase(
+        "it has taken a chest",
+        (sight) => nearest("chest")(sight) ?? nearest("jackal")(sight) ?? { x: 140, y: 200 },
+        async () => /^You took a chest of \d+ points/.test(await ann.text("#hint")),
+      );
+    } finally {
+      await ann.page.mouse.up();
+    }
   });
 
   await t.test("keeps its damage beside its kills through the portal and a reload", async () => {

@@ -169,6 +169,10 @@ impl Player {
     }
 
     pub fn say(&mut self, text: &str, body: &mut Body, cx: &mut Context) -> Result<(), Refusal> {
+        // Its client may leave before it hears the line, and would then say it again on the next map.
+        if self.movement.frozen {
+            return Err(Refusal::Busy);
+        }
         self.take_turn_to_speak(cx.tick)?;
         body.emit(Event::Said(text), cx);
         Ok(())
