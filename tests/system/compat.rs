@@ -202,3 +202,35 @@ fn the_released_javascript_client_plays_and_resumes_on_current_servers() {
     node.arg(gateway.token("ada", &[("world", "east")]));
     assert_eq!(printed(node.output().unwrap()), "entered east\nresumed\nkilled the hare\n");
 }
+
+/// The release's own story of a player's day, over its C library and over a WebSocket with TLS.
+#[test]
+#[ignore = "needs the release before, and .NET"]
+fn the_released_csharp_client_plays_on_current_servers() {
+    let flags = "--websocket-listen 127.0.0.1:0 --tls-certificate tls.pem --tls-key tls.key";
+    let gateway = Gateway::start_with(fangate(), "auto", flags, |folder| {
+        std::fs::copy(stored("settings/init/map.toml"), folder.join("map.toml")).unwrap();
+        let certified = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+        std::fs::write(folder.join("tls.pem"), certified.cert.pem()).unwrap();
+        std::fs::write(folder.join("tls.key"), certified.signing_key.serialize_pem()).unwrap();
+    });
+    let source = variable("FANGATE_RELEASED_SOURCE");
+    let tests = source.join("protocol/csharp/Dotnet~/Tests");
+    let mut server = fangate();
+    server.env("FANGATE_FURTHER_MAPS", tests.join("cellar.toml")).env("FANGATE_LINGER", "0s");
+    let content = format!("builtin:bestiary,{}", tests.join("yard.toml").display());
+    let _map = start_map(server, &gateway, "yard", &content);
+
+    let mut dotnet = Command::new("dotnet");
+    dotnet.env("LD_LIBRARY_PATH", variable("FANGATE_RELEASED").parent().unwrap());
+    dotnet.env("SSL_CERT_FILE", gateway.folder().join("tls.pem"));
+    dotnet.env("FANGATE_CONTROL_SOCKET", gateway.ready.control_socket.as_ref().unwrap());
+    dotnet.args(["exec", "--runtimeconfig"]).arg(tests.join("runtimeconfig.json"));
+    dotnet.arg(source.join("target/csharp/bin/Fangate.Tests/release/Fangate.Tests.dll"));
+    dotnet.arg(source.join("mapserver/messages/vectors.txt")).arg(binary()).arg(gateway.folder());
+    dotnet.args(
+        [gateway.address(), gateway.ready.websocket_listen[0]].map(|it| it.port().to_string()),
+    );
+    let steps = printed(dotnet.output().unwrap());
+    assert_eq!(steps.matches("ok: the story over").count(), 2, "{steps}");
+}

@@ -1,4 +1,5 @@
-//! Parties. A service has them, so they reach across maps and instances, and outlast a deploy.
+//! Parties. A service has them, so they reach across the maps and instances of one process, and
+//! outlast a deploy.
 
 use std::collections::BTreeMap;
 
