@@ -19,7 +19,9 @@ from wire import (
 RESUME = 2
 ACK, SEEK, SESSION = 0x20, 0x21, 0x22
 WINDOW_BYTES = 256 << 10
-PATH_FAILURES = 100, 101, 111
+PATH_FAILURES = 100, 101, 103, 111
+DELAYS = 102, 105, 107, 108
+"""A resume that is closed for one of these was turned away before its ticket was looked at."""
 DIAL_PAUSE_SECONDS = 0.2
 
 
@@ -92,10 +94,12 @@ class ResumingClient:
 
     def _resume(self, cause: OSError | ClosedError) -> None:
         deadline = time.monotonic() + self._resume_seconds
+        survivable: tuple[int, ...] = PATH_FAILURES
         while time.monotonic() < deadline:
             self.connection.abandon()
-            if isinstance(cause, ClosedError) and cause.reason not in PATH_FAILURES:
+            if isinstance(cause, ClosedError) and cause.reason not in survivable:
                 break
+            survivable = PATH_FAILURES + DELAYS
             try:
                 self._connect("")
             except (OSError, ClosedError) as error:

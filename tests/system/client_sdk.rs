@@ -1,7 +1,7 @@
 //! The client SDK says why it was closed, and comes back when it may.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fangate_backend::{Batch, Message};
@@ -10,7 +10,7 @@ use fangate_wire::SecretKey;
 use rustix::process::Signal;
 
 use crate::support::sdk::{attached, builder, hear, hear_message, linked, next, player};
-use crate::support::{Gateway, PATIENCE};
+use crate::support::{Gateway, PATIENCE, eventually};
 
 on_both_drivers!(
     a_refusal_has_its_reason,
@@ -19,6 +19,8 @@ on_both_drivers!(
     delays_grow_while_a_backend_kicks_each_login,
     a_drain_moves_it_to_the_next_gateway_after_the_delay,
     closing_sends_what_is_queued,
+    dropping_it_waits_until_the_gateway_has_its_messages,
+    nothing_is_sent_in_a_new_session_before_the_game_has_heard_of_it,
     a_client_that_polls_late_loses_nothing,
     both_sdks_work_from_async_code,
 );
@@ -149,6 +151,41 @@ fn closing_sends_what_is_queued(io: &str) {
         assert!(matches!(next(&mut backend), Message { kind, .. } if kind == expected))
     });
     assert!(matches!(next(&mut backend), Detached { reason: Reason::NORMAL, .. }));
+}
+
+fn dropping_it_waits_until_the_gateway_has_its_messages(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut backend = linked(builder("oman", &[&gateway]), 1);
+    let (client, _) = (player(&gateway, "ada"), attached(&mut backend));
+    let is_gateway_running = AtomicBool::new(false);
+    gateway.process.signal(Signal::STOP);
+    client.send("world", 1, b"last words").unwrap();
+    std::thread::scope(|scope| {
+        let dropping = scope.spawn(|| {
+            drop(client);
+            is_gateway_running.load(Ordering::SeqCst)
+        });
+        std::thread::sleep(Duration::from_millis(50));
+        is_gateway_running.store(true, Ordering::SeqCst);
+        gateway.process.signal(Signal::CONT);
+        assert!(dropping.join().unwrap(), "the drop returned while the gateway was stopped");
+    });
+}
+
+fn nothing_is_sent_in_a_new_session_before_the_game_has_heard_of_it(io: &str) {
+    let gateway = Gateway::start(io, "");
+    let mut backend = linked(builder("oman", &[&gateway]), 1);
+    let mut client = reconnecting(&gateway).0.start().unwrap();
+    assert!(matches!(hear(&mut client), Event::Reconnecting { .. }));
+    assert!(matches!(hear(&mut client), Event::Connected(_)));
+    let mut batch = Batch::new();
+    batch.kick(attached(&mut backend), Reason::custom(1, true).unwrap(), "");
+    backend.flush(&mut batch).unwrap();
+    assert!(matches!(hear(&mut client), Event::Reconnecting { .. }));
+    eventually("it has logged in again", || client.welcome().is_some());
+    assert_eq!(client.send("world", 1, b""), Err(SendError::NotConnected));
+    assert!(matches!(hear(&mut client), Event::Connected(_)));
+    assert_eq!(client.send("world", 1, b""), Ok(()));
 }
 
 fn a_client_that_polls_late_loses_nothing(io: &str) {

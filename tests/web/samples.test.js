@@ -7,7 +7,19 @@ import { describe, test } from "node:test";
 import { promisify } from "node:util";
 
 import { runInBrowser } from "./browser.js";
-import { MESSAGE, Queue, SEND, fangate, link, makeKeys, relay, root, start, startGateway } from "./support.js";
+import {
+  MESSAGE,
+  Queue,
+  SEND,
+  fangate,
+  link,
+  makeKeys,
+  relay,
+  root,
+  start,
+  startGateway,
+  startMap,
+} from "./support.js";
 
 const run = promisify(execFile);
 const built = join(root, "target/debug");
@@ -53,12 +65,6 @@ async function startSite(t, transport) {
   return { keys, gateway, path, token, aim, write, backend: await link(t, gateway), options: { cwd, env } };
 }
 
-async function startMap(t, { keys }, gateways) {
-  const addresses = gateways.map(({ backends }) => backends).join();
-  const flags = ["--config", keys.path("map.toml"), "--gateways", addresses, "--metrics-listen", ""];
-  start(t, fangate, ["map", ...flags, "--log-level", "error"]);
-}
-
 /** The sample says hello. Its path is cut, and it must still print a message of kind 7 for its first handle. */
 async function expectHelloAndResume({ backend, path }, lines) {
   const { handle } = await backend.next();
@@ -87,7 +93,7 @@ describe("the samples", { concurrency: 3 }, () => {
 
   test("in C#, built on the package, play and resume", async (t) => {
     const site = await startSite(t, "websocket");
-    await startMap(t, site, [site.gateway]);
+    startMap(t, site.keys, [site.gateway]);
     const { version } = JSON.parse(readFileSync(join(root, "protocol/csharp/package.json"), "utf8"));
     site.write("Program.cs", samples("docs/csharp.md", "csharp")[0]);
     site.write(
@@ -116,7 +122,7 @@ describe("the samples", { concurrency: 3 }, () => {
         const site = await startSite(t, "websocket");
         const other = await startGateway(t, site.keys);
         await link(t, other);
-        await startMap(t, site, [site.gateway, other]);
+        startMap(t, site.keys, [site.gateway, other]);
         // The login service is slow enough for a ping to fall due while the client is not logged in.
         const game = `
           const quickFetch = fetch;

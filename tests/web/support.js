@@ -84,6 +84,12 @@ export async function startGateway(t, keys, flags = []) {
   };
 }
 
+export function startMap(t, keys, gateways, flags = []) {
+  const links = ["--gateways", gateways.map(({ backends }) => backends).join()];
+  const quiet = ["--metrics-listen", "", "--log-level", "error"];
+  start(t, fangate, ["map", "--config", keys.path("map.toml"), ...links, ...quiet, ...flags]);
+}
+
 /** Passes connections on to `path.url`. A cut swallows what they carry, and tells the gateway nothing. */
 export async function relay(t, url) {
   const pairs = [];

@@ -119,7 +119,8 @@ impl Builder {
     /// If the system gives no thread. A failure to connect is an event.
     pub fn start(self) -> io::Result<Client> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (client, driver) = self.build();
+        let (mut client, driver) = self.build();
+        client.has_own_thread = true;
         thread::Builder::new().name("fangate-client".into()).spawn(move || {
             runtime.block_on(driver);
             // A name look-up or a token callback may still be blocked.

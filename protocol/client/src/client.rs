@@ -6,17 +6,20 @@ use std::time::Duration;
 
 use crate::shared::{Shared, State};
 use crate::token::{Fetcher, Token};
-use crate::{Builder, Closed, Event, PublicKey, Reason, SendError, Welcome};
+use crate::{Builder, Closed, Connection, Event, PublicKey, Reason, SendError, Welcome};
 
 const DROP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A player's connection to a gateway.
 ///
 /// The socket is served in the background, so heartbeats go on through a long frame or a loading
-/// screen. Dropping the client leaves in good order without waiting for that.
+/// screen. Dropping the client leaves in good order. If it has a thread of its own and messages
+/// that the gateway may lack, the drop waits up to a second, since the process may end next.
 #[derive(Debug)]
 pub struct Client {
     shared: Arc<Shared>,
+    /// If not, its driver may share a thread with the caller, who then must not wait for it.
+    pub(crate) has_own_thread: bool,
 }
 
 impl Client {
@@ -66,15 +69,19 @@ impl Client {
     }
 
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared }
+        Self { shared, has_own_thread: false }
     }
 
     /// Queues a message for the backend on `route`. It never waits.
     ///
-    /// A route counts as down until its [`Event::RouteUp`] has been taken. So what you send again
-    /// after that event cannot arrive twice.
+    /// A route counts as down until its [`Event::RouteUp`] has been taken, and a reconnection as
+    /// unfinished until its [`Event::Connected`] has. So what you send again after such an event
+    /// cannot arrive twice.
     pub fn send(&self, route: &str, kind: u32, payload: &[u8]) -> Result<(), SendError> {
         let mut state = self.shared.lock();
+        if state.events.has_later_login() {
+            return Err(SendError::NotConnected);
+        }
         if state.connection.is_some() && state.events.has_route_up(route) {
             return Err(SendError::RouteDown(route.into()));
         }
@@ -173,7 +180,14 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
+        let state = self.shared.lock();
+        let has_messages = state.connection.as_ref().is_some_and(Connection::has_messages);
+        let must_wait = self.has_own_thread && has_messages && state.leave.is_none();
+        drop(state);
         self.leave(DROP_TIMEOUT);
+        if must_wait {
+            drop(self.shared.wait_until(DROP_TIMEOUT, |state| state.finished.is_some()));
+        }
     }
 }
 

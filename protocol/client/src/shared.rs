@@ -35,6 +35,9 @@ pub(crate) struct Events {
     queue: VecDeque<Event>,
     /// The route of each [`Event::RouteUp`] in the queue, in order.
     route_ups: VecDeque<String>,
+    /// How many [`Event::Connected`] have been queued, and how many of them the caller has taken.
+    logins: u64,
+    logins_taken: u64,
     bytes: usize,
     max_bytes: usize,
 }
@@ -44,6 +47,8 @@ impl Shared {
         let events = Events {
             queue: VecDeque::new(),
             route_ups: VecDeque::new(),
+            logins: 0,
+            logins_taken: 0,
             bytes: 0,
             max_bytes: max_event_bytes,
         };
@@ -79,6 +84,7 @@ impl Events {
         if let Event::RouteUp { route } = &event {
             self.route_ups.push_back(route.clone());
         }
+        self.logins += u64::from(matches!(event, Event::Connected(_)));
         self.bytes += size(&event);
         self.queue.push_back(event);
     }
@@ -88,6 +94,7 @@ impl Events {
         if matches!(event, Event::RouteUp { .. }) {
             self.route_ups.pop_front();
         }
+        self.logins_taken += u64::from(matches!(event, Event::Connected(_)));
         self.bytes -= size(&event);
         Some(event)
     }
@@ -95,6 +102,11 @@ impl Events {
     /// Whether the caller has yet to hear that this route has come up.
     pub(crate) fn has_route_up(&self, route: &str) -> bool {
         self.route_ups.iter().any(|name| name == route)
+    }
+
+    /// Whether the caller has yet to hear that a new session has replaced an earlier one.
+    pub(crate) fn has_later_login(&self) -> bool {
+        self.logins > self.logins_taken.max(1)
     }
 
     pub(crate) fn first(&self) -> Option<&Event> {

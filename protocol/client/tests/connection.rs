@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use fangate_client::{Connection, Event, Portable, Reason, SendError};
+use fangate_client::{Connection, Event, Features, Portable, Reason, SendError};
 use fangate_wire::client::{FromClient, Route, ToClient};
 use fangate_wire::handshake::{MESSAGE_BYTES, ResponderKey, refusal};
 use fangate_wire::record::{Cipher, CipherState};
-use fangate_wire::{GoAway, Inbound, SecretKey, Terms};
+use fangate_wire::session::SessionTerms;
+use fangate_wire::{GoAway, Inbound, SecretKey, Terms, capability};
 
 const TERMS: Terms =
     Terms { capabilities: 0, heartbeat_ms: 1000, idle_timeout_ms: 3000, max_frame_bytes: 107 };
@@ -150,6 +151,31 @@ fn time_for_which_the_client_did_not_run_is_not_the_gateways_silence() {
         script.advance_to_deadline();
     }
     assert_eq!(script.reason(), Reason::IDLE_TIMEOUT);
+}
+
+#[test]
+fn a_client_that_was_suspended_for_its_whole_window_still_dials() {
+    let now = Instant::now();
+    let mut client = <Connection>::bare("a-token", Features::default().resume(true), now).unwrap();
+    let mut bytes = Vec::new();
+    let terms = Terms { capabilities: capability::RESUME, ..TERMS };
+    ToClient::Welcome { terms, user: "ada", routes: Vec::new() }.encode(&mut bytes);
+    ToClient::Session(SessionTerms {
+        position: 0,
+        window: 1024,
+        ticket: b"ticket",
+        resume_window_ms: 30_000,
+        resume_address: "",
+        lane_id: &[],
+        lane_address: "",
+    })
+    .encode(&mut bytes);
+    client.handle_input(&bytes, now, |_| {});
+    client.handle_end("", |_| {});
+
+    let later = now + Duration::from_secs(40);
+    client.handle_time(later, |event| panic!("{event:?}"));
+    assert!(client.wants_socket(later));
 }
 
 #[test]

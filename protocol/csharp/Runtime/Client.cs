@@ -61,8 +61,9 @@ namespace Fangate
         }
 
         /// <summary>Queues a message for the backend on a route. The payload is copied.</summary>
+        /// <remarks>A login counts only once its event has been polled, so what is sent again after that event cannot arrive twice.</remarks>
         public SendResult Send(string route, uint kind, ReadOnlySpan<byte> payload) =>
-            session?.Send(route, kind, payload) ?? SendResult.NotConnected;
+            session == null || loggedInAt == null ? SendResult.NotConnected : session.Send(route, kind, payload);
 
         /// <summary>Sends what is queued, through a resume if need be, and leaves for good. False if the wait was too short for that.</summary>
         public bool Close(TimeSpan wait)

@@ -21,8 +21,8 @@ impl<C: Cipher> Connection<C> {
     /// is about every 200 ms at first, and less often after 5 s.
     pub fn wants_socket(&mut self, now: Instant) -> bool {
         self.set_clock(now);
-        let has_lost_socket = self.has_lost_socket();
-        let Some(interruption) = self.interruption.as_mut().filter(|_| has_lost_socket) else {
+        let may_dial = self.has_lost_socket() && !self.has_dialled_last();
+        let Some(interruption) = self.interruption.as_mut().filter(|_| may_dial) else {
             return false;
         };
         let is_due = self.now >= interruption.next_dial();
@@ -96,20 +96,23 @@ impl<C: Cipher> Connection<C> {
     /// bring its answer.
     pub(super) fn cause_to_give_up(&self, now: Instant) -> Option<Closed> {
         let interruption = self.interruption.as_ref().filter(|_| self.has_lost_socket())?;
-        (now >= self.end_of_window()?).then(|| interruption.cause.clone())
+        let is_over = self.has_dialled_last() && now >= self.instant(interruption.next_dial());
+        is_over.then(|| interruption.cause.clone())
     }
 
     /// When it next dials or gives up.
     pub(super) fn resume_deadline(&self) -> Option<Instant> {
         let interruption = self.interruption.as_ref().filter(|_| self.has_lost_socket())?;
-        Some(self.end_of_window()?.min(self.instant(interruption.next_dial().max(self.now))))
+        Some(self.instant(interruption.next_dial().max(self.now)))
     }
 
-    /// The lane may keep the session alive meanwhile.
-    fn end_of_window(&self) -> Option<Instant> {
-        let state = self.streams()?;
-        let began = self.interruption.as_ref()?.began();
-        let heard = state.streams.lane().map_or(began, |lane| lane.last_heard().max(began));
-        Some(self.instant(heard + state.resume_window))
+    /// Whether the next dial would fall beyond the window, which the lane may prolong. So even a client
+    /// that was suspended for the whole window dials once, since the gateway may have noticed late.
+    fn has_dialled_last(&self) -> bool {
+        self.streams().zip(self.interruption.as_ref()).is_some_and(|(state, interruption)| {
+            let began = interruption.began();
+            let heard = state.streams.lane().map_or(began, |lane| lane.last_heard().max(began));
+            interruption.next_dial() >= heard + state.resume_window
+        })
     }
 }

@@ -114,13 +114,13 @@ impl Run {
                 self.expect_send(&format!("send {route} 0 {bytes}"), cause)?;
             }
             ["leaves"] => (self.player)("close"),
-            ["hears", "connected", "after", "retries"] => loop {
-                let event = self.wait_for(|run| run.events.pop_front())?;
-                if !event.starts_with("reconnecting") {
-                    ensure!(event == "connected", "it heard {event:?}");
-                    break;
-                }
-            },
+            ["hears", "connected", "after", "retries"] => {
+                let event = self.wait_for(|run| {
+                    run.events.retain(|event| !event.starts_with("reconnecting"));
+                    run.events.pop_front()
+                })?;
+                ensure!(event == "connected", "it heard {event:?}");
+            }
             ["hears", "message", kind] => self.expect_event(&format!("message {kind}"))?,
             ["hears", event] => self.expect_event(event)?,
             ["hears", event, reason] => {
