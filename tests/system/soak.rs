@@ -23,6 +23,10 @@ const ROUND: Duration = Duration::from_millis(100);
 /// Tables keep the size that their peak gave them, and receive buffers stay resident once used.
 const RETAINED_BYTES: u64 = 16 << 20;
 
+/// What a client leaves behind expires soon, and a reader that never reads soon fills its backlog.
+const FLAGS: &str = "--close-timeout 2s --route-memory 2s --resume-window 5s --idle-timeout 24h \
+    --client-backlog-bytes 256KiB --max-link-frame-bytes 192KiB";
+
 struct Soak<'a> {
     gateway: &'a Gateway,
     backend: Backend,
@@ -130,10 +134,7 @@ fn soak(gateway: &Gateway, duration: Duration) -> usize {
 fn leaves_nothing_behind(io: &str) {
     let duration =
         humantime::parse_duration(&std::env::var("FANGATE_SOAK").unwrap_or("10s".into())).unwrap();
-    let gateway = Gateway::start(
-        io,
-        "--close-timeout 2s --route-memory 2s --resume-window 5s --client-backlog-bytes 256KiB --idle-timeout 24h",
-    );
+    let gateway = Gateway::start(io, FLAGS);
     gateway.assert_at_rest();
     let (descriptors, cold) = (gateway.process.descriptors(), gateway.process.resident_bytes());
     // Memory after the short first part shows what is kept once, and after the second what grows.
