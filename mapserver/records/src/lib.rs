@@ -6,11 +6,13 @@
 //! A [`Round`] may be run again after any failure, and a copy of it may take effect late. So each of
 //! its parts names an epoch, a sequence number, a lease or an id that makes a repeat harmless.
 
+mod conformance;
 mod database;
 mod memory;
 mod record;
 mod round;
 
+pub use crate::conformance::check_conformance;
 pub use crate::database::{Database, Identity, Store};
 pub use crate::memory::MemoryStore;
 pub use crate::record::{Contents, Holder, Key, MAX_RECORD_BYTES};
