@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use url::Url;
+use crate::url::Parameters;
 
 /// The value of the setting `store`. Neither way of formatting it shows a password.
 #[derive(Clone, PartialEq, Eq)]
@@ -27,20 +27,14 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let text = match self {
-            Self::File(path) => return path.display().fmt(out),
-            Self::Url(text) => text,
-        };
-        // An unescaped character in a password can push the rest of it into any later part.
-        let is_plain =
-            |url: &Url| url.has_authority() && !url[url::Position::BeforePath..].contains('@');
-        let Some(mut url) = Url::parse(text).ok().filter(is_plain) else {
-            return out.write_str("(a malformed URL)");
-        };
-        let _ = url.set_password(None);
-        url.set_query(None);
-        url.set_fragment(None);
-        url.fmt(out)
+        match self {
+            Self::File(path) => path.display().fmt(out),
+            Self::Url(text) => match Parameters::parse(text) {
+                Ok(parameters) => parameters.fmt(out),
+                // An unescaped character in a password can push the rest of it into any later part.
+                Err(_) => out.write_str("(a malformed URL)"),
+            },
+        }
     }
 }
 
@@ -59,9 +53,11 @@ mod tests {
         let shown = |text| Location::new(text, Path::new("/etc")).to_string();
         assert_eq!(shown("postgres://ada:secret@db:5432/game"), "postgres://ada@db:5432/game");
         assert_eq!(shown("postgres://db/game?password=secret"), "postgres://db/game");
+        assert_eq!(shown("postgres://ada:1/secret@db/game"), "postgres://ada@db/game");
+        assert_eq!(shown("postgres://ada:s?e@c#ret@db/game"), "postgres://ada@db/game");
         for text in [
-            "postgres://ada:1/secret@db/game",
-            "postgres://ada:sec#ret@db/game",
+            "postgres://ada:1/sec?ret@db/game",
+            "postgres://ada:1/sec?r=et@db/game",
             "postgres:/ada:secret@db/game",
             "ada:secret@db/game",
             "host=db password=secret",

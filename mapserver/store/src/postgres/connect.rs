@@ -1,106 +1,103 @@
-//! Reaching PostgreSQL, and bringing its schema up to date.
+//! Finds the primary among the servers of a URL, and logs in.
 
-use anyhow::{Context, Result, anyhow, ensure};
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
-use tokio_postgres::error::SqlState;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, UnixStream, lookup_host};
+use tokio::time::timeout;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::TIMEOUT;
-use crate::Access;
+use super::activity::{Activity, Watched};
+use super::settings::{Server, Settings};
+use super::tls;
 
-/// Each only adds to those before it, so an earlier release runs on a later schema.
-const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
-/// The advisory lock that a migration holds: "fangate" in ASCII.
-const MIGRATION_LOCK: i64 = 0x66_61_6e_67_61_74_65;
+/// The kernel takes only this much more than it has sent, so that writes show the link's progress.
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
 
-pub(super) async fn connect(url: &str, access: &Access) -> Result<Client> {
-    let (client, connection) = config(url, access)?.connect(tls(access)?).await.map_err(explain)?;
-    tokio::spawn(connection);
-    // The tables are small when the plans are made, and every lookup is by key.
-    let timeout = TIMEOUT.as_millis();
-    client
-        .batch_execute(&format!(
-            "SET statement_timeout = {timeout}; SET enable_seqscan = off; SET jit = off"
-        ))
+/// Tries the servers in their order. The error has the cause for each of them.
+pub(super) async fn to_primary(
+    settings: &Settings,
+    tls: &MakeRustlsConnect,
+    activity: &Activity,
+) -> Result<Client> {
+    let limit = settings.connect_timeout;
+    let mut causes = Vec::new();
+    for server in &settings.servers {
+        let error = match timeout(limit, to_server(server, settings, tls, activity)).await {
+            Ok(Ok(client)) => return Ok(client),
+            Ok(Err(error)) => error,
+            Err(_) => anyhow!("it did not answer within {limit:?}"),
+        };
+        causes.push(match tls::advice(&error) {
+            Some(advice) => format!("{server}: {error:#}; {advice}"),
+            None => format!("{server}: {error:#}"),
+        });
+    }
+    bail!("{}", causes.join(". "))
+}
+
+async fn to_server(
+    server: &Server,
+    settings: &Settings,
+    tls: &MakeRustlsConnect,
+    activity: &Activity,
+) -> Result<Client> {
+    let activity = activity.clone();
+    let client = match server {
+        Server::Tcp { name, address, port } => {
+            let socket = dial(address, *port, settings.connect_timeout).await?;
+            log_in(Watched { socket, activity }, &settings.login, tls, name).await?
+        }
+        Server::Unix(path) => {
+            let socket = UnixStream::connect(path).await?;
+            let mut login = settings.login.clone();
+            login.ssl_mode(SslMode::Disable);
+            log_in(Watched { socket, activity }, &login, tls, "").await?
+        }
+    };
+    let row = client
+        .query_typed_one(
+            "SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean",
+            &[],
+        )
         .await?;
-    migrate(&client).await.context("cannot create the tables")?;
+    ensure!(
+        !row.try_get::<_, bool>(0)?,
+        "it is a read-only standby; name the primary, or list both"
+    );
+    ensure!(!row.try_get::<_, bool>(1)?, "it is read-only, by its `default_transaction_read_only`");
     Ok(client)
 }
 
-fn config(url: &str, access: &Access) -> Result<Config> {
-    // TLS always checks the certificate and the name here, which is what these modes ask for.
-    let url = url
-        .replace("sslmode=verify-full", "sslmode=require")
-        .replace("sslmode=verify-ca", "sslmode=require");
-    // The parser's own error could quote the password.
-    let mut config: Config = url.parse().ok().filter(|_| url.contains("://")).context(
-        "expected postgres://USER@HOST/DATABASE, with any special character percent-encoded",
-    )?;
-    if let Some(password) = &access.password {
-        config.password(password);
-    }
-    if config.get_application_name().is_none() {
-        config.application_name("fangate");
-    }
-    Ok(config)
-}
-
-fn tls(access: &Access) -> Result<MakeRustlsConnect> {
-    let mut roots = RootCertStore::empty();
-    match &access.authorities {
-        Some(pem) => {
-            roots.add_parsable_certificates(
-                CertificateDer::pem_slice_iter(pem.as_bytes()).flatten(),
-            );
-            ensure!(!roots.is_empty(), "`store_ca` holds no PEM certificate");
-        }
-        None => {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+/// Each address of the name gets an equal share of the time, so that a dead one hides no other.
+async fn dial(host: &str, port: u16, limit: Duration) -> Result<TcpStream> {
+    let addresses: Vec<_> = lookup_host((host, port)).await?.collect();
+    let mut last_error = anyhow!("the name has no address");
+    for address in &addresses {
+        let attempt = timeout(limit / addresses.len() as u32, TcpStream::connect(address)).await;
+        match attempt.context("it did not answer").and_then(|socket| Ok(socket?)) {
+            Ok(socket) => {
+                socket.set_nodelay(true)?;
+                SockRef::from(&socket).set_tcp_notsent_lowat(MAX_UNSENT_BYTES)?;
+                return Ok(socket);
+            }
+            Err(error) => last_error = error,
         }
     }
-    let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(MakeRustlsConnect::new(config))
+    Err(last_error)
 }
 
-fn explain(error: tokio_postgres::Error) -> anyhow::Error {
-    let error = anyhow::Error::from(error);
-    match format!("{error:#}") {
-        text if text.contains("certificate") => {
-            anyhow!("{text}; set `store_ca`, or on a trusted network add ?sslmode=disable")
-        }
-        _ => error,
-    }
-}
-
-async fn schema_version(client: &Client) -> Result<usize> {
-    match client.query_one("SELECT coalesce(max(version), 0) FROM fangate_schema", &[]).await {
-        Err(error) if error.code() == Some(&SqlState::UNDEFINED_TABLE) => Ok(0),
-        row => Ok(row?.get::<_, i32>(0) as usize),
-    }
-}
-
-/// A role that may not create tables can use a schema that is up to date.
-async fn migrate(client: &Client) -> Result<()> {
-    for (index, migration) in MIGRATIONS.iter().enumerate().skip(schema_version(client).await?) {
-        let version = index + 1;
-        let statement = format!(
-            "DO $migration$ BEGIN
-                 PERFORM pg_advisory_xact_lock({MIGRATION_LOCK});
-                 CREATE TABLE IF NOT EXISTS fangate_schema (version integer PRIMARY KEY);
-                 INSERT INTO fangate_schema VALUES ({version}) ON CONFLICT DO NOTHING;
-                 IF FOUND THEN
-                     {migration}
-                 END IF;
-             END $migration$"
-        );
-        client.batch_execute(&statement).await?;
-    }
-    Ok(())
+async fn log_in<S>(socket: S, login: &Config, tls: &MakeRustlsConnect, name: &str) -> Result<Client>
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let tls = MakeTlsConnect::<S>::make_tls_connect(&mut tls.clone(), name)?;
+    let (client, connection) = login.connect_raw(socket, tls).await?;
+    tokio::spawn(connection);
+    Ok(client)
 }

@@ -1,129 +1,91 @@
-//! A server that the maps of many hosts share. Each round changes it in one statement.
+//! A server that the maps of many hosts share.
 
+mod activity;
+mod change;
 mod connect;
+mod schema;
+mod session;
+mod settings;
+mod tls;
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use fangate_map_world::storage::{
-    Change, Claim, Claimed, CommitRow, Contents, Key, Outcome, Round, Write,
+use anyhow::{Result, ensure};
+use fangate_map_records::{
+    CommitRow, Contents, Filter, Found, Holder, Identity, Key, Read, Renewal, Search,
 };
-use serde_json::{Value, json};
-use tokio::runtime::Runtime;
-use tokio_postgres::{Client, Row, Statement};
+use tokio_postgres::Row;
+use tokio_postgres::error::Severity;
 
-use crate::{Access, Database, Listing};
+use self::change::column;
+use self::session::{MAX_SILENCE, Session, server_error};
+use self::settings::{DEFAULT_CONNECT_TIMEOUT, Settings};
+use crate::access::Access;
+use crate::audit::Description;
+use crate::backend::{Answer, Backend, Batch, Fault, first_key};
+use crate::url::Parameters;
 
-/// For connecting, and for a round.
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// The classes of SQLSTATE that are about the connection, the transaction, the role, the schema or the
+/// server's resources. Any other error may come from one record: its text, its page, or a constraint or
+/// trigger of the game's own.
+const DATABASE_FAULTS: &[&str] =
+    &["08", "25", "26", "28", "3D", "3F", "40", "42", "53", "55", "57", "F0"];
 
 pub(crate) struct Postgres {
-    runtime: Runtime,
-    client: Client,
+    session: Session,
     realm: String,
-    run: Statement,
-    contents: Statement,
-    wanted: Statement,
 }
 
-fn within_timeout<T>(runtime: &Runtime, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let outcome = runtime.block_on(async { tokio::time::timeout(TIMEOUT, work).await });
-    outcome.ok().with_context(|| format!("PostgreSQL did not answer within {TIMEOUT:?}"))?
+/// Checks all that can be checked without a server.
+pub(crate) fn check(url: &str, access: &Access) -> Result<()> {
+    let parameters = Parameters::parse(url)?;
+    Settings::new(&parameters, None)?;
+    tls::connector(&parameters, access.authorities.as_deref()).map(drop)
+}
+
+/// A process may have just begun a statement or a connection that will never be answered, and it must
+/// then connect once more.
+pub(crate) fn reconnect_time(url: &str) -> Duration {
+    let settings = Parameters::parse(url).and_then(|parameters| Settings::new(&parameters, None));
+    let connecting = settings.map_or(DEFAULT_CONNECT_TIMEOUT, |settings| {
+        settings.connect_timeout * settings.servers.len() as u32
+    });
+    MAX_SILENCE.max(connecting) + connecting
 }
 
 impl Postgres {
     pub fn open(url: &str, access: &Access) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (client, [run, contents, wanted]) = within_timeout(&runtime, async {
-            let client = connect::connect(url, access).await?;
-            let run =
-                client.prepare("SELECT * FROM fangate_run_1($1, $2, $3::text::jsonb)").await?;
-            let contents = client.prepare(
-                "SELECT record.* FROM unnest($2::text[], $3::text[]) WITH ORDINALITY AS asked (user_id, name, number)
-                 LEFT JOIN LATERAL (
-                     SELECT holder, epoch, place, bytes FROM fangate_records
-                     WHERE (realm, user_id, name) = ($1, asked.user_id, asked.name) LIMIT 1
-                 ) AS record ON true ORDER BY number",
-            ).await?;
-            let wanted = client
-                .prepare(
-                    "SELECT user_id, name, epoch, realm FROM fangate_records
-                 WHERE holder = $1 AND is_wanted AND NOT is_free",
-                )
-                .await?;
-            Ok((client, [run, contents, wanted]))
-        })?;
-        Ok(Self { runtime, client, realm: access.realm.clone(), run, contents, wanted })
-    }
-
-    async fn run_round(&self, round: &Round) -> Result<Outcome> {
-        let mut outcome = Outcome::default();
-        if !round.is_empty() {
-            let text = encode_round(round).to_string();
-            let row =
-                self.client.query_one(&self.run, &[&self.realm, &round.holder, &text]).await?;
-            outcome.written = row.try_get("written")?;
-            outcome.committed = row.try_get("committed")?;
-            outcome.claimed = self.fetch_granted(round, row.try_get("claimed")?).await?;
-        }
-        for row in self.client.query(&self.wanted, &[&round.holder]).await? {
-            // A condition on the realm would tempt the planner to scan the primary key.
-            if row.try_get::<_, &str>("realm")? == self.realm {
-                outcome.wanted.push((key_of(&row)?, row.try_get("epoch")?));
-            }
-        }
-        Ok(outcome)
-    }
-
-    /// The contents come in a statement of their own, since the server keeps a statement's locks until
-    /// the client has taken a long answer.
-    async fn fetch_granted(&self, round: &Round, epochs: Vec<i64>) -> Result<Vec<Claimed>> {
-        let mut claimed: Vec<_> = epochs.iter().map(|epoch| Claimed::Held(epoch.abs())).collect();
-        let granted: Vec<_> = (0..epochs.len()).filter(|index| epochs[*index] > 0).collect();
-        if granted.is_empty() {
-            return Ok(claimed);
-        }
-        let keys = granted.iter().map(|index| &round.claims[*index].key);
-        let (users, names): (Vec<&str>, Vec<&str>) =
-            keys.map(|key| (&*key.user, &*key.name)).unzip();
-        let rows = self.client.query(&self.contents, &[&self.realm, &users, &names]).await?;
-        for (index, row) in granted.into_iter().zip(rows) {
-            let epoch = epochs[index];
-            let tenure: [Option<i64>; 2] = [row.try_get("holder")?, row.try_get("epoch")?];
-            // One that was taken away in between is claimed again.
-            if tenure == [Some(round.holder), Some(epoch)] {
-                claimed[index] = Claimed::Granted { epoch, contents: contents_of(&row)? };
-            }
-        }
-        Ok(claimed)
+        let parameters = Parameters::parse(url)?;
+        let settings = Settings::new(&parameters, access.password.as_deref())?;
+        let tls = tls::connector(&parameters, access.authorities.as_deref())?;
+        let session = Session::open(&settings, &tls)?;
+        schema::prepare(&session)?;
+        Ok(Self { session, realm: access.realm.clone() })
     }
 }
 
-impl Database for Postgres {
-    fn run(&mut self, round: &Round) -> Result<Outcome> {
-        within_timeout(&self.runtime, self.run_round(round))
+fn classify(error: anyhow::Error) -> Fault {
+    let Some(refusal) = server_error(&error) else { return Fault::Database(error) };
+    let state = refusal.code().code();
+    let ends_connection = refusal.parsed_severity() != Some(Severity::Error);
+    if ends_connection || DATABASE_FAULTS.iter().any(|class| state.starts_with(class)) {
+        return Fault::Database(error);
     }
+    Fault::Record(refusal.message().to_owned())
+}
 
-    fn list(&mut self, user: &str) -> Result<Vec<Listing>> {
-        let query = "SELECT * FROM fangate_records WHERE realm = $1 AND user_id = $2 ORDER BY name";
-        let rows = within_timeout(&self.runtime, async {
-            Ok(self.client.query(query, &[&self.realm, &user]).await?)
-        })?;
-        let mut listings = Vec::new();
-        for row in rows {
-            let Some(contents) = contents_of(&row)? else { continue };
-            let is_free: bool = row.try_get("is_free")?;
-            listings.push(Listing {
-                key: key_of(&row)?,
-                epoch: row.try_get("epoch")?,
-                is_held: !is_free,
-                contents,
-            });
-        }
-        Ok(listings)
-    }
+/// Gives a row for each key, in their order. Its columns are null if there is no such record.
+fn fetch(session: &Session, realm: &str, keys: &[&Key]) -> Result<Vec<Row>> {
+    let rows = session.query(
+        "SELECT kept.* FROM unnest($2, $3) WITH ORDINALITY AS asked (user_id, name, number)
+         LEFT JOIN LATERAL (
+             SELECT holder, epoch, sequence, place, bytes FROM fangate_records
+             WHERE (realm, user_id, name) = ($1, asked.user_id, asked.name) LIMIT 1
+         ) AS kept ON true ORDER BY number",
+        &[&realm, &column(keys, |key| &*key.user), &column(keys, |key| &*key.name)],
+    )?;
+    ensure!(rows.len() == keys.len(), "PostgreSQL gave {} of {} rows", rows.len(), keys.len());
+    Ok(rows)
 }
 
 fn key_of(row: &Row) -> Result<Key> {
@@ -138,42 +100,91 @@ fn contents_of(row: &Row) -> Result<Option<Contents>> {
     Ok(place.zip(row.try_get("bytes")?).map(|(place, bytes)| Contents { place, bytes }))
 }
 
-/// What `fangate_run_1` takes.
-fn encode_round(round: &Round) -> Value {
-    let writes = round.writes.iter().chain(round.commits.iter().flat_map(|commit| &commit.writes));
-    let mut locks: BTreeMap<&Key, bool> = writes.map(|write| (&write.key, false)).collect();
-    locks.extend(round.claims.iter().map(|claim| (&claim.key, true)));
-    let lock = |(key, is_claimed): (&Key, bool)| json!({ "user": *key.user, "name": *key.name, "is_claimed": is_claimed });
-    json!({
-        "locks": Value::from_iter(locks.into_iter().map(lock)),
-        "writes": Value::from_iter(round.writes.iter().map(encode_write)),
-        "commits": Value::from_iter(round.commits.iter().map(encode_commit)),
-        "claims": Value::from_iter(round.claims.iter().map(encode_claim)),
+fn found_of(row: &Row) -> Result<Found> {
+    Ok(Found {
+        key: key_of(row)?,
+        epoch: row.try_get("epoch")?,
+        holder: row.try_get("holder")?,
+        place: row.try_get::<_, Option<String>>("place")?.unwrap_or_default(),
     })
 }
 
-fn encode_write(write: &Write) -> Value {
-    json!({
-        "user": *write.key.user,
-        "name": *write.key.name,
-        "epoch": write.epoch,
-        "sequence": write.sequence,
-        "release": write.release,
-        "delete": write.change == Change::Delete,
-        "place": write.change.contents().map(|it| &it.place),
-        "bytes": write.change.contents().map(|it| BASE64_STANDARD.encode(&it.bytes)),
-    })
-}
+impl Backend for Postgres {
+    fn identity(&mut self) -> Result<Identity> {
+        let row = self.session.query_one(
+            "SELECT id, (SELECT game FROM fangate_realms WHERE realm = $1) FROM fangate_store",
+            &[&self.realm],
+        )?;
+        Ok(Identity { store: row.try_get(0)?, realm: self.realm.clone(), game: row.try_get(1)? })
+    }
 
-fn encode_commit(commit: &CommitRow) -> Value {
-    json!({
-        "id": commit.id,
-        "memo": commit.memo,
-        "parties": crate::parties(commit),
-        "writes": Value::from_iter(commit.writes.iter().map(encode_write)),
-    })
-}
+    fn name_game(&mut self, game: &str) -> Result<()> {
+        self.session.query(
+            "INSERT INTO fangate_realms AS known (realm, game) SELECT $1, $2 FROM fangate_be_durable_2()
+             ON CONFLICT (realm) DO UPDATE SET game = coalesce(known.game, $2)",
+            &[&self.realm, &game],
+        )?;
+        Ok(())
+    }
 
-fn encode_claim(claim: &Claim) -> Value {
-    json!({ "user": *claim.key.user, "name": *claim.key.name, "sequence": claim.sequence, "force": claim.force })
+    fn renew(&mut self, renewal: &Renewal) -> Result<Vec<Option<i64>>> {
+        let row = self.session.query_one(
+            "SELECT fangate_renew_2($1, $2, $3, $4)",
+            &[&self.realm, &renewal.holder, &renewal.counter, &renewal.watched],
+        )?;
+        Ok(row.try_get(0)?)
+    }
+
+    fn change(&mut self, batch: Batch) -> Result<Vec<Answer>, Fault> {
+        change::run(&self.session, &self.realm, batch)
+    }
+
+    fn refuse(&mut self, commit: &CommitRow) -> Result<bool> {
+        let Description { memo, parties } = Description::of_refused(commit);
+        let row = self.session.query_one(
+            "SELECT fangate_refuse_2($1, $2, $3, $4)",
+            &[&self.realm, &commit.id, &memo, &parties],
+        )?;
+        Ok(row.try_get(0)?)
+    }
+
+    fn read(&mut self, keys: &[Key]) -> Result<Vec<Read>, Fault> {
+        let rows = fetch(&self.session, &self.realm, &Vec::from_iter(keys)).map_err(classify)?;
+        let read = |row| Ok(contents_of(row)?.map_or(Read::Absent, Read::Contents));
+        rows.iter().map(read).collect()
+    }
+
+    fn search(&mut self, asker: Holder, search: &Search) -> Result<Vec<Found>, Fault> {
+        let (kind, argument) = match &search.filter {
+            Filter::Characters => ("characters", ""),
+            Filter::User(user) => ("user", &**user),
+            Filter::OnlineOn(map) => ("online_on", &**map),
+            Filter::HeldOn(map) => ("held_on", &**map),
+            Filter::SharedWithPrefix(prefix) => ("shared", &**prefix),
+        };
+        let first = first_key(search);
+        let skips_first = search.after.as_ref() == Some(&first);
+        let limit = i64::try_from(search.limit).unwrap_or(i64::MAX);
+        let rows = self.session.query(
+            "SELECT * FROM fangate_search_2($1, $2, $3, $4, $5, $6, $7, $8)",
+            &[
+                &self.realm,
+                &asker,
+                &kind,
+                &argument,
+                &&*first.user,
+                &&*first.name,
+                &skips_first,
+                &limit,
+            ],
+        );
+        Ok(rows.map_err(classify)?.iter().map(found_of).collect::<Result<_>>()?)
+    }
+
+    fn wanted(&mut self, holder: Holder) -> Result<Vec<(Key, i64)>, Fault> {
+        let rows =
+            self.session.query("SELECT * FROM fangate_wanted_2($1, $2)", &[&self.realm, &holder]);
+        let wanted = |row| Ok((key_of(row)?, row.try_get("epoch")?));
+        Ok(rows.map_err(classify)?.iter().map(wanted).collect::<Result<_>>()?)
+    }
 }

@@ -1,40 +1,110 @@
-//! A file that the maps of one host share. Each round is one transaction.
+//! A file that the maps of one host share.
 
-mod round;
+mod backup;
+mod change;
+mod query;
+mod schema;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use fangate_map_world::storage::{Contents, Key, Outcome, Round};
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use anyhow::Result;
+use fangate_map_records::{CommitRow, Found, Holder, Identity, Key, Read, Renewal, Search};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior, ffi};
 
-use crate::{Database, Listing};
+pub use self::backup::back_up;
+use crate::backend::{Answer, Backend, Batch, Fault};
 
-/// Each only adds to those before it, so an earlier release runs on a later schema.
-const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
-/// How long it waits for another process's transaction.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
-const LOCK_RETRY: Duration = Duration::from_millis(1);
+/// How long a connection waits for another's transaction.
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+/// SQLite has no queue for its one write lock: whoever asks first after a transaction gets it. So a round
+/// asks this often, and waits as long after its own last transaction.
+const ROUND_RETRY: Duration = Duration::from_millis(2);
+/// A renewal asks far more often, and so gets in between any two rounds.
+const RENEWAL_RETRY: Duration = Duration::from_micros(200);
+
+/// What a transaction is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// It is on the disk when it ends.
+    Round,
+    /// It goes ahead of rounds, and may be lost with the power.
+    Renewal,
+}
 
 pub(crate) struct Sqlite {
     connection: Connection,
     realm: String,
+    /// What the connection is set up for.
+    purpose: Purpose,
+    last_write: Instant,
 }
 
 impl Sqlite {
     pub fn open(path: &Path, realm: &str) -> Result<Self> {
         let mut connection = Connection::open(path)?;
-        // SQLite's own handler backs off to 100 ms, and then loses every race with a busy map.
-        connection.busy_handler(Some(|tries| {
-            std::thread::sleep(LOCK_RETRY);
-            LOCK_RETRY * (tries as u32) < LOCK_TIMEOUT
-        }))?;
+        set_up(&mut connection, Purpose::Round)?;
+        schema::check_is_ours(&connection)?;
         use_write_ahead_log(&connection)?;
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        migrate(&mut connection)?;
-        Ok(Self { connection, realm: realm.to_owned() })
+        schema::migrate(&mut connection)?;
+        Ok(Self {
+            connection,
+            realm: realm.to_owned(),
+            purpose: Purpose::Round,
+            last_write: Instant::now(),
+        })
     }
+
+    /// Runs `work` in a transaction that holds the write lock. It is given the realm.
+    fn write<T>(
+        &mut self,
+        purpose: Purpose,
+        work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T>,
+    ) -> Result<T, Fault> {
+        if self.purpose != purpose {
+            set_up(&mut self.connection, purpose)?;
+            self.purpose = purpose;
+        }
+        if purpose == Purpose::Round {
+            std::thread::sleep(ROUND_RETRY.saturating_sub(self.last_write.elapsed()));
+        }
+        let transaction =
+            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let value = work(&transaction, &self.realm)?;
+        // Whatever keeps a transaction from ending is no fault of one record.
+        transaction.commit().map_err(anyhow::Error::from)?;
+        self.last_write = Instant::now();
+        Ok(value)
+    }
+
+    /// Runs `work` without a lock. It is given the realm.
+    fn query<T>(
+        &mut self,
+        work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T>,
+    ) -> Result<T, Fault> {
+        Ok(work(&self.connection, &self.realm)?)
+    }
+}
+
+/// SQLite's own busy handler backs off to 100 ms, and then loses every race with a busy map.
+fn set_up(connection: &mut Connection, purpose: Purpose) -> rusqlite::Result<()> {
+    match purpose {
+        Purpose::Round => {
+            connection.busy_handler(Some(|tries| wait_for_lock(tries, ROUND_RETRY)))?;
+            connection.pragma_update(None, "synchronous", "FULL")
+        }
+        Purpose::Renewal => {
+            connection.busy_handler(Some(|tries| wait_for_lock(tries, RENEWAL_RETRY)))?;
+            // With a write-ahead log this syncs no transaction. OFF would also skip a checkpoint's
+            // syncs, and so put the rounds of other connections at risk.
+            connection.pragma_update(None, "synchronous", "NORMAL")
+        }
+    }
+}
+
+fn wait_for_lock(tries: i32, pause: Duration) -> bool {
+    std::thread::sleep(pause);
+    pause * tries.unsigned_abs() < LOCK_TIMEOUT
 }
 
 /// Two processes that both start on a new file can meet here, and SQLite then calls no busy handler.
@@ -46,69 +116,77 @@ fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
         if code != Some(ErrorCode::DatabaseBusy) || Instant::now() >= deadline {
             return outcome;
         }
-        std::thread::sleep(LOCK_RETRY);
+        std::thread::sleep(ROUND_RETRY);
     }
 }
 
-fn schema_version(connection: &Connection) -> rusqlite::Result<usize> {
-    connection.pragma_query_value(None, "user_version", |row| Ok(row.get::<_, u32>(0)? as usize))
-}
-
-fn migrate(connection: &mut Connection) -> rusqlite::Result<()> {
-    if schema_version(connection)? >= MIGRATIONS.len() {
-        return Ok(());
-    }
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    for (index, migration) in MIGRATIONS.iter().enumerate().skip(schema_version(&transaction)?) {
-        transaction.execute_batch(migration)?;
-        transaction.pragma_update(None, "user_version", index as u32 + 1)?;
-    }
-    transaction.commit()
-}
-
-impl Database for Sqlite {
-    fn run(&mut self, round: &Round) -> Result<Outcome> {
-        // A round that only asks who wants its records takes no lock.
-        let behaviour = if round.is_empty() {
-            TransactionBehavior::Deferred
-        } else {
-            TransactionBehavior::Immediate
-        };
-        let transaction = self.connection.transaction_with_behavior(behaviour)?;
-        let outcome = round::run(&transaction, &self.realm, round)?;
-        transaction.commit()?;
-        Ok(outcome)
-    }
-
-    fn list(&mut self, user: &str) -> Result<Vec<Listing>> {
-        let mut query = self.connection.prepare_cached(
-            "SELECT name, epoch, NOT is_free, place, bytes FROM fangate_records
-             WHERE realm = ?1 AND user_id = ?2 AND bytes IS NOT NULL ORDER BY name",
-        )?;
-        let listings = query.query_map((&self.realm, user), |row| {
-            Ok(Listing {
-                key: Key { user: user.into(), name: row.get(0)? },
-                epoch: row.get(1)?,
-                is_held: row.get(2)?,
-                contents: Contents { place: row.get(3)?, bytes: row.get(4)? },
-            })
-        })?;
-        Ok(listings.collect::<Result<_, _>>()?)
-    }
-}
-
-/// Copies a store as it is at one instant into a new file, while maps go on writing to it.
-pub fn back_up(store: &Path, copy: &Path) -> Result<()> {
-    ensure!(
-        copy.symlink_metadata().is_err(),
-        "{} exists, and is never overwritten",
-        copy.display()
-    );
-    let name = copy.to_str().context("the name of the copy must be UTF-8")?;
-    let write = || -> Result<()> {
-        let connection = Connection::open_with_flags(store, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.execute("VACUUM INTO ?1", [name])?;
-        Ok(std::fs::File::open(copy)?.sync_all()?)
+/// Whether an error comes from the rows that a statement touched, such as one on a damaged page.
+fn is_fault_of_record(error: &rusqlite::Error) -> bool {
+    let Some(failure) = error.sqlite_error() else {
+        // A column holds a value that cannot be converted.
+        return true;
     };
-    write().with_context(|| format!("cannot copy {} to {name}", store.display()))
+    let is_about_rows = matches!(
+        failure.code,
+        ErrorCode::DatabaseCorrupt
+            | ErrorCode::ConstraintViolation
+            | ErrorCode::TooBig
+            | ErrorCode::TypeMismatch
+    );
+    is_about_rows || failure.extended_code.get() == ffi::SQLITE_IOERR_READ
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        if is_fault_of_record(&error) {
+            Self::Record(error.to_string())
+        } else {
+            Self::Database(error.into())
+        }
+    }
+}
+
+impl Backend for Sqlite {
+    fn identity(&mut self) -> Result<Identity> {
+        self.query(query::identity).map_err(Fault::into_error)
+    }
+
+    fn name_game(&mut self, game: &str) -> Result<()> {
+        self.write(Purpose::Round, |connection, realm| change::name_game(connection, realm, game))
+            .map_err(Fault::into_error)
+    }
+
+    fn renew(&mut self, renewal: &Renewal) -> Result<Vec<Option<i64>>> {
+        self.write(Purpose::Renewal, |connection, realm| change::renew(connection, realm, renewal))
+            .map_err(Fault::into_error)
+    }
+
+    fn change(&mut self, batch: Batch) -> Result<Vec<Answer>, Fault> {
+        self.write(Purpose::Round, |connection, realm| change::run(connection, realm, batch))
+    }
+
+    fn refuse(&mut self, commit: &CommitRow) -> Result<bool> {
+        let refuse =
+            |connection: &Connection, realm: &str| change::refuse(connection, realm, commit);
+        match self.write(Purpose::Round, refuse) {
+            // The audit is damaged where this id belongs, so no attempt can write the commit. SQLite
+            // loses no answers, so an earlier attempt has not written it either.
+            Err(Fault::Record(_)) => Ok(false),
+            other => other.map_err(Fault::into_error),
+        }
+    }
+
+    fn read(&mut self, keys: &[Key]) -> Result<Vec<Read>, Fault> {
+        self.query(|connection, realm| {
+            keys.iter().map(|key| query::read(connection, realm, key)).collect()
+        })
+    }
+
+    fn search(&mut self, asker: Holder, search: &Search) -> Result<Vec<Found>, Fault> {
+        self.query(|connection, realm| query::search(connection, realm, asker, search))
+    }
+
+    fn wanted(&mut self, holder: Holder) -> Result<Vec<(Key, i64)>, Fault> {
+        self.query(|connection, realm| query::wanted(connection, realm, holder))
+    }
 }

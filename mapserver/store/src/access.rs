@@ -1,0 +1,71 @@
+//! Opening a store of either kind.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use fangate_map_records::{Database, Store};
+
+use crate::backend::Backend;
+use crate::connection::Connection;
+use crate::location::Location;
+#[cfg(feature = "postgres")]
+use crate::postgres;
+use crate::sqlite;
+
+#[cfg(not(feature = "postgres"))]
+const NO_POSTGRES: &str = "this build lacks the feature `postgres` of the crate fangate-map";
+
+/// All that it takes to open a store.
+#[derive(Clone)]
+pub struct Access {
+    /// Where it is.
+    pub location: Location,
+    /// Realms share a database and no record.
+    pub realm: String,
+    /// For PostgreSQL, in place of any in the URL.
+    pub password: Option<String>,
+    /// For PostgreSQL: PEM certificates to trust in place of the system's.
+    pub authorities: Option<String>,
+}
+
+impl Access {
+    /// Checks the URL, its parameters and the certificates, without connecting.
+    pub fn check(&self) -> Result<()> {
+        let checked = match &self.location {
+            Location::File(_) => Ok(()),
+            #[cfg(feature = "postgres")]
+            Location::Url(url) => postgres::check(url, self),
+            #[cfg(not(feature = "postgres"))]
+            Location::Url(_) => Err(anyhow::anyhow!(NO_POSTGRES)),
+        };
+        checked.with_context(|| format!("cannot use the store {}", self.location))
+    }
+
+    /// Connects, and brings the schema up to date.
+    pub(crate) fn open(&self) -> Result<Box<dyn Backend>> {
+        let open = || -> Result<Box<dyn Backend>> {
+            match &self.location {
+                Location::File(path) => Ok(Box::new(sqlite::Sqlite::open(path, &self.realm)?)),
+                #[cfg(feature = "postgres")]
+                Location::Url(url) => Ok(Box::new(postgres::Postgres::open(url, self)?)),
+                #[cfg(not(feature = "postgres"))]
+                Location::Url(_) => anyhow::bail!(NO_POSTGRES),
+            }
+        };
+        open().with_context(|| format!("cannot open the store {}", self.location))
+    }
+}
+
+impl Store for Access {
+    fn connect(&self) -> Result<Box<dyn Database>> {
+        Ok(Box::new(Connection::open(self)?))
+    }
+
+    fn reconnect_time(&self) -> Duration {
+        match &self.location {
+            #[cfg(feature = "postgres")]
+            Location::Url(url) => postgres::reconnect_time(url),
+            _ => sqlite::LOCK_TIMEOUT,
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! What SQLite and PostgreSQL each have to do. All that they share is built on this.
+
+use anyhow::Result;
+use fangate_map_records::{
+    Claim, Claimed, CommitRow, Filter, Found, Holder, Identity, Key, Lease, Read, Renewal, Search,
+    Write, Written,
+};
+
+/// One of the requests in a round that change the store.
+#[derive(Clone, Copy)]
+pub(crate) enum Request<'a> {
+    Write(&'a Write),
+    Commit(&'a CommitRow),
+    Claim(&'a Claim),
+}
+
+impl<'a> Request<'a> {
+    /// The writes that it makes.
+    pub fn writes(self) -> &'a [Write] {
+        match self {
+            Self::Write(write) => std::slice::from_ref(write),
+            Self::Commit(commit) => &commit.writes,
+            Self::Claim(_) => &[],
+        }
+    }
+
+    pub fn names(self, key: &Key) -> bool {
+        match self {
+            Self::Claim(claim) => claim.key == *key,
+            _ => self.writes().iter().any(|write| write.key == *key),
+        }
+    }
+}
+
+/// The answer to a [`Request`] of the same kind.
+pub(crate) enum Answer {
+    Written(Written),
+    Committed(bool),
+    Claimed(Claimed),
+}
+
+/// Requests for one transaction: first the writes, then the commits, and then the claims.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a> {
+    pub holder: Holder,
+    pub expired: &'a [Lease],
+    pub requests: &'a [Request<'a>],
+}
+
+/// Why a statement has failed.
+pub(crate) enum Fault {
+    /// The database as a whole is at fault, and any other statement would fail too.
+    Database(anyhow::Error),
+    /// One of the statement's records is at fault, for this cause. The database does not say which.
+    Record(String),
+    /// Another client of the database has kept this record locked for too long.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code, reason = "SQLite locks no rows"))]
+    Locked(Key),
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl Fault {
+    /// For a statement that cannot be tried again with fewer records.
+    pub fn into_error(self) -> anyhow::Error {
+        match self {
+            Self::Database(error) => error,
+            Self::Record(cause) => anyhow::Error::msg(cause),
+            Self::Locked(key) => {
+                anyhow::anyhow!("an open transaction of another client has locked {key}")
+            }
+        }
+    }
+}
+
+/// A connection to one realm in one kind of database.
+pub(crate) trait Backend: Send {
+    fn identity(&mut self) -> Result<Identity>;
+
+    fn name_game(&mut self, game: &str) -> Result<()>;
+
+    fn renew(&mut self, renewal: &Renewal) -> Result<Vec<Option<i64>>>;
+
+    /// Runs a batch in one durable transaction, and gives an answer for each request.
+    fn change(&mut self, batch: Batch) -> Result<Vec<Answer>, Fault>;
+
+    /// Records that a commit has not happened, unless an earlier attempt has decided it. Gives whether
+    /// it has happened.
+    fn refuse(&mut self, commit: &CommitRow) -> Result<bool>;
+
+    fn read(&mut self, keys: &[Key]) -> Result<Vec<Read>, Fault>;
+
+    fn search(&mut self, asker: Holder, search: &Search) -> Result<Vec<Found>, Fault>;
+
+    /// The holder's records that another process has asked for, with their epochs.
+    fn wanted(&mut self, holder: Holder) -> Result<Vec<(Key, i64)>, Fault>;
+}
+
+/// The key at which a search starts to read the index. No key below it can match.
+pub(crate) fn first_key(search: &Search) -> Key {
+    let of_user = |user: &str| Key { user: user.into(), name: "".into() };
+    let lowest = match &search.filter {
+        Filter::User(user) => of_user(user),
+        Filter::SharedWithPrefix(prefix) => Key::shared(prefix),
+        // No name holds a NUL, so this is the lowest user that is not empty.
+        Filter::Characters | Filter::OnlineOn(_) | Filter::HeldOn(_) => of_user("\u{1}"),
+    };
+    match &search.after {
+        Some(after) => lowest.max(after.clone()),
+        None => lowest,
+    }
+}

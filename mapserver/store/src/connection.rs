@@ -1,0 +1,164 @@
+//! Runs rounds on either database, so that a record that cannot be read or written fails alone.
+//!
+//! A round's changes are one transaction. If the database refuses that because of some record, the
+//! round is run again in halves, in its order, until the requests at fault stand alone.
+
+use anyhow::{Context, Result};
+use fangate_map_records::{
+    Claimed, Database, Identity, Key, Outcome, Read, Renewal, Round, Written,
+};
+use tracing::warn;
+
+use crate::access::Access;
+use crate::backend::{Answer, Backend, Batch, Fault, Request};
+
+/// Each locked record costs a wait. If a round meets more, the database counts as down.
+const MAX_LOCK_WAITS: u32 = 3;
+
+pub(crate) struct Connection {
+    backend: Box<dyn Backend>,
+    access: Access,
+}
+
+impl Connection {
+    pub fn open(access: &Access) -> Result<Self> {
+        Ok(Self { backend: access.open()?, access: access.clone() })
+    }
+
+    fn run_round(&mut self, round: &Round) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        self.change(round, &mut outcome)?;
+        self.read(&round.reads, &mut outcome.read)?;
+        for search in &round.searches {
+            outcome.found.push(readable_or_empty(self.backend.search(round.holder, search))?);
+        }
+        outcome.wanted = readable_or_empty(self.backend.wanted(round.holder))?;
+        outcome.wanted.sort();
+        Ok(outcome)
+    }
+
+    fn change(&mut self, round: &Round, outcome: &mut Outcome) -> Result<()> {
+        let mut all: Vec<_> = round.writes.iter().map(Request::Write).collect();
+        all.extend(round.commits.iter().map(Request::Commit));
+        all.extend(round.claims.iter().map(Request::Claim));
+
+        // The last of these runs next.
+        let mut pending = vec![Step::Try(&all)];
+        let mut lock_waits = 0;
+        while let Some(step) = pending.pop() {
+            let requests = match step {
+                Step::Try([]) => continue,
+                Step::Try(requests) => requests,
+                Step::Fail(request, cause) => {
+                    add_answer(outcome, self.fail(request, cause)?);
+                    continue;
+                }
+            };
+            let batch = Batch { holder: round.holder, expired: &round.expired, requests };
+            match self.backend.change(batch) {
+                Ok(answers) => {
+                    assert_eq!(answers.len(), requests.len(), "each request has one answer");
+                    for answer in answers {
+                        add_answer(outcome, answer);
+                    }
+                }
+                Err(Fault::Record(cause)) if requests.len() == 1 => {
+                    pending.push(Step::Fail(requests[0], cause));
+                }
+                Err(Fault::Record(_)) => {
+                    let (first, second) = requests.split_at(requests.len() / 2);
+                    pending.extend([Step::Try(second), Step::Try(first)]);
+                }
+                Err(Fault::Locked(key)) if lock_waits < MAX_LOCK_WAITS => {
+                    lock_waits += 1;
+                    let index = requests.iter().position(|request| request.names(&key));
+                    let cause = Fault::Locked(key).into_error().to_string();
+                    let index = index.with_context(|| cause.clone())?;
+                    pending.push(Step::Try(&requests[index + 1..]));
+                    pending.push(Step::Fail(requests[index], cause));
+                    pending.push(Step::Try(&requests[..index]));
+                }
+                Err(fault) => return Err(fault.into_error()),
+            }
+        }
+        Ok(())
+    }
+
+    fn fail(&mut self, request: Request, cause: String) -> Result<Answer> {
+        Ok(match request {
+            Request::Write(_) => Answer::Written(Written::Failed(cause)),
+            Request::Claim(_) => Answer::Claimed(Claimed::Failed(cause)),
+            Request::Commit(commit) => {
+                warn!(id = ?commit.id, ?cause, "the store cannot write a commit");
+                Answer::Committed(self.backend.refuse(commit)?)
+            }
+        })
+    }
+
+    fn read(&mut self, keys: &[Key], answers: &mut Vec<Read>) -> Result<()> {
+        if keys.is_empty() {
+            return Ok(());
+        }
+        match self.backend.read(keys) {
+            Ok(read) => answers.extend(read),
+            Err(Fault::Record(cause)) if keys.len() == 1 => answers.push(Read::Failed(cause)),
+            Err(Fault::Record(_)) => {
+                let (first, second) = keys.split_at(keys.len() / 2);
+                self.read(first, answers)?;
+                self.read(second, answers)?;
+            }
+            Err(fault) => return Err(fault.into_error()),
+        }
+        Ok(())
+    }
+
+    fn name_store<T>(&self, result: Result<T>) -> Result<T> {
+        result.with_context(|| format!("cannot use the store {}", self.access.location))
+    }
+}
+
+enum Step<'a> {
+    Try(&'a [Request<'a>]),
+    Fail(Request<'a>, String),
+}
+
+fn add_answer(outcome: &mut Outcome, answer: Answer) {
+    match answer {
+        Answer::Written(written) => outcome.written.push(written),
+        Answer::Committed(has_happened) => outcome.committed.push(has_happened),
+        Answer::Claimed(claimed) => outcome.claimed.push(claimed),
+    }
+}
+
+/// A list that some record keeps from being read must not stop the rest of its round.
+fn readable_or_empty<T>(list: Result<Vec<T>, Fault>) -> Result<Vec<T>> {
+    match list {
+        Err(Fault::Record(cause)) => {
+            warn!(?cause, "the store cannot read a list of records");
+            Ok(Vec::new())
+        }
+        other => other.map_err(Fault::into_error),
+    }
+}
+
+impl Database for Connection {
+    fn identity(&mut self) -> Result<Identity> {
+        let result = self.backend.identity();
+        self.name_store(result)
+    }
+
+    fn name_game(&mut self, game: &str) -> Result<()> {
+        let result = self.backend.name_game(game);
+        self.name_store(result)
+    }
+
+    fn run(&mut self, round: &Round) -> Result<Outcome> {
+        let result = self.run_round(round);
+        self.name_store(result)
+    }
+
+    fn renew(&mut self, renewal: &Renewal) -> Result<Vec<Option<i64>>> {
+        let result = self.backend.renew(renewal);
+        self.name_store(result)
+    }
+}

@@ -1,0 +1,357 @@
+-- Nothing here reads or rewrites a row, and only the last statement locks a table that maps are using.
+
+-- One row.
+CREATE TABLE fangate_store (id bigint PRIMARY KEY);
+
+INSERT INTO fangate_store VALUES (1 + (random() * 2 ^ 62)::bigint);
+
+CREATE TABLE fangate_realms (
+    realm text PRIMARY KEY,
+    game text,
+    -- How long the audit keeps a commit. Null keeps it for ever.
+    audit_days integer DEFAULT 400 CHECK (audit_days >= 1),
+    -- When the last pass over the audit ended, and the id that the present pass has reached.
+    pruned_at timestamptz,
+    pruned_to text COLLATE "C" NOT NULL DEFAULT ''
+);
+
+CREATE TABLE fangate_leases (
+    realm text NOT NULL,
+    holder bigint NOT NULL,
+    counter bigint NOT NULL,
+    renewed_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (realm, holder)
+) WITH (fillfactor = 30);
+
+-- The characters that are online. An index on fangate_records would block writes while it was built.
+CREATE TABLE fangate_online (
+    realm text NOT NULL,
+    user_id text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    map text,
+    PRIMARY KEY (realm, user_id, name)
+) WITH (fillfactor = 70);
+
+CREATE SEQUENCE fangate_commit_numbers;
+
+-- Each function sets what it needs for its own transaction, so nothing reaches a pooler's other clients.
+-- Sequential scans are off because a plan may be made while its table is still small.
+
+-- Makes the transaction wait for the disk. A stricter setting of the server stays.
+CREATE FUNCTION fangate_be_durable_2() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+END $$;
+
+-- Gives whether the record has this holder and epoch.
+CREATE FUNCTION fangate_write_2(
+    the_realm text, the_holder bigint, the_user text, the_name text, the_epoch bigint,
+    the_sequence bigint, releases boolean, deletes boolean, is_online boolean,
+    the_place text, the_bytes bytea
+) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    the_map text;
+    listed_map text;
+BEGIN
+    IF deletes THEN
+        DELETE FROM fangate_records
+        WHERE (realm, user_id, name, holder, epoch) = (the_realm, the_user, the_name, the_holder, the_epoch)
+            AND sequence < the_sequence;
+    ELSE
+        UPDATE fangate_records
+        SET sequence = the_sequence, is_free = releases,
+            place = coalesce(the_place, place), bytes = coalesce(the_bytes, bytes)
+        WHERE (realm, user_id, name, holder, epoch) = (the_realm, the_user, the_name, the_holder, the_epoch)
+            AND sequence < the_sequence
+        RETURNING split_part(place, '/', 1) INTO the_map;
+    END IF;
+    IF NOT FOUND THEN
+        PERFORM FROM fangate_records
+        WHERE (realm, user_id, name, holder, epoch) = (the_realm, the_user, the_name, the_holder, the_epoch);
+        RETURN FOUND;
+    END IF;
+
+    IF the_user = '' THEN
+        RETURN true;
+    ELSIF deletes OR NOT is_online THEN
+        DELETE FROM fangate_online WHERE (realm, user_id, name) = (the_realm, the_user, the_name);
+        RETURN true;
+    END IF;
+    SELECT map INTO listed_map FROM fangate_online
+    WHERE (realm, user_id, name) = (the_realm, the_user, the_name);
+    IF NOT FOUND AND is_online THEN
+        INSERT INTO fangate_online VALUES (the_realm, the_user, the_name, the_map);
+    ELSIF FOUND AND listed_map IS DISTINCT FROM the_map THEN
+        UPDATE fangate_online SET map = the_map
+        WHERE (realm, user_id, name) = (the_realm, the_user, the_name);
+    END IF;
+    RETURN true;
+END $$;
+
+-- Gives the new epoch, minus that if the claim was forced, or the holder and its sequence number.
+CREATE FUNCTION fangate_claim_2(
+    the_realm text, the_holder bigint, the_user text, the_name text, the_sequence bigint,
+    asks boolean, expired_holders bigint[], expired_counters bigint[]
+) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    before record;
+    is_forced boolean := false;
+BEGIN
+    SELECT holder, epoch, sequence, is_free, is_wanted INTO before FROM fangate_records
+    WHERE (realm, user_id, name) = (the_realm, the_user, the_name);
+    IF NOT FOUND THEN
+        INSERT INTO fangate_records (realm, user_id, name, holder, epoch, sequence, is_free)
+        VALUES (the_realm, the_user, the_name, the_holder, 1, the_sequence, false);
+        RETURN '1';
+    ELSIF before.holder = the_holder THEN
+        IF before.sequence > the_sequence THEN
+            RETURN before.holder || ' ' || before.sequence;
+        END IF;
+    ELSIF NOT before.is_free THEN
+        IF before.holder = ANY (expired_holders) THEN
+            -- This takes no lock on the lease, so that a renewal never waits for a round.
+            PERFORM FROM unnest(expired_holders, expired_counters) AS seen (holder, counter)
+            WHERE seen.holder = before.holder AND seen.counter IS NOT DISTINCT FROM (
+                SELECT lease.counter FROM fangate_leases AS lease
+                WHERE (lease.realm, lease.holder) = (the_realm, before.holder)
+            );
+            is_forced := FOUND;
+        END IF;
+        IF NOT is_forced THEN
+            IF asks AND NOT before.is_wanted THEN
+                UPDATE fangate_records SET is_wanted = true
+                WHERE (realm, user_id, name) = (the_realm, the_user, the_name);
+            END IF;
+            RETURN before.holder || ' ' || before.sequence;
+        END IF;
+    END IF;
+    UPDATE fangate_records
+    SET holder = the_holder, epoch = before.epoch + 1, sequence = the_sequence,
+        is_free = false, is_wanted = false
+    WHERE (realm, user_id, name) = (the_realm, the_user, the_name);
+    RETURN CASE WHEN is_forced THEN -(before.epoch + 1) ELSE before.epoch + 1 END;
+END $$;
+
+-- A round's changes are one statement, so a client that freezes holds no lock. Arrays whose names start
+-- alike are the columns of one list. `write_commits` says which commit each write belongs to, counted
+-- from 1, or 0. The commits' writes come last, in the order of the commits.
+CREATE FUNCTION fangate_change_2(
+    the_realm text, the_holder bigint,
+    lock_users text[], lock_names text[], lock_creates boolean[],
+    write_users text[], write_names text[], write_epochs bigint[], write_sequences bigint[],
+    write_releases boolean[], write_deletes boolean[], write_onlines boolean[],
+    write_places text[], write_bytes bytea[], write_commits bigint[],
+    commit_ids text[], commit_memos text[], commit_parties text[],
+    claim_users text[], claim_names text[], claim_sequences bigint[], claim_asks boolean[],
+    expired_holders bigint[], expired_counters bigint[],
+    OUT written boolean[], OUT committed boolean[], OUT claimed text[]
+) LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET lock_timeout = '4s' SET work_mem = '32MB'
+AS $$
+DECLARE
+    item record;
+    locking bigint;
+    happens boolean;
+    applies boolean[] := '{}';
+BEGIN
+    PERFORM fangate_be_durable_2();
+    -- The locks are kept until the answer has been sent, so a client that takes none of it is dropped.
+    PERFORM set_config('tcp_user_timeout', '10000', true);
+    LOCK TABLE fangate_records IN ROW EXCLUSIVE MODE;
+    written := '{}';
+    committed := '{}';
+    claimed := '{}';
+    -- The block spans the writes too: a row that is locked in it and written outside would need a multixact.
+    BEGIN
+        -- Every process takes its locks in the same order, so none waits in a circle.
+        FOR item IN
+            SELECT * FROM unnest(lock_users, lock_names, lock_creates)
+                WITH ORDINALITY AS list (user_id, name, creates, number)
+        LOOP
+            locking := item.number;
+            LOOP
+                PERFORM FROM fangate_records
+                WHERE (realm, user_id, name) = (the_realm, item.user_id, item.name) FOR UPDATE;
+                EXIT WHEN FOUND OR NOT item.creates;
+                INSERT INTO fangate_records (realm, user_id, name)
+                VALUES (the_realm, item.user_id, item.name) ON CONFLICT DO NOTHING;
+                EXIT WHEN FOUND;
+            END LOOP;
+        END LOOP;
+        locking := NULL;
+
+        FOR item IN
+            SELECT * FROM unnest(
+                write_users, write_names, write_epochs, write_sequences, write_releases,
+                write_deletes, write_onlines, write_places, write_bytes, write_commits
+            ) AS list (user_id, name, epoch, sequence, releases, deletes, is_online, place, bytes, part_of)
+            WHERE part_of = 0
+        LOOP
+            written := array_append(written, fangate_write_2(
+                the_realm, the_holder, item.user_id, item.name, item.epoch, item.sequence,
+                item.releases, item.deletes, item.is_online, item.place, item.bytes
+            ));
+        END LOOP;
+
+        IF cardinality(commit_ids) > 0 THEN
+            applies := array_fill(true, ARRAY[cardinality(commit_ids)]);
+            FOR item IN
+                SELECT * FROM unnest(write_users, write_names, write_epochs, write_commits)
+                    AS list (user_id, name, epoch, part_of)
+                WHERE part_of > 0
+            LOOP
+                PERFORM FROM fangate_records
+                WHERE (realm, user_id, name, holder, epoch)
+                    = (the_realm, item.user_id, item.name, the_holder, item.epoch);
+                IF NOT FOUND THEN
+                    applies[item.part_of] := false;
+                END IF;
+            END LOOP;
+            FOR item IN
+                SELECT * FROM unnest(commit_ids, commit_memos, commit_parties)
+                    WITH ORDINALITY AS list (id, memo, parties, number)
+            LOOP
+                happens := applies[item.number];
+                INSERT INTO fangate_commits (realm, id, has_happened, memo, parties, number)
+                VALUES (the_realm, item.id, happens, item.memo, item.parties::jsonb, nextval('fangate_commit_numbers'))
+                ON CONFLICT DO NOTHING;
+                IF NOT FOUND THEN
+                    -- An earlier attempt has decided.
+                    applies[item.number] := false;
+                    SELECT has_happened INTO STRICT happens FROM fangate_commits
+                    WHERE (realm, id) = (the_realm, item.id);
+                END IF;
+                committed := array_append(committed, happens);
+            END LOOP;
+            PERFORM fangate_write_2(
+                the_realm, the_holder, user_id, name, epoch, sequence, releases, deletes, is_online, place, bytes
+            ) FROM unnest(
+                write_users, write_names, write_epochs, write_sequences, write_releases,
+                write_deletes, write_onlines, write_places, write_bytes, write_commits
+            ) AS list (user_id, name, epoch, sequence, releases, deletes, is_online, place, bytes, part_of)
+            WHERE applies[part_of];
+        END IF;
+
+        FOR item IN
+            SELECT * FROM unnest(claim_users, claim_names, claim_sequences, claim_asks)
+                AS list (user_id, name, sequence, asks)
+        LOOP
+            claimed := array_append(claimed, fangate_claim_2(
+                the_realm, the_holder, item.user_id, item.name, item.sequence, item.asks,
+                expired_holders, expired_counters
+            ));
+        END LOOP;
+    EXCEPTION WHEN lock_not_available THEN
+        IF locking IS NULL THEN
+            RAISE;
+        END IF;
+        RAISE 'a record is locked' USING ERRCODE = 'FG001', DETAIL = locking;
+    END;
+END $$;
+
+-- Records that a commit has not happened, unless an earlier attempt has decided. Gives the outcome.
+CREATE FUNCTION fangate_refuse_2(the_realm text, the_id text, the_memo text, the_parties text)
+RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '4s' AS $$
+BEGIN
+    PERFORM fangate_be_durable_2();
+    INSERT INTO fangate_commits (realm, id, has_happened, memo, parties, number)
+    VALUES (the_realm, the_id, false, the_memo, the_parties::jsonb, nextval('fangate_commit_numbers'))
+    ON CONFLICT DO NOTHING;
+    RETURN (SELECT has_happened FROM fangate_commits WHERE (realm, id) = (the_realm, the_id));
+END $$;
+
+CREATE FUNCTION fangate_wanted_2(the_realm text, the_holder bigint)
+RETURNS TABLE (user_id text, name text, epoch bigint)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    -- OFFSET keeps the condition on the realm from tempting the planner to scan the primary key.
+    RETURN QUERY SELECT wanted.user_id, wanted.name, wanted.epoch FROM (
+        SELECT kept.realm, kept.user_id, kept.name, kept.epoch FROM fangate_records AS kept
+        WHERE kept.holder = the_holder AND kept.is_wanted AND NOT kept.is_free OFFSET 0
+    ) AS wanted WHERE wanted.realm = the_realm;
+END $$;
+
+-- `kind` names the filter, and `argument` is its user, map or prefix. The search starts at the given
+-- key, which it leaves out if `skips_first`.
+CREATE FUNCTION fangate_search_2(
+    the_realm text, asker bigint, kind text, argument text,
+    first_user text, first_name text, skips_first boolean, most bigint
+) RETURNS TABLE (user_id text, name text, epoch bigint, holder bigint, place text)
+LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_sort = off SET jit = off SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    examined bigint := 0;
+BEGIN
+    IF kind = 'online_on' THEN
+        RETURN QUERY SELECT online.user_id, online.name, kept.epoch, kept.holder, kept.place
+        FROM fangate_online AS online CROSS JOIN LATERAL (
+            SELECT one.epoch, CASE WHEN NOT one.is_free THEN one.holder END AS holder, one.place
+            FROM fangate_records AS one
+            WHERE (one.realm, one.user_id, one.name) = (online.realm, online.user_id, online.name) OFFSET 0
+        ) AS kept
+        WHERE online.realm = the_realm AND (online.user_id, online.name) >= (first_user, first_name)
+            AND NOT (skips_first AND (online.user_id, online.name) = (first_user, first_name))
+            AND online.map = argument AND split_part(kept.place, '/', 1) = argument
+            AND kept.holder IS DISTINCT FROM asker
+        ORDER BY online.user_id, online.name LIMIT most;
+        RETURN;
+    END IF;
+    FOR user_id, name, epoch, holder, place IN
+        SELECT kept.user_id, kept.name, kept.epoch, CASE WHEN NOT kept.is_free THEN kept.holder END, kept.place
+        FROM fangate_records AS kept
+        WHERE kept.realm = the_realm AND (kept.user_id, kept.name) >= (first_user, first_name)
+        ORDER BY kept.user_id, kept.name
+    LOOP
+        EXIT WHEN most = 0
+            OR kind = 'user' AND (user_id <> argument OR user_id = '')
+            OR kind = 'shared' AND (user_id <> '' OR left(name, length(argument)) <> argument);
+        examined := examined + 1;
+        IF examined % 10000 = 0 THEN
+            -- The client gives up on a server that is silent for long.
+            RAISE INFO 'still searching';
+        END IF;
+        CONTINUE WHEN skips_first AND user_id = first_user AND name = first_name;
+        IF kind IN ('characters', 'user') AND place IS NOT NULL
+            OR kind = 'held_on' AND holder IS NOT NULL AND split_part(place, '/', 1) = argument
+            OR kind = 'shared' AND holder IS DISTINCT FROM asker
+        THEN
+            RETURN NEXT;
+            most := most - 1;
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION fangate_renew_2(the_realm text, the_holder bigint, the_counter bigint, watched bigint[])
+RETURNS bigint[] LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET lock_timeout = '4s' AS $$
+BEGIN
+    PERFORM set_config('synchronous_commit', 'off', true);
+    INSERT INTO fangate_leases AS lease (realm, holder, counter) VALUES (the_realm, the_holder, the_counter)
+    ON CONFLICT (realm, holder) DO UPDATE SET counter = the_counter, renewed_at = now()
+    WHERE lease.counter < the_counter;
+    RETURN ARRAY(
+        SELECT (SELECT counter FROM fangate_leases WHERE (realm, holder) = (the_realm, list.other))
+        FROM unnest(watched) WITH ORDINALITY AS list (other, number) ORDER BY number
+    );
+END $$;
+
+-- Whoever may write records gets what this schema needs for that, so that its maps go on working.
+DECLARE
+    writer text;
+BEGIN
+    FOR writer IN
+        SELECT DISTINCT CASE WHEN acl.grantee = 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
+        FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) AS acl
+        WHERE pg_class.oid = 'fangate_records'::regclass AND acl.privilege_type = 'UPDATE'
+    LOOP
+        EXECUTE 'GRANT SELECT ON fangate_schema, fangate_store TO ' || writer;
+        EXECUTE 'GRANT SELECT, INSERT, UPDATE, DELETE ON fangate_realms, fangate_leases, fangate_online TO ' || writer;
+        EXECUTE 'GRANT USAGE ON SEQUENCE fangate_commit_numbers TO ' || writer;
+    END LOOP;
+END;
+
+-- The order of commits across processes. It is null in the rows of a process that knows only schema 1.
+ALTER TABLE fangate_commits ADD COLUMN number bigint;

@@ -1,0 +1,242 @@
+//! The statements that change a realm. The caller has begun a transaction.
+
+use fangate_map_records::{
+    Change, Claim, Claimed, CommitRow, Hold, Holder, IfHeld, Key, Lease, Renewal, Write, Written,
+};
+use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
+
+use super::query::{contents_of, lease_counter};
+use crate::audit::Description;
+use crate::backend::{Answer, Batch, Request};
+
+/// Who has a record.
+struct Ownership {
+    holder: Holder,
+    epoch: i64,
+    sequence: i64,
+    is_free: bool,
+}
+
+struct Records<'a> {
+    connection: &'a Connection,
+    realm: &'a str,
+    holder: Holder,
+    expired: &'a [Lease],
+}
+
+pub(super) fn run(connection: &Connection, realm: &str, batch: Batch) -> Result<Vec<Answer>> {
+    let records = Records { connection, realm, holder: batch.holder, expired: batch.expired };
+    let answer = |request: &Request| match request {
+        Request::Write(write) => records.write(write).map(Answer::Written),
+        Request::Commit(commit) => records.commit(commit).map(Answer::Committed),
+        Request::Claim(claim) => records.claim(claim).map(Answer::Claimed),
+    };
+    batch.requests.iter().map(answer).collect()
+}
+
+pub(super) fn name_game(connection: &Connection, realm: &str, game: &str) -> Result<()> {
+    execute(
+        connection,
+        "INSERT INTO fangate_realms (realm, game) VALUES (?1, ?2)
+         ON CONFLICT DO UPDATE SET game = coalesce(game, ?2)",
+        (realm, game),
+    )
+}
+
+pub(super) fn renew(
+    connection: &Connection,
+    realm: &str,
+    renewal: &Renewal,
+) -> Result<Vec<Option<i64>>> {
+    execute(
+        connection,
+        "INSERT INTO fangate_leases (realm, holder, counter) VALUES (?1, ?2, ?3)
+         ON CONFLICT DO UPDATE SET counter = ?3, renewed_at = CURRENT_TIMESTAMP WHERE counter < ?3",
+        (realm, renewal.holder, renewal.counter),
+    )?;
+    renewal.watched.iter().map(|holder| lease_counter(connection, realm, *holder)).collect()
+}
+
+pub(super) fn refuse(connection: &Connection, realm: &str, commit: &CommitRow) -> Result<bool> {
+    if let Some(has_happened) = outcome_of(connection, realm, &commit.id)? {
+        return Ok(has_happened);
+    }
+    add_to_audit(connection, realm, &commit.id, false, &Description::of_refused(commit))?;
+    Ok(false)
+}
+
+fn execute(connection: &Connection, statement: &str, values: impl Params) -> Result<()> {
+    connection.prepare_cached(statement)?.execute(values).map(drop)
+}
+
+fn outcome_of(connection: &Connection, realm: &str, id: &str) -> Result<Option<bool>> {
+    connection
+        .prepare_cached("SELECT has_happened FROM fangate_commits WHERE realm = ?1 AND id = ?2")?
+        .query_row((realm, id), |row| row.get(0))
+        .optional()
+}
+
+fn add_to_audit(
+    connection: &Connection,
+    realm: &str,
+    id: &str,
+    has_happened: bool,
+    description: &Description,
+) -> Result<()> {
+    execute(connection, "UPDATE fangate_store SET last_commit = last_commit + 1", ())?;
+    execute(
+        connection,
+        "INSERT INTO fangate_commits (realm, id, has_happened, memo, parties, number)
+         VALUES (?1, ?2, ?3, ?4, ?5, (SELECT last_commit FROM fangate_store))",
+        (realm, id, has_happened, &description.memo, &description.parties),
+    )
+}
+
+impl Records<'_> {
+    fn ownership(&self, key: &Key) -> Result<Option<Ownership>> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT holder, epoch, sequence, is_free FROM fangate_records
+             WHERE realm = ?1 AND user_id = ?2 AND name = ?3",
+        )?;
+        let read = |row: &Row| {
+            Ok(Ownership {
+                holder: row.get(0)?,
+                epoch: row.get(1)?,
+                sequence: row.get(2)?,
+                is_free: row.get(3)?,
+            })
+        };
+        query.query_row((self.realm, &key.user, &key.name), read).optional()
+    }
+
+    /// The record's sequence number, if the record has this holder and the write's epoch.
+    fn sequence_if_owned(&self, write: &Write) -> Result<Option<i64>> {
+        let ownership = self.ownership(&write.key)?;
+        let owned = ownership.filter(|it| it.holder == self.holder && it.epoch == write.epoch);
+        Ok(owned.map(|it| it.sequence))
+    }
+
+    fn write(&self, write: &Write) -> Result<Written> {
+        let Some(sequence) = self.sequence_if_owned(write)? else { return Ok(Written::Lost) };
+        if sequence < write.sequence {
+            self.apply(write)?;
+        }
+        Ok(Written::Stored)
+    }
+
+    fn apply(&self, write: &Write) -> Result<()> {
+        let Key { user, name } = &write.key;
+        if write.change == Change::Delete {
+            execute(
+                self.connection,
+                "DELETE FROM fangate_records WHERE realm = ?1 AND user_id = ?2 AND name = ?3",
+                (self.realm, user, name),
+            )?;
+            return self.set_offline(&write.key);
+        }
+        let place = write.change.contents().map(|contents| &contents.place);
+        let bytes = write.change.contents().map(|contents| &contents.bytes);
+        execute(
+            self.connection,
+            "UPDATE fangate_records
+             SET sequence = ?4, is_free = ?5, place = coalesce(?6, place), bytes = coalesce(?7, bytes)
+             WHERE realm = ?1 AND user_id = ?2 AND name = ?3",
+            (self.realm, user, name, write.sequence, write.hold == Hold::Release, place, bytes),
+        )?;
+        if write.key.is_character() { self.update_online(write) } else { Ok(()) }
+    }
+
+    /// SQLite writes no page for a row that stays as it is.
+    fn update_online(&self, write: &Write) -> Result<()> {
+        let Key { user, name } = &write.key;
+        let map = write.change.contents().and_then(|contents| contents.place.split('/').next());
+        let statement = match (write.is_online, map) {
+            (Some(false), _) => return self.set_offline(&write.key),
+            (None, None) => return Ok(()),
+            (None, Some(_)) => {
+                "UPDATE fangate_online SET map = ?4
+                 WHERE realm = ?1 AND user_id = ?2 AND name = ?3 AND map IS NOT ?4"
+            }
+            (Some(true), _) => {
+                "INSERT INTO fangate_online (realm, user_id, name, map)
+                 VALUES (?1, ?2, ?3, coalesce(?4, (
+                     SELECT substr(place, 1, instr(place || '/', '/') - 1) FROM fangate_records
+                     WHERE realm = ?1 AND user_id = ?2 AND name = ?3
+                 )))
+                 ON CONFLICT DO UPDATE SET map = excluded.map WHERE map IS NOT excluded.map"
+            }
+        };
+        execute(self.connection, statement, (self.realm, user, name, map))
+    }
+
+    fn set_offline(&self, key: &Key) -> Result<()> {
+        execute(
+            self.connection,
+            "DELETE FROM fangate_online WHERE realm = ?1 AND user_id = ?2 AND name = ?3",
+            (self.realm, &key.user, &key.name),
+        )
+    }
+
+    fn commit(&self, commit: &CommitRow) -> Result<bool> {
+        if let Some(has_happened) = outcome_of(self.connection, self.realm, &commit.id)? {
+            return Ok(has_happened);
+        }
+        let mut happens = true;
+        for write in &commit.writes {
+            happens &= self.sequence_if_owned(write)?.is_some();
+        }
+        if happens {
+            for write in &commit.writes {
+                self.write(write)?;
+            }
+        }
+        add_to_audit(self.connection, self.realm, &commit.id, happens, &Description::of(commit))?;
+        Ok(happens)
+    }
+
+    fn claim(&self, claim: &Claim) -> Result<Claimed> {
+        let Some(current) = self.ownership(&claim.key)? else { return self.grant(claim, false) };
+        let held = Claimed::Held { holder: current.holder, sequence: current.sequence };
+        if current.holder == self.holder {
+            let is_late_copy = current.sequence > claim.sequence;
+            return if is_late_copy { Ok(held) } else { self.grant(claim, false) };
+        }
+        if current.is_free {
+            return self.grant(claim, false);
+        }
+        if self.has_expired(current.holder)? {
+            return self.grant(claim, true);
+        }
+        if claim.if_held == IfHeld::Ask {
+            execute(
+                self.connection,
+                "UPDATE fangate_records SET is_wanted = TRUE
+                 WHERE realm = ?1 AND user_id = ?2 AND name = ?3 AND NOT is_wanted",
+                (self.realm, &claim.key.user, &claim.key.name),
+            )?;
+        }
+        Ok(held)
+    }
+
+    fn has_expired(&self, holder: Holder) -> Result<bool> {
+        if self.expired.is_empty() {
+            return Ok(false);
+        }
+        let counter = lease_counter(self.connection, self.realm, holder)?;
+        Ok(self.expired.contains(&Lease { holder, counter }))
+    }
+
+    fn grant(&self, claim: &Claim, was_forced: bool) -> Result<Claimed> {
+        let mut statement = self.connection.prepare_cached(
+            "INSERT INTO fangate_records (realm, user_id, name, holder, epoch, sequence)
+             VALUES (?1, ?2, ?3, ?4, 1, ?5)
+             ON CONFLICT DO UPDATE
+             SET holder = ?4, epoch = epoch + 1, sequence = ?5, is_free = FALSE, is_wanted = FALSE
+             RETURNING place, bytes, epoch",
+        )?;
+        let values = (self.realm, &claim.key.user, &claim.key.name, self.holder, claim.sequence);
+        statement.query_row(values, |row| {
+            Ok(Claimed::Granted { epoch: row.get(2)?, contents: contents_of(row)?, was_forced })
+        })
+    }
+}
