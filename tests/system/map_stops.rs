@@ -1,19 +1,17 @@
 //! A map that stops, or is taken over, loses no traveller and stores no stale character.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fangate_backend::{Backend, Event as LinkEvent, Reason};
-use fangate_map::world::{Content, Settings, Source, World};
-use fangate_map::{Actor, Departure, Rules};
+use fangate_backend::{Event as LinkEvent, Reason};
+use fangate_map::world::{Content, Source, World};
 use fangate_wire::link::{FromBackend, ToBackend};
 use rustix::process::Signal;
 
 use crate::support::map::*;
-use crate::support::sdk::{builder, linked, player};
-use crate::support::tap::{Frame, Tap};
-use crate::support::{Gateway, Got, PATIENCE, Process, eventually};
+use crate::support::sdk::{builder, linked};
+use crate::support::tap::Frame;
+use crate::support::{Gateway, Got, Process, eventually};
 
 const PORTAL: &str = r#"portals = [{ at = [101, 100], radius = 0.5, to = "basra" }]"#;
 
@@ -47,10 +45,10 @@ fn await_outcome(player: &mut Player) -> bool {
 }
 
 #[test]
-fn a_target_that_stops_takes_in_whom_it_accepted_and_turns_the_rest_back() {
-    let gateway = Gateway::start("auto", "");
-    let _oman = Map::start(&gateway, "oman", PORTAL, "--store=");
-    let mut basra = logging_map(&gateway, "basra", "", "--store=");
+fn nobody_who_takes_a_portal_to_a_map_that_stops_is_left_without_a_map() {
+    let gateway = Gateway::start("auto", "--route-fallback-in-play 1s");
+    let _oman = Map::start(&gateway, "oman", PORTAL, "--absent-map-wait 100ms");
+    let mut basra = logging_map(&gateway, "basra", "", "");
     let mut players = crowd(&gateway);
     basra.tap.hold_at(|it| matches!(it, Frame::Event(ToBackend::Attached(_))));
     players[..20].iter_mut().for_each(|player| player.report(101.0, 100.0));
@@ -60,10 +58,15 @@ fn a_target_that_stops_takes_in_whom_it_accepted_and_turns_the_rest_back() {
     players[20..].iter_mut().for_each(|player| player.report(101.0, 100.0));
     basra.tap.release();
 
-    let arrived = players.iter_mut().map(await_outcome).filter(|arrived| *arrived).count();
-    assert!((1..=20).contains(&arrived), "{arrived} arrived");
-    let totals = format!("transfers_in={arrived} transfers_out=0 logouts={arrived} discards=0");
-    assert_stops_with(&mut basra, &totals);
+    let mut came_back = 0;
+    for player in &mut players {
+        let has_come_back = |it: &Player| it.route_down.is_some() && it.view.own().is_some();
+        player.until(|it| has_come_back(it) || it.was_refused(Refusal::PortalClosed));
+        assert_eq!(player.map, "oman");
+        came_back += usize::from(has_come_back(player));
+    }
+    assert!((1..=20).contains(&came_back), "{came_back} had been accepted");
+    assert_stops_with(&mut basra, &format!("transfers_in={came_back} "));
 }
 
 #[test]
@@ -101,7 +104,7 @@ fn clients_can_tell_a_planned_stop_from_a_crash() {
 }
 
 #[test]
-fn a_map_that_was_frozen_and_taken_over_discards_its_characters() {
+fn a_map_that_was_frozen_and_taken_over_logs_out_only_whom_it_still_owns() {
     for (linger, is_told_to_stop) in [("0s", false), ("1h", false), ("1h", true)] {
         let gateway = Gateway::start("auto", "");
         let mut old = logging_map(&gateway, "oman", "", &format!("--linger {linger}"));
@@ -111,112 +114,11 @@ fn a_map_that_was_frozen_and_taken_over_discards_its_characters() {
         gateway.await_metric("clients", 1..=1);
         let _new = Map::start(&gateway, "renewed", "", "--name oman --takeover true");
         stayer.until(|it| it.map == "renewed");
-        // The fault under test is a freeze that the map can notice.
-        let since = stayer.ping();
-        while stayer.ping() < since + 30 {}
         if is_told_to_stop {
             old.process.signal(Signal::TERM);
         }
         old.process.signal(Signal::CONT);
-        assert_stops_with(&mut old, "logouts=0 discards=2");
-    }
-}
-
-/// A world on the SDK, which runs only while the story lets it, and its rules' record.
-struct Embedded {
-    world: World,
-    backend: Backend,
-    departures: Arc<Mutex<Vec<Departure>>>,
-}
-
-struct Recorder(Arc<Mutex<Vec<Departure>>>);
-
-impl Rules for Recorder {
-    type State = ();
-
-    fn leave(&self, (): &mut (), _: &mut Actor, departure: Departure) {
-        self.0.lock().unwrap().push(departure);
-    }
-}
-
-impl Embedded {
-    fn start(backend: fangate_backend::Builder) -> Self {
-        let departures = Arc::<Mutex<Vec<_>>>::default();
-        let mut settings = Settings::default();
-        settings.linger = Duration::ZERO;
-        let world = World::builder(Content::default()).settings(settings);
-        let world = world.rules(Recorder(departures.clone())).build().unwrap();
-        let backend = backend.start().unwrap();
-        backend.wait_for_links(1, PATIENCE).unwrap();
-        Self { world, backend, departures }
-    }
-
-    fn run_until_players(&mut self, count: u32) -> Vec<Departure> {
-        eventually("the population changes", || {
-            // One event to a tick, so that the world acts on a failed dial before it sees the next.
-            if let Some(event) = self.backend.poll() {
-                self.world.handle(event);
-            }
-            self.backend.flush(self.world.tick()).unwrap();
-            self.world.players() == count
-        });
-        self.departures.lock().unwrap().clone()
-    }
-}
-
-#[test]
-fn after_a_lost_link_the_redial_decides_whether_a_character_is_stored() {
-    let faults = [
-        "relinked",
-        "gateway died",
-        "name taken",
-        "taken over",
-        "gateway silent, then back",
-        "gateway silent, then name taken",
-    ];
-    for fault in faults {
-        let mut gateway = Gateway::start("auto", "");
-        let tap = Tap::to(gateway.backend_socket());
-        let address = match fault {
-            "gateway died" => gateway.backend_socket(),
-            _ => &tap.path,
-        };
-        let links = Backend::builder("oman").gateways([format!("unix:{}", address.display())]);
-        let pause = Duration::from_millis(200);
-        let mut map = Embedded::start(links.redial(pause, pause));
-        let ada = player(&gateway, "ada");
-        map.run_until_players(1);
-
-        let mut successor = None;
-        let expected = match fault {
-            "gateway died" => {
-                gateway.process.signal(Signal::KILL);
-                gateway.process.wait();
-                Departure::Logout
-            }
-            "taken over" => {
-                successor = builder("oman", &[&gateway]).takeover(true).start().ok();
-                Departure::Discarded
-            }
-            _ => {
-                tap.hold_at(|it| matches!(it, Frame::Command(FromBackend::Hello { .. })));
-                tap.cut();
-                tap.await_hold();
-                gateway.await_metric("links", 0..=0);
-                drop(ada);
-                gateway.await_metric("clients", 0..=0);
-                successor =
-                    fault.ends_with("name taken").then(|| linked(builder("oman", &[&gateway]), 1));
-                if fault.starts_with("gateway silent") {
-                    // The first redial ends without an answer.
-                    tap.cut();
-                }
-                tap.release();
-                if successor.is_some() { Departure::Discarded } else { Departure::Logout }
-            }
-        };
-        assert_eq!(map.run_until_players(0), [expected], "{fault}");
-        drop(successor);
+        assert_stops_with(&mut old, "logouts=1 discards=1");
     }
 }
 

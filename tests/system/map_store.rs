@@ -133,7 +133,7 @@ fn a_frozen_process_that_thaws_overwrites_nothing() {
 
 #[test]
 fn a_login_is_sent_to_the_map_that_has_its_character_or_admitted_if_that_stays_absent() {
-    let site = Site::new("--route-memory 0s");
+    let site = Site::new("");
     let _a = site.map("a", "--absent-map-wait=200ms");
     let mut b = site.map("b", "");
     let [_, mut bob] = site.fight();
@@ -150,34 +150,6 @@ fn a_login_is_sent_to_the_map_that_has_its_character_or_admitted_if_that_stays_a
     b.wait();
     let bob = Player::log_in(&site.gateway, "bob", "a");
     assert_eq!((&*bob.map, bob.own().health), ("a", 850));
-}
-
-#[test]
-fn a_remembered_route_to_an_absent_map_falls_back_to_the_tokens() {
-    let site = Site::new("--route-fallback 200ms");
-    let _a = site.map("a", "--absent-map-wait=0s");
-    let b = site.map("b", "--claim-timeout=100ms");
-    let mut ada = Player::log_in(&site.gateway, "ada", "b");
-    b.signal(Signal::TERM);
-    ada.until(|ada| ada.route_down.is_some());
-    assert_eq!(Player::log_in(&site.gateway, "ada", "a").map, "a");
-}
-
-#[test]
-fn a_route_still_falls_back_if_the_gateway_is_upgraded_while_it_waits() {
-    let site = Site::new("--route-fallback 2s");
-    let _a = site.map("a", "--absent-map-wait=0s");
-    let b = site.map("b", "--claim-timeout=100ms");
-    let mut ada = Player::log_in(&site.gateway, "ada", "b");
-    b.signal(Signal::TERM);
-    ada.until(|ada| ada.route_down.is_some());
-    let gateway = &site.gateway;
-    std::thread::scope(|scope| {
-        let second_login = scope.spawn(|| Player::log_in(gateway, "ada", "a").map);
-        while !matches!(ada.client.next(), Got::Close(..)) {}
-        let _successor = gateway.upgrade();
-        assert_eq!(second_login.join().unwrap(), "a");
-    });
 }
 
 #[test]

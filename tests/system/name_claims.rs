@@ -53,13 +53,11 @@ fn an_equal_epoch_replaces_a_link_once_and_the_two_do_not_take_turns() {
 }
 
 #[test]
-fn between_two_authorities_the_takeover_decides() {
+fn a_claim_of_another_authority_is_refused_even_if_it_asks_for_a_takeover() {
     let gateway = Gateway::start("auto", "");
     let _holder = linked(claiming(&gateway, 7, 5), 1);
-    let mut higher = claiming(&gateway, 8, 9).start().unwrap();
+    let mut higher = claiming(&gateway, 8, 9).takeover(true).start().unwrap();
     expect_redial_after(&mut higher, Reason::NAME_IN_USE);
-    drop(higher);
-    linked(claiming(&gateway, 8, 1).takeover(true), 1);
 }
 
 #[test]

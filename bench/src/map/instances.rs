@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use fangate_backend::{Attachment, Event, Origin, Reason};
 use fangate_map::messages::ToClient;
-use fangate_map::world::worlds::Worlds;
 use fangate_map::world::{Settings, World, sim};
 use fangate_wire::link::FromBackend;
 
@@ -33,7 +32,7 @@ pub struct Arguments {
 }
 
 struct Dungeons {
-    worlds: Worlds,
+    world: World,
     field: Field,
     rotation: [u16; 3],
     walkers: Vec<Walker>,
@@ -56,7 +55,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
 
     let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION)) as usize;
     let progress = Progress::counting("playing, then opening and closing", 2 + GENERATIONS);
-    dungeons.open(count, 0);
+    dungeons.open(count);
     dungeons.play(ticks);
     progress.set_count(1);
     dungeons.costs = Costs::default();
@@ -67,7 +66,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let after_first = resident()?;
     for generation in 1..GENERATIONS {
         progress.set_count(2 + generation);
-        dungeons.open(count, generation);
+        dungeons.open(count);
         dungeons.close()?;
     }
 
@@ -111,10 +110,8 @@ impl Dungeons {
         settings.linger = Duration::ZERO;
         settings.instance_linger = Duration::ZERO;
         let builder = pinned(World::builder(content).settings(settings), &host::cores(), 1)?;
-        let mut worlds = builder.build_all(None, Vec::new(), None)?;
-        worlds.handle(0, Event::link_up(LINK, "bench"));
         Ok(Self {
-            worlds,
+            world: builder.build_all(None, Vec::new())?,
             field,
             rotation,
             walkers: Vec::new(),
@@ -127,9 +124,11 @@ impl Dungeons {
     fn add_party(&mut self, instance: &str) {
         for _ in 0..PLAYERS {
             let player = self.walkers.len();
-            let mut attachment = Attachment::new(handle(player), format!("bot{player}"));
+            // Each user keeps to one address, since a login goes to where its character is stored.
+            let user = format!("bot{player}-{instance}");
+            let mut attachment = Attachment::new(handle(player), user);
             attachment.instance = instance.into();
-            self.worlds.handle(0, Event::Attached(Box::new(attachment)));
+            self.world.handle(Event::Attached(Box::new(attachment)));
             self.walkers.push(Walker::new(player as u64));
         }
     }
@@ -138,7 +137,7 @@ impl Dungeons {
     fn time_one_opening(&mut self) -> Result<Duration> {
         let start = Instant::now();
         self.add_party("alone");
-        while self.worlds.creatures() < NPCS {
+        while self.world.creatures() < NPCS {
             self.tick();
         }
         let took = start.elapsed();
@@ -146,10 +145,10 @@ impl Dungeons {
         Ok(took)
     }
 
-    fn open(&mut self, count: usize, generation: usize) {
+    fn open(&mut self, count: usize) {
         for tick in 0..OPENING_TICKS {
             for instance in (tick..count).step_by(OPENING_TICKS) {
-                self.add_party(&format!("{generation}-{instance}"));
+                self.add_party(&instance.to_string());
             }
             self.tick();
         }
@@ -157,13 +156,13 @@ impl Dungeons {
 
     fn close(&mut self) -> Result<()> {
         for player in 0..self.walkers.len() {
-            self.worlds.handle(0, Event::detached(handle(player), Reason::NORMAL, Origin::Gateway));
+            self.world.handle(Event::detached(handle(player), Reason::NORMAL, Origin::Gateway));
         }
         self.walkers.clear();
         for _ in 0..10 {
-            self.worlds.tick();
+            self.world.tick();
         }
-        ensure!(self.worlds.instances() == 0, "{} instances stayed open", self.worlds.instances());
+        ensure!(self.world.instances() == 0, "{} instances stayed open", self.world.instances());
         Ok(())
     }
 
@@ -189,12 +188,12 @@ impl Dungeons {
         let events = self.inputs.events();
         let start = Instant::now();
         for event in events {
-            self.worlds.handle(0, event);
+            self.world.handle(event);
         }
-        self.worlds.tick();
+        self.world.tick();
         self.costs.ticks.push(start.elapsed());
         self.ticks += 1;
-        sim::for_each_command(self.worlds.commands(0), LINK, |command, _| {
+        sim::for_each_command(self.world.commands(0), LINK, |command, _| {
             if let FromBackend::Send { handle, message } = command
                 && let Ok(message) = ToClient::decode(message.kind, message.payload)
             {

@@ -115,8 +115,8 @@ impl ScriptedWorld {
         players: u32,
         mut read: impl FnMut(FromBackend),
     ) -> Result<Self> {
-        let world = world.stopwatch(fangate_map::stopwatch).build()?;
-        sim::isolate(&world);
+        let mut world = world.stopwatch(fangate_map::stopwatch).build()?;
+        sim::isolate(&mut world);
         let walkers = (0..players.into()).map(Walker::new).collect();
         let mut rig = Self {
             world,
@@ -138,7 +138,7 @@ impl ScriptedWorld {
     /// Ends the warm-up.
     pub fn start_measuring(&mut self) {
         self.costs = Costs::default();
-        self.warm = *self.world.stats();
+        self.warm = self.world.stats();
     }
 
     /// The world's counters since the warm-up.

@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use fangate_config::write_new;
 use fangate_map::Rules;
-use fangate_map::world::storage::StoredCharacter;
+use fangate_map::records::{Key, Read, Round, Store};
+use fangate_map::world::StoredCharacter;
 use fangate_map_store::{Access, Location};
 use fangate_service::control::{self, Request};
 use rustix::process::Signal;
@@ -214,17 +215,18 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
 }
 
 fn read_purses(access: &Access, bots: usize) -> Result<Vec<Purse>> {
-    let mut database = access.open()?;
-    let read = |bot| {
-        let listing = database
-            .list(&user(bot))?
-            .pop()
-            .with_context(|| format!("{} is not stored", user(bot)))?;
-        let character =
-            StoredCharacter::decode(&listing.contents.bytes).map_err(anyhow::Error::msg)?;
+    let reads =
+        Vec::from_iter((0..bots).map(|bot| Key { user: user(bot).into(), name: "".into() }));
+    let round = Round { reads, ..Round::default() };
+    let records = access.connect()?.run(&round)?.read;
+    let purse_of = |(key, record): (&Key, Read)| {
+        let Read::Contents(contents) = record else {
+            anyhow::bail!("{key} is not stored: {record:?}")
+        };
+        let character = StoredCharacter::decode(&contents.bytes).map_err(anyhow::Error::msg)?;
         Market.load(character.rules_bytes()).context("a purse cannot be read")
     };
-    (0..bots).map(read).collect()
+    round.reads.iter().zip(records).map(purse_of).collect()
 }
 
 fn describe_speed(commits_per_s: f64, pauses: &[f64], report: &mut Report) {

@@ -35,8 +35,8 @@ pub fn follow_phases(victim: &mut Actor, source: Option<CreatureId>, amount: u32
 }
 
 fn enter_phase(boss: &mut Actor, phase: u8, skills: &[&str]) {
-    boss.set_skills(skills);
-    boss.set_public(&[phase]);
+    assert!(boss.set_skills(skills), "the content lacks one of {skills:?}");
+    assert!(boss.set_public(&[phase]), "one byte is within the limit");
 }
 
 pub fn read(me: &mut Actor, mail: Mail) -> Result<(), Mail> {
@@ -48,7 +48,7 @@ pub fn read(me: &mut Actor, mail: Mail) -> Result<(), Mail> {
 
 pub fn note_death(victim: &mut Actor) {
     if victim.creature() == BOSS {
-        victim.set_progress(CLEARED);
+        assert!(victim.set_progress(CLEARED), "one word is within the limit");
     }
 }
 

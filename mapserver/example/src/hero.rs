@@ -75,7 +75,7 @@ impl Hero {
     /// Its client learns everything, and those who see it its level.
     pub(crate) fn show(&self, player: &mut Actor) {
         Notice::Hero(self.clone()).send(player);
-        player.set_public(&[self.level() as u8]);
+        assert!(player.set_public(&[self.level() as u8]), "one byte is within the limit");
     }
 
     pub(crate) fn drink(&mut self, player: &mut Actor, item: &str) -> Result<(), Refusal> {

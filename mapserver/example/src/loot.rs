@@ -41,7 +41,7 @@ pub fn read(state: &mut State, me: &mut Actor, mail: Mail) -> Result<(), Mail> {
     let sender = mail.sender().clone();
     match mail.open()? {
         Letter::Hold(item) => {
-            me.set_public(item.as_bytes());
+            assert!(me.set_public(item.as_bytes()), "the name {item:?} is too long to show");
             state.loot = Some(item);
             let _ = me.set_timer(LIFETIME, Letter::Decay);
         }

@@ -86,11 +86,12 @@ impl Service for Parties {
     }
 
     fn save(&self) -> Option<Vec<u8>> {
-        serde_json::to_vec(self).ok()
+        Some(serde_json::to_vec(self).expect("parties are plain data"))
     }
 
-    fn load(&mut self, _: &mut ServiceContext, saved: &[u8]) {
-        *self = serde_json::from_slice(saved).unwrap_or_default();
+    fn load(&mut self, _: &mut ServiceContext, saved: &[u8]) -> Result<(), String> {
+        *self = serde_json::from_slice(saved).map_err(|error| error.to_string())?;
+        Ok(())
     }
 }
 

@@ -36,7 +36,7 @@ fn for_each_seed(story: impl Fn(&mut Play, u64)) {
             .workers(4)
             .interleaved()
             .seed(seed);
-        let stage = Stage::with_maps(builder, vec![crypt.clone()], seed % 4 != 3).unwrap();
+        let stage = Stage::with_maps(builder, vec![crypt.clone()]).unwrap();
         story(&mut Play { stage, catalog }, seed);
     }
 }
@@ -209,10 +209,8 @@ fn a_trade_neither_makes_nor_loses_whatever_befalls_the_partner_at_whichever_ste
                 .workers(4)
                 .interleaved()
                 .seed(seed);
-            let mut play = Play {
-                stage: Stage::with_maps(builder, vec![crypt.clone()], true).unwrap(),
-                catalog,
-            };
+            let mut play =
+                Play { stage: Stage::with_maps(builder, vec![crypt.clone()]).unwrap(), catalog };
             let mut players = play.login(["ada", "bob"]);
             play.form_party(players, ["ada", "bob"]);
             let offer = Offer {

@@ -29,24 +29,26 @@ mod values;
 
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser;
 use fangate_backend::cluster::Directory;
 use fangate_config::{Options, Settings};
 pub use fangate_map_world as world;
-use fangate_map_world::Content;
+use fangate_map_world::records::Store;
 pub use fangate_map_world::{
     Actor, Address, Admission, Answer, Arrival, Blow, BundledGame, Commit, CommitError, CreatureId,
-    Departure, GameKeys, Login, Mail, PathError, RecordClosed, RecordOpened, Rules, Service,
-    ServiceContext, Services, Settled, Share, Sighting, Steering, Timer, Unanswered, Victim,
-    messages,
+    Departure, GameKeys, Login, Mail, PathError, RecordClosed, RecordOpened, Rules, SaveFailed,
+    Service, ServiceContext, Services, Settled, Share, Sighting, Steering, Timer, Unanswered,
+    Victim, messages, never_saved, records, saved_with_serde,
 };
+use fangate_map_world::{Content, StoreOptions, World};
 
 pub use crate::clock::stopwatch;
 use crate::links::Links;
 use crate::server::{Predecessor, Server};
 use crate::settings::MapSettings;
-use crate::store::Store;
+use crate::store::StoreLink;
 #[doc(hidden)]
 pub use crate::store_command::StoreCommand;
 #[doc(hidden)]
@@ -67,58 +69,120 @@ pub struct MapCommand {
 impl MapCommand {
     /// Serves until a signal, or with `--check` validates and prints the settings in force.
     pub fn run(&self, rules: impl Rules) -> anyhow::Result<()> {
+        self.run_on(rules, None)
+    }
+
+    /// `own_store` takes the place of the store that the settings name.
+    fn run_on(&self, rules: impl Rules, own_store: Option<Arc<dyn Store>>) -> anyhow::Result<()> {
         let predecessor = Predecessor::meet()?;
-        let server = self.start(rules, predecessor.is_some());
+        let server = self.start(rules, own_store, predecessor.as_ref());
         if let (Err(error), Some(predecessor)) = (&server, &predecessor) {
             predecessor.tell_failure(error);
         }
         server?.map_or(Ok(()), |server| server.run(predecessor))
     }
 
-    /// All that can fail comes before the links, which take the players from a predecessor.
-    fn start(&self, rules: impl Rules, is_successor: bool) -> anyhow::Result<Option<Server>> {
+    /// All that can fail comes before the claims on the maps' names, which end a predecessor.
+    fn start(
+        &self,
+        rules: impl Rules,
+        own_store: Option<Arc<dyn Store>>,
+        predecessor: Option<&Predecessor>,
+    ) -> anyhow::Result<Option<Server>> {
         let mut settings = MapSettings::load(&self.options)?;
         let (first, further) = settings.read_content(&rules)?;
         let name = settings.name.get_or_insert_with(|| first.name().to_owned()).clone();
         let summaries: Vec<_> =
             [&first].into_iter().chain(&further).map(Content::summary).collect();
         let nats = settings.nats()?;
-        let access = settings.store_access()?;
-        let holder = access.as_ref().map(|_| fangate_map_store::new_holder());
-        let worlds = settings.world(first).rules(rules).build_all(Some(&name), further, holder)?;
+        let has_own_store = own_store.is_some();
+        let store = match own_store {
+            Some(store) => store,
+            None => Arc::new(settings.store_access()?),
+        };
+        let mut world = settings.world(first).rules(rules).build_all(Some(&name), further)?;
         let builders: Vec<_> =
-            worlds.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
+            world.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
         if self.options.check {
             write!(std::io::stdout(), "# {}\n{}", summaries.join("\n# "), settings.to_toml())?;
             return Ok(None);
         }
-        anyhow::ensure!(
-            access.is_some() || !is_successor,
-            "`store` is no longer set, so no character could follow"
-        );
         settings.log_level.install(settings.log_format);
         for summary in summaries {
             tracing::info!("{summary}");
         }
-        let store = access.map(Store::open).transpose()?;
-        let mut links = Links::new(nats.map(Directory::open).transpose()?);
-        for (name, builder) in worlds.names().zip(builders) {
-            links.start(name, builder.takeover(settings.takeover || is_successor))?;
+        let takeover = settings.takeover || predecessor.is_some();
+        let store = open_store(&mut world, store, takeover, predecessor)?;
+        let mut links = Links::new(nats.map(Directory::open).transpose()?, builders, takeover);
+        if takeover {
+            links.start_probe(&settings, world.store_options().holder)?;
         }
-        Ok(Some(Server::new(worlds, links, store, settings, self.options.clone())))
+        Ok(Some(Server::new(world, links, store, has_own_store, settings, self.options.clone())))
     }
 }
 
-#[derive(Parser)]
-#[command(about = "A Fangate map server")]
-struct Standalone {
-    #[command(flatten)]
-    command: MapCommand,
+/// Gives the world its database. A process that is to take maps over first proves that it can run them.
+fn open_store(
+    world: &mut World,
+    store: Arc<dyn Store>,
+    takeover: bool,
+    predecessor: Option<&Predecessor>,
+) -> anyhow::Result<StoreLink> {
+    let mut database = store.connect()?;
+    if let Some(predecessor) = predecessor {
+        predecessor.check_succession(&database.identity()?, world)?;
+    }
+    let identity = world.check_game(&mut *database)?;
+    if takeover {
+        let characters = world.prove(&mut *database)?;
+        tracing::info!(characters, "all that is in play on these maps can be loaded");
+    }
+    world.use_database(StoreOptions {
+        holder: fangate_map_store::new_holder(),
+        identity: identity.clone(),
+        reconnect_time: store.reconnect_time(),
+        takeover,
+    });
+    StoreLink::start(store, database, identity)
 }
 
-/// Runs a map server with these rules, and with the flags and variables of `fangate map`.
+#[derive(Parser)]
+#[command(about = "A Fangate map server", args_conflicts_with_subcommands = true)]
+struct Standalone {
+    #[command(flatten)]
+    serve: MapCommand,
+    #[command(subcommand)]
+    tool: Option<Tool>,
+}
+
+#[derive(clap::Subcommand)]
+enum Tool {
+    /// Work on the store, and check what is imported against this game's rules
+    Store(StoreCommand),
+}
+
+/// Runs a map server with these rules, and with the flags and variables of `fangate map`. Its subcommand
+/// `store` is that of `fangate`, for this game.
 pub fn main(rules: impl Rules) -> ExitCode {
-    fangate_config::conclude(Standalone::parse().command.run(rules))
+    let Standalone { serve, tool } = Standalone::parse();
+    fangate_config::conclude(match tool {
+        Some(Tool::Store(command)) => command.run(&rules),
+        None => serve.run(rules),
+    })
+}
+
+/// Like [`main`], on a database of your own in place of the one that the settings name.
+///
+/// Its [`Database::run`](records::Database::run) gets every write with the epoch that fences it, so it can
+/// keep tables of yours in the same transaction. [`records::check_conformance`] tests it.
+pub fn main_with_store(rules: impl Rules, store: impl Store) -> ExitCode {
+    #[derive(Parser)]
+    #[command(about = "A Fangate map server")]
+    struct Arguments {
+        #[command(flatten)]
+        serve: MapCommand,
+    }
+    fangate_config::conclude(Arguments::parse().serve.run_on(rules, Some(Arc::new(store))))
 }
 
 /// Keeps the guide's sample compiling.

@@ -4,18 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use fangate_backend::cluster::Directory;
-use fangate_backend::{Backend, Builder, Event, Reason};
+use fangate_backend::{Backend, Builder, Event, NameClaim, Reason};
+use fangate_map_world::World;
+use fangate_map_world::records::Holder;
 use tracing::{info, warn};
 
-use crate::values::GatewayAddress;
+use crate::settings::MapSettings;
 
 #[derive(Clone, PartialEq)]
 enum LinkState {
     Up,
     /// With the last failure's reason and detail.
     Redialling(Reason, String),
-    /// A successor has taken the name over.
-    Replaced,
 }
 
 /// Those of one map, which is a backend of its own to the gateways.
@@ -23,11 +23,19 @@ pub(crate) struct MapLinks {
     pub backend: Backend,
     name: String,
     states: BTreeMap<String, LinkState>,
+    /// The words with which another map last refused a transfer.
+    last_refusal: String,
 }
 
 pub(crate) struct Links {
-    /// By the map's index.
+    /// By the map's index. It is empty until the store has granted the maps' names.
     pub maps: Vec<MapLinks>,
+    /// What the maps will dial with, until they do.
+    builders: Vec<Builder>,
+    takeover: bool,
+    /// A process that takes over first links under a name of its own, to prove that it can reach a gateway
+    /// before it ends the process that has the players.
+    probe: Option<MapLinks>,
     pub directory: Option<Directory>,
     nats_problem: Option<String>,
 }
@@ -38,79 +46,128 @@ impl MapLinks {
         self.states.iter().filter(|(_, link)| **link == LinkState::Up).map(|(gateway, _)| gateway)
     }
 
-    /// Whether a successor has every gateway. Each of `listed` must have been tried.
-    fn are_all_replaced(&self, listed: &[GatewayAddress]) -> bool {
-        !self.states.is_empty()
-            && self.states.values().all(|link| *link == LinkState::Replaced)
-            && listed.iter().all(|gateway| self.states.contains_key(&gateway.to_string()))
-    }
-
     /// After a reload the others are dialled afresh, or not at all.
     pub fn forget_those_down(&mut self) {
         self.states.retain(|_, link| *link == LinkState::Up);
     }
 
-    pub fn note(&mut self, event: Event) {
+    /// Logs what an operator should know of an event.
+    fn note(&mut self, event: Event) {
         let map = &self.name;
         match event {
             Event::LinkUp { gateway, .. } => {
                 info!(gateway, map, "linked");
                 self.states.insert(gateway, LinkState::Up);
             }
-            Event::LinkDown { gateway, reason, retrying: false, .. }
-                if reason != Reason::REPLACED =>
-            {
+            Event::LinkDown { gateway, reason, retrying: false, .. } => {
                 info!(gateway, %reason, map, "no longer listed");
                 self.states.remove(&gateway);
             }
             Event::LinkDown { gateway, reason, detail, retrying, .. } => {
-                let link = if retrying {
-                    LinkState::Redialling(reason, detail.clone())
-                } else {
-                    LinkState::Replaced
-                };
+                let link = LinkState::Redialling(reason, detail.clone());
                 // A gateway that stays away is mentioned once for each cause, not at every redial.
                 if self.states.insert(gateway.clone(), link.clone()) != Some(link) {
                     warn!(gateway, %reason, detail, retrying, map, "not linked");
                 }
             }
+            Event::TransferFailed { reason: Reason::TRANSFER_REFUSED, detail, .. }
+                if detail != self.last_refusal =>
+            {
+                warn!(detail, map, "another map has refused a character");
+                self.last_refusal = detail;
+            }
             _ => {}
+        }
+    }
+
+    /// Gives each event that has come to `take`.
+    pub fn take_events(&mut self, mut take: impl FnMut(Event)) {
+        let mut noted = Vec::new();
+        for event in self.backend.events() {
+            use Event::{LinkDown, LinkUp, TransferFailed};
+            if matches!(event, LinkUp { .. } | LinkDown { .. } | TransferFailed { .. }) {
+                noted.push(event.clone());
+            }
+            take(event);
+        }
+        for event in noted {
+            self.note(event);
         }
     }
 }
 
 impl Links {
-    pub fn new(directory: Option<Directory>) -> Self {
+    /// `builders` has one for each map.
+    pub fn new(directory: Option<Directory>, builders: Vec<Builder>, takeover: bool) -> Self {
         let nats_problem = directory.as_ref().and_then(Directory::problem);
-        Self { maps: Vec::new(), directory, nats_problem }
+        Self { maps: Vec::new(), builders, takeover, probe: None, directory, nats_problem }
     }
 
-    /// Starts to dial for the next map.
-    pub fn start(&mut self, name: &str, mut builder: Builder) -> Result<()> {
+    fn dial(&self, name: &str, mut builder: Builder) -> Result<MapLinks> {
         if let Some(directory) = &self.directory {
             builder = builder.discover(directory);
         }
-        self.maps.push(MapLinks {
-            backend: builder.start()?,
+        let backend = builder.start()?;
+        Ok(MapLinks {
+            backend,
             name: name.into(),
             states: BTreeMap::new(),
-        });
+            last_refusal: String::new(),
+        })
+    }
+
+    pub fn start_probe(&mut self, settings: &MapSettings, holder: Holder) -> Result<()> {
+        let name = format!("takeover-probe-{holder:x}");
+        self.probe = Some(self.dial(&name, settings.links(&name)?)?);
         Ok(())
+    }
+
+    /// Whether the process has yet to reach a gateway, and so must not claim its maps' names.
+    pub fn is_probing(&mut self) -> bool {
+        let Some(probe) = &mut self.probe else { return false };
+        probe.take_events(drop);
+        if probe.up().next().is_some() {
+            self.probe = None;
+        }
+        self.probe.is_some()
+    }
+
+    /// Has the maps dial with these builders, if they have not dialled yet.
+    pub fn replace_builders(&mut self, builders: Vec<Builder>) {
+        if self.maps.is_empty() {
+            self.builders = builders;
+        }
+    }
+
+    /// Starts to dial for every map, once the store has granted their names.
+    pub fn dial_if_named(&mut self, world: &World) -> Result<()> {
+        if self.builders.is_empty() {
+            return Ok(());
+        }
+        let Some(epochs) = world.name_epochs() else { return Ok(()) };
+        let identity = &world.store_options().identity;
+        let authority =
+            identity.store as u64 ^ u64::from(crc32fast::hash(identity.realm.as_bytes()));
+        let builders = std::mem::take(&mut self.builders);
+        for ((name, builder), epoch) in world.names().zip(builders).zip(epochs) {
+            // The flag decides only against a backend that has no claim.
+            let builder = builder.takeover(self.takeover);
+            let map =
+                self.dial(name, builder.claim(NameClaim { authority, epoch: epoch as u64 }))?;
+            self.maps.push(map);
+        }
+        Ok(())
+    }
+
+    /// Every backend that is dialling.
+    pub fn all_mut(&mut self) -> impl Iterator<Item = &mut MapLinks> {
+        self.maps.iter_mut().chain(&mut self.probe)
     }
 
     /// The gateways that every map is linked to.
     pub fn up(&self) -> BTreeSet<&String> {
         let each = self.maps.iter().map(|map| map.up().collect::<BTreeSet<_>>());
         each.reduce(|common, next| &common & &next).unwrap_or_default()
-    }
-
-    pub fn are_all_down(&self) -> bool {
-        self.maps.iter().all(|map| map.up().next().is_none())
-    }
-
-    /// Whether successors have every map on every gateway.
-    pub fn are_all_replaced(&self, listed: &[GatewayAddress]) -> bool {
-        self.maps.iter().all(|map| map.are_all_replaced(listed))
     }
 
     /// Logs any change, and says whether NATS is set and cannot be used.

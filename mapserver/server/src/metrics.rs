@@ -3,8 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use fangate_map_world::Stats;
-use fangate_map_world::worlds::{StoreReport, Worlds};
+use fangate_map_world::{Stats, StoreReport, World};
 use fangate_service::{Histogram, Monitored, Peak, Vitals};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
@@ -35,18 +34,18 @@ impl Monitor {
         Self { vitals: Vitals::new(["tick".into()]), tick_metrics: Mutex::default() }
     }
 
-    pub fn note_tick(&self, worlds: &Worlds, links: usize, is_nats_down: bool, took: Duration) {
+    pub fn note_tick(&self, world: &World, links: usize, is_nats_down: bool, took: Duration) {
         self.vitals.beat(0);
         let mut tick_metrics = self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner);
-        tick_metrics.stats = worlds.stats();
-        tick_metrics.instances = worlds.instances();
-        tick_metrics.store = worlds.report_store().unwrap_or_default();
+        tick_metrics.stats = world.stats();
+        tick_metrics.instances = world.instances();
+        tick_metrics.store = world.report_store();
         tick_metrics.counts.clear();
-        tick_metrics.counts.extend(worlds.counts());
+        tick_metrics.counts.extend(world.counts());
         tick_metrics.links = links;
         tick_metrics.is_nats_down = is_nats_down;
-        tick_metrics.players = worlds.players();
-        tick_metrics.creatures = worlds.creatures();
+        tick_metrics.players = world.players();
+        tick_metrics.creatures = world.creatures();
         tick_metrics.longest_tick.add(crate::stopwatch(), took);
         tick_metrics.busy += took;
         tick_metrics.durations.add(took);

@@ -7,13 +7,12 @@ mod upgrade;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, ensure};
-use fangate_backend::{Event, FlushError};
+use anyhow::{Result, anyhow};
+use fangate_backend::FlushError;
 use fangate_config::Options;
-use fangate_map_world::Stats;
-use fangate_map_world::worlds::Worlds;
+use fangate_map_world::{Ending, Stats, World};
 use fangate_service::systemd;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 use signal_hook::flag;
@@ -27,19 +26,20 @@ use crate::links::Links;
 use crate::metrics::Monitor;
 use crate::ports::Ports;
 use crate::settings::MapSettings;
-use crate::store::Store;
+use crate::store::StoreLink;
 
-/// How long a stop waits for transfers to be decided: twice the gateways' default `transfer_timeout`.
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long it then waits for the store to take the last writes.
-const STORE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A stop goes on for as long as the store takes its writes, and gives up once that has not answered for
+/// this long. It outlasts a usual failover, and the unit's `TimeoutStopSec` is above it.
+const STORE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long it then waits for the gateways to take the last commands.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Server {
-    worlds: Worlds,
+    world: World,
     links: Links,
-    store: Option<Store>,
+    store: StoreLink,
+    /// Whether the studio has supplied the store, so that the settings do not name it.
+    has_own_store: bool,
     settings: MapSettings,
     announced: bool,
     status: StatusPeriod,
@@ -62,26 +62,28 @@ struct StatusPeriod {
 }
 
 impl StatusPeriod {
-    fn new(worlds: &Worlds) -> Self {
+    fn new(world: &World) -> Self {
         let since = Instant::now();
-        let stats = worlds.stats();
+        let stats = world.stats();
         Self { since, stats, slowest_tick: Duration::ZERO, warned_of_rejection: false }
     }
 }
 
 impl Server {
     pub fn new(
-        worlds: Worlds,
+        world: World,
         links: Links,
-        store: Option<Store>,
+        store: StoreLink,
+        has_own_store: bool,
         settings: MapSettings,
         options: Options<MapSettings>,
     ) -> Self {
         Self {
-            status: StatusPeriod::new(&worlds),
-            worlds,
+            status: StatusPeriod::new(&world),
+            world,
             links,
             store,
+            has_own_store,
             settings,
             announced: false,
             options,
@@ -93,7 +95,7 @@ impl Server {
         }
     }
 
-    /// Runs until a signal, or until a successor has every gateway. A second signal ends it at once.
+    /// Runs until a signal, or until the store says that another process has its maps. A second signal ends it at once.
     pub fn run(mut self, predecessor: Option<Predecessor>) -> Result<()> {
         self.predecessor = predecessor;
         let stop = Arc::new(AtomicBool::new(false));
@@ -109,18 +111,18 @@ impl Server {
         systemd::feed_watchdog(&self.monitor)?;
         systemd::ready();
         let mut schedule = Schedule { due: Instant::now() };
-        while !stop.load(Ordering::Relaxed) && !self.is_replaced() {
+        while !stop.load(Ordering::Relaxed) && self.world.ending().is_none() {
             self.turn(&mut schedule, &hangup)?;
         }
-        self.stop(&mut schedule, &hangup)
+        self.stop(&mut schedule, &hangup, &stop)
     }
 
     /// Waits until a tick is due, runs it, and serves the operator.
     fn turn(&mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {
         std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
         let start = Instant::now();
-        self.worlds.lose_ticks(schedule.start_tick(start));
-        self.take_events();
+        self.world.lose_ticks(schedule.start_tick(start));
+        self.take_events()?;
         self.tick()?;
         self.status.slowest_tick = self.status.slowest_tick.max(start.elapsed());
         self.serve_operator(start.elapsed(), hangup.swap(false, Ordering::Relaxed))?;
@@ -133,7 +135,7 @@ impl Server {
     fn serve_operator(&mut self, tick_took: Duration, was_hung_up: bool) -> Result<()> {
         let links = self.links.up().len();
         let is_nats_down = self.links.check_nats();
-        self.monitor.note_tick(&self.worlds, links, is_nats_down, tick_took);
+        self.monitor.note_tick(&self.world, links, is_nats_down, tick_took);
         if was_hung_up {
             self.ask_for_reload(None, None);
         }
@@ -146,71 +148,67 @@ impl Server {
         Ok(())
     }
 
-    fn stop(mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {
-        info!(players = self.worlds.players(), "stopping");
-        let mut upgrade = self.upgrade.take();
-        if !upgrade.as_mut().is_some_and(Upgrade::has_succeeded) {
+    /// `is_signalled` is set once the process has been told to stop.
+    fn stop(
+        mut self,
+        schedule: &mut Schedule,
+        hangup: &AtomicBool,
+        is_signalled: &AtomicBool,
+    ) -> Result<()> {
+        let began = Instant::now();
+        let is_handover = self.world.ending() == Some(&Ending::HandedOver);
+        info!(players = self.world.players(), is_handover, "stopping");
+        // In an upgrade the service goes on, in the successor.
+        if !(is_handover && self.upgrade.is_some()) {
             systemd::stopping();
         }
-        self.worlds.begin_stop();
-        let deadline = Instant::now() + SETTLE_TIMEOUT;
-        // The signal may have come during a stall, which only a further turn notices.
-        self.turn(schedule, hangup)?;
-        while !self.worlds.is_ready_to_stop() {
-            if Instant::now() >= deadline {
-                warn!(waited = ?SETTLE_TIMEOUT, "the characters whose transfer or link is undecided are discarded");
-                break;
-            }
+        self.world.begin_stop();
+        while !self.world.has_ended()
+            && began.max(self.store.last_answer()).elapsed() < STORE_TIMEOUT
+        {
             self.turn(schedule, hangup)?;
         }
-        self.worlds.dismiss_players();
-        self.tick()?;
-        let stored = self.await_store(schedule);
-        let Stats { transfers_in, transfers_out, logouts, discards, .. } = self.worlds.stats();
+        let pause = began.elapsed();
+        let stored = self.outcome_of_stop();
+        while self.upgrade.as_ref().is_some_and(Upgrade::is_launching)
+            && !is_signalled.load(Ordering::Relaxed)
+        {
+            self.turn(schedule, hangup)?;
+        }
+        let Stats { transfers_in, transfers_out, logouts, discards, .. } = self.world.stats();
         // A successor waits for the ports.
         drop(self.ports);
         for map in self.links.maps {
             map.backend.shutdown(SHUTDOWN_TIMEOUT);
         }
+        self.store.close();
         info!(transfers_in, transfers_out, logouts, discards, "stopped");
-        match upgrade {
-            Some(upgrade) => upgrade.conclude(stored),
+        match self.upgrade {
+            Some(upgrade) => upgrade.conclude(stored, pause),
             None => stored,
         }
     }
 
-    /// Ticks on without the links' events, until every record is written and let go.
-    fn await_store(&mut self, schedule: &mut Schedule) -> Result<()> {
-        let deadline = Instant::now() + STORE_TIMEOUT;
-        while !self.worlds.is_stored() {
-            ensure!(
-                Instant::now() < deadline,
+    fn outcome_of_stop(&self) -> Result<()> {
+        match self.world.ending() {
+            _ if !self.world.has_ended() => Err(anyhow!(
                 "the store did not take the last writes within {STORE_TIMEOUT:?}, so the characters are as last saved: {}",
-                self.store.as_ref().map_or("", Store::health)
-            );
-            std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
-            schedule.start_tick(Instant::now());
-            self.tick()?;
+                self.store.problem().unwrap_or_default()
+            )),
+            Some(Ending::Failed(cause)) => Err(anyhow!("{cause}")),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
-    fn take_events(&mut self) {
+    fn take_events(&mut self) -> Result<()> {
+        self.links.dial_if_named(&self.world)?;
         for (index, map) in self.links.maps.iter_mut().enumerate() {
-            let mut of_links = Vec::new();
-            for event in map.backend.events() {
-                if matches!(event, Event::LinkUp { .. } | Event::LinkDown { .. }) {
-                    of_links.push(event.clone());
-                }
-                self.worlds.handle(index, event);
-            }
-            for event in of_links {
-                map.note(event);
-            }
+            map.take_events(|event| self.world.handle_for(index, event));
         }
         if !self.announced && !self.links.up().is_empty() {
             self.announce();
         }
+        Ok(())
     }
 
     /// Prints one line of JSON when clients can first reach the map.
@@ -225,17 +223,16 @@ impl Server {
         }
     }
 
-    /// Nothing here waits: a link that is too far behind is dropped, and the store has its own thread.
+    /// Nothing here waits: a link that is too far behind is dropped, and the store has its own threads.
     fn tick(&mut self) -> Result<()> {
-        if let Some(store) = &mut self.store {
-            store.take_outcome(&mut self.worlds);
-        }
-        self.worlds.tick();
-        if let Some(store) = &self.store {
-            store.begin_round(&mut self.worlds);
+        self.world.set_date(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
+        self.store.take_answers(&mut self.world);
+        self.world.tick();
+        if !self.links.is_probing() {
+            self.store.begin_requests(&mut self.world);
         }
         for (index, map) in self.links.maps.iter_mut().enumerate() {
-            match map.backend.flush(self.worlds.commands(index)) {
+            match map.backend.flush(self.world.commands(index)) {
                 Err(error @ FlushError::Rejected { .. }) => {
                     if !self.status.warned_of_rejection {
                         self.status.warned_of_rejection = true;
@@ -249,13 +246,13 @@ impl Server {
     }
 
     fn log_status(&mut self) {
-        let status = std::mem::replace(&mut self.status, StatusPeriod::new(&self.worlds));
-        let stats = self.worlds.stats().since(&status.stats);
+        let status = std::mem::replace(&mut self.status, StatusPeriod::new(&self.world));
+        let stats = self.world.stats().since(&status.stats);
         let counters = stats.counters().filter(|(.., value)| *value > 0);
         let counters: String =
             counters.map(|(name, _, value)| format!(" {name}={value}")).collect();
-        let players = self.worlds.players();
-        let creatures = self.worlds.creatures();
+        let players = self.world.players();
+        let creatures = self.world.creatures();
         let slowest = status.slowest_tick;
         info!(
             "status players={players} creatures={creatures} slowest_tick={slowest:.1?}{counters}"

@@ -26,7 +26,7 @@ settings! {
         link_key: Option<PathBuf> = "", by Reload;
         /// The name that tokens and portals route to. Without it, the map's name in the content.
         name: Option<String> = "", by Restart;
-        /// Whether to replace a backend that is linked under this name, or wait for it to go.
+        /// Whether to have the process that runs this map hand it over, or to wait for that process to go.
         takeover: bool = "false", by Upgrade;
         /// The content files. `builtin:bestiary`, `builtin:oman` and `builtin:basra` are in the binary.
         content: Vec<ContentFile> = "builtin:bestiary,builtin:oman", by Upgrade;
@@ -67,11 +67,11 @@ settings! {
 
         ["The store"]
         /// Where characters are kept: the path of a SQLite file, or `postgres://USER@HOST/DATABASE`. Under systemd the default is `characters.db` in the unit's state folder.
-        store: Option<StoreLocation> as StoreNotation = "store.db", by Restart;
+        store: StoreLocation as StoreNotation = "store.db", by Restart;
         /// A file with the password for PostgreSQL.
-        store_password: Option<PathBuf> = "", by Upgrade;
+        store_password: Option<PathBuf> = "", by Reload;
         /// PEM certificates to trust for PostgreSQL in place of the system's.
-        store_ca: Option<PathBuf> = "", by Upgrade;
+        store_ca: Option<PathBuf> = "", by Reload;
         /// Maps share characters if they have the same store and realm.
         realm: String = "default", by Restart;
     }
@@ -104,15 +104,15 @@ impl MapSettings {
         Ok((first, further))
     }
 
-    pub fn store_access(&self) -> Result<Option<Access>> {
-        let Some(StoreLocation(location)) = self.store.clone() else { return Ok(None) };
+    pub fn store_access(&self) -> Result<Access> {
+        let StoreLocation(location) = self.store.clone();
         let password = self.store_password.as_deref().map(read_text).transpose()?;
-        Ok(Some(Access {
+        Ok(Access {
             location,
             realm: self.realm.clone(),
             password: password.map(|text| text.trim_end_matches(['\r', '\n']).to_owned()),
             authorities: self.store_ca.as_deref().map(read_text).transpose()?,
-        }))
+        })
     }
 
     pub fn links(&self, name: &str) -> Result<Builder> {
@@ -126,7 +126,7 @@ impl MapSettings {
             "`nats_url` needs `link_key`; `fangate init` writes one"
         );
         let links = Backend::builder(name).gateways(&self.gateways);
-        let links = links.io_uring(self.io_uring).away_events(true);
+        let links = links.io_uring(self.io_uring).away_events(true).remember_routes(false);
         let links = links.max_command_bytes(self.max_command_bytes.0).drop_slow_links(true);
         match (&self.link_key, self.gateways.iter().find(|gateway| !gateway.is_local())) {
             (Some(path), _) => Ok(links.key(read_key(path)?)),

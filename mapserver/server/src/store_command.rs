@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fangate_config::{Options, read_text};
-use fangate_map_store::{Access, Database, Listing, Location};
-use fangate_map_world::storage::{
-    Change, Claim, Claimed, CommitRow, Contents, Key, MAX_RECORD_BYTES, Round, StoredCharacter,
-    Write,
+use fangate_map_store::{Access, Location};
+use fangate_map_world::records::{
+    Change, CommitRow, Contents, Database, Filter, Found, Hold, Key, MAX_RECORD_BYTES, Read, Round,
+    Search, Store, Write,
 };
+use fangate_map_world::{Rules, SingleClaim, StoredCharacter, check_character, check_game};
 use serde::{Deserialize, Serialize};
 
 use crate::settings::MapSettings;
@@ -74,23 +75,25 @@ struct Export {
 }
 
 impl StoreCommand {
-    /// Carries the action out.
-    pub fn run(self) -> Result<()> {
+    /// Carries the action out. An import is checked against these rules.
+    pub fn run(self, rules: &impl Rules) -> Result<()> {
         let options = Options::new(self.config).with("store", self.store).with("realm", self.realm);
         let settings: MapSettings = options.load()?;
-        let access = settings
-            .store_access()?
-            .context("name the store, by --store or in the file of --config")?;
+        let access = settings.store_access()?;
         if let Location::File(path) = &access.location {
             ensure!(path.exists(), "the store {} does not exist; a map creates it", path.display());
         }
         let text = match self.action {
-            Action::Show { user } => show(&access.open()?.list(&user)?),
+            Action::Show { user } => show(&list(&access, &user)?),
             Action::Export(character) => export(&access, &character.key()?)?,
             Action::Import { character, file } => {
                 let key = character.key()?;
                 let contents = read_export(&file, &key)?;
-                import(&mut *access.open()?, key, contents, settings.world_settings.claim_timeout)?
+                let mut database = access.connect()?;
+                check_game(&mut *database, rules)?;
+                check_character(&contents.bytes, rules)?;
+                let lease = settings.world_settings.claim_timeout;
+                import(&mut *database, key, contents, lease, access.reconnect_time())?
             }
             Action::Backup { file } => {
                 let Location::File(store) = &access.location else {
@@ -111,10 +114,29 @@ impl Character {
     }
 }
 
+/// A user's characters.
+fn list(access: &Access, user: &str) -> Result<Vec<(Found, Contents)>> {
+    let mut database = access.connect()?;
+    let search = Search { filter: Filter::User(user.into()), after: None, limit: 100_000 };
+    let found =
+        database.run(&Round { searches: vec![search], ..Round::default() })?.found.remove(0);
+    let reads = found.iter().map(|record| record.key.clone()).collect();
+    let read = database.run(&Round { reads, ..Round::default() })?.read;
+    let mut listings = Vec::new();
+    for (record, read) in found.into_iter().zip(read) {
+        match read {
+            Read::Contents(contents) => listings.push((record, contents)),
+            Read::Absent => {}
+            Read::Failed(cause) => bail!("{} cannot be read: {cause}", record.key),
+        }
+    }
+    Ok(listings)
+}
+
 /// Players choose names, so each is quoted and escaped.
-fn show(listings: &[Listing]) -> String {
-    let line = |Listing { key, epoch, is_held, contents }: &Listing| {
-        let state = if *is_held { "held by a map" } else { "free" };
+fn show(listings: &[(Found, Contents)]) -> String {
+    let line = |(Found { key, epoch, holder, .. }, contents): &(Found, Contents)| {
+        let state = if holder.is_some() { "held by a map" } else { "free" };
         let summary = match StoredCharacter::decode(&contents.bytes) {
             Ok(character) => character.summary(),
             Err(cause) => format!("unreadable: {cause}"),
@@ -131,9 +153,9 @@ fn show(listings: &[Listing]) -> String {
 }
 
 fn export(access: &Access, key: &Key) -> Result<String> {
-    let listing = access.open()?.list(&key.user)?.into_iter().find(|it| it.key == *key);
+    let listing = list(access, &key.user)?.into_iter().find(|(it, _)| it.key == *key);
     let Contents { place, bytes } =
-        listing.context("the store has no such character; see `show`")?.contents;
+        listing.context("the store has no such character; see `show`")?.1;
     let character =
         StoredCharacter::decode(&bytes).map_err(|cause| anyhow!("it cannot be read: {cause}"))?;
     Ok(serde_json::to_string_pretty(&Export { version: EXPORT_VERSION, place, character })?)
@@ -165,21 +187,27 @@ fn import(
     database: &mut dyn Database,
     key: Key,
     contents: Contents,
-    patience: Duration,
+    lease: Duration,
+    reconnect_time: Duration,
 ) -> Result<String> {
     let holder = fangate_map_store::new_holder();
-    let deadline = Instant::now() + patience;
-    let mut force = None;
+    let mut claim = SingleClaim::new(key.clone(), holder, lease, reconnect_time);
+    let start = Instant::now();
     let epoch = loop {
-        let claims = vec![Claim { key: key.clone(), sequence: 1, force }];
-        match database.run(&Round { holder, claims, ..Round::default() })?.claimed[0] {
-            Claimed::Granted { epoch, .. } => break epoch,
-            Claimed::Held(epoch) => force = (Instant::now() >= deadline).then_some(epoch),
+        if let Some(epoch) = claim.poll(database, start.elapsed())? {
+            break epoch;
         }
         std::thread::sleep(CLAIM_RETRY);
     };
     let id = format!("{holder:016x}-import");
-    let write = Write { key, epoch, sequence: 2, change: Change::Put(contents), release: true };
+    let write = Write {
+        key,
+        epoch,
+        sequence: SingleClaim::FIRST_FREE_SEQUENCE,
+        change: Change::Put(contents),
+        hold: Hold::Release,
+        is_online: None,
+    };
     let commits = vec![CommitRow { id: id.clone(), memo: "import".into(), writes: vec![write] }];
     let outcome = database.run(&Round { holder, commits, ..Round::default() })?;
     ensure!(outcome.committed[0], "a map took the character meanwhile, and nothing has changed");

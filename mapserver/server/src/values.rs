@@ -10,6 +10,7 @@ use fangate_map_world::{Content, Source};
 
 const UNIX: &str = "unix:";
 const BUILTIN: &str = "builtin:";
+const DEFAULT_STORE: &str = "store.db";
 const STORE_IN_UNIT: &str = "characters.db";
 /// The size of the largest file that [`read_asset`] reads.
 #[doc(hidden)]
@@ -143,19 +144,21 @@ impl Value for StoreLocation {
 /// the declared one beside the settings.
 pub(crate) struct StoreNotation;
 
-impl Notation<Option<StoreLocation>> for StoreNotation {
+impl Notation<StoreLocation> for StoreNotation {
     const PLACEHOLDER: &'static str = <StoreLocation as Value>::PLACEHOLDER;
 
-    fn parse(value: &Toml, base: &Path) -> Result<Option<StoreLocation>, String> {
-        Value::read(value, base)
+    /// An empty value is the default, since a map always has a store.
+    fn parse(value: &Toml, base: &Path) -> Result<StoreLocation, String> {
+        let named: Option<StoreLocation> = Value::read(value, base)?;
+        named.map_or_else(|| Self::parse_default(DEFAULT_STORE, Some(&base.join("map.toml"))), Ok)
     }
 
-    fn format(value: &Option<StoreLocation>) -> Toml {
+    fn format(value: &StoreLocation) -> Toml {
         value.show()
     }
 
-    fn parse_default(default: &str, file: Option<&Path>) -> Result<Option<StoreLocation>, String> {
+    fn parse_default(default: &str, file: Option<&Path>) -> Result<StoreLocation, String> {
         let path = std::path::absolute(state_path(file, default, STORE_IN_UNIT));
-        Ok(Some(StoreLocation(Location::File(path.map_err(|error| error.to_string())?))))
+        Ok(StoreLocation(Location::File(path.map_err(|error| error.to_string())?)))
     }
 }

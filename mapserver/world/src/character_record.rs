@@ -1,29 +1,23 @@
 //! A character as bytes that outlive its map: the state that it takes through a portal, and that
 //! the store keeps.
 //!
-//! The bytes are a version, then [`CharacterRecord`] in the [postcard] format. A map cannot tell
-//! which release will read them, so there is one form, which every release since 0.1 reads.
+//! The bytes are a version, then [`CharacterRecord`] and the further parts in the [postcard] format.
+//! A map cannot tell which release will read them, so there is one form, which every release reads.
 //!
-//! Postcard has no field names: **the record's fields, their order and their types are fixed.** To
-//! add data, append a further postcard struct after the record, and give it a default for bytes
-//! that end before it. A reader ignores what follows the parts that it knows, and does not pass it
-//! on. Raising the version makes every earlier release refuse the character.
+//! Postcard has no field names: **each part's fields, their order and their types are fixed.** To add
+//! data, append a further postcard struct, and give it a default for bytes that end before it. A
+//! reader carries what follows the parts that it knows, and writes it back unchanged. Raising the
+//! version makes every earlier release refuse the character.
 //!
 //! [postcard]: https://postcard.jamesmunns.com/wire-format
 
 use std::any::Any;
-use std::sync::Arc;
 
+use fangate_map_messages::MAX_NAME_BYTES;
 use fangate_map_messages::codec::MAX_FLOAT;
-use fangate_map_messages::{MAX_NAME_BYTES, MAX_STATUSES};
-use glam::{Vec2, Vec3};
 use serde::{Deserialize, Serialize};
 
-use crate::content::Content;
-
 const VERSION: u8 = 1;
-/// The most bytes that the rules may add.
-pub(crate) const MAX_RULES_BYTES: usize = 24 << 10;
 
 /// What the rules keep for a creature, with its type hidden. It is made when first needed, so a
 /// creature that meets no rule costs nothing.
@@ -72,6 +66,8 @@ pub(crate) enum RecordError {
     LongName,
     #[error("this map's rules refuse its state, which has version {0}")]
     Rules(u32),
+    #[error("this map's rules panicked while they loaded its state")]
+    RulesPanicked,
 }
 
 impl CharacterRecord {
@@ -122,6 +118,19 @@ pub(crate) struct Continuity {
     pub spot: Option<([f32; 3], f32)>,
 }
 
+/// The fourth part of the bytes: when and where they were written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Circumstances {
+    /// In milliseconds since 1970, or 0 if that is not known. Cooldowns run on from this moment.
+    pub saved_at_ms: u64,
+    /// Which run of its instance the character stood in, or 0 on a map that is not instanced.
+    pub instance_run: u32,
+    /// Whether it already stood where no way led out, as in a prison. One that has been shut in only since,
+    /// by new walls, is moved out when it returns.
+    pub was_shut_in: bool,
+}
+
 /// A character's bytes, read. As JSON it is what an operator exports and imports.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StoredCharacter {
@@ -131,19 +140,20 @@ pub struct StoredCharacter {
     pub(crate) identity: Identity,
     #[serde(flatten)]
     pub(crate) continuity: Continuity,
+    #[serde(default)]
+    pub(crate) circumstances: Circumstances,
+    /// The parts that a later release has added.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) later_parts: Vec<u8>,
 }
 
 impl StoredCharacter {
-    /// Parts at the end that hold nothing are left out.
+    /// The bytes that the store keeps.
     pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = self.record.encode();
-        let has_continuity = self.continuity != Continuity::default();
-        if has_continuity || self.identity != Identity::default() {
-            bytes = postcard::to_extend(&self.identity, bytes).expect("a vector has room");
-        }
-        if has_continuity {
-            bytes = postcard::to_extend(&self.continuity, bytes).expect("a vector has room");
-        }
+        let further_parts = (&self.identity, &self.continuity, &self.circumstances);
+        let mut bytes = postcard::to_extend(&further_parts, self.record.encode())
+            .expect("a vector has room for any record");
+        bytes.extend_from_slice(&self.later_parts);
         bytes
     }
 
@@ -176,14 +186,15 @@ impl StoredCharacter {
     pub(crate) fn read(bytes: &[u8]) -> Result<Self, RecordError> {
         let (record, rest) = CharacterRecord::take(bytes)?;
         let (identity, rest) = take_part::<Identity>(rest)?;
-        let (continuity, _) = take_part::<Continuity>(rest)?;
+        let (continuity, rest) = take_part::<Continuity>(rest)?;
+        let (circumstances, later_parts) = take_part::<Circumstances>(rest)?;
         let is_within = |(position, facing): ([f32; 3], f32)| {
             position.iter().chain([&facing]).all(|number| number.abs() <= MAX_FLOAT)
         };
         if !continuity.spot.is_none_or(is_within) {
             return Err(RecordError::ArrivalPoint);
         }
-        Ok(Self { record, identity, continuity })
+        Ok(Self { record, identity, continuity, circumstances, later_parts: later_parts.into() })
     }
 }
 
@@ -196,85 +207,8 @@ fn take_part<T: Default + serde::de::DeserializeOwned>(
     postcard::take_from_bytes(bytes).map_err(RecordError::Malformed)
 }
 
-/// All that a character starts with, in the terms of this map's content.
-pub(crate) struct Newcomer {
-    pub archetype: u16,
-    /// `None` for its user.
-    pub name: Option<String>,
-    /// `None` for where new characters start.
-    pub position: Option<Vec2>,
-    /// Where it stood on this map, and its facing. It overrides `position`.
-    pub spot: Option<(Vec3, f32)>,
-    /// Which of its user's characters it is.
-    pub character: Arc<str>,
-    pub rules_state: RulesState,
-    /// Present exactly when it came through a portal or from the store.
-    pub restored: Option<Box<RestoredCharacter>>,
-}
-
-/// The rest of a record, without what this map's content lacks.
-pub(crate) struct RestoredCharacter {
-    pub faction: Option<u8>,
-    pub health: u32,
-    pub ammo: u32,
-    pub speech_recovery_ticks: u32,
-    /// Skills, each with its ticks left.
-    pub cooldowns: Vec<(u16, u32)>,
-    /// Statuses, each with its ticks left.
-    pub statuses: Vec<(u16, u32)>,
-}
-
-impl Newcomer {
-    /// `load_rules_state` takes the version of the rules' bytes, and those.
-    pub fn decode(
-        bytes: &[u8],
-        content: &Content,
-        load_rules_state: impl FnOnce(u32, &[u8]) -> Option<RulesState>,
-    ) -> Result<Self, RecordError> {
-        let StoredCharacter { record, identity, continuity } = StoredCharacter::read(bytes)?;
-        let version = continuity.rules_version;
-        let class = identity.class.and_then(|class| content.class_named(&class));
-        let archetype = class.unwrap_or(content.map.player);
-        let player = content.archetype(archetype);
-        let [x, y, _] = record.arrival_point;
-        let mut statuses = resolve(&record.statuses, |name| content.status_named(name));
-        statuses.truncate(MAX_STATUSES);
-        let restored = RestoredCharacter {
-            faction: content.faction_named(&record.faction),
-            health: record.health.max(1).min(player.health),
-            ammo: record.ammo.min(player.ammo),
-            speech_recovery_ticks: record.speech_recovery_ticks,
-            cooldowns: resolve(&record.cooldowns, |name| content.skill_named(name)),
-            statuses,
-        };
-        Ok(Self {
-            archetype,
-            name: identity.name,
-            position: record.has_arrival_point.then_some(Vec2::new(x, y)),
-            spot: continuity.spot.map(|(position, facing)| (position.into(), facing)),
-            character: continuity.character.into(),
-            rules_state: load_rules_state(version, &record.rules_bytes)
-                .ok_or(RecordError::Rules(version))?,
-            restored: Some(Box::new(restored)),
-        })
-    }
-}
-
-/// The countdowns whose names are known, by rising index and each once.
-fn resolve(countdowns: &[Countdown], index_of: impl Fn(&str) -> Option<u16>) -> Vec<(u16, u32)> {
-    let known = countdowns.iter().filter_map(|it| Some((index_of(&it.name)?, it.ticks_left)));
-    let mut resolved: Vec<_> = known.collect();
-    resolved.sort();
-    resolved.dedup_by_key(|(index, _)| *index);
-    resolved
-}
-
 #[cfg(test)]
 mod tests {
-    use fangate_map_messages::codec::Writer;
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
     use super::*;
 
     const BYTES: &[u8] = b"\x01\x01\0\0\xf0\x41\0\0\x20\x42\0\0\0\0\x03red\xa0\x06\x1d\x05\
@@ -298,61 +232,8 @@ mod tests {
         }
     }
 
-    /// Release 0.1 wrote each field by hand, like this.
-    fn encode_as_release_0_1(record: &CharacterRecord) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        let mut out = Writer::new(&mut bytes);
-        out.u8(1).u8(record.has_arrival_point.into()).vec3(Vec3::from(record.arrival_point));
-        out.text(&record.faction);
-        out.varint(record.health).varint(record.ammo).varint(record.speech_recovery_ticks);
-        for countdowns in [&record.cooldowns, &record.statuses] {
-            out.varint(countdowns.len() as u32);
-            for countdown in countdowns {
-                out.text(&countdown.name).varint(countdown.ticks_left);
-            }
-        }
-        out.bytes(&record.rules_bytes);
-        bytes
-    }
-
-    fn countdowns() -> impl Strategy<Value = Vec<Countdown>> {
-        let countdown = ("[a-z_]{1,32}", any::<u32>())
-            .prop_map(|(name, ticks_left)| Countdown { name, ticks_left });
-        prop::collection::vec(countdown, 0..4)
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn every_record_has_the_bytes_that_release_0_1_gave_it(
-            has_arrival_point: bool,
-            arrival_point in [0.0..16_000_f32, 0.0..16_000_f32, 0.0..1_f32],
-            numbers: [u32; 3],
-            cooldowns in countdowns(),
-            statuses in countdowns(),
-            rules_bytes in prop::collection::vec(any::<u8>(), 0..300),
-        ) {
-            let [health, ammo, speech_recovery_ticks] = numbers;
-            let record = CharacterRecord {
-                has_arrival_point,
-                arrival_point,
-                faction: "blue".into(),
-                health,
-                ammo,
-                speech_recovery_ticks,
-                cooldowns,
-                statuses,
-                rules_bytes,
-            };
-            let released = encode_as_release_0_1(&record);
-            prop_assert_eq!(&record.encode(), &released);
-            prop_assert_eq!(decode(&released), Ok(record));
-        }
-    }
-
     #[test]
-    fn the_bytes_of_version_1_are_fixed_and_later_parts_are_ignored() {
+    fn the_bytes_of_the_first_part_are_fixed() {
         assert_eq!(example().encode(), BYTES);
         assert_eq!(decode(&[BYTES, b"later"].concat()), Ok(example()));
     }
@@ -365,10 +246,23 @@ mod tests {
             rules_version: 2,
             spot: Some(([1.0, 2.0, 0.0], 0.0)),
         };
-        let stored = StoredCharacter { record: example(), identity, continuity };
-        let tail = b"\x01\x04mage\0\x01b\x02\x01\0\0\x80\x3f\0\0\0\x40\0\0\0\0\0\0\0\0";
+        let circumstances = Circumstances { saved_at_ms: 300, instance_run: 7, was_shut_in: true };
+        let later_parts = b"later".to_vec();
+        let stored =
+            StoredCharacter { record: example(), identity, continuity, circumstances, later_parts };
+        let tail =
+            b"\x01\x04mage\0\x01b\x02\x01\0\0\x80\x3f\0\0\0\x40\0\0\0\0\0\0\0\0\xac\x02\x07\x01later";
         assert_eq!(stored.encode(), [BYTES, tail].concat());
-        assert_eq!(StoredCharacter::read(&[BYTES, tail, b"later"].concat()), Ok(stored));
+        assert_eq!(StoredCharacter::read(&[BYTES, tail].concat()), Ok(stored));
+    }
+
+    #[test]
+    fn parts_that_are_absent_have_their_defaults() {
+        let stored = StoredCharacter::read(BYTES).unwrap();
+        assert_eq!(stored.record, example());
+        assert_eq!(stored.identity, Identity::default());
+        assert_eq!(stored.continuity, Continuity::default());
+        assert_eq!(stored.circumstances, Circumstances::default());
     }
 
     #[test]

@@ -111,7 +111,7 @@ pub enum CommitError {
     /// The store does not answer.
     #[error("the store is down")]
     StoreDown,
-    /// Another process had claimed a party.
+    /// Another process had claimed a party, or the store cannot write the record of one.
     #[error("another process has a party")]
     Superseded,
 }
@@ -123,8 +123,8 @@ pub enum CommitError {
 pub struct Settled {
     /// As given to [`Commit::new`].
     pub memo: String,
-    /// Its id in the audit. `None` if it never reached a store.
+    /// Its id in the audit. `None` if it never reached the store.
     pub id: Option<String>,
-    /// With a store, `Ok` means that it is durable.
+    /// `Ok` means that it is durable.
     pub outcome: Result<(), CommitError>,
 }

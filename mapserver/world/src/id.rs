@@ -40,9 +40,9 @@ impl CreatureId {
     }
 }
 
-/// Tells apart the worlds that share a post office. No two ever have the same.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct WorldId {
+/// Tells apart the instances of one process. No two ever have the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct InstanceId {
     pub slot: u32,
     pub serial: u64,
 }

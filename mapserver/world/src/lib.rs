@@ -5,7 +5,7 @@
 //! `docs/map-threading.md` explains how the workers share it, and `docs/contributing/map-server.md`
 //! how its code is arranged.
 //!
-//! Its signatures use the types of [`backend`] and [`messages`], so it re-exports both. Items that
+//! Its signatures use the types of [`backend`], [`messages`] and [`records`], so it re-exports them. Items that
 //! these pages do not show, and the `loom` feature, serve Fangate's own tests and benchmarks and may
 //! change in any release.
 
@@ -17,7 +17,11 @@ mod creature;
 mod geometry;
 mod handlers;
 mod id;
+mod instance;
 mod mail;
+mod newcomer;
+mod persistence;
+mod post_office;
 mod presence;
 mod replication;
 mod rule_limits;
@@ -27,29 +31,38 @@ mod settings;
 pub mod sim;
 mod space;
 mod stats;
-#[doc(hidden)]
-pub mod storage;
 mod sync;
 mod task;
 mod world;
-#[doc(hidden)]
-pub mod worlds;
 
+#[doc(hidden)]
+pub use character_record::StoredCharacter;
 pub use commit::{Commit, CommitError, Settled, Share};
 pub use content::{Content, ContentError, GameKeys, Problem, Source};
 pub use creature::npc::Steering;
 pub use fangate_backend as backend;
 pub use fangate_map_messages as messages;
+pub use fangate_map_records as records;
 pub use id::CreatureId;
+pub use instance::Instance;
 pub use mail::{Address, Answer, Mail, Timer, Unanswered};
+#[doc(hidden)]
+pub use persistence::{
+    Ending, SingleClaim, StoreOptions, StoreReport, check_character, check_game,
+};
 pub use presence::{Arrival, Departure};
 pub use rules::actor::{Actor, Blow, Sighting};
 pub use rules::bundled::{BundledGame, Score};
 pub use rules::hooks::{Rules, Victim};
 pub use rules::login::{Admission, Login};
+pub use rules::saving::SaveFailed;
+#[doc(hidden)]
+pub use rules::saving::{from_message_pack, to_message_pack};
 pub use rules::service::{RecordClosed, RecordOpened, Service, ServiceContext, Services};
 pub use settings::{Broadcast, Culling, Settings, SettingsError, WorkAhead};
 pub use space::paths::PathError;
 pub use stats::Stats;
 pub use world::World;
 pub use world::builder::WorldBuilder;
+#[doc(hidden)]
+pub use world::reports::{InstanceReport, PlayerReport};

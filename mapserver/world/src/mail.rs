@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
-use crate::id::{CreatureId, WorldId};
+use crate::id::{CreatureId, InstanceId};
 
 /// Where mail goes. A [`CreatureId`] converts into one, which means the sender's own world.
 #[derive(Clone, Debug)]
@@ -15,7 +15,7 @@ pub struct Address(pub(crate) Recipient);
 #[derive(Clone, Debug)]
 pub(crate) enum Recipient {
     /// The world is `None` until a creature posts to it.
-    Creature(Option<WorldId>, CreatureId),
+    Creature(Option<InstanceId>, CreatureId),
     User(Arc<str>),
     Service(&'static str),
 }
@@ -31,7 +31,7 @@ impl Address {
         Self(Recipient::Service(name))
     }
 
-    pub(crate) fn creature(world: WorldId, id: CreatureId) -> Self {
+    pub(crate) fn creature(world: InstanceId, id: CreatureId) -> Self {
         Self(Recipient::Creature(Some(world), id))
     }
 }

@@ -18,11 +18,12 @@ pub enum Arrival {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Departure {
-    /// Its client went and none took it over in time, or the server is stopping.
+    /// Its client went and none took it over in time, or the server is stopping. This process still owned
+    /// the character, and the store gets what `leave` makes of it.
     Logout,
     /// It is now on another map.
     Transfer,
-    /// A newer copy may exist, on another map or on a server that has succeeded this one, so do
-    /// not store this one yourself. The map's own store still gets it unless a newer one does exist.
+    /// The character has not logged out: it passes to another process or another login, or this process
+    /// cannot be sure that it still owns it. The store gets it unless a newer copy exists.
     Discarded,
 }

@@ -117,7 +117,7 @@ settings! {
         ["Saving"]
         /// The time between two writes of a character, which is what a crash can cost.
         save_interval: Duration = "10s", between "100ms" and "1h", by Upgrade;
-        /// How long a login waits for another process to let its character go, before it takes it.
+        /// The lease: how long a process must give no sign of life before its characters and maps are taken from it. Less than `1s` counts as `1s`.
         claim_timeout: Duration = "3s", between "100ms" and "1m", by Upgrade;
         /// How long a login waits for the map on which its character is stored, before it is admitted here.
         absent_map_wait: Duration = "5s", between "0s" and "1h", by Upgrade;

@@ -26,14 +26,13 @@ use fangate_wire::record::Portable;
 use fangate_wire::{Inbound, MAX_FRAME_BYTES};
 
 use crate::content::Content;
+use crate::instance::Instance;
+#[doc(hidden)]
+pub use crate::instance::inspection::Truth;
 use crate::settings::SettingsError;
 use crate::stats::Stats;
-use crate::storage::ModelStore;
 use crate::world::World;
 use crate::world::builder::WorldBuilder;
-#[doc(hidden)]
-pub use crate::world::inspection::Truth;
-use crate::worlds::Worlds;
 
 /// Calls `each` with every command that `link` would be sent, and its size on the link.
 #[doc(hidden)]
@@ -91,20 +90,20 @@ impl Client {
 /// Promises that a world which has not ticked yet shares no link with another. Its traffic then
 /// does not depend on how many worlds the process has had.
 #[doc(hidden)]
-pub fn isolate(world: &World) {
-    world.channels().use_first();
+pub fn isolate(world: &mut World) {
+    world.first_instance().channels().use_first();
 }
 
 /// Every creature of a world.
 #[doc(hidden)]
 pub fn census(world: &mut World) -> BTreeMap<GhostId, Truth> {
-    world.census()
+    world.first_instance().census()
 }
 
 /// Lets every replica catch up, and says whether all then agree with each other and the creatures.
 #[doc(hidden)]
 pub fn replicas_agree(world: &mut World) -> bool {
-    world.replicas_agree()
+    world.first_instance().replicas_agree()
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -175,15 +174,9 @@ impl Gateways {
     }
 }
 
-/// What a stage runs.
-enum Venue {
-    One(Box<World>),
-    Many(Box<Worlds>, Option<ModelStore>),
-}
-
 /// Runs a world for model clients, which panic at the first message that breaks a promise.
 pub struct Stage {
-    venue: Venue,
+    world: World,
     gateways: Gateways,
     links: BTreeSet<LinkId>,
     last_handle: u64,
@@ -193,30 +186,22 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// Takes over a world.
-    pub fn new(world: World) -> Self {
-        isolate(&world);
-        Self::at(Venue::One(Box::new(world)))
+    /// Takes over a world. Its store is in memory, and answers within the tick.
+    pub fn new(mut world: World) -> Self {
+        isolate(&mut world);
+        Self::of(world)
     }
 
     /// Runs the builder's map and `further` ones as one server does: with instances, and with
-    /// services that all of them share. With a store, characters are kept in memory, and each login,
-    /// portal and commit waits a tick or two for that.
-    pub fn with_maps(
-        first: WorldBuilder,
-        further: Vec<Content>,
-        has_store: bool,
-    ) -> Result<Self, SettingsError> {
-        let mut worlds = first.build_all(None, further, has_store.then_some(1))?;
-        for map in 0..worlds.names().count() {
-            worlds.handle(map, Event::link_up(LinkId::new(1), "stage"));
-        }
-        Ok(Self::at(Venue::Many(Box::new(worlds), has_store.then(ModelStore::default))))
+    /// services that all of them share.
+    pub fn with_maps(first: WorldBuilder, further: Vec<Content>) -> Result<Self, SettingsError> {
+        Ok(Self::of(first.build_all(None, further)?))
     }
 
-    fn at(venue: Venue) -> Self {
+    fn of(mut world: World) -> Self {
+        world.check_invariants_in_every_tick();
         Self {
-            venue,
+            world,
             gateways: Gateways::default(),
             links: BTreeSet::new(),
             last_handle: 0,
@@ -225,34 +210,19 @@ impl Stage {
         }
     }
 
-    /// The world, or that of the first map.
-    ///
-    /// # Panics
-    /// If the first of several maps is instanced.
+    /// The world, with all its maps.
     pub fn world(&mut self) -> &mut World {
-        match &mut self.venue {
-            Venue::One(world) => world,
-            Venue::Many(worlds, _) => {
-                let name = worlds.names().next().expect("there is a map").to_owned();
-                worlds.world_at(&name).expect("the first map is not instanced")
-            }
-        }
+        &mut self.world
     }
 
-    /// The world at `name` or `name/instance`, while there is one.
-    pub fn world_at(&mut self, address: &str) -> Option<&mut World> {
-        match &mut self.venue {
-            Venue::One(world) => (world.shared.env.content.name() == address).then_some(world),
-            Venue::Many(worlds, _) => worlds.world_at(address),
-        }
+    /// The instance at `name` or `name/instance`, while there is one.
+    pub fn world_at(&mut self, address: &str) -> Option<&mut Instance> {
+        self.world.instance_at(address)
     }
 
-    /// The counters of all its worlds and services together.
+    /// The counters of all its instances and services together.
     pub fn stats(&self) -> Stats {
-        match &self.venue {
-            Venue::One(world) => *world.stats(),
-            Venue::Many(worlds, _) => worlds.stats(),
-        }
+        self.world.stats()
     }
 
     /// Logs a user in at `name` or `name/instance`.
@@ -298,10 +268,7 @@ impl Stage {
 
     fn attachment_at(&mut self, address: &str, user: &str) -> Option<Attachment> {
         let (name, instance) = address.split_once('/').unwrap_or((address, ""));
-        let map = match &self.venue {
-            Venue::One(world) => (world.shared.env.content.name() == name).then_some(0)?,
-            Venue::Many(worlds, _) => worlds.names().position(|known| known == name)?,
-        };
+        let map = self.world.names().position(|known| known == name)?;
         let mut attachment = Attachment::new(self.new_handle(LinkId::new(1)), user);
         attachment.instance = instance.into();
         self.maps.insert(attachment.handle, map);
@@ -310,12 +277,7 @@ impl Stage {
 
     /// Gives an event to the map that has `handle`.
     fn tell(&mut self, handle: Handle, event: Event) {
-        match &mut self.venue {
-            Venue::One(world) => world.handle(event),
-            Venue::Many(worlds, _) => {
-                worlds.handle(self.maps.get(&handle).copied().unwrap_or(0), event)
-            }
-        }
+        self.world.handle_for(self.maps.get(&handle).copied().unwrap_or(0), event);
     }
 
     /// A handle on `link` that no client has had.
@@ -393,27 +355,12 @@ impl Stage {
     /// at a cost in proportion to the creatures and their ghosts.
     pub fn run(&mut self, ticks: u32) {
         for _ in 0..ticks {
-            let mut deliver = |batch: &Batch| {
+            self.world.tick();
+            for map in 0..self.world.names().count() {
                 for link in &self.links {
-                    for_each_command(batch, *link, |command, _| {
+                    for_each_command(self.world.commands(map), *link, |command, _| {
                         self.gateways.apply(*link, command)
                     });
-                }
-            };
-            match &mut self.venue {
-                Venue::One(world) => {
-                    deliver(world.tick());
-                    world.check_invariants();
-                }
-                Venue::Many(worlds, store) => {
-                    worlds.tick();
-                    for map in 0..worlds.names().count() {
-                        deliver(worlds.commands(map));
-                    }
-                    worlds.check_invariants();
-                    if let Some((round, store)) = worlds.next_round().zip(store.as_mut()) {
-                        worlds.conclude_round(Some(store.run(&round)));
-                    }
                 }
             }
         }

@@ -99,8 +99,9 @@ impl Builder {
     /// Lets an authority of yours decide which process has the name, so that all gateways agree.
     ///
     /// Against a link with a claim of the same authority, this backend takes the name if its epoch
-    /// is at least as high, and otherwise keeps dialling. Against any other link,
-    /// [`takeover`](Self::takeover) decides. A backend with a claim also keeps dialling after it
+    /// is at least as high, and otherwise keeps dialling, as it does against a claim of another
+    /// authority. Against a link without a claim, [`takeover`](Self::takeover) decides.
+    /// A backend with a claim also keeps dialling after it
     /// has been replaced, so stop it when the authority says that it has lost the name.
     pub fn claim(mut self, claim: NameClaim) -> Self {
         self.settings.claim = Some(claim);

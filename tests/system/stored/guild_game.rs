@@ -123,8 +123,9 @@ impl Service for Guild {
         Some(self.deposits.to_le_bytes().to_vec())
     }
 
-    fn load(&mut self, _: &mut ServiceContext, saved: &[u8]) {
-        self.deposits = read_number(saved).expect("the service saved a number");
+    fn load(&mut self, _: &mut ServiceContext, saved: &[u8]) -> Result<(), String> {
+        self.deposits = read_number(saved).ok_or("it is no number")?;
+        Ok(())
     }
 }
 

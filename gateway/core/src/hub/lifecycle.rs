@@ -131,6 +131,12 @@ fn judge_takeover(request: &NameRequest, held_claim: Option<Claim>) -> Result<()
             format!("{name} is linked with this very claim; list each gateway only once")
         }
         Some(_) => return Ok(()),
+        // Neither authority would ever tell the loser to stop, and the winner lacks the other's data.
+        None if rival_claims.is_some() => {
+            format!(
+                "a backend named {name} is linked with a claim from another store or realm; stop it first"
+            )
+        }
         None if request.takeover => return Ok(()),
         None => format!("a backend named {name} is linked; ask for a takeover to replace it"),
     };

@@ -6,7 +6,6 @@ use fangate_service::control::{Caller, Request};
 use serde_json::{Value, json};
 
 use super::Server;
-use crate::store::Store;
 
 /// The list is made between two ticks.
 const MAX_ROWS: usize = 10_000;
@@ -19,10 +18,10 @@ impl Server {
             Request::Reload { keys } => self.ask_for_reload(keys, Some(caller)),
             Request::Upgrade { keys, binary } => self.start_upgrade(keys, binary, caller),
             Request::Instances { limit } => {
-                caller.answer(Ok(json!(self.worlds.report_instances(limit.min(MAX_ROWS)))));
+                caller.answer(Ok(json!(self.world.report_instances(limit.min(MAX_ROWS)))));
             }
             Request::Players { limit, address } => {
-                let players = self.worlds.report_players(address.as_deref(), limit.min(MAX_ROWS));
+                let players = self.world.report_players(address.as_deref(), limit.min(MAX_ROWS));
                 caller.answer(Ok(json!(players)));
             }
             _ => caller.answer(Err(anyhow!(
@@ -43,13 +42,13 @@ impl Server {
             "pid": std::process::id(),
             "version": env!("CARGO_PKG_VERSION"),
             "workers": self.settings.worker_count(),
-            "players": self.worlds.players(),
-            "creatures": self.worlds.creatures(),
+            "players": self.world.players(),
+            "creatures": self.world.creatures(),
             "longest_tick_ms": self.monitor.tick_metrics().longest_tick.get().as_millis() as u64,
             "gateways": self.links.up(),
-            "maps": self.worlds.names().collect::<Vec<_>>(),
-            "instances": self.worlds.instances(),
-            "store": self.store.as_ref().map(Store::health),
+            "maps": self.world.names().collect::<Vec<_>>(),
+            "instances": self.world.instances(),
+            "store": self.store.problem().unwrap_or("up"),
             "nats": self.links.nats_health(),
             "metrics_listen": self.ports.metrics_address(),
         })

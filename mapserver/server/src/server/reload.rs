@@ -1,12 +1,14 @@
 //! Reading settings and keys again. A disk can stall, so a thread of its own reads them, and the
 //! loop applies them between two ticks.
 
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fangate_backend::LinkKey;
 use fangate_backend::cluster::Nats;
+use fangate_backend::{Builder, LinkKey};
 use fangate_config::{Change, Options, Settings, credentials, read_key};
+use fangate_map_store::Access;
 use fangate_service::control::{Caller, Keys};
 use serde_json::{Value, json};
 
@@ -29,6 +31,9 @@ struct Loaded {
     settings: MapSettings,
     link_key: Option<LinkKey>,
     nats: Option<Nats>,
+    /// One for each map.
+    builders: Vec<Builder>,
+    access: Access,
 }
 
 impl Server {
@@ -70,13 +75,18 @@ impl Server {
     fn start_reading(&self, keys: Keys) -> Result<JoinHandle<Result<Loaded>>> {
         let options = self.options.clone();
         let running = self.settings.clone();
-        let read = move || credentials::try_with(keys, || load(&options, &running));
+        let maps = Vec::from_iter(self.world.names().map(str::to_owned));
+        let read = move || credentials::try_with(keys, || load(&options, &running, &maps));
         Ok(std::thread::Builder::new().name("reload".into()).spawn(read)?)
     }
 
     fn apply(&mut self, loaded: Loaded) -> Result<Value> {
-        let Loaded { settings, link_key, nats } = loaded;
-        for map in &mut self.links.maps {
+        let Loaded { settings, link_key, nats, builders, access } = loaded;
+        self.links.replace_builders(builders);
+        if !self.has_own_store {
+            self.store.replace_access(Arc::new(access));
+        }
+        for map in self.links.all_mut() {
             if let Some(key) = &link_key {
                 map.backend.set_key(key.clone());
             }
@@ -94,17 +104,18 @@ impl Server {
     }
 }
 
-fn load(options: &Options<MapSettings>, running: &MapSettings) -> Result<Loaded> {
+fn load(options: &Options<MapSettings>, running: &MapSettings, maps: &[String]) -> Result<Loaded> {
     let mut settings = MapSettings::load(options)?;
     settings.name = settings.name.or_else(|| running.name.clone());
     settings.check_unchanged(&running.values_fixed_during(Change::Reload))?;
     // It checks the list against the key, so that applying them cannot fail.
-    drop(settings.links(settings.name.as_deref().unwrap_or_default())?);
+    let builders = maps.iter().map(|map| settings.links(map)).collect::<Result<_>>()?;
+    let access = settings.store_access()?;
     let nats = settings.nats()?;
     ensure!(
         settings.nats_url.is_empty() == running.nats_url.is_empty(),
         "`nats_url` was added or removed, which takes `fangate ctl upgrade` or a restart"
     );
     let link_key = settings.link_key.as_deref().map(read_key).transpose()?;
-    Ok(Loaded { settings, link_key, nats })
+    Ok(Loaded { settings, link_key, nats, builders, access })
 }

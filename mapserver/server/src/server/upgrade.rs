@@ -1,8 +1,9 @@
-//! `fangate ctl upgrade`: this process starts its successor, which takes the links over.
+//! `fangate ctl upgrade`: this process starts its successor, which proves that it can run the maps and
+//! then asks for their names.
 //!
 //! The characters pass through the store, as in any takeover. Beside that the two exchange one line of
-//! JSON each way, on the successor's standard input: the lent keys, and then its [`Word`]. Any two
-//! releases may meet here, so those lines only ever gain fields.
+//! JSON each way, on the successor's standard input: the [`Offer`], and then its [`Word`]. Two releases
+//! may meet here, so those lines only ever gain fields.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,10 +11,12 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::Command;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use fangate_config::credentials;
+use fangate_map_world::records::Identity;
+use fangate_map_world::{Ending, World};
 use fangate_service::control::{Caller, Keys};
 use fangate_service::systemd;
 use serde::{Deserialize, Serialize};
@@ -23,14 +26,23 @@ use super::Server;
 
 /// Set for a process that is a successor.
 const VARIABLE: &str = "FANGATE_TAKE_OVER";
-/// For a successor to read its content, open the store and link.
+/// For a successor to read its content, load all that is in play, and link.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
-/// Once it has one gateway, for it to get the others.
-const LINK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 struct Offer {
     keys: Keys,
+    /// What the successor must have too. Release 0.2 does not send it.
+    #[serde(default)]
+    site: Option<Site>,
+}
+
+/// Where a process keeps its characters, and which maps it runs.
+#[derive(Serialize, Deserialize)]
+struct Site {
+    store: i64,
+    realm: String,
+    maps: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +53,10 @@ enum Word {
 }
 
 /// The successor's end.
-pub(crate) struct Predecessor(UnixStream);
+pub(crate) struct Predecessor {
+    stream: UnixStream,
+    site: Option<Site>,
+}
 
 impl Predecessor {
     /// Takes its keys, if there is one.
@@ -52,18 +67,42 @@ impl Predecessor {
         let stream = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
         // The parser's error could quote a key.
         let offer = serde_json::from_str(&read_line(&stream)?).ok();
-        let Offer { keys } = offer
+        let Offer { keys, site } = offer
             .with_context(|| format!("{VARIABLE} is set, but no map server started this one"))?;
-        credentials::try_with(keys, || Ok(Some(Self(stream))))
+        credentials::try_with(keys, || Ok(Some(Self { stream, site })))
+    }
+
+    /// Makes sure that every player of the predecessor would find its map and its character in `world`.
+    pub fn check_succession(&self, identity: &Identity, world: &World) -> Result<()> {
+        let Some(site) = &self.site else { return Ok(()) };
+        ensure!(
+            site.store == identity.store,
+            "its `store` is not the one that the running process writes to, so no character could follow"
+        );
+        ensure!(
+            site.realm == identity.realm,
+            "its `realm` is {:?}, and that of the running process is {:?}; changing it takes a restart",
+            identity.realm,
+            site.realm
+        );
+        let names = Vec::from_iter(world.names());
+        if let Some(missing) = site.maps.iter().find(|map| !names.contains(&map.as_str())) {
+            bail!(
+                "it runs the maps {names:?}, so the players of {missing:?} would have none; renaming or \
+                 removing a map takes a restart"
+            );
+        }
+        Ok(())
     }
 
     pub fn tell_failure(&self, error: &anyhow::Error) {
-        let _ = write_line(&self.0, &Word::Failed { why: format!("{error:#}") });
+        let _ = write_line(&self.stream, &Word::Failed { why: format!("{error:#}") });
     }
 
     /// A predecessor that has gone needs no word.
     pub fn tell_linked(self) {
-        let _ = write_line(&self.0, &Word::Linked { version: env!("CARGO_PKG_VERSION").into() });
+        let _ =
+            write_line(&self.stream, &Word::Linked { version: env!("CARGO_PKG_VERSION").into() });
     }
 }
 
@@ -80,11 +119,10 @@ fn write_line(mut stream: &UnixStream, message: &impl Serialize) -> std::io::Res
 struct Successor {
     pid: u32,
     version: String,
-    linked_at: Instant,
 }
 
 /// Starts the successor, and waits until it has the players or is gone.
-fn launch(keys: Keys, binary: Option<PathBuf>) -> Result<Successor> {
+fn launch(offer: Offer, binary: Option<PathBuf>) -> Result<Successor> {
     let mut arguments = std::env::args_os();
     let started_by = arguments.next().unwrap_or_default();
     let binary = binary.unwrap_or(started_by.into());
@@ -97,12 +135,11 @@ fn launch(keys: Keys, binary: Option<PathBuf>) -> Result<Successor> {
         .stdin(OwnedFd::from(theirs))
         .spawn()
         .with_context(|| format!("cannot start {}", binary.display()))?;
-    let offer = Offer { keys: keys.or_else(credentials::lent) };
     let line = write_line(&stream, &offer).and_then(|()| read_line(&stream));
     let word = line.as_ref().ok().and_then(|line| serde_json::from_str(line).ok());
     if let Some(Word::Linked { version }) = word {
         systemd::name_successor(process.id());
-        return Ok(Successor { pid: process.id(), version, linked_at: Instant::now() });
+        return Ok(Successor { pid: process.id(), version });
     }
     let _ = process.kill();
     let status = process.wait()?;
@@ -117,33 +154,36 @@ fn launch(keys: Keys, binary: Option<PathBuf>) -> Result<Successor> {
 
 pub(super) struct Upgrade {
     caller: Caller,
-    /// How many there were when it began.
+    /// How many characters there were when it began.
     characters: u32,
-    /// Present exactly until `outcome` is.
-    launch: Option<JoinHandle<Result<Successor>>>,
-    outcome: Option<Result<Successor>>,
+    step: Step,
+}
+
+enum Step {
+    /// What the successor is to try loading was queued at this time of the world, and is not stored yet.
+    Saving {
+        time: u64,
+        offer: Offer,
+        binary: Option<PathBuf>,
+    },
+    Launching(JoinHandle<Result<Successor>>),
+    Decided(Result<Successor>),
 }
 
 impl Upgrade {
-    pub fn is_decided(&self) -> bool {
-        self.outcome.is_some()
+    pub fn is_launching(&self) -> bool {
+        matches!(self.step, Step::Launching(_))
     }
 
-    pub fn has_succeeded(&mut self) -> bool {
-        if let Some(launch) = self.launch.take_if(|launch| launch.is_finished()) {
-            self.outcome = Some(
-                launch.join().unwrap_or_else(|_| Err(anyhow!("starting the new process panicked"))),
-            );
-        }
-        matches!(self.outcome, Some(Ok(_)))
-    }
-
-    /// Answers the operator once this process has stopped, and gives its exit status.
-    pub fn conclude(self, stored: Result<()>) -> Result<()> {
-        let outcome =
-            self.outcome.unwrap_or_else(|| Err(anyhow!("the map was stopped during the upgrade")));
-        let answer = stored.and(outcome).map(|Successor { pid, version, linked_at }| {
-            let pause_ms = linked_at.elapsed().as_millis() as u64;
+    /// Answers the operator once this process has stopped, and gives its exit status. `pause` is how long
+    /// it took to hand everything over.
+    pub fn conclude(self, stored: Result<()>, pause: Duration) -> Result<()> {
+        let outcome = match self.step {
+            Step::Decided(outcome) => outcome,
+            _ => Err(anyhow!("the map was stopped during the upgrade")),
+        };
+        let answer = stored.and(outcome).map(|Successor { pid, version }| {
+            let pause_ms = pause.as_millis() as u64;
             json!({ "pid": pid, "version": version, "characters": self.characters, "pause_ms": pause_ms })
         });
         let status = answer.as_ref().map(drop).map_err(|error| anyhow!("{error:#}"));
@@ -154,55 +194,56 @@ impl Upgrade {
 
 impl Server {
     pub(super) fn start_upgrade(&mut self, keys: Keys, binary: Option<PathBuf>, caller: Caller) {
-        let launch = match &self.store {
-            None => Err(anyhow!(
-                "characters pass to a new process through the `store`, which this map lacks; restart it"
-            )),
-            Some(store) if self.worlds.is_store_down() => {
-                Err(anyhow!("the store is down: {}", store.health()))
-            }
-            Some(_) => {
-                let thread = std::thread::Builder::new().name("upgrade".into());
-                thread.spawn(move || launch(keys, binary)).map_err(Into::into)
-            }
-        };
-        match launch {
-            Ok(launch) => {
-                self.upgrade = Some(Upgrade {
-                    caller,
-                    characters: self.worlds.players(),
-                    launch: Some(launch),
-                    outcome: None,
-                })
-            }
-            Err(error) => caller.answer(Err(error)),
+        if self.world.ending().is_some() || self.upgrade.is_some() {
+            caller.answer(Err(anyhow!("the map is stopping, or is being upgraded already")));
+            return;
         }
+        let Identity { store, realm, .. } = self.world.store_options().identity.clone();
+        let maps = self.world.names().map(str::to_owned).collect();
+        let site = Some(Site { store, realm, maps });
+        let offer = Offer { keys: keys.or_else(credentials::lent), site };
+        self.world.save_unsaved();
+        let step = Step::Saving { time: self.world.time(), offer, binary };
+        self.upgrade = Some(Upgrade { caller, characters: self.world.players(), step });
     }
 
     pub(super) fn advance_upgrade(&mut self) {
-        let Some(upgrade) = &mut self.upgrade else { return };
-        let has_failed = !upgrade.has_succeeded() && upgrade.is_decided();
-        // A successor that died after it had taken the links leaves this process nothing to go on with.
-        if has_failed
-            && !self.links.are_all_replaced(&self.settings.gateways)
-            && let Some(Upgrade { caller, outcome: Some(Err(error)), .. }) = self.upgrade.take()
-        {
-            let error = error.context("the upgrade failed, and the old process goes on");
-            tracing::error!("{error:#}");
-            caller.answer(Err(error));
+        let Some(Upgrade { caller, characters, step }) = self.upgrade.take() else { return };
+        let is_ending = self.world.ending().is_some();
+        match self.next_step(step) {
+            // A successor that died after it had asked for the maps leaves nothing to go on with.
+            Step::Decided(Err(error)) if !is_ending => {
+                let error = error.context("the upgrade failed, and the old process goes on");
+                tracing::error!("{error:#}");
+                caller.answer(Err(error));
+            }
+            step => {
+                if matches!(step, Step::Decided(Ok(_))) && !is_ending {
+                    // The successor has the links without having asked the store for the names.
+                    self.world.end(Ending::HandedOver);
+                }
+                self.upgrade = Some(Upgrade { caller, characters, step });
+            }
         }
     }
 
-    /// Whether the process should stop, since others have its players.
-    pub(super) fn is_replaced(&self) -> bool {
-        let has_no_link = self.links.are_all_replaced(&self.settings.gateways);
-        match &self.upgrade {
-            None => has_no_link,
-            // A gateway that is down never says that it has been taken over.
-            Some(Upgrade { outcome: Some(Ok(successor)), .. }) => {
-                self.links.are_all_down() || successor.linked_at.elapsed() >= LINK_TIMEOUT
+    fn next_step(&self, step: Step) -> Step {
+        match step {
+            Step::Saving { .. } if self.world.ending().is_some() => step,
+            Step::Saving { .. } if let Some(problem) = self.store.failure() => {
+                Step::Decided(Err(anyhow!("the store is down: {problem}")))
             }
-            Some(upgrade) => has_no_link && upgrade.is_decided(),
+            Step::Saving { time, offer, binary } if self.world.has_stored_up_to(time) => {
+                let thread = std::thread::Builder::new().name("upgrade".into());
+                match thread.spawn(move || launch(offer, binary)) {
+                    Ok(thread) => Step::Launching(thread),
+                    Err(error) => Step::Decided(Err(error.into())),
+                }
+            }
+            Step::Launching(thread) if thread.is_finished() => Step::Decided(
+                thread.join().unwrap_or_else(|_| Err(anyhow!("starting the new process panicked"))),
+            ),
+            step => step,
         }
     }
 }

@@ -1,26 +1,31 @@
-//! Logins that wait for the rules' verdict, and the character that each is given.
+//! Logins that wait for the rules' verdict or for the store, and the character that each is given.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use fangate_backend::{Attachment, Bytes, Handle};
+use fangate_backend::{Attachment, Bytes, Handle, Reason};
 use fangate_map_messages::TICKS_PER_SECOND;
 use hashbrown::HashMap;
 use serde_json::Value;
 
-use super::stored::Claimant;
-use super::{CharacterRegistry, kick};
-use crate::character_record::Newcomer;
+use super::{CharacterRegistry, Entrant, Notice, kick};
+use crate::content::ticks;
 use crate::id::CreatureId;
+use crate::newcomer::Newcomer;
 use crate::presence::Arrival;
 use crate::rules::erased::catch_panic;
 use crate::rules::login::{Admission, Login, Verdict};
 use crate::scheduling::dispatcher::Dispatcher;
 
 const VERDICT_TICKS: u64 = 30 * TICKS_PER_SECOND as u64;
-const MAX_EARLY_MESSAGES: usize = 256;
-const MAX_EARLY_BYTES: usize = 64 << 10;
+/// What a client may send before its welcome. Each tick that it waits, or was away, adds one message,
+/// since a client that is passed on in a deploy goes on playing meanwhile.
+const EARLY_MESSAGES: u64 = 256;
+const MAX_EARLY_BYTES: usize = 256 << 10;
+/// What a held message counts as beside its payload.
+const EARLY_MESSAGE_OVERHEAD: usize = 32;
 
 /// Each waiting login holds a place on the map, and brings one verdict.
 pub(super) struct WaitingLogins {
@@ -28,19 +33,46 @@ pub(super) struct WaitingLogins {
     by_user: HashMap<Arc<str>, Handle>,
     /// In rising order. An entry is void once its login has stopped waiting.
     deadlines: VecDeque<(u64, Handle)>,
-    /// Logins that are to be sent to another map once more, in the order of their ticks.
-    pub redirects: VecDeque<(u64, Handle)>,
     verdict_sender: Sender<Verdict>,
     verdicts: Receiver<Verdict>,
 }
 
 pub(super) struct WaitingLogin {
-    pub user: Arc<str>,
-    pub data: String,
-    /// Present exactly once it waits for the store, and no longer for the rules.
-    pub claimant: Option<Box<Claimant>>,
+    user: Arc<str>,
+    data: String,
+    awaited: Awaited,
+    /// The tick at which its client came.
+    since: u64,
+    /// How long its client has been away while it waited.
+    pub silence: Duration,
     /// The kinds and payloads that its client has sent meanwhile, such as those held during a transfer.
-    pub early: Vec<(u32, Bytes)>,
+    early: Vec<(u32, Bytes)>,
+    early_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Awaited {
+    Rules,
+    Store,
+}
+
+impl WaitingLogin {
+    pub fn new(attachment: &Attachment, now: u64) -> Self {
+        Self {
+            user: attachment.user[..].into(),
+            data: attachment.data.clone(),
+            awaited: Awaited::Rules,
+            since: now,
+            silence: Duration::ZERO,
+            early: Vec::new(),
+            early_bytes: 0,
+        }
+    }
+
+    /// How long its client has gone unheard, by its own absence or by this wait.
+    fn unheard_ticks(&self, now: u64) -> u64 {
+        u64::from(ticks(self.silence)) + (now - self.since)
+    }
 }
 
 impl WaitingLogins {
@@ -50,7 +82,6 @@ impl WaitingLogins {
             by_handle: HashMap::new(),
             by_user: HashMap::new(),
             deadlines: VecDeque::new(),
-            redirects: VecDeque::new(),
             verdict_sender,
             verdicts,
         }
@@ -64,10 +95,8 @@ impl WaitingLogins {
         self.take(handle);
     }
 
-    pub fn forget_user(&mut self, user: &str) {
-        if let Some(handle) = self.by_user.get(user) {
-            self.take(*handle);
-        }
+    pub fn handle_of(&self, user: &str) -> Option<Handle> {
+        self.by_user.get(user).copied()
     }
 
     pub fn insert(&mut self, handle: Handle, login: WaitingLogin) {
@@ -76,7 +105,7 @@ impl WaitingLogins {
     }
 
     fn take_unanswered(&mut self, handle: Handle) -> Option<WaitingLogin> {
-        self.by_handle.get(&handle).filter(|login| login.claimant.is_none())?;
+        self.by_handle.get(&handle).filter(|login| login.awaited == Awaited::Rules)?;
         self.take(handle)
     }
 
@@ -95,12 +124,8 @@ impl CharacterRegistry {
     /// Asks the rules about a user who has no character here.
     pub(super) fn ask_rules(&mut self, attachment: Attachment, dispatcher: &mut Dispatcher) {
         let handle = attachment.handle;
-        let user = Arc::<str>::from(&*attachment.user);
         let waiting = &mut self.waiting;
-        waiting.insert(
-            handle,
-            WaitingLogin { user, data: attachment.data.clone(), claimant: None, early: Vec::new() },
-        );
+        waiting.insert(handle, WaitingLogin::new(&attachment, dispatcher.stats.ticks));
         let map = self.shared.env.content.name();
         let login = Login::new(attachment, map, waiting.verdict_sender.clone());
         catch_panic(&mut dispatcher.stats, || self.shared.rules.login(login));
@@ -113,7 +138,6 @@ impl CharacterRegistry {
     /// Before each tick.
     #[inline]
     pub fn settle_logins(&mut self, dispatcher: &mut Dispatcher) {
-        self.retry_redirects(dispatcher);
         if self.waiting.deadlines.is_empty() {
             return;
         }
@@ -126,13 +150,9 @@ impl CharacterRegistry {
         }
     }
 
-    pub(super) fn refuse_waiting_logins(&mut self, dispatcher: &mut Dispatcher) {
-        for (_, handle) in std::mem::take(&mut self.waiting.deadlines) {
-            if self.waiting.take_unanswered(handle).is_some() {
-                refuse(handle, "the map is stopping", dispatcher);
-            }
-        }
-        // The others wait for the store. Their routes go down, and lead to the next process.
+    /// Their clients stay connected, and their routes lead to the next process.
+    pub(super) fn forget_waiting_logins(&mut self) {
+        self.waiting.deadlines.clear();
         self.waiting.by_handle.clear();
         self.waiting.by_user.clear();
     }
@@ -143,29 +163,62 @@ impl CharacterRegistry {
                 continue;
             };
             match verdict.and_then(|admission| self.newcomer(admission, &login.data, dispatcher)) {
-                Ok(newcomer) if self.shared.env.has_store => {
-                    self.claim(handle, login, newcomer, Arrival::Login, dispatcher);
-                }
-                Ok(newcomer) => match self.create(&login.user, newcomer, dispatcher) {
-                    Some(id) => self.seat_waiting(handle, login, id, Arrival::Login, dispatcher),
-                    None => kick(handle, "the map is full", dispatcher),
-                },
+                Ok(newcomer) => self.ask_store(handle, login, Entrant::Login(Box::new(newcomer))),
                 Err(detail) => refuse(handle, &detail, dispatcher),
             }
         }
     }
 
-    pub(super) fn seat_waiting(
+    pub(super) fn ask_store(&mut self, handle: Handle, mut login: WaitingLogin, entrant: Entrant) {
+        login.awaited = Awaited::Store;
+        self.notices.push(Notice::Login { handle, user: login.user.clone(), entrant });
+        self.waiting.insert(handle, login);
+    }
+
+    /// Whether this client still waits for its character.
+    pub fn is_waiting(&self, handle: Handle) -> bool {
+        self.waiting.by_handle.contains_key(&handle)
+    }
+
+    /// Gives a waiting client its character. `None` if the client has gone, or there is no room.
+    pub fn admit(
         &mut self,
         handle: Handle,
-        login: WaitingLogin,
-        id: CreatureId,
+        newcomer: Newcomer,
         arrival: Arrival,
         dispatcher: &mut Dispatcher,
-    ) {
+    ) -> Option<CreatureId> {
+        let login = self.waiting.take(handle)?;
+        let Some(id) = self.create(&login.user, newcomer, dispatcher) else {
+            kick(handle, "the map is full", dispatcher);
+            return None;
+        };
+        dispatcher.stats.restores += u64::from(arrival == Arrival::Restored);
+        let now = dispatcher.stats.ticks;
+        let unheard_ticks = login.unheard_ticks(now);
         self.seat(handle, login.user, login.data, id, arrival, dispatcher);
+        if !login.silence.is_zero() {
+            self.note_back(handle, login.silence, dispatcher);
+        }
+        let client = self.clients.get_mut(&handle).expect("the client was just seated");
+        client.allowance.forgive_silence(now + dispatcher.stats.ticks_lost, unheard_ticks);
         for (kind, payload) in login.early {
             self.receive(handle, kind, payload, dispatcher);
+        }
+        Some(id)
+    }
+
+    /// Kicks a waiting client with these words.
+    pub fn refuse_login(&mut self, handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {
+        if self.waiting.take(handle).is_some() {
+            refuse(handle, detail, dispatcher);
+        }
+    }
+
+    /// Closes a waiting client, because a newer login wants its character.
+    pub fn replace_login(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
+        if self.waiting.take(handle).is_some() {
+            dispatcher.commands.kick(handle, Reason::REPLACED, "");
         }
     }
 
@@ -178,13 +231,12 @@ impl CharacterRegistry {
         payload: &[u8],
         dispatcher: &mut Dispatcher,
     ) {
-        let Some(WaitingLogin { early, .. }) = self.waiting.by_handle.get_mut(&handle) else {
-            return;
-        };
-        let bytes = payload.len() + early.iter().map(|(_, payload)| payload.len()).sum::<usize>();
-        if early.len() < MAX_EARLY_MESSAGES && bytes <= MAX_EARLY_BYTES {
+        let Some(login) = self.waiting.by_handle.get_mut(&handle) else { return };
+        let allowed = EARLY_MESSAGES + login.unheard_ticks(dispatcher.stats.ticks);
+        login.early_bytes += payload.len() + EARLY_MESSAGE_OVERHEAD;
+        if (login.early.len() as u64) < allowed && login.early_bytes <= MAX_EARLY_BYTES {
             // A slice would keep the link's whole buffer alive.
-            early.push((kind, Bytes::copy_from_slice(payload)));
+            login.early.push((kind, Bytes::copy_from_slice(payload)));
         } else {
             self.waiting.forget(handle);
             kick(handle, "too many game messages before the welcome", dispatcher);
@@ -229,7 +281,7 @@ impl CharacterRegistry {
     }
 }
 
-pub(super) fn refuse(handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {
+fn refuse(handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {
     dispatcher.stats.logins_refused += 1;
     kick(handle, detail, dispatcher);
 }

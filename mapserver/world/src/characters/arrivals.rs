@@ -6,11 +6,10 @@ use fangate_backend::{Attachment, Cause, Handle, Origin, Reason};
 
 use super::admission::WaitingLogin;
 use super::flood::MessageAllowance;
-use super::{AttachedClient, Character, CharacterRegistry, kick};
-use crate::character_record::{Newcomer, RecordError};
+use super::{AttachedClient, Character, CharacterRegistry, Entrant, kick};
 use crate::id::CreatureId;
+use crate::newcomer::Newcomer;
 use crate::presence::{Arrival, Departure};
-use crate::rules::erased::catch_panic;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::task::birth::{Birth, Parent};
 use crate::task::kinds::{NewClient, PlayerTask};
@@ -20,34 +19,27 @@ impl CharacterRegistry {
         let handle = attachment.handle;
         let user = Arc::<str>::from(&*attachment.user);
         self.expected.remove(&handle);
-        // A token can lead two routes here. The character obeys only the later.
-        self.waiting.forget_user(&user);
-        if let Some(older) = self.characters.get(&user).map(|character| character.handle) {
+        let playing = self.characters.get(&user).map(|character| character.handle);
+        let playing = playing.filter(|older| self.clients.contains_key(older));
+        if let Some(older) = playing.or(self.waiting.handle_of(&user)) {
             self.detach(older, Reason::REPLACED, Origin::Sdk, dispatcher);
+            // On the same link it is another route of the same client, which a token can lead here too. On
+            // another it is an older login, through a gateway that has not heard of this one.
+            if older.link() != handle.link() {
+                dispatcher.commands.kick(older, Reason::REPLACED, "");
+            }
         }
-        let is_transfer = attachment.cause == Cause::Transfer;
-        let traveller = is_transfer.then(|| self.restore(&attachment.state, dispatcher));
-        let found = if let Some(Ok(traveller)) = traveller {
+        if attachment.cause == Cause::Transfer {
             dispatcher.stats.transfers_in += 1;
             self.dismiss(&user, Departure::Discarded, dispatcher);
-            if self.shared.env.has_store {
-                let data = attachment.data;
-                let login = WaitingLogin { user, data, claimant: None, early: Vec::new() };
-                return self.claim(handle, login, traveller, Arrival::Transfer, dispatcher);
-            }
-            self.create(&user, traveller, dispatcher).map(|id| (id, Arrival::Transfer))
-        } else if let Some(character) = self.characters.get(&user) {
-            Some((character.id, Arrival::Takeover))
+            let login = WaitingLogin::new(&attachment, dispatcher.stats.ticks);
+            self.ask_store(handle, login, Entrant::Transfer(attachment.state));
+        } else if let Some(id) = self.find(&user) {
+            self.seat(handle, user, attachment.data, id, Arrival::Takeover, dispatcher);
         } else if self.is_full() {
-            None
+            kick(handle, "the map is full", dispatcher);
         } else {
-            return self.ask_rules(attachment, dispatcher);
-        };
-        match found {
-            Some((id, arrival)) => {
-                self.seat(handle, user, attachment.data, id, arrival, dispatcher)
-            }
-            None => kick(handle, "the map is full", dispatcher),
+            self.ask_rules(attachment, dispatcher);
         }
     }
 
@@ -61,10 +53,9 @@ impl CharacterRegistry {
         arrival: Arrival,
         dispatcher: &mut Dispatcher,
     ) {
-        self.note_presence(&user, true);
+        self.presence_changes.push((user.clone(), true));
         dispatcher.post(id, PlayerTask::Attach(Box::new(NewClient { handle, arrival, data })));
-        let gateway = self.succession.gateway_of(handle.link());
-        self.characters.insert(user.clone(), Character { id, handle, gateway });
+        self.characters.insert(user.clone(), Character { id, handle });
         let client = AttachedClient {
             id,
             user,
@@ -78,16 +69,10 @@ impl CharacterRegistry {
 
     /// Accepts a transfer from another map and holds a place for it, or refuses it.
     pub(super) fn answer_offer(&mut self, offer: &Attachment, dispatcher: &mut Dispatcher) {
-        let refusal = if self.is_stopping {
-            Some("the map is stopping".to_owned())
+        if self.is_stopping {
+            dispatcher.commands.refuse_transfer(offer.handle, "the map is stopping");
         } else if self.is_full() {
-            Some("the map is full".to_owned())
-        } else {
-            let error = self.restore(&offer.state, dispatcher).err();
-            error.map(|error| format!("unusable character: {error}"))
-        };
-        if let Some(detail) = refusal {
-            dispatcher.commands.refuse_transfer(offer.handle, &detail);
+            dispatcher.commands.refuse_transfer(offer.handle, "the map is full");
         } else {
             self.expected.insert(offer.handle);
             dispatcher.commands.accept_transfer(offer.handle);
@@ -108,8 +93,11 @@ impl CharacterRegistry {
         let map = &self.shared.env.content.map;
         let (position, facing) = match (newcomer.spot, newcomer.position) {
             // New content may have moved the ground.
-            (Some((position, facing)), _) => {
-                (self.shared.env.content.place_reachable(position), facing)
+            (Some(spot), _) if spot.was_shut_in => {
+                (map.land(spot.position + map.shift()), spot.facing)
+            }
+            (Some(spot), _) => {
+                (self.shared.env.content.place_reachable(spot.position), spot.facing)
             }
             (None, Some(point)) => (map.arrival_point(point), 0.0),
             (None, None) => (map.start_point(&mut self.random), 0.0),
@@ -127,25 +115,6 @@ impl CharacterRegistry {
         let turn = self.next_team.checked_rem(teams.len())?;
         self.next_team += 1;
         Some(teams[turn])
-    }
-
-    pub(super) fn restore(
-        &self,
-        state: &[u8],
-        dispatcher: &mut Dispatcher,
-    ) -> Result<Newcomer, RecordError> {
-        let rules = &self.shared.rules;
-        let load_rules_state = |version: u32, bytes: &[u8]| {
-            let load = || {
-                if version == rules.version() {
-                    rules.load(bytes)
-                } else {
-                    rules.load(&rules.migrate(version, bytes)?)
-                }
-            };
-            catch_panic(&mut dispatcher.stats, load).flatten()
-        };
-        Newcomer::decode(state, &self.shared.env.content, load_rules_state)
     }
 
     fn is_full(&self) -> bool {

@@ -1,23 +1,37 @@
-//! When a character leaves the map, and whether the rules may store it.
+//! When a character leaves the map, and what the rules are told of why.
+
+use std::sync::Arc;
 
 use fangate_backend::{Handle, Origin, Reason};
 
-use super::stored::Notice;
-use super::succession::{CATCH_UP_TICKS, LinkEnd, Outdated};
-use super::{Character, CharacterRegistry, Lingering, kick};
+use super::{CharacterRegistry, Lingering, Notice, kick};
+use crate::character_record::StoredCharacter;
 use crate::content::ticks;
 use crate::id::CreatureId;
+use crate::newcomer::Newcomer;
 use crate::presence::Departure;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::task::kinds::PlayerTask;
+
+/// Which characters log out when a process ends. The others stay online in the store, for whichever
+/// process has the map next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Logouts {
+    /// All do, since the process stops and nobody has asked for its maps.
+    All,
+    /// Only those whose clients have hung up do, since the others follow the map to its next process.
+    OfGoneClients,
+    /// None does, since the process cannot be sure that it still owns them.
+    None,
+}
 
 impl CharacterRegistry {
     /// If the client has gone since its character froze, the detach has thawed it again.
     pub fn start_transfer(
         &mut self,
         handle: Handle,
-        to: &str,
-        state: &[u8],
+        to: String,
+        character: Box<StoredCharacter>,
         dispatcher: &mut Dispatcher,
     ) {
         let Some(client) = self.clients.get_mut(&handle) else { return };
@@ -27,26 +41,29 @@ impl CharacterRegistry {
             return;
         }
         client.transferring = true;
-        if self.shared.env.has_store {
-            self.notices.push(Notice::Leaving {
-                id: client.id,
-                handle,
-                to: to.into(),
-                state: state.into(),
-            });
-        } else {
+        self.notices.push(Notice::Leaving { id: client.id, handle, to, character });
+    }
+
+    /// Asks the gateway for a transfer, now that the frozen character's state is durable.
+    pub fn send_transfer(
+        &mut self,
+        handle: Handle,
+        to: &str,
+        state: &[u8],
+        dispatcher: &mut Dispatcher,
+    ) {
+        if self.clients.get(&handle).is_some_and(|client| client.transferring) {
             dispatcher.commands.transfer(handle, to, state);
         }
     }
 
     pub fn note_transfer_failed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
         let Some(client) = self.clients.get_mut(&handle) else {
-            return self.note_redirect_failed(handle, dispatcher);
+            self.notices.push(Notice::RedirectFailed(handle));
+            return;
         };
         client.transferring = false;
-        if self.shared.env.has_store {
-            self.notices.push(Notice::Stayed(client.id));
-        }
+        self.notices.push(Notice::Stayed(client.id));
         dispatcher.stats.transfers_failed += 1;
         dispatcher.post(client.id, PlayerTask::TransferFailed);
     }
@@ -58,37 +75,24 @@ impl CharacterRegistry {
         origin: Origin,
         dispatcher: &mut Dispatcher,
     ) {
-        let now = dispatcher.stats.ticks;
-        if reason == Reason::LINK_LOST && origin == Origin::Sdk {
-            self.succession.note_link_lost(handle.link(), now);
-        }
         self.waiting.forget(handle);
         let Some(client) = self.clients.remove(&handle) else { return };
         dispatcher.post(client.id, PlayerTask::Detach);
-        let has_stayed =
-            client.transferring && origin == Origin::Gateway && reason != Reason::TRANSFERRED;
-        if has_stayed && self.shared.env.has_store {
-            self.notices.push(Notice::Stayed(client.id));
-        }
-        let has_successor = self.succession.has_successor();
-        let has_just_logged_out = origin == Origin::Gateway
-            && reason != Reason::REPLACED
-            && !self.succession.is_catching_up(now);
         if reason == Reason::TRANSFERRED {
             dispatcher.stats.transfers_out += 1;
             self.dismiss(&client.user, Departure::Transfer, dispatcher);
         } else if client.transferring && origin != Origin::Gateway {
-            // The transfer may have happened unheard, and two copies are worse than none.
+            // The transfer may have happened unheard, and the record already says that it did.
             self.dismiss(&client.user, Departure::Discarded, dispatcher);
-        } else if has_successor && has_just_logged_out {
-            // While it lingered, its user could log in to the successor through another gateway.
-            self.dismiss(&client.user, Departure::Logout, dispatcher);
         } else {
+            if client.transferring {
+                self.notices.push(Notice::Stayed(client.id));
+            }
             self.lingering.push_back(Lingering {
                 user: client.user,
                 handle,
-                until: now + u64::from(ticks(self.shared.env.settings.linger)),
-                is_outdated: has_successor,
+                until: dispatcher.stats.ticks + u64::from(ticks(self.shared.env.settings.linger)),
+                has_hung_up: origin == Origin::Gateway && reason != Reason::REPLACED,
             });
         }
     }
@@ -100,7 +104,7 @@ impl CharacterRegistry {
         dispatcher: &mut Dispatcher,
     ) {
         let Some((user, character)) = self.characters.remove_entry(user) else { return };
-        self.note_presence(&user, false);
+        self.presence_changes.push((user, false));
         match departure {
             Departure::Logout => dispatcher.stats.logouts += 1,
             Departure::Discarded => dispatcher.stats.discards += 1,
@@ -119,44 +123,43 @@ impl CharacterRegistry {
         self.dismiss(user, Departure::Discarded, dispatcher);
     }
 
-    pub fn note_lost_ticks(&mut self, ticks: u32, dispatcher: &Dispatcher) {
-        self.succession.note_lost_ticks(ticks, dispatcher.stats.ticks);
-    }
-
-    pub(super) fn note_link_down(&mut self, end: &LinkEnd, dispatcher: &mut Dispatcher) {
-        let outdated = self.succession.note_link_down(end, dispatcher.stats.ticks);
-        let is_outdated = |entry: &&Lingering| {
-            self.character_of(entry).is_some_and(|character| match outdated {
-                Outdated::None => false,
-                Outdated::OfThisGateway => character.gateway.as_deref() == Some(end.gateway),
-                Outdated::All => true,
-            })
-        };
-        let entries = self.overdue.iter().chain(&self.lingering).filter(is_outdated);
-        let users: Vec<_> = entries.map(|entry| entry.user.clone()).collect();
-        for user in users {
-            self.dismiss(&user, Departure::Discarded, dispatcher);
+    /// Removes a character whose record is wanted elsewhere, unless it is on its way out already.
+    pub fn evict(
+        &mut self,
+        user: &str,
+        id: CreatureId,
+        departure: Departure,
+        dispatcher: &mut Dispatcher,
+    ) {
+        let Some(character) = self.characters.get(user).filter(|it| it.id == id) else { return };
+        if self.clients.remove(&character.handle).is_some() {
+            // After a transfer the handle is dead, and the gateway ignores this.
+            dispatcher.commands.kick(character.handle, Reason::REPLACED, "");
+            dispatcher.post(id, PlayerTask::Detach);
         }
+        dispatcher.stats.transfers_out += u64::from(departure == Departure::Transfer);
+        self.dismiss(user, departure, dispatcher);
     }
 
+    /// Makes a stored character only for the rules to see it log out. It is removed in the tick in which
+    /// it is made, so nobody sees it. `None` if there is no room.
+    pub fn log_out_absent(
+        &mut self,
+        user: &Arc<str>,
+        newcomer: Newcomer,
+        dispatcher: &mut Dispatcher,
+    ) -> Option<CreatureId> {
+        let id = self.create(user, newcomer, dispatcher)?;
+        dispatcher.stats.logouts += 1;
+        dispatcher.post(id, PlayerTask::Depart(Departure::Logout));
+        Some(id)
+    }
+
+    /// Logs out the characters whose time has ended.
     pub fn end_lingering(&mut self, dispatcher: &mut Dispatcher) {
         let now = dispatcher.stats.ticks;
         while let Some(entry) = self.lingering.pop_front_if(|entry| entry.until <= now) {
-            self.overdue.push(entry);
-        }
-        for entry in std::mem::take(&mut self.overdue) {
-            if self.character_of(&entry).is_none() {
-                continue;
-            }
-            // The second bound lets characters leave a map that stalls again and again.
-            let may_miss_news =
-                self.succession.is_catching_up(now) && now < entry.until + CATCH_UP_TICKS;
-            match self.departure_of(&entry, now) {
-                Some(departure) if !may_miss_news => {
-                    self.dismiss(&entry.user, departure, dispatcher)
-                }
-                Some(_) | None => self.overdue.push(entry),
-            }
+            self.dismiss_lingering(&entry, Departure::Logout, dispatcher);
         }
     }
 
@@ -164,46 +167,39 @@ impl CharacterRegistry {
         self.is_stopping = true;
     }
 
-    pub fn is_ready_to_stop(&self, dispatcher: &Dispatcher) -> bool {
-        let now = dispatcher.stats.ticks;
-        let is_known = |character: &Character| {
-            !self.succession.is_catching_up(now)
-                && self.succession.departure(character.gateway.as_deref(), now).is_some()
-        };
-        !self.has_undecided_transfers() && self.characters.values().all(is_known)
-    }
-
     pub fn has_undecided_transfers(&self) -> bool {
         !self.expected.is_empty() || self.clients.values().any(|client| client.transferring)
     }
 
-    pub fn dismiss_all(&mut self, dispatcher: &mut Dispatcher) {
-        self.refuse_waiting_logins(dispatcher);
+    pub fn dismiss_all(&mut self, logouts: Logouts, dispatcher: &mut Dispatcher) {
+        let departure = |logs_out| if logs_out { Departure::Logout } else { Departure::Discarded };
+        self.forget_waiting_logins();
+        self.expected.clear();
         for client in std::mem::take(&mut self.clients).into_values() {
             dispatcher.post(client.id, PlayerTask::Detach);
-            let departure =
-                if client.transferring { Departure::Discarded } else { Departure::Logout };
-            self.dismiss(&client.user, departure, dispatcher);
+            let logs_out = logouts == Logouts::All && !client.transferring;
+            self.dismiss(&client.user, departure(logs_out), dispatcher);
         }
-        self.overdue.extend(self.lingering.drain(..));
-        for entry in std::mem::take(&mut self.overdue) {
-            if self.character_of(&entry).is_some() {
-                let departure = self.departure_of(&entry, dispatcher.stats.ticks);
-                self.dismiss(&entry.user, departure.unwrap_or(Departure::Discarded), dispatcher);
-            }
+        for entry in std::mem::take(&mut self.lingering) {
+            let logs_out = match logouts {
+                Logouts::All => true,
+                Logouts::OfGoneClients => entry.has_hung_up,
+                Logouts::None => false,
+            };
+            self.dismiss_lingering(&entry, departure(logs_out), dispatcher);
         }
     }
 
-    /// `None` if the entry is void.
-    fn character_of(&self, entry: &Lingering) -> Option<&Character> {
-        self.characters.get(&entry.user).filter(|character| character.handle == entry.handle)
-    }
-
-    /// `None` while the links may yet tell.
-    fn departure_of(&self, entry: &Lingering, now: u64) -> Option<Departure> {
-        if entry.is_outdated {
-            return Some(Departure::Discarded);
+    fn dismiss_lingering(
+        &mut self,
+        entry: &Lingering,
+        departure: Departure,
+        dispatcher: &mut Dispatcher,
+    ) {
+        let character = self.characters.get(&entry.user);
+        let was_taken_over = character.is_none_or(|character| character.handle != entry.handle);
+        if !was_taken_over {
+            self.dismiss(&entry.user, departure, dispatcher);
         }
-        self.succession.departure(self.character_of(entry)?.gateway.as_deref(), now)
     }
 }

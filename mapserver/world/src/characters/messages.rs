@@ -50,6 +50,9 @@ impl CharacterRegistry {
         silence: Duration,
         dispatcher: &mut Dispatcher,
     ) {
+        if let Some(login) = self.waiting.by_handle.get_mut(&handle) {
+            login.silence += silence;
+        }
         let Some(client) = self.clients.get_mut(&handle) else { return };
         let tick = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;
         let silent_ticks = client.allowance.forgive_silence(tick, ticks(silence).into());

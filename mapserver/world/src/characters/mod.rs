@@ -6,8 +6,6 @@ mod arrivals;
 mod departures;
 mod flood;
 mod messages;
-pub(crate) mod stored;
-pub(crate) mod succession;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,19 +14,52 @@ use fangate_backend::{Event, Handle, Reason};
 use hashbrown::{HashMap, HashSet};
 
 use self::admission::WaitingLogins;
+pub(crate) use self::departures::Logouts;
 use self::flood::MessageAllowance;
-use self::stored::Notice;
-use self::succession::{LinkEnd, Succession};
+use crate::character_record::StoredCharacter;
 use crate::id::CreatureId;
+use crate::newcomer::Newcomer;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::scheduling::shared::Shared;
+use crate::task::kinds::Departed;
+
+/// What has happened in an instance that concerns the store. The persistence module takes these between
+/// ticks, and answers by calling the registry.
+pub(crate) enum Notice {
+    /// A client waits for its character's record.
+    Login {
+        handle: Handle,
+        user: Arc<str>,
+        entrant: Entrant,
+    },
+    /// A waiting client could not be sent on to the map that has its character.
+    RedirectFailed(Handle),
+    /// A frozen character may go through a portal once its state is durable.
+    Leaving {
+        id: CreatureId,
+        handle: Handle,
+        to: String,
+        character: Box<StoredCharacter>,
+    },
+    /// The character has not gone through its portal after all.
+    Stayed(CreatureId),
+    Departed(Box<Departed>),
+    /// The rules have changed the instance's progress.
+    Progress,
+}
+
+/// How a client has come.
+pub(crate) enum Entrant {
+    /// By its token. This is who it becomes if nothing is stored.
+    Login(Box<Newcomer>),
+    /// From another map, with this state.
+    Transfer(Vec<u8>),
+}
 
 struct Character {
     id: CreatureId,
     /// The last client to play it, which may be gone.
     handle: Handle,
-    /// That client's gateway, if the world was told of its link.
-    gateway: Option<Arc<str>>,
 }
 
 struct AttachedClient {
@@ -47,8 +78,8 @@ struct Lingering {
     handle: Handle,
     /// The tick at which its time ends.
     until: u64,
-    /// Its client may have gone to a successor that was known by then.
-    is_outdated: bool,
+    /// Whether a gateway said that the client has gone. After a lost link it may still be connected.
+    has_hung_up: bool,
 }
 
 pub(crate) struct CharacterRegistry {
@@ -59,15 +90,11 @@ pub(crate) struct CharacterRegistry {
     /// Accepted transfers, each of which holds a place.
     expected: HashSet<Handle>,
     waiting: WaitingLogins,
-    /// Users whose characters have come (true) or gone. Present exactly in one of several worlds.
-    pub presence_changes: Option<Vec<(Arc<str>, bool)>>,
-    /// What the keeper of the store has yet to hear. It stays empty without a store.
+    /// Users whose characters have come (true) or gone.
+    pub presence_changes: Vec<(Arc<str>, bool)>,
     pub notices: Vec<Notice>,
     /// Characters whose clients have gone, in the order in which their time ends.
     lingering: VecDeque<Lingering>,
-    /// Those whose time has ended, and that wait for the links to tell how they leave.
-    overdue: Vec<Lingering>,
-    pub succession: Succession,
     is_stopping: bool,
     /// How many characters have been given a team in turn.
     next_team: usize,
@@ -82,11 +109,9 @@ impl CharacterRegistry {
             clients: HashMap::new(),
             expected: HashSet::new(),
             waiting: WaitingLogins::new(),
-            presence_changes: None,
+            presence_changes: Vec::new(),
             notices: Vec::new(),
             lingering: VecDeque::new(),
-            overdue: Vec::new(),
-            succession: Succession::default(),
             is_stopping: false,
             next_team: 0,
             random,
@@ -118,12 +143,6 @@ impl CharacterRegistry {
             .map(|(user, it)| (&**user, it.id, self.clients.contains_key(&it.handle)))
     }
 
-    fn note_presence(&mut self, user: &Arc<str>, is_here: bool) {
-        if let Some(changes) = &mut self.presence_changes {
-            changes.push((user.clone(), is_here));
-        }
-    }
-
     #[inline]
     pub fn handle(&mut self, event: Event, dispatcher: &mut Dispatcher) {
         match event {
@@ -133,13 +152,6 @@ impl CharacterRegistry {
             Event::Attached(attachment) => self.attach(*attachment, dispatcher),
             Event::Detached { handle, reason, origin, .. } => {
                 self.detach(handle, reason, origin, dispatcher);
-            }
-            Event::LinkUp { link, gateway, .. } => {
-                self.succession.note_link_up(link, gateway.into())
-            }
-            Event::LinkDown { link, gateway, reason, retrying, not_listening, .. } => {
-                let end = LinkEnd { link, gateway: &gateway, reason, retrying, not_listening };
-                self.note_link_down(&end, dispatcher);
             }
             Event::TransferOffered(offer) => self.answer_offer(&offer, dispatcher),
             Event::TransferCancelled { handle, .. } => {
@@ -155,7 +167,6 @@ impl CharacterRegistry {
     /// Right after a tick. `players` has each player creature, with the client that it obeys.
     /// Of those, `leaving` were expelled at the end of the tick.
     pub fn check_invariants(&self, players: &HashMap<CreatureId, Option<Handle>>, leaving: usize) {
-        self.succession.check_invariants();
         self.waiting.check_invariants();
         let staying = players.len() - leaving;
         assert_eq!(self.characters.len(), staying, "characters and players differ in number");
@@ -163,9 +174,9 @@ impl CharacterRegistry {
             self.lingering.iter().is_sorted_by_key(|entry| entry.until),
             "lingering is unsorted"
         );
-        let entries = self.lingering.iter().chain(&self.overdue);
-        let lingering: HashSet<_> = entries.map(|entry| (&entry.user, entry.handle)).collect();
-        for (user, Character { id, handle, .. }) in &self.characters {
+        let lingering: HashSet<_> =
+            self.lingering.iter().map(|entry| (&entry.user, entry.handle)).collect();
+        for (user, Character { id, handle }) in &self.characters {
             let client = self.clients.contains_key(handle).then_some(*handle);
             assert_eq!(players.get(id), Some(&client), "{id:?} is gone, or obeys another client");
             let will_leave = lingering.contains(&(user, *handle));

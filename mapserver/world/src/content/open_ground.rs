@@ -43,6 +43,12 @@ impl Content {
         self.map.open_ground.in_use = places.map(|at| terrain.land(at).region).collect();
     }
 
+    /// Whether no way leads from this point of the map to ground that is in use.
+    pub(crate) fn is_shut_in(&self, feet: Vec3) -> bool {
+        let Some(terrain) = &self.map.terrain else { return false };
+        terrain.spot_under(feet).is_some_and(|spot| self.map.open_ground.is_trap(terrain, spot))
+    }
+
     /// Where a character returns that was saved at `stored`, a finite point in the content's
     /// coordinates. It stays on its floor if it can walk, jump or fall from there to ground that is in
     /// use. Otherwise it is put on the nearest such ground, or else at the start.

@@ -32,7 +32,7 @@ use self::spawner::ActiveSpawner;
 use crate::content::Content;
 use crate::id::CreatureId;
 use crate::task::context::Context;
-use crate::task::kinds::{CombatTask, Task, WorldTask};
+use crate::task::kinds::{CombatTask, InstanceTask, Task};
 use crate::task::output::OutputOrder;
 
 pub(crate) struct Creature {
@@ -150,7 +150,7 @@ impl Creature {
         }
         self.body.remove(cx);
         let is_player = self.player().is_some();
-        cx.out.world_tasks.push(WorldTask::Gone { id: self.body.id, is_player });
+        cx.out.instance_tasks.push(InstanceTask::Gone { id: self.body.id, is_player });
     }
 
     /// Parts a player and its vehicle or camera, from either side.

@@ -10,7 +10,7 @@ use crate::rules::actor::call_hook;
 use crate::rules::erased::AnyRules;
 use crate::task::client_message::ClientMessage;
 use crate::task::context::Context;
-use crate::task::kinds::{Parted, PlayerTask, RuleTask, WorldTask};
+use crate::task::kinds::{Departed, InstanceTask, PlayerTask, RuleTask};
 
 #[inline]
 pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, cx: &mut Context) {
@@ -99,7 +99,7 @@ fn receive(creature: &mut Creature, message: &ClientMessage, rules: &AnyRules, c
 fn refuse_as_malformed(kind: u32, body: &Body, cx: &mut Context) {
     body.answer(kind, Err(Refusal::Malformed), cx);
     if let Some(client) = body.client {
-        cx.out.world_tasks.push(WorldTask::Malformed(client));
+        cx.out.instance_tasks.push(InstanceTask::Malformed(client));
     }
 }
 
@@ -110,13 +110,12 @@ pub(super) fn depart(
     cx: &mut Context,
 ) {
     call_hook(creature, cx, |state, actor| rules.leave(state, actor, departure));
-    if let Role::Player(player) = &creature.role
-        && cx.env.has_store
-    {
+    if let Role::Player(player) = &creature.role {
         let body = &mut creature.body;
         let saved = player.save(body, cx.content, cx.tick);
         let state = (!body.has_panicked()).then(|| body.rules_state.take());
-        cx.out.world_tasks.push(WorldTask::Parted(Box::new(Parted { id: body.id, saved, state })));
+        let departed = Departed { id: body.id, departure, saved, state };
+        cx.out.instance_tasks.push(InstanceTask::Departed(Box::new(departed)));
     }
     creature.remove(cx);
 }
@@ -164,6 +163,6 @@ fn pass_to_rules(
     if result == Err(Refusal::Malformed)
         && let Some(client) = creature.body.client
     {
-        cx.out.world_tasks.push(WorldTask::Malformed(client));
+        cx.out.instance_tasks.push(InstanceTask::Malformed(client));
     }
 }

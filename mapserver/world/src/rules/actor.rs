@@ -19,7 +19,7 @@ use crate::creature::{Creature, Role};
 use crate::id::CreatureId;
 use crate::stats::Stats;
 use crate::task::context::Context;
-use crate::task::kinds::{CombatTask, Hit, HitCause, Task, WorldTask};
+use crate::task::kinds::{CombatTask, Hit, HitCause, InstanceTask, Task};
 
 /// Lends a hook the creature's rules state, and the creature as an [`Actor`]. Every hook that has
 /// an actor is called through here. `None` if this hook or an earlier one has panicked.
@@ -54,7 +54,7 @@ fn condemn(creature: &mut Creature, state: RulesState, cx: &mut Context) {
     creature.body.script().has_panicked = true;
     let id = creature.body.id;
     match creature.player() {
-        Some(player) => cx.out.world_tasks.push(WorldTask::Expel(id, player.user.clone())),
+        Some(player) => cx.out.instance_tasks.push(InstanceTask::Expel(id, player.user.clone())),
         None => cx.post(id, Task::Remove),
     }
 }
@@ -104,9 +104,9 @@ impl Actor<'_, '_> {
         self.creature.body.ghost.health
     }
 
-    /// The number of this tick.
+    /// The number of this tick. All instances and services of a process count alike.
     pub fn tick(&self) -> u64 {
-        self.cx.tick
+        self.cx.tick + self.cx.local.tick_start.ticks_asleep
     }
 
     /// The characters on the map at the start of this tick.
@@ -140,6 +140,7 @@ impl Actor<'_, '_> {
     /// large the crowd. It holds from the next scoping pass until either creature leaves the map.
     ///
     /// False if this is no player, or 40 creatures are pinned already.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn pin(&mut self, other: CreatureId) -> bool {
         let Role::Player(player) = &mut self.creature.role else { return false };
         player.scope_mut().favourites.pin(other, self.cx.replica)
@@ -182,6 +183,7 @@ impl Actor<'_, '_> {
     }
 
     /// Moves the creature to the named faction. False if the content has none of that name.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_faction(&mut self, name: &str) -> bool {
         let Some(faction) = self.cx.content.faction_named(name) else { return false };
         self.creature.body.change(self.cx, |condition| condition.faction = faction);
@@ -208,6 +210,7 @@ impl Actor<'_, '_> {
     }
 
     /// Gives any creature the named status in the next tick. False if the content has none.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn give_status(&mut self, target: CreatureId, name: &str) -> bool {
         let Some(status) = self.cx.content.status_named(name) else { return false };
         self.affect(target, Effects { status: Some(status), ..Effects::default() });

@@ -71,6 +71,10 @@ fn send(player: &mut Actor, message: Bundled) {
 impl Rules for BundledGame {
     type State = Score;
 
+    fn game(&self) -> &str {
+        "fangate-bundled"
+    }
+
     fn read_content(&self, keys: &mut GameKeys) {
         let tables = Tables { loot: keys.table("loot"), dungeons: keys.table("dungeons") };
         for (victim, loot) in &tables.loot {
@@ -174,6 +178,8 @@ impl Rules for BundledGame {
     fn load(&self, saved: &[u8]) -> Option<Score> {
         let mut input = Reader::new(saved);
         let mut next = || input.varint().ok();
-        Some(Score { points: next()?, kills: next()?, deaths: next()? })
+        let score = Score { points: next()?, kills: next()?, deaths: next()? };
+        // Almost any bytes start with three numbers, so only the exact form counts as a score.
+        (self.save(&score) == saved).then_some(score)
     }
 }

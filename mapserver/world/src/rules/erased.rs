@@ -75,6 +75,10 @@ impl<R: Rules> Rules for Erased<R> {
         transfer_failed();
     }
 
+    fn game(&self) -> &str {
+        self.0.game()
+    }
+
     fn login(&self, login: Login) {
         self.0.login(login);
     }

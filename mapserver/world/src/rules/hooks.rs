@@ -10,6 +10,10 @@ use crate::id::CreatureId;
 use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
 
+const SAY_HOW_TO_SAVE: &str = "these rules have a State, and do not say how it is saved: write \
+    `fangate_map::saved_with_serde!(State);` or `fangate_map::never_saved!(State);` in their `impl Rules`, \
+    or both `save` and `load`";
+
 /// A creature that was killed.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -29,6 +33,9 @@ pub struct Victim<'a> {
 /// it is removed and no further hook runs for it, not even [`leave`](Self::leave), and a player's
 /// client is kicked.
 ///
+/// Rules whose `State` holds anything must say how it is saved, or they do not compile. Usually that is
+/// the one line [`saved_with_serde!(State)`](crate::saved_with_serde).
+///
 /// Later versions may add methods, each with a default.
 #[allow(unused_variables)]
 pub trait Rules: Send + Sync + 'static {
@@ -39,7 +46,15 @@ pub trait Rules: Send + Sync + 'static {
     /// [`Content::parse_for`].
     fn read_content(&self, keys: &mut GameKeys) {}
 
-    /// Adds the [`Service`](crate::Service)s, once for the process.
+    /// The name of the game. A realm holds the characters of one game, and refuses the rules of any
+    /// other. By default it is the name of the crate that defines the rules.
+    fn game(&self) -> &str {
+        let path = std::any::type_name::<Self>();
+        path.split("::").next().unwrap_or(path)
+    }
+
+    /// Adds the [`Service`](crate::Service)s, at the start of the process. A deploy first calls it for
+    /// a set of services that only try to load what is stored, and are then dropped.
     fn services(&self, services: &mut Services) {}
 
     /// A user who has no character in this world has logged in. It runs between ticks, and before
@@ -125,14 +140,18 @@ pub trait Rules: Send + Sync + 'static {
     /// `player` is about to be removed from the map. Its client is already gone.
     fn leave(&self, state: &mut Self::State, player: &mut Actor, departure: Departure) {}
 
-    /// The state for a transfer or the store. Above 24 KiB it cannot pass a portal.
+    /// The state for a transfer or the store. A character whose record would pass 1 MiB is not saved and
+    /// cannot take a portal, and gets [`SaveFailed`](crate::SaveFailed) as mail.
     fn save(&self, state: &Self::State) -> Vec<u8> {
+        const { assert!(size_of::<Self::State>() == 0, "{}", SAY_HOW_TO_SAVE) };
         Vec::new()
     }
 
-    /// Reads what was saved, perhaps more than once. `None` refuses the transfer or the login.
+    /// Reads what was saved, perhaps more than once. `None` refuses the transfer or the login, and
+    /// leaves the record as it is.
     fn load(&self, saved: &[u8]) -> Option<Self::State> {
-        Some(Self::State::default())
+        const { assert!(size_of::<Self::State>() == 0, "{}", SAY_HOW_TO_SAVE) };
+        saved.is_empty().then(Self::State::default)
     }
 
     /// The version of what [`save`](Self::save) writes. It is kept beside those bytes.

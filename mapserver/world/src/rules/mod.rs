@@ -6,4 +6,5 @@ pub(crate) mod bundled;
 pub(crate) mod erased;
 pub(crate) mod hooks;
 pub(crate) mod login;
+pub(crate) mod saving;
 pub(crate) mod service;

@@ -6,17 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Sender;
+use fangate_map_records::MAX_RECORD_BYTES;
 
 use crate::commit::{Commit, CommitRequest};
 use crate::mail::{Address, Answer, Mail, MailClass, Timer};
 use crate::rule_limits::{MAX_KEY_BYTES, PER_SERVICE, due_tick};
 use crate::stats::Stats;
-use crate::storage::MAX_RECORD_BYTES;
 
 /// Shared state that all maps and instances of a process reach by mail.
 ///
 /// It reads one mail at a time, between ticks, so it needs no lock and must not block. A panic
 /// costs the mail that it was reading.
+///
+/// It must say how it is saved. Usually that is the one line
+/// [`saved_with_serde!(Self)`](crate::saved_with_serde) or [`never_saved!(Self)`](crate::never_saved).
 ///
 /// Later versions may add methods, each with a default.
 #[allow(unused_variables)]
@@ -29,12 +32,22 @@ pub trait Service: Send + 'static {
 
     /// Its state in at most 1 MiB, for the store to keep across a deploy or a restart. A service
     /// that gives `None` when it is new is never stored.
-    fn save(&self) -> Option<Vec<u8>> {
-        None
+    fn save(&self) -> Option<Vec<u8>>;
+
+    /// Takes what an earlier process saved, before any mail. An error names the cause. It makes a deploy
+    /// fail, and after a restart it leaves the record as it is and sends the service's mail back.
+    fn load(&mut self, cx: &mut ServiceContext, saved: &[u8]) -> Result<(), String>;
+
+    /// The version of what [`save`](Self::save) writes. It is kept beside those bytes.
+    fn version(&self) -> u32 {
+        0
     }
 
-    /// Takes what an earlier process saved, before any mail. That may have been another version.
-    fn load(&mut self, cx: &mut ServiceContext, saved: &[u8]) {}
+    /// Turns bytes of another version, older or newer, into those that [`load`](Self::load) reads.
+    /// `None` counts as an error of `load`.
+    fn migrate(&self, version: u32, saved: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 /// The services of a process, by name. See [`Rules::services`](crate::Rules::services).
@@ -58,8 +71,18 @@ pub(crate) struct ServiceAccount {
     pub last_timer: u64,
     pub open_answers: usize,
     pub posted_in_tick: usize,
-    /// Present exactly until its saved state is loaded: the mail that waits for that.
-    pub held: Option<Vec<Mail>>,
+    pub availability: Availability,
+}
+
+/// Whether a service reads its mail.
+#[derive(Default)]
+pub(crate) enum Availability {
+    #[default]
+    Ready,
+    /// Its saved state has yet to come from the store, and this mail waits for that.
+    Loading(Vec<Mail>),
+    /// Its state could not be loaded, or has been written for the last time. Its mail goes back.
+    Closed,
 }
 
 /// The mail that answers [`ServiceContext::open_record`].
@@ -70,7 +93,7 @@ pub struct RecordOpened {
     pub name: String,
 }
 
-/// The mail that says that another process has claimed an open record.
+/// The mail that says that another process has claimed an open record, or that the store cannot read it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RecordClosed {
@@ -89,7 +112,7 @@ pub(crate) struct Record {
 
 /// The services' records, and the commits that wait for the end of the tick.
 #[derive(Default)]
-pub(crate) struct Vault {
+pub(crate) struct OpenRecords {
     pub records: BTreeMap<Arc<str>, Record>,
     /// The records that were opened or closed since the last tick.
     pub changed: Vec<Arc<str>>,
@@ -106,7 +129,7 @@ pub struct ServiceContext<'a> {
     pub(crate) counted: &'a mut Vec<(&'static str, u64)>,
     pub(crate) answers: &'a Sender<Mail>,
     pub(crate) stats: &'a mut Stats,
-    pub(crate) vault: &'a mut Vault,
+    pub(crate) open: &'a mut OpenRecords,
 }
 
 impl ServiceContext<'_> {
@@ -163,35 +186,37 @@ impl ServiceContext<'_> {
             return Err(commit);
         }
         self.account.posted_in_tick += 1;
-        self.vault.commits.push(CommitRequest { commit, author: self.address() });
+        self.open.commits.push(CommitRequest { commit, author: self.address() });
         Ok(())
     }
 
     /// Claims a record of the realm, such as a guild's bank. [`RecordOpened`] follows as mail. One
-    /// process has it at a time, and without a store it lasts only while it is open.
+    /// process has it at a time.
     ///
     /// False if it is open, opening or closing, if 65,536 are, or if the name is over 200 bytes.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn open_record(&mut self, name: &str) -> bool {
-        let records = &mut self.vault.records;
+        let records = &mut self.open.records;
         let is_usable = name.len() <= MAX_KEY_BYTES && !name.contains('\0');
         if !is_usable || records.len() >= PER_SERVICE || records.contains_key(name) {
             return false;
         }
         records.insert(name.into(), Record { opener: self.name, bytes: None, is_closing: false });
-        self.vault.changed.push(name.into());
+        self.open.changed.push(name.into());
         true
     }
 
     /// An open record's bytes, without the stake of any pending commit. A new one has none.
     pub fn record(&self, name: &str) -> Option<&[u8]> {
-        self.vault.records.get(name).filter(|record| !record.is_closing)?.bytes.as_deref()
+        self.open.records.get(name).filter(|record| !record.is_closing)?.bytes.as_deref()
     }
 
     /// Replaces an open record's bytes, as ordinary progress. False if it is not open, or they are
     /// over 1 MiB.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_record(&mut self, name: &str, bytes: Vec<u8>) -> bool {
         let is_allowed = self.record(name).is_some() && bytes.len() <= MAX_RECORD_BYTES;
-        if let Some(record) = self.vault.records.get_mut(name).filter(|_| is_allowed) {
+        if let Some(record) = self.open.records.get_mut(name).filter(|_| is_allowed) {
             record.bytes = Some(bytes);
         }
         is_allowed
@@ -199,9 +224,9 @@ impl ServiceContext<'_> {
 
     /// Writes a record and lets it go.
     pub fn close_record(&mut self, name: &str) {
-        if let Some(record) = self.vault.records.get_mut(name).filter(|record| !record.is_closing) {
+        if let Some(record) = self.open.records.get_mut(name).filter(|record| !record.is_closing) {
             record.is_closing = true;
-            self.vault.changed.push(name.into());
+            self.open.changed.push(name.into());
         }
     }
 

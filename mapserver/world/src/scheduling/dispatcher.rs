@@ -68,6 +68,11 @@ impl Dispatcher {
         }
     }
 
+    /// The tasks that have been posted for the next tick.
+    pub fn waiting_tasks(&self) -> impl Iterator<Item = &Task> {
+        self.workers.iter().flat_map(|worker| &worker.inbox).map(|(_, task)| task)
+    }
+
     /// An id for each slot that has ever had an occupant.
     pub fn used_slots(&self) -> impl Iterator<Item = CreatureId> + use<> {
         self.ids.used_slots()

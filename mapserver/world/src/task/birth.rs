@@ -5,9 +5,9 @@ use std::sync::Arc;
 use fangate_map_messages::Motion;
 use glam::Vec3;
 
-use crate::character_record::Newcomer;
 use crate::content::{Content, Part, SPAWNER};
 use crate::id::CreatureId;
+use crate::newcomer::Newcomer;
 
 pub(crate) struct Birth {
     pub archetype: u16,

@@ -7,11 +7,11 @@ use crossbeam_channel::Sender;
 use fangate_map_messages::catalog::Catalog;
 
 use super::birth::Birth;
-use super::kinds::{Addressed, RuleTask, Task, WorldTask};
+use super::kinds::{Addressed, InstanceTask, RuleTask, Task};
 use super::output::OutputLayer;
 use super::timers::TimerWheel;
 use crate::content::Content;
-use crate::id::{ChannelBlock, CreatureId, WorldId};
+use crate::id::{ChannelBlock, CreatureId, InstanceId};
 use crate::mail::{Mail, Recipient};
 use crate::replication::observers::ObserverTask;
 use crate::replication::outbox::{Outbox, OutboxBuffers};
@@ -32,10 +32,9 @@ pub(crate) struct Environment {
     /// The catalog, as the JSON that clients get.
     pub catalog: Arc<[u8]>,
     pub described: Arc<Catalog>,
-    pub world: WorldId,
+    pub world: InstanceId,
     /// Empty on a map that is not instanced.
     pub instance: Box<str>,
-    pub has_store: bool,
     /// To the post office, from other threads.
     pub answers: Sender<Mail>,
     pub channels: ChannelBlock,
@@ -46,7 +45,6 @@ pub(crate) struct Environment {
 pub(crate) struct Blueprint {
     pub content: Arc<Content>,
     pub settings: Settings,
-    pub has_store: bool,
     catalog: Arc<[u8]>,
     described: Arc<Catalog>,
     answers: Sender<Mail>,
@@ -56,12 +54,12 @@ impl Blueprint {
     pub fn new(content: Content, settings: Settings, answers: Sender<Mail>) -> Self {
         let described = Arc::new(content.catalog(&settings));
         let catalog = described.to_json().into();
-        Self { content: Arc::new(content), settings, has_store: false, catalog, described, answers }
+        Self { content: Arc::new(content), settings, catalog, described, answers }
     }
 }
 
 impl Environment {
-    pub fn new(blueprint: &Blueprint, world: WorldId, instance: &str) -> Self {
+    pub fn new(blueprint: &Blueprint, world: InstanceId, instance: &str) -> Self {
         let content = blueprint.content.clone();
         let settings = blueprint.settings.clone();
         Self {
@@ -70,7 +68,6 @@ impl Environment {
             described: blueprint.described.clone(),
             world,
             instance: instance.into(),
-            has_store: blueprint.has_store,
             answers: blueprint.answers.clone(),
             channels: ChannelBlock::default(),
             poses: PoseCache::default(),
@@ -84,6 +81,8 @@ impl Environment {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct TickStart {
     pub tick: u64,
+    /// The ticks of the process that this instance did not run, because it was empty.
+    pub ticks_asleep: u64,
     pub players: u32,
     pub stats: Stats,
 }
@@ -197,13 +196,13 @@ impl<'a> Context<'a> {
             Recipient::Creature(world, id) if world == Some(self.env.world) => {
                 self.post(id, RuleTask::Mail(mail));
             }
-            _ => self.out.world_tasks.push(WorldTask::Mail(mail)),
+            _ => self.out.instance_tasks.push(InstanceTask::Mail(mail)),
         }
     }
 
     /// Asks for a creature, which appears in the next tick unless the map is full.
     pub fn spawn(&mut self, birth: Birth) {
-        self.out.world_tasks.push(WorldTask::Birth(Box::new(birth)));
+        self.out.instance_tasks.push(InstanceTask::Birth(Box::new(birth)));
     }
 
     #[inline]

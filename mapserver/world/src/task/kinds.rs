@@ -166,8 +166,8 @@ pub(crate) enum MountTask {
     Fitted(CreatureId),
 }
 
-/// What a creature asks of the world. It is done between ticks, on the thread that owns the world.
-pub(crate) enum WorldTask {
+/// What a creature asks of its instance. It is done between ticks, on the thread that owns the instance.
+pub(crate) enum InstanceTask {
     Birth(Box<Birth>),
     Gone {
         id: CreatureId,
@@ -176,7 +176,7 @@ pub(crate) enum WorldTask {
     Transfer {
         handle: Handle,
         to: String,
-        state: Vec<u8>,
+        character: Box<StoredCharacter>,
     },
     /// A message from this client could not be parsed.
     Malformed(Handle),
@@ -187,15 +187,15 @@ pub(crate) enum WorldTask {
     Count(&'static str, u64),
     /// A hook of this user's character has panicked.
     Expel(CreatureId, Arc<str>),
-    /// Only with a store.
-    Parted(Box<Parted>),
+    Departed(Box<Departed>),
     Commit(Box<CommitRequest>),
     Progress(Arc<[u8]>),
 }
 
 /// What is left of a character that has been removed.
-pub(crate) struct Parted {
+pub(crate) struct Departed {
     pub id: CreatureId,
+    pub departure: Departure,
     /// Without the rules' part.
     pub saved: StoredCharacter,
     /// `None` if a panic has left it in doubt.

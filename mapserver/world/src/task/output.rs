@@ -2,7 +2,7 @@
 
 use fangate_backend::Batch;
 
-use super::kinds::WorldTask;
+use super::kinds::InstanceTask;
 use crate::space::replica::RegionTask;
 
 /// Output in the order in which it was made. See [`OutputOrder`].
@@ -11,7 +11,7 @@ pub(crate) struct OutputLayer {
     /// Commands for the gateways.
     pub batch: Batch,
     pub region_tasks: Vec<RegionTask>,
-    pub world_tasks: Vec<WorldTask>,
+    pub instance_tasks: Vec<InstanceTask>,
 }
 
 /// One worker's layers. Their memory is kept from tick to tick.
@@ -44,7 +44,7 @@ impl OutputLayers {
         let layer = &mut self.layers[depth];
         joined.batch.append(&mut layer.batch);
         joined.region_tasks.append(&mut layer.region_tasks);
-        joined.world_tasks.append(&mut layer.world_tasks);
+        joined.instance_tasks.append(&mut layer.instance_tasks);
         if depth + 1 == self.used {
             self.used = 0;
         }
@@ -54,7 +54,7 @@ impl OutputLayers {
     pub fn check_invariants(&self) {
         assert_eq!(self.used, 0, "a layer was not joined");
         for layer in &self.layers {
-            let has_tasks = !layer.region_tasks.is_empty() || !layer.world_tasks.is_empty();
+            let has_tasks = !layer.region_tasks.is_empty() || !layer.instance_tasks.is_empty();
             assert!(layer.batch.is_empty() && !has_tasks, "output was left in a layer");
         }
     }

@@ -3,16 +3,24 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fangate_map_records::MemoryStore;
+
 use super::World;
-use super::post_office::PostOffice;
+use super::map::Map;
+use super::store::memory_options;
 use crate::content::Content;
-use crate::id::WorldId;
+use crate::id::InstanceId;
+use crate::instance::Instance;
+use crate::instance::table::InstanceTable;
+use crate::persistence::Persistence;
+use crate::post_office::PostOffice;
 use crate::rules::bundled::BundledGame;
 use crate::rules::erased::{AnyRules, erase};
 use crate::rules::hooks::Rules;
 use crate::scheduling::executor::{Executor, Pool, ThreadStart};
 use crate::scheduling::shared::Shared;
 use crate::settings::{Settings, SettingsError, within};
+use crate::stats::Stats;
 use crate::task::context::{Blueprint, Environment};
 
 const MAX_THREADS: usize = 256;
@@ -41,7 +49,7 @@ pub struct WorldBuilder {
     pub(crate) plan: Plan,
 }
 
-/// How worlds are run, whatever their content.
+/// How instances are run, whatever their content.
 pub(crate) struct Plan {
     pub settings: Settings,
     pub rules: AnyRules,
@@ -49,7 +57,7 @@ pub(crate) struct Plan {
     helpers: usize,
     pub seed: u64,
     pub interleaved: bool,
-    stopwatch: fn() -> Duration,
+    pub stopwatch: fn() -> Duration,
     pub on_thread_start: ThreadStart,
 }
 
@@ -103,16 +111,72 @@ impl WorldBuilder {
         self
     }
 
-    /// Starts the threads. The map's creatures appear over the first three ticks. It is one world,
-    /// even if its map is instanced.
+    /// Starts the threads. The map's creatures appear over the first three ticks. The world has one
+    /// instance, even if its map is instanced.
     pub fn build(self) -> Result<World, SettingsError> {
-        let office = PostOffice::new(&self.plan.rules);
-        let blueprint = self.plan.blueprint(self.content, &office)?;
-        let mut world =
-            self.plan.build(&blueprint, WorldId::default(), None, &self.plan.start_threads());
-        world.populate();
-        world.post_office = Some(Box::new(office));
+        let mut world = self.build_without_instances(None, Vec::new())?;
+        world.open_only_instance(0);
         Ok(world)
+    }
+
+    /// Like [`build`](Self::build), for this map and `further` ones, with instances. This one is linked
+    /// under `name` if that is given, and each other under its content's.
+    #[doc(hidden)]
+    pub fn build_all(
+        self,
+        name: Option<&str>,
+        further: Vec<Content>,
+    ) -> Result<World, SettingsError> {
+        let mut world = self.build_without_instances(name, further)?;
+        for map in 0..world.maps.len() {
+            if !world.maps[map].blueprint.content.map.is_instanced {
+                world.open_only_instance(map);
+            }
+        }
+        Ok(world)
+    }
+
+    fn build_without_instances(
+        self,
+        name: Option<&str>,
+        further: Vec<Content>,
+    ) -> Result<World, SettingsError> {
+        let Self { content, plan } = self;
+        let office = PostOffice::new(&plan.rules);
+        let mut maps: Vec<Map> = Vec::new();
+        for content in [content].into_iter().chain(further) {
+            let name = name.filter(|_| maps.is_empty()).unwrap_or(content.name()).to_owned();
+            if maps.iter().any(|map| map.name == name) {
+                return Err(SettingsError {
+                    setting: "further_maps",
+                    value: format!("{name:?} twice"),
+                    expected: "a list of maps with different names".into(),
+                });
+            }
+            maps.push(Map::new(name, plan.blueprint(content, &office)?));
+        }
+        let names = maps.iter().map(|map| map.name.clone()).collect();
+        let mut world = World {
+            persistence: Persistence::new(memory_options(&plan), names, &plan.settings),
+            memory: Some(MemoryStore::default()),
+            pool: plan.start_threads(),
+            plan,
+            maps,
+            instances: InstanceTable::default(),
+            office,
+            own_stats: Stats::default(),
+            checks_invariants: false,
+        };
+        world.with_persistence(Persistence::expect_services);
+        Ok(world)
+    }
+}
+
+impl World {
+    fn open_only_instance(&mut self, map: usize) {
+        let id = self.add_instance(map, None);
+        self.instances.instance(id).expect("it was just added").populate();
+        self.maps[map].only = Some(id);
     }
 }
 
@@ -136,15 +200,15 @@ impl Plan {
         Pool::new(count, &self.on_thread_start)
     }
 
-    /// An empty world. An instance runs on one thread at a time, so it has one worker unless they
-    /// are interleaved.
+    /// An empty instance. One that has a name runs on one thread at a time, so it has one worker unless
+    /// they are interleaved.
     pub fn build(
         &self,
         blueprint: &Blueprint,
-        id: WorldId,
+        id: InstanceId,
         instance: Option<&str>,
         pool: &Pool,
-    ) -> World {
+    ) -> Instance {
         let seed = self.seed.wrapping_add(id.serial);
         let is_threadless = instance.is_some() && !self.interleaved;
         let workers = if is_threadless { 1 } else { self.workers };
@@ -155,6 +219,6 @@ impl Plan {
         } else {
             Executor::Threads(if is_threadless { Pool::default() } else { pool.clone() })
         };
-        World::new(shared, executor, workers, fastrand::Rng::with_seed(seed))
+        Instance::new(shared, executor, workers, fastrand::Rng::with_seed(seed))
     }
 }

@@ -1,36 +1,31 @@
-//! The world as its owner sees it: events in, a tick, commands out.
+//! All that one process runs: its maps, their instances, the services that they share, and their store.
+//! `fangate-map` drives it in real time, and [`Stage`](crate::sim::Stage) does for a studio's tests.
 
-mod between_ticks;
 pub(crate) mod builder;
-pub(crate) mod commits;
-pub(crate) mod inspection;
-mod invariants;
-pub(crate) mod post_office;
-
-use std::sync::Arc;
+mod map;
+pub(crate) mod reports;
+mod store;
 
 use fangate_backend::{Batch, Event};
+use fangate_map_records::MemoryStore;
 
-use self::post_office::{Outgoing, PostOffice};
-use crate::characters::CharacterRegistry;
-use crate::characters::stored::Notice;
-use crate::id::CreatureId;
-use crate::scheduling::dispatcher::Dispatcher;
-use crate::scheduling::executor::Executor;
-use crate::scheduling::pose_planner::PosePlanner;
-use crate::scheduling::shared::Shared;
+use self::builder::Plan;
+use self::map::Map;
+use crate::id::InstanceId;
+use crate::instance::table::InstanceTable;
+use crate::instance::{Instance, ProcessTick};
+use crate::persistence::{Ending, Live, Persistence};
+use crate::post_office::PostOffice;
+use crate::scheduling::executor::Pool;
 use crate::stats::Stats;
-use crate::task::birth::Birth;
-use crate::task::context::TickStart;
-use crate::task::kinds::{RuleTask, Task, WorldTask};
-use crate::task::output::OutputLayer;
 
-/// One map and everything on it.
+/// One or more maps, and everything on them.
+///
+/// A world always has a store. One that is built here keeps it in memory, and a server gives it a database.
 ///
 /// Several worlds may share a backend: each has private channels of its own, all numbered below
-/// 2<sup>63</sup>. To stop one without losing a character, call [`begin_stop`](Self::begin_stop),
-/// go on ticking until [`is_ready_to_stop`](Self::is_ready_to_stop), call
-/// [`dismiss_players`](Self::dismiss_players) and tick once more.
+/// 2<sup>63</sup>. To stop one without losing a character, call [`begin_stop`](Self::begin_stop) and go on
+/// ticking until [`has_ended`](Self::has_ended).
 ///
 /// ```
 /// use fangate_map_world::backend::{Attachment, Event, Handle, LinkId};
@@ -43,204 +38,209 @@ use crate::task::output::OutputLayer;
 /// # Ok::<(), fangate_map_world::SettingsError>(())
 /// ```
 pub struct World {
-    pub(crate) shared: Arc<Shared>,
-    executor: Executor,
-    pub(crate) dispatcher: Dispatcher,
-    pub(crate) registry: CharacterRegistry,
-    /// Creatures that are not players.
-    creatures: u32,
-    pose_planner: PosePlanner,
-    /// The joined output of the last tick. Between ticks only its commands are left.
-    pub(crate) output: OutputLayer,
-    pub(crate) outgoing: Outgoing,
-    /// Absent in one of several worlds, which share theirs.
-    post_office: Option<Box<PostOffice>>,
+    plan: Plan,
+    maps: Vec<Map>,
+    instances: InstanceTable,
+    office: PostOffice,
+    persistence: Persistence,
+    /// The store, unless whoever drives the world carries its rounds to a database.
+    memory: Option<MemoryStore>,
+    /// The ticks, and what no instance counts.
+    own_stats: Stats,
+    checks_invariants: bool,
+    pool: Pool,
 }
 
+/// Running.
 impl World {
-    fn new(
-        shared: Arc<Shared>,
-        executor: Executor,
-        workers: usize,
-        mut random: fastrand::Rng,
-    ) -> Self {
-        Self {
-            executor,
-            dispatcher: Dispatcher::new(workers, &shared, &mut random),
-            registry: CharacterRegistry::new(shared.clone(), random),
-            creatures: 0,
-            pose_planner: PosePlanner::default(),
-            output: OutputLayer::default(),
-            outgoing: Outgoing::default(),
-            post_office: None,
-            shared,
-        }
-    }
-
-    /// Places the map's spawners and objects.
-    pub(crate) fn populate(&mut self) {
-        for birth in Birth::of_map(&self.shared.env.content.clone()) {
-            self.create_creature(Box::new(birth));
-        }
-    }
-
-    /// Takes in an event from the backend SDK. It has its effect in the next tick.
-    ///
-    /// Pass on `LinkUp` and `LinkDown` too: they tell whether a successor may have a character.
+    /// Takes in an event from the backend SDK, for the first map. It has its effect in the next tick.
     #[inline]
     pub fn handle(&mut self, event: Event) {
-        self.registry.handle(event, &mut self.dispatcher);
+        self.handle_for(0, event);
     }
 
-    /// Runs a sixtieth of a second. The commands must be flushed before the next tick.
+    /// Runs a sixtieth of a second, and gives the first map's commands. They must be flushed before the
+    /// next tick.
     pub fn tick(&mut self) -> &mut Batch {
-        self.start_tick();
-        self.executor.run_tick(&mut self.dispatcher.workers, &self.shared);
-        let start = (self.shared.stopwatch)();
-        self.finish_tick();
-        self.carry_mail();
-        let spent = (self.shared.stopwatch)().saturating_sub(start);
-        self.dispatcher.stats.merge_ns += spent.as_nanos() as u64;
-        &mut self.output.batch
+        self.own_stats.ticks += 1;
+        self.run_serially(|world| {
+            world.persistence.set_time(world.time());
+            world.serve_memory_store();
+            world.with_persistence(Persistence::dismiss_if_settled);
+        });
+        let may_log_out = self.persistence.may_log_out();
+        self.instances.tick(ProcessTick { tick: self.own_stats.ticks, may_log_out }, &self.pool);
+        if self.checks_invariants {
+            self.instances.awake().for_each(|entry| entry.instance.check_invariants());
+        }
+        self.run_serially(|world| {
+            world.collect_output();
+            world.with_persistence(Persistence::advance);
+            world.serve_memory_store();
+            world.office.run(world.own_stats.ticks, &mut world.instances);
+            world.own_stats.absorb(&mut world.office.stats);
+            world.collect_late_commands();
+            world.rest_empty_instances();
+        });
+        if self.checks_invariants {
+            self.persistence.check_invariants(&self.instances);
+        }
+        self.commands(0)
+    }
+
+    /// Runs a part of the tick that no worker shares, and counts its time.
+    fn run_serially(&mut self, run: impl FnOnce(&mut Self)) {
+        let start = (self.plan.stopwatch)();
+        run(self);
+        self.own_stats.merge_ns += (self.plan.stopwatch)().saturating_sub(start).as_nanos() as u64;
+    }
+
+    fn collect_output(&mut self) {
+        for map in &mut self.maps {
+            map.commands.clear();
+        }
+        self.instances.for_each_awake(|entry| {
+            self.maps[entry.map].commands.append(&mut entry.instance.output.batch);
+            self.office.collect(&mut entry.instance.outgoing);
+        });
+    }
+
+    /// What the store has caused since the instances ticked need not wait for the next tick.
+    fn collect_late_commands(&mut self) {
+        self.instances.for_each_awake(|entry| {
+            entry.instance.move_commands(&mut self.maps[entry.map].commands);
+        });
+        for map in &mut self.maps {
+            map.commands.append(&mut map.refusals);
+        }
+    }
+
+    /// What the last tick has for the links of the map with this index.
+    #[doc(hidden)]
+    pub fn commands(&mut self, map: usize) -> &mut Batch {
+        &mut self.maps[map].commands
     }
 
     /// Notes that time passed without ticks. Call it before taking the events of that time, so that
     /// clients are not blamed for having moved and spoken meanwhile.
     pub fn lose_ticks(&mut self, ticks: u32) {
-        self.dispatcher.stats.ticks_lost += u64::from(ticks);
-        self.registry.note_lost_ticks(ticks, &self.dispatcher);
+        if ticks == 0 {
+            return;
+        }
+        self.own_stats.ticks_lost += u64::from(ticks);
+        self.persistence.set_time(self.time());
+        self.instances.for_each_awake(|entry| {
+            entry.instance.dispatcher.stats.ticks_lost += u64::from(ticks);
+        });
     }
 
-    /// Closes the portals and refuses further transfers from other maps. All else goes on.
+    /// The ticks that have passed, whether they ran or were left out.
+    #[doc(hidden)]
+    pub fn time(&self) -> u64 {
+        self.own_stats.ticks + self.own_stats.ticks_lost
+    }
+
+    fn with_persistence<R>(&mut self, run: impl FnOnce(&mut Persistence, &mut Live) -> R) -> R {
+        run(
+            &mut self.persistence,
+            &mut Live { instances: &mut self.instances, office: &mut self.office },
+        )
+    }
+
+    /// Makes each further tick panic at the first invariant that is broken. That takes time in proportion
+    /// to the creatures and their ghosts.
+    #[doc(hidden)]
+    pub fn check_invariants_in_every_tick(&mut self) {
+        self.checks_invariants = true;
+    }
+}
+
+/// Stopping.
+impl World {
+    /// Closes the portals and refuses further transfers from other maps. Once the world
+    /// [is ready](Self::is_ready_to_stop), or after 10 s, it [dismisses its players](Self::dismiss_players).
     pub fn begin_stop(&mut self) {
-        self.registry.begin_stop();
+        self.end(Ending::Stopped);
     }
 
-    /// Whether every transfer is decided, and the links have told what they can about a successor.
-    /// A gateway that does not answer keeps it false for minutes, so wait with a deadline.
+    /// Like [`begin_stop`](Self::begin_stop), for any cause.
+    #[doc(hidden)]
+    pub fn end(&mut self, ending: Ending) {
+        self.with_persistence(|persistence, live| persistence.end(ending, live));
+    }
+
+    /// Why the world is ending, once it is. It ends by itself when the store says that it has lost a map.
+    #[doc(hidden)]
+    pub fn ending(&self) -> Option<&Ending> {
+        self.persistence.ending()
+    }
+
+    /// Whether every transfer is decided, and the world knows which characters are still its own.
     pub fn is_ready_to_stop(&self) -> bool {
-        self.registry.is_ready_to_stop(&self.dispatcher)
+        self.persistence.is_ready_to_dismiss(&self.instances)
     }
 
-    /// Makes every character leave in the next tick, as before a shutdown. One whose transfer is
-    /// undecided, or that a successor may have, is [discarded](crate::Departure::Discarded).
+    /// Makes every character leave in the next tick, without waiting, and then lets go of every record.
+    /// One whose transfer is undecided is [discarded](crate::Departure::Discarded).
     pub fn dismiss_players(&mut self) {
-        self.registry.dismiss_all(&mut self.dispatcher);
+        self.with_persistence(Persistence::dismiss_characters);
     }
 
-    /// The counters.
-    pub fn stats(&self) -> &Stats {
-        &self.dispatcher.stats
+    /// Whether a stop is over: the world holds no record, and the store has all that it has written.
+    pub fn has_ended(&self) -> bool {
+        self.persistence.has_ended()
     }
+}
 
-    /// How many characters there are, lingering ones included.
-    pub fn players(&self) -> u32 {
-        self.registry.characters()
-    }
-
-    /// How many other creatures there are.
-    pub fn creatures(&self) -> u32 {
-        self.creatures
+/// Looking on.
+impl World {
+    /// The counters of all instances and services, past and present.
+    pub fn stats(&self) -> Stats {
+        let mut total = self.instances.stats();
+        total.add(&self.own_stats);
+        Stats { ticks: self.own_stats.ticks, ticks_lost: self.own_stats.ticks_lost, ..total }
     }
 
     /// What the rules have [counted](crate::Actor::count), by name.
     pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let counts = self.post_office.iter().flat_map(|office| &office.counts);
-        counts.map(|(name, count)| (*name, *count))
+        self.office.counts.iter().map(|(name, count)| (*name, *count))
     }
 
-    fn carry_mail(&mut self) {
-        let Some(mut office) = self.post_office.take() else { return };
-        office.collect(&mut self.outgoing);
-        office.settle_without_store(self);
-        office.run(self.dispatcher.stats.ticks, self);
-        self.dispatcher.stats.absorb(&mut office.stats);
-        self.post_office = Some(office);
+    /// How many characters there are, lingering ones included.
+    pub fn players(&self) -> u32 {
+        self.instances.awake().map(|entry| entry.instance.players()).sum()
     }
 
-    fn start_tick(&mut self) {
-        self.registry.settle_logins(&mut self.dispatcher);
-        self.registry.end_lingering(&mut self.dispatcher);
-        self.dispatcher.stats.ticks += 1;
-        let stats = self.dispatcher.stats;
-        let tick_start = TickStart { tick: stats.ticks, players: self.players(), stats };
-        for worker in &mut self.dispatcher.workers {
-            worker.local.tick_start = tick_start;
-        }
-        self.pose_planner.run_parallel_loop(&mut self.executor, &self.shared);
+    /// How many other creatures there are.
+    pub fn creatures(&self) -> u32 {
+        self.instances.creatures()
     }
 
-    /// Runs on this thread alone, once every worker has finished.
-    fn finish_tick(&mut self) {
-        let next_tick = self.dispatcher.stats.ticks + 1;
-        let workers = &mut self.dispatcher.workers;
-        for worker in workers.iter_mut() {
-            worker.close_tick();
-        }
-        self.pose_planner.plan(next_tick, workers, &mut self.executor, &self.shared);
-        for worker in workers {
-            worker.sync_channels();
-        }
-
-        self.output.batch.clear();
-        self.dispatcher.join_output(&mut self.output);
-        let region_tasks = std::mem::take(&mut self.output.region_tasks);
-        self.dispatcher.stats.region_tasks += region_tasks.len() as u64;
-        let logged = self.shared.region_log.append(region_tasks);
-        assert!(logged.is_ok(), "a worker skipped a tick");
-        for task in std::mem::take(&mut self.output.world_tasks) {
-            self.run_world_task(task);
-        }
-
-        let batch = &mut self.output.batch;
-        batch.append(&mut self.dispatcher.commands);
-        let link_bytes: usize = batch.links().map(|link| batch.encoded(link).len()).sum();
-        self.dispatcher.stats.link_bytes += link_bytes as u64;
+    /// What each map is linked under, by its index.
+    #[doc(hidden)]
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.maps.iter().map(|map| &map.name[..])
     }
 
-    fn run_world_task(&mut self, task: WorldTask) {
-        match task {
-            WorldTask::Birth(birth) => {
-                self.create_creature(birth);
-            }
-            WorldTask::Summon(birth, letter) => match self.create_creature(birth) {
-                Some(id) => self.dispatcher.post(id, RuleTask::Mail(letter)),
-                None => {
-                    self.dispatcher.stats.mail_returned += 1;
-                    self.outgoing.mail.extend(letter.into_returned());
-                }
-            },
-            WorldTask::Mail(mail) => self.outgoing.mail.push(mail),
-            WorldTask::Count(name, amount) => self.outgoing.counted.push((name, amount)),
-            WorldTask::Expel(id, user) => self.registry.expel(id, &user, &mut self.dispatcher),
-            WorldTask::Parted(parted) => self.registry.notices.push(Notice::Parted(parted)),
-            WorldTask::Commit(request) => self.outgoing.commits.push(*request),
-            WorldTask::Progress(progress) => self.set_progress(&progress),
-            WorldTask::Gone { id, is_player } => {
-                self.creatures -= u32::from(!is_player);
-                self.dispatcher.retire(id);
-            }
-            WorldTask::Transfer { handle, to, state } => {
-                self.registry.start_transfer(handle, &to, &state, &mut self.dispatcher);
-            }
-            WorldTask::Malformed(handle) => {
-                self.registry.count_malformed(handle, &mut self.dispatcher)
-            }
-        }
+    /// How many instances of instanced maps are open.
+    #[doc(hidden)]
+    pub fn instances(&self) -> usize {
+        self.maps.iter().map(|map| map.instances.len()).sum()
     }
 
-    fn create_creature(&mut self, birth: Box<Birth>) -> Option<CreatureId> {
-        let spawner = birth.spawner();
-        if self.creatures < self.shared.env.settings.max_creatures
-            && let Some(id) = self.dispatcher.create(birth)
-        {
-            self.creatures += 1;
-            return Some(id);
-        }
-        self.dispatcher.stats.births_refused += 1;
-        if let Some(spawner) = spawner {
-            self.dispatcher.post(spawner, Task::SpawnGone);
-        }
-        None
+    /// The instance at `name` or `name/instance`, while there is one.
+    #[doc(hidden)]
+    pub fn instance_at(&mut self, address: &str) -> Option<&mut Instance> {
+        let id: InstanceId = self.instances.all().find(|entry| entry.address == address)?.id();
+        self.instances.instance(id)
+    }
+
+    /// The only instance of the first map.
+    ///
+    /// # Panics
+    /// If that map is instanced.
+    pub(crate) fn first_instance(&mut self) -> &mut Instance {
+        let id = self.maps[0].only.expect("the first map is not instanced");
+        self.instances.instance(id).expect("such a map's instance never closes")
     }
 }

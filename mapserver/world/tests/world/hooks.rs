@@ -73,6 +73,8 @@ impl Rules for Scripted {
 struct Echo;
 
 impl Service for Echo {
+    never_saved!(Self);
+
     fn mail(&mut self, cx: &mut ServiceContext, mail: Mail) -> Result<(), Mail> {
         let sender = mail.sender().clone();
         let text = mail.open::<&str>()?;

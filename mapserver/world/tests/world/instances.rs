@@ -11,23 +11,19 @@ const CRYPT: &str = r#"
     objects = [{ creature = "dummy", at = [27, 25] }]
 "#;
 
-fn stage(how: impl Fn(WorldBuilder) -> WorldBuilder, has_store: bool) -> Stage {
+fn stage(how: impl Fn(WorldBuilder) -> WorldBuilder) -> Stage {
     let settings = settings(|it| {
         it.max_instances = 3;
         it.linger = Duration::ZERO;
         it.instance_linger = Duration::from_secs(1);
     });
-    Stage::with_maps(
-        how(World::builder(content(CRYPT)).settings(settings).workers(3)),
-        Vec::new(),
-        has_store,
-    )
-    .unwrap()
+    Stage::with_maps(how(World::builder(content(CRYPT)).settings(settings).workers(3)), Vec::new())
+        .unwrap()
 }
 
 #[test]
 fn nothing_said_or_done_in_one_instance_is_seen_in_another() {
-    for mut stage in [stage(WorldBuilder::interleaved, false), stage(|threads| threads, true)] {
+    for mut stage in [stage(WorldBuilder::interleaved), stage(|threads| threads)] {
         let [ada, bob, cy, di] =
             [("ada", "crypt/1"), ("bob", "crypt/1"), ("cy", "crypt/2"), ("di", "crypt/2")]
                 .map(|(user, at)| stage.login_at(user, at));
@@ -48,27 +44,40 @@ fn nothing_said_or_done_in_one_instance_is_seen_in_another() {
 
 #[test]
 fn an_instance_ends_after_standing_empty_which_makes_room_for_another() {
-    for has_store in [false, true] {
-        let mut stage = stage(WorldBuilder::interleaved, has_store);
-        let players =
-            ["1", "2", "3", "4"].map(|name| stage.login_at(name, &format!("crypt/{name}")));
-        stage.run(5);
-        assert_eq!(
-            stage.client(players[3]).kicked.as_deref(),
-            Some("the map has too many instances")
-        );
-        stage.logout(players[0]);
-        stage.run(SECOND / 2);
-        assert!(stage.world_at("crypt/1").is_some());
-        stage.run(SECOND);
-        assert!(stage.world_at("crypt/1").is_none() && stage.world_at("crypt/2").is_some());
-        let late = stage.login_at("5", "crypt/1");
-        stage.run(SETTLE);
-        assert_eq!(stage.client(late).view.ghosts().len(), 2);
-        let stats = stage.stats();
-        assert_eq!(
-            [stats.instances_opened, stats.instances_closed, stats.instances_refused],
-            [4, 1, 1]
-        );
-    }
+    let mut stage = stage(WorldBuilder::interleaved);
+    let players = ["1", "2", "3", "4"].map(|name| stage.login_at(name, &format!("crypt/{name}")));
+    stage.run(5);
+    assert_eq!(stage.client(players[3]).kicked.as_deref(), Some("the map has too many instances"));
+    stage.logout(players[0]);
+    stage.run(SECOND / 2);
+    assert!(stage.world_at("crypt/1").is_some());
+    stage.run(SECOND);
+    assert!(stage.world_at("crypt/1").is_none() && stage.world_at("crypt/2").is_some());
+    let late = stage.login_at("5", "crypt/1");
+    stage.run(SETTLE);
+    assert_eq!(stage.client(late).view.ghosts().len(), 2);
+    let stats = stage.stats();
+    assert_eq!(
+        [stats.instances_opened, stats.instances_closed, stats.instances_refused],
+        [4, 1, 1]
+    );
+}
+
+#[test]
+fn an_empty_instance_runs_no_task_until_somebody_enters() {
+    let crypt = CRYPT.replace("dummy", "jackal");
+    let settings = settings(|it| it.linger = Duration::ZERO);
+    let builder = World::builder(content(&crypt)).settings(settings);
+    let mut stage = Stage::with_maps(builder, Vec::new()).unwrap();
+    let ada = stage.login_at("ada", "crypt/1");
+    stage.run(SECOND);
+    stage.logout(ada);
+    stage.run(2 * SECOND);
+    let asleep = stage.stats();
+    stage.run(20 * SECOND);
+    assert_eq!((stage.stats().tasks, stage.world().creatures()), (asleep.tasks, 1));
+    let ada = stage.login_at("ada", "crypt/1");
+    stage.run(SETTLE);
+    assert_eq!(stage.client(ada).view.ghosts().len(), 2);
+    assert_eq!(stage.stats().instances_opened, 1);
 }

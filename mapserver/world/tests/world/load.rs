@@ -152,7 +152,7 @@ impl Crowd {
         // A move that closely follows another is held back for a tick or two.
         self.game.run(3);
         assert!(sim::replicas_agree(self.game.world()));
-        let stats = *self.game.world().stats();
+        let stats = self.game.world().stats();
         assert!(stats.hits > 50 && stats.despawns > 100 && stats.deaths > 0, "too tame: {stats:?}");
         assert_eq!(
             (stats.damage_dealt, self.game.ledger().dealt),

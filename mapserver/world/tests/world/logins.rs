@@ -73,20 +73,6 @@ fn a_shutdown_lets_the_rules_see_every_character_leave() {
 }
 
 #[test]
-fn after_a_stall_a_logout_waits_for_news_of_a_successor_but_not_for_ever() {
-    let mut game = Game::with("", settings(|it| it.linger = Duration::ZERO));
-    let [ada] = game.players([(100.0, 100.0)]);
-    game.logout(ada);
-    for _ in 0..SECOND {
-        game.world().lose_ticks(SECOND);
-        game.run(1);
-    }
-    assert_eq!(game.ledger().departures, []);
-    game.run(1);
-    assert_eq!(game.ledger().departures, [Departure::Logout]);
-}
-
-#[test]
 fn a_name_is_cut_and_holds_no_control_characters() {
     let mut game = Game::new("");
     let ada = game.login(&format!("\x1b{}", "é".repeat(40)));

@@ -81,9 +81,13 @@ fn the_source_keeps_its_copy_only_if_the_gateway_says_that_nothing_happened() {
         let (mut game, [ada, _], _) = frozen();
         game.detach(ada, reason, origin);
         let again = game.login("player0");
-        game.run(1);
-        assert_eq!(game.own(again).health, if departures.is_empty() { 800 } else { 1000 });
-        assert_eq!((game.all("adventurer").len(), &game.ledger().departures), (2, &departures));
+        game.run(2);
+        assert_eq!(game.ledger().departures, departures);
+        if departures.is_empty() {
+            assert_eq!(game.own(again).health, 800);
+        } else {
+            assert_eq!(game.client(again).transfer.as_ref().unwrap().0, "basra");
+        }
     }
 }
 
@@ -94,7 +98,7 @@ fn an_arrival_replaces_a_stale_copy_and_does_not_bounce_back() {
     target.logout(stale);
     let offer = offer(&mut target, frozen().2);
     let arrived = target.attach(offer);
-    target.run(1);
+    target.run(2);
     assert_eq!((target.own(arrived).health, target.all("adventurer").len()), (800, 1));
     target.walk(arrived, 34.0, 40.0);
     assert_eq!(target.client(arrived).transfer, None);
@@ -106,7 +110,7 @@ fn an_arrival_replaces_a_stale_copy_and_does_not_bounce_back() {
 fn a_target_refuses_a_broken_state_and_holds_a_place_until_the_cancel() {
     let mut target = Game::with("", settings(|it| it.max_players = 1));
     let state = frozen().2;
-    for end in 0..state.len() {
+    for end in 0..40 {
         let cut = offer(&mut target, state[..end].to_vec());
         assert!(target.offer(&cut).unwrap_err().starts_with("unusable character"));
     }
@@ -130,10 +134,13 @@ fn a_stopping_target_waits_for_what_it_accepted_and_refuses_the_rest() {
     assert!(!target.world().is_ready_to_stop());
     target.attach(early);
     assert!(target.world().is_ready_to_stop());
-    target.world().dismiss_players();
-    target.run(1);
-    assert_eq!(target.ledger().arrivals, [(Arrival::Transfer, 165)]);
-    assert_eq!(target.ledger().departures, [Departure::Logout]);
+    target.run(3);
+    assert!(target.world().has_ended());
+    let mut records = target.world().memory_store().unwrap().records();
+    assert!(
+        records.any(|(key, _)| &*key.user == "player0"),
+        "it waits in the store for the next process"
+    );
 }
 
 #[test]

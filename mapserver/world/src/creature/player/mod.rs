@@ -13,8 +13,8 @@ use glam::{Vec2, Vec3};
 use self::movement::Movement;
 use super::body::Body;
 use super::script::shown_name;
-use crate::character_record::{Newcomer, RestoredCharacter};
 use crate::id::CreatureId;
+use crate::newcomer::{Carried, Newcomer, RestoredCharacter};
 use crate::replication::observers::ObserverTask;
 use crate::replication::scope::{Scope, Viewpoint};
 use crate::space::replica::RegionTask;
@@ -43,6 +43,8 @@ pub(crate) struct Player {
     vitals_told: (f32, u32),
     /// Present only between its birth and its first task, for one that was saved before.
     restored: Option<Box<RestoredCharacter>>,
+    /// What its record had that this map does not know.
+    carried: Option<Box<Carried>>,
 }
 
 impl Player {
@@ -65,6 +67,7 @@ impl Player {
             speech_recovered_at: 0,
             vitals_told: (0.0, 0),
             restored,
+            carried: None,
         }
     }
 

@@ -4,13 +4,13 @@ use fangate_map_messages::{Refusal, ToServer};
 
 use super::Player;
 use crate::character_record::{
-    CharacterRecord, Continuity, Countdown, Identity, MAX_RULES_BYTES, RestoredCharacter,
-    StoredCharacter,
+    CharacterRecord, Circumstances, Continuity, Countdown, Identity, StoredCharacter,
 };
 use crate::content::Content;
 use crate::creature::body::Body;
+use crate::newcomer::RestoredCharacter;
 use crate::task::context::Context;
-use crate::task::kinds::{Destination, RuleTask, WorldTask};
+use crate::task::kinds::{Destination, InstanceTask, RuleTask};
 
 impl Player {
     pub fn can_transfer(&self, body: &Body) -> bool {
@@ -31,7 +31,7 @@ impl Player {
         body.motion.speed = 0.0;
         self.movement.show(body, cx);
         match body.client {
-            Some(handle) if rules_bytes.len() <= MAX_RULES_BYTES => {
+            Some(handle) => {
                 let Destination { to, arrive } = destination;
                 let mut saved = self.save(body, cx.content, cx.tick);
                 saved.record.has_arrival_point = arrive.is_some();
@@ -39,10 +39,10 @@ impl Player {
                 saved.record.rules_bytes = rules_bytes;
                 saved.continuity.rules_version = rules_version;
                 saved.continuity.spot = None;
-                let state = saved.encode();
-                cx.out.world_tasks.push(WorldTask::Transfer { handle, to, state });
+                let character = Box::new(saved);
+                cx.out.instance_tasks.push(InstanceTask::Transfer { handle, to, character });
             }
-            Some(_) | None => {
+            None => {
                 cx.local.stats.transfers_failed += 1;
                 self.turn_back(body, cx);
                 cx.post(body.id, RuleTask::Stayed);
@@ -95,7 +95,20 @@ impl Player {
             rules_version: 0,
             spot: Some(((position - content.map.shift()).to_array(), body.motion.facing)),
         };
-        StoredCharacter { record, identity: identity(body, content), continuity }
+        let mut saved = StoredCharacter {
+            record,
+            identity: identity(body, content),
+            continuity,
+            circumstances: Circumstances {
+                was_shut_in: content.is_shut_in(position),
+                ..Circumstances::default()
+            },
+            later_parts: Vec::new(),
+        };
+        if let Some(carried) = &self.carried {
+            carried.put_back(&mut saved, body.faction(), tick);
+        }
+        saved
     }
 
     /// The inverse of [`Self::save`], but for place and faction, which the birth has.
@@ -109,6 +122,10 @@ impl Player {
         for (status, ticks_left) in saved.statuses {
             body.add_status(status, ticks_left, None, cx);
         }
+        self.carried = saved.carried.map(|mut carried| {
+            carried.note_arrival(body.faction(), cx.tick);
+            carried
+        });
     }
 }
 

@@ -13,7 +13,7 @@ use crate::creature::npc::Steering;
 use crate::id::CreatureId;
 use crate::rule_limits::{SPAWNS_PER_CREATURE, SPAWNS_PER_WORKER};
 use crate::task::birth::{Birth, Parent};
-use crate::task::kinds::{Destination, RuleTask, Task, WorldTask};
+use crate::task::kinds::{Destination, InstanceTask, RuleTask, Task};
 
 impl Actor<'_, '_> {
     /// Makes an NPC, vehicle, camera or deployable on the ground at `position`, in the next tick.
@@ -47,7 +47,7 @@ impl Actor<'_, '_> {
         let position = content.map.land(position);
         let birth = Birth::new(archetype, position, self.motion().facing, Parent::Map);
         let letter = self.letter(self.address(), letter);
-        self.cx.out.world_tasks.push(WorldTask::Summon(Box::new(birth), letter));
+        self.cx.out.instance_tasks.push(InstanceTask::Summon(Box::new(birth), letter));
         Ok(())
     }
 
@@ -98,6 +98,7 @@ impl Actor<'_, '_> {
 
     /// Replaces the skills that a player's client may use on foot, or that an NPC chooses from,
     /// until the creature leaves this world. False, with no change, if the content lacks one.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_skills(&mut self, skills: &[&str]) -> bool {
         let skills = skills.iter().map(|name| self.cx.content.skill_named(name)).collect();
         let Some(skills) = skills else { return false };
@@ -106,6 +107,7 @@ impl Actor<'_, '_> {
     }
 
     /// Sets how long a skill takes to be ready. False if the content has none of that name.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_cooldown(&mut self, skill: &str, left: Duration) -> bool {
         let Some(skill) = self.cx.content.skill_named(skill) else { return false };
         let body = &mut self.creature.body;
@@ -119,6 +121,7 @@ impl Actor<'_, '_> {
 
     /// Sets the creature's public data, which all who see it get, now or in its spawn. It does not
     /// pass a portal. False, with no change, if it is longer than 200 bytes.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_public(&mut self, data: &[u8]) -> bool {
         let body = &mut self.creature.body;
         if data.len() > MAX_PUBLIC_BYTES {

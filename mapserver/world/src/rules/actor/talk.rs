@@ -10,7 +10,7 @@ use crate::rule_limits::{
     ANSWERS_PER_CREATURE, MAIL_PER_CREATURE, MAIL_PER_WORKER, MAX_PROGRESS_BYTES,
     TIMERS_PER_CREATURE, due_tick,
 };
-use crate::task::kinds::WorldTask;
+use crate::task::kinds::InstanceTask;
 
 impl Actor<'_, '_> {
     /// Where this creature gets mail, from any world or service of the process.
@@ -52,7 +52,7 @@ impl Actor<'_, '_> {
             return Err(commit);
         }
         let request = CommitRequest { commit, author: self.address() };
-        self.cx.out.world_tasks.push(WorldTask::Commit(Box::new(request)));
+        self.cx.out.instance_tasks.push(InstanceTask::Commit(Box::new(request)));
         Ok(())
     }
 
@@ -76,10 +76,11 @@ impl Actor<'_, '_> {
 
     /// Replaces the world's [`progress`](Self::progress) from the next tick on. False, with no
     /// change, if it is longer than 64 KiB.
+    #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_progress(&mut self, progress: &[u8]) -> bool {
         let fits = progress.len() <= MAX_PROGRESS_BYTES;
         if fits {
-            self.cx.out.world_tasks.push(WorldTask::Progress(progress.into()));
+            self.cx.out.instance_tasks.push(InstanceTask::Progress(progress.into()));
         }
         fits
     }
@@ -124,6 +125,6 @@ impl Actor<'_, '_> {
 
     /// Adds to the metric `fangate_map_game_total{name="…"}`. Only the first 256 names count.
     pub fn count(&mut self, name: &'static str, amount: u64) {
-        self.cx.out.world_tasks.push(WorldTask::Count(name, amount));
+        self.cx.out.instance_tasks.push(InstanceTask::Count(name, amount));
     }
 }

@@ -1,10 +1,10 @@
-//! Looks inside a world between ticks, for tests and benchmarks.
+//! Looks inside an instance between ticks, for tests and benchmarks.
 
 use std::collections::BTreeMap;
 
 use fangate_map_messages::{Ghost, GhostId};
 
-use super::World;
+use super::Instance;
 use crate::creature::Creature;
 use crate::id::ChannelBlock;
 
@@ -21,7 +21,7 @@ pub struct Truth {
     pub stale_bytes: usize,
 }
 
-impl World {
+impl Instance {
     pub(crate) fn channels(&self) -> &ChannelBlock {
         &self.shared.env.channels
     }

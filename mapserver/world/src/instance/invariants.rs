@@ -4,7 +4,7 @@
 use fangate_backend::Handle;
 use hashbrown::{HashMap, HashSet};
 
-use super::World;
+use super::Instance;
 use crate::creature::{Creature, Role};
 use crate::id::CreatureId;
 use crate::space::traffic::Rate;
@@ -89,7 +89,7 @@ impl Relations {
     }
 }
 
-impl World {
+impl Instance {
     /// Call it right after a tick. It takes time in proportion to the creatures and their ghosts.
     ///
     /// # Panics
@@ -118,8 +118,8 @@ impl World {
 
     /// A creature counts from when it is given its slot, which is a tick before it is made.
     fn check_population(&self, relations: &Relations) {
-        let inboxes = self.dispatcher.workers.iter().flat_map(|worker| &worker.inbox);
-        let unborn = inboxes.filter(|(_, task)| matches!(task, Task::Create(_))).count();
+        let waiting = self.dispatcher.waiting_tasks();
+        let unborn = waiting.filter(|task| matches!(task, Task::Create(_))).count();
         let all = relations.observers.iter().flatten().count() + unborn;
         assert_eq!(
             all - relations.players.len(),
@@ -138,22 +138,23 @@ mod tests {
     use crate::content::Content;
     use crate::replication::observers::ObserverTask;
     use crate::task::kinds::MountTask;
+    use crate::world::World;
 
     /// Checks the default map with one player, and again after a task that nothing should post.
     fn check_after(stray: impl Fn(&Creature) -> Option<Task>) {
         let mut world = World::builder(Content::default()).build().unwrap();
+        world.check_invariants_in_every_tick();
         let client = Handle::new(LinkId::new(1), 1);
         world.handle(Event::Attached(Box::new(Attachment::new(client, "ada"))));
         for _ in 0..4 {
             world.tick();
-            world.check_invariants();
         }
+        let instance = world.first_instance();
         let pick = |creature: &Creature| Some((creature.body.id, stray(creature)?));
-        let mut slots = world.dispatcher.used_slots();
-        let (id, task) = slots.find_map(|slot| world.shared.table.peek(slot, pick)?).unwrap();
-        world.dispatcher.post(id, task);
+        let mut slots = instance.dispatcher.used_slots();
+        let (id, task) = slots.find_map(|slot| instance.shared.table.peek(slot, pick)?).unwrap();
+        instance.dispatcher.post(id, task);
         world.tick();
-        world.check_invariants();
     }
 
     #[test]

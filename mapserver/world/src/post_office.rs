@@ -1,58 +1,25 @@
-//! Between ticks: runs the services, and carries mail between them, users and worlds. A process
-//! has one, whether it runs one world or many.
+//! Between ticks: runs the services, and carries mail between them, users and instances. A process
+//! has one.
 
 use std::any::Any;
 use std::collections::BTreeMap;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::character_record::RulesState;
-use crate::commit::CommitRequest;
-use crate::id::{CreatureId, WorldId};
+use crate::id::{CreatureId, InstanceId};
+use crate::instance::Outgoing;
+use crate::instance::table::InstanceTable;
 use crate::mail::{Address, Mail, MailClass, Recipient};
 use crate::rule_limits::{COUNTER_NAMES, PER_SERVICE};
 use crate::rules::erased::{AnyRules, catch_panic};
-use crate::rules::service::{Service, ServiceAccount, ServiceContext, Services, Vault};
+use crate::rules::service::{
+    Availability, OpenRecords, Service, ServiceAccount, ServiceContext, Services,
+};
 use crate::stats::Stats;
-
-/// The worlds that a post office serves.
-pub(crate) trait Directory {
-    type World: Addressee;
-
-    fn find_user(&mut self, user: &str) -> Option<(WorldId, CreatureId)>;
-
-    /// `None` once it has ended.
-    fn world(&mut self, id: WorldId) -> Option<&mut Self::World>;
-}
-
-/// A world, as far as mail and commits need it.
-pub(crate) trait Addressee {
-    /// Queues mail for the next tick.
-    fn deliver(&mut self, id: CreatureId, mail: Mail);
-
-    /// Whether this character is in a transfer.
-    fn is_frozen(&self, id: CreatureId) -> bool;
-
-    /// Lends a character's state to the studio's code. `None` if the character is gone or that
-    /// panics, which costs the character as a hook's panic does.
-    fn with_state<R>(
-        &mut self,
-        id: CreatureId,
-        run: impl FnOnce(&mut RulesState) -> R,
-    ) -> Option<R>;
-}
-
-/// What tasks have left for the post office.
-#[derive(Default)]
-pub(crate) struct Outgoing {
-    pub mail: Vec<Mail>,
-    pub counted: Vec<(&'static str, u64)>,
-    pub commits: Vec<CommitRequest>,
-}
 
 pub(crate) struct PostOffice {
     pub rules: AnyRules,
-    pub vault: Vault,
+    pub open: OpenRecords,
     services: BTreeMap<&'static str, (Box<dyn Service>, ServiceAccount)>,
     /// Each open [`Answer`](crate::Answer) adds one mail, and those are limited.
     answers: Receiver<Mail>,
@@ -62,6 +29,8 @@ pub(crate) struct PostOffice {
     pub counts: BTreeMap<&'static str, u64>,
     /// Its owner moves these to its own.
     pub stats: Stats,
+    /// The number of the last tick.
+    tick: u64,
 }
 
 impl PostOffice {
@@ -72,13 +41,14 @@ impl PostOffice {
         let (answer_sender, answers) = unbounded();
         Self {
             rules: rules.clone(),
-            vault: Vault::default(),
+            open: OpenRecords::default(),
             services: added.0.into_iter().map(with_account).collect(),
             answers,
             answer_sender,
             waiting: Outgoing::default(),
             counts: BTreeMap::new(),
             stats: Stats::default(),
+            tick: 0,
         }
     }
 
@@ -86,7 +56,7 @@ impl PostOffice {
     pub fn collect(&mut self, outgoing: &mut Outgoing) {
         self.waiting.mail.append(&mut outgoing.mail);
         self.waiting.counted.append(&mut outgoing.counted);
-        self.vault.commits.append(&mut outgoing.commits);
+        self.open.commits.append(&mut outgoing.commits);
     }
 
     /// Sends news from the engine with the next round.
@@ -94,26 +64,59 @@ impl PostOffice {
         self.waiting.mail.push(Mail::notice(recipient, value));
     }
 
+    /// Whether any mail has yet to be carried.
+    pub fn has_mail(&self) -> bool {
+        !self.waiting.mail.is_empty()
+    }
+
     /// Gives the services that save themselves. Their mail waits until each is [loaded](Self::load).
     pub fn hold_saved_services(&mut self) -> Vec<&'static str> {
         let names: Vec<_> = self.services.keys().copied().collect();
-        let saved: Vec<_> = names.into_iter().filter(|name| self.save(name).is_some()).collect();
-        for name in &saved {
-            self.account(name).held = Some(Vec::new());
+        let mut saved = Vec::new();
+        for name in names {
+            let is_held = matches!(self.account(name).availability, Availability::Loading(_));
+            if is_held || self.save(name).is_some() {
+                self.set_availability(name, Availability::Loading(Vec::new()));
+                saved.push(name);
+            }
         }
         saved
     }
 
-    pub fn save(&mut self, name: &str) -> Option<Vec<u8>> {
-        let (service, _) = &self.services[name];
-        catch_panic(&mut self.stats, || service.save()).flatten()
+    /// A service's version and state. `None` unless it is ready, and saves itself.
+    pub fn save(&mut self, name: &str) -> Option<(u32, Vec<u8>)> {
+        let (service, account) = &self.services[name];
+        if !matches!(account.availability, Availability::Ready) {
+            return None;
+        }
+        catch_panic(&mut self.stats, || Some((service.version(), service.save()?))).flatten()
     }
 
-    pub fn load(&mut self, name: &'static str, saved: Option<&[u8]>, tick: u64) {
-        let held = self.account(name).held.take().unwrap_or_default();
-        self.waiting.mail.splice(..0, held);
-        if let Some(saved) = saved {
-            self.call(name, tick, |service, cx| service.load(cx, saved));
+    /// Gives a service its stored version and state, if there are any, and then its mail. After an error
+    /// the service is closed.
+    pub fn load(&mut self, name: &'static str, saved: Option<(u32, &[u8])>) -> Result<(), String> {
+        self.set_availability(name, Availability::Ready);
+        let Some((version, bytes)) = saved else { return Ok(()) };
+        let load = |service: &mut dyn Service, cx: &mut ServiceContext| {
+            if version == service.version() {
+                return service.load(cx, bytes);
+            }
+            let migrated = service.migrate(version, bytes);
+            service.load(cx, &migrated.ok_or(format!("it cannot migrate version {version}"))?)
+        };
+        let outcome = self.call(name, load).unwrap_or(Err("it panicked".into()));
+        outcome.inspect_err(|_| self.close(name))
+    }
+
+    /// Sends all further mail for a service back, so that nothing changes state which is not saved.
+    pub fn close(&mut self, name: &str) {
+        self.set_availability(name, Availability::Closed);
+    }
+
+    fn set_availability(&mut self, name: &str, availability: Availability) {
+        let before = std::mem::replace(&mut self.account(name).availability, availability);
+        if let Availability::Loading(held) = before {
+            self.waiting.mail.splice(..0, held);
         }
     }
 
@@ -122,7 +125,8 @@ impl PostOffice {
     }
 
     /// One round, after a tick. What services post to each other waits for the next, so it ends.
-    pub fn run(&mut self, tick: u64, worlds: &mut impl Directory) {
+    pub fn run(&mut self, tick: u64, instances: &mut InstanceTable) {
+        self.tick = tick;
         let mut round = std::mem::take(&mut self.waiting.mail);
         round.extend(self.answers.try_iter().take(self.answers.len()));
         for (_, account) in self.services.values_mut() {
@@ -132,13 +136,13 @@ impl PostOffice {
             }
         }
         for mail in round {
-            self.carry(mail, tick, worlds);
+            self.carry(mail, instances);
         }
         for mail in std::mem::take(&mut self.waiting.mail) {
             if matches!(mail.destination(), Recipient::Service(_)) {
                 self.waiting.mail.push(mail);
             } else {
-                self.carry(mail, tick, worlds);
+                self.carry(mail, instances);
             }
         }
         for (name, amount) in self.waiting.counted.drain(..) {
@@ -149,11 +153,11 @@ impl PostOffice {
         }
     }
 
-    fn carry(&mut self, mail: Mail, tick: u64, worlds: &mut impl Directory) {
+    fn carry(&mut self, mail: Mail, instances: &mut InstanceTable) {
         let outcome = match *mail.destination() {
-            Recipient::Service(name) => self.serve(name, mail, tick),
-            Recipient::Creature(world, id) => deliver(world.map(|world| (world, id)), mail, worlds),
-            Recipient::User(ref user) => deliver(worlds.find_user(user), mail, worlds),
+            Recipient::Service(name) => self.serve(name, mail),
+            Recipient::Creature(instance, id) => deliver(instance.zip(Some(id)), mail, instances),
+            Recipient::User(ref user) => deliver(instances.find_user(user), mail, instances),
         };
         let Err(undelivered) = outcome else { return };
         match undelivered.into_returned() {
@@ -165,19 +169,20 @@ impl PostOffice {
         }
     }
 
-    fn serve(&mut self, name: &'static str, mut mail: Mail, tick: u64) -> Result<(), Mail> {
+    fn serve(&mut self, name: &'static str, mut mail: Mail) -> Result<(), Mail> {
         let Some((_, account)) = self.services.get_mut(name) else { return Err(mail) };
-        if let Some(held) = &mut account.held {
-            if held.len() >= PER_SERVICE {
-                return Err(mail);
+        match &mut account.availability {
+            Availability::Ready => {}
+            Availability::Loading(held) if held.len() < PER_SERVICE => {
+                held.push(mail);
+                return Ok(());
             }
-            held.push(mail);
-            return Ok(());
+            Availability::Loading(_) | Availability::Closed => return Err(mail),
         }
         let class = mail.0.class;
         account.open_answers -= usize::from(class == MailClass::Answer);
         mail.0.neighbour = None;
-        let outcome = self.call(name, tick, |service, cx| {
+        let outcome = self.call(name, |service, cx| {
             if class != MailClass::Returned {
                 return service.mail(cx, mail);
             }
@@ -191,20 +196,19 @@ impl PostOffice {
     fn call<R>(
         &mut self,
         name: &'static str,
-        tick: u64,
         run: impl FnOnce(&mut dyn Service, &mut ServiceContext) -> R,
     ) -> Option<R> {
         let (service, account) = self.services.get_mut(name).expect("the service has been added");
         let mut stats = Stats::default();
         let cx = &mut ServiceContext {
             name,
-            tick,
+            tick: self.tick,
             account,
             outgoing: &mut self.waiting.mail,
             counted: &mut self.waiting.counted,
             answers: &self.answer_sender,
             stats: &mut stats,
-            vault: &mut self.vault,
+            open: &mut self.open,
         };
         let outcome = catch_panic(&mut self.stats, || run(&mut **service, cx));
         self.stats.absorb(&mut stats);
@@ -214,13 +218,12 @@ impl PostOffice {
 
 /// Gives the mail back if nobody is at `place`.
 fn deliver(
-    place: Option<(WorldId, CreatureId)>,
+    place: Option<(InstanceId, CreatureId)>,
     mail: Mail,
-    worlds: &mut impl Directory,
+    instances: &mut InstanceTable,
 ) -> Result<(), Mail> {
-    let Some((world, id)) = place.and_then(|(world, id)| Some((worlds.world(world)?, id))) else {
-        return Err(mail);
-    };
-    world.deliver(id, mail);
+    let Some((instance, id)) = place else { return Err(mail) };
+    let Some(instance) = instances.instance(instance) else { return Err(mail) };
+    instance.deliver(id, mail);
     Ok(())
 }

@@ -1,27 +1,17 @@
-//! What the post office and the keeper of the store do to a world between its ticks.
+//! What the post office and the persistence module do to an instance between its ticks.
 
 use std::sync::Arc;
 
 use glam::Vec3;
 
-use super::World;
-use super::post_office::{Addressee, Directory};
+use super::Instance;
 use crate::character_record::{RulesState, StoredCharacter};
-use crate::id::{CreatureId, WorldId};
+use crate::id::CreatureId;
 use crate::mail::Mail;
 use crate::rules::erased::catch_panic;
-use crate::storage::without_nul;
 use crate::task::kinds::RuleTask;
 
-impl World {
-    /// What tokens and portals lead to it by, if its map is linked under `name`.
-    pub(crate) fn address(&self, name: &str) -> String {
-        match &*self.shared.env.instance {
-            "" => name.into(),
-            instance => without_nul(&format!("{name}/{instance}")),
-        }
-    }
-
+impl Instance {
     pub(crate) fn progress(&self) -> &[u8] {
         &self.dispatcher.workers[0].local.progress
     }
@@ -42,10 +32,10 @@ impl World {
         let tick = self.dispatcher.stats.ticks;
         self.shared.table.edit(id, |it| Some(it.player()?.save(&it.body, content, tick)))?
     }
-}
 
-impl Addressee for World {
-    fn with_state<R>(
+    /// Lends a character's state to the studio's code. `None` if the character is gone or that code
+    /// panics, which costs the character as a hook's panic does.
+    pub(crate) fn with_state<R>(
         &mut self,
         id: CreatureId,
         run: impl FnOnce(&mut RulesState) -> R,
@@ -62,23 +52,13 @@ impl Addressee for World {
         outcome.inspect_err(|user| self.registry.expel(id, user, &mut self.dispatcher)).ok()
     }
 
-    fn is_frozen(&self, id: CreatureId) -> bool {
+    /// Whether this character is in a transfer.
+    pub(crate) fn is_frozen(&self, id: CreatureId) -> bool {
         self.shared.table.edit(id, |creature| creature.is_frozen()) == Some(true)
     }
 
-    fn deliver(&mut self, id: CreatureId, mail: Mail) {
+    /// Queues mail for the next tick.
+    pub(crate) fn deliver(&mut self, id: CreatureId, mail: Mail) {
         self.dispatcher.post(id, RuleTask::Mail(mail));
-    }
-}
-
-impl Directory for World {
-    type World = Self;
-
-    fn find_user(&mut self, user: &str) -> Option<(WorldId, CreatureId)> {
-        Some((self.shared.env.world, self.registry.find(user)?))
-    }
-
-    fn world(&mut self, id: WorldId) -> Option<&mut Self> {
-        (id == self.shared.env.world).then_some(self)
     }
 }

@@ -1,0 +1,230 @@
+//! One running copy of a map: events in, a tick, commands out.
+
+mod between_ticks;
+pub(crate) mod inspection;
+mod invariants;
+pub(crate) mod table;
+
+use std::sync::Arc;
+
+use fangate_backend::{Batch, Event};
+
+use crate::characters::{CharacterRegistry, Notice};
+use crate::commit::CommitRequest;
+use crate::id::CreatureId;
+use crate::mail::Mail;
+use crate::scheduling::dispatcher::Dispatcher;
+use crate::scheduling::executor::Executor;
+use crate::scheduling::pose_planner::PosePlanner;
+use crate::scheduling::shared::Shared;
+use crate::stats::Stats;
+use crate::task::birth::Birth;
+use crate::task::context::TickStart;
+use crate::task::kinds::{InstanceTask, PlayerTask, RuleTask, Task};
+use crate::task::output::OutputLayer;
+
+/// What tasks have left for the post office.
+#[derive(Default)]
+pub(crate) struct Outgoing {
+    pub mail: Vec<Mail>,
+    pub counted: Vec<(&'static str, u64)>,
+    pub commits: Vec<CommitRequest>,
+}
+
+/// What an instance must know of its process in each tick.
+#[derive(Clone, Copy)]
+pub(crate) struct ProcessTick {
+    /// The number of the process's tick.
+    pub tick: u64,
+    /// Whether the process is sure that it still owns its characters. Until it is, they linger on.
+    pub may_log_out: bool,
+}
+
+/// One running copy of a map, and everything on it. A map that is not instanced has exactly one.
+pub struct Instance {
+    pub(crate) shared: Arc<Shared>,
+    executor: Executor,
+    pub(crate) dispatcher: Dispatcher,
+    pub(crate) registry: CharacterRegistry,
+    /// Creatures that are not players.
+    creatures: u32,
+    pose_planner: PosePlanner,
+    /// The joined output of the last tick. Between ticks only its commands are left.
+    pub(crate) output: OutputLayer,
+    pub(crate) outgoing: Outgoing,
+}
+
+impl Instance {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        executor: Executor,
+        workers: usize,
+        mut random: fastrand::Rng,
+    ) -> Self {
+        Self {
+            executor,
+            dispatcher: Dispatcher::new(workers, &shared, &mut random),
+            registry: CharacterRegistry::new(shared.clone(), random),
+            creatures: 0,
+            pose_planner: PosePlanner::default(),
+            output: OutputLayer::default(),
+            outgoing: Outgoing::default(),
+            shared,
+        }
+    }
+
+    /// Places the map's spawners and objects.
+    pub(crate) fn populate(&mut self) {
+        for birth in Birth::of_map(&self.shared.env.content.clone()) {
+            self.create_creature(Box::new(birth));
+        }
+    }
+
+    /// Takes in an event from the backend SDK. It has its effect in the next tick.
+    #[inline]
+    pub(crate) fn handle(&mut self, event: Event) {
+        self.registry.handle(event, &mut self.dispatcher);
+    }
+
+    /// Runs a sixtieth of a second, and leaves the commands in `output`.
+    pub(crate) fn tick(&mut self, process: ProcessTick) {
+        self.start_tick(process);
+        self.executor.run_tick(&mut self.dispatcher.workers, &self.shared);
+        let start = (self.shared.stopwatch)();
+        self.finish_tick();
+        let spent = (self.shared.stopwatch)().saturating_sub(start);
+        self.dispatcher.stats.merge_ns += spent.as_nanos() as u64;
+    }
+
+    /// The counters.
+    pub fn stats(&self) -> &Stats {
+        &self.dispatcher.stats
+    }
+
+    /// How many characters there are, lingering ones included.
+    pub fn players(&self) -> u32 {
+        self.registry.characters()
+    }
+
+    /// How many other creatures there are.
+    pub fn creatures(&self) -> u32 {
+        self.creatures
+    }
+
+    fn start_tick(&mut self, process: ProcessTick) {
+        self.registry.settle_logins(&mut self.dispatcher);
+        if process.may_log_out {
+            self.registry.end_lingering(&mut self.dispatcher);
+        }
+        self.dispatcher.stats.ticks += 1;
+        let stats = self.dispatcher.stats;
+        let tick_start = TickStart {
+            tick: stats.ticks,
+            ticks_asleep: process.tick - stats.ticks,
+            players: self.players(),
+            stats,
+        };
+        for worker in &mut self.dispatcher.workers {
+            worker.local.tick_start = tick_start;
+        }
+        self.pose_planner.run_parallel_loop(&mut self.executor, &self.shared);
+    }
+
+    /// Runs on this thread alone, once every worker has finished.
+    fn finish_tick(&mut self) {
+        let next_tick = self.dispatcher.stats.ticks + 1;
+        let workers = &mut self.dispatcher.workers;
+        for worker in workers.iter_mut() {
+            worker.close_tick();
+        }
+        self.pose_planner.plan(next_tick, workers, &mut self.executor, &self.shared);
+        for worker in workers {
+            worker.sync_channels();
+        }
+
+        self.output.batch.clear();
+        self.dispatcher.join_output(&mut self.output);
+        let region_tasks = std::mem::take(&mut self.output.region_tasks);
+        self.dispatcher.stats.region_tasks += region_tasks.len() as u64;
+        let logged = self.shared.region_log.append(region_tasks);
+        assert!(logged.is_ok(), "a worker skipped a tick");
+        for task in std::mem::take(&mut self.output.instance_tasks) {
+            self.run_instance_task(task);
+        }
+
+        self.output.batch.append(&mut self.dispatcher.commands);
+        self.dispatcher.stats.link_bytes += link_bytes(&self.output.batch);
+    }
+
+    /// Moves the commands that were given since the tick to `batch`.
+    pub(crate) fn move_commands(&mut self, batch: &mut Batch) {
+        self.dispatcher.stats.link_bytes += link_bytes(&self.dispatcher.commands);
+        batch.append(&mut self.dispatcher.commands);
+    }
+
+    /// Whether nothing waits for its next tick.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.registry.notices.is_empty() && self.dispatcher.waiting_tasks().next().is_none()
+    }
+
+    /// Whether a character that has been told to leave has yet to do so.
+    pub(crate) fn has_departures(&self) -> bool {
+        let mut tasks = self.dispatcher.waiting_tasks();
+        tasks.any(|task| matches!(task, Task::Player(PlayerTask::Depart(_))))
+    }
+
+    fn run_instance_task(&mut self, task: InstanceTask) {
+        match task {
+            InstanceTask::Birth(birth) => {
+                self.create_creature(birth);
+            }
+            InstanceTask::Summon(birth, letter) => match self.create_creature(birth) {
+                Some(id) => self.dispatcher.post(id, RuleTask::Mail(letter)),
+                None => {
+                    self.dispatcher.stats.mail_returned += 1;
+                    self.outgoing.mail.extend(letter.into_returned());
+                }
+            },
+            InstanceTask::Mail(mail) => self.outgoing.mail.push(mail),
+            InstanceTask::Count(name, amount) => self.outgoing.counted.push((name, amount)),
+            InstanceTask::Expel(id, user) => self.registry.expel(id, &user, &mut self.dispatcher),
+            InstanceTask::Departed(departed) => {
+                self.registry.notices.push(Notice::Departed(departed))
+            }
+            InstanceTask::Commit(request) => self.outgoing.commits.push(*request),
+            InstanceTask::Progress(progress) => {
+                self.set_progress(&progress);
+                self.registry.notices.push(Notice::Progress);
+            }
+            InstanceTask::Gone { id, is_player } => {
+                self.creatures -= u32::from(!is_player);
+                self.dispatcher.retire(id);
+            }
+            InstanceTask::Transfer { handle, to, character } => {
+                self.registry.start_transfer(handle, to, character, &mut self.dispatcher);
+            }
+            InstanceTask::Malformed(handle) => {
+                self.registry.count_malformed(handle, &mut self.dispatcher)
+            }
+        }
+    }
+
+    fn create_creature(&mut self, birth: Box<Birth>) -> Option<CreatureId> {
+        let spawner = birth.spawner();
+        if self.creatures < self.shared.env.settings.max_creatures
+            && let Some(id) = self.dispatcher.create(birth)
+        {
+            self.creatures += 1;
+            return Some(id);
+        }
+        self.dispatcher.stats.births_refused += 1;
+        if let Some(spawner) = spawner {
+            self.dispatcher.post(spawner, Task::SpawnGone);
+        }
+        None
+    }
+}
+
+fn link_bytes(batch: &Batch) -> u64 {
+    batch.links().map(|link| batch.encoded(link).len() as u64).sum()
+}

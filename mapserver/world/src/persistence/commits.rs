@@ -1,0 +1,239 @@
+//! A commit's way through the store. Its stakes are taken between two ticks, when no task runs, so all
+//! parties change at one moment. They are held until the store says whether the commit happened, however
+//! long that takes.
+
+use std::sync::Arc;
+
+use fangate_map_records::{Change, Contents, Hold, Key, MAX_RECORD_BYTES};
+
+use super::holding::{Owner, Ownership, Place};
+use super::names::Phase;
+use super::queue::Update;
+use super::saves::{add_state, online};
+use super::services::record_key;
+use super::{Live, Persistence, without_nul};
+use crate::commit::{AnyShare, CommitError, CommitRequest, Party, Settled, Step};
+use crate::id::{CreatureId, InstanceId};
+use crate::mail::{Address, Recipient};
+use crate::post_office::PostOffice;
+use crate::rules::erased::catch_panic;
+
+/// Where a party's state is.
+enum Location {
+    Character(InstanceId, CreatureId),
+    Record(Arc<str>),
+}
+
+/// A party that has been found, and whose record this process holds.
+struct Participant {
+    location: Location,
+    key: Key,
+    epoch: i64,
+    share: AnyShare,
+}
+
+pub(super) struct PendingCommit {
+    author: Address,
+    memo: String,
+    participants: Vec<Participant>,
+}
+
+impl PendingCommit {
+    pub fn party_count(&self) -> usize {
+        self.participants.len()
+    }
+
+    /// Tells the author, and each other character whose stake was taken, how the commit has ended.
+    fn announce(
+        self,
+        id: Option<String>,
+        outcome: Result<(), CommitError>,
+        office: &mut PostOffice,
+    ) {
+        office.stats.commits += u64::from(outcome.is_ok());
+        office.stats.commits_failed += u64::from(outcome.is_err());
+        let settled = Settled { memo: self.memo, id, outcome };
+        for participant in &self.participants {
+            let Location::Character(instance, id) = participant.location else { continue };
+            let is_author = matches!(self.author.0, Recipient::Creature(Some(at), by) if (at, by) == (instance, id));
+            if !is_author {
+                office.notify(Address::creature(instance, id), settled.clone());
+            }
+        }
+        office.notify(self.author, settled);
+    }
+}
+
+impl Persistence {
+    pub(super) fn start_commit(&mut self, request: CommitRequest, live: &mut Live) {
+        let CommitRequest { commit, author } = request;
+        let mut pending =
+            PendingCommit { author, memo: commit.memo.clone(), participants: Vec::new() };
+        let staked = if !commit.is_well_formed() {
+            Err(CommitError::Malformed)
+        } else if self.is_store_down() {
+            Err(CommitError::StoreDown)
+        } else {
+            self.stake(commit.shares, live)
+        };
+        match staked {
+            Ok(stakes) => {
+                let mut records = Vec::new();
+                for (participant, contents) in stakes {
+                    let Participant { key, epoch, .. } = &participant;
+                    let holding = self.holdings.get_mut(key).expect("a party's record is held");
+                    holding.ownership = Ownership::Staked(*epoch);
+                    let change = Change::Put(contents);
+                    let update = Update { change, hold: Hold::Keep, is_online: online(key) };
+                    records.push((key.clone(), *epoch, update));
+                    pending.participants.push(participant);
+                }
+                let id = self.queue.commit(without_nul(&pending.memo), records, self.now);
+                self.commits.insert(id, pending);
+            }
+            Err(error) => pending.announce(None, Err(error), live.office),
+        }
+    }
+
+    /// Takes every stake or none, and gives each party's record as it will be once the commit has happened.
+    fn stake(
+        &self,
+        shares: Vec<(Party, AnyShare)>,
+        live: &mut Live,
+    ) -> Result<Vec<(Participant, Contents)>, CommitError> {
+        let found = shares.into_iter().map(|(party, share)| self.find_party(party, share, live));
+        let participants = found.collect::<Result<Vec<_>, _>>()?;
+        let taken = participants.iter().take_while(|it| it.run_step(Step::Take, live)).count();
+        let records = (taken == participants.len())
+            .then(|| participants.iter().map(|it| self.contents_after(it, live)).collect())
+            .flatten();
+        let Some::<Vec<Contents>>(records) = records else {
+            for participant in &participants[..taken] {
+                participant.run_step(Step::Refund, live);
+            }
+            return Err(CommitError::Refused);
+        };
+        Ok(participants.into_iter().zip(records).collect())
+    }
+
+    fn find_party(
+        &self,
+        party: Party,
+        share: AnyShare,
+        live: &Live,
+    ) -> Result<Participant, CommitError> {
+        let (location, key) = match party {
+            Party::User(user) => {
+                let (instance, id) = live.instances.find_user(&user).ok_or(CommitError::Absent)?;
+                if live.instances.peek(instance).is_some_and(|it| it.instance.is_frozen(id)) {
+                    return Err(CommitError::Busy);
+                }
+                (Location::Character(instance, id), self.characters[&(instance, id)].clone())
+            }
+            Party::Record(name) => {
+                let record = live.office.open.records.get(&name);
+                let is_open = record.is_some_and(|it| it.bytes.is_some() && !it.is_closing);
+                if !is_open || self.phase == Phase::Released {
+                    return Err(CommitError::Absent);
+                }
+                let key = record_key(&name);
+                (Location::Record(name), key)
+            }
+        };
+        let Ownership::Held(epoch) = self.holdings[&key].ownership else {
+            return Err(CommitError::Busy);
+        };
+        Ok(Participant { location, key, epoch, share })
+    }
+
+    /// `None` if the rules cannot save or load the state, or it would be too long.
+    fn contents_after(&self, participant: &Participant, live: &mut Live) -> Option<Contents> {
+        let contents = match &participant.location {
+            Location::Character(instance, id) => {
+                let rules = &live.office.rules;
+                let entry = live.instances.get(*instance)?;
+                let mut saved = entry.instance.save_character(*id)?;
+                entry.instance.with_state(*id, |state| {
+                    let mut copy = rules.load(&rules.save(state))?;
+                    (participant.share)(Step::Give, rules.inner(&mut copy));
+                    add_state(&mut saved, &copy, rules);
+                    Some(())
+                })??;
+                self.character_contents(&mut saved, Place::of(entry))
+            }
+            Location::Record(name) => {
+                let bytes = record_after(name, &participant.share, Step::Give, live.office)?;
+                Contents { place: String::new(), bytes }
+            }
+        };
+        (contents.bytes.len() <= MAX_RECORD_BYTES).then_some(contents)
+    }
+
+    pub(super) fn settle_commit(&mut self, id: String, has_happened: bool, live: &mut Live) {
+        let commit = self.commits.remove(&id).expect("a commit is settled once");
+        let step = if has_happened { Step::Give } else { Step::Refund };
+        for participant in &commit.participants {
+            let key = &participant.key;
+            let holding = self.holdings.get_mut(key).expect("a stake keeps its holding");
+            holding.ownership = Ownership::Held(participant.epoch);
+            let is_going = match &mut holding.owner {
+                Owner::Departed(departed, _) => {
+                    let office = &mut *live.office;
+                    let settle = |mut state| {
+                        (participant.share)(step, office.rules.inner(&mut state));
+                        state
+                    };
+                    let state = departed.state.take();
+                    departed.state =
+                        state.and_then(|it| catch_panic(&mut office.stats, || settle(it)));
+                    true
+                }
+                owner => {
+                    participant.run_step(step, live);
+                    matches!(owner, Owner::Record(name) if live.office.open.records[name].is_closing)
+                }
+            };
+            if is_going {
+                self.let_go(key, live);
+            } else if !has_happened {
+                // The answer to this write shows which party another process has taken.
+                self.plan_save(key, self.now);
+            }
+        }
+        let outcome = if has_happened { Ok(()) } else { Err(CommitError::Superseded) };
+        commit.announce(Some(id), outcome, live.office);
+    }
+}
+
+impl Participant {
+    /// False if the share refuses or panics, or the party is gone.
+    fn run_step(&self, step: Step, live: &mut Live) -> bool {
+        match &self.location {
+            Location::Character(instance, id) => {
+                let run = |state: &mut _| (self.share)(step, live.office.rules.inner(state));
+                live.instances.instance(*instance).and_then(|it| it.with_state(*id, run))
+                    == Some(true)
+            }
+            Location::Record(name) => {
+                let Some(changed) = record_after(name, &self.share, step, live.office) else {
+                    return false;
+                };
+                let record = live.office.open.records.get_mut(name).expect("it was just read");
+                record.bytes = Some(changed);
+                true
+            }
+        }
+    }
+}
+
+/// A step works on a copy of a record, so a panic in it changes nothing.
+fn record_after(
+    name: &str,
+    share: &AnyShare,
+    step: Step,
+    office: &mut PostOffice,
+) -> Option<Vec<u8>> {
+    let mut bytes = office.open.records.get(name)?.bytes.clone()?;
+    let is_done = catch_panic(&mut office.stats, || share(step, &mut bytes))?;
+    (is_done && (step != Step::Take || bytes.len() <= MAX_RECORD_BYTES)).then_some(bytes)
+}

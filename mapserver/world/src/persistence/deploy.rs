@@ -1,0 +1,163 @@
+//! What a process checks before it takes anything: that the realm is its game's, and that it can load all
+//! that it is about to be handed. Both only read, so a process that fails them has changed nothing.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use fangate_map_records::{Database, Filter, Found, Holder, Identity, Key, Read, Round, Search};
+
+use super::migration;
+use super::names::name_key;
+use super::services::{choose, saved_state, service_keys};
+use crate::character_record::{RecordError, RulesState, StoredCharacter};
+use crate::post_office::PostOffice;
+use crate::rules::erased::{AnyRules, catch_panic};
+use crate::rules::hooks::Rules;
+use crate::stats::Stats;
+
+const KEYS_PER_SEARCH: usize = 16_384;
+/// With records of the greatest size, one answer then has 256 MiB.
+const READS_PER_ROUND: usize = 256;
+
+/// A record's character, and its state as these rules have it.
+fn load<R: Rules + ?Sized>(
+    bytes: &[u8],
+    rules: &R,
+) -> Result<(StoredCharacter, R::State), RecordError> {
+    let character = StoredCharacter::read(bytes)?;
+    let version = character.continuity.rules_version;
+    let load_state = || {
+        if version == rules.version() {
+            rules.load(character.rules_bytes())
+        } else {
+            rules.load(&rules.migrate(version, character.rules_bytes())?)
+        }
+    };
+    let state = catch_panic(&mut Stats::default(), load_state).ok_or(RecordError::RulesPanicked)?;
+    let state = state.ok_or(RecordError::Rules(version))?;
+    Ok((character, state))
+}
+
+pub(super) fn load_character(
+    bytes: &[u8],
+    rules: &AnyRules,
+    stats: &mut Stats,
+) -> Result<(StoredCharacter, RulesState), RecordError> {
+    let loaded = load(bytes, &**rules);
+    stats.hook_panics += u64::from(matches!(loaded, Err(RecordError::RulesPanicked)));
+    loaded
+}
+
+/// Says why these rules cannot load a character's record, if they cannot.
+pub fn check_character(bytes: &[u8], rules: &(impl Rules + ?Sized)) -> Result<()> {
+    Ok(load(bytes, rules).map(drop)?)
+}
+
+/// Makes sure that the realm is these rules' game's, and gives it that game if it has none.
+pub fn check_game(database: &mut dyn Database, rules: &(impl Rules + ?Sized)) -> Result<Identity> {
+    let game = rules.game();
+    let mut identity = database.identity()?;
+    let realm = identity.realm.clone();
+    if identity.game.is_none() {
+        let sample = search(database, Filter::Characters, None, migration::SAMPLE_SIZE)?;
+        let keys = Vec::from_iter(sample.into_iter().map(|found| found.key));
+        let records = read(database, &keys)?;
+        let failures = Vec::from_iter(records.iter().filter_map(|it| check_read(it, rules).err()));
+        if !migration::is_own_game(keys.len() - failures.len(), keys.len()) {
+            bail!(
+                "the realm {realm:?} holds the characters of another game: the rules of {game:?} cannot \
+                 load {} of {} that were tried ({}); give this map another `realm` or `store`",
+                failures.len(),
+                keys.len(),
+                failures[0],
+            );
+        }
+        database.name_game(game)?;
+        identity = database.identity()?;
+    }
+    let stored_game = identity.game.as_deref().unwrap_or_default();
+    ensure!(
+        stored_game == game,
+        "the realm {realm:?} belongs to the game {stored_game:?}, and these are the rules of {game:?}; \
+         give this map another `realm` or `store`, or if it is the same game, have `Rules::game` return \
+         {stored_game:?}"
+    );
+    Ok(identity)
+}
+
+/// Loads every character and service that is live on these maps, without claiming any, and gives the number
+/// of characters.
+pub(crate) fn prove(
+    database: &mut dyn Database,
+    maps: &[String],
+    rules: &AnyRules,
+) -> Result<usize> {
+    let mut count = 0;
+    for map in maps {
+        let keys = live_characters(database, map)?;
+        count += keys.len();
+        for keys in keys.chunks(READS_PER_ROUND) {
+            for (key, record) in keys.iter().zip(read(database, keys)?) {
+                check_read(&record, &**rules)
+                    .map_err(|cause| anyhow!("{key} is in play, and cannot be loaded: {cause}"))?;
+            }
+        }
+    }
+    let mut trial = PostOffice::new(rules);
+    for name in trial.hold_saved_services() {
+        let keys = service_keys(maps, name);
+        let mut records = Vec::new();
+        for (key, record) in keys.iter().zip(read(database, &keys)?) {
+            match record {
+                Read::Contents(contents) => records.push((key.clone(), Some(contents))),
+                Read::Absent => records.push((key.clone(), None)),
+                Read::Failed(cause) => bail!("{key} cannot be read: {cause}"),
+            }
+        }
+        let (key, contents) = &records[choose(&records)];
+        trial
+            .load(name, contents.as_ref().map(saved_state))
+            .map_err(|cause| anyhow!("the service {name:?} cannot load {key}: {cause}"))?;
+    }
+    Ok(count)
+}
+
+/// The characters that the process which has a map holds there.
+fn live_characters(database: &mut dyn Database, map: &str) -> Result<Vec<Key>> {
+    let name = name_key(map);
+    let found = search(database, Filter::SharedWithPrefix(name.name.to_string()), None, 1)?;
+    let owner: Option<Holder> = found.first().filter(|it| it.key == name).and_then(|it| it.holder);
+    let filter = match owner {
+        Some(_) => Filter::OnlineOn(map.into()),
+        None => migration::live_characters(map),
+    };
+    let mut keys = Vec::new();
+    let mut after = None;
+    loop {
+        let page = search(database, filter.clone(), after, KEYS_PER_SEARCH)?;
+        let Some(last) = page.last() else { return Ok(keys) };
+        after = Some(last.key.clone());
+        let is_live = |found: &Found| owner.is_none() || found.holder == owner;
+        keys.extend(page.into_iter().filter(is_live).map(|found| found.key));
+    }
+}
+
+fn check_read(record: &Read, rules: &(impl Rules + ?Sized)) -> Result<()> {
+    match record {
+        Read::Contents(contents) => check_character(&contents.bytes, rules),
+        Read::Absent => Ok(()),
+        Read::Failed(cause) => bail!("{cause}"),
+    }
+}
+
+fn search(
+    database: &mut dyn Database,
+    filter: Filter,
+    after: Option<Key>,
+    limit: usize,
+) -> Result<Vec<Found>> {
+    let round = Round { searches: vec![Search { filter, after, limit }], ..Round::default() };
+    Ok(database.run(&round)?.found.into_iter().flatten().collect())
+}
+
+fn read(database: &mut dyn Database, keys: &[Key]) -> Result<Vec<Read>> {
+    Ok(database.run(&Round { reads: keys.into(), ..Round::default() })?.read)
+}

@@ -1,0 +1,91 @@
+//! The record of an instance. It holds the progress that rules have noted, and the number of the run, by
+//! which a returning character tells the instance that it left from a new one at the same address.
+
+use fangate_map_records::{Change, Contents, IfHeld, Key};
+
+use super::holding::Owner;
+use super::{Live, Persistence, SECOND, ticks_of};
+use crate::id::InstanceId;
+use crate::instance::table::Entry;
+
+/// Progress, such as the death of a boss, is written this soon, and no more often.
+const PROGRESS_TICKS: u64 = SECOND;
+
+pub(super) fn instance_key(address: &str) -> Key {
+    Key::shared(&format!("instance/{address}"))
+}
+
+pub(super) fn contents_of(entry: &Entry) -> Contents {
+    let place = format!("run {}", entry.run.unwrap_or_default());
+    Contents { place, bytes: entry.instance.progress().into() }
+}
+
+fn run_of(contents: &Contents) -> u32 {
+    contents.place.strip_prefix("run ").and_then(|run| run.parse().ok()).unwrap_or_default()
+}
+
+impl Persistence {
+    /// The instance is populated, and admits characters, once its record has come.
+    pub fn claim_instance(&mut self, id: InstanceId, address: &str) {
+        if !self.phase.may_claim() {
+            return;
+        }
+        let key = instance_key(address);
+        if self.holdings.contains_key(&key) {
+            // It was about to be deleted as abandoned.
+            self.release_unchanged(&key);
+        }
+        self.claim(key, Owner::Instance(id), IfHeld::Ask);
+    }
+
+    pub(super) fn open_instance(
+        &mut self,
+        key: &Key,
+        id: InstanceId,
+        contents: Option<Contents>,
+        live: &mut Live,
+    ) {
+        let entry = live.instances.get(id).expect("a holding ends with its instance");
+        match contents {
+            Some(contents) => {
+                entry.run = Some(run_of(&contents));
+                entry.instance.set_progress(&contents.bytes.into());
+            }
+            None => {
+                entry.run = Some(self.random.u32(1..));
+                self.plan_save(key, self.now);
+            }
+        }
+        entry.instance.populate();
+    }
+
+    /// The record cannot be read, so it stays as it is, and the instance runs afresh without one.
+    pub(super) fn open_unsaved_instance(&mut self, key: &Key, id: InstanceId, live: &mut Live) {
+        self.release_unchanged(key);
+        let entry = live.instances.get(id).expect("a holding ends with its instance");
+        entry.run = Some(self.random.u32(1..));
+        entry.instance.populate();
+    }
+
+    pub(super) fn note_progress(&mut self, id: InstanceId, live: &mut Live) {
+        let Some(entry) = live.instances.peek(id) else { return };
+        let key = instance_key(&entry.address);
+        if self.is_held_for(&key, id) {
+            let wait = PROGRESS_TICKS.min(ticks_of(self.settings.save_interval));
+            self.plan_save(&key, self.now + wait);
+        }
+    }
+
+    /// The instance has closed, and its progress ends with it.
+    pub fn delete_instance(&mut self, id: InstanceId, address: &str) {
+        let key = instance_key(address);
+        if self.is_held_for(&key, id) {
+            self.release(&key, Change::Delete, None);
+        }
+    }
+
+    fn is_held_for(&self, key: &Key, id: InstanceId) -> bool {
+        let owner = self.holdings.get(key).map(|holding| &holding.owner);
+        matches!(owner, Some(Owner::Instance(owner)) if *owner == id)
+    }
+}

@@ -1,0 +1,512 @@
+//! Everything that concerns the store: which records this process holds and for whom, when they are
+//! written, and when they are let go.
+//!
+//! The store alone decides who owns a character, a service or a map's name. Within this process each
+//! record has one [`Holding`], from its claim until its last write is queued. A newer login for the same
+//! record waits in that holding, so two copies never live in one process.
+//!
+//! All of this runs between ticks. It makes [`Round`]s and [`Renewal`]s and takes their answers, and
+//! whoever drives the world carries those to a database.
+
+mod commits;
+mod deploy;
+mod holding;
+mod instances;
+mod lease;
+mod logins;
+mod migration;
+mod names;
+mod portal_state;
+mod portals;
+mod queue;
+mod saves;
+mod services;
+mod single_claim;
+mod sweep;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use fangate_backend::Handle;
+use fangate_map_messages::TICKS_PER_SECOND;
+use fangate_map_records::{
+    Change, Contents, Hold, Holder, Identity, IfHeld, Key, Outcome, Renewal, Round,
+};
+use hashbrown::HashMap;
+
+use self::commits::PendingCommit;
+pub(crate) use self::deploy::prove;
+pub use self::deploy::{check_character, check_game};
+use self::holding::{Holding, Owner, Ownership};
+use self::lease::LeaseKeeper;
+pub use self::names::Ending;
+use self::names::Phase;
+pub(crate) use self::portal_state::PortalState;
+pub(crate) use self::portals::JudgedOffer;
+use self::portals::{PendingOffer, PendingPortal};
+use self::queue::{Answer, RequestQueue, Update};
+use self::services::ServiceSearch;
+pub use self::single_claim::SingleClaim;
+use self::sweep::Sweep;
+use crate::characters::Notice;
+use crate::content::ticks;
+use crate::id::{CreatureId, InstanceId};
+use crate::instance::table::InstanceTable;
+use crate::post_office::PostOffice;
+use crate::settings::Settings;
+
+const SECOND: u64 = TICKS_PER_SECOND as u64;
+/// Further problems are left out until the server has taken these.
+const MAX_PROBLEMS: usize = 64;
+
+/// How a process uses its store.
+#[derive(Clone, Debug)]
+pub struct StoreOptions {
+    /// It must differ from that of every other process, past or present.
+    pub holder: Holder,
+    /// Where the store's connections lead.
+    pub identity: Identity,
+    /// See [`Store::reconnect_time`](fangate_map_records::Store::reconnect_time).
+    pub reconnect_time: Duration,
+    /// Whether to ask the process that has a map's name to hand it over, or to wait for it to go.
+    pub takeover: bool,
+}
+
+/// How far behind the store is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StoreReport {
+    /// Whether the last attempt failed, or this one is overdue.
+    pub is_down: bool,
+    /// The writes, commits and claims that wait.
+    pub queue: usize,
+    /// How long the oldest of them has waited.
+    pub age: Duration,
+    /// The writes and commits among them.
+    pub unstored: usize,
+}
+
+/// The live state that records are made from, and loaded into.
+pub(crate) struct Live<'a> {
+    pub instances: &'a mut InstanceTable,
+    pub office: &'a mut PostOffice,
+}
+
+/// Whether the process can be sure that nobody has taken a record from it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Certainty {
+    Sure,
+    /// Its lease may have run out.
+    Lapsed,
+    /// It has its lease again, and at this tick wrote each of its records to learn which are still its own.
+    Confirming(u64),
+}
+
+pub(crate) struct Persistence {
+    options: StoreOptions,
+    /// The names of the process's maps, by their indices.
+    maps: Vec<String>,
+    settings: Settings,
+    queue: RequestQueue,
+    lease: LeaseKeeper,
+    certainty: Certainty,
+    phase: Phase,
+    /// Why the process is ending, once it is.
+    ending: Option<Ending>,
+    /// The time in ticks, those that the process left out included.
+    now: u64,
+    /// The date in milliseconds since 1970, and the value that `now` had when it was set.
+    date: (u64, u64),
+    holdings: BTreeMap<Key, Holding>,
+    /// The record of each owner that is a character.
+    characters: HashMap<(InstanceId, CreatureId), Key>,
+    /// The record of each owner that is a login.
+    logins: BTreeMap<(InstanceId, Handle), Key>,
+    /// Each holding that has a `next_save`, by that.
+    saves: BTreeSet<(u64, Key)>,
+    portals: BTreeMap<Key, PendingPortal>,
+    /// Offers that wait for a record to be read, by the number of that request.
+    offers: BTreeMap<u64, PendingOffer>,
+    judged_offers: Vec<JudgedOffer>,
+    commits: BTreeMap<String, PendingCommit>,
+    /// The services that save themselves, until each is loaded.
+    services: BTreeMap<&'static str, ServiceSearch>,
+    /// It starts once a gateway is linked.
+    sweep: Option<Sweep>,
+    problems: Vec<String>,
+    random: fastrand::Rng,
+}
+
+impl Persistence {
+    pub fn new(options: StoreOptions, maps: Vec<String>, settings: &Settings) -> Self {
+        Self {
+            queue: RequestQueue::new(options.holder),
+            lease: LeaseKeeper::new(options.holder, settings.claim_timeout, options.reconnect_time),
+            random: fastrand::Rng::with_seed(options.holder as u64),
+            options,
+            maps,
+            settings: settings.clone(),
+            certainty: Certainty::Lapsed,
+            phase: Phase::Starting,
+            ending: None,
+            now: 0,
+            // Any date will do for a world that is never told one, but 0 means that none is known.
+            date: (1, 0),
+            holdings: BTreeMap::new(),
+            characters: HashMap::new(),
+            logins: BTreeMap::new(),
+            saves: BTreeSet::new(),
+            portals: BTreeMap::new(),
+            offers: BTreeMap::new(),
+            judged_offers: Vec::new(),
+            commits: BTreeMap::new(),
+            services: BTreeMap::new(),
+            sweep: None,
+            problems: Vec::new(),
+        }
+    }
+
+    pub fn options(&self) -> &StoreOptions {
+        &self.options
+    }
+
+    /// Call it whenever time has passed, before anything else.
+    pub fn set_time(&mut self, now: u64) {
+        self.now = now;
+        if !self.lease.is_valid(now) {
+            self.certainty = Certainty::Lapsed;
+        }
+    }
+
+    pub fn set_date(&mut self, milliseconds: u64) {
+        self.date = (milliseconds, self.now);
+    }
+
+    fn date_ms(&self) -> u64 {
+        let (date, set_at) = self.date;
+        date + (self.now - set_at) * 1000 / SECOND
+    }
+
+    /// Whether every record that the process believes to hold is really its own.
+    fn is_sure(&self) -> bool {
+        self.certainty == Certainty::Sure
+    }
+
+    /// A gateway has accepted a map's name, so any process that had it before is on its way out.
+    pub fn note_linked(&mut self) {
+        if self.phase == Phase::Serving && self.sweep.is_none() {
+            self.sweep = Some(Sweep::new(self.now));
+            self.claim_services();
+        }
+    }
+
+    /// Does all that is due. Call it after each tick.
+    pub fn advance(&mut self, live: &mut Live) {
+        self.advance_between_rounds(live);
+        self.follow_open_records(live);
+        self.turn_back_late_portals(live);
+        for request in std::mem::take(&mut live.office.open.commits) {
+            self.start_commit(request, live);
+        }
+        self.save_due(live);
+        self.start_sweep();
+        self.advance_stop(live);
+    }
+
+    /// Does what an event or an answer can have made possible, without a tick.
+    pub fn advance_between_rounds(&mut self, live: &mut Live) {
+        self.take_notices(live);
+        self.claim_next_name();
+        self.advance_logins(live);
+    }
+
+    /// Takes in what has happened in the instances.
+    fn take_notices(&mut self, live: &mut Live) {
+        let mut notices = Vec::new();
+        live.instances.for_each_awake(|entry| {
+            let id = entry.id();
+            notices.extend(entry.instance.registry.notices.drain(..).map(|notice| (id, notice)));
+        });
+        for (instance, notice) in notices {
+            match notice {
+                Notice::Login { handle, user, entrant } => {
+                    self.start_login(instance, handle, user, entrant, live);
+                }
+                Notice::RedirectFailed(handle) => self.note_redirect_failed(instance, handle),
+                Notice::Leaving { id, handle, to, character } => {
+                    self.save_for_portal((instance, id), handle, to, *character, live);
+                }
+                Notice::Stayed(id) => self.note_stayed(instance, id),
+                Notice::Departed(departed) => self.note_departed(instance, departed, live),
+                Notice::Progress => self.note_progress(instance, live),
+            }
+        }
+    }
+
+    /// The round to run now, if there is one. Exactly one [`Self::conclude_round`] must follow.
+    pub fn next_round(&mut self) -> Option<Round> {
+        // A process that may have been replaced must take nothing from its successor.
+        let may_claim = self.is_sure();
+        self.queue.next_round(self.now, may_claim, &self.lease)
+    }
+
+    /// Takes the store's answer, or `None` after any failure, whether or not the round took effect.
+    pub fn conclude_round(&mut self, outcome: Option<Outcome>, live: &mut Live) {
+        // What the instances have heard since the tick comes first, so that each owner is up to date.
+        self.take_notices(live);
+        let stats = &mut live.office.stats;
+        for answer in self.queue.conclude(outcome, self.now, &mut self.lease, stats) {
+            match answer {
+                Answer::Granted { key, epoch, contents, was_forced } => {
+                    self.take_grant(&key, epoch, contents, was_forced, live);
+                }
+                Answer::ClaimFailed(key, cause) => self.take_failed_claim(&key, &cause, live),
+                Answer::Stored(key, sequence) => self.open_portal(&key, sequence, live),
+                Answer::WriteFailed(key, cause) => self.note_unsaved(&key, cause, live),
+                Answer::Settled { id, has_happened } => self.settle_commit(id, has_happened, live),
+                Answer::Read(number, read) => self.judge_pending_offer(number, read, live),
+                Answer::Found(filter, found) => self.take_sweep(filter, found),
+                Answer::Wanted(key, epoch) => self.note_wanted(&key, epoch, live),
+                Answer::Lost(key, epoch) => self.note_lost(&key, epoch, live),
+            }
+        }
+        self.finish_confirming();
+    }
+
+    /// The renewal to run now, if there is one. Exactly one [`Self::conclude_renewal`] must follow.
+    pub fn next_renewal(&mut self) -> Option<Renewal> {
+        self.lease.next_renewal(self.now, || self.queue.blockers())
+    }
+
+    /// Takes the store's answer, or `None` after any failure.
+    pub fn conclude_renewal(&mut self, counters: Option<Vec<Option<i64>>>) {
+        self.lease.conclude(counters, self.now);
+        if self.certainty == Certainty::Lapsed && self.lease.is_valid(self.now) {
+            self.start_confirming();
+        }
+    }
+
+    /// Writes each record, since only the answer to a write shows whether it was taken during a lapse.
+    fn start_confirming(&mut self) {
+        for (key, holding) in &self.holdings {
+            // The outcome of its commit tells the same of a record that is staked.
+            if let Ownership::Held(epoch) | Ownership::Leaving(epoch) = holding.ownership {
+                self.queue.write(key, epoch, Update::NOTHING, self.now);
+            }
+        }
+        self.certainty = Certainty::Confirming(self.now);
+        self.finish_confirming();
+    }
+
+    fn finish_confirming(&mut self) {
+        if let Certainty::Confirming(since) = self.certainty
+            && self.has_stored_up_to(since)
+        {
+            self.certainty = Certainty::Sure;
+        }
+    }
+
+    /// Starts a holding, and claims its record.
+    fn claim(&mut self, key: Key, owner: Owner, if_held: IfHeld) {
+        assert!(self.phase.may_claim(), "a process that is ending claims {key}");
+        self.queue.claim(key.clone(), if_held, self.now);
+        let earlier = self.holdings.insert(key, Holding::new(owner));
+        assert!(earlier.is_none(), "a record has two owners");
+    }
+
+    /// Ends a holding, and releases its record with this last change.
+    fn release(&mut self, key: &Key, change: Change, is_online: Option<bool>) {
+        let holding = self.holdings.remove(key).expect("a holding ends once");
+        if let Owner::Login(login) = &holding.owner {
+            self.logins.remove(&(login.instance, login.handle));
+        }
+        if let Some(due) = holding.next_save {
+            self.saves.remove(&(due, key.clone()));
+        }
+        self.portals.remove(key);
+        match holding.ownership {
+            Ownership::Claiming => self.queue.cancel_claim(key),
+            Ownership::Held(epoch) | Ownership::Leaving(epoch) => {
+                let update = Update { change, hold: Hold::Release, is_online };
+                self.queue.write(key, epoch, update, self.now);
+            }
+            Ownership::Staked(_) => panic!("{key} is released while it is in a commit"),
+        }
+        if let Some(login) = holding.next_login {
+            self.claim_for_login(key.clone(), login);
+        }
+    }
+
+    /// Ends a holding, and leaves its record's contents as they are.
+    fn release_unchanged(&mut self, key: &Key) {
+        self.release(key, Change::Keep, None);
+    }
+
+    fn take_grant(
+        &mut self,
+        key: &Key,
+        epoch: i64,
+        contents: Option<Contents>,
+        was_forced: bool,
+        live: &mut Live,
+    ) {
+        // An earlier answer of the same round may have ended the holding, and perhaps begun another.
+        let holding = self.holdings.get_mut(key).filter(|_| !self.queue.is_claiming(key));
+        let Some(holding) = holding else {
+            self.queue.write(key, epoch, Update::RELEASE, self.now);
+            return;
+        };
+        holding.ownership = Ownership::Held(epoch);
+        match holding.owner {
+            Owner::Login(ref mut login) => {
+                login.stored = contents;
+                self.advance_login(key, live);
+            }
+            Owner::MapName => self.note_name_granted(key),
+            Owner::Instance(id) => self.open_instance(key, id, contents, live),
+            Owner::Service(name) => self.note_service_record(name, key, contents, live),
+            Owner::Record(ref name) => {
+                let name = name.clone();
+                self.open_record(key, &name, contents, live);
+            }
+            Owner::Abandoned { .. } => self.clear_abandoned(key, contents, was_forced, live),
+            Owner::Character(..) | Owner::Departed(..) => {
+                unreachable!("a character has its record")
+            }
+        }
+    }
+
+    /// The database cannot give this one record. Only its owner goes without.
+    fn take_failed_claim(&mut self, key: &Key, cause: &str, live: &mut Live) {
+        let holding = self.holdings.get(key).filter(|_| !self.queue.is_claiming(key));
+        let Some(holding) = holding else { return };
+        match holding.owner {
+            Owner::Login(_) => {
+                // The database's words are for the operator, and not for the player.
+                self.refuse_login(key, "the stored character cannot be read", live);
+            }
+            Owner::MapName => self.end(Ending::Failed(format!("{key} is unusable: {cause}")), live),
+            Owner::Instance(id) => self.open_unsaved_instance(key, id, live),
+            Owner::Service(name) => self.close_service(name, live),
+            Owner::Record(_) => self.let_go(key, live),
+            Owner::Abandoned { .. } => self.release_unchanged(key),
+            Owner::Character(..) | Owner::Departed(..) => {
+                unreachable!("a character has its record")
+            }
+        }
+        self.report_unusable(key, &format!("cannot be claimed: {cause}"), live);
+    }
+
+    /// Another process asks for a record.
+    fn note_wanted(&mut self, key: &Key, epoch: i64, live: &mut Live) {
+        let Some(holding) = self.holdings.get(key) else {
+            // A claim was granted after this process had given it up, and the answer was lost.
+            if !self.queue.has_write(key) {
+                self.queue.write(key, epoch, Update::RELEASE, self.now);
+            }
+            return;
+        };
+        if holding.ownership.epoch() != Some(epoch) {
+            return;
+        }
+        match holding.owner {
+            Owner::MapName => self.end(Ending::HandedOver, live),
+            // These go with the map's name, after the characters whose last deeds they must still see.
+            Owner::Instance(_) | Owner::Service(_) => {}
+            _ => self.let_go(key, live),
+        }
+    }
+
+    /// The store has refused a write, since another process has the record.
+    fn note_lost(&mut self, key: &Key, epoch: i64, live: &mut Live) {
+        let holding = self.holdings.get(key).filter(|it| it.ownership.epoch() == Some(epoch));
+        match holding.map(|holding| &holding.owner) {
+            Some(Owner::MapName | Owner::Instance(_) | Owner::Service(_)) => {
+                self.end(Ending::HandedOver, live);
+            }
+            Some(_) => self.let_go(key, live),
+            None => {}
+        }
+    }
+
+    /// Starts to end a holding. It may be called again until that is done.
+    fn let_go(&mut self, key: &Key, live: &mut Live) {
+        let Some(holding) = self.holdings.get(key) else { return };
+        match holding.owner {
+            Owner::Login(_) => self.replace_login(key, live),
+            Owner::Character(instance, id) => self.evict(key, instance, id, live),
+            Owner::Record(ref name) => self.close_record(key, &name.clone(), live),
+            // The outcome of its commit ends it.
+            Owner::Departed(..) if holding.ownership.is_staked() => {}
+            Owner::Departed(..) | Owner::Instance(_) | Owner::Service(_) => {
+                self.save_and_release(key, live);
+            }
+            Owner::MapName | Owner::Abandoned { .. } => self.release_unchanged(key),
+        }
+    }
+
+    fn report(&mut self, problem: String) {
+        if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+
+    fn report_unusable(&mut self, key: &Key, what: &str, live: &mut Live) {
+        live.office.stats.unusable_records += 1;
+        self.report(format!("{key} {what}"));
+    }
+
+    /// What an operator should know of single records, since the last call.
+    pub fn take_problems(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.problems)
+    }
+
+    pub fn is_store_down(&self) -> bool {
+        self.queue.is_down(self.now)
+    }
+
+    pub fn report_queue(&self) -> StoreReport {
+        let waited = self.queue.oldest().map_or(0, |since| self.now - since);
+        StoreReport {
+            is_down: self.is_store_down(),
+            queue: self.queue.backlog(),
+            age: Duration::from_secs(waited) / TICKS_PER_SECOND,
+            unstored: self.queue.unstored(),
+        }
+    }
+
+    /// Call it right after [`Self::advance`].
+    pub fn check_invariants(&self, instances: &InstanceTable) {
+        for entry in instances.awake() {
+            for (user, id, _) in entry.instance.registry.roll() {
+                let key = self.characters.get(&(entry.id(), id));
+                assert!(key.is_some_and(|key| *key.user == *user), "{user:?} has no record");
+            }
+        }
+        for (key, holding) in &self.holdings {
+            let is_claiming = holding.ownership == Ownership::Claiming;
+            assert_eq!(is_claiming, self.queue.is_claiming(key), "{key} and its claim disagree");
+            if let Some(due) = holding.next_save {
+                assert!(self.saves.contains(&(due, key.clone())), "{key} is never saved");
+            }
+            match &holding.owner {
+                Owner::Login(it) => assert_eq!(self.logins[&(it.instance, it.handle)], *key),
+                Owner::Departed(..) => {
+                    assert!(holding.ownership.is_staked(), "{key} waits for nothing");
+                }
+                _ => {}
+            }
+        }
+        let staked = self.holdings.values().filter(|holding| holding.ownership.is_staked());
+        let parties = self.commits.values().map(PendingCommit::party_count);
+        assert_eq!(staked.count(), parties.sum::<usize>(), "stakes and commits disagree");
+    }
+}
+
+fn ticks_of(duration: Duration) -> u64 {
+    ticks(duration).into()
+}
+
+/// PostgreSQL cannot store that character in text.
+pub(crate) fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

@@ -1,0 +1,213 @@
+//! The claims on the maps' names, and the end of a process, which follows from losing one.
+//!
+//! A process ends in steps, so that nothing is lost on the way. Its transfers are decided, then its
+//! characters leave, then the services that have heard of that are written, and last go the names. Only a
+//! process that is asked for a name gives its names up first, since its successor links with them.
+
+use fangate_map_records::{IfHeld, Key};
+
+use super::holding::{Owner, Ownership};
+use super::{Live, Persistence, SECOND};
+use crate::characters::Logouts;
+use crate::instance::table::InstanceTable;
+
+/// How long a stop waits for transfers to be decided: twice the gateways' default `transfer_timeout`.
+const SETTLE_TICKS: u64 = 10 * SECOND;
+/// How long it lets services answer each other after the last character has left.
+const LAST_MAIL_TICKS: u64 = SECOND;
+
+/// Why a process ends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// It was told to stop.
+    Stopped,
+    /// Another process has asked for one of its maps, or has taken it.
+    HandedOver,
+    /// It cannot have its maps, for this cause.
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// It claims its names, one after the other.
+    Starting,
+    Serving,
+    /// Its portals are closed, and it waits for the open transfers until the tick `deadline`.
+    Settling {
+        deadline: u64,
+    },
+    /// Its characters are leaving, and their commits are being decided.
+    Dismissing,
+    /// The services read their last mail, until the tick `deadline`.
+    Draining {
+        deadline: u64,
+    },
+    /// Every record is released, or waits in the queue for that.
+    Released,
+}
+
+impl Phase {
+    /// A process that is on its way out takes nothing from its successor.
+    pub fn may_claim(self) -> bool {
+        matches!(self, Self::Starting | Self::Serving)
+    }
+}
+
+pub(super) fn name_key(map: &str) -> Key {
+    Key::shared(&format!("map/{map}"))
+}
+
+impl Persistence {
+    /// Names are claimed in the order of the alphabet, so two processes that want the same ones cannot
+    /// each get half.
+    pub(super) fn claim_next_name(&mut self) {
+        if self.phase != Phase::Starting {
+            return;
+        }
+        let keys = self.maps.iter().map(|map| name_key(map));
+        match keys.filter(|key| self.epoch_of(key).is_none()).min() {
+            Some(key) if self.holdings.contains_key(&key) => {}
+            Some(key) => {
+                let if_held = if self.options.takeover { IfHeld::Ask } else { IfHeld::Wait };
+                self.claim(key, Owner::MapName, if_held);
+            }
+            None => self.phase = Phase::Serving,
+        }
+    }
+
+    pub(super) fn note_name_granted(&mut self, key: &Key) {
+        self.plan_first_save(key);
+        self.claim_next_name();
+    }
+
+    /// A gateway says that another backend has a name. Only the store can tell whether that is right, so it
+    /// is asked now and not at the next save.
+    pub fn check_names(&mut self) {
+        for key in Vec::from_iter(self.maps.iter().map(|map| name_key(map))) {
+            if self.epoch_of(&key).is_some() {
+                self.plan_save(&key, self.now);
+            }
+        }
+    }
+
+    fn epoch_of(&self, key: &Key) -> Option<i64> {
+        self.holdings.get(key)?.ownership.epoch()
+    }
+
+    /// The epoch of each map's name, by the map's index, while the process serves under them.
+    pub fn name_epochs(&self) -> Option<Vec<i64>> {
+        let epochs = self.maps.iter().map(|map| self.epoch_of(&name_key(map)));
+        (self.phase == Phase::Serving).then(|| epochs.collect())?
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+
+    /// Starts to end the process. A stop can still turn into a handover.
+    pub fn end(&mut self, ending: Ending, live: &mut Live) {
+        if self.phase.may_claim() {
+            self.phase = Phase::Settling { deadline: self.now + SETTLE_TICKS };
+            self.drop_claims(live);
+            live.instances.for_each_awake(|entry| entry.instance.registry.begin_stop());
+        }
+        if ending == Ending::HandedOver {
+            self.let_go_of_all(|owner| matches!(owner, Owner::MapName), live);
+        }
+        if self.ending.as_ref().is_none_or(|earlier| *earlier == Ending::Stopped) {
+            self.ending = Some(ending);
+        }
+    }
+
+    /// The clients of waiting logins stay connected, and their routes lead to the next process.
+    fn drop_claims(&mut self, live: &mut Live) {
+        let mut dropped = Vec::new();
+        for (key, holding) in &mut self.holdings {
+            holding.next_login = None;
+            let is_unused = matches!(holding.owner, Owner::Login(_) | Owner::Abandoned { .. });
+            if is_unused || holding.ownership == Ownership::Claiming {
+                dropped.push(key.clone());
+            }
+        }
+        for key in dropped {
+            self.release_unchanged(&key);
+        }
+        for name in Vec::from_iter(self.services.keys().copied()) {
+            self.close_service(name, live);
+        }
+    }
+
+    /// Whether every transfer is decided, and the process knows which characters are still its own.
+    pub fn is_ready_to_dismiss(&self, instances: &InstanceTable) -> bool {
+        let mut registries = instances.awake().map(|entry| &entry.instance.registry);
+        let has_characters = !self.characters.is_empty();
+        (self.is_sure() || !has_characters) && !registries.any(|it| it.has_undecided_transfers())
+    }
+
+    /// Whether a character whose `linger` has ended may log out. During a handover a lost link only means
+    /// that its client has gone on to the successor.
+    pub fn may_log_out(&self) -> bool {
+        self.is_sure() && self.ending != Some(Ending::HandedOver)
+    }
+
+    /// Whether the characters have been told to leave. From then on the links' events are ignored.
+    pub fn has_dismissed(&self) -> bool {
+        !matches!(self.phase, Phase::Starting | Phase::Serving | Phase::Settling { .. })
+    }
+
+    /// Makes every character leave in the next tick.
+    pub fn dismiss_characters(&mut self, live: &mut Live) {
+        if self.has_dismissed() {
+            return;
+        }
+        self.end(Ending::Stopped, live);
+        self.take_notices(live);
+        self.phase = Phase::Dismissing;
+        let logouts = match self.ending {
+            _ if !self.is_sure() => Logouts::None,
+            Some(Ending::HandedOver) => Logouts::OfGoneClients,
+            _ => Logouts::All,
+        };
+        live.instances.for_each_awake(|entry| {
+            let instance = &mut *entry.instance;
+            instance.registry.dismiss_all(logouts, &mut instance.dispatcher);
+        });
+    }
+
+    /// Call it before each tick.
+    pub fn dismiss_if_settled(&mut self, live: &mut Live) {
+        if let Phase::Settling { deadline } = self.phase
+            && (self.now >= deadline || self.is_ready_to_dismiss(live.instances))
+        {
+            self.dismiss_characters(live);
+        }
+    }
+
+    pub(super) fn advance_stop(&mut self, live: &mut Live) {
+        if self.phase == Phase::Dismissing && self.characters.is_empty() && self.commits.is_empty()
+        {
+            self.phase = Phase::Draining { deadline: self.now + LAST_MAIL_TICKS };
+        }
+        if let Phase::Draining { deadline } = self.phase
+            && (self.now >= deadline || !live.office.has_mail())
+            && self.commits.is_empty()
+        {
+            self.phase = Phase::Released;
+            self.let_go_of_all(|owner| !matches!(owner, Owner::MapName), live);
+            self.let_go_of_all(|_| true, live);
+            assert!(self.holdings.is_empty(), "a record outlives its process");
+        }
+    }
+
+    fn let_go_of_all(&mut self, is_meant: impl Fn(&Owner) -> bool, live: &mut Live) {
+        let meant = self.holdings.iter().filter(|(_, holding)| is_meant(&holding.owner));
+        for key in Vec::from_iter(meant.map(|(key, _)| key.clone())) {
+            self.let_go(&key, live);
+        }
+    }
+
+    /// Whether the process holds no record, and the store has all that it has written.
+    pub fn has_ended(&self) -> bool {
+        self.phase == Phase::Released && self.queue.unstored() == 0
+    }
+}

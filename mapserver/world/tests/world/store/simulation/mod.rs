@@ -1,0 +1,160 @@
+//! Logins, portals, trades and deploys on three processes and two gateways, while any of them, or the
+//! database, is killed, frozen, slowed or cut off in any tick. The maps run their real logic.
+//!
+//! `FANGATE_STORE_SEEDS` is a number of seeds, or a range such as `5000..10000`.
+
+mod database;
+pub mod game;
+mod gateway;
+pub mod site;
+
+use fangate_backend::Reason;
+
+pub use self::database::{Fault, Trouble};
+use self::game::*;
+use self::site::{ADDRESSES, Site, USERS};
+use crate::support::SECOND;
+
+const MAX_PROCESSES: usize = 3;
+
+fn act(site: &mut Site) {
+    let user = site.random.usize(..USERS);
+    let map = site.random.usize(..2);
+    let is_online = site.gateways.iter().any(|gateway| gateway.session_of(user).is_some());
+    let choice = site.random.u8(..200);
+    let gateway = &mut site.gateways[site.random.usize(..2)];
+    if site.now < gateway.frozen_until {
+        return;
+    }
+    match (gateway.session_of(user), choice) {
+        // It may come through the other gateway, which has not heard of the first login.
+        (_, 0) => gateway.log_in(user, map),
+        (None, ..30) if !is_online => gateway.log_in(user, map),
+        (None, _) => {}
+        (Some(session), 1..5) => gateway.close(session, Reason::NORMAL),
+        (Some(session), 5..20) => gateway.send(session, TRAVEL, ADDRESSES[map].as_bytes()),
+        (Some(session), 20..60) => gateway.send(session, DEED, &[]),
+        (Some(session), _) => {
+            gateway.send(session, PAY, &[site.random.u8(..USERS as u8), site.random.u8(1..60)]);
+        }
+    }
+}
+
+fn strike(site: &mut Site) {
+    let longest = if site.random.bool() { 40 } else { 300 };
+    let until = site.now + site.random.u64(1..longest);
+    let troubles = [Trouble::Refused, Trouble::Silent, Trouble::Slow(site.random.u64(5..100))];
+    let trouble = troubles[site.random.usize(..3)];
+    let number = site.next_number().into();
+    let gateway = site.random.usize(..2);
+    let map = site.random.usize(..2);
+    let has_room = site.processes.len() < MAX_PROCESSES;
+    let Some(&holder) = site.random.choice(site.processes.keys()) else { return };
+    let process = site.processes.get_mut(&holder).unwrap();
+    match site.random.u8(..14) {
+        0 => process.frozen_until = until,
+        1 => process.fault = Some(Fault { trouble, until, shared: None }),
+        2..5 => site.fault = Some(Fault { trouble, until, shared: Some(number) }),
+        5 => site.kill(holder),
+        6 => process.world.begin_stop(),
+        7 => site.cut_links(holder),
+        8 => site.gateways[gateway].crash(),
+        9 => site.gateways[gateway].frozen_until = until,
+        choice if has_room => drop(site.start(map, choice != 10)),
+        _ => {}
+    }
+}
+
+/// Starts a process for each of these maps that has none, as systemd would.
+fn supervise(site: &mut Site, maps: usize) {
+    for map in 0..maps {
+        if site.processes.values().all(|process| process.map != map) {
+            site.start(map, false);
+        }
+    }
+}
+
+/// Runs without new faults until the condition holds.
+#[track_caller]
+fn calm_until(site: &mut Site, maps: usize, what: &str, mut holds: impl FnMut(&mut Site) -> bool) {
+    let deadline = site.now + 60 * u64::from(SECOND);
+    while !holds(site) {
+        assert!(site.now < deadline, "it never happened that {what}");
+        supervise(site, maps);
+        site.tick();
+    }
+}
+
+/// Whether each user has one session, which a map has answered. Those that have none log in.
+fn is_everybody_on_a_map(site: &mut Site) -> bool {
+    let mut is_everybody = true;
+    for user in 0..USERS {
+        let mut answers = Vec::new();
+        for gateway in &mut site.gateways {
+            let Some(session) = gateway.session_of(user) else { continue };
+            answers.push(gateway.sessions[session].has_pong);
+            if site.now.is_multiple_of(10) {
+                gateway.send(session, PING, &[]);
+            }
+        }
+        if answers.is_empty() {
+            site.gateways[user % 2].log_in(user, 0);
+        }
+        is_everybody &= answers == [true];
+    }
+    is_everybody
+}
+
+fn simulate(seed: u64) -> Site {
+    let mut site = Site::new(seed);
+    let calm = site.random.u32(20..200);
+    for _ in 0..15 * SECOND {
+        if site.random.u8(..20) == 0 {
+            supervise(&mut site, 2);
+        }
+        act(&mut site);
+        if site.random.u32(..calm) == 0 {
+            strike(&mut site);
+        }
+        site.tick();
+    }
+    let end_of_faults = site.now + 7 * u64::from(SECOND);
+    calm_until(&mut site, 2, "the faults ended", |site| site.now >= end_of_faults);
+    site.strays.clear();
+    calm_until(&mut site, 2, "everybody was on a map", is_everybody_on_a_map);
+
+    for gateway in &mut site.gateways {
+        while !gateway.sessions.is_empty() {
+            gateway.close(0, Reason::NORMAL);
+        }
+    }
+    calm_until(&mut site, 2, "everybody left", |site| {
+        site.processes.values().all(|process| process.world.players() == 0)
+    });
+    site.check_logouts();
+    calm_until(&mut site, 0, "every process ended", |site| {
+        site.processes.values_mut().for_each(|process| process.world.begin_stop());
+        site.processes.is_empty()
+    });
+    site.check_deeds();
+    site
+}
+
+#[test]
+fn every_guarantee_holds_through_any_faults() {
+    let seeds = std::env::var("FANGATE_STORE_SEEDS").unwrap_or("40".into());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let count = seeds.clone().count();
+    let [mut confirmed, mut transfers, mut forced] = [0; 3];
+    for seed in seeds {
+        println!("seed {seed}");
+        let site = simulate(seed);
+        confirmed += site.confirmed;
+        transfers += site.gateways.iter().map(|gateway| gateway.transfers).sum::<usize>();
+        forced += site.forced;
+    }
+    println!("{confirmed} confirmed commits, {transfers} transfers, {forced} forced claims");
+    let was_busy = confirmed > 10 * count && transfers > 3 * count && forced > count / 4;
+    assert!(was_busy || count < 40, "the simulation has too little in it to prove anything");
+}

@@ -1,0 +1,395 @@
+//! Map processes, two gateways and one store, and all that must hold among them at every tick.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use fangate_backend::{Event, LinkId};
+use fangate_map_world::records::{Claimed, Holder, Identity, Key, MemoryStore, Outcome, Round};
+use fangate_map_world::sim::for_each_command;
+use fangate_wire::link::FromBackend;
+
+use super::database::{Answer, Fate, Fault, InFlight, Mishaps, Request, TIMEOUT, Trouble};
+use super::game::*;
+use super::gateway::{Command, Gateway, Link};
+use crate::support::{
+    Content, Handle, SECOND, StoreOptions, StoredCharacter, World, content, from_message_pack,
+    settings,
+};
+
+pub const USERS: usize = 4;
+/// The second map is instanced.
+pub const ADDRESSES: [&str; 2] = ["a", "b/1"];
+/// A gateway gives up on the link of a process that is frozen for so long.
+const LINK_TIMEOUT: u64 = 200;
+
+static CONTENTS: LazyLock<[Content; 2]> = LazyLock::new(|| {
+    ["name = 'a'", "name = 'b', instanced = true"]
+        .map(|keys| content(&format!("map = {{ {keys}, size = [20, 20], player = 'adventurer' }}")))
+});
+
+pub fn map_of(address: &str) -> usize {
+    ADDRESSES.iter().position(|known| *known == address).unwrap()
+}
+
+pub struct Process {
+    pub world: World,
+    pub map: usize,
+    pub frozen_until: u64,
+    pub fault: Option<Fault>,
+    last_tick: u64,
+    inbox: Vec<Event>,
+    /// The epoch of its name, once it has had one.
+    epoch: Option<i64>,
+    in_flight: Vec<InFlight>,
+    answers: Vec<Answer>,
+    /// What has kept it from renewing its lease since it last did.
+    mishaps: Mishaps,
+}
+
+pub struct Site {
+    pub now: u64,
+    pub random: fastrand::Rng,
+    pub processes: BTreeMap<Holder, Process>,
+    pub gateways: [Gateway; 2],
+    pub store: MemoryStore,
+    /// Trouble that every process has with the store.
+    pub fault: Option<Fault>,
+    /// Requests that failed for their process, and may yet take effect.
+    pub strays: Vec<Request>,
+    pub journal: Journal,
+    /// The processes that died or were alone cut off, and so may have lost progress.
+    pub excused: BTreeSet<Holder>,
+    pub confirmed: usize,
+    pub forced: usize,
+    pub linger: Duration,
+    /// The shared faults that each process has noticed, alive or not.
+    noticed: BTreeMap<Holder, BTreeSet<u64>>,
+    /// The commits that have happened, for each user.
+    trades: [BTreeSet<String>; USERS],
+    last_number: u32,
+}
+
+impl Site {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            now: 0,
+            random: fastrand::Rng::with_seed(seed),
+            processes: BTreeMap::new(),
+            gateways: Default::default(),
+            store: MemoryStore::default(),
+            fault: None,
+            strays: Vec::new(),
+            journal: Journal::default(),
+            excused: BTreeSet::new(),
+            confirmed: 0,
+            forced: 0,
+            linger: Duration::from_millis(100),
+            noticed: BTreeMap::new(),
+            trades: Default::default(),
+            last_number: 0,
+        }
+    }
+
+    pub fn next_number(&mut self) -> u32 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    pub fn start(&mut self, map: usize, takeover: bool) -> Holder {
+        let holder = self.next_number().into();
+        let settings = settings(|it| {
+            it.linger = self.linger;
+            it.instance_linger = Duration::from_millis(500);
+            it.save_interval = Duration::from_secs(2);
+            it.claim_timeout = Duration::from_secs(1);
+            it.absent_map_wait = Duration::from_millis(600);
+        });
+        let rules = Bank { holder, journal: self.journal.clone() };
+        let builder = World::builder(CONTENTS[map].clone()).rules(rules).settings(settings);
+        let builder = builder.workers(self.random.usize(1..=2)).interleaved();
+        let mut world = builder.seed(self.random.u64(..)).build_all(None, Vec::new()).unwrap();
+        world.use_database(StoreOptions {
+            holder,
+            identity: Identity { store: 1, realm: "realm".into(), game: Some("bank".into()) },
+            reconnect_time: Duration::from_secs(TIMEOUT + 30) / SECOND,
+            takeover,
+        });
+        world.check_invariants_in_every_tick();
+        let process = Process {
+            world,
+            map,
+            frozen_until: 0,
+            fault: None,
+            last_tick: self.now,
+            inbox: Vec::new(),
+            epoch: None,
+            in_flight: Vec::new(),
+            answers: Vec::new(),
+            mishaps: Mishaps::default(),
+        };
+        self.processes.insert(holder, process);
+        holder
+    }
+
+    pub fn kill(&mut self, holder: Holder) {
+        self.excused.insert(holder);
+        self.remove(holder);
+    }
+
+    fn remove(&mut self, holder: Holder) {
+        let process = self.processes.remove(&holder).unwrap();
+        self.strays.extend(process.in_flight.into_iter().map(|it| it.request));
+        self.cut_links(holder);
+    }
+
+    pub fn cut_links(&mut self, holder: Holder) {
+        for gateway in &mut self.gateways {
+            for map in 0..2 {
+                if gateway.links[map].is_some_and(|link| link.holder == holder) {
+                    gateway.unlink(map);
+                }
+            }
+        }
+    }
+
+    pub fn run(&mut self, ticks: u32) {
+        for _ in 0..ticks {
+            self.tick();
+        }
+    }
+
+    pub fn tick(&mut self) {
+        self.now += 1;
+        for gateway in &mut self.gateways {
+            gateway.tick(self.now);
+            for (holder, event) in gateway.events.drain(..) {
+                if let Some(process) = self.processes.get_mut(&holder) {
+                    process.inbox.push(event);
+                }
+            }
+        }
+        for holder in Vec::from_iter(self.processes.keys().copied()) {
+            self.finish_requests(holder);
+            let process = self.processes.get_mut(&holder).unwrap();
+            if self.now >= process.frozen_until {
+                self.tick_process(holder);
+            } else {
+                process.mishaps.had_own = true;
+                if self.now > process.last_tick + LINK_TIMEOUT {
+                    self.cut_links(holder);
+                }
+            }
+        }
+        if !self.strays.is_empty() && self.random.u8(..30) == 0 {
+            let stray = self.strays.swap_remove(self.random.usize(..self.strays.len()));
+            self.serve(&stray);
+        }
+        self.check_owners();
+    }
+
+    fn tick_process(&mut self, holder: Holder) {
+        let process = self.processes.get_mut(&holder).unwrap();
+        let world = &mut process.world;
+        world.lose_ticks((self.now - process.last_tick - 1) as u32);
+        process.last_tick = self.now;
+        for event in process.inbox.drain(..) {
+            world.handle(event);
+        }
+        for answer in process.answers.drain(..) {
+            match answer {
+                Answer::Round(outcome) => world.conclude_round(outcome),
+                Answer::Renewal(counters) => world.conclude_renewal(counters),
+            }
+        }
+        let batch = std::mem::take(world.tick());
+        assert_eq!((world.stats().hook_panics, world.take_problems()), (0, Vec::new()));
+        let requests =
+            [world.next_renewal().map(Request::Renewal), world.next_round().map(Request::Round)];
+        process.epoch = process.epoch.or(world.name_epochs().map(|epochs| epochs[0]));
+        let (map, epoch, has_ended) = (process.map, process.epoch, world.has_ended());
+        for request in requests.into_iter().flatten() {
+            self.begin_request(holder, request);
+        }
+        for link in batch.links() {
+            for_each_command(&batch, link, |command, _| self.take_command(link, command));
+        }
+        if has_ended {
+            self.remove(holder);
+        } else if let Some(epoch) = epoch.filter(|_| self.random.u8(..4) == 0) {
+            let link = Link { id: LinkId::new(self.next_number()), holder, epoch };
+            let gateway = &mut self.gateways[self.random.usize(..2)];
+            if self.now >= gateway.frozen_until {
+                gateway.dial(map, link);
+            }
+        }
+    }
+
+    fn take_command(&mut self, link: LinkId, command: FromBackend) {
+        let (number, command) = match command {
+            FromBackend::Send { message, .. } if message.kind == SETTLED => {
+                let id = str::from_utf8(&message.payload[1..]).unwrap();
+                assert_eq!(self.store.has_happened(id), Some(message.payload[0] == 1));
+                self.confirmed += usize::from(message.payload[0]);
+                return;
+            }
+            FromBackend::Send { handle, message } if message.kind == PING => {
+                (handle, Command::Pong)
+            }
+            FromBackend::Kick { handle, .. } => (handle, Command::Kick),
+            FromBackend::Transfer { handle, address, state } => {
+                (handle, Command::transfer(address, state))
+            }
+            FromBackend::AcceptTransfer { handle } => (handle, Command::Accept),
+            FromBackend::RefuseTransfer { handle, .. } => (handle, Command::Refuse),
+            _ => return,
+        };
+        let has_link = |it: &&mut Gateway| it.links.iter().flatten().any(|held| held.id == link);
+        if let Some(gateway) = self.gateways.iter_mut().find(has_link) {
+            gateway.commands.push_back((Handle::new(link, number), command));
+        }
+    }
+
+    fn begin_request(&mut self, holder: Holder, request: Request) {
+        let process = self.processes.get_mut(&holder).unwrap();
+        let fault =
+            [process.fault, self.fault].into_iter().flatten().find(|it| self.now < it.until);
+        if let Some(fault) = fault {
+            let is_renewal = matches!(request, Request::Renewal(_));
+            if is_renewal {
+                process.mishaps.note(fault);
+            }
+            // A slow round tells a process nothing, since it may only be a long one.
+            if is_renewal || !matches!(fault.trouble, Trouble::Slow(_)) {
+                self.noticed.entry(holder).or_default().extend(fault.shared);
+            }
+        }
+        process.in_flight.push(InFlight::new(request, fault, self.now, &mut self.random));
+    }
+
+    fn finish_requests(&mut self, holder: Holder) {
+        let process = self.processes.get_mut(&holder).unwrap();
+        let ended = Vec::from_iter(process.in_flight.extract_if(.., |it| self.now >= it.ends));
+        for InFlight { request, fate, .. } in ended {
+            let answer = (fate != Fate::Strays).then(|| self.serve(&request));
+            let failure = match request {
+                Request::Round(_) => Answer::Round(None),
+                Request::Renewal(_) => Answer::Renewal(None),
+            };
+            let process = self.processes.get_mut(&holder).unwrap();
+            if fate == Fate::Answered && matches!(request, Request::Renewal(_)) {
+                process.mishaps = Mishaps::default();
+            }
+            process.answers.push(answer.filter(|_| fate == Fate::Answered).unwrap_or(failure));
+            if fate == Fate::Strays {
+                self.strays.push(request);
+            }
+        }
+    }
+
+    fn serve(&mut self, request: &Request) -> Answer {
+        match request {
+            Request::Round(round) => Answer::Round(Some(self.run_round(round))),
+            Request::Renewal(renewal) => Answer::Renewal(Some(self.store.renew(renewal))),
+        }
+    }
+
+    fn run_round(&mut self, round: &Round) -> Outcome {
+        let holders =
+            Vec::from_iter(round.claims.iter().map(|claim| self.store.holder_of(&claim.key)));
+        let outcome = self.store.run(round);
+        for (before, claimed) in holders.into_iter().zip(&outcome.claimed) {
+            if let Claimed::Granted { was_forced: true, .. } = claimed {
+                self.check_overruling(before.unwrap().0, round.holder);
+            }
+        }
+        for (commit, has_happened) in round.commits.iter().zip(&outcome.committed) {
+            for write in commit.writes.iter().filter(|_| *has_happened) {
+                self.trades[write.key.user.parse::<usize>().unwrap()].insert(commit.id.clone());
+            }
+        }
+        if !round.writes.is_empty() || !round.commits.is_empty() {
+            self.check_gold();
+        }
+        outcome
+    }
+
+    /// A record is taken only from a process that is dead, or that is cut off while the claimant is not.
+    fn check_overruling(&mut self, owner: Holder, claimant: Holder) {
+        self.forced += 1;
+        let Some(Process { mishaps, .. }) = self.processes.get(&owner) else { return };
+        let noticed = self.noticed.entry(claimant).or_default();
+        let was_alone = mishaps.had_own || !mishaps.shared.is_subset(noticed);
+        assert!(was_alone, "{claimant} overruled {owner}, which was alive");
+        self.excused.insert(owner);
+    }
+
+    /// The store has all the gold, and every commit that has happened.
+    fn check_gold(&self) {
+        let heroes = self.stored_heroes();
+        assert_eq!(heroes.iter().map(|hero| hero.gold).sum::<u32>(), USERS as u32 * FIRST_GOLD);
+        let trades = heroes.map(|hero| hero.trades as usize);
+        assert_eq!(trades, self.trades.each_ref().map(BTreeSet::len), "a commit was undone");
+    }
+
+    /// Whatever a process has in play is its own in the store, unless it has been overruled.
+    fn check_owners(&self) {
+        for (holder, process) in self.processes.iter().filter(|(it, _)| !self.excused.contains(it))
+        {
+            let users = process.world.report_players(None, USERS).into_iter().map(|it| it.user);
+            let characters = users.map(|user| Key { user: user.into(), name: "".into() });
+            let name = Key::shared(&format!("map/{}", &ADDRESSES[process.map][..1]));
+            for key in characters.chain(process.world.name_epochs().map(|_| name)) {
+                let owner = self.store.holder_of(&key).map(|(owner, _)| owner);
+                assert_eq!(owner, Some(*holder), "{key} is in play where it is not owned");
+            }
+        }
+    }
+
+    pub fn stored_heroes(&self) -> [Hero; USERS] {
+        let mut heroes: [Hero; USERS] = Default::default();
+        for (key, contents) in self.store.records().filter(|(key, _)| key.is_character()) {
+            let character = StoredCharacter::decode(&contents.bytes).unwrap();
+            let hero = from_message_pack(character.rules_bytes()).unwrap();
+            heroes[key.user.parse::<usize>().unwrap()] = hero;
+        }
+        heroes
+    }
+
+    /// Call it once every process has ended. The store has each deed whose process was not excused.
+    pub fn check_deeds(&self) {
+        let mut stored =
+            BTreeSet::from_iter(self.stored_heroes().into_iter().flat_map(|it| it.deeds));
+        for (_, contents) in
+            self.store.records().filter(|(key, _)| key.name.starts_with("service/"))
+        {
+            stored.extend(from_message_pack::<Vec<usize>>(&contents.bytes).unwrap());
+        }
+        for (place, (holder, happening)) in self.journal.lock().unwrap().iter().enumerate() {
+            let is_deed = matches!(happening, Happening::Deed(_) | Happening::ServiceDeed);
+            let is_kept = stored.contains(&place) || self.excused.contains(holder);
+            assert!(!is_deed || is_kept, "{happening:?} in {holder} was lost");
+        }
+    }
+
+    /// Call it once everybody has had time to log out. No stay ends in two logouts, and the last ends in one.
+    pub fn check_logouts(&self) {
+        let journal = self.journal.lock().unwrap();
+        for user in 0..USERS {
+            let mut is_owed = false;
+            let mut has_logged_out = false;
+            for (holder, happening) in journal.iter() {
+                let is_trusted = !self.excused.contains(holder);
+                if *happening == Happening::Entered(user) {
+                    is_owed = is_trusted;
+                    has_logged_out = false;
+                } else if *happening == Happening::LoggedOut(user) {
+                    assert!(!(has_logged_out && is_trusted), "user {user} logged out twice");
+                    is_owed = false;
+                    has_logged_out |= is_trusted;
+                }
+            }
+            assert!(!is_owed, "user {user} never logged out");
+        }
+    }
+}
