@@ -25,7 +25,7 @@ pub(crate) type RulesState = Option<Box<dyn Any + Send>>;
 
 /// It holds names, not indices, because two maps may have different content, and ticks left, not
 /// ticks, because their clocks differ.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CharacterRecord {
     /// False if the character arrives where new ones start.
     pub has_arrival_point: bool,
@@ -68,6 +68,8 @@ pub(crate) enum RecordError {
     Rules(u32),
     #[error("this map's rules panicked while they loaded its state")]
     RulesPanicked,
+    #[error("its record has been erased")]
+    Gone,
 }
 
 impl CharacterRecord {
@@ -132,7 +134,7 @@ pub(crate) struct Circumstances {
 }
 
 /// A character's bytes, read. As JSON it is what an operator exports and imports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredCharacter {
     #[serde(flatten)]
     pub(crate) record: CharacterRecord,

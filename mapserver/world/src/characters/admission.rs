@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use fangate_backend::{Attachment, Bytes, Handle, Reason};
+use fangate_backend::{Attachment, Bytes, Cause, Handle, Reason};
 use fangate_map_messages::TICKS_PER_SECOND;
 use hashbrown::HashMap;
 use serde_json::Value;
@@ -41,6 +41,7 @@ pub(super) struct WaitingLogin {
     user: Arc<str>,
     data: String,
     awaited: Awaited,
+    cause: Cause,
     /// The tick at which its client came.
     since: u64,
     /// How long its client has been away while it waited.
@@ -62,6 +63,7 @@ impl WaitingLogin {
             user: attachment.user[..].into(),
             data: attachment.data.clone(),
             awaited: Awaited::Rules,
+            cause: attachment.cause,
             since: now,
             silence: Duration::ZERO,
             early: Vec::new(),
@@ -163,7 +165,14 @@ impl CharacterRegistry {
                 continue;
             };
             match verdict.and_then(|admission| self.newcomer(admission, &login.data, dispatcher)) {
-                Ok(newcomer) => self.ask_store(handle, login, Entrant::Login(Box::new(newcomer))),
+                Ok(newcomer) => {
+                    let is_new_session = login.cause == Cause::Login;
+                    self.ask_store(
+                        handle,
+                        login,
+                        Entrant::Login { newcomer: Box::new(newcomer), is_new_session },
+                    );
+                }
                 Err(detail) => refuse(handle, &detail, dispatcher),
             }
         }

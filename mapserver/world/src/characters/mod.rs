@@ -50,8 +50,13 @@ pub(crate) enum Notice {
 
 /// How a client has come.
 pub(crate) enum Entrant {
-    /// By its token. This is who it becomes if nothing is stored.
-    Login(Box<Newcomer>),
+    /// By its token, or by a route that has come up again.
+    Login {
+        /// Who it becomes if nothing is stored.
+        newcomer: Box<Newcomer>,
+        /// Whether its session has just begun, so that its character may be in play on any map.
+        is_new_session: bool,
+    },
     /// From another map, with this state.
     Transfer(Vec<u8>),
 }

@@ -96,6 +96,8 @@ pub(super) struct Login {
     /// What the record holds, once the claim is granted.
     pub stored: Option<Contents>,
     pub redirect: Redirect,
+    /// Whether it may still go to a map on which its character is in play, in place of claiming it.
+    pub may_rejoin: bool,
 }
 
 /// How far a login has got with going to the map that has its character.

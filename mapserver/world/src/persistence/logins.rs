@@ -22,7 +22,7 @@ use crate::task::kinds::Departed;
 const REDIRECT_RETRY_TICKS: u64 = SECOND / 2;
 /// A gateway answers a transfer within its `transfer_timeout`. One to an address that no link can carry
 /// is never sent, and so never answered.
-const UNANSWERED_REDIRECT_TICKS: u64 = 30 * SECOND;
+pub(super) const UNANSWERED_TICKS: u64 = 30 * SECOND;
 
 /// The key of a user's character, or why the store cannot have one.
 pub(super) fn character_key(user: &str, character: &str) -> Result<Key, String> {
@@ -49,11 +49,8 @@ impl Persistence {
         live: &mut Live,
     ) {
         let Some(here) = live.instances.instance(instance) else { return };
-        if !here.registry.is_waiting(handle) || !self.phase.may_claim() {
-            return;
-        }
         let key = match &entrant {
-            Entrant::Login(newcomer) => character_key(&user, &newcomer.character),
+            Entrant::Login { newcomer, .. } => character_key(&user, &newcomer.character),
             Entrant::Transfer(state) => PortalState::read(state).and_then(|it| it.key(&user)),
         };
         let key = match key {
@@ -63,8 +60,23 @@ impl Persistence {
                 return;
             }
         };
+        let may_rejoin = matches!(entrant, Entrant::Login { is_new_session: true, .. });
         let redirect = Redirect::NotTried;
-        let login = Box::new(Login { instance, handle, entrant, stored: None, redirect });
+        let login = Login { instance, handle, entrant, stored: None, redirect, may_rejoin };
+        self.queue_login(key, Box::new(login), live);
+    }
+
+    /// Has a login claim its record, at once or when this process has let go of it.
+    pub(super) fn queue_login(&mut self, key: Key, login: Box<Login>, live: &mut Live) {
+        let entry = live.instances.peek(login.instance);
+        let is_waiting = entry.is_some_and(|it| it.instance.registry.is_waiting(login.handle));
+        if !is_waiting || !self.phase.may_claim() {
+            return;
+        }
+        if let Some(address) = self.other_address(&key, &login, live).filter(|_| login.may_rejoin) {
+            self.send_to_rejoin(key, login, &address, live);
+            return;
+        }
         let Some(holding) = self.holdings.get_mut(&key) else {
             self.claim_for_login(key, login);
             return;
@@ -77,7 +89,8 @@ impl Persistence {
 
     pub(super) fn claim_for_login(&mut self, key: Key, login: Box<Login>) {
         self.logins.insert((login.instance, login.handle), key.clone());
-        self.claim(key, Owner::Login(login), IfHeld::Ask);
+        let if_held = if login.may_rejoin { IfHeld::Wait } else { IfHeld::Ask };
+        self.claim(key, Owner::Login(login), if_held);
     }
 
     fn login_of(&mut self, key: &Key) -> &mut Login {
@@ -123,7 +136,7 @@ impl Persistence {
         let is_elsewhere = login.stored.as_ref().is_some_and(|it| it.place != entry.address);
         // A client that another map has sent is never sent on, so two maps cannot pass it back and forth.
         let may_redirect =
-            matches!(login.entrant, Entrant::Login(_)) && login.redirect != Redirect::GivenUp;
+            matches!(login.entrant, Entrant::Login { .. }) && login.redirect != Redirect::GivenUp;
         let outcome = if is_elsewhere && may_redirect {
             self.redirect(key, live)
         } else if entry.run.is_some() {
@@ -149,7 +162,7 @@ impl Persistence {
                 now + wait
             }
             Redirect::Failed { until, retry_at } if now >= retry_at => until,
-            Redirect::Asked { until } if now >= until + UNANSWERED_REDIRECT_TICKS => {
+            Redirect::Asked { until } if now >= until + UNANSWERED_TICKS => {
                 login.redirect = Redirect::GivenUp;
                 return Ok(());
             }
@@ -159,7 +172,7 @@ impl Persistence {
         let mut character = StoredCharacter::read(&stored.bytes)?;
         character.set_character(&key.name);
         let here = live.instances.instance(login.instance).expect("the login waits in it");
-        let state = PortalState::encode(character, &identity);
+        let state = PortalState::encode(&character, &identity);
         here.dispatcher.commands.transfer(login.handle, &stored.place, &state);
         login.redirect = Redirect::Asked { until };
         Ok(())
@@ -185,9 +198,14 @@ impl Persistence {
         let address = &live.instances.peek(instance).expect("the login waits in it").address;
         let has_moved = stored.as_ref().is_some_and(|stored| stored.place != *address);
         let (mut newcomer, arrival) = match (stored, entrant) {
-            (None, Entrant::Login(newcomer)) => (*newcomer, Arrival::Login),
-            (Some(stored), Entrant::Login(_)) => {
+            (None, Entrant::Login { newcomer, .. }) => (*newcomer, Arrival::Login),
+            (Some(stored), Entrant::Login { .. }) => {
                 (self.restore(&stored, instance, live)?, Arrival::Restored)
+            }
+            (None, Entrant::Transfer(state))
+                if PortalState::read(&state).is_ok_and(|it| !it.is_whole()) =>
+            {
+                return Err(RecordError::Gone);
             }
             (stored, Entrant::Transfer(state)) => {
                 // Only a map that has no store sends a character which this store has never seen.

@@ -19,6 +19,7 @@ mod names;
 mod portal_state;
 mod portals;
 mod queue;
+mod rejoin;
 mod saves;
 mod services;
 mod single_claim;
@@ -30,7 +31,7 @@ use std::time::Duration;
 use fangate_backend::Handle;
 use fangate_map_messages::TICKS_PER_SECOND;
 use fangate_map_records::{
-    Change, Contents, Hold, Holder, Identity, IfHeld, Key, Outcome, Renewal, Round,
+    Change, Contents, Filter, Hold, Holder, Identity, IfHeld, Key, Outcome, Renewal, Round,
 };
 use hashbrown::HashMap;
 
@@ -45,6 +46,7 @@ pub(crate) use self::portal_state::PortalState;
 pub(crate) use self::portals::JudgedOffer;
 use self::portals::{PendingOffer, PendingPortal};
 use self::queue::{Answer, RequestQueue, Update};
+use self::rejoin::Rejoin;
 use self::services::ServiceSearch;
 pub use self::single_claim::SingleClaim;
 use self::sweep::Sweep;
@@ -121,6 +123,7 @@ pub(crate) struct Persistence {
     characters: HashMap<(InstanceId, CreatureId), Key>,
     /// The record of each owner that is a login.
     logins: BTreeMap<(InstanceId, Handle), Key>,
+    rejoins: BTreeMap<(InstanceId, Handle), Rejoin>,
     /// Each holding that has a `next_save`, by that.
     saves: BTreeSet<(u64, Key)>,
     portals: BTreeMap<Key, PendingPortal>,
@@ -154,6 +157,7 @@ impl Persistence {
             holdings: BTreeMap::new(),
             characters: HashMap::new(),
             logins: BTreeMap::new(),
+            rejoins: BTreeMap::new(),
             saves: BTreeSet::new(),
             portals: BTreeMap::new(),
             offers: BTreeMap::new(),
@@ -216,6 +220,7 @@ impl Persistence {
     pub fn advance_between_rounds(&mut self, live: &mut Live) {
         self.take_notices(live);
         self.claim_next_name();
+        self.advance_rejoins(live);
         self.advance_logins(live);
     }
 
@@ -231,7 +236,10 @@ impl Persistence {
                 Notice::Login { handle, user, entrant } => {
                     self.start_login(instance, handle, user, entrant, live);
                 }
-                Notice::RedirectFailed(handle) => self.note_redirect_failed(instance, handle),
+                Notice::RedirectFailed(handle) => {
+                    self.note_redirect_failed(instance, handle);
+                    self.give_up_rejoin(instance, handle, live);
+                }
                 Notice::Leaving { id, handle, to, character } => {
                     self.save_for_portal((instance, id), handle, to, *character, live);
                 }
@@ -264,6 +272,8 @@ impl Persistence {
                 Answer::WriteFailed(key, cause) => self.note_unsaved(&key, cause, live),
                 Answer::Settled { id, has_happened } => self.settle_commit(id, has_happened, live),
                 Answer::Read(number, read) => self.judge_pending_offer(number, read, live),
+                Answer::Held(key) => self.note_held(&key),
+                Answer::Found(Filter::User(user), found) => self.take_places(&user, &found, live),
                 Answer::Found(filter, found) => self.take_sweep(filter, found),
                 Answer::Wanted(key, epoch) => self.note_wanted(&key, epoch, live),
                 Answer::Lost(key, epoch) => self.note_lost(&key, epoch, live),
@@ -315,6 +325,11 @@ impl Persistence {
 
     /// Ends a holding, and releases its record with this last change.
     fn release(&mut self, key: &Key, change: Change, is_online: Option<bool>) {
+        self.end_holding(key, change, is_online);
+    }
+
+    /// Like [`Self::release`], and gives the owner back.
+    fn end_holding(&mut self, key: &Key, change: Change, is_online: Option<bool>) -> Owner {
         let holding = self.holdings.remove(key).expect("a holding ends once");
         if let Owner::Login(login) = &holding.owner {
             self.logins.remove(&(login.instance, login.handle));
@@ -334,6 +349,7 @@ impl Persistence {
         if let Some(login) = holding.next_login {
             self.claim_for_login(key.clone(), login);
         }
+        holding.owner
     }
 
     /// Ends a holding, and leaves its record's contents as they are.

@@ -12,7 +12,7 @@ use super::logins::character_key;
 use crate::character_record::StoredCharacter;
 
 const STAMP_MARK: &[u8; 8] = b"fg-stamp";
-/// A longer record travels without the rules' bytes, since a link carries no frame over 64 KiB.
+/// A longer record does not travel, since a link carries no frame over 64 KiB.
 const MAX_CARRIED_BYTES: usize = 32 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -20,8 +20,18 @@ pub(super) struct Stamp {
     store: i64,
     realm: String,
     game: Option<String>,
-    /// Whether the record before it has all of its bytes.
-    pub is_whole: bool,
+    cargo: Cargo,
+}
+
+/// What the record before a stamp is.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+enum Cargo {
+    /// The character as it is stored.
+    Whole,
+    /// Only which character it is, since the record is too long.
+    Name,
+    /// Only which character it is. It is in play on the target map, and its client takes it over there.
+    Rejoin,
 }
 
 impl Stamp {
@@ -57,19 +67,22 @@ pub(crate) struct PortalState<'a> {
 }
 
 impl<'a> PortalState<'a> {
-    pub(super) fn encode(mut character: StoredCharacter, identity: &Identity) -> Vec<u8> {
-        let mut bytes = character.encode();
-        let is_whole = bytes.len() <= MAX_CARRIED_BYTES;
-        if !is_whole {
-            character.record.rules_bytes.clear();
-            character.record.cooldowns.clear();
-            character.record.statuses.clear();
-            character.identity = Default::default();
-            character.later_parts.clear();
-            bytes = character.encode();
+    pub(super) fn encode(character: &StoredCharacter, identity: &Identity) -> Vec<u8> {
+        let bytes = character.encode();
+        if bytes.len() <= MAX_CARRIED_BYTES {
+            Self::stamp(bytes, Cargo::Whole, identity)
+        } else {
+            Self::stamp(only_name(&character.continuity.character), Cargo::Name, identity)
         }
+    }
+
+    pub(super) fn encode_rejoin(character: &str, identity: &Identity) -> Vec<u8> {
+        Self::stamp(only_name(character), Cargo::Rejoin, identity)
+    }
+
+    fn stamp(bytes: Vec<u8>, cargo: Cargo, identity: &Identity) -> Vec<u8> {
         let Identity { store, realm, game } = identity.clone();
-        let stamp = postcard::to_extend(&Stamp { store, realm, game, is_whole }, Vec::new())
+        let stamp = postcard::to_extend(&Stamp { store, realm, game, cargo }, Vec::new())
             .expect("a vector has room for any stamp");
         [&bytes[..], &stamp, &(stamp.len() as u32).to_le_bytes(), STAMP_MARK].concat()
     }
@@ -93,8 +106,18 @@ impl<'a> PortalState<'a> {
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.stamp.as_ref().is_none_or(|stamp| stamp.is_whole)
+        self.stamp.as_ref().is_none_or(|stamp| stamp.cargo == Cargo::Whole)
     }
+
+    pub(crate) fn is_rejoin(&self) -> bool {
+        self.stamp.as_ref().is_some_and(|stamp| stamp.cargo == Cargo::Rejoin)
+    }
+}
+
+fn only_name(character: &str) -> Vec<u8> {
+    let mut record = StoredCharacter::default();
+    record.set_character(character);
+    record.encode()
 }
 
 fn split_stamp(marked: &[u8]) -> Option<(&[u8], Stamp)> {

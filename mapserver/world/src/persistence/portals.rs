@@ -6,7 +6,7 @@ use fangate_backend::{Attachment, Handle};
 use fangate_map_records::{Change, Hold, Key, Read};
 
 use super::deploy::load_character;
-use super::holding::{Ownership, Place};
+use super::holding::{Owner, Ownership, Place};
 use super::portal_state::PortalState;
 use super::queue::Update;
 use super::{Live, Persistence, SECOND, migration, without_nul};
@@ -68,7 +68,7 @@ impl Persistence {
             Update { change: Change::Put(contents), hold: Hold::Keep, is_online: Some(true) };
         let sequence = self.queue.write(&key, epoch, update, self.now);
         self.holdings.get_mut(&key).expect("it is held").ownership = Ownership::Leaving(epoch);
-        let state = PortalState::encode(character, &self.options.identity);
+        let state = PortalState::encode(&character, &self.options.identity);
         let deadline = self.now + PORTAL_TICKS;
         self.portals.insert(key, PendingPortal { instance, handle, to, state, sequence, deadline });
     }
@@ -149,6 +149,10 @@ impl Persistence {
         let key = state.key(&offer.user)?;
         if let Some(stamp) = &state.stamp {
             stamp.check(&self.options.identity).inspect_err(|cause| self.report_refusal(cause))?;
+        }
+        let owner = self.holdings.get(&key).map(|holding| &holding.owner);
+        if state.is_rejoin() && matches!(owner, Some(Owner::Character(..))) {
+            return Ok(None);
         }
         if state.is_whole() {
             check_loads(state.record, live)?;

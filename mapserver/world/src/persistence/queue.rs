@@ -29,6 +29,7 @@ const ROW_BYTES: usize = 512;
 /// Claims are expected to bring this much until some have been granted.
 const FIRST_GUESS_OF_RECORD_BYTES: usize = 16 << 10;
 const READS_PER_ROUND: usize = 64;
+const SEARCHES_PER_ROUND: usize = 256;
 
 /// What a write does, apart from naming its record.
 pub(super) struct Update {
@@ -52,6 +53,8 @@ pub(super) enum Answer {
         was_forced: bool,
     },
     ClaimFailed(Key, String),
+    /// A claim that leaves the holder alone has met one for the first time.
+    Held(Key),
     /// The write with this sequence number is durable.
     Stored(Key, i64),
     WriteFailed(Key, String),
@@ -149,6 +152,18 @@ impl RequestQueue {
         self.claims.remove(key);
     }
 
+    /// Changes what a waiting claim does about the holder, and has it tried again at once.
+    pub fn change_claim(&mut self, key: &Key, if_held: IfHeld, now: u64) {
+        let claim = &mut self.claims.get_mut(key).expect("only a waiting claim is changed").request;
+        claim.if_held = if_held;
+        claim.next_try = now;
+    }
+
+    /// Whether a claim on this record waits, and leaves the holder alone.
+    pub fn is_patient(&self, key: &Key) -> bool {
+        self.claims.get(key).is_some_and(|claim| claim.request.if_held == IfHeld::Wait)
+    }
+
     pub fn is_claiming(&self, key: &Key) -> bool {
         self.claims.contains_key(key)
     }
@@ -227,9 +242,11 @@ impl RequestQueue {
         writes.chain(commit).chain(self.under_way.as_ref().and_then(|it| it.oldest)).min()
     }
 
-    /// The claims that somebody waits for. One that leaves the holder alone is no backlog.
+    /// The claims that somebody waits for. One that has met a holder and leaves it alone is no backlog.
     fn urgent_claims(&self) -> impl Iterator<Item = &Queued<WaitingClaim>> {
-        self.claims.values().filter(|claim| claim.request.if_held == IfHeld::Ask)
+        let is_urgent =
+            |claim: &WaitingClaim| claim.if_held == IfHeld::Ask || claim.blocker.is_none();
+        self.claims.values().filter(move |claim| is_urgent(&claim.request))
     }
 
     /// The records of the claims that leave the holder alone.
@@ -277,7 +294,7 @@ impl RequestQueue {
             read_numbers.push(*number);
             round.reads.push(key.clone());
         }
-        round.searches.clone_from(&self.searches);
+        round.searches.extend(self.searches.iter().take(SEARCHES_PER_ROUND).cloned());
         let is_empty = round.is_read_only() && round.reads.is_empty() && round.searches.is_empty();
         if is_empty && attempt == Attempt::First && now < self.next_poll {
             return None;
@@ -435,7 +452,8 @@ impl RequestQueue {
                     IfHeld::Ask => now + CLAIM_RETRY_TICKS,
                     IfHeld::Wait => now + WAITING_CLAIM_RETRY_TICKS,
                 };
-                return None;
+                let is_news = waiting.if_held == IfHeld::Wait && blocker_before.is_none();
+                return is_news.then_some(Answer::Held(key));
             }
         };
         self.claims.remove(&key);

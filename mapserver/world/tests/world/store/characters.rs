@@ -181,6 +181,20 @@ fn a_character_that_the_rules_have_shut_in_stays_there_through_a_logout() {
 }
 
 #[test]
+fn a_login_takes_over_its_creature_that_lingers_on_another_map_of_the_process() {
+    let builder = World::builder(content(HOME)).rules(Traveller);
+    let mut stage = Stage::with_maps(builder, vec![content(AWAY)]).unwrap();
+    let ada = stage.login_at("ada", "away");
+    stage.run(2);
+    let creature = stage.client(ada).view.own_id();
+    let ada = come_back(&mut stage, ada, 5, "home");
+    let ada = stage.follow_transfer(ada).unwrap();
+    stage.run(2);
+    assert_eq!(stage.client(ada).view.own_id(), creature);
+    assert_eq!(stage.stats().discards, 0);
+}
+
+#[test]
 fn a_state_of_almost_a_mebibyte_passes_a_portal() {
     let (mut stage, ada) = knight();
     send(&mut stage, ada, GROW, &1_000_000_u32.to_le_bytes());

@@ -44,6 +44,8 @@ pub struct Session {
     offer: Option<Offer>,
     /// The messages that it has sent during a transfer.
     held: Vec<(u32, Vec<u8>)>,
+    /// Why its route will next come up.
+    cause: Cause,
     pub has_pong: bool,
 }
 
@@ -116,6 +118,7 @@ impl Gateway {
             down_since: self.now,
             offer: None,
             held: Vec::new(),
+            cause: Cause::Login,
             has_pong: false,
         });
     }
@@ -172,7 +175,9 @@ impl Gateway {
                     session.map = session.token;
                 }
                 let map = session.map;
-                if let Some(attachment) = self.attachment(index, map) {
+                if let Some(mut attachment) = self.attachment(index, map) {
+                    attachment.cause =
+                        std::mem::replace(&mut self.sessions[index].cause, Cause::Reattach);
                     self.attach(index, attachment);
                 }
             }
