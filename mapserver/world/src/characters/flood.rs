@@ -1,5 +1,7 @@
 //! The limit on how many messages one client may send in a tick, and the outages that lift it.
 
+use std::time::Duration;
+
 use fangate_map_messages::TICKS_PER_SECOND;
 
 use crate::task::client_message::LATE_TICKS;
@@ -11,9 +13,10 @@ const MAX_STALL_TICKS: u64 = 768;
 const MAX_LATE_MESSAGES: u64 = 18_000;
 /// The SDKs ping once a second, so a longer gap than this in their messages is an outage.
 const MIN_GAP_TICKS: u64 = 2 * TICKS_PER_SECOND as u64;
-/// The most that a gap counts for without the gateway's word. It is what a client could claim by
+/// The most that an outage counts for without the gateway's word. It is what a client could claim by
 /// resuming, with the gateway's default `idle_timeout` and `resume_window`.
-const MAX_GAP_TICKS: u64 = 60 * TICKS_PER_SECOND as u64;
+pub(super) const MAX_UNREPORTED_OUTAGE: Duration = Duration::from_secs(60);
+const MAX_GAP_TICKS: u64 = MAX_UNREPORTED_OUTAGE.as_secs() * TICKS_PER_SECOND as u64;
 
 /// Its ticks include those that the world left out.
 pub(super) struct MessageAllowance {

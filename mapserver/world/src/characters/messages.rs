@@ -5,6 +5,7 @@ use std::time::Duration;
 use fangate_backend::{Bytes, Handle};
 use fangate_map_messages::{TICKS_PER_SECOND, ToServer};
 
+use super::flood::MAX_UNREPORTED_OUTAGE;
 use super::{CharacterRegistry, kick};
 use crate::content::ticks;
 use crate::scheduling::dispatcher::Dispatcher;
@@ -57,6 +58,12 @@ impl CharacterRegistry {
         let tick = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;
         let silent_ticks = client.allowance.forgive_silence(tick, ticks(silence).into());
         dispatcher.post(client.id, back_after(silent_ticks));
+    }
+
+    /// A client that resumed just before its route came up here sends the moves of its outage again, and
+    /// the gateway tells no later attachment of that outage. No client can bring a reattachment about.
+    pub(super) fn note_reattached(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
+        self.note_back(handle, MAX_UNREPORTED_OUTAGE, dispatcher);
     }
 
     pub fn count_malformed(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {

@@ -10,7 +10,7 @@ mod messages;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use fangate_backend::{Event, Handle, Reason};
+use fangate_backend::{Attachment, Cause, Event, Handle, Reason};
 use hashbrown::{HashMap, HashSet};
 
 use self::admission::WaitingLogins;
@@ -154,7 +154,13 @@ impl CharacterRegistry {
             Event::Message { handle, kind, payload } => {
                 self.receive(handle, kind, payload, dispatcher)
             }
-            Event::Attached(attachment) => self.attach(*attachment, dispatcher),
+            Event::Attached(attachment) => {
+                let Attachment { handle, cause, .. } = *attachment;
+                self.attach(*attachment, dispatcher);
+                if cause == Cause::Reattach {
+                    self.note_reattached(handle, dispatcher);
+                }
+            }
             Event::Detached { handle, reason, origin, .. } => {
                 self.detach(handle, reason, origin, dispatcher);
             }

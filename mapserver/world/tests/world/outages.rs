@@ -64,6 +64,19 @@ fn moves_from_an_outage_that_began_before_a_deploy_pass() {
 }
 
 #[test]
+fn moves_from_an_outage_that_ended_just_before_a_reattachment_pass() {
+    let mut game = Game::new("");
+    let handle = game.new_handle(backend::LinkId::new(1));
+    let mut attachment = backend::Attachment::new(handle, "ada");
+    attachment.cause = backend::Cause::Reattach;
+    let ada = game.attach(attachment);
+    game.run(SECOND / 2);
+    run_east(&mut game, ada, 1..=80);
+    game.run(2);
+    assert_eq!((game.corrections(), game.client(ada).view.own().is_some()), (0, true));
+}
+
+#[test]
 fn moves_that_a_stalled_link_held_back_pass_without_a_resume() {
     let (mut game, ada) = rested_player();
     game.send(ada, ToServer::Ping(1));
