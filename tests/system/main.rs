@@ -26,6 +26,7 @@ mod lane;
 mod lifecycle;
 mod limits;
 mod many_channels;
+mod map_authority;
 mod map_command;
 mod map_content;
 mod map_fights;
