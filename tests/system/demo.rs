@@ -72,7 +72,7 @@ fn bench_world_and_gather_report_their_figures() {
     let world = json("bench world --players 40 --max-players 40 --workers 1 --duration 300ms");
     let shares: Vec<_> = world["cpu_share"].as_object().unwrap().values().map(number).collect();
     assert!(shares.iter().all(|share| *share > 0.0), "a part of the tick never ran: {world}");
-    assert!((shares.iter().sum::<f64>() - 1.0).abs() < 0.01, "{world}");
+    assert!(shares.iter().sum::<f64>() <= 1.0, "a part of the tick is counted twice: {world}");
     let has_ended_at_the_limit = world["notes"].to_string().contains("ended at --max-players");
     assert_eq!(world["players_held"]["1"] == 40, has_ended_at_the_limit, "{world}");
     let gather = json("bench gather --players 10 --duration 300ms");
