@@ -63,8 +63,7 @@ fn upgrade(gateway: &Gateway, map: &str) -> Successor {
 fn takes_portal(player: &mut Player, (x, y): (f32, f32), to: &str) -> bool {
     eventually("the portal answers", || {
         player.report(x, y);
-        player.ping();
-        player.map == to || player.was_refused(Refusal::PortalClosed)
+        player.tick_or_route_down() == u32::MAX || player.was_refused(Refusal::PortalClosed)
     });
     player.until(|player| player.view.own().is_some());
     player.map == to
@@ -99,22 +98,29 @@ fn a_portal_between_two_realms_is_refused() {
 }
 
 #[test]
-fn nobody_who_logs_in_during_a_deploy_is_kicked() {
-    let gateway = Gateway::start("auto", "");
-    let _old = map_on(&[&gateway], "a", "", "");
-    std::thread::scope(|scope| {
-        let deploy = scope.spawn(|| upgrade(&gateway, "a"));
-        let mut players = Vec::new();
-        while !deploy.is_finished() && players.len() < 200 {
-            players.push(Player::log_in(&gateway, &format!("p{}", players.len()), "a"));
-        }
-        let _new = deploy.join().unwrap();
-        let count = players.len();
-        eventually("all are in the new process", || {
-            let output = control(&gateway, "a", "status --json");
-            serde_json::from_slice::<Value>(&output.stdout).is_ok_and(|it| it["players"] == count)
+fn nobody_whose_login_waits_for_the_store_during_a_deploy_is_kicked() {
+    let gateway = &Gateway::start("auto", "");
+    let _first = map_on(&[gateway], "a", "", "");
+    let mut successors = Vec::new();
+    for round in 0..8 {
+        eventually("it has the socket", || control(gateway, "a", "status").status.success());
+        let lock = rusqlite::Connection::open(gateway.folder().join("store.db")).unwrap();
+        lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+        std::thread::scope(|scope| {
+            let login = scope.spawn(move || Player::log_in(gateway, &format!("p{round}"), "a"));
+            gateway.await_metric("clients", 1..=1);
+            let deploy = scope.spawn(|| upgrade(gateway, "a"));
+            // The fault under test is a lock that outlasts the start of the successor.
+            std::thread::sleep(std::time::Duration::from_millis(600));
+            drop(lock);
+            successors.push(deploy.join().unwrap());
+            let mut player = login.join().unwrap();
+            while player.tick_or_route_down() == u32::MAX {
+                player.until(|it| it.view.own().is_some());
+            }
         });
-    });
+        gateway.await_metric("clients", 0..=0);
+    }
 }
 
 #[test]
@@ -270,4 +276,21 @@ fn the_record_of_an_instance_that_stood_empty_at_a_deploy_goes() {
     let store = rusqlite::Connection::open(gateway.folder().join("store.db")).unwrap();
     let query = "SELECT count(*) FROM fangate_records WHERE name LIKE 'instance/%'";
     eventually("it is deleted", || store.query_row(query, [], |row| row.get(0)) == Ok(0));
+}
+
+#[test]
+fn the_memory_of_closed_instances_goes_back_to_the_system() {
+    let gateway = Gateway::start("auto", "");
+    let content =
+        format!("{CRYPT}\nspawners = [{{ creature = 'jackal', at = [15, 15], count = 5 }}]");
+    let map = own_map(&gateway, "crypt", &content, "--linger=0s --instance-linger=0s");
+    let before = map.resident_bytes();
+    let enter =
+        |number| Player::log_in(&gateway, &format!("p{number}"), &format!("crypt/{number}"));
+    let players = Vec::from_iter((0..150).map(enter));
+    // What is allocated last keeps the allocator from giving the rest back by itself.
+    let _stayer = enter(150);
+    let growth = map.resident_bytes() - before;
+    drop(players);
+    eventually("half of it is back", || map.resident_bytes() < before + growth / 2);
 }

@@ -139,7 +139,8 @@ fn a_login_is_sent_to_the_map_that_has_its_character_or_admitted_if_that_stays_a
     let [_, mut bob] = site.fight();
     while bob.map != "b" {
         bob.report(110.0, 100.0);
-        bob.ping();
+        bob.tick_or_route_down();
+        bob.until(|bob| bob.view.own().is_some());
     }
     bob.go(52.0, 50.0);
     drop(bob);

@@ -137,12 +137,3 @@ fn break_off(socket: &OwnedFd) {
 fn end_output(socket: &OwnedFd) {
     let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Write);
 }
-
-/// Hands freed heap memory back to the system, which glibc does not do by itself after a burst.
-pub fn trim_heap() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it has no preconditions and locks each arena while it works on it.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}

@@ -299,7 +299,7 @@ impl Gateway {
         history.peak = history.peak.max(activity);
         if activity < history.peak / 2 {
             history.peak = activity;
-            fangate_gateway_io::trim_heap();
+            fangate_heap::trim_heap();
         }
     }
 }

@@ -18,6 +18,7 @@
 //! Items that these pages do not show serve Fangate's own crates, and may change in any release.
 
 mod clock;
+mod heap;
 mod links;
 mod metrics;
 mod ports;

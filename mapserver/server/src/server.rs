@@ -22,6 +22,7 @@ use self::reload::Reload;
 pub(crate) use self::upgrade::Predecessor;
 use self::upgrade::Upgrade;
 use crate::clock::Schedule;
+use crate::heap::HeapTrimmer;
 use crate::links::Links;
 use crate::metrics::Monitor;
 use crate::ports::Ports;
@@ -46,6 +47,7 @@ pub(crate) struct Server {
     options: Options<MapSettings>,
     monitor: Arc<Monitor>,
     ports: Ports,
+    heap: HeapTrimmer,
     /// Those that are under way, oldest first.
     reloads: VecDeque<Reload>,
     /// The process that started this one, until it has been told that this one is linked.
@@ -89,6 +91,7 @@ impl Server {
             options,
             monitor: Arc::new(Monitor::new()),
             ports: Ports::default(),
+            heap: HeapTrimmer::new(),
             reloads: VecDeque::new(),
             predecessor: None,
             upgrade: None,
@@ -126,6 +129,7 @@ impl Server {
         self.tick()?;
         self.status.slowest_tick = self.status.slowest_tick.max(start.elapsed());
         self.serve_operator(start.elapsed(), hangup.swap(false, Ordering::Relaxed))?;
+        self.heap.note_instances(self.world.instances());
         if self.status.since.elapsed() >= self.settings.status_interval {
             self.log_status();
         }

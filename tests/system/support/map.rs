@@ -142,6 +142,14 @@ impl Player {
         self.pongs[0]
     }
 
+    /// Like [`Self::ping`], but gives `u32::MAX` if the route is down, or goes down or to another map before the answer.
+    pub fn tick_or_route_down(&mut self) -> u32 {
+        self.pongs.clear();
+        self.send(ToServer::Ping(0));
+        self.until(|player| !player.pongs.is_empty() || player.view.own().is_none());
+        self.pongs.first().copied().unwrap_or(u32::MAX)
+    }
+
     /// Waits until its ghosts are those of now.
     pub fn settle(&mut self) {
         let start = self.ping();

@@ -1,0 +1,11 @@
+//! The one call to the allocator that both servers need. It is a crate of its own so that the map server
+//! can have it without `unsafe`, and without the gateway's drivers.
+
+/// Hands freed heap memory back to the system, which glibc does not do by itself after a burst.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions and locks each arena while it works on it.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
