@@ -1,7 +1,7 @@
 //! The rules that the maps of `store` run. Gold only ever changes hands.
 
 use fangate_map::messages::Refusal;
-use fangate_map::{Actor, Arrival, Commit, Mail, Rules, Settled, Share};
+use fangate_map::{Actor, Arrival, Commit, Departure, Mail, Rules, Settled, Share};
 
 /// From a bot: pays the user whom the payload names.
 pub(super) const PAY: u32 = 100;
@@ -11,6 +11,8 @@ pub(super) const TRAVEL: u32 = 101;
 pub(super) const PAID: u32 = 102;
 /// To a bot: it has a character.
 pub(super) const ENTERED: u32 = 103;
+/// To a bot: its character has come back from a save that was not the last of its stay.
+pub(super) const ROLLED_BACK: u32 = 104;
 pub(super) const FIRST_GOLD: u64 = 1000;
 const PRICE: u64 = 7;
 /// A record is as long as one with a small inventory.
@@ -22,11 +24,13 @@ pub(crate) struct Purse {
     pub gold: u64,
     /// Its payments that have happened.
     pub payments: u64,
+    /// It is false only in the last save of a stay, which no commit makes.
+    is_in_play: bool,
 }
 
 impl Default for Purse {
     fn default() -> Self {
-        Self { gold: FIRST_GOLD, payments: 0 }
+        Self { gold: FIRST_GOLD, payments: 0, is_in_play: false }
     }
 }
 
@@ -66,8 +70,25 @@ impl Share<Purse> for Payee {
 impl Rules for Market {
     type State = Purse;
 
-    fn enter(&self, _: &mut Purse, bot: &mut Actor, _: Arrival) {
+    fn enter(&self, purse: &mut Purse, bot: &mut Actor, arrival: Arrival) {
+        if purse.is_in_play && arrival == Arrival::Restored {
+            bot.send(ROLLED_BACK, &[]);
+        }
+        purse.is_in_play = true;
         bot.send(ENTERED, bot.catalog().map.as_bytes());
+    }
+
+    fn transfer(&self, purse: &mut Purse, _: &mut Actor, to: &str) -> Option<String> {
+        purse.is_in_play = false;
+        Some(to.into())
+    }
+
+    fn transfer_failed(&self, purse: &mut Purse, _: &mut Actor) {
+        purse.is_in_play = true;
+    }
+
+    fn leave(&self, purse: &mut Purse, _: &mut Actor, _: Departure) {
+        purse.is_in_play = false;
     }
 
     fn message(
@@ -95,12 +116,18 @@ impl Rules for Market {
 
     fn save(&self, purse: &Purse) -> Vec<u8> {
         let mut saved = [purse.gold.to_le_bytes(), purse.payments.to_le_bytes()].concat();
+        saved.push(purse.is_in_play.into());
         saved.resize(RECORD_BYTES, 0);
         saved
     }
 
     fn load(&self, saved: &[u8]) -> Option<Purse> {
         let &[gold, payments, ..] = saved.as_chunks().0 else { return None };
-        Some(Purse { gold: u64::from_le_bytes(gold), payments: u64::from_le_bytes(payments) })
+        let is_in_play = *saved.get(gold.len() + payments.len())? == 1;
+        Some(Purse {
+            gold: u64::from_le_bytes(gold),
+            payments: u64::from_le_bytes(payments),
+            is_in_play,
+        })
     }
 }

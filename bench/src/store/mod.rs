@@ -55,6 +55,18 @@ struct Maps {
     started: usize,
 }
 
+/// What the faults have cost.
+#[derive(Default)]
+struct Costs {
+    /// The longest pause of any player in each deploy, in milliseconds.
+    deploy_pauses: Vec<f64>,
+    /// The longest pause of any player after a kill.
+    restart_pause: Duration,
+    /// What deploys alone have caused. A kill or a freeze must cause both.
+    saves_lost: u64,
+    claims_forced: u64,
+}
+
 impl Maps {
     fn launch(&mut self, map: usize) -> Result<(Process, PathBuf)> {
         self.started += 1;
@@ -80,15 +92,15 @@ impl Maps {
         Ok(old)
     }
 
-    /// Of every four faults two are takeovers, one a kill, and one a freeze with a takeover. Gives
-    /// the pause of a takeover.
-    fn strike(&mut self, number: u32, traders: &mut Traders) -> Result<Option<Duration>> {
+    /// Of every four faults two are takeovers, one a kill, and one a freeze with a takeover.
+    fn strike(&mut self, number: u32, traders: &mut Traders, costs: &mut Costs) -> Result<()> {
         let map = (number + number / 4) as usize % 2;
         let signal = [None, Some(Signal::KILL), None, Some(Signal::STOP)][number as usize % 4];
         if let Some(signal) = signal {
             self.serving[map].0.signal(signal)?;
         }
         traders.longest_pause = Duration::ZERO;
+        traders.rollbacks = 0;
         if signal.is_none() {
             // A deploy replaces both maps at once.
             let successor = self.launch(1 - map)?;
@@ -105,14 +117,21 @@ impl Maps {
         let pause = traders.longest_pause;
         traders.play_for(CALM, true)?;
         self.leaving.retain_mut(|process| !process.has_exited());
-        Ok(signal.is_none().then_some(pause))
+        if signal.is_none() {
+            costs.deploy_pauses.push(pause.as_secs_f64() * 1e3);
+            costs.saves_lost += traders.rollbacks;
+            costs.claims_forced += self.total("claims_forced")?;
+        } else if signal == Some(Signal::KILL) {
+            costs.restart_pause = costs.restart_pause.max(pause);
+        }
+        Ok(())
     }
 
-    fn characters(&self) -> Result<u64> {
+    /// The sum of one number in the status of each map.
+    fn total(&self, key: &str) -> Result<u64> {
         let count = |(_, socket): &(Process, PathBuf)| {
-            control::call(socket, &Request::Status)?["players"]
-                .as_u64()
-                .context("a map gave no count")
+            let status = control::call(socket, &Request::Status)?;
+            status[key].as_u64().with_context(|| format!("a map's status has no `{key}`"))
         };
         self.serving.iter().map(count).sum()
     }
@@ -162,16 +181,16 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let progress = Progress::counting("trading, then faults", 1 + arguments.faults as usize);
     traders.play_for(length, true)?;
     let commits_per_s = traders.confirmed() as f64 / length.as_secs_f64();
-    let mut pauses = Vec::new();
+    let mut costs = Costs::default();
     for number in 0..arguments.faults {
         progress.set_count(1 + number as usize);
-        pauses.extend(maps.strike(number, &mut traders)?.map(|pause| pause.as_secs_f64() * 1e3));
+        maps.strike(number, &mut traders, &mut costs)?;
     }
     traders.play_for(2 * CALM, false)?;
     traders.wait_until(false, |traders| {
         traders.are_all_in() && maps.leaving.iter_mut().all(Process::has_exited)
     })?;
-    let duplicates = maps.characters()?.saturating_sub(bots as u64);
+    let duplicates = maps.total("players")?.saturating_sub(bots as u64);
     for (process, _) in &mut maps.serving {
         process.signal(Signal::TERM)?;
     }
@@ -191,6 +210,8 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         ("gold_made", gold.saturating_sub(expected)),
         ("duplicates", duplicates),
         ("commits_undone", undone.sum()),
+        ("saves_lost_in_deploys", costs.saves_lost),
+        ("claims_forced_in_deploys", costs.claims_forced),
     ];
     let counts = [
         ("commits", traders.confirmed()),
@@ -210,7 +231,7 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
             .map(|(key, count)| format!("{key} is {count}")),
     );
     report.tables.push(totals);
-    describe_speed(commits_per_s, &pauses, &mut report);
+    describe_speed(commits_per_s, &costs, &mut report);
     Ok(report)
 }
 
@@ -229,13 +250,26 @@ fn read_purses(access: &Access, bots: usize) -> Result<Vec<Purse>> {
     round.reads.iter().zip(records).map(purse_of).collect()
 }
 
-fn describe_speed(commits_per_s: f64, pauses: &[f64], report: &mut Report) {
-    let longest = pauses.iter().copied().fold(0.0, f64::max);
-    report.set("commits_per_s", commits_per_s);
-    report.set("deploy_pause_ms", longest);
-    let mut table =
-        Table::new("Speed", ["commits/s before the faults", "longest pause in a takeover, ms"]);
-    table.row([commits_per_s, longest].map(short));
+fn describe_speed(commits_per_s: f64, costs: &Costs, report: &mut Report) {
+    let pauses = &costs.deploy_pauses;
+    let figures = [
+        ("commits_per_s", "commits/s before the faults", commits_per_s),
+        (
+            "deploy_pause_ms",
+            "longest pause in a takeover, ms",
+            pauses.iter().copied().fold(0.0, f64::max),
+        ),
+        (
+            "restart_pause_ms",
+            "longest pause after a kill, ms",
+            costs.restart_pause.as_secs_f64() * 1e3,
+        ),
+    ];
+    let mut table = Table::new("Speed", figures.map(|(_, heading, _)| heading));
+    table.row(figures.map(|(.., value)| short(value)));
+    for (key, _, value) in figures {
+        report.set(key, value);
+    }
     report.tables.push(table);
     let names: Vec<_> = (1..=pauses.len()).map(|number| format!("takeover {number}")).collect();
     let bars = names.iter().map(String::as_str).zip(pauses.iter().copied());

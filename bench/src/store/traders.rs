@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use fangate_client::Event;
 
 use super::MAPS;
-use super::market::{ENTERED, PAID, PAY, TRAVEL};
+use super::market::{ENTERED, PAID, PAY, ROLLED_BACK, TRAVEL};
 use crate::gateway::Access;
 use crate::load::Load;
 use crate::pool::{Heard, Pool};
@@ -34,6 +34,8 @@ pub(super) struct Traders {
     pool: Pool,
     pub traders: Vec<Trader>,
     pub transfers: u64,
+    /// How often a character has come back without its last save.
+    pub rollbacks: u64,
     /// The longest that any has been without a character since this was last taken.
     pub longest_pause: Duration,
     /// Those that a map has kicked and that have logged in again.
@@ -56,6 +58,7 @@ impl Traders {
             pool: Pool::new(&load.sources)?,
             traders: Vec::new(),
             transfers: 0,
+            rollbacks: 0,
             longest_pause: Duration::ZERO,
             logins_again: 0,
             closed: Vec::new(),
@@ -130,6 +133,7 @@ impl Traders {
                 let trader = &mut self.traders[bot];
                 match heard {
                     Heard::Message { kind: PAID, .. } => trader.confirmed += 1,
+                    Heard::Message { kind: ROLLED_BACK, .. } => self.rollbacks += 1,
                     Heard::Message { kind: ENTERED, payload } => {
                         trader.map = MAPS.iter().position(|map| map.as_bytes() == payload);
                         let pause = trader.down_since.take().map(|since| now - since);

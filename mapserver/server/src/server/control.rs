@@ -49,6 +49,7 @@ impl Server {
             "maps": self.world.names().collect::<Vec<_>>(),
             "instances": self.world.instances(),
             "store": self.store.problem().unwrap_or("up"),
+            "claims_forced": self.world.stats().claims_forced,
             "nats": self.links.nats_health(),
             "metrics_listen": self.ports.metrics_address(),
         })
