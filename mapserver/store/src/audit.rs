@@ -5,6 +5,20 @@ use fangate_map_records::CommitRow;
 /// The most characters of a memo or a name in the row of a commit that the database has refused.
 const MAX_REFUSED_TEXT: usize = 512;
 
+/// How many rows of the audit are read at a time.
+pub(crate) const PAGE_ROWS: i64 = 1000;
+
+/// A whole row, as either database can take it.
+pub(crate) struct AuditRow {
+    pub id: String,
+    pub has_happened: bool,
+    pub memo: String,
+    pub parties: String,
+    /// In UTC, as `YYYY-MM-DD HH:MM:SS` and perhaps a fraction.
+    pub at: String,
+    pub number: Option<i64>,
+}
+
 /// What the audit says of a commit, beside its id and its outcome.
 pub(crate) struct Description {
     pub memo: String,

@@ -6,6 +6,9 @@ use fangate_map_records::{
     Write, Written,
 };
 
+use crate::audit::AuditRow;
+use crate::pruner::Pass;
+
 /// One of the requests in a round that change the store.
 #[derive(Clone, Copy)]
 pub(crate) enum Request<'a> {
@@ -98,6 +101,29 @@ pub(crate) trait Backend: Send {
 
     /// The holder's records that another process has asked for, with their epochs.
     fn wanted(&mut self, holder: Holder) -> Result<Vec<(Key, i64)>, Fault>;
+
+    /// The keys from this one on, in their order, also of records that are empty or cannot be read.
+    fn keys(&mut self, from: &Key, most: i64) -> Result<Vec<Key>>;
+
+    /// Every lease, in the order of the holders.
+    fn leases(&mut self) -> Result<Vec<Lease>>;
+
+    /// The next rows of the audit, in the order of their ids.
+    fn audit(&mut self, after: &str) -> Result<Vec<AuditRow>>;
+
+    /// Adds the rows whose ids are new. Later commits get higher numbers than any of them.
+    fn add_to_audit(&mut self, rows: &[AuditRow]) -> Result<()>;
+
+    /// Replaces the memo and the parties of rows.
+    fn rewrite_audit(&mut self, rows: &[AuditRow]) -> Result<()>;
+
+    /// Does one batch of the daily pass that deletes old commits and leases, if that is due.
+    fn prune(&mut self) -> Result<Pass>;
+}
+
+/// The lowest key above this one. No name holds a NUL.
+pub(crate) fn key_after(key: &Key) -> Key {
+    Key { user: key.user.clone(), name: format!("{}\u{1}", key.name).into() }
 }
 
 /// The key at which a search starts to read the index. No key below it can match.

@@ -11,18 +11,24 @@ use tracing::warn;
 
 use crate::access::Access;
 use crate::backend::{Answer, Backend, Batch, Fault, Request};
+use crate::pruner::Pruner;
 
 /// Each locked record costs a wait. If a round meets more, the database counts as down.
 const MAX_LOCK_WAITS: u32 = 3;
 
 pub(crate) struct Connection {
+    pruner: Pruner,
     backend: Box<dyn Backend>,
     access: Access,
 }
 
 impl Connection {
     pub fn open(access: &Access) -> Result<Self> {
-        Ok(Self { backend: access.open()?, access: access.clone() })
+        Ok(Self { pruner: Pruner::default(), backend: access.open()?, access: access.clone() })
+    }
+
+    pub fn backend(&mut self) -> &mut dyn Backend {
+        &mut *self.backend
     }
 
     fn run_round(&mut self, round: &Round) -> Result<Outcome> {
@@ -158,6 +164,7 @@ impl Database for Connection {
     }
 
     fn renew(&mut self, renewal: &Renewal) -> Result<Vec<Option<i64>>> {
+        self.pruner.note_renewal(&self.access);
         let result = self.backend.renew(renewal);
         self.name_store(result)
     }

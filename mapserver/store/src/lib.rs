@@ -8,9 +8,13 @@ mod access;
 mod audit;
 mod backend;
 mod connection;
+mod copy;
+mod erase;
 mod location;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod progress;
+mod pruner;
 mod sqlite;
 mod url;
 
@@ -19,8 +23,11 @@ use std::hash::{BuildHasher, RandomState};
 use fangate_map_records::Holder;
 
 pub use crate::access::Access;
+pub use crate::copy::{Conflicts, Copied, Side, copy};
+pub use crate::erase::{ErasedCommits, erase_from_audit, records_of};
 pub use crate::location::Location;
-pub use crate::sqlite::back_up;
+pub use crate::progress::{OnProgress, Progress};
+pub use crate::sqlite::{back_up, restore};
 
 /// A random number by which the store tells this process from every other.
 pub fn new_holder() -> Holder {

@@ -37,6 +37,7 @@ const USED: &[&str] = &[
 /// notices a dead connection by its own time-outs, and works behind a pooler.
 const IGNORED: &[&str] = &[
     "client_encoding",
+    "connection_limit",
     "keepalives",
     "keepalives_count",
     "keepalives_idle",
@@ -44,6 +45,7 @@ const IGNORED: &[&str] = &[
     "keepalives_retries",
     "load_balance_hosts",
     "pgbouncer",
+    "pool_timeout",
     "sslcompression",
     "sslsni",
     "tcp_user_timeout",

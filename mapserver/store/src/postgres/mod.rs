@@ -7,12 +7,13 @@ mod schema;
 mod session;
 mod settings;
 mod tls;
+mod upkeep;
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fangate_map_records::{
-    CommitRow, Contents, Filter, Found, Holder, Identity, Key, Read, Renewal, Search,
+    CommitRow, Contents, Filter, Found, Holder, Identity, Key, Lease, Read, Renewal, Search,
 };
 use tokio_postgres::Row;
 use tokio_postgres::error::Severity;
@@ -21,8 +22,9 @@ use self::change::column;
 use self::session::{MAX_SILENCE, Session, server_error};
 use self::settings::{DEFAULT_CONNECT_TIMEOUT, Settings};
 use crate::access::Access;
-use crate::audit::Description;
+use crate::audit::{AuditRow, Description};
 use crate::backend::{Answer, Backend, Batch, Fault, first_key};
+use crate::pruner::Pass;
 use crate::url::Parameters;
 
 /// The classes of SQLSTATE that are about the connection, the transaction, the role, the schema or the
@@ -186,5 +188,29 @@ impl Backend for Postgres {
             self.session.query("SELECT * FROM fangate_wanted_2($1, $2)", &[&self.realm, &holder]);
         let wanted = |row| Ok((key_of(row)?, row.try_get("epoch")?));
         Ok(rows.map_err(classify)?.iter().map(wanted).collect::<Result<_>>()?)
+    }
+
+    fn keys(&mut self, from: &Key, most: i64) -> Result<Vec<Key>> {
+        upkeep::keys(&self.session, &self.realm, from, most)
+    }
+
+    fn leases(&mut self) -> Result<Vec<Lease>> {
+        upkeep::leases(&self.session, &self.realm)
+    }
+
+    fn audit(&mut self, after: &str) -> Result<Vec<AuditRow>> {
+        upkeep::audit(&self.session, &self.realm, after)
+    }
+
+    fn add_to_audit(&mut self, rows: &[AuditRow]) -> Result<()> {
+        upkeep::add_to_audit(&self.session, &self.realm, rows)
+    }
+
+    fn rewrite_audit(&mut self, rows: &[AuditRow]) -> Result<()> {
+        upkeep::rewrite_audit(&self.session, &self.realm, rows)
+    }
+
+    fn prune(&mut self) -> Result<Pass> {
+        upkeep::prune(&self.session, &self.realm)
     }
 }

@@ -2,18 +2,25 @@
 
 mod backup;
 mod change;
+mod file;
 mod query;
+mod rescue;
 mod schema;
+mod upkeep;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use fangate_map_records::{CommitRow, Found, Holder, Identity, Key, Read, Renewal, Search};
+use fangate_map_records::{CommitRow, Found, Holder, Identity, Key, Lease, Read, Renewal, Search};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, ffi};
 
-pub use self::backup::back_up;
+pub(crate) use self::backup::check_is_closed;
+pub use self::backup::{back_up, restore};
+use self::file::StoreFile;
+use crate::audit::AuditRow;
 use crate::backend::{Answer, Backend, Batch, Fault};
+use crate::pruner::Pass;
 
 /// How long a connection waits for another's transaction.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,7 +40,7 @@ enum Purpose {
 }
 
 pub(crate) struct Sqlite {
-    connection: Connection,
+    file: StoreFile,
     realm: String,
     /// What the connection is set up for.
     purpose: Purpose,
@@ -42,13 +49,14 @@ pub(crate) struct Sqlite {
 
 impl Sqlite {
     pub fn open(path: &Path, realm: &str) -> Result<Self> {
-        let mut connection = Connection::open(path)?;
-        set_up(&mut connection, Purpose::Round)?;
-        schema::check_is_ours(&connection)?;
-        use_write_ahead_log(&connection)?;
-        schema::migrate(&mut connection)?;
+        let file = StoreFile::open(path, |connection| {
+            set_up(connection, Purpose::Round)?;
+            schema::check_is_ours(connection)?;
+            use_write_ahead_log(connection)?;
+            Ok(schema::migrate(connection)?)
+        })?;
         Ok(Self {
-            connection,
+            file,
             realm: realm.to_owned(),
             purpose: Purpose::Round,
             last_write: Instant::now(),
@@ -61,19 +69,21 @@ impl Sqlite {
         purpose: Purpose,
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T>,
     ) -> Result<T, Fault> {
+        let connection = self.file.connection()?;
         if self.purpose != purpose {
-            set_up(&mut self.connection, purpose)?;
+            set_up(connection, purpose)?;
             self.purpose = purpose;
         }
         if purpose == Purpose::Round {
             std::thread::sleep(ROUND_RETRY.saturating_sub(self.last_write.elapsed()));
         }
-        let transaction =
-            self.connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let value = work(&transaction, &self.realm)?;
         // Whatever keeps a transaction from ending is no fault of one record.
         transaction.commit().map_err(anyhow::Error::from)?;
         self.last_write = Instant::now();
+        // Nothing is confirmed that went into a file without a name.
+        self.file.connection()?;
         Ok(value)
     }
 
@@ -82,7 +92,7 @@ impl Sqlite {
         &mut self,
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T>,
     ) -> Result<T, Fault> {
-        Ok(work(&self.connection, &self.realm)?)
+        Ok(work(self.file.connection()?, &self.realm)?)
     }
 }
 
@@ -188,5 +198,37 @@ impl Backend for Sqlite {
 
     fn wanted(&mut self, holder: Holder) -> Result<Vec<(Key, i64)>, Fault> {
         self.query(|connection, realm| query::wanted(connection, realm, holder))
+    }
+
+    fn keys(&mut self, from: &Key, most: i64) -> Result<Vec<Key>> {
+        self.query(|connection, realm| upkeep::keys(connection, realm, from, most))
+            .map_err(Fault::into_error)
+    }
+
+    fn leases(&mut self) -> Result<Vec<Lease>> {
+        self.query(upkeep::leases).map_err(Fault::into_error)
+    }
+
+    fn audit(&mut self, after: &str) -> Result<Vec<AuditRow>> {
+        self.query(|connection, realm| upkeep::audit(connection, realm, after))
+            .map_err(Fault::into_error)
+    }
+
+    fn add_to_audit(&mut self, rows: &[AuditRow]) -> Result<()> {
+        self.write(Purpose::Round, |connection, realm| {
+            upkeep::add_to_audit(connection, realm, rows)
+        })
+        .map_err(Fault::into_error)
+    }
+
+    fn rewrite_audit(&mut self, rows: &[AuditRow]) -> Result<()> {
+        self.write(Purpose::Round, |connection, realm| {
+            upkeep::rewrite_audit(connection, realm, rows)
+        })
+        .map_err(Fault::into_error)
+    }
+
+    fn prune(&mut self) -> Result<Pass> {
+        self.write(Purpose::Round, upkeep::prune).map_err(Fault::into_error)
     }
 }

@@ -1,0 +1,33 @@
+//! How far a long piece of work has come.
+
+use std::fmt;
+
+/// Is called often while long work goes on.
+pub type OnProgress<'a> = &'a mut dyn FnMut(Progress);
+
+/// The present step, and how much of it is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// A file is being copied.
+    BytesCopied(u64),
+    /// A copy is being checked for damage.
+    Checking,
+    /// Two stores are being compared.
+    RecordsCompared(u64),
+    /// Records are being copied.
+    RecordsCopied(u64),
+    /// The audit is being copied or searched.
+    CommitsRead(u64),
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::BytesCopied(bytes) => write!(out, "copied {} MiB", bytes >> 20),
+            Self::Checking => out.write_str("checking the copy"),
+            Self::RecordsCompared(count) => write!(out, "compared {count} records"),
+            Self::RecordsCopied(count) => write!(out, "copied {count} records"),
+            Self::CommitsRead(count) => write!(out, "read {count} commits of the audit"),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The statements behind pruning, copying and erasing.
+
+use fangate_map_records::{Key, Lease};
+use rusqlite::{Connection, OptionalExtension, Result};
+
+use super::query::key_of;
+use crate::audit::{AuditRow, PAGE_ROWS};
+use crate::pruner::{BATCH_ROWS, LEASE_DAYS, Pass};
+
+pub(super) fn keys(
+    connection: &Connection,
+    realm: &str,
+    from: &Key,
+    most: i64,
+) -> Result<Vec<Key>> {
+    let mut query = connection.prepare_cached(
+        "SELECT user_id, name FROM fangate_records
+         WHERE realm = ?1 AND (user_id, name) >= (?2, ?3) ORDER BY user_id, name LIMIT ?4",
+    )?;
+    query.query_map((realm, &from.user, &from.name, most), key_of)?.collect()
+}
+
+pub(super) fn leases(connection: &Connection, realm: &str) -> Result<Vec<Lease>> {
+    connection
+        .prepare("SELECT holder, counter FROM fangate_leases WHERE realm = ?1 ORDER BY holder")?
+        .query_map([realm], |row| Ok(Lease { holder: row.get(0)?, counter: row.get(1)? }))?
+        .collect()
+}
+
+pub(super) fn audit(connection: &Connection, realm: &str, after: &str) -> Result<Vec<AuditRow>> {
+    let mut query = connection.prepare_cached(
+        "SELECT id, has_happened, memo, parties, at, number FROM fangate_commits
+         WHERE realm = ?1 AND id > ?2 ORDER BY id LIMIT ?3",
+    )?;
+    let rows = query.query_map((realm, after, PAGE_ROWS), |row| {
+        Ok(AuditRow {
+            id: row.get(0)?,
+            has_happened: row.get(1)?,
+            memo: row.get(2)?,
+            parties: row.get(3)?,
+            at: row.get(4)?,
+            number: row.get(5)?,
+        })
+    })?;
+    rows.collect()
+}
+
+pub(super) fn add_to_audit(connection: &Connection, realm: &str, rows: &[AuditRow]) -> Result<()> {
+    let mut insert = connection.prepare_cached(
+        "INSERT INTO fangate_commits (realm, id, has_happened, memo, parties, at, number)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING",
+    )?;
+    for AuditRow { id, has_happened, memo, parties, at, number } in rows {
+        insert.execute((realm, id, has_happened, memo, parties, at, number))?;
+    }
+    let highest = rows.iter().filter_map(|row| row.number).max();
+    connection
+        .execute("UPDATE fangate_store SET last_commit = ?1 WHERE last_commit < ?1", [highest])?;
+    Ok(())
+}
+
+pub(super) fn rewrite_audit(connection: &Connection, realm: &str, rows: &[AuditRow]) -> Result<()> {
+    let mut update = connection.prepare_cached(
+        "UPDATE fangate_commits SET memo = ?3, parties = ?4 WHERE realm = ?1 AND id = ?2",
+    )?;
+    rows.iter()
+        .try_for_each(|row| update.execute((realm, &row.id, &row.memo, &row.parties)).map(drop))
+}
+
+pub(super) fn prune(connection: &Connection, realm: &str) -> Result<Pass> {
+    connection.execute(
+        "INSERT INTO fangate_realms (realm) VALUES (?1) ON CONFLICT DO NOTHING",
+        [realm],
+    )?;
+    let due = connection.query_row(
+        "SELECT pruned_to, datetime('now', -audit_days || ' days') FROM fangate_realms
+         WHERE realm = ?1 AND (pruned_at IS NULL OR pruned_at < datetime('now', '-1 day'))",
+        [realm],
+        |row| Ok((row.get::<_, String>(0)?, row.get::<_, Option<String>>(1)?)),
+    );
+    let Some((after, oldest_kept)) = due.optional()? else { return Ok(Pass::Finished) };
+    let last: Option<String> = connection.query_row(
+        "SELECT max(id) FROM (
+             SELECT id FROM fangate_commits WHERE realm = ?1 AND id > ?2 AND ?4 IS NOT NULL
+             ORDER BY id LIMIT ?3
+         )",
+        (realm, &after, BATCH_ROWS, &oldest_kept),
+        |row| row.get(0),
+    )?;
+    let Some(last) = last else {
+        connection.execute(
+            "DELETE FROM fangate_leases WHERE realm = ?1 AND renewed_at < datetime('now', -?2 || ' days')",
+            (realm, LEASE_DAYS),
+        )?;
+        connection.execute(
+            "UPDATE fangate_realms SET pruned_to = '', pruned_at = CURRENT_TIMESTAMP WHERE realm = ?1",
+            [realm],
+        )?;
+        return Ok(Pass::Finished);
+    };
+    connection.execute(
+        "DELETE FROM fangate_commits WHERE realm = ?1 AND id > ?2 AND id <= ?3 AND at < ?4",
+        (realm, &after, &last, &oldest_kept),
+    )?;
+    connection
+        .execute("UPDATE fangate_realms SET pruned_to = ?2 WHERE realm = ?1", (realm, &last))?;
+    Ok(Pass::Unfinished)
+}

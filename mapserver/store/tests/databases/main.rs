@@ -1,0 +1,11 @@
+//! Both databases through the store's own interface. The stories on PostgreSQL need the URL of a
+//! superuser in `FANGATE_TEST_POSTGRES`, and `psql`.
+
+#[macro_use]
+mod support;
+
+mod contract;
+mod copy;
+mod postgres;
+mod sqlite;
+mod upkeep;
