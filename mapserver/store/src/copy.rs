@@ -88,8 +88,15 @@ pub fn copy(
             sqlite::check_is_closed(path)?;
         }
     }
+    let mut source_realm = StoppedRealm::open(source)?;
+    ensure!(
+        !source_realm.is_empty()?,
+        "the store {} has no records in the realm {:?}",
+        source.location,
+        source.realm
+    );
     let mut copy = Copy {
-        source: StoppedRealm::open(source)?,
+        source: source_realm,
         target: StoppedRealm::open(target)?,
         set_aside: None,
         conflicts,
@@ -134,6 +141,10 @@ impl StoppedRealm {
         let is_still = self.connection.backend().leases()? == self.leases;
         ensure!(is_still, "the store {} is in use; stop its maps first", self.location);
         Ok(())
+    }
+
+    fn is_empty(&mut self) -> Result<bool> {
+        Ok(self.connection.backend().keys(&Key::shared(""), 1)?.is_empty())
     }
 
     fn round(&self) -> Round {
@@ -224,7 +235,7 @@ impl Copy<'_> {
                 "the source holds the game {source:?}, and the target {target:?}"
             );
         }
-        let is_empty = self.target.connection.backend().keys(&Key::shared(""), 1)?.is_empty();
+        let is_empty = self.target.is_empty()?;
         Ok(game.filter(|_| is_empty))
     }
 

@@ -8,6 +8,8 @@ pub type OnProgress<'a> = &'a mut dyn FnMut(Progress);
 /// The present step, and how much of it is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
+    /// A map still holds a record.
+    Claiming,
     /// A file is being copied.
     BytesCopied(u64),
     /// A copy is being checked for damage.
@@ -24,6 +26,7 @@ impl fmt::Display for Progress {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::BytesCopied(bytes) => write!(out, "copied {} MiB", bytes >> 20),
+            Self::Claiming => out.write_str("waiting for the map that has the character"),
             Self::Checking => out.write_str("checking the copy"),
             Self::RecordsCompared(count) => write!(out, "compared {count} records"),
             Self::RecordsCopied(count) => write!(out, "copied {count} records"),

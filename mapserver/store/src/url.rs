@@ -156,3 +156,24 @@ impl fmt::Display for Parameters {
         write!(out, "/{}", self.get("dbname").unwrap_or_default().escape_debug())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The input picks from pieces that mean something in a URL, so that most of it is nearly valid.
+    #[test]
+    fn fuzz_urls() {
+        const PIECES: [&str; 16] =
+            ["a", "é", "1", ":", "@", "/", "?", "&", "=", ",", "[", "]", "%", "%ff", "host", "port"];
+        bolero::check!().for_each(|picks: &[u8]| {
+            let rest: String = picks.iter().map(|pick| PIECES[usize::from(pick % 16)]).collect();
+            let shown = match Parameters::parse(&format!("postgres://ada:secret@db/{rest}")) {
+                Ok(parameters) => parameters.to_string(),
+                Err(error) => error.to_string(),
+            };
+            assert!(!shown.contains("secret"), "{shown}");
+            let _ = Parameters::parse(&format!("postgres://{rest}")).map(|it| it.to_string());
+        });
+    }
+}

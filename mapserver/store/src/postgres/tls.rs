@@ -38,7 +38,8 @@ pub(super) fn connector(
         (None, None) => builder.with_no_client_auth(),
         (Some(chain), Some(key)) => {
             let chain = read_certificates("sslcert", chain)?;
-            let key = PrivateKeyDer::from_pem_file(key).with_context(|| {
+            let pem = read_file("sslkey", key)?;
+ let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok().with_context(|| {
                 format!("the URL's `sslkey`, {key:?}, must be a PEM key without a passphrase")
             })?;
             let config = builder.with_client_auth_cert(chain, key);
@@ -51,10 +52,13 @@ pub(super) fn connector(
     Ok(MakeRustlsConnect::new(config))
 }
 
+/// Under systemd a credential may stand for the file.
+fn read_file(parameter: &str, path: &str) -> Result<String> {
+    fangate_config::read_text(path.as_ref()).with_context(|| format!("the URL's `{parameter}`"))
+}
+
 fn read_certificates(parameter: &str, path: &str) -> Result<Vec<CertificateDer<'static>>> {
-    let pem = std::fs::read(path)
-        .with_context(|| format!("cannot read the URL's `{parameter}`, {path:?}"))?;
-    parse_certificates(parameter, &pem)
+    parse_certificates(parameter, read_file(parameter, path)?.as_bytes())
 }
 
 fn parse_certificates(name: &str, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {

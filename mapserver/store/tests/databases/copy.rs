@@ -112,6 +112,7 @@ fn a_copy_is_refused_while_a_map_runs(db: &Db) {
 
 fn another_game_is_refused(db: &Db) {
     let source = Db::sqlite();
+    source.store("ada", b"gold");
     source.connect().name_game("chess").unwrap();
     db.connect().name_game("go").unwrap();
     assert_fails(run(&source, db, None, &[]), "the game \"chess\", and the target \"go\"");
