@@ -19,6 +19,7 @@ mod client_sdk;
 mod cluster;
 mod compat;
 mod control;
+mod database;
 mod demo;
 mod doctor;
 mod fan_out;

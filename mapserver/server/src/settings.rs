@@ -107,12 +107,14 @@ impl MapSettings {
     pub fn store_access(&self) -> Result<Access> {
         let StoreLocation(location) = self.store.clone();
         let password = self.store_password.as_deref().map(read_text).transpose()?;
-        Ok(Access {
+        let access = Access {
             location,
             realm: self.realm.clone(),
             password: password.map(|text| text.trim_end_matches(['\r', '\n']).to_owned()),
             authorities: self.store_ca.as_deref().map(read_text).transpose()?,
-        })
+        };
+        access.check()?;
+        Ok(access)
     }
 
     pub fn links(&self, name: &str) -> Result<Builder> {

@@ -41,6 +41,12 @@ impl Access {
         checked.with_context(|| format!("cannot use the store {}", self.location))
     }
 
+    /// Has this password and these authorities used for the background work of connections that are
+    /// open already.
+    pub fn note_reload(&self) {
+        crate::pruner::note_reload(self);
+    }
+
     /// Connects, and brings the schema up to date.
     pub(crate) fn open(&self) -> Result<Box<dyn Backend>> {
         let open = || -> Result<Box<dyn Backend>> {

@@ -4,6 +4,7 @@
 //! place that this has reached, so the processes of a realm share the work, and a restart resumes it.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -21,6 +22,21 @@ const BATCH_PAUSE: Duration = Duration::from_millis(50);
 /// A map renews its lease four times a second, so it first looks after 5 s, and then every hour.
 const FIRST_RENEWAL: u64 = 20;
 const RENEWALS_BETWEEN: u64 = 4 * 3600;
+
+/// The settings of the last reload. A connection outlives a change of password, and each pass opens a new one.
+static RELOADED: Mutex<Option<Access>> = Mutex::new(None);
+
+pub(crate) fn note_reload(access: &Access) {
+    *RELOADED.lock().unwrap_or_else(PoisonError::into_inner) = Some(access.clone());
+}
+
+/// The newest settings for the store and realm that a connection was opened with.
+fn newest(opened_with: &Access) -> Access {
+    let reloaded = RELOADED.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let is_same =
+        |it: &Access| it.location == opened_with.location && it.realm == opened_with.realm;
+    reloaded.filter(is_same).unwrap_or_else(|| opened_with.clone())
+}
 
 /// Whether a pass over the audit has more to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +67,7 @@ impl Pruner {
             return;
         }
         let uses_file = matches!(access.location, Location::File(_));
-        let access = access.clone();
+        let access = newest(access);
         let (stop, stopped) = channel();
         let thread = std::thread::Builder::new().name("store-prune".into()).spawn(move || {
             if let Err(error) = prune(&access, &stopped) {

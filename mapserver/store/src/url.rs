@@ -164,8 +164,9 @@ mod tests {
     /// The input picks from pieces that mean something in a URL, so that most of it is nearly valid.
     #[test]
     fn fuzz_urls() {
-        const PIECES: [&str; 16] =
-            ["a", "é", "1", ":", "@", "/", "?", "&", "=", ",", "[", "]", "%", "%ff", "host", "port"];
+        const PIECES: [&str; 16] = [
+            "a", "é", "1", ":", "@", "/", "?", "&", "=", ",", "[", "]", "%", "%ff", "host", "port",
+        ];
         bolero::check!().for_each(|picks: &[u8]| {
             let rest: String = picks.iter().map(|pick| PIECES[usize::from(pick % 16)]).collect();
             let shown = match Parameters::parse(&format!("postgres://ada:secret@db/{rest}")) {

@@ -84,6 +84,7 @@ impl Server {
         let Loaded { settings, link_key, nats, builders, access } = loaded;
         self.links.replace_builders(builders);
         if !self.has_own_store {
+            access.note_reload();
             self.store.replace_access(Arc::new(access));
         }
         for map in self.links.all_mut() {

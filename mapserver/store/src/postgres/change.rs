@@ -100,12 +100,33 @@ pub(super) fn column<R: IntoIterator, T>(rows: R, value: impl FnMut(R::Item) -> 
 
 pub(super) fn run(session: &Session, realm: &str, batch: Batch) -> Result<Vec<Answer>, Fault> {
     let lists = Lists::of(batch.requests);
-    let row = lists
-        .send(session, realm, batch)
-        .map_err(|error| lists.locked_key(&error).map_or_else(|| classify(error), Fault::Locked))?;
+    let row =
+        lists.send(session, realm, batch).map_err(|error| match lists.locked_key(&error) {
+            Some(key) => check_no_round_is_stuck(session)
+                .map_or_else(Fault::Database, |()| Fault::Locked(key)),
+            None => classify(error),
+        })?;
     let mut answers = decode(&row, batch.requests.len())?;
     add_contents(session, realm, batch, &mut answers).map_err(classify)?;
     Ok(answers)
+}
+
+/// A lock may be held by a round that is waiting for a disk or for a synchronous standby, even by this
+/// process's own earlier attempt. That is an outage, and no fault of the record.
+fn check_no_round_is_stuck(session: &Session) -> Result<()> {
+    let row = session.query_one(
+        "SELECT EXISTS (
+             SELECT FROM pg_stat_activity
+             WHERE datname = current_database() AND state = 'active'
+                 AND query LIKE 'SELECT * FROM fangate%' AND query_start < now() - interval '4 s'
+         )",
+        &[],
+    )?;
+    ensure!(
+        !row.try_get::<_, bool>(0)?,
+        "PostgreSQL has not finished an earlier write; see to its disk and its synchronous standbys"
+    );
+    Ok(())
 }
 
 fn decode(row: &Row, count: usize) -> Result<Vec<Answer>> {

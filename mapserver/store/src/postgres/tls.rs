@@ -39,7 +39,7 @@ pub(super) fn connector(
         (Some(chain), Some(key)) => {
             let chain = read_certificates("sslcert", chain)?;
             let pem = read_file("sslkey", key)?;
- let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok().with_context(|| {
+            let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok().with_context(|| {
                 format!("the URL's `sslkey`, {key:?}, must be a PEM key without a passphrase")
             })?;
             let config = builder.with_client_auth_cert(chain, key);

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use fangate_map_records::*;
-use fangate_map_store::{Conflicts, Copied, Side, copy};
+use fangate_map_store::{Conflicts, Copied, Progress, Side, copy};
 
 use crate::support::*;
 
@@ -116,6 +116,21 @@ fn another_game_is_refused(db: &Db) {
     source.connect().name_game("chess").unwrap();
     db.connect().name_game("go").unwrap();
     assert_fails(run(&source, db, None, &[]), "the game \"chess\", and the target \"go\"");
+}
+
+#[test]
+fn a_copy_reports_each_of_its_steps() {
+    let (source, target) = (Db::sqlite(), Db::sqlite());
+    source.trade("1", "", ["ada", "bob"]);
+    let conflicts =
+        Conflicts { prefer: None, prefer_source_on: vec![], set_aside: target.file("aside.db") };
+    let mut reports = Vec::new();
+    copy(&source.access, &target.access, &conflicts, &mut |progress| reports.push(progress))
+        .unwrap();
+    assert_eq!(
+        reports,
+        [Progress::RecordsCompared(2), Progress::RecordsCopied(2), Progress::CommitsRead(1)]
+    );
 }
 
 #[test]

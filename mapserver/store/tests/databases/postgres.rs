@@ -133,6 +133,26 @@ fn a_row_that_an_operator_keeps_locked_fails_alone() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_row_that_a_stuck_round_has_locked_is_no_fault_of_the_record() {
+    let db = Db::postgres("");
+    db.store("ada", b"gold");
+    db.sql(
+        "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(600); END';
+         CREATE TRIGGER stall BEFORE UPDATE ON fangate_records FOR EACH ROW EXECUTE FUNCTION stall()",
+    );
+    let stuck =
+        "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    std::thread::scope(|scope| {
+        scope.spawn(|| db.connect().run(&claims(1, &["ada"])));
+        eventually("a round is stuck", || db.sql(&format!("SELECT count(*) {stuck}")) == "1");
+        let outcome = db.connect().run(&claims(2, &["ada"]));
+        db.sql(&format!("SELECT pg_terminate_backend(pid) {stuck}"));
+        assert_fails(outcome, "has not finished an earlier write");
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_locked_table_is_no_fault_of_a_record() {
     let db = Db::postgres("");
     let mut database = db.connect();
@@ -253,6 +273,20 @@ fn a_role_that_lacks_rights_is_told_the_grants_that_make_it_work() {
     let message = format!("{:#}", role.connect().err().unwrap());
     db.sql(message.split_once("owner run: ").unwrap().1);
     check_conformance(&role, 3).unwrap();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_connection_that_outlives_its_password_prunes_with_the_new_one() {
+    let db = Db::postgres("");
+    db.connect();
+    let role = role_with(&db, "ALL TABLES IN SCHEMA public");
+    let name = db.sql("SELECT grantee FROM information_schema.table_privileges WHERE grantee LIKE 'role%' LIMIT 1");
+    db.sql(&format!("GRANT USAGE ON fangate_commit_numbers TO {name}"));
+    let database = role.connect().unwrap();
+    db.sql(&format!("ALTER ROLE {name} PASSWORD 'rotated'"));
+    Access { password: Some("rotated".into()), ..role }.note_reload();
+    crate::upkeep::await_pruning_by(&db, database);
 }
 
 #[test]

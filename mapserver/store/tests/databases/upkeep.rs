@@ -37,7 +37,10 @@ fn fill_audit(db: &Db) {
 
 /// Renews the lease of holder 1, as a running map does, until a pass over the audit has ended.
 fn await_pruning(db: &Db) {
-    let mut database = db.connect();
+    await_pruning_by(db, db.connect());
+}
+
+pub fn await_pruning_by(db: &Db, mut database: Box<dyn Database>) {
     for counter in 1..=20 {
         database.renew(&renewal(1, counter)).unwrap();
     }

@@ -1,0 +1,163 @@
+//! The actions on one user's characters. They are safe while maps run.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use fangate_config::read_text;
+use fangate_map_store::{Access, OnProgress, Progress, erase_from_audit, new_holder, records_of};
+use fangate_map_world::records::{
+    Change, CommitRow, Database, Filter, Hold, Holder, Key, Read, Round, Search, Store, Write,
+    Written,
+};
+use fangate_map_world::{Rules, SingleClaim, StoredCharacter, check_character, check_game};
+
+use super::export;
+
+const CLAIM_RETRY: Duration = Duration::from_millis(50);
+const USE_OWN_BINARY: &str = "run `store import` with that game's own binary, which has its rules";
+
+/// Players choose names, so each is quoted and escaped.
+pub(super) fn show(access: &Access, user: &str) -> Result<String> {
+    // A search leaves out what cannot be read, and the operator must see just that.
+    let reads = if user.is_empty() { Vec::new() } else { records_of(access, user)? };
+    let searches =
+        vec![Search { filter: Filter::User(user.into()), after: None, limit: usize::MAX }];
+    let round = Round { reads, searches, ..Round::default() };
+    let outcome = access.connect()?.run(&round)?;
+
+    let mut lines = Vec::new();
+    for (key, read) in round.reads.iter().zip(outcome.read) {
+        let found = outcome.found[0].iter().find(|found| found.key == *key);
+        match (read, found) {
+            (Read::Contents(contents), Some(found)) => {
+                let state = if found.holder.is_some() { "held by a map" } else { "free" };
+                let summary = match StoredCharacter::decode(&contents.bytes) {
+                    Ok(character) => character.summary(),
+                    Err(cause) => format!("unreadable: {cause}"),
+                };
+                lines.push(format!(
+                    "character {:?} on {:?}: {summary}; {state}, epoch {}",
+                    key.name, contents.place, found.epoch
+                ));
+            }
+            (Read::Failed(cause), _) => {
+                lines.push(format!("character {:?}: unreadable: {cause:?}", key.name));
+            }
+            _ => {}
+        }
+    }
+    if lines.is_empty() {
+        return Ok("The store has no character of this user.".into());
+    }
+    Ok(lines.join("\n"))
+}
+
+pub(super) fn export(access: &Access, key: &Key) -> Result<String> {
+    let round = Round { reads: vec![key.clone()], ..Round::default() };
+    match access.connect()?.run(&round)?.read.remove(0) {
+        Read::Contents(contents) => export::write(contents),
+        Read::Absent => bail!("the store has no such character; see `show`"),
+        Read::Failed(cause) => bail!("{key} cannot be read: {cause:?}"),
+    }
+}
+
+/// It writes the character as a commit, so that the audit has the import.
+pub(super) fn import(
+    access: &Access,
+    key: Key,
+    file: &Path,
+    rules: &impl Rules,
+    lease: Duration,
+    report: OnProgress,
+) -> Result<String> {
+    let contents = export::read(&read_text(file)?, &key.name)
+        .with_context(|| format!("{} is no exported character", file.display()))?;
+    let mut claimant = Claimant::new(access, lease)?;
+    let identity = claimant.database.identity()?;
+    if let Some(game) = identity.game.filter(|game| game != rules.game()) {
+        bail!("the realm {:?} belongs to the game {game:?}; {USE_OWN_BINARY}", identity.realm);
+    }
+    check_character(&contents.bytes, rules).with_context(|| {
+        format!("the rules of {:?} cannot load {}", rules.game(), file.display())
+    })?;
+    check_game(&mut *claimant.database, rules).with_context(|| {
+        format!("the realm may belong to another game; if so, {USE_OWN_BINARY}")
+    })?;
+
+    let place = contents.place.clone();
+    let writes = vec![claimant.claim_for(key, Change::Put(contents), report)?];
+    let id = format!("{:016x}-import", claimant.holder);
+    let commits = vec![CommitRow { id: id.clone(), memo: "import".into(), writes }];
+    let round = Round { holder: claimant.holder, commits, ..Round::default() };
+    ensure!(
+        claimant.database.run(&round)?.committed[0],
+        "a map took the character meanwhile, or the store refuses it; nothing has changed"
+    );
+    Ok(format!("Imported onto {place:?}, as the commit {id}."))
+}
+
+/// The characters go first, so that they make no further commits while the audit is searched.
+pub(super) fn erase(
+    access: &Access,
+    user: &str,
+    lease: Duration,
+    report: OnProgress,
+) -> Result<String> {
+    let keys = records_of(access, user)?;
+    for key in &keys {
+        let mut claimant = Claimant::new(access, lease)?;
+        let writes = vec![claimant.claim_for(key.clone(), Change::Delete, report)?];
+        let round = Round { holder: claimant.holder, writes, ..Round::default() };
+        match claimant.database.run(&round)?.written.remove(0) {
+            Written::Stored => {}
+            Written::Lost => bail!("a map took {key} meanwhile; ban the user, and erase again"),
+            Written::Failed(cause) => bail!("{key} cannot be deleted: {cause:?}"),
+        }
+    }
+    let commits = erase_from_audit(access, user, report)
+        .context("the characters are erased, but the audit is not; erase again")?;
+    ensure!(
+        records_of(access, user)?.is_empty(),
+        "the user has logged in again meanwhile; ban the user, and erase again"
+    );
+    let mut text =
+        format!("Erased. Characters: {}. Commits in the audit: {}.", keys.len(), commits.erased);
+    if commits.mentions > 0 {
+        text += &format!(
+            "\nCommits of others whose memo has the same word, and stays as it is: {}.",
+            commits.mentions
+        );
+    }
+    Ok(text)
+}
+
+/// Takes one record as a map would: it asks the holder, and overrules only one whose lease has run out.
+struct Claimant {
+    database: Box<dyn Database>,
+    holder: Holder,
+    lease: Duration,
+    reconnect_time: Duration,
+}
+
+impl Claimant {
+    fn new(access: &Access, lease: Duration) -> Result<Self> {
+        let database = access.connect()?;
+        Ok(Self { database, holder: new_holder(), lease, reconnect_time: access.reconnect_time() })
+    }
+
+    /// Claims a record, and gives the write that changes and releases it.
+    fn claim_for(&mut self, key: Key, change: Change, report: OnProgress) -> Result<Write> {
+        let mut claim = SingleClaim::new(key.clone(), self.holder, self.lease, self.reconnect_time);
+        let start = Instant::now();
+        loop {
+            if let Some(epoch) = claim.poll(&mut *self.database, start.elapsed())? {
+                let sequence = SingleClaim::FIRST_FREE_SEQUENCE;
+                let hold = Hold::Release;
+                return Ok(Write { key, epoch, sequence, change, hold, is_online: None });
+            }
+            report(Progress::Claiming);
+            std::thread::sleep(CLAIM_RETRY);
+        }
+    }
+}
