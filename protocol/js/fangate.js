@@ -479,6 +479,7 @@ class Connection {
   #heardAt = performance.now();
   /** Since when the gateway owes an answer. */
   #awaitedAt = Infinity;
+  #answerMs = ANSWER_MS;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   #timerDueAt = Infinity;
@@ -520,6 +521,11 @@ class Connection {
     this.#heartbeatMs = heartbeatMs;
     this.#patienceMs = idleMs;
     this.#heardAt = performance.now();
+  }
+
+  /** Leaves a silent gateway to the idle timeout, since no other connection could replace this one. */
+  waitForLateAnswers() {
+    this.#answerMs = Infinity;
   }
 
   /** @param {Uint8Array} frame */
@@ -577,7 +583,7 @@ class Connection {
   }
 
   #answerDeadline() {
-    return this.#awaitedAt + ANSWER_MS + (this.streams?.roundTripMs ?? 0);
+    return this.#awaitedAt + this.#answerMs + (this.streams?.roundTripMs ?? 0);
   }
 
   /** When it counts as dead, unless bytes come. */
@@ -1124,6 +1130,9 @@ class Session {
       case FrameType.GO_AWAY: {
         const deadlineMs = fields.number();
         this.#retryAfterMs = fields.number();
+        // A draining gateway lets nobody resume, so this connection is the session's last.
+        this.#ticket = new Uint8Array();
+        this.#connection?.waitForLateAnswers();
         this.#emit("goAway", { deadlineMs, retryAfterMs: this.#retryAfterMs });
         break;
       }

@@ -80,7 +80,7 @@ fn a_drain_and_a_close_keep_their_time(io: &str) {
     let flags = format!("--drain-timeout {DEADLINE} --close-timeout {DEADLINE}");
     let gateway = start(io, &format!("{flags} --client-backlog-bytes 64MiB"));
     let mut backend = gateway.backend("oman");
-    let (mut ann, handle) = gateway.bare_player("ann", &mut backend);
+    let (mut ann, handle) = gateway.player("ann", &mut backend);
     let (mut slow, kicked) = gateway.bare_player("slow", &mut backend);
     (0..100).for_each(|kind| backend.send(kicked, kind, &[0; 50_000]));
     backend.command(&[FromBackend::Kick { handle: kicked, reason: Reason::KICKED, detail: "" }]);

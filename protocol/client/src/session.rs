@@ -69,6 +69,9 @@ impl Session {
             }
             ToClient::GoAway(notice) => {
                 self.retry_after = millis(notice.retry_after_ms);
+                if let Some(state) = &mut self.streams {
+                    state.is_draining = true;
+                }
                 Event::GoAway {
                     deadline: millis(notice.deadline_ms),
                     retry_after: self.retry_after,

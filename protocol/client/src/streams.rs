@@ -17,6 +17,8 @@ pub(crate) struct ClientStreams {
     pub(crate) probes: Probes,
     /// Empty if the session cannot resume.
     pub(crate) ticket: Vec<u8>,
+    /// Whether `GoAway` has come. A draining gateway lets nobody resume.
+    pub(crate) is_draining: bool,
     pub(crate) resume_window: Duration,
     pub(crate) resume_address: String,
     pub(crate) lane_id: Vec<u8>,
@@ -31,6 +33,7 @@ impl ClientStreams {
             streams: Streams::new(WINDOW_BYTES, usize::MAX),
             probes: Probes::new(now, heartbeat),
             ticket: Vec::new(),
+            is_draining: false,
             resume_window: Duration::ZERO,
             resume_address: String::new(),
             lane_id: Vec::new(),
@@ -40,7 +43,7 @@ impl ClientStreams {
     }
 
     pub(crate) fn can_resume(&self) -> bool {
-        !self.ticket.is_empty()
+        !self.ticket.is_empty() && !self.is_draining
     }
 
     /// Starts on the connection that has brought `terms`, and whose lane would have these keys.

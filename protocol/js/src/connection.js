@@ -38,6 +38,7 @@ export class Connection {
   #heardAt = performance.now();
   /** Since when the gateway owes an answer. */
   #awaitedAt = Infinity;
+  #answerMs = ANSWER_MS;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   #timerDueAt = Infinity;
@@ -79,6 +80,11 @@ export class Connection {
     this.#heartbeatMs = heartbeatMs;
     this.#patienceMs = idleMs;
     this.#heardAt = performance.now();
+  }
+
+  /** Leaves a silent gateway to the idle timeout, since no other connection could replace this one. */
+  waitForLateAnswers() {
+    this.#answerMs = Infinity;
   }
 
   /** @param {Uint8Array} frame */
@@ -136,7 +142,7 @@ export class Connection {
   }
 
   #answerDeadline() {
-    return this.#awaitedAt + ANSWER_MS + (this.streams?.roundTripMs ?? 0);
+    return this.#awaitedAt + this.#answerMs + (this.streams?.roundTripMs ?? 0);
   }
 
   /** When it counts as dead, unless bytes come. */

@@ -185,6 +185,9 @@ export class Session {
       case FrameType.GO_AWAY: {
         const deadlineMs = fields.number();
         this.#retryAfterMs = fields.number();
+        // A draining gateway lets nobody resume, so this connection is the session's last.
+        this.#ticket = new Uint8Array();
+        this.#connection?.waitForLateAnswers();
         this.#emit("goAway", { deadlineMs, retryAfterMs: this.#retryAfterMs });
         break;
       }

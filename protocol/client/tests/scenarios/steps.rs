@@ -154,6 +154,9 @@ impl Run {
                 self.set_answer(hellos, Answer::Close(parse_reason(reason)?))?;
             }
             ["closes", "as", reason] => gateway.close(parse_reason(reason)?),
+            ["stalls", "for", millis, "ms"] => {
+                std::thread::sleep(Duration::from_millis(millis.parse()?));
+            }
             ["stops", "acknowledging"] => gateway.acknowledges = false,
             ["sends", kind] => {
                 gateway.send(&ToClient::Message { kind: kind.parse()?, payload: b"" })

@@ -28,6 +28,7 @@ namespace Fangate.WebSockets
         private double heardAt;
         /// <summary>Since when the gateway owes an answer.</summary>
         private double awaitedAt = double.PositiveInfinity;
+        private double answerMs = AnswerMs;
 
         public Connection(ISocket socket, double welcomeMs, double now)
         {
@@ -58,6 +59,9 @@ namespace Fangate.WebSockets
             maxMessageBytes = Math.Max(maxFrameBytes, 1);
             heardAt = now;
         }
+
+        /// <summary>Leaves a silent gateway to the idle timeout, since no other connection could replace this one.</summary>
+        public void WaitForLateAnswers() => answerMs = double.PositiveInfinity;
 
         /// <summary>Time in which the client did not read is not the gateway's silence.</summary>
         public void Forgive(double ms)
@@ -99,7 +103,7 @@ namespace Fangate.WebSockets
             if (next.HasFailed && input.Length >= MaxNumberBytes) return ClientEvent.End(Reason.ProtocolError, "a frame's length has no end");
             if (!next.HasFailed && length > MaxFrameBytes) return ClientEvent.End(Reason.FrameTooLarge, $"a frame of {length} bytes");
             if (hasEnded) return ClientEvent.End(Reason.ConnectionLost, Socket.Problem);
-            if (now >= awaitedAt + AnswerMs + (Streams?.RoundTripMs ?? 0))
+            if (now >= awaitedAt + answerMs + (Streams?.RoundTripMs ?? 0))
             {
                 return ClientEvent.End(Reason.ConnectionLost, "the gateway did not answer in time");
             }

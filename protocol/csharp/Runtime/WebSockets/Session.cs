@@ -162,6 +162,9 @@ namespace Fangate.WebSockets
                 case Frame.GoAway:
                     TimeSpan deadline = Time(ref fields);
                     retryAfter = Time(ref fields);
+                    // A draining gateway lets nobody resume, so this connection is the session's last.
+                    ticket = Array.Empty<byte>();
+                    connection!.WaitForLateAnswers();
                     Events.Add(new ClientEvent { Type = ClientEventType.GoAway, Deadline = deadline, RetryAfter = retryAfter });
                     return true;
                 case Frame.RouteUp:
