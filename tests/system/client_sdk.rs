@@ -20,6 +20,7 @@ on_both_drivers!(
     a_drain_moves_it_to_the_next_gateway_after_the_delay,
     closing_sends_what_is_queued,
     dropping_it_waits_until_the_gateway_has_its_messages,
+    dropping_an_idle_one_waits_until_it_has_logged_out,
     nothing_is_sent_in_a_new_session_before_the_game_has_heard_of_it,
     a_client_that_polls_late_loses_nothing,
     both_sdks_work_from_async_code,
@@ -154,12 +155,20 @@ fn closing_sends_what_is_queued(io: &str) {
 }
 
 fn dropping_it_waits_until_the_gateway_has_its_messages(io: &str) {
+    assert_drop_waits(io, |client| client.send("world", 1, b"last words").unwrap());
+}
+
+fn dropping_an_idle_one_waits_until_it_has_logged_out(io: &str) {
+    assert_drop_waits(io, |_| {});
+}
+
+fn assert_drop_waits(io: &str, before_drop: impl FnOnce(&Client)) {
     let gateway = Gateway::start(io, "");
     let mut backend = linked(builder("oman", &[&gateway]), 1);
     let (client, _) = (player(&gateway, "ada"), attached(&mut backend));
     let is_gateway_running = AtomicBool::new(false);
     gateway.process.signal(Signal::STOP);
-    client.send("world", 1, b"last words").unwrap();
+    before_drop(&client);
     std::thread::scope(|scope| {
         let dropping = scope.spawn(|| {
             drop(client);

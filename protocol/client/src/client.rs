@@ -13,8 +13,8 @@ const DROP_TIMEOUT: Duration = Duration::from_secs(1);
 /// A player's connection to a gateway.
 ///
 /// The socket is served in the background, so heartbeats go on through a long frame or a loading
-/// screen. Dropping the client leaves in good order. If it has a thread of its own and messages
-/// that the gateway may lack, the drop waits up to a second, since the process may end next.
+/// screen. Dropping the client leaves in good order. If it has a thread of its own and is logged
+/// in, the drop waits up to a second for the gateway, since the process may end next.
 #[derive(Debug)]
 pub struct Client {
     shared: Arc<Shared>,
@@ -181,8 +181,10 @@ impl Client {
 impl Drop for Client {
     fn drop(&mut self) {
         let state = self.shared.lock();
-        let has_messages = state.connection.as_ref().is_some_and(Connection::has_messages);
-        let must_wait = self.has_own_thread && has_messages && state.leave.is_none();
+        // Even a client with no messages waits. Without its `Close` the gateway would expect a
+        // resume, and backends would keep the player for the whole resume window.
+        let is_logged_in = state.connection.as_ref().and_then(Connection::welcome).is_some();
+        let must_wait = self.has_own_thread && is_logged_in && state.leave.is_none();
         drop(state);
         self.leave(DROP_TIMEOUT);
         if must_wait {

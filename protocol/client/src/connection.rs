@@ -212,12 +212,6 @@ impl<C: Cipher> Connection<C> {
         self.interruption.is_none() && !is_unsent
     }
 
-    /// Whether it holds anything that has not been written, or has not been acknowledged.
-    pub(crate) fn has_messages(&self) -> bool {
-        let is_kept = self.streams().is_some_and(|state| state.streams.unacknowledged_bytes() > 0);
-        is_kept || (self.session.is_some() && self.outbound.len() > 0)
-    }
-
     /// The next bytes to write. After those are written there may be more.
     pub fn output(&mut self) -> &[u8] {
         if self.outbound.len() == 0
