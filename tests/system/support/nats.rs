@@ -3,12 +3,12 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Gateway, Peer, Process, eventually};
+use super::{Gateway, PATIENCE, Peer, Process, eventually};
 
 pub struct Nats {
     /// An address of its own, so that it can come back there while other tests run.
@@ -183,7 +183,9 @@ impl NatsClient {
 
     /// Skips to a consumer's next request for flow control, and gives the subject for the answer.
     pub fn next_flow_control(&mut self) -> String {
+        let deadline = Instant::now() + PATIENCE;
         loop {
+            assert!(Instant::now() < deadline, "no request for flow control arrived");
             if let Some(reply) = self.line().split(' ').find(|word| word.starts_with("$JS.FC.")) {
                 return reply.into();
             }
@@ -192,7 +194,9 @@ impl NatsClient {
 
     /// The next message's subject and JSON.
     pub fn next(&mut self) -> (String, Value) {
+        let deadline = Instant::now() + PATIENCE;
         loop {
+            assert!(Instant::now() < deadline, "nothing but pings arrived");
             if let ["MSG", subject, .., length] = self.line().split(' ').collect::<Vec<_>>()[..] {
                 let mut payload = vec![0; length.parse::<usize>().unwrap() + 2];
                 self.stream.read_exact(&mut payload).unwrap();

@@ -4,6 +4,7 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::ops::{Deref, DerefMut};
+use std::time::Instant;
 
 use fangate_gateway_core::AwsLc;
 use fangate_wire::client::{FromClient, ToClient};
@@ -81,7 +82,10 @@ impl Peer {
     /// The next frame that is no heartbeat, or `None` at the end of the stream.
     #[track_caller]
     pub fn next_frame(&mut self) -> Option<Vec<u8>> {
+        // Each heartbeat starts the socket's own timeout anew.
+        let deadline = Instant::now() + PATIENCE;
         loop {
+            assert!(Instant::now() < deadline, "nothing but heartbeats arrived");
             match self.next_any_frame()? {
                 frame if frame == [0] => self.heartbeats += 1,
                 frame => return Some(frame),
