@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use fangate_map::messages::Vec3;
 use fangate_map::{MAX_ASSET_BYTES, read_asset, read_content_files};
-use fangate_map_terrain::{Geometry, Offsets, Terrain, Walker};
+use fangate_map_terrain::{Geometry, Mesh, Offsets, Terrain, Walker};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::input::{InputOptions, extension};
+use self::input::{InputOptions, extension, is_heightmap};
+
+/// Sizes that differ by less are the same, apart from rounding.
+const SIZE_TOLERANCE_METRES: f32 = 0.01;
 
 /// The arguments of `fangate bake`.
 #[derive(Debug, clap::Args)]
@@ -80,6 +83,7 @@ fn parse_offset(text: &str) -> Result<Vec3> {
 impl Bake {
     /// Bakes, writes, and prints what the map's content needs to know.
     pub fn run(&self) -> Result<()> {
+        self.check_output()?;
         let is_content = |path: &PathBuf| {
             extension(path) == "toml" || path.to_string_lossy().starts_with("builtin:")
         };
@@ -94,12 +98,14 @@ impl Bake {
             return self.write(terrain, Some(start));
         }
         let [input] = &self.inputs[..] else { bail!("name one mesh, or only content files") };
+        let mesh = self.mesh.input.read(input);
+        let mesh = mesh.with_context(|| format!("cannot bake {}", input.display()))?;
         let earlier = match self.mesh.offset {
             Some(offset) => Some(Offsets { map: offset, content: offset }),
-            None => self.offsets_of_output()?,
+            None => self.offsets_of_output(input, &mesh)?,
         };
         let kept_from = (earlier.is_some() && self.mesh.offset.is_none()).then(|| self.output());
-        let terrain = self.mesh.bake(input, earlier).with_context(|| match &kept_from {
+        let terrain = self.mesh.bake(mesh, earlier).with_context(|| match &kept_from {
             Some(path) => {
                 format!("cannot bake {} with the offset of {}", input.display(), path.display())
             }
@@ -127,13 +133,64 @@ impl Bake {
         self.out.clone().unwrap_or_else(|| last.with_extension("terrain"))
     }
 
-    /// `None` unless the file to be replaced is a terrain.
-    fn offsets_of_output(&self) -> Result<Option<Offsets>> {
+    /// The bytes of the file to be replaced. `None` if it is absent or empty.
+    fn read_output(&self) -> Result<Option<Vec<u8>>> {
         let path = self.output();
         if !path.is_file() {
             return Ok(None);
         }
-        Ok(Offsets::of_file(&read_asset(&path)?).ok())
+        Ok(Some(read_asset(&path)?).filter(|bytes| !bytes.is_empty()))
+    }
+
+    /// A slip in `--out` must not cost a mesh or a settings file.
+    fn check_output(&self) -> Result<()> {
+        let path = self.output();
+        if self.check || extension(&path) == "terrain" {
+            return Ok(());
+        }
+        ensure!(
+            self.read_output()?.is_none_or(|bytes| Offsets::of_file(&bytes).is_ok()),
+            "{} exists and is not a baked terrain; choose another name for the output",
+            path.display()
+        );
+        Ok(())
+    }
+
+    /// The offsets of the terrain to be replaced, if there is one. It is an error if they cannot be
+    /// kept, since other offsets would move the level under its content and stored characters.
+    fn offsets_of_output(&self, input: &Path, mesh: &Mesh) -> Result<Option<Offsets>> {
+        let Some(bytes) = self.read_output()? else { return Ok(None) };
+        let path = self.output();
+        let unreadable = || {
+            format!(
+                "cannot keep the level's offset from {}; restore that file, or pass --offset, or \
+                 delete it if this is another level",
+                path.display()
+            )
+        };
+        let offsets = Offsets::of_file(&bytes).with_context(unreadable)?;
+        if is_heightmap(input) {
+            // A heightmap's origin is its south-west corner, wherever pixels were added or cut.
+            let earlier = Terrain::from_bytes(&bytes).with_context(unreadable)?;
+            let earlier_size = ground_size(&earlier.geometry().mesh);
+            let size = ground_size(mesh);
+            ensure!(
+                size.abs_diff_eq(earlier_size, SIZE_TOLERANCE_METRES),
+                "{} covers {} by {} m and the earlier {} covers {} by {} m, but a heightmap does \
+                 not say which edges have moved; pass --offset {},{},{} less the metres that were \
+                 added to the west and to the south, or delete that file if this is another level",
+                input.display(),
+                size.x,
+                size.y,
+                path.display(),
+                earlier_size.x,
+                earlier_size.y,
+                offsets.content.x,
+                offsets.content.y,
+                offsets.content.z
+            );
+        }
+        Ok(Some(offsets))
     }
 
     fn write(&self, terrain: &Terrain, start: Option<Vec3>) -> Result<()> {
@@ -194,6 +251,13 @@ fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>)
     Ok(file.sync_all()?)
 }
 
+/// How far a mesh reaches in x and y. The z is 0.
+fn ground_size(mesh: &Mesh) -> Vec3 {
+    let least = mesh.vertices.iter().copied().fold(Vec3::MAX, Vec3::min);
+    let most = mesh.vertices.iter().copied().fold(Vec3::MIN, Vec3::max);
+    (most - least).with_z(0.0)
+}
+
 /// What the author of the map's content needs to know.
 fn describe_coordinates(terrain: &Terrain) -> String {
     let offsets = terrain.geometry().offsets;
@@ -215,7 +279,7 @@ fn describe_coordinates(terrain: &Terrain) -> String {
 }
 
 impl MeshOptions {
-    fn bake(&self, input: &Path, earlier: Option<Offsets>) -> Result<Terrain> {
+    fn bake(&self, mesh: Mesh, earlier: Option<Offsets>) -> Result<Terrain> {
         let usual = Walker::default();
         let walker = Walker {
             radius: self.radius.unwrap_or(usual.radius),
@@ -226,7 +290,7 @@ impl MeshOptions {
             gravity: self.gravity.unwrap_or(usual.gravity),
             cell: self.cell.unwrap_or(usual.cell),
         };
-        let geometry = Geometry::shifted_like(self.input.read(input)?, earlier)?;
+        let geometry = Geometry::shifted_like(mesh, earlier)?;
         let style =
             ProgressStyle::with_template("baking {wide_bar} {pos}/{len} tiles, {eta} left")?;
         let bar = ProgressBar::no_length().with_style(style);

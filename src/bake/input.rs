@@ -54,7 +54,7 @@ impl InputOptions {
         ensure!(scale > 0.0 && scale.is_finite(), "--scale is {scale}; use a number above 0");
         let mut mesh = match extension(input).as_str() {
             "obj" | "gltf" | "glb" => self.read_mesh(input, scale)?,
-            "png" | "raw" | "r8" | "r16" | "r32" => self.read_heightmap(input, scale)?,
+            _ if is_heightmap(input) => self.read_heightmap(input, scale)?,
             _ => bail!(
                 "its name must end in .obj, .gltf or .glb for a mesh, in .png, .raw, .r8, .r16 or \
                  .r32 for a heightmap, or in .toml for content; export it as one of these"
@@ -125,4 +125,8 @@ fn raw_layout(input: &Path, length: usize) -> Result<(RawLayout, FirstRow)> {
         _ => (Sample::of_raw_file(length), FirstRow::South),
     };
     Ok((RawLayout { sample, columns: None }, first_row))
+}
+
+pub(super) fn is_heightmap(path: &Path) -> bool {
+    matches!(extension(path).as_str(), "png" | "raw" | "r8" | "r16" | "r32")
 }

@@ -92,6 +92,51 @@ fn the_offset_of_a_first_bake_can_be_given_where_its_file_is_gone() {
     assert_eq!(site.where_a_user_enters(BAKED, "ada"), Vec3::new(15.0 + 100.0, 100.0, 0.0));
 }
 
+/// Bakes `level.terrain` from a flat heightmap of 13 rows, with 10 m between its pixels.
+fn bake_heightmap(site: &Site, columns: usize, flags: &str) -> Output {
+    std::fs::write(site.0.folder().join("level.r8"), vec![0; 13 * columns]).unwrap();
+    let arguments =
+        format!("bake level.r8 --columns={columns} --scale=10 --white=9 --cell=0.5 {flags}");
+    fangate().current_dir(site.0.folder()).args(arguments.split_whitespace()).output().unwrap()
+}
+
+#[test]
+fn a_heightmap_of_another_size_needs_an_offset() {
+    let site = Site::new();
+    printed(bake_heightmap(&site, 13, ""));
+    assert_fails(
+        bake_heightmap(&site, 15, ""),
+        &["140 by 120 m", "120 by 120 m", "--offset 0,0,0"],
+    );
+}
+
+#[test]
+fn a_stored_character_keeps_its_place_on_a_heightmap_that_grows_west() {
+    let site = Site::new();
+    printed(bake_heightmap(&site, 13, ""));
+    site.leave_ada_at(BAKED, 103.0, 100.0);
+    printed(bake_heightmap(&site, 15, "--offset=-20,0,0"));
+    printed(bake_heightmap(&site, 15, ""));
+    assert_eq!(site.where_a_user_enters(BAKED, "ada"), Vec3::new(20.0 + 103.0, 100.0, 0.0));
+}
+
+#[test]
+fn a_terrain_whose_offset_cannot_be_read_is_replaced_only_with_an_offset() {
+    let obj = floor(0);
+    let pointer = b"version https://git-lfs.github.com/spec/v1\n";
+    let files = [("level.obj", obj.as_bytes()), ("level.terrain", pointer)];
+    assert_fails(bake_files(&files, "level.obj --up=z"), &["level.terrain", "--offset"]);
+    printed(bake_files(&files, "level.obj --up=z --cell=0.5 --offset=0,0,0"));
+}
+
+#[test]
+fn a_file_of_another_kind_is_not_replaced() {
+    let obj = floor(0);
+    let files = [("level.obj", obj.as_bytes()), ("map.toml", b"link_key = 'link.key'")];
+    let output = bake_files(&files, "level.obj --up=z --offset=0,0,0 --out=map.toml");
+    assert_fails(output, &["map.toml exists and is not a baked terrain"]);
+}
+
 /// The OBJ text of a box whose faces point outward.
 fn closed_box(least: Vec3, most: Vec3) -> String {
     let mut text = String::new();
