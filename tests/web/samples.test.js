@@ -50,6 +50,11 @@ async function expectLine(lines, pattern) {
 
 /** A gateway with the backend `chat`, behind a path that can be cut, and a folder in which to build and run. */
 async function startSite(t, transport) {
+  const site = await startSiteWithoutBackend(t, transport);
+  return { ...site, backend: await link(t, site.gateway) };
+}
+
+async function startSiteWithoutBackend(t, transport) {
   const keys = makeKeys(t);
   const gateway = await startGateway(t, keys);
   const path = await relay(t, transport === "noise" ? `tcp://${gateway.native}` : gateway.url);
@@ -62,7 +67,7 @@ async function startSite(t, transport) {
   const aim = (sample) =>
     sample.replace(/wss?:\/\/[\w.]+:7443/, path.front).replace(/127\.0\.0\.1:74[01]0/g, new URL(path.front).host);
   const write = (name, text) => writeFileSync(join(cwd, name), aim(text));
-  return { keys, gateway, path, token, aim, write, backend: await link(t, gateway), options: { cwd, env } };
+  return { keys, gateway, path, token, aim, write, options: { cwd, env } };
 }
 
 /** The sample says hello. Its path is cut, and it must still print a message of kind 7 for its first handle. */
@@ -72,6 +77,19 @@ async function expectHelloAndResume({ backend, path }, lines) {
   path.cut();
   backend.send(SEND, handle, 0, 7, Buffer.from("again"));
   await expectLine(lines, /^7\b/);
+}
+
+/** The sample has logged in with its route down, and must say hello once the backend links. */
+async function expectLateHello(t, site, lines, loggedIn) {
+  await expectLine(lines, loggedIn);
+  await expectHelloAndResume({ ...site, backend: await link(t, site.gateway) }, lines);
+}
+
+async function runRust(t, site, guide) {
+  site.write("game.rs", samples(guide, "rust")[0]);
+  const crate = ["--extern", `fangate_client=${built}/libfangate_client.rlib`, "-L", `${built}/deps`];
+  await run("rustc", ["--edition", "2024", "-D", "warnings", "game.rs", ...crate], site.options);
+  return start(t, "./game", [], site.options).lines;
 }
 
 async function runC(t, site, compiler, name) {
@@ -146,12 +164,31 @@ describe("the samples", { concurrency: 3 }, () => {
   for (const guide of ["docs/clients.md", "docs/client-sdk.md"]) {
     test(`in Rust of ${guide} resume`, async (t) => {
       const site = await startSite(t, "noise");
-      site.write("game.rs", samples(guide, "rust")[0]);
-      const crate = ["--extern", `fangate_client=${built}/libfangate_client.rlib`, "-L", `${built}/deps`];
-      await run("rustc", ["--edition", "2024", "-D", "warnings", "game.rs", ...crate], site.options);
-      await expectHelloAndResume(site, start(t, "./game", [], site.options).lines);
+      await expectHelloAndResume(site, await runRust(t, site, guide));
+    });
+
+    test(`in Rust of ${guide} outlast an absent backend`, async (t) => {
+      const site = await startSiteWithoutBackend(t, "noise");
+      await expectLateHello(t, site, await runRust(t, site, guide), /^not sent/);
     });
   }
+
+  for (const guide of ["docs/clients.md", "protocol/js/README.md"]) {
+    test(`in JavaScript of ${guide} outlast an absent backend`, async (t) => {
+      const site = await startSiteWithoutBackend(t, "websocket");
+      const game = `${site.aim(samples(guide, "js")[0])} client.on("connected", () => console.log("logged in"));`;
+      const lines = new Queue();
+      const page = await runInBrowser("chromium", game, (line) => lines.push(line), { "/token": site.token });
+      t.after(page.stop);
+      await expectLateHello(t, site, lines, /^logged in/);
+    });
+  }
+
+  test("in C outlast an absent backend", async (t) => {
+    const site = await startSiteWithoutBackend(t, "noise");
+    site.write("game.c", samples("docs/clients.md", "c")[0]);
+    await expectLateHello(t, site, await runC(t, site, "cc", "game.c"), /^not sent/);
+  });
 
   test("in C resume", async (t) => {
     const site = await startSite(t, "noise");
