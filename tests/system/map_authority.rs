@@ -124,6 +124,21 @@ fn nobody_whose_login_waits_for_the_store_during_a_deploy_is_kicked() {
 }
 
 #[test]
+fn a_deploy_that_succeeds_logs_no_warning() {
+    let gateway = Gateway::start("auto", "");
+    let mut old = map_on(&[&gateway], "a", "", "--log-level=info");
+    let _ada = Player::log_in(&gateway, "ada", "a");
+    let before = old.log().len();
+    let _new = upgrade(&gateway, "a");
+    old.wait();
+    // Both processes write to this log. A loaded machine may add a warning about lost ticks.
+    let log = old.log();
+    let warning =
+        log[before..].lines().find(|line| line.contains("WARN") && !line.contains("tick"));
+    assert_eq!(warning, None);
+}
+
+#[test]
 fn a_client_that_hung_up_just_before_a_deploy_logs_out() {
     let gateway = Gateway::start("auto", "");
     let mut old = map_on(&[&gateway], "a", "", "--linger=1h --log-level=info");

@@ -66,7 +66,11 @@ impl MapLinks {
             Event::LinkDown { gateway, reason, detail, retrying, .. } => {
                 let link = LinkState::Redialling(reason, detail.clone());
                 // A gateway that stays away is mentioned once for each cause, not at every redial.
-                if self.states.insert(gateway.clone(), link.clone()) != Some(link) {
+                let is_news = self.states.insert(gateway.clone(), link.clone()) != Some(link);
+                if reason == Reason::REPLACED {
+                    // Every deploy does this to the old process.
+                    info!(gateway, map, "another link has taken the name");
+                } else if is_news {
                     warn!(gateway, %reason, detail, retrying, map, "not linked");
                 }
             }

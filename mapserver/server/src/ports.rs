@@ -18,7 +18,7 @@ use fangate_config::ControlSocket;
 use fangate_service::control::{self, Caller, Request};
 use fangate_service::socket_owner::{self, Claim, Owner};
 use fangate_service::{Acceptor, listen_unix, serve_http};
-use tracing::warn;
+use tracing::{info, warn};
 
 use crate::metrics::Monitor;
 use crate::settings::MapSettings;
@@ -44,8 +44,18 @@ enum Port<Address, Listener> {
 
 impl<Address, Listener> Port<Address, Listener> {
     /// An address in use is awaited. `failure` says what has failed otherwise.
-    fn new(address: Address, opened: io::Result<Listener>, failure: String) -> Result<Self> {
+    fn new(
+        address: Address,
+        opened: io::Result<Listener>,
+        failure: String,
+        is_successor: bool,
+    ) -> Result<Self> {
         match opened {
+            // The process before this one has the address in every deploy, so that is no warning.
+            Err(error) if error.kind() == ErrorKind::AddrInUse && is_successor => {
+                info!("{failure} until the process before this one has gone");
+                Ok(Self::Awaited(address))
+            }
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
                 warn!("{failure}: {error}; it is tried again until it is free");
                 Ok(Self::Awaited(address))
@@ -92,7 +102,7 @@ impl Ports {
             }
             let opened = MetricsListener::open(address, &map.name, monitor);
             let failure = format!("metrics_listen: cannot listen on {address}");
-            ports.metrics = Port::new(address, opened, failure)?;
+            ports.metrics = Port::new(address, opened, failure, is_successor)?;
         }
         Ok(ports)
     }
@@ -115,7 +125,8 @@ impl Ports {
                 path
             }
         };
-        self.control = Port::new(path.clone(), open_control_socket(&path), failure(&path))?;
+        self.control =
+            Port::new(path.clone(), open_control_socket(&path), failure(&path), is_successor)?;
         Ok(())
     }
 
