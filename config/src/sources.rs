@@ -38,7 +38,7 @@ impl Sources {
         let keys: BTreeMap<Spanned<String>, Toml> = toml::from_str(text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let place = place(offset);
-            let hint = lookalike_near(text, offset);
+            let hint = syntax_hint(text, offset);
             Error(format!("{place}: not valid TOML: {}{hint}", error.message()))
         })?;
         let base = folder_of(Some(path));
@@ -103,15 +103,20 @@ fn may_hold_secret(value: &Toml) -> bool {
     value.to_string().split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
 }
 
-/// Text pasted from a page or a word processor has spaces and quotes that only look right.
-fn lookalike_near(text: &str, offset: usize) -> String {
+/// Text pasted from a page or a word processor has spaces and quotes that only look right, and a
+/// path from Windows has backslashes.
+fn syntax_hint(text: &str, offset: usize) -> String {
     let before = &text[..text.floor_char_boundary(offset)];
     let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or("");
     let is_lookalike =
         |letter: &char| !letter.is_ascii() && (letter.is_whitespace() || "‘’“”".contains(*letter));
-    line.chars().find(is_lookalike).map_or(String::new(), |letter| {
+    if let Some(letter) = line.chars().find(is_lookalike) {
         format!("; the line has U+{:04X}, so type its spaces and quotes again", u32::from(letter))
-    })
+    } else if line.contains('\\') {
+        "; if the line has a path, write it with `/` in place of `\\`".into()
+    } else {
+        String::new()
+    }
 }
 
 /// The end of an error message that offers the known word nearest to `word`, if any is near.

@@ -98,6 +98,7 @@ fn a_broken_file_changes_nothing_and_says_why() {
         ("max_client = 9", &["gateway.toml:2", "did you mean `max_clients`"][..]),
         ("flush_interval = 16", &["gateway.toml:2", "16ms"]),
         ("audience\u{a0}= 'a'", &["gateway.toml:2", "U+00A0"]),
+        (r#"tls_key = "keys\privkey.pem""#, &["gateway.toml:2", "write it with `/`"]),
         ("audience = ''", &["`audience` is empty"]),
         ("[", &["not valid TOML"]),
         ("tls_certificate = 'absent.pem'\ntls_key = 'link.key'", &["absent.pem"]),
