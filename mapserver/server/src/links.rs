@@ -1,6 +1,7 @@
 //! The links to the gateways, and what the log has said about them and about NATS.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fangate_backend::cluster::Directory;
@@ -10,6 +11,8 @@ use fangate_map_world::records::Holder;
 use tracing::{info, warn};
 
 use crate::settings::MapSettings;
+
+const USUAL_START: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq)]
 enum LinkState {
@@ -33,6 +36,8 @@ pub(crate) struct Links {
     /// What the maps will dial with, until they do.
     builders: Vec<Builder>,
     takeover: bool,
+    /// When the wait for the names began, until the log has mentioned it.
+    unexplained_since: Option<Instant>,
     /// A process that takes over first links under a name of its own, to prove that it can reach a gateway
     /// before it ends the process that has the players.
     probe: Option<MapLinks>,
@@ -104,7 +109,15 @@ impl Links {
     /// `builders` has one for each map.
     pub fn new(directory: Option<Directory>, builders: Vec<Builder>, takeover: bool) -> Self {
         let nats_problem = directory.as_ref().and_then(Directory::problem);
-        Self { maps: Vec::new(), builders, takeover, probe: None, directory, nats_problem }
+        Self {
+            maps: Vec::new(),
+            builders,
+            takeover,
+            unexplained_since: Some(Instant::now()),
+            probe: None,
+            directory,
+            nats_problem,
+        }
     }
 
     fn dial(&self, name: &str, mut builder: Builder) -> Result<MapLinks> {
@@ -148,7 +161,10 @@ impl Links {
         if self.builders.is_empty() {
             return Ok(());
         }
-        let Some(epochs) = world.name_epochs() else { return Ok(()) };
+        let Some(epochs) = world.name_epochs() else {
+            self.explain_wait();
+            return Ok(());
+        };
         let identity = &world.store_options().identity;
         let authority =
             identity.store as u64 ^ u64::from(crc32fast::hash(identity.realm.as_bytes()));
@@ -161,6 +177,17 @@ impl Links {
             self.maps.push(map);
         }
         Ok(())
+    }
+
+    /// Says once why the maps have not dialled, if that takes longer than a start usually does.
+    fn explain_wait(&mut self) {
+        let is_due = |started: &mut Instant| started.elapsed() >= USUAL_START;
+        if self.probe.is_none() && self.unexplained_since.take_if(is_due).is_some() {
+            warn!(
+                takeover = self.takeover,
+                "waiting for the store to grant the map's name; another process has it until that stops, hands it over on `takeover`, or lets its lease run out"
+            );
+        }
     }
 
     /// Every backend that is dialling.
