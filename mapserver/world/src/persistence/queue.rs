@@ -20,6 +20,10 @@ const CLAIM_RETRY_TICKS: u64 = SECOND / 20;
 /// A claim that leaves the holder alone may wait for days, so it is repeated less often.
 const WAITING_CLAIM_RETRY_TICKS: u64 = SECOND / 4;
 const ROUND_RETRY_TICKS: u64 = SECOND / 4;
+/// A record's last write has no later one to make up for it. If it fails alone, as on a row that somebody
+/// has left locked, it is repeated this often and for this long.
+const LAST_WRITE_RETRY_TICKS: u64 = SECOND;
+const LAST_WRITE_PATIENCE: u64 = 30 * SECOND;
 /// A store that takes longer over a round counts as down.
 const SLOW_ROUND_TICKS: u64 = 2 * SECOND;
 /// A round takes no further writes, commits or claims once each sort has about this many bytes.
@@ -86,6 +90,13 @@ struct WaitingClaim {
     blocker: Option<(Holder, i64)>,
 }
 
+/// A last write that has failed.
+#[derive(Clone, Copy)]
+struct Setback {
+    first_failure: u64,
+    retry_at: u64,
+}
+
 struct RoundUnderWay {
     round: Round,
     /// The number of each of the round's reads.
@@ -110,6 +121,7 @@ pub(super) struct RequestQueue {
     claims: BTreeMap<Key, Queued<WaitingClaim>>,
     /// A later write of a record replaces an earlier one.
     writes: BTreeMap<Key, Queued<Write>>,
+    setbacks: BTreeMap<Key, Setback>,
     /// Oldest first.
     commits: Vec<Queued<CommitRow>>,
     /// Reads and searches stay here until they are answered, so a failure repeats them.
@@ -128,6 +140,7 @@ impl RequestQueue {
             last_sequence: 0,
             claims: BTreeMap::new(),
             writes: BTreeMap::new(),
+            setbacks: BTreeMap::new(),
             commits: Vec::new(),
             reads: BTreeMap::new(),
             searches: Vec::new(),
@@ -270,9 +283,11 @@ impl RequestQueue {
         let mut round = Round { holder: self.holder, ..Round::default() };
         let mut attempt = Attempt::First;
         let oldest = match self.under_way.as_ref().map(|it| it.attempt) {
-            None => {
-                self.take_writes(&mut round).into_iter().chain(self.take_commits(&mut round)).min()
-            }
+            None => self
+                .take_writes(&mut round, now)
+                .into_iter()
+                .chain(self.take_commits(&mut round))
+                .min(),
             Some(Attempt::Paused(until)) if now >= until => {
                 // The writes and commits may have happened, so they are repeated as they were.
                 let failed = self.under_way.take().expect("it was just looked at");
@@ -306,12 +321,13 @@ impl RequestQueue {
     }
 
     /// The oldest writes go first. Gives the tick since which the first has waited.
-    fn take_writes(&mut self, round: &mut Round) -> Option<u64> {
-        let mut waiting: Vec<_> = self
-            .writes
-            .iter()
-            .map(|(key, it)| (it.since, it.request.sequence, key.clone()))
-            .collect();
+    fn take_writes(&mut self, round: &mut Round, now: u64) -> Option<u64> {
+        let mut waiting = Vec::new();
+        for (key, write) in &self.writes {
+            if self.setbacks.get(key).is_none_or(|setback| now >= setback.retry_at) {
+                waiting.push((write.since, write.request.sequence, key.clone()));
+            }
+        }
         waiting.sort_unstable();
         let mut bytes = 0;
         for (.., key) in &waiting {
@@ -381,7 +397,19 @@ impl RequestQueue {
         );
         let mut answers = Vec::new();
         for (write, written) in writes.into_iter().zip(written) {
-            answers.push(conclude_write(write, written, stats));
+            let setback = self.setbacks.remove(&write.key);
+            let first_failure = setback.map_or(now, |setback| setback.first_failure);
+            let is_last = write.hold == Hold::Release && write.change != Change::Keep;
+            let may_repeat = is_last && now < first_failure + LAST_WRITE_PATIENCE;
+            if may_repeat && matches!(written, Written::Failed(_)) {
+                let retry_at = now + LAST_WRITE_RETRY_TICKS;
+                self.setbacks.insert(write.key.clone(), Setback { first_failure, retry_at });
+                // Whatever was queued since can only be a bare release, which this write includes.
+                self.writes
+                    .insert(write.key.clone(), Queued { request: write, since: first_failure });
+            } else {
+                answers.push(conclude_write(write, written, stats));
+            }
         }
         for (commit, has_happened) in commits.into_iter().zip(committed) {
             answers.push(Answer::Settled { id: commit.id, has_happened });

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fangate_backend::{Attachment, Bytes, Event as LinkEvent, LinkId};
-use fangate_map_world::records::{Database, Identity, MemoryStore, Outcome, Renewal, Round};
+use fangate_map_world::records::{
+    Database, Identity, MemoryStore, Outcome, Renewal, Round, Write, Written,
+};
 use fangate_map_world::sim::for_each_command;
 use fangate_wire::link::FromBackend;
 
@@ -18,6 +20,8 @@ pub struct TestStore {
     pub memory: MemoryStore,
     pub game: Option<String>,
     pub is_down: bool,
+    /// Whether each write of a character fails alone, as if its row were locked.
+    pub are_characters_locked: bool,
     last_holder: i64,
 }
 
@@ -33,7 +37,14 @@ impl Database for TestStore {
 
     fn run(&mut self, round: &Round) -> anyhow::Result<Outcome> {
         anyhow::ensure!(!self.is_down);
-        Ok(self.memory.run(round))
+        let is_locked = |write: &Write| self.are_characters_locked && write.key.is_character();
+        let mut rest = round.clone();
+        rest.writes.retain(|write| !is_locked(write));
+        let mut outcome = self.memory.run(&rest);
+        for (index, _) in round.writes.iter().enumerate().filter(|(_, write)| is_locked(write)) {
+            outcome.written.insert(index, Written::Failed("it is locked".into()));
+        }
+        Ok(outcome)
     }
 
     fn renew(&mut self, renewal: &Renewal) -> anyhow::Result<Vec<Option<i64>>> {

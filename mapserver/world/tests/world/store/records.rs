@@ -235,6 +235,23 @@ fn a_realm_without_a_game_takes_its_name_only_from_rules_that_load_its_character
 }
 
 #[test]
+fn a_last_write_that_fails_alone_is_repeated() {
+    let store = &mut TestStore::default();
+    let mut process = Process::start(store, world(FIRST, &[CRYPT]));
+    process.log_in("1");
+    process.store.are_characters_locked = true;
+    process.world.begin_stop();
+    for _ in 0..10 {
+        process.play();
+    }
+    process.store.are_characters_locked = false;
+    process.play();
+    process.play();
+    process.stop();
+    assert!(Process::start(store, world(FIRST, &[CRYPT])).log_in("1")[0].starts_with("Restored"));
+}
+
+#[test]
 fn while_the_store_is_down_a_login_waits() {
     let store = &mut TestStore::default();
     let mut process = Process::start(store, world(FIRST, &[CRYPT]));
