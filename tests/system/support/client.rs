@@ -1,8 +1,10 @@
 //! The stories' usual client: the real SDK, behind calls that block. Its session is a player's, with
 //! streams, a ticket, the lane and AES. A story that needs raw bytes or silence takes a `BareClient`.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::Mutex;
 
 use fangate_client::{Event, SendError};
 use fangate_wire::{PublicKey, Reason};
@@ -13,13 +15,19 @@ use super::{Got, PATIENCE, eventually};
 /// A client that a story does not read stops at this, so that the rest backs up in the gateway.
 const MAX_EVENT_BYTES: usize = 64 << 10;
 
-/// One thread serves every client's sockets, since a story may have thousands.
-static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let handle = runtime.handle().clone();
-    std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
-    handle
-});
+/// One thread serves all clients' sockets, since a story may have thousands. A socket belongs to the network
+/// namespace of the thread that opens it, so each namespace has a thread of its own.
+fn runtime() -> Handle {
+    static RUNTIMES: Mutex<BTreeMap<PathBuf, Handle>> = Mutex::new(BTreeMap::new());
+    let namespace = std::fs::read_link("/proc/thread-self/ns/net").unwrap();
+    let start = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let handle = runtime.handle().clone();
+        std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
+        handle
+    };
+    RUNTIMES.lock().unwrap().entry(namespace).or_insert_with(start).clone()
+}
 
 /// Dropping it logs out in good order, which its backends hear as `normal`.
 pub struct Client {
@@ -34,7 +42,7 @@ impl Client {
         let (sdk, driver) = fangate_client::Client::builder(address, *key, token)
             .max_event_bytes(MAX_EVENT_BYTES)
             .build();
-        RUNTIME.spawn(driver);
+        runtime().spawn(driver);
         let mut client = Self { sdk, routes: Vec::new(), has_ended: false };
         match client.next() {
             Got::Welcome(routes) => Ok(Self { routes, ..client }),
