@@ -33,7 +33,9 @@ impl Key {
 /// Players choose names, so each part is quoted and escaped.
 impl fmt::Display for Key {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        if self.is_character() {
+        if self.is_character() && self.name.is_empty() {
+            write!(formatter, "the character of user {:?}", self.user)
+        } else if self.is_character() {
             write!(formatter, "the character {:?} of user {:?}", self.name, self.user)
         } else {
             write!(formatter, "the record {:?}", self.name)

@@ -16,6 +16,10 @@ use crate::stats::Stats;
 const KEYS_PER_SEARCH: usize = 16_384;
 /// With records of the greatest size, one answer then has 256 MiB.
 const READS_PER_ROUND: usize = 256;
+/// How many stored characters are tried in a deploy that finds nobody in play.
+const OFFLINE_SAMPLE_SIZE: usize = 100;
+const USE_MIGRATE: &str =
+    "if the saved format has changed, raise `Rules::version` and convert it in `migrate`";
 
 /// A record's character, and its state as these rules have it.
 fn load<R: Rules + ?Sized>(
@@ -96,10 +100,14 @@ pub(crate) fn prove(
         count += keys.len();
         for keys in keys.chunks(READS_PER_ROUND) {
             for (key, record) in keys.iter().zip(read(database, keys)?) {
-                check_read(&record, &**rules)
-                    .map_err(|cause| anyhow!("{key} is in play, and cannot be loaded: {cause}"))?;
+                check_read(&record, &**rules).map_err(|cause| {
+                    anyhow!("{key} is in play, and cannot be loaded: {cause}; {USE_MIGRATE}")
+                })?;
             }
         }
+    }
+    if count == 0 {
+        prove_on_offline_characters(database, rules)?;
     }
     let mut trial = PostOffice::new(rules);
     for name in trial.hold_saved_services() {
@@ -118,6 +126,30 @@ pub(crate) fn prove(
             .map_err(|cause| anyhow!("the service {name:?} cannot load {key}: {cause}"))?;
     }
     Ok(count)
+}
+
+/// Fails if the rules refuse every character of a sample. Without this, an empty map would take rules that
+/// turn each returning player away. A damaged record says nothing about the rules, and is passed over.
+fn prove_on_offline_characters(database: &mut dyn Database, rules: &AnyRules) -> Result<()> {
+    let sample = search(database, Filter::Characters, None, OFFLINE_SAMPLE_SIZE)?;
+    let keys = Vec::from_iter(sample.into_iter().map(|found| found.key));
+    let mut refusals = Vec::new();
+    for (key, record) in keys.iter().zip(read(database, &keys)?) {
+        let Read::Contents(contents) = record else { continue };
+        match load(&contents.bytes, &**rules) {
+            Ok(_) => return Ok(()),
+            Err(cause @ (RecordError::Rules(_) | RecordError::RulesPanicked)) => {
+                refusals.push((key, cause));
+            }
+            Err(_) => {}
+        }
+    }
+    let Some((key, cause)) = refusals.first() else { return Ok(()) };
+    bail!(
+        "none of {} stored characters that were tried can be loaded, such as {key}: {cause}; \
+         {USE_MIGRATE}",
+        refusals.len()
+    )
 }
 
 /// The characters that the process which has a map holds there.

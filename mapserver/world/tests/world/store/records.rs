@@ -211,10 +211,25 @@ fn a_successor_that_could_not_load_a_live_character_or_a_service_fails_its_proof
         |rules| world(rules, &[CRYPT]).prove(running.store).map_err(|it| it.to_string());
     assert_eq!(prove(FIRST), Ok(1));
     let error = prove(Guild { version: 2, ..FIRST }).unwrap_err();
-    assert!(error.starts_with(r#"the character "" of user "ada" is in play"#), "{error}");
+    assert!(error.starts_with(r#"the character of user "ada" is in play"#), "{error}");
     let error = prove(Guild { service_version: 1, ..FIRST }).unwrap_err();
     assert!(error.starts_with(r#"the service "teller" cannot load"#), "{error}");
     assert_eq!(running.send(), ["Ok(())"]);
+}
+
+#[test]
+fn a_successor_of_an_empty_map_fails_its_proof_if_it_can_load_no_stored_character() {
+    let store = &mut after_one_visit(&[CRYPT]);
+    let unable = world(Guild { version: 2, ..FIRST }, &[CRYPT]);
+    let error = unable.prove(store).unwrap_err().to_string();
+    assert!(error.starts_with("none of 1 stored characters"), "{error}");
+}
+
+#[test]
+fn a_successor_of_an_empty_map_passes_its_proof_if_it_can_migrate_a_stored_character() {
+    let store = &mut after_one_visit(&[CRYPT]);
+    let able = world(Guild { version: 2, can_migrate: true, ..FIRST }, &[CRYPT]);
+    assert_eq!(able.prove(store).unwrap(), 0);
 }
 
 #[test]
