@@ -209,6 +209,11 @@ impl Ctl {
         })?;
         let text = if self.json { format!("{answer}\n") } else { show::answer(&request, &answer) };
         print(&text)?;
+        let is_map_upgrade =
+            matches!(request, Request::Upgrade { .. }) && answer.get("characters").is_some();
+        if is_map_upgrade {
+            control::await_successor(&socket, &answer);
+        }
         if waits { control::await_exit(&answer) } else { Ok(()) }
     }
 }

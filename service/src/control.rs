@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -31,6 +31,9 @@ const MAX_REQUEST_BYTES: u64 = 8 << 20;
 const CALLER_TIME: Duration = Duration::from_secs(5);
 /// Longer than any upgrade that the settings allow.
 const SERVER_TIME: Duration = Duration::from_secs(180);
+/// For a map's successor to open the socket. One whose settings name another socket never does.
+const SUCCESSOR_TIME: Duration = Duration::from_secs(3);
+const SUCCESSOR_POLL_PERIOD: Duration = Duration::from_millis(10);
 
 /// Key files by credential name, for a server that may not read them itself.
 pub type Keys = Option<BTreeMap<String, String>>;
@@ -191,6 +194,19 @@ pub(crate) fn call_within(
     match serde_json::from_str(&line).map_err(|_| anyhow!("the server ended without an answer"))? {
         Answer::Ok(value) => Ok(value),
         Answer::Error(error) => Err(anyhow!(error)),
+    }
+}
+
+/// Waits a short while until the process whose `pid` is in `answer` answers at `socket`. A map's
+/// successor can listen only once the old process has answered the upgrade and closed the socket.
+pub fn await_successor(socket: &Path, answer: &Value) {
+    let start = Instant::now();
+    while start.elapsed() < SUCCESSOR_TIME {
+        let status = call_within(SUCCESSOR_TIME, socket, &Request::Status);
+        if status.is_ok_and(|status| status["pid"] == answer["pid"]) {
+            return;
+        }
+        std::thread::sleep(SUCCESSOR_POLL_PERIOD);
     }
 }
 

@@ -100,6 +100,28 @@ fn characters_keep_everything_through_a_restart_a_takeover_and_an_upgrade() {
 }
 
 #[test]
+fn the_command_after_an_upgrade_reaches_the_new_process() {
+    let site = Site::new("");
+    let _map = site.map("a", "");
+    let mut successors = Vec::new();
+    // The successor may win the race for the socket once, but hardly five times.
+    for _ in 0..5 {
+        let answer = site.ctl_json("upgrade");
+        successors.push(Successor::of(&answer));
+        assert_eq!(site.ctl_json("status")["pid"], answer["pid"]);
+    }
+}
+
+#[test]
+fn an_upgrade_that_succeeds_logs_no_warning() {
+    let site = Site::new("");
+    let mut map = site.map("a", "");
+    let _successor = Successor::of(&site.ctl_json("upgrade"));
+    assert!(map.wait().success());
+    assert!(!map.log().contains("WARN"), "{}", map.log());
+}
+
+#[test]
 fn a_successor_that_cannot_start_leaves_the_old_process_its_players() {
     let site = Site::new("");
     let _map = site.map("a", "");

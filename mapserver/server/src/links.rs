@@ -57,7 +57,7 @@ impl MapLinks {
     }
 
     /// Logs what an operator should know of an event.
-    fn note(&mut self, event: Event) {
+    fn note(&mut self, event: Event, is_handover: bool) {
         let map = &self.name;
         match event {
             Event::LinkUp { gateway, .. } => {
@@ -66,6 +66,12 @@ impl MapLinks {
             }
             Event::LinkDown { gateway, reason, retrying: false, .. } => {
                 info!(gateway, %reason, map, "no longer listed");
+                self.states.remove(&gateway);
+            }
+            Event::LinkDown { gateway, reason: Reason::REPLACED | Reason::NAME_IN_USE, .. }
+                if is_handover =>
+            {
+                info!(gateway, map, "the new process has the link");
                 self.states.remove(&gateway);
             }
             Event::LinkDown { gateway, reason, detail, retrying, .. } => {
@@ -89,8 +95,8 @@ impl MapLinks {
         }
     }
 
-    /// Gives each event that has come to `take`.
-    pub fn take_events(&mut self, mut take: impl FnMut(Event)) {
+    /// Gives each event that has come to `take`. In a handover, the loss of a link to the successor is expected.
+    pub fn take_events(&mut self, is_handover: bool, mut take: impl FnMut(Event)) {
         let mut noted = Vec::new();
         for event in self.backend.events() {
             use Event::{LinkDown, LinkUp, TransferFailed};
@@ -100,7 +106,7 @@ impl MapLinks {
             take(event);
         }
         for event in noted {
-            self.note(event);
+            self.note(event, is_handover);
         }
     }
 }
@@ -142,7 +148,8 @@ impl Links {
     /// Whether the process has yet to reach a gateway, and so must not claim its maps' names.
     pub fn is_probing(&mut self) -> bool {
         let Some(probe) = &mut self.probe else { return false };
-        probe.take_events(drop);
+        let is_handover = false;
+        probe.take_events(is_handover, drop);
         if probe.up().next().is_some() {
             self.probe = None;
         }

@@ -24,6 +24,8 @@ use crate::metrics::Monitor;
 use crate::settings::MapSettings;
 
 const RETRY_PERIOD: Duration = Duration::from_millis(50);
+/// A successor expects its ports to be in use, and warns only of one that still is after this long.
+const HANDOVER_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Ports {
@@ -38,7 +40,11 @@ pub(crate) struct Ports {
 enum Port<Address, Listener> {
     #[default]
     Off,
-    Awaited(Address),
+    Awaited {
+        address: Address,
+        /// When to warn and with which words, until that has been done.
+        warning: Option<(Instant, String)>,
+    },
     Open(Listener),
 }
 
@@ -57,18 +63,20 @@ impl<Address, Listener> Port<Address, Listener> {
                 Ok(Self::Awaited(address))
             }
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
-                warn!("{failure}: {error}; it is tried again until it is free");
-                Ok(Self::Awaited(address))
+                let delay = if is_successor { HANDOVER_TIME } else { Duration::ZERO };
+                let words = format!("{failure}: {error}; it is tried again until it is free");
+                Ok(Self::Awaited { address, warning: Some((Instant::now() + delay, words)) })
             }
             opened => opened.map(Self::Open).context(failure),
         }
     }
 
     fn retry(&mut self, open: impl FnOnce(&Address) -> io::Result<Listener>) {
-        if let Self::Awaited(address) = self
-            && let Ok(listener) = open(address)
-        {
+        let Self::Awaited { address, warning } = self else { return };
+        if let Ok(listener) = open(address) {
             *self = Self::Open(listener);
+        } else if let Some((_, words)) = warning.take_if(|(due, _)| *due <= Instant::now()) {
+            warn!("{words}");
         }
     }
 }

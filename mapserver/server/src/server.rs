@@ -206,8 +206,9 @@ impl Server {
 
     fn take_events(&mut self) -> Result<()> {
         self.links.dial_if_named(&self.world)?;
+        let is_handover = self.world.ending() == Some(&Ending::HandedOver);
         for (index, map) in self.links.maps.iter_mut().enumerate() {
-            map.take_events(|event| self.world.handle_for(index, event));
+            map.take_events(is_handover, |event| self.world.handle_for(index, event));
         }
         if !self.announced && !self.links.up().is_empty() {
             self.announce();
