@@ -85,14 +85,13 @@ fn a_login_at_any_tick_of_a_deploy_is_not_kicked() {
 
 #[test]
 fn an_owner_is_not_overruled_after_an_outage_that_the_claimant_shared() {
-    for seed in 0..20 {
+    for seed in 0..60 {
         let (mut site, _) = playing(seed, Duration::ZERO);
-        site.start(1, false);
-        site.run(SECOND + seed as u32);
+        site.start(0, false);
+        site.run(SECOND);
         site.fault =
-            Some(Fault { trouble: Trouble::Silent, until: site.now + 900, shared: Some(1) });
-        site.gateways[1].log_in(0, 1);
-        site.run(25 * SECOND);
+            Some(Fault { trouble: Trouble::Silent, until: site.now + 240, shared: Some(1) });
+        site.run(10 * SECOND);
         assert_eq!((site.forced, site.stored_heroes()[0].deeds.len()), (0, 1), "seed {seed}");
     }
 }

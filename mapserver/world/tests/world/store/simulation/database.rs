@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use fangate_map_world::records::{Outcome, Renewal, Round};
 
-/// A request that gets no answer fails after this many ticks.
+/// A request that gets no answer fails after at most this many ticks, so processes recover at different times.
 pub const TIMEOUT: u64 = 120;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,7 +82,7 @@ impl InFlight {
             None => (Fate::Answered, random.u64(1..=3)),
             Some(Trouble::Slow(ticks)) => (Fate::Answered, ticks),
             Some(Trouble::Refused) => (failure, 1),
-            Some(Trouble::Silent) => (failure, TIMEOUT),
+            Some(Trouble::Silent) => (failure, random.u64(1..=TIMEOUT)),
         };
         Self { request, fate, ends: now + ticks }
     }
