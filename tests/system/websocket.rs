@@ -1,5 +1,7 @@
 //! Browsers share the gateway with native clients, and RFC 6455 is enforced.
 
+mod openssl;
+
 use std::io::{Read, Write};
 use std::sync::Arc;
 
@@ -56,24 +58,22 @@ impl Site {
     /// The connection, and the head of the response.
     fn request(&self, request: &str) -> (Browser, String) {
         let socket = Peer::dial(self.gateway.ready.websocket_listen[0]);
-        let mut stream: Box<dyn Stream> = match self.tls.clone() {
+        let stream: Box<dyn Stream> = match self.tls.clone() {
             Some(tls) => Box::new(StreamOwned::new(
                 ClientConnection::new(tls, "localhost".try_into().unwrap()).unwrap(),
                 socket,
             )),
             None => Box::new(socket),
         };
-        stream.write_all(request.as_bytes()).unwrap();
-        let (mut browser, mut head) =
-            (Browser { stream, inbound: Inbound::new(None, MAX_FRAME_BYTES) }, String::new());
-        while !head.ends_with("\r\n\r\n") {
-            head.push(browser.read(1)[0].into());
-        }
-        (browser, head)
+        Browser::open(stream, request)
     }
 
     fn log_in(&mut self, user: &str) -> (Browser, u64) {
-        let (mut browser, head) = self.request(REQUEST);
+        let (browser, head) = self.request(REQUEST);
+        self.say_hello(browser, &head, user)
+    }
+
+    fn say_hello(&mut self, mut browser: Browser, head: &str, user: &str) -> (Browser, u64) {
         // The key and its answer are the example in RFC 6455.
         assert!(
             head.starts_with("HTTP/1.1 101") && head.contains("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="),
@@ -102,6 +102,17 @@ fn masked(first: u8, payload: &[u8]) -> Vec<u8> {
 }
 
 impl Browser {
+    /// The connection, and the head of the response.
+    fn open(mut stream: Box<dyn Stream>, request: &str) -> (Self, String) {
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut browser = Self { stream, inbound: Inbound::new(None, MAX_FRAME_BYTES) };
+        let mut head = String::new();
+        while !head.ends_with("\r\n\r\n") {
+            head.push(browser.read(1)[0].into());
+        }
+        (browser, head)
+    }
+
     fn write(&mut self, first: u8, payload: &[u8]) {
         self.stream.write_all(&masked(first, payload)).unwrap();
     }

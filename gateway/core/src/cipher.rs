@@ -35,7 +35,7 @@ impl Cipher for AwsLc {
     }
 }
 
-fn context(algorithm: &'static Algorithm, key: &[u8; 32]) -> LessSafeKey {
+pub(crate) fn context(algorithm: &'static Algorithm, key: &[u8]) -> LessSafeKey {
     LessSafeKey::new(UnboundKey::new(algorithm, key).expect("the key has the right length"))
 }
 

@@ -207,5 +207,7 @@ fn tls_config(settings: &GatewaySettings) -> anyhow::Result<Option<ServerConfig>
     config.alpn_protocols = vec![b"http/1.1".into()];
     // A game connects once and stays, so resumption would only cost memory.
     config.send_tls13_tickets = 0;
+    // The workers seal the records themselves.
+    config.enable_secret_extraction = true;
     Ok(Some(config))
 }

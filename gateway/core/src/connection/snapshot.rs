@@ -12,7 +12,7 @@ impl Connection {
         matches!(self.transport, Transport::WebSocket(_))
     }
 
-    /// `None` for a WebSocket, whose TLS state cannot be exported.
+    /// `None` for a WebSocket, since rustls does not export the secrets behind its next keys.
     pub(crate) fn save(&self, unsent: Vec<u8>) -> Option<records::Connection> {
         let (receive, frames, sealed) = self.inbound.export();
         let ciphers = match &self.transport {

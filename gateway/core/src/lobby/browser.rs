@@ -30,16 +30,19 @@ impl Browser {
 
     /// Takes bytes from the socket. During the TLS handshake this is slow.
     pub fn receive(&mut self, bytes: &[u8]) {
-        if let Err(refusal) = self.tls.open(bytes, |plain| self.request.extend_from_slice(plain)) {
+        if self.failure.is_none()
+            && let Err(refusal) =
+                self.tls.open(bytes, |plain| self.request.extend_from_slice(plain))
+        {
             self.failure =
                 Some(Rejection { status: Rejection::status_for(refusal.reason), refusal });
         }
     }
 
     /// The bytes for the socket that carry `plain`, after any that TLS has waiting.
-    pub(super) fn seal(&mut self, plain: impl Into<Vec<u8>>, is_last: bool) -> Vec<u8> {
-        let mut buffer = plain.into();
-        self.tls.seal(&mut buffer, 0, is_last);
+    pub(super) fn seal(&mut self, plain: &[u8]) -> Vec<u8> {
+        let mut buffer = Vec::new();
+        self.tls.seal(&mut buffer, |buffer| buffer.extend_from_slice(plain));
         buffer
     }
 
@@ -68,6 +71,9 @@ impl Browser {
     pub(super) fn rejection(&mut self, reason: Reason, detail: &str) -> Vec<u8> {
         let status =
             self.failure.as_ref().map_or(Rejection::status_for(reason), |failure| failure.status);
-        self.seal(Rejection::response(status, reason, detail), true)
+        let response = Rejection::response(status, reason, detail);
+        let mut buffer = Vec::new();
+        self.tls.seal_last(&mut buffer, |buffer| buffer.extend(response));
+        buffer
     }
 }

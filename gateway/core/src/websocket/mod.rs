@@ -14,6 +14,8 @@ use crate::DetailedReason;
 
 /// A WebSocket frame may hold the longest Fangate frame together with its length.
 const LENGTH_PREFIX_BYTES: u64 = 4;
+/// The header of a message of 126 to 65,535 bytes. Any other message is moved to fit its header.
+const USUAL_HEADER_BYTES: usize = 4;
 
 /// A WebSocket that has been upgraded.
 #[derive(Debug)]
@@ -76,20 +78,12 @@ impl WebSocket {
         buffer: &mut Vec<u8>,
         pieces: impl IntoIterator<Item = &'a [u8]>,
     ) {
-        let mut header = [0; MAX_HEADER_BYTES];
-        buffer.extend_from_slice(&header);
-        for piece in pieces {
-            buffer.extend_from_slice(piece);
-        }
-        let start = match buffer.len() - MAX_HEADER_BYTES {
-            0 => MAX_HEADER_BYTES,
-            length => write_header(&mut header, BINARY, length),
-        };
-        buffer[..MAX_HEADER_BYTES].copy_from_slice(&header);
-        if let Some(ping) = self.decoder.ping.take() {
-            append_control(buffer, PONG, &ping);
-        }
-        self.tls.seal(buffer, start, false);
+        self.tls.seal(buffer, |buffer| {
+            append_message(buffer, pieces);
+            if let Some(ping) = self.decoder.ping.take() {
+                append_control(buffer, PONG, &ping);
+            }
+        });
     }
 
     pub(crate) fn begin_close(&mut self, reason: Reason) {
@@ -109,10 +103,26 @@ impl WebSocket {
     pub(crate) fn take_farewell(&mut self) -> Option<Vec<u8>> {
         let status = self.closing.take()?;
         let mut buffer = Vec::new();
-        append_control(&mut buffer, CLOSE, &status.to_be_bytes());
-        self.tls.seal(&mut buffer, 0, true);
+        self.tls
+            .seal_last(&mut buffer, |buffer| append_control(buffer, CLOSE, &status.to_be_bytes()));
         Some(buffer)
     }
+}
+
+/// Appends one binary message, unless `pieces` hold nothing.
+#[inline]
+fn append_message<'a>(buffer: &mut Vec<u8>, pieces: impl IntoIterator<Item = &'a [u8]>) {
+    let room = buffer.len()..buffer.len() + USUAL_HEADER_BYTES;
+    buffer.extend_from_slice(&[0; USUAL_HEADER_BYTES]);
+    for piece in pieces {
+        buffer.extend_from_slice(piece);
+    }
+    let mut header = [0; MAX_HEADER_BYTES];
+    let start = match buffer.len() - room.end {
+        0 => MAX_HEADER_BYTES,
+        length => write_header(&mut header, BINARY, length),
+    };
+    buffer.splice(room, header[start..].iter().copied());
 }
 
 fn append_control(buffer: &mut Vec<u8>, opcode: u8, payload: &[u8]) {

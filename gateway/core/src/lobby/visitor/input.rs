@@ -72,7 +72,7 @@ impl Visitor {
 
     /// The login pool has taken the TLS handshake a step further.
     pub(in crate::lobby) fn finish_tls_step(&mut self, mut browser: Box<Browser>) {
-        let answer = browser.seal([], false);
+        let answer = browser.seal(&[]);
         // A part of a `ClientHello` costs little and gets no answer, so the rest queues again.
         self.is_answered |= !answer.is_empty();
         self.may_use_pool = self.is_answered;
@@ -156,7 +156,7 @@ impl Visitor {
             self.browser = Some(browser);
             return Ok(Some(Request::CountAddress));
         }
-        self.unsent_bytes.extend(browser.seal(&*upgrade.response, false));
+        self.unsent_bytes.extend(browser.seal(upgrade.response.as_bytes()));
         let (tls, early) = browser.into_parts(&upgrade);
         self.connection.upgrade(tls, limits.max_frame_bytes, &early);
         self.expect_hello();
