@@ -26,6 +26,10 @@ impl Capabilities {
         if has_records && limits.aes_records_per_key.is_some() {
             supported |= capability::AES;
         }
+        let needed_for_lane_aes = capability::AES | capability::LANE;
+        if offered & supported & needed_for_lane_aes == needed_for_lane_aes {
+            supported |= capability::LANE_AES;
+        }
         Self(offered & supported)
     }
 
@@ -55,5 +59,15 @@ mod tests {
         let with_streams = Limits { resume_window, lane: true, ..without_aes };
         assert_eq!(Capabilities::agree(offer, true, &with_streams).0, capability::STREAMS);
         assert_eq!(Capabilities::agree(offer, false, &with_streams).0, capability::RESUME);
+    }
+
+    #[test]
+    fn aes_on_the_lane_needs_aes_and_the_lane_and_is_asked_for() {
+        use capability::{AES, LANE, LANE_AES};
+        let aes_records_per_key = Some(RECORDS_PER_KEY);
+        let limits = Limits { aes_records_per_key, lane: true, ..Limits::for_tests(1) };
+        let offers = [AES | LANE | LANE_AES, AES | LANE, AES | LANE_AES, LANE | LANE_AES];
+        let agreed = offers.map(|offer| Capabilities::agree(offer, true, &limits).has(LANE_AES));
+        assert_eq!(agreed, [true, false, false, false]);
     }
 }

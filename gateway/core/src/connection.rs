@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fangate_wire::handshake::{MAX_HELLO_BYTES, Session};
 use fangate_wire::record::{CipherState, Sealer};
-use fangate_wire::session::LaneKeys;
+use fangate_wire::session::{LaneCipher, LaneKeys};
 use fangate_wire::{Inbound, Reason, capability};
 
 use crate::node::Actions;
@@ -103,10 +103,11 @@ impl Connection {
         }
     }
 
-    /// `None` if it has no records.
-    pub(crate) fn lane_keys(&self) -> Option<LaneKeys> {
-        let Transport::Noise(cipher) = &self.transport else { return None };
-        Some(LaneKeys { send: cipher.lane_key(), receive: self.inbound.lane_key()? })
+    /// `None` unless a lane is among the `capabilities` that were agreed on this connection.
+    pub(crate) fn lane_keys(&self, capabilities: Capabilities) -> Option<LaneKeys> {
+        let Transport::Noise(send) = &self.transport else { return None };
+        let receive = self.inbound.cipher().filter(|_| capabilities.has(capability::LANE))?;
+        Some(LaneKeys::derive(LaneCipher::agreed(capabilities.0), send, receive))
     }
 
     /// Whether a WebSocket was closed by a proxy or a failure, and not by a user who left.

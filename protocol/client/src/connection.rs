@@ -158,7 +158,9 @@ impl<C: Cipher> Connection<C> {
             let (initiator, opening) = Initiator::client(key)?;
             self.phase = Phase::Handshake(initiator, Vec::new());
             self.outbound = Outbound::new(opening);
-            capabilities |= if C::offers_aes() { capability::AES } else { 0 };
+            if C::offers_aes() {
+                capabilities |= capability::AES | capability::LANE_AES;
+            }
         } else {
             self.phase = Phase::Open(Inbound::new(None, MAX_FRAME_BYTES));
             self.outbound = Outbound::bare();

@@ -29,8 +29,8 @@ impl Outbound {
         Self { is_bare: true, ..Self::default() }
     }
 
-    pub(crate) fn lane_key(&self) -> Option<[u8; 32]> {
-        self.cipher.as_ref().map(CipherState::lane_key)
+    pub(crate) fn cipher(&self) -> Option<&CipherState> {
+        self.cipher.as_ref()
     }
 
     /// Whole frames may be appended to this.

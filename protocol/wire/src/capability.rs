@@ -10,6 +10,8 @@ pub const LANE: u64 = 4;
 pub const AWAY: u64 = 8;
 /// A login is never led to this backend because an earlier one was transferred there.
 pub const NO_ROUTE_MEMORY: u64 = 16;
+/// The lane's datagrams are sealed with AES-256-GCM. It is agreed only with [`AES`] and [`LANE`].
+pub const LANE_AES: u64 = 32;
 
 /// The bits that only a backend may have.
 pub const FOR_BACKENDS: u64 = AWAY | NO_ROUTE_MEMORY;

@@ -97,9 +97,9 @@ impl<C: Cipher> Inbound<C> {
         }
     }
 
-    /// The key of the datagrams that come the same way. `None` if there are no records.
-    pub fn lane_key(&self) -> Option<[u8; 32]> {
-        self.cipher.as_ref().map(CipherState::lane_key)
+    /// `None` if there are no records.
+    pub fn cipher(&self) -> Option<&CipherState> {
+        self.cipher.as_ref()
     }
 
     /// Changes the limit for later frames.

@@ -6,7 +6,7 @@ use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::handshake::{PREAMBLE_BYTES, Preamble, Reply};
 use fangate_wire::link::{FromBackend, ToBackend};
 use fangate_wire::record::{Cipher, CipherState, TAG_BYTES};
-use fangate_wire::session::{Lane, LaneKeys, Streams};
+use fangate_wire::session::{Lane, LaneCipher, LaneKeys, Streams};
 use fangate_wire::{Inbound, Moment};
 
 /// Whatever decodes must encode to a frame that decodes to the same.
@@ -96,7 +96,8 @@ fn records() {
 #[test]
 fn datagrams() {
     bolero::check!().for_each(|mut bytes| {
-        let mut lane = Lane::new(LaneKeys { send: [0; 32], receive: [0; 32] }, 0);
+        let mut lane =
+            Lane::new(LaneKeys { cipher: LaneCipher::ChaCha, send: [0; 32], receive: [0; 32] }, 0);
         lane.use_new_path();
         let mut streams = Streams::new(4096, 4096);
         streams.connect(0, 4096, Some(lane)).unwrap();

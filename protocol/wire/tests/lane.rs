@@ -5,7 +5,7 @@ use std::time::Duration;
 use fangate_wire::Moment;
 use fangate_wire::client::ToClient;
 use fangate_wire::record::Portable;
-use fangate_wire::session::{Lane, LaneKeys, Streams, next_frame};
+use fangate_wire::session::{Lane, LaneCipher, LaneKeys, Streams, next_frame};
 
 const WINDOW: u32 = 1 << 20;
 const MESSAGES: usize = 12;
@@ -27,7 +27,10 @@ struct End {
 
 impl End {
     fn new(send: u8, receive: u8) -> Self {
-        let mut lane = Lane::new(LaneKeys { send: [send; 32], receive: [receive; 32] }, 1);
+        let mut lane = Lane::new(
+            LaneKeys { cipher: LaneCipher::ChaCha, send: [send; 32], receive: [receive; 32] },
+            1,
+        );
         lane.use_new_path();
         let mut streams = Streams::new(WINDOW, usize::MAX);
         streams.connect(0, WINDOW, Some(lane)).unwrap();

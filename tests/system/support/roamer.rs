@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use fangate_wire::client::{FromClient, ToClient};
-use fangate_wire::session::{Ack, LaneKeys, SessionRequest, is_in_stream};
+use fangate_wire::session::{Ack, LaneCipher, LaneKeys, SessionRequest, is_in_stream};
 use fangate_wire::{PublicKey, Reason, capability};
 
 use super::{Backend, BareClient, Gateway, Heard, Peer};
@@ -103,10 +103,8 @@ impl Roamer {
     }
 
     pub fn lane_keys(&self) -> LaneKeys {
-        LaneKeys {
-            send: self.client.cipher.lane_key(),
-            receive: self.client.inbound.lane_key().unwrap(),
-        }
+        let receive = self.client.inbound.cipher().unwrap();
+        LaneKeys::derive(LaneCipher::ChaCha, &self.client.cipher, receive)
     }
 
     /// The kind of the next message, which must not have come before, or why the connection ended.

@@ -103,7 +103,8 @@ records! {
 
     /// Its channels follow it: their number, and for each a `ChannelKey` and a list of `Member`.
     /// Then come a list of its links' capabilities, one of its clients', a `Resumption`, a list
-    /// of `Fallback`, and one with a `RouteAddition` for each route of each client.
+    /// of `Fallback`, one with a `RouteAddition` for each route of each client, and one that says for
+    /// each `Streams` whether its lane is on AES.
     pub(crate) struct Worker {
         pub index: u32,
         pub workers: u32,

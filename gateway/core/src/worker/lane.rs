@@ -2,11 +2,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use fangate_wire::session::CHALLENGE_BYTES;
+use fangate_wire::session::{CHALLENGE_BYTES, Lane, LaneCipher};
 
 use super::Worker;
 use super::ids::SessionId;
 use super::input::forward_frames;
+use crate::snapshot::{Reader, SnapshotError, Writer};
 use crate::{AwsLc, Counter, DetailedReason, Moment};
 
 const LANE_ID_BYTES: usize = 4;
@@ -63,7 +64,25 @@ pub(super) fn lane_id(worker: usize, session: SessionId) -> [u8; LANE_ID_BYTES] 
     [worker as u8, low, middle, high]
 }
 
+/// The lane's cipher for each of a snapshot's `count` sessions with streams. The release before has
+/// only ChaCha20, and gives none.
+pub(super) fn read_lane_ciphers(
+    reader: &mut Reader<'_>,
+    count: usize,
+) -> Result<impl Iterator<Item = LaneCipher> + use<>, SnapshotError> {
+    let are_on_aes: Vec<bool> = reader.read_additions(count)?;
+    let cipher = |is_on_aes| if is_on_aes { LaneCipher::Aes } else { LaneCipher::ChaCha };
+    Ok(are_on_aes.into_iter().map(cipher))
+}
+
 impl Worker {
+    /// A session's capabilities are those of its login, and a resume may have agreed on another cipher.
+    pub(super) fn save_lane_ciphers(&self, writer: &mut Writer) {
+        let states = self.sessions.iter().filter_map(|(_, session)| session.streams.as_ref());
+        let ciphers = states.map(|state| state.streams.lane().map(Lane::cipher));
+        writer.write(&Vec::from_iter(ciphers.map(|cipher| cipher == Some(LaneCipher::Aes))));
+    }
+
     /// A datagram arrived, which this decrypts in place. One that is not authentic is only counted.
     pub fn handle_datagram(&mut self, now: Moment, path: LanePath, datagram: &mut [u8]) {
         let length = datagram.len();

@@ -1,13 +1,13 @@
 //! The new worker's side of a live upgrade.
 
 use fangate_wire::Reason;
-use fangate_wire::session::{LaneKeys, SavedLane, SavedStreams, Streams};
+use fangate_wire::session::{LaneCipher, LaneKeys, SavedLane, SavedStreams, Streams};
 
 use super::Worker;
 use super::connections::ClientConnection;
 use super::endings::Endings;
 use super::ids::SessionId;
-use super::lane::LanePath;
+use super::lane::{LanePath, read_lane_ciphers};
 use super::links::Link;
 use super::outbox::Backlog;
 use super::routes::Routes;
@@ -72,15 +72,16 @@ impl Worker {
         let resumption: records::Resumption = reader.read()?;
         self.secret = WorkerSecret(resumption.secret);
         self.endings = Endings::restore(resumption.endings);
-        for streams in resumption.sessions {
-            self.restore_streams(now, streams)?;
-        }
         for fallback in reader.read::<Vec<records::Fallback>>()? {
             let id = SessionId(fallback.slot);
             ensure(self.sessions.is_active(id), "a fallback has no session")?;
             self.sessions.get_mut(id).routes.restore_fallback(fallback)?;
         }
         self.restore_route_additions(&mut reader)?;
+        let mut ciphers = read_lane_ciphers(&mut reader, resumption.sessions.len())?;
+        for streams in resumption.sessions {
+            self.restore_streams(now, streams, ciphers.next().unwrap_or(LaneCipher::ChaCha))?;
+        }
         reader.finish()?;
         let residents = self.sessions.iter().map(|(_, it)| self.resident(it)).collect();
         self.settle_sessions_without_connections(now);
@@ -141,6 +142,7 @@ impl Worker {
         &mut self,
         now: Moment,
         saved: records::Streams,
+        cipher: LaneCipher,
     ) -> Result<(), SnapshotError> {
         let id = SessionId(saved.slot);
         ensure(self.sessions.is_active(id), "some streams have no session")?;
@@ -154,7 +156,7 @@ impl Worker {
             receive_limit: saved.receive_limit,
             receive_cursor: saved.receive_cursor,
             lane: saved.lane.as_ref().map(|lane| SavedLane {
-                keys: LaneKeys { send: lane.send_key, receive: lane.receive_key },
+                keys: LaneKeys { cipher, send: lane.send_key, receive: lane.receive_key },
                 next_number: lane.next_number,
                 received: lane.received,
             }),

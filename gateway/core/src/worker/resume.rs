@@ -131,7 +131,7 @@ impl Worker {
         let session = &mut *self.sessions.get_mut(id);
         session.welcome(limits.client_terms(capabilities)).encode(&mut entry.preface);
 
-        let keys = entry.connection.lane_keys().filter(|_| capabilities.has(capability::LANE));
+        let keys = entry.connection.lane_keys(capabilities);
         let lane = keys.map(|keys| Lane::new(keys, self.secret.lane_seed(serial)));
         let session_serial = session.login.serial;
         let state = session.streams_mut();

@@ -53,6 +53,7 @@ impl Worker {
         writer.write(&Vec::from_iter(fallbacks));
         let additions = self.sessions.active().flat_map(|(_, it)| it.routes.save_additions());
         writer.write(&Vec::from_iter(additions));
+        self.save_lane_ciphers(&mut writer);
         let moving = self.sessions.active().filter_map(|(_, it)| self.movable_connection(it));
         Snapshot { bytes: writer.finish(), connections: moving.collect() }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fangate_gateway_core::{AwsLc, LanePath, Moment};
 use fangate_wire::record::Cipher;
-use fangate_wire::session::MAX_DATAGRAM_BYTES;
+use fangate_wire::session::{LaneCipher, LaneKeys, MAX_DATAGRAM_BYTES};
 use fastrand::Rng;
 
 /// The last byte of the addresses that copies claim to come from.
@@ -30,7 +30,7 @@ pub fn address(client: usize, host: u8) -> SocketAddr {
     ([198, 51, 100, host], client as u16).into()
 }
 
-type SealedUnder = ([u8; 32], BTreeSet<u32>);
+type SealedUnder = (LaneKeys, BTreeSet<u32>);
 
 pub struct Datagrams {
     in_flight: Vec<Datagram>,
@@ -38,7 +38,7 @@ pub struct Datagrams {
     longest_delay_micros: u64,
     /// By forged address: how many more bytes have come from it than have gone to it.
     credit: BTreeMap<SocketAddr, usize>,
-    /// By client: the gateway's key for each of its lanes, and the numbers sealed under it.
+    /// By client: its keys for each of its lanes, and the numbers that the gateway has sealed there.
     nonces: BTreeMap<usize, Vec<SealedUnder>>,
 }
 
@@ -53,8 +53,8 @@ impl Datagrams {
         }
     }
 
-    pub fn expect_key(&mut self, client: usize, key: [u8; 32]) {
-        self.nonces.entry(client).or_default().push((key, BTreeSet::new()));
+    pub fn expect_key(&mut self, client: usize, keys: LaneKeys) {
+        self.nonces.entry(client).or_default().push((keys, BTreeSet::new()));
     }
 
     pub fn send_inward(&mut self, now: Moment, peer: SocketAddr, bytes: &[u8], rng: &mut Rng) {
@@ -109,7 +109,10 @@ impl Datagrams {
         let mut nonce = [0; 12];
         nonce[4..8].copy_from_slice(number);
         let mut lanes = self.nonces.get_mut(&client).unwrap().iter_mut().rev();
-        let lane = lanes.find(|(key, _)| AwsLc::open(key, nonce, &mut sealed.to_vec()));
+        let lane = lanes.find(|(keys, _)| match keys.cipher {
+            LaneCipher::ChaCha => AwsLc::open(&keys.receive, nonce, &mut sealed.to_vec()),
+            LaneCipher::Aes => AwsLc::open_aes(&keys.receive, nonce, &mut sealed.to_vec()),
+        });
         let (_, numbers) = lane.expect("a datagram went to the wrong client");
         assert!(numbers.insert(u32::from_le_bytes(*number)), "a nonce was used twice");
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use fangate_gateway_core::AwsLc;
 use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, Reply, Session};
 use fangate_wire::record::CipherState;
-use fangate_wire::session::LaneKeys;
+use fangate_wire::session::{LaneCipher, LaneKeys};
 use fangate_wire::{Inbound, MAX_FRAME_BYTES, capability};
 
 /// One direction of a connection.
@@ -56,11 +56,18 @@ const WELCOME: u8 = 1;
 pub struct Aes {
     pub peer: Option<NonZeroU32>,
     pub gateway: Option<NonZeroU32>,
+    /// Whether the peer asks for it on its lane too, which the release before does not.
+    pub on_lane: bool,
 }
 
 impl Aes {
     pub fn offer(self) -> u64 {
-        if self.peer.is_some() { capability::AES } else { 0 }
+        let on_lane = if self.on_lane { capability::LANE_AES } else { 0 };
+        if self.peer.is_some() { capability::AES | on_lane } else { 0 }
+    }
+
+    fn lane_cipher(self) -> LaneCipher {
+        LaneCipher::agreed(if self.gateway.is_some() { self.offer() } else { 0 })
     }
 }
 
@@ -79,7 +86,7 @@ impl Peer {
     pub fn dial(preamble: Preamble, hello: Vec<u8>, aes: Aes, rng: &mut fastrand::Rng) -> Self {
         let message = std::array::from_fn(|_| rng.u8(..));
         let Session { send, receive } = session(&message, false);
-        let lane_keys = LaneKeys { send: send.lane_key(), receive: receive.lane_key() };
+        let lane_keys = LaneKeys::derive(aes.lane_cipher(), &send, &receive);
         let mut wires = Wires { outward_capacity: 1 << rng.u32(7..15), ..Wires::default() };
         wires
             .inward

@@ -202,7 +202,7 @@ impl World {
     /// One peer in four lacks AES.
     fn aes_of_the_latest_peer(&self) -> Aes {
         let peer = NonZeroU32::new([0, 1, 3, 20][self.dialled % 4]);
-        Aes { peer, gateway: self.gateway_aes }
+        Aes { peer, gateway: self.gateway_aes, on_lane: !self.dialled.is_multiple_of(5) }
     }
 
     fn dial_a_client(&mut self) {
@@ -234,7 +234,7 @@ impl World {
         }
         .encode(&mut hello);
         let peer = Peer::dial(KEYS.1[0], hello, aes, &mut self.rng);
-        self.datagrams.expect_key(client, peer.lane_keys.receive);
+        self.datagrams.expect_key(client, peer.lane_keys);
         let entrance = Entrance::Client(([192, 0, 2, self.rng.u8(..3)], 1).into());
         self.host.accept(self.now, entrance, peer.socket.clone());
         peer

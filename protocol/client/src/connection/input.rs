@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use fangate_wire::client::ToClient;
 use fangate_wire::handshake::{REPLY_BYTES, Reply};
-use fangate_wire::session::{LaneKeys, is_in_stream, next_frame};
+use fangate_wire::session::{LaneCipher, LaneKeys, is_in_stream, next_frame};
 use fangate_wire::{Inbound, MAX_FRAME_BYTES, capability};
 
 use super::{Connection, Phase};
@@ -176,7 +176,8 @@ impl<C: Cipher> Connection<C> {
                     self.outbound.agree_on_aes();
                 }
                 // A resume's `Welcome` is ahead of the stream, which tells of the routes in order.
-                if session.is_some() {
+                if let Some(session) = session {
+                    session.lane_cipher = LaneCipher::agreed(terms.capabilities);
                     return Ok(());
                 }
                 let session = session.insert(Session::new(*terms, user, routes));
@@ -201,7 +202,8 @@ impl<C: Cipher> Connection<C> {
 
     fn lane_keys(&self) -> Option<LaneKeys> {
         let Phase::Open(inbound) = &self.phase else { return None };
-        Some(LaneKeys { send: self.outbound.lane_key()?, receive: inbound.lane_key()? })
+        let cipher = self.session.as_ref()?.lane_cipher;
+        Some(LaneKeys::derive(cipher, self.outbound.cipher()?, inbound.cipher()?))
     }
 
     /// Gives out the frames that came early by the lane, and are next now.

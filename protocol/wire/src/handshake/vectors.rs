@@ -10,7 +10,7 @@ use crate::record::{Cipher, Portable, RECORDS_PER_KEY};
 use crate::{Close, Terms};
 
 use crate::Moment;
-use crate::session::{Ack, Lane, LaneKeys, SessionRequest, SessionTerms, Streams};
+use crate::session::{Ack, Lane, LaneCipher, LaneKeys, SessionRequest, SessionTerms, Streams};
 
 const DOCUMENT: &str = include_str!("../../../../docs/protocol.md");
 
@@ -188,28 +188,38 @@ fn frames() {
     check!("backend_attached", ToBackend, ToBackend::Attached(ann));
 }
 
-#[test]
-fn datagrams() {
+/// `suffix` ends the names of the cipher's vectors.
+fn check_datagrams(cipher: LaneCipher, suffix: &str) {
     let [up, down] = ["up", "down"].map(|way| {
         let split_key = vector(&format!("{way}_split_key")).try_into().unwrap();
-        crate::record::CipherState::new(split_key).lane_key()
+        crate::record::CipherState::new(split_key)
     });
     let end = |send, receive| {
-        let mut lane = Lane::new(LaneKeys { send, receive }, 0);
+        let mut lane = Lane::new(LaneKeys::derive(cipher, send, receive), 0);
         lane.use_new_path();
         let mut streams = Streams::new(128 << 10, 0);
         streams.connect(0, 0, Some(lane)).unwrap();
         streams
     };
     let mut probe = vec![1, 2, 0, 0];
-    end(up, down).poll_datagram::<Portable>(Moment::START, &mut probe);
-    assert_eq!(probe, vector("up_datagram"));
+    end(&up, &down).poll_datagram::<Portable>(Moment::START, &mut probe);
+    assert_eq!(probe, vector(&format!("up_datagram{suffix}")));
 
-    let mut gateway = end(down, up);
+    let mut gateway = end(&down, &up);
     gateway.handle_datagram::<Portable>(Moment::START, &mut probe[4..]).unwrap().unwrap();
     let mut answer = Vec::new();
     gateway.poll_datagram::<Portable>(Moment::START, &mut answer);
-    assert_eq!(answer, vector("down_datagram"));
+    assert_eq!(answer, vector(&format!("down_datagram{suffix}")));
+}
+
+#[test]
+fn datagrams() {
+    check_datagrams(LaneCipher::ChaCha, "");
+}
+
+#[test]
+fn datagrams_with_aes() {
+    check_datagrams(LaneCipher::Aes, "_aes");
 }
 
 #[test]

@@ -17,7 +17,6 @@ pub const RECORDS_PER_KEY: NonZeroU32 = NonZeroU32::new(1 << 16).unwrap();
 
 /// What the keys for records are derived with. Any other purpose takes a label of its own.
 const AES_RECORDS_LABEL: &[u8] = b"fangate records aes-256-gcm";
-const LANE_LABEL: &[u8] = b"fangate lane chacha20-poly1305";
 
 /// The whole cipher state of one direction. It is not `Clone`, since a copy would repeat nonces.
 pub struct CipherState {
@@ -76,9 +75,9 @@ impl CipherState {
         self.aes
     }
 
-    /// The key of this direction's datagrams. Only one lane may seal with it.
-    pub fn lane_key(&self) -> [u8; 32] {
-        derive_key(&self.split_key, LANE_LABEL, 0)
+    /// A key of this direction for the purpose that `label` names.
+    pub(crate) fn key_for(&self, label: &[u8]) -> [u8; 32] {
+        derive_key(&self.split_key, label, 0)
     }
 
     /// Appends `frames` to `out` as one or more records.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::LaneKeys;
 use crate::codec::{DecodeError, Reader, put_number};
 use crate::record::{Cipher, TAG_BYTES};
 
@@ -63,11 +64,11 @@ pub(super) struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     /// Appends the datagram with this number to `out`.
-    pub(super) fn seal<C: Cipher>(&self, key: &[u8; 32], number: u32, out: &mut Vec<u8>) {
+    pub(super) fn seal<C: Cipher>(&self, keys: &LaneKeys, number: u32, out: &mut Vec<u8>) {
         out.extend_from_slice(&number.to_le_bytes());
         let start = out.len();
         self.write(out);
-        let tag = C::seal(key, nonce(number), &mut out[start..]);
+        let tag = keys.seal::<C>(number, &mut out[start..]);
         out.extend_from_slice(&tag);
     }
 
@@ -127,18 +128,12 @@ pub(super) fn claimed_number(datagram: &[u8]) -> Option<u32> {
 
 /// Decrypts a datagram that claims `number` in place. `None` if it is not authentic.
 pub(super) fn open<'a, C: Cipher>(
-    key: &[u8; 32],
+    keys: &LaneKeys,
     number: u32,
     datagram: &'a mut [u8],
 ) -> Option<&'a [u8]> {
     let sealed = &mut datagram[NUMBER_BYTES..];
-    C::open(key, nonce(number), sealed).then(|| &sealed[..sealed.len() - TAG_BYTES])
-}
-
-fn nonce(number: u32) -> [u8; 12] {
-    let mut nonce = [0; 12];
-    nonce[4..8].copy_from_slice(&number.to_le_bytes());
-    nonce
+    keys.open::<C>(number, sealed).then(|| &sealed[..sealed.len() - TAG_BYTES])
 }
 
 fn read_ack(body: &mut Reader<'_>) -> Result<DatagramAck, DecodeError> {
@@ -162,6 +157,7 @@ fn read_challenge(body: &mut Reader<'_>) -> Result<Challenge, DecodeError> {
 mod tests {
     use super::*;
     use crate::record::Portable;
+    use crate::session::LaneCipher;
 
     #[test]
     fn the_longest_datagram_fits() {
@@ -179,10 +175,11 @@ mod tests {
             response: Some([1; 8]),
             range: Some((u64::MAX >> 8, &[7; MAX_RANGE_BYTES])),
         };
+        let keys = LaneKeys { cipher: LaneCipher::ChaCha, send: [1; 32], receive: [1; 32] };
         let mut datagram = vec![0; MAX_LANE_ID_BYTES];
-        parts.seal::<Portable>(&[1; 32], 9, &mut datagram);
+        parts.seal::<Portable>(&keys, 9, &mut datagram);
         assert!(datagram.len() <= MAX_DATAGRAM_BYTES, "{}", datagram.len());
-        let plain = open::<Portable>(&[1; 32], 9, &mut datagram[MAX_LANE_ID_BYTES..]).unwrap();
+        let plain = open::<Portable>(&keys, 9, &mut datagram[MAX_LANE_ID_BYTES..]).unwrap();
         assert_eq!(Parts::read(plain), Ok(parts));
     }
 }

@@ -5,6 +5,7 @@
 
 mod datagram;
 mod health;
+mod keys;
 mod numbers;
 mod pace;
 mod ranges;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use self::datagram::Parts;
 pub use self::datagram::{CHALLENGE_BYTES, Challenge, MAX_DATAGRAM_BYTES, MAX_LANE_ID_BYTES};
 use self::health::Health;
+pub use self::keys::{LaneCipher, LaneKeys};
 use self::numbers::{Numbering, ReplayWindow};
 use self::pace::Pace;
 use self::ranges::Ranges;
@@ -27,22 +29,6 @@ use crate::record::Cipher;
 
 /// How long an acknowledgement may wait for a datagram that it can join.
 const ACK_DELAY: Duration = Duration::from_millis(100);
-
-/// A lane's keys, which derive from those of its connection.
-#[derive(Clone, Copy)]
-pub struct LaneKeys {
-    /// For datagrams that this end sends.
-    pub send: [u8; 32],
-    /// For datagrams that it receives.
-    pub receive: [u8; 32],
-}
-
-/// Written by hand to keep the keys out of logs.
-impl std::fmt::Debug for LaneKeys {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("LaneKeys")
-    }
-}
 
 /// What has happened to a lane's datagrams.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
@@ -95,6 +81,8 @@ pub struct Lane {
     last_heard: Moment,
     /// Present exactly while it owes an acknowledgement.
     ack_due: Option<Moment>,
+    /// The numbers that have gone by since its last acknowledgement.
+    unacknowledged_numbers: u32,
     /// A challenge that it has yet to answer.
     response: Option<Challenge>,
 }
@@ -112,7 +100,7 @@ impl Lane {
             health: Health::new(saved.next_number),
             pace: Pace::default(),
             counts: LaneCounts::default(),
-            numbering: Numbering::new(saved.next_number, seed),
+            numbering: Numbering::new(saved.next_number..saved.keys.cipher.number_limit(), seed),
             ranges: Ranges::default(),
             in_flight: VecDeque::new(),
             highest_acknowledged: None,
@@ -123,6 +111,7 @@ impl Lane {
             received: ReplayWindow(saved.received),
             last_heard: Moment::START,
             ack_due: None,
+            unacknowledged_numbers: 0,
             response: None,
         }
     }
@@ -148,7 +137,7 @@ impl Lane {
     pub fn challenge<C: Cipher>(&mut self, challenge: Challenge, out: &mut Vec<u8>) -> bool {
         let Some(number) = self.numbering.take() else { return false };
         let parts = Parts { challenge: Some(challenge), ..Parts::default() };
-        parts.seal::<C>(&self.keys.send, number, out);
+        parts.seal::<C>(&self.keys, number, out);
         true
     }
 
@@ -156,6 +145,11 @@ impl Lane {
     #[inline]
     pub fn is_working(&self) -> bool {
         self.health.is_working()
+    }
+
+    /// What seals its datagrams.
+    pub fn cipher(&self) -> LaneCipher {
+        self.keys.cipher
     }
 
     /// When the newest datagram came.

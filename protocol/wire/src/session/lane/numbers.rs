@@ -1,6 +1,6 @@
 //! Datagram numbers: those that this end gives out, and those that have arrived.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::datagram::DatagramAck;
 use crate::session::StreamError;
@@ -12,38 +12,35 @@ const SKIP_GAP: RangeInclusive<u32> = 128..=1024;
 /// acknowledges datagrams that it has not seen gives itself away.
 #[derive(Debug)]
 pub(super) struct Numbering {
-    next: u32,
+    unused: Range<u32>,
     next_skipped: u32,
     last_skipped: Option<u32>,
     random: fastrand::Rng,
 }
 
 impl Numbering {
-    pub(super) fn new(next: u32, seed: u64) -> Self {
+    pub(super) fn new(unused: Range<u32>, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
-        let next_skipped = next.saturating_add(random.u32(SKIP_GAP));
-        Self { next, next_skipped, last_skipped: None, random }
+        let next_skipped = unused.start.saturating_add(random.u32(SKIP_GAP));
+        Self { unused, next_skipped, last_skipped: None, random }
     }
 
     /// No number that has been given is this high.
     pub(super) fn next(&self) -> u32 {
-        self.next
+        self.unused.start
     }
 
-    /// `None` once the numbers have run out, which takes two years at 60 a second.
+    /// `None` once the numbers have run out.
     pub(super) fn take(&mut self) -> Option<u32> {
-        if self.next == self.next_skipped {
-            self.last_skipped = Some(self.next);
-            self.next = self.next.checked_add(1)?;
-            self.next_skipped = self.next.saturating_add(self.random.u32(SKIP_GAP));
+        if self.next() == self.next_skipped {
+            self.last_skipped = Some(self.unused.next()?);
+            self.next_skipped = self.next().saturating_add(self.random.u32(SKIP_GAP));
         }
-        let number = self.next;
-        self.next = number.checked_add(1)?;
-        Some(number)
+        self.unused.next()
     }
 
     pub(super) fn check(&self, ack: &DatagramAck) -> Result<(), StreamError> {
-        if ack.highest >= self.next {
+        if ack.highest >= self.next() {
             return Err(StreamError::UnsentDatagram(ack.highest));
         }
         match self.last_skipped {

@@ -12,7 +12,7 @@ use crate::session::outgoing::Outgoing;
 
 /// An unproven lane probes in answer to a datagram, but no more often than this.
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
-/// An acknowledgement goes at once after this many datagrams, so that it can still name them all.
+/// An acknowledgement goes at once this many numbers after the last, so that it can still name them all.
 const DATAGRAMS_PER_ACK: u32 = 32;
 
 /// What an authentic datagram brought.
@@ -43,7 +43,7 @@ impl Lane {
         let Some(number) = number.filter(|&number| self.received.is_new(number)) else {
             return Ok(None);
         };
-        let Some(plain) = datagram::open::<C>(&self.keys.receive, number, datagram) else {
+        let Some(plain) = datagram::open::<C>(&self.keys, number, datagram) else {
             return Ok(None);
         };
         let parts = Parts::read(plain)?;
@@ -65,13 +65,15 @@ impl Lane {
             arrival.is_challenge = true;
         }
         let passed = self.received.insert(number);
-        if passed.is_some() {
+        if let Some(passed) = passed {
+            self.unacknowledged_numbers =
+                self.unacknowledged_numbers.saturating_add(passed).saturating_add(1);
             self.last_heard = now;
             arrival.is_newest = true;
         }
         // The sender learns of a hole at once. A gap in the numbers that left none can wait.
         let has_new_hole = is_early && passed != Some(0);
-        let is_log_long = number.is_multiple_of(DATAGRAMS_PER_ACK) && parts.range.is_some();
+        let is_log_long = self.unacknowledged_numbers >= DATAGRAMS_PER_ACK && parts.range.is_some();
         if parts.is_probe || has_new_hole || is_log_long {
             self.ack_due = Some(now);
         } else if parts.range.is_some() {

@@ -122,7 +122,7 @@ impl Lane {
         self.note_sent(now, number.unwrap_or(u32::MAX), &parts);
         let Some(number) = number else { return false };
         let length_before = out.len();
-        parts.seal::<C>(&self.keys.send, number, out);
+        parts.seal::<C>(&self.keys, number, out);
         if let Some(load) = load {
             self.pace.charge(now, out.len() - length_before);
             self.counts.repairs += u32::from(load.repeats);
@@ -236,6 +236,7 @@ impl Lane {
 
     fn take_ack(&mut self, now: Moment, incoming: &mut Incoming) -> Option<DatagramAck> {
         self.ack_due.take()?;
+        self.unacknowledged_numbers = 0;
         let (highest, missing) = self.received.0?;
         let delay = now.since(self.last_heard);
         let window = incoming.grant();
