@@ -11,8 +11,9 @@ use serde_json::Value;
 
 use crate::stored::stored;
 use crate::support::map::{Player, Refusal, Vec3};
+use crate::support::network::carrier;
 use crate::support::operator::{PATIENT, Successor, ctl, printed};
-use crate::support::{Gateway, Process, binary, fangate};
+use crate::support::{Gateway, Process, binary, eventually, fangate};
 
 const BOTS: u64 = 50;
 
@@ -120,6 +121,8 @@ fn upgrade_under_players(io: &str) {
     assert!(gateway.process.wait().success());
     assert_as_after_the_fight(&mut ada);
     assert_eq!(ada.route_down, None);
+    // The lanes began on the release's cipher, and would not open under another.
+    eventually("the lane goes on", || carrier(&gateway, "ada") == "udp");
 
     ada.go(98.0, 101.0);
     let _map = upgrade(&gateway.folder().join("east.sock"));

@@ -4,7 +4,7 @@
 use std::io;
 use std::net::IpAddr;
 
-use etherparse::PacketBuilder;
+use etherparse::{EtherType, Ethernet2Header, IpNumber, Ipv4Header, Ipv6Header, UdpHeader};
 use xdp::slab::{HeapSlab, Slab};
 use xdp::socket::{XdpSocket, XdpSocketBuilder};
 use xdp::umem::{FrameSize, UmemCfgBuilder};
@@ -35,7 +35,8 @@ pub struct XdpSender {
     /// Packets that are not in the ring yet.
     pending: HeapSlab,
     memory: Umem,
-    packet: Vec<u8>,
+    /// Room for one packet's headers.
+    headers: Vec<u8>,
 }
 
 // SAFETY: its pointers lead only into mappings that it owns, and none belongs to a thread.
@@ -63,29 +64,19 @@ impl XdpSender {
         let interface = xdp::nic::NicIndex::new(interface_index);
         let socket = builder.bind(interface, queue, flags).map_err(cause)?;
         let pending = HeapSlab::with_capacity(PACKETS_PER_CALL);
-        Ok(Self { rings, socket, pending, memory, packet: Vec::new() })
+        Ok(Self { rings, socket, pending, memory, headers: Vec::new() })
     }
 
     /// Queues a datagram from `port`, until [`Self::flush`] at the latest. False if there is no room
     /// for it, so that the ordinary socket must send it.
     pub fn push(&mut self, hop: NextHop, ends: Ends, port: u16, datagram: &[u8]) -> bool {
-        let ethernet = PacketBuilder::ethernet2(hop.source, hop.destination);
-        let ip = match (ends.local.to_canonical(), ends.peer.ip().to_canonical()) {
-            (IpAddr::V4(local), IpAddr::V4(peer)) => {
-                ethernet.ipv4(local.octets(), peer.octets(), HOP_LIMIT)
-            }
-            (IpAddr::V6(local), IpAddr::V6(peer)) => {
-                ethernet.ipv6(local.octets(), peer.octets(), HOP_LIMIT)
-            }
-            _ => return false,
-        };
-        self.packet.clear();
-        if ip.udp(port, ends.peer.port()).write(&mut self.packet, datagram).is_err() {
+        self.headers.clear();
+        if write_headers(&mut self.headers, hop, ends, port, datagram).is_none() {
             return false;
         }
         // SAFETY: the packet goes to `pending` or back to `memory`, so it does not outlive that.
         let Some(mut packet) = (unsafe { self.memory.alloc() }) else { return false };
-        if packet.append(&self.packet).is_err() {
+        if packet.append(&self.headers).and_then(|()| packet.append(datagram)).is_err() {
             self.memory.free_packet(packet);
             return false;
         }
@@ -114,11 +105,84 @@ impl XdpSender {
     }
 }
 
+/// Appends the Ethernet, IP and UDP headers of `datagram`. `None` if no packet can carry it.
+///
+/// etherparse's `PacketBuilder` would be shorter, but each of its steps copies the kilobytes that
+/// IPv6 extensions could take.
+fn write_headers(
+    out: &mut Vec<u8>,
+    hop: NextHop,
+    ends: Ends,
+    port: u16,
+    datagram: &[u8],
+) -> Option<()> {
+    let ethernet = |ether_type| {
+        Ethernet2Header { source: hop.source, destination: hop.destination, ether_type }.to_bytes()
+    };
+    let udp_bytes = u16::try_from(UdpHeader::LEN + datagram.len()).ok()?;
+    let udp = match (ends.local.to_canonical(), ends.peer.ip().to_canonical()) {
+        (IpAddr::V4(local), IpAddr::V4(peer)) => {
+            let mut ip =
+                Ipv4Header::new(udp_bytes, HOP_LIMIT, IpNumber::UDP, local.octets(), peer.octets())
+                    .ok()?;
+            ip.header_checksum = ip.calc_header_checksum();
+            out.extend_from_slice(&ethernet(EtherType::IPV4));
+            out.extend_from_slice(&ip.to_bytes());
+            UdpHeader::with_ipv4_checksum(port, ends.peer.port(), &ip, datagram).ok()?
+        }
+        (IpAddr::V6(local), IpAddr::V6(peer)) => {
+            let ip = Ipv6Header {
+                payload_length: udp_bytes,
+                next_header: IpNumber::UDP,
+                hop_limit: HOP_LIMIT,
+                source: local.octets(),
+                destination: peer.octets(),
+                ..Ipv6Header::default()
+            };
+            out.extend_from_slice(&ethernet(EtherType::IPV6));
+            out.extend_from_slice(&ip.to_bytes());
+            UdpHeader::with_ipv6_checksum(port, ends.peer.port(), &ip, datagram).ok()?
+        }
+        _ => return None,
+    };
+    out.extend_from_slice(&udp.to_bytes());
+    Some(())
+}
+
 /// The system's own error, whose kind tells the caller what to advise.
 fn cause(error: xdp::socket::SocketError) -> io::Error {
     let source = std::error::Error::source(&error).and_then(|it| it.downcast_ref::<io::Error>());
     match source.and_then(io::Error::raw_os_error) {
         Some(code) => io::Error::from_raw_os_error(code),
         None => io::Error::other(error.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use etherparse::PacketBuilder;
+
+    use super::*;
+
+    #[test]
+    fn the_headers_are_those_of_the_packet_builder() {
+        let hop = NextHop { source: [1; 6], destination: [2; 6] };
+        let ethernet = || PacketBuilder::ethernet2(hop.source, hop.destination);
+        let ipv4 = || ethernet().ipv4([192, 0, 2, 1], [192, 0, 2, 2], HOP_LIMIT);
+        let ipv6 = ethernet().ipv6([3; 16], [4; 16], HOP_LIMIT);
+        let cases = [
+            ("192.0.2.1", "192.0.2.2:9", ipv4()),
+            ("::ffff:192.0.2.1", "[::ffff:192.0.2.2]:9", ipv4()),
+            ("303:303:303:303:303:303:303:303", "[404:404:404:404:404:404:404:404]:9", ipv6),
+        ];
+        for (local, peer, builder) in cases {
+            let ends = Ends { local: local.parse().unwrap(), peer: peer.parse().unwrap() };
+            let mut packet = Vec::new();
+            write_headers(&mut packet, hop, ends, 7400, b"odd").unwrap();
+            packet.extend_from_slice(b"odd");
+            let mut expected = Vec::new();
+            builder.udp(7400, 9).write(&mut expected, b"odd").unwrap();
+            assert_eq!(packet, expected, "{peer}");
+        }
     }
 }

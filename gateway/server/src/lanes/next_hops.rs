@@ -1,11 +1,11 @@
 //! A worker's memory of the Ethernet addresses that lead to its clients.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
 use fangate_gateway_core::Moment;
 use fangate_gateway_io::NextHop;
+use hashbrown::HashMap;
 
 /// How long an answer is used before it is asked for again.
 const LIFETIME: Duration = Duration::from_secs(10);
@@ -29,7 +29,8 @@ pub(super) enum Lookup {
 
 #[derive(Default)]
 pub(super) struct NextHops {
-    /// Each with the moment at which it is asked for again.
+    /// Each with the moment at which it is asked for again. Every datagram looks here, so the hasher
+    /// is a quick one with a random seed. Only a client that has logged in can add an entry.
     entries: HashMap<Addresses, (Option<NextHop>, Moment)>,
     next_purge: Moment,
 }
