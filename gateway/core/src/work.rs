@@ -36,6 +36,15 @@ pub(crate) struct Run {
     pub(crate) bytes: Span,
     pub(crate) frames: u32,
     pub(crate) delivery: Delivery,
+    /// For how long they may wait, from when their batch reached the worker.
+    pub(crate) wait_ms: u8,
+}
+
+impl Run {
+    /// One reliable frame that fills its batch, and may not wait.
+    pub(crate) fn whole(bytes: usize) -> Self {
+        Self { bytes: Span::new(0, bytes), frames: 1, delivery: Delivery::Reliable, wait_ms: 0 }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -65,6 +74,9 @@ pub(crate) enum Command {
         channel: ChannelRef,
         except: u64,
         run: Run,
+    },
+    Hurry {
+        handles: Span,
     },
     Join {
         channel: ChannelRef,

@@ -192,7 +192,7 @@ impl Monitored for Board {
             ),
             (
                 "fangate_flush_delay_seconds",
-                "For each send to a client, how long its oldest message had been with its worker.",
+                "For each send to a client, how long its oldest message had been with its worker beyond its wait.",
                 flush_delays,
             ),
         ]

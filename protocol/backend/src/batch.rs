@@ -3,7 +3,7 @@
 use fangate_wire::link::FromBackend;
 use smallvec::SmallVec;
 
-use crate::limits::{Limits, has_names};
+use crate::limits::{Limits, has_names, is_about_waiting};
 use crate::{Channel, Handle, LinkId, Message, Reason};
 
 /// Wire numbers for one link. Most lists fit on the stack.
@@ -40,9 +40,10 @@ pub struct Batch {
     /// Those from `used` on are empty, and kept for their capacity.
     sections: Vec<Section>,
     used: usize,
-    /// With `has_names`, lets a flush pass most batches without reading them.
+    /// With `has_names` and `has_waits`, lets a flush pass most batches without reading them.
     longest_frame: u32,
     has_names: bool,
+    has_waits: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -60,6 +61,7 @@ impl Batch {
             used: 0,
             longest_frame: 0,
             has_names: false,
+            has_waits: false,
         }
     }
 
@@ -94,6 +96,26 @@ impl Batch {
             channel,
             except: except.filter(|handle| Some(handle.link()) == link).map(Handle::number),
             message,
+        });
+    }
+
+    /// Has these clients sent to at once, with all that [may wait](Message::may_wait) for them.
+    ///
+    /// Publish an event once with a wait, and then hurry the few whom it concerns:
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use fangate_backend::{Batch, Handle, LinkId, Message};
+    ///
+    /// let victim = Handle::new(LinkId::new(1), 7);
+    /// let blow = Message::reliable(2, b"ouch").may_wait(Duration::from_millis(36));
+    /// let mut batch = Batch::new();
+    /// batch.publish("arena", None, blow);
+    /// batch.hurry([victim]);
+    /// ```
+    pub fn hurry(&mut self, clients: impl IntoIterator<Item = Handle>) {
+        by_link(clients, |link, numbers| {
+            self.push(link, FromBackend::Hurry { handles: numbers.into() });
         });
     }
 
@@ -173,6 +195,7 @@ impl Batch {
         self.common.extend_from_slice(&other.common);
         self.longest_frame = self.longest_frame.max(other.longest_frame);
         self.has_names |= other.has_names;
+        self.has_waits |= other.has_waits;
         other.clear();
     }
 
@@ -186,6 +209,7 @@ impl Batch {
         self.used = 0;
         self.longest_frame = 0;
         self.has_names = false;
+        self.has_waits = false;
     }
 
     /// Whether it has no command.
@@ -225,7 +249,9 @@ impl Batch {
 
     /// Whether every command is sure to suit a gateway with these limits.
     pub(crate) fn plainly_fits(&self, limits: Limits) -> bool {
-        !self.has_names && self.longest_frame as usize <= limits.max_frame_bytes
+        !self.has_names
+            && (limits.takes_waits || !self.has_waits)
+            && self.longest_frame as usize <= limits.max_frame_bytes
     }
 
     #[inline]
@@ -238,6 +264,7 @@ impl Batch {
     fn note(&mut self, command: &FromBackend<'_>, length: usize) {
         self.longest_frame = self.longest_frame.max(u32::try_from(length).unwrap_or(u32::MAX));
         self.has_names |= has_names(command);
+        self.has_waits |= is_about_waiting(command);
     }
 
     fn push_everywhere<'a>(&mut self, command_for: impl Fn(Option<LinkId>) -> FromBackend<'a>) {

@@ -10,6 +10,8 @@ use crate::{Channel, FlushError, Reason, Rejection};
 pub(crate) struct Limits {
     pub(crate) max_frame_bytes: usize,
     pub(crate) max_name_bytes: usize,
+    /// Whether it knows waits and `Hurry`. One that does not sends everything at once.
+    pub(crate) takes_waits: bool,
 }
 
 /// A command about a transfer that no gateway will answer at once, with its handle's number.
@@ -49,6 +51,32 @@ pub(crate) fn has_names(command: &FromBackend<'_>) -> bool {
         )
 }
 
+/// Whether only a gateway that [takes waits](Limits::takes_waits) can read `command`.
+#[inline]
+pub(crate) fn is_about_waiting(command: &FromBackend<'_>) -> bool {
+    use FromBackend::{Hurry, Multicast, Publish, Send};
+    match command {
+        Send { message, .. } | Multicast { message, .. } | Publish { message, .. } => {
+            message.wait_ms > 0
+        }
+        Hurry { .. } => true,
+        _ => false,
+    }
+}
+
+/// The same command for a gateway that sends everything at once. `None` if that needs none.
+fn without_waiting(mut command: FromBackend<'_>) -> Option<FromBackend<'_>> {
+    use FromBackend::{Hurry, Multicast, Publish, Send};
+    match &mut command {
+        Send { message, .. } | Multicast { message, .. } | Publish { message, .. } => {
+            message.wait_ms = 0;
+        }
+        Hurry { .. } => return None,
+        _ => {}
+    }
+    Some(command)
+}
+
 #[inline]
 fn channel_name<'a>(command: &FromBackend<'a>) -> Option<&'a str> {
     use FromBackend::{CloseChannel, Join, Leave, Publish};
@@ -74,6 +102,8 @@ impl Limits {
         frames_left.push(frames);
         while let Ok(Some(frame)) = frames_left.next_frame() {
             let command = FromBackend::decode(frame).expect("a batch holds what it encoded");
+            let command = if self.takes_waits { Some(command) } else { without_waiting(command) };
+            let Some(command) = command else { continue };
             let start = out.len();
             if let Err(rejection) = self.check_names(&command).and_then(|()| self.put(command, out))
             {
@@ -116,6 +146,7 @@ impl Limits {
         out.truncate(start);
         let numbers: Vec<u64> = match command {
             FromBackend::Multicast { handles, .. }
+            | FromBackend::Hurry { handles }
             | FromBackend::Join { handles, .. }
             | FromBackend::Leave { handles, .. } => handles.collect(),
             _ => Vec::new(),
@@ -126,6 +157,7 @@ impl Limits {
         numbers.chunks(numbers.len().div_ceil(2)).try_for_each(|half| {
             let mut part = command;
             if let FromBackend::Multicast { handles, .. }
+            | FromBackend::Hurry { handles }
             | FromBackend::Join { handles, .. }
             | FromBackend::Leave { handles, .. } = &mut part
             {

@@ -120,6 +120,7 @@ impl Link {
         };
         let name = &context.settings.name;
         let mut capabilities = if context.settings.away_events { capability::AWAY } else { 0 };
+        capabilities |= capability::WAIT;
         if !context.settings.remember_routes {
             capabilities |= capability::NO_ROUTE_MEMORY;
         }
@@ -332,11 +333,12 @@ impl Reader {
                 None => self.read(socket).await?,
                 Some(ToBackend::Heartbeat | ToBackend::Unknown(_)) => {}
                 Some(ToBackend::Welcome { terms, max_name_bytes }) => {
-                    let max_frame_bytes = terms.max_frame_bytes as usize;
-                    return Ok((
-                        terms,
-                        Limits { max_frame_bytes, max_name_bytes: max_name_bytes as usize },
-                    ));
+                    let limits = Limits {
+                        max_frame_bytes: terms.max_frame_bytes as usize,
+                        max_name_bytes: max_name_bytes as usize,
+                        takes_waits: terms.capabilities & capability::WAIT != 0,
+                    };
+                    return Ok((terms, limits));
                 }
                 Some(_) => {
                     return Err(Ending::new(Reason::PROTOCOL_ERROR, "no welcome came first"));

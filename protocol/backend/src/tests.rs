@@ -12,7 +12,7 @@ use crate::roster::Roster;
 use crate::*;
 
 const LINKS: [LinkId; 3] = [LinkId::new(1), LinkId::new(2), LinkId::new(3)];
-const LIMITS: Limits = Limits { max_frame_bytes: 200, max_name_bytes: 16 };
+const LIMITS: Limits = Limits { max_frame_bytes: 200, max_name_bytes: 16, takes_waits: true };
 
 fn each_command(frames: &[u8], max_frame_bytes: usize, mut each: impl FnMut(FromBackend<'_>)) {
     let mut inbound: Inbound = Inbound::new(None, max_frame_bytes);
@@ -141,6 +141,23 @@ fn a_large_batch_reaches_an_empty_queue_without_a_copy_and_a_full_one_in_order()
     assert_eq!(queued.as_ptr(), written_at);
     large(2).hand_over(LINKS[0], &mut queued);
     assert!(queued == [large(1).encoded(LINKS[0]), large(2).encoded(LINKS[0])].concat());
+}
+
+#[test]
+fn a_gateway_that_knows_no_waits_gets_the_messages_without_them() {
+    let client = Handle::new(LINKS[0], 1);
+    let message = Message::latest(7, 1, b"moved");
+    let mut batch = Batch::new();
+    batch.send(client, message.may_wait(std::time::Duration::from_millis(36)));
+    batch.hurry([client]);
+    let limits = Limits { takes_waits: false, ..LIMITS };
+    assert!(batch.plainly_fits(LIMITS) && !batch.plainly_fits(limits));
+
+    let mut fitted = Vec::new();
+    limits.fit(batch.encoded(LINKS[0]), &mut fitted, &mut Rejections::default());
+    let mut plain = Batch::new();
+    plain.send(client, message);
+    assert_eq!(fitted, plain.encoded(LINKS[0]));
 }
 
 #[test]

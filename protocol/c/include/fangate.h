@@ -380,7 +380,7 @@ typedef struct FangateBackendEvent {
 typedef struct FangateMessage {
   // The game's number for this kind of message.
   uint32_t kind;
-  // A `FangateDelivery`.
+  // A `FangateDelivery`, or what `fangate_may_wait` makes of one.
   uint32_t delivery;
   // The key of a latest message.
   uint64_t key;
@@ -496,6 +496,11 @@ FangateStatus fangate_backend_set_key(const struct FangateBackend *backend, cons
 // it, whatever the status. NULL is allowed.
 FangateStatus fangate_backend_close(struct FangateBackend *backend, uint32_t timeout_ms);
 
+// The `delivery` of a message that a gateway may keep for up to `wait_ms`, so that it shares a packet
+// with later ones. Whatever is sent to a client sooner takes it along, in order.
+uint32_t fangate_may_wait(uint32_t delivery,
+                          uint8_t wait_ms);
+
 // An empty batch.
 struct FangateBatch *fangate_batch_new(void);
 
@@ -518,6 +523,11 @@ FangateStatus fangate_batch_publish(struct FangateBatch *batch,
                                     struct FangateChannel channel,
                                     const struct FangateHandle *except,
                                     const struct FangateMessage *message);
+
+// Has `count` clients sent to at once, with all that may wait for them.
+FangateStatus fangate_batch_hurry(struct FangateBatch *batch,
+                                  const struct FangateHandle *clients,
+                                  size_t count);
 
 // Adds `count` clients to a channel. A membership ends with the handle that joined.
 FangateStatus fangate_batch_join(struct FangateBatch *batch,

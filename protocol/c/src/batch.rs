@@ -1,11 +1,15 @@
 //! A backend's commands.
 
 use std::ffi::{c_char, c_void};
+use std::time::Duration;
 
 use fangate_backend::{Batch, Channel, Delivery, Handle, LinkId, Message, Reason};
 
 use crate::input::{bad, optional_text, required, slice, text};
 use crate::status::{Failure, FangateStatus, guard};
+
+/// A message's `delivery` has its class in the lowest byte, and its wait in the next.
+const WAIT_SHIFT: u32 = 8;
 
 /// Commands that wait for a flush. For one client they take effect in the order added. A batch
 /// stands alone, so each thread may fill its own.
@@ -48,7 +52,7 @@ pub enum FangateDelivery {
 pub struct FangateMessage {
     /// The game's number for this kind of message.
     pub kind: u32,
-    /// A `FangateDelivery`.
+    /// A `FangateDelivery`, or what `fangate_may_wait` makes of one.
     pub delivery: u32,
     /// The key of a latest message.
     pub key: u64,
@@ -56,6 +60,13 @@ pub struct FangateMessage {
     pub payload: *const c_void,
     /// Its length in bytes.
     pub payload_len: usize,
+}
+
+/// The `delivery` of a message that a gateway may keep for up to `wait_ms`, so that it shares a packet
+/// with later ones. Whatever is sent to a client sooner takes it along, in order.
+#[unsafe(no_mangle)]
+pub extern "C" fn fangate_may_wait(delivery: u32, wait_ms: u8) -> u32 {
+    delivery & !(0xff << WAIT_SHIFT) | u32::from(wait_ms) << WAIT_SHIFT
 }
 
 /// An empty batch.
@@ -111,6 +122,19 @@ pub unsafe extern "C" fn fangate_batch_publish(
         // SAFETY: the header's rules on pointers.
         unsafe { batch.publish(read_channel(channel)?, except, read_message(message)?) };
         Ok(())
+    })
+}
+
+/// Has `count` clients sent to at once, with all that may wait for them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn fangate_batch_hurry(
+    batch: Option<&mut FangateBatch>,
+    clients: *const FangateHandle,
+    count: usize,
+) -> FangateStatus {
+    add(batch, |batch| {
+        // SAFETY: the header's rules on pointers.
+        unsafe { read_handles(clients, count) }.map(|clients| batch.hurry(clients))
     })
 }
 
@@ -240,7 +264,7 @@ pub(crate) unsafe fn read_message(
     message: Option<&FangateMessage>,
 ) -> Result<Message<'_>, Failure> {
     let message = required("message", message)?;
-    let delivery = match message.delivery {
+    let delivery = match fangate_may_wait(message.delivery, 0) {
         class if class == FangateDelivery::Reliable as u32 => Delivery::Reliable,
         class if class == FangateDelivery::Droppable as u32 => Delivery::Droppable,
         class if class == FangateDelivery::Latest as u32 => Delivery::Latest(message.key),
@@ -248,7 +272,8 @@ pub(crate) unsafe fn read_message(
     };
     // SAFETY: the caller's promise.
     let payload = unsafe { slice("payload", message.payload.cast(), message.payload_len) }?;
-    Ok(Message::new(message.kind, payload, delivery))
+    let wait = Duration::from_millis((message.delivery >> WAIT_SHIFT).into());
+    Ok(Message::new(message.kind, payload, delivery).may_wait(wait))
 }
 
 /// As [`optional_text`], for the name.

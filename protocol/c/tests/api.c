@@ -107,6 +107,16 @@ static void payloads_cross_whole(void) {
   CHECK(heard->kind == 8 && heard->payload.len == 3 && memcmp(heard->payload.data, "a\0b", 3) == 0);
 }
 
+static void a_message_that_may_wait_keeps_its_place(void) {
+  const FangateMessage patient = {.kind = 1, .delivery = fangate_may_wait(FANGATE_DELIVERY_RELIABLE, 255)};
+  OK(fangate_batch_send(batch, handles[0], &patient));
+  OK(fangate_batch_hurry(batch, handles, 1));
+  OK(fangate_batch_send(batch, handles[0], KIND(2)));
+  OK(fangate_backend_flush(chat, batch));
+  CHECK(HEARS(ann, MESSAGE)->kind == 1);
+  CHECK(HEARS(ann, MESSAGE)->kind == 2);
+}
+
 static void publishes_reach_the_members_of_that_moment(void) {
   const FangateChannel room = {.number = 1};
   FangateLazyChannel *nearby = fangate_lazy_channel_new(2);
@@ -187,6 +197,7 @@ int main(int argc, char **argv) {
 
   bad_arguments_name_their_fault();
   payloads_cross_whole();
+  a_message_that_may_wait_keeps_its_place();
   publishes_reach_the_members_of_that_moment();
   a_transfer_is_refused_and_then_accepted();
   a_reconnection_uses_the_newest_token_but_no_error_page();

@@ -12,9 +12,11 @@ pub const AWAY: u64 = 8;
 pub const NO_ROUTE_MEMORY: u64 = 16;
 /// The lane's datagrams are sealed with AES-256-GCM. It is agreed only with [`AES`] and [`LANE`].
 pub const LANE_AES: u64 = 32;
+/// A backend's messages may say how long they can wait, and it may send `Hurry`.
+pub const WAIT: u64 = 64;
 
 /// The bits that only a backend may have.
-pub const FOR_BACKENDS: u64 = AWAY | NO_ROUTE_MEMORY;
+pub const FOR_BACKENDS: u64 = AWAY | NO_ROUTE_MEMORY | WAIT;
 
 /// With either of these bits a session has [streams](crate::session).
 pub const STREAMS: u64 = RESUME | LANE;

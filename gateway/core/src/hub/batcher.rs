@@ -61,6 +61,9 @@ impl Batcher {
             FromBackend::Publish { channel, except, message } => {
                 self.publish(channel, except.unwrap_or(0), message)?;
             }
+            FromBackend::Hurry { handles } => {
+                self.split(handles, |handles| Command::Hurry { handles });
+            }
             FromBackend::Join { channel, handles } => {
                 let channel = self.refer(channel)?;
                 self.split(handles, |handles| Command::Join { channel, handles });
@@ -134,7 +137,12 @@ impl Batcher {
     fn store(&mut self, message: Message<'_>) -> Run {
         let start = self.frames.len();
         ToClient::Message { kind: message.kind, payload: message.payload }.encode(&mut self.frames);
-        Run { bytes: Span::new(start, self.frames.len()), frames: 1, delivery: message.delivery }
+        Run {
+            bytes: Span::new(start, self.frames.len()),
+            frames: 1,
+            delivery: message.delivery,
+            wait_ms: message.wait_ms,
+        }
     }
 
     /// Publishes in a row to one channel become one run, which each member queues once.
@@ -154,6 +162,7 @@ impl Batcher {
         {
             last.bytes.end = run.bytes.end;
             last.frames += 1;
+            last.wait_ms = last.wait_ms.min(run.wait_ms);
             return Ok(());
         }
         let channel = self.refer(channel)?;

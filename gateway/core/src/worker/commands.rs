@@ -97,6 +97,7 @@ impl Worker {
             Command::Publish { channel, except, run } => {
                 self.publish(link, work.channel(channel), except, block, run)
             }
+            Command::Hurry { handles } => self.hurry(link, work.handles(handles)),
             Command::Join { channel, handles } => {
                 self.join(now, link, work.channel(channel), work.handles(handles))
             }
@@ -149,6 +150,15 @@ impl Worker {
         let count = self.outbox.queue_run(recipients, block, run);
         self.counters[Counter::Deliveries] += count * u64::from(run.frames);
         members.len()
+    }
+
+    fn hurry(&mut self, link: LinkSlot, handles: &[u64]) -> usize {
+        for &handle in handles {
+            if let Some(route) = self.attached_route(link, handle) {
+                self.outbox.end_wait(route.session);
+            }
+        }
+        handles.len()
     }
 
     fn join(

@@ -15,6 +15,7 @@ const BYTES_PER_TURN: usize = 256 << 10;
 impl Worker {
     pub(super) fn flush_due(&mut self, now: Moment) {
         self.outbox.set_tick_unfinished(now, self.links.is_tick_unfinished());
+        self.outbox.end_due_waits(now, &self.limits);
         if let Some(interval) = self.outbox.interval_at(now, &self.limits) {
             self.flush_some(now, FlushCause::InTurn(interval));
         }
@@ -39,8 +40,8 @@ impl Worker {
     fn flush(&mut self, now: Moment, id: SessionId) -> usize {
         let Some(session) = self.sessions.get(id) else { return 0 };
         let queued = self.outbox.queued_bytes(id);
-        if let Some(arrived) = self.outbox.oldest_arrival(id) {
-            self.counters.flush_delays.add(now.since(arrived));
+        if let Some(deadline) = self.outbox.first_deadline(id) {
+            self.counters.flush_delays.add(now.since(deadline));
         }
         if session.streams.is_some() {
             return self.flush_streams(now, id, queued);

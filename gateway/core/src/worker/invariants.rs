@@ -3,8 +3,15 @@
 
 use super::Worker;
 use super::channels::{GATEWAY, TOKEN};
+use crate::Moment;
 
 impl Worker {
+    /// The earliest moment at which a queued message's wait ends or has ended. It visits every queue,
+    /// so it is meant for tests.
+    pub fn earliest_message_deadline(&self) -> Option<Moment> {
+        self.sessions.active().flat_map(|(id, _)| self.outbox.deadlines(id)).min()
+    }
+
     /// Panics if its state contradicts itself. It visits everything, so it is meant for tests.
     pub fn check_invariants(&self) {
         self.sessions.check_invariants();

@@ -1,7 +1,7 @@
 //! Everything between a message for a session and the send that carries it.
 //!
 //! A message is stored once ([`store`]) and queued for each recipient ([`queues`]). When the
-//! [`pacer`] allows, a session's queue is gathered, sealed and sent. A queue that cannot be sent is
+//! first of their [`waits`] has ended and the [`pacer`] allows, a session's queue is gathered, sealed and sent. A queue that cannot be sent is
 //! copied to the session's [`Backlog`], so that no slow client holds a batch.
 
 mod backlog;
@@ -9,6 +9,7 @@ mod pacer;
 mod queues;
 mod spare_buffers;
 mod store;
+mod waits;
 
 use std::time::Duration;
 
@@ -26,11 +27,12 @@ use self::queues::{Pieces, Queues};
 use self::spare_buffers::SpareBuffers;
 pub(super) use self::store::BlockId;
 use self::store::FrameStore;
+use self::waits::Due;
 use super::ids::SessionId;
 use crate::connection::Connection;
 use crate::mail::LinkId;
 use crate::node::Actions;
-use crate::work::{Run, Span};
+use crate::work::Run;
 use crate::{Counters, Limits, Moment};
 
 /// Flushes may be this late, so that one wake-up serves many.
@@ -100,7 +102,8 @@ impl Outbox {
         run: Run,
     ) -> u64 {
         let piece = self.store.add(block, run);
-        self.queues.push(recipients, piece, run.bytes.len())
+        let deadline = if run.wait_ms > 0 { self.store.deadline(piece as u32) } else { None };
+        self.queues.push(recipients, piece, run.bytes.len(), Due::by(deadline))
     }
 
     /// Queues a frame of the gateway's own, in order with the backends' messages.
@@ -117,7 +120,7 @@ impl Outbox {
         recipients: impl IntoIterator<Item = SessionId>,
         frame: Bytes,
     ) {
-        let run = Run { bytes: Span::new(0, frame.len()), frames: 1, delivery: Delivery::Reliable };
+        let run = Run::whole(frame.len());
         let block = self.store.hold(frame, None);
         self.queue_run(recipients, block, run);
         self.store.release(block);
@@ -170,6 +173,18 @@ impl Outbox {
         self.queues.hurry(session);
     }
 
+    /// Lets nothing that is queued for a session wait any longer. Unlike [`Self::hurry`], this leaves
+    /// the session to the pacer.
+    pub(super) fn end_wait(&mut self, session: SessionId) {
+        self.queues.end_wait(session);
+    }
+
+    /// Gives a turn to each session whose first deadline has come.
+    pub(super) fn end_due_waits(&mut self, now: Moment, limits: &Limits) {
+        let until = if self.allows_waiting(limits) { now } else { now + Duration::MAX };
+        self.queues.end_waits(until, self.store.next());
+    }
+
     /// The interval between one session's sends. `None` while sends wait for the rest of a tick.
     pub(super) fn interval_at(&self, now: Moment, limits: &Limits) -> Option<Duration> {
         (now >= self.pacer.earliest_flush()).then(|| self.interval(limits))
@@ -186,14 +201,27 @@ impl Outbox {
         if self.queues.has_urgent() {
             return Some(now);
         }
-        let due = self.queues.next_turn(self.interval(limits))?.max(self.pacer.earliest_flush());
-        Some(if due <= now { now } else { due + TIMER_SLACK })
+        let turn = self.queues.next_turn(self.interval(limits)).map(|turn| {
+            let due = turn.max(self.pacer.earliest_flush());
+            if due <= now { now } else { due + TIMER_SLACK }
+        });
+        let end_of_wait = self.queues.next_end_of_wait();
+        let end_of_wait =
+            end_of_wait.map(|end| if self.allows_waiting(limits) { end } else { now });
+        turn.into_iter().chain(end_of_wait).min()
+    }
+
+    fn interval(&self, limits: &Limits) -> Duration {
+        if self.is_crowded(limits) { Duration::ZERO } else { self.pacer.interval(limits) }
+    }
+
+    fn allows_waiting(&self, limits: &Limits) -> bool {
+        !self.pacer.is_settling() && !self.is_crowded(limits)
     }
 
     /// With half of a link's inbox waiting to be flushed, waiting longer would only stall that link.
-    fn interval(&self, limits: &Limits) -> Duration {
-        let is_crowded = self.store.most_memory_of_one_link() > limits.inbox_bytes / 2;
-        if is_crowded { Duration::ZERO } else { self.pacer.interval(limits) }
+    fn is_crowded(&self, limits: &Limits) -> bool {
+        self.store.most_memory_of_one_link() > limits.inbox_bytes / 2
     }
 }
 
@@ -334,10 +362,15 @@ impl Outbox {
         queue.clear();
     }
 
-    /// When the first frames in a session's queue reached the worker, if they are a backend's.
+    /// The deadline of the first frames in a session's queue, if they are a backend's.
     #[inline]
-    pub(super) fn oldest_arrival(&mut self, session: SessionId) -> Option<Moment> {
-        self.store.arrival(self.queues.of(session).pieces().next()?)
+    pub(super) fn first_deadline(&mut self, session: SessionId) -> Option<Moment> {
+        self.store.deadline(self.queues.of(session).pieces().next()?)
+    }
+
+    /// The deadline of each of the backends' pieces in a session's queue.
+    pub(super) fn deadlines(&self, session: SessionId) -> impl Iterator<Item = Moment> {
+        self.queues.pieces_of(session).filter_map(|piece| self.store.deadline(piece))
     }
 
     /// Takes back the buffer of a send that is done.
@@ -354,6 +387,7 @@ impl Outbox {
     pub(super) fn check_invariants(&self, is_active: impl Fn(SessionId) -> bool) {
         self.store.check_invariants();
         self.queues.check_invariants(self.store.pieces(), is_active);
+        self.queues.check_waits(|piece| self.store.deadline(piece));
     }
 }
 

@@ -1,6 +1,7 @@
 //! A backend that gives random commands, notes what they owe to whom, and checks what it hears.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use fangate_wire::Reason;
 use fangate_wire::link::{self, Cause, Channel, Delivery, FromBackend, Message, ToBackend};
@@ -182,7 +183,8 @@ impl Backend {
                 self.say(FromBackend::CloseChannel(channel));
             }
             23..27 => self.whisper(rng, model),
-            27..55 => self.owe(&handles, rng, model, |message| match handles[..] {
+            27..30 => self.say(FromBackend::Hurry { handles: handles[..].into() }),
+            30..55 => self.owe(&handles, rng, model, |message| match handles[..] {
                 [handle] => FromBackend::Send { handle, message }.encoded(),
                 _ => FromBackend::Multicast { handles: handles[..].into(), message }.encoded(),
             }),
@@ -225,7 +227,9 @@ impl Backend {
             _ => rng.usize(..60),
         };
         let payload = payload([self.link, self.route(), model.next_message], padding);
-        self.frames.extend(command(Message::new(OWED, &payload, delivery)));
+        // Most may wait, or those that may not would seldom leave a wait to run out.
+        let wait = Duration::from_millis([0, 3, 36, 36, rng.u64(..256)][rng.usize(..5)]);
+        self.frames.extend(command(Message::new(OWED, &payload, delivery).may_wait(wait)));
     }
 
     fn whisper(&mut self, rng: &mut Rng, model: &mut Model) {

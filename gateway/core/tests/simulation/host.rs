@@ -6,6 +6,7 @@ mod upgrade;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fangate_gateway_core::{
     Action, ClientAdmission, ConnectionId, Counter, Entrance, Handover, Hub, Identity, Job,
@@ -16,6 +17,10 @@ use fangate_wire::handshake::{MESSAGE_BYTES, REPLY_BYTES};
 use fastrand::Rng;
 
 use crate::network::{Socket, session};
+
+/// Beside `flush_interval`, any message may be kept this long: for the rest of its tick, and so that
+/// timers fire together.
+const PACING: Duration = Duration::from_micros(4500);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
@@ -299,6 +304,12 @@ impl Host {
                 }
                 let posts = worker.turn(now, rng, Worker::admit);
                 self.datagrams_out.extend(take_datagrams(&mut worker.node));
+                if worker.has_changed
+                    && let Some(due) = worker.node.earliest_message_deadline()
+                {
+                    let latest = due.max(now + self.limits.flush_interval + PACING);
+                    assert!(worker.deadline <= latest, "a worker sleeps past a message's wait");
+                }
                 worker.check_if_changed(Worker::check_invariants);
                 posts
             }

@@ -244,6 +244,7 @@ impl World {
         self.dialled += 1;
         let aes = self.aes_of_the_latest_peer();
         let mut capabilities = aes.offer() | if self.rng.bool() { capability::AWAY } else { 0 };
+        capabilities |= capability::WAIT;
         if !self.model.remembers_routes[name] {
             capabilities |= capability::NO_ROUTE_MEMORY;
         }

@@ -11,6 +11,7 @@ const KICK_USER: u8 = 0x07;
 const TRANSFER: u8 = 0x08;
 const ACCEPT_TRANSFER: u8 = 0x09;
 const REFUSE_TRANSFER: u8 = 0x0a;
+const HURRY: u8 = 0x0b;
 // Each of these is followed by its twin for named channels.
 const PUBLISH: u8 = 0x10;
 const JOIN: u8 = 0x12;
@@ -91,6 +92,11 @@ pub enum FromBackend<'a> {
         except: Option<u64>,
         /// The message.
         message: Message<'a>,
+    },
+    /// Ends the wait of all that is queued for these clients.
+    Hurry {
+        /// The clients.
+        handles: Handles<'a>,
     },
     /// Adds members to a channel.
     Join {
@@ -175,6 +181,7 @@ impl<'a> FromBackend<'a> {
             Self::Publish { channel, except, message } => {
                 message.write(channel.begin(out, PUBLISH).number(except.unwrap_or(0)))
             }
+            Self::Hurry { handles } => handles.write(Writer::begin(out, HURRY)),
             Self::Join { channel, handles } => handles.write(channel.begin(out, JOIN)),
             Self::Leave { channel, handles } => handles.write(channel.begin(out, LEAVE)),
             Self::CloseChannel(channel) => channel.begin(out, CLOSE_CHANNEL),
@@ -216,6 +223,7 @@ impl<'a> FromBackend<'a> {
             MULTICAST => {
                 Self::Multicast { handles: Handles::read(body)?, message: Message::read(body)? }
             }
+            HURRY => Self::Hurry { handles: Handles::read(body)? },
             KICK => Self::Kick {
                 handle: body.number("handle")?,
                 reason: body.reason()?,

@@ -1,6 +1,11 @@
 //! Compound fields that several commands share.
 
+use std::time::Duration;
+
 use crate::codec::{DecodeError, Reader, Writer};
+
+/// Added to a message's delivery class when a wait follows it.
+const WAIT_FLAG: u8 = 4;
 
 /// What may happen to a message when its client falls behind.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -25,12 +30,14 @@ pub struct Message<'a> {
     pub payload: &'a [u8],
     /// What may happen to it when a client falls behind.
     pub delivery: Delivery,
+    /// For how many milliseconds a gateway may keep it. See [`Self::may_wait`].
+    pub wait_ms: u8,
 }
 
 impl<'a> Message<'a> {
     /// A message of any delivery class.
     pub const fn new(kind: u32, payload: &'a [u8], delivery: Delivery) -> Self {
-        Self { kind, payload, delivery }
+        Self { kind, payload, delivery, wait_ms: 0 }
     }
 
     /// A [`Delivery::Reliable`] message.
@@ -48,26 +55,39 @@ impl<'a> Message<'a> {
         Self::new(kind, payload, Delivery::Latest(key))
     }
 
+    /// Lets a gateway keep the message for up to `wait`, so that it shares a packet with later ones.
+    /// The wait counts in whole milliseconds, and at most 255 of them are used.
+    ///
+    /// Order is kept: whatever is sent to a client sooner takes this message along.
+    #[must_use]
+    pub const fn may_wait(self, wait: Duration) -> Self {
+        let millis = wait.as_millis();
+        Self { wait_ms: if millis > u8::MAX as u128 { u8::MAX } else { millis as u8 }, ..self }
+    }
+
     #[inline]
     pub(crate) fn write<'w>(&self, frame: Writer<'w>) -> Writer<'w> {
-        match self.delivery {
-            Delivery::Reliable => frame.number(0u8),
-            Delivery::Droppable => frame.number(1u8),
-            Delivery::Latest(key) => frame.number(2u8).number(key),
-        }
-        .number(self.kind)
-        .raw(self.payload)
+        let wait_flag = if self.wait_ms > 0 { WAIT_FLAG } else { 0 };
+        let frame = match self.delivery {
+            Delivery::Reliable => frame.number(wait_flag),
+            Delivery::Droppable => frame.number(1 | wait_flag),
+            Delivery::Latest(key) => frame.number(2 | wait_flag).number(key),
+        };
+        let frame = if self.wait_ms > 0 { frame.number(self.wait_ms) } else { frame };
+        frame.number(self.kind).raw(self.payload)
     }
 
     #[inline]
     pub(crate) fn read(body: &mut Reader<'a>) -> Result<Self, DecodeError> {
-        let delivery = match body.number::<u8>("delivery")? {
+        let class: u8 = body.number("delivery")?;
+        let delivery = match class & !WAIT_FLAG {
             0 => Delivery::Reliable,
             1 => Delivery::Droppable,
             2 => Delivery::Latest(body.number("key")?),
             _ => return Err(DecodeError::Invalid("delivery")),
         };
-        Ok(Self { delivery, kind: body.number("kind")?, payload: body.0 })
+        let wait_ms = if class & WAIT_FLAG == 0 { 0 } else { body.number("wait")? };
+        Ok(Self { delivery, wait_ms, kind: body.number("kind")?, payload: body.0 })
     }
 }
 

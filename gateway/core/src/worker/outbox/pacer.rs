@@ -81,6 +81,10 @@ impl Pacer {
         self.hold_ends.filter(|_| !self.is_settling).unwrap_or(Moment::START)
     }
 
+    pub(super) fn is_settling(&self) -> bool {
+        self.is_settling
+    }
+
     pub(super) fn set_settling(&mut self, is_settling: bool) {
         self.is_settling = is_settling;
     }

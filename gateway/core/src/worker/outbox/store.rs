@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use hashbrown::HashMap;
@@ -154,12 +155,12 @@ impl FrameStore {
         copy
     }
 
-    /// `None` for the gateway's own frames.
+    /// When a piece's wait ends. `None` for the gateway's own frames.
     #[inline]
-    pub(super) fn arrival(&self, index: u32) -> Option<Moment> {
+    pub(super) fn deadline(&self, index: u32) -> Option<Moment> {
         let piece = &self.pieces[self.offset(index)];
         let block = &self.blocks[piece.block.index()];
-        block.link.map(|_| block.arrived)
+        block.link.map(|_| block.arrived + Duration::from_millis(piece.run.wait_ms.into()))
     }
 
     pub(super) fn forget_before(&mut self, oldest_needed: PieceNumber) {
@@ -200,15 +201,12 @@ impl FrameStore {
 
 #[cfg(test)]
 mod tests {
-    use fangate_wire::link::Delivery;
-
     use super::*;
-    use crate::work::Span;
 
     #[test]
     fn links_are_not_added_up() {
         let mut store = FrameStore::default();
-        let run = Run { bytes: Span::new(0, 1000), frames: 1, delivery: Delivery::Reliable };
+        let run = Run::whole(1000);
         for link in [1, 2, 2, 3, 4] {
             let block = store.hold(vec![0; 1000].into(), Some((link, Moment::START)));
             store.add(block, run);
