@@ -57,6 +57,8 @@ pub struct Client {
     pub view: View,
     /// The kind and payload of every message, in order. Clear it at will.
     pub received: Vec<(u32, Vec<u8>)>,
+    /// How many messages it has got since the last one that had to be sent at once.
+    pub waiting: usize,
     /// Where it believes its player to be.
     pub motion: Motion,
     /// The detail of a kick.
@@ -71,7 +73,8 @@ impl Client {
         self.received.iter().filter_map(|(kind, payload)| ToClient::decode(*kind, payload).ok())
     }
 
-    fn receive(&mut self, handle: Handle, Message { kind, payload, .. }: Message) {
+    fn receive(&mut self, handle: Handle, Message { kind, payload, wait_ms, .. }: Message) {
+        self.waiting = if wait_ms > 0 { self.waiting + 1 } else { 0 };
         self.received.push((kind, payload.to_vec()));
         if kind >= FIRST_GAME_KIND {
             return;
@@ -129,6 +132,13 @@ impl Gateways {
             FromBackend::Publish { channel, except, message } => {
                 let members = self.members(link, channel).clone();
                 self.deliver(link, members.into_iter().filter(|it| Some(*it) != except), message);
+            }
+            FromBackend::Hurry { handles } => {
+                for number in handles {
+                    if let Some(client) = self.clients.get_mut(&handle(number)) {
+                        client.waiting = 0;
+                    }
+                }
             }
             FromBackend::Join { channel, handles } => self.members(link, channel).extend(handles),
             FromBackend::Leave { channel, handles } => {

@@ -7,7 +7,7 @@ use fangate_map_messages::catalog::Volume;
 use fangate_map_terrain::Terrain;
 use glam::{Quat, Vec2, Vec3};
 
-use crate::geometry::Cylinder;
+use crate::geometry::{Cylinder, reach_of};
 
 /// The faction of whatever takes no side.
 pub(crate) const NEUTRAL: u8 = 0;
@@ -233,6 +233,22 @@ pub(crate) struct Skill {
     pub ammo: u32,
     pub through_terrain: bool,
     pub times: Vec<TargetingTime>,
+}
+
+impl Skill {
+    /// How far from its caster a blow or a shot can land. What it launches is not counted, since that
+    /// is a creature with events of its own.
+    pub fn reach(&self) -> f32 {
+        self.times.iter().fold(0.0, |so_far, time| {
+            let beyond_offset = match time.action {
+                Action::OnCaster | Action::Launch(_) => return so_far,
+                Action::Shoot(shot) => shot.range,
+                Action::Strike { volume, around_struck: false, .. } => reach_of(volume),
+                Action::Strike { volume, around_struck: true, .. } => so_far + reach_of(volume),
+            };
+            so_far.max(time.offset.length() + beyond_offset)
+        })
+    }
 }
 
 #[derive(Clone, Debug)]

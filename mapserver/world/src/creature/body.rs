@@ -13,6 +13,7 @@ use crate::replication::observers::{ObserverTask, Observers};
 use crate::space::replica::{Entry, RegionTask};
 use crate::space::search::Filter;
 use crate::task::context::{Context, Environment};
+use crate::task::kinds::CombatTask;
 
 /// What acts by itself does so ten times a second.
 pub(super) const STEP_TICKS: u32 = 6;
@@ -230,9 +231,20 @@ impl Body {
         }
     }
 
-    /// Tells all observers, its own client among them.
+    /// Tells all observers, its own client among them. Only its player is told at once.
     pub fn emit(&mut self, event: Event, cx: &mut Context) {
         self.observers.publish_event(self.id, &mut self.ghost, event, cx.outbox());
+        self.hurry_player(cx);
+    }
+
+    /// Has the news so far sent at once to its own client, or to that of whoever uses or owns it.
+    pub fn hurry_player(&self, cx: &mut Context) {
+        let credited = self.credited(cx.content);
+        if let Some(client) = self.client {
+            cx.outbox().hurry(client);
+        } else if credited != self.id {
+            cx.post(credited, CombatTask::Concerned);
+        }
     }
 
     /// Sends to its own client, if it has one.

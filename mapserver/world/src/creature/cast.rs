@@ -6,7 +6,7 @@ use glam::{Vec2, Vec3};
 
 use super::body::{Body, Cast};
 use super::flight;
-use crate::content::{Action, Effects, Kind, TargetingTime};
+use crate::content::{Action, Effects, Kind, TargetingTime, Targets};
 use crate::geometry::{PlacedVolume, turned};
 use crate::task::birth::{Birth, Parent};
 use crate::task::context::Context;
@@ -44,8 +44,27 @@ impl Body {
             self.update_replicas(cx);
         }
         self.emit(Event::casting(index, aim), cx);
+        self.hurry_enemies_within(skill.reach(), cx);
         cx.after(skill.times[0].at, self.id, CombatTask::Strike(serial));
         Ok(())
+    }
+
+    /// Has the hostile players that a skill could touch told at once, so that they can dodge.
+    fn hurry_enemies_within(&self, reach: f32, cx: &mut Context) {
+        if reach == 0.0 {
+            return;
+        }
+        let filter = self.filter(Targets::Enemies, cx.content);
+        let content = cx.content;
+        let replica = cx.replica;
+        replica.search(self.motion.position, reach + content.largest_bound, |entry, squared| {
+            let archetype = content.archetype(entry.archetype);
+            let has_player =
+                matches!(archetype.kind, Kind::Player | Kind::Vehicle) && !entry.vacant;
+            if has_player && filter.admits(entry) && squared <= (reach + archetype.bound).powi(2) {
+                cx.post(entry.id, CombatTask::Concerned);
+            }
+        });
     }
 
     /// Starts one of its skills that is ready, if any is.
@@ -99,6 +118,7 @@ impl Body {
                     shot.range = shot.range.min(to_ground);
                 }
                 self.emit(Event::shot(cast.skill, origin, cast.aim * shot.speed, shot.range), cx);
+                self.hurry_enemies_within(offset.length() + shot.range, cx);
                 let flight = Flight {
                     shot,
                     position: origin,

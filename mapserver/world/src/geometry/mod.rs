@@ -77,6 +77,15 @@ pub(crate) fn turned(offset: Vec3, forward: Vec2) -> Vec3 {
     forward.rotate(offset.truncate()).extend(offset.z)
 }
 
+/// No point of a volume is farther than this from its origin, seen from above.
+pub(crate) fn reach_of(volume: Volume) -> f32 {
+    match volume {
+        Volume::Cylinder { radius, .. } | Volume::Sector { radius, .. } => radius,
+        Volume::Cone { length, radius, .. } => length.hypot(radius),
+        _ => 0.0,
+    }
+}
+
 /// A volume at its place in the map.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct PlacedVolume {
@@ -91,11 +100,7 @@ pub(crate) struct PlacedVolume {
 impl PlacedVolume {
     /// No point of the volume is farther than this from its origin, seen from above.
     pub fn reach(&self) -> f32 {
-        match self.volume {
-            Volume::Cylinder { radius, .. } | Volume::Sector { radius, .. } => radius,
-            Volume::Cone { length, radius, .. } => length.hypot(radius),
-            _ => 0.0,
-        }
+        reach_of(self.volume)
     }
 
     pub fn hits(&self, target: &Cylinder) -> bool {

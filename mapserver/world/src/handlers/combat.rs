@@ -18,6 +18,7 @@ pub(super) fn run(creature: &mut Creature, task: CombatTask, rules: &AnyRules, c
         CombatTask::Hit(hit) => take_hit(creature, hit, rules, cx),
         CombatTask::Dealt { victim: id, archetype, amount, lethal } => {
             cx.local.stats.damage_dealt += u64::from(amount);
+            creature.body.hurry_player(cx);
             creature.note_blow(id, cx);
             call_hook(creature, cx, |state, actor| rules.dealt(state, actor, id, amount));
             if lethal {
@@ -26,6 +27,7 @@ pub(super) fn run(creature: &mut Creature, task: CombatTask, rules: &AnyRules, c
                 call_hook(creature, cx, |state, actor| rules.kill(state, actor, victim));
             }
         }
+        CombatTask::Concerned => creature.body.hurry_player(cx),
         CombatTask::Strike(serial) => creature.body.strike(serial, cx),
         CombatTask::Fly(shot) => flight::advance(shot, creature.body.id, cx),
         CombatTask::Status(serial) => match creature.body.run_status_timer(serial, cx) {
@@ -60,6 +62,10 @@ fn take_hit(creature: &mut Creature, hit: Hit, rules: &AnyRules, cx: &mut Contex
         npc.provoke(source, &creature.body, cx);
     }
     creature.body.heal(hit.effects.heal, cx);
+    // Whoever deals damage is hurried when it hears of that.
+    if let Some(source) = hit.source.filter(|_| hit.effects.damage == 0) {
+        cx.post(source, CombatTask::Concerned);
+    }
     // A vehicle shields its driver from blows, but not from the driver's own statuses.
     let shielded = creature.body.sheltered && hit.cause != HitCause::Status;
     if hit.effects.damage > 0 && !shielded {

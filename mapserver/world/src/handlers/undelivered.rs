@@ -48,6 +48,8 @@ fn return_combat_task(gone: CreatureId, task: CombatTask, cx: &mut Context) {
         CombatTask::Fly(shot) => flight::advance(shot, gone, cx),
         // A blow that finds nobody earns no credit, and credit for nobody is void.
         CombatTask::Hit(_) | CombatTask::Dealt { .. } => {}
+        // Nobody is left to be told.
+        CombatTask::Concerned => {}
         // The creature's own timers end with it.
         CombatTask::Strike(_) | CombatTask::Status(_) | CombatTask::Decay => {}
     }

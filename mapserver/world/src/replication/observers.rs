@@ -109,7 +109,7 @@ impl Observers {
             }
             ObserverTask::Refresh(observer) => {
                 let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
-                outbox.send_as(self.move_delivery(), observer, &moved);
+                outbox.send_news(self.move_delivery(), observer, &moved);
                 outbox.commands.stats.refreshes += 1;
             }
             ObserverTask::Forget { observer, despawn } => {
@@ -237,7 +237,7 @@ fn send_spawn(observer: Handle, id: CreatureId, ghost: &Ghost, outbox: &mut Outb
 
 #[inline]
 fn send_despawn(observer: Handle, id: CreatureId, outbox: &mut Outbox) {
-    outbox.send(observer, &ToClient::Despawn(id.ghost_id()));
+    outbox.send_news(Delivery::Reliable, observer, &ToClient::Despawn(id.ghost_id()));
     outbox.commands.stats.despawns += 1;
 }
 

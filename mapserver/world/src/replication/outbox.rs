@@ -1,7 +1,9 @@
 //! Turns messages for clients into commands for the gateways, and counts them.
 
+use std::time::Duration;
+
 use fangate_backend::{Batch, Delivery, Handle, Message};
-use fangate_map_messages::{Ghost, GhostId, ToClient};
+use fangate_map_messages::{Ghost, GhostId, TICKS_PER_SECOND, ToClient};
 
 use super::members::Members;
 use crate::id::CreatureId;
@@ -9,6 +11,10 @@ use crate::settings::Broadcast;
 use crate::space::replica::RegionTask;
 use crate::space::traffic::{FRAME_BYTES, Published, Rate};
 use crate::stats::Stats;
+
+/// How long news of a ghost may wait at a gateway: two ticks, and a margin in which the second of them
+/// gets there. Clients draw ghosts in the past anyway, and one packet then carries three ticks.
+const GHOST_WAIT: Duration = Duration::from_millis(2000 / TICKS_PER_SECOND as u64 + 3);
 
 /// What a worker's outbox keeps from task to task.
 #[derive(Default)]
@@ -46,10 +52,17 @@ impl<'a> Outbox<'a> {
         Self { tick: tick as u16, now: tick, commands, buffers, region_tasks }
     }
 
-    /// Sends reliably to one client.
+    /// Sends reliably to one client, at once.
     #[inline]
     pub fn send(&mut self, to: Handle, message: &ToClient) {
-        self.send_as(Delivery::Reliable, to, message);
+        let payload = &mut self.buffers.encoding;
+        let kind = message.encode(payload);
+        self.commands.send(to, Message::reliable(kind, payload));
+    }
+
+    /// Has a client sent the news of its ghosts at once, since the latest concerns it.
+    pub fn hurry(&mut self, client: Handle) {
+        self.commands.batch.hurry([client]);
     }
 
     /// Sends one client a message that is encoded already, as those of the rules are.
@@ -57,23 +70,24 @@ impl<'a> Outbox<'a> {
         self.commands.send(to, message);
     }
 
+    /// Sends one client news of a ghost, which may wait.
     #[inline]
-    pub(super) fn send_as(&mut self, delivery: Delivery, to: Handle, message: &ToClient) {
+    pub(super) fn send_news(&mut self, delivery: Delivery, to: Handle, message: &ToClient) {
         let payload = &mut self.buffers.encoding;
         let kind = message.encode(payload);
-        self.commands.send(to, Message::new(kind, payload, delivery));
+        self.commands.send(to, Message::new(kind, payload, delivery).may_wait(GHOST_WAIT));
     }
 
-    /// The same as sending a [`ToClient::Spawn`], without cloning the ghost for it.
+    /// The same as news of a [`ToClient::Spawn`], without cloning the ghost for it.
     #[inline]
     pub(super) fn send_spawn(&mut self, to: Handle, id: GhostId, ghost: &Ghost) {
         let payload = &mut self.buffers.encoding;
         let kind = ghost.encode_spawn(id, self.tick, payload);
-        self.commands.send(to, Message::reliable(kind, payload));
+        self.commands.send(to, Message::reliable(kind, payload).may_wait(GHOST_WAIT));
     }
 
-    /// Sends to the members of a channel. `except` must be one of them. Returns the bytes that
-    /// each gets.
+    /// Sends news of a ghost, which may wait, to the members of a channel. `except` must be one of
+    /// them. Returns the bytes that each gets.
     #[inline]
     pub(super) fn broadcast(
         &mut self,
@@ -84,7 +98,8 @@ impl<'a> Outbox<'a> {
     ) -> u32 {
         let payload = &mut self.buffers.encoding;
         let kind = message.encode(payload);
-        self.commands.broadcast(members, except, Message::new(kind, payload, delivery));
+        let message = Message::new(kind, payload, delivery).may_wait(GHOST_WAIT);
+        self.commands.broadcast(members, except, message);
         FRAME_BYTES + payload.len() as u32
     }
 

@@ -88,11 +88,12 @@ impl Thinned {
     /// Sends what is held back to an observer that leaves for another rate.
     pub fn catch_up(&self, observer: Handle, id: CreatureId, ghost: &Ghost, outbox: &mut Outbox) {
         if !self.held_wounds.is_empty() {
-            outbox.send(observer, &wounds(id, self.last_wound, &self.held_wounds, outbox.tick));
+            let message = wounds(id, self.last_wound, &self.held_wounds, outbox.tick);
+            outbox.send_news(Delivery::Reliable, observer, &message);
         }
         if self.has_held_move {
             let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
-            outbox.send_as(self.move_delivery, observer, &moved);
+            outbox.send_news(self.move_delivery, observer, &moved);
         }
     }
 

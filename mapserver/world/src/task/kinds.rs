@@ -80,6 +80,8 @@ pub(crate) enum CombatTask {
         amount: u32,
         lethal: bool,
     },
+    /// Another creature's event concerns this one, so its player is sent to at once.
+    Concerned,
     /// The next targeting time of the cast with this serial number.
     Strike(u32),
     Fly(Box<Flight>),

@@ -169,3 +169,31 @@ fn a_creature_with_bones_is_hit_where_its_pose_has_put_it() {
     let attackers: Vec<_> = game.events(east, crane, source).into_iter().map(|it| it.1).collect();
     assert_eq!(attackers, [game.id(east), game.id(north)]);
 }
+
+/// Gives a caster, an enemy within its reach, an enemy beyond it, and an ally beside it.
+fn around_a_spin() -> (Game, [Handle; 4]) {
+    let mut game = Game::new("");
+    let [caster, victim, ally, onlooker] =
+        game.players([(100.0, 100.0), (102.0, 100.0), (101.0, 100.0), (130.0, 100.0)]);
+    game.run(SECOND);
+    game.cast(caster, "spin", Vec3::X);
+    game.run(1);
+    (game, [caster, victim, onlooker, ally])
+}
+
+#[test]
+fn a_cast_is_told_at_once_only_to_its_caster_and_the_enemies_in_reach() {
+    let (mut game, players) = around_a_spin();
+    let is_told = players.map(|player| game.client(player).waiting == 0);
+    assert_eq!(is_told, [true, true, false, false]);
+}
+
+#[test]
+fn a_wound_is_told_at_once_only_to_its_victim_and_its_source() {
+    let (mut game, players) = around_a_spin();
+    while game.own(players[1]).health == 1000 {
+        game.run(1);
+    }
+    let is_told = players.map(|player| game.client(player).waiting == 0);
+    assert_eq!(is_told, [true, true, false, false]);
+}
