@@ -1,13 +1,14 @@
 //! Private networks for the scenarios that need more than loopback. They use `ip` and `unshare`.
 
 use std::fs::File;
+use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
-use crate::host::find_program;
+use crate::host::{self, find_program};
 
 /// Runs `ip` with `arguments`, which are split at spaces, in this thread's network namespace.
 pub(crate) fn ip(arguments: &str) -> Result<()> {
@@ -58,5 +59,31 @@ impl Namespace {
 impl Drop for Namespace {
     fn drop(&mut self) {
         let _ = ip(&format!("netns delete {}", self.name));
+    }
+}
+
+/// Two namespaces that a veth pair joins. Each end is called `wire`.
+pub(crate) struct Cable {
+    pub(crate) server: Namespace,
+    pub(crate) clients: Namespace,
+}
+
+impl Cable {
+    pub(crate) const SERVER_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+
+    /// `server_core` does the kernel's work for what reaches the server, and this thread's core for
+    /// what reaches the clients.
+    pub(crate) fn lay(server_core: usize) -> Result<Self> {
+        let server = Namespace::new("server")?;
+        let clients = Namespace::new("clients")?;
+        let wire = "wire numtxqueues 1 numrxqueues 1";
+        server.ip(&format!("link add {wire} type veth peer name {wire} netns {}", clients.name))?;
+        server.ip(&format!("address add {}/24 dev wire", Self::SERVER_ADDRESS))?;
+        clients.ip("address add 198.18.0.2/24 dev wire")?;
+        for (end, core) in [(&server, server_core), (&clients, host::cores()[0])] {
+            end.ip("link set wire up")?;
+            end.steer("wire", core)?;
+        }
+        Ok(Self { server, clients })
     }
 }

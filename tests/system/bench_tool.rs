@@ -95,6 +95,34 @@ fn on_a_private_network_each_carrier_is_measured() {
     }
 }
 
+/// Each of `systems` must get everything through. A minute is a bound that any machine keeps.
+fn players_hold(systems: &[&str]) -> Value {
+    let list = systems.join(",");
+    let arguments =
+        format!("players --clients 20 --duration 1s --rounds 1 --max-p99 1m --systems {list}");
+    let report = passed(bench(&arguments));
+    for system in systems {
+        assert!(report["players_per_core"][system].as_f64().unwrap() > 0.0, "{system}: {report}");
+    }
+    report
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_private_network_players_get_several_ticks_in_each_send() {
+    let report = players_hold(&["fangate", "fangate_websocket", "fangate_xdp"]);
+    assert_eq!(report["network"], "veth");
+    let sends = report["steps"]["fangate_websocket"][0]["sends_per_second"].as_f64().unwrap();
+    assert!(sends < 45.0, "{report}");
+}
+
+#[test]
+#[ignore = "needs bun, nats-server and redis-server"]
+fn every_peer_carries_the_players_traffic() {
+    let report = players_hold(&["uws", "nats", "redis"]);
+    assert_eq!(report["steps"]["uws"][0]["batch_ticks"], 3);
+}
+
 #[test]
 fn cores_projects_a_speedup_for_each_number_of_workers() {
     let report = passed(bench(&format!("cores {BRIEFLY} --workers 3")));

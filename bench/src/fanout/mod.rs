@@ -6,6 +6,7 @@ mod cores;
 mod equal_load;
 mod idle;
 mod packets;
+mod players;
 mod rig;
 mod search;
 mod setup;
@@ -36,6 +37,8 @@ const FRAME_MAX_RATE_FACTOR: u32 = 5;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Scenario {
+    /// How many players of the real map one core serves, beside uWebSockets, NATS and Redis
+    Players(players::Arguments),
     /// The most deliveries a second within 20 ms, among 1,000 clients that each have a channel
     Frame(Neighbours),
     /// The most deliveries a second to 1,000 clients in one channel
@@ -86,6 +89,7 @@ impl Scenario {
         let gateways = [Name::Fangate, Name::FangateEpoll];
         let with_floor = [Name::Fangate, Name::FangateEpoll, Name::Floor];
         match self {
+            Self::Players(arguments) => players::run(&arguments, options),
             Self::Frame(Neighbours { channel_size, common }) => {
                 let shape = Shape::Neighbours {
                     clients: common.clients_or(1000),

@@ -1,6 +1,5 @@
 //! What a packet costs the server's whole core, by TCP, by UDP and by AF_XDP, across a veth pair.
 
-use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -12,13 +11,12 @@ use super::step::Plan;
 use crate::gateway::Gateway;
 use crate::host;
 use crate::load::Load;
-use crate::namespaces::Namespace;
+use crate::namespaces::Cable;
 use crate::options::Options;
 use crate::report::{Chart, Report, Table, short};
 use crate::systems::{Fangate, Name, Peer, System, Uws};
 use crate::workload::{TICKS_PER_SECOND, Topology};
 
-const SERVER_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 const MESSAGES_PER_TICK: u64 = 10;
 const STEP: Duration = Duration::from_secs(5);
 /// Long enough for every lane to be proven, and every next hop to be found.
@@ -43,8 +41,7 @@ struct Sample {
 }
 
 struct Bench<'a> {
-    server: Namespace,
-    clients: Namespace,
+    cable: Cable,
     server_core: usize,
     topology: Topology,
     load: &'a Load,
@@ -59,14 +56,12 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let mut report = Report::new("packets", work);
     let server_core = *pin_apart(&mut report)?.first().context("packets needs two cores")?;
     let bench = Bench {
-        server: Namespace::new("server")?,
-        clients: Namespace::new("clients")?,
+        cable: Cable::lay(server_core)?,
         server_core,
         topology: Topology::crowd(clients),
         load: &arguments.load,
         duration: options.duration.unwrap_or(STEP),
     };
-    bench.lay_cable()?;
     let mut systems = vec![("tcp", Vec::new()), ("udp", Vec::new()), ("xdp", Vec::new())];
     if Name::Uws.is_installed() {
         systems.push(("uws", Vec::new()));
@@ -83,19 +78,8 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
 }
 
 impl Bench<'_> {
-    fn lay_cable(&self) -> Result<()> {
-        self.server.ip(&format!("link add wire numtxqueues 1 numrxqueues 1 type veth peer name wire numtxqueues 1 numrxqueues 1 netns {}", self.clients.name))?;
-        self.server.ip(&format!("address add {SERVER_ADDRESS}/24 dev wire"))?;
-        self.clients.ip("address add 198.18.0.2/24 dev wire")?;
-        for (end, core) in [(&self.server, self.server_core), (&self.clients, host::cores()[0])] {
-            end.ip("link set wire up")?;
-            end.steer("wire", core)?;
-        }
-        Ok(())
-    }
-
     fn measure(&self, name: &'static str) -> Result<Sample> {
-        self.server.enter()?;
+        self.cable.server.enter()?;
         let cores = [self.server_core];
         let (flag, counter) = match name {
             "tcp" => ("--lane=false", "fangate_sends_total"),
@@ -104,18 +88,18 @@ impl Bench<'_> {
             _ => {
                 return self.load(
                     name,
-                    Peer::<Uws>::start_at(SERVER_ADDRESS.into(), &cores)?,
+                    Peer::<Uws>::start_at(Cable::SERVER_ADDRESS.into(), &cores)?,
                     |_| Ok(None),
                 );
             }
         };
-        let listen = format!("--listen={SERVER_ADDRESS}:0");
+        let listen = format!("--listen={}:0", Cable::SERVER_ADDRESS);
         let gateway = Gateway::start(&[&listen, "--unlimited-addresses=0.0.0.0/0", flag], &cores)?;
         let system = Fangate::link(gateway.access.clone(), Some(gateway), self.topology)?;
         self.load(name, system, |system| {
-            self.server.enter()?;
+            self.cable.server.enter()?;
             let count = system.gateway().map(|gateway| gateway.metric(counter)).transpose();
-            self.clients.enter()?;
+            self.cable.clients.enter()?;
             count
         })
     }
@@ -126,7 +110,7 @@ impl Bench<'_> {
         system: S,
         count_sends: impl Fn(&S) -> Result<Option<u64>>,
     ) -> Result<Sample> {
-        self.clients.enter()?;
+        self.cable.clients.enter()?;
         let mut rig = Rig::connect(name, system, self.topology, self.load)?;
         let plan = |duration| Plan {
             publishes_per_second: MESSAGES_PER_TICK * u64::from(TICKS_PER_SECOND),

@@ -13,10 +13,12 @@ mod play;
 mod rig;
 mod serial;
 mod town;
+mod wilderness;
 mod world;
 
 use anyhow::Result;
 
+pub(crate) use self::wilderness::{Traffic, record};
 use crate::options::Options;
 use crate::report::Report;
 

@@ -68,7 +68,8 @@ impl Costs {
 #[derive(Default)]
 pub(super) struct Inputs {
     bytes: Vec<u8>,
-    messages: Vec<(usize, u32, usize)>,
+    /// Each a player, a kind and a length.
+    pub messages: Vec<(usize, u32, usize)>,
     payload: Vec<u8>,
 }
 

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use fangate_map::world::{Settings, World};
 
-use super::field::{self, Field, PLAYERS_IN_VIEW};
 use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
+use super::wilderness::Wilderness;
 use super::{serial, town};
 use crate::host;
 use crate::options::Options;
@@ -102,17 +101,8 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
 impl Search {
     /// Warms up for as long as it then measures.
     fn trial(&mut self, players: u32, workers: usize) -> Result<ScriptedWorld> {
-        let field = Field::with_density(players, PLAYERS_IN_VIEW);
-        let map_file = field.map_file("adventurer", &field::wilderness(players), "");
-        let content = if self.has_terrain {
-            town::content(field, &map_file)?
-        } else {
-            field::content(&map_file)?
-        };
-        let rotation = field::rotation(&content);
-        let mut settings = Settings::default();
-        settings.max_players = players;
-        let world = World::builder(content.clone()).settings(settings).workers(workers);
+        let wilderness = Wilderness::new(players, self.has_terrain)?;
+        let world = wilderness.world(workers);
         let mut rig = ScriptedWorld::new(pinned(world, &self.cores, workers)?, players)?;
         let progress = Progress::counting(
             format!("{players} players, {workers} workers"),
@@ -122,16 +112,7 @@ impl Search {
             if tick == self.ticks {
                 rig.start_measuring();
             }
-            rig.script(|player, walker, inputs| {
-                let step = match content.terrain() {
-                    Some((terrain, _)) => walker.step_on(terrain, field.centre(), field.radius),
-                    None => walker.step(field.centre(), field.radius),
-                };
-                inputs.send(player, step);
-                if let Some(cast) = walker.skill(rotation) {
-                    inputs.send(player, cast);
-                }
-            });
+            wilderness.script(&mut rig);
             rig.tick(|_, _| {});
             progress.set_count(tick as usize);
         }

@@ -1,6 +1,6 @@
 //! The gateway as browsers meet it: the same frames, inside WebSocket and TLS.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -32,11 +32,17 @@ pub(crate) struct BrowserAccess {
 impl BrowserAccess {
     /// Starts a gateway that has a WebSocket listener, with a throw-away certificate.
     pub(crate) fn start_gateway(cores: &[usize]) -> Result<(Gateway, Self)> {
+        Self::start_gateway_at(Ipv4Addr::LOCALHOST.into(), cores)
+    }
+
+    /// The same, with that listener on `host`.
+    pub(crate) fn start_gateway_at(host: IpAddr, cores: &[usize]) -> Result<(Gateway, Self)> {
         let folder = Gateway::new_folder()?;
         let config = tls::make_certificate(folder.path())?;
         let certificate = format!("--tls-certificate={}", folder.path().join("cert.pem").display());
         let key = format!("--tls-key={}", folder.path().join("key.pem").display());
-        let flags = ["--websocket-listen=127.0.0.1:0", &certificate, &key];
+        let listen = format!("--websocket-listen={host}:0");
+        let flags = [&listen, "--unlimited-addresses=0.0.0.0/0", &certificate, &key];
         let gateway = Gateway::start_in(folder, &flags, cores)?;
         let address = gateway.websocket_address.context("the gateway has no WebSocket listener")?;
         Ok((gateway, Self { address, config }))

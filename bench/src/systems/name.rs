@@ -53,7 +53,7 @@ impl Name {
         match self {
             Self::Uws | Self::UwsBatched => Some((Uws::PROGRAM, "npm install bun")),
             Self::Nats => Some((Nats::PROGRAM, "apt install nats-server")),
-            Self::Redis => Some((Redis::PROGRAM, "apt install redis-server")),
+            Self::Redis => Some((Redis::PROGRAM, "micromamba install -c conda-forge redis-server")),
             Self::Fangate | Self::FangateEpoll | Self::FangateWebsocket | Self::Floor => None,
         }
     }

@@ -1,5 +1,7 @@
 //! Core NATS: a short subject for each channel, no acknowledgements and no JetStream.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
@@ -7,10 +9,11 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::peer::Dialect;
+use super::relay::{INPUT_CHANNEL, Relay, Subscriber, Subscription};
 use super::reply::{last_number, split_line, unexpected};
 use super::tls::Inside;
 use crate::pool::Heard;
-use crate::workload::{PAYLOAD_BYTES, Payload};
+use crate::workload::Payload;
 
 const CONNECT: &str =
     r#"CONNECT {"verbose":false,"pedantic":false,"tls_required":true,"echo":false}"#;
@@ -69,9 +72,49 @@ impl Dialect for Nats {
 
     fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>) {
         for (channel, payload) in messages {
-            write!(out, "PUB {channel} {PAYLOAD_BYTES}\r\n").expect("a vector takes everything");
-            out.extend_from_slice(payload);
-            out.extend_from_slice(b"\r\n");
+            publish(channel, payload, out);
         }
     }
+}
+
+/// A subscription has the number of its channel.
+impl Relay for Nats {
+    const SUBSCRIBER: Subscriber = Subscriber::Client;
+
+    fn open_player(channels: &[u32], out: &mut Vec<u8>) -> Self {
+        let subscriptions = channels.iter().map(|channel| format!("SUB {channel} {channel}\r\n"));
+        out.extend(format!("{CONNECT}\r\n{}PING\r\n", subscriptions.collect::<String>()).bytes());
+        Self
+    }
+
+    fn listen_to_inputs(out: &mut Vec<u8>) {
+        out.extend(format!("SUB {INPUT_CHANNEL} 0\r\n").bytes());
+    }
+
+    fn send_input(player: u32, payload: &[u8], out: &mut Vec<u8>) {
+        publish(INPUT_CHANNEL, &[&player.to_le_bytes(), payload].concat(), out);
+    }
+
+    fn subscribe(changes: &[Subscription], out: &mut Vec<u8>) {
+        for Subscription { channel, is_wanted, .. } in changes {
+            let line = if *is_wanted {
+                format!("SUB {channel} {channel}\r\n")
+            } else {
+                format!("UNSUB {channel}\r\n")
+            };
+            out.extend(line.bytes());
+        }
+    }
+
+    fn publish_joined(messages: &BTreeMap<u32, Vec<u8>>, out: &mut Vec<u8>) {
+        for (channel, payload) in messages {
+            publish(channel, payload, out);
+        }
+    }
+}
+
+fn publish(subject: impl Display, payload: &[u8], out: &mut Vec<u8>) {
+    write!(out, "PUB {subject} {}\r\n", payload.len()).expect("a vector takes everything");
+    out.extend_from_slice(payload);
+    out.extend_from_slice(b"\r\n");
 }

@@ -34,8 +34,8 @@ pub(crate) trait Dialect: Inside + Sized {
 }
 
 pub(crate) struct Peer<D: Dialect> {
-    process: Process,
-    address: SocketAddr,
+    pub(crate) process: Process,
+    pub(crate) address: SocketAddr,
     config: Arc<ClientConfig>,
     publisher: Pool<Tls<D>>,
     messages: Vec<(u32, Payload)>,
@@ -48,14 +48,19 @@ impl<D: Dialect> Peer<D> {
     }
 
     pub(crate) fn start_at(host: IpAddr, cores: &[usize]) -> Result<Self> {
+        Self::start_with(host, cores, &[])
+    }
+
+    pub(crate) fn start_with(host: IpAddr, cores: &[usize], further: &[&str]) -> Result<Self> {
         let folder = TempDir::with_prefix("fangate-").context("cannot make a temporary folder")?;
         let config = tls::make_certificate(folder.path())?;
         // Not every peer can pick a port and tell it.
         let address = TcpListener::bind((host, 0))?.local_addr()?;
         let program =
             find_program(D::PROGRAM).with_context(|| format!("{} has gone", D::PROGRAM))?;
-        let mut process =
-            Process::start(D::PROGRAM, program, D::configure(folder.path(), address)?, cores)?;
+        let mut arguments = D::configure(folder.path(), address)?;
+        arguments.extend(further.iter().map(ToString::to_string));
+        let mut process = Process::start(D::PROGRAM, program, arguments, cores)?;
         process.wait_for_line(|line| line.contains(D::READY).then_some(()))?;
         let mut publisher = Pool::new(&[])?;
         let mut ramp = Ramp::new(1, None);
@@ -66,6 +71,32 @@ impl<D: Dialect> Peer<D> {
             ramp.check().context("the publisher cannot connect")?;
         }
         Ok(Self { process, address, config, publisher, messages: Vec::new(), _folder: folder })
+    }
+
+    /// `open` writes what the client says first.
+    pub(crate) fn open_client(&self, open: impl FnOnce(&mut Vec<u8>) -> D) -> Result<Tls<D>> {
+        Tls::new(self.config.clone(), open)
+    }
+
+    /// Has the publisher say something.
+    pub(crate) fn write(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        self.publisher.with(0, |tls| write(tls.plain_output()));
+    }
+
+    /// Serves the publisher without waiting, and gives its messages to `hear`. True if it has more
+    /// to send.
+    pub(crate) fn exchange(&mut self, mut hear: impl FnMut(&[u8])) -> Result<bool> {
+        let mut closed = None;
+        self.publisher.turn(Instant::now(), &mut |_, _, heard: Heard<'_>| match heard {
+            Heard::Message { payload, .. } => hear(payload),
+            Heard::Closed(why) => closed = Some(why),
+            Heard::Ready | Heard::Other(_) => {}
+        })?;
+        if let Some(why) = closed {
+            self.process.check_alive()?;
+            bail!("{} closed its publisher: {why}", D::PROGRAM);
+        }
+        Ok(self.publisher.with(0, |tls| !tls.output().is_empty()))
     }
 }
 
@@ -81,7 +112,7 @@ impl<D: Dialect> System for Peer<D> {
     }
 
     fn client(&mut self, channels: Vec<u32>) -> Result<Tls<D>> {
-        Tls::new(self.config.clone(), |out| D::open(&channels, out))
+        self.open_client(|out| D::open(&channels, out))
     }
 
     fn publish(&mut self, channel: u32, payload: &Payload) {
@@ -93,16 +124,6 @@ impl<D: Dialect> System for Peer<D> {
             self.publisher.with(0, |tls| D::publish(&self.messages, tls.plain_output()));
             self.messages.clear();
         }
-        let mut closed = None;
-        self.publisher.turn(Instant::now(), &mut |_, _, heard: Heard<'_>| {
-            if let Heard::Closed(why) = heard {
-                closed = Some(why);
-            }
-        })?;
-        if let Some(why) = closed {
-            self.process.check_alive()?;
-            bail!("{} closed its publisher: {why}", D::PROGRAM);
-        }
-        Ok(self.publisher.with(0, |tls| !tls.output().is_empty()))
+        self.exchange(|_| {})
     }
 }

@@ -1,5 +1,6 @@
 //! Redis pub/sub: pipelined publishes with their replies turned off, and no persistence.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::Path;
@@ -7,6 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::peer::Dialect;
+use super::relay::{INPUT_CHANNEL, Relay, Subscriber, Subscription};
 use super::reply::{last_number, split_line, unexpected};
 use super::tls::Inside;
 use crate::pool::Heard;
@@ -26,7 +28,7 @@ impl Inside for Redis {
     ) -> Option<usize> {
         let (line, mut rest) = split_line(bytes)?;
         match line {
-            b"*3" => {
+            b"*3" | b">3" => {
                 let what = take_string(&mut rest)?;
                 let _channel = take_string(&mut rest)?;
                 if what == b"message" {
@@ -57,7 +59,7 @@ impl Dialect for Redis {
         let settings = format!(
             "dir {folder:?}\nbind {host}\nport 0\ntls-port {port}\n\
              tls-cert-file cert.pem\ntls-key-file key.pem\ntls-auth-clients no\n\
-             save \"\"\nappendonly no\ntcp-backlog 4096\nmaxclients 100000\n"
+             save \"\"\nappendonly no\nprotected-mode no\ntcp-backlog 4096\nmaxclients 100000\n"
         );
         std::fs::write(&config, settings)?;
         Ok(vec![config.display().to_string()])
@@ -75,6 +77,40 @@ impl Dialect for Redis {
     }
 
     fn publish(messages: &[(u32, Payload)], out: &mut Vec<u8>) {
+        for (channel, payload) in messages {
+            command(&[b"PUBLISH", channel.to_string().as_bytes(), payload], out);
+        }
+    }
+}
+
+/// Version 3 of the protocol lets a client that has subscribed publish too.
+impl Relay for Redis {
+    const SUBSCRIBER: Subscriber = Subscriber::Client;
+
+    fn open_player(channels: &[u32], out: &mut Vec<u8>) -> Self {
+        command(&[b"CLIENT", b"REPLY", b"OFF"], out);
+        command(&[b"HELLO", b"3"], out);
+        Self::open(channels, out)
+    }
+
+    fn listen_to_inputs(out: &mut Vec<u8>) {
+        command(&[b"HELLO", b"3"], out);
+        command(&[b"SUBSCRIBE", INPUT_CHANNEL.as_bytes()], out);
+    }
+
+    fn send_input(player: u32, payload: &[u8], out: &mut Vec<u8>) {
+        let input = [&player.to_le_bytes(), payload].concat();
+        command(&[b"PUBLISH", INPUT_CHANNEL.as_bytes(), &input], out);
+    }
+
+    fn subscribe(changes: &[Subscription], out: &mut Vec<u8>) {
+        for change in changes {
+            let verb: &[u8] = if change.is_wanted { b"SUBSCRIBE" } else { b"UNSUBSCRIBE" };
+            command(&[verb, change.channel.to_string().as_bytes()], out);
+        }
+    }
+
+    fn publish_joined(messages: &BTreeMap<u32, Vec<u8>>, out: &mut Vec<u8>) {
         for (channel, payload) in messages {
             command(&[b"PUBLISH", channel.to_string().as_bytes(), payload], out);
         }

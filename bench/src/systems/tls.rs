@@ -93,7 +93,7 @@ impl<D: Inside> Tls<D> {
         })
     }
 
-    pub(super) fn plain_output(&mut self) -> &mut Vec<u8> {
+    pub(crate) fn plain_output(&mut self) -> &mut Vec<u8> {
         &mut self.plain_output
     }
 

@@ -1,0 +1,75 @@
+//! The work of `world`: players who wander and fight among NPCs. `players` plays a recording of it.
+
+use anyhow::Result;
+use fangate_map::world::{Content, Settings, World, WorldBuilder};
+use fangate_wire::link::FromBackend;
+
+use super::field::{self, Field, PLAYERS_IN_VIEW};
+use super::rig::ScriptedWorld;
+use super::town;
+
+pub(super) struct Wilderness {
+    players: u32,
+    field: Field,
+    content: Content,
+    rotation: [u16; 3],
+}
+
+impl Wilderness {
+    pub fn new(players: u32, has_terrain: bool) -> Result<Self> {
+        let field = Field::with_density(players, PLAYERS_IN_VIEW);
+        let map_file = field.map_file("adventurer", &field::wilderness(players), "");
+        let content =
+            if has_terrain { town::content(field, &map_file)? } else { field::content(&map_file)? };
+        Ok(Self { players, field, rotation: field::rotation(&content), content })
+    }
+
+    pub fn world(&self, workers: usize) -> WorldBuilder {
+        let mut settings = Settings::default();
+        settings.max_players = self.players;
+        World::builder(self.content.clone()).settings(settings).workers(workers)
+    }
+
+    /// Gives the players' input for the next tick.
+    pub fn script(&self, rig: &mut ScriptedWorld) {
+        let field = self.field;
+        rig.script(|player, walker, inputs| {
+            let step = match self.content.terrain() {
+                Some((terrain, _)) => walker.step_on(terrain, field.centre(), field.radius),
+                None => walker.step(field.centre(), field.radius),
+            };
+            inputs.send(player, step);
+            if let Some(cast) = walker.skill(self.rotation) {
+                inputs.send(player, cast);
+            }
+        });
+    }
+}
+
+/// What passes between a map and its gateway. Player `n` has the handle `n + 1`.
+pub(crate) enum Traffic<'a> {
+    /// The next tick begins. The logins come before the first.
+    Tick,
+    Input {
+        player: u32,
+        kind: u32,
+        bytes: usize,
+    },
+    Command(FromBackend<'a>),
+}
+
+/// Runs a map for `ticks` after its players have logged in, and gives all of its traffic to `note`.
+pub(crate) fn record(players: u32, ticks: u32, mut note: impl FnMut(Traffic<'_>)) -> Result<()> {
+    let wilderness = Wilderness::new(players, false)?;
+    let world = wilderness.world(1);
+    let mut rig = ScriptedWorld::with_reader(world, players, |it| note(Traffic::Command(it)))?;
+    for _ in 0..ticks {
+        note(Traffic::Tick);
+        wilderness.script(&mut rig);
+        for &(player, kind, bytes) in &rig.inputs.messages {
+            note(Traffic::Input { player: player as u32, kind, bytes });
+        }
+        rig.tick_and_read(|_, _| {}, |command| note(Traffic::Command(command)));
+    }
+    Ok(())
+}
