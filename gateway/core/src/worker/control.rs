@@ -80,7 +80,8 @@ impl Worker {
     /// The clients with the greatest [lag](ClientReport::lag), up to `count`.
     pub fn slowest_clients(&self, now: Moment, count: usize) -> Vec<ClientReport> {
         let ranks = self.sessions.active().map(|(id, session)| {
-            let owing = session.streams.as_ref().filter(|it| it.streams.unacknowledged_bytes() > 0);
+            let owing =
+                session.carrier.streams().filter(|it| it.streams.unacknowledged_bytes() > 0);
             (Reverse((session.backlog_bytes(), owing.map(|it| now.since(it.last_heard)))), id)
         });
         let mut ranks: Vec<_> = ranks.collect();
@@ -99,22 +100,22 @@ impl Worker {
 
     fn report(&self, now: Moment, id: SessionId) -> ClientReport {
         let session = &self.sessions[id];
-        let connection = session.connection.map(|id| self.connections.get(id));
+        let connection = session.carrier.connection().map(|id| self.connections.get(id));
         let is_websocket = connection.is_some_and(Connection::is_websocket);
         let routes = session.routes.iter().map(|(_, route)| RouteReport {
             name: route.plan().name.to_string(),
             address: route.plan().address.to_string(),
             up: !route.is_down(),
         });
-        let state = session.streams.as_deref();
+        let state = session.carrier.streams();
         let streams = state.map(|state| &state.streams);
         let lane = state.filter(|it| it.is_lane_working()).and_then(|it| it.streams.lane());
         let last_heard = state.map(|it| it.last_heard).or(connection.map(Connection::last_heard));
-        let address = session.connection.map(|id| self.connections.entry(id).address);
+        let address = session.carrier.connection().map(|id| self.connections.entry(id).address);
         ClientReport {
             carrier: match lane {
                 Some(_) => "udp",
-                None if session.is_away() => "away",
+                None if session.carrier.is_away() => "away",
                 None => "tcp",
             },
             round_trip_ms: streams.and_then(Streams::round_trip).map(|it| it.as_secs_f64() * 1e3),
@@ -123,7 +124,7 @@ impl Worker {
             unacknowledged_bytes: streams.map(Streams::unacknowledged_bytes),
             last_heard_ms: millis(now.since(last_heard.unwrap_or(now))),
             resumes: state.map_or(0, |state| state.resumes),
-            connection: session.connection,
+            connection: session.carrier.connection(),
             user: session.login.user.to_string(),
             address: address.unwrap_or(session.login.address),
             transport: if is_websocket { "websocket" } else { "native" },

@@ -6,11 +6,12 @@ use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 
 use super::Worker;
+use super::carrier::Carrier;
 use super::effort::{self, Effort};
 use super::ids::SessionId;
 use super::routes::Routes;
 use super::scan::Scan;
-use super::streams::Presence;
+use super::streams::Lapse;
 use crate::connection::Silence;
 use crate::time::Ticker;
 use crate::{ConnectionId, Moment};
@@ -90,25 +91,14 @@ impl Worker {
 
     /// Checks the streams of the session in this slot, if any. An error closes the session.
     fn check_streams(&mut self, now: Moment, id: SessionId) -> Result<(), Reason> {
-        let Some(state) = self.sessions.get(id).and_then(|it| it.streams.as_deref()) else {
+        let Some(state) = self.sessions.get(id).and_then(|it| it.carrier.streams()) else {
             return Ok(());
         };
         let should_shrink = state.should_shrink(now);
-        match state.presence {
-            Presence::Connected => {}
-            Presence::OnLane(_) | Presence::Away(..) if self.drain_deadline.is_some() => {
-                return Err(Reason::GOING_AWAY);
-            }
-            Presence::OnLane(reason) => {
-                if !state.is_lane_working() || now >= state.last_heard + self.limits.idle_timeout {
-                    self.go_away(now, id, reason);
-                }
-            }
-            Presence::Away(reason, since) => {
-                if now >= since + self.limits.resume_window {
-                    return Err(reason);
-                }
-            }
+        match state.lapse(now, &self.limits, self.drain_deadline.is_some()) {
+            None => {}
+            Some(Lapse::GoAway(reason)) => self.go_away(now, id, reason),
+            Some(Lapse::End(reason)) => return Err(reason),
         }
         if should_shrink {
             self.sessions.get_mut(id).streams_mut().shrink(now);
@@ -124,7 +114,7 @@ impl Worker {
         needing_heartbeats: &mut Vec<SessionId>,
         effort: &mut Effort,
     ) -> Result<(), Reason> {
-        let Some(connection) = self.sessions.get(id).and_then(|it| it.connection) else {
+        let Some(connection) = self.sessions.get(id).and_then(|it| it.carrier.connection()) else {
             return Ok(());
         };
         let connection = &mut self.connections.get_mut(connection).connection;
@@ -147,7 +137,7 @@ impl Worker {
             return Ok(());
         }
         // A `Heartbeat` would go through the queue, and be counted as part of the stream.
-        if let Some(state) = &mut self.sessions.get_mut(id).streams {
+        if let Carrier::Streams(state) = &mut self.sessions.get_mut(id).carrier {
             state.streams.acknowledge_by(now);
             self.outbox.hurry(id);
         } else {

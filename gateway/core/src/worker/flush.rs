@@ -1,12 +1,13 @@
-//! Hands each session's frames to the connection that carries it. One that has streams goes on in
-//! `transmit`.
+//! Flushes the sessions whose turn it is, and keeps the timers that give turns to their carriers.
 
 use fangate_wire::Reason;
 
 use super::Worker;
+use super::carrier::{BacklogOverflow, Outlet};
+use super::effort;
 use super::ids::SessionId;
 use super::outbox::FlushCause;
-use crate::{Counter, Moment};
+use crate::Moment;
 
 /// A cause's turn ends after this many sends or bytes, so that the kernel reads them while they are cached.
 const SENDS_PER_TURN: usize = 128;
@@ -38,49 +39,60 @@ impl Worker {
 
     /// Gives the bytes that it moved. The session may have gone since it became due.
     fn flush(&mut self, now: Moment, id: SessionId) -> usize {
-        let Some(session) = self.sessions.get(id) else { return 0 };
+        if self.sessions.get(id).is_none() {
+            return 0;
+        }
         let queued = self.outbox.queued_bytes(id);
         if let Some(deadline) = self.outbox.first_deadline(id) {
             self.counters.flush_delays.add(now.since(deadline));
         }
-        if session.streams.is_some() {
-            return self.flush_streams(now, id, queued);
-        }
-        let is_keeping_up = session.backlog.is_none() && queued <= self.limits.client_backlog_bytes;
-        let ready = session.connection.filter(|&it| self.connections.get(it).can_send());
-        let Some(connection) = ready.filter(|_| is_keeping_up) else {
-            return queued + self.flush_through_backlog(now, id, queued);
+        let mut guard = self.sessions.get_mut(id);
+        let session = &mut *guard;
+        let mut outlet = Outlet {
+            now,
+            session: id,
+            backlog: &mut session.backlog,
+            limits: &self.limits,
+            outbox: &mut self.outbox,
+            connections: &mut self.connections,
+            datagrams: &mut self.datagrams,
+            scratch: &mut self.scratch,
+            counters: &mut self.counters,
+            actions: &mut self.actions,
         };
-        if queued > 0 {
-            let mut entry = self.connections.get_mut(connection);
-            let sent = self.outbox.send_queue(now, id, &mut entry.connection, &mut self.actions);
-            self.counters[Counter::Sends] += 1;
-            self.counters[Counter::ClientBytesSent] += sent as u64;
+        match session.carrier.flush(queued, &mut outlet) {
+            Ok(sent) => {
+                session.probe_for_route_up(now);
+                session.set_timer(now, id, &self.connections, &mut self.timers);
+                queued.max(sent)
+            }
+            Err(BacklogOverflow) => {
+                drop(guard);
+                self.close(now, id, &Reason::TOO_SLOW.into());
+                queued
+            }
         }
-        queued
     }
 
-    /// Gives the bytes sent.
-    fn flush_through_backlog(&mut self, now: Moment, id: SessionId, queued: usize) -> usize {
-        if !self.move_queue_to_backlog(id) {
-            self.close(now, id, &Reason::TOO_SLOW.into());
+    pub(super) fn fire_timers(&mut self, now: Moment) {
+        let mut effort = self.effort();
+        while !effort.is_spent()
+            && let Some((moment, id)) = self.timers.pop_due(now)
+        {
+            effort.spend(effort::MEMBERSHIP);
+            let state = self.sessions.get(id).and_then(|session| session.carrier.streams());
+            if state.is_none_or(|state| state.timer != Some(moment)) {
+                continue;
+            }
+            let mut session = self.sessions.get_mut(id);
+            session.streams_mut().timer = None;
+            // Most timers find that a send has made them needless.
+            match session.next_send(now, &self.connections) {
+                Some(due) if due <= now => self.outbox.hurry(id),
+                Some(due) => self.timers.set(now, id, due, &mut session.streams_mut().timer),
+                None => {}
+            }
         }
-        let connection = self.sessions.get(id).and_then(|session| session.connection);
-        let Some(connection) = connection.filter(|&it| self.connections.get(it).can_send()) else {
-            return 0;
-        };
-        let mut session = self.sessions.get_mut(id);
-        let Some(backlog) = &mut session.backlog else { return 0 };
-        let entry = &mut *self.connections.get_mut(connection);
-        if entry.send_preface(now, &mut self.actions) {
-            return 0;
-        }
-        let connection = &mut entry.connection;
-        let sent = self.outbox.send_backlog(now, backlog, queued, connection, &mut self.actions);
-        session.backlog.take_if(|backlog| backlog.is_empty());
-        self.counters[Counter::Sends] += 1;
-        self.counters[Counter::ClientBytesSent] += sent as u64;
-        sent
     }
 
     /// False if the backlog overflowed, and was discarded.

@@ -14,9 +14,6 @@ use super::routes::Message;
 use super::sessions::Session;
 use crate::{ConnectionId, Counter, Counters, DetailedReason, Limits, Moment};
 
-/// An `Ack` for this much is free, since the gateway's own sending bounds the number of those.
-const EARNED_ACK_BYTES: usize = 1 << 10;
-
 /// What a client's message can reach.
 type Reach<'a> = (&'a mut Links, &'a Limits, &'a mut Counters);
 
@@ -33,7 +30,7 @@ impl Worker {
         let is_blocked = self.sessions[session].routes.is_blocked();
         let mut entry = self.connections.get_mut(id);
         let owes_pong = entry.connection.owes_pong();
-        if self.sessions[session].streams.is_some() {
+        if self.sessions[session].carrier.streams().is_some() {
             drop(entry);
             if owes_pong {
                 self.sessions.get_mut(session).streams_mut().streams.acknowledge_by(now);
@@ -54,9 +51,9 @@ impl Worker {
     pub(super) fn read_unblocked(&mut self, now: Moment) {
         while let Some(id) = self.unblocked.pop() {
             let Some(session) = self.sessions.get(id) else { continue };
-            if let Some(connection) = session.connection {
+            if let Some(connection) = session.carrier.connection() {
                 self.read(now, connection, &[]);
-            } else if session.streams.is_some() {
+            } else if session.carrier.streams().is_some() {
                 self.end_stream_input(now, id);
             }
         }
@@ -78,8 +75,7 @@ impl Worker {
             self.counters[Counter::ClientPauses] += 1;
         }
         session.probe_for_route_up(now);
-        drop(session);
-        self.set_timer(now, id);
+        session.set_timer(now, id, &self.connections, &mut self.timers);
     }
 
     /// A failure of the path costs only the connection. Anything else ends the session.
@@ -114,7 +110,7 @@ impl Worker {
             self.connections.receive(now, connection, bytes);
         }
         let connection = &mut self.connections.get_mut(connection).connection;
-        if session.streams.is_none() {
+        if session.carrier.streams().is_none() {
             while !session.routes.is_blocked() {
                 let Some(frame) = connection.inbound.next_frame()? else {
                     return connection.expect_more();
@@ -153,14 +149,7 @@ fn is_next_in_stream(
     }
     match FromClient::decode(frame)? {
         FromClient::Ack(ack) => {
-            state.retire_older_tickets();
-            let unacknowledged = state.streams.unacknowledged_bytes();
-            if let Some(sample) = state.streams.handle_ack(now, ack)? {
-                counters.round_trips.add(sample);
-            }
-            if unacknowledged - state.streams.unacknowledged_bytes() < EARNED_ACK_BYTES {
-                state.charge_control(now, limits)?;
-            }
+            state.take_ack(now, ack, limits, counters)?;
             session.take_answer_for_route_up(ack);
         }
         FromClient::Seek(position) => {

@@ -26,12 +26,10 @@ impl Worker {
         let mut connections = 0;
         let mut handles = 0;
         for (id, session) in self.sessions.iter() {
-            if let Some(connection) = session.connection {
+            if let Some(connection) = session.carrier.connection() {
                 assert_eq!(self.connections.session_of(connection), Some(id));
                 assert_eq!(self.connections.get(connection).is_open(), session.is_active());
                 connections += 1;
-            } else {
-                assert!(session.streams.is_some(), "only streams outlive a connection");
             }
             handles += session.routes.check_invariants(id, &self.links);
         }

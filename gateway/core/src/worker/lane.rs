@@ -78,7 +78,7 @@ pub(super) fn read_lane_ciphers(
 impl Worker {
     /// A session's capabilities are those of its login, and a resume may have agreed on another cipher.
     pub(super) fn save_lane_ciphers(&self, writer: &mut Writer) {
-        let states = self.sessions.iter().filter_map(|(_, session)| session.streams.as_ref());
+        let states = self.sessions.iter().filter_map(|(_, session)| session.carrier.streams());
         let ciphers = states.map(|state| state.streams.lane().map(Lane::cipher));
         writer.write(&Vec::from_iter(ciphers.map(|cipher| cipher == Some(LaneCipher::Aes))));
     }
@@ -112,7 +112,7 @@ impl Worker {
     fn addressee<'a>(&self, datagram: &'a mut [u8]) -> Option<(SessionId, &'a mut [u8])> {
         let (&mut [worker, low, middle, high], sealed) = datagram.split_first_chunk_mut()?;
         let id = SessionId(u32::from_le_bytes([low, middle, high, 0]));
-        let state = self.sessions.get(id)?.streams.as_ref()?;
+        let state = self.sessions.get(id)?.carrier.streams()?;
         // Backends have been told that an away session is silent.
         (usize::from(worker) == self.index && !state.is_away()).then_some((id, sealed))
     }
@@ -152,7 +152,7 @@ impl Worker {
                 self.counters[Counter::DatagramsSent] += 1;
             }
         }
-        if let Some(connection) = session.connection {
+        if let Some(connection) = session.carrier.connection() {
             self.connections.get_mut(connection).connection.note_sign_of_life(now);
         }
         let reach = (&mut self.links, &*self.limits, &mut self.counters);

@@ -9,6 +9,7 @@ use fangate_wire::session::Streams;
 use fangate_wire::{Close, GoAway, Reason, capability};
 
 use super::Worker;
+use super::carrier::Carrier;
 use super::channels::ALL_OWNERS;
 use super::ids::SessionId;
 use super::memory::Memory;
@@ -16,7 +17,7 @@ use super::outbox::encode;
 use super::resume::StreamStart;
 use super::routes::Routes;
 use super::sessions::{Login, Session, SessionState};
-use super::streams::{SessionStreams, WINDOW_BYTES};
+use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
 use crate::mail::Purpose;
 use crate::time::millis;
 use crate::{
@@ -59,12 +60,17 @@ impl Worker {
             time_ms: identity.login_time_ms,
             capabilities: start.capabilities,
         };
-        self.sessions.insert(Session::new(login, Some(connection), Routes::new(identity.routes)));
+        self.sessions.insert(Session::new(
+            login,
+            Carrier::Connection(connection),
+            Routes::new(identity.routes),
+        ));
         self.change_routes(now, id, Routes::log_in);
 
         if start.capabilities.has(capability::STREAMS) {
             let streams = Streams::new(WINDOW_BYTES, self.limits.unacknowledged_bytes);
-            self.sessions.get_mut(id).streams = Some(Box::new(SessionStreams::new(now, streams)));
+            let state = SessionStreams::new(now, streams, Presence::Connected(connection));
+            self.sessions.get_mut(id).carrier = Carrier::Streams(Box::new(state));
             self.start_streams(id, connection, start);
         } else {
             let terms = self.limits.client_terms(start.capabilities);
@@ -102,7 +108,7 @@ impl Worker {
         // If the backlog overflows now, the close frame still marks where the messages stop.
         let _ = self.move_queue_to_backlog(id);
         self.end_streams(now, id, why);
-        let Some(connection) = self.sessions[id].connection else {
+        let Some(connection) = self.sessions[id].carrier.connection() else {
             self.sessions.remove(id);
             return;
         };
@@ -124,7 +130,7 @@ impl Worker {
     /// Leaves the rest of the session's stream to its connection, and remembers why it ended.
     fn end_streams(&mut self, now: Moment, id: SessionId, why: &DetailedReason) {
         let mut session = self.sessions.get_mut(id);
-        let Some(state) = session.streams.take() else { return };
+        let Some(state) = session.carrier.end_streams() else { return };
         if let Some(backlog) = &mut session.backlog {
             backlog.release_all_route_ups();
         }
@@ -134,7 +140,9 @@ impl Worker {
         {
             self.endings.add(now, session.login.serial, why, &self.limits);
         }
-        if let Some(connection) = session.connection.filter(|_| !discards_output(why.reason)) {
+        if let Some(connection) =
+            session.carrier.connection().filter(|_| !discards_output(why.reason))
+        {
             state.streams.finish(true, &mut self.connections.get_mut(connection).preface);
         }
     }
@@ -178,7 +186,8 @@ impl Worker {
             } else {
                 let mut session = self.sessions.get_mut(id);
                 session.backlog = None;
-                let connection = session.connection.expect("it stays only for its connection");
+                let connection =
+                    session.carrier.connection().expect("it stays only for its connection");
                 let mut entry = self.connections.get_mut(connection);
                 entry.preface = Vec::new();
                 entry.connection.abort(&mut self.actions);
@@ -188,9 +197,10 @@ impl Worker {
 
     /// Whether it is away with any memory, and its memory with that of its connection.
     fn rank_for_eviction(&self, session: &Session) -> (bool, usize) {
-        let of_connection = session.connection.map_or(0, |id| self.connections.entry(id).memory());
+        let of_connection =
+            session.carrier.connection().map_or(0, |id| self.connections.entry(id).memory());
         let memory = session.memory() + of_connection;
-        (session.is_away() && memory > 0, memory)
+        (session.carrier.is_away() && memory > 0, memory)
     }
 }
 

@@ -4,17 +4,17 @@
 //!
 //! | Component | Owns | By |
 //! |---|---|---|
-//! | [`Sessions`] | each login, with its [`Routes`], its backlog and its streams | [`SessionId`] |
+//! | [`Sessions`] | each login, with its [`Routes`], its backlog and its carrier | [`SessionId`] |
 //! | [`Connections`] | ciphers, unread input, signs of life and the orderly close | [`ConnectionId`] |
 //! | [`Links`] | each backend's handles, its commands and the frames for it | [`LinkSlot`](ids::LinkSlot) |
 //! | [`Channels`] | memberships | channel, [`SessionId`] |
 //! | [`Outbox`] | stored frames, the queues that name them, and the pace of sends | [`SessionId`] |
 //!
 //! [`Worker`]'s own methods only pass events between those. A client's bytes go through [`input`] or
-//! [`lane`], and a backend's through [`commands`], [`flush`] and [`transmit`]. Among the paths that
-//! frames take, `commands` alone does not know what carries a session.
+//! [`lane`], and a backend's through [`commands`] and [`flush`] to the session's [`carrier`].
 
 mod admin;
+mod carrier;
 mod channels;
 mod commands;
 mod connections;
@@ -42,7 +42,6 @@ mod sessions;
 mod streams;
 mod survey;
 mod timers;
-mod transmit;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -159,14 +158,14 @@ impl Worker {
         let session = &mut *self.sessions.get_mut(id);
         assert!(session.is_active(), "a session logs out once, and then has no routes");
         let blocked_since = session.routes.blocked_since();
-        let is_away = session.is_away();
+        let is_away = session.carrier.is_away();
         let mut context = RouteContext {
             now,
             worker: self.index,
             session: id,
             login: &session.login,
             is_away,
-            has_streams: session.streams.is_some(),
+            has_streams: session.carrier.streams().is_some(),
             backlog: &mut session.backlog,
             limits: &self.limits,
             links: &mut self.links,
@@ -256,9 +255,9 @@ impl Node for Worker {
         let mut entry = self.connections.get_mut(id);
         entry.connection.sent();
         match entry.session.map(|session| (session, &self.sessions[session])) {
-            Some((id, session)) if session.streams.is_some() => {
+            Some((id, session)) if session.carrier.streams().is_some() => {
                 drop(entry);
-                self.set_timer(now, id);
+                self.sessions.get_mut(id).set_timer(now, id, &self.connections, &mut self.timers);
             }
             Some((id, session)) if session.backlog.is_some() => self.outbox.hurry(id),
             Some(_) | None => {

@@ -1,18 +1,19 @@
 //! The new worker's side of a live upgrade.
 
 use fangate_wire::Reason;
-use fangate_wire::session::{LaneCipher, LaneKeys, SavedLane, SavedStreams, Streams};
+use fangate_wire::session::LaneCipher;
 
 use super::Worker;
+use super::carrier::Carrier;
 use super::connections::ClientConnection;
 use super::endings::Endings;
 use super::ids::SessionId;
-use super::lane::{LanePath, read_lane_ciphers};
+use super::lane::read_lane_ciphers;
 use super::links::Link;
 use super::outbox::Backlog;
 use super::routes::Routes;
 use super::sessions::{Login, Session};
-use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
+use super::streams::Presence;
 use crate::connection::Connection;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
 use crate::{Capabilities, ConnectionId, LobbyMail, Moment, Post, Rank, WorkerSecret};
@@ -53,7 +54,7 @@ impl Worker {
                 if session.routes.is_blocked() || connection.inbound.buffered() > 0 {
                     self.unblocked.push(id);
                 }
-                session.connection = Some(connection_id);
+                session.carrier = Carrier::Connection(connection_id);
                 let address = session.login.address;
                 let entry = ClientConnection {
                     session: Some(id),
@@ -106,7 +107,7 @@ impl Worker {
             time_ms: saved.login_time_ms,
             capabilities: Capabilities::NONE,
         };
-        let mut session = Session::new(login, None, routes);
+        let mut session = Session::new(login, Carrier::Nothing, routes);
         if !saved.backlog.is_empty() {
             session.backlog = Some(Box::new(Backlog::restore(&saved.backlog, &mut self.counters)));
             self.outbox.hurry(id);
@@ -141,68 +142,38 @@ impl Worker {
     fn restore_streams(
         &mut self,
         now: Moment,
-        saved: records::Streams,
+        mut saved: records::Streams,
         cipher: LaneCipher,
     ) -> Result<(), SnapshotError> {
         let id = SessionId(saved.slot);
         ensure(self.sessions.is_active(id), "some streams have no session")?;
         let session = &mut *self.sessions.get_mut(id);
-        let positions = SavedStreams {
-            acknowledged: saved.acknowledged,
-            unacknowledged: saved.unacknowledged.into_vec(),
-            send_limit: saved.send_limit,
-            send_cursor: saved.send_cursor,
-            received: saved.received,
-            receive_limit: saved.receive_limit,
-            receive_cursor: saved.receive_cursor,
-            lane: saved.lane.as_ref().map(|lane| SavedLane {
-                keys: LaneKeys { cipher, send: lane.send_key, receive: lane.receive_key },
-                next_number: lane.next_number,
-                received: lane.received,
-            }),
-        };
-        let seed = self.secret.lane_seed(session.login.serial ^ saved.acknowledged);
-        let streams =
-            Streams::restore(now, positions, WINDOW_BYTES, self.limits.unacknowledged_bytes, seed);
-        let streams = streams.ok_or(SnapshotError::Damaged("a stream's positions disagree"))?;
-        let mut state = SessionStreams::new(now, streams);
-        state.started = saved.started.into();
-        state.last_heard = saved.last_heard.into();
-        state.oldest_ticket = saved.oldest_ticket;
-        state.resumes = saved.resumes;
-        if let Some((record, lane)) = saved.lane.zip(state.streams.lane_mut()) {
-            state.moves = record.moves;
-            state.path = record.path.map(|(socket, local, peer)| LanePath { socket, local, peer });
-            if state.path.is_some() {
-                lane.use_new_path();
-            }
-        }
-        let lost_as = saved.lost_as.map_or(Reason::RESTARTING, Reason::from_code);
-        if let Some(connection) = session.connection {
+        if let Some(connection) = session.carrier.connection() {
             let mut entry = self.connections.get_mut(connection);
             entry.address = saved.address;
-            entry.preface = saved.preface.into_vec();
-        } else if let Some(since) = saved.away_since {
-            state.presence = Presence::Away(lost_as, since.into());
-            self.actions.post(Post::Lobby(LobbyMail::Away(session.login.user.clone())));
-        } else {
-            state.presence = Presence::OnLane(lost_as);
+            entry.preface = std::mem::take(&mut saved.preface).into_vec();
         }
-        state.streams.set_paused(now, session.routes.is_blocked());
-        session.streams = Some(Box::new(state));
+        let seed = self.secret.lane_seed(session.login.serial ^ saved.acknowledged);
+        session.carrier.restore_streams(now, saved, cipher, &self.limits, seed)?;
+        if session.carrier.is_away() {
+            self.actions.post(Post::Lobby(LobbyMail::Away(session.login.user.clone())));
+        }
+        let is_blocked = session.routes.is_blocked();
+        session.streams_mut().streams.set_paused(now, is_blocked);
         self.outbox.hurry(id);
         Ok(())
     }
 
     /// WebSockets stayed with the old process. Their sessions are away, or end if they cannot resume.
     fn settle_sessions_without_connections(&mut self, now: Moment) {
-        let stranded = self.sessions.iter().filter(|(_, session)| session.connection.is_none());
+        let stranded =
+            self.sessions.iter().filter(|(_, session)| session.carrier.connection().is_none());
         let stranded: Vec<_> = stranded.map(|(id, _)| id).collect();
         for id in stranded {
-            match self.sessions[id].streams.as_ref().map(|state| state.presence) {
+            match self.sessions[id].carrier.streams().map(|state| state.presence) {
                 None => self.close(now, id, &Reason::RESTARTING.into()),
                 Some(Presence::OnLane(reason)) => self.go_away(now, id, reason),
-                Some(Presence::Connected | Presence::Away(..)) => {}
+                Some(Presence::Connected(_) | Presence::Away(..)) => {}
             }
         }
     }
@@ -215,7 +186,10 @@ impl Worker {
             rank: Rank { login_time_ms: login.time_ms, address: login.address },
             routes: session.routes.iter().map(|(_, route)| route.plan().clone()).collect(),
             worker: self.index,
-            socket_address: session.connection.map(|id| self.connections.entry(id).address),
+            socket_address: session
+                .carrier
+                .connection()
+                .map(|id| self.connections.entry(id).address),
         }
     }
 }

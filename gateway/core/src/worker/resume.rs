@@ -45,19 +45,18 @@ impl Worker {
             }
         };
         // The old connection may still seem alive.
-        self.drop_connection(id);
+        self.drop_connection(id, Reason::CONNECTION_LOST);
         self.go_away(now, id, Reason::CONNECTION_LOST);
         self.connections.get_mut(connection).session = Some(id);
 
         let mut session = self.sessions.get_mut(id);
-        session.connection = Some(connection);
         // What the client said meanwhile arrives all at once.
         let last_heard = session.streams_mut().last_heard;
         session.forgive_pause(last_heard, now, &self.limits);
         let silent_ms = millis(now.since(last_heard));
         let state = session.streams_mut();
         state.route_up_probe = None;
-        state.presence = Presence::Connected;
+        state.presence = Presence::Connected(connection);
         state.last_heard = now;
         state.oldest_ticket = ticket.name.generation;
         state.resumes += 1;
@@ -85,7 +84,7 @@ impl Worker {
         let TicketName { slot, serial, generation, .. } = ticket.name;
         let id = SessionId(slot);
         let session = self.sessions.get(id).filter(|it| it.login.serial == serial);
-        let Some(state) = session.and_then(|session| session.streams.as_deref()) else {
+        let Some(state) = session.and_then(|session| session.carrier.streams()) else {
             let ending = self.endings.get(serial).cloned();
             return Err(ending.unwrap_or_else(|| unknown("the session has ended")));
         };
@@ -111,7 +110,7 @@ impl Worker {
     ) -> Result<SessionId, DetailedReason> {
         let group_of = |connection| address_group(self.connections.entry(connection).address.ip());
         let frees_a_place =
-            self.sessions[id].connection.map(group_of) == Some(group_of(connection));
+            self.sessions[id].carrier.connection().map(group_of) == Some(group_of(connection));
         if place == AddressPlace::Borrowed && !frees_a_place {
             return Err(Reason::TOO_MANY_CONNECTIONS.into());
         }
@@ -170,13 +169,12 @@ impl Worker {
         if !self.can_resume(now, id) {
             return self.close(now, id, why);
         }
-        self.drop_connection(id);
+        self.drop_connection(id, why.reason);
         let mut session = self.sessions.get_mut(id);
         let state = session.streams_mut();
         let is_lane_working = state.is_lane_working();
         if let Some(lane) = state.streams.lane_mut().filter(|_| is_lane_working) {
             lane.probe();
-            state.presence = Presence::OnLane(why.reason);
         }
         drop(session);
         if is_lane_working {
@@ -189,7 +187,7 @@ impl Worker {
     pub(super) fn can_resume(&self, now: Moment, id: SessionId) -> bool {
         let session = &self.sessions[id];
         session.login.capabilities.has(capability::RESUME)
-            && session.streams.as_ref().is_some_and(|it| !it.is_too_old(now, &self.limits))
+            && session.carrier.streams().is_some_and(|it| !it.is_too_old(now, &self.limits))
             && self.drain_deadline.is_none()
     }
 
@@ -206,8 +204,10 @@ impl Worker {
     }
 
     /// Closes the session's connection without a word, since a `Close` would end the session.
-    fn drop_connection(&mut self, id: SessionId) {
-        let Some(connection) = self.sessions.get_mut(id).connection.take() else { return };
+    /// That leaves its streams to the lane.
+    fn drop_connection(&mut self, id: SessionId, reason: Reason) {
+        let Some(connection) = self.sessions[id].carrier.connection() else { return };
+        self.sessions.get_mut(id).streams_mut().presence = Presence::OnLane(reason);
         let mut entry = self.connections.get_mut(connection);
         entry.session = None;
         entry.preface = Vec::new();

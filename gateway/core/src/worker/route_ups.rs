@@ -28,12 +28,12 @@ impl Session {
         self.backlog.as_ref().is_some_and(|backlog| backlog.withholds_route_up(route))
     }
 
-    /// Takes the first step above, if it is due. The session must have streams.
+    /// Takes the first step above, if it is due.
     #[inline]
     pub(super) fn probe_for_route_up(&mut self, now: Moment) {
         let is_held_back = self.backlog.as_ref().is_some_and(|backlog| backlog.is_held_back());
         // A paused client has no window in which to send its old messages.
-        if !is_held_back || self.routes.is_blocked() || self.connection.is_none() {
+        if !is_held_back || self.routes.is_blocked() || self.carrier.connection().is_none() {
             return;
         }
         let state = self.streams_mut();

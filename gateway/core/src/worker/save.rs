@@ -9,7 +9,6 @@ use super::Worker;
 use super::channels::ALL_OWNERS;
 use super::ids::SessionId;
 use super::sessions::{Session, SessionState};
-use super::streams::Presence;
 use crate::snapshot::{Snapshot, Unsent, Writer, records};
 use crate::{ConnectionId, Moment};
 
@@ -43,7 +42,9 @@ impl Worker {
         self.channels.save(&mut writer);
         writer.write_capabilities(self.links.iter().map(|(_, link)| link.capabilities));
         writer.write_capabilities(self.sessions.active().map(|(_, it)| it.login.capabilities));
-        let streams = self.sessions.iter().filter_map(|(id, it)| self.save_streams(id, it));
+        let streams = self.sessions.iter().filter_map(|(id, session)| {
+            session.carrier.save_streams(id, session.login.address, &self.connections)
+        });
         writer.write(&records::Resumption {
             secret: self.secret.0,
             sessions: streams.collect(),
@@ -68,7 +69,7 @@ impl Worker {
             if let Some(connection) = self.movable_connection(session) {
                 self.forget(id);
                 self.connections.remove(connection);
-            } else if session.streams.is_none() {
+            } else if session.carrier.streams().is_none() {
                 self.close(now, id, &restarting);
             } else if let Some(websocket) = self.forget(id) {
                 // It gets no further frame of its stream, which only the successor may continue.
@@ -96,7 +97,7 @@ impl Worker {
 
     /// A WebSocket cannot move, since its TLS state cannot be exported.
     fn movable_connection(&self, session: &Session) -> Option<ConnectionId> {
-        session.connection.filter(|&id| !self.connections.get(id).is_websocket())
+        session.carrier.connection().filter(|&id| !self.connections.get(id).is_websocket())
     }
 
     fn save_session(
@@ -124,43 +125,6 @@ impl Worker {
         }
     }
 
-    fn save_streams(&self, id: SessionId, session: &Session) -> Option<records::Streams> {
-        let state = session.streams.as_ref()?;
-        let entry = session.connection.map(|id| self.connections.entry(id));
-        let saved = state.streams.save();
-        let (lost_as, away_since) = match state.presence {
-            Presence::Connected => (None, None),
-            Presence::OnLane(reason) => (Some(reason.code()), None),
-            Presence::Away(reason, since) => (Some(reason.code()), Some(since.into())),
-        };
-        Some(records::Streams {
-            slot: id.0,
-            address: entry.map_or(session.login.address, |entry| entry.address),
-            preface: entry.map(|entry| entry.preface.clone()).unwrap_or_default().into(),
-            acknowledged: saved.acknowledged,
-            unacknowledged: saved.unacknowledged.into(),
-            send_limit: saved.send_limit,
-            send_cursor: saved.send_cursor,
-            received: saved.received,
-            receive_limit: saved.receive_limit,
-            receive_cursor: saved.receive_cursor,
-            lane: saved.lane.map(|lane| records::Lane {
-                send_key: lane.keys.send,
-                receive_key: lane.keys.receive,
-                next_number: lane.next_number,
-                received: lane.received,
-                path: state.path.map(|path| (path.socket, path.local, path.peer)),
-                moves: state.moves,
-            }),
-            oldest_ticket: state.oldest_ticket,
-            resumes: state.resumes,
-            started: state.started.into(),
-            last_heard: state.last_heard.into(),
-            lost_as,
-            away_since,
-        })
-    }
-
     /// Removes a session that the successor has now, without a word to anybody. Gives its connection.
     fn forget(&mut self, id: SessionId) -> Option<ConnectionId> {
         let mut session = self.sessions.get_mut(id);
@@ -169,6 +133,6 @@ impl Worker {
         drop(session);
         self.channels.revoke(id, ALL_OWNERS);
         self.outbox.discard_queue(id);
-        self.sessions.remove(id).connection
+        self.sessions.remove(id).carrier.connection()
     }
 }

@@ -9,14 +9,17 @@ use std::time::Duration;
 use fangate_wire::Terms;
 use fangate_wire::client::{self, ToClient};
 
+use super::carrier::Carrier;
+use super::connections::Connections;
 use super::ids::SessionId;
 use super::memory::{Charged, ChargedSlab, Memory};
 use super::outbox::Backlog;
 use super::routes::Routes;
-use super::streams::{Presence, SessionStreams};
+use super::streams::SessionStreams;
+use super::timers::Timers;
 use crate::mail::Serial;
 use crate::rate::Bucket;
-use crate::{Capabilities, ConnectionId, Limits, Moment};
+use crate::{Capabilities, Limits, Moment};
 
 /// Who logged in, when, from where and with what. None of it changes.
 #[derive(Debug)]
@@ -45,10 +48,7 @@ pub(super) enum SessionState {
 pub(super) struct Session {
     pub(super) login: Login,
     pub(super) state: SessionState,
-    /// Only a session that can resume stays without one.
-    pub(super) connection: Option<ConnectionId>,
-    /// Present exactly while it is active, if its client has agreed on a resume or a lane.
-    pub(super) streams: Option<Box<SessionStreams>>,
+    pub(super) carrier: Carrier,
     pub(super) routes: Routes,
     /// Present exactly while it has frames that could not be flushed on time.
     pub(super) backlog: Option<Box<Backlog>>,
@@ -57,12 +57,11 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(login: Login, connection: Option<ConnectionId>, routes: Routes) -> Self {
+    pub(super) fn new(login: Login, carrier: Carrier, routes: Routes) -> Self {
         Self {
             login,
             state: SessionState::Active,
-            connection,
-            streams: None,
+            carrier,
             routes,
             backlog: None,
             message_allowance: Bucket::default(),
@@ -77,18 +76,30 @@ impl Session {
     /// The session must have streams.
     #[inline]
     pub(super) fn streams_mut(&mut self) -> &mut SessionStreams {
-        self.streams.as_mut().expect("the session has streams")
+        let Carrier::Streams(state) = &mut self.carrier else {
+            panic!("the session has no streams")
+        };
+        state
     }
 
-    pub(super) fn is_away(&self) -> bool {
-        self.streams.as_ref().is_some_and(|state| state.is_away())
-    }
-
-    /// How many bytes its stream could take and send at once. `can_send` is its connection's.
+    /// When its carrier next has something to send that is not in its queue.
     #[inline]
-    pub(super) fn room(&self, can_send: bool) -> usize {
-        let carried = self.streams.as_ref().filter(|state| can_send || state.is_lane_working());
-        carried.map_or(0, |state| state.streams.room())
+    pub(super) fn next_send(&self, now: Moment, connections: &Connections) -> Option<Moment> {
+        self.carrier.next_send(now, self.backlog.as_deref(), connections)
+    }
+
+    /// Has it flushed at its [`Self::next_send`].
+    #[inline]
+    pub(super) fn set_timer(
+        &mut self,
+        now: Moment,
+        id: SessionId,
+        connections: &Connections,
+        timers: &mut Timers,
+    ) {
+        if let Some(due) = self.next_send(now, connections) {
+            timers.set(now, id, due, &mut self.streams_mut().timer);
+        }
     }
 
     pub(super) fn welcome(&self, terms: Terms) -> ToClient<'_> {
@@ -112,9 +123,8 @@ impl Session {
 impl Memory for Session {
     #[inline]
     fn memory(&self) -> usize {
-        let of_streams = self.streams.as_ref().map_or(0, |state| state.streams.memory());
         let of_backlog = self.backlog.as_ref().map_or(0, |backlog| backlog.memory());
-        of_backlog + self.routes.memory() + of_streams
+        of_backlog + self.routes.memory() + self.carrier.memory()
     }
 }
 
@@ -174,7 +184,7 @@ impl Sessions {
             session.message_allowance.credit(now, absence, limits.message_rate());
             session.byte_allowance.credit(now, absence, limits.byte_rate());
             session.routes.postpone_deadlines(absence);
-            if let Some(state) = &mut session.streams {
+            if let Carrier::Streams(state) = &mut session.carrier {
                 state.control_allowance.credit(now, absence, limits.control_rate());
                 state.postpone_deadlines(absence);
             }
@@ -185,9 +195,9 @@ impl Sessions {
         self.0.check_invariants();
         for (_, session) in self.0.iter() {
             assert!(session.is_active() || session.routes.is_empty(), "a logout ends every route");
-            if let Some(state) = &session.streams {
+            assert!(!matches!(session.carrier, Carrier::Nothing), "nothing can reach its client");
+            if let Carrier::Streams(state) = &session.carrier {
                 assert!(session.is_active(), "a logout ends the streams");
-                assert_eq!(session.connection.is_some(), state.presence == Presence::Connected);
                 state.streams.check_invariants();
             }
             if let Some(backlog) = &session.backlog {

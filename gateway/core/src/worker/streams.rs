@@ -3,27 +3,35 @@
 use std::time::Duration;
 
 use fangate_wire::Reason;
-use fangate_wire::session::{Lane, Streams};
+use fangate_wire::session::{Ack, Lane, Streams};
 
 use super::lane::LanePath;
 use crate::rate::Bucket;
-use crate::{DetailedReason, Limits, Moment};
+use crate::{ConnectionId, Counters, DetailedReason, Limits, Moment};
 
 /// How much a client may send ahead. It is also how far a paused client can pass `route_backlog_bytes`.
 pub(super) const WINDOW_BYTES: u32 = 128 << 10;
+/// An `Ack` for this much is free, since the gateway's own sending bounds the number of those.
+const EARNED_ACK_BYTES: usize = 1 << 10;
 /// A session that is never quiet gives back its spare room this often.
 const SHRINK_PERIOD: Duration = Duration::from_secs(5);
 /// It counts as quiet after this long without a flush.
 const QUIET_TIME: Duration = Duration::from_millis(500);
 
-/// What carries a session.
+/// What carries a session's streams.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Presence {
-    Connected,
+    Connected(ConnectionId),
     /// Its connection was lost for this reason, and its lane still works.
     OnLane(Reason),
     /// Nothing has carried it since this moment. It ends for this reason unless it resumes.
     Away(Reason, Moment),
+}
+
+/// What must become of a session that has been without a connection for too long.
+pub(super) enum Lapse {
+    GoAway(Reason),
+    End(Reason),
 }
 
 #[derive(Debug)]
@@ -54,10 +62,10 @@ pub(super) struct SessionStreams {
 }
 
 impl SessionStreams {
-    pub(super) fn new(now: Moment, streams: Streams) -> Self {
+    pub(super) fn new(now: Moment, streams: Streams, presence: Presence) -> Self {
         Self {
             streams,
-            presence: Presence::Connected,
+            presence,
             started: now,
             last_heard: now,
             resumes: 0,
@@ -71,6 +79,56 @@ impl SessionStreams {
             last_flush: now,
             last_shrunk: now,
         }
+    }
+
+    #[inline]
+    pub(super) fn connection(&self) -> Option<ConnectionId> {
+        match self.presence {
+            Presence::Connected(connection) => Some(connection),
+            Presence::OnLane(_) | Presence::Away(..) => None,
+        }
+    }
+
+    /// How many bytes its stream could take and send at once. `can_send` is its connection's.
+    #[inline]
+    pub(super) fn room(&self, can_send: bool) -> usize {
+        if can_send || self.is_lane_working() { self.streams.room() } else { 0 }
+    }
+
+    pub(super) fn lapse(&self, now: Moment, limits: &Limits, is_draining: bool) -> Option<Lapse> {
+        match self.presence {
+            Presence::Connected(_) => None,
+            Presence::OnLane(_) | Presence::Away(..) if is_draining => {
+                Some(Lapse::End(Reason::GOING_AWAY))
+            }
+            Presence::OnLane(reason) => {
+                let is_silent = now >= self.last_heard + limits.idle_timeout;
+                (is_silent || !self.is_lane_working()).then_some(Lapse::GoAway(reason))
+            }
+            Presence::Away(reason, since) => {
+                (now >= since + limits.resume_window).then_some(Lapse::End(reason))
+            }
+        }
+    }
+
+    /// Takes an `Ack` from the connection.
+    pub(super) fn take_ack(
+        &mut self,
+        now: Moment,
+        ack: Ack,
+        limits: &Limits,
+        counters: &mut Counters,
+    ) -> Result<(), DetailedReason> {
+        // The client has acknowledged on its newest connection, so it has that connection's ticket.
+        self.oldest_ticket = self.resumes;
+        let unacknowledged = self.streams.unacknowledged_bytes();
+        if let Some(sample) = self.streams.handle_ack(now, ack)? {
+            counters.round_trips.add(sample);
+        }
+        if unacknowledged - self.streams.unacknowledged_bytes() < EARNED_ACK_BYTES {
+            self.charge_control(now, limits)?;
+        }
+        Ok(())
     }
 
     #[inline]
@@ -104,11 +162,6 @@ impl SessionStreams {
         (self.oldest_ticket..=self.resumes).contains(&generation)
     }
 
-    /// The client has acknowledged on its newest connection, so it has that connection's ticket.
-    pub(super) fn retire_older_tickets(&mut self) {
-        self.oldest_ticket = self.resumes;
-    }
-
     #[inline]
     pub(super) fn note_flush(&mut self, now: Moment) {
         self.last_flush = now;
@@ -126,7 +179,7 @@ impl SessionStreams {
 
     pub(super) fn postpone_deadlines(&mut self, absence: Duration) {
         match &mut self.presence {
-            Presence::Connected => {}
+            Presence::Connected(_) => {}
             Presence::OnLane(_) => self.last_heard += absence,
             Presence::Away(_, since) => *since += absence,
         }
