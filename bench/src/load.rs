@@ -26,7 +26,7 @@ pub struct Load {
     #[arg(long = "source", value_name = "IP", value_delimiter = ',')]
     pub sources: Vec<IpAddr>,
     /// Exit with an error if the 99th percentile of latency is above this; in a capacity search,
-    /// the bound to search under [default there: 100ms; in `frame`, 20ms]. Not for `upgrade` or `cluster`
+    /// the bound to search under [default there: 100ms]; in `players`, both bounds. Not for `upgrade` or `cluster`
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub max_p99: Option<Duration>,
 }

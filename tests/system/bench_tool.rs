@@ -155,16 +155,6 @@ fn every_peer_that_joins_messages_delivers_them_across_tls_records() {
 }
 
 #[test]
-#[ignore = "needs bun"]
-fn every_peer_in_a_frame_search_is_compared_at_equal_loads() {
-    let arguments = format!("frame {BRIEFLY} --max-p99 1m --systems fangate,uws_batched");
-    let report = passed(bench(&arguments));
-    assert_eq!(report["capacity"], json!({ "fangate": 20000.0, "uws_batched": 20000.0 }));
-    let loads: Vec<_> = report["p99_over_best_peer_ms"].as_object().unwrap().keys().collect();
-    assert_eq!(loads, ["2000", "20000", "6600"]);
-}
-
-#[test]
 fn a_missing_peer_is_named() {
     let mut command = bench(&format!("crowd {BRIEFLY} --rate 60 --systems floor,uws"));
     command.env("PATH", "").current_dir("/");

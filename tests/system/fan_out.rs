@@ -5,7 +5,7 @@ use std::time::Duration;
 use fangate_gateway::Claims;
 use fangate_wire::Reason;
 use fangate_wire::link::FromBackend::{
-    CloseChannel, Join, KickUser, Leave, Multicast, Publish, Send,
+    CloseChannel, Hurry, Join, KickUser, Leave, Multicast, Publish, Send,
 };
 use fangate_wire::link::{Cause, Channel, FromBackend, Message};
 
@@ -15,6 +15,7 @@ on_both_drivers!(
     a_multicast_to_1000_clients_crosses_the_link_once,
     order_holds_with_1_worker,
     order_holds_with_4_workers,
+    messages_that_may_wait_arrive_in_order_with_the_others,
     no_payload_or_token_is_on_a_socket_in_the_clear,
     a_frame_may_span_records_in_both_directions,
     named_channels_are_shared_and_private_ones_are_not,
@@ -61,6 +62,25 @@ fn order_holds_with_1_worker(io: &str) {
 
 fn order_holds_with_4_workers(io: &str) {
     order_holds(Gateway::start(io, "--workers 4"));
+}
+
+fn messages_that_may_wait_arrive_in_order_with_the_others(io: &str) {
+    let gateway = Gateway::start(io, "--workers 2");
+    let mut backend = gateway.backend("oman");
+    let (mut clients, handles) = gateway.players(3, &mut backend);
+    let to_all = |kind, wait_ms| Multicast {
+        handles: handles[..].into(),
+        message: message(kind).may_wait(Duration::from_millis(wait_ms)),
+    };
+    backend.command(&[
+        to_all(1, 255),
+        Send { handle: handles[0], message: message(2) },
+        to_all(3, 10),
+        Hurry { handles: handles[1..2].into() },
+        to_all(0, 100),
+    ]);
+    let kinds: Vec<_> = clients.iter_mut().map(kinds_until_end).collect();
+    assert_eq!(kinds, [vec![1, 2, 3], vec![1, 3], vec![1, 3]]);
 }
 
 fn order_holds(gateway: Gateway) {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::charts;
 use super::rig::AnyRig;
 use super::search::{median, search};
 use super::setup::Setup;
 use super::shape::Shape;
 use super::step::{Plan, Step};
-use super::{charts, equal_load};
 use crate::report::{Chart, Report, Table, short};
 use crate::systems::Name;
 use crate::workload::ticks_in;
@@ -41,17 +41,8 @@ pub(super) fn run(shape: Shape, mut setup: Setup, mut report: Report) -> Result<
             results.search(shape, &setup)?;
         }
     }
-    let plan = setup.plan(0, STEP);
-    let bound = plan.bound;
+    let bound = setup.plan(0, STEP).bound;
     summarise(&all, bound, &mut report);
-    if setup.compares_latency && setup.systems.contains(&Name::Fangate) {
-        let peers = all.iter().filter(|results| results.name.is_peer());
-        let peers: Vec<_> = peers.map(|results| (results.name, results.median().level)).collect();
-        for (name, step) in equal_load::compare(shape, &peers, &setup, plan, &mut report)? {
-            let results = all.iter_mut().find(|results| results.name == name);
-            results.expect("only the run's systems are compared").steps.push(step);
-        }
-    }
     let steps: Vec<_> = all.iter().map(|results| (results.name, &results.steps[..])).collect();
     let held: Vec<_> =
         all.iter().filter_map(|results| Some((results.name, results.median().held?))).collect();

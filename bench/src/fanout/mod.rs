@@ -3,7 +3,6 @@
 mod capacity;
 mod charts;
 mod cores;
-mod equal_load;
 mod idle;
 mod packets;
 mod players;
@@ -18,8 +17,6 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
 use anyhow::Result;
 use clap::{Args, Subcommand, value_parser};
 
@@ -30,17 +27,10 @@ use crate::report::Report;
 use crate::systems::Name;
 use crate::workload::Topology;
 
-/// About one frame of a game.
-const FRAME_BOUND: Duration = Duration::from_millis(20);
-/// Full channels make only 10 million deliveries a second in `frame`, which a fast core holds.
-const FRAME_MAX_RATE_FACTOR: u32 = 5;
-
 #[derive(Debug, Subcommand)]
 pub(crate) enum Scenario {
     /// How many players of the real map one core serves, beside uWebSockets, NATS and Redis
     Players(players::Arguments),
-    /// The most deliveries a second within 20 ms, among 1,000 clients that each have a channel
-    Frame(Neighbours),
     /// The most deliveries a second to 1,000 clients in one channel
     Crowd(Crowd),
     /// The most deliveries a second among 2,000 clients that each have a channel
@@ -90,24 +80,13 @@ impl Scenario {
         let with_floor = [Name::Fangate, Name::FangateEpoll, Name::Floor];
         match self {
             Self::Players(arguments) => players::run(&arguments, options),
-            Self::Frame(Neighbours { channel_size, common }) => {
-                let shape = Shape::Neighbours {
-                    clients: common.clients_or(1000),
-                    max_rate_factor: FRAME_MAX_RATE_FACTOR,
-                };
-                let mut setup = Setup::new(common.with_peer(Name::UwsBatched), options, &gateways)?;
-                setup.default_bound = FRAME_BOUND;
-                setup.compares_latency = true;
-                search_or_hold(shape, "frame", channel_size, setup)
-            }
             Self::Crowd(Crowd { rate, common }) => {
                 let shape = Shape::Crowd { clients: common.clients_or(1000) };
                 let setup = Setup::new(common.with_peer(Name::UwsBatched), options, &with_floor)?;
                 search_or_hold(shape, "crowd", rate, setup)
             }
             Self::Neighbours(Neighbours { channel_size, common }) => {
-                let shape =
-                    Shape::Neighbours { clients: common.clients_or(2000), max_rate_factor: 1 };
+                let shape = Shape::Neighbours { clients: common.clients_or(2000) };
                 let setup = Setup::new(common.with_peer(Name::UwsBatched), options, &with_floor)?;
                 search_or_hold(shape, "neighbours", channel_size, setup)
             }
@@ -143,12 +122,12 @@ fn search_or_hold(
 ) -> Result<Report> {
     let gentle_level = match shape {
         Shape::Crowd { .. } => 60,
-        Shape::Neighbours { clients, .. } => clients.min(50),
+        Shape::Neighbours { clients } => clients.min(50),
     };
     let level = level.or(setup.target.is_some().then_some(gentle_level));
     let report = shape.report(scenario, level);
     let Some(level) = level else { return capacity::run(shape, setup, report) };
-    if let Shape::Neighbours { clients, .. } = shape {
+    if let Shape::Neighbours { clients } = shape {
         anyhow::ensure!(level <= clients, "--channel-size {level} is more than there are clients");
     }
     steady::run(shape.topology(level), shape.publishes_per_second(level), setup, report)

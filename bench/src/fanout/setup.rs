@@ -63,10 +63,6 @@ pub(super) struct Setup {
     pub(super) load: Load,
     pub(super) target: Option<Access>,
     pub(super) duration: Option<Duration>,
-    /// What `--max-p99` defaults to in a search.
-    pub(super) default_bound: Duration,
-    /// Whether a search is followed by a comparison of latency at the loads that peers hold.
-    pub(super) compares_latency: bool,
     pub(super) batch_ticks: Option<u32>,
     rounds: Option<u32>,
     missing: Vec<Name>,
@@ -94,8 +90,6 @@ impl Setup {
             load,
             target,
             duration,
-            default_bound: BOUND,
-            compares_latency: false,
             batch_ticks,
             rounds,
             missing,
@@ -123,7 +117,7 @@ impl Setup {
             publishes_per_second,
             warm_up: (duration / 2).min(LONGEST_WARM_UP),
             duration,
-            bound: self.load.max_p99.unwrap_or(self.default_bound),
+            bound: self.load.max_p99.unwrap_or(BOUND),
             may_give_up: false,
             batch_ticks: 1,
         }

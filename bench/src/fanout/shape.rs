@@ -8,25 +8,22 @@ use crate::workload::{PUBLISHES_PER_NEIGHBOUR, Topology};
 pub(super) enum Shape {
     /// The level is publishes a second.
     Crowd { clients: u32 },
-    /// The level is the size of each channel. Once everybody is in every channel, further levels
-    /// raise the publish rate, up to `max_rate_factor` times.
-    Neighbours { clients: u32, max_rate_factor: u32 },
+    /// The level is the size of each channel.
+    Neighbours { clients: u32 },
 }
 
 impl Shape {
     pub(super) fn topology(self, level: u32) -> Topology {
         match self {
             Self::Crowd { clients } => Topology::crowd(clients),
-            Self::Neighbours { clients, .. } => Topology::neighbours(clients, level.min(clients)),
+            Self::Neighbours { clients } => Topology::neighbours(clients, level),
         }
     }
 
     pub(super) fn publishes_per_second(self, level: u32) -> u64 {
         match self {
             Self::Crowd { .. } => level.into(),
-            Self::Neighbours { clients, .. } => {
-                u64::from(clients.max(level)) * PUBLISHES_PER_NEIGHBOUR
-            }
+            Self::Neighbours { clients } => u64::from(clients) * PUBLISHES_PER_NEIGHBOUR,
         }
     }
 
@@ -37,9 +34,7 @@ impl Shape {
     pub(super) fn highest_level(self) -> u32 {
         match self {
             Self::Crowd { .. } => 10_000_000,
-            Self::Neighbours { clients, max_rate_factor } => {
-                (clients * max_rate_factor).min(10_000)
-            }
+            Self::Neighbours { clients } => clients.min(10_000),
         }
     }
 
@@ -51,13 +46,12 @@ impl Shape {
                     format!("{rate} publishes a second")
                 }),
             ),
-            Self::Neighbours { clients, max_rate_factor } => (
+            Self::Neighbours { clients } => (
                 format!(
                     "{clients} clients, a channel each, {PUBLISHES_PER_NEIGHBOUR} publishes a second in each"
                 ),
                 match level {
                     Some(size) => format!("{size} members in each"),
-                    None if max_rate_factor > 1 => "the channel size rises, then the rate".into(),
                     None => "the channel size rises".into(),
                 },
             ),
