@@ -1,0 +1,64 @@
+//! What the post office and the persistence module do to an instance between its ticks.
+
+use std::sync::Arc;
+
+use glam::Vec3;
+
+use super::Instance;
+use crate::character_record::{RulesState, StoredCharacter};
+use crate::id::CreatureId;
+use crate::mail::Mail;
+use crate::rules::erased::catch_panic;
+use crate::task::kinds::RuleTask;
+
+impl Instance {
+    pub(crate) fn progress(&self) -> &[u8] {
+        &self.dispatcher.workers[0].local.progress
+    }
+
+    pub(crate) fn set_progress(&mut self, progress: &Arc<[u8]>) {
+        for worker in &mut self.dispatcher.workers {
+            worker.local.progress = progress.clone();
+        }
+    }
+
+    pub(crate) fn position(&self, id: CreatureId) -> Option<Vec3> {
+        self.shared.table.edit(id, |creature| creature.body.motion.position)
+    }
+
+    /// A character where it stands, without the rules' part. `None` if it is gone, or not made yet.
+    pub(crate) fn save_character(&self, id: CreatureId) -> Option<StoredCharacter> {
+        let content = &self.shared.env.content;
+        let tick = self.dispatcher.stats.ticks;
+        self.shared.table.edit(id, |it| Some(it.player()?.save(&it.body, content, tick)))?
+    }
+
+    /// Lends a character's state to the studio's code. `None` if the character is gone or that code
+    /// panics, which costs the character as a hook's panic does.
+    pub(crate) fn with_state<R>(
+        &mut self,
+        id: CreatureId,
+        run: impl FnOnce(&mut RulesState) -> R,
+    ) -> Option<R> {
+        let stats = &mut self.dispatcher.stats;
+        let outcome = self.shared.table.edit(id, |creature| {
+            let user = creature.player().filter(|_| !creature.body.has_panicked())?.user.clone();
+            let result = catch_panic(stats, || run(&mut creature.body.rules_state));
+            if result.is_none() {
+                creature.body.script().has_panicked = true;
+            }
+            Some(result.ok_or(user))
+        })??;
+        outcome.inspect_err(|user| self.registry.expel(id, user, &mut self.dispatcher)).ok()
+    }
+
+    /// Whether this character is in a transfer.
+    pub(crate) fn is_frozen(&self, id: CreatureId) -> bool {
+        self.shared.table.edit(id, |creature| creature.is_frozen()) == Some(true)
+    }
+
+    /// Queues mail for the next tick.
+    pub(crate) fn deliver(&mut self, id: CreatureId, mail: Mail) {
+        self.dispatcher.post(id, RuleTask::Mail(mail));
+    }
+}
