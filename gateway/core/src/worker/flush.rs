@@ -1,17 +1,23 @@
 //! Flushes the sessions whose turn it is, and keeps the timers that give turns to their carriers.
 
+use std::hint::black_box;
+
 use fangate_wire::Reason;
 
 use super::Worker;
 use super::carrier::{BacklogOverflow, Outlet};
 use super::effort;
 use super::ids::SessionId;
+use super::memory::Memory;
 use super::outbox::FlushCause;
 use crate::Moment;
+use crate::connection::Connection;
 
 /// A cause's turn ends after this many sends or bytes, so that the kernel reads them while they are cached.
 const SENDS_PER_TURN: usize = 128;
 const BYTES_PER_TURN: usize = 256 << 10;
+/// How many sessions are brought into the cache together.
+const PREFETCHED_SESSIONS: usize = 16;
 
 impl Worker {
     pub(super) fn flush_due(&mut self, now: Moment) {
@@ -32,8 +38,33 @@ impl Worker {
             && bytes < BYTES_PER_TURN
             && let Some(session) = self.outbox.next_due(cause, now)
         {
+            if sends % PREFETCHED_SESSIONS == 0 && matches!(cause, FlushCause::InTurn(_)) {
+                self.prefetch_ready(now);
+            }
             sends += 1;
             bytes += self.flush(now, session);
+        }
+    }
+
+    /// Brings what the next flushes need into the cache.
+    ///
+    /// A player's state has left the cache since its last send, and a flush reaches it through a chain
+    /// of pointers. The misses of several sessions overlap only in loops that do nothing else, so each
+    /// loop here follows one more of those pointers.
+    fn prefetch_ready(&self, now: Moment) {
+        let ids = self.outbox.prefetch_ready(PREFETCHED_SESSIONS);
+        let sessions = ids.filter_map(|id| self.sessions.get(id));
+        for session in sessions.clone() {
+            black_box((session.carrier.connection(), session.memory()));
+        }
+        for session in sessions.clone() {
+            let connection = session.carrier.connection().map(|id| self.connections.get(id));
+            let state = session.carrier.streams();
+            black_box(connection.map(Connection::can_send));
+            black_box(state.map(|state| (state.is_lane_working(), state.path, state.timer)));
+        }
+        for session in sessions {
+            black_box(session.next_send(now, &self.connections));
         }
     }
 

@@ -196,6 +196,16 @@ impl Outbox {
         self.queues.next_due(cause, now, self.store.next())
     }
 
+    /// Brings the queues of the next `count` sessions that are ready into the cache, and gives those.
+    #[inline]
+    pub(super) fn prefetch_ready(&self, count: usize) -> impl Iterator<Item = SessionId> + Clone {
+        let sessions = self.queues.ready().take(count);
+        for session in sessions.clone() {
+            self.queues.prefetch(session);
+        }
+        sessions
+    }
+
     /// When a session is next due.
     pub(super) fn deadline(&self, now: Moment, limits: &Limits) -> Option<Moment> {
         if self.queues.has_urgent() {

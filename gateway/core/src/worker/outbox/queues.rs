@@ -355,6 +355,17 @@ impl Queues {
             .or_else(|| self.ready.pop_front())
     }
 
+    /// The sessions that are ready, in the order of their turns.
+    pub(super) fn ready(&self) -> impl Iterator<Item = SessionId> + Clone {
+        self.ready.iter().map(|turn| turn.session)
+    }
+
+    /// Brings the start of a session's queue into the cache.
+    #[inline]
+    pub(super) fn prefetch(&self, session: SessionId) {
+        std::hint::black_box(self.queues[session.index()].selections.first().map(|it| it.mask));
+    }
+
     /// Whether any session must be flushed out of turn.
     pub(super) fn has_urgent(&self) -> bool {
         !self.full.is_empty() || !self.hurried.is_empty()
