@@ -37,6 +37,7 @@ const USED: &[&str] = &[
 /// notices a dead connection by its own time-outs, and works behind a pooler.
 const IGNORED: &[&str] = &[
     "client_encoding",
+    "connection_limit",
     "keepalives",
     "keepalives_count",
     "keepalives_idle",
@@ -44,6 +45,7 @@ const IGNORED: &[&str] = &[
     "keepalives_retries",
     "load_balance_hosts",
     "pgbouncer",
+    "pool_timeout",
     "sslcompression",
     "sslsni",
     "tcp_user_timeout",
@@ -152,5 +154,27 @@ impl fmt::Display for Parameters {
             }
         }
         write!(out, "/{}", self.get("dbname").unwrap_or_default().escape_debug())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The input picks from pieces that mean something in a URL, so that most of it is nearly valid.
+    #[test]
+    fn fuzz_urls() {
+        const PIECES: [&str; 16] = [
+            "a", "é", "1", ":", "@", "/", "?", "&", "=", ",", "[", "]", "%", "%ff", "host", "port",
+        ];
+        bolero::check!().for_each(|picks: &[u8]| {
+            let rest: String = picks.iter().map(|pick| PIECES[usize::from(pick % 16)]).collect();
+            let shown = match Parameters::parse(&format!("postgres://ada:secret@db/{rest}")) {
+                Ok(parameters) => parameters.to_string(),
+                Err(error) => error.to_string(),
+            };
+            assert!(!shown.contains("secret"), "{shown}");
+            let _ = Parameters::parse(&format!("postgres://{rest}")).map(|it| it.to_string());
+        });
     }
 }
