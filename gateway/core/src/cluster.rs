@@ -9,6 +9,8 @@ use bytes::Bytes;
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 
+use smol_str::SmolStr;
+
 use crate::RouteOrigin;
 
 /// Orders the logins of one user: the greater wins. The backend SDK ranks them the same way.
@@ -26,9 +28,9 @@ pub struct Rank {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LastRoute {
     /// The route's name.
-    pub name: Box<str>,
+    pub name: SmolStr,
     /// `backend` or `backend/instance`.
-    pub address: Box<str>,
+    pub address: SmolStr,
     /// How long ago that backend last had the user.
     pub age: Duration,
     /// Decides whether the next login is led there.

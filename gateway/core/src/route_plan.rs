@@ -1,14 +1,16 @@
 //! Where a route leads, and when a new login is led where an earlier one was.
 
+use smol_str::SmolStr;
+
 use crate::{Limits, Moment};
 
-/// Where one of a user's routes leads.
+/// Where one of a user's routes leads. Every client has one, so its short texts are kept inline.
 #[derive(Debug, Clone)]
 pub struct RoutePlan {
     /// The route's name.
-    pub name: Box<str>,
+    pub name: SmolStr,
     /// `backend` or `backend/instance`.
-    pub address: Box<str>,
+    pub address: SmolStr,
     /// When that backend last had the user, if ever.
     pub last_up: Option<Moment>,
     /// Where it led at first.
@@ -20,7 +22,7 @@ pub struct RoutePlan {
 pub struct RouteOrigin {
     /// The address in the login's token. It is unknown for a login that a gateway of the release
     /// before let in, since that one did not keep it.
-    pub token_address: Option<Box<str>>,
+    pub token_address: Option<SmolStr>,
     /// False if the backend that last had the route has turned route memory off.
     pub is_remembered: bool,
 }

@@ -3,6 +3,8 @@
 
 use fastrand::Rng;
 
+use smol_str::SmolStr;
+
 use super::queue::MAX_URGENT;
 use super::*;
 use crate::{Outcome, Query, UserRecord};
@@ -26,9 +28,9 @@ enum Flight {
 struct Gateway {
     ledger: Ledger,
     /// Its client's rank and map, once that is let in.
-    client: Option<(Rank, Box<str>)>,
+    client: Option<(Rank, SmolStr)>,
     is_claiming: bool,
-    moving_to: Option<Box<str>>,
+    moving_to: Option<SmolStr>,
     /// Counts its starts, so that mail for an earlier process is lost.
     life: u64,
 }
@@ -44,7 +46,7 @@ struct World {
     revision: u64,
     flights: Vec<(u64, Flight)>,
     /// The maps on which the next login may look for the character.
-    whereabouts: Vec<Box<str>>,
+    whereabouts: Vec<SmolStr>,
     serial: u16,
     /// The newest login that nothing but another login has ended.
     has_a_keeper: bool,
@@ -109,7 +111,7 @@ impl World {
                 self.has_a_keeper = true;
             }
             (0..12, Some(_)) if gateway.moving_to.is_none() => {
-                let address: Box<str> = format!("map-{}", self.serial).into();
+                let address: SmolStr = format!("map-{}", self.serial).into();
                 gateway.moving_to = Some(address.clone());
                 let transfer = Some(AcceptedTransfer { worker: 0, link: 0, handle: 0 });
                 let change = RouteChange {

@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use crate::mail::Serial;
 use crate::{ConnectionId, Limits, Moment, RoutePlan};
 
@@ -37,7 +39,8 @@ pub(super) struct Presence {
 
 #[derive(Debug, Default)]
 pub(super) struct Users {
-    online: HashMap<Arc<str>, Presence>,
+    /// A plain hash table would keep room for up to twice as many whole entries.
+    online: IndexMap<Arc<str>, Presence>,
     /// Those of them whose sessions are away, the longest away first.
     away: BTreeSet<(Moment, Arc<str>)>,
     remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
@@ -82,7 +85,7 @@ impl Users {
     /// Gives the visitor that waited for this, if any.
     pub(super) fn log_out(&mut self, user: &Arc<str>) -> Option<ConnectionId> {
         self.set_away(user, None);
-        self.online.remove(user)?.successor
+        self.online.swap_remove(user)?.successor
     }
 
     pub(super) fn away_count(&self) -> usize {

@@ -44,9 +44,9 @@ pub(super) struct Evicted {
 /// `now` is the time since 1970, here and below.
 fn encode(routes: Vec<LastRoute>, now: Option<Duration>) -> Vec<Route> {
     let routes = routes.into_iter().map(|LastRoute { name, address, age, origin }| Route {
-        name,
-        address,
-        token_address: origin.token_address,
+        name: name.as_str().into(),
+        address: address.as_str().into(),
+        token_address: origin.token_address.as_deref().map(Into::into),
         no_route_memory: !origin.is_remembered,
         last_up_ms: now.map(|now| now.saturating_sub(age).as_millis() as u64),
     });
@@ -56,9 +56,10 @@ fn encode(routes: Vec<LastRoute>, now: Option<Duration>) -> Vec<Route> {
 fn decode(routes: Vec<Route>, now: Duration) -> Vec<LastRoute> {
     let routes = routes.into_iter().map(|route| {
         let Route { name, address, last_up_ms, token_address, no_route_memory } = route;
+        let token_address = token_address.map(Into::into);
         let origin = RouteOrigin { token_address, is_remembered: !no_route_memory };
         let age = now.saturating_sub(last_up_ms.map_or(now, Duration::from_millis));
-        LastRoute { name, address, age, origin }
+        LastRoute { name: name.into(), address: address.into(), age, origin }
     });
     routes.collect()
 }

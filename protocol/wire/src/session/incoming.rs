@@ -20,10 +20,17 @@ pub(super) struct Incoming {
     limit: u64,
     window: u32,
     is_paused: bool,
-    /// Ranges from the lane that lie beyond `position`, by their starts. A connection leaves no
-    /// gap, so none of its frames ever waits.
-    early: BTreeMap<u64, Box<[u8]>>,
-    early_bytes: usize,
+    /// Present while any range waits, which is rare.
+    early: Option<Box<EarlyRanges>>,
+}
+
+/// Ranges from the lane that lie beyond the position. A connection leaves no gap, so none of its
+/// frames ever waits.
+#[derive(Debug, Default)]
+struct EarlyRanges {
+    by_start: BTreeMap<u64, Box<[u8]>>,
+    /// What they cost together.
+    bytes: usize,
 }
 
 /// What became of a range from the lane.
@@ -42,8 +49,7 @@ impl Incoming {
     }
 
     pub(super) fn restore(position: u64, cursor: u64, limit: u64, window: u32) -> Self {
-        let early = BTreeMap::new();
-        Self { position, cursor, limit, window, is_paused: false, early, early_bytes: 0 }
+        Self { position, cursor, limit, window, is_paused: false, early: None }
     }
 
     pub(super) fn position(&self) -> u64 {
@@ -60,7 +66,7 @@ impl Incoming {
 
     #[inline]
     pub(super) fn memory(&self) -> usize {
-        self.early_bytes
+        self.early.as_ref().map_or(0, |early| early.bytes)
     }
 
     /// Whether that changed anything.
@@ -120,29 +126,28 @@ impl Incoming {
         if start <= self.position {
             return Ok(Taken::Next(self.take_rest(start, frames)));
         }
-        let waiting = self.early.get(&start).map(|frames| frames.len());
+        let early = self.early.get_or_insert_default();
+        let waiting = early.by_start.get(&start).map(|frames| frames.len());
         if waiting.is_some_and(|length| length >= frames.len()) {
             return Ok(Taken::Early);
         }
         let cost = frames.len() + RANGE_OVERHEAD - waiting.map_or(0, |it| it + RANGE_OVERHEAD);
-        if self.early_bytes + cost > MAX_EARLY_BYTES {
+        if early.bytes + cost > MAX_EARLY_BYTES {
             return Ok(Taken::Dropped);
         }
-        self.early_bytes += cost;
-        self.early.insert(start, frames.into());
+        early.bytes += cost;
+        early.by_start.insert(start, frames.into());
         Ok(Taken::Early)
     }
 
     /// The new frames of a range that need wait no longer.
     #[inline]
     pub(super) fn pop_ready(&mut self) -> Option<Vec<u8>> {
-        let first = self.early.first_entry().filter(|entry| *entry.key() <= self.position)?;
+        let early = self.early.as_mut()?;
+        let first = early.by_start.first_entry().filter(|entry| *entry.key() <= self.position)?;
         let (start, frames) = first.remove_entry();
-        self.early_bytes -= frames.len() + RANGE_OVERHEAD;
-        if self.early.is_empty() {
-            // An emptied tree keeps a node.
-            self.early = BTreeMap::new();
-        }
+        early.bytes -= frames.len() + RANGE_OVERHEAD;
+        self.early.take_if(|early| early.by_start.is_empty());
         Some(self.take_rest(start, &frames).to_vec())
     }
 

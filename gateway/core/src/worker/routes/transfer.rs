@@ -4,6 +4,7 @@
 use fangate_wire::Reason;
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{ToBackend, split_address};
+use smol_str::SmolStr;
 
 use super::held::HeldMessages;
 use super::{Arrival, RouteContext, RouteState, Routes, describe};
@@ -33,7 +34,7 @@ pub(super) struct Transfer {
     pub(super) source: Source,
     /// The handle that the route gets at the target.
     pub(super) offer: Handle,
-    pub(super) address: Box<str>,
+    pub(super) address: SmolStr,
     /// The source's bytes for the target.
     pub(super) state: Box<[u8]>,
     /// For the target's answer.
