@@ -88,7 +88,7 @@ fn on_a_private_network_each_carrier_is_measured() {
                 && lossy["wire_bytes"][carrier].as_u64() > Some(0)
         );
     }
-    for system in ["tcp", "udp", "xdp"] {
+    for system in ["tcp", "tcp_epoll", "udp", "xdp"] {
         assert!(
             packets["cpu_us_per_packet"][system].is_f64() && packets["p99_ms"][system].is_f64()
         );

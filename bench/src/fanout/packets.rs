@@ -62,7 +62,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         load: &arguments.load,
         duration: options.duration.unwrap_or(STEP),
     };
-    let mut systems = vec![("tcp", Vec::new()), ("udp", Vec::new()), ("xdp", Vec::new())];
+    let mut systems = Vec::from(["tcp", "tcp_epoll", "udp", "xdp"].map(|name| (name, Vec::new())));
     if Name::Uws.is_installed() {
         systems.push(("uws", Vec::new()));
     } else {
@@ -81,10 +81,11 @@ impl Bench<'_> {
     fn measure(&self, name: &'static str) -> Result<Sample> {
         self.cable.server.enter()?;
         let cores = [self.server_core];
-        let (flag, counter) = match name {
-            "tcp" => ("--lane=false", "fangate_sends_total"),
-            "udp" => ("--lane=true", "fangate_lane_sent_datagrams_total"),
-            "xdp" => ("--xdp-interface=wire", "fangate_lane_xdp_datagrams_total"),
+        let (flags, counter) = match name {
+            "tcp" => (&["--lane=false"][..], "fangate_sends_total"),
+            "tcp_epoll" => (&["--lane=false", "--io=epoll"][..], "fangate_sends_total"),
+            "udp" => (&["--lane=true"][..], "fangate_lane_sent_datagrams_total"),
+            "xdp" => (&["--xdp-interface=wire"][..], "fangate_lane_xdp_datagrams_total"),
             _ => {
                 return self.load(
                     name,
@@ -94,7 +95,8 @@ impl Bench<'_> {
             }
         };
         let listen = format!("--listen={}:0", Cable::SERVER_ADDRESS);
-        let gateway = Gateway::start(&[&listen, "--unlimited-addresses=0.0.0.0/0", flag], &cores)?;
+        let flags = [&[&listen, "--unlimited-addresses=0.0.0.0/0"], flags].concat();
+        let gateway = Gateway::start(&flags, &cores)?;
         let system = Fangate::link(gateway.access.clone(), Some(gateway), self.topology)?;
         self.load(name, system, |system| {
             self.cable.server.enter()?;
