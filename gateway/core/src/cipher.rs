@@ -7,9 +7,10 @@ use fangate_wire::record::{Cipher, Portable, TAG_BYTES};
 
 /// The ciphers of AWS-LC, several times faster on short records than the portable ones.
 ///
-/// The context is made anew for each record. One for AES takes 630 bytes, so keeping two per client
-/// would all but double an idle client. Nor would it be faster: among thousands of clients a kept
-/// context has left the cache by its next use, and fetching it costs more than expanding the key.
+/// The context is made anew for each record and datagram. One for AES takes 630 bytes, so keeping
+/// two per client would make an idle client over half as large again. Nor would it be much faster:
+/// among thousands of clients a kept context has left the cache by its next use, and fetching it
+/// costs about as much as expanding the key.
 #[derive(Debug, Clone, Copy)]
 pub struct AwsLc;
 

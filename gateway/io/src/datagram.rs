@@ -88,7 +88,7 @@ impl DatagramSocket {
         {
             envelope.bytes =
                 libc::iovec { iov_base: slot.as_mut_ptr().cast(), iov_len: SLOT_BYTES };
-            envelope.lend_to(&mut header.msg_hdr);
+            envelope.lend_to(&mut header.msg_hdr, CONTROL_BYTES);
         }
         let fd = self.socket.as_raw_fd();
         // SAFETY: each header points at its own envelope and slot, with their true lengths, and those
@@ -114,10 +114,21 @@ impl DatagramSocket {
             let mut count = 0;
             for (ends, bytes) in datagrams.by_ref().take(BATCH) {
                 envelopes[count].address(ends, bytes);
-                envelopes[count].lend_to(&mut headers[count].msg_hdr);
+                let control_bytes = self.control_bytes(&envelopes[count]);
+                envelopes[count].lend_to(&mut headers[count].msg_hdr, control_bytes);
                 count += 1;
             }
             self.send_batch(&mut headers[..count]);
+        }
+    }
+
+    /// How much of an outgoing envelope's control message the kernel is given. A socket that is bound
+    /// to one address needs none. With the padding, the kernel would allocate for each datagram.
+    fn control_bytes(&self, envelope: &Envelope) -> usize {
+        if self.address.ip().to_canonical().is_unspecified() {
+            envelope.control.cmsg_len as _
+        } else {
+            0
         }
     }
 
@@ -140,10 +151,11 @@ impl AsFd for DatagramSocket {
 }
 
 impl Envelope {
-    fn lend_to(&mut self, header: &mut libc::msghdr) {
+    fn lend_to(&mut self, header: &mut libc::msghdr, control_bytes: usize) {
+        assert!(control_bytes <= CONTROL_BYTES);
         let this: *mut Self = self;
         header.msg_control = this.cast();
-        header.msg_controllen = CONTROL_BYTES as _;
+        header.msg_controllen = control_bytes as _;
         // SAFETY: `this` comes from a reference, so it points at a whole envelope.
         unsafe {
             header.msg_name = (&raw mut (*this).name).cast();

@@ -45,7 +45,6 @@ impl Worker {
         let slots = self.sessions.slot_count().max(self.connections.slot_count());
         if self.sweep.start_if_due(now, self.limits.sweep_period(), slots) {
             self.outbox.shrink();
-            self.timers.shrink();
             self.endings.forget_stale(now);
         }
         let mut effort = self.effort();

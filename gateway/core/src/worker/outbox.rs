@@ -150,6 +150,7 @@ impl Outbox {
     /// Gives back what a burst left behind.
     pub(super) fn shrink(&mut self) {
         self.store.shrink();
+        self.queues.shrink();
     }
 }
 

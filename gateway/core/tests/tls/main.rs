@@ -237,6 +237,25 @@ fn fuzz_raw_records() {
     });
 }
 
+/// A real `ClientHello` in many records, with some bytes changed, gives no data and no panic.
+#[test]
+fn fuzz_handshakes() {
+    bolero::check!().for_each(|bytes| {
+        let [suite, step, changes @ ..] = bytes else { return };
+        let suite = suites()[usize::from(*suite) % suites().len()];
+        let mut config = client_config(suite);
+        config.max_fragment_size = Some(32 + usize::from(*step));
+        let mut pair = Pair::unconnected(server(suite), config);
+        let mut hello = pair.client_records(b"").repeat(2);
+        for &[place, value] in changes.as_chunks().0.iter().take(usize::from(step % 4)) {
+            let index = usize::from(place) % hello.len();
+            hello[index] = value;
+        }
+        assert_eq!(feed(&mut pair.server, &hello, usize::from(*step) + 1).0, b"");
+        pair.server.seal_last(&mut Vec::new(), |buffer| buffer.push(1));
+    });
+}
+
 /// What a client with the key sends means the same however it is cut.
 #[test]
 fn fuzz_authentic_records() {

@@ -29,6 +29,7 @@ const PACKET_BYTES: u32 = 1100;
 /// A group is closed at this size, which bounds how far a queue can pass [`FULL_BYTES`] unseen.
 const GROUP_BYTES: u32 = 4 << 10;
 const GROUP_PIECES: u64 = u32::BITS as u64;
+const MAX_SPARE_TURNS: usize = 4096;
 const MAX_SPARE_LISTS: usize = 4096;
 const MAX_SPARE_LIST_LENGTH: usize = 128;
 
@@ -164,6 +165,13 @@ impl Queues {
         self.queues.resize_with(slots, Queue::default);
         self.group.shares.resize(slots, Share::default());
         self.group.recipients.resize(slots + 1, SessionId(0));
+    }
+
+    /// Gives back the room that a message to a large, quiet crowd has left in the lists of turns.
+    pub(super) fn shrink(&mut self) {
+        for turns in [&mut self.ready, &mut self.cooling] {
+            turns.shrink_to(MAX_SPARE_TURNS.max(2 * turns.len()));
+        }
     }
 
     pub(super) fn of(&mut self, session: SessionId) -> &mut Queue {
