@@ -8,6 +8,7 @@ use hdrhistogram::Histogram;
 
 use super::recording::{Input, Recording};
 use super::tally::{Framing, Tally};
+use crate::fanout::step::milliseconds;
 use crate::host;
 use crate::load::{Load, Ramp};
 use crate::pool::{Pool, Protocol};
@@ -115,7 +116,13 @@ impl Replay<'_> {
             serve_until(Instant::now() + 10 * RETRY, server, &mut clients, &mut tally)?;
         }
         let share = |time: Duration| time.div_duration_f64(end.at - start.at);
-        let p99_ms = |times: &Histogram<u64>| times.value_at_quantile(0.99) as f64 / 1e3;
+        let p99_ms = |times: &Histogram<u64>| {
+            // A server may be so far behind that nothing from after the warm-up has come.
+            if times.is_empty() && tally.missing > 0 {
+                return milliseconds(give_up - end.at);
+            }
+            times.value_at_quantile(0.99) as f64 / 1e3
+        };
         let server_cpu = share(end.server.saturating_sub(start.server));
         Ok(Outcome {
             // The kernel gives idle time in steps, which a very short run can see.
