@@ -30,7 +30,8 @@ pub struct Tls {
 enum State {
     Cleartext,
     Handshaking(Box<Handshake>),
-    Established(Box<Traffic>),
+    /// It is not boxed, since that would cost every send a cache miss.
+    Established(Traffic),
     /// The handshake has failed. Only its alert is still sent.
     Failed,
 }
@@ -84,7 +85,7 @@ impl Tls {
             return Ok(Vec::new());
         }
         let (traffic, rest) = handshake.finish()?;
-        self.state = State::Established(Box::new(traffic));
+        self.state = State::Established(traffic);
         Ok(rest)
     }
 
