@@ -88,11 +88,39 @@ fn on_a_private_network_each_carrier_is_measured() {
                 && lossy["wire_bytes"][carrier].as_u64() > Some(0)
         );
     }
-    for system in ["tcp", "udp", "xdp"] {
+    for system in ["tcp", "tcp_epoll", "udp", "xdp"] {
         assert!(
             packets["cpu_us_per_packet"][system].is_f64() && packets["p99_ms"][system].is_f64()
         );
     }
+}
+
+/// Each of `systems` must get everything through. A minute is a bound that any machine keeps.
+fn players_hold(systems: &[&str]) -> Value {
+    let list = systems.join(",");
+    let arguments =
+        format!("players --clients 20 --duration 1s --rounds 1 --max-p99 1m --systems {list}");
+    let report = passed(bench(&arguments));
+    for system in systems {
+        assert!(report["players_per_core"][system].as_f64().unwrap() > 0.0, "{system}: {report}");
+    }
+    report
+}
+
+#[test]
+#[ignore = "needs root"]
+fn on_a_private_network_players_get_several_ticks_in_each_send() {
+    let report = players_hold(&["fangate", "fangate_websocket", "fangate_xdp"]);
+    assert_eq!(report["network"], "veth");
+    let sends = report["steps"]["fangate_websocket"][0]["sends_per_second"].as_f64().unwrap();
+    assert!(sends < 45.0, "{report}");
+}
+
+#[test]
+#[ignore = "needs bun, nats-server and redis-server"]
+fn every_peer_carries_the_players_traffic() {
+    let report = players_hold(&["uws", "nats", "redis"]);
+    assert_eq!(report["steps"]["uws"][0]["batch_ticks"], 3);
 }
 
 #[test]
@@ -124,16 +152,6 @@ fn every_peer_that_joins_messages_delivers_them_across_tls_records() {
     let arguments = format!("crowd {BRIEFLY} --rate 60000 --systems uws_batched --batch-ticks 4");
     let step = &passed(bench(&arguments))["steps"]["uws_batched"][0];
     assert_eq!((&step["delivered"], &step["batch_ticks"]), (&json!(9000 * 20), &json!(4)));
-}
-
-#[test]
-#[ignore = "needs bun"]
-fn every_peer_in_a_frame_search_is_compared_at_equal_loads() {
-    let arguments = format!("frame {BRIEFLY} --max-p99 1m --systems fangate,uws_batched");
-    let report = passed(bench(&arguments));
-    assert_eq!(report["capacity"], json!({ "fangate": 20000.0, "uws_batched": 20000.0 }));
-    let loads: Vec<_> = report["p99_over_best_peer_ms"].as_object().unwrap().keys().collect();
-    assert_eq!(loads, ["2000", "20000", "6600"]);
 }
 
 #[test]

@@ -3,8 +3,15 @@
 
 use super::Worker;
 use super::channels::{GATEWAY, TOKEN};
+use crate::Moment;
 
 impl Worker {
+    /// The earliest moment at which a queued message's wait ends or has ended. It visits every queue,
+    /// so it is meant for tests.
+    pub fn earliest_message_deadline(&self) -> Option<Moment> {
+        self.sessions.active().flat_map(|(id, _)| self.outbox.deadlines(id)).min()
+    }
+
     /// Panics if its state contradicts itself. It visits everything, so it is meant for tests.
     pub fn check_invariants(&self) {
         self.sessions.check_invariants();
@@ -19,12 +26,10 @@ impl Worker {
         let mut connections = 0;
         let mut handles = 0;
         for (id, session) in self.sessions.iter() {
-            if let Some(connection) = session.connection {
+            if let Some(connection) = session.carrier.connection() {
                 assert_eq!(self.connections.session_of(connection), Some(id));
                 assert_eq!(self.connections.get(connection).is_open(), session.is_active());
                 connections += 1;
-            } else {
-                assert!(session.streams.is_some(), "only streams outlive a connection");
             }
             handles += session.routes.check_invariants(id, &self.links);
         }

@@ -2,11 +2,12 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use fangate_wire::session::CHALLENGE_BYTES;
+use fangate_wire::session::{CHALLENGE_BYTES, Lane, LaneCipher};
 
 use super::Worker;
 use super::ids::SessionId;
 use super::input::forward_frames;
+use crate::snapshot::{Reader, SnapshotError, Writer};
 use crate::{AwsLc, Counter, DetailedReason, Moment};
 
 const LANE_ID_BYTES: usize = 4;
@@ -63,7 +64,25 @@ pub(super) fn lane_id(worker: usize, session: SessionId) -> [u8; LANE_ID_BYTES] 
     [worker as u8, low, middle, high]
 }
 
+/// The lane's cipher for each of a snapshot's `count` sessions with streams. The release before has
+/// only ChaCha20, and gives none.
+pub(super) fn read_lane_ciphers(
+    reader: &mut Reader<'_>,
+    count: usize,
+) -> Result<impl Iterator<Item = LaneCipher> + use<>, SnapshotError> {
+    let are_on_aes: Vec<bool> = reader.read_additions(count)?;
+    let cipher = |is_on_aes| if is_on_aes { LaneCipher::Aes } else { LaneCipher::ChaCha };
+    Ok(are_on_aes.into_iter().map(cipher))
+}
+
 impl Worker {
+    /// A session's capabilities are those of its login, and a resume may have agreed on another cipher.
+    pub(super) fn save_lane_ciphers(&self, writer: &mut Writer) {
+        let states = self.sessions.iter().filter_map(|(_, session)| session.carrier.streams());
+        let ciphers = states.map(|state| state.streams.lane().map(Lane::cipher));
+        writer.write(&Vec::from_iter(ciphers.map(|cipher| cipher == Some(LaneCipher::Aes))));
+    }
+
     /// A datagram arrived, which this decrypts in place. One that is not authentic is only counted.
     pub fn handle_datagram(&mut self, now: Moment, path: LanePath, datagram: &mut [u8]) {
         let length = datagram.len();
@@ -93,7 +112,7 @@ impl Worker {
     fn addressee<'a>(&self, datagram: &'a mut [u8]) -> Option<(SessionId, &'a mut [u8])> {
         let (&mut [worker, low, middle, high], sealed) = datagram.split_first_chunk_mut()?;
         let id = SessionId(u32::from_le_bytes([low, middle, high, 0]));
-        let state = self.sessions.get(id)?.streams.as_ref()?;
+        let state = self.sessions.get(id)?.carrier.streams()?;
         // Backends have been told that an away session is silent.
         (usize::from(worker) == self.index && !state.is_away()).then_some((id, sealed))
     }
@@ -133,7 +152,7 @@ impl Worker {
                 self.counters[Counter::DatagramsSent] += 1;
             }
         }
-        if let Some(connection) = session.connection {
+        if let Some(connection) = session.carrier.connection() {
             self.connections.get_mut(connection).connection.note_sign_of_life(now);
         }
         let reach = (&mut self.links, &*self.limits, &mut self.counters);
