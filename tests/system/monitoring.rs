@@ -35,7 +35,9 @@ fn systemd_hears_of_the_start_the_successor_and_the_stop() {
     // Reads until it has heard a word that starts with each of `wanted`, and gives all that it heard.
     let hear = |wanted: &[&str]| {
         let (mut heard, mut bytes) = (Vec::<String>::new(), [0; 100]);
+        let deadline = std::time::Instant::now() + PATIENCE;
         while !wanted.iter().all(|start| heard.iter().any(|word| word.starts_with(start))) {
+            assert!(std::time::Instant::now() < deadline, "it never heard all of {wanted:?}");
             let count = manager.recv(&mut bytes).unwrap();
             heard.push(String::from_utf8_lossy(bytes[..count].trim_ascii()).into_owned());
         }
@@ -52,7 +54,11 @@ fn systemd_hears_of_the_start_the_successor_and_the_stop() {
     let _successor = Successor::of(&ready);
     assert!(heard.contains(&format!("MAINPID={}", ready["pid"])), "{heard:?}");
     std::thread::scope(|scope| {
-        scope.spawn(|| gateway.ctl("drain"));
+        scope.spawn(|| {
+            // Until the old process has gone, it may be the one that takes the command.
+            gateway.process.wait();
+            gateway.ctl("drain")
+        });
         hear(&["STOPPING=1"]);
     });
 }
