@@ -23,9 +23,12 @@ const BALANCER: &str = "10.0.0.1";
 const GATEWAYS: [&str; 2] = ["10.0.0.21", "10.0.0.22"];
 const PLAYER: &str = "192.0.2.7";
 
+/// The page's whole file in this language. Its shorter blocks are single lines to add elsewhere.
 fn block(language: &str) -> &'static str {
-    let (_, rest) = PAGE.split_once(&format!("```{language}\n")).unwrap();
-    rest.split_once("```").unwrap().0
+    let opening = format!("```{language}\n");
+    let starts = PAGE.split(opening.as_str()).skip(1);
+    let blocks = starts.map(|rest| rest.split_once("```").unwrap().0);
+    blocks.max_by_key(|block| block.len()).unwrap()
 }
 
 fn unpacked(path: &str) -> PathBuf {
