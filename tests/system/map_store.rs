@@ -113,15 +113,6 @@ fn the_command_after_an_upgrade_reaches_the_new_process() {
 }
 
 #[test]
-fn an_upgrade_that_succeeds_logs_no_warning() {
-    let site = Site::new("");
-    let mut map = site.map("a", "");
-    let _successor = Successor::of(&site.ctl_json("upgrade"));
-    assert!(map.wait().success());
-    assert!(!map.log().contains("WARN"), "{}", map.log());
-}
-
-#[test]
 fn a_successor_that_cannot_start_leaves_the_old_process_its_players() {
     let site = Site::new("");
     let _map = site.map("a", "");

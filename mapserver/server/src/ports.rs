@@ -18,7 +18,7 @@ use fangate_config::ControlSocket;
 use fangate_service::control::{self, Caller, Request};
 use fangate_service::socket_owner::{self, Claim, Owner};
 use fangate_service::{Acceptor, listen_unix, serve_http};
-use tracing::{info, warn};
+use tracing::warn;
 
 use crate::metrics::Monitor;
 use crate::settings::MapSettings;
@@ -57,11 +57,6 @@ impl<Address, Listener> Port<Address, Listener> {
         is_successor: bool,
     ) -> Result<Self> {
         match opened {
-            // The process before this one has the address in every deploy, so that is no warning.
-            Err(error) if error.kind() == ErrorKind::AddrInUse && is_successor => {
-                info!("{failure} until the process before this one has gone");
-                Ok(Self::Awaited(address))
-            }
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
                 let delay = if is_successor { HANDOVER_TIME } else { Duration::ZERO };
                 let words = format!("{failure}: {error}; it is tried again until it is free");
