@@ -36,10 +36,9 @@ impl Script {
     fn logged_in() -> Self {
         let mut script = Self::new();
         script.say(&[welcome()], usize::MAX);
-        assert_eq!(
-            script.heard(),
-            [format!("Hello({:#x}, ..)", u64::from(Portable::offers_aes()))]
-        );
+        let both_ciphers = fangate_wire::capability::AES | fangate_wire::capability::LANE_AES;
+        let offered = if Portable::offers_aes() { both_ciphers } else { 0 };
+        assert_eq!(script.heard(), [format!("Hello({offered:#x}, ..)")]);
         script.events.clear();
         script
     }
