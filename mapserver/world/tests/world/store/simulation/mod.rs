@@ -130,6 +130,7 @@ fn simulate(seed: u64) -> Site {
     }
     calm_until(&mut site, 2, "everybody left", |site| {
         site.processes.values().all(|process| process.world.players() == 0)
+            && site.is_nobody_online()
     });
     site.check_logouts();
     calm_until(&mut site, 0, "every process ended", |site| {

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fangate_backend::{Event, LinkId};
-use fangate_map_world::records::{Claimed, Holder, Identity, Key, MemoryStore, Outcome, Round};
+use fangate_map_world::records::{
+    Claimed, Filter, Holder, Identity, Key, MemoryStore, Outcome, Round, Search,
+};
 use fangate_map_world::sim::for_each_command;
 use fangate_wire::link::FromBackend;
 
@@ -344,6 +346,14 @@ impl Site {
                 assert_eq!(owner, Some(*holder), "{key} is in play where it is not owned");
             }
         }
+    }
+
+    /// Whether the store has no character that some process has yet to log out.
+    pub fn is_nobody_online(&mut self) -> bool {
+        let search =
+            |map: &str| Search { filter: Filter::OnlineOn(map.into()), after: None, limit: 1 };
+        let round = Round { searches: ["a", "b"].map(search).into(), ..Round::default() };
+        self.store.run(&round).found.iter().all(Vec::is_empty)
     }
 
     pub fn stored_heroes(&self) -> [Hero; USERS] {
