@@ -1,4 +1,4 @@
-//! Maps with a store: restarts, deploys, failures and the operator's commands.
+//! Maps and their store: restarts, deploys, failures and the operator's commands.
 
 use std::path::PathBuf;
 use std::process::Output;

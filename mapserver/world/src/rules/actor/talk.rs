@@ -42,8 +42,8 @@ impl Actor<'_, '_> {
     }
 
     /// Moves value between characters and records, for all of them or for none. The stakes are taken
-    /// right after this tick, and [`Settled`](crate::Settled) follows as mail: with a store once the
-    /// outcome is durable, and without one at once. No party can take a portal meanwhile.
+    /// right after this tick, and [`Settled`](crate::Settled) follows as mail once the outcome is
+    /// durable. No party can take a portal meanwhile.
     ///
     /// # Errors
     /// It counts as one [`post`](Self::post), and is given back at that limit.
