@@ -31,6 +31,12 @@ pub(in crate::worker) struct Outlet<'a> {
 pub(in crate::worker) struct BacklogOverflow;
 
 impl Carrier {
+    /// Its connection, if it has one that can send now.
+    #[inline]
+    fn ready_connection(&self, connections: &Connections) -> Option<ConnectionId> {
+        self.connection().filter(|&it| connections.get(it).can_send())
+    }
+
     /// Empties the session's queue of `queued` bytes, and sends what it can. Gives the bytes sent.
     #[inline]
     pub(in crate::worker) fn flush(
@@ -38,7 +44,7 @@ impl Carrier {
         queued: usize,
         outlet: &mut Outlet<'_>,
     ) -> Result<usize, BacklogOverflow> {
-        let connection = self.connection().filter(|&it| outlet.connections.get(it).can_send());
+        let connection = self.ready_connection(outlet.connections);
         let room = match self {
             Self::Streams(state) => state.room(connection.is_some()),
             Self::Connection(_) if connection.is_some() => outlet.limits.client_backlog_bytes,
@@ -69,7 +75,7 @@ impl Carrier {
         connections: &Connections,
     ) -> Option<Moment> {
         let state = self.streams()?;
-        let connection = state.connection().filter(|&it| connections.get(it).can_send());
+        let connection = self.ready_connection(connections);
         let can_send = connection.is_some();
         let can_move_backlog =
             backlog.is_some_and(|backlog| !backlog.is_held_back()) && state.room(can_send) > 0;
