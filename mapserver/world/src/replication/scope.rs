@@ -55,7 +55,7 @@ pub(crate) struct ScopeSettings {
     front_cosine: f32,
     behind_cosine: f32,
     linger_passes: u16,
-    budget: Option<Budget>,
+    budget: Budget,
     /// How many seconds ahead a crowded pass looks for who will be near.
     foresight: f32,
     /// The share of a scope's `recent_bytes` that still counts a pass later.
@@ -91,7 +91,7 @@ impl ScopeSettings {
     /// Whether clients have a budget, or a limit on ghosts.
     #[inline]
     pub fn is_limited(&self) -> bool {
-        self.budget.is_some()
+        self.budget.is_limited()
     }
 
     /// The share of its usual refreshes that culling leaves a creature.
@@ -221,6 +221,8 @@ pub(crate) struct Scope {
     horizon: Option<f32>,
     /// Bytes of spawns and the like that still count against the client's budget.
     recent_bytes: f32,
+    /// The bytes a second that its client's path and link can take, while they are short.
+    pub path_limit: Option<u32>,
     pub accepts_slow_rate: bool,
     pub favourites: Favourites,
 }
@@ -236,11 +238,12 @@ impl Scope {
         cx.scratch.places.resize(cx.replica.slots(), 0);
         self.note_places(cx.scratch);
         self.recent_bytes *= settings.recent_share;
-        if let (Some(budget), Some(horizon)) = (&settings.budget, self.horizon) {
+        let budget = self.budget(settings);
+        if let (Some(budget), Some(horizon)) = (&budget, self.horizon) {
             return self.pass_in_crowd(horizon, budget, viewpoint, cx);
         }
         let demand = self.score(viewpoint, settings, cx.content, cx.replica, cx.scratch);
-        if let Some(budget) = &settings.budget
+        if let Some(budget) = &budget
             && !self.charge(budget, &demand, settings, &cx.scratch.due)
         {
             self.discard_scores(cx.scratch);
@@ -256,6 +259,15 @@ impl Scope {
             }
             std::mem::take(&mut ghost.kept)
         });
+    }
+
+    /// The limits for its client at present. `None` if there are none.
+    #[inline]
+    fn budget(&self, settings: &ScopeSettings) -> Option<Budget> {
+        // Only a crowded pass can end a crowd, so that goes on even when its limit has been lifted.
+        let needs_budget = self.path_limit.is_some() || self.horizon.is_some();
+        let budget = settings.budget;
+        (needs_budget || budget.is_limited()).then(|| budget.within(self.path_limit))
     }
 
     /// See [`Traffic::horizon`](crate::space::traffic::Traffic::horizon).
@@ -372,7 +384,7 @@ impl Scope {
         let range = cx.settings.range.min(self.horizon.unwrap_or(f32::INFINITY));
         let in_range =
             |entry: &Entry| (entry.position - viewpoint.position).truncate().length() <= range;
-        let max_ghosts = cx.settings.budget.as_ref().map_or(usize::MAX, |it| it.max_ghosts);
+        let max_ghosts = self.budget(cx.settings).map_or(usize::MAX, |it| it.max_ghosts);
         if self.spare_bytes >= SPAWN_BYTES
             && self.ghosts.len() < max_ghosts
             && cx.replica.get(id).is_some_and(in_range)

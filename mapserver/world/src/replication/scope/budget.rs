@@ -14,7 +14,11 @@ const DESPAWN_BYTES: f32 = (FRAME_BYTES + 2) as f32;
 /// The move and the wounds that a thinned ghost may be owed when its rate changes.
 const CATCH_UP_BYTES: f32 = MOVE_BYTES + 20.0;
 
+/// What a ghost is taken to cost, in bytes a second, on a map that does not measure its traffic.
+const UNMEASURED_GHOST_COST: f32 = 256.0;
+
 /// The limits for one client.
+#[derive(Clone, Copy)]
 pub(super) struct Budget {
     /// Bytes a second. Infinite without a budget.
     pub planned: f32,
@@ -23,15 +27,32 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    /// `None` if the settings limit neither bytes nor ghosts.
-    pub fn new(settings: &Settings) -> Option<Self> {
+    pub fn new(settings: &Settings) -> Self {
         let bytes = settings.client_budget.map(|bytes| bytes as f32 * PLANNED_SHARE);
         let ghosts = settings.max_ghosts.map(|ghosts| ghosts as usize);
-        (bytes.is_some() || ghosts.is_some()).then(|| Self {
+        Self {
             planned: bytes.unwrap_or(f32::INFINITY),
             max_ghosts: ghosts.unwrap_or(usize::MAX),
             near_ghosts: settings.near_ghosts as usize,
-        })
+        }
+    }
+
+    /// Whether it limits bytes or ghosts.
+    #[inline]
+    pub fn is_limited(&self) -> bool {
+        self.planned.is_finite() || self.max_ghosts < usize::MAX
+    }
+
+    /// The settings' budget, for a client whose path takes `path_limit` bytes a second.
+    #[inline]
+    pub fn within(mut self, path_limit: Option<u32>) -> Self {
+        let Some(bytes) = path_limit else { return self };
+        let planned = bytes as f32 * PLANNED_SHARE;
+        if !self.is_limited() {
+            self.max_ghosts = (planned / UNMEASURED_GHOST_COST) as usize;
+        }
+        self.planned = self.planned.min(planned);
+        self
     }
 }
 
