@@ -33,6 +33,12 @@ impl CreatureId {
         self.0.get() as usize & (MAX_SLOTS - 1)
     }
 
+    /// How many occupants its slot has had before it. The count wraps.
+    #[inline]
+    pub(crate) fn generation(self) -> u32 {
+        self.0.get() >> INDEX_BITS
+    }
+
     pub(crate) fn bits(self) -> NonZeroU32 {
         self.0
     }

@@ -24,6 +24,7 @@ mod mail;
 mod newcomer;
 mod persistence;
 mod post_office;
+mod prefetch;
 mod presence;
 mod realm_mail;
 mod replication;

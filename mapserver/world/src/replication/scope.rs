@@ -6,6 +6,7 @@
 //! A player who has more in range than its [`budget`] allows gets the pass of [`crowd`] instead.
 
 mod budget;
+mod changes;
 mod crowd;
 
 use std::hint::select_unpredictable;
@@ -14,6 +15,7 @@ use fangate_backend::Handle;
 use glam::{Vec2, Vec3};
 
 use self::budget::{Budget, ONE_OFF_SECONDS};
+use self::changes::{Changes, Unsettled};
 use self::crowd::CrowdScratch;
 use super::favourites::Favourites;
 use super::observers::ObserverTask;
@@ -29,6 +31,8 @@ const REFRESH_BYTES: u32 = 15;
 const SPAWN_BYTES: u32 = 28;
 /// Priorities run from 1/16 to 1, so with this factor any spawn gains as fast as any refresh.
 const SPAWN_URGENCY: f32 = 16.0;
+/// Ghosts gain toward their refreshes in steps of at most this share of `refresh_interval`.
+const REFRESH_STEP: f32 = 1.0 / 8.0;
 /// The shares of its usual refreshes that culling leaves an object.
 const FULL: f32 = 1.0;
 const LOW: f32 = 1.0 / 8.0;
@@ -48,7 +52,9 @@ pub(crate) struct ScopeSettings {
     kept_range: f32,
     /// The priority lost for each square metre of squared distance.
     fading: f32,
-    /// What a ghost of priority 1 gains in a pass. It is refreshed at a score of 1.
+    /// One in this many of a player's passes is a refresh turn, in which all of its ghosts gain.
+    passes_per_refresh_turn: u32,
+    /// What a ghost of priority 1 gains in a refresh turn. It is refreshed at a score of 1.
     refresh_gain: f32,
     culling: Culling,
     near_range: f32,
@@ -66,13 +72,16 @@ impl ScopeSettings {
     pub fn new(settings: &Settings) -> Self {
         let pass = settings.scope_interval;
         let zones = settings.culling == Culling::Zones;
+        let gain_per_pass = pass.div_duration_f32(settings.refresh_interval);
+        let passes_per_refresh_turn = ((REFRESH_STEP / gain_per_pass) as u32).max(1);
         Self {
             pass_ticks: ticks(pass),
             bytes_per_pass: (pass.as_secs_f64() * f64::from(settings.scope_budget)) as u32,
             range: settings.view_range,
             kept_range: settings.view_range + settings.view_hysteresis,
             fading: 0.5 / (settings.view_range + settings.view_hysteresis).powi(2),
-            refresh_gain: pass.div_duration_f32(settings.refresh_interval),
+            passes_per_refresh_turn,
+            refresh_gain: gain_per_pass * passes_per_refresh_turn as f32,
             culling: settings.culling,
             near_range: settings.near_range,
             front_cosine: settings.front_angle.to_radians().cos(),
@@ -94,14 +103,25 @@ impl ScopeSettings {
         self.budget.is_limited()
     }
 
+    /// Whether what a player is sent depends on where it faces.
+    #[inline]
+    fn culls_by_direction(&self) -> bool {
+        matches!(self.culling, Culling::Backface | Culling::Zones)
+    }
+
     /// The share of its usual refreshes that culling leaves a creature.
     #[inline]
     fn share(&self, entry: &Entry, viewpoint: &Viewpoint, distance_squared: f32) -> f32 {
-        let within = |cosine: f32| {
-            let ahead = (entry.position - viewpoint.position).truncate().dot(viewpoint.forward);
-            ahead >= cosine * distance_squared.sqrt()
-        };
-        let when_idle = match self.culling {
+        let offset = (entry.position - viewpoint.position).truncate();
+        select_unpredictable(entry.idle, self.idle_share(offset, viewpoint, distance_squared), FULL)
+    }
+
+    /// The same for an idle object at `offset` from the player.
+    #[inline]
+    fn idle_share(&self, offset: Vec2, viewpoint: &Viewpoint, distance_squared: f32) -> f32 {
+        let within =
+            |cosine: f32| offset.dot(viewpoint.forward) >= cosine * distance_squared.sqrt();
+        match self.culling {
             Culling::Off => FULL,
             Culling::Throttle => LOWEST,
             Culling::Backface => select_unpredictable(within(self.front_cosine), FULL, CULLED),
@@ -110,8 +130,7 @@ impl ScopeSettings {
                 let behind = select_unpredictable(within(self.behind_cosine), LOW, CULLED);
                 select_unpredictable(near | within(self.front_cosine), LOWEST, behind)
             }
-        };
-        select_unpredictable(entry.idle, when_idle, FULL)
+        }
     }
 
     /// From 1/16 to 1, by type, distance and speed.
@@ -155,15 +174,28 @@ impl ScopeEntry {
         Self { spawned: true, rate, ..Self::waiting(id) }
     }
 
-    /// Accounts for one pass in range. True if it is due to be sent.
+    /// Whether a pass that finds it in plain view, and is no refresh turn, would leave it as it is.
     #[inline]
-    fn age(&mut self, share: f32, priority: f32, settings: &ScopeSettings) -> bool {
+    fn awaits_nothing(&self) -> bool {
+        self.spawned & (self.passes_culled == 0) & (self.score < 1.0)
+    }
+
+    /// Accounts for one pass in range, in which a ghost of priority 1 gains `refresh_gain`. True if
+    /// it is due to be sent.
+    #[inline]
+    fn age(
+        &mut self,
+        share: f32,
+        priority: f32,
+        refresh_gain: f32,
+        settings: &ScopeSettings,
+    ) -> bool {
         if share == CULLED {
             self.passes_culled += 1;
             self.kept = self.spawned && self.passes_culled <= settings.linger_passes;
             return false;
         }
-        let refresh_gain = (priority * settings.refresh_gain).min(1.0) * share;
+        let refresh_gain = (priority * refresh_gain).min(1.0) * share;
         self.score += if self.spawned { refresh_gain } else { priority * SPAWN_URGENCY };
         self.kept = true;
         self.passes_culled = 0;
@@ -189,6 +221,7 @@ struct Demand {
 pub(crate) struct ScopeScratch {
     /// By slot index: one more than the place among the player's ghosts. All zero between passes.
     places: Vec<u32>,
+    changes: Changes,
     due: Vec<Due>,
     crowd: CrowdScratch,
 }
@@ -197,6 +230,7 @@ impl ScopeScratch {
     pub fn check_invariants(&self) {
         let is_clean = self.due.is_empty() && self.places.iter().all(|place| *place == 0);
         assert!(is_clean, "a scoping pass left something for the next player's");
+        self.changes.check_invariants();
     }
 }
 
@@ -215,6 +249,8 @@ pub(crate) struct ScopeContext<'a, Post> {
 #[derive(Default)]
 pub(crate) struct Scope {
     ghosts: Vec<ScopeEntry>,
+    /// How many passes it has had outside a crowd. The count wraps.
+    passes: u32,
     /// What the last pass left of its budget.
     spare_bytes: u32,
     /// Present exactly when the player is in a crowd: the distance at which its budget ran out.
@@ -228,7 +264,7 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
-    /// Scores all that is in range, sends what is due and fits the budget, and despawns the rest.
+    /// Scores what has changed, sends what is due and fits the budget, and despawns what has left.
     pub fn pass(
         &mut self,
         viewpoint: &Viewpoint,
@@ -236,10 +272,10 @@ impl Scope {
     ) {
         let settings = cx.settings;
         cx.scratch.places.resize(cx.replica.slots(), 0);
-        self.note_places(cx.scratch);
         self.recent_bytes *= settings.recent_share;
         let budget = self.budget(settings);
         if let (Some(budget), Some(horizon)) = (&budget, self.horizon) {
+            self.note_places(cx.scratch);
             return self.pass_in_crowd(horizon, budget, viewpoint, cx);
         }
         let demand = self.score(viewpoint, settings, cx.content, cx.replica, cx.scratch);
@@ -252,13 +288,17 @@ impl Scope {
         let ScopeContext { scratch, mut post, .. } = cx;
         self.spare_bytes = settings.bytes_per_pass;
         self.send_due(viewpoint.client, &mut scratch.due, &mut post);
-        self.ghosts.retain_mut(|ghost| {
-            scratch.places[ghost.id.index()] = 0;
-            if !ghost.kept && ghost.spawned {
-                post(ghost.id, ObserverTask::Forget { observer: viewpoint.client, despawn: true });
+        // From the last place down, so that a removal moves only an entry that is done with.
+        for unsettled in scratch.changes.unsettled.iter().rev() {
+            let place = unsettled.place as usize;
+            if !std::mem::take(&mut self.ghosts[place].kept) {
+                let ghost = self.ghosts.swap_remove(place);
+                if ghost.spawned {
+                    let observer = viewpoint.client;
+                    post(ghost.id, ObserverTask::Forget { observer, despawn: true });
+                }
             }
-            std::mem::take(&mut ghost.kept)
-        });
+        }
     }
 
     /// The limits for its client at present. `None` if there are none.
@@ -303,15 +343,22 @@ impl Scope {
     fn discard_scores(&mut self, scratch: &mut ScopeScratch) {
         scratch.due.clear();
         self.ghosts.retain_mut(|ghost| {
-            scratch.places[ghost.id.index()] = 0;
             ghost.kept = false;
             ghost.spawned
         });
         self.note_places(scratch);
     }
 
-    /// Ages all that is in range, and lists what is due. It adds up the demand as it goes, which is
-    /// cheaper than a second loop over the ghosts.
+    /// Counts a pass. True if it is a refresh turn.
+    fn take_turn(&mut self, owner: CreatureId, settings: &ScopeSettings) -> bool {
+        self.passes = self.passes.wrapping_add(1);
+        // The offset keeps players who logged in together from having their turns together.
+        let offset = owner.ghost_id().wrapping_mul(0x9e37_79b9) >> 8;
+        self.passes.wrapping_add(offset).is_multiple_of(settings.passes_per_refresh_turn)
+    }
+
+    /// Gives each newcomer an entry, ages the entries that are not settled, and lists what is due.
+    /// Of those, the ones that stay are marked as kept.
     fn score(
         &mut self,
         viewpoint: &Viewpoint,
@@ -320,30 +367,40 @@ impl Scope {
         replica: &Replica,
         scratch: &mut ScopeScratch,
     ) -> Demand {
+        let ScopeScratch { changes, due, .. } = scratch;
+        let refresh_turn = self.take_turn(viewpoint.owner, settings);
+        let refresh_gain = if refresh_turn { settings.refresh_gain } else { 0.0 };
+        changes.search(&self.ghosts, refresh_turn, viewpoint, settings, replica);
         let cost = |id| replica.traffic().full_rate_cost(id);
-        let mut demand = Demand { ghosts: 0, bytes_per_second: cost(viewpoint.owner) };
-        replica.sweep(viewpoint.position, settings.kept_range, |entry, distance_squared| {
+        let known = self.ghosts.len();
+        let mut demand = Demand {
+            ghosts: known - changes.unsettled.len(),
+            bytes_per_second: cost(viewpoint.owner) + changes.settled_bytes_per_second,
+        };
+        let newcomers = changes.newcomers().filter(|id| *id != viewpoint.owner);
+        self.ghosts.extend(newcomers.map(ScopeEntry::waiting));
+        let new_places = known as u32..self.ghosts.len() as u32;
+        changes.unsettled.extend(new_places.map(|place| Unsettled { place, is_in_range: true }));
+
+        let in_range = || changes.unsettled.iter().filter(|it| it.is_in_range).map(|it| it.place);
+        replica.prefetch_entries(in_range().map(|place| self.ghosts[place as usize].id));
+        for place in in_range() {
+            let ghost = &mut self.ghosts[place as usize];
+            let entry = replica.get(ghost.id).expect("the search has found it");
+            let distance_squared =
+                (entry.position - viewpoint.position).truncate().length_squared();
             let share = settings.share(entry, viewpoint, distance_squared);
-            let mut place = scratch.places[entry.id.index()].wrapping_sub(1) as usize;
-            if self.ghosts.get(place).is_none_or(|ghost| ghost.id != entry.id) {
-                let out_of_range = distance_squared > settings.range.powi(2);
-                if out_of_range || share == CULLED || entry.id == viewpoint.owner {
-                    return;
-                }
-                place = self.ghosts.len();
-                self.ghosts.push(ScopeEntry::waiting(entry.id));
-            }
-            let ghost = &mut self.ghosts[place];
-            if ghost.age(share, settings.priority(entry, distance_squared, content), settings) {
+            let priority = settings.priority(entry, distance_squared, content);
+            if ghost.age(share, priority, refresh_gain, settings) {
                 let spawn_bytes = SPAWN_BYTES + u32::from(entry.name_bytes);
                 let bytes = if ghost.spawned { REFRESH_BYTES } else { spawn_bytes };
-                scratch.due.push(Due { score: ghost.score, place: place as u32, bytes });
+                due.push(Due { score: ghost.score, place, bytes });
             }
             if ghost.kept {
                 demand.ghosts += 1;
                 demand.bytes_per_second += cost(entry.id);
             }
-        });
+        }
         demand
     }
 

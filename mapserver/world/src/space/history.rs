@@ -5,9 +5,9 @@
 
 use std::collections::VecDeque;
 use std::f32::consts::TAU;
-use std::hint::black_box;
 
 use glam::Vec3;
+use prefetch_index::prefetch_index;
 
 use super::replica::Entry;
 use crate::id::CreatureId;
@@ -223,7 +223,7 @@ impl History {
     /// Starts loading what [`Self::record`] reads of a creature into the processor's cache.
     #[inline]
     pub fn prefetch(&self, id: CreatureId) {
-        black_box(self.trails.get(id.index()).map(|trail| trail.arrival.tick));
+        prefetch_index(&self.trails, id.index());
     }
 
     /// A creature's `entry`, at the place where a client that is behind by `rewind` draws it.

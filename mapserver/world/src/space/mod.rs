@@ -1,6 +1,7 @@
 //! Where creatures are, and which of them a volume or a line meets. It knows creatures only by
 //! their entries in a replica, and changes none.
 
+mod grid;
 pub(crate) mod history;
 pub(crate) mod paths;
 pub(crate) mod pose;

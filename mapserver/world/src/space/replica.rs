@@ -2,18 +2,22 @@
 
 use std::hint::black_box;
 
-use glam::{UVec2, Vec2, Vec3};
+use glam::{Vec2, Vec3};
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::grid::{Grid, Located};
 use super::history::History;
 use super::traffic::{Published, TrafficTable};
 use crate::id::CreatureId;
+use crate::prefetch::{prefetch, prefetch_all};
 
-/// Caps the grid's memory on a large map with a short view.
-const MAX_CELLS_A_SIDE: f32 = 1024.0;
-/// About half of these are moves, each with two cache misses.
+/// A search of the whole view is quicker in fewer and longer cells than those that suit a blow.
+const POINT_CELL_FACTOR: f32 = 2.0;
+/// About half of these are moves, each with several cache misses.
 const TASKS_AT_ONCE: usize = 32;
+/// The processor loads the rest of a longer cell ahead by itself.
+const PREFETCHED_ENTRIES: usize = 8;
 
 /// What searches may know about a creature.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,6 +40,45 @@ pub(crate) struct Entry {
     pub targetable: bool,
     /// It is a vehicle or camera that nobody uses.
     pub vacant: bool,
+}
+
+impl Located for Entry {
+    #[inline]
+    fn id(&self) -> CreatureId {
+        self.id
+    }
+
+    #[inline]
+    fn location(&self) -> Vec2 {
+        self.position.truncate()
+    }
+}
+
+/// The part of an [`Entry`] that tells whether a creature is in view. It is half as large.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Point {
+    pub id: CreatureId,
+    pub position: Vec2,
+    pub idle: bool,
+}
+
+impl Point {
+    #[inline]
+    fn of(entry: &Entry) -> Self {
+        Self { id: entry.id, position: entry.position.truncate(), idle: entry.idle }
+    }
+}
+
+impl Located for Point {
+    #[inline]
+    fn id(&self) -> CreatureId {
+        self.id
+    }
+
+    #[inline]
+    fn location(&self) -> Vec2 {
+        self.position
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,42 +110,28 @@ pub(crate) enum RegionTask {
     Horizon(CreatureId, Option<f32>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Place {
-    cell: u32,
-    offset: u32,
-}
-
 #[derive(Debug, PartialEq)]
 pub(crate) struct Replica {
-    cells: Vec<Vec<Entry>>,
-    /// Where each slot's creature is, by slot index.
-    places: Vec<Option<Place>>,
+    entries: Grid<Entry>,
+    points: Grid<Point>,
     /// Each driver's vehicle. Few creatures drive, so this is kept out of [`Entry`].
     vehicles: HashMap<CreatureId, CreatureId>,
     /// Only rules read this, so it is kept out of [`Entry`] too.
     healths: HashMap<CreatureId, Health>,
     traffic: TrafficTable,
     history: History,
-    last_cell: UVec2,
-    cell_size: f32,
 }
 
 impl Replica {
     /// It remembers where creatures were for `history_ticks`.
     pub fn new(map_size: Vec2, cell_size: f32, history_ticks: u32) -> Self {
-        let cell_size = cell_size.max(map_size.max_element() / MAX_CELLS_A_SIDE);
-        let last_cell = (map_size / cell_size).as_uvec2();
-        let cells = vec![Vec::new(); (last_cell + 1).element_product() as usize];
         Self {
-            cells,
-            places: Vec::new(),
+            entries: Grid::new(map_size, cell_size),
+            points: Grid::new(map_size, cell_size * POINT_CELL_FACTOR),
             vehicles: HashMap::new(),
             healths: HashMap::new(),
             traffic: TrafficTable::default(),
             history: History::new(history_ticks),
-            last_cell,
-            cell_size,
         }
     }
 
@@ -111,7 +140,8 @@ impl Replica {
         match task {
             RegionTask::Put(entry) => self.put(entry),
             RegionTask::Remove(id) => {
-                self.remove(*id);
+                self.entries.remove(*id);
+                self.points.remove(*id);
                 self.traffic.forget(*id);
                 self.healths.remove(id);
             }
@@ -132,21 +162,45 @@ impl Replica {
 
     /// Applies the region tasks of one tick.
     pub fn apply_tick(&mut self, tasks: &[RegionTask]) {
-        for chunk in tasks.chunks(TASKS_AT_ONCE) {
-            // A move reads the entry that it replaces, and the creature's history. Both are cache misses,
-            // and in a tight loop the processor waits for them together.
-            for task in chunk {
+        // A task's memory is loaded in two steps, during the two chunks before its own.
+        let chunk = |index: usize| tasks.chunks(TASKS_AT_ONCE).nth(index).unwrap_or_default();
+        for (index, current) in tasks.chunks(TASKS_AT_ONCE).enumerate() {
+            for task in chunk(index + 2) {
                 if let RegionTask::Put(entry) = task {
-                    black_box(self.in_slot(entry.id.index()).map(|old| old.speed));
-                    self.history.prefetch(entry.id);
+                    self.entries.prefetch_place(entry.id);
+                    self.points.prefetch_place(entry.id);
                 }
             }
-            for task in chunk {
+            for task in chunk(index + 1) {
+                self.prefetch_for(task);
+            }
+            for task in current {
                 self.apply(task);
             }
         }
         self.traffic.end_tick();
         self.history.end_tick();
+    }
+
+    #[inline]
+    fn prefetch_for(&self, task: &RegionTask) {
+        match task {
+            RegionTask::Put(entry) => {
+                self.entries.prefetch_value(entry.id);
+                self.points.prefetch_value(entry.id);
+                self.history.prefetch(entry.id);
+            }
+            RegionTask::Published(id, _) => self.traffic.prefetch_meter(*id),
+            _ => {}
+        }
+    }
+
+    /// Starts loading the entries of these creatures into the processor's cache.
+    #[inline]
+    pub fn prefetch_entries(&self, ids: impl Iterator<Item = CreatureId>) {
+        for id in ids {
+            self.entries.prefetch_value(id);
+        }
     }
 
     #[inline]
@@ -159,9 +213,9 @@ impl Replica {
         &self.traffic
     }
 
+    #[inline]
     pub fn get(&self, id: CreatureId) -> Option<&Entry> {
-        let place = (*self.places.get(id.index())?)?;
-        Some(&self.cells[place.cell as usize][place.offset as usize]).filter(|entry| entry.id == id)
+        self.entries.in_slot(id.index()).filter(|entry| entry.id == id)
     }
 
     /// `None` for a creature whose health has always been that of its archetype.
@@ -171,8 +225,7 @@ impl Replica {
 
     /// Whoever occupies the slot with this index.
     pub fn in_slot(&self, index: usize) -> Option<&Entry> {
-        let place = (*self.places.get(index)?)?;
-        Some(&self.cells[place.cell as usize][place.offset as usize])
+        self.entries.in_slot(index)
     }
 
     /// What takes the blows that are meant for a creature: its vehicle, or else itself.
@@ -186,13 +239,17 @@ impl Replica {
 
     /// One more than the highest slot index seen.
     pub fn slots(&self) -> usize {
-        self.places.len()
+        self.entries.slots()
     }
 
     /// Visits each creature within `radius` of `centre`, seen from above, with its squared distance.
     #[inline]
     pub fn search(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
-        for row in self.rows(centre.truncate(), radius) {
+        let rows: SmallVec<[_; 16]> = self.entries.rows(centre.truncate(), radius).collect();
+        for cell in rows.iter().copied().flatten() {
+            prefetch_all(&cell[..cell.len().min(PREFETCHED_ENTRIES)]);
+        }
+        for row in rows {
             for entry in row.iter().flatten() {
                 let distance_squared =
                     entry.position.truncate().distance_squared(centre.truncate());
@@ -209,7 +266,7 @@ impl Replica {
     pub fn sweep(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
         let centre = centre.truncate();
         let mut count = 0;
-        let rows: SmallVec<[_; 16]> = self.rows(centre, radius).collect();
+        let rows: SmallVec<[_; 16]> = self.entries.rows(centre, radius).collect();
         for cell in rows.iter().copied().flatten() {
             count += cell.len();
             black_box((cell.first().map(|entry| entry.id), cell.last().map(|entry| entry.id)));
@@ -232,18 +289,20 @@ impl Replica {
         }
     }
 
-    /// For each row of the grid, the cells that a circle touches.
+    /// Cells that hold every creature within `radius` of `centre`, and others. It starts loading
+    /// them into the processor's cache.
     #[inline]
-    fn rows(&self, centre: Vec2, radius: f32) -> impl Iterator<Item = &[Vec<Entry>]> {
-        // The slack covers rounding at the edges of cells.
-        let reach = radius + 0.01;
-        (self.cell_of(centre - reach).y..self.cell_of(centre + reach).y + 1).map(move |row| {
-            let aside =
-                (centre.y - (row as f32 + 0.5) * self.cell_size).abs() - self.cell_size / 2.0;
-            let half_width = (reach * reach - aside.max(0.0).powi(2)).max(0.0).sqrt();
-            let index = |side: f32| self.index_of(self.cell_of(centre + side).with_y(row));
-            &self.cells[index(-half_width)..=index(half_width)]
-        })
+    pub fn points_near(&self, centre: Vec3, radius: f32) -> SmallVec<[&[Point]; 36]> {
+        let rows: SmallVec<[_; 16]> = self.points.rows(centre.truncate(), radius).collect();
+        for cell in rows.iter().copied().flatten() {
+            prefetch(cell);
+        }
+        let mut cells = SmallVec::new();
+        for cell in rows.iter().copied().flatten().filter(|cell| !cell.is_empty()) {
+            prefetch_all(cell);
+            cells.push(&cell[..]);
+        }
+        cells
     }
 
     /// The nearest creature within `radius` that is `wanted`.
@@ -265,62 +324,25 @@ impl Replica {
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.cells.iter().flatten()
-    }
-
-    #[inline]
-    fn cell_of(&self, point: Vec2) -> UVec2 {
-        (point / self.cell_size).as_uvec2().min(self.last_cell)
-    }
-
-    #[inline]
-    fn index_of(&self, cell: UVec2) -> usize {
-        (cell.y * (self.last_cell.x + 1) + cell.x) as usize
+        self.entries.values()
     }
 
     #[inline]
     fn put(&mut self, entry: &Entry) {
-        let slot = entry.id.index();
-        let cell = self.index_of(self.cell_of(entry.position.truncate()));
-        if slot >= self.places.len() {
-            self.places.resize(slot + 1, None);
-        }
         if entry.targetable {
-            let old = self.places[slot].map(|it| &self.cells[it.cell as usize][it.offset as usize]);
-            self.history.record(old, entry);
+            self.history.record(self.entries.in_slot(entry.id.index()), entry);
         }
-        if let Some(place) = self.places[slot].filter(|place| place.cell as usize == cell) {
-            self.cells[cell][place.offset as usize] = *entry;
-            return;
-        }
-        self.remove(entry.id);
-        self.places[slot] =
-            Some(Place { cell: cell as u32, offset: self.cells[cell].len() as u32 });
-        self.cells[cell].push(*entry);
-    }
-
-    fn remove(&mut self, id: CreatureId) {
-        let Some(place) = self.places.get_mut(id.index()).and_then(Option::take) else { return };
-        let cell = &mut self.cells[place.cell as usize];
-        cell.swap_remove(place.offset as usize);
-        if let Some(moved) = cell.get(place.offset as usize) {
-            self.places[moved.id.index()] = Some(place);
-        }
+        self.entries.put(*entry);
+        self.points.put(Point::of(entry));
     }
 
     pub fn check_invariants(&self) {
-        let mut entries = 0;
-        for (cell, members) in self.cells.iter().enumerate() {
-            for (offset, entry) in members.iter().enumerate() {
-                let id = entry.id;
-                let right_cell = self.index_of(self.cell_of(entry.position.truncate()));
-                assert_eq!(cell, right_cell, "{id:?} is in the wrong cell");
-                let place = Place { cell: cell as u32, offset: offset as u32 };
-                assert_eq!(self.places[id.index()], Some(place), "{id:?} cannot be looked up");
-                entries += 1;
-            }
+        self.entries.check_invariants();
+        self.points.check_invariants();
+        for slot in 0..self.slots() {
+            let point = self.entries.in_slot(slot).map(Point::of);
+            assert_eq!(self.points.in_slot(slot).copied(), point, "the two grids differ");
         }
-        assert_eq!(self.places.iter().flatten().count(), entries, "a place has no entry");
         self.history.check_invariants();
         for driver in self.vehicles.keys() {
             let is_sheltered = self.get(*driver).is_some_and(|entry| !entry.targetable);
@@ -389,6 +411,8 @@ pub(super) mod tests {
                     let mut swept = Vec::new();
                     replica.sweep(centre.extend(0.0), radius, |entry, _| swept.push(entry.id));
                     prop_assert_eq!(&swept, &found);
+                    let points = replica.points_near(centre.extend(0.0), radius).concat();
+                    prop_assert!(found.iter().all(|id| points.iter().any(|point| point.id == *id)));
                     found.sort();
                     let near = |at: Vec2| at.distance_squared(centre) <= radius * radius;
                     let scanned = all.iter().filter(|(_, at)| at.is_some_and(near)).map(|(id, _)| *id);

@@ -2,6 +2,7 @@
 //! log, so a scoping pass can weigh a creature without touching it.
 
 use glam::Vec2;
+use prefetch_index::prefetch_index;
 
 use crate::id::CreatureId;
 
@@ -147,6 +148,13 @@ impl TrafficTable {
     #[inline]
     pub fn full_rate_cost(&self, id: CreatureId) -> f32 {
         self.full_rate_costs.get(id.index()).copied().unwrap_or_default()
+    }
+
+    /// Starts loading what [`Self::count`] changes into the processor's cache.
+    #[inline]
+    pub fn prefetch_meter(&self, id: CreatureId) {
+        prefetch_index(&self.meters, id.index());
+        prefetch_index(&self.traffic, id.index());
     }
 
     #[inline]
