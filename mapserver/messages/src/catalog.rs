@@ -55,6 +55,9 @@ pub struct Sight {
     pub behind_angle: f32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slowest_interval: Option<u32>,
+    /// Whether the map takes [`AcceptBackground`](crate::ToServer::AcceptBackground).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub background: bool,
 }
 
 /// A circle that leads to another map.

@@ -24,17 +24,21 @@ macro_rules! constructors {
     )*};
 }
 
+mod background;
 pub mod bundled;
 pub mod catalog;
 pub mod codec;
 mod moment;
 mod motion;
 mod selection;
+mod short;
+mod snapshot;
 mod to_client;
 mod to_server;
 mod view;
 mod wounds;
 
+pub use background::Figure;
 pub use codec::DecodeError;
 pub use glam::Vec3;
 pub use moment::Moment;
@@ -43,6 +47,8 @@ pub use selection::{
     CharacterList, CharacterSummary, MAX_CHARACTER_ID_BYTES, MAX_OPTIONS_BYTES,
     MAX_SELECTION_TEXT_BYTES, SelectionRefusal,
 };
+pub use short::{CompactEncoder, Encoded, Short};
+pub use snapshot::{BackgroundEntry, Look, MAX_SNAPSHOT_ENTRIES, Snapshot};
 pub use to_client::{
     Condition, Event, Ghost, MAX_NAME_BYTES, MAX_PUBLIC_BYTES, MAX_STATUSES, Refusal, ToClient,
     Vitals, Welcome,

@@ -61,6 +61,21 @@ fn pack_angle(radians: f32) -> u8 {
 pub struct PackedMotion(pub [u8; 10]);
 
 impl PackedMotion {
+    /// x and y in 1/64 m.
+    #[inline]
+    pub(crate) fn xy_steps(self) -> [u32; 2] {
+        let [a, b, c, d, e, ..] = self.0;
+        let bits = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]);
+        [(bits & COORDINATE_MASK) as u32, (bits >> 20) as u32]
+    }
+
+    #[inline]
+    pub(crate) fn with_xy_steps(mut self, steps: [u32; 2]) -> Self {
+        let [x, y] = steps.map(|steps| u64::from(steps) & COORDINATE_MASK);
+        self.0[..5].copy_from_slice(&(x | y << 20).to_le_bytes()[..5]);
+        self
+    }
+
     /// The motion, with angles from 0 up to a full turn.
     #[inline]
     pub fn unpack(self) -> Motion {

@@ -4,7 +4,8 @@ use glam::Vec3;
 
 use crate::codec::{DecodeError, Reader, Writer};
 use crate::selection::{CharacterList, MAX_SELECTION_TEXT_BYTES, SelectionRefusal};
-use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion, Wounds};
+use crate::short::{SHORT_HURT, SHORT_MOVE};
+use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion, Short, Snapshot, Wounds};
 
 /// The longest name of a player, a map or a catalog entry, in bytes.
 pub const MAX_NAME_BYTES: usize = 32;
@@ -25,6 +26,9 @@ const PONG: u32 = 24;
 const WOUNDS: u32 = 25;
 const CHARACTERS: u32 = 26;
 const SELECTION_REFUSED: u32 = 27;
+pub(crate) const SNAPSHOT: u32 = 28;
+const DEMOTED: u32 = 29;
+const CAST_CANCELLED: u32 = 30;
 const DOORS: u32 = 31;
 const CASTING: u32 = 32;
 const HURT: u32 = 33;
@@ -36,7 +40,7 @@ const NAMED: u32 = 38;
 const PUBLIC: u32 = 39;
 /// Every kind up to this one starts with the event header, so that a client which skips an event
 /// from a newer server can still count it.
-const LAST_EVENT: u32 = 63;
+const LAST_EVENT: u32 = 60;
 
 /// A message from the map server. A `tick` of 16 bits is the low half of the server's tick.
 #[derive(Clone, Debug, PartialEq)]
@@ -80,6 +84,18 @@ pub enum ToClient<'a> {
     /// The state of all doors. Door `n` of the catalog is open if bit `n % 8` of byte `n / 8` is set.
     #[non_exhaustive]
     Doors { tick: u16, open: &'a [u8] },
+    /// Creatures of the background. This and the variants below come only after
+    /// [`AcceptBackground`](crate::ToServer::AcceptBackground).
+    Snapshot(Snapshot<'a>),
+    /// The creature `id` is no longer a ghost, but is still in view. The client keeps it in the
+    /// background for `keep` ticks, within which a snapshot names it.
+    #[non_exhaustive]
+    Demoted { id: GhostId, keep: u8 },
+    /// The skill that the creature `id` was using ended early, in `tick`.
+    #[non_exhaustive]
+    CastCancelled { id: GhostId, tick: u16 },
+    /// A move or an event in a short form.
+    Short(Short),
 }
 
 /// Where a client has arrived.
@@ -217,6 +233,8 @@ impl<'a> ToClient<'a> {
         refused = Refused { kind: u32, reason: Refusal }
         selection_refused = SelectionRefused { kind: u32, reason: SelectionRefusal, detail: &'a str }
         doors = Doors { tick: u16, open: &'a [u8] }
+        demoted = Demoted { id: GhostId, keep: u8 }
+        cast_cancelled = CastCancelled { id: GhostId, tick: u16 }
         pong = Pong { nonce: u32, tick: u32 }
         event = Event { id: GhostId, sequence: u8, tick: u16, event: Event<'a> }
     }
@@ -240,6 +258,10 @@ impl<'a> ToClient<'a> {
             Self::Pong { nonce, tick } => (PONG, out.u32(*nonce).u32(*tick)),
             Self::Doors { tick, open } => (DOORS, out.u16(*tick).bytes(open)),
             Self::Wounds(wounds) => (WOUNDS, wounds.write(out)),
+            Self::Snapshot(snapshot) => (SNAPSHOT, snapshot.write(out)),
+            Self::Demoted { id, keep } => (DEMOTED, out.varint(*id).u8(*keep)),
+            Self::CastCancelled { id, tick } => (CAST_CANCELLED, out.varint(*id).u16(*tick)),
+            Self::Short(short) => return short.write(out),
             Self::Characters(list) => (CHARACTERS, list.write(out)),
             Self::SelectionRefused { kind, reason, detail } => {
                 (SELECTION_REFUSED, out.varint(*kind).u8(*reason as u8).text(detail))
@@ -275,6 +297,10 @@ impl<'a> ToClient<'a> {
             PONG => Self::Pong { nonce: input.u32()?, tick: input.u32()? },
             DOORS => Self::Doors { tick: input.u16()?, open: input.bytes()? },
             WOUNDS => Self::Wounds(Wounds::read(input)?),
+            SNAPSHOT => Self::Snapshot(Snapshot::read(input)?),
+            DEMOTED => Self::Demoted { id: input.varint()?, keep: input.u8()? },
+            CAST_CANCELLED => Self::CastCancelled { id: input.varint()?, tick: input.u16()? },
+            SHORT_MOVE..=SHORT_HURT => Self::Short(Short::read(kind, input)?),
             CHARACTERS => Self::Characters(CharacterList::read(input)?),
             SELECTION_REFUSED => Self::SelectionRefused {
                 kind: input.varint()?,

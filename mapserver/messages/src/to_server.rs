@@ -92,6 +92,10 @@ pub enum ToServer<'a> {
     /// Asks for [`Doors`](crate::ToClient::Doors), now and at each change until the next welcome. Send it
     /// only if the catalog has doors, since an older map counts it as malformed.
     WatchDoors,
+    /// Asks for the [background](crate::Snapshot), the [short forms](crate::Short) and word of cancelled
+    /// casts, until the next welcome. Send it only if the catalog has `view.background`, since an older
+    /// map counts it as malformed.
+    AcceptBackground,
 }
 
 /// What [`ToServer::Use`] does.
@@ -133,6 +137,8 @@ impl<'a> ToServer<'a> {
     pub const DELETE_CHARACTER: u32 = 12;
     /// The kind of [`Self::Echo`].
     pub const ECHO: u32 = 13;
+    /// The kind of [`Self::AcceptBackground`].
+    pub const ACCEPT_BACKGROUND: u32 = 14;
     /// The kind of [`Self::WatchDoors`].
     pub const WATCH_DOORS: u32 = 15;
 
@@ -154,6 +160,7 @@ impl<'a> ToServer<'a> {
             Self::Ping(nonce) => (Self::PING, out.u32(nonce)),
             Self::GetCatalog => (Self::GET_CATALOG, out),
             Self::AcceptSlowRate => (Self::ACCEPT_SLOW_RATE, out),
+            Self::AcceptBackground => (Self::ACCEPT_BACKGROUND, out),
             Self::WatchDoors => (Self::WATCH_DOORS, out),
             Self::SwitchCharacter => (Self::SWITCH_CHARACTER, out),
             Self::ChooseCharacter(id) => (Self::CHOOSE_CHARACTER, out.text(id)),
@@ -198,6 +205,7 @@ impl<'a> ToServer<'a> {
             Self::PING => Self::Ping(input.u32()?),
             Self::GET_CATALOG => Self::GetCatalog,
             Self::ACCEPT_SLOW_RATE => Self::AcceptSlowRate,
+            Self::ACCEPT_BACKGROUND => Self::AcceptBackground,
             Self::WATCH_DOORS => Self::WatchDoors,
             Self::SWITCH_CHARACTER => Self::SwitchCharacter,
             Self::CHOOSE_CHARACTER => Self::ChooseCharacter(input.text(MAX_CHARACTER_ID_BYTES)?),

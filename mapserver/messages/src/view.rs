@@ -2,7 +2,9 @@
 
 use hashbrown::HashMap;
 
-use crate::{CharacterList, Event, Ghost, GhostId, Motion, ToClient, Vitals, Wounds};
+use crate::background::Background;
+use crate::short::LastTicks;
+use crate::{CharacterList, Event, Figure, Ghost, GhostId, Motion, ToClient, Vitals, Wounds};
 
 /// A message that the map server promises never to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,10 +29,17 @@ pub enum Violation {
     },
 }
 
-/// The ghosts that a client holds, and what it knows of its own player.
+#[derive(Clone, Debug)]
+struct Known {
+    ghost: Ghost,
+    last_ticks: LastTicks,
+}
+
+/// The ghosts that a client holds, its background, and what it knows of its own player.
 #[derive(Clone, Debug, Default)]
 pub struct View {
-    ghosts: HashMap<GhostId, Ghost>,
+    ghosts: HashMap<GhostId, Known>,
+    background: Background,
     own_id: Option<GhostId>,
     epoch: u8,
     vitals: Vitals,
@@ -73,18 +82,38 @@ impl View {
 
     /// The ghost of `id`, if it is in view.
     pub fn ghost(&self, id: GhostId) -> Option<&Ghost> {
-        self.ghosts.get(&id)
+        self.ghosts.get(&id).map(|known| &known.ghost)
     }
 
     /// Every ghost, the player's own among them, in no order.
     pub fn ghosts(&self) -> impl ExactSizeIterator<Item = (GhostId, &Ghost)> {
-        self.ghosts.iter().map(|(id, ghost)| (*id, ghost))
+        self.ghosts.iter().map(|(id, known)| (*id, &known.ghost))
+    }
+
+    /// The creature `id`, if it is in the background. A ghost never is.
+    pub fn figure(&self, id: GhostId) -> Option<&Figure> {
+        self.background.figure(id)
+    }
+
+    /// Everybody in view who is not a ghost, in no order.
+    pub fn background(&self) -> impl Iterator<Item = (GhostId, &Figure)> {
+        self.background.figures().map(|figure| (figure.entry.id, figure))
+    }
+
+    /// Gives the ordinary form of a [short](crate::Short) message, and any other as it is. Call it
+    /// before [`Self::apply`], which takes either form.
+    #[inline]
+    pub fn expand<'a>(&self, message: ToClient<'a>) -> ToClient<'a> {
+        let ToClient::Short(short) = message else { return message };
+        let known = self.ghosts.get(&short.id());
+        known.map_or(message, |known| short.expand(&known.ghost, known.last_ticks))
     }
 
     /// Forgets every ghost and which is its own, as a client must when its route is transferred or
     /// goes down. The vitals stay until the next ones come.
     pub fn clear(&mut self) {
         self.ghosts.clear();
+        self.background = Background::default();
         self.own_id = None;
         self.selection = None;
         self.open_doors = None;
@@ -94,21 +123,46 @@ impl View {
     #[inline]
     pub fn apply(&mut self, message: &ToClient) -> Result<(), Violation> {
         match message {
-            ToClient::Moved { id, motion, .. } => self.known(*id)?.motion = *motion,
-            ToClient::Event { id, sequence, event, .. } => self.note(*id, *sequence, event)?,
+            ToClient::Moved { id, tick, motion } => {
+                self.background.note_tick(*tick);
+                let known = self.known(*id)?;
+                known.ghost.motion = *motion;
+                known.last_ticks.moved = *tick;
+            }
+            ToClient::Event { id, sequence, tick, event } => {
+                self.note(*id, *sequence, *tick, event)?;
+            }
+            ToClient::Short(short) => {
+                let known = self.known(short.id())?;
+                let ordinary = short.expand(&known.ghost, known.last_ticks);
+                self.apply(&ordinary)?;
+            }
+            ToClient::Snapshot(snapshot) => {
+                self.background.take_snapshot(snapshot, |id| self.ghosts.contains_key(&id));
+            }
+            ToClient::Demoted { id, keep } => {
+                let known = self.ghosts.remove(id).ok_or(Violation::Unknown(*id))?;
+                self.background.take_ghost(*id, &known.ghost, *keep);
+            }
+            ToClient::CastCancelled { id, .. } => {
+                self.known(*id)?;
+            }
+            ToClient::Pong { tick, .. } => self.background.note_tick(*tick as u16),
             ToClient::Wounds(wounds) => self.note_wounds(wounds)?,
-            ToClient::Spawn { id, ghost, .. } => self.spawn(*id, ghost)?,
+            ToClient::Spawn { id, tick, ghost } => self.spawn(*id, *tick, ghost)?,
             ToClient::Despawn(id) => {
                 self.ghosts.remove(id).ok_or(Violation::Unknown(*id))?;
+                self.background.note_despawn(*id);
             }
             ToClient::Welcome(welcome) => {
                 self.clear();
+                self.background = Background::starting_at(welcome.tick as u16);
                 self.own_id = Some(welcome.id);
                 self.epoch = welcome.epoch;
             }
             ToClient::Corrected { epoch, position } => {
                 self.epoch = *epoch;
-                let own = self.known(self.own_id.unwrap_or(0))?;
+                let own = &mut self.known(self.own_id.unwrap_or(0))?.ghost;
                 own.motion = Motion::at_rest(*position, own.motion.unpack().facing).pack();
             }
             ToClient::Doors { open, .. } => self.open_doors = Some(open.to_vec()),
@@ -119,25 +173,28 @@ impl View {
             }
             ToClient::SelectionRefused { .. }
             | ToClient::Catalog { .. }
-            | ToClient::Refused { .. }
-            | ToClient::Pong { .. } => {}
+            | ToClient::Refused { .. } => {}
         }
         Ok(())
     }
 
     #[inline]
-    fn known(&mut self, id: GhostId) -> Result<&mut Ghost, Violation> {
+    fn known(&mut self, id: GhostId) -> Result<&mut Known, Violation> {
         self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))
     }
 
-    fn spawn(&mut self, id: GhostId, ghost: &Ghost) -> Result<(), Violation> {
+    fn spawn(&mut self, id: GhostId, tick: u16, ghost: &Ghost) -> Result<(), Violation> {
         self.own_id.ok_or(Violation::NotWelcomed(id))?;
-        self.ghosts.insert(id, ghost.clone()).map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
+        self.background.note_tick(tick);
+        self.background.note_spawn(id);
+        let last_ticks = LastTicks { moved: tick, event: tick };
+        let known = Known { ghost: ghost.clone(), last_ticks };
+        self.ghosts.insert(id, known).map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
     }
 
     fn note_wounds(&mut self, wounds: &Wounds) -> Result<(), Violation> {
         let id = wounds.id;
-        let ghost = self.known(id)?;
+        let ghost = &mut self.known(id)?.ghost;
         let new = wounds.after(ghost.sequence).count() as u8;
         let skipped = wounds.sequence.wrapping_sub(ghost.sequence).wrapping_sub(new);
         ghost.sequence = wounds.sequence;
@@ -145,8 +202,15 @@ impl View {
         if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
     }
 
-    fn note(&mut self, id: GhostId, sequence: u8, event: &Event) -> Result<(), Violation> {
-        let ghost = self.known(id)?;
+    fn note(
+        &mut self,
+        id: GhostId,
+        sequence: u8,
+        tick: u16,
+        event: &Event,
+    ) -> Result<(), Violation> {
+        let Known { ghost, last_ticks } = self.known(id)?;
+        last_ticks.event = tick;
         let skipped = sequence.wrapping_sub(ghost.sequence).wrapping_sub(1);
         ghost.sequence = sequence;
         match event {

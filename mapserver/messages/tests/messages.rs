@@ -27,6 +27,7 @@ fn requests() -> Vec<ToServer<'static>> {
         ToServer::RenameCharacter { id: "c1", name: "Ada" },
         ToServer::DeleteCharacter(""),
         ToServer::WatchDoors,
+        ToServer::AcceptBackground,
     ]
 }
 
@@ -62,6 +63,7 @@ fn replies() -> Vec<ToClient<'static>> {
         event(7, Event::Unknown(60)),
         ToClient::Wounds(Wounds::new(300, 9, 9, 790, &[5, 0, 6, 4])),
         ToClient::doors(9, &[5, 1]),
+        ToClient::cast_cancelled(300, 9),
         ToClient::Despawn(300),
     ]
 }
@@ -202,7 +204,11 @@ fn fuzz_game_messages() {
             assert_eq!(ToServer::decode(message.encode(again), again), Ok(message));
         }
         if let Ok(message) = ToClient::decode(kind, payload) {
-            let _ = View::default().apply(&message);
+            let mut view = View::default();
+            for earlier in &replies()[..3] {
+                view.apply(earlier).unwrap();
+            }
+            let _ = view.apply(&message);
             assert_eq!(ToClient::decode(message.encode(again), again), Ok(message));
         }
         if let Ok(message) = Bundled::decode(kind, payload) {

@@ -18,5 +18,5 @@ fn every_shared_vector_is_what_the_server_reads_or_writes() {
         kinds.push(kind);
     }
     kinds.dedup();
-    assert_eq!(kinds, Vec::from_iter((1..=13).chain(15..=27).chain(31..=39)));
+    assert_eq!(kinds, Vec::from_iter((1..=39).chain(61..=63)));
 }
