@@ -187,17 +187,11 @@ impl LazyChannel {
         self.differences = 0;
     }
 
-    /// Starts loading the member list into the processor's cache. Before changing many channels,
-    /// calling this on each lets their cache misses overlap.
+    /// The member list, for a caller that loads it into the processor's cache ahead of a change.
     #[inline]
     #[doc(hidden)]
-    pub fn warm(&self) {
-        const ENTRIES_PER_CACHE_LINE: usize = 64 / size_of::<Entry>();
-        const MOST_LINES: usize = 16;
-        let stride = ENTRIES_PER_CACHE_LINE.max(self.entries.len() / MOST_LINES);
-        std::hint::black_box(
-            self.entries.iter().step_by(stride).fold(0, |all, it| all ^ it.number),
-        );
+    pub fn list_memory(&self) -> &[impl Sized] {
+        &self.entries[..]
     }
 
     /// How much memory it holds.
@@ -217,13 +211,33 @@ impl LazyChannel {
         self.entries.binary_search_by_key(&handle, Entry::handle)
     }
 
+    /// Reads the list once, link by link, and closes the gaps of those who leave as it goes.
     fn write_differences(&mut self, batch: &mut Batch) {
         let channel = Channel::Private(self.number);
         self.heard_links.clear();
-        for entries in self.entries.chunk_by_mut(|a, b| a.link == b.link) {
-            let link = entries[0].link;
-            let (joining, leaving) = take_differences(entries);
-            if leaving.len() == entries.len() {
+        let entries = &mut self.entries[..];
+        let mut joining = Numbers::new();
+        let mut leaving = Numbers::new();
+        let mut read = 0;
+        let mut kept = 0;
+        while let Some(&Entry { link, .. }) = entries.get(read) {
+            let kept_on_other_links = kept;
+            joining.clear();
+            leaving.clear();
+            while let Some(&entry) = entries.get(read).filter(|entry| entry.link == link) {
+                read += 1;
+                match entry.state {
+                    State::Heard => {}
+                    State::Joining => joining.push(entry.number),
+                    State::Leaving => {
+                        leaving.push(entry.number);
+                        continue;
+                    }
+                }
+                entries[kept] = Entry { state: State::Heard, ..entry };
+                kept += 1;
+            }
+            if kept == kept_on_other_links {
                 batch.push(link, FromBackend::CloseChannel(channel));
                 continue;
             }
@@ -235,27 +249,7 @@ impl LazyChannel {
             }
             self.heard_links.push(link);
         }
-        if self.entries.len() > self.len() {
-            self.entries.retain(|entry| entry.state != State::Leaving);
-        }
+        self.entries.truncate(kept);
         self.differences = 0;
     }
-}
-
-/// Lists those joining and those leaving, and marks the former as heard.
-#[inline]
-fn take_differences(entries: &mut [Entry]) -> (Numbers, Numbers) {
-    let mut joining = Numbers::new();
-    let mut leaving = Numbers::new();
-    for entry in entries {
-        match entry.state {
-            State::Heard => {}
-            State::Leaving => leaving.push(entry.number),
-            State::Joining => {
-                joining.push(entry.number);
-                entry.state = State::Heard;
-            }
-        }
-    }
-    (joining, leaving)
 }

@@ -20,8 +20,6 @@ mod spawner;
 pub(crate) mod status;
 mod walk;
 
-use std::hint::black_box;
-
 use fangate_map_messages::Motion;
 use glam::Vec3;
 
@@ -34,8 +32,10 @@ use self::player::Player;
 use self::spawner::ActiveSpawner;
 use crate::content::Content;
 use crate::id::CreatureId;
+use crate::prefetch::prefetch;
+use crate::space::replica::Replica;
 use crate::task::context::Context;
-use crate::task::kinds::{CombatTask, InstanceTask, Task};
+use crate::task::kinds::{CombatTask, InstanceTask, PlayerTask, Task};
 use crate::task::output::OutputOrder;
 
 pub(crate) struct Creature {
@@ -171,23 +171,44 @@ impl Creature {
         }
     }
 
-    /// Starts loading the fields that most tasks use into the processor's cache.
+    /// Starts loading the fields that `task` uses into the processor's cache. It reads none of them.
     #[inline]
-    pub fn prefetch(&self) {
-        let body = &self.body;
-        body.observers.prefetch();
-        black_box((body.id, body.ghost.health, body.ghost.name.len()));
-        let is_player = self.player().is_some();
-        black_box((body.motion.speed, body.client.is_some(), self.spawner, is_player));
+    pub fn prefetch(&self, task: &Task) {
+        if let Task::Observer(_) = task {
+            prefetch(&self.output_order);
+            prefetch(&self.body.id);
+            prefetch(&self.body.removed);
+            prefetch(&self.body.observers);
+            prefetch(&self.body.ghost);
+        } else {
+            prefetch(self);
+        }
     }
 
-    /// Starts loading what else `task` uses.
+    /// Starts loading what `task` is likely to reach through those fields.
     #[inline]
-    pub fn prefetch_for(&self, task: &Task) {
+    pub fn prefetch_details(&self, task: &Task, replica: &Replica) {
+        let body = &self.body;
         if let Task::Observer(task) = task {
-            self.body.observers.prefetch_for(task);
-        } else if let (Task::Player(_), Role::Player(player)) = (task, &self.role) {
-            black_box((player.movement.epoch, player.latency.is_timed(), player.held_blows.len()));
+            body.observers.prefetch_for(task);
+            prefetch(body.ghost.name.as_bytes());
+            return;
+        }
+        if let Role::Player(player) = &self.role {
+            prefetch(&**player);
+        }
+        if let Some(journey) = &body.journey {
+            prefetch(&**journey);
+        }
+        prefetch(&body.cooldowns[..]);
+        replica.prefetch_entries(body.foe.into_iter());
+        let is_likely_to_publish = match task {
+            Task::Think => body.motion.speed > 0.0,
+            Task::Player(PlayerTask::Message(_)) | Task::Combat(CombatTask::Hit(_)) => true,
+            _ => false,
+        };
+        if is_likely_to_publish {
+            body.observers.prefetch_for_publishing();
         }
     }
 

@@ -4,9 +4,9 @@
 //! each change would wait for memory at every step. So a crowd's changes are only noted, and are
 //! applied together when the list is next needed.
 
-use std::hint::black_box;
-
 use fangate_backend::{Batch, Handle, LazyChannel};
+
+use crate::prefetch::{prefetch, prefetch_index};
 
 /// A silent creature applies its changes once it has this many.
 const MAX_PENDING: usize = 64;
@@ -115,13 +115,22 @@ impl Members {
     /// Starts loading what [`Self::insert`] and [`Self::remove`] touch.
     #[inline]
     pub fn prefetch_list(&self) {
-        self.channel.warm();
+        prefetch(self.channel.list_memory());
+    }
+
+    /// Starts loading what [`Self::channel`] and a publish touch.
+    #[inline]
+    pub fn prefetch_changes(&self) {
+        if !self.is_synced() {
+            prefetch(&self.pending[..]);
+            self.prefetch_list();
+        }
     }
 
     /// Starts loading what [`Self::note_join`] and [`Self::note_leave`] touch.
     #[inline]
     pub fn prefetch_pending(&self) {
-        black_box(self.pending.last().map(|change| matches!(change, Change::Join(_))));
+        prefetch_index(&self.pending, self.pending.len());
     }
 
     #[inline]
@@ -133,7 +142,7 @@ impl Members {
     }
 
     fn apply_pending(&mut self) {
-        self.channel.warm();
+        self.prefetch_list();
         for change in self.pending.drain(..) {
             change.apply(&mut self.channel);
         }

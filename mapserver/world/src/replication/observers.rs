@@ -4,8 +4,6 @@
 //! client gets them in order, and never hears of a creature that it does not know. Each observer
 //! is in exactly one channel: that of its rate.
 
-use std::hint::black_box;
-
 use fangate_backend::{Delivery, Handle, LazyChannel, Message};
 use fangate_map_messages::{Event, Ghost, ToClient};
 use glam::Vec2;
@@ -48,10 +46,10 @@ impl Observers {
         Self { members: Members::new(channel_number), thinned: None }
     }
 
-    /// Starts loading the creature's own part of this into the processor's cache.
+    /// Starts loading the changes of members that a message would first have to report.
     #[inline]
-    pub fn prefetch(&self) {
-        black_box((self.members.len(), self.thinned.is_some()));
+    pub fn prefetch_for_publishing(&self) {
+        self.members.prefetch_changes();
     }
 
     /// The channel of the full rate, for its size in memory.

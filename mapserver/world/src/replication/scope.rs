@@ -295,7 +295,7 @@ impl Scope {
                 let ghost = self.ghosts.swap_remove(place);
                 if ghost.spawned {
                     let observer = viewpoint.client;
-                    post(ghost.id, ObserverTask::Forget { observer, despawn: true });
+                    post(ghost.id, ObserverTask::Despawn { observer, rate: ghost.rate });
                 }
             }
         }
@@ -423,7 +423,7 @@ impl Scope {
             let task = if ghost.spawned {
                 ObserverTask::Refresh(client)
             } else {
-                ObserverTask::Observe(client)
+                ObserverTask::SetRate { observer: client, from: None, to: ghost.rate }
             };
             post(ghost.id, task);
             ghost.spawned = true;

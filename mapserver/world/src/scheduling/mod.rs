@@ -1,5 +1,6 @@
 //! Which thread runs which task, and when. What a task does is left to `handlers`.
 
+mod claims;
 pub(crate) mod dispatcher;
 pub(crate) mod executor;
 pub(crate) mod pose_planner;

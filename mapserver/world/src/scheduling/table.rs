@@ -7,6 +7,7 @@ use hashbrown::HashSet;
 
 use crate::creature::Creature;
 use crate::id::{CreatureId, MAX_SLOTS};
+use crate::prefetch::prefetch;
 use crate::sync::queue::TaskQueue;
 use crate::sync::slots::Slots;
 use crate::task::kinds::Addressed;
@@ -33,6 +34,12 @@ impl CreatureTable {
     #[inline]
     pub fn queue(&self, id: CreatureId) -> &TaskQueue<Occupant, Addressed> {
         &self.0.get(id).0
+    }
+
+    /// Starts loading a queue into the processor's cache. Taking its lock would wait for that.
+    #[inline]
+    pub fn prefetch(&self, id: CreatureId) {
+        prefetch(self.0.get(id));
     }
 
     /// Looks at the occupant of a slot, between ticks. `None` if the slot is empty.

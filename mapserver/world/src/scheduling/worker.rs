@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::claims::Claims;
 use super::shared::Shared;
 use super::table::Occupant;
 use crate::content::Map;
@@ -18,8 +19,8 @@ use crate::task::output::OutputLayers;
 
 /// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
 const CELLS_PER_VIEW_RANGE: f32 = 4.0;
-/// About as many cache misses as a core can wait for at once.
-const POSTS_AT_ONCE: usize = 16;
+/// A batch waits for memory only as it starts, so it is long. It is short enough for workers to end together.
+const POSTS_AT_ONCE: usize = 64;
 
 /// Boxed because each travels to its thread and back in every tick.
 pub(crate) type Workers = Vec<Box<Worker>>;
@@ -35,7 +36,7 @@ pub(crate) struct Worker {
     /// Inputs and due timers that are not yet in their creatures' queues.
     pub inbox: VecDeque<Addressed>,
     /// The creatures whose queues this worker found idle and must run, each with its next task.
-    claims: VecDeque<(Occupant, Addressed)>,
+    claims: Claims,
     pub local: WorkerLocal,
     pub output: OutputLayers,
 }
@@ -49,7 +50,7 @@ impl Worker {
             replica: Replica::new(shared.env.content.map.size, cell_size, shared.env.rewind_ticks),
             shared,
             inbox: VecDeque::new(),
-            claims: VecDeque::new(),
+            claims: Claims::default(),
             local: WorkerLocal::new(seed),
             output: OutputLayers::default(),
         }
@@ -92,7 +93,7 @@ impl Worker {
     /// Runs one creature task or posts some from the inbox. False if there is neither.
     #[inline]
     pub fn step(&mut self) -> bool {
-        if let Some((occupant, task)) = self.claims.pop_front() {
+        if let Some((occupant, task)) = self.claims.pop_front(&self.replica) {
             let id = task.0;
             let occupant = self.run_task(occupant, task);
             self.post_outgoing();
@@ -131,32 +132,18 @@ impl Worker {
     }
 
     /// Queues the outgoing tasks, and claims the creatures that were idle.
-    ///
-    /// In a large world nearly every queue, creature and channel is a cache miss. Touching all of
-    /// one sort in a tight loop lets the processor wait for them together.
     #[inline]
     fn post_outgoing(&mut self) {
         if self.local.outgoing.is_empty() {
             return;
         }
         let table = &self.shared.table;
-        let claimed_before = self.claims.len();
         for (id, _) in &self.local.outgoing {
-            table.queue(*id).prefetch();
+            table.prefetch(*id);
         }
         for task in self.local.outgoing.drain(..) {
             if let Some(claim) = table.queue(task.0).post(task) {
                 self.claims.push_back(claim);
-            }
-        }
-        for (occupant, _) in self.claims.range(claimed_before..) {
-            if let Some(creature) = occupant {
-                creature.prefetch();
-            }
-        }
-        for (occupant, (_, task)) in self.claims.range(claimed_before..) {
-            if let Some(creature) = occupant {
-                creature.prefetch_for(task);
             }
         }
     }

@@ -1,9 +1,9 @@
 //! A value for each creature, kept in the square cell of the map where that creature is.
 
 use glam::{UVec2, Vec2};
-use prefetch_index::prefetch_index;
 
 use crate::id::CreatureId;
+use crate::prefetch::prefetch_index;
 
 /// Caps the grid's memory on a large map with a short view.
 const MAX_CELLS_A_SIDE: f32 = 1024.0;

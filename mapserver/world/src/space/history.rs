@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::f32::consts::TAU;
 
 use glam::Vec3;
-use prefetch_index::prefetch_index;
 
 use super::replica::Entry;
 use crate::id::CreatureId;
+use crate::prefetch::prefetch_index;
 
 /// The usual time between two reports of a creature that moves.
 pub(crate) const REPORT_TICKS: f32 = 6.0;

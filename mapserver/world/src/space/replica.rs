@@ -10,7 +10,7 @@ use super::grid::{Grid, Located};
 use super::history::History;
 use super::traffic::{Published, TrafficTable};
 use crate::id::CreatureId;
-use crate::prefetch::{prefetch, prefetch_all};
+use crate::prefetch::prefetch;
 
 /// A search of the whole view is quicker in fewer and longer cells than those that suit a blow.
 const POINT_CELL_FACTOR: f32 = 2.0;
@@ -247,7 +247,7 @@ impl Replica {
     pub fn search(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
         let rows: SmallVec<[_; 16]> = self.entries.rows(centre.truncate(), radius).collect();
         for cell in rows.iter().copied().flatten() {
-            prefetch_all(&cell[..cell.len().min(PREFETCHED_ENTRIES)]);
+            prefetch(&cell[..cell.len().min(PREFETCHED_ENTRIES)]);
         }
         for row in rows {
             for entry in row.iter().flatten() {
@@ -294,12 +294,12 @@ impl Replica {
     #[inline]
     pub fn points_near(&self, centre: Vec3, radius: f32) -> SmallVec<[&[Point]; 36]> {
         let rows: SmallVec<[_; 16]> = self.points.rows(centre.truncate(), radius).collect();
-        for cell in rows.iter().copied().flatten() {
-            prefetch(cell);
+        for row in &rows {
+            prefetch(*row);
         }
         let mut cells = SmallVec::new();
         for cell in rows.iter().copied().flatten().filter(|cell| !cell.is_empty()) {
-            prefetch_all(cell);
+            prefetch(&cell[..]);
             cells.push(&cell[..]);
         }
         cells

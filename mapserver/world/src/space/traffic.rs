@@ -2,9 +2,9 @@
 //! log, so a scoping pass can weigh a creature without touching it.
 
 use glam::Vec2;
-use prefetch_index::prefetch_index;
 
 use crate::id::CreatureId;
+use crate::prefetch::prefetch_index;
 
 /// A meter is read this often. Each tick reads an even share of them.
 const PERIOD_TICKS: usize = 12;

@@ -50,17 +50,6 @@ impl<State, Task> TaskQueue<State, Task> {
         None
     }
 
-    /// Starts loading the queue into the cache. Taking the lock would wait for that.
-    #[cfg(not(all(test, feature = "loom")))]
-    #[inline]
-    pub fn prefetch(&self) {
-        std::hint::black_box(self.0.is_poisoned());
-    }
-
-    /// Loom's mutex has no cache to load.
-    #[cfg(all(test, feature = "loom"))]
-    pub fn prefetch(&self) {}
-
     /// Looks at the state, unless a thread is running the queue.
     pub fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> Option<R> {
         self.0.lock().expect(UNPOISONED).idle.as_ref().map(look)

@@ -6,7 +6,7 @@
 
 use super::{CULLED, ScopeEntry, ScopeSettings, Viewpoint};
 use crate::id::CreatureId;
-use crate::prefetch::prefetch_all;
+use crate::prefetch::prefetch;
 use crate::space::replica::{Point, Replica};
 
 /// The low bits of a mark: what the search has found of that ghost.
@@ -54,7 +54,7 @@ impl Changes {
         settings: &ScopeSettings,
         replica: &Replica,
     ) {
-        prefetch_all(entries);
+        prefetch(entries);
         let cells = replica.points_near(viewpoint.position, settings.kept_range);
         let point_count = cells.iter().map(|cell| cell.len()).sum();
         self.newcomers.resize(self.newcomers.len().max(point_count), None);

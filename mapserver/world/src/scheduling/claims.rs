@@ -1,0 +1,70 @@
+//! The creatures that one worker must run, in order, and the loading of their memory.
+//!
+//! In a large world nearly every creature is a cache miss, and so is what it points to. So while one
+//! task runs, the creatures of later ones are being loaded, and for nearer ones what those point to.
+
+use std::collections::VecDeque;
+
+use super::table::Occupant;
+use crate::space::replica::Replica;
+use crate::task::kinds::Addressed;
+
+/// How many tasks ahead each of the two steps is taken. A load takes about as long as two short tasks.
+const CREATURE_LEAD: usize = 12;
+const DETAIL_LEAD: usize = 6;
+
+/// A creature whose queue was found idle, with its next task.
+pub(super) type Claim = (Occupant, Addressed);
+
+#[derive(Default)]
+pub(super) struct Claims {
+    queue: VecDeque<Claim>,
+    /// How many claims from the front have had the first step, and how many have had both.
+    with_creature: usize,
+    with_details: usize,
+}
+
+impl Claims {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    #[inline]
+    pub fn push_back(&mut self, claim: Claim) {
+        self.queue.push_back(claim);
+    }
+
+    /// For a creature that has just run, and so is loaded.
+    #[inline]
+    pub fn push_front(&mut self, claim: Claim) {
+        self.queue.push_front(claim);
+        self.with_creature += 1;
+        self.with_details += 1;
+    }
+
+    /// Takes the next claim, and starts loading for those behind it.
+    #[inline]
+    pub fn pop_front(&mut self, replica: &Replica) -> Option<Claim> {
+        let begun_earlier = self.with_creature;
+        while self.with_creature < self.queue.len().min(CREATURE_LEAD) {
+            if let (Some(creature), (_, task)) = &self.queue[self.with_creature] {
+                creature.prefetch(task);
+            }
+            self.with_creature += 1;
+        }
+        // The second step reads the creature. It waits for a load that has only just begun only if
+        // there is nothing to run meanwhile.
+        let readable = if self.with_details == 0 { self.with_creature } else { begun_earlier };
+        while self.with_details < readable.min(DETAIL_LEAD) {
+            if let (Some(creature), (_, task)) = &self.queue[self.with_details] {
+                creature.prefetch_details(task, replica);
+            }
+            self.with_details += 1;
+        }
+        let claim = self.queue.pop_front()?;
+        self.with_creature -= 1;
+        self.with_details -= 1;
+        Some(claim)
+    }
+}
