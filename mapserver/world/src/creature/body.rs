@@ -12,7 +12,7 @@ use crate::content::{Archetype, Content, Kind, Targets};
 use crate::id::CreatureId;
 use crate::replication::observers::{ObserverTask, Observers};
 use crate::space::history::Rewind;
-use crate::space::replica::{Entry, RegionTask};
+use crate::space::replica::{Entry, NO_ANIMATION, RegionTask};
 use crate::space::search::Filter;
 use crate::task::context::{Context, Environment};
 use crate::task::kinds::CombatTask;
@@ -162,13 +162,14 @@ impl Body {
             facing: self.motion.facing,
             archetype: self.ghost.archetype,
             animation_start: self.animation.map_or(0, |(_, start)| start),
-            animation: self.animation.map(|(animation, _)| animation),
+            animation: self.animation.map_or(NO_ANIMATION, |(animation, _)| animation),
             faction: self.faction(),
             speed: (self.motion.speed + 0.99) as u8,
             name_bytes: (self.ghost.name.len() + self.ghost.public.len()) as u8,
             idle: self.ghost.condition.idle,
             targetable: self.is_targetable(),
             vacant: usable && self.partner.is_none() && !self.is_dead(),
+            hidden: false,
         }
     }
 

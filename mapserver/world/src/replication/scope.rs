@@ -389,6 +389,9 @@ impl Scope {
             let entry = replica.get(ghost.id).expect("the search has found it");
             let distance_squared =
                 (entry.position - viewpoint.position).truncate().length_squared();
+            if !replica.shows(entry, viewpoint.client) {
+                continue;
+            }
             let share = settings.share(entry, viewpoint, distance_squared);
             let priority = settings.priority(entry, distance_squared, content);
             if ghost.age(share, priority, refresh_gain, settings) {
@@ -444,7 +447,10 @@ impl Scope {
         let max_ghosts = self.budget(cx.settings).map_or(usize::MAX, |it| it.max_ghosts);
         if self.spare_bytes >= SPAWN_BYTES
             && self.ghosts.len() < max_ghosts
-            && cx.replica.get(id).is_some_and(in_range)
+            && cx
+                .replica
+                .get(id)
+                .is_some_and(|it| in_range(it) && cx.replica.shows(it, viewpoint.client))
             && self.ghosts.iter().all(|ghost| ghost.id != id)
         {
             self.spare_bytes -= SPAWN_BYTES;

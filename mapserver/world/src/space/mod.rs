@@ -9,3 +9,4 @@ pub(crate) mod replica;
 pub(crate) mod search;
 mod slope;
 pub(crate) mod traffic;
+pub(crate) mod visibility;

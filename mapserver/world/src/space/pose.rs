@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use glam::{Quat, Vec3};
 
-use super::replica::Entry;
+use super::replica::{Entry, NO_ANIMATION};
 use crate::content::{Animation, Archetype, Content, Skeleton};
 use crate::geometry::Cylinder;
 use crate::id::CreatureId;
@@ -28,7 +28,9 @@ impl PoseKey {
         let length = |animation: u8| skeleton.animations[usize::from(animation)].ticks();
         let played = u32::from((tick as u16).wrapping_sub(entry.animation_start));
         let (animation, elapsed) = match entry.animation {
-            Some(animation) if played <= length(animation) => (animation, played),
+            animation if animation != NO_ANIMATION && played <= length(animation) => {
+                (animation, played)
+            }
             _ => {
                 let phase =
                     u64::from(tick as u32) + u64::from(IDLE_PHASE_PER_ID * entry.id.ghost_id());

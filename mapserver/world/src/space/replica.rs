@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use fangate_backend::Handle;
 use glam::{Vec2, Vec3};
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
@@ -9,6 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use super::grid::{Grid, Located};
 use super::history::History;
 use super::traffic::{Published, TrafficTable};
+use super::visibility::{Onlooker, Visibility, VisibilityChange, VisibilityTable};
 use crate::id::CreatureId;
 use crate::prefetch::prefetch;
 
@@ -19,6 +21,9 @@ const TASKS_AT_ONCE: usize = 32;
 /// The processor loads the rest of a longer cell ahead by itself.
 const PREFETCHED_ENTRIES: usize = 8;
 
+/// A skeleton has at most 255 animations, so none has this place.
+pub(crate) const NO_ANIMATION: u8 = u8::MAX;
+
 /// What searches may know about a creature.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Entry {
@@ -28,8 +33,8 @@ pub(crate) struct Entry {
     pub archetype: u16,
     /// The low bits of the tick at which `animation` began.
     pub animation_start: u16,
-    /// The animation of a skill in use, as a place in the creature's skeleton.
-    pub animation: Option<u8>,
+    /// The animation of a skill in use, as a place in the creature's skeleton, or [`NO_ANIMATION`].
+    pub animation: u8,
     pub faction: u8,
     /// Whole metres a second, rounded up.
     pub speed: u8,
@@ -40,6 +45,8 @@ pub(crate) struct Entry {
     pub targetable: bool,
     /// It is a vehicle or camera that nobody uses.
     pub vacant: bool,
+    /// It is hidden from somebody, so no snapshot holds it. [`Replica::shows`] says from whom.
+    pub hidden: bool,
 }
 
 impl Located for Entry {
@@ -60,12 +67,18 @@ pub(crate) struct Point {
     pub id: CreatureId,
     pub position: Vec2,
     pub idle: bool,
+    pub hidden: bool,
 }
 
 impl Point {
     #[inline]
     fn of(entry: &Entry) -> Self {
-        Self { id: entry.id, position: entry.position.truncate(), idle: entry.idle }
+        Self {
+            id: entry.id,
+            position: entry.position.truncate(),
+            idle: entry.idle,
+            hidden: entry.hidden,
+        }
     }
 }
 
@@ -88,7 +101,7 @@ pub(crate) struct Health {
 }
 
 /// A change to every replica.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum RegionTask {
     /// Adds or moves a creature.
     Put(Entry),
@@ -104,6 +117,7 @@ pub(crate) enum RegionTask {
     Alight {
         driver: CreatureId,
     },
+    Visibility(VisibilityChange),
     /// Only in a world that limits what clients are sent.
     Published(CreatureId, Published),
     /// See [`Traffic::horizon`](super::traffic::Traffic::horizon).
@@ -120,6 +134,7 @@ pub(crate) struct Replica {
     healths: HashMap<CreatureId, Health>,
     traffic: TrafficTable,
     history: History,
+    visibility: VisibilityTable,
 }
 
 impl Replica {
@@ -132,6 +147,7 @@ impl Replica {
             healths: HashMap::new(),
             traffic: TrafficTable::default(),
             history: History::new(history_ticks),
+            visibility: VisibilityTable::default(),
         }
     }
 
@@ -148,6 +164,7 @@ impl Replica {
             RegionTask::Health(id, health) => {
                 self.healths.insert(*id, *health);
             }
+            RegionTask::Visibility(change) => self.visibility.apply(change),
             RegionTask::ForgetPast(id) => self.history.forget(*id),
             RegionTask::Published(id, published) => self.traffic.count(*id, *published),
             RegionTask::Horizon(id, horizon) => self.traffic.set_horizon(*id, *horizon),
@@ -214,6 +231,32 @@ impl Replica {
     }
 
     #[inline]
+    #[inline]
+    pub fn visibility(&self) -> &VisibilityTable {
+        &self.visibility
+    }
+
+    /// Whether a client may hear of a creature.
+    #[inline]
+    pub fn shows(&self, entry: &Entry, client: Handle) -> bool {
+        !entry.hidden || self.visibility.of(entry.id).is_none_or(|it| self.admits(it, client))
+    }
+
+    /// Whether a creature may see another.
+    #[inline]
+    pub fn is_seen_by(&self, entry: &Entry, onlooker: Onlooker) -> bool {
+        !entry.hidden || self.visibility.of(entry.id).is_none_or(|it| it.admits(onlooker))
+    }
+
+    /// Whether a client may see a hidden creature. One that came in this tick may see none yet.
+    #[cold]
+    pub fn admits(&self, visibility: &Visibility, client: Handle) -> bool {
+        let onlooker = self.visibility.player_of(client).and_then(|(id, user)| {
+            Some(Onlooker { id, faction: self.get(id)?.faction, user: Some(user) })
+        });
+        onlooker.is_some_and(|onlooker| visibility.admits(onlooker))
+    }
+
     pub fn get(&self, id: CreatureId) -> Option<&Entry> {
         self.entries.in_slot(id.index()).filter(|entry| entry.id == id)
     }
@@ -367,13 +410,14 @@ pub(super) mod tests {
             facing: 0.0,
             archetype: 0,
             animation_start: 0,
-            animation: None,
+            animation: NO_ANIMATION,
             faction: 0,
             speed: 0,
             name_bytes: 0,
             idle: false,
             targetable: true,
             vacant: false,
+            hidden: false,
         }
     }
 

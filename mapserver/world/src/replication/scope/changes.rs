@@ -101,7 +101,8 @@ impl Changes {
                 let mark = &mut marks[point.id.index()];
                 let is_known = *mark == mark_of(point.id);
                 let is_kept = is_known & (distance_squared <= kept_range_squared);
-                let findings = IN_RANGE | (u8::from(is_shown) * PLAINLY_VISIBLE);
+                // Who may see a hidden creature is decided anew in each pass.
+                let findings = IN_RANGE | (u8::from(is_shown & !point.hidden) * PLAINLY_VISIBLE);
                 *mark |= u8::from(is_kept) * findings;
                 // The next point overwrites one that is no newcomer.
                 newcomers[count] = Some(point.id);

@@ -57,6 +57,9 @@ impl Survey<'_> {
         if distance_squared > range * range || entry.id == viewpoint.owner {
             return None;
         }
+        if !self.replica.shows(entry, viewpoint.client) {
+            return None;
+        }
         let mut passes_culled = 0;
         if entry.idle
             && !is_favoured
