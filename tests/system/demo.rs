@@ -86,7 +86,10 @@ fn bench_battle_keeps_a_small_crowd_within_its_budget() {
         json("bench battle --players 200 --radius 30 --budget 20000 --workers 1 --duration 2s");
     assert!(number(&report["client_bytes_per_s_max"]) <= 20_000.0, "{report}");
     assert!(number(&report["near_moves_per_s"]) >= 9.5, "{report}");
-    assert!((60.0..199.0).contains(&number(&report["median_ghosts"])), "{report}");
+    assert!((48.0..199.0).contains(&number(&report["median_ghosts"])), "{report}");
+    assert!(number(&report["seen_share"]) >= 0.95, "{report}");
+    assert!((1.0..=1100.0).contains(&number(&report["background_age_p99_ms"])), "{report}");
+    assert!(number(&report["client_bytes_per_s_by_kind"]["snapshots"]) > 0.0, "{report}");
 }
 
 #[test]

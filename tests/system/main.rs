@@ -33,6 +33,7 @@ mod many_channels;
 mod map_authority;
 mod map_command;
 mod map_content;
+mod map_crowds;
 mod map_fights;
 mod map_links;
 mod map_play;

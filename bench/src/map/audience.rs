@@ -1,12 +1,25 @@
 //! A gateway's channels and all of its clients, reduced to what `battle` checks and counts.
 
+use std::collections::BTreeMap;
+
 use fangate_backend::{Channel, Message};
-use fangate_map::messages::{GhostId, TICKS_PER_SECOND, ToClient, Violation};
+use fangate_map::messages::{Event, GhostId, Short, TICKS_PER_SECOND, ToClient, View, Violation};
 use fangate_wire::link::FromBackend;
 use hashbrown::HashMap;
 
 /// A ghost that comes back within this many ticks of its despawn has flickered.
 const FLICKER_TICKS: u16 = TICKS_PER_SECOND as u16;
+
+/// About this many clients keep a whole view, with its background. All would not fit in memory.
+const VIEWERS: usize = 200;
+
+/// What has been delivered of one kind of message.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Volume {
+    pub messages: u64,
+    /// With the frames.
+    pub bytes: u64,
+}
 
 /// What one client knows of one creature.
 #[derive(Clone, Copy, Default)]
@@ -36,6 +49,12 @@ pub(super) struct Audience {
     channels: HashMap<u64, Vec<u32>>,
     /// Each player's bytes in each of the last 60 ticks.
     recent_bytes: Vec<Vec<u32>>,
+    /// The whole views of the players whose numbers are multiples of `viewer_stride`.
+    views: Vec<View>,
+    viewer_stride: u32,
+    /// If it is being recorded, all that player 0 is sent: a line of tick, kind and hex for each message.
+    pub recording: Option<String>,
+    pub volumes: BTreeMap<&'static str, Volume>,
     tick: u32,
     pub flickers: u64,
     pub first_violation: Option<Violation>,
@@ -43,7 +62,12 @@ pub(super) struct Audience {
 
 impl Audience {
     pub fn new(players: usize) -> Self {
+        let viewer_stride = players.div_ceil(VIEWERS);
         Self {
+            views: vec![View::default(); players.div_ceil(viewer_stride)],
+            viewer_stride: viewer_stride as u32,
+            recording: None,
+            volumes: BTreeMap::new(),
             listeners: vec![Listener::default(); players],
             knowledge: vec![Knowledge::default(); players * (players + 1)],
             channels: HashMap::new(),
@@ -57,10 +81,16 @@ impl Audience {
     /// Ends the warm-up.
     pub fn start_measuring(&mut self) {
         self.flickers = 0;
+        self.volumes.clear();
         for listener in &mut self.listeners {
             listener.busiest_second = 0;
             listener.bytes = 0;
         }
+    }
+
+    /// The players that keep a whole view, each with that view.
+    pub fn views(&self) -> impl Iterator<Item = (usize, &View)> {
+        (0..).step_by(self.viewer_stride as usize).zip(&self.views)
     }
 
     /// Whether `player` has heard of a move of `mover`, or had its spawn, in the last `ticks`.
@@ -114,41 +144,46 @@ impl Audience {
         // The client's frame has a length, a type and a kind before the payload.
         let length = 2 + message.payload.len() as u32;
         let bytes = length + length.ilog2() / 7 + 1;
-        let message = ToClient::decode(message.kind, message.payload).ok();
+        let decoded = ToClient::decode(message.kind, message.payload).ok();
         let this_tick = self.tick as usize % self.recent_bytes.len();
-        // The events in a run of wounds, which need counting only once.
-        let run = match &message {
-            Some(ToClient::Wounds(it)) => it.after(it.sequence.wrapping_add(1)).count() as u8,
-            _ => 0,
-        };
+        let mut recipients = 0;
         for player in players {
+            recipients += 1;
             self.recent_bytes[this_tick][player as usize] += bytes;
-            if let Some(message) = &message
-                && let Err(violation) = self.check(player as usize, message, run)
-            {
+            if let (0, Some(recording)) = (player, &mut self.recording) {
+                *recording +=
+                    &format!("{} {} {}\n", self.tick, message.kind, hex::encode(message.payload));
+            }
+            let Some(decoded) = &decoded else { continue };
+            let mut result = self.check(player as usize, decoded);
+            if player.is_multiple_of(self.viewer_stride) {
+                result =
+                    result.and(self.views[(player / self.viewer_stride) as usize].apply(decoded));
+            }
+            if let Err(violation) = result {
                 self.first_violation.get_or_insert(violation);
             }
         }
+        let volume = self.volumes.entry(decoded.as_ref().map_or("other", kind_of)).or_default();
+        volume.messages += recipients;
+        volume.bytes += recipients * u64::from(bytes);
     }
 
     #[inline]
-    fn check(&mut self, player: usize, message: &ToClient, run: u8) -> Result<(), Violation> {
+    fn check(&mut self, player: usize, message: &ToClient) -> Result<(), Violation> {
         let now = self.tick as u16;
         match *message {
-            ToClient::Moved { id, .. } => self.ghost(player, id)?.heard_at = now,
-            ToClient::Event { id, sequence, .. } => {
+            ToClient::Moved { id, .. } | ToClient::Short(Short::Move { id, .. }) => {
+                self.ghost(player, id)?.heard_at = now;
+            }
+            ToClient::Event { id, sequence, .. }
+            | ToClient::Short(
+                Short::Casting { id, sequence, .. } | Short::Hurt { id, sequence, .. },
+            ) => {
                 let last = std::mem::replace(&mut self.ghost(player, id)?.sequence, sequence);
                 let skipped = sequence.wrapping_sub(last).wrapping_sub(1);
                 if skipped > 0 {
                     return Err(Violation::Gap { id, skipped });
-                }
-            }
-            ToClient::Wounds(wounds) => {
-                let ghost = self.ghost(player, wounds.id)?;
-                let last = std::mem::replace(&mut ghost.sequence, wounds.sequence);
-                let skipped = wounds.sequence.wrapping_sub(last).saturating_sub(run);
-                if skipped > 0 {
-                    return Err(Violation::Gap { id: wounds.id, skipped });
                 }
             }
             ToClient::Spawn { id, ref ghost, .. } => {
@@ -164,7 +199,7 @@ impl Audience {
                 let listener = &mut self.listeners[player];
                 listener.ghosts += u32::from(id != listener.own_id);
             }
-            ToClient::Despawn(id) => {
+            ToClient::Despawn(id) | ToClient::Demoted { id, .. } => {
                 *self.ghost(player, id)? = Knowledge { heard_at: now, ..Knowledge::default() };
                 self.listeners[player].ghosts -= 1;
             }
@@ -178,5 +213,21 @@ impl Audience {
     fn ghost(&mut self, player: usize, id: GhostId) -> Result<&mut Knowledge, Violation> {
         let knowledge = &mut self.knowledge[id as usize * self.listeners.len() + player];
         if knowledge.is_ghost { Ok(knowledge) } else { Err(Violation::Unknown(id)) }
+    }
+}
+
+/// The row of the report in which a message counts.
+fn kind_of(message: &ToClient) -> &'static str {
+    match message {
+        ToClient::Moved { .. } | ToClient::Short(Short::Move { .. }) => "moves",
+        ToClient::Event { event: Event::Casting { .. }, .. }
+        | ToClient::Short(Short::Casting { .. }) => "casts",
+        ToClient::Event { event: Event::Hurt { .. }, .. } | ToClient::Short(Short::Hurt { .. }) => {
+            "hits"
+        }
+        ToClient::Spawn { .. } => "spawns",
+        ToClient::Despawn(_) | ToClient::Demoted { .. } => "despawns",
+        ToClient::Snapshot(_) => "snapshots",
+        _ => "other",
     }
 }

@@ -1,8 +1,9 @@
 //! `battle`: thousands of players in one fight, each client within a budget.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fangate_map::messages::{TICKS_PER_SECOND, ToServer};
 use fangate_map::world::{Settings, World};
 use hashbrown::HashMap;
@@ -21,14 +22,16 @@ const DEFAULT_DURATION: Duration = Duration::from_secs(10);
 const MAX_DURATION: Duration = Duration::from_secs(300);
 const MAX_WARM_UP: Duration = Duration::from_secs(6);
 const NEAREST: usize = 30;
+/// A view is compared with the truth once in this many ticks. It shares no factor with a second's.
+const TICKS_PER_LOOK: usize = 13;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
     /// How many players fight
-    #[arg(long, default_value_t = 5000, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
+    #[arg(long, default_value_t = 10_000, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
     players: u32,
     /// The radius of the fight, in metres
-    #[arg(long, default_value_t = 60, value_name = "METRES", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    #[arg(long, default_value_t = 85, value_name = "METRES", value_parser = clap::value_parser!(u16).range(1..=1000))]
     radius: u16,
     /// Bytes a second for each client
     #[arg(long, default_value_t = CLIENT_BUDGET, value_name = "BYTES")]
@@ -36,9 +39,12 @@ pub struct Arguments {
     /// Workers, each on a core of its own [default: 2, cores permitting]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     workers: Option<u8>,
-    /// The clients do not accept the slow rate
+    /// The clients do not ask for the background and the short forms
     #[arg(long)]
-    no_slow_rate: bool,
+    no_background: bool,
+    /// Write all that the first player is sent to this file, as lines of tick, kind and hex
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
 }
 
 struct Battle {
@@ -49,10 +55,15 @@ struct Battle {
     /// For each player: how often one of its nearest had moved in the last tenth of a second as far
     /// as its client knew, and how often one was looked at.
     near_moves: Vec<(u32, u32)>,
+    /// For each player that keeps a whole view: how often it showed one in range, and how often one
+    /// was looked for.
+    seen: Vec<(u64, u64)>,
+    /// By age in ticks: how often one in range was shown from a snapshot of that age.
+    background_ages: Vec<u64>,
 }
 
 pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
-    let &Arguments { players, radius, budget, no_slow_rate, .. } = arguments;
+    let &Arguments { players, radius, budget, no_background, .. } = arguments;
     let duration = options.duration.unwrap_or(DEFAULT_DURATION);
     anyhow::ensure!(duration <= MAX_DURATION, "--duration may be at most {MAX_DURATION:?} here");
     let work = format!(
@@ -72,11 +83,20 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         pinned(World::builder(content).settings(settings).workers(workers), &cores, workers)?;
 
     let mut audience = Audience::new(players as usize);
+    audience.recording = arguments.record.is_some().then(String::new);
     let mut rig = ScriptedWorld::with_reader(world, players, |command| audience.apply(command))?;
-    for player in (0..players as usize).filter(|_| !no_slow_rate) {
-        rig.inputs.send(player, ToServer::AcceptSlowRate);
+    for player in (0..players as usize).filter(|_| !no_background) {
+        rig.inputs.send(player, ToServer::AcceptBackground);
     }
-    let mut battle = Battle { rig, audience, field, rotation, near_moves: Vec::new() };
+    let mut battle = Battle {
+        rig,
+        audience,
+        field,
+        rotation,
+        near_moves: Vec::new(),
+        seen: Vec::new(),
+        background_ages: Vec::new(),
+    };
     battle.play("warming up", ticks_in((2 * duration).min(MAX_WARM_UP)));
     battle.rig.start_measuring();
     battle.audience.start_measuring();
@@ -84,8 +104,12 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
 
     battle.describe_map(workers, &mut report);
     battle.describe_clients(&mut report);
+    battle.describe_kinds(&mut report);
     serial::describe(&battle.rig, workers, &mut report);
     report.failures.extend(battle.audience.first_violation.map(|it| it.to_string()));
+    if let Some((path, lines)) = arguments.record.as_ref().zip(battle.audience.recording) {
+        std::fs::write(path, lines).with_context(|| format!("cannot write {}", path.display()))?;
+    }
     Ok(report)
 }
 
@@ -93,6 +117,8 @@ impl Battle {
     fn play(&mut self, phase: &str, ticks: u32) {
         let progress = Progress::counting(phase, ticks as usize);
         self.near_moves = vec![(0, 0); self.rig.walkers.len()];
+        self.seen = vec![(0, 0); self.audience.views().count()];
+        self.background_ages = vec![0; usize::from(u8::MAX) + 1];
         for tick in 0..ticks {
             self.rig.script(|player, walker, inputs| {
                 inputs.send(player, walker.step(self.field.centre(), self.field.radius));
@@ -103,6 +129,7 @@ impl Battle {
             self.rig.tick_and_read(|_, _| {}, |command| self.audience.apply(command));
             self.audience.end_tick();
             self.count_near_moves(tick as usize % TICKS_PER_STEP);
+            self.count_seen(tick as usize % TICKS_PER_LOOK);
             progress.set_count(tick as usize);
         }
     }
@@ -142,6 +169,39 @@ impl Battle {
                 *looked_at += 1;
             }
         }
+    }
+
+    /// Compares some of the whole views, starting with `first`, with who is truly in range.
+    fn count_seen(&mut self, first: usize) {
+        let now = self.rig.world.stats().ticks as u16;
+        let range = Settings::default().view_range;
+        let walkers = &self.rig.walkers;
+        let views = self.audience.views().zip(&mut self.seen);
+        for ((player, view), (shown, looked_for)) in views.skip(first).step_by(TICKS_PER_LOOK) {
+            let here = walkers[player].motion.position;
+            for (other, walker) in walkers.iter().enumerate() {
+                if other == player || walker.motion.position.distance(here) > range {
+                    continue;
+                }
+                let id = self.audience.listeners[other].own_id;
+                let figure = view.figure(id);
+                if let Some(figure) = figure {
+                    self.background_ages[usize::from(now.wrapping_sub(figure.tick).min(255))] += 1;
+                }
+                *shown += u64::from(figure.is_some() || view.ghost(id).is_some());
+                *looked_for += 1;
+            }
+        }
+    }
+
+    /// 0 if nobody was in a background.
+    fn background_age_p99(&self) -> Duration {
+        let mut younger = (self.background_ages.iter().sum::<u64>() * 99).div_ceil(100);
+        let ticks = self.background_ages.iter().position(|count| {
+            younger = younger.saturating_sub(*count);
+            younger == 0
+        });
+        TICK * ticks.unwrap_or_default() as u32
     }
 
     fn seconds(&self) -> f64 {
@@ -188,6 +248,13 @@ impl Battle {
         let ghosts = spread(listeners.clone().map(|it| it.ghosts.into()));
         let mean = spread(listeners.clone().map(|it| it.bytes as f64 / self.seconds()));
         let busiest = spread(listeners.map(|it| it.busiest_second.into()));
+        let sampled = self.seen.iter().filter(|(_, looked_for)| *looked_for > 0);
+        let seen = spread(sampled.map(|(shown, looked_for)| *shown as f64 / *looked_for as f64));
+        let age = millis(self.background_age_p99());
+        report.set("seen_share", seen[1]);
+        report.set("seen_share_least", seen[0]);
+        report.set("background_age_p99_ms", age);
+        report.notes.push(format!("99% of the background is at most {age:.0} ms old."));
         report.set("near_moves_per_s", near[0]);
         report.set("near_moves_per_s_median", near[1]);
         report.set("median_ghosts", ghosts[1]);
@@ -196,11 +263,43 @@ impl Battle {
         let mut table = Table::new("The clients", ["", "least", "median", "most"]);
         for (name, figures) in [
             ("ghosts at the end", ghosts),
+            ("per cent shown of those in range", seen.map(|share| 100.0 * share)),
             ("moves a second of each of the 30 nearest", near),
             ("bytes a second", mean),
             ("bytes in the busiest second", busiest),
         ] {
             table.row([name.to_owned()].into_iter().chain(figures.map(short)));
+        }
+        report.tables.push(table);
+    }
+
+    /// What the average client is sent of each kind of message, and what the map spends on that kind.
+    fn describe_kinds(&self, report: &mut Report) {
+        let stats = self.rig.stats();
+        let timed = [
+            ("snapshots", stats.snapshot_ns),
+            ("moves", stats.move_ns),
+            ("hits", stats.hit_ns),
+            ("casts", stats.cast_ns),
+            ("spawns", stats.spawn_ns),
+            ("despawns", stats.despawn_ns),
+            ("scoping", stats.scoping_ns),
+        ];
+        let timed_ns: u64 = timed.iter().map(|(_, nanoseconds)| nanoseconds).sum();
+        let other_ns = (self.rig.costs.cpu.as_nanos() as u64).saturating_sub(timed_ns);
+        let client_seconds = self.seconds() * self.rig.walkers.len() as f64;
+        let header = ["kind", "a second", "bytes each", "bytes a second", "CPU ms a tick"];
+        let mut table = Table::new("What the average client is sent, and the map's time", header);
+        for (kind, nanoseconds) in timed.into_iter().chain([("other", other_ns)]) {
+            let volume = self.audience.volumes.get(kind).copied().unwrap_or_default();
+            let messages_per_second = volume.messages as f64 / client_seconds;
+            let bytes_each = volume.bytes as f64 / volume.messages.max(1) as f64;
+            let bytes_per_second = volume.bytes as f64 / client_seconds;
+            let cpu_ms = nanoseconds as f64 / 1e6 / self.rig.costs.ticks.len() as f64;
+            report.set_in("client_bytes_per_s_by_kind", kind, bytes_per_second);
+            report.set_in("tick_cpu_ms_by_kind", kind, cpu_ms);
+            let figures = [messages_per_second, bytes_each, bytes_per_second, cpu_ms];
+            table.row([kind.to_owned()].into_iter().chain(figures.map(short)));
         }
         report.tables.push(table);
     }

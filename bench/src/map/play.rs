@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use fangate_map::messages::{Event, GhostId, PackedMotion, ToClient, ToServer, Violation};
+use fangate_map::messages::{Event, GhostId, PackedMotion, Short, ToClient, ToServer, Violation};
 use hashbrown::HashMap;
 use hdrhistogram::Histogram;
 
@@ -202,30 +202,25 @@ struct Player {
     ghosts: HashMap<GhostId, u8>,
     /// A bit for each key of `ghosts`, which is all that a move needs.
     known: Vec<u64>,
-    /// It will accept the slow rate in its next turn.
-    will_accept_slow_rate: bool,
+    /// It will ask for the background in its next turn.
+    will_accept_background: bool,
 }
 
 impl Player {
     #[inline]
     fn check(&mut self, message: &ToClient) -> Result<(), Violation> {
         match *message {
-            ToClient::Moved { id, .. } => {
+            ToClient::Moved { id, .. } | ToClient::Short(Short::Move { id, .. }) => {
                 let word = self.known.get(id as usize / 64).unwrap_or(&0);
                 (word >> (id % 64) & 1 == 1).then_some(()).ok_or(Violation::Unknown(id))
             }
-            ToClient::Event { id, sequence, .. } => {
+            ToClient::Event { id, sequence, .. }
+            | ToClient::Short(
+                Short::Casting { id, sequence, .. } | Short::Hurt { id, sequence, .. },
+            ) => {
                 let last = self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))?;
                 let skipped = sequence.wrapping_sub(*last).wrapping_sub(1);
                 *last = sequence;
-                if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
-            }
-            ToClient::Wounds(wounds) => {
-                let id = wounds.id;
-                let last = self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))?;
-                let new = wounds.after(*last).count() as u8;
-                let skipped = wounds.sequence.wrapping_sub(*last).wrapping_sub(new);
-                *last = wounds.sequence;
                 if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
             }
             ToClient::Spawn { id, ref ghost, .. } => {
@@ -233,7 +228,7 @@ impl Player {
                 let twice = self.ghosts.insert(id, ghost.sequence);
                 twice.map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
             }
-            ToClient::Despawn(id) => {
+            ToClient::Despawn(id) | ToClient::Demoted { id, .. } => {
                 *self.word(id) &= !(1 << (id % 64));
                 self.ghosts.remove(&id).map(drop).ok_or(Violation::Unknown(id))
             }
@@ -270,13 +265,13 @@ struct Players {
 }
 
 impl Players {
-    fn new(bots: usize, field: Field, rotation: [u16; 3], accept_slow_rate: bool) -> Result<Self> {
+    fn new(bots: usize, field: Field, rotation: [u16; 3], accept_background: bool) -> Result<Self> {
         let player = |seed| Player {
             walker: Walker::new(seed),
             id: 0,
             ghosts: HashMap::new(),
             known: Vec::new(),
-            will_accept_slow_rate: accept_slow_rate,
+            will_accept_background: accept_background,
         };
         let latency = Histogram::new_with_max(100_000_000, 3)?;
         Ok(Self {
@@ -365,9 +360,9 @@ impl Behaviour for Players {
     }
 
     fn act(&mut self, bot: usize, due: Instant, outbox: &mut Outbox) {
-        let Player { walker, id, will_accept_slow_rate, .. } = &mut self.players[bot];
-        if std::mem::take(will_accept_slow_rate) {
-            outbox.send(ToServer::AcceptSlowRate);
+        let Player { walker, id, will_accept_background, .. } = &mut self.players[bot];
+        if std::mem::take(will_accept_background) {
+            outbox.send(ToServer::AcceptBackground);
         }
         outbox.send(walker.step(self.field.centre(), self.field.radius));
         if *id & self.untimed_bits == 0 {

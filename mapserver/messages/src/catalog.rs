@@ -53,8 +53,6 @@ pub struct Sight {
     pub near: f32,
     pub front_angle: f32,
     pub behind_angle: f32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub slowest_interval: Option<u32>,
     /// Whether the map takes [`AcceptBackground`](crate::ToServer::AcceptBackground).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub background: bool,

@@ -36,7 +36,6 @@ mod snapshot;
 mod to_client;
 mod to_server;
 mod view;
-mod wounds;
 
 pub use background::Figure;
 pub use codec::DecodeError;
@@ -55,7 +54,6 @@ pub use to_client::{
 };
 pub use to_server::{MAX_SPEECH_BYTES, ToServer, Usage};
 pub use view::{View, Violation};
-pub use wounds::Wounds;
 
 /// Server ticks in a second.
 pub const TICKS_PER_SECOND: u32 = 60;

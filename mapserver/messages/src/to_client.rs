@@ -5,7 +5,7 @@ use glam::Vec3;
 use crate::codec::{DecodeError, Reader, Writer};
 use crate::selection::{CharacterList, MAX_SELECTION_TEXT_BYTES, SelectionRefusal};
 use crate::short::{SHORT_HURT, SHORT_MOVE};
-use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion, Short, Snapshot, Wounds};
+use crate::{GhostId, MAX_SPEECH_BYTES, PackedMotion, Short, Snapshot};
 
 /// The longest name of a player, a map or a catalog entry, in bytes.
 pub const MAX_NAME_BYTES: usize = 32;
@@ -23,7 +23,6 @@ const CORRECTED: u32 = 21;
 const VITALS: u32 = 22;
 const REFUSED: u32 = 23;
 const PONG: u32 = 24;
-const WOUNDS: u32 = 25;
 const CHARACTERS: u32 = 26;
 const SELECTION_REFUSED: u32 = 27;
 pub(crate) const SNAPSHOT: u32 = 28;
@@ -74,8 +73,6 @@ pub enum ToClient<'a> {
     /// Something happened to the creature `id`. Each event's `sequence` is one more than the last.
     #[non_exhaustive]
     Event { id: GhostId, sequence: u8, tick: u16, event: Event<'a> },
-    /// Several events of a ghost that is sent at the slowest rate.
-    Wounds(Wounds<'a>),
     /// The selection screen. It comes in place of a welcome, and again after each change.
     Characters(CharacterList),
     /// The client's message of this `kind` on the selection screen had no effect. `detail` says why in words.
@@ -257,7 +254,6 @@ impl<'a> ToClient<'a> {
             Self::Refused { kind, reason } => (REFUSED, out.varint(*kind).u8(*reason as u8)),
             Self::Pong { nonce, tick } => (PONG, out.u32(*nonce).u32(*tick)),
             Self::Doors { tick, open } => (DOORS, out.u16(*tick).bytes(open)),
-            Self::Wounds(wounds) => (WOUNDS, wounds.write(out)),
             Self::Snapshot(snapshot) => (SNAPSHOT, snapshot.write(out)),
             Self::Demoted { id, keep } => (DEMOTED, out.varint(*id).u8(*keep)),
             Self::CastCancelled { id, tick } => (CAST_CANCELLED, out.varint(*id).u16(*tick)),
@@ -296,7 +292,6 @@ impl<'a> ToClient<'a> {
             }
             PONG => Self::Pong { nonce: input.u32()?, tick: input.u32()? },
             DOORS => Self::Doors { tick: input.u16()?, open: input.bytes()? },
-            WOUNDS => Self::Wounds(Wounds::read(input)?),
             SNAPSHOT => Self::Snapshot(Snapshot::read(input)?),
             DEMOTED => Self::Demoted { id: input.varint()?, keep: input.u8()? },
             CAST_CANCELLED => Self::CastCancelled { id: input.varint()?, tick: input.u16()? },

@@ -63,9 +63,6 @@ pub enum ToServer<'a> {
     Ping(u32),
     /// Asks for the catalog, which is sent once for each welcome.
     GetCatalog,
-    /// Lets the server send far ghosts at the catalog's `slowest_interval`, and their wounds as
-    /// [`Wounds`](crate::Wounds), until the next welcome. Send it only if the catalog has that key.
-    AcceptSlowRate,
     /// Logs the character out and logs in again without reconnecting, which leads back to the selection
     /// screen. Send it only after having seen that screen, since an older map counts it as malformed.
     SwitchCharacter,
@@ -123,8 +120,6 @@ impl<'a> ToServer<'a> {
     pub const PING: u32 = 5;
     /// The kind of [`Self::GetCatalog`].
     pub const GET_CATALOG: u32 = 6;
-    /// The kind of [`Self::AcceptSlowRate`].
-    pub const ACCEPT_SLOW_RATE: u32 = 7;
     /// The kind of [`Self::SwitchCharacter`].
     pub const SWITCH_CHARACTER: u32 = 8;
     /// The kind of [`Self::ChooseCharacter`].
@@ -159,7 +154,6 @@ impl<'a> ToServer<'a> {
             Self::Use(usage) => (Self::USE, out.u8(usage as u8)),
             Self::Ping(nonce) => (Self::PING, out.u32(nonce)),
             Self::GetCatalog => (Self::GET_CATALOG, out),
-            Self::AcceptSlowRate => (Self::ACCEPT_SLOW_RATE, out),
             Self::AcceptBackground => (Self::ACCEPT_BACKGROUND, out),
             Self::WatchDoors => (Self::WATCH_DOORS, out),
             Self::SwitchCharacter => (Self::SWITCH_CHARACTER, out),
@@ -204,7 +198,6 @@ impl<'a> ToServer<'a> {
             }),
             Self::PING => Self::Ping(input.u32()?),
             Self::GET_CATALOG => Self::GetCatalog,
-            Self::ACCEPT_SLOW_RATE => Self::AcceptSlowRate,
             Self::ACCEPT_BACKGROUND => Self::AcceptBackground,
             Self::WATCH_DOORS => Self::WatchDoors,
             Self::SWITCH_CHARACTER => Self::SwitchCharacter,

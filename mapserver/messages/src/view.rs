@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use crate::background::Background;
 use crate::short::LastTicks;
-use crate::{CharacterList, Event, Figure, Ghost, GhostId, Motion, ToClient, Vitals, Wounds};
+use crate::{CharacterList, Event, Figure, Ghost, GhostId, Motion, ToClient, Vitals};
 
 /// A message that the map server promises never to send.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -148,7 +148,6 @@ impl View {
                 self.known(*id)?;
             }
             ToClient::Pong { tick, .. } => self.background.note_tick(*tick as u16),
-            ToClient::Wounds(wounds) => self.note_wounds(wounds)?,
             ToClient::Spawn { id, tick, ghost } => self.spawn(*id, *tick, ghost)?,
             ToClient::Despawn(id) => {
                 self.ghosts.remove(id).ok_or(Violation::Unknown(*id))?;
@@ -190,16 +189,6 @@ impl View {
         let last_ticks = LastTicks { moved: tick, event: tick };
         let known = Known { ghost: ghost.clone(), last_ticks };
         self.ghosts.insert(id, known).map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
-    }
-
-    fn note_wounds(&mut self, wounds: &Wounds) -> Result<(), Violation> {
-        let id = wounds.id;
-        let ghost = &mut self.known(id)?.ghost;
-        let new = wounds.after(ghost.sequence).count() as u8;
-        let skipped = wounds.sequence.wrapping_sub(ghost.sequence).wrapping_sub(new);
-        ghost.sequence = wounds.sequence;
-        ghost.health = wounds.health;
-        if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
     }
 
     fn note(

@@ -20,7 +20,6 @@ fn requests() -> Vec<ToServer<'static>> {
         ToServer::Ping(7),
         ToServer::Echo(70_000),
         ToServer::GetCatalog,
-        ToServer::AcceptSlowRate,
         ToServer::SwitchCharacter,
         ToServer::ChooseCharacter("c1"),
         ToServer::CreateCharacter { name: "Åsa", class: "mage", options: &[7, 255] },
@@ -61,23 +60,10 @@ fn replies() -> Vec<ToClient<'static>> {
         event(5, Event::Said("hello")),
         event(6, Event::shot(1, AIM, AIM, 40.0)),
         event(7, Event::Unknown(60)),
-        ToClient::Wounds(Wounds::new(300, 9, 9, 790, &[5, 0, 6, 4])),
         ToClient::doors(9, &[5, 1]),
         ToClient::cast_cancelled(300, 9),
         ToClient::Despawn(300),
     ]
-}
-
-#[test]
-fn a_view_skips_the_wounds_that_it_has_had_and_finds_a_gap_before_them() {
-    let mut view = View::default();
-    view.apply(&replies()[0]).unwrap();
-    view.apply(&ToClient::spawn(300, 9, Ghost::default())).unwrap();
-    let run = |sequence| Wounds::new(300, sequence, 9, 790, &[5, 0, 6, 4]);
-    assert!(run(1).after(0).eq([Event::hurt(6, 790, Some(4))]));
-    assert_eq!(view.apply(&ToClient::Wounds(run(1))), Ok(()));
-    assert_eq!(view.ghost(300).unwrap().health, 790);
-    assert_eq!(view.apply(&ToClient::Wounds(run(4))), Err(Violation::Gap { id: 300, skipped: 1 }));
 }
 
 #[test]

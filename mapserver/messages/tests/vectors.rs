@@ -18,5 +18,6 @@ fn every_shared_vector_is_what_the_server_reads_or_writes() {
         kinds.push(kind);
     }
     kinds.dedup();
-    assert_eq!(kinds, Vec::from_iter((1..=39).chain(61..=63)));
+    let in_use = (1..=39).chain(61..=63).filter(|kind| ![7, 25].contains(kind));
+    assert_eq!(kinds, Vec::from_iter(in_use));
 }

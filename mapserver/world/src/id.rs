@@ -69,9 +69,15 @@ pub(crate) struct ChannelBlock(OnceLock<u64>);
 impl ChannelBlock {
     /// The channel of a creature's observers.
     pub fn channel(&self, id: CreatureId) -> u64 {
+        self.of_index(id.index())
+    }
+
+    /// The block's channel for a slot or a cell.
+    pub fn of_index(&self, index: usize) -> u64 {
+        assert!(index < MAX_SLOTS);
         static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
         let block = self.0.get_or_init(|| NEXT_BLOCK.fetch_add(1, Ordering::Relaxed));
-        (block << INDEX_BITS) | id.index() as u64
+        (block << INDEX_BITS) | index as u64
     }
 
     /// Takes the first block whoever else has it, unless a channel has been numbered already.

@@ -253,3 +253,25 @@ impl LazyChannel {
         self.differences = 0;
     }
 }
+
+/// Adds many members with one pass over the list, where [`LazyChannel::insert`] takes one for each.
+impl Extend<Handle> for LazyChannel {
+    fn extend<Handles: IntoIterator<Item = Handle>>(&mut self, handles: Handles) {
+        let (listed, mut new): (Vec<_>, Vec<_>) =
+            handles.into_iter().partition(|handle| self.find(*handle).is_ok());
+        for handle in listed {
+            self.insert(handle);
+        }
+        new.sort_unstable();
+        new.dedup();
+        self.wanted += new.len() as u32;
+        self.differences += new.len() as u32;
+        self.entries.extend(new.into_iter().map(|handle| Entry {
+            number: handle.number(),
+            link: handle.link(),
+            state: State::Joining,
+        }));
+        // The stable sort finds the two sorted runs, and only merges them.
+        self.entries.sort_by_key(Entry::handle);
+    }
+}

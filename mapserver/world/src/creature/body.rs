@@ -1,7 +1,9 @@
 //! What every creature has, and how changes to it reach observers and replicas.
 
 use fangate_backend::Handle;
-use fangate_map_messages::{Condition, Event, Ghost, Motion, Refusal, ToClient};
+use fangate_map_messages::{
+    BackgroundEntry, Condition, Event, Ghost, Look, Motion, Refusal, ToClient,
+};
 use glam::{Vec2, Vec3};
 
 use super::dodge::Dodge;
@@ -173,6 +175,20 @@ impl Body {
         }
     }
 
+    /// What a snapshot says of it.
+    pub fn background_entry(&self, content: &Content) -> BackgroundEntry {
+        let Ghost { archetype, health, ref condition, .. } = self.ghost;
+        let Condition { faction, dead, idle, .. } = *condition;
+        let look = Look { archetype, faction, dead, idle };
+        BackgroundEntry::new(
+            self.id.ghost_id(),
+            look,
+            &self.motion,
+            health,
+            self.max_health(content),
+        )
+    }
+
     #[inline]
     pub fn update_replicas(&self, cx: &mut Context) {
         cx.out.region_tasks.push(RegionTask::Put(self.entry(cx.content)));
@@ -245,6 +261,8 @@ impl Body {
         if self.cast.take().is_none() {
             return;
         }
+        self.observers.publish_cancelled_cast(self.id, cx.outbox());
+        self.hurry_player(cx);
         self.end_dodge(cx);
         if self.animation.take().is_some() {
             self.update_replicas(cx);

@@ -121,7 +121,7 @@ fn receive(creature: &mut Creature, message: &ClientMessage, rules: &AnyRules, c
         ToServer::Ping(nonce) => body.tell(&ToClient::pong(nonce, client_clock(cx.tick)), cx),
         ToServer::GetCatalog => player.send_catalog(body, cx),
         ToServer::WatchDoors => player.watch_doors(body, cx),
-        ToServer::AcceptSlowRate => player.scope_mut().accepts_slow_rate = true,
+        ToServer::AcceptBackground => player.accept_background(body, cx),
         ToServer::SwitchCharacter => match (player.check_switch(cx.tick), body.client) {
             (Ok(()), Some(client)) if may_switch(creature, rules, cx) => {
                 cx.out.instance_tasks.push(InstanceTask::Switch(client));

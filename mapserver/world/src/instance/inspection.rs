@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 
 use fangate_map_messages::{Ghost, GhostId};
+use glam::Vec2;
 
 use super::Instance;
 use crate::creature::Creature;
 use crate::id::ChannelBlock;
+use crate::space::cell::{Cell, Square};
 
 /// What a creature knows of itself.
 #[doc(hidden)]
@@ -19,6 +21,8 @@ pub struct Truth {
     pub channel_bytes: usize,
     /// The part of that for former members which a gateway still has.
     pub stale_bytes: usize,
+    /// For a player with a background: the south-west and north-east corners of each of its cells.
+    pub covered: Vec<[Vec2; 2]>,
 }
 
 impl Instance {
@@ -43,12 +47,19 @@ impl Instance {
     pub(crate) fn census(&mut self) -> BTreeMap<GhostId, Truth> {
         let worker = &mut self.dispatcher.workers[0];
         worker.catch_up();
+        let grid = worker.replica.grid();
+        let corners = |cell: &Cell| {
+            let Square { centre, width } = grid.square(grid.column_and_row(*cell));
+            [centre - width / 2.0, centre + width / 2.0]
+        };
         let describe = |creature: &Creature| {
+            let cells = creature.player().map_or(&[][..], |it| it.scope().covered_cells());
             let channel = creature.body.observers.full_rate_channel();
             let truth = Truth {
                 ghost: creature.body.ghost.clone(),
                 channel_bytes: channel.heap_bytes(),
                 stale_bytes: channel.stale_bytes(),
+                covered: cells.iter().map(corners).collect(),
             };
             (creature.body.id.ghost_id(), truth)
         };

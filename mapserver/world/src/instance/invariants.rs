@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use super::Instance;
 use crate::creature::{Creature, Role};
 use crate::id::CreatureId;
+use crate::space::cell::Cell;
 use crate::space::traffic::Rate;
 use crate::task::kinds::Task;
 
@@ -21,6 +22,8 @@ struct Relations {
     expelled: usize,
     /// Each creature that a client has been sent, with that client and its rate.
     ghosts: Vec<(CreatureId, Handle, Rate)>,
+    /// Each cell that a scope covers, with that scope's client.
+    coverage: Vec<(Cell, Handle)>,
     /// Pairs of player and mount, as the players have them.
     mounted: HashSet<(CreatureId, CreatureId)>,
     /// The same pairs, as the mounts have them.
@@ -48,7 +51,6 @@ impl Relations {
     fn add(&mut self, creature: &Creature) {
         let body = &creature.body;
         let mut observers = ClientTally::default();
-        body.observers.check_invariants(body.id, &body.ghost);
         for (rate, channel) in body.observers.channels() {
             for client in channel.members() {
                 observers.add(client, rate);
@@ -61,7 +63,9 @@ impl Relations {
             self.expelled += usize::from(body.has_panicked());
             self.mounted.extend(body.partner.map(|mount| (body.id, mount)));
             if let Some(client) = body.client {
-                self.ghosts.push((body.id, client, Rate::Full));
+                self.ghosts.push((body.id, client, player.scope().best_rate()));
+                self.coverage
+                    .extend(player.scope().covered_cells().iter().map(|cell| (*cell, client)));
                 self.ghosts.extend(player.scope().spawned().map(|(id, rate)| (id, client, rate)));
             }
         } else if let Role::Mount(_) = creature.role {
@@ -114,6 +118,8 @@ impl Instance {
         assert_eq!(relations.mounted, relations.occupied, "players and their mounts disagree");
         self.check_population(&relations);
         relations.check_observers();
+        relations.coverage.sort_unstable();
+        assert!(relations.coverage == self.background.coverage(), "scopes and cells disagree");
     }
 
     /// A creature counts from when it is given its slot, which is a tick before it is made.

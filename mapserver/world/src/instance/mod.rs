@@ -3,6 +3,7 @@
 mod between_ticks;
 pub(crate) mod inspection;
 mod invariants;
+mod snapshots;
 pub(crate) mod table;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use crate::commit::CommitRequest;
 use crate::id::CreatureId;
 use crate::mail::Mail;
 use crate::realm_mail::MailEvent;
+use crate::replication::background::Background;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::scheduling::executor::Executor;
 use crate::scheduling::pose_planner::PosePlanner;
@@ -54,6 +56,7 @@ pub struct Instance {
     /// Creatures that are not players.
     creatures: u32,
     pose_planner: PosePlanner,
+    background: Background,
     /// The joined output of the last tick. Between ticks only its commands are left.
     pub(crate) output: OutputLayer,
     pub(crate) outgoing: Outgoing,
@@ -72,6 +75,7 @@ impl Instance {
             registry: CharacterRegistry::new(shared.clone(), random),
             creatures: 0,
             pose_planner: PosePlanner::default(),
+            background: Background::default(),
             output: OutputLayer::default(),
             outgoing: Outgoing::default(),
             shared,
@@ -151,6 +155,7 @@ impl Instance {
 
         self.output.batch.clear();
         self.dispatcher.join_output(&mut self.output);
+        self.publish_snapshots();
         let region_tasks = std::mem::take(&mut self.output.region_tasks);
         self.dispatcher.stats.region_tasks += region_tasks.len() as u64;
         let logged = self.shared.region_log.append(region_tasks);

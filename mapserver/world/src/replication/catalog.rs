@@ -7,7 +7,6 @@ use crate::content::{Action, Animation, Content, Faction, Portal, Skill, Targeti
 use crate::geometry::Cylinder;
 use crate::settings::Settings;
 use crate::space::pose::{Pose, PoseKey};
-use crate::space::traffic::Rate;
 use crate::sync::ahead::CachedValue;
 
 const TICKS_PER_FRAME: u32 = 6;
@@ -26,7 +25,7 @@ impl Content {
         out.view.near = settings.near_range;
         out.view.front_angle = settings.front_angle.to_radians();
         out.view.behind_angle = settings.behind_angle.to_radians();
-        out.view.slowest_interval = settings.client_budget.map(|_| Rate::Slow.gap_ticks());
+        out.view.background = true;
         out.max_rewind = Some(ticks(settings.max_rewind));
         out.portals = self.portals.iter().map(describe_portal).collect();
         out.terrain = self

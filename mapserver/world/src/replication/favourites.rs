@@ -51,9 +51,13 @@ impl Favourites {
         }
     }
 
-    /// Pins first. One may come twice, or be gone.
-    pub fn iter(&self, tick: u64) -> impl Iterator<Item = CreatureId> {
-        let foes = self.foes.iter().filter(move |(_, until)| *until > tick);
-        self.pins.iter().copied().chain(foes.map(|(id, _)| *id))
+    /// One may be gone.
+    pub fn pins(&self) -> impl Iterator<Item = CreatureId> {
+        self.pins.iter().copied()
+    }
+
+    /// One may be gone, or pinned too.
+    pub fn foes(&self, tick: u64) -> impl Iterator<Item = CreatureId> {
+        self.foes.iter().filter(move |(_, until)| *until > tick).map(|(id, _)| *id)
     }
 }

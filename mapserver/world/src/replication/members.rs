@@ -1,4 +1,4 @@
-//! The observers of one creature at one rate.
+//! The observers of one creature at one rate, or the clients of one cell of the background.
 //!
 //! In a crowd a list has hundreds of members, and was last touched by any core. Searching it for
 //! each change would wait for memory at every step. So a crowd's changes are only noted, and are
@@ -8,8 +8,10 @@ use fangate_backend::{Batch, Handle, LazyChannel};
 
 use crate::prefetch::{prefetch, prefetch_index};
 
-/// A silent creature applies its changes once it has this many.
+/// A silent channel applies its changes once it has this many, or as many as it has members.
 const MAX_PENDING: usize = 64;
+/// In a longer list, making room for each newcomer costs more than merging all of them at once.
+const LONG_LIST: usize = 1024;
 
 #[derive(Clone, Copy)]
 enum Change {
@@ -136,20 +138,45 @@ impl Members {
     #[inline]
     fn note(&mut self, change: Change) {
         self.pending.push(change);
-        if self.pending.len() == MAX_PENDING {
+        if self.pending.len() >= MAX_PENDING.max(self.count) {
             self.apply_pending();
         }
     }
 
     fn apply_pending(&mut self) {
+        if self.count > LONG_LIST {
+            return self.merge_pending();
+        }
         self.prefetch_list();
         for change in self.pending.drain(..) {
             change.apply(&mut self.channel);
         }
     }
+
+    fn merge_pending(&mut self) {
+        // The sort is stable, so the last of an observer's changes stays the last.
+        self.pending.sort_by_key(|change| change.observer());
+        let by_observer = self.pending.chunk_by(|a, b| a.observer() == b.observer());
+        let mut joining = Vec::new();
+        for changes in by_observer {
+            match changes[changes.len() - 1] {
+                Change::Join(observer) => joining.push(observer),
+                Change::Leave(observer) => {
+                    self.channel.remove(observer);
+                }
+            }
+        }
+        self.channel.extend(joining);
+        self.pending.clear();
+    }
 }
 
 impl Change {
+    fn observer(self) -> Handle {
+        let (Self::Join(observer) | Self::Leave(observer)) = self;
+        observer
+    }
+
     #[inline]
     fn apply(self, channel: &mut LazyChannel) {
         let has_changed = match self {

@@ -8,11 +8,13 @@ use fangate_backend::{Delivery, Handle, LazyChannel, Message};
 use fangate_map_messages::{Event, Ghost, ToClient};
 use glam::Vec2;
 
+use super::background::KEEP_TICKS;
+use super::compact::Compact;
 use super::members::Members;
 use super::outbox::Outbox;
 use super::thinned::Thinned;
 use crate::id::CreatureId;
-use crate::space::traffic::{FRAME_BYTES, Published, Rate};
+use crate::space::traffic::{FRAME_BYTES, Published, Rate, SHORT_MOVE_BYTES};
 
 /// What is asked of a creature on behalf of its observers.
 pub(crate) enum ObserverTask {
@@ -27,8 +29,10 @@ pub(crate) enum ObserverTask {
     SetRate { observer: Handle, from: Option<Rate>, to: Rate },
     /// Remove an observer whose rate is known, then despawn.
     Despawn { observer: Handle, rate: Rate },
-    /// The timer of a thinned channel: send what it has held back.
-    Release(Rate),
+    /// Remove an observer at the compact rate, and leave the creature in its background.
+    Demote(Handle),
+    /// The timer of the half rate: send the move that it has held back.
+    Release,
     /// Report an eager channel's changes, at the end of the tick.
     Sync,
 }
@@ -37,19 +41,34 @@ pub(crate) enum ObserverTask {
 pub(crate) struct Observers {
     /// Those at the full rate.
     members: Members,
-    /// Those at half and at the slow rate. Present once there has been one.
-    thinned: Option<Box<[Thinned; 2]>>,
+    /// Present once there has been an observer at another rate.
+    others: Option<Box<OtherRates>>,
+}
+
+struct OtherRates {
+    compact: Compact,
+    half: Thinned,
+}
+
+impl OtherRates {
+    #[inline]
+    fn members(&mut self) -> [&mut Members; 2] {
+        [&mut self.compact.members, &mut self.half.members]
+    }
 }
 
 impl Observers {
     pub fn new(channel_number: u64) -> Self {
-        Self { members: Members::new(channel_number), thinned: None }
+        Self { members: Members::new(channel_number), others: None }
     }
 
     /// Starts loading the changes of members that a message would first have to report.
     #[inline]
     pub fn prefetch_for_publishing(&self) {
         self.members.prefetch_changes();
+        if let Some(others) = &self.others {
+            others.compact.members.prefetch_changes();
+        }
     }
 
     /// The channel of the full rate, for its size in memory.
@@ -59,29 +78,31 @@ impl Observers {
 
     /// A copy of the channel of each rate that has had an observer.
     pub fn channels(&self) -> impl Iterator<Item = (Rate, LazyChannel)> {
-        let thinned = self.thinned.iter().flat_map(|both| both.iter().map(|it| &it.members));
-        let channels = [&self.members].into_iter().chain(thinned).map(Members::to_channel);
-        [Rate::Full, Rate::Half, Rate::Slow].into_iter().zip(channels)
+        let others = self.others.iter().flat_map(|it| [&it.compact.members, &it.half.members]);
+        let channels = [&self.members].into_iter().chain(others).map(Members::to_channel);
+        [Rate::Full, Rate::Compact, Rate::Half].into_iter().zip(channels)
     }
 
     /// Starts loading what `task` changes into the processor's cache.
     #[inline]
     pub fn prefetch_for(&self, task: &ObserverTask) {
-        let prefetch = |rate: Rate| match (rate, &self.thinned) {
+        let prefetch = |rate: Rate| match (rate, &self.others) {
             (Rate::Full, _) => self.members.prefetch_pending(),
-            (_, Some(thinned)) => thinned[rate as usize - 1].members.prefetch_pending(),
+            (Rate::Compact, Some(others)) => others.compact.members.prefetch_pending(),
+            (Rate::Half, Some(others)) => others.half.members.prefetch_pending(),
             (_, None) => {}
         };
         match *task {
             ObserverTask::Observe(_) | ObserverTask::Forget { .. } => self.members.prefetch_list(),
             ObserverTask::Despawn { rate, .. } => prefetch(rate),
+            ObserverTask::Demote(_) => prefetch(Rate::Compact),
             ObserverTask::SetRate { from, to, .. } => {
                 prefetch(to);
                 if let Some(from) = from {
                     prefetch(from);
                 }
             }
-            ObserverTask::Refresh(_) | ObserverTask::Release(_) | ObserverTask::Sync => {}
+            ObserverTask::Refresh(_) | ObserverTask::Release | ObserverTask::Sync => {}
         }
     }
 
@@ -99,8 +120,12 @@ impl Observers {
             }
             ObserverTask::SetRate { observer, from: Some(from), to } => {
                 self.edit(from, id, &mut outbox).note_leave(observer);
-                if from != Rate::Full {
-                    self.thinned(from).catch_up(observer, id, ghost, &mut outbox);
+                if to == Rate::Compact {
+                    // Short moves count from the last position that the client is sure to have.
+                    let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
+                    outbox.send_news(Delivery::Reliable, observer, &moved);
+                } else if from == Rate::Half {
+                    self.others().half.catch_up(observer, id, ghost, &mut outbox);
                 }
                 self.edit(to, id, &mut outbox).note_join(observer);
                 outbox.commands.stats.rate_changes += 1;
@@ -112,9 +137,12 @@ impl Observers {
             }
             ObserverTask::Forget { observer, despawn } => {
                 let mut was_member = self.edit(Rate::Full, id, &mut outbox).remove(observer);
-                for thinned in self.all_thinned() {
-                    outbox.note_membership_change(id, &thinned.members);
-                    was_member |= thinned.members.remove(observer);
+                if let Some(others) = &mut self.others {
+                    others.compact.own_client.take_if(|own| *own == observer);
+                    for members in others.members() {
+                        outbox.note_membership_change(id, members);
+                        was_member |= members.remove(observer);
+                    }
                 }
                 if was_member && despawn {
                     send_despawn(observer, id, &mut outbox);
@@ -124,14 +152,27 @@ impl Observers {
                 self.edit(rate, id, &mut outbox).note_leave(observer);
                 send_despawn(observer, id, &mut outbox);
             }
-            ObserverTask::Release(rate) => self.thinned(rate).run_timer(id, ghost, &mut outbox),
+            ObserverTask::Demote(observer) => {
+                self.edit(Rate::Compact, id, &mut outbox).note_leave(observer);
+                let demoted = ToClient::demoted(id.ghost_id(), KEEP_TICKS);
+                outbox.send_news(Delivery::Reliable, observer, &demoted);
+                outbox.commands.stats.despawns += 1;
+            }
+            ObserverTask::Release => self.others().half.release(id, ghost, &mut outbox),
             ObserverTask::Sync => {
-                self.members.channel().sync(outbox.commands.batch);
-                for thinned in self.all_thinned() {
-                    thinned.members.channel().sync(outbox.commands.batch);
+                for members in self.all_members() {
+                    members.channel().sync(outbox.commands.batch);
                 }
             }
         }
+    }
+
+    /// Moves the creature's own client from the full rate to the compact one. That client is sent no
+    /// moves of it, so it needs no position to count from.
+    pub fn make_own_client_compact(&mut self, client: Handle, id: CreatureId, mut outbox: Outbox) {
+        self.edit(Rate::Full, id, &mut outbox).note_leave(client);
+        self.edit(Rate::Compact, id, &mut outbox).note_join(client);
+        self.others().compact.own_client = Some(client);
     }
 
     /// Tells all but the creature's `own_client` of the ghost's motion.
@@ -140,17 +181,26 @@ impl Observers {
         &mut self,
         id: CreatureId,
         ghost: &Ghost,
-        own_client: Option<Handle>,
+        mut own_client: Option<Handle>,
         mut outbox: Outbox,
     ) {
         let moved = ToClient::moved(id.ghost_id(), outbox.tick, ghost.motion);
-        outbox.broadcast(self.move_delivery(), &mut self.members, own_client, &moved);
-        for thinned in self.all_thinned() {
-            thinned.note_move(id, ghost, &mut outbox);
+        let delivery = self.move_delivery();
+        let mut compact_bytes = None;
+        if let Some(OtherRates { compact, half }) = self.others.as_deref_mut() {
+            let except = own_client.take_if(|own| compact.own_client == Some(*own));
+            compact_bytes = compact.publish(delivery, except, &moved, &mut outbox);
+            half.note_move(id, ghost, &mut outbox);
+        }
+        if !self.members.is_empty() {
+            outbox.broadcast(delivery, &mut self.members, own_client, &moved);
         }
         outbox.meter(id, || {
             let motion = ghost.motion.unpack();
-            Published::Move { velocity: Vec2::from_angle(motion.heading) * motion.speed }
+            Published::Move {
+                velocity: Vec2::from_angle(motion.heading) * motion.speed,
+                compact_bytes: compact_bytes.unwrap_or(SHORT_MOVE_BYTES) as u8,
+            }
         });
     }
 
@@ -163,61 +213,67 @@ impl Observers {
         mut outbox: Outbox,
     ) {
         ghost.sequence = ghost.sequence.wrapping_add(1);
-        let is_wound = matches!(event, Event::Hurt { .. });
         let message = ToClient::event(id.ghost_id(), ghost.sequence, outbox.tick, event);
         let bytes = outbox.broadcast(Delivery::Reliable, &mut self.members, None, &message);
-        for thinned in self.all_thinned() {
-            thinned.note_event(id, ghost, &message, &mut outbox);
+        let mut compact_bytes = bytes;
+        if let Some(OtherRates { compact, half }) = self.others.as_deref_mut() {
+            let sent = compact.publish(Delivery::Reliable, None, &message, &mut outbox);
+            compact_bytes = sent.unwrap_or(bytes);
+            if !half.members.is_empty() {
+                outbox.broadcast(Delivery::Reliable, &mut half.members, None, &message);
+            }
         }
-        outbox.meter(id, || {
-            if is_wound { Published::Wound { bytes } } else { Published::Other { bytes } }
-        });
+        outbox.meter(id, || Published::Event { bytes, compact_bytes });
+    }
+
+    /// Tells the observers that know the message that the creature's cast has ended early.
+    pub fn publish_cancelled_cast(&mut self, id: CreatureId, mut outbox: Outbox) {
+        if let Some(others) = &mut self.others {
+            let message = ToClient::cast_cancelled(id.ghost_id(), outbox.tick);
+            outbox.broadcast(Delivery::Reliable, &mut others.compact.members, None, &message);
+        }
     }
 
     /// Sends a message that is encoded already, as those of the rules are.
     pub fn publish_encoded(&mut self, id: CreatureId, message: Message, mut outbox: Outbox) {
-        outbox.commands.broadcast(&mut self.members, None, message);
-        for thinned in self.all_thinned() {
-            thinned.release_wounds(id, &mut outbox);
-            outbox.commands.broadcast(&mut thinned.members, None, message);
+        for members in self.all_members() {
+            outbox.commands.broadcast(members, None, message);
         }
-        outbox.meter(id, || Published::Other { bytes: FRAME_BYTES + message.payload.len() as u32 });
+        let bytes = FRAME_BYTES + message.payload.len() as u32;
+        outbox.meter(id, || Published::Event { bytes, compact_bytes: bytes });
     }
 
     /// Despawns the creature for all, and closes its channels.
     pub fn close(&mut self, id: CreatureId, mut outbox: Outbox) {
-        despawn_for_all(&mut self.members, id, &mut outbox);
-        for thinned in self.all_thinned() {
-            thinned.release_wounds(id, &mut outbox);
-            despawn_for_all(&mut thinned.members, id, &mut outbox);
-        }
-    }
-
-    pub fn check_invariants(&self, id: CreatureId, ghost: &Ghost) {
-        for thinned in self.thinned.iter().flat_map(|both| both.iter()) {
-            thinned.check_invariants(id, ghost);
+        for members in self.all_members() {
+            despawn_for_all(members, id, &mut outbox);
         }
     }
 
     /// The members at a rate, which are about to change.
     #[inline]
     fn edit(&mut self, rate: Rate, id: CreatureId, outbox: &mut Outbox) -> &mut Members {
-        let members =
-            if rate == Rate::Full { &mut self.members } else { &mut self.thinned(rate).members };
+        let members = match rate {
+            Rate::Full => &mut self.members,
+            Rate::Compact => &mut self.others().compact.members,
+            Rate::Half => &mut self.others().half.members,
+        };
         outbox.note_membership_change(id, members);
         members
     }
 
     #[inline]
-    fn thinned(&mut self, rate: Rate) -> &mut Thinned {
+    fn others(&mut self) -> &mut OtherRates {
         let number = self.members.channel_number();
-        let create = || Box::new([Rate::Half, Rate::Slow].map(|rate| Thinned::new(rate, number)));
-        &mut self.thinned.get_or_insert_with(create)[rate as usize - 1]
+        self.others.get_or_insert_with(|| {
+            Box::new(OtherRates { compact: Compact::new(number), half: Thinned::new(number) })
+        })
     }
 
-    #[inline]
-    fn all_thinned(&mut self) -> &mut [Thinned] {
-        self.thinned.as_deref_mut().map_or(&mut [], |both| both)
+    /// Those of each rate that has had an observer.
+    fn all_members(&mut self) -> impl Iterator<Item = &mut Members> {
+        let others = self.others.iter_mut().flat_map(|others| others.members());
+        [&mut self.members].into_iter().chain(others)
     }
 
     /// A gateway may replace a move that it has not yet sent with a later one of the same creature.

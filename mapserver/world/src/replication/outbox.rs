@@ -9,7 +9,7 @@ use super::members::Members;
 use crate::id::CreatureId;
 use crate::settings::Broadcast;
 use crate::space::replica::RegionTask;
-use crate::space::traffic::{FRAME_BYTES, Published, Rate};
+use crate::space::traffic::{FRAME_BYTES, Published};
 use crate::stats::Stats;
 
 /// How many later ticks the news of a ghost may wait for at a gateway, to share a packet with them.
@@ -38,7 +38,7 @@ pub(crate) struct OutboxBuffers {
     /// Creatures whose eager channels changed in this tick.
     pub unsynced: Vec<CreatureId>,
     /// Timers that thinned channels asked for in this tick, each with the tick at which it is due.
-    pub releases: Vec<(u64, CreatureId, Rate)>,
+    pub releases: Vec<(u64, CreatureId)>,
 }
 
 /// One task's way to the clients.
@@ -110,8 +110,19 @@ impl<'a> Outbox<'a> {
         except: Option<Handle>,
         message: &ToClient,
     ) -> u32 {
+        self.broadcast_with(members, except, |payload| (message.encode(payload), delivery))
+    }
+
+    /// The same for a message that `encode` writes. That gives its kind and its class.
+    #[inline]
+    pub(super) fn broadcast_with(
+        &mut self,
+        members: &mut Members,
+        except: Option<Handle>,
+        encode: impl FnOnce(&mut Vec<u8>) -> (u32, Delivery),
+    ) -> u32 {
         let payload = &mut self.buffers.encoding;
-        let kind = message.encode(payload);
+        let (kind, delivery) = encode(payload);
         let message = Message::new(kind, payload, delivery).may_wait(GHOST_WAIT);
         self.commands.broadcast(members, except, message);
         FRAME_BYTES + payload.len() as u32
@@ -125,14 +136,9 @@ impl<'a> Outbox<'a> {
         }
     }
 
-    /// Sets the timer of one of a creature's thinned channels, for a later tick.
-    pub(super) fn release_at(&mut self, tick: u64, id: CreatureId, rate: Rate) {
-        self.buffers.releases.push((tick, id, rate));
-    }
-
-    /// Room to encode something, until the next message.
-    pub(super) fn scratch(&mut self) -> &mut Vec<u8> {
-        &mut self.buffers.encoding
+    /// Sets the timer of a creature's half rate, for a later tick.
+    pub(super) fn release_at(&mut self, tick: u64, id: CreatureId) {
+        self.buffers.releases.push((tick, id));
     }
 
     /// Call it before changing a channel's members. An eager channel reports all of a tick's

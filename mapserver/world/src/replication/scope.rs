@@ -7,6 +7,7 @@
 
 mod budget;
 mod changes;
+mod coverage;
 mod crowd;
 
 use std::hint::select_unpredictable;
@@ -16,12 +17,15 @@ use glam::{Vec2, Vec3};
 
 use self::budget::{Budget, ONE_OFF_SECONDS};
 use self::changes::{Changes, Unsettled};
+use self::coverage::Coverage;
 use self::crowd::CrowdScratch;
+use super::background::CoverageChange;
 use super::favourites::Favourites;
 use super::observers::ObserverTask;
 use crate::content::{Content, ticks};
 use crate::id::CreatureId;
 use crate::settings::{Culling, Settings};
+use crate::space::cell::Cell;
 use crate::space::replica::{Entry, Replica};
 use crate::space::traffic::{FRAME_BYTES, Rate};
 
@@ -66,6 +70,8 @@ pub(crate) struct ScopeSettings {
     foresight: f32,
     /// The share of a scope's `recent_bytes` that still counts a pass later.
     recent_share: f32,
+    /// See [`crowd::SPAWNS_PER_SECOND`].
+    spawns_per_pass: usize,
 }
 
 impl ScopeSettings {
@@ -93,6 +99,7 @@ impl ScopeSettings {
             },
             budget: Budget::new(settings),
             foresight: (pass.as_secs_f32() + REPORT_AGE).min(MAX_FORESIGHT),
+            spawns_per_pass: (pass.as_secs_f32() * crowd::SPAWNS_PER_SECOND).ceil() as usize,
             recent_share: (1.0 - pass.as_secs_f32() / ONE_OFF_SECONDS).max(0.0),
         }
     }
@@ -159,7 +166,7 @@ struct ScopeEntry {
     score: f32,
     passes_culled: u16,
     spawned: bool,
-    /// Full unless the player is in a crowd.
+    /// The scope's best, unless the player is in a crowd.
     rate: Rate,
     /// Set only during a pass.
     kept: bool,
@@ -241,6 +248,7 @@ pub(crate) struct ScopeContext<'a, Post> {
     pub content: &'a Content,
     pub replica: &'a Replica,
     pub scratch: &'a mut ScopeScratch,
+    pub coverage_changes: &'a mut Vec<CoverageChange>,
     /// Posts a task to a creature.
     pub post: Post,
 }
@@ -259,7 +267,9 @@ pub(crate) struct Scope {
     recent_bytes: f32,
     /// The bytes a second that its client's path and link can take, while they are short.
     pub path_limit: Option<u32>,
-    pub accepts_slow_rate: bool,
+    /// Compact once its client has asked for the background, and full until then.
+    best_rate: Rate,
+    coverage: Coverage,
     pub favourites: Favourites,
 }
 
@@ -368,10 +378,11 @@ impl Scope {
         scratch: &mut ScopeScratch,
     ) -> Demand {
         let ScopeScratch { changes, due, .. } = scratch;
+        let rate = self.best_rate;
         let refresh_turn = self.take_turn(viewpoint.owner, settings);
         let refresh_gain = if refresh_turn { settings.refresh_gain } else { 0.0 };
-        changes.search(&self.ghosts, refresh_turn, viewpoint, settings, replica);
-        let cost = |id| replica.traffic().full_rate_cost(id);
+        changes.search(&self.ghosts, rate, refresh_turn, viewpoint, settings, replica);
+        let cost = |id| replica.traffic().unthinned_cost(id, rate);
         let known = self.ghosts.len();
         let mut demand = Demand {
             ghosts: known - changes.unsettled.len(),
@@ -426,10 +437,11 @@ impl Scope {
             let task = if ghost.spawned {
                 ObserverTask::Refresh(client)
             } else {
-                ObserverTask::SetRate { observer: client, from: None, to: ghost.rate }
+                ObserverTask::SetRate { observer: client, from: None, to: self.best_rate }
             };
             post(ghost.id, task);
             ghost.spawned = true;
+            ghost.rate = self.best_rate;
             ghost.score = 0.0;
         }
     }
@@ -454,9 +466,44 @@ impl Scope {
             && self.ghosts.iter().all(|ghost| ghost.id != id)
         {
             self.spare_bytes -= SPAWN_BYTES;
-            self.ghosts.push(ScopeEntry::spawned(id, Rate::Full));
-            (cx.post)(id, ObserverTask::Observe(viewpoint.client));
+            self.ghosts.push(ScopeEntry::spawned(id, self.best_rate));
+            (cx.post)(
+                id,
+                ObserverTask::SetRate {
+                    observer: viewpoint.client,
+                    from: None,
+                    to: self.best_rate,
+                },
+            );
         }
+    }
+
+    /// Moves every ghost to the compact rate, and allows a background from the next pass on. False
+    /// if the client has asked before.
+    pub fn accept_background(
+        &mut self,
+        observer: Handle,
+        mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
+    ) -> bool {
+        let to = Rate::Compact;
+        if std::mem::replace(&mut self.best_rate, to) == to {
+            return false;
+        }
+        for ghost in self.ghosts.iter_mut().filter(|ghost| ghost.spawned) {
+            let from = Some(std::mem::replace(&mut ghost.rate, to));
+            (cx.post)(ghost.id, ObserverTask::SetRate { observer, from, to });
+        }
+        true
+    }
+
+    /// The rate of its ghosts outside a crowd, and of its own creature.
+    pub fn best_rate(&self) -> Rate {
+        self.best_rate
+    }
+
+    /// The cells of its background.
+    pub fn covered_cells(&self) -> &[Cell] {
+        self.coverage.cells()
     }
 
     /// Lets go of every ghost of a client that is gone. Pins stay with the character.
@@ -465,6 +512,7 @@ impl Scope {
         client: Handle,
         mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
     ) {
+        self.coverage.clear(client, cx.coverage_changes);
         let former = std::mem::take(self);
         self.favourites = former.favourites;
         for ghost in former.ghosts.iter().filter(|ghost| ghost.spawned) {
@@ -480,12 +528,14 @@ impl Scope {
 
     pub fn check_invariants(&self, owner: CreatureId, has_client: bool) {
         assert!(has_client || self.ghosts.is_empty(), "{owner:?} has ghosts but no client");
-        for ScopeEntry { id, kept, rate, .. } in &self.ghosts {
-            assert!(
-                *rate == Rate::Full || self.horizon.is_some(),
-                "{owner:?} is thinned in no crowd"
-            );
-            assert!(*rate != Rate::Slow || self.accepts_slow_rate, "{owner:?} is sent too little");
+        let is_in_crowd = self.horizon.is_some();
+        let may_have_background = is_in_crowd && self.best_rate == Rate::Compact;
+        assert!(may_have_background || self.covered_cells().is_empty(), "{owner:?} gets snapshots");
+        for (_, rate) in self.spawned() {
+            let is_thinned = rate == Rate::Half && is_in_crowd && self.best_rate == Rate::Full;
+            assert!(rate == self.best_rate || is_thinned, "{owner:?} has a ghost at {rate:?}");
+        }
+        for ScopeEntry { id, kept, .. } in &self.ghosts {
             assert!(*id != owner, "{owner:?} is in its own scope");
             assert!(!kept, "{owner:?} has a mark from its last pass");
         }

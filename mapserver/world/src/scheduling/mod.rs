@@ -4,6 +4,7 @@ mod claims;
 pub(crate) mod dispatcher;
 pub(crate) mod executor;
 pub(crate) mod pose_planner;
+mod sampling;
 pub(crate) mod shared;
 pub(crate) mod table;
 pub(crate) mod worker;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::claims::Claims;
+use super::sampling::{TASKS_PER_SAMPLE, counter_of};
 use super::shared::Shared;
 use super::table::Occupant;
 use crate::content::Map;
@@ -76,8 +77,8 @@ impl Worker {
     pub fn start_tick(&mut self) {
         let tick = self.local.tick_start.tick;
         let timers = &mut self.local.timers;
-        for (due, id, rate) in self.local.outbox_buffers.releases.drain(..) {
-            timers.schedule(due, (id, ObserverTask::Release(rate).into()));
+        for (due, id) in self.local.outbox_buffers.releases.drain(..) {
+            timers.schedule(due, (id, ObserverTask::Release.into()));
         }
         self.shared.due_timers.fill(self.index as usize, |due| timers.take_due(tick, due));
         self.catch_up();
@@ -158,8 +159,14 @@ impl Worker {
             Some(mut creature) if creature.body.id == id => {
                 local.stats.tasks += 1;
                 let layer = output.layer(creature.output_order.advance(tick, *index));
+                let is_sampled = local.stats.tasks.is_multiple_of(TASKS_PER_SAMPLE);
+                let sample = is_sampled.then(|| (counter_of(&task), (shared.stopwatch)()));
                 let cx = &mut Context::new(env, map, replica, local, layer);
                 handlers::run(&mut creature, task, &shared.rules, cx);
+                if let Some((Some(counter), start)) = sample {
+                    let spent = (shared.stopwatch)().saturating_sub(start).as_nanos() as u64;
+                    *counter(&mut local.stats) += TASKS_PER_SAMPLE * spent;
+                }
                 if creature.body.removed { None } else { Some(creature) }
             }
             None if let Task::Create(birth) = task => {

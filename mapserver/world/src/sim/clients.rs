@@ -12,8 +12,10 @@ use fangate_wire::link::FromBackend;
 pub struct Client {
     /// What it knows of the world.
     pub view: View,
-    /// The kind and payload of every message, in order. Clear it at will.
+    /// The kind and payload of every message, in order, with short forms expanded. Clear it at will.
     pub received: Vec<(u32, Vec<u8>)>,
+    /// The payload bytes of all messages, as they were sent.
+    pub payload_bytes: usize,
     /// How many messages it has got since the last one that had to be sent at once.
     pub waiting: usize,
     /// Where it believes its player to be.
@@ -33,11 +35,16 @@ impl Client {
 
     fn receive(&mut self, handle: Handle, Message { kind, payload, wait_ms, .. }: Message) {
         self.waiting = if wait_ms > 0 { self.waiting + 1 } else { 0 };
+        self.payload_bytes += payload.len();
         self.received.push((kind, payload.to_vec()));
         if kind >= FIRST_GAME_KIND {
             return;
         }
         let message = ToClient::decode(kind, payload).expect("the world's messages parse");
+        if let ToClient::Short(_) = message {
+            let (kind, payload) = self.received.last_mut().expect("it was just added");
+            *kind = self.view.expand(message.clone()).encode(payload);
+        }
         if let Err(violation) = self.view.apply(&message) {
             panic!("client {handle}: {violation}, in {message:?}");
         }

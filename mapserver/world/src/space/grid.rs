@@ -2,6 +2,7 @@
 
 use glam::{UVec2, Vec2};
 
+use super::cell::{Cell, Square};
 use crate::id::CreatureId;
 use crate::prefetch::prefetch_index;
 
@@ -9,7 +10,7 @@ use crate::prefetch::prefetch_index;
 const MAX_CELLS_A_SIDE: f32 = 1024.0;
 
 /// What a grid must know of its values.
-pub(super) trait Located: Copy {
+pub(crate) trait Located: Copy {
     fn id(&self) -> CreatureId;
     /// Seen from above.
     fn location(&self) -> Vec2;
@@ -27,7 +28,7 @@ impl Place {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Grid<T> {
+pub(crate) struct Grid<T> {
     cells: Vec<Vec<T>>,
     /// Where each slot's creature is, by slot index.
     places: Vec<Place>,
@@ -88,6 +89,41 @@ impl<T: Located> Grid<T> {
             let index = |side: f32| self.index_of(self.cell_of(centre + side).with_y(row));
             &self.cells[index(-half_width)..=index(half_width)]
         })
+    }
+
+    /// Visits in ascending order the cells that the square around a circle touches, each with its
+    /// number of creatures.
+    #[inline]
+    pub fn cells_around(
+        &self,
+        centre: Vec2,
+        radius: f32,
+        mut visit: impl FnMut(Cell, Square, usize),
+    ) {
+        let (first, last) = (self.cell_of(centre - radius), self.cell_of(centre + radius));
+        for row in first.y..=last.y {
+            for column in first.x..=last.x {
+                let place = UVec2::new(column, row);
+                let index = self.index_of(place);
+                visit(Cell(index as u32), self.square(place), self.cells[index].len());
+            }
+        }
+    }
+
+    #[inline]
+    pub fn cell_at(&self, point: Vec2) -> Cell {
+        Cell(self.index_of(self.cell_of(point)) as u32)
+    }
+
+    #[inline]
+    pub fn column_and_row(&self, cell: Cell) -> UVec2 {
+        let columns = self.last_cell.x + 1;
+        UVec2::new(cell.0 % columns, cell.0 / columns)
+    }
+
+    #[inline]
+    pub fn square(&self, column_and_row: UVec2) -> Square {
+        Square { centre: (column_and_row.as_vec2() + 0.5) * self.cell_size, width: self.cell_size }
     }
 
     /// Adds a value, or replaces that of the same slot.

@@ -1,7 +1,8 @@
 //! Where creatures are, and which of them a volume or a line meets. It knows creatures only by
 //! their entries in a replica, and changes none.
 
-mod grid;
+pub(crate) mod cell;
+pub(crate) mod grid;
 pub(crate) mod history;
 pub(crate) mod paths;
 pub(crate) mod pose;

@@ -9,7 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::grid::{Grid, Located};
 use super::history::History;
-use super::traffic::{Published, TrafficTable};
+use super::traffic::{Published, SnapshotCost, TrafficTable};
 use super::visibility::{Onlooker, Visibility, VisibilityChange, VisibilityTable};
 use crate::id::CreatureId;
 use crate::prefetch::prefetch;
@@ -122,6 +122,8 @@ pub(crate) enum RegionTask {
     Published(CreatureId, Published),
     /// See [`Traffic::horizon`](super::traffic::Traffic::horizon).
     Horizon(CreatureId, Option<f32>),
+    /// What the snapshots of the last second have taken.
+    SnapshotCost(SnapshotCost),
 }
 
 #[derive(Debug, PartialEq)]
@@ -168,6 +170,7 @@ impl Replica {
             RegionTask::ForgetPast(id) => self.history.forget(*id),
             RegionTask::Published(id, published) => self.traffic.count(*id, *published),
             RegionTask::Horizon(id, horizon) => self.traffic.set_horizon(*id, *horizon),
+            RegionTask::SnapshotCost(cost) => self.traffic.snapshot_cost = *cost,
             RegionTask::Board { driver, vehicle } => {
                 self.vehicles.insert(*driver, *vehicle);
             }
@@ -223,6 +226,12 @@ impl Replica {
     #[inline]
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    /// Its cells are those of the background.
+    #[inline]
+    pub fn grid(&self) -> &Grid<Entry> {
+        &self.entries
     }
 
     #[inline]

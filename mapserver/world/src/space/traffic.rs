@@ -1,6 +1,7 @@
 //! What it costs to observe each creature. Every replica works this out for itself from the region
 //! log, so a scoping pass can weigh a creature without touching it.
 
+use fangate_map_messages::MAX_SNAPSHOT_ENTRIES;
 use glam::Vec2;
 
 use crate::id::CreatureId;
@@ -19,34 +20,64 @@ const NEGLIGIBLE: f32 = 0.01;
 
 /// What a gateway puts around a payload: a length, a frame type and a kind.
 pub(crate) const FRAME_BYTES: u32 = 3;
-/// These three include the frame, and assume ids of two bytes.
+/// These two include the frame, and assume ids of two bytes.
 pub(crate) const MOVE_BYTES: f32 = 17.0;
-const WOUNDS_HEADER_BYTES: f32 = 12.0;
-const BYTES_PER_HELD_WOUND: f32 = 3.3;
+/// For a creature that no client observes in the short form, so that none can be measured.
+pub(crate) const SHORT_MOVE_BYTES: u32 = 12;
+/// The least time between two moves at the half rate.
+pub(crate) const HALF_RATE_GAP_TICKS: u32 = 12;
+/// A rate's channel has the creature's channel number, with the rate in the bits from this one up.
+const RATE_SHIFT: u32 = 61;
 
-/// How often an observer hears of a creature's moves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// How an observer hears of a creature. It gets every event at once at any rate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Rate {
     /// Every move, at once.
+    #[default]
     Full,
+    /// The same in short forms, for a client that has asked. Such a client has no other rate.
+    Compact,
     /// Often enough for a client that extrapolates for 250 ms.
     Half,
-    /// Only for clients that ask. Wounds wait for the next move too, and go in one message.
-    Slow,
 }
 
 impl Rate {
-    /// The least time between two moves.
-    pub const fn gap_ticks(self) -> u32 {
-        match self {
-            Self::Full => 0,
-            Self::Half => 12,
-            Self::Slow => 30,
-        }
+    /// The number of this rate's channel, for a creature whose full rate has `full_channel`.
+    pub fn channel(self, full_channel: u64) -> u64 {
+        assert!(full_channel >> RATE_SHIFT == 0);
+        full_channel | (self as u64) << RATE_SHIFT
+    }
+}
+
+/// What the snapshots of one instance take. That depends on how much its creatures differ.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct SnapshotCost {
+    entry_bytes: f32,
+}
+
+impl Default for SnapshotCost {
+    fn default() -> Self {
+        Self { entry_bytes: 5.0 }
+    }
+}
+
+impl SnapshotCost {
+    /// What a snapshot takes without entries, with the frame.
+    const HEADER_BYTES: f32 = 32.0;
+    /// A few creatures that are alike take no bits at all, which says little about a full cell.
+    const LEAST_ENTRY_BYTES: f32 = 3.0;
+
+    /// `bytes` includes the frames.
+    pub fn measured(snapshots: u32, entries: u32, bytes: u32) -> Self {
+        let entry_bytes = (bytes as f32 - snapshots as f32 * Self::HEADER_BYTES) / entries as f32;
+        Self { entry_bytes: entry_bytes.max(Self::LEAST_ENTRY_BYTES) }
     }
 
-    fn most_per_second(self) -> f32 {
-        TICKS_PER_SECOND / self.gap_ticks() as f32
+    /// Of a cell with this many creatures, which publishes once a second.
+    #[inline]
+    pub fn bytes_per_second(self, population: usize) -> f32 {
+        let parts = population.div_ceil(MAX_SNAPSHOT_ENTRIES) as u32;
+        parts as f32 * Self::HEADER_BYTES + population as u32 as f32 * self.entry_bytes
     }
 }
 
@@ -55,13 +86,12 @@ impl Rate {
 pub(crate) enum Published {
     Move {
         velocity: Vec2,
+        compact_bytes: u8,
     },
-    Wound {
+    /// An event, or a message of the rules.
+    Event {
         bytes: u32,
-    },
-    /// Any other event, or a message of the rules.
-    Other {
-        bytes: u32,
+        compact_bytes: u32,
     },
 }
 
@@ -86,10 +116,9 @@ impl Traffic {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Counts {
     moves: f32,
-    wounds: f32,
-    wound_bytes: f32,
-    others: f32,
-    other_bytes: f32,
+    compact_move_bytes: f32,
+    event_bytes: f32,
+    compact_event_bytes: f32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -108,19 +137,15 @@ impl Meter {
         let last = std::mem::take(&mut self.this_period);
         let average = &mut self.per_second;
         blend(&mut average.moves, last.moves, MOVE_WEIGHT);
-        blend(&mut average.wounds, last.wounds, EVENT_WEIGHT);
-        blend(&mut average.wound_bytes, last.wound_bytes, EVENT_WEIGHT);
-        blend(&mut average.others, last.others, EVENT_WEIGHT);
-        blend(&mut average.other_bytes, last.other_bytes, EVENT_WEIGHT);
+        blend(&mut average.compact_move_bytes, last.compact_move_bytes, MOVE_WEIGHT);
+        blend(&mut average.event_bytes, last.event_bytes, EVENT_WEIGHT);
+        blend(&mut average.compact_event_bytes, last.compact_event_bytes, EVENT_WEIGHT);
 
-        let moves = |rate: Rate| MOVE_BYTES * average.moves.min(rate.most_per_second());
-        // Any other event sends the wounds before it early.
-        let runs = average.wounds.min(Rate::Slow.most_per_second() + average.others);
-        let held_wounds = runs * WOUNDS_HEADER_BYTES + average.wounds * BYTES_PER_HELD_WOUND;
+        let halved_moves = average.moves.min(TICKS_PER_SECOND / HALF_RATE_GAP_TICKS as f32);
         [
-            average.other_bytes + moves(Rate::Full) + average.wound_bytes,
-            average.other_bytes + moves(Rate::Half) + average.wound_bytes,
-            average.other_bytes + moves(Rate::Slow) + held_wounds.min(average.wound_bytes),
+            average.event_bytes + MOVE_BYTES * average.moves,
+            average.compact_event_bytes + average.compact_move_bytes,
+            average.event_bytes + MOVE_BYTES * halved_moves,
         ]
     }
 }
@@ -130,9 +155,10 @@ impl Meter {
 pub(crate) struct TrafficTable {
     /// Apart from the meters, since every pass reads hundreds of these.
     traffic: Vec<Traffic>,
-    /// A copy of each cost at the full rate. That is all that a pass outside a crowd reads, and
-    /// this table stays in the processor's cache where `traffic` does not.
-    full_rate_costs: Vec<f32>,
+    /// Copies of each cost at the full and at the compact rate. A pass outside a crowd reads only one
+    /// of these, which stays in the processor's cache where `traffic` does not.
+    unthinned_costs: [Vec<f32>; 2],
+    pub snapshot_cost: SnapshotCost,
     meters: Vec<Meter>,
     /// Which share of the meters is read next.
     turn: usize,
@@ -144,10 +170,10 @@ impl TrafficTable {
         self.traffic.get(id.index()).copied().unwrap_or_default()
     }
 
-    /// The bytes a second that an observer gets at the full rate.
+    /// The bytes a second that an observer gets at the full or the compact rate.
     #[inline]
-    pub fn full_rate_cost(&self, id: CreatureId) -> f32 {
-        self.full_rate_costs.get(id.index()).copied().unwrap_or_default()
+    pub fn unthinned_cost(&self, id: CreatureId, rate: Rate) -> f32 {
+        self.unthinned_costs[rate as usize].get(id.index()).copied().unwrap_or_default()
     }
 
     /// Starts loading what [`Self::count`] changes into the processor's cache.
@@ -162,17 +188,14 @@ impl TrafficTable {
         let slot = self.slot(id);
         let counts = &mut self.meters[slot].this_period;
         match published {
-            Published::Move { velocity } => {
+            Published::Move { velocity, compact_bytes } => {
                 counts.moves += 1.0;
+                counts.compact_move_bytes += f32::from(compact_bytes);
                 self.traffic[slot].velocity = velocity;
             }
-            Published::Wound { bytes } => {
-                counts.wounds += 1.0;
-                counts.wound_bytes += bytes as f32;
-            }
-            Published::Other { bytes } => {
-                counts.others += 1.0;
-                counts.other_bytes += bytes as f32;
+            Published::Event { bytes, compact_bytes } => {
+                counts.event_bytes += bytes as f32;
+                counts.compact_event_bytes += compact_bytes as f32;
             }
         }
     }
@@ -187,7 +210,9 @@ impl TrafficTable {
         if id.index() < self.meters.len() {
             self.meters[id.index()] = Meter::default();
             self.traffic[id.index()] = Traffic::default();
-            self.full_rate_costs[id.index()] = 0.0;
+            for costs in &mut self.unthinned_costs {
+                costs[id.index()] = 0.0;
+            }
         }
     }
 
@@ -201,7 +226,9 @@ impl TrafficTable {
                 if *meter != Meter::default() {
                     let costs = meter.read();
                     self.traffic[slot].bytes_per_second = costs;
-                    self.full_rate_costs[slot] = costs[Rate::Full as usize];
+                    for (copies, cost) in self.unthinned_costs.iter_mut().zip(costs) {
+                        copies[slot] = cost;
+                    }
                 }
             }
         }
@@ -213,7 +240,9 @@ impl TrafficTable {
         if id.index() >= self.meters.len() {
             self.meters.resize(id.index() + 1, Meter::default());
             self.traffic.resize(id.index() + 1, Traffic::default());
-            self.full_rate_costs.resize(id.index() + 1, 0.0);
+            for costs in &mut self.unthinned_costs {
+                costs.resize(id.index() + 1, 0.0);
+            }
         }
         id.index()
     }

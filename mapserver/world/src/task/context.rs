@@ -273,6 +273,7 @@ impl<'a> Context<'a> {
             content: self.content,
             replica: self.replica,
             scratch: &mut self.local.scope_scratch,
+            coverage_changes: &mut self.out.coverage_changes,
             post: move |to, task| outgoing.push((to, Task::Observer(task))),
         }
     }

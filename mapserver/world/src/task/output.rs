@@ -3,6 +3,7 @@
 use fangate_backend::Batch;
 
 use super::kinds::InstanceTask;
+use crate::replication::background::CoverageChange;
 use crate::space::replica::RegionTask;
 
 /// Output in the order in which it was made. See [`OutputOrder`].
@@ -12,6 +13,7 @@ pub(crate) struct OutputLayer {
     pub batch: Batch,
     pub region_tasks: Vec<RegionTask>,
     pub instance_tasks: Vec<InstanceTask>,
+    pub coverage_changes: Vec<CoverageChange>,
 }
 
 /// One worker's layers. Their memory is kept from tick to tick.
@@ -45,6 +47,7 @@ impl OutputLayers {
         joined.batch.append(&mut layer.batch);
         joined.region_tasks.append(&mut layer.region_tasks);
         joined.instance_tasks.append(&mut layer.instance_tasks);
+        joined.coverage_changes.append(&mut layer.coverage_changes);
         if depth + 1 == self.used {
             self.used = 0;
         }
@@ -54,7 +57,9 @@ impl OutputLayers {
     pub fn check_invariants(&self) {
         assert_eq!(self.used, 0, "a layer was not joined");
         for layer in &self.layers {
-            let has_tasks = !layer.region_tasks.is_empty() || !layer.instance_tasks.is_empty();
+            let has_tasks = !layer.region_tasks.is_empty()
+                || !layer.instance_tasks.is_empty()
+                || !layer.coverage_changes.is_empty();
             assert!(layer.batch.is_empty() && !has_tasks, "output was left in a layer");
         }
     }

@@ -53,15 +53,15 @@ struct Line {
 }
 
 impl Line {
-    fn new(accepts_slow_rate: bool, edit: impl FnOnce(&mut Settings)) -> Self {
+    fn new(asks_for_background: bool, edit: impl FnOnce(&mut Settings)) -> Self {
         let mut settings = settings(|it| it.client_budget = Some(BUDGET));
         settings.near_ghosts = NEAR as u32;
         edit(&mut settings);
         let world = World::builder(content("")).settings(settings).rules(Pinning::default());
         let mut stage = Stage::new(world.workers(2).interleaved().build().unwrap());
         let players: Vec<_> = (0..PLAYERS).map(|it| stage.login(&it.to_string())).collect();
-        if accepts_slow_rate {
-            stage.send(players[0], ToServer::AcceptSlowRate);
+        if asks_for_background {
+            stage.send(players[0], ToServer::AcceptBackground);
         }
         stage.run(2);
         let mut line = Self { stage, players, random: fastrand::Rng::with_seed(1) };
@@ -73,6 +73,7 @@ impl Line {
     fn shuffle(&mut self, seconds: u32) {
         for player in &self.players {
             self.stage.client(*player).received.clear();
+            self.stage.client(*player).payload_bytes = 0;
         }
         for _ in 0..10 * seconds {
             for (number, player) in self.players.iter().enumerate() {
@@ -107,8 +108,17 @@ impl Line {
         self.watched().view.ghosts().map(|(id, _)| id).collect()
     }
 
+    /// How many others the watched one shows, as ghosts or in its background.
+    fn shown(&mut self) -> usize {
+        self.ghosts().len() - 1 + self.watched().view.background().count()
+    }
+
+    fn snapshots(&mut self) -> usize {
+        self.watched().messages().filter(|it| matches!(it, ToClient::Snapshot(_))).count()
+    }
+
     fn bytes(&mut self) -> u32 {
-        self.watched().received.iter().map(|(_, payload)| 3 + payload.len() as u32).sum()
+        (3 * self.watched().received.len() + self.watched().payload_bytes) as u32
     }
 }
 
@@ -123,20 +133,42 @@ fn a_client_that_has_not_asked_gets_five_moves_a_second_of_fewer_ghosts() {
     assert!(thinned > 20 && beyond.iter().all(|count| [0, 10].contains(count)), "{moves:?}");
     assert!(beyond.iter().filter(|count| **count == 0).count() > 20, "{moves:?}");
     assert!((BUDGET..2 * BUDGET).contains(&line.bytes()));
+    assert_eq!(line.stage.stats().snapshots, 0);
 }
 
 #[test]
-fn a_client_that_asks_gets_the_catalogs_slowest_rate_and_more_ghosts() {
+fn a_client_that_asks_gets_every_move_of_its_ghosts_and_all_others_in_its_background() {
+    assert!(content("").catalog(&Settings::default()).view.background);
     let mut line = Line::new(true, |_| {});
     line.shuffle(2);
     let moves = line.moves();
-    assert_eq!(moves[..NEAR], [20; NEAR]);
-    assert!(moves.iter().all(|count| *count >= 4) && moves.ends_with(&[4; 40]), "{moves:?}");
+    assert_eq!(moves[..15], [20; 15]);
+    assert!(moves.ends_with(&[0; 30]), "{moves:?}");
+    assert_eq!(line.shown(), PLAYERS - 1);
     assert!(line.bytes() <= 2 * BUDGET);
-    let budgeted = settings(|it| it.client_budget = Some(BUDGET));
-    assert_eq!(content("").catalog(&budgeted).view.slowest_interval, Some(SECOND / 2));
-    let plain = content("").catalog(&settings(|it| it.client_budget = None)).to_json();
-    assert!(!String::from_utf8(plain).unwrap().contains("slowest"));
+}
+
+#[test]
+fn a_client_that_asks_has_no_background_while_all_fit_as_ghosts() {
+    let mut line = Line::new(true, |it| it.client_budget = Some(16 << 10));
+    line.shuffle(2);
+    assert_eq!((line.moves(), line.stage.stats().snapshots), (vec![20; PLAYERS - 1], 0));
+    assert!(line.bytes() < 12 * 20 * PLAYERS as u32, "the moves were not short");
+}
+
+#[test]
+fn a_small_budget_cuts_down_even_the_nearest() {
+    const SMALL: u32 = 2 << 10;
+    for asks_for_background in [false, true] {
+        let mut line = Line::new(asks_for_background, |it| {
+            it.client_budget = Some(SMALL);
+            it.near_ghosts = 48;
+        });
+        line.shuffle(2);
+        assert_eq!(line.moves()[..NEAR], [20; NEAR]);
+        assert!((SMALL..2 * SMALL).contains(&line.bytes()), "{} bytes", line.bytes());
+        assert_eq!(line.shown() == PLAYERS - 1, asks_for_background);
+    }
 }
 
 #[test]
@@ -198,39 +230,29 @@ fn the_unseen_are_hit_alike_and_then_see_each_other_for_a_while() {
 }
 
 #[test]
-fn a_slow_ghosts_wounds_all_arrive_and_its_last_position_too() {
+fn the_background_ends_with_the_crowd_and_nobody_vanishes_on_the_way() {
     let mut line = Line::new(true, |_| {});
-    let victim = line.id(PLAYERS - 1);
-    let attacker = line.id(PLAYERS - 2);
-    line.stage.send_raw(line.players[PLAYERS - 1], BECOME_BOSS, &[]);
-    line.shuffle(1);
-    let mut known = line.watched().view.ghost(victim).unwrap().sequence;
-    // More than one run can hold, and than a sequence number can count.
-    for _ in 0..3 {
-        for _ in 0..100 {
-            line.stage.send_raw(line.players[PLAYERS - 2], HURT_BOSS, &[]);
-        }
+    for _ in 0..4 * SECOND {
         line.stage.run(1);
+        assert_eq!(line.shown(), PLAYERS - 1);
     }
-    line.stage.run(SECOND / 2 + 1);
-    let mut events = Vec::new();
-    for message in line.watched().messages() {
-        match message {
-            ToClient::Wounds(wounds) if wounds.id == victim => {
-                events.extend(wounds.after(known));
-                known = wounds.sequence;
-            }
-            ToClient::Event { id, .. } => assert_ne!(id, victim),
-            _ => {}
-        }
+    assert_eq!(line.ghosts().len(), PLAYERS);
+    line.watched().received.clear();
+    line.stage.run(2 * SECOND);
+    assert_eq!(line.snapshots(), 0);
+}
+
+#[test]
+fn ghosts_that_a_crowd_displaces_pass_into_the_background_without_a_gap() {
+    let mut line = Line::new(true, |_| {});
+    line.stage.run(4 * SECOND);
+    assert_eq!(line.ghosts().len(), PLAYERS);
+    for _ in 0..3 {
+        line.shuffle(1);
+        assert_eq!(line.shown(), PLAYERS - 1);
+        assert!(!line.watched().messages().any(|it| matches!(it, ToClient::Despawn(_))));
     }
-    let expected: Vec<_> = (1..=300).map(|it| Event::hurt(1, 1000 - it, Some(attacker))).collect();
-    assert_eq!(events, expected);
-    let truth = sim::census(line.stage.world());
-    let own = line.id(0);
-    for (id, ghost) in line.watched().view.ghosts().filter(|(id, _)| *id != own) {
-        assert_eq!(*ghost, truth[&id].ghost);
-    }
+    assert!(line.ghosts().len() < PLAYERS / 2);
 }
 
 #[test]

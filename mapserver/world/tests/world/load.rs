@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use fangate_backend::{Attachment, LinkId};
 use fangate_map_world::sim;
+use glam::Vec2;
 
 use crate::support::*;
 
 const USERS: usize = 20;
 const VIEW: f32 = 30.0;
+const TICKS_PER_LOOK: u32 = 6;
 
 /// Its NPCs do not wander, so the world can come to rest.
 const ARENA: &str = r#"
@@ -40,6 +42,11 @@ struct Crowd {
     transcript: Vec<(Handle, Frames)>,
     /// Clients may lack creatures that are in range.
     is_limited: bool,
+    /// For each client and each creature in one of its cells that it does not show: for how many ticks
+    /// that has been so, and where the creature was last.
+    missing: BTreeMap<(Handle, GhostId), (u32, Vec2)>,
+    /// How often a creature was found in a background.
+    figures_seen: usize,
 }
 
 impl Crowd {
@@ -65,13 +72,18 @@ impl Crowd {
             healths: BTreeMap::new(),
             transcript: Vec::new(),
             is_limited,
+            missing: BTreeMap::new(),
+            figures_seen: 0,
         };
-        for _ in 0..8 * SECOND {
+        for tick in 0..8 * SECOND {
             for user in 0..USERS {
                 crowd.act(user);
             }
             crowd.game.run(1);
             crowd.record();
+            if tick.is_multiple_of(TICKS_PER_LOOK) {
+                crowd.check_both_levels();
+            }
         }
         crowd
     }
@@ -119,8 +131,8 @@ impl Crowd {
                         .unwrap(),
                 ),
             ),
-            339..345 if game.catalog.view.slowest_interval.is_some() && !user.is_multiple_of(3) => {
-                game.send(client, ToServer::AcceptSlowRate);
+            339..345 | 365..390 if !user.is_multiple_of(3) => {
+                game.send(client, ToServer::AcceptBackground)
             }
             320..330 => game.send(client, ToServer::Say("hello")),
             330..336 => game.teleport(client, jump.x, jump.y),
@@ -137,6 +149,37 @@ impl Crowd {
             }
             self.check_deaths(client);
             self.transcript.push((client, std::mem::take(&mut self.game.client(client).received)));
+        }
+    }
+
+    /// Checks that ghosts have had every event, that nobody is shown twice, and that nobody who walks
+    /// in a client's cells is missing for over two seconds.
+    fn check_both_levels(&mut self) {
+        let world = sim::census(self.game.world());
+        let was_missing = std::mem::take(&mut self.missing);
+        for client in self.clients.into_iter().flatten() {
+            let view = &self.game.client(client).view;
+            let Some(me) = view.own_id().and_then(|id| world.get(&id)) else { continue };
+            for (id, truth) in &world {
+                let place = truth.ghost.motion.unpack().position.truncate();
+                let is_in = |[low, high]: &[Vec2; 2]| place.clamp(*low, *high) == place;
+                match (view.ghost(*id), view.figure(*id)) {
+                    (Some(_), Some(_)) => panic!("{client} shows {id} twice"),
+                    (Some(ghost), None) => assert_eq!(
+                        (ghost.sequence, ghost.health),
+                        (truth.ghost.sequence, truth.ghost.health)
+                    ),
+                    (None, Some(_)) => self.figures_seen += 1,
+                    (None, None) if me.covered.iter().any(is_in) => {
+                        let before = was_missing.get(&(client, *id));
+                        let walked = before.filter(|(_, last)| last.distance(place) < 3.0);
+                        let ticks = walked.map_or(0, |(ticks, _)| ticks + TICKS_PER_LOOK);
+                        assert!(ticks <= 2 * SECOND, "{client} lacks {id} at {place}");
+                        self.missing.insert((client, *id), (ticks, place));
+                    }
+                    (None, None) => {}
+                }
+            }
         }
     }
 
@@ -179,6 +222,12 @@ impl Crowd {
             let view = &game.client(client).view;
             let me = view.own_id().unwrap();
             assert!(view.ghosts().all(|(id, _)| world.contains_key(&id)));
+            for (id, figure) in view.background() {
+                let Some(truth) = world.get(&id) else { continue };
+                let error = figure.entry.motion().position.truncate().distance(place(truth));
+                assert!(error < 0.25, "{client} shows {id} {error} m off");
+                assert_eq!(figure.entry.look.archetype, truth.archetype);
+            }
             for (id, truth) in world.iter().filter(|(id, _)| **id != me) {
                 let distance = place(truth).distance(place(&world[&me]));
                 match view.ghost(*id) {
@@ -238,7 +287,6 @@ fn tight(bytes: u32) -> impl Fn(&mut Settings) {
 
 #[test]
 fn any_budget_keeps_every_promise() {
-    let mut runs_of_wounds = 0;
     // A client with this budget hardly reaches it, so its ghosts seldom change their rates.
     const ROOMY: u32 = 5 << 10;
     for (seed, bytes) in (0..seeds()).zip([1 << 10, 3 << 10, 2 << 10, ROOMY].into_iter().cycle()) {
@@ -253,12 +301,9 @@ fn any_budget_keeps_every_promise() {
         crowd.assert_sound();
         let rate_changes = crowd.game.world().stats().rate_changes;
         assert!(rate_changes > 50 || bytes == ROOMY, "too tame: {rate_changes} changes of rate");
-        let frames = crowd.transcript.iter().flat_map(|(_, frames)| frames);
-        let messages = frames.filter_map(|(kind, payload)| ToClient::decode(*kind, payload).ok());
-        runs_of_wounds += messages.filter(|it| matches!(it, ToClient::Wounds(_))).count();
+        assert!(crowd.figures_seen > 500 || bytes == ROOMY, "too tame: {}", crowd.figures_seen);
         crowd.assert_views_equal_the_server_at_rest();
     }
-    assert!(runs_of_wounds > 0);
 }
 
 #[test]

@@ -161,6 +161,14 @@ impl Player {
         cx.after(ticks, body.id, PlayerTask::Scope(serial));
     }
 
+    pub fn accept_background(&mut self, body: &mut Body, cx: &mut Context) {
+        if let Some(client) = body.client
+            && self.scope.accept_background(client, cx.scoping())
+        {
+            body.observers.make_own_client_compact(client, body.id, cx.outbox());
+        }
+    }
+
     pub fn scope_early(&mut self, id: CreatureId, body: &Body, cx: &mut Context) {
         if let Some(viewpoint) = self.viewpoint(body, cx) {
             self.scope.spawn_early(id, &viewpoint, cx.scoping());

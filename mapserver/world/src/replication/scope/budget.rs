@@ -7,12 +7,15 @@ use crate::space::traffic::{FRAME_BYTES, MOVE_BYTES, Rate, Traffic};
 /// The share of the budget that is planned. Events come in bursts, which need the rest.
 const PLANNED_SHARE: f32 = 0.86;
 /// A ghost is added or sped up only within this share of the plan, but stays up to all of it.
-const ADMITTING_SHARE: f32 = 0.92;
+pub(super) const ADMITTING_SHARE: f32 = 0.92;
 /// What is sent once, such as a spawn, counts as if it were spread over this long.
 pub(super) const ONE_OFF_SECONDS: f32 = 0.5;
-const DESPAWN_BYTES: f32 = (FRAME_BYTES + 2) as f32;
-/// The move and the wounds that a thinned ghost may be owed when its rate changes.
-const CATCH_UP_BYTES: f32 = MOVE_BYTES + 20.0;
+/// The share of the plan beyond which the spawns of earlier passes only keep new ghosts out. They may
+/// have been sent under a far larger budget, and would then displace every ghost.
+const DISPLACING_SHARE: f32 = 0.25;
+const DESPAWN_BYTES: f32 = (FRAME_BYTES + 3) as f32;
+/// Where spawns are limited, a ghost stays up to this factor beyond the first newcomer that was left out.
+const KEPT_BEYOND_EDGE: f32 = 1.1;
 
 /// What a ghost is taken to cost, in bytes a second, on a map that does not measure its traffic.
 const UNMEASURED_GHOST_COST: f32 = 256.0;
@@ -66,96 +69,156 @@ pub(super) struct Candidate {
     /// With the frame.
     pub spawn_bytes: u16,
     pub passes_culled: u16,
-    /// Present exactly when it is a ghost now.
+    /// Its rate, if it is a ghost now.
     pub current: Option<Rate>,
-    /// Present exactly when it is one after this pass.
+    /// Its rate, if it is a ghost after this pass.
     pub granted: Option<Rate>,
 }
 
 impl Candidate {
-    /// What it takes to bring it to `rate`. All ghosts are charged a despawn beforehand.
+    /// What it takes to bring it to `rate`. A spawn pays for the despawn that will follow it, so
+    /// dropping a ghost never costs another its place.
     #[inline]
     fn one_off_bytes(&self, rate: Rate) -> f32 {
         match self.current {
-            None => f32::from(self.spawn_bytes),
-            Some(current) if current == rate || current == Rate::Full => -DESPAWN_BYTES,
-            Some(_) => CATCH_UP_BYTES - DESPAWN_BYTES,
+            None => f32::from(self.spawn_bytes) + DESPAWN_BYTES,
+            // It may be owed the move that was held back.
+            Some(Rate::Half) if rate != Rate::Half => MOVE_BYTES,
+            Some(_) => 0.0,
         }
     }
+}
+
+/// Keeps spawns few for a client whose background shows the creatures that are left out.
+#[derive(Clone, Copy)]
+pub(super) struct SpawnLimit {
+    /// Beyond this many spawns in a pass, only favourites and the nearest are added.
+    pub spawns: usize,
+    /// The remoteness up to which ghosts stay, wherever the spawns run out.
+    pub kept_within: f32,
+}
+
+/// Why a candidate was given no rate.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shortage {
+    Ghosts,
+    Bytes,
+    Spawns,
 }
 
 /// One pass's account.
 pub(super) struct Plan<'a> {
     budget: &'a Budget,
-    /// Bytes a second of moves and events.
+    /// Bytes a second of moves, events and snapshots.
     steady: f32,
     /// Bytes of spawns, despawns and changes of rate.
     pub one_off: f32,
+    /// The part of that for which no ghost is dropped. See [`DISPLACING_SHARE`].
+    excused: f32,
     /// What is left of `scope_budget`. The last spawn may overdraw it.
-    pub spawn_allowance: f32,
+    spawn_allowance: f32,
     ghosts: usize,
-    /// The remoteness at which the budget or the limit on ghosts ran out, if either did.
+    spawns: usize,
+    /// The remoteness of the first creature that was left out, if any was.
     pub edge: Option<f32>,
-    /// Some creature was left out, or slowed.
-    pub is_rationed: bool,
+    /// The remoteness of the last ghost that is neither a favourite nor among the nearest.
+    pub furthest: f32,
+    has_bytes_left: bool,
 }
 
 impl<'a> Plan<'a> {
-    /// `steady` and `one_off` are spent already, and the client has `ghosts`.
-    pub fn new(
-        budget: &'a Budget,
-        steady: f32,
-        one_off: f32,
-        ghosts: usize,
-        spawn_allowance: u32,
-    ) -> Self {
+    /// `steady` and `one_off` are spent already.
+    pub fn new(budget: &'a Budget, steady: f32, one_off: f32, spawn_allowance: u32) -> Self {
         Self {
             budget,
             steady,
-            one_off: one_off + ghosts as f32 * DESPAWN_BYTES,
+            one_off,
+            excused: (one_off - budget.planned * DISPLACING_SHARE * ONE_OFF_SECONDS).max(0.0),
             spawn_allowance: spawn_allowance.max(1) as f32,
             ghosts: 0,
+            spawns: 0,
             edge: None,
-            is_rationed: false,
+            furthest: 0.0,
+            has_bytes_left: true,
         }
     }
 
-    /// Gives the first `protected` candidates the full rate whatever it costs, and the `slowest`
-    /// to as many more as fit. If bytes are left then, it speeds those up, the first ones first.
-    pub fn share(&mut self, ranked: &mut [Candidate], protected: usize, slowest: Rate) {
-        let mut has_bytes_left = true;
-        for (rank, candidate) in ranked.iter_mut().enumerate() {
-            let is_protected = rank < protected;
+    /// Whether some creature was left out, or slowed.
+    pub fn is_rationed(&self) -> bool {
+        self.edge.is_some() || !self.has_bytes_left
+    }
+
+    /// The bytes a second that nothing has been planned for.
+    pub fn unplanned(&self) -> f32 {
+        (self.budget.planned - self.spent(self.steady, self.one_off, false)).max(0.0)
+    }
+
+    /// Plans bytes a second for something other than ghosts. A negative amount gives them back.
+    pub fn set_aside(&mut self, bytes_per_second: f32) {
+        self.steady += bytes_per_second;
+    }
+
+    /// Gives `rate` to the first `pinned` of the favourites and the nearest whatever it costs, and to
+    /// the others until the bytes run out. Returns how many it has decided on.
+    pub fn admit_nearest(&mut self, nearest: &mut [Candidate], pinned: usize, rate: Rate) -> usize {
+        for (rank, candidate) in nearest.iter_mut().enumerate() {
+            match self.admit(candidate, rate, rank < pinned) {
+                Ok(()) => {}
+                Err(Shortage::Bytes) => return rank,
+                Err(_) => self.note_edge(candidate),
+            }
+        }
+        nearest.len()
+    }
+
+    /// Gives `rate` to as many further candidates as fit.
+    pub fn admit_others(
+        &mut self,
+        others: &mut [Candidate],
+        rate: Rate,
+        limit: Option<SpawnLimit>,
+    ) {
+        let mut kept_within = f32::INFINITY;
+        for candidate in others {
+            if candidate.remoteness > kept_within {
+                break;
+            }
             let is_new = candidate.current.is_none();
-            let rate = if is_protected { Rate::Full } else { slowest };
-            let steady = self.steady + candidate.traffic.cost(rate);
-            let one_off = self.one_off + candidate.one_off_bytes(rate);
-            let fits = is_protected || self.fits(steady, one_off, is_new);
-            has_bytes_left &= fits;
-            let is_full = self.ghosts == self.budget.max_ghosts;
-            if is_full || !fits || (is_new && self.spawn_allowance <= 0.0) {
-                self.is_rationed = true;
-                self.edge.get_or_insert(candidate.remoteness);
-                if is_full || !is_new {
-                    break;
-                }
+            if let Some(limit) = limit.filter(|limit| is_new && self.spawns >= limit.spawns) {
+                self.note_edge(candidate);
+                let beyond_edge = candidate.remoteness * KEPT_BEYOND_EDGE;
+                kept_within = kept_within.min(beyond_edge.max(limit.kept_within));
                 continue;
             }
-            if is_new {
-                self.spawn_allowance -= f32::from(candidate.spawn_bytes);
+            let Err(shortage) = self.admit(candidate, rate, false) else {
+                self.furthest = candidate.remoteness;
+                continue;
+            };
+            self.note_edge(candidate);
+            self.has_bytes_left &= shortage != Shortage::Bytes;
+            if shortage == Shortage::Ghosts || !is_new {
+                break;
             }
-            self.steady = steady;
-            self.one_off = one_off;
-            self.ghosts += 1;
-            candidate.granted = Some(rate);
         }
-        let thinned = ranked.get_mut(protected..).unwrap_or_default();
-        if has_bytes_left && self.speed_up(thinned, Rate::Half) {
-            has_bytes_left = self.speed_up(thinned, Rate::Full);
-        } else {
-            has_bytes_left = false;
+    }
+
+    /// If bytes are left, gives the full rate to ghosts at the half rate, the first ones first.
+    pub fn speed_up(&mut self, ranked: &mut [Candidate]) {
+        if !self.has_bytes_left {
+            return;
         }
-        self.is_rationed |= !has_bytes_left;
+        for candidate in ranked.iter_mut().filter(|it| it.granted == Some(Rate::Half)) {
+            let traffic = &candidate.traffic;
+            let steady = self.steady + traffic.cost(Rate::Full) - traffic.cost(Rate::Half);
+            let one_off = self.one_off + candidate.one_off_bytes(Rate::Full);
+            if self.fits(steady, one_off, candidate.current != Some(Rate::Full)) {
+                self.steady = steady;
+                self.one_off = one_off;
+                candidate.granted = Some(Rate::Full);
+            } else {
+                self.has_bytes_left = false;
+            }
+        }
     }
 
     /// The bytes that may still be spent on new ghosts before the next pass.
@@ -166,32 +229,46 @@ impl<'a> Plan<'a> {
         spare.max(borrowed).min(self.spawn_allowance) as u32
     }
 
-    /// True if every ghost among them now has at least `rate`.
-    fn speed_up(&mut self, ranked: &mut [Candidate], rate: Rate) -> bool {
-        let mut has_all = true;
-        for candidate in ranked {
-            let Some(granted) = candidate.granted.filter(|granted| *granted > rate) else {
-                continue;
-            };
-            let traffic = &candidate.traffic;
-            let steady = self.steady + traffic.cost(rate) - traffic.cost(granted);
-            let one_off =
-                self.one_off + candidate.one_off_bytes(rate) - candidate.one_off_bytes(granted);
-            let is_gain = candidate.current.is_none_or(|current| current > rate);
-            if self.fits(steady, one_off, is_gain) {
-                self.steady = steady;
-                self.one_off = one_off;
-                candidate.granted = Some(rate);
-            } else {
-                has_all = false;
-            }
+    #[inline]
+    fn admit(&mut self, it: &mut Candidate, rate: Rate, is_pinned: bool) -> Result<(), Shortage> {
+        let is_new = it.current.is_none();
+        let steady = self.steady + it.traffic.cost(rate);
+        let one_off = self.one_off + it.one_off_bytes(rate);
+        if self.ghosts == self.budget.max_ghosts {
+            return Err(Shortage::Ghosts);
         }
-        has_all
+        if !is_pinned && !self.fits(steady, one_off, is_new) {
+            return Err(Shortage::Bytes);
+        }
+        if is_new {
+            if self.spawn_allowance <= 0.0 {
+                return Err(Shortage::Spawns);
+            }
+            self.spawn_allowance -= f32::from(it.spawn_bytes);
+            self.spawns += 1;
+        }
+        self.steady = steady;
+        self.one_off = one_off;
+        self.ghosts += 1;
+        it.granted = Some(rate);
+        Ok(())
+    }
+
+    #[inline]
+    fn note_edge(&mut self, left_out: &Candidate) {
+        self.edge.get_or_insert(left_out.remoteness);
     }
 
     #[inline]
     fn fits(&self, steady: f32, one_off: f32, is_gain: bool) -> bool {
         let share = if is_gain { ADMITTING_SHARE } else { 1.0 };
-        steady + one_off / ONE_OFF_SECONDS <= self.budget.planned * share
+        self.spent(steady, one_off, is_gain) <= self.budget.planned * share
+    }
+
+    /// In bytes a second.
+    #[inline]
+    fn spent(&self, steady: f32, one_off: f32, is_gain: bool) -> f32 {
+        let excused = if is_gain { 0.0 } else { self.excused };
+        steady + (one_off - excused) / ONE_OFF_SECONDS
     }
 }

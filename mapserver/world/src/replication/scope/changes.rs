@@ -8,6 +8,7 @@ use super::{CULLED, ScopeEntry, ScopeSettings, Viewpoint};
 use crate::id::CreatureId;
 use crate::prefetch::prefetch;
 use crate::space::replica::{Point, Replica};
+use crate::space::traffic::Rate;
 
 /// The low bits of a mark: what the search has found of that ghost.
 const IN_RANGE: u8 = 1;
@@ -49,6 +50,7 @@ impl Changes {
     pub fn search(
         &mut self,
         entries: &[ScopeEntry],
+        rate: Rate,
         refresh_turn: bool,
         viewpoint: &Viewpoint,
         settings: &ScopeSettings,
@@ -71,7 +73,7 @@ impl Changes {
         } else {
             self.sweep(&cells, viewpoint, settings, |_, _| false);
         }
-        self.collect_marks(entries, refresh_turn, replica);
+        self.collect_marks(entries, rate, refresh_turn, replica);
     }
 
     /// The creatures within `view_range` that the scope has no entry for, its own player among them.
@@ -113,7 +115,13 @@ impl Changes {
     }
 
     /// Sorts the entries by their marks, and clears those.
-    fn collect_marks(&mut self, entries: &[ScopeEntry], refresh_turn: bool, replica: &Replica) {
+    fn collect_marks(
+        &mut self,
+        entries: &[ScopeEntry],
+        rate: Rate,
+        refresh_turn: bool,
+        replica: &Replica,
+    ) {
         let marks = &mut self.marks[..];
         let mut bytes_per_second = 0.0;
         self.unsettled.clear();
@@ -123,7 +131,7 @@ impl Changes {
             // The slot's next occupant has the mark if it was spawned early.
             let findings = if *mark & !FINDINGS == own_mark { std::mem::take(mark) } else { 0 };
             if findings & FINDINGS == FINDINGS && entry.awaits_nothing() && !refresh_turn {
-                bytes_per_second += replica.traffic().full_rate_cost(entry.id);
+                bytes_per_second += replica.traffic().unthinned_cost(entry.id, rate);
             } else {
                 self.unsettled.push(Unsettled { place, is_in_range: findings & IN_RANGE != 0 });
             }

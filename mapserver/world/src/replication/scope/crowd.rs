@@ -1,16 +1,20 @@
 //! The pass of a player who has more in range than its client may be sent.
 //!
 //! It looks only a little beyond where the last pass ran out, so its cost follows what the client
-//! can be sent and not the size of the crowd.
+//! can be sent and not the size of the crowd. The budget goes first to the favourites and the
+//! nearest, then to the background if the client has asked for one, and then to further ghosts.
 
+use fangate_backend::Handle;
 use glam::Vec2;
 
-use super::budget::{Budget, Candidate, Plan};
+use super::budget::{ADMITTING_SHARE, Budget, Candidate, Plan, SpawnLimit};
+use super::coverage::CellsInRange;
 use super::{
     CULLED, SPAWN_BYTES, Scope, ScopeContext, ScopeEntry, ScopeScratch, ScopeSettings, Viewpoint,
 };
 use crate::content::Content;
 use crate::id::CreatureId;
+use crate::replication::favourites::Favourites;
 use crate::replication::observers::ObserverTask;
 use crate::space::replica::{Entry, Replica};
 use crate::space::traffic::{FRAME_BYTES, Rate};
@@ -22,6 +26,16 @@ const IDLE_DISTANCE: f32 = 1.5;
 /// A pass searches this far beyond the last one's edge: a factor, and then metres.
 const SEARCH_FACTOR: f32 = 1.15;
 const SEARCH_MARGIN: f32 = 3.0;
+/// Metres a second at which others are taken to approach, in the search for who will be nearest.
+const APPROACH_SPEED: f32 = 6.0;
+/// A client with a background is spawned further ghosts only up to this rate, which the nearest count
+/// toward. Spawns are most of what a crowd costs the map, and the background shows who is left out.
+pub(super) const SPAWNS_PER_SECOND: f32 = 20.0;
+/// The share of the last horizon within which such a client's ghosts stay. A few newcomers close by
+/// use up a pass's spawns, and should not cost it all the ghosts beyond them.
+const KEPT_HORIZON_SHARE: f32 = 0.8;
+/// The share of the plan that the background can claim ahead of the nearest ghosts.
+const BACKGROUND_SHARE: f32 = 1.0 / 3.0;
 /// Marks, among the scratch's places, a creature that is a candidate already.
 const FAVOURED: u32 = 1 << 31;
 
@@ -32,6 +46,24 @@ pub(super) struct CrowdScratch {
     /// Each is a sort key above an index into `found`.
     order: Vec<u64>,
     ranked: Vec<Candidate>,
+    cells: CellsInRange,
+}
+
+/// Where the groups of a ranking end.
+#[derive(Clone, Copy)]
+struct Tiers {
+    pinned: usize,
+    /// The foes come between these two.
+    nearest: usize,
+}
+
+/// How a pass treats the background of a client that has asked for one.
+#[derive(Clone, Copy)]
+struct BackgroundTerms {
+    /// The bytes a second that the nearest ghosts must leave for it.
+    reserve: f32,
+    /// `None` once all in range would fit as ghosts, so that the crowd ends quickly.
+    spawn_limit: Option<SpawnLimit>,
 }
 
 /// What a pass reads to size up a creature.
@@ -42,6 +74,8 @@ struct Survey<'a> {
     viewpoint: &'a Viewpoint,
     velocity: Vec2,
     ghosts: &'a [ScopeEntry],
+    favourites: &'a Favourites,
+    tick: u64,
 }
 
 impl Survey<'_> {
@@ -91,32 +125,30 @@ impl Survey<'_> {
             current,
             granted: None,
         };
-        let nearness = if current == Some(Rate::Full) { INCUMBENT_DISTANCE } else { 1.0 };
+        let is_unthinned = current.is_some_and(|rate| rate != Rate::Half);
+        let nearness = if is_unthinned { INCUMBENT_DISTANCE } else { 1.0 };
         Some((candidate, distance * nearness))
     }
 
-    /// Fills `ranked`: the favourites, the nearest, and then the others within `radius` by
-    /// remoteness. Returns how many are favourites or nearest.
-    fn rank(
-        &self,
-        favourites: impl Iterator<Item = CreatureId>,
-        radius: f32,
-        budget: &Budget,
-        scratch: &mut ScopeScratch,
-    ) -> usize {
-        let ScopeScratch { places, crowd: CrowdScratch { found, order, ranked }, .. } = scratch;
+    /// Fills `ranked`: the pins, the foes, the nearest, and then the others within `radius` by remoteness.
+    fn rank(&self, radius: f32, budget: &Budget, scratch: &mut ScopeScratch) -> Tiers {
+        let ScopeScratch { places, crowd: CrowdScratch { found, order, ranked, .. }, .. } = scratch;
         found.clear();
         order.clear();
         ranked.clear();
-        for entry in favourites.filter_map(|id| self.replica.get(id)) {
-            let place = &mut places[entry.id.index()];
-            if *place & FAVOURED == 0
-                && let Some((candidate, _)) = self.size_up(entry, *place, true)
-            {
-                *place |= FAVOURED;
-                ranked.push(candidate);
+        let mut favour = |id| {
+            let entry = self.replica.get(id)?;
+            let place = &mut places[id.index()];
+            if *place & FAVOURED != 0 {
+                return None;
             }
-        }
+            let (candidate, _) = self.size_up(entry, *place, true)?;
+            *place |= FAVOURED;
+            Some(candidate)
+        };
+        ranked.extend(self.favourites.pins().filter_map(&mut favour));
+        let pinned = ranked.len();
+        ranked.extend(self.favourites.foes(self.tick).filter_map(&mut favour));
         self.replica.sweep(self.viewpoint.position, radius, |entry, _| {
             let place = places[entry.id.index()];
             if place & FAVOURED == 0
@@ -133,14 +165,54 @@ impl Survey<'_> {
         let index = |key: u64| key as u32 as usize;
         let (near, others) = split_off_lowest(order, budget.near_ghosts);
         ranked.extend(near.iter().map(|key| found[index(*key)]));
-        let protected = ranked.len();
+        let tiers = Tiers { pinned, nearest: ranked.len() };
         for key in others.iter_mut() {
             *key = sort_key(found[index(*key)].remoteness, index(*key));
         }
         // Newcomers that are turned away take no place, so more than the limit may be looked at.
         let (others, _) = split_off_lowest(others, budget.max_ghosts.saturating_mul(2));
         ranked.extend(others.iter().map(|key| found[index(*key)]));
-        protected
+        tiers
+    }
+
+    /// The bytes a second that all in range would take as compact ghosts. `None` if they would not
+    /// fit. The circle grows in steps, so that a large crowd is not searched to its end.
+    fn cost_of_all(&self, budget: &Budget, least_population: usize) -> Option<f32> {
+        if least_population > budget.max_ghosts.saturating_add(1) {
+            return None;
+        }
+        let own_cost = self.replica.traffic().unthinned_cost(self.viewpoint.owner, Rate::Compact);
+        let cost_within = |share_of_range: f32| {
+            let (mut ghosts, mut cost) = (0, own_cost);
+            let radius = self.settings.range * share_of_range;
+            self.replica.sweep(self.viewpoint.position, radius, |entry, _| {
+                if let Some((candidate, _)) = self.size_up(entry, 0, false) {
+                    ghosts += 1;
+                    cost += candidate.traffic.cost(Rate::Compact);
+                }
+            });
+            let fits = ghosts <= budget.max_ghosts && cost <= budget.planned * ADMITTING_SHARE;
+            fits.then_some(cost)
+        };
+        [0.125, 0.25, 0.5, 1.0].into_iter().try_fold(0.0, |_, share| cost_within(share))
+    }
+
+    /// `cells` must be those in this player's range.
+    fn background_terms(
+        &self,
+        horizon: f32,
+        budget: &Budget,
+        cells: &CellsInRange,
+    ) -> BackgroundTerms {
+        let reserve = cells.demand.min(budget.planned * BACKGROUND_SHARE);
+        if let Some(cost) = self.cost_of_all(budget, cells.least_population) {
+            // The spawns that end the crowd need some of what the ghosts leave.
+            let left = (budget.planned * ADMITTING_SHARE - cost) / 2.0;
+            return BackgroundTerms { reserve: reserve.min(left), spawn_limit: None };
+        }
+        let spawns = self.settings.spawns_per_pass;
+        let spawn_limit = SpawnLimit { spawns, kept_within: horizon * KEPT_HORIZON_SHARE };
+        BackgroundTerms { reserve, spawn_limit: Some(spawn_limit) }
     }
 }
 
@@ -160,6 +232,31 @@ fn split_off_lowest(keys: &mut [u64], count: usize) -> (&mut [u64], &mut [u64]) 
     (lowest, others)
 }
 
+/// Grants rates to a client that has not asked for a background.
+fn share_among_ghosts(plan: &mut Plan, ranked: &mut [Candidate], tiers: Tiers) {
+    let decided = plan.admit_nearest(&mut ranked[..tiers.nearest], tiers.pinned, Rate::Full);
+    plan.admit_others(&mut ranked[decided..], Rate::Half, None);
+    plan.speed_up(&mut ranked[decided..]);
+}
+
+/// Chooses the ghosts and the cells of a client that has.
+fn share_with_background(
+    plan: &mut Plan,
+    CrowdScratch { ranked, cells, .. }: &mut CrowdScratch,
+    tiers: Tiers,
+    terms: BackgroundTerms,
+) {
+    plan.set_aside(terms.reserve);
+    let decided = plan.admit_nearest(&mut ranked[..tiers.nearest], tiers.pinned, Rate::Compact);
+    plan.set_aside(-terms.reserve);
+    // Nearest ghosts that were cut short leave a little, which comes and goes from pass to pass.
+    let takes_the_rest = terms.spawn_limit.is_some() && decided == tiers.nearest;
+    let offer = plan.unplanned();
+    let taken = cells.choose(if takes_the_rest { offer } else { offer.min(terms.reserve) });
+    plan.set_aside(taken);
+    plan.admit_others(&mut ranked[decided..], Rate::Compact, terms.spawn_limit);
+}
+
 impl Scope {
     /// Ranks what is near, shares the budget out, and asks for each change. `horizon` is where the
     /// last pass ran out. The scratch's places must be those of the ghosts, and are cleared.
@@ -168,35 +265,75 @@ impl Scope {
         horizon: f32,
         budget: &Budget,
         viewpoint: &Viewpoint,
-        cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
+        mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
     ) {
-        let ScopeContext { tick, settings, content, replica, scratch, mut post } = cx;
+        let plan = self.plan(horizon, budget, viewpoint, &mut cx);
+        self.recent_bytes = plan.one_off;
+        self.spare_bytes = plan.spare_bytes();
+        let kept_range = cx.settings.kept_range;
+        let edge = plan.edge.map_or(kept_range, |edge| edge.max(plan.furthest));
+        self.horizon = plan.is_rationed().then_some(edge.min(kept_range));
+        if plan.is_rationed() && self.best_rate == Rate::Compact {
+            self.coverage.adopt(&cx.scratch.crowd.cells, viewpoint.client, cx.coverage_changes);
+        } else {
+            self.coverage.clear(viewpoint.client, cx.coverage_changes);
+        }
+        self.adopt_ghosts(viewpoint.client, cx);
+    }
+
+    /// Leaves its choice of ghosts and cells in the scratch.
+    fn plan<'b, Post>(
+        &self,
+        horizon: f32,
+        budget: &'b Budget,
+        viewpoint: &Viewpoint,
+        cx: &mut ScopeContext<Post>,
+    ) -> Plan<'b> {
+        let ScopeContext { tick, settings, content, replica, ref mut scratch, .. } = *cx;
         let own = replica.traffic().of(viewpoint.owner);
-        let ghosts = &self.ghosts;
-        let survey =
-            Survey { settings, content, replica, viewpoint, velocity: own.velocity, ghosts };
-        let slowest = if self.accepts_slow_rate { Rate::Slow } else { Rate::Half };
+        let survey = Survey {
+            settings,
+            content,
+            replica,
+            viewpoint,
+            velocity: own.velocity,
+            ghosts: &self.ghosts,
+            favourites: &self.favourites,
+            tick,
+        };
         let mut radius = horizon * SEARCH_FACTOR + SEARCH_MARGIN;
-        let plan = loop {
+        let terms = (self.best_rate == Rate::Compact).then(|| {
+            // Its ghosts may end right after the nearest, so their successors are not among them yet.
+            let approach = (own.velocity.length() + APPROACH_SPEED) * settings.foresight;
+            radius = radius.max(horizon + approach);
+            let cells = &mut scratch.crowd.cells;
+            cells.survey(viewpoint.position.truncate(), &self.coverage, settings, replica);
+            survey.background_terms(horizon, budget, cells)
+        });
+        loop {
             radius = radius.min(settings.kept_range);
-            let protected = survey.rank(self.favourites.iter(tick), radius, budget, scratch);
-            let mut plan = Plan::new(
-                budget,
-                own.cost(Rate::Full),
-                self.recent_bytes,
-                ghosts.len(),
-                settings.bytes_per_pass,
-            );
-            plan.share(&mut scratch.crowd.ranked, protected, slowest);
+            let tiers = survey.rank(radius, budget, scratch);
+            let steady = own.cost(self.best_rate);
+            let mut plan = Plan::new(budget, steady, self.recent_bytes, settings.bytes_per_pass);
+            match terms {
+                Some(terms) => share_with_background(&mut plan, &mut scratch.crowd, tiers, terms),
+                None => share_among_ghosts(&mut plan, &mut scratch.crowd.ranked, tiers),
+            }
             if plan.edge.is_some() || radius == settings.kept_range {
-                break plan;
+                return plan;
             }
             radius *= 1.5;
-        };
+        }
+    }
 
-        let observer = viewpoint.client;
+    /// Takes the ghosts that the plan has granted, and asks the creatures for each change.
+    fn adopt_ghosts(
+        &mut self,
+        observer: Handle,
+        cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
+    ) {
+        let ScopeContext { replica, scratch, mut post, .. } = cx;
         let ranked = &scratch.crowd.ranked;
-        let mut furthest: f32 = 0.0;
         for candidate in ranked {
             let Some(to) = candidate.granted else { continue };
             if candidate.current.is_some() {
@@ -205,11 +342,18 @@ impl Scope {
             if candidate.current != Some(to) {
                 post(candidate.id, ObserverTask::SetRate { observer, from: candidate.current, to });
             }
-            furthest = candidate.remoteness;
         }
+        let is_in_background = |entry: &Entry| {
+            !entry.hidden && self.coverage.covers(replica.grid().cell_at(entry.position.truncate()))
+        };
         for ghost in self.ghosts.drain(..) {
             scratch.places[ghost.id.index()] = 0;
-            if !ghost.kept {
+            if ghost.kept {
+                continue;
+            }
+            if ghost.rate == Rate::Compact && replica.get(ghost.id).is_some_and(is_in_background) {
+                post(ghost.id, ObserverTask::Demote(observer));
+            } else {
                 post(ghost.id, ObserverTask::Despawn { observer, rate: ghost.rate });
             }
         }
@@ -217,9 +361,9 @@ impl Scope {
             let Candidate { id, passes_culled, granted, .. } = *candidate;
             Some(ScopeEntry { passes_culled, ..ScopeEntry::spawned(id, granted?) })
         }));
-        self.recent_bytes = plan.one_off;
-        self.spare_bytes = plan.spare_bytes();
-        let edge = plan.edge.map_or(settings.kept_range, |edge| edge.max(furthest));
-        self.horizon = plan.is_rationed.then_some(edge.min(settings.kept_range));
+        // The pass that found the crowd made an entry for each of thousands in range.
+        if self.ghosts.capacity() > 4 * self.ghosts.len() {
+            self.ghosts.shrink_to(2 * self.ghosts.len());
+        }
     }
 }
