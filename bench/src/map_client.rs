@@ -14,5 +14,8 @@ pub const MODULES: &[(&str, &str)] = modules!(
     "map-messages.js",
     "map-reports.js",
     "map-skills.js",
-    "map-threats.js"
+    "map-threats.js",
+    "map-background.js",
+    "map-short.js",
+    "map-snapshot.js"
 );

@@ -11,7 +11,8 @@
  * @property {number} at The same moment as a time.
  */
 
-const JUMP_METRES = 12;
+/** A creature that is reported this far from where it was has been moved there, and does not glide. */
+export const JUMP_METRES = 12;
 /** A ghost that was extrapolated wrongly makes up about two thirds of the error in this time. */
 const CORRECTION_TICKS = 15;
 /** The usual time between the reports of a creature that moves. */
@@ -24,10 +25,16 @@ const MAX_LAG_TICKS = 120;
 const MAX_REPORTS = 64;
 
 /** The shorter way round from one angle to another. @param {number} from @param {number} to */
-export const turn = (from, to) => Math.atan2(Math.sin(to - from), Math.cos(to - from));
+export const turn = (from, to) => to - from - 2 * Math.PI * Math.round((to - from) / (2 * Math.PI));
 
 /** @type {(a: { x: number, y: number }, b: { x: number, y: number }) => number} */
 export const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
+
+/** Where a motion leads in so many ticks. @param {Motion} motion @param {number} ticks @returns {Motion} */
+function carriedOn({ x, y, z, heading, speed, facing }, ticks) {
+  const way = (speed * ticks) / 60;
+  return { x: x + way * Math.cos(heading), y: y + way * Math.sin(heading), z, heading, speed, facing };
+}
 
 /** A creature that the client knows. Times are those given to `MapClient`. */
 export class Ghost {
@@ -52,6 +59,8 @@ export class Ghost {
     this.data = spawn.data;
     this.archetype = spawn.archetype;
     this.sequence = spawn.sequence;
+    /** The low 16 bits of the tick of its last event, or of its spawn. */
+    this.eventTick = spawn.tick;
     this.health = spawn.health;
     /** The greatest health that the game's rules have given it, or 0 for that of its archetype. */
     this.maxHealth = spawn.maxHealth;
@@ -67,6 +76,26 @@ export class Ghost {
     return this.#reports[this.#reports.length - 1];
   }
 
+  get reportedTick() {
+    return this.#reports[this.#reports.length - 1].tick;
+  }
+
+  /**
+   * Goes on from where the same creature was drawn in the background. Call it before any further report.
+   * @param {{ motion: Motion, bornAt: number }} figure
+   * @param {number} drawnTick The tick for which the figure was placed.
+   */
+  continueFrom({ motion, bornAt }, drawnTick) {
+    const [spawned] = this.#reports;
+    const earlier = { ...carriedOn(spawned, drawnTick - spawned.tick), tick: drawnTick };
+    if (distance(earlier, motion) > JUMP_METRES) return;
+    if (drawnTick < spawned.tick) this.#reports.unshift(earlier);
+    this.#placedTick = this.#pathTick = drawnTick;
+    this.bornAt = bornAt;
+    this.motion = { ...motion };
+    this.#noteError(this.motion, earlier);
+  }
+
   /** @param {number} tick @param {Motion} motion */
   report(tick, motion) {
     const last = this.#reports.at(-1);
@@ -80,12 +109,17 @@ export class Ghost {
       if (setOffTick > last.tick) this.#reports.push({ ...last, tick: setOffTick });
       this.#pathTick = Math.min(this.#pathTick, setOffTick);
     }
-    this.#reports.push({ ...motion, tick });
+    const { x, y, z, heading, speed, facing } = motion;
+    this.#reports.push({ x, y, z, heading, speed, facing, tick });
     if (this.#reports.length > MAX_REPORTS) this.#reports.shift();
 
     // A report changes where the ghost goes next, and never where it is drawn now.
     const reported = this.#reportedAt(this.#pathTick);
-    const drawn = jumped ? reported : this.motion;
+    this.#noteError(jumped ? reported : this.motion, reported);
+  }
+
+  /** @param {Motion} drawn @param {Motion} reported */
+  #noteError(drawn, reported) {
     this.#error = {
       x: drawn.x - reported.x,
       y: drawn.y - reported.y,
@@ -128,10 +162,7 @@ export class Ghost {
     const next = this.#reports.findIndex((report) => report.tick > tick);
     const a = this.#reports[next < 0 ? this.#reports.length - 1 : Math.max(next - 1, 0)];
     const b = this.#reports[next];
-    if (!b) {
-      const way = (a.speed * (tick - a.tick)) / 60;
-      return { ...a, x: a.x + way * Math.cos(a.heading), y: a.y + way * Math.sin(a.heading) };
-    }
+    if (!b) return carriedOn(a, tick - a.tick);
     const share = a === b ? 0 : (tick - a.tick) / (b.tick - a.tick);
     const mix = (/** @type {"x" | "y" | "z"} */ axis) => a[axis] + (b[axis] - a[axis]) * share;
     return { ...b, x: mix("x"), y: mix("y"), z: mix("z"), facing: a.facing + turn(a.facing, b.facing) * share };

@@ -1,4 +1,5 @@
 // The map server's messages, as docs/game-messages.md has them.
+import { readSnapshot } from "./map-snapshot.js";
 
 export const Usage = Object.freeze({ LEAVE: 0, VEHICLE: 1, CAMERA: 2 });
 /** The `reason` of a `selectionRefused` message. */
@@ -12,6 +13,7 @@ export const SelectionRefusal = Object.freeze({
   TRY_LATER: 6,
 });
 const STEP_OF_TURN = (2 * Math.PI) / 256;
+const TEXT_DECODER = new TextDecoder("utf-8", { ignoreBOM: true });
 
 /** @typedef {{ x: number, y: number, z: number }} Vec3 */
 /** @typedef {Vec3 & { heading: number, speed: number, facing: number }} Motion */
@@ -57,7 +59,7 @@ const STEP_OF_TURN = (2 * Math.PI) / 256;
  * @property {number} near
  * @property {number} front_angle
  * @property {number} behind_angle
- * @property {number} [slowest_interval]
+ * @property {boolean} [background]
  *
  * @typedef {{ name: string, at: number[], size: number[], facing: number }} Box
  * @typedef {Box & { door: string, open: boolean }} Door
@@ -127,11 +129,15 @@ export class Reader {
   }
 
   bytes() {
-    return Uint8Array.from(this.list(() => this.uint(1)));
+    const length = this.varint();
+    if (length > this.left) throw new RangeError("a field is longer than its message");
+    const start = this.#view.byteOffset + this.#at;
+    this.#at += length;
+    return new Uint8Array(this.#view.buffer, start, length).slice();
   }
 
   text() {
-    return new TextDecoder("utf-8", { ignoreBOM: true }).decode(this.bytes());
+    return TEXT_DECODER.decode(this.bytes());
   }
 
   motion() {
@@ -155,14 +161,6 @@ export class Reader {
 }
 
 /** @param {Reader} input */
-function readBlows(input) {
-  const run = new Reader(input.bytes());
-  const blows = [];
-  while (run.left > 0) blows.push({ amount: run.varint(), source: run.varint() });
-  return blows;
-}
-
-/** @param {Reader} input */
 const readCharacter = (input) => ({
   id: input.text(),
   name: input.text(),
@@ -178,7 +176,8 @@ const readMaxHealth = (input) => (input.left > 0 ? input.varint() : 0);
 const readEvent = (input) => ({ id: input.varint(), sequence: input.uint(1), tick: input.uint(2) });
 
 /**
- * Gives `undefined` for a kind that is not the map server's, or is newer than this module.
+ * Gives `undefined` for a kind that is not the map server's, is newer than this module, or is a short form, which
+ * only a `MapClient` can expand.
  * @param {number} kind
  * @param {Uint8Array} payload
  */
@@ -200,10 +199,12 @@ export function decode(kind, payload) {
     case 22: return as("vitals", { speed: r.f32(), ammo: r.varint(), cooling: r.list(() => [r.varint(), r.varint()]) });
     case 23: return as("refused", { kind: r.varint(), reason: r.uint(1) });
     case 24: return as("pong", { nonce: r.uint(4), tick: r.uint(4) });
-    case 25: return as("wounds", { ...readEvent(r), health: r.varint(), blows: readBlows(r) });
     case 26: return as("characters", { limit: r.varint(), classes: r.list(() => r.text()),
       characters: r.list(() => readCharacter(r)) });
     case 27: return as("selectionRefused", { kind: r.varint(), reason: r.uint(1), detail: r.text() });
+    case 28: return as("snapshot", readSnapshot(r));
+    case 29: return as("demoted", { id: r.varint(), keep: r.uint(1) });
+    case 30: return as("castCancelled", { id: r.varint(), tick: r.uint(2) });
     case 31: return as("doors", { tick: r.uint(2), open: r.bytes() });
     case 32: return as("casting", { ...readEvent(r), skill: r.varint(), aim: r.vec3() });
     case 33: return as("hurt", { ...readEvent(r), amount: r.varint(), health: r.varint(), source: r.varint() });
@@ -255,7 +256,6 @@ export const encode = {
   /** @param {number} nonce */
   ping: (nonce) => outgoing(5, uint32(nonce)),
   getCatalog: () => outgoing(6),
-  acceptSlowRate: () => outgoing(7),
   switchCharacter: () => outgoing(8),
   /** @param {string} id */
   chooseCharacter: (id) => outgoing(9, textField(id)),
@@ -268,5 +268,6 @@ export const encode = {
   deleteCharacter: (id) => outgoing(12, textField(id)),
   /** @param {number} tick That of a pong. */
   echo: (tick) => outgoing(13, uint32(tick)),
+  acceptBackground: () => outgoing(14),
   watchDoors: () => outgoing(15),
 };

@@ -117,6 +117,13 @@ export class OwnSkills {
     this.stopDash();
   }
 
+  /** Takes the map's word that a skill has ended early. One that the map has yet to answer is a later one. */
+  cancel() {
+    const [later] = this.#unanswered.flatMap(({ started }) => started ?? []);
+    if (later) later.replaced = undefined;
+    else this.end();
+  }
+
   clear() {
     this.end();
     this.readyAt.clear();

@@ -1,12 +1,14 @@
-// The client's side of the Fangate map server: its ghosts, its clock, and the player's own moves and skills.
+// The client's side of the Fangate map server: its ghosts and background, its clock, and the player's own moves and skills.
+import { Background, Figure } from "./map-background.js";
 import { DrawingDelay, MapClock, TICKS_PER_MS } from "./map-clock.js";
 import { Ghost } from "./map-ghost.js";
 import { decode, encode } from "./map-messages.js";
 import { MoveReports } from "./map-reports.js";
+import { expandShort, isShort } from "./map-short.js";
 import { OwnSkills } from "./map-skills.js";
 import { Threats } from "./map-threats.js";
 
-export { TICKS_PER_MS };
+export { Figure, TICKS_PER_MS };
 export * from "./map-ghost.js";
 export * from "./map-messages.js";
 
@@ -30,6 +32,14 @@ const LATE_MOVES_MS = 10_000;
 export class MapClient {
   /** @type {Map<number, Ghost>} */
   ghosts = new Map();
+  #background = new Background();
+  /** In a crowd, everybody in view who is not a ghost. */
+  background = this.#background.figures;
+  /**
+   * Whether to ask a map for the background. A game that draws only {@link ghosts} gets more of those without it. It
+   * counts when a catalog comes.
+   */
+  wantsBackground = true;
   /** The id of the player's creature, or 0 outside a map. */
   ownId = 0;
   /** @type {Catalog | undefined} */
@@ -122,9 +132,25 @@ export class MapClient {
     return id === this.ownId || id === this.mount?.id;
   }
 
-  /** @param {Ghost | undefined} ghost */
-  archetypeOf(ghost) {
-    return ghost && this.catalog?.creatures[ghost.archetype];
+  /**
+   * Everybody in view, each once: the background, and then the ghosts. Both have `id`, `archetype`, `motion`, `bornAt`,
+   * and a `condition` with `faction`, `dead` and `idle`.
+   * @returns {Generator<Ghost | Figure, void>}
+   */
+  *everybody() {
+    yield* this.background.values();
+    yield* this.ghosts.values();
+  }
+
+  /** @param {Ghost | Figure | undefined} creature */
+  archetypeOf(creature) {
+    return creature && this.catalog?.creatures[creature.archetype];
+  }
+
+  /** From 0 to 1. @param {Ghost | Figure} creature */
+  healthShareOf(creature) {
+    if (creature instanceof Figure) return creature.healthShare;
+    return Math.min(creature.health / Math.max(this.maxHealthOf(creature), 1), 1);
   }
 
   /** For a health bar. @param {Ghost} ghost */
@@ -233,6 +259,7 @@ export class MapClient {
   /** Forgets the map. Call it when the route goes down or is transferred, and before a new login. */
   clear() {
     this.ghosts.clear();
+    this.#background.clear();
     this.#skills.clear();
     this.#threats = undefined;
     this.ownId = 0;
@@ -245,32 +272,33 @@ export class MapClient {
   }
 
   /**
-   * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own, and
-   * several `hurt` events for a run of wounds.
+   * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own. A short
+   * form is given as the ordinary one, and a ghost that passes to the background as a `despawn`.
    * @param {number} kind
    * @param {Uint8Array} payload
    * @param {number} now
+   * @returns {Message[]}
    */
   receive(kind, payload, now) {
-    const message = decode(kind, payload);
-    const messages = message?.type === "wounds" ? this.#unfold(message) : message ? [message] : [];
-    if (message) this.#heardAt = now;
-    for (const each of messages) this.#apply(each, now);
-    return messages;
+    const message = isShort(kind) ? expandShort(kind, payload, this.ghosts) : decode(kind, payload);
+    if (!message) return [];
+    this.#heardAt = now;
+    this.#apply(message, now);
+    return [message.type === "demoted" ? { type: "despawn", id: message.id } : message];
   }
 
   /**
-   * Places every ghost, and sends the reports and pings that are due. Call it for each frame, and at least every
+   * Places everybody, and sends the reports and pings that are due. Call it for each frame, and at least every
    * 100 ms.
    * @param {number} now
    */
   update(now) {
     if (this.ownId === 0) return;
-    const reach = Math.max(MAX_EXTRAPOLATION_TICKS, this.catalog?.view.slowest_interval ?? 0);
     this.#delay.update(this.catalog?.max_rewind ?? 0, this.#clock.usualRoundTripMs, now);
     const tick = this.drawnTickAt(now);
     const horizon = this.tickAt(this.#heardAt) + UNHEARD_TICKS;
-    for (const ghost of this.ghosts.values()) ghost.interpolate(tick, reach, horizon);
+    for (const ghost of this.ghosts.values()) ghost.interpolate(tick, MAX_EXTRAPOLATION_TICKS, horizon);
+    this.#background.place(tick, horizon);
     if (this.own) this.own.motion = this.motion;
     this.#sendRequests();
     this.#reports.update(this.motion, now);
@@ -383,20 +411,35 @@ export class MapClient {
         this.roundTripMs = ((now * NONCES_PER_MS - message.nonce) >>> 0) / NONCES_PER_MS;
         this.#clock.adjust(message.tick, this.roundTripMs, now);
         this.#reports.confirm(now - this.roundTripMs);
+        this.#background.noteTick(message.tick);
         return;
       case "spawn":
-        this.ghosts.set(message.id, new Ghost(message, this.#clock.widen(message.tick, now), now));
+        this.#spawn(message, now);
+        return;
+      case "snapshot":
+        this.#background.takeSnapshot(message, this.#clock.widen(message.tick, now), this.ghosts, now);
         return;
     }
     const ghost = "id" in message && this.ghosts.get(message.id);
     if (ghost) this.#change(ghost, message, now);
   }
 
+  /** @param {Extract<Message, { type: "spawn" }>} spawn @param {number} now */
+  #spawn(spawn, now) {
+    const tick = this.#clock.widen(spawn.tick, now);
+    const ghost = new Ghost(spawn, tick, now);
+    const figure = this.#background.remove(ghost.id);
+    const { placedTick } = this.#background;
+    if (figure?.archetype === ghost.archetype && placedTick !== undefined) ghost.continueFrom(figure, placedTick);
+    this.#background.noteTick(tick);
+    this.ghosts.set(ghost.id, ghost);
+  }
+
   /** @param {Catalog} catalog @param {number} now */
   #takeCatalog(catalog, now) {
     this.catalog = catalog;
     this.#threats = new Threats(catalog);
-    if (catalog.view.slowest_interval) this.#request(encode.acceptSlowRate());
+    if (catalog.view.background && this.wantsBackground) this.#request(encode.acceptBackground());
     if (catalog.terrain?.doors) this.#request(encode.watchDoors());
     // The map looks back only as far as the round trip that it has measured.
     if (this.#takesTicks) this.#nextPingAt = now;
@@ -411,10 +454,14 @@ export class MapClient {
 
   /** @param {Ghost} ghost @param {Message} message @param {number} now */
   #change(ghost, message, now) {
-    if ("sequence" in message) ghost.sequence = message.sequence;
+    if ("sequence" in message) {
+      ghost.sequence = message.sequence;
+      ghost.eventTick = message.tick;
+    }
     if ("health" in message) ghost.health = message.health;
-    if (message.type === "despawn") this.ghosts.delete(ghost.id);
-    else if (message.type === "moved") ghost.report(this.#clock.widen(message.tick, now), message.motion);
+    if (message.type === "moved") this.#move(ghost, message, now);
+    else if (message.type === "despawn" || message.type === "demoted") this.#remove(ghost, message);
+    else if (message.type === "castCancelled") this.#cancelCast(ghost);
     else if (message.type === "changed") this.#changeCondition(ghost, message);
     else if (message.type === "said") ghost.speech = { text: message.text, at: now };
     else if (message.type === "hurt") ghost.hurtAt = now;
@@ -424,6 +471,28 @@ export class MapClient {
     else if (message.type === "shot" && this.own) {
       this.#threats?.noteShot(message, this.#clock.widen(message.tick, now), ghost, this.own);
     }
+  }
+
+  /** @param {Ghost} ghost @param {Extract<Message, { type: "moved" }>} moved @param {number} now */
+  #move(ghost, moved, now) {
+    const tick = this.#clock.widen(moved.tick, now);
+    ghost.report(tick, moved.motion);
+    this.#background.noteTick(tick);
+  }
+
+  /** @param {Ghost} ghost @param {Extract<Message, { type: "despawn" | "demoted" }>} message */
+  #remove(ghost, message) {
+    this.ghosts.delete(ghost.id);
+    if (message.type === "demoted") this.#background.takeGhost(ghost, this.healthShareOf(ghost), message.keep);
+    else this.#background.noteDespawn(ghost.id);
+  }
+
+  /** @param {Ghost} ghost */
+  #cancelCast(ghost) {
+    ghost.cast = undefined;
+    if (ghost !== this.own) return;
+    this.#skills.cancel();
+    this.#showOwnCast();
   }
 
   /** @param {Ghost} ghost @param {Extract<Message, { type: "changed" }>} changed */
@@ -446,22 +515,6 @@ export class MapClient {
     }
     const tick = this.#clock.widen(lowBits, now);
     ghost.cast = { skill, aim, tick, at: now + (tick - newest) / TICKS_PER_MS };
-  }
-
-  /**
-   * The events in a run of wounds that this client has not had.
-   * @param {Extract<Message, { type: "wounds" }>} wounds
-   * @returns {Message[]}
-   */
-  #unfold({ id, sequence, tick, health, blows }) {
-    const count = (sequence - (this.ghosts.get(id)?.sequence ?? sequence)) & 0xff;
-    const unheard = blows.slice(Math.max(blows.length - count, 0));
-    let left = unheard.reduce((sum, { amount }) => sum + amount, health);
-    return unheard.map(({ amount, source }, index) => {
-      left -= amount;
-      const number = (sequence - (unheard.length - 1 - index)) & 0xff;
-      return { type: "hurt", id, sequence: number, tick, amount, health: left, source };
-    });
   }
 }
 

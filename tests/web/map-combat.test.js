@@ -6,7 +6,7 @@ import { MapClient, Reader, TICKS_PER_MS, keepOutOfBoxes } from "../../protocol/
 
 const [MOVE, CAST, PING, ECHO, WATCH_DOORS] = [1, 2, 5, 13, 15];
 const [WELCOME, CATALOG, SPAWN, CORRECTED, VITALS, REFUSED, PONG, DOORS] = [16, 17, 18, 21, 22, 23, 24, 31];
-const [CASTING, CHANGED, SHOT] = [32, 35, 37];
+const [CAST_CANCELLED, CASTING, CHANGED, SHOT] = [30, 32, 35, 37];
 const [SWING, ROLL, ARROW, LEAP_BACK] = [0, 1, 2, 3];
 const [OWN, OGRE, FAR_OGRE, ALLY] = [1, 2, 3, 4];
 const EAST = { x: 1, y: 0, z: 0 };
@@ -279,4 +279,26 @@ test("the rules' greatest health replaces the catalog's", () => {
     [OWN, OGRE].map((id) => scene.map.maxHealthOf(scene.map.ghosts.get(id))),
     [100, 120],
   );
+});
+
+test("a cancelled skill ends, for a ghost and for the player", () => {
+  const scene = new Scene();
+  scene.cast(ROLL);
+  for (const id of [OWN, OGRE]) {
+    scene.hearCasting(id, ROLL);
+    scene.hear(CAST_CANCELLED, id, ...uint(scene.tick, 2));
+    assert.equal(scene.map.ghosts.get(id).cast, undefined);
+  }
+  assert.equal(scene.map.takeDashStep(scene.now), undefined);
+});
+
+test("the cancelling of one skill leaves a later one that is on its way", () => {
+  const scene = new Scene();
+  scene.cast(SWING);
+  scene.hearCasting(OWN, SWING);
+  scene.cast(ROLL);
+  scene.hear(CAST_CANCELLED, OWN, ...uint(scene.tick, 2));
+  assert.equal(scene.map.own.cast.skill, ROLL);
+  scene.hear(REFUSED, CAST, 4);
+  assert.equal(scene.map.own.cast, undefined);
 });

@@ -6,7 +6,8 @@ import { test } from "node:test";
 import { steer } from "../../demo/page/player.js";
 import { Ghost, MapClient, decode, distance, encode, keepOutOfBoxes } from "../../protocol/js/map.js";
 
-const SLOWEST_INTERVAL = 30;
+const HALF_RATE_TICKS = 12;
+const REACH_TICKS = 15;
 const DELAY_TICKS = 9;
 const SPEED = 6;
 const RADIUS = 5;
@@ -24,9 +25,9 @@ test("a ghost neither stalls nor jumps as its rate falls and rises", () => {
   const ghost = new Ghost(spawn, 0, 0);
   for (let tick = 1; tick <= 600; tick++) {
     const isSlow = tick > 120 && tick < 480;
-    if (tick % (isSlow ? SLOWEST_INTERVAL : 6) === 0) ghost.report(tick, runner(tick));
+    if (tick % (isSlow ? HALF_RATE_TICKS : 6) === 0) ghost.report(tick, runner(tick));
     const before = ghost.motion;
-    ghost.interpolate(tick - DELAY_TICKS, SLOWEST_INTERVAL);
+    ghost.interpolate(tick - DELAY_TICKS, REACH_TICKS);
     if (tick <= DELAY_TICKS) continue;
     const speed = 60 * distance(before, ghost.motion);
     assert.ok(speed > SPEED / 2 && speed < SPEED * 1.5, `${speed} m/s in tick ${tick}`);
@@ -55,21 +56,27 @@ test("every shared vector decodes or encodes", () => {
     4: encode.use,
     5: encode.ping,
     6: encode.getCatalog,
-    7: encode.acceptSlowRate,
     8: encode.switchCharacter,
     9: encode.chooseCharacter,
     10: (name, className, ...options) => encode.createCharacter(name, className, Uint8Array.from(options)),
     11: encode.renameCharacter,
     12: encode.deleteCharacter,
     13: encode.echo,
+    14: encode.acceptBackground,
     15: encode.watchDoors,
   };
   assert.ok(VECTORS.length > 20);
   for (const { kind, payload, values } of VECTORS) {
     if (kind < 16) assert.deepEqual(encoders[kind](...values), [kind, payload]);
-    else assert.deepEqual(flatten(decode(kind, payload)).slice(1), values);
+    else assert.deepEqual(flatten(decode(kind, payload) ?? expand(kind, payload)).slice(1), values);
   }
 });
+
+function expand(kind, payload) {
+  const map = new MapClient(() => {});
+  map.receive(18, vector(18), 0);
+  return map.receive(kind, payload, 0)[0];
+}
 
 test("the selection lasts from a list of characters until a welcome", () => {
   const map = new MapClient(() => {});
@@ -91,20 +98,6 @@ test("each request of the selection screen is sent as its message", () => {
     sent,
     [8, 9, 10, 11, 12].map((kind) => [kind, vector(kind)]),
   );
-});
-
-test("a run of wounds gives the events that are new", () => {
-  const map = new MapClient(() => {});
-  map.ghosts.set(7, new Ghost(spawn, 0, 0));
-  const events = map.receive(25, Uint8Array.of(7, 1, 0, 0, 50, 7, 10, 3, 200, 1, 4, 30, 0), 0);
-  assert.deepEqual(
-    events.map(({ sequence, amount, health, source }) => [sequence, amount, health, source]),
-    [
-      [0, 200, 80, 4],
-      [1, 30, 50, 0],
-    ],
-  );
-  assert.equal(map.ghosts.get(7).health, 50);
 });
 
 test("a moving player reports ten times a second, a resting one never, and a correction changes the epoch", () => {

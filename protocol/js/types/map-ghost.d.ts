@@ -11,6 +11,17 @@ export type Cast = {
      */
     at: number;
 };
+/** @import { Message, Motion, Vec3 } from "./map-messages.js" */
+/**
+ * A skill that a creature has started.
+ * @typedef {object} Cast
+ * @property {number} skill
+ * @property {Vec3} aim
+ * @property {number} tick Its targeting times count from here, on the scale of `MapClient.newestTickAt`.
+ * @property {number} at The same moment as a time.
+ */
+/** A creature that is reported this far from where it was has been moved there, and does not glide. */
+export declare const JUMP_METRES = 12;
 /** The shorter way round from one angle to another. @param {number} from @param {number} to */
 export declare const turn: (from: number, to: number) => number;
 /** @type {(a: { x: number, y: number }, b: { x: number, y: number }) => number} */
@@ -30,6 +41,8 @@ export declare class Ghost {
     data: Uint8Array<ArrayBuffer>;
     archetype: number;
     sequence: number;
+    /** The low 16 bits of the tick of its last event, or of its spawn. */
+    eventTick: number;
     health: number;
     /** The greatest health that the game's rules have given it, or 0 for that of its archetype. */
     maxHealth: number;
@@ -63,6 +76,16 @@ export declare class Ghost {
     }>, tick: number, now: number);
     /** Its newest report, which is ahead of where it is drawn. @returns {Motion} */
     get reported(): Motion;
+    get reportedTick(): number;
+    /**
+     * Goes on from where the same creature was drawn in the background. Call it before any further report.
+     * @param {{ motion: Motion, bornAt: number }} figure
+     * @param {number} drawnTick The tick for which the figure was placed.
+     */
+    continueFrom({ motion, bornAt }: {
+        motion: Motion;
+        bornAt: number;
+    }, drawnTick: number): void;
     /** @param {number} tick @param {Motion} motion */
     report(tick: number, motion: Motion): void;
     /**

@@ -79,7 +79,7 @@ export type Sight = {
     near: number;
     front_angle: number;
     behind_angle: number;
-    slowest_interval?: number;
+    background?: boolean;
 };
 export type Box = {
     name: string;
@@ -161,7 +161,7 @@ export type Catalog = {
  * @property {number} near
  * @property {number} front_angle
  * @property {number} behind_angle
- * @property {number} [slowest_interval]
+ * @property {boolean} [background]
  *
  * @typedef {{ name: string, at: number[], size: number[], facing: number }} Box
  * @typedef {Box & { door: string, open: boolean }} Door
@@ -220,11 +220,17 @@ export declare class Reader {
     };
 }
 /**
- * Gives `undefined` for a kind that is not the map server's, or is newer than this module.
+ * Gives `undefined` for a kind that is not the map server's, is newer than this module, or is a short form, which
+ * only a `MapClient` can expand.
  * @param {number} kind
  * @param {Uint8Array} payload
  */
 export declare function decode(kind: number, payload: Uint8Array): ({
+    type: "castCancelled";
+} & {
+    id: number;
+    tick: number;
+}) | ({
     type: "casting";
 } & {
     id: number;
@@ -276,6 +282,11 @@ export declare function decode(kind: number, payload: Uint8Array): ({
         y: number;
         z: number;
     };
+}) | ({
+    type: "demoted";
+} & {
+    id: number;
+    keep: number;
 }) | ({
     type: "despawn";
 } & {
@@ -371,6 +382,12 @@ export declare function decode(kind: number, payload: Uint8Array): ({
     };
     range: number;
 }) | ({
+    type: "snapshot";
+} & {
+    tick: number;
+    keep: number;
+    entries: import("./map-snapshot.js").Entry[];
+}) | ({
     type: "spawn";
 } & {
     id: number;
@@ -414,17 +431,6 @@ export declare function decode(kind: number, payload: Uint8Array): ({
         z: number;
     };
     map: string;
-}) | ({
-    type: "wounds";
-} & {
-    id: number;
-    sequence: number;
-    tick: number;
-    health: number;
-    blows: {
-        amount: number;
-        source: number;
-    }[];
 }) | undefined;
 export declare const encode: {
     /** @param {number} epoch @param {Motion} motion @param {number} [newestTick] */
@@ -441,7 +447,6 @@ export declare const encode: {
     /** @param {number} nonce */
     ping: (nonce: number) => Outgoing;
     getCatalog: () => Outgoing;
-    acceptSlowRate: () => Outgoing;
     switchCharacter: () => Outgoing;
     /** @param {string} id */
     chooseCharacter: (id: string) => Outgoing;
@@ -453,5 +458,6 @@ export declare const encode: {
     deleteCharacter: (id: string) => Outgoing;
     /** @param {number} tick That of a pong. */
     echo: (tick: number) => Outgoing;
+    acceptBackground: () => Outgoing;
     watchDoors: () => Outgoing;
 };

@@ -55,5 +55,7 @@ export declare class OwnSkills {
     stopDash(): void;
     /** Ends the skill early, as a death does. Its cooldown stays. */
     end(): void;
+    /** Takes the map's word that a skill has ended early. One that the map has yet to answer is a later one. */
+    cancel(): void;
     clear(): void;
 }

@@ -1,6 +1,7 @@
+import { Figure } from "./map-background.js";
 import { TICKS_PER_MS } from "./map-clock.js";
 import { Ghost } from "./map-ghost.js";
-export { TICKS_PER_MS };
+export { Figure, TICKS_PER_MS };
 export * from "./map-ghost.js";
 export * from "./map-messages.js";
 import type { Client } from "./fangate.js";
@@ -11,6 +12,13 @@ export declare class MapClient {
     #private;
     /** @type {Map<number, Ghost>} */
     ghosts: Map<number, Ghost>;
+    /** In a crowd, everybody in view who is not a ghost. */
+    background: Map<number, Figure>;
+    /**
+     * Whether to ask a map for the background. A game that draws only {@link ghosts} gets more of those without it. It
+     * counts when a catalog comes.
+     */
+    wantsBackground: boolean;
     /** The id of the player's creature, or 0 outside a map. */
     ownId: number;
     /** @type {Catalog | undefined} */
@@ -60,8 +68,16 @@ export declare class MapClient {
     get mount(): Ghost | undefined;
     /** Whether it is the player, or what the player uses. @param {number} id */
     isOwn(id: number): boolean;
-    /** @param {Ghost | undefined} ghost */
-    archetypeOf(ghost: Ghost | undefined): import("./map-messages.js").Archetype | undefined;
+    /**
+     * Everybody in view, each once: the background, and then the ghosts. Both have `id`, `archetype`, `motion`, `bornAt`,
+     * and a `condition` with `faction`, `dead` and `idle`.
+     * @returns {Generator<Ghost | Figure, void>}
+     */
+    everybody(): Generator<Ghost | Figure, void>;
+    /** @param {Ghost | Figure | undefined} creature */
+    archetypeOf(creature: Ghost | Figure | undefined): import("./map-messages.js").Archetype | undefined;
+    /** From 0 to 1. @param {Ghost | Figure} creature */
+    healthShareOf(creature: Ghost | Figure): number;
     /** For a health bar. @param {Ghost} ghost */
     maxHealthOf(ghost: Ghost): number;
     /** The server's tick, as it reaches this client. @param {number} now */
@@ -119,15 +135,16 @@ export declare class MapClient {
     /** Forgets the map. Call it when the route goes down or is transferred, and before a new login. */
     clear(): void;
     /**
-     * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own, and
-     * several `hurt` events for a run of wounds.
+     * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own. A short
+     * form is given as the ordinary one, and a ghost that passes to the background as a `despawn`.
      * @param {number} kind
      * @param {Uint8Array} payload
      * @param {number} now
+     * @returns {Message[]}
      */
     receive(kind: number, payload: Uint8Array, now: number): Message[];
     /**
-     * Places every ghost, and sends the reports and pings that are due. Call it for each frame, and at least every
+     * Places everybody, and sends the reports and pings that are due. Call it for each frame, and at least every
      * 100 ms.
      * @param {number} now
      */

@@ -34,7 +34,7 @@ namespace Fangate.Tests
                 ACooldownIsNoLongerForALongRoundTrip, OnlyAnInterruptStartsDuringAnotherSkill, AmmunitionIsSpentAtOnce,
                 ARefusalTakesTheSkillBack, TwoRefusalsLeaveNoSkill, ADashCoversItsDistance, ADashCanGoBackwards,
                 ADashIsReportedAtBothEnds, ACorrectionStopsADash, ADeathEndsTheSkill, DoorsAreAskedFor, DoorsFollowTheMap,
-                TheRulesGreatestHealthCounts,
+                TheRulesGreatestHealthCounts, ACancelledSkillEnds, ACancellingLeavesALaterSkill,
             };
             foreach (Action<Scene> test in tests) test(new Scene(NewKeys));
             AnOlderMapIsSentNothingNew(new Scene(""));
@@ -45,6 +45,29 @@ namespace Fangate.Tests
         {
             scene.Use(Swing);
             Same(scene.Payloads(Cast).Single().Skip(13), Bytes("6600005b0000"));
+        }
+
+        private static void ACancelledSkillEnds(Scene scene)
+        {
+            scene.Use(Roll);
+            foreach (byte id in new[] { Own, Ogre })
+            {
+                scene.HearCasting(id, Roll);
+                scene.Hear(MapMessageKind.CastCancelled, new byte[] { id, 102, 0 });
+                Check(scene.Map.Find(id)!.Cast == null, "the skill is over");
+            }
+            Check(scene.Map.TakeDashStep(scene.Now) == null, "the dash is over");
+        }
+
+        private static void ACancellingLeavesALaterSkill(Scene scene)
+        {
+            scene.Use(Swing);
+            scene.HearCasting(Own, Swing);
+            scene.Use(Roll);
+            scene.Hear(MapMessageKind.CastCancelled, new byte[] { Own, 102, 0 });
+            Check(scene.Map.Own!.Cast?.Skill == Roll, "the later skill goes on");
+            scene.Hear(MapMessageKind.Refused, new byte[] { Cast, 4 });
+            Check(scene.Map.Own.Cast == null, "its refusal does not bring back the cancelled one");
         }
 
         private static void APongIsEchoed(Scene scene)

@@ -18,9 +18,13 @@ namespace Fangate.Tests
         {
             string[][] vectors = File.ReadLines(vectorFile).Where(line => line[0] != '#').Select(line => line.Split(' ')).ToArray();
             Check(vectors.Length > 20, "the vectors are there");
-            foreach (string[] vector in vectors) CheckVector(uint.Parse(vector[0], CultureInfo.InvariantCulture), Bytes(vector[1]), vector.Skip(2).ToArray());
             byte[] Payload(string kind) => Bytes(vectors.First(vector => vector[0] == kind)[1]);
-            WoundsGiveTheNewEvents(Payload("18"));
+            foreach (string[] vector in vectors)
+            {
+                uint kind = uint.Parse(vector[0], CultureInfo.InvariantCulture);
+                if (ShortForms.IsShort(kind)) CheckShortForm(kind, Bytes(vector[1]), vector.Skip(2).ToArray(), Payload("18"));
+                else CheckVector(kind, Bytes(vector[1]), vector.Skip(2).ToArray());
+            }
             AGhostStaysSmoothAsItsRateChanges();
             MovesAreReportedTenTimesASecond(Payload("16"), Payload("21"));
             TheSelectionLastsUntilAWelcome(Payload("26"), Payload("16"));
@@ -41,6 +45,17 @@ namespace Fangate.Tests
             Check(!message.Read(kind, payload.AsSpan(0, payload.Length - 1)), $"kind {kind} is refused when cut off");
         }
 
+        private static void CheckShortForm(uint kind, byte[] payload, string[] values, byte[] spawn)
+        {
+            var map = new MapClient((_, _) => SendResult.Ok);
+            map.Receive(18, spawn, 0);
+            var heard = new List<string>();
+            map.Heard += message => heard.AddRange(Flatten(Fields(message)));
+            Check(!map.Receive(kind, payload.AsSpan(0, 5), 0), $"kind {kind} is refused when cut off");
+            map.Receive(kind, payload, 0);
+            Same(heard, values);
+        }
+
         private static byte[] Encode(uint kind, string[] values)
         {
             byte[] sent = { 0xff };
@@ -59,13 +74,13 @@ namespace Fangate.Tests
                 4 => requests.Use((Usage)At(0)),
                 5 => requests.Ping((uint)At(0)),
                 6 => requests.GetCatalog(),
-                7 => requests.AcceptSlowRate(),
                 8 => requests.SwitchCharacter(),
                 9 => requests.ChooseCharacter(values[0]),
                 10 => requests.CreateCharacter(values[0], values[1], new[] { (byte)At(2), (byte)At(3) }),
                 11 => requests.RenameCharacter(values[0], values[1]),
                 12 => requests.DeleteCharacter(values[0]),
                 13 => requests.Echo((uint)At(0)),
+                14 => requests.AcceptBackground(),
                 _ => requests.WatchDoors(),
             };
             return sent;
@@ -85,7 +100,9 @@ namespace Fangate.Tests
                 MapMessageKind.Vitals => new object[] { m.SpeedLimit, m.Ammo, m.Cooldowns.Select(it => new object[] { it.Skill, it.Ticks }) },
                 MapMessageKind.Refused => new object[] { m.RefusedKind, m.Refusal },
                 MapMessageKind.Pong => new object[] { m.Nonce, m.Tick },
-                MapMessageKind.Wounds => new object[] { start, m.Health, m.Blows.Select(it => new[] { it.Amount, it.Source }) },
+                MapMessageKind.Snapshot => new object[] { m.Tick, m.Keep, m.Entries },
+                MapMessageKind.Demoted => new object[] { m.Id, m.Keep },
+                MapMessageKind.CastCancelled => new object[] { m.Id, m.Tick },
                 MapMessageKind.Characters => new object[] { m.Selection!.Limit, m.Selection.Classes, m.Selection.Characters },
                 MapMessageKind.SelectionRefused => new object[] { m.RefusedKind, m.Refusal, m.Text },
                 MapMessageKind.Doors => new object[] { m.Tick, m.Data.ToArray() },
@@ -105,9 +122,11 @@ namespace Fangate.Tests
             Vector3 v => Flatten(new[] { v.X, v.Y, v.Z }),
             Motion m => Flatten(new object[] { m.Position, m.Heading, m.Speed, m.Facing }),
             Condition c => Flatten(new object[] { c.IsDead, c.IsIdle, c.Faction, c.Partner, c.Statuses }),
+            Figure f => Flatten(new object[] { f.Id, f.Motion.Position, f.Motion.Heading, f.Motion.Speed, f.HealthShare, f.Look }),
+            Look l => Flatten(new object[] { l.Archetype, l.Faction, l.IsDead, l.IsIdle }),
             CharacterSummary c => Flatten(new object[] { c.Id, c.Name, c.Class, c.Map, c.Preview.ToArray() }),
             IEnumerable items => items.Cast<object>().SelectMany(Flatten),
-            _ => new[] { Convert.ToDouble(value, CultureInfo.InvariantCulture).ToString("0.###", CultureInfo.InvariantCulture) },
+            _ => new[] { (Math.Round(Convert.ToDouble(value, CultureInfo.InvariantCulture), 3) + 0.0).ToString("0.###", CultureInfo.InvariantCulture) },
         };
 
         private static void TheSelectionLastsUntilAWelcome(byte[] characters, byte[] welcome)
@@ -117,17 +136,6 @@ namespace Fangate.Tests
             Check(map.Selection?.Characters[1].Name == "Rex", "the client has the list");
             map.Receive(16, welcome, 0);
             Check(map.Selection == null, "a welcome ends the selection");
-        }
-
-        private static void WoundsGiveTheNewEvents(byte[] spawn)
-        {
-            var map = new MapClient((_, _) => SendResult.Ok);
-            map.Receive(18, spawn, 0);
-            var heard = new List<string>();
-            map.Heard += it => heard.Add($"{it.Kind} {it.Sequence} {it.Amount} {it.Health} {it.Source}");
-            map.Receive(25, Bytes("ac0207000032070a03c801041e00"), 0);
-            Same(heard, "Hurt 6 200 80 4", "Hurt 7 30 50 0");
-            Check(map.Find(300)!.Health == 50, "the ghost has the last health");
         }
 
         private static void AGhostStaysSmoothAsItsRateChanges()
@@ -140,9 +148,9 @@ namespace Fangate.Tests
             var ghost = new Ghost(new MapMessage { Motion = Runner(0) }, 0);
             for (int tick = 1; tick <= 600; tick++)
             {
-                if (tick % (tick is > 120 and < 480 ? 30 : 6) == 0) ghost.Report(tick, Runner(tick));
+                if (tick % (tick is > 120 and < 480 ? 12 : 6) == 0) ghost.Report(tick, Runner(tick));
                 Vector3 before = ghost.Motion.Position;
-                ghost.Place(tick - 9, 30);
+                ghost.Place(tick - 9, 15);
                 if (tick <= 9) continue;
                 Check(60 * Vector3.Distance(before, ghost.Motion.Position) is > 3 and < 9, $"it neither stalls nor jumps in tick {tick}");
                 Check(Vector3.Distance(ghost.Motion.Position, Runner(tick - 9).Position) < 1, $"it is near in tick {tick}");

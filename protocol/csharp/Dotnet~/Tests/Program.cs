@@ -9,7 +9,8 @@ namespace Fangate.Tests
     {
         /// <summary>
         /// Takes the file of vectors, the binary, the gateway's folder, and its native and WebSocket ports. With
-        /// <c>play</c> and a transport it serves the session scenarios instead.
+        /// <c>play</c> and a transport it serves the session scenarios instead, and with <c>replay</c> and a file
+        /// it plays a recorded battle.
         /// </summary>
         private static void Main(string[] arguments)
         {
@@ -18,9 +19,15 @@ namespace Fangate.Tests
                 Player.Serve(arguments[1]);
                 return;
             }
+            if (arguments[0] == "replay")
+            {
+                Replay.Run(arguments[1]);
+                return;
+            }
             MapTests.Run(arguments[0]);
             MapOutageTests.Run();
             MapCombatTests.Run();
+            MapBackgroundTests.Run();
             SocketTests.Run();
             SessionTests.Run();
             new Story(arguments[1], arguments[2], arguments[3], isNative: true).Run();

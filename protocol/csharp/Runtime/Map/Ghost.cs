@@ -8,7 +8,8 @@ namespace Fangate.Map
     /// <summary>A creature that the client knows.</summary>
     public sealed class Ghost
     {
-        private const float JumpMetres = 12;
+        /// <summary>A creature that is reported this far from where it was has been moved there, and does not glide.</summary>
+        internal const float JumpMetres = 12;
         /// <summary>A ghost that was extrapolated wrongly makes up about two thirds of the error in this time.</summary>
         private const double CorrectionTicks = 15;
         /// <summary>The usual time between the reports of a creature that moves.</summary>
@@ -37,6 +38,7 @@ namespace Fangate.Map
             Health = spawn.Health;
             MaxHealth = spawn.MaxHealth;
             Sequence = spawn.Sequence;
+            EventTick = spawn.Tick;
             Condition.CopyFrom(spawn.Condition);
             Motion = spawn.Motion;
             Report(tick, spawn.Motion);
@@ -64,6 +66,21 @@ namespace Fangate.Map
         /// <summary>The greatest health that the game's rules have given it, or 0 for that of its archetype.</summary>
         internal uint MaxHealth { get; set; }
         internal byte Sequence { get; set; }
+        /// <summary>The low 16 bits of the tick of its last event, or of its spawn.</summary>
+        internal uint EventTick { get; set; }
+        internal long ReportedTick => reports[reports.Count - 1].Tick;
+
+        /// <summary>Goes on from where the same creature was drawn in the background. Call it before any further report.</summary>
+        internal void ContinueFrom(Motion drawn, double drawnTick)
+        {
+            (long spawnTick, Motion spawned) = reports[0];
+            if (Vector3.Distance(spawned.Position, drawn.Position) > JumpMetres) return;
+            long earlierTick = (long)Math.Floor(drawnTick);
+            if (earlierTick < spawnTick) reports.Insert(0, (earlierTick, spawned.CarriedOn(earlierTick - spawnTick)));
+            placedTick = pathTick = drawnTick;
+            Motion = drawn;
+            NoteError(drawn, ReportedAt(drawnTick));
+        }
 
         internal void Report(long tick, Motion motion)
         {
@@ -86,9 +103,7 @@ namespace Fangate.Map
 
             // A report changes where the ghost goes next, and never where it is drawn now.
             Motion reported = ReportedAt(pathTick);
-            Motion drawn = hasJumped ? reported : Motion;
-            positionError = drawn.Position - reported.Position;
-            facingError = Motion.Turn(reported.Facing, drawn.Facing);
+            NoteError(hasJumped ? reported : Motion, reported);
         }
 
         /// <summary>
@@ -116,18 +131,19 @@ namespace Fangate.Map
             Motion = motion;
         }
 
+        private void NoteError(Motion drawn, Motion reported)
+        {
+            positionError = drawn.Position - reported.Position;
+            facingError = Motion.Turn(reported.Facing, drawn.Facing);
+        }
+
         private Motion ReportedAt(double tick)
         {
             int next = 0;
             while (next < reports.Count && reports[next].Tick <= tick) next++;
             if (next == 0) return reports[0].Motion;
             (long fromTick, Motion from) = reports[next - 1];
-            if (next == reports.Count)
-            {
-                float way = from.Speed * (float)(tick - fromTick) / 60;
-                from.Position += way * new Vector3(MathF.Cos(from.Heading), MathF.Sin(from.Heading), 0);
-                return from;
-            }
+            if (next == reports.Count) return from.CarriedOn(tick - fromTick);
             (long toTick, Motion to) = reports[next];
             float share = (float)((tick - fromTick) / (toTick - fromTick));
             to.Position = Vector3.Lerp(from.Position, to.Position, share);

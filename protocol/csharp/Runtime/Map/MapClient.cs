@@ -8,7 +8,7 @@ using System.Text;
 namespace Fangate.Map
 {
     /// <summary>
-    /// What a client knows of its map: its ghosts, the server's clock and the player's own moves and skills. <c>now</c> is
+    /// What a client knows of its map: its ghosts and background, the server's clock and the player's own moves and skills. <c>now</c> is
     /// always seconds on one steady clock, such as Unity's <c>Time.realtimeSinceStartupAsDouble</c>.
     /// </summary>
     public sealed class MapClient
@@ -28,6 +28,7 @@ namespace Fangate.Map
         private readonly MapRequests requests;
         private readonly MapMessage message = new();
         private readonly Dictionary<uint, Ghost> ghosts = new();
+        private readonly Background background = new();
         private readonly OwnSkills ownSkills = new();
         private readonly ByteQueue catalogText = new();
         private readonly MapClock clock = new();
@@ -41,7 +42,7 @@ namespace Fangate.Map
         private string mapName = "";
         /// <summary>These requests are made only once, and so wait until they can be sent.</summary>
         private bool owesGetCatalog;
-        private bool owesAcceptSlowRate;
+        private bool owesAcceptBackground;
         private bool owesWatchDoors;
         private double updatedAt;
         private double nextPingAt;
@@ -62,13 +63,22 @@ namespace Fangate.Map
 
         /// <summary>Each of the map's messages, after it has been applied.</summary>
         public event Action<MapMessage>? Heard;
-        /// <summary>A creature has come into view.</summary>
+        /// <summary>A creature has become a ghost.</summary>
         public event Action<Ghost>? Spawned;
-        /// <summary>A creature has left the view, or the client has left the map.</summary>
+        /// <summary>A ghost has left the view or passed to the background, or the client has left the map.</summary>
         public event Action<Ghost>? Despawned;
 
-        /// <summary>Every creature in view, the player's own included.</summary>
+        /// <summary>The creatures that the client knows in full, the player's own included.</summary>
         public Dictionary<uint, Ghost>.ValueCollection Ghosts => ghosts.Values;
+        /// <summary>In a crowd, everybody in view who is not a ghost, as of the last <see cref="Update"/> and in no order.</summary>
+        public IReadOnlyList<Figure> Background => background.Figures;
+        /// <summary>Everybody in view, each once: the background, and then the ghosts.</summary>
+        public IEnumerable<Figure> Everybody => Background.Concat(Ghosts.Select(FigureOf));
+        /// <summary>
+        /// Whether to ask a map for the background. A game that draws only <see cref="Ghosts"/> gets more of those without it.
+        /// It counts when a catalog comes.
+        /// </summary>
+        public bool WantsBackground { get; set; } = true;
         /// <summary>The player's creature, or null outside a map.</summary>
         public Ghost? Own => Find(ownId);
         /// <summary>The map's content, once it has come.</summary>
@@ -102,6 +112,13 @@ namespace Fangate.Map
         /// <summary>For a health bar.</summary>
         public uint MaxHealthOf(Ghost ghost) =>
             ghost.MaxHealth > 0 ? ghost.MaxHealth : (uint)(Catalog?["creatures"][ghost.Archetype]["health"].Number ?? 0);
+
+        /// <summary>A ghost in the form that the background has.</summary>
+        public Figure FigureOf(Ghost ghost)
+        {
+            var look = new Look(ghost.Archetype, ghost.Condition.Faction, ghost.Condition.IsDead, ghost.Condition.IsIdle);
+            return new Figure(ghost.Id, look, ghost.Motion, Math.Min((float)ghost.Health / Math.Max(MaxHealthOf(ghost), 1), 1));
+        }
 
         /// <summary>Whether a door is open, by its index in the catalog's <c>terrain.doors</c>. A closed one is a box like any other.</summary>
         public bool IsDoorOpen(int door) => (uint)door < openDoors.Length && openDoors[door];
@@ -189,23 +206,23 @@ namespace Fangate.Map
         /// <summary>Takes one message. False if it is not the map server's.</summary>
         public bool Receive(uint kind, ReadOnlySpan<byte> payload, double now)
         {
-            if (!message.Read(kind, payload)) return false;
+            bool isRead = ShortForms.IsShort(kind) ? ShortForms.Expand(kind, payload, ghosts, message) : message.Read(kind, payload);
+            if (!isRead) return false;
             heardAt = now;
-            if (message.Kind == MapMessageKind.Wounds) UnfoldWounds(now);
-            else Apply(now);
+            Apply(now);
             return true;
         }
 
-        /// <summary>Places every ghost, and sends the reports and pings that are due. Call it in each frame.</summary>
+        /// <summary>Places everybody, and sends the reports and pings that are due. Call it in each frame.</summary>
         public void Update(double now)
         {
             updatedAt = now;
             if (ownId == 0) return;
-            double reach = Math.Max(MaxExtrapolationTicks, Catalog?["view"]["slowest_interval"].Number ?? 0);
             delay.Update(Catalog?["max_rewind"].Number ?? 0, clock.UsualRoundTrip, now);
             double tick = DrawnTickAt(now);
             double horizon = TickAt(heardAt) + UnheardTicks;
-            foreach (Ghost ghost in ghosts.Values) ghost.Place(tick, reach, horizon);
+            foreach (Ghost ghost in ghosts.Values) ghost.Place(tick, MaxExtrapolationTicks, horizon);
+            background.Place(tick, horizon);
             if (Own is Ghost own) own.Motion = Motion;
             SendOwedRequests();
             reports.Update(Motion, now);
@@ -237,7 +254,7 @@ namespace Fangate.Map
         private void SendOwedRequests()
         {
             if (owesGetCatalog) owesGetCatalog = requests.GetCatalog() != SendResult.Ok;
-            if (owesAcceptSlowRate) owesAcceptSlowRate = requests.AcceptSlowRate() != SendResult.Ok;
+            if (owesAcceptBackground) owesAcceptBackground = requests.AcceptBackground() != SendResult.Ok;
             if (owesWatchDoors) owesWatchDoors = requests.WatchDoors() != SendResult.Ok;
         }
 
@@ -263,6 +280,7 @@ namespace Fangate.Map
         {
             foreach (Ghost ghost in ghosts.Values) Despawned?.Invoke(ghost);
             ghosts.Clear();
+            background.Clear();
             ownSkills.Clear();
             catalogText.Clear();
             ownId = 0;
@@ -271,7 +289,7 @@ namespace Fangate.Map
             openDoors = Array.Empty<bool>();
             threats = null;
             Selection = null;
-            owesAcceptSlowRate = false;
+            owesAcceptBackground = false;
             owesWatchDoors = false;
         }
 
@@ -313,17 +331,24 @@ namespace Fangate.Map
                     RoundTrip = (ToNonce(now) - message.Nonce) / NoncesPerSecond;
                     clock.Adjust(message.Tick, RoundTrip, now);
                     reports.Confirm(now - RoundTrip);
+                    background.NoteTick(message.Tick);
                     break;
                 case MapMessageKind.Spawn:
-                    var spawned = new Ghost(message, clock.Widen(message.Tick, now));
-                    ghosts[spawned.Id] = spawned;
-                    Spawned?.Invoke(spawned);
+                    Spawn(clock.Widen(message.Tick, now));
                     break;
-                case MapMessageKind.Despawn:
-                    if (ghosts.Remove(message.Id, out Ghost? gone)) Despawned?.Invoke(gone);
+                case MapMessageKind.Despawn or MapMessageKind.Demoted:
+                    Despawn();
                     break;
                 case MapMessageKind.Moved:
-                    Find(message.Id)?.Report(clock.Widen(message.Tick, now), message.Motion);
+                    long movedTick = clock.Widen(message.Tick, now);
+                    Find(message.Id)?.Report(movedTick, message.Motion);
+                    background.NoteTick(movedTick);
+                    break;
+                case MapMessageKind.Snapshot:
+                    background.TakeSnapshot(message.Entries, clock.Widen(message.Tick, now), message.Keep, ghosts);
+                    break;
+                case MapMessageKind.CastCancelled when Find(message.Id) is Ghost caster:
+                    CancelCast(caster);
                     break;
                 case >= MapMessageKind.Casting when Find(message.Id) is Ghost ghost:
                     ApplyEvent(ghost, now);
@@ -332,9 +357,40 @@ namespace Fangate.Map
             Heard?.Invoke(message);
         }
 
+        private void Spawn(long tick)
+        {
+            var ghost = new Ghost(message, tick);
+            if (background.Remove(ghost.Id) is Figure figure && figure.Look.Archetype == ghost.Archetype && background.PlacedTick is double placed)
+            {
+                ghost.ContinueFrom(figure.Motion, placed);
+            }
+            background.NoteTick(tick);
+            ghosts[ghost.Id] = ghost;
+            Spawned?.Invoke(ghost);
+        }
+
+        private void Despawn()
+        {
+            bool isDemoted = message.Kind == MapMessageKind.Demoted;
+            message.Kind = MapMessageKind.Despawn;
+            if (!ghosts.Remove(message.Id, out Ghost? ghost)) return;
+            if (isDemoted) background.TakeGhost(ghost, FigureOf(ghost), message.Keep);
+            else background.NoteDespawn(ghost.Id);
+            Despawned?.Invoke(ghost);
+        }
+
+        private void CancelCast(Ghost ghost)
+        {
+            ghost.Cast = null;
+            if (ghost.Id != ownId) return;
+            ownSkills.Cancel();
+            ShowOwnCast();
+        }
+
         private void ApplyEvent(Ghost ghost, double now)
         {
             ghost.Sequence = message.Sequence;
+            ghost.EventTick = message.Tick;
             switch (message.Kind)
             {
                 case MapMessageKind.Hurt:
@@ -401,30 +457,11 @@ namespace Fangate.Map
             skills = Catalog["skills"].Items.Select(skill => new SkillDefinition(skill)).ToArray();
             openDoors = Catalog["terrain"]["doors"].Items.Select(door => door["open"].IsTrue).ToArray();
             threats = new Threats(Catalog, skills);
-            owesAcceptSlowRate = Catalog["view"]["slowest_interval"].Number > 0;
+            owesAcceptBackground = WantsBackground && Catalog["view"]["background"].IsTrue;
             owesWatchDoors = openDoors.Length > 0;
             SendOwedRequests();
             // The map looks back only as far as the round trip that it has measured.
             if (TakesTicks) nextPingAt = now;
-        }
-
-        /// <summary>Applies those of a run that this client has not had, each as a <c>Hurt</c>.</summary>
-        private void UnfoldWounds(double now)
-        {
-            if (Find(message.Id) is not Ghost ghost) return;
-            IReadOnlyList<(uint Amount, uint Source)> blows = message.Blows;
-            int count = Math.Min((byte)(message.Sequence - ghost.Sequence), blows.Count);
-            message.Kind = MapMessageKind.Hurt;
-            message.Sequence -= (byte)count;
-            for (int index = blows.Count - count; index < blows.Count; index++) message.Health += blows[index].Amount;
-            for (int index = blows.Count - count; index < blows.Count; index++)
-            {
-                message.Sequence += 1;
-                message.Amount = blows[index].Amount;
-                message.Source = blows[index].Source;
-                message.Health -= message.Amount;
-                Apply(now);
-            }
         }
     }
 }

@@ -28,12 +28,16 @@ namespace Fangate.Map
         Refused = 23,
         /// <summary>Nonce and Tick.</summary>
         Pong = 24,
-        /// <summary>An event with Health and Blows. A MapClient turns it into Hurt events.</summary>
-        Wounds = 25,
         /// <summary>Selection.</summary>
         Characters = 26,
         /// <summary>RefusedKind, a <see cref="SelectionRefusal"/> as Refusal, and the reason in words as Text.</summary>
         SelectionRefused = 27,
+        /// <summary>Tick, Keep and Entries.</summary>
+        Snapshot = 28,
+        /// <summary>Id and Keep: a ghost passes to the background. A MapClient gives it as a Despawn.</summary>
+        Demoted = 29,
+        /// <summary>Id and Tick: the creature's skill has ended early.</summary>
+        CastCancelled = 30,
         /// <summary>Tick, and a bit for each open door as Data.</summary>
         Doors = 31,
         /// <summary>An event with Skill, and the aim as Direction.</summary>
@@ -59,7 +63,7 @@ namespace Fangate.Map
     {
         private readonly ByteQueue data = new();
         private readonly List<(int Skill, uint Ticks)> cooldowns = new();
-        private readonly List<(uint Amount, uint Source)> blows = new();
+        private readonly SnapshotReader snapshot = new();
 
         /// <summary>Which other properties are set.</summary>
         public MapMessageKind Kind { get; internal set; }
@@ -113,15 +117,17 @@ namespace Fangate.Map
         public ReadOnlySpan<byte> Data => data.Span;
         /// <summary>The skills that are cooling down, with the ticks left.</summary>
         public IReadOnlyList<(int Skill, uint Ticks)> Cooldowns => cooldowns;
-        /// <summary>A run of wounds, the oldest first.</summary>
-        public IReadOnlyList<(uint Amount, uint Source)> Blows => blows;
+        /// <summary>Creatures of the background, as they were at the snapshot's tick.</summary>
+        public IReadOnlyList<Figure> Entries => snapshot.Entries;
+        /// <summary>For how many ticks a creature stays in the background if no snapshot names it.</summary>
+        public int Keep { get; private set; }
 
-        /// <summary>Fills this object. False for a kind that is not the map server's or is newer than this code, or a payload that is cut off.</summary>
+        /// <summary>Fills this object. False for a kind that is not the map server's or is newer than this code, for a short form, which only a MapClient can expand, and for a payload that is cut off.</summary>
         public bool Read(uint kind, ReadOnlySpan<byte> payload)
         {
             var fields = new FieldReader(payload);
             Kind = (MapMessageKind)kind;
-            bool isEvent = kind is (uint)MapMessageKind.Wounds or (>= 32 and < 64);
+            bool isEvent = kind is >= 32 and <= 60;
             bool isKnown = isEvent ? ReadEvent(ref fields) : ReadOther(ref fields);
             return isKnown && !fields.HasFailed;
         }
@@ -196,6 +202,18 @@ namespace Fangate.Map
                     Refusal = (int)fields.Fixed(1);
                     Text = fields.Text();
                     return true;
+                case MapMessageKind.Snapshot:
+                    Tick = (uint)fields.Fixed(2);
+                    Keep = (int)fields.Fixed(1);
+                    return snapshot.Read(ref fields);
+                case MapMessageKind.Demoted:
+                    Id = (uint)fields.Varint();
+                    Keep = (int)fields.Fixed(1);
+                    return true;
+                case MapMessageKind.CastCancelled:
+                    Id = (uint)fields.Varint();
+                    Tick = (uint)fields.Fixed(2);
+                    return true;
                 case MapMessageKind.Doors:
                     Tick = (uint)fields.Fixed(2);
                     SetData(fields.Bytes());
@@ -216,12 +234,6 @@ namespace Fangate.Map
             Tick = (uint)fields.Fixed(2);
             switch (Kind)
             {
-                case MapMessageKind.Wounds:
-                    Health = (uint)fields.Varint();
-                    var run = new FieldReader(fields.Bytes());
-                    blows.Clear();
-                    while (!run.Rest.IsEmpty && !run.HasFailed) blows.Add(((uint)run.Varint(), (uint)run.Varint()));
-                    return !run.HasFailed;
                 case MapMessageKind.Casting:
                     Skill = (int)fields.Varint();
                     Direction = ReadVector(ref fields);

@@ -74,7 +74,7 @@ namespace Fangate.Map
 
         public SendResult GetCatalog() => Send(6);
 
-        public SendResult AcceptSlowRate() => Send(7);
+        public SendResult AcceptBackground() => Send(14);
 
         public SendResult SwitchCharacter() => Send(8);
 

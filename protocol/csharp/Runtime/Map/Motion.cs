@@ -29,7 +29,15 @@ namespace Fangate.Map
             };
         }
 
+        /// <summary>Where it leads in so many ticks.</summary>
+        internal readonly Motion CarriedOn(double ticks)
+        {
+            Motion later = this;
+            later.Position += Speed * (float)ticks / 60 * new Vector3(MathF.Cos(Heading), MathF.Sin(Heading), 0);
+            return later;
+        }
+
         /// <summary>The shorter way round from one angle to another.</summary>
-        internal static float Turn(float from, float to) => MathF.Atan2(MathF.Sin(to - from), MathF.Cos(to - from));
+        internal static float Turn(float from, float to) => to - from - 2 * MathF.PI * MathF.Round((to - from) / (2 * MathF.PI));
     }
 }

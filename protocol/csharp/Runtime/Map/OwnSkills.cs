@@ -110,6 +110,20 @@ namespace Fangate.Map
             StopDash();
         }
 
+        /// <summary>Takes the map's word that a skill has ended early. One that the map has yet to answer is a later one.</summary>
+        public void Cancel()
+        {
+            int index = unanswered.FindIndex(request => request.StartedSerial != null);
+            if (index < 0)
+            {
+                End();
+                return;
+            }
+            Request later = unanswered[index];
+            later.Replaced = null;
+            unanswered[index] = later;
+        }
+
         public void Clear()
         {
             End();

@@ -21,7 +21,8 @@ public sealed class Walker : MonoBehaviour
     {
         // A real game asks its login service here.
         client = new Client(new ClientOptions { Gateways = new[] { Gateway }, GetToken = () => Task.FromResult(Token) });
-        map = new MapClient(client);
+        // An object for each creature suits only ghosts. Draw a crowd from map.Background, by instancing.
+        map = new MapClient(client) { WantsBackground = false };
         map.Spawned += ghost => bodies[ghost.Id] = GameObject.CreatePrimitive(PrimitiveType.Capsule);
         map.Despawned += ghost =>
         {
