@@ -74,9 +74,11 @@ function showNetwork(game, catalog, now) {
   const { world, totals } = game;
   const staleMs = game.staleMs(now);
   document.body.classList.toggle("stale", staleMs > 0);
-  const idle = [...world.ghosts.values()].filter(({ condition }) => condition.idle).length;
+  const everybody = [...world.everybody()];
+  const idle = everybody.filter(({ condition }) => condition.idle).length;
   show("range", `${catalog.view.range} m`);
-  show("ghosts", `${world.ghosts.size} (${idle} idle)`);
+  show("ghosts", `${everybody.length} (${idle} idle)`);
+  show("background", String(world.background.size));
   if (staleMs > 0) show("latency", `no answer for ${(staleMs / 1000).toFixed(0)} s`);
   else show("latency", Number.isNaN(world.roundTripMs) ? UNKNOWN : `${world.roundTripMs.toFixed(0)} ms`);
   const first = totals[0];
@@ -167,7 +169,8 @@ export class Hud {
   /** For the time between maps, or without a connection. */
   showAbsence() {
     document.body.classList.add("stale");
-    for (const id of ["ghosts", "players", "latency", "link-rate", "delivered-rate", "saved"]) show(id, UNKNOWN);
+    for (const id of ["ghosts", "background", "players", "latency", "link-rate", "delivered-rate", "saved"])
+      show(id, UNKNOWN);
     show("hint", "");
     element("boss").hidden = true;
   }

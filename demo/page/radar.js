@@ -1,4 +1,4 @@
-// The view range, the culling zones and every ghost in them.
+// The view range, the culling zones and everybody in them.
 import { CHARACTER_WIDTH, at, box, disc, factionColour, label, ring, shape, title } from "./paint.js";
 
 /** @import { Game } from "./game.js" */
@@ -46,6 +46,10 @@ export function drawRadar(pen, { world }, catalog, eye) {
   pen.setTransform(scale, 0, 0, -scale, side / 2, side / 2);
   disc(pen, SENT, 0, 0, Math.min(near, range));
   at(pen, 0, 0, world.motion.facing, () => drawZones(pen, catalog.view, 0.8));
+  for (const { motion, condition } of world.background.values()) {
+    pen.fillStyle = factionColour(catalog.factions[condition.faction]?.name);
+    if (!condition.dead) pen.fillRect(motion.x - eye.x - 0.7, motion.y - eye.y - 0.7, 1.4, 1.4);
+  }
   for (const { motion, condition, archetype } of world.ghosts.values()) {
     const x = motion.x - eye.x;
     const y = motion.y - eye.y;

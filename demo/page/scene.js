@@ -1,4 +1,5 @@
 // Draws one frame of the world, with the player in the middle.
+import { BackgroundPainter, drawHealthBar } from "./background.js";
 import { Ground } from "./ground.js";
 import { Labels } from "./labels.js";
 import { isBotName } from "./login.js";
@@ -58,11 +59,7 @@ function drawPlate(pen, labels, ghost, archetype, colour, world, now) {
   const { name, speech } = driver ?? ghost;
   const x = ghost.motion.x;
   const y = ghost.motion.y + archetype.cylinders[0][3] + (driver ? 1.2 : 0.8);
-  const share = ghost.health / world.maxHealthOf(ghost);
-  if (share > 0 && share < 1 && archetype.animations.length === 0) {
-    box(pen, "#1b1226d0", x, y, 1.9, 0.3);
-    box(pen, colour, x - 0.9 * (1 - share), y, 1.8 * share, 0.18);
-  }
+  if (archetype.animations.length === 0) drawHealthBar(pen, colour, x, y, world.healthShareOf(ghost));
   const isOwn = (driver ?? ghost) === world.own;
   const rank = isOwn ? 0 : isBotName(name) ? 2 : 1;
   if (name && !ghost.condition.dead) labels.add(name, isOwn ? "#ffffff" : colour, x, y + 0.3, isOwn ? 14 : 12, rank);
@@ -77,6 +74,7 @@ function drawPlate(pen, labels, ghost, archetype, colour, world, now) {
 export class Scene {
   #pen;
   #zoom = 1;
+  #background = new BackgroundPainter();
   /** @type {Map<string, Ground>} */
   #grounds = new Map();
 
@@ -103,6 +101,10 @@ export class Scene {
     for (const door of catalog.terrain?.doors ?? []) drawDoor(pen, door);
     for (const portal of catalog.portals) drawPortal(pen, portal, now);
     game.effects.drawVolumes(pen, game.world, now);
+    const figures = [...game.world.background.values()].filter(
+      ({ motion }) => Math.abs(motion.x - eye.x) < across && Math.abs(motion.y - eye.y) < up,
+    );
+    this.#background.draw(pen, figures, catalog, this.#zoom >= MIN_ZOOM_FOR_PLATES, now);
     const inSight = [...game.world.ghosts.values()].filter(
       ({ motion }) => distance(motion, eye) < Math.hypot(across, up),
     );

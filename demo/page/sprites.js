@@ -259,3 +259,9 @@ export function drawCreature(pen, ghost, archetype, colour, world, now) {
   if (now - ghost.hurtAt < 140) glow(pen, "#fff2d8b0", x, y, 1.6);
   pen.globalAlpha = 1;
 }
+
+/** A creature at the origin that uses no skill. @param {Pen} pen @param {Archetype} archetype @param {string} colour @param {number} stride */
+export function drawStill(pen, { name, cylinders }, colour, stride) {
+  for (const [forward, left, , radius] of cylinders) disc(pen, SHADOW, forward, left, radius * 1.5);
+  (SPRITES.get(name) ?? plain)(pen, { colour, stride, swing: 0, now: 0, cylinders });
+}

@@ -78,6 +78,9 @@ impl Behaviour for Fighters {
         let fighter = &mut self.fighters[bot];
         match fighter.catalog.take() {
             Some(catalog) => {
+                if catalog.view.background && !std::mem::replace(&mut fighter.has_asked, true) {
+                    outbox.send(ToServer::AcceptBackground);
+                }
                 let ground = self.grounds.iter().find(|ground| ground.map == catalog.map);
                 let ground = ground.expect("a bot is on one of the demo's maps");
                 fighter.act(&catalog, ground, &mut self.search, outbox);
@@ -92,6 +95,8 @@ struct Fighter {
     view: View,
     catalog: Option<Catalog>,
     catalog_text: Vec<u8>,
+    /// Whether it has asked this map for the background.
+    has_asked: bool,
     motion: Motion,
     goal: Option<Vec3>,
     /// With the goal for which it was found.
@@ -112,6 +117,7 @@ impl Fighter {
             view: View::default(),
             catalog: None,
             catalog_text: Vec::new(),
+            has_asked: false,
             motion: Motion::default(),
             goal: None,
             route: None,
@@ -130,6 +136,7 @@ impl Fighter {
                 self.route = None;
                 self.catalog = None;
                 self.catalog_text.clear();
+                self.has_asked = false;
             }
             ToClient::Corrected { position, .. } => {
                 self.motion.position = *position;
@@ -141,6 +148,8 @@ impl Fighter {
                     self.catalog = Catalog::from_json(&std::mem::take(&mut self.catalog_text)).ok();
                 }
             }
+            // A bot fights only ghosts, and thousands of backgrounds would cost more than the map.
+            ToClient::Snapshot(_) => return Ok(()),
             _ => {}
         }
         self.view.apply(message)

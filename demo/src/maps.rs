@@ -15,6 +15,8 @@ const FILES: [(&str, &str); 5] = [
 const OMAN: &[&str] = &["bestiary.toml", "roll.toml", "loot.toml", "builtin:oman", "oman.toml"];
 const BASRA: &[&str] = &["bestiary.toml", "roll.toml", "loot.toml", "builtin:basra", "basra.toml"];
 const CRYPT: &[&str] = &["bestiary.toml", "roll.toml", "loot.toml", "crypt.toml"];
+/// One machine runs the servers, every bot and a browser, so a crowd has fewer ghosts than by default.
+const VIEW: &[&str] = &["--culling=zones", "--max-ghosts=64", "--near-ghosts=24"];
 
 /// Starts the map servers, and gives each map's content, by which the bots find their way.
 pub(crate) fn start(site: &mut Site) -> Result<Vec<Content>> {
@@ -23,8 +25,8 @@ pub(crate) fn start(site: &mut Site) -> Result<Vec<Content>> {
     }
     write_new(&site.folder().join("bestiary.toml"), &bestiary_with_roll()?, 0o644)?;
     let crypt = format!("--further-maps={}", site.folder().join("crypt.toml").display());
-    let oman = site.start_map(&["map"], OMAN, &["--culling=zones"])?;
-    let basra = site.start_map(&["map"], BASRA, &["--culling=zones", "--workers=1", &crypt])?;
+    let oman = site.start_map(&["map"], OMAN, VIEW)?;
+    let basra = site.start_map(&["map"], BASRA, &[VIEW, &["--workers=1", &crypt]].concat())?;
     site.maps.extend([oman, basra]);
     let read = |files: &[&str]| {
         let path = |name: &&str| {

@@ -31,6 +31,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files!(
+    "background.js"
     "chat.js" "connection.js" "controls.js" "effects.js" "game.js" "ground.js" "guide.js" "hud.js"
     "icon.svg" "labels.js" "latency.js" "login.js" "main.js" "messages.js" "name.js" "paint.js"
     "player.js" "radar.js" "scene.js" "score.js" "speech.js" "sprites.js" "style.css"

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fangate_client::Event as ClientEvent;
-use fangate_map::messages::{Event, FIRST_GAME_KIND, GhostId, ToClient, ToServer, Violation};
+use fangate_map::messages::{
+    Event, FIRST_GAME_KIND, GhostId, Short, ToClient, ToServer, Violation,
+};
 
 use crate::gateway::Access;
 use crate::load::{Load, Ramp};
@@ -79,6 +81,7 @@ impl Totals {
 #[derive(Clone, Default)]
 struct BotState {
     id: Option<GhostId>,
+    is_dead: bool,
     closed: bool,
     /// The end of its connection is no loss, until a map has welcomed it on another.
     may_close: bool,
@@ -140,13 +143,18 @@ impl<B: Behaviour> Receiver<B> {
             Ok(()) => {}
         }
         match message {
-            ToClient::Event { id, event: Event::Hurt { source, health, .. }, .. } => {
+            ToClient::Event { event: Event::Hurt { source, .. }, .. }
+            | ToClient::Short(Short::Hurt { source, .. }) => {
                 totals.hits += u64::from(*source == state.id);
-                totals.deaths += u64::from(*health == 0 && Some(*id) == state.id);
+            }
+            ToClient::Event { id, event: Event::Changed(now), .. } if Some(*id) == state.id => {
+                totals.deaths += u64::from(now.dead && !state.is_dead);
+                state.is_dead = now.dead;
             }
             ToClient::Event { event: Event::Said(_), .. } => totals.lines += 1,
             ToClient::Welcome(welcome) => {
                 state.id = Some(welcome.id);
+                state.is_dead = false;
                 if state.is_reconnecting {
                     state.is_reconnecting = false;
                     state.may_close = false;
