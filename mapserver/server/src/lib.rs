@@ -39,10 +39,10 @@ pub use fangate_map_world as world;
 use fangate_map_world::records::Store;
 pub use fangate_map_world::{
     Actor, Address, Admission, Answer, Arrival, Blow, BundledGame, Commit, CommitError, CreatureId,
-    Departure, GameKeys, Impact, Login, Mail, PathError, Portable, RecordClosed, RecordOpened,
-    ReturnCause, Rules, SaveFailed, Scope, SendError, Service, ServiceContext, Services, Settled,
-    Share, Sighting, Steering, Timer, Unanswered, UnknownName, Verdict, Victim, messages,
-    never_saved, records, saved_with_serde,
+    Departure, GameKeys, HidingError, Impact, Login, Mail, PathError, Portable, RecordClosed,
+    RecordOpened, ReturnCause, Rules, SaveFailed, Scope, SendError, Service, ServiceContext,
+    Services, Settled, Share, Sighting, Steering, Timer, Unanswered, UnknownName, Verdict, Victim,
+    Viewer, messages, never_saved, records, saved_with_serde,
 };
 pub use fangate_map_world::{
     CHARACTER_NAMES, CharacterRequest, CharacterView, Deleted, Description, LookupError, NameOwner,

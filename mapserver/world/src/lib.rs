@@ -63,7 +63,7 @@ pub use persistence::{
 };
 pub use presence::{Arrival, Departure};
 pub use realm_mail::{Portable, SendError, readdress_mail};
-pub use rules::actor::{Actor, Blow, Sighting, UnknownName};
+pub use rules::actor::{Actor, Blow, HidingError, Sighting, UnknownName, Viewer};
 pub use rules::bundled::{BundledGame, Score};
 pub use rules::hooks::{Rules, Victim};
 pub use rules::impact::{Impact, Verdict};

@@ -28,6 +28,8 @@ pub(crate) const BACKLOG_PER_CREATURE: usize = 1 << 20;
 pub(crate) const BACKLOG_PER_SERVICE: usize = 16 << 20;
 pub(crate) const COUNTER_NAMES: usize = 256;
 pub(crate) const WATCHED_PER_PLAYER: usize = 1000;
+/// The creatures and users that one creature can be shown to, or hidden from.
+pub(crate) const MAX_VIEWERS: usize = 256;
 
 /// The tick at which a wait that starts at `now` ends, which is no sooner than the next.
 pub(crate) fn due_tick(now: u64, wait: Duration) -> u64 {

@@ -7,6 +7,7 @@ use fangate_map_messages::catalog::{Dash, Invulnerability, Volume};
 use fangate_map_terrain::Terrain;
 use glam::{Quat, Vec2, Vec3};
 
+use super::concealment::Concealment;
 use crate::geometry::{Cylinder, reach_of};
 
 /// The faction of whatever takes no side.
@@ -32,6 +33,8 @@ pub struct Content {
     pub(crate) largest_reach: f32,
     /// Whether any skill is a dodge. If none is, no blow ever waits for its victim.
     pub(crate) has_dodges: bool,
+    /// Whether any creature or status has `visible_to` or `hidden_from`.
+    pub(crate) has_concealments: bool,
     /// What the rules have kept of their own tables.
     pub(crate) game: Vec<Arc<dyn Any + Send + Sync>>,
 }
@@ -222,6 +225,7 @@ pub(crate) struct Status {
     pub damage_dealt: f32,
     pub damage_taken: f32,
     pub invulnerable: bool,
+    pub concealment: Option<Concealment>,
 }
 
 impl Status {
@@ -378,6 +382,7 @@ pub(crate) struct Archetype {
     pub corpse: u32,
     pub lifetime: Option<u32>,
     pub charges: Option<u32>,
+    pub concealment: Option<Concealment>,
 }
 
 impl Archetype {

@@ -2,6 +2,7 @@
 //! It does not change once it has been read.
 
 mod builtin;
+mod concealment;
 mod definitions;
 mod doors;
 mod game_keys;
@@ -17,6 +18,7 @@ mod reader;
 mod references;
 mod source;
 
+pub(crate) use self::concealment::Concealment;
 pub use self::definitions::Content;
 pub(crate) use self::definitions::{
     Action, Animation, Archetype, Effects, Faction, Kind, Map, Part, Portal, SPAWNER, Shot,

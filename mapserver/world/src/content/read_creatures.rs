@@ -3,6 +3,7 @@
 use fangate_map_messages::{MAX_SPEED, TICKS_PER_SECOND};
 use glam::{EulerRot, Quat};
 
+use super::concealment::read_concealment;
 use super::definitions::{Animation, Archetype, Bone, Keyframe, Kind, NEUTRAL, Part, Skeleton};
 use super::names::{Lookup, NameList};
 use super::read_skills::{LENGTH, MAX_AMMO, MAX_POINTS, rising};
@@ -38,6 +39,10 @@ pub(super) fn read_archetype(
     let priority = table.number_or("priority", usual_priority, MIN_PRIORITY..=1.0);
     let mut archetype = Archetype { name: name.to_owned(), kind, priority, ..Archetype::default() };
     archetype.display_name = table.display_name();
+    // A part is hidden exactly when its vehicle is.
+    if kind != Kind::Part {
+        archetype.concealment = read_concealment(table, names);
+    }
     read_body(&mut archetype, table, names, skeletons);
     match kind {
         Kind::Player | Kind::Npc | Kind::Vehicle => read_fighter(&mut archetype, table, names),

@@ -19,7 +19,7 @@ use super::reader::{Node, Table};
 use super::references::Names;
 use super::source::Source;
 
-const MAX_FACTIONS: usize = u64::BITS as usize - 1;
+pub(super) const MAX_FACTIONS: usize = u64::BITS as usize - 1;
 const MAX_DEFINITIONS: usize = 16_000;
 const MAX_PLACED: usize = 1_000_000;
 const MAX_CLASSES: usize = 256;
@@ -85,6 +85,8 @@ fn read_content(
     mistakes.check(sources)?;
     let mut content = content.expect("a missing map is a mistake");
     content.measure_attacks();
+    content.has_concealments = content.statuses.iter().any(|it| it.concealment.is_some())
+        || content.archetypes.iter().any(|it| it.concealment.is_some());
     content.find_open_ground();
     Ok(content)
 }
@@ -114,7 +116,7 @@ fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {
     let placed = |key, most| files.iter().flat_map(move |file| file.list(key, most));
     Some(Content {
         factions: read_factions(&factions, names),
-        statuses: statuses.iter().map(|(name, node)| read_status(name, node)).collect(),
+        statuses: statuses.iter().map(|(name, node)| read_status(name, node, names)).collect(),
         skills: skills.iter().map(|(name, node)| read_skill(name, node, names)).collect(),
         spawners: placed("spawners", MAX_PLACED)
             .map(|it| read_spawner(&it, size, ground, names))
@@ -124,6 +126,7 @@ fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {
             .collect(),
         portals: placed("portals", MAX_PORTALS).map(|it| read_portal(&it, size, ground)).collect(),
         has_dodges: false,
+        has_concealments: false,
         largest_bound: archetypes.iter().map(|it| it.bound).fold(0.0, f32::max),
         largest_reach: archetypes.iter().map(|it| it.reach).fold(0.0, f32::max),
         game: Vec::new(),

@@ -8,6 +8,7 @@ use fangate_map_messages::catalog::{Dash, Invulnerability, Volume};
 use fangate_map_messages::{MAX_SPEED, TICKS_PER_SECOND};
 use glam::Vec3;
 
+use super::concealment::read_concealment;
 use super::definitions::{Action, Effects, Kind, Shot, Skill, Status, TargetingTime, Targets};
 use super::names::NameList;
 use super::reader::{Node, Table, ticks};
@@ -22,7 +23,7 @@ const MAX_TIMES: usize = 64;
 const MAX_TARGETS: u32 = 1000;
 const DASH_METRES: RangeInclusive<f32> = -100.0..=100.0;
 
-pub(super) fn read_status(name: &str, node: &Node) -> Status {
+pub(super) fn read_status(name: &str, node: &Node, names: &Names) -> Status {
     let table = node.table();
     let damage_taken = table.number_or("damage_taken", 1.0, FACTOR);
     Status {
@@ -35,6 +36,7 @@ pub(super) fn read_status(name: &str, node: &Node) -> Status {
         damage_dealt: table.number_or("damage_dealt", 1.0, FACTOR),
         damage_taken,
         invulnerable: table.get("invulnerable").map_or(damage_taken == 0.0, Node::flag),
+        concealment: read_concealment(&table, names),
     }
 }
 

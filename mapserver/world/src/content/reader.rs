@@ -84,6 +84,15 @@ impl<'a> Node<'a> {
         converted
     }
 
+    /// For a key that takes several types. Neither this nor [`Self::as_text`] reports anything.
+    pub fn is_list(&self) -> bool {
+        self.value.is_some_and(DeValue::is_array)
+    }
+
+    pub fn as_text(&self) -> Option<&'a str> {
+        self.value?.as_str()
+    }
+
     pub fn number(&self, range: RangeInclusive<f32>) -> f32 {
         let expected = format_args!("a number from {} to {}", range.start(), range.end());
         let number = self.expect(expected, |value| {

@@ -58,6 +58,7 @@ impl Creature {
     /// The first task of its life.
     pub fn start(&mut self, cx: &mut Context) {
         let body = &mut self.body;
+        body.start_hiding(cx);
         body.update_replicas(cx);
         match &mut self.role {
             Role::Player(player) => player.start(body, cx),

@@ -7,6 +7,7 @@ use fangate_map_messages::{
 use glam::{Vec2, Vec3};
 
 use super::dodge::Dodge;
+use super::hiding::Hiding;
 use super::script::Script;
 use super::walk::Journey;
 use crate::character_record::RulesState;
@@ -31,6 +32,7 @@ pub(crate) struct Body {
     /// Observers were not told of its last step.
     skipped_step: bool,
     pub observers: Observers,
+    pub(super) hiding: Option<Box<Hiding>>,
     /// What observers have been told.
     pub ghost: Ghost,
     pub motion: Motion,
@@ -97,6 +99,7 @@ impl Body {
             sheltered: false,
             skipped_step: false,
             observers: Observers::new(env.channels.channel(id)),
+            hiding: None,
             ghost: Ghost::new(archetype, motion.pack(), health),
             motion,
             client: None,
@@ -171,7 +174,7 @@ impl Body {
             idle: self.ghost.condition.idle,
             targetable: self.is_targetable(),
             vacant: usable && self.partner.is_none() && !self.is_dead(),
-            hidden: false,
+            hidden: self.is_hidden(),
         }
     }
 
@@ -245,7 +248,11 @@ impl Body {
         condition.partner = self.partner.map(CreatureId::ghost_id);
         edit(&mut condition);
         if condition != self.ghost.condition {
+            if condition.faction != self.faction() {
+                self.note_new_faction(cx);
+            }
             self.ghost.condition.clone_from(&condition);
+            self.update_hiding(cx);
             self.emit(Event::Changed(condition), cx);
             self.update_replicas(cx);
         }
@@ -271,7 +278,11 @@ impl Body {
 
     /// Tells all observers, its own client among them. Only its player is told at once.
     pub fn emit(&mut self, event: Event, cx: &mut Context) {
-        self.observers.publish_event(self.id, &mut self.ghost, event, cx.outbox());
+        if cx.replica.visibility().is_empty() {
+            self.observers.publish_event(self.id, &mut self.ghost, event, cx.outbox());
+        } else {
+            self.publish_screened_event(event, cx);
+        }
         self.hurry_player(cx);
     }
 
@@ -301,7 +312,11 @@ impl Body {
 
     #[inline]
     pub fn run_observer_task(&mut self, task: ObserverTask, cx: &mut Context) {
-        self.observers.run(task, self.id, &self.ghost, cx.outbox());
+        if self.hiding.is_none() && cx.replica.visibility().is_empty() {
+            self.observers.run(task, self.id, &self.ghost, cx.outbox());
+        } else {
+            self.run_screened_task(task, cx);
+        }
     }
 
     pub fn remove(&mut self, cx: &mut Context) {
@@ -325,6 +340,7 @@ impl Body {
         if let Some(script) = &self.script {
             script.check_invariants();
         }
+        self.check_hiding(content);
         let partner = self.partner.map(CreatureId::ghost_id);
         assert_eq!(ghost.condition.partner, partner, "{id:?} shows the wrong partner");
         let statuses = self.statuses.iter().map(|active| &active.status);

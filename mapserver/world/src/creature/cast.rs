@@ -93,7 +93,7 @@ impl Body {
             let has_player =
                 matches!(archetype.kind, Kind::Player | Kind::Vehicle) && !entry.vacant;
             if has_player && filter.admits(entry) && squared <= (reach + archetype.bound).powi(2) {
-                cx.post(entry.id, CombatTask::Concerned);
+                self.concern(entry.id, cx);
             }
         });
     }

@@ -39,6 +39,7 @@ impl Device {
         if self.age == 0 && self.velocity.is_some() {
             offer_to_nearby_players(body, cx);
         }
+        body.restore_partner(cx);
         if body.cast.is_none() {
             if self.charges == Some(0) || (expired && archetype.kind == Kind::Deployable) {
                 cx.post(body.id, Task::Remove);
@@ -112,6 +113,7 @@ impl Device {
         let terrain = cx.map.terrain.as_deref().filter(|_| !through_terrain);
         let ahead = |entry: &Entry| {
             filter.admits(entry)
+                && cx.replica.is_seen_by(entry, body.onlooker())
                 && way_to(entry).dot(course) >= SEEKER_COSINE
                 && terrain.is_none_or(|it| it.is_clear(origin, it.eye(entry.position)))
         };
@@ -149,21 +151,23 @@ fn has_target(body: &Body, cx: &Context) -> bool {
     let wanted = |entry: &Entry| {
         !entry.idle
             && filter.admits(entry)
+            && cx.replica.is_seen_by(entry, body.onlooker())
             && terrain.is_none_or(|it| it.is_clear(body.eye(it, cx), it.eye(entry.position)))
     };
     body.is_ready(archetype.skills[0], cx.tick)
         && cx.replica.nearest(body.motion.position, archetype.notice, wanted).is_some()
 }
 
-/// A grenade could be spent before the next scoping pass, so it makes itself known at once.
-fn offer_to_nearby_players(body: &Body, cx: &mut Context) {
+/// Makes a creature known at once. Before the next scoping pass a grenade could be spent, and one that has
+/// come out of hiding could have struck.
+pub(super) fn offer_to_nearby_players(body: &Body, cx: &mut Context) {
     cx.replica.search(
         body.motion.position,
         cx.env.settings.view_range,
         |entry, distance_squared| {
             let horizon = cx.replica.traffic().of(entry.id).horizon.unwrap_or(f32::INFINITY);
             let is_player = cx.content.archetype(entry.archetype).kind == Kind::Player;
-            if is_player && distance_squared <= horizon * horizon {
+            if is_player && entry.id != body.id && distance_squared <= horizon * horizon {
                 cx.post(entry.id, PlayerTask::ScopeEarly(body.id));
             }
         },

@@ -10,6 +10,7 @@ mod device;
 mod dodge;
 pub(crate) mod flight;
 mod health;
+mod hiding;
 mod mount;
 pub(crate) mod npc;
 mod part;

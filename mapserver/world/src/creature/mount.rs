@@ -22,6 +22,9 @@ impl Mount {
         match task {
             MountTask::Fitted(part) => {
                 self.parts.push(part);
+                if body.is_hidden() {
+                    body.share_hiding(part, cx);
+                }
                 self.carry_parts(body, cx);
             }
             MountTask::Board { user, faction, from } => self.admit(user, faction, from, body, cx),
@@ -42,7 +45,7 @@ impl Mount {
     fn admit(&self, user: CreatureId, faction: u8, from: Vec3, body: &mut Body, cx: &mut Context) {
         let position = body.motion.position;
         let near = (position - from).truncate().length() <= body.archetype(cx.content).reach;
-        if body.partner.is_some() || body.is_dead() || !near {
+        if body.partner.is_some() || body.is_dead() || !near || body.is_newly_hidden(cx.tick) {
             cx.post(user, PlayerTask::NotBoarded);
             return;
         }
@@ -86,6 +89,10 @@ impl Mount {
             condition.idle = true;
         });
         self.carry_parts(body, cx);
+    }
+
+    pub fn parts(&self) -> &[CreatureId] {
+        &self.parts
     }
 
     pub fn remove_parts(&self, cx: &mut Context) {

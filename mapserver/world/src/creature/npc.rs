@@ -32,6 +32,10 @@ const PATIENCE_SECONDS: f32 = 5.0;
 /// It waits this long for a target to which no way leads, such as one that hops over a crate.
 const WAIT_TICKS: u64 = 5 * TICKS_PER_SECOND as u64;
 
+/// A blow that ends its attacker's stealth is felt before the replicas show that attacker, so an NPC waits
+/// this long for one that it cannot see.
+const REVEAL_TICKS: u64 = 2;
+
 pub(crate) struct Npc {
     home: Vec3,
     activity: Activity,
@@ -222,6 +226,7 @@ impl Npc {
                     && (archetype.attack_height.is_none() || self.could_hit(entry, body, cx))
             };
             filter.admits(entry)
+                && cx.replica.is_seen_by(entry, body.onlooker())
                 && is_within(self.home, entry.position, archetype.leash)
                 && (cx.map.terrain.is_none() || is_open())
         };
@@ -244,6 +249,12 @@ impl Npc {
             .filter(|entry| fight.provoked_at.is_some() || enemies >> entry.faction & 1 == 1);
         body.foe = target.map(|entry| entry.id);
         let Some(target) = target else {
+            if fight.provoked_at.is_some()
+                && cx.tick <= fight.in_reach_at + REVEAL_TICKS
+                && is_unseen(fight.target, body, cx)
+            {
+                return Some(fight);
+            }
             let noticed = || {
                 let target = self.notice(body, cx)?;
                 Some(Fight { target, provoked_at: None, ..fight })
@@ -320,7 +331,12 @@ fn opponent(target: CreatureId, body: &Body, cx: &Context) -> Option<Entry> {
     let entry = cx.replica.exposed(target)?;
     let is_comrade = cx.content.are_friends(body.faction(), entry.faction)
         && cx.content.archetype(entry.archetype).kind == Kind::Npc;
-    (entry.targetable && !is_comrade).then_some(*entry)
+    (entry.targetable && !is_comrade && cx.replica.is_seen_by(entry, body.onlooker()))
+        .then_some(*entry)
+}
+
+fn is_unseen(target: CreatureId, body: &Body, cx: &Context) -> bool {
+    cx.replica.exposed(target).is_some_and(|entry| !cx.replica.is_seen_by(entry, body.onlooker()))
 }
 
 /// How long it chases without getting a target within reach.

@@ -26,7 +26,7 @@ pub(super) fn run(creature: &mut Creature, task: CombatTask, rules: &AnyRules, c
         }
         CombatTask::Dealt { victim: id, archetype, amount, lethal } => {
             cx.local.stats.damage_dealt += u64::from(amount);
-            creature.body.hurry_player(cx);
+            creature.body.hurry_player_about(id, cx);
             creature.note_blow(id, cx);
             call_hook(creature, cx, |state, actor| rules.dealt(state, actor, id, amount));
             if lethal {

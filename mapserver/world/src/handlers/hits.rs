@@ -101,7 +101,7 @@ fn apply(creature: &mut Creature, hit: &Hit, rules: &AnyRules, cx: &mut Context)
         take_damage(creature, hit, rules, cx);
     } else if let Some(source) = hit.source {
         // Whoever deals damage is hurried when it hears of that.
-        cx.post(source, CombatTask::Concerned);
+        creature.body.concern(source, cx);
     }
     let body = &mut creature.body;
     if body.is_dead() {

@@ -38,6 +38,7 @@ pub(crate) fn run(creature: &mut Creature, task: Task, rules: &AnyRules, cx: &mu
         Task::Combat(task) => combat::run(creature, task, rules, cx),
         Task::Player(task) => player::run(creature, task, rules, cx),
         Task::Rule(task) => scripted::run(creature, task, rules, cx),
+        Task::Hiding(task) => creature.run_hiding_task(task, cx),
         Task::Think => npc::think(creature, rules, cx),
         Task::Teleport(position) => creature.teleport(position, cx),
         Task::Remove => creature.remove(cx),

@@ -34,6 +34,7 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         // The observer's next scoping pass misses the creature in the replica, and drops it.
         Task::Observer(_) => {}
         // Nobody waits for these.
+        Task::Hiding(_) => {}
         Task::Remove | Task::Teleport(_) | Task::Think | Task::Follow(_) | Task::SpawnGone => {}
     }
 }

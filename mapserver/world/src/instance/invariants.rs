@@ -56,6 +56,9 @@ impl Relations {
                 observers.add(client, rate);
             }
         }
+        for (client, rate) in body.withheld() {
+            observers.add(client, rate);
+        }
         self.observers.resize(body.id.index(), None);
         self.observers.push(Some((body.id, observers)));
         if let Role::Player(player) = &creature.role {

@@ -8,6 +8,7 @@ mod catalog;
 mod catalog_terrain;
 mod compact;
 pub(crate) mod favourites;
+pub(crate) mod hiding;
 mod members;
 pub(crate) mod observers;
 pub(crate) mod outbox;

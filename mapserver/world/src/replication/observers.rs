@@ -234,6 +234,30 @@ impl Observers {
         }
     }
 
+    /// Like [`Self::publish_event`], for an event that names a hidden creature. The observers that
+    /// `may_see` that one get the first of its `versions`, and the others the second.
+    pub fn publish_event_apart(
+        &mut self,
+        id: CreatureId,
+        ghost: &mut Ghost,
+        versions: [Event; 2],
+        may_see: impl Fn(Handle) -> bool,
+        mut outbox: Outbox,
+    ) {
+        ghost.sequence = ghost.sequence.wrapping_add(1);
+        let [named, nameless] =
+            versions.map(|it| ToClient::event(id.ghost_id(), ghost.sequence, outbox.tick, it));
+        let observers = self.all_members().flat_map(|members| members.channel().members());
+        let (seeing, others): (Vec<_>, Vec<_>) = observers.partition(|it| may_see(*it));
+        if let Some(rates) = &mut self.others {
+            // Both versions have the ordinary form, which the encoder does not get to see.
+            rates.compact.encoder = Default::default();
+        }
+        let bytes = outbox.multicast(&seeing, &named);
+        outbox.multicast(&others, &nameless);
+        outbox.meter(id, || Published::Event { bytes, compact_bytes: bytes });
+    }
+
     /// Sends a message that is encoded already, as those of the rules are.
     pub fn publish_encoded(&mut self, id: CreatureId, message: Message, mut outbox: Outbox) {
         for members in self.all_members() {

@@ -128,6 +128,16 @@ impl<'a> Outbox<'a> {
         FRAME_BYTES + payload.len() as u32
     }
 
+    /// Sends an event, which may wait, to these clients. Returns the bytes that each gets.
+    pub(super) fn multicast(&mut self, to: &[Handle], message: &ToClient) -> u32 {
+        let payload = &mut self.buffers.encoding;
+        let kind = message.encode(payload);
+        let message = Message::reliable(kind, payload).may_wait(GHOST_WAIT);
+        self.commands.batch.multicast(to.iter().copied(), message);
+        self.commands.count(to.len(), message);
+        FRAME_BYTES + payload.len() as u32
+    }
+
     /// Tells the replicas what a creature has published, if scoping needs to know.
     #[inline]
     pub(super) fn meter(&mut self, id: CreatureId, published: impl FnOnce() -> Published) {

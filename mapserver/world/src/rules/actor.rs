@@ -3,6 +3,7 @@
 mod act;
 mod doors;
 mod fight;
+mod hide;
 mod look;
 mod realm;
 mod realm_mail;
@@ -15,6 +16,7 @@ use fangate_backend::{Message, Reason};
 use fangate_map_messages::{FIRST_GAME_KIND, Motion, Refusal};
 use glam::Vec3;
 
+pub use self::hide::{HidingError, Viewer};
 pub use self::look::{Blow, Sighting};
 use super::erased::catch_panic;
 use crate::character_record::RulesState;

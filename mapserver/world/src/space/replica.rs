@@ -240,7 +240,6 @@ impl Replica {
     }
 
     #[inline]
-    #[inline]
     pub fn visibility(&self) -> &VisibilityTable {
         &self.visibility
     }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use fangate_backend::Handle;
+use fangate_map_messages::GhostId;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -78,9 +79,9 @@ pub(crate) enum VisibilityChange {
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct VisibilityTable {
-    /// By slot index, since that is all that a client learns of an id. An entry stays until the slot's
+    /// By the number that clients know, which is that of the slot. An entry stays until the slot's
     /// next occupant is born, because a poison or a grenade can name a creature that has gone.
-    hidden: HashMap<usize, Arc<Visibility>>,
+    hidden: HashMap<GhostId, Arc<Visibility>>,
     /// The player and the user of each client.
     clients: HashMap<Handle, (CreatureId, Arc<str>)>,
 }
@@ -89,10 +90,10 @@ impl VisibilityTable {
     pub fn apply(&mut self, change: &VisibilityChange) {
         match change {
             VisibilityChange::Set(id, Some(visibility)) => {
-                self.hidden.insert(id.index(), visibility.clone());
+                self.hidden.insert(id.ghost_id(), visibility.clone());
             }
             VisibilityChange::Set(id, None) => {
-                self.hidden.remove(&id.index());
+                self.hidden.remove(&id.ghost_id());
             }
             VisibilityChange::Attach { client, player, user } => {
                 self.clients.insert(*client, (*player, user.clone()));
@@ -111,7 +112,12 @@ impl VisibilityTable {
     /// `None` if everybody may see the creature.
     #[inline]
     pub fn of(&self, id: CreatureId) -> Option<&Arc<Visibility>> {
-        if self.is_empty() { None } else { self.hidden.get(&id.index()) }
+        self.of_ghost(id.ghost_id())
+    }
+
+    #[inline]
+    pub fn of_ghost(&self, id: GhostId) -> Option<&Arc<Visibility>> {
+        if self.is_empty() { None } else { self.hidden.get(&id) }
     }
 
     pub(super) fn player_of(&self, client: Handle) -> Option<(CreatureId, &str)> {

@@ -20,6 +20,7 @@ use crate::realm_mail::MailEvent;
 use crate::replication::observers::ObserverTask;
 use crate::space::history::Rewind;
 use crate::space::search::Filter;
+use crate::space::visibility::Visibility;
 
 /// A task, with the creature that it is for.
 pub(crate) type Addressed = (CreatureId, Task);
@@ -37,6 +38,7 @@ pub(crate) enum Task {
     Player(PlayerTask),
     Mount(MountTask),
     Rule(RuleTask),
+    Hiding(HidingTask),
     /// To a part: its vehicle has moved, or its driver has turned.
     Follow(VehicleState),
     /// To a spawner: one of its creatures is gone, or could not be made.
@@ -59,6 +61,26 @@ pub(crate) enum RuleTask {
     Depart(Departure),
     /// Its transfer did not happen.
     Stayed,
+}
+
+/// What follows from a creature's being hidden.
+pub(crate) enum HidingTask {
+    /// The replicas have learnt of the change in who may see it.
+    Replicated { was_hidden: bool },
+    /// Decide again which of its observers may see it.
+    Review,
+    /// The replicas have learnt of a change in who may see its vehicle, camera or user.
+    PartnerChanged,
+    /// To a player: the replicas have learnt of its new faction.
+    FactionReplicated,
+    /// One of its observers has a new faction.
+    ObserverChanged,
+    /// To a vehicle: tell its driver and its parts who may see it.
+    Share,
+    /// To a driver or a part. `None` if everybody may see the vehicle.
+    Inherit { vehicle: CreatureId, visibility: Option<Arc<Visibility>> },
+    /// Like [`CombatTask::Concerned`], unless its player may not see this creature.
+    Concerned(CreatureId),
 }
 
 /// Where a transfer leads.
@@ -265,4 +287,5 @@ nest! {
     PlayerTask => Player,
     MountTask => Mount,
     RuleTask => Rule,
+    HidingTask => Hiding,
 }

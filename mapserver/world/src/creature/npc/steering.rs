@@ -15,7 +15,7 @@ use crate::task::kinds::Task;
 pub enum Steering {
     /// Run to this point.
     GoTo(Vec3),
-    /// Chase this creature and use skills on it, until it cannot be hit or reached.
+    /// Chase this creature and use skills on it, until it cannot be hit, seen or reached.
     Attack(CreatureId),
     /// End the last order.
     Stop,
@@ -76,6 +76,7 @@ impl Npc {
     /// Chases or strikes for one step. False if it can do neither.
     fn attack(&mut self, target: CreatureId, body: &mut Body, cx: &mut Context) -> bool {
         let entry = cx.replica.exposed(target).filter(|it| it.targetable && it.id != body.id);
+        let entry = entry.filter(|it| cx.replica.is_seen_by(it, body.onlooker()));
         let Some(&target) = entry else { return false };
         body.foe = Some(target.id);
         if !is_in_reach(&target, body.motion.position, body.archetype(cx.content), cx) {

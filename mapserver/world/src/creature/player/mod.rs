@@ -24,6 +24,7 @@ use crate::replication::outbox::client_clock;
 use crate::replication::scope::{Scope, Viewpoint};
 use crate::space::history::Rewind;
 use crate::space::replica::RegionTask;
+use crate::space::visibility::VisibilityChange;
 use crate::task::context::Context;
 use crate::task::kinds::{NewClient, PlayerTask};
 
@@ -106,6 +107,12 @@ impl Player {
 
     pub fn attach(&mut self, client: NewClient, body: &mut Body, cx: &mut Context) {
         body.client = Some(client.handle);
+        let attach = VisibilityChange::Attach {
+            client: client.handle,
+            player: body.id,
+            user: self.user.clone(),
+        };
+        cx.out.region_tasks.push(RegionTask::Visibility(attach));
         self.data = client.data;
         self.latency = Latency::default();
         self.scope_serial = body.next_serial();
@@ -127,6 +134,7 @@ impl Player {
 
     pub fn detach(&mut self, body: &mut Body, cx: &mut Context) {
         let Some(client) = body.client.take() else { return };
+        cx.out.region_tasks.push(RegionTask::Visibility(VisibilityChange::Detach(client)));
         body.run_observer_task(ObserverTask::Forget { observer: client, despawn: false }, cx);
         self.scope.abandon(client, cx.scoping());
         self.latency = Latency::default();

@@ -9,6 +9,7 @@ use crate::content::Kind;
 use crate::creature::body::Body;
 use crate::id::CreatureId;
 use crate::space::replica::{Entry, RegionTask};
+use crate::space::visibility::Onlooker;
 use crate::task::context::Context;
 use crate::task::kinds::MountTask;
 
@@ -29,9 +30,11 @@ impl Player {
                 return Ok(());
             }
         };
-        if !self.can_board(body) {
+        // The mount would name a user that it does not yet know to be hidden.
+        if !self.can_board(body) || body.is_newly_hidden(cx.tick) {
             return Err(Refusal::Busy);
         }
+        let onlooker = Onlooker { user: Some(&self.user), ..body.onlooker() };
         let content = cx.content;
         let from = body.motion.position;
         // Boarding moves the player, so it must not lead through a wall or to another floor.
@@ -43,7 +46,11 @@ impl Player {
         let usable = |entry: &Entry| {
             let archetype = content.archetype(entry.archetype);
             let near = (entry.position - from).truncate().length() <= archetype.reach;
-            entry.vacant && archetype.kind == kind && near && is_open(entry.position)
+            entry.vacant
+                && archetype.kind == kind
+                && near
+                && cx.replica.is_seen_by(entry, onlooker)
+                && is_open(entry.position)
         };
         let mount =
             cx.replica.nearest(from, content.largest_reach, usable).ok_or(Refusal::NothingThere)?;
@@ -67,6 +74,8 @@ impl Player {
         body.cancel_cast(cx);
         if cx.content.archetype(archetype).kind == Kind::Vehicle {
             self.movement.mount_state = MountState::Vehicle(archetype);
+            // The step into a hidden vehicle would show where that is.
+            body.inherit_hiding(cx.replica.visibility().of(mount).cloned(), cx);
             body.sheltered = true;
             body.motion.position = position;
             self.movement.stand(body, cx);
@@ -89,6 +98,7 @@ impl Player {
         body.sheltered = false;
         body.borrowed_statuses = Box::default();
         self.change_mount(None, body, cx);
+        body.inherit_hiding(None, cx);
     }
 
     fn change_mount(&mut self, mount: Option<CreatureId>, body: &mut Body, cx: &mut Context) {

@@ -32,6 +32,8 @@ pub struct Sighting<'a> {
     pub is_player: bool,
     /// Whether it is alive and can be hit, which a driver and a player in a transfer cannot.
     pub is_targetable: bool,
+    /// Whether it is hidden from anybody. [`Actor::can_see`] says whether from the one who looks.
+    pub is_hidden: bool,
     /// Its health. It is 0 for a corpse, and for what cannot be hit.
     pub health: u32,
     /// Its health when it is whole.
@@ -60,27 +62,33 @@ impl<'w> Actor<'_, 'w> {
         self.creature.player()?.latency.round_trip()
     }
 
-    /// Any creature of this world. `None` if it is gone, or was made in this tick.
+    /// Any creature of this world, even a hidden one. `None` if it is gone, or was made in this tick.
     pub fn look(&self, id: CreatureId) -> Option<Sighting<'w>> {
         self.cx.replica.get(id).and_then(|entry| self.sighting(entry))
     }
 
     /// The creature that clients know by this number. A client can name any, so check it with
-    /// [`can_reach`](Self::can_reach).
+    /// [`can_reach`](Self::can_reach). `None` if it is hidden from this creature.
     pub fn look_up(&self, id: GhostId) -> Option<Sighting<'w>> {
-        self.cx.replica.in_slot(id as usize).and_then(|entry| self.sighting(entry))
+        self.cx
+            .replica
+            .in_slot(id as usize)
+            .and_then(|entry| self.sighting(entry))
+            .filter(|it| self.can_see(it))
     }
 
     /// Whether this creature could touch another that is within `radius`: the test of [`nearby`](Self::nearby).
     pub fn can_reach(&self, other: &Sighting, radius: f32) -> bool {
         let position = self.motion().position;
         position.truncate().distance(other.position.truncate()) <= radius
+            && self.can_see(other)
             && self.cx.map.can_reach(position, other.position, radius)
     }
 
     /// The other creatures whose positions are within `radius` of `centre`, seen from above, nearest
     /// first. On terrain they must also be in sight of a body that stands at `centre`, and no further
-    /// above or below it than `radius` or the walker's height, whichever is more.
+    /// above or below it than `radius` or the walker's height, whichever is more. Those that are hidden
+    /// from this creature are left out.
     pub fn nearby(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
         let mut found = self.nearby_through_terrain(centre, radius);
         found.retain(|other| self.cx.map.can_reach(centre, other.position, radius));
@@ -89,6 +97,19 @@ impl<'w> Actor<'_, 'w> {
 
     /// Like [`nearby`](Self::nearby), on all floors and behind walls too.
     pub fn nearby_through_terrain(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
+        let mut found = self.all_around(centre, radius);
+        found.retain(|other| self.can_see(other));
+        found
+    }
+
+    /// The creatures that [`nearby`](Self::nearby) leaves out because they are hidden from this one.
+    pub fn nearby_hidden(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
+        let mut found = self.all_around(centre, radius);
+        found.retain(|it| !self.can_see(it) && self.cx.map.can_reach(centre, it.position, radius));
+        found
+    }
+
+    fn all_around(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
         if !centre.is_finite() || radius.is_nan() || radius < 0.0 {
             return Vec::new();
         }
@@ -104,7 +125,7 @@ impl<'w> Actor<'_, 'w> {
 
     /// The other creatures of any faction that a skill would hit with this volume, placed at
     /// `origin` and turned along `aim`, nearest first. On terrain they must be in sight of a body that
-    /// stands at or under `origin`.
+    /// stands at or under `origin`. Like a skill, it finds hidden creatures too.
     pub fn search(&mut self, volume: Volume, origin: Vec3, aim: Vec3) -> Vec<Sighting<'w>> {
         let eye = origin.is_finite().then(|| self.cx.map.eye_at(origin));
         self.search_from(eye, volume, origin, aim)
@@ -192,6 +213,7 @@ impl<'w> Actor<'_, 'w> {
             facing: entry.facing,
             is_player: archetype.kind == Kind::Player,
             is_targetable: entry.targetable,
+            is_hidden: entry.hidden,
             health: health.now,
             max_health: health.most,
         })

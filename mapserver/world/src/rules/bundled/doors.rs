@@ -30,7 +30,7 @@ struct Openers(BTreeMap<String, Opener>);
 #[derive(Default)]
 struct Look(BTreeMap<String, u32>);
 
-/// A door that opens for players who come near.
+/// A door that opens for players who come near. It ignores hidden ones, whom it would give away.
 struct Sensor<'w> {
     door: &'w str,
     block: &'w Block,
@@ -50,7 +50,9 @@ impl Sensor<'_> {
     fn senses_another_than(&self, player: &Actor) -> bool {
         let radius = Vec3::from(self.block.size).truncate().length() / 2.0 + self.range;
         let around = player.nearby_through_terrain(self.block.at.into(), radius);
-        around.iter().any(|it| it.is_player && it.health > 0 && self.senses(it.position))
+        around
+            .iter()
+            .any(|it| it.is_player && !it.is_hidden && it.health > 0 && self.senses(it.position))
     }
 }
 
@@ -96,7 +98,7 @@ pub(super) fn read(player: &mut Actor, mail: Mail) -> Result<(), Mail> {
 
 fn look(player: &mut Actor, Look(mut recent): Look) {
     for sensor in sensors(player) {
-        if !player.is_dead() && sensor.senses(player.motion().position) {
+        if !player.is_dead() && !player.is_hidden() && sensor.senses(player.motion().position) {
             recent.insert(sensor.door.to_owned(), LOOKS_BEFORE_CLOSING);
             player.open_door(sensor.door).expect(DOORS_WERE_CHECKED);
         } else if let Some(looks_left) = recent.get_mut(sensor.door) {
