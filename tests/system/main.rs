@@ -25,6 +25,7 @@ mod doctor;
 mod dotnet_guide;
 mod example_game;
 mod fan_out;
+mod lag;
 mod lane;
 mod last_values;
 mod lifecycle;

@@ -10,12 +10,14 @@ use fangate_wire::link::{Cause, Message};
 use fangate_wire::{Inbound, MAX_FRAME_BYTES, Reason};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
-use crate::support::{Backend, BareClient, Gateway, Got, Heard, Peer, fangate};
+use crate::lag::stream_until_behind;
+use crate::support::{Backend, BareClient, Gateway, Got, Heard, Peer, fangate, sdk};
 
 on_both_drivers!(
     browsers_and_native_clients_share_a_channel,
     a_bad_upgrade_gets_its_status,
     a_bad_frame_gets_its_close_code,
+    a_browser_that_does_not_read_is_reported_to_be_behind,
 );
 
 const REQUEST: &str = "GET /play HTTP/1.1\r\nHost: localhost\r\nUpgrade: websocket\r\nConnection: keep-alive, Upgrade\r\n\
@@ -246,4 +248,13 @@ fn a_bad_frame_gets_its_close_code(io: &str) {
         assert_eq!(site.backend.next(), Heard::Detached(handle, reason));
         site.backend.round_trip(&mut bystander, 0, bystander_handle);
     }
+}
+
+fn a_browser_that_does_not_read_is_reported_to_be_behind(io: &str) {
+    let site = Site::new(io, true);
+    let mut backend = sdk::linked(sdk::builder("basra", &[&site.gateway]).lag_events(true), 1);
+    let (mut browser, _) = site.request(REQUEST);
+    browser.write(0x82, &BareClient::hello(&site.gateway.token("ann", &[("world", "basra")])));
+    let handle = sdk::attached(&mut backend);
+    stream_until_behind(&mut backend, handle);
 }

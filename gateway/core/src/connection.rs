@@ -49,6 +49,8 @@ pub(crate) struct Connection {
     transport: Transport,
     /// The memory of the send in flight, or 0.
     sending_bytes: usize,
+    /// The total of its sends in this process.
+    sent_bytes: u64,
     last_heard: Moment,
     /// Whether the socket has been checked for waiting bytes since `last_heard`.
     was_checked: bool,
@@ -65,6 +67,7 @@ impl Connection {
             inbound: Inbound::new(None, MAX_HELLO_BYTES),
             transport: Transport::Bare,
             sending_bytes: 0,
+            sent_bytes: 0,
             last_heard: now,
             was_checked: false,
             last_sent: now,
@@ -208,12 +211,23 @@ impl Connection {
     pub(crate) fn send_as_is(&mut self, buffer: Vec<u8>, actions: &mut Actions) -> usize {
         let bytes = buffer.len();
         self.sending_bytes = buffer.capacity().max(1);
+        self.sent_bytes += bytes as u64;
         actions.push(Action::Send(self.id, buffer));
         bytes
     }
 
     pub(crate) fn sent(&mut self) {
         self.sending_bytes = 0;
+    }
+
+    /// Whether a send began after `moment`, or is still under way.
+    pub(crate) fn has_sent_since(&self, moment: Moment) -> bool {
+        self.last_sent > moment || self.sending_bytes > 0
+    }
+
+    /// Asks how much of what it has sent has arrived.
+    pub(crate) fn check_output(&self, actions: &mut Actions) {
+        actions.push(Action::CheckOutput(self.id, self.sent_bytes));
     }
 
     /// Whether this changed anything.

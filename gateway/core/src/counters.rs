@@ -24,6 +24,7 @@ macro_rules! counters {
 counters! {
     Clients "fangate_clients" "Clients that are logged in."
     AwayClients "fangate_away_clients" "Clients that are logged in and away."
+    LaggingClients "fangate_lagging_clients" "Clients that are behind, among those of backends that ask to be told."
     Handshakes "fangate_handshakes" "Connections that have not finished logging in."
     Links "fangate_links" "Backends that are linked."
     Memberships "fangate_memberships" "Channel memberships."
@@ -63,6 +64,7 @@ counters! {
     Shed "fangate_shed_frames_total" "Droppable messages shed from backlogs."
     Superseded "fangate_superseded_frames_total" "Latest messages replaced in backlogs."
     Unrouted "fangate_unrouted_messages_total" "Client messages dropped because their route was down when they were written or arrived."
+    LagReports "fangate_lag_reports_total" "Times that a backend was told that a client is behind."
     ClientPauses "fangate_client_pauses_total" "Times that a full route backlog paused a client."
     LinkPauses "fangate_link_pauses_total" "Times that a full inbox paused a link."
     Stalls "fangate_stalled_routes_total" "Routes taken down because their backend did not read."

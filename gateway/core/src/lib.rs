@@ -44,7 +44,7 @@ pub use mail::{
     ClientAdmission, DetailedReason, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail,
     WorkerMail,
 };
-pub use node::{Action, ConnectionId, Node, Post};
+pub use node::{Action, ConnectionId, Node, OutputCheck, Post};
 pub use route_plan::{RouteOrigin, RoutePlan};
 pub use ticket::WorkerSecret;
 pub use time::Moment;

@@ -20,6 +20,9 @@ pub enum Action {
     Resume(ConnectionId),
     /// Call [`Node::handle_input_waiting`] if the socket has bytes that are not read yet.
     CheckInput(ConnectionId),
+    /// Call [`Node::handle_output_checked`] if it is a TCP socket. The number is the total of the
+    /// connection's sends up to this action, to be passed back.
+    CheckOutput(ConnectionId, u64),
     /// End the outgoing stream.
     ShutDown(ConnectionId),
     /// Close, then call [`Node::handle_closed`].
@@ -28,6 +31,17 @@ pub enum Action {
     Release(ConnectionId),
     /// Deliver mail. What one node posts before it causes another to post must arrive first.
     Post(Box<Post>),
+}
+
+/// What an [`Action::CheckOutput`] found.
+#[derive(Debug, Clone, Copy)]
+pub struct OutputCheck {
+    /// The number in the action.
+    pub sent_bytes: u64,
+    /// What the driver and the kernel still hold, since the peer has not acknowledged it.
+    pub unacknowledged_bytes: usize,
+    /// As the kernel has measured it.
+    pub round_trip: Duration,
 }
 
 /// Mail and its recipient.
@@ -59,6 +73,11 @@ pub trait Node {
 
     /// An [`Action::CheckInput`] found bytes.
     fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId);
+
+    /// An [`Action::CheckOutput`] is done.
+    fn handle_output_checked(&mut self, _now: Moment, _id: ConnectionId, _check: OutputCheck) {
+        unreachable!("this node checks no output")
+    }
 
     /// The thread did not run for this long before `now`, as when the process was stopped. No peer is to blame
     /// for that, so every deadline moves by as much and every rate is credited. It comes before

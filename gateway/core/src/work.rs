@@ -92,6 +92,9 @@ pub(crate) enum Command {
         number: u64,
         channel: Span,
     },
+    Probe {
+        number: u64,
+    },
     Unwatch {
         number: u64,
     },

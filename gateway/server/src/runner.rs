@@ -5,8 +5,8 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fangate_gateway_core::{Action, ConnectionId, Handover, Moment, Node};
-use fangate_gateway_io::{Driver, Event};
+use fangate_gateway_core::{Action, ConnectionId, Handover, Moment, Node, OutputCheck};
+use fangate_gateway_io::{Driver, Event, TcpInfo};
 use fangate_service::Peak;
 
 use crate::bans::Bans;
@@ -177,6 +177,7 @@ impl<'a, R: Role> Runner<'a, R> {
             Action::Pause(id) => self.driver.pause(id),
             Action::Resume(id) => self.driver.resume(id),
             Action::CheckInput(id) => self.check_input(id),
+            Action::CheckOutput(id, sent_bytes) => self.check_output(id, sent_bytes),
             Action::ShutDown(id) => self.driver.shut_down(id),
             Action::Close(id) => self.driver.close(id),
             Action::Release(id) => self.driver.release(id),
@@ -191,6 +192,15 @@ impl<'a, R: Role> Runner<'a, R> {
             let now = self.now();
             self.node.handle_input_waiting(now, id);
         }
+    }
+
+    fn check_output(&mut self, id: ConnectionId, sent_bytes: u64) {
+        let Some((socket, unsent)) = self.driver.inspect(id) else { return };
+        let Some(tcp) = TcpInfo::of(socket) else { return };
+        let unacknowledged_bytes = unsent.len() + tcp.unacknowledged_bytes;
+        let check = OutputCheck { sent_bytes, unacknowledged_bytes, round_trip: tcp.round_trip };
+        let now = self.now();
+        self.node.handle_output_checked(now, id, check);
     }
 
     pub(crate) fn wait(&mut self, timeout: Duration) -> io::Result<()> {

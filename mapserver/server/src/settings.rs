@@ -128,7 +128,8 @@ impl MapSettings {
             "`nats_url` needs `link_key`; `fangate init` writes one"
         );
         let links = Backend::builder(name).gateways(&self.gateways);
-        let links = links.io_uring(self.io_uring).away_events(true).remember_routes(false);
+        let links =
+            links.io_uring(self.io_uring).away_events(true).lag_events(true).remember_routes(false);
         let links = links.max_command_bytes(self.max_command_bytes.0).drop_slow_links(true);
         match (&self.link_key, self.gateways.iter().find(|gateway| !gateway.is_local())) {
             (Some(path), _) => Ok(links.key(read_key(path)?)),

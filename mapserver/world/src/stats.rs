@@ -37,6 +37,8 @@ counters! {
     messages: "Messages from clients.",
     malformed: "Messages that could not be parsed.",
     kicks: "Clients kicked for bad messages, for flooding or because the map was full.",
+    client_lags: "Reports that a client is behind, for which it is sent less.",
+    link_lags: "Reports that a gateway is behind, for which all its clients are sent less.",
     corrections: "Moves that failed a check.",
     tasks: "Creature tasks run.",
     region_tasks: "Region tasks logged.",

@@ -30,6 +30,7 @@ pub(crate) struct Settings {
     pub(crate) max_command_bytes: usize,
     pub(crate) drop_slow_links: bool,
     pub(crate) away_events: bool,
+    pub(crate) lag_events: bool,
 }
 
 /// Sets up a [`Backend`]. [`Backend::builder`] gives one.
@@ -53,6 +54,7 @@ impl Builder {
             max_command_bytes: 16 << 20,
             drop_slow_links: false,
             away_events: false,
+            lag_events: false,
         };
         Self { settings, plan: Plan::default() }
     }
@@ -162,6 +164,13 @@ impl Builder {
     /// lose their connections and resume. It is off by default.
     pub fn away_events(mut self, away_events: bool) -> Self {
         self.settings.away_events = away_events;
+        self
+    }
+
+    /// Whether to hear [`ClientLag`](crate::Event::ClientLag) and [`LinkLag`](crate::Event::LinkLag),
+    /// so that you can send less before anybody is dropped as `too_slow`. It is off by default.
+    pub fn lag_events(mut self, lag_events: bool) -> Self {
+        self.settings.lag_events = lag_events;
         self
     }
 

@@ -106,6 +106,27 @@ pub enum Event {
         /// How long its gateway had heard nothing from it, which began before its `Away`.
         silence: Duration,
     },
+    /// A client is behind: it is sent more than its path carries. This comes about four times a second
+    /// for as long as that lasts. [`lag_events`](crate::Builder::lag_events) asks for it.
+    #[non_exhaustive]
+    ClientLag {
+        /// The client.
+        handle: Handle,
+        /// How late its messages are, beyond its path's own round trip.
+        delay: Duration,
+        /// What has lately reached it, from all of its backends. It is 0 while nothing does.
+        bytes_per_second: u32,
+    },
+    /// A gateway is behind with this backend's commands, and so are all the clients on its link. This
+    /// comes about four times a second for as long as that lasts.
+    /// [`lag_events`](crate::Builder::lag_events) asks for it.
+    #[non_exhaustive]
+    LinkLag {
+        /// The link to that gateway.
+        link: LinkId,
+        /// How late the commands are carried out, beyond the link's own round trip.
+        delay: Duration,
+    },
     /// A page of a named channel's members, for [`list_members`](crate::Sender::list_members) or
     /// [`watch`](crate::Sender::watch). No user is on two pages.
     #[non_exhaustive]
@@ -185,6 +206,16 @@ impl Event {
     /// An [`Event::Back`].
     pub fn back(handle: Handle, silence: Duration) -> Self {
         Self::Back { handle, silence }
+    }
+
+    /// An [`Event::ClientLag`].
+    pub fn client_lag(handle: Handle, delay: Duration, bytes_per_second: u32) -> Self {
+        Self::ClientLag { handle, delay, bytes_per_second }
+    }
+
+    /// An [`Event::LinkLag`].
+    pub fn link_lag(link: LinkId, delay: Duration) -> Self {
+        Self::LinkLag { link, delay }
     }
 
     /// An [`Event::TransferCancelled`].

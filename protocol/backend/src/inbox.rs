@@ -61,10 +61,14 @@ impl Inbox {
         }
     }
 
+    pub(crate) fn has_room(&self) -> bool {
+        lock(&self.queue).bytes <= self.max_bytes
+    }
+
     pub(crate) async fn wait_for_room(&self) {
         loop {
             let emptied = self.room.notified();
-            if lock(&self.queue).bytes <= self.max_bytes {
+            if self.has_room() {
                 return;
             }
             emptied.await;

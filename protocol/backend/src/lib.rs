@@ -65,6 +65,7 @@ mod kept_values;
 mod lazy;
 mod limits;
 mod link;
+mod link_meter;
 mod outbox;
 mod patience;
 mod presence;

@@ -1,6 +1,6 @@
 //! One link, from its handshake to its end.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::future::pending;
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
@@ -17,10 +17,11 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::dial::Context;
 use crate::drain::Drain;
 use crate::limits::Limits;
+use crate::link_meter::{LinkMeter, REPORT_PERIOD};
 use crate::outbox::LinkQueue;
 use crate::patience::within;
 use crate::socket::{Address, Socket};
-use crate::{LinkId, LinkKey, Reason};
+use crate::{Event, LinkId, LinkKey, Reason};
 
 /// For each step of a dial: connecting, the handshake and the hello.
 const STEP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -121,6 +122,9 @@ impl Link {
         let name = &context.settings.name;
         let mut capabilities = if context.settings.away_events { capability::AWAY } else { 0 };
         capabilities |= capability::WAIT | capability::PRESENCE | capability::LAST_VALUES;
+        if context.settings.lag_events {
+            capabilities |= capability::LAG;
+        }
         if !context.settings.remember_routes {
             capabilities |= capability::NO_ROUTE_MEMORY;
         }
@@ -161,7 +165,9 @@ impl Link {
     ) -> Ending {
         let id = queue.link;
         let mut written = None;
-        let pulse = Pulse { terms: self.terms, bytes_read: Cell::new(0) };
+        let has_probes = self.terms.capabilities & capability::LAG != 0;
+        let meter = RefCell::new(LinkMeter::new(has_probes));
+        let pulse = Pulse { terms: self.terms, bytes_read: Cell::new(0), meter };
         let writing = async {
             let result = self.writer.serve(&self.socket, &queue, &pulse, context, stop).await;
             queue.close();
@@ -180,6 +186,9 @@ impl Link {
             }
             Err(ending) = self.reader.serve(&self.socket, id, &pulse, context) => ending,
             () = writing => unreachable!("it never completes"),
+            () = pulse.report_lag(id, context), if context.settings.lag_events => {
+                unreachable!("it never completes")
+            }
         };
         match written {
             Some(Ok(left)) if ending.reason != Reason::IDLE_TIMEOUT => left,
@@ -260,6 +269,7 @@ fn millis(count: u32) -> Duration {
 struct Pulse {
     terms: Terms,
     bytes_read: Cell<u64>,
+    meter: RefCell<LinkMeter>,
 }
 
 impl Pulse {
@@ -287,6 +297,17 @@ impl Pulse {
                 None => {
                     return Err(Ending::new(Reason::TOO_SLOW, "the gateway has stopped reading"));
                 }
+            }
+        }
+    }
+
+    async fn report_lag(&self, link: LinkId, context: &Context) {
+        loop {
+            sleep(REPORT_PERIOD).await;
+            let lag = self.meter.borrow_mut().lag(Instant::now());
+            // Echoes are not read while the caller is behind, which is no fault of the link.
+            if let Some(delay) = lag.filter(|_| context.inbox.has_room()) {
+                context.inbox.push(&mut vec![Event::link_lag(link, delay)]);
             }
         }
     }
@@ -364,7 +385,11 @@ impl Reader {
         loop {
             context.with_roster(|roster| {
                 while let Some(frame) = self.next()? {
-                    context.handle_frame(roster, id, frame);
+                    if let ToBackend::Echo { probe, parts } = frame {
+                        pulse.meter.borrow_mut().take_echo(Instant::now(), probe, parts);
+                    } else {
+                        context.handle_frame(roster, id, frame);
+                    }
                 }
                 Ok::<(), Ending>(())
             })?;
@@ -430,7 +455,9 @@ impl Writer {
                 self.sealed.shrink_to(KEPT_BYTES);
                 FromBackend::Heartbeat.encode(&mut self.frames);
             }
+            pulse.meter.borrow_mut().begin_write(Instant::now(), &mut self.frames);
             self.write(socket, Some(pulse)).await?;
+            pulse.meter.borrow_mut().end_write();
         }
     }
 

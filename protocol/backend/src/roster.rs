@@ -62,6 +62,12 @@ impl Roster {
                 let silence = Duration::from_millis(silent_ms.into());
                 self.events.push(Event::back(on_link(handle), silence));
             }
+            ToBackend::Lag { handle, delay_ms, bytes_per_second }
+                if self.users.contains_key(&on_link(handle)) =>
+            {
+                let delay = Duration::from_millis(delay_ms.into());
+                self.events.push(Event::client_lag(on_link(handle), delay, bytes_per_second));
+            }
             ToBackend::GoAway(notice) => {
                 let deadline = Duration::from_millis(notice.deadline_ms.into());
                 self.events.push(Event::GoAway { link, deadline });

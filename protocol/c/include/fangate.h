@@ -98,6 +98,10 @@ enum FangateBackendEventType
   // The gateway on `link` cannot serve a list or a watch, which goes on with the others:
   // `presence_id`, `channel`, `detail`.
   FANGATE_BACKEND_EVENT_TYPE_PRESENCE_FAILED = 15,
+  // The client on `handle` is behind: `delay_ms`, `bytes_per_second`. Only with `lag_events`.
+  FANGATE_BACKEND_EVENT_TYPE_CLIENT_LAG = 16,
+  // The gateway on `link` is behind with the commands: `delay_ms`. Only with `lag_events`.
+  FANGATE_BACKEND_EVENT_TYPE_LINK_LAG = 17,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -326,6 +330,8 @@ typedef struct FangateBackendOptions {
   uint32_t redial_shortest_ms;
   // The delay before a redial doubles up to this. The default is 5000.
   uint32_t redial_longest_ms;
+  // Not zero to hear four times a second of each client and link that is behind.
+  size_t lag_events;
 } FangateBackendOptions;
 
 // One attachment of one client. It never comes to mean another, so a command for a client that has
@@ -418,6 +424,10 @@ typedef struct FangateBackendEvent {
   const struct FangateMember *members;
   // How many they are.
   size_t member_count;
+  // How far a client or a link is behind.
+  uint32_t delay_ms;
+  // What has lately reached a client that is behind, or 0 while nothing does.
+  uint32_t bytes_per_second;
 } FangateBackendEvent;
 
 // A client's message, as `fangate_backend_poll_messages` gives it.

@@ -70,6 +70,8 @@ pub struct FangateBackendOptions {
     pub redial_shortest_ms: u32,
     /// The delay before a redial doubles up to this. The default is 5000.
     pub redial_longest_ms: u32,
+    /// Not zero to hear four times a second of each client and link that is behind.
+    pub lag_events: usize,
 }
 
 /// Starts dialling, and returns without waiting for any gateway. `*backend` is the new backend, or
@@ -258,6 +260,7 @@ unsafe fn configure(options: &FangateBackendOptions) -> Result<Builder, Failure>
         .takeover(options.takeover != 0)
         .drop_slow_links(options.drop_slow_links != 0)
         .away_events(options.away_events != 0)
+        .lag_events(options.lag_events != 0)
         .remember_routes(options.no_route_memory == 0)
         .io_uring(options.no_io_uring == 0);
     if options.claim_epoch != 0 {

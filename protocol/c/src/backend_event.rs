@@ -45,6 +45,10 @@ pub enum FangateBackendEventType {
     /// The gateway on `link` cannot serve a list or a watch, which goes on with the others:
     /// `presence_id`, `channel`, `detail`.
     PresenceFailed = 15,
+    /// The client on `handle` is behind: `delay_ms`, `bytes_per_second`. Only with `lag_events`.
+    ClientLag = 16,
+    /// The gateway on `link` is behind with the commands: `delay_ms`. Only with `lag_events`.
+    LinkLag = 17,
 }
 
 /// How a client came to a backend.
@@ -119,6 +123,10 @@ pub struct FangateBackendEvent {
     pub members: *const FangateMember,
     /// How many they are.
     pub member_count: usize,
+    /// How far a client or a link is behind.
+    pub delay_ms: u32,
+    /// What has lately reached a client that is behind, or 0 while nothing does.
+    pub bytes_per_second: u32,
 }
 
 /// A user in a channel.
@@ -194,6 +202,11 @@ impl Lent {
                 self.event.silent_ms = whole_millis(silence);
                 (Type::Back, handle.into())
             }
+            Event::ClientLag { handle, delay, bytes_per_second, .. } => {
+                self.event.delay_ms = whole_millis(delay);
+                self.event.bytes_per_second = bytes_per_second;
+                (Type::ClientLag, handle.into())
+            }
             other => return self.set_link_event(other),
         };
         self.event.handle = handle;
@@ -206,6 +219,11 @@ impl Lent {
                 self.event.link = link.number();
                 self.event.address = self.texts.keep(&gateway);
                 Some(FangateBackendEventType::LinkUp)
+            }
+            Event::LinkLag { link, delay, .. } => {
+                self.event.link = link.number();
+                self.event.delay_ms = whole_millis(delay);
+                Some(FangateBackendEventType::LinkLag)
             }
             Event::GoAway { link, deadline, .. } => {
                 self.event.link = link.number();

@@ -33,6 +33,9 @@ public sealed class BackendOptions
     public bool DropSlowLinks { get; init; }
     /// <summary>Whether to hear <see cref="Away"/> and <see cref="Back"/>.</summary>
     public bool AwayEvents { get; init; }
+
+    /// <summary>Whether to hear <see cref="ClientLag"/> and <see cref="LinkLag"/>.</summary>
+    public bool LagEvents { get; init; }
     /// <summary>Whether to try io_uring for the links.</summary>
     public bool IoUring { get; init; } = true;
 
@@ -52,6 +55,7 @@ public sealed class BackendOptions
             MaxCommandBytes = MaxCommandBytes ?? 0,
             DropSlowLinks = Convert.ToUInt32(DropSlowLinks),
             AwayEvents = Convert.ToUInt32(AwayEvents),
+            LagEvents = Convert.ToUInt32(LagEvents),
             NoRouteMemory = Convert.ToUInt32(!RememberRoutes),
             ClaimAuthority = Claim?.Authority ?? 0,
             ClaimEpoch = Claim?.Epoch ?? 0,

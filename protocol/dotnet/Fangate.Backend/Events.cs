@@ -41,6 +41,15 @@ public sealed record Away(Handle Handle) : BackendEvent;
 /// <summary>A client that was away has resumed, after <c>Silence</c> in which its gateway heard nothing.</summary>
 public sealed record Back(Handle Handle, TimeSpan Silence) : BackendEvent;
 
+/// <summary>
+/// A client's messages are <c>Delay</c> late, and <c>BytesPerSecond</c> have lately reached it. This comes about four times a second
+/// for as long as the client is behind. <see cref="BackendOptions.LagEvents"/> asks for it.
+/// </summary>
+public sealed record ClientLag(Handle Handle, TimeSpan Delay, uint BytesPerSecond) : BackendEvent;
+
+/// <summary>A gateway carries out the commands <c>Delay</c> late. This is repeated like <see cref="ClientLag"/>.</summary>
+public sealed record LinkLag(uint Link, TimeSpan Delay) : BackendEvent;
+
 /// <summary>Some of a channel's members. A list or a watch has at least one page, which may be empty.</summary>
 public sealed record MembersPage(PresenceId Id, string Channel, IReadOnlyList<Member> Members, bool IsLast) : BackendEvent;
 

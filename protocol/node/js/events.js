@@ -38,6 +38,9 @@
  *   notListening: boolean }} linkDown A link has ended. Without `link`, a dial has failed.
  * @property {{ handle: Handle }} away A client has lost its connection, and may resume. `awayEvents` asks for this.
  * @property {{ handle: Handle, silenceMs: number }} back A client that was away has resumed.
+ * @property {{ handle: Handle, delayMs: number, bytesPerSecond: number }} clientLag A client is behind. This comes about
+ *   four times a second for as long as it is. `lagEvents` asks for it.
+ * @property {{ link: number, delayMs: number }} linkLag A gateway is behind with the commands. It repeats likewise.
  * @property {{ id: number, channel: string, members: Member[], isLast: boolean }} members A page of a list or a watch.
  * @property {{ id: number, channel: string, member: Member }} memberJoined A user has joined a watched channel.
  * @property {{ id: number, channel: string, user: string }} memberLeft A user has left a watched channel.
@@ -83,6 +86,13 @@ const READERS = {
   }),
   away: (chunk) => ({ type: "away", handle: chunk.handle() }),
   back: (chunk) => ({ type: "back", handle: chunk.handle(), silenceMs: chunk.number() }),
+  clientLag: (chunk) => ({
+    type: "clientLag",
+    handle: chunk.handle(),
+    delayMs: chunk.number(),
+    bytesPerSecond: chunk.number(),
+  }),
+  linkLag: (chunk) => ({ type: "linkLag", link: chunk.number(), delayMs: chunk.number() }),
   members: (chunk) => ({
     type: "members",
     id: chunk.number(),

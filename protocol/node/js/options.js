@@ -18,6 +18,7 @@ import { MAX_U32, checkInteger, checkMilliseconds, checkU64 } from "./values.js"
  * @property {number} [maxCommandBytes] Commands that may wait for one link before a flush waits. The default is 16 MiB.
  * @property {boolean} [dropSlowLinks] Drops a link whose queue is full, in place of waiting for it.
  * @property {boolean} [awayEvents] Asks for the events `away` and `back`.
+ * @property {boolean} [lagEvents] Asks for the events `clientLag` and `linkLag`.
  * @property {boolean} [ioUring] Whether to try io_uring for the links. It is on by default.
  */
 
@@ -35,6 +36,7 @@ export function withDefaults({
   maxCommandBytes = 16 << 20,
   dropSlowLinks = false,
   awayEvents = false,
+  lagEvents = false,
   ioUring = true,
   ...unknown
 }) {
@@ -55,6 +57,7 @@ export function withDefaults({
     maxCommandBytes: checkInteger("maxCommandBytes", maxCommandBytes, MAX_U32),
     dropSlowLinks,
     awayEvents,
+    lagEvents,
     ioUring,
   };
 }

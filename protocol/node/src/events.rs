@@ -56,6 +56,15 @@ enum JsEvent<'a> {
         handle: EventHandle,
         silence_ms: u128,
     },
+    ClientLag {
+        handle: EventHandle,
+        delay_ms: u128,
+        bytes_per_second: u32,
+    },
+    LinkLag {
+        link: u32,
+        delay_ms: u128,
+    },
     Members {
         id: u64,
         channel: &'a str,
@@ -165,6 +174,14 @@ fn write(event: &Event, chunk: Vec<u8>) -> postcard::Result<Vec<u8>> {
         Event::Away { handle, .. } => JsEvent::Away { handle: EventHandle(*handle) },
         Event::Back { handle, silence, .. } => {
             JsEvent::Back { handle: EventHandle(*handle), silence_ms: silence.as_millis() }
+        }
+        Event::ClientLag { handle, delay, bytes_per_second, .. } => JsEvent::ClientLag {
+            handle: EventHandle(*handle),
+            delay_ms: delay.as_millis(),
+            bytes_per_second: *bytes_per_second,
+        },
+        Event::LinkLag { link, delay, .. } => {
+            JsEvent::LinkLag { link: link.number(), delay_ms: delay.as_millis() }
         }
         Event::Members { id, channel, members, is_last, .. } => JsEvent::Members {
             id: id.number(),

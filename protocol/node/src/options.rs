@@ -24,6 +24,7 @@ pub struct BackendOptions {
     pub max_command_bytes: u32,
     pub drop_slow_links: bool,
     pub away_events: bool,
+    pub lag_events: bool,
 }
 
 #[napi(object, object_to_js = false)]
@@ -43,7 +44,8 @@ impl BackendOptions {
             .max_event_bytes(self.max_event_bytes as usize)
             .max_command_bytes(self.max_command_bytes as usize)
             .drop_slow_links(self.drop_slow_links)
-            .away_events(self.away_events);
+            .away_events(self.away_events)
+            .lag_events(self.lag_events);
         if let Some(key) = self.key {
             builder = builder.key(key.parse().map_err(exception)?);
         }

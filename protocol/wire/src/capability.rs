@@ -20,9 +20,11 @@ pub const LANE_BUSY: u64 = 128;
 pub const PRESENCE: u64 = 256;
 /// A backend may keep last values in named channels.
 pub const LAST_VALUES: u64 = 512;
+/// A backend is told when a client falls behind, and may send `Probe`.
+pub const LAG: u64 = 1024;
 
 /// The bits that only a backend may have.
-pub const FOR_BACKENDS: u64 = AWAY | NO_ROUTE_MEMORY | WAIT | PRESENCE | LAST_VALUES;
+pub const FOR_BACKENDS: u64 = AWAY | NO_ROUTE_MEMORY | WAIT | PRESENCE | LAST_VALUES | LAG;
 
 /// With either of these bits a session has [streams](crate::session).
 pub const STREAMS: u64 = RESUME | LANE;

@@ -67,6 +67,8 @@ impl<N: Node> Thread<N> {
                     Action::ShutDown(_) | Action::Close(_) => {}
                     // A paused link's bytes wait in the hub, as they would in its socket.
                     Action::Pause(_) | Action::Resume(_) | Action::CheckInput(_) => {}
+                    // No backend here asks who is behind.
+                    Action::CheckOutput(..) => {}
                 }
             }
             if deadline > now && finished_sends.is_empty() {

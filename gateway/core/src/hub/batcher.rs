@@ -84,6 +84,7 @@ impl Batcher {
                 let channel = self.intern(channel);
                 self.tell_all(Command::Watch { number: watch, channel });
             }
+            FromBackend::Probe { probe } => self.tell_all(Command::Probe { number: probe }),
             FromBackend::Unwatch { watch } => self.tell_all(Command::Unwatch { number: watch }),
             FromBackend::ChangeValue(change) => self.change_value(change)?,
             FromBackend::Kick { handle, reason, detail } => {

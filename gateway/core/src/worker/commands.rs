@@ -110,6 +110,7 @@ impl Worker {
                 return self.channels.close(self.links[link].id(), work.channel(channel), effort);
             }
             Command::Watch { number, channel } => self.watch(link, number, work.name(channel)),
+            Command::Probe { number } => self.echo(link, number),
             Command::Unwatch { number } => self.unwatch(link, number),
             Command::ChangeValue { ref change, run } => {
                 let channel = Channel::Named(change.fields().channel);

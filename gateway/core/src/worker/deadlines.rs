@@ -16,7 +16,7 @@ use crate::connection::Silence;
 use crate::time::Ticker;
 use crate::{ConnectionId, Moment};
 
-/// The periodic pass that checks every session.
+/// A periodic pass over every session.
 #[derive(Default)]
 pub(super) struct Sweep {
     ticker: Ticker,
@@ -25,12 +25,17 @@ pub(super) struct Sweep {
 
 impl Sweep {
     /// Starts a pass if one is due and the last is done, and says whether it did.
-    fn start_if_due(&mut self, now: Moment, period: Duration, slots: usize) -> bool {
+    pub(super) fn start_if_due(&mut self, now: Moment, period: Duration, slots: usize) -> bool {
         let starts = self.scan.is_done() && self.ticker.fires(now, period);
         if starts {
             self.scan = Scan::over(slots);
         }
         starts
+    }
+
+    /// The next slot. `None` once the pass is done or `effort` is spent.
+    pub(super) fn next(&mut self, effort: &mut Effort) -> Option<usize> {
+        self.scan.next(effort)
     }
 
     /// When it next has work.
@@ -49,7 +54,7 @@ impl Worker {
         }
         let mut effort = self.effort();
         let mut needing_heartbeats = Vec::new();
-        while let Some(index) = self.sweep.scan.next(&mut effort) {
+        while let Some(index) = self.sweep.next(&mut effort) {
             if self.connections.is_dismissed(index as ConnectionId) {
                 let mut entry = self.connections.get_mut(index as ConnectionId);
                 entry.connection.enforce_close_deadline(now, &mut self.actions);

@@ -28,6 +28,7 @@ mod flush;
 mod ids;
 mod input;
 mod invariants;
+mod lag;
 mod lane;
 mod last_values;
 mod lifecycle;
@@ -63,6 +64,7 @@ use self::deadlines::Sweep;
 use self::effort::Effort;
 use self::endings::Endings;
 use self::ids::SessionId;
+use self::lag::LagSurvey;
 pub use self::lane::{Datagrams, LanePath};
 pub use self::last_values::ValuePage;
 use self::links::Links;
@@ -78,8 +80,8 @@ use crate::mail::{LinkId, Serial};
 use crate::node::Actions;
 use crate::work::Work;
 use crate::{
-    Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, Post, WorkerMail,
-    WorkerSecret,
+    Action, ConnectionId, Counter, Counters, Limits, LobbyMail, Moment, Node, OutputCheck, Post,
+    WorkerMail, WorkerSecret,
 };
 
 /// The node that serves clients.
@@ -96,6 +98,7 @@ pub struct Worker {
     outbox: Outbox,
     admin_commands: AdminCommands,
     sweep: Sweep,
+    lag_survey: LagSurvey,
     timers: Timers,
     endings: Endings,
     datagrams: Datagrams,
@@ -131,6 +134,7 @@ impl Worker {
             outbox: Outbox::default(),
             admin_commands: AdminCommands::default(),
             sweep: Sweep::default(),
+            lag_survey: LagSurvey::default(),
             timers: Timers::default(),
             endings: Endings::default(),
             datagrams: Datagrams::default(),
@@ -236,6 +240,7 @@ impl Worker {
             self.links.deadline(now, &self.limits),
             self.outbox.deadline(now, &self.limits),
             self.timers.deadline(),
+            Some(self.lag_survey.deadline(now)),
         ];
         deadlines.into_iter().flatten().fold(self.sweep.deadline(now), Moment::min)
     }
@@ -268,6 +273,10 @@ impl Node for Worker {
 
     fn handle_input_waiting(&mut self, now: Moment, id: ConnectionId) {
         self.connections.get_mut(id).connection.note_sign_of_life(now);
+    }
+
+    fn handle_output_checked(&mut self, now: Moment, id: ConnectionId, check: OutputCheck) {
+        self.measure_connection(now, id, check);
     }
 
     fn handle_absence(&mut self, now: Moment, absence: Duration) {
@@ -315,6 +324,7 @@ impl Node for Worker {
             self.run_admin_commands(now);
         }
         self.continue_sweep(now);
+        self.continue_lag_survey(now);
         self.serve_links(now);
         self.read_unblocked(now);
         self.fire_timers(now);

@@ -185,13 +185,18 @@ impl Routes {
         attached.fold(0, |owners, (number, _)| owners | route_owner(number))
     }
 
+    /// Its handles at the backends that have it.
+    pub(super) fn attachments(&self) -> impl Iterator<Item = Handle> {
+        self.routes.iter().filter_map(Route::attachment)
+    }
+
     /// Sends a frame about its handle to each of its backends that wants to know who is away.
     pub(super) fn tell_backends(
         &self,
         links: &mut Links,
         frame: impl Fn(u64) -> ToBackend<'static>,
     ) {
-        for handle in self.routes.iter().filter_map(Route::attachment) {
+        for handle in self.attachments() {
             if links[handle.link].capabilities.has(capability::AWAY) {
                 links[handle.link].send(frame(handle.number));
             }

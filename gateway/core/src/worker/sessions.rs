@@ -13,6 +13,7 @@ use fangate_wire::link::ToBackend;
 use super::carrier::Carrier;
 use super::connections::Connections;
 use super::ids::SessionId;
+use super::lag::LagMeter;
 use super::memory::{Charged, ChargedSlab, Memory};
 use super::outbox::Backlog;
 use super::routes::Routes;
@@ -60,6 +61,8 @@ pub(super) struct Session {
     pub(super) routes: Routes,
     /// Present exactly while it has frames that could not be flushed on time.
     pub(super) backlog: Option<Box<Backlog>>,
+    /// Only a session that is being sent something, and has a backend that asks, is measured.
+    pub(super) lag_meter: Option<Box<LagMeter>>,
     pub(super) message_allowance: Bucket,
     pub(super) byte_allowance: Bucket,
 }
@@ -72,6 +75,7 @@ impl Session {
             carrier,
             routes,
             backlog: None,
+            lag_meter: None,
             message_allowance: Bucket::default(),
             byte_allowance: Bucket::default(),
         }
@@ -192,6 +196,8 @@ impl Sessions {
             session.message_allowance.credit(now, absence, limits.message_rate());
             session.byte_allowance.credit(now, absence, limits.byte_rate());
             session.routes.postpone_deadlines(absence);
+            // The client is not to blame for acknowledgements that the worker did not read.
+            session.lag_meter = None;
             if let Carrier::Streams(state) = &mut session.carrier {
                 state.control_allowance.credit(now, absence, limits.control_rate());
                 state.postpone_deadlines(absence);

@@ -31,6 +31,8 @@ pub struct Backend {
     pub offers: BTreeMap<u64, bool>,
     pub transferring: BTreeSet<u64>,
     away: BTreeSet<u64>,
+    /// For each probe, how many echoes have come.
+    echoes: Vec<u32>,
     /// Commands go to dead handles too.
     every_handle: Vec<u64>,
     members: [BTreeSet<u64>; CHANNELS],
@@ -55,6 +57,7 @@ impl Backend {
             offers,
             transferring,
             away: BTreeSet::new(),
+            echoes: Vec::new(),
             every_handle,
             members,
             kept_values: Default::default(),
@@ -66,6 +69,10 @@ impl Backend {
 
     pub fn route(&self) -> usize {
         self.name.min(1)
+    }
+
+    fn asks_for_lag(&self) -> bool {
+        self.name != 0
     }
 
     pub fn say(&mut self, command: FromBackend<'_>) {
@@ -91,6 +98,15 @@ impl Backend {
                     assert!(self.away.insert(handle), "away twice");
                 }
                 ToBackend::Back { handle, .. } => assert!(self.away.remove(&handle), "never away"),
+                ToBackend::Lag { handle, .. } => {
+                    assert!(self.asks_for_lag(), "lag was reported unasked");
+                    assert!(self.attached.contains_key(&handle), "lag without an attach");
+                    assert!(!self.away.contains(&handle), "lag of a client that is away");
+                }
+                ToBackend::Echo { probe, parts } => {
+                    self.echoes[probe as usize] += 1;
+                    assert!(self.echoes[probe as usize] <= parts, "an echo was doubled");
+                }
                 ToBackend::Detached { handle, reason } => {
                     assert!(self.attached.remove(&handle).is_some(), "a detach without an attach");
                     assert!(self.transferring.remove(&handle) || reason != Reason::TRANSFERRED);
@@ -205,6 +221,10 @@ impl Backend {
                 [handle] => FromBackend::Send { handle, message }.encoded(),
                 _ => FromBackend::Multicast { handles: handles[..].into(), message }.encoded(),
             }),
+            99 if self.asks_for_lag() => {
+                self.say(FromBackend::Probe { probe: self.echoes.len() as u64 });
+                self.echoes.push(0);
+            }
             55..57 => self.change_a_watch(rng, model),
             57..65 if matches!(channel, Channel::Named(_)) => {
                 self.change_a_value(index, rng, model)

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use fangate_gateway_core::{
     Action, ClientAdmission, ConnectionId, Counter, Entrance, Handover, Hub, Identity, Job,
-    Keyring, LanePath, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, Post, RoutePlan,
-    Worker, WorkerSecret,
+    Keyring, LanePath, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, OutputCheck, Post,
+    RoutePlan, Worker, WorkerSecret,
 };
 use fangate_wire::handshake::{MESSAGE_BYTES, REPLY_BYTES};
 use fastrand::Rng;
@@ -133,6 +133,14 @@ impl<N: Node, A> Thread<N, A> {
                 if !self.sockets[&id].socket.borrow().inward.bytes.is_empty() {
                     self.node.handle_input_waiting(now, id);
                 }
+            }
+            Action::CheckOutput(id, sent_bytes) => {
+                let Attached { socket, sending, .. } = &self.sockets[&id];
+                let unsent = sending.as_ref().map_or(0, |(bytes, done)| bytes.len() - done);
+                let unacknowledged_bytes = unsent + socket.borrow().outward.bytes.len();
+                let round_trip = Duration::ZERO;
+                let check = OutputCheck { sent_bytes, unacknowledged_bytes, round_trip };
+                self.node.handle_output_checked(now, id, check);
             }
             Action::Send(id, bytes) => {
                 let earlier = self.sockets.get_mut(&id).unwrap().sending.replace((bytes, 0));

@@ -66,6 +66,7 @@ fn nothing_reliable_is_lost_doubled_reordered_or_misdelivered() {
         Superseded,
         Unrouted,
         ClientPauses,
+        LagReports,
         LinkPauses,
         Stalls,
         Reattaches,

@@ -246,6 +246,9 @@ impl World {
         let aes = self.aes_of_the_latest_peer();
         let mut capabilities = aes.offer() | if self.rng.bool() { capability::AWAY } else { 0 };
         capabilities |= capability::WAIT | capability::PRESENCE | capability::LAST_VALUES;
+        if name != 0 {
+            capabilities |= capability::LAG;
+        }
         if !self.model.remembers_routes[name] {
             capabilities |= capability::NO_ROUTE_MEMORY;
         }

@@ -182,6 +182,7 @@ impl<R: Role> Runner<'_, R> {
             | Action::Pause(id)
             | Action::Resume(id)
             | Action::CheckInput(id)
+            | Action::CheckOutput(id, _)
             | Action::ShutDown(id)
             | Action::Close(id)
             | Action::Release(id) => !moved.contains(id),

@@ -76,6 +76,7 @@ impl CharacterRegistry {
             id,
             user,
             allowance: MessageAllowance::new(dispatcher.stats.ticks + dispatcher.stats.ticks_lost),
+            path_limit: None,
             malformed: 0,
             kicked: false,
             transferring: false,

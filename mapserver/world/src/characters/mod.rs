@@ -6,6 +6,7 @@ mod arrivals;
 mod departures;
 mod flood;
 mod messages;
+mod path_limits;
 mod selection;
 
 use std::collections::VecDeque;
@@ -22,6 +23,7 @@ use crate::character_record::StoredCharacter;
 use crate::id::CreatureId;
 use crate::lookups::request::LookupRequest;
 use crate::newcomer::Newcomer;
+use crate::replication::congestion::Congestion;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::scheduling::shared::Shared;
 use crate::task::kinds::Departed;
@@ -91,6 +93,8 @@ struct AttachedClient {
     id: CreatureId,
     user: Arc<str>,
     allowance: MessageAllowance,
+    /// The limit that its creature was last told.
+    path_limit: Option<u32>,
     malformed: u8,
     kicked: bool,
     /// The gateway was asked to transfer it, and has not answered.
@@ -114,6 +118,7 @@ pub(crate) struct CharacterRegistry {
     /// By user. Each has either an attached client or a lingering entry.
     characters: HashMap<Arc<str>, Character>,
     clients: HashMap<Handle, AttachedClient>,
+    congestion: Congestion,
     /// Accepted transfers, each of which holds a place.
     expected: HashSet<Handle>,
     waiting: WaitingLogins,
@@ -134,6 +139,7 @@ impl CharacterRegistry {
             shared,
             characters: HashMap::new(),
             clients: HashMap::new(),
+            congestion: Congestion::default(),
             expected: HashSet::new(),
             waiting: WaitingLogins::new(),
             presence_changes: Vec::new(),
@@ -196,6 +202,10 @@ impl CharacterRegistry {
                 self.expected.remove(&handle);
             }
             Event::TransferFailed { handle, .. } => self.note_transfer_failed(handle, dispatcher),
+            Event::ClientLag { handle, delay, bytes_per_second, .. } => {
+                self.note_client_lag(handle, delay, bytes_per_second, dispatcher);
+            }
+            Event::LinkLag { link, delay, .. } => self.note_link_lag(link, delay, dispatcher),
             Event::Away { handle, .. } => self.note_away(handle, dispatcher),
             Event::Back { handle, silence, .. } => self.note_back(handle, silence, dispatcher),
             _ => {}

@@ -123,6 +123,7 @@ impl Instance {
     fn start_tick(&mut self, process: ProcessTick) {
         self.registry.settle_logins(&mut self.dispatcher);
         self.registry.close_idle_selections(&mut self.dispatcher);
+        self.registry.update_path_limits(&mut self.dispatcher);
         if process.may_log_out {
             self.registry.end_lingering(&mut self.dispatcher);
         }

@@ -7,6 +7,7 @@ pub(crate) mod background;
 mod catalog;
 mod catalog_terrain;
 mod compact;
+pub(crate) mod congestion;
 pub(crate) mod favourites;
 pub(crate) mod hiding;
 mod members;

@@ -183,6 +183,8 @@ pub(crate) enum PlayerTask {
     Away,
     /// Its client is heard again, after an outage of this many seconds.
     Back(f32),
+    /// The bytes a second that its client can be sent from now on, if its path or link is short.
+    PathLimit(Option<u32>),
     /// From its client, and not yet parsed.
     Message(ClientMessage),
     /// A scoping pass for the attachment with this serial number.

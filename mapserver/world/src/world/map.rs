@@ -72,6 +72,11 @@ impl World {
             }
             // The clients stay connected, and their routes lead to the next process.
             _ if self.persistence.has_dismissed() => {}
+            Event::LinkLag { .. } => self.instances.for_each_awake(|entry| {
+                if entry.map == map {
+                    entry.instance.handle(event.clone());
+                }
+            }),
             Event::TransferCancelled { handle, .. } => {
                 self.persistence.cancel_offer(map, handle);
                 self.pass_to_instance(map, event);
@@ -121,6 +126,7 @@ impl World {
             Event::Message { handle, .. }
             | Event::TransferFailed { handle, .. }
             | Event::Away { handle, .. }
+            | Event::ClientLag { handle, .. }
             | Event::Back { handle, .. } => map.routes.get(handle).copied(),
             Event::Detached { handle, .. } | Event::TransferCancelled { handle, .. } => {
                 map.routes.remove(handle)

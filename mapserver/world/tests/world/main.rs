@@ -27,6 +27,7 @@ mod retaliation;
 mod rewinding;
 mod rules;
 mod scoping;
+mod slow_paths;
 mod stage;
 mod statuses;
 mod store;

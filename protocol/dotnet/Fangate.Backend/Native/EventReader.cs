@@ -53,6 +53,8 @@ internal sealed unsafe class EventReader
             raw.WasUp ? raw.Link : null, raw.Address.Text, (Reason)raw.Reason, raw.Detail.Text, raw.Retrying, raw.NotListening),
         EventType.Away => new Away(raw.Handle),
         EventType.Back => new Back(raw.Handle, TimeSpan.FromMilliseconds(raw.SilentMs)),
+        EventType.ClientLag => new ClientLag(raw.Handle, TimeSpan.FromMilliseconds(raw.DelayMs), raw.BytesPerSecond),
+        EventType.LinkLag => new LinkLag(raw.Link, TimeSpan.FromMilliseconds(raw.DelayMs)),
         EventType.Members => new MembersPage(new(raw.PresenceId), raw.Channel.Text, CopyMembers(raw), raw.IsLast),
         EventType.MemberJoined => new MemberJoined(new(raw.PresenceId), raw.Channel.Text, new(raw.User.Text, raw.Data.Text)),
         EventType.MemberLeft => new MemberLeft(new(raw.PresenceId), raw.Channel.Text, raw.User.Text),

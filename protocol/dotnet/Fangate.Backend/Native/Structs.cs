@@ -21,6 +21,7 @@ internal struct RawOptions
     public ulong ClaimEpoch;
     public uint RedialShortestMs;
     public uint RedialLongestMs;
+    public nuint LagEvents;
 }
 
 internal struct RawNatsOptions
@@ -90,6 +91,8 @@ internal enum EventType
     MemberJoined,
     MemberLeft,
     PresenceFailed,
+    ClientLag,
+    LinkLag,
 }
 
 internal unsafe struct RawEvent
@@ -121,4 +124,6 @@ internal unsafe struct RawEvent
     public RawBytes Channel;
     public RawMember* Members;
     public nint MemberCount;
+    public uint DelayMs;
+    public uint BytesPerSecond;
 }

@@ -162,6 +162,13 @@ fn frames() {
         FromBackend::Publish { channel: "world".into(), except: Some(2), message: reliable }
     );
     check!(
+        "backend_lag",
+        ToBackend,
+        ToBackend::Lag { handle: 2, delay_ms: 500, bytes_per_second: 16_000 }
+    );
+    check!("backend_probe", FromBackend, FromBackend::Probe { probe: 300 });
+    check!("backend_echo", ToBackend, ToBackend::Echo { probe: 300, parts: 2 });
+    check!(
         "backend_join",
         FromBackend,
         FromBackend::Join { channel: Channel::Private(5), handles: [2][..].into() }

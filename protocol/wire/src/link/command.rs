@@ -21,6 +21,8 @@ const JOIN: u8 = 0x12;
 const LEAVE: u8 = 0x14;
 const CLOSE_CHANNEL: u8 = 0x16;
 
+const PROBE: u8 = 0x18;
+
 const TAKEOVER_FLAG: u64 = 1;
 const CLAIM_FLAG: u64 = 2;
 const YIELD_FLAG: u64 = 4;
@@ -124,6 +126,11 @@ pub enum FromBackend<'a> {
         /// The channel's name.
         channel: &'a str,
     },
+    /// Asks for an `Echo` once the commands before it have been carried out.
+    Probe {
+        /// A number of the backend's choice.
+        probe: u64,
+    },
     /// Ends a watch.
     Unwatch {
         /// Its number.
@@ -203,6 +210,7 @@ impl<'a> FromBackend<'a> {
             Self::Leave { channel, handles } => handles.write(channel.begin(out, LEAVE)),
             Self::CloseChannel(channel) => channel.begin(out, CLOSE_CHANNEL),
             Self::Watch { watch, channel } => Writer::begin(out, WATCH).number(watch).text(channel),
+            Self::Probe { probe } => Writer::begin(out, PROBE).number(probe),
             Self::Unwatch { watch } => Writer::begin(out, UNWATCH).number(watch),
             Self::ChangeValue(change) => change.write(out),
             Self::Kick { handle, reason, detail } => {
@@ -245,6 +253,7 @@ impl<'a> FromBackend<'a> {
             }
             HURRY => Self::Hurry { handles: Handles::read(body)? },
             WATCH => Self::Watch { watch: body.number("watch")?, channel: body.text("channel")? },
+            PROBE => Self::Probe { probe: body.number("probe")? },
             UNWATCH => Self::Unwatch { watch: body.number("watch")? },
             frame_type @ (KEEP | FORGET) => Self::ChangeValue(ValueChange::read(frame_type, body)?),
             KICK => Self::Kick {

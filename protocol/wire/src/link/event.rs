@@ -17,6 +17,8 @@ const MEMBER_PRESENT: u8 = 0x0c;
 const MEMBER_GONE: u8 = 0x0d;
 const MEMBERS_LISTED: u8 = 0x0e;
 const WATCH_REFUSED: u8 = 0x0f;
+const LAG: u8 = 0x10;
+const ECHO: u8 = 0x11;
 
 /// How a client came to a backend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -187,6 +189,22 @@ pub enum ToBackend<'a> {
         /// Text for people.
         detail: &'a str,
     },
+    /// The client is behind. This is repeated for as long as it is.
+    Lag {
+        /// The attachment.
+        handle: u64,
+        /// How late its messages are, beyond its path's own round trip.
+        delay_ms: u32,
+        /// What has lately reached it, from all of its backends. It is 0 while nothing does.
+        bytes_per_second: u32,
+    },
+    /// One part of the gateway has carried out the commands before a `Probe`.
+    Echo {
+        /// The probe's number.
+        probe: u64,
+        /// How many of these frames answer the probe.
+        parts: u32,
+    },
     /// A frame type from a later version, to be skipped.
     Unknown(u8),
 }
@@ -232,6 +250,10 @@ impl<'a> ToBackend<'a> {
             Self::WatchRefused { watch, detail } => {
                 Writer::begin(out, WATCH_REFUSED).number(watch).detail(detail)
             }
+            Self::Lag { handle, delay_ms, bytes_per_second } => {
+                Writer::begin(out, LAG).number(handle).number(delay_ms).number(bytes_per_second)
+            }
+            Self::Echo { probe, parts } => Writer::begin(out, ECHO).number(probe).number(parts),
             Self::Unknown(frame_type) => Writer::begin(out, frame_type),
         }
         .end();
@@ -282,6 +304,12 @@ impl<'a> ToBackend<'a> {
             WATCH_REFUSED => {
                 Self::WatchRefused { watch: body.number("watch")?, detail: body.detail()? }
             }
+            LAG => Self::Lag {
+                handle: body.number("handle")?,
+                delay_ms: body.number("delay_ms")?,
+                bytes_per_second: body.number("bytes_per_second")?,
+            },
+            ECHO => Self::Echo { probe: body.number("probe")?, parts: body.number("parts")? },
             other => Self::Unknown(other),
         })
     }

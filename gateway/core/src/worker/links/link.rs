@@ -351,7 +351,7 @@ impl Link {
         self.waiting.contains(&handle)
     }
 
-    fn has_room(&self, limits: &Limits) -> bool {
+    pub(in crate::worker) fn has_room(&self, limits: &Limits) -> bool {
         self.unsent_bytes + self.frames.len() < limits.link_window_bytes
     }
 }
