@@ -55,6 +55,13 @@ fn bench_play_times_actions_and_loses_nothing() {
 }
 
 #[test]
+fn bench_play_gathers_a_crowd_and_loses_nothing() {
+    let report = json("bench play --clients 60 --crowd 3 --duration 1s");
+    assert_eq!([&report["bots"], &report["lost"]].map(number), [60.0, 0.0]);
+    assert!(number(&report["map_ticks"]) > 0.0);
+}
+
+#[test]
 fn bench_play_loads_a_running_map_and_fails_on_a_broken_bound() {
     let gateway = Gateway::start("auto", "");
     let _map = Map::start(&gateway, "oman", "", "");

@@ -46,6 +46,12 @@ impl Field {
         Self { radius: side / 2.0, margin: 0.0 }
     }
 
+    /// The part within `radius` of the same centre.
+    pub fn narrowed_to(self, radius: f32) -> Self {
+        let radius = radius.min(self.radius);
+        Self { radius, margin: self.margin + self.radius - radius }
+    }
+
     /// A field on which each of `players` sees `in_view` others on average, its edge included.
     pub fn with_density(players: u32, in_view: f32) -> Self {
         let settings = Settings::default();

@@ -1,5 +1,7 @@
 //! `play`: bots, a gateway and a map server together, at the density of `world`.
 
+mod ghosts;
+
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -7,6 +9,7 @@ use fangate_map::messages::{Event, GhostId, PackedMotion, Short, ToClient, ToSer
 use hashbrown::HashMap;
 use hdrhistogram::Histogram;
 
+use self::ghosts::Ghosts;
 use super::field::{
     self, CLIENT_BUDGET, Field, MAP_NAME, MAX_GHOSTS, PLAYERS_IN_VIEW, VETERAN, Walker,
 };
@@ -36,8 +39,8 @@ pub struct Arguments {
     /// Play on the map of this name behind the target, and start none
     #[arg(long, value_name = "NAME", requires = "target")]
     map: Option<String>,
-    /// Keep all bots within this radius, alone on a map with the budget that `fangate init` writes
-    #[arg(long, value_name = "METRES", conflicts_with = "map", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    /// Gather all bots within this radius: alone on a map with the default budget, or in the middle of --map
+    #[arg(long, value_name = "METRES", value_parser = clap::value_parser!(u16).range(1..=1000))]
     crowd: Option<u16>,
 }
 
@@ -51,7 +54,12 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         None => Site::own(Gateway::start(&[], &[])?)?,
     };
     let (place, (field, rotation)) = match (&arguments.map, arguments.crowd) {
-        (Some(_), _) => (format!("on the map {map}"), scout(&site, map)?),
+        (Some(_), None) => (format!("on the map {map}"), scout(&site, map)?),
+        (Some(_), Some(radius)) => {
+            let (field, rotation) = scout(&site, map)?;
+            let place = format!("within {radius} m of the middle of the map {map}");
+            (place, (field.narrowed_to(radius.into()), rotation))
+        }
         (None, Some(radius)) => {
             (format!("within a radius of {radius} m"), start_crowd(&mut site, bots as u32, radius)?)
         }
@@ -59,8 +67,12 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     };
     let mut report =
         Report::new("play", format!("{bots} bots, a gateway and a map server, unpinned, {place}"));
-    let players = Players::new(bots, field, rotation, arguments.crowd.is_some())?;
+    let players = Players::new(bots, field, rotation)?;
     let mut swarm = Swarm::connect(&site.access, map, bots, load, players)?;
+    if arguments.crowd.is_some() {
+        let longest_walk = swarm.behaviour().longest_walk();
+        play("gathering", &mut swarm, longest_walk)?;
+    }
     play("warming up", &mut swarm, duration.min(MAX_WARM_UP))?;
     swarm.take_lag();
     swarm.behaviour().measured_from = Some(Instant::now());
@@ -80,8 +92,8 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let (totals, players) = swarm.finish()?;
     site.check_alive()?;
     describe_load(bots, rate, &cores, &totals, &mut report);
-    if arguments.crowd.is_some() {
-        describe_ticks(&site.maps[0].log(), &mut report);
+    if let Some(map) = site.maps.first().filter(|_| arguments.crowd.is_some()) {
+        describe_ticks(&map.log(), &mut report);
     }
     players.describe(load, &mut report);
     Ok(report)
@@ -123,6 +135,8 @@ fn describe_ticks(log: &str, report: &mut Report) {
         ("map_ticks", "ticks run", total("ticks=") as f64),
         ("map_ticks_lost", "left out", total("ticks_lost=") as f64),
         ("map_tick_max_ms", "slowest ms", slowest),
+        ("map_client_lags", "reports of a client behind", total("client_lags=") as f64),
+        ("map_link_lags", "reports of the link behind", total("link_lags=") as f64),
     ];
     let mut table = Table::new("The map's ticks, from its start", figures.map(|it| it.1));
     table.row(figures.map(|it| short(it.2)));
@@ -198,59 +212,15 @@ struct Actions {
 struct Player {
     walker: Walker,
     id: GhostId,
-    /// The last event's sequence number for each ghost. A whole view would not fit the cache.
-    ghosts: HashMap<GhostId, u8>,
-    /// A bit for each key of `ghosts`, which is all that a move needs.
-    known: Vec<u64>,
-    /// It will ask for the background in its next turn.
-    will_accept_background: bool,
-}
-
-impl Player {
-    #[inline]
-    fn check(&mut self, message: &ToClient) -> Result<(), Violation> {
-        match *message {
-            ToClient::Moved { id, .. } | ToClient::Short(Short::Move { id, .. }) => {
-                let word = self.known.get(id as usize / 64).unwrap_or(&0);
-                (word >> (id % 64) & 1 == 1).then_some(()).ok_or(Violation::Unknown(id))
-            }
-            ToClient::Event { id, sequence, .. }
-            | ToClient::Short(
-                Short::Casting { id, sequence, .. } | Short::Hurt { id, sequence, .. },
-            ) => {
-                let last = self.ghosts.get_mut(&id).ok_or(Violation::Unknown(id))?;
-                let skipped = sequence.wrapping_sub(*last).wrapping_sub(1);
-                *last = sequence;
-                if skipped == 0 { Ok(()) } else { Err(Violation::Gap { id, skipped }) }
-            }
-            ToClient::Spawn { id, ref ghost, .. } => {
-                *self.word(id) |= 1 << (id % 64);
-                let twice = self.ghosts.insert(id, ghost.sequence);
-                twice.map_or(Ok(()), |_| Err(Violation::SpawnedTwice(id)))
-            }
-            ToClient::Despawn(id) | ToClient::Demoted { id, .. } => {
-                *self.word(id) &= !(1 << (id % 64));
-                self.ghosts.remove(&id).map(drop).ok_or(Violation::Unknown(id))
-            }
-            ToClient::Welcome(welcome) => {
-                self.id = welcome.id;
-                self.ghosts = HashMap::new();
-                self.known = Vec::new();
-                Ok(())
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn word(&mut self, id: GhostId) -> &mut u64 {
-        let index = id as usize / 64;
-        self.known.resize(self.known.len().max(index + 1), 0);
-        &mut self.known[index]
-    }
+    ghosts: Ghosts,
+    /// Since its last `Welcome`.
+    has_asked_for_background: bool,
 }
 
 struct Players {
     players: Vec<Player>,
+    /// The first bot fetches the catalog for all.
+    scout: Scout,
     field: Field,
     rotation: [u16; 3],
     actions: HashMap<GhostId, Actions>,
@@ -265,17 +235,17 @@ struct Players {
 }
 
 impl Players {
-    fn new(bots: usize, field: Field, rotation: [u16; 3], accept_background: bool) -> Result<Self> {
+    fn new(bots: usize, field: Field, rotation: [u16; 3]) -> Result<Self> {
         let player = |seed| Player {
             walker: Walker::new(seed),
             id: 0,
-            ghosts: HashMap::new(),
-            known: Vec::new(),
-            will_accept_background: accept_background,
+            ghosts: Ghosts::default(),
+            has_asked_for_background: false,
         };
         let latency = Histogram::new_with_max(100_000_000, 3)?;
         Ok(Self {
             players: (0..bots as u64).map(player).collect(),
+            scout: Scout::default(),
             field,
             rotation,
             actions: HashMap::new(),
@@ -287,6 +257,14 @@ impl Players {
         })
     }
 
+    /// How long the farthest bot needs to reach the field.
+    fn longest_walk(&self) -> Duration {
+        let centre = self.field.centre();
+        let distance = |it: &Player| (it.walker.motion.position - centre).truncate().length();
+        let farthest = self.players.iter().map(distance).fold(self.field.radius, f32::max);
+        Duration::from_secs_f32(Walker::seconds_for(farthest - self.field.radius))
+    }
+
     fn slot(&self, skill: u16) -> Option<usize> {
         self.rotation.iter().position(|it| *it == skill)
     }
@@ -294,13 +272,10 @@ impl Players {
     /// `None` for a message that is not timed.
     #[inline]
     fn time(&mut self, bot: usize, message: &ToClient, now: Instant) -> Option<()> {
+        let moved = self.players[bot].ghosts.follow(message, |id| id & self.untimed_bits == 0);
         let (due, latency) = match *message {
-            ToClient::Moved { id, motion, .. } if id & self.untimed_bits == 0 => {
-                let sent =
-                    self.actions.get(&id)?.moves.iter().rev().find(|sent| sent.0 == motion)?;
-                (sent.1, &mut self.move_latency)
-            }
-            ToClient::Event { id, event: Event::Casting { skill, .. }, .. } => {
+            ToClient::Event { id, event: Event::Casting { skill, .. }, .. }
+            | ToClient::Short(Short::Casting { id, skill, .. }) => {
                 let due = self.actions.get(&id)?.casts[self.slot(skill)?]?;
                 if id == self.players[bot].id {
                     (due, &mut self.answer_latency)
@@ -308,7 +283,12 @@ impl Players {
                     (due, &mut self.cast_latency)
                 }
             }
-            _ => return None,
+            _ => {
+                let (id, motion) = moved?;
+                let sent =
+                    self.actions.get(&id)?.moves.iter().rev().find(|sent| sent.0 == motion)?;
+                (sent.1, &mut self.move_latency)
+            }
         };
         if now >= self.measured_from? {
             latency.saturating_record((now - due).as_micros() as u64);
@@ -354,14 +334,25 @@ impl Behaviour for Players {
     #[inline]
     fn hear(&mut self, bot: usize, message: &ToClient, now: Instant) -> Result<(), Violation> {
         self.time(bot, message, now);
+        if bot == 0 && self.scout.findings().is_none() {
+            self.scout.hear(bot, message, now)?;
+        }
         let player = &mut self.players[bot];
         player.walker.hear(message);
-        player.check(message)
+        if let ToClient::Welcome(welcome) = message {
+            player.id = welcome.id;
+            player.has_asked_for_background = false;
+        }
+        player.ghosts.check(message)
     }
 
     fn act(&mut self, bot: usize, due: Instant, outbox: &mut Outbox) {
-        let Player { walker, id, will_accept_background, .. } = &mut self.players[bot];
-        if std::mem::take(will_accept_background) {
+        if bot == 0 {
+            self.scout.act(bot, due, outbox);
+        }
+        let Player { walker, id, has_asked_for_background, .. } = &mut self.players[bot];
+        let is_offered = self.scout.findings().is_some_and(|(catalog, _)| catalog.view.background);
+        if is_offered && !std::mem::replace(has_asked_for_background, true) {
             outbox.send(ToServer::AcceptBackground);
         }
         outbox.send(walker.step(self.field.centre(), self.field.radius));

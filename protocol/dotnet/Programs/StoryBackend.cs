@@ -26,6 +26,7 @@ internal sealed class StoryBackend(Backend backend, LazyChannel lazy)
             Gateways = Texts(start, "gateways"),
             Takeover = (bool?)start["takeover"] ?? false,
             AwayEvents = (bool?)start["awayEvents"] ?? false,
+            LagEvents = (bool?)start["lagEvents"] ?? false,
             Discover = directory,
             Claim = start["epoch"] is { } epoch ? new NameClaim(1, (ulong)epoch) : null,
             Redial = (TimeSpan.FromMilliseconds(10), TimeSpan.FromMilliseconds(100)),
@@ -186,6 +187,9 @@ internal sealed class StoryBackend(Backend backend, LazyChannel lazy)
         TransferFailed(var handle, var reason, var detail) => new { @event = "transferFailed", user = users[handle], reason, detail },
         Away(var handle) => new { @event = "away", user = users[handle] },
         Back(var handle, _) => new { @event = "back", user = users[handle] },
+        ClientLag(var handle, var delay, var bytesPerSecond) =>
+            new { @event = "clientLag", user = users[handle], delayMs = (long)delay.TotalMilliseconds, bytesPerSecond },
+        LinkLag(_, var delay) => new { @event = "linkLag", delayMs = (long)delay.TotalMilliseconds },
         MemberJoined joined => new { @event = "joined", channel = joined.Channel, user = joined.Member.User },
         MemberLeft left => new { @event = "left", channel = left.Channel, user = left.User },
         _ => null,

@@ -18,12 +18,13 @@ function report(event, fields) {
   console.log(JSON.stringify({ event, ...fields }));
 }
 
-function start({ name, key, gateways, takeover, awayEvents, nats, epoch }) {
+function start({ name, key, gateways, takeover, awayEvents, lagEvents, nats, epoch }) {
   backend = new Backend(name, {
     key,
     gateways,
     takeover,
     awayEvents,
+    lagEvents,
     discover: nats && new Directory({ urls: [nats] }),
     claim: epoch && { authority: 1, epoch },
     minRedialMs: 10,

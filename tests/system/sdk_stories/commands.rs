@@ -144,3 +144,21 @@ pub fn flushes_wait_for_a_frozen_gateway_and_lose_nothing(sdk: Sdk) {
         assert!(ann.next() == Got::Message(kind, vec![0; BYTES]), "message {kind}");
     }
 }
+
+pub fn a_client_and_a_link_that_fall_behind_are_reported(sdk: Sdk) {
+    let gateway = Gateway::start("auto", "");
+    let mut backend =
+        StoryBackend::link_with(sdk, "oman", &[&gateway], json!({ "lagEvents": true }));
+    let _deaf = gateway.bare_client("ann", &[("world", "oman")]);
+    backend.skip_to(json!({ "event": "attached", "user": "ann" }));
+    backend.command(json!({ "do": "flood", "user": "ann", "count": 20, "bytes": 60_000 }));
+    let stall =
+        backend.skip_to(json!({ "event": "clientLag", "user": "ann", "bytesPerSecond": 0 }));
+    assert!(stall["delayMs"].as_u64().unwrap() > 350, "{stall}");
+
+    gateway.process.signal(Signal::STOP);
+    backend.command(json!({ "do": "send", "user": "ann", "kind": 1, "payload": "" }));
+    let lag = backend.skip_to(json!({ "event": "linkLag" }));
+    assert!(lag["delayMs"].as_u64().unwrap() >= 200, "{lag}");
+    gateway.process.signal(Signal::CONT);
+}

@@ -49,6 +49,7 @@ with_each_sdk!(
     commands::a_kick_gives_the_client_its_reason,
     commands::a_rejected_command_costs_no_link,
     commands::flushes_wait_for_a_frozen_gateway_and_lose_nothing,
+    commands::a_client_and_a_link_that_fall_behind_are_reported,
     transfers::an_accepted_transfer_brings_the_state,
     transfers::a_refused_transfer_leaves_the_client,
     transfers::an_offer_is_cancelled_when_its_client_leaves,

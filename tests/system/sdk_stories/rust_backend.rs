@@ -49,6 +49,7 @@ fn start(options: &Value) -> Backend {
         .key(text(options, "key").parse().unwrap())
         .takeover(options["takeover"] == true)
         .away_events(options["awayEvents"] == true)
+        .lag_events(options["lagEvents"] == true)
         .redial(Duration::from_millis(10), Duration::from_millis(100));
     if let Some(url) = options["nats"].as_str() {
         builder = builder.discover(&Directory::open(Nats::new([url]).unwrap()).unwrap());
@@ -147,6 +148,13 @@ impl RustBackend<'_> {
             }
             Event::Away { handle, .. } => json!({ "event": "away", "user": self.users[&handle] }),
             Event::Back { handle, .. } => json!({ "event": "back", "user": self.users[&handle] }),
+            Event::ClientLag { handle, delay, bytes_per_second, .. } => json!({
+                "event": "clientLag", "user": self.users[&handle], "delayMs": delay.as_millis(),
+                "bytesPerSecond": bytes_per_second,
+            }),
+            Event::LinkLag { delay, .. } => {
+                json!({ "event": "linkLag", "delayMs": delay.as_millis() })
+            }
             Event::Members { id, channel, members, is_last, .. } => {
                 let users = members.into_iter().map(|member| member.user).collect();
                 return self.hear_page(id, &channel, users, is_last);

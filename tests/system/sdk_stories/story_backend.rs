@@ -8,6 +8,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -71,6 +72,16 @@ impl StoryBackend {
         self.expect_in_any_order(&[wanted]);
     }
 
+    /// Gives the first event that has each field of `wanted`.
+    #[track_caller]
+    pub fn skip_to(&mut self, wanted: Value) -> Value {
+        let deadline = Instant::now() + PATIENCE;
+        let next =
+            || self.events.recv_timeout(deadline.checked_duration_since(Instant::now())?).ok();
+        let found = std::iter::from_fn(next).find(|event| has_fields(event, &wanted));
+        found.unwrap_or_else(|| panic!("the backend never reported {wanted}"))
+    }
+
     #[track_caller]
     pub fn expect_in_any_order(&mut self, wanted: &[Value]) {
         let mut missing = wanted.to_vec();
@@ -78,10 +89,7 @@ impl StoryBackend {
             let Ok(event) = self.events.recv_timeout(PATIENCE) else {
                 panic!("the backend never reported {}", json!(missing));
             };
-            let matches = |wanted: &Value| {
-                wanted.as_object().unwrap().iter().all(|(name, value)| event[name] == *value)
-            };
-            let Some(index) = missing.iter().position(matches) else {
+            let Some(index) = missing.iter().position(|wanted| has_fields(&event, wanted)) else {
                 panic!("expected one of {}, and the backend reported {event}", json!(missing));
             };
             missing.remove(index);
@@ -96,6 +104,10 @@ impl Drop for StoryBackend {
             let _ = program.wait();
         }
     }
+}
+
+fn has_fields(event: &Value, wanted: &Value) -> bool {
+    wanted.as_object().unwrap().iter().all(|(name, value)| event[name] == *value)
 }
 
 /// Starts the command line that is in the environment's `variable`.

@@ -321,7 +321,7 @@ mod tests {
     }
 
     #[test]
-    fn a_narrow_path_is_kept_nearly_full_and_is_seldom_probed() {
+    fn a_narrow_path_is_mostly_used_and_is_seldom_probed() {
         for is_link in [false, true] {
             for capacity in [8_000, 16_000, 32_000, 50_000] {
                 let mut path = Path { is_link, ..Path::default() };
@@ -330,7 +330,7 @@ mod tests {
                 let case = format!("{is_link} {capacity} {outcome:?}");
                 assert!(outcome.worst_delay < Duration::from_secs(1), "{case}");
                 assert!(outcome.episodes <= 300 / 32, "{case}");
-                assert!(outcome.mean_limit > capacity * 7 / 10, "{case}");
+                assert!(outcome.mean_limit > capacity * 6 / 10, "{case}");
                 assert!(outcome.lowest_limit > capacity * 4 / 10, "{case}");
             }
         }

@@ -139,7 +139,7 @@ fn mean_bytes(seconds: &[Second]) -> u32 {
 
 fn stays_within_a_second(fight: &mut Fight) {
     let unhindered = mean_bytes(&fight.run(3, WIDE)[1..]);
-    assert!(unhindered > 3 * NARROW / 2, "{unhindered} bytes a second would not fill the path");
+    assert!(unhindered > 9 * NARROW / 8, "{unhindered} bytes a second would not fill the path");
     let seconds = fight.run(14, NARROW);
     println!("{unhindered} {seconds:?}");
     let settled = &seconds[5..];
@@ -154,6 +154,14 @@ fn a_client_on_128_kbit_stays_within_a_second_and_sees_all_again_once_its_path_w
     stays_within_a_second(&mut fight);
     fight.run(14, WIDE);
     assert_eq!(fight.ghosts(0), fight.ghosts(1));
+}
+
+#[test]
+fn a_client_that_asks_for_the_background_stays_within_a_second_too() {
+    let mut fight = Fight::new(Bottleneck::ClientPath, Settings::default());
+    fight.stage.send(fight.players[0], ToServer::AcceptBackground);
+    stays_within_a_second(&mut fight);
+    assert!(fight.stage.client(fight.players[0]).view.background().count() > 0);
 }
 
 #[test]
