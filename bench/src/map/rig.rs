@@ -177,9 +177,7 @@ impl ScriptedWorld {
         let events = self.inputs.events();
         let cpu = host::own_cpu_time();
         let start = Instant::now();
-        for event in events {
-            self.world.handle(event);
-        }
+        self.world.handle_all_for(0, events);
         self.costs.intake += start.elapsed();
         let batch = self.world.tick();
         self.costs.ticks.push(start.elapsed());

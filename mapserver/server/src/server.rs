@@ -208,7 +208,9 @@ impl Server {
         self.links.dial_if_named(&self.world)?;
         let is_handover = self.world.ending() == Some(&Ending::HandedOver);
         for (index, map) in self.links.maps.iter_mut().enumerate() {
-            map.take_events(is_handover, |event| self.world.handle_for(index, event));
+            let mut events = Vec::new();
+            map.take_events(is_handover, |event| events.push(event));
+            self.world.handle_all_for(index, events);
         }
         if !self.announced && !self.links.up().is_empty() {
             self.announce();

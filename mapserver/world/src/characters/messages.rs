@@ -8,6 +8,7 @@ use fangate_map_messages::{TICKS_PER_SECOND, ToServer};
 use super::flood::MAX_UNREPORTED_OUTAGE;
 use super::{CharacterRegistry, kick};
 use crate::content::ticks;
+use crate::prefetch::prefetch;
 use crate::scheduling::dispatcher::Dispatcher;
 use crate::task::client_message::ClientMessage;
 use crate::task::kinds::PlayerTask;
@@ -15,6 +16,15 @@ use crate::task::kinds::PlayerTask;
 const MAX_MALFORMED: u8 = 10;
 
 impl CharacterRegistry {
+    /// Loads what [`Self::receive`] needs of a client into the processor's cache. In a tight loop over
+    /// many clients, the processor waits for them together.
+    #[inline]
+    pub fn prefetch_client(&self, handle: Handle) {
+        if let Some(client) = self.clients.get(&handle) {
+            prefetch(client);
+        }
+    }
+
     #[inline]
     pub(super) fn receive(
         &mut self,

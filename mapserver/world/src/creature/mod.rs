@@ -175,33 +175,61 @@ impl Creature {
     /// Starts loading the fields that `task` uses into the processor's cache. It reads none of them.
     #[inline]
     pub fn prefetch(&self, task: &Task) {
-        if let Task::Observer(_) = task {
-            prefetch(&self.output_order);
-            prefetch(&self.body.id);
-            prefetch(&self.body.removed);
-            prefetch(&self.body.observers);
-            prefetch(&self.body.ghost);
-        } else {
-            prefetch(self);
+        let body = &self.body;
+        match task {
+            Task::Observer(task) => {
+                prefetch(&body.observers);
+                prefetch(&body.hiding);
+                if !task.is_despawn() {
+                    prefetch(&body.ghost);
+                }
+            }
+            Task::Player(PlayerTask::CheckRun | PlayerTask::Scope(_))
+            | Task::Combat(CombatTask::Concerned) => {
+                prefetch(&self.role);
+                prefetch(&body.motion);
+                prefetch(&body.client);
+            }
+            _ => return prefetch(self),
         }
+        prefetch(&self.output_order);
+        prefetch(&body.id);
+        prefetch(&body.removed);
     }
 
     /// Starts loading what `task` is likely to reach through those fields.
     #[inline]
     pub fn prefetch_details(&self, task: &Task, replica: &Replica) {
         let body = &self.body;
-        if let Task::Observer(task) = task {
-            body.observers.prefetch_for(task);
-            prefetch(body.ghost.name.as_bytes());
-            return;
-        }
-        if let Role::Player(player) = &self.role {
-            prefetch(&**player);
+        match (task, &self.role) {
+            (Task::Observer(task), _) => {
+                body.observers.prefetch_for(task);
+                if !task.is_despawn() {
+                    prefetch(body.ghost.name.as_bytes());
+                }
+                return;
+            }
+            (Task::Combat(CombatTask::Concerned), _) => return,
+            (Task::Player(PlayerTask::CheckRun), Role::Player(player)) => {
+                return prefetch(&player.movement);
+            }
+            (Task::Player(PlayerTask::Scope(_)), Role::Player(player)) => {
+                return prefetch(&**player);
+            }
+            (Task::Player(PlayerTask::Message(_)), Role::Player(player)) => {
+                prefetch(&player.movement);
+                prefetch(&player.latency);
+                prefetch(&player.held_blows);
+            }
+            (_, Role::Player(player)) => prefetch(&**player),
+            (Task::Think, Role::Device(_)) => replica.prefetch_near(body.motion.position),
+            _ => {}
         }
         if let Some(journey) = &body.journey {
             prefetch(&**journey);
         }
         prefetch(&body.cooldowns[..]);
+        prefetch(&body.statuses[..]);
         replica.prefetch_entries(body.foe.into_iter());
         let is_likely_to_publish = match task {
             Task::Think => body.motion.speed > 0.0,

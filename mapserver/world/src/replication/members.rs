@@ -8,8 +8,8 @@ use fangate_backend::{Batch, Handle, LazyChannel};
 
 use crate::prefetch::{prefetch, prefetch_index};
 
-/// A silent channel applies its changes once it has this many, or as many as it has members.
-const MAX_PENDING: usize = 64;
+/// A silent channel applies its changes once they number a quarter of its members, and at least this.
+const MIN_PENDING: usize = 8;
 /// In a longer list, making room for each newcomer costs more than merging all of them at once.
 const LONG_LIST: usize = 1024;
 
@@ -133,12 +133,13 @@ impl Members {
     #[inline]
     pub fn prefetch_pending(&self) {
         prefetch_index(&self.pending, self.pending.len());
+        prefetch_index(&self.pending, self.pending.len() + 1);
     }
 
     #[inline]
     fn note(&mut self, change: Change) {
         self.pending.push(change);
-        if self.pending.len() >= MAX_PENDING.max(self.count) {
+        if self.pending.len() >= MIN_PENDING.max(self.count / 4) {
             self.apply_pending();
         }
     }

@@ -37,6 +37,14 @@ pub(crate) enum ObserverTask {
     Sync,
 }
 
+impl ObserverTask {
+    /// Whether it only takes an observer away, for which the ghost's state is not read.
+    #[inline]
+    pub fn is_despawn(&self) -> bool {
+        matches!(self, Self::Forget { .. } | Self::Despawn { .. } | Self::Demote(_))
+    }
+}
+
 /// Each method takes the `id` of the creature that is observed, and its `ghost` as observers know it.
 pub(crate) struct Observers {
     /// Those at the full rate.

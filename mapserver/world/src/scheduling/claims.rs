@@ -5,13 +5,16 @@
 
 use std::collections::VecDeque;
 
-use super::table::Occupant;
+use super::table::{CreatureTable, Occupant};
+use crate::id::CreatureId;
 use crate::space::replica::Replica;
 use crate::task::kinds::Addressed;
 
 /// How many tasks ahead each of the two steps is taken. A load takes about as long as two short tasks.
 const CREATURE_LEAD: usize = 12;
 const DETAIL_LEAD: usize = 6;
+/// Taking a lock waits for every earlier write. A busy worker so waits once for this many tasks.
+const RELEASES_AT_ONCE: usize = 8;
 
 /// A creature whose queue was found idle, with its next task.
 pub(super) type Claim = (Occupant, Addressed);
@@ -22,12 +25,14 @@ pub(super) struct Claims {
     /// How many claims from the front have had the first step, and how many have had both.
     with_creature: usize,
     with_details: usize,
+    /// Those that have run a task, and whose queues are still to be released.
+    finished: Vec<(CreatureId, Occupant)>,
 }
 
 impl Claims {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.queue.is_empty()
+        self.queue.is_empty() && self.finished.is_empty()
     }
 
     #[inline]
@@ -35,12 +40,22 @@ impl Claims {
         self.queue.push_back(claim);
     }
 
-    /// For a creature that has just run, and so is loaded.
+    /// Takes back a creature that has run a task. Its queue is released, now or a few tasks later,
+    /// unless another task waits there. That one is then next.
     #[inline]
-    pub fn push_front(&mut self, claim: Claim) {
-        self.queue.push_front(claim);
-        self.with_creature += 1;
-        self.with_details += 1;
+    pub fn finish(&mut self, id: CreatureId, occupant: Occupant, table: &CreatureTable) {
+        self.finished.push((id, occupant));
+        if self.finished.len() < RELEASES_AT_ONCE && self.queue.len() >= RELEASES_AT_ONCE {
+            return;
+        }
+        while let Some((id, occupant)) = self.finished.pop() {
+            if let Some(claim) = table.queue(id).next(occupant) {
+                self.queue.push_front(claim);
+                // It has just run, so it is loaded.
+                self.with_creature += 1;
+                self.with_details += 1;
+            }
+        }
     }
 
     /// Takes the next claim, and starts loading for those behind it.

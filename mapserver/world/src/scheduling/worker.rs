@@ -98,9 +98,7 @@ impl Worker {
             let id = task.0;
             let occupant = self.run_task(occupant, task);
             self.post_outgoing();
-            if let Some(next) = self.shared.table.queue(id).next(occupant) {
-                self.claims.push_front(next);
-            }
+            self.claims.finish(id, occupant, &self.shared.table);
         } else if !self.inbox.is_empty() {
             let count = self.inbox.len().min(POSTS_AT_ONCE);
             self.local.outgoing.extend(self.inbox.drain(..count));

@@ -73,6 +73,12 @@ impl<T: Located> Grid<T> {
         }
     }
 
+    /// The values in the cell of a point.
+    #[inline]
+    pub fn values_at(&self, point: Vec2) -> &[T] {
+        &self.cells[self.index_of(self.cell_of(point))]
+    }
+
     pub fn values(&self) -> impl Iterator<Item = &T> {
         self.cells.iter().flatten()
     }

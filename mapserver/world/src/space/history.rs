@@ -10,7 +10,7 @@ use glam::Vec3;
 
 use super::replica::Entry;
 use crate::id::CreatureId;
-use crate::prefetch::prefetch_index;
+use crate::prefetch::{prefetch, prefetch_index};
 
 /// The usual time between two reports of a creature that moves.
 pub(crate) const REPORT_TICKS: f32 = 6.0;
@@ -224,6 +224,14 @@ impl History {
     #[inline]
     pub fn prefetch(&self, id: CreatureId) {
         prefetch_index(&self.trails, id.index());
+    }
+
+    /// Starts loading the first step that [`Self::ticks_ago`] reads of a creature.
+    #[inline]
+    pub fn prefetch_last_step(&self, id: CreatureId) {
+        if let Some(step) = self.trails.get(id.index()).and_then(|it| self.step(it.arrival.step)) {
+            prefetch(step);
+        }
     }
 
     /// A creature's `entry`, at the place where a client that is behind by `rewind` draws it.

@@ -19,7 +19,7 @@ const POINT_CELL_FACTOR: f32 = 2.0;
 /// About half of these are moves, each with several cache misses.
 const TASKS_AT_ONCE: usize = 32;
 /// The processor loads the rest of a longer cell ahead by itself.
-const PREFETCHED_ENTRIES: usize = 8;
+const PREFETCHED_ENTRIES: usize = 12;
 
 /// A skeleton has at most 255 animations, so none has this place.
 pub(crate) const NO_ANIMATION: u8 = u8::MAX;
@@ -217,10 +217,19 @@ impl Replica {
 
     /// Starts loading the entries of these creatures into the processor's cache.
     #[inline]
-    pub fn prefetch_entries(&self, ids: impl Iterator<Item = CreatureId>) {
+    pub fn prefetch_entries(&self, ids: impl Iterator<Item = CreatureId> + Clone) {
+        for id in ids.clone() {
+            self.entries.prefetch_place(id);
+        }
         for id in ids {
             self.entries.prefetch_value(id);
         }
+    }
+
+    /// Starts loading the first of what a short search around `centre` reads.
+    #[inline]
+    pub fn prefetch_near(&self, centre: Vec3) {
+        prefetch_start(self.entries.values_at(centre.truncate()));
     }
 
     #[inline]
@@ -298,7 +307,7 @@ impl Replica {
     pub fn search(&self, centre: Vec3, radius: f32, mut visit: impl FnMut(&Entry, f32)) {
         let rows: SmallVec<[_; 16]> = self.entries.rows(centre.truncate(), radius).collect();
         for cell in rows.iter().copied().flatten() {
-            prefetch(&cell[..cell.len().min(PREFETCHED_ENTRIES)]);
+            prefetch_start(cell);
         }
         for row in rows {
             for entry in row.iter().flatten() {
@@ -400,6 +409,11 @@ impl Replica {
             assert!(is_sheltered, "the driver {driver:?} is gone, or can be hit");
         }
     }
+}
+
+#[inline]
+fn prefetch_start(cell: &[Entry]) {
+    prefetch(&cell[..cell.len().min(PREFETCHED_ENTRIES)]);
 }
 
 #[cfg(test)]

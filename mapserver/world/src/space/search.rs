@@ -162,27 +162,34 @@ impl Search<'_> {
         let travel = self.rewind.map_or(0.0, |_| history.longest_travel());
         let pose_tick = self.tick.saturating_sub(self.rewind.map_or(0, |it| it.newest as u64));
         let radius = footprint.length / 2.0 + footprint.radius + content.largest_bound + travel;
+        let gap = |entry: &Entry| {
+            let bound = content.archetype(entry.archetype).bound;
+            footprint.distance_to(entry.position) - bound - ROUNDING_METRES
+        };
+        // Each step into the past is a cache miss. So this first rules out those who cannot have been
+        // near, and each loop starts the loads that the next one needs.
+        let mut near: SmallVec<[(f32, Entry); 32]> = SmallVec::new();
         self.replica.search(footprint.middle().extend(0.0), radius, |entry, _| {
-            if !filter.admits(entry) {
-                return;
+            if filter.admits(entry) && gap(entry) <= travel {
+                history.prefetch(entry.id);
+                near.push((gap(entry), *entry));
             }
+        });
+        if let Some(rewind) = self.rewind {
+            near.retain(|(gap, entry)| *gap <= history.travel(entry.id, rewind.drawn));
+            for (_, entry) in &near {
+                history.prefetch_last_step(entry.id);
+            }
+        }
+        for (_, entry) in &near {
             let archetype = content.archetype(entry.archetype);
-            let gap = |entry: &Entry| {
-                footprint.distance_to(entry.position) - archetype.bound - ROUNDING_METRES
-            };
-            // Each step into the past is a cache miss, so first rule out those who cannot have been near.
-            let own_travel = || self.rewind.map_or(0.0, |it| history.travel(entry.id, it.drawn));
-            let gap_now = gap(entry);
-            if gap_now > travel || gap_now > own_travel() {
-                return;
-            }
             let entry = &history.as_seen(entry, self.rewind);
             if gap(entry) > 0.0 {
-                return;
+                continue;
             }
             let Some(skeleton) = content.skeleton(archetype) else {
                 visit(entry, &archetype.cylinders);
-                return;
+                continue;
             };
             let key = PoseKey::at(pose_tick, entry, skeleton);
             let cache = self.poses.of(entry.id);
@@ -194,7 +201,7 @@ impl Search<'_> {
             if let Some(posed) = &mut self.posed {
                 posed.push(entry.id);
             }
-        });
+        }
     }
 }
 

@@ -176,6 +176,12 @@ impl TrafficTable {
         self.unthinned_costs[rate as usize].get(id.index()).copied().unwrap_or_default()
     }
 
+    /// Starts loading what [`Self::unthinned_cost`] reads into the processor's cache.
+    #[inline]
+    pub fn prefetch_cost(&self, id: CreatureId, rate: Rate) {
+        prefetch_index(&self.unthinned_costs[rate as usize], id.index());
+    }
+
     /// Starts loading what [`Self::count`] changes into the processor's cache.
     #[inline]
     pub fn prefetch_meter(&self, id: CreatureId) {

@@ -85,6 +85,26 @@ impl World {
         }
     }
 
+    /// The same as [`Self::handle_for`] for each of `events` in turn, and quicker on a large map.
+    #[doc(hidden)]
+    pub fn handle_all_for(&mut self, map: usize, events: Vec<Event>) {
+        /// About as many cache misses as a core can wait for at once.
+        const EVENTS_AT_ONCE: usize = 32;
+        let mut events = events.into_iter();
+        while events.len() > 0 {
+            if let Some(entry) = self.maps[map].only.and_then(|id| self.instances.peek(id)) {
+                for event in events.as_slice().iter().take(EVENTS_AT_ONCE) {
+                    if let Event::Message { handle, .. } = event {
+                        entry.instance.registry.prefetch_client(*handle);
+                    }
+                }
+            }
+            for event in events.by_ref().take(EVENTS_AT_ONCE) {
+                self.handle_for(map, event);
+            }
+        }
+    }
+
     /// Passes on each offer that the store has nothing against, and refuses the others.
     pub(super) fn answer_offers(&mut self) {
         for JudgedOffer { map, offer, verdict } in self.persistence.take_judged_offers() {

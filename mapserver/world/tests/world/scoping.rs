@@ -19,6 +19,51 @@ fn pacing_back_and_forth_at_the_edge_of_view_gives_one_spawn() {
     assert_eq!(game.spawns_and_despawns(observer, id), (1, 1));
 }
 
+#[test]
+fn refreshes_keep_their_pace_when_only_some_passes_count_toward_them() {
+    // The post's priority is just under a quarter, so it is due about every 32 s.
+    let seldom = settings(|it| {
+        it.scope_interval = Duration::from_millis(100);
+        it.refresh_interval = Duration::from_secs(8);
+    });
+    let kind = "creatures.post = { kind = \"npc\", speed = 0, priority = 0.5, health = 1, cylinders = [{ radius = 1, height = 1 }] }\n";
+    let mut game = Game::with(&(kind.to_owned() + &objects("post", [(105.0, 100.0)])), seldom);
+    let [ada] = game.players([(100.0, 100.0)]);
+    let post = game.all("post")[0];
+    game.client(ada).received.clear();
+    game.run(140 * SECOND);
+    assert_eq!(game.count(ada, |it| matches!(it, ToClient::Moved { id, .. } if *id == post)), 4);
+}
+
+#[test]
+fn a_player_in_the_slot_of_a_former_ghost_is_spawned_by_the_next_pass() {
+    let seldom = settings(|it| {
+        it.scope_interval = Duration::from_secs(10);
+        it.linger = Duration::ZERO;
+    });
+    let mut game = Game::with("", seldom);
+    let [ada, bob] = game.players([(100.0, 100.0), (101.0, 100.0)]);
+    let slot = game.id(bob);
+    (0..11 * SECOND)
+        .find(|_| {
+            game.run(1);
+            game.sees(ada, slot)
+        })
+        .expect("Ada sees Bob");
+    // Two of Ada's passes are 10 s apart wherever they fall, so some successor comes between two.
+    let mut occupant = bob;
+    for round in 0..3 {
+        game.logout(occupant);
+        game.run(3 * SECOND);
+        occupant = game.login(&format!("successor{round}"));
+        game.run(SETTLE);
+        assert_eq!(game.id(occupant), slot);
+        game.teleport(occupant, 101.0, 100.0);
+        game.run(11 * SECOND);
+        assert!(game.sees(ada, slot));
+    }
+}
+
 /// Parked wagons, from west to east: well behind, near behind, at the edge, and in front.
 fn among_wagons(culling: Culling) -> (Game, Handle, Vec<GhostId>) {
     let placed =

@@ -23,7 +23,7 @@ fn mark_of(id: CreatureId) -> u8 {
 }
 
 /// One of a scope's entries that is not settled.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Unsettled {
     /// Its place among the scope's entries.
     pub place: u32,
@@ -64,6 +64,7 @@ impl Changes {
         let marks = &mut self.marks[..];
         for entry in entries {
             marks[entry.id.index()] = mark_of(entry.id);
+            replica.traffic().prefetch_cost(entry.id, rate);
         }
         if settings.culls_by_direction() {
             self.sweep(&cells, viewpoint, settings, |point, distance_squared| {
@@ -124,7 +125,10 @@ impl Changes {
     ) {
         let marks = &mut self.marks[..];
         let mut bytes_per_second = 0.0;
-        self.unsettled.clear();
+        // A loop that may grow a list could not keep its sum in a register.
+        self.unsettled.resize(entries.len(), Unsettled::default());
+        let list = &mut self.unsettled[..];
+        let mut count = 0;
         for (entry, place) in entries.iter().zip(0..) {
             let own_mark = mark_of(entry.id);
             let mark = &mut marks[entry.id.index()];
@@ -133,9 +137,11 @@ impl Changes {
             if findings & FINDINGS == FINDINGS && entry.awaits_nothing() && !refresh_turn {
                 bytes_per_second += replica.traffic().unthinned_cost(entry.id, rate);
             } else {
-                self.unsettled.push(Unsettled { place, is_in_range: findings & IN_RANGE != 0 });
+                list[count] = Unsettled { place, is_in_range: findings & IN_RANGE != 0 };
+                count += 1;
             }
         }
+        self.unsettled.truncate(count);
         self.settled_bytes_per_second = bytes_per_second;
     }
 
