@@ -16,6 +16,7 @@ mod party;
 mod ranks;
 mod requests;
 mod selection;
+mod stealth;
 mod tables;
 mod trade;
 mod vendor;
@@ -136,6 +137,7 @@ impl Rules for Game {
     ) -> Verdict {
         if impact.damage > 0 {
             impact.damage += state.hero.weapon_damage(attacker);
+            stealth::end(attacker);
         }
         Verdict::Land
     }
@@ -148,14 +150,15 @@ impl Rules for Game {
         amount: u32,
     ) -> u32 {
         if victim.user().is_some() {
+            stealth::end(victim);
             state.hero.soften(amount)
         } else {
             boss::follow_phases(victim, source, amount)
         }
     }
 
-    fn death(&self, _: &mut State, victim: &mut Actor, _: Option<CreatureId>) {
-        loot::drop_from(victim);
+    fn death(&self, _: &mut State, victim: &mut Actor, killer: Option<CreatureId>) {
+        loot::drop_from(victim, killer);
         boss::note_death(victim);
     }
 

@@ -1,32 +1,39 @@
 //! Loot. A bag is a creature, so its mail comes one at a time, and only the first to ask gets the item.
+//! At first only the killer sees it, and nobody can ask for a bag that is hidden from them.
 
 use std::time::Duration;
 
 use fangate_map::messages::{GhostId, Refusal};
-use fangate_map::{Actor, Mail};
+use fangate_map::{Actor, CreatureId, Mail, Viewer};
 
 use crate::{Goods, State, tables};
 
 const BAG: &str = "loot_bag";
 const REACH: f32 = 5.0;
+const RESERVED: Duration = Duration::from_secs(15);
 const LIFETIME: Duration = Duration::from_secs(60);
 
 enum Loot {
     /// To a new bag.
-    Hold(String),
+    Hold {
+        item: String,
+        owner: Option<CreatureId>,
+    },
     /// To a bag, from a player.
     Grab,
     /// Its reply.
     Take(String),
-    /// A bag's timer.
+    /// A bag's timers.
+    Share,
     Decay,
 }
 
-pub fn drop_from(victim: &mut Actor) {
+pub fn drop_from(victim: &mut Actor, killer: Option<CreatureId>) {
     let Some(drop) = tables::of(victim).drops.get(victim.creature()) else { return };
     if victim.random() < drop.chance {
+        let hold = Loot::Hold { item: drop.item.clone(), owner: killer };
         // At a limit there is no loot, and the map counts that.
-        let _ = victim.spawn(BAG, victim.motion().position, Loot::Hold(drop.item.clone()));
+        let _ = victim.spawn(BAG, victim.motion().position, hold);
     }
 }
 
@@ -38,7 +45,11 @@ pub fn pick_up(player: &mut Actor, bag: GhostId) -> Result<(), Refusal> {
 pub fn read(state: &mut State, me: &mut Actor, mail: Mail) -> Result<(), Mail> {
     let sender = mail.sender().clone();
     match mail.open()? {
-        Loot::Hold(item) => {
+        Loot::Hold { item, owner } => {
+            if let Some(owner) = owner {
+                me.show_only_to([Viewer::Creature(owner)]).expect("one viewer is not too many");
+                let _ = me.set_timer(RESERVED, Loot::Share);
+            }
             assert!(me.set_public(item.as_bytes()), "the name {item:?} is too long to show");
             state.loot = Some(item);
             let _ = me.set_timer(LIFETIME, Loot::Decay);
@@ -56,6 +67,7 @@ pub fn read(state: &mut State, me: &mut Actor, mail: Mail) -> Result<(), Mail> {
             state.hero.gain(me, &Goods::of(&item, 1));
             me.count("items_looted", 1);
         }
+        Loot::Share => me.reveal(),
         Loot::Decay => me.remove(me.id()),
     }
     Ok(())

@@ -192,7 +192,8 @@ pub fn main_with_store(rules: impl Rules, store: impl Store) -> ExitCode {
     fangate_config::conclude(Arguments::parse().serve.run_on(rules, Some(Arc::new(store))))
 }
 
-/// Keeps the guide's sample compiling.
+/// Keeps the guides' samples compiling.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rules.md")]
+#[doc = include_str!("../../../docs/hidden-creatures.md")]
 struct Guide;

@@ -30,6 +30,7 @@ fn a_kill_brings_a_level_that_others_see_and_two_who_grab_its_loot_get_one_item(
         let id = play.stage.client(ada).view.own_id().unwrap();
         assert_eq!((play.hero(ada).level(), play.hero(bob).level()), (2, 1));
         assert_eq!(play.stage.client(bob).view.ghost(id).unwrap().public, [2]);
+        play.stage.run(15 * SECOND);
         let bag = play.seen(bob, "loot_bag")[0];
         assert_eq!(play.stage.client(bob).view.ghost(bag).unwrap().public, b"pelt");
         play.ask(bob, Request::PickUp(bag));
@@ -41,6 +42,52 @@ fn a_kill_brings_a_level_that_others_see_and_two_who_grab_its_loot_get_one_item(
         play.stage.run(SECOND);
         assert_eq!(play.has(ada, "pelt") + play.has(bob, "pelt"), 1);
         assert_eq!(play.seen(ada, "loot_bag"), [0; 0]);
+    });
+}
+
+#[test]
+fn fresh_loot_is_seen_and_taken_only_by_the_killer() {
+    for_each_seed(|play, _| {
+        let [ada, bob] = play.login(["ada", "bob"]);
+        play.walk(bob, [67.0, 50.0]);
+        play.kill_wolf(ada);
+        let bag = play.seen(ada, "loot_bag")[0];
+        let is_bag = |it| matches!(it, ToClient::Spawn { id, .. } if id == bag);
+        assert!(!play.stage.client(bob).messages().any(is_bag));
+        for player in [bob, ada] {
+            play.ask(player, Request::PickUp(bag));
+        }
+        assert_eq!(play.refusals(bob), [Refusal::NothingThere]);
+        assert_eq!((play.has(ada, "pelt"), play.has(bob, "pelt")), (1, 0));
+    });
+}
+
+#[test]
+fn a_ranger_in_stealth_walks_up_to_the_lich_which_fights_only_once_it_is_shot() {
+    for_each_seed(|play, _| {
+        let ada = play.stage.login_with("ada", "town", r#"{"class": "ranger"}"#);
+        let [bob] = play.login(["bob"]);
+        play.form_party([ada, bob], ["ada", "bob"]);
+        let cast = |play: &mut Play, player, skill| {
+            let skill = play.catalog.skill(skill).unwrap();
+            play.stage.send(player, ToServer::Cast { skill, aim: Vec3::X });
+            play.stage.run(SECOND);
+        };
+        play.walk(ada, [42.0, 50.0]);
+        cast(play, ada, "vanish");
+        assert_eq!(play.seen(bob, "ranger").len(), 1);
+        let ada = play.enter_crypt(ada);
+        play.walk(ada, [26.0, 10.0]);
+        play.stage.run(2 * SECOND);
+        let lich = play.seen(ada, "lich")[0];
+        let place = |play: &mut Play| {
+            play.stage.client(ada).view.ghost(lich).unwrap().motion.unpack().position
+        };
+        assert_eq!(place(play).x, 32.0);
+        cast(play, ada, "volley");
+        play.stage.run(SECOND / 2);
+        assert!(place(play).x < 31.0);
+        assert_eq!(play.stage.client(ada).view.own().unwrap().condition.statuses, [0; 0]);
     });
 }
 

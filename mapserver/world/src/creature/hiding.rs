@@ -93,7 +93,7 @@ impl Body {
     }
 
     #[inline]
-    fn visibility(&self) -> Option<&Arc<Visibility>> {
+    pub fn visibility(&self) -> Option<&Arc<Visibility>> {
         self.hiding.as_ref()?.visibility.as_ref()
     }
 

@@ -103,8 +103,11 @@ impl Rules for BundledGame {
         let Err(mail) = doors::read(me, mail) else { return Ok(()) };
         match mail.open()? {
             Letter::Lie { points, looks_left } => {
-                let nearby = me.nearby(me.motion().position, LOOT_REACH);
-                let finder = nearby.iter().find(|it| it.is_player && it.is_targetable);
+                // It counts whether the player sees the loot, and not whether the loot sees the player.
+                let mut nearby = me.nearby(me.motion().position, LOOT_REACH);
+                nearby.extend(me.nearby_hidden(me.motion().position, LOOT_REACH));
+                let finder =
+                    nearby.iter().find(|it| it.is_player && it.is_targetable && me.is_seen_by(it));
                 let is_taken =
                     finder.is_some_and(|it| me.post(it.id, Letter::Take(points)).is_ok());
                 if is_taken || looks_left == 0 {

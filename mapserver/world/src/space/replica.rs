@@ -162,6 +162,7 @@ impl Replica {
                 self.points.remove(*id);
                 self.traffic.forget(*id);
                 self.healths.remove(id);
+                self.visibility.forget_user(*id);
             }
             RegionTask::Health(id, health) => {
                 self.healths.insert(*id, *health);
@@ -268,10 +269,12 @@ impl Replica {
     /// Whether a client may see a hidden creature. One that came in this tick may see none yet.
     #[cold]
     pub fn admits(&self, visibility: &Visibility, client: Handle) -> bool {
-        let onlooker = self.visibility.player_of(client).and_then(|(id, user)| {
-            Some(Onlooker { id, faction: self.get(id)?.faction, user: Some(user) })
-        });
+        let onlooker = self.visibility.player_of(client).and_then(|id| self.onlooker(id));
         onlooker.is_some_and(|onlooker| visibility.admits(onlooker))
+    }
+
+    pub fn onlooker(&self, id: CreatureId) -> Option<Onlooker<'_>> {
+        Some(Onlooker { id, faction: self.get(id)?.faction, user: self.visibility.user_of(id) })
     }
 
     pub fn get(&self, id: CreatureId) -> Option<&Entry> {

@@ -82,8 +82,10 @@ pub(crate) struct VisibilityTable {
     /// By the number that clients know, which is that of the slot. An entry stays until the slot's
     /// next occupant is born, because a poison or a grenade can name a creature that has gone.
     hidden: HashMap<GhostId, Arc<Visibility>>,
-    /// The player and the user of each client.
-    clients: HashMap<Handle, (CreatureId, Arc<str>)>,
+    /// The player of each client.
+    clients: HashMap<Handle, CreatureId>,
+    /// The user of each player.
+    users: HashMap<CreatureId, Arc<str>>,
 }
 
 impl VisibilityTable {
@@ -96,7 +98,8 @@ impl VisibilityTable {
                 self.hidden.remove(&id.ghost_id());
             }
             VisibilityChange::Attach { client, player, user } => {
-                self.clients.insert(*client, (*player, user.clone()));
+                self.clients.insert(*client, *player);
+                self.users.insert(*player, user.clone());
             }
             VisibilityChange::Detach(client) => {
                 self.clients.remove(client);
@@ -120,7 +123,16 @@ impl VisibilityTable {
         if self.is_empty() { None } else { self.hidden.get(&id) }
     }
 
-    pub(super) fn player_of(&self, client: Handle) -> Option<(CreatureId, &str)> {
-        self.clients.get(&client).map(|(player, user)| (*player, &**user))
+    pub(super) fn player_of(&self, client: Handle) -> Option<CreatureId> {
+        self.clients.get(&client).copied()
+    }
+
+    pub(super) fn user_of(&self, player: CreatureId) -> Option<&str> {
+        self.users.get(&player).map(|user| &**user)
+    }
+
+    /// The creature has left the map.
+    pub(super) fn forget_user(&mut self, id: CreatureId) {
+        self.users.remove(&id);
     }
 }

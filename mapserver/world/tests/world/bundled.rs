@@ -41,12 +41,16 @@ fn points_for_rat(place: &str, terrain: &str) -> u32 {
     .unwrap();
     stage.send(ada, ToServer::Cast { skill, aim: Vec3::X });
     stage.run(SECOND);
+    points_after_one_kill(&mut stage, ada)
+}
+
+fn points_after_one_kill(stage: &mut Stage, ada: Handle) -> u32 {
     let mut newest_first = stage.client(ada).received.iter().rev();
     let score = newest_first.find_map(|(kind, payload)| match Bundled::decode(*kind, payload) {
         Ok(Bundled::Score { points, kills: 1, .. }) => Some(points),
         _ => None,
     });
-    score.expect("the rat has died")
+    score.expect("it has killed one")
 }
 
 #[test]
@@ -90,6 +94,34 @@ fn a_door_opens_for_whoever_comes_near_and_closes_two_seconds_after() {
         is_gate_open(&mut stage, ada)
     });
     assert_eq!(states, [false, true, true, true, false]);
+}
+
+const SHADE: &str = "creatures.shade = { kind = 'player', health = 9, speed = 6, skills = ['smite'], visible_to = 'allies', cylinders = [{ radius = 0.5, height = 1.8 }] }";
+
+#[test]
+fn a_door_does_not_give_a_hidden_player_away() {
+    let map = yard("", &format!("{SHADE}\ngame.doors.gate.opens_within = 9"));
+    let (mut stage, ada, _) = play(&map.replace("'adventurer'", "'shade'")).unwrap();
+    step_to(&mut stage, ada, 12.0);
+    assert!(!is_gate_open(&mut stage, ada));
+}
+
+#[test]
+fn loot_goes_to_a_hidden_player_but_only_if_that_sees_it() {
+    for (team, due) in [("red", 50), ("blue", 0)] {
+        let (mut stage, ada, skill) = play(&format!(
+            "{SHADE}
+             map = {{ name = 'yard', size = [40, 40], player = 'shade', teams = ['{team}'] }}
+             creatures.mole = {{ kind = 'npc', faction = 'wild', health = 1, speed = 0, cylinders = [{{ radius = 0.2, height = 0.2 }}] }}
+             creatures.gem = {{ kind = 'npc', health = 0, speed = 0, visible_to = ['red'], cylinders = [{{ radius = 0.2, height = 0.2 }}] }}
+             game.loot.mole = {{ creature = 'gem', chance = 1, points = 50 }}
+             objects = [{{ creature = 'mole', at = [21, 20] }}]"
+        ))
+        .unwrap();
+        stage.send(ada, ToServer::Cast { skill, aim: Vec3::X });
+        stage.run(SECOND);
+        assert_eq!(points_after_one_kill(&mut stage, ada), due);
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ use fangate_backend::{Attachment, LinkId};
 use fangate_map_world::sim;
 use glam::Vec2;
 
+use crate::secrets::{HIDDEN_CONTENT, Secrets};
 use crate::support::*;
 
 const USERS: usize = 20;
@@ -29,6 +30,11 @@ const ARENA: &str = r#"
     objects = [{ creature = "watchtower", at = [115, 100] }]
 "#;
 
+const HIDDEN_SPAWNERS: &str = r#"spawners = [
+    { creature = "spirit", at = [100, 100], radius = 20, count = 6, respawn = "1s" },
+    { creature = "phantom_wagon", at = [100, 100], radius = 20, count = 4, respawn = "1s" },
+"#;
+
 type Frames = Vec<(u32, Vec<u8>)>;
 
 struct Crowd {
@@ -47,10 +53,22 @@ struct Crowd {
     missing: BTreeMap<(Handle, GhostId), (u32, Vec2)>,
     /// How often a creature was found in a background.
     figures_seen: usize,
+    /// Present if creatures hide.
+    secrets: Option<Secrets>,
 }
 
 impl Crowd {
     fn play(
+        seed: u64,
+        edit: impl FnOnce(&mut Settings),
+        how: impl Fn(WorldBuilder) -> WorldBuilder,
+    ) -> Self {
+        Self::play_in(ARENA, seed, edit, how)
+    }
+
+    /// Players hide at random if the `arena` has the content for that.
+    fn play_in(
+        arena: &str,
         seed: u64,
         edit: impl FnOnce(&mut Settings),
         how: impl Fn(WorldBuilder) -> WorldBuilder,
@@ -61,10 +79,12 @@ impl Crowd {
         settings.scope_interval = Duration::from_millis(100);
         settings.refresh_interval = Duration::from_secs(1);
         let is_limited = settings.client_budget.is_some() || settings.max_ghosts.is_some();
-        let game = Game::build(ARENA, settings, |world| how(world.seed(seed)));
+        let game = Game::build(arena, settings, |world| how(world.seed(seed)));
         let random = fastrand::Rng::with_seed(seed);
         let clients = [None; USERS];
+        let secrets = arena.contains(HIDDEN_CONTENT).then(|| Secrets::new(&game));
         let mut crowd = Self {
+            secrets,
             game,
             random,
             clients,
@@ -80,6 +100,7 @@ impl Crowd {
                 crowd.act(user);
             }
             crowd.game.run(1);
+            crowd.check_secrets();
             crowd.record();
             if tick.is_multiple_of(TICKS_PER_LOOK) {
                 crowd.check_both_levels();
@@ -89,10 +110,13 @@ impl Crowd {
     }
 
     fn act(&mut self, user: usize) {
-        let Self { game, random, clients, .. } = self;
+        let Self { game, random, clients, secrets, .. } = self;
         let Some(client) = clients[user] else {
             let handle = game.new_handle(LinkId::new(random.u32(1..=2)));
-            let attachment = Attachment::new(handle, format!("user{user}"));
+            let mut attachment = Attachment::new(handle, format!("user{user}"));
+            if secrets.is_some() && user % 5 == 2 {
+                attachment.data = BORN_HIDDEN.into();
+            }
             if random.u8(..20) == 0 {
                 clients[user] = Some(game.attach(attachment));
             }
@@ -137,7 +161,21 @@ impl Crowd {
             320..330 => game.send(client, ToServer::Say("hello")),
             330..336 => game.teleport(client, jump.x, jump.y),
             336..339 => game.logout(clients[user].take().unwrap()),
+            970.. if secrets.is_some() => hide_at_random(client, game, random),
             _ => {}
+        }
+    }
+
+    /// Checks that no message of the last tick tells of a creature that its client may not see.
+    fn check_secrets(&mut self) {
+        let Some(secrets) = &mut self.secrets else { return };
+        secrets.note_tick(&mut self.game);
+        for (user, client) in self.clients.into_iter().enumerate() {
+            let Some(client) = client.map(|it| self.game.client(it)) else { continue };
+            let Some(me) = client.view.own_id() else { continue };
+            for message in client.messages() {
+                secrets.check((me, &format!("user{user}")), &message);
+            }
         }
     }
 
@@ -170,6 +208,7 @@ impl Crowd {
                         (truth.ghost.sequence, truth.ghost.health)
                     ),
                     (None, Some(_)) => self.figures_seen += 1,
+                    (None, None) if self.secrets.as_ref().is_some_and(|it| it.is_hidden(*id)) => {}
                     (None, None) if me.covered.iter().any(is_in) => {
                         let before = was_missing.get(&(client, *id));
                         let walked = before.filter(|(_, last)| last.distance(place) < 3.0);
@@ -218,7 +257,12 @@ impl Crowd {
         let rests = (0..40).any(|_| std::mem::replace(&mut world, ghosts_later()) == world);
         assert!(rests, "the world never came to rest");
         let place = |ghost: &Ghost| ghost.motion.unpack().position.truncate();
-        for client in clients {
+        if let Some(secrets) = &mut self.secrets {
+            secrets.note_tick(game);
+        }
+        let secrets = self.secrets.as_ref();
+        for (user, client) in self.clients.into_iter().enumerate() {
+            let Some(client) = client else { continue };
             let view = &game.client(client).view;
             let me = view.own_id().unwrap();
             assert!(view.ghosts().all(|(id, _)| world.contains_key(&id)));
@@ -230,6 +274,17 @@ impl Crowd {
             }
             for (id, truth) in world.iter().filter(|(id, _)| **id != me) {
                 let distance = place(truth).distance(place(&world[&me]));
+                let may_see =
+                    |id| secrets.is_none_or(|it| it.may_see((me, &format!("user{user}")), id));
+                if !may_see(*id) {
+                    assert!(view.ghost(*id).is_none() && view.figure(*id).is_none());
+                    continue;
+                }
+                let truth = &mut truth.clone();
+                if truth.condition.partner.is_some_and(|partner| !may_see(partner)) {
+                    // It keeps a partner that it was told of before that one hid.
+                    truth.condition.partner = view.ghost(*id).and_then(|it| it.condition.partner);
+                }
                 match view.ghost(*id) {
                     Some(ghost) => assert!(ghost == truth && distance < VIEW + 8.1, "{ghost:?}"),
                     None if self.is_limited => {}
@@ -252,6 +307,19 @@ impl Crowd {
             (stats.damage_taken, stats.damage_taken)
         );
         assert!((1..stats.damage_taken).contains(&self.heard_damage));
+    }
+}
+
+fn hide_at_random(client: Handle, game: &mut Game, random: &mut fastrand::Rng) {
+    let users = [(); 3].map(|()| format!("user{}", random.usize(..USERS)));
+    let faction = random.choice(["red", "blue", "wild"]).unwrap();
+    match random.u8(..10) {
+        0 => game.hide(client, random.bool(), &users.each_ref().map(|user| &**user)),
+        1 => game.hide(client, random.bool(), &[faction, &users[0]]),
+        2 | 3 => game.send_raw(client, GIVE_STATUS, b"stealth"),
+        4 => game.send_raw(client, GIVE_STATUS, b"cloak"),
+        5 => game.join_faction(client, faction),
+        _ => game.reveal(client),
     }
 }
 
@@ -302,6 +370,27 @@ fn any_budget_keeps_every_promise() {
         let rate_changes = crowd.game.world().stats().rate_changes;
         assert!(rate_changes > 50 || bytes == ROOMY, "too tame: {rate_changes} changes of rate");
         assert!(crowd.figures_seen > 500 || bytes == ROOMY, "too tame: {}", crowd.figures_seen);
+        crowd.assert_views_equal_the_server_at_rest();
+    }
+}
+
+#[test]
+fn no_byte_tells_of_a_hidden_creature() {
+    let arena = HIDDEN_CONTENT.to_owned() + &ARENA.replace("spawners = [", HIDDEN_SPAWNERS);
+    let budgets = [None, Some(1 << 10), Some(3 << 10), Some(2 << 10)];
+    for (seed, bytes) in (0..seeds() + 1).zip(budgets.into_iter().cycle()) {
+        println!("seed {seed}");
+        let limit = |it: &mut Settings| bytes.into_iter().for_each(|bytes| tight(bytes)(it));
+        let on_threads = seed % 3 == 2;
+        let how = |it: WorldBuilder| if on_threads { it } else { it.interleaved() };
+        let mut crowd = Crowd::play_in(&arena, seed, limit, how);
+        crowd.assert_sound();
+        let Secrets { hidden_named, sources_left_out, .. } = *crowd.secrets.as_ref().unwrap();
+        assert!(
+            hidden_named > 500 && sources_left_out > 20,
+            "too tame: {hidden_named}, {sources_left_out}"
+        );
+        assert!(crowd.figures_seen > 100 || bytes.is_none(), "too tame: {}", crowd.figures_seen);
         crowd.assert_views_equal_the_server_at_rest();
     }
 }

@@ -1,5 +1,6 @@
 //! A flat test map, rules that keep a ledger, and short ways to act on a stage.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
@@ -14,11 +15,23 @@ pub const SECOND: u32 = TICKS_PER_SECOND;
 /// Long enough for a change of place to reach every client's ghosts.
 pub const SETTLE: u32 = 35;
 const TELEPORT: u32 = 100;
-const GIVE_STATUS: u32 = 101;
+pub const GIVE_STATUS: u32 = 101;
+const HIDE: u32 = 102;
+const JOIN_FACTION: u32 = 103;
+/// The `data` of a player whom the rules show only to `user1`, from the start.
+pub const BORN_HIDDEN: &str = r#"{"hidden":true}"#;
 pub const NOTE_ROUND_TRIP: u32 = 110;
+
+/// Each viewer is a faction of the bestiary, or else a user.
+#[derive(Clone, Debug)]
+pub struct HidingRule {
+    pub listed_may_see: bool,
+    pub viewers: Vec<String>,
+}
 
 #[derive(Debug, Default)]
 pub struct Ledger {
+    pub hiding: BTreeMap<GhostId, HidingRule>,
     pub dealt: u64,
     pub deaths: Vec<CreatureId>,
     pub rewards: Vec<(String, u32)>,
@@ -31,16 +44,51 @@ pub struct Ledger {
 #[derive(Clone, Default)]
 pub struct Referee(pub Arc<Mutex<Ledger>>);
 
+impl Referee {
+    fn hide(&self, me: &mut Actor, rule: Option<HidingRule>) {
+        let hiding = &mut self.0.lock().unwrap().hiding;
+        let Some(rule) = rule else {
+            hiding.remove(&me.id().ghost_id());
+            return me.reveal();
+        };
+        let viewers = rule.viewers.iter().map(|name| match &**name {
+            "red" | "blue" | "wild" => Viewer::Faction(name),
+            user => Viewer::User(user),
+        });
+        if rule.listed_may_see { me.show_only_to(viewers) } else { me.hide_from(viewers) }.unwrap();
+        hiding.insert(me.id().ghost_id(), rule);
+    }
+}
+
 impl Rules for Referee {
     type State = u64;
 
-    fn enter(&self, dealt: &mut u64, _: &mut Actor, arrival: Arrival) {
+    fn enter(&self, dealt: &mut u64, me: &mut Actor, arrival: Arrival) {
+        if me.data() == BORN_HIDDEN {
+            self.hide(me, Some(HidingRule { listed_may_see: true, viewers: vec!["user1".into()] }));
+        }
         self.0.lock().unwrap().arrivals.push((arrival, *dealt));
     }
 
     fn message(&self, _: &mut u64, me: &mut Actor, kind: u32, bytes: &[u8]) -> Result<(), Refusal> {
         if kind == NOTE_ROUND_TRIP {
             self.0.lock().unwrap().round_trips.push(me.round_trip());
+            return Ok(());
+        }
+        if kind == HIDE {
+            let rule = bytes.split_first().map(|(mode, names)| HidingRule {
+                listed_may_see: *mode == 1,
+                viewers: str::from_utf8(names)
+                    .unwrap()
+                    .split_whitespace()
+                    .map(Into::into)
+                    .collect(),
+            });
+            self.hide(me, rule);
+            return Ok(());
+        }
+        if kind == JOIN_FACTION {
+            assert!(me.set_faction(str::from_utf8(bytes).unwrap()));
             return Ok(());
         }
         if kind == GIVE_STATUS {
@@ -64,7 +112,8 @@ impl Rules for Referee {
         self.0.lock().unwrap().rewards.push((killer.name().to_owned(), victim.reward));
     }
 
-    fn leave(&self, _: &mut u64, _: &mut Actor, departure: Departure) {
+    fn leave(&self, _: &mut u64, me: &mut Actor, departure: Departure) {
+        self.0.lock().unwrap().hiding.remove(&me.id().ghost_id());
         self.0.lock().unwrap().departures.push(departure);
     }
 
@@ -171,6 +220,19 @@ impl Game {
     pub fn give_status(&mut self, player: Handle, status: &str) {
         self.send_raw(player, GIVE_STATUS, status.as_bytes());
         self.run(2);
+    }
+
+    pub fn hide(&mut self, player: Handle, listed_may_see: bool, viewers: &[&str]) {
+        let payload = [&[u8::from(listed_may_see)], viewers.join(" ").as_bytes()].concat();
+        self.send_raw(player, HIDE, &payload);
+    }
+
+    pub fn reveal(&mut self, player: Handle) {
+        self.send_raw(player, HIDE, &[]);
+    }
+
+    pub fn join_faction(&mut self, player: Handle, faction: &str) {
+        self.send_raw(player, JOIN_FACTION, faction.as_bytes());
     }
 
     pub fn use_mount(&mut self, player: Handle, usage: Usage) {

@@ -75,6 +75,12 @@ impl Actor<'_, '_> {
         visibility.flatten().is_none_or(|it| it.admits(self.creature.onlooker()))
     }
 
+    /// False if this creature is hidden from `other`. Distance and terrain do not count.
+    pub fn is_seen_by(&self, other: &Sighting) -> bool {
+        let Some(visibility) = self.creature.body.visibility() else { return true };
+        self.cx.replica.onlooker(other.id).is_some_and(|other| visibility.admits(other))
+    }
+
     fn hide<'v>(
         &mut self,
         listed_may_see: bool,
