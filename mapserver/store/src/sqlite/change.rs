@@ -25,11 +25,15 @@ struct Records<'a> {
     holder: Holder,
     expired: &'a [Lease],
     moves: Moves<'a>,
+    /// The highest sequence number among the holder's claims. It is read at the batch's first claim, and
+    /// written once at the batch's end.
+    last_claim: Option<i64>,
 }
 
 pub(super) fn run(connection: &Connection, realm: &str, batch: Batch) -> Result<Vec<Answer>> {
     let Batch { holder, expired, requests } = batch;
-    let mut records = Records { connection, realm, holder, expired, moves: Moves::default() };
+    let mut records =
+        Records { connection, realm, holder, expired, moves: Moves::default(), last_claim: None };
     let mut editor = Editor::new(connection, realm, holder);
     let mut answers = Vec::with_capacity(requests.len());
     for request in requests {
@@ -46,6 +50,7 @@ pub(super) fn run(connection: &Connection, realm: &str, batch: Batch) -> Result<
         });
     }
     records.move_mail()?;
+    records.write_last_claim()?;
     editor.finish()?;
     Ok(answers)
 }
@@ -226,15 +231,30 @@ impl<'a> Records<'a> {
     }
 
     /// Notes a claim's sequence number, and says whether the holder has made no claim with a higher one.
-    fn is_latest_claim(&self, claim: &Claim) -> Result<bool> {
-        let mut statement = self.connection.prepare_cached(
-            "INSERT INTO fangate_bulletins (realm, holder, last_claim) VALUES (?1, ?2, ?3)
-             ON CONFLICT DO UPDATE SET last_claim = ?3, edited_at = CURRENT_TIMESTAMP WHERE last_claim <= ?3",
-        )?;
-        Ok(statement.execute((self.realm, self.holder, claim.sequence))? == 1)
+    fn is_latest_claim(&mut self, claim: &Claim) -> Result<bool> {
+        let last_claim = self.last_claim.map_or_else(|| self.read_last_claim(), Ok)?;
+        self.last_claim = Some(last_claim.max(claim.sequence));
+        Ok(claim.sequence >= last_claim)
     }
 
-    fn claim(&self, claim: &Claim) -> Result<Claimed> {
+    fn read_last_claim(&self) -> Result<i64> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT last_claim FROM fangate_bulletins WHERE realm = ?1 AND holder = ?2",
+        )?;
+        Ok(query.query_row((self.realm, self.holder), |row| row.get(0)).optional()?.unwrap_or(0))
+    }
+
+    fn write_last_claim(&self) -> Result<()> {
+        let Some(last_claim) = self.last_claim else { return Ok(()) };
+        execute(
+            self.connection,
+            "INSERT INTO fangate_bulletins (realm, holder, last_claim) VALUES (?1, ?2, ?3)
+             ON CONFLICT DO UPDATE SET last_claim = ?3, edited_at = CURRENT_TIMESTAMP",
+            (self.realm, self.holder, last_claim),
+        )
+    }
+
+    fn claim(&mut self, claim: &Claim) -> Result<Claimed> {
         let is_latest = self.is_latest_claim(claim)?;
         let Some(current) = self.ownership(&claim.key)? else { return self.grant(claim, false) };
         let held = Claimed::Held { holder: current.holder, sequence: current.sequence };
