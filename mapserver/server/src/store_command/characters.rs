@@ -81,7 +81,8 @@ pub(super) fn export(access: &Access, key: &Key) -> Result<String> {
     }
 }
 
-/// It writes the character as a commit, so that the audit has the import.
+/// It writes the character as a commit, so that the audit has the import. Its name and scores go in the same
+/// round, which the store runs as one transaction unless it refuses a part.
 pub(super) fn import(
     access: &Access,
     key: Key,
@@ -122,13 +123,18 @@ pub(super) fn import(
     edits.extend((2..).zip(naming.into_iter().chain(scoring)).map(edit));
     let id = format!("{:016x}-import", claimant.holder);
     let commits = vec![CommitRow { id: id.clone(), memo: "import".into(), writes: vec![write] }];
-    let round = Round { holder: claimant.holder, ..Round::default() };
-    ensure!(
-        claimant.database.run(&Round { commits, ..round.clone() })?.committed[0],
-        "a map took the character meanwhile, or the store refuses it; nothing has changed"
-    );
     let lookups = Lookups { edits, ..Lookups::default() };
-    let edited = claimant.database.run(&Round { lookups, ..round })?.looked_up.edited;
+    let round = Round { holder: claimant.holder, commits, lookups, ..Round::default() };
+    let outcome = claimant.database.run(&round)?;
+    let edited = outcome.looked_up.edited;
+    if !outcome.committed[0] {
+        // A map that takes the record fences the edits off too. A store that refuses the commit does not.
+        ensure!(
+            !edited[1..].contains(&Edited::Done),
+            "the store refuses the character, but has taken its name or a score; import again"
+        );
+        bail!("a map took the character meanwhile, or the store refuses it; nothing has changed");
+    }
     if let Some(obstacle) = edited.iter().find(|edited| **edited != Edited::Done) {
         bail!(
             "the character is imported, but not its name or a score ({obstacle:?}); import again"
