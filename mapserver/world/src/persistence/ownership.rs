@@ -1,0 +1,134 @@
+//! What follows when the store grants a record, says that another process wants it, or says that it is
+//! lost. Each step depends on whom the record is held for.
+
+use fangate_map_records::{Contents, Key};
+
+use super::holding::{Owner, Ownership};
+use super::queue::Update;
+use super::{Ending, Live, Persistence};
+use crate::lookups::LookupError;
+
+impl Persistence {
+    pub(super) fn take_grant(
+        &mut self,
+        key: &Key,
+        epoch: i64,
+        contents: Option<Contents>,
+        was_forced: bool,
+        live: &mut Live,
+    ) {
+        // An earlier answer of the same round may have ended the holding, and perhaps begun another.
+        let holding = self.holdings.get_mut(key).filter(|_| !self.queue.is_claiming(key));
+        let Some(holding) = holding else {
+            self.queue.write(key, epoch, Update::RELEASE, self.now);
+            return;
+        };
+        holding.ownership = Ownership::Held(epoch);
+        match holding.owner {
+            Owner::Login(ref mut login) => {
+                login.stored = contents;
+                self.advance_login(key, live);
+            }
+            Owner::Job(_) => self.run_job(key, epoch, contents, live),
+            Owner::MapName => self.note_name_granted(key),
+            Owner::Instance(id) => self.open_instance(key, id, contents, live),
+            Owner::Service(name) => self.note_service_record(name, key, contents, live),
+            Owner::RealmService(ref id) => {
+                let id = id.clone();
+                self.start_realm_service(&id, contents, live);
+            }
+            Owner::ProcessMailbox => self.send_awaiting_mail(live),
+            Owner::Record(ref name) => {
+                let name = name.clone();
+                self.open_record(key, &name, contents, live);
+            }
+            Owner::Abandoned { .. } => self.clear_abandoned(key, contents, was_forced, live),
+            Owner::Character(..) | Owner::Departed(..) => {
+                unreachable!("a character has its record")
+            }
+        }
+    }
+
+    /// The database cannot give this one record. Only its owner goes without.
+    pub(super) fn take_failed_claim(&mut self, key: &Key, cause: &str, live: &mut Live) {
+        let holding = self.holdings.get(key).filter(|_| !self.queue.is_claiming(key));
+        let Some(holding) = holding else { return };
+        match holding.owner {
+            Owner::Login(_) => {
+                // The database's words are for the operator, and not for the player.
+                self.refuse_login(key, "the stored character cannot be read", live);
+            }
+            Owner::Job(_) => self.cancel_job(key, LookupError::Unusable, live),
+            Owner::MapName => self.end(Ending::Failed(format!("{key} is unusable: {cause}")), live),
+            Owner::Instance(id) => self.open_unsaved_instance(key, id, live),
+            Owner::Service(name) => self.close_service(name, live),
+            Owner::RealmService(ref id) => self.give_up_service(&id.clone(), live),
+            Owner::Record(_) => self.let_go(key, live),
+            Owner::Abandoned { .. } | Owner::ProcessMailbox => self.release_unchanged(key),
+            Owner::Character(..) | Owner::Departed(..) => {
+                unreachable!("a character has its record")
+            }
+        }
+        self.report_unusable(key, &format!("cannot be claimed: {cause}"), live);
+    }
+
+    /// The store says that this process holds a record for which it has no holding. A claim was granted
+    /// after the process had given it up, and the answer was lost.
+    pub(super) fn release_forgotten(&mut self, key: &Key, epoch: i64) {
+        if !self.queue.has_write(key) {
+            self.queue.write(key, epoch, Update::RELEASE, self.now);
+        }
+    }
+
+    /// Another process asks for a record.
+    pub(super) fn note_wanted(&mut self, key: &Key, epoch: i64, live: &mut Live) {
+        let Some(holding) = self.holdings.get(key) else {
+            self.release_forgotten(key, epoch);
+            return;
+        };
+        if holding.ownership.epoch() != Some(epoch) {
+            return;
+        }
+        match holding.owner {
+            Owner::MapName => self.end(Ending::HandedOver, live),
+            // These go with the map's name, after the characters whose last deeds they must still see.
+            Owner::Instance(_) | Owner::Service(_) | Owner::ProcessMailbox => {}
+            Owner::Record(ref name) if self.waiting_commits.keeps(name, self.now) => {}
+            _ => self.let_go(key, live),
+        }
+    }
+
+    /// The store has refused a write, since another process has the record.
+    pub(super) fn note_lost(&mut self, key: &Key, epoch: i64, live: &mut Live) {
+        let holding = self.holdings.get(key).filter(|it| it.ownership.epoch() == Some(epoch));
+        match holding.map(|holding| &holding.owner) {
+            Some(Owner::MapName | Owner::Instance(_) | Owner::Service(_)) => {
+                self.end(Ending::HandedOver, live);
+            }
+            Some(_) => self.let_go(key, live),
+            None => {}
+        }
+    }
+
+    /// Starts to end a holding. It may be called again until that is done.
+    pub(super) fn let_go(&mut self, key: &Key, live: &mut Live) {
+        let Some(holding) = self.holdings.get(key) else { return };
+        match holding.owner {
+            Owner::Login(_) => self.replace_login(key, live),
+            Owner::Job(_) => self.cancel_job(key, LookupError::InUse, live),
+            Owner::Character(instance, id) => self.evict(key, instance, id, live),
+            Owner::Record(ref name) => self.close_record(key, &name.clone(), live),
+            // The outcome of its commit ends it.
+            Owner::Departed(..) if holding.ownership.is_staked() => {}
+            Owner::Departed(..) | Owner::Instance(_) | Owner::Service(_) => {
+                self.save_and_release(key, live);
+            }
+            Owner::RealmService(ref id) => self.yield_realm_service(&id.clone(), live),
+            Owner::ProcessMailbox => {
+                self.take_mail_events(live);
+                self.release_unchanged(key);
+            }
+            Owner::MapName | Owner::Abandoned { .. } => self.release_unchanged(key),
+        }
+    }
+}
