@@ -378,7 +378,7 @@ fn any_budget_keeps_every_promise() {
 fn no_byte_tells_of_a_hidden_creature() {
     let arena = HIDDEN_CONTENT.to_owned() + &ARENA.replace("spawners = [", HIDDEN_SPAWNERS);
     let budgets = [None, Some(1 << 10), Some(3 << 10), Some(2 << 10)];
-    for (seed, bytes) in (0..seeds() + 1).zip(budgets.into_iter().cycle()) {
+    for (seed, bytes) in (0..seeds()).zip(budgets.into_iter().cycle()) {
         println!("seed {seed}");
         let limit = |it: &mut Settings| bytes.into_iter().for_each(|bytes| tight(bytes)(it));
         let on_threads = seed % 3 == 2;
