@@ -1,6 +1,6 @@
 // Draws the background. It may hold thousands, so each kind of creature is painted once and then copied.
 import { box, factionColour, newPen } from "./paint.js";
-import { drawStill } from "./sprites.js";
+import { drawStill, restingPose } from "./sprites.js";
 
 /** @import { Archetype, Catalog, Figure } from "../../protocol/js/map.js" */
 /** @import { Pen } from "./paint.js" */
@@ -46,7 +46,7 @@ export class BackgroundPainter {
     const key = `${archetype.name} ${colour} ${stride}`;
     const known = this.#stamps.get(key);
     if (known) return known;
-    const reaches = archetype.cylinders.map(([forward, left, , radius]) => Math.hypot(forward, left) + radius);
+    const reaches = restingPose(archetype).map(([forward, left, , radius]) => Math.hypot(forward, left) + radius);
     const middle = Math.ceil((Math.max(...reaches) + OVERHANG_METRES) * PIXELS_PER_METRE);
     const pen = newPen(2 * middle, 2 * middle);
     pen.setTransform(PIXELS_PER_METRE, 0, 0, PIXELS_PER_METRE, middle, middle);

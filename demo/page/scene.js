@@ -147,7 +147,8 @@ export class Scene {
           archetype.cylinders.length > 0 &&
           !(archetype.kind === "player" && isDriver(ghost)),
       )
-      .sort((a, b) => a.layer - b.layer);
+      // The player is drawn over others of its layer, so that a crowd does not bury it.
+      .sort((a, b) => a.layer - b.layer || Number(a.ghost === world.own) - Number(b.ghost === world.own));
     for (const { ghost, archetype, colour } of drawn) {
       for (const status of ghost.condition.statuses) {
         const aura = AURAS.get(catalog.statuses[status]) ?? "#ffffff40";

@@ -260,8 +260,15 @@ export function drawCreature(pen, ghost, archetype, colour, world, now) {
   pen.globalAlpha = 1;
 }
 
+/** Its cylinders as it begins to idle. @param {Archetype} archetype */
+export function restingPose({ animations, cylinders }) {
+  const places = animations.find(({ name }) => name === "idle")?.frames[0];
+  return places ? cylinders.map((cylinder, index) => [...places[index], ...cylinder.slice(3)]) : cylinders;
+}
+
 /** A creature at the origin that uses no skill. @param {Pen} pen @param {Archetype} archetype @param {string} colour @param {number} stride */
-export function drawStill(pen, { name, cylinders }, colour, stride) {
+export function drawStill(pen, archetype, colour, stride) {
+  const cylinders = restingPose(archetype);
   for (const [forward, left, , radius] of cylinders) disc(pen, SHADOW, forward, left, radius * 1.5);
-  (SPRITES.get(name) ?? plain)(pen, { colour, stride, swing: 0, now: 0, cylinders });
+  (SPRITES.get(archetype.name) ?? plain)(pen, { colour, stride, swing: 0, now: 0, cylinders });
 }

@@ -9,7 +9,7 @@ use fangate_map::messages::catalog::Catalog;
 use fangate_map::messages::{
     Ghost, GhostId, Motion, ToClient, ToServer, Usage, Vec3, View, Violation,
 };
-use fangate_map::world::Content;
+use fangate_map::world::{Content, Settings};
 use fangate_map_terrain::{Route, Search, Terrain, Walker};
 
 use crate::camp::Camp;
@@ -34,7 +34,8 @@ const LINES: [&str; 6] = [
 
 /// Where bots find their way on one map.
 struct Ground {
-    map: String,
+    /// All bots share it, in place of fetching and parsing a copy each.
+    catalog: Catalog,
     on_foot: Arc<Terrain>,
     /// The same walls, with room for a wagon round them.
     driving: Terrain,
@@ -47,7 +48,7 @@ impl Ground {
         let driving = Terrain::level(on_foot.size().truncate(), wagon)
             .and_then(|level| level.with_blocks(&on_foot.geometry().blocks))
             .expect("each of the demo's maps has room for a wagon");
-        Self { map: content.name().into(), on_foot: on_foot.clone(), driving }
+        Self { catalog: content.catalog(&Settings::default()), on_foot: on_foot.clone(), driving }
     }
 }
 
@@ -76,25 +77,19 @@ impl Behaviour for Fighters {
 
     fn act(&mut self, bot: usize, _: Instant, outbox: &mut Outbox) {
         let fighter = &mut self.fighters[bot];
-        match fighter.catalog.take() {
-            Some(catalog) => {
-                if catalog.view.background && !std::mem::replace(&mut fighter.has_asked, true) {
-                    outbox.send(ToServer::AcceptBackground);
-                }
-                let ground = self.grounds.iter().find(|ground| ground.map == catalog.map);
-                let ground = ground.expect("a bot is on one of the demo's maps");
-                fighter.act(&catalog, ground, &mut self.search, outbox);
-                fighter.catalog = Some(catalog);
-            }
-            None => outbox.send(ToServer::GetCatalog),
+        let ground = self.grounds.iter().find(|ground| ground.catalog.map == fighter.map);
+        let ground = ground.expect("a bot is on one of the demo's maps");
+        if !std::mem::replace(&mut fighter.has_asked, true) {
+            outbox.send(ToServer::AcceptBackground);
         }
+        fighter.act(ground, &mut self.search, outbox);
     }
 }
 
 struct Fighter {
     view: View,
-    catalog: Option<Catalog>,
-    catalog_text: Vec<u8>,
+    /// The map that welcomed it last.
+    map: String,
     /// Whether it has asked this map for the background.
     has_asked: bool,
     motion: Motion,
@@ -115,8 +110,7 @@ impl Fighter {
     fn new(seed: u64) -> Self {
         Self {
             view: View::default(),
-            catalog: None,
-            catalog_text: Vec::new(),
+            map: String::new(),
             has_asked: false,
             motion: Motion::default(),
             goal: None,
@@ -134,19 +128,12 @@ impl Fighter {
                 self.motion.position = welcome.position;
                 self.goal = None;
                 self.route = None;
-                self.catalog = None;
-                self.catalog_text.clear();
+                welcome.map.clone_into(&mut self.map);
                 self.has_asked = false;
             }
             ToClient::Corrected { position, .. } => {
                 self.motion.position = *position;
                 self.route = None;
-            }
-            ToClient::Catalog { last, part, .. } => {
-                self.catalog_text.extend_from_slice(part);
-                if *last {
-                    self.catalog = Catalog::from_json(&std::mem::take(&mut self.catalog_text)).ok();
-                }
             }
             // A bot fights only ghosts, and thousands of backgrounds would cost more than the map.
             ToClient::Snapshot(_) => return Ok(()),
@@ -155,13 +142,8 @@ impl Fighter {
         self.view.apply(message)
     }
 
-    fn act(
-        &mut self,
-        catalog: &Catalog,
-        ground: &Ground,
-        search: &mut Search,
-        outbox: &mut Outbox,
-    ) {
+    fn act(&mut self, ground: &Ground, search: &mut Search, outbox: &mut Outbox) {
+        let catalog = &ground.catalog;
         let Some(me) = self.view.own().filter(|me| !me.condition.dead).cloned() else { return };
         let is_driving = me.condition.partner.is_some();
         if std::mem::replace(&mut self.is_driving, is_driving) != is_driving {

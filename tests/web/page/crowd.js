@@ -50,6 +50,9 @@ test("among 200 bots", async (t) => {
   const bystanders = await Promise.all(names.map((name) => standBy(t, demo.url, name)));
   const pilot = await join(t, { url: demo.url });
   await pilot.say("a person speaks");
+  await t.test("those beyond the nearest are in the background", async () => {
+    await until("the overlay counts them", async () => Number(await pilot.text("#background")) > 0);
+  });
   const [heard] = bystanders;
   const enoughLines = heard.lines + MORE_LINES_THAN_FIT;
   await until("the bots have talked and fought", () => heard.lines >= enoughLines && heard.blows >= 500);
