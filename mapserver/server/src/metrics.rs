@@ -51,6 +51,11 @@ impl Monitor {
         tick_metrics.durations.add(took);
     }
 
+    /// Work ahead is in no tick's duration, but it is part of the load.
+    pub fn note_work_ahead(&self, took: Duration) {
+        self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner).busy += took;
+    }
+
     pub fn tick_metrics(&self) -> TickMetrics {
         self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

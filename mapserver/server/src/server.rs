@@ -120,9 +120,13 @@ impl Server {
         self.stop(&mut schedule, &hangup, &stop)
     }
 
-    /// Waits until a tick is due, runs it, and serves the operator.
+    /// Works ahead or sleeps until a tick is due, runs it, and serves the operator.
     fn turn(&mut self, schedule: &mut Schedule, hangup: &AtomicBool) -> Result<()> {
-        std::thread::sleep(schedule.due.saturating_duration_since(Instant::now()));
+        let due = schedule.due;
+        let idle_from = Instant::now();
+        self.world.work_ahead(move || Instant::now() >= due);
+        self.monitor.note_work_ahead(idle_from.elapsed());
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
         let start = Instant::now();
         self.world.lose_ticks(schedule.start_tick(start));
         self.take_events()?;

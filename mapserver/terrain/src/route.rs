@@ -25,6 +25,11 @@ impl Route {
         Self { here, legs }
     }
 
+    /// A route that has arrived where it starts.
+    pub fn staying(here: Spot) -> Self {
+        Self::new(here, Vec::new())
+    }
+
     /// How far the body has come.
     pub fn here(&self) -> Spot {
         self.here

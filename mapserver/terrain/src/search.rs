@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::task::Poll;
 
 use glam::Vec2;
 use hashbrown::HashMap;
@@ -51,26 +52,40 @@ impl Search {
         to: Spot,
         most_work: u32,
     ) -> Result<Route, NoRoute> {
-        self.work = 0;
+        self.start(from);
         if from.region != to.region {
             return Err(NoRoute::Unreachable);
         }
-        let goal = to.position.truncate();
+        match self.resume(terrain, from, to, most_work) {
+            Poll::Ready(route) => Ok(route),
+            Poll::Pending => Err(NoRoute::TooFar),
+        }
+    }
+
+    /// Begins a search that [`Self::resume`] does in parts.
+    pub fn start(&mut self, from: Spot) {
+        self.work = 0;
         self.visits.clear();
         self.open.clear();
         let entry = from.position.truncate();
         self.visits.insert(from.patch, Visit { cost: 0.0, entry, came_by: None, is_closed: false });
         self.open.push(Reverse((0, from.patch)));
-        while let Some(Reverse((_, patch))) = self.open.pop() {
+    }
+
+    /// Goes on until it has the route, or has done `most_work` since its start. Each call must have the same
+    /// terrain and spots, and those must be in one region.
+    pub fn resume(&mut self, terrain: &Terrain, from: Spot, to: Spot, most_work: u32) -> Poll<Route> {
+        loop {
+            let Reverse((_, patch)) = *self.open.peek().expect("passages join all patches of a region");
             if patch == to.patch {
-                return Ok(self.retrace(from, to));
+                return Poll::Ready(self.retrace(from, to));
             }
             if self.work >= most_work {
-                return Err(NoRoute::TooFar);
+                return Poll::Pending;
             }
-            self.expand(terrain, patch, goal);
+            self.open.pop();
+            self.expand(terrain, patch, to.position.truncate());
         }
-        unreachable!("passages join all patches of a region")
     }
 
     fn expand(&mut self, terrain: &Terrain, patch: u32, goal: Vec2) {

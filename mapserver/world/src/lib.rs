@@ -72,7 +72,7 @@ pub use rules::saving::SaveFailed;
 #[doc(hidden)]
 pub use rules::saving::{from_message_pack, to_message_pack};
 pub use rules::service::{RecordClosed, RecordOpened, Scope, Service, ServiceContext, Services};
-pub use settings::{Broadcast, Culling, Settings, SettingsError, WorkAhead};
+pub use settings::{Broadcast, Culling, Settings, SettingsError};
 pub use space::paths::PathError;
 pub use stats::Stats;
 pub use world::World;

@@ -98,17 +98,6 @@ modes! {
     Zones = "zones",
 }
 
-modes! {
-    /// When the poses of animated creatures are computed.
-    WorkAhead, "work_ahead":
-    /// When they are needed.
-    Off = "off",
-    /// By idle threads, for the next tick.
-    Ahead = "ahead",
-    /// By all threads, in a loop that each tick starts with and waits for.
-    ParallelLoop = "parallel_loop",
-}
-
 settings! {
     /// The settings of a world. Each is also the map server's setting of the same name, with the
     /// same default. Where 0 lifts a limit there, the field is `None`.
@@ -162,7 +151,7 @@ settings! {
         /// How a creature's messages reach its observers: `unicast`, `list`, `eager` or `lazy`.
         broadcast: Broadcast = "lazy", by Upgrade;
 
-        ["Idle objects and work ahead"]
+        ["Idle objects"]
         /// What is left out for idle objects: `off`, `backface`, `throttle` or `zones`.
         culling: Culling = "throttle", by Upgrade;
         /// `zones` culls nothing within this many metres.
@@ -173,10 +162,10 @@ settings! {
         behind_angle: f32 = "165", between "0" and "180", by Upgrade;
         /// How long `zones` keeps an object after it falls behind that.
         cull_linger: Duration = "1s", between "0s" and "1m", by Upgrade;
-        /// When poses are computed: `off` (when needed), `ahead` or `parallel_loop`.
-        work_ahead: WorkAhead = "off", by Upgrade;
     }
-    removed {}
+    removed {
+        work_ahead: "scoping and path searches are always done ahead, and poses when they are needed";
+    }
 }
 
 impl Default for Settings {

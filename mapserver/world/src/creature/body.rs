@@ -56,6 +56,8 @@ pub(crate) struct Body {
     pub foe: Option<CreatureId>,
     /// The route that an NPC last took, on a map with terrain.
     pub journey: Option<Box<Journey>>,
+    /// It has a search in a worker's queue, and may have no second one.
+    pub awaits_path: bool,
     /// Tells a timer of the current cast or status from a stale one.
     last_serial: u32,
     /// Tells the timer of its corpse from that of an earlier death, from which it was revived.
@@ -113,6 +115,7 @@ impl Body {
             borrowed_statuses: Box::default(),
             foe: None,
             journey: None,
+            awaits_path: false,
             last_serial: 0,
             death_serial: 0,
             rules_state: None,

@@ -5,7 +5,7 @@ use fangate_map_terrain::{DoorSet, Route, Spot, Terrain};
 use glam::Vec3;
 
 use super::body::{Body, STEP_SECONDS};
-use crate::space::paths::{Need, PathError};
+use crate::space::paths::{FoundPath, Need, PathError, PathRequest};
 use crate::task::context::Context;
 
 /// A route is renewed when its goal has moved by this share of the distance to it.
@@ -17,6 +17,8 @@ const SAME_GOAL: f32 = 0.05;
 pub(crate) struct Journey {
     goal: Vec3,
     route: Route,
+    /// Where the body was when it last followed the route, or asked for it.
+    position: Vec3,
     /// The route holds only while exactly these doors are closed.
     closed_doors: DoorSet,
 }
@@ -24,7 +26,18 @@ pub(crate) struct Journey {
 impl Journey {
     /// A teleport or a push ends a journey, and so does a door that opens or closes.
     fn holds(&self, position: Vec3, terrain: &Terrain) -> bool {
-        self.route.here().position == position && self.closed_doors == terrain.closed_doors()
+        self.position == position && self.closed_doors == terrain.closed_doors()
+    }
+}
+
+impl Body {
+    /// Takes the answer to its queued search. Its next step checks that the doors are still the same.
+    pub fn take_path(&mut self, found: FoundPath) {
+        let FoundPath { points: [position, goal], closed_doors, route } = found;
+        self.awaits_path = false;
+        if position == self.motion.position {
+            self.journey = Some(Box::new(Journey { goal, route, position, closed_doors }));
+        }
     }
 }
 
@@ -44,16 +57,28 @@ pub(super) fn step(
         journey.goal.distance(goal) <= slack.max(SAME_GOAL)
     });
     if !is_current {
-        let need = if is_under_way(body) { Need::Better } else { Need::First };
+        let need = if is_under_way(body) {
+            Need::Better
+        } else if body.foe.is_some() && !body.awaits_path {
+            Need::First
+        } else {
+            // Outside a fight, nobody notices that it sets off a step later.
+            Need::Later
+        };
         match plan(body, goal, need, terrain, cx) {
             Ok(route) => {
                 let closed_doors = terrain.closed_doors();
-                body.journey = Some(Box::new(Journey { goal, route, closed_doors }));
+                body.journey = Some(Box::new(Journey { goal, route, position: from, closed_doors }));
             }
             Err(PathError::Busy) if is_under_way(body) => {}
-            Err(error) => {
+            Err(PathError::Busy) => {
                 body.halt(cx);
-                return error == PathError::Busy;
+                queue_search(body, goal, cx);
+                return true;
+            }
+            Err(PathError::Unreachable | PathError::TooFar) => {
+                body.halt(cx);
+                return false;
             }
         }
     }
@@ -62,6 +87,7 @@ pub(super) fn step(
         return false;
     };
     let position = journey.route.advance(terrain, speed * STEP_SECONDS);
+    journey.position = position;
     let way = (position - from).truncate();
     let heading = if way.length_squared() > 1e-6 { way.to_angle() } else { body.motion.heading };
     body.glide_to(Motion { position, heading, speed, facing: heading }, cx);
@@ -79,8 +105,25 @@ pub(super) fn plan(
     terrain: &Terrain,
     cx: &mut Context,
 ) -> Result<Route, PathError> {
-    let ends = [own_spot(body, terrain), terrain.spot_under(goal).ok_or(PathError::Unreachable)?];
+    let ends = ends(body, goal, terrain).ok_or(PathError::Unreachable)?;
     cx.local.paths.route(terrain, ends, need, cx.tick, &mut cx.local.stats)
+}
+
+/// Asks for a route to a `goal` that can be reached, unless it is waiting for one already.
+fn queue_search(body: &mut Body, goal: Vec3, cx: &mut Context) {
+    if !body.awaits_path
+        && let Some(terrain) = &cx.map.terrain
+        && let Some(ends) = ends(body, goal, terrain)
+    {
+        body.awaits_path = true;
+        let points = [body.motion.position, goal];
+        let terrain = terrain.clone();
+        cx.local.path_queue.push(PathRequest { npc: body.id, points, ends, terrain });
+    }
+}
+
+fn ends(body: &Body, goal: Vec3, terrain: &Terrain) -> Option<[Spot; 2]> {
+    Some([own_spot(body, terrain), terrain.spot_under(goal)?])
 }
 
 fn own_spot(body: &Body, terrain: &Terrain) -> Spot {

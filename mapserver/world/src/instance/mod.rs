@@ -18,8 +18,7 @@ use crate::mail::Mail;
 use crate::realm_mail::MailEvent;
 use crate::replication::background::Background;
 use crate::scheduling::dispatcher::Dispatcher;
-use crate::scheduling::executor::Executor;
-use crate::scheduling::pose_planner::PosePlanner;
+use crate::scheduling::executor::{Executor, IsDue};
 use crate::scheduling::shared::Shared;
 use crate::stats::Stats;
 use crate::task::birth::Birth;
@@ -55,7 +54,6 @@ pub struct Instance {
     pub(crate) registry: CharacterRegistry,
     /// Creatures that are not players.
     creatures: u32,
-    pose_planner: PosePlanner,
     background: Background,
     /// The joined output of the last tick. Between ticks only its commands are left.
     pub(crate) output: OutputLayer,
@@ -74,7 +72,6 @@ impl Instance {
             dispatcher: Dispatcher::new(workers, &shared, &mut random),
             registry: CharacterRegistry::new(shared.clone(), random),
             creatures: 0,
-            pose_planner: PosePlanner::default(),
             background: Background::default(),
             output: OutputLayer::default(),
             outgoing: Outgoing::default(),
@@ -98,11 +95,25 @@ impl Instance {
     /// Runs a sixtieth of a second, and leaves the commands in `output`.
     pub(crate) fn tick(&mut self, process: ProcessTick) {
         self.start_tick(process);
-        self.executor.run_tick(&mut self.dispatcher.workers, &self.shared);
+        self.executor.run_tick(&mut self.dispatcher.workers);
         let start = (self.shared.stopwatch)();
         self.finish_tick();
         let spent = (self.shared.stopwatch)().saturating_sub(start);
         self.dispatcher.stats.merge_ns += spent.as_nanos() as u64;
+    }
+
+    /// Does the early jobs of the next tick, until none is left or that tick is due.
+    pub(crate) fn work_ahead(&mut self, is_due: &IsDue) {
+        let tick = self.dispatcher.stats.ticks + 1;
+        let workers = &mut self.dispatcher.workers;
+        // The region log alone is not worth waking threads for, or loading a small instance twice.
+        if is_due() || !workers.iter().any(|worker| worker.has_early_jobs(tick)) {
+            return;
+        }
+        for worker in workers.iter_mut() {
+            worker.local.tick_start.tick = tick;
+        }
+        self.executor.work_ahead(workers, is_due);
     }
 
     /// The counters.
@@ -139,17 +150,14 @@ impl Instance {
         for worker in &mut self.dispatcher.workers {
             worker.local.tick_start = tick_start;
         }
-        self.pose_planner.run_parallel_loop(&mut self.executor, &self.shared);
     }
 
     /// Runs on this thread alone, once every worker has finished.
     fn finish_tick(&mut self) {
-        let next_tick = self.dispatcher.stats.ticks + 1;
         let workers = &mut self.dispatcher.workers;
         for worker in workers.iter_mut() {
             worker.close_tick();
         }
-        self.pose_planner.plan(next_tick, workers, &mut self.executor, &self.shared);
         for worker in workers {
             worker.sync_channels();
         }

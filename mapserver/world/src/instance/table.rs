@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 
 use super::{Instance, ProcessTick};
 use crate::id::{CreatureId, InstanceId};
-use crate::scheduling::executor::Pool;
+use crate::scheduling::executor::{IsDue, Pool};
 use crate::stats::Stats;
 
 pub(crate) struct Entry {
@@ -157,17 +157,14 @@ impl InstanceTable {
         self.resting_creatures + self.awake().map(|entry| entry.instance.creatures()).sum::<u32>()
     }
 
-    /// Ticks every instance that is awake. A map that is not instanced uses all threads, and the
-    /// temporary instances are shared out among them.
+    /// Works ahead in every instance that is awake.
+    pub fn work_ahead(&mut self, is_due: IsDue, pool: &Pool) {
+        self.run_awake(pool, move |instance| instance.work_ahead(&is_due));
+    }
+
+    /// Ticks every instance that is awake.
     pub fn tick(&mut self, process: ProcessTick, pool: &Pool) {
-        self.for_each_awake(|entry| {
-            if !entry.is_temporary || pool.is_empty() {
-                entry.instance.tick(process);
-            }
-        });
-        if !pool.is_empty() && self.awake().any(|entry| entry.is_temporary) {
-            self.tick_temporary(process, pool);
-        }
+        self.run_awake(pool, move |instance| instance.tick(process));
         for slot in &self.awake {
             let entry = self.slots[*slot as usize].as_mut().expect("an awake slot has an instance");
             let id = entry.id();
@@ -181,7 +178,16 @@ impl InstanceTable {
         }
     }
 
-    fn tick_temporary(&mut self, process: ProcessTick, pool: &Pool) {
+    /// A map that is not instanced uses all threads, and the temporary instances are shared out among them.
+    fn run_awake(&mut self, pool: &Pool, run: impl Fn(&mut Instance) + Send + Sync + 'static) {
+        self.for_each_awake(|entry| {
+            if !entry.is_temporary || pool.is_empty() {
+                run(&mut entry.instance);
+            }
+        });
+        if pool.is_empty() || !self.awake().any(|entry| entry.is_temporary) {
+            return;
+        }
         let (to_do, waiting) = unbounded::<Entry>();
         let (finish, finished) = unbounded();
         for slot in &self.awake {
@@ -191,7 +197,7 @@ impl InstanceTable {
         }
         let work: Arc<dyn Fn() + Send + Sync> = Arc::new(move || {
             for mut entry in waiting.try_iter() {
-                entry.instance.tick(process);
+                run(&mut entry.instance);
                 finish.send(entry).expect("the receiver outlasts the tick");
             }
         });

@@ -7,7 +7,7 @@ use crate::content::{Action, Animation, Content, Faction, Portal, Skill, Targeti
 use crate::geometry::Cylinder;
 use crate::settings::Settings;
 use crate::space::pose::{Pose, PoseKey};
-use crate::sync::ahead::CachedValue;
+use crate::sync::cache::CachedValue;
 
 const TICKS_PER_FRAME: u32 = 6;
 

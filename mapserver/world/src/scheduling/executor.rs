@@ -3,25 +3,21 @@
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use crossbeam_channel::{Receiver, Sender, TryRecvError, bounded};
+use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::shared::Shared;
 use super::worker::{Worker, Workers};
-use crate::id::CreatureId;
-use crate::settings::WorkAhead;
-use crate::space::pose::PoseKey;
-use crate::sync::ahead::WorkList;
 
-pub(crate) type PoseList = Arc<WorkList<(CreatureId, PoseKey)>>;
+/// Says whether the next tick is due, so that work ahead must stop.
+pub(crate) type IsDue = Arc<dyn Fn() -> bool + Send + Sync>;
 pub(crate) type ThreadStart = Arc<dyn Fn(usize) + Send + Sync>;
 
 const THREAD_PANICKED: &str = "a worker thread has panicked";
 
 pub(crate) enum Executor {
-    /// The caller's thread runs worker 0, and these the others. Any left over only work ahead.
+    /// The caller's thread runs worker 0, and these the others.
     Threads(Pool),
-    /// Work ahead has its own randomness, so that it leaves the order of tasks alone.
-    Seeded { order: fastrand::Rng, spare_time: fastrand::Rng, poses: PoseList },
+    /// The caller's thread runs all workers, in the order that this gives.
+    Seeded(fastrand::Rng),
 }
 
 /// The threads beside the caller's. Worlds that share them tick one after the other.
@@ -48,89 +44,110 @@ impl Pool {
             thread.wait();
         }
     }
+
+    /// Runs each worker on its own thread, and takes them all back.
+    fn run_workers(&self, workers: &mut Workers, phase: &Phase) {
+        let threads = &self.0[..workers.len() - 1];
+        for (thread, worker) in threads.iter().zip(workers.drain(1..)) {
+            thread.give(Job::Worker(worker, phase.clone()));
+        }
+        phase.run(&mut workers[0]);
+        for thread in threads {
+            workers.push(thread.wait().expect("a thread gives its worker back"));
+        }
+    }
 }
 
 impl Executor {
-    pub fn seeded(seed: u64) -> Self {
-        let mut order = fastrand::Rng::with_seed(seed);
-        Self::Seeded { spare_time: order.fork(), order, poses: PoseList::default() }
-    }
-
     /// Runs every worker to the end of the tick.
-    pub fn run_tick(&mut self, workers: &mut Workers, shared: &Shared) {
+    pub fn run_tick(&mut self, workers: &mut Workers) {
         match self {
-            Self::Threads(Pool(threads)) => {
-                let threads = &threads[..workers.len() - 1];
-                for (thread, worker) in threads.iter().zip(workers.drain(1..)) {
-                    thread.give(Job::Tick(worker));
-                }
-                workers[0].run_tick();
-                for thread in threads {
-                    workers.push(thread.wait().expect("a tick gives its worker back"));
-                }
+            Self::Threads(pool) => pool.run_workers(workers, &Phase::Tick),
+            Self::Seeded(order) => {
+                interleave_early_jobs(workers, order, &|| false);
+                interleave(workers, order, |worker| {
+                    worker.run_claimed_task()
+                        || worker.start_early_job()
+                        || worker.post_from_inbox()
+                        || worker.take_timers()
+                });
             }
-            Self::Seeded { order, spare_time, poses } => interleave(workers, order, || {
-                if spare_time.u8(..4) == 0 {
-                    prepare_one_pose(poses, shared);
-                }
-            }),
         }
     }
 
-    /// Offers poses to idle threads. In a parallel loop, also helps and waits for all of them.
-    pub fn share_poses(&mut self, list: PoseList, shared: &Arc<Shared>) {
-        let wait = shared.env.settings.work_ahead == WorkAhead::ParallelLoop;
-        let threads = match self {
-            Self::Threads(Pool(threads)) => &threads[..],
-            Self::Seeded { poses, .. } => {
-                poses.clone_from(&list);
-                &[]
-            }
-        };
-        for thread in threads {
-            thread.give(Job::Poses { list: list.clone(), shared: shared.clone(), wait });
-        }
-        if wait {
-            while prepare_one_pose(&list, shared) {}
-            for thread in threads {
-                thread.wait();
+    /// Runs the early jobs of the next tick, until none is left or the tick is due.
+    pub fn work_ahead(&mut self, workers: &mut Workers, is_due: &IsDue) {
+        match self {
+            Self::Threads(pool) => pool.run_workers(workers, &Phase::Ahead(is_due.clone())),
+            Self::Seeded(order) => {
+                let jobs = interleave_early_jobs(workers, order, &**is_due);
+                workers[0].local.stats.jobs_ahead += jobs;
             }
         }
     }
 }
 
-/// Switches workers between any two steps, so that they find each other's creatures in use.
-fn interleave(workers: &mut Workers, order: &mut fastrand::Rng, mut between_steps: impl FnMut()) {
-    let mut busy: Vec<_> = workers.iter_mut().collect();
-    for worker in &mut busy {
-        worker.start_tick();
+/// Begins the tick, and runs early jobs in rounds of one for each worker. Says how many there were.
+///
+/// In every other tick it leaves them all to be interleaved with the inputs, as real threads do when they
+/// have had no time to work ahead.
+fn interleave_early_jobs(
+    workers: &mut Workers,
+    order: &mut fastrand::Rng,
+    is_due: &dyn Fn() -> bool,
+) -> u64 {
+    for worker in workers.iter_mut() {
+        worker.begin_tick();
     }
+    let mut jobs = 0;
+    while workers[0].local.tick_start.tick.is_multiple_of(2) && !is_due() {
+        let started: u64 = workers.iter_mut().map(|it| u64::from(it.start_early_job())).sum();
+        if started == 0 {
+            break;
+        }
+        jobs += started;
+        interleave(workers, order, Worker::run_claimed_task);
+    }
+    jobs
+}
+
+/// Switches workers between any two steps, so that they find each other's creatures in use. A worker
+/// is done once `step` gives false.
+fn interleave(workers: &mut Workers, order: &mut fastrand::Rng, step: fn(&mut Worker) -> bool) {
+    let mut busy: Vec<_> = workers.iter_mut().collect();
     while !busy.is_empty() {
         let turn = order.usize(..busy.len());
-        if !busy[turn].step() && !busy[turn].take_timers() {
+        if !step(busy[turn]) {
             busy.swap_remove(turn);
         }
-        between_steps();
     }
 }
 
-/// False if the list has nothing left to claim.
-fn prepare_one_pose(list: &PoseList, shared: &Shared) -> bool {
-    let Some((id, key)) = list.claim() else { return false };
-    shared.env.poses.of(*id).prepare(*key, &shared.env.content);
-    true
+/// What a worker is sent to its thread for.
+#[derive(Clone)]
+enum Phase {
+    Ahead(IsDue),
+    Tick,
+}
+
+impl Phase {
+    fn run(&self, worker: &mut Worker) {
+        match self {
+            Self::Ahead(is_due) => worker.work_ahead(&**is_due),
+            Self::Tick => worker.run_tick(),
+        }
+    }
 }
 
 enum Job {
-    Tick(Box<Worker>),
-    Poses { list: PoseList, shared: Arc<Shared>, wait: bool },
+    Worker(Box<Worker>, Phase),
     Run(Arc<dyn Fn() + Send + Sync>),
     Stop,
 }
 
 struct WorkerThread {
     jobs: Sender<Job>,
-    /// The end of each job that is waited for, with the worker if it was a tick.
+    /// The end of each job, with the worker if it had one.
     done: Receiver<Option<Box<Worker>>>,
     /// Present until it is dropped.
     thread: Option<JoinHandle<()>>,
@@ -138,7 +155,7 @@ struct WorkerThread {
 
 impl WorkerThread {
     fn start(number: usize, on_start: ThreadStart) -> Self {
-        let (jobs, job_receiver) = bounded(4);
+        let (jobs, job_receiver) = bounded(1);
         let (done_sender, done) = bounded(1);
         let thread = thread::Builder::new().name(format!("map-worker-{number}")).spawn(move || {
             on_start(number);
@@ -148,12 +165,7 @@ impl WorkerThread {
     }
 
     fn give(&self, job: Job) {
-        if matches!(job, Job::Poses { wait: false, .. }) {
-            // Nobody waits for work ahead: a thread that is behind just misses a list.
-            let _ = self.jobs.try_send(job);
-        } else {
-            self.jobs.send(job).expect(THREAD_PANICKED);
-        }
+        self.jobs.send(job).expect(THREAD_PANICKED);
     }
 
     fn wait(&self) -> Option<Box<Worker>> {
@@ -171,30 +183,16 @@ impl Drop for WorkerThread {
     }
 }
 
-/// Runs jobs, and computes poses whenever there is none.
 fn serve(jobs: &Receiver<Job>, done: &Sender<Option<Box<Worker>>>) {
-    let mut poses: Option<(PoseList, Arc<Shared>)> = None;
-    loop {
-        let works_ahead =
-            || poses.as_ref().is_some_and(|(list, shared)| prepare_one_pose(list, shared));
-        let job = match jobs.try_recv() {
-            Err(TryRecvError::Empty) if works_ahead() => continue,
-            Err(_) => jobs.recv().unwrap_or(Job::Stop),
-            Ok(job) => job,
-        };
+    for job in jobs {
         match job {
             Job::Stop => return,
-            Job::Poses { list, shared, wait: false } => poses = Some((list, shared)),
-            Job::Poses { list, shared, wait: true } => {
-                while prepare_one_pose(&list, &shared) {}
-                let _ = done.send(None);
-            }
             Job::Run(work) => {
                 work();
                 let _ = done.send(None);
             }
-            Job::Tick(mut worker) => {
-                worker.run_tick();
+            Job::Worker(mut worker, phase) => {
+                phase.run(&mut worker);
                 let _ = done.send(Some(worker));
             }
         }

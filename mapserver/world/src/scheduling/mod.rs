@@ -3,7 +3,6 @@
 mod claims;
 pub(crate) mod dispatcher;
 pub(crate) mod executor;
-pub(crate) mod pose_planner;
 mod sampling;
 pub(crate) mod shared;
 pub(crate) mod table;

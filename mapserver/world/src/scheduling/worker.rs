@@ -1,5 +1,9 @@
-//! One worker's share of a tick: catch up with the region log, then run clients' messages, then
-//! timers, each with all the creature tasks that it leads to.
+//! One worker's share of a tick: catch up with the region log, do the early jobs, then run clients'
+//! messages, then timers, each with all the creature tasks that it leads to.
+//!
+//! The early jobs are scoping passes and queued path searches. They need nothing that arrives between
+//! ticks, so a worker may begin them as soon as the tick before has ended. That is *work ahead*. The
+//! same steps run in the same order either way, and their output waits for the tick's flush.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -22,6 +26,8 @@ use crate::task::output::OutputLayers;
 const CELLS_PER_VIEW_RANGE: f32 = 4.0;
 /// A batch waits for memory only as it starts, so it is long. It is short enough for workers to end together.
 const POSTS_AT_ONCE: usize = 64;
+/// The scoping passes in one early job. A tick that is due waits for the job, so they are few.
+const PASSES_AT_ONCE: usize = 8;
 
 /// Boxed because each travels to its thread and back in every tick.
 pub(crate) type Workers = Vec<Box<Worker>>;
@@ -40,6 +46,10 @@ pub(crate) struct Worker {
     claims: Claims,
     pub local: WorkerLocal,
     pub output: OutputLayers,
+    /// The last tick that it has begun, ahead or not.
+    begun_tick: u64,
+    /// The creature tasks that it ran in that tick.
+    tasks_run: u32,
 }
 
 impl Worker {
@@ -54,34 +64,93 @@ impl Worker {
             claims: Claims::default(),
             local: WorkerLocal::new(seed),
             output: OutputLayers::default(),
+            begun_tick: 0,
+            tasks_run: 0,
         }
     }
 
-    /// The whole tick, with the time of each phase.
+    /// All that is left of the tick, with the time of each phase.
     pub fn run_tick(&mut self) {
+        self.run_early_jobs(|| true);
         let stopwatch = self.shared.stopwatch;
         let start = stopwatch();
-        self.start_tick();
-        let caught_up = stopwatch();
         while self.step() {}
         let inputs_done = stopwatch();
-        while self.step() || self.take_timers() {}
-        let end = stopwatch();
-        let nanoseconds = |from: Duration, to: Duration| to.saturating_sub(from).as_nanos() as u64;
-        self.local.stats.region_ns += nanoseconds(start, caught_up);
-        self.local.stats.input_ns += nanoseconds(caught_up, inputs_done);
-        self.local.stats.timer_ns += nanoseconds(inputs_done, end);
+        // Another worker may have offered its early timers only after this one looked for them.
+        while self.step() || self.take_timers() || self.start_early_job() {}
+        self.local.stats.input_ns += nanoseconds(start, inputs_done);
+        self.local.stats.timer_ns += nanoseconds(inputs_done, stopwatch());
     }
 
-    /// Offers its due timers to all workers, and applies the region log.
-    pub fn start_tick(&mut self) {
+    /// Does early jobs until none is left or the tick is due. It holds no creature afterwards.
+    pub fn work_ahead(&mut self, is_due: &dyn Fn() -> bool) {
+        let start = (self.shared.stopwatch)();
+        self.local.stats.jobs_ahead += self.run_early_jobs(|| !is_due());
+        self.local.stats.ahead_ns += nanoseconds(start, (self.shared.stopwatch)());
+    }
+
+    /// Begins the tick, and says how many early jobs it then did.
+    fn run_early_jobs(&mut self, may_go_on: impl Fn() -> bool) -> u64 {
+        let stopwatch = self.shared.stopwatch;
+        let start = stopwatch();
+        self.begin_tick();
+        let caught_up = stopwatch();
+        let mut jobs = 0;
+        while may_go_on() && self.start_early_job() {
+            while self.run_claimed_task() {}
+            jobs += 1;
+        }
+        self.local.stats.region_ns += nanoseconds(start, caught_up);
+        self.local.stats.timer_ns += nanoseconds(caught_up, stopwatch());
+        jobs
+    }
+
+    /// Whether it has early jobs of its own for `tick`, or has begun that tick and may have some left.
+    pub fn has_early_jobs(&self, tick: u64) -> bool {
+        self.begun_tick == tick
+            || !self.local.path_queue.is_empty()
+            || self.local.timers.peek_due(tick).any(|(_, task)| task.can_run_ahead())
+    }
+
+    /// Offers its due timers to all workers, and applies the region log, unless it has done so ahead.
+    pub fn begin_tick(&mut self) {
         let tick = self.local.tick_start.tick;
+        if std::mem::replace(&mut self.begun_tick, tick) == tick {
+            return;
+        }
         let timers = &mut self.local.timers;
         for (due, id) in self.local.outbox_buffers.releases.drain(..) {
             timers.schedule(due, (id, ObserverTask::Release.into()));
         }
-        self.shared.due_timers.fill(self.index as usize, |due| timers.take_due(tick, due));
+        let index = self.index as usize;
+        self.shared.early_timers.fill(index, |early| {
+            self.shared.due_timers.fill(index, |late| {
+                timers.take_due(tick, |timer| {
+                    if timer.1.can_run_ahead() {
+                        early.push_back(timer);
+                    } else {
+                        late.push_back(timer);
+                    }
+                });
+            });
+        });
+        self.local.path_queue.begin_tick(std::mem::take(&mut self.tasks_run));
         self.catch_up();
+    }
+
+    /// Takes some scoping passes, its own or another worker's, or else goes on with its path searches.
+    /// The job ends with the tasks that this claims. False if there is none.
+    pub fn start_early_job(&mut self) -> bool {
+        let WorkerLocal { outgoing, path_queue, stats, .. } = &mut self.local;
+        if !self.shared.early_timers.take(self.index as usize, PASSES_AT_ONCE, outgoing) {
+            if !path_queue.has_work() {
+                return false;
+            }
+            let found = path_queue.advance(stats);
+            outgoing.extend(found.map(|(id, path)| (id, Task::PathFound(Box::new(path)))));
+        }
+        self.post_outgoing();
+        true
     }
 
     /// Applies the region log to its replica.
@@ -94,19 +163,28 @@ impl Worker {
     /// Runs one creature task or posts some from the inbox. False if there is neither.
     #[inline]
     pub fn step(&mut self) -> bool {
-        if let Some((occupant, task)) = self.claims.pop_front(&self.replica) {
-            let id = task.0;
-            let occupant = self.run_task(occupant, task);
-            self.post_outgoing();
-            self.claims.finish(id, occupant, &self.shared.table);
-        } else if !self.inbox.is_empty() {
-            let count = self.inbox.len().min(POSTS_AT_ONCE);
-            self.local.outgoing.extend(self.inbox.drain(..count));
-            self.post_outgoing();
-        } else {
-            return false;
-        }
+        self.run_claimed_task() || self.post_from_inbox()
+    }
+
+    /// Runs the next task of a creature that it has claimed. False if it holds none.
+    #[inline]
+    pub fn run_claimed_task(&mut self) -> bool {
+        let Some((occupant, task)) = self.claims.pop_front(&self.replica) else { return false };
+        let id = task.0;
+        self.tasks_run += 1;
+        let occupant = self.run_task(occupant, task);
+        self.post_outgoing();
+        self.claims.finish(id, occupant, &self.shared.table);
         true
+    }
+
+    /// False if the inbox is empty.
+    #[inline]
+    pub fn post_from_inbox(&mut self) -> bool {
+        let count = self.inbox.len().min(POSTS_AT_ONCE);
+        self.local.outgoing.extend(self.inbox.drain(..count));
+        self.post_outgoing();
+        count > 0
     }
 
     /// Puts some due timers in the inbox: its own, or else another worker's. False if none is left.
@@ -189,4 +267,8 @@ impl Worker {
         self.local.check_invariants();
         self.output.check_invariants();
     }
+}
+
+fn nanoseconds(from: Duration, to: Duration) -> u64 {
+    to.saturating_sub(from).as_nanos() as u64
 }

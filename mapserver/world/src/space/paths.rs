@@ -1,13 +1,27 @@
-//! Path searches, within a budget for each worker and tick.
+//! Path searches, within budgets for each worker and tick. One that cannot wait is done on the spot,
+//! and the others are queued as early jobs of the next ticks.
 
-use fangate_map_terrain::{NoRoute, Route, Search, Spot, Terrain};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Poll;
 
+use fangate_map_terrain::{DoorSet, NoRoute, Route, Search, Spot, Terrain};
+use glam::Vec3;
+
+use crate::id::CreatureId;
 use crate::stats::Stats;
 
-/// A worker starts no search in a tick once it has tried this many passages between patches.
+/// A worker starts no search on the spot in a tick once it has tried this many passages between patches.
 const WORK_PER_TICK: u32 = 20_000;
 /// One search gives up after this many.
 const WORK_PER_SEARCH: u32 = 100_000;
+/// What a worker with nothing else to do spends on its queue for one tick.
+const QUEUED_WORK_PER_TICK: u32 = 140_000;
+/// Each creature task of its last tick takes this much from that, down to [`WORK_PER_TICK`]. A busy
+/// worker has no time to work ahead, and counting tasks tells so without a clock.
+const WORK_PER_TASK: u32 = 10;
+/// A queued search is done in jobs of this much, so that a tick that is due need not wait for all of it.
+const WORK_PER_JOB: u32 = 2_000;
 
 /// Why there is no path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,6 +45,8 @@ pub(crate) enum Need {
     First,
     /// It has an older route. These get half of the budget, so that they cannot starve the others.
     Better,
+    /// It can queue the search, so none is done on the spot.
+    Later,
 }
 
 #[derive(Default)]
@@ -57,6 +73,9 @@ impl PathBudget {
         if let Some(route) = terrain.straight_route(from, to) {
             return Ok(route);
         }
+        if need == Need::Later {
+            return Err(PathError::Busy);
+        }
         if tick != self.tick {
             self.tick = tick;
             self.spent = 0;
@@ -72,5 +91,86 @@ impl PathBudget {
             NoRoute::Unreachable => PathError::Unreachable,
             NoRoute::TooFar => PathError::TooFar,
         })
+    }
+}
+
+/// A search that an NPC has queued. It has all that the search reads, so the answer is the same
+/// whenever it is done.
+pub(crate) struct PathRequest {
+    pub npc: CreatureId,
+    /// Where the NPC stands and where it wants to go.
+    pub points: [Vec3; 2],
+    /// The ground under those, in one region.
+    pub ends: [Spot; 2],
+    /// With the doors as they were then.
+    pub terrain: Arc<Terrain>,
+}
+
+/// The answer to a [`PathRequest`], with what must still be true when it is used.
+pub(crate) struct FoundPath {
+    pub points: [Vec3; 2],
+    pub closed_doors: DoorSet,
+    /// It leads nowhere if the way is too intricate for one search.
+    pub route: Route,
+}
+
+/// A worker's queued searches, oldest first. An NPC has at most one, which bounds them.
+#[derive(Default)]
+pub(crate) struct PathQueue {
+    requests: VecDeque<PathRequest>,
+    search: Search,
+    /// Whether `search` is that of the first request.
+    is_searching: bool,
+    /// How many of the requests are from before this tick. The others wait for the next.
+    due: usize,
+    /// What is left of this tick's budget.
+    work_left: u32,
+}
+
+impl PathQueue {
+    pub fn push(&mut self, request: PathRequest) {
+        self.requests.push_back(request);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.requests.is_empty()
+    }
+
+    /// Renews the budget of a worker that ran `tasks` creature tasks in the tick before.
+    pub fn begin_tick(&mut self, tasks: u32) {
+        let spare = QUEUED_WORK_PER_TICK.saturating_sub(tasks.saturating_mul(WORK_PER_TASK));
+        self.work_left = spare.max(WORK_PER_TICK);
+        self.due = self.requests.len();
+    }
+
+    /// Whether [`Self::advance`] has anything to do in this tick.
+    pub fn has_work(&self) -> bool {
+        self.due > 0 && self.work_left > 0
+    }
+
+    /// Does one job of the oldest search, and gives its answer if that ends it.
+    pub fn advance(&mut self, stats: &mut Stats) -> Option<(CreatureId, FoundPath)> {
+        let PathRequest { npc, points, ends: [from, to], ref terrain } = self.requests[0];
+        if !std::mem::replace(&mut self.is_searching, true) {
+            self.search.start(from);
+        }
+        let before = self.search.work();
+        let until = (before + WORK_PER_JOB).min(WORK_PER_SEARCH);
+        let route = match self.search.resume(terrain, from, to, until) {
+            Poll::Ready(route) => Some(route),
+            Poll::Pending => (self.search.work() >= WORK_PER_SEARCH).then(|| Route::staying(from)),
+        };
+        self.work_left = self.work_left.saturating_sub(self.search.work() - before);
+        let closed_doors = terrain.closed_doors();
+        if route.is_some() {
+            stats.path_searches += 1;
+            self.requests.pop_front();
+            self.is_searching = false;
+            self.due -= 1;
+        }
+        if self.work_left == 0 {
+            stats.paths_deferred += self.due as u64;
+        }
+        route.map(|route| (npc, FoundPath { points, closed_doors, route }))
     }
 }

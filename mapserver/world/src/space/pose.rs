@@ -8,7 +8,7 @@ use super::replica::{Entry, NO_ANIMATION};
 use crate::content::{Animation, Archetype, Content, Skeleton};
 use crate::geometry::Cylinder;
 use crate::id::CreatureId;
-use crate::sync::ahead::{Cache, CachedValue};
+use crate::sync::cache::{Cache, CachedValue};
 use crate::sync::slots::Slots;
 
 /// Creatures that stand side by side should not sway in step.
@@ -100,7 +100,7 @@ impl Pose {
 #[cfg(all(test, not(feature = "loom")))]
 mod tests {
     use super::*;
-    use crate::sync::ahead::Readiness;
+    use crate::sync::cache::Readiness;
 
     #[test]
     fn cached_and_fresh_poses_are_bit_equal_and_within_the_bound() {
@@ -116,7 +116,7 @@ mod tests {
                 let key = PoseKey { archetype: index, animation, elapsed };
                 let mut fresh = Pose::default();
                 fresh.compute(key, &content);
-                cache.prepare(key, &content);
+                cache.with(key, &content, |_| {});
                 assert_eq!(cache.with(key, &content, bits), (bits(&fresh), Readiness::Ready));
                 let reach = |it: &Cylinder| it.base.truncate().length() + it.radius;
                 assert!(fresh.cylinders.iter().all(|it| reach(it) <= boss.bound));

@@ -12,7 +12,7 @@ use crate::content::{Content, Map};
 use crate::geometry::{Cylinder, Footprint, PlacedVolume};
 use crate::id::CreatureId;
 use crate::stats::Stats;
-use crate::sync::ahead::Readiness;
+use crate::sync::cache::Readiness;
 
 /// Which creatures a search is for.
 #[derive(Clone, Copy)]
@@ -60,8 +60,6 @@ pub(crate) struct Search<'a> {
     pub map: &'a Map,
     pub replica: &'a Replica,
     pub poses: &'a PoseCache,
-    /// Collects the creatures whose poses were needed. Present exactly when the world works ahead.
-    pub posed: Option<&'a mut Vec<CreatureId>>,
     pub stats: &'a mut Stats,
     /// The terrain that shelters creatures, and the point from which they must be visible.
     pub sight: Option<(&'a Terrain, Vec3)>,
@@ -197,9 +195,6 @@ impl Search<'_> {
             match readiness {
                 Readiness::Ready => self.stats.poses_ready += 1,
                 Readiness::Computed => self.stats.poses_computed += 1,
-            }
-            if let Some(posed) = &mut self.posed {
-                posed.push(entry.id);
             }
         }
     }

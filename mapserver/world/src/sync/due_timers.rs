@@ -2,11 +2,10 @@
 //! the tick together. A timer that sets itself again then stays with the worker that had time for it.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard};
 
 use crossbeam_utils::CachePadded;
 
-use super::UNPOISONED;
+use super::{Mutex, MutexGuard, UNPOISONED};
 
 pub(crate) struct DueTimers<T>(Vec<CachePadded<Mutex<VecDeque<T>>>>);
 
@@ -20,7 +19,7 @@ impl<T> DueTimers<T> {
     }
 
     /// Moves up to `most` timers to `out`. False if no worker has any.
-    pub fn take(&self, worker: usize, most: usize, out: &mut VecDeque<T>) -> bool {
+    pub fn take(&self, worker: usize, most: usize, out: &mut impl Extend<T>) -> bool {
         for owner in (worker..self.0.len()).chain(0..worker) {
             let mut due = self.lock(owner);
             if !due.is_empty() {

@@ -1,10 +1,11 @@
-//! Every interleaving of the creature queue and the region log. Run with `--features loom`.
+//! Every interleaving of the creature queue, the region log and the due timers. Run with `--features loom`.
 
 use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use loom::thread;
 
 use super::Arc;
+use super::due_timers::DueTimers;
 use super::queue::TaskQueue;
 use super::region_log::RegionLog;
 
@@ -94,5 +95,28 @@ fn a_reader_that_is_behind_keeps_its_entries_and_bounds_the_log() {
         log.catch_up(1, |_| {});
         assert_eq!(freed.load(SeqCst), 1);
         assert!(log.append(refused).is_ok());
+    });
+}
+
+/// Each worker offers its timers and takes one ahead of the tick, which is then due. In the tick each
+/// takes what is left.
+#[test]
+fn a_timer_is_taken_once_whether_ahead_of_its_tick_or_in_it() {
+    loom::model(|| {
+        let timers = Arc::new(DueTimers::new(2));
+        let workers = [(0, &[1, 2, 3][..]), (1, &[4])].map(|(worker, own)| {
+            let timers = timers.clone();
+            thread::spawn(move || {
+                let mut taken: Vec<u32> = Vec::new();
+                timers.fill(worker, |due| due.extend(own));
+                timers.take(worker, 1, &mut taken);
+                while timers.take(worker, 2, &mut taken) {}
+                taken
+            })
+        });
+        let mut taken = workers.map(|worker| worker.join().unwrap()).concat();
+        taken.sort();
+        assert_eq!(taken, [1, 2, 3, 4]);
+        timers.check_invariants();
     });
 }

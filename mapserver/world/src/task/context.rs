@@ -18,8 +18,8 @@ use crate::replication::observers::ObserverTask;
 use crate::replication::outbox::{Outbox, OutboxBuffers};
 use crate::replication::scope::{ScopeContext, ScopeScratch, ScopeSettings};
 use crate::rule_limits::TickUsage;
-use crate::settings::{Settings, WorkAhead};
-use crate::space::paths::PathBudget;
+use crate::settings::Settings;
+use crate::space::paths::{PathBudget, PathQueue};
 use crate::space::pose::PoseCache;
 use crate::space::replica::Replica;
 use crate::space::search::Search;
@@ -122,12 +122,11 @@ pub(crate) struct WorkerLocal {
     /// which keeps one sender's tasks in order, and are never run nested.
     pub outgoing: Vec<Addressed>,
     pub timers: TimerWheel<Addressed>,
-    /// Creatures whose poses were needed in this tick.
-    pub posed: Vec<CreatureId>,
     /// What this worker has counted in this tick.
     pub stats: Stats,
     pub random: fastrand::Rng,
     pub paths: PathBudget,
+    pub path_queue: PathQueue,
     pub outbox_buffers: OutboxBuffers,
     pub rule_usage: TickUsage,
     /// See [`Actor::progress`](crate::Actor::progress). Every worker has the same.
@@ -143,10 +142,10 @@ impl WorkerLocal {
             tick_start: TickStart::default(),
             outgoing: Vec::new(),
             timers: TimerWheel::new(),
-            posed: Vec::new(),
             stats: Stats::default(),
             random: fastrand::Rng::with_seed(seed),
             paths: PathBudget::default(),
+            path_queue: PathQueue::default(),
             outbox_buffers: OutboxBuffers::default(),
             rule_usage: TickUsage::default(),
             progress: Arc::default(),
@@ -159,7 +158,6 @@ impl WorkerLocal {
     pub fn check_invariants(&self) {
         assert!(self.outgoing.is_empty(), "a task was posted and never queued");
         assert!(self.closing.is_empty(), "a task missed the close of its tick");
-        assert!(self.posed.is_empty(), "needed poses were not reported");
         assert!(self.outbox_buffers.unsynced.is_empty(), "an eager channel was not synced");
         self.timers.check_invariants(self.tick_start.tick);
         self.scope_scratch.check_invariants();
@@ -238,7 +236,6 @@ impl<'a> Context<'a> {
 
     #[inline]
     pub fn search(&mut self) -> Search<'_> {
-        let works_ahead = self.env.settings.work_ahead != WorkAhead::Off;
         Search {
             tick: self.tick,
             content: self.content,
@@ -247,7 +244,6 @@ impl<'a> Context<'a> {
             poses: &self.env.poses,
             sight: None,
             rewind: None,
-            posed: works_ahead.then_some(&mut self.local.posed),
             stats: &mut self.local.stats,
         }
     }

@@ -19,6 +19,7 @@ use crate::presence::{Arrival, Departure};
 use crate::realm_mail::MailEvent;
 use crate::replication::observers::ObserverTask;
 use crate::space::history::Rewind;
+use crate::space::paths::FoundPath;
 use crate::space::search::Filter;
 use crate::space::visibility::Visibility;
 
@@ -43,6 +44,19 @@ pub(crate) enum Task {
     Follow(VehicleState),
     /// To a spawner: one of its creatures is gone, or could not be made.
     SpawnGone,
+    /// To an NPC: the search that it queued has ended.
+    PathFound(Box<FoundPath>),
+}
+
+impl Task {
+    /// Whether this timer runs first in its tick, and so may run before the tick is due.
+    ///
+    /// Such a task, and each that follows from it, may call no hook and change nothing that is saved.
+    /// Of its tick it may read only the number, since the rest is not known yet.
+    #[inline]
+    pub fn can_run_ahead(&self) -> bool {
+        matches!(self, Self::Player(PlayerTask::Scope(_)))
+    }
 }
 
 /// What rules cause.

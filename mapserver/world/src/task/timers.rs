@@ -18,10 +18,16 @@ impl<T> TimerWheel<T> {
         self.spokes[(tick % SPOKES) as usize].push((tick, timer));
     }
 
-    /// Moves the timers of `tick` to `due`, in the order in which they were scheduled.
-    pub fn take_due(&mut self, tick: u64, due: &mut impl Extend<T>) {
+    /// The timers of `tick`, which stay on the wheel.
+    pub fn peek_due(&self, tick: u64) -> impl Iterator<Item = &T> {
+        let spoke = &self.spokes[(tick % SPOKES) as usize];
+        spoke.iter().filter(move |(at, _)| *at <= tick).map(|(_, timer)| timer)
+    }
+
+    /// Gives the timers of `tick` to `take`, in the order in which they were scheduled.
+    pub fn take_due(&mut self, tick: u64, mut take: impl FnMut(T)) {
         let spoke = &mut self.spokes[(tick % SPOKES) as usize];
-        due.extend(spoke.extract_if(.., |(at, _)| *at <= tick).map(|(_, timer)| timer));
+        spoke.extract_if(.., |(at, _)| *at <= tick).for_each(|(_, timer)| take(timer));
         // Most timers are short, so a spoke fills only just before its turn.
         spoke.shrink_to_fit();
     }

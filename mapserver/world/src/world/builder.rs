@@ -32,7 +32,6 @@ impl World {
             settings: Settings::default(),
             rules: erase(BundledGame),
             workers: 1,
-            helpers: 0,
             seed: 0,
             interleaved: false,
             stopwatch: || Duration::ZERO,
@@ -56,7 +55,6 @@ pub(crate) struct Plan {
     pub settings: Settings,
     pub rules: AnyRules,
     pub workers: usize,
-    helpers: usize,
     pub seed: u64,
     pub interleaved: bool,
     pub stopwatch: fn() -> Duration,
@@ -79,12 +77,6 @@ impl WorldBuilder {
     /// How many threads run creatures, the caller's among them. The default is 1.
     pub fn workers(mut self, workers: usize) -> Self {
         self.plan.workers = workers;
-        self
-    }
-
-    /// Adds threads that only work ahead. Workers do so too whenever they are idle.
-    pub fn helpers(mut self, helpers: usize) -> Self {
-        self.plan.helpers = helpers;
         self
     }
 
@@ -192,7 +184,6 @@ impl Plan {
         let settings = &self.settings;
         settings.check()?;
         within("workers", self.workers, 1..=MAX_THREADS)?;
-        within("helpers", self.helpers, 0..=MAX_THREADS)?;
         within("max_creatures", settings.max_creatures as usize, content.population()..=1_500_000)?;
         Ok(Blueprint::new(
             content,
@@ -203,7 +194,7 @@ impl Plan {
     }
 
     pub fn start_threads(&self) -> Pool {
-        let count = if self.interleaved { 1 } else { self.workers + self.helpers };
+        let count = if self.interleaved { 1 } else { self.workers };
         Pool::new(count, &self.on_thread_start)
     }
 
@@ -222,7 +213,7 @@ impl Plan {
         let env = Environment::new(blueprint, id, instance.unwrap_or_default());
         let shared = Arc::new(Shared::new(env, self.rules.clone(), workers, self.stopwatch));
         let executor = if self.interleaved {
-            Executor::seeded(seed)
+            Executor::Seeded(fastrand::Rng::with_seed(seed))
         } else {
             Executor::Threads(if is_threadless { Pool::default() } else { pool.clone() })
         };

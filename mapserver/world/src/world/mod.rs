@@ -6,6 +6,8 @@ mod map;
 pub(crate) mod reports;
 mod store;
 
+use std::sync::Arc;
+
 use fangate_backend::{Batch, Event};
 use fangate_map_records::MemoryStore;
 
@@ -90,6 +92,17 @@ impl World {
             self.persistence.check_invariants(&self.instances);
         }
         self.commands(0)
+    }
+
+    /// Begins the next tick's scoping and path searches on all workers, and returns when they are done or
+    /// `is_due` gives true. Each worker asks that before each small job.
+    ///
+    /// Call it after a tick's commands have been flushed, in place of sleeping. It makes the next tick
+    /// shorter and changes nothing else, since the tick does whatever is left.
+    pub fn work_ahead(&mut self, is_due: impl Fn() -> bool + Send + Sync + 'static) {
+        if !is_due() {
+            self.instances.work_ahead(Arc::new(is_due), &self.pool);
+        }
     }
 
     /// Runs a part of the tick that no worker shares, and counts its time.

@@ -1,7 +1,4 @@
-//! Work ahead: a value that is a pure function of its key, which an idle thread may compute before
-//! a busy one needs it. Nobody ever waits for anybody.
-
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+//! A value that is a pure function of its key, and that workers share. Nobody ever waits for anybody.
 
 use super::RwLock;
 
@@ -33,15 +30,14 @@ impl<I: CachedValue> Default for Cache<I> {
 }
 
 impl<I: CachedValue> Cache<I> {
-    /// Computes the value for `key`, unless it is ready or the cache is in use. Says if it did.
-    pub fn prepare(&self, key: I::Key, source: &I::Source) -> bool {
-        let Ok(mut held) = self.held.try_write() else { return false };
-        let stale = held.0 != Some(key);
-        if stale {
+    /// Computes the value for `key`, unless it is ready or the cache is in use.
+    fn prepare(&self, key: I::Key, source: &I::Source) {
+        if let Ok(mut held) = self.held.try_write()
+            && held.0 != Some(key)
+        {
             held.1.compute(key, source);
             held.0 = Some(key);
         }
-        stale
     }
 
     /// Lends the value for `key`, computing it on this thread if it is not ready.
@@ -65,29 +61,6 @@ impl<I: CachedValue> Cache<I> {
     }
 }
 
-/// Work that any number of threads may help with. Each entry is claimed once.
-#[derive(Debug)]
-pub(crate) struct WorkList<T> {
-    entries: Vec<T>,
-    claimed: AtomicUsize,
-}
-
-impl<T> Default for WorkList<T> {
-    fn default() -> Self {
-        Self::new(Vec::new())
-    }
-}
-
-impl<T> WorkList<T> {
-    pub fn new(entries: Vec<T>) -> Self {
-        Self { entries, claimed: AtomicUsize::new(0) }
-    }
-
-    pub fn claim(&self) -> Option<&T> {
-        self.entries.get(self.claimed.fetch_add(1, Relaxed))
-    }
-}
-
 #[cfg(all(test, not(feature = "loom")))]
 mod tests {
     use super::*;
@@ -105,9 +78,9 @@ mod tests {
     }
 
     #[test]
-    fn a_prepared_value_is_ready_and_any_other_is_computed() {
+    fn the_last_value_is_ready_and_any_other_is_computed() {
         let cache = Cache::<Product>::default();
-        assert!(cache.prepare(2, &10) && !cache.prepare(2, &10));
+        assert_eq!(cache.with(2, &10, |value| value.0), (20, Readiness::Computed));
         assert_eq!(cache.with(2, &10, |value| value.0), (20, Readiness::Ready));
         assert_eq!(cache.with(3, &10, |value| value.0), (30, Readiness::Computed));
     }
@@ -116,7 +89,6 @@ mod tests {
     fn a_value_in_use_is_skipped_and_never_waited_for() {
         let cache = Cache::<Product>::default();
         cache.with(2, &10, |_| {
-            assert!(!cache.prepare(3, &10));
             assert_eq!(cache.with(3, &10, |value| value.0), (30, Readiness::Computed));
         });
         let _preparing = cache.held.write().unwrap();
