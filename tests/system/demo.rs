@@ -119,13 +119,11 @@ fn bench_culling_saves_bytes_and_finds_pop_ins_only_where_objects_are_culled() {
 }
 
 #[test]
-fn bench_ahead_finds_more_poses_ready_in_the_modes_that_work_ahead() {
-    let report = json("bench ahead --creatures 30 --duration 200ms");
-    let plain = number(&report["poses_ready"]["off"]);
-    for mode in ["ahead", "parallel_loop"] {
-        assert!(number(&report["poses_ready"][mode]) > plain, "{report}");
-        assert!(report["tick_gain"][mode].is_f64(), "{report}");
-    }
+fn bench_ahead_works_ahead_in_one_world_and_finds_a_thousand_paths_within_20_ticks() {
+    let report = json("bench ahead --players 60 --workers 1 --duration 200ms");
+    assert_eq!(number(&report["jobs_ahead"]["off"]), 0.0, "{report}");
+    assert!(number(&report["jobs_ahead"]["on"]) > 0.0 && report["tick_gain"].is_f64(), "{report}");
+    assert!(number(&report["stampede_ticks"]) <= 20.0, "{report}");
 }
 
 #[test]

@@ -1,180 +1,182 @@
-//! `ahead`: what computing poses on an idle core gains in a fight of large animated creatures.
+//! `ahead`: how much sooner a tick ends when idle workers begin its scoping and path searches.
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use fangate_map::messages::TICKS_PER_SECOND;
-use fangate_map::world::{Content, Settings, WorkAhead, World};
+use anyhow::{Context, Result, ensure};
+use fangate_map::messages::{TICKS_PER_SECOND, Vec3};
+use fangate_map::world::World;
+use fangate_map::{Actor, Rules, Steering};
 
-use super::field::{self, Field};
+use super::field::Field;
 use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
+use super::town;
+use super::wilderness::{Timing, Wilderness};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::report::{Chart, Report, Table};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(4);
-const LIMBS: u32 = 8;
-const BONES_PER_LIMB: u32 = 8;
-/// Square metres for each creature, which is 6 m across.
-const ROOM: f32 = 60.0;
-const WATCHERS: u32 = 20;
-/// The modes take turns of this many ticks, which is a whole number of the creatures' steps.
-const TURN_TICKS: u32 = 12;
-const WARM_UP_TICKS: u32 = 10 * TICKS_PER_SECOND;
+/// The two worlds take turns of this many ticks, in which each player has one scoping pass.
+const TURN_TICKS: u32 = 30;
+const WARM_UP_TICKS: u32 = 4 * TICKS_PER_SECOND;
+const STAMPEDE_NPCS: u32 = 1000;
+const STAMPEDE_TICKS: u64 = 2 * TICKS_PER_SECOND as u64;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
-    /// How many creatures fight
-    #[arg(long, default_value_t = 200, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=10_000))]
-    creatures: u32,
+    /// How many players there are
+    #[arg(long, default_value_t = 6000, value_name = "N", value_parser = clap::value_parser!(u32).range(10..=50_000))]
+    players: u32,
+    /// How many workers there are, each on a core of its own
+    #[arg(long, default_value_t = 2, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    workers: u8,
 }
 
-pub(super) fn run(&Arguments { creatures }: &Arguments, options: &Options) -> Result<Report> {
+pub(super) fn run(
+    &Arguments { players, workers }: &Arguments,
+    options: &Options,
+) -> Result<Report> {
     let work =
-        format!("a fight among {creatures} creatures of 64 bones each, in real time, on two cores");
+        format!("`world --terrain` in real time, with {players} players on {workers} workers");
     let mut report = Report::new("ahead", work);
     let cores = host::cores();
-    let content = arena(creatures)?;
-    let ticks = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION));
-    for (key, title, workers) in [
-        ("", "One worker, and a core that is otherwise idle", 1),
-        ("two_workers_", "Two workers", 2),
-    ] {
-        let rigs = WorkAhead::ALL.iter().map(|mode| fight(&content, *mode, workers, &cores));
-        let mut rigs = rigs.collect::<Result<Vec<_>>>()?;
-        let progress = Progress::counting(title, ticks as usize);
-        // The modes take turns, so that changes in the machine's speed affect all of them alike.
-        for done in (0..ticks).step_by(TURN_TICKS as usize) {
-            for rig in &mut rigs {
-                pace(rig, TURN_TICKS.min(ticks - done));
-            }
-            progress.set_count(done as usize);
+    let wilderness = Wilderness::new(players, true)?;
+    let start = |works_ahead| -> Result<PacedWorld> {
+        let world = pinned(wilderness.world(workers.into()), &cores, workers.into())?;
+        let mut rig = ScriptedWorld::new(world, players)?;
+        for _ in 0..WARM_UP_TICKS {
+            wilderness.script(&mut rig, Timing::Compensated);
+            rig.tick(|_, _| {});
         }
-        describe(key, title, &rigs, &mut report);
+        rig.start_measuring();
+        Ok(PacedWorld { rig, works_ahead })
+    };
+    let mut plain = start(false)?;
+    let mut ahead = start(true)?;
+    let turns = ticks_in(options.duration.unwrap_or(DEFAULT_DURATION)).div_ceil(TURN_TICKS);
+    let progress = Progress::counting("turns", turns as usize);
+    // Taking turns lets changes in the machine's speed affect both worlds alike.
+    for turn in 0..turns {
+        plain.play_turn(&wilderness);
+        ahead.play_turn(&wilderness);
+        progress.set_count(turn as usize);
     }
+    drop(progress);
+    describe(&plain.rig, &ahead.rig, &mut report);
+    stampede(&mut report)?;
     Ok(report)
 }
 
-fn fight(
-    content: &Content,
-    mode: WorkAhead,
-    workers: usize,
-    cores: &[usize],
-) -> Result<ScriptedWorld> {
-    let mut settings = Settings::default();
-    settings.work_ahead = mode;
-    // A budget would leave out some of the work in which the modes differ.
-    settings.client_budget = None;
-    settings.max_ghosts = None;
-    let world =
-        World::builder(content.clone()).settings(settings).workers(workers).helpers(2 - workers);
-    let mut rig = ScriptedWorld::new(pinned(world, cores, 2)?, WATCHERS)?;
-    for _ in 0..WARM_UP_TICKS {
-        rig.tick(|_, _| {});
-    }
-    rig.start_measuring();
-    Ok(rig)
+/// A world whose ticks are timed from when they were due, and whose CPU time includes its work ahead.
+struct PacedWorld {
+    rig: ScriptedWorld,
+    works_ahead: bool,
 }
 
-/// Work ahead is done between ticks, so these ticks run in real time.
-fn pace(rig: &mut ScriptedWorld, ticks: u32) {
-    let start = Instant::now();
-    for tick in 1..=ticks {
-        rig.tick(|_, _| {});
-        std::thread::sleep((start + TICK * tick).saturating_duration_since(Instant::now()));
+impl PacedWorld {
+    fn play_turn(&mut self, wilderness: &Wilderness) {
+        let rig = &mut self.rig;
+        let mut last_due = Instant::now();
+        for _ in 0..TURN_TICKS {
+            wilderness.script(rig, Timing::Compensated);
+            // Playing the clients can take the bench past the tick's time, which is not the world's fault.
+            let due = Instant::now().max(last_due + TICK);
+            if self.works_ahead {
+                let cpu = host::own_cpu_time();
+                rig.world.work_ahead(move || Instant::now() >= due);
+                rig.costs.cpu += host::own_cpu_time() - cpu;
+            }
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            let lateness = due.elapsed();
+            rig.tick(|_, _| {});
+            *rig.costs.ticks.last_mut().expect("a tick has run") += lateness;
+            last_due = due;
+        }
     }
 }
 
-/// The quartiles of what `rig` gained in each turn over `plain`, which ran the same ticks.
-///
-/// A tick takes so little that one interruption would outweigh the gain in a mean of all of them.
-fn gains(rig: &ScriptedWorld, plain: &ScriptedWorld) -> [f64; 3] {
+/// The median of what `ahead` gained in each turn. In a mean, one interruption would outweigh many ticks.
+fn tick_gain(plain: &ScriptedWorld, ahead: &ScriptedWorld) -> f64 {
     let turns = |rig: &ScriptedWorld| -> Vec<Duration> {
         rig.costs.ticks.chunks(TURN_TICKS as usize).map(|turn| turn.iter().sum()).collect()
     };
-    let pairs = turns(rig).into_iter().zip(turns(plain));
+    let pairs = turns(ahead).into_iter().zip(turns(plain));
     let mut gains: Vec<_> = pairs.map(|(turn, plain)| 1.0 - turn.div_duration_f64(plain)).collect();
     gains.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quartile| gains[gains.len() * quartile / 4])
+    gains[(gains.len() - 1) / 2]
 }
 
-fn describe(key: &str, title: &str, rigs: &[ScriptedWorld], report: &mut Report) {
-    let mut table = Table::new(
-        title,
-        [
-            "mode",
-            "mean ms",
-            "p99 ms",
-            "gain",
-            "its quartiles",
-            "poses needed a tick",
-            "computed on the spot",
-        ],
-    );
-    for (mode, rig) in WorkAhead::ALL.iter().zip(rigs) {
-        let [low, gain, high] = gains(rig, &rigs[0]);
+fn describe(plain: &ScriptedWorld, ahead: &ScriptedWorld, report: &mut Report) {
+    let gain = tick_gain(plain, ahead);
+    let extra_cpu = ahead.costs.cpu.div_duration_f64(plain.costs.cpu) - 1.0;
+    report.set("tick_gain", gain);
+    report.set("extra_cpu", extra_cpu);
+    report.notes.push(format!(
+        "Work ahead shortens the tick by {:.0}%, and changes the CPU time by {:+.0}%.",
+        100.0 * gain,
+        100.0 * extra_cpu
+    ));
+    let title = "From when a tick was due to its flush";
+    let mut table = Table::new(title, ["work ahead", "mean ms", "p99 ms", "CPU ms", "jobs ahead"]);
+    let modes = [("off", plain), ("on", ahead)];
+    for (mode, rig) in modes {
         let stats = rig.stats();
-        if *mode != WorkAhead::Off {
-            report.set_in(&format!("{key}tick_gain"), &mode.to_string(), gain);
-        }
-        report.set_in(&format!("{key}poses_ready"), &mode.to_string(), stats.poses_ready);
+        report.set_in("jobs_ahead", mode, stats.jobs_ahead);
         table.row([
-            mode.to_string(),
-            format!("{:.3}", millis(rig.costs.mean())),
-            format!("{:.3}", millis(rig.costs.p99())),
-            format!("{:.0}%", 100.0 * gain),
-            format!("{:.0}% to {:.0}%", 100.0 * low, 100.0 * high),
-            ((stats.poses_ready + stats.poses_computed) / stats.ticks).to_string(),
-            (stats.poses_computed / stats.ticks).to_string(),
+            mode.to_owned(),
+            format!("{:.2}", millis(rig.costs.mean())),
+            format!("{:.2}", millis(rig.costs.p99())),
+            format!("{:.2}", millis(rig.costs.cpu) / stats.ticks as f64),
+            (stats.jobs_ahead / stats.ticks).to_string(),
         ]);
     }
     report.tables.push(table);
-    let times = WorkAhead::ALL
-        .iter()
-        .zip(rigs)
-        .map(|(mode, rig)| (mode.to_string(), millis(rig.costs.mean())));
+    let times = modes.map(|(mode, rig)| (mode.to_owned(), millis(rig.costs.mean())));
     report.charts.push(Chart::bars(title, "ms a tick", times));
 }
 
-/// Two hostile sorts of kraken, with the boss's two attacks and a cylinder at the end of each limb.
-fn arena(creatures: u32) -> Result<Content> {
-    let tip = |limb| {
-        format!("{{ bone = 'b{}', radius = 0.6, height = 2 }},", (limb + 1) * BONES_PER_LIMB - 1)
-    };
-    let cylinders: String = (0..LIMBS).map(tip).collect();
-    let kraken = |side: &str, enemy: &str| {
-        format!(
-            "factions.{side} = {{ enemies = ['{enemy}'] }}\n\
-             creatures.{side} = {{ kind = 'npc', faction = '{side}', health = 1_000_000_000, speed = 3, notice = 30, \
-             reach = 7, skills = ['tail_sweep', 'lunge'], skeleton = 'kraken', cylinders = [{cylinders}] }}\n"
-        )
-    };
-    let definitions = kraken("ebb", "flood") + &kraken("flood", "ebb") + &skeleton();
-    let field = Field::new((creatures as f32 * ROOM / std::f32::consts::PI).sqrt());
-    let population = [("ebb", creatures / 2), ("flood", creatures.div_ceil(2))];
-    field::content(&field.map_file("adventurer", &population, &definitions))
+/// Sends every NPC to the other side of the town as soon as it exists.
+struct Stampede(Vec3);
+
+impl Rules for Stampede {
+    type State = ();
+
+    fn spawn(&self, _: &mut (), npc: &mut Actor) {
+        npc.steer(Steering::GoTo(2.0 * self.0 - npc.motion().position));
+    }
 }
 
-fn skeleton() -> String {
-    let bones = || 0..LIMBS * BONES_PER_LIMB;
-    let bone = |bone: u32| {
-        let (y, x) =
-            ((bone / BONES_PER_LIMB) as f32 * std::f32::consts::TAU / LIMBS as f32).sin_cos();
-        let is_root = bone.is_multiple_of(BONES_PER_LIMB);
-        let (parent, z) =
-            if is_root { (String::new(), 1) } else { (format!("parent = 'b{}',", bone - 1), 0) };
-        format!("{{ name = 'b{bone}', {parent} offset = [{:.2}, {:.2}, {z}] }},", 0.3 * x, 0.3 * y)
-    };
-    let key = |(at, bend): (u32, i32)| {
-        let turns: Vec<_> =
-            bones().map(|bone| format!("b{bone} = [{bend}, {}, 0]", bend / 4)).collect();
-        format!("{{ at = '{at}ms', turn = {{ {} }} }},", turns.join(", "))
-    };
-    let keys: String =
-        [(0, -10), (700, 12), (1400, -4), (2100, -10)].into_iter().map(key).collect();
-    let bones: String = bones().map(bone).collect();
-    format!(
-        "skeletons.kraken = {{ bones = [{bones}], animations = {{ idle = [{keys}], lunge = [{keys}], tail_sweep = [{keys}] }} }}\n"
-    )
+/// How many ticks one worker takes to find paths through a dense town for a thousand NPCs that are all
+/// sent off in one tick, and the slowest tick meanwhile.
+fn stampede(report: &mut Report) -> Result<()> {
+    let field = Field::new(250.0);
+    let map_file = field.map_file("adventurer", &[("jackal", STAMPEDE_NPCS)], "");
+    let content = town::content(field, &map_file)?;
+    let mut world = World::builder(content).rules(Stampede(field.centre())).build()?;
+    let mut slowest = Duration::ZERO;
+    let mut last_short_tick = None;
+    let mut due = Instant::now();
+    for tick in 1..=STAMPEDE_TICKS {
+        let deferred = world.stats().paths_deferred;
+        world.work_ahead(move || Instant::now() >= due);
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        world.tick();
+        slowest = slowest.max(due.elapsed());
+        due = Instant::now().max(due + TICK);
+        if world.stats().paths_deferred > deferred {
+            last_short_tick = Some(tick);
+        }
+    }
+    let searches = world.stats().path_searches;
+    ensure!(searches > u64::from(STAMPEDE_NPCS) / 2, "the NPCs searched only {searches} paths");
+    // The last searches are done in the tick after the last whose budget fell short.
+    let ticks = last_short_tick.filter(|tick| *tick < STAMPEDE_TICKS).map(|tick| tick + 1);
+    let ticks = ticks.context("the stampede's searches never filled a tick, or never ended")?;
+    report.set("stampede_tick_max_ms", millis(slowest));
+    report.set("stampede_ticks", ticks);
+    report.notes.push(format!(
+        "When {STAMPEDE_NPCS} NPCs ask for a path at once, the slowest tick takes {slowest:.1?}, and all have one after {ticks} ticks."
+    ));
+    Ok(())
 }

@@ -38,7 +38,7 @@ pub enum MapScenario {
     Membership(membership::Arguments),
     /// CPU saved and pop-ins, for each way to cull idle objects
     Culling(culling::Arguments),
-    /// What computing poses ahead gains in a fight of large creatures
+    /// How much work ahead shortens a tick, and how soon 1,000 NPCs have their paths
     Ahead(ahead::Arguments),
     /// How often attacks and dodges are judged as the player saw them, by round trip. Needs Node
     Fair(fair::Arguments),

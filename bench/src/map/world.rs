@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
+use super::serial;
 use super::wilderness::{Timing, Wilderness};
-use super::{serial, town};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -84,15 +84,6 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
         }
     }
     serial::describe(&search.trial(arguments.players, most_workers)?, most_workers, &mut report);
-    if arguments.terrain {
-        let (slowest, ticks) = town::stampede()?;
-        report.set("stampede_tick_max_ms", millis(slowest));
-        report.set("stampede_ticks", ticks);
-        report.notes.push(format!(
-            "With terrain. When {} NPCs ask for a path at once, the slowest tick takes {slowest:.1?}, and all have one after {ticks} ticks.",
-            town::STAMPEDE
-        ));
-    }
     chart.set_bound(millis(TICK));
     report.charts.push(chart);
     report.tables.extend([search.trials, held]);

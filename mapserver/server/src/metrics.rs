@@ -124,7 +124,11 @@ impl Monitored for Monitor {
         for (name, count) in counts {
             counter!("fangate_map_game_total", "name" => name).absolute(count);
         }
-        let ticks = ("tick_ns", "Nanoseconds that ticks took.", busy.as_nanos() as u64);
+        let ticks = (
+            "tick_ns",
+            "Nanoseconds that ticks took, with their work ahead.",
+            busy.as_nanos() as u64,
+        );
         for (name, help, value) in stats.counters().chain([ticks]) {
             let (name, value) = match name.strip_suffix("_ns") {
                 Some(name) => (format!("fangate_map_{name}_seconds_total"), value / 1_000_000_000),

@@ -5,6 +5,9 @@ pub(crate) use self::absent::Index;
 #[cfg(feature = "engine")]
 pub(crate) use self::present::Index;
 
+/// More than the rounding of any coordinate, so that a box never hides its triangle.
+pub(crate) const MARGIN: f32 = 0.01;
+
 #[cfg(feature = "engine")]
 mod present {
     use glam::Vec3;
@@ -12,10 +15,8 @@ mod present {
     use parry3d::partitioning::{Bvh, BvhBuildStrategy};
     use parry3d::query::Ray;
 
+    use super::MARGIN;
     use crate::Error;
-
-    /// More than the rounding of any coordinate, so that a box never hides its triangle.
-    const MARGIN: f32 = 0.01;
 
     #[derive(Clone)]
     pub(crate) struct Index(Bvh);

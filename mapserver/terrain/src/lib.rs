@@ -16,9 +16,11 @@ mod enclosure;
 mod footing;
 mod format;
 mod geometry;
+mod grid;
 #[cfg(feature = "import")]
 pub mod import;
 mod index;
+mod lists;
 mod patches;
 #[cfg(feature = "import")]
 mod picture;

@@ -2,12 +2,15 @@
 
 use glam::{UVec2, Vec2};
 
+use crate::grid::{Grid, Layout};
+use crate::lists::Lists;
 use crate::{Error, require};
 
 /// No patch is longer than this many cells.
 pub(crate) const TILE_CELLS: u32 = 128;
 pub(crate) const MAX_PATCHES: usize = 8_000_000;
-const BUCKET_CELLS: u32 = 64;
+/// The side of a square of the grid.
+const GRID_CELLS: u32 = 64;
 
 /// A rectangle of cells, each of which a body can stand in and step to its neighbours from.
 ///
@@ -54,37 +57,6 @@ struct PackedPassage {
     end: u8,
 }
 
-/// Lists for the keys from 0, stored end to end.
-struct Lists<T> {
-    starts: Vec<u32>,
-    items: Vec<T>,
-}
-
-impl<T: Copy + Default> Lists<T> {
-    /// Goes through the pairs twice, and so needs no memory but that of the result.
-    fn new(keys: usize, pairs: impl Iterator<Item = (u32, T)> + Clone) -> Self {
-        let mut starts = vec![0; keys + 2];
-        for (key, _) in pairs.clone() {
-            starts[key as usize + 2] += 1;
-        }
-        for key in 1..=keys {
-            starts[key + 1] += starts[key];
-        }
-        // Each list's start is now one place too far on, and filling the list makes it the next one's.
-        let mut items = vec![T::default(); starts[keys + 1] as usize];
-        for (key, item) in pairs {
-            let next = &mut starts[key as usize + 1];
-            items[*next as usize] = item;
-            *next += 1;
-        }
-        Self { starts, items }
-    }
-
-    fn get(&self, key: u32) -> &[T] {
-        &self.items[self.starts[key as usize] as usize..self.starts[key as usize + 1] as usize]
-    }
-}
-
 pub(crate) struct Patches {
     pub cell: f32,
     pub all: Vec<Patch>,
@@ -92,8 +64,7 @@ pub(crate) struct Patches {
     pub regions: Vec<u32>,
     pub region_areas: Vec<f32>,
     passages: Lists<PackedPassage>,
-    buckets: Lists<u32>,
-    bucket_counts: UVec2,
+    grid: Grid,
 }
 
 impl Patches {
@@ -104,7 +75,6 @@ impl Patches {
             "no ground is walkable: all of it is too steep, too narrow or too low; check the up axis and the unit"
         );
         let cells = cells_in(size, cell);
-        let bucket_counts = cells / BUCKET_CELLS + 1;
         for (index, patch) in all.iter().enumerate() {
             let fits = patch.first.cmplt(patch.end).all()
                 && patch.end.cmple(cells).all()
@@ -115,18 +85,17 @@ impl Patches {
         for (index, join) in joins.iter().enumerate() {
             require!(is_on_border(join, &all), "join {index} is not between two patches");
         }
-        let buckets = (0..).zip(&all).flat_map(|(index, patch)| {
-            let covered = squares(patch.first / BUCKET_CELLS, (patch.end - 1) / BUCKET_CELLS);
-            covered.map(move |at| (at.y * bucket_counts.x + at.x, index))
-        });
+        // The grid counts in cells. Leaving out a patch's far edge keeps it out of the next square.
+        let corners = |patch: &Patch| (patch.first.as_vec2(), patch.end.as_vec2() - 0.125);
+        let layout = Layout::new(cells.as_vec2(), GRID_CELLS as f32);
+        let grid = Grid::new(layout, (0..).zip(all.iter().map(corners)));
         let passages = joins.iter().flat_map(|join| passages_of(join, &all));
         let mut patches = Self {
             cell,
             regions: Vec::new(),
             region_areas: Vec::new(),
             passages: Lists::new(all.len(), passages),
-            buckets: Lists::new(bucket_counts.element_product() as usize, buckets),
-            bucket_counts,
+            grid,
             all,
         };
         patches.find_regions();
@@ -182,7 +151,7 @@ impl Patches {
     }
 
     pub fn join_count(&self) -> usize {
-        self.passages.items.len() / 2
+        self.passages.item_count() / 2
     }
 
     /// Each join once, in the order of the patches that they lead from.
@@ -204,12 +173,11 @@ impl Patches {
     }
 
     /// The patches that may be within `radius` of a point. One can come several times.
+    #[inline]
     pub fn near(&self, point: Vec2, radius: f32) -> impl Iterator<Item = u32> {
-        let side = self.cell * BUCKET_CELLS as f32;
-        let bucket = |point: Vec2| (point / side).as_uvec2().min(self.bucket_counts - 1);
-        squares(bucket(point - radius), bucket(point + radius))
-            .flat_map(|at| self.buckets.get(at.y * self.bucket_counts.x + at.x))
-            .copied()
+        // The slack covers the edges that the grid leaves out, and rounding.
+        let reach = radius / self.cell + 0.5;
+        self.grid.near(point / self.cell - reach, point / self.cell + reach)
     }
 }
 

@@ -52,7 +52,7 @@ impl Terrain {
         radius: f32,
         wanted: impl Fn(&Spot) -> bool,
     ) -> Option<Spot> {
-        let candidates = self.candidates(point, radius).into_iter();
+        let candidates = self.candidates(point, radius);
         candidates.map(|(patch, at)| self.spot_in(patch, at)).find(wanted)
     }
 
@@ -65,26 +65,26 @@ impl Terrain {
     ) -> Option<Spot> {
         // Small circles come first, since the cost grows with the area.
         [most / 64.0, most / 16.0, most / 4.0, most].into_iter().find_map(|radius| {
-            let mut candidates = self.candidates(point, radius).into_iter();
+            let mut candidates = self.candidates(point, radius);
             let (patch, at) = candidates.find(|(patch, _)| wanted(self.region_of(*patch)))?;
             Some(self.spot_in(patch, at)).filter(|spot| spot.position.distance(point) <= radius)
         })
     }
 
     /// Each open patch within `radius` as seen from above, with its closest point. The nearest come first.
-    fn candidates(&self, point: Vec3, radius: f32) -> Vec<(u32, Vec2)> {
+    fn candidates(&self, point: Vec3, radius: f32) -> impl Iterator<Item = (u32, Vec2)> {
         let mut candidates = Vec::new();
-        for patch in self.patches.near(point.truncate(), radius).filter(|it| self.is_open(*it)) {
+        self.patches.near(point.truncate(), radius).for_each(|patch| {
             let at = self.clamp_to(patch, point.truncate());
-            if at.distance_squared(point.truncate()) <= radius * radius {
+            if at.distance_squared(point.truncate()) <= radius * radius && self.is_open(patch) {
                 let heights = self.patches.get(patch);
                 let closest = at.extend(point.z.clamp(heights.low, heights.high));
                 candidates.push((closest.distance_squared(point), patch, at));
             }
-        }
+        });
         candidates.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         candidates.dedup_by_key(|(_, patch, _)| *patch);
-        candidates.into_iter().map(|(_, patch, at)| (patch, at)).collect()
+        candidates.into_iter().map(|(_, patch, at)| (patch, at))
     }
 
     /// The spot on which a body at `feet` stands, or over which it jumps. It is never behind a wall.

@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use glam::Vec2;
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
 use crate::patches::Passage;
 use crate::placement::INSET;
@@ -33,8 +34,8 @@ struct Visit {
 #[derive(Default)]
 pub struct Search {
     visits: HashMap<u32, Visit>,
-    /// The bits of a positive estimate sort as it does.
-    open: BinaryHeap<Reverse<(u32, u32)>>,
+    /// See [`open_key`].
+    open: BinaryHeap<Reverse<u64>>,
     work: u32,
 }
 
@@ -69,14 +70,20 @@ impl Search {
         self.open.clear();
         let entry = from.position.truncate();
         self.visits.insert(from.patch, Visit { cost: 0.0, entry, came_by: None, is_closed: false });
-        self.open.push(Reverse((0, from.patch)));
+        self.open.push(open_key(0.0, from.patch));
     }
 
     /// Goes on until it has the route, or has done `most_work` since its start. Each call must have the same
     /// terrain and spots, and those must be in one region.
-    pub fn resume(&mut self, terrain: &Terrain, from: Spot, to: Spot, most_work: u32) -> Poll<Route> {
+    pub fn resume(
+        &mut self,
+        terrain: &Terrain,
+        from: Spot,
+        to: Spot,
+        most_work: u32,
+    ) -> Poll<Route> {
         loop {
-            let Reverse((_, patch)) = *self.open.peek().expect("passages join all patches of a region");
+            let patch = self.open.peek().expect("passages join all patches of a region").0 as u32;
             if patch == to.patch {
                 return Poll::Ready(self.retrace(from, to));
             }
@@ -96,16 +103,18 @@ impl Search {
         let (here, cost_here) = (visit.entry, visit.cost);
         for passage in terrain.open_passages(patch) {
             self.work += 1;
+            let known = self.visits.entry(passage.to);
+            let cost_to_beat = match &known {
+                Entry::Occupied(known) if known.get().is_closed => continue,
+                Entry::Occupied(known) => known.get().cost,
+                Entry::Vacant(_) => f32::INFINITY,
+            };
             let entry = crossing(&passage, here, goal);
             let cost = cost_here + here.distance(entry);
-            if self
-                .visits
-                .get(&passage.to)
-                .is_none_or(|known| !known.is_closed && cost < known.cost)
-            {
+            if cost < cost_to_beat {
                 let came_by = Some((patch, passage));
-                self.visits.insert(passage.to, Visit { cost, entry, came_by, is_closed: false });
-                self.open.push(Reverse(((cost + entry.distance(goal)).to_bits(), passage.to)));
+                known.insert(Visit { cost, entry, came_by, is_closed: false });
+                self.open.push(open_key(cost + entry.distance(goal), passage.to));
             }
         }
     }
@@ -147,6 +156,12 @@ impl Terrain {
         legs.push(Leg { patch, end: goal });
         (patch == to.patch && end.distance(goal) <= 2.0 * INSET).then(|| Route::new(from, legs))
     }
+}
+
+/// A patch below its estimate, so that the heap compares one number. The bits of a positive float sort as
+/// it does.
+fn open_key(estimate: f32, patch: u32) -> Reverse<u64> {
+    Reverse(u64::from(estimate.to_bits()) << 32 | u64::from(patch))
 }
 
 /// The point of a passage that makes the shortest way from `from` to `to`.

@@ -8,7 +8,8 @@ use glam::{DVec2, DVec3, Vec2, Vec3};
 use crate::clip::Polygon;
 use crate::doors::leaf::Leaf;
 use crate::geometry::check_size;
-use crate::index::Index;
+use crate::grid::{Grid, Layout};
+use crate::index::{Index, MARGIN};
 use crate::{Block, Error, Geometry, Walker};
 
 /// How far outside a triangle still counts as on it, as a share of its sides.
@@ -17,6 +18,13 @@ const SEAM: f64 = 1e-9;
 const SKIN: f64 = 0.001;
 /// What flies stops this far short.
 const STANDOFF: f32 = 0.05;
+/// A square of the grid has this many triangles on average.
+const TRIANGLES_PER_SQUARE: f32 = 8.0;
+/// There is no grid if the average triangle would be in more squares than this.
+const MAX_SQUARES_PER_TRIANGLE: u64 = 8;
+/// The index is quicker than the grid for a box that meets more squares, or a square with more triangles.
+const MAX_SQUARES_PER_QUERY: u64 = 4;
+const MAX_CROWDING: usize = 96;
 
 #[derive(Clone)]
 pub(crate) struct Triangle {
@@ -104,6 +112,8 @@ pub(crate) struct Crossing {
 pub(crate) struct Solid {
     pub triangles: Arc<Vec<Triangle>>,
     pub index: Arc<Index>,
+    /// Finds the same triangles as the index in a few loads, where they are spread evenly enough.
+    grid: Option<Arc<Grid>>,
     /// They are few, so they need no index.
     pub closed_doors: Vec<Arc<Leaf>>,
     pub size: Vec3,
@@ -118,6 +128,7 @@ impl Solid {
         let triangles: Vec<_> = geometry.triangles().map(|it| Triangle::new(it, walker)).collect();
         let size = measure(&triangles, walker)?;
         Ok(Self {
+            grid: grid_of(&triangles, &index, size),
             triangles: Arc::new(triangles),
             index: Arc::new(index),
             closed_doors: Vec::new(),
@@ -140,10 +151,12 @@ impl Solid {
                 Arc::make_mut(&mut self.index).insert(index as u32, triangle.bounds());
             }
         }
+        self.grid = grid_of(&self.triangles, &self.index, self.size);
         Ok(())
     }
 
-    /// Visits the triangles near a box, but for those of the closed doors that are `ignored`.
+    /// Visits the triangles near a box, but for those of the closed doors that are `ignored`. One can
+    /// come several times.
     #[inline]
     fn near(
         &self,
@@ -152,7 +165,21 @@ impl Solid {
         ignored: impl Fn(&Leaf) -> bool,
         mut visit: impl FnMut(&Triangle),
     ) {
-        self.index.near(least, most, |index| visit(&self.triangles[index as usize]));
+        let (from, to) = (least.truncate(), most.truncate());
+        let grid = self.grid.as_deref().filter(|grid| {
+            grid.layout.count(from, to) <= MAX_SQUARES_PER_QUERY
+                && grid.crowding(from) <= MAX_CROWDING
+        });
+        match grid {
+            Some(grid) => grid.near(from, to).for_each(|index| {
+                let triangle = &self.triangles[index as usize];
+                let (low, high) = triangle.bounds();
+                if ((low - MARGIN).cmple(most) & (high + MARGIN).cmpge(least)).all() {
+                    visit(triangle);
+                }
+            }),
+            None => self.index.near(least, most, |index| visit(&self.triangles[index as usize])),
+        }
         for door in &self.closed_doors {
             if door.is_near(least, most) && !ignored(door) {
                 door.triangles.iter().for_each(&mut visit);
@@ -270,6 +297,7 @@ impl Solid {
             (0.0, knee + way.z.min(0.0), head + way.z.max(0.0))
         };
         let width = f64::from(walker.radius);
+        let swept = [DVec3::new(0.0, -width, bottom), DVec3::new(length, width, top)];
         let mut left = width;
         let mut right = -width;
         let least = from.min(to) + Vec3::new(-walker.radius, -walker.radius, walker.knee());
@@ -279,7 +307,7 @@ impl Solid {
                 let along = forward.dot(corner.truncate());
                 DVec3::new(along, forward.perp_dot(corner.truncate()), corner.z - along * rise)
             });
-            if corners.iter().all(|corner| corner.z < bottom) {
+            if corners.iter().all(|corner| corner.z < bottom) || plane_misses(corners, swept) {
                 return;
             }
             let mut part = Polygon::new(corners);
@@ -299,6 +327,32 @@ impl Solid {
     }
 }
 
+/// Whether the plane of a triangle passes a box with room to spare. That is true of most sloping ground
+/// under a body, and is much cheaper than cutting the triangle.
+#[inline]
+fn plane_misses([a, b, c]: [DVec3; 3], [least, most]: [DVec3; 2]) -> bool {
+    let normal = (b - a).cross(c - a);
+    let reach = normal.abs().dot((most - least) / 2.0 + 10.0 * SKIN);
+    // Rounding decides the normal of a sliver.
+    normal.length_squared() > 1e-6 && normal.dot(least.midpoint(most) - a).abs() > reach
+}
+
+fn grid_of(triangles: &[Triangle], index: &Index, size: Vec3) -> Option<Arc<Grid>> {
+    let area = size.truncate().element_product();
+    let side = (area * TRIANGLES_PER_SQUARE / triangles.len() as f32).sqrt().max(1.0);
+    let layout = Layout::new(size.truncate(), side);
+    // Of two surfaces at one height the first counts, so the grid keeps the order of the index.
+    let mut order = Vec::with_capacity(triangles.len());
+    index.near(Vec3::MIN, Vec3::MAX, |triangle| order.push(triangle));
+    let outlines = order.iter().map(|triangle| {
+        let (least, most) = triangles[*triangle as usize].bounds();
+        (*triangle, (least.truncate() - MARGIN, most.truncate() + MARGIN))
+    });
+    let items: u64 = outlines.clone().map(|(_, (least, most))| layout.count(least, most)).sum();
+    let fits = items <= MAX_SQUARES_PER_TRIANGLE * triangles.len() as u64;
+    fits.then(|| Arc::new(Grid::new(layout, outlines)))
+}
+
 /// Whether a door has closed on the body at `feet`, and so must let it out.
 fn holds_body(feet: Vec3, walker: &Walker) -> impl Fn(&Leaf) -> bool {
     move |door| door.holds(feet.truncate(), feet.z + walker.knee(), feet.z + walker.head())
@@ -310,4 +364,59 @@ fn measure(triangles: &[Triangle], walker: &Walker) -> Result<Vec3, Error> {
     check_size(size)?;
     crate::bake::check_work(triangles, walker)?;
     Ok(size)
+}
+
+#[cfg(all(test, feature = "engine"))]
+mod tests {
+    use super::*;
+    use crate::Mesh;
+
+    #[test]
+    fn the_grid_changes_no_answer() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        // Whole metres put many points on edges, where two triangles have the same height.
+        let mut point = || {
+            let point = Vec2::new(random.f32(), random.f32()) * 64.0 - 2.0;
+            if random.bool() { point.round() } else { point }
+        };
+        let height = |x: u32, y: u32| 3.0 + 2.5 * (x as f32 * 1.3).sin() * (y as f32).cos();
+        let mesh = Mesh::heightfield(31, 31, Vec2::splat(60.0), height);
+        let wall = |from: Vec2| Block::wall(from, from + Vec2::new(5.0, 2.0), 0.3, 0.0, 5.0);
+        let walls: Vec<_> = (0..20).map(|_| wall(point().abs() + 1.0)).collect();
+        let walker = Walker::default();
+        let mut solid = Solid::new(&Geometry { mesh, ..Geometry::default() }, &walker).unwrap();
+        solid.add(&walls, &walker).unwrap();
+        assert!(solid.grid.is_some());
+        let indexed = Solid { grid: None, ..solid.clone() };
+        let mut admitted = 0;
+        for _ in 0..5000 {
+            let (at, way) = (point(), (point() - 30.0) / 30.0);
+            let ask = |solid: &Solid| {
+                let ground = |at| solid.surface(at, 9.0, -1.0).map(|it| (it.z, it.is_walkable));
+                let feet = |at: Vec2| at.extend(ground(at).map_or(0.0, |(z, _)| z));
+                let admits = solid.admits(feet(at), feet(at + way), &walker);
+                (admits, ground(at), solid.foothold(feet(at), 1.3, &walker))
+            };
+            assert_eq!(ask(&solid), ask(&indexed), "at {at}");
+            admitted += u32::from(ask(&solid).0);
+        }
+        assert!((1000..4900).contains(&admitted), "{admitted}");
+    }
+
+    #[test]
+    fn a_triangle_whose_plane_misses_a_box_has_no_part_in_it() {
+        let random = &mut fastrand::Rng::with_seed(1);
+        let mut point = || DVec3::new(random.f64(), random.f64(), random.f64()) * 6.0 - 3.0;
+        let triangles = (0..5000).map(|_| [point(), point(), point()]);
+        let (least, most) = (DVec3::new(0.0, -0.4, 0.5), DVec3::new(0.7, 0.4, 1.7));
+        let missing: Vec<_> = triangles.filter(|it| plane_misses(*it, [least, most])).collect();
+        assert!(missing.len() > 1000);
+        for triangle in missing {
+            let mut part = Polygon::new(triangle);
+            for axis in 0..3 {
+                part.keep(axis, least[axis] - SKIN, most[axis] + SKIN);
+            }
+            assert!(part.corners().is_empty(), "{triangle:?}");
+        }
+    }
 }

@@ -68,7 +68,8 @@ pub(super) fn step(
         match plan(body, goal, need, terrain, cx) {
             Ok(route) => {
                 let closed_doors = terrain.closed_doors();
-                body.journey = Some(Box::new(Journey { goal, route, position: from, closed_doors }));
+                body.journey =
+                    Some(Box::new(Journey { goal, route, position: from, closed_doors }));
             }
             Err(PathError::Busy) if is_under_way(body) => {}
             Err(PathError::Busy) => {

@@ -7,6 +7,7 @@ use fangate_backend::{Attachment, LinkId};
 use fangate_map_world::sim;
 use glam::Vec2;
 
+use crate::ahead::SpareTime;
 use crate::secrets::{HIDDEN_CONTENT, Secrets};
 use crate::support::*;
 
@@ -73,6 +74,16 @@ impl Crowd {
         edit: impl FnOnce(&mut Settings),
         how: impl Fn(WorldBuilder) -> WorldBuilder,
     ) -> Self {
+        Self::play_with(SpareTime::Varying, arena, seed, edit, how)
+    }
+
+    fn play_with(
+        spare_time: SpareTime,
+        arena: &str,
+        seed: u64,
+        edit: impl FnOnce(&mut Settings),
+        how: impl Fn(WorldBuilder) -> WorldBuilder,
+    ) -> Self {
         let mut settings = settings(edit);
         settings.view_range = VIEW;
         settings.near_range = 10.0;
@@ -96,6 +107,7 @@ impl Crowd {
             figures_seen: 0,
         };
         for tick in 0..8 * SECOND {
+            spare_time.spend(crowd.game.world());
             for user in 0..USERS {
                 crowd.act(user);
             }
@@ -339,8 +351,8 @@ fn interleaved_workers_keep_every_promise() {
 
 #[test]
 fn four_real_threads_keep_every_promise() {
-    for (seed, mode) in (0..seeds()).zip(WorkAhead::ALL.iter().cycle()) {
-        let mut crowd = Crowd::play(seed, |it| it.work_ahead = *mode, |world| world);
+    for seed in 0..seeds() {
+        let mut crowd = Crowd::play(seed, |_| {}, |world| world);
         crowd.assert_sound();
         crowd.assert_views_equal_the_server_at_rest();
     }
@@ -436,13 +448,21 @@ fn the_four_broadcast_modes_give_every_client_the_same_messages() {
 
 #[test]
 fn work_ahead_changes_no_result() {
-    let play = |mode| Crowd::play(2, |it| it.work_ahead = mode, WorldBuilder::interleaved);
-    let mut plain = play(WorkAhead::Off);
-    for mode in [WorkAhead::Ahead, WorkAhead::ParallelLoop] {
-        let mut helped = play(mode);
-        assert!(helped.transcript == plain.transcript, "{mode} differs");
-        assert!(
-            helped.game.world().stats().poses_computed < plain.game.world().stats().poses_computed
-        );
+    let arena = format!("{ARENA}{HIDDEN_CONTENT}");
+    let hows: [fn(WorldBuilder) -> WorldBuilder; 2] =
+        [WorldBuilder::interleaved, |it| it.workers(1)];
+    for (seed, how) in (0..).zip(hows) {
+        // The tight budget puts players in a crowd, which has a pass of its own.
+        for bytes in [64 << 10, 2 << 10] {
+            let play = |spare_time| {
+                let mut crowd = Crowd::play_with(spare_time, &arena, seed, tight(bytes), how);
+                let mut stats = crowd.game.stats();
+                let jobs = std::mem::take(&mut stats.jobs_ahead);
+                (jobs, (std::mem::take(&mut crowd.transcript), stats))
+            };
+            let [none, some, all] = SpareTime::ALL.map(play);
+            assert!(none.0 == 0 && 0 < some.0 && some.0 < all.0, "jobs: {} and {}", some.0, all.0);
+            assert!(none.1 == some.1 && none.1 == all.1, "seed {seed} differs at {bytes} bytes");
+        }
     }
 }

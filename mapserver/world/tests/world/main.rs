@@ -1,5 +1,6 @@
 //! The world on virtual time. Its model clients check every message that they get.
 
+mod ahead;
 mod background;
 mod bundled;
 mod combat;
