@@ -35,7 +35,12 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         Task::Observer(_) => {}
         // Nobody waits for these.
         Task::Hiding(_) => {}
-        Task::Remove | Task::Teleport(_) | Task::Think | Task::Follow(_) | Task::SpawnGone | Task::PathFound(_) => {}
+        Task::Remove
+        | Task::Teleport(_)
+        | Task::Think
+        | Task::Follow(_)
+        | Task::SpawnGone
+        | Task::PathFound(_) => {}
     }
 }
 
