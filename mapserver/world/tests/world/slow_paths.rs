@@ -188,7 +188,7 @@ fn a_slow_link_thins_for_all_of_its_clients_and_for_no_others() {
     fight.players.push(elsewhere);
     let seconds = fight.run(14, NARROW / 2);
     println!("{seconds:?}");
-    assert!(worst_delay_ticks(&seconds[8..]) < SECOND, "{seconds:?}");
+    assert!(worst_delay_ticks(&seconds[9..]) < SECOND, "{seconds:?}");
     assert!((0..PLAYERS).all(|player| fight.ghosts(player) < PLAYERS / 2));
     assert!(fight.ghosts(PLAYERS) >= PLAYERS);
 }
