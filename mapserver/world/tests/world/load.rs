@@ -448,7 +448,7 @@ fn the_four_broadcast_modes_give_every_client_the_same_messages() {
 
 #[test]
 fn work_ahead_changes_no_result() {
-    let arena = format!("{ARENA}{HIDDEN_CONTENT}");
+    let arena = HIDDEN_CONTENT.to_owned() + &ARENA.replace("spawners = [", HIDDEN_SPAWNERS);
     let hows: [fn(WorldBuilder) -> WorldBuilder; 2] =
         [WorldBuilder::interleaved, |it| it.workers(1)];
     for (seed, how) in (0..).zip(hows) {
