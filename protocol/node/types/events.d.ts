@@ -131,6 +131,22 @@ export type EventFields = {
         silenceMs: number;
     };
     /**
+     * A client is behind. This comes about
+     * four times a second for as long as it is. `lagEvents` asks for it.
+     */
+    clientLag: {
+        handle: Handle;
+        delayMs: number;
+        bytesPerSecond: number;
+    };
+    /**
+     * A gateway is behind with the commands. It repeats likewise.
+     */
+    linkLag: {
+        link: number;
+        delayMs: number;
+    };
+    /**
      * A page of a list or a watch.
      */
     members: {

@@ -53,6 +53,10 @@ export type BackendOptions = {
      */
     awayEvents?: boolean;
     /**
+     * Asks for the events `clientLag` and `linkLag`.
+     */
+    lagEvents?: boolean;
+    /**
      * Whether to try io_uring for the links. It is on by default.
      */
     ioUring?: boolean;
@@ -73,10 +77,11 @@ export type BackendOptions = {
  * @property {number} [maxCommandBytes] Commands that may wait for one link before a flush waits. The default is 16 MiB.
  * @property {boolean} [dropSlowLinks] Drops a link whose queue is full, in place of waiting for it.
  * @property {boolean} [awayEvents] Asks for the events `away` and `back`.
+ * @property {boolean} [lagEvents] Asks for the events `clientLag` and `linkLag`.
  * @property {boolean} [ioUring] Whether to try io_uring for the links. It is on by default.
  */
 /** @param {BackendOptions} options */
-export declare function withDefaults({ gateways, discover, key, takeover, claim, rememberRoutes, minRedialMs, maxRedialMs, maxEventBytes, maxCommandBytes, dropSlowLinks, awayEvents, ioUring, ...unknown }: BackendOptions): {
+export declare function withDefaults({ gateways, discover, key, takeover, claim, rememberRoutes, minRedialMs, maxRedialMs, maxEventBytes, maxCommandBytes, dropSlowLinks, awayEvents, lagEvents, ioUring, ...unknown }: BackendOptions): {
     gateways: string[];
     discover: Directory | undefined;
     key: string | undefined;
@@ -92,6 +97,7 @@ export declare function withDefaults({ gateways, discover, key, takeover, claim,
     maxCommandBytes: number;
     dropSlowLinks: boolean;
     awayEvents: boolean;
+    lagEvents: boolean;
     ioUring: boolean;
 };
 /**

@@ -31,8 +31,10 @@ const LONG_DELAY: Duration = Duration::from_secs(2);
 const SHARE_OF_MEASURED: f32 = 0.9;
 /// It is also at most this share of the limit that proved too high, since other traffic may share the path.
 const CLIENT_DECREASE: f32 = 0.8;
-/// A link has no measured rate, so this share alone gives its safe rate.
-const LINK_DECREASE: f32 = 0.6;
+/// A link has no measured rate. Its safe rate is this share of that limit, or less if the delay kept growing.
+const LINK_DECREASE: f32 = 0.7;
+/// The least that is left of a link's limit as its safe rate, after one episode.
+const MAX_LINK_DECREASE: f32 = 0.15;
 /// What each report does to the limit while the delay grows, and while it stands.
 const GROWING_DECREASE: f32 = 0.7;
 const STANDING_DECREASE: f32 = 0.95;
@@ -42,7 +44,7 @@ const MAX_HOLD: Duration = Duration::from_secs(32);
 /// The factors by which a limit rises in a second: up to the safe rate, up to twice that, and beyond.
 /// The second is so low that a probe is reported before it has queued a second of messages.
 const RETURN_GROWTH: f32 = 2.0;
-const PROBE_GROWTH: f32 = 1.05;
+const PROBE_GROWTH: f32 = 1.04;
 const OPEN_GROWTH: f32 = 1.2;
 /// A controller is kept this long after its limit is lifted, so that its hold is remembered.
 const MEMORY: Duration = Duration::from_secs(30);
@@ -52,7 +54,7 @@ const MEMORY: Duration = Duration::from_secs(30);
 struct Episode {
     last_report: Duration,
     last_delay: Duration,
-    /// The reports that were not of a stall. One alone may be a lost packet, and changes nothing.
+    /// The reports that were not of a stall. One alone may be a lost packet, and has no lasting effect.
     reports: u32,
     /// The limit when it began.
     failed_limit: f32,
@@ -126,6 +128,9 @@ impl Controller {
             episode.drain_share *= drain_factor(episode.last_delay, delay);
             let base = if episode.reports > 1 { self.safe_rate } else { episode.failed_limit };
             self.limit = (base * episode.drain_share).max(MIN_LIMIT);
+        } else if matches!(self.phase, Phase::Probing) {
+            // A probe is likely to fail, so it yields without waiting for a second report.
+            self.limit = (self.limit * CLIENT_DECREASE).max(self.safe_rate.min(self.limit));
         }
         self.phase = Phase::Draining(Episode { last_report: now, last_delay: delay, ..episode });
     }
@@ -136,7 +141,12 @@ impl Controller {
             self.hold = (self.hold * 2).min(MAX_HOLD);
         }
         let safe_rate = match rate {
-            None => episode.failed_limit * LINK_DECREASE,
+            // Draining overshoots, since a cut shows in the delay only when the queue before it has
+            // gone. So the link's rate lies between the two limits, and this is their geometric mean.
+            None => {
+                let share = LINK_DECREASE * episode.drain_share.sqrt();
+                episode.failed_limit * share.max(MAX_LINK_DECREASE)
+            }
             Some(rate) => {
                 let average = episode.measured_rate.get_or_insert(rate as f32);
                 *average = average.midpoint(rate as f32);
@@ -152,6 +162,8 @@ impl Controller {
             Phase::Draining(episode) if now >= episode.last_report + REPORT_GAP => {
                 if episode.reports > 1 {
                     self.hold_end = now + self.hold;
+                } else if episode.last_delay < LONG_DELAY {
+                    self.limit = episode.failed_limit;
                 }
                 self.phase = Phase::Holding;
                 return;

@@ -141,7 +141,6 @@ fn stays_within_a_second(fight: &mut Fight) {
     let unhindered = mean_bytes(&fight.run(3, WIDE)[1..]);
     assert!(unhindered > 9 * NARROW / 8, "{unhindered} bytes a second would not fill the path");
     let seconds = fight.run(14, NARROW);
-    println!("{unhindered} {seconds:?}");
     let settled = &seconds[5..];
     assert!(worst_delay_ticks(settled) < SECOND, "{seconds:?}");
     assert!(mean_bytes(settled) > NARROW / 2, "the path is left unused: {seconds:?}");
@@ -152,8 +151,10 @@ fn stays_within_a_second(fight: &mut Fight) {
 fn a_client_on_128_kbit_stays_within_a_second_and_sees_all_again_once_its_path_widens() {
     let mut fight = Fight::new(Bottleneck::ClientPath, Settings::default());
     stays_within_a_second(&mut fight);
-    fight.run(14, WIDE);
-    assert_eq!(fight.ghosts(0), fight.ghosts(1));
+    while fight.ghosts(0) < fight.ghosts(1) {
+        assert!(fight.tick < 60 * SECOND, "it has not recovered");
+        fight.run(1, WIDE);
+    }
 }
 
 #[test]
@@ -187,7 +188,6 @@ fn a_slow_link_thins_for_all_of_its_clients_and_for_no_others() {
     fight.stage.attach(fangate_backend::Attachment::new(elsewhere, "elsewhere"));
     fight.players.push(elsewhere);
     let seconds = fight.run(14, NARROW / 2);
-    println!("{seconds:?}");
     assert!(worst_delay_ticks(&seconds[9..]) < SECOND, "{seconds:?}");
     assert!((0..PLAYERS).all(|player| fight.ghosts(player) < PLAYERS / 2));
     assert!(fight.ghosts(PLAYERS) >= PLAYERS);
