@@ -144,7 +144,7 @@ settings! {
         client_budget: Option<u32> as ZeroIsNone<Size> = "64KiB", between "1KiB" and "64MiB", by Upgrade;
         /// The most ghosts of one client, besides its own. 0 is no limit.
         max_ghosts: Option<u32> as ZeroIsNone<u32> = "512", between "1" and "100000", by Upgrade;
-        /// How many of a player's nearest ghosts keep the full rate, whatever the budget.
+        /// How many of a player's nearest ghosts get the full rate before the budget goes to any other.
         near_ghosts: u32 = "48", between "0" and "1000", by Upgrade;
         /// The time between refreshes of a ghost of the highest priority. `0s` is every ghost in every pass.
         refresh_interval: Duration = "1m", between "0s" and "1h", by Upgrade;

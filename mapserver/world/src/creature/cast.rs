@@ -3,11 +3,13 @@
 use fangate_map_messages::{Event, Refusal};
 use fangate_map_terrain::Terrain;
 use glam::{Vec2, Vec3};
+use smallvec::SmallVec;
 
 use super::body::{Body, Cast};
 use super::{Creature, blow, flight};
 use crate::content::{Action, Effects, Kind, TargetingTime, Targets};
 use crate::geometry::{PlacedVolume, turned};
+use crate::id::CreatureId;
 use crate::space::history::Rewind;
 use crate::space::search::Area;
 use crate::task::birth::{Birth, Parent};
@@ -88,14 +90,21 @@ impl Body {
         let filter = self.filter(Targets::Enemies, cx.content);
         let content = cx.content;
         let replica = cx.replica;
-        replica.search(self.motion.position, reach + content.largest_bound, |entry, squared| {
+        let mut players: SmallVec<[CreatureId; 64]> = SmallVec::new();
+        replica.sweep(self.motion.position, reach + content.largest_bound, |entry, squared| {
             let archetype = content.archetype(entry.archetype);
-            let has_player =
-                matches!(archetype.kind, Kind::Player | Kind::Vehicle) && !entry.vacant;
-            if has_player && filter.admits(entry) && squared <= (reach + archetype.bound).powi(2) {
-                self.concern(entry.id, cx);
+            if !filter.admits(entry) || squared > (reach + archetype.bound).powi(2) {
+                return;
+            }
+            match archetype.kind {
+                // A spell in a crowd reaches hundreds, and a task for each would cost more than its hits.
+                Kind::Player if !self.is_hidden() => players.push(entry.id),
+                Kind::Player | Kind::Vehicle if !entry.vacant => self.concern(entry.id, cx),
+                _ => {}
             }
         });
+        cx.outbox()
+            .hurry_all(players.into_iter().filter_map(|it| replica.visibility().client_of(it)));
     }
 
     /// Starts one of its skills that is ready, if any is.

@@ -206,6 +206,7 @@ impl Creature {
                 body.observers.prefetch_for(task);
                 if !task.is_despawn() {
                     prefetch(body.ghost.name.as_bytes());
+                    prefetch(&body.ghost.condition.statuses[..]);
                 }
                 return;
             }
@@ -233,7 +234,7 @@ impl Creature {
         replica.prefetch_entries(body.foe.into_iter());
         let is_likely_to_publish = match task {
             Task::Think => body.motion.speed > 0.0,
-            Task::Player(PlayerTask::Message(_)) | Task::Combat(CombatTask::Hit(_)) => true,
+            Task::Player(PlayerTask::Message(_)) | Task::Combat(CombatTask::Land { .. }) => true,
             _ => false,
         };
         if is_likely_to_publish {

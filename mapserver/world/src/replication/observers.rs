@@ -14,6 +14,7 @@ use super::members::Members;
 use super::outbox::Outbox;
 use super::thinned::Thinned;
 use crate::id::CreatureId;
+use crate::prefetch::prefetch;
 use crate::space::traffic::{FRAME_BYTES, Published, Rate, SHORT_MOVE_BYTES};
 
 /// What is asked of a creature on behalf of its observers.
@@ -75,7 +76,7 @@ impl Observers {
     pub fn prefetch_for_publishing(&self) {
         self.members.prefetch_changes();
         if let Some(others) = &self.others {
-            others.compact.members.prefetch_changes();
+            prefetch(&**others);
         }
     }
 
@@ -94,20 +95,21 @@ impl Observers {
     /// Starts loading what `task` changes into the processor's cache.
     #[inline]
     pub fn prefetch_for(&self, task: &ObserverTask) {
-        let prefetch = |rate: Rate| match (rate, &self.others) {
+        let prefetch_rate = |rate: Rate| match (rate, &self.others) {
             (Rate::Full, _) => self.members.prefetch_pending(),
-            (Rate::Compact, Some(others)) => others.compact.members.prefetch_pending(),
-            (Rate::Half, Some(others)) => others.half.members.prefetch_pending(),
+            // Reading these to find their lists would wait for memory.
+            (Rate::Compact, Some(others)) => prefetch(&others.compact.members),
+            (Rate::Half, Some(others)) => prefetch(&others.half.members),
             (_, None) => {}
         };
         match *task {
             ObserverTask::Observe(_) | ObserverTask::Forget { .. } => self.members.prefetch_list(),
-            ObserverTask::Despawn { rate, .. } => prefetch(rate),
-            ObserverTask::Demote(_) => prefetch(Rate::Compact),
+            ObserverTask::Despawn { rate, .. } => prefetch_rate(rate),
+            ObserverTask::Demote(_) => prefetch_rate(Rate::Compact),
             ObserverTask::SetRate { from, to, .. } => {
-                prefetch(to);
+                prefetch_rate(to);
                 if let Some(from) = from {
-                    prefetch(from);
+                    prefetch_rate(from);
                 }
             }
             ObserverTask::Refresh(_) | ObserverTask::Release | ObserverTask::Sync => {}

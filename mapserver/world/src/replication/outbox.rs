@@ -79,6 +79,11 @@ impl<'a> Outbox<'a> {
         self.commands.batch.hurry([client]);
     }
 
+    /// The same for many clients, in one command for each link.
+    pub fn hurry_all(&mut self, clients: impl IntoIterator<Item = Handle>) {
+        self.commands.batch.hurry(clients);
+    }
+
     /// Sends one client a message that is encoded already, as those of the rules are.
     pub fn send_encoded(&mut self, to: Handle, message: Message) {
         self.commands.send(to, message);

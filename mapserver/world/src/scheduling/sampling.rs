@@ -1,5 +1,7 @@
 //! Estimates what each kind of task costs, by timing a few of them.
 
+use std::time::Duration;
+
 use fangate_map_messages::ToServer;
 
 use crate::replication::observers::ObserverTask;
@@ -8,6 +10,14 @@ use crate::task::kinds::{CombatTask, PlayerTask, Task};
 
 /// One task in this many is timed. It is prime, since tasks come in runs of fixed lengths.
 pub(super) const TASKS_PER_SAMPLE: u64 = 127;
+
+/// A sample that took longer was most likely interrupted by another process, and would count many times over.
+const LONGEST_SAMPLE: Duration = Duration::from_micros(500);
+
+/// The nanoseconds that one sample stands for.
+pub(super) fn estimate(sample: Duration) -> u64 {
+    if sample > LONGEST_SAMPLE { 0 } else { TASKS_PER_SAMPLE * sample.as_nanos() as u64 }
+}
 
 /// Picks one of the counters.
 pub(super) type Counter = fn(&mut Stats) -> &mut u64;

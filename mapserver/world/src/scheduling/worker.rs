@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::claims::Claims;
-use super::sampling::{TASKS_PER_SAMPLE, counter_of};
+use super::sampling::{TASKS_PER_SAMPLE, counter_of, estimate};
 use super::shared::Shared;
 use super::table::Occupant;
 use crate::content::Map;
@@ -240,8 +240,8 @@ impl Worker {
                 let cx = &mut Context::new(env, map, replica, local, layer);
                 handlers::run(&mut creature, task, &shared.rules, cx);
                 if let Some((Some(counter), start)) = sample {
-                    let spent = (shared.stopwatch)().saturating_sub(start).as_nanos() as u64;
-                    *counter(&mut local.stats) += TASKS_PER_SAMPLE * spent;
+                    *counter(&mut local.stats) +=
+                        estimate((shared.stopwatch)().saturating_sub(start));
                 }
                 if creature.body.removed { None } else { Some(creature) }
             }

@@ -105,14 +105,18 @@ impl Search<'_> {
         let sight = self.sight;
         let map = self.map;
         self.candidates(volume.footprint(), filter, |entry, cylinders| {
+            let distance = entry.position.truncate().distance_squared(volume.origin.truncate());
+            let candidate = (distance, entry.id);
+            let rank = found.partition_point(|nearer| *nearer < candidate);
             let is_hit = |cylinder: &Cylinder| is_in(volume, entry, cylinder, map, sight);
-            if placed(entry, cylinders).any(|it| is_hit(&it) && is_visible(&it, sight)) {
-                let distance = entry.position.truncate().distance_squared(volume.origin.truncate());
-                found.push((distance, entry.id));
+            // The exact test is dear, so it is spared those who would not be among the nearest.
+            if rank < most
+                && placed(entry, cylinders).any(|it| is_hit(&it) && is_visible(&it, sight))
+            {
+                found.truncate(most - 1);
+                found.insert(rank, candidate);
             }
         });
-        found.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        found.truncate(most);
         found
     }
 

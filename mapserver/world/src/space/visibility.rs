@@ -84,6 +84,8 @@ pub(crate) struct VisibilityTable {
     hidden: HashMap<GhostId, Arc<Visibility>>,
     /// The player of each client.
     clients: HashMap<Handle, CreatureId>,
+    /// The same the other way round.
+    clients_by_player: HashMap<CreatureId, Handle>,
     /// The user of each player.
     users: HashMap<CreatureId, Arc<str>>,
 }
@@ -99,10 +101,13 @@ impl VisibilityTable {
             }
             VisibilityChange::Attach { client, player, user } => {
                 self.clients.insert(*client, *player);
+                self.clients_by_player.insert(*player, *client);
                 self.users.insert(*player, user.clone());
             }
             VisibilityChange::Detach(client) => {
-                self.clients.remove(client);
+                if let Some(player) = self.clients.remove(client) {
+                    self.clients_by_player.remove(&player);
+                }
             }
         }
     }
@@ -121,6 +126,12 @@ impl VisibilityTable {
     #[inline]
     pub fn of_ghost(&self, id: GhostId) -> Option<&Arc<Visibility>> {
         if self.is_empty() { None } else { self.hidden.get(&id) }
+    }
+
+    /// `None` for a creature that is no player, or whose client has gone.
+    #[inline]
+    pub fn client_of(&self, player: CreatureId) -> Option<Handle> {
+        self.clients_by_player.get(&player).copied()
     }
 
     pub(super) fn player_of(&self, client: Handle) -> Option<CreatureId> {

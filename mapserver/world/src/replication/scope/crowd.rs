@@ -5,7 +5,7 @@
 //! nearest, then to the background if the client has asked for one, and then to further ghosts.
 
 use fangate_backend::Handle;
-use glam::Vec2;
+use glam::{Vec2, Vec3};
 
 use super::budget::{ADMITTING_SHARE, Budget, Candidate, Plan, SpawnLimit};
 use super::coverage::CellsInRange;
@@ -47,6 +47,13 @@ pub(super) struct CrowdScratch {
     order: Vec<u64>,
     ranked: Vec<Candidate>,
     cells: CellsInRange,
+}
+
+/// The circle in which a pass looks for ghosts.
+#[derive(Clone, Copy)]
+struct SearchArea {
+    centre: Vec3,
+    radius: f32,
 }
 
 /// Where the groups of a ranking end.
@@ -125,13 +132,31 @@ impl Survey<'_> {
             current,
             granted: None,
         };
-        let is_unthinned = current.is_some_and(|rate| rate != Rate::Half);
-        let nearness = if is_unthinned { INCUMBENT_DISTANCE } else { 1.0 };
+        let nearness = if current == Some(Rate::Full) { INCUMBENT_DISTANCE } else { 1.0 };
         Some((candidate, distance * nearness))
     }
 
-    /// Fills `ranked`: the pins, the foes, the nearest, and then the others within `radius` by remoteness.
-    fn rank(&self, radius: f32, budget: &Budget, scratch: &mut ScopeScratch) -> Tiers {
+    /// Where to look first, after a pass that ran out at `horizon`.
+    fn first_area(&self, horizon: f32, best_rate: Rate) -> SearchArea {
+        let position = self.viewpoint.position;
+        if best_rate != Rate::Compact {
+            return SearchArea {
+                centre: position,
+                radius: horizon * SEARCH_FACTOR + SEARCH_MARGIN,
+            };
+        }
+        // Such a client's ghosts may end right after the nearest. So the circle must hold all who can
+        // come within the horizon before the next pass, and those are mostly ahead of the player.
+        let foresight = self.settings.foresight;
+        let approach = self.velocity.length().max(APPROACH_SPEED) * foresight;
+        SearchArea {
+            centre: position + (self.velocity * foresight).extend(0.0),
+            radius: horizon * SEARCH_FACTOR + approach.max(SEARCH_MARGIN),
+        }
+    }
+
+    /// Fills `ranked`: the pins, the foes, the nearest, and then the others in `area` by remoteness.
+    fn rank(&self, area: SearchArea, budget: &Budget, scratch: &mut ScopeScratch) -> Tiers {
         let ScopeScratch { places, crowd: CrowdScratch { found, order, ranked, .. }, .. } = scratch;
         found.clear();
         order.clear();
@@ -149,7 +174,7 @@ impl Survey<'_> {
         ranked.extend(self.favourites.pins().filter_map(&mut favour));
         let pinned = ranked.len();
         ranked.extend(self.favourites.foes(self.tick).filter_map(&mut favour));
-        self.replica.sweep(self.viewpoint.position, radius, |entry, _| {
+        self.replica.sweep(area.centre, area.radius, |entry, _| {
             let place = places[entry.id.index()];
             if place & FAVOURED == 0
                 && let Some((candidate, distance)) = self.size_up(entry, place, false)
@@ -164,6 +189,14 @@ impl Survey<'_> {
 
         let index = |key: u64| key as u32 as usize;
         let (near, others) = split_off_lowest(order, budget.near_ghosts);
+        // A compact ghost loses nothing by dropping out of the nearest, so it has its advantage only
+        // in their order. That decides who stays when even the nearest do not fit.
+        for key in near.iter_mut().filter(|key| found[index(**key)].current == Some(Rate::Compact))
+        {
+            let distance = f32::from_bits((*key >> 32) as u32);
+            *key = sort_key(distance * INCUMBENT_DISTANCE, index(*key));
+        }
+        near.sort_unstable();
         ranked.extend(near.iter().map(|key| found[index(*key)]));
         let tiers = Tiers { pinned, nearest: ranked.len() };
         for key in others.iter_mut() {
@@ -171,6 +204,7 @@ impl Survey<'_> {
         }
         // Newcomers that are turned away take no place, so more than the limit may be looked at.
         let (others, _) = split_off_lowest(others, budget.max_ghosts.saturating_mul(2));
+        others.sort_unstable();
         ranked.extend(others.iter().map(|key| found[index(*key)]));
         tiers
     }
@@ -222,14 +256,12 @@ fn sort_key(distance: f32, index: usize) -> u64 {
     u64::from(distance.to_bits()) << 32 | index as u64
 }
 
-/// The lowest `count` keys in order, and the others in none.
+/// The lowest `count` keys, and the others.
 fn split_off_lowest(keys: &mut [u64], count: usize) -> (&mut [u64], &mut [u64]) {
     if count < keys.len() {
         keys.select_nth_unstable(count);
     }
-    let (lowest, others) = keys.split_at_mut(count.min(keys.len()));
-    lowest.sort_unstable();
-    (lowest, others)
+    keys.split_at_mut(count.min(keys.len()))
 }
 
 /// Grants rates to a client that has not asked for a background.
@@ -301,28 +333,28 @@ impl Scope {
             favourites: &self.favourites,
             tick,
         };
-        let mut radius = horizon * SEARCH_FACTOR + SEARCH_MARGIN;
+        let mut area = survey.first_area(horizon, self.best_rate);
         let terms = (self.best_rate == Rate::Compact).then(|| {
-            // Its ghosts may end right after the nearest, so their successors are not among them yet.
-            let approach = (own.velocity.length() + APPROACH_SPEED) * settings.foresight;
-            radius = radius.max(horizon + approach);
             let cells = &mut scratch.crowd.cells;
             cells.survey(viewpoint.position.truncate(), &self.coverage, settings, replica);
             survey.background_terms(horizon, budget, cells)
         });
         loop {
-            radius = radius.min(settings.kept_range);
-            let tiers = survey.rank(radius, budget, scratch);
+            let is_whole_view = area.radius >= settings.kept_range;
+            if is_whole_view {
+                area = SearchArea { centre: viewpoint.position, radius: settings.kept_range };
+            }
+            let tiers = survey.rank(area, budget, scratch);
             let steady = own.cost(self.best_rate);
             let mut plan = Plan::new(budget, steady, self.recent_bytes, settings.bytes_per_pass);
             match terms {
                 Some(terms) => share_with_background(&mut plan, &mut scratch.crowd, tiers, terms),
                 None => share_among_ghosts(&mut plan, &mut scratch.crowd.ranked, tiers),
             }
-            if plan.edge.is_some() || radius == settings.kept_range {
+            if plan.edge.is_some() || is_whole_view {
                 return plan;
             }
-            radius *= 1.5;
+            area.radius *= 1.5;
         }
     }
 
