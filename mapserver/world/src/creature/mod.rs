@@ -233,7 +233,7 @@ impl Creature {
         prefetch(&body.statuses[..]);
         replica.prefetch_entries(body.foe.into_iter());
         let is_likely_to_publish = match task {
-            Task::Think => body.motion.speed > 0.0,
+            Task::Think | Task::Roam => body.motion.speed > 0.0,
             Task::Player(PlayerTask::Message(_)) | Task::Combat(CombatTask::Land { .. }) => true,
             _ => false,
         };

@@ -167,15 +167,43 @@ impl Npc {
         if self.orders.is_some() {
             return self.obey(body, cx);
         }
-        let archetype = body.archetype(cx.content);
-        if matches!(self.activity, Activity::Rest { .. } | Activity::Stroll { .. })
-            && cx.tick >= self.next_look
-        {
+        if let Some(enemy) = self.look_out(body, cx) {
             self.next_look = cx.tick + u64::from(LOOK_TICKS);
-            if let Some(enemy) = self.notice(body, cx) {
-                self.activity = Activity::Fight(Fight::new(enemy, cx.tick));
-            }
+            self.activity = Activity::Fight(Fight::new(enemy, cx.tick));
         }
+        self.act_and_set_timer(body, cx);
+    }
+
+    /// Rests or strolls, which needs no input and calls no hook, and so can be done ahead of the tick.
+    /// An NPC that has anything else to do thinks at the end of the same tick.
+    pub fn roam(&mut self, body: &mut Body, cx: &mut Context) {
+        let is_at_peace = self.is_at_peace() && self.orders.is_none() && !body.is_dead();
+        if is_at_peace && self.look_out(body, cx).is_none() {
+            self.act_and_set_timer(body, cx);
+        } else {
+            cx.at_close(body.id, Task::Think);
+        }
+    }
+
+    fn is_at_peace(&self) -> bool {
+        matches!(self.activity, Activity::Rest { .. } | Activity::Stroll { .. })
+    }
+
+    /// Looks for an enemy if it is at peace and a look is due. A look that finds one stays due,
+    /// so that `think` repeats what `roam` has seen.
+    fn look_out(&mut self, body: &Body, cx: &Context) -> Option<CreatureId> {
+        if !self.is_at_peace() || cx.tick < self.next_look {
+            return None;
+        }
+        let enemy = self.notice(body, cx);
+        if enemy.is_none() {
+            self.next_look = cx.tick + u64::from(LOOK_TICKS);
+        }
+        enemy
+    }
+
+    fn act_and_set_timer(&mut self, body: &mut Body, cx: &mut Context) {
+        let archetype = body.archetype(cx.content);
         self.activity = self.act(body, cx);
         match self.activity {
             Activity::Rest { .. } if archetype.notice == 0.0 && archetype.wander == 0.0 => {
@@ -183,11 +211,10 @@ impl Npc {
             }
             Activity::Rest { until } => {
                 let ticks = until.saturating_sub(cx.tick).min(LOOK_TICKS.into()) as u32;
-                cx.after(if ticks == 0 { LOOK_TICKS } else { ticks }, body.id, Task::Think);
+                cx.after(if ticks == 0 { LOOK_TICKS } else { ticks }, body.id, Task::Roam);
             }
-            Activity::Stroll { .. } | Activity::Fight(_) | Activity::Return => {
-                cx.after(STEP_TICKS, body.id, Task::Think)
-            }
+            Activity::Stroll { .. } => cx.after(STEP_TICKS, body.id, Task::Roam),
+            Activity::Fight(_) | Activity::Return => cx.after(STEP_TICKS, body.id, Task::Think),
         }
     }
 

@@ -40,6 +40,11 @@ pub(crate) fn run(creature: &mut Creature, task: Task, rules: &AnyRules, cx: &mu
         Task::Rule(task) => scripted::run(creature, task, rules, cx),
         Task::Hiding(task) => creature.run_hiding_task(task, cx),
         Task::Think => npc::think(creature, rules, cx),
+        Task::Roam => {
+            if let Role::Npc(npc) = &mut creature.role {
+                npc.roam(&mut creature.body, cx);
+            }
+        }
         Task::PathFound(found) => creature.body.take_path(*found),
         Task::Teleport(position) => creature.teleport(position, cx),
         Task::Remove => creature.remove(cx),

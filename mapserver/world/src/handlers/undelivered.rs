@@ -38,6 +38,7 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         Task::Remove
         | Task::Teleport(_)
         | Task::Think
+        | Task::Roam
         | Task::Follow(_)
         | Task::SpawnGone
         | Task::PathFound(_) => {}

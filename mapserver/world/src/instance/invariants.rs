@@ -103,7 +103,8 @@ impl Instance {
     /// At the first invariant that is broken.
     pub(crate) fn check_invariants(&self) {
         self.dispatcher.check_invariants();
-        self.shared.early_timers.check_invariants();
+        self.shared.scoping_timers.check_invariants();
+        self.shared.roaming_timers.check_invariants();
         self.shared.due_timers.check_invariants();
         let mut relations = Relations::default();
         for slot in self.dispatcher.used_slots() {

@@ -18,8 +18,9 @@ pub(crate) struct Shared {
     pub env: Environment,
     pub rules: AnyRules,
     pub table: CreatureTable,
-    /// The timers that [can run ahead](crate::task::kinds::Task::can_run_ahead), and the others.
-    pub early_timers: DueTimers<Addressed>,
+    /// The timers of this tick, by [class](crate::task::kinds::TimerClass).
+    pub scoping_timers: DueTimers<Addressed>,
+    pub roaming_timers: DueTimers<Addressed>,
     pub due_timers: DueTimers<Addressed>,
     pub region_log: RegionLog<Vec<RegionTask>>,
     /// Only for [`Stats`](crate::Stats); nothing in the world depends on it.
@@ -37,7 +38,8 @@ impl Shared {
             env,
             rules,
             table: CreatureTable::default(),
-            early_timers: DueTimers::new(workers),
+            scoping_timers: DueTimers::new(workers),
+            roaming_timers: DueTimers::new(workers),
             due_timers: DueTimers::new(workers),
             region_log: RegionLog::new(workers, REGION_LOG_ENTRIES),
             stopwatch,

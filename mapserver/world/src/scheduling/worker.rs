@@ -1,7 +1,7 @@
 //! One worker's share of a tick: catch up with the region log, do the early jobs, then run clients'
 //! messages, then timers, each with all the creature tasks that it leads to.
 //!
-//! The early jobs are scoping passes and queued path searches. They need nothing that arrives between
+//! The early jobs are scoping passes, the steps of NPCs that are at peace, and queued path searches. They need nothing that arrives between
 //! ticks, so a worker may begin them as soon as the tick before has ended. That is *work ahead*. The
 //! same steps run in the same order either way, and their output waits for the tick's flush.
 
@@ -19,7 +19,7 @@ use crate::handlers;
 use crate::replication::observers::ObserverTask;
 use crate::space::replica::Replica;
 use crate::task::context::{Context, WorkerLocal};
-use crate::task::kinds::{Addressed, Task};
+use crate::task::kinds::{Addressed, Task, TimerClass};
 use crate::task::output::OutputLayers;
 
 /// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
@@ -106,10 +106,12 @@ impl Worker {
     }
 
     /// Whether it has early jobs of its own for `tick`, or has begun that tick and may have some left.
+    /// Roaming alone does not count, since a few steps are not worth loading a small instance twice.
     pub fn has_early_jobs(&self, tick: u64) -> bool {
+        let is_scoping = |task: &Task| task.timer_class() == TimerClass::Scoping;
         self.begun_tick == tick
             || !self.local.path_queue.is_empty()
-            || self.local.timers.peek_due(tick).any(|(_, task)| task.can_run_ahead())
+            || self.local.timers.peek_due(tick).any(|(_, task)| is_scoping(task))
     }
 
     /// Offers its due timers to all workers, and applies the region log, unless it has done so ahead.
@@ -123,14 +125,14 @@ impl Worker {
             timers.schedule(due, (id, ObserverTask::Release.into()));
         }
         let index = self.index as usize;
-        self.shared.early_timers.fill(index, |early| {
-            self.shared.due_timers.fill(index, |late| {
-                timers.take_due(tick, |timer| {
-                    if timer.1.can_run_ahead() {
-                        early.push_back(timer);
-                    } else {
-                        late.push_back(timer);
-                    }
+        self.shared.scoping_timers.fill(index, |scoping| {
+            self.shared.roaming_timers.fill(index, |roaming| {
+                self.shared.due_timers.fill(index, |late| {
+                    timers.take_due(tick, |timer| match timer.1.timer_class() {
+                        TimerClass::Scoping => scoping.push_back(timer),
+                        TimerClass::Roaming => roaming.push_back(timer),
+                        TimerClass::AfterInputs => late.push_back(timer),
+                    });
                 });
             });
         });
@@ -138,11 +140,14 @@ impl Worker {
         self.catch_up();
     }
 
-    /// Takes some scoping passes, its own or another worker's, or else goes on with its path searches.
+    /// Takes some scoping passes or roaming NPCs, its own or another worker's, or else goes on with its path searches.
     /// The job ends with the tasks that this claims. False if there is none.
     pub fn start_early_job(&mut self) -> bool {
         let WorkerLocal { outgoing, path_queue, stats, .. } = &mut self.local;
-        if !self.shared.early_timers.take(self.index as usize, PASSES_AT_ONCE, outgoing) {
+        let index = self.index as usize;
+        let has_taken = self.shared.scoping_timers.take(index, PASSES_AT_ONCE, outgoing)
+            || self.shared.roaming_timers.take(index, POSTS_AT_ONCE, outgoing);
+        if !has_taken {
             if !path_queue.has_work() {
                 return false;
             }

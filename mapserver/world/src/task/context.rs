@@ -215,7 +215,7 @@ impl<'a> Context<'a> {
     }
 
     /// Posts a task that runs at the end of this tick, alone and after all mail has been read.
-    pub fn at_close(&mut self, to: CreatureId, task: RuleTask) {
+    pub fn at_close(&mut self, to: CreatureId, task: impl Into<Task>) {
         self.local.closing.push_back((to, task.into()));
     }
 

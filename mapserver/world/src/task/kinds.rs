@@ -34,6 +34,8 @@ pub(crate) enum Task {
     Teleport(Vec3),
     /// The timer of whatever acts by itself.
     Think,
+    /// The timer of an NPC that was at peace when it set it. See [`Npc::roam`](crate::creature::npc::Npc::roam).
+    Roam,
     Observer(ObserverTask),
     Combat(CombatTask),
     Player(PlayerTask),
@@ -49,14 +51,26 @@ pub(crate) enum Task {
 }
 
 impl Task {
-    /// Whether this timer runs first in its tick, and so may run before the tick is due.
-    ///
-    /// Such a task, and each that follows from it, may call no hook and change nothing that is saved.
-    /// Of its tick it may read only the number, since the rest is not known yet.
+    /// When in its tick this timer runs.
     #[inline]
-    pub fn can_run_ahead(&self) -> bool {
-        matches!(self, Self::Player(PlayerTask::Scope(_)))
+    pub fn timer_class(&self) -> TimerClass {
+        match self {
+            Self::Player(PlayerTask::Scope(_)) => TimerClass::Scoping,
+            Self::Roam => TimerClass::Roaming,
+            _ => TimerClass::AfterInputs,
+        }
     }
+}
+
+/// Scoping and roaming come first in a tick, and so may run before the tick is due.
+///
+/// Such a task, and each that follows from it, may call no hook and change no character.
+/// Of its tick it may read only the number, since the rest is not known yet.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TimerClass {
+    Scoping,
+    Roaming,
+    AfterInputs,
 }
 
 /// What rules cause.

@@ -94,7 +94,7 @@ impl World {
         self.commands(0)
     }
 
-    /// Begins the next tick's scoping and path searches on all workers, and returns when they are done or
+    /// Begins the next tick's scoping, roaming and path searches on all workers, and returns when they are done or
     /// `is_due` gives true. Each worker asks that before each small job.
     ///
     /// Call it after a tick's commands have been flushed, in place of sleeping. It makes the next tick
