@@ -62,7 +62,8 @@ pub fn answer(request: &Request, answer: &Value) -> String {
             let [pid, version, clients, links, pause] =
                 ["pid", "version", "clients", "links", "pause_ms"].map(field);
             format!(
-                "Process {pid} (version {version}) took over in {pause} ms. Clients: {clients}. Links: {links}.\n"
+                "Process {pid} (version {version}) took over in {pause} ms. Native clients: {clients}. Links: {links}. \
+                 WebSocket clients are not counted, and connect again.\n"
             )
         }
     }
