@@ -203,7 +203,8 @@ pub enum Refusal {
     NoSuchSkill = 2,
     /// The skill is cooling down, or the player speaks too often.
     TooSoon = 3,
-    /// The player is dead, using a skill, a vehicle or a camera, or in a transfer.
+    /// The player is dead, using a skill, a vehicle or a camera, or in a transfer. The bundled game
+    /// also gives this for the shout of a hidden player.
     Busy = 4,
     /// The skill needs more ammunition.
     NoAmmo = 5,

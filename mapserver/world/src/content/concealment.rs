@@ -1,6 +1,7 @@
 //! The keys `visible_to` and `hidden_from`, of a creature or a status.
 
-use super::definitions::Content;
+use super::definitions::{Content, NEUTRAL};
+use super::names::Lookup;
 use super::read_map::MAX_FACTIONS;
 use super::reader::{Node, Table};
 use super::references::Names;
@@ -51,7 +52,7 @@ fn read_list(node: &Node, names: &Names) -> Concealment {
     let nobody = Concealment::default();
     if node.is_list() {
         let factions = node.list(0..=MAX_FACTIONS + 1);
-        let factions = factions.iter().fold(0, |mask, faction| mask | 1 << names.faction(faction));
+        let factions = factions.iter().fold(0, |mask, it| mask | 1 << listed_faction(it, names));
         return Concealment { factions, ..nobody };
     }
     match node.as_text() {
@@ -62,4 +63,16 @@ fn read_list(node: &Node, names: &Names) -> Concealment {
             nobody
         }
     }
+}
+
+fn listed_faction(node: &Node, names: &Names) -> u8 {
+    if let Some(word @ ("allies" | "enemies")) = node.as_text()
+        && matches!(names.factions.find(word), Lookup::Unknown)
+    {
+        node.report(format_args!(
+            "a list takes only the names of factions; write {word:?} alone, without the brackets"
+        ));
+        return NEUTRAL;
+    }
+    names.faction(node)
 }

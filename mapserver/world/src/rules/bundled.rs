@@ -159,6 +159,8 @@ impl Rules for BundledGame {
         payload: &[u8],
     ) -> Result<(), Refusal> {
         match Bundled::decode(kind, payload) {
+            // A shout goes to every map, where nobody can tell who may see this player.
+            Ok(Bundled::Shout(_)) if player.is_hidden() => return Err(Refusal::Busy),
             Ok(Bundled::Shout(text)) => {
                 player.take_turn_to_speak()?;
                 let payload = &mut Vec::new();

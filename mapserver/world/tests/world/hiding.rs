@@ -1,5 +1,6 @@
 //! Hidden creatures. `load.rs` hides them at random, and checks every message.
 
+use fangate_map_world::messages::bundled::Bundled;
 use fangate_map_world::sim::Stage;
 
 use crate::secrets::HIDDEN_CONTENT;
@@ -320,10 +321,38 @@ fn a_hidden_player_never_flashes_into_view_at_a_reconnection_a_portal_or_a_deplo
 }
 
 #[test]
+fn the_bundled_game_refuses_a_shout_while_its_player_is_hidden() {
+    let content = content(
+        r#"map = { name = "m", size = [9, 9], player = "rogue", teams = ["red", "blue"] }
+        creatures.rogue = { kind = "player", health = 100, speed = 6, skills = ["vanish"], cylinders = [{ radius = 0.5, height = 2 }] }
+        skills.vanish = { cooldown = "30s", times = [{ at = "100ms", status = "shadow" }] }
+        statuses.shadow = { duration = "2s", hidden_from = "enemies" }"#,
+    );
+    let skill = content.catalog(&Settings::default()).skill("vanish").unwrap();
+    let mut stage = Stage::new(World::builder(content).build().unwrap());
+    let (ada, bob) = (stage.login("ada"), stage.login("bob"));
+    stage.run(SETTLE);
+    stage.send(ada, ToServer::Cast { skill, aim: Vec3::X });
+    stage.run(SECOND);
+    for text in ["hidden", "in view"] {
+        let payload = &mut Vec::new();
+        stage.send_raw(ada, Bundled::Shout(text).encode(payload), payload);
+        stage.run(2 * SECOND);
+    }
+    let is_refusal = |it| matches!(it, ToClient::Refused { reason: Refusal::Busy, .. });
+    assert!(stage.client(ada).messages().any(is_refusal));
+    let heard = stage.client(bob).received.iter().flat_map(|it| Bundled::decode(it.0, &it.1));
+    let shouts = Vec::from_iter(heard.filter(|it| matches!(it, Bundled::Shouted { .. })));
+    assert_eq!(shouts, [Bundled::shouted("ada", "in view")]);
+}
+
+#[test]
 fn a_mistake_in_the_content_keys_is_named() {
     for (keys, cause) in [
         (r#"visible_to = "red""#, r#"expected "allies", "enemies", or a list of factions"#),
         (r#"hidden_from = ["rde"]"#, r#"unknown faction "rde""#),
+        (r#"hidden_from = ["enemies"]"#, r#"write "enemies" alone, without the brackets"#),
+        (r#"visible_to = ["red", "allies"]"#, r#"write "allies" alone, without the brackets"#),
         (r#"visible_to = [], hidden_from = []"#, "give either `visible_to` or `hidden_from`"),
     ] {
         let status =
