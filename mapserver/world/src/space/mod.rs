@@ -3,6 +3,7 @@
 
 pub(crate) mod cell;
 pub(crate) mod grid;
+mod hidden_grid;
 pub(crate) mod history;
 pub(crate) mod paths;
 pub(crate) mod pose;

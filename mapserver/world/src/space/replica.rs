@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::grid::{Grid, Located};
+use super::hidden_grid::HiddenGrid;
 use super::history::History;
 use super::traffic::{Published, SnapshotCost, TrafficTable};
 use super::visibility::{Onlooker, Visibility, VisibilityChange, VisibilityTable};
@@ -16,6 +17,8 @@ use crate::prefetch::prefetch;
 
 /// A search of the whole view is quicker in fewer and longer cells than those that suit a blow.
 const POINT_CELL_FACTOR: f32 = 2.0;
+/// Hidden creatures are few, and are searched for only in the whole view.
+const HIDDEN_CELL_FACTOR: f32 = 4.0;
 /// About half of these are moves, each with several cache misses.
 const TASKS_AT_ONCE: usize = 32;
 /// The processor loads the rest of a longer cell ahead by itself.
@@ -130,6 +133,7 @@ pub(crate) enum RegionTask {
 pub(crate) struct Replica {
     entries: Grid<Entry>,
     points: Grid<Point>,
+    hidden: HiddenGrid,
     /// Each driver's vehicle. Few creatures drive, so this is kept out of [`Entry`].
     vehicles: HashMap<CreatureId, CreatureId>,
     /// Only rules read this, so it is kept out of [`Entry`] too.
@@ -145,6 +149,7 @@ impl Replica {
         Self {
             entries: Grid::new(map_size, cell_size),
             points: Grid::new(map_size, cell_size * POINT_CELL_FACTOR),
+            hidden: HiddenGrid::new(map_size, cell_size * HIDDEN_CELL_FACTOR),
             vehicles: HashMap::new(),
             healths: HashMap::new(),
             traffic: TrafficTable::default(),
@@ -160,6 +165,7 @@ impl Replica {
             RegionTask::Remove(id) => {
                 self.entries.remove(*id);
                 self.points.remove(*id);
+                self.hidden.remove(*id);
                 self.traffic.forget(*id);
                 self.healths.remove(id);
                 self.visibility.forget_user(*id);
@@ -167,7 +173,12 @@ impl Replica {
             RegionTask::Health(id, health) => {
                 self.healths.insert(*id, *health);
             }
-            RegionTask::Visibility(change) => self.visibility.apply(change),
+            RegionTask::Visibility(change) => {
+                self.visibility.apply(change);
+                if let VisibilityChange::Set(id, _) = change {
+                    self.hidden.update_audience(*id, &self.visibility);
+                }
+            }
             RegionTask::ForgetPast(id) => self.history.forget(*id),
             RegionTask::Published(id, published) => self.traffic.count(*id, *published),
             RegionTask::Horizon(id, horizon) => self.traffic.set_horizon(*id, *horizon),
@@ -242,6 +253,11 @@ impl Replica {
     #[inline]
     pub fn grid(&self) -> &Grid<Entry> {
         &self.entries
+    }
+
+    #[inline]
+    pub fn hidden(&self) -> &HiddenGrid {
+        &self.hidden
     }
 
     #[inline]
@@ -397,6 +413,11 @@ impl Replica {
         }
         self.entries.put(*entry);
         self.points.put(Point::of(entry));
+        if entry.hidden {
+            self.hidden.put(entry.id, entry.location(), &self.visibility);
+        } else {
+            self.hidden.remove(entry.id);
+        }
     }
 
     pub fn check_invariants(&self) {
@@ -406,6 +427,8 @@ impl Replica {
             let point = self.entries.in_slot(slot).map(Point::of);
             assert_eq!(self.points.in_slot(slot).copied(), point, "the two grids differ");
         }
+        let hidden = self.entries().filter(|it| it.hidden).map(|it| (it.id, it.location()));
+        self.hidden.check_invariants(hidden, &self.visibility);
         self.history.check_invariants();
         for driver in self.vehicles.keys() {
             let is_sheltered = self.get(*driver).is_some_and(|entry| !entry.targetable);

@@ -49,6 +49,8 @@ struct Crowd {
     transcript: Vec<(Handle, Frames)>,
     /// Clients may lack creatures that are in range.
     is_limited: bool,
+    /// The hidden creatures that a client may see fit in their share of its bytes.
+    has_bytes_for_hidden: bool,
     /// For each client and each creature in one of its cells that it does not show: for how many ticks
     /// that has been so, and where the creature was last.
     missing: BTreeMap<(Handle, GhostId), (u32, Vec2)>,
@@ -90,6 +92,7 @@ impl Crowd {
         settings.scope_interval = Duration::from_millis(100);
         settings.refresh_interval = Duration::from_secs(1);
         let is_limited = settings.client_budget.is_some() || settings.max_ghosts.is_some();
+        let has_bytes_for_hidden = settings.client_budget.is_none_or(|bytes| bytes >= 64 << 10);
         let game = Game::build(arena, settings, |world| how(world.seed(seed)));
         let random = fastrand::Rng::with_seed(seed);
         let clients = [None; USERS];
@@ -103,6 +106,7 @@ impl Crowd {
             healths: BTreeMap::new(),
             transcript: Vec::new(),
             is_limited,
+            has_bytes_for_hidden,
             missing: BTreeMap::new(),
             figures_seen: 0,
         };
@@ -203,16 +207,29 @@ impl Crowd {
     }
 
     /// Checks that ghosts have had every event, that nobody is shown twice, and that nobody who walks
-    /// in a client's cells is missing for over two seconds.
+    /// in a client's cells is missing for over two seconds. That includes a hidden creature in range
+    /// that the client may see.
     fn check_both_levels(&mut self) {
         let world = sim::census(self.game.world());
         let was_missing = std::mem::take(&mut self.missing);
-        for client in self.clients.into_iter().flatten() {
+        for (user, client) in self.clients.into_iter().enumerate() {
+            let Some(client) = client else { continue };
             let view = &self.game.client(client).view;
-            let Some(me) = view.own_id().and_then(|id| world.get(&id)) else { continue };
+            let Some((own_id, me)) = view.own_id().and_then(|id| world.get_key_value(&id)) else {
+                continue;
+            };
+            // A player looks from the vehicle or camera that it uses.
+            let eye = me.ghost.condition.partner.and_then(|id| world.get(&id)).unwrap_or(me);
+            let eye = eye.ghost.motion.unpack().position.truncate();
             for (id, truth) in &world {
                 let place = truth.ghost.motion.unpack().position.truncate();
                 let is_in = |[low, high]: &[Vec2; 2]| place.clamp(*low, *high) == place;
+                let is_excused = |secrets: &Secrets| {
+                    secrets.is_hidden(*id)
+                        && !(self.has_bytes_for_hidden
+                            && place.distance(eye) < VIEW
+                            && secrets.may_see((*own_id, &format!("user{user}")), *id))
+                };
                 match (view.ghost(*id), view.figure(*id)) {
                     (Some(_), Some(_)) => panic!("{client} shows {id} twice"),
                     (Some(ghost), None) => assert_eq!(
@@ -220,7 +237,7 @@ impl Crowd {
                         (truth.ghost.sequence, truth.ghost.health)
                     ),
                     (None, Some(_)) => self.figures_seen += 1,
-                    (None, None) if self.secrets.as_ref().is_some_and(|it| it.is_hidden(*id)) => {}
+                    (None, None) if self.secrets.as_ref().is_some_and(is_excused) => {}
                     (None, None) if me.covered.iter().any(is_in) => {
                         let before = was_missing.get(&(client, *id));
                         let walked = before.filter(|(_, last)| last.distance(place) < 3.0);
@@ -404,6 +421,20 @@ fn no_byte_tells_of_a_hidden_creature() {
         );
         assert!(crowd.figures_seen > 100 || bytes.is_none(), "too tame: {}", crowd.figures_seen);
         crowd.assert_views_equal_the_server_at_rest();
+    }
+}
+
+#[test]
+fn a_crowd_lacks_no_hidden_creature_that_it_may_see() {
+    let arena = HIDDEN_CONTENT.to_owned() + &ARENA.replace("spawners = [", HIDDEN_SPAWNERS);
+    for seed in 0..seeds() {
+        println!("seed {seed}");
+        let limit = |it: &mut Settings| {
+            it.max_ghosts = Some(32);
+            it.near_ghosts = 3;
+        };
+        let crowd = Crowd::play_in(&arena, seed, limit, WorldBuilder::interleaved);
+        assert!(crowd.figures_seen > 500, "too tame: {}", crowd.figures_seen);
     }
 }
 

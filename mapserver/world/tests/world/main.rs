@@ -13,6 +13,7 @@ mod dodges;
 mod doors;
 mod fights;
 mod hiding;
+mod hiding_in_crowds;
 mod hooks;
 mod instances;
 mod lag;

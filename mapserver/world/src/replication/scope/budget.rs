@@ -16,6 +16,8 @@ const DISPLACING_SHARE: f32 = 0.25;
 const DESPAWN_BYTES: f32 = (FRAME_BYTES + 3) as f32;
 /// Where spawns are limited, a ghost stays up to this factor beyond the first newcomer that was left out.
 const KEPT_BEYOND_EDGE: f32 = 1.1;
+/// Hidden ghosts take at most this share of what the nearest leave, so that a background remains.
+const HIDDEN_SHARE: f32 = 1.0 / 3.0;
 
 /// What a ghost is taken to cost, in bytes a second, on a map that does not measure its traffic.
 const UNMEASURED_GHOST_COST: f32 = 256.0;
@@ -171,6 +173,28 @@ impl<'a> Plan<'a> {
         nearest.len()
     }
 
+    /// Gives the compact rate to the hidden creatures at these `ranks`, as far as their share goes.
+    /// They lie all over the view, so none sets the edge.
+    pub fn admit_hidden(&mut self, ranked: &mut [Candidate], ranks: &[usize]) {
+        let rate = Rate::Compact;
+        let steady_before = self.steady;
+        let allowance = (self.budget.planned - self.steady).max(0.0) * HIDDEN_SHARE;
+        let mut spawn_bytes = 0.0;
+        for rank in ranks {
+            let hidden = &mut ranked[*rank];
+            let steady = self.steady - steady_before + hidden.traffic.cost(rate);
+            let one_off = spawn_bytes + hidden.one_off_bytes(rate);
+            let fits = match hidden.current {
+                Some(_) => steady <= allowance,
+                None => steady + one_off / ONE_OFF_SECONDS <= allowance * ADMITTING_SHARE,
+            };
+            // One that does not fit ends nothing, since loot beyond it may cost no bytes at all.
+            if fits && hidden.granted.is_none() && self.admit(hidden, rate, false).is_ok() {
+                spawn_bytes = one_off;
+            }
+        }
+    }
+
     /// Gives `rate` to as many further candidates as fit.
     pub fn admit_others(
         &mut self,
@@ -179,7 +203,7 @@ impl<'a> Plan<'a> {
         limit: Option<SpawnLimit>,
     ) {
         let mut kept_within = f32::INFINITY;
-        for candidate in others {
+        for candidate in others.iter_mut().filter(|it| it.granted.is_none()) {
             if candidate.remoteness > kept_within {
                 break;
             }

@@ -2,11 +2,15 @@
 //!
 //! It looks only a little beyond where the last pass ran out, so its cost follows what the client
 //! can be sent and not the size of the crowd. The budget goes first to the favourites and the
-//! nearest, then to the background if the client has asked for one, and then to further ghosts.
+//! nearest, then to [`hidden`] creatures and the background if the client has asked for one, and then
+//! to further ghosts.
+
+mod hidden;
 
 use fangate_backend::Handle;
 use glam::{Vec2, Vec3};
 
+use self::hidden::HiddenInView;
 use super::budget::{ADMITTING_SHARE, Budget, Candidate, Plan, SpawnLimit};
 use super::coverage::CellsInRange;
 use super::{
@@ -47,6 +51,7 @@ pub(super) struct CrowdScratch {
     order: Vec<u64>,
     ranked: Vec<Candidate>,
     cells: CellsInRange,
+    hidden: HiddenInView,
 }
 
 /// The circle in which a pass looks for ghosts.
@@ -274,19 +279,23 @@ fn share_among_ghosts(plan: &mut Plan, ranked: &mut [Candidate], tiers: Tiers) {
 /// Chooses the ghosts and the cells of a client that has.
 fn share_with_background(
     plan: &mut Plan,
-    CrowdScratch { ranked, cells, .. }: &mut CrowdScratch,
+    scratch: &mut ScopeScratch,
     tiers: Tiers,
     terms: BackgroundTerms,
 ) {
+    let ScopeScratch { places, crowd: CrowdScratch { ranked, cells, hidden, .. }, .. } = scratch;
+    let end_of_ranking = ranked.len();
+    hidden.add_to(ranked, places);
     plan.set_aside(terms.reserve);
     let decided = plan.admit_nearest(&mut ranked[..tiers.nearest], tiers.pinned, Rate::Compact);
     plan.set_aside(-terms.reserve);
+    plan.admit_hidden(ranked, &hidden.ranks);
     // Nearest ghosts that were cut short leave a little, which comes and goes from pass to pass.
     let takes_the_rest = terms.spawn_limit.is_some() && decided == tiers.nearest;
     let offer = plan.unplanned();
     let taken = cells.choose(if takes_the_rest { offer } else { offer.min(terms.reserve) });
     plan.set_aside(taken);
-    plan.admit_others(&mut ranked[decided..], Rate::Compact, terms.spawn_limit);
+    plan.admit_others(&mut ranked[decided..end_of_ranking], Rate::Compact, terms.spawn_limit);
 }
 
 impl Scope {
@@ -335,6 +344,7 @@ impl Scope {
         };
         let mut area = survey.first_area(horizon, self.best_rate);
         let terms = (self.best_rate == Rate::Compact).then(|| {
+            scratch.crowd.hidden.search(&survey, &scratch.places);
             let cells = &mut scratch.crowd.cells;
             cells.survey(viewpoint.position.truncate(), &self.coverage, settings, replica);
             survey.background_terms(horizon, budget, cells)
@@ -348,7 +358,7 @@ impl Scope {
             let steady = own.cost(self.best_rate);
             let mut plan = Plan::new(budget, steady, self.recent_bytes, settings.bytes_per_pass);
             match terms {
-                Some(terms) => share_with_background(&mut plan, &mut scratch.crowd, tiers, terms),
+                Some(terms) => share_with_background(&mut plan, scratch, tiers, terms),
                 None => share_among_ghosts(&mut plan, &mut scratch.crowd.ranked, tiers),
             }
             if plan.edge.is_some() || is_whole_view {
