@@ -31,6 +31,10 @@ impl CharacterRegistry {
         self.congestion.note_client_lag(now, handle, delay, bytes_per_second, budget);
         if let Some(client) = self.clients.get_mut(&handle) {
             client.set_path_limit(self.congestion.limit_of(handle), dispatcher);
+            // A path that has stalled says nothing of its rate.
+            if client.path_limit.is_none() && bytes_per_second > 0 {
+                dispatcher.post(client.id, PlayerTask::Lagging(bytes_per_second));
+            }
         }
     }
 

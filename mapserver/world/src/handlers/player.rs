@@ -55,6 +55,7 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
         PlayerTask::Away => body.halt(cx),
         PlayerTask::Back(seconds) => player.movement.forgive_silence(seconds, body, cx),
         PlayerTask::PathLimit(limit) => player.scope_mut().path_limit = limit,
+        PlayerTask::Lagging(bytes_per_second) => player.note_lag(bytes_per_second, body, cx),
         PlayerTask::Message(message) => receive(creature, &message, rules, cx),
         PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
         PlayerTask::ScopeEarly(id) => player.scope_early(id, body, cx),

@@ -101,6 +101,7 @@ fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
         | PlayerTask::MakeWay
         | PlayerTask::Back(_)
         | PlayerTask::PathLimit(_)
+        | PlayerTask::Lagging(_)
         | PlayerTask::Message(_) => {}
         // Its own timers, and news that needs no answer.
         PlayerTask::Scope(_)

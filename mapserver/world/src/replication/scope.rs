@@ -9,6 +9,7 @@ mod budget;
 mod changes;
 mod coverage;
 mod crowd;
+mod slow_start;
 
 use std::hint::select_unpredictable;
 
@@ -19,6 +20,7 @@ use self::budget::{Budget, ONE_OFF_SECONDS};
 use self::changes::{Changes, Unsettled};
 use self::coverage::Coverage;
 use self::crowd::CrowdScratch;
+use self::slow_start::SlowStart;
 use super::background::CoverageChange;
 use super::favourites::Favourites;
 use super::observers::ObserverTask;
@@ -72,6 +74,8 @@ pub(crate) struct ScopeSettings {
     recent_share: f32,
     /// See [`crowd::SPAWNS_PER_SECOND`].
     spawns_per_pass: usize,
+    /// See [`slow_start::growth_per_pass`].
+    slow_start_growth: f32,
 }
 
 impl ScopeSettings {
@@ -100,6 +104,7 @@ impl ScopeSettings {
             budget: Budget::new(settings),
             foresight: (pass.as_secs_f32() + REPORT_AGE).min(MAX_FORESIGHT),
             spawns_per_pass: (pass.as_secs_f32() * crowd::SPAWNS_PER_SECOND).ceil() as usize,
+            slow_start_growth: slow_start::growth_per_pass(pass),
             recent_share: (1.0 - pass.as_secs_f32() / ONE_OFF_SECONDS).max(0.0),
         }
     }
@@ -221,6 +226,8 @@ struct Due {
 struct Demand {
     ghosts: usize,
     bytes_per_second: f32,
+    /// The part of that for creatures that are not spawned yet.
+    added_bytes_per_second: f32,
 }
 
 /// A worker's room for one pass at a time.
@@ -267,6 +274,7 @@ pub(crate) struct Scope {
     recent_bytes: f32,
     /// The bytes a second that its client's path and link can take, while they are short.
     pub path_limit: Option<u32>,
+    slow_start: SlowStart,
     /// Compact once its client has asked for the background, and full until then.
     best_rate: Rate,
     coverage: Coverage,
@@ -284,16 +292,21 @@ impl Scope {
         cx.scratch.places.resize(cx.replica.slots(), 0);
         self.recent_bytes *= settings.recent_share;
         let budget = self.budget(settings);
-        if let (Some(budget), Some(horizon)) = (&budget, self.horizon) {
+        if let (Some(budget), Some(horizon)) = (budget, self.horizon) {
             self.note_places(cx.scratch);
-            return self.pass_in_crowd(horizon, budget, viewpoint, cx);
+            return self.pass_in_crowd(horizon, &self.slow_start.narrow(budget), viewpoint, cx);
         }
         let demand = self.score(viewpoint, settings, cx.content, cx.replica, cx.scratch);
-        if let Some(budget) = &budget
-            && !self.charge(budget, &demand, settings, &cx.scratch.due)
-        {
-            self.discard_scores(cx.scratch);
-            return self.pass_in_crowd(settings.kept_range, budget, viewpoint, cx);
+        if let Some(budget) = budget {
+            let growth = settings.slow_start_growth;
+            let present = demand.bytes_per_second - demand.added_bytes_per_second;
+            self.slow_start.keep_up_with(present * growth, &budget, cx.tick);
+            let budget = self.slow_start.narrow(budget);
+            if !self.charge(&budget, &demand, settings, &cx.scratch.due) {
+                self.discard_scores(cx.scratch);
+                return self.pass_in_crowd(settings.kept_range, &budget, viewpoint, cx);
+            }
+            self.slow_start.end_pass(demand.bytes_per_second, growth, &budget, cx.tick);
         }
         let ScopeContext { scratch, mut post, .. } = cx;
         self.spare_bytes = settings.bytes_per_pass;
@@ -311,7 +324,13 @@ impl Scope {
         }
     }
 
-    /// The limits for its client at present. `None` if there are none.
+    /// Takes a report that its client is behind, on a path that has carried `bytes_per_second`. True
+    /// if that has lowered the client's budget, so that the next pass should not wait.
+    pub fn note_lag(&mut self, bytes_per_second: u32, tick: u64) -> bool {
+        self.slow_start.note_lag(bytes_per_second, tick)
+    }
+
+    /// The limits for its client at present, apart from its slow start. `None` if there are none.
     #[inline]
     fn budget(&self, settings: &ScopeSettings) -> Option<Budget> {
         // Only a crowded pass can end a crowd, so that goes on even when its limit has been lifted.
@@ -342,7 +361,10 @@ impl Scope {
         let due_bytes: u32 = due.iter().map(|due| FRAME_BYTES + due.bytes).sum();
         let one_off = self.recent_bytes + due_bytes.min(settings.bytes_per_pass) as f32;
         let bytes_per_second = demand.bytes_per_second + one_off / ONE_OFF_SECONDS;
-        let fits = demand.ghosts <= budget.max_ghosts && bytes_per_second <= budget.planned;
+        // A slow start holds back only what would go on. A first view of quiet creatures comes at once.
+        let fits = demand.ghosts <= budget.max_ghosts
+            && demand.bytes_per_second <= budget.planned
+            && bytes_per_second <= budget.ceiling;
         if fits {
             self.recent_bytes = one_off;
         }
@@ -387,6 +409,7 @@ impl Scope {
         let mut demand = Demand {
             ghosts: known - changes.unsettled.len(),
             bytes_per_second: cost(viewpoint.owner) + changes.settled_bytes_per_second,
+            added_bytes_per_second: 0.0,
         };
         let newcomers = changes.newcomers().filter(|id| *id != viewpoint.owner);
         self.ghosts.extend(newcomers.map(ScopeEntry::waiting));
@@ -411,8 +434,10 @@ impl Scope {
                 due.push(Due { score: ghost.score, place, bytes });
             }
             if ghost.kept {
+                let cost = cost(entry.id);
                 demand.ghosts += 1;
-                demand.bytes_per_second += cost(entry.id);
+                demand.bytes_per_second += cost;
+                demand.added_bytes_per_second += select_unpredictable(ghost.spawned, 0.0, cost);
             }
         }
         demand

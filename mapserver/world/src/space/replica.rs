@@ -123,6 +123,8 @@ pub(crate) enum RegionTask {
     Visibility(VisibilityChange),
     /// Only in a world that limits what clients are sent.
     Published(CreatureId, Published),
+    /// See [`TrafficTable::assume_busy`]. It has the same condition.
+    AssumeBusy(CreatureId),
     /// See [`Traffic::horizon`](super::traffic::Traffic::horizon).
     Horizon(CreatureId, Option<f32>),
     /// What the snapshots of the last second have taken.
@@ -181,6 +183,7 @@ impl Replica {
             }
             RegionTask::ForgetPast(id) => self.history.forget(*id),
             RegionTask::Published(id, published) => self.traffic.count(*id, *published),
+            RegionTask::AssumeBusy(id) => self.traffic.assume_busy(*id),
             RegionTask::Horizon(id, horizon) => self.traffic.set_horizon(*id, *horizon),
             RegionTask::SnapshotCost(cost) => self.traffic.snapshot_cost = *cost,
             RegionTask::Board { driver, vehicle } => {

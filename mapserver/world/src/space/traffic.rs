@@ -24,6 +24,10 @@ pub(crate) const FRAME_BYTES: u32 = 3;
 pub(crate) const MOVE_BYTES: f32 = 17.0;
 /// For a creature that no client observes in the short form, so that none can be measured.
 pub(crate) const SHORT_MOVE_BYTES: u32 = 12;
+/// How many moves a second the clients send while their players move.
+const USUAL_MOVES_PER_SECOND: f32 = 10.0;
+/// The bytes a second of a player's casts and wounds in a lively fight.
+const FIGHT_EVENT_BYTES: f32 = 100.0;
 /// The least time between two moves at the half rate.
 pub(crate) const HALF_RATE_GAP_TICKS: u32 = 12;
 /// A rate's channel has the creature's channel number, with the rate in the bits from this one up.
@@ -140,7 +144,11 @@ impl Meter {
         blend(&mut average.compact_move_bytes, last.compact_move_bytes, MOVE_WEIGHT);
         blend(&mut average.event_bytes, last.event_bytes, EVENT_WEIGHT);
         blend(&mut average.compact_event_bytes, last.compact_event_bytes, EVENT_WEIGHT);
+        self.costs()
+    }
 
+    fn costs(&self) -> [f32; 3] {
+        let average = &self.per_second;
         let halved_moves = average.moves.min(TICKS_PER_SECOND / HALF_RATE_GAP_TICKS as f32);
         [
             average.event_bytes + MOVE_BYTES * average.moves,
@@ -203,6 +211,24 @@ impl TrafficTable {
                 counts.event_bytes += bytes as f32;
                 counts.compact_event_bytes += compact_bytes as f32;
             }
+        }
+    }
+
+    /// Takes a player to be moving and fighting until its meter says otherwise. A deploy restores a whole crowd at
+    /// once, which would else look free of cost, and be sent whole to every client.
+    pub fn assume_busy(&mut self, id: CreatureId) {
+        let slot = self.slot(id);
+        let meter = &mut self.meters[slot];
+        meter.per_second = Counts {
+            moves: USUAL_MOVES_PER_SECOND,
+            compact_move_bytes: USUAL_MOVES_PER_SECOND * SHORT_MOVE_BYTES as f32,
+            event_bytes: FIGHT_EVENT_BYTES,
+            compact_event_bytes: FIGHT_EVENT_BYTES,
+        };
+        let costs = meter.costs();
+        self.traffic[slot].bytes_per_second = costs;
+        for (copies, cost) in self.unthinned_costs.iter_mut().zip(costs) {
+            copies[slot] = cost;
         }
     }
 

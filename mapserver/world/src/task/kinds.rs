@@ -213,6 +213,8 @@ pub(crate) enum PlayerTask {
     Back(f32),
     /// The bytes a second that its client can be sent from now on, if its path or link is short.
     PathLimit(Option<u32>),
+    /// Its client is behind and has no such limit yet. Its path has carried this many bytes a second.
+    Lagging(u32),
     /// From its client, and not yet parsed.
     Message(ClientMessage),
     /// A scoping pass for the attachment with this serial number.

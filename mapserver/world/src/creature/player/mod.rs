@@ -101,6 +101,9 @@ impl Player {
     pub fn start(&mut self, body: &mut Body, cx: &mut Context) {
         if let Some(restored) = self.restored.take() {
             self.restore(*restored, body, cx);
+            if cx.env.scope_settings.is_limited() {
+                cx.out.region_tasks.push(RegionTask::AssumeBusy(body.id));
+            }
         }
         self.movement.start(body, cx);
     }
@@ -167,6 +170,14 @@ impl Player {
             ticks = cx.local.random.u32(1..=ticks);
         }
         cx.after(ticks, body.id, PlayerTask::Scope(serial));
+    }
+
+    /// Brings the next pass forward if the report lowers the client's budget.
+    pub fn note_lag(&mut self, bytes_per_second: u32, body: &mut Body, cx: &mut Context) {
+        if self.scope.note_lag(bytes_per_second, cx.tick) {
+            self.scope_serial = body.next_serial();
+            self.run_scope(self.scope_serial, body, cx);
+        }
     }
 
     pub fn accept_background(&mut self, body: &mut Body, cx: &mut Context) {

@@ -5,7 +5,7 @@ use crate::settings::Settings;
 use crate::space::traffic::{FRAME_BYTES, MOVE_BYTES, Rate, Traffic};
 
 /// The share of the budget that is planned. Events come in bursts, which need the rest.
-const PLANNED_SHARE: f32 = 0.86;
+pub(super) const PLANNED_SHARE: f32 = 0.86;
 /// A ghost is added or sped up only within this share of the plan, but stays up to all of it.
 pub(super) const ADMITTING_SHARE: f32 = 0.92;
 /// What is sent once, such as a spawn, counts as if it were spread over this long.
@@ -25,8 +25,10 @@ const UNMEASURED_GHOST_COST: f32 = 256.0;
 /// The limits for one client.
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
-    /// Bytes a second. Infinite without a budget.
+    /// The bytes a second that a pass may plan now. Infinite without a budget.
     pub planned: f32,
+    /// What `planned` is once the client's [slow start](super::slow_start) is over.
+    pub ceiling: f32,
     pub max_ghosts: usize,
     pub near_ghosts: usize,
 }
@@ -35,8 +37,10 @@ impl Budget {
     pub fn new(settings: &Settings) -> Self {
         let bytes = settings.client_budget.map(|bytes| bytes as f32 * PLANNED_SHARE);
         let ghosts = settings.max_ghosts.map(|ghosts| ghosts as usize);
+        let planned = bytes.unwrap_or(f32::INFINITY);
         Self {
-            planned: bytes.unwrap_or(f32::INFINITY),
+            planned,
+            ceiling: planned,
             max_ghosts: ghosts.unwrap_or(usize::MAX),
             near_ghosts: settings.near_ghosts as usize,
         }
@@ -57,6 +61,7 @@ impl Budget {
             self.max_ghosts = (planned / UNMEASURED_GHOST_COST) as usize;
         }
         self.planned = self.planned.min(planned);
+        self.ceiling = self.planned;
         self
     }
 }
@@ -148,6 +153,11 @@ impl<'a> Plan<'a> {
     /// Whether some creature was left out, or slowed.
     pub fn is_rationed(&self) -> bool {
         self.edge.is_some() || !self.has_bytes_left
+    }
+
+    /// The bytes a second that it has planned, or infinity if it has run out of them.
+    pub fn wanted(&self) -> f32 {
+        if self.has_bytes_left { self.steady } else { f32::INFINITY }
     }
 
     /// The bytes a second that nothing has been planned for.

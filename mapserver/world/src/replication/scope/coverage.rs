@@ -69,6 +69,11 @@ impl CellsInRange {
         });
     }
 
+    /// Whether the last choice left any cell out.
+    pub fn is_rationed(&self) -> bool {
+        self.chosen.len() < self.all.len()
+    }
+
     /// Chooses the nearest cells that fit in `offer`, and returns what they take. Both are bytes a second.
     pub fn choose(&mut self, offer: f32) -> f32 {
         self.chosen.clone_from(&self.all);

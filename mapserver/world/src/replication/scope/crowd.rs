@@ -230,7 +230,7 @@ impl Survey<'_> {
                     cost += candidate.traffic.cost(Rate::Compact);
                 }
             });
-            let fits = ghosts <= budget.max_ghosts && cost <= budget.planned * ADMITTING_SHARE;
+            let fits = ghosts <= budget.max_ghosts && cost <= budget.ceiling * ADMITTING_SHARE;
             fits.then_some(cost)
         };
         [0.125, 0.25, 0.5, 1.0].into_iter().try_fold(0.0, |_, share| cost_within(share))
@@ -246,7 +246,7 @@ impl Survey<'_> {
         let reserve = cells.demand.min(budget.planned * BACKGROUND_SHARE);
         if let Some(cost) = self.cost_of_all(budget, cells.least_population) {
             // The spawns that end the crowd need some of what the ghosts leave.
-            let left = (budget.planned * ADMITTING_SHARE - cost) / 2.0;
+            let left = (budget.ceiling * ADMITTING_SHARE - cost) / 2.0;
             return BackgroundTerms { reserve: reserve.min(left), spawn_limit: None };
         }
         let spawns = self.settings.spawns_per_pass;
@@ -309,6 +309,9 @@ impl Scope {
         mut cx: ScopeContext<impl FnMut(CreatureId, ObserverTask)>,
     ) {
         let plan = self.plan(horizon, budget, viewpoint, &mut cx);
+        let lacks_cells = self.best_rate == Rate::Compact && cx.scratch.crowd.cells.is_rationed();
+        let wanted = if lacks_cells { f32::INFINITY } else { plan.wanted() };
+        self.slow_start.end_pass(wanted, cx.settings.slow_start_growth, budget, cx.tick);
         self.recent_bytes = plan.one_off;
         self.spare_bytes = plan.spare_bytes();
         let kept_range = cx.settings.kept_range;
