@@ -103,3 +103,35 @@ impl SlowStart {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::Settings;
+
+    const PASS_TICKS: u64 = TICKS_PER_SECOND as u64 / 2;
+
+    /// A client that has wanted this many bytes a second for ten seconds, and the tick after those.
+    fn after_wanting(wanted: f32) -> (SlowStart, u64) {
+        let budget = Budget::new(&Settings::default());
+        let growth = growth_per_pass(Duration::from_millis(500));
+        let mut slow_start = SlowStart::default();
+        for pass in 0..20 {
+            slow_start.end_pass(wanted, growth, &budget, pass * PASS_TICKS);
+        }
+        (slow_start, 20 * PASS_TICKS)
+    }
+
+    #[test]
+    fn a_limit_that_is_not_used_does_not_rise() {
+        assert_eq!(after_wanting(1000.0).0.limit, INITIAL_LIMIT);
+    }
+
+    #[test]
+    fn one_report_long_after_the_last_rise_changes_nothing() {
+        for wanted in [1000.0, 20_000.0, f32::INFINITY] {
+            let (mut slow_start, tick) = after_wanting(wanted);
+            assert!(!slow_start.note_lag(1000, tick), "{wanted}");
+        }
+    }
+}
