@@ -195,7 +195,9 @@ impl History {
 
     pub fn end_tick(&mut self) {
         self.now = self.now.wrapping_add(1);
-        let expired = self.steps.partition_point(|step| self.age(step.left_at) > self.length);
+        // A binary search would load steps that nothing else needs, which is slow for a small instance.
+        let is_expired = |step: &&Step| self.age(step.left_at) > self.length;
+        let expired = self.steps.iter().take_while(is_expired).count();
         self.steps.drain(..expired);
         self.first_step = self.first_step.wrapping_add(expired as u32);
         if self.now.trailing_zeros() >= self.period_bits {
