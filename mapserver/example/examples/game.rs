@@ -1,5 +1,8 @@
-//! The game's server. It takes every flag of `fangate map`.
+//! The game's program: its server, which takes every flag of `fangate map`, and its tools.
+
+use fangate_example_game::Game;
+use fangate_map::App;
 
 fn main() -> std::process::ExitCode {
-    fangate_map::main(fangate_example_game::Game)
+    App::new(Game).run()
 }

@@ -17,6 +17,7 @@
 //!
 //! Items that these pages do not show serve Fangate's own crates, and may change in any release.
 
+mod app;
 mod clock;
 mod heap;
 mod links;
@@ -32,7 +33,6 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::Parser;
 use fangate_backend::cluster::Directory;
 use fangate_config::{Options, Settings};
 pub use fangate_map_world as world;
@@ -51,6 +51,7 @@ pub use fangate_map_world::{
 };
 use fangate_map_world::{Content, StoreOptions, World};
 
+pub use crate::app::App;
 pub use crate::clock::stopwatch;
 use crate::links::Links;
 use crate::server::{Predecessor, Server};
@@ -153,29 +154,10 @@ fn open_store(
     StoreLink::start(store, database, identity)
 }
 
-#[derive(Parser)]
-#[command(about = "A Fangate map server", args_conflicts_with_subcommands = true)]
-struct Standalone {
-    #[command(flatten)]
-    serve: MapCommand,
-    #[command(subcommand)]
-    tool: Option<Tool>,
-}
-
-#[derive(clap::Subcommand)]
-enum Tool {
-    /// Work on the store, and check what is imported against this game's rules
-    Store(StoreCommand),
-}
-
 /// Runs a map server with these rules, and with the flags and variables of `fangate map`. Its subcommand
-/// `store` is that of `fangate`, for this game.
+/// `store` is that of `fangate`, for this game. [`App`] adds the game's other tools.
 pub fn main(rules: impl Rules) -> ExitCode {
-    let Standalone { serve, tool } = Standalone::parse();
-    fangate_config::conclude(match tool {
-        Some(Tool::Store(command)) => command.run(&rules),
-        None => serve.run(rules),
-    })
+    App::new(rules).run()
 }
 
 /// Like [`main`], on a database of your own in place of the one that the settings name.
@@ -183,13 +165,7 @@ pub fn main(rules: impl Rules) -> ExitCode {
 /// Its [`Database::run`](records::Database::run) gets every write with the epoch that fences it, so it can
 /// keep tables of yours in the same transaction. [`records::check_conformance`] tests it.
 pub fn main_with_store(rules: impl Rules, store: impl Store) -> ExitCode {
-    #[derive(Parser)]
-    #[command(about = "A Fangate map server")]
-    struct Arguments {
-        #[command(flatten)]
-        serve: MapCommand,
-    }
-    fangate_config::conclude(Arguments::parse().serve.run_on(rules, Some(Arc::new(store))))
+    App::new(rules).store(store).run()
 }
 
 /// Keeps the guides' samples compiling.

@@ -1,0 +1,74 @@
+//! A game's program: its server, and the subcommands that work on that game.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::bail;
+use clap::Parser;
+use fangate_map_world::Rules;
+use fangate_map_world::records::Store;
+
+use crate::{MapCommand, StoreCommand};
+
+/// A game's whole program. Without a subcommand it serves, with the flags and variables of `fangate map`.
+///
+/// ```no_run
+/// # struct MyGame;
+/// # impl fangate_map::Rules for MyGame {
+/// #     type State = ();
+/// # }
+/// fn main() -> std::process::ExitCode {
+///     fangate_map::App::new(MyGame).run()
+/// }
+/// ```
+#[must_use = "an `App` does nothing until `run` is called"]
+pub struct App<R> {
+    pub(crate) rules: R,
+    /// Takes the place of the store that the settings name.
+    pub(crate) own_store: Option<Arc<dyn Store>>,
+}
+
+#[derive(Parser)]
+#[command(about = "A Fangate map server", args_conflicts_with_subcommands = true)]
+struct Arguments {
+    #[command(flatten)]
+    serve: MapCommand,
+    #[command(subcommand)]
+    tool: Option<Tool>,
+}
+
+#[derive(clap::Subcommand)]
+enum Tool {
+    /// Work on the store, and check what is imported against this game's rules
+    Store(StoreCommand),
+}
+
+impl<R: Rules> App<R> {
+    /// The program of the game that has these rules.
+    pub fn new(rules: R) -> Self {
+        Self { rules, own_store: None }
+    }
+
+    /// Serves on a database of your own, as [`main_with_store`](crate::main_with_store) describes.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.own_store = Some(Arc::new(store));
+        self
+    }
+
+    /// Does what the command line asks for, and reports a failure on standard error.
+    pub fn run(self) -> ExitCode {
+        fangate_config::conclude(self.dispatch(Arguments::parse()))
+    }
+
+    fn dispatch(self, Arguments { serve, tool }: Arguments) -> anyhow::Result<()> {
+        match tool {
+            None => serve.run_on(self.rules, self.own_store),
+            Some(Tool::Store(_)) if self.own_store.is_some() => {
+                bail!(
+                    "`store` works on SQLite and PostgreSQL, and this game has a store of its own"
+                )
+            }
+            Some(Tool::Store(command)) => command.run(&self.rules),
+        }
+    }
+}
