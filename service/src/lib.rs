@@ -8,6 +8,7 @@ mod acceptor;
 pub mod control;
 mod descriptors;
 mod http;
+#[cfg(feature = "nats")]
 mod nats;
 pub mod socket_owner;
 pub mod systemd;
@@ -17,5 +18,6 @@ pub use acceptor::{Acceptor, listen_unix};
 pub use descriptors::{connections_per_port, descriptor_limit};
 pub use fangate_histogram::Histogram;
 pub use http::{Monitored, serve_http};
+#[cfg(feature = "nats")]
 pub use nats::NatsSettings;
 pub use vitals::{Peak, Vitals};

@@ -19,6 +19,8 @@
 
 mod app;
 mod clock;
+#[cfg_attr(not(feature = "nats"), path = "discovery/absent.rs")]
+mod discovery;
 mod heap;
 mod links;
 mod metrics;
@@ -33,7 +35,6 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use fangate_backend::cluster::Directory;
 use fangate_config::{Options, Settings};
 pub use fangate_map_world as world;
 use fangate_map_world::records::Store;
@@ -53,6 +54,7 @@ use fangate_map_world::{Content, StoreOptions, World};
 
 pub use crate::app::App;
 pub use crate::clock::stopwatch;
+use crate::discovery::Directory;
 use crate::links::Links;
 use crate::server::{Predecessor, Server};
 use crate::settings::MapSettings;

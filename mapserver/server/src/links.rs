@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use fangate_backend::cluster::Directory;
 use fangate_backend::{Backend, Builder, Event, NameClaim, Reason};
 use fangate_map_world::World;
 use fangate_map_world::records::Holder;
 use tracing::{info, warn};
 
+use crate::discovery::{self, Directory};
 use crate::settings::MapSettings;
 
 const USUAL_START: Duration = Duration::from_secs(1);
@@ -128,7 +128,7 @@ impl Links {
 
     fn dial(&self, name: &str, mut builder: Builder) -> Result<MapLinks> {
         if let Some(directory) = &self.directory {
-            builder = builder.discover(directory);
+            builder = discovery::discover(builder, directory);
         }
         let backend = builder.start()?;
         Ok(MapLinks {

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use fangate_backend::cluster::Nats;
 use fangate_backend::{Backend, Builder};
 use fangate_config::{
     ControlSocket, LogFormat, LogLevel, Options, Size, read_key, read_text, settings,
@@ -14,6 +13,7 @@ use fangate_config::{
 use fangate_map_store::Access;
 use fangate_map_world::{Content, Rules, Settings, World, WorldBuilder};
 
+use crate::discovery::{self, Nats};
 use crate::values::{ContentFile, GatewayAddress, StoreLocation, StoreNotation};
 
 settings! {
@@ -143,7 +143,7 @@ impl MapSettings {
     }
 
     pub fn nats(&self) -> Result<Option<Nats>> {
-        fangate_service::nats_settings!(self).load()
+        discovery::load(self)
     }
 
     pub fn worker_count(&self) -> usize {

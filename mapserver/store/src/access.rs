@@ -13,7 +13,7 @@ use crate::postgres;
 use crate::sqlite;
 
 #[cfg(not(feature = "postgres"))]
-const NO_POSTGRES: &str = "this build lacks the feature `postgres` of the crate fangate-map";
+const NO_POSTGRES: &str = "this program was built without PostgreSQL; add \"postgres\" to the `features` of fangate-map in Cargo.toml";
 
 /// All that it takes to open a store.
 #[derive(Clone)]

@@ -67,7 +67,7 @@ mod absent {
     impl Index {
         pub fn new(_: impl Iterator<Item = (Vec3, Vec3)>) -> Result<Self, Error> {
             Err(Error(
-                "this program was built without terrain; turn on the Cargo feature `terrain`"
+                "this program was built without terrain; add \"terrain\" to the `features` of fangate-map in Cargo.toml"
                     .into(),
             ))
         }

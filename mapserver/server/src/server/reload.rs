@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use fangate_backend::cluster::Nats;
 use fangate_backend::{Builder, LinkKey};
 use fangate_config::{Change, Options, Settings, credentials, read_key};
 use fangate_map_store::Access;
@@ -13,6 +12,7 @@ use fangate_service::control::{Caller, Keys};
 use serde_json::{Value, json};
 
 use super::Server;
+use crate::discovery::Nats;
 use crate::settings::MapSettings;
 
 pub(super) struct Reload {
