@@ -109,8 +109,7 @@ impl Run {
             gateway_of.push(address);
             Ok(address)
         };
-        let swarm =
-            Swarm::connect_to(choose, &servers.site.access, MAPS[0], bots, load, behaviour)?;
+        let swarm = servers.site.access.swarm_at(choose, MAPS[0], bots, load, behaviour)?;
         let steps = Table::new("Each step", ["step", "deliveries", "transfers", "lost"]);
         Ok(Self { servers, swarm, gateway_of, length, steps, random: fastrand::Rng::with_seed(1) })
     }
@@ -180,12 +179,8 @@ impl Run {
                 if Instant::now() >= *due[index].get_or_insert(Instant::now() + delay) {
                     characters[index].clone_from(&self.swarm.behaviour().0[bot].character);
                     self.gateway_of[bot] = choose(self, bot, attempts[index])?;
-                    self.swarm.reconnect(
-                        bot,
-                        self.gateway_of[bot],
-                        &self.servers.site.access,
-                        MAPS[0],
-                    )?;
+                    let client = self.servers.site.access.swarm_client(bot, MAPS[0])?;
+                    self.swarm.reconnect(bot, self.gateway_of[bot], client)?;
                     attempts[index] += 1;
                     due[index] = None;
                 }

@@ -57,13 +57,8 @@ impl Demo {
         host::raise_descriptor_limit();
         let (mut site, io, contents) = self.start_servers()?;
         let bots = usize::from(self.bots);
-        let mut swarm = Swarm::connect(
-            &site.access,
-            FIRST_MAP,
-            bots,
-            &Load::default(),
-            Fighters::new(bots, contents),
-        )?;
+        let mut swarm =
+            site.access.swarm(FIRST_MAP, bots, &Load::default(), Fighters::new(bots, contents))?;
         let ending = if self.duration.is_some() { "" } else { " Ctrl-C ends the demo." };
         eprintln!("{bots} bots are playing over encrypted TCP.{ending}");
         let played = self.play(&mut site, &mut swarm, &stop)?;

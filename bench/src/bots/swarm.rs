@@ -9,11 +9,9 @@ use fangate_map::messages::{
     Event, FIRST_GAME_KIND, GhostId, Short, ToClient, ToServer, Violation,
 };
 
-use crate::gateway::Access;
 use crate::load::{Load, Ramp};
 use crate::pool::{Audience, Bot, Heard, Pool};
 use crate::progress::Progress;
-use crate::site::{ROUTE, Site};
 
 /// The time between one bot's turns.
 pub const TURN_INTERVAL: Duration = Duration::from_millis(100);
@@ -32,6 +30,7 @@ pub trait Behaviour {
 /// Sends for one bot.
 pub struct Outbox<'a> {
     connection: &'a mut Bot,
+    route: &'a str,
     payload: &'a mut Vec<u8>,
     totals: &'a mut Totals,
 }
@@ -40,7 +39,7 @@ impl Outbox<'_> {
     /// A message that cannot be sent counts as lost.
     pub fn send(&mut self, message: ToServer) {
         let kind = message.encode(self.payload);
-        if let Err(error) = self.connection.send(ROUTE, kind, self.payload) {
+        if let Err(error) = self.connection.send(self.route, kind, self.payload) {
             self.totals.lose(1, error);
         }
     }
@@ -177,6 +176,7 @@ impl<B: Behaviour> Receiver<B> {
 /// Bots on one thread.
 pub struct Swarm<B> {
     pool: Pool,
+    route: String,
     receiver: Receiver<B>,
     payload: Vec<u8>,
     started: Instant,
@@ -186,25 +186,14 @@ pub struct Swarm<B> {
 }
 
 impl<B: Behaviour> Swarm<B> {
-    /// Logs in `count` bots, named `bot1` and so on, and waits until the map has welcomed each.
+    /// Logs in `count` bots that play on `route`, and waits until a map has welcomed each.
+    /// `log_in` gives each bot's gateway and its client.
     pub fn connect(
-        access: &Access,
-        map: &str,
+        route: &str,
         count: usize,
         load: &Load,
         behaviour: B,
-    ) -> Result<Self> {
-        Self::connect_to(|| Ok(access.address), access, map, count, load, behaviour)
-    }
-
-    /// Like [`connect`](Self::connect), with each bot at the gateway that `choose` gives.
-    pub fn connect_to(
-        mut choose: impl FnMut() -> Result<SocketAddr>,
-        access: &Access,
-        map: &str,
-        count: usize,
-        load: &Load,
-        behaviour: B,
+        mut log_in: impl FnMut(usize) -> Result<(SocketAddr, Bot)>,
     ) -> Result<Self> {
         let spare_descriptors = crate::host::check_descriptors(count)?;
         let receiver = Receiver {
@@ -216,6 +205,7 @@ impl<B: Behaviour> Swarm<B> {
         let started = Instant::now();
         let mut swarm = Self {
             pool,
+            route: route.into(),
             receiver,
             payload: Vec::new(),
             started,
@@ -226,9 +216,10 @@ impl<B: Behaviour> Swarm<B> {
         let mut ramp = Ramp::new(count, load.ramp);
         while !ramp.is_done() {
             while let Some(bot) = ramp.next_due() {
-                swarm.pool.connect(choose()?, new_bot(bot, access, map)?)?;
+                let (address, client) = log_in(bot)?;
+                swarm.pool.connect(address, client)?;
             }
-            swarm.listen_for_welcomes(map, &mut ramp)?;
+            swarm.listen_for_welcomes(&mut ramp)?;
             progress.set_count(ramp.ready);
             ramp.check()?;
         }
@@ -236,7 +227,7 @@ impl<B: Behaviour> Swarm<B> {
     }
 
     /// For the ramp, a bot is in when the map has welcomed it, not just the gateway.
-    fn listen_for_welcomes(&mut self, map: &str, ramp: &mut Ramp) -> Result<()> {
+    fn listen_for_welcomes(&mut self, ramp: &mut Ramp) -> Result<()> {
         self.pool.turn(
             Instant::now() + TURN_INTERVAL / 20,
             &mut |bot: usize, now, heard: Heard<'_>| {
@@ -248,7 +239,7 @@ impl<B: Behaviour> Swarm<B> {
             },
         )?;
         match &self.totals().first_loss {
-            Some(cause) => bail!("the bots could not enter the map {map:?}: {cause}"),
+            Some(cause) => bail!("{cause}"),
             None => Ok(()),
         }
     }
@@ -274,17 +265,11 @@ impl<B: Behaviour> Swarm<B> {
         self.receiver.states[bot].id.is_some() && !self.is_closed(bot)
     }
 
-    /// Logs a bot in again, with a token that leads to `map`. If that fails, it is closed again.
-    pub fn reconnect(
-        &mut self,
-        bot: usize,
-        address: SocketAddr,
-        access: &Access,
-        map: &str,
-    ) -> Result<()> {
+    /// Logs a bot in again, as `client`. If that fails, it is closed again.
+    pub fn reconnect(&mut self, bot: usize, address: SocketAddr, client: Bot) -> Result<()> {
         self.receiver.states[bot] =
             BotState { may_close: true, is_reconnecting: true, ..BotState::default() };
-        self.pool.reconnect(bot, address, new_bot(bot, access, map)?)
+        self.pool.reconnect(bot, address, client)
     }
 
     /// What the bots have heard so far.
@@ -369,7 +354,8 @@ impl<B: Behaviour> Swarm<B> {
     fn send(&mut self, bot: usize, turn: Option<Instant>, ping: bool) {
         let Receiver { behaviour, states, totals } = &mut self.receiver;
         self.pool.with(bot, |connection| {
-            let outbox = &mut Outbox { connection, payload: &mut self.payload, totals };
+            let outbox =
+                &mut Outbox { connection, route: &self.route, payload: &mut self.payload, totals };
             if let Some(due) = turn {
                 behaviour.act(bot, due, outbox);
             }
@@ -383,16 +369,6 @@ impl<B: Behaviour> Swarm<B> {
     fn listen(&mut self, until: Instant) -> Result<()> {
         self.pool.turn(until, &mut |bot, now, heard: Heard<'_>| self.receiver.hear(bot, now, heard))
     }
-}
-
-/// Whether a swarm could give this name to one of its bots.
-pub fn is_bot_name(name: &str) -> bool {
-    let number = name.strip_prefix("bot").unwrap_or_default();
-    !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn new_bot(bot: usize, access: &Access, map: &str) -> Result<Bot> {
-    access.bot(&Site::claims(&format!("bot{}", bot + 1), map))
 }
 
 #[cfg(test)]

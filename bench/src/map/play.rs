@@ -68,7 +68,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let mut report =
         Report::new("play", format!("{bots} bots, a gateway and a map server, unpinned, {place}"));
     let players = Players::new(bots, field, rotation)?;
-    let mut swarm = Swarm::connect(&site.access, map, bots, load, players)?;
+    let mut swarm = site.access.swarm(map, bots, load, players)?;
     if arguments.crowd.is_some() {
         let longest_walk = swarm.behaviour().longest_walk();
         play("gathering", &mut swarm, longest_walk)?;
@@ -148,7 +148,7 @@ fn describe_ticks(log: &str, report: &mut Report) {
 
 /// Sends one bot ahead to learn the size of somebody else's map, and its player's first skills.
 fn scout(site: &Site, map: &str) -> Result<(Field, [u16; 3])> {
-    let mut scout = Swarm::connect(&site.access, map, 1, &Load::default(), Scout::default())?;
+    let mut scout = site.access.swarm(map, 1, &Load::default(), Scout::default())?;
     for _ in 0..100 {
         scout.play_until(Instant::now() + TURN_INTERVAL)?;
         if let Some((catalog, player)) = scout.behaviour().findings() {
