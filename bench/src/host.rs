@@ -1,22 +1,14 @@
-//! This machine: its cores, its limits and its description.
+//! This machine: its cores, its clocks and its programs.
 
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use fangate_swarm::host::field;
+pub use fangate_swarm::host::{check_descriptors, cores, describe, raise_descriptor_limit};
+use rustix::thread::{CpuSet, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
-
-/// Descriptors for everything but the clients.
-const SPARE_DESCRIPTORS: usize = 64;
-
-/// The cores that this thread may use.
-pub fn cores() -> Vec<usize> {
-    let Ok(allowed) = sched_getaffinity(None) else { return vec![0] };
-    (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect()
-}
 
 /// Keeps this thread, and the threads and processes that it starts later, on `cores`.
 pub fn pin(cores: &[usize]) -> Result<()> {
@@ -26,26 +18,6 @@ pub fn pin(cores: &[usize]) -> Result<()> {
         set.set(core);
     }
     sched_setaffinity(None, &set).with_context(|| format!("cannot run on cores {cores:?}"))
-}
-
-/// Raises the soft limit to the hard one, for this process and its children.
-pub fn raise_descriptor_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    // `check_descriptors` reports it if the old limit turns out to matter.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-}
-
-/// Fails unless this process may open a socket for each of `clients`. Gives how many more it may
-/// open.
-pub fn check_descriptors(clients: usize) -> Result<usize> {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let needed = clients + SPARE_DESCRIPTORS;
-    ensure!(
-        needed as u64 <= limit,
-        "{clients} clients need {needed} descriptors and the limit is {limit}; \
-         raise it with `ulimit -n {needed}`, or use fewer clients"
-    );
-    Ok(usize::try_from(limit).unwrap_or(usize::MAX) - needed)
 }
 
 /// For how long a core has had nothing to do, in steps of 10 ms.
@@ -83,24 +55,8 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
-/// One line on the processor, the kernel and the build.
-pub fn describe() -> String {
-    let processor = field("/proc/cpuinfo", "model name").unwrap_or(std::env::consts::ARCH.into());
-    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let build = if cfg!(debug_assertions) { ", DEBUG build" } else { "" };
-    let cores = cores().len();
-    let version = env!("CARGO_PKG_VERSION");
-    format!("{processor}, {cores} cores, Linux {}, fangate {version}{build}", kernel.trim())
-}
-
 /// The bytes in a line such as `VmRSS: 1234 kB`.
 pub(crate) fn kibibyte_field(path: &str, name: &str) -> Result<u64> {
     let number = field(path, name).and_then(|text| text.strip_suffix(" kB")?.parse::<u64>().ok());
     number.map(|count| count * 1024).with_context(|| format!("cannot read {name} from {path}"))
-}
-
-fn field(path: &str, name: &str) -> Option<String> {
-    let text = fs::read_to_string(path).ok()?;
-    let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().into())
 }

@@ -12,6 +12,8 @@
 //! | What they drive | `systems` (each server with its clients), `bots` (players on a map), `map_client`, `traffic` |
 //! | Servers and load | `site`, `gateway`, `load`, `workload` |
 //! | Tools | `pool` (clients' sockets), `process`, `report`, `progress`, `options`, `host`, `namespaces` |
+//!
+//! The swarm, `load`, `pool`, `report`, `progress` and `options` are those of `fangate-swarm`.
 
 pub mod bots;
 pub mod cli;
@@ -20,19 +22,16 @@ mod fanout;
 mod flaky;
 pub mod gateway;
 pub mod host;
-pub mod load;
 mod lossy;
 mod map;
 pub mod map_client;
 mod namespaces;
-pub mod options;
-pub mod pool;
 pub mod process;
-pub mod progress;
 mod realm;
-pub mod report;
 pub mod site;
 mod systems;
 mod traffic;
 mod upgrade;
 mod workload;
+
+pub use fangate_swarm::{load, options, pool, progress, report};

@@ -1,9 +1,7 @@
 //! Bots that play on a real map server, through a real gateway.
 
 mod logins;
-mod scout;
-mod swarm;
 
+pub(crate) use fangate_swarm::Scout;
+pub use fangate_swarm::{Behaviour, Outbox, Swarm, TURN_INTERVAL, Totals};
 pub use logins::is_bot_name;
-pub(crate) use scout::Scout;
-pub use swarm::{Behaviour, Outbox, Swarm, TURN_INTERVAL, Totals};

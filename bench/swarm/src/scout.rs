@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-use fangate_map::messages::catalog::Catalog;
-use fangate_map::messages::{Ghost, ToClient, ToServer, View, Violation};
+use fangate_map_messages::catalog::Catalog;
+use fangate_map_messages::{Ghost, ToClient, ToServer, View, Violation};
 
-use super::swarm::{Behaviour, Outbox};
+use crate::swarm::{Behaviour, Outbox};
 
 /// For a swarm of one.
 #[derive(Default)]
-pub(crate) struct Scout {
+pub struct Scout {
     view: View,
     catalog: Option<Catalog>,
     /// The parts of the catalog that have come, until the last one does.
@@ -18,7 +18,7 @@ pub(crate) struct Scout {
 
 impl Scout {
     /// The map's catalog and the bot's own ghost, once both have come.
-    pub(crate) fn findings(&self) -> Option<(&Catalog, &Ghost)> {
+    pub fn findings(&self) -> Option<(&Catalog, &Ghost)> {
         self.catalog.as_ref().zip(self.view.own())
     }
 }

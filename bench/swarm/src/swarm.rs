@@ -5,9 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fangate_client::Event as ClientEvent;
-use fangate_map::messages::{
-    Event, FIRST_GAME_KIND, GhostId, Short, ToClient, ToServer, Violation,
-};
+use fangate_map_messages::{Event, FIRST_GAME_KIND, GhostId, Short, ToClient, ToServer, Violation};
 
 use crate::load::{Load, Ramp};
 use crate::pool::{Audience, Bot, Heard, Pool};
@@ -373,10 +371,10 @@ impl<B: Behaviour> Swarm<B> {
 
 #[cfg(test)]
 mod tests {
-    use fangate_map::messages::{Ghost, Vec3, Welcome};
+    use fangate_map_messages::{Ghost, Vec3, Welcome};
 
     use super::*;
-    use crate::bots::Scout;
+    use crate::Scout;
 
     #[test]
     fn gaps_strays_missed_pongs_and_closes_count_as_lost() {

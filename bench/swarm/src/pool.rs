@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fangate_client::{Connection, Event};
-use fangate_gateway_core::AwsLc;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
@@ -30,7 +29,11 @@ const TIMER_SLACK: Duration = Duration::from_millis(1);
 const TIMER: u64 = u64::MAX;
 
 /// A Fangate client on the fast cipher.
-pub type Bot = Connection<AwsLc>;
+#[cfg(feature = "aws-lc")]
+pub type Bot = Connection<fangate_gateway_core::AwsLc>;
+/// A Fangate client on the portable cipher.
+#[cfg(not(feature = "aws-lc"))]
+pub type Bot = Connection;
 
 /// What a client of any system can hear.
 #[derive(Debug)]
@@ -100,7 +103,7 @@ impl Protocol for Bot {
 
 /// This and the closures on a message's way are inlined, so that neither enum is ever built for one.
 #[inline(always)]
-pub(crate) fn heard(event: Event<&[u8]>) -> Heard<'_> {
+pub fn heard(event: Event<&[u8]>) -> Heard<'_> {
     match event {
         Event::Message { kind, payload } => {
             // It owns nothing, and the call to its destructor would take a tenth of the pool's time.

@@ -53,19 +53,20 @@ impl Report {
         self.json.entry(key).or_insert(Value::Null)[name] = value.into();
     }
 
-    pub(crate) fn print(&self, as_json: bool) -> Result<()> {
+    /// Prints the tables, or one JSON object, on standard output.
+    pub fn print(&self, as_json: bool) -> Result<()> {
         let text = if as_json { format!("{}\n", self.to_json()) } else { self.to_text() };
         std::io::stdout().write_all(text.as_bytes()).context("cannot print the report")
     }
 
     /// Called before the run, so that a bad folder does not cost its results.
-    pub(crate) fn prepare_folder(folder: &Path) -> Result<()> {
+    pub fn prepare_folder(folder: &Path) -> Result<()> {
         let made = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
         made.map(drop).with_context(|| format!("cannot write a report to {}", folder.display()))
     }
 
     /// Writes the page, and each of its charts as a file too.
-    pub(crate) fn write_page(&self, folder: &Path) -> Result<PathBuf> {
+    pub fn write_page(&self, folder: &Path) -> Result<PathBuf> {
         let write = |name: String, text: String| {
             let path = folder.join(name);
             fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
