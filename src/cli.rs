@@ -9,6 +9,8 @@ use fangate_gateway::GatewaySettings;
 pub enum Command {
     /// Run a gateway, maps and bots on loopback, with throw-away keys
     Demo(fangate_demo::Demo),
+    /// Create a game of your own: rules, content, tests, bots and a web page
+    New(crate::new::New),
     /// Write fresh keys and settings that work together into a folder
     Init(crate::init::Init),
     /// Make a new key

@@ -7,6 +7,7 @@ mod doctor;
 mod init;
 mod keygen;
 mod manual;
+mod new;
 mod token;
 
 use std::process::ExitCode;
@@ -18,6 +19,7 @@ use crate::cli::Command;
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo(arguments) => arguments.run(),
+        Command::New(arguments) => arguments.run(),
         Command::Init(arguments) => arguments.run(),
         Command::Keygen(arguments) => arguments.run(),
         Command::Token(arguments) => arguments.run(),

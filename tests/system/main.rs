@@ -44,6 +44,7 @@ mod map_transfer;
 mod monitoring;
 mod name_claims;
 mod networks;
+mod new_project;
 mod overload;
 mod presence;
 mod providers;
