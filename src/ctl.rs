@@ -116,7 +116,7 @@ enum Subcommand {
         #[arg(long)]
         wait: bool,
     },
-    /// Read settings, keys and certificates again. If anything is wrong, nothing changes
+    /// Read settings, keys, certificates and a map's content again. If anything is wrong, nothing changes
     Reload(Lending),
     /// Hand a gateway's clients, or a map's characters, to a new process. If it fails, the old one goes on
     Upgrade {

@@ -70,6 +70,7 @@ const TEXT_DECODER = new TextDecoder("utf-8", { ignoreBOM: true });
  * @property {string} [display_name]
  * @property {Terrain} [terrain]
  * @property {number} [max_rewind]
+ * @property {boolean} [reloads]
  * @property {number[]} size
  * @property {Sight} view
  * @property {{ at: number[], radius: number, to: string }[]} portals
@@ -270,4 +271,5 @@ export const encode = {
   echo: (tick) => outgoing(13, uint32(tick)),
   acceptBackground: () => outgoing(14),
   watchDoors: () => outgoing(15),
+  watchCatalog: () => outgoing(60),
 };

@@ -18,8 +18,9 @@ export class Threats {
   /** @type {{ origin: Vec3, velocity: Vec3, tick: number, lastTick: number }[]} */
   #shots = [];
 
-  /** @param {Catalog} catalog */
-  constructor(catalog) {
+  /** @param {Catalog} catalog @param {Threats} [earlier] Those before a reload, whose shots fly on. */
+  constructor(catalog, earlier) {
+    if (earlier) this.#shots = earlier.#shots;
     this.#catalog = catalog;
     this.#hasDodges = Boolean(catalog.max_rewind) && catalog.skills.some((skill) => skill.dash ?? skill.invulnerable);
   }

@@ -437,8 +437,12 @@ export class MapClient {
 
   /** @param {Catalog} catalog @param {number} now */
   #takeCatalog(catalog, now) {
+    const isReload = this.catalog !== undefined;
     this.catalog = catalog;
-    this.#threats = new Threats(catalog);
+    this.#catalogText = "";
+    this.#threats = new Threats(catalog, isReload ? this.#threats : undefined);
+    if (isReload) return;
+    if (catalog.reloads) this.#request(encode.watchCatalog());
     if (catalog.view.background && this.wantsBackground) this.#request(encode.acceptBackground());
     if (catalog.terrain?.doors) this.#request(encode.watchDoors());
     // The map looks back only as far as the round trip that it has measured.

@@ -53,7 +53,7 @@ pub fn answer(request: &Request, answer: &Value) -> String {
         Request::Drain => {
             format!("Draining; clients have {} ms to leave.\n", field("drain_timeout_ms"))
         }
-        Request::Reload { .. } => format!("Reloaded. Settings changed: {}\n", field("changed")),
+        Request::Reload { .. } => reloaded(answer),
         Request::Upgrade { .. } if answer.get("characters").is_some() => {
             let [pid, version, characters] = ["pid", "version", "characters"].map(field);
             format!("Process {pid} (version {version}) took over. Characters: {characters}.\n")
@@ -66,6 +66,18 @@ pub fn answer(request: &Request, answer: &Value) -> String {
                  WebSocket clients are not counted, and connect again.\n"
             )
         }
+    }
+}
+
+/// Only a map has content.
+fn reloaded(answer: &Value) -> String {
+    let settings = format!("Reloaded. Settings changed: {}\n", cell(&answer["changed"]));
+    match answer["content"].as_array() {
+        None => settings,
+        Some(changes) if changes.is_empty() => settings + "Content changed: -\n",
+        Some(changes) => changes.iter().fold(settings + "Content changed:\n", |text, change| {
+            format!("{text}  {}\n", cell(change).replace("\\\"", "\""))
+        }),
     }
 }
 

@@ -4,7 +4,7 @@ import { test } from "node:test";
 
 import { MapClient, Reader, TICKS_PER_MS, keepOutOfBoxes } from "../../protocol/js/map.js";
 
-const [MOVE, CAST, PING, ECHO, WATCH_DOORS] = [1, 2, 5, 13, 15];
+const [MOVE, CAST, PING, ECHO, WATCH_DOORS, WATCH_CATALOG] = [1, 2, 5, 13, 15, 60];
 const [WELCOME, CATALOG, SPAWN, CORRECTED, VITALS, REFUSED, PONG, DOORS] = [16, 17, 18, 21, 22, 23, 24, 31];
 const [CAST_CANCELLED, CASTING, CHANGED, SHOT] = [30, 32, 35, 37];
 const [SWING, ROLL, ARROW, LEAP_BACK] = [0, 1, 2, 3];
@@ -47,9 +47,13 @@ class Scene {
       this.hear(SPAWN, id, 100, 0, 0, 0, ...uint(x * 64 + 640 * 2 ** 20, 7), 0, 0, 0, 100, 0, faction, 0, 0, 0);
     }
     this.hear(VITALS, ...floats(6), 1, 0);
+    this.hearCatalog(changes);
+    this.map.update(this.now);
+  }
+
+  hearCatalog(changes) {
     const text = Buffer.from(JSON.stringify({ ...CONTENT, ...changes }));
     this.hear(CATALOG, 1, (text.length & 0x7f) | 0x80, text.length >> 7, ...text);
-    this.map.update(this.now);
   }
 
   get now() {
@@ -261,6 +265,14 @@ test("a death ends the own skill", () => {
 
 test("a map's doors are asked for", () => {
   assert.equal(new Scene().payloads(WATCH_DOORS).length, 1);
+});
+
+test("a reloaded catalog replaces the first, and only a map that reloads is asked for it", () => {
+  assert.equal(new Scene().payloads(WATCH_CATALOG).length, 0);
+  const scene = new Scene({ reloads: true });
+  scene.hearCatalog({ reloads: true, creatures: [{ kind: "player", health: 150 }] });
+  assert.equal(scene.map.archetypeOf(scene.map.own).health, 150);
+  assert.equal(scene.payloads(WATCH_CATALOG).length, 1);
 });
 
 test("a door stops a body only while it is closed", () => {

@@ -24,6 +24,8 @@ pub struct Catalog {
     pub terrain: Option<Terrain>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_rewind: Option<u32>,
+    #[serde(default)]
+    pub reloads: bool,
 }
 
 impl Catalog {

@@ -93,6 +93,9 @@ pub enum ToServer<'a> {
     /// casts, until the next welcome. Send it only if the catalog has `view.background`, since an older
     /// map counts it as malformed.
     AcceptBackground,
+    /// Asks for the catalog again whenever a reload changes it, until the next welcome. Send it only if the
+    /// catalog has `reloads`, since an older map counts it as malformed.
+    WatchCatalog,
 }
 
 /// What [`ToServer::Use`] does.
@@ -136,6 +139,8 @@ impl<'a> ToServer<'a> {
     pub const ACCEPT_BACKGROUND: u32 = 14;
     /// The kind of [`Self::WatchDoors`].
     pub const WATCH_DOORS: u32 = 15;
+    /// The kind of [`Self::WatchCatalog`].
+    pub const WATCH_CATALOG: u32 = 60;
 
     /// Replaces the contents of `payload` with this message, and returns its kind.
     pub fn encode(&self, payload: &mut Vec<u8>) -> u32 {
@@ -155,6 +160,7 @@ impl<'a> ToServer<'a> {
             Self::Ping(nonce) => (Self::PING, out.u32(nonce)),
             Self::GetCatalog => (Self::GET_CATALOG, out),
             Self::AcceptBackground => (Self::ACCEPT_BACKGROUND, out),
+            Self::WatchCatalog => (Self::WATCH_CATALOG, out),
             Self::WatchDoors => (Self::WATCH_DOORS, out),
             Self::SwitchCharacter => (Self::SWITCH_CHARACTER, out),
             Self::ChooseCharacter(id) => (Self::CHOOSE_CHARACTER, out.text(id)),
@@ -199,6 +205,7 @@ impl<'a> ToServer<'a> {
             Self::PING => Self::Ping(input.u32()?),
             Self::GET_CATALOG => Self::GetCatalog,
             Self::ACCEPT_BACKGROUND => Self::AcceptBackground,
+            Self::WATCH_CATALOG => Self::WatchCatalog,
             Self::WATCH_DOORS => Self::WatchDoors,
             Self::SWITCH_CHARACTER => Self::SwitchCharacter,
             Self::CHOOSE_CHARACTER => Self::ChooseCharacter(input.text(MAX_CHARACTER_ID_BYTES)?),

@@ -26,6 +26,7 @@ fn requests() -> Vec<ToServer<'static>> {
         ToServer::RenameCharacter { id: "c1", name: "Ada" },
         ToServer::DeleteCharacter(""),
         ToServer::WatchDoors,
+        ToServer::WatchCatalog,
         ToServer::AcceptBackground,
     ]
 }

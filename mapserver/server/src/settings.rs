@@ -91,7 +91,7 @@ impl MapSettings {
     }
 
     /// The first map's, and that of each further one.
-    pub fn read_content(&self, rules: &impl Rules) -> Result<(Content, Vec<Content>)> {
+    pub fn read_content(&self, rules: &(impl Rules + ?Sized)) -> Result<(Content, Vec<Content>)> {
         ensure!(!self.content.is_empty(), "`content` is empty; name at least one file");
         let sources: Vec<_> = self.content.iter().map(ContentFile::load).collect::<Result<_>>()?;
         let first = Content::parse_for(rules, &sources)?;

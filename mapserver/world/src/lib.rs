@@ -77,5 +77,8 @@ pub use space::paths::PathError;
 pub use stats::Stats;
 pub use world::World;
 pub use world::builder::WorldBuilder;
+pub use world::reload::ReloadError;
+#[doc(hidden)]
+pub use world::reload::{PreparedReload, Reloader, TAKES_A_DEPLOY};
 #[doc(hidden)]
 pub use world::reports::{InstanceReport, PlayerReport};

@@ -103,6 +103,7 @@ export type Catalog = {
     display_name?: string;
     terrain?: Terrain;
     max_rewind?: number;
+    reloads?: boolean;
     size: number[];
     view: Sight;
     portals: {
@@ -172,6 +173,7 @@ export type Catalog = {
  * @property {string} [display_name]
  * @property {Terrain} [terrain]
  * @property {number} [max_rewind]
+ * @property {boolean} [reloads]
  * @property {number[]} size
  * @property {Sight} view
  * @property {{ at: number[], radius: number, to: string }[]} portals
@@ -460,4 +462,5 @@ export declare const encode: {
     echo: (tick: number) => Outgoing;
     acceptBackground: () => Outgoing;
     watchDoors: () => Outgoing;
+    watchCatalog: () => Outgoing;
 };

@@ -2,8 +2,8 @@ import type { Ghost } from "./map-ghost.js";
 import type { Catalog, Vec3 } from "./map-messages.js";
 export declare class Threats {
     #private;
-    /** @param {Catalog} catalog */
-    constructor(catalog: Catalog);
+    /** @param {Catalog} catalog @param {Threats} [earlier] Those before a reload, whose shots fly on. */
+    constructor(catalog: Catalog, earlier?: Threats);
     /** Whether the last skill of `caster` can reach the player. @param {Ghost} caster @param {Ghost} own */
     isInReach(caster: Ghost, own: Ghost): boolean;
     /**

@@ -9,6 +9,7 @@ mod manual;
 mod map;
 mod party;
 mod ranks;
+mod reload;
 mod selection;
 mod support;
 mod tip_jar;

@@ -1,4 +1,4 @@
-//! Reading settings and keys again. A disk can stall, so a thread of its own reads them, and the
+//! Reading settings, keys and content again. A disk can stall, so a thread of its own reads them, and the
 //! loop applies them between two ticks.
 
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use fangate_backend::{Builder, LinkKey};
 use fangate_config::{Change, Options, Settings, credentials, read_key};
 use fangate_map_store::Access;
+use fangate_map_world::{PreparedReload, Reloader};
 use fangate_service::control::{Caller, Keys};
 use serde_json::{Value, json};
 
@@ -34,6 +35,7 @@ struct Loaded {
     /// One for each map.
     builders: Vec<Builder>,
     access: Access,
+    content: PreparedReload,
 }
 
 impl Server {
@@ -59,7 +61,7 @@ impl Server {
                 Err(error) => Err(error),
             },
             ReloadState::Reading(thread) if thread.is_finished() => {
-                thread.join().unwrap_or_else(|_| Err(anyhow!("reading the settings panicked")))
+                thread.join().unwrap_or_else(|_| Err(anyhow!("reading the files panicked")))
             }
             ReloadState::Reading(_) => return self.reloads.push_front(Reload { caller, state }),
         };
@@ -76,12 +78,14 @@ impl Server {
         let options = self.options.clone();
         let running = self.settings.clone();
         let maps = Vec::from_iter(self.world.names().map(str::to_owned));
-        let read = move || credentials::try_with(keys, || load(&options, &running, &maps));
+        let reloader = self.world.reloader();
+        let read =
+            move || credentials::try_with(keys, || load(&options, &running, &maps, &reloader));
         Ok(std::thread::Builder::new().name("reload".into()).spawn(read)?)
     }
 
     fn apply(&mut self, loaded: Loaded) -> Result<Value> {
-        let Loaded { settings, link_key, nats, builders, access } = loaded;
+        let Loaded { settings, link_key, nats, builders, access, content } = loaded;
         self.links.replace_builders(builders);
         if !self.has_own_store {
             access.note_reload();
@@ -100,12 +104,18 @@ impl Server {
         settings.log_level.apply();
         let changed = self.settings.differences(&settings);
         self.settings = settings;
-        tracing::info!(?changed, "reloaded");
-        Ok(json!({ "changed": changed }))
+        let content = self.world.reload(content);
+        tracing::info!(?changed, ?content, "reloaded");
+        Ok(json!({ "changed": changed, "content": content }))
     }
 }
 
-fn load(options: &Options<MapSettings>, running: &MapSettings, maps: &[String]) -> Result<Loaded> {
+fn load(
+    options: &Options<MapSettings>,
+    running: &MapSettings,
+    maps: &[String],
+    reloader: &Reloader,
+) -> Result<Loaded> {
     let mut settings = MapSettings::load(options)?;
     settings.name = settings.name.or_else(|| running.name.clone());
     settings.check_unchanged(&running.values_fixed_during(Change::Reload))?;
@@ -118,5 +128,7 @@ fn load(options: &Options<MapSettings>, running: &MapSettings, maps: &[String]) 
         "`nats_url` was added or removed, which takes `fangate ctl upgrade` or a restart"
     );
     let link_key = settings.link_key.as_deref().map(read_key).transpose()?;
-    Ok(Loaded { settings, link_key, nats, builders, access })
+    let (first, further) = settings.read_content(reloader.rules())?;
+    let content = reloader.prepare([first].into_iter().chain(further).enumerate())?;
+    Ok(Loaded { settings, link_key, nats, builders, access, content })
 }

@@ -114,7 +114,7 @@ struct Lingering {
 }
 
 pub(crate) struct CharacterRegistry {
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     /// By user. Each has either an attached client or a lingering entry.
     characters: HashMap<Arc<str>, Character>,
     clients: HashMap<Handle, AttachedClient>,

@@ -37,6 +37,8 @@ pub struct Content {
     pub(crate) has_concealments: bool,
     /// What the rules have kept of their own tables.
     pub(crate) game: Vec<Arc<dyn Any + Send + Sync>>,
+    /// The files' texts, with which a reload compares the new ones.
+    pub(crate) texts: Arc<[String]>,
 }
 
 // Content does not change once it is loaded, so a panic cannot leave it half changed. The compiler
@@ -350,7 +352,7 @@ impl Kind {
 }
 
 /// What all creatures of one name have in common. A field that a kind does not use is zero.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Archetype {
     pub name: String,
     pub display_name: String,
@@ -394,7 +396,7 @@ impl Archetype {
 }
 
 /// A networked part of a vehicle.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Part {
     pub archetype: u16,
     pub offset: Vec3,

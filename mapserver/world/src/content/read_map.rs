@@ -84,6 +84,7 @@ fn read_content(
     }
     mistakes.check(sources)?;
     let mut content = content.expect("a missing map is a mistake");
+    content.texts = sources.iter().map(|source| source.text.clone()).collect();
     content.measure_attacks();
     content.has_concealments = content.statuses.iter().any(|it| it.concealment.is_some())
         || content.archetypes.iter().any(|it| it.concealment.is_some());
@@ -130,6 +131,7 @@ fn read_files<'a>(files: &[Table<'a>]) -> Option<Content> {
         largest_bound: archetypes.iter().map(|it| it.bound).fold(0.0, f32::max),
         largest_reach: archetypes.iter().map(|it| it.reach).fold(0.0, f32::max),
         game: Vec::new(),
+        texts: Default::default(),
         skeletons,
         archetypes,
         map: map?,

@@ -69,7 +69,7 @@ impl Creature {
                 cx.post(vehicle, MountTask::Fitted(body.id));
             }
             Role::Device(_) => cx.after(1, body.id, Task::Think),
-            Role::Spawner(spawner) => spawner.spawn_all(body, cx),
+            Role::Spawner(spawner) => spawner.fill(body, cx),
         }
     }
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::body::{Body, Cast};
 use super::{Creature, blow, flight};
-use crate::content::{Action, Effects, Kind, TargetingTime, Targets};
+use crate::content::{Action, Effects, Kind, Skill, TargetingTime, Targets};
 use crate::geometry::{PlacedVolume, turned};
 use crate::id::CreatureId;
 use crate::space::history::Rewind;
@@ -119,20 +119,23 @@ impl Body {
 
     fn strike(&mut self, position: Vec3, cx: &mut Context) {
         let mut cast = self.cast.take().expect("it is casting");
-        let times = &cx.content.skill(cast.skill).times[usize::from(cast.next_time)..];
+        let earlier_skill = self.earlier_skill(&cast);
+        let skill = earlier_skill.as_deref().unwrap_or(cx.content.skill(cast.skill));
+        let times = &skill.times[usize::from(cast.next_time)..];
         for time in times {
             if time.at > times[0].at {
                 self.cast = Some(cast);
                 cx.after(time.at - times[0].at, self.id, CombatTask::Strike(cast.serial));
                 return;
             }
-            self.run_targeting_time(time, position, &mut cast, cx);
+            self.run_targeting_time(skill, time, position, &mut cast, cx);
             cast.next_time += 1;
         }
     }
 
     fn run_targeting_time(
         &mut self,
+        skill: &Skill,
         time: &TargetingTime,
         position: Vec3,
         cast: &mut Cast,
@@ -140,11 +143,11 @@ impl Body {
     ) {
         let offset = turned(time.offset, cast.forward);
         let mut origin = position + offset;
-        let rewind = cast.rewind.filter(|_| cx.content.skill(cast.skill).rewinds);
+        let rewind = cast.rewind.filter(|_| skill.rewinds);
         let is_by_player = self.archetype(cx.content).kind == Kind::Player;
         let mut hit = self.hit(time.effects, cast.skill, origin, cx);
         let filter = self.filter(time.targets, cx.content);
-        let through_terrain = cx.content.skill(cast.skill).through_terrain;
+        let through_terrain = skill.through_terrain;
         let terrain = cx.map.terrain.as_deref();
         let obstacles = terrain.filter(|_| !through_terrain);
         match time.action {

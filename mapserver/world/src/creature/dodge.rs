@@ -175,7 +175,9 @@ impl Body {
     #[inline]
     pub(super) fn advance_dash(&mut self, cx: &mut Context) {
         let Some(cast) = self.cast else { return };
-        let Some(dash) = cx.content.skill(cast.skill).dash else { return };
+        let earlier_skill = self.earlier_skill(&cast);
+        let skill = earlier_skill.as_deref().unwrap_or(cx.content.skill(cast.skill));
+        let Some(dash) = skill.dash else { return };
         if self.archetype(cx.content).kind != Kind::Npc {
             return;
         }

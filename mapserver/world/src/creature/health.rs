@@ -15,7 +15,8 @@ impl Body {
     }
 
     pub fn heal(&mut self, amount: u32, cx: &mut Context) {
-        let amount = amount.min(self.max_health(cx.content) - self.ghost.health);
+        // In the tick after a reload it can have more than its new greatest health.
+        let amount = amount.min(self.max_health(cx.content).saturating_sub(self.ghost.health));
         if amount > 0 {
             self.ghost.health += amount;
             self.emit(Event::healed(amount, self.ghost.health), cx);

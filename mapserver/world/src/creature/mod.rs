@@ -16,6 +16,7 @@ pub(crate) mod npc;
 mod part;
 mod player;
 mod push;
+mod reload;
 pub(crate) mod script;
 mod spawner;
 pub(crate) mod status;

@@ -2,12 +2,13 @@
 //! A creature whose rules use none of them has no [`Script`].
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fangate_map_messages::{Event, MAX_NAME_BYTES};
 
 use super::Creature;
 use super::body::Body;
-use crate::content::Content;
+use crate::content::{Content, Skill};
 use crate::mail::{Mail, Timer};
 use crate::realm_mail::Backlog;
 use crate::rule_limits::{HELD_PER_CREATURE, TickUsage};
@@ -31,6 +32,8 @@ pub(crate) struct Script {
     pub sealed_in: Option<u64>,
     /// In place of its archetype's.
     pub skills: Option<Box<[u16]>>,
+    /// The serial number of a cast that began before a reload, and its skill as it was then.
+    pub earlier_skill: Option<(u32, Arc<Skill>)>,
     pub open_answers: u32,
     pub usage: TickUsage,
     pub backlog: Backlog,

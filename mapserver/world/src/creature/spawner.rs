@@ -18,16 +18,20 @@ const MAX_SIBLINGS: usize = 64;
 pub(crate) struct ActiveSpawner {
     /// Its index among the content's spawners.
     index: usize,
+    /// How many of its creatures exist or wait to be replaced. A reload can leave it above the `count`.
+    kept: u32,
 }
 
 impl ActiveSpawner {
     pub fn new(index: usize) -> Self {
-        Self { index }
+        Self { index, kept: 0 }
     }
 
-    pub fn spawn_all(&self, body: &Body, cx: &mut Context) {
+    /// Spawns as many as it keeps too few.
+    pub fn fill(&mut self, body: &Body, cx: &mut Context) {
         let mut siblings = Vec::new();
-        for _ in 0..cx.content.spawners[self.index].count {
+        while self.kept < cx.content.spawners[self.index].count {
+            self.kept += 1;
             let position = self.spawn(&siblings, body, cx);
             if siblings.len() < MAX_SIBLINGS {
                 siblings.push(position);
@@ -35,8 +39,13 @@ impl ActiveSpawner {
         }
     }
 
-    pub fn spawn_one(&self, body: &Body, cx: &mut Context) {
-        self.spawn(&[], body, cx);
+    /// Replaces one that is gone, unless it keeps too many.
+    pub fn spawn_one(&mut self, body: &Body, cx: &mut Context) {
+        if self.kept > cx.content.spawners[self.index].count {
+            self.kept -= 1;
+        } else {
+            self.spawn(&[], body, cx);
+        }
     }
 
     /// `siblings` are where it has spawned others in this tick, which the replica does not yet show.

@@ -46,6 +46,7 @@ pub(crate) fn run(creature: &mut Creature, task: Task, rules: &AnyRules, cx: &mu
             }
         }
         Task::PathFound(found) => creature.body.take_path(*found),
+        Task::Reloaded(reloaded) => creature.adapt_to_reload(reloaded, cx),
         Task::Teleport(position) => creature.teleport(position, cx),
         Task::Remove => creature.remove(cx),
         Task::Mount(task) => {

@@ -60,6 +60,7 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
         PlayerTask::Scope(serial) => player.run_scope(serial, body, cx),
         PlayerTask::ScopeEarly(id) => player.scope_early(id, body, cx),
         PlayerTask::DoorsChanged => player.send_doors(body, cx),
+        PlayerTask::CatalogChanged => player.update_catalog(body, cx),
         PlayerTask::ShowMove => player.movement.show(body, cx),
         PlayerTask::CheckRun => player.movement.check_run(body, cx),
         PlayerTask::Boarded { mount, archetype, position } => {
@@ -122,6 +123,7 @@ fn receive(creature: &mut Creature, message: &ClientMessage, rules: &AnyRules, c
         }
         ToServer::Ping(nonce) => body.tell(&ToClient::pong(nonce, client_clock(cx.tick)), cx),
         ToServer::GetCatalog => player.send_catalog(body, cx),
+        ToServer::WatchCatalog => player.watch_catalog(body, cx),
         ToServer::WatchDoors => player.watch_doors(body, cx),
         ToServer::AcceptBackground => player.accept_background(body, cx),
         ToServer::SwitchCharacter => match (player.check_switch(cx.tick), body.client) {

@@ -41,6 +41,7 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         | Task::Roam
         | Task::Follow(_)
         | Task::SpawnGone
+        | Task::Reloaded(_)
         | Task::PathFound(_) => {}
     }
 }
@@ -110,6 +111,7 @@ fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
         | PlayerTask::ScopeEarly(_)
         | PlayerTask::NotBoarded
         | PlayerTask::DoorsChanged
+        | PlayerTask::CatalogChanged
         | PlayerTask::Ejected(_)
         | PlayerTask::VehicleStatuses { .. } => {}
     }

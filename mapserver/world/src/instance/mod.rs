@@ -3,6 +3,7 @@
 mod between_ticks;
 pub(crate) mod inspection;
 mod invariants;
+mod reload;
 mod snapshots;
 pub(crate) mod table;
 

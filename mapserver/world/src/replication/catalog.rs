@@ -26,6 +26,7 @@ impl Content {
         out.view.front_angle = settings.front_angle.to_radians();
         out.view.behind_angle = settings.behind_angle.to_radians();
         out.view.background = true;
+        out.reloads = true;
         out.max_rewind = Some(ticks(settings.max_rewind));
         out.portals = self.portals.iter().map(describe_portal).collect();
         out.terrain = self

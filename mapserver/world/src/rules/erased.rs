@@ -12,6 +12,7 @@ use super::impact::{Impact, Verdict};
 use super::login::{Admission, CharacterRequest, Login};
 use super::service::Services;
 use crate::character_record::RulesState;
+use crate::content::GameKeys;
 use crate::id::CreatureId;
 use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
@@ -87,6 +88,10 @@ impl<R: Rules> Rules for Erased<R> {
         transfer(to: &str) -> Option<String>;
         transfer_failed();
         may_switch() -> bool;
+    }
+
+    fn read_content(&self, keys: &mut GameKeys) {
+        self.0.read_content(keys);
     }
 
     fn game(&self) -> &str {

@@ -43,7 +43,7 @@ pub trait Rules: Send + Sync + 'static {
     /// What the rules keep for each creature.
     type State: Default + Send + 'static;
 
-    /// Reads the studio's own tables of a map's content, before the map starts. See
+    /// Reads the studio's own tables of a map's content, before the map starts and at each reload. See
     /// [`Content::parse_for`].
     fn read_content(&self, keys: &mut GameKeys) {}
 
@@ -245,7 +245,10 @@ pub trait Rules: Send + Sync + 'static {
 
 impl Content {
     /// Like [`Content::parse`], and lets the rules [read](Rules::read_content) their own tables.
-    pub fn parse_for(rules: &impl Rules, sources: &[Source]) -> Result<Self, ContentError> {
+    pub fn parse_for(
+        rules: &(impl Rules + ?Sized),
+        sources: &[Source],
+    ) -> Result<Self, ContentError> {
         Self::parse_with(sources, |keys| rules.read_content(keys))
     }
 }

@@ -73,6 +73,13 @@ impl Dispatcher {
         self.workers.iter().flat_map(|worker| &worker.inbox).map(|(_, task)| task)
     }
 
+    /// The creatures that have their slots, and will be made in the next tick.
+    pub fn unborn(&self) -> impl Iterator<Item = (CreatureId, &Birth)> {
+        self.workers.iter().flat_map(|worker| &worker.inbox).filter_map(|(id, task)| {
+            if let Task::Create(birth) = task { Some((*id, &**birth)) } else { None }
+        })
+    }
+
     /// An id for each slot that has ever had an occupant.
     pub fn used_slots(&self) -> impl Iterator<Item = CreatureId> + use<> {
         self.ids.used_slots()

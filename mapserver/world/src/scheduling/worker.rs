@@ -36,7 +36,7 @@ pub(crate) type Workers = Vec<Box<Worker>>;
 #[repr(align(128))]
 pub(crate) struct Worker {
     index: u32,
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     /// See [`Context::map`]. Every worker has the same.
     pub map: Arc<Map>,
     pub replica: Replica,

@@ -67,7 +67,7 @@ pub(super) struct Realm {
     /// What the processes would have logged.
     pub problems: Vec<String>,
     /// What was last started for each map.
-    programs: BTreeMap<String, Program>,
+    pub programs: BTreeMap<String, Program>,
     /// Requests that failed for their process, and will yet take effect.
     strays: Vec<Request>,
     /// The counters of the processes that have ended.

@@ -1,6 +1,7 @@
 //! The calls with which a test drives its worlds and their clients.
 
 mod processes;
+mod reload;
 
 use std::time::{Duration, SystemTime};
 

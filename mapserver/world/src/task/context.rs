@@ -48,6 +48,7 @@ pub(crate) struct Environment {
 }
 
 /// What all worlds of one map have in common.
+#[derive(Clone)]
 pub(crate) struct Blueprint {
     pub content: Arc<Content>,
     pub settings: Settings,
@@ -79,9 +80,23 @@ impl Blueprint {
             directory,
         }
     }
+
+    /// The same map with reloaded content. The ground cannot have changed, so the two share it.
+    pub fn revised(&self, mut content: Content) -> Self {
+        content.map = Map { display_name: content.map.display_name, ..self.content.map.clone() };
+        Self::new(content, self.settings.clone(), self.answers.clone(), self.directory.clone())
+    }
 }
 
 impl Environment {
+    /// Takes reloaded content, and says whether clients would get another catalog.
+    pub fn revise(&mut self, blueprint: &Blueprint) -> bool {
+        self.content = blueprint.content.clone();
+        self.described = blueprint.described.clone();
+        self.poses = PoseCache::default();
+        std::mem::replace(&mut self.catalog, blueprint.catalog.clone()) != self.catalog
+    }
+
     pub fn new(blueprint: &Blueprint, world: InstanceId, instance: &str) -> Self {
         let content = blueprint.content.clone();
         let settings = blueprint.settings.clone();

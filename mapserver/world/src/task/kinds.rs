@@ -48,6 +48,14 @@ pub(crate) enum Task {
     SpawnGone,
     /// To an NPC: the search that it queued has ended.
     PathFound(Box<FoundPath>),
+    Reloaded(Reloaded),
+}
+
+/// The content was reloaded before this tick.
+#[derive(Clone, Copy)]
+pub(crate) struct Reloaded {
+    pub health_gained: u32,
+    pub is_catalog_new: bool,
 }
 
 impl Task {
@@ -233,6 +241,8 @@ pub(crate) enum PlayerTask {
     NotBoarded,
     /// A door of its instance has opened or closed.
     DoorsChanged,
+    /// It is its client's turn to get the catalog of reloaded content.
+    CatalogChanged,
     Ejected(CreatureId),
     /// The statuses that the player's vehicle has from now on.
     VehicleStatuses {

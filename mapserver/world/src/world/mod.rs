@@ -3,6 +3,7 @@
 
 pub(crate) mod builder;
 mod map;
+pub(crate) mod reload;
 pub(crate) mod reports;
 mod store;
 

@@ -12,7 +12,7 @@ namespace Fangate.Tests
     /// <summary>The map client's part in fair combat, against a map of the test's on virtual time.</summary>
     internal static class MapCombatTests
     {
-        private const byte Move = 1, Cast = 2, Ping = 5, GetCatalog = 6, Echo = 13, WatchDoors = 15;
+        private const byte Move = 1, Cast = 2, Ping = 5, GetCatalog = 6, Echo = 13, WatchDoors = 15, WatchCatalog = 60;
         private const byte Swing = 0, Roll = 1, Arrow = 2, LeapBack = 3;
         private const byte Own = 1, Ogre = 2, FarOgre = 3, Ally = 4;
         private const string NewKeys = "'max_rewind': 24, 'terrain': { 'doors': [{ 'open': false }, { 'open': true }] },";
@@ -37,6 +37,7 @@ namespace Fangate.Tests
                 TheRulesGreatestHealthCounts, ACancelledSkillEnds, ACancellingLeavesALaterSkill,
             };
             foreach (Action<Scene> test in tests) test(new Scene(NewKeys));
+            AReloadedCatalogReplacesTheFirst(new Scene("'reloads': true," + NewKeys));
             AnOlderMapIsSentNothingNew(new Scene(""));
             Console.WriteLine("ok: the map client's part in fair combat");
         }
@@ -204,6 +205,15 @@ namespace Fangate.Tests
             Same(Enumerable.Range(0, 2).Select(scene.Map.IsDoorOpen), true, false);
         }
 
+        private static void AReloadedCatalogReplacesTheFirst(Scene scene)
+        {
+            scene.Hear(MapMessageKind.Doors, Bytes("00000101"));
+            scene.HearCatalog("'reloads': true," + NewKeys + Content.Replace("'health': 100", "'health': 150"));
+            Check(scene.Map.MaxHealthOf(scene.Map.Own!) == 150, "the new number counts");
+            Check(scene.Map.IsDoorOpen(0), "the door stays open");
+            Check(scene.Payloads(WatchCatalog).Count() == 1, "it asks once");
+        }
+
         private static void TheRulesGreatestHealthCounts(Scene scene)
         {
             scene.Hear(MapMessageKind.Changed, Bytes("020100000001000078"));
@@ -230,8 +240,7 @@ namespace Fangate.Tests
                 Spawn(FarOgre, x: 40, faction: 1);
                 Spawn(Ally, x: 11, faction: 0);
                 Hear(MapMessageKind.Vitals, Floats(6), Bytes("0100"));
-                byte[] text = Encoding.UTF8.GetBytes(("{" + furtherKeys + Content + "}").Replace('\'', '"'));
-                Hear(MapMessageKind.Catalog, new byte[] { 1, (byte)(text.Length | 0x80), (byte)(text.Length >> 7) }, text);
+                HearCatalog(furtherKeys + Content);
                 Map.Update(Now);
             }
 
@@ -244,6 +253,12 @@ namespace Fangate.Tests
 
             public void Hear(MapMessageKind kind, params byte[][] fields) =>
                 Check(Map.Receive((uint)kind, fields.SelectMany(field => field).ToArray(), Now), $"{kind} is read");
+
+            public void HearCatalog(string keys)
+            {
+                byte[] text = Encoding.UTF8.GetBytes(("{" + keys + "}").Replace('\'', '"'));
+                Hear(MapMessageKind.Catalog, new byte[] { 1, (byte)(text.Length | 0x80), (byte)(text.Length >> 7) }, text);
+            }
 
             public void HearCasting(byte id, byte skill) =>
                 Hear(MapMessageKind.Casting, new byte[] { id, 1, (byte)newestTick, 0, skill }, Floats(1, 0, 0));

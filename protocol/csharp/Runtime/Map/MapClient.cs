@@ -44,6 +44,7 @@ namespace Fangate.Map
         private bool owesGetCatalog;
         private bool owesAcceptBackground;
         private bool owesWatchDoors;
+        private bool owesWatchCatalog;
         private double updatedAt;
         private double nextPingAt;
         private double heardAt;
@@ -256,6 +257,7 @@ namespace Fangate.Map
             if (owesGetCatalog) owesGetCatalog = requests.GetCatalog() != SendResult.Ok;
             if (owesAcceptBackground) owesAcceptBackground = requests.AcceptBackground() != SendResult.Ok;
             if (owesWatchDoors) owesWatchDoors = requests.WatchDoors() != SendResult.Ok;
+            if (owesWatchCatalog) owesWatchCatalog = requests.WatchCatalog() != SendResult.Ok;
         }
 
         private void Enter(double now)
@@ -291,6 +293,7 @@ namespace Fangate.Map
             Selection = null;
             owesAcceptBackground = false;
             owesWatchDoors = false;
+            owesWatchCatalog = false;
         }
 
         private void Apply(double now)
@@ -451,12 +454,15 @@ namespace Fangate.Map
         {
             if (catalogText.Length < MaxCatalogBytes) catalogText.Add(message.Data);
             if (!message.IsLast) return;
+            bool isReload = Catalog != null;
             Catalog = JsonValue.Parse(Encoding.UTF8.GetString(catalogText.Span));
             catalogText.Clear();
             if (Catalog == null) return;
             skills = Catalog["skills"].Items.Select(skill => new SkillDefinition(skill)).ToArray();
+            threats = new Threats(Catalog, skills, isReload ? threats : null);
+            if (isReload) return;
             openDoors = Catalog["terrain"]["doors"].Items.Select(door => door["open"].IsTrue).ToArray();
-            threats = new Threats(Catalog, skills);
+            owesWatchCatalog = Catalog["reloads"].IsTrue;
             owesAcceptBackground = WantsBackground && Catalog["view"]["background"].IsTrue;
             owesWatchDoors = openDoors.Length > 0;
             SendOwedRequests();

@@ -114,6 +114,9 @@ namespace Fangate.Map
 
         public SendResult WatchDoors() => Send(15);
 
+        /// <summary>Asks for the catalog again whenever a reload changes it. Only for a map whose catalog has <c>reloads</c>.</summary>
+        public SendResult WatchCatalog() => Send(60);
+
         private void AddMoment(double tick)
         {
             long steps = (long)Math.Floor(tick * 256);

@@ -19,8 +19,10 @@ namespace Fangate.Map
         private readonly bool hasDodges;
         private readonly List<(Vector3 Origin, Vector3 Velocity, double Tick, double LastTick)> shots = new();
 
-        public Threats(JsonValue catalog, SkillDefinition[] skills)
+        /// <summary>The shots of <paramref name="earlier"/>, from before a reload, fly on.</summary>
+        public Threats(JsonValue catalog, SkillDefinition[] skills, Threats? earlier)
         {
+            if (earlier != null) shots.AddRange(earlier.shots);
             this.catalog = catalog;
             this.skills = skills;
             hasDodges = catalog["max_rewind"].Number > 0 && Array.Exists(skills, skill => skill.IsDodge);

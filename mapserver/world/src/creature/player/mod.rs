@@ -26,13 +26,23 @@ use crate::space::history::Rewind;
 use crate::space::replica::RegionTask;
 use crate::space::visibility::VisibilityChange;
 use crate::task::context::Context;
-use crate::task::kinds::{NewClient, PlayerTask};
+use crate::task::kinds::{NewClient, PlayerTask, Reloaded};
 
 const SPEECH_GAP_TICKS: u64 = TICKS_PER_SECOND as u64;
 const SPEECH_BURST: u64 = 5;
 /// Each switch is a logout and a login, which cost the store and the rules more than any other message.
 const SWITCH_GAP_TICKS: u64 = TICKS_PER_SECOND as u64;
 const CATALOG_PART_BYTES: usize = 16 << 10;
+/// After a reload the clients get their catalogs over this many ticks, since a full map's are many megabytes.
+const CATALOG_SPREAD_TICKS: u32 = TICKS_PER_SECOND / 2;
+
+/// Which catalog a client has.
+#[derive(Clone, Copy, PartialEq)]
+enum KnownCatalog {
+    None,
+    Current,
+    Outdated,
+}
 
 pub(crate) struct Player {
     pub user: Arc<str>,
@@ -55,7 +65,9 @@ pub(crate) struct Player {
     scope_serial: u32,
     /// Passes start a tick after the welcome, since other threads may emit the spawns.
     welcomed_at: u64,
-    catalog_sent: bool,
+    known_catalog: KnownCatalog,
+    /// Its client has asked for each new catalog. An older client cannot read a second one.
+    watches_catalog: bool,
     /// Its client has asked to be told of doors.
     watches_doors: bool,
     /// The tick at which the speech limit is fully recovered.
@@ -89,7 +101,8 @@ impl Player {
             scope: Scope::default(),
             scope_serial: 0,
             welcomed_at: 0,
-            catalog_sent: false,
+            known_catalog: KnownCatalog::None,
+            watches_catalog: false,
             watches_doors: false,
             speech_recovered_at: 0,
             vitals_told: (0.0, 0),
@@ -120,7 +133,8 @@ impl Player {
         self.latency = Latency::default();
         self.scope_serial = body.next_serial();
         self.welcomed_at = cx.tick;
-        self.catalog_sent = false;
+        self.known_catalog = KnownCatalog::None;
+        self.watches_catalog = false;
         self.watches_doors = false;
         let welcome = Welcome::new(
             body.id.ghost_id(),
@@ -250,12 +264,39 @@ impl Player {
     }
 
     pub fn send_catalog(&mut self, body: &Body, cx: &mut Context) {
-        if !self.catalog_sent {
-            self.catalog_sent = true;
-            let mut parts = cx.env.catalog.chunks(CATALOG_PART_BYTES);
-            while let Some(part) = parts.next() {
-                body.tell(&ToClient::catalog(parts.len() == 0, part), cx);
-            }
+        if self.known_catalog == KnownCatalog::None {
+            self.tell_catalog(body, cx);
+        }
+    }
+
+    fn tell_catalog(&mut self, body: &Body, cx: &mut Context) {
+        self.known_catalog = KnownCatalog::Current;
+        let mut parts = cx.env.catalog.chunks(CATALOG_PART_BYTES);
+        while let Some(part) = parts.next() {
+            body.tell(&ToClient::catalog(parts.len() == 0, part), cx);
+        }
+    }
+
+    pub fn watch_catalog(&mut self, body: &Body, cx: &mut Context) {
+        self.watches_catalog = true;
+        self.update_catalog(body, cx);
+    }
+
+    pub fn update_catalog(&mut self, body: &Body, cx: &mut Context) {
+        if self.watches_catalog && self.known_catalog == KnownCatalog::Outdated {
+            self.tell_catalog(body, cx);
+            // A catalog has the doors as they start.
+            self.send_doors(body, cx);
+        }
+    }
+
+    pub fn adapt_to_reload(&mut self, reloaded: Reloaded, body: &Body, cx: &mut Context) {
+        self.movement.update_limit(body, cx);
+        self.send_vitals(body, cx);
+        if reloaded.is_catalog_new && self.known_catalog == KnownCatalog::Current {
+            self.known_catalog = KnownCatalog::Outdated;
+            let ticks = cx.local.random.u32(1..=CATALOG_SPREAD_TICKS);
+            cx.after(ticks, body.id, PlayerTask::CatalogChanged);
         }
     }
 
