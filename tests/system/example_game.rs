@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::process::Command;
 
+use fangate_example_game::messages::{Notice, Request};
+use fangate_map::messages::typed::{self, ClientMessage, ServerMessage};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -10,8 +12,6 @@ use crate::support::map::Player;
 use crate::support::operator::{Successor, ctl, printed};
 use crate::support::{Gateway, Process};
 
-const REQUEST: u32 = 100;
-const NOTICE: u32 = 101;
 const CONTENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/mapserver/example/content");
 
 /// Cargo has built the game already if it runs all tests, but not if it runs only these.
@@ -51,15 +51,16 @@ impl Site {
 }
 
 fn ask(player: &mut Player, request: &Value) {
-    player.client.send(0, REQUEST, request.to_string().as_bytes());
+    let request: Request = serde_json::from_value(request.clone()).unwrap();
+    player.client.send(0, Request::KIND, &typed::encode(&request));
 }
 
 /// Waits for a notice that has this value at this JSON pointer, and forgets all that have come.
 #[track_caller]
 fn await_notice(player: &mut Player, pointer: &str, value: &Value) {
     player.until(|player| {
-        let notices = player.received.iter().filter(|(kind, _)| *kind == NOTICE);
-        let mut notices = notices.map(|(_, it)| serde_json::from_slice::<Value>(it).unwrap());
+        let notices = player.received.iter().filter(|(kind, _)| *kind == Notice::KIND);
+        let mut notices = notices.map(|(_, it)| json!(typed::decode::<Notice>(it).unwrap()));
         notices.any(|notice| notice.pointer(pointer) == Some(value))
     });
     player.received.clear();

@@ -1,8 +1,9 @@
 //! The game's program: its server, which takes every flag of `fangate map`, and its tools.
 
 use fangate_example_game::Game;
+use fangate_example_game::messages::{Notice, Request};
 use fangate_map::App;
 
 fn main() -> std::process::ExitCode {
-    App::new(Game).run()
+    App::new(Game).messages::<Request, Notice>().run()
 }

@@ -21,14 +21,13 @@ mod tables;
 mod trade;
 mod vendor;
 
-use fangate_map::messages::Refusal;
 use fangate_map::{
     Actor, Admission, Arrival, CharacterRequest, CreatureId, Departure, GameKeys, Impact, Mail,
     Rules, Services, Verdict, Victim,
 };
 
 pub use crate::hero::{Goods, Hero};
-use crate::messages::{Offer, Request};
+use crate::messages::Offer;
 pub use crate::parcel::Parcel;
 use crate::party::Order;
 
@@ -91,19 +90,7 @@ impl Rules for Game {
         let _ = guild::ask_for_roster(&state.hero, player);
     }
 
-    fn message(
-        &self,
-        state: &mut State,
-        player: &mut Actor,
-        kind: u32,
-        payload: &[u8],
-    ) -> Result<(), Refusal> {
-        let request = Request::decode(kind, payload).ok_or(Refusal::Malformed)?;
-        if player.is_dead() {
-            return Err(Refusal::Busy);
-        }
-        requests::carry_out(state, player, request)
-    }
+    fangate_map::typed_messages!(requests::carry_out);
 
     fn mail(&self, state: &mut State, me: &mut Actor, mail: Mail) -> Result<(), Mail> {
         loot::read(state, me, mail)

@@ -1,16 +1,13 @@
-//! The game's own messages. They are JSON, which any client can read.
+//! The game's own messages. `game types` generates the client's side of them, and `docs/game/messages.md`
+//! says what may change once a client has shipped.
 
 use fangate_map::messages::GhostId;
-use fangate_map::{Actor, Address, LookupError, SendError, ServiceContext};
+use fangate_map::{
+    Actor, Address, ClientMessage, LookupError, SendError, ServerMessage, ServiceContext,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Goods, Hero, Parcel};
-
-/// The kind of every [`Request`].
-pub const REQUEST: u32 = 100;
-/// The kind of every [`Notice`].
-pub const NOTICE: u32 = 101;
-const MAX_REQUEST_BYTES: usize = 1024;
 
 /// From a client.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -227,25 +224,20 @@ impl From<LookupError> for Failure {
     }
 }
 
-impl Request {
-    pub(crate) fn decode(kind: u32, payload: &[u8]) -> Option<Self> {
-        let is_request = kind == REQUEST && payload.len() <= MAX_REQUEST_BYTES;
-        is_request.then(|| serde_json::from_slice(payload).ok())?
-    }
+impl ClientMessage for Request {
+    const MAX_BYTES: usize = 1024;
 }
+
+impl ServerMessage for Notice {}
 
 impl Notice {
     pub(crate) fn send(&self, player: &mut Actor) {
-        player.send(NOTICE, &self.encode());
+        player.notify(self);
     }
 
     /// Sends it from a service to a player's client in any process. One who is offline misses it.
     pub(crate) fn send_to(&self, cx: &mut ServiceContext, player: &Address) {
         // A notice carries no goods, so one that is refused at a limit costs nothing.
-        let _ = cx.send(player, NOTICE, &self.encode());
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("a notice is plain data")
+        let _ = cx.notify(player, self);
     }
 }

@@ -10,6 +10,9 @@ use crate::{Parcel, State, auction, friends, guild, loot, party, ranks, trade, v
 /// What happens on the player's own map is refused at once. What involves the realm may fail later too, so
 /// either way its failure is a [`Notice::Failed`].
 pub fn carry_out(state: &mut State, player: &mut Actor, request: Request) -> Result<(), Refusal> {
+    if player.is_dead() {
+        return Err(Refusal::Busy);
+    }
     let hero = &mut state.hero;
     let outcome = match request {
         Request::PickUp(bag) => return loot::pick_up(player, bag),

@@ -35,6 +35,7 @@ mod short;
 mod snapshot;
 mod to_client;
 mod to_server;
+pub mod typed;
 mod view;
 
 pub use background::Figure;

@@ -8,6 +8,7 @@ use clap::Parser;
 use fangate_map_world::Rules;
 use fangate_map_world::records::Store;
 
+use crate::types_command::{TraceSchema, TypesCommand};
 use crate::{MapCommand, StoreCommand};
 
 /// A game's whole program. Without a subcommand it serves, with the flags and variables of `fangate map`.
@@ -26,6 +27,7 @@ pub struct App<R> {
     pub(crate) rules: R,
     /// Takes the place of the store that the settings name.
     pub(crate) own_store: Option<Arc<dyn Store>>,
+    pub(crate) schema: Option<TraceSchema>,
 }
 
 #[derive(Parser)]
@@ -41,12 +43,14 @@ struct Arguments {
 enum Tool {
     /// Work on the store, and check what is imported against this game's rules
     Store(StoreCommand),
+    /// Generate the client's side of this game's typed messages
+    Types(TypesCommand),
 }
 
 impl<R: Rules> App<R> {
     /// The program of the game that has these rules.
     pub fn new(rules: R) -> Self {
-        Self { rules, own_store: None }
+        Self { rules, own_store: None, schema: None }
     }
 
     /// Serves on a database of your own, as [`main_with_store`](crate::main_with_store) describes.
@@ -63,6 +67,7 @@ impl<R: Rules> App<R> {
     fn dispatch(self, Arguments { serve, tool }: Arguments) -> anyhow::Result<()> {
         match tool {
             None => serve.run_on(self.rules, self.own_store),
+            Some(Tool::Types(command)) => command.run(self.schema),
             Some(Tool::Store(_)) if self.own_store.is_some() => {
                 bail!(
                     "`store` works on SQLite and PostgreSQL, and this game has a store of its own"

@@ -29,6 +29,7 @@ mod server;
 mod settings;
 mod store;
 mod store_command;
+mod types_command;
 mod values;
 
 use std::io::Write;
@@ -36,8 +37,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use fangate_config::{Options, Settings};
+pub use fangate_map_types as types;
 pub use fangate_map_world as world;
+pub use fangate_map_world::messages::typed::{ClientMessage, ServerMessage};
 use fangate_map_world::records::Store;
+pub use fangate_map_world::typed_messages;
 pub use fangate_map_world::{
     Actor, Address, Admission, Answer, Arrival, Blow, BundledGame, Commit, CommitError, CreatureId,
     Departure, GameKeys, HidingError, Impact, Login, Mail, PathError, Portable, RecordClosed,

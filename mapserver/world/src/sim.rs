@@ -26,6 +26,7 @@ mod realm;
 mod single;
 mod stage;
 mod store;
+mod typed;
 
 use std::collections::BTreeMap;
 

@@ -7,6 +7,7 @@ mod guild;
 mod mail;
 mod manual;
 mod map;
+mod messages;
 mod party;
 mod ranks;
 mod reload;

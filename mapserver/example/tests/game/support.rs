@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub use fangate_example_game::messages::{Failure, NOTICE, Notice, Offer, REQUEST, Request};
+pub use fangate_example_game::messages::{Failure, Notice, Offer, Request};
 pub use fangate_example_game::{Game, Goods, Hero, Parcel};
 use fangate_map::messages::catalog::Catalog;
 pub use fangate_map::messages::{Event, GhostId, Motion, Refusal, ToClient, ToServer, Vec3};
@@ -33,7 +33,7 @@ impl Play {
     }
 
     pub fn send(&mut self, player: Handle, request: Request) {
-        self.stage.send_raw(player, REQUEST, &serde_json::to_vec(&request).unwrap());
+        self.stage.request(player, &request);
     }
 
     pub fn ask(&mut self, player: Handle, request: Request) {
@@ -42,9 +42,7 @@ impl Play {
     }
 
     pub fn notices(&mut self, player: Handle) -> Vec<Notice> {
-        let received =
-            self.stage.client(player).received.iter().filter(|(kind, _)| *kind == NOTICE);
-        received.map(|(_, payload)| serde_json::from_slice(payload).unwrap()).collect()
+        self.stage.client(player).notices()
     }
 
     pub fn hero(&mut self, player: Handle) -> Hero {

@@ -10,3 +10,4 @@ pub(crate) mod login;
 pub(crate) mod saving;
 pub(crate) mod service;
 pub(crate) mod service_realm;
+mod typed;
