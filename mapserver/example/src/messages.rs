@@ -17,6 +17,8 @@ pub enum Request {
     PickUp(GhostId),
     /// Uses up an item that heals.
     Drink(String),
+    /// Asks a vendor nearby what it sells.
+    Prices,
     /// Buys an item from a vendor nearby.
     Buy(String),
     /// Sells one, for half its price.
@@ -108,6 +110,8 @@ pub struct Offer {
 pub enum Notice {
     /// Its hero, on entering and after each change.
     Hero(Hero),
+    /// The gold that the vendor asks for each item.
+    Prices(Goods),
     /// Somebody proposes a trade.
     Offered(Offer),
     /// A trade has happened, for good.

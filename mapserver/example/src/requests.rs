@@ -17,6 +17,7 @@ pub fn carry_out(state: &mut State, player: &mut Actor, request: Request) -> Res
     let outcome = match request {
         Request::PickUp(bag) => return loot::pick_up(player, bag),
         Request::Drink(item) => return hero.drink(player, &item),
+        Request::Prices => return vendor::show_prices(player),
         Request::Buy(item) => return vendor::buy(hero, player, &item),
         Request::Sell(item) => return vendor::sell(hero, player, &item),
         Request::Offer { to, give, want } => return trade::offer(player, &to, give, want),

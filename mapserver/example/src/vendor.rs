@@ -3,9 +3,18 @@
 use fangate_map::Actor;
 use fangate_map::messages::Refusal;
 
+use crate::messages::Notice;
 use crate::{Goods, Hero, tables};
 
 const REACH: f32 = 5.0;
+
+pub fn show_prices(player: &mut Actor) -> Result<(), Refusal> {
+    check_reach(player)?;
+    let items = tables::of(player).items.iter();
+    let prices = items.map(|(name, item)| (name.clone(), item.price.into())).collect();
+    Notice::Prices(Goods(prices)).send(player);
+    Ok(())
+}
 
 pub fn buy(hero: &mut Hero, player: &mut Actor, item: &str) -> Result<(), Refusal> {
     let price = price(player, item)?;
@@ -17,10 +26,15 @@ pub fn sell(hero: &mut Hero, player: &mut Actor, item: &str) -> Result<(), Refus
     exchange(hero, player, &Goods::of(item, 1), &Goods::of("gold", price / 2))
 }
 
-fn price(player: &Actor, item: &str) -> Result<u64, Refusal> {
+fn check_reach(player: &Actor) -> Result<(), Refusal> {
     if !player.nearby(player.motion().position, REACH).iter().any(|it| it.creature == "vendor") {
         return Err(Refusal::NothingThere);
     }
+    Ok(())
+}
+
+fn price(player: &Actor, item: &str) -> Result<u64, Refusal> {
+    check_reach(player)?;
     tables::of(player).items.get(item).map(|item| item.price.into()).ok_or(Refusal::Other)
 }
 

@@ -4,6 +4,7 @@
 export type Request =
   | { type: "pick_up"; value: number }
   | { type: "drink"; value: string }
+  | { type: "prices" }
   | { type: "buy"; value: string }
   | { type: "sell"; value: string }
   | { type: "offer"; value: { to: string; give: globalThis.Map<string, bigint>; want: globalThis.Map<string, bigint> } }
@@ -32,6 +33,7 @@ export type Offer = { from: string; give: globalThis.Map<string, bigint>; want: 
 
 export type Notice =
   | { type: "hero"; value: Hero }
+  | { type: "prices"; value: globalThis.Map<string, bigint> }
   | { type: "offered"; value: Offer }
   | { type: "traded" }
   | { type: "trade_failed"; value: string }

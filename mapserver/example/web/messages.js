@@ -18,13 +18,14 @@ function $read0(r) {
   const variant = r.tag();
   switch (variant) {
     case 0x377264: value = { type: "hero", value: $read1(r) }; break;
-    case 0x3682f4: value = { type: "offered", value: $read2(r) }; break;
+    case 0xe8bedc: value = { type: "prices", value: $read2(r) }; break;
+    case 0x3682f4: value = { type: "offered", value: $read3(r) }; break;
     case 0x2a564c: r.unit(); value = { type: "traded" }; break;
     case 0x31b164: value = { type: "trade_failed", value: r.text() }; break;
     case 0x198fe4: value = { type: "invited", value: r.text() }; break;
-    case 0xf21844: value = { type: "party", value: $read3(r) }; break;
-    case 0xf7804c: value = { type: "parcel", value: $read4(r) }; break;
-    case 0x61b13c: value = { type: "parcel_returned", value: $read4(r) }; break;
+    case 0xf21844: value = { type: "party", value: $read4(r) }; break;
+    case 0xf7804c: value = { type: "parcel", value: $read5(r) }; break;
+    case 0x61b13c: value = { type: "parcel_returned", value: $read5(r) }; break;
     case 0xf61da4: value = { type: "guild_invitation", value: r.text() }; break;
     case 0x4be5d4: {
       const fieldsEnd = r.open();
@@ -33,8 +34,8 @@ function $read0(r) {
         const tag = r.tag();
         switch (tag) {
           case 0x37e5f4: f0 = r.text(); break;
-          case 0x93774: f1 = $read3(r); break;
-          case 0x62d854: f2 = $read5(r); break;
+          case 0x93774: f1 = $read4(r); break;
+          case 0x62d854: f2 = $read2(r); break;
           default: r.skip(tag);
         }
       }
@@ -105,7 +106,7 @@ function $read1(r) {
     const tag = r.tag();
     switch (tag) {
       case 0x7be1c9: f0 = r.unsigned(4294967295); break;
-      case 0x827bec: f1 = $read5(r); break;
+      case 0x827bec: f1 = $read2(r); break;
       case 0x4be5d4: f2 = $read6(r); break;
       case 0x51cac: f3 = $read12(r); break;
       default: r.skip(tag);
@@ -118,13 +119,21 @@ function $read1(r) {
 
 function $read2(r) {
   const end = r.open();
+  const value = new Map();
+  while (r.hasMore()) value.set(r.text(), r.unsigned64());
+  r.close(end);
+  return value;
+}
+
+function $read3(r) {
+  const end = r.open();
   let f0, f1, f2;
   while (r.hasMore()) {
     const tag = r.tag();
     switch (tag) {
       case 0x47813c: f0 = r.text(); break;
-      case 0x6eeb04: f1 = $read5(r); break;
-      case 0x455f0c: f2 = $read5(r); break;
+      case 0x6eeb04: f1 = $read2(r); break;
+      case 0x455f0c: f2 = $read2(r); break;
       default: r.skip(tag);
     }
   }
@@ -133,7 +142,7 @@ function $read2(r) {
   return value;
 }
 
-function $read3(r) {
+function $read4(r) {
   const end = r.open();
   const value = [];
   while (r.hasMore()) value.push(r.text());
@@ -141,7 +150,7 @@ function $read3(r) {
   return value;
 }
 
-function $read4(r) {
+function $read5(r) {
   const end = r.open();
   let f0, f1, f2;
   while (r.hasMore()) {
@@ -149,19 +158,11 @@ function $read4(r) {
     switch (tag) {
       case 0x47813c: f0 = r.text(); break;
       case 0x2f8d2c: f1 = r.text(); break;
-      case 0x4e75dc: f2 = $read5(r); break;
+      case 0x4e75dc: f2 = $read2(r); break;
       default: r.skip(tag);
     }
   }
   const value = { from: f0 ?? "", text: f1 ?? "", goods: f2 ?? new Map() };
-  r.close(end);
-  return value;
-}
-
-function $read5(r) {
-  const end = r.open();
-  const value = new Map();
-  while (r.hasMore()) value.set(r.text(), r.unsigned64());
   r.close(end);
   return value;
 }
@@ -262,6 +263,7 @@ function $write0(w, value, place) {
   switch (value.type) {
     case "pick_up": w.tag(0x5e1ef9); w.unsigned(value.value, 4294967295, "Request.pick_up"); break;
     case "drink": w.tag(0x570014); w.text(value.value, "Request.drink"); break;
+    case "prices": w.tag(0xe8bedc); w.push(0); break;
     case "buy": w.tag(0xba0afc); w.text(value.value, "Request.buy"); break;
     case "sell": w.tag(0x8f31e4); w.text(value.value, "Request.sell"); break;
     case "offer": {

@@ -109,6 +109,19 @@ fn a_vendor_deals_only_nearby_and_only_for_what_the_player_has() {
 }
 
 #[test]
+fn a_vendor_nearby_tells_its_prices() {
+    for_each_seed(|play, _| {
+        let [ada] = play.login(["ada"]);
+        play.ask(ada, Request::Prices);
+        assert_eq!(play.refusals(ada), [Refusal::NothingThere]);
+        play.walk(ada, [50.0, 55.0]);
+        play.ask(ada, Request::Prices);
+        let Some(Notice::Prices(prices)) = play.notices(ada).pop() else { panic!("no prices") };
+        assert_eq!(prices.count("potion"), 30);
+    });
+}
+
+#[test]
 fn a_sword_adds_its_damage_to_a_blow() {
     for_each_seed(|play, _| {
         let [ada, bob] = play.login(["ada", "bob"]);
