@@ -68,6 +68,7 @@ fn a_project_builds_with_our_versions_and_without_nats_or_postgresql() {
     }
     let ours = include_str!("../../Cargo.lock");
     let theirs = fs::read_to_string(project.join("Cargo.lock")).unwrap();
+    assert!(theirs.contains("async-nats") && theirs.contains("tokio-postgres"));
     let checksums = Vec::from_iter(theirs.lines().filter(|line| line.starts_with("checksum")));
     assert!(!checksums.is_empty() && checksums.iter().all(|checksum| ours.contains(checksum)));
 }
