@@ -11,6 +11,8 @@ pub enum Command {
     Demo(fangate_demo::Demo),
     /// Create a game of your own: rules, content, tests, bots and a web page
     New(crate::new::New),
+    /// Run the game in this folder with its page, and apply each file that is saved
+    Dev(crate::dev::Dev),
     /// Write fresh keys and settings that work together into a folder
     Init(crate::init::Init),
     /// Make a new key

@@ -3,6 +3,7 @@
 mod bake;
 mod cli;
 mod ctl;
+mod dev;
 mod doctor;
 mod init;
 mod keygen;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo(arguments) => arguments.run(),
         Command::New(arguments) => arguments.run(),
+        Command::Dev(arguments) => arguments.run(),
         Command::Init(arguments) => arguments.run(),
         Command::Keygen(arguments) => arguments.run(),
         Command::Token(arguments) => arguments.run(),

@@ -8,5 +8,6 @@ mod command;
 mod fighter;
 mod maps;
 mod page;
+pub mod web;
 
 pub use command::Demo;
