@@ -51,6 +51,8 @@ enum Subcommand {
     Channels(Rows),
     /// List a map server's maps and instances, the fullest first
     Instances(Rows),
+    /// Show where a map server's time goes: by hook, message, service and instance
+    Profile(Rows),
     /// List a map server's characters
     Players {
         /// Only those in this map or instance, such as `crypt/7`
@@ -189,6 +191,7 @@ impl Subcommand {
             Self::Clients { user, rows } => Request::Clients { limit: rows.limit, user },
             Self::Channels(rows) => Request::Channels { limit: rows.limit },
             Self::Instances(rows) => Request::Instances { limit: rows.limit },
+            Self::Profile(rows) => Request::Profile { limit: rows.limit },
             Self::Players { address, rows } => Request::Players { limit: rows.limit, address },
             Self::Kick { user, detail } => Request::Kick { user, detail },
             Self::Ban { user, length, detail, shorten } => Request::Ban {

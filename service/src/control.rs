@@ -55,6 +55,9 @@ pub enum Request {
     Instances {
         limit: usize,
     },
+    Profile {
+        limit: usize,
+    },
     Players {
         limit: usize,
         address: Option<String>,

@@ -33,6 +33,9 @@ pub trait Monitored: Send + Sync + 'static {
     fn histograms(&self) -> Vec<(&'static str, &'static str, Histogram)> {
         Vec::new()
     }
+
+    /// Adds metrics that it formats itself to the end of the page.
+    fn write_metrics(&self, _page: &mut String) {}
 }
 
 /// Serves the three pages, to each connection on a thread of its own.
@@ -97,6 +100,7 @@ fn render(server: &impl Monitored) -> String {
     for (name, help, histogram) in server.histograms() {
         histogram.write(&mut page, name, help).expect("a string takes everything");
     }
+    server.write_metrics(&mut page);
     page
 }
 

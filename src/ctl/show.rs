@@ -40,6 +40,7 @@ pub fn answer(request: &Request, answer: &Value) -> String {
         Request::Clients { .. } => table(CLIENT_COLUMNS, answer),
         Request::Channels { .. } => table(CHANNEL_COLUMNS, answer),
         Request::Instances { .. } => table(&["address", "players", "creatures", "empty_s"], answer),
+        Request::Profile { .. } => profile(answer),
         Request::Players { .. } => table(&["user", "address", "state", "position"], answer),
         Request::Kick { .. } => format!("Kicked {}.\n", field("kicked")),
         Request::Ban { seconds: None, .. } => format!("Banned {}.\n", field("user")),
@@ -79,6 +80,21 @@ fn reloaded(answer: &Value) -> String {
             format!("{text}  {}\n", cell(change).replace("\\\"", "\""))
         }),
     }
+}
+
+fn profile(profile: &Value) -> String {
+    let calls = ["kind", "name", "calls", "slow_calls", "total_ms", "ms_per_tick", "longest_ms"];
+    let slow = ["kind", "name", "took_ms", "ago_s", "instance", "subject", "user", "detail"];
+    format!(
+        "The last {} ticks, with {} more left out.\n\nThe game's code:\n{}\nIts slowest calls:\n{}\n\
+         Instances:\n{}\nThe engine's phases, which include the game's code:\n{}",
+        profile["ticks"],
+        profile["ticks_lost"],
+        table(&calls, &profile["calls"]),
+        table(&slow, &profile["slow_calls"]),
+        table(&["address", "players", "ms_per_tick", "longest_ms"], &profile["instances"]),
+        table(&["phase", "ms_per_tick"], &profile["phases"]),
+    )
 }
 
 fn members(page: &Value) -> String {

@@ -25,6 +25,7 @@ mod heap;
 mod links;
 mod metrics;
 mod ports;
+mod profile;
 mod server;
 mod settings;
 mod store;

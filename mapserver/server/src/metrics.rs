@@ -7,6 +7,11 @@ use fangate_map_world::{Stats, StoreReport, World};
 use fangate_service::{Histogram, Monitored, Peak, Vitals};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
+use crate::profile::{MessageNames, ProfileMetrics};
+
+/// The profile has up to some hundred rows, so it is not copied in every tick.
+const TICKS_PER_PROFILE_COPY: u64 = 30;
+
 #[derive(Clone, Default)]
 pub(crate) struct TickMetrics {
     pub stats: Stats,
@@ -17,6 +22,7 @@ pub(crate) struct TickMetrics {
     store: StoreReport,
     /// What the rules have counted.
     counts: Vec<(&'static str, u64)>,
+    gauges: Vec<(&'static str, f64)>,
     pub longest_tick: Peak,
     is_nats_down: bool,
     busy: Duration,
@@ -26,12 +32,19 @@ pub(crate) struct TickMetrics {
 pub(crate) struct Monitor {
     vitals: Vitals,
     tick_metrics: Mutex<TickMetrics>,
+    profile: Mutex<ProfileMetrics>,
+    pub message_names: MessageNames,
 }
 
 impl Monitor {
     /// A tick waits for every worker, so one that is stuck shows in the loop.
-    pub fn new() -> Self {
-        Self { vitals: Vitals::new(["tick".into()]), tick_metrics: Mutex::default() }
+    pub fn new(message_names: MessageNames) -> Self {
+        Self {
+            vitals: Vitals::new(["tick".into()]),
+            tick_metrics: Mutex::default(),
+            profile: Mutex::default(),
+            message_names,
+        }
     }
 
     pub fn note_tick(&self, world: &World, links: usize, is_nats_down: bool, took: Duration) {
@@ -42,6 +55,8 @@ impl Monitor {
         tick_metrics.store = world.report_store();
         tick_metrics.counts.clear();
         tick_metrics.counts.extend(world.counts());
+        tick_metrics.gauges.clear();
+        tick_metrics.gauges.extend(world.gauges());
         tick_metrics.links = links;
         tick_metrics.is_nats_down = is_nats_down;
         tick_metrics.players = world.players();
@@ -49,6 +64,10 @@ impl Monitor {
         tick_metrics.longest_tick.add(crate::stopwatch(), took);
         tick_metrics.busy += took;
         tick_metrics.durations.add(took);
+        if tick_metrics.stats.ticks % TICKS_PER_PROFILE_COPY == 1 {
+            *self.profile.lock().unwrap_or_else(PoisonError::into_inner) =
+                ProfileMetrics::of(world);
+        }
     }
 
     /// Work ahead is in no tick's duration, but it is part of the load.
@@ -75,6 +94,11 @@ impl Monitored for Monitor {
         vec![("fangate_map_tick_duration_seconds", help, self.tick_metrics().durations)]
     }
 
+    fn write_metrics(&self, page: &mut String) {
+        let profile = self.profile.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        profile.write(page, &self.message_names).expect("a string takes everything");
+    }
+
     fn record_metrics(&self) {
         let TickMetrics {
             stats,
@@ -87,6 +111,7 @@ impl Monitored for Monitor {
             instances,
             store,
             counts,
+            gauges,
             ..
         } = self.tick_metrics();
         let longest = longest_tick.get().as_secs_f64();
@@ -123,6 +148,10 @@ impl Monitored for Monitor {
         describe_counter!("fangate_map_game_total", "What the rules count, by name.");
         for (name, count) in counts {
             counter!("fangate_map_game_total", "name" => name).absolute(count);
+        }
+        describe_gauge!("fangate_map_game_value", "The rules' gauges, by name.");
+        for (name, value) in gauges {
+            gauge!("fangate_map_game_value", "name" => name).set(value);
         }
         let ticks = (
             "tick_ns",

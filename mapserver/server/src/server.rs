@@ -89,7 +89,7 @@ impl Server {
             settings,
             announced: false,
             options,
-            monitor: Arc::new(Monitor::new()),
+            monitor: Arc::new(Monitor::new(Default::default())),
             ports: Ports::default(),
             heap: HeapTrimmer::new(),
             reloads: VecDeque::new(),

@@ -26,6 +26,7 @@ mod persistence;
 mod post_office;
 mod prefetch;
 mod presence;
+mod profile;
 mod realm_mail;
 mod replication;
 mod rule_limits;
@@ -62,6 +63,8 @@ pub use persistence::{
     Ending, SingleClaim, StoreOptions, StoreReport, check_character, check_game,
 };
 pub use presence::{Arrival, Departure};
+#[doc(hidden)]
+pub use profile::{Call, CallTimes, Place, Profile, SlowCall, Tally};
 pub use realm_mail::{Portable, SendError, readdress_mail};
 pub use rules::actor::{Actor, Blow, HidingError, Sighting, UnknownName, Viewer};
 pub use rules::bundled::{BundledGame, Score};

@@ -27,6 +27,8 @@ pub(crate) struct Envelope {
     /// Mail that has come from the store has one.
     pub ticket: Option<Arc<Ticket>>,
     value: Box<dyn Any + Send>,
+    /// The name of the value's type, for the profile.
+    pub type_name: &'static str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +50,9 @@ impl Mail {
         recipient: Address,
         value: impl Any + Send,
     ) -> Self {
+        let is_portable = (&value as &dyn Any).is::<Payload>();
+        let type_name =
+            if is_portable { "a note or letter" } else { std::any::type_name_of_val(&value) };
         let value = Box::new(value);
         Self(Box::new(Envelope {
             sender,
@@ -57,6 +62,7 @@ impl Mail {
             class,
             ticket: None,
             value,
+            type_name,
         }))
     }
 

@@ -15,6 +15,7 @@ use crate::id::{CreatureId, InstanceId};
 use crate::instance::Outgoing;
 use crate::instance::table::InstanceTable;
 use crate::mail::{Mail, MailClass};
+use crate::profile::HookTimer;
 use crate::realm_mail::{Directory, MailEvent, ServiceKind};
 use crate::rule_limits::{COUNTER_NAMES, PER_SERVICE};
 use crate::rules::erased::{AnyRules, catch_panic};
@@ -30,6 +31,7 @@ struct RunningService {
 
 pub(crate) struct PostOffice {
     pub rules: AnyRules,
+    pub timer: Arc<HookTimer>,
     pub open: OpenRecords,
     pub directory: Arc<Directory>,
     services: BTreeMap<ServiceId, RunningService>,
@@ -51,6 +53,7 @@ pub(crate) struct PostOffice {
     /// What services have for named channels.
     pub announcements: Batch,
     pub counts: BTreeMap<&'static str, u64>,
+    pub gauges: BTreeMap<&'static str, f64>,
     /// Its owner moves these to its own.
     pub stats: Stats,
     /// The number of the last tick.
@@ -58,7 +61,7 @@ pub(crate) struct PostOffice {
 }
 
 impl PostOffice {
-    pub fn new(rules: &AnyRules) -> Self {
+    pub fn new(rules: &AnyRules, timer: Arc<HookTimer>) -> Self {
         let mut added = Services::new();
         rules.services(&mut added);
         let mut services = BTreeMap::new();
@@ -75,6 +78,7 @@ impl PostOffice {
         let (answer_sender, answers) = unbounded();
         Self {
             rules: rules.clone(),
+            timer,
             open: OpenRecords::default(),
             directory: Arc::new(added.directory),
             services,
@@ -89,6 +93,7 @@ impl PostOffice {
             waiting: Outgoing::default(),
             announcements: Batch::new(),
             counts: BTreeMap::new(),
+            gauges: BTreeMap::new(),
             stats: Stats::default(),
             tick: 0,
         }
@@ -98,6 +103,7 @@ impl PostOffice {
     pub fn collect(&mut self, outgoing: &mut Outgoing) {
         self.waiting.mail.append(&mut outgoing.mail);
         self.waiting.counted.append(&mut outgoing.counted);
+        self.waiting.gauged.append(&mut outgoing.gauged);
         self.waiting.realm_mail.append(&mut outgoing.realm_mail);
         self.open.commits.append(&mut outgoing.commits);
     }
@@ -138,7 +144,9 @@ impl PostOffice {
         if !matches!(account.availability, Availability::Ready) {
             return None;
         }
-        catch_panic(&mut self.stats, || Some((service.version(), service.save()?))).flatten()
+        let name = self.directory.listed_name(id);
+        let save = || self.timer.time_service(name, id.key.as_deref(), "save", || service.save());
+        catch_panic(&mut self.stats, || Some((service.version(), save()?))).flatten()
     }
 
     /// Gives a service its stored version and state, if there are any, and then its mail. After an error
@@ -156,14 +164,14 @@ impl PostOffice {
             let migrated = service.migrate(version, bytes);
             service.load(cx, &migrated.ok_or(format!("it cannot migrate version {version}"))?)
         };
-        let outcome = self.call(id, load).unwrap_or(Err("it panicked".into()));
+        let outcome = self.call(id, "load", load).unwrap_or(Err("it panicked".into()));
         outcome.inspect_err(|_| self.close(id))
     }
 
     /// Runs [`Service::start`], if the service is ready.
     pub fn start(&mut self, id: &ServiceId) {
         if matches!(self.account(id).availability, Availability::Ready) {
-            self.call(id, |service, cx| service.start(cx));
+            self.call(id, "start", |service, cx| service.start(cx));
         }
     }
 
@@ -205,6 +213,11 @@ impl PostOffice {
             if self.counts.len() < COUNTER_NAMES || self.counts.contains_key(name) {
                 let count = self.counts.entry(name).or_default();
                 *count = count.saturating_add(amount);
+            }
+        }
+        for (name, value) in self.waiting.gauged.drain(..) {
+            if self.gauges.len() < COUNTER_NAMES || self.gauges.contains_key(name) {
+                self.gauges.insert(name, value);
             }
         }
     }
@@ -300,7 +313,7 @@ impl PostOffice {
     }
 
     fn call_with_mail(&mut self, id: &ServiceId, mail: Mail) -> Option<Result<(), Mail>> {
-        self.call(id, |service, cx| {
+        self.call(id, mail.0.type_name, |service, cx| {
             if mail.0.class != MailClass::Returned {
                 return service.mail(cx, mail);
             }
@@ -310,9 +323,11 @@ impl PostOffice {
     }
 
     /// `None` if the service panics. One of the realm then waits for its last saved state.
+    /// `detail` tells the profile what the call is for.
     fn call<R>(
         &mut self,
         id: &ServiceId,
+        detail: &'static str,
         run: impl FnOnce(&mut dyn Service, &mut ServiceContext) -> R,
     ) -> Option<R> {
         let RunningService { service, account } =
@@ -333,7 +348,10 @@ impl PostOffice {
             stats: &mut stats,
             open: &mut self.open,
         };
-        let outcome = catch_panic(&mut self.stats, || run(&mut **service, cx));
+        let name = self.directory.listed_name(id);
+        let outcome = self.timer.time_service(name, id.key.as_deref(), detail, || {
+            catch_panic(&mut self.stats, || run(&mut **service, cx))
+        });
         self.stats.absorb(&mut stats);
         self.set_alarm(id);
         if self.directory.is_realm_service(id) {

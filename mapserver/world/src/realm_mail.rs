@@ -167,6 +167,11 @@ pub(crate) enum Route {
 }
 
 impl Directory {
+    /// The name of a service that runs here, as the rules gave it.
+    pub fn listed_name(&self, id: &ServiceId) -> &'static str {
+        self.0.get_key_value(&*id.name).expect("a service that runs is listed").0
+    }
+
     /// `None` if the rules have no such service.
     pub fn kind_of(&self, id: &ServiceId) -> Option<ServiceKind> {
         let kind = *self.0.get(&*id.name)?;

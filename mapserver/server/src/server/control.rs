@@ -20,12 +20,16 @@ impl Server {
             Request::Instances { limit } => {
                 caller.answer(Ok(json!(self.world.report_instances(limit.min(MAX_ROWS)))));
             }
+            Request::Profile { limit } => {
+                let names = &self.monitor.message_names;
+                caller.answer(Ok(crate::profile::report(&self.world, names, limit.min(MAX_ROWS))));
+            }
             Request::Players { limit, address } => {
                 let players = self.world.report_players(address.as_deref(), limit.min(MAX_ROWS));
                 caller.answer(Ok(json!(players)));
             }
             _ => caller.answer(Err(anyhow!(
-                "this is a map server, which takes only `status`, `cluster`, `instances`, `players`, `reload` and `upgrade`"
+                "this is a map server, which takes only `status`, `cluster`, `instances`, `players`, `profile`, `reload` and `upgrade`"
             ))),
         }
     }

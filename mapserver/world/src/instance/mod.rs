@@ -8,6 +8,7 @@ mod snapshots;
 pub(crate) mod table;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use fangate_backend::{Batch, Event};
 use fangate_map_terrain::DoorSet;
@@ -16,6 +17,7 @@ use crate::characters::{CharacterRegistry, Notice};
 use crate::commit::CommitRequest;
 use crate::id::CreatureId;
 use crate::mail::Mail;
+use crate::profile::CallLog;
 use crate::realm_mail::MailEvent;
 use crate::replication::background::Background;
 use crate::scheduling::dispatcher::Dispatcher;
@@ -32,6 +34,7 @@ use crate::task::output::OutputLayer;
 pub(crate) struct Outgoing {
     pub mail: Vec<Mail>,
     pub counted: Vec<(&'static str, u64)>,
+    pub gauged: Vec<(&'static str, f64)>,
     pub commits: Vec<CommitRequest>,
     pub realm_mail: Vec<MailEvent>,
 }
@@ -59,6 +62,10 @@ pub struct Instance {
     /// The joined output of the last tick. Between ticks only its commands are left.
     pub(crate) output: OutputLayer,
     pub(crate) outgoing: Outgoing,
+    /// The hooks of the last tick, until the profile takes them.
+    pub(crate) calls: CallLog,
+    /// What that tick has taken, with its work ahead.
+    pub(crate) time_in_tick: Duration,
 }
 
 impl Instance {
@@ -76,6 +83,8 @@ impl Instance {
             background: Background::default(),
             output: OutputLayer::default(),
             outgoing: Outgoing::default(),
+            calls: CallLog::default(),
+            time_in_tick: Duration::ZERO,
             shared,
         }
     }
@@ -95,12 +104,14 @@ impl Instance {
 
     /// Runs a sixtieth of a second, and leaves the commands in `output`.
     pub(crate) fn tick(&mut self, process: ProcessTick) {
+        let began = (self.shared.stopwatch)();
         self.start_tick(process);
         self.executor.run_tick(&mut self.dispatcher.workers);
         let start = (self.shared.stopwatch)();
         self.finish_tick();
-        let spent = (self.shared.stopwatch)().saturating_sub(start);
-        self.dispatcher.stats.merge_ns += spent.as_nanos() as u64;
+        let end = (self.shared.stopwatch)();
+        self.dispatcher.stats.merge_ns += end.saturating_sub(start).as_nanos() as u64;
+        self.time_in_tick += end.saturating_sub(began);
     }
 
     /// Does the early jobs of the next tick, until none is left or that tick is due.
@@ -114,7 +125,9 @@ impl Instance {
         for worker in workers.iter_mut() {
             worker.local.tick_start.tick = tick;
         }
+        let start = (self.shared.stopwatch)();
         self.executor.work_ahead(workers, is_due);
+        self.time_in_tick += (self.shared.stopwatch)().saturating_sub(start);
     }
 
     /// The counters.
@@ -161,6 +174,7 @@ impl Instance {
         }
         for worker in workers {
             worker.sync_channels();
+            self.calls.append(&mut worker.local.calls);
         }
 
         self.output.batch.clear();
@@ -215,6 +229,7 @@ impl Instance {
             },
             InstanceTask::Mail(mail) => self.outgoing.mail.push(mail),
             InstanceTask::Count(name, amount) => self.outgoing.counted.push((name, amount)),
+            InstanceTask::Gauge(name, value) => self.outgoing.gauged.push((name, value)),
             InstanceTask::Expel(id, user) => self.registry.expel(id, &user, &mut self.dispatcher),
             InstanceTask::Departed(departed) => {
                 self.registry.notices.push(Notice::Departed(departed))

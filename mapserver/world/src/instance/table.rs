@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 
 use super::{Instance, ProcessTick};
 use crate::id::{CreatureId, InstanceId};
+use crate::profile::Recent;
 use crate::scheduling::executor::{IsDue, Pool};
 use crate::stats::Stats;
 
@@ -26,6 +27,8 @@ pub(crate) struct Entry {
     pub run: Option<u32>,
     /// The tick since which it has had nobody in it.
     pub empty_since: Option<u64>,
+    /// What its ticks have taken lately.
+    pub recent_time: Recent,
     is_asleep: bool,
 }
 
@@ -38,6 +41,7 @@ impl Entry {
             is_temporary,
             run: (!is_temporary).then_some(0),
             empty_since: None,
+            recent_time: Recent::default(),
             is_asleep: false,
         }
     }

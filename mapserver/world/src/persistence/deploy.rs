@@ -1,6 +1,9 @@
 //! What a process checks before it takes anything: that the realm is its game's, and that it can load all
 //! that it is about to be handed. Both only read, so a process that fails them has changed nothing.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use fangate_map_records::{Database, Filter, Found, Holder, Identity, Key, Read, Round, Search};
 
@@ -10,6 +13,7 @@ use super::services::{choose, saved_state, service_keys};
 use crate::address::ServiceId;
 use crate::character_record::{RecordError, RulesState, StoredCharacter};
 use crate::post_office::PostOffice;
+use crate::profile::HookTimer;
 use crate::realm_mail::ServiceKind;
 use crate::rules::erased::{AnyRules, catch_panic};
 use crate::rules::hooks::Rules;
@@ -111,7 +115,7 @@ pub(crate) fn prove(
     if count == 0 {
         prove_on_offline_characters(database, rules)?;
     }
-    let mut trial = PostOffice::new(rules);
+    let mut trial = PostOffice::new(rules, Arc::new(HookTimer::new(|| Duration::ZERO)));
     for name in trial.hold_saved_services() {
         let keys = service_keys(maps, name);
         let mut records = Vec::new();

@@ -9,6 +9,7 @@ mod realm;
 mod realm_mail;
 mod talk;
 mod terrain;
+mod timing;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fangate_map_messages::{Motion, Refusal};
 
@@ -16,6 +17,7 @@ use crate::content::GameKeys;
 use crate::id::CreatureId;
 use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
+use crate::profile::{Call, HookTimer};
 use crate::stats::Stats;
 
 pub(crate) type AnyRules = Arc<dyn ErasedRules>;
@@ -23,16 +25,23 @@ pub(crate) type AnyRules = Arc<dyn ErasedRules>;
 pub(crate) trait ErasedRules: Rules<State = RulesState> {
     /// The studio's own value in a state, which is made if need be.
     fn inner<'a>(&self, state: &'a mut RulesState) -> &'a mut dyn Any;
+
+    /// The same rules, with their hooks timed by `timer`.
+    fn timed(&self, timer: Arc<HookTimer>) -> AnyRules;
 }
 
 impl<R: Rules> ErasedRules for Erased<R> {
     fn inner<'a>(&self, state: &'a mut RulesState) -> &'a mut dyn Any {
         typed::<R::State>(state)
     }
+
+    fn timed(&self, timer: Arc<HookTimer>) -> AnyRules {
+        Arc::new(Erased(self.0.clone(), timer))
+    }
 }
 
 pub(crate) fn erase(rules: impl Rules) -> AnyRules {
-    Arc::new(Erased(rules))
+    Arc::new(Erased(Arc::new(rules), Arc::new(HookTimer::new(|| Duration::ZERO))))
 }
 
 /// Runs a studio's code that belongs to no creature. `None` if it panics.
@@ -42,7 +51,23 @@ pub(crate) fn catch_panic<R>(stats: &mut Stats, run: impl FnOnce() -> R) -> Opti
     result
 }
 
-struct Erased<R>(R);
+struct Erased<R>(Arc<R>, Arc<HookTimer>);
+
+impl<R> Erased<R> {
+    /// Runs a hook that has an actor, and adds its time to the worker's log.
+    #[inline]
+    fn time<T>(
+        &self,
+        hook: &'static str,
+        detail: Option<&'static str>,
+        actor: &mut Actor,
+        run: impl FnOnce(&mut Actor) -> T,
+    ) -> T {
+        let (result, took) = self.1.measure(|| run(actor));
+        actor.note_call(Call::Hook(hook), Call::Hook(hook), detail, took);
+        result
+    }
+}
 
 fn typed<S: Default + Send + 'static>(state: &mut RulesState) -> &mut S {
     let state = state.get_or_insert_with(|| Box::new(S::default()));
@@ -60,7 +85,7 @@ fn with_typed<S: Default + 'static, R>(state: &RulesState, run: impl FnOnce(&S) 
 macro_rules! forward {
     ($($hook:ident($($name:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         fn $hook(&self, state: &mut RulesState, actor: &mut Actor, $($name: $type),*) $(-> $result)? {
-            self.0.$hook(typed(state), actor, $($name),*)
+            self.time(stringify!($hook), None, actor, |actor| self.0.$hook(typed(state), actor, $($name),*))
         }
     )*};
 }
@@ -70,7 +95,6 @@ impl<R: Rules> Rules for Erased<R> {
 
     forward! {
         enter(arrival: Arrival);
-        message(kind: u32, payload: &[u8]) -> Result<(), Refusal>;
         attack(victim: CreatureId, impact: &mut Impact) -> Verdict;
         defend(impact: &mut Impact) -> Verdict;
         engage(target: CreatureId);
@@ -82,7 +106,6 @@ impl<R: Rules> Rules for Erased<R> {
         leave(departure: Departure);
         spawn();
         respawn();
-        mail(mail: Mail) -> Result<(), Mail>;
         returned(mail: Mail);
         vet_move(to: Motion) -> bool;
         transfer(to: &str) -> Option<String>;
@@ -94,12 +117,32 @@ impl<R: Rules> Rules for Erased<R> {
         self.0.read_content(keys);
     }
 
+    fn message(
+        &self,
+        state: &mut RulesState,
+        actor: &mut Actor,
+        kind: u32,
+        payload: &[u8],
+    ) -> Result<(), Refusal> {
+        let (result, took) = self.1.measure(|| self.0.message(typed(state), actor, kind, payload));
+        // A kind that the game does not know must not use up a row of the profile.
+        let is_malformed = result == Err(Refusal::Malformed);
+        let row = if is_malformed { Call::MalformedMessage } else { Call::Message(kind) };
+        actor.note_call(row, Call::Message(kind), None, took);
+        result
+    }
+
+    fn mail(&self, state: &mut RulesState, actor: &mut Actor, mail: Mail) -> Result<(), Mail> {
+        let detail = Some(mail.0.type_name);
+        self.time("mail", detail, actor, |actor| self.0.mail(typed(state), actor, mail))
+    }
+
     fn game(&self) -> &str {
         self.0.game()
     }
 
     fn login(&self, login: Login) {
-        self.0.login(login);
+        self.1.time("login", || self.0.login(login));
     }
 
     fn max_characters(&self) -> usize {
@@ -107,7 +150,7 @@ impl<R: Rules> Rules for Erased<R> {
     }
 
     fn create_character(&self, request: &CharacterRequest) -> Result<Admission, String> {
-        self.0.create_character(request)
+        self.1.time("create_character", || self.0.create_character(request))
     }
 
     fn rename_character(
@@ -115,7 +158,9 @@ impl<R: Rules> Rules for Erased<R> {
         state: &RulesState,
         request: &CharacterRequest,
     ) -> Result<(), String> {
-        with_typed(state, |state| self.0.rename_character(state, request))
+        with_typed(state, |state| {
+            self.1.time("rename_character", || self.0.rename_character(state, request))
+        })
     }
 
     fn delete_character(
@@ -123,11 +168,13 @@ impl<R: Rules> Rules for Erased<R> {
         state: &RulesState,
         request: &CharacterRequest,
     ) -> Result<(), String> {
-        with_typed(state, |state| self.0.delete_character(state, request))
+        with_typed(state, |state| {
+            self.1.time("delete_character", || self.0.delete_character(state, request))
+        })
     }
 
     fn preview(&self, state: &RulesState) -> Vec<u8> {
-        with_typed(state, |state| self.0.preview(state))
+        with_typed(state, |state| self.1.time("preview", || self.0.preview(state)))
     }
 
     fn services(&self, services: &mut Services) {
@@ -135,11 +182,11 @@ impl<R: Rules> Rules for Erased<R> {
     }
 
     fn save(&self, state: &RulesState) -> Vec<u8> {
-        with_typed(state, |state| self.0.save(state))
+        with_typed(state, |state| self.1.time("save", || self.0.save(state)))
     }
 
     fn load(&self, saved: &[u8]) -> Option<RulesState> {
-        Some(Some(Box::new(self.0.load(saved)?)))
+        Some(Some(Box::new(self.1.time("load", || self.0.load(saved))?)))
     }
 
     fn version(&self) -> u32 {
@@ -147,6 +194,6 @@ impl<R: Rules> Rules for Erased<R> {
     }
 
     fn migrate(&self, version: u32, saved: &[u8]) -> Option<Vec<u8>> {
-        self.0.migrate(version, saved)
+        self.1.time("migrate", || self.0.migrate(version, saved))
     }
 }

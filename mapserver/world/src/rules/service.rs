@@ -426,6 +426,11 @@ impl ServiceContext<'_> {
         self.outgoing.counted.push((name, amount));
     }
 
+    /// Sets a gauge of the game's own.
+    pub fn gauge(&mut self, name: &'static str, value: f64) {
+        self.outgoing.gauged.push((name, value));
+    }
+
     /// Where this service gets mail.
     pub fn address(&self) -> Address {
         self.id.address()

@@ -13,6 +13,7 @@ use super::timers::TimerWheel;
 use crate::content::{Content, DoorChanges, Map, ticks};
 use crate::id::{ChannelBlock, CreatureId, InstanceId};
 use crate::mail::{Mail, Recipient};
+use crate::profile::CallLog;
 use crate::realm_mail::Directory;
 use crate::replication::observers::ObserverTask;
 use crate::replication::outbox::{Outbox, OutboxBuffers};
@@ -139,6 +140,8 @@ pub(crate) struct WorkerLocal {
     pub timers: TimerWheel<Addressed>,
     /// What this worker has counted in this tick.
     pub stats: Stats,
+    /// The hooks that it has run in this tick.
+    pub calls: CallLog,
     pub random: fastrand::Rng,
     pub paths: PathBudget,
     pub path_queue: PathQueue,
@@ -158,6 +161,7 @@ impl WorkerLocal {
             outgoing: Vec::new(),
             timers: TimerWheel::new(),
             stats: Stats::default(),
+            calls: CallLog::default(),
             random: fastrand::Rng::with_seed(seed),
             paths: PathBudget::default(),
             path_queue: PathQueue::default(),

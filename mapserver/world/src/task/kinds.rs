@@ -285,6 +285,7 @@ pub(crate) enum InstanceTask {
     /// Mail for a user, a service or another world.
     Mail(Mail),
     Count(&'static str, u64),
+    Gauge(&'static str, f64),
     /// A hook of this user's character has panicked.
     Expel(CreatureId, Arc<str>),
     Departed(Box<Departed>),

@@ -14,6 +14,7 @@ use crate::instance::Instance;
 use crate::instance::table::InstanceTable;
 use crate::persistence::Persistence;
 use crate::post_office::PostOffice;
+use crate::profile::{HookTimer, Profile};
 use crate::rules::bundled::BundledGame;
 use crate::rules::erased::{AnyRules, erase};
 use crate::rules::hooks::Rules;
@@ -93,7 +94,7 @@ impl WorldBuilder {
         self
     }
 
-    /// Gives the times in [`Stats`](crate::Stats) a source. Nothing else reads it.
+    /// Gives the times in [`Stats`](crate::Stats) and in the profile a source. Nothing else reads it.
     pub fn stopwatch(mut self, stopwatch: fn() -> Duration) -> Self {
         self.plan.stopwatch = stopwatch;
         self
@@ -135,8 +136,10 @@ impl WorldBuilder {
         name: Option<&str>,
         further: Vec<Content>,
     ) -> Result<World, SettingsError> {
-        let Self { content, plan } = self;
-        let office = PostOffice::new(&plan.rules);
+        let Self { content, mut plan } = self;
+        let timer = Arc::new(HookTimer::new(plan.stopwatch));
+        plan.rules = plan.rules.timed(timer.clone());
+        let office = PostOffice::new(&plan.rules, timer);
         let mut maps: Vec<Map> = Vec::new();
         for content in [content].into_iter().chain(further) {
             let name = name.filter(|_| maps.is_empty()).unwrap_or(content.name()).to_owned();
@@ -159,6 +162,7 @@ impl WorldBuilder {
             instances: InstanceTable::default(),
             office,
             own_stats: Stats::default(),
+            profile: Profile::default(),
             checks_invariants: false,
         };
         world.with_persistence(Persistence::expect_services);

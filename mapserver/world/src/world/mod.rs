@@ -19,6 +19,7 @@ use crate::instance::table::InstanceTable;
 use crate::instance::{Instance, ProcessTick};
 use crate::persistence::{Ending, Live, Persistence};
 use crate::post_office::PostOffice;
+use crate::profile::{Profile, Tally};
 use crate::scheduling::executor::Pool;
 use crate::stats::Stats;
 
@@ -50,6 +51,7 @@ pub struct World {
     memory: Option<MemoryStore>,
     /// The ticks, and what no instance counts.
     own_stats: Stats,
+    profile: Profile,
     checks_invariants: bool,
     pool: Pool,
 }
@@ -65,6 +67,8 @@ impl World {
     /// Runs a sixtieth of a second, and gives the first map's commands. They must be flushed before the
     /// next tick.
     pub fn tick(&mut self) -> &mut Batch {
+        let now = self.time() + 1;
+        self.profile.set_time(now, self.profile.starts_period(now).then(|| self.stats()));
         self.own_stats.ticks += 1;
         self.run_serially(|world| {
             world.persistence.set_time(world.time());
@@ -86,6 +90,7 @@ impl World {
             world.serve_memory_store();
             world.office.run(&mut world.instances);
             world.own_stats.absorb(&mut world.office.stats);
+            world.office.timer.move_calls_to(&mut world.profile);
             world.collect_late_commands();
             world.rest_empty_instances();
         });
@@ -114,12 +119,17 @@ impl World {
     }
 
     fn collect_output(&mut self) {
+        let now = self.time();
         for map in &mut self.maps {
             map.commands.clear();
         }
         self.instances.for_each_awake(|entry| {
             self.maps[entry.map].commands.append(&mut entry.instance.output.batch);
             self.office.collect(&mut entry.instance.outgoing);
+            self.profile.take(&mut entry.instance.calls, Some(&entry.address));
+            let took = std::mem::take(&mut entry.instance.time_in_tick);
+            self.profile.add_map_time(entry.map, took);
+            entry.recent_time.add(now, Tally::of(took));
         });
     }
 
@@ -223,6 +233,11 @@ impl World {
     /// What the rules have [counted](crate::Actor::count), by name.
     pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
         self.office.counts.iter().map(|(name, count)| (*name, *count))
+    }
+
+    /// What the rules have [set their gauges](crate::Actor::gauge) to, by name.
+    pub fn gauges(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        self.office.gauges.iter().map(|(name, value)| (*name, *value))
     }
 
     /// The name and the key of each service of the realm that runs in this process. One that is not keyed

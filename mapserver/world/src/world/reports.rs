@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::World;
 use crate::instance::table::Entry;
+use crate::profile::{Profile, Tally};
 
 /// One instance, as an operator sees it.
 #[derive(Serialize)]
@@ -36,6 +37,21 @@ pub struct PlayerReport {
 
 #[doc(hidden)]
 impl World {
+    /// How long the game's code takes.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// The address, the players and the recent ticks of up to `limit` instances, the costliest first.
+    pub fn instance_times(&self, limit: usize) -> Vec<(&str, u32, Tally)> {
+        let mut times = Vec::from_iter(self.instances.all().map(|entry| {
+            (&entry.address[..], entry.instance.players(), entry.recent_time.get(self.time()))
+        }));
+        times.sort_by_key(|(address, _, recent)| (Reverse(recent.total), *address));
+        times.truncate(limit);
+        times
+    }
+
     /// Up to `limit` instances, the fullest first.
     pub fn report_instances(&self, limit: usize) -> Vec<InstanceReport> {
         let mut entries: Vec<_> = self.instances.all().collect();

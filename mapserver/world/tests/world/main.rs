@@ -25,6 +25,7 @@ mod npcs;
 mod objects;
 mod outages;
 mod portals;
+mod profile;
 mod reach;
 mod retaliation;
 mod rewinding;

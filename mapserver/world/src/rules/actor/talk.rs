@@ -135,4 +135,10 @@ impl Actor<'_, '_> {
     pub fn count(&mut self, name: &'static str, amount: u64) {
         self.cx.out.instance_tasks.push(InstanceTask::Count(name, amount));
     }
+
+    /// Sets the metric `fangate_map_game_value{name="…"}`, which a process has once. Only the first 256
+    /// names count.
+    pub fn gauge(&mut self, name: &'static str, value: f64) {
+        self.cx.out.instance_tasks.push(InstanceTask::Gauge(name, value));
+    }
 }
