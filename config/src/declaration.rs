@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::{Error, Sources, Toml, read_text};
+use crate::{Error, Secret, Sources, Toml, Value, read_text};
 
 /// The least that it takes to change a setting of a running server.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,6 +55,13 @@ pub struct Setting {
     pub placeholder: &'static str,
 }
 
+impl Setting {
+    /// Whether it holds one or more [`Secret`]s.
+    pub fn is_secret(&self) -> bool {
+        self.placeholder == <Secret as Value>::PLACEHOLDER
+    }
+}
+
 /// A setting that a release had. Its key, flag and variable are still accepted, with a warning.
 #[derive(Debug, Clone, Copy)]
 pub struct RemovedSetting {
@@ -85,6 +92,9 @@ pub trait Settings: Sized {
 
     /// Every setting that has been removed.
     fn removed() -> Vec<RemovedSetting>;
+
+    /// The tables of its file that others read.
+    fn tables() -> &'static [&'static str];
 
     /// Takes each setting from `sources`, without looking at its range.
     fn read_unchecked(sources: &Sources) -> Result<Self, Error>;
@@ -162,7 +172,7 @@ pub trait Settings: Sized {
     }
 }
 
-/// Declares a struct of settings. [The crate's page](crate) has an example.
+/// Declares a struct of settings. `docs/game/settings.md` has an example.
 ///
 /// A setting is its doc comment, which is its help text, and then
 /// `name: Type = "default", between "least" and "most", by Reload;`. The range is optional, and `by`
@@ -171,6 +181,7 @@ pub trait Settings: Sized {
 ///
 /// After the struct, `includes { field: Type; }` adds the settings of another such struct under
 /// their own names, and `removed { name: "what has taken its place"; }` lists keys that still load.
+/// `tables { name; }` lets the file have a table that others read.
 #[macro_export]
 macro_rules! settings {
     (
@@ -188,6 +199,7 @@ macro_rules! settings {
         }
         $(includes { $($(#[$part_attribute:meta])* $part:ident: $part_type:ty;)+ })?
         $(removed { $($removed:ident: $reason:literal;)* })?
+        $(tables { $($table:ident;)* })?
     ) => {
         $(#[$attribute])*
         #[derive(Debug, Clone)]
@@ -218,6 +230,10 @@ macro_rules! settings {
                     reason: $reason,
                 }),*)?];
                 [own $($(, <$part_type as $crate::Settings>::removed())+)?].concat()
+            }
+
+            fn tables() -> &'static [&'static str] {
+                &[$($(stringify!($table)),*)?]
             }
 
             fn read_unchecked(

@@ -2,7 +2,7 @@
 //! variable or a flag, in rising order of precedence.
 //!
 //! This crate knows no particular setting but `control_socket`, which `fangate ctl` must find in
-//! either server's file. It is internal to the servers and its API is not stable.
+//! either server's file. It is internal to the servers, and only what `fangate-map` re-exports is stable.
 //!
 //! ```
 //! use std::time::Duration;
@@ -36,7 +36,9 @@ mod notation;
 mod options;
 mod output;
 mod paths;
+mod secret;
 mod sources;
+mod table_options;
 mod value;
 
 pub use declaration::{Change, OutOfRange, RemovedSetting, Setting, Settings, Values};
@@ -47,7 +49,9 @@ pub use notation::{Notation, Ranged, ZeroIsNone, check_range};
 pub use options::Options;
 pub use output::{announce, conclude, dropped_log_lines, flush_log};
 pub use paths::{ControlSocket, StateFolder, control_socket_in, state_path};
+pub use secret::Secret;
 pub use sources::{Sources, suggestion};
+pub use table_options::TableOptions;
 pub use toml::Value as Toml;
 pub use value::{Size, Value, parse_duration, text_of};
 

@@ -53,8 +53,22 @@ fn variable(name: &str) -> String {
     format!("FANGATE_{}", name.to_uppercase())
 }
 
-fn argument(name: &'static str) -> Arg {
-    Arg::new(name)
+pub(crate) fn setting_argument(name: &str, setting: &Setting) -> Arg {
+    argument(name).value_name(setting.placeholder).help_heading(setting.section).help(help(setting))
+}
+
+/// The text that a flag or a variable gives a setting, and which of them gave it.
+pub(crate) fn given(matches: &ArgMatches, name: &str) -> Option<(String, String)> {
+    let texts: Vec<&str> = matches.get_many::<String>(name)?.map(String::as_str).collect();
+    let origin = match matches.value_source(name)? {
+        ValueSource::EnvVariable => variable(name),
+        _ => format!("--{}", flag(name)),
+    };
+    Some((texts.join(","), origin))
+}
+
+fn argument(name: &str) -> Arg {
+    Arg::new(name.to_owned())
         .long(flag(name))
         .env(variable(name))
         .hide_env_values(true)
@@ -72,12 +86,8 @@ impl<S: Settings> clap::Args for Options<S> {
     fn augment_args(command: Command) -> Command {
         let config = Arg::new("config").long("config").env(variable("config")).value_name("FILE");
         let check = Arg::new("check").long("check").action(ArgAction::SetTrue);
-        let settings = S::table().into_iter().map(|setting| {
-            argument(setting.name)
-                .value_name(setting.placeholder)
-                .help_heading(setting.section)
-                .help(help(&setting))
-        });
+        let settings =
+            S::table().into_iter().map(|setting| setting_argument(setting.name, &setting));
         command
             .arg(
                 config
@@ -99,12 +109,8 @@ impl<S: Settings> clap::FromArgMatches for Options<S> {
         let current = S::table().into_iter().map(|setting| setting.name);
         let removed = S::removed().into_iter().map(|setting| setting.name);
         let overrides = current.chain(removed).filter_map(|name| {
-            let texts: Vec<&str> = matches.get_many::<String>(name)?.map(String::as_str).collect();
-            let origin = match matches.value_source(name)? {
-                ValueSource::EnvVariable => variable(name),
-                _ => format!("--{}", flag(name)),
-            };
-            Some((name, texts.join(","), origin))
+            let (text, origin) = given(matches, name)?;
+            Some((name, text, origin))
         });
         Ok(Self {
             check: matches.get_flag("check"),

@@ -3,10 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use toml::Spanned;
+use toml::de::DeTable;
 
 use crate::paths::folder_of;
-use crate::{Error, Notation, RemovedSetting, Settings, Toml};
+use crate::{Error, Notation, RemovedSetting, Secret, Setting, Settings, Toml, Value, read_text};
+
+/// The key by which a file takes the settings of another, and overrides those that it sets itself.
+const EXTENDS: &str = "extends";
+
+type Entries = BTreeMap<String, Entry>;
 
 #[derive(Debug, Clone)]
 struct Entry {
@@ -20,44 +25,46 @@ struct Entry {
 /// Raw values by setting.
 #[derive(Debug, Clone, Default)]
 pub struct Sources {
-    entries: BTreeMap<String, Entry>,
+    entries: Entries,
     /// The settings file, beside which some defaults are.
     file: Option<PathBuf>,
 }
 
 impl Sources {
     pub(crate) fn from_toml<S: Settings>(text: &str, path: &Path) -> Result<Self, Error> {
-        let place = |offset: usize| {
-            format!(
-                "{}:{}",
-                path.display(),
-                1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
-            )
-        };
-        // The parser's own report quotes the line, which would leak a key file given by mistake.
-        let keys: BTreeMap<Spanned<String>, Toml> = toml::from_str(text).map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            let place = place(offset);
-            let hint = syntax_hint(text, offset);
-            Error(format!("{place}: not valid TOML: {}{hint}", error.message()))
-        })?;
-        let base = folder_of(Some(path));
-        let table = S::table();
-        let removed = S::removed();
-        let entries = keys.into_iter().map(|(key, value)| {
-            let origin = place(key.span().start);
-            let name = key.into_inner();
+        let mut entries = read_with_base(text, path, None)?;
+        entries.retain(|name, _| !S::tables().contains(&name.as_str()));
+        Self::of_known(entries, path, &S::table(), &S::removed())
+    }
+
+    /// The settings in one table of a file.
+    pub(crate) fn from_table(
+        path: &Path,
+        table: &str,
+        known: &[Setting],
+        removed: &[RemovedSetting],
+    ) -> Result<Self, Error> {
+        let entries = read_with_base(&read_text(path)?, path, Some(table))?;
+        Self::of_known(entries, path, known, removed).map_err(|Error(error)| {
+            Error(format!("{error} (the line is in the table `[{table}]`)"))
+        })
+    }
+
+    fn of_known(
+        entries: Entries,
+        path: &Path,
+        known: &[Setting],
+        removed: &[RemovedSetting],
+    ) -> Result<Self, Error> {
+        for (name, Entry { origin, .. }) in &entries {
             let is_removed = removed.iter().any(|setting| setting.name == name);
-            if !is_removed && table.iter().all(|setting| setting.name != name) {
-                let hint = suggestion(&name, table.iter().map(|setting| setting.name));
-                return Err(Error(format!(
-                    "{origin}: unknown setting `{}`{hint}",
-                    name.escape_debug()
-                )));
+            if !is_removed && known.iter().all(|setting| setting.name != name) {
+                let hint = suggestion(name, known.iter().map(|setting| setting.name));
+                let name = name.escape_debug();
+                return Err(Error(format!("{origin}: unknown setting `{name}`{hint}")));
             }
-            Ok((name, Entry { value, origin, base: base.to_owned() }))
-        });
-        Ok(Self { entries: entries.collect::<Result<_, _>>()?, file: Some(path.to_owned()) })
+        }
+        Ok(Self { entries, file: Some(path.to_owned()) })
     }
 
     pub(crate) fn set(&mut self, name: &str, text: &str, origin: &str) {
@@ -73,7 +80,12 @@ impl Sources {
             Some(entry) => N::parse(&entry.value, &entry.base),
             None => N::parse_default(default, self.file.as_deref()),
         }
-        .map_err(|problem| self.blame(name, &problem))
+        .map_err(|problem| match self.entries.get(name) {
+            Some(Entry { origin, .. }) if N::PLACEHOLDER == <Secret as Value>::PLACEHOLDER => {
+                Error(format!("{origin}: {name}: {problem}"))
+            }
+            _ => self.blame(name, &problem),
+        })
     }
 
     /// A warning for each removed setting that is given.
@@ -96,6 +108,64 @@ impl Sources {
             None => format!("`{name}` is not set: {problem}"),
         })
     }
+}
+
+/// The keys of a file, or of one of its tables, over those of the file that it extends.
+fn read_with_base(text: &str, path: &Path, table: Option<&str>) -> Result<Entries, Error> {
+    let mut own = read_entries(text, path, table)?;
+    let Some(Entry { value, origin, base }) = read_entries(text, path, None)?.remove(EXTENDS)
+    else {
+        return Ok(own);
+    };
+    let fail = |problem: String| Error(format!("{origin}: {EXTENDS}: {problem}"));
+    let base_path = PathBuf::read(&value, &base).map_err(fail)?;
+    let base_text = read_text(&base_path).map_err(|Error(problem)| fail(problem))?;
+    let mut entries = read_entries(&base_text, &base_path, table)?;
+    if table.is_none() {
+        own.remove(EXTENDS);
+        // `fangate ctl` looks for the socket in the one file that it is given.
+        for key in [EXTENDS, "control_socket"] {
+            if let Some(Entry { origin, .. }) = entries.get(key) {
+                return Err(Error(format!(
+                    "{origin}: a file that is extended cannot have `{key}`"
+                )));
+            }
+        }
+    }
+    entries.append(&mut own);
+    Ok(entries)
+}
+
+fn read_entries(text: &str, path: &Path, table: Option<&str>) -> Result<Entries, Error> {
+    let place = |offset: usize| {
+        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        format!("{}:{line}", path.display())
+    };
+    // The parser's own report quotes the line, which would leak a key file given by mistake.
+    let fail = |error: toml::de::Error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let hint = syntax_hint(text, offset);
+        Error(format!("{}: not valid TOML: {}{hint}", place(offset), error.message()))
+    };
+    let mut values: toml::Table = toml::from_str(text).map_err(fail)?;
+    let document = DeTable::parse(text).map_err(fail)?;
+    let mut keys = document.get_ref();
+    if let Some(table) = table {
+        let Some(found) = keys.get(table) else { return Ok(Entries::new()) };
+        let (Some(inner_keys), Some(Toml::Table(inner_values))) =
+            (found.get_ref().as_table(), values.remove(table))
+        else {
+            let origin = place(found.span().start);
+            return Err(Error(format!("{origin}: `{table}` must be a table; write `[{table}]`")));
+        };
+        (keys, values) = (inner_keys, inner_values);
+    }
+    let entries = keys.keys().filter_map(|key| {
+        let (name, value) = values.remove_entry(&**key.get_ref())?;
+        let base = folder_of(Some(path)).to_owned();
+        Some((name, Entry { value, origin: place(key.span().start), base }))
+    });
+    Ok(entries.collect())
 }
 
 /// A URL's password or query may be one.

@@ -5,5 +5,9 @@ use fangate_example_game::messages::{Notice, Request};
 use fangate_map::App;
 
 fn main() -> std::process::ExitCode {
-    App::new(Game).messages::<Request, Notice>().run()
+    App::new(Game)
+        .messages::<Request, Notice>()
+        .settings(&fangate_example_game::SETTINGS)
+        .package(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
+        .run()
 }

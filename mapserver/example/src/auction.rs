@@ -161,6 +161,7 @@ impl AuctionHouse {
         for (to, parcel) in self.undelivered.drain(..) {
             deliver(cx, &to, &parcel);
         }
+        cx.gauge("auction_lots", self.listings.len() as f64);
         assert!(cx.set_timer(SWEEP_INTERVAL, Sweep).is_ok(), "it is the only timer");
     }
 }

@@ -16,6 +16,7 @@ mod party;
 mod ranks;
 mod requests;
 mod selection;
+mod settings;
 mod stealth;
 mod tables;
 mod trade;
@@ -30,6 +31,7 @@ pub use crate::hero::{Goods, Hero};
 use crate::messages::Offer;
 pub use crate::parcel::Parcel;
 use crate::party::Order;
+pub use crate::settings::SETTINGS;
 
 /// The rules.
 pub struct Game;

@@ -4,7 +4,7 @@ use fangate_map::Actor;
 use fangate_map::messages::Refusal;
 
 use crate::messages::Notice;
-use crate::{Goods, Hero, tables};
+use crate::{Goods, Hero, SETTINGS, tables};
 
 const REACH: f32 = 5.0;
 
@@ -23,7 +23,10 @@ pub fn buy(hero: &mut Hero, player: &mut Actor, item: &str) -> Result<(), Refusa
 
 pub fn sell(hero: &mut Hero, player: &mut Actor, item: &str) -> Result<(), Refusal> {
     let price = price(player, item)?;
-    exchange(hero, player, &Goods::of(item, 1), &Goods::of("gold", price / 2))
+    let paid = price * u64::from(SETTINGS.get().resale_percent) / 100;
+    exchange(hero, player, &Goods::of(item, 1), &Goods::of("gold", paid))?;
+    player.count("gold_from_vendors", paid);
+    Ok(())
 }
 
 fn check_reach(player: &Actor) -> Result<(), Refusal> {

@@ -4,10 +4,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::bail;
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 use fangate_map_world::Rules;
 use fangate_map_world::records::Store;
 
+use crate::game_settings::GameSettings;
+use crate::package::{PackageCommand, Release};
 use crate::types_command::{TraceSchema, TypesCommand};
 use crate::{MapCommand, StoreCommand};
 
@@ -27,6 +29,8 @@ pub struct App<R> {
     pub(crate) rules: R,
     /// Takes the place of the store that the settings name.
     pub(crate) own_store: Option<Arc<dyn Store>>,
+    pub(crate) game_settings: GameSettings,
+    pub(crate) release: Option<Release>,
     pub(crate) schema: Option<TraceSchema>,
 }
 
@@ -43,6 +47,8 @@ struct Arguments {
 enum Tool {
     /// Work on the store, and check what is imported against this game's rules
     Store(StoreCommand),
+    /// Make a Debian package of this program and its content
+    Package(PackageCommand),
     /// Generate the client's side of this game's typed messages
     Types(TypesCommand),
 }
@@ -50,7 +56,13 @@ enum Tool {
 impl<R: Rules> App<R> {
     /// The program of the game that has these rules.
     pub fn new(rules: R) -> Self {
-        Self { rules, own_store: None, schema: None }
+        Self {
+            rules,
+            own_store: None,
+            game_settings: GameSettings::default(),
+            release: None,
+            schema: None,
+        }
     }
 
     /// Serves on a database of your own, as [`main_with_store`](crate::main_with_store) describes.
@@ -60,13 +72,18 @@ impl<R: Rules> App<R> {
     }
 
     /// Does what the command line asks for, and reports a failure on standard error.
-    pub fn run(self) -> ExitCode {
-        fangate_config::conclude(self.dispatch(Arguments::parse()))
+    pub fn run(mut self) -> ExitCode {
+        let matches =
+            Arguments::command().args(self.game_settings.options.arguments()).get_matches();
+        self.game_settings.options.take(&matches);
+        let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        fangate_config::conclude(self.dispatch(arguments))
     }
 
     fn dispatch(self, Arguments { serve, tool }: Arguments) -> anyhow::Result<()> {
         match tool {
-            None => serve.run_on(self.rules, self.own_store),
+            None => serve.run_on(self.rules, self.own_store, self.game_settings),
+            Some(Tool::Package(command)) => command.run(&self),
             Some(Tool::Types(command)) => command.run(self.schema),
             Some(Tool::Store(_)) if self.own_store.is_some() => {
                 bail!(

@@ -21,9 +21,11 @@ mod app;
 mod clock;
 #[cfg_attr(not(feature = "nats"), path = "discovery/absent.rs")]
 mod discovery;
+mod game_settings;
 mod heap;
 mod links;
 mod metrics;
+mod package;
 mod ports;
 mod profile;
 mod server;
@@ -38,6 +40,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use fangate_config::{Options, Settings};
+pub use fangate_config::{Secret, settings};
 pub use fangate_map_types as types;
 pub use fangate_map_world as world;
 pub use fangate_map_world::messages::typed::{ClientMessage, ServerMessage};
@@ -60,6 +63,8 @@ use fangate_map_world::{Content, StoreOptions, World};
 pub use crate::app::App;
 pub use crate::clock::stopwatch;
 use crate::discovery::Directory;
+pub use crate::game_settings::Live;
+use crate::game_settings::{GameSettings, Occasion};
 use crate::links::Links;
 use crate::server::{Predecessor, Server};
 use crate::settings::MapSettings;
@@ -84,13 +89,18 @@ pub struct MapCommand {
 impl MapCommand {
     /// Serves until a signal, or with `--check` validates and prints the settings in force.
     pub fn run(&self, rules: impl Rules) -> anyhow::Result<()> {
-        self.run_on(rules, None)
+        self.run_on(rules, None, GameSettings::default())
     }
 
     /// `own_store` takes the place of the store that the settings name.
-    fn run_on(&self, rules: impl Rules, own_store: Option<Arc<dyn Store>>) -> anyhow::Result<()> {
+    fn run_on(
+        &self,
+        rules: impl Rules,
+        own_store: Option<Arc<dyn Store>>,
+        game_settings: GameSettings,
+    ) -> anyhow::Result<()> {
         let predecessor = Predecessor::meet()?;
-        let server = self.start(rules, own_store, predecessor.as_ref());
+        let server = self.start(rules, own_store, game_settings, predecessor.as_ref());
         if let (Err(error), Some(predecessor)) = (&server, &predecessor) {
             predecessor.tell_failure(error);
         }
@@ -102,9 +112,13 @@ impl MapCommand {
         &self,
         rules: impl Rules,
         own_store: Option<Arc<dyn Store>>,
+        game_settings: GameSettings,
         predecessor: Option<&Predecessor>,
     ) -> anyhow::Result<Option<Server>> {
         let mut settings = MapSettings::load(&self.options)?;
+        let game_table = game_settings.load(Occasion::Start)?;
+        let game_toml = game_table.toml.clone();
+        game_table.install();
         let (first, further) = settings.read_content(&rules)?;
         let name = settings.name.get_or_insert_with(|| first.name().to_owned()).clone();
         let summaries: Vec<_> =
@@ -119,7 +133,12 @@ impl MapCommand {
         let builders: Vec<_> =
             world.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
         if self.options.check {
-            write!(std::io::stdout(), "# {}\n{}", summaries.join("\n# "), settings.to_toml())?;
+            write!(
+                std::io::stdout(),
+                "# {}\n{}{game_toml}",
+                summaries.join("\n# "),
+                settings.to_toml()
+            )?;
             return Ok(None);
         }
         settings.log_level.install(settings.log_format);
@@ -132,7 +151,15 @@ impl MapCommand {
         if takeover {
             links.start_probe(&settings, world.store_options().holder)?;
         }
-        Ok(Some(Server::new(world, links, store, has_own_store, settings, self.options.clone())))
+        Ok(Some(Server::new(
+            world,
+            links,
+            store,
+            has_own_store,
+            settings,
+            self.options.clone(),
+            game_settings,
+        )))
     }
 }
 
@@ -180,3 +207,7 @@ pub fn main_with_store(rules: impl Rules, store: impl Store) -> ExitCode {
 #[doc = include_str!("../../../docs/rules.md")]
 #[doc = include_str!("../../../docs/hidden-creatures.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/game/settings.md")]
+struct SettingsGuide;

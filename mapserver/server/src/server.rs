@@ -22,6 +22,7 @@ use self::reload::Reload;
 pub(crate) use self::upgrade::Predecessor;
 use self::upgrade::Upgrade;
 use crate::clock::Schedule;
+use crate::game_settings::GameSettings;
 use crate::heap::HeapTrimmer;
 use crate::links::Links;
 use crate::metrics::Monitor;
@@ -45,6 +46,7 @@ pub(crate) struct Server {
     announced: bool,
     status: StatusPeriod,
     options: Options<MapSettings>,
+    game_settings: GameSettings,
     monitor: Arc<Monitor>,
     ports: Ports,
     heap: HeapTrimmer,
@@ -79,6 +81,7 @@ impl Server {
         has_own_store: bool,
         settings: MapSettings,
         options: Options<MapSettings>,
+        game_settings: GameSettings,
     ) -> Self {
         Self {
             status: StatusPeriod::new(&world),
@@ -89,6 +92,7 @@ impl Server {
             settings,
             announced: false,
             options,
+            game_settings,
             monitor: Arc::new(Monitor::new(Default::default())),
             ports: Ports::default(),
             heap: HeapTrimmer::new(),

@@ -11,7 +11,7 @@ use fangate_config::{
     ControlSocket, LogFormat, LogLevel, Options, Size, read_key, read_text, settings,
 };
 use fangate_map_store::Access;
-use fangate_map_world::{Content, Rules, Settings, World, WorldBuilder};
+use fangate_map_world::{Content, Rules, Settings, Source, World, WorldBuilder};
 
 use crate::discovery::{self, Nats};
 use crate::values::{ContentFile, GatewayAddress, StoreLocation, StoreNotation};
@@ -79,6 +79,9 @@ settings! {
         /// Those of the world, which declares them itself.
         world_settings: Settings;
     }
+    tables {
+        game;
+    }
 }
 
 impl MapSettings {
@@ -92,13 +95,22 @@ impl MapSettings {
 
     /// The first map's, and that of each further one.
     pub fn read_content(&self, rules: &(impl Rules + ?Sized)) -> Result<(Content, Vec<Content>)> {
+        self.read_content_by(rules, ContentFile::load)
+    }
+
+    /// The same, with `load` to read each file.
+    pub fn read_content_by(
+        &self,
+        rules: &(impl Rules + ?Sized),
+        load: impl Fn(&ContentFile) -> Result<Source>,
+    ) -> Result<(Content, Vec<Content>)> {
         ensure!(!self.content.is_empty(), "`content` is empty; name at least one file");
-        let sources: Vec<_> = self.content.iter().map(ContentFile::load).collect::<Result<_>>()?;
+        let sources: Vec<_> = self.content.iter().map(&load).collect::<Result<_>>()?;
         let first = Content::parse_for(rules, &sources)?;
         let mut further = Vec::new();
         for file in &self.further_maps {
             let common = sources.iter().take_while(|source| !source.has_map()).cloned();
-            let sources: Vec<_> = common.chain([file.load()?]).collect();
+            let sources: Vec<_> = common.chain([load(file)?]).collect();
             further.push(Content::parse_for(rules, &sources)?);
         }
         Ok((first, further))

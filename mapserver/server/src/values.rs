@@ -1,6 +1,7 @@
 //! The types of setting that only the map server has.
 
 use std::fmt::{self, Display};
+use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -66,11 +67,22 @@ pub(crate) enum ContentFile {
 
 impl ContentFile {
     pub fn load(&self) -> anyhow::Result<Source> {
+        self.load_noting(|_| {})
+    }
+
+    /// Tells `note` of this file, and of each that is read because this one names it.
+    pub fn load_noting(
+        &self,
+        note: impl Fn(&Path) + Send + Sync + RefUnwindSafe + 'static,
+    ) -> anyhow::Result<Source> {
         match self {
             Self::Path(path) => {
+                note(path);
                 let folder = path.parent().unwrap_or(Path::new("")).to_owned();
                 let beside = move |name: &str| {
-                    read_asset(&folder.join(name)).map_err(|it| format!("{it:#}"))
+                    let path = folder.join(name);
+                    note(&path);
+                    read_asset(&path).map_err(|it| format!("{it:#}"))
                 };
                 Ok(Source::new(path.display().to_string(), read_text(path)?).with_files(beside))
             }

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::Server;
 use crate::discovery::Nats;
+use crate::game_settings::{self, GameSettings, Occasion};
 use crate::settings::MapSettings;
 
 pub(super) struct Reload {
@@ -30,6 +31,7 @@ enum ReloadState {
 /// What the files hold, found fit to apply.
 struct Loaded {
     settings: MapSettings,
+    game: game_settings::Loaded,
     link_key: Option<LinkKey>,
     nats: Option<Nats>,
     /// One for each map.
@@ -76,16 +78,18 @@ impl Server {
 
     fn start_reading(&self, keys: Keys) -> Result<JoinHandle<Result<Loaded>>> {
         let options = self.options.clone();
+        let game = self.game_settings.clone();
         let running = self.settings.clone();
         let maps = Vec::from_iter(self.world.names().map(str::to_owned));
         let reloader = self.world.reloader();
-        let read =
-            move || credentials::try_with(keys, || load(&options, &running, &maps, &reloader));
+        let read = move || {
+            credentials::try_with(keys, || load(&options, &game, &running, &maps, &reloader))
+        };
         Ok(std::thread::Builder::new().name("reload".into()).spawn(read)?)
     }
 
     fn apply(&mut self, loaded: Loaded) -> Result<Value> {
-        let Loaded { settings, link_key, nats, builders, access, content } = loaded;
+        let Loaded { settings, game, link_key, nats, builders, access, content } = loaded;
         self.links.replace_builders(builders);
         if !self.has_own_store {
             access.note_reload();
@@ -102,7 +106,8 @@ impl Server {
             directory.set_nats(nats);
         }
         settings.log_level.apply();
-        let changed = self.settings.differences(&settings);
+        let changed = self.settings.differences(&settings).into_iter().map(str::to_owned);
+        let changed = Vec::from_iter(changed.chain(game.install()));
         self.settings = settings;
         let content = self.world.reload(content);
         tracing::info!(?changed, ?content, "reloaded");
@@ -112,6 +117,7 @@ impl Server {
 
 fn load(
     options: &Options<MapSettings>,
+    game: &GameSettings,
     running: &MapSettings,
     maps: &[String],
     reloader: &Reloader,
@@ -130,5 +136,6 @@ fn load(
     let link_key = settings.link_key.as_deref().map(read_key).transpose()?;
     let (first, further) = settings.read_content(reloader.rules())?;
     let content = reloader.prepare([first].into_iter().chain(further).enumerate())?;
-    Ok(Loaded { settings, link_key, nats, builders, access, content })
+    let game = game.load(Occasion::Reload)?;
+    Ok(Loaded { settings, game, link_key, nats, builders, access, content })
 }

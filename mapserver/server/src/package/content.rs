@@ -1,0 +1,125 @@
+//! The settings, content and terrain of a game's package.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use fangate_config::{Setting, Settings, Toml, read_text};
+use fangate_map_world::Rules;
+
+use super::{FILE_MODE, Tree};
+use crate::game_settings::TABLE;
+use crate::settings::MapSettings;
+use crate::values::ContentFile;
+use crate::{App, read_asset};
+
+/// Adds the settings and every file that they lead to, and gives the path at which the settings are installed.
+pub(super) fn add(
+    tree: &Tree,
+    name: &str,
+    config: &Path,
+    app: &App<impl Rules>,
+) -> Result<PathBuf> {
+    let text = read_text(config)?;
+    let mut table = without_host_settings(&text, config, app)?;
+    let settings = MapSettings::from_toml(&text, config)?;
+    let files = files_of(&settings, &app.rules)?;
+
+    // The files keep their places beside each other, since content names its terrain by a relative path.
+    let config = without_dots(&std::path::absolute(config)?);
+    let holds_all =
+        |folder: &&Path| files.iter().all(|file| without_dots(file).starts_with(folder));
+    let top = config.ancestors().skip(1).find(holds_all).expect("the root holds every file");
+    let within = |file: &Path| without_dots(file).strip_prefix(top).map(Path::to_owned);
+    let share = Path::new("usr/share").join(name);
+    for file in &files {
+        tree.write(share.join(within(file)?), read_asset(file)?, FILE_MODE)?;
+    }
+    for (key, list) in [("content", &settings.content), ("further_maps", &settings.further_maps)] {
+        let mut names = Vec::new();
+        for file in list {
+            names.push(match file {
+                ContentFile::Builtin(name) => name.clone(),
+                ContentFile::Path(path) => within(path)?.display().to_string(),
+            });
+        }
+        table.insert(key.into(), names.into());
+    }
+    let shipped = share.join("map.toml");
+    ensure!(
+        !tree.0.join(&shipped).exists(),
+        "a content file is named map.toml, as the package's settings are; rename it"
+    );
+    let head =
+        format!("# Each upgrade replaces this file. Override its settings in /etc/{name}/.\n");
+    tree.write(&shipped, format!("{head}{table}"), FILE_MODE)?;
+
+    let packed = MapSettings::from_file(&tree.0.join(&shipped))?;
+    let packed = files_of(&packed, &app.rules).context("the packed content does not load")?;
+    if let Some(file) = packed.iter().find(|file| !file.starts_with(&tree.0)) {
+        anyhow::bail!("the content names {} by an absolute path; make it relative", file.display());
+    }
+    Ok(Path::new("/").join(shipped))
+}
+
+/// Checks the content, and gives every file that was read for it.
+fn files_of(settings: &MapSettings, rules: &impl Rules) -> Result<Vec<PathBuf>> {
+    let files = Arc::new(Mutex::new(Vec::new()));
+    settings.read_content_by(rules, |file| {
+        let files = files.clone();
+        file.load_noting(move |path| {
+            files.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
+        })
+    })?;
+    let mut files = files.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    files.sort();
+    files.dedup();
+    Ok(files)
+}
+
+/// The file's keys, less those that belong to the developer's machine and may be secret.
+fn without_host_settings(text: &str, path: &Path, app: &App<impl Rules>) -> Result<toml::Table> {
+    // This reports a mistake with its line, and without quoting it.
+    MapSettings::from_toml(text, path)?;
+    let mut table: toml::Table = text.parse()?;
+    ensure!(
+        !table.contains_key("extends"),
+        "{} extends another file; give `--config` the one that names the content",
+        path.display()
+    );
+    let keep = |key: &str, is_left_out: bool| {
+        if is_left_out {
+            eprintln!("`{key}` is left out of the package; set it on each host");
+        }
+        !is_left_out
+    };
+    table.retain(|key, _| keep(key, belongs_to_host(key)));
+    let declared = app.game_settings.options.settings();
+    if let Some(Toml::Table(game)) = table.get_mut(TABLE) {
+        let is_secret =
+            |key: &str| declared.iter().filter(|it| it.name == key).any(Setting::is_secret);
+        game.retain(|key, _| keep(key, is_secret(key)));
+    }
+    app.game_settings.check_file(path)?;
+    Ok(table)
+}
+
+fn belongs_to_host(key: &str) -> bool {
+    let whole = ["gateways", "link_key", "takeover", "control_socket", "metrics_listen", "store"];
+    whole.contains(&key)
+        || ["store_password", "store_ca"].contains(&key)
+        || key.starts_with("nats_")
+}
+
+/// An absolute path with each `..` resolved by its text.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
