@@ -15,7 +15,7 @@ use crate::support::{Gateway, Process};
 const CONTENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/mapserver/example/content");
 
 /// Cargo has built the game already if it runs all tests, but not if it runs only these.
-fn build_game() -> PathBuf {
+pub fn build_game() -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
     // Some build scripts watch the variables that describe a package, and would run again.

@@ -21,6 +21,7 @@ mod compat;
 mod control;
 mod database;
 mod demo;
+mod dev;
 mod doctor;
 mod dotnet_guide;
 mod example_game;

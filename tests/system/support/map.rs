@@ -100,7 +100,10 @@ impl Player {
 
     /// Waits for nothing from the map.
     pub fn connect(gateway: &Gateway, token: &str) -> Self {
-        let client = Client::log_in(gateway.address(), &gateway.keys.public_key, token).unwrap();
+        Self::of(Client::log_in(gateway.address(), &gateway.keys.public_key, token).unwrap())
+    }
+
+    pub fn of(client: Client) -> Self {
         let (view, map, position, received, pongs) = Default::default();
         Self { client, view, map, position, route_down: None, received, pongs }
     }
