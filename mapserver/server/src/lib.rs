@@ -206,6 +206,7 @@ pub fn main_with_store(rules: impl Rules, store: impl Store) -> ExitCode {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/rules.md")]
 #[doc = include_str!("../../../docs/hidden-creatures.md")]
+#[doc = include_str!("../../../docs/game/messages.md")]
 struct Guide;
 
 #[cfg(doctest)]

@@ -123,7 +123,11 @@ impl<'a> Probe<'a> {
     }
 
     fn enter<'de, S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, Stop> {
-        self.findings.borrow_mut().rust_name = type_name::<S::Value>();
+        let rust_name = type_name::<S::Value>();
+        // A type of serde's own would tell the user less than the one around it.
+        if !rust_name.contains("::private::") {
+            self.findings.borrow_mut().rust_name = rust_name;
+        }
         seed.deserialize(self)
     }
 

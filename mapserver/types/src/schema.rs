@@ -94,6 +94,18 @@ impl Schema {
         Ok(Self { client, server, definitions })
     }
 
+    /// The kind that clients send, and the name of each variant with the number that `variant_of` gives for it.
+    #[doc(hidden)]
+    pub fn client_variants(&self) -> (u32, Vec<(u32, &'static str)>) {
+        let mut names = Vec::new();
+        if let Shape::Named(index) = self.client.shape
+            && let Body::Enum(variants) = &self.definitions[index].body
+        {
+            names.extend(variants.iter().map(|variant| (variant.tag(), variant.name)));
+        }
+        (self.client.kind, names)
+    }
+
     /// Whether `text` is one of the files below, which may be replaced without loss.
     pub fn has_generated(text: &str) -> bool {
         text.contains(HEADER.trim_end())

@@ -26,7 +26,8 @@ impl<'a> Tracer<'a> {
     }
 
     fn error(&self, rust_name: &str, path: &[Step], cause: impl Into<String>) -> GenerateError {
-        let mut place = self.root_name.rsplit("::").next().unwrap_or_default().to_owned();
+        let root = self.root_name.split('<').next().unwrap_or_default();
+        let mut place = root.rsplit("::").next().unwrap_or_default().to_owned();
         for step in path {
             if let Step::Member(name) = step {
                 place = format!("{place}.{name}");

@@ -1,5 +1,7 @@
 //! Reads any serde value from bytes that nobody vouches for.
 
+use std::cell::Cell;
+
 use serde::de::value::StrDeserializer;
 use serde::de::{
     DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess,
@@ -11,6 +13,11 @@ use super::{Error, Form, MAX_DEPTH, Tag};
 
 const TRUNCATED: Error = Error::Malformed("a value that is cut short");
 const LEFT_OVER: Error = Error::Malformed("bytes after the end of a value");
+/// These two limit the further passes over one payload.
+const MAX_ZEROED_FIELDS: usize = u64::BITS as usize;
+const MAX_REREAD_BYTES: usize = 256 << 10;
+/// Zeros decode as 0, false, `None`, and an empty text, list, map or struct. These are enough for a large array.
+static ZEROS: [u8; 4096] = [0; 4096];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Floats {
@@ -18,20 +25,98 @@ pub(super) enum Floats {
     Finite,
 }
 
+/// A field of a struct, or of a variant of an enum.
+#[derive(Clone, Copy)]
+struct FieldPath {
+    owner: Owner,
+    name: &'static str,
+}
+
+/// A Rust type, and which variant of it.
+type Owner = (&'static str, usize);
+
+/// What all parts of one payload share.
+struct Context {
+    floats: Floats,
+    /// Fields that the sender does not know and that have no default, and so get zero.
+    zeroed: Vec<FieldPath>,
+    /// The field for lack of which this pass has failed.
+    missing: Cell<Option<FieldPath>>,
+}
+
+impl Context {
+    /// A bit for each of `zeroed` for which this holds.
+    #[cold]
+    fn zeroed_where(&self, holds: impl Fn(&FieldPath) -> bool) -> u64 {
+        self.zeroed.iter().enumerate().map(|(index, field)| u64::from(holds(field)) << index).sum()
+    }
+}
+
 /// The unread part of one container.
 pub(super) struct Decoder<'de> {
     rest: &'de [u8],
+    context: &'de Context,
     depth: u32,
-    floats: Floats,
     /// What the tag before the next value says of it. Items of lists have no tag.
     tagged_form: Option<Form>,
+    /// Whether it reads [`ZEROS`] in place of a field that is missing.
+    is_zeroing: bool,
 }
 
 impl<'de> Decoder<'de> {
-    pub fn read_all<T: DeserializeOwned>(payload: &'de [u8], floats: Floats) -> Result<T, Error> {
-        let mut decoder = Self { rest: payload, depth: 0, floats, tagged_form: None };
-        let value = T::deserialize(&mut decoder)?;
-        if decoder.rest.is_empty() { Ok(value) } else { Err(LEFT_OVER) }
+    /// Serde tells that a field has no default only by failing for lack of it. So each such field of a
+    /// message from an older sender costs one more pass.
+    pub fn read_all<T: DeserializeOwned>(payload: &[u8], floats: Floats) -> Result<T, Error> {
+        let mut context = Context { floats, zeroed: Vec::new(), missing: Cell::new(None) };
+        loop {
+            let mut decoder = Decoder {
+                rest: payload,
+                context: &context,
+                depth: 0,
+                tagged_form: None,
+                is_zeroing: false,
+            };
+            let error = match T::deserialize(&mut decoder) {
+                Ok(value) if decoder.rest.is_empty() => return Ok(value),
+                Ok(_) => return Err(LEFT_OVER),
+                Err(error) => error,
+            };
+            let passes = context.zeroed.len() + 1;
+            match context.missing.take() {
+                Some(field)
+                    if passes <= MAX_ZEROED_FIELDS
+                        && passes * payload.len() <= MAX_REREAD_BYTES =>
+                {
+                    context.zeroed.push(field);
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    #[inline]
+    fn fields<V: Visitor<'de>>(
+        &mut self,
+        variant: usize,
+        names: Names,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let owner = (std::any::type_name::<V::Value>(), variant);
+        let outcome = self.within(|decoder| {
+            let context = decoder.context;
+            let unsent = if context.zeroed.is_empty() {
+                0
+            } else {
+                context.zeroed_where(|it| it.owner == owner)
+            };
+            visitor.visit_map(Fields { decoder, names, next: 0, unsent })
+        });
+        if let Err(Error::MissingField(name)) = outcome {
+            // The innermost struct is the first to get here.
+            let missing = &self.context.missing;
+            missing.set(missing.get().or(Some(FieldPath { owner, name })));
+        }
+        outcome
     }
 
     #[inline]
@@ -51,19 +136,18 @@ impl<'de> Decoder<'de> {
 
     #[inline]
     fn varint(&mut self) -> Result<u64, Error> {
-        let mut value = 0;
+        let [mut byte] = self.array()?;
+        let mut value = u64::from(byte & 0x7f);
         let mut shift = 0;
-        loop {
-            let [byte] = self.array()?;
+        while byte >= 0x80 {
+            [byte] = self.array()?;
+            shift += 7;
             if shift == 63 && byte > 1 {
                 return Err(Error::Malformed("a number of over 64 bits"));
             }
             value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Ok(value);
-            }
-            shift += 7;
         }
+        Ok(value)
     }
 
     #[inline]
@@ -87,10 +171,14 @@ impl<'de> Decoder<'de> {
 
     #[inline]
     fn tag(&mut self) -> Result<Tag, Error> {
-        let [low, middle, high] = self.array()?;
-        let tag = Tag(u32::from_le_bytes([low, middle, high, 0]));
+        let tag = Tag::from_bytes(self.array()?);
         self.tagged_form = Some(tag.form()?);
         Ok(tag)
+    }
+
+    #[cold]
+    fn zero<S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(&mut Self { rest: &ZEROS, is_zeroing: true, ..*self })
     }
 
     /// Passes over the value whose tag has just been read.
@@ -107,7 +195,7 @@ impl<'de> Decoder<'de> {
 
     #[inline]
     fn check_float(&self, is_finite: bool) -> Result<(), Error> {
-        if is_finite || self.floats == Floats::Any {
+        if is_finite || self.context.floats == Floats::Any {
             Ok(())
         } else {
             Err(Error::Malformed("a float that is not finite"))
@@ -239,17 +327,17 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 
     #[inline]
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
-        self.deserialize_seq(visitor)
+        if self.is_zeroing { visitor.visit_seq(self) } else { self.deserialize_seq(visitor) }
     }
 
     #[inline]
     fn deserialize_tuple_struct<V: Visitor<'de>>(
         self,
         _: &str,
-        _: usize,
+        length: usize,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.deserialize_seq(visitor)
+        self.deserialize_tuple(length, visitor)
     }
 
     #[inline]
@@ -264,7 +352,7 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         names: Names,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.within(|decoder| visitor.visit_map(Fields { decoder, names, next: 0 }))
+        self.fields(0, names, visitor)
     }
 
     #[inline]
@@ -274,7 +362,11 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
         names: Names,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.within(|decoder| visitor.visit_enum(Variant { decoder, name, names }))
+        if self.is_zeroing {
+            let cause = format!("the message lacks a field, and the enum `{name}` has no zero");
+            return Err(Error::Type(cause.into()));
+        }
+        self.within(|decoder| visitor.visit_enum(Variant { decoder, name, names, index: 0 }))
     }
 }
 
@@ -312,6 +404,8 @@ struct Fields<'a, 'de> {
     names: Names,
     /// Fields nearly always come in their order, so this one is tried first.
     next: usize,
+    /// A bit for each of the context's `zeroed` that gets zero at the end, unless it comes before that.
+    unsent: u64,
 }
 
 impl<'de> MapAccess<'de> for Fields<'_, 'de> {
@@ -328,17 +422,31 @@ impl<'de> MapAccess<'de> for Fields<'_, 'de> {
             match if is_next { Some(self.next) } else { tag.find_in(self.names)? } {
                 Some(index) => {
                     self.next = index + 1;
+                    if self.unsent != 0 {
+                        let name = self.names[index];
+                        self.unsent &= !self.decoder.context.zeroed_where(|it| it.name == name);
+                    }
                     return seed.deserialize(StrDeserializer::new(self.names[index])).map(Some);
                 }
                 None => self.decoder.skip()?,
             }
         }
-        Ok(None)
+        if self.unsent == 0 {
+            return Ok(None);
+        }
+        let index = self.unsent.trailing_zeros();
+        self.unsent ^= 1 << index;
+        seed.deserialize(StrDeserializer::new(self.decoder.context.zeroed[index as usize].name))
+            .map(Some)
     }
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        seed.deserialize(&mut *self.decoder)
+        if self.decoder.tagged_form.is_some() {
+            seed.deserialize(&mut *self.decoder)
+        } else {
+            self.decoder.zero(seed)
+        }
     }
 }
 
@@ -346,6 +454,8 @@ struct Variant<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     name: &'static str,
     names: Names,
+    /// Which of `names` it is, once its tag has been read.
+    index: usize,
 }
 
 impl<'de> EnumAccess<'de> for Variant<'_, 'de> {
@@ -353,9 +463,12 @@ impl<'de> EnumAccess<'de> for Variant<'_, 'de> {
     type Variant = Self;
 
     #[inline]
-    fn variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<(S::Value, Self), Error> {
+    fn variant_seed<S: DeserializeSeed<'de>>(mut self, seed: S) -> Result<(S::Value, Self), Error> {
         let variant = match self.decoder.tag()?.find_in(self.names)? {
-            Some(index) => seed.deserialize(StrDeserializer::<Error>::new(self.names[index]))?,
+            Some(index) => {
+                self.index = index;
+                seed.deserialize(StrDeserializer::<Error>::new(self.names[index]))?
+            }
             // Only an enum with `#[serde(other)]` takes a name that it does not have.
             None => seed
                 .deserialize(StrDeserializer::<Error>::new(""))
@@ -385,6 +498,6 @@ impl<'de> VariantAccess<'de> for Variant<'_, 'de> {
 
     #[inline]
     fn struct_variant<V: Visitor<'de>>(self, names: Names, visitor: V) -> Result<V::Value, Error> {
-        self.decoder.deserialize_struct(self.name, names, visitor)
+        self.decoder.fields(self.index, names, visitor)
     }
 }

@@ -47,11 +47,16 @@ fn fill_in_length(payload: &mut Vec<u8>, start: usize) {
     if length < 0x80 {
         payload[start - 1] = length as u8;
     } else {
-        payload[start - 1] = length as u8 | 0x80;
-        push_varint(payload, length as u64 >> 7);
-        let added = payload.len() - start - length;
-        payload[start..].rotate_right(added);
+        fill_in_long_length(payload, start, length);
     }
+}
+
+#[inline(never)]
+fn fill_in_long_length(payload: &mut Vec<u8>, start: usize, length: usize) {
+    payload[start - 1] = length as u8 | 0x80;
+    push_varint(payload, length as u64 >> 7);
+    let added = payload.len() - start - length;
+    payload[start..].rotate_right(added);
 }
 
 macro_rules! widen {

@@ -17,6 +17,7 @@ use self::encoder::Encoder;
 #[doc(hidden)]
 pub use self::tag::{Form, Tag, find_collision};
 use crate::Refusal;
+use crate::codec::Reader;
 
 /// A reader refuses values that lie within more than this many others.
 pub const MAX_DEPTH: u32 = 64;
@@ -45,6 +46,9 @@ pub enum Error {
     /// The sender knows a variant of this enum that the reader does not.
     #[error("the message has an unknown variant of `{0}`")]
     UnknownVariant(&'static str),
+    /// The message lacks this field, and so many others that the reader has given up filling them in.
+    #[error("the message lacks the field `{0}`")]
+    MissingField(&'static str),
     /// The type has refused the value, or cannot be a message.
     #[error("{0}")]
     Type(Box<str>),
@@ -57,6 +61,10 @@ impl serde::ser::Error for Error {
 }
 
 impl serde::de::Error for Error {
+    fn missing_field(name: &'static str) -> Self {
+        Self::MissingField(name)
+    }
+
     fn custom<T: Display>(cause: T) -> Self {
         Self::Type(cause.to_string().into())
     }
@@ -83,6 +91,14 @@ pub fn encode_into<T: Serialize + ?Sized>(message: &T, payload: &mut Vec<u8>) {
 /// Reads a message. It allocates only for items that are in `payload`, where each takes at least a byte.
 pub fn decode<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Error> {
     Decoder::read_all(payload, Floats::Any)
+}
+
+/// A number for the variant in the payload of an enum, without decoding it. A client can make one up.
+#[doc(hidden)]
+pub fn variant_of(payload: &[u8]) -> Option<u32> {
+    let mut reader = Reader::new(payload);
+    reader.varint().ok()?;
+    reader.array().ok().map(|bytes| Tag::from_bytes(bytes).0)
 }
 
 /// Reads what a client has sent, for the rules' `message` hook. Unlike [`decode`], it refuses NaN and infinity.

@@ -33,9 +33,20 @@ impl Tag {
     }
 
     #[inline]
+    pub(super) fn from_bytes([low, middle, high]: [u8; 3]) -> Self {
+        Self(u32::from_le_bytes([low, middle, high, 0]))
+    }
+
+    #[inline]
     pub(super) fn form(self) -> Result<Form, Error> {
-        let forms = [Form::Byte, Form::Varint, Form::Float, Form::Double, Form::Sized];
-        forms.get(self.0 as usize & 7).copied().ok_or(Error::Malformed("a value of no known form"))
+        Ok(match self.0 & 7 {
+            0 => Form::Byte,
+            1 => Form::Varint,
+            2 => Form::Float,
+            3 => Form::Double,
+            4 => Form::Sized,
+            _ => return Err(Error::Malformed("a value of no known form")),
+        })
     }
 
     #[inline]

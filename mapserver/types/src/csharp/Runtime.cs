@@ -1,6 +1,7 @@
         private const int MaxDepth = 64;
         private static readonly global::System.Text.UTF8Encoding StrictUtf8 = new(false, true);
         [global::System.ThreadStatic] private static Writer? sharedWriter;
+        [global::System.ThreadStatic] private static byte[]? sharedPayload;
 
         /// <summary>Queues a message for the rules.</summary>
         /// <exception cref="global::System.ArgumentException">A value is null, unknown, not finite or of the wrong length.</exception>
@@ -24,7 +25,10 @@
         /// <exception cref="global::System.FormatException">It is no message of theirs.</exception>
         public static SERVER_MESSAGE Decode(global::System.ReadOnlySpan<byte> payload)
         {
-            var reader = new Reader(payload);
+            // Mono reads an array faster than a span, and some of its versions cannot index a read-only one.
+            if (sharedPayload == null || sharedPayload.Length < payload.Length) sharedPayload = new byte[2 * payload.Length];
+            payload.CopyTo(sharedPayload);
+            var reader = new Reader(sharedPayload, payload.Length);
             var message = ReadMessage(ref reader);
             reader.Close(0);
             return message;
@@ -42,19 +46,19 @@
         /// <summary>Marks the constructors that a reader calls, which allocate no default values.</summary>
         internal struct Decoded { }
 
-        private ref struct Reader
+        private struct Reader
         {
-            private readonly global::System.ReadOnlySpan<byte> bytes;
+            private readonly byte[] bytes;
             private int at;
             /// <summary>Where the innermost container ends.</summary>
             private int end;
             private int depth;
 
-            public Reader(global::System.ReadOnlySpan<byte> payload)
+            public Reader(byte[] payload, int length)
             {
                 bytes = payload;
                 at = 0;
-                end = payload.Length;
+                end = length;
                 depth = 0;
             }
 
@@ -98,16 +102,22 @@
                 return (long)(zigzag >> 1) ^ -(long)(zigzag & 1);
             }
 
-            public float Float() =>
-                global::System.BitConverter.Int32BitsToSingle(global::System.Buffers.Binary.BinaryPrimitives.ReadInt32LittleEndian(bytes.Slice(Take(4))));
+            private long Fixed(int count)
+            {
+                int start = Take((ulong)count);
+                long value = 0;
+                for (int index = 0; index < count; index++) value |= (long)bytes[start + index] << (8 * index);
+                return value;
+            }
 
-            public double Double() =>
-                global::System.BitConverter.Int64BitsToDouble(global::System.Buffers.Binary.BinaryPrimitives.ReadInt64LittleEndian(bytes.Slice(Take(8))));
+            public float Float() => global::System.BitConverter.Int32BitsToSingle(unchecked((int)Fixed(4)));
 
-            public global::System.ReadOnlySpan<byte> Sized()
+            public double Double() => global::System.BitConverter.Int64BitsToDouble(Fixed(8));
+
+            public byte[] Bytes()
             {
                 int start = Take(Varint());
-                return bytes.Slice(start, at - start);
+                return new global::System.ReadOnlySpan<byte>(bytes, start, at - start).ToArray();
             }
 
             public global::System.ValueTuple Unit()
@@ -118,9 +128,10 @@
 
             public string Text()
             {
+                int start = Take(Varint());
                 try
                 {
-                    return StrictUtf8.GetString(Sized());
+                    return StrictUtf8.GetString(bytes, start, at - start);
                 }
                 catch (global::System.ArgumentException)
                 {

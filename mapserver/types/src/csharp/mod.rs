@@ -82,7 +82,7 @@ impl<'a> Generator<'a> {
             Shape::Float => "r.Float()".into(),
             Shape::Double => "r.Double()".into(),
             Shape::Text => "r.Text()".into(),
-            Shape::Bytes { .. } => "r.Sized().ToArray()".into(),
+            Shape::Bytes { .. } => "r.Bytes()".into(),
             _ => format!("Read{}(ref r)", self.readers.number(shape)),
         }
     }
