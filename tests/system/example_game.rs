@@ -121,3 +121,32 @@ fn a_friend_whom_an_operator_erases_is_seen_to_go() {
     printed(erase.output().unwrap());
     await_notice(&mut ada, "/friend/place", &Value::Null);
 }
+
+#[test]
+fn types_writes_each_language_and_replaces_no_other_file() {
+    let (game, folder) = (build_game(), tempfile::tempdir().unwrap());
+    let types = |flags: &str| {
+        Command::new(&game)
+            .current_dir(&folder)
+            .arg("types")
+            .args(flags.split(' '))
+            .output()
+            .unwrap()
+    };
+    let read = |file: &str| std::fs::read_to_string(folder.path().join(file)).unwrap();
+    for _ in 0..2 {
+        printed(types(
+            "--javascript web/m.js --typescript m.ts --csharp M.cs --csharp-namespace My.Net",
+        ));
+    }
+    assert!(read("web/m.js").contains("export function connect"));
+    assert!(read("web/m.d.ts").contains("export type Request"));
+    assert!(read("m.ts").contains("export type Request"));
+    assert!(read("M.cs").contains("namespace My.Net"));
+
+    std::fs::write(folder.path().join("mine.ts"), "my work").unwrap();
+    let refused = types("--typescript mine.ts");
+    assert!(!refused.status.success());
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("mine.ts was not generated"));
+    assert_eq!(read("mine.ts"), "my work");
+}

@@ -1,6 +1,7 @@
 // The part of each generated module that is the same for all games. A comment that opens with a tilde holds what only
 // TypeScript gets. Names start with `$`, and built-in types are reached through `globalThis`, since a game's type may
 // have any other name.
+/* global CLIENT_KIND, SERVER_KIND, $readMessage, $writeMessage */
 
 const $MAX_DEPTH = 64;
 /** Up to this length, a loop over ASCII is faster than a call of the engine's UTF-8 codec. */
