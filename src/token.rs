@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fangate_config::Settings;
+use fangate_config::{Settings, read_key};
 use fangate_gateway::{Claims, GatewaySettings, Minter};
+use fangate_wire::SecretKey;
 use fangate_wire::link::split_address;
+use serde_json::json;
 
 #[derive(clap::Args)]
 pub struct Token {
@@ -13,8 +15,8 @@ pub struct Token {
     #[arg(long, value_name = "FILE", env = "FANGATE_CONFIG")]
     config: PathBuf,
     /// The user, as `sub`
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    user: String,
+    #[arg(long, required_unless_present = "for_bots", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    user: Option<String>,
     /// A route and its backend; repeat it for more
     #[arg(long = "route", value_name = "NAME=BACKEND", value_parser = route, default_values = ["world=oman", "chat=chat"])]
     routes: Vec<(String, String)>,
@@ -30,6 +32,9 @@ pub struct Token {
     /// A PEM private key, when the gateway has only public ones
     #[arg(long, value_name = "FILE")]
     signing_key: Option<PathBuf>,
+    /// For a game's `bots` command: sign the JSON list of claims on standard input
+    #[arg(long, hide = true, conflicts_with = "user")]
+    for_bots: bool,
 }
 
 fn route(text: &str) -> Result<(String, String), &'static str> {
@@ -42,13 +47,37 @@ fn route(text: &str) -> Result<(String, String), &'static str> {
 impl Token {
     pub fn run(self) -> anyhow::Result<()> {
         let settings = GatewaySettings::from_file(&self.config)?;
-        let minter = match &self.signing_key {
-            Some(file) => Minter::with_private_key(&settings, file)?,
-            None => Minter::new(&settings)?,
-        };
+        let Some(user) = self.user.clone() else { return self.mint_for_bots(&settings) };
+        let minter = self.minter(&settings)?;
         let routes = self.routes.into_iter().collect();
-        let claims = Claims { sub: self.user, routes, channels: self.channels, data: self.data };
+        let claims = Claims { sub: user, routes, channels: self.channels, data: self.data };
         println!("{}", minter.mint(&claims, self.lifetime)?);
+        Ok(())
+    }
+
+    fn minter(&self, settings: &GatewaySettings) -> anyhow::Result<Minter> {
+        match &self.signing_key {
+            Some(file) => Minter::with_private_key(settings, file),
+            None => Minter::new(settings),
+        }
+    }
+
+    /// Prints the tokens with the gateway's address and key, so that a game never reads a gateway's
+    /// settings itself. `mapserver/server/src/bots/tokens.rs` is the other end.
+    fn mint_for_bots(&self, settings: &GatewaySettings) -> anyhow::Result<()> {
+        let all_claims: Vec<Claims> = serde_json::from_reader(std::io::stdin().lock())?;
+        let mut tokens = Vec::new();
+        // Bots that bring their own tokens ask for none, and then no signing key is needed.
+        if !all_claims.is_empty() {
+            let minter = self.minter(settings)?;
+            for claims in &all_claims {
+                tokens.push(minter.mint(claims, self.lifetime)?);
+            }
+        }
+        let secret_key = settings.secret_keys.first().map(|file| read_key::<SecretKey>(file));
+        let public_key = secret_key.transpose()?.map(|key| key.public().to_text());
+        let listen = settings.listen.first();
+        println!("{}", json!({ "listen": listen, "public_key": public_key, "tokens": tokens }));
         Ok(())
     }
 }

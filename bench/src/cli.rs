@@ -1,6 +1,6 @@
 //! `fangate bench`: runs one scenario, and prints its report.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, Subcommand};
 
 use crate::options::Options;
@@ -66,13 +66,6 @@ impl Bench {
             Scenario::Floor(floor) => return floor.run(),
             Scenario::Backend(backend) => return backend.run(),
         };
-        report.print(options.json)?;
-        if let Some(folder) = &options.report {
-            eprintln!("Wrote {}", report.write_page(folder)?.display());
-        }
-        if !report.failures.is_empty() {
-            bail!("the run failed: {}", report.failures.join("; "));
-        }
-        Ok(())
+        report.publish(options)
     }
 }

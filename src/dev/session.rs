@@ -228,7 +228,8 @@ impl<'a> Session<'a> {
         self.stop_bots();
         if self.options.bots > 0 {
             let mut bots = Command::new(program.path());
-            bots.args(["bots", "--clients", &self.options.bots.to_string()]).stdout(Stdio::null());
+            bots.args(["bots", "--allow-restarts", "--clients", &self.options.bots.to_string()])
+                .stdout(Stdio::null());
             let started = self.group.spawn(&mut bots);
             self.bots = started.inspect_err(|it| say(format!("No bots play: {it:#}"))).ok();
         }

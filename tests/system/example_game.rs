@@ -1,5 +1,7 @@
 //! The example game on two real processes and one SQLite file, through a deploy and a kill.
 
+mod bots;
+
 use std::path::PathBuf;
 use std::process::Command;
 

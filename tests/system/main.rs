@@ -47,6 +47,7 @@ mod name_claims;
 mod networks;
 mod new_project;
 mod overload;
+mod own_bots;
 mod presence;
 mod providers;
 mod proxies;

@@ -6,11 +6,13 @@
 pub mod host;
 pub mod load;
 pub mod options;
+mod outbox;
 pub mod pool;
 pub mod progress;
 pub mod report;
 mod scout;
 mod swarm;
 
+pub use outbox::{Outbox, Totals};
 pub use scout::Scout;
-pub use swarm::{Behaviour, Outbox, Swarm, TURN_INTERVAL, Totals};
+pub use swarm::{Behaviour, Swarm, TURN_INTERVAL};

@@ -5,7 +5,7 @@ use std::time::Instant;
 use fangate_map_messages::catalog::Catalog;
 use fangate_map_messages::{Ghost, ToClient, ToServer, View, Violation};
 
-use crate::swarm::{Behaviour, Outbox};
+use crate::{Behaviour, Outbox};
 
 /// For a swarm of one.
 #[derive(Default)]

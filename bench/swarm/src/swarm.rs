@@ -4,10 +4,11 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use fangate_client::Event as ClientEvent;
+use fangate_client::{Event as ClientEvent, Reason};
 use fangate_map_messages::{Event, FIRST_GAME_KIND, GhostId, Short, ToClient, ToServer, Violation};
 
 use crate::load::{Load, Ramp};
+use crate::outbox::{Outbox, Totals};
 use crate::pool::{Audience, Bot, Heard, Pool};
 use crate::progress::Progress;
 
@@ -19,59 +20,19 @@ const FINISH_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the bots of a swarm do with each message and each turn.
 pub trait Behaviour {
+    /// Whether a bot that has played waits for its route to come back. If not, the end of its route
+    /// is its own.
+    const OUTLASTS_ITS_MAP: bool = false;
+
     /// Takes a message of the map server's, and checks that it may come now.
     fn hear(&mut self, bot: usize, message: &ToClient, now: Instant) -> Result<(), Violation>;
     /// Takes the turn that was `due`.
     fn act(&mut self, bot: usize, due: Instant, outbox: &mut Outbox);
-}
-
-/// Sends for one bot.
-pub struct Outbox<'a> {
-    connection: &'a mut Bot,
-    route: &'a str,
-    payload: &'a mut Vec<u8>,
-    totals: &'a mut Totals,
-}
-
-impl Outbox<'_> {
-    /// A message that cannot be sent counts as lost.
-    pub fn send(&mut self, message: ToServer) {
-        let kind = message.encode(self.payload);
-        if let Err(error) = self.connection.send(self.route, kind, self.payload) {
-            self.totals.lose(1, error);
-        }
-    }
-}
-
-/// What the bots have received and lost.
-#[derive(Clone, Debug, Default)]
-pub struct Totals {
-    /// Messages received.
-    pub deliveries: u64,
-    /// Their payload bytes.
-    pub bytes: u64,
-    /// Blows that bots landed, each counted by the bot that struck.
-    pub hits: u64,
-    /// Deaths of bots.
-    pub deaths: u64,
-    /// Lines of speech heard.
-    pub lines: u64,
-    /// Arrivals through portals.
-    pub transfers: u64,
-    /// Moves that the server corrected, respawns and vehicles included.
-    pub corrections: u64,
-    /// Gaps in a creature's events, messages out of place, pings without an answer, and bots that
-    /// were cut off.
-    pub lost: u64,
-    /// What the first of those was.
-    pub first_loss: Option<String>,
-}
-
-impl Totals {
-    fn lose(&mut self, count: u64, cause: impl ToString) {
-        self.lost += count;
-        self.first_loss.get_or_insert_with(|| cause.to_string());
-    }
+    /// Takes a message of the game's own.
+    fn hear_game(&mut self, _bot: usize, _kind: u32, _payload: &[u8], _now: Instant) {}
+    /// Is called when the gateway has let a bot in, and after each message of the selection screen,
+    /// since a bot has no turns outside a map.
+    fn enter(&mut self, _bot: usize, _outbox: &mut Outbox) {}
 }
 
 /// What is known of one bot's session.
@@ -84,6 +45,8 @@ struct BotState {
     may_close: bool,
     /// It has reconnected, and no map has welcomed it yet.
     is_reconnecting: bool,
+    /// A map has welcomed it.
+    has_played: bool,
     pings: u32,
     last_pong: u32,
     /// A pong from the map that it has left may never come.
@@ -95,6 +58,8 @@ struct Receiver<B> {
     behaviour: B,
     states: Vec<BotState>,
     totals: Totals,
+    /// The bots for which a call of [`Behaviour::enter`] is due.
+    entering: Vec<usize>,
 }
 
 impl<B: Behaviour> Receiver<B> {
@@ -106,7 +71,9 @@ impl<B: Behaviour> Receiver<B> {
                 self.totals.bytes += payload.len() as u64;
                 match ToClient::decode(kind, payload) {
                     Ok(message) => self.count_message(bot, &message, now),
-                    Err(_) if kind >= FIRST_GAME_KIND => {}
+                    Err(_) if kind >= FIRST_GAME_KIND => {
+                        self.behaviour.hear_game(bot, kind, payload, now)
+                    }
                     Err(error) => self.totals.lose(1, error),
                 }
             }
@@ -115,10 +82,23 @@ impl<B: Behaviour> Receiver<B> {
                 self.states[bot].id = None;
                 self.states[bot].changed_map = true;
             }
-            Heard::Other(ClientEvent::RouteDown { reason, .. }) => self.cut_off(bot, reason),
+            Heard::Other(ClientEvent::RouteDown { reason, .. }) => self.lose_route(bot, reason),
             Heard::Closed(cause) => self.cut_off(bot, cause),
-            Heard::Ready | Heard::Other(_) => {}
+            Heard::Ready => self.entering.push(bot),
+            Heard::Other(_) => {}
         }
+    }
+
+    fn lose_route(&mut self, bot: usize, reason: Reason) {
+        let state = &mut self.states[bot];
+        if !B::OUTLASTS_ITS_MAP || !state.has_played {
+            self.cut_off(bot, reason);
+            return;
+        }
+        state.id = None;
+        state.changed_map = true;
+        self.totals.count_close(format!("its route went down: {reason}"));
+        self.totals.route_downs += 1;
     }
 
     fn cut_off(&mut self, bot: usize, cause: impl std::fmt::Display) {
@@ -126,6 +106,7 @@ impl<B: Behaviour> Receiver<B> {
         let is_loss = !state.closed && !state.may_close;
         state.closed = true;
         if is_loss {
+            self.totals.count_close(cause.to_string());
             self.totals.lose(1, format_args!("bot {bot} was cut off: {cause}"));
         }
     }
@@ -151,12 +132,14 @@ impl<B: Behaviour> Receiver<B> {
             ToClient::Event { event: Event::Said(_), .. } => totals.lines += 1,
             ToClient::Welcome(welcome) => {
                 state.id = Some(welcome.id);
+                state.has_played = true;
                 state.is_dead = false;
                 if state.is_reconnecting {
                     state.is_reconnecting = false;
                     state.may_close = false;
                 }
             }
+            ToClient::Characters(_) | ToClient::SelectionRefused { .. } => self.entering.push(bot),
             ToClient::Corrected { .. } => totals.corrections += 1,
             ToClient::Pong { nonce, .. } => {
                 let skipped = nonce.abs_diff(state.last_pong + 1);
@@ -198,6 +181,7 @@ impl<B: Behaviour> Swarm<B> {
             behaviour,
             states: vec![BotState::default(); count],
             totals: Totals::default(),
+            entering: Vec::new(),
         };
         let pool = Pool::new(&load.sources)?.with_lanes(spare_descriptors / 2);
         let started = Instant::now();
@@ -229,13 +213,14 @@ impl<B: Behaviour> Swarm<B> {
         self.pool.turn(
             Instant::now() + TURN_INTERVAL / 20,
             &mut |bot: usize, now, heard: Heard<'_>| {
-                let was_out = self.receiver.states[bot].id.is_none();
+                let was_out = !self.receiver.states[bot].has_played;
                 self.receiver.hear(bot, now, heard);
-                if was_out && self.receiver.states[bot].id.is_some() {
+                if was_out && self.receiver.states[bot].has_played {
                     ramp.listen(bot, now)(Heard::Ready);
                 }
             },
         )?;
+        self.enter_maps();
         match &self.totals().first_loss {
             Some(cause) => bail!("{cause}"),
             None => Ok(()),
@@ -323,7 +308,10 @@ impl<B: Behaviour> Swarm<B> {
         };
         while !waiting(&self).is_empty() && Instant::now() < deadline {
             for bot in waiting(&self) {
-                self.send(bot, None, true);
+                // A bot whose route is down can send again when a map has welcomed it.
+                if !B::OUTLASTS_ITS_MAP || self.is_in(bot) {
+                    self.send(bot, None, true);
+                }
             }
             let until = Instant::now() + 3 * TURN_INTERVAL;
             while Instant::now() < until {
@@ -350,7 +338,7 @@ impl<B: Behaviour> Swarm<B> {
     }
 
     fn send(&mut self, bot: usize, turn: Option<Instant>, ping: bool) {
-        let Receiver { behaviour, states, totals } = &mut self.receiver;
+        let Receiver { behaviour, states, totals, .. } = &mut self.receiver;
         self.pool.with(bot, |connection| {
             let outbox =
                 &mut Outbox { connection, route: &self.route, payload: &mut self.payload, totals };
@@ -365,7 +353,23 @@ impl<B: Behaviour> Swarm<B> {
     }
 
     fn listen(&mut self, until: Instant) -> Result<()> {
-        self.pool.turn(until, &mut |bot, now, heard: Heard<'_>| self.receiver.hear(bot, now, heard))
+        self.pool
+            .turn(until, &mut |bot, now, heard: Heard<'_>| self.receiver.hear(bot, now, heard))?;
+        self.enter_maps();
+        Ok(())
+    }
+
+    fn enter_maps(&mut self) {
+        let Receiver { behaviour, totals, entering, .. } = &mut self.receiver;
+        for bot in entering.drain(..) {
+            self.pool.with(bot, |connection| {
+                let route = &self.route;
+                behaviour.enter(
+                    bot,
+                    &mut Outbox { connection, route, payload: &mut self.payload, totals },
+                );
+            });
+        }
     }
 }
 
@@ -379,8 +383,12 @@ mod tests {
     #[test]
     fn gaps_strays_missed_pongs_and_closes_count_as_lost() {
         let states = vec![BotState::default()];
-        let mut receiver =
-            Receiver { behaviour: Scout::default(), states, totals: Totals::default() };
+        let mut receiver = Receiver {
+            behaviour: Scout::default(),
+            states,
+            totals: Totals::default(),
+            entering: Vec::new(),
+        };
         let said = |sequence| ToClient::event(1, sequence, 0, Event::Said("a"));
         let welcome = Welcome::new(1, 0, 0, Vec3::ZERO, "oman");
         for (message, lost) in [

@@ -5,6 +5,7 @@
 
 mod auction;
 mod boss;
+pub mod bots;
 mod friends;
 mod guild;
 mod hero;

@@ -8,6 +8,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use fangate_map_world::Rules;
 use fangate_map_world::records::Store;
 
+use crate::bots::{BotsCommand, RunBots};
 use crate::game_settings::GameSettings;
 use crate::package::{PackageCommand, Release};
 use crate::types_command::{TraceSchema, TypesCommand};
@@ -29,6 +30,7 @@ pub struct App<R> {
     pub(crate) rules: R,
     /// Takes the place of the store that the settings name.
     pub(crate) own_store: Option<Arc<dyn Store>>,
+    pub(crate) bots: Option<RunBots>,
     pub(crate) game_settings: GameSettings,
     pub(crate) release: Option<Release>,
     pub(crate) schema: Option<TraceSchema>,
@@ -45,6 +47,8 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Tool {
+    /// Run this game's bots through a gateway, and report what they did and how long it took
+    Bots(Box<BotsCommand>),
     /// Work on the store, and check what is imported against this game's rules
     Store(StoreCommand),
     /// Make a Debian package of this program and its content
@@ -59,6 +63,7 @@ impl<R: Rules> App<R> {
         Self {
             rules,
             own_store: None,
+            bots: None,
             game_settings: GameSettings::default(),
             release: None,
             schema: None,
@@ -84,6 +89,10 @@ impl<R: Rules> App<R> {
         match tool {
             None => serve.run_on(self.rules, self.own_store, self.game_settings),
             Some(Tool::Package(command)) => command.run(&self),
+            Some(Tool::Bots(command)) => match self.bots {
+                Some(run) => run(&command),
+                None => bail!("this game has no bots; give it some with `App::bots`"),
+            },
             Some(Tool::Types(command)) => command.run(self.schema),
             Some(Tool::Store(_)) if self.own_store.is_some() => {
                 bail!(

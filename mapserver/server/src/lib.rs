@@ -18,6 +18,7 @@
 //! Items that these pages do not show serve Fangate's own crates, and may change in any release.
 
 mod app;
+pub mod bots;
 mod clock;
 #[cfg_attr(not(feature = "nats"), path = "discovery/absent.rs")]
 mod discovery;

@@ -8,12 +8,14 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 pub use chart::{Axis, Chart};
 use serde_json::{Map, Value};
 pub use table::Table;
 use text::escape;
 pub use text::short;
+
+use crate::options::Options;
 
 const STYLE: &str = include_str!("style.css");
 
@@ -53,8 +55,17 @@ impl Report {
         self.json.entry(key).or_insert(Value::Null)[name] = value.into();
     }
 
-    /// Prints the tables, or one JSON object, on standard output.
-    pub fn print(&self, as_json: bool) -> Result<()> {
+    /// Prints it, and writes the page if `options` ask for one. Any failure is then an error.
+    pub fn publish(&self, options: &Options) -> Result<()> {
+        self.print(options.json)?;
+        if let Some(folder) = &options.report {
+            eprintln!("Wrote {}", self.write_page(folder)?.display());
+        }
+        ensure!(self.failures.is_empty(), "the run failed: {}", self.failures.join("; "));
+        Ok(())
+    }
+
+    fn print(&self, as_json: bool) -> Result<()> {
         let text = if as_json { format!("{}\n", self.to_json()) } else { self.to_text() };
         std::io::stdout().write_all(text.as_bytes()).context("cannot print the report")
     }
@@ -66,7 +77,7 @@ impl Report {
     }
 
     /// Writes the page, and each of its charts as a file too.
-    pub fn write_page(&self, folder: &Path) -> Result<PathBuf> {
+    fn write_page(&self, folder: &Path) -> Result<PathBuf> {
         let write = |name: String, text: String| {
             let path = folder.join(name);
             fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
@@ -78,7 +89,8 @@ impl Report {
         write(format!("{}.html", self.scenario), self.to_html())
     }
 
-    fn to_json(&self) -> Value {
+    /// The object that `--json` prints.
+    pub fn to_json(&self) -> Value {
         let mut object = Value::Object(self.json.clone());
         object["scenario"] = self.scenario.into();
         object["host"] = self.host.as_str().into();

@@ -1,4 +1,4 @@
-//! Each sample in the manual's page on the realm is code of this game or of its tests, so the tests run it.
+//! Each sample in the manual's pages on the realm and on bots is code of this game or of its tests, so the tests run it.
 
 use std::path::Path;
 
@@ -15,10 +15,18 @@ fn read_sources(folder: &Path) -> String {
 
 #[test]
 fn each_sample_of_the_realm_page_is_in_the_game() {
+    assert_samples_are_in_the_game(include_str!("../../../../docs/realm.md"));
+}
+
+#[test]
+fn each_sample_of_the_bots_page_is_in_the_game() {
+    assert_samples_are_in_the_game(include_str!("../../../../docs/game/bots.md"));
+}
+
+fn assert_samples_are_in_the_game(page: &str) {
     let game = Path::new(env!("CARGO_MANIFEST_DIR"));
     let sources = read_sources(&game.join("src")) + &read_sources(&game.join("tests"));
     let sources = without_spaces(&sources);
-    let page = include_str!("../../../../docs/realm.md");
     let samples =
         Vec::from_iter(page.split("```rust").skip(1).flat_map(|it| it.split("```").next()));
     assert!(!samples.is_empty());
