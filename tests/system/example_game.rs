@@ -1,6 +1,7 @@
 //! The example game on two real processes and one SQLite file, through a deploy and a kill.
 
 mod bots;
+mod reload;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -39,10 +40,14 @@ struct Site {
 
 impl Site {
     fn start(&self, map: &str) -> Process {
+        self.start_with(&format!("{CONTENT}/common.toml"), map)
+    }
+
+    fn start_with(&self, common: &str, map: &str) -> Process {
         let mut command = Command::new(&self.game);
         command.current_dir(self.gateway.folder());
         command.env("FANGATE_LOG_LEVEL", "warn").env("FANGATE_METRICS_LISTEN", "");
-        command.arg(format!("--content={CONTENT}/common.toml,{CONTENT}/{map}.toml"));
+        command.arg(format!("--content={common},{CONTENT}/{map}.toml"));
         command.arg(format!("--gateways=unix:{}", self.gateway.backend_socket().display()));
         command.arg(format!("--control-socket={map}.sock"));
         command.args(["--link-key=link.key", "--store=store.db", "--workers=1", "--linger=0s"]);

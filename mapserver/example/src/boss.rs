@@ -56,7 +56,7 @@ pub fn note_death(victim: &mut Actor) {
     }
 }
 
-/// A deploy makes the instance anew, with its progress.
+/// After a crash the instance is made anew, with its progress.
 pub fn stay_dead(creature: &mut Actor) {
     if creature.creature() == BOSS && creature.progress() == CLEARED {
         creature.remove(creature.id());

@@ -37,7 +37,7 @@ pub use crate::settings::SETTINGS;
 /// The rules.
 pub struct Game;
 
-/// What the rules keep for each creature. Only `hero` is saved.
+/// What the rules keep for each creature. Only `hero` is stored, and `loot` passes a deploy.
 #[derive(Default)]
 pub struct State {
     hero: Hero,
@@ -46,7 +46,7 @@ pub struct State {
     /// The last offer that a player got, and the tick at which it lapses.
     offer: Option<(Offer, u64)>,
     /// What is in a loot bag.
-    loot: Option<String>,
+    loot: Option<loot::Bag>,
 }
 
 impl Rules for Game {
@@ -81,6 +81,20 @@ impl Rules for Game {
 
     fn spawn(&self, _: &mut State, creature: &mut Actor) {
         boss::stay_dead(creature);
+    }
+
+    fn resume(&self, state: &mut State, npc: &mut Actor) {
+        if let Some(bag) = &state.loot {
+            loot::set_timers(bag, npc);
+        }
+    }
+
+    fn save_npc(&self, state: &State) -> Vec<u8> {
+        serde_json::to_vec(&state.loot).expect("a bag is plain data")
+    }
+
+    fn load_npc(&self, _version: u32, saved: &[u8]) -> Option<State> {
+        Some(State { loot: serde_json::from_slice(saved).ok()?, ..State::default() })
     }
 
     fn enter(&self, state: &mut State, player: &mut Actor, _: Arrival) {

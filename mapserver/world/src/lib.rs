@@ -36,6 +36,7 @@ mod settings;
 pub mod sim;
 mod space;
 mod stats;
+mod survivors;
 mod sync;
 mod task;
 mod world;

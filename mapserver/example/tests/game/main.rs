@@ -1,6 +1,7 @@
 //! The example game, played on a `Stage`.
 
 mod auction;
+mod deploys;
 mod faults;
 mod friends;
 mod guild;

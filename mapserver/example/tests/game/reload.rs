@@ -134,7 +134,8 @@ fn what_takes_a_deploy_is_refused_by_name_and_nothing_changes() {
     }
     let error = reload_town(&mut play, "[50, 58]", "[50, 59]").unwrap_err();
     assert!(error.contains("town: objects[0].at: [50, 58] -> [50, 59]"), "{error}");
-    assert_eq!(reload(&mut play, &[("\n", "\r\n"), ("# ", "#  ")]), Ok(Vec::new()));
+    let resaved = [("\n", "\r\n"), ("# What both", "\u{feff}# What the")];
+    assert_eq!(reload(&mut play, &resaved), Ok(Vec::new()));
 }
 
 #[test]

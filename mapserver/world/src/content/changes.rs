@@ -27,8 +27,17 @@ impl Content {
     /// Compares the files' values, so comments, order and the choice of file make no difference.
     pub(crate) fn changes_to(&self, new: &Self) -> Changes {
         let mut changes = Changes::default();
-        let [old_files, new_files] = [self, new].map(|it| Value::Table(join(&it.texts)));
-        changes.compare(&mut Vec::new(), Some(&old_files), Some(&new_files));
+        if self.texts != new.texts {
+            match [self, new].map(|it| join(&it.texts)) {
+                [Ok(old), Ok(new)] => changes.compare(&mut Vec::new(), Some(&old), Some(&new)),
+                // Only a number that is too large for TOML gets past the reader and fails here.
+                [Err(error), _] | [_, Err(error)] => {
+                    changes
+                        .refused
+                        .push(format!("the files cannot be compared: {}", error.message()));
+                }
+            }
+        }
         if changes.refused.is_empty() && !self.has_terrain_of(new) {
             changes.refused.push("terrain.file: the baked file has changed".into());
         }
@@ -43,13 +52,12 @@ impl Content {
 }
 
 /// Joins files as the reader does: their lists follow each other, and their tables are merged.
-fn join(texts: &[String]) -> Table {
+fn join(texts: &[String]) -> Result<Value, toml::de::Error> {
     let mut joined = Table::new();
     for text in texts {
-        // Only an integer beyond 64 bits gets past the reader and fails here.
-        merge(&mut joined, text.parse().unwrap_or_default());
+        merge(&mut joined, text.parse()?);
     }
-    joined
+    Ok(Value::Table(joined))
 }
 
 fn merge(into: &mut Table, from: Table) {
@@ -135,7 +143,12 @@ fn can_reload(path: &[Step], old: Option<&Value>, new: Option<&Value>) -> bool {
     let is_zero = |value: Option<&Value>| value.and_then(Value::as_integer) == Some(0);
     match *path {
         [Key("creatures" | "statuses"), _, Key("visible_to" | "hidden_from"), ..]
-        | [Key("creatures"), _, Key("kind" | "faction" | "parts" | "skeleton"), ..] => false,
+        | [
+            Key("creatures"),
+            _,
+            Key("kind" | "faction" | "parts" | "skeleton" | "survives_deploys"),
+            ..,
+        ] => false,
         // A creature without health cannot be hit, and one that has lost all of it is dead.
         [Key("creatures"), _, Key("health")] => is_zero(old) == is_zero(new),
         [Key("game"), ..]

@@ -77,6 +77,11 @@ impl Content {
         spawned.chain(self.objects.iter().map(with_parts)).sum()
     }
 
+    /// Whether any creature has `survives_deploys`.
+    pub(crate) fn has_survivors(&self) -> bool {
+        self.archetypes.iter().any(|archetype| archetype.survives_deploys)
+    }
+
     #[inline]
     pub(crate) fn archetype(&self, index: u16) -> &Archetype {
         &self.archetypes[usize::from(index)]
@@ -384,6 +389,7 @@ pub(crate) struct Archetype {
     pub corpse: u32,
     pub lifetime: Option<u32>,
     pub charges: Option<u32>,
+    pub survives_deploys: bool,
     pub concealment: Option<Concealment>,
 }
 

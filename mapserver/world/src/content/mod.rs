@@ -22,8 +22,8 @@ mod source;
 pub(crate) use self::concealment::Concealment;
 pub use self::definitions::Content;
 pub(crate) use self::definitions::{
-    Action, Animation, Archetype, Effects, Faction, Kind, Map, Part, Portal, SPAWNER, Shot,
-    Skeleton, Skill, TargetingTime, Targets,
+    Action, Animation, Archetype, Effects, Faction, Kind, Map, Part, Placement, Portal, SPAWNER,
+    Shot, Skeleton, Skill, TargetingTime, Targets,
 };
 pub(crate) use self::doors::{Door, DoorChanges};
 pub use self::game_keys::GameKeys;

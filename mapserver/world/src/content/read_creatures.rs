@@ -68,6 +68,7 @@ fn read_fighter(fighter: &mut Archetype, table: &Table, names: &Names) {
             fighter.notice = table.number_or("notice", 0.0, 0.0..=500.0);
             fighter.wander = table.number_or("wander", 0.0, 0.0..=500.0);
             fighter.reach = table.number_or("reach", 2.0, LENGTH);
+            fighter.survives_deploys = table.get("survives_deploys").is_some_and(Node::flag);
             fighter.leash =
                 table.number_or("leash", fighter.wander + 30.0, fighter.wander..=1000.0);
         }

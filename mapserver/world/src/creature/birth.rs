@@ -24,7 +24,15 @@ impl Creature {
             Parent::User(user, newcomer) => {
                 Role::Player(Box::new(Player::new(user, *newcomer, &mut body)))
             }
-            Parent::MapForSpawner(index) => Role::Spawner(ActiveSpawner::new(index)),
+            Parent::MapForSpawner(index) => Role::Spawner(ActiveSpawner::new(index, None)),
+            Parent::MapForResumedSpawner { index, alive } => {
+                Role::Spawner(ActiveSpawner::new(index, Some(alive)))
+            }
+            Parent::Deploy(survivor) => {
+                body.rules_state = survivor.rules_state;
+                body.script().survivor = Some(Box::new(survivor.saved));
+                Role::Npc(Npc::new(birth.motion.position))
+            }
             Parent::Vehicle(vehicle, part) => {
                 body.partner = Some(vehicle);
                 Role::Part(VehiclePart(part))
@@ -69,7 +77,7 @@ impl Creature {
                 cx.post(vehicle, MountTask::Fitted(body.id));
             }
             Role::Device(_) => cx.after(1, body.id, Task::Think),
-            Role::Spawner(spawner) => spawner.fill(body, cx),
+            Role::Spawner(spawner) => spawner.start(body, cx),
         }
     }
 }

@@ -117,6 +117,10 @@ impl Body {
         self.update_hiding(cx);
     }
 
+    pub(super) fn hiding_by_rules(&self) -> Option<&(Concealment, Arc<Individuals>)> {
+        self.hiding.as_ref()?.by_rules.as_ref()
+    }
+
     pub fn hide_by_rules(
         &mut self,
         rule: Option<(Concealment, Arc<Individuals>)>,

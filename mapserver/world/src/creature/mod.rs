@@ -20,6 +20,7 @@ mod reload;
 pub(crate) mod script;
 mod spawner;
 pub(crate) mod status;
+pub(crate) mod survival;
 mod walk;
 
 use fangate_map_messages::Motion;

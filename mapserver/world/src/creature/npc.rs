@@ -4,6 +4,7 @@
 //! cannot or will not answer, it takes no harm. One without an attack is prey, and always does.
 
 mod reach;
+mod resuming;
 mod spacing;
 mod steering;
 
@@ -62,6 +63,7 @@ enum Activity {
 
 #[derive(Clone, Copy)]
 struct Fight {
+    /// The NPC itself, while it waits for its target to come back from a deploy.
     target: CreatureId,
     /// The tick of the target's last harm to it. `None` for a target that it only noticed.
     provoked_at: Option<u64>,
@@ -164,6 +166,9 @@ impl Npc {
             self.awake = false;
             return;
         }
+        if cx.local.are_npcs_paused {
+            return;
+        }
         if self.orders.is_some() {
             return self.obey(body, cx);
         }
@@ -263,6 +268,9 @@ impl Npc {
 
     /// Chases or attacks for one step. `None` if it gives up.
     fn fight(&mut self, mut fight: Fight, body: &mut Body, cx: &mut Context) -> Option<Fight> {
+        if fight.target == body.id {
+            return self.await_target(fight, body, cx);
+        }
         let archetype = body.archetype(cx.content);
         let position = body.motion.position;
         if !is_within(self.home, position, archetype.leash)

@@ -12,6 +12,7 @@ use crate::content::{Content, Skill};
 use crate::mail::{Mail, Timer};
 use crate::realm_mail::Backlog;
 use crate::rule_limits::{HELD_PER_CREATURE, TickUsage};
+use crate::survivors::SavedNpc;
 use crate::task::context::Context;
 use crate::task::kinds::RuleTask;
 
@@ -34,6 +35,10 @@ pub(crate) struct Script {
     pub skills: Option<Box<[u16]>>,
     /// The serial number of a cast that began before a reload, and its skill as it was then.
     pub earlier_skill: Option<(u32, Arc<Skill>)>,
+    /// Present only between the birth and the first task of an NPC that has survived a deploy.
+    pub survivor: Option<Box<SavedNpc>>,
+    /// Present once such an NPC has resumed a fight, with the user of the target if that was a player.
+    pub awaited_target: Option<Option<String>>,
     pub open_answers: u32,
     pub usage: TickUsage,
     pub backlog: Backlog,

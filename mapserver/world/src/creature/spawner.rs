@@ -17,14 +17,26 @@ const MAX_SIBLINGS: usize = 64;
 
 pub(crate) struct ActiveSpawner {
     /// Its index among the content's spawners.
-    index: usize,
+    pub index: usize,
     /// How many of its creatures exist or wait to be replaced. A reload can leave it above the `count`.
     kept: u32,
+    /// It takes over from the spawner of an earlier process.
+    is_resumed: bool,
 }
 
 impl ActiveSpawner {
-    pub fn new(index: usize) -> Self {
-        Self { index, kept: 0 }
+    /// One that is resumed after a deploy has a number of `survivors`.
+    pub fn new(index: usize, survivors: Option<u32>) -> Self {
+        Self { index, kept: survivors.unwrap_or(0), is_resumed: survivors.is_some() }
+    }
+
+    /// Those that were dead at a deploy wait their whole time again, so that a deploy brings no boss back early.
+    pub fn start(&mut self, body: &Body, cx: &mut Context) {
+        while self.is_resumed && self.kept < cx.content.spawners[self.index].count {
+            self.kept += 1;
+            self.schedule_respawn(body, cx);
+        }
+        self.fill(body, cx);
     }
 
     /// Spawns as many as it keeps too few.

@@ -20,6 +20,11 @@ use crate::task::kinds::Task;
 /// The first task of a creature's life.
 pub(crate) fn start(creature: &mut Creature, rules: &AnyRules, cx: &mut Context) {
     creature.start(cx);
+    if let Some(saved) = creature.body.script.as_mut().and_then(|script| script.survivor.take()) {
+        creature.resume_npc(*saved, cx);
+        call_hook(creature, cx, |state, actor| rules.resume(state, actor));
+        return;
+    }
     let is_placed = match creature.role {
         Role::Npc(_) | Role::Mount(_) => true,
         Role::Device(_) => creature.body.partner.is_none(),

@@ -5,6 +5,7 @@ pub(crate) mod inspection;
 mod invariants;
 mod reload;
 mod snapshots;
+mod survivors;
 pub(crate) mod table;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use fangate_backend::{Batch, Event};
 use fangate_map_terrain::DoorSet;
+use hashbrown::HashMap;
 
 use crate::characters::{CharacterRegistry, Notice};
 use crate::commit::CommitRequest;
@@ -24,6 +26,7 @@ use crate::scheduling::dispatcher::Dispatcher;
 use crate::scheduling::executor::{Executor, IsDue};
 use crate::scheduling::shared::Shared;
 use crate::stats::Stats;
+use crate::survivors::Survivors;
 use crate::task::birth::Birth;
 use crate::task::context::TickStart;
 use crate::task::kinds::{InstanceTask, PlayerTask, RuleTask, Task};
@@ -66,6 +69,8 @@ pub struct Instance {
     pub(crate) calls: CallLog,
     /// What that tick has taken, with its work ahead.
     pub(crate) time_in_tick: Duration,
+    /// The user of each player that was there when the process began to end.
+    last_users: HashMap<CreatureId, String>,
 }
 
 impl Instance {
@@ -85,15 +90,14 @@ impl Instance {
             outgoing: Outgoing::default(),
             calls: CallLog::default(),
             time_in_tick: Duration::ZERO,
+            last_users: HashMap::new(),
             shared,
         }
     }
 
     /// Places the map's spawners and objects.
     pub(crate) fn populate(&mut self) {
-        for birth in Birth::of_map(&self.shared.env.content.clone()) {
-            self.create_creature(Box::new(birth));
-        }
+        self.populate_with(Survivors::default());
     }
 
     /// Takes in an event from the backend SDK. It has its effect in the next tick.

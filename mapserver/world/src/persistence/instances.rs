@@ -8,6 +8,7 @@ use super::{Live, Persistence, SECOND, ticks_of};
 use crate::content::DoorChanges;
 use crate::id::InstanceId;
 use crate::instance::table::Entry;
+use crate::survivors::Survivors;
 
 /// Progress, such as the death of a boss, is written this soon, and no more often.
 const PROGRESS_TICKS: u64 = SECOND;
@@ -31,7 +32,7 @@ pub(super) fn contents_of(entry: &Entry) -> Contents {
 }
 
 /// The number that follows `word` in a record's label.
-fn number_after(word: &str, contents: &Contents) -> Option<u32> {
+pub(super) fn number_after(word: &str, contents: &Contents) -> Option<u32> {
     contents.place.split(' ').skip_while(|it| *it != word).nth(1)?.parse().ok()
 }
 
@@ -61,6 +62,7 @@ impl Persistence {
         key: &Key,
         id: InstanceId,
         contents: Option<Contents>,
+        survivors: Survivors,
         live: &mut Live,
     ) {
         let entry = live.instances.get(id).expect("a holding ends with its instance");
@@ -72,24 +74,28 @@ impl Persistence {
                 let closed = entry.instance.map().closed_after(&doors);
                 entry.instance.set_closed_doors(closed);
             }
+            None if !entry.is_temporary => entry.run = Some(0),
             None => {
                 entry.run = Some(self.random.u32(1..));
                 self.plan_save(key, self.now);
             }
         }
-        entry.instance.populate();
+        for creature in entry.instance.populate_with(survivors) {
+            let what = format!("has lost a {creature:?}, whose state `Rules::load_npc` refused");
+            self.report_unusable(key, &what, live);
+        }
     }
 
     /// The record cannot be read, so it stays as it is, and the instance runs afresh without one.
     pub(super) fn open_unsaved_instance(&mut self, key: &Key, id: InstanceId, live: &mut Live) {
         self.release_unchanged(key);
         let entry = live.instances.get(id).expect("a holding ends with its instance");
-        entry.run = Some(self.random.u32(1..));
+        entry.run = Some(if entry.is_temporary { self.random.u32(1..) } else { 0 });
         entry.instance.populate();
     }
 
     pub(super) fn note_progress(&mut self, id: InstanceId, live: &mut Live) {
-        let Some(entry) = live.instances.peek(id) else { return };
+        let Some(entry) = live.instances.peek(id).filter(|it| it.is_temporary) else { return };
         let key = instance_key(&entry.address);
         if self.is_held_for(&key, id) {
             let wait = PROGRESS_TICKS.min(ticks_of(self.settings.save_interval));

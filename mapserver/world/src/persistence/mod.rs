@@ -10,6 +10,7 @@
 
 mod commits;
 mod deploy;
+mod handover;
 mod holding;
 mod instances;
 mod jobs;
@@ -48,6 +49,7 @@ use hashbrown::HashMap;
 use self::commits::PendingCommit;
 pub(crate) use self::deploy::prove;
 pub use self::deploy::{check_character, check_game};
+use self::handover::Handovers;
 use self::holding::{Holding, Owner, Ownership};
 use self::jobs::Jobs;
 use self::lease::LeaseKeeper;
@@ -156,6 +158,7 @@ pub(crate) struct Persistence {
     lookups: LookupState,
     jobs: Jobs,
     selections: Selections,
+    handovers: Handovers,
     /// It starts once a gateway is linked.
     sweep: Option<Sweep>,
     problems: Vec<String>,
@@ -193,6 +196,7 @@ impl Persistence {
             lookups: LookupState::new(),
             jobs: Jobs::default(),
             selections: Selections::default(),
+            handovers: Handovers::default(),
             sweep: None,
             problems: Vec::new(),
         }
@@ -323,6 +327,7 @@ impl Persistence {
         let stats = &mut live.office.stats;
         for answer in self.queue.conclude(outcome, self.now, &mut self.lease, stats) {
             self.follow_write(&answer, live);
+            self.follow_handovers(&answer, live);
             match answer {
                 Answer::Granted { key, epoch, contents, was_forced } => {
                     self.take_grant(&key, epoch, contents, was_forced, live);
@@ -410,6 +415,7 @@ impl Persistence {
         }
         self.portals.remove(key);
         self.mailboxes.end_holding(key);
+        self.handovers.end_holding(key);
         if let Owner::RealmService(id) = &holding.owner {
             self.lookups.end_watch(&id.address());
         }

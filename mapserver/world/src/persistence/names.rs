@@ -42,7 +42,7 @@ pub(super) enum Phase {
     Draining {
         deadline: u64,
     },
-    /// Every record is released, or waits in the queue for that.
+    /// Every record is released, or waits for that in the queue or for a [handover](super::handover).
     Released,
 }
 
@@ -71,7 +71,10 @@ impl Persistence {
                 let if_held = if self.options.takeover { IfHeld::Ask } else { IfHeld::Wait };
                 self.claim(key, Owner::MapName, if_held);
             }
-            None => self.phase = Phase::Serving,
+            None => {
+                self.phase = Phase::Serving;
+                self.claim_handovers();
+            }
         }
     }
 
@@ -170,6 +173,7 @@ impl Persistence {
         };
         live.instances.for_each_awake(|entry| {
             let instance = &mut *entry.instance;
+            instance.pause_npcs();
             instance.registry.dismiss_all(logouts, &mut instance.dispatcher);
         });
     }
@@ -188,19 +192,31 @@ impl Persistence {
         {
             self.phase = Phase::Draining { deadline: self.now + LAST_MAIL_TICKS };
         }
+        let is_busy = |live: &Live| {
+            live.office.has_mail()
+                || live.instances.awake().any(|it| it.instance.expects_survivors())
+        };
         if let Phase::Draining { deadline } = self.phase
-            && (self.now >= deadline || !live.office.has_mail())
+            && (self.now >= deadline || !is_busy(live))
             && self.commits.is_empty()
         {
             self.phase = Phase::Released;
+            self.save_survivors(live);
             self.let_go_of_all(|owner| !matches!(owner, Owner::MapName), live);
             self.let_go_of_all(|_| true, live);
-            assert!(self.holdings.is_empty(), "a record outlives its process");
+            let is_all_released = self.holdings.keys().all(|key| self.handovers.is_leaving(key));
+            assert!(is_all_released, "a record outlives its process");
+        }
+        if self.phase == Phase::Released {
+            self.release_survivors(live);
         }
     }
 
     fn let_go_of_all(&mut self, is_meant: impl Fn(&Owner) -> bool, live: &mut Live) {
-        let meant = self.holdings.iter().filter(|(_, holding)| is_meant(&holding.owner));
+        let meant = self
+            .holdings
+            .iter()
+            .filter(|(key, it)| is_meant(&it.owner) && !self.handovers.is_leaving(key));
         for key in Vec::from_iter(meant.map(|(key, _)| key.clone())) {
             self.let_go(&key, live);
         }
@@ -208,6 +224,8 @@ impl Persistence {
 
     /// Whether the process holds no record, and the store has all that it has written.
     pub fn has_ended(&self) -> bool {
-        self.phase == Phase::Released && self.queue.unstored() + self.lookups.unstored() == 0
+        self.phase == Phase::Released
+            && self.holdings.is_empty()
+            && self.queue.unstored() + self.lookups.unstored() == 0
     }
 }

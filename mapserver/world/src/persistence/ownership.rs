@@ -31,7 +31,7 @@ impl Persistence {
             }
             Owner::Job(_) => self.run_job(key, epoch, contents, live),
             Owner::MapName => self.note_name_granted(key),
-            Owner::Instance(id) => self.open_instance(key, id, contents, live),
+            Owner::Instance(id) => self.take_instance_record((key, epoch), id, contents, live),
             Owner::Service(name) => self.note_service_record(name, key, contents, live),
             Owner::RealmService(ref id) => {
                 let id = id.clone();

@@ -162,6 +162,7 @@ impl Persistence {
     /// Tells the operator and the rules that a record was not written.
     pub(super) fn note_unsaved(&mut self, key: &Key, cause: String, live: &mut Live) {
         self.report_unusable(key, &format!("was not saved: {cause}"), live);
+        self.note_lost_write();
         self.close_portal(key, live);
         let owner = match self.holdings.get(key).map(|holding| &holding.owner) {
             Some(Owner::Character(instance, id)) => Address::creature(*instance, *id),

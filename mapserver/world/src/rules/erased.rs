@@ -105,6 +105,7 @@ impl<R: Rules> Rules for Erased<R> {
         kill(victim: Victim);
         leave(departure: Departure);
         spawn();
+        resume();
         respawn();
         returned(mail: Mail);
         vet_move(to: Motion) -> bool;
@@ -187,6 +188,14 @@ impl<R: Rules> Rules for Erased<R> {
 
     fn load(&self, saved: &[u8]) -> Option<RulesState> {
         Some(Some(Box::new(self.1.time("load", || self.0.load(saved))?)))
+    }
+
+    fn save_npc(&self, state: &RulesState) -> Vec<u8> {
+        with_typed(state, |state| self.0.save_npc(state))
+    }
+
+    fn load_npc(&self, version: u32, saved: &[u8]) -> Option<RulesState> {
+        Some(Some(Box::new(self.0.load_npc(version, saved)?)))
     }
 
     fn version(&self) -> u32 {

@@ -117,6 +117,11 @@ pub trait Rules: Send + Sync + 'static {
     /// for players, vehicles' parts or what skills launch.
     fn spawn(&self, state: &mut Self::State, creature: &mut Actor) {}
 
+    /// Takes the place of [`spawn`](Self::spawn) for an NPC that has `survives_deploys` and comes from the
+    /// map's last process. Its timers and orders are gone, so set them again from its state. No client sees
+    /// it yet.
+    fn resume(&self, state: &mut Self::State, npc: &mut Actor) {}
+
     /// A client has taken control of `player`, and has been welcomed.
     fn enter(&self, state: &mut Self::State, player: &mut Actor, arrival: Arrival) {}
 
@@ -240,6 +245,22 @@ pub trait Rules: Send + Sync + 'static {
     /// `None` refuses the transfer or the login, and leaves the record as it is.
     fn migrate(&self, version: u32, saved: &[u8]) -> Option<Vec<u8>> {
         None
+    }
+
+    /// The state of an NPC that has `survives_deploys`, for the next process. By default it is saved as a
+    /// character's is.
+    fn save_npc(&self, state: &Self::State) -> Vec<u8> {
+        self.save(state)
+    }
+
+    /// Reads what [`save_npc`](Self::save_npc) wrote under rules of this [`version`](Self::version). `None`
+    /// loses the NPC, which is logged.
+    fn load_npc(&self, version: u32, saved: &[u8]) -> Option<Self::State> {
+        if version == self.version() {
+            self.load(saved)
+        } else {
+            self.load(&self.migrate(version, saved)?)
+        }
     }
 }
 

@@ -138,7 +138,7 @@ impl VisibilityTable {
         self.clients.get(&client).copied()
     }
 
-    pub(super) fn user_of(&self, player: CreatureId) -> Option<&str> {
+    pub fn user_of(&self, player: CreatureId) -> Option<&str> {
         self.users.get(&player).map(|user| &**user)
     }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use fangate_map_messages::Motion;
 use glam::Vec3;
 
-use crate::content::{Content, Part, SPAWNER};
+use crate::content::Part;
 use crate::id::CreatureId;
 use crate::newcomer::Newcomer;
+use crate::survivors::Survivor;
 
 pub(crate) struct Birth {
     pub archetype: u16,
@@ -22,6 +23,13 @@ pub(crate) enum Parent {
     Map,
     /// The map, for the spawner with this index in the content.
     MapForSpawner(usize),
+    /// The same after a deploy, which `alive` of the spawner's creatures have survived.
+    MapForResumedSpawner {
+        index: usize,
+        alive: u32,
+    },
+    /// The map's last process.
+    Deploy(Box<Survivor>),
     Spawner(CreatureId),
     Vehicle(CreatureId, Part),
     Thrower {
@@ -38,20 +46,12 @@ impl Birth {
         Self { archetype, motion: Motion::at_rest(position, facing), faction: None, parent }
     }
 
-    /// The spawners and objects with which a map starts.
-    pub fn of_map(content: &Content) -> impl Iterator<Item = Self> {
-        let spawners = content.spawners.iter().enumerate().map(|(index, spawner)| {
-            Self::new(SPAWNER, spawner.placement.at, 0.0, Parent::MapForSpawner(index))
-        });
-        let objects = content
-            .objects
-            .iter()
-            .map(|object| Self::new(object.archetype, object.at, object.facing, Parent::Map));
-        spawners.chain(objects)
-    }
-
     /// The spawner that asked for it, if one did.
     pub fn spawner(&self) -> Option<CreatureId> {
-        if let Parent::Spawner(spawner) = self.parent { Some(spawner) } else { None }
+        match &self.parent {
+            Parent::Spawner(spawner) => Some(*spawner),
+            Parent::Deploy(survivor) => survivor.spawner,
+            _ => None,
+        }
     }
 }

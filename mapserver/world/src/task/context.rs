@@ -149,6 +149,8 @@ pub(crate) struct WorkerLocal {
     pub rule_usage: TickUsage,
     /// See [`Actor::progress`](crate::Actor::progress). Every worker has the same.
     pub progress: Arc<[u8]>,
+    /// The process is ending, and its NPCs are to be saved as they are.
+    pub are_npcs_paused: bool,
     /// Tasks that wait until every worker has finished. See [`Context::at_close`].
     pub closing: VecDeque<Addressed>,
     scope_scratch: ScopeScratch,
@@ -168,6 +170,7 @@ impl WorkerLocal {
             outbox_buffers: OutboxBuffers::default(),
             rule_usage: TickUsage::default(),
             progress: Arc::default(),
+            are_npcs_paused: false,
             closing: VecDeque::new(),
             scope_scratch: ScopeScratch::default(),
         }

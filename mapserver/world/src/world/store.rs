@@ -43,6 +43,23 @@ impl World {
         self.memory = None;
         self.persistence = Persistence::new(options, self.map_names(), &self.plan.settings);
         self.with_persistence(Persistence::expect_services);
+        for map in 0..self.maps.len() {
+            self.await_handover(map);
+        }
+    }
+
+    /// Replaces the only instance of a map with one that waits for what the last process has left, if the
+    /// map has anything that passes a deploy.
+    fn await_handover(&mut self, map: usize) {
+        let content = &self.maps[map].blueprint.content;
+        let can_inherit = content.has_survivors() || !content.map.doors.is_empty();
+        let Some(populated) = self.maps[map].only.filter(|_| can_inherit) else { return };
+        self.instances.remove(populated);
+        let id = self.add_instance(map, None);
+        self.maps[map].only = Some(id);
+        let entry = self.instances.get(id).expect("it was just added");
+        entry.run = None;
+        self.persistence.expect_handover(id, entry.address.clone());
     }
 
     fn map_names(&self) -> Vec<String> {

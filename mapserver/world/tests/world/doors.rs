@@ -196,6 +196,26 @@ fn each_instance_keeps_its_own_doors_through_a_deploy() {
 }
 
 #[test]
+fn a_map_that_is_not_instanced_keeps_its_doors_through_a_deploy_and_not_through_a_crash() {
+    let director = Director::default();
+    let mut stage = Stage::realm(1);
+    stage
+        .start(World::builder(content(&yard("", ""))).rules(director.clone()), Vec::new())
+        .unwrap();
+    let ada = stage.login_at("ada", "yard");
+    stage.settle();
+    assert!(director.run(&mut stage, ada, |me| me.set_progress(b"half")));
+    set_gate(&director, &mut stage, ada, true);
+    stage.deploy("yard").unwrap();
+    stage.settle();
+    assert_eq!(director.run(&mut stage, ada, gate_and_progress), (true, b"half".to_vec()));
+    stage.crash("yard");
+    stage.restart("yard").unwrap();
+    stage.settle();
+    assert_eq!(director.run(&mut stage, ada, gate_and_progress), (false, Vec::new()));
+}
+
+#[test]
 fn a_boss_that_a_deploy_makes_anew_reopens_its_door() {
     let director = Director { spawn: |me| me.open_door("gate").unwrap(), ..Director::default() };
     let lair = yard("instanced = true", &objects("dummy", [(30.0, 10.0)]));

@@ -4,8 +4,7 @@ use super::{Actor, UnknownName};
 use crate::task::kinds::InstanceTask;
 
 impl Actor<'_, '_> {
-    /// Opens a door of this instance, from the next tick on. A store keeps the doors of an instance
-    /// across a deploy, as it keeps its [`progress`](Self::progress).
+    /// Opens a door of this instance, from the next tick on. It stays open through a deploy.
     pub fn open_door(&mut self, name: &str) -> Result<(), UnknownName> {
         self.set_door(name, true)
     }

@@ -42,7 +42,7 @@ impl Actor<'_, '_> {
     /// the first mail, or in a player's [`enter`](crate::Rules::enter), and nobody else ever hears of it.
     ///
     /// It replaces the last call of this or [`hide_from`](Self::hide_from), and holds until the creature
-    /// leaves this world. It is not saved. A creature always sees itself, and what it uses or has thrown.
+    /// leaves this world. It is not saved, except by an NPC that survives a deploy. A creature always sees itself, and what it uses or has thrown.
     pub fn show_only_to<'v>(
         &mut self,
         viewers: impl IntoIterator<Item = Viewer<'v>>,

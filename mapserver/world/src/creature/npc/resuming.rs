@@ -1,0 +1,74 @@
+//! How an NPC's mind passes a deploy. Its players come back a moment after it does, so a fight waits for them.
+
+use fangate_map_messages::TICKS_PER_SECOND;
+use glam::Vec3;
+
+use super::{Activity, Fight, Npc, opponent};
+use crate::creature::body::Body;
+use crate::id::CreatureId;
+use crate::space::replica::Entry;
+use crate::survivors::SavedActivity;
+use crate::task::context::Context;
+
+/// As long as gateways get to bring a map's clients back.
+const WAIT_FOR_TARGET_TICKS: u64 = 10 * TICKS_PER_SECOND as u64;
+
+impl Npc {
+    pub fn home(&self) -> Vec3 {
+        self.home
+    }
+
+    pub fn save_activity(
+        &self,
+        body: &Body,
+        user_of: impl Fn(CreatureId) -> Option<String>,
+    ) -> SavedActivity {
+        let awaited = body.script.as_ref().and_then(|script| script.awaited_target.clone());
+        match (self.target().or(body.foe), self.activity) {
+            (Some(target), _) => SavedActivity::Fighting(user_of(target).or(awaited.flatten())),
+            (None, Activity::Return) => SavedActivity::Returning,
+            (None, _) => SavedActivity::AtPeace,
+        }
+    }
+
+    /// A fight goes on without a call of `engage`. Until it has a target, the NPC stands in for that itself.
+    pub fn resume(&mut self, home: Vec3, activity: SavedActivity, body: &mut Body, tick: u64) {
+        self.home = home;
+        self.activity = match activity {
+            SavedActivity::AtPeace => Activity::Stroll { goal: home },
+            SavedActivity::Returning => Activity::Return,
+            SavedActivity::Fighting(user) => {
+                body.script().awaited_target = Some(user);
+                Activity::Fight(Fight::new(body.id, tick))
+            }
+        };
+    }
+
+    /// One step of a resumed fight that has no target yet. `None` if it gives up.
+    #[cold]
+    pub(super) fn await_target(
+        &self,
+        fight: Fight,
+        body: &mut Body,
+        cx: &Context,
+    ) -> Option<Fight> {
+        let user = body.script.as_ref()?.awaited_target.as_ref()?.as_deref();
+        let is_awaited = |entry: &Entry| {
+            user.is_some()
+                && cx.replica.visibility().user_of(entry.id) == user
+                && opponent(entry.id, body, cx).is_some()
+        };
+        let range = body.archetype(cx.content).leash + cx.env.settings.view_range;
+        let returned = cx.replica.nearest(self.home, range, is_awaited).map(|entry| entry.id);
+        match returned.or_else(|| self.notice(body, cx)) {
+            Some(target) => {
+                body.script().awaited_target = None;
+                Some(Fight {
+                    provoked_at: returned.map(|_| cx.tick),
+                    ..Fight::new(target, cx.tick)
+                })
+            }
+            None => (cx.tick < fight.in_reach_at + WAIT_FOR_TARGET_TICKS).then_some(fight),
+        }
+    }
+}
