@@ -26,6 +26,7 @@ mod doctor;
 mod dotnet_guide;
 mod example_game;
 mod fan_out;
+mod game_operations;
 mod lag;
 mod lane;
 mod last_values;
