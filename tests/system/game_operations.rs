@@ -3,6 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use fangate_example_game::messages::Request;
+use fangate_map::ClientMessage;
+use fangate_map::messages::typed;
 use serde_json::{Value, json};
 
 use crate::example_game::build_game;
@@ -90,11 +93,14 @@ fn a_reload_applies_the_games_settings_or_nothing() {
 fn ctl_and_the_metrics_show_the_profile_and_the_games_gauge() {
     let gateway = Gateway::start("auto", "");
     let _map = serve(&gateway);
-    let _ada = Player::log_in(&gateway, "ada", "town");
+    let mut ada = Player::log_in(&gateway, "ada", "town");
+    let request = typed::encode(&Request::Befriend("bob".into()));
+    ada.client.send(0, Request::KIND, &request);
     let address = ask(&gateway, "status")["metrics_listen"].as_str().unwrap().parse().unwrap();
     for line in [
         "fangate_map_calls_total{kind=\"hook\",name=\"enter\"} 1\n",
         "fangate_map_call_seconds_total{kind=\"service\",name=\"auction\"} ",
+        "fangate_map_calls_total{kind=\"message\",name=\"befriend\"} 1\n",
         "fangate_map_instance_seconds_total{map=\"town\"} ",
         "fangate_map_game_value{name=\"auction_lots\"} 0\n",
     ] {

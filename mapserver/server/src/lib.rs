@@ -59,7 +59,7 @@ pub use fangate_map_world::{
     Named, NewId, Presence, Rank, Realm, RecordView, Reply, Standing, Subject, Unrecorded,
     Whereabouts, fold_name,
 };
-use fangate_map_world::{Content, StoreOptions, World};
+use fangate_map_world::{Content, StoreOptions, Variants, World};
 
 pub use crate::app::App;
 pub use crate::clock::stopwatch;
@@ -90,7 +90,7 @@ pub struct MapCommand {
 impl MapCommand {
     /// Serves until a signal, or with `--check` validates and prints the settings in force.
     pub fn run(&self, rules: impl Rules) -> anyhow::Result<()> {
-        self.run_on(rules, None, GameSettings::default())
+        self.run_on(rules, None, GameSettings::default(), Variants::default())
     }
 
     /// `own_store` takes the place of the store that the settings name.
@@ -99,9 +99,10 @@ impl MapCommand {
         rules: impl Rules,
         own_store: Option<Arc<dyn Store>>,
         game_settings: GameSettings,
+        variants: Variants,
     ) -> anyhow::Result<()> {
         let predecessor = Predecessor::meet()?;
-        let server = self.start(rules, own_store, game_settings, predecessor.as_ref());
+        let server = self.start(rules, own_store, game_settings, variants, predecessor.as_ref());
         if let (Err(error), Some(predecessor)) = (&server, &predecessor) {
             predecessor.tell_failure(error);
         }
@@ -114,6 +115,7 @@ impl MapCommand {
         rules: impl Rules,
         own_store: Option<Arc<dyn Store>>,
         game_settings: GameSettings,
+        variants: Variants,
         predecessor: Option<&Predecessor>,
     ) -> anyhow::Result<Option<Server>> {
         let mut settings = MapSettings::load(&self.options)?;
@@ -130,7 +132,11 @@ impl MapCommand {
             Some(store) => store,
             None => Arc::new(settings.store_access()?),
         };
-        let mut world = settings.world(first).rules(rules).build_all(Some(&name), further)?;
+        let mut world = settings
+            .world(first)
+            .rules(rules)
+            .variants(variants)
+            .build_all(Some(&name), further)?;
         let builders: Vec<_> =
             world.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
         if self.options.check {

@@ -7,7 +7,7 @@ use fangate_map_world::{Stats, StoreReport, World};
 use fangate_service::{Histogram, Monitored, Peak, Vitals};
 use metrics::{counter, describe_counter, describe_gauge, gauge};
 
-use crate::profile::{MessageNames, ProfileMetrics};
+use crate::profile::ProfileMetrics;
 
 /// The profile has up to some hundred rows, so it is not copied in every tick.
 const TICKS_PER_PROFILE_COPY: u64 = 30;
@@ -33,17 +33,15 @@ pub(crate) struct Monitor {
     vitals: Vitals,
     tick_metrics: Mutex<TickMetrics>,
     profile: Mutex<ProfileMetrics>,
-    pub message_names: MessageNames,
 }
 
 impl Monitor {
     /// A tick waits for every worker, so one that is stuck shows in the loop.
-    pub fn new(message_names: MessageNames) -> Self {
+    pub fn new() -> Self {
         Self {
             vitals: Vitals::new(["tick".into()]),
             tick_metrics: Mutex::default(),
             profile: Mutex::default(),
-            message_names,
         }
     }
 
@@ -96,7 +94,7 @@ impl Monitored for Monitor {
 
     fn write_metrics(&self, page: &mut String) {
         let profile = self.profile.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        profile.write(page, &self.message_names).expect("a string takes everything");
+        profile.write(page).expect("a string takes everything");
     }
 
     fn record_metrics(&self) {

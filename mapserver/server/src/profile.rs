@@ -8,16 +8,12 @@ use fangate_map_world::messages::TICKS_PER_SECOND;
 use fangate_map_world::{Call, CallTimes, Tally, World};
 use serde_json::{Value, json};
 
-/// The names of the game's messages, where it has declared them.
-pub(crate) type MessageNames = std::collections::BTreeMap<u32, String>;
-
 /// What sort of code a call is, and its name.
-fn describe(call: Call, names: &MessageNames) -> (&'static str, String) {
+fn describe(call: Call) -> (&'static str, String) {
     match call {
         Call::Hook(name) => ("hook", name.into()),
-        Call::Message(kind) => {
-            ("message", names.get(&kind).cloned().unwrap_or_else(|| kind.to_string()))
-        }
+        Call::Message(kind) => ("message", kind.to_string()),
+        Call::Variant(name) => ("message", name.into()),
         Call::MalformedMessage => ("message", "(malformed)".into()),
         Call::OtherMessage => ("message", "(other)".into()),
         Call::Service(name) => ("service", name.into()),
@@ -30,7 +26,7 @@ fn milliseconds(time: Duration) -> f64 {
 }
 
 /// The answer to `fangate ctl profile`, with up to `limit` rows in each list.
-pub(crate) fn report(world: &World, names: &MessageNames, limit: usize) -> Value {
+pub(crate) fn report(world: &World, limit: usize) -> Value {
     let profile = world.profile();
     let stats = world.stats().since(profile.earlier_stats());
     let per_tick = |total: Duration| milliseconds(total.div_f64(stats.ticks.max(1) as f64));
@@ -38,7 +34,7 @@ pub(crate) fn report(world: &World, names: &MessageNames, limit: usize) -> Value
     let mut calls = Vec::from_iter(profile.calls().filter(|times| times.recent.calls > 0));
     calls.sort_by_key(|times| Reverse(times.recent.total));
     let calls = calls.iter().take(limit).map(|CallTimes { call, recent, .. }| {
-        let (kind, name) = describe(*call, names);
+        let (kind, name) = describe(*call);
         json!({
             "kind": kind,
             "name": name,
@@ -53,7 +49,7 @@ pub(crate) fn report(world: &World, names: &MessageNames, limit: usize) -> Value
     let mut slow_calls = Vec::from_iter(profile.slow_calls());
     slow_calls.sort_by_key(|slow| Reverse(slow.took));
     let slow_calls = slow_calls.iter().take(limit).map(|slow| {
-        let (kind, name) = describe(slow.call, names);
+        let (kind, name) = describe(slow.call);
         json!({
             "kind": kind,
             "name": name,
@@ -109,7 +105,7 @@ impl ProfileMetrics {
     }
 
     /// The `metrics` crate counts only in whole numbers, and a hook may take hours to fill a second.
-    pub fn write(&self, page: &mut String, names: &MessageNames) -> std::fmt::Result {
+    pub fn write(&self, page: &mut String) -> std::fmt::Result {
         type Figure = fn(Tally, Tally) -> f64;
         let families: [(&str, &str, &str, Figure); 4] = [
             ("calls_total", "counter", "Calls of the game's code.", |ever, _| ever.calls as f64),
@@ -129,7 +125,7 @@ impl ProfileMetrics {
         for (family, sort, help, figure) in families {
             write_head(page, family, sort, help)?;
             for CallTimes { call, ever, recent } in &self.calls {
-                let (kind, name) = describe(*call, names);
+                let (kind, name) = describe(*call);
                 let (name, value) = (escape(&name), figure(*ever, *recent));
                 writeln!(page, "fangate_map_{family}{{kind=\"{kind}\",name=\"{name}\"}} {value}")?;
             }

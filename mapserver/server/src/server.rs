@@ -93,7 +93,7 @@ impl Server {
             announced: false,
             options,
             game_settings,
-            monitor: Arc::new(Monitor::new(Default::default())),
+            monitor: Arc::new(Monitor::new()),
             ports: Ports::default(),
             heap: HeapTrimmer::new(),
             reloads: VecDeque::new(),

@@ -9,11 +9,11 @@ use fangate_map_world::Rules;
 
 use crate::{App, ClientMessage, ServerMessage};
 
-/// Traces a game's messages, which only `types` needs done.
+/// Traces a game's messages, for `types` and for the names in the profile.
 pub(crate) type TraceSchema = fn() -> Result<Schema, GenerateError>;
 
 impl<R: Rules> App<R> {
-    /// Names what the game's clients send and what its rules send, for the subcommand `types`.
+    /// Names what the game's clients send and what its rules send, for the subcommand `types` and the profile.
     pub fn messages<C: ClientMessage, S: ServerMessage>(mut self) -> Self {
         self.schema = Some(Schema::of::<C, S>);
         self

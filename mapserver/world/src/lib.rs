@@ -65,7 +65,7 @@ pub use persistence::{
 };
 pub use presence::{Arrival, Departure};
 #[doc(hidden)]
-pub use profile::{Call, CallTimes, Place, Profile, SlowCall, Tally};
+pub use profile::{Call, CallTimes, Place, Profile, SlowCall, Tally, Variants};
 pub use realm_mail::{Portable, SendError, readdress_mail};
 pub use rules::actor::{Actor, Blow, HidingError, Sighting, UnknownName, Viewer};
 pub use rules::bundled::{BundledGame, Score};

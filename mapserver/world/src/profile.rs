@@ -9,6 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use fangate_map_messages::TICKS_PER_SECOND;
+use fangate_map_messages::typed::variant_of;
 
 use crate::stats::Stats;
 
@@ -29,6 +30,8 @@ pub enum Call {
     Hook(&'static str),
     /// The hook `message`, for this kind.
     Message(u32),
+    /// The hook `message`, for the typed message with this name.
+    Variant(&'static str),
     /// The hook `message`, when it answered `Malformed`.
     MalformedMessage,
     /// The hook `message`, for the kinds that came after the table was full.
@@ -156,16 +159,39 @@ impl CallLog {
     }
 }
 
+/// The kind of a game's typed messages, and the number and name of each variant.
+pub type Variants = (u32, Vec<(u32, &'static str)>);
+
 /// The stopwatch, and the log of the calls that have no worker: services, and hooks without an actor.
 /// Those run between ticks, so the lock is hardly ever contended.
 pub(crate) struct HookTimer {
     stopwatch: fn() -> Duration,
+    /// Sorted by their numbers.
+    variants: Variants,
     log: Mutex<CallLog>,
 }
 
 impl HookTimer {
     pub fn new(stopwatch: fn() -> Duration) -> Self {
-        Self { stopwatch, log: Mutex::default() }
+        Self { stopwatch, variants: Variants::default(), log: Mutex::default() }
+    }
+
+    pub fn with_variants(self, mut variants: Variants) -> Self {
+        variants.1.sort_unstable();
+        Self { variants, ..self }
+    }
+
+    /// A client can make a variant up, so one that the game has not declared counts under its kind.
+    #[inline]
+    pub fn name_message(&self, kind: u32, payload: &[u8]) -> Call {
+        let (typed_kind, names) = &self.variants;
+        if kind == *typed_kind
+            && let Some(variant) = variant_of(payload)
+            && let Ok(index) = names.binary_search_by_key(&variant, |(number, _)| *number)
+        {
+            return Call::Variant(names[index].1);
+        }
+        Call::Message(kind)
     }
 
     /// What `run` gives, and how long it takes.

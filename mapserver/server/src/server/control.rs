@@ -21,8 +21,7 @@ impl Server {
                 caller.answer(Ok(json!(self.world.report_instances(limit.min(MAX_ROWS)))));
             }
             Request::Profile { limit } => {
-                let names = &self.monitor.message_names;
-                caller.answer(Ok(crate::profile::report(&self.world, names, limit.min(MAX_ROWS))));
+                caller.answer(Ok(crate::profile::report(&self.world, limit.min(MAX_ROWS))));
             }
             Request::Players { limit, address } => {
                 let players = self.world.report_players(address.as_deref(), limit.min(MAX_ROWS));

@@ -128,8 +128,9 @@ impl<R: Rules> Rules for Erased<R> {
         let (result, took) = self.1.measure(|| self.0.message(typed(state), actor, kind, payload));
         // A kind that the game does not know must not use up a row of the profile.
         let is_malformed = result == Err(Refusal::Malformed);
-        let row = if is_malformed { Call::MalformedMessage } else { Call::Message(kind) };
-        actor.note_call(row, Call::Message(kind), None, took);
+        let call = self.1.name_message(kind, payload);
+        let row = if is_malformed { Call::MalformedMessage } else { call };
+        actor.note_call(row, call, None, took);
         result
     }
 

@@ -14,7 +14,7 @@ use crate::instance::Instance;
 use crate::instance::table::InstanceTable;
 use crate::persistence::Persistence;
 use crate::post_office::PostOffice;
-use crate::profile::{HookTimer, Profile};
+use crate::profile::{HookTimer, Profile, Variants};
 use crate::rules::bundled::BundledGame;
 use crate::rules::erased::{AnyRules, erase};
 use crate::rules::hooks::Rules;
@@ -36,6 +36,7 @@ impl World {
             seed: 0,
             interleaved: false,
             stopwatch: || Duration::ZERO,
+            variants: Variants::default(),
             on_thread_start: Arc::new(|_| {}),
         };
         WorldBuilder { content, plan }
@@ -59,6 +60,7 @@ pub(crate) struct Plan {
     pub seed: u64,
     pub interleaved: bool,
     pub stopwatch: fn() -> Duration,
+    pub variants: Variants,
     pub on_thread_start: ThreadStart,
 }
 
@@ -100,6 +102,13 @@ impl WorldBuilder {
         self
     }
 
+    /// Has the profile name typed messages by their variants.
+    #[doc(hidden)]
+    pub fn variants(mut self, variants: Variants) -> Self {
+        self.plan.variants = variants;
+        self
+    }
+
     /// Runs first on each new thread, with its number from 1, for example to pin it to a core.
     pub fn on_thread_start(mut self, start: impl Fn(usize) + Send + Sync + 'static) -> Self {
         self.plan.on_thread_start = Arc::new(start);
@@ -137,7 +146,7 @@ impl WorldBuilder {
         further: Vec<Content>,
     ) -> Result<World, SettingsError> {
         let Self { content, mut plan } = self;
-        let timer = Arc::new(HookTimer::new(plan.stopwatch));
+        let timer = Arc::new(HookTimer::new(plan.stopwatch).with_variants(plan.variants.clone()));
         plan.rules = plan.rules.timed(timer.clone());
         let office = PostOffice::new(&plan.rules, timer);
         let mut maps: Vec<Map> = Vec::new();
