@@ -2,7 +2,7 @@
 //!
 //! `FANGATE_GAME_SEEDS` is the number of seeds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fangate_map::Rules;
@@ -146,15 +146,22 @@ fn strike(play: &mut Play, random: &mut fastrand::Rng, is_deploying: bool) {
     }
 }
 
-/// Follows each bag by its position, which is random and never changes.
+/// Follows each bag by its position, which is that at which its wolf was spawned.
 #[derive(Default)]
 struct Bags {
-    all: BTreeSet<[u32; 2]>,
-    looted: BTreeSet<[u32; 2]>,
-    /// The bags that a client saw again after a new welcome.
-    survived: BTreeSet<[u32; 2]>,
+    places: BTreeMap<[u32; 2], Place>,
     /// The ghosts of the client's present stay.
     in_view: BTreeMap<GhostId, [u32; 2]>,
+}
+
+/// Two wolves can have the same place by chance, so it counts.
+#[derive(Default)]
+struct Place {
+    wolves: u64,
+    /// How often the client has been shown a bag here. It is shown each again after a welcome.
+    sightings: u64,
+    /// The bags that were looted, or have expired.
+    gone: u64,
 }
 
 impl Bags {
@@ -163,17 +170,26 @@ impl Bags {
         for message in client.messages() {
             match message {
                 ToClient::Welcome(_) => self.in_view.clear(),
-                ToClient::Spawn { id, ghost, .. } if ghost.public == b"pelt" => {
-                    let place =
-                        ghost.motion.unpack().position.truncate().to_array().map(f32::to_bits);
-                    assert!(!self.looted.contains(&place), "a looted bag has come back");
-                    assert!(self.in_view.values().all(|it| *it != place), "a bag is there twice");
-                    self.in_view.insert(id, place);
-                    if !self.all.insert(place) {
-                        self.survived.insert(place);
+                ToClient::Spawn { id, ghost, .. } => {
+                    let at = ghost.motion.unpack().position.truncate().to_array().map(f32::to_bits);
+                    let place = self.places.entry(at).or_default();
+                    match &*play.catalog.creatures[usize::from(ghost.archetype)].name {
+                        "wolf" => place.wolves += 1,
+                        "loot_bag" => {
+                            self.in_view.insert(id, at);
+                            place.sightings += 1;
+                            let lying = self.in_view.values().filter(|it| **it == at).count();
+                            let bags = place.gone + lying as u64;
+                            assert!(bags <= place.wolves.max(1), "a bag has been copied");
+                        }
+                        _ => {}
                     }
                 }
-                ToClient::Despawn(id) => self.looted.extend(self.in_view.remove(&id)),
+                ToClient::Despawn(id) => {
+                    if let Some(at) = self.in_view.remove(&id) {
+                        self.places.get_mut(&at).unwrap().gone += 1;
+                    }
+                }
                 _ => {}
             }
         }
@@ -216,10 +232,12 @@ fn no_item_is_duplicated_through_deploys_failed_deploys_and_crashes() {
         play.recover();
         bags.watch(&mut play, ada);
         let pelts = play.has(ada, "pelt");
-        assert!(pelts <= bags.looted.len() as u64, "{pelts} pelts are more than there were bags");
+        let gone: u64 = bags.places.values().map(|place| place.gone).sum();
+        assert!(pelts <= gone, "{pelts} pelts have come out of {gone} bags");
         assert_eq!(play.stage.stats().hook_panics, 0);
         looted += pelts;
-        survived += bags.looted.intersection(&bags.survived).count() as u64;
+        survived +=
+            bags.places.values().filter(|it| it.gone > 0 && it.sightings > 1).count() as u64;
     }
     println!("{looted} pelts were kept, and {survived} bags went after a deploy");
     assert!(looted > 5 * seeds && survived > 5 * seeds, "too few to prove anything");
