@@ -108,10 +108,11 @@ impl Game {
 fn command(program: &Program, gateway: SocketAddr) -> Command {
     let mut command = Command::new(program.path());
     command.args(["--config", SETTINGS, &format!("--gateways={gateway}")]).args(LOCAL_SETTINGS);
-    // At the default level, each deploy's lines would bury the compiler's.
     let settings = fangate_config::read_text(SETTINGS.as_ref()).unwrap_or_default();
-    let has_level = settings.parse::<toml::Table>().is_ok_and(|it| it.contains_key("log_level"));
-    if !has_level && std::env::var_os(LOG_LEVEL).is_none() {
+    let settings = settings.parse::<toml::Table>().unwrap_or_default();
+    let in_file = || Some(settings.get("log_level")?.as_str()?.to_owned());
+    // At the default level each deploy's lines would bury the compiler's, and `off` would hide mistakes.
+    if std::env::var(LOG_LEVEL).ok().or_else(in_file).is_none_or(|level| level == "off") {
         command.env(LOG_LEVEL, "warn");
     }
     command

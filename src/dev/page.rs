@@ -153,3 +153,28 @@ fn find(folder: &Path, url_path: &str) -> io::Result<PathBuf> {
     }
     Ok(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const PIECES: &str = r"(/|/|\.\.|\.|%2e|%2f|%5c|%00|%ff|%|a|a|out|secret|web|\PC){0,8}";
+
+    proptest! {
+        #[test]
+        fn no_path_finds_a_file_outside_the_folder(path in PIECES) {
+            let project = tempfile::tempdir().unwrap();
+            let web = project.path().join("web");
+            std::fs::create_dir(&web).unwrap();
+            std::fs::write(web.join("a"), "public").unwrap();
+            for name in ["a", "secret", "index.html"] {
+                std::fs::write(project.path().join(name), "secret").unwrap();
+            }
+            std::os::unix::fs::symlink("..", web.join("out")).unwrap();
+            let response = file(&web, &path);
+            prop_assert!(response.status != "200 OK" || response.body == b"public");
+        }
+    }
+}

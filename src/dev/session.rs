@@ -179,12 +179,13 @@ impl<'a> Session<'a> {
             }
             Err(refusal) => refusal,
         };
-        if let Err(error) = Game::check(self.group, &game.program, self.gateway.link_address) {
-            return self.show_mistake("The content has a mistake", &error);
+        if Game::check(self.group, &game.program, self.gateway.link_address).is_err() {
+            return self.show_mistake("The content has a mistake", &refusal);
         }
-        say(format!("A reload cannot apply this, so it is deployed: {refusal:#}"));
+        say(format!("A reload cannot apply this, so it is deployed{}", cause_of(&refusal)));
         match game.deploy(self.group, game.program.clone()) {
             Ok(_) => {
+                self.fallback = None;
                 self.is_content_stale = false;
                 say(format!("Content is in force after {}, by a deploy.", seconds_since(saved)));
             }
@@ -261,6 +262,7 @@ impl<'a> Session<'a> {
         let Some(game) = self.game.take() else { return Ok(()) };
         if game.since.elapsed() >= PROVING_TIME {
             say(format!("The game ended with {status}, so it is started again."));
+            self.fallback = None;
             self.start(game.program);
         } else if let Some(fallback) = self.fallback.take() {
             say(format!("The game ended with {status}, so the rules before it are started."));
@@ -279,8 +281,15 @@ impl<'a> Session<'a> {
             Some(_) => "The game plays on as it was.",
             None => "Waiting for the next save.",
         };
-        say(format!("{what}: {error:#}\n{meanwhile}"));
+        say(format!("{what}{}\n{meanwhile}", cause_of(error)));
     }
+}
+
+/// The end of a sentence. The game logs why it refuses an order, and once is enough to read.
+fn cause_of(error: &Error) -> String {
+    let cause = format!("{error:#}");
+    let is_logged = ["the reload failed", "the upgrade failed"].iter().any(|it| cause.starts_with(it));
+    if is_logged { ". The game's log above says why.".into() } else { format!(": {cause}") }
 }
 
 fn seconds_since(start: Instant) -> String {

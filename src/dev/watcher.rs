@@ -117,6 +117,10 @@ impl Watcher {
             self.watch_folders()?;
             return Ok(vec![Kind::Rules, Kind::Content, Kind::Web]);
         }
+        if event.mask.contains(EventMask::IGNORED) {
+            // The folder has been deleted.
+            self.folders.remove(&event.wd);
+        }
         let Some((folders, name)) = self.folders.get(&event.wd).zip(event.name.as_ref()) else {
             return Ok(Vec::new());
         };
@@ -212,9 +216,14 @@ impl Layout {
             one => std::slice::from_ref(one),
         });
         let names = items.filter_map(toml::Value::as_str).flat_map(|names| names.split(','));
-        let files = names.map(|name| self.root.join(name.trim()));
-        self.content =
-            files.flat_map(|file| [file.canonicalize().ok(), Some(file)]).flatten().collect();
+        self.content.clear();
+        for file in names.map(|name| self.root.join(name.trim())) {
+            // The file may be missing for now, and its folder may be written with `..`.
+            let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
+            let named = folder.zip(file.file_name()).map(|(folder, name)| folder.join(name));
+            self.content.extend(file.canonicalize());
+            self.content.insert(named.unwrap_or(file));
+        }
     }
 
     fn kind_of(&self, path: &Path) -> Option<Kind> {

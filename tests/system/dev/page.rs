@@ -14,6 +14,7 @@ fn the_page_and_the_sdk_are_served_and_the_page_learns_of_a_save() {
     for module in ["fangate.js", "map.js", "reload.js"] {
         assert!(dev.get(&format!("/fangate/{module}")).0.contains("text/javascript"), "{module}");
     }
+    assert!(dev.get("/messages.js").1.contains("export"));
     project.save("web/my style.css", "body {}");
     eventually("the version changes", || !dev.get("/fangate/version").1.contains(&version));
     assert_eq!(dev.get("/my%20style.css?v=2").1, "body {}");

@@ -81,3 +81,16 @@ fn what_keeps_dev_from_starting_is_named() {
     fails("--port=0", &["no game's project", "map.toml", "fangate new"]);
     assert!(!project.path(".fangate").exists());
 }
+
+#[test]
+fn the_games_bots_play_before_and_after_a_deploy() {
+    let project = Project::new();
+    let mut dev = project.start("--bots 3");
+    eventually("the bots play", || project.status()["players"] == 3);
+    project.save_rules("", 2);
+    dev.hear("The rules are live");
+    eventually("the bots play again", || project.status()["players"] == 3);
+    assert!(!dev.process.log().contains("The bots ended"));
+    dev.stop();
+    assert_eq!(project.processes(), 0);
+}

@@ -40,8 +40,8 @@ fn bad_content_is_shown_and_the_next_good_save_recovers() {
     let mut ada = dev.play("user=ada");
     project.edit(COMMON, "speed = 6", "speed = fast");
     dev.hear("The content has a mistake");
-    dev.hear("common.toml");
     dev.hear("The game plays on");
+    eventually("the place is named", || dev.process.log().contains("common.toml:"));
     ada.ping();
     project.edit(COMMON, "speed = fast", "speed = 9");
     ada.until(|ada| ada.view.vitals().speed == 9.0);
@@ -61,7 +61,7 @@ fn content_that_a_reload_cannot_apply_is_deployed_if_that_is_safe() {
 
     project.edit("map.toml", "further_maps = [\"content/crypt.toml\"]", "");
     dev.hear("A deploy cannot apply it either");
-    dev.hear("takes a restart");
+    eventually("the cause is named", || dev.process.log().contains("takes a restart"));
     ada.ping();
     dev.stop();
 }
@@ -191,5 +191,18 @@ fn a_game_that_is_stuck_is_replaced_at_the_next_save() {
     dev.hear("The game is stuck");
     dev.hear("The game is running again");
     assert_eq!(project.status()["workers"], 2);
+    dev.stop();
+}
+
+#[test]
+fn content_outside_the_project_is_watched_through_its_link() {
+    let project = Project::new();
+    let shared = tempfile::tempdir().unwrap();
+    let file = shared.path().join("all.toml");
+    std::fs::rename(project.path(COMMON), &file).unwrap();
+    std::os::unix::fs::symlink(&file, project.path(COMMON)).unwrap();
+    let mut dev = project.start("");
+    project.edit(file.to_str().unwrap(), "speed = 6", "speed = 9");
+    dev.hear("knight.speed");
     dev.stop();
 }
