@@ -229,8 +229,9 @@ impl<'a> Session<'a> {
         self.stop_bots();
         if self.options.bots > 0 {
             let mut bots = Command::new(program.path());
-            bots.args(["bots", "--allow-restarts", "--clients", &self.options.bots.to_string()])
-                .stdout(Stdio::null());
+            bots.args(["bots", "--clients", &self.options.bots.to_string()]).stdout(Stdio::null());
+            // Bots that the developer starts count from 1, and must not take these ones' logins.
+            bots.args(["--first=100001", "--allow-restarts"]);
             let started = self.group.spawn(&mut bots);
             self.bots = started.inspect_err(|it| say(format!("No bots play: {it:#}"))).ok();
         }
@@ -288,7 +289,8 @@ impl<'a> Session<'a> {
 /// The end of a sentence. The game logs why it refuses an order, and once is enough to read.
 fn cause_of(error: &Error) -> String {
     let cause = format!("{error:#}");
-    let is_logged = ["the reload failed", "the upgrade failed"].iter().any(|it| cause.starts_with(it));
+    let is_logged =
+        ["the reload failed", "the upgrade failed"].iter().any(|it| cause.starts_with(it));
     if is_logged { ". The game's log above says why.".into() } else { format!(": {cause}") }
 }
 
