@@ -27,7 +27,7 @@ pub enum Command {
     Bake(crate::bake::Bake),
     /// Inspect, reload, drain or upgrade a running server
     Ctl(crate::ctl::Ctl),
-    /// Show, export or import a stored character, or back the store up
+    /// Show, export or import a stored character, list its history, or back the store up
     Store(fangate_map::StoreCommand),
     /// Check this host, and print the command that mends each finding
     Doctor(crate::doctor::Doctor),

@@ -1,5 +1,6 @@
 //! `fangate ctl`.
 
+mod call;
 mod show;
 
 use std::ffi::OsString;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use fangate_config::{control_socket_in, credentials};
+use fangate_map::world::printable;
 use fangate_service::control::{self, Keys, Request};
 use fangate_service::socket_owner;
 
@@ -60,6 +62,8 @@ enum Subcommand {
         #[command(flatten)]
         rows: Rows,
     },
+    /// Call a hook of a map server's rules or of a service, and add that to the audit
+    Call(call::Call),
     /// Close a user's client on this gateway as `kicked`
     Kick {
         user: String,
@@ -193,6 +197,7 @@ impl Subcommand {
             Self::Instances(rows) => Request::Instances { limit: rows.limit },
             Self::Profile(rows) => Request::Profile { limit: rows.limit },
             Self::Players { address, rows } => Request::Players { limit: rows.limit, address },
+            Self::Call(call) => Request::Call(call.into_order()?),
             Self::Kick { user, detail } => Request::Kick { user, detail },
             Self::Ban { user, length, detail, shorten } => Request::Ban {
                 user,
@@ -255,7 +260,11 @@ impl Ctl {
             }
             _ => error,
         })?;
-        let text = if self.json { format!("{answer}\n") } else { show::answer(&request, &answer) };
+        let text = if self.json {
+            printable(&format!("{answer}\n"))
+        } else {
+            show::answer(&request, &answer)
+        };
         print(&text)?;
         let is_map_upgrade =
             matches!(request, Request::Upgrade { .. }) && answer.get("characters").is_some();

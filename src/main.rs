@@ -29,7 +29,7 @@ fn main() -> ExitCode {
         Command::Map(arguments) => arguments.run(fangate_map::BundledGame),
         Command::Bake(arguments) => arguments.run(),
         Command::Ctl(arguments) => arguments.run(),
-        Command::Store(arguments) => arguments.run(&fangate_map::BundledGame),
+        Command::Store(arguments) => arguments.run(fangate_map::BundledGame),
         Command::Doctor(arguments) => arguments.run(),
         Command::Manual(arguments) => arguments.run(),
         Command::Bench(bench) => bench.run(),

@@ -100,6 +100,7 @@ pub enum Request {
         channel: String,
         key: String,
     },
+    Call(CallOrder),
     Drain,
     Reload {
         keys: Keys,
@@ -108,6 +109,31 @@ pub enum Request {
         keys: Keys,
         binary: Option<PathBuf>,
     },
+}
+
+/// A call to a game's rules or to one of its services.
+#[derive(Serialize, Deserialize)]
+pub struct CallOrder {
+    /// Whom it is for.
+    pub target: CallTarget,
+    /// What the game calls it.
+    pub name: String,
+    /// The game's hook reads these.
+    pub arguments: Value,
+    /// Who the caller says it is.
+    pub operator: String,
+    /// Why it calls.
+    pub reason: String,
+}
+
+/// Whom a call is for, as the flags of `fangate ctl call` say it.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(missing_docs)]
+pub enum CallTarget {
+    User { user: String, character: Option<String> },
+    Named(String),
+    Service { name: String, key: Option<String> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,6 +151,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// The account that the caller runs under, as the kernel tells it.
+    pub fn uid(&self) -> io::Result<u32> {
+        Ok(rustix::net::sockopt::socket_peercred(&*self.socket)?.uid.as_raw())
+    }
+
     /// Sends the outcome, without waiting for the caller to read it.
     pub fn answer(self, outcome: anyhow::Result<Value>) {
         let mut line = answer_line(outcome);

@@ -42,6 +42,7 @@ pub fn answer(request: &Request, answer: &Value) -> String {
         Request::Instances { .. } => table(&["address", "players", "creatures", "empty_s"], answer),
         Request::Profile { .. } => profile(answer),
         Request::Players { .. } => table(&["user", "address", "state", "position"], answer),
+        Request::Call(_) => fangate_map::world::printable(&format!("{answer:#}\n")),
         Request::Kick { .. } => format!("Kicked {}.\n", field("kicked")),
         Request::Ban { seconds: None, .. } => format!("Banned {}.\n", field("user")),
         Request::Ban { .. } => format!("Banned {} until {}.\n", field("user"), field("until")),

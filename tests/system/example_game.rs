@@ -33,13 +33,17 @@ pub fn build_game() -> PathBuf {
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).unwrap()
 }
 
-struct Site {
-    gateway: Gateway,
-    game: PathBuf,
+pub struct Site {
+    pub gateway: Gateway,
+    pub game: PathBuf,
 }
 
 impl Site {
-    fn start(&self, map: &str) -> Process {
+    pub fn new() -> Self {
+        Self { game: build_game(), gateway: Gateway::start("auto", "") }
+    }
+
+    pub fn start(&self, map: &str) -> Process {
         self.start_with(&format!("{CONTENT}/common.toml"), map)
     }
 
@@ -57,14 +61,14 @@ impl Site {
     }
 }
 
-fn ask(player: &mut Player, request: &Value) {
+pub fn ask(player: &mut Player, request: &Value) {
     let request: Request = serde_json::from_value(request.clone()).unwrap();
     player.client.send(0, Request::KIND, &typed::encode(&request));
 }
 
 /// Waits for a notice that has this value at this JSON pointer, and forgets all that have come.
 #[track_caller]
-fn await_notice(player: &mut Player, pointer: &str, value: &Value) {
+pub fn await_notice(player: &mut Player, pointer: &str, value: &Value) {
     player.until(|player| {
         let notices = player.received.iter().filter(|(kind, _)| *kind == Notice::KIND);
         let mut notices = notices.map(|(_, it)| json!(typed::decode::<Notice>(it).unwrap()));
@@ -79,7 +83,7 @@ fn await_return(player: &mut Player) {
 
 #[test]
 fn a_guild_in_two_processes_keeps_its_bank_and_its_chat_through_a_deploy_and_a_kill() {
-    let site = Site { game: build_game(), gateway: Gateway::start("auto", "") };
+    let site = Site::new();
     let _town = site.start("town");
     let mut crypt = site.start("crypt");
     let mut bob = Player::log_in(&site.gateway, "bob", "crypt/1");
@@ -113,7 +117,7 @@ fn a_guild_in_two_processes_keeps_its_bank_and_its_chat_through_a_deploy_and_a_k
 
 #[test]
 fn a_friend_whom_an_operator_erases_is_seen_to_go() {
-    let site = Site { game: build_game(), gateway: Gateway::start("auto", "") };
+    let site = Site::new();
     let _town = site.start("town");
     let mut bob = Player::log_in(&site.gateway, "bob", "town");
     // The answer shows that the store has Bob's name.

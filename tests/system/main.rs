@@ -49,6 +49,7 @@ mod networks;
 mod new_project;
 mod overload;
 mod own_bots;
+mod player_support;
 mod presence;
 mod providers;
 mod proxies;

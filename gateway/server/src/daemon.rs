@@ -148,9 +148,12 @@ impl Daemon<'_> {
             }
             Request::Clients { limit, user } => queries::clients(post_office, limit, user),
             Request::Channels { limit } => queries::channels(post_office, limit),
-            Request::Instances { .. } | Request::Profile { .. } | Request::Players { .. } => Err(
-                anyhow::anyhow!("this is a gateway; give `fangate ctl` a map's socket or settings"),
-            ),
+            Request::Call(_)
+            | Request::Instances { .. }
+            | Request::Profile { .. }
+            | Request::Players { .. } => Err(anyhow::anyhow!(
+                "this is a gateway; give `fangate ctl` a map's socket or settings"
+            )),
             Request::Ban { user, seconds, detail, shorten } => {
                 let earlier = if shorten { EarlierBan::Replace } else { EarlierBan::KeepIfLonger };
                 bans::ban(&self.gateway.shared, &user, seconds, detail, earlier)

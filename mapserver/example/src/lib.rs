@@ -19,13 +19,14 @@ mod requests;
 mod selection;
 mod settings;
 mod stealth;
+mod support;
 mod tables;
 mod trade;
 mod vendor;
 
 use fangate_map::{
-    Actor, Admission, Arrival, CharacterRequest, CreatureId, Departure, GameKeys, Impact, Mail,
-    Rules, Services, Verdict, Victim,
+    Actor, Admission, Arrival, Call, CallResult, CharacterRequest, CreatureId, Departure, GameKeys,
+    Impact, JsonForm, Mail, Rules, Services, Verdict, Victim,
 };
 
 pub use crate::hero::{Goods, Hero};
@@ -128,6 +129,10 @@ impl Rules for Game {
         auction::take_back(&mut state.hero, me, &mail);
     }
 
+    fn call(&self, state: &mut State, player: &mut Actor, call: &Call) -> CallResult {
+        support::call(&mut state.hero, player, call)
+    }
+
     fn engage(&self, _: &mut State, npc: &mut Actor, _: CreatureId) {
         boss::start_fight(npc);
     }
@@ -187,6 +192,10 @@ impl Rules for Game {
 
     fn save(&self, state: &State) -> Vec<u8> {
         serde_json::to_vec(&state.hero).expect("a hero is plain data")
+    }
+
+    fn json_form(&self) -> Option<JsonForm> {
+        Some(JsonForm::json::<Hero>())
     }
 
     fn load(&self, saved: &[u8]) -> Option<State> {

@@ -104,7 +104,7 @@ impl<R: Rules> App<R> {
                     "`store` works on SQLite and PostgreSQL, and this game has a store of its own"
                 )
             }
-            Some(Tool::Store(command)) => command.run(&self.rules),
+            Some(Tool::Store(command)) => command.run(self.rules),
         }
     }
 }

@@ -59,6 +59,9 @@ pub use fangate_map_world::{
     Named, NewId, Presence, Rank, Realm, RecordView, Reply, Standing, Subject, Unrecorded,
     Whereabouts, fold_name,
 };
+pub use fangate_map_world::{
+    Call, CallError, CallResult, Callee, JsonForm, from_message_pack, json, to_message_pack,
+};
 use fangate_map_world::{Content, StoreOptions, Variants, World};
 
 pub use crate::app::App;

@@ -5,18 +5,18 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use fangate_map_world::messages::TICKS_PER_SECOND;
-use fangate_map_world::{Call, CallTimes, Tally, World};
+use fangate_map_world::{CallTimes, ProfiledCall, Tally, World};
 use serde_json::{Value, json};
 
 /// What sort of code a call is, and its name.
-fn describe(call: Call) -> (&'static str, String) {
+fn describe(call: ProfiledCall) -> (&'static str, String) {
     match call {
-        Call::Hook(name) => ("hook", name.into()),
-        Call::Message(kind) => ("message", kind.to_string()),
-        Call::Variant(name) => ("message", name.into()),
-        Call::MalformedMessage => ("message", "(malformed)".into()),
-        Call::OtherMessage => ("message", "(other)".into()),
-        Call::Service(name) => ("service", name.into()),
+        ProfiledCall::Hook(name) => ("hook", name.into()),
+        ProfiledCall::Message(kind) => ("message", kind.to_string()),
+        ProfiledCall::Variant(name) => ("message", name.into()),
+        ProfiledCall::MalformedMessage => ("message", "(malformed)".into()),
+        ProfiledCall::OtherMessage => ("message", "(other)".into()),
+        ProfiledCall::Service(name) => ("service", name.into()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The loop: sixty times a second, the links' events go into the world and its commands come out.
 
+mod call;
 mod control;
 mod reload;
 mod upgrade;
@@ -50,6 +51,7 @@ pub(crate) struct Server {
     monitor: Arc<Monitor>,
     ports: Ports,
     heap: HeapTrimmer,
+    call: Option<call::PendingCall>,
     /// Those that are under way, oldest first.
     reloads: VecDeque<Reload>,
     /// The process that started this one, until it has been told that this one is linked.
@@ -96,6 +98,7 @@ impl Server {
             monitor: Arc::new(Monitor::new()),
             ports: Ports::default(),
             heap: HeapTrimmer::new(),
+            call: None,
             reloads: VecDeque::new(),
             predecessor: None,
             upgrade: None,
@@ -154,6 +157,7 @@ impl Server {
         if let Some((request, caller)) = self.ports.next_call() {
             self.handle_request(request, caller);
         }
+        self.advance_call();
         self.advance_reloads();
         self.advance_upgrade();
         self.ports.retry(&self.settings, &self.monitor);

@@ -8,6 +8,7 @@ use fangate_map_records::{
 
 use crate::audit::AuditRow;
 use crate::belongings::{Belongings, MailPlace};
+use crate::history::HistoryQuery;
 use crate::pruner::Pass;
 
 /// One of the requests in a round that change the store.
@@ -144,6 +145,12 @@ pub(crate) trait Backend: Send {
 
     /// The next rows of the audit, in the order of their ids.
     fn audit(&mut self, after: &str) -> Result<Vec<AuditRow>>;
+
+    /// The latest rows of the audit that match, in any order.
+    fn history(&mut self, query: &HistoryQuery) -> Result<Vec<AuditRow>>;
+
+    /// Indexes the next commits from before schema 2, and gives how many. It gives 0 once none is left.
+    fn index_old_commits(&mut self) -> Result<u64>;
 
     /// Adds the rows whose ids are new. Later commits get higher numbers than any of them.
     fn add_to_audit(&mut self, rows: &[AuditRow]) -> Result<()>;

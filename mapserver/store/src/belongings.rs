@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fangate_map_records::{Key, Name};
+use fangate_map_records::{Key, Name, StoredMail};
 
 use crate::access::Access;
+use crate::backend::key_after;
 
 /// How many mails are read at a time. Each may have 36 KiB.
 pub(crate) const MAIL_PAGE_ROWS: i64 = 256;
@@ -24,6 +25,26 @@ pub struct Belongings {
 /// What the store keeps beside each of these records.
 pub fn belongings_of(access: &Access, keys: &[Key]) -> Result<Vec<Belongings>> {
     access.open()?.belongings(keys)
+}
+
+/// The oldest 256 of the mails that wait for a record.
+pub fn first_mail_of(access: &Access, key: &Key) -> Result<Vec<StoredMail>> {
+    let page = access.open()?.mail(&MailPlace::before(key))?;
+    Ok(page.into_iter().map(|(_, mail)| mail).take_while(|mail| mail.mailbox == *key).collect())
+}
+
+/// A function that gives the realm's next keys, up to `page_size` at a time, and none at the end. Unlike a
+/// search, it leaves out no record that cannot be read.
+pub fn key_pages(access: &Access, page_size: u32) -> Result<impl FnMut() -> Result<Vec<Key>>> {
+    let mut backend = access.open()?;
+    let mut from = Key::shared("");
+    Ok(move || {
+        let page = backend.keys(&from, page_size.into())?;
+        if let Some(last) = page.last() {
+            from = key_after(last);
+        }
+        Ok(page)
+    })
 }
 
 /// Where a mail stands among all mail of a realm.

@@ -11,6 +11,7 @@ mod belongings;
 mod connection;
 mod copy;
 mod erase;
+mod history;
 mod location;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -25,9 +26,10 @@ use std::hash::{BuildHasher, RandomState};
 use fangate_map_records::Holder;
 
 pub use crate::access::Access;
-pub use crate::belongings::{Belongings, belongings_of};
+pub use crate::belongings::{Belongings, belongings_of, first_mail_of, key_pages};
 pub use crate::copy::{Conflicts, Copied, Side, copy};
 pub use crate::erase::{ErasedCommits, Readdress, erase_from_audit, erase_from_mail, records_of};
+pub use crate::history::{HistoryEntry, HistoryQuery, history, index_old_commits};
 pub use crate::location::Location;
 pub use crate::progress::{OnProgress, Progress};
 pub use crate::sqlite::{back_up, restore};

@@ -16,6 +16,8 @@ pub enum Progress {
     Checking,
     /// Two stores are being compared.
     RecordsCompared(u64),
+    /// Records are being loaded on trial.
+    RecordsChecked(u64),
     /// Records are being copied.
     RecordsCopied(u64),
     /// The audit is being copied or searched.
@@ -28,9 +30,10 @@ impl fmt::Display for Progress {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::BytesCopied(bytes) => write!(out, "copied {} MiB", bytes >> 20),
-            Self::Claiming => out.write_str("waiting for the map that has the character"),
+            Self::Claiming => out.write_str("waiting for the map that has the record"),
             Self::Checking => out.write_str("checking the copy"),
             Self::RecordsCompared(count) => write!(out, "compared {count} records"),
+            Self::RecordsChecked(count) => write!(out, "checked {count} records"),
             Self::RecordsCopied(count) => write!(out, "copied {count} records"),
             Self::CommitsRead(count) => write!(out, "read {count} commits of the audit"),
             Self::MailRead(count) => write!(out, "read {count} mails"),

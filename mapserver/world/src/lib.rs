@@ -10,6 +10,7 @@
 //! change in any release.
 
 mod address;
+mod call;
 mod character_record;
 mod characters;
 mod commit;
@@ -19,6 +20,7 @@ mod geometry;
 mod handlers;
 mod id;
 mod instance;
+mod json_form;
 mod lookups;
 mod mail;
 mod newcomer;
@@ -42,6 +44,7 @@ mod task;
 mod world;
 
 pub use address::Address;
+pub use call::{Call, CallError, CallResult, Callee};
 #[doc(hidden)]
 pub use character_record::StoredCharacter;
 pub use commit::{Commit, CommitError, Settled, Share};
@@ -53,6 +56,9 @@ pub use fangate_map_records as records;
 pub use fangate_map_records::ReturnCause;
 pub use id::CreatureId;
 pub use instance::Instance;
+pub use json_form::JsonForm;
+#[doc(hidden)]
+pub use json_form::{parse_json, printable};
 pub use lookups::{
     CHARACTER_NAMES, CharacterView, Deleted, Description, LookupError, NameOwner, Named, NewId,
     Presence, Rank, Realm, RecordView, Reply, Standing, Subject, Unrecorded, Whereabouts,
@@ -63,9 +69,11 @@ pub use mail::{Answer, Mail, Timer, Unanswered};
 pub use persistence::{
     Ending, SingleClaim, StoreOptions, StoreReport, check_character, check_game,
 };
+#[doc(hidden)]
+pub use persistence::{Inspector, SavedState, describe_mail, record_key};
 pub use presence::{Arrival, Departure};
 #[doc(hidden)]
-pub use profile::{Call, CallTimes, Place, Profile, SlowCall, Tally, Variants};
+pub use profile::{Call as ProfiledCall, CallTimes, Place, Profile, SlowCall, Tally, Variants};
 pub use realm_mail::{Portable, SendError, readdress_mail};
 pub use rules::actor::{Actor, Blow, HidingError, Sighting, UnknownName, Viewer};
 pub use rules::bundled::{BundledGame, Score};
@@ -73,9 +81,9 @@ pub use rules::hooks::{Rules, Victim};
 pub use rules::impact::{Impact, Verdict};
 pub use rules::login::{Admission, CharacterRequest, Login};
 pub use rules::saving::SaveFailed;
-#[doc(hidden)]
 pub use rules::saving::{from_message_pack, to_message_pack};
 pub use rules::service::{RecordClosed, RecordOpened, Scope, Service, ServiceContext, Services};
+pub use serde_json::json;
 pub use settings::{Broadcast, Culling, Settings, SettingsError};
 pub use space::paths::PathError;
 pub use stats::Stats;

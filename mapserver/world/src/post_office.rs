@@ -11,6 +11,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use fangate_backend::Batch;
 
 use crate::address::{Address, Recipient, ServiceId};
+use crate::call::{Call, CallResult};
 use crate::id::{CreatureId, InstanceId};
 use crate::instance::Outgoing;
 use crate::instance::table::InstanceTable;
@@ -173,6 +174,19 @@ impl PostOffice {
         if matches!(self.account(id).availability, Availability::Ready) {
             self.call(id, "start", |service, cx| service.start(cx));
         }
+    }
+
+    /// Whether a service that runs here has been loaded, and is not closed.
+    pub fn is_ready(&self, id: &ServiceId) -> bool {
+        matches!(self.services[id].account.availability, Availability::Ready)
+    }
+
+    /// Runs [`Service::call`]. `None` if that panics.
+    pub fn call_for_operator(&mut self, id: &ServiceId, call: &Call) -> Option<CallResult> {
+        if self.starting.remove(id) {
+            self.start(id);
+        }
+        self.call(id, "call", |service, cx| service.call(cx, call))
     }
 
     /// Sends all further mail for a service back, so that nothing changes state which is not saved.

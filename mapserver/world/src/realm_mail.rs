@@ -178,6 +178,17 @@ impl Directory {
         ((kind == ServiceKind::Keyed) == id.key.is_some()).then_some(kind)
     }
 
+    /// Like [`Self::kind_of`], with an error that tells an operator which services there are.
+    pub fn find(&self, id: &ServiceId) -> Result<ServiceKind, String> {
+        self.kind_of(id).ok_or_else(|| {
+            let listed = self.0.iter().map(|(name, kind)| match kind {
+                ServiceKind::Keyed => format!("{name} (with --key)"),
+                ServiceKind::Process | ServiceKind::Realm => (*name).to_owned(),
+            });
+            format!("the rules do not have {id}; they have [{}]", Vec::from_iter(listed).join(", "))
+        })
+    }
+
     pub fn is_realm_service(&self, id: &ServiceId) -> bool {
         self.kind_of(id).is_some_and(|kind| kind != ServiceKind::Process)
     }

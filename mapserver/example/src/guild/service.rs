@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 
-use fangate_map::{Address, Mail, Portable, Service, ServiceContext};
+use fangate_map::{Address, Call, CallResult, Mail, Portable, Service, ServiceContext, json};
 use serde::{Deserialize, Serialize};
 
 use super::{Membership, Note, Order};
 use crate::Goods;
 use crate::messages::Notice;
 use crate::parcel::Parcel;
+use crate::support::Gift;
 
 const MAX_MEMBERS: usize = 200;
 /// A further invitation takes the place of the oldest.
@@ -40,6 +41,18 @@ impl Service for Guild {
             None => mail.read::<Note>().and_then(|note| self.hear(cx, &sender, note)),
         };
         outcome.ok_or(mail)
+    }
+
+    fn call(&mut self, cx: &mut ServiceContext, call: &Call) -> CallResult {
+        match call.name() {
+            _ if self.members.is_empty() => Err("there is no such guild".into()),
+            "refund" => {
+                self.bank.add(&call.arguments::<Gift>()?.goods()?);
+                self.send_to_all(cx, &self.roster());
+                Ok(json!({ "bank": self.bank }))
+            }
+            _ => Err(call.unknown(&["refund"])),
+        }
     }
 
     fn returned(&mut self, cx: &mut ServiceContext, mail: Mail) {

@@ -1,6 +1,7 @@
 //! The example game, played on a `Stage`.
 
 mod auction;
+mod calls;
 mod deploys;
 mod faults;
 mod friends;
@@ -12,6 +13,7 @@ mod messages;
 mod party;
 mod ranks;
 mod reload;
+mod saved_format;
 mod selection;
 mod support;
 mod tip_jar;

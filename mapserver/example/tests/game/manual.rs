@@ -1,4 +1,4 @@
-//! Each sample in the manual's pages on the realm and on bots is code of this game or of its tests, so the tests run it.
+//! Each sample in the manual's pages below is code of this game or of its tests, so the tests run it.
 
 use std::path::Path;
 
@@ -21,6 +21,16 @@ fn each_sample_of_the_realm_page_is_in_the_game() {
 #[test]
 fn each_sample_of_the_bots_page_is_in_the_game() {
     assert_samples_are_in_the_game(include_str!("../../../../docs/game/bots.md"));
+}
+
+#[test]
+fn each_sample_of_the_support_page_is_in_the_game() {
+    assert_samples_are_in_the_game(include_str!("../../../../docs/operations/support.md"));
+}
+
+#[test]
+fn each_sample_of_the_saved_format_page_is_in_the_game() {
+    assert_samples_are_in_the_game(include_str!("../../../../docs/game/saved-format.md"));
 }
 
 fn assert_samples_are_in_the_game(page: &str) {

@@ -14,6 +14,7 @@ impl Server {
     pub(super) fn handle_request(&mut self, request: Request, caller: Caller) {
         match request {
             Request::Status => caller.answer(Ok(self.describe())),
+            Request::Call(order) => self.start_call(order, caller),
             Request::Cluster => caller.answer(self.describe_cluster()),
             Request::Reload { keys } => self.ask_for_reload(keys, Some(caller)),
             Request::Upgrade { keys, binary } => self.start_upgrade(keys, binary, caller),
@@ -28,7 +29,7 @@ impl Server {
                 caller.answer(Ok(json!(players)));
             }
             _ => caller.answer(Err(anyhow!(
-                "this is a map server, which takes only `status`, `cluster`, `instances`, `players`, `profile`, `reload` and `upgrade`"
+                "this is a map server, which takes only `status`, `cluster`, `instances`, `players`, `call`, `profile`, `reload` and `upgrade`"
             ))),
         }
     }

@@ -1,84 +1,60 @@
-//! The actions on one user's characters. They are safe while maps run.
+//! The actions that export, import and erase records. They are safe while maps run.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use fangate_config::read_text;
 use fangate_map_store::{
-    Access, Belongings, OnProgress, Progress, belongings_of, erase_from_audit, erase_from_mail,
-    new_holder, records_of,
+    Access, OnProgress, Progress, belongings_of, erase_from_audit, erase_from_mail, new_holder,
+    records_of,
 };
 use fangate_map_world::records::{
-    Action, Change, CommitRow, Database, Edit, Edited, Fence, Filter, Hold, Holder, Key, Lookups,
-    Name, Query, QueryAnswer, Read, Round, Search, Store, Write, Written,
+    Action, Change, CommitRow, Database, Edit, Edited, Fence, Hold, Holder, Key, Lookups, Name,
+    Query, QueryAnswer, Read, Round, Store, Write, Written,
 };
-use fangate_map_world::{
-    Rules, SingleClaim, StoredCharacter, check_character, check_game, readdress_mail,
-};
+use fangate_map_world::{Inspector, Rules, SavedState, SingleClaim, check_game, readdress_mail};
 
-use super::export::{self, Import};
+use super::export::{self, Import, State};
 
 const CLAIM_RETRY: Duration = Duration::from_millis(50);
-const USE_OWN_BINARY: &str = "run `store import` with that game's own binary, which has its rules";
+const USE_OWN_BINARY: &str = "run this command with that game's own binary, which has its rules";
 
-/// Players choose names, so each is quoted and escaped.
-pub(super) fn show(access: &Access, user: &str) -> Result<String> {
-    // A search leaves out what cannot be read, and the operator must see just that.
-    let reads = if user.is_empty() { Vec::new() } else { records_of(access, user)? };
-    let searches =
-        vec![Search { filter: Filter::User(user.into()), after: None, limit: usize::MAX }];
-    let round = Round { reads, searches, ..Round::default() };
-    let outcome = access.connect()?.run(&round)?;
-
-    let mut lines = Vec::new();
-    let belongings = belongings_of(access, &round.reads)?;
-    for ((key, read), belongings) in round.reads.iter().zip(outcome.read).zip(belongings) {
-        let found = outcome.found[0].iter().find(|found| found.key == *key);
-        match (read, found) {
-            (Read::Contents(contents), Some(found)) => {
-                let state = if found.holder.is_some() { "held by a map" } else { "free" };
-                let summary = match StoredCharacter::decode(&contents.bytes) {
-                    Ok(character) => character.summary(),
-                    Err(cause) => format!("unreadable: {cause}"),
-                };
-                lines.push(format!(
-                    "character {:?} on {:?}: {summary}; {state}, epoch {}",
-                    key.name, contents.place, found.epoch
-                ));
-            }
-            (Read::Failed(cause), _) => {
-                lines.push(format!("character {:?}: unreadable: {cause:?}", key.name));
-            }
-            _ => continue,
-        }
-        lines.extend(describe(belongings));
-    }
-    if lines.is_empty() {
-        return Ok("The store has no character of this user.".into());
-    }
-    Ok(lines.join("\n"))
-}
-
-/// The lines below a character's own.
-fn describe(Belongings { name, scores, mail }: Belongings) -> Vec<String> {
-    let mut lines = Vec::from_iter(name.map(|name| format!("  name: {:?}", name.spelling)));
-    lines.extend(scores.iter().map(|(board, score)| format!("  score on {board:?}: {score}")));
-    if mail > 0 {
-        lines.push(format!("  mail that waits: {mail}"));
-    }
-    lines
-}
-
-pub(super) fn export(access: &Access, key: &Key) -> Result<String> {
+/// Without an inspector, the state is given as bytes.
+pub(super) fn export(access: &Access, key: &Key, inspector: Option<&Inspector>) -> Result<String> {
     let round = Round { reads: vec![key.clone()], ..Round::default() };
-    match access.connect()?.run(&round)?.read.remove(0) {
-        Read::Contents(contents) => {
-            export::write(contents, belongings_of(access, &round.reads)?.remove(0))
-        }
-        Read::Absent => bail!("the store has no such character; see `show`"),
+    let contents = match access.connect()?.run(&round)?.read.remove(0) {
+        Read::Contents(contents) => contents,
+        Read::Absent if key.is_character() => bail!("the store has no such character; see `show`"),
+        Read::Absent => bail!("the store does not have {key}"),
         Read::Failed(cause) => bail!("{key} cannot be read: {cause:?}"),
+    };
+    let saved =
+        SavedState::of(key, &contents).map_err(|cause| anyhow!("it cannot be read: {cause}"))?;
+    let mut state = None;
+    if let Some(inspector) = inspector.filter(|it| it.format_of(key).1.is_some()) {
+        let dropped = inspector.dropped_paths(key, &saved);
+        if !dropped.is_empty() {
+            eprintln!("warning: the game's types pass over {dropped:?}, which only --raw exports");
+        }
+        match inspector.to_json(key, &saved) {
+            Ok(json) => state = Some(State { version: inspector.format_of(key).0, json }),
+            Err(cause) => eprintln!("warning: the state is exported as bytes: {cause:?}"),
+        }
     }
+    if !key.is_character() {
+        return export::write_record(key, saved, state);
+    }
+    export::write(contents, belongings_of(access, &round.reads)?.remove(0), state)
+}
+
+/// Fails if the realm is known to belong to another game.
+pub(super) fn check_realm(database: &mut dyn Database, own_game: &str) -> Result<()> {
+    let identity = database.identity()?;
+    if let Some(game) = identity.game.filter(|game| game != own_game) {
+        bail!("the realm {:?} belongs to the game {game:?}; {USE_OWN_BINARY}", identity.realm);
+    }
+    Ok(())
 }
 
 /// It writes the character as a commit, so that the audit has the import. Its name and scores go in the same
@@ -87,19 +63,19 @@ pub(super) fn import(
     access: &Access,
     key: Key,
     file: &Path,
-    rules: &impl Rules,
+    inspector: &mut Inspector,
     lease: Duration,
     report: OnProgress,
 ) -> Result<String> {
-    let Import { contents, name, scores } = export::read(&read_text(file)?, &key.name)
-        .with_context(|| format!("{} is no exported character", file.display()))?;
     let mut claimant = Claimant::new(access, lease)?;
-    let identity = claimant.database.identity()?;
-    if let Some(game) = identity.game.filter(|game| game != rules.game()) {
-        bail!("the realm {:?} belongs to the game {game:?}; {USE_OWN_BINARY}", identity.realm);
-    }
-    check_character(&contents.bytes, rules).with_context(|| {
-        format!("the rules of {:?} cannot load {}", rules.game(), file.display())
+    check_realm(&mut *claimant.database, inspector.rules().game())?;
+    let save = |state: &State| inspector.from_json(&key, state.version, &state.json);
+    let Import { contents, name, scores } = export::read(&read_text(file)?, &key, &save)
+        .with_context(|| format!("cannot import {}", file.display()))?;
+    let loaded = inspector.check(&key, &contents);
+    let rules = inspector.rules();
+    loaded.map_err(|cause| {
+        anyhow!("the rules of {:?} cannot load {}: {cause}", rules.game(), file.display())
     })?;
     check_game(&mut *claimant.database, rules).with_context(|| {
         format!("the realm may belong to another game; if so, {USE_OWN_BINARY}")
@@ -133,12 +109,15 @@ pub(super) fn import(
             !edited[1..].contains(&Edited::Done),
             "the store refuses the character, but has taken its name or a score; import again"
         );
-        bail!("a map took the character meanwhile, or the store refuses it; nothing has changed");
+        bail!("a map took the record meanwhile, or the store refuses it; nothing has changed");
     }
     if let Some(obstacle) = edited.iter().find(|edited| **edited != Edited::Done) {
         bail!(
             "the character is imported, but not its name or a score ({obstacle:?}); import again"
         );
+    }
+    if !key.is_character() {
+        return Ok(format!("Imported {key}, as the commit {id}."));
     }
     Ok(format!("Imported onto {place:?}, as the commit {id}."))
 }
@@ -226,6 +205,7 @@ impl Claimant {
     fn claim_for(&mut self, key: Key, change: Change, report: OnProgress) -> Result<Write> {
         let mut claim = SingleClaim::new(key.clone(), self.holder, self.lease, self.reconnect_time);
         let start = Instant::now();
+        let patience = 2 * self.lease + self.reconnect_time;
         loop {
             if let Some(epoch) = claim.poll(&mut *self.database, start.elapsed())? {
                 let sequence = SingleClaim::FIRST_FREE_SEQUENCE;
@@ -233,6 +213,13 @@ impl Claimant {
                 let mail = Default::default();
                 return Ok(Write { key, epoch, sequence, change, hold, is_online: None, mail });
             }
+            // A process keeps its own services for as long as it lives. One that has died loses them.
+            ensure!(
+                !key.name.starts_with("service/")
+                    || key.is_character()
+                    || start.elapsed() < patience,
+                "a running process has {key}, so nothing has changed; stop it first, or use `fangate ctl call`"
+            );
             report(Progress::Claiming);
             std::thread::sleep(CLAIM_RETRY);
         }

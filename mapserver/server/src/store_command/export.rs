@@ -1,15 +1,20 @@
-//! A character as JSON, which an operator may edit.
+//! A character or a service as JSON, which an operator may edit.
+//!
+//! Export 1 has the game's state as bytes, in `character.rules_bytes`. Export 2 has it as JSON, in `state`, and
+//! can also hold a record that is no character.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fangate_map_store::Belongings;
-use fangate_map_world::records::{Contents, MAX_RECORD_BYTES, Name};
-use fangate_map_world::{StoredCharacter, fold_name};
+use fangate_map_world::records::{Contents, Key, MAX_RECORD_BYTES, Name};
+use fangate_map_world::{SavedState, StoredCharacter, fold_name, parse_json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-const VERSION: u32 = 1;
+const BYTES_VERSION: u32 = 1;
+const STATE_VERSION: u32 = 2;
+const RULES_BYTES: &str = "rules_bytes";
 /// Release 0.2 wrote no such key.
 const CIRCUMSTANCES: &str = "circumstances";
 /// An export has this key only if a later release has written the record.
@@ -28,6 +33,27 @@ struct Export {
     character: StoredCharacter,
 }
 
+/// An export of a record that is no character. It has either `state` or `bytes`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RecordExport {
+    version: u32,
+    record: String,
+    state_version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<Vec<u8>>,
+}
+
+/// The game's state as JSON.
+pub(super) struct State {
+    /// The version of the rules or of the service whose types it follows.
+    pub version: u32,
+    pub json: Value,
+}
+
+/// Turns an edited state into the bytes to store.
+pub(super) type Save<'a> = &'a dyn Fn(&State) -> Result<Vec<u8>, String>;
+
 #[derive(Serialize, Deserialize)]
 struct UniqueName {
     kind: String,
@@ -43,30 +69,101 @@ pub(super) struct Import {
 }
 
 /// The mail that waits is left out, since an import would bring back letters that were taken meanwhile.
-pub(super) fn write(Contents { place, bytes }: Contents, belongings: Belongings) -> Result<String> {
+pub(super) fn write(
+    Contents { place, bytes }: Contents,
+    belongings: Belongings,
+    state: Option<State>,
+) -> Result<String> {
     let character =
         StoredCharacter::decode(&bytes).map_err(|cause| anyhow!("it cannot be read: {cause}"))?;
     let unique_name =
         belongings.name.map(|Name { kind, spelling, .. }| UniqueName { kind, spelling });
     let scores = Some(belongings.scores).filter(|scores| !scores.is_empty());
-    Ok(serde_json::to_string_pretty(&Export {
-        version: VERSION,
-        place,
-        unique_name,
-        scores,
-        character,
-    })?)
+    let export = Export { version: BYTES_VERSION, place, unique_name, scores, character };
+    let text = serde_json::to_string_pretty(&export)?;
+    let Some(state) = state else { return Ok(text) };
+    // By way of its text, each `f32` keeps its shortest form.
+    let mut export: Value = serde_json::from_str(&text)?;
+    let character = export["character"].as_object_mut().expect("a character is an object");
+    character.remove(RULES_BYTES);
+    character["rules_version"] = state.version.into();
+    export["version"] = STATE_VERSION.into();
+    export["state"] = state.json;
+    Ok(format!("{export:#}"))
 }
 
-/// Reads an export as the user's character of this name.
-pub(super) fn read(text: &str, name: &str) -> Result<Import> {
-    let given: Value = serde_json::from_str(text)?;
-    if let Some(version) =
-        given["version"].as_u64().filter(|version| *version != u64::from(VERSION))
-    {
-        bail!("it has version {version}, and this build reads {VERSION}");
+/// An import leaves such a record's name and scores as they are, so its export does not have them.
+pub(super) fn write_record(key: &Key, saved: SavedState, state: Option<State>) -> Result<String> {
+    let mut export = serde_json::to_value(RecordExport {
+        version: STATE_VERSION,
+        record: key.name.to_string(),
+        state_version: state.as_ref().map_or(saved.version, |state| state.version),
+        bytes: state.is_none().then_some(saved.bytes),
+    })?;
+    if let Some(state) = state {
+        export["state"] = state.json;
     }
-    let mut export: Export = serde_json::from_str(text)?;
+    Ok(format!("{export:#}"))
+}
+
+/// Reads an export as the record that has this key.
+pub(super) fn read(text: &str, key: &Key, save: Save) -> Result<Import> {
+    let mut given = parse_json(text).map_err(|cause| anyhow!("it is not JSON: {cause}"))?;
+    if let Some(version) = given["version"].as_u64() {
+        let known = u64::from(BYTES_VERSION)..=STATE_VERSION.into();
+        ensure!(known.contains(&version), "it has version {version}, and this build reads 1 and 2");
+    }
+    let object = given.as_object_mut().context("it must be an object")?;
+    let state = object.remove("state");
+    let save = |version, json| {
+        save(&State { version, json }).map_err(|cause| anyhow!("in `state`, {cause}"))
+    };
+    let import = match (key.is_character(), object.contains_key("record")) {
+        (true, false) => read_character(given, state, &key.name, save)?,
+        (false, true) => read_record(given, state, key, save)?,
+        _ => bail!("it is no export of the same kind as {key}"),
+    };
+    let length = import.contents.bytes.len();
+    ensure!(length <= MAX_RECORD_BYTES, "it has {length} bytes, and the limit is 1 MiB");
+    Ok(import)
+}
+
+fn read_record(
+    given: Value,
+    state: Option<Value>,
+    key: &Key,
+    save: impl Fn(u32, Value) -> Result<Vec<u8>>,
+) -> Result<Import> {
+    let RecordExport { record, state_version: version, bytes, .. } =
+        serde_path_to_error::deserialize(given)?;
+    ensure!(
+        record == *key.name,
+        "it is an export of {record:?}; if you mean to put it into {key}, change its `record`"
+    );
+    let bytes = match (state, bytes) {
+        (Some(json), None) => save(version, json)?,
+        (None, Some(bytes)) => bytes,
+        _ => bail!("it must have either `state` or `bytes`"),
+    };
+    let contents = SavedState { version, bytes }.into_contents(key);
+    Ok(Import { contents, name: None, scores: BTreeMap::new() })
+}
+
+fn read_character(
+    mut given: Value,
+    state: Option<Value>,
+    name: &str,
+    save: impl Fn(u32, Value) -> Result<Vec<u8>>,
+) -> Result<Import> {
+    if let Some(json) = state {
+        let character =
+            given["character"].as_object_mut().context("it lacks the object `character`")?;
+        ensure!(!character.contains_key(RULES_BYTES), "it has both `state` and `{RULES_BYTES}`");
+        let version = character.get("rules_version").and_then(|it| u32::deserialize(it).ok());
+        let bytes = save(version.context("`character` lacks the number `rules_version`")?, json)?;
+        character.insert(RULES_BYTES.into(), bytes.into());
+    }
+    let mut export: Export = serde_path_to_error::deserialize(&given)?;
     check_all_was_read("the export", &given, &serde_json::to_value(&export)?)?;
     ensure!(
         given["character"][LATER_PARTS][0].is_null()
@@ -82,11 +179,6 @@ pub(super) fn read(text: &str, name: &str) -> Result<Import> {
 
     export.character.set_character(name);
     let bytes = export.character.encode();
-    ensure!(
-        bytes.len() <= MAX_RECORD_BYTES,
-        "it has {} bytes, and the limit is 1 MiB",
-        bytes.len()
-    );
     StoredCharacter::decode(&bytes).map_err(anyhow::Error::msg)?;
     let scores = export.scores.unwrap_or_default();
     for text in scores.keys().chain(export.unique_name.as_ref().map(|name| &name.kind)) {
@@ -144,10 +236,16 @@ mod tests {
 
     const ADA: &str = include_str!("../../../../tests/stored/exports/ada.json");
 
+    fn read(text: &str, name: &str) -> Result<Import> {
+        super::read(text, &Key { user: "ada".into(), name: name.into() }, &|_| {
+            Err("no types".into())
+        })
+    }
+
     #[test]
     fn an_export_reads_back_as_the_same_bytes() {
         let import = read(ADA, "").unwrap();
-        let text = write(import.contents.clone(), Belongings::default()).unwrap();
+        let text = write(import.contents.clone(), Belongings::default(), None).unwrap();
         assert_eq!(read(&text, "").unwrap(), import);
     }
 
@@ -166,7 +264,7 @@ mod tests {
             ("[\n      7,\n      1,\n      0\n    ]", "\"7,1,0\"", "`rules_bytes` must be a list"),
             ("\"field\"", "\"field \"", "`place`"),
             ("97.5", "1e99", "`spot` has 1e+99"),
-            ("\"version\": 1", "\"version\": 2, \"more\": 1", "version 2"),
+            ("\"version\": 1", "\"version\": 3, \"more\": 1", "version 3"),
             ("\"ammo\": 3,", "\"ammo\": 3, \"later_parts\": [1],", "export it again"),
         ] {
             assert!(ADA.contains(old), "{old}");

@@ -1,19 +1,23 @@
 //! `fangate store`.
 
 mod characters;
+mod check;
 mod export;
+mod show;
+mod target;
 mod whole_store;
 
 use std::io::Write as _;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use fangate_config::Options;
-use fangate_map_store::{Access, Location, Progress};
-use fangate_map_world::Rules;
-use fangate_map_world::records::{Key, Store};
+use fangate_map_store::{Access, Location, Progress, index_old_commits};
+use fangate_map_world::{Inspector, Rules, printable};
 
+use self::show::History;
+use self::target::Target;
 use self::whole_store::Copy;
 use crate::settings::MapSettings;
 
@@ -43,20 +47,27 @@ pub struct StoreCommand {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List a user's characters, as they were last written
-    Show {
-        /// The name in the user's tokens
-        user: String,
+    /// Show a user's characters or a service, as last written, and the mail that waits
+    Show(Target),
+    /// List the commits, calls and imports of a user, a character or a service, oldest first
+    History(History),
+    /// Print a character or a service as JSON
+    Export {
+        #[command(flatten)]
+        target: Target,
+        /// Give the game's state as the bytes that are stored, which any later rules can import
+        #[arg(long)]
+        raw: bool,
     },
-    /// Print a character as JSON
-    Export(Character),
-    /// Replace a character with an export. A map that has it lets it go, and its player is kicked
+    /// Replace a character or a service with an export. A map that has it lets it go, and a player is kicked
     Import {
         #[command(flatten)]
-        character: Character,
+        target: Target,
         /// What `export` printed
-        file: PathBuf,
+        file: Option<PathBuf>,
     },
+    /// Load every character and service with this binary's rules, and change nothing
+    Check,
     /// Delete a user's characters for good, and take the user's name out of the audit and the mail
     Erase {
         /// The name in the user's tokens
@@ -78,37 +89,39 @@ enum Action {
     Migrate,
 }
 
-#[derive(clap::Args)]
-struct Character {
-    /// The name in the user's tokens
-    user: String,
-    /// Which of the user's characters, if the game has several
-    #[arg(long, value_name = "NAME", default_value = "")]
-    character: String,
-}
-
-impl Character {
-    fn key(&self) -> Result<Key> {
-        check_user(&self.user)?;
-        Ok(Key { user: self.user[..].into(), name: self.character[..].into() })
-    }
-}
-
 impl StoreCommand {
-    /// Carries the action out. An import is checked against these rules.
-    pub fn run(self, rules: &impl Rules) -> Result<()> {
+    /// Carries the action out. These rules read and check the game's state.
+    pub fn run(self, rules: impl Rules) -> Result<()> {
+        // Whatever is printed may quote a player.
+        let outcome = self.carry_out(&mut Inspector::new(rules));
+        let text = outcome.map_err(|error| anyhow!(printable(&format!("{error:#}"))))?;
+        if text.is_empty() {
+            return Ok(());
+        }
+        Ok(writeln!(std::io::stdout(), "{}", printable(&text))?)
+    }
+
+    fn carry_out(self, inspector: &mut Inspector) -> Result<String> {
         let options = Options::new(self.config).with("store", self.store).with("realm", self.realm);
         let settings: MapSettings = options.load()?;
         let access = &settings.store_access()?;
         let lease = settings.world_settings.claim_timeout;
         let report = &mut progress_printer();
-        let text = match self.action {
-            Action::Show { user } => characters::show(existing(access)?, &user)?,
-            Action::Export(character) => characters::export(existing(access)?, &character.key()?)?,
-            Action::Import { character, file } => {
-                let key = character.key()?;
-                characters::import(existing(access)?, key, &file, rules, lease, report)?
+        Ok(match self.action {
+            Action::Show(target) => show::show(existing(access)?, &target, inspector)?,
+            Action::History(history) => history.run(existing(access)?, inspector, report)?,
+            Action::Export { target, raw } => {
+                let key = target.key(existing(access)?, inspector)?;
+                characters::export(access, &key, (!raw).then_some(inspector))?
             }
+            Action::Import { mut target, file } => {
+                let file = file
+                    .or_else(|| target.take_file())
+                    .context("give the record, and the file to import")?;
+                let key = target.key(existing(access)?, inspector)?;
+                characters::import(access, key, &file, inspector, lease, report)?
+            }
+            Action::Check => check::check(existing(access)?, inspector, report)?,
             Action::Erase { user } => {
                 check_user(&user)?;
                 characters::erase(existing(access)?, &user, lease, report)?
@@ -117,11 +130,10 @@ impl StoreCommand {
             Action::Restore { file } => whole_store::restore(access, &file, report)?,
             Action::Copy(copy) => copy.run(access, report)?,
             Action::Migrate => {
-                access.connect()?;
+                index_old_commits(access, report)?;
                 format!("The tables of {} are up to date.", access.location)
             }
-        };
-        Ok(writeln!(std::io::stdout(), "{text}")?)
+        })
     }
 }
 

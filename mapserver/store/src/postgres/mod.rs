@@ -3,6 +3,7 @@
 mod activity;
 mod change;
 mod connect;
+mod history;
 mod lookups;
 mod mail;
 mod schema;
@@ -29,6 +30,7 @@ use crate::access::Access;
 use crate::audit::{AuditRow, Description};
 use crate::backend::{Answer, Backend, Batch, Fault, first_key};
 use crate::belongings::{Belongings, MailPlace};
+use crate::history::HistoryQuery;
 use crate::pruner::Pass;
 use crate::url::Parameters;
 
@@ -241,6 +243,14 @@ impl Backend for Postgres {
 
     fn audit(&mut self, after: &str) -> Result<Vec<AuditRow>> {
         upkeep::audit(&self.session, &self.realm, after)
+    }
+
+    fn history(&mut self, query: &HistoryQuery) -> Result<Vec<AuditRow>> {
+        history::find(&self.session, &self.realm, query)
+    }
+
+    fn index_old_commits(&mut self) -> Result<u64> {
+        history::index_page(&self.session, &self.realm)
     }
 
     fn add_to_audit(&mut self, rows: &[AuditRow]) -> Result<()> {

@@ -12,6 +12,7 @@ const MIGRATIONS: &[&str] = &[
         include_str!("schema-2/records.sql"),
         include_str!("schema-2/mail.sql"),
         include_str!("schema-2/lookups.sql"),
+        include_str!("schema-2/history.sql"),
         include_str!("schema-2/rights.sql"),
     ),
 ];
@@ -30,6 +31,7 @@ const RIGHTS: &[(&str, &[&str])] = &[
     ("fangate_records", &["SELECT", "INSERT", "UPDATE", "DELETE"]),
     ("fangate_online", &["SELECT", "INSERT", "UPDATE", "DELETE"]),
     ("fangate_commits", &["SELECT", "INSERT"]),
+    ("fangate_commit_parties", &["SELECT", "INSERT", "DELETE"]),
     ("fangate_leases", &["SELECT", "INSERT", "UPDATE"]),
     ("fangate_mail", &["SELECT", "INSERT", "UPDATE", "DELETE"]),
     ("fangate_mailboxes", &["SELECT", "INSERT", "UPDATE", "DELETE"]),

@@ -139,17 +139,18 @@ pub(super) fn audit(session: &Session, realm: &str, after: &str) -> Result<Vec<A
          FROM fangate_commits WHERE realm = $1 AND id > $2 ORDER BY id LIMIT $3",
         &[&realm, &after, &PAGE_ROWS],
     )?;
-    let read = |row: &Row| {
-        Ok(AuditRow {
-            id: row.try_get(0)?,
-            has_happened: row.try_get(1)?,
-            memo: row.try_get(2)?,
-            parties: row.try_get(3)?,
-            at: row.try_get(4)?,
-            number: row.try_get(5)?,
-        })
-    };
-    rows.iter().map(read).collect()
+    rows.iter().map(audit_row).collect()
+}
+
+pub(super) fn audit_row(row: &Row) -> Result<AuditRow> {
+    Ok(AuditRow {
+        id: row.try_get(0)?,
+        has_happened: row.try_get(1)?,
+        memo: row.try_get(2)?,
+        parties: row.try_get(3)?,
+        at: row.try_get(4)?,
+        number: row.try_get(5)?,
+    })
 }
 
 pub(super) fn add_to_audit(session: &Session, realm: &str, rows: &[AuditRow]) -> Result<()> {

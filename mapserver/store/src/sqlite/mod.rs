@@ -5,6 +5,7 @@ mod backup;
 mod change;
 mod edits;
 mod file;
+mod history;
 mod mail;
 mod query;
 mod rescue;
@@ -28,6 +29,7 @@ use self::mail::Mailboxes;
 use crate::audit::AuditRow;
 use crate::backend::{Answer, Backend, Batch, Fault};
 use crate::belongings::{Belongings, MailPlace};
+use crate::history::HistoryQuery;
 use crate::pruner::Pass;
 
 /// How long a connection waits for another's transaction.
@@ -303,6 +305,20 @@ impl Backend for Sqlite {
     fn audit(&mut self, after: &str) -> Result<Vec<AuditRow>> {
         self.query(|connection, realm| upkeep::audit(connection, realm, after))
             .map_err(Fault::into_error)
+    }
+
+    fn history(&mut self, query: &HistoryQuery) -> Result<Vec<AuditRow>> {
+        self.query(|connection, realm| history::find(connection, realm, query))
+            .map_err(Fault::into_error)
+    }
+
+    fn index_old_commits(&mut self) -> Result<u64> {
+        let after = self.query(history::unindexed_after).map_err(Fault::into_error)?;
+        let Some(after) = after else { return Ok(0) };
+        self.write(Purpose::Round, |connection, realm| {
+            history::index_page(connection, realm, &after)
+        })
+        .map_err(Fault::into_error)
     }
 
     fn add_to_audit(&mut self, rows: &[AuditRow]) -> Result<()> {

@@ -1,10 +1,12 @@
--- Nothing here reads or rewrites a row, so the file is locked only for a moment, whatever its size.
+-- Nothing here reads a table through or rewrites a row, so the file is locked only for a moment, whatever its size.
 
 -- One row.
 CREATE TABLE fangate_store (
     id INTEGER NOT NULL,
     -- The highest `number` in the audit.
     last_commit INTEGER NOT NULL DEFAULT 0,
+    -- Whether the audit had rows before fangate_commit_parties was made.
+    had_commits INTEGER NOT NULL DEFAULT FALSE,
     -- In the copy that a map makes of a file that was taken from under it: that file's inode.
     rescued_inode INTEGER
 ) STRICT;
@@ -19,6 +21,9 @@ CREATE TABLE fangate_realms (
     -- When the last pass over the audit ended, and the id that the present pass has reached.
     pruned_at TEXT,
     pruned_to TEXT NOT NULL DEFAULT '',
+    -- Whether fangate_commit_parties has the realm's commits of schema 1, and the id that this work has reached.
+    is_indexed INTEGER NOT NULL DEFAULT FALSE,
+    indexed_to TEXT NOT NULL DEFAULT '',
     -- The highest of the unique ids that have been handed out.
     last_id INTEGER NOT NULL DEFAULT 0,
     -- The highest epoch that any record had when it was deleted. New records start above it.
@@ -167,3 +172,41 @@ CREATE TABLE fangate_bulletins (
 
 -- The order of commits across processes. It is null in the rows of a process that knows only schema 1.
 ALTER TABLE fangate_commits ADD COLUMN number INTEGER;
+
+-- Each party of each row of the audit, by which a record's history is found. Triggers keep it in step with
+-- fangate_commits, also for a process that knows only schema 1. `number` is 0 where the audit has none.
+CREATE TABLE fangate_commit_parties (
+    realm TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    at TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    PRIMARY KEY (realm, user_id, name, at, number, id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER fangate_commit_added AFTER INSERT ON fangate_commits BEGIN
+    INSERT OR IGNORE INTO fangate_commit_parties
+    SELECT DISTINCT new.realm, value ->> 0, value ->> 1, new.at, coalesce(new.number, 0), new.id FROM json_each(new.parties);
+END;
+
+-- The casts give each value its column's type, so that the primary key is used to find the row.
+CREATE TRIGGER fangate_commit_removed AFTER DELETE ON fangate_commits BEGIN
+    DELETE FROM fangate_commit_parties WHERE (realm, user_id, name, at, number, id) IN (
+        SELECT old.realm, CAST(value ->> 0 AS TEXT), CAST(value ->> 1 AS TEXT), CAST(old.at AS TEXT),
+            CAST(coalesce(old.number, 0) AS INTEGER), CAST(old.id AS TEXT)
+        FROM json_each(old.parties)
+    );
+END;
+
+CREATE TRIGGER fangate_commit_changed AFTER UPDATE ON fangate_commits BEGIN
+    DELETE FROM fangate_commit_parties WHERE (realm, user_id, name, at, number, id) IN (
+        SELECT old.realm, CAST(value ->> 0 AS TEXT), CAST(value ->> 1 AS TEXT), CAST(old.at AS TEXT),
+            CAST(coalesce(old.number, 0) AS INTEGER), CAST(old.id AS TEXT)
+        FROM json_each(old.parties)
+    );
+    INSERT OR IGNORE INTO fangate_commit_parties
+    SELECT DISTINCT new.realm, value ->> 0, value ->> 1, new.at, coalesce(new.number, 0), new.id FROM json_each(new.parties);
+END;
+
+UPDATE fangate_store SET had_commits = EXISTS (SELECT 1 FROM fangate_commits);

@@ -1,7 +1,7 @@
 //! The statements behind pruning, copying and erasing.
 
 use fangate_map_records::{Key, Lease, StoredMail};
-use rusqlite::{Connection, OptionalExtension, Result};
+use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 use super::change::execute;
 use super::edits::name_of;
@@ -117,17 +117,18 @@ pub(super) fn audit(connection: &Connection, realm: &str, after: &str) -> Result
         "SELECT id, has_happened, memo, parties, at, number FROM fangate_commits
          WHERE realm = ?1 AND id > ?2 ORDER BY id LIMIT ?3",
     )?;
-    let rows = query.query_map((realm, after, PAGE_ROWS), |row| {
-        Ok(AuditRow {
-            id: row.get(0)?,
-            has_happened: row.get(1)?,
-            memo: row.get(2)?,
-            parties: row.get(3)?,
-            at: row.get(4)?,
-            number: row.get(5)?,
-        })
-    })?;
-    rows.collect()
+    query.query_map((realm, after, PAGE_ROWS), audit_row)?.collect()
+}
+
+pub(super) fn audit_row(row: &Row) -> Result<AuditRow> {
+    Ok(AuditRow {
+        id: row.get(0)?,
+        has_happened: row.get(1)?,
+        memo: row.get(2)?,
+        parties: row.get(3)?,
+        at: row.get(4)?,
+        number: row.get(5)?,
+    })
 }
 
 pub(super) fn add_to_audit(connection: &Connection, realm: &str, rows: &[AuditRow]) -> Result<()> {

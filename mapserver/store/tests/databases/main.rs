@@ -7,6 +7,7 @@ mod support;
 mod belongings;
 mod contract;
 mod copy;
+mod history;
 mod postgres;
 mod scale;
 mod sqlite;

@@ -14,6 +14,12 @@ use crate::task::kinds::{Destination, RuleTask};
 pub(super) fn run(creature: &mut Creature, task: RuleTask, rules: &AnyRules, cx: &mut Context) {
     match task {
         RuleTask::Mail(mail) => deliver(creature, mail, rules, cx),
+        RuleTask::Call(_) if creature.is_sealed(cx.tick) || creature.body.has_panicked() => {}
+        RuleTask::Call(task) => {
+            let result =
+                call_hook(creature, cx, |state, actor| rules.call(state, actor, &task.call));
+            task.result.set(result).expect("a call's hook runs once");
+        }
         RuleTask::Alarm => ring(creature, rules, cx),
         RuleTask::Push(offset) => creature.push(offset, cx),
         RuleTask::CancelCast => creature.body.cancel_cast(cx),

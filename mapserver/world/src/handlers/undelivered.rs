@@ -18,6 +18,8 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         Task::Player(task) => return_player_task(gone, task, cx),
         Task::Mount(task) => return_mount_task(gone, task, cx),
         Task::Rule(RuleTask::Mail(mail)) => return_mail(mail, cx),
+        // The call finds that it has no result, and looks for its character again.
+        Task::Rule(RuleTask::Call(_)) => {}
         // Its own timers and plans, and orders that need no answer.
         Task::Rule(
             RuleTask::Alarm

@@ -6,6 +6,7 @@ use fangate_map_terrain::DoorSet;
 use glam::Vec3;
 
 use super::Instance;
+use crate::call::CallTask;
 use crate::character_record::{RulesState, StoredCharacter};
 use crate::content::Map;
 use crate::id::CreatureId;
@@ -81,6 +82,11 @@ impl Instance {
     pub(crate) fn is_character(&self, id: CreatureId, character: &str) -> bool {
         let is_meant = self.shared.table.edit(id, |it| Some(*it.player()?.character == *character));
         is_meant.flatten() == Some(true)
+    }
+
+    /// Queues an operator's call for the next tick.
+    pub(crate) fn post_call(&mut self, id: CreatureId, task: Arc<CallTask>) {
+        self.dispatcher.post(id, RuleTask::Call(task));
     }
 
     /// Queues mail for the next tick.

@@ -8,10 +8,12 @@
 //! All of this runs between ticks. It makes [`Round`]s and [`Renewal`]s and takes their answers, and
 //! whoever drives the world carries those to a database.
 
+mod calls;
 mod commits;
 mod deploy;
 mod handover;
 mod holding;
+mod inspection;
 mod instances;
 mod jobs;
 mod lease;
@@ -46,11 +48,13 @@ use fangate_map_records::{
 };
 use hashbrown::HashMap;
 
+use self::calls::Calls;
 use self::commits::PendingCommit;
 pub(crate) use self::deploy::prove;
 pub use self::deploy::{check_character, check_game};
 use self::handover::Handovers;
 use self::holding::{Holding, Owner, Ownership};
+pub use self::inspection::{Inspector, SavedState, describe_mail};
 use self::jobs::Jobs;
 use self::lease::LeaseKeeper;
 use self::lookups::LookupState;
@@ -65,7 +69,8 @@ use self::realm_services::RealmServices;
 use self::rejoin::Rejoin;
 use self::selection::Selections;
 use self::services::ServiceSearch;
-pub(crate) use self::services::{record_key, record_name};
+pub use self::services::record_key;
+pub(crate) use self::services::record_name;
 pub use self::single_claim::SingleClaim;
 use self::sweep::Sweep;
 use self::waiting_commits::WaitingCommits;
@@ -151,6 +156,7 @@ pub(crate) struct Persistence {
     judged_offers: Vec<JudgedOffer>,
     commits: BTreeMap<String, PendingCommit>,
     waiting_commits: WaitingCommits,
+    calls: Calls,
     mailboxes: Mailboxes,
     realm_services: RealmServices,
     /// The services that save themselves, until each is loaded.
@@ -190,6 +196,7 @@ impl Persistence {
             judged_offers: Vec::new(),
             commits: BTreeMap::new(),
             waiting_commits: WaitingCommits::default(),
+            calls: Calls::default(),
             mailboxes: Mailboxes::default(),
             realm_services: RealmServices::default(),
             services: BTreeMap::new(),
@@ -239,6 +246,8 @@ impl Persistence {
     /// Does all that is due. Call it after each tick.
     pub fn advance(&mut self, live: &mut Live) {
         self.take_mail_events(live);
+        self.take_notices(live);
+        self.store_calls(live);
         self.advance_between_rounds(live);
         self.place_realm_services(live);
         self.send_awaiting_mail(live);
@@ -328,6 +337,7 @@ impl Persistence {
         for answer in self.queue.conclude(outcome, self.now, &mut self.lease, stats) {
             self.follow_write(&answer, live);
             self.follow_handovers(&answer, live);
+            self.calls.follow_write(&answer);
             match answer {
                 Answer::Granted { key, epoch, contents, was_forced } => {
                     self.take_grant(&key, epoch, contents, was_forced, live);

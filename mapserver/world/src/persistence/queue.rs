@@ -194,6 +194,11 @@ impl RequestQueue {
         self.writes.contains(key)
     }
 
+    /// The sequence number of the record's write that waits for a round, if that has contents.
+    pub fn queued_contents(&self, key: &Key) -> Option<i64> {
+        self.writes.get(key).filter(|it| it.change.contents().is_some()).map(|it| it.sequence)
+    }
+
     /// The mail that goes with a record's writes. The caller must see to it that one follows.
     pub fn outbox(&mut self, key: &Key) -> &mut Outbox {
         self.writes.outboxes.entry(key.clone()).or_default()

@@ -83,7 +83,7 @@ impl Persistence {
         }
     }
 
-    fn claim_service(&mut self, id: ServiceId) {
+    pub(super) fn claim_service(&mut self, id: ServiceId) {
         let key = id.record_key();
         let is_paused = self.realm_services.pauses.contains_key(&id);
         if self.phase.may_claim() && !is_paused && !self.holdings.contains_key(&key) {

@@ -24,7 +24,8 @@ pub(super) fn service_keys(maps: &[String], service: &str) -> Vec<Key> {
     maps.iter().map(|map| Key::shared(&format!("service/{map}/{service}"))).collect()
 }
 
-pub(crate) fn record_key(name: &str) -> Key {
+/// The key of a record that a service or a commit opens under this name.
+pub fn record_key(name: &str) -> Key {
     Key::shared(&format!("record/{name}"))
 }
 

@@ -45,6 +45,10 @@ impl WriteQueue {
         self.writes.contains_key(key)
     }
 
+    pub fn get(&self, key: &Key) -> Option<&Write> {
+        self.writes.get(key).map(|(write, _)| write)
+    }
+
     /// The tick at which the oldest write was queued.
     pub fn oldest(&self) -> Option<u64> {
         self.turns.first_key_value().map(|((since, _), _)| *since)

@@ -12,9 +12,11 @@ use super::hooks::{Rules, Victim};
 use super::impact::{Impact, Verdict};
 use super::login::{Admission, CharacterRequest, Login};
 use super::service::Services;
+use crate::call::CallResult;
 use crate::character_record::RulesState;
 use crate::content::GameKeys;
 use crate::id::CreatureId;
+use crate::json_form::JsonForm;
 use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
 use crate::profile::{Call, HookTimer};
@@ -108,6 +110,7 @@ impl<R: Rules> Rules for Erased<R> {
         resume();
         respawn();
         returned(mail: Mail);
+        call(call: &crate::Call) -> CallResult;
         vet_move(to: Motion) -> bool;
         transfer(to: &str) -> Option<String>;
         transfer_failed();
@@ -197,6 +200,14 @@ impl<R: Rules> Rules for Erased<R> {
 
     fn load_npc(&self, version: u32, saved: &[u8]) -> Option<RulesState> {
         Some(Some(Box::new(self.0.load_npc(version, saved)?)))
+    }
+
+    fn json_form(&self) -> Option<JsonForm> {
+        self.0.json_form()
+    }
+
+    fn record_form(&self, name: &str) -> Option<JsonForm> {
+        self.0.record_form(name)
     }
 
     fn version(&self) -> u32 {

@@ -6,8 +6,10 @@ use super::actor::Actor;
 use super::impact::{Impact, Verdict};
 use super::login::{Admission, CharacterRequest, Login};
 use super::service::Services;
+use crate::call::{Call, CallResult};
 use crate::content::{Content, ContentError, GameKeys, Source};
 use crate::id::CreatureId;
+use crate::json_form::JsonForm;
 use crate::mail::Mail;
 use crate::presence::{Arrival, Departure};
 
@@ -204,6 +206,12 @@ pub trait Rules: Send + Sync + 'static {
     /// transfer.
     fn returned(&self, state: &mut Self::State, me: &mut Actor, mail: Mail) {}
 
+    /// An operator has run `fangate ctl call` for `player`. The operator gets the result once the store has
+    /// the character as this hook leaves it, and the call's line of the audit.
+    fn call(&self, state: &mut Self::State, player: &mut Actor, call: &Call) -> CallResult {
+        Err(call.unknown(&[]))
+    }
+
     /// The client of a player with [`Actor::set_vetting`] reports a move. False puts it back. The
     /// server's own checks follow, so the move may still fail.
     fn vet_move(&self, state: &mut Self::State, player: &mut Actor, to: Motion) -> bool {
@@ -234,6 +242,16 @@ pub trait Rules: Send + Sync + 'static {
     fn load(&self, saved: &[u8]) -> Option<Self::State> {
         const { assert!(size_of::<Self::State>() == 0, "{}", SAY_HOW_TO_SAVE) };
         saved.is_empty().then(Self::State::default)
+    }
+
+    /// How the `store` commands show and edit what [`save`](Self::save) writes. Without one they give bytes.
+    fn json_form(&self) -> Option<JsonForm> {
+        None
+    }
+
+    /// The same for the record of this name that [a service opens](crate::ServiceContext::open_record).
+    fn record_form(&self, name: &str) -> Option<JsonForm> {
+        None
     }
 
     /// The version of what [`save`](Self::save) writes. It is kept beside those bytes.

@@ -12,7 +12,7 @@ pub struct SaveFailed {
     pub cause: String,
 }
 
-/// Writes `save` and `load` through serde: `saved_with_serde!(State);` in an `impl Rules`, and
+/// Writes `save`, `load` and `json_form` through serde: `saved_with_serde!(State);` in an `impl Rules`, and
 /// `saved_with_serde!(Self);` in an `impl Service`.
 ///
 /// The bytes are MessagePack with the fields' names, so a field that has `#[serde(default)]` can be added
@@ -52,6 +52,10 @@ macro_rules! saved_with_serde {
             }
             $crate::from_message_pack(saved).ok()
         }
+
+        fn json_form(&self) -> Option<$crate::JsonForm> {
+            Some($crate::JsonForm::message_pack::<Self::State>())
+        }
     };
     (Self) => {
         fn save(&self) -> Option<Vec<u8>> {
@@ -61,6 +65,10 @@ macro_rules! saved_with_serde {
         fn load(&mut self, _: &mut $crate::ServiceContext, saved: &[u8]) -> Result<(), String> {
             *self = $crate::from_message_pack(saved)?;
             Ok(())
+        }
+
+        fn json_form(&self) -> Option<$crate::JsonForm> {
+            Some($crate::JsonForm::message_pack::<Self>())
         }
     };
 }
@@ -89,7 +97,7 @@ macro_rules! never_saved {
     };
 }
 
-/// Serves [`saved_with_serde`].
+/// A value as [`saved_with_serde`] writes it, for a `migrate`.
 ///
 /// # Panics
 /// If the value's own `Serialize` fails, which counts as a panic of the hook.
@@ -97,7 +105,7 @@ pub fn to_message_pack(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(value).expect("the state's `Serialize` failed")
 }
 
-/// Serves [`saved_with_serde`]. Bytes that follow the value are an error, since the next save would
+/// Reads what [`saved_with_serde`] has written, for a `migrate`. Bytes that follow the value are an error, since the next save would
 /// write over them unread.
 pub fn from_message_pack<T: DeserializeOwned>(mut saved: &[u8]) -> Result<T, String> {
     let value = rmp_serde::from_read(&mut saved).map_err(|error| error.to_string())?;

@@ -11,8 +11,10 @@ use fangate_map_records::{MAX_RECORD_BYTES, MailKind};
 
 use super::actor::game_message;
 use crate::address::{Address, ServiceId};
+use crate::call::{Call, CallResult};
 use crate::commit::{Commit, CommitRequest};
 use crate::instance::Outgoing;
+use crate::json_form::JsonForm;
 use crate::mail::{Answer, Mail, MailClass, Timer};
 use crate::realm_mail::{
     Addressed, Backlog, Directory, Dispatch, MailEvent, Payload, Portable, Route, SendError,
@@ -64,6 +66,12 @@ pub trait Service: Send + 'static {
     /// Nobody took this mail of the service's own.
     fn returned(&mut self, cx: &mut ServiceContext, mail: Mail) {}
 
+    /// An operator has run `fangate ctl call` for this service. The operator gets the result once the store
+    /// has the service as this hook leaves it, and the call's line of the audit.
+    fn call(&mut self, cx: &mut ServiceContext, call: &Call) -> CallResult {
+        Err(call.unknown(&[]))
+    }
+
     /// Its state in at most 1 MiB, for the store to keep across a deploy or a restart. A service
     /// that gives `None` when it is new is never stored.
     fn save(&self) -> Option<Vec<u8>>;
@@ -74,6 +82,11 @@ pub trait Service: Send + 'static {
     /// It must replace the whole state, since a service of the realm is loaded again whenever it comes
     /// back to a process. The mail of one that fails waits for rules that can load it.
     fn load(&mut self, cx: &mut ServiceContext, saved: &[u8]) -> Result<(), String>;
+
+    /// How the `store` commands show and edit what [`save`](Self::save) writes. Without one they give bytes.
+    fn json_form(&self) -> Option<JsonForm> {
+        None
+    }
 
     /// The version of what [`save`](Self::save) writes. It is kept beside those bytes.
     fn version(&self) -> u32 {

@@ -13,6 +13,7 @@ use super::clients::Client;
 use super::isolate;
 use super::realm::Realm;
 use super::single::SingleWorld;
+use crate::call::{Call, CallError, Callee};
 use crate::content::{Content, ticks};
 use crate::instance::Instance;
 use crate::settings::SettingsError;
@@ -205,6 +206,24 @@ impl Stage {
         match &mut self.kind {
             Kind::Single(single) => single.world.memory_store().expect("its store is in memory"),
             Kind::Realm(realm) => &mut realm.database.memory,
+        }
+    }
+
+    /// Makes a call as `fangate ctl call` does, in the process that runs this map, and runs until it has an
+    /// outcome.
+    #[track_caller]
+    pub fn call(
+        &mut self,
+        map: &str,
+        callee: Callee,
+        call: Call,
+    ) -> Result<serde_json::Value, CallError> {
+        let number = self.world_of(map).start_call(callee, call);
+        loop {
+            self.run(1);
+            if let Some(outcome) = self.world_of(map).take_call_outcome(number) {
+                return outcome;
+            }
         }
     }
 

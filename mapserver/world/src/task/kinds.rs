@@ -84,6 +84,7 @@ pub(crate) enum TimerClass {
 /// What rules cause.
 pub(crate) enum RuleTask {
     Mail(Mail),
+    Call(std::sync::Arc<crate::call::CallTask>),
     /// One of its rules' timers may be due.
     Alarm,
     Push(Vec3),

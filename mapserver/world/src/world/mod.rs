@@ -2,6 +2,7 @@
 //! `fangate-map` drives it in real time, and [`Stage`](crate::sim::Stage) does for a studio's tests.
 
 pub(crate) mod builder;
+mod calls;
 mod map;
 pub(crate) mod reload;
 pub(crate) mod reports;
@@ -76,6 +77,7 @@ impl World {
             world.serve_memory_store();
             world.with_persistence(Persistence::dismiss_if_settled);
             world.with_persistence(Persistence::hand_out_mail);
+            world.with_persistence(Persistence::hand_out_calls);
         });
         let may_log_out = self.persistence.may_log_out();
         let date_ms = self.persistence.date_ms();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fangate_map_world::sim::Stage;
 use fangate_map_world::{
-    Address, Call, Login, Mail, Service, ServiceContext, Services, Tally, never_saved,
+    Address, Login, Mail, ProfiledCall, Service, ServiceContext, Services, Tally, never_saved,
 };
 
 use crate::support::*;
@@ -91,7 +91,7 @@ fn stage() -> (Stage, Handle, Handle) {
     (stage, ada, bob)
 }
 
-fn tallies(stage: &mut Stage, call: Call) -> (Tally, Tally) {
+fn tallies(stage: &mut Stage, call: ProfiledCall) -> (Tally, Tally) {
     let times = stage.world().profile().calls().find(|times| times.call == call).unwrap();
     (times.ever, times.recent)
 }
@@ -108,9 +108,9 @@ fn time_is_counted_by_message_hook_and_service() {
     send(&mut stage, bob, WORK, 4);
     send(&mut stage, ada, ASK_SERVICE, 0);
     let work = Tally { calls: 2, slow_calls: 1, total: ms(5), longest: ms(4) };
-    assert_eq!(tallies(&mut stage, Call::Message(WORK)), (work, work));
-    assert_eq!(tallies(&mut stage, Call::Hook("login")).0.total, ms(6));
-    assert_eq!(tallies(&mut stage, Call::Service("bank")).0.total, ms(7));
+    assert_eq!(tallies(&mut stage, ProfiledCall::Message(WORK)), (work, work));
+    assert_eq!(tallies(&mut stage, ProfiledCall::Hook("login")).0.total, ms(6));
+    assert_eq!(tallies(&mut stage, ProfiledCall::Service("bank")).0.total, ms(7));
 }
 
 #[test]
@@ -135,11 +135,11 @@ fn one_slow_call_among_many_is_named_with_its_place() {
     }
     let slow_calls = stage.world().profile().slow_calls();
     let slowest = slow_calls.iter().max_by_key(|slow| slow.took).unwrap().clone();
-    assert_eq!((slowest.call, slowest.took), (Call::Hook("mail"), ms(50)));
+    assert_eq!((slowest.call, slowest.took), (ProfiledCall::Hook("mail"), ms(50)));
     assert_eq!(slowest.place.instance.as_deref(), Some("crypt/7"));
     assert_eq!(slowest.place.user.as_deref(), Some("bob"));
     assert!(slowest.place.detail.unwrap().ends_with("::Sweep"));
-    assert_eq!(tallies(&mut stage, Call::Hook("mail")).1.longest, ms(50));
+    assert_eq!(tallies(&mut stage, ProfiledCall::Hook("mail")).1.longest, ms(50));
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_call_is_no_longer_recent_after_two_minutes() {
     let (mut stage, ada, _) = stage();
     send(&mut stage, ada, WORK, 9);
     stage.run_for(Duration::from_secs(120));
-    let (ever, recent) = tallies(&mut stage, Call::Message(WORK));
+    let (ever, recent) = tallies(&mut stage, ProfiledCall::Message(WORK));
     assert_eq!((ever.total, recent), (ms(9), Tally::default()));
 }
 
@@ -158,10 +158,10 @@ fn a_clients_kinds_cannot_grow_the_profile() {
     for kind in ANY..ANY + 300 {
         send(&mut stage, ada, kind, 2);
     }
-    assert_eq!(tallies(&mut stage, Call::MalformedMessage).0.calls, 1);
-    assert_eq!(tallies(&mut stage, Call::OtherMessage).0.calls, 300 - 256);
+    assert_eq!(tallies(&mut stage, ProfiledCall::MalformedMessage).0.calls, 1);
+    assert_eq!(tallies(&mut stage, ProfiledCall::OtherMessage).0.calls, 300 - 256);
     let slow_calls = stage.world().profile().slow_calls();
-    assert_eq!((slow_calls.len(), slow_calls[63].call), (64, Call::Message(ANY + 299)));
+    assert_eq!((slow_calls.len(), slow_calls[63].call), (64, ProfiledCall::Message(ANY + 299)));
 }
 
 #[test]

@@ -1,8 +1,12 @@
--- No part of this migration reads or rewrites a row, and only its last statement locks a table that maps
--- are using.
+-- No part of this migration reads a table through or rewrites a row, and only its last statements lock a table
+-- that maps are using.
 
 -- One row.
-CREATE TABLE fangate_store (id bigint PRIMARY KEY);
+CREATE TABLE fangate_store (
+    id bigint PRIMARY KEY,
+    -- Whether the audit had rows before fangate_commit_parties was made.
+    had_commits boolean NOT NULL DEFAULT false
+);
 
 INSERT INTO fangate_store VALUES (1 + (random() * 2 ^ 62)::bigint);
 
@@ -14,6 +18,9 @@ CREATE TABLE fangate_realms (
     -- When the last pass over the audit ended, and the id that the present pass has reached.
     pruned_at timestamptz,
     pruned_to text COLLATE "C" NOT NULL DEFAULT '',
+    -- Whether fangate_commit_parties has the realm's commits of schema 1, and the id that this work has reached.
+    is_indexed boolean NOT NULL DEFAULT false,
+    indexed_to text COLLATE "C" NOT NULL DEFAULT '',
     -- The highest of the unique ids that have been handed out.
     last_id bigint NOT NULL DEFAULT 0,
     -- The highest epoch that any record had when it was deleted. New records start above it.

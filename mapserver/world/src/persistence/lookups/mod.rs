@@ -41,12 +41,16 @@ enum EditPurpose {
     Silent(Address),
     Bulletin,
     Selection(NamedCharacter),
+    /// The audit's line of the call with this number.
+    Call(u64),
 }
 
 /// What the answer to a query is for.
 enum QueryPurpose {
     Reply(Asker),
     Presence(Vec<Arc<str>>),
+    /// The name of whom the call with this number is for.
+    Callee(u64),
     Bulletins,
     /// To find the character that a client was playing.
     Resume(Screen),
@@ -196,6 +200,22 @@ impl Persistence {
         }
     }
 
+    /// Asks which character has this name, for the call with this number.
+    pub(super) fn find_callee(&mut self, number: u64, name: &str) {
+        let folded = crate::fold_name(name).expect("the name has been checked");
+        let query = Query::Named { kind: crate::CHARACTER_NAMES.into(), folded };
+        self.lookups.queue.query(query, QueryPurpose::Callee(number));
+    }
+
+    /// Queues the line of the call with this number. With an epoch, the line is written only if the party's
+    /// record can be, so the audit does not tell of a gift that was lost to another process.
+    pub(super) fn audit_call(&mut self, number: u64, memo: String, party: Key, epoch: Option<i64>) {
+        let id = format!("{:016x}-call-{number:012}", self.options.holder);
+        let fence = epoch.map(|epoch| Fence { key: party.clone(), epoch });
+        let action = Action::Audit { id, memo, party: Some(party) };
+        self.lookups.queue.edit(PendingEdit { fence, action, purpose: EditPurpose::Call(number) });
+    }
+
     fn ask(&mut self, question: Question, asker: Asker, fence: Option<Fence>) {
         let lookups = &mut self.lookups;
         match question {
@@ -290,6 +310,7 @@ impl Persistence {
                 live.office.notify(author, Unrecorded { error });
             }
             (EditPurpose::Silent(_) | EditPurpose::Bulletin, _) => {}
+            (EditPurpose::Call(number), _) => self.calls.note_audited(number, outcome.is_ok()),
             (EditPurpose::Selection(character), _) => {
                 self.conclude_naming(character, outcome, live)
             }
@@ -312,6 +333,7 @@ impl Persistence {
                     lookups.presence.note_changed(lookups.bulletins.read(bulletin));
                 }
             }
+            (QueryPurpose::Callee(number), answer) => self.calls.note_resolved(number, answer),
             (QueryPurpose::Bulletins, _) => {}
             (QueryPurpose::Resume(screen), QueryAnswer::Online(rows)) => {
                 self.resume(screen, &rows, live);

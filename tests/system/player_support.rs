@@ -1,0 +1,202 @@
+//! What `docs/operations/support.md` shows, on the example game's real binary.
+
+use std::process::{Command, Output};
+
+use clap::Parser;
+use fangate_map::{
+    Mail, Rules, Service, ServiceContext, Services, StoreCommand, from_message_pack,
+};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::example_game::{Site, ask, await_notice};
+use crate::support::map::Player;
+use crate::support::operator::{assert_fails, ctl, printed};
+use crate::support::{Process, eventually};
+
+impl Site {
+    fn store(&self, arguments: &str) -> Output {
+        let mut command = Command::new(&self.game);
+        command.current_dir(self.gateway.folder()).args(["store", "--store=store.db"]);
+        command.args(arguments.split(' ')).output().unwrap()
+    }
+
+    fn call(&self, arguments: &str) -> Output {
+        ctl(&self.gateway.folder().join("town.sock"), &format!("call {arguments}"))
+    }
+
+    fn export(&self, target: &str) -> Value {
+        serde_json::from_str(&printed(self.store(&format!("export {target}")))).unwrap()
+    }
+
+    fn import(&self, target: &str, export: &Value) -> Output {
+        std::fs::write(self.gateway.folder().join("edited.json"), export.to_string()).unwrap();
+        self.store(&format!("import {target} edited.json"))
+    }
+}
+
+/// The town, and the player Ada, who leads the Wolves.
+fn with_ada() -> (Site, Process, Player) {
+    let site = Site::new();
+    let town = site.start("town");
+    let mut ada = Player::log_in(&site.gateway, "ada", "town");
+    ask(&mut ada, &json!({ "found_guild": "Wolves" }));
+    await_notice(&mut ada, "/hero/guild", &json!("wolves"));
+    (site, town, ada)
+}
+
+fn stop(mut town: Process) {
+    town.signal(Signal::TERM);
+    town.wait();
+}
+
+#[test]
+fn a_sword_that_a_call_has_given_is_in_the_store_and_the_audit_after_a_kill() {
+    let (site, mut town, _ada) = with_ada();
+    assert_fails(site.call("--user bob look"), &["\"bob\" is not in play in this process"]);
+    assert_fails(site.call("--user ada give {item}"), &["not JSON"]);
+    assert_fails(site.call("--user ada give {\"item\":\"\u{9b}2J\",\"count\":1}"), &["no item"]);
+    printed(site.call(r#"--service guild --key wolves refund {"item":"gold","count":5}"#));
+    let gift = r#"--name ADA --by=sam --reason=T-7 --json give {"item":"sword","count":1}"#;
+    assert_eq!(printed(site.call(gift)), "{\"has\":1}\n");
+    town.signal(Signal::KILL);
+    town.wait();
+
+    assert!(printed(site.store("show --name Ada")).contains("\"sword\": 1"));
+    assert_eq!(site.export("--service guild --key wolves")["state"]["bank"]["gold"], 5);
+    let history = printed(site.store("history --name Ada"));
+    let [refusal, gift] = Vec::from_iter(history.lines())[..] else { panic!("{history}") };
+    assert!(
+        refusal.contains("\\u009b2J") && refusal.contains("refused: there is no item"),
+        "{refusal}"
+    );
+    let uid = rustix::process::getuid().as_raw();
+    let line = format!(
+        r#"call     ["ada"]  "sam (uid {uid})" called "give" with {{"count":1,"item":"sword"}} for "T-7": answered {{"has":1}}"#
+    );
+    assert!(gift.ends_with(&line), "{gift}");
+    assert!(printed(site.store("history --service guild --key wolves")).contains("\"refund\""));
+}
+
+#[test]
+fn an_offline_character_and_its_guild_are_edited_as_json() {
+    let (site, town, _) = with_ada();
+    stop(town);
+    for (target, goods) in [("--name Ada", "inventory"), ("--service guild --key wolves", "bank")] {
+        let stored = site.export(&format!("{target} --raw"));
+        let mut export = site.export(target);
+        printed(site.import(target, &export));
+        assert_eq!(site.export(&format!("{target} --raw")), stored);
+
+        export["state"][goods]["sword"] = json!(-1);
+        assert_fails(site.import(target, &export), &[&format!("`{goods}.sword`"), "expected u64"]);
+        export["state"][goods]["sword"] = json!(u64::MAX - 1);
+        let mut mistyped = export.clone();
+        mistyped["state"]["gild"] = json!(null);
+        assert_fails(site.import(target, &mistyped), &["`gild`: unknown key"]);
+        printed(site.import(target, &export));
+        assert_eq!(site.export(target), export);
+    }
+    assert_fails(site.import("--service guild --key wolves", &site.export("ada")), &["same kind"]);
+
+    let _town = site.start("town");
+    let mut ada = Player::log_in(&site.gateway, "ada", "town");
+    await_notice(&mut ada, "/hero/inventory/sword", &json!(u64::MAX - 1));
+    printed(site.import(
+        "--service auction",
+        &json!({
+            "version": 2, "record": "realm/auction", "state_version": 0,
+            "state": { "last_number": 9, "listings": {}, "undelivered": [] },
+        }),
+    ));
+    assert_eq!(site.export("--service auction")["state"]["last_number"], 9);
+}
+
+#[test]
+fn a_state_that_the_types_cannot_read_is_exported_whole_and_fails_the_check() {
+    let (site, town, _) = with_ada();
+    stop(town);
+    assert!(printed(site.store("check")).contains("Characters that load: 1, 1 of version 0."));
+    let store = rusqlite::Connection::open(site.gateway.folder().join("store.db")).unwrap();
+    let misspell = |old: &str, new: &str| {
+        let update = "UPDATE fangate_records SET bytes = CAST(replace(bytes, ?1, ?2) AS BLOB) WHERE user_id = 'ada'";
+        store.execute(update, [old, new]).unwrap();
+    };
+    misspell("\"guild\"", "\"build\"");
+    assert!(printed(site.store("check")).contains("would drop \"build\". Records that have it: 1"));
+    misspell("experience", "exqerience");
+    assert_fails(site.store("check"), &["\"ada\"", "missing field `experience`"]);
+    let export = site.export("ada");
+    assert_eq!(export, site.export("ada --raw"));
+    let bytes: Vec<u8> =
+        serde_json::from_value(export["character"]["rules_bytes"].clone()).unwrap();
+    assert!(String::from_utf8(bytes).unwrap().starts_with("{\"exqerience\":0,"));
+}
+
+#[test]
+fn a_letter_that_waits_is_shown_with_its_text_escaped() {
+    let (site, _town, mut ada) = with_ada();
+    let mut bob = Player::log_in(&site.gateway, "bob", "town");
+    ask(&mut bob, &json!({ "befriend": "bob" }));
+    await_notice(&mut bob, "/friend/name", &json!("bob"));
+    drop(bob);
+    eventually("Bob has left", || printed(site.store("show bob")).contains("; free"));
+    let mail = json!({ "to": "bob", "text": "\u{1b}[2J\u{202e}", "goods": { "gold": 9 } });
+    ask(&mut ada, &json!({ "mail": mail }));
+    let line = r#""parcel" from the character of user "ada": {"from":"ada","goods":{"gold":9},"text":"\u001b[2J\u202e"}"#;
+    eventually("the letter waits", || printed(site.store("show bob")).contains(line));
+}
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+struct Tally(u64);
+
+impl Service for Tally {
+    fangate_map::saved_with_serde!(Self);
+
+    fn mail(&mut self, _: &mut ServiceContext, mail: Mail) -> Result<(), Mail> {
+        Err(mail)
+    }
+}
+
+/// A game with a service of the process, which the example lacks.
+struct Tallies;
+
+impl Rules for Tallies {
+    type State = ();
+
+    fn services(&self, services: &mut Services) {
+        services.add("tally", Tally::default());
+    }
+}
+
+#[test]
+fn a_service_of_the_process_needs_its_map_only_if_several_have_it() {
+    #[derive(Parser)]
+    struct Arguments {
+        #[command(flatten)]
+        store: StoreCommand,
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let [store, file] =
+        ["store.db", "tally.json"].map(|name| folder.path().join(name).display().to_string());
+    let run = |words: &[&str]| {
+        Arguments::parse_from([&["game", "--store", &store], words].concat()).store.run(Tallies)
+    };
+    let import = |map: &str, count: u64, flags: &[&str]| {
+        let export = json!({ "version": 2, "record": format!("service/{map}/tally"), "state_version": 0, "state": count });
+        std::fs::write(&file, export.to_string()).unwrap();
+        run(&[&["import", "--service", "tally", &file], flags].concat())
+    };
+    run(&["migrate"]).unwrap();
+    import("town", 1, &["--map", "town"]).unwrap();
+    import("town", 2, &[]).unwrap();
+    import("crypt", 3, &["--map", "crypt"]).unwrap();
+    let message = import("town", 4, &[]).unwrap_err().to_string();
+    assert!(message.contains(r#"--map with one of ["crypt", "town"]"#), "{message}");
+    run(&["check"]).unwrap();
+
+    let query = "SELECT bytes FROM fangate_records WHERE name = 'service/town/tally'";
+    let bytes: Vec<u8> =
+        rusqlite::Connection::open(&store).unwrap().query_row(query, [], |row| row.get(0)).unwrap();
+    assert_eq!(from_message_pack(&bytes), Ok(2));
+}
