@@ -4,7 +4,7 @@ use rmpv::Value as Packed;
 use serde_json::{Map, Value, json};
 
 /// A map whose keys are not all text, as a list of `[key, value]`.
-const PAIRS: &str = "$pairs";
+pub(super) const PAIRS: &str = "$pairs";
 /// Bytes, as hexadecimal digits.
 const BYTES: &str = "$bytes";
 /// `inf`, `-inf` or `NaN`.

@@ -44,8 +44,28 @@ impl JsonForm {
             },
             save: |json| {
                 let bytes = message_pack::from_json(json)?;
-                let value: T = read_strictly(&mut rmp_serde::Deserializer::new(&bytes[..]))?;
-                Ok(to_message_pack(&value))
+                let source = || rmp_serde::Deserializer::new(&bytes[..]);
+                let value: T =
+                    serde_path_to_error::deserialize(&mut source()).map_err(|error| match error
+                        .inner()
+                    {
+                        // The reader's own words name a marker of MessagePack, which the operator has never seen.
+                        rmp_serde::decode::Error::TypeMismatch(_) => at(
+                            error.path(),
+                            "the value has the wrong type, such as text for a number",
+                        ),
+                        cause => at(error.path(), cause),
+                    })?;
+                let saved = to_message_pack(&value);
+                if read_strictly::<T, _>(&mut source()).is_err() {
+                    // Either a key is unknown, or a map has keys that `serde_ignored` cannot follow, such as
+                    // tuples. Comparing the keys tells which.
+                    let understood = key_paths(&message_pack::to_json(&saved)?);
+                    if let Some(path) = key_paths(json).difference(&understood).next() {
+                        return Err(at(path, "unknown key"));
+                    }
+                }
+                Ok(saved)
             },
         }
     }
@@ -84,17 +104,15 @@ impl JsonForm {
         let bytes = (self.save)(json)?;
         let given = filled_paths(json);
         let understood = filled_paths(&(self.show)(&bytes)?);
+        let mut added = understood.difference(&given);
+        if let Some(path) = added.find_map(|path| path.strip_suffix(message_pack::FLOAT)) {
+            return Err(at(path.trim_end_matches('.'), "the number is too large"));
+        }
         // Serde reports no unknown key beside a flattened field, nor in an enum without a tag of its own.
         if let Some(path) = given.difference(&understood).next() {
             return Err(format!("at `{path}`: the game's types do not keep this key or its value"));
         }
-        let mut infinite = understood.difference(&given);
-        match infinite.find_map(|path| path.strip_suffix(message_pack::FLOAT)) {
-            Some(path) => {
-                Err(format!("at `{}`: the number is too large", path.trim_end_matches('.')))
-            }
-            None => Ok(bytes),
-        }
+        Ok(bytes)
     }
 
     /// The paths of the values in these bytes that the types pass over, and so the next save drops.
@@ -138,25 +156,40 @@ fn at(path: impl Display, cause: impl Display) -> String {
     }
 }
 
-/// The path of each value that is not empty, zero or false, since a type may leave those out. The paths have
-/// no indices, since a set may change the order of a list.
+/// The path of each value that is not empty, zero or false, since a type may leave those out.
 fn filled_paths(json: &Value) -> BTreeSet<String> {
-    fn collect(json: &Value, path: &str, paths: &mut BTreeSet<String>) {
-        match json {
+    paths_where(json, &|value| match value {
+        Value::Bool(value) => *value,
+        Value::Number(number) => number.as_f64() != Some(0.0),
+        Value::String(text) => !text.is_empty(),
+        Value::Null | Value::Array(_) | Value::Object(_) => false,
+    })
+}
+
+/// The path of each key. A map whose pairs have all been deleted comes back as a plain one.
+fn key_paths(json: &Value) -> BTreeSet<String> {
+    let mut paths = paths_where(json, &|_| true);
+    paths.retain(|path| !path.ends_with(message_pack::PAIRS));
+    paths
+}
+
+/// The paths have no indices, since a set may change the order of a list.
+fn paths_where(json: &Value, is_listed: &dyn Fn(&Value) -> bool) -> BTreeSet<String> {
+    let mut paths = BTreeSet::new();
+    let mut pending = vec![(String::new(), json)];
+    while let Some((path, value)) = pending.pop() {
+        match value {
             Value::Object(entries) => {
-                for (key, value) in entries {
-                    let dot = if path.is_empty() { "" } else { "." };
-                    collect(value, &format!("{path}{dot}{key}"), paths);
-                }
+                let dot = if path.is_empty() { "" } else { "." };
+                pending.extend(entries.iter().map(|(key, it)| (format!("{path}{dot}{key}"), it)));
             }
-            Value::Array(items) => items.iter().for_each(|item| collect(item, path, paths)),
-            Value::Null | Value::Bool(false) => {}
-            _ if *json == "" || json.as_f64() == Some(0.0) => {}
-            _ => drop(paths.insert(path.to_owned())),
+            Value::Array(items) => pending.extend(items.iter().map(|it| (path.clone(), it))),
+            _ => {}
+        }
+        if is_listed(value) {
+            paths.insert(path);
         }
     }
-    let mut paths = BTreeSet::new();
-    collect(json, "", &mut paths);
     paths
 }
 

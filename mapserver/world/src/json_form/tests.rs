@@ -62,10 +62,10 @@ fn a_wrong_edit_is_refused_with_its_path_and_its_cause() {
     for (pointer, value, words) in [
         ("/gold", json!(-1), "at `gold`: invalid value: integer `-1`, expected u64"),
         ("/gold", json!(1.8e19), "at `gold`: invalid type: floating point"),
-        ("/gold", json!("5"), "at `gold`: invalid type: string \"5\", expected u64"),
+        ("/gold", json!("5"), "at `gold`: the value has the wrong type"),
         ("/bag/0/charges", json!(256), "at `bag[0].charges`: invalid value: integer `256`"),
-        ("/bag/0", json!({ "name": "wand", "charge": 0 }), "at `bag.0.charge`: unknown key"),
-        ("/bag/0", json!({ "nam": "wand" }), "at `bag.0.nam`: unknown key"),
+        ("/bag/0", json!({ "name": "wand", "charge": 0 }), "at `bag.charge`: unknown key"),
+        ("/bag/0", json!({ "nam": "wand" }), "at `bag[0]`: missing field `name`"),
         ("/speed", json!(1e99), "at `speed`: the number is too large"),
         ("/tiles", json!({ "$pairs": [[[1, 1], true], [[1, 1], false]] }), "[1,1] twice"),
     ] {
