@@ -12,6 +12,13 @@ fn every_shape_comes_back() {
     assert_eq!(decode(&encode(&everything())), Ok(everything()));
 }
 
+#[test]
+fn a_position_is_three_numbers() {
+    let position = fangate_map_messages::Vec3::new(1.0, 2.5, -3.0);
+    assert_eq!(encode(&position), encode(&(1.0_f32, 2.5_f32, -3.0_f32)));
+    assert_eq!(decode(&encode(&position)), Ok(position));
+}
+
 /// Shipped clients depend on these bytes, which `docs/game/messages.md` explains.
 #[test]
 fn the_bytes_are_those_of_the_manual() {

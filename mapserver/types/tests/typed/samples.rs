@@ -71,6 +71,7 @@ plain! {
         pub names: Names,
         pub long: (u8, u8, u8, u8, u8, u8, u8, u8, (bool,)),
     }
+    #[expect(clippy::enum_variant_names, reason = "C# forbids a member that is named like its class")]
     pub enum Forms {
         Unit,
         Value(Count),
