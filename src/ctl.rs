@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use fangate_config::{control_socket_in, credentials};
 use fangate_map::world::printable;
-use fangate_service::control::{self, Keys, Request};
+use fangate_service::control::{self, Keys, NoAnswer, Request};
 use fangate_service::socket_owner;
 
 /// Where the Debian package keeps things.
@@ -254,11 +254,18 @@ impl Ctl {
         };
         let waits = matches!(self.subcommand, Subcommand::Drain { wait: true });
         let request = self.subcommand.into_request(&socket)?;
-        let answer = control::call(&socket, &request).map_err(|error| match owner {
-            Some(owner) if self.map.is_none() && error.is::<control::Unreachable>() => {
-                anyhow!("{error} It is the socket of the map {owner}; --map NAME reaches another")
+        let answer = control::call(&socket, &request).map_err(|error| {
+            match (error.downcast_ref(), owner, &request) {
+                (Some(NoAnswer::Unreachable { .. }), Some(owner), _) if self.map.is_none() => {
+                    anyhow!("{error} It is the socket of the map {owner}; --map NAME reaches another")
+                }
+                (Some(NoAnswer::Ended | NoAnswer::Silent(_)), _, Request::Call(order)) => anyhow!(
+                    "{error}. Do not call again yet. Once the map answers again, look in `store history` \
+                     for the call's id, {}: it has taken effect only if it is there",
+                    order.id
+                ),
+                _ => error,
             }
-            _ => error,
         })?;
         let text = if self.json {
             printable(&format!("{answer}\n"))

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::bounded;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::net::{RecvFlags, recv};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::descriptors::{connections_per_port, descriptor_limit};
@@ -108,6 +110,12 @@ pub(crate) struct Timed<'a> {
 impl<'a> Timed<'a> {
     pub(crate) fn new(socket: &'a Socket, time: Duration) -> Self {
         Self { socket, deadline: Instant::now() + time }
+    }
+
+    /// Waits for input as a read does, and leaves it unread.
+    pub(crate) fn peek(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.socket.set_read_timeout(Some(self.time_left()?))?;
+        Ok(retry_on_intr(|| recv(self.socket, &mut *buffer, RecvFlags::PEEK))?.0)
     }
 
     fn time_left(&self) -> io::Result<Duration> {

@@ -2,11 +2,14 @@
 //!
 //! A new `fangate ctl` must be able to tell an old server to upgrade, so requests only ever gain
 //! optional fields.
+//!
+//! A request's newline stays unread until the server takes the request. The kernel resets a connection
+//! that is closed with unread bytes, so after a deploy, a stop or a crash, a reset proves to the caller
+//! that its request was not carried out.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -15,7 +18,7 @@ use anyhow::{Context, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::net::SendFlags;
+use rustix::net::{RecvFlags, SendFlags};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -26,13 +29,16 @@ use crate::acceptor::{Timed, connect_unix};
 
 /// Only the server's own user and root may make requests.
 pub const SOCKET_MODE: u32 = 0o600;
-const MAX_REQUEST_BYTES: u64 = 8 << 20;
+const MAX_REQUEST_BYTES: usize = 8 << 20;
+const CHUNK_BYTES: usize = 8 << 10;
 /// For a caller to send its request, and to take its answer.
 const CALLER_TIME: Duration = Duration::from_secs(5);
 /// Longer than any upgrade that the settings allow.
 const SERVER_TIME: Duration = Duration::from_secs(180);
 /// For a map's successor to open the socket. One whose settings name another socket never does.
 const SUCCESSOR_TIME: Duration = Duration::from_secs(3);
+/// A socket that refuses a connection may be between a map's two processes, so it is tried for this long.
+const GAP_TIME: Duration = Duration::from_millis(250);
 const SUCCESSOR_POLL_PERIOD: Duration = Duration::from_millis(10);
 
 /// Key files by credential name, for a server that may not read them itself.
@@ -124,6 +130,9 @@ pub struct CallOrder {
     pub operator: String,
     /// Why it calls.
     pub reason: String,
+    /// The caller picks it, so that it can find the call in the audit even if no answer comes.
+    #[serde(default)]
+    pub id: String,
 }
 
 /// Whom a call is for, as the flags of `fangate ctl call` say it.
@@ -141,6 +150,20 @@ pub enum CallTarget {
 enum Answer {
     Ok(Value),
     Error(String),
+}
+
+/// A request that waits for the server. If this is dropped, the caller learns that nothing has changed.
+pub struct Waiting {
+    request: Request,
+    caller: Caller,
+}
+
+impl Waiting {
+    /// From here on, a caller that gets no answer must assume that its request may have been carried out.
+    pub fn take(self) -> (Request, Caller) {
+        read_newline(&self.caller.socket);
+        (self.request, self.caller)
+    }
 }
 
 /// Where an answer goes. No further request is accepted while it lives.
@@ -174,7 +197,7 @@ fn answer_line(outcome: anyhow::Result<Value>) -> Vec<u8> {
 }
 
 /// Reads each request on a thread of its own, and passes them on one at a time.
-pub fn serve(listener: OwnedFd) -> io::Result<(Acceptor, Receiver<(Request, Caller)>)> {
+pub fn serve(listener: OwnedFd) -> io::Result<(Acceptor, Receiver<Waiting>)> {
     let (calls, received) = bounded(1);
     // Whoever calls during an upgrade stays in the listener's backlog, for the successor.
     let turn = Arc::new(Mutex::new(()));
@@ -184,7 +207,10 @@ pub fn serve(listener: OwnedFd) -> io::Result<(Acceptor, Receiver<(Request, Call
                 let _turn = turn.lock();
                 pass_on(request, socket.clone(), &calls)
             }
-            Err(error) => answer_line(Err(error)),
+            Err(error) => {
+                read_newline(&socket);
+                answer_line(Err(error))
+            }
         };
         // The order has been carried out, whether or not anybody waits to hear it.
         let _ = Timed::new(&socket, CALLER_TIME).write_all(&unsent);
@@ -193,57 +219,121 @@ pub fn serve(listener: OwnedFd) -> io::Result<(Acceptor, Receiver<(Request, Call
 }
 
 /// Waits until the server has answered, and gives what is left to send.
-fn pass_on(request: Request, socket: Arc<Socket>, calls: &Sender<(Request, Caller)>) -> Vec<u8> {
+fn pass_on(request: Request, socket: Arc<Socket>, calls: &Sender<Waiting>) -> Vec<u8> {
     let (unsent, answered) = bounded(1);
     // A server that is gone drops the caller, which ends the wait.
-    drop(calls.send((request, Caller { socket, unsent })));
+    drop(calls.send(Waiting { request, caller: Caller { socket, unsent } }));
     answered.recv().unwrap_or_default()
 }
 
 fn read_request(socket: &Socket) -> anyhow::Result<Request> {
-    let mut line = Vec::new();
-    BufReader::new(Timed::new(socket, CALLER_TIME).take(MAX_REQUEST_BYTES))
-        .read_until(b'\n', &mut line)
-        .context("no whole request arrived")?;
+    let line = read_up_to_newline(socket).context("no whole request arrived")?;
     // The parser's error could quote a key.
     serde_json::from_slice(&line)
         .map_err(|_| anyhow!("the request is over 8 MiB, or is not one that this server knows"))
 }
 
-fn write_line(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())
+fn read_up_to_newline(socket: &Socket) -> io::Result<Vec<u8>> {
+    let mut reader = Timed::new(socket, CALLER_TIME);
+    let mut line = Vec::new();
+    let mut chunk = [0; CHUNK_BYTES];
+    while line.len() < MAX_REQUEST_BYTES {
+        let arrived = reader.peek(&mut chunk)?;
+        let length = chunk[..arrived].iter().position(|byte| *byte == b'\n').unwrap_or(arrived);
+        if length == 0 {
+            break;
+        }
+        reader.read_exact(&mut chunk[..length])?;
+        line.extend_from_slice(&chunk[..length]);
+    }
+    Ok(line)
 }
 
-/// The error of a [`call`] that reached no server.
+fn read_newline(socket: &Socket) {
+    // A caller that has ended its request by closing its side has sent none.
+    let _ = rustix::net::recv(socket, &mut [0; CHUNK_BYTES], RecvFlags::DONTWAIT);
+}
+
+/// Why a [`call`] has no answer.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unreachable(String);
-
-/// Gives an order to the server at `socket`, and waits for the outcome.
-pub fn call(socket: &Path, request: &Request) -> anyhow::Result<Value> {
-    call_within(SERVER_TIME, socket, request)
+pub enum NoAnswer {
+    /// It reached no server.
+    #[error("cannot connect to {}: {cause}, so nothing has changed; {}", socket.display(), hint_for(cause))]
+    Unreachable {
+        /// Where it was sent.
+        socket: PathBuf,
+        /// What the kernel said.
+        cause: io::Error,
+    },
+    /// The server closed the socket without having taken the request.
+    #[error("the server stopped before it took the request; nothing has changed")]
+    NotTaken,
+    /// The server may have carried out the request.
+    #[error("the server ended without an answer, and may have carried out the request")]
+    Ended,
+    /// The server may have carried out the request, or may yet do so.
+    #[error("the server did not answer ({0}), and may still carry out the request")]
+    Silent(io::Error),
 }
 
+fn hint_for(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => "run this as root or as the server's user",
+        _ => "is the server running, with this `control_socket`?",
+    }
+}
+
+/// Gives an order to the server at `socket`, and waits for the outcome. An order that a server leaves
+/// untaken goes to its successor.
+pub fn call(socket: &Path, request: &Request) -> anyhow::Result<Value> {
+    let start = Instant::now();
+    let mut last_left_untaken = None;
+    loop {
+        let error = match call_within(SERVER_TIME, socket, request) {
+            Ok(answer) => return Ok(answer),
+            Err(error) => error,
+        };
+        match (error.downcast_ref(), last_left_untaken) {
+            (Some(NoAnswer::NotTaken), _) if start.elapsed() < SERVER_TIME => {
+                last_left_untaken = Some(Instant::now());
+            }
+            (Some(NoAnswer::Unreachable { .. }), Some(time)) => {
+                if time.elapsed() >= SUCCESSOR_TIME {
+                    return Err(NoAnswer::NotTaken.into());
+                }
+            }
+            (Some(NoAnswer::Unreachable { cause, .. }), None)
+                if cause.kind() == io::ErrorKind::ConnectionRefused
+                    && start.elapsed() < GAP_TIME => {}
+            _ => return Err(error),
+        }
+        std::thread::sleep(SUCCESSOR_POLL_PERIOD);
+    }
+}
+
+/// Makes a single attempt.
 pub(crate) fn call_within(
     timeout: Duration,
     socket: &Path,
     request: &Request,
 ) -> anyhow::Result<Value> {
-    let stream = connect_unix(socket).map_err(|error| {
-        let hint = match error.kind() {
-            io::ErrorKind::PermissionDenied => "run this as root or as the server's user",
-            _ => "is the server running, with this `control_socket`?",
-        };
-        Unreachable(format!("cannot connect to {}: {error}; {hint}", socket.display()))
-    })?;
+    let request = serde_json::to_string(request)? + "\n";
+    let mut stream = connect_unix(socket)
+        .map_err(|cause| NoAnswer::Unreachable { socket: socket.into(), cause })?;
     stream.set_read_timeout(Some(timeout))?;
     // A server that turns a request down early still says why.
-    let _ = write_line(&stream, request);
-    let mut line = String::new();
-    BufReader::new(stream).read_line(&mut line).context("the server did not answer")?;
-    match serde_json::from_str(&line).map_err(|_| anyhow!("the server ended without an answer"))? {
-        Answer::Ok(value) => Ok(value),
-        Answer::Error(error) => Err(anyhow!(error)),
+    let is_sent = stream.write_all(request.as_bytes()).is_ok();
+    let mut line = Vec::new();
+    let read = BufReader::new(stream).read_until(b'\n', &mut line);
+    match (serde_json::from_slice(&line), read) {
+        (Ok(Answer::Ok(value)), _) => Ok(value),
+        (Ok(Answer::Error(error)), _) => Err(anyhow!(error)),
+        (_, Err(error)) if error.kind() == io::ErrorKind::ConnectionReset && line.is_empty() => {
+            Err(NoAnswer::NotTaken.into())
+        }
+        _ if !is_sent => Err(NoAnswer::NotTaken.into()),
+        (_, Err(error)) => Err(NoAnswer::Silent(error).into()),
+        (_, Ok(_)) => Err(NoAnswer::Ended.into()),
     }
 }
 
@@ -269,4 +359,56 @@ pub fn await_exit(answer: &Value) -> anyhow::Result<()> {
     };
     retry_on_intr(|| poll(&mut [PollFd::new(&process, PollFlags::IN)], None))?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread::JoinHandle;
+
+    use super::*;
+    use crate::listen_unix;
+
+    fn open(socket: &Path) -> (Acceptor, Receiver<Waiting>) {
+        serve(listen_unix(socket, SOCKET_MODE).unwrap()).unwrap()
+    }
+
+    fn ask(socket: &Path) -> JoinHandle<anyhow::Result<Value>> {
+        let socket = socket.to_owned();
+        // It is longer than a chunk.
+        let request = Request::Unban { user: "x".repeat(3 * CHUNK_BYTES) };
+        std::thread::spawn(move || call(&socket, &request))
+    }
+
+    #[test]
+    fn a_request_that_a_server_leaves_untaken_goes_to_its_successor() {
+        let folder = tempfile::tempdir().unwrap();
+        let socket = folder.path().join("map.sock");
+        let (_old, requests) = open(&socket);
+        let asked = ask(&socket);
+        let untaken = requests.recv().unwrap();
+        std::fs::remove_file(&socket).unwrap();
+        let (_new, requests) = open(&socket);
+        drop(untaken);
+        requests.recv().unwrap().take().1.answer(Ok(7.into()));
+        assert_eq!(asked.join().unwrap().unwrap(), 7);
+    }
+
+    #[test]
+    fn a_caller_learns_whether_a_server_that_ended_had_taken_its_request() {
+        for (is_taken, words) in [(false, "nothing has changed"), (true, "may have carried out")] {
+            let folder = tempfile::tempdir().unwrap();
+            let socket = folder.path().join("map.sock");
+            let (acceptor, requests) = open(&socket);
+            let asked = ask(&socket);
+            let waiting = requests.recv().unwrap();
+            drop((acceptor, requests));
+            if is_taken {
+                drop(waiting.take())
+            } else {
+                drop(waiting)
+            }
+            let message = asked.join().unwrap().unwrap_err().to_string();
+            assert!(message.contains(words), "{message}");
+        }
+    }
 }

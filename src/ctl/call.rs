@@ -46,6 +46,7 @@ impl Call {
             .expect("clap demands one of the three");
         let account = || std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).ok();
         let operator = self.by.or_else(account).unwrap_or_else(|| "unnamed".into());
-        Ok(CallOrder { target, name: self.call, arguments, operator, reason: self.reason })
+        let id = format!("{:016x}", fastrand::u64(..));
+        Ok(CallOrder { target, name: self.call, arguments, operator, reason: self.reason, id })
     }
 }

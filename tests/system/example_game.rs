@@ -77,7 +77,7 @@ pub fn await_notice(player: &mut Player, pointer: &str, value: &Value) {
     player.received.clear();
 }
 
-fn await_return(player: &mut Player) {
+pub fn await_return(player: &mut Player) {
     player.until(|player| player.route_down.is_some() && player.view.own().is_some());
 }
 

@@ -1,17 +1,19 @@
 //! What `docs/operations/support.md` shows, on the example game's real binary.
 
 use std::process::{Command, Output};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::Parser;
 use fangate_map::{
     Mail, Rules, Service, ServiceContext, Services, StoreCommand, from_message_pack,
 };
+use fangate_service::control;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::example_game::{Site, ask, await_notice};
+use crate::example_game::{Site, ask, await_notice, await_return};
 use crate::support::map::Player;
-use crate::support::operator::{assert_fails, ctl, printed};
+use crate::support::operator::{Successor, assert_fails, ctl, printed};
 use crate::support::{Process, eventually};
 
 impl Site {
@@ -53,7 +55,7 @@ fn stop(mut town: Process) {
 #[test]
 fn a_sword_that_a_call_has_given_is_in_the_store_and_the_audit_after_a_kill() {
     let (site, mut town, _ada) = with_ada();
-    assert_fails(site.call("--user bob look"), &["\"bob\" is not in play in this process"]);
+    assert_fails(site.call("--user bob look"), &["no character of a user \"bob\""]);
     assert_fails(site.call("--user ada give {item}"), &["not JSON"]);
     assert_fails(site.call("--user ada give {\"item\":\"\u{9b}2J\",\"count\":1}"), &["no item"]);
     printed(site.call(r#"--service guild --key wolves refund {"item":"gold","count":5}"#));
@@ -72,10 +74,58 @@ fn a_sword_that_a_call_has_given_is_in_the_store_and_the_audit_after_a_kill() {
     );
     let uid = rustix::process::getuid().as_raw();
     let line = format!(
-        r#"call     ["ada"]  "sam (uid {uid})" called "give" with {{"count":1,"item":"sword"}} for "T-7": answered {{"has":1}}"#
+        r#"] "sam (uid {uid})" called "give" with {{"count":1,"item":"sword"}} for "T-7": answered {{"has":1}}"#
     );
+    assert!(gift.contains(r#"call     ["ada"]  ["#), "{gift}");
     assert!(gift.ends_with(&line), "{gift}");
     assert!(printed(site.store("history --service guild --key wolves")).contains("\"refund\""));
+}
+
+#[test]
+fn each_call_during_deploys_is_answered_or_told_that_nothing_has_changed() {
+    let (site, _town, mut ada) = with_ada();
+    let socket = site.gateway.folder().join("town.sock");
+    let is_over = AtomicBool::new(false);
+    let give_until_over = || {
+        let mut given = 0;
+        for _ in (0..2000).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+            let output = ctl(&socket, r#"call --user ada give {"item":"sword","count":1}"#);
+            if output.status.success() {
+                given += 1;
+            } else {
+                assert_fails(output, &["nothing has changed"]);
+            }
+        }
+        given
+    };
+    let mut successors = Vec::new();
+    let given: usize = std::thread::scope(|scope| {
+        let callers = [(); 3].map(|()| scope.spawn(give_until_over));
+        for _ in 0..3 {
+            let answer = printed(ctl(&socket, "upgrade --json"));
+            successors.push(Successor::of(&serde_json::from_str(&answer).unwrap()));
+            await_return(&mut ada);
+            printed(site.call("--user ada look"));
+        }
+        is_over.store(true, Ordering::Relaxed);
+        callers.into_iter().map(|caller| caller.join().unwrap()).sum()
+    });
+    assert_eq!(site.export("ada")["state"]["inventory"]["sword"], given);
+    assert_eq!(printed(site.store("history ada --limit 10000")).matches("\"give\"").count(), given);
+}
+
+#[test]
+fn a_call_whose_server_ends_without_an_answer_names_its_id() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("map.sock");
+    let listener = fangate_service::listen_unix(&socket, control::SOCKET_MODE).unwrap();
+    let (_acceptor, requests) = control::serve(listener).unwrap();
+    let caller = std::thread::spawn(move || ctl(&socket, "call --user ada give"));
+    let (request, unanswered) = requests.recv().unwrap().take();
+    drop(unanswered);
+    let control::Request::Call(order) = request else { panic!("it is no call") };
+    assert_eq!(order.id.len(), 16);
+    assert_fails(caller.join().unwrap(), &["may have carried out", "`store history`", &order.id]);
 }
 
 #[test]

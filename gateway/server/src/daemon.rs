@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::{Receiver, RecvTimeoutError, never, select, tick, unbounded};
 use fangate_config::{Options, Settings, credentials};
-use fangate_service::control::{self, Caller, Keys, Request};
+use fangate_service::control::{self, Keys, Request, Waiting};
 use fangate_service::{Acceptor, systemd};
 use fangate_wire::link::Message;
 use rustix::process::{Pid, Signal, kill_process};
@@ -67,7 +67,7 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
     daemon.serve(&received, calls)
 }
 
-type Calls = Receiver<(Request, Caller)>;
+type Calls = Receiver<Waiting>;
 
 /// Starts the threads that answer systemd and the operator.
 fn attend(gateway: &Gateway) -> Result<Option<(Acceptor, Calls)>> {
@@ -97,12 +97,14 @@ impl Daemon<'_> {
                 },
                 recv(signals) -> signal => self.obey_signal(signal?),
                 recv(calls) -> call => {
-                    let (request, caller) = call?;
+                    let (request, caller) = call?.take();
                     caller.answer(self.obey(request));
                 },
                 recv(trim) -> _ => self.gateway.keep_house(&mut activity),
             }
         }
+        // The callers that still wait here turn to the successor.
+        drop(calls);
         // A stop that came during the upgrade was meant for whoever serves.
         if let Some(successor) = self.successor
             && signals.try_iter().any(|signal| matches!(signal, SIGINT | SIGTERM))

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
 use fangate_config::ControlSocket;
-use fangate_service::control::{self, Caller, Request};
+use fangate_service::control::{self, Caller, Request, Waiting};
 use fangate_service::socket_owner::{self, Claim, Owner};
 use fangate_service::{Acceptor, listen_unix, serve_http};
 use tracing::warn;
@@ -30,7 +30,7 @@ const HANDOVER_TIME: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub(crate) struct Ports {
     metrics: Port<SocketAddr, MetricsListener>,
-    control: Port<PathBuf, (Acceptor, Receiver<(Request, Caller)>)>,
+    control: Port<PathBuf, (Acceptor, Receiver<Waiting>)>,
     /// Whose the control socket of the settings is. While it is this map's, this keeps others off it.
     claim: Option<Claim>,
     last_try: Option<Instant>,
@@ -162,11 +162,11 @@ impl Ports {
 
     pub fn next_call(&self) -> Option<(Request, Caller)> {
         let Port::Open((_, calls)) = &self.control else { return None };
-        calls.try_recv().ok()
+        calls.try_recv().ok().map(Waiting::take)
     }
 }
 
-fn open_control_socket(path: &Path) -> io::Result<(Acceptor, Receiver<(Request, Caller)>)> {
+fn open_control_socket(path: &Path) -> io::Result<(Acceptor, Receiver<Waiting>)> {
     listen_unix(path, control::SOCKET_MODE).and_then(control::serve)
 }
 

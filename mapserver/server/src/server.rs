@@ -192,6 +192,8 @@ impl Server {
             self.turn(schedule, hangup)?;
         }
         let Stats { transfers_in, transfers_out, logouts, discards, .. } = self.world.stats();
+        self.end_call();
+        self.end_reloads();
         // A successor waits for the ports.
         drop(self.ports);
         for map in self.links.maps {

@@ -5,7 +5,8 @@
 
 use anyhow::{Context, Result, bail};
 use fangate_map_records::{
-    Claimed, Database, Edited, Identity, Outcome, QueryAnswer, Read, Renewal, Round, Written,
+    Action, Claimed, Database, Edited, Identity, Outcome, QueryAnswer, Read, Renewal, Round,
+    Written,
 };
 use tracing::warn;
 
@@ -59,6 +60,9 @@ impl Connection {
         }
         all.extend(round.claims.iter().map(Request::Claim));
 
+        let parts = split_off_calls(round, &all);
+        let mut calls_apart = parts.as_ref();
+
         // The last of these runs next.
         let mut pending = vec![Step::Try(&all)];
         let mut lock_waits = 0;
@@ -78,6 +82,12 @@ impl Connection {
                     for answer in answers {
                         add_answer(outcome, answer);
                     }
+                }
+                // Another record's fault must not part a call's write from its row of the audit.
+                Err(Fault::Record(_) | Fault::Locked(_))
+                    if let Some((calls, rest)) = calls_apart.take() =>
+                {
+                    pending.extend([Step::Try(rest), Step::Try(calls)]);
                 }
                 Err(Fault::Record(cause)) if requests.len() == 1 => {
                     pending.push(Step::Fail(requests[0], cause));
@@ -122,6 +132,25 @@ impl Connection {
 enum Step<'a> {
     Try(&'a [Request<'a>]),
     Fail(Request<'a>, String),
+}
+
+/// The writes and audit rows of an operator's calls, and the other requests, if the round has such a row.
+/// They lead the round's writes and its edits, so running them first leaves each list's answers in order.
+fn split_off_calls<'a>(
+    round: &Round,
+    all: &[Request<'a>],
+) -> Option<(Vec<Request<'a>>, Vec<Request<'a>>)> {
+    let rows =
+        round.lookups.edits.iter().take_while(|edit| matches!(edit.action, Action::Audit { .. }));
+    let callees = Vec::from_iter(rows.map_while(|edit| Some(&edit.fence.as_ref()?.key)));
+    if callees.is_empty() {
+        return None;
+    }
+    let writes = round.writes.iter().take_while(|write| callees.contains(&&write.key)).count();
+    let first_edit = round.writes.len() + round.commits.len();
+    let rows_end = first_edit + callees.len();
+    let calls = [&all[..writes], &all[first_edit..rows_end]].concat();
+    Some((calls, [&all[writes..first_edit], &all[rows_end..]].concat()))
 }
 
 fn add_answer(outcome: &mut Outcome, answer: Answer) {

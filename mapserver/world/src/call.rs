@@ -22,6 +22,7 @@ pub struct Call {
     arguments: Value,
     operator: String,
     reason: String,
+    id: String,
 }
 
 /// A hook's answer to a [`Call`] as JSON of up to 1 MiB, or the words with which it refuses. A hook that
@@ -31,13 +32,25 @@ pub type CallResult = Result<Value, String>;
 impl Call {
     /// A call with a name of up to 200 bytes, and arguments of up to 16 KiB as JSON.
     pub fn new(name: &str, arguments: Value) -> Self {
-        Self { name: name.into(), arguments, operator: String::new(), reason: String::new() }
+        Self {
+            name: name.into(),
+            arguments,
+            operator: String::new(),
+            reason: String::new(),
+            id: String::new(),
+        }
     }
 
     /// Says who makes the call and why, for the audit.
     #[must_use]
     pub fn by(self, operator: &str, reason: &str) -> Self {
         Self { operator: operator.into(), reason: reason.into(), ..self }
+    }
+
+    /// Gives the call the id with which its row of the audit begins.
+    #[must_use]
+    pub fn with_id(self, id: &str) -> Self {
+        Self { id: id.into(), ..self }
     }
 
     /// What the operator wants, such as `give`.
@@ -67,6 +80,7 @@ impl Call {
             ("the call's name", self.name.len(), MAX_KEY_BYTES),
             ("the arguments", self.arguments.to_string().len(), MAX_ARGUMENT_BYTES),
             ("the operator's name", self.operator.len(), MAX_KEY_BYTES),
+            ("the call's id", self.id.len(), MAX_KEY_BYTES),
             ("the reason", self.reason.len(), MAX_REASON_BYTES),
         ];
         match sizes.into_iter().find(|(_, bytes, limit)| bytes > limit) {
@@ -77,7 +91,7 @@ impl Call {
 
     /// The call's line in the audit.
     pub(crate) fn memo(&self, outcome: &Result<Value, CallError>) -> String {
-        let Self { name, arguments, operator, reason } = self;
+        let Self { name, arguments, operator, reason, id } = self;
         let mut outcome = match outcome {
             Ok(answer) => format!("answered {answer}"),
             Err(error) => error.to_string(),
@@ -87,7 +101,8 @@ impl Call {
             outcome += "...";
         }
         let reason = if reason.is_empty() { String::new() } else { format!(" for {reason:?}") };
-        format!("{operator:?} called {name:?} with {arguments}{reason}: {outcome}")
+        let id = if id.is_empty() { String::new() } else { format!("[{}] ", id.escape_debug()) };
+        format!("{id}{operator:?} called {name:?} with {arguments}{reason}: {outcome}")
     }
 }
 

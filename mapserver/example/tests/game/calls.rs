@@ -70,10 +70,16 @@ fn a_call_that_reaches_no_hook_or_is_refused_says_why() {
     let mut play = Play::realm(1);
     let ada = play.enter("Ada", "town");
     play.enter("Bob", "field");
+    let dee = play.enter("Dee", "town");
+    play.stage.logout(dee);
+    play.rest();
     let guild = |key: Option<&str>| Callee::Service("guild".into(), key.map(Into::into));
     for (callee, call, words) in [
-        (user("bob"), give("sword"), "not in play in this process, which runs town"),
-        (Callee::Character("ada".into(), "mage".into()), give("sword"), "not in play"),
+        (user("bob"), give("sword"), "is on the map \"field\", which another process runs"),
+        (user("dee"), give("sword"), "\"dee\" is offline; call when it plays"),
+        (Callee::Named("Dee".into()), give("sword"), "\"dee\" is offline; call when it plays"),
+        (user("zed"), give("sword"), "no character of a user \"zed\""),
+        (Callee::Character("ada".into(), "mage".into()), give("sword"), "no character with the id"),
         (Callee::Named("Cy".into()), give("sword"), "no character has the name"),
         (user("ada"), give("sord"), "there is no item \"sord\""),
         (user("ada"), give(&"x".repeat(20_000)), "may have 16384 bytes"),
@@ -178,4 +184,78 @@ fn a_services_call_outlives_a_crash_and_a_panic_is_told_to_the_operator() {
     stage.login("ada");
     stage.settle();
     assert_eq!(stage.call(&map, user("ada"), give("sword")), Err(CallError::Panicked));
+}
+
+/// A service whose calls `write` and `audit` leave the store more to do than one round takes.
+#[derive(Serialize, Deserialize)]
+struct Hoard {
+    ballast: String,
+}
+
+impl Service for Hoard {
+    fangate_map::saved_with_serde!(Self);
+
+    fn scope(&self) -> Scope {
+        Scope::Realm
+    }
+
+    fn mail(&mut self, _: &mut ServiceContext, mail: Mail) -> Result<(), Mail> {
+        Err(mail)
+    }
+
+    fn call(&mut self, context: &mut ServiceContext, call: &Call) -> CallResult {
+        match call.name() {
+            "write" => self.ballast = "x".repeat(900_000),
+            "audit" => (0..1000).for_each(|_| context.realm().audit("noise").unwrap()),
+            _ => self.ballast = "the gift".into(),
+        }
+        Ok(json!(null))
+    }
+}
+
+const HOARDS: [&str; 8] = ["a", "b", "c", "d", "e", "f", "g", "h"];
+
+struct Hoards;
+
+impl Rules for Hoards {
+    type State = ();
+
+    fn services(&self, services: &mut Services) {
+        for name in HOARDS.into_iter().chain(["gifted"]) {
+            services.add(name, Hoard { ballast: String::new() });
+        }
+    }
+}
+
+#[test]
+fn the_store_never_has_a_calls_effect_or_its_row_alone_whatever_the_backlog() {
+    for backlog in ["write", "audit"] {
+        let map = Content::default().name().to_owned();
+        let mut stage = Stage::realm(1);
+        stage.start(World::builder(Content::default()).rules(Hoards), Vec::new()).unwrap();
+        stage.settle();
+        stage.run(5 * SECOND);
+        stage.set_store_latency(Duration::from_millis(300));
+        stage.run(SECOND / 2);
+        let start = |stage: &mut Stage, service: &str, name| {
+            let call = Call::new(name, json!({})).with_id(name);
+            stage.world_of(&map).start_call(Callee::Service(service.into(), None), call)
+        };
+        let floods = HOARDS.map(|service| start(&mut stage, service, backlog));
+        stage.run(1);
+        let gift = start(&mut stage, "gifted", "gift");
+        let mut has_row = false;
+        for tick in 0..5 * SECOND {
+            stage.run(1);
+            let store = stage.store();
+            has_row = store.audit_lines().iter().any(|(_, memo)| memo.starts_with("[gift] "));
+            let mut states = store.records().map(|(_, contents)| &contents.bytes);
+            let has_effect = states.any(|bytes| bytes.ends_with(b"the gift"));
+            assert_eq!(has_effect, has_row, "at tick {tick} of a backlog of {backlog}s");
+        }
+        assert!(has_row);
+        for number in floods.into_iter().chain([gift]) {
+            assert_eq!(stage.world_of(&map).take_call_outcome(number), Some(Ok(json!(null))));
+        }
+    }
 }

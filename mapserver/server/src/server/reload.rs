@@ -76,6 +76,13 @@ impl Server {
         }
     }
 
+    /// Answers those who still wait, since no tick follows.
+    pub(super) fn end_reloads(&mut self) {
+        for caller in self.reloads.drain(..).filter_map(|reload| reload.caller) {
+            caller.answer(Err(anyhow!("the map stopped before the reload; nothing has changed")));
+        }
+    }
+
     fn start_reading(&self, keys: Keys) -> Result<JoinHandle<Result<Loaded>>> {
         let options = self.options.clone();
         let game = self.game_settings.clone();

@@ -1,16 +1,19 @@
 //! An operator's call, from its hook to the store.
 //!
-//! Right after the hook, the callee's record and a line of the audit are queued together. The operator hears
-//! the outcome only once the store has both, so a crash after the answer loses neither.
+//! Right after the hook, the callee's record and a line of the audit are queued for the same round, so a
+//! crash keeps both or neither. The operator hears the outcome only once the store has them.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use fangate_map_records::{Change, Fence, Hold, Key, QueryAnswer};
+use fangate_map_records::{
+    Change, Fence, Filter, Found, Hold, Key, OnlineRow, QueryAnswer, Search,
+};
 use serde_json::Value;
 
 use super::holding::{Owner, Ownership};
 use super::queue::{Answer, Update};
+use super::rejoin::MAX_CHARACTERS;
 use super::saves::online;
 use super::services::service_keys;
 use super::{Live, Persistence, SECOND};
@@ -28,12 +31,51 @@ enum Progress {
     Resolving(String),
     /// The callee is looked for before each tick.
     Waiting(Callee),
+    /// The character is not in play here, and the store is being asked whether it is elsewhere.
+    Locating(Sought),
+    /// It is in play nowhere, and the store is being asked whether it exists.
+    Searching(Sought),
     /// This keyed service has been claimed for the call.
     Claiming(ServiceId),
     /// The character's hook runs in this tick.
     Running(Fence),
     Storing(Storing),
     Ended(CallOutcome),
+}
+
+/// The character that a call is for. Without an id, it is any of the user's.
+struct Sought {
+    user: String,
+    character: Option<String>,
+}
+
+impl Sought {
+    fn matches(&self, key: &Key) -> bool {
+        self.character.as_deref().is_none_or(|character| *key.name == *character)
+    }
+
+    fn into_callee(self) -> Callee {
+        match self.character {
+            Some(character) => Callee::Character(self.user, character),
+            None => Callee::User(self.user),
+        }
+    }
+
+    /// Why a character that is in play nowhere cannot be called. `stored` are those of its user.
+    fn describe_absence(&self, stored: &[Found]) -> String {
+        let user = &self.user;
+        let advice = "call when it plays, or edit it with `store export` and `store import`";
+        match (&self.character, stored.iter().find(|it| self.matches(&it.key))) {
+            (Some(_), Some(found)) => format!("{} is offline; {advice}", found.key),
+            (None, Some(_)) => format!("the user {user:?} is offline; {advice}"),
+            (Some(id), None) if !stored.is_empty() => format!(
+                "the user {user:?} has no character with the id {id:?}; `store show` lists its characters"
+            ),
+            (_, None) => format!(
+                "this realm has no character of a user {user:?}; give the user as its tokens spell it, or a character's name with --name"
+            ),
+        }
+    }
 }
 
 struct Storing {
@@ -112,6 +154,19 @@ impl Persistence {
         Some(outcome)
     }
 
+    /// Gives each call an outcome, for a process that runs no further tick.
+    pub fn end_calls(&mut self) {
+        for PendingCall { progress, .. } in self.calls.pending.values_mut() {
+            *progress = match progress {
+                Progress::Ended(_) => continue,
+                Progress::Running(_) | Progress::Storing(_) => {
+                    unconfirmed("the process has stopped before the store confirmed it")
+                }
+                _ => not_reached("this process is stopping"),
+            };
+        }
+    }
+
     /// Runs the hooks of services, and posts those of characters. Call it right before a tick.
     pub fn hand_out_calls(&mut self, live: &mut Live) {
         for (number, mut pending) in std::mem::take(&mut self.calls.pending) {
@@ -135,8 +190,10 @@ impl Persistence {
             }
             _ if !self.phase.may_claim() => Some(not_reached("this process is stopping")),
             _ if self.is_store_down() => Some(not_reached("the store is down")),
-            _ if is_late => Some(not_reached("the callee or the store has been busy for 10 s")),
-            Progress::Resolving(_) => None,
+            _ if is_late => Some(not_reached(
+                "for 10 s the callee has been busy or on its way between processes, or the store has been slow; call again",
+            )),
+            Progress::Resolving(_) | Progress::Locating(_) | Progress::Searching(_) => None,
             _ if !self.is_sure() => None,
             Progress::Claiming(id) if !self.holdings.contains_key(&id.record_key()) => {
                 Some(runs_elsewhere(id))
@@ -148,9 +205,11 @@ impl Persistence {
                     ServiceId { name: name.clone().into(), key: key.as_deref().map(Arc::from) };
                 self.call_service(number, &id, &call.task.call, live)
             }
-            Progress::Waiting(Callee::User(user)) => self.post_call(user, None, &call.task, live),
+            Progress::Waiting(Callee::User(user)) => {
+                self.post_call(number, user, None, &call.task, live)
+            }
             Progress::Waiting(Callee::Character(user, character)) => {
-                self.post_call(user, Some(character), &call.task, live)
+                self.post_call(number, user, Some(character), &call.task, live)
             }
             Progress::Waiting(Callee::Named(_)) => unreachable!("a name is resolved first"),
         }
@@ -158,6 +217,7 @@ impl Persistence {
 
     fn post_call(
         &mut self,
+        number: u64,
         user: &str,
         character: Option<&str>,
         task: &Arc<CallTask>,
@@ -168,11 +228,9 @@ impl Persistence {
             character.is_none_or(|name| *key.name == *name).then_some((place, key))
         });
         let Some(((instance, id), key)) = found else {
-            let key = Key { user: user.into(), name: character.unwrap_or_default().into() };
-            return Some(not_reached(format!(
-                "{key} is not in play in this process, which runs {}; `store show` says where it is",
-                self.maps.join(", ")
-            )));
+            self.locate_callee(number, user);
+            let sought = Sought { user: user.into(), character: character.map(Into::into) };
+            return Some(Progress::Locating(sought));
         };
         // A record in a commit or a portal cannot be written. An earlier write that still waits could be
         // mistaken for the one that has the call's effect.
@@ -323,17 +381,57 @@ impl Persistence {
 }
 
 /// The store's answers.
-impl Calls {
-    pub fn note_resolved(&mut self, number: u64, answer: QueryAnswer) {
-        let Some(PendingCall { progress, .. }) = self.pending.get_mut(&number) else { return };
-        let Progress::Resolving(name) = progress else { return };
-        *progress = match answer {
-            QueryAnswer::Named(Some((key, _))) if key.is_character() => {
+impl Persistence {
+    /// Takes the answer to a query about the callee of the call with this number.
+    pub(super) fn note_callee(&mut self, number: u64, answer: QueryAnswer) {
+        let Some(mut pending) = self.calls.pending.remove(&number) else { return };
+        pending.progress = match (pending.progress, answer) {
+            (Progress::Resolving(_), QueryAnswer::Named(Some((key, _)))) if key.is_character() => {
                 Progress::Waiting(Callee::Character(key.user.to_string(), key.name.to_string()))
             }
-            QueryAnswer::Named(_) => not_reached(format!("no character has the name {name:?}")),
-            _ => not_reached(format!("the store cannot look up the name {name:?}")),
+            (Progress::Resolving(name), QueryAnswer::Named(_)) => {
+                not_reached(format!("no character has the name {name:?}"))
+            }
+            (Progress::Locating(sought), QueryAnswer::Online(rows)) => {
+                self.follow_callee(sought, &rows)
+            }
+            (Progress::Resolving(_) | Progress::Locating(_), _) => {
+                not_reached("the store cannot look up the callee; see the map's log")
+            }
+            (progress, _) => progress,
         };
+        self.calls.pending.insert(number, pending);
+    }
+
+    /// `online` are the user's characters that have not logged out.
+    fn follow_callee(&mut self, sought: Sought, online: &[OnlineRow]) -> Progress {
+        let Some(row) = online.iter().find(|row| sought.matches(&row.key)) else {
+            let filter = Filter::User(sought.user.clone());
+            self.queue.search(Search { filter, after: None, limit: MAX_CHARACTERS });
+            return Progress::Searching(sought);
+        };
+        let map = row.place.split('/').next().unwrap_or_default();
+        if self.maps.iter().any(|own| own == map) {
+            // It is arriving, as after a deploy, or its last write is on its way.
+            return Progress::Waiting(sought.into_callee());
+        }
+        not_reached(format!(
+            "{} is on the map {map:?}, which another process runs; call that one, by its --config, --socket or --map",
+            row.key
+        ))
+    }
+}
+
+impl Calls {
+    /// Takes the stored characters of a user.
+    pub fn note_characters(&mut self, user: &str, stored: &[Found]) {
+        for PendingCall { progress, .. } in self.pending.values_mut() {
+            if let Progress::Searching(sought) = progress
+                && sought.user == user
+            {
+                *progress = not_reached(sought.describe_absence(stored));
+            }
+        }
     }
 
     pub fn note_audited(&mut self, number: u64, is_stored: bool) {

@@ -318,13 +318,14 @@ impl Persistence {
         let may_claim = self.is_sure();
         // A successor claims each record as soon as it is released, and that would fence off the scores
         // that `leave` has set. So the last writes wait until those fit in the same round.
-        self.queue.are_writes_held = self.has_dismissed() && self.lookups.overflows_round();
+        let are_writes_held = self.has_dismissed() && self.lookups.overflows_round();
+        self.queue.are_writes_held = are_writes_held;
         if self.lookups.needs_round() {
             self.queue.poll_now();
         }
         self.queue.next_round(self.now, may_claim, &self.lease, |round| {
             round.collect = wants_mail.then(|| self.mailboxes.collect());
-            round.lookups = self.lookups.next_batch(self.now);
+            round.lookups = self.lookups.next_batch(self.now, are_writes_held);
         })
     }
 
@@ -351,6 +352,7 @@ impl Persistence {
                 Answer::Collected(collected) => self.take_collected(collected, live),
                 Answer::Held(key) => self.note_held(&key, live),
                 Answer::Found(Filter::User(user), found) => {
+                    self.calls.note_characters(&user, &found);
                     self.take_places(&user, &found, live);
                     self.read_for_lists(&user, &found, live);
                 }

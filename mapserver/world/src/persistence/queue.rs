@@ -190,6 +190,11 @@ impl RequestQueue {
         self.last_sequence
     }
 
+    /// Has the record's queued write go in the next round that takes any, however many others wait.
+    pub fn make_urgent(&mut self, key: Key) {
+        self.writes.urgent.insert(key);
+    }
+
     pub fn has_write(&self, key: &Key) -> bool {
         self.writes.contains(key)
     }

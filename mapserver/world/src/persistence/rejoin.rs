@@ -14,7 +14,7 @@ use crate::id::InstanceId;
 use crate::lookups::LookupError;
 
 /// A login for a character beyond so many of one user's claims it without looking where it is.
-const MAX_CHARACTERS: usize = 256;
+pub(super) const MAX_CHARACTERS: usize = 256;
 
 impl Persistence {
     /// The address of a character that this process has in an instance other than `login`'s.

@@ -1,6 +1,6 @@
 //! The writes that wait for a round, and the mail that goes with them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fangate_map_records::{Change, Contents, Hold, Key, MailChanges, Write, Written};
 
@@ -32,6 +32,8 @@ pub(super) struct WriteQueue {
     writes: BTreeMap<Key, (Write, Turn)>,
     turns: BTreeMap<Turn, Key>,
     setbacks: BTreeMap<Key, Setback>,
+    /// The records whose writes go in the next round, however many others wait.
+    pub urgent: BTreeSet<Key>,
     /// Only records that have unconfirmed mail have one.
     pub outboxes: BTreeMap<Key, Outbox>,
 }
@@ -92,16 +94,22 @@ impl WriteQueue {
         Some((write, turn))
     }
 
-    /// Moves the oldest writes into a round, up to about this many bytes. Gives the tick since which the
-    /// first of them has waited.
+    /// Moves the urgent writes into a round, and then the oldest, up to about this many bytes. Gives the tick
+    /// since which the oldest of them has waited.
     pub fn take(&mut self, taken: &mut Vec<Write>, max_bytes: usize, now: u64) -> Option<u64> {
+        let mut oldest: Option<u64> = None;
+        for key in std::mem::take(&mut self.urgent) {
+            let Some((mut write, (since, _))) = self.remove(&key) else { continue };
+            add_mail(&self.outboxes, &mut write);
+            oldest = Some(oldest.unwrap_or(since).min(since));
+            taken.push(write);
+        }
         let is_due = |key: &Key| self.setbacks.get(key).is_none_or(|it| now >= it.retry_at);
-        let mut oldest = None;
         let mut bytes = 0;
         for ((since, _), key) in self.turns.extract_if(.., |_, key| is_due(key)) {
             let (mut write, _) = self.writes.remove(&key).expect("each turn has a write");
             add_mail(&self.outboxes, &mut write);
-            oldest.get_or_insert(since);
+            oldest = Some(oldest.unwrap_or(since).min(since));
             bytes += size_of_write(&write);
             taken.push(write);
             if bytes >= max_bytes {

@@ -12,6 +12,11 @@ impl World {
         self.persistence.start_call(callee, call)
     }
 
+    /// Gives each call an outcome, for a world that runs no further tick.
+    pub fn end_calls(&mut self) {
+        self.persistence.end_calls();
+    }
+
     /// The outcome of the call with this number, once it has one. That takes at most 20 s of ticks.
     pub fn take_call_outcome(&mut self, number: u64) -> Option<Result<Value, CallError>> {
         self.persistence.take_call_outcome(number)

@@ -119,11 +119,11 @@ impl LookupState {
     }
 
     /// The lookups for a round that is about to run.
-    pub fn next_batch(&mut self, now: u64) -> Lookups {
+    pub fn next_batch(&mut self, now: u64, are_writes_held: bool) -> Lookups {
         if self.queue.is_ready() {
             self.add_presence_requests(now);
         }
-        self.queue.next_batch()
+        self.queue.next_batch(are_writes_held)
     }
 
     fn add_presence_requests(&mut self, now: u64) {
@@ -207,13 +207,24 @@ impl Persistence {
         self.lookups.queue.query(query, QueryPurpose::Callee(number));
     }
 
+    /// Asks where the user whom the call with this number is for plays.
+    pub(super) fn locate_callee(&mut self, number: u64, user: &str) {
+        self.lookups.queue.query(Query::Online(vec![user.into()]), QueryPurpose::Callee(number));
+    }
+
     /// Queues the line of the call with this number. With an epoch, the line is written only if the party's
     /// record can be, so the audit does not tell of a gift that was lost to another process.
+    /// The line and the party's queued write both pass any backlog, so that they share a transaction.
     pub(super) fn audit_call(&mut self, number: u64, memo: String, party: Key, epoch: Option<i64>) {
         let id = format!("{:016x}-call-{number:012}", self.options.holder);
         let fence = epoch.map(|epoch| Fence { key: party.clone(), epoch });
+        self.queue.make_urgent(party.clone());
         let action = Action::Audit { id, memo, party: Some(party) };
-        self.lookups.queue.edit(PendingEdit { fence, action, purpose: EditPurpose::Call(number) });
+        self.lookups.queue.edit_urgently(PendingEdit {
+            fence,
+            action,
+            purpose: EditPurpose::Call(number),
+        });
     }
 
     fn ask(&mut self, question: Question, asker: Asker, fence: Option<Fence>) {
@@ -333,7 +344,7 @@ impl Persistence {
                     lookups.presence.note_changed(lookups.bulletins.read(bulletin));
                 }
             }
-            (QueryPurpose::Callee(number), answer) => self.calls.note_resolved(number, answer),
+            (QueryPurpose::Callee(number), answer) => self.note_callee(number, answer),
             (QueryPurpose::Bulletins, _) => {}
             (QueryPurpose::Resume(screen), QueryAnswer::Online(rows)) => {
                 self.resume(screen, &rows, live);

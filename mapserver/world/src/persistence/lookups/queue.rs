@@ -46,6 +46,8 @@ pub(super) struct Answers<E, Q> {
 pub(super) struct LookupQueue<E, Q> {
     last_sequence: i64,
     edits: VecDeque<Waiting<E>>,
+    /// These go in the next round that takes writes, however many others wait.
+    urgent_edits: Vec<PendingEdit<E>>,
     scores: HashMap<(String, Key), PendingEdit<E>>,
     queries: VecDeque<(Query, Q)>,
     id_askers: Vec<Asker>,
@@ -58,6 +60,7 @@ impl<E, Q> LookupQueue<E, Q> {
         Self {
             last_sequence: 0,
             edits: VecDeque::new(),
+            urgent_edits: Vec::new(),
             scores: HashMap::new(),
             queries: VecDeque::new(),
             id_askers: Vec::new(),
@@ -76,6 +79,11 @@ impl<E, Q> LookupQueue<E, Q> {
         }
     }
 
+    /// Queues an edit that must share its round with an urgent write.
+    pub fn edit_urgently(&mut self, edit: PendingEdit<E>) {
+        self.urgent_edits.push(edit);
+    }
+
     pub fn query(&mut self, query: Query, purpose: Q) {
         self.queries.push_back((query, purpose));
     }
@@ -86,12 +94,14 @@ impl<E, Q> LookupQueue<E, Q> {
 
     /// How many requests wait for a round.
     pub fn len(&self) -> usize {
-        self.edits.len() + self.queries.len() + self.id_askers.len()
+        self.edits.len() + self.urgent_edits.len() + self.queries.len() + self.id_askers.len()
     }
 
     /// How many edits are not known to be durable.
     pub fn unstored(&self) -> usize {
-        self.edits.len() + self.under_way.as_ref().map_or(0, |batch| batch.edits.len())
+        self.edits.len()
+            + self.urgent_edits.len()
+            + self.under_way.as_ref().map_or(0, |batch| batch.edits.len())
     }
 
     pub fn overflows_round(&self) -> bool {
@@ -104,20 +114,21 @@ impl<E, Q> LookupQueue<E, Q> {
     }
 
     /// The lookups for a round that is about to run.
-    pub fn next_batch(&mut self) -> Lookups {
-        let batch = self.under_way.take().unwrap_or_else(|| self.new_batch());
+    pub fn next_batch(&mut self, are_writes_held: bool) -> Lookups {
+        let batch = self.under_way.take().unwrap_or_else(|| self.new_batch(are_writes_held));
         self.under_way.insert(batch).lookups.clone()
     }
 
-    fn new_batch(&mut self) -> Batch<E, Q> {
+    fn new_batch(&mut self, are_writes_held: bool) -> Batch<E, Q> {
         let id_askers = std::mem::take(&mut self.id_askers);
         let lookups = Lookups { new_ids: id_askers.len() as u32, ..Lookups::default() };
         let mut batch = Batch { lookups, edits: Vec::new(), queries: Vec::new(), id_askers };
 
         let mut renamed = BTreeSet::new();
-        while batch.edits.len() < EDITS_PER_ROUND
-            && let Some(PendingEdit { fence, action, purpose }) = self.next_edit(&mut renamed)
-        {
+        let mut edits =
+            if are_writes_held { Vec::new() } else { std::mem::take(&mut self.urgent_edits) };
+        edits.extend(std::iter::from_fn(|| self.next_edit(&mut renamed)).take(EDITS_PER_ROUND));
+        for PendingEdit { fence, action, purpose } in edits {
             self.last_sequence += 1;
             batch.lookups.edits.push(Edit { sequence: self.last_sequence, fence, action });
             batch.edits.push(purpose);
