@@ -50,6 +50,35 @@ fn a_claim_on_a_damaged_page_fails_alone() {
 }
 
 #[test]
+fn another_records_fault_does_not_part_a_calls_write_from_its_row() {
+    let db = Db::sqlite();
+    let mut database = db.connect();
+    database.run(&claims(1, &["ada", "bob", "cy"])).unwrap();
+    // Bob's write always fails. The deferred key fails a transaction that has Ada's write and no row.
+    for statement in [
+        "CREATE TABLE rows_seen (id INTEGER PRIMARY KEY)",
+        "CREATE TABLE writes_seen (row REFERENCES rows_seen DEFERRABLE INITIALLY DEFERRED)",
+        "CREATE TRIGGER note_row AFTER INSERT ON fangate_commits BEGIN INSERT INTO rows_seen VALUES (1); END",
+        "CREATE TRIGGER note_write AFTER UPDATE ON fangate_records WHEN NEW.user_id = 'ada' BEGIN INSERT INTO writes_seen VALUES (1); END",
+        "CREATE TRIGGER refuse BEFORE UPDATE ON fangate_records WHEN NEW.user_id = 'bob' BEGIN SELECT RAISE(ABORT, 'no'); END",
+    ] {
+        db.sql(statement);
+    }
+    let writes = Vec::from(["ada", "bob", "cy"].map(|user| put(user, 1, b"sword")));
+    let alone = database.run(&Round { writes: writes[..1].to_vec(), ..round(1) });
+    assert!(!alone.is_ok_and(|it| it.written == [Written::Stored]), "the key is not enforced");
+
+    let action = Action::Audit { id: "call".into(), memo: "gift".into(), party: Some(key("ada")) };
+    let edit = Edit { sequence: 1, fence: Some(Fence { key: key("ada"), epoch: 1 }), action };
+    let lookups = Lookups { edits: vec![edit], ..Lookups::default() };
+    let outcome = db.connect().run(&Round { writes, lookups, ..round(1) }).unwrap();
+    use Written::{Failed, Stored};
+    assert!(matches!(outcome.written[..], [Stored, Failed(_), Stored]), "{outcome:?}");
+    assert_eq!(outcome.looked_up.edited, [Edited::Done]);
+    assert_eq!(db.bytes_of("ada").unwrap(), b"sword");
+}
+
+#[test]
 fn a_read_on_a_damaged_page_fails_alone() {
     let db = Db::sqlite();
     store_with_bob_damaged(&db);
