@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::Parser;
 use fangate_map::{
-    Mail, Rules, Service, ServiceContext, Services, StoreCommand, from_message_pack,
+    JsonForm, Mail, MapCommand, Rules, Service, ServiceContext, Services, StoreCommand,
+    from_message_pack,
 };
 use fangate_service::control;
 use rustix::process::Signal;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 use crate::example_game::{Site, ask, await_notice, await_return};
 use crate::support::map::Player;
 use crate::support::operator::{Successor, assert_fails, ctl, printed};
-use crate::support::{Process, eventually};
+use crate::support::{Gateway, Process, eventually};
 
 impl Site {
     fn store(&self, arguments: &str) -> Output {
@@ -145,7 +146,8 @@ fn an_offline_character_and_its_guild_are_edited_as_json() {
         mistyped["state"]["gild"] = json!(null);
         assert_fails(site.import(target, &mistyped), &["`gild`: unknown key"]);
         printed(site.import(target, &export));
-        assert_eq!(site.export(target), export);
+        assert_eq!(site.export(target)["state"], export["state"]);
+        assert_fails(site.import(target, &export), &["has changed since this export"]);
     }
     assert_fails(site.import("--service guild --key wolves", &site.export("ada")), &["same kind"]);
 
@@ -153,13 +155,41 @@ fn an_offline_character_and_its_guild_are_edited_as_json() {
     let mut ada = Player::log_in(&site.gateway, "ada", "town");
     await_notice(&mut ada, "/hero/inventory/sword", &json!(u64::MAX - 1));
     printed(site.import(
-        "--service auction",
+        "--service auction --overwrite",
         &json!({
             "version": 2, "record": "realm/auction", "state_version": 0,
             "state": { "last_number": 9, "listings": {}, "undelivered": [] },
         }),
     ));
     assert_eq!(site.export("--service auction")["state"]["last_number"], 9);
+}
+
+#[test]
+fn an_export_from_before_a_gift_undoes_it_only_if_told_to_and_the_audit_has_what_was_lost() {
+    let (site, _town, mut ada) = with_ada();
+    printed(site.call(r#"--user ada give {"item":"sword","count":1}"#));
+    let export = site.export("ada");
+    printed(site.call(r#"--user ada give {"item":"sword","count":2}"#));
+    assert_fails(site.import("ada", &export), &["\"ada\" has changed since", "--overwrite"]);
+    ada.ping();
+
+    let said = printed(site.import("--name Ada --overwrite --by=sam --reason=T-8", &export));
+    assert!(said.starts_with("Imported the character of user \"ada\" on \"town\""), "{said}");
+    let row = printed(site.store("history ada --limit 1"));
+    let uid = rustix::process::getuid().as_raw();
+    assert!(row.contains(&format!(r#""sam (uid {uid})" imported with --overwrite for "T-8": "#)));
+    assert!(row.contains("state.inventory.sword: 3 -> 1"), "{row}");
+}
+
+#[test]
+fn a_change_that_the_map_had_not_yet_saved_stops_an_import_too() {
+    let (site, _town, mut ada) = with_ada();
+    printed(site.call("--user ada look"));
+    let export = site.export("ada");
+    ask(&mut ada, &json!({ "befriend": "ada" }));
+    await_notice(&mut ada, "/friend/name", &json!("ada"));
+    assert_fails(site.import("ada", &export), &["has changed since"]);
+    assert_ne!(site.export("ada")["state"], export["state"]);
 }
 
 #[test]
@@ -217,6 +247,94 @@ impl Rules for Tallies {
     fn services(&self, services: &mut Services) {
         services.add("tally", Tally::default());
     }
+
+    fn record_form(&self, name: &str) -> Option<JsonForm> {
+        (name == "vault").then(JsonForm::json::<Vec<u64>>)
+    }
+}
+
+#[derive(Parser)]
+enum TalliesCommand {
+    Map(Box<MapCommand>),
+    Store(Box<StoreCommand>),
+}
+
+/// The arguments of the game's binary, one on each line.
+const TALLIES_ARGUMENTS: &str = "FANGATE_TEST_TALLIES_ARGUMENTS";
+
+/// The test program stands in for the game's binary, by running only the test that calls [`be_tallies_if_asked`].
+fn tallies(gateway: &Gateway, arguments: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let test = "player_support::a_record_is_edited_in_the_form_that_the_rules_give_it";
+    command.args(["--exact", test, "--nocapture", "--quiet"]).current_dir(gateway.folder());
+    command.env(TALLIES_ARGUMENTS, arguments.replace(' ', "\n"));
+    command
+}
+
+fn be_tallies_if_asked() {
+    let Ok(arguments) = std::env::var(TALLIES_ARGUMENTS) else { return };
+    let outcome = match TalliesCommand::parse_from(["game"].into_iter().chain(arguments.lines())) {
+        TalliesCommand::Map(command) => command.run(Tallies),
+        TalliesCommand::Store(command) => command.run(Tallies),
+    };
+    std::process::exit(outcome.inspect_err(|error| eprintln!("error: {error:#}")).is_err().into());
+}
+
+#[test]
+fn a_record_is_edited_in_the_form_that_the_rules_give_it() {
+    be_tallies_if_asked();
+    let gateway = Gateway::start("auto", "");
+    let store = |words: &str| tallies(&gateway, &format!("store {words}")).output().unwrap();
+    let import = |name: &str, export: &Value| {
+        std::fs::write(gateway.folder().join("edited.json"), export.to_string()).unwrap();
+        store(&format!("import --record {name} edited.json"))
+    };
+    let export = |words: &str| -> Value {
+        let text = printed(store(&format!("export --record {words}")));
+        serde_json::from_str(&text[text.find('{').unwrap()..]).unwrap()
+    };
+    printed(store("migrate"));
+    let first = json!({ "version": 2, "record": "record/vault", "state_version": 0, "state": [7] });
+    printed(import("vault", &first));
+    assert_fails(import("vault", &first), &["no `fingerprint`"]);
+
+    let mut edited = export("vault");
+    edited["state"] = json!([7, -1]);
+    assert_fails(import("vault", &edited), &["`[1]`", "expected u64"]);
+    edited["state"] = json!([7, 8]);
+    assert_fails(import("cellar", &edited), &["no JSON form"]);
+    printed(import("vault", &edited));
+    assert_eq!(export("vault --raw")["bytes"], json!(b"[7,8]"));
+    assert_fails(import("cellar", &export("vault --raw")), &["\"record/vault\"", "--copy"]);
+    assert!(printed(store("show --record vault")).contains("state: ["));
+    assert!(printed(store("history --record vault")).contains("state[1..]: [] -> [8]"));
+}
+
+#[test]
+fn a_service_of_a_process_is_imported_only_once_that_has_stopped() {
+    let gateway = Gateway::start("auto", "");
+    let export =
+        json!({ "version": 2, "record": "service/oman/tally", "state_version": 0, "state": 5 });
+    std::fs::write(gateway.folder().join("tally.json"), export.to_string()).unwrap();
+    std::fs::write(gateway.folder().join("map.toml"), "claim_timeout = '2s'").unwrap();
+    let link = gateway.backend_socket();
+    let flags = format!(
+        "map --config=map.toml --workers=1 --metrics-listen= --gateways=unix:{}",
+        link.display()
+    );
+    let map = Process::spawn(&mut tallies(&gateway, &flags));
+    gateway.await_metric("links", 1..);
+    Player::log_in(&gateway, "ada", "oman").ping();
+    let store = |words: &str| {
+        let arguments = format!("store --config=map.toml {words} --service tally --map oman");
+        tallies(&gateway, &arguments).output().unwrap()
+    };
+    let import = "import --overwrite tally.json";
+    assert_fails(store(import), &["a running process has", "stop it first"]);
+    assert!(!printed(store("show")).contains("state: 5"));
+    stop(map);
+    printed(store(import));
+    assert!(printed(store("show")).contains("state: 5"));
 }
 
 #[test]
@@ -239,7 +357,7 @@ fn a_service_of_the_process_needs_its_map_only_if_several_have_it() {
     };
     run(&["migrate"]).unwrap();
     import("town", 1, &["--map", "town"]).unwrap();
-    import("town", 2, &[]).unwrap();
+    import("town", 2, &["--overwrite"]).unwrap();
     import("crypt", 3, &["--map", "crypt"]).unwrap();
     let message = import("town", 4, &[]).unwrap_err().to_string();
     assert!(message.contains(r#"--map with one of ["crypt", "town"]"#), "{message}");

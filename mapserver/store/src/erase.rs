@@ -116,6 +116,10 @@ fn erase_from_row(row: &mut AuditRow, user: &str) -> Result<bool> {
     if names.is_empty() {
         return Ok(false);
     }
+    // An import's memo quotes the character's name and state.
+    if row.id.ends_with("-import") {
+        row.memo = ERASED.into();
+    }
     for name in names.iter().filter(|name| !name.is_empty()) {
         row.memo = replace_word(&row.memo, name);
     }

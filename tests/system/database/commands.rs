@@ -45,7 +45,7 @@ fn an_import_into_another_games_realm_points_to_that_games_binary() {
 fn erasing_a_user_who_is_playing_leaves_no_trace_and_spares_the_others() {
     let site = with_edited_export(|_| {});
     printed(site.store("import ada ada.json"));
-    printed(site.store("import ada --character mage ada.json"));
+    printed(site.store("import ada --character mage --copy ada.json"));
     let _map = site.map();
     let mut ada = site.log_in("ada");
     let _adam = site.play("adam", 95.0);
@@ -86,7 +86,9 @@ fn a_name_and_a_score_come_back_from_an_export_after_an_erasure() {
     let rows =
         "SELECT (SELECT count(*) FROM fangate_names) || (SELECT count(*) FROM fangate_scores)";
     assert_eq!(sql(&site, rows), "00");
-    printed(site.store("import ada kept.json"));
+    assert!(!sql(&site, "SELECT group_concat(memo) FROM fangate_commits").contains("Knight"));
+    assert_fails(site.store("import ada kept.json"), &["no longer has", "--overwrite"]);
+    printed(site.store("import ada kept.json --overwrite"));
     let shown = printed(site.store("show ada"));
     assert!(shown.contains("name: \"Knight\"\n  score on \"gold\": 7"), "{shown}");
 }
@@ -94,8 +96,50 @@ fn a_name_and_a_score_come_back_from_an_export_after_an_erasure() {
 #[test]
 fn an_import_whose_name_another_character_has_is_refused() {
     let site = with_named_ada();
-    assert_fails(site.store("import bob ada.json"), &["\"ada\" has the name \"Knight\""]);
+    assert_fails(site.store("import bob --copy ada.json"), &["\"ada\" has the name \"Knight\""]);
     assert!(printed(site.store("show bob")).contains("no character"));
+}
+
+#[test]
+fn an_export_goes_onto_another_record_only_as_a_copy() {
+    let site = with_edited_export(|character| character["health"] = json!(77));
+    site.fill(&["bob"], 95.0);
+    for target in ["bob", "adaa", "ada --character mage", "bob --overwrite"] {
+        let refused = site.store(&format!("import {target} ada.json"));
+        assert_fails(refused, &["an export of the character of user \"ada\"", "--copy"]);
+    }
+    assert_fails(site.store("import bob --copy ada.json"), &["\"bob\" exists", "--overwrite"]);
+    assert!(site.is_stored_at("bob", 95.0));
+    assert_eq!(sql(&site, "SELECT count(*) || '' FROM fangate_records WHERE user_id <> ''"), "2");
+
+    let said = printed(site.store("import adaa --copy ada.json"));
+    assert!(said.contains("user \"adaa\" on \"a\", which is new"), "{said}");
+    printed(site.store("import bob --copy --overwrite ada.json"));
+    let history = printed(site.store("history bob"));
+    assert!(history.contains("a copy of the character of user \"ada\""), "{history}");
+    assert!(history.contains("character.spot[0][0]: 95.0 -> 90.0"), "{history}");
+}
+
+#[test]
+fn a_player_who_has_only_walked_since_the_export_is_imported_and_kicked() {
+    let site = with_edited_export(|character| character["health"] = json!(77));
+    let _map = site.map();
+    let mut ada = site.play("ada", 95.0);
+    printed(site.store("import ada ada.json"));
+    while !matches!(ada.client.next(), Got::Close(..)) {}
+    assert_eq!(site.log_in("ada").own().health, 77);
+}
+
+#[test]
+fn an_import_onto_a_map_that_never_ran_is_refused() {
+    let site = with_edited_export(|_| {});
+    let export = std::fs::read_to_string(site.file("ada.json")).unwrap();
+    site.write("ada.json", &export.replace(r#""place":"a""#, r#""place":"b""#));
+    assert_fails(site.store("import ada ada.json"), &["`place` is \"b\"", "the maps are [\"a\"]"]);
+    let _map = site.map_named("b");
+    crate::support::eventually("it is taken", || {
+        site.store("import ada ada.json").status.success()
+    });
 }
 
 #[test]

@@ -1,51 +1,48 @@
-//! The actions that export, import and erase records. They are safe while maps run.
+//! The actions that export and erase records, and the claim that a change needs. They are safe while maps run.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use fangate_config::read_text;
+use anyhow::{Context, Result, bail, ensure};
 use fangate_map_store::{
-    Access, OnProgress, Progress, belongings_of, erase_from_audit, erase_from_mail, new_holder,
-    records_of,
+    Access, OnProgress, Progress, erase_from_audit, erase_from_mail, new_holder, records_of,
 };
 use fangate_map_world::records::{
-    Action, Change, CommitRow, Database, Edit, Edited, Fence, Hold, Holder, Key, Lookups, Name,
-    Query, QueryAnswer, Read, Round, Store, Write, Written,
+    Action, Change, Database, Edit, Hold, Holder, Key, Lookups, Round, Store, Write, Written,
 };
-use fangate_map_world::{Inspector, Rules, SavedState, SingleClaim, check_game, readdress_mail};
+use fangate_map_world::{Inspector, SingleClaim, readdress_mail};
 
-use super::export::{self, Import, State};
+use super::export::{self, State};
+use super::snapshot::Stored;
 
 const CLAIM_RETRY: Duration = Duration::from_millis(50);
-const USE_OWN_BINARY: &str = "run this command with that game's own binary, which has its rules";
+pub(super) const USE_OWN_BINARY: &str =
+    "run this command with that game's own binary, which has its rules";
 
 /// Without an inspector, the state is given as bytes.
 pub(super) fn export(access: &Access, key: &Key, inspector: Option<&Inspector>) -> Result<String> {
-    let round = Round { reads: vec![key.clone()], ..Round::default() };
-    let contents = match access.connect()?.run(&round)?.read.remove(0) {
-        Read::Contents(contents) => contents,
-        Read::Absent if key.is_character() => bail!("the store has no such character; see `show`"),
-        Read::Absent => bail!("the store does not have {key}"),
-        Read::Failed(cause) => bail!("{key} cannot be read: {cause:?}"),
+    let snapshot = match Stored::read(access, key)? {
+        Stored::Present(snapshot) => snapshot,
+        Stored::Absent if key.is_character() => {
+            bail!("the store has no such character; see `show`")
+        }
+        Stored::Absent => bail!("the store does not have {key}"),
+        Stored::Unreadable(cause) => bail!("{key} cannot be read: {cause:?}"),
     };
-    let saved =
-        SavedState::of(key, &contents).map_err(|cause| anyhow!("it cannot be read: {cause}"))?;
+    let saved = snapshot.saved_state(key)?;
     let mut state = None;
     if let Some(inspector) = inspector.filter(|it| it.format_of(key).1.is_some()) {
         let dropped = inspector.dropped_paths(key, &saved);
         if !dropped.is_empty() {
             eprintln!("warning: the game's types pass over {dropped:?}, which only --raw exports");
         }
-        match inspector.to_json(key, &saved) {
-            Ok(json) => state = Some(State { version: inspector.format_of(key).0, json }),
+        match State::of(key, &saved, inspector) {
+            Ok(read) => state = Some(read),
             Err(cause) => eprintln!("warning: the state is exported as bytes: {cause:?}"),
         }
     }
-    if !key.is_character() {
-        return export::write_record(key, saved, state);
-    }
-    export::write(contents, belongings_of(access, &round.reads)?.remove(0), state)
+    let mut export = export::write(key, &snapshot, state)?;
+    export["fingerprint"] = snapshot.fingerprint(key).into();
+    Ok(format!("{export:#}"))
 }
 
 /// Fails if the realm is known to belong to another game.
@@ -57,93 +54,10 @@ pub(super) fn check_realm(database: &mut dyn Database, own_game: &str) -> Result
     Ok(())
 }
 
-/// It writes the character as a commit, so that the audit has the import. Its name and scores go in the same
-/// round, which the store runs as one transaction unless it refuses a part.
-pub(super) fn import(
-    access: &Access,
-    key: Key,
-    file: &Path,
-    inspector: &mut Inspector,
-    lease: Duration,
-    report: OnProgress,
-) -> Result<String> {
-    let mut claimant = Claimant::new(access, lease)?;
-    check_realm(&mut *claimant.database, inspector.rules().game())?;
-    let save = |state: &State| inspector.from_json(&key, state.version, &state.json);
-    let Import { contents, name, scores } = export::read(&read_text(file)?, &key, &save)
-        .with_context(|| format!("cannot import {}", file.display()))?;
-    let loaded = inspector.check(&key, &contents);
-    let rules = inspector.rules();
-    loaded.map_err(|cause| {
-        anyhow!("the rules of {:?} cannot load {}: {cause}", rules.game(), file.display())
-    })?;
-    check_game(&mut *claimant.database, rules).with_context(|| {
-        format!("the realm may belong to another game; if so, {USE_OWN_BINARY}")
-    })?;
-
-    if let Some(name) = &name {
-        check_name_is_free(&mut *claimant.database, name, &key)?;
-    }
-
-    let place = contents.place.clone();
-    let write = claimant.claim_for(key.clone(), Change::Put(contents), report)?;
-    let naming = name.map(|name| Action::SetName { owner: key.clone(), name, contents: None });
-    let scoring = scores.into_iter().map(|(board, score)| Action::SetScore {
-        board,
-        owner: key.clone(),
-        score: Some(score),
-    });
-    let fence = Some(Fence { key: key.clone(), epoch: write.epoch });
-    let edit = |(sequence, action)| Edit { sequence, fence: fence.clone(), action };
-    let mut edits = vec![presence_hint()];
-    edits.extend((2..).zip(naming.into_iter().chain(scoring)).map(edit));
-    let id = format!("{:016x}-import", claimant.holder);
-    let commits = vec![CommitRow { id: id.clone(), memo: "import".into(), writes: vec![write] }];
-    let lookups = Lookups { edits, ..Lookups::default() };
-    let round = Round { holder: claimant.holder, commits, lookups, ..Round::default() };
-    let outcome = claimant.database.run(&round)?;
-    let edited = outcome.looked_up.edited;
-    if !outcome.committed[0] {
-        // A map that takes the record fences the edits off too. A store that refuses the commit does not.
-        ensure!(
-            !edited[1..].contains(&Edited::Done),
-            "the store refuses the character, but has taken its name or a score; import again"
-        );
-        bail!("a map took the record meanwhile, or the store refuses it; nothing has changed");
-    }
-    if let Some(obstacle) = edited.iter().find(|edited| **edited != Edited::Done) {
-        bail!(
-            "the character is imported, but not its name or a score ({obstacle:?}); import again"
-        );
-    }
-    if !key.is_character() {
-        return Ok(format!("Imported {key}, as the commit {id}."));
-    }
-    Ok(format!("Imported onto {place:?}, as the commit {id}."))
-}
-
 /// A claimant's first edit. It has the maps ask again who is online, since the claim may have taken a
 /// character from its player.
-fn presence_hint() -> Edit {
+pub(super) fn presence_hint() -> Edit {
     Edit { sequence: 1, fence: None, action: Action::SetBulletin(Vec::new()) }
-}
-
-fn check_name_is_free(database: &mut dyn Database, name: &Name, key: &Key) -> Result<()> {
-    let mut round = Round::default();
-    round
-        .lookups
-        .queries
-        .push(Query::Named { kind: name.kind.clone(), folded: name.folded.clone() });
-    match database.run(&round)?.looked_up.answers.remove(0) {
-        QueryAnswer::Named(Some((owner, spelling))) if owner != *key => bail!(
-            "{owner} has the name {spelling:?}, so nothing has changed; give the export another \
-             `unique_name`, or delete that key"
-        ),
-        QueryAnswer::Failed(cause) => {
-            bail!("the name {:?} cannot be looked up: {cause:?}", name.spelling)
-        }
-        _ => Ok(()),
-    }
 }
 
 /// The characters go first, so that they make no further commits while the audit is searched.
@@ -188,21 +102,21 @@ pub(super) fn erase(
 }
 
 /// Takes one record as a map would: it asks the holder, and overrules only one whose lease has run out.
-struct Claimant {
-    database: Box<dyn Database>,
-    holder: Holder,
+pub(super) struct Claimant {
+    pub database: Box<dyn Database>,
+    pub holder: Holder,
     lease: Duration,
     reconnect_time: Duration,
 }
 
 impl Claimant {
-    fn new(access: &Access, lease: Duration) -> Result<Self> {
+    pub fn new(access: &Access, lease: Duration) -> Result<Self> {
         let database = access.connect()?;
         Ok(Self { database, holder: new_holder(), lease, reconnect_time: access.reconnect_time() })
     }
 
     /// Claims a record, and gives the write that changes and releases it.
-    fn claim_for(&mut self, key: Key, change: Change, report: OnProgress) -> Result<Write> {
+    pub fn claim_for(&mut self, key: Key, change: Change, report: OnProgress) -> Result<Write> {
         let mut claim = SingleClaim::new(key.clone(), self.holder, self.lease, self.reconnect_time);
         let start = Instant::now();
         let patience = 2 * self.lease + self.reconnect_time;

@@ -1,16 +1,17 @@
 //! A character or a service as JSON, which an operator may edit.
 //!
 //! Export 1 has the game's state as bytes, in `character.rules_bytes`. Export 2 has it as JSON, in `state`, and
-//! can also hold a record that is no character.
+//! can also hold a record that is no character. Both name their record, except as release 0.2 wrote them.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use fangate_map_store::Belongings;
 use fangate_map_world::records::{Contents, Key, MAX_RECORD_BYTES, Name};
-use fangate_map_world::{SavedState, StoredCharacter, fold_name, parse_json};
+use fangate_map_world::{Inspector, SavedState, StoredCharacter, fold_name, parse_json};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
+
+use super::snapshot::Snapshot;
 
 const BYTES_VERSION: u32 = 1;
 const STATE_VERSION: u32 = 2;
@@ -24,6 +25,10 @@ const LATER_PARTS: &str = "later_parts";
 #[serde(deny_unknown_fields)]
 struct Export {
     version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<String>,
     place: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     unique_name: Option<UniqueName>,
@@ -39,6 +44,8 @@ struct Export {
 struct RecordExport {
     version: u32,
     record: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fingerprint: Option<String>,
     state_version: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<Vec<u8>>,
@@ -60,54 +67,67 @@ struct UniqueName {
     spelling: String,
 }
 
-/// What an export puts into the store.
+/// Which record an export was taken from.
 #[derive(Debug, PartialEq)]
-pub(super) struct Import {
-    pub contents: Contents,
-    pub name: Option<Name>,
-    pub scores: BTreeMap<String, i64>,
+pub(super) struct Origin {
+    pub key: Key,
+    /// What the record's [`Snapshot::fingerprint`] then was. A file that was written by hand has none.
+    pub fingerprint: Option<String>,
 }
 
-/// The mail that waits is left out, since an import would bring back letters that were taken meanwhile.
-pub(super) fn write(
-    Contents { place, bytes }: Contents,
-    belongings: Belongings,
-    state: Option<State>,
-) -> Result<String> {
-    let character =
+impl State {
+    pub fn of(key: &Key, saved: &SavedState, inspector: &Inspector) -> Result<Self, String> {
+        Ok(Self { version: inspector.format_of(key).0, json: inspector.to_json(key, saved)? })
+    }
+}
+
+/// All of an export but its fingerprint. The mail that waits is left out, since an import would bring back
+/// letters that were taken meanwhile.
+pub(super) fn write(key: &Key, snapshot: &Snapshot, state: Option<State>) -> Result<Value> {
+    if !key.is_character() {
+        return write_record(key, snapshot.saved_state(key)?, state);
+    }
+    let Snapshot { contents: Contents { place, bytes }, name, scores } = snapshot.clone();
+    let mut character =
         StoredCharacter::decode(&bytes).map_err(|cause| anyhow!("it cannot be read: {cause}"))?;
-    let unique_name =
-        belongings.name.map(|Name { kind, spelling, .. }| UniqueName { kind, spelling });
-    let scores = Some(belongings.scores).filter(|scores| !scores.is_empty());
-    let export = Export { version: BYTES_VERSION, place, unique_name, scores, character };
-    let text = serde_json::to_string_pretty(&export)?;
-    let Some(state) = state else { return Ok(text) };
+    character.set_character(&key.name);
+    let export = Export {
+        version: BYTES_VERSION,
+        user: Some(key.user.to_string()),
+        fingerprint: None,
+        place,
+        unique_name: name.map(|Name { kind, spelling, .. }| UniqueName { kind, spelling }),
+        scores: Some(scores).filter(|scores| !scores.is_empty()),
+        character,
+    };
     // By way of its text, each `f32` keeps its shortest form.
-    let mut export: Value = serde_json::from_str(&text)?;
+    let mut export: Value = serde_json::from_str(&serde_json::to_string(&export)?)?;
+    let Some(state) = state else { return Ok(export) };
     let character = export["character"].as_object_mut().expect("a character is an object");
     character.remove(RULES_BYTES);
     character["rules_version"] = state.version.into();
     export["version"] = STATE_VERSION.into();
     export["state"] = state.json;
-    Ok(format!("{export:#}"))
+    Ok(export)
 }
 
 /// An import leaves such a record's name and scores as they are, so its export does not have them.
-pub(super) fn write_record(key: &Key, saved: SavedState, state: Option<State>) -> Result<String> {
+fn write_record(key: &Key, saved: SavedState, state: Option<State>) -> Result<Value> {
     let mut export = serde_json::to_value(RecordExport {
         version: STATE_VERSION,
         record: key.name.to_string(),
+        fingerprint: None,
         state_version: state.as_ref().map_or(saved.version, |state| state.version),
         bytes: state.is_none().then_some(saved.bytes),
     })?;
     if let Some(state) = state {
         export["state"] = state.json;
     }
-    Ok(format!("{export:#}"))
+    Ok(export)
 }
 
 /// Reads an export as the record that has this key.
-pub(super) fn read(text: &str, key: &Key, save: Save) -> Result<Import> {
+pub(super) fn read(text: &str, key: &Key, save: Save) -> Result<(Snapshot, Option<Origin>)> {
     let mut given = parse_json(text).map_err(|cause| anyhow!("it is not JSON: {cause}"))?;
     if let Some(version) = given["version"].as_u64() {
         let known = u64::from(BYTES_VERSION)..=STATE_VERSION.into();
@@ -118,14 +138,14 @@ pub(super) fn read(text: &str, key: &Key, save: Save) -> Result<Import> {
     let save = |version, json| {
         save(&State { version, json }).map_err(|cause| anyhow!("in `state`, {cause}"))
     };
-    let import = match (key.is_character(), object.contains_key("record")) {
+    let (snapshot, origin) = match (key.is_character(), object.contains_key("record")) {
         (true, false) => read_character(given, state, &key.name, save)?,
         (false, true) => read_record(given, state, key, save)?,
         _ => bail!("it is no export of the same kind as {key}"),
     };
-    let length = import.contents.bytes.len();
+    let length = snapshot.contents.bytes.len();
     ensure!(length <= MAX_RECORD_BYTES, "it has {length} bytes, and the limit is 1 MiB");
-    Ok(import)
+    Ok((snapshot, origin))
 }
 
 fn read_record(
@@ -133,20 +153,17 @@ fn read_record(
     state: Option<Value>,
     key: &Key,
     save: impl Fn(u32, Value) -> Result<Vec<u8>>,
-) -> Result<Import> {
-    let RecordExport { record, state_version: version, bytes, .. } =
+) -> Result<(Snapshot, Option<Origin>)> {
+    let RecordExport { record, fingerprint, state_version: version, bytes, .. } =
         serde_path_to_error::deserialize(given)?;
-    ensure!(
-        record == *key.name,
-        "it is an export of {record:?}; if you mean to put it into {key}, change its `record`"
-    );
     let bytes = match (state, bytes) {
         (Some(json), None) => save(version, json)?,
         (None, Some(bytes)) => bytes,
         _ => bail!("it must have either `state` or `bytes`"),
     };
     let contents = SavedState { version, bytes }.into_contents(key);
-    Ok(Import { contents, name: None, scores: BTreeMap::new() })
+    let origin = Origin { key: Key::shared(&record), fingerprint };
+    Ok((Snapshot { contents, name: None, scores: BTreeMap::new() }, Some(origin)))
 }
 
 fn read_character(
@@ -154,14 +171,19 @@ fn read_character(
     state: Option<Value>,
     name: &str,
     save: impl Fn(u32, Value) -> Result<Vec<u8>>,
-) -> Result<Import> {
-    if let Some(json) = state {
-        let character =
-            given["character"].as_object_mut().context("it lacks the object `character`")?;
-        ensure!(!character.contains_key(RULES_BYTES), "it has both `state` and `{RULES_BYTES}`");
-        let version = character.get("rules_version").and_then(|it| u32::deserialize(it).ok());
-        let bytes = save(version.context("`character` lacks the number `rules_version`")?, json)?;
-        character.insert(RULES_BYTES.into(), bytes.into());
+) -> Result<(Snapshot, Option<Origin>)> {
+    let character =
+        given["character"].as_object_mut().context("it lacks the object `character`")?;
+    check_values(character)?;
+    match (state, character.contains_key(RULES_BYTES)) {
+        (Some(json), false) => {
+            let version = character.get("rules_version").and_then(|it| u32::deserialize(it).ok());
+            let bytes = save(version.context("`character` lacks the key `rules_version`")?, json)?;
+            character.insert(RULES_BYTES.into(), bytes.into());
+        }
+        (Some(_), true) => bail!("it has both `state` and `{RULES_BYTES}`"),
+        (None, false) if given["version"] == STATE_VERSION => bail!("it lacks the key `state`"),
+        (None, _) => {}
     }
     let mut export: Export = serde_path_to_error::deserialize(&given)?;
     check_all_was_read("the export", &given, &serde_json::to_value(&export)?)?;
@@ -177,6 +199,14 @@ fn read_character(
         export.place
     );
 
+    let is_of_release = export.version == BYTES_VERSION && export.fingerprint.is_none();
+    ensure!(export.user.is_some() || is_of_release, "it lacks the key `user`");
+    let source = given["character"]["character"].as_str().unwrap_or_default();
+    let origin = export.user.map(|user| Origin {
+        key: Key { user: user[..].into(), name: source.into() },
+        fingerprint: export.fingerprint,
+    });
+
     export.character.set_character(name);
     let bytes = export.character.encode();
     StoredCharacter::decode(&bytes).map_err(anyhow::Error::msg)?;
@@ -185,7 +215,21 @@ fn read_character(
         ensure!(!text.contains('\0'), "{text:?} holds a NUL");
     }
     let name = export.unique_name.map(UniqueName::fold).transpose()?;
-    Ok(Import { contents: Contents { place: export.place, bytes }, name, scores })
+    Ok((Snapshot { contents: Contents { place: export.place, bytes }, name, scores }, origin))
+}
+
+/// Serde gives no path into a flattened struct, so each value is tried alone in a valid character.
+fn check_values(character: &Map<String, Value>) -> Result<()> {
+    for (key, value) in character {
+        let mut trial = json!(StoredCharacter::default());
+        trial[key] = value.clone();
+        if let Err(error) = serde_path_to_error::deserialize::<_, StoredCharacter>(trial) {
+            let has_path = error.path().iter().next().is_some();
+            let path = if has_path { error.path().to_string() } else { key.clone() };
+            bail!("at `character.{path}`: {}", error.inner());
+        }
+    }
+    Ok(())
 }
 
 impl UniqueName {
@@ -236,17 +280,41 @@ mod tests {
 
     const ADA: &str = include_str!("../../../../tests/stored/exports/ada.json");
 
-    fn read(text: &str, name: &str) -> Result<Import> {
-        super::read(text, &Key { user: "ada".into(), name: name.into() }, &|_| {
-            Err("no types".into())
-        })
+    fn key() -> Key {
+        Key { user: "ada".into(), name: "".into() }
+    }
+
+    fn read(text: &str) -> Result<(Snapshot, Option<Origin>)> {
+        super::read(text, &key(), &|_| Ok(Vec::new()))
     }
 
     #[test]
-    fn an_export_reads_back_as_the_same_bytes() {
-        let import = read(ADA, "").unwrap();
-        let text = write(import.contents.clone(), Belongings::default(), None).unwrap();
-        assert_eq!(read(&text, "").unwrap(), import);
+    fn an_export_reads_back_as_the_same_bytes_and_names_its_record() {
+        let (snapshot, origin) = read(ADA).unwrap();
+        assert_eq!(origin, None);
+        let text = write(&key(), &snapshot, None).unwrap().to_string();
+        assert_eq!(
+            read(&text).unwrap(),
+            (snapshot, Some(Origin { key: key(), fingerprint: None }))
+        );
+    }
+
+    #[test]
+    fn a_missing_key_or_a_wrong_value_beside_a_state_is_named() {
+        let state = State { version: 0, json: Value::Null };
+        let export = write(&key(), &read(ADA).unwrap().0, Some(state)).unwrap();
+        for key in ["state", "user"] {
+            let mut export = export.clone();
+            export.as_object_mut().unwrap().remove(key);
+            let message = read(&export.to_string()).unwrap_err().to_string();
+            assert_eq!(message, format!("it lacks the key `{key}`"));
+        }
+        for key in export["character"].as_object().unwrap().keys() {
+            let mut export = export.clone();
+            export["character"][key] = (-1).into();
+            let message = read(&export.to_string()).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("at `character.{key}`: invalid")), "{message}");
+        }
     }
 
     #[test]
@@ -268,7 +336,7 @@ mod tests {
             ("\"ammo\": 3,", "\"ammo\": 3, \"later_parts\": [1],", "export it again"),
         ] {
             assert!(ADA.contains(old), "{old}");
-            let message = read(&ADA.replace(old, new), "").unwrap_err().to_string();
+            let message = read(&ADA.replace(old, new)).unwrap_err().to_string();
             assert!(message.contains(words), "{words:?} is not in: {message}");
         }
     }

@@ -1,9 +1,12 @@
 //! `fangate store`.
 
+mod changes;
 mod characters;
 mod check;
 mod export;
+mod import;
 mod show;
+mod snapshot;
 mod target;
 mod whole_store;
 
@@ -11,11 +14,12 @@ use std::io::Write as _;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use fangate_config::Options;
 use fangate_map_store::{Access, Location, Progress, index_old_commits};
 use fangate_map_world::{Inspector, Rules, printable};
 
+use self::import::Import;
 use self::show::History;
 use self::target::Target;
 use self::whole_store::Copy;
@@ -60,12 +64,7 @@ enum Action {
         raw: bool,
     },
     /// Replace a character or a service with an export. A map that has it lets it go, and a player is kicked
-    Import {
-        #[command(flatten)]
-        target: Target,
-        /// What `export` printed
-        file: Option<PathBuf>,
-    },
+    Import(Import),
     /// Load every character and service with this binary's rules, and change nothing
     Check,
     /// Delete a user's characters for good, and take the user's name out of the audit and the mail
@@ -114,13 +113,7 @@ impl StoreCommand {
                 let key = target.key(existing(access)?, inspector)?;
                 characters::export(access, &key, (!raw).then_some(inspector))?
             }
-            Action::Import { mut target, file } => {
-                let file = file
-                    .or_else(|| target.take_file())
-                    .context("give the record, and the file to import")?;
-                let key = target.key(existing(access)?, inspector)?;
-                characters::import(access, key, &file, inspector, lease, report)?
-            }
+            Action::Import(import) => import.run(existing(access)?, inspector, lease, report)?,
             Action::Check => check::check(existing(access)?, inspector, report)?,
             Action::Erase { user } => {
                 check_user(&user)?;
