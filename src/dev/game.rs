@@ -18,7 +18,7 @@ use super::project::SETTINGS;
 
 const SOCKET: &str = ".fangate/map.sock";
 /// These beat `map.toml`, which may name a live site's database, gateways and ports.
-const LOCAL_SETTINGS: [&str; 13] = [
+const LOCAL_SETTINGS: [&str; 14] = [
     "--control-socket=.fangate/map.sock",
     "--link-key=.fangate/link.key",
     "--store=.fangate/store.db",
@@ -32,6 +32,7 @@ const LOCAL_SETTINGS: [&str; 13] = [
     "--metrics-listen=127.0.0.1:0",
     "--takeover=false",
     "--log-format=text",
+    "--drop-fields=*",
 ];
 const LOG_LEVEL: &str = "FANGATE_LOG_LEVEL";
 /// A game answers between two ticks, so one that takes this long is stuck in a tick.
@@ -62,6 +63,17 @@ impl Game {
         group.run(command)
     }
 
+    /// The stored fields that `program` lacks, each in quotes. A failure is left for the deploy to report.
+    pub fn fields_dropped_by(group: &Group, program: &Program) -> Vec<String> {
+        let mut command = Command::new(program.path());
+        command.args(["store", "--store=.fangate/store.db", "check"]);
+        let report = group.output_of(command).unwrap_or_default();
+        let field = |line: &str| {
+            Some(line.split_once("would drop ")?.1.split_once(". Records")?.0.to_owned())
+        };
+        report.lines().filter_map(field).collect()
+    }
+
     /// Gives the game's account of what has changed.
     pub fn reload(&self, group: &Group) -> Result<Value> {
         call(group, Request::Reload { keys: None }, ORDER_TIMEOUT)
@@ -83,6 +95,13 @@ impl Game {
             control::await_successor(Path::new(SOCKET), &answer);
         }
         Ok(answer["characters"].as_u64().unwrap_or_default())
+    }
+
+    /// The portals that lead to none of its maps, each as `town -> crypt`, and the names of those maps.
+    pub fn stray_portals(&self, group: &Group) -> (Vec<String>, Vec<String>) {
+        let status = call(group, Request::Status, STUCK_TIMEOUT).unwrap_or_default();
+        let list = |key: &str| serde_json::from_value(status[key].clone()).unwrap_or_default();
+        (list("portals_out"), list("maps"))
     }
 
     /// Whether it has stopped ticking, as it does when a rule loops for ever.

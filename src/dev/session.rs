@@ -1,5 +1,6 @@
 //! The loop of `fangate dev`: what each save, each build and each crash leads to.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::rc::Rc;
@@ -14,7 +15,7 @@ use super::game::Game;
 use super::gateway::Gateway;
 use super::page::Page;
 use super::processes::{Group, POLL_PERIOD, Process};
-use super::project::{MESSAGES, WEB};
+use super::project::{MESSAGES, SETTINGS, WEB};
 use super::say;
 use super::watcher::{Saves, Watcher};
 
@@ -48,6 +49,8 @@ pub struct Session<'a> {
     game: Option<Game>,
     bots: Option<Process>,
     has_announced: bool,
+    /// The stored fields whose loss has been reported. Characters who are offline go on having them.
+    dropped_fields: BTreeSet<String>,
 }
 
 impl<'a> Session<'a> {
@@ -71,6 +74,7 @@ impl<'a> Session<'a> {
             game: None,
             bots: None,
             has_announced: false,
+            dropped_fields: BTreeSet::new(),
         })
     }
 
@@ -154,12 +158,14 @@ impl<'a> Session<'a> {
         self.end_stuck_game();
         let Some(game) = &mut self.game else { return self.start(program) };
         let before = game.program.clone();
+        let dropped = Game::fields_dropped_by(self.group, &program);
         match game.deploy(self.group, program) {
             Ok(characters) => {
                 let took = seconds_since(saved);
                 self.fallback = Some(before);
                 self.follow_new_rules();
                 say(format!("The rules are live after {took}. Characters in play: {characters}."));
+                self.show_dropped_fields(dropped);
             }
             Err(error) => self.show_mistake("The new rules cannot take over", &error),
         }
@@ -175,12 +181,16 @@ impl<'a> Session<'a> {
             Ok(answer) => {
                 self.is_content_stale = false;
                 let took = seconds_since(saved);
-                return say(format!("Content is in force after {took}.{}", changes_in(&answer)));
+                say(format!("Content is in force after {took}.{}", changes_in(&answer)));
+                return self.show_stray_portals();
             }
             Err(refusal) => refusal,
         };
         if Game::check(self.group, &game.program, self.gateway.link_address).is_err() {
-            return self.show_mistake("The content has a mistake", &refusal);
+            // The cause of a mistake in the settings starts with their file.
+            let is_in_settings = format!("{refusal:#}").contains(&format!(" {SETTINGS}:"));
+            let place = if is_in_settings { SETTINGS } else { "The content" };
+            return self.show_mistake(&format!("{place} has a mistake"), &refusal);
         }
         say(format!("A reload cannot apply this, so it is deployed{}", cause_of(&refusal)));
         match game.deploy(self.group, game.program.clone()) {
@@ -188,6 +198,7 @@ impl<'a> Session<'a> {
                 self.fallback = None;
                 self.is_content_stale = false;
                 say(format!("Content is in force after {}, by a deploy.", seconds_since(saved)));
+                self.show_stray_portals();
             }
             Err(error) => self.show_mistake("A deploy cannot apply it either", &error),
         }
@@ -215,6 +226,7 @@ impl<'a> Session<'a> {
     fn follow_new_rules(&mut self) {
         let Some(program) = self.game.as_ref().map(|game| game.program.clone()) else { return };
         self.is_content_stale = false;
+        self.show_stray_portals();
         if Path::new(WEB).is_dir() {
             let before = std::fs::read(MESSAGES).ok();
             let mut types = Command::new(program.path());
@@ -234,6 +246,29 @@ impl<'a> Session<'a> {
             bots.args(["--first=100001", "--allow-restarts"]);
             let started = self.group.spawn(&mut bots);
             self.bots = started.inspect_err(|it| say(format!("No bots play: {it:#}"))).ok();
+        }
+    }
+
+    fn show_dropped_fields(&mut self, fields: Vec<String>) {
+        for field in fields.into_iter().filter(|it| self.dropped_fields.insert(it.clone())) {
+            say(format!(
+                "These rules drop the stored field {field}. A live game allows that only if \
+                 `drop_fields` in {SETTINGS} lists it."
+            ));
+        }
+    }
+
+    /// All maps are in one process here. Such a portal is not refused, since `Rules::transfer` may give
+    /// its `to` a meaning.
+    fn show_stray_portals(&self) {
+        let Some(game) = &self.game else { return };
+        let (portals, maps) = game.stray_portals(self.group);
+        for portal in portals {
+            say(format!(
+                "The portal {portal} leads to no map, unless `Rules::transfer` redirects it. \
+                 The maps are: {}.",
+                maps.join(", ")
+            ));
         }
     }
 

@@ -137,7 +137,9 @@ fn a_package_has_the_content_and_its_terrain_and_nothing_of_the_host() {
     std::fs::write(at("server/map.toml"), settings).unwrap();
 
     let arguments = ["package", "--name=my_game", "--version=1.0.0-rc1"];
-    let package = printed(game(&at("server")).args(arguments).output().unwrap());
+    let output = game(&at("server")).args(arguments).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("this is a debug build"));
+    let package = printed(output);
     assert!(package.starts_with("target/my-game_1.0.0~rc1-1_"), "{package}");
     let package = at("server").join(package.trim());
     printed(Command::new("dpkg-deb").arg("-x").args([package, at("root")]).output().unwrap());

@@ -66,6 +66,10 @@ pub(crate) enum RecordError {
     LongName,
     #[error("this map's rules refuse its state, which has version {0}")]
     Rules(u32),
+    #[error("this map's rules refuse its state, which has version {0}: {1}")]
+    Unreadable(u32, String),
+    #[error(transparent)]
+    Drops(#[from] crate::json_form::DroppedField),
     #[error("this map's rules panicked while they loaded its state")]
     RulesPanicked,
     #[error("its record has been erased")]

@@ -15,6 +15,7 @@ use crate::call::{Call, CallResult};
 use crate::id::{CreatureId, InstanceId};
 use crate::instance::Outgoing;
 use crate::instance::table::InstanceTable;
+use crate::json_form::with_remedy;
 use crate::mail::{Mail, MailClass};
 use crate::profile::HookTimer;
 use crate::realm_mail::{Directory, MailEvent, ServiceKind};
@@ -33,6 +34,8 @@ struct RunningService {
 pub(crate) struct PostOffice {
     pub rules: AnyRules,
     pub timer: Arc<HookTimer>,
+    /// The setting of that name.
+    pub drop_fields: Arc<[String]>,
     pub open: OpenRecords,
     pub directory: Arc<Directory>,
     services: BTreeMap<ServiceId, RunningService>,
@@ -62,7 +65,7 @@ pub(crate) struct PostOffice {
 }
 
 impl PostOffice {
-    pub fn new(rules: &AnyRules, timer: Arc<HookTimer>) -> Self {
+    pub fn new(rules: &AnyRules, timer: Arc<HookTimer>, drop_fields: &[String]) -> Self {
         let mut added = Services::new();
         rules.services(&mut added);
         let mut services = BTreeMap::new();
@@ -80,6 +83,7 @@ impl PostOffice {
         Self {
             rules: rules.clone(),
             timer,
+            drop_fields: drop_fields.into(),
             open: OpenRecords::default(),
             directory: Arc::new(added.directory),
             services,
@@ -158,15 +162,19 @@ impl PostOffice {
             self.starting.insert(id.clone());
         }
         let Some((version, bytes)) = saved else { return Ok(()) };
+        let drop_fields = self.drop_fields.clone();
         let load = |service: &mut dyn Service, cx: &mut ServiceContext| {
             if version == service.version() {
+                if let Some(form) = service.json_form() {
+                    form.check_fields(bytes, &drop_fields).map_err(|error| error.to_string())?;
+                }
                 return service.load(cx, bytes);
             }
             let migrated = service.migrate(version, bytes);
             service.load(cx, &migrated.ok_or(format!("it cannot migrate version {version}"))?)
         };
         let outcome = self.call(id, "load", load).unwrap_or(Err("it panicked".into()));
-        outcome.inspect_err(|_| self.close(id))
+        outcome.map_err(with_remedy).inspect_err(|_| self.close(id))
     }
 
     /// Runs [`Service::start`], if the service is ready.

@@ -110,6 +110,8 @@ settings! {
         claim_timeout: Duration = "3s", between "100ms" and "1m", by Upgrade;
         /// How long a login waits for the map on which its character is stored, before it is admitted here.
         absent_map_wait: Duration = "5s", between "0s" and "1h", by Upgrade;
+        /// The stored fields that the rules may lack, and so drop. A character or service that has a value in any other such field is refused. `*` is every field.
+        drop_fields: Vec<String> = "", by Upgrade;
 
         ["Population and movement"]
         /// The most instances of one map. Clients who would open another are turned away.

@@ -206,3 +206,34 @@ fn content_outside_the_project_is_watched_through_its_link() {
     dev.hear("knight.speed");
     dev.stop();
 }
+
+#[test]
+fn a_portal_to_no_map_and_a_mistake_in_the_settings_are_named() {
+    let project = Project::new();
+    let mut dev = project.start("");
+    assert!(!dev.process.log().contains("leads to no map"));
+    project.edit("content/town.toml", "to = \"crypt", "to = \"cript");
+    dev.hear("The portal town -> cript leads to no map");
+    dev.hear("The maps are: town, crypt.");
+    project.save("map.toml", &format!("lingre = 1\n{}", project.read("map.toml")));
+    dev.hear("map.toml has a mistake");
+    dev.stop();
+}
+
+#[test]
+fn a_field_that_the_rules_lack_is_dropped_and_named() {
+    let project = Project::new();
+    let dev = project.start("");
+    dev.play("user=ada");
+    dev.stop();
+    let store = rusqlite::Connection::open(project.path(".fangate/store.db")).unwrap();
+    let rename = "UPDATE fangate_records SET bytes = CAST(replace(bytes, ?1, ?2) AS BLOB) WHERE user_id = 'ada'";
+    assert_eq!(store.execute(rename, ["\"guild\":null", "\"build\":1234"]), Ok(1));
+
+    let mut dev = project.start("");
+    project.save_rules("", 2);
+    dev.hear("The rules are live");
+    dev.hear("These rules drop the stored field \"build\"");
+    dev.play("user=ada").ping();
+    dev.stop();
+}

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use fangate_config::{Setting, Settings, Toml, read_text};
+use fangate_config::{Setting, Settings, Toml, Value, read_text, text_of};
 use fangate_map_world::Rules;
 
 use super::{FILE_MODE, Tree};
@@ -23,7 +23,9 @@ pub(super) fn add(
     let text = read_text(config)?;
     let mut table = without_host_settings(&text, config, app)?;
     let settings = MapSettings::from_toml(&text, config)?;
-    let files = files_of(&settings, &app.rules)?;
+    let mut files = files_of(&settings, &app.rules)?;
+    let named = game_files(&mut table, config, app)?;
+    files.extend(named.iter().map(|(file, _)| file.clone()));
 
     // The files keep their places beside each other, since content names its terrain by a relative path.
     let config = without_dots(&std::path::absolute(config)?);
@@ -34,6 +36,9 @@ pub(super) fn add(
     let share = Path::new("usr/share").join(name);
     for file in &files {
         tree.write(share.join(within(file)?), read_asset(file)?, FILE_MODE)?;
+    }
+    for (file, value) in named {
+        *value = within(&file)?.display().to_string().into();
     }
     for (key, list) in [("content", &settings.content), ("further_maps", &settings.further_maps)] {
         let mut names = Vec::new();
@@ -74,6 +79,43 @@ fn files_of(settings: &MapSettings, rules: &impl Rules) -> Result<Vec<PathBuf>> 
     let mut files = files.lock().unwrap_or_else(PoisonError::into_inner).clone();
     files.sort();
     files.dedup();
+    Ok(files)
+}
+
+/// The files that the game's own settings name by a relative path, each with the value that names it.
+fn game_files<'a>(
+    table: &'a mut toml::Table,
+    config: &Path,
+    app: &App<impl Rules>,
+) -> Result<Vec<(PathBuf, &'a mut Toml)>> {
+    let mut files = Vec::new();
+    let Some(Toml::Table(game)) = table.get_mut(TABLE) else { return Ok(files) };
+    let declared = app.game_settings.options.settings();
+    let folder = config.parent().unwrap_or(Path::new(""));
+    for (key, value) in game.iter_mut() {
+        if !declared.iter().any(|it| it.name == key && it.placeholder == PathBuf::PLACEHOLDER) {
+            continue;
+        }
+        let values = match value {
+            Toml::Array(items) => Vec::from_iter(items),
+            single => vec![single],
+        };
+        for value in values {
+            let name = text_of(value).map_err(anyhow::Error::msg)?;
+            if Path::new(&name).is_absolute() {
+                eprintln!("`{key}` names {name:?}, which is not shipped; put it on each host");
+            } else if !name.is_empty() {
+                let file = std::path::absolute(folder.join(&name))?;
+                ensure!(
+                    file.is_file(),
+                    "`{key}` names {name:?}, which is not a file that can be shipped; for a path on \
+                     each host, make it absolute"
+                );
+                eprintln!("`{key}` names {name:?}, which is shipped for anyone to read");
+                files.push((file, value));
+            }
+        }
+    }
     Ok(files)
 }
 
@@ -122,4 +164,51 @@ fn without_dots(path: &Path) -> PathBuf {
         }
     }
     plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Live;
+
+    fangate_config::settings! {
+        struct Own {
+            ["The game"]
+            /// A file.
+            banner: Option<PathBuf> = "", by Upgrade;
+            /// Several files.
+            lists: Vec<PathBuf> = "", by Upgrade;
+        }
+    }
+
+    struct Game;
+
+    impl Rules for Game {
+        type State = ();
+    }
+
+    #[test]
+    fn the_files_that_a_games_settings_name_are_shipped_or_missed() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |path: &str| folder.path().join(path);
+        std::fs::create_dir(at("server")).unwrap();
+        let settings =
+            "[game]\nbanner = 'banner.txt'\nlists = ['../words.txt', '/etc/game/more.txt']";
+        std::fs::write(at("server/map.toml"), settings).unwrap();
+        std::fs::write(at("words.txt"), "words").unwrap();
+        let app = App::new(Game).settings(Arc::new(Live::<Own>::new()));
+        let pack = || add(&Tree(at("root")), "game", &at("server/map.toml"), &app);
+        let error = pack().unwrap_err().to_string();
+        assert!(error.contains("`banner` names \"banner.txt\", which is not a file"), "{error}");
+
+        std::fs::write(at("server/banner.txt"), "hello").unwrap();
+        pack().unwrap();
+        let options = fangate_config::TableOptions::new(TABLE, Own::table());
+        let options = options.in_file(at("root/usr/share/game/map.toml"));
+        let Own { banner, lists } = Own::read(&options.load(&[]).unwrap()).unwrap();
+        assert_eq!(banner, Some(at("root/usr/share/game/server/banner.txt")));
+        assert_eq!(read_text(&banner.unwrap()).unwrap(), "hello");
+        assert_eq!(lists, [at("root/usr/share/game/words.txt"), "/etc/game/more.txt".into()]);
+        assert_eq!(read_text(&lists[0]).unwrap(), "words");
+    }
 }

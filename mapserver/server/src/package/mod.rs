@@ -68,6 +68,13 @@ impl PackageCommand {
         let maintainer = self.maintainer.clone().unwrap_or(format!("{name} <root@localhost>"));
         ensure!(!maintainer.contains(char::is_control), "`--maintainer` must be one line");
 
+        if cfg!(debug_assertions) {
+            eprintln!(
+                "this is a debug build, which is many times slower; for a live game, use \
+                 `cargo run --release -- package`"
+            );
+        }
+
         std::fs::create_dir_all(&self.out)
             .with_context(|| format!("cannot create {}", self.out.display()))?;
         let out = std::path::absolute(&self.out)?;

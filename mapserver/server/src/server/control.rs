@@ -51,6 +51,7 @@ impl Server {
             "longest_tick_ms": self.monitor.tick_metrics().longest_tick.get().as_millis() as u64,
             "gateways": self.links.up(),
             "maps": self.world.names().collect::<Vec<_>>(),
+            "portals_out": self.world.portals_out(),
             "instances": self.world.instances(),
             "store": self.store.problem().unwrap_or("up"),
             "claims_forced": self.world.stats().claims_forced,

@@ -9,6 +9,7 @@ pub(super) const PAIRS: &str = "$pairs";
 const BYTES: &str = "$bytes";
 /// `inf`, `-inf` or `NaN`.
 pub(super) const FLOAT: &str = "$float";
+pub(super) const SPECIAL_KEYS: [&str; 3] = [PAIRS, BYTES, FLOAT];
 /// The reader counts two for each level, and the JSON parser takes 128 levels.
 const MAX_DEPTH: usize = 256;
 
@@ -46,8 +47,7 @@ fn unpack(packed: Packed) -> Result<Value, String> {
 
 fn unpack_map(entries: Vec<(Packed, Packed)>) -> Result<Value, String> {
     // A player may have chosen a key that looks like one of the special ones.
-    let is_plain =
-        |key: &Packed| key.as_str().is_some_and(|key| ![PAIRS, BYTES, FLOAT].contains(&key));
+    let is_plain = |key: &Packed| key.as_str().is_some_and(|key| !SPECIAL_KEYS.contains(&key));
     if entries.iter().all(|(key, _)| is_plain(key)) {
         let mut object = Map::new();
         for (key, value) in entries {

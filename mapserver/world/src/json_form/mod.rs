@@ -1,5 +1,6 @@
 //! Saved bytes as JSON that a person can edit, by way of the game's own types.
 
+mod fields;
 mod message_pack;
 mod text;
 
@@ -10,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserializer, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::fields::{ANY_FIELD, DroppedField, GIVE_DEFAULT, with_remedy};
 pub use self::text::{parse_json, printable};
 use crate::rules::saving::{from_message_pack, to_message_pack};
 

@@ -12,6 +12,7 @@ use super::names::name_key;
 use super::services::{choose, saved_state, service_keys};
 use crate::address::ServiceId;
 use crate::character_record::{RecordError, RulesState, StoredCharacter};
+use crate::json_form::{ANY_FIELD, GIVE_DEFAULT, printable};
 use crate::post_office::PostOffice;
 use crate::profile::HookTimer;
 use crate::realm_mail::ServiceKind;
@@ -31,34 +32,66 @@ const USE_MIGRATE: &str =
 fn load<R: Rules + ?Sized>(
     bytes: &[u8],
     rules: &R,
+    droppable: &[String],
 ) -> Result<(StoredCharacter, R::State), RecordError> {
     let character = StoredCharacter::read(bytes)?;
     let version = character.continuity.rules_version;
-    let load_state = || {
-        if version == rules.version() {
-            rules.load(character.rules_bytes())
-        } else {
-            rules.load(&rules.migrate(version, character.rules_bytes())?)
-        }
+    let load_bytes = |saved: &[u8]| {
+        rules.load(saved).ok_or_else(|| {
+            match rules.json_form().and_then(|form| form.cause_of_refusal(saved)) {
+                Some(cause) => RecordError::Unreadable(version, printable(&cause)),
+                None => RecordError::Rules(version),
+            }
+        })
     };
-    let state = catch_panic(&mut Stats::default(), load_state).ok_or(RecordError::RulesPanicked)?;
-    let state = state.ok_or(RecordError::Rules(version))?;
+    let load_state = || {
+        let saved = character.rules_bytes();
+        if version != rules.version() {
+            // What a conversion leaves out, it leaves out on purpose.
+            return load_bytes(&rules.migrate(version, saved).ok_or(RecordError::Rules(version))?);
+        }
+        let state = load_bytes(saved)?;
+        rules.json_form().map_or(Ok(()), |form| form.check_fields(saved, droppable))?;
+        Ok(state)
+    };
+    let state =
+        catch_panic(&mut Stats::default(), load_state).ok_or(RecordError::RulesPanicked)??;
     Ok((character, state))
 }
 
+/// Loads a character that this process may go on to save.
 pub(super) fn load_character(
     bytes: &[u8],
-    rules: &AnyRules,
-    stats: &mut Stats,
+    office: &mut PostOffice,
 ) -> Result<(StoredCharacter, RulesState), RecordError> {
-    let loaded = load(bytes, &**rules);
+    count_panic(load(bytes, &*office.rules, &office.drop_fields), &mut office.stats)
+}
+
+/// Loads a character that is only looked at, so that no field of it can be lost.
+pub(super) fn view_character(
+    bytes: &[u8],
+    office: &mut PostOffice,
+) -> Result<(StoredCharacter, RulesState), RecordError> {
+    count_panic(load(bytes, &*office.rules, &[ANY_FIELD.into()]), &mut office.stats)
+}
+
+fn count_panic<T>(loaded: Result<T, RecordError>, stats: &mut Stats) -> Result<T, RecordError> {
     stats.hook_panics += u64::from(matches!(loaded, Err(RecordError::RulesPanicked)));
     loaded
 }
 
-/// Says why these rules cannot load a character's record, if they cannot.
+/// Says why these rules cannot read a character's record, if they cannot. They may lack some of its fields.
 pub fn check_character(bytes: &[u8], rules: &(impl Rules + ?Sized)) -> Result<()> {
-    Ok(load(bytes, rules).map(drop)?)
+    Ok(load(bytes, rules, &[ANY_FIELD.into()]).map(drop)?)
+}
+
+/// The cause, and the general remedy unless the cause has its own.
+fn explain(cause: &RecordError) -> String {
+    match cause {
+        RecordError::Drops(_) => cause.to_string(),
+        RecordError::Unreadable(_, detail) if detail.ends_with(GIVE_DEFAULT) => cause.to_string(),
+        _ => format!("{cause}; {USE_MIGRATE}"),
+    }
 }
 
 /// Makes sure that the realm is these rules' game's, and gives it that game if it has none.
@@ -99,6 +132,7 @@ pub(crate) fn prove(
     database: &mut dyn Database,
     maps: &[String],
     rules: &AnyRules,
+    drop_fields: &[String],
 ) -> Result<usize> {
     let mut count = 0;
     for map in maps {
@@ -106,16 +140,24 @@ pub(crate) fn prove(
         count += keys.len();
         for keys in keys.chunks(READS_PER_ROUND) {
             for (key, record) in keys.iter().zip(read(database, keys)?) {
-                check_read(&record, &**rules).map_err(|cause| {
-                    anyhow!("{key} is in play, and cannot be loaded: {cause}; {USE_MIGRATE}")
-                })?;
+                let cause = match record {
+                    Read::Contents(contents) => {
+                        load(&contents.bytes, &**rules, drop_fields).err().as_ref().map(explain)
+                    }
+                    Read::Absent => None,
+                    Read::Failed(cause) => Some(cause.to_string()),
+                };
+                if let Some(cause) = cause {
+                    bail!("{key} is in play, and cannot be loaded: {cause}");
+                }
             }
         }
     }
     if count == 0 {
-        prove_on_offline_characters(database, rules)?;
+        prove_on_offline_characters(database, rules, drop_fields)?;
     }
-    let mut trial = PostOffice::new(rules, Arc::new(HookTimer::new(|| Duration::ZERO)));
+    let timer = Arc::new(HookTimer::new(|| Duration::ZERO));
+    let mut trial = PostOffice::new(rules, timer, drop_fields);
     for name in trial.hold_saved_services() {
         let keys = service_keys(maps, name);
         let mut records = Vec::new();
@@ -165,27 +207,38 @@ fn prove_on_realm_services(database: &mut dyn Database, trial: &mut PostOffice) 
     Ok(())
 }
 
-/// Fails if the rules refuse every character of a sample. Without this, an empty map would take rules that
-/// turn each returning player away. A damaged record says nothing about the rules, and is passed over.
-fn prove_on_offline_characters(database: &mut dyn Database, rules: &AnyRules) -> Result<()> {
+/// Fails if the rules refuse every character of a sample, or would drop a field of any. Without this, an
+/// empty map would take rules that turn returning players away. A damaged record says nothing about the
+/// rules, and is passed over.
+fn prove_on_offline_characters(
+    database: &mut dyn Database,
+    rules: &AnyRules,
+    drop_fields: &[String],
+) -> Result<()> {
     let sample = search(database, Filter::Characters, None, OFFLINE_SAMPLE_SIZE)?;
     let keys = Vec::from_iter(sample.into_iter().map(|found| found.key));
     let mut refusals = Vec::new();
+    let mut loads_any = false;
     for (key, record) in keys.iter().zip(read(database, &keys)?) {
         let Read::Contents(contents) = record else { continue };
-        match load(&contents.bytes, &**rules) {
-            Ok(_) => return Ok(()),
-            Err(cause @ (RecordError::Rules(_) | RecordError::RulesPanicked)) => {
+        match load(&contents.bytes, &**rules, drop_fields) {
+            Ok(_) => loads_any = true,
+            Err(cause @ RecordError::Drops(_)) => bail!("{key} cannot be loaded: {cause}"),
+            Err(
+                cause @ (RecordError::Rules(_)
+                | RecordError::Unreadable(..)
+                | RecordError::RulesPanicked),
+            ) => {
                 refusals.push((key, cause));
             }
             Err(_) => {}
         }
     }
-    let Some((key, cause)) = refusals.first() else { return Ok(()) };
+    let Some((key, cause)) = refusals.first().filter(|_| !loads_any) else { return Ok(()) };
     bail!(
-        "none of {} stored characters that were tried can be loaded, such as {key}: {cause}; \
-         {USE_MIGRATE}",
-        refusals.len()
+        "none of {} stored characters that were tried can be loaded, such as {key}: {}",
+        refusals.len(),
+        explain(cause)
     )
 }
 

@@ -12,7 +12,7 @@ use super::record_name;
 use super::services::{contents_of, saved_state};
 use crate::address::ServiceId;
 use crate::character_record::StoredCharacter;
-use crate::json_form::{JsonForm, message_pack_to_json};
+use crate::json_form::{ANY_FIELD, JsonForm, message_pack_to_json, printable};
 use crate::post_office::PostOffice;
 use crate::profile::HookTimer;
 use crate::realm_mail::{Addressed, Payload, ServiceKind};
@@ -94,7 +94,9 @@ impl Inspector {
         for (name, make) in &services.keyed {
             services.single.insert(name, make());
         }
-        let trial = PostOffice::new(&rules, Arc::new(HookTimer::new(|| Duration::ZERO)));
+        // The commands list the fields that would be dropped, and so must be able to load past them.
+        let timer = Arc::new(HookTimer::new(|| Duration::ZERO));
+        let trial = PostOffice::new(&rules, timer, &[ANY_FIELD.into()]);
         Self { rules, services, trial }
     }
 
@@ -216,10 +218,11 @@ impl Inspector {
             }
             Some(Kind::Opened) | None => Ok(()),
         };
-        // A character's `load` gives no cause, and no `load` gives a path.
+        // A service's `load` gives no path, and a `migrate` gives no cause.
         loaded.map_err(|cause| {
             let state = SavedState::of(key, contents).ok().filter(|_| self.form(key).is_ok());
             match state.and_then(|state| self.to_json(key, &state).err()) {
+                Some(detail) if key.is_character() && cause.contains(&printable(&detail)) => cause,
                 Some(detail) if key.is_character() => format!("{cause}: {detail}"),
                 detail => detail.unwrap_or(cause),
             }

@@ -169,7 +169,7 @@ impl Persistence {
         stored: &Contents,
         live: &mut Live,
     ) -> Result<(StoredCharacter, RulesState), Refused> {
-        let loaded = load_character(&stored.bytes, &live.office.rules, &mut live.office.stats);
+        let loaded = load_character(&stored.bytes, live.office);
         loaded.map_err(|error| {
             self.report_unusable(key, &format!("cannot be read: {error}"), live);
             LookupError::Unusable.into()

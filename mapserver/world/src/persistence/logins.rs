@@ -259,7 +259,7 @@ impl Persistence {
         live: &mut Live,
     ) -> Result<Newcomer, RecordError> {
         let office = &mut *live.office;
-        let (character, state) = load_character(&stored.bytes, &office.rules, &mut office.stats)?;
+        let (character, state) = load_character(&stored.bytes, office)?;
         let entry = live.instances.peek(instance).expect("a character enters an open instance");
         let circumstances = character.circumstances;
         let milliseconds_away = match circumstances.saved_at_ms {

@@ -199,6 +199,6 @@ impl Persistence {
 }
 
 fn check_loads(record: &[u8], live: &mut Live) -> Result<(), String> {
-    let loaded = load_character(record, &live.office.rules, &mut live.office.stats);
+    let loaded = load_character(record, live.office);
     loaded.map(drop).map_err(|error| format!("unusable character: {error}"))
 }

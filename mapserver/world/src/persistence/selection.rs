@@ -360,7 +360,7 @@ fn first_contents(
 
 fn summarize(key: &Key, contents: &Contents, live: &mut Live) -> Result<CharacterSummary, String> {
     let office = &mut *live.office;
-    let loaded = load_character(&contents.bytes, &office.rules, &mut office.stats);
+    let loaded = load_character(&contents.bytes, office);
     let (stored, state) = loaded.map_err(|error| error.to_string())?;
     let name = shown_name(stored.identity.name.as_deref().unwrap_or(&key.user));
     let mut summary = CharacterSummary::new(key.name.to_string(), name);

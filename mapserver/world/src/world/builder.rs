@@ -148,7 +148,7 @@ impl WorldBuilder {
         let Self { content, mut plan } = self;
         let timer = Arc::new(HookTimer::new(plan.stopwatch).with_variants(plan.variants.clone()));
         plan.rules = plan.rules.timed(timer.clone());
-        let office = PostOffice::new(&plan.rules, timer);
+        let office = PostOffice::new(&plan.rules, timer, &plan.settings.drop_fields);
         let mut maps: Vec<Map> = Vec::new();
         for content in [content].into_iter().chain(further) {
             let name = name.filter(|_| maps.is_empty()).unwrap_or(content.name()).to_owned();

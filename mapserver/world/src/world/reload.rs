@@ -1,6 +1,7 @@
 //! New content for a running world. All that takes time is done by a [`Reloader`], on any thread, so that
 //! the world has only to put the result in place between two ticks.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::World;
@@ -86,6 +87,20 @@ impl World {
     pub fn reloader(&self) -> Reloader {
         let maps = self.maps.iter().map(|map| (map.name.clone(), map.blueprint.clone()));
         Reloader { rules: self.plan.rules.clone(), maps: maps.collect() }
+    }
+
+    /// Each portal that leads to none of this world's maps, as `town -> crypt`.
+    pub fn portals_out(&self) -> BTreeSet<String> {
+        let mut lines = BTreeSet::new();
+        for map in &self.maps {
+            for portal in &map.blueprint.content.portals {
+                let target = portal.to.split_once('/').map_or(&*portal.to, |(name, _)| name);
+                if self.maps.iter().all(|map| map.name != target) {
+                    lines.insert(format!("{} -> {target}", map.name));
+                }
+            }
+        }
+        lines
     }
 
     /// Puts the content in force from the next tick on, in every instance, and says what has changed.

@@ -34,7 +34,7 @@ impl World {
     /// Loads every character and service that is live on this world's maps in another process, without
     /// claiming any, and gives the number of characters.
     pub fn prove(&self, database: &mut dyn Database) -> Result<usize> {
-        prove(database, &self.map_names(), &self.plan.rules)
+        prove(database, &self.map_names(), &self.plan.rules, &self.plan.settings.drop_fields)
     }
 
     /// Replaces the store in memory with a database, before the first tick.

@@ -16,7 +16,7 @@ use self::announce::Entered;
 use self::bulletin::{BulletinReader, BulletinWriter};
 use self::presence::PresenceTracker;
 use self::queue::{LookupQueue, PendingEdit};
-use super::deploy::load_character;
+use super::deploy::view_character;
 use super::jobs::{Job, NamedCharacter};
 use super::queue::Answer;
 use super::selection::Screen;
@@ -370,7 +370,7 @@ impl Persistence {
             Read::Absent => asker.reply(None::<RecordView>),
             Read::Contents(contents) if key.is_character() => {
                 let office = &mut *live.office;
-                match load_character(&contents.bytes, &office.rules, &mut office.stats) {
+                match view_character(&contents.bytes, office) {
                     Ok((stored, state)) => asker.reply(Some(CharacterView {
                         name: shown_name(stored.identity.name.as_deref().unwrap_or(&key.user)),
                         class: stored.identity.class,

@@ -1,0 +1,128 @@
+//! What a map asks of saved bytes besides that they load: that its next save keeps every stored field.
+
+use std::collections::BTreeSet;
+
+use super::message_pack::SPECIAL_KEYS;
+use super::{JsonForm, filled_paths, paths_where};
+
+/// In `drop_fields`, this stands for every field.
+pub(crate) const ANY_FIELD: &str = "*";
+pub(crate) const GIVE_DEFAULT: &str = "if the field is new, give it `#[serde(default)]`";
+
+/// A stored field that holds a value, and that the types do not have.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error(
+    "these rules would drop its stored field {path:?}; use rules that have the field, or if its values \
+     are to be lost, add {:?} to the setting `drop_fields`",
+    path.rsplit('.').next().unwrap_or_default()
+)]
+pub(crate) struct DroppedField {
+    path: String,
+}
+
+impl JsonForm {
+    /// Fails if the next save would drop a field that is not in `droppable`. Bytes that the types cannot
+    /// read pass, since `load` is the judge of those.
+    pub(crate) fn check_fields(
+        &self,
+        saved: &[u8],
+        droppable: &[String],
+    ) -> Result<(), DroppedField> {
+        if droppable.iter().any(|name| name == ANY_FIELD) {
+            return Ok(());
+        }
+        let Ok(resaved) = (self.resave)(saved) else { return Ok(()) };
+        // Nearly every load ends here. A hash map's entries come in any order, so the bytes are only counted.
+        if saved == resaved || count_bytes(saved) == count_bytes(&resaved) {
+            return Ok(());
+        }
+        let (Ok(stored), Ok(kept)) = ((self.show)(saved), (self.show)(&resaved)) else {
+            return Ok(());
+        };
+        let kept = paths_where(&kept, &|_| true);
+        let is_droppable = |path: &str| {
+            droppable.iter().any(|name| format!(".{path}.").contains(&format!(".{name}.")))
+        };
+        let filled = filled_paths(&stored);
+        let mut lost = filled.iter().filter(|path| !kept.contains(*path) && !is_droppable(path));
+        match lost.find_map(|path| outermost_missing_field(path, &kept)) {
+            Some(path) => Err(DroppedField { path: path.to_owned() }),
+            None => Ok(()),
+        }
+    }
+
+    /// Why the types cannot read these bytes, if they cannot.
+    pub(crate) fn cause_of_refusal(&self, saved: &[u8]) -> Option<String> {
+        (self.resave)(saved).err().map(with_remedy)
+    }
+}
+
+/// Adds the remedy to serde's complaint of a missing field.
+pub(crate) fn with_remedy(cause: String) -> String {
+    if cause.contains("missing field `") { format!("{cause}; {GIVE_DEFAULT}") } else { cause }
+}
+
+/// `None` if all that is missing is a special key, which says how a value is written and is no field.
+fn outermost_missing_field<'a>(path: &'a str, kept: &BTreeSet<String>) -> Option<&'a str> {
+    let mut prefixes = path.match_indices('.').map(|(end, _)| &path[..end]).chain([path]);
+    let missing = prefixes.find(|prefix| !kept.contains(*prefix))?;
+    SPECIAL_KEYS.iter().all(|key| !missing.ends_with(key)).then_some(missing)
+}
+
+fn count_bytes(bytes: &[u8]) -> [u32; 256] {
+    let mut counts = [0; 256];
+    for &byte in bytes {
+        counts[usize::from(byte)] += 1;
+    }
+    counts
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use serde::{Deserialize, Serialize};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::to_message_pack;
+
+    #[derive(Serialize, Deserialize)]
+    struct Item {
+        count: u32,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    struct Hero {
+        #[serde(default)]
+        items: HashMap<String, Item>,
+        #[serde(flatten)]
+        purse: Item,
+    }
+
+    fn dropped(stored: Value, droppable: &[&str]) -> Option<String> {
+        let droppable = Vec::from_iter(droppable.iter().map(|name| name.to_string()));
+        let form = JsonForm::message_pack::<Hero>();
+        form.check_fields(&to_message_pack(&stored), &droppable).err().map(|it| it.path)
+    }
+
+    #[test]
+    fn a_dropped_field_is_found_at_any_depth() {
+        let pet = json!({ "count": 1, "pet": { "age": 2 } });
+        assert_eq!(dropped(pet.clone(), &[]).unwrap(), "pet");
+        assert_eq!(dropped(pet.clone(), &["pe", "count"]).unwrap(), "pet");
+        assert_eq!(dropped(pet, &["pet"]), None);
+        let runes = json!({ "count": 1, "items": { "axe": { "count": 1, "runes": [4] } } });
+        assert_eq!(dropped(runes.clone(), &[]).unwrap(), "items.axe.runes");
+        assert_eq!(dropped(runes.clone(), &["runes"]), None);
+        assert_eq!(dropped(runes, &["*"]), None);
+    }
+
+    #[test]
+    fn a_new_field_an_empty_one_and_another_order_drop_nothing() {
+        assert_eq!(dropped(json!({ "count": 1 }), &[]), None);
+        assert_eq!(dropped(json!({ "count": 1, "gems": 0, "pets": [] }), &[]), None);
+        let items = Value::from_iter((0..50).map(|it| (it.to_string(), json!({ "count": it }))));
+        assert_eq!(dropped(json!({ "count": 1, "items": items }), &[]), None);
+    }
+}
