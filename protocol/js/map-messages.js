@@ -1,4 +1,4 @@
-// The map server's messages, as docs/game-messages.md has them.
+// The map server's messages, as docs/reference/game-messages.md has them.
 import { readSnapshot } from "./map-snapshot.js";
 
 export const Usage = Object.freeze({ LEAVE: 0, VEHICLE: 1, CAMERA: 2 });

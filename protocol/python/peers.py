@@ -1,4 +1,4 @@
-"""A client, a backend and a token minter, as docs/protocol.md describes them."""
+"""A client, a backend and a token minter, as docs/reference/protocol.md describes them."""
 
 import time
 from dataclasses import dataclass

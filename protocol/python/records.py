@@ -1,4 +1,4 @@
-"""One direction's records, as docs/protocol.md describes them."""
+"""One direction's records, as docs/reference/protocol.md describes them."""
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM, ChaCha20Poly1305
 from cryptography.hazmat.primitives.hashes import SHA256

@@ -1,4 +1,4 @@
-"""A client whose session outlives its connections, as docs/protocol.md describes it."""
+"""A client whose session outlives its connections, as docs/reference/protocol.md describes it."""
 
 import time
 from collections import deque

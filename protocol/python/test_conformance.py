@@ -26,7 +26,7 @@ ROUTES = {"chat": "chat/lobby"}
 
 class Vectors(unittest.TestCase):
     def setUp(self):
-        document = (ROOT / "docs/protocol.md").read_text()
+        document = (ROOT / "docs/reference/protocol.md").read_text()
         lines = re.findall(r"^(\w+) += ([0-9a-f]+)$", document, re.MULTILINE)
         self.vector = {name: bytes.fromhex(digits) for name, digits in lines}
 
@@ -185,11 +185,11 @@ class Peers(WithAGateway):
 
 
 class TokenGuide(WithAGateway):
-    """Follows docs/tokens.md to the letter."""
+    """Follows docs/backend/tokens.md to the letter."""
 
     def sample(self, language):
         return re.search(
-            f"```{language}\n(.*?)```", (ROOT / "docs/tokens.md").read_text(), re.DOTALL
+            f"```{language}\n(.*?)```", (ROOT / "docs/backend/tokens.md").read_text(), re.DOTALL
         )[1]
 
     def run_here(self, *command):

@@ -1,4 +1,4 @@
-"""Keys, the opening and frames, as docs/protocol.md describes them."""
+"""Keys, the opening and frames, as docs/reference/protocol.md describes them."""
 
 import hashlib
 import socket

@@ -1,4 +1,4 @@
-//! The dice table of `docs/first-backend-dotnet.md`, which `.ci/dotnet` builds on the package.
+//! The dice table of `docs/backend/first-backend-dotnet.md`, which `.ci/dotnet` builds on the package.
 
 use std::process::Command;
 

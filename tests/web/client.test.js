@@ -155,7 +155,7 @@ function documented(path) {
 }
 
 for (const [name, ask, detail] of [
-  ["the token function of the guide", (fetch) => documented("docs/clients.md")(fetch), /answered 502/],
+  ["the token function of the guide", (fetch) => documented("docs/clients/connect.md")(fetch), /answered 502/],
   ["the token function of the README", (fetch) => documented("protocol/js/README.md")(fetch), /answered 502/],
   ["a token function that ignores the status", async (fetch) => (await fetch("/token")).text(), /no JWT/],
 ]) {

@@ -7,7 +7,7 @@ import { test } from "node:test";
 import { Client, Reason, reasonName } from "../../protocol/js/fangate.js";
 import { frame, record, root, scriptSockets } from "./support.js";
 
-const document = readFileSync(join(root, "docs/protocol.md"), "utf8");
+const document = readFileSync(join(root, "docs/reference/protocol.md"), "utf8");
 const vector = (name) => Buffer.from(document.match(new RegExp(`^${name} += (\\w+)`, "m"))[1], "hex");
 
 async function open(t) {

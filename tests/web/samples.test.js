@@ -26,11 +26,11 @@ const built = join(root, "target/debug");
 
 /** The languages of each guide's samples. A new sample needs a test below. */
 const SAMPLES = {
-  "docs/clients.md": ["rust", "c", "js", "sh", "toml", "js"],
-  "docs/client-sdk.md": ["rust"],
-  "docs/csharp.md": ["csharp"],
-  "docs/c-api.md": ["sh", "sh", "cpp"],
-  "docs/game-messages.md": [],
+  "docs/clients/connect.md": ["rust", "c", "js", "sh", "toml", "js"],
+  "docs/clients/rust.md": ["rust"],
+  "docs/clients/csharp.md": ["csharp"],
+  "docs/reference/c-api.md": ["sh", "sh", "cpp"],
+  "docs/reference/game-messages.md": [],
   "protocol/js/README.md": ["js", "js"],
 };
 
@@ -113,7 +113,7 @@ describe("the samples", { concurrency: 3 }, () => {
     const site = await startSite(t, "websocket");
     startMap(t, site.keys, [site.gateway]);
     const { version } = JSON.parse(readFileSync(join(root, "protocol/csharp/package.json"), "utf8"));
-    site.write("Program.cs", samples("docs/csharp.md", "csharp")[0]);
+    site.write("Program.cs", samples("docs/clients/csharp.md", "csharp")[0]);
     site.write(
       "Game.csproj",
       `<Project Sdk="Microsoft.NET.Sdk">
@@ -134,7 +134,7 @@ describe("the samples", { concurrency: 3 }, () => {
     await expectLine(lines, /^Resumed/);
   });
 
-  for (const guide of ["docs/clients.md", "protocol/js/README.md"]) {
+  for (const guide of ["docs/clients/connect.md", "protocol/js/README.md"]) {
     for (const browser of ["chromium", "firefox"]) {
       test(`in JavaScript of ${guide} resume, and draw again after a new login, in ${browser}`, async (t) => {
         const site = await startSite(t, "websocket");
@@ -161,7 +161,7 @@ describe("the samples", { concurrency: 3 }, () => {
     }
   }
 
-  for (const guide of ["docs/clients.md", "docs/client-sdk.md"]) {
+  for (const guide of ["docs/clients/connect.md", "docs/clients/rust.md"]) {
     test(`in Rust of ${guide} resume`, async (t) => {
       const site = await startSite(t, "noise");
       await expectHelloAndResume(site, await runRust(t, site, guide));
@@ -173,7 +173,7 @@ describe("the samples", { concurrency: 3 }, () => {
     });
   }
 
-  for (const guide of ["docs/clients.md", "protocol/js/README.md"]) {
+  for (const guide of ["docs/clients/connect.md", "protocol/js/README.md"]) {
     test(`in JavaScript of ${guide} outlast an absent backend`, async (t) => {
       const site = await startSiteWithoutBackend(t, "websocket");
       const game = `${site.aim(samples(guide, "js")[0])} client.on("connected", () => console.log("logged in"));`;
@@ -186,13 +186,13 @@ describe("the samples", { concurrency: 3 }, () => {
 
   test("in C outlast an absent backend", async (t) => {
     const site = await startSiteWithoutBackend(t, "noise");
-    site.write("game.c", samples("docs/clients.md", "c")[0]);
+    site.write("game.c", samples("docs/clients/connect.md", "c")[0]);
     await expectLateHello(t, site, await runC(t, site, "cc", "game.c"), /^not sent/);
   });
 
   test("in C resume", async (t) => {
     const site = await startSite(t, "noise");
-    site.write("game.c", samples("docs/clients.md", "c")[0]);
+    site.write("game.c", samples("docs/clients/connect.md", "c")[0]);
     await expectHelloAndResume(site, await runC(t, site, "cc", "game.c"));
   });
 
@@ -210,7 +210,7 @@ describe("the samples", { concurrency: 3 }, () => {
       int main() {
         FangateClientOptions Options = {sizeof Options, "127.0.0.1:7400", getenv("PUBLIC_KEY"), getenv("TOKEN")};
         FangateClient *Client;
-        for (fangate_client_start(&Options, &Client);; usleep(16000)) { ${samples("docs/c-api.md", "cpp")[0]} }
+        for (fangate_client_start(&Options, &Client);; usleep(16000)) { ${samples("docs/reference/c-api.md", "cpp")[0]} }
       }`,
     );
     const lines = await runC(t, site, "c++", "game.cpp");
@@ -225,15 +225,15 @@ describe("the samples", { concurrency: 3 }, () => {
     // The first sample builds for release, which takes minutes. The debug build has the same files.
     symlinkSync(built, join(cwd, "target/release"));
     symlinkSync(join(root, "protocol"), join(cwd, "protocol"));
-    const script = `ip link set lo up; trap 'kill $(jobs -p)' EXIT; ${samples("docs/c-api.md", "sh")[1]}`;
+    const script = `ip link set lo up; trap 'kill $(jobs -p)' EXIT; ${samples("docs/reference/c-api.md", "sh")[1]}`;
     const { stdout } = await run("unshare", ["--map-root-user", "--net", "bash", "-ec", script], { ...options, cwd });
     assert.match(stdout, /^hello$/m);
   });
 
   test("of the gateway's flags and settings take WebSockets", async (t) => {
     const { keys, options } = await startSite(t, "websocket");
-    const [command] = samples("docs/clients.md", "sh");
-    const [settings] = samples("docs/clients.md", "toml");
+    const [command] = samples("docs/clients/connect.md", "sh");
+    const [settings] = samples("docs/clients/connect.md", "toml");
     const certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -keyout privkey.pem -out fullchain.pem";
     await run("openssl", certificate.split(" "), { cwd: keys.path(".") });
     const anyPort = (text) => text.replace(/(127\.0\.0\.1|\[::\]):7443/, "127.0.0.1:0");

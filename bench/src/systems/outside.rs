@@ -1,5 +1,5 @@
 //! The gateway, with a backend that is a program of its own, so that any SDK can be measured.
-//! `docs/bench.md` says what that program must do.
+//! `docs/operations/bench.md` says what that program must do.
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};

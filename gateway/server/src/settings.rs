@@ -419,7 +419,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_setting() {
-        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/operations/settings.md");
+        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/gateway-settings.md");
         fangate_config::assert_documented::<GatewaySettings>(page.as_ref());
     }
 }

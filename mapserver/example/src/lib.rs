@@ -1,4 +1,4 @@
-//! A small action MMO, written only with the public API of `fangate-map`. `docs/example-game.md`
+//! A small action MMO, written only with the public API of `fangate-map`. `docs/game/example-game.md`
 //! builds it step by step.
 //!
 //! This file hands each hook to the features that it concerns.

@@ -3,7 +3,7 @@
 /** @import { Hero, Request } from "./messages.js" */
 /** @typedef {(request: Request) => void} Send */
 
-/** The words for some of the reasons in `docs/game-messages.md`. @type {Record<number, string>} */
+/** The words for some of the reasons in `docs/reference/game-messages.md`. @type {Record<number, string>} */
 const REFUSALS = {
   3: "Not so fast.",
   4: "You cannot do that now.",

@@ -1,7 +1,7 @@
 //! What a client needs to draw a map: the content that numbers in other messages stand for.
 //!
 //! Lengths are metres, angles are radians and times are ticks. Offsets are forward, left and up.
-#![allow(missing_docs, reason = "docs/game-messages.md describes each field")]
+#![allow(missing_docs, reason = "docs/reference/game-messages.md describes each field")]
 
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,5 @@
 //! The messages that a game client and the Fangate map server exchange, and the [`View`] that a
-//! client builds from them. `docs/game-messages.md` gives the byte layouts.
+//! client builds from them. `docs/reference/game-messages.md` gives the byte layouts.
 //!
 //! This crate only turns values into bytes and back. It does no I/O, reads no clock, and no input
 //! makes it panic.

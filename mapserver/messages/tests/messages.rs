@@ -110,7 +110,7 @@ fn a_timed_message_is_the_plain_one_with_moments_at_its_end() {
 
 #[test]
 fn the_examples_in_the_manual_are_exact() {
-    let manual = include_str!("../../../docs/game-messages.md");
+    let manual = include_str!("../../../docs/reference/game-messages.md");
     let payload = &mut Vec::new();
     let row = |kind: u32, payload: &[u8]| {
         let bytes: Vec<_> = payload.iter().map(|byte| format!("{byte:02x}")).collect();

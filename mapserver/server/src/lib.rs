@@ -214,8 +214,8 @@ pub fn main_with_store(rules: impl Rules, store: impl Store) -> ExitCode {
 
 /// Keeps the guides' samples compiling.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/rules.md")]
-#[doc = include_str!("../../../docs/hidden-creatures.md")]
+#[doc = include_str!("../../../docs/game/rules.md")]
+#[doc = include_str!("../../../docs/game/hidden-creatures.md")]
 #[doc = include_str!("../../../docs/game/messages.md")]
 struct Guide;
 

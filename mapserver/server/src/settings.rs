@@ -195,7 +195,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_setting() {
-        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/map-server.md");
+        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/operations/map-server.md");
         fangate_config::assert_documented::<MapSettings>(page.as_ref());
     }
 }

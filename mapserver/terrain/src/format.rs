@@ -1,4 +1,4 @@
-//! The baked file, as `docs/terrain.md` describes it. Every release reads every earlier version,
+//! The baked file, as `docs/game/terrain.md` describes it. Every release reads every earlier version,
 //! so the layout is spelt out here and follows no type.
 
 use std::io::{self, Write};

@@ -2,7 +2,7 @@
 //!
 //! A [`World`] takes the backend SDK's events and gives one batch of commands for each tick. It
 //! touches no socket or file and reads no clock, so [`sim`] can run it on virtual time.
-//! `docs/map-threading.md` explains how the workers share it, and `docs/contributing/map-server.md`
+//! `docs/internals/map-threading.md` explains how the workers share it, and `docs/contributing/map-server.md`
 //! how its code is arranged.
 //!
 //! Its signatures use the types of [`backend`], [`messages`] and [`records`], so it re-exports them. Items that

@@ -1,4 +1,4 @@
-//! How much rules may ask for. `docs/rules.md` states each limit.
+//! How much rules may ask for. `docs/game/rules.md` states each limit.
 
 use std::time::Duration;
 

@@ -1,5 +1,5 @@
 //! A chat backend with world, guild, party, player-made and whisper channels. Every message, in
-//! both directions, is a line of text. `docs/backend-sdk.md` shows how to try it.
+//! both directions, is a line of text. `docs/backend/rust.md` shows how to try it.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;

@@ -97,5 +97,5 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 
 /// Keeps the guide's sample compiling.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/first-backend.md")]
+#[doc = include_str!("../../../docs/backend/first-backend.md")]
 struct Guide;

@@ -1,5 +1,5 @@
 //! A terminal for the chat example: it sends each line that you type on the `chat` route, and
-//! prints what comes. `docs/backend-sdk.md` shows how to try it.
+//! prints what comes. `docs/backend/rust.md` shows how to try it.
 
 use std::sync::mpsc::{self, TryRecvError};
 use std::time::Duration;

@@ -70,6 +70,6 @@ pub use features::Features;
 
 /// Keeps the guides' samples compiling. `.ci/samples` runs them.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/clients.md")]
-#[doc = include_str!("../../../docs/client-sdk.md")]
+#[doc = include_str!("../../../docs/clients/connect.md")]
+#[doc = include_str!("../../../docs/clients/rust.md")]
 struct Guide;

@@ -128,7 +128,7 @@ mod tests {
     /// Programs in other languages are written from the manual, so its sample must be the format.
     #[test]
     fn the_entry_in_the_manual_is_read_and_written_whole() {
-        let page = include_str!("../../../docs/cluster-api.md");
+        let page = include_str!("../../../docs/backend/nats.md");
         let (_, section) = page.split_once("# Gateways\n").unwrap();
         let sample = section.split("```json").nth(1).unwrap().split("```").next().unwrap();
         let gateway = Gateway::decode("10=2E0=2E0=2E1=3A7401", sample.as_bytes()).unwrap();

@@ -5,7 +5,7 @@ using Fangate.Backends;
 
 namespace Fangate.Programs;
 
-/// <summary>The outside backend of <c>fangate bench</c>, as docs/bench.md describes it.</summary>
+/// <summary>The outside backend of <c>fangate bench</c>, as docs/operations/bench.md describes it.</summary>
 internal sealed class BenchBackend(Backend backend, LazyChannel[] channels, int clients, int channelsPerClient)
 {
     private const int PayloadBytes = 32;

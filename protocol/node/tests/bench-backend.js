@@ -1,4 +1,4 @@
-// The outside backend of `fangate bench neighbours` and `fangate bench intake`, on the Node SDK. docs/bench.md says
+// The outside backend of `fangate bench neighbours` and `fangate bench intake`, on the Node SDK. docs/operations/bench.md says
 // what it has to do.
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";

@@ -56,7 +56,7 @@ async function expectDice(site) {
 describe("the first backend", { concurrency: 2 }, () => {
   test("in Rust plays dice", async (t) => {
     const site = await startSite(t);
-    site.write("dice/main.rs", readSamples("first-backend.md", "rust")[0]);
+    site.write("dice/main.rs", readSamples("backend/first-backend.md", "rust")[0]);
     // This is the build that the job has just made, which Cargo only has to describe.
     const build = "build --locked -p fangate -p fangate-node --lib --message-format json".split(" ");
     const { stdout } = await run("cargo", build, { cwd: root, maxBuffer: Infinity });
@@ -73,7 +73,7 @@ describe("the first backend", { concurrency: 2 }, () => {
 
   test("in TypeScript plays dice", async (t) => {
     const site = await startSite(t);
-    site.write("dice/main.mts", readSamples("first-backend.md", "ts")[0]);
+    site.write("dice/main.mts", readSamples("backend/first-backend.md", "ts")[0]);
     await installAndCheck(site, ["dice/main.mts"]);
     start(t, process.execPath, ["dice/main.mts"], { cwd: site.cwd });
     await expectDice(site);
@@ -82,7 +82,7 @@ describe("the first backend", { concurrency: 2 }, () => {
 
 test("the Node SDK's page has a lobby that runs, and samples with the right types", async (t) => {
   const site = await startSite(t);
-  const [lobby, ...fragments] = readSamples("node-sdk.md", "ts");
+  const [lobby, ...fragments] = readSamples("backend/node.md", "ts");
   site.write("dice/lobby.mts", lobby);
   site.write("dice/all.mts", [lobby, ...fragments].join("\n"));
   await installAndCheck(site, ["dice/all.mts"]);

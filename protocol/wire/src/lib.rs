@@ -1,4 +1,4 @@
-//! Fangate's wire format, as `docs/protocol.md` defines it: keys, the preamble, handshakes,
+//! Fangate's wire format, as `docs/reference/protocol.md` defines it: keys, the preamble, handshakes,
 //! records, frames, and the streams and datagrams of a session.
 //!
 //! This crate touches no socket and no clock, and no input can make it panic. Games use it

@@ -29,9 +29,12 @@ fn pascal_case(name: &str) -> String {
 
 #[test]
 fn the_protocol_page_has_every_reason() {
-    keep_fresh("docs/protocol.md", "| Code | Name | Meaning |\n|---|---|---|\n", "\n\n", |it| {
-        format!("| {} | `{}` | {} |", it.code(), it.name(), it.meaning())
-    });
+    keep_fresh(
+        "docs/reference/protocol.md",
+        "| Code | Name | Meaning |\n|---|---|---|\n",
+        "\n\n",
+        |it| format!("| {} | `{}` | {} |", it.code(), it.name(), it.meaning()),
+    );
 }
 
 #[test]

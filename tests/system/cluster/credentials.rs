@@ -140,7 +140,7 @@ pub(super) fn check_tls(io: &str, option: &str) {
 
 /// The server's settings, in which each password is its variable's name.
 pub(super) fn permissions_in_the_manual() -> String {
-    let page = include_str!("../../../docs/cluster.md");
+    let page = include_str!("../../../docs/operations/cluster.md");
     let block = page.split("```").find(|block| block.contains("authorization {")).unwrap();
     block[block.find("authorization {").unwrap()..].replace("password: $", "password: ")
 }

@@ -1,4 +1,4 @@
-//! Follows "Three hosts" in docs/cluster.md, with a folder for each host's /etc/fangate.
+//! Follows "Three hosts" in docs/operations/cluster.md, with a folder for each host's /etc/fangate.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,7 @@ use crate::support::nats::Nats;
 use crate::support::operator::printed;
 use crate::support::{Gateway, Process, fangate};
 
-const GUIDE: &str = include_str!("../../../docs/cluster.md");
+const GUIDE: &str = include_str!("../../../docs/operations/cluster.md");
 
 /// The guide's block of code that has this text, without the name of its language.
 fn block(text: &str) -> &'static str {

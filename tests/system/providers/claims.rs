@@ -232,7 +232,7 @@ fn check_prints_key_sets_as_a_file_that_means_the_same() {
 fn the_manuals_settings_for_providers_load() {
     let gateway = Gateway::start("auto", "");
     let start = std::fs::read_to_string(&gateway.keys.config).unwrap();
-    let blocks = include_str!("../../../docs/tokens.md").split("```toml\n").skip(1);
+    let blocks = include_str!("../../../docs/backend/tokens.md").split("```toml\n").skip(1);
     let blocks = blocks.map(|block| block.split("```").next().unwrap());
     let samples: String = blocks.filter(|block| block.contains("[[token_jwks]]")).collect();
     assert!(samples.contains("user_prefix"), "{samples}");

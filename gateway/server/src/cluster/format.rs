@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn the_record_in_the_manual_is_read_and_written_whole() {
-        let page = include_str!("../../../../docs/cluster-api.md");
+        let page = include_str!("../../../../docs/backend/nats.md");
         let samples = page.split("```json").filter_map(|rest| rest.split("```").next());
         let sample = samples.filter(|sample| sample.contains("last_up_ms")).last().unwrap();
         let record: Record = serde_json::from_str(sample).unwrap();

@@ -15,7 +15,7 @@ fn read_sources(folder: &Path) -> String {
 
 #[test]
 fn each_sample_of_the_realm_page_is_in_the_game() {
-    assert_samples_are_in_the_game(include_str!("../../../../docs/realm.md"));
+    assert_samples_are_in_the_game(include_str!("../../../../docs/game/realm.md"));
 }
 
 #[test]

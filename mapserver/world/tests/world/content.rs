@@ -106,7 +106,7 @@ fn no_wrong_value_causes_a_panic() {
 
 #[test]
 fn the_example_in_the_manual_has_no_mistake() {
-    let manual = include_str!("../../../../docs/content.md");
+    let manual = include_str!("../../../../docs/game/content.md");
     let example = manual.split("```toml").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     assert_eq!(Game::new(example).all("ogre").len(), 2);
 }

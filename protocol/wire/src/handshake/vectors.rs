@@ -1,4 +1,4 @@
-//! Checks the test vectors and the table of reasons in `docs/protocol.md`. It is inside the crate
+//! Checks the test vectors and the table of reasons in `docs/reference/protocol.md`. It is inside the crate
 //! because fixed ephemeral keys must not be reachable from outside.
 
 use std::num::NonZeroU32;
@@ -12,7 +12,7 @@ use crate::{Close, Terms};
 use crate::Moment;
 use crate::session::{Ack, Lane, LaneCipher, LaneKeys, SessionRequest, SessionTerms, Streams};
 
-const DOCUMENT: &str = include_str!("../../../../docs/protocol.md");
+const DOCUMENT: &str = include_str!("../../../../docs/reference/protocol.md");
 
 fn vector(name: &str) -> Vec<u8> {
     let mut entries = DOCUMENT.lines().filter_map(|line| line.split_once('='));
@@ -233,6 +233,6 @@ fn datagrams_with_aes() {
 fn every_reason_is_documented() {
     for reason in Reason::ALL {
         let row = format!("| {} | `{}` | {} |", reason.code(), reason.name(), reason.meaning());
-        assert!(DOCUMENT.contains(&row), "docs/protocol.md lacks {row}");
+        assert!(DOCUMENT.contains(&row), "docs/reference/protocol.md lacks {row}");
     }
 }
