@@ -33,6 +33,11 @@ fn each_sample_of_the_saved_format_page_is_in_the_game() {
     assert_samples_are_in_the_game(include_str!("../../../../docs/game/saved-format.md"));
 }
 
+#[test]
+fn each_sample_of_the_store_page_is_in_the_game() {
+    assert_samples_are_in_the_game(include_str!("../../../../docs/game/store.md"));
+}
+
 fn assert_samples_are_in_the_game(page: &str) {
     let game = Path::new(env!("CARGO_MANIFEST_DIR"));
     let sources = read_sources(&game.join("src")) + &read_sources(&game.join("tests"));
