@@ -10,18 +10,22 @@
 //! Nothing here touches a socket, a clock or a thread: inputs are `handle_*` calls and outputs are
 //! [`Action`]s. This crate is internal to the gateway and its API is not stable.
 
+mod admission;
 mod capabilities;
 mod cipher;
 mod cluster;
 mod connection;
 mod counters;
 mod hub;
+mod ids;
 mod ledger;
 mod limits;
 mod lobby;
 mod mail;
 mod node;
+mod peer;
 mod rate;
+mod reason;
 mod route_plan;
 pub mod snapshot;
 mod ticket;
@@ -30,6 +34,7 @@ pub mod websocket;
 mod work;
 mod worker;
 
+pub use admission::{ClientAdmission, LinkAdmission};
 pub use capabilities::Capabilities;
 pub use cipher::AwsLc;
 pub use cluster::{
@@ -38,16 +43,16 @@ pub use cluster::{
 };
 pub use counters::{Counter, Counters};
 pub use hub::Hub;
+pub use ids::ConnectionId;
 pub use limits::Limits;
-pub use lobby::{Browser, Entrance, Handover, Keyring, Lobby, ProxyHeader, SocketBudget};
-pub use mail::{
-    ClientAdmission, DetailedReason, HubMail, Identity, Job, JobId, LinkAdmission, LobbyMail,
-    WorkerMail,
-};
-pub use node::{Action, ConnectionId, Node, OutputCheck, Post};
+pub use lobby::{Entrance, Handover, Keyring, Lobby, ProxyHeader, SocketBudget};
+pub use mail::{HubMail, Identity, Job, JobId, LobbyMail, WorkerMail};
+pub use node::{Action, Node, OutputCheck, Post};
+pub use reason::DetailedReason;
 pub use route_plan::{RouteOrigin, RoutePlan};
 pub use ticket::WorkerSecret;
 pub use time::Moment;
+pub use websocket::Browser;
 pub use worker::{
     ChannelName, ChannelReport, ChannelSurvey, ClientReport, Datagrams, LanePath, Load,
     MemberSurvey, RouteReport, ValuePage, Worker,

@@ -3,61 +3,16 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use fangate_wire::Reason;
 use fangate_wire::handshake::{MESSAGE_BYTES, Preamble, REPLY_BYTES, ResponderKey, Session};
-use fangate_wire::link::Claim;
-use fangate_wire::session::StreamError;
-use fangate_wire::{InboundError, Reason};
 
-use crate::connection::Connection;
-use crate::lobby::{AddressPlace, PeerKind};
-use crate::ticket::Ticket;
+use crate::ids::{LinkId, Serial};
+use crate::peer::PeerKind;
 use crate::work::Work;
-use crate::{AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, Moment, RoutePlan};
-
-/// Names a link for the life of the gateway.
-pub type LinkId = u32;
-/// Names a connection for the life of the gateway.
-pub type Serial = u64;
-
-/// Why a peer is closed or a transfer has failed, with words for its developer.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct DetailedReason {
-    /// The typed cause.
-    pub reason: Reason,
-    /// What exactly was wrong. It must hold no secret.
-    pub detail: String,
-}
-
-impl DetailedReason {
-    /// A reason with details.
-    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
-        Self { reason, detail: detail.into() }
-    }
-}
-
-impl From<Reason> for DetailedReason {
-    fn from(reason: Reason) -> Self {
-        Self::new(reason, "")
-    }
-}
-
-impl From<InboundError> for DetailedReason {
-    fn from(error: InboundError) -> Self {
-        Self::new(error.reason(), error.to_string())
-    }
-}
-
-impl From<fangate_wire::DecodeError> for DetailedReason {
-    fn from(error: fangate_wire::DecodeError) -> Self {
-        InboundError::from(error).into()
-    }
-}
-
-impl From<StreamError> for DetailedReason {
-    fn from(error: StreamError) -> Self {
-        Self::new(Reason::PROTOCOL_ERROR, error.to_string())
-    }
-}
+use crate::{
+    AdminCommand, Browser, Capabilities, ClusterNews, ConnectionId, DetailedReason, Moment,
+    RoutePlan,
+};
 
 /// What an authentic token says.
 #[derive(Debug, Clone)]
@@ -98,46 +53,6 @@ impl std::fmt::Debug for Job {
         let (Self::Handshake(id, ..) | Self::Tls(id, ..) | Self::Token(id, _)) = self;
         f.debug_tuple("Job").field(id).finish_non_exhaustive()
     }
-}
-
-/// A client on its way from the lobby to a worker.
-#[derive(Debug)]
-pub struct ClientAdmission {
-    pub(crate) connection: Connection,
-    pub(crate) capabilities: Capabilities,
-    pub(crate) serial: Serial,
-    pub(crate) address: SocketAddr,
-    /// What its `Hello` grants the gateway's stream, if it has streams.
-    pub(crate) window: u32,
-    pub(crate) purpose: Purpose,
-}
-
-/// What a client has come for.
-#[derive(Debug)]
-pub(crate) enum Purpose {
-    LogIn(Identity),
-    /// To go on from `position` of the gateway's stream.
-    Resume {
-        ticket: Ticket,
-        position: u64,
-        place: AddressPlace,
-    },
-}
-
-/// A backend on its way from the lobby to the hub.
-#[derive(Debug)]
-pub struct LinkAdmission {
-    pub(crate) connection: Connection,
-    pub(crate) capabilities: Capabilities,
-    pub(crate) request: NameRequest,
-}
-
-/// The name that a backend's `Hello` asks for, and on what grounds if another link has it.
-#[derive(Debug)]
-pub(crate) struct NameRequest {
-    pub(crate) name: Arc<str>,
-    pub(crate) takeover: bool,
-    pub(crate) claim: Option<Claim>,
 }
 
 /// A transfer that its target has accepted.

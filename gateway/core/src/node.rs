@@ -3,11 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::{ClusterMail, Counters, HubMail, Job, LobbyMail, Moment, WorkerMail};
-
-/// Names a connection within one node. The node picks it, and may use it again once the connection
-/// is closed or released.
-pub type ConnectionId = u32;
+use crate::{ClusterMail, ConnectionId, Counters, HubMail, Job, LobbyMail, Moment, WorkerMail};
 
 /// Something that the thread which runs a node must do, in order.
 #[derive(Debug)]

@@ -4,7 +4,7 @@
 use aws_lc_rs::{constant_time, hmac};
 use fangate_wire::session::Challenge;
 
-use crate::mail::Serial;
+use crate::ids::Serial;
 
 const TAG_BYTES: usize = 16;
 const NAME_BYTES: usize = 1 + 4 + 8 + 4;

@@ -5,7 +5,8 @@ use fangate_wire::{GoAway, Reason};
 
 use super::Hub;
 use super::link::Link;
-use crate::mail::{LinkId, NameRequest};
+use crate::admission::NameRequest;
+use crate::ids::LinkId;
 use crate::time::millis;
 use crate::{ConnectionId, Counter, DetailedReason, Limits, LinkAdmission, Moment, WorkerMail};
 

@@ -8,7 +8,7 @@ use fangate_wire::{Close, Reason};
 
 use super::batcher::Batcher;
 use crate::connection::Connection;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::node::Actions;
 use crate::{Capabilities, Counter, Counters, DetailedReason, Limits, Moment, Post, WorkerMail};
 

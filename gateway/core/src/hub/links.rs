@@ -7,7 +7,7 @@ use slab::Slab;
 
 use super::link::Link;
 use crate::ConnectionId;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 
 /// A link is found by its [`ConnectionId`], which the driver knows, or by its [`LinkId`], which the
 /// workers know. A link is *up* from its welcome until it begins to close.

@@ -17,7 +17,7 @@ use fangate_wire::link::ToBackend;
 
 use self::links::Links;
 use crate::connection::Silence;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::node::Actions;
 use crate::time::Ticker;
 use crate::{

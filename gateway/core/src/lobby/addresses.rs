@@ -1,23 +1,14 @@
 //! Limits on what one address may do.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use fangate_wire::Reason;
 use hashbrown::HashMap;
 
+use crate::peer::{AddressPlace, address_group};
 use crate::rate::Bucket;
 use crate::{Limits, Moment};
-
-/// On what terms a connection is counted for its address.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum AddressPlace {
-    /// It is within `max_connections_per_address`.
-    Own,
-    /// It is beyond that limit, and may only resume a session whose connection it replaces. The
-    /// gateway takes up to `idle_timeout` to find that old connection dead by itself.
-    Borrowed,
-}
 
 #[derive(Debug, Default)]
 struct Usage {
@@ -112,12 +103,4 @@ fn key(address: IpAddr, limits: &Limits) -> Option<IpAddr> {
 
 pub(super) fn is_unlimited(address: IpAddr, limits: &Limits) -> bool {
     limits.unlimited_addresses.iter().any(|range| range.contains(&address))
-}
-
-/// One IPv6 subscriber has a whole /64, so that counts as one address.
-pub(crate) fn address_group(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V4(_) => address,
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-    }
 }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::ops::{Index, IndexMut};
 
-use crate::Limits;
+use crate::peer::PeerKind;
 
 /// Which listener a connection came through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,22 +43,6 @@ impl Entrance {
             Self::Client(_) => Self::Client(address),
             Self::WebSocket(_) => Self::WebSocket(address),
             Self::Link | Self::UnixLink => self,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum PeerKind {
-    Client,
-    Backend,
-}
-
-impl PeerKind {
-    /// How many of this kind may be logging in at once.
-    pub(super) fn handshake_limit(self, limits: &Limits) -> usize {
-        match self {
-            Self::Client => limits.max_handshakes,
-            Self::Backend => limits.max_links,
         }
     }
 }

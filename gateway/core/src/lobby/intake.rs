@@ -3,8 +3,10 @@
 use fangate_wire::Reason;
 
 use super::visitor::{Phase, Request, Visitor};
-use super::{Browser, Entrance, Lobby, PeerKind};
+use super::{Entrance, Lobby};
 use crate::connection::Connection;
+use crate::peer::PeerKind;
+use crate::websocket::Browser;
 use crate::websocket::Tls;
 use crate::{Action, ConnectionId, DetailedReason, Job, JobId, Moment, Post};
 

@@ -10,7 +10,7 @@ use fangate_wire::link::split_address;
 use super::users::Location;
 use super::visitor::{Phase, Visitor};
 use super::{Handover, Lobby};
-use crate::mail::Purpose;
+use crate::admission::Purpose;
 use crate::worker::is_other_users_channel;
 use crate::{
     Action, ClientAdmission, ClusterMail, ConnectionId, Counter, DetailedReason, Identity, Limits,

@@ -5,14 +5,13 @@
 //! | Step of a visitor | Taken in | With the state of |
 //! |---|---|---|
 //! | it is accepted, or is over a limit | `intake` | `sockets`, `addresses` |
-//! | its handshake and `Hello` are read | `visitor` | `keyring`, `browser`, `proxy` |
+//! | its handshake and `Hello` are read | `visitor` | `keyring`, `proxy`, a [`Browser`](crate::Browser) |
 //! | the login pool does its cryptography | `openings`, `intake` | `pool` |
 //! | it replaces its user's earlier login | `login` | `users` |
 //! | the cluster records its login | `cluster` | the [`Ledger`] |
 //! | it is released, or refused | `login`, `refusal` | |
 
 mod addresses;
-mod browser;
 mod cluster;
 mod control;
 mod entrance;
@@ -35,11 +34,8 @@ use fangate_wire::Reason;
 use slab::Slab;
 
 use self::addresses::Addresses;
-pub(crate) use self::addresses::{AddressPlace, address_group};
-pub use self::browser::Browser;
 pub use self::entrance::Entrance;
 use self::entrance::PeerCounts;
-pub(crate) use self::entrance::PeerKind;
 pub use self::keyring::Keyring;
 use self::pool::PoolQueue;
 pub use self::proxy::ProxyHeader;
@@ -47,8 +43,8 @@ use self::sockets::ClientSockets;
 pub use self::sockets::SocketBudget;
 use self::users::Users;
 use self::visitor::Visitor;
+use crate::ids::Serial;
 use crate::ledger::Ledger;
-use crate::mail::Serial;
 use crate::node::Actions;
 use crate::rate::Bucket;
 use crate::time::Ticker;

@@ -11,9 +11,10 @@ use std::time::Duration;
 use fangate_wire::Reason;
 use slab::Slab;
 
-use super::entrance::{PeerCounts, PeerKind};
+use super::entrance::PeerCounts;
 use super::visitor::{Phase, Visitor};
-use crate::mail::Serial;
+use crate::ids::Serial;
+use crate::peer::PeerKind;
 use crate::{ConnectionId, DetailedReason, Limits, Moment};
 
 /// An opening goes to the pool only while that has fewer jobs than this for each worker. It keeps

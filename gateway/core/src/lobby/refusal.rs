@@ -2,8 +2,9 @@
 
 use fangate_wire::{Close, Reason};
 
+use super::Lobby;
 use super::visitor::{Phase, Visitor};
-use super::{Lobby, PeerKind};
+use crate::peer::PeerKind;
 use crate::rate::Rate;
 use crate::time::millis;
 use crate::{ConnectionId, Counter, DetailedReason, Moment};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::mail::Serial;
+use crate::ids::Serial;
 use crate::{ConnectionId, Limits, Moment, RoutePlan};
 
 /// The routes of at most this many users are remembered for each of `max_clients`.

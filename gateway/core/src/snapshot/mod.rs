@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::mail::Serial;
+use crate::ids::Serial;
 use crate::{Capabilities, ConnectionId, Rank, RoutePlan};
 
 const MAGIC: &[u8; 4] = b"FGSN";

@@ -1,11 +1,13 @@
 //! The transport for browsers: the same frames, in binary WebSocket messages over TLS.
 
+mod browser;
 mod framing;
 mod tls;
 mod upgrade;
 
 use fangate_wire::Reason;
 
+pub use self::browser::Browser;
 use self::framing::{BINARY, CLOSE, MAX_HEADER_BYTES, PONG, write_header};
 pub use self::framing::{Decoder, End};
 pub use self::tls::Tls;

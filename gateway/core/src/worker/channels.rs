@@ -8,6 +8,7 @@ mod census;
 mod members;
 mod saved;
 mod table;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +24,7 @@ use self::table::{ChannelId, Table};
 pub(super) use self::table::{Key, PREFETCH_COUNT};
 use super::effort::{self, Effort};
 use super::ids::SessionId;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 
 /// Who put a session in a channel: a bit per route, and the two below. It stays while any is left.
 pub(super) type Owners = u32;
@@ -71,7 +72,7 @@ pub(super) struct Channels {
     membership_count: usize,
     /// Memberships touched beyond those that a caller named, since it last asked.
     side_work: usize,
-    watch: census::Watch,
+    watch: tally::Watch,
     /// From watched channels, since the worker last asked.
     departures: Vec<Departure>,
 }

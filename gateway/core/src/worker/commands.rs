@@ -11,7 +11,7 @@ use super::effort::{self, Effort};
 use super::ids::{LinkSlot, RouteId};
 use super::links::PendingWork;
 use super::outbox::BlockId;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::work::{Command, Run};
 use crate::{Counter, DetailedReason, Moment};
 

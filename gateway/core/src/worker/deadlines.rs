@@ -10,39 +10,9 @@ use super::carrier::Carrier;
 use super::effort::{self, Effort};
 use super::ids::SessionId;
 use super::routes::Routes;
-use super::scan::Scan;
 use super::streams::Lapse;
 use crate::connection::Silence;
-use crate::time::Ticker;
 use crate::{ConnectionId, Moment};
-
-/// A periodic pass over every session.
-#[derive(Default)]
-pub(super) struct Sweep {
-    ticker: Ticker,
-    scan: Scan,
-}
-
-impl Sweep {
-    /// Starts a pass if one is due and the last is done, and says whether it did.
-    pub(super) fn start_if_due(&mut self, now: Moment, period: Duration, slots: usize) -> bool {
-        let starts = self.scan.is_done() && self.ticker.fires(now, period);
-        if starts {
-            self.scan = Scan::over(slots);
-        }
-        starts
-    }
-
-    /// The next slot. `None` once the pass is done or `effort` is spent.
-    pub(super) fn next(&mut self, effort: &mut Effort) -> Option<usize> {
-        self.scan.next(effort)
-    }
-
-    /// When it next has work.
-    pub(super) fn deadline(&self, now: Moment) -> Moment {
-        if self.scan.is_done() { self.ticker.next } else { now }
-    }
-}
 
 impl Worker {
     /// Goes on checking deadlines, and sends the heartbeats that are due.

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use fangate_wire::{MAX_DETAIL_BYTES, Reason};
 use hashbrown::HashMap;
 
-use crate::mail::Serial;
+use crate::ids::Serial;
 use crate::snapshot::records;
 use crate::{DetailedReason, Limits, Moment};
 

@@ -24,7 +24,7 @@ pub(super) struct RouteId {
     pub(super) number: u8,
 }
 
-/// A link's slot on this worker. Unlike a [`LinkId`](crate::mail::LinkId), it is used again.
+/// A link's slot on this worker. Unlike a [`LinkId`](crate::ids::LinkId), it is used again.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct LinkSlot(pub(super) usize);
 

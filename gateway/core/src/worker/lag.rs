@@ -7,21 +7,18 @@
 //! A report is repeated for as long as it holds. So nothing is saved for a live upgrade, and a
 //! backend that gets the client later needs no catching up.
 
-mod meter;
-
 use std::time::Duration;
 
 use fangate_wire::capability;
 use fangate_wire::link::ToBackend;
 
-pub(super) use self::meter::LagMeter;
-use self::meter::{Lag, Progress};
 use super::Worker;
 use super::carrier::Carrier;
-use super::deadlines::Sweep;
 use super::effort;
 use super::ids::{Handle, LinkSlot, SessionId};
+use super::lag_meter::{Lag, Progress};
 use super::links::Links;
+use super::scan::Sweep;
 use crate::time::millis;
 use crate::{ConnectionId, Counter, Moment, OutputCheck};
 

@@ -1,62 +1,15 @@
 //! The lanes' datagrams: which session each belongs to, and which addresses may be sent to.
 
-use std::net::{IpAddr, SocketAddr};
-
 use fangate_wire::session::{CHALLENGE_BYTES, Lane, LaneCipher};
 
 use super::Worker;
+use super::datagrams::{Datagrams, LanePath};
 use super::ids::SessionId;
 use super::input::forward_frames;
 use crate::snapshot::{Reader, SnapshotError, Writer};
 use crate::{AwsLc, Counter, DetailedReason, Moment};
 
 const LANE_ID_BYTES: usize = 4;
-
-/// The two ends of a datagram.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct LanePath {
-    /// Which of the worker's sockets it passes through.
-    pub socket: u8,
-    /// The gateway's address. A host with several must answer from the one that was asked.
-    pub local: IpAddr,
-    /// The client's address.
-    pub peer: SocketAddr,
-}
-
-/// Datagrams that wait to be sent. Its thread takes them after every turn.
-#[derive(Debug, Default)]
-pub struct Datagrams {
-    bytes: Vec<u8>,
-    /// Where each goes, and where it ends. It starts where the one before ends.
-    entries: Vec<(LanePath, usize)>,
-}
-
-impl Datagrams {
-    /// Each with its path, the oldest first.
-    pub fn iter(&self) -> impl Iterator<Item = (LanePath, &[u8])> {
-        let starts = std::iter::once(0).chain(self.entries.iter().map(|entry| entry.1));
-        starts.zip(&self.entries).map(|(start, &(path, end))| (path, &self.bytes[start..end]))
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.bytes.clear();
-        self.entries.clear();
-    }
-
-    /// Adds what `write` appends, if it says that it has. Gives the length.
-    #[inline]
-    pub(super) fn add(
-        &mut self,
-        path: LanePath,
-        write: impl FnOnce(&mut Vec<u8>) -> bool,
-    ) -> Option<usize> {
-        let start = self.bytes.len();
-        write(&mut self.bytes).then(|| {
-            self.entries.push((path, self.bytes.len()));
-            self.bytes.len() - start
-        })
-    }
-}
 
 /// What a client's datagrams start with. The kernel picks the worker's socket by the first byte.
 pub(super) fn lane_id(worker: usize, session: SessionId) -> [u8; LANE_ID_BYTES] {
@@ -102,7 +55,7 @@ impl Worker {
 
     /// Gives the datagrams that it wants sent to `send`, which says how many went through AF_XDP.
     pub fn send_datagrams(&mut self, send: impl FnOnce(&Datagrams) -> u64) {
-        if !self.datagrams.entries.is_empty() {
+        if !self.datagrams.is_empty() {
             self.counters[Counter::XdpDatagrams] += send(&self.datagrams);
             self.datagrams.clear();
         }

@@ -12,13 +12,14 @@ use super::Worker;
 use super::carrier::Carrier;
 use super::channels::{ALL_OWNERS, GATEWAY, NO_LINK, Owners, TOKEN, user_channel};
 use super::ids::SessionId;
+use super::login::Login;
 use super::memory::Memory;
 use super::outbox::encode;
 use super::resume::StreamStart;
 use super::routes::Routes;
-use super::sessions::{Login, Session, SessionState};
+use super::sessions::{Session, SessionState};
 use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
-use crate::mail::Purpose;
+use crate::admission::Purpose;
 use crate::time::millis;
 use crate::{
     ClientAdmission, ConnectionId, Counter, DetailedReason, Identity, LobbyMail, Moment, Post,

@@ -9,7 +9,7 @@ use super::effort::{self, Effort};
 use super::ids::{LinkSlot, RouteId, SessionId};
 use super::links::Link;
 use super::scan::Scan;
-use crate::mail::{LinkId, Serial};
+use crate::ids::{LinkId, Serial};
 use crate::{Capabilities, Moment};
 
 impl Worker {

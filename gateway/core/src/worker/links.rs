@@ -18,7 +18,7 @@ use slab::Slab;
 pub(super) use self::link::{Link, PendingWork};
 pub(super) use self::watches::Listing;
 use super::ids::LinkSlot;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::node::Actions;
 use crate::rate::Bucket;
 use crate::{HubMail, Limits, Moment, Post};

@@ -31,7 +31,7 @@ use self::store::FrameStore;
 use self::waits::Due;
 use super::ids::SessionId;
 use crate::connection::Connection;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::node::Actions;
 use crate::work::Run;
 use crate::{Counters, Limits, Moment};

@@ -1,48 +1,24 @@
 //! The sessions. A session is a login: its user, its routes and what is still to be sent to it.
 //! Its channels and its queue are in other components, under its [`SessionId`].
 
-use std::net::SocketAddr;
 use std::ops::Index;
-use std::sync::Arc;
 use std::time::Duration;
 
 use fangate_wire::Terms;
 use fangate_wire::client::{self, ToClient};
-use fangate_wire::link::ToBackend;
 
 use super::carrier::Carrier;
 use super::connections::Connections;
 use super::ids::SessionId;
-use super::lag::LagMeter;
+use super::lag_meter::LagMeter;
+use super::login::Login;
 use super::memory::{Charged, ChargedSlab, Memory};
 use super::outbox::Backlog;
 use super::routes::Routes;
 use super::streams::SessionStreams;
 use super::timers::Timers;
-use crate::mail::Serial;
 use crate::rate::Bucket;
-use crate::{Capabilities, Limits, Moment};
-
-/// Who logged in, when, from where and with what. None of it changes.
-#[derive(Debug)]
-pub(super) struct Login {
-    pub(super) serial: Serial,
-    pub(super) user: Arc<str>,
-    /// The token's `data`, as JSON.
-    pub(super) data: Box<str>,
-    pub(super) address: SocketAddr,
-    /// In milliseconds since 1970.
-    pub(super) time_ms: u64,
-    /// What was agreed with its client.
-    pub(super) capabilities: Capabilities,
-}
-
-impl Login {
-    /// What a watcher is told of it.
-    pub(super) fn as_member(&self, watch: u64, member: u64) -> ToBackend<'_> {
-        ToBackend::MemberPresent { watch, member, user: &self.user, data: &self.data }
-    }
-}
+use crate::{Limits, Moment};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum SessionState {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fangate_wire::Reason;
 use fangate_wire::session::{Ack, Lane, Streams};
 
-use super::lane::LanePath;
+use super::datagrams::LanePath;
 use crate::rate::Bucket;
 use crate::{ConnectionId, Counters, DetailedReason, Limits, Moment};
 

@@ -11,10 +11,12 @@ use fangate_wire::link::{FromBackend, is_backend_name};
 use fangate_wire::{Reason, capability};
 
 use super::{Phase, Request, Visitor};
+use crate::admission::NameRequest;
 use crate::lobby::addresses::is_unlimited;
-use crate::lobby::{AddressPlace, Browser, Entrance, Keyring, PeerKind, ProxyHeader};
-use crate::mail::NameRequest;
+use crate::lobby::{Entrance, Keyring, ProxyHeader};
+use crate::peer::{AddressPlace, PeerKind};
 use crate::ticket::Ticket;
+use crate::websocket::Browser;
 use crate::websocket::Upgrade;
 use crate::{DetailedReason, Limits, Moment};
 

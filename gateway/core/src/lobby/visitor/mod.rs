@@ -10,15 +10,16 @@ use fangate_wire::Close;
 use fangate_wire::client::ToClient;
 use fangate_wire::handshake::{self, MAX_HELLO_BYTES, MESSAGE_BYTES, Preamble};
 
-use super::addresses::AddressPlace;
-use super::browser::Browser;
-use super::entrance::{Entrance, PeerKind};
+use super::entrance::Entrance;
 use super::keyring::Key;
 use super::sockets::Charge;
+use crate::admission::NameRequest;
 use crate::connection::Connection;
-use crate::mail::{NameRequest, Serial};
+use crate::ids::Serial;
 use crate::node::Actions;
+use crate::peer::{AddressPlace, PeerKind};
 use crate::ticket::Ticket;
+use crate::websocket::Browser;
 use crate::{Capabilities, Identity, Moment};
 
 /// How far a visitor has come. They are listed in the order in which they can occur.

@@ -8,8 +8,8 @@ use fangate_wire::session::{LaneCipher, LaneKeys, SavedLane, SavedStreams, Strea
 use super::Carrier;
 use crate::snapshot::{SnapshotError, records};
 use crate::worker::connections::Connections;
+use crate::worker::datagrams::LanePath;
 use crate::worker::ids::SessionId;
-use crate::worker::lane::LanePath;
 use crate::worker::streams::{Presence, SessionStreams, WINDOW_BYTES};
 use crate::{Limits, Moment};
 

@@ -4,37 +4,8 @@ use fangate_wire::link::Channel;
 
 use super::table::Entry;
 use super::{Channels, Key};
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::worker::ids::SessionId;
-
-/// A span of time in which messages are counted. Each has a number, so that starting one need not
-/// reset every channel.
-#[derive(Default)]
-pub(super) struct Watch {
-    number: u32,
-    is_running: bool,
-}
-
-/// The messages that were published to one channel in one watch.
-#[derive(Default)]
-pub(super) struct Tally {
-    watch: u32,
-    messages: u32,
-}
-
-impl Watch {
-    #[inline]
-    pub(super) fn count(&self, tally: &mut Tally, messages: u32) {
-        if self.is_running {
-            tally.messages = self.read(tally).saturating_add(messages);
-            tally.watch = self.number;
-        }
-    }
-
-    fn read(&self, tally: &Tally) -> u32 {
-        if tally.watch == self.number { tally.messages } else { 0 }
-    }
-}
 
 /// One channel's members, and its messages in the last watch.
 pub(in crate::worker) struct Traffic<'a> {
@@ -50,11 +21,11 @@ impl Channels {
     }
 
     pub(in crate::worker) fn start_watch(&mut self) {
-        self.watch = Watch { number: self.watch.number.wrapping_add(1), is_running: true };
+        self.watch.start();
     }
 
     pub(in crate::worker) fn end_watch(&mut self) {
-        self.watch.is_running = false;
+        self.watch.end();
     }
 
     /// Every channel is in a slot below this. One may move, but only to a lower slot.

@@ -7,9 +7,9 @@ use fangate_wire::link::Channel;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use smallvec::SmallVec;
 
-use super::census::Tally;
 use super::is_sparse;
-use crate::mail::LinkId;
+use super::tally::Tally;
+use crate::ids::LinkId;
 use crate::worker::ids::SessionId;
 
 /// A hash table grows and shrinks all at once, so the index is many small ones.

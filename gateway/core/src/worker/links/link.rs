@@ -10,7 +10,7 @@ use fangate_wire::{Reason, capability};
 use hashbrown::HashMap;
 
 use super::watches::LinkWatches;
-use crate::mail::{LinkId, Serial};
+use crate::ids::{LinkId, Serial};
 use crate::node::Actions;
 use crate::snapshot::records;
 use crate::work::{Position, Work};

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use fangate_wire::link::Delivery;
 use hashbrown::HashMap;
 
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::snapshot::records;
 use crate::{Counter, Counters};
 

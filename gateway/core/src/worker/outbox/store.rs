@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use slab::Slab;
 
 use crate::Moment;
-use crate::mail::LinkId;
+use crate::ids::LinkId;
 use crate::work::Run;
 
 /// Counts pieces from the start. Queues keep only its low half, which is enough among live pieces.

@@ -6,7 +6,7 @@ use fangate_wire::client::MAX_ROUTES;
 use super::held::HeldMessages;
 use super::transfer::{Source, Transfer};
 use super::{Blockage, Route, RouteState, Routes};
-use crate::mail::Serial;
+use crate::ids::Serial;
 use crate::snapshot::{SnapshotError, ensure, records};
 use crate::worker::ids::{Handle, RouteId, SessionId};
 use crate::worker::links::Links;

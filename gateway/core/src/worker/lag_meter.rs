@@ -47,7 +47,7 @@ struct Sample {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::worker) struct LagMeter {
+pub(super) struct LagMeter {
     /// The newest first.
     samples: VecDeque<Sample>,
     /// The least round trip of this period, and of the one before.

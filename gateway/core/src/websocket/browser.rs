@@ -2,7 +2,8 @@
 
 use fangate_wire::Reason;
 
-use crate::websocket::{Rejection, Tls, Upgrade};
+use super::tls::Tls;
+use super::upgrade::{Rejection, Upgrade};
 use crate::{DetailedReason, Limits};
 
 /// A WebSocket that has not been upgraded yet. It travels to the login pool for its TLS handshake.
@@ -16,15 +17,15 @@ pub struct Browser {
 }
 
 impl Browser {
-    pub(super) fn new(tls: Tls) -> Self {
+    pub(crate) fn new(tls: Tls) -> Self {
         Self { tls, request: Vec::new(), failure: None }
     }
 
-    pub(super) fn is_handshaking(&self) -> bool {
+    pub(crate) fn is_handshaking(&self) -> bool {
         self.failure.is_none() && self.tls.is_handshaking()
     }
 
-    pub(super) fn is_cleartext(&self) -> bool {
+    pub(crate) fn is_cleartext(&self) -> bool {
         self.tls.is_cleartext()
     }
 
@@ -40,13 +41,13 @@ impl Browser {
     }
 
     /// The bytes for the socket that carry `plain`, after any that TLS has waiting.
-    pub(super) fn seal(&mut self, plain: &[u8]) -> Vec<u8> {
+    pub(crate) fn seal(&mut self, plain: &[u8]) -> Vec<u8> {
         let mut buffer = Vec::new();
         self.tls.seal(&mut buffer, |buffer| buffer.extend_from_slice(plain));
         buffer
     }
 
-    pub(super) fn read_request(
+    pub(crate) fn read_request(
         &mut self,
         limits: &Limits,
     ) -> Result<Option<Upgrade>, DetailedReason> {
@@ -63,12 +64,12 @@ impl Browser {
     }
 
     /// Its TLS session, and what came behind the request.
-    pub(super) fn into_parts(mut self, upgrade: &Upgrade) -> (Tls, Vec<u8>) {
+    pub(crate) fn into_parts(mut self, upgrade: &Upgrade) -> (Tls, Vec<u8>) {
         (self.tls, self.request.split_off(upgrade.length))
     }
 
     /// An HTTP error, or only an alert if TLS is not up.
-    pub(super) fn rejection(&mut self, reason: Reason, detail: &str) -> Vec<u8> {
+    pub(crate) fn rejection(&mut self, reason: Reason, detail: &str) -> Vec<u8> {
         let status =
             self.failure.as_ref().map_or(Rejection::status_for(reason), |failure| failure.status);
         let response = Rejection::response(status, reason, detail);
