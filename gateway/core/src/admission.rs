@@ -7,7 +7,7 @@ use fangate_wire::link::Claim;
 
 use crate::connection::Connection;
 use crate::ids::Serial;
-use crate::peer::AddressPlace;
+use crate::peer::AddressLimit;
 use crate::ticket::Ticket;
 use crate::{Capabilities, Identity};
 
@@ -31,7 +31,7 @@ pub(crate) enum Purpose {
     Resume {
         ticket: Ticket,
         position: u64,
-        place: AddressPlace,
+        address_limit: AddressLimit,
     },
 }
 

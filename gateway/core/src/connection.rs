@@ -16,7 +16,7 @@ use crate::{Action, AwsLc, Capabilities, ConnectionId, DetailedReason, Limits, M
 /// Closing a socket with unread input resets it, which can destroy the close frame on its way. So
 /// a close sends the rest, ends the output, and discards input until the peer ends or time is up.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum ConnectionState {
     Open,
     SendingLast(Moment),
     AwaitingEnd(Moment),
@@ -55,7 +55,7 @@ pub(crate) struct Connection {
     /// Whether the socket has been checked for waiting bytes since `last_heard`.
     was_checked: bool,
     last_sent: Moment,
-    stage: Stage,
+    state: ConnectionState,
     paused: bool,
     peer_ended: bool,
 }
@@ -71,7 +71,7 @@ impl Connection {
             last_heard: now,
             was_checked: false,
             last_sent: now,
-            stage: Stage::Open,
+            state: ConnectionState::Open,
             paused: false,
             peer_ended: false,
         }
@@ -130,17 +130,22 @@ impl Connection {
     }
 
     /// Settles the connection in its new node, whose socket starts out reading.
-    pub(crate) fn rehome(mut self, now: Moment, id: ConnectionId, max_frame_bytes: usize) -> Self {
+    pub(crate) fn move_to_node(
+        mut self,
+        now: Moment,
+        id: ConnectionId,
+        max_frame_bytes: usize,
+    ) -> Self {
         self.inbound.set_max_frame_bytes(max_frame_bytes);
         Self { id, last_heard: now, paused: false, peer_ended: false, ..self }
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        self.stage == Stage::Open
+        self.state == ConnectionState::Open
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.stage == Stage::Closed
+        self.state == ConnectionState::Closed
     }
 
     /// An error if no more frames will arrive.
@@ -162,7 +167,8 @@ impl Connection {
     }
 
     pub(crate) fn can_send(&self) -> bool {
-        self.sending_bytes == 0 && matches!(self.stage, Stage::Open | Stage::SendingLast(_))
+        self.sending_bytes == 0
+            && matches!(self.state, ConnectionState::Open | ConnectionState::SendingLast(_))
     }
 
     pub(crate) fn memory(&self) -> usize {
@@ -269,9 +275,11 @@ impl Connection {
     /// heartbeats for all of that time, so the next one is not put off.
     pub(crate) fn postpone_deadlines(&mut self, absence: Duration) {
         self.last_heard += absence;
-        match &mut self.stage {
-            Stage::SendingLast(deadline) | Stage::AwaitingEnd(deadline) => *deadline += absence,
-            Stage::Open | Stage::Closed => {}
+        match &mut self.state {
+            ConnectionState::SendingLast(deadline) | ConnectionState::AwaitingEnd(deadline) => {
+                *deadline += absence;
+            }
+            ConnectionState::Open | ConnectionState::Closed => {}
         }
     }
 
@@ -294,12 +302,12 @@ impl Connection {
         }
         self.set_paused(now, false, actions);
         self.inbound = Inbound::new(None, 0);
-        self.stage = Stage::SendingLast(now + timeout);
+        self.state = ConnectionState::SendingLast(now + timeout);
     }
 
     /// The owner has nothing queued. This carries a close forward and does nothing otherwise.
     pub(crate) fn output_is_done(&mut self, actions: &mut Actions) {
-        let Stage::SendingLast(deadline) = self.stage else { return };
+        let ConnectionState::SendingLast(deadline) = self.state else { return };
         if self.sending_bytes > 0 {
             return;
         }
@@ -309,7 +317,7 @@ impl Connection {
             self.send_as_is(farewell, actions);
             return;
         }
-        self.stage = Stage::AwaitingEnd(deadline);
+        self.state = ConnectionState::AwaitingEnd(deadline);
         actions.push(Action::ShutDown(self.id));
         if self.peer_ended {
             self.abort(actions);
@@ -318,16 +326,18 @@ impl Connection {
 
     pub(crate) fn ended(&mut self, actions: &mut Actions) {
         self.peer_ended = true;
-        if matches!(self.stage, Stage::AwaitingEnd(_)) {
+        if matches!(self.state, ConnectionState::AwaitingEnd(_)) {
             self.abort(actions);
         }
     }
 
     /// True if that closed the socket.
     pub(crate) fn enforce_close_deadline(&mut self, now: Moment, actions: &mut Actions) -> bool {
-        let is_overdue = match self.stage {
-            Stage::SendingLast(deadline) | Stage::AwaitingEnd(deadline) => now >= deadline,
-            Stage::Open | Stage::Closed => false,
+        let is_overdue = match self.state {
+            ConnectionState::SendingLast(deadline) | ConnectionState::AwaitingEnd(deadline) => {
+                now >= deadline
+            }
+            ConnectionState::Open | ConnectionState::Closed => false,
         };
         if is_overdue {
             self.abort(actions);
@@ -337,7 +347,7 @@ impl Connection {
 
     pub(crate) fn abort(&mut self, actions: &mut Actions) {
         if !self.is_closed() {
-            self.stage = Stage::Closed;
+            self.state = ConnectionState::Closed;
             self.sending_bytes = 0;
             actions.push(Action::Close(self.id));
         }
@@ -346,10 +356,12 @@ impl Connection {
     /// `id` is what its node has it under.
     pub(crate) fn check_invariants(&self, id: ConnectionId) {
         assert_eq!(self.id, id);
-        match self.stage {
-            Stage::Open => {}
-            Stage::SendingLast(_) => assert!(!self.paused, "a close discards input"),
-            Stage::AwaitingEnd(_) | Stage::Closed => assert_eq!(self.sending_bytes, 0),
+        match self.state {
+            ConnectionState::Open => {}
+            ConnectionState::SendingLast(_) => assert!(!self.paused, "a close discards input"),
+            ConnectionState::AwaitingEnd(_) | ConnectionState::Closed => {
+                assert_eq!(self.sending_bytes, 0);
+            }
         }
     }
 }

@@ -22,12 +22,12 @@ impl PeerKind {
 
 /// On what terms a connection is counted for its address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum AddressPlace {
+pub(crate) enum AddressLimit {
     /// It is within `max_connections_per_address`.
-    Own,
+    Within,
     /// It is beyond that limit, and may only resume a session whose connection it replaces. The
     /// gateway takes up to `idle_timeout` to find that old connection dead by itself.
-    Borrowed,
+    Exceeded,
 }
 
 /// One IPv6 subscriber has a whole /64, so that counts as one address.

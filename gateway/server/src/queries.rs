@@ -96,9 +96,9 @@ struct Traffic {
 
 pub(crate) fn channels(post_office: &PostOffice, limit: usize) -> Result<Value> {
     let start = Instant::now();
-    post_office.ask_workers(|worker| worker.node.start_channel_watch())?;
+    post_office.ask_workers(|worker| worker.node.start_counting_messages())?;
     std::thread::sleep(WATCH_TIME);
-    post_office.ask_workers(|worker| worker.node.end_channel_watch())?;
+    post_office.ask_workers(|worker| worker.node.stop_counting_messages())?;
     let seconds = start.elapsed().as_secs_f64();
     let candidates = busiest_channels(post_office, limit.saturating_add(SPARE_CANDIDATES))?;
     let mut channels = Vec::new();

@@ -16,7 +16,7 @@ impl Hub {
         let LinkAdmission { connection, capabilities, request } = admission;
         let room = self.make_room(now, &request);
         let id = self.links.vacant_id();
-        let connection = connection.rehome(now, id, self.limits.max_link_frame_bytes);
+        let connection = connection.move_to_node(now, id, self.limits.max_link_frame_bytes);
         self.last_link = self.last_link.wrapping_add(1);
         let NameRequest { name, claim, .. } = request;
         let link = Link::new(self.last_link, name, claim, capabilities, connection, &self.limits);
@@ -33,7 +33,7 @@ impl Hub {
         let holder = self.links.iter_up().find(|(_, link)| link.name == request.name);
         match holder.map(|(id, link)| (id, link.claim)) {
             Some((id, held_claim)) => {
-                judge_takeover(request, held_claim)?;
+                check_takeover(request, held_claim)?;
                 self.close(now, id, &DetailedReason::new(Reason::REPLACED, "taken over"));
                 Ok(())
             }
@@ -120,7 +120,7 @@ impl Hub {
 
 /// Whether a newcomer may replace the link that has its name. No epoch is remembered beyond its
 /// link, since an authority that is restored from a backup gives out lower ones.
-fn judge_takeover(request: &NameRequest, held_claim: Option<Claim>) -> Result<(), DetailedReason> {
+fn check_takeover(request: &NameRequest, held_claim: Option<Claim>) -> Result<(), DetailedReason> {
     let name = &request.name;
     let rival_claims = request.claim.zip(held_claim);
     let detail = match rival_claims.filter(|(new, held)| new.authority == held.authority) {

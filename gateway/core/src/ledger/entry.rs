@@ -11,16 +11,16 @@ use crate::{LastRoute, Limits, Moment, Rank, RoutePlan, UserRecord};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Step {
     /// The first sweep after `until` has the record written again.
-    Resting { until: Moment },
+    Idle { until: Moment },
     /// It waits for room for its next query.
     Queued,
     /// It waits for the outcome of a query.
-    Asking { ticket: u64 },
+    InFlight { query_id: u64 },
 }
 
 impl Step {
     /// The record is written as soon as NATS is up.
-    pub(super) const DUE: Self = Self::Resting { until: Moment::START };
+    pub(super) const DUE: Self = Self::Idle { until: Moment::START };
 }
 
 /// A login that has not been let in yet.

@@ -22,12 +22,12 @@ impl Ledger {
                 continue;
             }
             match entry.step {
-                Step::Resting { .. } => {
+                Step::Idle { .. } => {
                     assert_eq!(entry.deadline, None, "{user} waits for a write that is not begun");
                 }
                 Step::Queued => assert!(self.queue.is_waiting(user), "{user} is in no queue"),
-                Step::Asking { ticket } => {
-                    assert_eq!(self.queue.user_of(ticket), Some(user), "its query is not listed");
+                Step::InFlight { query_id } => {
+                    assert_eq!(self.queue.user_of(query_id), Some(user), "its query is not listed");
                 }
             }
         }

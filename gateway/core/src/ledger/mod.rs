@@ -9,7 +9,7 @@
 //!
 //! The ledger knows users, and nothing of connections. Its owner reports each login with
 //! [`Ledger::claim`], [`Ledger::reroute`] and [`Ledger::leave`], passes on the news from NATS, and
-//! calls [`Ledger::advance`]. After any of these it carries out what [`Ledger::poll_verdict`] gives.
+//! calls [`Ledger::advance`]. After any of these it carries out what [`Ledger::poll_action`] gives.
 
 mod entry;
 mod invariants;
@@ -37,7 +37,7 @@ const ENTRIES_PER_CLIENT: usize = 5;
 
 /// What the ledger's owner must do.
 #[derive(Debug)]
-pub(crate) enum Verdict {
+pub(crate) enum LedgerAction {
     /// Pass this to the thread that talks to NATS.
     Post(ClusterMail),
     /// A claim has ended, with the login's final rank and routes.
@@ -78,12 +78,12 @@ pub(crate) struct Ledger {
     /// Present once the gateway has drained: when it stops, whatever is still unwritten.
     last_write_deadline: Option<Moment>,
     sweep: Ticker,
-    verdicts: VecDeque<Verdict>,
+    actions: VecDeque<LedgerAction>,
     unrecorded: u64,
 }
 
 impl Ledger {
-    /// Begins a login. [`Verdict::Admit`] or [`Verdict::Replace`] follows.
+    /// Begins a login. [`LedgerAction::Admit`] or [`LedgerAction::Replace`] follows.
     pub(crate) fn claim(
         &mut self,
         now: Moment,
@@ -135,8 +135,8 @@ impl Ledger {
         match news {
             ClusterNews::Up(refresh) => self.start_over(NatsState::Up { refresh }),
             ClusterNews::Down => self.start_over(NatsState::Down),
-            ClusterNews::Outcome(ticket, outcome) => {
-                self.handle_outcome(now, ticket, outcome, limits);
+            ClusterNews::Outcome(query_id, outcome) => {
+                self.handle_outcome(now, query_id, outcome, limits);
             }
             ClusterNews::Evict(user, rank, reply) => self.handle_eviction(now, &user, rank, reply),
         }
@@ -166,7 +166,7 @@ impl Ledger {
             }
         }
         if self.sweep.fires(now, SWEEP_PERIOD) {
-            self.sweep_resting_entries(now, limits);
+            self.sweep_idle_entries(now, limits);
         }
         self.start_queries(now);
         match self.deadlines.front() {
@@ -175,8 +175,8 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn poll_verdict(&mut self) -> Option<Verdict> {
-        self.verdicts.pop_front()
+    pub(crate) fn poll_action(&mut self) -> Option<LedgerAction> {
+        self.actions.pop_front()
     }
 
     /// Whether a gateway that has drained may stop. The first call starts the time for its last writes.
@@ -189,7 +189,7 @@ impl Ledger {
         self.entries.get(user).is_some_and(|entry| entry.is_online)
     }
 
-    /// Whether the user's login waits for its verdict.
+    /// Whether the user's login waits for its action.
     pub(crate) fn is_claiming(&self, user: &str) -> bool {
         self.entries.get(user).is_some_and(Entry::is_claim)
     }
@@ -213,9 +213,9 @@ impl Ledger {
     }
 
     /// Queues the records that are due to be written again, and forgets logouts that no longer matter.
-    fn sweep_resting_entries(&mut self, now: Moment, limits: &Limits) {
+    fn sweep_idle_entries(&mut self, now: Moment, limits: &Limits) {
         self.entries.retain(|user, entry| {
-            let is_due = matches!(entry.step, Step::Resting { until } if now >= until);
+            let is_due = matches!(entry.step, Step::Idle { until } if now >= until);
             if is_due && self.nats.is_up() {
                 entry.step = Step::Queued;
                 self.queue.push_background(user.clone());
@@ -246,7 +246,7 @@ impl Ledger {
     }
 
     fn answer_eviction(&mut self, reply: Box<str>, routes: Option<Vec<LastRoute>>) {
-        self.verdicts.push_back(Verdict::Post(ClusterMail::Evicted(reply, routes)));
+        self.actions.push_back(LedgerAction::Post(ClusterMail::Evicted(reply, routes)));
     }
 
     /// Lets the claim or the transfers that wait on this user's record go ahead. Gives how many did.
@@ -255,9 +255,13 @@ impl Ledger {
         let waiters = entry.stop_waiting();
         let count = usize::from(waiters.has_claim) + waiters.transfers.len();
         if waiters.has_claim {
-            self.verdicts.push_back(Verdict::Admit(user.clone(), entry.rank, entry.routes.clone()));
+            self.actions.push_back(LedgerAction::Admit(
+                user.clone(),
+                entry.rank,
+                entry.routes.clone(),
+            ));
         }
-        self.verdicts.extend(waiters.transfers.into_iter().map(Verdict::Commit));
+        self.actions.extend(waiters.transfers.into_iter().map(LedgerAction::Commit));
         count
     }
 
@@ -273,7 +277,7 @@ impl Ledger {
         } else if !entry.is_replaced {
             entry.is_replaced = true;
             entry.stop_waiting();
-            self.verdicts.push_back(Verdict::Replace(user.clone()));
+            self.actions.push_back(LedgerAction::Replace(user.clone()));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::entry::Step;
-use super::{Ledger, NatsState, Verdict};
+use super::{Ledger, LedgerAction, NatsState};
 use crate::{ClusterMail, Limits, Moment, Outcome, Query};
 
 impl Ledger {
@@ -21,12 +21,12 @@ impl Ledger {
             self.deadlines.push_back((deadline, user.clone()));
         }
         match entry.step {
-            Step::Resting { .. } | Step::Queued => {
+            Step::Idle { .. } | Step::Queued => {
                 entry.step = Step::Queued;
                 self.queue.push_urgent(user.clone());
             }
             // The outcome leads to the next query.
-            Step::Asking { .. } => {}
+            Step::InFlight { .. } => {}
         }
     }
 
@@ -34,12 +34,12 @@ impl Ledger {
     pub(super) fn write_in_background(&mut self, user: &Arc<str>) {
         let entry = self.entries.get_mut(user).expect("the caller has found the entry");
         match entry.step {
-            Step::Resting { .. } if self.nats.is_up() => {
+            Step::Idle { .. } if self.nats.is_up() => {
                 entry.step = Step::Queued;
                 self.queue.push_background(user.clone());
             }
-            Step::Resting { .. } => entry.step = Step::DUE,
-            Step::Queued | Step::Asking { .. } => {}
+            Step::Idle { .. } => entry.step = Step::DUE,
+            Step::Queued | Step::InFlight { .. } => {}
         }
     }
 
@@ -89,25 +89,29 @@ impl Ledger {
                 Query::Write(entry.record(now), revision)
             }
         };
-        let ticket = self.queue.start(user.clone(), &query);
-        entry.step = Step::Asking { ticket };
-        self.verdicts.push_back(Verdict::Post(ClusterMail::Query(ticket, user.clone(), query)));
+        let query_id = self.queue.start(user.clone(), &query);
+        entry.step = Step::InFlight { query_id };
+        self.actions.push_back(LedgerAction::Post(ClusterMail::Query(
+            query_id,
+            user.clone(),
+            query,
+        )));
     }
 
     pub(super) fn handle_outcome(
         &mut self,
         now: Moment,
-        ticket: u64,
+        query_id: u64,
         outcome: Outcome,
         limits: &Limits,
     ) {
-        let Some(user) = self.queue.finish(ticket) else { return };
+        let Some(user) = self.queue.finish(query_id) else { return };
         let NatsState::Up { refresh } = self.nats else {
             unreachable!("queries are under way only while NATS is up");
         };
         // The entry may have been removed, or begun again for a new login.
         let Some(entry) = self.entries.get_mut(&user) else { return };
-        if entry.step != (Step::Asking { ticket }) || entry.is_replaced {
+        if entry.step != (Step::InFlight { query_id }) || entry.is_replaced {
             return;
         }
         match outcome {
@@ -139,12 +143,12 @@ impl Ledger {
             Outcome::Written(_) if !entry.is_online => self.remove(now, &user),
             Outcome::Written(revision) => {
                 entry.revision = Some(revision);
-                entry.step = Step::Resting { until: now + refresh };
+                entry.step = Step::Idle { until: now + refresh };
                 self.proceed(&user);
             }
             Outcome::Failed => {
                 entry.revision = None;
-                entry.step = Step::Resting { until: now };
+                entry.step = Step::Idle { until: now };
                 self.proceed_unrecorded(&user);
             }
         }

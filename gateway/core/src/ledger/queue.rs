@@ -15,11 +15,11 @@ const MAX_BACKGROUND: usize = 32;
 pub(super) struct QueryQueue {
     urgent: VecDeque<Arc<str>>,
     background: VecDeque<Arc<str>>,
-    /// The user of each read and write that is under way, by ticket.
+    /// The user of each read and write that is under way, by query id.
     reads_and_writes: HashMap<u64, Arc<str>>,
     /// These count toward no limit, or a gateway that has fallen silent would use up all the room.
     evictions: HashMap<u64, Arc<str>>,
-    last_ticket: u64,
+    last_query_id: u64,
 }
 
 impl QueryQueue {
@@ -42,25 +42,25 @@ impl QueryQueue {
         urgent.or_else(|| self.background.pop_front_if(|_| under_way < MAX_BACKGROUND))
     }
 
-    /// Notes that a query is under way, and gives its ticket.
+    /// Notes that a query is under way, and gives its id.
     pub(super) fn start(&mut self, user: Arc<str>, query: &Query) -> u64 {
-        self.last_ticket += 1;
+        self.last_query_id += 1;
         let under_way = match query {
             Query::Read | Query::Write(..) => &mut self.reads_and_writes,
             Query::Evict(..) => &mut self.evictions,
         };
-        under_way.insert(self.last_ticket, user);
-        self.last_ticket
+        under_way.insert(self.last_query_id, user);
+        self.last_query_id
     }
 
     /// Gives the query's user, unless the queue has been cleared since it started.
-    pub(super) fn finish(&mut self, ticket: u64) -> Option<Arc<str>> {
-        self.reads_and_writes.remove(&ticket).or_else(|| self.evictions.remove(&ticket))
+    pub(super) fn finish(&mut self, query_id: u64) -> Option<Arc<str>> {
+        self.reads_and_writes.remove(&query_id).or_else(|| self.evictions.remove(&query_id))
     }
 
     /// Forgets all queries. Their tickets are not used again.
     pub(super) fn clear(&mut self) {
-        *self = Self { last_ticket: self.last_ticket, ..Self::default() };
+        *self = Self { last_query_id: self.last_query_id, ..Self::default() };
     }
 
     pub(super) fn len(&self) -> usize {
@@ -75,14 +75,17 @@ impl QueryQueue {
         self.urgent.contains(user) || self.background.contains(user)
     }
 
-    pub(super) fn user_of(&self, ticket: u64) -> Option<&Arc<str>> {
-        self.reads_and_writes.get(&ticket).or_else(|| self.evictions.get(&ticket))
+    pub(super) fn user_of(&self, query_id: u64) -> Option<&Arc<str>> {
+        self.reads_and_writes.get(&query_id).or_else(|| self.evictions.get(&query_id))
     }
 
     pub(super) fn check_invariants(&self) {
         assert!(self.reads_and_writes.len() <= MAX_URGENT, "too many queries are under way");
-        for ticket in self.reads_and_writes.keys().chain(self.evictions.keys()) {
-            assert!(*ticket <= self.last_ticket, "ticket {ticket} would be given out again");
+        for query_id in self.reads_and_writes.keys().chain(self.evictions.keys()) {
+            assert!(
+                *query_id <= self.last_query_id,
+                "query id {query_id} would be given out again"
+            );
         }
     }
 }

@@ -164,10 +164,10 @@ impl World {
     }
 
     fn follow(&mut self, index: usize) {
-        while let Some(verdict) = self.gateways[index].ledger.poll_verdict() {
+        while let Some(action) = self.gateways[index].ledger.poll_action() {
             let gateway = &mut self.gateways[index];
-            match verdict {
-                Verdict::Admit(_, rank, routes) => {
+            match action {
+                LedgerAction::Admit(_, rank, routes) => {
                     let map = routes[0].address.clone();
                     gateway.client = Some((rank, map.clone()));
                     gateway.is_claiming = false;
@@ -177,21 +177,21 @@ impl World {
                     }
                     self.whereabouts = vec![map];
                 }
-                Verdict::Commit(_) => {
+                LedgerAction::Commit(_) => {
                     let map = gateway.moving_to.take().expect("a commit has its transfer");
                     gateway.client.as_mut().expect("a commit has its client").1 = map.clone();
                     self.whereabouts = vec![map];
                 }
-                Verdict::Replace(_) => self.close(index),
-                Verdict::Post(ClusterMail::Query(ticket, _, query)) => {
-                    self.send(Flight::Query(index, ticket, query))
+                LedgerAction::Replace(_) => self.close(index),
+                LedgerAction::Post(ClusterMail::Query(query_id, _, query)) => {
+                    self.send(Flight::Query(index, query_id, query))
                 }
-                Verdict::Post(ClusterMail::Evicted(reply, routes)) => {
+                LedgerAction::Post(ClusterMail::Evicted(reply, routes)) => {
                     let numbers: Vec<u64> = reply.split(' ').flat_map(str::parse).collect();
                     let news = ClusterNews::Outcome(numbers[2], Outcome::Evicted(routes));
                     self.flights.push((numbers[1], Flight::News(numbers[0] as usize, news)));
                 }
-                Verdict::Post(other) => panic!("unexpected {other:?}"),
+                LedgerAction::Post(other) => panic!("unexpected {other:?}"),
             }
         }
         self.gateways[index].ledger.check_invariants();
@@ -208,15 +208,15 @@ impl World {
             return;
         }
         let is_lost = may_lose && self.rng.u8(..8) == 0;
-        let (ticket, query) = match flight {
+        let (query_id, query) = match flight {
             Flight::News(_, news) => return self.tell(index, news),
-            Flight::Query(_, ticket, query) => (ticket, query),
+            Flight::Query(_, query_id, query) => (query_id, query),
         };
         let revision = self.record.as_ref().map_or(0, |_| self.revision);
         let outcome = match query {
             Query::Evict(..) if is_lost => Outcome::Evicted(None),
             Query::Evict(rival, rank) => {
-                let reply = format!("{index} {life} {ticket}").into();
+                let reply = format!("{index} {life} {query_id}").into();
                 let news = ClusterNews::Evict(self.user.clone(), rank, reply);
                 return self.tell(rival.parse().unwrap(), news);
             }
@@ -233,7 +233,7 @@ impl World {
             }
         };
         let outcome = if is_lost { Outcome::Failed } else { outcome };
-        self.send(Flight::News(index, ClusterNews::Outcome(ticket, outcome)));
+        self.send(Flight::News(index, ClusterNews::Outcome(query_id, outcome)));
     }
 
     fn clients(&self) -> usize {
@@ -322,18 +322,18 @@ fn a_gateway_that_never_answers_keeps_nobody_from_its_routes() {
     let now = Moment::START;
     let deadline = now + Duration::from_secs(1);
     assert_eq!(ledger.advance(now, &limits), deadline);
-    while let Some(Verdict::Post(ClusterMail::Query(ticket, _, query))) =
-        ledger.verdicts.pop_front()
+    while let Some(LedgerAction::Post(ClusterMail::Query(query_id, _, query))) =
+        ledger.actions.pop_front()
     {
         if let Query::Read = query {
             let outcome = Outcome::Read(1, Some(found.clone()), Some("silent".into()));
-            ledger.handle_news(now, ClusterNews::Outcome(ticket, outcome), &limits);
+            ledger.handle_news(now, ClusterNews::Outcome(query_id, outcome), &limits);
             ledger.advance(now, &limits);
         }
     }
     ledger.advance(deadline, &limits);
-    let is_right = |verdict: &&Verdict| matches!(verdict, Verdict::Admit(_, it, routes) if *it == rank(10) && &*routes[0].address == "basra");
-    assert_eq!(ledger.verdicts.iter().filter(is_right).count(), 4 * MAX_URGENT);
+    let is_right = |action: &&LedgerAction| matches!(action, LedgerAction::Admit(_, it, routes) if *it == rank(10) && &*routes[0].address == "basra");
+    assert_eq!(ledger.actions.iter().filter(is_right).count(), 4 * MAX_URGENT);
     assert_eq!(ledger.unrecorded, 4 * MAX_URGENT as u64);
 }
 
@@ -342,5 +342,5 @@ fn a_claim_that_is_given_up_before_its_read_leaves_the_record_alone() {
     let (mut ledger, limits) = with_claims(1);
     ledger.leave(Moment::START, &"0".into(), plan("start", None), &limits);
     ledger.advance(Moment::START + REFRESH, &limits);
-    assert!(ledger.verdicts.is_empty() && ledger.entries.is_empty());
+    assert!(ledger.actions.is_empty() && ledger.entries.is_empty());
 }

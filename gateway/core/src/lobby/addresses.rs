@@ -6,7 +6,7 @@ use std::time::Duration;
 use fangate_wire::Reason;
 use hashbrown::HashMap;
 
-use crate::peer::{AddressPlace, address_group};
+use crate::peer::{AddressLimit, address_group};
 use crate::rate::Bucket;
 use crate::{Limits, Moment};
 
@@ -27,8 +27,8 @@ impl Addresses {
         now: Moment,
         address: IpAddr,
         limits: &Limits,
-    ) -> Result<AddressPlace, Reason> {
-        let Some(key) = key(address, limits) else { return Ok(AddressPlace::Own) };
+    ) -> Result<AddressLimit, Reason> {
+        let Some(key) = key(address, limits) else { return Ok(AddressLimit::Within) };
         if self.0.len() >= 2 * (limits.max_clients + limits.max_handshakes)
             && !self.0.contains_key(&key)
         {
@@ -36,10 +36,10 @@ impl Addresses {
         }
         let usage = self.0.entry(key).or_default();
         let limit = limits.max_connections_per_address;
-        let place = if usage.connections < limit {
-            AddressPlace::Own
+        let address_limit = if usage.connections < limit {
+            AddressLimit::Within
         } else if usage.connections < 2 * limit && !limits.resume_window.is_zero() {
-            AddressPlace::Borrowed
+            AddressLimit::Exceeded
         } else {
             return Err(Reason::TOO_MANY_CONNECTIONS);
         };
@@ -47,7 +47,7 @@ impl Addresses {
             return Err(Reason::RATE_LIMITED);
         }
         usage.connections += 1;
-        Ok(place)
+        Ok(address_limit)
     }
 
     /// Counts a connection from before a live upgrade, whatever the limits.

@@ -54,8 +54,8 @@ impl Lobby {
     }
 
     fn is_at_worker(&self, user: &str) -> bool {
-        let presence = self.users.presence(user);
-        presence.is_some_and(|presence| matches!(presence.location, Location::Worker(_)))
+        let login = self.users.login_of(user);
+        login.is_some_and(|login| matches!(login.location, Location::Worker(_)))
     }
 
     /// Fills a fresh lobby. `residents` are what the workers' `restore` gave.
@@ -88,7 +88,7 @@ impl Lobby {
         }
         self.users.reserve(residents.len());
         for Resident { user, serial, rank, routes, worker, socket_address } in residents {
-            snapshot::ensure(self.users.presence(&user).is_none(), "a user is logged in twice")?;
+            snapshot::ensure(self.users.login_of(&user).is_none(), "a user is logged in twice")?;
             if let Some(address) = socket_address {
                 self.sockets.add_to_worker(worker);
                 self.addresses.adopt(address.ip(), &self.limits);

@@ -84,7 +84,7 @@ impl Lobby {
         let visitor = &mut self.visitors[id as usize];
         assert!(visitor.counted_address.is_none(), "a connection is counted once");
         if let Some(address) = visitor.entrance.address() {
-            visitor.place = self.addresses.enter(now, address.ip(), &self.limits)?;
+            visitor.address_limit = self.addresses.enter(now, address.ip(), &self.limits)?;
             visitor.counted_address = Some(address.ip());
         }
         Ok(())

@@ -36,14 +36,14 @@ impl Lobby {
     }
 
     fn check_user_of(&self, id: ConnectionId, visitor: &Visitor) {
-        let presence = |user| self.users.presence(user).expect("a visitor's user is logged in");
+        let login_of = |user| self.users.login_of(user).expect("a visitor's user is logged in");
         match &visitor.phase {
-            Phase::Waiting(identity) => assert_eq!(presence(&identity.user).successor, Some(id)),
+            Phase::Waiting(identity) => assert_eq!(login_of(&identity.user).successor, Some(id)),
             Phase::Claiming(identity) => {
-                assert_eq!(presence(&identity.user).location, Location::Claiming(id));
+                assert_eq!(login_of(&identity.user).location, Location::Claiming(id));
             }
             Phase::ReleasingClient(identity) => {
-                assert_eq!(presence(&identity.user).location, Location::Releasing(id));
+                assert_eq!(login_of(&identity.user).location, Location::Releasing(id));
             }
             Phase::ProxyHeader
             | Phase::Opening
@@ -59,17 +59,17 @@ impl Lobby {
 
     /// Each login is where the table of users says, and so is the one that waits for it.
     fn check_logins(&self) {
-        for (user, presence) in self.users.online() {
-            assert!(presence.serial <= self.last_serial, "a serial would be given out again");
-            match presence.location {
+        for (user, login) in self.users.online() {
+            assert!(login.serial <= self.last_serial, "a serial would be given out again");
+            match login.location {
                 Location::Claiming(id) | Location::Releasing(id) => {
                     let visitor = &self.visitors[id as usize];
-                    assert_eq!(visitor.serial, presence.serial, "{user} has lost its visitor");
+                    assert_eq!(visitor.serial, login.serial, "{user} has lost its visitor");
                     assert!(!visitor.is_closing(), "{user} is logged in, and refused");
                 }
                 Location::Worker(worker) => assert!(worker < self.limits.workers),
             }
-            if let Some(id) = presence.successor {
+            if let Some(id) = login.successor {
                 let phase = &self.visitors[id as usize].phase;
                 let waits = matches!(phase, Phase::Waiting(identity) if identity.user == *user);
                 assert!(waits, "the successor of {user} is in phase {phase:?}");
@@ -82,9 +82,9 @@ impl Lobby {
         let Some(ledger) = &self.ledger else { return };
         ledger.check_invariants();
         assert_eq!(ledger.online_count(), self.users.online_count(), "the ledger has other users");
-        for (user, presence) in self.users.online() {
+        for (user, login) in self.users.online() {
             assert!(ledger.is_online(user), "the ledger does not know {user}");
-            let is_claiming = matches!(presence.location, Location::Claiming(_));
+            let is_claiming = matches!(login.location, Location::Claiming(_));
             assert_eq!(ledger.is_claiming(user), is_claiming, "a verdict on {user} is lost");
         }
     }

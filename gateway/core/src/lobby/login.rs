@@ -28,7 +28,7 @@ impl Lobby {
         check_identity(&identity, &self.limits)
             .map_err(|detail| DetailedReason::new(Reason::BAD_TOKEN, detail))?;
         let full = || DetailedReason::new(Reason::GATEWAY_FULL, "max_clients is reached");
-        let Some(presence) = self.users.presence(&identity.user) else {
+        let Some(login) = self.users.login_of(&identity.user) else {
             if self.users.online_count() >= self.limits.max_clients {
                 let away = self.users.longest_away().ok_or_else(full)?;
                 self.displace(&away);
@@ -36,14 +36,14 @@ impl Lobby {
             self.let_in(now, id, identity);
             return Ok(());
         };
-        if presence.is_displaced {
+        if login.is_displaced {
             return Err(full());
         }
-        if let Some(overtaken) = presence.successor {
+        if let Some(overtaken) = login.successor {
             self.refuse(now, overtaken, &Reason::REPLACED.into());
         }
         self.evict(&identity.user);
-        self.users.presence_mut(&identity.user).successor = Some(id);
+        self.users.login_of_mut(&identity.user).successor = Some(id);
         self.visitors[id as usize].phase = Phase::Waiting(identity);
         Ok(())
     }
@@ -71,11 +71,11 @@ impl Lobby {
 
     /// Has the user's client closed as `replaced`, now or once it has a worker.
     pub(super) fn evict(&mut self, user: &Arc<str>) {
-        let presence = self.users.presence_mut(user);
-        presence.is_replaced = true;
-        match presence.location {
+        let login = self.users.login_of_mut(user);
+        login.is_replaced = true;
+        match login.location {
             Location::Worker(worker) => {
-                let mail = WorkerMail::Evict(user.clone(), presence.serial, Reason::REPLACED);
+                let mail = WorkerMail::Evict(user.clone(), login.serial, Reason::REPLACED);
                 self.actions.post(Post::Worker(worker, mail));
             }
             Location::Claiming(_) | Location::Releasing(_) => {}
@@ -84,12 +84,12 @@ impl Lobby {
 
     /// Has a session that is away ended, since a newcomer needs its place.
     fn displace(&mut self, user: &Arc<str>) {
-        let presence = self.users.presence_mut(user);
-        presence.is_displaced = true;
-        let Location::Worker(worker) = presence.location else {
+        let login = self.users.login_of_mut(user);
+        login.is_displaced = true;
+        let Location::Worker(worker) = login.location else {
             unreachable!("only a worker has sessions that are away");
         };
-        let mail = WorkerMail::Evict(user.clone(), presence.serial, Reason::GATEWAY_FULL);
+        let mail = WorkerMail::Evict(user.clone(), login.serial, Reason::GATEWAY_FULL);
         self.actions.post(Post::Worker(worker, mail));
     }
 
@@ -119,7 +119,7 @@ impl Lobby {
             charge,
             capabilities,
             window,
-            place,
+            address_limit,
             ..
         } = self.visitors.remove(id as usize);
         self.unfinished[entrance.peer_kind()] -= 1;
@@ -132,7 +132,7 @@ impl Lobby {
                 (self.assign_worker(&identity.user), Purpose::LogIn(identity))
             }
             Phase::ReleasingResume { ticket, position } => {
-                (ticket.name.worker.into(), Purpose::Resume { ticket, position, place })
+                (ticket.name.worker.into(), Purpose::Resume { ticket, position, address_limit })
             }
             phase => unreachable!("a socket was released in phase {phase:?}"),
         };
@@ -147,9 +147,9 @@ impl Lobby {
     fn assign_worker(&mut self, user: &Arc<str>) -> usize {
         let worker = self.sockets.least_loaded_worker();
         self.counters[Counter::Logins] += 1;
-        let presence = self.users.presence_mut(user);
-        presence.location = Location::Worker(worker);
-        if presence.is_replaced {
+        let login = self.users.login_of_mut(user);
+        login.location = Location::Worker(worker);
+        if login.is_replaced {
             self.evict(user);
         }
         self.tell_cluster(user, ClusterMail::LoggedIn);

@@ -66,7 +66,7 @@ pub enum Handover {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum LobbyState {
     Serving,
     /// It refuses new connections, and waits for every client's socket to close.
     Draining,
@@ -78,7 +78,7 @@ enum Stage {
 pub struct Lobby {
     limits: Arc<Limits>,
     keyring: Keyring,
-    stage: Stage,
+    state: LobbyState,
     /// Indexed by [`ConnectionId`].
     visitors: Slab<Visitor>,
     /// The visitors that are not closing. Each kind has its own limit, so neither crowds the other out.
@@ -105,7 +105,7 @@ impl Lobby {
             ledger: limits.nats_timeout.map(|_| Ledger::default()),
             limits,
             keyring,
-            stage: Stage::Serving,
+            state: LobbyState::Serving,
             visitors: Slab::new(),
             unfinished: PeerCounts::default(),
             last_serial: 0,
@@ -128,14 +128,14 @@ impl Lobby {
 
     /// Whether it turns new connections away, so that the listeners can be closed.
     pub fn is_draining(&self) -> bool {
-        self.stage != Stage::Serving
+        self.state != LobbyState::Serving
     }
 
     fn drain(&mut self, now: Moment) {
         if self.is_draining() {
             return;
         }
-        self.stage = Stage::Draining;
+        self.state = LobbyState::Draining;
         let deadline = now + self.limits.drain_timeout;
         self.actions.post(Post::Hub(HubMail::Drain(deadline)));
         self.actions.post_to_workers(self.limits.workers, || WorkerMail::Drain(deadline));
@@ -147,7 +147,7 @@ impl Lobby {
         let is_empty = self.visitors.is_empty()
             && self.sockets.at_workers() == 0
             && self.users.online_count() == 0;
-        if self.stage != Stage::Draining || !is_empty {
+        if self.state != LobbyState::Draining || !is_empty {
             return;
         }
         if let Some(ledger) = &mut self.ledger
@@ -155,7 +155,7 @@ impl Lobby {
         {
             return;
         }
-        self.stage = Stage::Finished;
+        self.state = LobbyState::Finished;
         self.actions.post(Post::Hub(HubMail::Stop));
         self.actions.post_to_workers(self.limits.workers, || WorkerMail::Stop);
         if self.ledger.is_some() {
@@ -210,8 +210,8 @@ impl Node for Lobby {
             }
             LobbyMail::Drain => self.drain(now),
         }
-        // A verdict concerns the user's present login, which the next mail may end.
-        self.follow_verdicts(now);
+        // A ledger's action concerns the user's present login, which the next mail may end.
+        self.apply_ledger_actions(now);
     }
 
     fn handle_received(&mut self, now: Moment, id: ConnectionId, bytes: &[u8]) {
@@ -293,6 +293,6 @@ impl Node for Lobby {
     }
 
     fn is_finished(&self) -> bool {
-        self.stage == Stage::Finished
+        self.state == LobbyState::Finished
     }
 }

@@ -44,7 +44,7 @@ impl Lobby {
             // Waiting for each of a flood to read its reason would use up the descriptors.
             visitor.connection.abort(&mut self.actions);
         } else {
-            visitor.say_goodbye(now, Close { reason, retry_after_ms, detail }, &mut self.actions);
+            visitor.send_refusal(now, Close { reason, retry_after_ms, detail }, &mut self.actions);
         }
     }
 
@@ -70,7 +70,7 @@ impl Lobby {
         let visitor = &mut self.visitors[id as usize];
         match std::mem::replace(&mut visitor.phase, Phase::Closing) {
             Phase::Queued { until } => self.pool.remove_opening(until, visitor.serial),
-            Phase::Waiting(identity) => self.users.presence_mut(&identity.user).successor = None,
+            Phase::Waiting(identity) => self.users.login_of_mut(&identity.user).successor = None,
             Phase::Claiming(identity) => self.give_up_claim(now, identity.user),
             Phase::ProxyHeader
             | Phase::Opening

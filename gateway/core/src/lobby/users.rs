@@ -24,7 +24,7 @@ pub(super) enum Location {
 
 /// A user's one login.
 #[derive(Debug)]
-pub(super) struct Presence {
+pub(super) struct UserLogin {
     pub(super) serial: Serial,
     pub(super) location: Location,
     /// The visitor of a newer login, which waits for this one to leave.
@@ -40,14 +40,14 @@ pub(super) struct Presence {
 #[derive(Debug, Default)]
 pub(super) struct Users {
     /// A plain hash table would keep room for up to twice as many whole entries.
-    online: IndexMap<Arc<str>, Presence>,
+    online: IndexMap<Arc<str>, UserLogin>,
     /// Those of them whose sessions are away, the longest away first.
     away: BTreeSet<(Moment, Arc<str>)>,
     remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
 }
 
 impl Users {
-    pub(super) fn online(&self) -> impl Iterator<Item = (&Arc<str>, &Presence)> {
+    pub(super) fn online(&self) -> impl Iterator<Item = (&Arc<str>, &UserLogin)> {
         self.online.iter()
     }
 
@@ -56,12 +56,12 @@ impl Users {
     }
 
     /// `None` unless the user is logged in.
-    pub(super) fn presence(&self, user: &str) -> Option<&Presence> {
+    pub(super) fn login_of(&self, user: &str) -> Option<&UserLogin> {
         self.online.get(user)
     }
 
     /// The user must be logged in.
-    pub(super) fn presence_mut(&mut self, user: &str) -> &mut Presence {
+    pub(super) fn login_of_mut(&mut self, user: &str) -> &mut UserLogin {
         self.online.get_mut(user).expect("the user is logged in")
     }
 
@@ -70,7 +70,7 @@ impl Users {
     }
 
     pub(super) fn log_in(&mut self, user: Arc<str>, serial: Serial, location: Location) {
-        let presence = Presence {
+        let login = UserLogin {
             serial,
             location,
             successor: None,
@@ -78,7 +78,7 @@ impl Users {
             is_displaced: false,
             away_since: None,
         };
-        let earlier = self.online.insert(user, presence);
+        let earlier = self.online.insert(user, login);
         assert!(earlier.is_none(), "a user's earlier login must leave before the next is let in");
     }
 
@@ -94,8 +94,8 @@ impl Users {
 
     /// Notes since when the user's session is away, or that it is not.
     pub(super) fn set_away(&mut self, user: &Arc<str>, since: Option<Moment>) {
-        let Some(presence) = self.online.get_mut(user) else { return };
-        if let Some(earlier) = std::mem::replace(&mut presence.away_since, since) {
+        let Some(login) = self.online.get_mut(user) else { return };
+        if let Some(earlier) = std::mem::replace(&mut login.away_since, since) {
             self.away.remove(&(earlier, user.clone()));
         }
         if let Some(since) = since {
@@ -146,13 +146,13 @@ impl Users {
     }
 
     pub(super) fn check_invariants(&self) {
-        for (user, presence) in &self.online {
+        for (user, login) in &self.online {
             assert!(!self.remembered.contains_key(user), "{user} has not recalled its routes");
-            if let Some(since) = presence.away_since {
+            if let Some(since) = login.away_since {
                 assert!(self.away.contains(&(since, user.clone())), "{user} is not listed as away");
             }
-            if presence.successor.is_some() {
-                assert!(presence.is_replaced, "a login of {user} waits for one that stays");
+            if login.successor.is_some() {
+                assert!(login.is_replaced, "a login of {user} waits for one that stays");
             }
         }
     }

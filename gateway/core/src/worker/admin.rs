@@ -52,7 +52,8 @@ impl Worker {
         let mut effort = self.effort();
         while let Some(command) = run.commands.get(run.effects.len()) {
             if effort.is_spent() || self.outbox.has_full_queue() {
-                return self.admin_commands.runs.push_front(run);
+                self.admin_commands.runs.push_front(run);
+                return;
             }
             let effect = self.obey(now, command);
             run.effects.push(effect);

@@ -4,13 +4,13 @@
 //! [`Channels::revoke`] only notes which of a session's memberships have ended, and
 //! [`Channels::tidy`] removes them in slices. No lookup shows a revoked membership meanwhile.
 
-mod census;
 mod members;
 mod saved;
 mod table;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod traffic;
 
 use std::collections::VecDeque;
 
@@ -72,7 +72,7 @@ pub(super) struct Channels {
     membership_count: usize,
     /// Memberships touched beyond those that a caller named, since it last asked.
     side_work: usize,
-    watch: tally::Watch,
+    counting: tally::CountingPeriod,
     /// From watched channels, since the worker last asked.
     departures: Vec<Departure>,
 }
@@ -112,7 +112,7 @@ impl Channels {
             self.remove_revoked_members(id);
         }
         let Some(entry) = self.table.get_mut(id) else { return &[] };
-        self.watch.count(&mut entry.tally, messages);
+        self.counting.count(&mut entry.tally, messages);
         &entry.sessions
     }
 

@@ -27,7 +27,8 @@ impl Worker {
         while let Some(link) = self.links.next_to_run(previous) {
             self.run_link(now, link, &mut effort);
             if effort.is_spent() || self.outbox.has_full_queue() {
-                return self.links.note_filled_turn(link);
+                self.links.note_filled_turn(link);
+                return;
             }
             previous = Some(link);
         }
@@ -48,7 +49,8 @@ impl Worker {
             let mut prefetched = 0;
             while let Some((command, after)) = pending.work.command_at(pending.next_command) {
                 if effort.is_spent() || self.outbox.has_full_queue() {
-                    return self.links[link].put_work_back(pending);
+                    self.links[link].put_work_back(pending);
+                    return;
                 }
                 if matches!(command, Command::Publish { .. }) {
                     if prefetched == 0 {

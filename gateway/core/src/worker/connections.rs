@@ -65,7 +65,7 @@ impl Connections {
         max_frame_bytes: usize,
     ) -> ConnectionId {
         let id = self.entries.vacant_key() as ConnectionId;
-        let connection = connection.rehome(now, id, max_frame_bytes);
+        let connection = connection.move_to_node(now, id, max_frame_bytes);
         self.entries.insert(ClientConnection {
             session: None,
             address,

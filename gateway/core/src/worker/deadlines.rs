@@ -10,7 +10,7 @@ use super::carrier::Carrier;
 use super::effort::{self, Effort};
 use super::ids::SessionId;
 use super::routes::Routes;
-use super::streams::Lapse;
+use super::streams::Expiry;
 use crate::connection::Silence;
 use crate::{ConnectionId, Moment};
 
@@ -69,10 +69,10 @@ impl Worker {
             return Ok(());
         };
         let should_shrink = state.should_shrink(now);
-        match state.lapse(now, &self.limits, self.drain_deadline.is_some()) {
+        match state.expiry(now, &self.limits, self.drain_deadline.is_some()) {
             None => {}
-            Some(Lapse::GoAway(reason)) => self.go_away(now, id, reason),
-            Some(Lapse::End(reason)) => return Err(reason),
+            Some(Expiry::GoAway(reason)) => self.go_away(now, id, reason),
+            Some(Expiry::End(reason)) => return Err(reason),
         }
         if should_shrink {
             self.sessions.get_mut(id).streams_mut().shrink(now);

@@ -14,8 +14,12 @@ use super::routes::Message;
 use super::sessions::Session;
 use crate::{ConnectionId, Counter, Counters, DetailedReason, Limits, Moment};
 
-/// What a client's message can reach.
-type Reach<'a> = (&'a mut Links, &'a Limits, &'a mut Counters);
+/// The parts of a worker that forwarding a client's message needs.
+pub(super) struct ForwardContext<'a> {
+    pub(super) links: &'a mut Links,
+    pub(super) limits: &'a Limits,
+    pub(super) counters: &'a mut Counters,
+}
 
 impl Worker {
     /// Takes in `bytes`, which may be none, and acts on every whole frame. What arrives on a
@@ -24,7 +28,8 @@ impl Worker {
         let is_open = self.connections.get(id).is_open();
         let Some(session) = self.connections.session_of(id).filter(|_| is_open) else { return };
         if let Err(why) = self.read_frames(now, session, id, bytes) {
-            return self.end_connection(now, session, id, &why);
+            self.end_connection(now, session, id, &why);
+            return;
         }
         self.connections.reclaim_input(id);
         let is_blocked = self.sessions[session].routes.is_blocked();
@@ -35,7 +40,8 @@ impl Worker {
             if owes_pong {
                 self.sessions.get_mut(session).streams_mut().streams.acknowledge_by(now);
             }
-            return self.end_stream_input(now, session);
+            self.end_stream_input(now, session);
+            return;
         }
         let has_changed = entry.connection.set_paused(now, is_blocked, &mut self.actions);
         if has_changed && is_blocked {
@@ -64,10 +70,15 @@ impl Worker {
     pub(super) fn end_stream_input(&mut self, now: Moment, id: SessionId) {
         let mut session = self.sessions.get_mut(id);
         while let Some(frames) = session.streams_mut().streams.pop_ready() {
-            let reach = (&mut self.links, &*self.limits, &mut self.counters);
-            if let Err(why) = forward_frames(now, &mut session, &frames, reach) {
+            let context = ForwardContext {
+                links: &mut self.links,
+                limits: &self.limits,
+                counters: &mut self.counters,
+            };
+            if let Err(why) = forward_frames(now, &mut session, &frames, context) {
                 drop(session);
-                return self.close(now, id, &why);
+                self.close(now, id, &why);
+                return;
             }
         }
         let is_blocked = session.routes.is_blocked();
@@ -115,13 +126,17 @@ impl Worker {
                 let Some(frame) = connection.inbound.next_frame()? else {
                     return connection.expect_more();
                 };
-                forward(now, session, frame, (&mut self.links, limits, &mut self.counters))?;
+                let context =
+                    ForwardContext { links: &mut self.links, limits, counters: &mut self.counters };
+                forward(now, session, frame, context)?;
             }
             return Ok(());
         }
         while let Some(frame) = connection.inbound.next_frame()? {
             if is_next_in_stream(now, session, frame, limits, &mut self.counters)? {
-                forward(now, session, frame, (&mut self.links, limits, &mut self.counters))?;
+                let context =
+                    ForwardContext { links: &mut self.links, limits, counters: &mut self.counters };
+                forward(now, session, frame, context)?;
             }
         }
         if !bytes.is_empty() {
@@ -166,7 +181,7 @@ pub(super) fn forward_frames(
     now: Moment,
     session: &mut Session,
     mut frames: &[u8],
-    (links, limits, counters): Reach<'_>,
+    ForwardContext { links, limits, counters }: ForwardContext<'_>,
 ) -> Result<(), DetailedReason> {
     charge_bytes(now, session, frames.len(), limits)?;
     while let Some(frame) = next_frame(&mut frames)? {
@@ -182,7 +197,7 @@ pub(super) fn forward_frames(
                 InboundError::FrameTooLarge { length, limit: limits.max_frame_bytes }.into()
             );
         }
-        forward(now, session, frame, (links, limits, counters))?;
+        forward(now, session, frame, ForwardContext { links, limits, counters })?;
     }
     Ok(())
 }
@@ -192,7 +207,7 @@ fn forward(
     now: Moment,
     session: &mut Session,
     frame: &[u8],
-    (links, limits, counters): Reach<'_>,
+    ForwardContext { links, limits, counters }: ForwardContext<'_>,
 ) -> Result<(), DetailedReason> {
     if !session.message_allowance.take(now, limits.message_rate(), 1.0) {
         return Err(DetailedReason::new(Reason::RATE_LIMITED, "max_message_rate is exceeded"));

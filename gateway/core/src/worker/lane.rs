@@ -5,7 +5,7 @@ use fangate_wire::session::{CHALLENGE_BYTES, Lane, LaneCipher};
 use super::Worker;
 use super::datagrams::{Datagrams, LanePath};
 use super::ids::SessionId;
-use super::input::forward_frames;
+use super::input::{ForwardContext, forward_frames};
 use crate::snapshot::{Reader, SnapshotError, Writer};
 use crate::{AwsLc, Counter, DetailedReason, Moment};
 
@@ -109,8 +109,12 @@ impl Worker {
                 self.counters[Counter::DatagramsSent] += 1;
             }
         }
-        let reach = (&mut self.links, &*self.limits, &mut self.counters);
-        forward_frames(now, session, arrival.frames, reach)?;
+        let context = ForwardContext {
+            links: &mut self.links,
+            limits: &self.limits,
+            counters: &mut self.counters,
+        };
+        forward_frames(now, session, arrival.frames, context)?;
         Ok(true)
     }
 }

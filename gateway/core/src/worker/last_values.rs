@@ -70,7 +70,7 @@ impl Worker {
     ) -> Result<Applied, KeepError> {
         let outcome = self.last_values.apply(now, change.clone());
         if let Err(error) = outcome
-            && self.speaks_for_all_workers()
+            && self.reports_shared_state()
         {
             let ValueChange { channel, key, .. } = change.fields();
             tracing::warn!(?channel, ?key, "a last value is not kept: {error}");

@@ -18,7 +18,7 @@ use super::outbox::encode;
 use super::resume::StreamStart;
 use super::routes::Routes;
 use super::sessions::{Session, SessionState};
-use super::streams::{Presence, SessionStreams, WINDOW_BYTES};
+use super::streams::{Connectivity, SessionStreams, WINDOW_BYTES};
 use crate::admission::Purpose;
 use crate::time::millis;
 use crate::{
@@ -34,8 +34,8 @@ impl Worker {
         let start = StreamStart { serial, capabilities, position: 0, window };
         match purpose {
             Purpose::LogIn(identity) => self.log_in(now, id, identity, start),
-            Purpose::Resume { ticket, position, place } => {
-                self.resume(now, id, &ticket, place, StreamStart { position, ..start });
+            Purpose::Resume { ticket, position, address_limit } => {
+                self.resume(now, id, &ticket, address_limit, StreamStart { position, ..start });
             }
         }
         id
@@ -69,7 +69,7 @@ impl Worker {
 
         if start.capabilities.has(capability::STREAMS) {
             let streams = Streams::new(WINDOW_BYTES, self.limits.unacknowledged_bytes);
-            let state = SessionStreams::new(now, streams, Presence::Connected(connection));
+            let state = SessionStreams::new(now, streams, Connectivity::Connected(connection));
             self.sessions.get_mut(id).carrier = Carrier::Streams(Box::new(state));
             self.start_streams(id, connection, start);
         } else {

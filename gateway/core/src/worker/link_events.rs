@@ -41,7 +41,8 @@ impl Worker {
                 continue;
             }
             let Some(handle) = self.links[link].next_handle_to_end() else {
-                return self.links.remove(link);
+                self.links.remove(link);
+                return;
             };
             effort.spend(effort::SESSION_CHANGE);
             if let Some(route) = self.links[link].offered_route(handle) {

@@ -168,7 +168,7 @@ impl Worker {
     }
 
     /// Every worker has every watch and last value, so only one of them counts and logs those.
-    fn speaks_for_all_workers(&self) -> bool {
+    fn reports_shared_state(&self) -> bool {
         self.index == 0
     }
 
@@ -346,7 +346,7 @@ impl Node for Worker {
         self.counters[Counter::Memberships] = self.channels.membership_count() as u64;
         self.counters[Counter::ClientQueueBytes] = self.memory() as u64;
         self.counters[Counter::BatchBytes] = self.outbox.stored_bytes() as u64;
-        if self.speaks_for_all_workers() {
+        if self.reports_shared_state() {
             self.counters[Counter::Watches] = self.watchers.count() as u64;
             self.counters[Counter::LastValueBytes] = self.last_values.bytes() as u64;
         }

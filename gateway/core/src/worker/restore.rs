@@ -14,7 +14,7 @@ use super::login::Login;
 use super::outbox::Backlog;
 use super::routes::Routes;
 use super::sessions::Session;
-use super::streams::Presence;
+use super::streams::Connectivity;
 use crate::connection::Connection;
 use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
 use crate::{Capabilities, ConnectionId, LobbyMail, Moment, Post, Rank, WorkerSecret};
@@ -181,10 +181,10 @@ impl Worker {
             self.sessions.iter().filter(|(_, session)| session.carrier.connection().is_none());
         let stranded: Vec<_> = stranded.map(|(id, _)| id).collect();
         for id in stranded {
-            match self.sessions[id].carrier.streams().map(|state| state.presence) {
+            match self.sessions[id].carrier.streams().map(|state| state.connectivity) {
                 None => self.close(now, id, &Reason::RESTARTING.into()),
-                Some(Presence::OnLane(reason)) => self.go_away(now, id, reason),
-                Some(Presence::Connected(_) | Presence::Away(..)) => {}
+                Some(Connectivity::OnLane(reason)) => self.go_away(now, id, reason),
+                Some(Connectivity::Connected(_) | Connectivity::Away(..)) => {}
             }
         }
     }

@@ -8,9 +8,9 @@ use fangate_wire::{Close, Reason, capability};
 use super::Worker;
 use super::ids::SessionId;
 use super::lane::lane_id;
-use super::streams::Presence;
+use super::streams::Connectivity;
 use crate::ids::Serial;
-use crate::peer::{AddressPlace, address_group};
+use crate::peer::{AddressLimit, address_group};
 use crate::ticket::{Ticket, TicketName};
 use crate::time::millis;
 use crate::{Capabilities, ConnectionId, Counter, DetailedReason, LobbyMail, Moment, Post};
@@ -32,18 +32,20 @@ impl Worker {
         now: Moment,
         connection: ConnectionId,
         ticket: &Ticket,
-        place: AddressPlace,
+        address_limit: AddressLimit,
         start: StreamStart,
     ) {
-        let judged = self.judge_resume(now, ticket, start.position);
-        let id = match judged.and_then(|id| self.check_place(id, connection, place)) {
-            Ok(id) => id,
-            Err(why) => {
-                tracing::debug!(reason = %why.reason, detail = ?why.detail, "resume refused");
-                self.counters[Counter::RefusedResumes] += 1;
-                return self.dismiss(now, connection, &why);
-            }
-        };
+        let checked = self.check_resume(now, ticket, start.position);
+        let id =
+            match checked.and_then(|id| self.check_address_limit(id, connection, address_limit)) {
+                Ok(id) => id,
+                Err(why) => {
+                    tracing::debug!(reason = %why.reason, detail = ?why.detail, "resume refused");
+                    self.counters[Counter::RefusedResumes] += 1;
+                    self.dismiss(now, connection, &why);
+                    return;
+                }
+            };
         // The old connection may still seem alive.
         self.drop_connection(id, Reason::CONNECTION_LOST);
         self.go_away(now, id, Reason::CONNECTION_LOST);
@@ -56,7 +58,7 @@ impl Worker {
         let silent_ms = millis(now.since(last_heard));
         let state = session.streams_mut();
         state.route_up_probe = None;
-        state.presence = Presence::Connected(connection);
+        state.connectivity = Connectivity::Connected(connection);
         state.last_heard = now;
         state.oldest_ticket = ticket.name.generation;
         state.resumes += 1;
@@ -71,7 +73,7 @@ impl Worker {
         self.read(now, connection, &[]);
     }
 
-    fn judge_resume(
+    fn check_resume(
         &self,
         now: Moment,
         ticket: &Ticket,
@@ -102,16 +104,16 @@ impl Worker {
     }
 
     /// A connection beyond the limit of its address may only replace another from that address.
-    fn check_place(
+    fn check_address_limit(
         &self,
         id: SessionId,
         connection: ConnectionId,
-        place: AddressPlace,
+        address_limit: AddressLimit,
     ) -> Result<SessionId, DetailedReason> {
         let group_of = |connection| address_group(self.connections.entry(connection).address.ip());
-        let frees_a_place =
+        let replaces_same_address =
             self.sessions[id].carrier.connection().map(group_of) == Some(group_of(connection));
-        if place == AddressPlace::Borrowed && !frees_a_place {
+        if address_limit == AddressLimit::Exceeded && !replaces_same_address {
             return Err(Reason::TOO_MANY_CONNECTIONS.into());
         }
         Ok(id)
@@ -138,7 +140,7 @@ impl Worker {
         let session_serial = session.login.serial;
         let state = session.streams_mut();
         state.path = None;
-        state.streams.connect(position, window, lane).expect("the position has been judged");
+        state.streams.connect(position, window, lane).expect("the position has been checked");
 
         let name = TicketName {
             worker: self.index as u8,
@@ -170,7 +172,8 @@ impl Worker {
     /// The session's connection has failed. The session waits for another if it can, and ends if not.
     pub(super) fn lose_connection(&mut self, now: Moment, id: SessionId, why: &DetailedReason) {
         if !self.can_resume(now, id) {
-            return self.close(now, id, why);
+            self.close(now, id, why);
+            return;
         }
         self.drop_connection(id, why.reason);
         let mut session = self.sessions.get_mut(id);
@@ -201,7 +204,7 @@ impl Worker {
         if state.is_away() {
             return;
         }
-        state.presence = Presence::Away(reason, now);
+        state.connectivity = Connectivity::Away(reason, now);
         session.routes.tell_backends(&mut self.links, |handle| ToBackend::Away { handle });
         self.actions.post(Post::Lobby(LobbyMail::Away(session.login.user.clone())));
     }
@@ -210,7 +213,7 @@ impl Worker {
     /// That leaves its streams to the lane.
     fn drop_connection(&mut self, id: SessionId, reason: Reason) {
         let Some(connection) = self.sessions[id].carrier.connection() else { return };
-        self.sessions.get_mut(id).streams_mut().presence = Presence::OnLane(reason);
+        self.sessions.get_mut(id).streams_mut().connectivity = Connectivity::OnLane(reason);
         let mut entry = self.connections.get_mut(connection);
         entry.session = None;
         entry.preface = Vec::new();

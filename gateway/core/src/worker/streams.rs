@@ -20,7 +20,7 @@ const QUIET_TIME: Duration = Duration::from_millis(500);
 
 /// What carries a session's streams.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Presence {
+pub(super) enum Connectivity {
     Connected(ConnectionId),
     /// Its connection was lost for this reason, and its lane still works.
     OnLane(Reason),
@@ -29,7 +29,7 @@ pub(super) enum Presence {
 }
 
 /// What must become of a session that has been without a connection for too long.
-pub(super) enum Lapse {
+pub(super) enum Expiry {
     GoAway(Reason),
     End(Reason),
 }
@@ -37,7 +37,7 @@ pub(super) enum Lapse {
 #[derive(Debug)]
 pub(super) struct SessionStreams {
     pub(super) streams: Streams,
-    pub(super) presence: Presence,
+    pub(super) connectivity: Connectivity,
     pub(super) started: Moment,
     /// On either carrier.
     pub(super) last_heard: Moment,
@@ -62,10 +62,10 @@ pub(super) struct SessionStreams {
 }
 
 impl SessionStreams {
-    pub(super) fn new(now: Moment, streams: Streams, presence: Presence) -> Self {
+    pub(super) fn new(now: Moment, streams: Streams, connectivity: Connectivity) -> Self {
         Self {
             streams,
-            presence,
+            connectivity,
             started: now,
             last_heard: now,
             resumes: 0,
@@ -83,9 +83,9 @@ impl SessionStreams {
 
     #[inline]
     pub(super) fn connection(&self) -> Option<ConnectionId> {
-        match self.presence {
-            Presence::Connected(connection) => Some(connection),
-            Presence::OnLane(_) | Presence::Away(..) => None,
+        match self.connectivity {
+            Connectivity::Connected(connection) => Some(connection),
+            Connectivity::OnLane(_) | Connectivity::Away(..) => None,
         }
     }
 
@@ -95,18 +95,18 @@ impl SessionStreams {
         if can_send || self.is_lane_working() { self.streams.room() } else { 0 }
     }
 
-    pub(super) fn lapse(&self, now: Moment, limits: &Limits, is_draining: bool) -> Option<Lapse> {
-        match self.presence {
-            Presence::Connected(_) => None,
-            Presence::OnLane(_) | Presence::Away(..) if is_draining => {
-                Some(Lapse::End(Reason::GOING_AWAY))
+    pub(super) fn expiry(&self, now: Moment, limits: &Limits, is_draining: bool) -> Option<Expiry> {
+        match self.connectivity {
+            Connectivity::Connected(_) => None,
+            Connectivity::OnLane(_) | Connectivity::Away(..) if is_draining => {
+                Some(Expiry::End(Reason::GOING_AWAY))
             }
-            Presence::OnLane(reason) => {
+            Connectivity::OnLane(reason) => {
                 let is_silent = now >= self.last_heard + limits.idle_timeout;
-                (is_silent || !self.is_lane_working()).then_some(Lapse::GoAway(reason))
+                (is_silent || !self.is_lane_working()).then_some(Expiry::GoAway(reason))
             }
-            Presence::Away(reason, since) => {
-                (now >= since + limits.resume_window).then_some(Lapse::End(reason))
+            Connectivity::Away(reason, since) => {
+                (now >= since + limits.resume_window).then_some(Expiry::End(reason))
             }
         }
     }
@@ -133,7 +133,7 @@ impl SessionStreams {
 
     #[inline]
     pub(super) fn is_away(&self) -> bool {
-        matches!(self.presence, Presence::Away(..))
+        matches!(self.connectivity, Connectivity::Away(..))
     }
 
     #[inline]
@@ -178,10 +178,10 @@ impl SessionStreams {
     }
 
     pub(super) fn postpone_deadlines(&mut self, absence: Duration) {
-        match &mut self.presence {
-            Presence::Connected(_) => {}
-            Presence::OnLane(_) => self.last_heard += absence,
-            Presence::Away(_, since) => *since += absence,
+        match &mut self.connectivity {
+            Connectivity::Connected(_) => {}
+            Connectivity::OnLane(_) => self.last_heard += absence,
+            Connectivity::Away(_, since) => *since += absence,
         }
     }
 }

@@ -24,7 +24,7 @@ pub enum ChannelName {
 pub struct ChannelReport {
     /// Its members here.
     pub members: usize,
-    /// Messages published to it during the last watch.
+    /// Messages published to it during the last counting period.
     pub messages: u64,
 }
 
@@ -65,13 +65,13 @@ impl ChannelSurvey {
 
 impl Worker {
     /// Starts counting each channel's messages from 0.
-    pub fn start_channel_watch(&mut self) {
-        self.channels.start_watch();
+    pub fn start_counting_messages(&mut self) {
+        self.channels.start_counting();
     }
 
     /// Stops counting, so that the counts stand while they are surveyed.
-    pub fn end_channel_watch(&mut self) {
-        self.channels.end_watch();
+    pub fn stop_counting_messages(&mut self) {
+        self.channels.end_counting();
     }
 
     /// Does one slice of a survey.

@@ -14,7 +14,7 @@ use super::{Phase, Request, Visitor};
 use crate::admission::NameRequest;
 use crate::lobby::addresses::is_unlimited;
 use crate::lobby::{Entrance, Keyring, ProxyHeader};
-use crate::peer::{AddressPlace, PeerKind};
+use crate::peer::{AddressLimit, PeerKind};
 use crate::ticket::Ticket;
 use crate::websocket::Browser;
 use crate::websocket::Upgrade;
@@ -212,7 +212,7 @@ impl Visitor {
                 if let Some((ticket, position)) = request {
                     return self.begin_resume(ticket, position, limits);
                 }
-                if self.place == AddressPlace::Borrowed {
+                if self.address_limit == AddressLimit::Exceeded {
                     return Err(Reason::TOO_MANY_CONNECTIONS.into());
                 }
                 self.phase = Phase::Verifying;

@@ -17,7 +17,7 @@ use crate::admission::NameRequest;
 use crate::connection::Connection;
 use crate::ids::Serial;
 use crate::node::Actions;
-use crate::peer::{AddressPlace, PeerKind};
+use crate::peer::{AddressLimit, PeerKind};
 use crate::ticket::Ticket;
 use crate::websocket::Browser;
 use crate::{Capabilities, Identity, Moment};
@@ -82,7 +82,7 @@ pub(super) struct Visitor {
     is_proxied: bool,
     /// Present exactly when the table of addresses has let it in.
     pub(super) counted_address: Option<IpAddr>,
-    pub(super) place: AddressPlace,
+    pub(super) address_limit: AddressLimit,
     /// How its socket is counted. A backend's is not.
     pub(super) charge: Option<Charge>,
     /// Whether its handshake has been given room in the login pool. Only clients wait for that.
@@ -122,7 +122,7 @@ impl Visitor {
             window: 0,
             is_proxied: false,
             counted_address: None,
-            place: AddressPlace::Own,
+            address_limit: AddressLimit::Within,
             charge: None,
             may_use_pool: false,
             browser: None,
@@ -173,7 +173,7 @@ impl Visitor {
     }
 
     /// Tells the peer why, in whichever form it can read by now.
-    pub(super) fn say_goodbye(&mut self, now: Moment, close: Close<'_>, actions: &mut Actions) {
+    pub(super) fn send_refusal(&mut self, now: Moment, close: Close<'_>, actions: &mut Actions) {
         if self.speaks_frames {
             // A close frame is the same for clients and backends.
             ToClient::Close(close).encode(&mut self.unsent_frames);

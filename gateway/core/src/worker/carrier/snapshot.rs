@@ -10,7 +10,7 @@ use crate::snapshot::{SnapshotError, records};
 use crate::worker::connections::Connections;
 use crate::worker::datagrams::LanePath;
 use crate::worker::ids::SessionId;
-use crate::worker::streams::{Presence, SessionStreams, WINDOW_BYTES};
+use crate::worker::streams::{Connectivity, SessionStreams, WINDOW_BYTES};
 use crate::{Limits, Moment};
 
 impl Carrier {
@@ -24,10 +24,10 @@ impl Carrier {
         let state = self.streams()?;
         let entry = state.connection().map(|id| connections.entry(id));
         let saved = state.streams.save();
-        let (lost_as, away_since) = match state.presence {
-            Presence::Connected(_) => (None, None),
-            Presence::OnLane(reason) => (Some(reason.code()), None),
-            Presence::Away(reason, since) => (Some(reason.code()), Some(since.into())),
+        let (lost_as, away_since) = match state.connectivity {
+            Connectivity::Connected(_) => (None, None),
+            Connectivity::OnLane(reason) => (Some(reason.code()), None),
+            Connectivity::Away(reason, since) => (Some(reason.code()), Some(since.into())),
         };
         Some(records::Streams {
             slot: id.0,
@@ -84,12 +84,12 @@ impl Carrier {
             Streams::restore(now, positions, WINDOW_BYTES, limits.unacknowledged_bytes, seed);
         let streams = streams.ok_or(SnapshotError::Damaged("a stream's positions disagree"))?;
         let lost_as = saved.lost_as.map_or(Reason::RESTARTING, Reason::from_code);
-        let presence = match (self.connection(), saved.away_since) {
-            (Some(connection), _) => Presence::Connected(connection),
-            (None, Some(since)) => Presence::Away(lost_as, since.into()),
-            (None, None) => Presence::OnLane(lost_as),
+        let connectivity = match (self.connection(), saved.away_since) {
+            (Some(connection), _) => Connectivity::Connected(connection),
+            (None, Some(since)) => Connectivity::Away(lost_as, since.into()),
+            (None, None) => Connectivity::OnLane(lost_as),
         };
-        let mut state = SessionStreams::new(now, streams, presence);
+        let mut state = SessionStreams::new(now, streams, connectivity);
         state.started = saved.started.into();
         state.last_heard = saved.last_heard.into();
         state.oldest_ticket = saved.oldest_ticket;

@@ -61,11 +61,13 @@ impl Routes {
         let route = self.get_mut(number);
         let source = route.attachment().expect("a backend has the route");
         if route.transfer().is_some() {
-            return report_failure(context, Some(source), &Reason::TRANSFER_IN_PROGRESS.into());
+            report_failure(context, Some(source), &Reason::TRANSFER_IN_PROGRESS.into());
+            return;
         }
         let backend = split_address(address).map(|(backend, _)| backend);
         let Some(target) = backend.and_then(|backend| context.links.live_named(backend)) else {
-            return report_failure(context, Some(source), &Reason::BACKEND_ABSENT.into());
+            report_failure(context, Some(source), &Reason::BACKEND_ABSENT.into());
+            return;
         };
         let offer = context.new_handle(target);
         let arrival = Arrival::Transfer { source: &route.plan.address, state };
@@ -95,7 +97,8 @@ impl Routes {
         number: u8,
     ) {
         if context.limits.nats_timeout.is_none() {
-            return self.commit_transfer(context, number);
+            self.commit_transfer(context, number);
+            return;
         }
         let mut transfer = self.take_transfer(number);
         assert!(!transfer.is_accepted, "a transfer is accepted once");
@@ -146,7 +149,8 @@ impl Routes {
         target.remove_offer(transfer.offer.number);
         if !target.is_live() {
             // Its last commands are running, and it would never hear of the commit.
-            return self.fail_transfer(context, number, &transfer, &Reason::LINK_LOST.into());
+            self.fail_transfer(context, number, &transfer, &Reason::LINK_LOST.into());
+            return;
         }
         let source_end = match transfer.source {
             Source::Attached(source) => {

@@ -7,7 +7,7 @@ use super::{Channels, Key};
 use crate::ids::LinkId;
 use crate::worker::ids::SessionId;
 
-/// One channel's members, and its messages in the last watch.
+/// One channel's members, and its messages in the last counting period.
 pub(in crate::worker) struct Traffic<'a> {
     pub(in crate::worker) key: &'a Key,
     pub(in crate::worker) members: usize,
@@ -20,12 +20,12 @@ impl Channels {
         self.memberships[session.index()].len()
     }
 
-    pub(in crate::worker) fn start_watch(&mut self) {
-        self.watch.start();
+    pub(in crate::worker) fn start_counting(&mut self) {
+        self.counting.start();
     }
 
-    pub(in crate::worker) fn end_watch(&mut self) {
-        self.watch.end();
+    pub(in crate::worker) fn end_counting(&mut self) {
+        self.counting.end();
     }
 
     /// Every channel is in a slot below this. One may move, but only to a lower slot.
@@ -46,7 +46,7 @@ impl Channels {
     }
 
     fn traffic<'a>(&self, entry: &'a Entry) -> Traffic<'a> {
-        let messages = self.watch.read(&entry.tally).into();
+        let messages = self.counting.read(&entry.tally).into();
         Traffic { key: &entry.key, members: entry.sessions.len(), messages }
     }
 }
