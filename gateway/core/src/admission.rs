@@ -18,16 +18,16 @@ pub struct ClientAdmission {
     pub(crate) capabilities: Capabilities,
     pub(crate) serial: Serial,
     pub(crate) address: SocketAddr,
-    /// What its `Hello` grants the gateway's stream, if it has streams.
+    /// The flow-control window that the client's `Hello` grants the gateway, if it has streams.
     pub(crate) window: u32,
     pub(crate) purpose: Purpose,
 }
 
-/// What a client has come for.
+/// Whether a client starts a session or resumes one.
 #[derive(Debug)]
 pub(crate) enum Purpose {
     LogIn(Identity),
-    /// To go on from `position` of the gateway's stream.
+    /// Continue a session from `position` of the gateway's stream.
     Resume {
         ticket: Ticket,
         position: u64,

@@ -19,9 +19,9 @@ use crate::RouteOrigin;
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]
 pub struct Rank {
-    /// When it logged in, in milliseconds since 1970.
+    /// When the user logged in, in milliseconds since 1970.
     pub login_time_ms: u64,
-    /// Where its client connects from.
+    /// The address that the user's client connects from.
     pub address: SocketAddr,
 }
 
@@ -41,18 +41,18 @@ pub struct LastRoute {
 /// What the cluster knows of a user.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UserRecord {
-    /// Its newest login.
+    /// The rank of the user's newest login.
     pub rank: Rank,
     /// Whether that login's client was still connected.
     pub is_online: bool,
-    /// Where its routes led.
+    /// Where that login's routes led.
     pub routes: Vec<LastRoute>,
 }
 
 /// Something to be done about one user.
 #[derive(Debug)]
 pub enum Query {
-    /// Fetch its record.
+    /// Fetch the user's record.
     Read,
     /// Store this record, if the present one has this revision. 0 stands for none.
     Write(UserRecord, u64),
@@ -84,7 +84,7 @@ pub enum ClusterMail {
     Evicted(Box<str>, Option<Vec<LastRoute>>),
     /// A user's client was let in.
     LoggedIn(Arc<str>, Rank),
-    /// It has gone.
+    /// A user's client has logged out, for this reason.
     LoggedOut(Arc<str>, Rank, Reason),
     /// For each admin command of a batch, what it did on one worker.
     Obeyed(Vec<AdminEffect>),
@@ -92,13 +92,13 @@ pub enum ClusterMail {
     Stop,
 }
 
-/// What that thread tells the lobby.
+/// What the thread that talks to NATS tells the lobby.
 #[derive(Debug)]
 pub enum ClusterNews {
-    /// Records can be read and written, but any may have been lost or changed. Each lasts well
-    /// beyond this time.
+    /// Records can be read and written, but any may have been lost or changed. The duration is how
+    /// often to write a record again, which is well before it expires.
     Up(Duration),
-    /// They cannot, and no query that is under way will be answered.
+    /// Records cannot be read or written, and no query that is under way will be answered.
     Down,
     /// What came of the query with this number.
     Outcome(u64, Outcome),
@@ -122,14 +122,14 @@ pub enum AdminCommand {
 /// What an [`AdminCommand`] did.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct AdminEffect {
-    /// How many clients it concerned.
+    /// How many clients the command concerned.
     pub clients: usize,
     /// Why a last value was neither kept nor sent, if so.
     pub refusal: Option<KeepError>,
 }
 
 impl AdminEffect {
-    /// Its effect on two workers together.
+    /// Combines one command's effects on two workers.
     #[must_use]
     pub fn merge(self, other: Self) -> Self {
         Self { clients: self.clients + other.clients, refusal: self.refusal.or(other.refusal) }

@@ -23,7 +23,7 @@ enum ConnectionState {
     Closed,
 }
 
-/// What a peer's silence amounts to.
+/// The result of checking whether a peer has been silent for too long.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Silence {
     Tolerable,
@@ -49,7 +49,7 @@ pub(crate) struct Connection {
     transport: Transport,
     /// The memory of the send in flight, or 0.
     sending_bytes: usize,
-    /// The total of its sends in this process.
+    /// How many bytes this process has sent on the connection.
     sent_bytes: u64,
     last_heard: Moment,
     /// Whether the socket has been checked for waiting bytes since `last_heard`.
@@ -129,7 +129,8 @@ impl Connection {
         self.transport = Transport::WebSocket(websocket.into());
     }
 
-    /// Settles the connection in its new node, whose socket starts out reading.
+    /// Prepares the connection for the node that takes it over. That node's socket starts out
+    /// reading, so the connection is not paused.
     pub(crate) fn move_to_node(
         mut self,
         now: Moment,
@@ -185,7 +186,8 @@ impl Connection {
         }
     }
 
-    /// Gathers `pieces` into the empty `buffer`, seals them and sends them. Gives the bytes sent.
+    /// Gathers `pieces` into the empty `buffer`, encrypts them and sends them. Returns the number
+    /// of bytes sent.
     pub(crate) fn send<'a>(
         &mut self,
         now: Moment,
@@ -213,7 +215,7 @@ impl Connection {
         self.send_as_is(buffer, actions)
     }
 
-    /// Sends bytes that need no further wrapping, and gives their number.
+    /// Sends bytes that need no further wrapping, and returns their number.
     pub(crate) fn send_as_is(&mut self, buffer: Vec<u8>, actions: &mut Actions) -> usize {
         let bytes = buffer.len();
         self.sending_bytes = buffer.capacity().max(1);
@@ -236,7 +238,7 @@ impl Connection {
         actions.push(Action::CheckOutput(self.id, self.sent_bytes));
     }
 
-    /// Whether this changed anything.
+    /// Pauses or resumes reading from the socket, and returns whether that is a change.
     pub(crate) fn set_paused(&mut self, now: Moment, paused: bool, actions: &mut Actions) -> bool {
         let changed = self.paused != paused;
         if changed {
@@ -252,8 +254,9 @@ impl Connection {
         self.was_checked = false;
     }
 
-    /// A peer that we do not listen to cannot be blamed for silence, and neither can one whose
-    /// bytes we have not got round to. Call this at most once in a turn.
+    /// Checks whether the peer has been silent for `timeout`. A paused connection never times out,
+    /// since the gateway is not reading it. The socket is checked before a timeout is confirmed,
+    /// since it may hold bytes that are not read yet. Call this at most once in a turn.
     pub(crate) fn check_silence(
         &mut self,
         now: Moment,
@@ -283,7 +286,8 @@ impl Connection {
         }
     }
 
-    /// `lead` is how long it may be until this is asked again.
+    /// Whether a heartbeat must be sent now. `lead` is the longest time until the caller asks
+    /// again.
     pub(crate) fn needs_heartbeat(&self, now: Moment, interval: Duration, lead: Duration) -> bool {
         self.can_send() && now + lead >= self.last_sent + interval
     }
@@ -331,7 +335,7 @@ impl Connection {
         }
     }
 
-    /// True if that closed the socket.
+    /// Closes the socket if an orderly close has run out of time, and returns whether it did.
     pub(crate) fn enforce_close_deadline(&mut self, now: Moment, actions: &mut Actions) -> bool {
         let is_overdue = match self.state {
             ConnectionState::SendingLast(deadline) | ConnectionState::AwaitingEnd(deadline) => {
@@ -353,7 +357,7 @@ impl Connection {
         }
     }
 
-    /// `id` is what its node has it under.
+    /// `id` is the id under which the node stores this connection.
     pub(crate) fn check_invariants(&self, id: ConnectionId) {
         assert_eq!(self.id, id);
         match self.state {

@@ -7,8 +7,9 @@
 //! In a cluster the lobby also runs the `ledger`, which keeps each user's record in NATS.
 //! `docs/contributing/README.md` says what each folder is responsible for.
 //!
-//! Nothing here touches a socket, a clock or a thread: inputs are `handle_*` calls and outputs are
-//! [`Action`]s. This crate is internal to the gateway and its API is not stable.
+//! This crate may not touch a socket, a clock or a thread, so that a seeded simulator can run it:
+//! inputs are `handle_*` calls and outputs are [`Action`]s. The crate is internal to the gateway
+//! and its API is not stable.
 
 mod admission;
 mod capabilities;

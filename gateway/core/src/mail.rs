@@ -25,7 +25,7 @@ pub struct Identity {
     pub channels: Vec<String>,
     /// `data`, as JSON.
     pub data: Box<str>,
-    /// When it was checked, in milliseconds since 1970.
+    /// When the token was checked, in milliseconds since 1970.
     pub login_time_ms: u64,
 }
 
@@ -85,9 +85,9 @@ pub enum LobbyMail {
     Left(Arc<str>, Vec<RoutePlan>, Reason),
     /// A user's session is away.
     Away(Arc<str>),
-    /// It has resumed.
+    /// A user's session that was away has resumed.
     Back(Arc<str>),
-    /// A route is changing. Only a gateway in a cluster says so.
+    /// A route's address is changing. Workers post this only in a cluster.
     Moving(RouteChange),
     /// From the thread that talks to NATS.
     Cluster(ClusterNews),

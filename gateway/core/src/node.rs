@@ -36,7 +36,7 @@ pub struct OutputCheck {
     pub sent_bytes: u64,
     /// What the driver and the kernel still hold, since the peer has not acknowledged it.
     pub unacknowledged_bytes: usize,
-    /// As the kernel has measured it.
+    /// The round-trip time that the kernel has measured.
     pub round_trip: Duration,
 }
 
@@ -58,7 +58,7 @@ pub enum Post {
 /// A state machine that one thread runs: feed it inputs, call [`advance`](Self::advance), carry out
 /// its actions, and wait.
 pub trait Node {
-    /// What other nodes send it.
+    /// The type of the mail that other nodes send to this one.
     type Mail;
 
     /// Mail arrived.
@@ -75,9 +75,9 @@ pub trait Node {
         unreachable!("this node checks no output")
     }
 
-    /// The thread did not run for this long before `now`, as when the process was stopped. No peer is to blame
-    /// for that, so every deadline moves by as much and every rate is credited. It comes before
-    /// any input with a later time.
+    /// The thread did not run for this long before `now`, as when the process was stopped. Peers
+    /// must not time out because of that, so every deadline moves by as much and every rate limit
+    /// is credited. Call this before any input with a later time.
     fn handle_absence(&mut self, now: Moment, absence: Duration);
 
     /// An [`Action::Send`] is done.
@@ -95,10 +95,10 @@ pub trait Node {
     /// The next thing to do.
     fn poll_action(&mut self) -> Option<Action>;
 
-    /// Its counters, with the gauges brought up to date.
+    /// The node's counters, with the gauges brought up to date.
     fn counters(&mut self) -> &Counters;
 
-    /// Whether it was stopped and has nothing left to do.
+    /// Whether the node was stopped and has nothing left to do.
     fn is_finished(&self) -> bool;
 }
 

@@ -20,17 +20,19 @@ impl PeerKind {
     }
 }
 
-/// On what terms a connection is counted for its address.
+/// Whether a connection is within the limit on connections from its address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum AddressLimit {
-    /// It is within `max_connections_per_address`.
+    /// The connection is within `max_connections_per_address`.
     Within,
-    /// It is beyond that limit, and may only resume a session whose connection it replaces. The
-    /// gateway takes up to `idle_timeout` to find that old connection dead by itself.
+    /// The connection is beyond that limit, and may only resume a session whose connection it
+    /// replaces. This is allowed because the gateway takes up to `idle_timeout` to notice that the
+    /// old connection is dead.
     Exceeded,
 }
 
-/// One IPv6 subscriber has a whole /64, so that counts as one address.
+/// The address under which a peer is counted. One IPv6 subscriber has a whole /64, so that range
+/// counts as one address.
 pub(crate) fn address_group(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,

@@ -29,7 +29,8 @@ impl Connection {
         })
     }
 
-    /// Its socket starts out reading, and reports again an end that had already been seen.
+    /// Restores a connection after a live upgrade. The new socket starts out reading, and reports
+    /// the peer's end again if the old process had already seen it.
     pub(crate) fn restore(
         now: Moment,
         id: ConnectionId,

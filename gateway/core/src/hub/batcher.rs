@@ -122,7 +122,7 @@ impl Batcher {
         Ok(())
     }
 
-    /// Ends the batch, and gives the work of each worker that has any, or that has to hear that
+    /// Ends the batch, and returns the work of each worker that has any, or that has to hear that
     /// the tick is over.
     pub(super) fn finish(&mut self, has_more_coming: bool) -> impl Iterator<Item = (usize, Work)> {
         // A copy of the exact size, because workers hold it for a while and are charged its length.
@@ -194,7 +194,7 @@ impl Batcher {
         Ok(())
     }
 
-    /// Gives each worker its own part of `handles`, with commands for that part.
+    /// Splits `handles` by worker, and adds a command to each worker's work for its part.
     fn split(&mut self, handles: Handles<'_>, command: impl Fn(Span) -> Command) {
         let workers = self.parts.len();
         handles.for_each(|handle| {

@@ -24,7 +24,8 @@ impl Hub {
         self.links.make_all_due();
     }
 
-    /// Its state, once the workers have settled and their mail is in.
+    /// Saves the hub's state. Call this once the workers have settled and their mail has been
+    /// handled.
     pub fn save(&self, unsent: Unsent<'_>) -> Snapshot {
         let mut record =
             records::Hub { next_link: self.last_link, links: Vec::new(), ended: Vec::new() };
@@ -50,7 +51,7 @@ impl Hub {
         Snapshot { bytes: writer.finish(), connections }
     }
 
-    /// Fills a fresh hub, and gives the ids to open its sockets under.
+    /// Fills a fresh hub, and returns the ids to open its sockets under.
     pub fn restore(
         &mut self,
         now: Moment,

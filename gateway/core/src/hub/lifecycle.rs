@@ -94,7 +94,8 @@ impl Hub {
         Some(self.links.make_due(id))
     }
 
-    /// For when the workers will not answer any more.
+    /// Sends the `Close` frames that wait for workers. Call this when the workers will not answer
+    /// any more.
     pub(super) fn release_held_closes(&mut self) {
         for link in self.links.iter_mut() {
             link.release_held_close();

@@ -186,7 +186,7 @@ impl Link {
         Ok(())
     }
 
-    /// Gives whether more frames may be waiting.
+    /// Reads one batch of frames, and returns whether more may be waiting.
     fn read_batch(&mut self, counters: &mut Counters) -> Result<bool, DetailedReason> {
         let mut taken = 0;
         while taken < BATCH_BYTES {

@@ -1,7 +1,8 @@
 //! The hub: owns the links and the backend names, decrypts each command once for all workers, and
 //! gathers the workers' frames for each backend.
 //!
-//! It knows no client, route or channel. A handle's remainder tells it which worker a command is for.
+//! The hub knows no client, route or channel. It finds the worker that a command is for from the
+//! handle, modulo the number of workers.
 
 mod batcher;
 mod control;
@@ -29,7 +30,7 @@ pub struct Hub {
     limits: Arc<Limits>,
     links: Links,
     last_link: LinkId,
-    /// Present once the gateway drains.
+    /// When the gateway will stop, if it is draining.
     drain_deadline: Option<Moment>,
     is_stopped: bool,
     sweep: Ticker,
@@ -70,7 +71,8 @@ impl Hub {
         };
         let link = self.links.make_due(id);
         link.queue_frames(Some(worker), frames);
-        // Attachments ignore the window, so only this bounds a backend that never reads.
+        // Attachments are sent regardless of the flow-control window, so only this check bounds the
+        // queue of a backend that never reads.
         if link.queued_bytes() > self.limits.link_backlog_bytes {
             link.discard_queue();
             let why = DetailedReason::new(Reason::TOO_SLOW, "link_backlog_bytes is reached");

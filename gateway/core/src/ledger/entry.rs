@@ -12,9 +12,9 @@ use crate::{LastRoute, Limits, Moment, Rank, RoutePlan, UserRecord};
 pub(super) enum Step {
     /// The first sweep after `until` has the record written again.
     Idle { until: Moment },
-    /// It waits for room for its next query.
+    /// The entry waits for room to start its next query.
     Queued,
-    /// It waits for the outcome of a query.
+    /// The entry waits for the outcome of this query.
     InFlight { query_id: u64 },
 }
 
@@ -26,7 +26,7 @@ impl Step {
 /// A login that has not been let in yet.
 #[derive(Debug)]
 struct Claim {
-    /// Its routes before the cluster's record was read.
+    /// The login's routes as they were before the cluster's record was read.
     routes: Vec<RoutePlan>,
     /// The user's last login here, if its logout is not written yet. No older record is believed.
     earlier: Option<Box<Entry>>,
@@ -43,9 +43,10 @@ pub(super) struct Entry {
     pub(super) rank: Rank,
     pub(super) routes: Vec<RoutePlan>,
     pub(super) is_online: bool,
-    /// Whether it has changed since its last write began.
+    /// Whether the entry has changed since its last write began.
     pub(super) is_dirty: bool,
-    /// Whether it only waits for its client to be closed.
+    /// Whether a newer login has replaced this one, so that the entry only waits for its client to
+    /// be closed.
     pub(super) is_replaced: bool,
     pub(super) step: Step,
     /// The record's revision as last seen. `None` if the record must be read first.
@@ -56,7 +57,7 @@ pub(super) struct Entry {
     pub(super) reply: Option<Box<str>>,
     /// Transfers that wait for the next write.
     pub(super) transfers: Vec<AcceptedTransfer>,
-    /// When they, or the claim, stop waiting.
+    /// When those transfers, or the claim, go ahead without waiting any longer for NATS.
     pub(super) deadline: Option<Moment>,
     claim: Option<Box<Claim>>,
 }
@@ -96,14 +97,16 @@ impl Entry {
         entry
     }
 
-    /// Hosts' clocks differ, and the login that comes later must win all the same.
+    /// Raises this login's rank above `other`. Hosts' clocks differ, so a later login may have an
+    /// earlier time, and it must still win.
     pub(super) fn outrank(&mut self, other: Rank) {
         if other.login_time_ms >= self.rank.login_time_ms {
             self.rank.login_time_ms = other.login_time_ms.saturating_add(1);
         }
     }
 
-    /// Takes in the record that was read. False if that is of a newer login than this.
+    /// Updates the entry from the record that was read. Returns false if the record is of a newer
+    /// login than this one.
     pub(super) fn prevails(
         &mut self,
         now: Moment,
@@ -126,7 +129,8 @@ impl Entry {
         true
     }
 
-    /// Has a claim prefer the routes of the login before it. A client that is in keeps its own.
+    /// Points a claim's routes where the previous login's routes led. A client that has already
+    /// been let in keeps its own routes.
     pub(super) fn inherit(&mut self, now: Moment, earlier: &[LastRoute], limits: &Limits) {
         let Some(claim) = &self.claim else { return };
         self.routes.clone_from(&claim.routes);
@@ -147,8 +151,9 @@ impl Entry {
         }
     }
 
-    /// Marks the user as gone, and says whether that leaves anything to write. A claim that is given
-    /// up has led nowhere, and what it has read may be out of date, so it is undone.
+    /// Marks the user as gone, and returns whether a record must still be written. If the login was
+    /// still a claim, it never used its routes and what it read may be out of date, so the entry
+    /// goes back to the previous login's.
     pub(super) fn end(&mut self, routes: Vec<RoutePlan>) -> bool {
         self.routes = routes;
         self.is_online = false;

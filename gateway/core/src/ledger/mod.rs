@@ -75,7 +75,7 @@ pub(crate) struct Ledger {
     queue: QueryQueue,
     /// When each wait ends at the latest, in order. Waits that ended early are skipped when due.
     deadlines: VecDeque<(Moment, Arc<str>)>,
-    /// Present once the gateway has drained: when it stops, whatever is still unwritten.
+    /// When a gateway that has drained stops, even if some records are still unwritten.
     last_write_deadline: Option<Moment>,
     sweep: Ticker,
     actions: VecDeque<LedgerAction>,
@@ -189,7 +189,7 @@ impl Ledger {
         self.entries.get(user).is_some_and(|entry| entry.is_online)
     }
 
-    /// Whether the user's login waits for its action.
+    /// Whether the user's login waits to be admitted.
     pub(crate) fn is_claiming(&self, user: &str) -> bool {
         self.entries.get(user).is_some_and(Entry::is_claim)
     }
@@ -231,7 +231,8 @@ impl Ledger {
             return;
         };
         if entry.is_claim() && entry.is_dirty {
-            // It has written nothing, so an earlier login is meant. The next write decides.
+            // This claim has written no record yet, so the other gateway means an earlier login.
+            // The next write decides which login wins.
             entry.outrank(rank);
             self.answer_eviction(reply, None);
             return;
@@ -249,7 +250,8 @@ impl Ledger {
         self.actions.push_back(LedgerAction::Post(ClusterMail::Evicted(reply, routes)));
     }
 
-    /// Lets the claim or the transfers that wait on this user's record go ahead. Gives how many did.
+    /// Lets the claim or the transfers that wait on this user's record go ahead, and returns how
+    /// many did.
     fn proceed(&mut self, user: &Arc<str>) -> usize {
         let entry = self.entries.get_mut(user).expect("the caller has found the entry");
         let waiters = entry.stop_waiting();
@@ -269,7 +271,7 @@ impl Ledger {
         self.unrecorded += self.proceed(user) as u64;
     }
 
-    /// The user has a newer login on another gateway.
+    /// Ends the user's login here, since the user has a newer one on another gateway.
     fn give_way(&mut self, now: Moment, user: &Arc<str>) {
         let entry = self.entries.get_mut(user).expect("the caller has found the entry");
         if !entry.is_online {
@@ -281,7 +283,7 @@ impl Ledger {
         }
     }
 
-    /// Forgets an entry, and gives its routes to the gateway that asked for them.
+    /// Forgets an entry, and returns its routes to the gateway that asked for them.
     fn remove(&mut self, now: Moment, user: &str) {
         let mut entry = self.entries.remove(user).expect("the caller has found the entry");
         if let Some(reply) = entry.reply.take() {

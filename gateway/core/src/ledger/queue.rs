@@ -42,7 +42,7 @@ impl QueryQueue {
         urgent.or_else(|| self.background.pop_front_if(|_| under_way < MAX_BACKGROUND))
     }
 
-    /// Notes that a query is under way, and gives its id.
+    /// Notes that a query is under way, and returns its id.
     pub(super) fn start(&mut self, user: Arc<str>, query: &Query) -> u64 {
         self.last_query_id += 1;
         let under_way = match query {
@@ -53,7 +53,7 @@ impl QueryQueue {
         self.last_query_id
     }
 
-    /// Gives the query's user, unless the queue has been cleared since it started.
+    /// Ends a query and returns its user, or `None` if the queue has been cleared since it started.
     pub(super) fn finish(&mut self, query_id: u64) -> Option<Arc<str>> {
         self.reads_and_writes.remove(&query_id).or_else(|| self.evictions.remove(&query_id))
     }

@@ -64,7 +64,8 @@ impl Addresses {
         }
     }
 
-    /// Connections pile up in the kernel's queue while the lobby does not run.
+    /// Credits each address's connection rate for a time in which the lobby did not run, since
+    /// connections pile up in the kernel's queue meanwhile and then arrive at once.
     pub(super) fn credit(&mut self, now: Moment, absence: Duration, limits: &Limits) {
         for usage in self.0.values_mut() {
             usage.connects.credit(now, absence, limits.connection_rate());
@@ -77,8 +78,8 @@ impl Addresses {
         });
     }
 
-    /// `visitors` are the addresses of those that it has let in, and `at_workers` is how many other
-    /// connections it may still count.
+    /// `visitors` are the addresses of the visitors that are counted, and `at_workers` is the
+    /// number of connections at workers, which may be counted too.
     pub(super) fn check_invariants(
         &self,
         visitors: impl Iterator<Item = IpAddr>,

@@ -18,8 +18,8 @@ impl Lobby {
         self.keyring = keyring;
     }
 
-    /// Its state, once the workers' mail is in. Unfinished logins are not part of it, but the
-    /// routes that they have recalled are.
+    /// Saves the lobby's state. Call this once the workers' mail has been handled. Unfinished
+    /// logins are not saved, but the remembered routes that they have taken over are.
     pub fn save(&self) -> Snapshot {
         let mut remembered: Vec<_> = self.users.remembered().collect();
         for (_, visitor) in &self.visitors {

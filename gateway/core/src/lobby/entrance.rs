@@ -34,8 +34,8 @@ impl Entrance {
         }
     }
 
-    /// Gives a client this address, if there is one. A dual-stack listener reports IPv4 clients as
-    /// IPv6 addresses, which this undoes.
+    /// Replaces a client's address with `address`, if there is one. A dual-stack listener reports
+    /// IPv4 clients as IPv6 addresses, so those are converted back to IPv4.
     pub(super) fn with_address(self, address: Option<SocketAddr>) -> Self {
         let Some(address) = address else { return self };
         let address = SocketAddr::new(address.ip().to_canonical(), address.port());

@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Lobby {
-    /// The visitor's token is authentic.
+    /// Logs in a visitor whose token has been verified.
     pub(super) fn log_in(
         &mut self,
         now: Moment,
@@ -48,7 +48,8 @@ impl Lobby {
         Ok(())
     }
 
-    /// Makes the visitor its user's login. In a cluster it then waits for the ledger's verdict.
+    /// Makes the visitor its user's login. In a cluster the visitor then waits for the ledger to
+    /// admit it.
     fn let_in(&mut self, now: Moment, id: ConnectionId, mut identity: Identity) {
         self.users.recall(now, &identity.user, &mut identity.routes, &self.limits);
         let visitor = &mut self.visitors[id as usize];
@@ -82,7 +83,8 @@ impl Lobby {
         }
     }
 
-    /// Has a session that is away ended, since a newcomer needs its place.
+    /// Asks a worker to end a session that is away, to make room for a new login within
+    /// `max_clients`.
     fn displace(&mut self, user: &Arc<str>) {
         let login = self.users.login_of_mut(user);
         login.is_displaced = true;
@@ -93,7 +95,8 @@ impl Lobby {
         self.actions.post(Post::Worker(worker, mail));
     }
 
-    /// Ends the user's login, whose routes led here, and lets in the one that waited for that.
+    /// Ends the user's login, remembers where its `routes` led, and lets in the newer login that
+    /// waited for that, if any.
     pub(super) fn log_out(&mut self, now: Moment, user: Arc<str>, routes: Vec<RoutePlan>) {
         let successor = self.users.log_out(&user);
         if let Some(ledger) = &mut self.ledger {
@@ -143,7 +146,8 @@ impl Lobby {
         Handover::Worker(worker, admission)
     }
 
-    /// Gives the user's client to the worker that has the fewest.
+    /// Assigns the user's client to the worker with the fewest sockets, and returns that worker's
+    /// index.
     fn assign_worker(&mut self, user: &Arc<str>) -> usize {
         let worker = self.sockets.least_loaded_worker();
         self.counters[Counter::Logins] += 1;

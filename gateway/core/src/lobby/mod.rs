@@ -68,9 +68,9 @@ pub enum Handover {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum LobbyState {
     Serving,
-    /// It refuses new connections, and waits for every client's socket to close.
+    /// The lobby refuses new connections, and waits for every client's socket to close.
     Draining,
-    /// It has told the other nodes to stop.
+    /// The lobby has told the other nodes to stop.
     Finished,
 }
 
@@ -88,7 +88,7 @@ pub struct Lobby {
     sockets: ClientSockets,
     addresses: Addresses,
     users: Users,
-    /// Present exactly in a cluster.
+    /// Keeps the cluster's records of users. A gateway outside a cluster has none.
     ledger: Option<Ledger>,
     sweep: Ticker,
     forget: Ticker,
@@ -126,7 +126,7 @@ impl Lobby {
         self
     }
 
-    /// Whether it turns new connections away, so that the listeners can be closed.
+    /// Whether the lobby refuses new connections, so that the listeners can be closed.
     pub fn is_draining(&self) -> bool {
         self.state != LobbyState::Serving
     }
@@ -210,7 +210,8 @@ impl Node for Lobby {
             }
             LobbyMail::Drain => self.drain(now),
         }
-        // A ledger's action concerns the user's present login, which the next mail may end.
+        // The ledger's actions refer to each user's current login, which the next mail may end, so
+        // they are applied now.
         self.apply_ledger_actions(now);
     }
 

@@ -1,4 +1,5 @@
-//! Gives the clients' openings their turns in the login pool. [`pool`] says why they wait.
+//! Decides when each client's *opening*, the first message of its handshake, goes to the login
+//! pool. [`pool`] explains why openings wait.
 
 use super::visitor::Phase;
 use super::{Lobby, pool};
@@ -21,8 +22,8 @@ impl Lobby {
         self.pool.add_opening(until, visitor.serial, id);
     }
 
-    /// Begins the handshakes that the pool has room for, and turns away those that have waited too
-    /// long. Gives whether there is more to do at once.
+    /// Begins the handshakes that the pool has room for, and refuses those that have waited too
+    /// long. Returns whether there is more to do at once.
     pub(super) fn serve_openings(&mut self, now: Moment) -> bool {
         let mut refusals = 0;
         while let Some((until, id)) = self.pool.first_opening() {

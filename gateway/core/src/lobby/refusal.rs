@@ -9,7 +9,7 @@ use crate::rate::Rate;
 use crate::time::millis;
 use crate::{ConnectionId, Counter, DetailedReason, Moment};
 
-/// Strangers cause refusals, so they may not fill the log.
+/// Anyone can cause a refusal without logging in, so the rate of these log lines is limited.
 const LOG_RATE: Rate = Rate { per_second: 1.0, burst: 10.0 };
 
 impl Lobby {
@@ -41,7 +41,8 @@ impl Lobby {
         }
         visitor.connection.begin_close(now, reason, self.limits.close_timeout, &mut self.actions);
         if is_crowded {
-            // Waiting for each of a flood to read its reason would use up the descriptors.
+            // In a flood, waiting for each peer to read its reason would use up the file
+            // descriptors.
             visitor.connection.abort(&mut self.actions);
         } else {
             visitor.send_refusal(now, Close { reason, retry_after_ms, detail }, &mut self.actions);

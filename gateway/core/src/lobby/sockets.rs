@@ -6,18 +6,19 @@
 pub struct SocketBudget {
     /// For clients that are logging in, logged in or closing. Further ones get `gateway_full`.
     pub clients: usize,
-    /// For those further ones, while they read that. Beyond it they are closed as soon as it is sent.
+    /// For refused clients, while they read their refusal. Beyond this number a socket is closed as
+    /// soon as the refusal is sent.
     pub refusals: usize,
 }
 
 /// Which part of the [`SocketBudget`] a visitor's socket takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Charge {
-    /// It is within `clients`.
+    /// The socket counts toward `clients`.
     Client,
-    /// It is within `refusals`, and may take its time to read why it is refused.
+    /// The socket counts toward `refusals`, and its client has time to read why it is refused.
     Refusal,
-    /// It is beyond both, and is closed as soon as its refusal is sent.
+    /// The socket is beyond both limits, and is closed as soon as its refusal is sent.
     Excess,
 }
 
@@ -32,9 +33,9 @@ pub(super) struct ClientSockets {
     budget: SocketBudget,
     /// The visitors' sockets that count toward `budget.clients`.
     within_budget: usize,
-    /// Those of the other visitors that are clients.
+    /// The sockets of the clients that are refused for being beyond `budget.clients`.
     over_budget: usize,
-    /// From a socket's release until its worker has closed it.
+    /// The sockets of each worker, counted from their release until the worker has closed them.
     by_worker: Vec<usize>,
 }
 

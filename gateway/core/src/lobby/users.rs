@@ -14,11 +14,11 @@ const REMEMBERED_PER_CLIENT: usize = 4;
 /// Where a login's connection is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Location {
-    /// It is this visitor, and the cluster is being asked about it.
+    /// The connection is this visitor, which waits for the cluster to record the login.
     Claiming(ConnectionId),
-    /// It is this visitor, and its socket is being released.
+    /// The connection is this visitor, whose socket is being released to a worker.
     Releasing(ConnectionId),
-    /// The worker with this index has it.
+    /// The worker with this index has the connection.
     Worker(usize),
 }
 
@@ -29,11 +29,11 @@ pub(super) struct UserLogin {
     pub(super) location: Location,
     /// The visitor of a newer login, which waits for this one to leave.
     pub(super) successor: Option<ConnectionId>,
-    /// Whether a newer login, here or elsewhere, ends it as soon as it has a worker.
+    /// Whether a newer login, on this gateway or another, ends this one as soon as it has a worker.
     pub(super) is_replaced: bool,
-    /// Whether it is being ended so that another user can have its place.
+    /// Whether the login is being ended to make room for another user within `max_clients`.
     pub(super) is_displaced: bool,
-    /// Present exactly while its session is away.
+    /// Since when the session has been away, if it is.
     away_since: Option<Moment>,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct UserLogin {
 pub(super) struct Users {
     /// A plain hash table would keep room for up to twice as many whole entries.
     online: IndexMap<Arc<str>, UserLogin>,
-    /// Those of them whose sessions are away, the longest away first.
+    /// The online users whose sessions are away, the longest away first.
     away: BTreeSet<(Moment, Arc<str>)>,
     remembered: HashMap<Arc<str>, Vec<RoutePlan>>,
 }
@@ -82,7 +82,8 @@ impl Users {
         assert!(earlier.is_none(), "a user's earlier login must leave before the next is let in");
     }
 
-    /// Gives the visitor that waited for this, if any.
+    /// Removes the user's login, and returns the visitor of a newer login that waited for this, if
+    /// any.
     pub(super) fn log_out(&mut self, user: &Arc<str>) -> Option<ConnectionId> {
         self.set_away(user, None);
         self.online.swap_remove(user)?.successor
@@ -103,7 +104,7 @@ impl Users {
         }
     }
 
-    /// The user who has been away longest, among those whose place is not promised yet.
+    /// The user who has been away longest, among those whose logins are not already being ended.
     pub(super) fn longest_away(&self) -> Option<Arc<str>> {
         let mut users = self.away.iter().map(|(_, user)| user);
         users

@@ -33,13 +33,13 @@ pub const SNAPSHOT_VERSIONS: RangeInclusive<u16> = 2..=3;
 /// Why a snapshot cannot be restored.
 #[derive(Debug, thiserror::Error)]
 pub enum SnapshotError {
-    /// It is from a build that this one does not know.
+    /// The snapshot's version is not one that this build reads.
     #[error("the snapshot has version {0}, and this build reads {SNAPSHOT_VERSIONS:?}")]
     Version(u16),
     /// Handles name their worker by remainder.
     #[error("the snapshot is of {0} workers, and their number cannot change")]
     Workers(usize),
-    /// It is cut short or contradicts itself.
+    /// The snapshot is cut short or contradicts itself.
     #[error("the snapshot is damaged: {0}")]
     Damaged(&'static str),
 }

@@ -48,7 +48,7 @@ fn from_ann() -> Vec<u8> {
     first_record(FROM_ANN, &written(|out| message.encode(out)))
 }
 
-/// Advances a node, adds what it sends to `sent`, and gives its posts.
+/// Advances a node, adds what it sends to `sent`, and returns its posts.
 fn turn(node: &mut impl Node, now: Moment, sent: &mut Vec<u8>) -> Vec<Post> {
     node.advance(now);
     let mut posts = Vec::new();

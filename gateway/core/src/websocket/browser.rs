@@ -12,7 +12,7 @@ pub struct Browser {
     tls: Tls,
     /// The HTTP request so far.
     request: Vec<u8>,
-    /// Why it cannot go on, once that is known.
+    /// Why the WebSocket cannot be upgraded, once that is known.
     failure: Option<Rejection>,
 }
 
@@ -63,7 +63,7 @@ impl Browser {
         Err(refusal)
     }
 
-    /// Its TLS session, and what came behind the request.
+    /// Returns the TLS session, and the bytes that came behind the HTTP request.
     pub(crate) fn into_parts(mut self, upgrade: &Upgrade) -> (Tls, Vec<u8>) {
         (self.tls, self.request.split_off(upgrade.length))
     }

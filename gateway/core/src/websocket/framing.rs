@@ -53,7 +53,8 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// Gives the payload of binary messages to `sink`. After an error it must not be used again.
+    /// Passes the payload of binary messages to `sink`. The decoder must not be used again after an
+    /// error.
     pub fn decode(
         &mut self,
         mut bytes: &[u8],
@@ -174,7 +175,7 @@ fn answer_close(payload: &[u8]) -> End {
     }
 }
 
-/// Writes an unfragmented frame's header at the end of `room`, and gives where it starts.
+/// Writes an unfragmented frame's header at the end of `room`, and returns where it starts.
 pub(super) fn write_header(room: &mut [u8; MAX_HEADER_BYTES], opcode: u8, length: usize) -> usize {
     let (start, short_length) = match length {
         0..126 => (8, length as u8),

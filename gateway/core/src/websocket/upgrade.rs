@@ -92,7 +92,7 @@ fn forwarded_for(request: &Request<'_, '_>) -> Option<IpAddr> {
     last.parse().or_else(|_| last.parse().map(|address: SocketAddr| address.ip())).ok()
 }
 
-/// Gives the client's key.
+/// Checks an upgrade request, and returns its `Sec-WebSocket-Key`.
 fn check<'a>(request: &Request<'_, 'a>, origins: &[String]) -> Result<&'a str, Rejection> {
     let values = |name: &'static str| {
         let headers =

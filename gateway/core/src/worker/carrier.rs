@@ -15,10 +15,11 @@ pub(super) enum Carrier {
     /// The session's frames go straight to this connection, and it ends with that. A session that has
     /// logged out is carried like this too, until its connection has sent the last of them.
     Connection(ConnectionId),
-    /// Its client has agreed on a resume or a lane, so its frames are kept until they are
-    /// acknowledged, and it may outlive a connection.
+    /// The client has agreed on a resume or a lane, so the session's frames are kept until they are
+    /// acknowledged, and the session may outlive a connection.
     Streams(Box<SessionStreams>),
-    /// Nothing does. A session is like this only within a call that restores or removes it.
+    /// Nothing carries the session. This state occurs only within a call that restores or removes
+    /// it.
     Nothing,
 }
 

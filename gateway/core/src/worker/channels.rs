@@ -89,7 +89,7 @@ impl Channels {
         self.membership_count
     }
 
-    /// Brings up to [`PREFETCH_COUNT`] channels into the cache, and gives their number.
+    /// Brings up to [`PREFETCH_COUNT`] channels into the cache, and returns their number.
     #[inline]
     pub(super) fn prefetch<'a>(
         &self,
@@ -282,7 +282,7 @@ impl Channels {
         }
     }
 
-    /// Gives how many memberships it looked at.
+    /// Removes a session's revoked memberships, and returns how many memberships it looked at.
     fn remove_revoked_memberships(&mut self, session: SessionId) -> usize {
         let revoked = std::mem::take(&mut self.revoked[session.index()]);
         if revoked == 0 {

@@ -16,8 +16,9 @@ use crate::work::{Command, Run};
 use crate::{Counter, DetailedReason, Moment};
 
 impl Worker {
-    /// It stops for full queues. That passes the worker's own pace back to the links, while a client
-    /// that does not read only has its queue moved to its backlog.
+    /// Runs the links' commands until the turn's effort is spent or a session's queue is full.
+    /// Stopping for a full queue slows the links to the worker's own pace. A client that does not
+    /// read cannot hold them up, since its queue is moved to its backlog.
     pub(super) fn run_commands(&mut self, now: Moment) {
         if self.outbox.has_full_queue() {
             return;
@@ -71,7 +72,7 @@ impl Worker {
         }
     }
 
-    /// Brings what the next publishes need into the cache, and gives their number.
+    /// Brings what the next publishes need into the cache, and returns their number.
     ///
     /// With many workers, most publishes have a member or two on each. A publish then costs little
     /// but its cache misses, and those overlap only in a loop that does nothing else.
@@ -84,7 +85,8 @@ impl Worker {
         self.channels.prefetch(self.links[link].id(), channels)
     }
 
-    /// False if the command is unfinished, and must be run again. Each arm gives its effort.
+    /// Runs one command, and returns false if it is unfinished and must be run again. Each arm of
+    /// the match evaluates to the effort spent.
     fn run(
         &mut self,
         now: Moment,

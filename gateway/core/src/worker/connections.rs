@@ -26,7 +26,7 @@ pub(super) struct ClientConnection {
 }
 
 impl ClientConnection {
-    /// Sends the preface by itself, if there is one and it can. Gives whether it did.
+    /// Sends the preface by itself, if there is one and it can. Returns whether it did.
     pub(super) fn send_preface(&mut self, now: Moment, actions: &mut Actions) -> bool {
         let sends = !self.preface.is_empty() && self.connection.can_send();
         if sends {

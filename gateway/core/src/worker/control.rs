@@ -15,7 +15,7 @@ use crate::{ConnectionId, Limits, Moment};
 /// One client, as an operator sees it.
 #[derive(Debug, Clone, serde::Serialize)]
 pub struct ClientReport {
-    /// Its token's `sub`.
+    /// The `sub` claim of the client's token.
     pub user: String,
     /// Where it connects from.
     pub address: SocketAddr,

@@ -13,16 +13,16 @@ pub struct LanePath {
     pub peer: SocketAddr,
 }
 
-/// Datagrams that wait to be sent. Its thread takes them after every turn.
+/// Datagrams that wait to be sent. The worker's thread takes them after every turn.
 #[derive(Debug, Default)]
 pub struct Datagrams {
     bytes: Vec<u8>,
-    /// Where each goes, and where it ends. It starts where the one before ends.
+    /// Each datagram's path, and its end in `bytes`. A datagram starts where the one before ends.
     entries: Vec<(LanePath, usize)>,
 }
 
 impl Datagrams {
-    /// Each with its path, the oldest first.
+    /// Iterates over the datagrams, each with its path, the oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (LanePath, &[u8])> {
         let starts = std::iter::once(0).chain(self.entries.iter().map(|entry| entry.1));
         starts.zip(&self.entries).map(|(start, &(path, end))| (path, &self.bytes[start..end]))
@@ -37,7 +37,7 @@ impl Datagrams {
         self.entries.clear();
     }
 
-    /// Adds what `write` appends, if it says that it has. Gives the length.
+    /// Adds the datagram that `write` appends, if `write` returns true. Returns its length.
     #[inline]
     pub(super) fn add(
         &mut self,

@@ -18,7 +18,8 @@ pub(super) struct Endings {
 }
 
 impl Endings {
-    /// It is kept for as long as a client may go on trying. A worker keeps up to `max_clients`.
+    /// Remembers why a session ended, for as long as its client may go on trying to resume. A
+    /// worker keeps up to `max_clients` of these.
     pub(super) fn add(
         &mut self,
         now: Moment,

@@ -68,7 +68,8 @@ impl Worker {
         }
     }
 
-    /// Gives the bytes that it moved. The session may have gone since it became due.
+    /// Flushes one session, and returns the number of bytes moved. The session may have gone since
+    /// it became due.
     fn flush(&mut self, now: Moment, id: SessionId) -> usize {
         if self.sessions.get(id).is_none() {
             return 0;

@@ -9,7 +9,7 @@ impl SessionId {
         Self(index as u32)
     }
 
-    /// Its place in every table that has an entry for each session.
+    /// The session's index in every table that has an entry for each session.
     #[inline(always)]
     pub(super) fn index(self) -> usize {
         self.0 as usize
@@ -20,7 +20,7 @@ impl SessionId {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct RouteId {
     pub(super) session: SessionId,
-    /// Its position in `Welcome`.
+    /// The route's position in the client's `Welcome`.
     pub(super) number: u8,
 }
 

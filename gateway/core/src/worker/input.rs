@@ -1,7 +1,8 @@
 //! From a connection's bytes to its session's routes, with back-pressure for that session alone.
 //!
-//! A blocked session without streams is not read. One with streams is, for the sake of its
-//! acknowledgements, and is paused by its window running out.
+//! The socket of a blocked session without streams is not read. A blocked session with streams is
+//! still read, because its acknowledgements are needed, and its client pauses when the flow-control
+//! window runs out.
 
 use fangate_wire::client::{FromClient, ToClient};
 use fangate_wire::session::{is_in_stream, next_frame};
@@ -89,7 +90,8 @@ impl Worker {
         session.set_timer(now, id, &self.connections, &mut self.timers);
     }
 
-    /// A failure of the path costs only the connection. Anything else ends the session.
+    /// Handles a read error. A network failure ends only the connection, so that the session can
+    /// resume. Any other error ends the session.
     fn end_connection(
         &mut self,
         now: Moment,
@@ -106,7 +108,8 @@ impl Worker {
         }
     }
 
-    /// An error ends the connection.
+    /// Receives `bytes` and forwards every whole frame. After an error the caller ends the
+    /// connection.
     fn read_frames(
         &mut self,
         now: Moment,
@@ -148,8 +151,8 @@ impl Worker {
     }
 }
 
-/// Gives a frame from the connection to the session's streams. False if they have used it up, or
-/// have had it before.
+/// Passes a frame from the connection to the session's streams, and returns whether it must be
+/// forwarded. An `Ack`, a `Seek` and a frame that has arrived before are not forwarded.
 fn is_next_in_stream(
     now: Moment,
     session: &mut Session,
@@ -214,7 +217,8 @@ fn forward(
     }
     let protocol_error = |detail| Err(DetailedReason::new(Reason::PROTOCOL_ERROR, detail));
     match FromClient::decode(frame)? {
-        // It was written for the route's earlier backend.
+        // The client has not heard that the route is up again, so it wrote this message for the
+        // route's earlier backend.
         FromClient::Message { route, .. } if session.withholds_route_up(route) => {
             counters[Counter::ClientMessages] += 1;
             counters[Counter::Unrouted] += 1;

@@ -46,7 +46,7 @@ fn asks_for_lag(links: &Links, handle: Handle) -> bool {
 }
 
 impl Worker {
-    /// Gives the effort.
+    /// Answers a backend's probe, and returns the effort spent.
     pub(super) fn echo(&mut self, link: LinkSlot, probe: u64) -> usize {
         // Echoes must not pile up for a backend that does not read.
         if self.links[link].has_room(&self.limits) {
@@ -67,7 +67,8 @@ impl Worker {
         }
     }
 
-    /// Measures the session in this slot, if any, or has its socket checked. Gives the effort.
+    /// Measures the session in this slot, if any, or has its socket checked. Returns the effort
+    /// spent.
     fn survey_session(&mut self, now: Moment, id: SessionId) -> usize {
         let Some(session) = self.sessions.get(id) else { return 0 };
         let is_asked_for = session.routes.attachments().any(|it| asks_for_lag(&self.links, it));

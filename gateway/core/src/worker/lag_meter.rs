@@ -56,7 +56,7 @@ pub(super) struct LagMeter {
 }
 
 impl LagMeter {
-    /// Takes a sample, and gives the lag if the client is behind.
+    /// Takes a sample, and returns the lag if the client is behind.
     pub(super) fn measure(
         &mut self,
         now: Moment,

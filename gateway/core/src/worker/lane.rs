@@ -53,7 +53,7 @@ impl Worker {
         }
     }
 
-    /// Gives the datagrams that it wants sent to `send`, which says how many went through AF_XDP.
+    /// Passes the waiting datagrams to `send`, which returns how many of them went through AF_XDP.
     pub fn send_datagrams(&mut self, send: impl FnOnce(&Datagrams) -> u64) {
         if !self.datagrams.is_empty() {
             self.counters[Counter::XdpDatagrams] += send(&self.datagrams);
@@ -70,7 +70,8 @@ impl Worker {
         (usize::from(worker) == self.index && !state.is_away()).then_some((id, sealed))
     }
 
-    /// False if it is not authentic, or has come before.
+    /// Decrypts a datagram and forwards its frames. Returns false if the datagram is not authentic,
+    /// or has arrived before.
     fn read_datagram(
         &mut self,
         now: Moment,
@@ -104,7 +105,8 @@ impl Worker {
                 state.moves = state.moves.wrapping_add(1);
                 lane.use_new_path();
             } else if length >= CHALLENGE_BYTES {
-                // The address may be forged, so it gets no more than came from it.
+                // The source address may be forged. To rule out amplification, the challenge is
+                // sent only if it is no longer than the datagram that came.
                 self.datagrams.add(path, |out| lane.challenge::<AwsLc>(challenge, out));
                 self.counters[Counter::DatagramsSent] += 1;
             }

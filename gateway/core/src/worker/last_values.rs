@@ -79,7 +79,7 @@ impl Worker {
         outcome
     }
 
-    /// Queues a channel's values for its new members. Gives the effort.
+    /// Queues a channel's values for its new members. Returns the effort.
     #[inline]
     pub(super) fn send_last_values(
         &mut self,

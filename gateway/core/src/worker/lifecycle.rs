@@ -84,7 +84,7 @@ impl Worker {
         for name in &identity.channels {
             self.join_at_login(now, id, name, TOKEN);
         }
-        // It may have sent messages right behind its `Hello`.
+        // The client may have sent messages right behind its `Hello`.
         self.read(now, connection, &[]);
     }
 
@@ -169,7 +169,7 @@ impl Worker {
         self.actions.post(Post::Lobby(LobbyMail::Left(session.login.user.clone(), plans, reason)));
     }
 
-    /// What `memory_budget` bounds.
+    /// The memory of this worker's sessions and connections, which `memory_budget` limits.
     pub(super) fn memory(&self) -> usize {
         self.sessions.memory() + self.connections.memory()
     }
@@ -206,7 +206,8 @@ impl Worker {
         }
     }
 
-    /// Whether it is away with any memory, and its memory with that of its connection.
+    /// The key by which sessions are evicted, the greatest first: whether the session is away and
+    /// holds any memory, and then its memory with that of its connection.
     fn rank_for_eviction(&self, session: &Session) -> (bool, usize) {
         let of_connection =
             session.carrier.connection().map_or(0, |id| self.connections.entry(id).memory());

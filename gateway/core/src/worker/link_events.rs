@@ -19,7 +19,8 @@ impl Worker {
         self.links.insert(link);
     }
 
-    /// Gives each link's room to held messages, then to routes that are down, and then to lists of members.
+    /// Uses the free room on each link first for held messages, then for routes that are down, and
+    /// then for lists of members.
     pub(super) fn serve_links(&mut self, now: Moment) {
         let mut effort = self.effort();
         let mut previous = None;

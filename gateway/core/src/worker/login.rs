@@ -23,7 +23,7 @@ pub(super) struct Login {
 }
 
 impl Login {
-    /// What a watcher is told of it.
+    /// The frame that reports this login to a backend that watches one of its channels.
     pub(super) fn as_member(&self, watch: u64, member: u64) -> ToBackend<'_> {
         ToBackend::MemberPresent { watch, member, user: &self.user, data: &self.data }
     }

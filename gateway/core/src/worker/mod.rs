@@ -1,6 +1,6 @@
 //! A worker: some of the clients, their share of every channel, and the fan-out to them.
 //!
-//! Its state is in components, which keep their own invariants:
+//! A worker's state is in components, which keep their own invariants:
 //!
 //! | Component | Owns | By |
 //! |---|---|---|
@@ -113,7 +113,7 @@ pub struct Worker {
     unblocked: Vec<SessionId>,
     /// What each kind of long work may spend in one turn.
     effort_per_turn: usize,
-    /// Present exactly while the gateway drains.
+    /// When the remaining clients are closed, if the gateway is draining.
     drain_deadline: Option<Moment>,
     is_stopped: bool,
 
@@ -157,7 +157,7 @@ impl Worker {
         self.effort_per_turn = 2 * effort::MEMBERSHIP;
     }
 
-    /// Tells it how its thread spent the last while.
+    /// Tells the worker how busy its thread has been, from which it paces its sends.
     pub fn handle_load(&mut self, load: Load) {
         self.outbox.handle_load(load, &self.limits);
     }
@@ -172,7 +172,8 @@ impl Worker {
         self.index == 0
     }
 
-    /// What follows when sessions have become members of a named channel. Gives the effort.
+    /// Reports a named channel's new members to its watchers, and sends them its last values.
+    /// Returns the effort spent.
     #[inline]
     fn welcome_members(&mut self, now: Moment, channel: &str, sessions: &[SessionId]) -> usize {
         self.report_arrivals(channel, sessions) + self.send_last_values(now, channel, sessions)
@@ -219,7 +220,8 @@ impl Worker {
         self.links[link].push_work(work, block);
     }
 
-    /// The session may have ended by itself, and the user may have a newer one here.
+    /// Closes the user's login with this serial. The serial is checked because that session may
+    /// have ended by itself, and the user may have a newer one on this worker.
     fn evict(&mut self, now: Moment, user: &str, serial: Serial, reason: Reason) {
         let session = self.channels.session_of(user);
         if let Some(id) = session.filter(|&id| self.sessions[id].login.serial == serial) {

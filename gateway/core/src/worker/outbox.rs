@@ -1,8 +1,9 @@
 //! Everything between a message for a session and the send that carries it.
 //!
-//! A message is stored once ([`store`]) and queued for each recipient ([`queues`]). When the
-//! first of their [`waits`] has ended and the [`pacer`] allows, a session's queue is gathered, sealed and sent. A queue that cannot be sent is
-//! copied to the session's [`Backlog`], so that no slow client holds a batch.
+//! A message is stored once ([`store`]) and queued for each recipient ([`queues`]). When the first
+//! of a queue's [`waits`] has ended and the [`pacer`] allows, the queue is gathered, encrypted and
+//! sent. A queue that cannot be sent is copied to the session's [`Backlog`], so that no slow client
+//! holds a batch.
 
 mod backlog;
 mod pacer;
@@ -94,7 +95,7 @@ impl Outbox {
         self.store.bytes()
     }
 
-    /// Queues part of a batch for each recipient, and gives their number.
+    /// Queues part of a batch for each recipient, and returns their number.
     #[inline]
     pub(super) fn queue_run(
         &mut self,
@@ -148,7 +149,7 @@ impl Outbox {
         self.queues.of(session).clear();
     }
 
-    /// Gives back what a burst left behind.
+    /// Frees the spare memory that a burst left behind.
     pub(super) fn shrink(&mut self) {
         self.store.shrink();
         self.queues.shrink();
@@ -186,7 +187,7 @@ impl Outbox {
         self.queues.end_wait(session);
     }
 
-    /// Gives a turn to each session whose first deadline has come.
+    /// Schedules a flush for each session whose first deadline has come.
     pub(super) fn end_due_waits(&mut self, now: Moment, limits: &Limits) {
         let until = if self.allows_waiting(limits) { now } else { now + Duration::MAX };
         self.queues.end_waits(until, self.store.next());
@@ -203,7 +204,7 @@ impl Outbox {
         self.queues.next_due(cause, now, self.store.next())
     }
 
-    /// Brings the queues of the next `count` sessions that are ready into the cache, and gives those.
+    /// Brings the queues of the next `count` sessions that are ready into the cache, and returns those.
     #[inline]
     pub(super) fn prefetch_ready(&self, count: usize) -> impl Iterator<Item = SessionId> + Clone {
         let sessions = self.queues.ready().take(count);
@@ -249,7 +250,8 @@ impl Outbox {
         self.queues.of(session).bytes()
     }
 
-    /// One gather, one seal and one send. Gives the bytes sent.
+    /// Gathers a session's queue, encrypts it and sends it in one send. Returns the number of bytes
+    /// sent.
     #[inline]
     pub(super) fn send_queue(
         &mut self,
@@ -311,7 +313,7 @@ impl Outbox {
         self.hurry(session);
     }
 
-    /// Sends the front of a backlog, and gives the bytes sent. It takes more than the `just_added`
+    /// Sends the front of a backlog, and returns the bytes sent. It takes more than the `just_added`
     /// bytes, or a fast reader could never catch up in a burst.
     pub(super) fn send_backlog(
         &mut self,
@@ -325,7 +327,7 @@ impl Outbox {
         self.send_pieces(now, &pieces, connection, actions)
     }
 
-    /// Gives the bytes sent.
+    /// Sends `pieces` in one send, and returns the number of bytes sent.
     #[inline]
     pub(super) fn send_pieces(
         &mut self,
@@ -346,8 +348,8 @@ impl Outbox {
         queue.pieces().nth(queue.bytes() / SHARED_PIECE_BYTES).is_none()
     }
 
-    /// Sends a session's queue as the next part of its stream, which keeps the pieces without a copy
-    /// of its own. Gives the bytes sent.
+    /// Sends a session's queue as the next part of its stream, which keeps the pieces without a
+    /// copy of its own. Returns the number of bytes sent.
     pub(super) fn send_shared(
         &mut self,
         now: Moment,

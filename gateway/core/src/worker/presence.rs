@@ -59,7 +59,7 @@ impl Watchers {
 }
 
 impl Worker {
-    /// Begins a watch, in place of any with its number. Gives the effort.
+    /// Begins a watch, which replaces any with the same number. Returns the effort spent.
     #[cold]
     pub(super) fn watch(&mut self, link: LinkSlot, number: u64, channel: &str) -> usize {
         self.unwatch(link, number);
@@ -74,7 +74,7 @@ impl Worker {
         effort::SESSION_CHANGE
     }
 
-    /// Gives the effort.
+    /// Ends the link's watch with this number, if any. Returns the effort spent.
     #[cold]
     pub(super) fn unwatch(&mut self, link: LinkSlot, number: u64) -> usize {
         if let Some(channel) = self.links[link].watches.remove(number) {
@@ -84,7 +84,7 @@ impl Worker {
         effort::SESSION_CHANGE
     }
 
-    /// Tells a channel's watchers of its new members. Gives the effort.
+    /// Tells a channel's watchers of its new members. Returns the effort spent.
     #[inline]
     pub(super) fn report_arrivals(&mut self, channel: &str, sessions: &[SessionId]) -> usize {
         if self.watchers.of(channel).is_empty() {
@@ -196,7 +196,8 @@ impl Worker {
         watches.set_unlisted(number, unlisted);
     }
 
-    /// Gives the position below which members are still to be listed, or `None` if none is.
+    /// Lists members while effort and the link's room last. Returns the position below which
+    /// members are still to be listed, or `None` if the list is complete.
     fn list_some_members(
         &mut self,
         link: LinkSlot,

@@ -20,7 +20,7 @@ use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
 use crate::{Capabilities, ConnectionId, LobbyMail, Moment, Post, Rank, WorkerSecret};
 
 impl Worker {
-    /// Fills a fresh worker. Gives the ids to open its sockets under, and what the lobby needs.
+    /// Fills a fresh worker. Returns the ids to open its sockets under, and what the lobby needs.
     pub fn restore(
         &mut self,
         now: Moment,
@@ -96,7 +96,7 @@ impl Worker {
         Ok((self.connections.iter().map(|(id, _)| id).collect(), residents))
     }
 
-    /// It has no connection yet.
+    /// Restores one session, which has no connection yet.
     fn restore_session(
         &mut self,
         id: SessionId,
@@ -122,7 +122,8 @@ impl Worker {
         Ok(session)
     }
 
-    /// They follow the channels in a snapshot, in the order of the links and the sessions.
+    /// Restores the capabilities, which follow the channels in a snapshot, in the order of the
+    /// links and the sessions.
     fn restore_capabilities(&mut self, reader: &mut Reader<'_>) -> Result<(), SnapshotError> {
         let links: Vec<_> = self.links.iter().map(|(slot, _)| slot).collect();
         for (&slot, capabilities) in links.iter().zip(reader.read_capabilities(links.len())?) {
@@ -135,7 +136,8 @@ impl Worker {
         Ok(())
     }
 
-    /// They end a snapshot, in the order of the sessions and their routes.
+    /// Restores each route's `RouteAddition`. A snapshot lists them in the order of the sessions
+    /// and their routes.
     fn restore_route_additions(&mut self, reader: &mut Reader<'_>) -> Result<(), SnapshotError> {
         let count = self.sessions.iter().flat_map(|(_, it)| it.routes.iter()).count();
         let mut additions = reader.read_additions(count)?.into_iter();

@@ -18,7 +18,7 @@ use crate::{Capabilities, ConnectionId, Counter, DetailedReason, LobbyMail, Mome
 /// What a client's `Hello` says of the streams on its new connection.
 #[derive(Clone, Copy)]
 pub(super) struct StreamStart {
-    /// The connection's.
+    /// The new connection's serial.
     pub(super) serial: Serial,
     pub(super) capabilities: Capabilities,
     pub(super) position: u64,
@@ -26,7 +26,8 @@ pub(super) struct StreamStart {
 }
 
 impl Worker {
-    /// Gives the session that `ticket` names to a new connection, or tells that connection why not.
+    /// Moves the session that `ticket` names to a new connection, or tells that connection why it
+    /// cannot.
     pub(super) fn resume(
         &mut self,
         now: Moment,
@@ -52,7 +53,8 @@ impl Worker {
         self.connections.get_mut(connection).session = Some(id);
 
         let mut session = self.sessions.get_mut(id);
-        // What the client said meanwhile arrives all at once.
+        // The messages that the client queued meanwhile arrive all at once, and must not trip its
+        // rate limits.
         let last_heard = session.streams_mut().last_heard;
         session.forgive_pause(last_heard, now, &self.limits);
         let silent_ms = millis(now.since(last_heard));
@@ -209,8 +211,8 @@ impl Worker {
         self.actions.post(Post::Lobby(LobbyMail::Away(session.login.user.clone())));
     }
 
-    /// Closes the session's connection without a word, since a `Close` would end the session.
-    /// That leaves its streams to the lane.
+    /// Closes the session's connection without sending a `Close`, which would end the session. Only
+    /// the lane carries its streams afterwards.
     fn drop_connection(&mut self, id: SessionId, reason: Reason) {
         let Some(connection) = self.sessions[id].carrier.connection() else { return };
         self.sessions.get_mut(id).streams_mut().connectivity = Connectivity::OnLane(reason);

@@ -28,7 +28,7 @@ impl Session {
         self.backlog.as_ref().is_some_and(|backlog| backlog.withholds_route_up(route))
     }
 
-    /// Takes the first step above, if it is due.
+    /// Sends the probe of step 1 in this module's description, if it is due.
     #[inline]
     pub(super) fn probe_for_route_up(&mut self, now: Moment) {
         let is_held_back = self.backlog.as_ref().is_some_and(|backlog| backlog.is_held_back());

@@ -37,7 +37,7 @@ use crate::mail::{AcceptedTransfer, RouteChange};
 use crate::node::Actions;
 use crate::{Counter, Counters, Limits, LobbyMail, Moment, Post, RoutePlan};
 
-/// What a change to a session's routes can reach.
+/// The parts of a worker that a change to a session's routes needs.
 pub(super) struct RouteContext<'a> {
     pub(super) now: Moment,
     /// The index of the worker.
@@ -101,7 +101,7 @@ impl Route {
         self.is_down() && self.plan.backend() == backend
     }
 
-    /// Its handle at the backend that has it.
+    /// The route's handle at the backend that has it, if any.
     fn attachment(&self) -> Option<Handle> {
         match &self.state {
             RouteState::Down => None,
@@ -125,7 +125,7 @@ impl Route {
         }
     }
 
-    /// Leaves it down, for the caller to decide what it becomes.
+    /// Takes the route's state and leaves it down, for the caller to set the next state.
     fn take_state(&mut self) -> RouteState {
         std::mem::replace(&mut self.state, RouteState::Down)
     }
@@ -147,7 +147,7 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    /// They start out down.
+    /// Creates a session's routes, which all start out down.
     pub(super) fn new(plans: Vec<RoutePlan>) -> Self {
         let routes = plans.into_iter().map(|plan| Route {
             plan,
@@ -165,7 +165,7 @@ impl Routes {
         &self.routes[usize::from(number)]
     }
 
-    /// Each with its number.
+    /// Iterates over the routes, each with its number.
     pub(super) fn iter(&self) -> impl Iterator<Item = (u8, &Route)> {
         self.routes.iter().enumerate().map(|(number, route)| (number as u8, route))
     }
@@ -185,7 +185,7 @@ impl Routes {
         attached.fold(0, |owners, (number, _)| owners | route_owner(number))
     }
 
-    /// Its handles at the backends that have it.
+    /// The session's handles at the backends that have one of its routes.
     pub(super) fn attachments(&self) -> impl Iterator<Item = Handle> {
         self.routes.iter().filter_map(Route::attachment)
     }
@@ -214,7 +214,7 @@ impl Routes {
         }
     }
 
-    /// Ends every route for its backends, and gives where each last led.
+    /// Ends every route for its backends, and returns where each last led.
     pub(super) fn log_out(
         &mut self,
         context: &mut RouteContext<'_>,
@@ -271,7 +271,7 @@ impl Routes {
         }
     }
 
-    /// Checks that the links list each of its handles, and gives how many it has.
+    /// Checks that the links list each of its handles, and returns how many it has.
     pub(super) fn check_invariants(&self, session: SessionId, links: &Links) -> usize {
         let mut handles = 0;
         for (number, route) in self.iter() {
@@ -307,7 +307,7 @@ impl Routes {
         &mut self.routes[usize::from(number)]
     }
 
-    /// Gives a route that is down to a backend.
+    /// Attaches a route that is down to a backend.
     fn attach(
         &mut self,
         context: &mut RouteContext<'_>,
@@ -322,8 +322,8 @@ impl Routes {
         let is_remembered = context.links[handle.link].remembers_routes();
         if route.plan.origin.is_remembered != is_remembered {
             route.plan.origin.is_remembered = is_remembered;
-            // The cluster has a transfer's outcome already, and no login is led to its token's
-            // own address by a record.
+            // Only a reattachment needs recording. A transfer's outcome is recorded already, and a
+            // route at its token's own address needs no record to be found again.
             if matches!(arrival, Arrival::Reattach) && route.plan.fallback_backend().is_some() {
                 context.record_route(route.plan.clone(), None);
             }

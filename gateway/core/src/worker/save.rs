@@ -28,7 +28,7 @@ impl Worker {
         self.links.post_all_frames(now, &mut self.actions);
     }
 
-    /// Its state, right after [`Self::post_gathered`].
+    /// Saves the worker's state. Call this right after [`Self::post_gathered`].
     pub fn save(&self, unsent: Unsent<'_>) -> Snapshot {
         assert!(self.links.is_settled(), "commands that have not run would be lost");
         let clients = self.sessions.active().map(|(id, it)| self.save_session(id, it, unsent));
@@ -75,16 +75,18 @@ impl Worker {
             } else if session.carrier.streams().is_none() {
                 self.close(now, id, &restarting);
             } else if let Some(websocket) = self.forget(id) {
-                // It gets no further frame of its stream, which only the successor may continue.
+                // The WebSocket gets no further frame of the stream, which only the new process may
+                // continue.
                 self.connections.get_mut(websocket).session = None;
                 self.dismiss(now, websocket, &restarting);
             }
         }
     }
 
-    /// They wait for the lobby, which stands still. The successor records every user anew.
+    /// Commits accepted transfers now, since the lobby that would confirm them is paused. The new
+    /// process records every user in the cluster again.
     fn commit_accepted_transfers(&mut self, now: Moment) {
-        // In order, so that a run does not depend on a hash table's.
+        // The transfers are sorted, so that a run does not depend on a hash table's order.
         let mut accepted = BTreeSet::new();
         for (_, link) in self.links.iter() {
             for (handle, route) in link.offers() {
@@ -128,7 +130,8 @@ impl Worker {
         }
     }
 
-    /// Removes a session that the successor has now, without a word to anybody. Gives its connection.
+    /// Removes a session that the new process has taken over, without telling its client, its
+    /// backends or the lobby. Returns its connection.
     fn forget(&mut self, id: SessionId) -> Option<ConnectionId> {
         let mut session = self.sessions.get_mut(id);
         session.routes.forget(&mut self.links);

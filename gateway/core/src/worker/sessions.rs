@@ -23,8 +23,8 @@ use crate::{Limits, Moment};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum SessionState {
     Active,
-    /// It has no routes and no channels. It stays until its connection has sent the backlog and
-    /// closed.
+    /// The session has no routes and no channels. It stays until its connection has sent the
+    /// backlog and closed.
     LoggedOut,
 }
 
@@ -35,7 +35,8 @@ pub(super) struct Session {
     pub(super) state: SessionState,
     pub(super) carrier: Carrier,
     pub(super) routes: Routes,
-    /// Present exactly while it has frames that could not be flushed on time.
+    /// The frames that could not be flushed on time. An empty backlog is freed, so that an idle
+    /// session owns no buffer.
     pub(super) backlog: Option<Box<Backlog>>,
     /// Only a session that is being sent something, and has a backend that asks, is measured.
     pub(super) lag_meter: Option<Box<LagMeter>>,
@@ -76,7 +77,7 @@ impl Session {
         self.carrier.next_send(now, self.backlog.as_deref(), connections)
     }
 
-    /// Has it flushed at its [`Self::next_send`].
+    /// Sets the timer that flushes the session at its [`Self::next_send`].
     #[inline]
     pub(super) fn set_timer(
         &mut self,
@@ -101,7 +102,7 @@ impl Session {
         self.backlog.as_ref().map_or(0, |backlog| backlog.bytes())
     }
 
-    /// Credits its rates for a time in which its input could not come in.
+    /// Credits the session's rate limits for a time in which its input could not come in.
     pub(super) fn forgive_pause(&mut self, since: Moment, now: Moment, limits: &Limits) {
         self.message_allowance.forgive_pause(since, now, limits.message_rate());
         self.byte_allowance.forgive_pause(since, now, limits.byte_rate());
@@ -172,7 +173,7 @@ impl Sessions {
             session.message_allowance.credit(now, absence, limits.message_rate());
             session.byte_allowance.credit(now, absence, limits.byte_rate());
             session.routes.postpone_deadlines(absence);
-            // The client is not to blame for acknowledgements that the worker did not read.
+            // Acknowledgements that the worker did not read would look like lag of the client's.
             session.lag_meter = None;
             if let Carrier::Streams(state) = &mut session.carrier {
                 state.control_allowance.credit(now, absence, limits.control_rate());

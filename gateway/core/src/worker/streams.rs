@@ -1,4 +1,4 @@
-//! What a session with streams has beside them: its tickets, its lane's path, and what carries it.
+//! The state of a session with streams: its tickets, its lane's path, and what carries it.
 
 use std::time::Duration;
 
@@ -11,20 +11,22 @@ use crate::{ConnectionId, Counters, DetailedReason, Limits, Moment};
 
 /// How much a client may send ahead. It is also how far a paused client can pass `route_backlog_bytes`.
 pub(super) const WINDOW_BYTES: u32 = 128 << 10;
-/// An `Ack` for this much is free, since the gateway's own sending bounds the number of those.
+/// An `Ack` that covers at least this many bytes does not count toward `control_rate`, since the
+/// gateway's own sending bounds the number of those.
 const EARNED_ACK_BYTES: usize = 1 << 10;
 /// A session that is never quiet gives back its spare room this often.
 const SHRINK_PERIOD: Duration = Duration::from_secs(5);
-/// It counts as quiet after this long without a flush.
+/// A session counts as quiet after this long without a flush.
 const QUIET_TIME: Duration = Duration::from_millis(500);
 
 /// What carries a session's streams.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Connectivity {
     Connected(ConnectionId),
-    /// Its connection was lost for this reason, and its lane still works.
+    /// The session's connection was lost for this reason, and its lane still works.
     OnLane(Reason),
-    /// Nothing has carried it since this moment. It ends for this reason unless it resumes.
+    /// Nothing has carried the session since this moment. It ends for this reason unless it
+    /// resumes.
     Away(Reason, Moment),
 }
 
@@ -39,15 +41,16 @@ pub(super) struct SessionStreams {
     pub(super) streams: Streams,
     pub(super) connectivity: Connectivity,
     pub(super) started: Moment,
-    /// On either carrier.
+    /// When the client was last heard, on its connection or its lane.
     pub(super) last_heard: Moment,
-    /// Also the generation of its newest ticket.
+    /// How often the session has resumed, which is also the generation of its newest ticket.
     pub(super) resumes: u32,
     /// The tickets from this generation on are good, since the newer ones may not have arrived.
     pub(super) oldest_ticket: u32,
-    /// Present once an address has answered the lane's challenge.
+    /// Where the lane's datagrams go. `None` until an address has answered the lane's challenge.
     pub(super) path: Option<LanePath>,
-    /// How many addresses have done so. Each challenge depends on it, so an old answer is no good.
+    /// How many addresses have answered a challenge. Each challenge depends on this number, so an
+    /// old answer cannot be replayed.
     pub(super) moves: u32,
     /// Datagrams that carried frames a further time.
     pub(super) repairs: u32,
@@ -55,7 +58,7 @@ pub(super) struct SessionStreams {
     pub(super) route_up_probe: Option<u64>,
     /// What `control_rate` still allows it.
     pub(super) control_allowance: Bucket,
-    /// Its earliest entry in the worker's timers.
+    /// The session's earliest entry in the worker's timers.
     pub(super) timer: Option<Moment>,
     last_flush: Moment,
     last_shrunk: Moment,

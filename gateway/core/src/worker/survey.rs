@@ -22,7 +22,7 @@ pub enum ChannelName {
 /// One worker's share of a channel.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct ChannelReport {
-    /// Its members here.
+    /// How many members the channel has on this worker.
     pub members: usize,
     /// Messages published to it during the last counting period.
     pub messages: u64,
@@ -95,7 +95,7 @@ impl Worker {
         }
     }
 
-    /// Its share of one channel, which may be nothing.
+    /// Reports on this worker's share of one channel, which may be empty.
     pub fn channel_report(&self, name: &ChannelName) -> ChannelReport {
         let traffic = match name {
             ChannelName::Named(name) => self.channels.traffic_of(NO_LINK, Channel::Named(name)),

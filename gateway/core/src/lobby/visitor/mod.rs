@@ -29,11 +29,11 @@ pub(super) enum Phase {
     ProxyHeader,
     /// The preamble and the handshake's message are awaited, or a browser's TLS and HTTP request.
     Opening,
-    /// Its opening waits for room in the login pool, and is refused at `until`.
+    /// The visitor's first message waits for room in the login pool, and is refused at `until`.
     Queued { until: Moment },
     /// The login pool has the handshake.
     Handshaking,
-    /// Its `Hello` is awaited.
+    /// The handshake is done, and the peer's `Hello` is awaited.
     Hello,
     /// The login pool has the token.
     Verifying,
@@ -41,13 +41,14 @@ pub(super) enum Phase {
     Waiting(Identity),
     /// The cluster is being asked about the user.
     Claiming(Identity),
-    /// Its socket is on its way to a worker.
+    /// The client's socket is on its way to a worker.
     ReleasingClient(Identity),
-    /// Its socket is on its way to the worker that its ticket names, which judges the resume.
+    /// The client's socket is on its way to the worker that its ticket names, which decides whether
+    /// the session resumes.
     ReleasingResume { ticket: Ticket, position: u64 },
-    /// Its socket is on its way to the hub.
+    /// The backend's socket is on its way to the hub.
     ReleasingLink(NameRequest),
-    /// It was refused.
+    /// The visitor was refused, and its connection is closing.
     Closing,
 }
 
@@ -76,14 +77,15 @@ pub(super) struct Visitor {
     pub(super) deadline: Moment,
     /// What was agreed from its `Hello`. None before that.
     pub(super) capabilities: Capabilities,
-    /// What its `Hello` grants the gateway's stream.
+    /// The flow-control window that the peer's `Hello` grants the gateway.
     pub(super) window: u32,
     /// Whether a proxy has said where it comes from.
     is_proxied: bool,
-    /// Present exactly when the table of addresses has let it in.
+    /// The address under which the per-address limits count this connection. `None` for a backend,
+    /// and for a client whose address is not known yet or was refused.
     pub(super) counted_address: Option<IpAddr>,
     pub(super) address_limit: AddressLimit,
-    /// How its socket is counted. A backend's is not.
+    /// The part of the socket budget that a client's socket takes. `None` for a backend.
     pub(super) charge: Option<Charge>,
     /// Whether its handshake has been given room in the login pool. Only clients wait for that.
     pub(super) may_use_pool: bool,
@@ -97,7 +99,7 @@ pub(super) struct Visitor {
     is_answered: bool,
     /// Whether its handshake is done, so that both directions carry frames.
     speaks_frames: bool,
-    /// Its input since then, which counts empty records and pings too.
+    /// How many bytes have arrived since the handshake, including empty records and pings.
     stream_bytes: usize,
     /// Bytes of the handshake that wait to be sent as they are.
     unsent_bytes: Vec<u8>,
@@ -157,7 +159,7 @@ impl Visitor {
         matches!(self.phase, Phase::Handshaking | Phase::Verifying)
     }
 
-    /// Whether it waits for the gateway, and not for its peer.
+    /// Whether the visitor waits for the gateway, and not for its peer.
     fn is_held_up(&self) -> bool {
         self.has_job()
             || matches!(self.phase, Phase::Queued { .. } | Phase::Waiting(_) | Phase::Claiming(_))
@@ -197,7 +199,8 @@ impl Visitor {
         if self.is_releasing() || self.connection.is_closed() {
             return;
         }
-        // While it is held up nobody reads its input, so that may pile up only so far.
+        // Nothing consumes the input of a visitor that waits for the gateway, so its socket is
+        // paused once that input exceeds the size of a `Hello`.
         let unread = self.opening.len() + self.stream_bytes;
         let must_pause = self.is_held_up() && unread > MAX_HELLO_BYTES;
         self.connection.set_paused(now, must_pause, actions);

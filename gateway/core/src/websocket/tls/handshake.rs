@@ -55,7 +55,7 @@ impl Handshake {
         Ok(false)
     }
 
-    /// Gives the record layer, and the bytes that came behind the handshake.
+    /// Ends the handshake. Returns the record layer, and the bytes that came behind the handshake.
     pub(super) fn finish(mut self) -> Result<(Traffic, Vec<u8>), DetailedReason> {
         let (secrets, schedule) =
             self.connection.dangerous_into_kernel_connection().map_err(failure)?;

@@ -25,7 +25,7 @@ enum Layout {
     Tls12ChaCha,
 }
 
-/// It is not `Clone`, since a copy would repeat nonces.
+/// A key with its sequence number. It is not `Clone`, since a copy would repeat nonces.
 pub(super) struct RecordKey {
     algorithm: &'static Algorithm,
     layout: Layout,
@@ -118,7 +118,7 @@ impl RecordKey {
         buffer[start..start + HEADER_BYTES].copy_from_slice(&header);
     }
 
-    /// Decrypts a whole record in place, and gives its true type and its content.
+    /// Decrypts a whole record in place, and returns its true type and its content.
     pub(super) fn open<'a>(
         &mut self,
         record: &'a mut [u8],

@@ -30,7 +30,7 @@ pub struct Tls {
 enum State {
     Cleartext,
     Handshaking(Box<Handshake>),
-    /// It is not boxed, since that would cost every send a cache miss.
+    /// The record layer is not boxed, since that would cost every send a cache miss.
     Established(Traffic),
     /// The handshake has failed. Only its alert is still sent.
     Failed,
@@ -54,8 +54,8 @@ impl Tls {
         matches!(self.state, State::Handshaking(_))
     }
 
-    /// Gives the plaintext in `bytes` to `sink`. During the handshake this is slow. After an error it
-    /// must not be called again.
+    /// Decrypts `bytes` and passes the plaintext to `sink`. During the handshake this is slow. It
+    /// must not be called again after an error.
     pub fn open(
         &mut self,
         bytes: &[u8],
@@ -74,7 +74,7 @@ impl Tls {
         }
     }
 
-    /// Gives the bytes that came behind the end of the handshake.
+    /// Continues the handshake, and returns any bytes that came behind its end.
     fn continue_handshake(&mut self, bytes: &[u8]) -> Result<Vec<u8>, DetailedReason> {
         let State::Handshaking(mut handshake) = std::mem::replace(&mut self.state, State::Failed)
         else {

@@ -152,7 +152,7 @@ impl Traffic {
 
 /// Receiving.
 impl Traffic {
-    /// Gives the plaintext in `bytes` to `sink`.
+    /// Decrypts `bytes` and passes the plaintext to `sink`.
     pub(super) fn open(
         &mut self,
         bytes: &[u8],
@@ -165,7 +165,7 @@ impl Traffic {
         Ok(())
     }
 
-    /// Gives the length of the whole records at the front of `input`.
+    /// Decrypts the whole records at the front of `input`, and returns their length.
     fn open_records(
         &mut self,
         input: &mut [u8],

@@ -33,13 +33,13 @@ pub(in crate::worker) struct Outlet<'a> {
 pub(in crate::worker) struct BacklogOverflow;
 
 impl Carrier {
-    /// Its connection, if it has one that can send now.
+    /// The session's connection, if it has one that can send now.
     #[inline]
     fn ready_connection(&self, connections: &Connections) -> Option<ConnectionId> {
         self.connection().filter(|&it| connections.get(it).can_send())
     }
 
-    /// Empties the session's queue of `queued` bytes, and sends what it can. Gives the bytes sent.
+    /// Empties the session's queue of `queued` bytes, and sends what it can. Returns the bytes sent.
     #[inline]
     pub(in crate::worker) fn flush(
         &mut self,

@@ -62,7 +62,8 @@ impl Hash {
     }
 }
 
-/// It has the hash, so that a shard is resized without reading any channel.
+/// An entry of the index. It repeats the hash, so that a shard is resized without reading any
+/// channel.
 struct Pointer {
     hash: Hash,
     id: ChannelId,
@@ -131,7 +132,7 @@ impl Table {
         self.find_hashed(self.hash(link, channel), link, channel)
     }
 
-    /// Reads what [`Self::find`] will read for each channel, and gives their number. Each step is a
+    /// Reads what [`Self::find`] will read for each channel, and returns their number. Each step is a
     /// loop of its own, in which no read waits for another.
     #[inline]
     pub(super) fn prefetch<'a>(
@@ -200,7 +201,7 @@ impl Table {
         self.is_compacting
     }
 
-    /// One step of compacting. If the slot had a channel, gives its old id and its new, lower one.
+    /// One step of compacting. If the slot had a channel, returns its old id and its new, lower one.
     pub(super) fn drop_last_slot(&mut self) -> Option<(ChannelId, ChannelId)> {
         if self.count == self.slots.len() {
             self.is_compacting = false;
@@ -222,7 +223,7 @@ impl Table {
         self.slots.shrink_to_fit();
     }
 
-    /// Gives the number of members of all channels.
+    /// Checks the table, and returns the total number of members of all channels.
     pub(super) fn check_invariants(&self) -> usize {
         let mut count = 0;
         let mut members = 0;

@@ -62,7 +62,7 @@ pub(in crate::worker) struct Link {
 
     /// Frames for its backend that are not posted yet.
     frames: Vec<u8>,
-    /// They are not posted before this, unless they reach [`GATHER_BYTES`].
+    /// The frames are not posted before this moment, unless they reach [`GATHER_BYTES`].
     next_post: Moment,
     /// Bytes posted to the hub that it has not credited.
     unsent_bytes: usize,
@@ -100,7 +100,8 @@ impl Link {
         }
     }
 
-    /// Its handles are saved with the routes that have them, and its capabilities apart.
+    /// Saves the link. Its handles are saved with the routes that have them, and its capabilities
+    /// in a separate list.
     pub(in crate::worker) fn save(&self) -> records::WorkerLink {
         records::WorkerLink {
             id: self.id,

@@ -39,7 +39,7 @@ impl LinkWatches {
         assert!(earlier.is_none(), "a watch is ended before its number is used again");
     }
 
-    /// Gives its channel.
+    /// Removes a watch, and returns the channel that it watched.
     pub(in crate::worker) fn remove(&mut self, number: u64) -> Option<Arc<str>> {
         self.listings.remove(&number);
         self.channels.remove(&number)

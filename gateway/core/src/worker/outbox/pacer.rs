@@ -35,7 +35,8 @@ pub struct Load {
 pub(super) struct Pacer {
     /// The interval that a shared core asks for. Zero while the worker has a core to itself.
     stretch: Duration,
-    /// Present exactly while a tick is unfinished: when sends stop waiting for it.
+    /// While a backend's tick is unfinished, the moment at which sends stop waiting for the rest of
+    /// it.
     hold_ends: Option<Moment>,
     /// Whether an upgrade waits for the queues to empty.
     is_settling: bool,

@@ -126,11 +126,11 @@ impl Queue {
 /// Why a session is flushed. Each cause has its own share of a turn, so that none starves another.
 #[derive(Clone, Copy)]
 pub(in crate::worker) enum FlushCause {
-    /// It is ready, or has cooled for this interval.
+    /// The session is ready, or has cooled for this interval.
     InTurn(Duration),
-    /// Its backlog can move, or it is closing.
+    /// The session's backlog can be sent, or the session is closing.
     Hurried,
-    /// Its queue has reached [`FULL_BYTES`].
+    /// The session's queue has reached [`FULL_BYTES`].
     Full,
 }
 
@@ -167,7 +167,7 @@ impl Queues {
         self.group.recipients.resize(slots + 1, SessionId(0));
     }
 
-    /// Gives back the room that a message to a large, quiet crowd has left in the lists of turns.
+    /// Frees the spare room that a message to many quiet sessions has left in the lists of turns.
     pub(super) fn shrink(&mut self) {
         for turns in [&mut self.ready, &mut self.cooling] {
             turns.shrink_to(MAX_SPARE_TURNS.max(2 * turns.len()));
@@ -185,7 +185,7 @@ impl Queues {
         self.queues[session.index()].pieces().chain(open)
     }
 
-    /// Queues the newest piece for each of `sessions`, and gives their number. A session that is
+    /// Queues the newest piece for each of `sessions`, and returns their number. A session that is
     /// listed twice gets it twice.
     pub(super) fn push(
         &mut self,
@@ -267,7 +267,7 @@ impl Queues {
         }
     }
 
-    /// It takes effect with the next [`Self::end_waits`].
+    /// Ends a session's wait, with effect from the next [`Self::end_waits`].
     pub(super) fn end_wait(&mut self, session: SessionId) {
         self.ended_waits.push(session);
     }
@@ -509,7 +509,7 @@ mod tests {
         queues
     }
 
-    /// Gives each flushed session with its pieces.
+    /// Returns each flushed session with its pieces.
     fn flush(queues: &mut Queues, millis: u64) -> Vec<(u32, Vec<u32>)> {
         let mut flushed = Vec::new();
         queues.end_waits(at(millis), 100);

@@ -34,7 +34,7 @@ struct Block {
     link: Option<LinkId>,
     /// When a link's batch reached the worker.
     arrived: Moment,
-    /// Its live pieces, plus one while more can be added.
+    /// The number of the block's live pieces, plus one while more can be added.
     holds: u32,
     /// What it adds to its source's entry in `memory_by_source`: 0 exactly until it is released.
     memory: usize,
@@ -175,7 +175,7 @@ impl FrameStore {
         }
     }
 
-    /// Gives back what a burst left behind.
+    /// Frees the spare memory that a burst left behind.
     pub(super) fn shrink(&mut self) {
         if self.pieces.is_empty() {
             self.pieces.shrink_to(4096);

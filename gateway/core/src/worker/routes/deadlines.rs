@@ -30,7 +30,7 @@ impl Routes {
         self.numbers().any(|number| self.missed_deadline(number, now, links, limits).is_some())
     }
 
-    /// Fails transfers that were not answered in time, and takes a stalled route down. Gives how
+    /// Fails transfers that were not answered in time, and takes a stalled route down. Returns how
     /// many routes it changed.
     pub(in crate::worker) fn enforce_deadlines(&mut self, context: &mut RouteContext<'_>) -> usize {
         let mut changes = 0;

@@ -9,9 +9,9 @@ use crate::{Counter, Limits, Moment};
 /// What is due for a route that is down.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum FallbackStep {
-    /// Its backend has gone.
+    /// The route's backend has gone, so the wait for it starts.
     StartWaiting,
-    /// Its backend is linked, so a later absence is timed afresh.
+    /// The route's backend is linked, so a later absence is timed afresh.
     StopWaiting,
     /// The wait is over, and the token's backend is linked.
     FallBack,

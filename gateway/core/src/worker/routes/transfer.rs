@@ -16,7 +16,7 @@ use crate::{Counter, DetailedReason, Moment};
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Source {
     Attached(Handle),
-    /// Its link has ended. The client gets this reason with the outcome.
+    /// The source's link has ended. The client gets this reason with the transfer's outcome.
     Lost(Reason),
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Transfer {
     pub(super) address: SmolStr,
     /// The source's bytes for the target.
     pub(super) state: Box<[u8]>,
-    /// For the target's answer.
+    /// When the transfer fails unless the target has answered.
     pub(super) deadline: Moment,
     /// Whether the target has accepted, so that it only waits for the cluster to record it.
     pub(super) is_accepted: bool,
@@ -138,7 +138,7 @@ impl Routes {
         self.fail_transfer(context, number, &transfer, &reason.into());
     }
 
-    /// Gives the route to the target that has accepted it.
+    /// Moves the route to the target that has accepted it.
     pub(in crate::worker) fn commit_transfer(
         &mut self,
         context: &mut RouteContext<'_>,
@@ -148,7 +148,8 @@ impl Routes {
         let target = &mut context.links[transfer.offer.link];
         target.remove_offer(transfer.offer.number);
         if !target.is_live() {
-            // Its last commands are running, and it would never hear of the commit.
+            // The target's link has ended and only its last commands are running, so the target
+            // would never hear of the commit.
             self.fail_transfer(context, number, &transfer, &Reason::LINK_LOST.into());
             return;
         }
