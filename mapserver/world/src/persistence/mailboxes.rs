@@ -11,7 +11,7 @@ use fangate_map_records::{
 };
 
 use super::holding::{Owner, Ownership};
-use super::outbox::{Deed, Dependence};
+use super::pending_mail::{Deed, Dependence};
 use super::queue::Update;
 use super::saves::online;
 use super::{Live, Persistence, SECOND};

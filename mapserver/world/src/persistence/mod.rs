@@ -22,7 +22,7 @@ mod lookups;
 mod mailboxes;
 mod migration;
 mod names;
-mod outbox;
+mod pending_mail;
 mod ownership;
 mod portal_state;
 mod portals;

@@ -11,7 +11,7 @@ use fangate_map_records::{
 
 use super::SECOND;
 use super::lease::LeaseKeeper;
-use super::outbox::{Dependence, Outbox};
+use super::pending_mail::{Dependence, Outbox};
 use super::writes::{WriteQueue, size_of_record, size_of_write};
 use crate::stats::Stats;
 

@@ -10,7 +10,7 @@ use fangate_map_records::{Change, Contents, Hold, Holder, IfHeld, Key, MAX_RECOR
 
 use super::holding::Owner;
 use super::mailboxes::open;
-use super::outbox::Dependence;
+use super::pending_mail::Dependence;
 use super::queue::Update;
 use super::services::{contents_of, saved_state};
 use super::{Live, Persistence, SECOND};

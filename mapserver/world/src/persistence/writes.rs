@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fangate_map_records::{Change, Contents, Hold, Key, MailChanges, Write, Written};
 
 use super::SECOND;
-use super::outbox::{Dependence, Outbox};
+use super::pending_mail::{Dependence, Outbox};
 use super::queue::Update;
 
 /// A record's last write has no later one to make up for it, and nor has one with mail. If such a write
