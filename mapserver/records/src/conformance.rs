@@ -20,7 +20,8 @@ use crate::round::{
 const ROUNDS: i64 = 500;
 /// The last of these never renews a lease.
 const HOLDERS: [Holder; 3] = [1, i64::MAX, 3];
-/// Their order by bytes differs from any language's, and some mean something to SQL.
+/// These names sort differently by bytes than in any language's order, and some hold characters that mean
+/// something to SQL.
 const USERS: [&str; 4] = ["", "Ada", "ada", "o'\"\\é"];
 const NAMES: [&str; 3] = ["", "a%", "ab"];
 const PLACES: [&str; 5] = ["town", "town/1", "towns", "crypt/town", ""];

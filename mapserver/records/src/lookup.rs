@@ -9,8 +9,8 @@ use crate::record::{Contents, Holder, Key};
 /// [`Change::Delete`](crate::Change::Delete) removes the record's name and all its scores.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lookups {
-    /// They run in order, and their sequence numbers rise. No two are for the name of one record,
-    /// or for one record's score on one board.
+    /// The edits run in order, and their sequence numbers rise. No two are for the name of one record, or
+    /// for one record's score on one board.
     pub edits: Vec<Edit>,
     /// How many unique ids to take from the realm's counter. A repeat only wastes some.
     pub new_ids: u32,
@@ -85,8 +85,8 @@ pub enum Action {
         owner: Key,
         /// The name.
         name: Name,
-        /// These are put into the owner's record if and only if it gets the name, and nothing else of the
-        /// record changes. The edit's fence is then that of the owner.
+        /// These contents are put into the owner's record if and only if it gets the name, and nothing
+        /// else of the record changes. The edit's fence is then that of the owner.
         contents: Option<Contents>,
     },
     /// Frees this record's name, if it has one.
@@ -201,7 +201,7 @@ pub struct ScoreRow {
 /// Where a record stands on a board.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ranked {
-    /// Its score.
+    /// The record's score.
     pub score: i64,
     /// One more than the number of higher scores, so equal scores share a rank.
     pub rank: u64,

@@ -21,9 +21,10 @@ use crate::record::{Holder, Key};
 
 /// The most bytes in one mail: 32 KiB of the rules' own, and room for the map server's envelope.
 pub const MAX_MAIL_BYTES: usize = 36 << 10;
-/// Further mail for a character goes back. Rounds that run at the same time may each fill the last places.
+/// The most mail in a character's mailbox. Further mail goes back to its sender. Rounds that run at the
+/// same time may each fill the last places.
 pub const CHARACTER_MAILBOX_LIMIT: usize = 1000;
-/// The same for a record that is no character.
+/// The most mail in the mailbox of a record that is no character.
 pub const SHARED_MAILBOX_LIMIT: usize = 65_536;
 
 /// Tells one mail from every other.
@@ -38,11 +39,11 @@ pub struct MailId {
 /// What becomes of mail for a character that is not in play.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MailKind {
-    /// It waits.
+    /// The mail waits in the character's mailbox.
     Letter,
-    /// It goes back.
+    /// The mail goes back to its sender.
     Note,
-    /// It is deleted.
+    /// The mail is deleted.
     OneWay,
 }
 
@@ -67,23 +68,24 @@ pub struct OutgoingMail {
     pub to: Addressee,
     /// Whether it waits for a character that is not in play.
     pub kind: MailKind,
-    /// The store does not look into these.
+    /// The mail's contents, which the store does not interpret.
     pub bytes: Arc<[u8]>,
 }
 
 /// What a recipient has done with mail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// It is deleted.
+    /// The recipient has taken the mail, so the store deletes it.
     Taken,
-    /// It goes back. Mail that has gone back before stays as it is, since this may be a repeat.
+    /// The mail goes back to its sender. Mail that has gone back before stays as it is, since this may be
+    /// a repeat.
     Refused,
-    /// It stays, and is not collected until the next claim of its recipient is granted.
+    /// The mail stays, and is not collected until the next claim of its recipient is granted.
     SetAside,
 }
 
-/// Deals with one mail. It does nothing unless that is in the mailbox of the write's record. A write and a
-/// commit of one round may both have a receipt for one mail, and then those agree.
+/// Deals with one mail. The receipt does nothing unless that mail is in the mailbox of the write's
+/// record. A write and a commit of one round may both have a receipt for one mail, and then those agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     /// Which mail.
@@ -95,9 +97,9 @@ pub struct Receipt {
 /// The mail that a write sends and has read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MailChanges {
-    /// What it sends, by rising numbers.
+    /// The mail that the write sends, ordered by number.
     pub sent: Vec<OutgoingMail>,
-    /// What it has read.
+    /// The receipts for the mail that the record's owner has read.
     pub receipts: Vec<Receipt>,
 }
 
@@ -113,9 +115,9 @@ impl MailChanges {
 pub enum ReturnCause {
     /// Its recipient refused it.
     Refused,
-    /// It is a note, and its recipient is not in play or does not exist.
+    /// The mail is a note, and its recipient is not in play or does not exist.
     Offline,
-    /// It is a letter, and its recipient does not exist or has been deleted.
+    /// The mail is a letter, and its recipient does not exist or has been deleted.
     Unknown,
     /// Its recipient's mailbox was full.
     Full,
@@ -130,16 +132,17 @@ pub struct StoredMail {
     pub sender: Key,
     /// The record in whose mailbox it is. That is its sender once it has gone back.
     pub mailbox: Key,
-    /// As it was sent.
+    /// The kind with which the mail was sent.
     pub kind: MailKind,
     /// Why it has gone back, if it has.
     pub returned: Option<ReturnCause>,
-    /// As they were sent.
+    /// The mail's contents, as they were sent.
     pub bytes: Arc<[u8]>,
 }
 
-/// Asks for the mail of the records that the round's holder holds. It changes no answer of the store, and
-/// its cost must not grow with the records that are held, or with the letters of offline characters.
+/// Asks for the mail of the records that the round's holder holds. Collecting changes no later answer of
+/// the store, and its cost must not grow with the records that are held, or with the letters of offline
+/// characters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Collect {
     /// The most entries in each list of the answer.

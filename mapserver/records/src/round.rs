@@ -7,9 +7,9 @@ use crate::record::{Contents, Holder, Key};
 /// What a write does to a record's contents.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// Leaves them as they are.
+    /// Leaves the contents as they are.
     Keep,
-    /// Replaces them.
+    /// Replaces the contents.
     Put(Contents),
     /// Removes the whole record, with its name and its scores.
     Delete,
@@ -25,7 +25,7 @@ impl Change {
 /// Whether the writer goes on holding a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hold {
-    /// It does.
+    /// The writer goes on holding the record.
     Keep,
     /// Anybody may claim the record. Until somebody does, its last holder may write again.
     Release,
@@ -75,11 +75,12 @@ pub struct CommitRow {
 /// What a claim does about a record that another process holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfHeld {
-    /// It marks the record as wanted, which tells the holder to release it. It marks nothing if the store has
-    /// seen a claim of the same claimant with a higher sequence number, for any record. Such a late copy
-    /// would take a character from its player, though nobody waits for it any more.
+    /// The claim marks the record as wanted, which tells the holder to release it. The claim marks
+    /// nothing if the store has seen a claim of the same claimant with a higher sequence number, for any
+    /// record. Such a late copy would take a character from its player, though nobody waits for it any
+    /// more.
     Ask,
-    /// It leaves the holder alone.
+    /// The claim is passive: the holder is not asked to release the record.
     Wait,
 }
 
@@ -89,7 +90,7 @@ pub enum IfHeld {
 pub struct Claim {
     /// The record.
     pub key: Key,
-    /// As in a write.
+    /// A number from the same sequence as [`Write::sequence`].
     pub sequence: i64,
     /// What happens if it is not granted.
     pub if_held: IfHeld,
@@ -100,18 +101,19 @@ pub struct Claim {
 pub enum Claimed {
     /// The record is the claimant's.
     Granted {
-        /// One more than the record had before. A new record gets one more than the highest epoch that any
-        /// record of the realm had when it was deleted, or 1. So no key has an epoch twice, and a late
-        /// write cannot bring back a record that was deleted, or send its mail again.
+        /// The record's new epoch, which is one more than it had before. A new record gets one more than
+        /// the highest epoch that any record of the realm had when it was deleted, or 1. So no key has an
+        /// epoch twice, and a late write cannot bring back a record that was deleted, or send its mail
+        /// again.
         epoch: i64,
-        /// `None` if nothing was ever put.
+        /// The record's contents, or `None` if nothing was ever put.
         contents: Option<Contents>,
         /// Whether it was taken from a holder that had not released it.
         was_forced: bool,
     },
-    /// Somebody has it.
+    /// The claim was not granted, since the record is held.
     Held {
-        /// Who that is.
+        /// The process that holds the record.
         holder: Holder,
         /// The sequence number of that holder's last request for the record.
         sequence: i64,
@@ -123,7 +125,7 @@ pub enum Claimed {
 /// The answer to reading a record without claiming it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read {
-    /// Its contents as last written.
+    /// The record's contents, as last written.
     Contents(Contents),
     /// There is no such record, or nothing was ever put.
     Absent,
@@ -148,7 +150,7 @@ pub enum Filter {
     SharedWithPrefix(String),
 }
 
-/// Asks for records in the order of their keys. One that the database cannot read is left out.
+/// Asks for records in the order of their keys. A record that the database cannot read is left out.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Search {
     /// Which records.
@@ -168,7 +170,7 @@ pub struct Found {
     pub epoch: i64,
     /// The process that has claimed it and not released it. That process may have died.
     pub holder: Option<Holder>,
-    /// As in its contents, or empty if it has none.
+    /// The `place` of the record's contents, or an empty string if it has no contents.
     pub place: String,
 }
 
@@ -177,7 +179,7 @@ pub struct Found {
 pub struct Lease {
     /// The process.
     pub holder: Holder,
-    /// Its counter. `None` if the store has no lease of that holder.
+    /// The lease's counter, or `None` if the store has no lease of that holder.
     pub counter: Option<i64>,
 }
 
@@ -196,13 +198,13 @@ pub struct Round {
     /// Leases that have stood still for too long. A claim takes a record from such a holder, but only if
     /// the store still has exactly this counter for it, so a holder that has come back keeps its records.
     pub expired: Vec<Lease>,
-    /// Records that it wants to hold.
+    /// The records that the process wants to hold.
     pub claims: Vec<Claim>,
-    /// Records that it only wants to read.
+    /// The records that the process only wants to read.
     pub reads: Vec<Key>,
-    /// Whether it wants its mail.
+    /// The request for the process's mail, if it wants that.
     pub collect: Option<Collect>,
-    /// Lists that it wants.
+    /// The searches to run.
     pub searches: Vec<Search>,
 }
 
@@ -221,7 +223,8 @@ impl Round {
 pub struct Outcome {
     /// What became of each write.
     pub written: Vec<Written>,
-    /// Whether each commit has happened. One with a record that is lost or cannot be written never will.
+    /// Whether each commit has happened. A commit with a record that is lost or cannot be written never
+    /// will.
     pub committed: Vec<bool>,
     /// The answers to the lookups.
     pub looked_up: LookedUp,
@@ -242,7 +245,7 @@ pub struct Outcome {
 pub struct Renewal {
     /// The process.
     pub holder: Holder,
-    /// Its lease becomes this counter, unless it is higher already.
+    /// The process's lease becomes this counter, unless it is higher already.
     pub counter: i64,
     /// The processes whose counters it wants, in the order of the answer.
     pub watched: Vec<Holder>,

@@ -11,7 +11,7 @@ pub(crate) fn load(settings: &MapSettings) -> Result<Option<Nats>> {
     fangate_service::nats_settings!(settings).load()
 }
 
-/// Has a backend dial every gateway in the directory.
+/// Makes a backend dial every gateway in the directory.
 pub(crate) fn discover(builder: Builder, directory: &Directory) -> Builder {
     builder.discover(directory)
 }

@@ -17,7 +17,7 @@ pub(crate) const TABLE: &str = "game";
 pub struct Live<S>(RwLock<Option<Arc<S>>>);
 
 impl<S> Live<S> {
-    /// One with the defaults. It can be a `static`, or be shared in an `Arc`.
+    /// Makes a `Live` that has the defaults. It can be a `static`, or be shared in an `Arc`.
     pub const fn new() -> Self {
         Self(RwLock::new(None))
     }
@@ -71,7 +71,7 @@ pub(crate) struct Loaded {
 }
 
 impl Loaded {
-    /// Puts them in force, and gives the names of those that changed.
+    /// Puts the settings in force, and returns the names of those that changed.
     pub fn install(self) -> Vec<String> {
         (self.install)();
         self.changed

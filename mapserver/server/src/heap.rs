@@ -17,7 +17,8 @@ impl HeapTrimmer {
         Self { peak: 0, last_trim: Instant::now() }
     }
 
-    /// Call it after each tick, with the number of instances that are open.
+    /// Trims the heap if many instances have closed. Call this after each tick, with the number of
+    /// instances that are open.
     pub fn note_instances(&mut self, open: usize) {
         self.peak = self.peak.max(open);
         if self.peak >= open + CLOSED_INSTANCES && self.last_trim.elapsed() >= PERIOD {

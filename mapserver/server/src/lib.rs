@@ -1,6 +1,6 @@
 //! The Fangate map server: its settings, its links and its clock around a [`world::World`].
 //!
-//! It holds no game logic, and reaches gateways only through the public backend SDK. A studio's
+//! This crate holds no game logic, and reaches gateways only through the public backend SDK. A studio's
 //! whole server is its [`Rules`] and one line:
 //!
 //! ```no_run
@@ -104,7 +104,7 @@ impl MapCommand {
         game_settings: GameSettings,
         variants: Variants,
     ) -> anyhow::Result<()> {
-        let predecessor = Predecessor::meet()?;
+        let predecessor = Predecessor::read_offer()?;
         let server = self.start(rules, own_store, game_settings, variants, predecessor.as_ref());
         if let (Err(error), Some(predecessor)) = (&server, &predecessor) {
             predecessor.tell_failure(error);
@@ -112,7 +112,8 @@ impl MapCommand {
         server?.map_or(Ok(()), |server| server.run(predecessor))
     }
 
-    /// All that can fail comes before the claims on the maps' names, which end a predecessor.
+    /// Starts the server. Everything that can fail is done before the maps' names are claimed, since
+    /// those claims end a predecessor.
     fn start(
         &self,
         rules: impl Rules,

@@ -21,7 +21,7 @@ enum LinkState {
     Redialling(Reason, String),
 }
 
-/// Those of one map, which is a backend of its own to the gateways.
+/// The links of one map. To the gateways, each map is a separate backend.
 pub(crate) struct MapLinks {
     pub backend: Backend,
     name: String,
@@ -31,7 +31,8 @@ pub(crate) struct MapLinks {
 }
 
 pub(crate) struct Links {
-    /// By the map's index. It is empty until the store has granted the maps' names.
+    /// Each map's links, by the map's index. The list is empty until the store has granted the maps'
+    /// names.
     pub maps: Vec<MapLinks>,
     /// What the maps will dial with, until they do.
     builders: Vec<Builder>,
@@ -51,8 +52,9 @@ impl MapLinks {
         self.states.iter().filter(|(_, link)| **link == LinkState::Up).map(|(gateway, _)| gateway)
     }
 
-    /// After a reload the others are dialled afresh, or not at all.
-    pub fn forget_those_down(&mut self) {
+    /// Forgets the gateways that are not linked, since after a reload they are dialled afresh or not at
+    /// all.
+    pub fn forget_unlinked_gateways(&mut self) {
         self.states.retain(|_, link| *link == LinkState::Up);
     }
 
@@ -95,7 +97,7 @@ impl MapLinks {
         }
     }
 
-    /// Gives each event that has come to `take`. In a handover, the loss of a link to the successor is expected.
+    /// Passes each new event to `take`. In a handover, the loss of a link to the successor is expected.
     pub fn take_events(&mut self, is_handover: bool, mut take: impl FnMut(Event)) {
         let mut noted = Vec::new();
         for event in self.backend.events() {
@@ -156,7 +158,7 @@ impl Links {
         self.probe.is_some()
     }
 
-    /// Has the maps dial with these builders, if they have not dialled yet.
+    /// Makes the maps dial with these builders, if they have not dialled yet.
     pub fn replace_builders(&mut self, builders: Vec<Builder>) {
         if self.maps.is_empty() {
             self.builders = builders;

@@ -68,7 +68,7 @@ impl Monitor {
         }
     }
 
-    /// Work ahead is in no tick's duration, but it is part of the load.
+    /// Counts the time spent working ahead, which is in no tick's duration but is part of the load.
     pub fn note_work_ahead(&self, took: Duration) {
         self.tick_metrics.lock().unwrap_or_else(PoisonError::into_inner).busy += took;
     }

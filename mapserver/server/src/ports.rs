@@ -1,8 +1,8 @@
 //! The listeners for monitoring and for `fangate ctl`.
 //!
-//! A map that takes over starts while the process before it still has them, so it tries again until
-//! they are free. A map never waits for those of another map, or it would get them in that map's
-//! next deploy. It listens elsewhere, and says where.
+//! A map that takes over starts while its predecessor still has these listeners, so it tries again until
+//! they are free. A map never waits for another map's listeners, since it would then take them in that
+//! map's next deploy. Instead it listens elsewhere, and says where.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
@@ -31,7 +31,8 @@ const HANDOVER_TIME: Duration = Duration::from_secs(10);
 pub(crate) struct Ports {
     metrics: Port<SocketAddr, MetricsListener>,
     control: Port<PathBuf, (Acceptor, Receiver<Waiting>)>,
-    /// Whose the control socket of the settings is. While it is this map's, this keeps others off it.
+    /// Who owns the control socket that the settings name. While this map does, holding the claim keeps
+    /// other maps off it.
     claim: Option<Claim>,
     last_try: Option<Instant>,
 }
@@ -77,7 +78,7 @@ impl<Address, Listener> Port<Address, Listener> {
 }
 
 impl Ports {
-    /// Opens those that are free.
+    /// Opens the listeners whose addresses are free.
     pub fn open(
         settings: &MapSettings,
         monitor: &Arc<Monitor>,
@@ -136,7 +137,7 @@ impl Ports {
     fn is_another_maps(&self, address: SocketAddr, name: &str) -> bool {
         match &self.claim {
             _ if has_label(address, name) => false,
-            // It is the first map's even while that is down.
+            // The address belongs to the first map even while that map is down.
             Some(Claim::Taken(Some(owner))) if owner.metrics_listen == Some(address) => true,
             // A first map of release 0.2 has left neither an owner's file nor a label.
             Some(Claim::Taken(None)) => TcpListener::bind(address).is_err(),
@@ -144,7 +145,7 @@ impl Ports {
         }
     }
 
-    /// Opens those that the process before this one has let go.
+    /// Opens the listeners that the predecessor has closed since the last try.
     pub fn retry(&mut self, settings: &MapSettings, monitor: &Arc<Monitor>) {
         if self.last_try.is_some_and(|last_try| last_try.elapsed() < RETRY_PERIOD) {
             return;
@@ -171,7 +172,7 @@ fn open_control_socket(path: &Path) -> io::Result<(Acceptor, Receiver<Waiting>)>
 }
 
 struct MetricsListener {
-    /// They are dropped before the port is, so whoever gets the port can bind them.
+    /// The labels are dropped before the port is, so whoever gets the port can bind them.
     _labels: Vec<UnixDatagram>,
     _acceptor: Acceptor,
     address: SocketAddr,

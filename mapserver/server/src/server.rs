@@ -34,7 +34,7 @@ use crate::store::StoreLink;
 /// A stop goes on for as long as the store takes its writes, and gives up once that has not answered for
 /// this long. It outlasts a usual failover, and the unit's `TimeoutStopSec` is above it.
 const STORE_TIMEOUT: Duration = Duration::from_secs(60);
-/// How long it then waits for the gateways to take the last commands.
+/// How long a stop then waits for the gateways to take the last commands.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Server {
@@ -52,7 +52,7 @@ pub(crate) struct Server {
     ports: Ports,
     heap: HeapTrimmer,
     call: Option<call::PendingCall>,
-    /// Those that are under way, oldest first.
+    /// The reloads that are under way, oldest first.
     reloads: VecDeque<Reload>,
     /// The process that started this one, until it has been told that this one is linked.
     predecessor: Option<Predecessor>,
@@ -244,7 +244,8 @@ impl Server {
         }
     }
 
-    /// Nothing here waits: a link that is too far behind is dropped, and the store has its own threads.
+    /// Runs one tick. Nothing here waits: a link that is too far behind is dropped, and the store has its
+    /// own threads.
     fn tick(&mut self) -> Result<()> {
         self.world.set_date(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         self.store.take_answers(&mut self.world);

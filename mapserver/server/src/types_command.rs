@@ -71,7 +71,7 @@ impl TypesCommand {
     }
 }
 
-/// A file that is current stays untouched, so that no editor or watcher builds again.
+/// Writes a file. One that is already current stays untouched, so that no editor or watcher builds again.
 fn write(path: &Path, text: &str) -> std::io::Result<()> {
     if path.is_file() && fs::read(path)? == text.as_bytes() {
         return Ok(());

@@ -18,11 +18,11 @@ const NO_POSTGRES: &str = "this program was built without PostgreSQL; add \"post
 /// All that it takes to open a store.
 #[derive(Clone)]
 pub struct Access {
-    /// Where it is.
+    /// Where the store is.
     pub location: Location,
-    /// Realms share a database and no record.
+    /// The realm to open. Several realms can share a database, but they share no record.
     pub realm: String,
-    /// For PostgreSQL, in place of any in the URL.
+    /// The password for PostgreSQL, which overrides any in the URL.
     pub password: Option<String>,
     /// For PostgreSQL: PEM certificates to trust in place of the system's.
     pub authorities: Option<String>,
@@ -41,8 +41,8 @@ impl Access {
         checked.with_context(|| format!("cannot use the store {}", self.location))
     }
 
-    /// Has this password and these authorities used for the background work of connections that are
-    /// open already.
+    /// Makes the background work of connections that are already open use this password and these
+    /// authorities.
     pub fn note_reload(&self) {
         crate::pruner::note_reload(self);
     }

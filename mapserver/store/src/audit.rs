@@ -54,7 +54,7 @@ impl Description {
     }
 }
 
-/// A memo may quote a player, and PostgreSQL's text cannot hold a NUL.
+/// Replaces each NUL, since a memo may quote a player and PostgreSQL's text cannot hold one.
 pub(crate) fn without_nul(text: &str) -> String {
     text.replace('\0', "\\0")
 }

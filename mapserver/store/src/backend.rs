@@ -17,7 +17,7 @@ pub(crate) enum Request<'a> {
     Write(&'a Write),
     Commit(&'a CommitRow),
     Edit(&'a Edit),
-    /// Takes so many unique ids.
+    /// Takes this many unique ids.
     Ids(u32),
     Claim(&'a Claim),
 }
@@ -76,7 +76,7 @@ impl From<anyhow::Error> for Fault {
 }
 
 impl Fault {
-    /// For a statement that cannot be tried again with fewer records.
+    /// Turns the fault into an error, for a statement that cannot be tried again with fewer records.
     pub fn into_error(self) -> anyhow::Error {
         match self {
             Self::Database(error) => error,
@@ -96,11 +96,11 @@ pub(crate) trait Backend: Send {
 
     fn renew(&mut self, renewal: &Renewal) -> Result<Vec<Option<i64>>>;
 
-    /// Runs a batch in one durable transaction, and gives an answer for each request.
+    /// Runs a batch in one durable transaction, and returns an answer for each request.
     fn change(&mut self, batch: Batch) -> Result<Vec<Answer>, Fault>;
 
-    /// Records that a commit has not happened, unless an earlier attempt has decided it. Gives whether
-    /// it has happened.
+    /// Records that a commit has not happened, unless an earlier attempt has decided it. Returns whether
+    /// the commit has happened.
     fn refuse(&mut self, commit: &CommitRow) -> Result<bool>;
 
     fn read(&mut self, keys: &[Key]) -> Result<Vec<Read>, Fault>;
@@ -149,7 +149,8 @@ pub(crate) trait Backend: Send {
     /// The latest rows of the audit that match, in any order.
     fn history(&mut self, query: &HistoryQuery) -> Result<Vec<AuditRow>>;
 
-    /// Indexes the next commits from before schema 2, and gives how many. It gives 0 once none is left.
+    /// Indexes the next commits from before schema 2, and returns how many it has indexed, which is 0
+    /// once none is left.
     fn index_old_commits(&mut self) -> Result<u64>;
 
     /// Adds the rows whose ids are new. Later commits get higher numbers than any of them.

@@ -14,9 +14,9 @@ pub(crate) const MAIL_PAGE_ROWS: i64 = 256;
 /// A record's rows in the other tables.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Belongings {
-    /// Its unique name.
+    /// The record's unique name.
     pub name: Option<Name>,
-    /// Its score on each board.
+    /// The record's score on each board.
     pub scores: BTreeMap<String, i64>,
     /// How many mails wait for it.
     pub mail: i64,
@@ -33,8 +33,8 @@ pub fn first_mail_of(access: &Access, key: &Key) -> Result<Vec<StoredMail>> {
     Ok(page.into_iter().map(|(_, mail)| mail).take_while(|mail| mail.mailbox == *key).collect())
 }
 
-/// A function that gives the realm's next keys, up to `page_size` at a time, and none at the end. Unlike a
-/// search, it leaves out no record that cannot be read.
+/// Returns a function that yields the realm's next keys, up to `page_size` at a time, and none at the
+/// end. Unlike a search, it leaves out no record that cannot be read.
 pub fn key_pages(access: &Access, page_size: u32) -> Result<impl FnMut() -> Result<Vec<Key>>> {
     let mut backend = access.open()?;
     let mut from = Key::shared("");

@@ -63,7 +63,7 @@ impl Connection {
         let parts = split_off_calls(round, &all);
         let mut calls_apart = parts.as_ref();
 
-        // The last of these runs next.
+        // This is a stack, so its last step runs next.
         let mut pending = vec![Step::Try(&all)];
         let mut lock_waits = 0;
         while let Some(step) = pending.pop() {
@@ -83,7 +83,7 @@ impl Connection {
                         add_answer(outcome, answer);
                     }
                 }
-                // Another record's fault must not part a call's write from its row of the audit.
+                // Another record's fault must not separate a call's write from its row of the audit.
                 Err(Fault::Record(_) | Fault::Locked(_))
                     if let Some((calls, rest)) = calls_apart.take() =>
                 {
@@ -135,7 +135,8 @@ enum Step<'a> {
 }
 
 /// The writes and audit rows of an operator's calls, and the other requests, if the round has such a row.
-/// They lead the round's writes and its edits, so running them first leaves each list's answers in order.
+/// The calls' requests lead the round's writes and its edits, so running them first leaves each list's
+/// answers in order.
 fn split_off_calls<'a>(
     round: &Round,
     all: &[Request<'a>],
@@ -184,7 +185,8 @@ fn ask_in_halves<Q, A>(
     }
 }
 
-/// A list that some record keeps from being read must not stop the rest of its round.
+/// Returns an empty list if a faulty record keeps the real one from being read, so that the rest of the
+/// round goes on.
 fn readable_or_empty<T: Default>(list: Result<T, Fault>) -> Result<T> {
     match list {
         Err(Fault::Record(cause)) => {

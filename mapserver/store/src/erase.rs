@@ -39,11 +39,12 @@ pub fn records_of(access: &Access, user: &str) -> Result<Vec<Key>> {
     }
 }
 
-/// Gives the bytes of a mail with the third argument in place of the second, a user, if they name that user.
+/// A function that takes a mail's bytes, a user and a replacement. It returns the bytes with that user
+/// replaced, or `None` if the mail does not name the user.
 pub type Readdress = fn(&[u8], &str, &str) -> Option<Arc<[u8]>>;
 
-/// Takes the user's name off the mail that waits for others, and gives how much that is. The mail stays,
-/// since its goods are theirs.
+/// Takes the user's name off the mail that waits for others, and returns how many mails that is. The mail
+/// itself stays, since its goods belong to its recipients.
 pub fn erase_from_mail(
     access: &Access,
     user: &str,
@@ -102,7 +103,7 @@ pub fn erase_from_audit(access: &Access, user: &str, report: OnProgress) -> Resu
     }
 }
 
-/// Gives whether the user was a party.
+/// Erases the user from one row of the audit, and returns whether the user was a party.
 fn erase_from_row(row: &mut AuditRow, user: &str) -> Result<bool> {
     let mut parties: Vec<[String; 2]> = serde_json::from_str(&row.parties)
         .with_context(|| format!("the commit {:?} has malformed `parties`", row.id))?;

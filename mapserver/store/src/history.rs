@@ -17,7 +17,7 @@ pub struct HistoryQuery {
     pub name: Option<String>,
     /// Only earlier rows are found. It is in UTC, as `YYYY-MM-DD HH:MM:SS`.
     pub before: Option<String>,
-    /// The latest so many rows are found.
+    /// The most rows to find. The latest ones are chosen.
     pub limit: u32,
 }
 
@@ -33,7 +33,7 @@ impl HistoryQuery {
 pub struct HistoryEntry {
     /// In UTC, as `YYYY-MM-DD HH:MM:SS` and perhaps a fraction.
     pub at: String,
-    /// Its place among the commits of its store, unless release 0.2 wrote it.
+    /// The row's place among the commits of its store, unless release 0.2 wrote it.
     pub number: Option<i64>,
     /// Which commit or line it is.
     pub id: String,
@@ -47,8 +47,8 @@ pub struct HistoryEntry {
 
 /// The rows that match, oldest first.
 ///
-/// They are ordered by their time before their number, since release 0.2 wrote no numbers, and a merge keeps
-/// each store's own.
+/// The rows are ordered by their time before their number, since release 0.2 wrote no numbers, and a
+/// merge keeps each store's own.
 pub fn history(
     access: &Access,
     query: &HistoryQuery,

@@ -1,8 +1,8 @@
 //! Keeps a realm's records in SQLite or PostgreSQL. What each request means is stated by
 //! [`MemoryStore`](fangate_map_records::MemoryStore).
 //!
-//! This crate knows plain types and not the simulation. It is internal to the servers, and its API is
-//! not stable.
+//! This crate may not decide who owns a record, or know the world. It is internal to the servers, and its
+//! API is not stable.
 
 mod access;
 mod audit;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Is called often while long work goes on.
+/// A callback that long work calls often, to report its progress.
 pub type OnProgress<'a> = &'a mut dyn FnMut(Progress);
 
 /// The present step, and how much of it is done.

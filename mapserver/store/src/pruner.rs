@@ -19,7 +19,8 @@ pub(crate) const BATCH_ROWS: i64 = 500;
 /// How long a lease that stands still is kept.
 pub(crate) const LEASE_DAYS: i64 = 30;
 const BATCH_PAUSE: Duration = Duration::from_millis(50);
-/// A map renews its lease four times a second, so it first looks after 5 s, and then every hour.
+/// A map renews its lease four times a second, so the pruner first checks for work after 5 s, and then
+/// every hour.
 const FIRST_RENEWAL: u64 = 20;
 const RENEWALS_BETWEEN: u64 = 4 * 3600;
 
@@ -59,7 +60,7 @@ struct Running {
 }
 
 impl Pruner {
-    /// Starts a pass if one may be due. It never waits.
+    /// Starts a pass if one may be due. This never blocks.
     pub fn note_renewal(&mut self, access: &Access) {
         self.renewals += 1;
         let is_busy = self.running.as_ref().is_some_and(|running| !running.thread.is_finished());

@@ -13,17 +13,18 @@ const MAX_MEMO_BYTES: usize = 1024;
 /// One party's side of a [`Commit`]. `State` is the rules' state for a character, and `Vec<u8>` for
 /// a [record](crate::ServiceContext::open_record).
 ///
-/// These run between ticks, and `give` also on a copy of the state, so they may do nothing but
+/// These methods run between ticks, and `give` also on a copy of the state, so they may do nothing but
 /// change it. The state goes on changing while the commit is pending, and then neither `give` nor
 /// `refund` can fail: leave room for them in `take`.
 pub trait Share<State>: Send + 'static {
-    /// Takes the party's stake out of its state. False, with no change, refuses the commit.
+    /// Takes the party's stake out of its state. To refuse the commit, return false and leave the state
+    /// unchanged.
     fn take(&self, state: &mut State) -> bool;
 
     /// The commit has happened: adds what the party gains.
     fn give(&self, state: &mut State);
 
-    /// It has not happened: puts the stake back.
+    /// The commit has not happened: puts the stake back.
     fn refund(&self, state: &mut State);
 }
 
@@ -35,7 +36,7 @@ pub(crate) enum Step {
     Refund,
 }
 
-/// Runs a step on a state. False if it refuses, or the state has another type.
+/// Runs a step on a state. Returns false if the share refuses, or the state has another type.
 pub(crate) type AnyShare = Box<dyn Fn(Step, &mut dyn Any) -> bool + Send>;
 
 pub(crate) type Tag = Arc<dyn Any + Send + Sync>;
@@ -119,11 +120,11 @@ pub enum CommitError {
     /// A character is not in this process, or the process is stopping and does not have a record.
     #[error("a party is not here")]
     Absent,
-    /// It has waited 10 s for a party that is in a transfer, in other commits or in another process, or
-    /// 16,384 commits wait already.
+    /// The commit has waited 10 s for a party that is in a transfer, in other commits or in another
+    /// process, or 16,384 commits wait already.
     #[error("a party is busy")]
     Busy,
-    /// It has no party, over 16, or one twice, or a record's name has a NUL or over 200 bytes.
+    /// The commit has no party, over 16, or one twice, or a record's name has a NUL or over 200 bytes.
     #[error("a commit needs 1 to 16 different parties, with names that can be stored")]
     Malformed,
     /// The store does not answer.
@@ -141,9 +142,9 @@ pub enum CommitError {
 pub struct Settled {
     /// As given to [`Commit::new`].
     pub memo: String,
-    /// Its id in the audit. `None` if it never reached the store.
+    /// The commit's id in the audit, or `None` if the commit never reached the store.
     pub id: Option<String>,
-    /// `Ok` means that it is durable.
+    /// `Ok` means that the commit is durable.
     pub outcome: Result<(), CommitError>,
     pub(crate) tag: Option<Tag>,
 }

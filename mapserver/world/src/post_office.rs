@@ -1,5 +1,5 @@
-//! Between ticks: runs the services, and carries mail between them, users and instances. A process
-//! has one.
+//! The post office runs the services, and carries mail between them, users and instances. It works
+//! between ticks, and each process has one.
 
 mod realm_services;
 
@@ -34,7 +34,7 @@ struct RunningService {
 pub(crate) struct PostOffice {
     pub rules: AnyRules,
     pub timer: Arc<HookTimer>,
-    /// The setting of that name.
+    /// The value of the setting `drop_fields`.
     pub drop_fields: Arc<[String]>,
     pub open: OpenRecords,
     pub directory: Arc<Directory>,
@@ -49,16 +49,17 @@ pub(crate) struct PostOffice {
     pub touched: BTreeSet<ServiceId>,
     /// Whether the process is sure that its services of the realm are still its own.
     pub owns_realm_services: bool,
-    /// Each open [`Answer`](crate::Answer) adds one mail, and those are limited.
+    /// This channel needs no bound of its own: each open [`Answer`](crate::Answer) adds one mail, and the
+    /// number of open answers is limited.
     answers: Receiver<Mail>,
     pub answer_sender: Sender<Mail>,
     /// What the next round carries.
     waiting: Outgoing,
-    /// What services have for named channels.
+    /// The messages that services have published on named channels.
     pub announcements: Batch,
     pub counts: BTreeMap<&'static str, u64>,
     pub gauges: BTreeMap<&'static str, f64>,
-    /// Its owner moves these to its own.
+    /// The counts since the world last added them to its own.
     pub stats: Stats,
     /// The number of the last tick.
     pub tick: u64,
@@ -127,7 +128,7 @@ impl PostOffice {
         !self.waiting.mail.is_empty()
     }
 
-    /// Gives the services of the process that save themselves. Their mail waits until each is
+    /// Returns the services of the process that save themselves, and holds their mail until each is
     /// [loaded](Self::load).
     pub fn hold_saved_services(&mut self) -> Vec<&'static str> {
         let directory = self.directory.clone();
@@ -143,7 +144,7 @@ impl PostOffice {
         saved
     }
 
-    /// A service's version and state. `None` unless it is ready, and saves itself.
+    /// A service's version and state, or `None` unless the service is ready and saves itself.
     pub fn save(&mut self, id: &ServiceId) -> Option<(u32, Vec<u8>)> {
         let RunningService { service, account } = self.services.get(id)?;
         if !matches!(account.availability, Availability::Ready) {
@@ -189,7 +190,7 @@ impl PostOffice {
         matches!(self.services[id].account.availability, Availability::Ready)
     }
 
-    /// Runs [`Service::call`]. `None` if that panics.
+    /// Runs [`Service::call`]. Returns `None` if that panics.
     pub fn call_for_operator(&mut self, id: &ServiceId, call: &Call) -> Option<CallResult> {
         if self.starting.remove(id) {
             self.start(id);
@@ -213,7 +214,8 @@ impl PostOffice {
         &mut self.services.get_mut(id).expect("the service has been added").account
     }
 
-    /// One round, after a tick. What services post to each other waits for the next, so it ends.
+    /// Carries one round of mail, after a tick. What services post to each other waits for the next
+    /// round, so that a round always ends.
     pub fn run(&mut self, instances: &mut InstanceTable) {
         for id in std::mem::take(&mut self.starting) {
             self.start(&id);
@@ -223,7 +225,7 @@ impl PostOffice {
         for mail in round {
             self.carry(mail, instances);
         }
-        self.ring_timers(instances);
+        self.fire_timers(instances);
         for mail in std::mem::take(&mut self.waiting.mail) {
             if matches!(mail.destination(), Recipient::Service(_)) {
                 self.waiting.mail.push(mail);
@@ -244,7 +246,7 @@ impl PostOffice {
         }
     }
 
-    fn ring_timers(&mut self, instances: &mut InstanceTable) {
+    fn fire_timers(&mut self, instances: &mut InstanceTable) {
         let due = self.alarms.iter().take_while(|(due, _)| *due <= self.tick);
         for id in Vec::from_iter(due.map(|(_, id)| id.clone())) {
             while let Some(mail) = self.take_due_timer(&id) {
@@ -310,7 +312,8 @@ impl PostOffice {
 
     fn serve(&mut self, id: &ServiceId, mut mail: Mail) -> Result<(), Mail> {
         let class = mail.0.class;
-        // Otherwise a post would work for as long as the service happens to run in this process.
+        // A post never reaches a service of the realm. Otherwise it would work only for as long as the
+        // service happens to run in this process.
         if class == MailClass::Post && self.directory.is_realm_service(id) {
             return Err(mail);
         }
@@ -344,8 +347,8 @@ impl PostOffice {
         })
     }
 
-    /// `None` if the service panics. One of the realm then waits for its last saved state.
-    /// `detail` tells the profile what the call is for.
+    /// Runs a hook of a service, and returns `None` if it panics. A service of the realm then takes no
+    /// mail until its last saved state is loaded again. `detail` tells the profile what the call is for.
     fn call<R>(
         &mut self,
         id: &ServiceId,
@@ -386,7 +389,7 @@ impl PostOffice {
     }
 }
 
-/// Gives the mail back if nobody is at `place`.
+/// Delivers mail to a creature. The error returns the mail if nobody is at `place`.
 fn deliver(
     place: Option<(InstanceId, CreatureId)>,
     mail: Mail,

@@ -16,14 +16,14 @@ use crate::mail::{Mail, MailClass};
 use crate::rule_limits::{MAX_KEY_BYTES, MAX_PORTABLE_BYTES, MAX_USER_BYTES};
 use crate::rules::saving::{from_message_pack, to_message_pack};
 
-/// What each mail counts as beside its value, against the limit on unconfirmed mail.
+/// The bytes that each mail counts for in addition to its value, against the limit on unconfirmed mail.
 const OVERHEAD_BYTES: usize = 256;
 
 /// A value that can be [told](crate::Actor::tell) or [sent as a letter](crate::Actor::send_letter), and
 /// that the recipient [reads](Mail::read).
 ///
-/// It travels as MessagePack with the fields' names, in at most 32 KiB. A letter can outlive the rules that
-/// sent it, so give a field that you add `#[serde(default)]`.
+/// The value travels as MessagePack with the fields' names, in at most 32 KiB. A letter can outlive the
+/// rules that sent it, so give a field that you add `#[serde(default)]`.
 ///
 /// ```
 /// #[derive(serde::Serialize, serde::Deserialize)]
@@ -104,7 +104,7 @@ impl Payload {
         }
     }
 
-    /// What it counts as against its sender's [`Backlog`].
+    /// The bytes that the payload counts for against its sender's [`Backlog`].
     fn cost(&self) -> Result<usize, SendError> {
         let (Self::Value { bytes, .. } | Self::ForClient { bytes, .. }) = self;
         let has_long_kind = matches!(self, Self::Value { kind, .. } if kind.len() > MAX_KEY_BYTES);
@@ -172,7 +172,7 @@ impl Directory {
         self.0.get_key_value(&*id.name).expect("a service that runs is listed").0
     }
 
-    /// `None` if the rules have no such service.
+    /// Returns `None` if the rules have no such service.
     pub fn kind_of(&self, id: &ServiceId) -> Option<ServiceKind> {
         let kind = *self.0.get(&*id.name)?;
         ((kind == ServiceKind::Keyed) == id.key.is_some()).then_some(kind)
@@ -226,7 +226,7 @@ impl Directory {
     }
 }
 
-/// PostgreSQL cannot store a NUL in text.
+/// Whether text is short enough and has no NUL, which PostgreSQL cannot store in text.
 pub(crate) fn can_store(text: &str, max_bytes: usize) -> bool {
     text.len() <= max_bytes && !text.contains('\0')
 }
@@ -273,8 +273,8 @@ impl Addressed {
     }
 }
 
-/// The bytes of stored mail, with `stand_in` wherever `user` is its sender or its recipient. `None` if
-/// that user is neither.
+/// The bytes of stored mail, with `stand_in` wherever `user` is its sender or its recipient. Returns
+/// `None` if that user is neither.
 pub fn readdress_mail(bytes: &[u8], user: &str, stand_in: &str) -> Option<Arc<[u8]>> {
     let mut mail = Addressed::decode(bytes)?;
     let mut is_changed = false;
@@ -302,7 +302,8 @@ pub(crate) enum MailEvent {
     Read(Arc<Ticket>, Reading),
 }
 
-/// Goes with mail that has come from the store, and that stays there until it has been read.
+/// Identifies mail that has come from the store. The mail stays in the store until a receipt made from
+/// this ticket is written.
 #[derive(Debug)]
 pub(crate) struct Ticket {
     pub mailbox: Key,

@@ -44,7 +44,7 @@ impl Indexes {
         }
     }
 
-    /// False if another record has the name.
+    /// Sets a record's name. Returns false if another record has that name.
     fn set_name(&mut self, owner: &Key, name: &Name) -> bool {
         let compared = (name.kind.clone(), name.folded.clone());
         if self.owners.get(&compared).is_some_and(|other| other != owner) {

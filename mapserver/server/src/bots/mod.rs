@@ -34,15 +34,17 @@ pub trait Bot: 'static {
     /// Makes the bot with this number. The first has 1, unless `--first` says otherwise.
     fn new(number: u32) -> Self;
 
-    /// What it logs in with. All tokens are fetched before the first login, so this may block.
+    /// Returns the token that the bot logs in with. All tokens are fetched before the first login, so
+    /// this may block.
     fn token(&self) -> Result<Token, Box<dyn Error + Send + Sync>>;
 
     /// Plays one round. The next begins in the turn after it ends, even if it has failed.
     ///
-    /// It may await only the methods of [`Player`], and every loop in it must await one of them.
+    /// A round may await only the methods of [`Player`], and every loop in it must await one of them.
     async fn play(&mut self, player: &mut Player) -> Result<(), Failure>;
 
-    /// The character to create if the selection screen offers none. Otherwise it plays the first.
+    /// The character to create if the selection screen offers none. Otherwise the bot plays the first
+    /// character on the list.
     fn new_character(number: u32) -> NewCharacter {
         // Many games allow only letters in a name, so each digit becomes one.
         let letter = |digit: u8| char::from(digit - b'0' + b'a');

@@ -34,7 +34,7 @@ impl Player {
         Self { session, shared, random, patience: DEFAULT_PATIENCE }
     }
 
-    /// Its ghosts and vitals as they are in this turn. Ask again after an await.
+    /// The bot's ghosts and vitals as they are in this turn. Ask again after an await.
     pub fn view(&self) -> Rc<View> {
         self.session.borrow().view.clone()
     }
@@ -44,7 +44,7 @@ impl Player {
         self.session.borrow().ground.catalog.clone()
     }
 
-    /// Its own creature, where the bot has walked it to.
+    /// The bot's own creature, where the bot has walked it to.
     pub fn own(&self) -> Ghost {
         let session = self.session.borrow();
         let mut own = session.view.own().expect("a bot runs only while it has a creature").clone();
@@ -52,7 +52,7 @@ impl Player {
         own
     }
 
-    /// Where it stands.
+    /// Where the bot stands.
     pub fn position(&self) -> Vec3 {
         self.session.borrow().motion.position
     }
@@ -100,12 +100,12 @@ impl Player {
         self.shared.borrow_mut().tally.action(action).record(time);
     }
 
-    /// Sets how long it waits for an answer. The default is 10 s.
+    /// Sets how long the bot waits for an answer. The default is 10 s.
     pub fn set_patience(&mut self, patience: Duration) {
         self.patience = patience;
     }
 
-    /// Waits for its next turn. It has ten in a second.
+    /// Waits for the bot's next turn. A bot has ten turns a second.
     pub async fn next_turn(&mut self) {
         let this_turn = self.session.borrow().turns;
         let is_later = || self.session.borrow().turns > this_turn;

@@ -38,7 +38,7 @@ impl Action {
         self.times.len()
     }
 
-    /// `None` if it was never done.
+    /// A quantile of the action's times, or `None` if the action was never done.
     pub fn quantile_ms(&self, share: f64) -> Option<f64> {
         (self.done() > 0).then(|| self.times.value_at_quantile(share) as f64 / 1e3)
     }

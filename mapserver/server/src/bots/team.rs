@@ -24,7 +24,7 @@ pub(super) struct Team {
 struct Member {
     number: u32,
     session: Rc<RefCell<Session>>,
-    /// `None` once it has played all its rounds.
+    /// The future that plays the bot's rounds, or `None` once all are played.
     rounds: Option<Pin<Box<dyn Future<Output = ()>>>>,
     entry: Entry,
 }

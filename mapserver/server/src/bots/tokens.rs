@@ -173,7 +173,8 @@ impl GatewayFlags {
                 program.display()
             )
         })?;
-        // It reads all before it writes. If it ends early, its own message says why.
+        // `fangate token` reads all its input before it writes, so this cannot deadlock. If it ends
+        // early, its own message says why.
         let _ = child.stdin.take().expect("it is piped").write_all(&serde_json::to_vec(claims)?);
         let output = child.wait_with_output()?;
         let complaint = String::from_utf8_lossy(&output.stderr);

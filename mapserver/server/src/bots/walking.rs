@@ -30,13 +30,14 @@ struct Plan {
 }
 
 impl Player {
-    /// Walks until it is `within` so many metres of a point, as seen from above. The point is moved
-    /// onto the map if it lies beyond its edge.
+    /// Walks until the bot is at most `within` metres from a point, as seen from above. The point is
+    /// moved onto the map if it lies beyond its edge.
     pub async fn walk_to(&mut self, point: Vec3, within: f32) -> Result<(), Failure> {
         self.walk(|_| Some(point), within).await
     }
 
-    /// Follows a creature until it is `within` so many metres of it, and gives that creature's position.
+    /// Follows a creature until the bot is at most `within` metres from it, and returns that creature's
+    /// position.
     pub async fn approach(&mut self, id: GhostId, within: f32) -> Result<Vec3, Failure> {
         self.walk(|me| me.position_of(id), within).await?;
         self.position_of(id).ok_or(Failure::Gone)

@@ -13,7 +13,8 @@ use crate::settings::MapSettings;
 use crate::values::ContentFile;
 use crate::{App, read_asset};
 
-/// Adds the settings and every file that they lead to, and gives the path at which the settings are installed.
+/// Adds the settings and every file that they lead to, and returns the path at which the settings are
+/// installed.
 pub(super) fn add(
     tree: &Tree,
     name: &str,
@@ -67,7 +68,7 @@ pub(super) fn add(
     Ok(Path::new("/").join(shipped))
 }
 
-/// Checks the content, and gives every file that was read for it.
+/// Checks the content, and returns every file that was read for it.
 fn files_of(settings: &MapSettings, rules: &impl Rules) -> Result<Vec<PathBuf>> {
     let files = Arc::new(Mutex::new(Vec::new()));
     settings.read_content_by(rules, |file| {

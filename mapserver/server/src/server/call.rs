@@ -55,7 +55,7 @@ impl Server {
     }
 }
 
-/// A hook's refusal may quote a player.
+/// Makes text safe to show on one line, since a hook's refusal may quote a player.
 fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }

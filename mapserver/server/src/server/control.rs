@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Server;
 
-/// The list is made between two ticks.
+/// The most rows in a list. A list is made between two ticks, so a longer one would delay the next.
 const MAX_ROWS: usize = 10_000;
 
 impl Server {

@@ -18,7 +18,7 @@ use crate::game_settings::{self, GameSettings, Occasion};
 use crate::settings::MapSettings;
 
 pub(super) struct Reload {
-    /// `None` for a `SIGHUP`.
+    /// Who asked for the reload, or `None` if a `SIGHUP` did.
     caller: Option<Caller>,
     state: ReloadState,
 }
@@ -34,7 +34,7 @@ struct Loaded {
     game: game_settings::Loaded,
     link_key: Option<LinkKey>,
     nats: Option<Nats>,
-    /// One for each map.
+    /// The builder of each map's links.
     builders: Vec<Builder>,
     access: Access,
     content: PreparedReload,
@@ -107,7 +107,7 @@ impl Server {
                 map.backend.set_key(key.clone());
             }
             map.backend.set_gateways(&settings.gateways)?;
-            map.forget_those_down();
+            map.forget_unlinked_gateways();
         }
         if let Some((directory, nats)) = self.links.directory.as_ref().zip(nats) {
             directory.set_nats(nats);
@@ -132,7 +132,8 @@ fn load(
     let mut settings = MapSettings::load(options)?;
     settings.name = settings.name.or_else(|| running.name.clone());
     settings.check_unchanged(&running.values_fixed_during(Change::Reload))?;
-    // It checks the list against the key, so that applying them cannot fail.
+    // Making the builders checks the list of gateways against the key, so that applying the settings
+    // later cannot fail.
     let builders = maps.iter().map(|map| settings.links(map)).collect::<Result<_>>()?;
     let access = settings.store_access()?;
     let nats = settings.nats()?;

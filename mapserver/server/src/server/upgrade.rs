@@ -2,7 +2,7 @@
 //! then asks for their names.
 //!
 //! The characters pass through the store, as in any takeover. Beside that the two exchange one line of
-//! JSON each way, on the successor's standard input: the [`Offer`], and then its [`Word`]. Two releases
+//! JSON each way, on the successor's standard input: the [`Offer`], and then its [`Reply`]. Two releases
 //! may meet here, so those lines only ever gain fields.
 
 use std::io::{BufRead, BufReader, Write};
@@ -26,7 +26,7 @@ use super::Server;
 
 /// Set for a process that is a successor.
 const VARIABLE: &str = "FANGATE_TAKE_OVER";
-/// For a successor to read its content, load all that is in play, and link.
+/// How long a successor may take to read its content, load all that is in play, and link.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,7 @@ struct Site {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Word {
+enum Reply {
     Linked { version: String },
     Failed { why: String },
 }
@@ -59,8 +59,8 @@ pub(crate) struct Predecessor {
 }
 
 impl Predecessor {
-    /// Takes its keys, if there is one.
-    pub fn meet() -> Result<Option<Self>> {
+    /// Reads the predecessor's offer, which has its keys. Returns `None` if this process is no successor.
+    pub fn read_offer() -> Result<Option<Self>> {
         if std::env::var_os(VARIABLE).is_none() {
             return Ok(None);
         }
@@ -96,13 +96,14 @@ impl Predecessor {
     }
 
     pub fn tell_failure(&self, error: &anyhow::Error) {
-        let _ = write_line(&self.stream, &Word::Failed { why: format!("{error:#}") });
+        let _ = write_line(&self.stream, &Reply::Failed { why: format!("{error:#}") });
     }
 
-    /// A predecessor that has gone needs no word.
+    /// Tells the predecessor that this process is linked. A failure is ignored, since a predecessor that
+    /// has gone need not be told.
     pub fn tell_linked(self) {
         let _ =
-            write_line(&self.stream, &Word::Linked { version: env!("CARGO_PKG_VERSION").into() });
+            write_line(&self.stream, &Reply::Linked { version: env!("CARGO_PKG_VERSION").into() });
     }
 }
 
@@ -136,15 +137,15 @@ fn launch(offer: Offer, binary: Option<PathBuf>) -> Result<Successor> {
         .spawn()
         .with_context(|| format!("cannot start {}", binary.display()))?;
     let line = write_line(&stream, &offer).and_then(|()| read_line(&stream));
-    let word = line.as_ref().ok().and_then(|line| serde_json::from_str(line).ok());
-    if let Some(Word::Linked { version }) = word {
+    let reply = line.as_ref().ok().and_then(|line| serde_json::from_str(line).ok());
+    if let Some(Reply::Linked { version }) = reply {
         systemd::name_successor(process.id());
         return Ok(Successor { pid: process.id(), version });
     }
     let _ = process.kill();
     let status = process.wait()?;
-    match (word, line) {
-        (Some(Word::Failed { why }), _) => bail!("the new process says: {why}"),
+    match (reply, line) {
+        (Some(Reply::Failed { why }), _) => bail!("the new process says: {why}"),
         (_, Err(error)) if error.kind() == std::io::ErrorKind::WouldBlock => {
             bail!("the new process did not link within {START_TIMEOUT:?}")
         }
@@ -154,7 +155,7 @@ fn launch(offer: Offer, binary: Option<PathBuf>) -> Result<Successor> {
 
 pub(super) struct Upgrade {
     caller: Caller,
-    /// How many characters there were when it began.
+    /// How many characters there were when the upgrade began.
     characters: u32,
     step: Step,
 }

@@ -56,7 +56,7 @@ impl<Request: Send + 'static, Answer: Send + 'static> Connection<Request, Answer
                 let outcome = serve(&request);
                 // The world would have to copy a request that this thread still shared.
                 drop(request);
-                // It fails only once the server has stopped listening.
+                // Sending fails only once the server has stopped listening.
                 let _ = answer.send(outcome);
             }
         })?;
@@ -81,10 +81,10 @@ impl<Request: Send + 'static, Answer: Send + 'static> Connection<Request, Answer
     }
 
     /// Closes the connection, which lets SQLite fold its log into the file. It waits for a request that is
-    /// under way only for `patience`, since the database may hang.
-    pub fn close(self, patience: std::time::Duration) {
+    /// under way only for `timeout`, since the database may hang.
+    pub fn close(self, timeout: std::time::Duration) {
         drop(self.requests);
-        if !self.is_busy || self.answers.recv_timeout(patience).is_ok() {
+        if !self.is_busy || self.answers.recv_timeout(timeout).is_ok() {
             let _ = self.thread.join();
         }
     }

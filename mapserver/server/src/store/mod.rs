@@ -14,7 +14,7 @@ use tracing::{error, info};
 use self::connection::{Connection, Source};
 
 /// How long an exit waits for the answer to a last poll or renewal.
-const CLOSE_PATIENCE: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 const SLOW: &str = "the store is slow to answer";
 
@@ -55,7 +55,7 @@ impl StoreLink {
         })
     }
 
-    /// Has every later connection made through `store`.
+    /// Makes every later connection go through `store`.
     pub fn replace_access(&self, store: Arc<dyn Store>) {
         *self.source.store.write().unwrap_or_else(PoisonError::into_inner) = store;
     }
@@ -124,7 +124,7 @@ impl StoreLink {
     }
 
     pub fn close(self) {
-        self.renewals.close(CLOSE_PATIENCE);
-        self.rounds.close(CLOSE_PATIENCE);
+        self.renewals.close(CLOSE_TIMEOUT);
+        self.rounds.close(CLOSE_TIMEOUT);
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 /// The audit keeps this much of all the changes, and counts the rest.
 const MAX_TOTAL_BYTES: usize = 16 << 10;
-/// It keeps this much of one value or path, so that a large one leaves room for the others.
+/// The audit keeps this much of one value or path, so that a large one leaves room for the others.
 const MAX_VALUE_BYTES: usize = 2 << 10;
 
 /// Lists each value that differs, as `path: old -> new`.

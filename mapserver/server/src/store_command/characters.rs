@@ -54,8 +54,8 @@ pub(super) fn check_realm(database: &mut dyn Database, own_game: &str) -> Result
     Ok(())
 }
 
-/// A claimant's first edit. It has the maps ask again who is online, since the claim may have taken a
-/// character from its player.
+/// A claimant's first edit. The edit makes the maps ask again who is online, since the claim may have
+/// taken a character from its player.
 pub(super) fn presence_hint() -> Edit {
     Edit { sequence: 1, fence: None, action: Action::SetBulletin(Vec::new()) }
 }
@@ -115,11 +115,11 @@ impl Claimant {
         Ok(Self { database, holder: new_holder(), lease, reconnect_time: access.reconnect_time() })
     }
 
-    /// Claims a record, and gives the write that changes and releases it.
+    /// Claims a record, and returns the write that changes and releases it.
     pub fn claim_for(&mut self, key: Key, change: Change, report: OnProgress) -> Result<Write> {
         let mut claim = SingleClaim::new(key.clone(), self.holder, self.lease, self.reconnect_time);
         let start = Instant::now();
-        let patience = 2 * self.lease + self.reconnect_time;
+        let timeout = 2 * self.lease + self.reconnect_time;
         loop {
             if let Some(epoch) = claim.poll(&mut *self.database, start.elapsed())? {
                 let sequence = SingleClaim::FIRST_FREE_SEQUENCE;
@@ -131,7 +131,7 @@ impl Claimant {
             ensure!(
                 !key.name.starts_with("service/")
                     || key.is_character()
-                    || start.elapsed() < patience,
+                    || start.elapsed() < timeout,
                 "a running process has {key}, so nothing has changed; stop it first, or use `fangate ctl call`"
             );
             report(Progress::Claiming);

@@ -7,7 +7,7 @@ use fangate_map_store::{Access, OnProgress, Progress, key_pages};
 use fangate_map_world::records::{Contents, Key, Read, Round, Store};
 use fangate_map_world::{Inspector, Rules, SavedState};
 
-/// With records of the greatest size, one answer then has 256 MiB.
+/// This bounds one answer at 256 MiB, even if every record has the greatest size.
 const READS_PER_ROUND: u32 = 256;
 /// Further failures are only counted, and so are further paths that would be dropped.
 const MAX_LISTED: usize = 100;
@@ -16,7 +16,7 @@ const MAX_LISTED: usize = 100;
 struct Findings {
     /// How many characters load, by their stored version.
     characters: BTreeMap<u32, u64>,
-    /// The same for the services and their records.
+    /// How many services and opened records load, by their stored version.
     others: BTreeMap<u32, u64>,
     orphans: u64,
     /// How many records have a value that the rules pass over, by its path, and the first of them.

@@ -162,7 +162,8 @@ impl Import {
     }
 }
 
-/// Each map that has run in the realm has left a record of its name. Before the first, any place is taken.
+/// Checks that an import's place names a map of the realm. Each map that has run there has left a record
+/// of its name. Until one has, any place is accepted.
 fn check_place(access: &Access, new: &Snapshot, old: &Stored) -> Result<()> {
     let place = &new.contents.place;
     if matches!(old, Stored::Present(old) if old.contents.place == *place) {
@@ -215,7 +216,7 @@ fn describe_change(key: &Key, old: &Stored, new: &Snapshot, inspector: &Inspecto
     }
 }
 
-/// Lets a claimed record go as it is.
+/// Releases a claimed record unchanged.
 fn release(claimant: &mut Claimant, write: Write) -> Result<()> {
     let lookups = Lookups { edits: vec![presence_hint()], ..Lookups::default() };
     let round = Round { holder: claimant.holder, writes: vec![write], lookups, ..Round::default() };
@@ -223,8 +224,8 @@ fn release(claimant: &mut Claimant, write: Write) -> Result<()> {
     Ok(())
 }
 
-/// Writes the record as a commit, so that the audit has the import, and gives the commit's id. The name and
-/// the scores go in the same round, which the store runs as one transaction unless it refuses a part.
+/// Writes the record as a commit, so that the audit has the import, and returns the commit's id. The name
+/// and the scores go in the same round, which the store runs as one transaction unless it refuses a part.
 fn commit(claimant: &mut Claimant, write: Write, new: Snapshot, memo: String) -> Result<String> {
     let Snapshot { contents, name, scores } = new;
     let write = Write { change: Change::Put(contents), ..write };

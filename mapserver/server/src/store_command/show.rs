@@ -97,7 +97,7 @@ fn describe_belongings(access: &Access, key: &Key, belongings: Belongings) -> Re
     Ok(lines)
 }
 
-/// `None` if the rules give no form for it.
+/// The record's state as indented JSON, or `None` if the rules have no JSON form for it.
 fn describe_state(key: &Key, contents: &Contents, inspector: &Inspector) -> Option<String> {
     inspector.format_of(key).1?;
     Some(match inspector.to_json(key, &SavedState::of(key, contents).ok()?) {
@@ -122,7 +122,7 @@ pub(super) struct History {
     json: bool,
 }
 
-/// Gives the time as the store spells it.
+/// Parses a time, and returns it as the store spells it.
 fn parse_time(text: &str) -> Result<String, &'static str> {
     let time: SystemTime = humantime::parse_rfc3339_weak(text)
         .or_else(|_| humantime::parse_rfc3339_weak(&format!("{text} 00:00:00")))

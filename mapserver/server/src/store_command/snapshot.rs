@@ -48,8 +48,9 @@ impl Snapshot {
         SavedState::of(key, &self.contents).map_err(|cause| anyhow!("it cannot be read: {cause}"))
     }
 
-    /// It differs once the record has gained or lost anything. It leaves out what changes while a character
-    /// merely walks or waits, since otherwise no player who is online could ever be imported.
+    /// A hash that changes once the record has gained or lost anything. The hash leaves out what changes
+    /// while a character merely walks or waits, since otherwise no player who is online could ever be
+    /// imported.
     pub fn fingerprint(&self, key: &Key) -> String {
         let Contents { place, bytes } = &self.contents;
         let lasting = match StoredCharacter::decode(bytes) {

@@ -22,7 +22,7 @@ use crate::location::Location;
 use crate::progress::{OnProgress, Progress};
 use crate::sqlite;
 
-/// The records of one transaction. Each may have 1 MiB.
+/// How many records one transaction copies. Each may have 1 MiB.
 const PAGE_RECORDS: i64 = 128;
 /// How many records an error names.
 const MAX_NAMED: usize = 10;
@@ -74,7 +74,8 @@ pub struct Copied {
     pub failed: Vec<(Key, String)>,
 }
 
-/// Copies a realm's records, with their names, scores and letters, and its audit. It refuses while maps run on either store.
+/// Copies a realm's records, with their names, scores and letters, and its audit. The copy is refused
+/// while maps run on either store.
 pub fn copy(
     source: &Access,
     target: &Access,
@@ -144,20 +145,20 @@ impl Copy<'_> {
         Ok(game.filter(|_| is_empty))
     }
 
-    /// The pairs from the key `from` on, which it moves past them.
+    /// Reads the next page of pairs, starting at the key `from`, and advances `from` past them.
     fn next_page(&mut self, from: &mut Key) -> Result<Option<Vec<Pair>>> {
         let keys = self.source.connection.backend().keys(from, PAGE_RECORDS)?;
         let Some(last) = keys.last() else { return Ok(None) };
         *from = key_after(last);
         let both = self.source.read(&keys)?.into_iter().zip(self.target.read(&keys)?);
-        let pair = |(key, (source, target))| Pair { key, source, target, namesake: None };
+        let pair = |(key, (source, target))| Pair { key, source, target, name_owner: None };
         let mut page = Vec::from_iter(keys.into_iter().zip(both).map(pair));
 
         let names = Vec::from_iter(page.iter().filter_map(|it| it.source.belongings.name.as_ref()));
         let owners = self.target.owners_of(&names)?;
         let named = page.iter_mut().filter(|pair| pair.source.belongings.name.is_some());
         for (pair, owner) in named.zip(owners) {
-            pair.namesake = owner.filter(|(owner, _)| *owner != pair.key);
+            pair.name_owner = owner.filter(|(owner, _)| *owner != pair.key);
         }
         Ok(Some(page))
     }
@@ -170,13 +171,13 @@ impl Copy<'_> {
         while let Some(page) = self.next_page(&mut from)? {
             compared += page.len() as u64;
             for pair in page {
-                let Pair { key, source, namesake, .. } = &pair;
+                let Pair { key, source, name_owner, .. } = &pair;
                 let is_open = pair.failure().is_none()
-                    && (pair.is_conflict() || namesake.is_some())
+                    && (pair.is_conflict() || name_owner.is_some())
                     && self.conflicts.winner(key, source.contents()).is_none();
                 undecided += usize::from(is_open);
                 if is_open && undecided <= MAX_NAMED {
-                    named += &match namesake {
+                    named += &match name_owner {
                         Some((other, name)) => format!("\n  {key}, since {other} is {name:?} too"),
                         None => format!("\n  {key}"),
                     };
@@ -214,7 +215,7 @@ impl Copy<'_> {
     }
 
     fn decide<'a>(&mut self, pair: &'a Pair, plan: &mut Plan<'a>) -> Result<()> {
-        let Pair { key, source, target, namesake } = pair;
+        let Pair { key, source, target, name_owner } = pair;
         if let Some(cause) = pair.failure() {
             self.copied.failed.push((key.clone(), cause.into()));
             return Ok(());
@@ -238,7 +239,7 @@ impl Copy<'_> {
             return Ok(());
         }
         plan.winners.add_scores_and_letters(key, source);
-        match (namesake, &source.belongings.name) {
+        match (name_owner, &source.belongings.name) {
             (Some(_), Some(name)) if self.winner(pair)? == Side::Target => {
                 self.copied.unnamed.push((key.clone(), name.spelling.clone()));
                 return Ok(());
@@ -256,14 +257,14 @@ impl Copy<'_> {
     fn carry_out(&mut self, plan: Plan, realm: &str) -> Result<()> {
         let losers =
             [(plan.sources_losers, &mut self.source), (plan.targets_losers, &mut self.target)];
-        for (shipment, from) in losers.into_iter().filter(|(shipment, _)| !shipment.is_empty()) {
+        for (batch, from) in losers.into_iter().filter(|(batch, _)| !batch.is_empty()) {
             let store = match &mut self.set_aside {
                 Some(store) => store,
                 absent => {
                     absent.insert(StoppedRealm::open(&file(&self.conflicts.set_aside, realm))?)
                 }
             };
-            if let Some((key, cause)) = shipment.deliver(from, store)?.first() {
+            if let Some((key, cause)) = batch.copy(from, store)?.first() {
                 bail!("cannot set {key} aside: {cause}");
             }
         }
@@ -271,7 +272,7 @@ impl Copy<'_> {
         for key in plan.emptied_mailboxes {
             self.target.connection.backend().empty_mailbox(key)?;
         }
-        self.copied.failed.extend(plan.winners.deliver(&mut self.source, &mut self.target)?);
+        self.copied.failed.extend(plan.winners.copy(&mut self.source, &mut self.target)?);
         Ok(())
     }
 

@@ -13,7 +13,7 @@ pub(super) struct Pair {
     pub source: Entry,
     pub target: Entry,
     /// Another record of the target that has the name of the source's, and how it spells it.
-    pub namesake: Option<(Key, String)>,
+    pub name_owner: Option<(Key, String)>,
 }
 
 impl Pair {
@@ -38,13 +38,13 @@ impl Pair {
 
 /// Entries on their way from one realm to another.
 #[derive(Default)]
-pub(super) struct Shipment<'a> {
+pub(super) struct EntryBatch<'a> {
     records: Vec<(Key, Contents)>,
     edits: Vec<(Key, Action)>,
     mailboxes: BTreeSet<&'a Key>,
 }
 
-impl<'a> Shipment<'a> {
+impl<'a> EntryBatch<'a> {
     pub fn add_record(&mut self, key: &Key, entry: &Entry) {
         self.records.extend(entry.contents().map(|contents| (key.clone(), contents.clone())));
     }
@@ -77,8 +77,8 @@ impl<'a> Shipment<'a> {
         self.records.is_empty() && self.edits.is_empty() && self.mailboxes.is_empty()
     }
 
-    /// Gives the records that have failed.
-    pub fn deliver(
+    /// Writes the entries to the realm `to`, and returns the records that have failed.
+    pub fn copy(
         self,
         from: &mut StoppedRealm,
         to: &mut StoppedRealm,
@@ -98,12 +98,12 @@ impl<'a> Shipment<'a> {
 /// What becomes of one page, in the order in which it happens.
 #[derive(Default)]
 pub(super) struct Plan<'a> {
-    pub sources_losers: Shipment<'a>,
-    pub targets_losers: Shipment<'a>,
+    pub sources_losers: EntryBatch<'a>,
+    pub targets_losers: EntryBatch<'a>,
     /// The edits that take names and scores from the target's records.
     pub removals: Vec<(Key, Action)>,
     pub emptied_mailboxes: Vec<&'a Key>,
-    pub winners: Shipment<'a>,
+    pub winners: EntryBatch<'a>,
 }
 
 impl<'a> Plan<'a> {

@@ -86,7 +86,7 @@ impl StoppedRealm {
         self.connection.run(&round)?.looked_up.answers.into_iter().map(owner_of).collect()
     }
 
-    /// Makes an edit of each record, and gives those that have failed.
+    /// Makes an edit of each record, and returns those that have failed.
     pub fn edit(&mut self, actions: Vec<(Key, Action)>) -> Result<Vec<(Key, String)>> {
         let mut round = self.round();
         let mut keys = Vec::new();
@@ -121,7 +121,7 @@ impl StoppedRealm {
         Ok(())
     }
 
-    /// Claims, writes and releases records, and gives those that have failed.
+    /// Claims, writes and releases records, and returns those that have failed.
     pub fn put(&mut self, records: Vec<(Key, Contents)>) -> Result<Vec<(Key, String)>> {
         let mut failed = Vec::new();
         let mut writes = Vec::new();

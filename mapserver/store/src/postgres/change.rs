@@ -186,8 +186,9 @@ pub(super) fn run(session: &Session, realm: &str, batch: Batch) -> Result<Vec<An
     Ok(answers)
 }
 
-/// A lock may be held by a round that is waiting for a disk or for a synchronous standby, even by this
-/// process's own earlier attempt. That is an outage, and no fault of the record.
+/// Fails if a round is stuck. A lock may be held by a round that is waiting for a disk or for a
+/// synchronous standby, even by this process's own earlier attempt. That is an outage, and no fault of
+/// the record.
 fn check_no_round_is_stuck(session: &Session) -> Result<()> {
     let row = session.query_one(
         "SELECT EXISTS (
@@ -239,7 +240,7 @@ fn add_contents(
         if holder == batch.holder && row.try_get::<_, i64>("epoch")? == *epoch {
             *contents = contents_of(&row)?;
         } else {
-            // It was taken away between the two statements, so the claimant has to ask again.
+            // The record was taken away between the two statements, so the claimant has to ask again.
             *claimed = Claimed::Held { holder, sequence: row.try_get("sequence")? };
         }
     }

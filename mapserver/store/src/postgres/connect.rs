@@ -74,7 +74,8 @@ async fn to_server(
     Ok(client)
 }
 
-/// Each address of the name gets an equal share of the time, so that a dead one hides no other.
+/// Connects to a host. Each of its addresses gets an equal share of the time, so that a dead one hides no
+/// other.
 async fn dial(host: &str, port: u16, limit: Duration) -> Result<TcpStream> {
     let addresses: Vec<_> = lookup_host((host, port)).await?.collect();
     let mut last_error = anyhow!("the name has no address");

@@ -1,4 +1,4 @@
-//! A server that the maps of many hosts share.
+//! The store in PostgreSQL, which the maps of many hosts can share.
 
 mod activity;
 mod change;
@@ -52,8 +52,8 @@ pub(crate) fn check(url: &str, access: &Access) -> Result<()> {
     tls::connector(&parameters, access.authorities.as_deref()).map(drop)
 }
 
-/// A process may have just begun a statement or a connection that will never be answered, and it must
-/// then connect once more.
+/// How long a process may need to reach the store again after an outage. It may have just begun a
+/// statement or a connection that will never be answered, and must then connect once more.
 pub(crate) fn reconnect_time(url: &str) -> Duration {
     let settings = Parameters::parse(url).and_then(|parameters| Settings::new(&parameters, None));
     let connecting = settings.map_or(DEFAULT_CONNECT_TIMEOUT, |settings| {
@@ -83,7 +83,7 @@ fn classify(error: anyhow::Error) -> Fault {
     Fault::Record(refusal.message().to_owned())
 }
 
-/// Gives a row for each key, in their order. Its columns are null if there is no such record.
+/// Returns a row for each key, in the keys' order. A row's columns are null if there is no such record.
 fn fetch(session: &Session, realm: &str, keys: &[&Key]) -> Result<Vec<Row>> {
     let rows = session.query(
         "SELECT kept.* FROM unnest($2, $3) WITH ORDINALITY AS asked (user_id, name, number)

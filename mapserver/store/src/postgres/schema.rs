@@ -5,7 +5,7 @@ use tokio_postgres::error::SqlState;
 
 use super::session::{Session, sql_state};
 
-/// Each only adds to those before it, so an earlier release runs on a later schema.
+/// Each migration only adds to those before it, so an earlier release runs on a later schema.
 const MIGRATIONS: &[&str] = &[
     include_str!("schema-1.sql"),
     concat!(
@@ -41,7 +41,8 @@ const RIGHTS: &[(&str, &[&str])] = &[
     ("fangate_bulletins", &["SELECT", "INSERT", "UPDATE"]),
 ];
 
-/// A role that may not create tables can use a schema that is up to date.
+/// Migrates the schema if it is out of date. A role that may not create tables can use a schema that is
+/// up to date.
 pub(super) fn prepare(session: &Session) -> Result<()> {
     let version = match version(session) {
         Err(error) if sql_state(&error) == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {

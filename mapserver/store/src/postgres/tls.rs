@@ -52,7 +52,7 @@ pub(super) fn connector(
     Ok(MakeRustlsConnect::new(config))
 }
 
-/// Under systemd a credential may stand for the file.
+/// Reads a file that the URL names. Under systemd a credential may take the file's place.
 fn read_file(parameter: &str, path: &str) -> Result<String> {
     fangate_config::read_text(path.as_ref()).with_context(|| format!("the URL's `{parameter}`"))
 }

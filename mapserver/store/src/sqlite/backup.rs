@@ -49,7 +49,7 @@ impl Snapshot {
         sync_folder(path)
     }
 
-    /// The copy gets the owner and the mode that the maps need.
+    /// Puts the copy in the store's place, with the owner and the mode that the maps need.
     fn keep_as_store(self, store: &Path) -> Result<()> {
         let file = self.0.as_file();
         let (owner, permissions) = match store.metadata() {
@@ -79,7 +79,8 @@ pub(super) fn unused_name(path: &Path, suffix: &str) -> PathBuf {
 
 /// Copies a store as it is at one instant into a new, private file, while maps go on writing to it.
 ///
-/// It gives the file that it has read. If the store was deleted under a map, that is the map's own copy.
+/// Returns the path of the file that was read. If the store was deleted under a map, that is the map's
+/// own copy.
 pub fn back_up(store: &Path, copy: &Path, report: OnProgress) -> Result<PathBuf> {
     ensure!(
         copy.symlink_metadata().is_err(),
@@ -97,7 +98,7 @@ pub fn back_up(store: &Path, copy: &Path, report: OnProgress) -> Result<PathBuf>
     Ok(source)
 }
 
-/// Puts a backup in a store's place, unless a process has the store open. It gives the name under which
+/// Puts a backup in a store's place, unless a process has the store open. Returns the name under which
 /// the former file is kept, if there was one. After a crash at any step the store is one of the two.
 pub fn restore(store: &Path, backup: &Path, report: OnProgress) -> Result<Option<PathBuf>> {
     let store = &store.canonicalize().unwrap_or_else(|_| store.to_owned());
@@ -117,7 +118,8 @@ pub fn restore(store: &Path, backup: &Path, report: OnProgress) -> Result<Option
         std::fs::hard_link(store, &former)
             .with_context(|| format!("cannot keep the store as {}", former.display()))?;
     }
-    // A log is left only beside a file that is absent or cannot be read. It must not meet the backup.
+    // A log is left only beside a file that is absent or cannot be read. The log is moved away, since
+    // SQLite would apply it to the backup.
     for (log, kept) in log_paths(store).into_iter().zip(log_paths(&former)) {
         if log.exists() {
             std::fs::rename(&log, kept)?;
@@ -141,7 +143,7 @@ fn checked_snapshot(backup: &Path, store: &Path, report: OnProgress) -> Result<S
     Ok(snapshot)
 }
 
-/// Gives a connection that keeps every other process out, or `None` if the file is past reading.
+/// Returns a connection that keeps every other process out, or `None` if the file is too damaged to read.
 fn lock_and_fold_log(store: &Path) -> Result<Option<Connection>> {
     let connection = match lock(store)? {
         Ok(connection) => connection,

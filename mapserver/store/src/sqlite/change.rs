@@ -138,7 +138,7 @@ impl<'a> Records<'a> {
         query.query_row((self.realm, &key.user, &key.name), read).optional()
     }
 
-    /// `None` unless the record has this holder and the write's epoch.
+    /// Returns `None` unless the record has this holder and the write's epoch.
     fn ownership_if_owned(&self, write: &Write) -> Result<Option<Ownership>> {
         let ownership = self.ownership(&write.key)?;
         Ok(ownership.filter(|it| it.holder == self.holder && it.epoch == write.epoch))

@@ -7,7 +7,7 @@ use super::answers::owner_of;
 use super::change::{add_to_audit, execute};
 use crate::audit::Description;
 
-/// Gives the first of so many ids.
+/// Takes `count` consecutive ids, and returns the first.
 pub(super) fn take_ids(connection: &Connection, realm: &str, count: u32) -> Result<i64> {
     let mut statement = connection.prepare_cached(
         "INSERT INTO fangate_realms (realm, last_id) VALUES (?1, ?2)
@@ -72,7 +72,7 @@ impl<'a> Editor<'a> {
         Ok(if has_name { Edited::Done } else { obstacle.unwrap_or(Edited::Taken) })
     }
 
-    /// Makes sure that the holder has a row, and gives its highest sequence number.
+    /// Makes sure that the holder has a row, and returns its highest sequence number.
     fn begin(&self) -> Result<i64> {
         let mut statement = self.connection.prepare_cached(
             "INSERT INTO fangate_bulletins (realm, holder, last_edit) VALUES (?1, ?2, 0)

@@ -14,7 +14,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::{Connection, OpenFlags};
 
-use super::rescue::{self, Mishap};
+use super::rescue::{self, LossCause};
 use super::{LOCK_TIMEOUT, ROUND_RETRY};
 
 /// The header's byte at this offset is 1 in a file without a write-ahead log, such as a backup.
@@ -30,9 +30,9 @@ pub(super) type FileId = (u64, u64);
 static DESCRIPTORS: Mutex<BTreeMap<FileId, &'static File>> = Mutex::new(BTreeMap::new());
 
 pub(super) struct StoreFile {
-    /// `None` once the file has been lost.
+    /// The connection, or `None` once the file has been lost.
     connection: Option<Connection>,
-    /// As the settings have it.
+    /// The path as the settings spell it.
     path: PathBuf,
     id: FileId,
     descriptor: &'static File,
@@ -41,7 +41,7 @@ pub(super) struct StoreFile {
 }
 
 impl StoreFile {
-    /// Opens the file, or creates it, and has `prepare` put it in write-ahead mode.
+    /// Opens the file, or creates it, and calls `prepare` to put it in write-ahead mode.
     pub fn open(path: &Path, prepare: impl FnOnce(&mut Connection) -> Result<()>) -> Result<Self> {
         rescue::check_may_open(path)?;
         create_if_absent(path)?;
@@ -65,10 +65,10 @@ impl StoreFile {
 
     /// The connection, if the path still leads to its file.
     pub fn connection(&mut self) -> Result<&mut Connection> {
-        if let Some(mishap) = self.mishap()
+        if let Some(loss_cause) = self.loss_cause()
             && let Some(connection) = self.connection.take()
         {
-            rescue::begin(&self.path, self.id, mishap, connection, &self.logs);
+            rescue::begin(&self.path, self.id, loss_cause, connection, &self.logs);
         }
         self.connection.as_mut().ok_or_else(|| anyhow!(rescue::explain(&self.path)))
     }
@@ -79,13 +79,13 @@ impl StoreFile {
         log.metadata().map_or(0, |log| log.len())
     }
 
-    fn mishap(&self) -> Option<Mishap> {
+    fn loss_cause(&self) -> Option<LossCause> {
         if is_gone(&self.path, self.id) {
-            Some(Mishap::FileGone)
+            Some(LossCause::FileGone)
         } else if is_without_log(self.descriptor) {
-            Some(Mishap::Overwritten)
+            Some(LossCause::Overwritten)
         } else {
-            self.logs.iter().any(|(log, id)| is_gone(log, *id)).then_some(Mishap::LogGone)
+            self.logs.iter().any(|(log, id)| is_gone(log, *id)).then_some(LossCause::LogGone)
         }
     }
 }
@@ -109,7 +109,7 @@ impl Drop for StoreFile {
     }
 }
 
-/// Opens a file without creating it, and takes no name for a URI.
+/// Opens a file without creating it, and never interprets its name as a URI.
 pub(super) fn open_existing(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     Ok(Connection::open_with_flags(path.canonicalize()?, flags)?)
@@ -133,7 +133,8 @@ pub(super) fn id_of(path: &Path) -> std::io::Result<FileId> {
     path.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-/// A passing failure to look, such as a lack of memory, is no loss.
+/// Whether the path no longer leads to this file. A temporary failure to look, such as a lack of memory,
+/// does not count as a loss.
 fn is_gone(path: &Path, id: FileId) -> bool {
     id_of(path).map_or_else(|error| error.kind() == ErrorKind::NotFound, |found| found != id)
 }

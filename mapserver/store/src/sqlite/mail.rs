@@ -130,7 +130,7 @@ impl Mailboxes<'_> {
         execute(self.connection, "DELETE FROM fangate_mail WHERE arrival = ?1", [arrival])
     }
 
-    /// Notes who holds a mailbox's record. Gives whether there is any mail in it.
+    /// Notes who holds a mailbox's record. Returns whether there is any mail in the mailbox.
     fn route(self, key: &Key) -> Result<bool> {
         let mut update = self.connection.prepare_cached(
             "UPDATE fangate_mailboxes SET holder = (

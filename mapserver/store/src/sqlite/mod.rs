@@ -1,4 +1,4 @@
-//! A file that the maps of one host share.
+//! The store in a SQLite file, which the maps of one host can share.
 
 mod answers;
 mod backup;
@@ -43,9 +43,10 @@ const RENEWAL_RETRY: Duration = Duration::from_micros(200);
 /// SQLite starts its log again only if a checkpoint ends before the next write begins, which never happens
 /// while several busy maps share the file. So past this size a map makes the writers wait for a checkpoint.
 const MAX_LOG_BYTES: u64 = 64 << 20;
-/// That checkpoint waits so long for readers. A backup reads for far longer, and must not stop the writers.
-const CHECKPOINT_PATIENCE: Duration = Duration::from_millis(50);
-/// A connection attempts it at most this often.
+/// How long a forced checkpoint waits for readers. A backup reads for far longer, and must not stop the
+/// writers.
+const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(50);
+/// A connection forces a checkpoint at most this often.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// More than there are statements, so that none is ever compiled twice.
@@ -54,9 +55,9 @@ const CACHED_STATEMENTS: usize = 128;
 /// What a transaction is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
-    /// It is on the disk when it ends.
+    /// A round's transaction is on the disk when it ends.
     Round,
-    /// It goes ahead of rounds, and may be lost with the power.
+    /// A renewal's transaction goes ahead of rounds, and may be lost with the power.
     Renewal,
 }
 
@@ -89,7 +90,7 @@ impl Sqlite {
         })
     }
 
-    /// Runs `work` in a transaction that holds the write lock. It is given the realm.
+    /// Runs `work` in a transaction that holds the write lock, and passes it the realm.
     fn write<T>(
         &mut self,
         purpose: Purpose,
@@ -108,7 +109,8 @@ impl Sqlite {
         // Whatever keeps a transaction from ending is no fault of one record.
         transaction.commit().map_err(anyhow::Error::from)?;
         self.last_write = Instant::now();
-        // Nothing is confirmed that went into a file without a name.
+        // This checks again that the path leads to the file, so that no write to a deleted file is
+        // confirmed.
         self.file.connection()?;
         Ok(value)
     }
@@ -120,7 +122,7 @@ impl Sqlite {
             return Ok(());
         }
         let connection = self.file.connection()?;
-        connection.busy_timeout(CHECKPOINT_PATIENCE)?;
+        connection.busy_timeout(CHECKPOINT_TIMEOUT)?;
         // A checkpoint that gives up says so in its row, and is no error.
         let outcome = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()));
         set_up(connection, Purpose::Round)?;
@@ -128,7 +130,7 @@ impl Sqlite {
         Ok(outcome.map_err(anyhow::Error::from)?)
     }
 
-    /// Runs `work` on one state of the store, without the write lock. It is given the realm.
+    /// Runs `work` on one state of the store, without the write lock, and passes it the realm.
     fn query<T>(
         &mut self,
         work: impl FnOnce(&Connection, &str) -> rusqlite::Result<T>,

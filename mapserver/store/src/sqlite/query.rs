@@ -47,7 +47,7 @@ pub(super) fn read(connection: &Connection, realm: &str, key: &Key) -> Result<Re
     Ok(contents.flatten().map_or(Read::Absent, Read::Contents))
 }
 
-/// `None` for a row that is absent or cannot be read.
+/// Returns `None` for a row that is absent or cannot be read.
 pub(super) fn if_readable<T>(row: Result<T>) -> Result<Option<T>> {
     match row.optional() {
         Err(error) if is_fault_of_record(&error) => Ok(None),
@@ -114,9 +114,9 @@ fn is_past_the_end(filter: &Filter, key: &Key) -> bool {
 /// A record without its bytes.
 struct Summary {
     epoch: i64,
-    /// `None` once it is released.
+    /// The holder, or `None` once the record is released.
     holder: Option<Holder>,
-    /// `None` until it has contents.
+    /// The place, or `None` until the record has contents.
     place: Option<String>,
 }
 

@@ -18,12 +18,12 @@ const SUFFIX: &str = ".rescued-";
 
 /// What has happened to a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mishap {
-    /// It was deleted or moved, or another file was moved in its place.
+pub(super) enum LossCause {
+    /// The file was deleted or moved, or another file was moved in its place.
     FileGone,
-    /// The same has happened to its write-ahead log.
+    /// The file's write-ahead log was deleted, moved or replaced.
     LogGone,
-    /// A backup was copied into it.
+    /// A backup was copied into the file.
     Overwritten,
 }
 
@@ -55,7 +55,7 @@ fn losses() -> MutexGuard<'static, BTreeMap<PathBuf, Loss>> {
 pub(super) fn begin(
     path: &Path,
     id: FileId,
-    mishap: Mishap,
+    loss_cause: LossCause,
     mut connection: Connection,
     logs: &[(PathBuf, FileId)],
 ) {
@@ -66,12 +66,12 @@ pub(super) fn begin(
         // Another connection has noticed first.
         return;
     }
-    if mishap == Mishap::Overwritten {
+    if loss_cause == LossCause::Overwritten {
         losses.insert(path.to_owned(), Loss { id, rescue: Rescue::Impossible });
         return;
     }
     let is_in_other_use = logs.iter().any(|(log, id)| id_of(log).is_ok_and(|found| found != *id));
-    if mishap == Mishap::FileGone || !is_in_other_use {
+    if loss_cause == LossCause::FileGone || !is_in_other_use {
         // This makes the file whole by itself, in case it has only been moved.
         let _ = connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     }

@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use serde_json::Value;
 
 use super::selection::Selecting;
-use super::{Character, CharacterRegistry, Entrant, Notice, kick};
+use super::{Character, CharacterRegistry, LoginSource, Notice, kick};
 use crate::content::ticks;
 use crate::id::CreatureId;
 use crate::newcomer::Newcomer;
@@ -21,18 +21,20 @@ use crate::rules::login::{Admission, Decision, Login, Verdict};
 use crate::scheduling::dispatcher::Dispatcher;
 
 const VERDICT_TICKS: u64 = 30 * TICKS_PER_SECOND as u64;
-/// What a client may send before its welcome. Each tick that it waits, or was away, adds one message,
-/// since a client that is passed on in a deploy goes on playing meanwhile.
+/// How many messages a client may send before its welcome. Each tick that the client waits, or was away,
+/// adds one, since a client that is passed on in a deploy goes on playing meanwhile.
 const EARLY_MESSAGES: u64 = 256;
 const MAX_EARLY_BYTES: usize = 256 << 10;
-/// What a held message counts as beside its payload.
+/// The bytes that each held message counts for in addition to its payload.
 const EARLY_MESSAGE_OVERHEAD: usize = 32;
 
-/// Each waiting login holds a place on the map, and brings one verdict.
+/// The logins that have no character yet. Each holds a place on the map and gets at most one verdict, so
+/// `max_players` bounds the channel of verdicts too.
 pub(super) struct WaitingLogins {
     pub by_handle: HashMap<Handle, WaitingLogin>,
     by_user: HashMap<Arc<str>, Handle>,
-    /// In rising order. An entry is void once its login has stopped waiting.
+    /// The tick by which the rules must answer each login, earliest first. An entry is ignored once its
+    /// login has stopped waiting.
     deadlines: VecDeque<(u64, Handle)>,
     verdict_sender: Sender<Verdict>,
     verdicts: Receiver<Verdict>,
@@ -83,7 +85,8 @@ impl WaitingLogin {
         std::mem::take(&mut self.early)
     }
 
-    /// The time on the selection screen was no outage, so it earns no messages and no distance.
+    /// Restarts the wait. Time on the selection screen is no outage, so it must not raise the number of
+    /// messages or the distance that the client is allowed.
     pub fn restart(&mut self, now: u64) {
         self.since = now;
         self.silence = Duration::ZERO;
@@ -155,7 +158,8 @@ impl CharacterRegistry {
         }
     }
 
-    /// Before each tick.
+    /// Applies the verdicts that have arrived, and refuses the logins whose verdicts are overdue. Call
+    /// this before each tick.
     #[inline]
     pub fn settle_logins(&mut self, dispatcher: &mut Dispatcher) {
         if self.waiting.deadlines.is_empty() {
@@ -170,7 +174,7 @@ impl CharacterRegistry {
         }
     }
 
-    /// Their clients stay connected, and their routes lead to the next process.
+    /// Drops every waiting login. The clients stay connected, and their routes lead to the next process.
     pub(super) fn forget_waiting_logins(&mut self) {
         self.waiting.deadlines.clear();
         self.waiting.by_handle.clear();
@@ -205,28 +209,28 @@ impl CharacterRegistry {
         }
         match self.newcomer(admission, &login.data, dispatcher) {
             Ok(newcomer) => {
-                let entrant = Entrant::Login {
+                let source = LoginSource::Login {
                     character: newcomer.character.clone(),
                     newcomer: Some(Box::new(newcomer)),
                     is_new_session: login.cause == Cause::Login,
                 };
-                self.ask_store(handle, login, entrant, dispatcher);
+                self.ask_store(handle, login, source, dispatcher);
             }
             Err(detail) => refuse(handle, &detail, dispatcher),
         }
     }
 
-    /// Has a login wait for its record, and for any other character of its user to leave.
+    /// Makes a login wait for its record, and for any other character of its user to leave.
     pub(super) fn ask_store(
         &mut self,
         handle: Handle,
         mut login: WaitingLogin,
-        entrant: Entrant,
+        source: LoginSource,
         dispatcher: &mut Dispatcher,
     ) {
         self.ask_to_log_out(&login.user, dispatcher);
         login.awaited = Awaited::Store;
-        self.notices.push(Notice::Login { handle, user: login.user.clone(), entrant });
+        self.notices.push(Notice::Login { handle, user: login.user.clone(), source });
         self.waiting.insert(handle, login);
     }
 
@@ -235,7 +239,7 @@ impl CharacterRegistry {
         self.waiting.by_handle.contains_key(&handle)
     }
 
-    /// Gives a waiting client its character. `None` if the client has gone, or there is no room.
+    /// Gives a waiting client its character. Returns `None` if the client has gone, or there is no room.
     pub fn admit(
         &mut self,
         handle: Handle,
@@ -254,7 +258,7 @@ impl CharacterRegistry {
         Some(id)
     }
 
-    /// Gives a client its user's character that is still here.
+    /// Attaches a client to its user's character, which is still in this instance.
     pub(super) fn take_over(
         &mut self,
         handle: Handle,
@@ -266,7 +270,7 @@ impl CharacterRegistry {
         self.end_wait(login, Character { id, name, handle }, Arrival::Takeover, dispatcher);
     }
 
-    /// Seats a client, and passes on what it has sent meanwhile.
+    /// Attaches a client to its character, and passes on what the client has sent meanwhile.
     fn end_wait(
         &mut self,
         login: WaitingLogin,
@@ -277,18 +281,18 @@ impl CharacterRegistry {
         let handle = character.handle;
         let now = dispatcher.stats.ticks;
         let unheard_ticks = login.unheard_ticks(now);
-        self.seat(login.user, login.data, character, arrival, dispatcher);
+        self.attach_client(login.user, login.data, character, arrival, dispatcher);
         if !login.silence.is_zero() {
             self.note_back(handle, login.silence, dispatcher);
         }
-        let client = self.clients.get_mut(&handle).expect("the client was just seated");
+        let client = self.clients.get_mut(&handle).expect("the client was just attached");
         client.allowance.forgive_silence(now + dispatcher.stats.ticks_lost, unheard_ticks);
         for (kind, payload) in login.early {
             self.receive(handle, kind, payload, dispatcher);
         }
     }
 
-    /// Kicks a waiting client with these words.
+    /// Kicks a waiting client, with `detail` as the explanation.
     pub fn refuse_login(&mut self, handle: Handle, detail: &str, dispatcher: &mut Dispatcher) {
         if self.waiting.take(handle).is_some() {
             refuse(handle, detail, dispatcher);
@@ -327,7 +331,8 @@ impl CharacterRegistry {
         }
     }
 
-    /// What the rules leave open comes from the token's `data`, where the map names a key for it.
+    /// Turns the rules' admission into a character for this map. A class or name that the rules leave
+    /// unset comes from the token's `data`, if the map names a key for it.
     pub(super) fn newcomer(
         &self,
         admission: Admission,

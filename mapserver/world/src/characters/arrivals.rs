@@ -6,7 +6,9 @@ use fangate_backend::{Attachment, Cause, Origin, Reason};
 
 use super::admission::WaitingLogin;
 use super::flood::MessageAllowance;
-use super::{AttachedClient, Character, CharacterRegistry, Entrant, kick};
+use super::{
+    AttachedClient, Character, CharacterRegistry, LoginSource, PresenceChange, TransferState, kick,
+};
 use crate::id::CreatureId;
 use crate::newcomer::Newcomer;
 use crate::persistence::PortalState;
@@ -24,8 +26,9 @@ impl CharacterRegistry {
         let playing = playing.filter(|older| self.clients.contains_key(older));
         if let Some(older) = playing.or(self.waiting.handle_of(&user)) {
             self.detach(older, Reason::REPLACED, Origin::Sdk, dispatcher);
-            // On the same link it is another route of the same client, which a token can lead here too. On
-            // another it is an older login, through a gateway that has not heard of this one.
+            // On the same link, the older handle is another route of the same client, which a token can
+            // lead here too. On another link it is an older login, through a gateway that has not heard
+            // of this one, so that client must be kicked.
             if older.link() != handle.link() {
                 dispatcher.commands.kick(older, Reason::REPLACED, "");
             }
@@ -35,7 +38,7 @@ impl CharacterRegistry {
             attachment.state.clear();
             self.ask_rules(attachment, dispatcher);
         } else if attachment.cause == Cause::Transfer {
-            self.receive_traveller(attachment, dispatcher);
+            self.receive_transfer(attachment, dispatcher);
         } else if self.is_full() && self.find(&user).is_none() {
             kick(handle, "the map is full", dispatcher);
         } else {
@@ -43,24 +46,30 @@ impl CharacterRegistry {
         }
     }
 
-    fn receive_traveller(&mut self, traveller: Attachment, dispatcher: &mut Dispatcher) {
-        let login = WaitingLogin::new(&traveller, dispatcher.stats.ticks);
-        if let Ok(state) = PortalState::read(&traveller.state)
-            && let Some(id) = self.find_character(&traveller.user, state.character())
+    fn receive_transfer(&mut self, attachment: Attachment, dispatcher: &mut Dispatcher) {
+        let login = WaitingLogin::new(&attachment, dispatcher.stats.ticks);
+        if let Ok(state) = PortalState::read(&attachment.state)
+            && let Some(id) = self.find_character(&attachment.user, state.character())
         {
             if state.is_rejoin() {
-                // It brings no newer copy, so it takes its character over as a login here would.
-                self.take_over(traveller.handle, login, id, dispatcher);
+                // A rejoining client brings no newer copy of its character, so it takes over the one that
+                // is here, as a login would.
+                self.take_over(attachment.handle, login, id, dispatcher);
                 return;
             }
-            self.dismiss(&traveller.user, Departure::Discarded, dispatcher);
+            self.dismiss(&attachment.user, Departure::Discarded, dispatcher);
         }
         dispatcher.stats.transfers_in += 1;
-        self.ask_store(traveller.handle, login, Entrant::Transfer(traveller.state), dispatcher);
+        self.ask_store(
+            attachment.handle,
+            login,
+            LoginSource::Transfer(attachment.state),
+            dispatcher,
+        );
     }
 
     /// Gives a client control of a character.
-    pub(super) fn seat(
+    pub(super) fn attach_client(
         &mut self,
         user: Arc<str>,
         data: String,
@@ -69,7 +78,7 @@ impl CharacterRegistry {
         dispatcher: &mut Dispatcher,
     ) {
         let Character { id, handle, .. } = character;
-        self.presence_changes.push((user.clone(), true));
+        self.presence_changes.push(PresenceChange::Entered(user.clone()));
         dispatcher.post(id, PlayerTask::Attach(Box::new(NewClient { handle, arrival, data })));
         self.characters.insert(user.clone(), character);
         let client = AttachedClient {
@@ -79,8 +88,7 @@ impl CharacterRegistry {
             path_limit: None,
             malformed: 0,
             kicked: false,
-            transferring: false,
-            is_switching: false,
+            transfer: TransferState::Idle,
         };
         self.clients.insert(handle, client);
     }
@@ -97,7 +105,7 @@ impl CharacterRegistry {
         }
     }
 
-    /// `None` if there is no free slot.
+    /// Creates a character's creature. Returns `None` if there is no free slot.
     pub(super) fn create(
         &mut self,
         user: &Arc<str>,
@@ -127,7 +135,7 @@ impl CharacterRegistry {
         dispatcher.create(Box::new(birth))
     }
 
-    /// `None` if the map has no teams.
+    /// Returns each of the map's teams in turn, or `None` if the map has no teams.
     fn take_next_team(&mut self) -> Option<u8> {
         let teams = &self.shared.env.content.map.teams;
         let turn = self.next_team.checked_rem(teams.len())?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use fangate_backend::{Handle, Origin, Reason};
 
 use super::selection::refuse_switch;
-use super::{CharacterRegistry, Lingering, Notice, kick};
+use super::{CharacterRegistry, Lingering, Notice, PresenceChange, TransferState, kick};
 use crate::character_record::StoredCharacter;
 use crate::content::ticks;
 use crate::id::CreatureId;
@@ -18,16 +18,18 @@ use crate::task::kinds::PlayerTask;
 /// process has the map next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Logouts {
-    /// All do, since the process stops and nobody has asked for its maps.
+    /// Every character logs out, since the process stops and nobody has asked for its maps.
     All,
-    /// Only those whose clients have hung up do, since the others follow the map to its next process.
+    /// Only characters whose clients have hung up log out, since the others follow the map to its next
+    /// process.
     OfGoneClients,
-    /// None does, since the process cannot be sure that it still owns them.
+    /// No character logs out, since the process cannot be sure that it still owns them.
     None,
 }
 
 impl CharacterRegistry {
-    /// If the client has gone since its character froze, the detach has thawed it again.
+    /// Starts a portal's transfer for a frozen character. If the client has gone since the character
+    /// froze, the detach has already unfrozen it, and nothing is left to do.
     pub fn start_transfer(
         &mut self,
         handle: Handle,
@@ -36,12 +38,12 @@ impl CharacterRegistry {
         dispatcher: &mut Dispatcher,
     ) {
         let Some(client) = self.clients.get_mut(&handle) else { return };
-        if self.is_stopping || client.is_switching {
+        if self.is_stopping || client.transfer == TransferState::Switch {
             dispatcher.stats.transfers_failed += 1;
             dispatcher.post(client.id, PlayerTask::TransferFailed);
             return;
         }
-        client.transferring = true;
+        client.transfer = TransferState::Portal;
         self.notices.push(Notice::Leaving { id: client.id, handle, to, character });
     }
 
@@ -53,7 +55,8 @@ impl CharacterRegistry {
         state: &[u8],
         dispatcher: &mut Dispatcher,
     ) {
-        if self.clients.get(&handle).is_some_and(|client| client.transferring) {
+        if self.clients.get(&handle).is_some_and(|client| client.transfer == TransferState::Portal)
+        {
             dispatcher.commands.transfer(handle, to, state);
         }
     }
@@ -63,11 +66,10 @@ impl CharacterRegistry {
             self.notices.push(Notice::RedirectFailed(handle));
             return;
         };
-        if std::mem::take(&mut client.is_switching) {
+        if std::mem::replace(&mut client.transfer, TransferState::Idle) == TransferState::Switch {
             refuse_switch(handle, dispatcher);
             return;
         }
-        client.transferring = false;
         self.notices.push(Notice::Stayed(client.id));
         dispatcher.stats.transfers_failed += 1;
         dispatcher.post(client.id, PlayerTask::TransferFailed);
@@ -83,16 +85,17 @@ impl CharacterRegistry {
         self.waiting.forget(handle);
         let Some(client) = self.clients.remove(&handle) else { return };
         dispatcher.post(client.id, PlayerTask::Detach);
-        if client.is_switching {
+        if client.transfer == TransferState::Switch {
             self.cut_linger_short(client.id, &client.user);
         } else if reason == Reason::TRANSFERRED {
             dispatcher.stats.transfers_out += 1;
             self.dismiss(&client.user, Departure::Transfer, dispatcher);
-        } else if client.transferring && origin != Origin::Gateway {
-            // The transfer may have happened unheard, and the record already says that it did.
+        } else if client.transfer == TransferState::Portal && origin != Origin::Gateway {
+            // The gateway may have made the transfer without this map hearing of it, and the record
+            // already places the character on the target map.
             self.dismiss(&client.user, Departure::Discarded, dispatcher);
         } else {
-            if client.transferring {
+            if client.transfer == TransferState::Portal {
                 self.notices.push(Notice::Stayed(client.id));
             }
             self.lingering.push_back(Lingering {
@@ -111,7 +114,7 @@ impl CharacterRegistry {
         dispatcher: &mut Dispatcher,
     ) {
         let Some((user, character)) = self.characters.remove_entry(user) else { return };
-        self.presence_changes.push((user, false));
+        self.presence_changes.push(PresenceChange::Left(user));
         match departure {
             Departure::Logout => dispatcher.stats.logouts += 1,
             Departure::Discarded => dispatcher.stats.discards += 1,
@@ -148,8 +151,9 @@ impl CharacterRegistry {
         self.dismiss(user, departure, dispatcher);
     }
 
-    /// Makes a stored character only for the rules to see it log out. It is removed in the tick in which
-    /// it is made, so nobody sees it. `None` if there is no room.
+    /// Creates a stored character's creature only so that the rules see it log out. The creature is
+    /// removed in the tick in which it is created, so no client sees it. Returns `None` if there is no
+    /// room.
     pub fn log_out_absent(
         &mut self,
         user: &Arc<str>,
@@ -162,7 +166,7 @@ impl CharacterRegistry {
         Some(id)
     }
 
-    /// Logs out the characters whose time has ended.
+    /// Logs out the characters whose `linger` has ended.
     pub fn end_lingering(&mut self, dispatcher: &mut Dispatcher) {
         let now = dispatcher.stats.ticks;
         while let Some(entry) = self.lingering.pop_front_if(|entry| entry.until <= now) {
@@ -175,7 +179,8 @@ impl CharacterRegistry {
     }
 
     pub fn has_undecided_transfers(&self) -> bool {
-        !self.expected.is_empty() || self.clients.values().any(|client| client.transferring)
+        !self.expected.is_empty()
+            || self.clients.values().any(|client| client.transfer == TransferState::Portal)
     }
 
     pub fn dismiss_all(&mut self, logouts: Logouts, dispatcher: &mut Dispatcher) {
@@ -184,7 +189,7 @@ impl CharacterRegistry {
         self.expected.clear();
         for client in std::mem::take(&mut self.clients).into_values() {
             dispatcher.post(client.id, PlayerTask::Detach);
-            let logs_out = logouts == Logouts::All && !client.transferring;
+            let logs_out = logouts == Logouts::All && client.transfer != TransferState::Portal;
             self.dismiss(&client.user, departure(logs_out), dispatcher);
         }
         for entry in std::mem::take(&mut self.lingering) {

@@ -13,16 +13,17 @@ const MAX_STALL_TICKS: u64 = 768;
 const MAX_LATE_MESSAGES: u64 = 18_000;
 /// The SDKs ping once a second, so a longer gap than this in their messages is an outage.
 const MIN_GAP_TICKS: u64 = 2 * TICKS_PER_SECOND as u64;
-/// The most that an outage counts for without the gateway's word. It is what a client could claim by
-/// resuming, with the gateway's default `idle_timeout` and `resume_window`.
+/// The longest outage that is believed when the gateway has not reported it. This is what a client could
+/// claim by resuming, with the gateway's default `idle_timeout` and `resume_window`.
 pub(super) const MAX_UNREPORTED_OUTAGE: Duration = Duration::from_secs(60);
 const MAX_GAP_TICKS: u64 = MAX_UNREPORTED_OUTAGE.as_secs() * TICKS_PER_SECOND as u64;
 
-/// Its ticks include those that the world left out.
+/// How many messages one client may still send. All ticks here include those that the world skipped, so
+/// that they follow real time.
 pub(super) struct MessageAllowance {
     tick: u64,
     left: u64,
-    /// Further messages that it may send before `late_until`.
+    /// The extra messages that an outage has earned the client, which it may send before `late_until`.
     late: u64,
     late_until: u64,
     /// When the client last sent a message or resumed.
@@ -51,7 +52,8 @@ impl MessageAllowance {
         }
     }
 
-    /// Notes a message. If that ends an outage, this forgives it and gives its length in ticks.
+    /// Notes a message. If the message ends an outage, this raises the allowance for that outage and
+    /// returns its length in ticks.
     ///
     /// A client that does not ping is silent whenever its player rests, so its gaps count only if a
     /// resume follows.
@@ -62,7 +64,7 @@ impl MessageAllowance {
         ends_outage.then(|| self.forgive_silence(tick, 0))
     }
 
-    /// Whether that ends a gap.
+    /// Notes that the client was heard, and returns whether that ends a gap in its messages.
     #[inline]
     fn note_heard(&mut self, tick: u64) -> bool {
         let ticks = tick - std::mem::replace(&mut self.heard_at, tick);
@@ -72,7 +74,8 @@ impl MessageAllowance {
         ticks > MIN_GAP_TICKS
     }
 
-    /// Allows for what an outage held back, and gives the outage's length in ticks.
+    /// Raises the allowance by the messages that an outage held back, and returns the outage's length in
+    /// ticks.
     ///
     /// `reported_ticks` is the gateway's figure, which can be far too short. A gateway that was frozen
     /// first reads what waited in the old connection, and so has only just heard from the client.
@@ -87,7 +90,7 @@ impl MessageAllowance {
         silent_ticks
     }
 
-    /// Counts a message. False if it is one too many.
+    /// Counts a message. Returns false if the message is over the limit.
     #[inline]
     pub fn take(&mut self, tick: u64) -> bool {
         let ticks_passed = tick - self.tick;

@@ -70,8 +70,9 @@ impl CharacterRegistry {
         dispatcher.post(client.id, back_after(silent_ticks));
     }
 
-    /// A client that resumed just before its route came up here sends the moves of its outage again, and
-    /// the gateway tells no later attachment of that outage. No client can bring a reattachment about.
+    /// Treats a reattachment as the end of a long outage. A client that resumed just before its route
+    /// came up here sends the moves of its outage again, and the gateway does not report that outage to a
+    /// later attachment. A client cannot abuse this, since it cannot cause a reattachment.
     pub(super) fn note_reattached(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
         self.note_back(handle, MAX_UNREPORTED_OUTAGE, dispatcher);
     }

@@ -1,5 +1,5 @@
-//! Which client plays which character. It changes only between ticks and on one thread, so a
-//! login, a logout and a transfer can never race.
+//! The registry of which client plays which character. The registry changes only between ticks and on one
+//! thread, so a login, a logout and a transfer can never race.
 
 mod admission;
 mod arrivals;
@@ -35,20 +35,21 @@ pub(crate) enum Notice {
     Login {
         handle: Handle,
         user: Arc<str>,
-        entrant: Entrant,
+        source: LoginSource,
     },
     /// The rules have sent a client to the selection screen.
     Selection {
         handle: Handle,
         user: Arc<str>,
         data: String,
-        /// Whether it may have been in play before its route went down.
+        /// Whether the client may have been in play before its route went down.
         resumes: bool,
     },
     SelectionRequest(Handle, SelectionRequest),
     /// A client in play is to be sent back to its login.
     Switch(Handle),
-    /// A creature looks something up. It comes this way so that it precedes the creature's departure.
+    /// A creature looks something up. The lookup is a notice so that it is handled before the creature's
+    /// departure.
     Lookup(CreatureId, Box<LookupRequest>),
     /// A waiting client could not be sent on to the map that has its character.
     RedirectFailed(Handle),
@@ -66,18 +67,19 @@ pub(crate) enum Notice {
     Progress,
 }
 
-/// How a client has come.
-pub(crate) enum Entrant {
-    /// By its token, or by a route that has come up again.
+/// How a client has reached this map.
+pub(crate) enum LoginSource {
+    /// The client has logged in with its token, or its route has come up again.
     Login {
         /// Which of its user's characters it wants.
         character: Arc<str>,
-        /// Who it becomes if nothing is stored. One that was chosen from a list must be stored.
+        /// The character to create if none is stored. This is `None` for a character that was chosen from
+        /// a list, which must be stored already.
         newcomer: Option<Box<Newcomer>>,
         /// Whether its session has just begun, so that its character may be in play on any map.
         is_new_session: bool,
     },
-    /// From another map, with this state.
+    /// The client was transferred from another map, with this state.
     Transfer(Vec<u8>),
 }
 
@@ -93,21 +95,43 @@ struct AttachedClient {
     id: CreatureId,
     user: Arc<str>,
     allowance: MessageAllowance,
-    /// The limit that its creature was last told.
+    /// The limit on the client's bandwidth that its creature was last told of.
     path_limit: Option<u32>,
     malformed: u8,
     kicked: bool,
-    /// The gateway was asked to transfer it, and has not answered.
-    transferring: bool,
-    /// The gateway was asked to send it back to its login, and has not answered.
-    is_switching: bool,
+    transfer: TransferState,
 }
 
-/// A character whose client has gone. The entry is void once another client has taken it over.
+/// Whether a transfer of a client has begun, and is not decided yet.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum TransferState {
+    /// No transfer is under way.
+    Idle,
+    /// The client's character is going through a portal.
+    Portal,
+    /// The client is going back to its login, to play another character.
+    Switch,
+}
+
+/// A user's character has entered or left an instance.
+pub(crate) enum PresenceChange {
+    Entered(Arc<str>),
+    Left(Arc<str>),
+}
+
+/// One character of an instance, as [`CharacterRegistry::list_characters`] returns it.
+pub(crate) struct ListedCharacter<'a> {
+    pub user: &'a str,
+    pub id: CreatureId,
+    /// False while the character lingers.
+    pub has_client: bool,
+}
+
+/// A character whose client has gone. The entry is ignored once another client has taken it over.
 struct Lingering {
     user: Arc<str>,
     handle: Handle,
-    /// The tick at which its time ends.
+    /// The tick at which the character's `linger` ends.
     until: u64,
     /// Whether a gateway said that the client has gone. After a lost link it may still be connected.
     has_hung_up: bool,
@@ -115,15 +139,15 @@ struct Lingering {
 
 pub(crate) struct CharacterRegistry {
     pub shared: Arc<Shared>,
-    /// By user. Each has either an attached client or a lingering entry.
+    /// The characters by user. Each has either an attached client or an entry in `lingering`.
     characters: HashMap<Arc<str>, Character>,
     clients: HashMap<Handle, AttachedClient>,
     congestion: Congestion,
     /// Accepted transfers, each of which holds a place.
     expected: HashSet<Handle>,
     waiting: WaitingLogins,
-    /// Users whose characters have come (true) or gone.
-    pub presence_changes: Vec<(Arc<str>, bool)>,
+    /// The instance table takes these after each tick.
+    pub presence_changes: Vec<PresenceChange>,
     pub notices: Vec<Notice>,
     /// Characters whose clients have gone, in the order in which their time ends.
     lingering: VecDeque<Lingering>,
@@ -155,12 +179,12 @@ impl CharacterRegistry {
         self.characters.len() as u32
     }
 
-    /// Characters, accepted transfers and logins that wait.
+    /// Counts what `max_players` limits: characters, accepted transfers and waiting logins.
     pub fn places_taken(&self) -> usize {
         self.characters.len() + self.expected.len() + self.waiting.len()
     }
 
-    /// Whether it has accepted this offer.
+    /// Whether this client's transfer has been accepted, and has not arrived yet.
     pub fn expects(&self, handle: Handle) -> bool {
         self.expected.contains(&handle)
     }
@@ -174,11 +198,13 @@ impl CharacterRegistry {
         self.characters.get(user).filter(|it| *it.name == *name).map(|character| character.id)
     }
 
-    /// Each character's user and creature, and whether it has a client.
-    pub fn roll(&self) -> impl Iterator<Item = (&str, CreatureId, bool)> {
-        self.characters
-            .iter()
-            .map(|(user, it)| (&**user, it.id, self.clients.contains_key(&it.handle)))
+    /// Lists the instance's characters, lingering ones included.
+    pub fn list_characters(&self) -> impl Iterator<Item = ListedCharacter<'_>> {
+        self.characters.iter().map(|(user, character)| ListedCharacter {
+            user,
+            id: character.id,
+            has_client: self.clients.contains_key(&character.handle),
+        })
     }
 
     #[inline]
@@ -212,8 +238,8 @@ impl CharacterRegistry {
         }
     }
 
-    /// Right after a tick. `players` has each player creature, with the client that it obeys.
-    /// Of those, `leaving` were expelled at the end of the tick.
+    /// Call this right after a tick. `players` has each player creature with the client that it obeys,
+    /// and `leaving` is how many of them were expelled at the end of the tick.
     pub fn check_invariants(&self, players: &HashMap<CreatureId, Option<Handle>>, leaving: usize) {
         self.waiting.check_invariants();
         let staying = players.len() - leaving;

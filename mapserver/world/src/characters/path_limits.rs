@@ -12,7 +12,7 @@ use crate::task::kinds::PlayerTask;
 /// Limits that are rising are brought up to date this often. One that falls does not wait.
 const UPDATE_TICKS: u64 = TICKS_PER_SECOND as u64 / 4;
 
-/// Reports follow real time, so the ticks that were left out count too.
+/// The gateways' reports follow real time, so the ticks that the world skipped count too.
 fn real_time(dispatcher: &Dispatcher) -> Duration {
     Duration::from_secs(dispatcher.stats.ticks + dispatcher.stats.ticks_lost) / TICKS_PER_SECOND
 }
@@ -49,7 +49,7 @@ impl CharacterRegistry {
         self.post_path_limits(dispatcher);
     }
 
-    /// Call it before each tick.
+    /// Raises the limits of clients whose congestion is easing. Call this before each tick.
     pub fn update_path_limits(&mut self, dispatcher: &mut Dispatcher) {
         if !self.congestion.is_empty() && dispatcher.stats.ticks.is_multiple_of(UPDATE_TICKS) {
             self.congestion.advance(real_time(dispatcher));

@@ -5,7 +5,7 @@ use fangate_map_messages::{Refusal, TICKS_PER_SECOND, ToClient, ToServer};
 
 use super::admission::{Awaited, WaitingLogin};
 use super::flood::MessageAllowance;
-use super::{CharacterRegistry, Entrant, Lingering, Notice, kick};
+use super::{CharacterRegistry, Lingering, LoginSource, Notice, TransferState, kick};
 use crate::character_record::StoredCharacter;
 use crate::id::CreatureId;
 use crate::newcomer::Newcomer;
@@ -17,7 +17,7 @@ use crate::task::kinds::PlayerTask;
 /// A client on the selection screen holds a place on the map, so it may stay only this long after its last
 /// request.
 const IDLE_TICKS: u64 = 30 * 60 * TICKS_PER_SECOND as u64;
-/// The end of a [`Lingering`] entry whose character logs out as soon as the process may.
+/// The `until` of a [`Lingering`] entry whose character logs out as soon as the process may.
 const AT_ONCE: u64 = 0;
 
 /// What a client asks for on the selection screen.
@@ -29,7 +29,7 @@ pub(crate) enum SelectionRequest {
 }
 
 impl SelectionRequest {
-    /// `None` for a message that is not for the selection screen.
+    /// Returns `None` for a message that is not for the selection screen.
     fn of(message: ToServer) -> Option<Self> {
         Some(match message {
             ToServer::ChooseCharacter(id) => Self::Choose(id.into()),
@@ -63,8 +63,8 @@ pub(super) struct Selecting {
 
 /// The selection screen.
 impl CharacterRegistry {
-    /// The rules have sent a client to the selection screen. One whose route has only come up again goes
-    /// on with the character that it was playing.
+    /// The rules have sent a client to the selection screen. A client whose route has only come up again
+    /// goes on with the character that it was playing.
     pub(super) fn open_selection(
         &mut self,
         handle: Handle,
@@ -82,8 +82,8 @@ impl CharacterRegistry {
         self.waiting.insert(handle, login);
     }
 
-    /// Sends a message of the selection screen. With the first, the client is on that screen. Until then
-    /// its messages are held, since it may turn out to be in the middle of play.
+    /// Sends a message of the selection screen. The first such message puts the client on that screen.
+    /// Until then the client's own messages are held, since it may turn out to be in the middle of play.
     pub fn tell_waiting(
         &mut self,
         handle: Handle,
@@ -129,7 +129,8 @@ impl CharacterRegistry {
         }
     }
 
-    /// Call it before each tick.
+    /// Kicks the clients that have been idle on the selection screen for too long. Call this before each
+    /// tick.
     pub fn close_idle_selections(&mut self, dispatcher: &mut Dispatcher) {
         let now = dispatcher.stats.ticks;
         if !now.is_multiple_of(TICKS_PER_SECOND.into()) {
@@ -147,7 +148,7 @@ impl CharacterRegistry {
         }
     }
 
-    /// Has a waiting client enter as a stored character.
+    /// Lets a waiting client enter the world as this stored character.
     pub fn choose_character(
         &mut self,
         handle: Handle,
@@ -163,9 +164,12 @@ impl CharacterRegistry {
         match self.find_character(&login.user, character) {
             Some(id) => self.take_over(handle, login, id, dispatcher),
             None => {
-                let entrant =
-                    Entrant::Login { character: character.into(), newcomer: None, is_new_session };
-                self.ask_store(handle, login, entrant, dispatcher);
+                let source = LoginSource::Login {
+                    character: character.into(),
+                    newcomer: None,
+                    is_new_session,
+                };
+                self.ask_store(handle, login, source, dispatcher);
             }
         }
     }
@@ -178,7 +182,7 @@ impl CharacterRegistry {
         classes.map(|class| content.archetype(*class).name.clone()).collect()
     }
 
-    /// Asks the rules for a new character. `None` if they panic.
+    /// Asks the rules for a new character. Returns `None` if they panic.
     pub fn create_unplayed(
         &self,
         request: &CharacterRequest,
@@ -215,10 +219,10 @@ impl CharacterRegistry {
 impl CharacterRegistry {
     pub fn start_switch(&mut self, handle: Handle, dispatcher: &mut Dispatcher) {
         let Some(client) = self.clients.get_mut(&handle) else { return };
-        if self.is_stopping || client.transferring || client.is_switching {
+        if self.is_stopping || client.transfer != TransferState::Idle {
             refuse_switch(handle, dispatcher);
         } else {
-            client.is_switching = true;
+            client.transfer = TransferState::Switch;
             self.notices.push(Notice::Switch(handle));
         }
     }

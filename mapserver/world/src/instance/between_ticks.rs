@@ -38,8 +38,8 @@ impl Instance {
         for worker in &mut self.dispatcher.workers {
             worker.map = map.clone();
         }
-        for (_, player, _) in self.registry.roll() {
-            self.dispatcher.post(player, PlayerTask::DoorsChanged);
+        for character in self.registry.list_characters() {
+            self.dispatcher.post(character.id, PlayerTask::DoorsChanged);
         }
     }
 
@@ -47,15 +47,16 @@ impl Instance {
         self.shared.table.edit(id, |creature| creature.body.motion.position)
     }
 
-    /// A character where it stands, without the rules' part. `None` if it is gone, or not made yet.
+    /// Saves a character where it stands, without the rules' state. Returns `None` if its creature is
+    /// gone, or not created yet.
     pub(crate) fn save_character(&self, id: CreatureId) -> Option<StoredCharacter> {
         let content = &self.shared.env.content;
         let tick = self.dispatcher.stats.ticks;
         self.shared.table.edit(id, |it| Some(it.player()?.save(&it.body, content, tick)))?
     }
 
-    /// Lends a character's state to the studio's code. `None` if the character is gone or that code
-    /// panics, which costs the character as a hook's panic does.
+    /// Lends a character's state to the studio's code. Returns `None` if the character is gone or that
+    /// code panics. A panic expels the character, as a panic in a hook does.
     pub(crate) fn with_state<R>(
         &mut self,
         id: CreatureId,

@@ -30,10 +30,10 @@ struct Relations {
     occupied: HashSet<(CreatureId, CreatureId)>,
 }
 
-/// Stands for a set of clients. It is much quicker to compare than the set itself.
+/// A digest of a set of clients, which is much quicker to compare than the set itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct ClientTally {
-    /// Both by rate.
+    /// Both arrays are indexed by [`Rate`].
     count: [usize; 3],
     sum_of_handles: [u64; 3],
 }
@@ -97,7 +97,8 @@ impl Relations {
 }
 
 impl Instance {
-    /// Call it right after a tick. It takes time in proportion to the creatures and their ghosts.
+    /// Checks the instance right after a tick. The check takes time in proportion to the creatures and
+    /// their ghosts.
     ///
     /// # Panics
     /// At the first invariant that is broken.

@@ -47,9 +47,10 @@ pub(crate) struct Outgoing {
 pub(crate) struct ProcessTick {
     /// The number of the process's tick.
     pub tick: u64,
-    /// Whether the process is sure that it still owns its characters. Until it is, they linger on.
+    /// Whether the process is sure that it still owns its characters. While it is not sure, no lingering
+    /// character logs out.
     pub may_log_out: bool,
-    /// In milliseconds since 1970.
+    /// The date, in milliseconds since 1970.
     pub date_ms: u64,
 }
 
@@ -67,7 +68,7 @@ pub struct Instance {
     pub(crate) outgoing: Outgoing,
     /// The hooks of the last tick, until the profile takes them.
     pub(crate) calls: CallLog,
-    /// What that tick has taken, with its work ahead.
+    /// The time that the last tick took, including the work that was done ahead of it.
     pub(crate) time_in_tick: Duration,
     /// The user of each player that was there when the process began to end.
     last_users: HashMap<CreatureId, String>,
@@ -100,7 +101,7 @@ impl Instance {
         self.populate_with(Survivors::default());
     }
 
-    /// Takes in an event from the backend SDK. It has its effect in the next tick.
+    /// Takes in an event from the backend SDK. The event has its effect in the next tick.
     #[inline]
     pub(crate) fn handle(&mut self, event: Event) {
         self.registry.handle(event, &mut self.dispatcher);

@@ -10,8 +10,8 @@ use crate::task::context::Blueprint;
 use crate::task::kinds::{Reloaded, Task};
 
 impl Instance {
-    /// Tasks reach the content through a plain reference, so that reloads cost them nothing. It can be
-    /// replaced only while nobody shares it, and so the workers hold `stand_in` for that moment.
+    /// Tasks reach the content through a plain reference, so that reloads cost them nothing. The content
+    /// can be replaced only while nobody shares it, and so the workers hold `stand_in` for that moment.
     pub(crate) fn reload(&mut self, blueprint: &Blueprint, stand_in: &Arc<Shared>) {
         let old = self.shared.env.content.clone();
         self.share(stand_in);
@@ -31,7 +31,8 @@ impl Instance {
         }
     }
 
-    /// Has each cast keep its numbers. Gives the creatures that must adapt, each with the health that it gains.
+    /// Lets each cast in progress keep its skill's old values. Returns the creatures that must adapt,
+    /// each with the health that it gains.
     fn prepare_creatures(&self, old: &Content) -> Vec<(CreatureId, u32)> {
         let Shared { env, table, .. } = &*self.shared;
         let must_adapt = Vec::from_iter(

@@ -17,7 +17,8 @@ impl Instance {
         let env = &shared.env;
         let stats = &mut dispatcher.stats;
         let worker = &mut *dispatcher.workers[0];
-        // The replica is a tick old, so it only says whom to ask.
+        // The replica is a tick old, so it only says which creatures to describe, and each description
+        // comes from the creature itself.
         let describe = |id| {
             let describe = |Creature { body, .. }: &Creature| {
                 (body.id == id && !body.entry(&env.content).hidden)

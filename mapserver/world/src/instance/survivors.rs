@@ -28,8 +28,8 @@ impl Neighbours for Roster<'_> {
     }
 }
 
-/// For each placement, how many earlier ones have the same creature. Unlike an index or a position, that
-/// outlasts most changes of content.
+/// Numbers the placements of each creature from 0. Unlike an index or a position, that number stays the
+/// same through most changes of content.
 fn number<'a>(placements: impl Iterator<Item = &'a Placement>) -> Vec<u32> {
     let mut counts: HashMap<u16, u32> = HashMap::new();
     let next = |placement: &Placement| {
@@ -59,11 +59,12 @@ fn count_placed(content: &Content) -> BTreeMap<String, Placed> {
 }
 
 impl Instance {
-    /// Call it just before the characters are told to leave. NPCs then stand still, so that none gives up its
-    /// fight and heals.
+    /// Stops the NPCs, so that none gives up its fight and heals when the players vanish. Call this just
+    /// before the characters are told to leave.
     pub(crate) fn pause_npcs(&mut self) {
         if self.shared.env.content.has_survivors() {
-            self.last_users = self.registry.roll().map(|(user, id, _)| (id, user.into())).collect();
+            self.last_users =
+                self.registry.list_characters().map(|it| (it.id, it.user.into())).collect();
             for worker in &mut self.dispatcher.workers {
                 worker.local.are_npcs_paused = true;
             }
@@ -76,7 +77,8 @@ impl Instance {
         self.dispatcher.unborn().any(|(_, it)| content.archetype(it.archetype).survives_deploys)
     }
 
-    /// Those that the map has placed come first, in case not all fit in the record.
+    /// Saves the NPCs that survive a deploy. Those that the map has placed come first, in case not all
+    /// fit in the record.
     pub(crate) fn save_survivors(&mut self, saved_at_ms: u64) -> Survivors {
         let Self { shared, dispatcher, last_users, .. } = self;
         let content = &*shared.env.content;
@@ -108,8 +110,8 @@ impl Instance {
         Survivors { saved_at_ms, rules_version, placed, npcs }
     }
 
-    /// Like [`Self::populate`], with the survivors in place of what they were placed as. Gives the names of the
-    /// creatures whose state the rules have refused.
+    /// Like [`Self::populate`], with the survivors in place of what they were placed as. Returns the
+    /// names of the creatures whose state the rules have refused.
     pub(crate) fn populate_with(&mut self, survivors: Survivors) -> BTreeSet<String> {
         let Survivors { rules_version, mut placed, npcs, .. } = survivors;
         let content = &*self.shared.env.content.clone();

@@ -1,7 +1,7 @@
 //! The instances of a process, which of them has each user, and which of them run.
 //!
 //! An instance that stands empty falls asleep: it does not tick, so its time stands still and it costs no
-//! CPU. Whatever reaches for it wakes it.
+//! CPU. Any mutable access through the table wakes it.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use crossbeam_channel::unbounded;
 use hashbrown::HashMap;
 
 use super::{Instance, ProcessTick};
+use crate::characters::PresenceChange;
 use crate::id::{CreatureId, InstanceId};
 use crate::profile::Recent;
 use crate::scheduling::executor::{IsDue, Pool};
@@ -18,16 +19,16 @@ pub(crate) struct Entry {
     pub instance: Box<Instance>,
     /// The index of its map.
     pub map: usize,
-    /// What tokens and portals lead to it by.
+    /// The address by which tokens and portals name the instance: `map` or `map/instance`.
     pub address: String,
     /// Whether its map is instanced, so that it opens for a client and closes when it has stood empty.
     pub is_temporary: bool,
-    /// Tells this run of the instance from the earlier ones at its address, and is 0 on a map that is
-    /// not instanced. It is `None` while the instance waits for its record, and admits nobody.
+    /// Tells this run of the instance from the earlier ones at its address, and is 0 on a map that is not
+    /// instanced. While this is `None`, the instance waits for its record and admits nobody.
     pub run: Option<u32>,
     /// The tick since which it has had nobody in it.
     pub empty_since: Option<u64>,
-    /// What its ticks have taken lately.
+    /// The time that the instance's recent ticks took.
     pub recent_time: Recent,
     is_asleep: bool,
 }
@@ -91,12 +92,12 @@ impl InstanceTable {
         entry
     }
 
-    /// Looks at an instance without waking it. `None` once it has closed.
+    /// Looks at an instance without waking it. Returns `None` once it has closed.
     pub fn peek(&self, id: InstanceId) -> Option<&Entry> {
         self.slots.get(id.slot as usize)?.as_ref().filter(|entry| entry.id() == id)
     }
 
-    /// Wakes an instance for at least the next tick. `None` once it has closed.
+    /// Wakes an instance for at least the next tick. Returns `None` once it has closed.
     #[inline]
     pub fn get(&mut self, id: InstanceId) -> Option<&mut Entry> {
         let entry = self.slots.get_mut(id.slot as usize)?.as_mut().filter(|it| it.id() == id)?;
@@ -124,7 +125,7 @@ impl InstanceTable {
         self.slots.iter().flatten()
     }
 
-    /// Only these can have characters, logins or anything to do.
+    /// The instances that are awake. Only these can have characters, logins or anything to do.
     pub fn awake(&self) -> impl Iterator<Item = &Entry> {
         self.awake.iter().filter_map(|slot| self.slots[*slot as usize].as_ref())
     }
@@ -135,7 +136,8 @@ impl InstanceTable {
         }
     }
 
-    /// Call it right after a tick, when nothing waits in any instance.
+    /// Puts the instances that `may_sleep` picks to sleep. Call this right after a tick, when nothing
+    /// waits in any instance.
     pub fn put_to_sleep(&mut self, may_sleep: impl Fn(&Entry) -> bool) {
         self.awake.retain(|slot| {
             let entry = self.slots[*slot as usize].as_mut().expect("an awake slot has an instance");
@@ -172,11 +174,16 @@ impl InstanceTable {
         for slot in &self.awake {
             let entry = self.slots[*slot as usize].as_mut().expect("an awake slot has an instance");
             let id = entry.id();
-            for (user, is_here) in entry.instance.registry.presence_changes.drain(..) {
-                if is_here {
-                    self.users.insert(user, id);
-                } else if self.users.get(&user) == Some(&id) {
-                    self.users.remove(&user);
+            for change in entry.instance.registry.presence_changes.drain(..) {
+                match change {
+                    PresenceChange::Entered(user) => {
+                        self.users.insert(user, id);
+                    }
+                    PresenceChange::Left(user) if self.users.get(&user) == Some(&id) => {
+                        self.users.remove(&user);
+                    }
+                    // The user has a newer character in another instance.
+                    PresenceChange::Left(_) => {}
                 }
             }
         }

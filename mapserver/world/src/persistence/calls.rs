@@ -12,7 +12,7 @@ use fangate_map_records::{
 use serde_json::Value;
 
 use super::holding::{Owner, Ownership};
-use super::queue::{Answer, Update};
+use super::queue::{StoreAnswer, Update};
 use super::rejoin::MAX_CHARACTERS;
 use super::saves::online;
 use super::services::service_keys;
@@ -22,19 +22,19 @@ use crate::call::{Call, CallError, CallResult, CallTask, Callee, MAX_ANSWER_BYTE
 use crate::realm_mail::ServiceKind;
 
 /// How long a call waits for its callee to be free, and then again for the store.
-const PATIENCE_TICKS: u64 = 10 * SECOND;
+const TIMEOUT_TICKS: u64 = 10 * SECOND;
 
 type CallOutcome = Result<Value, CallError>;
 
-enum Progress {
+enum CallState {
     /// The store is being asked who has this name.
     Resolving(String),
     /// The callee is looked for before each tick.
     Waiting(Callee),
     /// The character is not in play here, and the store is being asked whether it is elsewhere.
-    Locating(Sought),
-    /// It is in play nowhere, and the store is being asked whether it exists.
-    Searching(Sought),
+    Locating(TargetCharacter),
+    /// The character is in play nowhere, and the store is being asked whether it exists.
+    Searching(TargetCharacter),
     /// This keyed service has been claimed for the call.
     Claiming(ServiceId),
     /// The character's hook runs in this tick.
@@ -43,13 +43,13 @@ enum Progress {
     Ended(CallOutcome),
 }
 
-/// The character that a call is for. Without an id, it is any of the user's.
-struct Sought {
+/// The character that a call is for. Without an id, any of the user's characters matches.
+struct TargetCharacter {
     user: String,
     character: Option<String>,
 }
 
-impl Sought {
+impl TargetCharacter {
     fn matches(&self, key: &Key) -> bool {
         self.character.as_deref().is_none_or(|character| *key.name == *character)
     }
@@ -61,7 +61,8 @@ impl Sought {
         }
     }
 
-    /// Why a character that is in play nowhere cannot be called. `stored` are those of its user.
+    /// Why a character that is in play nowhere cannot be called. `stored` lists the user's characters in
+    /// the store.
     fn describe_absence(&self, stored: &[Found]) -> String {
         let user = &self.user;
         let advice = "call when it plays, or edit it with `store export` and `store import`";
@@ -88,25 +89,25 @@ struct Storing {
 struct PendingCall {
     task: Arc<CallTask>,
     deadline: u64,
-    progress: Progress,
+    state: CallState,
 }
 
 #[derive(Default)]
 pub(super) struct Calls {
     last_number: u64,
-    /// Each stays until its caller takes the outcome. The control socket makes one call at a time.
+    /// Each call stays until its caller takes the outcome. The control socket makes one call at a time.
     pending: BTreeMap<u64, PendingCall>,
 }
 
-fn not_reached(cause: impl Into<String>) -> Progress {
-    Progress::Ended(Err(CallError::NotReached(cause.into())))
+fn not_reached(cause: impl Into<String>) -> CallState {
+    CallState::Ended(Err(CallError::NotReached(cause.into())))
 }
 
-fn unconfirmed(cause: impl Into<String>) -> Progress {
-    Progress::Ended(Err(CallError::Unconfirmed(cause.into())))
+fn unconfirmed(cause: impl Into<String>) -> CallState {
+    CallState::Ended(Err(CallError::Unconfirmed(cause.into())))
 }
 
-fn runs_elsewhere(id: &ServiceId) -> Progress {
+fn runs_elsewhere(id: &ServiceId) -> CallState {
     not_reached(format!(
         "{id} does not run in this process; call the realm's other processes, or see the log if it cannot be loaded"
     ))
@@ -124,29 +125,30 @@ fn outcome_of(result: Option<CallResult>) -> CallOutcome {
 
 /// From the operator to the hook.
 impl Persistence {
-    /// Gives the number under which [`Self::take_call_outcome`] will have the outcome.
+    /// Starts a call, and returns the number under which [`Self::take_call_outcome`] will have the
+    /// outcome.
     pub fn start_call(&mut self, callee: Callee, call: Call) -> u64 {
         self.calls.last_number += 1;
         let number = self.calls.last_number;
-        let progress = match (call.check(), callee) {
-            (Err(error), _) => Progress::Ended(Err(error)),
+        let state = match (call.check(), callee) {
+            (Err(error), _) => CallState::Ended(Err(error)),
             (_, callee) if !callee.can_exist() => not_reached(
                 "nobody can have that name: it is too long, or has a forbidden character",
             ),
             (_, Callee::Named(name)) => {
                 self.find_callee(number, &name);
-                Progress::Resolving(name)
+                CallState::Resolving(name)
             }
-            (_, callee) => Progress::Waiting(callee),
+            (_, callee) => CallState::Waiting(callee),
         };
         let task = Arc::new(CallTask { call, result: OnceLock::new() });
-        let deadline = self.now + PATIENCE_TICKS;
-        self.calls.pending.insert(number, PendingCall { task, deadline, progress });
+        let deadline = self.now + TIMEOUT_TICKS;
+        self.calls.pending.insert(number, PendingCall { task, deadline, state });
         number
     }
 
     pub fn take_call_outcome(&mut self, number: u64) -> Option<CallOutcome> {
-        let Progress::Ended(outcome) = &self.calls.pending.get(&number)?.progress else {
+        let CallState::Ended(outcome) = &self.calls.pending.get(&number)?.state else {
             return None;
         };
         let outcome = outcome.clone();
@@ -156,10 +158,10 @@ impl Persistence {
 
     /// Gives each call an outcome, for a process that runs no further tick.
     pub fn end_calls(&mut self) {
-        for PendingCall { progress, .. } in self.calls.pending.values_mut() {
-            *progress = match progress {
-                Progress::Ended(_) => continue,
-                Progress::Running(_) | Progress::Storing(_) => {
+        for PendingCall { state, .. } in self.calls.pending.values_mut() {
+            *state = match state {
+                CallState::Ended(_) => continue,
+                CallState::Running(_) | CallState::Storing(_) => {
                     unconfirmed("the process has stopped before the store confirmed it")
                 }
                 _ => not_reached("this process is stopping"),
@@ -167,25 +169,25 @@ impl Persistence {
         }
     }
 
-    /// Runs the hooks of services, and posts those of characters. Call it right before a tick.
+    /// Runs the hooks of services, and posts those of characters. Call this right before a tick.
     pub fn hand_out_calls(&mut self, live: &mut Live) {
         for (number, mut pending) in std::mem::take(&mut self.calls.pending) {
-            if let Some(progress) = self.next_step(number, &pending, live) {
-                if matches!(progress, Progress::Running(_) | Progress::Storing(_)) {
-                    pending.deadline = self.now + PATIENCE_TICKS;
+            if let Some(state) = self.next_step(number, &pending, live) {
+                if matches!(state, CallState::Running(_) | CallState::Storing(_)) {
+                    pending.deadline = self.now + TIMEOUT_TICKS;
                 }
-                pending.progress = progress;
+                pending.state = state;
             }
             self.calls.pending.insert(number, pending);
         }
     }
 
-    /// `None` leaves the call as it is.
-    fn next_step(&mut self, number: u64, call: &PendingCall, live: &mut Live) -> Option<Progress> {
+    /// Returns the call's next state, or `None` if the call stays as it is.
+    fn next_step(&mut self, number: u64, call: &PendingCall, live: &mut Live) -> Option<CallState> {
         let is_late = self.now >= call.deadline;
-        match &call.progress {
-            Progress::Ended(_) | Progress::Running(_) => None,
-            Progress::Storing(_) => {
+        match &call.state {
+            CallState::Ended(_) | CallState::Running(_) => None,
+            CallState::Storing(_) => {
                 is_late.then(|| unconfirmed("the store has not confirmed it within 10 s"))
             }
             _ if !self.phase.may_claim() => Some(not_reached("this process is stopping")),
@@ -193,25 +195,25 @@ impl Persistence {
             _ if is_late => Some(not_reached(
                 "for 10 s the callee has been busy or on its way between processes, or the store has been slow; call again",
             )),
-            Progress::Resolving(_) | Progress::Locating(_) | Progress::Searching(_) => None,
-            _ if !self.is_sure() => None,
-            Progress::Claiming(id) if !self.holdings.contains_key(&id.record_key()) => {
+            CallState::Resolving(_) | CallState::Locating(_) | CallState::Searching(_) => None,
+            _ if !self.is_ownership_confirmed() => None,
+            CallState::Claiming(id) if !self.holdings.contains_key(&id.record_key()) => {
                 Some(runs_elsewhere(id))
             }
-            Progress::Claiming(id) if !self.realm_services.is_running(id) => None,
-            Progress::Claiming(id) => self.call_service(number, id, &call.task.call, live),
-            Progress::Waiting(Callee::Service(name, key)) => {
+            CallState::Claiming(id) if !self.realm_services.is_running(id) => None,
+            CallState::Claiming(id) => self.call_service(number, id, &call.task.call, live),
+            CallState::Waiting(Callee::Service(name, key)) => {
                 let id =
                     ServiceId { name: name.clone().into(), key: key.as_deref().map(Arc::from) };
                 self.call_service(number, &id, &call.task.call, live)
             }
-            Progress::Waiting(Callee::User(user)) => {
+            CallState::Waiting(Callee::User(user)) => {
                 self.post_call(number, user, None, &call.task, live)
             }
-            Progress::Waiting(Callee::Character(user, character)) => {
+            CallState::Waiting(Callee::Character(user, character)) => {
                 self.post_call(number, user, Some(character), &call.task, live)
             }
-            Progress::Waiting(Callee::Named(_)) => unreachable!("a name is resolved first"),
+            CallState::Waiting(Callee::Named(_)) => unreachable!("a name is resolved first"),
         }
     }
 
@@ -222,15 +224,16 @@ impl Persistence {
         character: Option<&str>,
         task: &Arc<CallTask>,
         live: &mut Live,
-    ) -> Option<Progress> {
+    ) -> Option<CallState> {
         let found = live.instances.find_user(user).and_then(|place| {
             let key = self.characters.get(&place)?;
             character.is_none_or(|name| *key.name == *name).then_some((place, key))
         });
         let Some(((instance, id), key)) = found else {
             self.locate_callee(number, user);
-            let sought = Sought { user: user.into(), character: character.map(Into::into) };
-            return Some(Progress::Locating(sought));
+            let target =
+                TargetCharacter { user: user.into(), character: character.map(Into::into) };
+            return Some(CallState::Locating(target));
         };
         // A record in a commit or a portal cannot be written. An earlier write that still waits could be
         // mistaken for the one that has the call's effect.
@@ -240,7 +243,7 @@ impl Persistence {
             return None;
         }
         instance.post_call(id, task.clone());
-        Some(Progress::Running(Fence { key: key.clone(), epoch }))
+        Some(CallState::Running(Fence { key: key.clone(), epoch }))
     }
 
     fn call_service(
@@ -249,7 +252,7 @@ impl Persistence {
         id: &ServiceId,
         call: &Call,
         live: &mut Live,
-    ) -> Option<Progress> {
+    ) -> Option<CallState> {
         let kind = match live.office.directory.find(id) {
             Ok(kind) => kind,
             Err(cause) => return Some(not_reached(cause)),
@@ -262,7 +265,7 @@ impl Persistence {
             ServiceKind::Realm => Some(runs_elsewhere(id)),
             ServiceKind::Keyed => {
                 self.claim_service(id.clone());
-                Some(Progress::Claiming(id.clone()))
+                Some(CallState::Claiming(id.clone()))
             }
         }
     }
@@ -273,9 +276,9 @@ impl Persistence {
         id: &ServiceId,
         call: &Call,
         live: &mut Live,
-    ) -> Option<Progress> {
+    ) -> Option<CallState> {
         if self.services.contains_key(&*id.name) {
-            // Its saved state is on its way.
+            // The service's saved state is still being claimed, so the call waits.
             return None;
         }
         if !live.office.is_ready(id) {
@@ -294,7 +297,7 @@ impl Persistence {
             // A service that is never saved has only the audit's line.
             None => {
                 self.audit_call(number, call.memo(&outcome), keys.remove(0), None);
-                Progress::Storing(Storing { outcome, write: None, is_audited: false })
+                CallState::Storing(Storing { outcome, write: None, is_audited: false })
             }
         })
     }
@@ -305,7 +308,7 @@ impl Persistence {
         id: &ServiceId,
         call: &Call,
         live: &mut Live,
-    ) -> Option<Progress> {
+    ) -> Option<CallState> {
         // What the service has done before must not be undone if the call's hook panics.
         if live.office.is_backlogged(id) || !self.save_service(id, live) {
             return None;
@@ -319,7 +322,7 @@ impl Persistence {
         }
         let write = self.queue.queued_contents(&key).map(|sequence| (key.clone(), sequence));
         self.audit_call(number, call.memo(&outcome), key, Some(epoch));
-        Some(Progress::Storing(Storing { outcome, write, is_audited: false }))
+        Some(CallState::Storing(Storing { outcome, write, is_audited: false }))
     }
 }
 
@@ -328,14 +331,14 @@ impl Persistence {
     /// Queues what the characters' hooks have done in this tick. The instances' notices must come first.
     pub(super) fn store_calls(&mut self, live: &mut Live) {
         for (number, mut pending) in std::mem::take(&mut self.calls.pending) {
-            if let Progress::Running(fence) = pending.progress {
-                pending.progress = match pending.task.result.get() {
+            if let CallState::Running(fence) = pending.state {
+                pending.state = match pending.task.result.get() {
                     Some(result) => {
                         let write = self.write_now(&fence, live);
                         let outcome = outcome_of(result.clone());
                         self.store_call(number, &pending.task.call, outcome, fence, write)
                     }
-                    None => Progress::Waiting(Callee::Character(
+                    None => CallState::Waiting(Callee::Character(
                         fence.key.user.to_string(),
                         fence.key.name.to_string(),
                     )),
@@ -345,7 +348,8 @@ impl Persistence {
         }
     }
 
-    /// Gives the sequence number of a write that has the record's present state, unless that cannot be saved.
+    /// Makes sure that a write with the record's present state is queued, and returns its sequence
+    /// number. Returns `None` if that state cannot be saved.
     fn write_now(&mut self, Fence { key, epoch }: &Fence, live: &mut Live) -> Option<i64> {
         let is_in_place = self.holdings.get(key).is_some_and(|holding| {
             holding.ownership == Ownership::Held(*epoch)
@@ -370,13 +374,13 @@ impl Persistence {
         mut outcome: CallOutcome,
         Fence { key, epoch }: Fence,
         write: Option<i64>,
-    ) -> Progress {
+    ) -> CallState {
         if write.is_none() && matches!(outcome, Ok(_) | Err(CallError::LongAnswer)) {
             outcome = Err(CallError::Unconfirmed("the state cannot be saved".into()));
         }
         self.audit_call(number, call.memo(&outcome), key.clone(), Some(epoch));
         let write = write.map(|sequence| (key, sequence));
-        Progress::Storing(Storing { outcome, write, is_audited: false })
+        CallState::Storing(Storing { outcome, write, is_audited: false })
     }
 }
 
@@ -385,35 +389,35 @@ impl Persistence {
     /// Takes the answer to a query about the callee of the call with this number.
     pub(super) fn note_callee(&mut self, number: u64, answer: QueryAnswer) {
         let Some(mut pending) = self.calls.pending.remove(&number) else { return };
-        pending.progress = match (pending.progress, answer) {
-            (Progress::Resolving(_), QueryAnswer::Named(Some((key, _)))) if key.is_character() => {
-                Progress::Waiting(Callee::Character(key.user.to_string(), key.name.to_string()))
+        pending.state = match (pending.state, answer) {
+            (CallState::Resolving(_), QueryAnswer::Named(Some((key, _)))) if key.is_character() => {
+                CallState::Waiting(Callee::Character(key.user.to_string(), key.name.to_string()))
             }
-            (Progress::Resolving(name), QueryAnswer::Named(_)) => {
+            (CallState::Resolving(name), QueryAnswer::Named(_)) => {
                 not_reached(format!("no character has the name {name:?}"))
             }
-            (Progress::Locating(sought), QueryAnswer::Online(rows)) => {
-                self.follow_callee(sought, &rows)
+            (CallState::Locating(target), QueryAnswer::Online(rows)) => {
+                self.follow_callee(target, &rows)
             }
-            (Progress::Resolving(_) | Progress::Locating(_), _) => {
+            (CallState::Resolving(_) | CallState::Locating(_), _) => {
                 not_reached("the store cannot look up the callee; see the map's log")
             }
-            (progress, _) => progress,
+            (state, _) => state,
         };
         self.calls.pending.insert(number, pending);
     }
 
     /// `online` are the user's characters that have not logged out.
-    fn follow_callee(&mut self, sought: Sought, online: &[OnlineRow]) -> Progress {
-        let Some(row) = online.iter().find(|row| sought.matches(&row.key)) else {
-            let filter = Filter::User(sought.user.clone());
+    fn follow_callee(&mut self, target: TargetCharacter, online: &[OnlineRow]) -> CallState {
+        let Some(row) = online.iter().find(|row| target.matches(&row.key)) else {
+            let filter = Filter::User(target.user.clone());
             self.queue.search(Search { filter, after: None, limit: MAX_CHARACTERS });
-            return Progress::Searching(sought);
+            return CallState::Searching(target);
         };
         let map = row.place.split('/').next().unwrap_or_default();
         if self.maps.iter().any(|own| own == map) {
-            // It is arriving, as after a deploy, or its last write is on its way.
-            return Progress::Waiting(sought.into_callee());
+            // The character is arriving, as after a deploy, or its last write is on its way.
+            return CallState::Waiting(target.into_callee());
         }
         not_reached(format!(
             "{} is on the map {map:?}, which another process runs; call that one, by its --config, --socket or --map",
@@ -425,40 +429,42 @@ impl Persistence {
 impl Calls {
     /// Takes the stored characters of a user.
     pub fn note_characters(&mut self, user: &str, stored: &[Found]) {
-        for PendingCall { progress, .. } in self.pending.values_mut() {
-            if let Progress::Searching(sought) = progress
-                && sought.user == user
+        for PendingCall { state, .. } in self.pending.values_mut() {
+            if let CallState::Searching(target) = state
+                && target.user == user
             {
-                *progress = not_reached(sought.describe_absence(stored));
+                *state = not_reached(target.describe_absence(stored));
             }
         }
     }
 
     pub fn note_audited(&mut self, number: u64, is_stored: bool) {
-        let Some(PendingCall { progress, .. }) = self.pending.get_mut(&number) else { return };
-        let Progress::Storing(storing) = progress else { return };
+        let Some(PendingCall { state, .. }) = self.pending.get_mut(&number) else { return };
+        let CallState::Storing(storing) = state else { return };
         if is_stored {
             storing.is_audited = true;
-            progress.end_if_stored();
+            state.end_if_stored();
         } else {
-            *progress = unconfirmed("the store has refused its line of the audit");
+            *state = unconfirmed("the store has refused its line of the audit");
         }
     }
 
-    pub fn follow_write(&mut self, answer: &Answer) {
-        for PendingCall { progress, .. } in self.pending.values_mut() {
-            let Progress::Storing(storing) = progress else { continue };
+    pub fn follow_write(&mut self, answer: &StoreAnswer) {
+        for PendingCall { state, .. } in self.pending.values_mut() {
+            let CallState::Storing(storing) = state else { continue };
             let Some((own_key, own_sequence)) = &storing.write else { continue };
             match answer {
-                Answer::Stored(key, sequence) if key == own_key && sequence >= own_sequence => {
+                StoreAnswer::Stored(key, sequence)
+                    if key == own_key && sequence >= own_sequence =>
+                {
                     storing.write = None;
-                    progress.end_if_stored();
+                    state.end_if_stored();
                 }
-                Answer::Lost(key, _) if key == own_key => {
-                    *progress = unconfirmed("another process has taken the record");
+                StoreAnswer::Lost(key, _) if key == own_key => {
+                    *state = unconfirmed("another process has taken the record");
                 }
-                Answer::WriteFailed(key, cause) if key == own_key => {
-                    *progress = unconfirmed(format!("the store cannot write the record: {cause}"));
+                StoreAnswer::WriteFailed(key, cause) if key == own_key => {
+                    *state = unconfirmed(format!("the store cannot write the record: {cause}"));
                 }
                 _ => {}
             }
@@ -466,7 +472,7 @@ impl Calls {
     }
 }
 
-impl Progress {
+impl CallState {
     fn end_if_stored(&mut self) {
         if let Self::Storing(Storing { outcome, write: None, is_audited: true }) = self {
             *self = Self::Ended(outcome.clone());

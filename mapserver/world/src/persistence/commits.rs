@@ -1,6 +1,6 @@
 //! A commit's way through the store. Its stakes are taken between two ticks, when no task runs, so all
-//! parties change at one moment. They are held until the store says whether the commit happened, however
-//! long that takes.
+//! parties change at one moment. The stakes are held until the store says whether the commit happened,
+//! however long that takes.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ pub(super) struct FoundParty {
     pub epoch: i64,
 }
 
-/// Such a party, with its share.
+/// A [`FoundParty`] together with its share of the commit.
 struct Participant {
     location: Location,
     key: Key,
@@ -117,7 +117,8 @@ impl Persistence {
         }
     }
 
-    /// Takes every stake or none, and gives each party's record as it will be once the commit has happened.
+    /// Takes every stake or none, and returns each party's record as it will be once the commit has
+    /// happened.
     fn stake(
         &self,
         participants: Vec<Participant>,
@@ -136,7 +137,8 @@ impl Persistence {
         Ok(participants.into_iter().zip(records).collect())
     }
 
-    /// `None` if the rules cannot save or load the state, or it would be too long.
+    /// Returns a party's record as it will be once the commit has happened. Returns `None` if the rules
+    /// cannot save or load the state, or if the record would be too long.
     fn contents_after(&self, participant: &Participant, live: &mut Live) -> Option<Contents> {
         let contents = match &participant.location {
             Location::Character(instance, id) => {
@@ -184,7 +186,7 @@ impl Persistence {
                 }
             };
             if is_going {
-                self.let_go(key, live);
+                self.start_release(key, live);
             } else if !has_happened {
                 // The answer to this write shows which party another process has taken.
                 self.plan_save(key, self.now);
@@ -196,7 +198,8 @@ impl Persistence {
 }
 
 impl Participant {
-    /// False if the share refuses or panics, or the party is gone.
+    /// Runs a step of the share on the party's state. Returns false if the share refuses or panics, or
+    /// the party is gone.
     fn run_step(&self, step: Step, live: &mut Live) -> bool {
         match &self.location {
             Location::Character(instance, id) => {
@@ -216,7 +219,8 @@ impl Participant {
     }
 }
 
-/// A step works on a copy of a record, so a panic in it changes nothing.
+/// Returns a record's bytes after a step of a share. The step works on a copy, so a panic in it changes
+/// nothing.
 fn record_after(
     name: &str,
     share: &AnyShare,

@@ -21,7 +21,7 @@ use crate::rules::hooks::Rules;
 use crate::stats::Stats;
 
 const KEYS_PER_SEARCH: usize = 16_384;
-/// With records of the greatest size, one answer then has 256 MiB.
+/// This bounds one answer at 256 MiB, even if every record has the greatest size.
 const READS_PER_ROUND: usize = 256;
 /// How many stored characters are tried in a deploy that finds nobody in play.
 const OFFLINE_SAMPLE_SIZE: usize = 100;
@@ -47,7 +47,7 @@ fn load<R: Rules + ?Sized>(
     let load_state = || {
         let saved = character.rules_bytes();
         if version != rules.version() {
-            // What a conversion leaves out, it leaves out on purpose.
+            // A migration drops fields on purpose, so its result is not checked for dropped fields.
             return load_bytes(&rules.migrate(version, saved).ok_or(RecordError::Rules(version))?);
         }
         let state = load_bytes(saved)?;
@@ -80,7 +80,8 @@ fn count_panic<T>(loaded: Result<T, RecordError>, stats: &mut Stats) -> Result<T
     loaded
 }
 
-/// Says why these rules cannot read a character's record, if they cannot. They may lack some of its fields.
+/// Says why these rules cannot read a character's record, if they cannot. A stored field that the rules
+/// lack is no error.
 pub fn check_character(bytes: &[u8], rules: &(impl Rules + ?Sized)) -> Result<()> {
     Ok(load(bytes, rules, &[ANY_FIELD.into()]).map(drop)?)
 }
@@ -126,8 +127,8 @@ pub fn check_game(database: &mut dyn Database, rules: &(impl Rules + ?Sized)) ->
     Ok(identity)
 }
 
-/// Loads every character and service that is live on these maps, without claiming any, and gives the number
-/// of characters.
+/// Loads every character and service that is live on these maps, without claiming any, and returns the
+/// number of characters.
 pub(crate) fn prove(
     database: &mut dyn Database,
     maps: &[String],

@@ -15,15 +15,16 @@ use fangate_map_records::{Change, Contents, Hold, Key, MAX_RECORD_BYTES};
 
 use super::holding::{Owner, Ownership};
 use super::instances::{contents_of, number_after};
-use super::queue::{Answer, Update};
+use super::queue::{StoreAnswer, Update};
 use super::{Ending, Live, Persistence, SECOND};
 use crate::id::InstanceId;
 use crate::survivors::Survivors;
 
 /// Players wait for their instance, so a record that cannot be written holds it up for only this long.
 const CONFIRMATION_TICKS: u64 = 5 * SECOND;
-/// What a map that is not instanced finds later than this was not handed to it. A process in between may
-/// have had content that needs no record.
+/// A map that is not instanced ignores survivors that are older than this, since they were not handed to
+/// it. A process that ran in between may have had content that needs no record, and so left this one
+/// untouched.
 const MAX_AGE_MS: u64 = 10 * 60 * 1000;
 
 #[derive(Default)]
@@ -33,7 +34,7 @@ pub(super) struct Handovers {
     arriving: BTreeMap<Key, Arriving>,
     /// The last contents of each record that waits for all other writes.
     leaving: BTreeMap<Key, Leaving>,
-    /// The tick at which those stop waiting.
+    /// The tick at which the records in `leaving` stop waiting.
     deadline: u64,
     /// A write has failed since the characters were told to leave, so some record may be older than the NPCs.
     has_lost_a_write: bool,
@@ -42,7 +43,7 @@ pub(super) struct Handovers {
 /// An instance that waits until its survivors are erased from its record.
 struct Arriving {
     instance: InstanceId,
-    /// That of the write which erases them.
+    /// The sequence number of the write that erases the survivors.
     sequence: i64,
     /// The record as it was granted.
     stored: Contents,
@@ -64,14 +65,14 @@ impl Handovers {
     }
 }
 
-/// The label goes on with `survivors LENGTH`, and the bytes with that many.
+/// Appends survivors to a record: `survivors LENGTH` to its label, and the survivors to its bytes.
 fn add_survivors(mut contents: Contents, survivors: &[u8]) -> Contents {
     contents.place += &format!(" survivors {}", survivors.len());
     contents.bytes.extend(survivors);
     contents
 }
 
-/// The inverse of [`add_survivors`]. `None` if the record has none.
+/// The inverse of [`add_survivors`]. Returns `None` if the record has no survivors.
 fn split_survivors(contents: &Contents) -> Option<(Contents, &[u8])> {
     let length = number_after("survivors", contents)? as usize;
     let (rest, survivors) = contents.bytes.split_at(contents.bytes.len().saturating_sub(length));
@@ -81,7 +82,8 @@ fn split_survivors(contents: &Contents) -> Option<(Contents, &[u8])> {
 
 /// The successor's side.
 impl Persistence {
-    /// Has the only instance of a map wait for its record. That is asked for once the map's name is granted.
+    /// Makes the only instance of a map wait for its record. The record is claimed once the map's name is
+    /// granted.
     pub fn expect_handover(&mut self, id: InstanceId, address: String) {
         self.handovers.unclaimed.push((id, address));
     }
@@ -118,19 +120,20 @@ impl Persistence {
         self.handovers.arriving.insert(key.clone(), Arriving { instance: id, sequence, stored });
     }
 
-    /// Call it for each of the store's answers.
-    pub(super) fn follow_handovers(&mut self, answer: &Answer, live: &mut Live) {
+    /// Follows the writes that a handover waits for. Call this with each of the store's answers.
+    pub(super) fn follow_handovers(&mut self, answer: &StoreAnswer, live: &mut Live) {
         match answer {
-            Answer::Stored(key, sequence)
+            StoreAnswer::Stored(key, sequence)
                 if self.handovers.arriving.get(key).is_some_and(|it| *sequence >= it.sequence) =>
             {
                 self.conclude_arrival(key, Ok(()), live);
             }
-            Answer::WriteFailed(key, cause) if self.handovers.arriving.contains_key(key) => {
+            StoreAnswer::WriteFailed(key, cause) if self.handovers.arriving.contains_key(key) => {
                 self.conclude_arrival(key, Err(cause.clone()), live);
             }
-            // The names were given up at the start, and say nothing of the characters.
-            Answer::WriteFailed(key, _) | Answer::Lost(key, _)
+            // The maps' names were released when the handover began, so losing one says nothing about the
+            // characters' writes.
+            StoreAnswer::WriteFailed(key, _) | StoreAnswer::Lost(key, _)
                 if !key.name.starts_with("map/") || key.is_character() =>
             {
                 self.note_lost_write();
@@ -140,7 +143,7 @@ impl Persistence {
     }
 
     fn conclude_arrival(&mut self, key: &Key, erased: Result<(), String>, live: &mut Live) {
-        // A process that is ending leaves them for the next one.
+        // A process that is ending leaves the survivors for the next one.
         if !self.phase.may_claim() {
             return;
         }
@@ -166,9 +169,10 @@ impl Persistence {
         self.handovers.has_lost_a_write |= self.has_dismissed();
     }
 
-    /// Call it in the tick of the services' last writes, once the characters have left.
+    /// Saves each instance's survivors. Call this in the tick of the services' last writes, once the
+    /// characters have left.
     pub(super) fn save_survivors(&mut self, live: &mut Live) {
-        let is_handover = self.ending == Some(Ending::HandedOver) && self.is_sure();
+        let is_handover = self.ending == Some(Ending::HandedOver) && self.is_ownership_confirmed();
         self.handovers.deadline = self.now + CONFIRMATION_TICKS;
         let instances =
             self.holdings.iter().filter_map(|(key, it)| match (&it.owner, it.ownership) {
@@ -177,7 +181,7 @@ impl Persistence {
             });
         for (key, id) in Vec::from_iter(instances) {
             if let Some(arriving) = self.handovers.arriving.remove(&key) {
-                // They were never made, so they can wait for the next process.
+                // These survivors were never created here, so they are written back for the next process.
                 self.release(&key, Change::Put(arriving.stored), None);
             } else if is_handover {
                 self.hand_over(&key, id, live);

@@ -7,7 +7,7 @@ use fangate_map_records::Contents;
 
 use super::jobs::Job;
 use crate::address::ServiceId;
-use crate::characters::Entrant;
+use crate::characters::LoginSource;
 use crate::id::{CreatureId, InstanceId};
 use crate::task::kinds::Departed;
 
@@ -49,7 +49,7 @@ pub(super) enum Owner {
     /// A record that a service or a commit has opened.
     Record(Arc<str>),
     MapName,
-    /// One change to a record that nobody plays. It is only ever claiming.
+    /// One change to a record that nobody plays. Such a holding ends as soon as its claim is granted.
     Job(Box<Job>),
     /// A character or an instance that an earlier process left behind, and that nobody has come back to.
     Abandoned {
@@ -68,9 +68,10 @@ pub(super) enum Ownership {
     /// The claim has not been granted.
     Claiming,
     Held(i64),
-    /// It is a party to a pending commit. Its state lacks the stake, and must not be written.
+    /// The record is a party to a pending commit. Its state lacks the stake, and must not be written.
     Staked(i64),
-    /// It was written for a portal. Nothing may replace those contents unless the character stays.
+    /// The record was written for a portal. Nothing may replace those contents unless the character
+    /// stays.
     Leaving(i64),
 }
 
@@ -99,11 +100,12 @@ pub(super) struct Place {
 pub(super) struct Login {
     pub instance: InstanceId,
     pub handle: Handle,
-    pub entrant: Entrant,
+    pub source: LoginSource,
     /// What the record holds, once the claim is granted.
     pub stored: Option<Contents>,
     pub redirect: Redirect,
-    /// Whether it may still go to a map on which its character is in play, in place of claiming it.
+    /// Whether the client may still be sent to a map on which its character is in play, instead of
+    /// claiming the record.
     pub may_rejoin: bool,
 }
 

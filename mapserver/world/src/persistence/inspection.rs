@@ -22,7 +22,7 @@ use crate::rules::service::{Service, Services};
 use crate::stats::Stats;
 
 /// Whose state a record holds.
-enum Kind {
+enum RecordKind {
     Character,
     Service(ServiceId),
     /// A record that a service or a commit opens.
@@ -39,7 +39,7 @@ pub struct SavedState {
 }
 
 impl SavedState {
-    /// Takes it out of a record.
+    /// Extracts the saved state from a record.
     pub fn of(key: &Key, contents: &Contents) -> Result<Self, String> {
         if key.is_character() {
             let StoredCharacter { record, continuity, .. } =
@@ -53,7 +53,7 @@ impl SavedState {
     /// The contents of a record that is no character.
     pub fn into_contents(self, key: &Key) -> Contents {
         match kind_of(key) {
-            Some(Kind::Service(_)) => contents_of((self.version, self.bytes)),
+            Some(RecordKind::Service(_)) => contents_of((self.version, self.bytes)),
             _ => Contents { place: String::new(), bytes: self.bytes },
         }
     }
@@ -62,26 +62,26 @@ impl SavedState {
 /// A game's rules and services, apart from any world.
 pub struct Inspector {
     rules: AnyRules,
-    /// These only say how they are saved.
+    /// These services are never loaded. They only supply their versions, forms and migrations.
     services: Services,
-    /// These load what is tried.
+    /// The services into which [`Self::check`] loads records.
     trial: PostOffice,
 }
 
-fn kind_of(key: &Key) -> Option<Kind> {
+fn kind_of(key: &Key) -> Option<RecordKind> {
     if key.is_character() {
-        return Some(Kind::Character);
+        return Some(RecordKind::Character);
     }
     if let Some((_map, name)) = key.name.strip_prefix("service/").and_then(|it| it.split_once('/'))
     {
-        return Some(Kind::Service(ServiceId { name: name.to_owned().into(), key: None }));
+        return Some(RecordKind::Service(ServiceId { name: name.to_owned().into(), key: None }));
     }
-    let opened = (record_name(key) != &*key.name).then_some(Kind::Opened);
-    ServiceId::of_record(key).map(Kind::Service).or(opened)
+    let opened = (record_name(key) != &*key.name).then_some(RecordKind::Opened);
+    ServiceId::of_record(key).map(RecordKind::Service).or(opened)
 }
 
 /// A panic of the studio's code counts as its refusal.
-fn guarded<T>(run: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
+fn refuse_on_panic<T>(run: impl FnOnce() -> Result<T, String>) -> Result<T, String> {
     catch_panic(&mut Stats::default(), run).unwrap_or(Err("the game's code panicked".into()))
 }
 
@@ -118,9 +118,9 @@ impl Inspector {
         kind_of(key).is_some()
     }
 
-    /// Whether it is the record of a service that the rules do not have, and so leave as it is.
+    /// Whether this is the record of a service that the rules do not have, and so leave as it is.
     pub fn is_orphan(&self, key: &Key) -> bool {
-        let Some(Kind::Service(id)) = kind_of(key) else { return false };
+        let Some(RecordKind::Service(id)) = kind_of(key) else { return false };
         let is_of_process = ServiceId::of_record(key).is_none();
         let kind = self.services.directory.kind_of(&id);
         kind.is_none_or(|kind| (kind == ServiceKind::Process) != is_of_process)
@@ -133,11 +133,11 @@ impl Inspector {
     /// The version that the rules write into this record, and its form if they give one.
     pub fn format_of(&self, key: &Key) -> (u32, Option<JsonForm>) {
         match kind_of(key) {
-            Some(Kind::Character) => (self.rules.version(), self.rules.json_form()),
-            Some(Kind::Service(id)) => {
+            Some(RecordKind::Character) => (self.rules.version(), self.rules.json_form()),
+            Some(RecordKind::Service(id)) => {
                 self.service(&id).map_or((0, None), |it| (it.version(), it.json_form()))
             }
-            Some(Kind::Opened) => (0, self.rules.record_form(record_name(key))),
+            Some(RecordKind::Opened) => (0, self.rules.record_form(record_name(key))),
             None => (0, None),
         }
     }
@@ -152,9 +152,11 @@ impl Inspector {
             return Ok(bytes.clone());
         }
         let migrated = match kind_of(key) {
-            Some(Kind::Character) => self.rules.migrate(*version, bytes),
-            Some(Kind::Service(id)) => self.service(&id).and_then(|it| it.migrate(*version, bytes)),
-            Some(Kind::Opened) | None => None,
+            Some(RecordKind::Character) => self.rules.migrate(*version, bytes),
+            Some(RecordKind::Service(id)) => {
+                self.service(&id).and_then(|it| it.migrate(*version, bytes))
+            }
+            Some(RecordKind::Opened) | None => None,
         };
         migrated.ok_or_else(|| format!("`migrate` does not convert version {version}"))
     }
@@ -169,7 +171,7 @@ impl Inspector {
     /// A state as JSON, in the version that the rules write.
     pub fn to_json(&self, key: &Key, state: &SavedState) -> Result<Value, String> {
         let form = self.form(key)?;
-        guarded(|| {
+        refuse_on_panic(|| {
             let mut bytes = self.migrate(key, state)?;
             // Rules that saved nothing have left empty bytes, from which later ones make a new state.
             if key.is_character() && bytes.is_empty() {
@@ -188,12 +190,12 @@ impl Inspector {
                 "it has version {version}, and these rules write {own}; use the binary that exported it"
             ));
         }
-        guarded(|| form.from_json(json))
+        refuse_on_panic(|| form.from_json(json))
     }
 
     /// The paths of the values that the rules' next save of this state would drop.
     pub fn dropped_paths(&self, key: &Key, state: &SavedState) -> Vec<String> {
-        let paths = guarded(|| self.form(key)?.dropped_paths(&self.migrate(key, state)?));
+        let paths = refuse_on_panic(|| self.form(key)?.dropped_paths(&self.migrate(key, state)?));
         paths.unwrap_or_default()
     }
 
@@ -201,22 +203,22 @@ impl Inspector {
     pub fn check(&mut self, key: &Key, contents: &Contents) -> Result<(), String> {
         let loaded = match kind_of(key) {
             _ if self.is_orphan(key) => return Err("the rules do not have its service".into()),
-            Some(Kind::Character) => {
+            Some(RecordKind::Character) => {
                 check_character(&contents.bytes, &*self.rules).map_err(|error| error.to_string())
             }
-            Some(Kind::Service(id)) if self.services.directory.is_realm_service(&id) => {
+            Some(RecordKind::Service(id)) if self.services.directory.is_realm_service(&id) => {
                 let loaded = self.trial.load_realm_service(&id, saved_state(contents));
                 self.trial.stop_realm_service(&id);
                 loaded
             }
-            Some(Kind::Service(id)) => self.trial.load(&id, Some(saved_state(contents))),
-            Some(Kind::Opened)
+            Some(RecordKind::Service(id)) => self.trial.load(&id, Some(saved_state(contents))),
+            Some(RecordKind::Opened)
                 if let Ok(form) = self.form(key)
                     && !contents.bytes.is_empty() =>
             {
-                guarded(|| form.dropped_paths(&contents.bytes).map(drop))
+                refuse_on_panic(|| form.dropped_paths(&contents.bytes).map(drop))
             }
-            Some(Kind::Opened) | None => Ok(()),
+            Some(RecordKind::Opened) | None => Ok(()),
         };
         // A service's `load` gives no path, and a `migrate` gives no cause.
         loaded.map_err(|cause| {
@@ -230,7 +232,7 @@ impl Inspector {
     }
 }
 
-/// The kind and the value of a note or a letter. One that cannot be read is given as its bytes.
+/// The kind and the value of a note or a letter. Mail that cannot be read is returned as its bytes.
 pub fn describe_mail(mail: &StoredMail) -> (String, Value) {
     let as_bytes = |bytes: &[u8]| json!({ "$bytes": hex::encode(bytes) });
     match Addressed::decode(&mail.bytes).map(|mail| mail.payload) {

@@ -1,5 +1,6 @@
-//! The record of an instance. It holds the progress that rules have noted, its doors, and the number of the
-//! run, by which a returning character tells the instance that it left from a new one at the same address.
+//! The record of an instance, which holds the progress that rules have noted, its doors, and the number
+//! of the run, by which a returning character tells the instance that it left from a new one at the same
+//! address.
 
 use fangate_map_records::{Change, Contents, IfHeld, Key};
 
@@ -44,14 +45,15 @@ fn split_bytes(contents: &Contents) -> (&[u8], DoorChanges) {
 }
 
 impl Persistence {
-    /// The instance is populated, and admits characters, once its record has come.
+    /// Claims an instance's record. The instance is populated, and admits characters, once the claim is
+    /// granted.
     pub fn claim_instance(&mut self, id: InstanceId, address: &str) {
         if !self.phase.may_claim() {
             return;
         }
         let key = instance_key(address);
         if self.holdings.contains_key(&key) {
-            // It was about to be deleted as abandoned.
+            // The record was about to be deleted as abandoned.
             self.release_unchanged(&key);
         }
         self.claim(key, Owner::Instance(id), IfHeld::Ask);

@@ -21,10 +21,10 @@ use crate::rules::erased::catch_panic;
 use crate::rules::login::CharacterRequest;
 
 pub(super) enum Job {
-    /// For the rules. It asks whoever has the record to let go.
+    /// A deletion that the rules have asked for. Its claim asks whoever holds the record to release it.
     Delete(Asker),
-    /// For a client on the selection screen. It is refused if anybody has the character, or else deleting
-    /// or renaming one would be a way to take it out of a fight.
+    /// A change that a client has asked for on the selection screen. The change is refused if any process
+    /// holds the character, or else deleting or renaming one would be a way to take it out of a fight.
     Selection(Screen, CharacterChange),
 }
 
@@ -44,9 +44,9 @@ pub(super) struct NamedCharacter {
 /// The jobs that have no holding.
 #[derive(Default)]
 pub(super) struct Jobs {
-    /// Those that have yet to claim their records.
+    /// The jobs that have yet to claim their records.
     waiting: Vec<(Key, Job)>,
-    /// Those that wait for their deletion to be durable, with the sequence number of that write.
+    /// The jobs that wait for their deletion to be durable, with the sequence number of that write.
     deleting: BTreeMap<Key, (i64, Job)>,
 }
 
@@ -66,7 +66,7 @@ impl Persistence {
             let is_in_use =
                 self.holdings.get(&key).is_some_and(|it| !matches!(it.owner, Owner::Job(_)));
             if is_in_use && matches!(job, Job::Delete(_)) {
-                self.let_go(&key, live);
+                self.start_release(&key, live);
             }
             let owner = self.holdings.get(&key).map(|holding| &holding.owner);
             match (owner, &job) {

@@ -31,7 +31,7 @@ struct Watch {
     counter: Option<i64>,
     /// The tick at which the holder last showed a sign of life, or was first seen.
     since: u64,
-    /// The tick at which it was found to have stood still for too long.
+    /// The tick at which the counter was found to have stood still for too long.
     expired_at: Option<u64>,
 }
 
@@ -40,7 +40,7 @@ struct RenewalUnderWay {
     watched: Vec<Holder>,
 }
 
-pub(super) struct LeaseKeeper {
+pub(super) struct LeaseTracker {
     holder: Holder,
     /// How many ticks a counter must stand still before its holder counts as dead.
     length: u64,
@@ -53,12 +53,13 @@ pub(super) struct LeaseKeeper {
     valid_until: u64,
     /// Whether a request has failed since the last renewal that succeeded.
     is_in_outage: bool,
-    /// Time before this tick does not count against any holder, since it may have shared an outage.
-    calm_from: u64,
+    /// Time before this tick does not count towards any holder's expiry, since that holder may have been
+    /// cut off by the same outage as this process.
+    grace_until: u64,
     watches: BTreeMap<Holder, Watch>,
 }
 
-impl LeaseKeeper {
+impl LeaseTracker {
     pub fn new(holder: Holder, length: Duration, reconnect_time: Duration) -> Self {
         Self {
             holder,
@@ -69,7 +70,7 @@ impl LeaseKeeper {
             under_way: None,
             valid_until: 0,
             is_in_outage: false,
-            calm_from: 0,
+            grace_until: 0,
             watches: BTreeMap::new(),
         }
     }
@@ -101,7 +102,8 @@ impl LeaseKeeper {
         }
     }
 
-    /// A holder has written or released a record. That is the only sign of life of one without a lease.
+    /// A holder has written or released a record. For a holder without a lease, that is the only sign of
+    /// life.
     pub fn note_write_by(&mut self, holder: Holder, now: u64) {
         if let Some(watch) = self.watches.get_mut(&holder).filter(|watch| watch.counter.is_none()) {
             watch.since = now;
@@ -109,7 +111,7 @@ impl LeaseKeeper {
         }
     }
 
-    /// The renewal to run now, if there is one. `blockers` gives the holders that claims wait for.
+    /// The renewal to run now, if there is one. `blockers` returns the holders that claims wait for.
     pub fn next_renewal(
         &mut self,
         now: u64,
@@ -121,7 +123,7 @@ impl LeaseKeeper {
         let blockers = blockers();
         let mut remembered = 0;
         self.watches.retain(|holder, watch| {
-            // The store compares the counter before it forces, so this verdict cannot go stale.
+            // The store compares the counter before it forces a claim, so this verdict cannot go stale.
             let is_final = watch.expired_at.is_some() && watch.counter.is_some();
             remembered += usize::from(is_final);
             blockers.contains(holder) || (is_final && remembered <= MAX_REMEMBERED)
@@ -145,12 +147,12 @@ impl LeaseKeeper {
         assert_eq!(counters.len(), watched.len(), "the database left out a watched lease");
         self.valid_until = began + self.length;
         if std::mem::take(&mut self.is_in_outage) {
-            self.calm_from = now + self.reconnect_ticks;
+            self.grace_until = now + self.reconnect_ticks;
         } else if delay > self.length / 2 {
             // TCP doubles its wait at each try, so a connection that shared a silence can take as long
             // again to recover.
             let recovery = (2 * delay).min(self.reconnect_ticks);
-            self.calm_from = self.calm_from.max(now + recovery);
+            self.grace_until = self.grace_until.max(now + recovery);
         }
         for (holder, counter) in watched.into_iter().zip(counters) {
             self.observe(holder, counter, began, now);
@@ -161,8 +163,8 @@ impl LeaseKeeper {
     fn observe(&mut self, holder: Holder, counter: Option<i64>, began: u64, now: u64) {
         match self.watches.get_mut(&holder).filter(|watch| watch.counter == counter) {
             Some(watch) => {
-                let patience = self.length + migration::further_patience(counter);
-                if began >= watch.since.max(self.calm_from) + patience {
+                let timeout = self.length + migration::extra_timeout(counter);
+                if began >= watch.since.max(self.grace_until) + timeout {
                     watch.expired_at.get_or_insert(now);
                 }
             }
@@ -184,12 +186,12 @@ mod tests {
     /// Watches another holder with a lease of 3 s and a reconnection of 20 s, and gives the second at
     /// which that expires. `answer` gives the store's answer at each second.
     fn second_of_expiry(answer: impl Fn(u64) -> Option<Option<i64>>) -> Option<u64> {
-        let mut keeper = LeaseKeeper::new(1, Duration::from_secs(3), Duration::from_secs(20));
+        let mut tracker = LeaseTracker::new(1, Duration::from_secs(3), Duration::from_secs(20));
         let has_expired = |now: &u64| {
-            if keeper.next_renewal(*now, || [OTHER].into()).is_some() {
-                keeper.conclude(answer(now / SECOND).map(|counter| vec![counter]), *now);
+            if tracker.next_renewal(*now, || [OTHER].into()).is_some() {
+                tracker.conclude(answer(now / SECOND).map(|counter| vec![counter]), *now);
             }
-            !keeper.expired().is_empty()
+            !tracker.expired().is_empty()
         };
         (0..100 * SECOND).find(has_expired).map(|now| now / SECOND)
     }

@@ -11,7 +11,7 @@ use super::holding::{Login, Owner, Ownership, Place, Redirect};
 use super::portal_state::PortalState;
 use super::{Live, Persistence, SECOND, ticks_of};
 use crate::character_record::{RecordError, StoredCharacter};
-use crate::characters::Entrant;
+use crate::characters::LoginSource;
 use crate::id::{CreatureId, InstanceId};
 use crate::instance::table::Entry;
 use crate::mail::Address;
@@ -21,8 +21,8 @@ use crate::rule_limits::MAX_KEY_BYTES;
 use crate::task::kinds::Departed;
 
 const REDIRECT_RETRY_TICKS: u64 = SECOND / 2;
-/// A gateway answers a transfer within its `transfer_timeout`. One to an address that no link can carry
-/// is never sent, and so never answered.
+/// A gateway answers a transfer within its `transfer_timeout`. But a transfer to an address that no link
+/// can carry is never sent, and so never answered. A login stops waiting for the answer after this long.
 pub(super) const UNANSWERED_TICKS: u64 = 30 * SECOND;
 
 /// The key of a user's character, or why the store cannot have one.
@@ -46,13 +46,13 @@ impl Persistence {
         instance: InstanceId,
         handle: Handle,
         user: Arc<str>,
-        entrant: Entrant,
+        source: LoginSource,
         live: &mut Live,
     ) {
         let Some(here) = live.instances.instance(instance) else { return };
-        let key = match &entrant {
-            Entrant::Login { character, .. } => character_key(&user, character),
-            Entrant::Transfer(state) => PortalState::read(state).and_then(|it| it.key(&user)),
+        let key = match &source {
+            LoginSource::Login { character, .. } => character_key(&user, character),
+            LoginSource::Transfer(state) => PortalState::read(state).and_then(|it| it.key(&user)),
         };
         let key = match key {
             Ok(key) => key,
@@ -61,13 +61,13 @@ impl Persistence {
                 return;
             }
         };
-        let may_rejoin = matches!(entrant, Entrant::Login { is_new_session: true, .. });
+        let may_rejoin = matches!(source, LoginSource::Login { is_new_session: true, .. });
         let redirect = Redirect::NotTried;
-        let login = Login { instance, handle, entrant, stored: None, redirect, may_rejoin };
+        let login = Login { instance, handle, source, stored: None, redirect, may_rejoin };
         self.queue_login(key, Box::new(login), live);
     }
 
-    /// Has a login claim its record, at once or when this process has let go of it.
+    /// Claims a login's record, at once or when this process has released it.
     pub(super) fn queue_login(&mut self, key: Key, login: Box<Login>, live: &mut Live) {
         let entry = live.instances.peek(login.instance);
         let is_waiting = entry.is_some_and(|it| it.instance.registry.is_waiting(login.handle));
@@ -85,7 +85,7 @@ impl Persistence {
         if let Some(older) = holding.next_login.replace(login) {
             close_as_replaced(&older, live);
         }
-        self.let_go(&key, live);
+        self.start_release(&key, live);
     }
 
     pub(super) fn claim_for_login(&mut self, key: Key, login: Box<Login>) {
@@ -127,7 +127,7 @@ impl Persistence {
         let login = self.login_of(key);
         let entry = live.instances.peek(login.instance);
         let Some(entry) = entry.filter(|it| it.instance.registry.is_waiting(login.handle)) else {
-            // Its client has gone, or has moved to the map that has its character.
+            // The login's client has gone, or has moved to the map that has its character.
             self.release_unchanged(key);
             return;
         };
@@ -136,8 +136,8 @@ impl Persistence {
         }
         let is_elsewhere = login.stored.as_ref().is_some_and(|it| it.place != entry.address);
         // A client that another map has sent is never sent on, so two maps cannot pass it back and forth.
-        let may_redirect =
-            matches!(login.entrant, Entrant::Login { .. }) && login.redirect != Redirect::GivenUp;
+        let may_redirect = matches!(login.source, LoginSource::Login { .. })
+            && login.redirect != Redirect::GivenUp;
         let outcome = if is_elsewhere && may_redirect {
             self.redirect(key, live)
         } else if entry.run.is_some() && entry.instance.registry.find(&key.user).is_none() {
@@ -195,29 +195,29 @@ impl Persistence {
         let login = self.login_of(key);
         let (instance, handle) = (login.instance, login.handle);
         let stored = login.stored.take();
-        let entrant = std::mem::replace(&mut login.entrant, Entrant::Transfer(Vec::new()));
+        let source = std::mem::replace(&mut login.source, LoginSource::Transfer(Vec::new()));
         let address = &live.instances.peek(instance).expect("the login waits in it").address;
         let is_stored_here = stored.as_ref().is_some_and(|stored| stored.place == *address);
-        let (mut newcomer, mut arrival) = match (stored, entrant) {
-            (None, Entrant::Login { newcomer, .. }) => {
+        let (mut newcomer, mut arrival) = match (stored, source) {
+            (None, LoginSource::Login { newcomer, .. }) => {
                 (*newcomer.ok_or(RecordError::Gone)?, Arrival::Login)
             }
-            (Some(stored), Entrant::Login { .. }) => {
+            (Some(stored), LoginSource::Login { .. }) => {
                 (self.restore(&stored, instance, live)?, Arrival::Restored)
             }
-            (None, Entrant::Transfer(state))
+            (None, LoginSource::Transfer(state))
                 if PortalState::read(&state).is_ok_and(|it| it.stamp.is_some()) =>
             {
                 return Err(RecordError::Gone);
             }
-            (stored, Entrant::Transfer(state)) => {
+            (stored, LoginSource::Transfer(state)) => {
                 // Only a map that has no store sends a character which this store has never seen.
                 let carried = || Contents { place: address.clone(), bytes: state };
-                self.restore_traveller(&stored.unwrap_or_else(carried), instance, live)?
+                self.restore_transferred(&stored.unwrap_or_else(carried), instance, live)?
             }
         };
         if newcomer.restored.is_none() {
-            // It is new, or was made on the selection screen and has not been played since.
+            // The character is new, or was made on the selection screen and has not been played since.
             arrival = Arrival::Login;
         }
         newcomer.character = key.name.clone();
@@ -239,8 +239,10 @@ impl Persistence {
         self.characters.insert((instance, id), key.clone());
     }
 
-    /// One who has come through a portal arrives by it. One whose login another map sent on is restored.
-    fn restore_traveller(
+    /// Restores a character whose client was transferred here. A character that came through a portal has
+    /// no saved spot, and arrives as a transfer. One whose login was redirected by another map is
+    /// restored at its spot.
+    fn restore_transferred(
         &self,
         stored: &Contents,
         instance: InstanceId,
@@ -305,7 +307,7 @@ impl Persistence {
         let entry = live.instances.peek(instance).expect("an instance outlives its characters");
         let holding = self.holdings.get_mut(&key).expect("a character's record is held");
         holding.owner = Owner::Departed(departed, Place::of(entry));
-        self.let_go(&key, live);
+        self.start_release(&key, live);
     }
 }
 

@@ -11,7 +11,7 @@ use fangate_map_records::{
 };
 
 use super::holding::{Owner, Ownership};
-use super::pending_mail::{Deed, Dependence};
+use super::pending_mail::{Dependence, MailAction};
 use super::queue::Update;
 use super::saves::online;
 use super::{Live, Persistence, SECOND};
@@ -61,7 +61,8 @@ impl Mailboxes {
 
 /// From hooks to the store.
 impl Persistence {
-    /// Takes in what hooks have sent and read. It must come before any state of theirs is written.
+    /// Takes in what hooks have sent and read. Call this before writing any state that those hooks have
+    /// changed.
     pub(super) fn take_mail_events(&mut self, live: &mut Live) {
         for event in live.office.take_mail_events() {
             match event {
@@ -85,22 +86,24 @@ impl Persistence {
         }
     }
 
-    /// `least` is what even a note of this sender depends on.
+    /// Queues sent mail. `least` is the dependence of a note from this sender, and a letter always has
+    /// the strongest.
     fn note_sent(&mut self, key: &Key, dispatch: Dispatch, least: Dependence, live: &mut Live) {
         live.office.stats.letters_sent += u64::from(dispatch.kind == MailKind::Letter);
         let dependence = Dependence::of(dispatch.kind, least);
-        self.note_deed(key, Deed::Sent(dispatch), dependence);
+        self.queue_mail_action(key, MailAction::Sent(dispatch), dependence);
     }
 
-    fn note_deed(&mut self, key: &Key, deed: Deed, dependence: Dependence) {
-        self.queue.outbox(key).push(deed, dependence);
+    fn queue_mail_action(&mut self, key: &Key, action: MailAction, dependence: Dependence) {
+        self.queue.pending_mail(key).push(action, dependence);
         self.queue.hurry_polls(self.now);
         if !matches!(self.holdings[key].owner, Owner::RealmService(_)) {
             self.mailboxes.unwritten.entry(key.clone()).or_default();
         }
     }
 
-    /// Queues the receipt for mail. `least` is what taking even a note depends on.
+    /// Queues the receipt for mail. `least` is the dependence of any receipt but that of a letter which
+    /// was taken.
     pub(super) fn note_read(
         &mut self,
         ticket: &Ticket,
@@ -126,7 +129,11 @@ impl Persistence {
                 ticket.mailbox
             ));
         }
-        self.note_deed(&ticket.mailbox, Deed::Read(Receipt { id: ticket.id, verdict }), dependence);
+        self.queue_mail_action(
+            &ticket.mailbox,
+            MailAction::Read(Receipt { id: ticket.id, verdict }),
+            dependence,
+        );
     }
 
     fn note_read_by_creature(&mut self, ticket: &Ticket, reading: Reading, live: &mut Live) {
@@ -157,7 +164,8 @@ impl Persistence {
         }
     }
 
-    /// Queues a write for what one record has sent or read. False if some of that has to wait.
+    /// Queues a write for what one record has sent or read. Returns false if some of that mail has to
+    /// wait.
     pub(super) fn write_mail_of(&mut self, key: &Key, live: &mut Live) -> bool {
         match (self.queue.mail_dependence(key), self.holdings[key].ownership) {
             (None, _) => {}
@@ -204,18 +212,18 @@ impl Persistence {
         if !accepted.is_empty() {
             self.queue.hurry_polls(self.now);
         }
-        self.attend_to_services(&collected.elsewhere, live);
+        self.claim_services_with_mail(&collected.elsewhere, live);
         let own = self.process_mailbox();
         if collected.elsewhere.iter().any(|(key, _)| *key == own) {
             self.claim_process_mailbox();
         }
     }
 
-    /// Has each record's owner read its mail. Call it right before a tick, so that what creatures make of
-    /// theirs is known before any of them can have left.
+    /// Hands each record's mail to its owner. Call this right before a tick, so that the creatures'
+    /// verdicts on their mail are known before any of them can have left.
     pub fn hand_out_mail(&mut self, live: &mut Live) {
-        live.office.owns_realm_services = self.is_sure();
-        if !self.is_sure() {
+        live.office.owns_realm_services = self.is_ownership_confirmed();
+        if !self.is_ownership_confirmed() {
             return;
         }
         for key in Vec::from_iter(self.mailboxes.inboxes.keys().cloned()) {
@@ -260,7 +268,8 @@ impl Persistence {
         }
     }
 
-    /// `None` if a creature has got the mail, and will report on it in the tick.
+    /// Hands mail to an NPC or a service of the process. Returns `None` if a creature has got the mail,
+    /// and will report its verdict during the tick.
     fn hand_to_resident(&self, mail: Mail, live: &mut Live) -> Option<Reading> {
         let Recipient::InProcess(address) = mail.destination() else {
             return Some(Reading::NotThere);
@@ -347,7 +356,8 @@ impl Persistence {
     }
 }
 
-/// Stored mail as a hook gets it. There is none for bytes in a format that this version does not know.
+/// Decodes stored mail for a hook. The mail is `None` for bytes in a format that this version does not
+/// know.
 pub(super) fn open(stored: &StoredMail) -> (Arc<Ticket>, Option<Mail>) {
     let ticket = Arc::new(Ticket::of(stored));
     let mut mail = Addressed::decode(&stored.bytes).map(Addressed::into_mail);

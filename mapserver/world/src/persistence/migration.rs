@@ -10,7 +10,7 @@ use super::SECOND;
 const LONGEST_ROUND: u64 = 10 * SECOND;
 
 /// How much longer than a lease to wait for a holder whose lease has this counter.
-pub(super) fn further_patience(counter: Option<i64>) -> u64 {
+pub(super) fn extra_timeout(counter: Option<i64>) -> u64 {
     if counter.is_none() { LONGEST_ROUND } else { 0 }
 }
 
@@ -25,7 +25,7 @@ pub(super) fn is_from_this_store(state: &[u8], stored: &Read) -> bool {
     }
 }
 
-/// Finds the characters that a process of 0.2 has on a map. It does not mark them as online.
+/// Finds the characters that a process of 0.2 has on a map. Such a process does not mark them as online.
 pub(super) fn live_characters(map: &str) -> Filter {
     Filter::HeldOn(map.into())
 }
@@ -33,7 +33,8 @@ pub(super) fn live_characters(map: &str) -> Filter {
 /// How many stored characters are tried before a realm that 0.2 has filled is given a game.
 pub(super) const SAMPLE_SIZE: usize = 100;
 
-/// Whether rules that load so many of a sample are the realm's game. One odd record must not stop a start.
+/// Whether rules that can load `loaded` characters out of `sample` are the realm's game. A majority is
+/// enough, since one odd record must not stop a start.
 pub(super) fn is_own_game(loaded: usize, sample: usize) -> bool {
     sample == 0 || 2 * loaded > sample
 }

@@ -5,8 +5,8 @@
 //! record has one [`Holding`], from its claim until its last write is queued. A newer login for the same
 //! record waits in that holding, so two copies never live in one process.
 //!
-//! All of this runs between ticks. It makes [`Round`]s and [`Renewal`]s and takes their answers, and
-//! whoever drives the world carries those to a database.
+//! All of this runs between ticks. This module makes [`Round`]s and [`Renewal`]s and takes their answers,
+//! and whoever drives the world carries those to a database.
 
 mod calls;
 mod commits;
@@ -22,8 +22,8 @@ mod lookups;
 mod mailboxes;
 mod migration;
 mod names;
-mod pending_mail;
 mod ownership;
+mod pending_mail;
 mod portal_state;
 mod portals;
 mod queue;
@@ -56,7 +56,7 @@ use self::handover::Handovers;
 use self::holding::{Holding, Owner, Ownership};
 pub use self::inspection::{Inspector, SavedState, describe_mail};
 use self::jobs::Jobs;
-use self::lease::LeaseKeeper;
+use self::lease::LeaseTracker;
 use self::lookups::LookupState;
 use self::mailboxes::Mailboxes;
 pub use self::names::Ending;
@@ -64,17 +64,17 @@ use self::names::Phase;
 pub(crate) use self::portal_state::PortalState;
 pub(crate) use self::portals::JudgedOffer;
 use self::portals::{PendingOffer, PendingPortal};
-use self::queue::{Answer, RequestQueue, Update};
+use self::queue::{RequestQueue, StoreAnswer, Update};
 use self::realm_services::RealmServices;
 use self::rejoin::Rejoin;
-use self::selection::Selections;
+use self::selection::{Screen, Selections};
 use self::services::ServiceSearch;
 pub use self::services::record_key;
 pub(crate) use self::services::record_name;
 pub use self::single_claim::SingleClaim;
 use self::sweep::Sweep;
 use self::waiting_commits::WaitingCommits;
-use crate::characters::Notice;
+use crate::characters::{ListedCharacter, Notice};
 use crate::content::ticks;
 use crate::id::{CreatureId, InstanceId};
 use crate::instance::table::InstanceTable;
@@ -88,7 +88,8 @@ const MAX_PROBLEMS: usize = 64;
 /// How a process uses its store.
 #[derive(Clone, Debug)]
 pub struct StoreOptions {
-    /// It must differ from that of every other process, past or present.
+    /// The process's id in the store, which must differ from that of every other process, past or
+    /// present.
     pub holder: Holder,
     /// Where the store's connections lead.
     pub identity: Identity,
@@ -119,11 +120,12 @@ pub(crate) struct Live<'a> {
 
 /// Whether the process can be sure that nobody has taken a record from it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Certainty {
-    Sure,
-    /// Its lease may have run out.
+enum LeaseState {
+    Confirmed,
+    /// The process's lease may have run out.
     Lapsed,
-    /// It has its lease again, and at this tick wrote each of its records to learn which are still its own.
+    /// The process has its lease again, and at this tick wrote each of its records to learn which are
+    /// still its own.
     Confirming(u64),
 }
 
@@ -133,22 +135,24 @@ pub(crate) struct Persistence {
     maps: Vec<String>,
     settings: Settings,
     queue: RequestQueue,
-    lease: LeaseKeeper,
-    certainty: Certainty,
+    lease: LeaseTracker,
+    lease_state: LeaseState,
     phase: Phase,
     /// Why the process is ending, once it is.
     ending: Option<Ending>,
     /// The time in ticks, those that the process left out included.
     now: u64,
-    /// The date in milliseconds since 1970, and the value that `now` had when it was set.
-    date: (u64, u64),
+    /// The date that was last set, in milliseconds since 1970.
+    last_date_ms: u64,
+    /// The value that `now` had when that date was set.
+    date_set_at: u64,
     holdings: BTreeMap<Key, Holding>,
     /// The record of each owner that is a character.
     characters: HashMap<(InstanceId, CreatureId), Key>,
     /// The record of each owner that is a login.
     logins: BTreeMap<(InstanceId, Handle), Key>,
     rejoins: BTreeMap<(InstanceId, Handle), Rejoin>,
-    /// Each holding that has a `next_save`, by that.
+    /// The planned writes, ordered by their holdings' `next_save`.
     saves: BTreeSet<(u64, Key)>,
     portals: BTreeMap<Key, PendingPortal>,
     /// Offers that wait for a record to be read, by the number of that request.
@@ -165,7 +169,7 @@ pub(crate) struct Persistence {
     jobs: Jobs,
     selections: Selections,
     handovers: Handovers,
-    /// It starts once a gateway is linked.
+    /// The search for abandoned records. This is `None` until a gateway is linked.
     sweep: Option<Sweep>,
     problems: Vec<String>,
     random: fastrand::Rng,
@@ -175,17 +179,22 @@ impl Persistence {
     pub fn new(options: StoreOptions, maps: Vec<String>, settings: &Settings) -> Self {
         Self {
             queue: RequestQueue::new(options.holder),
-            lease: LeaseKeeper::new(options.holder, settings.claim_timeout, options.reconnect_time),
+            lease: LeaseTracker::new(
+                options.holder,
+                settings.claim_timeout,
+                options.reconnect_time,
+            ),
             random: fastrand::Rng::with_seed(options.holder as u64),
             options,
             maps,
             settings: settings.clone(),
-            certainty: Certainty::Lapsed,
+            lease_state: LeaseState::Lapsed,
             phase: Phase::Starting,
             ending: None,
             now: 0,
             // Any date will do for a world that is never told one, but 0 means that none is known.
-            date: (1, 0),
+            last_date_ms: 1,
+            date_set_at: 0,
             holdings: BTreeMap::new(),
             characters: HashMap::new(),
             logins: BTreeMap::new(),
@@ -213,26 +222,26 @@ impl Persistence {
         &self.options
     }
 
-    /// Call it whenever time has passed, before anything else.
+    /// Sets the time in ticks. Call this whenever time has passed, before any other method.
     pub fn set_time(&mut self, now: u64) {
         self.now = now;
         if !self.lease.is_valid(now) {
-            self.certainty = Certainty::Lapsed;
+            self.lease_state = LeaseState::Lapsed;
         }
     }
 
     pub fn set_date(&mut self, milliseconds: u64) {
-        self.date = (milliseconds, self.now);
+        self.last_date_ms = milliseconds;
+        self.date_set_at = self.now;
     }
 
     pub fn date_ms(&self) -> u64 {
-        let (date, set_at) = self.date;
-        date + (self.now - set_at) * 1000 / SECOND
+        self.last_date_ms + (self.now - self.date_set_at) * 1000 / SECOND
     }
 
     /// Whether every record that the process believes to hold is really its own.
-    fn is_sure(&self) -> bool {
-        self.certainty == Certainty::Sure
+    fn is_ownership_confirmed(&self) -> bool {
+        self.lease_state == LeaseState::Confirmed
     }
 
     /// A gateway has accepted a map's name, so any process that had it before is on its way out.
@@ -243,7 +252,7 @@ impl Persistence {
         }
     }
 
-    /// Does all that is due. Call it after each tick.
+    /// Does all that is due. Call this after each tick.
     pub fn advance(&mut self, live: &mut Live) {
         self.take_mail_events(live);
         self.take_notices(live);
@@ -279,14 +288,14 @@ impl Persistence {
         });
         for (instance, notice) in notices {
             match notice {
-                Notice::Login { handle, user, entrant } => {
-                    self.start_login(instance, handle, user, entrant, live);
+                Notice::Login { handle, user, source } => {
+                    self.start_login(instance, handle, user, source, live);
                 }
                 Notice::Selection { handle, user, data, resumes } => {
-                    self.open_selection((instance, handle), user, data, resumes);
+                    self.open_selection(Screen { instance, handle }, user, data, resumes);
                 }
                 Notice::SelectionRequest(handle, request) => {
-                    self.queue_selection_request((instance, handle), request, live);
+                    self.queue_selection_request(Screen { instance, handle }, request, live);
                 }
                 Notice::Switch(handle) => self.send_switch(instance, handle, live),
                 Notice::Lookup(id, request) => {
@@ -315,7 +324,7 @@ impl Persistence {
         // Once the characters are leaving, mail waits for the next process.
         let wants_mail = self.sweep.is_some() && !self.has_dismissed();
         // A process that may have been replaced must take nothing from its successor.
-        let may_claim = self.is_sure();
+        let may_claim = self.is_ownership_confirmed();
         // A successor claims each record as soon as it is released, and that would fence off the scores
         // that `leave` has set. So the last writes wait until those fit in the same round.
         let are_writes_held = self.has_dismissed() && self.lookups.overflows_round();
@@ -340,25 +349,27 @@ impl Persistence {
             self.follow_handovers(&answer, live);
             self.calls.follow_write(&answer);
             match answer {
-                Answer::Granted { key, epoch, contents, was_forced } => {
+                StoreAnswer::Granted { key, epoch, contents, was_forced } => {
                     self.take_grant(&key, epoch, contents, was_forced, live);
                 }
-                Answer::ClaimFailed(key, cause) => self.take_failed_claim(&key, &cause, live),
-                Answer::Stored(key, sequence) => self.open_portal(&key, sequence, live),
-                Answer::WriteFailed(key, cause) => self.note_unsaved(&key, cause, live),
-                Answer::Settled { id, has_happened } => self.settle_commit(id, has_happened, live),
-                Answer::Read(number, read) => self.conclude_read(number, read, live),
-                Answer::Held(key) if !key.is_character() => self.note_service_held(&key),
-                Answer::Collected(collected) => self.take_collected(collected, live),
-                Answer::Held(key) => self.note_held(&key, live),
-                Answer::Found(Filter::User(user), found) => {
+                StoreAnswer::ClaimFailed(key, cause) => self.take_failed_claim(&key, &cause, live),
+                StoreAnswer::Stored(key, sequence) => self.open_portal(&key, sequence, live),
+                StoreAnswer::WriteFailed(key, cause) => self.note_unsaved(&key, cause, live),
+                StoreAnswer::Settled { id, has_happened } => {
+                    self.settle_commit(id, has_happened, live)
+                }
+                StoreAnswer::Read(number, read) => self.conclude_read(number, read, live),
+                StoreAnswer::Held(key) if !key.is_character() => self.note_service_held(&key),
+                StoreAnswer::Collected(collected) => self.take_collected(collected, live),
+                StoreAnswer::Held(key) => self.note_held(&key, live),
+                StoreAnswer::Found(Filter::User(user), found) => {
                     self.calls.note_characters(&user, &found);
                     self.take_places(&user, &found, live);
                     self.read_for_lists(&user, &found, live);
                 }
-                Answer::Found(filter, found) => self.take_sweep(filter, found),
-                Answer::Wanted(key, epoch) => self.note_wanted(&key, epoch, live),
-                Answer::Lost(key, epoch) => self.note_lost(&key, epoch, live),
+                StoreAnswer::Found(filter, found) => self.take_sweep(filter, found),
+                StoreAnswer::Wanted(key, epoch) => self.note_wanted(&key, epoch, live),
+                StoreAnswer::Lost(key, epoch) => self.note_lost(&key, epoch, live),
             }
         }
         if let Some(looked_up) = looked_up {
@@ -378,7 +389,7 @@ impl Persistence {
     pub fn conclude_renewal(&mut self, counters: Option<Vec<Option<i64>>>) {
         self.lease.conclude(counters, self.now);
         self.note_leases();
-        if self.certainty == Certainty::Lapsed && self.lease.is_valid(self.now) {
+        if self.lease_state == LeaseState::Lapsed && self.lease.is_valid(self.now) {
             self.start_confirming();
         }
     }
@@ -391,15 +402,15 @@ impl Persistence {
                 self.queue.write(key, epoch, Update::NOTHING, self.now);
             }
         }
-        self.certainty = Certainty::Confirming(self.now);
+        self.lease_state = LeaseState::Confirming(self.now);
         self.finish_confirming();
     }
 
     fn finish_confirming(&mut self) {
-        if let Certainty::Confirming(since) = self.certainty
+        if let LeaseState::Confirming(since) = self.lease_state
             && self.has_stored_up_to(since)
         {
-            self.certainty = Certainty::Sure;
+            self.lease_state = LeaseState::Confirmed;
         }
     }
 
@@ -416,7 +427,7 @@ impl Persistence {
         self.end_holding(key, change, is_online);
     }
 
-    /// Like [`Self::release`], and gives the owner back.
+    /// Like [`Self::release`], and returns the owner.
     fn end_holding(&mut self, key: &Key, change: Change, is_online: Option<bool>) -> Owner {
         let holding = self.holdings.remove(key).expect("a holding ends once");
         if let Owner::Login(login) = &holding.owner {
@@ -483,10 +494,10 @@ impl Persistence {
         }
     }
 
-    /// Call it right after [`Self::advance`].
+    /// Call this right after [`Self::advance`].
     pub fn check_invariants(&self, instances: &InstanceTable) {
         for entry in instances.awake() {
-            for (user, id, _) in entry.instance.registry.roll() {
+            for ListedCharacter { user, id, .. } in entry.instance.registry.list_characters() {
                 let key = self.characters.get(&(entry.id(), id));
                 assert!(key.is_some_and(|key| *key.user == *user), "{user:?} has no record");
             }
@@ -515,7 +526,7 @@ fn ticks_of(duration: Duration) -> u64 {
     ticks(duration).into()
 }
 
-/// PostgreSQL cannot store that character in text.
+/// Replaces each NUL, since PostgreSQL cannot store one in text.
 pub(crate) fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

@@ -13,30 +13,30 @@ use crate::instance::table::InstanceTable;
 
 /// How long a stop waits for transfers to be decided: twice the gateways' default `transfer_timeout`.
 const SETTLE_TICKS: u64 = 10 * SECOND;
-/// How long it lets services answer each other after the last character has left.
+/// How long a stop lets services answer each other after the last character has left.
 const LAST_MAIL_TICKS: u64 = SECOND;
 
 /// Why a process ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// It was told to stop.
+    /// The process was told to stop.
     Stopped,
     /// Another process has asked for one of its maps, or has taken it.
     HandedOver,
-    /// It cannot have its maps, for this cause.
+    /// The process cannot have its maps, for this cause.
     Failed(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
-    /// It claims its names, one after the other.
+    /// The process claims its maps' names, one after the other.
     Starting,
     Serving,
-    /// Its portals are closed, and it waits for the open transfers until the tick `deadline`.
+    /// The portals are closed, and the process waits for the open transfers until the tick `deadline`.
     Settling {
         deadline: u64,
     },
-    /// Its characters are leaving, and their commits are being decided.
+    /// The characters are leaving, and their commits are being decided.
     Dismissing,
     /// The services read their last mail, until the tick `deadline`.
     Draining {
@@ -47,7 +47,7 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    /// A process that is on its way out takes nothing from its successor.
+    /// Whether the process may claim records. One that is ending must take nothing from its successor.
     pub fn may_claim(self) -> bool {
         matches!(self, Self::Starting | Self::Serving)
     }
@@ -115,14 +115,15 @@ impl Persistence {
             live.instances.for_each_awake(|entry| entry.instance.registry.begin_stop());
         }
         if ending == Ending::HandedOver {
-            self.let_go_of_all(|owner| matches!(owner, Owner::MapName), live);
+            self.start_release_of_all(|owner| matches!(owner, Owner::MapName), live);
         }
         if self.ending.as_ref().is_none_or(|earlier| *earlier == Ending::Stopped) {
             self.ending = Some(ending);
         }
     }
 
-    /// The clients of waiting logins stay connected, and their routes lead to the next process.
+    /// Gives up all claims that are not granted or not used yet. The clients of waiting logins stay
+    /// connected, and their routes lead to the next process.
     fn drop_claims(&mut self, live: &mut Live) {
         let mut dropped = Vec::new();
         for (key, holding) in &mut self.holdings {
@@ -144,13 +145,14 @@ impl Persistence {
     pub fn is_ready_to_dismiss(&self, instances: &InstanceTable) -> bool {
         let mut registries = instances.awake().map(|entry| &entry.instance.registry);
         let has_characters = !self.characters.is_empty();
-        (self.is_sure() || !has_characters) && !registries.any(|it| it.has_undecided_transfers())
+        (self.is_ownership_confirmed() || !has_characters)
+            && !registries.any(|it| it.has_undecided_transfers())
     }
 
     /// Whether a character whose `linger` has ended may log out. During a handover a lost link only means
     /// that its client has gone on to the successor.
     pub fn may_log_out(&self) -> bool {
-        self.is_sure() && self.ending != Some(Ending::HandedOver)
+        self.is_ownership_confirmed() && self.ending != Some(Ending::HandedOver)
     }
 
     /// Whether the characters have been told to leave. From then on the links' events are ignored.
@@ -167,7 +169,7 @@ impl Persistence {
         self.take_notices(live);
         self.phase = Phase::Dismissing;
         let logouts = match self.ending {
-            _ if !self.is_sure() => Logouts::None,
+            _ if !self.is_ownership_confirmed() => Logouts::None,
             Some(Ending::HandedOver) => Logouts::OfGoneClients,
             _ => Logouts::All,
         };
@@ -178,7 +180,8 @@ impl Persistence {
         });
     }
 
-    /// Call it before each tick.
+    /// Dismisses the characters once a stop's transfers are decided, or its deadline has passed. Call
+    /// this before each tick.
     pub fn dismiss_if_settled(&mut self, live: &mut Live) {
         if let Phase::Settling { deadline } = self.phase
             && (self.now >= deadline || self.is_ready_to_dismiss(live.instances))
@@ -202,8 +205,8 @@ impl Persistence {
         {
             self.phase = Phase::Released;
             self.save_survivors(live);
-            self.let_go_of_all(|owner| !matches!(owner, Owner::MapName), live);
-            self.let_go_of_all(|_| true, live);
+            self.start_release_of_all(|owner| !matches!(owner, Owner::MapName), live);
+            self.start_release_of_all(|_| true, live);
             let is_all_released = self.holdings.keys().all(|key| self.handovers.is_leaving(key));
             assert!(is_all_released, "a record outlives its process");
         }
@@ -212,13 +215,13 @@ impl Persistence {
         }
     }
 
-    fn let_go_of_all(&mut self, is_meant: impl Fn(&Owner) -> bool, live: &mut Live) {
+    fn start_release_of_all(&mut self, is_meant: impl Fn(&Owner) -> bool, live: &mut Live) {
         let meant = self
             .holdings
             .iter()
             .filter(|(key, it)| is_meant(&it.owner) && !self.handovers.is_leaving(key));
         for key in Vec::from_iter(meant.map(|(key, _)| key.clone())) {
-            self.let_go(&key, live);
+            self.start_release(&key, live);
         }
     }
 

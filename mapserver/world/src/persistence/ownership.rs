@@ -49,7 +49,8 @@ impl Persistence {
         }
     }
 
-    /// The database cannot give this one record. Only its owner goes without.
+    /// Handles a claim that the database has failed for this one record. Only the record's owner is
+    /// affected.
     pub(super) fn take_failed_claim(&mut self, key: &Key, cause: &str, live: &mut Live) {
         let holding = self.holdings.get(key).filter(|_| !self.queue.is_claiming(key));
         let Some(holding) = holding else { return };
@@ -63,7 +64,7 @@ impl Persistence {
             Owner::Instance(id) => self.open_unsaved_instance(key, id, live),
             Owner::Service(name) => self.close_service(name, live),
             Owner::RealmService(ref id) => self.give_up_service(&id.clone(), live),
-            Owner::Record(_) => self.let_go(key, live),
+            Owner::Record(_) => self.start_release(key, live),
             Owner::Abandoned { .. } | Owner::ProcessMailbox => self.release_unchanged(key),
             Owner::Character(..) | Owner::Departed(..) => {
                 unreachable!("a character has its record")
@@ -91,10 +92,11 @@ impl Persistence {
         }
         match holding.owner {
             Owner::MapName => self.end(Ending::HandedOver, live),
-            // These go with the map's name, after the characters whose last deeds they must still see.
+            // These records are released when the process hands its maps over. That is after the
+            // characters have left, since their owners must still see the characters' last actions.
             Owner::Instance(_) | Owner::Service(_) | Owner::ProcessMailbox => {}
             Owner::Record(ref name) if self.waiting_commits.keeps(name, self.now) => {}
-            _ => self.let_go(key, live),
+            _ => self.start_release(key, live),
         }
     }
 
@@ -105,20 +107,21 @@ impl Persistence {
             Some(Owner::MapName | Owner::Instance(_) | Owner::Service(_)) => {
                 self.end(Ending::HandedOver, live);
             }
-            Some(_) => self.let_go(key, live),
+            Some(_) => self.start_release(key, live),
             None => {}
         }
     }
 
-    /// Starts to end a holding. It may be called again until that is done.
-    pub(super) fn let_go(&mut self, key: &Key, live: &mut Live) {
+    /// Starts to end a holding. Some owners take several ticks to finish, and calling this again
+    /// meanwhile is harmless.
+    pub(super) fn start_release(&mut self, key: &Key, live: &mut Live) {
         let Some(holding) = self.holdings.get(key) else { return };
         match holding.owner {
             Owner::Login(_) => self.replace_login(key, live),
             Owner::Job(_) => self.cancel_job(key, LookupError::InUse, live),
             Owner::Character(instance, id) => self.evict(key, instance, id, live),
             Owner::Record(ref name) => self.close_record(key, &name.clone(), live),
-            // The outcome of its commit ends it.
+            // This holding ends when its commit is settled.
             Owner::Departed(..) if holding.ownership.is_staked() => {}
             Owner::Departed(..) | Owner::Instance(_) | Owner::Service(_) => {
                 self.save_and_release(key, live);

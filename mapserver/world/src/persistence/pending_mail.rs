@@ -1,27 +1,27 @@
 //! What one record has sent and read, from its hooks until the store has confirmed it.
 //!
-//! Goods are neither lost nor made as long as a letter, or the taking of one, goes to the store together
-//! with the first state that reflects it. So such mail is bound to the record's next write that has
-//! contents, and from then on every write of the record carries it until one is confirmed.
+//! Goods are neither lost nor duplicated as long as a letter, or the taking of one, goes to the store
+//! together with the first state that reflects it. So such mail is bound to the record's next write that
+//! has contents, and from then on every write of the record carries it until one is confirmed.
 
 use fangate_map_records::{MailChanges, MailKind, OutgoingMail, Receipt};
 
 use crate::realm_mail::{Charge, Dispatch};
 
 /// What a hook has done with one mail.
-pub(super) enum Deed {
+pub(super) enum MailAction {
     Sent(Dispatch),
     Read(Receipt),
 }
 
-/// When a deed may go to the store.
+/// When a [`MailAction`] may go to the store.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Dependence {
-    /// With any write.
+    /// The action may go with any write.
     None,
-    /// Once the store has the present state, or with it.
+    /// The action may go with the record's present state, or once the store has that state.
     OnState,
-    /// Only with a write of the present state, even if that has not changed.
+    /// The action may go only with a write of the present state, even if that has not changed.
     OnWrite,
 }
 
@@ -32,53 +32,53 @@ impl Dependence {
 }
 
 #[derive(Default)]
-pub(super) struct Outbox {
-    /// The deeds that no write has yet, in their order.
-    unbound: Vec<(Deed, Dependence)>,
-    /// The epoch of the writes that the rest is bound to.
+pub(super) struct PendingMail {
+    /// The actions that no write has yet, in their order.
+    unbound: Vec<(MailAction, Dependence)>,
+    /// The epoch of the writes that `sent` and `receipts` are bound to.
     epoch: i64,
     sent: Vec<(OutgoingMail, Charge)>,
-    /// Each with a number from the same sequence as that of mail.
+    /// Each receipt has a number from the same sequence as sent mail and writes.
     receipts: Vec<(i64, Receipt)>,
 }
 
-impl Outbox {
-    pub fn push(&mut self, deed: Deed, dependence: Dependence) {
-        self.unbound.push((deed, dependence));
+impl PendingMail {
+    pub fn push(&mut self, action: MailAction, dependence: Dependence) {
+        self.unbound.push((action, dependence));
     }
 
-    /// The most that any unbound deed asks for. `None` if there is no such deed.
+    /// The strongest dependence of any unbound action, or `None` if there is no such action.
     pub fn dependence(&self) -> Option<Dependence> {
         self.unbound.iter().map(|(_, dependence)| *dependence).max()
     }
 
-    /// The state is as it was last written, so the deeds that only wait for that need wait no longer.
+    /// The state is as it was last written, so the actions that only wait for that need wait no longer.
     pub fn note_state_unchanged(&mut self) {
         for (_, dependence) in self.unbound.iter_mut().filter(|it| it.1 == Dependence::OnState) {
             *dependence = Dependence::None;
         }
     }
 
-    /// The present state will never be written, and so the deeds that belong to it never happened.
+    /// The present state will never be written, and so the actions that belong to it never happened.
     pub fn forget_state(&mut self) {
         self.unbound.retain(|(_, dependence)| *dependence == Dependence::None);
     }
 
-    /// Binds the deeds to the write that is about to be queued, and numbers them.
+    /// Binds the actions to the write that is about to be queued, and numbers them.
     pub fn bind(&mut self, epoch: i64, last_sequence: &mut i64) {
         if self.epoch != epoch {
             self.confirm(self.epoch, i64::MAX);
             self.epoch = epoch;
         }
-        for (deed, _) in self.unbound.drain(..) {
+        for (action, _) in self.unbound.drain(..) {
             *last_sequence += 1;
-            match deed {
-                Deed::Sent(Dispatch { mail, addressee, kind, charge }) => {
+            match action {
+                MailAction::Sent(Dispatch { mail, addressee, kind, charge }) => {
                     let bytes = mail.encode();
                     let mail = OutgoingMail { number: *last_sequence, to: addressee, kind, bytes };
                     self.sent.push((mail, charge));
                 }
-                Deed::Read(receipt) => self.receipts.push((*last_sequence, receipt)),
+                MailAction::Read(receipt) => self.receipts.push((*last_sequence, receipt)),
             }
         }
     }
@@ -108,7 +108,7 @@ impl Outbox {
     /// sequence number.
     pub fn has_receipts_after(&self, sequence: i64) -> bool {
         self.receipts.last().is_some_and(|(number, _)| *number > sequence)
-            || self.unbound.iter().any(|(deed, _)| matches!(deed, Deed::Read(_)))
+            || self.unbound.iter().any(|(action, _)| matches!(action, MailAction::Read(_)))
     }
 
     pub fn is_empty(&self) -> bool {

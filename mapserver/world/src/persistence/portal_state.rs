@@ -20,19 +20,20 @@ pub(super) struct Stamp {
     store: i64,
     realm: String,
     game: Option<String>,
-    cargo: Cargo,
+    kind: StateKind,
 }
 
 /// What the record before a stamp is.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-enum Cargo {
+enum StateKind {
     /// The character as it is stored.
     Whole,
-    /// Only which character it is, since the record is too long.
+    /// The record only names the character, since the whole record is too long.
     Name,
-    /// Only which character it is. It is in play on the target map, and its client takes it over there.
+    /// The record only names the character, which is in play on the target map. Its client takes it over
+    /// there.
     Rejoin,
-    /// No character. The client comes from this very map, to log in again.
+    /// The record is empty. The client comes from this very map, to log in again.
     Switch,
 }
 
@@ -64,7 +65,7 @@ impl Stamp {
 pub(crate) struct PortalState<'a> {
     pub(crate) record: &'a [u8],
     character: StoredCharacter,
-    /// `None` if the source is a map that writes none.
+    /// This is `None` if the source map writes no stamp, as release 0.2 does not.
     pub(super) stamp: Option<Stamp>,
 }
 
@@ -72,28 +73,28 @@ impl<'a> PortalState<'a> {
     pub(super) fn encode(character: &StoredCharacter, identity: &Identity) -> Vec<u8> {
         let bytes = character.encode();
         if bytes.len() <= MAX_CARRIED_BYTES {
-            Self::stamp(bytes, Cargo::Whole, identity)
+            Self::stamp(bytes, StateKind::Whole, identity)
         } else {
-            Self::stamp(only_name(&character.continuity.character), Cargo::Name, identity)
+            Self::stamp(only_name(&character.continuity.character), StateKind::Name, identity)
         }
     }
 
     pub(super) fn encode_rejoin(character: &str, identity: &Identity) -> Vec<u8> {
-        Self::stamp(only_name(character), Cargo::Rejoin, identity)
+        Self::stamp(only_name(character), StateKind::Rejoin, identity)
     }
 
     pub(super) fn encode_switch(identity: &Identity) -> Vec<u8> {
-        Self::stamp(only_name(""), Cargo::Switch, identity)
+        Self::stamp(only_name(""), StateKind::Switch, identity)
     }
 
-    fn stamp(bytes: Vec<u8>, cargo: Cargo, identity: &Identity) -> Vec<u8> {
+    fn stamp(bytes: Vec<u8>, kind: StateKind, identity: &Identity) -> Vec<u8> {
         let Identity { store, realm, game } = identity.clone();
-        let stamp = postcard::to_extend(&Stamp { store, realm, game, cargo }, Vec::new())
+        let stamp = postcard::to_extend(&Stamp { store, realm, game, kind }, Vec::new())
             .expect("a vector has room for any stamp");
         [&bytes[..], &stamp, &(stamp.len() as u32).to_le_bytes(), STAMP_MARK].concat()
     }
 
-    /// Reads a state, or gives the words with which to refuse it.
+    /// Reads a state. The error is the explanation with which to refuse the transfer.
     pub(crate) fn read(state: &'a [u8]) -> Result<Self, String> {
         let mut record = state;
         let mut stamp = None;
@@ -117,15 +118,15 @@ impl<'a> PortalState<'a> {
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.stamp.as_ref().is_none_or(|stamp| stamp.cargo == Cargo::Whole)
+        self.stamp.as_ref().is_none_or(|stamp| stamp.kind == StateKind::Whole)
     }
 
     pub(crate) fn is_switch(&self) -> bool {
-        self.stamp.as_ref().is_some_and(|stamp| stamp.cargo == Cargo::Switch)
+        self.stamp.as_ref().is_some_and(|stamp| stamp.kind == StateKind::Switch)
     }
 
     pub(crate) fn is_rejoin(&self) -> bool {
-        self.stamp.as_ref().is_some_and(|stamp| stamp.cargo == Cargo::Rejoin)
+        self.stamp.as_ref().is_some_and(|stamp| stamp.kind == StateKind::Rejoin)
     }
 }
 

@@ -144,7 +144,8 @@ impl Persistence {
         self.judged_offers.push(JudgedOffer { map, offer, verdict });
     }
 
-    /// Checks what an offer carries, and gives the key of its record if only that can settle the matter.
+    /// Checks what an offer carries, and returns the key of its record if the offer cannot be judged
+    /// without reading that record.
     fn check_state(&mut self, offer: &Attachment, live: &mut Live) -> Result<Option<Key>, String> {
         if !self.phase.may_claim() {
             return Err("the map is stopping".into());

@@ -1,5 +1,5 @@
-//! What a process has yet to ask of its store, and the one round that is under way. It knows records
-//! only by their keys.
+//! What a process has yet to ask of its store, and the one round that is under way. The queue knows
+//! records only by their keys.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,14 +10,16 @@ use fangate_map_records::{
 };
 
 use super::SECOND;
-use super::lease::LeaseKeeper;
-use super::pending_mail::{Dependence, Outbox};
+use super::lease::LeaseTracker;
+use super::pending_mail::{Dependence, PendingMail};
 use super::writes::{WriteQueue, size_of_record, size_of_write};
 use crate::stats::Stats;
 
-/// With nothing else to ask, it asks this often for its mail, and who wants its records.
+/// With nothing else to ask, the process polls this often for its mail, and to learn which of its records
+/// are wanted.
 const POLL_TICKS: u64 = SECOND / 10;
-/// The same for `HURRY_TICKS` after it has sent or got mail.
+/// The shorter interval of polls that applies for `HURRY_TICKS` after the process has sent or received
+/// mail.
 const HURRIED_POLL_TICKS: u64 = SECOND / 30;
 const HURRY_TICKS: u64 = SECOND;
 /// A claim that was not granted is repeated after this long. Until it has waited so long it is repeated
@@ -30,7 +32,7 @@ const ROUND_RETRY_TICKS: u64 = SECOND / 4;
 const SLOW_ROUND_TICKS: u64 = 2 * SECOND;
 /// A round takes no further writes, commits or claims once each sort has about this many bytes.
 const ROUND_BYTES: usize = 4 << 20;
-/// Claims are expected to bring this much until some have been granted.
+/// The assumed size of a claimed record, until granted claims supply a measured one.
 const FIRST_GUESS_OF_RECORD_BYTES: usize = 16 << 10;
 const READS_PER_ROUND: usize = 64;
 const SEARCHES_PER_ROUND: usize = 256;
@@ -49,7 +51,7 @@ impl Update {
 }
 
 /// What the store has said.
-pub(super) enum Answer {
+pub(super) enum StoreAnswer {
     Granted {
         key: Key,
         epoch: i64,
@@ -87,7 +89,7 @@ struct WaitingClaim {
     /// The sequence number of its latest attempt.
     attempt: Option<i64>,
     next_try: u64,
-    /// The holder that it waits for, with the sequence number of that holder's last write.
+    /// The holder that the claim waits for, with the sequence number of that holder's last write.
     blocker: Option<(Holder, i64)>,
 }
 
@@ -157,12 +159,12 @@ impl RequestQueue {
         self.claims.insert(key, Queued { request, since: now });
     }
 
-    /// If the claim is granted all the same, the record is released.
+    /// Cancels a claim. If the store grants it all the same, the record is released.
     pub fn cancel_claim(&mut self, key: &Key) {
         self.claims.remove(key);
     }
 
-    /// Changes what a waiting claim does about the holder, and has it tried again at once.
+    /// Changes what a waiting claim does about the holder, and retries the claim at once.
     pub fn change_claim(&mut self, key: &Key, if_held: IfHeld, now: u64) {
         let claim = &mut self.claims.get_mut(key).expect("only a waiting claim is changed").request;
         claim.if_held = if_held;
@@ -170,7 +172,7 @@ impl RequestQueue {
     }
 
     /// Whether a claim on this record waits, and leaves the holder alone.
-    pub fn is_patient(&self, key: &Key) -> bool {
+    pub fn is_passive_claim(&self, key: &Key) -> bool {
         self.claims.get(key).is_some_and(|claim| claim.request.if_held == IfHeld::Wait)
     }
 
@@ -184,13 +186,13 @@ impl RequestQueue {
         blockers.map(|(holder, _)| holder).filter(|holder| *holder != self.holder).collect()
     }
 
-    /// Queues a write, and gives its sequence number.
+    /// Queues a write, and returns its sequence number.
     pub fn write(&mut self, key: &Key, epoch: i64, update: Update, now: u64) -> i64 {
         self.writes.push(key, epoch, update, now, &mut self.last_sequence);
         self.last_sequence
     }
 
-    /// Has the record's queued write go in the next round that takes any, however many others wait.
+    /// Puts the record's queued write in the next round that takes any, however many others wait.
     pub fn make_urgent(&mut self, key: Key) {
         self.writes.urgent.insert(key);
     }
@@ -205,18 +207,18 @@ impl RequestQueue {
     }
 
     /// The mail that goes with a record's writes. The caller must see to it that one follows.
-    pub fn outbox(&mut self, key: &Key) -> &mut Outbox {
-        self.writes.outboxes.entry(key.clone()).or_default()
+    pub fn pending_mail(&mut self, key: &Key) -> &mut PendingMail {
+        self.writes.pending_mail.entry(key.clone()).or_default()
     }
 
     /// What the record's mail that no write has yet depends on, if there is any.
     pub fn mail_dependence(&self, key: &Key) -> Option<Dependence> {
-        self.writes.outboxes.get(key)?.dependence()
+        self.writes.pending_mail.get(key)?.dependence()
     }
 
     /// Whether the store may still have mail that the record has read.
     pub fn has_receipts(&self, key: &Key) -> bool {
-        self.writes.outboxes.get(key).is_some_and(|outbox| outbox.has_receipts_after(0))
+        self.writes.pending_mail.get(key).is_some_and(|pending| pending.has_receipts_after(0))
     }
 
     /// Mail is often answered, so the store is asked more often for a while.
@@ -229,7 +231,7 @@ impl RequestQueue {
         self.under_way.is_none()
     }
 
-    /// Queues a commit that updates these records, each under its epoch, and gives the commit's id.
+    /// Queues a commit that updates these records, each under its epoch, and returns the commit's id.
     pub fn commit(&mut self, memo: String, records: Vec<(Key, i64, Update)>, now: u64) -> String {
         let sequence = self.next_sequence();
         let id = format!("{:016x}-{sequence:012}", self.holder);
@@ -250,7 +252,7 @@ impl RequestQueue {
         id
     }
 
-    /// Queues a read, and gives the number that its answer will have.
+    /// Queues a read, and returns the number that its answer will have.
     pub fn read(&mut self, key: Key) -> u64 {
         let number = self.next_sequence() as u64;
         self.reads.insert(number, key);
@@ -264,7 +266,7 @@ impl RequestQueue {
         }
     }
 
-    /// Has the next round run even if it has nothing of this queue's.
+    /// Makes the next round run even if this queue has nothing for it.
     pub fn poll_now(&mut self) {
         self.next_poll = 0;
     }
@@ -289,15 +291,16 @@ impl RequestQueue {
         writes.chain(commit).chain(self.under_way.as_ref().and_then(|it| it.oldest)).min()
     }
 
-    /// The claims that somebody waits for. One that has met a holder and leaves it alone is no backlog.
+    /// The claims that somebody waits for. A passive claim that has met a holder may wait for days, so it
+    /// does not count as backlog.
     fn urgent_claims(&self) -> impl Iterator<Item = &Queued<WaitingClaim>> {
         let is_urgent =
             |claim: &WaitingClaim| claim.if_held == IfHeld::Ask || claim.blocker.is_none();
         self.claims.values().filter(move |claim| is_urgent(&claim.request))
     }
 
-    /// The records of the claims that leave the holder alone.
-    pub fn patient_claims(&self) -> impl Iterator<Item = &Key> {
+    /// The records of the passive claims, which wait without asking the holder to release them.
+    pub fn passive_claims(&self) -> impl Iterator<Item = &Key> {
         let claims = self.claims.iter().filter(|(_, claim)| claim.request.if_held == IfHeld::Wait);
         claims.map(|(key, _)| key)
     }
@@ -318,7 +321,7 @@ impl RequestQueue {
         &mut self,
         now: u64,
         may_claim: bool,
-        lease: &LeaseKeeper,
+        lease: &LeaseTracker,
         complete: impl FnOnce(&mut Round),
     ) -> Option<Arc<Round>> {
         let mut round = Round { holder: self.holder, ..Round::default() };
@@ -359,7 +362,7 @@ impl RequestQueue {
             return None;
         }
         complete(&mut round);
-        round.collect = round.collect.take().map(|collect| self.narrow(collect, &round));
+        round.collect = round.collect.take().map(|collect| self.exclude_read_mail(collect, &round));
         let round = Arc::new(round);
         self.next_poll =
             now + if now < self.hurried_until { HURRIED_POLL_TICKS } else { POLL_TICKS };
@@ -369,18 +372,18 @@ impl RequestQueue {
     }
 
     /// Leaves out the records whose receipts this round does not have, since their mail has been read.
-    fn narrow(&self, mut collect: Collect, round: &Round) -> Collect {
+    fn exclude_read_mail(&self, mut collect: Collect, round: &Round) -> Collect {
         let with_receipts = round.writes.iter().filter(|write| !write.mail.receipts.is_empty());
         let in_round = BTreeMap::from_iter(with_receipts.map(|write| (&write.key, write.sequence)));
-        for (key, outbox) in &self.writes.outboxes {
-            if outbox.has_receipts_after(in_round.get(key).copied().unwrap_or_default()) {
+        for (key, pending) in &self.writes.pending_mail {
+            if pending.has_receipts_after(in_round.get(key).copied().unwrap_or_default()) {
                 collect.except.push(key.clone());
             }
         }
         collect
     }
 
-    /// Gives the tick since which the first commit has waited.
+    /// Moves the oldest commits into a round, and returns the tick since which the first has waited.
     fn take_commits(&mut self, round: &mut Round) -> Option<u64> {
         let oldest = self.commits.first().map(|commit| commit.since);
         let mut bytes = 0;
@@ -418,9 +421,9 @@ impl RequestQueue {
         &mut self,
         outcome: Option<Outcome>,
         now: u64,
-        lease: &mut LeaseKeeper,
+        lease: &mut LeaseTracker,
         stats: &mut Stats,
-    ) -> Vec<Answer> {
+    ) -> Vec<StoreAnswer> {
         let mut under_way = self.under_way.take().expect("an answer follows a round");
         let Some(outcome) = outcome else {
             stats.store_failures += 1;
@@ -446,10 +449,10 @@ impl RequestQueue {
         for (commit, has_happened) in commits.into_iter().zip(committed) {
             for write in commit.writes.iter().filter(|_| has_happened) {
                 if self.writes.note_committed(write) {
-                    answers.push(Answer::Stored(write.key.clone(), write.sequence));
+                    answers.push(StoreAnswer::Stored(write.key.clone(), write.sequence));
                 }
             }
-            answers.push(Answer::Settled { id: commit.id, has_happened });
+            answers.push(StoreAnswer::Settled { id: commit.id, has_happened });
         }
         self.learn_record_size(&claimed);
         for (claim, claimed) in claims.into_iter().zip(claimed) {
@@ -459,13 +462,13 @@ impl RequestQueue {
         }
         for (number, read) in under_way.read_numbers.into_iter().zip(read) {
             self.reads.remove(&number);
-            answers.push(Answer::Read(number, read));
+            answers.push(StoreAnswer::Read(number, read));
         }
         for (search, found) in self.searches.drain(..searches.len()).zip(found) {
-            answers.push(Answer::Found(search.filter, found));
+            answers.push(StoreAnswer::Found(search.filter, found));
         }
-        answers.push(Answer::Collected(collected));
-        answers.extend(wanted.into_iter().map(|(key, epoch)| Answer::Wanted(key, epoch)));
+        answers.push(StoreAnswer::Collected(collected));
+        answers.extend(wanted.into_iter().map(|(key, epoch)| StoreAnswer::Wanted(key, epoch)));
         answers
     }
 
@@ -486,8 +489,8 @@ impl RequestQueue {
         claim: Claim,
         claimed: Claimed,
         now: u64,
-        lease: &mut LeaseKeeper,
-    ) -> Option<Answer> {
+        lease: &mut LeaseTracker,
+    ) -> Option<StoreAnswer> {
         let key = claim.key;
         let Some(Queued { request: waiting, since }) = self.claims.get_mut(&key) else {
             if let Claimed::Granted { epoch, .. } = claimed {
@@ -505,9 +508,9 @@ impl RequestQueue {
                 if let Some((holder, _)) = blocker_before.filter(|_| !was_forced) {
                     lease.note_write_by(holder, now);
                 }
-                Answer::Granted { key: key.clone(), epoch, contents, was_forced }
+                StoreAnswer::Granted { key: key.clone(), epoch, contents, was_forced }
             }
-            Claimed::Failed(cause) => Answer::ClaimFailed(key.clone(), cause),
+            Claimed::Failed(cause) => StoreAnswer::ClaimFailed(key.clone(), cause),
             Claimed::Held { holder, sequence } => {
                 if blocker_before.is_some_and(|before| before != (holder, sequence)) {
                     lease.note_write_by(holder, now);
@@ -519,7 +522,7 @@ impl RequestQueue {
                     IfHeld::Wait => now + WAITING_CLAIM_RETRY_TICKS,
                 };
                 let is_news = waiting.if_held == IfHeld::Wait && blocker_before.is_none();
-                return is_news.then_some(Answer::Held(key));
+                return is_news.then_some(StoreAnswer::Held(key));
             }
         };
         self.claims.remove(&key);
@@ -527,16 +530,16 @@ impl RequestQueue {
     }
 }
 
-fn conclude_write(write: Write, written: Written, stats: &mut Stats) -> Answer {
+fn conclude_write(write: Write, written: Written, stats: &mut Stats) -> StoreAnswer {
     match written {
         Written::Stored => {
             stats.records_written += 1;
-            Answer::Stored(write.key, write.sequence)
+            StoreAnswer::Stored(write.key, write.sequence)
         }
         Written::Lost => {
             stats.stale_writes += 1;
-            Answer::Lost(write.key, write.epoch)
+            StoreAnswer::Lost(write.key, write.epoch)
         }
-        Written::Failed(cause) => Answer::WriteFailed(write.key, cause),
+        Written::Failed(cause) => StoreAnswer::WriteFailed(write.key, cause),
     }
 }

@@ -18,28 +18,31 @@ use crate::address::ServiceId;
 use crate::realm_mail::{Reading, ServiceKind};
 use crate::rule_limits::PER_SERVICE;
 
-/// A keyed service stops after so long without anything to do.
+/// A keyed service stops after this long without anything to do.
 const IDLE_TICKS: u64 = 30 * SECOND;
-/// A service that cannot run here is left to other processes for so long, since they may have other rules.
+/// A service that cannot run here is left to other processes for this long, since they may have other
+/// rules.
 const UNUSABLE_TICKS: u64 = 10 * SECOND;
-/// A record that was asked for is left to whoever asked for so long.
+/// A record that another process has asked for is not claimed again for this long, so that the other
+/// process can take it.
 const WANTED_TICKS: u64 = SECOND;
-/// After a setback a service is saved after each mail for so long, so that the next costs only that mail.
-const CAREFUL_TICKS: u64 = 10 * SECOND;
-/// Saving after each mail is dear, so it reads no more than this in a tick meanwhile.
-const CAREFUL_MAIL_PER_TICK: usize = 16;
+/// After a rollback, a service is saved after each mail for this long, so that another rollback undoes
+/// only one mail.
+const CAUTIOUS_TICKS: u64 = 10 * SECOND;
+/// Saving after each mail is expensive, so such a service reads no more mail than this in a tick.
+const CAUTIOUS_MAIL_PER_TICK: usize = 16;
 
 struct Running {
     /// Its state as last written, or as it was loaded.
     saved: Contents,
     has_contents: bool,
-    careful_until: u64,
+    cautious_until: u64,
 }
 
 #[derive(Default)]
 pub(super) struct RealmServices {
     running: BTreeMap<ServiceId, Running>,
-    /// Each of these is not claimed before that tick.
+    /// The tick before which each of these services must not be claimed.
     pauses: BTreeMap<ServiceId, u64>,
     /// The other processes that have unread mail for their services, and so may have died.
     pub watched: BTreeSet<Holder>,
@@ -91,8 +94,12 @@ impl Persistence {
         }
     }
 
-    /// Claims the keyed services that have mail, and no process that lives.
-    pub(super) fn attend_to_services(&mut self, with_mail: &[(Key, Option<Holder>)], live: &Live) {
+    /// Claims the keyed services that have mail, and that no living process holds.
+    pub(super) fn claim_services_with_mail(
+        &mut self,
+        with_mail: &[(Key, Option<Holder>)],
+        live: &Live,
+    ) {
         self.realm_services.watched.clear();
         let expired = self.lease.expired();
         for (key, holder) in with_mail {
@@ -122,14 +129,14 @@ impl Persistence {
     ) {
         let has_contents = contents.is_some();
         let saved = contents.unwrap_or_else(|| contents_of(live.office.new_state(id).clone()));
-        let running = Running { saved, has_contents, careful_until: 0 };
+        let running = Running { saved, has_contents, cautious_until: 0 };
         self.realm_services.running.insert(id.clone(), running);
         if self.load_saved_state(id, live) {
             self.plan_first_save(&id.record_key());
         }
     }
 
-    /// Loads and starts a service. False if it cannot, and has let the service go.
+    /// Loads and starts a service. Returns false if that fails, and the service has then been released.
     fn load_saved_state(&mut self, id: &ServiceId, live: &mut Live) -> bool {
         let saved = saved_state(&self.realm_services.running[id].saved);
         let mut outcome = live.office.load_realm_service(id, saved);
@@ -146,7 +153,7 @@ impl Persistence {
         false
     }
 
-    /// Lets a service go without saving it, and does not claim it for a while.
+    /// Releases a service without saving it, and does not claim it for a while.
     pub(super) fn give_up_service(&mut self, id: &ServiceId, live: &mut Live) {
         self.realm_services.pauses.insert(id.clone(), self.now + UNUSABLE_TICKS);
         self.end_service(id, Change::Keep, live);
@@ -158,14 +165,15 @@ impl Persistence {
         self.release_realm_service(id, live);
     }
 
-    /// Saves a service and lets it go.
+    /// Saves a service, and releases its record.
     pub(super) fn release_realm_service(&mut self, id: &ServiceId, live: &mut Live) {
         let mut change = Change::Keep;
         if self.realm_services.is_running(id)
             && let Ok(last) = self.change_of_service(id, live)
         {
-            // Any key can be written to, so one that nothing came of must leave no record. A record
-            // that has had contents stays, since its name and its scores would be deleted with it.
+            // Mail can be sent to any key, so a keyed service that never changed its state must leave no
+            // record. A record that has had contents stays, since its name and its scores would be
+            // deleted with it.
             let is_unused = id.key.is_some() && !self.realm_services.running[id].has_contents;
             change = if is_unused { Change::Delete } else { last };
         }
@@ -183,12 +191,12 @@ impl Persistence {
 /// Reading and saving.
 impl Persistence {
     pub(super) fn hand_to_service(&mut self, key: &Key, id: &ServiceId, live: &mut Live) {
-        let is_careful = self.now < self.realm_services.running[id].careful_until;
+        let saves_each_mail = self.now < self.realm_services.running[id].cautious_until;
         // What its timers have done since the last round must not be blamed on the first mail.
-        if (is_careful || live.office.has_panicked(id)) && !self.save_service(id, live) {
+        if (saves_each_mail || live.office.has_panicked(id)) && !self.save_service(id, live) {
             return;
         }
-        for _ in 0..if is_careful { CAREFUL_MAIL_PER_TICK } else { usize::MAX } {
+        for _ in 0..if saves_each_mail { CAUTIOUS_MAIL_PER_TICK } else { usize::MAX } {
             let Some(inbox) = self.mailboxes.inboxes.get_mut(key) else { return };
             if live.office.is_backlogged(id) {
                 return;
@@ -204,7 +212,7 @@ impl Persistence {
             if !has_panicked {
                 self.note_read(&ticket, reading, Dependence::OnState, live);
             }
-            if (has_panicked || is_careful) && !self.save_service(id, live) {
+            if (has_panicked || saves_each_mail) && !self.save_service(id, live) {
                 if self.realm_services.is_running(id) {
                     self.note_read(&ticket, Reading::Refused, Dependence::None, live);
                 }
@@ -220,8 +228,8 @@ impl Persistence {
         }
     }
 
-    /// Queues a write of the service, if it has changed or has mail. False if it cannot be saved, and
-    /// has gone back to its last saved state.
+    /// Queues a write of the service, if it has changed or has mail. Returns false if the service cannot
+    /// be saved, and has been rolled back to its last saved state.
     pub(super) fn save_service(&mut self, id: &ServiceId, live: &mut Live) -> bool {
         let key = id.record_key();
         match self.change_of_service(id, live) {
@@ -258,7 +266,7 @@ impl Persistence {
         let running = self.realm_services.running.get_mut(id).expect("it runs");
         if contents == running.saved && dependence != Some(Dependence::OnWrite) {
             if dependence.is_some() {
-                self.queue.outbox(&key).note_state_unchanged();
+                self.queue.pending_mail(&key).note_state_unchanged();
             }
             return Ok(Change::Keep);
         }
@@ -272,11 +280,11 @@ impl Persistence {
     fn roll_back(&mut self, id: &ServiceId, live: &mut Live) {
         let key = id.record_key();
         if self.queue.mail_dependence(&key).is_some() {
-            self.queue.outbox(&key).forget_state();
+            self.queue.pending_mail(&key).forget_state();
         }
         self.mailboxes.inboxes.remove(&key);
         let running = self.realm_services.running.get_mut(id).expect("it runs");
-        running.careful_until = self.now + CAREFUL_TICKS;
+        running.cautious_until = self.now + CAUTIOUS_TICKS;
         self.load_saved_state(id, live);
     }
 }

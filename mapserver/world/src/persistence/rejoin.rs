@@ -13,7 +13,8 @@ use super::{Live, Persistence};
 use crate::id::InstanceId;
 use crate::lookups::LookupError;
 
-/// A login for a character beyond so many of one user's claims it without looking where it is.
+/// How many of a user's characters are searched. A login for any further one claims its record without
+/// looking where the character is.
 pub(super) const MAX_CHARACTERS: usize = 256;
 
 impl Persistence {
@@ -27,8 +28,8 @@ impl Persistence {
         }
     }
 
-    /// Another process holds a record that a claim has not asked for. If it is a login's, the store is
-    /// asked where that character is.
+    /// Handles a passive claim that has found its record held by another process. If the claim is a
+    /// login's, the store is asked where that character is.
     pub(super) fn note_held(&mut self, key: &Key, live: &mut Live) {
         match self.holdings.get(key).map(|holding| &holding.owner) {
             Some(Owner::Login(_)) => {
@@ -47,7 +48,7 @@ impl Persistence {
         let mut looking = Vec::new();
         for (key, holding) in of_user {
             if let Owner::Login(login) = &holding.owner
-                && self.queue.is_patient(key)
+                && self.queue.is_passive_claim(key)
             {
                 looking.push((key.clone(), login.instance));
             }

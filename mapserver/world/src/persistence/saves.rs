@@ -13,7 +13,7 @@ use crate::rules::erased::{AnyRules, catch_panic};
 use crate::rules::saving::SaveFailed;
 
 impl Persistence {
-    /// Has a record written at the tick `due`, unless a write is planned before that.
+    /// Plans a write of a record at the tick `due`, unless a write is planned before that.
     pub(super) fn plan_save(&mut self, key: &Key, due: u64) {
         let holding = self.holdings.get_mut(key).expect("only a record that is held is written");
         if let Some(planned) = holding.next_save {
@@ -32,8 +32,8 @@ impl Persistence {
         self.plan_save(key, self.now + wait);
     }
 
-    /// Has each character and service written now that this process has not written yet, so that a
-    /// successor can try to load them as they will be handed over.
+    /// Writes each character and service that this process has not written yet, so that a successor can
+    /// try to load them as they will be handed over.
     pub fn save_unsaved(&mut self, live: &mut Live) {
         let unsaved =
             self.holdings.iter().filter(|(_, it)| !it.has_been_saved && it.next_save.is_some());
@@ -97,7 +97,7 @@ impl Persistence {
         Change::Put(contents)
     }
 
-    /// `None` if the owner has nothing that may be written.
+    /// Returns `None` if the owner has nothing that may be written.
     fn contents_of(&self, key: &Key, live: &mut Live) -> Option<Contents> {
         let office = &mut *live.office;
         match &self.holdings[key].owner {
@@ -123,7 +123,7 @@ impl Persistence {
                 let bytes = record.bytes.clone()?;
                 Some(Contents { place: String::new(), bytes })
             }
-            // It is written whenever it has changed.
+            // A service of the realm is written by `save_service`, whenever it has changed.
             Owner::RealmService(_) => None,
             Owner::ProcessMailbox
             | Owner::Login(_)
@@ -133,7 +133,7 @@ impl Persistence {
         }
     }
 
-    /// Notes the date and the place in a character, and gives its record.
+    /// Notes the date and the place in a character, and returns its record.
     pub(super) fn character_contents(
         &self,
         character: &mut StoredCharacter,
@@ -144,7 +144,7 @@ impl Persistence {
         Contents { place: place.address, bytes: character.encode() }
     }
 
-    /// `None` if the contents are too long for a record, which their owner is then told.
+    /// Returns `None` if the contents are too long for a record, and then tells their owner so.
     pub(super) fn within_limit(
         &mut self,
         key: &Key,
@@ -183,7 +183,7 @@ pub(super) fn online(key: &Key) -> Option<bool> {
     key.is_character().then_some(true)
 }
 
-/// Adds the rules' part to a character. It runs the studio's code, which may panic.
+/// Adds the rules' part to a character. This runs the studio's code, which may panic.
 pub(super) fn add_state(saved: &mut StoredCharacter, state: &RulesState, rules: &AnyRules) {
     saved.record.rules_bytes = rules.save(state);
     saved.continuity.rules_version = rules.version();

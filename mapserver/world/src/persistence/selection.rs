@@ -27,13 +27,17 @@ use crate::rules::login::CharacterRequest;
 
 /// No list is longer, so that it fits in one message.
 const MAX_CHARACTERS: usize = 64;
-/// Further requests of a client are refused while so many wait.
+/// Further requests of a client are refused while this many wait.
 const MAX_WAITING_REQUESTS: usize = 4;
 /// A client's requests start at least this far apart, since each may write to the store.
 const REQUEST_GAP_TICKS: u64 = SECOND / 10;
 
 /// Names the selection screen of one client.
-pub(super) type Screen = (InstanceId, Handle);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Screen {
+    pub instance: InstanceId,
+    pub handle: Handle,
+}
 
 #[derive(Default)]
 pub(super) struct Selections {
@@ -48,7 +52,7 @@ struct Selection {
     user: Arc<str>,
     /// The token's `data`.
     data: String,
-    step: Step,
+    step: ScreenStep,
     /// The user's characters, or while they are read, those that have come.
     characters: Vec<CharacterSummary>,
     requests: VecDeque<SelectionRequest>,
@@ -56,7 +60,7 @@ struct Selection {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
+enum ScreenStep {
     /// The store is asked which character the client was playing before its route went down.
     Resuming,
     ListIsDue,
@@ -123,12 +127,12 @@ impl Persistence {
         resumes: bool,
     ) {
         if resumes {
-            self.lookups.ask_who_was_played(&user, screen);
+            self.lookups.query_played_character(&user, screen);
         }
         let selection = Selection {
             user,
             data,
-            step: if resumes { Step::Resuming } else { Step::ListIsDue },
+            step: if resumes { ScreenStep::Resuming } else { ScreenStep::ListIsDue },
             characters: Vec::new(),
             requests: VecDeque::new(),
             next_request_at: 0,
@@ -136,12 +140,12 @@ impl Persistence {
         self.selections.screens.insert(screen, selection);
     }
 
-    /// Gives a client the character that it was playing, if one of its user's is in the world. Where that
-    /// could be either of two, the client gets the list, since a guess could give it the wrong one.
+    /// Gives a client the character that it was playing, if one of its user's is in the world. If more
+    /// than one could be meant, the client gets the list, since a guess could give it the wrong one.
     pub(super) fn resume(&mut self, screen: Screen, online: &[OnlineRow], live: &mut Live) {
         let Some(selection) = self.selections.screens.get_mut(&screen) else { return };
-        selection.step = Step::ListIsDue;
-        let address = live.instances.peek(screen.0).map(|entry| &entry.address);
+        selection.step = ScreenStep::ListIsDue;
+        let address = live.instances.peek(screen.instance).map(|entry| &entry.address);
         let mut candidates =
             Vec::from_iter(online.iter().filter(|row| Some(&row.place) == address));
         if candidates.is_empty() {
@@ -154,8 +158,8 @@ impl Persistence {
 
     fn choose(&mut self, screen: Screen, id: &str, live: &mut Live) {
         self.selections.screens.remove(&screen);
-        if let Some(here) = live.instances.instance(screen.0) {
-            here.registry.choose_character(screen.1, id, &mut here.dispatcher);
+        if let Some(here) = live.instances.instance(screen.instance) {
+            here.registry.choose_character(screen.handle, id, &mut here.dispatcher);
         }
     }
 
@@ -173,17 +177,19 @@ impl Persistence {
         }
     }
 
-    /// Call it after each tick.
+    /// Takes each screen one step further, and forgets those whose clients have gone. Call this after
+    /// each tick.
     pub(super) fn advance_selections(&mut self, live: &mut Live) {
         let mut due_requests = Vec::new();
         self.selections.screens.retain(|screen, selection| {
-            let registry = live.instances.peek(screen.0).map(|entry| &entry.instance.registry);
-            let Some(registry) = registry.filter(|it| it.is_waiting(screen.1)) else {
+            let registry =
+                live.instances.peek(screen.instance).map(|entry| &entry.instance.registry);
+            let Some(registry) = registry.filter(|it| it.is_waiting(screen.handle)) else {
                 return false;
             };
             match selection.step {
                 // After a switch, the list must show the character as it has logged out.
-                Step::ListIsDue if !registry.is_logging_out(&selection.user) => {
+                ScreenStep::ListIsDue if !registry.is_logging_out(&selection.user) => {
                     let filter = Filter::User(selection.user.to_string());
                     self.queue.search(Search { filter, after: None, limit: MAX_CHARACTERS });
                     self.selections
@@ -191,9 +197,9 @@ impl Persistence {
                         .entry(selection.user.clone())
                         .or_default()
                         .push(*screen);
-                    selection.step = Step::Searching;
+                    selection.step = ScreenStep::Searching;
                 }
-                Step::Idle if self.now >= selection.next_request_at => {
+                ScreenStep::Idle if self.now >= selection.next_request_at => {
                     due_requests.extend(selection.requests.pop_front().map(|it| (*screen, it)));
                 }
                 _ => {}
@@ -216,8 +222,10 @@ impl Persistence {
         live: &mut Live,
     ) {
         let Some(selection) = self.selections.screens.get_mut(&screen) else { return };
-        let Step::Changing(kind) = selection.step else { panic!("a job outlives its request") };
-        selection.step = if outcome.is_ok() { Step::ListIsDue } else { Step::Idle };
+        let ScreenStep::Changing(kind) = selection.step else {
+            panic!("a job outlives its request")
+        };
+        selection.step = if outcome.is_ok() { ScreenStep::ListIsDue } else { ScreenStep::Idle };
         if let Err(refused) = outcome {
             refuse(screen, kind, &refused, live);
         }
@@ -232,7 +240,7 @@ impl Persistence {
             let Some(selection) = self.selections.screens.get_mut(&screen) else { continue };
             let listed = &found[..found.len().min(MAX_CHARACTERS)];
             selection.characters.clear();
-            selection.step = Step::Reading { unread: listed.len() };
+            selection.step = ScreenStep::Reading { unread: listed.len() };
             for Found { key, .. } in listed {
                 self.selections.reads.insert(self.queue.read(key.clone()), (screen, key.clone()));
             }
@@ -248,7 +256,8 @@ impl Persistence {
             Read::Failed(cause) => Some(Err(cause)),
             Read::Absent => None,
         };
-        // One that cannot be read stays on the list, so that its player does not take it for lost.
+        // A character that cannot be read stays on the list, so that its player does not take it for
+        // lost.
         let summary = summary.map(|summary| {
             summary.unwrap_or_else(|cause| {
                 self.report_unusable(key, &format!("cannot be read: {cause}"), live);
@@ -256,7 +265,7 @@ impl Persistence {
             })
         });
         let Some(selection) = self.selections.screens.get_mut(&screen) else { return };
-        let Step::Reading { unread } = &mut selection.step else {
+        let ScreenStep::Reading { unread } = &mut selection.step else {
             panic!("a read outlives its list")
         };
         selection.characters.extend(summary);
@@ -268,13 +277,17 @@ impl Persistence {
 
     fn send_list(&mut self, screen: Screen, live: &mut Live) {
         let selection = self.selections.screens.get_mut(&screen).expect("the screen is open");
-        selection.step = Step::Idle;
+        selection.step = ScreenStep::Idle;
         selection.characters.sort_by_cached_key(|it| (it.name.to_lowercase(), it.id.clone()));
         let limit = character_limit(live) as u32;
-        let Some(here) = live.instances.instance(screen.0) else { return };
+        let Some(here) = live.instances.instance(screen.instance) else { return };
         let classes = here.registry.class_names();
         let list = CharacterList::new(limit, classes, selection.characters.clone());
-        here.registry.tell_waiting(screen.1, &ToClient::Characters(list), &mut here.dispatcher);
+        here.registry.tell_waiting(
+            screen.handle,
+            &ToClient::Characters(list),
+            &mut here.dispatcher,
+        );
     }
 }
 
@@ -311,7 +324,10 @@ impl Persistence {
                 let id = format!("{:016x}", self.random.u64(..));
                 let asked =
                     CharacterRequest { character: id.clone(), name, class, options, ..asked };
-                (id, CharacterChange::Create(unique, first_contents(screen.0, &asked, live)?))
+                (
+                    id,
+                    CharacterChange::Create(unique, first_contents(screen.instance, &asked, live)?),
+                )
             }
             SelectionRequest::Rename { id, name } => {
                 let class = listed(&id)?.class.clone();
@@ -325,7 +341,7 @@ impl Persistence {
                 (id, CharacterChange::Delete(asked))
             }
         };
-        selection.step = Step::Changing(kind);
+        selection.step = ScreenStep::Changing(kind);
         self.jobs.add(Key { user, name: id.into() }, Job::Selection(screen, change));
         Ok(())
     }
@@ -372,9 +388,9 @@ fn summarize(key: &Key, contents: &Contents, live: &mut Live) -> Result<Characte
 }
 
 fn refuse(screen: Screen, kind: u32, refused: &Refused, live: &mut Live) {
-    if let Some(here) = live.instances.instance(screen.0) {
+    if let Some(here) = live.instances.instance(screen.instance) {
         let message = ToClient::selection_refused(kind, refused.reason, cut(&refused.detail));
-        here.registry.tell_waiting(screen.1, &message, &mut here.dispatcher);
+        here.registry.tell_waiting(screen.handle, &message, &mut here.dispatcher);
     }
 }
 

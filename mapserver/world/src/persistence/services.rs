@@ -44,9 +44,10 @@ pub(super) fn saved_state(contents: &Contents) -> (u32, &[u8]) {
     (version.unwrap_or_default(), &contents.bytes)
 }
 
-/// The index of the record that is the service's, among those of [`service_keys`]. Several have contents
-/// only if processes were merged. Among those that name a version the choice does not depend on the order
-/// of the maps. One that names none was written under the first map.
+/// The index of the record that is the service's, among those of [`service_keys`]. Several records have
+/// contents only if processes were merged. Among records that name a version, the lowest key wins, so
+/// that the order of the maps does not matter. A record that names no version was written under the first
+/// map.
 pub(super) fn choose(records: &[(Key, Option<Contents>)]) -> usize {
     let with_contents = || {
         let numbered = records.iter().enumerate();
@@ -126,13 +127,13 @@ impl Persistence {
 
 /// The records that services open.
 impl Persistence {
-    /// Claims those that were opened in this tick, and releases those that were closed.
+    /// Claims the records that were opened in this tick, and releases those that were closed.
     pub(super) fn follow_open_records(&mut self, live: &mut Live) {
         for name in std::mem::take(&mut live.office.open.changed) {
             let key = record_key(&name);
             let Some(record) = live.office.open.records.get(&name) else { continue };
             if self.holdings.get(&key).is_some_and(|it| matches!(it.owner, Owner::Job(_))) {
-                // It is being deleted, and is looked at again after the next tick.
+                // The record is being deleted, and is looked at again after the next tick.
                 live.office.open.changed.push(name);
             } else if record.is_closing {
                 self.close_record(&key, &name, live);
@@ -159,8 +160,8 @@ impl Persistence {
         self.plan_first_save(key);
     }
 
-    /// Tells the record's service, unless that has closed it itself. One that is in a commit is written
-    /// and released once the commit is settled.
+    /// Closes a record, and tells the service that opened it, unless that service asked for the close. A
+    /// record that is in a commit is written and released once the commit is settled.
     pub(super) fn close_record(&mut self, key: &Key, name: &Arc<str>, live: &mut Live) {
         let record = live.office.open.records.get_mut(name).expect("a record outlives its holding");
         if !std::mem::replace(&mut record.is_closing, true) {

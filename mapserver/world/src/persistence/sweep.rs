@@ -1,8 +1,9 @@
 //! Clearing up after the process that had a map before.
 //!
 //! A character whose client hangs up in the middle of a deploy, a portal or a crash is left online in the
-//! store, with no process that would log it out. An instance that stood empty at a deploy keeps its record.
-//! So a map looks for both, waits as long as it would have waited for its own, and then finishes the job.
+//! store, with no process that would log it out. An instance that stood empty at a deploy keeps its
+//! record. So a map looks for both, waits as long as it would have waited for its own, and then logs the
+//! character out or deletes the instance's record.
 
 use std::collections::BTreeMap;
 
@@ -98,7 +99,8 @@ impl Persistence {
         self.sweep.as_mut().map(|sweep| std::mem::take(&mut sweep.overdue)).unwrap_or_default()
     }
 
-    /// The claim asks nobody to let go, since a living holder will finish the job itself.
+    /// Claims an abandoned record. The claim is passive, since a holder that is alive will clear the
+    /// record up itself.
     pub fn claim_abandoned(&mut self, record: Found, instance: Option<InstanceId>) {
         if self.phase.may_claim() && !self.holdings.contains_key(&record.key) {
             let was_held = record.holder.is_some();
@@ -107,9 +109,10 @@ impl Persistence {
         }
     }
 
-    /// The instances in which abandoned characters are about to log out. They must stay open for that.
+    /// Whether an abandoned character is about to log out in this instance, which must stay open for
+    /// that.
     pub fn is_awaited(&self, id: InstanceId) -> bool {
-        let mut owners = self.queue.patient_claims().map(|key| &self.holdings[key].owner);
+        let mut owners = self.queue.passive_claims().map(|key| &self.holdings[key].owner);
         owners.any(|it| matches!(it, Owner::Abandoned { instance, .. } if *instance == Some(id)))
     }
 
@@ -146,7 +149,7 @@ impl Persistence {
         });
         match created {
             Some(id) => self.note_created(key, instance, id),
-            // Its next login reports why it cannot be read.
+            // The character's next login reports why its record cannot be read.
             None => self.release(key, Change::Keep, Some(false)),
         }
     }

@@ -18,12 +18,12 @@ use crate::rule_limits::PER_SERVICE;
 use crate::rules::service::Record;
 
 const MAX_WAITING: usize = 16_384;
-const PATIENCE_TICKS: u64 = 10 * SECOND;
-/// While commits wait for a record, the process keeps it for so long even if another one asks for it.
+const TIMEOUT_TICKS: u64 = 10 * SECOND;
+/// While commits wait for a record, the process keeps it for this long even if another one asks for it.
 const TURN_TICKS: u64 = SECOND / 2;
-/// A record that was given up is not claimed for so long, so that the process which asked can take it.
+/// A record that was given up is not claimed for this long, so that the process which asked can take it.
 const PAUSE_TICKS: u64 = SECOND / 6;
-/// A record that is open only for commits is closed after so long without one.
+/// A record that is open only for commits is closed after this long without one.
 const UNUSED_TICKS: u64 = 5 * SECOND;
 
 struct WaitingCommit {
@@ -35,9 +35,9 @@ struct WaitingCommit {
 
 /// How commits have used an open record.
 struct Usage {
-    /// The tick at which one first had all its records, this among them.
+    /// The tick at which a commit that needs this record first had all of its records open.
     turn_began: Option<u64>,
-    /// The tick at which one last needed it.
+    /// The tick at which a commit last needed this record.
     used: u64,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct WaitingCommits {
     /// The records that a commit keeps while it waits for one with a higher name.
     kept: BTreeSet<Arc<str>>,
     usage: BTreeMap<Arc<str>, Usage>,
-    /// Each of these records is not claimed for a commit before that tick.
+    /// The tick before which each of these records must not be claimed for a commit.
     pauses: BTreeMap<Arc<str>, u64>,
     next_sweep: u64,
 }
@@ -92,7 +92,7 @@ impl Persistence {
         for request in std::mem::take(&mut live.office.open.commits) {
             if request.commit.is_well_formed() {
                 let characters = BTreeMap::new();
-                let deadline = now + PATIENCE_TICKS;
+                let deadline = now + TIMEOUT_TICKS;
                 self.try_commit(WaitingCommit { request, characters, deadline }, live);
             } else {
                 PendingCommit::refuse(request, CommitError::Malformed, live.office);

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use fangate_map_records::{Change, Contents, Hold, Key, MailChanges, Write, Written};
 
 use super::SECOND;
-use super::pending_mail::{Dependence, Outbox};
+use super::pending_mail::{Dependence, PendingMail};
 use super::queue::Update;
 
-/// A record's last write has no later one to make up for it, and nor has one with mail. If such a write
-/// fails alone, as on a row that somebody has left locked, it is repeated this often.
+/// If a write fails alone, as on a row that somebody has left locked, it is repeated this often when it
+/// is the record's last write or carries mail. No later write would make up for either.
 const RETRY_TICKS: u64 = SECOND;
 /// A last write is given up after this long.
-const LAST_WRITE_PATIENCE: u64 = 30 * SECOND;
-/// What a record or a mail counts as beside its contents.
+const LAST_WRITE_TIMEOUT: u64 = 30 * SECOND;
+/// The bytes that each record or mail counts for in addition to its contents.
 const ROW_BYTES: usize = 512;
 
 /// The tick since which a write has waited, and the sequence number that it had then.
@@ -21,7 +21,7 @@ type Turn = (u64, i64);
 
 /// A write that has failed, and is to be repeated.
 #[derive(Clone, Copy)]
-struct Setback {
+struct Retry {
     first_failure: u64,
     retry_at: u64,
 }
@@ -31,11 +31,11 @@ pub(super) struct WriteQueue {
     /// A later write of a record replaces an earlier one, and takes its turn.
     writes: BTreeMap<Key, (Write, Turn)>,
     turns: BTreeMap<Turn, Key>,
-    setbacks: BTreeMap<Key, Setback>,
+    retries: BTreeMap<Key, Retry>,
     /// The records whose writes go in the next round, however many others wait.
     pub urgent: BTreeSet<Key>,
     /// Only records that have unconfirmed mail have one.
-    pub outboxes: BTreeMap<Key, Outbox>,
+    pub pending_mail: BTreeMap<Key, PendingMail>,
 }
 
 impl WriteQueue {
@@ -63,12 +63,12 @@ impl WriteQueue {
         if let Some((stale, _)) = earlier.take_if(|(write, _)| write.epoch != epoch) {
             self.confirm_mail(&stale);
         }
-        if let Some(outbox) = self.outboxes.get_mut(key) {
+        if let Some(pending) = self.pending_mail.get_mut(key) {
             if change == Change::Keep && hold == Hold::Release {
-                outbox.forget_state();
+                pending.forget_state();
             }
-            if change != Change::Keep || outbox.dependence() == Some(Dependence::None) {
-                outbox.bind(epoch, sequence);
+            if change != Change::Keep || pending.dependence() == Some(Dependence::None) {
+                pending.bind(epoch, sequence);
             }
         }
         *sequence += 1;
@@ -94,21 +94,21 @@ impl WriteQueue {
         Some((write, turn))
     }
 
-    /// Moves the urgent writes into a round, and then the oldest, up to about this many bytes. Gives the tick
-    /// since which the oldest of them has waited.
+    /// Moves the urgent writes into a round, and then the oldest, up to about this many bytes. Returns
+    /// the tick since which the oldest of them has waited.
     pub fn take(&mut self, taken: &mut Vec<Write>, max_bytes: usize, now: u64) -> Option<u64> {
         let mut oldest: Option<u64> = None;
         for key in std::mem::take(&mut self.urgent) {
             let Some((mut write, (since, _))) = self.remove(&key) else { continue };
-            add_mail(&self.outboxes, &mut write);
+            add_mail(&self.pending_mail, &mut write);
             oldest = Some(oldest.unwrap_or(since).min(since));
             taken.push(write);
         }
-        let is_due = |key: &Key| self.setbacks.get(key).is_none_or(|it| now >= it.retry_at);
+        let is_due = |key: &Key| self.retries.get(key).is_none_or(|it| now >= it.retry_at);
         let mut bytes = 0;
         for ((since, _), key) in self.turns.extract_if(.., |_, key| is_due(key)) {
             let (mut write, _) = self.writes.remove(&key).expect("each turn has a write");
-            add_mail(&self.outboxes, &mut write);
+            add_mail(&self.pending_mail, &mut write);
             oldest = Some(oldest.unwrap_or(since).min(since));
             bytes += size_of_write(&write);
             taken.push(write);
@@ -122,18 +122,18 @@ impl WriteQueue {
     /// Gives a commit's write the mail that its state reflects, in case the write before it has not
     /// taken effect.
     pub fn add_mail(&self, write: &mut Write) {
-        add_mail(&self.outboxes, write);
+        add_mail(&self.pending_mail, write);
     }
 
-    /// Takes the answer to a write. False if it is a last write that is to be tried again, so that
-    /// nobody need hear of the failure yet.
+    /// Takes the answer to a write. Returns false for a failed last write that will be tried again, since
+    /// that failure is not reported yet.
     pub fn conclude(&mut self, write: &Write, written: &Written, now: u64) -> bool {
-        let setback = self.setbacks.remove(&write.key);
-        let first_failure = setback.map_or(now, |setback| setback.first_failure);
+        let retry = self.retries.remove(&write.key);
+        let first_failure = retry.map_or(now, |retry| retry.first_failure);
         let is_last = write.hold == Hold::Release;
         let must_repeat = if is_last {
             let has_changes = write.change != Change::Keep || !write.mail.is_empty();
-            has_changes && now < first_failure + LAST_WRITE_PATIENCE
+            has_changes && now < first_failure + LAST_WRITE_TIMEOUT
         } else {
             !write.mail.is_empty()
         };
@@ -142,7 +142,7 @@ impl WriteQueue {
             return true;
         }
         let retry_at = now + RETRY_TICKS;
-        self.setbacks.insert(write.key.clone(), Setback { first_failure, retry_at });
+        self.retries.insert(write.key.clone(), Retry { first_failure, retry_at });
         let mut repeat = write.clone();
         if let Some((mut later, _)) = self.remove(&write.key) {
             if later.epoch == write.epoch {
@@ -159,36 +159,36 @@ impl WriteQueue {
     }
 
     /// A commit with this write has happened. An earlier write that still waits is dropped, since a later
-    /// one without contents would otherwise take over its contents and undo the commit. True if there was
-    /// such a write, which the commit has then made up for.
+    /// one without contents would otherwise take over its contents and undo the commit. Returns true if
+    /// there was such a write, which the commit has then replaced.
     pub fn note_committed(&mut self, write: &Write) -> bool {
         self.confirm_mail(write);
         let is_overtaken =
             self.writes.get(&write.key).is_some_and(|(it, _)| it.sequence < write.sequence);
         if is_overtaken {
             self.remove(&write.key);
-            self.setbacks.remove(&write.key);
+            self.retries.remove(&write.key);
         }
         is_overtaken
     }
 
     fn confirm_mail(&mut self, write: &Write) {
-        if let Some(outbox) = self.outboxes.get_mut(&write.key) {
-            outbox.confirm(write.epoch, write.sequence);
-            if outbox.is_empty() {
-                self.outboxes.remove(&write.key);
+        if let Some(pending) = self.pending_mail.get_mut(&write.key) {
+            pending.confirm(write.epoch, write.sequence);
+            if pending.is_empty() {
+                self.pending_mail.remove(&write.key);
             }
         }
     }
 }
 
-fn add_mail(outboxes: &BTreeMap<Key, Outbox>, write: &mut Write) {
-    if let Some(outbox) = outboxes.get(&write.key) {
-        write.mail = outbox.changes_for(write.epoch, write.sequence);
+fn add_mail(pending_mail: &BTreeMap<Key, PendingMail>, write: &mut Write) {
+    if let Some(pending) = pending_mail.get(&write.key) {
+        write.mail = pending.changes_for(write.epoch, write.sequence);
     }
 }
 
-/// Makes a write do what an earlier one would have done, unless it does otherwise itself.
+/// Merges an earlier write into a later one. Where both set something, the later one wins.
 fn include_earlier(write: &mut Write, earlier: Write) {
     write.is_online = write.is_online.or(earlier.is_online);
     if write.change == Change::Keep {

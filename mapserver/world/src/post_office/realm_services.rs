@@ -73,13 +73,13 @@ impl PostOffice {
         account.last_call <= tick && account.timers.is_empty() && account.open_answers == 0
     }
 
-    /// A service reads nothing from the store and rings no timer while over half of its backlog is used,
+    /// A service reads nothing from the store and fires no timer while over half of its backlog is used,
     /// so that a hook can count on the other half.
     pub fn is_backlogged(&self, id: &ServiceId) -> bool {
         self.services.get(id).is_some_and(|it| it.account.backlog.bytes() > BACKLOG_PER_SERVICE / 2)
     }
 
-    /// Has a service read mail from the store, now.
+    /// Hands mail from the store to a service at once, and returns what the service made of it.
     pub fn read_stored(&mut self, id: &ServiceId, mail: Mail) -> Reading {
         let availability = self.services.get(id).map(|it| &it.account.availability);
         if !matches!(availability, Some(Availability::Ready))

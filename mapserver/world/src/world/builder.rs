@@ -96,13 +96,14 @@ impl WorldBuilder {
         self
     }
 
-    /// Gives the times in [`Stats`](crate::Stats) and in the profile a source. Nothing else reads it.
+    /// Sets the clock for the times in [`Stats`](crate::Stats) and in the profile. Nothing else reads
+    /// that clock.
     pub fn stopwatch(mut self, stopwatch: fn() -> Duration) -> Self {
         self.plan.stopwatch = stopwatch;
         self
     }
 
-    /// Has the profile name typed messages by their variants.
+    /// Makes the profile name typed messages by their variants.
     #[doc(hidden)]
     pub fn variants(mut self, variants: Variants) -> Self {
         self.plan.variants = variants;
@@ -211,8 +212,8 @@ impl Plan {
         Pool::new(count, &self.on_thread_start)
     }
 
-    /// An empty instance. One that has a name runs on one thread at a time, so it has one worker unless
-    /// they are interleaved.
+    /// Builds an empty instance. An instance that has a name runs on one thread at a time, so it has one
+    /// worker unless the workers are interleaved.
     pub fn build(
         &self,
         blueprint: &Blueprint,

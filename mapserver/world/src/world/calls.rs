@@ -7,7 +7,7 @@ use crate::call::{Call, CallError, Callee};
 
 #[doc(hidden)]
 impl World {
-    /// Begins a call, and gives its number.
+    /// Begins a call, and returns its number.
     pub fn start_call(&mut self, callee: Callee, call: Call) -> u64 {
         self.persistence.start_call(callee, call)
     }

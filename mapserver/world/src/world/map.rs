@@ -18,7 +18,7 @@ use crate::task::context::Blueprint;
 const SLEEP_AFTER_TICKS: u64 = TICKS_PER_SECOND as u64;
 
 pub(super) struct Map {
-    /// What it is linked under.
+    /// The name under which the map is linked to gateways.
     pub name: String,
     pub blueprint: Blueprint,
     /// Its one instance, unless it is instanced.
@@ -27,10 +27,10 @@ pub(super) struct Map {
     pub instances: HashMap<Box<str>, InstanceId>,
     /// The instance of each client and offer.
     routes: HashMap<Handle, InstanceId>,
-    /// The places that are taken in all its instances. It can be too high until the next tick, but never
-    /// too low.
+    /// The places that are taken in all its instances. The count can be too high until the next tick, but
+    /// never too low.
     places_taken: usize,
-    /// Instances in the order in which they fell empty, each with that tick. An entry is void once
+    /// Instances in the order in which they fell empty, each with that tick. An entry is ignored once
     /// somebody has entered.
     emptied: VecDeque<(u64, InstanceId)>,
     /// The commands of the last tick, and the refusals since then.
@@ -132,7 +132,7 @@ impl World {
                 let address = entry.address.clone();
                 entry.instance.handle(event.clone());
                 if client.cause == Cause::Transfer {
-                    self.store_traveller(client, address);
+                    self.store_transferred(client, address);
                 }
                 self.serve_memory_store();
             }
@@ -190,14 +190,15 @@ impl World {
         Ok(id)
     }
 
-    /// The instance at `name` or `name/instance`. `None` if the map is not here, or has too many.
+    /// The instance at `name` or `name/instance`. Returns `None` if the map is not here, or has too many
+    /// instances.
     pub(super) fn find_or_open_at(&mut self, address: &str) -> Option<InstanceId> {
         let (name, instance) = address.split_once('/').unwrap_or((address, ""));
         let index = self.maps.iter().position(|map| map.name == name)?;
         self.maps[index].only.or_else(|| self.find_or_open(index, instance))
     }
 
-    /// `None` if the map has too many instances.
+    /// Finds or opens an instance. Returns `None` if the map has too many.
     fn find_or_open(&mut self, index: usize, name: &str) -> Option<InstanceId> {
         let map = &self.maps[index];
         if let Some(id) = map.instances.get(name) {
@@ -233,7 +234,8 @@ impl World {
         })
     }
 
-    /// Call it at the end of a tick. It lets empty instances sleep, and closes those whose time is up.
+    /// Lets empty instances sleep, and closes those that have been empty for `instance_linger`. Call this
+    /// at the end of a tick.
     pub(super) fn rest_empty_instances(&mut self) {
         let now = self.own_stats.ticks;
         for map in &mut self.maps {
@@ -269,7 +271,7 @@ impl World {
             return;
         };
         if entry.instance.has_departures() || self.persistence.is_awaited(id) {
-            // It counts as newly empty from the next tick on.
+            // The instance counts as newly empty from the next tick on.
             self.instances.get(id).expect("it was just looked at").empty_since = None;
             return;
         }

@@ -59,14 +59,15 @@ pub struct World {
 
 /// Running.
 impl World {
-    /// Takes in an event from the backend SDK, for the first map. It has its effect in the next tick.
+    /// Takes in an event from the backend SDK, for the first map. The event has its effect in the next
+    /// tick.
     #[inline]
     pub fn handle(&mut self, event: Event) {
         self.handle_for(0, event);
     }
 
-    /// Runs a sixtieth of a second, and gives the first map's commands. They must be flushed before the
-    /// next tick.
+    /// Runs a sixtieth of a second, and returns the first map's commands. Those commands must be flushed
+    /// before the next tick.
     pub fn tick(&mut self) -> &mut Batch {
         let now = self.time() + 1;
         self.profile.set_time(now, self.profile.starts_period(now).then(|| self.stats()));
@@ -102,11 +103,11 @@ impl World {
         self.commands(0)
     }
 
-    /// Begins the next tick's scoping, roaming and path searches on all workers, and returns when they are done or
-    /// `is_due` gives true. Each worker asks that before each small job.
+    /// Begins the next tick's scoping, roaming and path searches on all workers, and returns when they
+    /// are done or `is_due` returns true. Each worker asks that before each small job.
     ///
-    /// Call it after a tick's commands have been flushed, in place of sleeping. It makes the next tick
-    /// shorter and changes nothing else, since the tick does whatever is left.
+    /// Call this after a tick's commands have been flushed, instead of sleeping. Working ahead makes the
+    /// next tick shorter and changes nothing else, since the tick does whatever is left.
     pub fn work_ahead(&mut self, is_due: impl Fn() -> bool + Send + Sync + 'static) {
         if !is_due() {
             self.instances.work_ahead(Arc::new(is_due), &self.pool);
@@ -135,7 +136,8 @@ impl World {
         });
     }
 
-    /// What the store has caused since the instances ticked need not wait for the next tick.
+    /// Collects the commands that were given after the instances ticked, such as those that the store
+    /// caused, so that they need not wait for the next tick.
     fn collect_late_commands(&mut self) {
         self.instances.for_each_awake(|entry| {
             entry.instance.move_commands(&mut self.maps[entry.map].commands);
@@ -152,7 +154,7 @@ impl World {
         &mut self.maps[map].commands
     }
 
-    /// Notes that time passed without ticks. Call it before taking the events of that time, so that
+    /// Notes that time passed without ticks. Call this before taking the events of that time, so that
     /// clients are not blamed for having moved and spoken meanwhile.
     pub fn lose_ticks(&mut self, ticks: u32) {
         if ticks == 0 {
@@ -200,7 +202,8 @@ impl World {
         self.with_persistence(|persistence, live| persistence.end(ending, live));
     }
 
-    /// Why the world is ending, once it is. It ends by itself when the store says that it has lost a map.
+    /// Why the world is ending, once it is. A world ends by itself when the store says that it has lost a
+    /// map.
     #[doc(hidden)]
     pub fn ending(&self) -> Option<&Ending> {
         self.persistence.ending()
@@ -211,8 +214,8 @@ impl World {
         self.persistence.is_ready_to_dismiss(&self.instances)
     }
 
-    /// Makes every character leave in the next tick, without waiting, and then lets go of every record.
-    /// One whose transfer is undecided is [discarded](crate::Departure::Discarded).
+    /// Makes every character leave in the next tick, without waiting, and then releases every record. A
+    /// character whose transfer is undecided is [discarded](crate::Departure::Discarded).
     pub fn dismiss_players(&mut self) {
         self.with_persistence(Persistence::dismiss_characters);
     }
@@ -223,7 +226,7 @@ impl World {
     }
 }
 
-/// Looking on.
+/// Counters and other state, for reports and tests.
 impl World {
     /// The counters of all instances and services, past and present.
     pub fn stats(&self) -> Stats {
@@ -261,7 +264,7 @@ impl World {
         self.instances.creatures()
     }
 
-    /// What each map is linked under, by its index.
+    /// The name under which each map is linked, by its index.
     #[doc(hidden)]
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.maps.iter().map(|map| &map.name[..])

@@ -83,7 +83,7 @@ fn lines_of_map(map: &str, lines: &[String]) -> Vec<String> {
 
 #[doc(hidden)]
 impl World {
-    /// The first step of a reload. It copies no content.
+    /// The first step of a reload. No content is copied.
     pub fn reloader(&self) -> Reloader {
         let maps = self.maps.iter().map(|map| (map.name.clone(), map.blueprint.clone()));
         Reloader { rules: self.plan.rules.clone(), maps: maps.collect() }

@@ -71,17 +71,19 @@ impl World {
         let mut found = Vec::new();
         for entry in self.instances.awake() {
             if address.is_none_or(|address| address == entry.address) {
-                found.extend(entry.instance.registry.roll().map(|character| (character, entry)));
+                found.extend(
+                    entry.instance.registry.list_characters().map(|character| (character, entry)),
+                );
             }
         }
-        found.sort_unstable_by_key(|((user, ..), _)| *user);
+        found.sort_unstable_by_key(|(character, _)| character.user);
         let mut reports = Vec::new();
-        for ((user, id, is_playing), entry) in found.into_iter().take(limit) {
-            let position = entry.instance.position(id).unwrap_or_default();
+        for (character, entry) in found.into_iter().take(limit) {
+            let position = entry.instance.position(character.id).unwrap_or_default();
             reports.push(PlayerReport {
-                user: user.into(),
+                user: character.user.into(),
                 address: entry.address.clone(),
-                state: if is_playing { "playing" } else { "lingering" },
+                state: if character.has_client { "playing" } else { "lingering" },
                 position: position.round().as_ivec3().to_array(),
             });
         }

@@ -32,7 +32,7 @@ impl World {
     }
 
     /// Loads every character and service that is live on this world's maps in another process, without
-    /// claiming any, and gives the number of characters.
+    /// claiming any, and returns the number of characters.
     pub fn prove(&self, database: &mut dyn Database) -> Result<usize> {
         prove(database, &self.map_names(), &self.plan.rules, &self.plan.settings.drop_fields)
     }
@@ -98,7 +98,8 @@ impl World {
         }
     }
 
-    /// The renewal of the lease that is due, if one is. It must not wait for a round.
+    /// The renewal of the lease that is due, if one is. Run it on its own connection, since it must not
+    /// wait for a round.
     pub fn next_renewal(&mut self) -> Option<Renewal> {
         self.persistence.next_renewal()
     }
@@ -161,10 +162,10 @@ impl World {
 
     /// No other process writes to a store in memory. So a character that comes from another world is put
     /// there as its source would have put it.
-    pub(super) fn store_traveller(&mut self, traveller: &Attachment, address: String) {
+    pub(super) fn store_transferred(&mut self, attachment: &Attachment, address: String) {
         let Some(store) = &mut self.memory else { return };
-        let Ok(state) = PortalState::read(&traveller.state) else { return };
-        let (Ok(key), true) = (state.key(&traveller.user), state.is_whole()) else { return };
+        let Ok(state) = PortalState::read(&attachment.state) else { return };
+        let (Ok(key), true) = (state.key(&attachment.user), state.is_whole()) else { return };
         let stored = store.run(&Round { reads: vec![key.clone()], ..Round::default() }).read;
         if !matches!(&stored[..], [Read::Contents(contents)] if contents.bytes == state.record) {
             store.put(key, Contents { place: address, bytes: state.record.into() });

@@ -21,7 +21,7 @@ impl Persistence {
         self.lookups.entered.push(Entered { key: key.clone(), needs_contents, since: self.now });
     }
 
-    /// Marks the records of those who have entered as online.
+    /// Marks the records of the characters that have entered as online.
     pub(super) fn write_entries(&mut self, live: &mut Live) {
         for entered in std::mem::take(&mut self.lookups.entered) {
             let key = &entered.key;
@@ -43,12 +43,14 @@ impl Persistence {
         }
     }
 
-    /// The write with this sequence number changes a character's presence.
+    /// Notes that the write with this sequence number changes a character's presence, so that the
+    /// bulletin announces the change once the write is answered.
     pub(in crate::persistence) fn announce_once_stored(&mut self, key: &Key, sequence: i64) {
         self.lookups.unannounced.insert(key.clone(), sequence);
     }
 
-    /// The store has answered a write, up to this sequence number. Whoever asks now finds the change.
+    /// Announces a change of presence, now that the store has answered the record's writes up to this
+    /// sequence number. A process that reads the bulletin then finds the change in the store.
     pub(super) fn announce_if_due(&mut self, key: &Key, sequence: i64) {
         let lookups = &mut self.lookups;
         let Some(awaited) = lookups.unannounced.get(key) else { return };

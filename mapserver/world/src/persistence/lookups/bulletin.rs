@@ -1,9 +1,9 @@
 //! How a process tells the others whose presence has changed.
 //!
-//! A bulletin is only a hint, since the records say where everybody is. It holds the number of changes that
-//! its process has ever made, as a little-endian `u64`, and then a little-endian `u32` hash of the user of
-//! each of the latest ones. A reader that has missed more than it holds asks about all whom it watches. So does
-//! the reader of an empty bulletin, which is what an operator's tool writes.
+//! A bulletin is only a hint, since the records say where everybody is. A bulletin holds the number of
+//! changes that its process has ever made, as a little-endian `u64`, and then a little-endian `u32` hash
+//! of the user of each of the latest ones. A reader that has missed more than it holds asks about all
+//! whom it watches. An operator's tool writes an empty bulletin, which has the same effect.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,7 +13,7 @@ use crate::persistence::SECOND;
 
 /// A change stays in the bulletin this long, which is many times the readers' interval.
 const KEPT_TICKS: u64 = 2 * SECOND;
-/// So many fit in a bulletin's 16 KiB.
+/// The number of hashes that fit in a bulletin's 16 KiB.
 const MAX_KEPT: usize = 4000;
 /// A bulletin is written, and the others' are read, at most this often.
 const INTERVAL_TICKS: u64 = SECOND / 10;
@@ -57,7 +57,7 @@ impl BulletinWriter {
 /// Whose presence may have changed.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Changed {
-    /// That of the users with these hashes.
+    /// The users with these hashes may have changed.
     Users(Vec<u32>),
     Anybody,
 }
@@ -75,7 +75,8 @@ pub(super) struct BulletinReader {
 }
 
 impl BulletinReader {
-    /// The bulletins that it knows, if it is time to ask for newer ones.
+    /// If it is time to ask for newer bulletins, returns the sequence number of the last one seen from
+    /// each process.
     pub fn take_due(&mut self, now: u64) -> Option<Vec<(Holder, i64)>> {
         if now < self.next_read {
             return None;

@@ -18,7 +18,7 @@ use self::presence::PresenceTracker;
 use self::queue::{LookupQueue, PendingEdit};
 use super::deploy::view_character;
 use super::jobs::{Job, NamedCharacter};
-use super::queue::Answer;
+use super::queue::StoreAnswer;
 use super::selection::Screen;
 use super::services::saved_state;
 use super::{Live, Persistence};
@@ -37,7 +37,7 @@ const PRESENCE_QUERIES_PER_ROUND: usize = 4;
 /// What the answer to an edit is for.
 enum EditPurpose {
     Reply(Asker),
-    /// Its author hears only of a failure.
+    /// The edit's author hears only of a failure.
     Silent(Address),
     Bulletin,
     Selection(NamedCharacter),
@@ -49,10 +49,10 @@ enum EditPurpose {
 enum QueryPurpose {
     Reply(Asker),
     Presence(Vec<Arc<str>>),
-    /// The name of whom the call with this number is for.
+    /// The query finds the callee of the operator's call with this number.
     Callee(u64),
     Bulletins,
-    /// To find the character that a client was playing.
+    /// The query finds the character that a client was playing.
     Resume(Screen),
 }
 
@@ -98,7 +98,7 @@ impl LookupState {
         self.queue.len() > 0 || self.presence.has_questions()
     }
 
-    /// These holders, and those on whose lives somebody's presence rests.
+    /// Adds to `holders` the processes whose liveness decides whether a watched user is online.
     pub fn with_watched_holders(&self, mut holders: BTreeSet<Holder>) -> BTreeSet<Holder> {
         holders.extend(self.presence.holders());
         holders
@@ -109,7 +109,7 @@ impl LookupState {
     }
 
     /// Asks which of a user's characters are in the world.
-    pub fn ask_who_was_played(&mut self, user: &str, screen: Screen) {
+    pub fn query_played_character(&mut self, user: &str, screen: Screen) {
         self.queue.query(Query::Online(vec![user.into()]), QueryPurpose::Resume(screen));
     }
 
@@ -149,7 +149,7 @@ impl LookupState {
 
 /// Requests.
 impl Persistence {
-    /// Call it after each tick.
+    /// Starts the services' lookups, and handles changes of presence. Call this after each tick.
     pub(super) fn advance_lookups(&mut self, live: &mut Live) {
         live.office.open.lookups.date_ms = self.date_ms();
         for request in std::mem::take(&mut live.office.open.lookups.requests) {
@@ -190,7 +190,8 @@ impl Persistence {
                 self.lookups.audit_lines += 1;
                 let id =
                     format!("{:016x}-line-{:012}", self.options.holder, self.lookups.audit_lines);
-                // What the line tells of has happened, even if its author has lost its record since.
+                // The line needs no fence, since the event that it records has happened even if its
+                // author has lost its record since.
                 let action = Action::Audit { id, memo, party: record };
                 self.lookups.queue.edit(PendingEdit { fence: None, action, purpose });
             }
@@ -207,7 +208,7 @@ impl Persistence {
         self.lookups.queue.query(query, QueryPurpose::Callee(number));
     }
 
-    /// Asks where the user whom the call with this number is for plays.
+    /// Asks where a user is playing, for the call with this number.
     pub(super) fn locate_callee(&mut self, number: u64, user: &str) {
         self.lookups.queue.query(Query::Online(vec![user.into()]), QueryPurpose::Callee(number));
     }
@@ -279,18 +280,19 @@ impl Persistence {
         self.post_presence(live);
     }
 
-    /// Takes any answer, for the sake of the writes that a deletion or a bulletin waits for.
-    pub(super) fn follow_write(&mut self, answer: &Answer, live: &mut Live) {
+    /// Follows the writes that a deletion or a bulletin waits for. Call this with each of the store's
+    /// answers.
+    pub(super) fn follow_write(&mut self, answer: &StoreAnswer, live: &mut Live) {
         match answer {
-            Answer::Stored(key, sequence) => {
+            StoreAnswer::Stored(key, sequence) => {
                 self.announce_if_due(key, *sequence);
                 self.note_deleted(key, *sequence, live);
             }
-            Answer::Lost(key, _) => {
+            StoreAnswer::Lost(key, _) => {
                 self.announce_if_due(key, i64::MAX);
                 self.repeat_deletion(key);
             }
-            Answer::WriteFailed(key, _) => {
+            StoreAnswer::WriteFailed(key, _) => {
                 self.announce_if_due(key, i64::MAX);
                 self.fail_deletion(key, live);
             }

@@ -1,8 +1,9 @@
 //! Who watches whom, and what each watcher has been told.
 //!
-//! A user is online if a record of its is marked so, and the process that claimed that record last still
-//! raises its lease. A watched user is asked about only when a [bulletin](super::bulletin) names it, or when
-//! such a process dies or comes back. So players send no heartbeat, and a quiet realm costs nothing.
+//! A user is online if one of the user's records is marked so, and the process that claimed that record
+//! last still raises its lease. A watched user is asked about only when a [bulletin](super::bulletin)
+//! names it, or when such a process dies or comes back. So players send no heartbeat, and a quiet realm
+//! costs nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::persistence::lease::Liveness;
 /// The most entries on all the watchers' lists together.
 const MAX_WATCHES: usize = 1 << 21;
 const USERS_PER_QUERY: usize = 1024;
-/// The leases of so many dead processes are watched, in case one of them was only frozen.
+/// The leases of up to this many dead processes are watched, in case one of them was only frozen.
 const MAX_DEAD_HOLDERS: usize = 64;
 const RETRY_TICKS: u64 = SECOND;
 
@@ -28,18 +29,18 @@ type User = Arc<str>;
 #[derive(Default)]
 struct Watched {
     watchers: BTreeSet<Address>,
-    /// What they have been told. `None` until the store has first answered.
+    /// What the watchers have been told, or `None` until the store has first answered.
     told: Option<Vec<Whereabouts>>,
-    /// The processes on whose lives that rests.
+    /// The processes whose liveness that answer depends on.
     holders: Vec<Holder>,
 }
 
 #[derive(Default)]
 pub(super) struct PresenceTracker {
     lists: BTreeMap<Address, Vec<User>>,
-    /// The sum of their lengths.
+    /// The total length of all `lists`.
     watches: usize,
-    /// By the hash of each user, so that a bulletin finds it.
+    /// The watched users, ordered by hash, since a bulletin names users only by their hashes.
     watched: BTreeMap<(u32, User), Watched>,
     /// The calls of `locate` that wait for each user.
     askers: BTreeMap<User, Vec<Asker>>,
@@ -64,7 +65,7 @@ impl PresenceTracker {
         self.askers.entry(user).or_default().push(asker);
     }
 
-    /// Replaces a watcher's list. After an error it keeps the one that it had.
+    /// Replaces a watcher's list. After an error the watcher keeps its old list.
     pub fn watch(&mut self, watcher: &Address, mut users: Vec<User>) -> Result<(), LookupError> {
         users.sort();
         users.dedup();
@@ -195,7 +196,8 @@ impl PresenceTracker {
         }
     }
 
-    /// `None` until it is known of each row's process whether it lives.
+    /// Returns the characters whose processes are alive, or `None` while the liveness of any row's
+    /// process is unknown.
     fn living_characters(&mut self, rows: &[OnlineRow], own: Holder) -> Option<Vec<Whereabouts>> {
         let mut characters = Vec::new();
         let mut is_decided = true;

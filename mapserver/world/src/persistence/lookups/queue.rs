@@ -12,7 +12,7 @@ use crate::lookups::request::Asker;
 const EDITS_PER_ROUND: usize = 4096;
 /// A round takes no further queries once their answers may have this many rows.
 const ROWS_PER_ROUND: usize = 8192;
-/// What a query counts as beside its rows.
+/// The rows that each query counts for in addition to those of its answer.
 const ROWS_PER_QUERY: usize = 8;
 
 /// An edit that has no sequence number yet, and what its answer is for.
@@ -51,7 +51,8 @@ pub(super) struct LookupQueue<E, Q> {
     scores: HashMap<(String, Key), PendingEdit<E>>,
     queries: VecDeque<(Query, Q)>,
     id_askers: Vec<Asker>,
-    /// It stays until it is answered, so that a failed round repeats it as it was.
+    /// The current batch. It is kept until the store answers, so that a failed round is repeated
+    /// unchanged.
     under_way: Option<Batch<E, Q>>,
 }
 
@@ -145,7 +146,8 @@ impl<E, Q> LookupQueue<E, Q> {
         batch
     }
 
-    /// `None` also before a second edit of one record's name, which must wait for the next round.
+    /// Takes the next edit. Returns `None` if there is none, or if it is a second edit of one record's
+    /// name, which must wait for the next round.
     fn next_edit(&mut self, renamed: &mut BTreeSet<Key>) -> Option<PendingEdit<E>> {
         let may_go = |waiting: &mut Waiting<E>| match waiting {
             Waiting::Other(edit) => match &edit.action {
