@@ -9,7 +9,7 @@ use glam::{Vec2, Vec3};
 use super::dodge::Dodge;
 use super::hiding::Hiding;
 use super::script::Script;
-use super::walk::Journey;
+use super::walk::ActiveRoute;
 use crate::character_record::RulesState;
 use crate::content::{Archetype, Content, Kind, Targets};
 use crate::id::CreatureId;
@@ -55,7 +55,7 @@ pub(crate) struct Body {
     /// Whom an NPC is fighting. Its skills treat that creature as an enemy, whatever its faction.
     pub foe: Option<CreatureId>,
     /// The route that an NPC last took, on a map with terrain.
-    pub journey: Option<Box<Journey>>,
+    pub journey: Option<Box<ActiveRoute>>,
     /// It has a search in a worker's queue, and may have no second one.
     pub awaits_path: bool,
     /// Tells a timer of the current cast or status from a stale one.

@@ -32,21 +32,23 @@ impl Body {
     }
 
     /// Does nothing for a creature that cannot be hit. Health above the new limit is lost.
-    pub fn set_max_health(&mut self, most: u32, cx: &mut Context) {
+    pub fn set_max_health(&mut self, max_health: u32, cx: &mut Context) {
         let usual = self.archetype(cx.content).health;
-        let most = most.max(1);
-        if usual == 0 || most == self.max_health(cx.content) {
+        let max_health = max_health.max(1);
+        if usual == 0 || max_health == self.max_health(cx.content) {
             return;
         }
-        if self.ghost.health > most {
-            self.lose_health(self.ghost.health - most, None, cx);
+        if self.ghost.health > max_health {
+            self.lose_health(self.ghost.health - max_health, None, cx);
         }
-        self.change(cx, |condition| condition.max_health = (most != usual).then_some(most));
+        self.change(cx, |condition| {
+            condition.max_health = (max_health != usual).then_some(max_health)
+        });
         self.replicate_health(cx);
     }
 
     pub fn replicate_health(&self, cx: &mut Context) {
-        let health = Health { now: self.ghost.health, most: self.max_health(cx.content) };
+        let health = Health { current: self.ghost.health, max: self.max_health(cx.content) };
         cx.out.region_tasks.push(RegionTask::Health(self.id, health));
     }
 }

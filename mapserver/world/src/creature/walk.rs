@@ -14,7 +14,7 @@ const STALE_SHARE: f32 = 0.2;
 const SAME_GOAL: f32 = 0.05;
 
 /// A route, with the point for which it was found.
-pub(crate) struct Journey {
+pub(crate) struct ActiveRoute {
     goal: Vec3,
     route: Route,
     /// Where the body was when it last followed the route, or asked for it.
@@ -23,7 +23,7 @@ pub(crate) struct Journey {
     closed_doors: DoorSet,
 }
 
-impl Journey {
+impl ActiveRoute {
     /// A teleport or a push ends a journey, and so does a door that opens or closes.
     fn holds(&self, position: Vec3, terrain: &Terrain) -> bool {
         self.position == position && self.closed_doors == terrain.closed_doors()
@@ -36,7 +36,7 @@ impl Body {
         let FoundPath { points: [position, goal], closed_doors, route } = found;
         self.awaits_path = false;
         if position == self.motion.position {
-            self.journey = Some(Box::new(Journey { goal, route, position, closed_doors }));
+            self.journey = Some(Box::new(ActiveRoute { goal, route, position, closed_doors }));
         }
     }
 }
@@ -69,7 +69,7 @@ pub(super) fn step(
             Ok(route) => {
                 let closed_doors = terrain.closed_doors();
                 body.journey =
-                    Some(Box::new(Journey { goal, route, position: from, closed_doors }));
+                    Some(Box::new(ActiveRoute { goal, route, position: from, closed_doors }));
             }
             Err(PathError::Busy) if is_under_way(body) => {}
             Err(PathError::Busy) => {

@@ -34,7 +34,7 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
             if player.movement.frozen {
                 // If the transfer has happened, its departure follows in this tick.
                 body.script().sealed_in = Some(cx.tick);
-                cx.after(1, body.id, RuleTask::Stayed);
+                cx.after(1, body.id, RuleTask::TransferFailed);
             }
             player.detach(body, cx);
         }

@@ -39,7 +39,7 @@ pub(super) fn run(creature: &mut Creature, task: RuleTask, rules: &AnyRules, cx:
             creature.body.script().is_leaving = false;
         }
         RuleTask::Depart(departure) => depart(creature, departure, rules, cx),
-        RuleTask::Stayed => {
+        RuleTask::TransferFailed => {
             call_hook(creature, cx, |state, actor| rules.transfer_failed(state, actor));
         }
     }
@@ -131,7 +131,7 @@ fn start_transfer(
     let Role::Player(player) = &mut creature.role else { return };
     if !player.can_transfer(&creature.body) {
         player.movement.delay_next_portal(cx.tick);
-        return cx.post(creature.body.id, RuleTask::Stayed);
+        return cx.post(creature.body.id, RuleTask::TransferFailed);
     }
     let asked = call_hook(creature, cx, |state, actor| {
         let to = rules.transfer(state, actor, &destination.to)?;

@@ -30,7 +30,7 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
             | RuleTask::Revive(_)
             | RuleTask::Transfer(_)
             | RuleTask::Depart(_)
-            | RuleTask::Stayed,
+            | RuleTask::TransferFailed,
         ) => {}
         Task::Create(_) => panic!("{gone:?} was given a slot that is occupied"),
         // The observer's next scoping pass misses the creature in the replica, and drops it.

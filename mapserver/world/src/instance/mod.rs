@@ -225,7 +225,7 @@ impl Instance {
             InstanceTask::Birth(birth) => {
                 self.create_creature(birth);
             }
-            InstanceTask::Summon(birth, letter) => match self.create_creature(birth) {
+            InstanceTask::SpawnWithMail(birth, letter) => match self.create_creature(birth) {
                 Some(id) => self.dispatcher.post(id, RuleTask::Mail(letter)),
                 None => {
                     self.dispatcher.stats.mail_returned += 1;

@@ -29,7 +29,7 @@ pub(crate) trait Caller {
     fn watch_limit(&self) -> usize;
 
     /// Counts one call against its limit on mail in a tick. False at that limit.
-    fn take_turn(&mut self) -> bool;
+    fn try_count_mail(&mut self) -> bool;
 
     fn new_answer(&mut self) -> Option<Answer>;
 
@@ -268,7 +268,7 @@ impl Realm<'_> {
         question: Question,
         tag: impl Any + Send,
     ) -> Result<(), LookupError> {
-        if !self.0.take_turn() {
+        if !self.0.try_count_mail() {
             return Err(LookupError::TooMany);
         }
         let answer = self.0.new_answer().ok_or(LookupError::TooMany)?;
@@ -277,7 +277,7 @@ impl Realm<'_> {
     }
 
     fn submit(&mut self, lookup: Lookup) -> Result<(), LookupError> {
-        if !self.0.take_turn() {
+        if !self.0.try_count_mail() {
             return Err(LookupError::TooMany);
         }
         self.0.submit(lookup);

@@ -46,7 +46,7 @@ pub(crate) fn call_hook<R>(
             Some(result)
         }
         Err(_) => {
-            condemn(creature, state, cx);
+            remove_after_panic(creature, state, cx);
             None
         }
     }
@@ -54,7 +54,7 @@ pub(crate) fn call_hook<R>(
 
 /// Drops a state that a panic has left in doubt, and has its creature removed.
 #[cold]
-fn condemn(creature: &mut Creature, state: RulesState, cx: &mut Context) {
+fn remove_after_panic(creature: &mut Creature, state: RulesState, cx: &mut Context) {
     cx.local.stats.hook_panics += 1;
     catch_panic(&mut cx.local.stats, || drop(state));
     creature.body.script().has_panicked = true;

@@ -273,7 +273,7 @@ impl ServiceContext<'_> {
     /// Posts a value, which arrives in the next tick. A service is in no world, so it reaches a
     /// creature by [`Mail::sender`] or [`Actor::address`](crate::Actor::address), not by its id.
     pub fn post<T: Any + Send>(&mut self, to: impl Into<Address>, value: T) -> Result<(), T> {
-        if !self.take_turn_to_post() {
+        if !self.try_count_mail() {
             return Err(value);
         }
         self.stats.mail_posted += 1;
@@ -281,7 +281,7 @@ impl ServiceContext<'_> {
         Ok(())
     }
 
-    pub(super) fn take_turn_to_post(&mut self) -> bool {
+    pub(super) fn try_count_mail(&mut self) -> bool {
         if self.account.posted_in_tick >= PER_SERVICE {
             self.stats.mail_refused += 1;
             return false;
@@ -335,7 +335,7 @@ impl ServiceContext<'_> {
         let route = self.directory.route(&to, kind)?;
         let charge = self.account.backlog.charge(&payload, BACKLOG_PER_SERVICE);
         let charge = charge.inspect_err(|_| self.stats.mail_refused += 1)?;
-        if !self.take_turn_to_post() {
+        if !self.try_count_mail() {
             return Err(SendError::Backlog);
         }
         self.stats.mail_posted += 1;
@@ -380,7 +380,7 @@ impl ServiceContext<'_> {
 
     /// Moves value between characters and records. It counts as one mail.
     pub fn commit(&mut self, commit: Commit) -> Result<(), Commit> {
-        if !self.take_turn_to_post() {
+        if !self.try_count_mail() {
             return Err(commit);
         }
         self.open.commits.push(CommitRequest { commit, author: self.address() });

@@ -37,8 +37,8 @@ impl Caller for ServiceContext<'_> {
         PER_SERVICE
     }
 
-    fn take_turn(&mut self) -> bool {
-        self.take_turn_to_post()
+    fn try_count_mail(&mut self) -> bool {
+        self.try_count_mail()
     }
 
     fn new_answer(&mut self) -> Option<Answer> {

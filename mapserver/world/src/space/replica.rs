@@ -99,8 +99,8 @@ impl Located for Point {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Health {
-    pub now: u32,
-    pub most: u32,
+    pub current: u32,
+    pub max: u32,
 }
 
 /// A change to every replica.

@@ -97,7 +97,7 @@ pub(crate) enum RuleTask {
     /// A departure that has waited for the tick's last mail.
     Depart(Departure),
     /// Its transfer did not happen.
-    Stayed,
+    TransferFailed,
 }
 
 /// What follows from a creature's being hidden.
@@ -282,7 +282,7 @@ pub(crate) enum InstanceTask {
     /// A message from this client could not be parsed.
     Malformed(Handle),
     /// A birth that the rules ask for, with the new creature's first mail.
-    Summon(Box<Birth>, Mail),
+    SpawnWithMail(Box<Birth>, Mail),
     /// Mail for a user, a service or another world.
     Mail(Mail),
     Count(&'static str, u64),

@@ -19,6 +19,16 @@ pub(super) struct TerrainCheck {
     is_watched: bool,
 }
 
+/// The limits that one reported move must keep to.
+#[derive(Clone, Copy)]
+pub(super) struct MoveLimits {
+    pub max_metres: f32,
+    /// The player's top speed, before the tolerance is added.
+    pub metres_per_second: f32,
+    /// How much later than usual the report may be.
+    pub extra_delay_seconds: f32,
+}
+
 fn now(cx: &Context) -> f64 {
     cx.real_tick() as f64 / f64::from(TICKS_PER_SECOND)
 }
@@ -44,26 +54,26 @@ impl TerrainCheck {
         }
     }
 
-    /// Where a legal move ends, and what it costs of the `budget`. Climbs and falls are free. The
-    /// report may be `delay` seconds later than usual.
+    /// Returns where a legal move ends and how many metres it costs, or `None` for an illegal move.
+    /// Climbs and falls cost nothing.
     pub fn check(
         &mut self,
         terrain: &Terrain,
         to: Vec3,
-        [budget, speed, delay]: [f32; 3],
+        limits: MoveLimits,
         body: &Body,
         cx: &mut Context,
     ) -> Option<(Vec3, f32)> {
         let from = body.motion.position;
         // A client's own arithmetic may put it just under ground that is at 0.
         let is_on_map = to.z > -terrain.walker().step && cx.map.contains(to.with_z(to.z.max(0.0)));
-        if !is_on_map || from.truncate().distance(to.truncate()) > budget {
+        if !is_on_map || from.truncate().distance(to.truncate()) > limits.max_metres {
             return None;
         }
-        let mut pace = pace(speed, cx);
-        pace.lateness += delay;
+        let mut pace = pace(limits.metres_per_second, cx);
+        pace.lateness += limits.extra_delay_seconds;
         let accepted = terrain.check_move(&self.footing, from, to.max(Vec3::ZERO), pace);
-        let accepted = accepted.filter(|it| it.distance <= budget)?;
+        let accepted = accepted.filter(|it| it.distance <= limits.max_metres)?;
         self.footing = accepted.footing;
         self.watch(body, cx);
         Some((accepted.position, accepted.distance))

@@ -6,7 +6,7 @@ use std::f32::consts::TAU;
 use fangate_map_messages::{MAX_SPEED, Motion, TICKS_PER_SECOND, ToClient};
 use glam::Vec3;
 
-use super::footing::TerrainCheck;
+use super::footing::{MoveLimits, TerrainCheck};
 use super::latency::Latency;
 use crate::content::{Archetype, Content};
 use crate::creature::body::Body;
@@ -216,13 +216,14 @@ impl Movement {
         let late_step = self
             .late
             .map_or(0.0, |late| (self.budget + late.metres).min(speed * LATE_STEP_SECONDS));
-        let most = self.budget.max(late_step) + self.dash.map_or(0.0, |dash| dash.metres);
+        let max_metres = self.budget.max(late_step) + self.dash.map_or(0.0, |dash| dash.metres);
         let (position, distance) = if let Some(terrain) = &cx.map.terrain {
-            let delay = self.late.map_or(0.0, |late| late.seconds);
-            self.terrain.check(terrain, to, [most, speed, delay], body, cx)?
+            let extra_delay_seconds = self.late.map_or(0.0, |late| late.seconds);
+            let limits = MoveLimits { max_metres, metres_per_second: speed, extra_delay_seconds };
+            self.terrain.check(terrain, to, limits, body, cx)?
         } else {
             let distance = to.distance(body.motion.position);
-            (distance <= most && cx.map.contains(to)).then_some((to, distance))?
+            (distance <= max_metres && cx.map.contains(to)).then_some((to, distance))?
         };
         let mut unpaid = distance;
         if let Some(dash) = &mut self.dash {

@@ -45,7 +45,7 @@ impl Player {
             None => {
                 cx.local.stats.transfers_failed += 1;
                 self.turn_back(body, cx);
-                cx.post(body.id, RuleTask::Stayed);
+                cx.post(body.id, RuleTask::TransferFailed);
             }
         }
     }

@@ -46,8 +46,8 @@ impl Actor<'_, '_> {
         worker.spawns += 1;
         let position = self.cx.map.land(position);
         let birth = Birth::new(archetype, position, self.motion().facing, Parent::Map);
-        let letter = self.letter(self.address(), letter);
-        self.cx.out.instance_tasks.push(InstanceTask::Summon(Box::new(birth), letter));
+        let letter = self.new_mail(self.address(), letter);
+        self.cx.out.instance_tasks.push(InstanceTask::SpawnWithMail(Box::new(birth), letter));
         Ok(())
     }
 

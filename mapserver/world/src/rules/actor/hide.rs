@@ -37,6 +37,13 @@ pub enum HidingError {
     TooMany,
 }
 
+/// Whether a list names the only viewers that see a creature, or the only ones that do not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ViewerList {
+    Allow,
+    Deny,
+}
+
 impl Actor<'_, '_> {
     /// Hides this creature from all but `viewers`, at once. Call it in [`spawn`](crate::Rules::spawn), for
     /// the first mail, or in a player's [`enter`](crate::Rules::enter), and nobody else ever hears of it.
@@ -47,7 +54,7 @@ impl Actor<'_, '_> {
         &mut self,
         viewers: impl IntoIterator<Item = Viewer<'v>>,
     ) -> Result<(), HidingError> {
-        self.hide(true, viewers)
+        self.hide(ViewerList::Allow, viewers)
     }
 
     /// Like [`show_only_to`](Self::show_only_to), but all others see it and `viewers` do not.
@@ -55,7 +62,7 @@ impl Actor<'_, '_> {
         &mut self,
         viewers: impl IntoIterator<Item = Viewer<'v>>,
     ) -> Result<(), HidingError> {
-        self.hide(false, viewers)
+        self.hide(ViewerList::Deny, viewers)
     }
 
     /// Undoes [`show_only_to`](Self::show_only_to) or [`hide_from`](Self::hide_from). The creature stays
@@ -83,9 +90,10 @@ impl Actor<'_, '_> {
 
     fn hide<'v>(
         &mut self,
-        listed_may_see: bool,
+        list: ViewerList,
         viewers: impl IntoIterator<Item = Viewer<'v>>,
     ) -> Result<(), HidingError> {
+        let listed_may_see = list == ViewerList::Allow;
         let (rule, result) = match resolve(viewers, self.cx.content) {
             Ok((listed, individuals)) => {
                 ((Concealment { listed_may_see, ..listed }, Arc::new(individuals)), Ok(()))

@@ -203,7 +203,7 @@ impl<'w> Actor<'_, 'w> {
     fn sighting(&self, entry: &Entry) -> Option<Sighting<'w>> {
         let content = self.cx.content;
         let archetype = content.archetype(entry.archetype);
-        let whole = Health { now: archetype.health, most: archetype.health };
+        let whole = Health { current: archetype.health, max: archetype.health };
         let health = self.cx.replica.health(entry.id).unwrap_or(whole);
         (entry.archetype != SPAWNER).then(|| Sighting {
             id: entry.id,
@@ -214,8 +214,8 @@ impl<'w> Actor<'_, 'w> {
             is_player: archetype.kind == Kind::Player,
             is_targetable: entry.targetable,
             is_hidden: entry.hidden,
-            health: health.now,
-            max_health: health.most,
+            health: health.current,
+            max_health: health.max,
         })
     }
 }

@@ -50,8 +50,8 @@ impl Caller for Actor<'_, '_> {
         if self.creature.player().is_some() { WATCHED_PER_PLAYER } else { 0 }
     }
 
-    fn take_turn(&mut self) -> bool {
-        self.take_turn_to_post()
+    fn try_count_mail(&mut self) -> bool {
+        self.try_count_mail()
     }
 
     fn new_answer(&mut self) -> Option<Answer> {

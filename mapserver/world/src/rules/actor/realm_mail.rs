@@ -55,7 +55,7 @@ impl Actor<'_, '_> {
         let route = self.cx.env.directory.route(&to, kind)?;
         let charge = self.creature.body.script().backlog.charge(&payload, BACKLOG_PER_CREATURE);
         let charge = charge.inspect_err(|_| self.cx.local.stats.mail_refused += 1)?;
-        if !self.take_turn_to_post() {
+        if !self.try_count_mail() {
             return Err(SendError::Backlog);
         }
         self.cx.local.stats.mail_posted += 1;

@@ -31,11 +31,11 @@ impl Actor<'_, '_> {
     /// # Errors
     /// Gives the value back if the creature has posted 1,024 in this tick, or its worker 65,536.
     pub fn post<T: Any + Send>(&mut self, to: impl Into<Address>, value: T) -> Result<(), T> {
-        if !self.take_turn_to_post() {
+        if !self.try_count_mail() {
             return Err(value);
         }
         self.cx.local.stats.mail_posted += 1;
-        let mail = self.letter(self.in_own_world(to.into()), value);
+        let mail = self.new_mail(self.in_own_world(to.into()), value);
         self.cx.send_mail(mail);
         Ok(())
     }
@@ -56,7 +56,7 @@ impl Actor<'_, '_> {
     /// # Errors
     /// It counts as one [`post`](Self::post), and is given back at that limit.
     pub fn commit(&mut self, commit: Commit) -> Result<(), Commit> {
-        if !self.take_turn_to_post() {
+        if !self.try_count_mail() {
             return Err(commit);
         }
         let request = CommitRequest { commit, author: self.address() };
@@ -64,7 +64,7 @@ impl Actor<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn take_turn_to_post(&mut self) -> bool {
+    pub(super) fn try_count_mail(&mut self) -> bool {
         let own = self.creature.body.script().usage.in_tick(self.cx.tick);
         let worker = self.cx.local.rule_usage.in_tick(self.cx.tick);
         if own.mail >= MAIL_PER_CREATURE || worker.mail >= MAIL_PER_WORKER {
@@ -93,7 +93,7 @@ impl Actor<'_, '_> {
         fits
     }
 
-    pub(super) fn letter(&self, to: Address, value: impl Any + Send) -> Mail {
+    pub(super) fn new_mail(&self, to: Address, value: impl Any + Send) -> Mail {
         let mut mail = Mail::new(MailClass::Post, self.address(), to, value);
         mail.0.user = self.creature.player().map(|player| player.user.clone());
         mail

@@ -45,7 +45,7 @@ impl HiddenInView {
             next.sort_unstable();
             let in_view = next.iter().filter_map(|key| {
                 let id = found[*key as u32 as usize];
-                survey.size_up(replica.get(id)?, places[id.index()], false)
+                survey.evaluate(replica.get(id)?, places[id.index()], false)
             });
             let room = MAX_HIDDEN_GHOSTS - nearest.len();
             nearest.extend(in_view.map(|(candidate, _)| candidate).take(room));
