@@ -19,12 +19,12 @@ pub struct Mail(pub(crate) Box<Envelope>);
 pub(crate) struct Envelope {
     pub sender: Address,
     pub recipient: Address,
-    /// Present exactly when a player sent it.
+    /// The sender's user, if a player sent the mail.
     pub user: Option<Arc<str>>,
-    /// Present exactly when its sender is a creature of the world that delivers it.
+    /// The sender's id, if the sender is a creature of the world that delivers the mail.
     pub neighbour: Option<CreatureId>,
     pub class: MailClass,
-    /// Mail that has come from the store has one.
+    /// Only mail that has come from the store has a ticket.
     pub ticket: Option<Arc<Ticket>>,
     value: Box<dyn Any + Send>,
     /// The name of the value's type, for the profile.
@@ -33,9 +33,9 @@ pub(crate) struct Envelope {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum MailClass {
-    /// The only class that comes back.
+    /// Mail that a rule has posted. This is the only class that comes back when nobody takes it.
     Post,
-    /// Such mail on its way back to its sender.
+    /// Posted mail on its way back to its sender.
     Returned,
     Timer,
     Answer,
@@ -66,7 +66,8 @@ impl Mail {
         }))
     }
 
-    /// News from the engine. Like a timer's, it waits through a transfer and never comes back.
+    /// Makes mail from the map server itself. Like a timer's mail, it waits through a transfer and
+    /// never comes back.
     pub(crate) fn notice(recipient: Address, value: impl Any + Send) -> Self {
         Self::new(MailClass::Timer, recipient.clone(), recipient, value)
     }
@@ -124,7 +125,7 @@ impl Mail {
         self.0.user.as_deref()
     }
 
-    /// Where it is going now.
+    /// Returns where the mail is going now, which for returned mail is its sender.
     pub(crate) fn destination(&self) -> &Recipient {
         if self.0.class == MailClass::Returned { &self.0.sender.0 } else { &self.0.recipient.0 }
     }
@@ -154,11 +155,11 @@ pub struct Timer {
     pub(crate) serial: u64,
 }
 
-/// The way back from another thread. It brings its owner exactly one mail: the value that is
-/// sent, or [`Unanswered`] if it is dropped.
+/// Lets another thread send one result to the creature or service that made this. The owner gets
+/// exactly one mail: the value that is sent, or [`Unanswered`] if this is dropped first.
 #[derive(Debug)]
 pub struct Answer {
-    /// Present until it is sent.
+    /// Who gets the mail. Sending takes the address out, so that only one mail is sent.
     owner: Option<Address>,
     answers: Sender<Mail>,
 }

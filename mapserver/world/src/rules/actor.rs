@@ -27,8 +27,9 @@ use crate::stats::Stats;
 use crate::task::context::Context;
 use crate::task::kinds::{Hit, InstanceTask, Task};
 
-/// Lends a hook the creature's rules state, and the creature as an [`Actor`]. Every hook that has
-/// an actor is called through here. `None` if this hook or an earlier one has panicked.
+/// Calls `hook` with the creature's rules state, and with the creature as an [`Actor`]. Every hook
+/// that takes an actor is called through here. Returns `None` if this hook, or an earlier hook of
+/// the same creature, has panicked.
 pub(crate) fn call_hook<R>(
     creature: &mut Creature,
     cx: &mut Context,
@@ -52,7 +53,7 @@ pub(crate) fn call_hook<R>(
     }
 }
 
-/// Drops a state that a panic has left in doubt, and has its creature removed.
+/// Drops a state that a panic may have left half changed, and has its creature removed.
 #[cold]
 fn remove_after_panic(creature: &mut Creature, state: RulesState, cx: &mut Context) {
     cx.local.stats.hook_panics += 1;
@@ -65,7 +66,8 @@ fn remove_after_panic(creature: &mut Creature, state: RulesState, cx: &mut Conte
     }
 }
 
-/// A rule has named something that the content does not have. Nothing has changed.
+/// The error for a name that the content does not define. The call that returned it has changed
+/// nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the content has no {what} named {name:?}")]
 pub struct UnknownName {
@@ -79,75 +81,83 @@ impl UnknownName {
     }
 }
 
-/// The creature that a rule is running for.
+/// The creature that a hook is running for, and the hook's access to the world.
+///
+/// An actor reads and changes its own creature directly. It sees other creatures as they were at
+/// the start of the tick, through [`look`](Self::look) and [`nearby`](Self::nearby). It changes
+/// them by requests that run after the hook, such as [`hurt`](Self::hurt) and [`post`](Self::post).
+/// Each such method says when it takes effect.
 pub struct Actor<'a, 'w> {
     creature: &'a mut Creature,
     cx: &'a mut Context<'w>,
-    /// Present exactly in the hooks that are about a hit to or by this creature.
+    /// The hit that the running hook is about. Only `attack`, `defend`, `damage` and `death` have
+    /// one.
     pub(crate) hit: Option<Hit>,
 }
 
 impl Actor<'_, '_> {
-    /// Its id.
+    /// Returns this creature's id.
     pub fn id(&self) -> CreatureId {
         self.creature.body.id
     }
 
-    /// Its name in the content, such as `jackal`.
+    /// Returns this creature's name in the content, such as `jackal`.
     pub fn creature(&self) -> &str {
         &self.creature.body.archetype(self.cx.content).name
     }
 
-    /// A player's user, from the token's `sub`.
+    /// Returns a player's user, which is the `sub` claim of its token, or `None` for any other
+    /// creature.
     pub fn user(&self) -> Option<&str> {
         self.creature.player().map(|player| &*player.user)
     }
 
-    /// A player's `data` claim, as JSON; otherwise empty.
+    /// Returns the `data` claim of a player's token, as JSON. It is empty for any other creature.
     pub fn data(&self) -> &str {
         self.creature.player().map_or("", |player| &player.data)
     }
 
-    /// Its name as clients see it. Unless one was given, that is a player's user cut to 32 bytes,
-    /// and otherwise empty.
+    /// Returns the name that clients see. Unless the rules gave a name, a player has its user cut
+    /// to 32 bytes, and any other creature has an empty name.
     pub fn name(&self) -> &str {
         &self.creature.body.ghost.name
     }
 
-    /// Where it is.
+    /// Returns this creature's position, facing and movement.
     pub fn motion(&self) -> Motion {
         self.creature.body.motion
     }
 
-    /// Its health.
+    /// Returns this creature's current health.
     pub fn health(&self) -> u32 {
         self.creature.body.ghost.health
     }
 
-    /// Its health when it is whole.
+    /// Returns this creature's maximum health.
     pub fn max_health(&self) -> u32 {
         self.creature.body.max_health(self.cx.content)
     }
 
-    /// The number of this tick. All instances and services of a process count alike.
+    /// Returns the number of this tick, which is the same in all instances and services of a
+    /// process.
     pub fn tick(&self) -> u64 {
         self.cx.tick + self.cx.local.tick_start.ticks_asleep
     }
 
-    /// The characters on the map at the start of this tick.
+    /// Returns how many characters were on the map at the start of this tick.
     pub fn players(&self) -> u32 {
         self.cx.local.tick_start.players
     }
 
-    /// The world's counters at the start of this tick.
+    /// Returns the world's counters as they were at the start of this tick.
     pub fn stats(&self) -> &Stats {
         &self.cx.local.tick_start.stats
     }
 
-    /// Sends reliably to the creature's own client, if it has one.
+    /// Sends a reliable message to this creature's own client, if it has one.
     ///
     /// # Panics
-    /// This and the other ways to send panic if `kind` is below 64.
+    /// If `kind` is below 64, because those kinds belong to the map server.
     pub fn send(&mut self, kind: u32, payload: &[u8]) {
         let message = game_message(kind, payload);
         if let Some(client) = self.creature.body.client {
@@ -155,16 +165,20 @@ impl Actor<'_, '_> {
         }
     }
 
-    /// Sends reliably to all who see the creature, its own client included.
+    /// Sends a reliable message to every client that sees this creature, including its own.
+    ///
+    /// # Panics
+    /// If `kind` is below 64.
     pub fn publish(&mut self, kind: u32, payload: &[u8]) {
         let body = &mut self.creature.body;
         body.observers.publish_encoded(body.id, game_message(kind, payload), self.cx.outbox());
     }
 
-    /// Keeps `other` a ghost of this player, at the full rate, whenever it is in view, however
-    /// large the crowd. It holds from the next scoping pass until either creature leaves the map.
+    /// Makes this player's client see `other` at the full update rate whenever it is in view,
+    /// however large the crowd. The pin takes effect at the next scoping pass, and lasts until
+    /// either creature leaves the map.
     ///
-    /// False if this is no player, or 40 creatures are pinned already.
+    /// Returns `false` if this creature is not a player, or has pinned 40 creatures already.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn pin(&mut self, other: CreatureId) -> bool {
         let Role::Player(player) = &mut self.creature.role else { return false };
@@ -178,12 +192,16 @@ impl Actor<'_, '_> {
         }
     }
 
-    /// Sends reliably to a named channel, on every gateway.
+    /// Sends a reliable message to a named channel, on every gateway.
+    ///
+    /// # Panics
+    /// If `kind` is below 64.
     pub fn announce(&mut self, channel: &str, kind: u32, payload: &[u8]) {
         self.cx.out.batch.publish(channel, None, game_message(kind, payload));
     }
 
-    /// Puts the creature's client in a named channel, until it leaves that or this map.
+    /// Adds this creature's client to a named channel, until the client leaves the channel or this
+    /// map.
     pub fn join(&mut self, channel: &str) {
         self.cx.out.batch.join(channel, self.creature.body.client);
     }
@@ -201,13 +219,18 @@ impl Actor<'_, '_> {
         }
     }
 
-    /// Counts one line against a player's limit on speech.
+    /// Counts one line of chat against a player's rate limit on speech. Call it before you pass on
+    /// a chat message of your own. Creatures other than players have no limit.
+    ///
+    /// # Errors
+    /// [`Refusal::TooSoon`] if the player is over the limit.
     pub fn take_turn_to_speak(&mut self) -> Result<(), Refusal> {
         let Role::Player(player) = &mut self.creature.role else { return Ok(()) };
         player.take_turn_to_speak(self.cx.tick)
     }
 
-    /// Moves the creature to the named faction. False if the content has none of that name.
+    /// Moves this creature to the named faction. Returns `false` if the content has no such
+    /// faction.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_faction(&mut self, name: &str) -> bool {
         let Some(faction) = self.cx.content.faction_named(name) else { return false };
@@ -215,10 +238,11 @@ impl Actor<'_, '_> {
         true
     }
 
-    /// Moves the creature to the nearest point of the map to `position`, right after this task.
+    /// Moves this creature to the point of the map that is nearest to `position`, right after this
+    /// task.
     ///
-    /// Any but a player lands on the ground. A vehicle and its driver are parted, whichever of them
-    /// goes. An NPC that lands beyond its leash makes its home there.
+    /// Any creature but a player lands on the ground. Teleporting a vehicle or its driver separates
+    /// the two. An NPC that lands beyond its leash makes the new place its home.
     pub fn teleport(&mut self, position: Vec3) {
         self.cx.post(self.creature.body.id, Task::Teleport(position));
     }

@@ -10,21 +10,21 @@ const MAX_KNOCKBACK: f32 = 100.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It goes on, with the [`Impact`] as it is now.
+    /// The hit goes ahead, with any changes that the hook made to the [`Impact`].
     Land,
-    /// It does nothing at all: no damage, healing, status or knock-back. No NPC is provoked, no client is
-    /// told, and no further hook runs for it.
+    /// The hit does nothing at all: no damage, healing, status or knock-back. No NPC is provoked,
+    /// no client is told, and no further hook runs for it.
     Drop,
 }
 
 /// What a hit will do to its victim. [`Actor::blow`](crate::Actor::blow) says where it comes from.
 pub struct Impact<'a> {
-    /// The health that it takes. The attacker's `damage_dealt` is counted in already, and the victim's
-    /// `damage_taken` is not yet.
+    /// The health that the hit takes. This already includes the attacker's `damage_dealt` factor,
+    /// but not yet the victim's `damage_taken`.
     pub damage: u32,
-    /// The health that it gives.
+    /// The health that the hit gives.
     pub heal: u32,
-    /// How many metres it pushes the victim away, from 0 to 100.
+    /// How many metres the hit pushes the victim away, from 0 to 100.
     pub knockback: f32,
     status: Option<u16>,
     ammo: u16,
@@ -44,24 +44,24 @@ impl<'a> Impact<'a> {
         Effects { damage, heal, ammo, knockback_cm, status }
     }
 
-    /// The status that it gives.
+    /// Returns the name of the status that the hit gives, if any.
     pub fn status(&self) -> Option<&'a str> {
         self.status.map(|status| &*self.content.status(status).name)
     }
 
-    /// Makes it give this status, in place of any other.
+    /// Makes the hit give the named status, in place of any other.
     pub fn set_status(&mut self, name: &str) -> Result<(), UnknownName> {
         let status = self.content.status_named(name);
         self.status = Some(status.ok_or_else(|| UnknownName::new("status", name))?);
         Ok(())
     }
 
-    /// Makes it give no status.
+    /// Makes the hit give no status.
     pub fn clear_status(&mut self) {
         self.status = None;
     }
 
-    /// Whether it takes health, knocks back, or gives a status that has a drawback.
+    /// Whether the hit takes health, knocks back, or gives a status that has a drawback.
     pub fn is_harmful(&self) -> bool {
         self.content.harms(&self.effects())
     }

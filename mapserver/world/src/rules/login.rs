@@ -17,13 +17,15 @@ pub(crate) enum Decision {
     Refuse(String),
 }
 
-/// A client that waits for its character. It may be answered from any thread, within 30 s.
-/// Dropping it refuses the client.
+/// A client that is waiting for its character. Answer it within 30 s, from any thread, with
+/// [`admit`](Self::admit), [`select`](Self::select) or [`refuse`](Self::refuse). Dropping the login
+/// refuses the client.
 #[derive(Debug)]
 pub struct Login {
     attachment: Attachment,
     map: String,
-    /// Present until it is answered.
+    /// Where the answer goes. Answering takes the sender out, so that a login is answered only
+    /// once.
     verdicts: Option<Sender<Verdict>>,
 }
 
@@ -32,7 +34,8 @@ impl Login {
         Self { attachment, map: map.to_owned(), verdicts: Some(verdicts) }
     }
 
-    /// Who it is: its user, its token's `data`, its instance and its address.
+    /// Returns who is logging in: the client's user, its token's `data`, its instance and its
+    /// address.
     pub fn client(&self) -> &Attachment {
         &self.attachment
     }
@@ -47,8 +50,9 @@ impl Login {
         self.answer(Decision::Admit(admission));
     }
 
-    /// Whether its token's `data` has `"select_character": true`. A client that was shipped without a
-    /// selection screen would wait for ever on one, so only a token can say that it has it.
+    /// Whether the token's `data` has `"select_character": true`. The token has to ask, because a
+    /// client that was shipped without a selection screen would wait for ever if it were sent to
+    /// one.
     pub fn asks_for_selection(&self) -> bool {
         let data = serde_json::from_str::<Value>(&self.attachment.data);
         data.is_ok_and(|data| data[SELECTION_KEY] == true)
@@ -60,7 +64,7 @@ impl Login {
         self.answer(Decision::Select);
     }
 
-    /// Kicks the client with these words.
+    /// Kicks the client, with `detail` as the explanation.
     pub fn refuse(mut self, detail: &str) {
         self.answer(Decision::Refuse(detail.to_owned()));
     }
@@ -91,7 +95,7 @@ pub struct CharacterRequest {
     pub data: String,
     /// The character's [id](crate::Actor::character).
     pub character: String,
-    /// The name that it is to have. For a deletion, the one that it has.
+    /// The name that the character is to have. For a deletion, this is its current name.
     pub name: String,
     /// For a new character, the class that the client asks for, if any. Otherwise the one that it has.
     pub class: String,
@@ -111,7 +115,7 @@ impl CharacterRequest {
     }
 }
 
-/// How a new character starts. What is left out is as the content says.
+/// How a new character starts. Anything that is not set here comes from the content.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Admission {
@@ -123,28 +127,30 @@ pub struct Admission {
 }
 
 impl Admission {
-    /// Which of the user's stored characters to play, in at most 200 bytes. By default it is the one
-    /// whose name is empty.
+    /// Chooses which of the user's stored characters to play, by an id of at most 200 bytes. The
+    /// default is the character whose id is empty.
     pub fn character(self, character: &str) -> Self {
         Self { character: character.to_owned(), ..self }
     }
 
-    /// Its class: the map's `player`, or one of its `classes`. Any other refuses the client.
+    /// Sets the character's class, which must be the map's `player` or one of its `classes`. With
+    /// any other class, the client is refused.
     pub fn creature(self, creature: &str) -> Self {
         Self { creature: Some(creature.to_owned()), ..self }
     }
 
-    /// The name that clients see, cut to 32 bytes.
+    /// Sets the name that clients see, cut to 32 bytes.
     pub fn name(self, name: &str) -> Self {
         Self { name: Some(name.to_owned()), ..self }
     }
 
-    /// Where it stands.
+    /// Sets where the character starts.
     pub fn at(self, position: Vec3) -> Self {
         Self { position: Some(position), ..self }
     }
 
-    /// Its state, for [`Rules::load`](crate::Rules::load). If that refuses it, so is the client.
+    /// Sets the character's state, as bytes for [`Rules::load`](crate::Rules::load). If `load`
+    /// refuses the bytes, the client is refused.
     pub fn saved(self, saved: Vec<u8>) -> Self {
         Self { saved: Some(saved), ..self }
     }

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The mail that tells a character or a service that its state was not saved. It comes after each attempt.
-/// Until one succeeds the store keeps the state that it had, and the character cannot take a portal.
+/// The mail that tells a character or a service that its state was not saved. It arrives after each
+/// failed attempt. Until a save succeeds, the store keeps the previous state, and the character
+/// cannot take a portal.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SaveFailed {
@@ -97,7 +98,7 @@ macro_rules! never_saved {
     };
 }
 
-/// A value as [`saved_with_serde`] writes it, for a `migrate`.
+/// Encodes a value as [`saved_with_serde`] does. Use it in a `migrate` hook.
 ///
 /// # Panics
 /// If the value's own `Serialize` fails, which counts as a panic of the hook.
@@ -105,8 +106,8 @@ pub fn to_message_pack(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(value).expect("the state's `Serialize` failed")
 }
 
-/// Reads what [`saved_with_serde`] has written, for a `migrate`. Bytes that follow the value are an error, since the next save would
-/// write over them unread.
+/// Decodes what [`saved_with_serde`] has written. Use it in a `migrate` hook. Bytes that follow the
+/// value are an error, since the next save would overwrite them unread.
 pub fn from_message_pack<T: DeserializeOwned>(mut saved: &[u8]) -> Result<T, String> {
     let value = rmp_serde::from_read(&mut saved).map_err(|error| error.to_string())?;
     if saved.is_empty() {

@@ -32,63 +32,71 @@ pub enum Scope {
     /// process stops or dies. [Notes](crate::Actor::tell) and [letters](crate::Actor::send_letter) reach it
     /// from anywhere, and wait while it moves.
     ///
-    /// It is saved with each batch of mail that it reads, and its notes, letters and
-    /// [messages](ServiceContext::send) leave only once that state is durable. If it panics, or its state
-    /// passes 1 MiB, it goes back to its last saved state, and the mail that was the cause is returned.
-    /// After that, or after a crash, it reads the mail since that state again. So its announcements, posts,
-    /// commits and lookups, which do not wait for the state, can be repeated.
+    /// The service is saved after each batch of mail that it reads. Its notes, letters and
+    /// [messages](ServiceContext::send) leave only once that state is durable. If the service
+    /// panics, or its state exceeds 1 MiB, it goes back to its last saved state, and the mail that
+    /// caused this is returned. After such a rollback, or after a crash, the service reads again
+    /// all mail since that state. Its announcements, posts, commits and lookups do not wait for the
+    /// save, so they can then happen twice.
     Realm,
 }
 
 /// Shared state that creatures reach by mail: those of one process, or of the [whole realm](Scope::Realm).
 ///
-/// It reads one mail at a time, between ticks, so it needs no lock and must not block. A panic
-/// costs the mail that it was reading.
+/// A service reads one mail at a time, between ticks, so it needs no lock and must not block. A
+/// panic affects only the mail that the service was reading.
 ///
-/// It must say how it is saved. Usually that is the one line
-/// [`saved_with_serde!(Self)`](crate::saved_with_serde) or [`never_saved!(Self)`](crate::never_saved).
+/// Every service must say how it is saved. Usually that takes the one line
+/// [`saved_with_serde!(Self)`](crate::saved_with_serde) or
+/// [`never_saved!(Self)`](crate::never_saved).
 ///
 /// Later versions may add methods, each with a default.
 #[allow(unused_variables)]
 pub trait Service: Send + 'static {
-    /// Who shares it. It is asked once, when the service is added.
+    /// Returns who shares this service. The server asks once, when the service is added.
     fn scope(&self) -> Scope {
         Scope::Process
     }
 
-    /// It begins to run in this process, after [`load`](Self::load) and before any mail. Timers are not
-    /// saved, so this is the place to set them.
+    /// Called when the service begins to run in this process, after [`load`](Self::load) and before
+    /// any mail. Timers are not saved, so set them here.
     fn start(&mut self, cx: &mut ServiceContext) {}
 
-    /// Mail, a timer or an answer has come. An error sends the mail back to its sender.
+    /// Handles mail for this service, which includes the values of its timers and its [`Answer`]s.
+    /// Return the mail as the error to send it back to its sender.
     fn mail(&mut self, cx: &mut ServiceContext, mail: Mail) -> Result<(), Mail>;
 
-    /// Nobody took this mail of the service's own.
+    /// Called with mail that this service sent and nobody took.
     fn returned(&mut self, cx: &mut ServiceContext, mail: Mail) {}
 
-    /// An operator has run `fangate ctl call` for this service. The operator gets the result once the store
-    /// has the service as this hook leaves it, and the call's line of the audit.
+    /// Handles an operator's `fangate ctl call` for this service. The operator gets the result only
+    /// after the store has saved both the service, with this hook's changes, and the call's line in
+    /// the audit log.
     fn call(&mut self, cx: &mut ServiceContext, call: &Call) -> CallResult {
         Err(call.unknown(&[]))
     }
 
-    /// Its state in at most 1 MiB, for the store to keep across a deploy or a restart. A service
-    /// that gives `None` when it is new is never stored.
+    /// Returns the service's state in at most 1 MiB, for the store to keep across a deploy or a
+    /// restart. A service that returns `None` when it is new is never stored.
     fn save(&self) -> Option<Vec<u8>>;
 
-    /// Takes what an earlier process saved, before any mail. An error names the cause. It makes a deploy
-    /// fail, and after a restart it leaves the record as it is and sends the service's mail back.
+    /// Restores the state that an earlier process saved, before any mail. An error should name the
+    /// cause. During a deploy, an error makes the deploy fail. After a restart, an error leaves the
+    /// record unchanged, and the service's mail goes back to its senders.
     ///
-    /// It must replace the whole state, since a service of the realm is loaded again whenever it comes
-    /// back to a process. The mail of one that fails waits for rules that can load it.
+    /// This must replace the whole state, since a service of the realm is loaded again whenever it
+    /// comes back to a process. If such a service fails to load, its mail waits for rules that can
+    /// load it.
     fn load(&mut self, cx: &mut ServiceContext, saved: &[u8]) -> Result<(), String>;
 
-    /// How the `store` commands show and edit what [`save`](Self::save) writes. Without one they give bytes.
+    /// Tells the `store` commands how to show and edit, as JSON, what [`save`](Self::save) writes.
+    /// With `None`, they show raw bytes.
     fn json_form(&self) -> Option<JsonForm> {
         None
     }
 
-    /// The version of what [`save`](Self::save) writes. It is kept beside those bytes.
+    /// Returns the version of the format that [`save`](Self::save) writes. The store keeps the
+    /// version beside the bytes.
     fn version(&self) -> u32 {
         0
     }
@@ -138,10 +146,11 @@ impl Services {
     /// Adds a [service of the realm](Scope::Realm) for every key, such as one for each guild.
     /// [`Address::service_for`] reaches them, and each has a record of its own.
     ///
-    /// One starts when mail comes for its key, usually in the sender's process, and `make` gives the state
-    /// of one that has never been saved. It stops after 30 s without mail, timers or awaited answers. After
-    /// a deploy or a crash it starts with its next mail, so give work that must be done on time to a
-    /// service that is not keyed. A process runs at most 65,536, and further ones wait or go elsewhere.
+    /// A key's service starts when mail comes for that key, usually in the sender's process. If it
+    /// has never been saved, `make` gives its state. The service stops after 30 s without mail,
+    /// timers or awaited answers. After a deploy or a crash it starts only with its next mail, so
+    /// give work that must be done on time to a service that is not keyed. A process runs at most
+    /// 65,536 keyed services, and further ones wait or run elsewhere.
     ///
     /// # Panics
     /// As [`add`](Self::add) does.
@@ -173,7 +182,7 @@ impl Services {
     }
 }
 
-/// What is kept for a service on its behalf.
+/// The map server's bookkeeping for one service.
 #[derive(Default)]
 pub(crate) struct ServiceAccount {
     pub timers: BTreeMap<Timer, Mail>,
@@ -194,7 +203,7 @@ pub(crate) struct ServiceAccount {
 pub(crate) enum Availability {
     #[default]
     Ready,
-    /// It waits for its saved state, and this mail waits with it.
+    /// The service waits for its saved state, and this mail is held until then.
     Loading(Vec<Mail>),
     /// Its state could not be loaded, or has been written for the last time. Its mail goes back.
     Closed,
@@ -223,9 +232,9 @@ pub(crate) struct Record {
     pub opener: Option<Address>,
     /// Whether that service has got [`RecordOpened`].
     pub has_told_opener: bool,
-    /// Present exactly once it is open.
+    /// The record's contents, or `None` while it is still being opened.
     pub bytes: Option<Vec<u8>>,
-    /// It goes once it is in no commit, and has been written.
+    /// The record will be released once it is in no commit and has been written.
     pub is_closing: bool,
 }
 
@@ -250,8 +259,9 @@ impl OpenRecords {
     }
 }
 
-/// What a [`Service`] can do. It may post 65,536 mails in a tick, and have as many timers and open
-/// answers. Each method is otherwise that of an [`Actor`](crate::Actor).
+/// What a [`Service`] can do. The methods work like those of the same name on
+/// [`Actor`](crate::Actor). A service may post 65,536 mails in a tick, and have as many timers and
+/// as many open answers.
 pub struct ServiceContext<'a> {
     pub(crate) id: &'a ServiceId,
     pub(crate) tick: u64,
@@ -298,8 +308,8 @@ impl ServiceContext<'_> {
         self.dispatch(to.into(), MailKind::Note, Payload::of(value))
     }
 
-    /// Sends goods to a character or to a service of the realm, in one transaction with this service's
-    /// state. Only a service of the realm can.
+    /// Sends goods to a character or to a service of the realm, in one transaction with this
+    /// service's state. Only a service of the realm can send letters.
     pub fn send_letter(
         &mut self,
         to: impl Into<Address>,
@@ -350,7 +360,7 @@ impl ServiceContext<'_> {
         Ok(())
     }
 
-    /// Brings the service the value as mail after `wait`.
+    /// Delivers `value` to this service as mail after `wait`.
     pub fn set_timer<T: Any + Send>(&mut self, wait: Duration, value: T) -> Result<Timer, T> {
         if self.account.timers.len() >= PER_SERVICE {
             self.stats.timers_refused += 1;
@@ -363,7 +373,7 @@ impl ServiceContext<'_> {
         Ok(timer)
     }
 
-    /// Cancels a timer, and gives what it would have brought.
+    /// Cancels a timer, and returns the mail that it would have delivered.
     pub fn cancel_timer(&mut self, timer: Timer) -> Option<Mail> {
         self.account.timers.remove(&timer)
     }
@@ -387,10 +397,11 @@ impl ServiceContext<'_> {
         Ok(())
     }
 
-    /// Claims a record of the realm, such as a guild's bank. [`RecordOpened`] follows as mail. One
-    /// process has it at a time.
+    /// Claims a record of the realm, such as a guild's bank. [`RecordOpened`] follows as mail. Only
+    /// one process can have a record open at a time.
     ///
-    /// False if it is open, opening or closing, if 65,536 are, or if the name is over 200 bytes.
+    /// Returns `false` if the record is already open, opening or closing, if 65,536 records are, or
+    /// if the name is over 200 bytes.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn open_record(&mut self, name: &str) -> bool {
         let opener = self.address();
@@ -408,14 +419,15 @@ impl ServiceContext<'_> {
         true
     }
 
-    /// An open record's bytes, without the stake of any pending commit. A new one has none.
+    /// Returns an open record's bytes, without the stake of any pending commit. A new record is
+    /// empty. Returns `None` if the record is not open.
     pub fn record(&self, name: &str) -> Option<&[u8]> {
         let record = self.open.records.get(name)?;
         record.bytes.as_deref().filter(|_| record.opener.is_some() && !record.is_closing)
     }
 
-    /// Replaces an open record's bytes, as ordinary progress. False if it is not open, or they are
-    /// over 1 MiB.
+    /// Replaces an open record's bytes, which are saved as ordinary progress is. Returns `false` if
+    /// the record is not open, or if the bytes exceed 1 MiB.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_record(&mut self, name: &str, bytes: Vec<u8>) -> bool {
         let is_allowed = self.record(name).is_some() && bytes.len() <= MAX_RECORD_BYTES;
@@ -425,7 +437,7 @@ impl ServiceContext<'_> {
         is_allowed
     }
 
-    /// Writes a record and lets it go.
+    /// Writes a record to the store and releases this process's claim on it.
     pub fn close_record(&mut self, name: &str) {
         let record = self.open.records.get_mut(name);
         if let Some(record) = record.filter(|it| it.opener.is_some() && !it.is_closing) {
@@ -449,7 +461,8 @@ impl ServiceContext<'_> {
         self.id.address()
     }
 
-    /// Which one it is, of a [keyed service](Services::add_keyed). Any other has an empty key.
+    /// Returns the key of a [keyed service](Services::add_keyed). Any other service has an empty
+    /// key.
     pub fn key(&self) -> &str {
         self.id.key.as_deref().unwrap_or_default()
     }

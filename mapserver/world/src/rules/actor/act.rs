@@ -16,12 +16,12 @@ use crate::task::birth::{Birth, Parent};
 use crate::task::kinds::{Destination, InstanceTask, RuleTask, Task};
 
 impl Actor<'_, '_> {
-    /// Makes an NPC, vehicle, camera or deployable on the ground at `position`, in the next tick.
-    /// It gets `letter` as mail from this creature before any client sees it. If the map is full,
-    /// the letter is [returned](crate::Rules::returned).
+    /// Creates an NPC, vehicle, camera or deployable on the ground at `position`, in the next tick.
+    /// The new creature gets `letter` as mail from this creature before any client sees it. If the
+    /// map is full, the mail comes back to [`Rules::returned`](crate::Rules::returned).
     ///
     /// # Errors
-    /// Gives the letter back if the content has no such creature, or if this one has asked for 64
+    /// Returns `letter` if the content has no such creature, or if this creature has spawned 64
     /// in this tick, or its worker for 1,024.
     pub fn spawn<T: Any + Send>(
         &mut self,
@@ -51,24 +51,26 @@ impl Actor<'_, '_> {
         Ok(())
     }
 
-    /// Takes any creature but a player or a vehicle's part off the map, right after this task and
-    /// without a death. Its spawner, if it has one, replaces it.
+    /// Removes `target` from the map right after this task, without a death. Its spawner, if it has
+    /// one, replaces it. Players and the parts of vehicles cannot be removed.
     pub fn remove(&mut self, target: CreatureId) {
         self.cx.post(target, RuleTask::Remove);
     }
 
-    /// Shoves any creature along the ground by `offset`, right after this task. Unlike
-    /// [`place`](Self::place), it leaves an NPC its home.
+    /// Pushes `target` along the ground by `offset`, right after this task. Unlike
+    /// [`place`](Self::place), this never changes an NPC's home.
     pub fn push(&mut self, target: CreatureId, offset: Vec3) {
         self.cx.post(target, RuleTask::Push(offset));
     }
 
-    /// Does to any creature what [`teleport`](Self::teleport) does to this one.
+    /// Moves `target` to `position`, in the way that [`teleport`](Self::teleport) moves this
+    /// creature.
     pub fn place(&mut self, target: CreatureId, position: Vec3) {
         self.cx.post(target, Task::Teleport(position));
     }
 
-    /// Starts any skill of the content along `aim`. It needs no ammunition, but must be ready.
+    /// Makes this creature start the named skill, aimed along `aim`. Any skill of the content will
+    /// do. The skill needs no ammunition, but must be ready.
     pub fn cast(&mut self, skill: &str, aim: Vec3) -> Result<(), Refusal> {
         let skill = self.cx.content.skill_named(skill).ok_or(Refusal::NoSuchSkill)?;
         if self.creature.is_frozen() {
@@ -77,13 +79,14 @@ impl Actor<'_, '_> {
         self.creature.body.start_cast(skill, aim, self.cx)
     }
 
-    /// Sets the name that clients see, cut to 32 bytes. A player's goes through portals.
+    /// Sets the name that clients see, cut to 32 bytes. A player keeps the name through portals.
     pub fn set_name(&mut self, name: &str) {
         self.creature.body.rename(name, self.cx);
     }
 
     /// Replaces the skills that a player's client may use on foot, or that an NPC chooses from,
-    /// until the creature leaves this world. False, with no change, if the content lacks one.
+    /// until the creature leaves this world. Returns `false`, and changes nothing, if the content
+    /// lacks one of the skills.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_skills(&mut self, skills: &[&str]) -> bool {
         let skills = skills.iter().map(|name| self.cx.content.skill_named(name)).collect();
@@ -92,7 +95,8 @@ impl Actor<'_, '_> {
         true
     }
 
-    /// Sets how long a skill takes to be ready. False if the content has none of that name.
+    /// Sets the time that is left until this creature can use the skill again. Returns `false` if
+    /// the content has no such skill.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_cooldown(&mut self, skill: &str, left: Duration) -> bool {
         let Some(skill) = self.cx.content.skill_named(skill) else { return false };
@@ -105,8 +109,10 @@ impl Actor<'_, '_> {
         true
     }
 
-    /// Sets the creature's public data, which all who see it get, now or in its spawn. It does not
-    /// pass a portal. False, with no change, if it is longer than 200 bytes.
+    /// Sets this creature's public data: bytes of your own that every client which sees the
+    /// creature gets, now or when it first sees it. The data is not kept through a portal.
+    ///
+    /// Returns `false`, and changes nothing, if `data` is longer than 200 bytes.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_public(&mut self, data: &[u8]) -> bool {
         let body = &mut self.creature.body;
@@ -121,34 +127,37 @@ impl Actor<'_, '_> {
         true
     }
 
-    /// Gives an NPC an order, which it follows in place of its own mind until it is done. Does
-    /// nothing for another creature.
+    /// Gives this NPC an order, which overrides its built-in behaviour until the order is done.
+    /// This does nothing for other kinds of creature.
     pub fn steer(&mut self, steering: Steering) {
         if let Role::Npc(npc) = &mut self.creature.role {
             npc.steer(steering, &mut self.creature.body, self.cx);
         }
     }
 
-    /// Turns an NPC's own mind off or on. Without it, the NPC neither wanders, notices, strikes
-    /// back nor runs home: it does only what [`steer`](Self::steer) and [`cast`](Self::cast) say.
+    /// Turns this NPC's built-in behaviour on or off. While that is off, the NPC does not wander,
+    /// notice enemies, strike back or run home. It does only what [`steer`](Self::steer) and
+    /// [`cast`](Self::cast) tell it to.
     pub fn set_own_mind(&mut self, is_on: bool) {
         if let Role::Npc(npc) = &mut self.creature.role {
             npc.set_own_mind(is_on, &mut self.creature.body, self.cx);
         }
     }
 
-    /// Whether [`Rules::vet_move`](crate::Rules::vet_move) sees this player's moves. At first it
-    /// does not.
+    /// Sets whether [`Rules::vet_move`](crate::Rules::vet_move) is called for this player's moves.
+    /// Vetting is off by default.
     pub fn set_vetting(&mut self, is_on: bool) {
         self.creature.body.script().vets_moves = is_on;
     }
 
-    /// Sends a player to `name` or `name/instance` at the end of this tick, as a portal would. It
-    /// lands at `arrive`, or else where new characters start.
+    /// Sends this player to the map `to` at the end of this tick, as a portal would. The address
+    /// has the form `name` or `name/instance`. The player lands at `arrive`, or with `None` where
+    /// new characters start.
     ///
     /// # Errors
-    /// [`Refusal::Busy`] for any but a living player with a client, [`Refusal::TooSoon`] within a
-    /// second of a failed transfer, and [`Refusal::PortalClosed`] for an address of over 64 bytes.
+    /// [`Refusal::Busy`] unless this creature is a living player with a client,
+    /// [`Refusal::TooSoon`] within a second of a failed transfer, and [`Refusal::PortalClosed`] for
+    /// an address of over 64 bytes.
     pub fn transfer(&mut self, to: &str, arrive: Option<Vec3>) -> Result<(), Refusal> {
         let Role::Player(player) = &self.creature.role else { return Err(Refusal::Busy) };
         let body = &mut self.creature.body;

@@ -4,12 +4,13 @@ use super::{Actor, UnknownName};
 use crate::task::kinds::InstanceTask;
 
 impl Actor<'_, '_> {
-    /// Opens a door of this instance, from the next tick on. It stays open through a deploy.
+    /// Opens a door of this instance, from the next tick on. The door stays open through a deploy.
     pub fn open_door(&mut self, name: &str) -> Result<(), UnknownName> {
         self.set_door(name, true)
     }
 
-    /// Closes a door of this instance, from the next tick on. Whoever stands in it can walk out.
+    /// Closes a door of this instance, from the next tick on. A creature that stands in the doorway
+    /// can still walk out.
     pub fn close_door(&mut self, name: &str) -> Result<(), UnknownName> {
         self.set_door(name, false)
     }

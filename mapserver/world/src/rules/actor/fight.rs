@@ -7,8 +7,8 @@ use crate::id::CreatureId;
 use crate::task::kinds::{CombatTask, Hit, HitCause, RuleTask};
 
 impl Actor<'_, '_> {
-    /// Sets the health of a living creature, from 1 to its greatest. To kill, use
-    /// [`hurt`](Self::hurt).
+    /// Sets this creature's health, clamped between 1 and its maximum. This does nothing for a
+    /// corpse. To kill a creature, use [`hurt`](Self::hurt).
     pub fn set_health(&mut self, health: u32) {
         let body = &mut self.creature.body;
         let before = body.ghost.health;
@@ -20,11 +20,12 @@ impl Actor<'_, '_> {
         }
     }
 
-    /// Sets the creature's greatest health, of at least 1, until it leaves this world. Its health stays,
-    /// unless it is above that. Does nothing for a creature that the content gives no health.
+    /// Sets this creature's maximum health, to at least 1, until it leaves this world. Its current
+    /// health changes only if it is above the new maximum. This does nothing for a creature that
+    /// has no health in the content.
     ///
-    /// It is not saved, so set a player's in [`enter`](crate::Rules::enter). There the player also gets
-    /// back the health that it was saved with beyond the content's.
+    /// The maximum is not saved, so set a player's in [`enter`](crate::Rules::enter). If the player
+    /// was saved with more health than the content's maximum, that call gives the excess back.
     pub fn set_max_health(&mut self, max_health: u32) {
         let body = &mut self.creature.body;
         body.set_max_health(max_health, self.cx);
@@ -37,19 +38,20 @@ impl Actor<'_, '_> {
         }
     }
 
-    /// Brings any corpse back to life where it lies, with this much health but at least 1, right after
-    /// this task. A player then does not respawn. How long a corpse lies is the content's `corpse`.
+    /// Brings the corpse `target` back to life where it lies, right after this task, with `health`
+    /// but at least 1. A player that is revived does not respawn. The content's `corpse` key sets
+    /// how long a corpse stays.
     pub fn revive(&mut self, target: CreatureId, health: u32) {
         self.cx.post(target, RuleTask::Revive(health));
     }
 
-    /// Ends the skill that any creature is using, right after this task. Its cooldown and ammunition
-    /// stay spent, and what it has shot or thrown flies on.
+    /// Ends the skill that `target` is using, right after this task. The cooldown and ammunition
+    /// stay spent, and anything already shot or thrown keeps flying.
     pub fn cancel_cast(&mut self, target: CreatureId) {
         self.cx.post(target, RuleTask::CancelCast);
     }
 
-    /// Takes the named status from any creature that has it, right after this task.
+    /// Removes the named status from `target`, right after this task.
     pub fn remove_status(&mut self, target: CreatureId, name: &str) -> Result<(), UnknownName> {
         let status = self.cx.content.status_named(name);
         let status = status.ok_or_else(|| UnknownName::new("status", name))?;
@@ -57,26 +59,31 @@ impl Actor<'_, '_> {
         Ok(())
     }
 
-    /// Hurts any creature in the next tick, with this one as the source. A driver takes no harm
-    /// from it, nor does another NPC that has given up a fight and is running home.
+    /// Deals `amount` of damage to `target` in the next tick, with this creature as the source.
+    ///
+    /// A vehicle's driver takes no damage from this, and neither does another NPC that has given up
+    /// a fight and is running home.
     pub fn hurt(&mut self, target: CreatureId, amount: u32) {
         self.hurt_from(Some(self.id()), target, amount);
     }
 
-    /// Like [`hurt`](Self::hurt), with another source: the creature that gets the credit, and that an NPC
-    /// turns on. With `None` nobody does, as for a fall or for lava.
+    /// Like [`hurt`](Self::hurt), with a source of your choice. The source gets the credit, and an
+    /// NPC fights back against it. Pass `None` for damage that has no source, such as a fall or
+    /// lava.
     pub fn hurt_from(&mut self, source: Option<CreatureId>, target: CreatureId, amount: u32) {
         self.affect(source, target, Effects { damage: amount, ..Effects::default() });
     }
 
-    /// Heals any creature in the next tick.
+    /// Gives `target` up to `amount` of health in the next tick.
     pub fn heal(&mut self, target: CreatureId, amount: u32) {
         self.affect(Some(self.id()), target, Effects { heal: amount, ..Effects::default() });
     }
 
-    /// Gives any creature the named status in the next tick. False if the content has none.
+    /// Gives `target` the named status in the next tick. Returns `false` if the content has no such
+    /// status.
     ///
-    /// This creature is the source, so a status that it gives itself passes its invulnerability.
+    /// This creature is the source, so a status that it gives itself applies even while it is
+    /// invulnerable.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn give_status(&mut self, target: CreatureId, name: &str) -> bool {
         let Some(status) = self.cx.content.status_named(name) else { return false };
@@ -88,7 +95,8 @@ impl Actor<'_, '_> {
         true
     }
 
-    /// Waiting a tick keeps rules that answer each other from making one tick endless.
+    /// Posts a hit for the next tick. Without that delay, rules that answer each hit with another
+    /// could keep one tick from ever ending.
     fn affect(&mut self, source: Option<CreatureId>, target: CreatureId, effects: Effects) {
         let origin = self.motion().position;
         let hit = Hit { source, cause: HitCause::Rules, cause_index: 0, origin, effects };

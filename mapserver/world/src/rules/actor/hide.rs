@@ -45,11 +45,15 @@ enum ViewerList {
 }
 
 impl Actor<'_, '_> {
-    /// Hides this creature from all but `viewers`, at once. Call it in [`spawn`](crate::Rules::spawn), for
-    /// the first mail, or in a player's [`enter`](crate::Rules::enter), and nobody else ever hears of it.
+    /// Hides this creature from everybody except `viewers`, at once.
     ///
-    /// It replaces the last call of this or [`hide_from`](Self::hide_from), and holds until the creature
-    /// leaves this world. It is not saved, except by an NPC that survives a deploy. A creature always sees itself, and what it uses or has thrown.
+    /// If you call this in [`spawn`](crate::Rules::spawn), while handling the creature's first
+    /// mail, or in a player's [`enter`](crate::Rules::enter), no other client ever learns of the
+    /// creature.
+    ///
+    /// The call replaces any earlier call of this method or of [`hide_from`](Self::hide_from), and
+    /// holds until the creature leaves this world. The list is not saved, except for an NPC that
+    /// survives a deploy. A creature always sees itself, and what it uses or has thrown.
     pub fn show_only_to<'v>(
         &mut self,
         viewers: impl IntoIterator<Item = Viewer<'v>>,
@@ -57,7 +61,8 @@ impl Actor<'_, '_> {
         self.hide(ViewerList::Allow, viewers)
     }
 
-    /// Like [`show_only_to`](Self::show_only_to), but all others see it and `viewers` do not.
+    /// Like [`show_only_to`](Self::show_only_to), but hides this creature from `viewers` and shows
+    /// it to everybody else.
     pub fn hide_from<'v>(
         &mut self,
         viewers: impl IntoIterator<Item = Viewer<'v>>,
@@ -76,13 +81,13 @@ impl Actor<'_, '_> {
         self.creature.body.is_hidden()
     }
 
-    /// False if `other` is hidden from this creature. Distance and terrain do not count.
+    /// Returns `false` if `other` is hidden from this creature. Distance and terrain are ignored.
     pub fn can_see(&self, other: &Sighting) -> bool {
         let visibility = other.is_hidden.then(|| self.cx.replica.visibility().of(other.id));
         visibility.flatten().is_none_or(|it| it.admits(self.creature.onlooker()))
     }
 
-    /// False if this creature is hidden from `other`. Distance and terrain do not count.
+    /// Returns `false` if this creature is hidden from `other`. Distance and terrain are ignored.
     pub fn is_seen_by(&self, other: &Sighting) -> bool {
         let Some(visibility) = self.creature.body.visibility() else { return true };
         self.cx.replica.onlooker(other.id).is_some_and(|other| visibility.admits(other))

@@ -18,25 +18,26 @@ use crate::task::kinds::HitCause;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Sighting<'a> {
-    /// Which one.
+    /// The creature's id.
     pub id: CreatureId,
     /// Its name in the content.
     pub creature: &'a str,
     /// The name of its faction.
     pub faction: &'a str,
-    /// Where it is.
+    /// The creature's position.
     pub position: Vec3,
-    /// Where it faces, in radians.
+    /// The direction that the creature faces, in radians.
     pub facing: f32,
     /// Whether it is a player.
     pub is_player: bool,
     /// Whether it is alive and can be hit, which a driver and a player in a transfer cannot.
     pub is_targetable: bool,
-    /// Whether it is hidden from anybody. [`Actor::can_see`] says whether from the one who looks.
+    /// Whether the creature is hidden from anybody. Use [`Actor::can_see`] to learn whether it is
+    /// hidden from the actor.
     pub is_hidden: bool,
-    /// Its health. It is 0 for a corpse, and for what cannot be hit.
+    /// The creature's health, which is 0 for a corpse and for anything that cannot be hit.
     pub health: u32,
-    /// Its health when it is whole.
+    /// The creature's maximum health.
     pub max_health: u32,
 }
 
@@ -44,31 +45,35 @@ pub struct Sighting<'a> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Blow<'a> {
-    /// Who gets the credit.
+    /// The creature that gets the credit for the hit, if any.
     pub source: Option<CreatureId>,
-    /// The skill, if one struck it.
+    /// The skill's name, if a skill caused the hit.
     pub skill: Option<&'a str>,
-    /// The status, if it is a pulse of one.
+    /// The status's name, if the hit is a pulse of a status.
     pub status: Option<&'a str>,
-    /// Where its volume stood, its shot began, or the rule's creature was. For a pulse, the victim's
-    /// own position.
+    /// Where the skill's volume stood, where its shot began, or where the creature whose rule
+    /// caused the hit was. For a status's pulse, this is the victim's own position.
     pub origin: Vec3,
 }
 
 impl<'w> Actor<'_, 'w> {
-    /// The round trip between the map and this player's client, as the map measures it, in whole ticks.
-    /// `None` for any other creature, and for a client that does not answer with `Echo`.
+    /// Returns the round-trip time between the map and this player's client, which the map measures
+    /// in whole ticks. Returns `None` for any other creature, and for a client that does not answer
+    /// with `Echo`.
     pub fn round_trip(&self) -> Option<Duration> {
         self.creature.player()?.latency.round_trip()
     }
 
-    /// Any creature of this world, even a hidden one. `None` if it is gone, or was made in this tick.
+    /// Looks up any creature of this world, even a hidden one. Returns `None` if the creature is
+    /// gone, or was made in this tick.
     pub fn look(&self, id: CreatureId) -> Option<Sighting<'w>> {
         self.cx.replica.get(id).and_then(|entry| self.sighting(entry))
     }
 
-    /// The creature that clients know by this number. A client can name any, so check it with
-    /// [`can_reach`](Self::can_reach). `None` if it is hidden from this creature.
+    /// Looks up a creature by the number that clients know it by. Returns `None` if there is none,
+    /// or if it is hidden from this creature.
+    ///
+    /// A client can send any number, so check the result with [`can_reach`](Self::can_reach).
     pub fn look_up(&self, id: GhostId) -> Option<Sighting<'w>> {
         self.cx
             .replica
@@ -77,7 +82,8 @@ impl<'w> Actor<'_, 'w> {
             .filter(|it| self.can_see(it))
     }
 
-    /// Whether this creature could touch another that is within `radius`: the test of [`nearby`](Self::nearby).
+    /// Whether `other` is within `radius` of this creature, and passes the same checks of sight and
+    /// height that [`nearby`](Self::nearby) applies.
     pub fn can_reach(&self, other: &Sighting, radius: f32) -> bool {
         let position = self.motion().position;
         position.truncate().distance(other.position.truncate()) <= radius
@@ -85,24 +91,26 @@ impl<'w> Actor<'_, 'w> {
             && self.cx.map.can_reach(position, other.position, radius)
     }
 
-    /// The other creatures whose positions are within `radius` of `centre`, seen from above, nearest
-    /// first. On terrain they must also be in sight of a body that stands at `centre`, and no further
-    /// above or below it than `radius` or the walker's height, whichever is more. Those that are hidden
-    /// from this creature are left out.
+    /// Returns the other creatures within `radius` of `centre`, measured horizontally, nearest
+    /// first. Creatures that are hidden from this one are left out.
+    ///
+    /// On terrain, a creature must also be in sight of a body that stands at `centre`. It may be no
+    /// further above or below `centre` than `radius` or the walker's height, whichever is more.
     pub fn nearby(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
         let mut found = self.nearby_through_terrain(centre, radius);
         found.retain(|other| self.cx.map.can_reach(centre, other.position, radius));
         found
     }
 
-    /// Like [`nearby`](Self::nearby), on all floors and behind walls too.
+    /// Like [`nearby`](Self::nearby), but also finds creatures on other floors and behind walls.
     pub fn nearby_through_terrain(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
         let mut found = self.all_around(centre, radius);
         found.retain(|other| self.can_see(other));
         found
     }
 
-    /// The creatures that [`nearby`](Self::nearby) leaves out because they are hidden from this one.
+    /// Returns the creatures that [`nearby`](Self::nearby) leaves out because they are hidden from
+    /// this one.
     pub fn nearby_hidden(&self, centre: Vec3, radius: f32) -> Vec<Sighting<'w>> {
         let mut found = self.all_around(centre, radius);
         found.retain(|it| !self.can_see(it) && self.cx.map.can_reach(centre, it.position, radius));
@@ -123,15 +131,18 @@ impl<'w> Actor<'_, 'w> {
         found.into_iter().map(|(_, sighting)| sighting).collect()
     }
 
-    /// The other creatures of any faction that a skill would hit with this volume, placed at
-    /// `origin` and turned along `aim`, nearest first. On terrain they must be in sight of a body that
-    /// stands at or under `origin`. Like a skill, it finds hidden creatures too.
+    /// Returns the other creatures, of any faction, that a skill would hit with `volume` placed at
+    /// `origin` and turned along `aim`, nearest first. Like a skill, this finds hidden creatures
+    /// too.
+    ///
+    /// On terrain, a creature must also be in sight of a body that stands at or under `origin`.
     pub fn search(&mut self, volume: Volume, origin: Vec3, aim: Vec3) -> Vec<Sighting<'w>> {
         let eye = origin.is_finite().then(|| self.cx.map.eye_at(origin));
         self.search_from(eye, volume, origin, aim)
     }
 
-    /// Like [`search`](Self::search), for a skill that has `through_terrain`.
+    /// Like [`search`](Self::search), but ignores the terrain, as a skill with `through_terrain`
+    /// does.
     pub fn search_through_terrain(
         &mut self,
         volume: Volume,
@@ -160,8 +171,9 @@ impl<'w> Actor<'_, 'w> {
         found.into_iter().filter_map(|(_, id)| self.look(id)).collect()
     }
 
-    /// The hit that [`attack`](crate::Rules::attack), [`defend`](crate::Rules::defend),
-    /// [`damage`](crate::Rules::damage) or [`death`](crate::Rules::death) is about. `None` in other hooks.
+    /// Returns the origin of the hit that [`attack`](crate::Rules::attack),
+    /// [`defend`](crate::Rules::defend), [`damage`](crate::Rules::damage) or
+    /// [`death`](crate::Rules::death) is about. Returns `None` in other hooks.
     pub fn blow(&self) -> Option<Blow<'w>> {
         let hit = self.hit?;
         let content = self.cx.content;
@@ -174,32 +186,35 @@ impl<'w> Actor<'_, 'w> {
         })
     }
 
-    /// The map's content, as clients get it.
+    /// Returns the map's content in the form that clients get.
     pub fn catalog(&self) -> &'w Catalog {
         &self.cx.env.described
     }
 
-    /// The value of this type that [`Rules::read_content`](crate::Rules::read_content) kept.
+    /// Returns the value of type `T` that [`Rules::read_content`](crate::Rules::read_content) kept,
+    /// if it kept one.
     pub fn game<T: 'static>(&self) -> Option<&'w T> {
         self.cx.content.game()
     }
 
-    /// The name of this instance. Empty on a map that is not instanced.
+    /// Returns the name of this instance, which is empty on a map that is not instanced.
     pub fn instance(&self) -> &'w str {
         &self.cx.env.instance
     }
 
-    /// Whether it is a corpse.
+    /// Whether this creature is a corpse.
     pub fn is_dead(&self) -> bool {
         self.creature.body.is_dead()
     }
 
-    /// A number from 0 up to but not including 1, from the world's seed.
+    /// Returns a random number from 0 up to but not including 1. The generator starts from the
+    /// world's seed.
     pub fn random(&mut self) -> f32 {
         self.cx.local.random.f32()
     }
 
-    /// Spawners are no creatures to the rules.
+    /// Describes a replica's entry for the rules. Returns `None` for a spawner, which rules never
+    /// see.
     fn sighting(&self, entry: &Entry) -> Option<Sighting<'w>> {
         let content = self.cx.content;
         let archetype = content.archetype(entry.archetype);

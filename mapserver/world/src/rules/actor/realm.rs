@@ -10,30 +10,33 @@ use crate::rule_limits::WATCHED_PER_PLAYER;
 use crate::task::kinds::InstanceTask;
 
 impl Actor<'_, '_> {
-    /// Presence, records, unique names and ids, ranks and the audit.
+    /// Gives access to what the whole realm shares: presence, records, unique names and ids, ranks
+    /// and the audit log.
     pub fn realm(&mut self) -> Realm<'_> {
         Realm(self)
     }
 
-    /// The date at the start of this tick, by the host's clock. In a test the [`Stage`](crate::sim::Stage)
-    /// sets it, so use it and not `SystemTime::now`.
+    /// Returns the date and time at the start of this tick, by the host's clock. Use this in place
+    /// of `SystemTime::now`, so that a test's [`Stage`](crate::sim::Stage) can set the date.
     pub fn date(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_millis(self.cx.local.tick_start.date_ms)
     }
 
-    /// The id that tells a player from its user's other characters. It never changes. It is empty unless
-    /// the selection screen or [`Admission::character`](crate::Admission::character) gave another.
+    /// Returns the id that tells this player apart from its user's other characters, or `None` for
+    /// any other creature. The id never changes. It is empty unless the selection screen or
+    /// [`Admission::character`](crate::Admission::character) gave one.
     pub fn character(&self) -> Option<&str> {
         self.creature.player().map(|player| &*player.character)
     }
 
-    /// Whether a player has lost health within the last `linger`.
+    /// Whether this creature is a player that has lost health within the last `linger` time.
     pub fn is_in_combat(&self) -> bool {
         self.creature.player().is_some_and(|player| self.cx.tick < player.in_combat_until)
     }
 
-    /// Logs a player out without lingering, and runs [`login`](crate::Rules::login) again for its client,
-    /// which stays connected. If that fails, the client gets `Refused` and plays on.
+    /// Logs this player out without lingering, and runs [`login`](crate::Rules::login) again for
+    /// its client, which stays connected. If the switch fails, the client gets `Refused` and keeps
+    /// its character.
     pub fn switch_character(&mut self) {
         if let Some(client) = self.creature.body.client {
             self.cx.out.instance_tasks.push(InstanceTask::Switch(client));

@@ -9,34 +9,39 @@ use crate::rule_limits::BACKLOG_PER_CREATURE;
 use crate::task::kinds::InstanceTask;
 
 impl Actor<'_, '_> {
-    /// Where a player's character gets notes and letters, in any process and for as long as it exists.
+    /// Returns the address at which this player's character gets notes and letters, or `None` for
+    /// any other creature. The address works from any process, for as long as the character exists.
     pub fn character_address(&self) -> Option<Address> {
         let player = self.creature.player()?;
         let key = Key { user: player.user.clone(), name: player.character.clone() };
         Some(Address(Recipient::Character(key)))
     }
 
-    /// Sends a note to a character that is in play or to a service, in any process. The recipient's `mail`
-    /// [reads](crate::Mail::read) it, usually within a tenth of a second.
+    /// Sends a note to a character that is in play or to a service, in any process. The recipient's
+    /// `mail` hook [reads](crate::Mail::read) it, usually within a tenth of a second.
     ///
-    /// A note follows a character through a portal and a deploy, and waits for a service that is moving.
-    /// It is read or comes back to [`Rules::returned`](crate::Rules::returned), but a crash may lose or
-    /// repeat it. Notes and letters from one sender to one recipient keep their order.
+    /// A note follows a character through a portal or a deploy, and waits for a service that is
+    /// moving. Each note is either read or comes back to
+    /// [`Rules::returned`](crate::Rules::returned), except that a crash may lose or repeat it.
+    /// Notes and letters from one sender to one recipient keep their order.
     ///
-    /// While the store is down a character's notes wait, and those of an NPC or of a process's service
-    /// come back.
+    /// While the store is down, notes from a character wait. Notes from an NPC or from a process's
+    /// own service come back.
     pub fn tell(&mut self, to: impl Into<Address>, value: &impl Portable) -> Result<(), SendError> {
         self.dispatch(to.into(), MailKind::Note, Payload::of(value))
     }
 
-    /// Sends goods to a character, which may be offline, or to a service of the realm.
+    /// Sends a letter to a character, which may be offline, or to a service of the realm. Use a
+    /// letter for goods, because it is taken exactly once even through a crash: by the recipient's
+    /// `mail` hook, or else by the sender's `returned`.
     ///
-    /// Take the goods out of the state in the same hook: the letter and that state are written in one
-    /// transaction. So are the letter's end, the recipient's new state and all that the recipient sends.
-    /// Through any crash the letter is therefore taken exactly once, by the recipient's `mail` or else by
-    /// the sender's `returned`. It comes back if the recipient refuses it, does not
-    /// [read](crate::Mail::read) it, does not exist, is deleted or has a full mailbox. If the sender has
-    /// been deleted by then, the letter is deleted too.
+    /// Take the goods out of the state in the same hook, since the store writes the letter and the
+    /// sender's state in one transaction. On delivery, another transaction deletes the letter, and
+    /// writes the recipient's new state and all that the recipient sends.
+    ///
+    /// The letter comes back if the recipient refuses it, does not [read](crate::Mail::read) it,
+    /// does not exist, is deleted or has a full mailbox. If the sender has been deleted by then,
+    /// the letter is deleted too.
     pub fn send_letter(
         &mut self,
         to: impl Into<Address>,

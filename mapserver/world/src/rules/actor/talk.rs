@@ -13,23 +13,26 @@ use crate::rule_limits::{
 use crate::task::kinds::InstanceTask;
 
 impl Actor<'_, '_> {
-    /// Where this creature gets mail, from any world or service of the process.
+    /// Returns the address at which this creature gets mail from any world or service of this
+    /// process.
     pub fn address(&self) -> Address {
         Address::creature(self.cx.env.world, self.id())
     }
 
-    /// Posts a value to [`Rules::mail`](crate::Rules::mail) or a [`Service`](crate::Service). If
-    /// nobody takes it, it comes back to [`Rules::returned`](crate::Rules::returned).
+    /// Sends a value as mail to [`Rules::mail`](crate::Rules::mail) or to a
+    /// [`Service`](crate::Service). If nobody takes the mail, it comes back to
+    /// [`Rules::returned`](crate::Rules::returned).
     ///
-    /// A creature of this world gets it within this tick, and a character that has posted neither
-    /// leaves nor is saved before the tick's last mail is read. So a request and its reply cannot
-    /// be parted. Mail to a user or a service takes up to a tick longer.
+    /// A creature of this world gets the mail within this tick. A character that has posted neither
+    /// leaves nor is saved until all of the tick's mail has been read, so no save or transfer falls
+    /// between a request and its reply. Mail to a user or a service takes up to one tick longer.
     ///
-    /// It stays within this process, and always comes back from a service of the realm. To reach any
-    /// process, use [`tell`](Self::tell).
+    /// Posted mail stays within this process, and mail posted to a service of the realm always
+    /// comes back. To reach any process, use [`tell`](Self::tell).
     ///
     /// # Errors
-    /// Gives the value back if the creature has posted 1,024 in this tick, or its worker 65,536.
+    /// Returns the value if this creature has posted 1,024 times in this tick, or its worker 65,536
+    /// times.
     pub fn post<T: Any + Send>(&mut self, to: impl Into<Address>, value: T) -> Result<(), T> {
         if !self.try_count_mail() {
             return Err(value);
@@ -40,7 +43,8 @@ impl Actor<'_, '_> {
         Ok(())
     }
 
-    /// An address that was made from a bare id means a creature of the sender's world.
+    /// Completes an address that was made from a bare id, which means a creature of the sender's
+    /// world.
     pub(super) fn in_own_world(&self, mut to: Address) -> Address {
         if let Recipient::Creature(world, _) = &mut to.0 {
             world.get_or_insert(self.cx.env.world);
@@ -48,13 +52,15 @@ impl Actor<'_, '_> {
         to
     }
 
-    /// Moves value between characters and records, for all of them or for none. The stakes are taken
-    /// right after this tick, and [`Settled`](crate::Settled) follows as mail once the outcome is
-    /// durable. No party can take a portal meanwhile. If a party is busy, or a record is in another
-    /// process, the commit first waits its turn for up to 10 s.
+    /// Moves value between characters and records atomically: either every party changes or none
+    /// does.
+    ///
+    /// Each party's stake is taken right after this tick, and [`Settled`](crate::Settled) follows
+    /// as mail once the outcome is durable. No party can take a portal in between. If a party is
+    /// busy, or a record is in another process, the commit first waits for up to 10 s.
     ///
     /// # Errors
-    /// It counts as one [`post`](Self::post), and is given back at that limit.
+    /// A commit counts as one [`post`](Self::post). Returns the commit if that limit is reached.
     pub fn commit(&mut self, commit: Commit) -> Result<(), Commit> {
         if !self.try_count_mail() {
             return Err(commit);
@@ -76,14 +82,15 @@ impl Actor<'_, '_> {
         true
     }
 
-    /// What this world has noted of how far it has come, as it was at the start of this tick. A
-    /// store keeps an instance's across a deploy, and has it back before any creature spawns.
+    /// Returns the bytes that [`set_progress`](Self::set_progress) had stored for this world by the
+    /// start of this tick, such as which bosses are dead. With a store, an instance's progress
+    /// survives a deploy, and is restored before any creature spawns.
     pub fn progress(&self) -> &[u8] {
         &self.cx.local.progress
     }
 
-    /// Replaces the world's [`progress`](Self::progress) from the next tick on. False, with no
-    /// change, if it is longer than 64 KiB.
+    /// Replaces the world's [`progress`](Self::progress) from the next tick on. Returns `false`,
+    /// and changes nothing, if it is longer than 64 KiB.
     #[must_use = "false means that it was refused, and that nothing has changed"]
     pub fn set_progress(&mut self, progress: &[u8]) -> bool {
         let fits = progress.len() <= MAX_PROGRESS_BYTES;
@@ -99,11 +106,11 @@ impl Actor<'_, '_> {
         mail
     }
 
-    /// Brings this creature the value as mail after `wait`, and no sooner than the next tick. A
-    /// timer ends with its creature, and does not pass a portal.
+    /// Delivers `value` to this creature as mail after `wait`, and no sooner than the next tick. A
+    /// timer ends with its creature, and is not kept through a portal.
     ///
     /// # Errors
-    /// Gives the value back if the creature has 64 timers.
+    /// Returns the value if the creature has 64 timers already.
     pub fn set_timer<T: Any + Send>(&mut self, wait: Duration, value: T) -> Result<Timer, T> {
         if self.creature.body.script().timers() >= TIMERS_PER_CREATURE {
             self.cx.local.stats.timers_refused += 1;
@@ -113,14 +120,14 @@ impl Actor<'_, '_> {
         Ok(self.creature.body.add_timer(due_tick(self.cx.tick, wait), mail, self.cx))
     }
 
-    /// Cancels a timer of this creature, and gives what it would have brought. `None` if it has
-    /// rung or was cancelled before.
+    /// Cancels a timer of this creature, and returns the mail that it would have delivered. Returns
+    /// `None` if the timer has already fired or been cancelled.
     pub fn cancel_timer(&mut self, timer: Timer) -> Option<Mail> {
         self.creature.body.script().cancel(timer)
     }
 
-    /// Makes an [`Answer`] to hand to another thread with some slow work. `None` if the creature
-    /// waits for 64 already.
+    /// Makes an [`Answer`], with which another thread can send this creature the result of slow
+    /// work as mail. Returns `None` if the creature is already waiting for 64 answers.
     pub fn expect_answer(&mut self) -> Option<Answer> {
         let script = self.creature.body.script();
         if script.open_answers >= ANSWERS_PER_CREATURE {
@@ -131,13 +138,14 @@ impl Actor<'_, '_> {
         Some(Answer::new(self.address(), self.cx.env.answers.clone()))
     }
 
-    /// Adds to the metric `fangate_map_game_total{name="…"}`. Only the first 256 names count.
+    /// Adds `amount` to the counter `fangate_map_game_total{name="…"}`. Names beyond the first 256
+    /// are ignored.
     pub fn count(&mut self, name: &'static str, amount: u64) {
         self.cx.out.instance_tasks.push(InstanceTask::Count(name, amount));
     }
 
-    /// Sets the metric `fangate_map_game_value{name="…"}`, which a process has once. Only the first 256
-    /// names count.
+    /// Sets the gauge `fangate_map_game_value{name="…"}`, which the whole process shares. Names
+    /// beyond the first 256 are ignored.
     pub fn gauge(&mut self, name: &'static str, value: f64) {
         self.cx.out.instance_tasks.push(InstanceTask::Gauge(name, value));
     }

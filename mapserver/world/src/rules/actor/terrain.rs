@@ -6,8 +6,8 @@ use super::Actor;
 use crate::space::paths::{Need, PathError};
 
 impl Actor<'_, '_> {
-    /// The height of the first surface below `point`, or at most a step above it. `None` where
-    /// there is none.
+    /// Returns the height of the first surface below `point`, or at most one step above it. Returns
+    /// `None` if there is no such surface.
     pub fn ground_height(&self, point: Vec3) -> Option<f32> {
         let map = self.cx.map;
         match &map.terrain {
@@ -17,14 +17,16 @@ impl Actor<'_, '_> {
         }
     }
 
-    /// What to add to a point of the content to get the coordinates that rules and clients use. It
-    /// is zero until the level grows west, south or down. Subtract it from a point before saving that.
+    /// Returns the offset to add to a point of the content to get the coordinates that rules and
+    /// clients use. The offset is zero until the level grows west, south or down. Subtract it from
+    /// a point before you save the point.
     pub fn level_shift(&self) -> Vec3 {
         self.cx.map.shift()
     }
 
-    /// Where the line from `from` to `to` first meets the terrain. `None` is a clear line of sight.
-    /// Creatures do not count. A line that starts on the ground meets it at once, so start higher.
+    /// Returns the point where the line from `from` to `to` first meets the terrain, or `None` for
+    /// a clear line of sight. Creatures do not block the line. A line that starts on the ground
+    /// meets it at once, so start higher.
     pub fn ray(&self, from: Vec3, to: Vec3) -> Option<Vec3> {
         match &self.cx.map.terrain {
             Some(terrain) => terrain.ray(from, to).map(|hit| hit.point),
@@ -35,8 +37,9 @@ impl Actor<'_, '_> {
         }
     }
 
-    /// Points on the ground from under `from` to under `to`, with a walkable straight line from
-    /// each to the next. Searches share a budget for each tick with those of NPCs.
+    /// Finds a path from the ground under `from` to the ground under `to`. The straight line from
+    /// each returned point to the next is walkable. These searches share one budget per tick with
+    /// the searches of NPCs.
     pub fn path(&mut self, from: Vec3, to: Vec3) -> Result<Vec<Vec3>, PathError> {
         let cx = &mut *self.cx;
         let map = cx.map;
