@@ -135,9 +135,10 @@ pub struct Ghost {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Condition {
-    /// It has died, and has not yet respawned or been removed.
+    /// Whether the creature has died, and has not yet respawned or been removed.
     pub dead: bool,
-    /// It is a parked vehicle, a landed deployable or the like, which culling may leave out.
+    /// Whether the creature is a parked vehicle, a landed deployable or the like, which culling may
+    /// leave out.
     pub idle: bool,
     /// Its place among the catalog's factions.
     pub faction: u8,
@@ -167,25 +168,26 @@ pub struct Vitals {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Event<'a> {
-    /// It started `skill` along the unit vector `aim`.
+    /// The creature started `skill` along the unit vector `aim`.
     #[non_exhaustive]
     Casting { skill: u16, aim: Vec3 },
-    /// It lost `amount` to `source`, which the client need not know, and has `health` left.
+    /// The creature lost `amount` of health to `source`, which the client may not know, and has
+    /// `health` left.
     #[non_exhaustive]
     Hurt { amount: u32, health: u32, source: Option<GhostId> },
-    /// It gained `amount`, and now has `health`.
+    /// The creature gained `amount` of health, and now has `health`.
     #[non_exhaustive]
     Healed { amount: u32, health: u32 },
     /// Its condition changed.
     Changed(Condition),
-    /// It spoke.
+    /// The creature said this text.
     Said(&'a str),
     /// Its `skill` fired a straight projectile, which flies at most `range` metres.
     #[non_exhaustive]
     Shot { skill: u16, origin: Vec3, velocity: Vec3, range: f32 },
-    /// It has a new name.
+    /// The creature has a new name.
     Named(&'a str),
-    /// It has new [public data](Ghost::public).
+    /// The creature has new [public data](Ghost::public).
     Public(&'a [u8]),
     /// An event of this kind, from a newer server.
     Unknown(u32),
@@ -197,7 +199,7 @@ pub enum Event<'a> {
 pub enum Refusal {
     /// A reason of the game's rules that fits none below, or one from a newer server.
     Other = 0,
-    /// It could not be parsed, or its kind is unknown.
+    /// The message could not be parsed, or its kind is unknown.
     Malformed = 1,
     /// The player, or its vehicle, has no such skill.
     NoSuchSkill = 2,

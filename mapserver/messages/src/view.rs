@@ -100,8 +100,8 @@ impl View {
         self.background.figures().map(|figure| (figure.entry.id, figure))
     }
 
-    /// Gives the ordinary form of a [short](crate::Short) message, and any other as it is. Call it
-    /// before [`Self::apply`], which takes either form.
+    /// Returns the ordinary form of a [short](crate::Short) message, and any other message
+    /// unchanged. Call this before [`Self::apply`], which takes either form.
     #[inline]
     pub fn expand<'a>(&self, message: ToClient<'a>) -> ToClient<'a> {
         let ToClient::Short(short) = message else { return message };

@@ -107,7 +107,8 @@ impl Doors {
 }
 
 impl Terrain {
-    /// Gives it doors, which are all open and are numbered in this order. Add its blocks first.
+    /// Adds doors to the terrain, which start open and are numbered in this order. Add the
+    /// terrain's blocks first.
     pub fn with_doors(mut self, blocks: &[Block]) -> Result<Self, Error> {
         assert!(self.doors.is_none(), "a terrain is given its doors once");
         if blocks.is_empty() {

@@ -51,11 +51,12 @@ pub struct Footing {
     began: f64,
     /// The least time that it has taken since.
     flown: f32,
-    /// It may rise no higher. A body that has begun to fall needs ground to rise again.
+    /// The height above which the body may not rise. A body that has begun to fall needs ground to
+    /// rise again.
     cap: f32,
     /// Walkable ground within a jump below the last position.
     ground: Option<f32>,
-    /// It is on ground that is too steep to walk on.
+    /// Whether the body is on ground that is too steep to walk on.
     is_sliding: bool,
     /// Where it last had walkable ground under its centre.
     last_stand: Vec3,
@@ -130,7 +131,7 @@ impl Terrain {
         let to = lifted.map_or(to, |ground| to.with_z(ground.z));
         let mut start = *footing;
         if !start.is_aloft() {
-            // It may have stood there until just now.
+            // The body may have stood there until just now.
             start.began = pace.now;
         }
         let distance = from.truncate().distance(to.truncate());
@@ -221,7 +222,7 @@ impl Terrain {
         }
 
         if to.z < from.z {
-            // It may have landed and jumped again since the last report.
+            // The body may have landed and jumped again since the last report.
             let landed = footing.ground.filter(|z| to.z >= z - walker.step);
             footing.cap = footing.cap.min(landed.map_or(to.z, |z| to.z.max(z + leap)));
         }

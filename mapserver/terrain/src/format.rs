@@ -155,7 +155,7 @@ impl Terrain {
 }
 
 impl Offsets {
-    /// Those of a baked file. They can be read even if the rest of it is damaged.
+    /// Reads the offsets of a baked file, which works even if the rest of the file is damaged.
     pub fn of_file(bytes: &[u8]) -> Result<Self, Error> {
         let (_, offsets) = read_header(&mut Reader(bytes))?;
         offsets.check()?;

@@ -140,7 +140,7 @@ impl Block {
         is_placed && has_size && self.name.len() <= MAX_NAME_BYTES
     }
 
-    /// Those of its triangles that have an area.
+    /// Returns the block's triangles, except those that have no area.
     pub(crate) fn triangles(&self) -> impl Iterator<Item = [Vec3; 3]> {
         let low = self.bottom_corners();
         let high = low.map(|corner| corner + Vec3::Z * self.size.z);
@@ -154,11 +154,11 @@ impl Block {
 /// What is added to the mesh's own coordinates, since a game message carries no negative ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Offsets {
-    /// Gives the map's coordinates, which the terrain, messages and rules use. It grows when the
-    /// level grows west, south or down.
+    /// The offset to the map's coordinates, which the terrain, messages and rules use. It grows
+    /// when the level grows west, south or down.
     pub map: Vec3,
-    /// Gives the coordinates of content and of stored characters. It is that of the level's first
-    /// bake, so that a later one moves neither.
+    /// The offset to the coordinates of content and of stored characters. It stays as it was at the
+    /// level's first bake, so that a later bake moves neither.
     pub content: Vec3,
 }
 

@@ -29,7 +29,8 @@ impl Layout {
         Self { steps_per_metre: STEPS as f32 / side, counts: (size / side).as_uvec2() + 1 }
     }
 
-    /// It keeps the order of coordinates, so boxes that meet in metres also meet in steps.
+    /// Converts metres to steps. The conversion keeps the order of coordinates, so boxes that meet
+    /// in metres also meet in steps.
     #[inline]
     fn steps(&self, point: Vec2) -> UVec2 {
         (point * self.steps_per_metre).as_uvec2().min(self.counts * STEPS - 1)

@@ -5,8 +5,9 @@
 //! *patches*, rectangles of walkable ground that baking derives from them, answer paths and
 //! placements. Opening or closing a door makes another `Terrain`, which shares both halves.
 //!
-//! It reads no clock, opens no file and never changes once it is in use. This crate serves Fangate's
-//! own crates and may change in any release; only the baked file's format is kept.
+//! This crate reads no clock, opens no file and knows nothing of creatures. A terrain never changes
+//! once it is in use. The crate serves Fangate's own crates and may change in any release; only the
+//! baked file's format is kept.
 
 #[cfg_attr(not(feature = "engine"), path = "bake/absent.rs")]
 mod bake;

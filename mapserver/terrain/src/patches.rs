@@ -40,7 +40,7 @@ pub(crate) struct Passage {
     pub to: u32,
     /// The axis along which it is passed.
     pub axis: u8,
-    /// It leads toward greater coordinates.
+    /// Whether the passage leads toward greater coordinates.
     pub is_forward: bool,
     pub least: Vec2,
     pub most: Vec2,

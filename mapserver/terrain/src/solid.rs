@@ -29,7 +29,7 @@ const MAX_CROWDING: usize = 96;
 #[derive(Clone)]
 pub(crate) struct Triangle {
     pub corners: [Vec3; 3],
-    /// It is level enough to stand on, whichever way it faces.
+    /// Whether the triangle is level enough to stand on, whichever way it faces.
     pub is_walkable: bool,
 }
 
@@ -114,7 +114,7 @@ pub(crate) struct Solid {
     pub index: Arc<Index>,
     /// Finds the same triangles as the index in a few loads, where they are spread evenly enough.
     grid: Option<Arc<Grid>>,
-    /// They are few, so they need no index.
+    /// Closed doors are few, so they need no index.
     pub closed_doors: Vec<Arc<Leaf>>,
     pub size: Vec3,
 }

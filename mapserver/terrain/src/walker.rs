@@ -17,7 +17,7 @@ pub struct Walker {
     pub slope: f32,
     /// How high its feet rise in a jump.
     pub jump: f32,
-    /// It falls with at least this acceleration.
+    /// A body falls with at least this acceleration.
     pub gravity: f32,
     /// The side of the squares in which walkable ground is found.
     pub cell: f32,

@@ -1,7 +1,7 @@
 //! Generates the client's side of a game's typed messages, in JavaScript, TypeScript and C#.
 //!
-//! It learns the shape of each type from its `Deserialize`, so a type needs no further derive. It only
-//! makes text, and touches no file.
+//! The generator learns the shape of each type from its `Deserialize`, so a type needs no further
+//! derive. This crate only makes text, and touches no file.
 //!
 //! `serde-reflection` does not serve here: it needs each nested enum listed by hand, takes an alias for a
 //! further field, and cannot tell apart two uses of one generic type.

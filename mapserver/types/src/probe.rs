@@ -26,7 +26,7 @@ pub enum Step {
     Item(usize),
     /// Into a field or a variant.
     Member(&'static str),
-    /// Gives a field twice, so that the struct's complaint tells the field's main name.
+    /// Supplies a field twice, so that the struct's error reveals the field's main name.
     Twice(&'static str),
 }
 

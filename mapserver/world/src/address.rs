@@ -14,9 +14,9 @@ const SERVICE_PREFIX: &str = "realm/";
 
 /// Where mail goes. A [`CreatureId`] converts into one, which means the sender's own world.
 ///
-/// It can be saved and sent, so a service can keep the address of a seller. The exception is
-/// [a creature's own](crate::Actor::address), which means nothing to another process and is read back as
-/// an address at which nobody is.
+/// An address can be saved and sent, so a service can keep the address of a seller. The exception
+/// is [a creature's own address](crate::Actor::address), which means nothing to another process.
+/// Once saved and read back, such an address reaches nobody.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "SavedAddress", into = "SavedAddress")]
 pub struct Address(pub(crate) Recipient);
@@ -36,7 +36,7 @@ pub(crate) enum Recipient {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ServiceId {
     pub name: Cow<'static, str>,
-    /// Which one it is, of a keyed service.
+    /// The key, if the service is keyed.
     pub key: Option<Arc<str>>,
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct ProcessAddress {
 /// Who is meant within a process.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum Resident {
-    /// The holder tells it from a creature with the same numbers in a later process.
+    /// The holder tells this creature apart from one that has the same numbers in a later process.
     Creature {
         holder: Holder,
         slot: u32,
@@ -61,9 +61,10 @@ pub(crate) enum Resident {
 }
 
 impl Address {
-    /// A user's character that is in play. [`post`](crate::Actor::post) looks for it in this process, and
-    /// [`tell`](crate::Actor::tell) in the whole realm. A [letter](crate::Actor::send_letter) for a user
-    /// who has none in play goes to the character with the lowest id.
+    /// The address of the character that a user has in play. [`post`](crate::Actor::post) looks for
+    /// that character in this process, and [`tell`](crate::Actor::tell) in the whole realm. If the
+    /// user has none in play, a [letter](crate::Actor::send_letter) goes to the character with the
+    /// lowest id.
     pub fn user(user: &str) -> Self {
         Self(Recipient::User(user.into()))
     }
@@ -78,8 +79,8 @@ impl Address {
         ServiceId::named(name).address()
     }
 
-    /// The one of a [keyed service](crate::Services::add_keyed) that has this key. Keys are compared by
-    /// their bytes, and have at most 200.
+    /// The address of the [keyed service](crate::Services::add_keyed) that has this key. Keys are
+    /// compared byte by byte, and have at most 200 bytes.
     pub fn service_for(name: &'static str, key: &str) -> Self {
         ServiceId { name: name.into(), key: Some(key.into()) }.address()
     }

@@ -25,7 +25,7 @@ pub struct Call {
     id: String,
 }
 
-/// A hook's answer to a [`Call`] as JSON of up to 1 MiB, or the words with which it refuses. A hook that
+/// A hook's answer to a [`Call`]: JSON of up to 1 MiB, or the text of its refusal. A hook that
 /// refuses must have changed nothing.
 pub type CallResult = Result<Value, String>;
 
@@ -47,7 +47,7 @@ impl Call {
         Self { operator: operator.into(), reason: reason.into(), ..self }
     }
 
-    /// Gives the call the id with which its row of the audit begins.
+    /// Sets the id with which the call's row in the audit log begins.
     #[must_use]
     pub fn with_id(self, id: &str) -> Self {
         Self { id: id.into(), ..self }
@@ -69,7 +69,8 @@ impl Call {
         &self.operator
     }
 
-    /// The refusal of a name that a hook does not know. `known` are those that it does.
+    /// Returns the refusal for a call whose name the hook does not know. List the names that it
+    /// does know in `known`.
     pub fn unknown(&self, known: &[&str]) -> String {
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };
         format!("there is no call {:?}; the calls are: {known}", self.name)
@@ -136,11 +137,11 @@ pub enum CallError {
     /// A part of the call is over its limit.
     #[error("{part} may have {limit} bytes, and not {bytes}; nothing has changed")]
     TooLarge {
-        /// Which part.
+        /// The part that is too large.
         part: &'static str,
-        /// Its size.
+        /// The part's size in bytes.
         bytes: usize,
-        /// The most that it may have.
+        /// The most bytes that the part may have.
         limit: usize,
     },
     /// No hook has run, for this cause. The callee may be elsewhere, or the store may be down.
@@ -149,7 +150,7 @@ pub enum CallError {
     /// The hook refused, with these words.
     #[error("refused: {0}")]
     Refused(String),
-    /// The hook panicked, which costs what any other hook's panic does.
+    /// The hook panicked, with the same consequences as a panic in any other hook.
     #[error("the hook panicked; see the map's log")]
     Panicked,
     /// The hook has run and its effect is stored, but its answer is over 1 MiB.
@@ -165,6 +166,6 @@ pub enum CallError {
 /// A call on its way to a character's hook, which may run on any worker.
 pub(crate) struct CallTask {
     pub call: Call,
-    /// It stays empty if the character was gone or in a transfer. `None` stands for a panic.
+    /// Stays unset if the character was gone or in a transfer. Holds `None` if the hook panicked.
     pub result: OnceLock<Option<CallResult>>,
 }

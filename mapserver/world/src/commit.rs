@@ -21,7 +21,7 @@ pub trait Share<State>: Send + 'static {
     /// unchanged.
     fn take(&self, state: &mut State) -> bool;
 
-    /// The commit has happened: adds what the party gains.
+    /// Adds what the party gains, when the commit has succeeded.
     fn give(&self, state: &mut State);
 
     /// The commit has not happened: puts the stake back.
@@ -56,7 +56,8 @@ pub struct Commit {
 }
 
 impl Commit {
-    /// `memo` says what it is for, in the audit and in [`Settled`]. It is cut to 1 KiB.
+    /// Starts a commit. `memo` says what the commit is for, in the audit log and in [`Settled`],
+    /// and is cut to 1 KiB.
     pub fn new(memo: &str) -> Self {
         let memo = memo[..memo.floor_char_boundary(MAX_MEMO_BYTES)].into();
         Self { memo, tag: None, shares: Vec::new() }
@@ -110,7 +111,7 @@ pub(crate) struct CommitRequest {
     pub author: Address,
 }
 
-/// Why a commit did not happen. Every stake is back.
+/// Why a commit did not happen. Every stake has been refunded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum CommitError {

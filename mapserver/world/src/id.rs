@@ -11,7 +11,8 @@ const INDEX_BITS: u32 = 21;
 /// The most creatures that ids can tell apart.
 pub(crate) const MAX_SLOTS: usize = 1 << INDEX_BITS;
 
-/// Points at a creature: a slot of the table, and which of its occupants is meant.
+/// Identifies a creature within its world. The id holds a slot of the creature table and a
+/// generation, which tells apart the creatures that use that slot one after another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CreatureId(NonZeroU32);
 

@@ -38,7 +38,7 @@ pub(crate) struct RestoredCharacter {
     pub health: u32,
     /// What it was saved with beyond its archetype's health.
     pub surplus_health: u32,
-    /// It was saved as a corpse.
+    /// Whether the character was saved as a corpse.
     pub awaits_respawn_hook: bool,
     pub ammo: u32,
     pub speech_recovery_ticks: u32,

@@ -34,8 +34,8 @@ const OVERHEAD_BYTES: usize = 256;
 /// }
 /// ```
 pub trait Portable: Serialize + DeserializeOwned {
-    /// Tells this type from the game's others, in at most 200 bytes. It is stored, so it must stay the
-    /// same when the type is renamed or moved.
+    /// A name of at most 200 bytes that tells this type apart from the game's others. The name is
+    /// stored, so it must stay the same when the type is renamed or moved.
     const KIND: &'static str;
 }
 
@@ -335,7 +335,8 @@ impl Ticket {
         }
     }
 
-    /// A letter is taken only by a hook that got its value, so a branch that the rules lack loses no goods.
+    /// A letter counts as taken only if the hook read its value. That way, rules that lack a branch
+    /// for some kind of letter lose no goods.
     pub fn verdict(&self, reading: Reading) -> Verdict {
         let is_letter = self.kind == MailKind::Letter;
         let has_value = !is_letter || self.was_read.load(Ordering::Relaxed);

@@ -70,7 +70,7 @@ impl serde::de::Error for Error {
     }
 }
 
-/// Gives the payload of a message.
+/// Encodes a message, and returns its payload.
 ///
 /// # Panics
 /// This and [`encode_into`] panic if the value has a 128-bit integer, or its own `Serialize` fails.

@@ -17,7 +17,7 @@ pub(super) const LEVEL: f32 = 0.05;
 const MAX_FLOORS: u8 = 62;
 /// Recast's directions for greater x and greater y.
 const FORWARD: [u8; 2] = [2, 1];
-/// Those for lesser x and lesser y.
+/// The directions toward lesser x and lesser y.
 const BACKWARD: [u8; 2] = [0, 3];
 
 /// A step out of a patch.
@@ -25,7 +25,8 @@ pub(super) struct Exit {
     /// Its index in the tile.
     pub patch: u32,
     pub axis: u32,
-    /// It leads toward greater coordinates. Other steps are listed only where they leave the tile.
+    /// Whether the exit leads toward greater coordinates. Other steps are listed only where they
+    /// leave the tile.
     pub is_forward: bool,
     /// Where the step ends.
     pub cell: UVec2,
@@ -35,7 +36,7 @@ pub(super) struct Exit {
 #[derive(Default)]
 pub(super) struct Tile {
     pub patches: Vec<Patch>,
-    /// Those of one side of one patch are in order.
+    /// The exits of one side of one patch are in order.
     pub exits: Vec<Exit>,
 }
 

@@ -19,7 +19,8 @@ use crate::{Error, Mesh, require};
 /// A message quotes at most this many characters of a file.
 const MAX_QUOTE: usize = 40;
 
-/// Gives the bytes of a file that another one names, or the reason why it cannot.
+/// A function that returns the bytes of a file that another file names, or the reason why it
+/// cannot.
 pub type Load<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
 
 /// The axis that points up in a file.

@@ -53,9 +53,9 @@ enum Keyword {
     Face,
     /// A free-form surface, such as NURBS.
     Surface,
-    /// It includes another file.
+    /// The statement includes another file.
     Call,
-    /// It has no bearing on surfaces.
+    /// The statement has no bearing on surfaces.
     Other,
 }
 
@@ -83,7 +83,7 @@ struct Face {
 struct Contents {
     vertices: Vec<Vec3>,
     faces: Vec<Face>,
-    /// Those of all faces, counted from 0. A face may come before its vertices.
+    /// The corners of all faces, counted from 0. A face may come before its vertices.
     corners: Vec<u32>,
 }
 

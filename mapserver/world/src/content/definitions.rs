@@ -406,7 +406,7 @@ impl Archetype {
 pub(crate) struct Part {
     pub archetype: u16,
     pub offset: Vec3,
-    /// It turns with the driver's facing, not with the vehicle.
+    /// Whether this turns with the driver's facing, and not with the vehicle.
     pub aims: bool,
 }
 
@@ -463,7 +463,7 @@ pub(crate) struct Spawner {
 #[derive(Clone, Debug)]
 pub(crate) struct Portal {
     pub at: Vec2,
-    /// The height of its floor. Present exactly when the map has terrain.
+    /// The height of the portal's floor, or `None` on a map without terrain.
     pub z: Option<f32>,
     pub radius: f32,
     /// The address of another backend.

@@ -18,7 +18,7 @@ pub(super) struct NameList<'a> {
 
 pub(super) enum Lookup {
     Found(usize),
-    /// Its definition is a mistake, which has been reported.
+    /// The name is defined beyond the limit, and that mistake has already been reported.
     BeyondLimit,
     Unknown,
 }

@@ -55,7 +55,7 @@ impl fmt::Display for ContentError {
 pub(super) struct Location {
     /// In bytes from the start of the file.
     pub offset: usize,
-    /// Such as `objects[7].creature`. Empty for the file as a whole.
+    /// The path to the value, such as `objects[7].creature`. It is empty for the file as a whole.
     pub path: String,
 }
 

@@ -36,13 +36,13 @@ pub(crate) struct Body {
     /// What observers have been told.
     pub ghost: Ghost,
     pub motion: Motion,
-    /// Present exactly when it is a player whose client is attached.
+    /// The attached client. Only a player has one, and only while its client is attached.
     pub client: Option<Handle>,
     /// See [`Condition::partner`].
     pub partner: Option<CreatureId>,
     pub ammo: u32,
     pub cast: Option<Cast>,
-    /// Its last dash and invulnerability. Present once it has had either in this life.
+    /// The creature's last dash and invulnerability, or `None` if it has had neither in this life.
     pub dodge: Option<Box<Dodge>>,
     /// The animation of the last skill, and the low bits of the tick at which it began.
     pub animation: Option<(u8, u16)>,
@@ -56,7 +56,7 @@ pub(crate) struct Body {
     pub foe: Option<CreatureId>,
     /// The route that an NPC last took, on a map with terrain.
     pub journey: Option<Box<ActiveRoute>>,
-    /// It has a search in a worker's queue, and may have no second one.
+    /// Whether the creature has a path search in a worker's queue. It may have only one at a time.
     pub awaits_path: bool,
     /// Tells a timer of the current cast or status from a stale one.
     last_serial: u32,

@@ -112,7 +112,7 @@ impl Body {
         let skills = self.skills(cx.content).iter().copied();
         let ready: Vec<_> = skills.filter(|skill| self.is_ready(*skill, cx.tick)).collect();
         if let Some(skill) = cx.local.random.choice(ready) {
-            // It is alive and free, and the skill is ready.
+            // The cast cannot fail, since the creature is alive and free, and the skill is ready.
             let _ = self.start_cast(skill, aim, cx);
         }
     }

@@ -26,7 +26,7 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    /// One that is thrown has an `aim`.
+    /// Only a device that is thrown has an `aim`.
     pub fn new(archetype: &Archetype, aim: Option<Vec3>) -> Self {
         let lob = if archetype.kind == Kind::Missile { 0.0 } else { LOB };
         let charges = if archetype.kind == Kind::Deployable { archetype.charges } else { Some(1) };
@@ -60,7 +60,7 @@ impl Device {
         let ticks = if !body.ghost.condition.idle {
             STEP_TICKS
         } else if self.age == 0 {
-            // Those that the map places must not all look in the same tick.
+            // The devices that the map places must not all search in the same tick.
             cx.local.random.u32(1..=WATCH_TICKS)
         } else {
             WATCH_TICKS
@@ -89,7 +89,7 @@ impl Device {
                 let is_dropping = velocity.truncate() == Vec2::ZERO;
                 let has_landed = velocity.z < 0.0 && (hit.is_level || is_dropping);
                 position = if has_landed { hit.point } else { hit.just_before(from) };
-                // It drops from a wall or a ceiling.
+                // A device that has hit a wall or a ceiling drops from there.
                 self.velocity = (!has_landed).then_some(Vec3::Z * velocity.z.min(0.0));
             }
         }
@@ -135,7 +135,7 @@ impl Device {
     }
 }
 
-/// It stops at the ground and at the edge of the map.
+/// Moves a flying device, which stops at the ground and at the edge of the map.
 fn fly_to(position: Vec3, velocity: Vec3, body: &mut Body, cx: &mut Context) {
     let speed = velocity.truncate().length();
     let heading = if speed > 0.0 { velocity.y.atan2(velocity.x) } else { body.motion.heading };

@@ -10,7 +10,7 @@ use crate::task::blow::{DodgeableBlow, Evasion, ShotPace};
 use crate::task::context::Context;
 use crate::task::kinds::{CombatTask, Flight};
 
-/// It sweeps its path in pieces this long.
+/// A shot sweeps its path in pieces of this many ticks.
 const FLIGHT_STEP_TICKS: u32 = 2;
 
 /// A player who steps along a shot's line stays in its way for this many metres toward the shooter.

@@ -64,7 +64,7 @@ impl Creature {
         body.change(cx, |condition| condition.dead = false);
         body.forget_past(cx);
         match &mut self.role {
-            // Its client may have moved on while its reports were ignored.
+            // The player's client may have moved on while its reports were ignored.
             Role::Player(player) => player.teleport(body.motion.position, body, cx),
             Role::Npc(npc) => npc.wake(body, cx),
             Role::Mount(_) | Role::Part(_) | Role::Device(_) | Role::Spawner(_) => {}

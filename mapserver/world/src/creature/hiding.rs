@@ -26,7 +26,7 @@ use crate::task::kinds::{CombatTask, HidingTask};
 #[derive(Default)]
 pub(crate) struct Hiding {
     by_rules: Option<(Concealment, Arc<Individuals>)>,
-    /// That of the vehicle which it drives, or is a part of.
+    /// The visibility of the vehicle that the creature drives, or is a part of.
     by_vehicle: Option<Arc<Visibility>>,
     /// What those come to, with its archetype and its statuses. `None` if everybody may see it.
     visibility: Option<Arc<Visibility>>,
@@ -111,7 +111,7 @@ impl Body {
     /// Call it in a creature's first task, before the replicas hear of it.
     pub(super) fn start_hiding(&mut self, cx: &mut Context) {
         if cx.replica.visibility().of(self.id).is_some() {
-            // That entry is for the slot's last occupant.
+            // The replica's entry belongs to the slot's previous occupant.
             cx.out.region_tasks.push(RegionTask::Visibility(VisibilityChange::Set(self.id, None)));
         }
         self.update_hiding(cx);

@@ -72,7 +72,7 @@ impl Mount {
         self.carry_parts(body, cx);
     }
 
-    /// Its user stays behind.
+    /// Moves the mount, and leaves its user behind.
     pub fn teleport(&mut self, to: Motion, body: &mut Body, cx: &mut Context) {
         self.eject(body, cx);
         body.move_to(to, cx);

@@ -28,9 +28,9 @@ const STROLL_SHARE_OF_SPEED: f32 = 0.4;
 /// A target that has harmed it keeps its attention this long. If it turned at every blow, two
 /// archers could keep it running between them.
 const ATTENTION_TICKS: u64 = 3 * TICKS_PER_SECOND as u64;
-/// It chases for this long, and for as long as it needs to run across its leash's circle.
+/// An NPC chases for this long, plus the time that it needs to run across its leash's circle.
 const PATIENCE_SECONDS: f32 = 5.0;
-/// It waits this long for a target to which no way leads, such as one that hops over a crate.
+/// An NPC waits this long for a target to which no path leads, such as one that hops over a crate.
 const WAIT_TICKS: u64 = 5 * TICKS_PER_SECOND as u64;
 
 /// A blow that ends its attacker's stealth is felt before the replicas show that attacker, so an NPC waits
@@ -43,7 +43,8 @@ pub(crate) struct Npc {
     next_look: u64,
     /// The tick from which it looks again whether it stands in another NPC.
     next_spacing: u64,
-    /// Its timer is running. One that neither wanders nor notices needs none until it is hit.
+    /// Whether the NPC's timer is running. An NPC that neither wanders nor notices needs no timer
+    /// until it is hit.
     awake: bool,
     orders: Option<Box<Orders>>,
 }
@@ -57,7 +58,7 @@ enum Activity {
         goal: Vec3,
     },
     Fight(Fight),
-    /// It has given up, and is running home.
+    /// The NPC has given up, and is running home.
     Return,
 }
 
@@ -125,7 +126,8 @@ impl Npc {
         if let Activity::Fight(fight) = self.activity { Some(fight.target) } else { None }
     }
 
-    /// It has died. If it is revived, it walks home and does not take up its old fight.
+    /// Ends the fight of an NPC that has died, so that after a revival it walks home and does not
+    /// resume that fight.
     pub fn end_fight(&mut self, body: &mut Body) {
         body.foe = None;
         if self.awake {
@@ -278,7 +280,8 @@ impl Npc {
         {
             return None;
         }
-        // One that it only noticed is let go when it stops being an enemy, as a parked vehicle does.
+        // A target that the NPC only noticed is dropped when it stops being an enemy, as a parked
+        // vehicle does.
         let enemies = cx.content.faction_mask(body.faction(), Targets::Enemies);
         let target = opponent(fight.target, body, cx)
             .filter(|entry| fight.provoked_at.is_some() || enemies >> entry.faction & 1 == 1);
@@ -338,7 +341,7 @@ impl Npc {
             return Activity::Return;
         }
         if cx.map.terrain.is_some() && body.motion.position.distance(self.home) > 1.0 {
-            // It was put where no way leads home.
+            // The NPC was put in a place from which no path leads home.
             body.move_to(Motion::at_rest(self.home, body.motion.facing), cx);
         }
         body.heal(u32::MAX, cx);

@@ -15,7 +15,7 @@ impl Creature {
         }
         let to = cx.map.slide(from, to);
         if to == from && cx.map.terrain.is_some() {
-            // It is against a wall, or where no walkable ground is in sight.
+            // The creature is against a wall, or where no walkable ground is in sight.
             return;
         }
         match &mut self.role {

@@ -45,7 +45,7 @@ impl Creature {
         body.ammo = body.ammo.min(body.archetype(cx.content).ammo);
         match &mut self.role {
             Role::Player(player) => player.adapt_to_reload(reloaded, body, cx),
-            // It may have had nothing to do, and now wander or notice.
+            // An NPC that had nothing to do may wander or notice under the new content.
             Role::Npc(npc) => npc.wake(body, cx),
             Role::Spawner(spawner) => spawner.fill(body, cx),
             Role::Mount(_) | Role::Part(_) | Role::Device(_) => {}

@@ -20,17 +20,19 @@ pub(crate) struct ActiveSpawner {
     pub index: usize,
     /// How many of its creatures exist or wait to be replaced. A reload can leave it above the `count`.
     kept: u32,
-    /// It takes over from the spawner of an earlier process.
+    /// Whether this spawner takes over from that of an earlier process.
     is_resumed: bool,
 }
 
 impl ActiveSpawner {
-    /// One that is resumed after a deploy has a number of `survivors`.
+    /// For a spawner that is resumed after a deploy, `survivors` is how many of its creatures
+    /// survived.
     pub fn new(index: usize, survivors: Option<u32>) -> Self {
         Self { index, kept: survivors.unwrap_or(0), is_resumed: survivors.is_some() }
     }
 
-    /// Those that were dead at a deploy wait their whole time again, so that a deploy brings no boss back early.
+    /// Starts the spawner. Creatures that were dead at a deploy wait their whole respawn time
+    /// again, so that a deploy brings no boss back early.
     pub fn start(&mut self, body: &Body, cx: &mut Context) {
         while self.is_resumed && self.kept < cx.content.spawners[self.index].count {
             self.kept += 1;

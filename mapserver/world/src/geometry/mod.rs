@@ -128,7 +128,7 @@ impl PlacedVolume {
         reach_of(self.volume)
     }
 
-    /// It holds the volume, however that is tilted.
+    /// Returns a footprint that contains the volume, however the volume is tilted.
     pub fn footprint(&self) -> Footprint {
         let (length, radius) = match self.volume {
             Volume::Cone { length, radius, .. } => (length, radius),

@@ -112,7 +112,7 @@ pub(super) fn enter_portal(
     if body.script().is_leaving {
         return;
     }
-    // It also keeps the hook from starting a second transfer.
+    // The flag also keeps the `transfer` hook from starting a second transfer.
     body.script().is_leaving = true;
     let task = RuleTask::Transfer(Box::new(destination));
     if body.has_mailed_in(cx.tick) {

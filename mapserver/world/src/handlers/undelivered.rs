@@ -20,7 +20,7 @@ pub(crate) fn return_to_sender(gone: CreatureId, task: Task, cx: &mut Context) {
         Task::Rule(RuleTask::Mail(mail)) => return_mail(mail, cx),
         // The call finds that it has no result, and looks for its character again.
         Task::Rule(RuleTask::Call(_)) => {}
-        // Its own timers and plans, and orders that need no answer.
+        // The creature's own timers and plans are dropped, as are orders that need no answer.
         Task::Rule(
             RuleTask::Alarm
             | RuleTask::Push(_)
@@ -72,7 +72,8 @@ fn return_combat_task(gone: CreatureId, task: CombatTask, cx: &mut Context) {
     match task {
         // A shot needs nothing of its shooter but the address.
         CombatTask::Fly(shot) => flight::advance(shot, gone, cx),
-        // It lands as the content has it, like a shot whose shooter has gone.
+        // The attacker is gone, so the hit lands with the content's values, like a shot whose
+        // shooter has gone.
         CombatTask::Shape { victim, hit } => {
             cx.post(victim, CombatTask::Land { hit, was_harmless: false })
         }
@@ -106,7 +107,7 @@ fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
         | PlayerTask::PathLimit(_)
         | PlayerTask::Lagging(_)
         | PlayerTask::Message(_) => {}
-        // Its own timers, and news that needs no answer.
+        // The player's own timers are dropped, as are notices that need no answer.
         PlayerTask::Scope(_)
         | PlayerTask::ShowMove
         | PlayerTask::CheckRun

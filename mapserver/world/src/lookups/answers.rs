@@ -9,7 +9,8 @@ use serde::de::DeserializeOwned;
 use super::Subject;
 use crate::rules::saving::from_message_pack;
 
-/// The one mail that answers a call of a [`Realm`](crate::Realm). `T` is as that call says.
+/// The one mail that answers a call of a [`Realm`](crate::Realm). Each call's documentation names
+/// its `T`.
 pub struct Reply<T> {
     /// What was found or done.
     pub result: Result<T, LookupError>,
@@ -36,7 +37,8 @@ pub enum LookupError {
     /// The caller or its process is at a limit of [`Realm`](crate::Realm).
     #[error("too many lookups wait; try again in a moment")]
     TooMany,
-    /// The store can have no such subject or user, or the call is not for one of its sort.
+    /// No subject or user of that name can exist in the store, or the call does not apply to that
+    /// kind of subject.
     #[error("this call cannot be made for this subject or user")]
     BadSubject,
     /// [`fold_name`](crate::fold_name) refuses the name.
@@ -78,7 +80,7 @@ impl From<LookupError> for Refusal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Unrecorded {
-    /// Why.
+    /// Why the call failed.
     pub error: LookupError,
 }
 
@@ -198,7 +200,7 @@ pub struct NewId(pub u64);
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Standing {
-    /// Whose it is.
+    /// Whose score this is.
     pub subject: Subject,
     /// The subject's unique name, if it has one.
     pub name: Option<String>,

@@ -11,11 +11,13 @@ pub const CHARACTER_NAMES: &str = "character";
 
 const MAX_UNIQUE_NAME_BYTES: usize = 64;
 
-/// The form in which a name is compared. Names are the same if they differ only in case, in Unicode form
-/// (such as composed or full-width letters), in invisible characters or in the width of their spaces.
+/// Returns the form in which a name is compared. Names are the same if they differ only in case, in
+/// Unicode form (such as composed or full-width letters), in invisible characters or in the width
+/// of their spaces.
 ///
-/// `None` if it is no name: it is longer than 64 bytes, shows nothing, starts or ends with a space, or has
-/// a character that controls a terminal or the direction of text.
+/// Returns `None` for a text that is not a valid name: one that is longer than 64 bytes, shows
+/// nothing, starts or ends with a space, or has a character that controls a terminal or the
+/// direction of text.
 ///
 /// ```
 /// use fangate_map_world::fold_name;

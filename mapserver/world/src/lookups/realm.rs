@@ -28,7 +28,7 @@ pub(crate) trait Caller {
     /// How many users it may watch.
     fn watch_limit(&self) -> usize;
 
-    /// Counts one call against its limit on mail in a tick. False at that limit.
+    /// Counts one call against the caller's limit on mail in a tick. Returns `false` at that limit.
     fn try_count_mail(&mut self) -> bool;
 
     fn new_answer(&mut self) -> Option<Answer>;
@@ -39,9 +39,10 @@ pub(crate) trait Caller {
 /// Looks things up in the whole realm, whichever process has them. See [`Actor::realm`](crate::Actor::realm)
 /// and [`ServiceContext::realm`](crate::ServiceContext::realm).
 ///
-/// No call waits. One that takes a `tag` and gives `Ok` brings its caller exactly one [`Reply`](crate::Reply)
-/// as mail, which has the tag. The tag is any value that tells the caller what it was asking for. Like a
-/// timer, a reply does not follow a character through a portal.
+/// No call blocks. If a call takes a `tag` and returns `Ok`, its caller later gets exactly one
+/// [`Reply`](crate::Reply) as mail, which carries the tag. The tag is any value that reminds the
+/// caller what it was asking for. Like a timer, a reply does not follow a character through a
+/// portal.
 ///
 /// | What | Limit |
 /// |---|---|
@@ -129,9 +130,9 @@ impl Realm<'_> {
         self.ask::<Description>(Question::Query(Query::Describe(subject.into().key()?)), tag)
     }
 
-    /// Deletes a character or a record for good. That frees its name, removes its scores and returns its
-    /// letters. Whoever has it must let go first, so a client that plays the character is kicked. The reply
-    /// is a `Reply<Deleted>`.
+    /// Deletes a character or a record permanently. That frees its name, removes its scores and
+    /// returns its letters. The process that holds it must release it first, so a client that plays
+    /// the character is kicked. The reply is a `Reply<Deleted>`.
     pub fn delete(
         &mut self,
         subject: impl Into<Subject>,
@@ -144,8 +145,9 @@ impl Realm<'_> {
         self.ask::<Deleted>(Question::Delete(subject.key()?), tag)
     }
 
-    /// Adds a line to the audit, beside those of the commits. A player's line names it as its party.
-    /// It waits through an outage of the store, and only a crash before the next write loses it.
+    /// Adds a line to the audit log, beside those of the commits. A line from a player names that
+    /// player as its party. The line waits through an outage of the store, and is lost only if the
+    /// process crashes before the next write.
     pub fn audit(&mut self, memo: &str) -> Result<(), LookupError> {
         if memo.len() > MAX_MEMO_BYTES {
             return Err(LookupError::BadArgument);
@@ -160,7 +162,8 @@ impl Realm<'_> {
     /// compared as [`fold_name`](crate::fold_name) says. A subject has one name, so this frees any that it
     /// had. The reply is a `Reply<Named>`.
     ///
-    /// It does not change what clients see of a creature. [`set_name`](crate::Actor::set_name) does that.
+    /// This does not change the name that clients see on a creature.
+    /// [`set_name`](crate::Actor::set_name) does that.
     pub fn take_name(
         &mut self,
         kind: &str,
@@ -203,8 +206,8 @@ impl Realm<'_> {
 
 /// Ranks.
 impl Realm<'_> {
-    /// Sets a subject's score on a board. Higher is better. It waits through an outage of the store, and
-    /// [`Unrecorded`](crate::Unrecorded) comes as mail if it fails.
+    /// Sets a subject's score on a board, where higher is better. The write waits through an outage
+    /// of the store. If it fails, the caller gets [`Unrecorded`](crate::Unrecorded) as mail.
     ///
     /// A score is written at once, so after a crash it can be ahead of its character's saved state. Set it
     /// again in [`enter`](crate::Rules::enter) if the two must agree.

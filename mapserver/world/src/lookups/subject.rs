@@ -11,8 +11,8 @@ use crate::rule_limits::{MAX_KEY_BYTES, MAX_USER_BYTES};
 
 /// A character, a record or a realm's service, whether or not it exists. Rules can keep one in their state.
 ///
-/// The [`Address`] of a character or of a realm's service converts into one. So does any other address,
-/// but every lookup refuses that.
+/// The [`Address`] of a character or of a realm's service converts into a subject. Any other
+/// address converts too, but every lookup refuses the result.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Subject(Kind);
 
@@ -44,7 +44,7 @@ impl Subject {
         Address::service_for(name, key).into()
     }
 
-    /// Where it gets mail, unless it is a record.
+    /// Returns the address at which the subject gets mail, or `None` for a record.
     pub fn address(&self) -> Option<Address> {
         self.as_address().cloned()
     }
@@ -82,7 +82,8 @@ impl Subject {
         key.ok_or(LookupError::BadSubject)
     }
 
-    /// Only subjects are given names and scores, so every key that comes back with those is one's.
+    /// Only subjects are given names and scores, so every key that the store returns with a name or
+    /// a score belongs to a subject.
     pub(crate) fn of_key(key: &Key) -> Self {
         match Address::of_record(key) {
             Some(address) => address.into(),

@@ -48,7 +48,7 @@ impl ObserverTask {
 
 /// Each method takes the `id` of the creature that is observed, and its `ghost` as observers know it.
 pub(crate) struct Observers {
-    /// Those at the full rate.
+    /// The observers at the full rate.
     members: Members,
     /// Present once there has been an observer at another rate.
     others: Option<Box<OtherRates>>,
@@ -214,7 +214,7 @@ impl Observers {
         });
     }
 
-    /// Gives the event the ghost's next sequence number.
+    /// Publishes an event under the ghost's next sequence number.
     pub fn publish_event(
         &mut self,
         id: CreatureId,
@@ -304,7 +304,7 @@ impl Observers {
         })
     }
 
-    /// Those of each rate that has had an observer.
+    /// Returns the member list of each rate that has had an observer.
     fn all_members(&mut self) -> impl Iterator<Item = &mut Members> {
         let others = self.others.iter_mut().flat_map(|others| others.members());
         [&mut self.members].into_iter().chain(others)

@@ -48,7 +48,7 @@ pub(crate) struct Outbox<'a> {
     pub(super) now: u64,
     pub(super) commands: Commands<'a>,
     buffers: &'a mut OutboxBuffers,
-    /// Present exactly when the world limits what clients are sent.
+    /// This is `None` unless the world limits what clients are sent.
     region_tasks: Option<&'a mut Vec<RegionTask>>,
 }
 

@@ -268,7 +268,8 @@ pub(crate) struct Scope {
     passes: u32,
     /// What the last pass left of its budget.
     spare_bytes: u32,
-    /// Present exactly when the player is in a crowd: the distance at which its budget ran out.
+    /// The distance at which the player's budget ran out, or `None` if the player is not in a
+    /// crowd.
     horizon: Option<f32>,
     /// Bytes of spawns and the like that still count against the client's budget.
     recent_bytes: f32,

@@ -103,7 +103,8 @@ impl Rules for BundledGame {
         let Err(mail) = doors::read(me, mail) else { return Ok(()) };
         match mail.open()? {
             Letter::Lie { points, looks_left } => {
-                // It counts whether the player sees the loot, and not whether the loot sees the player.
+                // What matters is whether the player sees the loot, and not whether the loot sees
+                // the player.
                 let mut nearby = me.nearby(me.motion().position, LOOT_REACH);
                 nearby.extend(me.nearby_hidden(me.motion().position, LOOT_REACH));
                 let finder =

@@ -25,7 +25,7 @@ pub(super) struct Claims {
     /// How many claims from the front have had the first step, and how many have had both.
     with_creature: usize,
     with_details: usize,
-    /// Those that have run a task, and whose queues are still to be released.
+    /// The creatures that have run a task, and whose queues are still to be released.
     finished: Vec<(CreatureId, Occupant)>,
 }
 
@@ -51,7 +51,7 @@ impl Claims {
         while let Some((id, occupant)) = self.finished.pop() {
             if let Some(claim) = table.queue(id).next(occupant) {
                 self.queue.push_front(claim);
-                // It has just run, so it is loaded.
+                // The creature has just run, so it needs no prefetch.
                 self.with_creature += 1;
                 self.with_details += 1;
             }

@@ -42,7 +42,8 @@ impl Dispatcher {
         self.workers[home as usize].inbox.push_back((id, task.into()));
     }
 
-    /// Gives a birth a slot. `None` if there is none.
+    /// Allocates a slot for a new creature, and posts its creation. Returns `None` if no slot is
+    /// free.
     pub fn create(&mut self, birth: Box<Birth>) -> Option<CreatureId> {
         let id = self.ids.take(self.stats.ticks)?;
         self.post(id, Task::Create(birth));

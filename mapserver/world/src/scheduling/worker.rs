@@ -230,7 +230,7 @@ impl Worker {
         }
     }
 
-    /// Gives back what occupies the slot afterwards.
+    /// Runs one task, and returns what occupies the slot afterwards.
     #[inline]
     fn run_task(&mut self, occupant: Occupant, (id, task): Addressed) -> Occupant {
         let Self { index, shared, map, replica, local, output, .. } = self;

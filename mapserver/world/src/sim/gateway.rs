@@ -53,7 +53,7 @@ struct Session {
 }
 
 enum Route {
-    /// It has waited for its map since this tick, and will attach for this cause.
+    /// The client has waited for its map since this tick, and will attach for this cause.
     Down {
         since: u64,
         cause: Cause,

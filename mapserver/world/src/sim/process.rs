@@ -11,7 +11,7 @@ use crate::world::World;
 pub struct Process {
     /// Its maps.
     pub world: World,
-    /// It does not run before this tick.
+    /// The process does not run before this tick.
     pub frozen_until: u64,
     /// What it has asked of the store.
     pub in_flight: Vec<InFlight>,

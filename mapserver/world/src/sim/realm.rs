@@ -27,7 +27,7 @@ pub enum StartError {
     /// Its settings do not suit its content.
     #[error(transparent)]
     Settings(#[from] SettingsError),
-    /// It failed a check that a server makes before it takes anything, for this cause.
+    /// The process failed a check that a server makes before it claims anything, for this cause.
     #[error("{0}")]
     Refused(String),
 }
@@ -226,7 +226,8 @@ impl Realm {
             let fate = if can_reach_store {
                 Fate::Answered
             } else if was_store_down {
-                // It has no connection any more, so only the first requests of an outage can take effect.
+                // The process has no connection any more, so only the first requests of an outage
+                // can take effect.
                 Fate::Refused
             } else {
                 Fate::failure(&mut self.random)

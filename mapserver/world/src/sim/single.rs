@@ -54,7 +54,7 @@ impl SingleWorld {
         Some(attachment)
     }
 
-    /// Gives an event to the map that has `handle`.
+    /// Passes an event to the map that has `handle`.
     pub fn tell(&mut self, handle: Handle, event: Event) {
         self.world.handle_for(self.maps.get(&handle).copied().unwrap_or(0), event);
     }

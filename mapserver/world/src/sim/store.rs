@@ -76,13 +76,13 @@ pub enum Answer {
 /// What becomes of a request.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
-    /// It takes effect, and the process gets the answer.
+    /// The request takes effect, and the process gets the answer.
     Answered,
-    /// It takes effect, but the process hears that it failed.
+    /// The request takes effect, but the process hears that it failed.
     AnswerLost,
     /// The process hears that it failed, and it may take effect at any later time.
     Strays,
-    /// It never reaches the store.
+    /// The request never reaches the store.
     Refused,
 }
 
@@ -104,7 +104,7 @@ pub struct InFlight {
 }
 
 impl InFlight {
-    /// Gives what the process hears, and the request if it has yet to take effect.
+    /// Returns what the process hears, and the request if that has yet to take effect.
     pub fn end(self, serve: impl FnOnce(&Request) -> Answer) -> (Answer, Option<Request>) {
         let failure = match self.request {
             Request::Round(_) => Answer::Round(None),

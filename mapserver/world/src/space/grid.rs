@@ -23,7 +23,7 @@ struct Place {
 }
 
 impl Place {
-    /// That of an empty slot. An `Option` would make the table of places half as large again.
+    /// The place of an empty slot. An `Option` would make the table of places half as large again.
     const NOWHERE: Self = Self { cell: u32::MAX, offset: 0 };
 }
 

@@ -25,7 +25,8 @@ impl Audience {
         Self { factions: 1 << onlooker.faction, individuals }
     }
 
-    /// It overlaps the audience of each other creature that `visibility` admits.
+    /// Returns an audience that overlaps the audience of each other creature that `visibility`
+    /// admits.
     fn of_creature(visibility: Option<&Visibility>) -> Self {
         let mut audience = Self { factions: u64::MAX, individuals: 0 };
         let Some(visibility) = visibility else { return audience };

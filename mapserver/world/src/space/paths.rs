@@ -41,11 +41,12 @@ pub enum PathError {
 /// Whether the one who asks can do without an answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Need {
-    /// It has no way to go.
+    /// The caller has no route yet.
     First,
-    /// It has an older route. These get half of the budget, so that they cannot starve the others.
+    /// The caller has an older route. Such searches get half of the budget, so that they cannot
+    /// starve the others.
     Better,
-    /// It can queue the search, so none is done on the spot.
+    /// The caller can queue the search, so none is done on the spot.
     Later,
 }
 
@@ -110,7 +111,7 @@ pub(crate) struct PathRequest {
 pub(crate) struct FoundPath {
     pub points: [Vec3; 2],
     pub closed_doors: DoorSet,
-    /// It leads nowhere if the way is too intricate for one search.
+    /// The route leads nowhere if the path is too intricate for one search.
     pub route: Route,
 }
 

@@ -41,14 +41,15 @@ pub(crate) struct Entry {
     pub faction: u8,
     /// Whole metres a second, rounded up.
     pub speed: u8,
-    /// Those of its name and its public data.
+    /// The length of the creature's name and public data together.
     pub name_bytes: u8,
     pub idle: bool,
-    /// It is alive and can be hit.
+    /// Whether the creature is alive and can be hit.
     pub targetable: bool,
-    /// It is a vehicle or camera that nobody uses.
+    /// Whether the creature is a vehicle or camera that nobody uses.
     pub vacant: bool,
-    /// It is hidden from somebody, so no snapshot holds it. [`Replica::shows`] says from whom.
+    /// Whether the creature is hidden from somebody, in which case no snapshot holds it.
+    /// [`Replica::shows`] says from whom.
     pub hidden: bool,
 }
 
@@ -146,7 +147,7 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    /// It remembers where creatures were for `history_ticks`.
+    /// Makes a replica that remembers for `history_ticks` where creatures were.
     pub fn new(map_size: Vec2, cell_size: f32, history_ticks: u32) -> Self {
         Self {
             entries: Grid::new(map_size, cell_size),

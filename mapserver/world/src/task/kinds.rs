@@ -156,7 +156,7 @@ pub(crate) enum CombatTask {
     /// That hit, back at its victim.
     Land {
         hit: Hit,
-        /// It was harmless before the rules had their say.
+        /// Whether the hit was harmless before the `attack` hook changed it.
         was_harmless: bool,
     },
     /// The result of a hit, back at the attacker.
@@ -205,7 +205,7 @@ pub(crate) struct Flight {
     pub hit: Hit,
     pub filter: Filter,
     pub through_terrain: bool,
-    /// It flies on in the past that its shooter saw.
+    /// With a rewind, the shot keeps flying in the past that its shooter saw.
     pub rewind: Option<Rewind>,
     pub is_by_player: bool,
 }
@@ -215,7 +215,7 @@ pub(crate) enum PlayerTask {
     Detach,
     Depart(Departure),
     TransferFailed,
-    /// It lingers, and its user wants to play another character.
+    /// The player is lingering, and its user wants to play another character.
     MakeWay,
     Away,
     /// Its client is heard again, after an outage of this many seconds.
@@ -242,7 +242,7 @@ pub(crate) enum PlayerTask {
     NotBoarded,
     /// A door of its instance has opened or closed.
     DoorsChanged,
-    /// It is its client's turn to get the catalog of reloaded content.
+    /// The content has been reloaded, and it is this client's turn to get the new catalog.
     CatalogChanged,
     Ejected(CreatureId),
     /// The statuses that the player's vehicle has from now on.

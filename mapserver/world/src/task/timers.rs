@@ -24,7 +24,7 @@ impl<T> TimerWheel<T> {
         spoke.iter().filter(move |(at, _)| *at <= tick).map(|(_, timer)| timer)
     }
 
-    /// Gives the timers of `tick` to `take`, in the order in which they were scheduled.
+    /// Passes the timers of `tick` to `take`, in the order in which they were scheduled.
     pub fn take_due(&mut self, tick: u64, mut take: impl FnMut(T)) {
         let spoke = &mut self.spokes[(tick % SPOKES) as usize];
         spoke.extract_if(.., |(at, _)| *at <= tick).for_each(|(_, timer)| take(timer));

@@ -73,7 +73,8 @@ fn place_nodes(document: &Document) -> Result<Vec<(usize, DMat4)>, Error> {
     Ok(placed)
 }
 
-/// Those of the default scene, or else of the first. Without scenes, all that have no parent.
+/// Returns the top nodes of the default scene, or else of the first. In a file without scenes,
+/// these are all nodes that have no parent.
 fn top_nodes(document: &Document) -> Result<Vec<usize>, Error> {
     let root = &document.root;
     if !root.scenes.is_empty() {

@@ -23,7 +23,7 @@ pub(super) struct Pose<'a> {
     pub joints: &'a [DMat4],
 }
 
-/// Gives an empty mesh for points and lines, which have no surface.
+/// Reads one primitive. Points and lines have no surface, so they result in an empty mesh.
 pub(super) fn read_primitive(
     data: &Data,
     primitive: &Primitive,
@@ -139,7 +139,7 @@ impl<'a> Source<'a> {
         Ok(triangles.map(|corners| corners.map(|index| index as u32)).collect())
     }
 
-    /// Those that move vertices in this pose.
+    /// Returns the morph targets that move vertices in this pose.
     fn morph_targets(&self, weights: &[f64], vertices: usize) -> Result<Vec<MorphTarget>, Error> {
         let mut targets = Vec::new();
         for (attributes, weight) in self.primitive.targets.iter().zip(weights.iter().copied()) {

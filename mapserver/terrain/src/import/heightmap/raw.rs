@@ -27,8 +27,9 @@ impl Sample {
         }
     }
 
-    /// That of a `.raw` file of this length. Unity writes 8 or 16 bits under that one ending, always
-    /// in a square with an odd side. So the length is odd exactly with 8 bits.
+    /// Returns the sample format of a `.raw` file of this length. Unity writes 8 or 16 bits under
+    /// that one ending, always in a square with an odd side. So an odd length means 8 bits, and an
+    /// even one 16.
     pub fn of_raw_file(length: usize) -> Self {
         if length % 2 == 1 { Self::U8 } else { Self::U16 }
     }

@@ -79,7 +79,8 @@ impl Npc {
         };
         let seconds = patience_ticks(archetype) as f32 / TICKS_PER_SECOND as f32;
         let mut metres_left = seconds * archetype.speed;
-        // It stops wherever it gets its target within reach, which may be well before the way's end.
+        // The NPC stops as soon as its target is within reach, which may be well before the route's
+        // end.
         for leg in route.points(terrain).windows(2) {
             let length = leg[0].truncate().distance(leg[1].truncate());
             let steps = (length / TEST_SPACING).ceil().max(1.0);

@@ -21,7 +21,7 @@ pub enum Steering {
     Stop,
 }
 
-/// It exists exactly while the NPC has an order, or its own mind is off.
+/// An NPC has this only while it follows an order, or while its built-in behaviour is off.
 pub(super) struct Orders {
     current: Steering,
     has_own_mind: bool,
@@ -50,7 +50,7 @@ impl Npc {
         self.orders.get_or_insert_with(fresh)
     }
 
-    /// Its timer, while it has orders.
+    /// Runs the timer of an NPC that has orders.
     pub(super) fn obey(&mut self, body: &mut Body, cx: &mut Context) {
         let Orders { current, has_own_mind } = **self.orders.as_ref().expect("it has orders");
         let goes_on = match current {

@@ -58,7 +58,8 @@ pub(crate) struct Player {
     /// What it was saved with beyond its archetype's health. It gets that back if the rules raise its
     /// greatest health again in their first `enter`.
     pub surplus_health: u32,
-    /// It was saved as a corpse and has come back alive, and the rules have not yet been told.
+    /// Whether the player was saved as a corpse and has come back alive, and the rules have not yet
+    /// been told.
     pub awaits_respawn_hook: bool,
     scope: Scope,
     /// Tells the scoping timer of this client from that of an earlier one.
@@ -66,9 +67,9 @@ pub(crate) struct Player {
     /// Passes start a tick after the welcome, since other threads may emit the spawns.
     welcomed_at: u64,
     known_catalog: KnownCatalog,
-    /// Its client has asked for each new catalog. An older client cannot read a second one.
+    /// Whether the client has asked for each new catalog. An older client cannot read a second one.
     watches_catalog: bool,
-    /// Its client has asked to be told of doors.
+    /// Whether the client has asked to be told of doors.
     watches_doors: bool,
     /// The tick at which the speech limit is fully recovered.
     speech_recovered_at: u64,
@@ -243,7 +244,8 @@ impl Player {
     }
 
     pub fn say(&mut self, text: &str, body: &mut Body, cx: &mut Context) -> Result<(), Refusal> {
-        // Its client may leave before it hears the line, and would then say it again on the next map.
+        // The client may leave before it hears the line, and would then say it again on the next
+        // map.
         if self.movement.frozen {
             return Err(Refusal::Busy);
         }

@@ -89,7 +89,8 @@ impl Player {
     /// Does nothing for a player on foot.
     pub fn dismount(&mut self, body: &mut Body, cx: &mut Context) {
         let Some(mount) = body.partner else { return };
-        // It must still be the driver, so that the vehicle's invulnerability ends too.
+        // The cast is cancelled while the player is still the driver, so that the vehicle's
+        // invulnerability ends too.
         body.cancel_cast(cx);
         cx.post(mount, MountTask::Drive { user: body.id, motion: body.motion });
         cx.post(mount, MountTask::Alight(body.id));

@@ -50,7 +50,7 @@ pub(crate) struct Movement {
     next_show: u64,
     show_pending: bool,
     pub(super) mount_state: MountState,
-    /// It has been outside every portal since it arrived.
+    /// Whether the player has stood outside all portals at some time since it arrived.
     left_portal: bool,
     next_portal_tick: u64,
     terrain: TerrainCheck,
@@ -81,9 +81,9 @@ struct LateMoves {
 pub(super) enum MountState {
     #[default]
     OnFoot,
-    /// It drives a vehicle of this archetype.
+    /// The player drives a vehicle of this archetype.
     Vehicle(u16),
-    /// It looks through a camera that stands here.
+    /// The player looks through a camera that stands here.
     Camera(Vec3),
 }
 
@@ -156,8 +156,9 @@ impl Movement {
         self.budget_tick = cx.real_tick();
     }
 
-    /// Its client was cut off for this many seconds. It gets back what it had earned in that time and
-    /// could not save up, so no client gains any distance by being away.
+    /// Makes up for the client having been cut off for `seconds`. The player gets back only the
+    /// distance that it earned in that time and could not save up, so no client gains any distance
+    /// by being away.
     pub fn forgive_silence(&mut self, seconds: f32, body: &Body, cx: &Context) {
         self.earn(body, cx);
         let speed = self.top_speed(body, cx) * (1.0 + cx.env.settings.speed_tolerance);
@@ -255,7 +256,8 @@ impl Movement {
         }
     }
 
-    /// That timer. Others would go on seeing a silent player run, and aim at where it is not.
+    /// Runs the timer that stops a player whose client has gone silent. Without it, others would go
+    /// on seeing the player run, and aim at where it is not.
     pub fn check_run(&mut self, body: &mut Body, cx: &mut Context) {
         self.is_run_watched = false;
         if cx.tick < self.last_move_tick + SILENT_RUN_TICKS {

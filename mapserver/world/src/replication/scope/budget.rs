@@ -76,9 +76,9 @@ pub(super) struct Candidate {
     /// With the frame.
     pub spawn_bytes: u16,
     pub passes_culled: u16,
-    /// Its rate, if it is a ghost now.
+    /// The creature's rate, if it is a ghost now.
     pub current: Option<Rate>,
-    /// Its rate, if it is a ghost after this pass.
+    /// The creature's rate, if it is a ghost after this pass.
     pub granted: Option<Rate>,
 }
 
@@ -89,7 +89,7 @@ impl Candidate {
     fn one_off_bytes(&self, rate: Rate) -> f32 {
         match self.current {
             None => f32::from(self.spawn_bytes) + DESPAWN_BYTES,
-            // It may be owed the move that was held back.
+            // The client may still be owed the move that the half rate held back.
             Some(Rate::Half) if rate != Rate::Half => MOVE_BYTES,
             Some(_) => 0.0,
         }
@@ -198,7 +198,8 @@ impl<'a> Plan<'a> {
                 Some(_) => steady <= allowance,
                 None => steady + one_off / ONE_OFF_SECONDS <= allowance * ADMITTING_SHARE,
             };
-            // One that does not fit ends nothing, since loot beyond it may cost no bytes at all.
+            // A creature that does not fit does not end the loop, since loot beyond it may cost no
+            // bytes at all.
             if fits && hidden.granted.is_none() && self.admit(hidden, rate, false).is_ok() {
                 spawn_bytes = one_off;
             }

@@ -35,7 +35,7 @@ pub(super) struct Unsettled {
 pub(super) struct Changes {
     /// By slot index. All are 0 between searches.
     marks: Vec<u8>,
-    /// Its first `newcomer_count` are in use.
+    /// Only the first `newcomer_count` elements are in use.
     newcomers: Vec<Option<CreatureId>>,
     newcomer_count: usize,
     /// In the order of their places.

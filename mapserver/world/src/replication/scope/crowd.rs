@@ -1,9 +1,9 @@
 //! The pass of a player who has more in range than its client may be sent.
 //!
-//! It looks only a little beyond where the last pass ran out, so its cost follows what the client
-//! can be sent and not the size of the crowd. The budget goes first to the favourites and the
-//! nearest, then to [`hidden`] creatures and the background if the client has asked for one, and then
-//! to further ghosts.
+//! A pass looks only a little beyond where the last pass ran out of budget, so its cost follows
+//! what the client can be sent and not the size of the crowd. The budget goes first to the
+//! favourites and the nearest, then to [`hidden`] creatures and the background if the client has
+//! asked for one, and then to further ghosts.
 
 mod hidden;
 

@@ -9,7 +9,8 @@ const MAX_HIDDEN_GHOSTS: usize = 128;
 /// Marks, among the scratch's places, a hidden creature that has not been found in the ranking.
 const UNRANKED: u32 = 1 << 31;
 
-/// Those of one pass. A worker reuses it for one pass after another.
+/// The hidden creatures that one pass finds in view. A worker reuses this for one pass after
+/// another.
 #[derive(Default)]
 pub(super) struct HiddenInView {
     found: Vec<CreatureId>,
