@@ -24,7 +24,7 @@ pub struct GameKeys<'a> {
 }
 
 impl<'a> GameKeys<'a> {
-    /// Lets `read` see the `game` tables of `files`, and gives what it kept.
+    /// Lets `read` see the `game` tables of `files`, and returns what it kept.
     pub(super) fn read(
         files: &[Table<'a>],
         content: &'a Content,
@@ -41,8 +41,9 @@ impl<'a> GameKeys<'a> {
         keys.kept
     }
 
-    /// Every entry of `game.TABLE`, by name. One that is no `T` is reported and left out. Give `T`
-    /// `#[serde(deny_unknown_fields)]`, so that a misspelt key is reported too.
+    /// Returns every entry of `game.TABLE`, by name. An entry that does not parse as `T` is
+    /// reported and left out. Mark `T` with `#[serde(deny_unknown_fields)]`, so that a misspelt key
+    /// is reported too.
     pub fn table<T: DeserializeOwned>(&mut self, table: &'static str) -> BTreeMap<String, T> {
         let mut nodes = BTreeMap::new();
         let tables = self.files.iter().filter_map(|file| file.get(table));

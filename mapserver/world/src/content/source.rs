@@ -15,12 +15,13 @@ pub struct Source {
 }
 
 impl Source {
-    /// Mistakes in `text` are reported under `name`, such as the file's path.
+    /// Makes a source from `text`. Mistakes in it are reported under `name`, such as the file's
+    /// path.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self { name: name.into(), text: text.into(), read_file: None }
     }
 
-    /// Lets the text name a baked terrain. `read` gets the name as the text has it, and gives the
+    /// Lets the text name a baked terrain. `read` gets the name as the text has it, and returns the
     /// file's bytes or the reason why it cannot.
     #[must_use]
     pub fn with_files(
@@ -30,7 +31,7 @@ impl Source {
         Self { read_file: Some(Arc::new(read)), ..self }
     }
 
-    /// Whether it has a `[map]` table. One that is no TOML has none.
+    /// Whether the text has a `[map]` table. This is `false` for a text that is not valid TOML.
     #[doc(hidden)]
     pub fn has_map(&self) -> bool {
         toml::de::DeTable::parse(&self.text).is_ok_and(|table| table.get_ref().contains_key("map"))

@@ -55,7 +55,8 @@ pub(super) fn land(
     }
 }
 
-/// What a creature does to itself, such as a skill's price in health, always lands.
+/// Whether invulnerability stops the hit. What a creature does to itself, such as a skill's price
+/// in health, always lands.
 #[inline]
 pub(super) fn is_warded_off(hit: &Hit, tick: u64, victim: &Body, cx: &Context) -> bool {
     victim.is_invulnerable(tick, cx.content)

@@ -22,7 +22,8 @@ pub(super) fn take_hit(creature: &mut Creature, hit: Hit, rules: &AnyRules, cx: 
     }
 }
 
-/// The replica that the attacker searched is up to a tick old.
+/// The victim must check this itself, because the replica that the attacker searched is up to a
+/// tick old.
 fn can_be_hit(creature: &Creature) -> bool {
     creature.body.ghost.health > 0 && !creature.is_frozen()
 }
@@ -43,7 +44,8 @@ pub(super) fn shape(
     }
 }
 
-/// The hit as a hook has changed it. `None` if the hook drops it, or panics.
+/// Runs `hook` on a hit, and returns the hit with the hook's changes. Returns `None` if the hook
+/// drops the hit, or panics.
 fn judge(
     creature: &mut Creature,
     hit: Hit,
@@ -85,7 +87,8 @@ pub(super) fn land(creature: &mut Creature, hit: Hit, rules: &AnyRules, cx: &mut
     apply(creature, &hit, rules, cx);
 }
 
-/// A vehicle shields its driver from blows, whole, but not from the driver's own statuses.
+/// Returns what is left of a hit on a driver. A vehicle shields its driver from blows, but not from
+/// the driver's own statuses.
 fn through_shelter(hit: Hit, driver: &Body, cx: &Context) -> Hit {
     let effects = match hit.cause {
         HitCause::Status => hit.effects,
@@ -100,7 +103,8 @@ fn apply(creature: &mut Creature, hit: &Hit, rules: &AnyRules, cx: &mut Context)
     if hit.effects.damage > 0 {
         take_damage(creature, hit, rules, cx);
     } else if let Some(source) = hit.source {
-        // Whoever deals damage is hurried when it hears of that.
+        // A source that deals damage is sent to at once when it gets `Dealt`. This hit causes no
+        // such task.
         creature.body.concern(source, cx);
     }
     let body = &mut creature.body;
@@ -150,8 +154,8 @@ fn take_damage(creature: &mut Creature, hit: &Hit, rules: &AnyRules, cx: &mut Co
     }
 }
 
-/// The other creature that means harm by a hit, if any does. An ally's status may have a drawback
-/// and still be meant well.
+/// Returns the other creature that means harm by a hit, if any does. An ally's status may have a
+/// drawback and still be meant well.
 fn aggressor(hit: &Hit, victim: &Body, cx: &Context) -> Option<CreatureId> {
     let source = hit.source.filter(|source| *source != victim.id)?;
     let from_ally = || {

@@ -18,7 +18,8 @@ pub(super) fn think(creature: &mut Creature, rules: &AnyRules, cx: &mut Context)
     tell_of_fight(creature, was_fighting, rules, cx);
 }
 
-/// Call it after anything by which an NPC's own mind may have started or ended a fight.
+/// Calls the `engage` or `give_up` hook if the NPC's fight has started or ended. Call this after
+/// anything by which its built-in behaviour may have done either.
 #[inline]
 pub(super) fn tell_of_fight(
     creature: &mut Creature,

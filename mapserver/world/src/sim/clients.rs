@@ -10,15 +10,15 @@ use fangate_wire::link::FromBackend;
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Client {
-    /// What it knows of the world.
+    /// What the client knows of the world.
     pub view: View,
     /// The kind and payload of every message, in order, with short forms expanded. Clear it at will.
     pub received: Vec<(u32, Vec<u8>)>,
     /// The payload bytes of all messages, as they were sent.
     pub payload_bytes: usize,
-    /// How many messages it has got since the last one that had to be sent at once.
+    /// How many messages the client has got since the last one that had to be sent at once.
     pub waiting: usize,
-    /// Where it believes its player to be.
+    /// Where the client believes its player to be.
     pub motion: Motion,
     /// The detail of a kick.
     pub kicked: Option<String>,

@@ -26,14 +26,15 @@ const MAX_WAIT: Duration = Duration::from_secs(60);
 /// The first of January 2030, as the time since 1970.
 const FIRST_DATE: Duration = Duration::from_secs(1_893_456_000);
 
-/// Runs worlds for model clients, which panic at the first message that breaks a promise.
+/// Runs worlds on virtual time for model clients, which panic at the first message that breaks the
+/// protocol.
 ///
 /// | Made by | Processes | The store | Transfers |
 /// |---|---|---|---|
 /// | [`new`](Self::new), [`with_maps`](Self::with_maps) | one | answers within the tick | the test [follows](Self::follow_transfer) them |
 /// | [`realm`](Self::realm) | any number, which can fail | answers in a later tick, and can fail | the gateway follows them |
 ///
-/// A call that is only for the one kind panics on the other.
+/// A method that is meant for only one kind of stage panics on the other kind.
 pub struct Stage {
     kind: Kind,
     /// The date that was last set, as the time since 1970.
@@ -49,7 +50,7 @@ enum Kind {
 
 /// Setting up, and running.
 impl Stage {
-    /// Takes over a world. Its store is in memory, and answers within the tick.
+    /// Makes a stage that runs `world`, with a store in memory that answers within the tick.
     pub fn new(mut world: World) -> Self {
         isolate(&mut world);
         Self::of_world(world)
@@ -61,7 +62,8 @@ impl Stage {
         Ok(Self::of_world(first.build_all(None, further)?))
     }
 
-    /// A gateway and a store in memory, for the processes that the test will [`start`](Self::start).
+    /// Makes a stage with a gateway and a store in memory, for the processes that the test will
+    /// [`start`](Self::start).
     ///
     /// The gateway follows portals, sends a login on to its character's map, and reattaches its clients after a
     /// deploy or a crash. Through all of that a client keeps the handle that its login gave. The seed fixes
@@ -160,7 +162,7 @@ impl Stage {
     }
 }
 
-/// Looking on.
+/// Inspecting the worlds and the store.
 impl Stage {
     /// The world, with all its maps. In a realm it is that of the oldest process.
     ///
@@ -193,7 +195,8 @@ impl Stage {
         }
     }
 
-    /// The counters of all its instances and services together, in all processes, past and present.
+    /// Returns the sum of the counters of all instances and services, in all processes, past and
+    /// present.
     pub fn stats(&self) -> Stats {
         match &self.kind {
             Kind::Single(single) => single.world.stats(),
@@ -209,8 +212,8 @@ impl Stage {
         }
     }
 
-    /// Makes a call as `fangate ctl call` does, in the process that runs this map, and runs until it has an
-    /// outcome.
+    /// Makes a call as `fangate ctl call` does, in the process that runs this map, and runs the
+    /// stage until the call has an outcome.
     #[track_caller]
     pub fn call(
         &mut self,
@@ -227,7 +230,8 @@ impl Stage {
         }
     }
 
-    /// What the servers would have logged of single records since the last call, such as one that `load` refused.
+    /// Returns the problems with single records that the servers would have logged since the last
+    /// call, such as a record that `load` refused.
     pub fn take_problems(&mut self) -> Vec<String> {
         match &mut self.kind {
             Kind::Single(single) => single.world.take_problems(),
@@ -265,7 +269,7 @@ impl Stage {
         }
     }
 
-    /// Ends a client in the ordinary way.
+    /// Disconnects a client in the ordinary way.
     pub fn logout(&mut self, handle: Handle) {
         match &mut self.kind {
             Kind::Single(single) => single.detach(handle, Reason::NORMAL, Origin::Gateway),
@@ -273,7 +277,7 @@ impl Stage {
         }
     }
 
-    /// An attached client. In a realm it is any client that has logged in.
+    /// Returns an attached client. In a realm, this can be any client that has logged in.
     ///
     /// # Panics
     /// If there is none with this handle.
@@ -291,7 +295,8 @@ impl Stage {
         self.send_raw(from, message.encode(payload), payload);
     }
 
-    /// Sends any bytes. As on a gateway, they are lost if the client's route is down.
+    /// Sends a message of any kind and payload. As on a gateway, the message is lost if the
+    /// client's route is down.
     pub fn send_raw(&mut self, handle: Handle, kind: u32, payload: &[u8]) {
         match &mut self.kind {
             Kind::Single(single) => {
@@ -313,8 +318,8 @@ impl Stage {
 
 /// Playing the gateway's part, on a stage of one world.
 impl Stage {
-    /// Does what a gateway does with the transfer that a world has asked for, which takes a tick.
-    /// Gives the client's new handle, or why it stays.
+    /// Completes the transfer that a world has asked for, as a gateway would, which takes a tick.
+    /// Returns the client's new handle, or the reason why the client stays.
     ///
     /// # Panics
     /// If no transfer was asked for.
@@ -341,7 +346,7 @@ impl Stage {
         self.single().offer(offer)
     }
 
-    /// Ends a client.
+    /// Detaches a client from its world, for this reason.
     #[track_caller]
     pub fn detach(&mut self, handle: Handle, reason: Reason, origin: Origin) {
         self.single().detach(handle, reason, origin);

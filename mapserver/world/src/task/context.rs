@@ -41,7 +41,7 @@ pub(crate) struct Environment {
     pub world: InstanceId,
     /// Empty on a map that is not instanced.
     pub instance: Box<str>,
-    /// To the post office, from other threads.
+    /// Carries answers from other threads to the post office.
     pub answers: Sender<Mail>,
     pub directory: Arc<Directory>,
     pub channels: ChannelBlock,
@@ -90,7 +90,7 @@ impl Blueprint {
 }
 
 impl Environment {
-    /// Takes reloaded content, and says whether clients would get another catalog.
+    /// Switches to reloaded content, and returns whether the clients' catalog has changed.
     pub fn revise(&mut self, blueprint: &Blueprint) -> bool {
         self.content = blueprint.content.clone();
         self.described = blueprint.described.clone();
@@ -140,7 +140,7 @@ pub(crate) struct WorkerLocal {
     pub timers: TimerWheel<Addressed>,
     /// What this worker has counted in this tick.
     pub stats: Stats,
-    /// The hooks that it has run in this tick.
+    /// The hooks that this worker has run in this tick.
     pub calls: CallLog,
     pub random: fastrand::Rng,
     pub paths: PathBudget,
@@ -241,7 +241,8 @@ impl<'a> Context<'a> {
         self.local.closing.push_back((to, task.into()));
     }
 
-    /// A creature of this world gets it in this tick. All else goes to the post office.
+    /// Sends mail. A creature of this world gets it in this tick, and all other mail goes to the
+    /// post office.
     pub fn send_mail(&mut self, mail: Mail) {
         match *mail.destination() {
             Recipient::Creature(world, id) if world == Some(self.env.world) => {

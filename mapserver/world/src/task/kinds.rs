@@ -30,9 +30,9 @@ pub(crate) enum Task {
     /// Fills an empty slot.
     Create(Box<Birth>),
     Remove,
-    /// From its rules.
+    /// A teleport that a rule has asked for.
     Teleport(Vec3),
-    /// The timer of whatever acts by itself.
+    /// The timer of a creature that acts by itself.
     Think,
     /// The timer of an NPC that was at peace when it set it. See [`Npc::roam`](crate::creature::npc::Npc::roam).
     Roam,
@@ -81,36 +81,36 @@ pub(crate) enum TimerClass {
     AfterInputs,
 }
 
-/// What rules cause.
+/// The tasks that rules cause.
 pub(crate) enum RuleTask {
     Mail(Mail),
     Call(std::sync::Arc<crate::call::CallTask>),
-    /// One of its rules' timers may be due.
+    /// One of the timers that the rules have set for this creature may be due.
     Alarm,
     Push(Vec3),
     CancelCast,
     RemoveStatus(u16),
-    /// With this health.
+    /// Revives the creature with this much health.
     Revive(u32),
     Remove,
     Transfer(Box<Destination>),
     /// A departure that has waited for the tick's last mail.
     Depart(Departure),
-    /// Its transfer did not happen.
+    /// The player's transfer did not happen, and the rules are to be told.
     TransferFailed,
 }
 
-/// What follows from a creature's being hidden.
+/// The tasks that follow from a creature being hidden.
 pub(crate) enum HidingTask {
-    /// The replicas have learnt of the change in who may see it.
+    /// The replicas have learnt of the change in who may see this creature.
     Replicated { was_hidden: bool },
-    /// Decide again which of its observers may see it.
+    /// Decides again which of this creature's observers may see it.
     Review,
-    /// The replicas have learnt of a change in who may see its vehicle, camera or user.
+    /// The replicas have learnt of a change in who may see this creature's vehicle, camera or user.
     PartnerChanged,
     /// To a player: the replicas have learnt of its new faction.
     FactionReplicated,
-    /// One of its observers has a new faction.
+    /// One of this creature's observers has a new faction.
     ObserverChanged,
     /// To a vehicle: tell its driver and its parts who may see it.
     Share,
@@ -132,7 +132,7 @@ pub(crate) struct VehicleState {
     pub position: Vec3,
     pub heading: f32,
     pub speed: f32,
-    /// Where its driver faces.
+    /// The direction that the vehicle's driver faces.
     pub aim: f32,
     pub idle: bool,
 }
@@ -153,7 +153,7 @@ pub(crate) enum CombatTask {
         victim: CreatureId,
         hit: Hit,
     },
-    /// That hit, back at its victim.
+    /// The hit from `Shape`, back at its victim after the `attack` hook.
     Land {
         hit: Hit,
         /// Whether the hit was harmless before the `attack` hook changed it.
@@ -166,14 +166,14 @@ pub(crate) enum CombatTask {
         amount: u32,
         lethal: bool,
     },
-    /// Another creature's event concerns this one, so its player is sent to at once.
+    /// Another creature's event concerns this one, so the client of this one is sent to at once.
     Concerned,
     /// The next targeting time of the cast with this serial number.
     Strike(u32),
     Fly(Box<Flight>),
     /// The next pulse or the end of the status with this serial number.
     Status(u32),
-    /// The time of the corpse that the death with this serial number left is up.
+    /// Ends the corpse that was left by the death with this serial number.
     Decay(u32),
 }
 
@@ -198,7 +198,7 @@ pub(crate) enum HitCause {
 
 /// A straight projectile on its way.
 pub(crate) struct Flight {
-    /// Its range is what is left.
+    /// The shot, whose range is the distance that it has left to fly.
     pub shot: Shot,
     pub position: Vec3,
     pub direction: Vec3,
@@ -218,13 +218,15 @@ pub(crate) enum PlayerTask {
     /// The player is lingering, and its user wants to play another character.
     MakeWay,
     Away,
-    /// Its client is heard again, after an outage of this many seconds.
+    /// The client is heard again, after an outage of this many seconds.
     Back(f32),
-    /// The bytes a second that its client can be sent from now on, if its path or link is short.
+    /// The bytes a second that the client can be sent from now on, if its path or link lacks
+    /// capacity.
     PathLimit(Option<u32>),
-    /// Its client is behind and has no such limit yet. Its path has carried this many bytes a second.
+    /// The client is behind and has no `PathLimit` yet. Its path has carried this many bytes a
+    /// second.
     Lagging(u32),
-    /// From its client, and not yet parsed.
+    /// A message from the client, not yet parsed.
     Message(ClientMessage),
     /// A scoping pass for the attachment with this serial number.
     Scope(u32),
@@ -240,7 +242,7 @@ pub(crate) enum PlayerTask {
         position: Vec3,
     },
     NotBoarded,
-    /// A door of its instance has opened or closed.
+    /// A door of the player's instance has opened or closed.
     DoorsChanged,
     /// The content has been reloaded, and it is this client's turn to get the new catalog.
     CatalogChanged,
@@ -267,7 +269,8 @@ pub(crate) enum MountTask {
     Fitted(CreatureId),
 }
 
-/// What a creature asks of its instance. It is done between ticks, on the thread that owns the instance.
+/// What a creature asks of its instance. These tasks run between ticks, on the thread that owns the
+/// instance.
 pub(crate) enum InstanceTask {
     Birth(Box<Birth>),
     Gone {
@@ -308,9 +311,9 @@ pub(crate) enum InstanceTask {
 pub(crate) struct Departed {
     pub id: CreatureId,
     pub departure: Departure,
-    /// Without the rules' part.
+    /// The character's record, without the rules' state.
     pub saved: StoredCharacter,
-    /// `None` if a panic has left it in doubt.
+    /// The rules' state, or `None` if a panic may have left it half changed.
     pub state: Option<RulesState>,
 }
 

@@ -15,8 +15,8 @@ const NOT_A_REALM: &str = "this stage has one world; make it with `Stage::realm`
 /// The processes of a [realm](Self::realm). A call names a process by any of its maps, and panics if none was
 /// ever started with that map. During a deploy it concerns both the old process and the new.
 impl Stage {
-    /// Starts a process with the builder's map and `further` ones. It takes a few ticks to claim their names,
-    /// and waits for as long as a living process has one.
+    /// Starts a process with the builder's map and `further` ones. The process takes a few ticks to
+    /// claim the maps' names, and waits for as long as a living process has one of them.
     #[track_caller]
     pub fn start(&mut self, first: WorldBuilder, further: Vec<Content>) -> Result<(), StartError> {
         self.realm_mut().start(Program { first, further }, Start::Wait)
@@ -37,9 +37,10 @@ impl Stage {
         self.deploy_with(first, further)
     }
 
-    /// Does what `fangate ctl upgrade` does to the process that has the builder's map. It runs until that has
-    /// saved all that is in play, has the successor prove that it can load it, and starts the successor. The
-    /// handover takes place in the ticks that follow, so that a test can act in any of them.
+    /// Does what `fangate ctl upgrade` does to the process that has the builder's map. The stage
+    /// runs until that process has saved everything in play, checks that the successor can load all
+    /// of it, and starts the successor. The handover takes place in the ticks that follow, so that
+    /// a test can act in any of them.
     ///
     /// # Errors
     /// If the proof fails, the successor lacks a map, the store is down, or no process serves the map. Nothing

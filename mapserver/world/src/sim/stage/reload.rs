@@ -5,8 +5,9 @@ use crate::content::Content;
 use crate::world::reload::ReloadError;
 
 impl Stage {
-    /// Does what `fangate ctl reload` does to each process that runs one of these maps, and gives a line for
-    /// each change. A later [`deploy`](Self::deploy) or [`restart`](Self::restart) has the new content too.
+    /// Does what `fangate ctl reload` does to each process that runs one of these maps, and returns
+    /// a line for each change. A later [`deploy`](Self::deploy) or [`restart`](Self::restart) has
+    /// the new content too.
     ///
     /// # Errors
     /// If any change takes a deploy. Nothing has changed then.
