@@ -12,7 +12,7 @@ const CLEARED: &[u8] = b"cleared";
 /// To a new skeleton: whom to attack.
 struct Summons(Option<CreatureId>);
 
-/// Gives the damage that the victim takes. No blow skips the change of phase.
+/// Returns the damage that the victim takes, limited so that no blow skips the change of phase.
 pub fn follow_phases(victim: &mut Actor, source: Option<CreatureId>, amount: u32) -> u32 {
     if victim.creature() != BOSS {
         return amount;

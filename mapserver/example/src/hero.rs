@@ -89,7 +89,7 @@ impl Hero {
         carried.map(|item| item.damage).max().unwrap_or(0)
     }
 
-    /// Its client learns everything, and those who see it its level.
+    /// Sends the whole hero to the player's own client, and its level to all who see the player.
     pub(crate) fn show(&self, player: &mut Actor) {
         Notice::Hero(self.clone()).send(player);
         assert!(player.set_public(&[self.level() as u8]), "one byte is within the limit");

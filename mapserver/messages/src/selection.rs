@@ -30,7 +30,7 @@ pub struct CharacterSummary {
     pub id: String,
     /// The name that players see.
     pub name: String,
-    /// Its class, or nothing if its map has no classes.
+    /// The character's class, which is empty if its map has no classes.
     pub class: String,
     /// The map that it is on.
     pub map: String,

@@ -29,9 +29,9 @@ type Steps = [u16; COLUMNS - 1];
 /// What a creature in the background is, and its condition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Look {
-    /// Its place among the catalog's creatures.
+    /// The creature's index in the catalog's creatures.
     pub archetype: u16,
-    /// Its place among the catalog's factions.
+    /// The index of the creature's faction in the catalog's factions.
     pub faction: u8,
     /// As in [`Condition`](crate::Condition).
     pub dead: bool,

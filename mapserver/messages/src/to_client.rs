@@ -117,11 +117,11 @@ pub struct Welcome<'a> {
 pub struct Ghost {
     /// The sequence number of its last event.
     pub sequence: u8,
-    /// Its place among the catalog's creatures.
+    /// The creature's index in the catalog's creatures.
     pub archetype: u16,
     /// Where it is.
     pub motion: PackedMotion,
-    /// Its health.
+    /// The creature's current health.
     pub health: u32,
     /// What changes seldom.
     pub condition: Condition,
@@ -140,14 +140,14 @@ pub struct Condition {
     /// Whether the creature is a parked vehicle, a landed deployable or the like, which culling may
     /// leave out.
     pub idle: bool,
-    /// Its place among the catalog's factions.
+    /// The index of the creature's faction in the catalog's factions.
     pub faction: u8,
     /// A player's vehicle or camera, their user, a part's vehicle, or the owner of a deployable
     /// or projectile.
     pub partner: Option<GhostId>,
     /// Places among the catalog's statuses.
     pub statuses: Vec<u16>,
-    /// Its greatest health, if the rules have set another than the catalog's.
+    /// The creature's maximum health, if the rules have set one that differs from the catalog's.
     pub max_health: Option<u32>,
 }
 
@@ -178,11 +178,11 @@ pub enum Event<'a> {
     /// The creature gained `amount` of health, and now has `health`.
     #[non_exhaustive]
     Healed { amount: u32, health: u32 },
-    /// Its condition changed.
+    /// The creature's condition changed.
     Changed(Condition),
     /// The creature said this text.
     Said(&'a str),
-    /// Its `skill` fired a straight projectile, which flies at most `range` metres.
+    /// The creature's `skill` fired a straight projectile, which flies at most `range` metres.
     #[non_exhaustive]
     Shot { skill: u16, origin: Vec3, velocity: Vec3, range: f32 },
     /// The creature has a new name.

@@ -81,7 +81,7 @@ pub enum ToServer<'a> {
     RenameCharacter {
         /// Which character.
         id: &'a str,
-        /// Its new name.
+        /// The character's new name.
         name: &'a str,
     },
     /// On the selection screen: deletes the character with this id for good.
