@@ -19,10 +19,10 @@ impl Polygon {
         &self.corners[..self.count]
     }
 
-    /// Keeps what lies from `least` to `most` along an axis, the bounds included.
-    pub fn keep(&mut self, axis: usize, least: f64, most: f64) {
-        self.cut(|corner| corner[axis] - least);
-        self.cut(|corner| most - corner[axis]);
+    /// Keeps what lies from `min` to `max` along an axis, the bounds included.
+    pub fn keep(&mut self, axis: usize, min: f64, max: f64) {
+        self.cut(|corner| corner[axis] - min);
+        self.cut(|corner| max - corner[axis]);
     }
 
     fn cut(&mut self, depth: impl Fn(DVec3) -> f64) {

@@ -44,19 +44,19 @@ impl Terrain {
 
     /// Points along the sides of a patch where it has no passage, each with the direction out of it.
     fn edge_points(&self, patch: u32) -> Vec<(Vec2, Vec2)> {
-        let (least, most) = self.patches.bounds(patch);
+        let (min, max) = self.patches.bounds(patch);
         let mut points = Vec::new();
         for outward in [Vec2::X, Vec2::Y, Vec2::NEG_X, Vec2::NEG_Y] {
             let is_across = outward.cmpne(Vec2::ZERO);
-            let border = if outward.max_element() > 0.0 { most } else { least };
-            let first = Vec2::select(is_across, border, least);
-            let last = Vec2::select(is_across, border, most);
+            let border = if outward.max_element() > 0.0 { max } else { min };
+            let first = Vec2::select(is_across, border, min);
+            let last = Vec2::select(is_across, border, max);
             let count = (first.distance(last) / JUMP_SPACING).ceil();
             for index in 0..count as u32 {
                 let point = first.lerp(last, (index as f32 + 0.5) / count);
                 let mut passages = self.patches.passages(patch);
                 if !passages
-                    .any(|passage| point.clamp(passage.least, passage.most).distance(point) < INSET)
+                    .any(|passage| point.clamp(passage.min, passage.max).distance(point) < INSET)
                 {
                     points.push((self.clamp_to(patch, point), outward));
                 }

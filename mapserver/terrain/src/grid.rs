@@ -12,8 +12,8 @@ const STEPS: u32 = 256;
 #[derive(Clone, Copy, Default)]
 struct Item {
     thing: u32,
-    least: [u8; 2],
-    most: [u8; 2],
+    min: [u8; 2],
+    max: [u8; 2],
 }
 
 /// Where the squares are.
@@ -38,21 +38,21 @@ impl Layout {
 
     /// How many squares a box meets.
     #[inline]
-    pub fn count(&self, least: Vec2, most: Vec2) -> u64 {
-        let sides = (self.steps(most) / STEPS + 1).saturating_sub(self.steps(least) / STEPS);
+    pub fn count(&self, min: Vec2, max: Vec2) -> u64 {
+        let sides = (self.steps(max) / STEPS + 1).saturating_sub(self.steps(min) / STEPS);
         sides.as_u64vec2().element_product()
     }
 
     /// Each square that a box meets, with the least and the greatest step of the box in it.
     #[inline]
-    fn parts(self, least: Vec2, most: Vec2) -> impl Iterator<Item = (u32, [[u8; 2]; 2])> + Clone {
-        let (least, most) = (self.steps(least), self.steps(most));
-        squares(least / STEPS, most / STEPS).map(move |square| {
+    fn parts(self, min: Vec2, max: Vec2) -> impl Iterator<Item = (u32, [[u8; 2]; 2])> + Clone {
+        let (min, max) = (self.steps(min), self.steps(max));
+        squares(min / STEPS, max / STEPS).map(move |square| {
             let within = |steps: UVec2| {
                 let steps = steps.saturating_sub(square * STEPS).min(UVec2::splat(STEPS - 1));
                 [steps.x as u8, steps.y as u8]
             };
-            (square.y * self.counts.x + square.x, [within(least), within(most)])
+            (square.y * self.counts.x + square.x, [within(min), within(max)])
         })
     }
 }
@@ -65,9 +65,9 @@ pub(crate) struct Grid {
 impl Grid {
     /// `things` are numbers with their least and greatest corners. Each square keeps them in this order.
     pub fn new(layout: Layout, things: impl Iterator<Item = (u32, (Vec2, Vec2))> + Clone) -> Self {
-        let items = things.flat_map(|(thing, (least, most))| {
-            let parts = layout.parts(least, most);
-            parts.map(move |(square, [least, most])| (square, Item { thing, least, most }))
+        let items = things.flat_map(|(thing, (min, max))| {
+            let parts = layout.parts(min, max);
+            parts.map(move |(square, [min, max])| (square, Item { thing, min, max }))
         });
         Self { layout, items: Lists::new(layout.counts.element_product() as usize, items) }
     }
@@ -81,11 +81,11 @@ impl Grid {
 
     /// Each thing whose bounds meet a box, and a few that are close. One can come several times.
     #[inline]
-    pub fn near(&self, least: Vec2, most: Vec2) -> impl Iterator<Item = u32> {
-        self.layout.parts(least, most).flat_map(|(square, [least, most])| {
+    pub fn near(&self, min: Vec2, max: Vec2) -> impl Iterator<Item = u32> {
+        self.layout.parts(min, max).flat_map(|(square, [min, max])| {
             // Without branches, since each of the four comparisons is hard to predict.
             let meets = move |item: &Item, axis: usize| {
-                (item.least[axis] <= most[axis]) & (least[axis] <= item.most[axis])
+                (item.min[axis] <= max[axis]) & (min[axis] <= item.max[axis])
             };
             let items = self.items.get(square).iter();
             items.filter(move |item| meets(item, 0) & meets(item, 1)).map(|item| item.thing)

@@ -21,25 +21,25 @@ mod present {
     #[derive(Clone)]
     pub(crate) struct Index(Bvh);
 
-    fn aabb(least: Vec3, most: Vec3) -> Aabb {
-        Aabb::new(least.to_array().into(), most.to_array().into())
+    fn aabb(min: Vec3, max: Vec3) -> Aabb {
+        Aabb::new(min.to_array().into(), max.to_array().into())
     }
 
     impl Index {
         pub fn new(bounds: impl Iterator<Item = (Vec3, Vec3)>) -> Result<Self, Error> {
-            let leaves = bounds.map(|(least, most)| aabb(least - MARGIN, most + MARGIN));
+            let leaves = bounds.map(|(min, max)| aabb(min - MARGIN, max + MARGIN));
             Ok(Self(Bvh::from_iter(BvhBuildStrategy::Binned, leaves.enumerate())))
         }
 
         /// Adds the bounds of a further triangle.
-        pub fn insert(&mut self, triangle: u32, (least, most): (Vec3, Vec3)) {
-            self.0.insert(aabb(least - MARGIN, most + MARGIN), triangle);
+        pub fn insert(&mut self, triangle: u32, (min, max): (Vec3, Vec3)) {
+            self.0.insert(aabb(min - MARGIN, max + MARGIN), triangle);
         }
 
         /// Visits each triangle whose bounds meet a box.
         #[inline]
-        pub fn near(&self, least: Vec3, most: Vec3, visit: impl FnMut(u32)) {
-            self.0.intersect_aabb(&aabb(least, most)).for_each(visit);
+        pub fn near(&self, min: Vec3, max: Vec3, visit: impl FnMut(u32)) {
+            self.0.intersect_aabb(&aabb(min, max)).for_each(visit);
         }
 
         /// The triangle with the least `share` of the `way` from `from`, with that share.

@@ -42,8 +42,8 @@ pub(crate) struct Passage {
     pub axis: u8,
     /// Whether the passage leads toward greater coordinates.
     pub is_forward: bool,
-    pub least: Vec2,
-    pub most: Vec2,
+    pub min: Vec2,
+    pub max: Vec2,
 }
 
 /// A passage as it is kept. A large terrain has millions, so its place is counted from its patch.
@@ -124,8 +124,8 @@ impl Patches {
     }
 
     pub fn area(&self, patch: u32) -> f32 {
-        let (least, most) = self.bounds(patch);
-        (most - least).element_product()
+        let (min, max) = self.bounds(patch);
+        (max - min).element_product()
     }
 
     #[inline]
@@ -144,8 +144,8 @@ impl Patches {
                 to: passage.to,
                 axis: passage.axis,
                 is_forward: passage.is_forward,
-                least: corner(passage.first),
-                most: corner(passage.end),
+                min: corner(passage.first),
+                max: corner(passage.end),
             }
         })
     }

@@ -42,8 +42,8 @@ impl Terrain {
     fn colour_at(&self, at: Vec2, main: u32) -> Vec3 {
         let top = self.size().z;
         let covers = |patch: &u32| {
-            let (least, most) = self.patches.bounds(*patch);
-            at.clamp(least, most) == at
+            let (min, max) = self.patches.bounds(*patch);
+            at.clamp(min, max) == at
         };
         let is_main = |patch: u32| self.patches.regions[patch as usize] == main;
         let rank = |patch: &u32| (is_main(*patch), self.patches.get(*patch).high.to_bits());

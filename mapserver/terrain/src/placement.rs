@@ -41,8 +41,8 @@ impl Terrain {
     }
 
     pub(crate) fn clamp_to(&self, patch: u32, point: Vec2) -> Vec2 {
-        let (least, most) = self.patches.bounds(patch);
-        point.max(least + INSET).min(most - INSET)
+        let (min, max) = self.patches.bounds(patch);
+        point.max(min + INSET).min(max - INSET)
     }
 
     /// The nearest spot that is `wanted`, among those within `radius` as seen from above.
@@ -56,19 +56,21 @@ impl Terrain {
         candidates.map(|(patch, at)| self.spot_in(patch, at)).find(wanted)
     }
 
-    /// The nearest spot of a `wanted` region, if there is one within `most` metres. Heights count.
+    /// The nearest spot of a `wanted` region, if there is one within `max_radius` metres. Heights count.
     pub fn nearest_in(
         &self,
         point: Vec3,
-        most: f32,
+        max_radius: f32,
         wanted: impl Fn(Region) -> bool,
     ) -> Option<Spot> {
         // Small circles come first, since the cost grows with the area.
-        [most / 64.0, most / 16.0, most / 4.0, most].into_iter().find_map(|radius| {
-            let mut candidates = self.candidates(point, radius);
-            let (patch, at) = candidates.find(|(patch, _)| wanted(self.region_of(*patch)))?;
-            Some(self.spot_in(patch, at)).filter(|spot| spot.position.distance(point) <= radius)
-        })
+        [max_radius / 64.0, max_radius / 16.0, max_radius / 4.0, max_radius].into_iter().find_map(
+            |radius| {
+                let mut candidates = self.candidates(point, radius);
+                let (patch, at) = candidates.find(|(patch, _)| wanted(self.region_of(*patch)))?;
+                Some(self.spot_in(patch, at)).filter(|spot| spot.position.distance(point) <= radius)
+            },
+        )
     }
 
     /// Each open patch within `radius` as seen from above, with its closest point. The nearest come first.
@@ -147,19 +149,19 @@ impl Terrain {
         }
         // A straight line enters no patch twice.
         for _ in 0..self.patches.all.len() {
-            let (least, most) = self.patches.bounds(patch);
-            let border = Vec2::select(way.cmpgt(Vec2::ZERO), most, least);
+            let (min, max) = self.patches.bounds(patch);
+            let border = Vec2::select(way.cmpgt(Vec2::ZERO), max, min);
             let shares =
                 Vec2::select(way.cmpeq(Vec2::ZERO), Vec2::INFINITY, (border - start) / way);
             let axis = usize::from(shares.y < shares.x);
             if shares[axis] >= 1.0 {
                 break;
             }
-            let exit = (start + way * shares[axis]).clamp(least, most);
+            let exit = (start + way * shares[axis]).clamp(min, max);
             let passage = self.open_passages(patch).find(|passage| {
                 usize::from(passage.axis) == axis
                     && passage.is_forward == (way[axis] > 0.0)
-                    && (passage.least[1 - axis]..=passage.most[1 - axis]).contains(&exit[1 - axis])
+                    && (passage.min[1 - axis]..=passage.max[1 - axis]).contains(&exit[1 - axis])
             });
             let Some(passage) = passage else { return (patch, self.clamp_to(patch, exit)) };
             leave(patch, exit);

@@ -167,17 +167,17 @@ fn open_key(estimate: f32, patch: u32) -> Reverse<u64> {
 /// The point of a passage that makes the shortest way from `from` to `to`.
 fn crossing(passage: &Passage, from: Vec2, to: Vec2) -> Vec2 {
     let axis = usize::from(passage.axis);
-    let before = (passage.least[axis] - from[axis]).abs();
-    let after = (passage.least[axis] - to[axis]).abs();
+    let before = (passage.min[axis] - from[axis]).abs();
+    let after = (passage.min[axis] - to[axis]).abs();
     let share = if before > 0.0 { before / (before + after) } else { 0.0 };
-    from.lerp(to, share).clamp(passage.least, passage.most)
+    from.lerp(to, share).clamp(passage.min, passage.max)
 }
 
 /// A passage's left and right post, for one who goes through it.
 fn posts(passage: &Passage) -> [Vec2; 2] {
-    let inset = (passage.most - passage.least).normalize_or_zero() * INSET;
-    let (least, most) = (passage.least + inset, passage.most - inset);
-    if (passage.axis == 0) == passage.is_forward { [most, least] } else { [least, most] }
+    let inset = (passage.max - passage.min).normalize_or_zero() * INSET;
+    let (min, max) = (passage.min + inset, passage.max - inset);
+    if (passage.axis == 0) == passage.is_forward { [max, min] } else { [min, max] }
 }
 
 /// The first post that a taut string from `apex` through the gates bends round, with its gate's

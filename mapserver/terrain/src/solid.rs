@@ -160,12 +160,12 @@ impl Solid {
     #[inline]
     fn near(
         &self,
-        least: Vec3,
-        most: Vec3,
+        min: Vec3,
+        max: Vec3,
         ignored: impl Fn(&Leaf) -> bool,
         mut visit: impl FnMut(&Triangle),
     ) {
-        let (from, to) = (least.truncate(), most.truncate());
+        let (from, to) = (min.truncate(), max.truncate());
         let grid = self.grid.as_deref().filter(|grid| {
             grid.layout.count(from, to) <= MAX_SQUARES_PER_QUERY
                 && grid.crowding(from) <= MAX_CROWDING
@@ -174,14 +174,14 @@ impl Solid {
             Some(grid) => grid.near(from, to).for_each(|index| {
                 let triangle = &self.triangles[index as usize];
                 let (low, high) = triangle.bounds();
-                if ((low - MARGIN).cmple(most) & (high + MARGIN).cmpge(least)).all() {
+                if ((low - MARGIN).cmple(max) & (high + MARGIN).cmpge(min)).all() {
                     visit(triangle);
                 }
             }),
-            None => self.index.near(least, most, |index| visit(&self.triangles[index as usize])),
+            None => self.index.near(min, max, |index| visit(&self.triangles[index as usize])),
         }
         for door in &self.closed_doors {
-            if door.is_near(least, most) && !ignored(door) {
+            if door.is_near(min, max) && !ignored(door) {
                 door.triangles.iter().for_each(&mut visit);
             }
         }
@@ -255,16 +255,16 @@ impl Solid {
 
     /// The highest walkable surface under any part of a body, down to `depth` below its feet.
     pub fn foothold(&self, feet: Vec3, depth: f32, walker: &Walker) -> Option<f32> {
-        let least = Vec3::new(-walker.radius, -walker.radius, -depth);
-        let most = Vec3::new(walker.radius, walker.radius, walker.knee());
+        let min = Vec3::new(-walker.radius, -walker.radius, -depth);
+        let max = Vec3::new(walker.radius, walker.radius, walker.knee());
         let mut highest = None;
-        self.near(feet + least, feet + most, holds_body(feet, walker), |triangle| {
+        self.near(feet + min, feet + max, holds_body(feet, walker), |triangle| {
             if !triangle.is_walkable {
                 return;
             }
             let mut part = Polygon::new(triangle.relative_to(feet));
             for axis in 0..3 {
-                part.keep(axis, least[axis].into(), most[axis].into());
+                part.keep(axis, min[axis].into(), max[axis].into());
             }
             let corners = part.corners();
             let Some(top) = corners.iter().map(|it| it.z).reduce(f64::max) else { return };
@@ -300,9 +300,9 @@ impl Solid {
         let swept = [DVec3::new(0.0, -width, bottom), DVec3::new(length, width, top)];
         let mut left = width;
         let mut right = -width;
-        let least = from.min(to) + Vec3::new(-walker.radius, -walker.radius, walker.knee());
-        let most = from.max(to) + Vec3::new(walker.radius, walker.radius, walker.head());
-        self.near(least, most, holds_body(from, walker), |triangle| {
+        let min = from.min(to) + Vec3::new(-walker.radius, -walker.radius, walker.knee());
+        let max = from.max(to) + Vec3::new(walker.radius, walker.radius, walker.head());
+        self.near(min, max, holds_body(from, walker), |triangle| {
             let corners = triangle.relative_to(from).map(|corner| {
                 let along = forward.dot(corner.truncate());
                 DVec3::new(along, forward.perp_dot(corner.truncate()), corner.z - along * rise)
@@ -330,11 +330,11 @@ impl Solid {
 /// Whether the plane of a triangle passes a box with room to spare. That is true of most sloping ground
 /// under a body, and is much cheaper than cutting the triangle.
 #[inline]
-fn plane_misses([a, b, c]: [DVec3; 3], [least, most]: [DVec3; 2]) -> bool {
+fn plane_misses([a, b, c]: [DVec3; 3], [min, max]: [DVec3; 2]) -> bool {
     let normal = (b - a).cross(c - a);
-    let reach = normal.abs().dot((most - least) / 2.0 + 10.0 * SKIN);
+    let reach = normal.abs().dot((max - min) / 2.0 + 10.0 * SKIN);
     // Rounding decides the normal of a sliver.
-    normal.length_squared() > 1e-6 && normal.dot(least.midpoint(most) - a).abs() > reach
+    normal.length_squared() > 1e-6 && normal.dot(min.midpoint(max) - a).abs() > reach
 }
 
 fn grid_of(triangles: &[Triangle], index: &Index, size: Vec3) -> Option<Arc<Grid>> {
@@ -345,10 +345,10 @@ fn grid_of(triangles: &[Triangle], index: &Index, size: Vec3) -> Option<Arc<Grid
     let mut order = Vec::with_capacity(triangles.len());
     index.near(Vec3::MIN, Vec3::MAX, |triangle| order.push(triangle));
     let outlines = order.iter().map(|triangle| {
-        let (least, most) = triangles[*triangle as usize].bounds();
-        (*triangle, (least.truncate() - MARGIN, most.truncate() + MARGIN))
+        let (min, max) = triangles[*triangle as usize].bounds();
+        (*triangle, (min.truncate() - MARGIN, max.truncate() + MARGIN))
     });
-    let items: u64 = outlines.clone().map(|(_, (least, most))| layout.count(least, most)).sum();
+    let items: u64 = outlines.clone().map(|(_, (min, max))| layout.count(min, max)).sum();
     let fits = items <= MAX_SQUARES_PER_TRIANGLE * triangles.len() as u64;
     fits.then(|| Arc::new(Grid::new(layout, outlines)))
 }
@@ -408,13 +408,13 @@ mod tests {
         let random = &mut fastrand::Rng::with_seed(1);
         let mut point = || DVec3::new(random.f64(), random.f64(), random.f64()) * 6.0 - 3.0;
         let triangles = (0..5000).map(|_| [point(), point(), point()]);
-        let (least, most) = (DVec3::new(0.0, -0.4, 0.5), DVec3::new(0.7, 0.4, 1.7));
-        let missing: Vec<_> = triangles.filter(|it| plane_misses(*it, [least, most])).collect();
+        let (min, max) = (DVec3::new(0.0, -0.4, 0.5), DVec3::new(0.7, 0.4, 1.7));
+        let missing: Vec<_> = triangles.filter(|it| plane_misses(*it, [min, max])).collect();
         assert!(missing.len() > 1000);
         for triangle in missing {
             let mut part = Polygon::new(triangle);
             for axis in 0..3 {
-                part.keep(axis, least[axis] - SKIN, most[axis] + SKIN);
+                part.keep(axis, min[axis] - SKIN, max[axis] + SKIN);
             }
             assert!(part.corners().is_empty(), "{triangle:?}");
         }

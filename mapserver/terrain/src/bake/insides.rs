@@ -50,9 +50,9 @@ impl Insides<'_> {
         let is_inside = |patch: u32| {
             let eye = self.eye(patch);
             let was_walkable = earlier.near(eye.truncate(), 0.0).any(|old| {
-                let (least, most) = earlier.bounds(old);
+                let (min, max) = earlier.bounds(old);
                 let (old, new) = (earlier.get(old), self.patches.get(patch));
-                eye.truncate().clamp(least, most) == eye.truncate()
+                eye.truncate().clamp(min, max) == eye.truncate()
                     && old.low <= new.high
                     && new.low <= old.high
             });
@@ -76,8 +76,8 @@ impl Insides<'_> {
 
     /// A point in the free space over a patch.
     fn eye(&self, patch: u32) -> Vec3 {
-        let (least, most) = self.patches.bounds(patch);
-        let at = least + (most - least) * SAMPLE;
+        let (min, max) = self.patches.bounds(patch);
+        let at = min + (max - min) * SAMPLE;
         at.extend(self.patches.get(patch).high + self.walker.height / 4.0)
     }
 

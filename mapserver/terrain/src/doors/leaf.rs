@@ -12,8 +12,8 @@ pub(crate) struct Leaf {
     pub triangles: Vec<Triangle>,
     /// The corners seen from above, anticlockwise.
     outline: [DVec2; 4],
-    least: Vec3,
-    most: Vec3,
+    min: Vec3,
+    max: Vec3,
 }
 
 impl Leaf {
@@ -22,15 +22,15 @@ impl Leaf {
         Self {
             triangles: block.triangles().map(|corners| Triangle::new(corners, walker)).collect(),
             outline: corners.map(|corner| corner.truncate().as_dvec2()),
-            least: corners.into_iter().fold(Vec3::MAX, Vec3::min),
-            most: corners.into_iter().fold(Vec3::MIN, Vec3::max) + Vec3::Z * block.size.z,
+            min: corners.into_iter().fold(Vec3::MAX, Vec3::min),
+            max: corners.into_iter().fold(Vec3::MIN, Vec3::max) + Vec3::Z * block.size.z,
         }
     }
 
     /// Whether its bounds meet a box.
     #[inline]
-    pub fn is_near(&self, least: Vec3, most: Vec3) -> bool {
-        (self.least - MARGIN).cmple(most).all() && (self.most + MARGIN).cmpge(least).all()
+    pub fn is_near(&self, min: Vec3, max: Vec3) -> bool {
+        (self.min - MARGIN).cmple(max).all() && (self.max + MARGIN).cmpge(min).all()
     }
 
     /// Whether any of the upright line at `at`, from `bottom` to `top`, is inside it.
@@ -42,7 +42,7 @@ impl Leaf {
             let start = self.outline[side];
             (self.outline[(side + 1) % 4] - start).perp_dot(at.as_dvec2() - start) >= 0.0
         };
-        bottom < self.most.z && top > self.least.z && (0..4).all(is_left_of)
+        bottom < self.max.z && top > self.min.z && (0..4).all(is_left_of)
     }
 
     pub fn holds_point(&self, point: Vec3) -> bool {

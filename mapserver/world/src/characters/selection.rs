@@ -230,7 +230,7 @@ impl CharacterRegistry {
     /// A user wants to play another character than the one that lingers here, so that one is asked to go.
     pub(super) fn ask_to_log_out(&mut self, user: &str, dispatcher: &mut Dispatcher) {
         if let Some(id) = self.find(user) {
-            dispatcher.post(id, PlayerTask::MakeWay);
+            dispatcher.post(id, PlayerTask::YieldToOtherCharacter);
         }
     }
 

@@ -14,7 +14,7 @@ use super::names::NameList;
 use super::problems::{ContentError, Mistakes, line_at, lookalike_in};
 use super::read_creatures::{read_archetype, read_skeleton, spawner_archetype};
 use super::read_skills::{read_skill, read_status};
-use super::read_terrain::{lay_ground, read_place, read_terrain};
+use super::read_terrain::{attach_terrain, read_place, read_terrain};
 use super::reader::{Node, Table};
 use super::references::Names;
 use super::source::Source;
@@ -226,7 +226,7 @@ fn read_map(files: &[Table], names: &Names) -> Option<Map> {
         doors: Default::default(),
         open_ground: Default::default(),
     };
-    lay_ground(&mut map, &table, read_terrain(files, size));
+    attach_terrain(&mut map, &table, read_terrain(files, size));
     Some(map)
 }
 

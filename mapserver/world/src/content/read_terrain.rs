@@ -166,7 +166,7 @@ fn finish_block(mut block: Block, table: &Table, frame: Frame, ground: Option<&T
 }
 
 /// Gives a map its terrain, and puts its start on the ground. `table` is the `[map]`.
-pub(super) fn lay_ground(map: &mut Map, table: &Table, ground: Option<Ground>) {
+pub(super) fn attach_terrain(map: &mut Map, table: &Table, ground: Option<Ground>) {
     let frame = Frame::new(map.size, ground.as_ref().map(|ground| &ground.terrain));
     let middle = (map.size / 2.0) + frame.shift.truncate();
     map.start = table.get("start").map_or(middle, |node| frame.point(node));

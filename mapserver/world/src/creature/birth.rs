@@ -74,7 +74,7 @@ impl Creature {
             Role::Mount(_) => VehiclePart::spawn_all(body, cx),
             Role::Part(_) => {
                 let vehicle = body.partner.expect("a part is born with its vehicle");
-                cx.post(vehicle, MountTask::Fitted(body.id));
+                cx.post(vehicle, MountTask::PartCreated(body.id));
             }
             Role::Device(_) => cx.after(1, body.id, Task::Think),
             Role::Spawner(spawner) => spawner.start(body, cx),

@@ -20,7 +20,7 @@ pub(crate) struct Mount {
 impl Mount {
     pub fn run(&mut self, task: MountTask, body: &mut Body, cx: &mut Context) {
         match task {
-            MountTask::Fitted(part) => {
+            MountTask::PartCreated(part) => {
                 self.parts.push(part);
                 if body.is_hidden() {
                     body.share_hiding(part, cx);
@@ -28,7 +28,7 @@ impl Mount {
                 self.carry_parts(body, cx);
             }
             MountTask::Board { user, faction, from } => self.admit(user, faction, from, body, cx),
-            MountTask::Alight(user) => {
+            MountTask::Dismount(user) => {
                 if body.partner == Some(user) {
                     self.eject(body, cx);
                 }

@@ -172,7 +172,7 @@ impl Npc {
             return;
         }
         if self.orders.is_some() {
-            return self.obey(body, cx);
+            return self.follow_orders(body, cx);
         }
         if let Some(enemy) = self.look_out(body, cx) {
             self.next_look = cx.tick + u64::from(LOOK_TICKS);

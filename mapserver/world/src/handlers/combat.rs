@@ -20,7 +20,9 @@ pub(super) fn run(creature: &mut Creature, task: CombatTask, rules: &AnyRules, c
         CombatTask::Shape { victim, hit } => hits::shape(creature, victim, hit, rules, cx),
         CombatTask::Land { hit, was_harmless } => {
             // Invulnerability lets a harmless hit pass, and the attacker's rules may have changed that.
-            if !(was_harmless && dodging::is_warded_off(&hit, cx.tick, &creature.body, cx)) {
+            if !(was_harmless
+                && dodging::is_blocked_by_invulnerability(&hit, cx.tick, &creature.body, cx))
+            {
                 hits::land(creature, hit, rules, cx);
             }
         }

@@ -48,7 +48,7 @@ pub(super) fn land(
     rules: &AnyRules,
     cx: &mut Context,
 ) {
-    if is_warded_off(&hit, tick, &creature.body, cx) {
+    if is_blocked_by_invulnerability(&hit, tick, &creature.body, cx) {
         cx.local.stats.blows_evaded += 1;
     } else {
         take_hit(creature, hit, rules, cx);
@@ -58,7 +58,12 @@ pub(super) fn land(
 /// Whether invulnerability stops the hit. What a creature does to itself, such as a skill's price
 /// in health, always lands.
 #[inline]
-pub(super) fn is_warded_off(hit: &Hit, tick: u64, victim: &Body, cx: &Context) -> bool {
+pub(super) fn is_blocked_by_invulnerability(
+    hit: &Hit,
+    tick: u64,
+    victim: &Body,
+    cx: &Context,
+) -> bool {
     victim.is_invulnerable(tick, cx.content)
         && cx.content.harms(&hit.effects)
         && hit.source != Some(victim.id)

@@ -1,7 +1,7 @@
 //! What a hit does once it has reached its victim. A skill's hit first visits its source, for the rules'
 //! `attack`. Then come the victim's `defend`, its `damage`, and perhaps its death.
 
-use super::npc::tell_of_fight;
+use super::npc::call_fight_hooks;
 use crate::character_record::RulesState;
 use crate::content::{Effects, ticks};
 use crate::creature::body::Body;
@@ -82,7 +82,7 @@ pub(super) fn land(creature: &mut Creature, hit: Hit, rules: &AnyRules, cx: &mut
     {
         let was_fighting = npc.target().is_some();
         npc.provoke(source, &creature.body, cx);
-        tell_of_fight(creature, was_fighting, rules, cx);
+        call_fight_hooks(creature, was_fighting, rules, cx);
     }
     apply(creature, &hit, rules, cx);
 }

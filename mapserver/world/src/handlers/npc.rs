@@ -15,13 +15,13 @@ fn target_of(creature: &Creature) -> Option<CreatureId> {
 pub(super) fn think(creature: &mut Creature, rules: &AnyRules, cx: &mut Context) {
     let was_fighting = target_of(creature).is_some();
     creature.think(cx);
-    tell_of_fight(creature, was_fighting, rules, cx);
+    call_fight_hooks(creature, was_fighting, rules, cx);
 }
 
 /// Calls the `engage` or `give_up` hook if the NPC's fight has started or ended. Call this after
 /// anything by which its built-in behaviour may have done either.
 #[inline]
-pub(super) fn tell_of_fight(
+pub(super) fn call_fight_hooks(
     creature: &mut Creature,
     was_fighting: bool,
     rules: &AnyRules,

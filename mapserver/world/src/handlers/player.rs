@@ -46,7 +46,7 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
             player.turn_back(body, cx);
             call_hook(creature, cx, |state, actor| rules.transfer_failed(state, actor));
         }
-        PlayerTask::MakeWay => {
+        PlayerTask::YieldToOtherCharacter => {
             let task = InstanceTask::CutLingerShort(body.id, player.user.clone());
             if may_switch(creature, rules, cx) {
                 cx.out.instance_tasks.push(task);

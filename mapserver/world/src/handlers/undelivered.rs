@@ -95,14 +95,14 @@ fn return_combat_task(gone: CreatureId, task: CombatTask, cx: &mut Context) {
 
 fn return_player_task(gone: CreatureId, task: PlayerTask, cx: &mut Context) {
     match task {
-        PlayerTask::Boarded { mount, .. } => cx.post(mount, MountTask::Alight(gone)),
+        PlayerTask::Boarded { mount, .. } => cx.post(mount, MountTask::Dismount(gone)),
         // A character is removed only after its client has been detached, so no client waits.
         PlayerTask::Attach(_)
         | PlayerTask::Detach
         | PlayerTask::Depart(_)
         | PlayerTask::TransferFailed
         | PlayerTask::Away
-        | PlayerTask::MakeWay
+        | PlayerTask::YieldToOtherCharacter
         | PlayerTask::Back(_)
         | PlayerTask::PathLimit(_)
         | PlayerTask::Lagging(_)
@@ -124,8 +124,8 @@ fn return_mount_task(gone: CreatureId, task: MountTask, cx: &mut Context) {
     match task {
         MountTask::Board { user, .. } => cx.post(user, PlayerTask::NotBoarded),
         MountTask::Drive { user, .. } => cx.post(user, PlayerTask::Ejected(gone)),
-        MountTask::Fitted(part) => cx.post(part, Task::Remove),
+        MountTask::PartCreated(part) => cx.post(part, Task::Remove),
         // The user has already got off.
-        MountTask::Alight(_) => {}
+        MountTask::Dismount(_) => {}
     }
 }

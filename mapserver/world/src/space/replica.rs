@@ -118,7 +118,7 @@ pub(crate) enum RegionTask {
         vehicle: CreatureId,
     },
     /// The player drives nothing from now on.
-    Alight {
+    Dismount {
         driver: CreatureId,
     },
     Visibility(VisibilityChange),
@@ -190,7 +190,7 @@ impl Replica {
             RegionTask::Board { driver, vehicle } => {
                 self.vehicles.insert(*driver, *vehicle);
             }
-            RegionTask::Alight { driver } => {
+            RegionTask::Dismount { driver } => {
                 self.vehicles.remove(driver);
             }
         }

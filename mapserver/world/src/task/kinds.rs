@@ -216,7 +216,7 @@ pub(crate) enum PlayerTask {
     Depart(Departure),
     TransferFailed,
     /// The player is lingering, and its user wants to play another character.
-    MakeWay,
+    YieldToOtherCharacter,
     Away,
     /// The client is heard again, after an outage of this many seconds.
     Back(f32),
@@ -265,8 +265,8 @@ pub(crate) struct NewClient {
 pub(crate) enum MountTask {
     Board { user: CreatureId, faction: u8, from: Vec3 },
     Drive { user: CreatureId, motion: Motion },
-    Alight(CreatureId),
-    Fitted(CreatureId),
+    Dismount(CreatureId),
+    PartCreated(CreatureId),
 }
 
 /// What a creature asks of its instance. These tasks run between ticks, on the thread that owns the

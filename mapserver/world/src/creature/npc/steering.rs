@@ -51,7 +51,7 @@ impl Npc {
     }
 
     /// Runs the timer of an NPC that has orders.
-    pub(super) fn obey(&mut self, body: &mut Body, cx: &mut Context) {
+    pub(super) fn follow_orders(&mut self, body: &mut Body, cx: &mut Context) {
         let Orders { current, has_own_mind } = **self.orders.as_ref().expect("it has orders");
         let goes_on = match current {
             _ if body.cast.is_some() => true,

@@ -68,7 +68,7 @@ impl Player {
         cx: &mut Context,
     ) {
         if !self.can_board(body) {
-            cx.post(mount, MountTask::Alight(body.id));
+            cx.post(mount, MountTask::Dismount(body.id));
             return;
         }
         body.cancel_cast(cx);
@@ -93,8 +93,8 @@ impl Player {
         // invulnerability ends too.
         body.cancel_cast(cx);
         cx.post(mount, MountTask::Drive { user: body.id, motion: body.motion });
-        cx.post(mount, MountTask::Alight(body.id));
-        cx.out.region_tasks.push(RegionTask::Alight { driver: body.id });
+        cx.post(mount, MountTask::Dismount(body.id));
+        cx.out.region_tasks.push(RegionTask::Dismount { driver: body.id });
         self.movement.mount_state = MountState::OnFoot;
         body.sheltered = false;
         body.borrowed_statuses = Box::default();
