@@ -158,10 +158,10 @@ impl Daemon<'_> {
             )),
             Request::Ban { user, seconds, detail, shorten } => {
                 let earlier = if shorten { EarlierBan::Replace } else { EarlierBan::KeepIfLonger };
-                bans::ban(&self.gateway.shared, &user, seconds, detail, earlier)
+                bans::commands::ban(&self.gateway.shared, &user, seconds, detail, earlier)
             }
-            Request::Unban { user } => bans::unban(&self.gateway.shared, &user),
-            Request::Bans { limit } => Ok(bans::list(&self.gateway.shared, limit)),
+            Request::Unban { user } => bans::commands::unban(&self.gateway.shared, &user),
+            Request::Bans { limit } => Ok(bans::commands::list(&self.gateway.shared, limit)),
             Request::Kick { user, detail } => queries::kick(post_office, user, detail),
             Request::Publish { channel, kind, payload } => {
                 let limit = self.settings.max_link_frame_bytes.0;

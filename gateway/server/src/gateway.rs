@@ -1,7 +1,5 @@
 //! A running gateway.
 
-use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -15,16 +13,17 @@ use fangate_gateway_io::ReceiveBuffers;
 use fangate_service::{Acceptor, serve_http};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::bans::Bans;
-use crate::cluster::{Cluster, Profile};
-use crate::lanes::{Lanes, xdp};
+use crate::bans::{self, Bans};
+use crate::cluster::Profile;
+use crate::cluster::handle::Cluster;
+use crate::lanes::{Lanes, xdp_thread};
 use crate::listeners::{ListenerKind, Listeners};
 use crate::mailbox::PostOffice;
 use crate::metrics::Board;
 use crate::runner::Shared;
 use crate::threads::Threads;
 use crate::token::Verifier;
-use crate::{GatewaySettings, Io, descriptors, keys, origins, pool, settings};
+use crate::{GatewaySettings, Ready, descriptors, keys, origins, pool, settings};
 
 const LOBBY_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 256, bytes_each: 1 << 10 };
 const HUB_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 32, bytes_each: 32 << 10 };
@@ -33,49 +32,6 @@ pub(crate) const TRIM_PERIOD: Duration = Duration::from_secs(1);
 /// About what a peer and a membership take of the heap.
 const PEER_BYTES: u64 = 1 << 10;
 const MEMBERSHIP_BYTES: u64 = 128;
-
-/// What a gateway runs on and where it listens. `fangate gateway` prints it as one line of JSON.
-#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Ready {
-    /// The process, which a live upgrade changes.
-    pub pid: u32,
-    /// Its version.
-    pub version: String,
-    /// The driver in use.
-    pub io: Io,
-    /// How many workers there are.
-    pub workers: usize,
-    /// Where clients connect.
-    pub listen: Vec<SocketAddr>,
-    /// Where browsers connect.
-    pub websocket_listen: Vec<SocketAddr>,
-    /// Where backends connect over TCP.
-    pub backend_listen: Vec<SocketAddr>,
-    /// Where backends connect locally.
-    pub backend_socket: Option<PathBuf>,
-    /// Where metrics are served.
-    pub metrics_listen: Option<SocketAddr>,
-    /// Where `fangate ctl` connects.
-    pub control_socket: Option<PathBuf>,
-}
-
-impl Ready {
-    fn new(settings: &GatewaySettings, io: Io, listeners: &Listeners) -> Self {
-        Self {
-            pid: std::process::id(),
-            version: env!("CARGO_PKG_VERSION").into(),
-            io,
-            workers: settings.worker_count(),
-            listen: listeners.addresses(ListenerKind::Clients),
-            websocket_listen: listeners.addresses(ListenerKind::WebSockets),
-            backend_listen: listeners.addresses(ListenerKind::Links),
-            backend_socket: settings.backend_socket.clone(),
-            metrics_listen: listeners.addresses(ListenerKind::Metrics).pop(),
-            control_socket: listeners.place(ListenerKind::Control).map(PathBuf::from),
-        }
-    }
-}
 
 /// A gateway on threads of its own. Dropping it starts a drain.
 pub struct Gateway {
@@ -183,7 +139,7 @@ impl Gateway {
         let opened = self.shared.post_office.ask_workers(|it| it.lanes.open(&mut *it.driver))?;
         opened.into_iter().collect::<std::io::Result<()>>()?;
         if let Some(interface) = self.xdp_interface.take() {
-            xdp::start(interface, self.shared.clone())?;
+            xdp_thread::start(interface, self.shared.clone())?;
         }
         let listeners = self.listeners().share_with_lobby()?;
         let listening = self.shared.post_office.lobby.ask(|lobby| {
@@ -280,7 +236,7 @@ impl Gateway {
         if let Err(error) = self.listeners().bind_waiting_lanes() {
             tracing::error!("{error:#}");
         }
-        if let Err(error) = crate::bans::enforce(&self.shared) {
+        if let Err(error) = bans::commands::enforce(&self.shared) {
             tracing::error!("{error:#}");
         }
     }

@@ -21,6 +21,7 @@ mod metrics;
 mod origins;
 mod pool;
 mod queries;
+mod ready;
 mod role;
 mod runner;
 mod settings;
@@ -35,8 +36,11 @@ mod value_changes;
 pub use daemon::run;
 pub use fangate_config::Settings;
 pub use fangate_gateway_core::Counter;
-pub use gateway::{Gateway, Ready};
-pub use keys::{Algorithm, LinkKeyFile, TokenKeyFile};
+pub use gateway::Gateway;
+pub use keys::LinkKeyFile;
+pub use ready::Ready;
 pub use settings::{GatewaySettings, Io};
 pub use starter::{Starter, new_token_secret};
-pub use token::{Claims, DefaultRoute, JwksSource, Minter, OwnRules, RequiredClaims};
+pub use token::{
+    Algorithm, Claims, DefaultRoute, JwksSource, Minter, OwnRules, RequiredClaims, TokenKeyFile,
+};

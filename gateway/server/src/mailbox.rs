@@ -11,7 +11,7 @@ use crossbeam_queue::SegQueue;
 use fangate_gateway_core::{Hub, Job, Lobby, Post, Worker};
 use fangate_gateway_io::Waker;
 
-use crate::cluster::Cluster;
+use crate::cluster::handle::Cluster;
 use crate::role::Role;
 use crate::runner::Runner;
 

@@ -14,7 +14,7 @@ use fangate_service::Monitored;
 use fangate_wire::link::Message;
 use serde_json::{Value, json};
 
-use crate::cluster::Cluster;
+use crate::cluster::handle::Cluster;
 use crate::mailbox::PostOffice;
 use crate::members::{self, MAX_PAGE_MEMBERS};
 use crate::{Gateway, value_changes};

@@ -1,29 +1,25 @@
 //! Users who may not log in, whatever their tokens say. The list is kept in `state_folder`, and the
 //! gateways of a cluster merge theirs.
 
+pub(crate) mod commands;
 mod list;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use fangate_gateway_core::{AdminCommand, DetailedReason, Identity};
+use fangate_gateway_core::{DetailedReason, Identity};
 use fangate_wire::Reason;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 pub(crate) use self::list::Entry;
 use self::list::{List, MAX_DETAIL_BYTES, MAX_ENTRIES, MAX_USER_BYTES, NEVER_MS};
 use crate::clock::wall_time;
-use crate::runner::Shared;
 use crate::state;
 
 const FILE_VERSION: u32 = 1;
-/// A login whose token was checked just before a ban may arrive this much later.
-const KICKING_TIME: Duration = Duration::from_secs(30);
-const KICKS_PER_TURN: usize = 1024;
 /// Logins wait for the list meanwhile.
 const MERGES_PER_LOCK: usize = 1024;
 
@@ -191,71 +187,4 @@ impl Bans {
         self.lock().unsent.insert(user.into());
         Ok(entry)
     }
-}
-
-/// Kicks those who were banned lately, and writes the list if it has changed.
-pub(crate) fn enforce(shared: &Shared) -> Result<()> {
-    let bans = &shared.bans;
-    let mut state = bans.lock();
-    state.recent.retain(|_, changed| changed.elapsed() < KICKING_TIME);
-    let users: Vec<_> = state.recent.keys().cloned().collect();
-    drop(state);
-    for users in users.chunks(KICKS_PER_TURN) {
-        let in_force = users.iter().filter_map(|user| bans.in_force(user));
-        let kicks: Arc<[_]> =
-            in_force.map(|ban| AdminCommand::Kick(ban.user.clone(), ban.words())).collect();
-        for worker in &shared.post_office.workers {
-            let kicks = kicks.clone();
-            worker.ask(move |worker| {
-                let now = worker.now();
-                for kick in kicks.iter() {
-                    worker.node.obey(now, kick);
-                }
-            });
-        }
-    }
-    bans.save().context("the bans hold, but would not outlast a restart")
-}
-
-pub(crate) fn ban(
-    shared: &Shared,
-    user: &str,
-    seconds: Option<u64>,
-    detail: String,
-    earlier: EarlierBan,
-) -> Result<Value> {
-    let until_ms =
-        seconds.map_or(NEVER_MS, |seconds| seconds.saturating_mul(1000).saturating_add(now_ms()));
-    if let Some(longer) = shared.bans.in_force(user).filter(|ban| ban.until_ms > until_ms)
-        && earlier == EarlierBan::KeepIfLonger
-    {
-        bail!(
-            "{user:?} has a longer ban, which stays: {:?}; to replace it, add --shorten",
-            longer.words()
-        );
-    }
-    let entry = shared.bans.change(user, until_ms.min(NEVER_MS), detail, earlier)?;
-    enforce(shared)?;
-    tracing::info!(?user, until = entry.until(), "banned by an operator");
-    Ok(describe(&entry))
-}
-
-pub(crate) fn unban(shared: &Shared, user: &str) -> Result<Value> {
-    ensure!(shared.bans.in_force(user).is_some(), "{user:?} is not banned");
-    shared.bans.change(user, 0, String::new(), EarlierBan::Replace)?;
-    enforce(shared)?;
-    tracing::info!(?user, "unbanned by an operator");
-    Ok(json!({ "user": user }))
-}
-
-/// The newest first.
-pub(crate) fn list(shared: &Shared, limit: usize) -> Value {
-    let mut entries = shared.bans.all();
-    entries.retain(|entry| now_ms() < entry.until_ms);
-    entries.sort();
-    entries.iter().rev().take(limit).map(describe).collect()
-}
-
-fn describe(entry: &Entry) -> Value {
-    json!({ "user": entry.user, "until": entry.until(), "detail": entry.detail })
 }

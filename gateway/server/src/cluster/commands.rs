@@ -13,39 +13,16 @@ use fangate_gateway_core::{AdminCommand, AdminEffect, Counter, Post, WorkerMail}
 use fangate_wire::link;
 use futures_util::{FutureExt, StreamExt};
 use serde_json::json;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 
 use super::Member;
+use super::handle::Workers;
 use crate::metrics::Board;
 use crate::value_changes;
 
 const COMMANDS_PER_BATCH: usize = 1024;
 /// What a waiting command takes beside its subjects and its payload.
 const OVERHEAD_BYTES: usize = 128;
-
-/// The workers' answers, and how many are still to come. A batch may outlast its session.
-pub(super) struct Workers {
-    obeyed: mpsc::UnboundedReceiver<Vec<AdminEffect>>,
-    awaited: usize,
-}
-
-impl Workers {
-    pub(super) fn new(obeyed: mpsc::UnboundedReceiver<Vec<AdminEffect>>) -> Self {
-        Self { obeyed, awaited: 0 }
-    }
-
-    /// Waits for the batch that is out, and adds up what each of its commands did.
-    async fn finish(&mut self, totals: &mut [AdminEffect]) {
-        while self.awaited > 0
-            && let Some(effects) = self.obeyed.recv().await
-        {
-            self.awaited -= 1;
-            for (total, effect) in totals.iter_mut().zip(effects) {
-                *total = total.merge(effect);
-            }
-        }
-    }
-}
 
 /// Commands that wait for the workers, each with its reply subject and its size.
 struct Backlog<'a> {

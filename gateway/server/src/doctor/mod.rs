@@ -7,7 +7,7 @@ mod judge;
 use std::time::SystemTime;
 
 use crate::GatewaySettings;
-use crate::lanes::xdp;
+use crate::lanes::xdp_thread;
 
 /// How a check came out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -56,7 +56,7 @@ pub fn examine(settings: &GatewaySettings) -> Vec<Finding> {
 
 /// It binds a socket to the interface for a moment, and sends nothing.
 fn judge_xdp(name: &str, settings: &GatewaySettings) -> Finding {
-    let outcome = xdp::check(name, settings.worker_count());
+    let outcome = xdp_thread::check(name, settings.worker_count());
     let found = match &outcome {
         Ok(()) => format!("the lane can send through {name:?}"),
         Err(error) => format!("{error:#}"),

@@ -2,7 +2,8 @@
 
 mod netlink;
 mod next_hops;
-pub(crate) mod xdp;
+mod xdp;
+pub(crate) mod xdp_thread;
 
 use std::io;
 use std::os::fd::AsFd;

@@ -7,7 +7,7 @@ use jsonwebtoken::DecodingKey;
 use serde_json::Value;
 
 use super::key::{self, VerifyingKey};
-use crate::Algorithm;
+use super::key_file::Algorithm;
 
 /// A token without a `kid` is tried with each.
 const MAX_KEYS: usize = 64;

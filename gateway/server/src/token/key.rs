@@ -7,13 +7,17 @@ use aws_lc_rs::signature::{
 use fangate_config::read_text;
 use jsonwebtoken::DecodingKey;
 
-use crate::keys::read_secret;
-use crate::{Algorithm, TokenKeyFile};
+use super::key_file::{Algorithm, TokenKeyFile, read_secret};
 
 pub(super) struct VerifyingKey {
     pub algorithm: Algorithm,
     pub kid: Option<String>,
     pub key: DecodingKey,
+}
+
+/// A program that embeds the gateway may have installed a provider already, which is as good.
+pub(super) fn install_provider() {
+    let _ = jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER.install_default();
 }
 
 pub(super) fn read(source: &TokenKeyFile) -> Result<VerifyingKey> {

@@ -9,8 +9,9 @@ use fangate_wire::link::split_address;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::claim;
+use super::payload::Claims;
 use super::rules::{OwnRules, Signer, or_setting};
-use super::{Claims, claim};
 use crate::GatewaySettings;
 
 /// A route's name and address.

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::claim::{self, RequiredClaims};
 use super::layout::Layout;
-use super::{Claims, bad, wrong_type};
+use super::payload::{Claims, bad, wrong_type};
 use crate::GatewaySettings;
 use crate::fields::Fields;
 

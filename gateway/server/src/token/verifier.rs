@@ -14,12 +14,13 @@ use fangate_wire::Reason;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::key::{self, VerifyingKey};
+use super::key::{self, VerifyingKey, install_provider};
+use super::key_file::Algorithm;
 use super::key_set::{KeySet, TrustedKeys};
+use super::payload::{Claims, LATEST_TIME, bad, wrong_type};
 use super::rules::{Rules, Signer};
-use super::{Claims, LATEST_TIME, bad, install_provider, wrong_type};
+use crate::GatewaySettings;
 use crate::clock::wall_time;
-use crate::{Algorithm, GatewaySettings};
 
 pub(crate) struct Verifier {
     own_keys: Vec<(VerifyingKey, Rules)>,

@@ -1,0 +1,175 @@
+//! The queues and the shared state through which the other threads reach the NATS thread.
+
+use std::sync::Arc;
+
+use fangate_cluster::Nats;
+use fangate_cluster::internal::Follower;
+use fangate_gateway_core::{AdminEffect, ClusterMail, Counter};
+use fangate_wire::last_values::Change;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, watch};
+
+use super::profile::Profile;
+use crate::metrics::Board;
+
+/// Events that may wait for NATS.
+const MAX_EVENTS: usize = 1 << 16;
+/// Changes to last values from `fangate ctl` that may wait for NATS.
+const MAX_UNSHARED_VALUES: usize = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    /// Connected if it can be, but silent: an earlier process may still be serving.
+    Prepared,
+    Open,
+    Drained,
+    /// A successor has the same name, so the entry stays.
+    Retired,
+}
+
+/// The other threads' side.
+pub(crate) struct Cluster {
+    /// The lobby bounds these by the queries that it has under way.
+    queries: mpsc::UnboundedSender<ClusterMail>,
+    answers: mpsc::UnboundedSender<ClusterMail>,
+    events: mpsc::Sender<ClusterMail>,
+    obeyed: mpsc::UnboundedSender<Vec<AdminEffect>>,
+    values: mpsc::Sender<Arc<Change>>,
+    stage: watch::Sender<Stage>,
+    pub(super) nats: watch::Sender<Nats>,
+    pub(super) profile: watch::Sender<Profile>,
+    /// Why NATS cannot be used, if so.
+    pub(super) problem: watch::Sender<Option<String>>,
+    pub(super) follower: Follower,
+    pub(super) board: Arc<Board>,
+}
+
+/// The thread's side, which outlasts its sessions.
+pub(crate) struct Inboxes {
+    pub(super) queries: mpsc::UnboundedReceiver<ClusterMail>,
+    pub(super) answers: mpsc::UnboundedReceiver<ClusterMail>,
+    pub(super) events: mpsc::Receiver<ClusterMail>,
+    pub(super) workers: Workers,
+    pub(super) values: mpsc::Receiver<Arc<Change>>,
+}
+
+impl Cluster {
+    pub(crate) fn new(profile: Profile, board: Arc<Board>) -> (Self, Inboxes) {
+        let (queries, query_inbox) = mpsc::unbounded_channel();
+        let (answers, answer_inbox) = mpsc::unbounded_channel();
+        let (events, event_inbox) = mpsc::channel(MAX_EVENTS);
+        let (obeyed, obeyed_inbox) = mpsc::unbounded_channel();
+        let (values, value_inbox) = mpsc::channel(MAX_UNSHARED_VALUES);
+        let workers = Workers::new(obeyed_inbox);
+        board.count(|counters| counters[Counter::NatsDown] = 1);
+        let cluster = Self {
+            queries,
+            answers,
+            events,
+            obeyed,
+            values,
+            stage: watch::Sender::new(Stage::Prepared),
+            nats: watch::Sender::new(profile.nats.clone()),
+            profile: watch::Sender::new(profile),
+            problem: watch::Sender::new(Some(String::new())),
+            follower: Follower::default(),
+            board,
+        };
+        (
+            cluster,
+            Inboxes {
+                queries: query_inbox,
+                answers: answer_inbox,
+                events: event_inbox,
+                workers,
+                values: value_inbox,
+            },
+        )
+    }
+
+    /// Mail for a thread that has ended concerns nobody.
+    pub(crate) fn deliver(&self, mail: ClusterMail) {
+        match mail {
+            ClusterMail::Query(..) => drop(self.queries.send(mail)),
+            ClusterMail::Evicted(..) => drop(self.answers.send(mail)),
+            ClusterMail::LoggedIn(..) | ClusterMail::LoggedOut(..) => {
+                if self.events.try_send(mail).is_err() {
+                    self.board.count(|counters| counters[Counter::DroppedEvents] += 1);
+                }
+            }
+            ClusterMail::Obeyed(effects) => drop(self.obeyed.send(effects)),
+            ClusterMail::Stop => self.enter(Stage::Drained),
+        }
+    }
+
+    /// Tells the other gateways of an operator's change to a last value. The queue fills only while
+    /// NATS is down, and all such values are sent again when it is back.
+    pub(crate) fn share_value(&self, change: Arc<Change>) {
+        let _ = self.values.try_send(change);
+    }
+
+    pub(crate) fn open(&self) {
+        self.enter(Stage::Open);
+    }
+
+    pub(crate) fn retire(&self) {
+        self.enter(Stage::Retired);
+    }
+
+    fn enter(&self, stage: Stage) {
+        self.stage.send_if_modified(|current| {
+            let is_later = stage > *current;
+            if is_later {
+                *current = stage;
+            }
+            is_later
+        });
+    }
+
+    pub(super) async fn reach(&self, stage: Stage) -> Stage {
+        self.stage.subscribe().wait_for(|now| *now >= stage).await.map_or(stage, |now| *now)
+    }
+
+    pub(crate) fn reload(&self, profile: Profile) {
+        let wanted = profile.nats.clone();
+        self.nats.send_if_modified(|nats| std::mem::replace(nats, wanted) != *nats);
+        self.profile.send_replace(profile);
+    }
+
+    /// `up`, or what is wrong.
+    pub(crate) fn health(&self) -> String {
+        match self.problem.borrow().as_deref() {
+            None => "up".into(),
+            Some("") => "NATS has not answered yet".into(),
+            Some(problem) => problem.into(),
+        }
+    }
+
+    pub(crate) fn describe(&self) -> Value {
+        json!({ "nats": self.health(), "gateways": self.follower.gateways() })
+    }
+}
+
+/// The workers' answers, and how many are still to come. A batch may outlast its session.
+pub(super) struct Workers {
+    obeyed: mpsc::UnboundedReceiver<Vec<AdminEffect>>,
+    pub(super) awaited: usize,
+}
+
+impl Workers {
+    fn new(obeyed: mpsc::UnboundedReceiver<Vec<AdminEffect>>) -> Self {
+        Self { obeyed, awaited: 0 }
+    }
+
+    /// Waits for the batch that is out, and adds up what each of its commands did.
+    pub(super) async fn finish(&mut self, totals: &mut [AdminEffect]) {
+        while self.awaited > 0
+            && let Some(effects) = self.obeyed.recv().await
+        {
+            self.awaited -= 1;
+            for (total, effect) in totals.iter_mut().zip(effects) {
+                *total = total.merge(effect);
+            }
+        }
+    }
+}
