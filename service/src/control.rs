@@ -135,6 +135,13 @@ pub struct CallOrder {
     pub id: String,
 }
 
+/// The name that an audit records for the operator: `given`, or else the account that ran `sudo`,
+/// or else this process's own.
+pub fn operator_name(given: Option<String>) -> String {
+    let account = || std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).ok();
+    given.or_else(account).unwrap_or_else(|| "unnamed".into())
+}
+
 /// Whom a call is for, as the flags of `fangate ctl call` say it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

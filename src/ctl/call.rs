@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use fangate_map::world::parse_json;
-use fangate_service::control::{CallOrder, CallTarget};
+use fangate_service::control::{CallOrder, CallTarget, operator_name};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("callee").required(true))]
@@ -44,8 +44,7 @@ impl Call {
             .or(self.name.map(CallTarget::Named))
             .or(self.service.map(|name| CallTarget::Service { name, key: self.key }))
             .expect("clap demands one of the three");
-        let account = || std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).ok();
-        let operator = self.by.or_else(account).unwrap_or_else(|| "unnamed".into());
+        let operator = operator_name(self.by);
         let id = format!("{:016x}", fastrand::u64(..));
         Ok(CallOrder { target, name: self.call, arguments, operator, reason: self.reason, id })
     }

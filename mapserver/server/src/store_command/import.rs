@@ -11,6 +11,7 @@ use fangate_map_world::records::{
     QueryAnswer, Round, Write,
 };
 use fangate_map_world::{Inspector, Rules, check_game};
+use fangate_service::control::operator_name;
 use serde_json::Value;
 
 use super::changes;
@@ -109,8 +110,7 @@ impl Import {
 
     /// The start of the audit's memo: who imports, and why.
     fn signature(&self, key: &Key, origin: Option<&Origin>) -> Result<String> {
-        let account = || std::env::var("SUDO_USER").or_else(|_| std::env::var("USER")).ok();
-        let operator = self.by.clone().or_else(account).unwrap_or_else(|| "unnamed".into());
+        let operator = operator_name(self.by.clone());
         ensure!(operator.len() <= MAX_OPERATOR_BYTES, "--by has over {MAX_OPERATOR_BYTES} bytes");
         let operator = format!("{operator} (uid {})", rustix::process::getuid().as_raw());
         let mut text = format!("{operator:?} imported");
