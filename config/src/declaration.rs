@@ -112,7 +112,7 @@ pub trait Settings: Sized {
             sources.blame(fault.name, &format!("it must be {}", fault.expected))
         })?;
         for warning in sources.warnings(&Self::removed()) {
-            crate::logging::warn_once_installed(warning);
+            crate::early_warnings::warn_once_installed(warning);
         }
         Ok(settings)
     }

@@ -29,6 +29,7 @@
 
 pub mod credentials;
 mod declaration;
+mod early_warnings;
 mod file;
 mod logging;
 mod manual;
@@ -42,8 +43,9 @@ mod table_options;
 mod value;
 
 pub use declaration::{Change, OutOfRange, RemovedSetting, Setting, Settings, Values};
+pub use early_warnings::warn_once_installed;
 pub use file::{read_key, read_text, write_new};
-pub use logging::{LogFormat, LogLevel, suppressed_log_lines, warn_once_installed};
+pub use logging::{LogFormat, LogLevel, suppressed_log_lines};
 pub use manual::assert_documented;
 pub use notation::{Notation, Ranged, ZeroIsNone, check_range};
 pub use options::Options;

@@ -1,6 +1,6 @@
 //! The servers' log, on standard error.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock};
@@ -13,6 +13,7 @@ use tracing::{Event, Metadata, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::early_warnings::take_early_warnings;
 use crate::output::{QueuedLines, start_writer};
 use crate::{Toml, Value, text_of};
 
@@ -21,26 +22,11 @@ const LINES_PER_WINDOW: u64 = 100;
 const WINDOW: Duration = Duration::from_secs(10);
 
 static LEVEL: RwLock<LevelFilter> = RwLock::new(LevelFilter::INFO);
-static EARLY_WARNINGS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static SUPPRESSED: AtomicU64 = AtomicU64::new(0);
 
 /// How many lines the rate limit has left out.
 pub fn suppressed_log_lines() -> u64 {
     SUPPRESSED.load(Ordering::Relaxed)
-}
-
-/// Settings are read before the log that they configure starts, so their warnings wait for it. A
-/// command that has no log prints them when it [concludes](crate::conclude).
-pub fn warn_once_installed(warning: String) {
-    if tracing::dispatcher::has_been_set() {
-        tracing::warn!("{warning}");
-    } else {
-        EARLY_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).insert(warning);
-    }
-}
-
-pub(crate) fn take_early_warnings() -> BTreeSet<String> {
-    std::mem::take(&mut EARLY_WARNINGS.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// How much is logged.
@@ -65,7 +51,8 @@ impl LogLevel {
             LogFormat::Text => lines.boxed(),
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };
-        if tracing_subscriber::registry().with(lines).with(Gate::default()).try_init().is_ok() {
+        if tracing_subscriber::registry().with(lines).with(LineFilter::default()).try_init().is_ok()
+        {
             start_writer();
         }
         for warning in take_early_warnings() {
@@ -82,7 +69,7 @@ impl LogLevel {
 
 /// Applies the level and the rate limit. It keeps each statement's window, and its lines in it.
 #[derive(Default)]
-struct Gate(Mutex<HashMap<Identifier, (Instant, u64)>>);
+struct LineFilter(Mutex<HashMap<Identifier, (Instant, u64)>>);
 
 fn is_wanted(metadata: &Metadata<'_>) -> bool {
     // The NATS client logs every attempt to connect; the servers say once what matters.
@@ -90,7 +77,7 @@ fn is_wanted(metadata: &Metadata<'_>) -> bool {
         && *metadata.level() <= *LEVEL.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl<S: Subscriber> Layer<S> for Gate {
+impl<S: Subscriber> Layer<S> for LineFilter {
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
         if is_wanted(metadata) { Interest::always() } else { Interest::never() }
     }

@@ -16,9 +16,9 @@ use rustix::io::Errno;
 
 const QUEUE_BYTES: usize = 256 << 10;
 /// How long the reader of the log gets to take the last lines.
-const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a text that bypasses the queue waits, so as to come after the lines in it.
-const ORDER_PATIENCE: Duration = Duration::from_secs(1);
+const ORDER_TIMEOUT: Duration = Duration::from_secs(1);
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue::new());
 static LINE_IS_QUEUED: Condvar = Condvar::new();
@@ -137,7 +137,7 @@ fn guard_panic_messages() {
     std::panic::set_hook(Box::new(move |panic| {
         let stderr = io::stderr();
         let mut watched = [PollFd::new(&stderr, PollFlags::OUT)];
-        if flush_log(ORDER_PATIENCE) && poll(&mut watched, Some(&Timespec::default())) == Ok(1) {
+        if flush_log(ORDER_TIMEOUT) && poll(&mut watched, Some(&Timespec::default())) == Ok(1) {
             earlier_hook(panic);
         } else {
             let thread = std::thread::current();
@@ -163,7 +163,7 @@ pub fn flush_log(patience: Duration) -> bool {
 pub fn announce(line: impl Display) {
     let line = format!("{line}\n");
     let print = move || {
-        flush_log(ORDER_PATIENCE);
+        flush_log(ORDER_TIMEOUT);
         // Nobody has to be listening.
         let _ = write_fully(io::stdout().as_fd(), line.as_bytes());
     };
@@ -174,7 +174,7 @@ pub fn announce(line: impl Display) {
 
 /// Ends `main`: says the error, if there is one, and waits a while for the log to be written.
 pub fn conclude(outcome: Result<(), impl Display>) -> ExitCode {
-    for warning in crate::logging::take_early_warnings() {
+    for warning in crate::early_warnings::take_early_warnings() {
         let _ = write_fully(io::stderr().as_fd(), format!("warning: {warning}\n").as_bytes());
     }
     if let Err(error) = &outcome {
@@ -185,7 +185,7 @@ pub fn conclude(outcome: Result<(), impl Display>) -> ExitCode {
             None => drop(write_fully(io::stderr().as_fd(), line.as_bytes())),
         }
     }
-    flush_log(EXIT_PATIENCE);
+    flush_log(EXIT_TIMEOUT);
     if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 

@@ -14,13 +14,13 @@ const TOLERATED_LATENESS: Duration = Duration::from_millis(50);
 
 /// Notices when a thread did not run: the process was stopped, the machine was paused or starved,
 /// or the thread stood still for an upgrade.
-pub(crate) struct Attendance {
+pub(crate) struct AbsenceDetector {
     last_seen: Moment,
     /// How long the thread meant to sleep after that.
     planned_sleep: Duration,
 }
 
-impl Attendance {
+impl AbsenceDetector {
     pub(crate) fn new(now: Moment) -> Self {
         Self { last_seen: now, planned_sleep: Duration::ZERO }
     }
@@ -33,7 +33,7 @@ impl Attendance {
     /// have begun at any point of a sleep, so it includes the sleep. The tolerance is left out, so
     /// that deadlines come nearer even if every turn is late.
     #[inline]
-    pub(crate) fn check_in(&mut self, now: Moment) -> Option<Duration> {
+    pub(crate) fn observe(&mut self, now: Moment) -> Option<Duration> {
         let gap = now.since(self.last_seen);
         let planned_sleep = std::mem::take(&mut self.planned_sleep);
         self.last_seen = now;
@@ -48,11 +48,11 @@ mod tests {
     #[test]
     fn only_time_beyond_a_planned_sleep_makes_an_absence() {
         let millis = Duration::from_millis;
-        let mut attendance = Attendance::new(Moment::START);
-        attendance.plan_sleep(millis(250));
-        assert_eq!(attendance.check_in(Moment::START + millis(260)), None);
-        assert_eq!(attendance.check_in(Moment::START + millis(520)), Some(millis(210)));
-        attendance.plan_sleep(millis(250));
-        assert_eq!(attendance.check_in(Moment::START + millis(26_520)), Some(millis(25_950)));
+        let mut absence_detector = AbsenceDetector::new(Moment::START);
+        absence_detector.plan_sleep(millis(250));
+        assert_eq!(absence_detector.observe(Moment::START + millis(260)), None);
+        assert_eq!(absence_detector.observe(Moment::START + millis(520)), Some(millis(210)));
+        absence_detector.plan_sleep(millis(250));
+        assert_eq!(absence_detector.observe(Moment::START + millis(26_520)), Some(millis(25_950)));
     }
 }

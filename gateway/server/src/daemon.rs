@@ -51,7 +51,7 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
             Ok((settings, gateway))
         })?,
     };
-    let control = match attend(&gateway) {
+    let control = match start_watchdog_and_control(&gateway) {
         // The players are this process's now, and matter more than the control socket.
         Err(error) if has_taken_over => {
             tracing::error!("cannot start the watchdog or the control socket: {error:#}");
@@ -70,8 +70,8 @@ pub fn run(options: &Options<GatewaySettings>) -> Result<()> {
 type Calls = Receiver<Waiting>;
 
 /// Starts the threads that answer systemd and the operator.
-fn attend(gateway: &Gateway) -> Result<Option<(Acceptor, Calls)>> {
-    systemd::feed_watchdog(&gateway.shared.board)?;
+fn start_watchdog_and_control(gateway: &Gateway) -> Result<Option<(Acceptor, Calls)>> {
+    systemd::feed_watchdog(&gateway.shared.metrics)?;
     Ok(gateway.listeners().share(ListenerKind::Control)?.map(control::serve).transpose()?)
 }
 
@@ -95,12 +95,12 @@ impl Daemon<'_> {
                     Ok(outcome) => outcome?,
                     Err(_) => return Ok(()),
                 },
-                recv(signals) -> signal => self.obey_signal(signal?),
+                recv(signals) -> signal => self.handle_signal(signal?),
                 recv(calls) -> call => {
                     let (request, caller) = call?.take();
-                    caller.answer(self.obey(request));
+                    caller.answer(self.handle_request(request));
                 },
-                recv(trim) -> _ => self.gateway.keep_house(&mut activity),
+                recv(trim) -> _ => self.gateway.run_periodic_tasks(&mut activity),
             }
         }
         // The callers that still wait here turn to the successor.
@@ -125,7 +125,7 @@ impl Daemon<'_> {
     }
 
     /// Failures are in the log.
-    fn obey_signal(&mut self, signal: i32) {
+    fn handle_signal(&mut self, signal: i32) {
         let request = match signal {
             SIGHUP => Request::Reload { keys: None },
             SIGUSR2 => Request::Upgrade { keys: None, binary: None },
@@ -138,18 +138,18 @@ impl Daemon<'_> {
                 Request::Drain
             }
         };
-        let _ = self.obey(request);
+        let _ = self.handle_request(request);
     }
 
-    fn obey(&mut self, request: Request) -> Result<Value> {
-        let post_office = &self.gateway.shared.post_office;
+    fn handle_request(&mut self, request: Request) -> Result<Value> {
+        let mailboxes = &self.gateway.shared.mailboxes;
         match request {
             Request::Status => queries::status(&self.gateway),
             Request::Cluster => {
                 Ok(self.gateway.cluster().context("this gateway has no `nats_url`")?.describe())
             }
-            Request::Clients { limit, user } => queries::clients(post_office, limit, user),
-            Request::Channels { limit } => queries::channels(post_office, limit),
+            Request::Clients { limit, user } => queries::clients(mailboxes, limit, user),
+            Request::Channels { limit } => queries::channels(mailboxes, limit),
             Request::Call(_)
             | Request::Instances { .. }
             | Request::Profile { .. }
@@ -162,24 +162,24 @@ impl Daemon<'_> {
             }
             Request::Unban { user } => bans::commands::unban(&self.gateway.shared, &user),
             Request::Bans { limit } => Ok(bans::commands::list(&self.gateway.shared, limit)),
-            Request::Kick { user, detail } => queries::kick(post_office, user, detail),
+            Request::Kick { user, detail } => queries::kick(mailboxes, user, detail),
             Request::Publish { channel, kind, payload } => {
                 let limit = self.settings.max_link_frame_bytes.0;
                 ensure!(
                     payload.len() <= limit,
                     "the payload is over max_link_frame_bytes ({limit})"
                 );
-                queries::publish(post_office, channel, kind, &payload)
+                queries::publish(mailboxes, channel, kind, &payload)
             }
             Request::Members { channel, after, limit } => {
-                queries::members(post_office, channel, after, limit)
+                queries::members(mailboxes, channel, after, limit)
             }
             Request::Keep { channel, key, kind, payload, lifetime_ms } => {
                 let value = (Message::reliable(kind, &payload), Duration::from_millis(lifetime_ms));
-                queries::change_value(post_office, &channel, &key, Some(value))
+                queries::change_value(mailboxes, &channel, &key, Some(value))
             }
             Request::Forget { channel, key } => {
-                queries::change_value(post_office, &channel, &key, None)
+                queries::change_value(mailboxes, &channel, &key, None)
             }
             Request::Drain => {
                 tracing::info!("draining");
@@ -205,10 +205,10 @@ impl Daemon<'_> {
         change: impl FnOnce(&mut Self) -> Result<Value>,
     ) -> Result<Value> {
         let outcome = credentials::try_with(keys, || {
-            ensure!(!self.gateway.shared.board.is_draining(), "the gateway is draining");
+            ensure!(!self.gateway.shared.metrics.is_draining(), "the gateway is draining");
             change(self)
         });
-        self.gateway.shared.board.note_change(outcome.is_ok());
+        self.gateway.shared.metrics.note_change(outcome.is_ok());
         let outcome = if self.successor.is_none() { outcome.context(failure) } else { outcome };
         outcome.inspect_err(|error| tracing::error!("{error:#}"))
     }

@@ -18,8 +18,8 @@ use crate::cluster::Profile;
 use crate::cluster::handle::Cluster;
 use crate::lanes::{Lanes, xdp_thread};
 use crate::listeners::{ListenerKind, Listeners};
-use crate::mailbox::PostOffice;
-use crate::metrics::Board;
+use crate::mailbox::Mailboxes;
+use crate::metrics::Metrics;
 use crate::runner::Shared;
 use crate::threads::Threads;
 use crate::token::Verifier;
@@ -87,18 +87,19 @@ impl Gateway {
         let socket_budget = descriptors::socket_budget(settings);
         descriptors::warn_if_short(settings, socket_budget);
         origins::warn_of_mistakes(&settings.websocket_origins);
-        let board = Arc::new(Board::new(&limits, socket_budget));
-        board.note_provider_keys(verifier.provider_keys());
-        let (cluster, inboxes) = profile.clone().map(|it| Cluster::new(it, board.clone())).unzip();
-        let post_office = PostOffice::new(limits.workers, job_sender, cluster)?;
-        let shared = Arc::new(Shared { started, inherited_time, post_office, board, bans });
+        let metrics = Arc::new(Metrics::new(&limits, socket_budget));
+        metrics.note_provider_keys(verifier.provider_keys());
+        let (cluster, inboxes) =
+            profile.clone().map(|it| Cluster::new(it, metrics.clone())).unzip();
+        let mailboxes = Mailboxes::new(limits.workers, job_sender, cluster)?;
+        let shared = Arc::new(Shared { started, inherited_time, mailboxes, metrics, bans });
         let threads = spawn_nodes(settings, &limits, keyring, &listeners, &shared)?;
         let ready = Ready::new(settings, threads.start()?, &listeners);
         if let Some((profile, inboxes)) = profile.zip(inboxes) {
             let identity = profile.identity(settings, &ready, shared.uptime());
             let shared = shared.clone();
             threads.spawn_plain("nats".into(), move || {
-                let cluster = shared.post_office.cluster.as_ref().expect("it has a profile");
+                let cluster = shared.mailboxes.cluster.as_ref().expect("it has a profile");
                 cluster.run(&shared, &identity, inboxes);
                 Ok(())
             })?;
@@ -136,13 +137,13 @@ impl Gateway {
         if let Some(cluster) = self.cluster() {
             cluster.open();
         }
-        let opened = self.shared.post_office.ask_workers(|it| it.lanes.open(&mut *it.driver))?;
+        let opened = self.shared.mailboxes.ask_workers(|it| it.lanes.open(&mut *it.driver))?;
         opened.into_iter().collect::<std::io::Result<()>>()?;
         if let Some(interface) = self.xdp_interface.take() {
             xdp_thread::start(interface, self.shared.clone())?;
         }
         let listeners = self.listeners().share_with_lobby()?;
-        let listening = self.shared.post_office.lobby.ask(|lobby| {
+        let listening = self.shared.mailboxes.lobby.ask(|lobby| {
             listeners.into_iter().try_for_each(|(kind, listener)| {
                 lobby.listener_kinds.push(kind);
                 lobby.driver.listen(listener)
@@ -150,15 +151,16 @@ impl Gateway {
         });
         listening.get()??;
         let listener = self.listeners().share(ListenerKind::Metrics)?;
-        self.http =
-            listener.map(|listener| serve_http(listener, self.shared.board.clone())).transpose()?;
+        self.http = listener
+            .map(|listener| serve_http(listener, self.shared.metrics.clone()))
+            .transpose()?;
         let Ready { io, workers, listen, .. } = &self.ready;
         tracing::info!(%io, workers, ?listen, "gateway ready");
         Ok(())
     }
 
     pub(crate) fn cluster(&self) -> Option<&Cluster> {
-        self.shared.post_office.cluster.as_ref()
+        self.shared.mailboxes.cluster.as_ref()
     }
 
     pub(crate) fn listeners(&self) -> MutexGuard<'_, Listeners> {
@@ -174,17 +176,17 @@ impl Gateway {
         if let Some((cluster, profile)) = self.cluster().zip(profile) {
             cluster.reload(profile);
         }
-        self.shared.board.note_provider_keys(verifier.provider_keys());
+        self.shared.metrics.note_provider_keys(verifier.provider_keys());
         *self.verifier.write().unwrap_or_else(PoisonError::into_inner) = verifier;
-        self.shared.board.note_limits(&limits);
-        descriptors::warn_if_short(settings, self.shared.board.socket_budget);
+        self.shared.metrics.note_limits(&limits);
+        descriptors::warn_if_short(settings, self.shared.metrics.socket_budget);
         origins::warn_of_mistakes(&settings.websocket_origins);
-        let post_office = &self.shared.post_office;
+        let mailboxes = &self.shared.mailboxes;
         let for_lobby = limits.clone();
         let for_hub = limits.clone();
-        let lobby = post_office.lobby.ask(|lobby| lobby.node.reload(for_lobby, keyring));
-        let hub = post_office.hub.ask(|hub| hub.node.reload(for_hub));
-        post_office.ask_workers(|worker| worker.node.reload(limits))?;
+        let lobby = mailboxes.lobby.ask(|lobby| lobby.node.reload(for_lobby, keyring));
+        let hub = mailboxes.hub.ask(|hub| hub.node.reload(for_hub));
+        mailboxes.ask_workers(|worker| worker.node.reload(limits))?;
         lobby.get().and(hub.get())
     }
 
@@ -204,7 +206,7 @@ impl Gateway {
 
     /// A counter or gauge, summed over all threads. It lags by up to a quarter of a second.
     pub fn counter(&self, counter: Counter) -> u64 {
-        self.shared.board.sum(counter)
+        self.shared.metrics.sum(counter)
     }
 
     /// A function that starts a drain: no new connections, a go-away to each client, then a stop.
@@ -212,9 +214,9 @@ impl Gateway {
         let shared = self.shared.clone();
         let listeners = self.listeners.clone();
         move || {
-            shared.board.note_drain();
+            shared.metrics.note_drain();
             listeners.lock().unwrap_or_else(PoisonError::into_inner).0.clear();
-            shared.post_office.deliver(Post::Lobby(LobbyMail::Drain));
+            shared.mailboxes.deliver(Post::Lobby(LobbyMail::Drain));
         }
     }
 
@@ -225,13 +227,13 @@ impl Gateway {
             match self.exits.recv_timeout(TRIM_PERIOD) {
                 Ok(outcome) => outcome?,
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Err(RecvTimeoutError::Timeout) => self.keep_house(&mut activity),
+                Err(RecvTimeoutError::Timeout) => self.run_periodic_tasks(&mut activity),
             }
         }
     }
 
     /// Once a second.
-    pub(crate) fn keep_house(&self, history: &mut Activity) {
+    pub(crate) fn run_periodic_tasks(&self, history: &mut Activity) {
         self.trim_after_a_peak(history);
         if let Err(error) = self.listeners().bind_waiting_lanes() {
             tracing::error!("{error:#}");
@@ -267,7 +269,7 @@ impl Drop for Gateway {
     fn drop(&mut self) {
         self.drainer()();
         for _ in 0..self.login_threads {
-            let _ = self.shared.post_office.jobs.send(None);
+            let _ = self.shared.mailboxes.jobs.send(None);
         }
     }
 }
@@ -280,9 +282,12 @@ fn spawn_nodes(
     shared: &Arc<Shared>,
 ) -> anyhow::Result<Threads> {
     let mut threads = Threads::new(shared.clone(), settings.io);
-    let lobby = Lobby::new(limits.clone(), keyring).with_socket_budget(shared.board.socket_budget);
-    threads.spawn(lobby, LOBBY_BUFFERS, Lanes::default(), |post| &post.lobby)?;
-    threads.spawn(Hub::new(limits.clone()), HUB_BUFFERS, Lanes::default(), |post| &post.hub)?;
+    let lobby =
+        Lobby::new(limits.clone(), keyring).with_socket_budget(shared.metrics.socket_budget);
+    threads.spawn(lobby, LOBBY_BUFFERS, Lanes::default(), |mailboxes| &mailboxes.lobby)?;
+    threads.spawn(Hub::new(limits.clone()), HUB_BUFFERS, Lanes::default(), |mailboxes| {
+        &mailboxes.hub
+    })?;
     let count = settings.receive_buffers.next_power_of_two().try_into()?;
     let buffers = ReceiveBuffers { count, bytes_each: WORKER_BUFFER_BYTES };
     for index in 0..limits.workers {
@@ -290,7 +295,7 @@ fn spawn_nodes(
         aws_lc_rs::rand::fill(&mut secret.0).context("the system has no randomness")?;
         let worker = Worker::new(index, limits.clone(), secret);
         let lanes = Lanes::new(listeners.share_with_worker(index, limits.workers)?);
-        threads.spawn(worker, buffers, lanes, move |post| &post.workers[index])?;
+        threads.spawn(worker, buffers, lanes, move |mailboxes| &mailboxes.workers[index])?;
     }
     Ok(threads)
 }
@@ -330,13 +335,13 @@ mod tests {
         let gateway = Gateway::start(&settings).unwrap();
         let await_stuck = |wanted| {
             let deadline = Instant::now() + Duration::from_secs(60);
-            while gateway.shared.board.vitals.stuck() != wanted {
+            while gateway.shared.metrics.vitals.stuck() != wanted {
                 assert!(Instant::now() < deadline, "{wanted:?} never was the stuck thread");
                 std::thread::sleep(Duration::from_millis(50));
             }
         };
         let (release, released) = crossbeam_channel::bounded::<()>(0);
-        gateway.shared.post_office.workers[1].ask(move |_| released.recv());
+        gateway.shared.mailboxes.workers[1].ask(move |_| released.recv());
         await_stuck(Some("worker-1"));
         drop(release);
         await_stuck(None);

@@ -18,13 +18,13 @@ use crate::runner::Runner;
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 
 /// Something that the main thread wants done on a node's thread. An error ends that thread.
-pub(crate) type Errand<R> = Box<dyn FnOnce(&mut Runner<'_, R>) -> std::io::Result<()> + Send>;
+pub(crate) type Task<R> = Box<dyn FnOnce(&mut Runner<'_, R>) -> std::io::Result<()> + Send>;
 
-pub(crate) enum Letter<R: Role> {
+pub(crate) enum Incoming<R: Role> {
     Mail(R::Mail),
     /// A socket that the lobby hands over.
     Socket(OwnedFd, Box<R::Admission>),
-    Errand(Errand<R>),
+    Task(Task<R>),
 }
 
 /// The answer that a thread is going to give.
@@ -37,7 +37,7 @@ impl<T> Answer<T> {
 }
 
 pub(crate) struct Mailbox<R: Role> {
-    letters: SegQueue<Letter<R>>,
+    queue: SegQueue<Incoming<R>>,
     /// A thread that is awake looks at its mail anyway, so only a sleeper costs a system call.
     asleep: AtomicBool,
     pub(crate) waker: Waker,
@@ -45,12 +45,12 @@ pub(crate) struct Mailbox<R: Role> {
 
 impl<R: Role> Mailbox<R> {
     fn new() -> std::io::Result<Self> {
-        Ok(Self { letters: SegQueue::new(), asleep: AtomicBool::new(false), waker: Waker::new()? })
+        Ok(Self { queue: SegQueue::new(), asleep: AtomicBool::new(false), waker: Waker::new()? })
     }
 
-    pub(crate) fn put(&self, letter: Letter<R>) {
-        self.letters.push(letter);
-        // With the fence in `try_sleep`: either the owner sees the letter, or we see that it sleeps.
+    pub(crate) fn push(&self, incoming: Incoming<R>) {
+        self.queue.push(incoming);
+        // With the fence in `try_sleep`: either the owner sees the incoming, or we see that it sleeps.
         fence(Ordering::SeqCst);
         if self.asleep.swap(false, Ordering::Relaxed) {
             self.waker.wake();
@@ -63,7 +63,7 @@ impl<R: Role> Mailbox<R> {
         question: impl FnOnce(&mut Runner<'_, R>) -> T + Send + 'static,
     ) -> Answer<T> {
         let (sender, answer) = bounded(1);
-        self.put(Letter::Errand(Box::new(move |runner| {
+        self.push(Incoming::Task(Box::new(move |runner| {
             let _ = sender.send(question(runner));
             Ok(())
         })));
@@ -80,21 +80,21 @@ impl<R: Role> Mailbox<R> {
         answer.await.ok()
     }
 
-    /// Whether the owner may wait. If so, the next letter wakes it.
+    /// Whether the owner may wait. If so, the next incoming wakes it.
     pub(crate) fn try_sleep(&self) -> bool {
         self.asleep.store(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        self.letters.is_empty()
+        self.queue.is_empty()
     }
 
-    /// The letters that are here now.
-    pub(crate) fn collect(&self) -> impl Iterator<Item = Letter<R>> {
+    /// The queue that are here now.
+    pub(crate) fn drain(&self) -> impl Iterator<Item = Incoming<R>> {
         self.asleep.store(false, Ordering::Relaxed);
-        std::iter::from_fn(|| self.letters.pop()).take(self.letters.len())
+        std::iter::from_fn(|| self.queue.pop()).take(self.queue.len())
     }
 }
 
-pub(crate) struct PostOffice {
+pub(crate) struct Mailboxes {
     pub(crate) lobby: Mailbox<Lobby>,
     pub(crate) hub: Mailbox<Hub>,
     pub(crate) workers: Vec<Mailbox<Worker>>,
@@ -103,7 +103,7 @@ pub(crate) struct PostOffice {
     pub(crate) cluster: Option<Cluster>,
 }
 
-impl PostOffice {
+impl Mailboxes {
     pub(crate) fn new(
         workers: usize,
         jobs: Sender<Option<Job>>,
@@ -124,9 +124,9 @@ impl PostOffice {
 
     pub(crate) fn deliver(&self, post: Post) {
         match post {
-            Post::Lobby(mail) => self.lobby.put(Letter::Mail(mail)),
-            Post::Hub(mail) => self.hub.put(Letter::Mail(mail)),
-            Post::Worker(index, mail) => self.workers[index].put(Letter::Mail(mail)),
+            Post::Lobby(mail) => self.lobby.push(Incoming::Mail(mail)),
+            Post::Hub(mail) => self.hub.push(Incoming::Mail(mail)),
+            Post::Worker(index, mail) => self.workers[index].push(Incoming::Mail(mail)),
             // The pool is gone only once the gateway has stopped.
             Post::Job(job) => drop(self.jobs.send(Some(job))),
             Post::Cluster(mail) => {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use fangate_gateway_core::{MemberSurvey, Worker};
 use serde_json::{Value, json};
 
-use crate::mailbox::PostOffice;
+use crate::mailbox::Mailboxes;
 use crate::runner::Runner;
 
 /// The most members on one page. A worker keeps them in order while it searches.
@@ -13,8 +13,8 @@ pub(crate) const MAX_PAGE_MEMBERS: usize = 1000;
 const PAGE_BYTES: usize = 512 << 10;
 
 /// Runs a survey on every worker. A worker serves its clients between the slices.
-pub(crate) fn page(post_office: &PostOffice, mut survey: MemberSurvey) -> Result<Value> {
-    for worker in &post_office.workers {
+pub(crate) fn page(mailboxes: &Mailboxes, mut survey: MemberSurvey) -> Result<Value> {
+    for worker in &mailboxes.workers {
         let mut is_done = false;
         while !is_done {
             (survey, is_done) = worker.ask(|worker| run_slice(worker, survey)).get()?;
@@ -24,11 +24,8 @@ pub(crate) fn page(post_office: &PostOffice, mut survey: MemberSurvey) -> Result
 }
 
 /// Like [`page`], for the thread that talks to NATS. `None` if the workers have stopped.
-pub(crate) async fn page_async(
-    post_office: &PostOffice,
-    mut survey: MemberSurvey,
-) -> Option<Value> {
-    for worker in &post_office.workers {
+pub(crate) async fn page_async(mailboxes: &Mailboxes, mut survey: MemberSurvey) -> Option<Value> {
+    for worker in &mailboxes.workers {
         let mut is_done = false;
         while !is_done {
             (survey, is_done) = worker.ask_async(|worker| run_slice(worker, survey)).await?;

@@ -1,4 +1,4 @@
-//! The board where every thread puts up its counters, and the metrics that are read from it.
+//! The metrics where every thread puts up its counters, and the metrics that are read from it.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,17 +13,17 @@ use metrics::{counter, describe_counter, describe_gauge, gauge};
 use crate::token::TrustedKeys;
 
 #[derive(Default)]
-struct Place {
+struct ThreadSample {
     counters: Counters,
     cpu_time: Duration,
     longest_turn: Duration,
 }
 
 /// What each thread last published: the lobby, the hub, then the workers.
-pub(crate) struct Board {
+pub(crate) struct Metrics {
     pub(crate) vitals: Vitals,
     pub(crate) socket_budget: SocketBudget,
-    places: Vec<Mutex<Place>>,
+    samples: Vec<Mutex<ThreadSample>>,
     /// What the thread that talks to NATS counts.
     nats: Mutex<Counters>,
     provider_keys: Mutex<Vec<Arc<TrustedKeys>>>,
@@ -33,13 +33,13 @@ pub(crate) struct Board {
     last_change_failed: AtomicBool,
 }
 
-impl Board {
+impl Metrics {
     pub(crate) fn new(limits: &Limits, socket_budget: SocketBudget) -> Self {
         let workers = (0..limits.workers).map(|index| format!("worker-{index}"));
-        let board = Self {
+        let metrics = Self {
             vitals: Vitals::new(["lobby".into(), "hub".into()].into_iter().chain(workers)),
             socket_budget,
-            places: (0..limits.workers + 2).map(|_| Mutex::default()).collect(),
+            samples: (0..limits.workers + 2).map(|_| Mutex::default()).collect(),
             nats: Mutex::default(),
             provider_keys: Mutex::default(),
             max_clients: AtomicUsize::default(),
@@ -47,8 +47,8 @@ impl Board {
             is_draining: AtomicBool::default(),
             last_change_failed: AtomicBool::default(),
         };
-        board.note_limits(limits);
-        board
+        metrics.note_limits(limits);
+        metrics
     }
 
     pub(crate) fn note_limits(&self, limits: &Limits) {
@@ -87,20 +87,20 @@ impl Board {
         longest_turn: Duration,
     ) {
         self.vitals.beat(thread);
-        if let Ok(mut place) = self.places[thread].try_lock() {
-            place.counters.clone_from(counters);
-            place.cpu_time = cpu_time;
-            place.longest_turn = longest_turn;
+        if let Ok(mut sample) = self.samples[thread].try_lock() {
+            sample.counters.clone_from(counters);
+            sample.cpu_time = cpu_time;
+            sample.longest_turn = longest_turn;
         }
     }
 
-    fn places(&self) -> impl Iterator<Item = MutexGuard<'_, Place>> {
-        self.places.iter().map(|place| place.lock().unwrap_or_else(PoisonError::into_inner))
+    fn samples(&self) -> impl Iterator<Item = MutexGuard<'_, ThreadSample>> {
+        self.samples.iter().map(|sample| sample.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub(crate) fn sum(&self, counter: Counter) -> u64 {
         let of_nats = self.count(|counters| counters[counter]);
-        self.places().map(|place| place.counters[counter]).sum::<u64>() + of_nats
+        self.samples().map(|sample| sample.counters[counter]).sum::<u64>() + of_nats
     }
 
     /// Gives access to the counters that belong to no node.
@@ -109,7 +109,7 @@ impl Board {
     }
 
     pub(crate) fn worker_busy_times(&self) -> Vec<Duration> {
-        self.places().skip(2).map(|place| place.cpu_time).collect()
+        self.samples().skip(2).map(|sample| sample.cpu_time).collect()
     }
 
     /// How many clients fit, by `max_clients` and by the limit on descriptors.
@@ -141,7 +141,8 @@ impl Board {
             return counter!(name).absolute(self.sum(counter));
         }
         for reason in Reason::ALL.iter().copied().chain(Reason::custom(0, false)) {
-            let count = self.places().map(|place| place.counters.for_reason(counter, reason)).sum();
+            let count =
+                self.samples().map(|sample| sample.counters.for_reason(counter, reason)).sum();
             counter!(name, "reason" => reason.name()).absolute(count);
         }
     }
@@ -151,15 +152,15 @@ impl Board {
         let turn = "fangate_longest_turn_seconds";
         describe_counter!(cpu, "CPU time of each thread that serves sockets.");
         describe_gauge!(turn, "Each thread's longest turn of its loop in the last 20 to 40 s.");
-        for (number, place) in self.places().enumerate() {
+        for (number, sample) in self.samples().enumerate() {
             let thread = [("thread", self.vitals.name(number).to_owned())];
-            counter!(cpu, &thread).absolute(place.cpu_time.as_secs());
-            gauge!(turn, &thread).set(place.longest_turn);
+            counter!(cpu, &thread).absolute(sample.cpu_time.as_secs());
+            gauge!(turn, &thread).set(sample.longest_turn);
         }
     }
 }
 
-impl Monitored for Board {
+impl Monitored for Metrics {
     fn vitals(&self) -> &Vitals {
         &self.vitals
     }
@@ -180,9 +181,9 @@ impl Monitored for Board {
     fn histograms(&self) -> Vec<(&'static str, &'static str, Histogram)> {
         let mut round_trips = Histogram::default();
         let mut flush_delays = Histogram::default();
-        for place in self.places() {
-            round_trips += &place.counters.round_trips;
-            flush_delays += &place.counters.flush_delays;
+        for sample in self.samples() {
+            round_trips += &sample.counters.round_trips;
+            flush_delays += &sample.counters.flush_delays;
         }
         vec![
             (

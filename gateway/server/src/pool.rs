@@ -15,7 +15,7 @@ pub(crate) fn serve(jobs: &Receiver<Option<Job>>, verifier: &RwLock<Verifier>, s
     // On Linux this concerns the calling thread alone. Without it logins only compete as equals.
     let _ = rustix::process::nice(NICENESS);
     while let Ok(Some(job)) = jobs.recv() {
-        shared.post_office.deliver(Post::Lobby(match job {
+        shared.mailboxes.deliver(Post::Lobby(match job {
             Job::Handshake(id, key, preamble, message) => {
                 LobbyMail::Handshaken(id, key.respond(preamble, &message))
             }

@@ -15,7 +15,7 @@ use fangate_wire::link::Message;
 use serde_json::{Value, json};
 
 use crate::cluster::handle::Cluster;
-use crate::mailbox::PostOffice;
+use crate::mailbox::Mailboxes;
 use crate::members::{self, MAX_PAGE_MEMBERS};
 use crate::{Gateway, value_changes};
 
@@ -28,12 +28,12 @@ const SPARE_CANDIDATES: usize = 1000;
 const LOOKUPS_PER_TURN: usize = 4096;
 
 pub(crate) fn status(gateway: &Gateway) -> Result<Value> {
-    let backends = gateway.shared.post_office.hub.ask(|hub| hub.node.backends()).get()?;
+    let backends = gateway.shared.mailboxes.hub.ask(|hub| hub.node.backends()).get()?;
     let backends = backends
         .iter()
         .map(|(name, queue_bytes)| json!({ "name": &**name, "queue_bytes": queue_bytes }));
     let mut status = serde_json::to_value(gateway.ready())?;
-    status["state"] = gateway.shared.board.obstacle().unwrap_or("ready").into();
+    status["state"] = gateway.shared.metrics.obstacle().unwrap_or("ready").into();
     status["uptime_s"] = gateway.shared.uptime().as_secs().into();
     status["nats"] = gateway.cluster().map(Cluster::health).into();
     status["jwks"] = gateway.provider_health().into();
@@ -52,12 +52,8 @@ pub(crate) fn status(gateway: &Gateway) -> Result<Value> {
     Ok(status)
 }
 
-pub(crate) fn clients(
-    post_office: &PostOffice,
-    limit: usize,
-    user: Option<String>,
-) -> Result<Value> {
-    let shares = post_office.ask_workers(move |worker| {
+pub(crate) fn clients(mailboxes: &Mailboxes, limit: usize, user: Option<String>) -> Result<Value> {
+    let shares = mailboxes.ask_workers(move |worker| {
         let now = worker.now();
         let mut clients = match &user {
             Some(user) => worker.node.client_of(now, user).into_iter().collect(),
@@ -65,7 +61,7 @@ pub(crate) fn clients(
         };
         for client in &mut clients {
             let socket = client.connection.and_then(|id| worker.driver.inspect(id));
-            complete(client, socket.and_then(|(socket, _)| TcpInfo::of(socket)));
+            add_tcp_info(client, socket.and_then(|(socket, _)| TcpInfo::of(socket)));
         }
         clients
     })?;
@@ -76,7 +72,7 @@ pub(crate) fn clients(
 }
 
 /// Has the kernel fill in what the client's own acknowledgements do not show.
-fn complete(client: &mut ClientReport, tcp: Option<TcpInfo>) {
+fn add_tcp_info(client: &mut ClientReport, tcp: Option<TcpInfo>) {
     if let Some(tcp) = tcp {
         client.round_trip_ms.get_or_insert(tcp.round_trip.as_secs_f64() * 1e3);
         client.loss_percent.get_or_insert(tcp.retransmitted * 100.0);
@@ -94,16 +90,16 @@ struct Traffic {
     deliveries: u64,
 }
 
-pub(crate) fn channels(post_office: &PostOffice, limit: usize) -> Result<Value> {
+pub(crate) fn channels(mailboxes: &Mailboxes, limit: usize) -> Result<Value> {
     let start = Instant::now();
-    post_office.ask_workers(|worker| worker.node.start_counting_messages())?;
+    mailboxes.ask_workers(|worker| worker.node.start_counting_messages())?;
     std::thread::sleep(WATCH_TIME);
-    post_office.ask_workers(|worker| worker.node.stop_counting_messages())?;
+    mailboxes.ask_workers(|worker| worker.node.stop_counting_messages())?;
     let seconds = start.elapsed().as_secs_f64();
-    let candidates = busiest_channels(post_office, limit.saturating_add(SPARE_CANDIDATES))?;
+    let candidates = busiest_channels(mailboxes, limit.saturating_add(SPARE_CANDIDATES))?;
     let mut channels = Vec::new();
     for names in candidates.chunks(LOOKUPS_PER_TURN) {
-        channels.extend(names.iter().zip(traffic_of(post_office, names.into())?));
+        channels.extend(names.iter().zip(traffic_of(mailboxes, names.into())?));
     }
     channels.retain(|(_, traffic)| traffic.members > 0);
     channels.sort_by_key(|(name, traffic)| (Reverse((traffic.deliveries, traffic.members)), *name));
@@ -124,9 +120,9 @@ pub(crate) fn channels(post_office: &PostOffice, limit: usize) -> Result<Value> 
 }
 
 /// Up to `count` from each worker. A worker serves its clients between the slices of its survey.
-fn busiest_channels(post_office: &PostOffice, count: usize) -> Result<Vec<ChannelName>> {
+fn busiest_channels(mailboxes: &Mailboxes, count: usize) -> Result<Vec<ChannelName>> {
     let mut names = BTreeSet::new();
-    for worker in &post_office.workers {
+    for worker in &mailboxes.workers {
         let mut survey = ChannelSurvey::new(count);
         while !survey.is_done() {
             let slice = worker.ask(move |worker| {
@@ -141,9 +137,9 @@ fn busiest_channels(post_office: &PostOffice, count: usize) -> Result<Vec<Channe
 }
 
 /// Each channel's traffic, summed over the workers.
-fn traffic_of(post_office: &PostOffice, names: Arc<[ChannelName]>) -> Result<Vec<Traffic>> {
+fn traffic_of(mailboxes: &Mailboxes, names: Arc<[ChannelName]>) -> Result<Vec<Traffic>> {
     let mut totals: Vec<_> = names.iter().map(|_| Traffic::default()).collect();
-    let shares_by_worker = post_office.ask_workers(move |worker| {
+    let shares_by_worker = mailboxes.ask_workers(move |worker| {
         names.iter().map(|name| worker.node.channel_report(name)).collect::<Vec<_>>()
     })?;
     for shares in shares_by_worker {
@@ -156,26 +152,28 @@ fn traffic_of(post_office: &PostOffice, names: Arc<[ChannelName]>) -> Result<Vec
     Ok(totals)
 }
 
-pub(crate) fn kick(post_office: &PostOffice, user: String, detail: String) -> Result<Value> {
-    let count = obey(post_office, AdminCommand::Kick(user.clone(), detail))?.clients;
+pub(crate) fn kick(mailboxes: &Mailboxes, user: String, detail: String) -> Result<Value> {
+    let count = run_on_workers(mailboxes, AdminCommand::Kick(user.clone(), detail))?.clients;
     ensure!(count > 0, "{user:?} is not logged in here");
     tracing::info!(?user, "kicked by an operator");
     Ok(json!({ "kicked": user }))
 }
 
 pub(crate) fn publish(
-    post_office: &PostOffice,
+    mailboxes: &Mailboxes,
     channel: String,
     kind: u32,
     payload: &[u8],
 ) -> Result<Value> {
-    let effect =
-        obey(post_office, AdminCommand::Publish(channel, AdminCommand::frame(kind, payload)))?;
+    let effect = run_on_workers(
+        mailboxes,
+        AdminCommand::Publish(channel, AdminCommand::frame(kind, payload)),
+    )?;
     Ok(json!({ "deliveries": effect.clients }))
 }
 
 pub(crate) fn members(
-    post_office: &PostOffice,
+    mailboxes: &Mailboxes,
     channel: String,
     after: String,
     limit: usize,
@@ -184,29 +182,29 @@ pub(crate) fn members(
         (1..=MAX_PAGE_MEMBERS).contains(&limit),
         "--limit is {limit}, and a page has 1 to {MAX_PAGE_MEMBERS} members; --after gives the next page"
     );
-    members::page(post_office, MemberSurvey::new(channel, after, limit))
+    members::page(mailboxes, MemberSurvey::new(channel, after, limit))
 }
 
 /// Keeps a message for a time, or forgets the key without one. The cluster's other gateways follow.
 pub(crate) fn change_value(
-    post_office: &PostOffice,
+    mailboxes: &Mailboxes,
     channel: &str,
     key: &str,
     value: Option<(Message<'_>, Duration)>,
 ) -> Result<Value> {
     let failure = || format!("the last value {key:?} of {channel:?} is unchanged");
     let change = value_changes::stamped(channel, key, value).with_context(failure)?;
-    let effect = obey(post_office, AdminCommand::ChangeValue(change.clone()))?;
+    let effect = run_on_workers(mailboxes, AdminCommand::ChangeValue(change.clone()))?;
     effect.refusal.map_or(Ok(()), Err).with_context(failure)?;
-    if let Some(cluster) = &post_office.cluster {
+    if let Some(cluster) = &mailboxes.cluster {
         cluster.share_value(change);
     }
     Ok(json!({ "deliveries": effect.clients }))
 }
 
-fn obey(post_office: &PostOffice, command: AdminCommand) -> Result<AdminEffect> {
+fn run_on_workers(mailboxes: &Mailboxes, command: AdminCommand) -> Result<AdminEffect> {
     let command = Arc::new(command);
-    let shares = post_office.ask_workers(move |worker| {
+    let shares = mailboxes.ask_workers(move |worker| {
         let now = worker.now();
         worker.node.obey(now, &command)
     })?;

@@ -28,9 +28,9 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
     /// [gather](fangate_gateway_io::Driver::gather_input) them.
     const GATHERS_INPUT: bool = false;
 
-    fn take_socket(&mut self, now: Moment, admission: Self::Admission) -> ConnectionId;
+    fn adopt_socket(&mut self, now: Moment, admission: Self::Admission) -> ConnectionId;
 
-    fn take_load(&mut self, _load: Load) {}
+    fn handle_load_sample(&mut self, _load: Load) {}
 
     /// Takes in what waits in its datagram sockets.
     fn receive_datagrams(&mut self, _now: Moment, _lanes: &mut Lanes) {}
@@ -76,7 +76,7 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
 impl Role for Lobby {
     type Admission = Infallible;
 
-    fn take_socket(&mut self, _: Moment, admission: Infallible) -> ConnectionId {
+    fn adopt_socket(&mut self, _: Moment, admission: Infallible) -> ConnectionId {
         match admission {}
     }
 
@@ -112,7 +112,7 @@ impl Role for Lobby {
 impl Role for Hub {
     type Admission = LinkAdmission;
 
-    fn take_socket(&mut self, now: Moment, admission: LinkAdmission) -> ConnectionId {
+    fn adopt_socket(&mut self, now: Moment, admission: LinkAdmission) -> ConnectionId {
         self.admit(now, admission)
     }
 
@@ -135,11 +135,11 @@ impl Role for Worker {
     const READS_MAIL_BEFORE_SAVE: bool = false;
     const GATHERS_INPUT: bool = true;
 
-    fn take_socket(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
+    fn adopt_socket(&mut self, now: Moment, admission: ClientAdmission) -> ConnectionId {
         self.admit(now, admission)
     }
 
-    fn take_load(&mut self, load: Load) {
+    fn handle_load_sample(&mut self, load: Load) {
         self.handle_load(load);
     }
 

@@ -10,11 +10,11 @@ use fangate_gateway_io::{Driver, Event, TcpInfo};
 use fangate_service::Peak;
 
 use crate::bans::Bans;
-use crate::clock::Attendance;
+use crate::clock::AbsenceDetector;
 use crate::lanes::Lanes;
 use crate::listeners::ListenerKind;
-use crate::mailbox::{Letter, Mailbox, PostOffice};
-use crate::metrics::Board;
+use crate::mailbox::{Incoming, Mailbox, Mailboxes};
+use crate::metrics::Metrics;
 use crate::role::Role;
 use crate::thread_time::ThreadTime;
 
@@ -26,8 +26,8 @@ pub(crate) struct Shared {
     pub(crate) started: Instant,
     /// How long earlier processes had served by then. The nodes' clock runs on across upgrades.
     pub(crate) inherited_time: Duration,
-    pub(crate) post_office: PostOffice,
-    pub(crate) board: Arc<Board>,
+    pub(crate) mailboxes: Mailboxes,
+    pub(crate) metrics: Arc<Metrics>,
     pub(crate) bans: Bans,
 }
 
@@ -45,7 +45,7 @@ pub(crate) struct Runner<'a, R: Role> {
     pub(crate) node: R,
     pub(crate) driver: Box<dyn Driver>,
     pub(crate) shared: &'a Shared,
-    /// Its place on the board of counters.
+    /// Its place on the metrics of counters.
     pub(crate) number: usize,
     /// What each of the driver's listeners is for.
     pub(crate) listener_kinds: Vec<ListenerKind>,
@@ -53,7 +53,7 @@ pub(crate) struct Runner<'a, R: Role> {
     /// A successor has taken over, so this thread only finishes closing its sockets.
     pub(crate) has_retired: bool,
     pub(crate) sockets: usize,
-    pub(crate) attendance: Attendance,
+    pub(crate) absence_detector: AbsenceDetector,
     mailbox: &'a Mailbox<R>,
     last_report: (Moment, ThreadTime),
     /// When the first event of this turn came, if any did.
@@ -79,7 +79,7 @@ impl<'a, R: Role> Runner<'a, R> {
             lanes,
             has_retired: false,
             sockets: 0,
-            attendance: Attendance::new(shared.now()),
+            absence_detector: AbsenceDetector::new(shared.now()),
             mailbox,
             last_report: (shared.now(), ThreadTime::read()),
             woke: None,
@@ -91,7 +91,7 @@ impl<'a, R: Role> Runner<'a, R> {
         loop {
             let timeout = self.work()?;
             if self.node.is_finished() || (self.has_retired && self.sockets == 0) {
-                self.shared.board.vitals.finish(self.number);
+                self.shared.metrics.vitals.finish(self.number);
                 return Ok(());
             }
             let may_sleep = !timeout.is_zero() && self.mailbox.try_sleep();
@@ -101,7 +101,7 @@ impl<'a, R: Role> Runner<'a, R> {
 
     /// The time, for passing to the node.
     pub(crate) fn now(&mut self) -> Moment {
-        read_clock(self.shared, &mut self.attendance, &mut self.node)
+        read_clock(self.shared, &mut self.absence_detector, &mut self.node)
     }
 
     /// Does what there is to do, and says how long the next wait may be.
@@ -125,7 +125,7 @@ impl<'a, R: Role> Runner<'a, R> {
             let (since, before) = self.last_report;
             let time = ThreadTime::read();
             self.last_report = (now, time);
-            self.node.take_load(time.load_since(before, now.since(since)));
+            self.node.handle_load_sample(time.load_since(before, now.since(since)));
             self.report();
         }
         Ok(deadline.since(ended))
@@ -134,23 +134,23 @@ impl<'a, R: Role> Runner<'a, R> {
     pub(crate) fn report(&mut self) {
         let cpu_time = self.last_report.1.busy();
         let longest_turn = self.longest_turn.get();
-        self.shared.board.publish(self.number, self.node.counters(), cpu_time, longest_turn);
+        self.shared.metrics.publish(self.number, self.node.counters(), cpu_time, longest_turn);
     }
 
-    /// Gives the time, which an errand may have moved on.
+    /// Gives the time, which a task may have moved on.
     pub(crate) fn read_mail(&mut self, mut now: Moment) -> io::Result<Moment> {
-        for letter in self.mailbox.collect() {
+        for incoming in self.mailbox.drain() {
             if self.has_retired {
                 continue;
             }
-            match letter {
-                Letter::Mail(mail) => self.node.handle_mail(now, mail),
-                Letter::Socket(socket, admission) => {
-                    let id = self.node.take_socket(now, *admission);
+            match incoming {
+                Incoming::Mail(mail) => self.node.handle_mail(now, mail),
+                Incoming::Socket(socket, admission) => {
+                    let id = self.node.adopt_socket(now, *admission);
                     self.open(id, socket);
                 }
-                Letter::Errand(errand) => {
-                    errand(self)?;
+                Incoming::Task(task) => {
+                    task(self)?;
                     now = self.now();
                 }
             }
@@ -182,7 +182,7 @@ impl<'a, R: Role> Runner<'a, R> {
             Action::Close(id) => self.driver.close(id),
             Action::Release(id) => self.driver.release(id),
             Action::Post(_) if self.has_retired => {}
-            Action::Post(post) => self.shared.post_office.deliver(*post),
+            Action::Post(post) => self.shared.mailboxes.deliver(*post),
         }
     }
 
@@ -204,23 +204,32 @@ impl<'a, R: Role> Runner<'a, R> {
     }
 
     pub(crate) fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        self.attendance.plan_sleep(timeout);
-        self.take_events(|driver, report| driver.wait(timeout, report))
+        self.absence_detector.plan_sleep(timeout);
+        self.handle_events(|driver, report| driver.wait(timeout, report))
     }
 
     /// Passes to the node whatever `source` has the driver report.
-    pub(crate) fn take_events(
+    pub(crate) fn handle_events(
         &mut self,
         source: impl FnOnce(&mut dyn Driver, &mut dyn FnMut(Event<'_>)) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Self { node, driver, shared, listener_kinds, lanes, woke, sockets, attendance, .. } =
-            self;
+        let Self {
+            node,
+            driver,
+            shared,
+            listener_kinds,
+            lanes,
+            woke,
+            sockets,
+            absence_detector,
+            ..
+        } = self;
         let mut accepted = Vec::new();
         *woke = None;
         source(&mut **driver, &mut |event| {
             // The thread can be stopped between two events, and what piles up meanwhile must not
             // count against a rate. So each event has its own time.
-            let now = read_clock(shared, attendance, node);
+            let now = read_clock(shared, absence_detector, node);
             woke.get_or_insert(now);
             match event {
                 Event::Received(id, bytes) => node.handle_received(now, id, bytes),
@@ -252,20 +261,24 @@ impl<'a, R: Role> Runner<'a, R> {
 
 /// A node learns the time only through this, so it hears of an absence before it can judge anybody.
 #[inline]
-fn read_clock(shared: &Shared, attendance: &mut Attendance, node: &mut impl Node) -> Moment {
+fn read_clock(
+    shared: &Shared,
+    absence_detector: &mut AbsenceDetector,
+    node: &mut impl Node,
+) -> Moment {
     let now = shared.now();
-    if let Some(absence) = attendance.check_in(now) {
+    if let Some(absence) = absence_detector.observe(now) {
         node.handle_absence(now, absence);
     }
     now
 }
 
 fn hand_over(handover: Handover, socket: OwnedFd, shared: &Shared) {
-    let post_office = &shared.post_office;
+    let mailboxes = &shared.mailboxes;
     match handover {
         Handover::Worker(index, client) => {
-            post_office.workers[index].put(Letter::Socket(socket, client.into()))
+            mailboxes.workers[index].push(Incoming::Socket(socket, client.into()))
         }
-        Handover::Hub(link) => post_office.hub.put(Letter::Socket(socket, link.into())),
+        Handover::Hub(link) => mailboxes.hub.push(Incoming::Socket(socket, link.into())),
     }
 }

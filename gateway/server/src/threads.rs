@@ -8,7 +8,7 @@ use fangate_gateway_io::{Driver, Epoll, ReceiveBuffers, Uring, UringUnavailable,
 
 use crate::Io;
 use crate::lanes::Lanes;
-use crate::mailbox::{Mailbox, PostOffice};
+use crate::mailbox::{Mailbox, Mailboxes};
 use crate::role::Role;
 use crate::runner::{Runner, Shared};
 
@@ -17,7 +17,7 @@ use crate::runner::{Runner, Shared};
 struct Negotiation {
     wanted: Io,
     trials: Sender<Option<UringUnavailable>>,
-    verdict: Receiver<Io>,
+    choice: Receiver<Io>,
 }
 
 impl Negotiation {
@@ -28,7 +28,7 @@ impl Negotiation {
                 other => (None, other.and_then(Result::err)),
             };
         self.trials.send(failure)?;
-        match (self.verdict.recv()?, uring) {
+        match (self.choice.recv()?, uring) {
             (Io::Uring, Some(uring)) => Ok(Box::new(uring)),
             _ => Ok(Box::new(Epoll::new(waker.clone())?)),
         }
@@ -40,7 +40,7 @@ pub(crate) struct Threads {
     wanted: Io,
     count: usize,
     trials: (Sender<Option<UringUnavailable>>, Receiver<Option<UringUnavailable>>),
-    verdicts: (Sender<Io>, Receiver<Io>),
+    choices: (Sender<Io>, Receiver<Io>),
     /// One for each thread that has its driver.
     starts: (Sender<()>, Receiver<()>),
     exits: (Sender<anyhow::Result<()>>, Receiver<anyhow::Result<()>>),
@@ -53,7 +53,7 @@ impl Threads {
             wanted,
             count: 0,
             trials: unbounded(),
-            verdicts: unbounded(),
+            choices: unbounded(),
             starts: unbounded(),
             exits: unbounded(),
         }
@@ -64,19 +64,19 @@ impl Threads {
         node: R,
         buffers: ReceiveBuffers,
         lanes: Lanes,
-        mailbox: impl Fn(&PostOffice) -> &Mailbox<R> + Send + 'static,
+        mailbox: impl Fn(&Mailboxes) -> &Mailbox<R> + Send + 'static,
     ) -> anyhow::Result<()> {
         let shared = self.shared.clone();
         let number = self.count;
-        let name = shared.board.vitals.name(number).to_owned();
+        let name = shared.metrics.vitals.name(number).to_owned();
         let negotiation = Negotiation {
             wanted: self.wanted,
             trials: self.trials.0.clone(),
-            verdict: self.verdicts.1.clone(),
+            choice: self.choices.1.clone(),
         };
         let starts = self.starts.0.clone();
         let serve = move || {
-            let mailbox = mailbox(&shared.post_office);
+            let mailbox = mailbox(&shared.mailboxes);
             let mut driver = negotiation.driver(&mailbox.waker, buffers)?;
             if R::GATHERS_INPUT {
                 driver.gather_input();
@@ -117,7 +117,7 @@ impl Threads {
             (Io::Epoll, None) => Io::Epoll,
             (_, None) => Io::Uring,
         };
-        (0..self.count).try_for_each(|_| self.verdicts.0.send(io))?;
+        (0..self.count).try_for_each(|_| self.choices.0.send(io))?;
         for _ in 0..self.count {
             select! {
                 recv(self.starts.1) -> _ => {}

@@ -71,6 +71,14 @@ pub(super) struct Ring {
     pub(super) suspended: bool,
 }
 
+/// What ends a wait before its timeout.
+#[derive(Clone, Copy, PartialEq)]
+enum WakeOn {
+    FirstCompletion,
+    /// `GATHER_COMPLETIONS` completions, or any number once `GATHER_MICROSECONDS` have passed.
+    Batch,
+}
+
 impl Ring {
     pub(super) fn new() -> io::Result<Self> {
         let inner = IoUring::builder()
@@ -128,7 +136,7 @@ impl Ring {
 
     /// Submits, and waits up to `timeout` for a completion.
     pub(super) fn turn(&mut self, timeout: Duration) -> io::Result<()> {
-        self.turn_until(timeout, false)
+        self.turn_until(timeout, WakeOn::FirstCompletion)
     }
 
     /// Like [`Self::turn`], but it lets completions gather for a moment, so that one wake-up serves
@@ -138,18 +146,18 @@ impl Ring {
         let may_gather = self.inner.params().is_feature_min_timeout()
             && self.inner.submission().is_empty()
             && timeout > Duration::from_micros(GATHER_MICROSECONDS.into());
-        self.turn_until(timeout, may_gather)
+        self.turn_until(timeout, if may_gather { WakeOn::Batch } else { WakeOn::FirstCompletion })
     }
 
-    fn turn_until(&mut self, timeout: Duration, gathers: bool) -> io::Result<()> {
+    fn turn_until(&mut self, timeout: Duration, wake_on: WakeOn) -> io::Result<()> {
         self.refill();
-        self.enter(if self.overflow.is_empty() { timeout } else { Duration::ZERO }, gathers)?;
+        self.enter(if self.overflow.is_empty() { timeout } else { Duration::ZERO }, wake_on)?;
         for _ in 0..EXTRA_REAPS {
             if !self.inner.submission().taskrun() && self.overflow.is_empty() {
                 break;
             }
             self.refill();
-            self.enter(Duration::ZERO, false)?;
+            self.enter(Duration::ZERO, WakeOn::FirstCompletion)?;
         }
         Ok(())
     }
@@ -175,7 +183,7 @@ impl Ring {
         }
     }
 
-    fn enter(&mut self, timeout: Duration, gathers: bool) -> io::Result<()> {
+    fn enter(&mut self, timeout: Duration, wake_on: WakeOn) -> io::Result<()> {
         let queued = self.inner.submission().len() as u32;
         let submitter = self.inner.submitter();
         // Asking for events also runs deferred work and moves overflowed completions into the queue.
@@ -188,7 +196,7 @@ impl Ring {
             let limit = Timespec::from(timeout);
             let mut arguments = SubmitArgs::new().timespec(&limit);
             let mut wanted = 1;
-            if gathers {
+            if wake_on == WakeOn::Batch {
                 arguments = arguments.min_wait_usec(GATHER_MICROSECONDS);
                 wanted = GATHER_COMPLETIONS;
             }

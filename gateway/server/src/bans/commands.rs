@@ -26,7 +26,7 @@ pub(crate) fn enforce(shared: &Shared) -> Result<()> {
         let in_force = users.iter().filter_map(|user| bans.in_force(user));
         let kicks: Arc<[_]> =
             in_force.map(|ban| AdminCommand::Kick(ban.user.clone(), ban.words())).collect();
-        for worker in &shared.post_office.workers {
+        for worker in &shared.mailboxes.workers {
             let kicks = kicks.clone();
             worker.ask(move |worker| {
                 let now = worker.now();

@@ -26,14 +26,14 @@ pub(super) struct Announcer<'a> {
 
 impl<'a> Announcer<'a> {
     pub(super) fn new(member: &'a Member<'a>, bucket: Store) -> Self {
-        let busy = (Instant::now(), member.shared.board.worker_busy_times());
+        let busy = (Instant::now(), member.shared.metrics.worker_busy_times());
         Self { member, bucket, entry: member.identity.clone(), busy }
     }
 
     pub(super) async fn keep_announcing(&mut self) -> Result<Infallible, Failure> {
-        let board = &self.member.shared.board;
+        let metrics = &self.member.shared.metrics;
         let mut quiet_until = Instant::now() + ENTRY_LIFE;
-        let outline = || -> (State, u64) { (board.state(), board.sum(Counter::Links)) };
+        let outline = || -> (State, u64) { (metrics.state(), metrics.sum(Counter::Links)) };
         loop {
             let due = Instant::now() + ANNOUNCE_PERIOD;
             let announced = (self.entry.state, self.entry.backends.len() as u64);
@@ -44,7 +44,7 @@ impl<'a> Announcer<'a> {
                 }
             }
             let listed = self.member.cluster.follower.gateways();
-            board.count(|counters| counters[Counter::ClusterGateways] = listed.len() as u64);
+            metrics.count(|counters| counters[Counter::ClusterGateways] = listed.len() as u64);
             if let Some(Gateway { host, pid, .. }) = listed.iter().find(|it| self.is_namesake(it))
                 && Instant::now() >= quiet_until
             {
@@ -63,7 +63,7 @@ impl<'a> Announcer<'a> {
     pub(super) async fn announce(&mut self) -> Result<(), Failure> {
         let Member { cluster, shared, session, .. } = self.member;
         let (sender, backends) = oneshot::channel();
-        shared.post_office.hub.ask(|hub| sender.send(hub.node.backends()).is_ok());
+        shared.mailboxes.hub.ask(|hub| sender.send(hub.node.backends()).is_ok());
         // The hub stands still during an upgrade.
         if let Ok(Ok(backends)) = timeout(ANNOUNCE_PERIOD / 2, backends).await {
             self.entry.backends = backends.iter().map(|(name, _)| name.to_string()).collect();
@@ -71,11 +71,11 @@ impl<'a> Announcer<'a> {
         let profile = cluster.profile.borrow().clone();
         self.entry.public_key = profile.public_key;
         self.entry.max_clients = profile.max_clients as u64;
-        self.entry.state = shared.board.state();
-        self.entry.clients = shared.board.sum(Counter::Clients);
+        self.entry.state = shared.metrics.state();
+        self.entry.clients = shared.metrics.sum(Counter::Clients);
         self.measure_load();
         let overflows = session.overflows.swap(0, Ordering::Relaxed);
-        shared.board.count(|counters| counters[Counter::DroppedNatsCommands] += overflows);
+        shared.metrics.count(|counters| counters[Counter::DroppedNatsCommands] += overflows);
 
         self.member.gateways.set(Some(self.bucket.clone()));
         let value = serde_json::to_vec(&self.entry)?;
@@ -86,7 +86,7 @@ impl<'a> Announcer<'a> {
     fn measure_load(&mut self) {
         let elapsed = self.busy.0.elapsed();
         if elapsed >= ANNOUNCE_PERIOD {
-            let now = self.member.shared.board.worker_busy_times();
+            let now = self.member.shared.metrics.worker_busy_times();
             let spent = now.iter().zip(&self.busy.1).map(|(now, then)| now.saturating_sub(*then));
             let share = spent.max().unwrap_or_default().div_duration_f32(elapsed).min(1.0);
             self.entry.cpu = (share * 100.0).round() / 100.0;

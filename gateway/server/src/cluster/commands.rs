@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 
 use super::Member;
 use super::handle::Workers;
-use crate::metrics::Board;
+use crate::metrics::Metrics;
 use crate::value_changes;
 
 const COMMANDS_PER_BATCH: usize = 1024;
@@ -28,14 +28,14 @@ const OVERHEAD_BYTES: usize = 128;
 struct Backlog<'a> {
     commands: VecDeque<(AdminCommand, Option<Subject>, usize)>,
     bytes: usize,
-    board: &'a Board,
+    metrics: &'a Metrics,
 }
 
 /// They end with their session.
 impl Drop for Backlog<'_> {
     fn drop(&mut self) {
         let count = self.commands.len() as u64;
-        self.board.count(|counters| counters[Counter::DroppedNatsCommands] += count);
+        self.metrics.count(|counters| counters[Counter::DroppedNatsCommands] += count);
     }
 }
 
@@ -43,7 +43,8 @@ impl Member<'_> {
     pub(super) async fn take_commands(&self, workers: &mut Workers) -> Infallible {
         let prefix = format!("{}.command.", self.session.cluster);
         let mut messages = self.subscribe(format!("{prefix}>")).await;
-        let backlog = Backlog { commands: VecDeque::new(), bytes: 0, board: &self.shared.board };
+        let backlog =
+            Backlog { commands: VecDeque::new(), bytes: 0, metrics: &self.shared.metrics };
         let backlog = RefCell::new(backlog);
         let arrival = Notify::new();
         // The subscription is bounded only in messages, so it is emptied at every turn.
@@ -91,7 +92,7 @@ impl Member<'_> {
                 return;
             }
         };
-        self.shared.board.count(|counters| counters[counter] += 1);
+        self.shared.metrics.count(|counters| counters[counter] += 1);
         tracing::warn!(?subject, "a command from NATS is not carried out: {error}");
         if let Some(reply) = message.reply {
             let body = json!({ "gateway": self.identity.link_address, "error": error });
@@ -106,16 +107,16 @@ impl Member<'_> {
             waiting.drain(..waiting.len().min(COMMANDS_PER_BATCH)).collect()
         };
         let commands = Arc::<[AdminCommand]>::from(commands);
-        let post_office = &self.shared.post_office;
-        workers.awaited = post_office.workers.len();
+        let mailboxes = &self.shared.mailboxes;
+        workers.awaited = mailboxes.workers.len();
         for index in 0..workers.awaited {
-            post_office.deliver(Post::Worker(index, WorkerMail::AdminCommands(commands.clone())));
+            mailboxes.deliver(Post::Worker(index, WorkerMail::AdminCommands(commands.clone())));
         }
         let mut totals = vec![AdminEffect::default(); commands.len()];
         workers.finish(&mut totals).await;
         backlog.borrow_mut().bytes -= sizes.iter().sum::<usize>();
         self.shared
-            .board
+            .metrics
             .count(|counters| counters[Counter::NatsCommands] += commands.len() as u64);
         for ((command, reply), effect) in commands.iter().zip(replies).zip(totals) {
             // A request takes the first answer, so only the gateway that has a user gives one.

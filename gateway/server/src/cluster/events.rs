@@ -35,7 +35,7 @@ impl Member<'_> {
         }
         let subject = format!("{}.event.{kind}.{}", self.session.cluster, escape(&user));
         if self.session.client.publish(subject, body.to_string().into()).await.is_err() {
-            self.shared.board.count(|counters| counters[Counter::DroppedEvents] += 1);
+            self.shared.metrics.count(|counters| counters[Counter::DroppedEvents] += 1);
         }
     }
 }

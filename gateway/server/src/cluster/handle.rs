@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 
 use super::profile::Profile;
-use crate::metrics::Board;
+use crate::metrics::Metrics;
 
 /// Events that may wait for NATS.
 const MAX_EVENTS: usize = 1 << 16;
@@ -27,7 +27,17 @@ pub(super) enum Stage {
     Retired,
 }
 
-/// The other threads' side.
+/// Whether NATS can be used.
+#[derive(PartialEq)]
+pub(super) enum Health {
+    /// The first attempt since the start has not ended yet.
+    Connecting,
+    Up,
+    /// Holds the cause, for the operator.
+    Down(String),
+}
+
+/// The other threads' handle on the NATS thread.
 pub(crate) struct Cluster {
     /// The lobby bounds these by the queries that it has under way.
     queries: mpsc::UnboundedSender<ClusterMail>,
@@ -38,10 +48,9 @@ pub(crate) struct Cluster {
     stage: watch::Sender<Stage>,
     pub(super) nats: watch::Sender<Nats>,
     pub(super) profile: watch::Sender<Profile>,
-    /// Why NATS cannot be used, if so.
-    pub(super) problem: watch::Sender<Option<String>>,
+    pub(super) health: watch::Sender<Health>,
     pub(super) follower: Follower,
-    pub(super) board: Arc<Board>,
+    pub(super) metrics: Arc<Metrics>,
 }
 
 /// The thread's side, which outlasts its sessions.
@@ -54,14 +63,14 @@ pub(crate) struct Inboxes {
 }
 
 impl Cluster {
-    pub(crate) fn new(profile: Profile, board: Arc<Board>) -> (Self, Inboxes) {
+    pub(crate) fn new(profile: Profile, metrics: Arc<Metrics>) -> (Self, Inboxes) {
         let (queries, query_inbox) = mpsc::unbounded_channel();
         let (answers, answer_inbox) = mpsc::unbounded_channel();
         let (events, event_inbox) = mpsc::channel(MAX_EVENTS);
         let (obeyed, obeyed_inbox) = mpsc::unbounded_channel();
         let (values, value_inbox) = mpsc::channel(MAX_UNSHARED_VALUES);
         let workers = Workers::new(obeyed_inbox);
-        board.count(|counters| counters[Counter::NatsDown] = 1);
+        metrics.count(|counters| counters[Counter::NatsDown] = 1);
         let cluster = Self {
             queries,
             answers,
@@ -71,9 +80,9 @@ impl Cluster {
             stage: watch::Sender::new(Stage::Prepared),
             nats: watch::Sender::new(profile.nats.clone()),
             profile: watch::Sender::new(profile),
-            problem: watch::Sender::new(Some(String::new())),
+            health: watch::Sender::new(Health::Connecting),
             follower: Follower::default(),
-            board,
+            metrics,
         };
         (
             cluster,
@@ -94,7 +103,7 @@ impl Cluster {
             ClusterMail::Evicted(..) => drop(self.answers.send(mail)),
             ClusterMail::LoggedIn(..) | ClusterMail::LoggedOut(..) => {
                 if self.events.try_send(mail).is_err() {
-                    self.board.count(|counters| counters[Counter::DroppedEvents] += 1);
+                    self.metrics.count(|counters| counters[Counter::DroppedEvents] += 1);
                 }
             }
             ClusterMail::Obeyed(effects) => drop(self.obeyed.send(effects)),
@@ -138,10 +147,10 @@ impl Cluster {
 
     /// `up`, or what is wrong.
     pub(crate) fn health(&self) -> String {
-        match self.problem.borrow().as_deref() {
-            None => "up".into(),
-            Some("") => "NATS has not answered yet".into(),
-            Some(problem) => problem.into(),
+        match &*self.health.borrow() {
+            Health::Up => "up".into(),
+            Health::Connecting => "NATS has not answered yet".into(),
+            Health::Down(why) => why.clone(),
         }
     }
 

@@ -25,7 +25,7 @@ struct Written {
     at: Instant,
 }
 
-pub(super) struct Detector<'a> {
+pub(super) struct LossDetector<'a> {
     users: &'a Store,
     /// How long a record is sure to last.
     sure_life: Duration,
@@ -35,7 +35,7 @@ pub(super) struct Detector<'a> {
     latest: RefCell<Option<Written>>,
 }
 
-impl<'a> Detector<'a> {
+impl<'a> LossDetector<'a> {
     /// `refresh` is at most a third of a record's life.
     pub(super) fn new(users: &'a Store, refresh: Duration) -> Self {
         Self { users, sure_life: refresh * 2, witness: None.into(), latest: None.into() }

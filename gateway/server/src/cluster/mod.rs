@@ -27,7 +27,7 @@ use fangate_gateway_core::{ClusterMail, ClusterNews, Counter, LobbyMail, Post};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use self::handle::{Cluster, Inboxes, Stage};
+use self::handle::{Cluster, Health, Inboxes, Stage};
 pub(crate) use self::profile::Profile;
 use crate::runner::Shared;
 
@@ -51,28 +51,30 @@ impl Cluster {
             member.serve(&mut inboxes).await
         };
         let give_up = async || _ = self.reach(Stage::Drained).await;
-        keep_connected(self.nats.subscribe(), caller, serve, give_up, |why| self.lose(shared, why));
+        keep_connected(self.nats.subscribe(), caller, serve, give_up, |why| {
+            self.note_outage(shared, why)
+        });
     }
 
     /// `None` is the moment between two sessions after a reload, which logins can wait out.
-    fn lose(&self, shared: &Shared, why: Option<&str>) {
+    fn note_outage(&self, shared: &Shared, why: Option<&str>) {
         let Some(why) = why else { return };
-        let before = self.problem.send_replace(Some(why.into()));
-        if before.as_deref() != Some(why) {
+        let before = self.health.send_replace(Health::Down(why.into()));
+        if before != Health::Down(why.into()) {
             tracing::warn!(?why, "NATS cannot be used; play and logins go on without it");
         }
-        if before.as_deref().is_none_or(str::is_empty) {
+        if !matches!(before, Health::Down(_)) {
             tell_lobby(shared, ClusterNews::Down);
-            self.board.count(|counters| {
+            self.metrics.count(|counters| {
                 counters[Counter::NatsDown] = 1;
-                counters[Counter::NatsOutages] += u64::from(before.is_none());
+                counters[Counter::NatsOutages] += u64::from(before == Health::Up);
             });
         }
     }
 }
 
 fn tell_lobby(shared: &Shared, news: ClusterNews) {
-    shared.post_office.deliver(Post::Lobby(LobbyMail::Cluster(news)));
+    shared.mailboxes.deliver(Post::Lobby(LobbyMail::Cluster(news)));
 }
 
 /// The gateway's part in one session.
@@ -121,7 +123,7 @@ impl Member<'_> {
     async fn keep_buckets(&self, queries: &mut mpsc::UnboundedReceiver<ClusterMail>) -> Infallible {
         loop {
             let Err(error) = self.use_buckets(queries).await;
-            self.cluster.lose(self.shared, Some(&format!("JetStream failed: {error}")));
+            self.cluster.note_outage(self.shared, Some(&format!("JetStream failed: {error}")));
             sleep(RETRY_PERIOD).await;
         }
     }
@@ -141,10 +143,10 @@ impl Member<'_> {
         let refresh = life.map_or(REFRESH_PERIOD, |life| (life / 3).min(REFRESH_PERIOD));
         while queries.try_recv().is_ok() {}
         tell_lobby(self.shared, ClusterNews::Up(refresh));
-        self.cluster.problem.send_replace(None);
-        self.cluster.board.count(|counters| counters[Counter::NatsDown] = 0);
+        self.cluster.health.send_replace(Health::Up);
+        self.cluster.metrics.count(|counters| counters[Counter::NatsDown] = 0);
         tracing::info!(name = self.identity.link_address, "announced in NATS");
-        let loss = loss::Detector::new(&users, refresh);
+        let loss = loss::LossDetector::new(&users, refresh);
         tokio::select! {
             failure = announcer.keep_announcing() => failure,
             failure = loss.watch() => failure,

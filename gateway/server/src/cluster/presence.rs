@@ -19,7 +19,7 @@ impl Member<'_> {
         while let Some(request) = requests.next().await {
             let Some(reply) = &request.reply else { continue };
             let answer = match parse(&prefix, &request) {
-                Ok(survey) => members::page_async(&self.shared.post_office, survey).await,
+                Ok(survey) => members::page_async(&self.shared.mailboxes, survey).await,
                 Err(error) => Some(json!({ "error": error })),
             };
             if let Some(mut answer) = answer {

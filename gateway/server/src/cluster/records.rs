@@ -14,7 +14,7 @@ use futures_util::stream::poll_fn;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::format::{Evicted, Eviction, Record};
-use super::loss::Detector;
+use super::loss::LossDetector;
 use super::{Failure, Member, swap, tell_lobby};
 use crate::clock::wall_time;
 
@@ -25,7 +25,7 @@ impl Member<'_> {
     pub(super) async fn run_queries(
         &self,
         users: &Store,
-        loss: &Detector<'_>,
+        loss: &LossDetector<'_>,
         queries: &mut UnboundedReceiver<ClusterMail>,
     ) -> Infallible {
         let run = async |mail| {

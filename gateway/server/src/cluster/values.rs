@@ -60,7 +60,7 @@ impl Member<'_> {
 
     async fn send_values(&self, subject: &str, wanted: fn(&ValueChange<'_>) -> bool) {
         // Every worker has every value.
-        let worker = &self.shared.post_office.workers[0];
+        let worker = &self.shared.mailboxes.workers[0];
         let mut next = Some(0);
         while let Some(start) = next {
             let page = worker.ask_async(move |worker| {
@@ -77,7 +77,7 @@ impl Member<'_> {
 
     async fn take_values(&self, frames: &[u8]) {
         for changes in parse(frames).chunks(CHANGES_PER_TURN) {
-            for worker in &self.shared.post_office.workers {
+            for worker in &self.shared.mailboxes.workers {
                 let changes = changes.to_vec();
                 let done = worker.ask_async(move |worker| {
                     let now = worker.now();

@@ -17,33 +17,39 @@ use self::xdp::XdpPath;
 /// A turn reads at most this many batches from a socket, so that a flood delays no send for long.
 const BATCHES_PER_TURN: usize = 8;
 
+struct LaneSocket {
+    socket: DatagramSocket,
+    /// Whether the driver has found datagrams in the socket since it was last read.
+    is_readable: bool,
+}
+
 /// Only a worker of a gateway with `lane` has any sockets.
 #[derive(Default)]
 pub(crate) struct Lanes {
-    /// Each with whether the driver has found datagrams in it.
-    sockets: Vec<(DatagramSocket, bool)>,
+    sockets: Vec<LaneSocket>,
     xdp: Option<XdpPath>,
 }
 
 impl Lanes {
     pub(crate) fn new(sockets: Vec<DatagramSocket>) -> Self {
-        Self { sockets: sockets.into_iter().map(|socket| (socket, false)).collect(), xdp: None }
+        let sockets = sockets.into_iter().map(|socket| LaneSocket { socket, is_readable: false });
+        Self { sockets: sockets.collect(), xdp: None }
     }
 
     /// Starts receiving. Until a live upgrade commits, the datagrams are the old process's.
     pub(crate) fn open(&self, driver: &mut dyn Driver) -> io::Result<()> {
-        for (socket, _) in &self.sockets {
+        for LaneSocket { socket, .. } in &self.sockets {
             driver.watch(socket.as_fd().try_clone_to_owned()?)?;
         }
         Ok(())
     }
 
     pub(crate) fn note_readable(&mut self, socket: usize) {
-        self.sockets[socket].1 = true;
+        self.sockets[socket].is_readable = true;
     }
 
     pub(crate) fn receive(&mut self, mut sink: impl FnMut(LanePath, &mut [u8])) {
-        for (index, (socket, is_readable)) in self.sockets.iter_mut().enumerate() {
+        for (index, LaneSocket { socket, is_readable }) in self.sockets.iter_mut().enumerate() {
             let mut deliver = |Ends { local, peer }, datagram: &mut [u8]| {
                 sink(LanePath { socket: index as u8, local, peer }, datagram);
             };
@@ -57,7 +63,7 @@ impl Lanes {
     /// Sends them all, and returns how many go through AF_XDP. Those may wait for [`Self::flush`].
     pub(crate) fn send(&mut self, now: Moment, datagrams: &Datagrams) -> u64 {
         let mut by_xdp = 0;
-        for (index, (socket, _)) in self.sockets.iter().enumerate() {
+        for (index, LaneSocket { socket, .. }) in self.sockets.iter().enumerate() {
             let own = datagrams.iter().filter(|(path, _)| usize::from(path.socket) == index);
             let own =
                 own.map(|(LanePath { local, peer, .. }, bytes)| (Ends { local, peer }, bytes));

@@ -13,23 +13,25 @@ const RETRY_PAUSE: Duration = Duration::from_micros(500);
 /// The least time between a worker's warnings about an interface that does not send.
 const WARNING_PAUSE: Duration = Duration::from_secs(60);
 
-/// One worker's way past the kernel's stack.
+/// A worker's request for the hardware address to which datagrams between two IP addresses go.
+pub(super) struct NextHopRequest {
+    pub(super) worker: usize,
+    pub(super) addresses: Addresses,
+}
+
+/// One worker's AF_XDP socket, with the next hops that it knows.
 pub(super) struct XdpPath {
     worker: usize,
     sender: XdpSender,
     pub(super) next_hops: NextHops,
-    questions: Sender<(usize, Addresses)>,
+    requests: Sender<NextHopRequest>,
     next_warning: Moment,
 }
 
 impl XdpPath {
-    pub(super) fn new(
-        worker: usize,
-        sender: XdpSender,
-        questions: Sender<(usize, Addresses)>,
-    ) -> Self {
+    pub(super) fn new(worker: usize, sender: XdpSender, requests: Sender<NextHopRequest>) -> Self {
         let next_hops = NextHops::default();
-        Self { worker, sender, next_hops, questions, next_warning: Moment::START }
+        Self { worker, sender, next_hops, requests, next_warning: Moment::START }
     }
 
     /// False if the ordinary socket must send it.
@@ -39,7 +41,7 @@ impl XdpPath {
             Lookup::Found(hop) => self.sender.push(hop, ends, port, datagram),
             Lookup::Unknown => false,
             Lookup::Ask => {
-                let _ = self.questions.try_send((self.worker, addresses));
+                let _ = self.requests.try_send(NextHopRequest { worker: self.worker, addresses });
                 false
             }
         }

@@ -10,23 +10,22 @@ use crossbeam_channel::{Receiver, bounded};
 use fangate_gateway_io::{NextHop, XdpSender, active_send_queues};
 
 use super::netlink::{Interface, Netlink};
-use super::next_hops::Addresses;
-use super::xdp::XdpPath;
+use super::xdp::{NextHopRequest, XdpPath};
 use crate::runner::Shared;
 
-/// Further questions are dropped, and asked again a second later.
-const MAX_QUESTIONS: usize = 4096;
+/// Further requests are dropped, and the workers repeat them a second later.
+const MAX_REQUESTS: usize = 4096;
 /// A queue is in use until the gateway before this one has exited. After this long a warning says so.
-const BIND_PATIENCE: Duration = Duration::from_secs(10);
+const BIND_WARNING_DELAY: Duration = Duration::from_secs(10);
 const BIND_PAUSE: Duration = Duration::from_millis(50);
 const BIND_PAUSE_AFTER_WARNING: Duration = Duration::from_secs(1);
 
 /// Starts the thread. It ends with the workers, or after one warning if AF_XDP cannot be used.
 pub(crate) fn start(name: String, shared: Arc<Shared>) -> io::Result<()> {
-    let serve = move || match equip_workers(&name, &shared) {
-        Ok((netlink, interface, questions)) => {
+    let serve = move || match bind_workers(&name, &shared) {
+        Ok(resolver) => {
             tracing::info!(interface = ?name, "the lane sends through AF_XDP");
-            answer(&netlink, interface, &questions, &shared);
+            answer_requests(resolver, &shared);
         }
         Err(error) => tracing::warn!("{error:#}. The lane sends through its ordinary sockets"),
     };
@@ -60,19 +59,24 @@ fn find_interface(name: &str, workers: usize) -> Result<(Netlink, Interface)> {
     Ok((netlink, interface))
 }
 
-type Equipment = (Netlink, Interface, Receiver<(usize, Addresses)>);
+/// What the thread needs to answer the workers' requests for next hops.
+struct Resolver {
+    netlink: Netlink,
+    interface: Interface,
+    requests: Receiver<NextHopRequest>,
+}
 
-fn equip_workers(name: &str, shared: &Shared) -> Result<Equipment> {
-    let workers = &shared.post_office.workers;
+fn bind_workers(name: &str, shared: &Shared) -> Result<Resolver> {
+    let workers = &shared.mailboxes.workers;
     let (netlink, interface) = find_interface(name, workers.len())?;
     let bind = |queue| bind_when_free(name, interface, queue, shared);
     let senders = (0..workers.len()).map(bind).collect::<Result<Vec<_>>>()?;
-    let (questions, asked) = bounded(MAX_QUESTIONS);
+    let (requester, requests) = bounded(MAX_REQUESTS);
     for (worker, sender) in senders.into_iter().enumerate() {
-        let path = XdpPath::new(worker, sender, questions.clone());
+        let path = XdpPath::new(worker, sender, requester.clone());
         workers[worker].ask(move |runner| runner.lanes.xdp = Some(path));
     }
-    Ok((netlink, interface, asked))
+    Ok(Resolver { netlink, interface, requests })
 }
 
 fn bind_when_free(
@@ -81,14 +85,14 @@ fn bind_when_free(
     queue: usize,
     shared: &Shared,
 ) -> Result<XdpSender> {
-    let mut warning_due = Some(Instant::now() + BIND_PATIENCE);
+    let mut warning_due = Some(Instant::now() + BIND_WARNING_DELAY);
     let mut pause = BIND_PAUSE;
     loop {
         let error = match XdpSender::bind(interface.index, queue as u32) {
             Ok(sender) => return Ok(sender),
             Err(error) => error,
         };
-        if error.kind() != ErrorKind::ResourceBusy || shared.board.is_draining() {
+        if error.kind() != ErrorKind::ResourceBusy || shared.metrics.is_draining() {
             return Err(explain(&error, name, queue));
         }
         if warning_due.take_if(|due| Instant::now() >= *due).is_some() {
@@ -100,16 +104,12 @@ fn bind_when_free(
     }
 }
 
-fn answer(
-    netlink: &Netlink,
-    interface: Interface,
-    questions: &Receiver<(usize, Addresses)>,
-    shared: &Shared,
-) {
-    for (worker, (local, peer)) in questions {
+fn answer_requests(resolver: Resolver, shared: &Shared) {
+    let Resolver { netlink, interface, requests } = resolver;
+    for NextHopRequest { worker, addresses: (local, peer) } in requests {
         let destination = netlink.next_hop(interface.index, local, peer);
         let hop = destination.map(|destination| NextHop { source: interface.address, destination });
-        shared.post_office.workers[worker].ask(move |runner| {
+        shared.mailboxes.workers[worker].ask(move |runner| {
             let now = runner.now();
             if let Some(xdp) = &mut runner.lanes.xdp {
                 xdp.next_hops.answer(now, (local, peer), hop);

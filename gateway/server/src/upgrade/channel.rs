@@ -30,7 +30,7 @@ struct Head {
     descriptors: usize,
 }
 
-pub(super) struct Parcel {
+pub(super) struct Received {
     pub(super) message: Message,
     pub(super) bytes: Vec<u8>,
     pub(super) descriptors: Vec<OwnedFd>,
@@ -43,7 +43,7 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub(super) fn say(&mut self, message: Message) -> io::Result<()> {
+    pub(super) fn send_message(&mut self, message: Message) -> io::Result<()> {
         self.send(message, &[], &[])
     }
 
@@ -68,7 +68,7 @@ impl Channel {
         Ok(())
     }
 
-    pub(super) fn receive(&mut self) -> io::Result<Parcel> {
+    pub(super) fn receive(&mut self) -> io::Result<Received> {
         // Reading ahead would discard descriptors.
         let mut line = Vec::new();
         let mut byte = [0];
@@ -85,7 +85,7 @@ impl Channel {
         while descriptors.len() < head.descriptors {
             self.receive_batch(&mut descriptors)?;
         }
-        Ok(Parcel { message: head.message, bytes, descriptors })
+        Ok(Received { message: head.message, bytes, descriptors })
     }
 
     fn receive_batch(&mut self, descriptors: &mut Vec<OwnedFd>) -> io::Result<()> {

@@ -16,9 +16,9 @@ use fangate_gateway_core::snapshot::SNAPSHOT_VERSIONS;
 use fangate_service::systemd;
 
 use super::channel::Channel;
-use super::standstill::{self, Standstill};
+use super::paused_thread::{self, PausedThread};
 use super::{Message, UpgradeOffer, VARIABLE};
-use crate::mailbox::PostOffice;
+use crate::mailbox::Mailboxes;
 use crate::{Gateway, GatewaySettings, changes};
 
 /// How long a new process that has hung up gets to exit, so that its status can be told.
@@ -43,21 +43,29 @@ pub(crate) fn hand_over(
     let mut successor = Successor::start(binary.map(Into::into))?;
     let version = successor
         .offer(gateway, settings)
-        .map_err(|error| successor.give_up(error, "upgrade_timeout"))?;
+        .map_err(|error| successor.roll_back(error, "upgrade_timeout"))?;
     let paused = Instant::now();
-    let (threads, [links, clients]) = successor
-        .transfer(&gateway.shared.post_office, paused + settings.max_upgrade_pause)
-        .map_err(|error| successor.give_up(error, "max_upgrade_pause"))?;
+    let Transferred { threads, links, clients } = successor
+        .transfer(&gateway.shared.mailboxes, paused + settings.max_upgrade_pause)
+        .map_err(|error| successor.roll_back(error, "max_upgrade_pause"))?;
 
     systemd::name_successor(successor.process.id());
     // Letting go of the sockets would only compete with the successor's start.
     successor.channel().deadline = Some(Instant::now() + settings.upgrade_timeout);
-    let serving = successor.hear().map(drop);
+    let serving = successor.receive().map(drop);
     let pause_ms = paused.elapsed().as_millis() as u64;
     drop(threads);
     let serving =
         serving.context("the new process failed after it had taken over; see the gateway's log");
     Ok((Outcome { pid: successor.process.id(), version, clients, links, pause_ms }, serving))
+}
+
+/// The result of a transfer that has been committed.
+struct Transferred {
+    /// The old process's threads, which retire when these are dropped.
+    threads: Vec<PausedThread>,
+    links: usize,
+    clients: usize,
 }
 
 struct Successor {
@@ -84,7 +92,7 @@ impl Successor {
         self.channel.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn hear(&self) -> Result<Message> {
+    fn receive(&self) -> Result<Message> {
         match self.channel().receive()?.message {
             Message::Refused { why } => bail!("the new process says: {why}"),
             message => Ok(message),
@@ -105,25 +113,20 @@ impl Successor {
         let sockets: Vec<_> = listeners.iter().map(|(_, socket)| socket.as_fd()).collect();
         self.channel().deadline = Some(Instant::now() + settings.upgrade_timeout);
         self.channel().send(Message::Offer(offer), &[], &sockets)?;
-        let Message::Ready { version } = self.hear()? else { bail!("it answered out of turn") };
+        let Message::Ready { version } = self.receive()? else { bail!("it answered out of turn") };
         Ok(version)
     }
 
-    /// Goes as far as the commit. Gives the threads, which retire when they are dropped, and how many
-    /// links and clients have moved.
-    fn transfer(
-        &self,
-        post_office: &PostOffice,
-        deadline: Instant,
-    ) -> Result<(Vec<Standstill>, [usize; 2])> {
+    /// Pauses the threads, sends their snapshots and sockets, and commits.
+    fn transfer(&self, mailboxes: &Mailboxes, deadline: Instant) -> Result<Transferred> {
         self.channel().deadline = Some(deadline);
-        let save = |thread: &Standstill| thread.save(&self.channel);
+        let save = |thread: &PausedThread| thread.save(&self.channel);
         // In this order each thread has had all mail that it must act on when it is asked to stop.
-        let lobby = Standstill::begin(&post_office.lobby);
+        let lobby = PausedThread::begin(&mailboxes.lobby);
         lobby.report(deadline)?;
-        let hub = Standstill::begin(&post_office.hub);
+        let hub = PausedThread::begin(&mailboxes.hub);
         hub.report(deadline)?;
-        let mut threads: Vec<_> = post_office.workers.iter().map(Standstill::begin).collect();
+        let mut threads: Vec<_> = mailboxes.workers.iter().map(PausedThread::begin).collect();
         for worker in &threads {
             worker.report(deadline)?;
             save(worker);
@@ -134,19 +137,19 @@ impl Successor {
         let links = hub.report(deadline)?;
         save(&lobby);
         lobby.report(deadline)?;
-        let Message::Restored = self.hear()? else { bail!("it answered out of turn") };
+        let Message::Restored = self.receive()? else { bail!("it answered out of turn") };
         threads.extend([hub, lobby]);
         // The successor acts only on a whole line, and an error means that its end was not written.
-        standstill::commit(&mut threads, || self.channel().say(Message::Commit))?;
-        Ok((threads, [links, clients]))
+        paused_thread::commit(&mut threads, || self.channel().send_message(Message::Commit))?;
+        Ok(Transferred { threads, links, clients })
     }
 
     /// Ends the process, and finds the best words for what went wrong.
-    fn give_up(&mut self, error: anyhow::Error, limit: &str) -> anyhow::Error {
+    fn roll_back(&mut self, error: anyhow::Error, limit: &str) -> anyhow::Error {
         let error = match error.downcast_ref::<io::Error>().map(io::Error::kind) {
             Some(ErrorKind::WouldBlock) => anyhow!("the hand-over took longer than `{limit}`"),
             Some(ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof) => {
-                self.last_words()
+                self.explain_hang_up()
             }
             _ => error,
         };
@@ -155,10 +158,10 @@ impl Successor {
         error
     }
 
-    fn last_words(&mut self) -> anyhow::Error {
+    fn explain_hang_up(&mut self) -> anyhow::Error {
         let deadline = Instant::now() + EXIT_TIME;
         self.channel().deadline = Some(deadline);
-        match self.hear() {
+        match self.receive() {
             Err(refusal) if !refusal.is::<io::Error>() => return refusal,
             _ => {}
         }

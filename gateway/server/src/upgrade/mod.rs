@@ -16,7 +16,7 @@
 
 mod channel;
 mod give;
-mod standstill;
+mod paused_thread;
 mod take;
 
 use serde::{Deserialize, Serialize};

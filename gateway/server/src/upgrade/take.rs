@@ -10,11 +10,11 @@ use fangate_config::credentials;
 use fangate_gateway_core::Moment;
 use fangate_gateway_core::snapshot::{Resident, SNAPSHOT_VERSIONS, SnapshotError};
 
-use super::channel::{Channel, Parcel};
+use super::channel::{Channel, Received};
 use super::{Message, VARIABLE};
-use crate::clock::Attendance;
+use crate::clock::AbsenceDetector;
 use crate::listeners::Listeners;
-use crate::mailbox::{Letter, Mailbox, PostOffice};
+use crate::mailbox::{Incoming, Mailbox, Mailboxes};
 use crate::role::Role;
 use crate::runner::Runner;
 use crate::{Gateway, GatewaySettings, changes};
@@ -39,27 +39,28 @@ impl Predecessor {
         load: impl FnOnce() -> Result<GatewaySettings>,
     ) -> Result<(GatewaySettings, Gateway)> {
         let outcome = self.prepare(load).and_then(|(settings, mut gateway)| {
-            let threads = self.restore(&gateway.shared.post_office, gateway.shared.now())?;
-            self.0.say(Message::Restored)?;
-            let Message::Commit = self.hear()?.message else { bail!("expected the commit") };
+            let threads = self.restore(&gateway.shared.mailboxes, gateway.shared.now())?;
+            self.0.send_message(Message::Restored)?;
+            let Message::Commit = self.receive()?.message else { bail!("expected the commit") };
             for thread in &threads {
                 thread.commit();
             }
             // From here on nobody else can serve these peers, so nothing may end the process.
             // Each worker answers once it has armed its sockets.
             let serving =
-                gateway.open().and_then(|()| gateway.shared.post_office.ask_workers(|_| ()));
-            let _ = self.0.say(match serving {
+                gateway.open().and_then(|()| gateway.shared.mailboxes.ask_workers(|_| ()));
+            let _ = self.0.send_message(match serving {
                 Ok(_) => Message::Serving,
                 Err(error) => Message::Refused { why: format!("{error:#}") },
             });
             Ok((settings, gateway))
         });
-        outcome
-            .inspect_err(|error| drop(self.0.say(Message::Refused { why: format!("{error:#}") })))
+        outcome.inspect_err(|error| {
+            drop(self.0.send_message(Message::Refused { why: format!("{error:#}") }))
+        })
     }
 
-    fn hear(&mut self) -> Result<Parcel> {
+    fn receive(&mut self) -> Result<Received> {
         self.0.receive().context("cannot read what the old process hands over")
     }
 
@@ -67,8 +68,8 @@ impl Predecessor {
         &mut self,
         load: impl FnOnce() -> Result<GatewaySettings>,
     ) -> Result<(GatewaySettings, Gateway)> {
-        let Parcel { message, descriptors, .. } = self.hear()?;
-        let heard = Instant::now();
+        let Received { message, descriptors, .. } = self.receive()?;
+        let received_at = Instant::now();
         let Message::Offer(offer) = message else { bail!("expected an offer") };
         if !SNAPSHOT_VERSIONS.contains(&offer.snapshot_version) {
             return Err(SnapshotError::Version(offer.snapshot_version).into());
@@ -80,35 +81,35 @@ impl Predecessor {
         let prepared = credentials::try_with(offer.keys, || {
             let settings = load()?;
             changes::check_upgrade(&offer.lasting_settings, &settings)?;
-            let uptime = Duration::from_micros(offer.uptime_micros) + heard.elapsed();
+            let uptime = Duration::from_micros(offer.uptime_micros) + received_at.elapsed();
             Gateway::prepare(&settings, inherited, uptime).map(|gateway| (settings, gateway))
         })?;
-        self.0.say(Message::Ready { version: env!("CARGO_PKG_VERSION").into() })?;
+        self.0.send_message(Message::Ready { version: env!("CARGO_PKG_VERSION").into() })?;
         Ok(prepared)
     }
 
     /// Each part goes to its own thread as it comes. The lobby's is last, and needs the others'.
     /// The old process has stood still since `paused`.
-    fn restore(&mut self, post_office: &PostOffice, paused: Moment) -> Result<Vec<Restoration>> {
+    fn restore(&mut self, mailboxes: &Mailboxes, paused: Moment) -> Result<Vec<Restoration>> {
         let mut threads = Vec::new();
         let lobby_part = loop {
-            let part = self.hear()?;
+            let part = self.receive()?;
             let Message::Part { node } = part.message else { bail!("expected a snapshot") };
             threads.push(match node {
                 0 => break part,
-                1 => Restoration::begin(&post_office.hub, part, Vec::new(), paused),
+                1 => Restoration::begin(&mailboxes.hub, part, Vec::new(), paused),
                 _ => {
-                    let worker = post_office.workers.get(node - 2).context("too many workers")?;
+                    let worker = mailboxes.workers.get(node - 2).context("too many workers")?;
                     Restoration::begin(worker, part, Vec::new(), paused)
                 }
             });
         };
-        ensure!(threads.len() == post_office.workers.len() + 1, "a snapshot is missing");
+        ensure!(threads.len() == mailboxes.workers.len() + 1, "a snapshot is missing");
         let mut residents = Vec::new();
         for thread in &threads {
             residents.extend(thread.outcome.recv()??);
         }
-        let lobby = Restoration::begin(&post_office.lobby, lobby_part, residents, paused);
+        let lobby = Restoration::begin(&mailboxes.lobby, lobby_part, residents, paused);
         lobby.outcome.recv()??;
         threads.push(lobby);
         Ok(threads)
@@ -124,13 +125,13 @@ struct Restoration {
 impl Restoration {
     fn begin<R: Role>(
         mailbox: &Mailbox<R>,
-        part: Parcel,
+        part: Received,
         residents: Vec<Resident>,
         paused: Moment,
     ) -> Self {
         let (reporter, outcome) = bounded(1);
         let (commit, committed) = bounded(1);
-        mailbox.put(Letter::Errand(Box::new(move |runner| {
+        mailbox.push(Incoming::Task(Box::new(move |runner| {
             let sockets = match runner.restore(part, residents, paused) {
                 Ok((sockets, residents)) => reporter.send(Ok(residents)).map(|()| sockets),
                 Err(error) => reporter.send(Err(error)).map(|()| Vec::new()),
@@ -156,12 +157,12 @@ type Sockets = Vec<(fangate_gateway_core::ConnectionId, OwnedFd)>;
 impl<R: Role> Runner<'_, R> {
     fn restore(
         &mut self,
-        part: Parcel,
+        part: Received,
         residents: Vec<Resident>,
         paused: Moment,
     ) -> Result<(Sockets, Vec<Resident>)> {
         // The node takes up where the old one stopped, and the whole pause is an absence.
-        self.attendance = Attendance::new(paused);
+        self.absence_detector = AbsenceDetector::new(paused);
         let (ids, residents) = self.node.restore(paused, &part.bytes, residents)?;
         ensure!(ids.len() == part.descriptors.len(), "the sockets do not match the snapshot");
         Ok((ids.into_iter().zip(part.descriptors).collect(), residents))

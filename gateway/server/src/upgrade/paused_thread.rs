@@ -11,7 +11,7 @@ use fangate_gateway_core::{Action, ConnectionId};
 use super::Message;
 use super::channel::Channel;
 use crate::lanes::Lanes;
-use crate::mailbox::{Letter, Mailbox};
+use crate::mailbox::{Incoming, Mailbox};
 use crate::role::Role;
 use crate::runner::{REPORT_PERIOD, Runner};
 
@@ -24,7 +24,7 @@ enum Instruction {
 
 /// The main thread's hold on a thread that stands still. Dropping it, even in a panic, gives the
 /// verdict: the thread serves again before a [`commit`], and retires after it.
-pub(super) struct Standstill {
+pub(super) struct PausedThread {
     instructions: Sender<Instruction>,
     /// One report once it stands still, and one for its save: how many sockets it has sent.
     reports: Receiver<io::Result<usize>>,
@@ -34,7 +34,7 @@ pub(super) struct Standstill {
 /// Hands the sockets to the successor for good. `tell` must fail only if the successor cannot have
 /// heard it. From then on the successor seals with these threads' keys and nonces.
 pub(super) fn commit(
-    threads: &mut [Standstill],
+    threads: &mut [PausedThread],
     tell: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<()> {
     // Set first, so that no panic can fall between the telling and the setting.
@@ -48,18 +48,19 @@ pub(super) fn commit(
     told
 }
 
-impl Drop for Standstill {
+impl Drop for PausedThread {
     fn drop(&mut self) {
         self.instruct(if self.is_committed { Instruction::Retire } else { Instruction::Resume });
     }
 }
 
-impl Standstill {
+impl PausedThread {
     pub(super) fn begin<R: Role>(mailbox: &Mailbox<R>) -> Self {
         let (instructions, received) = unbounded();
         let (reporter, reports) = unbounded();
-        mailbox
-            .put(Letter::Errand(Box::new(move |runner| runner.stand_still(&received, &reporter))));
+        mailbox.push(Incoming::Task(Box::new(move |runner| {
+            runner.pause_for_upgrade(&received, &reporter)
+        })));
         Self { instructions, reports, is_committed: false }
     }
 
@@ -79,7 +80,7 @@ impl Standstill {
 }
 
 impl<R: Role> Runner<'_, R> {
-    fn stand_still(
+    fn pause_for_upgrade(
         &mut self,
         instructions: &Receiver<Instruction>,
         reports: &Sender<io::Result<usize>>,
@@ -138,7 +139,7 @@ impl<R: Role> Runner<'_, R> {
         while let Some(action) = self.node.poll_action() {
             self.act(action);
         }
-        self.take_events(|driver, report| driver.suspend(report))?;
+        self.handle_events(|driver, report| driver.suspend(report))?;
         let now = self.now();
         self.node.post_gathered(now);
         self.post_only(deferred);
@@ -212,7 +213,7 @@ mod tests {
 
     /// A gateway whose main thread panicked in an upgrade, once its nodes were saved and `last_step`
     /// was done.
-    fn after_a_panic(last_step: impl FnOnce(&mut [Standstill])) -> Gateway {
+    fn after_a_panic(last_step: impl FnOnce(&mut [PausedThread])) -> Gateway {
         let folder = tempfile::tempdir().unwrap();
         let config = Starter::write(folder.path(), None).unwrap().config;
         let mut settings = GatewaySettings::from_file(&config).unwrap();
@@ -223,11 +224,11 @@ mod tests {
         let gateway = Gateway::start(&settings).unwrap();
         let (stream, _successor) = UnixStream::pair().unwrap();
         let channel = Arc::new(Mutex::new(Channel { stream, deadline: None }));
-        let post_office = &gateway.shared.post_office;
+        let mailboxes = &gateway.shared.mailboxes;
         let mut threads = [
-            Standstill::begin(&post_office.lobby),
-            Standstill::begin(&post_office.hub),
-            Standstill::begin(&post_office.workers[0]),
+            PausedThread::begin(&mailboxes.lobby),
+            PausedThread::begin(&mailboxes.hub),
+            PausedThread::begin(&mailboxes.workers[0]),
         ];
         for thread in &threads {
             thread.report(Instant::now() + PATIENCE).unwrap();
@@ -253,7 +254,7 @@ mod tests {
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.write_all(&[0; 64]).unwrap();
         assert!(stream.read(&mut [0; 64]).unwrap() > 0, "it gets a refusal");
-        gateway.shared.post_office.ask_workers(|_| ()).unwrap();
+        gateway.shared.mailboxes.ask_workers(|_| ()).unwrap();
     }
 
     #[test]
