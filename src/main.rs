@@ -1,4 +1,4 @@
-//! The `fangate` command. It only dispatches.
+//! The `fangate` command. This file only dispatches to the subcommands.
 
 mod bake;
 mod cli;

@@ -14,7 +14,7 @@ pub struct Options<S> {
     /// Whether to validate, print the settings in force and exit.
     pub check: bool,
     config: Option<PathBuf>,
-    /// Each a setting, its text and where that came from.
+    /// Each entry is a setting's name, its text, and the flag or variable that gave it.
     overrides: Vec<(&'static str, String, String)>,
     settings: PhantomData<S>,
 }

@@ -1,4 +1,5 @@
-//! A server's standard error and standard output, written by threads that serve nobody.
+//! A server's standard error and standard output. Threads of their own write them, so that no
+//! thread that serves clients blocks on either.
 //!
 //! Either can be a pipe whose reader has stalled. Lines for standard error wait in a bounded queue,
 //! which drops its oldest: the last lines before an exit say the most.
@@ -116,7 +117,8 @@ fn next_line() -> Vec<u8> {
     }
 }
 
-/// It takes none of the standard library's locks, which the rest of the program would wait for.
+/// Writes to the descriptor directly. The standard library's streams have locks, which the rest of
+/// the program would wait for.
 fn write_fully(stream: BorrowedFd<'_>, mut bytes: &[u8]) -> Result<(), Errno> {
     while !bytes.is_empty() {
         match rustix::io::write(stream, bytes) {
@@ -151,10 +153,10 @@ pub fn dropped_log_lines() -> u64 {
     queue().dropped
 }
 
-/// Waits until the log is written, for at most `patience`. Gives whether it is.
-pub fn flush_log(patience: Duration) -> bool {
+/// Waits until the log is written, for at most `timeout`, and returns whether it has been.
+pub fn flush_log(timeout: Duration) -> bool {
     let is_busy = |queue: &mut Queue| queue.is_writing || !queue.lines.is_empty();
-    let outcome = LINE_IS_WRITTEN.wait_timeout_while(queue(), patience, is_busy);
+    let outcome = LINE_IS_WRITTEN.wait_timeout_while(queue(), timeout, is_busy);
     let (_queue, wait) = outcome.unwrap_or_else(PoisonError::into_inner);
     !wait.timed_out()
 }
@@ -164,7 +166,7 @@ pub fn announce(line: impl Display) {
     let line = format!("{line}\n");
     let print = move || {
         flush_log(ORDER_TIMEOUT);
-        // Nobody has to be listening.
+        // Standard output may have no reader, which is not an error.
         let _ = write_fully(io::stdout().as_fd(), line.as_bytes());
     };
     if let Err(error) = std::thread::Builder::new().name("announce".into()).spawn(print) {
@@ -198,7 +200,7 @@ mod tests {
 
     const IS_CHILD: &str = "FANGATE_TEST_CHILD";
 
-    /// It runs itself again, as a process whose standard error nobody reads.
+    /// The test runs itself again, as a process whose standard error nobody reads.
     #[test]
     fn a_panic_unwinds_though_standard_error_is_full() {
         if std::env::var_os(IS_CHILD).is_some() {

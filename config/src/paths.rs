@@ -64,7 +64,7 @@ pub enum ControlSocket {
 }
 
 impl ControlSocket {
-    /// Where it is.
+    /// The socket's path, unless it is off.
     pub fn path(&self) -> Option<&Path> {
         match self {
             Self::Off => None,

@@ -14,7 +14,7 @@ pub struct Secret {
 }
 
 impl Secret {
-    /// One that comes from no file, for tests.
+    /// Makes a secret that comes from no file, for tests.
     pub fn new(text: impl Into<String>) -> Self {
         Self { path: PathBuf::new(), text: text.into() }
     }

@@ -168,7 +168,7 @@ fn read_entries(text: &str, path: &Path, table: Option<&str>) -> Result<Entries,
     Ok(entries.collect())
 }
 
-/// A URL's password or query may be one.
+/// Whether a value might hold a secret, as a URL's password or query can.
 fn may_hold_secret(value: &Toml) -> bool {
     value.to_string().split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
 }

@@ -14,7 +14,7 @@ pub struct TableOptions {
     table: &'static str,
     settings: Vec<Setting>,
     config: Option<PathBuf>,
-    /// Each a setting, its text and where that came from.
+    /// Each entry is a setting's name, its text, and the flag or variable that gave it.
     overrides: Vec<(&'static str, String, String)>,
 }
 

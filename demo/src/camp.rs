@@ -50,7 +50,7 @@ impl Camp {
             "grenade" => (24.0, 6.0),
             // The fire follows whoever was struck.
             "firestorm" => (22.0, 15.0),
-            // It turns toward any enemy.
+            // A missile turns toward any enemy.
             "missile" => (0.0, 78.0),
             _ => return true,
         };

@@ -34,7 +34,7 @@ const LINES: [&str; 6] = [
 
 /// Where bots find their way on one map.
 struct Ground {
-    /// All bots share it, in place of fetching and parsing a copy each.
+    /// All bots share one catalog, in place of fetching and parsing a copy each.
     catalog: Catalog,
     on_foot: Arc<Terrain>,
     /// The same walls, with room for a wagon round them.
@@ -88,13 +88,13 @@ impl Behaviour for Fighters {
 
 struct Fighter {
     view: View,
-    /// The map that welcomed it last.
+    /// The map that last welcomed the bot.
     map: String,
-    /// Whether it has asked this map for the background.
+    /// Whether the bot has asked this map for the background.
     has_asked: bool,
     motion: Motion,
     goal: Option<Vec3>,
-    /// With the goal for which it was found.
+    /// The route that the bot follows, with the goal for which it was found.
     route: Option<(Route, Vec3)>,
     target: Option<GhostId>,
     may_be_chased: bool,
@@ -161,7 +161,7 @@ impl Fighter {
         let here = self.motion.position;
         self.plan(goal, terrain, search);
         if self.may_be_chased && camp.is_approached(here, here.move_towards(goal, 1.0)) {
-            // It stands for this turn, and finds another way in the next.
+            // The bot stays where it is for this turn, and finds another way in the next.
             self.goal = None;
             self.target = None;
             self.walk(goal, f32::INFINITY, terrain, outbox);

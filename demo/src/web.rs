@@ -106,7 +106,7 @@ impl<F: Fn(&Request<'_>) -> Response> Server<F> {
     fn accept(&self) {
         for stream in self.listener.incoming() {
             match stream {
-                // A browser that breaks off concerns nobody else.
+                // An error affects only the browser that caused it, so it is ignored.
                 Ok(stream) => drop(self.serve_request(stream)),
                 Err(_) => thread::sleep(Duration::from_millis(100)),
             }

@@ -19,10 +19,12 @@ use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::descriptors::{connections_per_port, descriptor_limit};
 
-/// Trying again at once when descriptors have run out would spin.
-const REST: Duration = Duration::from_millis(20);
+/// How long the thread waits after an error. Trying again at once when descriptors have run out
+/// would spin.
+const BACKOFF: Duration = Duration::from_millis(20);
 
-/// Dropping it ends the thread and leaves the listener alone, which a successor may share.
+/// A handle on the accepting thread. Dropping it ends the thread and leaves the listener alone,
+/// which a successor may share.
 pub struct Acceptor {
     _stop: UnixStream,
 }
@@ -69,14 +71,14 @@ fn accept_until_stopped(
         connections.retain(|connection| connection.strong_count() > 0);
         if connections.len() >= most {
             dismiss_oldest(&mut connections);
-            let _ = finished.recv_timeout(REST);
+            let _ = finished.recv_timeout(BACKOFF);
             continue;
         }
         let socket = match listener.accept() {
             Ok((socket, _)) => Arc::new(socket),
             Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
             Err(_) => {
-                std::thread::sleep(REST);
+                std::thread::sleep(BACKOFF);
                 continue;
             }
         };
@@ -95,7 +97,7 @@ fn accept_until_stopped(
 /// silent, and leaves one that has asked to get its answer.
 fn dismiss_oldest(connections: &mut VecDeque<Weak<Socket>>) {
     if let Some(oldest) = connections.front().and_then(Weak::upgrade) {
-        // It fails only if the peer has gone, which ends the connection too.
+        // The shutdown fails only if the peer has gone, which ends the connection too.
         let _ = oldest.shutdown(Shutdown::Read);
     }
     connections.rotate_left(1);
@@ -120,7 +122,7 @@ impl<'a> Timed<'a> {
 
     fn time_left(&self) -> io::Result<Duration> {
         let left = self.deadline.saturating_duration_since(Instant::now());
-        // The kernel takes a timeout that rounds to zero for none.
+        // The kernel treats a timeout that rounds to zero as no timeout at all.
         if left < Duration::from_millis(1) { Err(ErrorKind::TimedOut.into()) } else { Ok(left) }
     }
 }
@@ -155,7 +157,8 @@ pub fn listen_unix(path: &Path, mode: u32) -> io::Result<OwnedFd> {
     Ok(socket.into())
 }
 
-/// It does not wait, as a connection would for a frozen server whose backlog is full.
+/// Whether nobody listens on the socket at `path`. The probe does not block, as an ordinary connect
+/// would on a frozen server whose backlog is full.
 fn is_abandoned(path: &Path) -> io::Result<bool> {
     let probe = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
     let outcome = with_address(path, |address| probe.connect(address));

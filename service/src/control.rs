@@ -31,11 +31,12 @@ use crate::acceptor::{Timed, connect_unix};
 pub const SOCKET_MODE: u32 = 0o600;
 const MAX_REQUEST_BYTES: usize = 8 << 20;
 const CHUNK_BYTES: usize = 8 << 10;
-/// For a caller to send its request, and to take its answer.
+/// How long a caller has to send its request, and again to take its answer.
 const CALLER_TIME: Duration = Duration::from_secs(5);
-/// Longer than any upgrade that the settings allow.
+/// How long a caller waits for the answer. This is longer than any upgrade that the settings allow.
 const SERVER_TIME: Duration = Duration::from_secs(180);
-/// For a map's successor to open the socket. One whose settings name another socket never does.
+/// How long a map's successor has to open the socket. One whose settings name another socket never
+/// does.
 const SUCCESSOR_TIME: Duration = Duration::from_secs(3);
 /// A socket that refuses a connection may be between a map's two processes, so it is tried for this long.
 const GAP_TIME: Duration = Duration::from_millis(250);
@@ -44,7 +45,8 @@ const SUCCESSOR_POLL_PERIOD: Duration = Duration::from_millis(10);
 /// Key files by credential name, for a server that may not read them itself.
 pub type Keys = Option<BTreeMap<String, String>>;
 
-/// An order. Each is the `fangate ctl` subcommand of the same name, and is explained there.
+/// A request to a server. Each variant is the `fangate ctl` subcommand of the same name, and is
+/// explained there.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 #[expect(missing_docs)]
@@ -120,17 +122,18 @@ pub enum Request {
 /// A call to a game's rules or to one of its services.
 #[derive(Serialize, Deserialize)]
 pub struct CallOrder {
-    /// Whom it is for.
+    /// Whom the call is for.
     pub target: CallTarget,
-    /// What the game calls it.
+    /// The name that the game has given the call.
     pub name: String,
-    /// The game's hook reads these.
+    /// The arguments for the game's hook.
     pub arguments: Value,
     /// Who the caller says it is.
     pub operator: String,
-    /// Why it calls.
+    /// The operator's reason, for the audit.
     pub reason: String,
-    /// The caller picks it, so that it can find the call in the audit even if no answer comes.
+    /// The call's id. The caller picks it, so that it can find the call in the audit even if no
+    /// answer comes.
     #[serde(default)]
     pub id: String,
 }
@@ -166,7 +169,8 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// From here on, a caller that gets no answer must assume that its request may have been carried out.
+    /// Takes the request. From here on, a caller that gets no answer must assume that its request
+    /// may have been carried out.
     pub fn take(self) -> (Request, Caller) {
         read_newline(&self.caller.socket);
         (self.request, self.caller)
@@ -176,7 +180,8 @@ impl Waiting {
 /// Where an answer goes. No further request is accepted while it lives.
 pub struct Caller {
     socket: Arc<Socket>,
-    /// To the connection's thread: the part of the answer that the socket did not take at once.
+    /// Passes to the connection's thread the part of the answer that the socket did not take at
+    /// once.
     unsent: Sender<Vec<u8>>,
 }
 
@@ -219,13 +224,14 @@ pub fn serve(listener: OwnedFd) -> io::Result<(Acceptor, Receiver<Waiting>)> {
                 answer_line(Err(error))
             }
         };
-        // The order has been carried out, whether or not anybody waits to hear it.
+        // The request has been carried out, whether or not anybody waits for the answer.
         let _ = Timed::new(&socket, CALLER_TIME).write_all(&unsent);
     })?;
     Ok((acceptor, received))
 }
 
-/// Waits until the server has answered, and gives what is left to send.
+/// Passes the request to the server, waits for the answer, and returns the part that is left to
+/// send.
 fn pass_on(request: Request, socket: Arc<Socket>, calls: &Sender<Waiting>) -> Vec<u8> {
     let (unsent, answered) = bounded(1);
     // A server that is gone drops the caller, which ends the wait.
@@ -264,10 +270,10 @@ fn read_newline(socket: &Socket) {
 /// Why a [`call`] has no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum NoAnswer {
-    /// It reached no server.
+    /// The request reached no server.
     #[error("cannot connect to {}: {cause}, so nothing has changed; {}", socket.display(), hint_for(cause))]
     Unreachable {
-        /// Where it was sent.
+        /// The socket that the request was meant for.
         socket: PathBuf,
         /// What the kernel said.
         cause: io::Error,
@@ -290,8 +296,8 @@ fn hint_for(error: &io::Error) -> &'static str {
     }
 }
 
-/// Gives an order to the server at `socket`, and waits for the outcome. An order that a server leaves
-/// untaken goes to its successor.
+/// Sends a request to the server at `socket`, and waits for the outcome. A request that a server
+/// leaves untaken goes to its successor.
 pub fn call(socket: &Path, request: &Request) -> anyhow::Result<Value> {
     let start = Instant::now();
     let mut last_left_untaken = None;
@@ -381,7 +387,7 @@ mod tests {
 
     fn ask(socket: &Path) -> JoinHandle<anyhow::Result<Value>> {
         let socket = socket.to_owned();
-        // It is longer than a chunk.
+        // The request is longer than a chunk.
         let request = Request::Unban { user: "x".repeat(3 * CHUNK_BYTES) };
         std::thread::spawn(move || call(&socket, &request))
     }

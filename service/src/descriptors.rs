@@ -1,4 +1,4 @@
-//! The descriptors that a server keeps from its players.
+//! The limit on descriptors, and how many of them a server sets aside for monitoring and control.
 
 use rustix::process::{Resource, getrlimit};
 

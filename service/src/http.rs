@@ -15,18 +15,18 @@ const MAX_REQUEST_BYTES: usize = 8 << 10;
 /// HAProxy's checks use OPTIONS unless they are told otherwise, and go by the status.
 const METHODS: [&str; 3] = ["GET", "HEAD", "OPTIONS"];
 const PROXY_V2_SIGNATURE: &[u8] = b"\r\n\r\n\0\r\nQUIT\n";
-/// For a peer to send its request, and again to take its answer.
+/// How long a peer has to send its request, and again to take its answer.
 const REQUEST_TIME: Duration = Duration::from_secs(2);
 
 /// A server, as its monitoring sees it.
 pub trait Monitored: Send + Sync + 'static {
-    /// Whether its threads move.
+    /// The heartbeats of the server's threads.
     fn vitals(&self) -> &Vitals;
 
     /// Why new players should go elsewhere, if they should.
     fn obstacle(&self) -> Option<&'static str>;
 
-    /// Gives its values to the macros of `metrics`.
+    /// Records the server's current values through the macros of `metrics`.
     fn record_metrics(&self);
 
     /// Its histograms, each with its name and its help text.
@@ -40,7 +40,7 @@ pub trait Monitored: Send + Sync + 'static {
 
 /// Serves the three pages, to each connection on a thread of its own.
 pub fn serve_http(listener: OwnedFd, server: Arc<impl Monitored>) -> io::Result<Acceptor> {
-    // A scraper that breaks off concerns nobody else.
+    // An error affects only the scraper that caused it, so it is ignored.
     let serve = move |socket: Arc<Socket>| drop(answer(&socket, &*server));
     Acceptor::spawn("metrics", listener, Arc::default(), serve)
 }
@@ -64,7 +64,7 @@ fn answer(socket: &Socket, server: &impl Monitored) -> io::Result<()> {
     Timed::new(socket, REQUEST_TIME).write_all(response.as_bytes())
 }
 
-/// Its status and its body.
+/// Returns the status and the body of the page at `path`.
 fn page(path: &str, server: &impl Monitored) -> (&'static str, String) {
     let stuck = || server.vitals().stuck().map(|thread| format!("the thread {thread} is stuck"));
     let verdict = |problem: Option<String>| match problem {
@@ -106,11 +106,11 @@ fn render(server: &impl Monitored) -> String {
 
 struct Request {
     method: String,
-    /// Without its query.
+    /// The path, without its query.
     path: String,
 }
 
-/// `None` unless it is HTTP.
+/// Reads a request's head. Returns `None` if the bytes are not HTTP.
 fn read_request(mut stream: impl Read) -> io::Result<Option<Request>> {
     let mut bytes = [0; MAX_REQUEST_BYTES];
     let mut length = 0;

@@ -1,5 +1,5 @@
-//! What makes a server a service: its health, its HTTP pages, its words to systemd, its way to NATS,
-//! and the socket that `fangate ctl` talks to.
+//! What both servers need to run as a service: health checks, the HTTP pages for monitoring,
+//! notifications to systemd, the NATS settings, and the socket that `fangate ctl` talks to.
 //!
 //! This crate knows nothing of clients, links or worlds. It is internal to the servers and its API
 //! is not stable.

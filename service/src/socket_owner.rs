@@ -32,7 +32,7 @@ pub struct Owner {
 pub enum Claim {
     /// The socket is this map's for as long as the locked file stays open.
     Owned(File),
-    /// It is another's, so this map listens at [`socket_beside`].
+    /// Another map owns the socket, so this map listens at [`socket_beside`].
     Taken(Option<Owner>),
 }
 

@@ -8,39 +8,40 @@ use sd_notify::NotifyState;
 
 use crate::Monitored;
 
-/// How long a server waits for its word to be taken, which keeps its words in order.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// How long a server waits for a notification to be sent. The wait keeps notifications in order.
+const NOTIFY_TIMEOUT: Duration = Duration::from_millis(100);
 /// If this process exits before systemd knows its successor, the whole service is stopped.
-const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(5);
+const SUCCESSOR_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A manager that does not listen is no reason to stop serving.
-fn tell(state: NotifyState<'_>) {
+fn notify(state: NotifyState<'_>) {
     let _ = sd_notify::notify(&[state]);
 }
 
-/// Sending waits while the manager's queue is full, so a thread does it, and outlasts `patience`.
-fn tell_within(patience: Duration, state: NotifyState<'static>) {
+/// Sending blocks while the manager's queue is full, so a thread of its own sends, and the caller
+/// waits for at most `timeout`.
+fn notify_within(timeout: Duration, state: NotifyState<'static>) {
     let (done, is_done) = crossbeam_channel::bounded::<()>(0);
     let _ = std::thread::Builder::new().name("notify".into()).spawn(move || {
-        tell(state);
+        notify(state);
         drop(done);
     });
-    let _ = is_done.recv_timeout(patience);
+    let _ = is_done.recv_timeout(timeout);
 }
 
-/// It serves.
+/// Tells systemd that the server is ready.
 pub fn ready() {
-    tell_within(PATIENCE, NotifyState::Ready);
+    notify_within(NOTIFY_TIMEOUT, NotifyState::Ready);
 }
 
-/// It has begun to stop.
+/// Tells systemd that the server has begun to stop.
 pub fn stopping() {
-    tell_within(PATIENCE, NotifyState::Stopping);
+    notify_within(NOTIFY_TIMEOUT, NotifyState::Stopping);
 }
 
-/// This process is the service from now on.
+/// Tells systemd that the process `pid` is the service's main process from now on.
 pub fn name_successor(pid: u32) {
-    tell_within(SUCCESSOR_PATIENCE, NotifyState::MainPid(pid));
+    notify_within(SUCCESSOR_TIMEOUT, NotifyState::MainPid(pid));
 }
 
 /// Answers the unit's watchdog, if it has one, for as long as no thread is stuck.
@@ -52,7 +53,7 @@ pub fn feed_watchdog(server: &Arc<impl Monitored>) -> io::Result<()> {
     std::thread::Builder::new().name("watchdog".into()).spawn(move || {
         while let Some(is_well) = server.upgrade().map(|server| server.vitals().stuck().is_none()) {
             if is_well {
-                tell(NotifyState::Watchdog);
+                notify(NotifyState::Watchdog);
             }
             std::thread::sleep(limit / 4);
         }

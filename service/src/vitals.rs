@@ -1,4 +1,4 @@
-//! Signs of life from a server's threads.
+//! Heartbeats from a server's threads, which show when one is stuck.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ pub struct Vitals {
 }
 
 impl Vitals {
-    /// For threads with these names, numbered in this order.
+    /// Tracks threads with these names, numbered in this order.
     pub fn new(names: impl IntoIterator<Item = String>) -> Self {
         let threads = names.into_iter().map(|name| (name, AtomicU64::new(0))).collect();
         Self { started: Instant::now(), threads }
@@ -27,12 +27,12 @@ impl Vitals {
         &self.threads[thread].0
     }
 
-    /// This thread is alive.
+    /// Records that `thread` has gone round its loop.
     pub fn beat(&self, thread: usize) {
         self.threads[thread].1.store(self.started.elapsed().as_millis() as u64, Ordering::Relaxed);
     }
 
-    /// This thread has finished, and so cannot be stuck.
+    /// Records that `thread` has finished, and so cannot be stuck.
     pub fn finish(&self, thread: usize) {
         self.threads[thread].1.store(u64::MAX, Ordering::Relaxed);
     }

@@ -48,7 +48,7 @@ fn read_file(path: &Path) -> Result<Vec<u8>> {
 }
 
 impl InputOptions {
-    /// Gives a mesh in metres, with z up.
+    /// Reads `input` as a mesh in metres, with z up.
     pub fn read(&self, input: &Path) -> Result<Mesh> {
         let scale = self.scale.unwrap_or(1.0);
         ensure!(scale > 0.0 && scale.is_finite(), "--scale is {scale}; use a number above 0");

@@ -26,7 +26,7 @@ const SHOWN_CHANGES: usize = 20;
 pub struct Options {
     pub is_release: bool,
     pub bots: u16,
-    /// The page's.
+    /// The URL of the game's page.
     pub url: String,
 }
 
@@ -278,7 +278,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Gives whether there was such a game.
+    /// Ends a game that is stuck, and returns whether there was one.
     fn end_stuck_game(&mut self) -> bool {
         let Some(game) = self.game.take_if(|game| game.is_stuck(self.group)) else { return false };
         say("The game is stuck in a tick, so it is killed. Characters are as last saved.");

@@ -24,7 +24,7 @@ pub struct TcpModel {
 
 struct Segment {
     bytes: Vec<u8>,
-    /// When it is sent, or, if that copy is lost, when it is first sent again.
+    /// When the segment is sent, or, if that copy is lost, when it is first sent again.
     departure: Duration,
     /// The time from then to its arrival, with the timeouts of any further losses.
     journey: Duration,

@@ -1,6 +1,7 @@
 //! Which of a project's files have been saved.
 //!
-//! It watches folders and not files, since many editors save by renaming a new file over the old.
+//! The watcher watches folders and not files, since many editors save by renaming a new file over
+//! the old.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -25,7 +26,7 @@ const LIMITS_HINT: &str = "if a limit is reached, raise fs.inotify.max_user_watc
 
 /// What one burst of saves has touched.
 pub struct Saves {
-    /// When it began.
+    /// When the burst began.
     pub at: Instant,
     pub has_rules: bool,
     pub has_lock_file: bool,

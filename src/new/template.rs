@@ -31,7 +31,8 @@ fn place(original: &Path) -> Option<PathBuf> {
     }
     match original.strip_prefix(EXAMPLE_FOLDER).ok()?.to_str()? {
         "examples/game.rs" => Some("src/main.rs".into()),
-        // It holds our manual's samples to the example's code, which a studio is free to change.
+        // This test checks our manual's samples against the example's code, which a studio is free
+        // to change.
         "tests/game/manual.rs" => None,
         path => Some(path.into()),
     }

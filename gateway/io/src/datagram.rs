@@ -14,9 +14,9 @@ const SLOT_BYTES: usize = 1280;
 /// The addresses of a datagram. On a socket that serves both families, IPv4 ones are mapped to IPv6.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Ends {
-    /// This host's.
+    /// This host's address.
     pub local: IpAddr,
-    /// The other end's.
+    /// The peer's address and port.
     pub peer: SocketAddr,
 }
 
@@ -48,13 +48,14 @@ const CONTROL_BYTES: usize = std::mem::offset_of!(Envelope, name);
 pub struct DatagramSocket {
     socket: OwnedFd,
     address: SocketAddr,
-    /// False while it is not known to be bound. A send would then bind it to a random port.
+    /// False while the socket is not known to be bound. A send would then bind it to a random port.
     may_send: bool,
     slots: Box<[[u8; SLOT_BYTES]]>,
 }
 
 impl DatagramSocket {
-    /// What it asks for each way. The kernel cuts that down to `net.core.rmem_max` and `wmem_max`.
+    /// The buffer size that the socket asks for in each direction. The kernel cuts that down to
+    /// `net.core.rmem_max` and `wmem_max`.
     pub const BUFFER_BYTES: usize = 4 << 20;
 
     /// Makes a socket for `address`, which receives nothing until [`Self::bind_group`] has bound it.
@@ -105,9 +106,10 @@ impl DatagramSocket {
         self.address.port()
     }
 
-    /// Gives up to one batch of waiting datagrams to `sink`. True if more may wait.
+    /// Passes up to one batch of waiting datagrams to `sink`. Returns true if more may wait.
     pub fn receive(&mut self, mut sink: impl FnMut(Ends, &mut [u8])) -> bool {
-        // SAFETY: zeros are valid for these C structures.
+        // SAFETY: both types hold only integers and raw pointers, for which all-zero bytes are
+        // valid.
         let (mut envelopes, mut headers): ([Envelope; BATCH], [libc::mmsghdr; BATCH]) =
             unsafe { zeroed() };
         for ((envelope, header), slot) in
@@ -132,11 +134,12 @@ impl DatagramSocket {
         count == BATCH
     }
 
-    /// Sends them without waiting. What the kernel does not take is lost, as on any path.
+    /// Sends `datagrams` without waiting. What the kernel does not take is lost, as on any path.
     pub fn send<'a>(&self, datagrams: impl IntoIterator<Item = (Ends, &'a [u8])>) {
         let mut datagrams = datagrams.into_iter().peekable();
         while self.may_send && datagrams.peek().is_some() {
-            // SAFETY: zeros are valid for these C structures.
+            // SAFETY: both types hold only integers and raw pointers, for which all-zero bytes are
+            // valid.
             let (mut envelopes, mut headers): ([Envelope; BATCH], [libc::mmsghdr; BATCH]) =
                 unsafe { zeroed() };
             let mut count = 0;
@@ -184,7 +187,8 @@ impl Envelope {
         let this: *mut Self = self;
         header.msg_control = this.cast();
         header.msg_controllen = control_bytes as _;
-        // SAFETY: `this` comes from a reference, so it points at a whole envelope.
+        // SAFETY: `this` comes from a reference, so it points at a whole envelope, and the block
+        // only takes the addresses of that envelope's fields.
         unsafe {
             header.msg_name = (&raw mut (*this).name).cast();
             header.msg_iov = &raw mut (*this).bytes;
@@ -252,7 +256,8 @@ fn is_bound(socket: &Socket) -> io::Result<bool> {
     Ok(socket.local_addr()?.as_socket().is_some_and(|address| address.port() != 0))
 }
 
-/// It is an error if the port belongs to a socket that shares it with nobody, or to another user.
+/// Whether other sockets are bound to the port. Fails if the port belongs to a socket that shares
+/// it with nobody, or to another user.
 fn has_another_group(address: SocketAddr, is_only_v6: bool) -> io::Result<bool> {
     let trial = new_socket(address, is_only_v6)?;
     match trial.bind(&address.into()) {

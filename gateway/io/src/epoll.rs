@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 
 use crate::listener::Listener;
-use crate::{Driver, Event, SocketId, Waker, break_off, end_output, slot, unsent};
+use crate::{Driver, Event, SocketId, Waker, end_output, shut_down_both, slot, unsent};
 
 const WAKER_TOKEN: u64 = u64::MAX;
 const FIRST_LISTENER_TOKEN: u64 = 1 << 32;
@@ -42,7 +42,7 @@ impl Socket {
             Ok(count) => *done += count,
             Err(Errno::AGAIN | Errno::INTR) => {}
             Err(_) => {
-                break_off(&self.fd);
+                shut_down_both(&self.fd);
                 *done = bytes.len();
             }
         }
@@ -95,7 +95,7 @@ impl Epoll {
         })
     }
 
-    /// Changes a socket, then brings its registration into line.
+    /// Changes a socket, then updates its registration to match.
     fn update(&mut self, id: SocketId, change: impl FnOnce(&mut Socket, &mut Vec<Event<'static>>)) {
         let entry = slot(&mut self.sockets, id);
         let Some(socket) = entry else { return };
@@ -128,7 +128,7 @@ impl Epoll {
     fn accept(&mut self, index: usize, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
         let listener = &mut self.listeners[index];
         listener.accept(index, report);
-        if listener.is_resting() {
+        if listener.is_backing_off() {
             epoll::delete(&self.epoll, &listener.socket)?;
         }
         Ok(())
@@ -174,7 +174,7 @@ impl Driver for Epoll {
 
     fn stop_listening(&mut self) {
         for listener in self.listeners.drain(..) {
-            // It is not registered while it rests.
+            // A listener is not registered during a backoff, so this may fail.
             let _ = epoll::delete(&self.epoll, &listener.socket);
         }
     }
@@ -234,7 +234,7 @@ impl Driver for Epoll {
         }
     }
 
-    /// Nothing happens between waits.
+    /// Epoll has no requests in flight between waits, so there is nothing to cancel.
     fn suspend(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
         self.report_finished(report);
         Ok(())
@@ -261,7 +261,7 @@ impl Driver for Epoll {
 
     fn wait(&mut self, mut timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
         for index in 0..self.listeners.len() {
-            if self.listeners[index].rest_is_over(&mut timeout) {
+            if self.listeners[index].backoff_is_over(&mut timeout) {
                 self.watch_listener(index)?;
             }
         }

@@ -40,7 +40,7 @@ pub struct ReceiveBuffers {
 pub enum Event<'a> {
     /// A listener, numbered in the order of [`Driver::listen`] calls, has a new connection.
     Accepted(usize, OwnedFd),
-    /// A listener could not accept. It rests briefly, then tries again.
+    /// A listener could not accept. It backs off briefly, then tries again.
     AcceptFailed(io::Error),
     /// Bytes arrived. Some may still come after [`Driver::pause`] or [`Driver::release`].
     Received(SocketId, &'a [u8]),
@@ -92,7 +92,8 @@ pub trait Driver {
     fn release(&mut self, id: SocketId);
 
     /// Stops all accepting, receiving and sending, and reports what had already happened. Until
-    /// [`Self::proceed`], call only [`Self::open`] and the next two.
+    /// [`Self::proceed`], call only [`Self::open`], [`Self::inspect`], [`Self::forget`] and the two
+    /// methods that stop listening and watching.
     fn suspend(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()>;
 
     /// A socket, and the part of its send that the kernel has not taken.
@@ -122,18 +123,19 @@ fn slot<T: Default>(table: &mut Vec<T>, id: SocketId) -> &mut T {
     &mut table[index]
 }
 
-/// The rest of a buffer of which the kernel has taken so much.
+/// The part of a send's buffer that the kernel has not taken yet.
 fn unsent(sending: Option<&(Vec<u8>, usize)>) -> &[u8] {
     sending.map_or(&[], |(bytes, done)| &bytes[*done..])
 }
 
-/// After a failed send the stream has a gap. Shutting it down lets what has already arrived be
-/// read, and then reports the end.
-fn break_off(socket: &OwnedFd) {
+/// Shuts both directions down. After a failed send the stream has a gap, so it must end. What has
+/// already arrived can still be read, and then the end is reported.
+fn shut_down_both(socket: &OwnedFd) {
     let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both);
 }
 
-/// An error means that the connection is already gone, which receiving reports.
+/// Ends the outgoing stream. An error means that the connection is already gone, which receiving
+/// reports.
 fn end_output(socket: &OwnedFd) {
     let _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Write);
 }

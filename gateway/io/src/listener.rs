@@ -1,4 +1,4 @@
-//! Listening sockets: accepting in slices, and resting after an error.
+//! Listening sockets: accepting in slices, and backing off after an error.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -9,22 +9,23 @@ use rustix::net::SocketFlags;
 
 use crate::Event;
 
-/// Trying again at once when descriptors have run out would spin.
-const REST: Duration = Duration::from_millis(100);
+/// How long a listener waits after an error. Trying again at once when descriptors have run out
+/// would spin.
+const BACKOFF: Duration = Duration::from_millis(100);
 const ACCEPTS_PER_WAIT: usize = 256;
 
 pub(crate) struct Listener {
     pub(crate) socket: OwnedFd,
-    resting_until: Option<Instant>,
+    backoff_until: Option<Instant>,
 }
 
 impl Listener {
     pub(crate) fn new(socket: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&socket, true)?;
-        Ok(Self { socket, resting_until: None })
+        Ok(Self { socket, backoff_until: None })
     }
 
-    /// Reports the connections that wait, up to a limit. After an error it rests.
+    /// Reports the connections that wait, up to a limit. After an error the listener backs off.
     pub(crate) fn accept(&mut self, index: usize, report: &mut dyn FnMut(Event<'_>)) {
         for _ in 0..ACCEPTS_PER_WAIT {
             match rustix::net::accept_with(&self.socket, SocketFlags::CLOEXEC) {
@@ -37,21 +38,22 @@ impl Listener {
         }
     }
 
-    /// Reports an error, and begins a rest.
+    /// Reports an error, and begins a backoff.
     pub(crate) fn fail(&mut self, error: io::Error, report: &mut dyn FnMut(Event<'_>)) {
-        self.resting_until = Some(Instant::now() + REST);
+        self.backoff_until = Some(Instant::now() + BACKOFF);
         report(Event::AcceptFailed(error));
     }
 
-    pub(crate) fn is_resting(&self) -> bool {
-        self.resting_until.is_some()
+    pub(crate) fn is_backing_off(&self) -> bool {
+        self.backoff_until.is_some()
     }
 
-    /// True once when a rest is over. Until then it shortens `timeout` to the end of the rest.
-    pub(crate) fn rest_is_over(&mut self, timeout: &mut Duration) -> bool {
-        let Some(until) = self.resting_until else { return false };
+    /// Returns true once, when a backoff is over. Until then it shortens `timeout` to the end of
+    /// the backoff.
+    pub(crate) fn backoff_is_over(&mut self, timeout: &mut Duration) -> bool {
+        let Some(until) = self.backoff_until else { return false };
         let left = until.saturating_duration_since(Instant::now());
         *timeout = left.min(*timeout);
-        self.resting_until.take_if(|_| left.is_zero()).is_some()
+        self.backoff_until.take_if(|_| left.is_zero()).is_some()
     }
 }

@@ -12,7 +12,7 @@ const SEGS_OUT: usize = 34;
 /// The kernel's view of the path to a connection's peer, which may be a proxy.
 #[derive(Debug, Clone, Copy)]
 pub struct TcpInfo {
-    /// Smoothed.
+    /// The smoothed round-trip time.
     pub round_trip: Duration,
     /// The share of all its segments that were sent again, from 0 to 1.
     pub retransmitted: f64,
@@ -21,7 +21,7 @@ pub struct TcpInfo {
 }
 
 impl TcpInfo {
-    /// `None` if it is no TCP socket.
+    /// Asks the kernel about `socket`. Returns `None` if it is not a TCP socket.
     pub fn of(socket: BorrowedFd<'_>) -> Option<Self> {
         let mut words = [0_u32; SEGS_OUT + 1];
         let mut length = size_of_val(&words) as libc::socklen_t;

@@ -13,7 +13,7 @@ pub(crate) fn wall_time() -> Duration {
 const TOLERATED_LATENESS: Duration = Duration::from_millis(50);
 
 /// Notices when a thread did not run: the process was stopped, the machine was paused or starved,
-/// or the thread stood still for an upgrade.
+/// or the thread was paused for an upgrade.
 pub(crate) struct AbsenceDetector {
     last_seen: Moment,
     /// How long the thread meant to sleep after that.
@@ -29,9 +29,9 @@ impl AbsenceDetector {
         self.planned_sleep = timeout;
     }
 
-    /// Notes that the thread runs, and gives how long it was absent, if it was. An absence may
-    /// have begun at any point of a sleep, so it includes the sleep. The tolerance is left out, so
-    /// that deadlines come nearer even if every turn is late.
+    /// Notes that the thread runs, and returns how long it was absent, if it was. An absence may
+    /// have begun at any point of a sleep, so it includes the sleep. The tolerance is subtracted,
+    /// so that deadlines come nearer even if every turn is late.
     #[inline]
     pub(crate) fn observe(&mut self, now: Moment) -> Option<Duration> {
         let gap = now.since(self.last_seen);

@@ -21,7 +21,7 @@ use crate::listeners::{ListenerKind, Listeners};
 use crate::upgrade::{self, Predecessor};
 use crate::{Gateway, GatewaySettings, bans, changes, queries};
 
-/// How long a second signal to stop waits for the log.
+/// How long the process waits for its log to be written when a second stop signal ends it.
 const LAST_LINES_TIME: Duration = Duration::from_millis(100);
 const RETIREMENT_STEP: Duration = Duration::from_millis(100);
 
@@ -111,8 +111,9 @@ impl Daemon<'_> {
         {
             let _ = kill_process(successor, Signal::TERM);
         }
-        // What could not move is being closed, and gets the usual time to read why.
-        // It is counted in steps, so that a time in which the process is stopped counts as one.
+        // The connections that could not move are being closed, and their peers get the usual time
+        // to read why. The wait is counted in steps, so that a period in which this process is
+        // stopped counts as only one step.
         let mut left = self.settings.close_timeout;
         while !left.is_zero() {
             match exits.recv_timeout(left.min(RETIREMENT_STEP)) {
@@ -124,7 +125,8 @@ impl Daemon<'_> {
         Ok(())
     }
 
-    /// Failures are in the log.
+    /// Carries out the request that a signal stands for. A signal has no caller to answer, so a
+    /// failure shows only in the log.
     fn handle_signal(&mut self, signal: i32) {
         let request = match signal {
             SIGHUP => Request::Reload { keys: None },
@@ -215,7 +217,7 @@ impl Daemon<'_> {
 
     fn reload(&mut self) -> Result<Value> {
         let wanted = self.options.load()?;
-        // First, since the next check would quote a URL that holds a password.
+        // This check comes first, because the next one would quote a URL that holds a password.
         Profile::load(&wanted)?;
         changes::check_reload(&self.settings, &wanted)?;
         self.gateway.reload(&wanted)?;

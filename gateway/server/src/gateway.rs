@@ -29,7 +29,7 @@ const LOBBY_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 256, bytes_each: 1
 const HUB_BUFFERS: ReceiveBuffers = ReceiveBuffers { count: 32, bytes_each: 32 << 10 };
 const WORKER_BUFFER_BYTES: u32 = 4 << 10;
 pub(crate) const TRIM_PERIOD: Duration = Duration::from_secs(1);
-/// About what a peer and a membership take of the heap.
+/// Roughly how much heap a peer and a channel membership take.
 const PEER_BYTES: u64 = 1 << 10;
 const MEMBERSHIP_BYTES: u64 = 128;
 
@@ -38,12 +38,13 @@ pub struct Gateway {
     ready: Ready,
     pub(crate) shared: Arc<Shared>,
     pub(crate) exits: Exits,
-    /// Kept for a successor, until a drain.
+    /// The listening sockets. They are kept here until a drain, so that an upgrade can pass them
+    /// on.
     listeners: Arc<Mutex<Listeners>>,
     verifier: Arc<RwLock<Verifier>>,
     http: Option<Acceptor>,
     login_threads: usize,
-    /// The setting, until the gateway opens.
+    /// The `xdp_interface` setting. `open` takes it when it starts the AF_XDP thread.
     xdp_interface: Option<String>,
 }
 
@@ -70,7 +71,8 @@ impl Gateway {
         Ok(gateway)
     }
 
-    /// Does all that can fail, and accepts nobody yet.
+    /// Loads the keys, binds the listeners and starts the threads, but accepts no connection yet.
+    /// An upgrade does this before it commits, so that a failure leaves the old process serving.
     pub(crate) fn prepare(
         settings: &GatewaySettings,
         inherited: Listeners,
@@ -132,7 +134,7 @@ impl Gateway {
         })
     }
 
-    /// Starts accepting.
+    /// Starts accepting connections, receiving datagrams and serving metrics.
     pub(crate) fn open(&mut self) -> anyhow::Result<()> {
         if let Some(cluster) = self.cluster() {
             cluster.open();
@@ -167,7 +169,7 @@ impl Gateway {
         self.listeners.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes new keys and limits: all of them or, after an error, none.
+    /// Applies new keys and limits. If any of them is invalid, none is applied.
     pub(crate) fn reload(&self, settings: &GatewaySettings) -> anyhow::Result<()> {
         let limits = Arc::new(settings.limits()?);
         let (keyring, mut verifier) = keys::load(settings)?;
@@ -199,7 +201,7 @@ impl Gateway {
         *self.listeners() = Listeners::default();
     }
 
-    /// What it runs on and where it listens.
+    /// What the gateway runs on and where it listens.
     pub fn ready(&self) -> &Ready {
         &self.ready
     }
@@ -220,7 +222,7 @@ impl Gateway {
         }
     }
 
-    /// Waits until it has drained, or until one of its threads fails.
+    /// Waits until the gateway has drained, or until one of its threads fails.
     pub fn wait(self) -> anyhow::Result<()> {
         let mut activity = Activity::default();
         loop {
@@ -232,7 +234,8 @@ impl Gateway {
         }
     }
 
-    /// Once a second.
+    /// Trims the heap, binds the datagram sockets whose port has become free, and enforces recent
+    /// bans. Call it once a second.
     pub(crate) fn run_periodic_tasks(&self, history: &mut Activity) {
         self.trim_after_a_peak(history);
         if let Err(error) = self.listeners().bind_waiting_lanes() {
@@ -247,8 +250,8 @@ impl Gateway {
         self.verifier.read().unwrap_or_else(PoisonError::into_inner).provider_health()
     }
 
-    /// Trimming holds the allocator's locks, so it is done only when traffic, clients and
-    /// memberships together have halved since its peak.
+    /// Returns freed memory to the system. Trimming holds the allocator's locks, so it is done only
+    /// when traffic, clients and memberships together have halved since their peak.
     fn trim_after_a_peak(&self, history: &mut Activity) {
         let sent =
             self.counter(Counter::ClientBytesSent) + self.counter(Counter::LinkBytesReceived);

@@ -17,7 +17,8 @@ use crate::GatewaySettings;
 
 /// The kernel cuts this down to `net.core.somaxconn`.
 pub(crate) const ACCEPT_BACKLOG: i32 = 65535;
-/// What the kernel holds can no longer be shed or replaced, so it may hold only this much unsent.
+/// The most unsent bytes that the kernel may hold for a client. The limit is low because bytes in
+/// the kernel can no longer be shed or replaced.
 const CLIENT_UNSENT_BYTES: u32 = 128 << 10;
 /// The pauses between attempts to bind an address that is in use; about a second in all.
 const BIND_PAUSES_MS: [u64; 9] = [5, 10, 20, 40, 75, 150, 200, 250, 250];
@@ -37,7 +38,8 @@ pub(crate) enum ListenerKind {
 }
 
 impl ListenerKind {
-    /// `None` if the peer has already gone.
+    /// How a connection that this listener accepted has come in. Returns `None` if the peer has
+    /// already gone.
     pub(crate) fn entrance(self, socket: &OwnedFd) -> Option<Entrance> {
         let peer = || SockRef::from(socket).peer_addr().ok()?.as_socket();
         match self {
@@ -62,7 +64,8 @@ impl ListenerKind {
     }
 }
 
-/// A listener's setting and its address as configured, by which a successor knows it again.
+/// A listener's setting and its address as configured. A successor recognises an inherited listener
+/// by them.
 pub(crate) type Label = (String, String);
 
 #[derive(Default)]
@@ -184,12 +187,12 @@ impl Listeners {
         labels.find(|(setting, _)| setting == kind.setting()).map(|(_, place)| place.as_str())
     }
 
-    /// A second descriptor for a kind that has at most one listener.
+    /// Duplicates the descriptor of a kind that has at most one listener.
     pub(crate) fn share(&self, kind: ListenerKind) -> io::Result<Option<OwnedFd>> {
         self.of_kind(kind).next().map(OwnedFd::try_clone).transpose()
     }
 
-    /// The datagram sockets of one of this many workers, on second descriptors.
+    /// Duplicates the datagram sockets of the worker `index`.
     pub(crate) fn share_with_worker(
         &self,
         index: usize,
@@ -202,7 +205,7 @@ impl Listeners {
             .collect()
     }
 
-    /// Second descriptors for the listeners that the lobby serves.
+    /// Duplicates the descriptors of the listeners that the lobby serves.
     pub(crate) fn share_with_lobby(&self) -> io::Result<Vec<(ListenerKind, OwnedFd)>> {
         let kinds = [
             ListenerKind::Clients,
@@ -216,8 +219,8 @@ impl Listeners {
     }
 }
 
-/// The kernel tears a killed gateway's rings down after the process has gone, and they hold its
-/// listeners until then.
+/// Retries for about a second while the address is in use. The kernel tears a killed gateway's
+/// rings down after the process has gone, and the rings hold its listeners until then.
 fn bind_patiently(
     (setting, place): &Label,
     bind: &dyn Fn() -> io::Result<OwnedFd>,
@@ -240,7 +243,8 @@ fn is_only_v6(address: SocketAddr, siblings: &[SocketAddr]) -> bool {
     siblings.iter().any(|other| other.is_ipv4() && other.port() == address.port())
 }
 
-/// Where the system picks the port, it is asked again until that is free for UDP too.
+/// Binds a TCP listener whose port the lane will use for UDP too. If the system picks the port,
+/// this tries again until it gets one that is free for both.
 fn tcp_beside_a_lane(
     kind: ListenerKind,
     address: SocketAddr,

@@ -1,5 +1,5 @@
-//! Mail between the gateway's threads. The queues have no limit of their own: the nodes bound them
-//! by credit.
+//! Mail between the gateway's threads. The queues have no limit of their own, because the nodes
+//! bound what they send by credit.
 
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
@@ -17,9 +17,10 @@ use crate::runner::Runner;
 
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 
-/// Something that the main thread wants done on a node's thread. An error ends that thread.
+/// A closure that another thread has a node's thread run. An error ends the node's thread.
 pub(crate) type Task<R> = Box<dyn FnOnce(&mut Runner<'_, R>) -> std::io::Result<()> + Send>;
 
+/// An item in a mailbox.
 pub(crate) enum Incoming<R: Role> {
     Mail(R::Mail),
     /// A socket that the lobby hands over.
@@ -36,9 +37,11 @@ impl<T> Answer<T> {
     }
 }
 
+/// The queue of one node's thread, which any thread may push to.
 pub(crate) struct Mailbox<R: Role> {
     queue: SegQueue<Incoming<R>>,
-    /// A thread that is awake looks at its mail anyway, so only a sleeper costs a system call.
+    /// Whether the owner may be waiting in its driver. A thread that is awake reads its mail
+    /// anyway, so senders pay for the waker's system call only while this is set.
     asleep: AtomicBool,
     pub(crate) waker: Waker,
 }
@@ -50,7 +53,8 @@ impl<R: Role> Mailbox<R> {
 
     pub(crate) fn push(&self, incoming: Incoming<R>) {
         self.queue.push(incoming);
-        // With the fence in `try_sleep`: either the owner sees the incoming, or we see that it sleeps.
+        // This fence pairs with the one in `try_sleep`: either the owner sees the new item, or this
+        // thread sees that the owner sleeps.
         fence(Ordering::SeqCst);
         if self.asleep.swap(false, Ordering::Relaxed) {
             self.waker.wake();
@@ -70,7 +74,8 @@ impl<R: Role> Mailbox<R> {
         Answer(answer)
     }
 
-    /// Like [`Self::ask`], for the thread that talks to NATS. `None` if the owner has stopped.
+    /// Like [`Self::ask`], for the thread that talks to NATS. Returns `None` if the owner has
+    /// stopped.
     pub(crate) async fn ask_async<T: Send + 'static>(
         &self,
         question: impl FnOnce(&mut Runner<'_, R>) -> T + Send + 'static,
@@ -80,25 +85,27 @@ impl<R: Role> Mailbox<R> {
         answer.await.ok()
     }
 
-    /// Whether the owner may wait. If so, the next incoming wakes it.
+    /// Returns whether the owner may sleep. If it may, the next push wakes it.
     pub(crate) fn try_sleep(&self) -> bool {
         self.asleep.store(true, Ordering::Relaxed);
         fence(Ordering::SeqCst);
         self.queue.is_empty()
     }
 
-    /// The queue that are here now.
+    /// Takes the items that are queued now. Later ones stay for the next call, so that busy senders
+    /// cannot keep the owner from its sockets.
     pub(crate) fn drain(&self) -> impl Iterator<Item = Incoming<R>> {
         self.asleep.store(false, Ordering::Relaxed);
         std::iter::from_fn(|| self.queue.pop()).take(self.queue.len())
     }
 }
 
+/// The queues of all threads.
 pub(crate) struct Mailboxes {
     pub(crate) lobby: Mailbox<Lobby>,
     pub(crate) hub: Mailbox<Hub>,
     pub(crate) workers: Vec<Mailbox<Worker>>,
-    /// `None` ends one thread of the pool.
+    /// The login pool's queue. Sending `None` ends one thread of the pool.
     pub(crate) jobs: Sender<Option<Job>>,
     pub(crate) cluster: Option<Cluster>,
 }

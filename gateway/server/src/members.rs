@@ -23,7 +23,7 @@ pub(crate) fn page(mailboxes: &Mailboxes, mut survey: MemberSurvey) -> Result<Va
     Ok(describe(&survey))
 }
 
-/// Like [`page`], for the thread that talks to NATS. `None` if the workers have stopped.
+/// Like [`page`], for the thread that talks to NATS. Returns `None` if the workers have stopped.
 pub(crate) async fn page_async(mailboxes: &Mailboxes, mut survey: MemberSurvey) -> Option<Value> {
     for worker in &mailboxes.workers {
         let mut is_done = false;

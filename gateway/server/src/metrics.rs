@@ -1,4 +1,5 @@
-//! The metrics where every thread puts up its counters, and the metrics that are read from it.
+//! The counters that each thread publishes, and the metrics and readiness that are derived from
+//! them.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -78,7 +79,8 @@ impl Metrics {
         self.is_draining.load(Relaxed)
     }
 
-    /// A worker never waits for a scrape: it publishes again soon.
+    /// Stores a thread's counters. If a scrape holds the lock, the sample is skipped, because a
+    /// worker must not wait and will publish again soon.
     pub(crate) fn publish(
         &self,
         thread: usize,
@@ -103,7 +105,7 @@ impl Metrics {
         self.samples().map(|sample| sample.counters[counter]).sum::<u64>() + of_nats
     }
 
-    /// Gives access to the counters that belong to no node.
+    /// Runs `change` on the NATS thread's counters, which belong to no node.
     pub(crate) fn count<T>(&self, change: impl FnOnce(&mut Counters) -> T) -> T {
         change(&mut self.nats.lock().unwrap_or_else(PoisonError::into_inner))
     }

@@ -8,11 +8,13 @@ use fangate_gateway_core::{Job, LobbyMail, Post};
 use crate::runner::Shared;
 use crate::token::Verifier;
 
-/// In a storm of logins, those who are already playing go first.
+/// Login threads run at a lower priority, so that a burst of logins does not slow the clients who
+/// are already playing.
 const NICENESS: i32 = 5;
 
 pub(crate) fn serve(jobs: &Receiver<Option<Job>>, verifier: &RwLock<Verifier>, shared: &Shared) {
-    // On Linux this concerns the calling thread alone. Without it logins only compete as equals.
+    // On Linux, `nice` affects only the calling thread. If it fails, logins merely run at the
+    // workers' priority.
     let _ = rustix::process::nice(NICENESS);
     while let Ok(Some(job)) = jobs.recv() {
         shared.mailboxes.deliver(Post::Lobby(match job {

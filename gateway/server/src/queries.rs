@@ -71,7 +71,7 @@ pub(crate) fn clients(mailboxes: &Mailboxes, limit: usize, user: Option<String>)
     Ok(serde_json::to_value(clients)?)
 }
 
-/// Has the kernel fill in what the client's own acknowledgements do not show.
+/// Fills in from the kernel's figures what the client's own acknowledgements do not show.
 fn add_tcp_info(client: &mut ClientReport, tcp: Option<TcpInfo>) {
     if let Some(tcp) = tcp {
         client.round_trip_ms.get_or_insert(tcp.round_trip.as_secs_f64() * 1e3);
@@ -119,7 +119,8 @@ pub(crate) fn channels(mailboxes: &Mailboxes, limit: usize) -> Result<Value> {
     Ok(rows.collect())
 }
 
-/// Up to `count` from each worker. A worker serves its clients between the slices of its survey.
+/// Returns up to `count` of each worker's busiest channels. A worker serves its clients between the
+/// slices of its survey.
 fn busiest_channels(mailboxes: &Mailboxes, count: usize) -> Result<Vec<ChannelName>> {
     let mut names = BTreeSet::new();
     for worker in &mailboxes.workers {

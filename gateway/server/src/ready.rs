@@ -12,7 +12,7 @@ use crate::{GatewaySettings, Io};
 pub struct Ready {
     /// The process, which a live upgrade changes.
     pub pid: u32,
-    /// Its version.
+    /// The version of the gateway's binary.
     pub version: String,
     /// The driver in use.
     pub io: Io,

@@ -20,11 +20,12 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
     /// What the lobby hands over with a socket.
     type Admission: Send;
 
-    /// Whether mail that comes while it stands still for an upgrade belongs in its snapshot. A node
-    /// that [settles](Self::settle) leaves such mail unread, since that could give it new work.
+    /// Whether mail that arrives while the thread is paused for an upgrade belongs in the node's
+    /// snapshot. A node that [settles](Self::settle) leaves such mail unread, since that could give
+    /// it new work.
     const READS_MAIL_BEFORE_SAVE: bool = true;
 
-    /// Whether it gets so many small messages that its driver should
+    /// Whether the node gets so many small messages that its driver should
     /// [gather](fangate_gateway_io::Driver::gather_input) them.
     const GATHERS_INPUT: bool = false;
 
@@ -32,18 +33,19 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
 
     fn handle_load_sample(&mut self, _load: Load) {}
 
-    /// Takes in what waits in its datagram sockets.
+    /// Passes the datagrams that wait in the thread's sockets to the node.
     fn receive_datagrams(&mut self, _now: Moment, _lanes: &mut Lanes) {}
 
-    /// Sends the datagrams that its last turn has left.
+    /// Sends the datagrams that the node has queued during this turn.
     fn flush_datagrams(&mut self, _now: Moment, _lanes: &mut Lanes) {}
 
-    /// False once its listeners may be closed.
+    /// Returns false once the node's listeners may be closed.
     fn wants_connections(&self) -> bool {
         false
     }
 
-    /// A listener has a new connection. Open its socket under the id that this gives.
+    /// Tells the node of a new connection, and returns the id under which the caller must open its
+    /// socket.
     fn handle_accepted(&mut self, _now: Moment, _entrance: Entrance) -> ConnectionId {
         unreachable!("this node was given no listener")
     }
@@ -52,22 +54,26 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
         unreachable!("this node was given no listener")
     }
 
-    /// A socket that it asked to release is free, and goes where the result says.
+    /// Tells the node that the driver has released a socket, and returns which thread gets the
+    /// socket.
     fn handle_released(&mut self, _id: ConnectionId) -> Handover {
         unreachable!("this node releases no socket")
     }
 
-    /// Whether it is ready to stand still for an upgrade. Its thread runs on until then.
+    /// Returns whether the node is ready to pause for an upgrade. Its thread keeps running until it
+    /// is.
     fn settle(&mut self, _now: Moment) -> bool {
         true
     }
 
-    /// Its sockets stand still, so it posts whatever it has been holding back.
+    /// Has the node post the mail that it has been holding back. This is called once its sockets
+    /// are suspended for an upgrade.
     fn post_gathered(&mut self, _now: Moment) {}
 
     fn save(&self, unsent: Unsent<'_>) -> Snapshot;
 
-    /// Only the lobby takes `residents`, and only a worker gives any.
+    /// Loads a snapshot. Only a worker returns residents, and only the lobby takes them as an
+    /// argument.
     fn restore(&mut self, now: Moment, bytes: &[u8], residents: Vec<Resident>) -> Restored;
 
     fn retire(&mut self, now: Moment);

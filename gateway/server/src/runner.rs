@@ -1,4 +1,5 @@
-//! The loop that joins one node to one driver.
+//! The event loop of a node's thread. A node is the lobby, the hub or a worker. The loop passes the
+//! driver's events and the thread's mail to the node, and carries out the node's actions.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -24,7 +25,8 @@ pub(crate) const REPORT_PERIOD: Duration = Duration::from_millis(100);
 /// What every thread shares.
 pub(crate) struct Shared {
     pub(crate) started: Instant,
-    /// How long earlier processes had served by then. The nodes' clock runs on across upgrades.
+    /// How long earlier processes had served when this one started. The nodes' clock includes this
+    /// time, so that it runs on across upgrades.
     pub(crate) inherited_time: Duration,
     pub(crate) mailboxes: Mailboxes,
     pub(crate) metrics: Arc<Metrics>,
@@ -41,11 +43,12 @@ impl Shared {
     }
 }
 
+/// One node with its driver and its sockets.
 pub(crate) struct Runner<'a, R: Role> {
     pub(crate) node: R,
     pub(crate) driver: Box<dyn Driver>,
     pub(crate) shared: &'a Shared,
-    /// Its place on the metrics of counters.
+    /// The thread's number: 0 for the lobby, 1 for the hub, and then the workers.
     pub(crate) number: usize,
     /// What each of the driver's listeners is for.
     pub(crate) listener_kinds: Vec<ListenerKind>,
@@ -99,12 +102,13 @@ impl<'a, R: Role> Runner<'a, R> {
         }
     }
 
-    /// The time, for passing to the node.
+    /// Reads the time to pass to the node, and first tells the node if the thread has been absent.
     pub(crate) fn now(&mut self) -> Moment {
         read_clock(self.shared, &mut self.absence_detector, &mut self.node)
     }
 
-    /// Does what there is to do, and says how long the next wait may be.
+    /// Handles mail, datagrams and deadlines, and carries out the node's actions. Returns how long
+    /// the next wait may last.
     pub(crate) fn work(&mut self) -> io::Result<Duration> {
         let began = self.now();
         let now = self.read_mail(began)?;
@@ -137,7 +141,8 @@ impl<'a, R: Role> Runner<'a, R> {
         self.shared.metrics.publish(self.number, self.node.counters(), cpu_time, longest_turn);
     }
 
-    /// Gives the time, which a task may have moved on.
+    /// Handles the queued mail and returns the time. The clock is read again after each task, since
+    /// a task can block, as one does during an upgrade.
     pub(crate) fn read_mail(&mut self, mut now: Moment) -> io::Result<Moment> {
         for incoming in self.mailbox.drain() {
             if self.has_retired {
@@ -259,7 +264,8 @@ impl<'a, R: Role> Runner<'a, R> {
     }
 }
 
-/// A node learns the time only through this, so it hears of an absence before it can judge anybody.
+/// A node learns the time only through this function, so it hears that its thread was absent before
+/// it can time a peer out for that gap.
 #[inline]
 fn read_clock(
     shared: &Shared,

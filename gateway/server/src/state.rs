@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// `None` if it was never written.
+/// Reads a file, or returns `None` if it was never written.
 pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     match fs::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -14,7 +14,7 @@ pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// After a crash the file is the old one or the new one, whole.
+/// Replaces a file atomically, so that after a crash it is the whole old one or the whole new one.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let folder = path.parent().expect("it is in the state folder");

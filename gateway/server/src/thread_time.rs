@@ -18,7 +18,7 @@ pub(crate) struct ThreadTime {
 impl ThreadTime {
     pub(crate) fn read() -> Self {
         thread_local! {
-            /// Kept open, since a gateway can run out of descriptors.
+            /// The file is kept open, since a gateway can run out of descriptors.
             static STATISTICS: Option<File> = File::open("/proc/thread-self/schedstat").ok();
         }
         let mut bytes = [0; 64];
@@ -31,13 +31,13 @@ impl ThreadTime {
         }
     }
 
-    /// The time in which it had work. On a core that it shares, a thread with too much to do runs
-    /// only part of the time, so its CPU time alone would show a light load.
+    /// The time in which the thread had work. On a core that it shares, a thread with too much to
+    /// do runs only part of the time, so its CPU time alone would show a light load.
     pub(crate) fn busy(self) -> Duration {
         self.ran + self.waited
     }
 
-    /// How it spent the time since `earlier`, which was read `elapsed` ago.
+    /// How the thread spent the time since `earlier`, which was read `elapsed` ago.
     pub(crate) fn load_since(self, earlier: Self, elapsed: Duration) -> Load {
         Load {
             ran: self.ran.saturating_sub(earlier.ran).div_duration_f64(elapsed),

@@ -12,8 +12,9 @@ use crate::mailbox::{Mailbox, Mailboxes};
 use crate::role::Role;
 use crate::runner::{Runner, Shared};
 
-/// A ring must be made on the thread that uses it, and any one of them can fail. So each thread
-/// tries, reports, and waits to hear which driver all of them will use.
+/// One thread's part in choosing the driver. A ring must be made on the thread that uses it, and
+/// any one ring can fail. So each thread tries to make one, reports the result, and waits to hear
+/// which driver all threads will use.
 struct Negotiation {
     wanted: Io,
     trials: Sender<Option<UringUnavailable>>,
@@ -41,7 +42,7 @@ pub(crate) struct Threads {
     count: usize,
     trials: (Sender<Option<UringUnavailable>>, Receiver<Option<UringUnavailable>>),
     choices: (Sender<Io>, Receiver<Io>),
-    /// One for each thread that has its driver.
+    /// Each thread sends one message here once it has its driver.
     starts: (Sender<()>, Receiver<()>),
     exits: (Sender<anyhow::Result<()>>, Receiver<anyhow::Result<()>>),
 }
@@ -103,7 +104,7 @@ impl Threads {
         Ok(())
     }
 
-    /// Lets the threads run. Gives the driver that they use.
+    /// Chooses the driver, lets the threads run, and returns the choice.
     pub(crate) fn start(&self) -> anyhow::Result<Io> {
         let failure = self.trials.1.iter().take(self.count).flatten().last();
         let io = match (self.wanted, failure) {

@@ -4,7 +4,8 @@
 /// Hands freed heap memory back to the system, which glibc does not do by itself after a burst.
 pub fn trim_heap() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: it has no preconditions and locks each arena while it works on it.
+    // SAFETY: `malloc_trim` takes no pointer, releases only memory that is already free, and locks
+    // each arena while it works on it.
     unsafe {
         libc::malloc_trim(0);
     }

@@ -32,7 +32,7 @@ impl Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        // SAFETY: `new` allocated it with this layout.
+        // SAFETY: `new` allocated `start` with this layout, and nothing else frees it.
         unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
     }
 }

@@ -26,6 +26,12 @@ use crate::{Driver, Event, ReceiveBuffers, SocketId, Waker, end_output, slot, un
 
 const TEARDOWN_LIMIT: Duration = Duration::from_secs(2);
 
+struct Watched {
+    socket: OwnedFd,
+    /// Whether a poll for this socket is in flight.
+    is_armed: bool,
+}
+
 /// One ring, to be made and used on one thread.
 pub struct Uring {
     ring: Ring,
@@ -33,8 +39,8 @@ pub struct Uring {
     buffers: ManuallyDrop<BufferRing>,
     sockets: ManuallyDrop<Vec<Option<Socket>>>,
     listeners: Vec<Listener>,
-    /// Each with whether its poll is in flight.
-    watched: Vec<(OwnedFd, bool)>,
+    /// The datagram sockets that the caller has asked to watch.
+    watched: Vec<Watched>,
     /// Sockets that found no buffer, by their `last_receive`. Whoever has gone longest without
     /// input is armed first, or one flood could take every buffer in every turn.
     starved: BinaryHeap<Reverse<(u64, SocketId)>>,
@@ -52,7 +58,8 @@ impl Uring {
     /// A driver that `waker` wakes.
     pub fn new(waker: Waker, buffers: ReceiveBuffers) -> Result<Self, UringUnavailable> {
         let ring = Ring::new()?;
-        // SAFETY: `drop` frees the buffers only once no request is in flight.
+        // SAFETY: the buffers must outlive every receive, and this driver's `drop` frees them only
+        // once no request is in flight.
         let buffers = unsafe { BufferRing::register(&ring.inner.submitter(), buffers)? };
         let mut driver = Self {
             ring,
@@ -77,7 +84,7 @@ impl Uring {
     fn arm_waker(&mut self) {
         let request =
             opcode::PollAdd::new(Fd(self.waker.fd().as_raw_fd()), libc::POLLIN as u32).multi(true);
-        // SAFETY: a poll points at no memory.
+        // SAFETY: a poll request points at no memory, so nothing has to outlive it.
         unsafe { self.ring.push(request.build(), Tag::new(Operation::Wake, 0)) };
     }
 
@@ -89,16 +96,16 @@ impl Uring {
             return;
         };
         let request = opcode::PollAdd::new(Fd(listener.socket.as_raw_fd()), libc::POLLIN as u32);
-        // SAFETY: a poll points at no memory.
+        // SAFETY: a poll request points at no memory, so nothing has to outlive it.
         unsafe { self.ring.push(request.build(), Tag::new(Operation::Listen, index as u32)) };
     }
 
     /// A poll is armed only once the caller has read, or it would end at once.
     fn arm_watched(&mut self) {
-        for (index, (socket, is_armed)) in self.watched.iter_mut().enumerate() {
+        for (index, Watched { socket, is_armed }) in self.watched.iter_mut().enumerate() {
             if !std::mem::replace(is_armed, true) {
                 let request = opcode::PollAdd::new(Fd(socket.as_raw_fd()), libc::POLLIN as u32);
-                // SAFETY: a poll points at no memory.
+                // SAFETY: a poll request points at no memory, so nothing has to outlive it.
                 unsafe {
                     self.ring.push(request.build(), Tag::new(Operation::Watch, index as u32))
                 };
@@ -106,17 +113,17 @@ impl Uring {
         }
     }
 
-    /// Changes a socket, then brings its requests into line.
+    /// Changes a socket, then arms or cancels its receive to match.
     fn update(&mut self, id: SocketId, change: impl FnOnce(&mut Socket, &mut Ring)) {
         let entry = slot(&mut self.sockets, id);
         let Some(socket) = entry else { return };
         change(socket, &mut self.ring);
-        socket.steer(&mut self.ring);
+        socket.update_receive(&mut self.ring);
         self.finished
             .extend(entry.take_if(|socket| socket.is_finished()).map(Socket::into_last_event));
     }
 
-    fn aim(&mut self, id: SocketId, goal: Goal) {
+    fn set_goal(&mut self, id: SocketId, goal: Goal) {
         self.update(id, |socket, _| {
             if matches!(socket.goal, Goal::Receive | Goal::Pause) {
                 socket.goal = goal;
@@ -124,9 +131,9 @@ impl Uring {
         });
     }
 
-    /// Every buffer is back by now. Arming more sockets than there are buffers would only starve
-    /// them again.
-    fn feed_starved(&mut self) {
+    /// Arms the sockets that found no buffer. Every buffer is back in the pool by now, and arming
+    /// more sockets than there are buffers would only starve them again.
+    fn rearm_starved(&mut self) {
         for _ in 0..self.buffers.count() {
             let Some(Reverse((_, id))) = self.starved.pop() else { return };
             self.update(id, |socket, _| {
@@ -144,7 +151,7 @@ impl Uring {
             Operation::Listen => self.complete_listen(completion, report),
             Operation::Watch => {
                 let index = completion.tag.index as usize;
-                self.watched[index].1 = false;
+                self.watched[index].is_armed = false;
                 self.receives += 1;
                 report(Event::Readable(index));
             }
@@ -176,7 +183,8 @@ impl Uring {
             self.receives += 1;
             socket.last_receive = self.receives;
             if let (true, Ok(length @ 1..)) = (wanted, &completion.result) {
-                // SAFETY: this completion handed the buffer out.
+                // SAFETY: this completion handed the buffer out, and it is given back only after
+                // `report` has returned.
                 report(Event::Received(id, unsafe { self.buffers.filled(buffer, *length) }));
             }
             self.buffers.give_back(buffer);
@@ -206,7 +214,7 @@ impl Uring {
             Ok(_) => listener.accept(index, report),
             Err(error) => listener.fail(error, report),
         }
-        if !listener.is_resting() {
+        if !listener.is_backing_off() {
             self.arm_listener(index);
         }
     }
@@ -230,12 +238,12 @@ impl Driver for Uring {
     }
 
     fn watch(&mut self, socket: OwnedFd) -> io::Result<()> {
-        self.watched.push((socket, false));
+        self.watched.push(Watched { socket, is_armed: false });
         Ok(())
     }
 
     fn stop_watching(&mut self) {
-        assert!(self.watched.iter().all(|(_, is_armed)| !is_armed), "a poll is in flight");
+        assert!(self.watched.iter().all(|watched| !watched.is_armed), "a poll is in flight");
         self.watched.clear();
     }
 
@@ -243,7 +251,7 @@ impl Driver for Uring {
         self.next_generation = self.next_generation.wrapping_add(1);
         let entry = slot(&mut self.sockets, id);
         assert!(entry.is_none(), "socket {id} is still in use");
-        entry.insert(Socket::new(fd, id, self.next_generation)).steer(&mut self.ring);
+        entry.insert(Socket::new(fd, id, self.next_generation)).update_receive(&mut self.ring);
     }
 
     fn send(&mut self, id: SocketId, bytes: Vec<u8>) {
@@ -251,11 +259,11 @@ impl Driver for Uring {
     }
 
     fn pause(&mut self, id: SocketId) {
-        self.aim(id, Goal::Pause);
+        self.set_goal(id, Goal::Pause);
     }
 
     fn resume(&mut self, id: SocketId) {
-        self.aim(id, Goal::Receive);
+        self.set_goal(id, Goal::Receive);
     }
 
     fn shut_down(&mut self, id: SocketId) {
@@ -267,7 +275,7 @@ impl Driver for Uring {
     }
 
     fn release(&mut self, id: SocketId) {
-        self.aim(id, Goal::Release);
+        self.set_goal(id, Goal::Release);
     }
 
     fn suspend(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
@@ -294,11 +302,11 @@ impl Driver for Uring {
 
     fn wait(&mut self, mut timeout: Duration, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
         for index in 0..self.listeners.len() {
-            if self.listeners[index].rest_is_over(&mut timeout) {
+            if self.listeners[index].backoff_is_over(&mut timeout) {
                 self.arm_listener(index);
             }
         }
-        self.feed_starved();
+        self.rearm_starved();
         self.arm_watched();
         let has_work = !self.finished.is_empty() || !self.starved.is_empty();
         let is_input_coming = self.receives > self.receives_before_wait;
@@ -331,7 +339,8 @@ impl Drop for Uring {
             while self.ring.next_completion().is_some() {}
         }
         if self.ring.is_idle() {
-            // SAFETY: no request is in flight, and neither field is used again. Otherwise they leak.
+            // SAFETY: no request is in flight, so the kernel no longer uses either field, and
+            // neither is used again here. If a request is still in flight, both are leaked instead.
             unsafe {
                 ManuallyDrop::drop(&mut self.sockets);
                 ManuallyDrop::drop(&mut self.buffers);

@@ -103,14 +103,14 @@ impl Ring {
     pub(super) unsafe fn push(&mut self, request: squeue::Entry, tag: Tag) {
         let request = request.user_data(tag.pack());
         self.in_flight += 1;
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps what the request points at valid until its final completion.
         if !self.overflow.is_empty() || unsafe { self.inner.submission().push(&request) }.is_err() {
             self.overflow.push_back(request);
         }
     }
 
     pub(super) fn cancel(&mut self, target: Tag) {
-        // SAFETY: a cancellation points at no memory.
+        // SAFETY: a cancellation points at no memory, so nothing has to outlive it.
         unsafe {
             self.push(
                 opcode::AsyncCancel::new(target.pack()).build(),
@@ -121,7 +121,7 @@ impl Ring {
 
     pub(super) fn cancel_all(&mut self) {
         let request = opcode::AsyncCancel2::new(CancelBuilder::any()).build();
-        // SAFETY: a cancellation points at no memory.
+        // SAFETY: a cancellation points at no memory, so nothing has to outlive it.
         unsafe { self.push(request, Tag::new(Operation::Cancel, 0)) }
     }
 
@@ -129,7 +129,7 @@ impl Ring {
         self.in_flight == 0
     }
 
-    /// The waker's poll is always in flight.
+    /// Whether nothing is in flight but the waker's poll, which always is.
     pub(super) fn has_only_waker(&self) -> bool {
         self.in_flight == 1
     }
@@ -188,7 +188,8 @@ impl Ring {
         let submitter = self.inner.submitter();
         // Asking for events also runs deferred work and moves overflowed completions into the queue.
         let outcome = if timeout.is_zero() {
-            // SAFETY: the queue holds `queued` valid requests, and there is no argument.
+            // SAFETY: each of the `queued` requests came through `push`, whose caller keeps its
+            // memory valid, and no extra argument is passed.
             unsafe {
                 submitter.enter::<libc::sigset_t>(queued, 0, EnterFlags::GETEVENTS.bits(), None)
             }
@@ -203,7 +204,8 @@ impl Ring {
             submitter.submit_with_args_and_flags(wanted, &arguments, self.wait_flags)
         };
         match outcome.as_ref().map_err(io::Error::raw_os_error) {
-            // Busy and again ask us to reap first; what was not submitted stays queued.
+            // `EBUSY` and `EAGAIN` mean that completions must be reaped first. What was not
+            // submitted stays queued.
             Ok(_) | Err(Some(libc::ETIME | libc::EINTR | libc::EBUSY | libc::EAGAIN)) => Ok(()),
             Err(_) => outcome.map(drop),
         }

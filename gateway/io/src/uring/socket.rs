@@ -7,7 +7,7 @@ use io_uring::types::Fd;
 
 use super::buffer_ring::GROUP;
 use super::ring::{Operation, Ring, Tag};
-use crate::{Event, SocketId, break_off};
+use crate::{Event, SocketId, shut_down_both};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -22,7 +22,7 @@ pub(super) enum Receiving {
     Idle,
     Armed,
     Cancelling,
-    /// The pool ran dry, and the socket waits for its turn to be armed again.
+    /// The pool had no free buffer, and the socket waits for its turn to be armed again.
     Starved,
     Ended,
 }
@@ -53,11 +53,12 @@ impl Socket {
     }
 
     /// Arms or cancels the receive, as the goal asks.
-    pub(super) fn steer(&mut self, ring: &mut Ring) {
+    pub(super) fn update_receive(&mut self, ring: &mut Ring) {
         match (if ring.suspended { Goal::Pause } else { self.goal }, self.receiving) {
             (Goal::Receive, Receiving::Idle) => {
                 let request = opcode::RecvMulti::new(Fd(self.fd.as_raw_fd()), GROUP).build();
-                // SAFETY: it writes only to the buffer ring, which the driver keeps until the ring is idle.
+                // SAFETY: the receive writes only to the buffer ring, which the driver keeps until
+                // no request is in flight.
                 unsafe { ring.push(request, self.tag(Operation::Receive)) };
                 self.receiving = Receiving::Armed;
             }
@@ -95,7 +96,7 @@ impl Socket {
                 self.submit_rest(ring);
                 return None;
             }
-            Ok(0) | Err(_) => break_off(&self.fd),
+            Ok(0) | Err(_) => shut_down_both(&self.fd),
         }
         self.sending.take().map(|(bytes, _)| bytes)
     }
@@ -103,7 +104,7 @@ impl Socket {
     /// Closing a descriptor cancels nothing, so it stays open until every request has ended.
     pub(super) fn begin_close(&mut self, ring: &mut Ring) {
         self.goal = Goal::Close;
-        break_off(&self.fd);
+        shut_down_both(&self.fd);
         self.cancel_send(ring);
     }
 

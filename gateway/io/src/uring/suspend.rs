@@ -1,4 +1,4 @@
-//! Bringing a ring to a standstill without harm to its sockets, and starting it again.
+//! Suspending a ring without harm to its sockets, and starting it again.
 
 use std::io;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use crate::{Event, SocketId};
 
 /// Cancelling by tag is quick. Cancelling everything takes quadratic time, so it is kept for
 /// requests that are still there after this long.
-const PATIENCE: Duration = Duration::from_millis(50);
+const CANCEL_ALL_DELAY: Duration = Duration::from_millis(50);
 
 impl Uring {
     pub(super) fn cancel_and_reap(&mut self, report: &mut dyn FnMut(Event<'_>)) -> io::Result<()> {
@@ -24,7 +24,7 @@ impl Uring {
             self.update(id, |socket, ring| socket.cancel_send(ring));
         }
         while !self.ring.has_only_waker() {
-            self.ring.turn(PATIENCE)?;
+            self.ring.turn(CANCEL_ALL_DELAY)?;
             let mut is_stuck = true;
             while let Some(completion) = self.ring.next_completion() {
                 self.complete(completion, report);
@@ -42,7 +42,7 @@ impl Uring {
         assert!(self.ring.suspended, "sends that are in flight would be sent twice");
         self.ring.suspended = false;
         for index in 0..self.listeners.len() {
-            if !self.listeners[index].is_resting() {
+            if !self.listeners[index].is_backing_off() {
                 self.arm_listener(index);
             }
         }

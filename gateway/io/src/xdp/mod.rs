@@ -30,9 +30,9 @@ const HOP_LIMIT: u8 = 64;
 /// The Ethernet addresses that lead to a peer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct NextHop {
-    /// The interface's own.
+    /// The interface's own address.
     pub source: [u8; 6],
-    /// That of the router, or of the peer itself.
+    /// The address of the router, or of the peer itself.
     pub destination: [u8; 6],
 }
 
@@ -53,14 +53,16 @@ pub struct XdpSender {
     headers: Vec<u8>,
 }
 
-// SAFETY: its pointers lead only into mappings that it owns, and none belongs to a thread.
+// SAFETY: the sender's raw pointers lead only into mappings that it owns, and none of those is tied
+// to the thread that made it.
 unsafe impl Send for XdpSender {}
 
 impl XdpSender {
     /// The memory that each socket locks, for its frames of 2 KiB.
     pub const LOCKED_BYTES: u64 = FRAMES as u64 * 2048;
 
-    /// It fails without `CAP_NET_RAW`, or if the queue is in use or does not exist.
+    /// Binds a socket to one queue of an interface. Fails without `CAP_NET_RAW`, or if the queue is
+    /// in use or does not exist.
     pub fn bind(interface_index: u32, queue: u32) -> io::Result<Self> {
         let frames = UmemCfgBuilder {
             frame_size: FrameSize::TwoK,
@@ -108,7 +110,8 @@ impl XdpSender {
         if write_headers(&mut self.headers, hop, ends, port, datagram).is_none() {
             return false;
         }
-        // SAFETY: the packet goes to `pending` or back to `memory`, so it does not outlive that.
+        // SAFETY: a packet must not outlive `memory`. This one is either freed to `memory` below,
+        // or put in `pending`, which is dropped before `memory`.
         let Some(mut packet) = (unsafe { self.memory.alloc() }) else { return false };
         if packet.append(&self.headers).and_then(|()| packet.append(datagram)).is_err() {
             self.memory.free_packet(packet);
@@ -149,7 +152,8 @@ impl XdpSender {
     /// Moves the pending packets to the ring.
     fn submit(&mut self) {
         let ring = self.rings.tx_ring.as_mut().expect("it was built with one");
-        // SAFETY: the packets are from this socket's memory.
+        // SAFETY: every packet in `pending` was allocated from `memory`, with which this ring was
+        // built.
         let submitted = unsafe { ring.send(&mut self.pending) };
         self.queued = (self.queued + submitted).min(self.memory.outstanding());
     }
@@ -178,7 +182,7 @@ impl AsFd for XdpSender {
 
 fn ask_to_send(socket: &XdpSocket) -> Result<(), Errno> {
     let nothing = std::ptr::null();
-    // SAFETY: it passes no memory.
+    // SAFETY: both pointers are null with a length of zero, so the kernel reads no memory.
     match unsafe {
         libc::sendto(socket.raw_fd(), nothing, 0, libc::MSG_DONTWAIT, nothing.cast(), 0)
     } {

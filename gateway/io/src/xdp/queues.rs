@@ -31,7 +31,7 @@ pub fn active_send_queues(interface: &str) -> io::Result<u32> {
         *place = byte as libc::c_char;
     }
     let mut channels = Channels { command: ETHTOOL_GCHANNELS, ..Channels::default() };
-    // SAFETY: zeros are valid for this C structure.
+    // SAFETY: `ifreq` holds only integers and raw pointers, for which all-zero bytes are valid.
     let mut request = libc::ifreq { ifr_name, ..unsafe { std::mem::zeroed() } };
     request.ifr_ifru.ifru_data = (&raw mut channels).cast();
     let socket = UnixDatagram::unbound()?;

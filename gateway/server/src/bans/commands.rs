@@ -11,7 +11,8 @@ use super::list::{Entry, NEVER_MS};
 use super::{EarlierBan, now_ms};
 use crate::runner::Shared;
 
-/// A login whose token was checked just before a ban may arrive this much later.
+/// How long the kick of a banned user is repeated. A login whose token was checked just before the
+/// ban may reach a worker this much later.
 const KICKING_TIME: Duration = Duration::from_secs(30);
 const KICKS_PER_TURN: usize = 1024;
 
@@ -70,7 +71,7 @@ pub(crate) fn unban(shared: &Shared, user: &str) -> Result<Value> {
     Ok(json!({ "user": user }))
 }
 
-/// The newest first.
+/// Lists the bans in force, the newest first.
 pub(crate) fn list(shared: &Shared, limit: usize) -> Value {
     let mut entries = shared.bans.all();
     entries.retain(|entry| now_ms() < entry.until_ms);

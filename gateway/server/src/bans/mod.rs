@@ -20,7 +20,7 @@ use crate::clock::wall_time;
 use crate::state;
 
 const FILE_VERSION: u32 = 1;
-/// Logins wait for the list meanwhile.
+/// A long list is merged in chunks of this size, because logins wait while the lock is held.
 const MERGES_PER_LOCK: usize = 1024;
 
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub(crate) enum EarlierBan {
 }
 
 pub(crate) struct Bans {
-    /// `None` if `state_folder` is empty.
+    /// The path of the list, or `None` if the setting `state_folder` is empty.
     file: Option<PathBuf>,
     state: Mutex<State>,
 }
@@ -107,7 +107,7 @@ impl Bans {
         }
     }
 
-    /// Takes entries from another gateway, and says whether any was news.
+    /// Merges entries into the list, and returns whether any of them changed it.
     pub fn merge(&self, entries: &[Entry]) -> bool {
         let mut state = self.lock();
         let mut has_news = false;
@@ -137,7 +137,8 @@ impl Bans {
         state.list.digest()
     }
 
-    /// Only the main thread calls it, so no older list replaces a newer.
+    /// Writes the list if it has changed. Only the main thread calls this, so an older list never
+    /// replaces a newer one.
     pub fn save(&self) -> Result<()> {
         let Some(path) = self.file.as_ref().filter(|_| std::mem::take(&mut self.lock().is_unsaved))
         else {
@@ -172,7 +173,7 @@ impl Bans {
         ensure!(detail.len() <= MAX_DETAIL_BYTES, "the detail is over {MAX_DETAIL_BYTES} bytes");
         let mut state = self.lock();
         state.list.forget_old(now_ms());
-        // It must win over an entry from a gateway whose clock is ahead.
+        // The new entry must win even over one from a gateway whose clock is ahead.
         let changed_ms = state.list.get(user).map_or(0, |entry| entry.changed_ms + 1).max(now_ms());
         let voids_before_ms = match earlier {
             EarlierBan::Replace => None,

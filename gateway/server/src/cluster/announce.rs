@@ -64,7 +64,7 @@ impl<'a> Announcer<'a> {
         let Member { cluster, shared, session, .. } = self.member;
         let (sender, backends) = oneshot::channel();
         shared.mailboxes.hub.ask(|hub| sender.send(hub.node.backends()).is_ok());
-        // The hub stands still during an upgrade.
+        // The hub is paused during an upgrade, so the wait for its answer has a limit.
         if let Ok(Ok(backends)) = timeout(ANNOUNCE_PERIOD / 2, backends).await {
             self.entry.backends = backends.iter().map(|(name, _)| name.to_string()).collect();
         }

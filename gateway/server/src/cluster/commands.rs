@@ -31,7 +31,7 @@ struct Backlog<'a> {
     metrics: &'a Metrics,
 }
 
-/// They end with their session.
+/// The commands that still wait when the connection to NATS ends are counted as dropped.
 impl Drop for Backlog<'_> {
     fn drop(&mut self) {
         let count = self.commands.len() as u64;
@@ -148,7 +148,8 @@ fn parse(command: &str, payload: &[u8], max_payload_bytes: usize) -> Result<Admi
         change.map(AdminCommand::ChangeValue).map_err(|error| error.to_string())
     };
     match command.splitn(6, '.').collect::<Vec<_>>()[..] {
-        // So that the permission to publish to channels is not also one to write to any user.
+        // This is refused so that the permission to publish to channels is not also one to write to
+        // any user.
         ["publish" | "keep" | "forget", channel, _, ..] if channel.starts_with("user/") => {
             Err("use `send` for a user".into())
         }

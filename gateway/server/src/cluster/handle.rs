@@ -19,11 +19,12 @@ const MAX_UNSHARED_VALUES: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Stage {
-    /// Connected if it can be, but silent: an earlier process may still be serving.
+    /// The gateway connects to NATS but publishes nothing, since an earlier process may still be
+    /// serving.
     Prepared,
     Open,
     Drained,
-    /// A successor has the same name, so the entry stays.
+    /// A successor has taken over under the same name, so the gateway's entry stays in NATS.
     Retired,
 }
 
@@ -39,7 +40,7 @@ pub(super) enum Health {
 
 /// The other threads' handle on the NATS thread.
 pub(crate) struct Cluster {
-    /// The lobby bounds these by the queries that it has under way.
+    /// This queue needs no limit, because the lobby bounds the queries that it has under way.
     queries: mpsc::UnboundedSender<ClusterMail>,
     answers: mpsc::UnboundedSender<ClusterMail>,
     events: mpsc::Sender<ClusterMail>,
@@ -53,7 +54,7 @@ pub(crate) struct Cluster {
     pub(super) metrics: Arc<Metrics>,
 }
 
-/// The thread's side, which outlasts its sessions.
+/// The NATS thread's ends of the queues. They outlast each connection to NATS.
 pub(crate) struct Inboxes {
     pub(super) queries: mpsc::UnboundedReceiver<ClusterMail>,
     pub(super) answers: mpsc::UnboundedReceiver<ClusterMail>,
@@ -96,7 +97,7 @@ impl Cluster {
         )
     }
 
-    /// Mail for a thread that has ended concerns nobody.
+    /// Queues mail for the NATS thread. If that thread has ended, the mail is dropped.
     pub(crate) fn deliver(&self, mail: ClusterMail) {
         match mail {
             ClusterMail::Query(..) => drop(self.queries.send(mail)),
@@ -145,7 +146,7 @@ impl Cluster {
         self.profile.send_replace(profile);
     }
 
-    /// `up`, or what is wrong.
+    /// Returns `up`, or says why NATS cannot be used.
     pub(crate) fn health(&self) -> String {
         match &*self.health.borrow() {
             Health::Up => "up".into(),

@@ -1,4 +1,5 @@
-//! Notices that the bucket of users has lost its records, since it goes on taking writes.
+//! Notices that the bucket of users has lost its records. Such a bucket goes on taking writes, so
+//! no error shows the loss.
 //!
 //! | The bucket | Shows as |
 //! |---|---|
@@ -31,7 +32,7 @@ pub(super) struct LossDetector<'a> {
     sure_life: Duration,
     /// The write that the next probe looks for.
     witness: RefCell<Option<Written>>,
-    /// The next witness.
+    /// The latest write, which becomes the witness after the next probe.
     latest: RefCell<Option<Written>>,
 }
 

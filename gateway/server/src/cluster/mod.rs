@@ -32,7 +32,7 @@ pub(crate) use self::profile::Profile;
 use crate::runner::Shared;
 
 const RETRY_PERIOD: Duration = Duration::from_millis(250);
-/// How long a gateway that has drained tries to say so.
+/// How long a gateway that stops may take to publish its last events and remove its entry.
 const GOODBYE_TIME: Duration = Duration::from_secs(1);
 /// A record outlasts `route_memory` by this much, and is written again at least this often.
 const REFRESH_PERIOD: Duration = Duration::from_secs(120);
@@ -43,7 +43,8 @@ impl Cluster {
     /// The thread's body. `identity` has the addresses, which last as long as the process.
     pub(crate) fn run(&self, shared: &Shared, identity: &Gateway, mut inboxes: Inboxes) {
         let name = format!("fangate-gateway {}", identity.link_address);
-        // Apart from `_INBOX`, so that those who may read that do not see users' records.
+        // The gateways do not use `_INBOX`, so that those who may read that subject do not see
+        // users' records.
         let caller = Caller { name: &name, inbox: "_GATEWAY" };
         let serve = async |session| {
             let member =
@@ -56,7 +57,8 @@ impl Cluster {
         });
     }
 
-    /// `None` is the moment between two sessions after a reload, which logins can wait out.
+    /// Records why NATS cannot be used. `why` is `None` between two sessions after a reload. That
+    /// gap is not an outage, since logins can wait it out.
     fn note_outage(&self, shared: &Shared, why: Option<&str>) {
         let Some(why) = why else { return };
         let before = self.health.send_replace(Health::Down(why.into()));
@@ -77,24 +79,25 @@ fn tell_lobby(shared: &Shared, news: ClusterNews) {
     shared.mailboxes.deliver(Post::Lobby(LobbyMail::Cluster(news)));
 }
 
-/// The gateway's part in one session.
+/// The gateway's state during one connection to NATS.
 struct Member<'a> {
     cluster: &'a Cluster,
     shared: &'a Shared,
     identity: &'a Gateway,
     session: Session,
-    /// The bucket, once the entry has been written to it.
+    /// The bucket of gateways, once this gateway's entry has been written to it.
     gateways: Cell<Option<Store>>,
 }
 
 impl Member<'_> {
-    /// Returns only when the gateway is done.
+    /// Serves the cluster, and returns only when the gateway has drained or retired.
     async fn serve(&self, inboxes: &mut Inboxes) {
         if self.cluster.reach(Stage::Open).await > Stage::Open {
             return;
         }
         let Inboxes { queries, answers, events, workers, values } = inboxes;
-        // In this order, so that it listens before anything that it writes can cause a request.
+        // The branches are polled in this order, so that the gateway subscribes before anything
+        // that it writes can cause a request.
         let stage = tokio::select! {
             biased;
             stage = self.cluster.reach(Stage::Drained) => stage,
@@ -138,7 +141,7 @@ impl Member<'_> {
         // A gateway that may not write must not count as up.
         announcer.announce().await?;
 
-        // Another gateway or an operator may have made the bucket, with another life.
+        // Another gateway or an operator may have made the bucket, with another maximum age.
         let life = Some(users.stream.cached_info().config.max_age).filter(|life| !life.is_zero());
         let refresh = life.map_or(REFRESH_PERIOD, |life| (life / 3).min(REFRESH_PERIOD));
         while queries.try_recv().is_ok() {}

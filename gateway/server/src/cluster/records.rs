@@ -70,8 +70,9 @@ impl Member<'_> {
         format!("{}.peer.{}", self.session.cluster, escape(gateway))
     }
 
-    /// A host that has lost its power gives no answer, and NATS takes minutes to notice. So one
-    /// without an entry is not waited for, and any other for half of the time that a login has.
+    /// Asks another gateway to give up a user. A host that has lost its power gives no answer, and
+    /// NATS takes minutes to notice. So a gateway without an entry is not waited for, and any other
+    /// is given half of the time that a login has.
     async fn evict(&self, gateway: &str, user: &str, rank: Rank) -> Option<Vec<LastRoute>> {
         let payload = serde_json::to_vec(&Eviction { evict: user.into(), rank }).ok()?;
         let client = &self.session.client;

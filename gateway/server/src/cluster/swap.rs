@@ -18,8 +18,8 @@ use super::Failure;
 /// How long a write that met another in flight gives that one to land.
 const IN_FLIGHT_PAUSE: Duration = Duration::from_millis(2);
 
-/// Writes `value` if the key is at `revision`, which is 0 for a key without a value. Gives the new
-/// revision, or `None` if another write came first.
+/// Writes `value` if the key is at `revision`, which is 0 for a key without a value. Returns the
+/// new revision, or `None` if another write came first.
 pub(super) async fn swap(
     session: &Session,
     bucket: &Store,
@@ -30,8 +30,8 @@ pub(super) async fn swap(
     let mut headers = HeaderMap::new();
     headers.insert(header::NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, revision.to_string());
     let is_replicated = bucket.stream.cached_info().config.num_replicas > 1;
-    // Two writes over one revision then have the same id, and NATS drops the second as a duplicate.
-    // It checks revision 0 soundly by itself.
+    // With this header, two writes over one revision have the same id, and NATS drops the second as
+    // a duplicate. NATS checks revision 0 soundly without it.
     if is_replicated && revision > 0 && !session.client.is_server_compatible(2, 10, 0) {
         headers.insert(header::NATS_MESSAGE_ID, format!("over-{revision}"));
     }

@@ -15,7 +15,7 @@ use crate::lanes::xdp_thread;
 pub enum Verdict {
     /// Nothing to do.
     Ok,
-    /// It works, and will hurt at peak or soon.
+    /// The gateway will run, but will have trouble at peak load or before long.
     Warn,
     /// The gateway cannot start, or cannot hold that many clients.
     Fail,
@@ -54,7 +54,7 @@ pub fn examine(settings: &GatewaySettings) -> Vec<Finding> {
     findings
 }
 
-/// It binds a socket to the interface for a moment, and sends nothing.
+/// This check binds a socket to the interface for a moment, and sends nothing.
 fn judge_xdp(name: &str, settings: &GatewaySettings) -> Finding {
     let outcome = xdp_thread::check(name, settings.worker_count());
     let found = match &outcome {

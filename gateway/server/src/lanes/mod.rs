@@ -23,7 +23,7 @@ struct LaneSocket {
     is_readable: bool,
 }
 
-/// Only a worker of a gateway with `lane` has any sockets.
+/// A thread's datagram sockets. Only a worker has any, and only if the setting `lane` is on.
 #[derive(Default)]
 pub(crate) struct Lanes {
     sockets: Vec<LaneSocket>,
@@ -36,7 +36,8 @@ impl Lanes {
         Self { sockets: sockets.collect(), xdp: None }
     }
 
-    /// Starts receiving. Until a live upgrade commits, the datagrams are the old process's.
+    /// Starts receiving. In a live upgrade this must wait for the commit, because until then the
+    /// datagrams belong to the old process.
     pub(crate) fn open(&self, driver: &mut dyn Driver) -> io::Result<()> {
         for LaneSocket { socket, .. } in &self.sockets {
             driver.watch(socket.as_fd().try_clone_to_owned()?)?;
@@ -60,7 +61,8 @@ impl Lanes {
         }
     }
 
-    /// Sends them all, and returns how many go through AF_XDP. Those may wait for [`Self::flush`].
+    /// Sends all of `datagrams`, and returns how many go through AF_XDP. Those may wait for
+    /// [`Self::flush`].
     pub(crate) fn send(&mut self, now: Moment, datagrams: &Datagrams) -> u64 {
         let mut by_xdp = 0;
         for (index, LaneSocket { socket, .. }) in self.sockets.iter().enumerate() {
@@ -77,7 +79,8 @@ impl Lanes {
         by_xdp
     }
 
-    /// Call this on every turn. It returns how soon the next turn must come, if datagrams still wait.
+    /// Flushes the AF_XDP socket, and must be called on every turn. If datagrams still wait, it
+    /// returns how soon the next turn must come.
     pub(crate) fn flush(&mut self, now: Moment) -> Option<Duration> {
         self.xdp.as_mut()?.flush(now)
     }

@@ -16,7 +16,7 @@ use netlink_sys::protocols::NETLINK_ROUTE;
 pub(crate) struct Interface {
     pub(crate) index: u32,
     pub(crate) address: [u8; 6],
-    /// How many the driver has room for. Fewer may be active.
+    /// How many send queues the driver has room for. Fewer may be active.
     pub(crate) max_send_queues: u32,
 }
 

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 /// How long an answer is used before it is asked for again.
 const LIFETIME: Duration = Duration::from_secs(10);
-/// The same for a peer that has no answer yet.
+/// How long a peer without a next hop waits before it is asked for again.
 const RETRY_TIME: Duration = Duration::from_secs(1);
 /// Datagrams to further peers take the ordinary socket.
 const MAX_ENTRIES: usize = 1 << 17;
@@ -23,14 +23,16 @@ pub(super) enum Lookup {
     Found(NextHop),
     /// Send it by the ordinary socket.
     Unknown,
-    /// The same, and ask for the answer. That datagram also has the kernel check its neighbour.
+    /// Send it by the ordinary socket, and ask for the next hop. That datagram also has the kernel
+    /// check its neighbour.
     Ask,
 }
 
 #[derive(Default)]
 pub(super) struct NextHops {
-    /// Each with the moment at which it is asked for again. Every datagram looks here, so the hasher
-    /// is a quick one with a random seed. Only a client that has logged in can add an entry.
+    /// Each next hop, with the moment at which it is asked for again. Every datagram is looked up
+    /// here, so the hasher is a quick one with a random seed. Only a client that has logged in can
+    /// add an entry.
     entries: HashMap<Addresses, (Option<NextHop>, Moment)>,
     next_purge: Moment,
 }
@@ -55,7 +57,7 @@ impl NextHops {
         Lookup::Ask
     }
 
-    /// Gives every peer to the ordinary socket, until its next hop has been asked for again.
+    /// Makes every peer use the ordinary socket, until its next hop has been asked for again.
     pub(super) fn forget(&mut self, now: Moment) {
         for entry in self.entries.values_mut() {
             *entry = (None, now + RETRY_TIME);

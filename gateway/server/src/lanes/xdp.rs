@@ -34,7 +34,7 @@ impl XdpPath {
         Self { worker, sender, next_hops, requests, next_warning: Moment::START }
     }
 
-    /// False if the ordinary socket must send it.
+    /// Queues a datagram for AF_XDP. Returns false if the ordinary socket must send it instead.
     pub(super) fn push(&mut self, now: Moment, ends: Ends, port: u16, datagram: &[u8]) -> bool {
         let addresses = (ends.local.to_canonical(), ends.peer.ip().to_canonical());
         match self.next_hops.look_up(now, addresses) {
@@ -47,7 +47,8 @@ impl XdpPath {
         }
     }
 
-    /// Returns how soon to call it again, if datagrams still wait in the ring.
+    /// Has the kernel send what is queued. If datagrams still wait in the ring, returns how soon to
+    /// call this again.
     pub(super) fn flush(&mut self, now: Moment) -> Option<Duration> {
         self.sender.flush();
         if let Some(error) = self.sender.take_failure() {

@@ -60,7 +60,7 @@ impl RequiredClaims {
         self.0.contains_key(path) || name.is_some_and(|name| self.0.contains_key(name))
     }
 
-    /// Gives a minted token the first allowed value of each claim that it lacks.
+    /// Sets each claim that a minted token lacks to the first allowed value.
     pub(super) fn fulfil(&self, payload: &mut Json) {
         for (name, requirement) in &self.0 {
             if let Requirement::OneOf(values) = requirement

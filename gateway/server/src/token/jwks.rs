@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::key::{self, VerifyingKey};
 use super::key_file::Algorithm;
 
-/// A token without a `kid` is tried with each.
+/// The number of keys is limited, because a token without a `kid` is tried with each.
 const MAX_KEYS: usize = 64;
 const P256_COORDINATE_BYTES: usize = 32;
 

@@ -45,7 +45,7 @@ impl TrustedKeys {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// There are none once they are too old.
+    /// Returns the keys, or none once they are older than `max_age`.
     pub(super) fn keys(&self) -> Arc<[VerifyingKey]> {
         let state = self.read();
         let age = state.fetched_at.elapsed().unwrap_or_default();
@@ -65,7 +65,7 @@ pub(super) struct KeySet {
     pub trusted: Arc<TrustedKeys>,
     /// The set's thread ends when this is dropped.
     wake: Sender<()>,
-    /// [`start`](Self::start) moves it to its thread.
+    /// The refresher, until [`start`](Self::start) moves it to a thread of its own.
     refresher: Option<Refresher>,
 }
 

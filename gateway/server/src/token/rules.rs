@@ -50,7 +50,8 @@ own_rules! {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Signer {
     Studio,
-    /// Its users may be able to edit claims, so only those that the operator names count.
+    /// An identity provider. Its users may be able to edit claims, so only the claims that the
+    /// operator names count.
     Provider,
 }
 

@@ -82,7 +82,7 @@ impl Verifier {
         })
     }
 
-    /// Begins to refresh the providers' keys, for as long as it lives.
+    /// Begins to refresh the providers' keys, which goes on until the verifier is dropped.
     pub(crate) fn start(&mut self) -> std::io::Result<()> {
         self.key_sets.iter_mut().try_for_each(|(set, _)| set.start())
     }
@@ -92,7 +92,7 @@ impl Verifier {
         self.key_sets.iter().map(|(set, _)| set.trusted.clone()).collect()
     }
 
-    /// `up`, or what is wrong with a provider. `None` without one.
+    /// Returns `up`, or what is wrong with a provider, or `None` if there is no provider.
     pub(crate) fn provider_health(&self) -> Option<String> {
         let problem = self.key_sets.iter().find_map(|(set, _)| set.trusted.problem());
         (!self.key_sets.is_empty()).then(|| problem.unwrap_or("up".into()))
@@ -112,9 +112,9 @@ impl Verifier {
         Ok(claims.into_identity())
     }
 
-    /// Gives the rules of every key that has signed the token. There can be several, since a provider
-    /// signs for all its customers with the same keys. A key is tried if it has the token's algorithm,
-    /// unless both name a `kid` and they differ.
+    /// Returns the rules of every key that has signed the token. There can be several, since a
+    /// provider signs for all its customers with the same keys. A key is tried if it has the
+    /// token's algorithm, unless both name a `kid` and they differ.
     fn check_signature(
         &self,
         header: &Header,
@@ -154,7 +154,7 @@ impl Verifier {
         };
         if may_be_new && algorithm != Algorithm::HS256 {
             self.key_sets.iter().for_each(|(set, _)| set.refresh_soon());
-            // Clients try again for this reason, by when the key may have come.
+            // Clients retry after this kind of refusal, and by then the key may have been fetched.
             refusal = DetailedReason::new(
                 Reason::TOKEN_EXPIRED,
                 "no key has the token's `alg` and `kid` yet",

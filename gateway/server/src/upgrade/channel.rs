@@ -1,5 +1,5 @@
-//! The socket between the two processes. A parcel is a line of JSON, then as many bytes as that
-//! says, then one byte for each batch of descriptors.
+//! The socket between the two processes. Each message is a line of JSON, then as many bytes as that
+//! line says, then one byte for each batch of descriptors.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
@@ -38,7 +38,8 @@ pub(super) struct Received {
 
 pub(super) struct Channel {
     pub(super) stream: UnixStream,
-    /// Every call fails once this has passed. The new process has none: the old one ends it.
+    /// Every call fails once this has passed. The new process sets no deadline, because the old one
+    /// kills it if it takes too long.
     pub(super) deadline: Option<Instant>,
 }
 

@@ -33,8 +33,9 @@ pub(crate) struct Outcome {
     pub(crate) pause_ms: u64,
 }
 
-/// Starts `binary`, or the path that this process was started by, and hands everything over.
-/// After the outer error this process serves on as before. The inner one comes after the commit.
+/// Starts `binary`, or the path that this process was started by, and hands everything over. The
+/// outer error is a failure before the commit, after which this process serves on as before. The
+/// inner error is a failure after the commit.
 pub(crate) fn hand_over(
     gateway: &Gateway,
     settings: &GatewaySettings,
@@ -50,7 +51,8 @@ pub(crate) fn hand_over(
         .map_err(|error| successor.roll_back(error, "max_upgrade_pause"))?;
 
     systemd::name_successor(successor.process.id());
-    // Letting go of the sockets would only compete with the successor's start.
+    // The threads stay paused until the successor serves, because closing their descriptors would
+    // compete with its start.
     successor.channel().deadline = Some(Instant::now() + settings.upgrade_timeout);
     let serving = successor.receive().map(drop);
     let pause_ms = paused.elapsed().as_millis() as u64;
@@ -99,7 +101,7 @@ impl Successor {
         }
     }
 
-    /// Gives its version, once it is ready.
+    /// Sends the listeners to the successor, waits until it is ready, and returns its version.
     fn offer(&self, gateway: &Gateway, settings: &GatewaySettings) -> Result<String> {
         let listeners = &gateway.listeners().0;
         let offer = UpgradeOffer {
@@ -144,7 +146,8 @@ impl Successor {
         Ok(Transferred { threads, links, clients })
     }
 
-    /// Ends the process, and finds the best words for what went wrong.
+    /// Kills the successor, and returns the error that best explains the failure. `limit` names the
+    /// setting whose deadline applied.
     fn roll_back(&mut self, error: anyhow::Error, limit: &str) -> anyhow::Error {
         let error = match error.downcast_ref::<io::Error>().map(io::Error::kind) {
             Some(ErrorKind::WouldBlock) => anyhow!("the hand-over took longer than `{limit}`"),

@@ -4,7 +4,7 @@
 //! old                               new
 //!  | -- starts it, Offer + listeners -> |  reads its settings and keys, starts its threads
 //!  | <------------------------- Ready - |
-//!  |  stands still                      |
+//!  |  pauses                            |
 //!  | -- Part + sockets, for each node > |  restores its nodes
 //!  | <---------------------- Restored - |
 //!  | -- Commit -----------------------> |  touches a socket for the first time
@@ -29,7 +29,8 @@ use crate::listeners::Label;
 /// Tells a new process that its standard input leads to the old one.
 const VARIABLE: &str = "FANGATE_TAKE_OVER";
 
-/// Builds of different versions exchange these, so they only ever gain optional fields.
+/// What the two processes tell each other. Builds of different versions exchange these messages, so
+/// they only ever gain optional fields.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "message", rename_all = "snake_case")]
 enum Message {

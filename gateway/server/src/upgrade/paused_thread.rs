@@ -1,4 +1,5 @@
-//! One of the old process's threads, from the moment it stops serving until the verdict.
+//! One of the old process's threads, from the moment it stops serving until the upgrade is
+//! committed or rolled back.
 
 use std::collections::HashSet;
 use std::io;
@@ -22,11 +23,12 @@ enum Instruction {
     Retire,
 }
 
-/// The main thread's hold on a thread that stands still. Dropping it, even in a panic, gives the
-/// verdict: the thread serves again before a [`commit`], and retires after it.
+/// The main thread's handle on a paused thread. Dropping it, even in a panic, ends the pause: the
+/// thread serves again if that is before a [`commit`], and retires if it is after.
 pub(super) struct PausedThread {
     instructions: Sender<Instruction>,
-    /// One report once it stands still, and one for its save: how many sockets it has sent.
+    /// The thread reports once when it has paused, and once after its save, with the number of
+    /// sockets that it has sent.
     reports: Receiver<io::Result<usize>>,
     is_committed: bool,
 }
@@ -37,7 +39,8 @@ pub(super) fn commit(
     threads: &mut [PausedThread],
     tell: impl FnOnce() -> io::Result<()>,
 ) -> io::Result<()> {
-    // Set first, so that no panic can fall between the telling and the setting.
+    // The flags are set first, so that a panic right after `tell` cannot make the threads serve
+    // again.
     for thread in &mut *threads {
         thread.is_committed = true;
     }
@@ -119,7 +122,8 @@ impl<R: Role> Runner<'_, R> {
         Ok(())
     }
 
-    /// False if the upgrade was given up before the node had settled.
+    /// Runs until the node has settled, then suspends its sockets. Returns false if the upgrade was
+    /// rolled back before that.
     fn halt(
         &mut self,
         instructions: &Receiver<Instruction>,

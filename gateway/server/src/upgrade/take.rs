@@ -33,7 +33,8 @@ impl Predecessor {
             .map(|stream| Self(Channel { stream: stream.into(), deadline: None })))
     }
 
-    /// Gives a gateway that serves the predecessor's peers, or tells the predecessor why not.
+    /// Returns a gateway that serves the predecessor's peers. A failure is also reported to the
+    /// predecessor.
     pub(crate) fn take_over(
         mut self,
         load: impl FnOnce() -> Result<GatewaySettings>,
@@ -88,8 +89,8 @@ impl Predecessor {
         Ok(prepared)
     }
 
-    /// Each part goes to its own thread as it comes. The lobby's is last, and needs the others'.
-    /// The old process has stood still since `paused`.
+    /// Passes each snapshot to its thread as it arrives. The lobby's comes last, because restoring
+    /// it needs the workers' clients. The old process has not served since `paused`.
     fn restore(&mut self, mailboxes: &Mailboxes, paused: Moment) -> Result<Vec<Restoration>> {
         let mut threads = Vec::new();
         let lobby_part = loop {
