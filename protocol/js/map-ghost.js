@@ -11,7 +11,7 @@
  * @property {number} at The same moment as a time.
  */
 
-/** A creature that is reported this far from where it was has been moved there, and does not glide. */
+/** A creature that is reported further than this from its last position has teleported, and is not interpolated. */
 export const JUMP_METRES = 12;
 /** A ghost that was extrapolated wrongly makes up about two thirds of the error in this time. */
 const CORRECTION_TICKS = 15;
@@ -19,9 +19,9 @@ const CORRECTION_TICKS = 15;
 const REPORT_TICKS = 6;
 /** A ghost whose reports were held up follows them at this many times its speed, until it has caught up. */
 const CATCH_UP_RATE = 2;
-/** One that is further behind than this skips the rest. */
+/** A ghost that is more ticks behind than this skips the excess. */
 const MAX_LAG_TICKS = 120;
-/** Enough for that lag, with reports at their quickest. */
+/** Enough reports to cover `MAX_LAG_TICKS` at the highest rate of reports. */
 const MAX_REPORTS = 64;
 
 /** The shorter way round from one angle to another. @param {number} from @param {number} to */
@@ -30,7 +30,7 @@ export const turn = (from, to) => to - from - 2 * Math.PI * Math.round((to - fro
 /** @type {(a: { x: number, y: number }, b: { x: number, y: number }) => number} */
 export const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
 
-/** Where a motion leads in so many ticks. @param {Motion} motion @param {number} ticks @returns {Motion} */
+/** Extrapolates a motion by `ticks`. @param {Motion} motion @param {number} ticks @returns {Motion} */
 function carriedOn({ x, y, z, heading, speed, facing }, ticks) {
   const way = (speed * ticks) / 60;
   return { x: x + way * Math.cos(heading), y: y + way * Math.sin(heading), z, heading, speed, facing };
@@ -40,13 +40,13 @@ function carriedOn({ x, y, z, heading, speed, facing }, ticks) {
 export class Ghost {
   /** @type {(Motion & { tick: number })[]} */
   #reports = [];
-  /** How far it is drawn from where its reports put it. */
+  /** The offset of the drawn position from the one that the reports give. */
   #error = { x: 0, y: 0, z: 0, facing: 0 };
-  /** The tick for which it was last placed. */
+  /** The tick for which the ghost was last placed. */
   #placedTick = -Infinity;
-  /** The tick of its own path at which it is drawn. That falls behind while its reports are held up. */
+  /** The tick on its own path at which the ghost is drawn. This falls behind while its reports are delayed. */
   #pathTick = -Infinity;
-  /** Its last skill, unless that was taken back or ended early. @type {Cast | undefined} */
+  /** The ghost's last skill, unless that was refused or ended early. @type {Cast | undefined} */
   cast;
   speech = { text: "", at: -Infinity };
   hurtAt = -Infinity;
@@ -55,7 +55,7 @@ export class Ghost {
   constructor(spawn, tick, now) {
     this.id = spawn.id;
     this.name = spawn.name;
-    /** What the game's rules show of it. */
+    /** The public data that the game's rules have set for this creature. */
     this.data = spawn.data;
     this.archetype = spawn.archetype;
     this.sequence = spawn.sequence;
@@ -66,12 +66,12 @@ export class Ghost {
     this.maxHealth = spawn.maxHealth;
     this.condition = spawn.condition;
     this.bornAt = now;
-    /** Where it is drawn. */
+    /** Where to draw the ghost. */
     this.motion = spawn.motion;
     this.report(tick, spawn.motion);
   }
 
-  /** Its newest report, which is ahead of where it is drawn. @returns {Motion} */
+  /** The ghost's newest report, which is ahead of where it is drawn. @returns {Motion} */
   get reported() {
     return this.#reports[this.#reports.length - 1];
   }
@@ -81,7 +81,7 @@ export class Ghost {
   }
 
   /**
-   * Goes on from where the same creature was drawn in the background. Call it before any further report.
+   * Continues from where the same creature was drawn in the background. Call this before any further report.
    * @param {{ motion: Motion, bornAt: number }} figure
    * @param {number} drawnTick The tick for which the figure was placed.
    */
@@ -104,7 +104,7 @@ export class Ghost {
       this.#reports = [];
       this.#pathTick = Math.min(this.#placedTick, tick);
     } else if (last.speed === 0) {
-      // One that stood still set off a moment ago, not when it was last heard of.
+      // A creature that stood still started to move shortly before this report, not at its previous one.
       const setOffTick = Math.max(tick - REPORT_TICKS, last.tick);
       if (setOffTick > last.tick) this.#reports.push({ ...last, tick: setOffTick });
       this.#pathTick = Math.min(this.#pathTick, setOffTick);

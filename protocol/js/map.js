@@ -20,12 +20,12 @@ export * from "./map-messages.js";
 /** The kind by which a refusal names a cast. */
 const CAST_KIND = 2;
 const MAX_EXTRAPOLATION_TICKS = 15;
-/** How far ghosts are drawn beyond the map's last message. An NPC's reports leave gaps that need 3 of these. */
+/** How many ticks past the map's last message ghosts keep moving. The gaps between an NPC's reports need 3. */
 const UNHEARD_TICKS = 6;
 const PING_MS = 1000;
-/** A ping's nonce is its time in these steps. */
+/** A ping's nonce is the time at which it was sent, in tenths of a millisecond. */
 const NONCES_PER_MS = 10;
-/** For this long after a resume, the map takes the moves that the outage held back. */
+/** For this long after a resume, the map accepts the moves that the outage delayed. */
 const LATE_MOVES_MS = 10_000;
 
 /** What a client knows of its map. `now` is always milliseconds on one steady clock, such as `performance.now()`. */
@@ -33,11 +33,11 @@ export class MapClient {
   /** @type {Map<number, Ghost>} */
   ghosts = new Map();
   #background = new Background();
-  /** In a crowd, everybody in view who is not a ghost. */
+  /** The creatures in view that are not ghosts, by id. The map sends them only in a crowd. */
   background = this.#background.figures;
   /**
-   * Whether to ask a map for the background. A game that draws only {@link ghosts} gets more of those without it. It
-   * counts when a catalog comes.
+   * Whether to ask the map for the background. A game that draws only {@link ghosts} gets more of them with this off.
+   * The client reads it when a map's catalog first arrives.
    */
   wantsBackground = true;
   /** The id of the player's creature, or 0 outside a map. */
@@ -50,16 +50,16 @@ export class MapClient {
    */
   selection;
   /**
-   * The player's own motion. The game moves it, and the server may put it back.
+   * The player's own motion. The game writes it, and the server may correct it.
    * @type {Motion}
    */
   motion = { x: 0, y: 0, z: 0, heading: 0, speed: 0, facing: 0 };
   speedLimit = 0;
   ammo = 0;
   #skills = new OwnSkills();
-  /** When each skill may be used again. */
+  /** The time at which each skill may be used again. */
   readyAt = this.#skills.readyAt;
-  /** To the map and back. It is `NaN` before the first answer. */
+  /** The round-trip time to the map server. It is `NaN` before the first answer. */
   roundTripMs = NaN;
   /**
    * When the oldest ping that has no answer was sent.
@@ -73,7 +73,7 @@ export class MapClient {
     (message) => this.#send(message),
     (now) => (this.#takesTicks ? this.newestTickAt(now) : undefined),
   );
-  /** It comes and goes with the catalog. @type {Threats | undefined} */
+  /** Created when the catalog arrives, and cleared with it. @type {Threats | undefined} */
   #threats;
   /** @type {Outgoing[]} Requests that are made only once, and so wait until they can be sent. */
   #requests = [];
@@ -85,8 +85,8 @@ export class MapClient {
   #resumedAt = -Infinity;
 
   /**
-   * Plays on a route of `client`: it takes that client's messages, and forgets the map whenever the route loses it.
-   * Give {@link update} times from `performance.now()`.
+   * Returns a `MapClient` that plays on a route of `client`. It handles that client's messages, and clears its state
+   * whenever the route goes down or is transferred. Pass {@link update} times from `performance.now()`.
    * @param {Client} client
    * @param {{ route?: string, onMessage?: (message: Message) => void }} [options] The route is `world` by default.
    *   `onMessage` gets each of the map's messages, after it has been applied.
@@ -110,7 +110,8 @@ export class MapClient {
   }
 
   /**
-   * For those who pass on the client's events themselves, in place of {@link MapClient.follow}.
+   * Creates a `MapClient` that you feed yourself through {@link receive} and {@link clear}. {@link MapClient.follow}
+   * does that for you.
    * @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. If it throws a
    *   `SendError`, what is still needed is sent later.
    */
@@ -122,12 +123,12 @@ export class MapClient {
     return this.ghosts.get(this.ownId);
   }
 
-  /** The vehicle or camera in use. */
+  /** The ghost of the vehicle or camera that the player uses, if any. */
   get mount() {
     return this.ghosts.get(this.own?.condition.partner ?? 0);
   }
 
-  /** Whether it is the player, or what the player uses. @param {number} id */
+  /** Whether `id` is the player's creature or its {@link mount}. @param {number} id */
   isOwn(id) {
     return id === this.ownId || id === this.mount?.id;
   }
@@ -147,13 +148,13 @@ export class MapClient {
     return creature && this.catalog?.creatures[creature.archetype];
   }
 
-  /** From 0 to 1. @param {Ghost | Figure} creature */
+  /** The creature's health as a share of its maximum, from 0 to 1. @param {Ghost | Figure} creature */
   healthShareOf(creature) {
     if (creature instanceof Figure) return creature.healthShare;
     return Math.min(creature.health / Math.max(this.maxHealthOf(creature), 1), 1);
   }
 
-  /** For a health bar. @param {Ghost} ghost */
+  /** The ghost's maximum health, from the game's rules or else from its archetype. @param {Ghost} ghost */
   maxHealthOf(ghost) {
     return ghost.maxHealth || (this.archetypeOf(ghost)?.health ?? 0);
   }
@@ -174,8 +175,8 @@ export class MapClient {
   }
 
   /**
-   * Whether the last skill of this ghost can reach the player. Draw its volumes at `ghost.reported` then, since that
-   * is where the map tests them.
+   * Whether the last skill of this ghost can reach the player. If so, draw the skill's volumes at `ghost.reported`,
+   * since that is where the map tests them.
    * @param {Ghost} ghost
    */
   isThreat(ghost) {
@@ -191,8 +192,8 @@ export class MapClient {
   }
 
   /**
-   * Uses a skill from where {@link motion} has the player. If {@link canCast} holds, it starts at once as `own.cast`,
-   * and a refusal takes it back.
+   * Uses a skill from the position in {@link motion}. If {@link canCast} is true, the skill shows at once as
+   * `own.cast`, and is removed again if the map refuses it.
    * @param {number} skill Its index in the catalog.
    * @param {Vec3} aim
    * @param {number} now
@@ -213,8 +214,8 @@ export class MapClient {
   }
 
   /**
-   * The way that the player's dash has gone since the last call, or `undefined` outside a dash. Call it in each frame,
-   * and move {@link motion} by the step in place of the player's input, with the game's own collisions.
+   * Returns how far the player's dash has moved since the last call, or `undefined` outside a dash. Call this in each
+   * frame, and move {@link motion} by the step instead of by the player's input, with the game's own collisions.
    * @param {number} now
    * @returns {DashStep | undefined}
    */
@@ -223,8 +224,8 @@ export class MapClient {
   }
 
   /**
-   * On the selection screen: enters the world. A `welcome` or a `selectionRefused` answers it. This and the four
-   * below throw a `SendError` if the client cannot send at present.
+   * On the selection screen, enters the world as this character. The map answers with `welcome` or `selectionRefused`.
+   * Like the other methods for characters, this throws a `SendError` if the client cannot send at present.
    * @param {string} id
    */
   chooseCharacter(id) {
@@ -232,8 +233,8 @@ export class MapClient {
   }
 
   /**
-   * On the selection screen: adds a character. A new list or a `selectionRefused` answers it, as it does a rename or
-   * a deletion.
+   * On the selection screen, adds a character. The map answers with a new list or `selectionRefused`, as it does after
+   * a rename or a deletion.
    * @param {string} name
    * @param {{ className?: string, options?: Uint8Array }} [choices] One of the list's classes, and the game's own bytes.
    */
@@ -251,7 +252,7 @@ export class MapClient {
     this.#sendOrThrow(encode.deleteCharacter(id));
   }
 
-  /** In the world: logs out and goes back to the selection screen. A list or a `refused` answers it. */
+  /** Leaves the world for the selection screen. The map answers with a list of characters or `refused`. */
   switchCharacter() {
     this.#sendOrThrow(encode.switchCharacter());
   }
@@ -272,8 +273,8 @@ export class MapClient {
   }
 
   /**
-   * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own. A short
-   * form is given as the ordinary one, and a ghost that passes to the background as a `despawn`.
+   * Applies a message from the gateway, and returns it decoded. The result is empty for one of the game's own kinds. A
+   * short form is returned as the ordinary message, and a ghost that passes to the background as a `despawn`.
    * @param {number} kind
    * @param {Uint8Array} payload
    * @param {number} now
@@ -288,8 +289,8 @@ export class MapClient {
   }
 
   /**
-   * Places everybody, and sends the reports and pings that are due. Call it for each frame, and at least every
-   * 100 ms.
+   * Updates every creature's drawn position, and sends the reports and pings that are due. Call this in each frame, and
+   * at least every 100 ms.
    * @param {number} now
    */
   update(now) {
@@ -309,7 +310,7 @@ export class MapClient {
     }
   }
 
-  /** A map from before lag compensation counts an echo as malformed. */
+  /** Whether the map has lag compensation. An older map counts an echo as malformed. */
   get #takesTicks() {
     return this.catalog?.max_rewind !== undefined;
   }
@@ -317,7 +318,8 @@ export class MapClient {
   /** @param {number} now */
   #isReportUrgent(now) {
     if (!this.own || !this.#threats || !this.#takesTicks) return false;
-    // The map carries the last report on in a straight line to find where the player's own skill strikes from.
+    // The map extrapolates the last report in a straight line to find where the player's own skill strikes from, so a
+    // change of course must be reported at once.
     if (this.#skills.isBusy(now) && this.#reports.hasChangedCourse(this.motion)) return true;
     return this.#threats.needsReport(
       this.ghosts.values(),
@@ -332,7 +334,7 @@ export class MapClient {
   }
 
   /**
-   * False if the client cannot send at present. That must not end the caller's frame loop.
+   * Returns false if the client cannot send at present, since throwing would end the caller's frame loop.
    * @param {Outgoing} message
    */
   #send(message) {
@@ -445,7 +447,7 @@ export class MapClient {
     if (catalog.reloads) this.#request(encode.watchCatalog());
     if (catalog.view.background && this.wantsBackground) this.#request(encode.acceptBackground());
     if (catalog.terrain?.doors) this.#request(encode.watchDoors());
-    // The map looks back only as far as the round trip that it has measured.
+    // The map rewinds only as far as the round trip that it has measured, so the client pings at once.
     if (this.#takesTicks) this.#nextPingAt = now;
   }
 
@@ -523,8 +525,8 @@ export class MapClient {
 }
 
 /**
- * Where a body ends that tries to stand at `wanted`: outside every wall, box and closed door that it cannot step onto. It is
- * for games on level ground, in steps shorter than the terrain's `radius`.
+ * Returns `wanted`, pushed out of every wall, box and closed door that a body cannot step onto. This suits games on
+ * level ground that move in steps shorter than the terrain's `radius`.
  * @param {Terrain} terrain
  * @param {Vec3} wanted
  * @returns {Vec3}

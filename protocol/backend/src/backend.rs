@@ -1,4 +1,4 @@
-//! The caller's side of the links.
+//! [`Backend`], through which the caller takes events, flushes commands and stops the links.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -22,11 +22,11 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A named service behind any number of gateways.
 ///
-/// The links live on a thread of their own, which sends heartbeats and redials however long the
-/// caller takes. A caller that falls behind is not given fewer events: the links stop reading,
-/// and the gateways hold their clients back.
+/// The links run on a thread of their own, which sends heartbeats and redials even while the caller
+/// is busy. No event is dropped when the caller falls behind: the links stop reading, and the
+/// gateways apply backpressure to their clients.
 ///
-/// Dropping it is a [`shutdown`](Self::shutdown) that waits up to a second.
+/// Dropping a backend calls [`shutdown`](Self::shutdown) with a timeout of one second.
 #[derive(Debug)]
 pub struct Backend {
     taken: VecDeque<Event>,
@@ -34,13 +34,13 @@ pub struct Backend {
     sender: Sender,
     plan: watch::Sender<Plan>,
     thread: Option<JoinHandle<bool>>,
-    /// Disconnected once the thread has done all. The lock only keeps a backend `Sync`.
+    /// Disconnects when the links' thread has finished. The mutex only makes `Backend` `Sync`.
     thread_is_alive: Mutex<mpsc::Receiver<()>>,
     uring: bool,
 }
 
 impl Backend {
-    /// Begins to set up the backend that tokens route to as `name`.
+    /// Returns a builder for the backend called `name`, which is the name that tokens' routes use.
     pub fn builder(name: impl Into<String>) -> Builder {
         Builder::new(name.into())
     }
@@ -70,8 +70,9 @@ impl Backend {
         Ok(Self { taken: VecDeque::new(), inbox, sender, plan, thread, thread_is_alive, uring })
     }
 
-    /// The events that have arrived by now. Unlike a loop on [`poll`](Self::poll), it ends even
-    /// if more keep coming, which suits a tick. If an earlier call left some, it gives just those.
+    /// Returns the events that have arrived so far, without waiting. Unlike a loop on
+    /// [`poll`](Self::poll), the iterator ends even if more events keep arriving, which suits a
+    /// tick. If an earlier call left events unread, this call returns only those.
     pub fn events(&mut self) -> impl Iterator<Item = Event> + '_ {
         if self.taken.is_empty() {
             self.inbox.take(&mut self.taken, Duration::ZERO);
@@ -79,12 +80,12 @@ impl Backend {
         std::iter::from_fn(|| self.taken.pop_front())
     }
 
-    /// The next event, if there is one.
+    /// Returns the next event, or `None` at once if none has arrived.
     pub fn poll(&mut self) -> Option<Event> {
         self.wait(Duration::ZERO)
     }
 
-    /// The next event, waiting up to `timeout` for it.
+    /// Returns the next event, or `None` if none arrives within `timeout`.
     pub fn wait(&mut self, timeout: Duration) -> Option<Event> {
         if self.taken.is_empty() {
             self.inbox.take(&mut self.taken, timeout);
@@ -92,7 +93,7 @@ impl Backend {
         self.taken.pop_front()
     }
 
-    /// The next event, for async code. Cancelling it loses nothing.
+    /// Waits for the next event, on any executor. Cancelling the future loses no event.
     pub async fn recv(&mut self) -> Event {
         match self.taken.pop_front() {
             Some(event) => event,
@@ -113,7 +114,7 @@ impl Backend {
         self.sender.flush(batch)
     }
 
-    /// Like [`flush`](Self::flush), but gives [`FlushError::Full`] instead of waiting.
+    /// Like [`flush`](Self::flush), but returns [`FlushError::Full`] instead of waiting.
     pub fn try_flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
         self.sender.try_flush(batch)
     }
@@ -138,28 +139,28 @@ impl Backend {
         self.sender.unwatch(id);
     }
 
-    /// A way to flush from other threads and tasks.
+    /// Returns a [`Sender`], with which other threads and tasks can flush.
     pub fn sender(&self) -> Sender {
         self.sender.clone()
     }
 
-    /// Waits until at least `count` links are up. It takes no event from the queue.
+    /// Waits until at least `count` links are up. Events stay in the queue meanwhile.
     ///
     /// # Errors
     ///
-    /// [`SetupError::NotLinked`] after `timeout`, with the cause of the last failure.
+    /// Returns [`SetupError::NotLinked`] after `timeout`, with the cause of the last failure.
     pub fn wait_for_links(&self, count: usize, timeout: Duration) -> Result<(), SetupError> {
         self.sender.wait_for_links(count, timeout)
     }
 
-    /// Replaces the list of gateways. Links to those that stay are untouched. A link to one that
-    /// goes sends what it has queued and leaves, and its clients are reported detached, unless
-    /// that gateway was discovered too. A gateway on which this backend was taken over is dialled
-    /// again, without takeover.
+    /// Replaces the list of gateways. Links to gateways that stay in the list are untouched. A link
+    /// to a removed gateway sends what it has queued and closes, and its clients are reported
+    /// detached, unless the directory lists that gateway too. A gateway on which another process
+    /// took this backend's name over is dialled again, without takeover.
     ///
     /// # Errors
     ///
-    /// As for [`Builder::start`], and then the list is unchanged.
+    /// Fails on the same addresses as [`Builder::start`], and then leaves the list unchanged.
     pub fn set_gateways(
         &self,
         gateways: impl IntoIterator<Item = impl ToString>,
@@ -178,7 +179,7 @@ impl Backend {
         });
     }
 
-    /// Whether the links are on io_uring.
+    /// Whether the links use io_uring, rather than tokio's own sockets.
     pub fn uses_io_uring(&self) -> bool {
         self.uring
     }
@@ -190,7 +191,8 @@ impl Backend {
     /// refused. A client whose [`Event::Attached`] you have not taken is transferred back to its
     /// [`source`](crate::Attachment::source), with the state that it came with.
     ///
-    /// True if each gateway took all that was sent within `timeout`, and each such client went back.
+    /// Returns true if every gateway took all that was sent within `timeout`, and every such client
+    /// was transferred back.
     pub fn shutdown(mut self, timeout: Duration) -> bool {
         self.stop(timeout)
     }
@@ -206,7 +208,7 @@ impl Backend {
         // A name look-up cannot be cancelled, and the thread's runtime waits for it as it ends.
         let waited = lock(&self.thread_is_alive).recv_timeout(timeout.saturating_add(JOIN_TIMEOUT));
         let has_left = waited != Err(RecvTimeoutError::Timeout) && thread.join().unwrap_or(false);
-        // A link that had ended before could give no client back.
+        // A link that had already ended could not transfer its clients back.
         has_left && !self.inbox.has_untaken_transfer()
     }
 }

@@ -8,21 +8,21 @@ use smallvec::SmallVec;
 use crate::limits::{Limits, has_names, is_about_waiting};
 use crate::{Channel, Handle, LinkId, Message, Reason};
 
-/// Wire numbers for one link. Most lists fit on the stack.
+/// The numbers of handles that are all on one link. Most lists fit on the stack.
 pub(crate) type Numbers = SmallVec<[u64; 128]>;
 
-/// Frames of this many bytes change hands with their buffer. Fewer are copied, so that small
-/// batches do not come to own large buffers.
+/// A section of at least this many bytes is handed over by swapping buffers. A smaller one is
+/// copied, so that small batches do not come to own large buffers.
 const TRADED_BYTES: usize = 16 << 10;
 
 /// Commands for the gateways, in order.
 ///
-/// A batch stands alone: any thread can fill one, an empty one owns no memory, and
-/// [`append`](Self::append) merges them. For one client, commands take effect in the order in
-/// which they were added, whatever their kind.
+/// A batch is tied to no backend: any thread can fill one, a new one allocates nothing, and
+/// [`append`](Self::append) merges two. For one client, commands take effect in the order in which
+/// they were added, whatever their kind.
 ///
-/// Adding a command cannot fail. Only a link knows its gateway's limits, so the flush splits long
-/// handle lists and reports any command that a gateway would not take.
+/// Adding a command cannot fail, because only a link knows its gateway's limits. The flush splits
+/// long handle lists, and reports any command that a gateway would not accept.
 ///
 /// ```
 /// use fangate_backend::{Batch, Handle, LinkId, Message};
@@ -36,13 +36,15 @@ const TRADED_BYTES: usize = 16 << 10;
 /// ```
 #[derive(Debug, Clone, Default)]
 pub struct Batch {
-    /// The commands that are for every link. A link that has a section has them there too, in
-    /// their place among its own.
+    /// The commands that go to every link. Each section holds a copy of them too, in order among
+    /// that link's own commands.
     common: Vec<u8>,
-    /// Those from `used` on are empty, and kept for their capacity.
+    /// The commands for each link that a handle has named. Sections from index `used` on are empty,
+    /// and are kept for their capacity.
     sections: Vec<Section>,
     used: usize,
-    /// With `has_names` and `has_waits`, lets a flush pass most batches without reading them.
+    /// This length, `has_names` and `has_waits` let a flush check most batches against a gateway's
+    /// limits without decoding them.
     longest_frame: u32,
     has_names: bool,
     has_waits: bool,
@@ -56,7 +58,7 @@ struct Section {
 }
 
 impl Batch {
-    /// An empty batch.
+    /// Creates an empty batch, without allocating.
     pub const fn new() -> Self {
         Self {
             common: Vec::new(),
@@ -69,13 +71,13 @@ impl Batch {
         }
     }
 
-    /// Sends to one client.
+    /// Sends `message` to one client.
     #[inline]
     pub fn send(&mut self, to: Handle, message: Message<'_>) {
         self.push(to.link(), FromBackend::Send { handle: to.number(), message });
     }
 
-    /// Sends to several clients. The payload crosses each of their links once.
+    /// Sends `message` to several clients. The payload crosses each of their links once.
     pub fn multicast(&mut self, to: impl IntoIterator<Item = Handle>, message: Message<'_>) {
         by_link(to, |link, numbers| {
             self.push(link, FromBackend::Multicast { handles: numbers.into(), message });
@@ -84,8 +86,8 @@ impl Batch {
 
     /// Sends to a channel's members on every gateway, leaving out `except`.
     ///
-    /// A batch does not know where the members are, so this crosses every link once. For a private
-    /// channel, [`LazyChannel`](crate::LazyChannel) does know, and uses only the links that need it.
+    /// A batch does not know which gateways have members, so the payload crosses every link once. A
+    /// [`LazyChannel`](crate::LazyChannel) knows its members, and uses only their links.
     pub fn publish<'a>(
         &mut self,
         channel: impl Into<Channel<'a>>,
@@ -103,14 +105,15 @@ impl Batch {
         });
     }
 
-    /// Publishes to a named channel, and keeps the message under `key` for `lifetime`. It replaces
+    /// Publishes to a named channel, and keeps the message under `key` for `lifetime`, in place of
     /// that key's earlier value.
     ///
     /// A client that becomes a member gets the channel's kept messages first, oldest first and all
     /// reliable, and then each later publish. The backend gives its values to gateways that link later.
     ///
     /// A key has 1 to 255 bytes, a payload up to 60 KiB, and a lifetime is at most 30 days. One
-    /// channel keeps 256 KiB and all of them 32 MiB. The flush rejects what is beyond that.
+    /// channel keeps up to 256 KiB, and all channels together 32 MiB. The flush rejects a value
+    /// that exceeds a limit.
     ///
     /// ```
     /// use std::time::Duration;
@@ -129,9 +132,11 @@ impl Batch {
         self.change_value(ValueChange::new(channel, key, None));
     }
 
-    /// Has these clients sent to at once, with all that [may wait](Message::may_wait) for them.
+    /// Makes the gateways send at once every message that [may wait](Message::may_wait) for these
+    /// clients.
     ///
-    /// Publish an event once with a wait, and then hurry the few whom it concerns:
+    /// Use it to publish an event once with a wait, and still reach at once the few clients whom
+    /// the event concerns:
     ///
     /// ```
     /// use std::time::Duration;
@@ -149,7 +154,7 @@ impl Batch {
         });
     }
 
-    /// Adds clients to a channel. A membership ends with the handle that joined.
+    /// Adds clients to a channel. A membership ends when its client is detached.
     pub fn join<'a>(
         &mut self,
         channel: impl Into<Channel<'a>>,
@@ -192,24 +197,25 @@ impl Batch {
 
     /// Asks to move a client's route to `address`, which is `backend` or `backend/instance`.
     ///
-    /// Freeze the character first. The answer is [`Detached`](crate::Event::Detached) or
-    /// [`TransferFailed`](crate::Event::TransferFailed).
+    /// Freeze the character first, so that `state` stays current. The outcome arrives as
+    /// [`Detached`](crate::Event::Detached) or [`TransferFailed`](crate::Event::TransferFailed).
     pub fn transfer(&mut self, handle: Handle, address: &str, state: &[u8]) {
         self.push(handle.link(), FromBackend::Transfer { handle: handle.number(), address, state });
     }
 
-    /// Says yes to an offer. The client is not here until it is [`Attached`](crate::Event::Attached).
+    /// Accepts an offered transfer. The client belongs to this backend only once
+    /// [`Attached`](crate::Event::Attached) arrives.
     pub fn accept_transfer(&mut self, handle: Handle) {
         self.push(handle.link(), FromBackend::AcceptTransfer { handle: handle.number() });
     }
 
-    /// Says no to an offer. The source is shown the first 255 bytes of `detail`.
+    /// Refuses an offered transfer. The source backend receives the first 255 bytes of `detail`.
     pub fn refuse_transfer(&mut self, handle: Handle, detail: &str) {
         self.push(handle.link(), FromBackend::RefuseTransfer { handle: handle.number(), detail });
     }
 
-    /// Moves all of `other`'s commands to the end of this batch. No capacity is given up, but
-    /// an empty batch trades buffers with a large one in place of copying it.
+    /// Moves all of `other`'s commands to the end of this batch, and frees no memory. If this batch
+    /// is empty and `other` is large, the two swap buffers instead of copying.
     pub fn append(&mut self, other: &mut Self) {
         let sections = &other.sections[..other.used];
         if self.is_empty() && sections.iter().any(|it| it.frames.len() >= TRADED_BYTES) {
@@ -244,7 +250,7 @@ impl Batch {
         self.has_value_changes = false;
     }
 
-    /// Whether it has no command.
+    /// Whether the batch holds no command.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.used == 0 && self.common.is_empty()
@@ -279,7 +285,7 @@ impl Batch {
         }
     }
 
-    /// Frames that include each of its changes to last values, if it has any.
+    /// Returns frames that include all of the batch's changes to last values, if it has any.
     pub(crate) fn value_changes(&self) -> Option<&[u8]> {
         self.has_value_changes.then_some(&self.common)
     }
@@ -331,7 +337,8 @@ impl Batch {
 
     fn open_section(&mut self, link: LinkId) -> usize {
         if self.used == self.sections.len() {
-            // Most batches meet one link, and there may be one batch per creature.
+            // Most batches use one link, and there may be a batch for each creature, so the list
+            // grows by one at a time.
             self.sections.reserve_exact(1);
             self.sections.push(Section { link, frames: Vec::new() });
         }

@@ -11,9 +11,9 @@ use crate::{Backend, LinkKey, SetupError};
 /// such as a row in their database. See [`Builder::claim`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct NameClaim {
-    /// Tells that database from any other. Only the epochs of one authority are compared.
+    /// Identifies that database or other authority. Epochs are compared only within one authority.
     pub authority: u64,
-    /// Higher for each process that is given the name, and never the same for two of them.
+    /// A number that rises each time the authority grants the name, so no two processes share one.
     pub epoch: u64,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Settings {
     pub(crate) lag_events: bool,
 }
 
-/// Sets up a [`Backend`]. [`Backend::builder`] gives one.
+/// The settings of a [`Backend`] that has not started yet. [`Backend::builder`] creates one.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Builder {
@@ -59,19 +59,20 @@ impl Builder {
         Self { settings, plan: Plan::default() }
     }
 
-    /// The gateways' backend listeners, each as `host:port` or `unix:PATH`. A host name is looked
-    /// up at every dial.
+    /// Sets the addresses of the gateways' backend listeners, each as `host:port` or `unix:PATH`. A
+    /// host name is looked up at every dial.
     pub fn gateways(mut self, gateways: impl IntoIterator<Item = impl ToString>) -> Self {
         self.plan.gateways = gateways.into_iter().map(|gateway| gateway.to_string()).collect();
         self
     }
 
-    /// Also dials every gateway that `directory` lists, now or later, which needs a key.
+    /// Also dials every gateway that `directory` lists, now or later. This needs a
+    /// [`key`](Self::key).
     ///
-    /// A link that works is never given up for the directory's sake. A gateway that is draining
-    /// or no longer listed is only not dialled again, and its last
-    /// [`LinkDown`](crate::Event::LinkDown) says so. If you list gateways as well, spell each as it
-    /// announces itself, or it is dialled twice.
+    /// A change in the directory never closes a working link. When a gateway is draining or no
+    /// longer listed, the backend only stops redialling it, and the last
+    /// [`LinkDown`](crate::Event::LinkDown) has `retrying` false. If you list gateways as well,
+    /// spell each address as its gateway announces it, or that gateway is dialled twice.
     ///
     /// Once a successor has taken the name over on any gateway, no further one is dialled until
     /// [`Backend::set_gateways`] is called, if only with an empty list. That does not hold for a
@@ -82,17 +83,17 @@ impl Builder {
         self
     }
 
-    /// The key that the gateways share with their backends. Without one, only Unix sockets can be
-    /// dialled, and in the clear.
+    /// Sets the key that the gateways share with their backends. Without a key, the backend can
+    /// dial only Unix sockets, and its links are not encrypted.
     pub fn key(mut self, key: LinkKey) -> Self {
         self.plan.key = Some(key);
         self
     }
 
-    /// Whether to replace a backend that is linked under this name. Without it, which is the
-    /// default, this one keeps dialling until the name is free. Only the first link to each
-    /// gateway asks, so that an old process that wakes up cannot replace its successor. Of the
-    /// gateways that are discovered, only those of the first ten seconds are asked.
+    /// Whether to replace a backend that is already linked under this name. It is off by default,
+    /// and this backend then keeps dialling until the name is free. Only the first link to each
+    /// gateway asks for a takeover, so that an old process that wakes up cannot replace its
+    /// successor. Among discovered gateways, only those found in the first ten seconds are asked.
     pub fn takeover(mut self, takeover: bool) -> Self {
         self.settings.takeover = takeover;
         self
@@ -100,10 +101,10 @@ impl Builder {
 
     /// Lets an authority of yours decide which process has the name, so that all gateways agree.
     ///
-    /// Against a link with a claim of the same authority, this backend takes the name if its epoch
-    /// is at least as high, and otherwise keeps dialling, as it does against a claim of another
-    /// authority. Against a link without a claim, [`takeover`](Self::takeover) decides.
-    /// A backend with a claim also keeps dialling after it
+    /// If the linked backend has a claim from the same authority, this backend takes the name when
+    /// its epoch is at least as high, and otherwise keeps dialling. If that claim is from another
+    /// authority, this backend keeps dialling. If the linked backend has no claim,
+    /// [`takeover`](Self::takeover) decides. A backend with a claim also keeps dialling after it
     /// has been replaced, so stop it when the authority says that it has lost the name.
     pub fn claim(mut self, claim: NameClaim) -> Self {
         self.settings.claim = Some(claim);
@@ -125,9 +126,10 @@ impl Builder {
         self
     }
 
-    /// The delay before a redial doubles from `shortest` to `longest`, and up to half of it is
-    /// taken off at random. It starts again only after a link has been up for `longest`. The
-    /// defaults are 100 ms and 5 s, and each is kept within 1 ms to 1 h.
+    /// Sets the delay before a redial, which doubles from `shortest` to `longest`. Up to half of
+    /// each delay is taken off at random. The delay returns to `shortest` only after a link has
+    /// been up for `longest`. The defaults are 100 ms and 5 s, and each is clamped to between 1 ms
+    /// and 1 h.
     pub fn redial(mut self, shortest: Duration, longest: Duration) -> Self {
         let hour = Duration::from_secs(3600);
         let shortest = shortest.clamp(Duration::from_millis(1), hour);
@@ -135,23 +137,23 @@ impl Builder {
         self
     }
 
-    /// How many bytes of events may wait for the caller before the links stop reading. The default
-    /// is 16 MiB. Each link may add one read of 64 KiB, or one frame, to it.
+    /// Sets how many bytes of events may wait for the caller before the links stop reading. The
+    /// default is 16 MiB. Each link may exceed the limit by one read of 64 KiB, or by one frame.
     pub fn max_event_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_event_bytes = bytes;
         self
     }
 
-    /// How many bytes of commands may wait for one link before a flush waits too. The default is
-    /// 16 MiB. One batch may exceed it, and as much again may be on its way to the socket.
+    /// Sets how many bytes of commands may wait for one link before a flush blocks. The default is
+    /// 16 MiB. One batch may exceed the limit, and as much again may be on its way to the socket.
     pub fn max_command_bytes(mut self, bytes: usize) -> Self {
         self.settings.max_command_bytes = bytes;
         self
     }
 
-    /// Whether a flush drops a link whose queue is full, in place of waiting for it. It is off by
-    /// default. With it no flush ever waits or gives [`Full`](crate::FlushError::Full), so one slow
-    /// gateway cannot hold up the clients of another.
+    /// Whether a flush drops a link whose queue is full, instead of waiting for it. It is off by
+    /// default. When it is on, no flush waits or returns [`Full`](crate::FlushError::Full), so one
+    /// slow gateway cannot hold up the clients of another.
     ///
     /// The link's queued commands are lost and it ends as `too_slow`, like any link that is lost:
     /// its clients are reported detached, and are attached anew once it has been redialled.
@@ -160,15 +162,16 @@ impl Builder {
         self
     }
 
-    /// Whether to hear [`Away`](crate::Event::Away) and [`Back`](crate::Event::Back) for clients that
-    /// lose their connections and resume. It is off by default.
+    /// Whether to receive [`Away`](crate::Event::Away) and [`Back`](crate::Event::Back) for clients
+    /// that lose their connections and resume. It is off by default.
     pub fn away_events(mut self, away_events: bool) -> Self {
         self.settings.away_events = away_events;
         self
     }
 
-    /// Whether to hear [`ClientLag`](crate::Event::ClientLag) and [`LinkLag`](crate::Event::LinkLag),
-    /// so that you can send less before anybody is dropped as `too_slow`. It is off by default.
+    /// Whether to receive [`ClientLag`](crate::Event::ClientLag) and
+    /// [`LinkLag`](crate::Event::LinkLag), so that you can send less before anybody is dropped as
+    /// `too_slow`. It is off by default.
     pub fn lag_events(mut self, lag_events: bool) -> Self {
         self.settings.lag_events = lag_events;
         self
@@ -178,7 +181,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If the name or an address is malformed, or a gateway is on TCP and there is no key.
+    /// Fails if the name or an address is malformed, if a gateway is on TCP and there is no key, or
+    /// if the links' thread cannot start.
     pub fn start(self) -> Result<Backend, SetupError> {
         if !is_backend_name(&self.settings.name) {
             return Err(SetupError::BadName(self.settings.name));

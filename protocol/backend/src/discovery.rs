@@ -11,7 +11,7 @@ pub(crate) struct Discovery {
 
 #[cfg(feature = "nats")]
 impl Discovery {
-    /// Those that are worth dialling.
+    /// Returns the link addresses of the listed gateways that are not draining.
     pub(crate) fn gateways(&self) -> Vec<String> {
         let listed = self.directory.iter().flat_map(Directory::gateways);
         listed.filter(|it| it.state != State::Draining).map(|it| it.link_address).collect()

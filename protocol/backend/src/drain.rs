@@ -1,9 +1,9 @@
 //! Ends a link's transfers as the backend stops, so that no client's state stops with it.
 //!
-//! A transfer that the caller has accepted may commit when the caller has taken its last event.
-//! The source has then discarded its copy, and the only one is in an `Attached` that nobody will
-//! read. So the link stays up until each accepted transfer is decided, and transfers each such
-//! client back to its source, with the state as it came.
+//! A transfer that the caller has accepted may commit after the caller has taken its last event.
+//! The source has then discarded its copy of the state, and the only copy is in an `Attached` that
+//! nobody will read. So the link stays up until each accepted transfer is decided, and transfers
+//! each such client back to its source, with its state unchanged.
 
 use fangate_wire::link::FromBackend;
 use hashbrown::HashSet;
@@ -22,7 +22,7 @@ pub(crate) fn concerns_drain(event: &Event) -> bool {
     }
 }
 
-/// The last transfers of one link.
+/// Tracks the transfers that one link must finish before it closes.
 #[derive(Debug, Default)]
 pub(crate) struct Drain {
     /// The clients that are on their way back.

@@ -1,4 +1,4 @@
-//! What can go wrong for the caller.
+//! The errors that the SDK returns.
 
 use crate::{KeepError, Reason};
 
@@ -9,7 +9,7 @@ pub enum SetupError {
     /// The backend's name is not one that a gateway accepts.
     #[error("{0:?} is no backend name: use 1 to 64 ASCII letters, digits, `-`, `_` or `.`")]
     BadName(String),
-    /// A gateway's address has neither form.
+    /// A gateway's address is neither `host:port` nor `unix:PATH`.
     #[error("{0:?} is no gateway address: write `host:port` or `unix:PATH`")]
     BadAddress(String),
     /// A gateway is on TCP, and there is no link key.
@@ -18,7 +18,7 @@ pub enum SetupError {
     /// Discovered gateways are on TCP, and there is no link key.
     #[error("gateways that are discovered are on TCP, which needs a link key")]
     KeyNeededToDiscover,
-    /// The system would not give the links a thread or a runtime.
+    /// The system could not create a thread or a runtime for the links.
     #[error("cannot start the thread for the links: {0}")]
     Thread(std::io::Error),
     /// Too few links were up when the wait ended. Dialling goes on.
@@ -45,7 +45,7 @@ pub enum FlushError {
     #[error("{count} command(s) were not sent; the first because {first}")]
     #[non_exhaustive]
     Rejected {
-        /// How many, counted once for each link.
+        /// How many commands were left out. A command counts once for each link that left it out.
         count: usize,
         /// What was wrong with the first.
         first: Rejection,
@@ -55,11 +55,11 @@ pub enum FlushError {
     ShutDown,
 }
 
-/// What is wrong with a command.
+/// Why a flush left a command out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Rejection {
-    /// Its payload or state is too long.
+    /// The command's payload or transfer state is too long.
     #[error("its frame has {bytes} bytes and the gateway accepts {limit}")]
     TooLarge {
         /// The length of the frame.
@@ -67,7 +67,7 @@ pub enum Rejection {
         /// The gateway's limit.
         limit: usize,
     },
-    /// Its channel's or user's name is empty or too long.
+    /// The name of the command's channel or user is empty or too long.
     #[error("it has a name of {bytes} bytes and the gateway accepts 1 to {limit}")]
     BadName {
         /// The length of the name.
@@ -78,10 +78,10 @@ pub enum Rejection {
     /// A transfer's target is malformed.
     #[error("its target is not `backend` or `backend/instance` within 255 bytes")]
     BadTarget,
-    /// A kick has a reason that is the gateway's to give.
+    /// A kick has a reason that only the gateway may use.
     #[error("a backend may kick with `kicked`, `replaced` or a custom reason, not {0}")]
     BadReason(Reason),
-    /// A gateway does not have the feature that this names.
+    /// A gateway lacks the feature that the command needs. The text names the feature.
     #[error("the gateway does not offer {0}; upgrade it, and then link again")]
     Unsupported(&'static str),
     /// A last value is beyond a limit. It was neither kept nor published.

@@ -1,4 +1,4 @@
-//! What a backend hears.
+//! The events that a backend receives.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -15,33 +15,36 @@ use crate::{Cause, Handle, LinkId, Member, PresenceId, Reason};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A client has come.
+    /// A client was attached to this backend. Commands can now name its handle.
     Attached(Box<Attachment>),
     /// A client sent a message.
     Message {
-        /// Its sender.
+        /// The client that sent the message.
         handle: Handle,
         /// The game's number for this kind of message.
         kind: u32,
-        /// Shares memory with messages that arrived with it, so copy what you keep for long.
+        /// The message's bytes. They share a buffer with other messages, so copy a payload that you
+        /// keep for long, or the whole buffer stays allocated.
         payload: Bytes,
     },
-    /// A client has gone. Its handle is dead and its memberships have ended.
+    /// A client was detached. Commands for its handle now have no effect, and its memberships have
+    /// ended.
     #[non_exhaustive]
     Detached {
         /// The attachment that ended.
         handle: Handle,
-        /// Why. [`Reason::TRANSFERRED`] is the commit of a transfer.
+        /// Why the client was detached. [`Reason::TRANSFERRED`] means that its transfer has
+        /// committed.
         reason: Reason,
-        /// Who says so.
+        /// Whether the gateway or the SDK reported this, which matters during a transfer.
         origin: Origin,
     },
-    /// Another backend wants to hand a client over. Answer with
-    /// [`accept_transfer`](crate::Batch::accept_transfer), which only reserves, or
+    /// Another backend offers to transfer a client to this one. Answer with
+    /// [`accept_transfer`](crate::Batch::accept_transfer), which does not attach the client yet, or
     /// [`refuse_transfer`](crate::Batch::refuse_transfer). Unless you refuse, `Attached` or
     /// `TransferCancelled` follows with the same handle.
     TransferOffered(Box<Attachment>),
-    /// An offered client will not come.
+    /// An offered transfer was cancelled, so its client will not be attached.
     #[non_exhaustive]
     TransferCancelled {
         /// The handle from the offer.
@@ -52,9 +55,9 @@ pub enum Event {
     TransferFailed {
         /// The attachment that stays.
         handle: Handle,
-        /// Why.
+        /// Why the transfer failed.
         reason: Reason,
-        /// The target's words if it refused, or the SDK's if the flush left the command out.
+        /// The target's text if it refused, or the SDK's if the flush left the command out.
         detail: String,
     },
     /// A gateway has accepted this backend.
@@ -70,7 +73,7 @@ pub enum Event {
     GoAway {
         /// The link that will end.
         link: LinkId,
-        /// How long from now.
+        /// The time left until the gateway ends the link.
         deadline: Duration,
     },
     /// A link has ended, or an attempt to make one has failed. Its clients were detached and its
@@ -81,9 +84,9 @@ pub enum Event {
         link: Option<LinkId>,
         /// The gateway's address, as it was listed or announced.
         gateway: String,
-        /// Why.
+        /// Why the link ended or the attempt failed.
         reason: Reason,
-        /// Text for people.
+        /// A description of the cause, for people to read.
         detail: String,
         /// Whether the SDK will dial this gateway again.
         retrying: bool,
@@ -91,35 +94,38 @@ pub enum Event {
         not_listening: bool,
     },
     /// A client has lost its connection, and may resume. Its handle and its memberships stay, and
-    /// what it is sent waits. `Back` or `Detached` follows.
-    /// [`away_events`](crate::Builder::away_events) asks for this.
+    /// messages for it are queued. `Back` or `Detached` follows. Turn this event on with
+    /// [`away_events`](crate::Builder::away_events).
     #[non_exhaustive]
     Away {
         /// The client.
         handle: Handle,
     },
-    /// A client that was away has resumed. What it said meanwhile follows, all at once.
+    /// A client that was away has resumed. The messages that it sent meanwhile follow in a burst.
     #[non_exhaustive]
     Back {
         /// The client.
         handle: Handle,
-        /// How long its gateway had heard nothing from it, which began before its `Away`.
+        /// How long the gateway received nothing from the client. This time began before the
+        /// `Away`.
         silence: Duration,
     },
-    /// A client is behind: it is sent more than its path carries. This comes about four times a second
-    /// for as long as that lasts. [`lag_events`](crate::Builder::lag_events) asks for it.
+    /// A client is behind, because it is sent more than its network path carries. The event repeats
+    /// about four times a second for as long as that lasts. Turn it on with
+    /// [`lag_events`](crate::Builder::lag_events).
     #[non_exhaustive]
     ClientLag {
         /// The client.
         handle: Handle,
         /// How late its messages are, beyond its path's own round trip.
         delay: Duration,
-        /// What has lately reached it, from all of its backends. It is 0 while nothing does.
+        /// The recent rate of delivery to the client, from all of its backends. The rate is 0 while
+        /// nothing arrives.
         bytes_per_second: u32,
     },
-    /// A gateway is behind with this backend's commands, and so are all the clients on its link. This
-    /// comes about four times a second for as long as that lasts.
-    /// [`lag_events`](crate::Builder::lag_events) asks for it.
+    /// A gateway is behind with this backend's commands, which delays every client on that link.
+    /// The event repeats about four times a second for as long as that lasts. Turn it on with
+    /// [`lag_events`](crate::Builder::lag_events).
     #[non_exhaustive]
     LinkLag {
         /// The link to that gateway.
@@ -131,23 +137,23 @@ pub enum Event {
     /// [`watch`](crate::Sender::watch). No user is on two pages.
     #[non_exhaustive]
     Members {
-        /// What the call gave.
+        /// The id that `list_members` or `watch` returned.
         id: PresenceId,
         /// The channel's name.
         channel: Arc<str>,
-        /// Up to 1,000, in no order. The last page may be empty.
+        /// Up to 1,000 members, in no order. The last page may be empty.
         members: Vec<Member>,
         /// Whether every gateway's members have now been listed.
         is_last: bool,
     },
-    /// A user has come into a watched channel, or its gateway has been linked.
+    /// A user has joined a watched channel, or a gateway on which it is a member has been linked.
     #[non_exhaustive]
     MemberJoined {
         /// The watch.
         id: PresenceId,
         /// The channel's name.
         channel: Arc<str>,
-        /// Who has come.
+        /// The user who joined.
         member: Box<Member>,
     },
     /// A user has left a watched channel, or the link to its gateway has ended.
@@ -169,12 +175,13 @@ pub enum Event {
         channel: Arc<str>,
         /// The link to that gateway.
         link: LinkId,
-        /// Why, for people.
+        /// A description of the cause, for people to read.
         detail: String,
     },
 }
 
-/// Tests and simulations make events with these, since variants may gain fields.
+/// Constructors for tests and simulations. Variants may gain fields, so other crates cannot build
+/// them directly.
 impl Event {
     /// An [`Event::Detached`].
     pub fn detached(handle: Handle, reason: Reason, origin: Origin) -> Self {
@@ -229,14 +236,15 @@ impl Event {
     }
 }
 
-/// Who reported that a client has gone.
+/// Who reported that a client was detached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Origin {
-    /// The gateway did, so a transfer that it does not report has not happened.
+    /// The gateway reported it. Unless the reason is `TRANSFERRED`, no transfer has happened.
     Gateway,
-    /// The SDK did, because the link was lost or the user came through another gateway. A transfer
-    /// that was under way may have happened, so discard the frozen copy.
+    /// The SDK reported it, because the link was lost or the user logged in through another
+    /// gateway. A transfer that was under way may have committed, so discard the frozen copy of the
+    /// character.
     Sdk,
 }
 
@@ -244,27 +252,26 @@ pub enum Origin {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Attachment {
-    /// Names it in commands and later events.
+    /// Identifies the client in commands and later events.
     pub handle: Handle,
-    /// How it came.
+    /// Why the client was attached, such as a login or a transfer.
     pub cause: Cause,
     /// The token's `sub`.
     pub user: String,
     /// The name of the route that leads here.
     pub route: String,
-    /// What follows the `/` in the route's address, or nothing.
+    /// What follows the `/` in the route's address. Empty if the address has no `/`.
     pub instance: String,
-    /// Where it connects from.
+    /// The address from which the client connects.
     pub address: SocketAddr,
-    /// The token's `data` claim as JSON, or nothing.
+    /// The token's `data` claim as JSON. Empty if the token has none.
     pub data: String,
-    /// The source's state in a transfer, or nothing.
+    /// In a transfer, the state that the source backend sent. Otherwise empty.
     pub state: Vec<u8>,
-    /// When it logged in, in milliseconds since 1970 by its gateway's clock. In a cluster it is
-    /// also later than the login that it replaces.
+    /// When the client logged in, in milliseconds since 1970 by its gateway's clock. In a cluster,
+    /// this time is also later than that of the login that it replaces.
     pub login_time_ms: u64,
-    /// In a transfer, the address that it comes from: `backend` or `backend/instance`. Otherwise
-    /// nothing.
+    /// In a transfer, the source's address: `backend` or `backend/instance`. Otherwise empty.
     pub source: String,
 }
 

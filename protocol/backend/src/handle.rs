@@ -1,8 +1,8 @@
-//! Names for links and for the clients on them.
+//! Identifiers of links and of the clients on them.
 
 use std::fmt;
 
-/// One link to one gateway, from its start to its end. A redial makes a new one.
+/// Identifies one link to one gateway, from its start to its end. A redial gets a new id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LinkId(u32);
 
@@ -12,16 +12,16 @@ impl LinkId {
         Self(number)
     }
 
-    /// Its number.
+    /// Returns the id as a number.
     pub const fn number(self) -> u32 {
         self.0
     }
 }
 
-/// One attachment of one client.
+/// Identifies one attachment of one client to this backend.
 ///
-/// It never comes to mean another client, so a command for one that has gone is harmless.
-/// Handles sort by link first.
+/// A handle is never reused for another client, so a command for a client that has gone is
+/// harmless. Handles sort by link first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle {
     link: LinkId,
@@ -40,7 +40,7 @@ impl Handle {
         self.link
     }
 
-    /// The gateway's number for it on that link.
+    /// The gateway's number for this attachment on that link.
     pub const fn number(self) -> u64 {
         self.number
     }

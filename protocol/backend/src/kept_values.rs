@@ -10,7 +10,8 @@ use fangate_wire::link::{FromBackend, ValueChange};
 use crate::limits::{Limits, Rejections, for_each_command};
 use crate::{Batch, Rejection};
 
-/// More than one, so that expired values go faster than new ones come.
+/// Each change removes up to this many expired values. It is more than one, so that expired values
+/// are removed faster than new ones are added.
 const EXPIRIES_PER_CHANGE: usize = 4;
 
 /// What a flush has decided about a batch's changes to last values. A batch cannot stamp them
@@ -23,7 +24,8 @@ pub(crate) struct Stamps {
 }
 
 impl Stamps {
-    /// Takes one link's commands in order, and gives each as it must be sent, if it must.
+    /// Returns a function to call with each of one link's commands, in order. The function stamps
+    /// changes to last values, drops the rejected ones, and passes other commands through.
     pub(crate) fn stamper(&self) -> impl for<'a> FnMut(FromBackend<'a>) -> Option<FromBackend<'a>> {
         let writer = self.writer;
         let mut stamps = self.stamps.iter();
@@ -47,7 +49,8 @@ impl Default for KeptValues {
     fn default() -> Self {
         Self {
             values: LastValues::default(),
-            // The thread's own generator may have been seeded by the game.
+            // The id comes from `RandomState`, because the game may have seeded the thread's random
+            // generator, and two processes would then draw the same id.
             writer: std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()).max(1),
             last_stamp: 0,
             started: Instant::now(),
@@ -83,7 +86,7 @@ impl KeptValues {
         }
     }
 
-    /// Gives the change's stamp.
+    /// Stamps and stores a change, and returns its stamp.
     fn apply(&mut self, change: ValueChange<'_>) -> Result<u64, Rejection> {
         let wall_time = UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         self.last_stamp = wall_time.max(self.last_stamp + 1);

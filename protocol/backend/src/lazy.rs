@@ -1,4 +1,4 @@
-//! A private channel whose members reach the gateways only when they matter.
+//! A private channel that sends changes of membership only when a publish needs them.
 
 use fangate_wire::link::FromBackend;
 use smallvec::SmallVec;
@@ -8,12 +8,13 @@ use crate::{Batch, Channel, Handle, LinkId, Message};
 
 /// A private channel for members that change often, such as the players who see a creature.
 ///
-/// [`insert`](Self::insert) and [`remove`](Self::remove) send nothing. A
-/// [`publish`](Self::publish) first tells each gateway the difference from what it last heard, so
-/// a channel that stays silent costs no traffic, however many come and go.
+/// [`insert`](Self::insert) and [`remove`](Self::remove) send nothing. A [`publish`](Self::publish)
+/// first sends each gateway the changes since the last sync, so a channel without publishes costs
+/// no traffic, however many members come and go.
 ///
-/// The channel takes what it wrote to a batch as heard: flush those batches, and in the order in
-/// which they were written. [`close`](Self::close) it before its number is used again.
+/// The channel assumes that the gateways receive whatever it writes to a batch. So flush those
+/// batches, in the order in which they were written. [`close`](Self::close) the channel before you
+/// use its number again.
 ///
 /// ```
 /// use fangate_backend::{Batch, Handle, LazyChannel, LinkId, Message};
@@ -31,12 +32,12 @@ use crate::{Batch, Channel, Handle, LinkId, Message};
 #[derive(Debug, Clone)]
 pub struct LazyChannel {
     number: u64,
-    /// The wanted list and the heard list in one, sorted by handle.
+    /// The members, and the former members that a gateway still has, sorted by handle.
     entries: Vec<Entry>,
     /// The links on which the gateway has members.
     heard_links: SmallVec<[LinkId; 4]>,
     wanted: u32,
-    /// How many entries are not `Heard`.
+    /// How many entries are joining or leaving.
     differences: u32,
     eager: bool,
 }
@@ -81,12 +82,12 @@ impl LazyChannel {
         Self { eager: true, ..Self::new(number) }
     }
 
-    /// The number that it was made with.
+    /// The number that the channel was created with.
     pub fn number(&self) -> u64 {
         self.number
     }
 
-    /// Adds a member. False if it was one already.
+    /// Adds a member. Returns false if `handle` was a member already.
     pub fn insert(&mut self, handle: Handle) -> bool {
         match self.find(handle) {
             Ok(index) if self.entries[index].state == State::Leaving => {
@@ -105,7 +106,7 @@ impl LazyChannel {
         true
     }
 
-    /// Removes a member. False if it was none.
+    /// Removes a member. Returns false if `handle` was not a member.
     pub fn remove(&mut self, handle: Handle) -> bool {
         let Ok(index) = self.find(handle) else { return false };
         match self.entries[index].state {
@@ -133,18 +134,19 @@ impl LazyChannel {
         self.entries.iter().filter(|entry| entry.state != State::Leaving).map(Entry::handle)
     }
 
-    /// How many members it has.
+    /// The number of members.
     pub fn len(&self) -> usize {
         self.wanted as usize
     }
 
-    /// Whether it has no member.
+    /// Whether the channel has no members.
     pub fn is_empty(&self) -> bool {
         self.wanted == 0
     }
 
     /// Sends to the members, leaving out `except`. The payload crosses each link that has members
-    /// once. If they have not changed, the cost does not depend on their number.
+    /// once. If the members have not changed since the last sync, the cost does not depend on their
+    /// number.
     #[inline]
     pub fn publish(&mut self, batch: &mut Batch, except: Option<Handle>, message: Message<'_>) {
         self.sync(batch);
@@ -155,7 +157,7 @@ impl LazyChannel {
         }
     }
 
-    /// Tells the gateways the difference now.
+    /// Writes the pending changes of membership to `batch`, without publishing.
     #[inline]
     pub fn sync(&mut self, batch: &mut Batch) {
         if !self.is_synced() {
@@ -163,7 +165,7 @@ impl LazyChannel {
         }
     }
 
-    /// Whether the gateways have heard every change.
+    /// Whether every change of membership has been written to a batch.
     #[inline]
     pub fn is_synced(&self) -> bool {
         self.differences == 0
@@ -194,7 +196,7 @@ impl LazyChannel {
         &self.entries[..]
     }
 
-    /// How much memory it holds.
+    /// The bytes that the channel has allocated.
     #[doc(hidden)]
     pub fn heap_bytes(&self) -> usize {
         let links = if self.heard_links.spilled() { self.heard_links.capacity() } else { 0 };
@@ -211,7 +213,7 @@ impl LazyChannel {
         self.entries.binary_search_by_key(&handle, Entry::handle)
     }
 
-    /// Reads the list once, link by link, and closes the gaps of those who leave as it goes.
+    /// Writes each link's joins and leaves in one pass, which also removes the leaving entries.
     fn write_differences(&mut self, batch: &mut Batch) {
         let channel = Channel::Private(self.number);
         self.heard_links.clear();

@@ -1,7 +1,7 @@
 //! Backend SDK for the Fangate gateway: commands for clients, lazy channels, and links to any
 //! number of gateways. It knows no game message and holds no gateway code.
 //!
-//! A [`Backend`] dials its gateways on a thread of its own and turns what they say into
+//! A [`Backend`] dials its gateways on a thread of its own, and reports what they send as
 //! [`Event`]s. You write commands to a [`Batch`] and flush it.
 //!
 //! With the Cargo feature `nats`, `Builder::discover` finds the gateways by itself.
@@ -95,7 +95,7 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
-/// Keeps the guide's sample compiling.
+/// Compiles the guide's sample as a doctest.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/backend/first-backend.md")]
 struct Guide;

@@ -11,7 +11,7 @@ use crate::{Channel, FlushError, Reason, Rejection};
 pub(crate) struct Limits {
     pub(crate) max_frame_bytes: usize,
     pub(crate) max_name_bytes: usize,
-    /// Whether it knows waits and `Hurry`. One that does not sends everything at once.
+    /// Whether the gateway supports waits and `Hurry`. If not, it sends everything at once.
     pub(crate) takes_waits: bool,
     pub(crate) has_presence: bool,
     pub(crate) has_last_values: bool,
@@ -22,7 +22,8 @@ pub(crate) struct Limits {
 pub(crate) enum Unanswered {
     Acceptance(u64),
     Refusal(u64),
-    /// It was left out, and its character must not stay frozen.
+    /// The flush left this transfer out, so the SDK reports the failure. Otherwise the caller would
+    /// keep the character frozen.
     Transfer(u64, Rejection),
 }
 
@@ -72,7 +73,8 @@ pub(crate) fn is_about_waiting(command: &FromBackend<'_>) -> bool {
     }
 }
 
-/// The same command for a gateway that sends everything at once. `None` if that needs none.
+/// Rewrites `command` for a gateway that sends everything at once. Returns `None` for a `Hurry`,
+/// which such a gateway does not need.
 fn without_waiting(mut command: FromBackend<'_>) -> Option<FromBackend<'_>> {
     use FromBackend::{Hurry, Multicast, Publish, Send};
     match &mut command {

@@ -13,7 +13,7 @@ use crate::limits::{Limits, Rejections, Unanswered, check_name};
 use crate::presence::{Extent, OpenLink, Presence};
 use crate::{Batch, Event, FlushError, LinkId, PresenceId, SetupError, lock};
 
-/// Flushes batches from any thread. [`Backend::sender`](crate::Backend::sender) gives one.
+/// Flushes batches from any thread. [`Backend::sender`](crate::Backend::sender) returns one.
 ///
 /// Each flush is atomic: two threads' batches are never interleaved, and reach every gateway in
 /// the same order.
@@ -23,7 +23,7 @@ pub struct Sender(Arc<Outbox>);
 #[derive(Debug)]
 struct Outbox {
     state: Mutex<State>,
-    /// Both tell that a queue has emptied or that the set of links has changed.
+    /// These two wake blocked and async flushes when a queue empties or the set of links changes.
     changed: Condvar,
     changed_async: Notify,
     inbox: Arc<Inbox>,
@@ -55,19 +55,21 @@ impl Sender {
     /// Queues all of `batch` for the links and empties it, waiting while a link's queue is full.
     /// With [`drop_slow_links`](crate::Builder::drop_slow_links) it drops that link instead.
     ///
-    /// A link whose gateway neither takes nor says anything for its idle timeout is dropped.
-    /// Commands for a link that has ended are dropped too, as its clients are reported detached.
+    /// The wait is bounded for a dead gateway: a link that neither accepts nor delivers bytes for
+    /// its idle timeout is dropped. Commands for a link that has ended are discarded, since its
+    /// clients are reported detached.
     ///
     /// # Errors
     ///
-    /// [`FlushError::Rejected`] if a command was left out; the others went, and the links stay up.
+    /// Returns [`FlushError::Rejected`] if a command was left out. The other commands were sent,
+    /// and the links stay up. Returns [`FlushError::ShutDown`] once the backend has shut down.
     pub fn flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
         let is_full = |state: &mut State| !self.make_room(state, batch);
         let waited = self.0.changed.wait_while(self.state(), is_full);
         waited.unwrap_or_else(PoisonError::into_inner).queue(batch)
     }
 
-    /// Like [`flush`](Self::flush), but gives [`FlushError::Full`] instead of waiting.
+    /// Like [`flush`](Self::flush), but returns [`FlushError::Full`] instead of waiting.
     pub fn try_flush(&self, batch: &mut Batch) -> Result<(), FlushError> {
         let mut state = self.state();
         if !self.make_room(&mut state, batch) {
@@ -87,15 +89,17 @@ impl Sender {
         }
     }
 
-    /// Asks who is in a named channel, on every gateway that is linked. The answer is
-    /// [`Event::Members`], in pages. It has every user who is a member throughout.
+    /// Asks every linked gateway who is in a named channel. The answer arrives in pages, as
+    /// [`Event::Members`]. It includes every user who is a member for the whole time of the
+    /// listing.
     ///
-    /// It takes effect after what has been flushed, and never waits.
+    /// The request takes effect after the commands that have been flushed. This call never waits.
     ///
     /// # Errors
     ///
-    /// [`FlushError::Rejected`] if the name is empty or too long, and [`FlushError::ShutDown`].
-    /// A gateway that cannot answer brings an [`Event::PresenceFailed`].
+    /// Returns [`FlushError::Rejected`] if the name is empty or too long, and
+    /// [`FlushError::ShutDown`] after a shutdown. A gateway that cannot answer causes an
+    /// [`Event::PresenceFailed`] instead.
     pub fn list_members(&self, channel: &str) -> Result<PresenceId, FlushError> {
         self.begin_presence(channel, Extent::ListOnly)
     }
@@ -103,12 +107,13 @@ impl Sender {
     /// Like [`list_members`](Self::list_members), and after the last page it reports every change
     /// to that list as [`Event::MemberJoined`] or [`Event::MemberLeft`].
     ///
-    /// When a link ends, its gateway's members leave. Those of a gateway that links later join.
+    /// When a link ends, the members on its gateway are reported as having left. When a gateway
+    /// links later, its members are reported as having joined.
     pub fn watch(&self, channel: &str) -> Result<PresenceId, FlushError> {
         self.begin_presence(channel, Extent::ListAndChanges)
     }
 
-    /// Ends a watch or a list. Those of its events that have arrived already are still given.
+    /// Ends a watch or a list. Its events that are already queued are still delivered.
     pub fn unwatch(&self, id: PresenceId) {
         let mut commands = Batch::new();
         self.state().presence.end(id, &mut commands);
@@ -155,8 +160,8 @@ impl Sender {
         self.state().last_failure = Some(failure);
     }
 
-    /// Queues the SDK's own commands, which always have room. There is one for each attachment
-    /// or watch at the most.
+    /// Queues the SDK's own commands without waiting for room. That is bounded, since there is at
+    /// most one for each attachment or watch.
     pub(crate) fn force(&self, batch: &mut Batch) {
         if !batch.is_empty() && self.state().queue(batch).is_err() {
             batch.clear();
@@ -216,7 +221,7 @@ impl Sender {
         Ok(id)
     }
 
-    /// False if the flush has to wait.
+    /// Drops the full links if `drop_slow_links` is on. Returns false if the flush has to wait.
     fn make_room(&self, state: &mut State, batch: &Batch) -> bool {
         let is_full = |queue: &Queue| {
             queue.frames.len() > self.0.max_bytes && !batch.encoded(queue.link).is_empty()
@@ -287,12 +292,12 @@ impl LinkQueue {
         self.take(&mut Vec::new(), true);
     }
 
-    /// Completes once a flush has given the link up. Its queue is gone by then.
+    /// Completes once a flush has dropped the link as too slow. Its queue is gone by then.
     pub(crate) async fn overflowed(&self) {
         self.overflowed.notified().await;
     }
 
-    /// Swaps what is queued with `empty`, and gives what the roster must settle. With `is_last`,
+    /// Swaps what is queued with `empty`, and returns what the roster must settle. With `is_last`,
     /// nothing more can be queued.
     pub(crate) fn take(&self, empty: &mut Vec<u8>, is_last: bool) -> Vec<Unanswered> {
         let mut state = self.sender.state();

@@ -1,13 +1,15 @@
-//! Deadlines for a peer, which count only the time in which this thread could have heard it.
+//! Timeouts that count only the time in which this thread ran, so that a stall of this process is
+//! not taken for the peer's silence.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::timeout;
 
-/// A stall of any length uses up one of these at the most.
+/// A timeout is waited out in this many slices. A stall of any length uses up at most one.
 const SLICES: u32 = 8;
-/// The last slice may end in a stall, with the peer's bytes not yet seen.
+/// One more short wait follows the slices, because the last one may end in a stall with the peer's
+/// bytes still unread.
 const LAST_LOOK: Duration = Duration::from_millis(50);
 
 /// The outcome of `future`, or `None` once the thread has waited `limit` for it while running.

@@ -1,4 +1,5 @@
-//! Who is in named channels: joins what each gateway says into one list and one stream of changes.
+//! Presence in named channels: merges the gateways' reports into one list and one stream of
+//! changes.
 
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use self::watch::Watch;
 use crate::limits::Limits;
 use crate::{Batch, Event, LinkId};
 
-/// Names one list or one watch in its events. A backend never uses a number twice.
+/// Identifies one list or one watch in its events. A backend never uses an id twice.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PresenceId(u64);
 
@@ -23,7 +24,7 @@ impl PresenceId {
         Self(number)
     }
 
-    /// Its number, which is above 0.
+    /// Returns the id as a number, which is above 0.
     pub const fn number(self) -> u64 {
         self.0
     }
@@ -35,7 +36,7 @@ impl PresenceId {
 pub struct Member {
     /// The token's `sub`.
     pub user: String,
-    /// The token's `data` claim as JSON, or nothing.
+    /// The token's `data` claim as JSON. Empty if the token has none.
     pub data: String,
 }
 
@@ -75,7 +76,7 @@ impl Presence {
         id
     }
 
-    /// Adds the commands that end it on the gateways to `commands`.
+    /// Ends a list or a watch, and adds the commands that end it on the gateways to `commands`.
     pub(crate) fn end(&mut self, id: PresenceId, commands: &mut Batch) {
         if let Some(watch) = self.watches.remove(&id) {
             for link in watch.links() {
@@ -91,7 +92,7 @@ impl Presence {
         }
     }
 
-    /// Has the members behind a link that has ended leave.
+    /// Reports that the members behind a lost link have left.
     pub(crate) fn lose_link(
         &mut self,
         link: LinkId,

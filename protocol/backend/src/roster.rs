@@ -1,5 +1,5 @@
-//! Turns the frames of several links into one consistent story: each attach has one detach, each
-//! offer has one end, and a user is behind one gateway.
+//! Turns the frames of several links into one consistent stream of events: each attach has one
+//! detach, each offer has one outcome, and a user is behind only one gateway.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -19,7 +19,8 @@ const ELSEWHERE: &str = "logged in through another gateway";
 #[derive(Debug)]
 struct Login {
     user: String,
-    /// The greater wins. The address breaks a tie in the same way in every backend.
+    /// The login's time and address. Of two logins, the greater rank wins. The address breaks a tie
+    /// in the same way in every backend.
     rank: (u64, SocketAddr),
 }
 
@@ -124,7 +125,7 @@ impl Roster {
     }
 
     fn message(&mut self, handle: Handle, kind: u32, payload: &[u8]) {
-        // A client that was replaced may speak until its kick arrives.
+        // A client that was replaced may keep sending until the gateway receives its kick.
         if !self.users.contains_key(&handle) {
             return;
         }
@@ -140,7 +141,7 @@ impl Roster {
         let rank = (client.login_time_ms, client.address);
         let mut elsewhere = self.handles.get(&client.user).cloned().unwrap_or_default();
         elsewhere.retain(|other| other.link() != handle.link());
-        // An old connection can arrive second, as when its gateway's link returns.
+        // The older login can arrive second, for example when its gateway's link comes back.
         if elsewhere.iter().any(|other| self.users.get(other).is_some_and(|it| it.rank > rank)) {
             self.cancel(handle);
             return self.commands.kick(handle, Reason::REPLACED, ELSEWHERE);

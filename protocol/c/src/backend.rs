@@ -14,7 +14,8 @@ use crate::output::fill;
 use crate::sender::flush_failure;
 use crate::status::{Failure, FangateStatus, aside, guard, guard_option};
 
-/// A named service behind any number of gateways. A thread of its own dials them, and dials again.
+/// A named service behind any number of gateways. A thread of its own dials them, and redials when
+/// a link is lost.
 pub struct FangateBackend {
     pub(crate) backend: Backend,
     lent: Lent,
@@ -46,31 +47,35 @@ pub struct FangateBackendOptions {
     pub gateways: *const c_char,
     /// The link key, as `fangate-link-...`. With NULL, only Unix sockets can be dialled.
     pub link_key: *const c_char,
-    /// Not zero to replace a backend that has this name. By default this one waits for the name.
+    /// Nonzero to replace a backend that is linked under this name. By default this backend keeps
+    /// dialling until the name is free.
     pub takeover: u32,
-    /// Not zero to keep the links off io_uring, which is otherwise used where the system allows.
+    /// Nonzero to keep the links off io_uring, which is otherwise used where the system allows.
     pub no_io_uring: u32,
     /// How many bytes of events may wait before the links stop reading. The default is 16 MiB.
     pub max_event_bytes: usize,
     /// How many bytes of commands may wait for one link before it is full. The default is 16 MiB.
     pub max_command_bytes: usize,
-    /// Not zero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits or
-    /// fails as full, so one slow gateway cannot hold up the clients of another.
+    /// Nonzero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits
+    /// or fails with `FANGATE_STATUS_FULL`, so one slow gateway cannot hold up the clients of
+    /// another.
     pub drop_slow_links: usize,
-    /// Not zero to hear when a client is away, and when it is back.
+    /// Nonzero to receive events when a client loses its connection, and when it has resumed.
     pub away_events: usize,
-    /// Not zero to have every login go where its token says, even soon after a transfer to here.
+    /// Nonzero to send every login where its token says, even soon after a transfer to this
+    /// backend.
     pub no_route_memory: usize,
-    /// Tells whatever grants `claim_epoch`, such as your database, from any other.
+    /// Identifies the authority that grants `claim_epoch`, such as your database.
     pub claim_authority: u64,
-    /// Not zero to claim the name. Of two backends with one `claim_authority`, that with the higher
-    /// epoch has the name whatever `takeover` says, and the other keeps dialling.
+    /// Nonzero to claim the name. Of two backends with the same `claim_authority`, the one with the
+    /// higher epoch gets the name whatever `takeover` says, and the other keeps dialling.
     pub claim_epoch: u64,
-    /// The delay before a redial doubles from this. Set both or neither: the default is 100.
+    /// The first delay before a redial, which then doubles. The default is 100. Set both this and
+    /// `redial_longest_ms`, or neither.
     pub redial_shortest_ms: u32,
-    /// The delay before a redial doubles up to this. The default is 5000.
+    /// The longest delay before a redial. The default is 5000.
     pub redial_longest_ms: u32,
-    /// Not zero to hear four times a second of each client and link that is behind.
+    /// Nonzero to receive an event four times a second for each client and link that is behind.
     pub lag_events: usize,
 }
 
@@ -106,8 +111,8 @@ pub(crate) unsafe fn start(
     })
 }
 
-/// The next event, waiting up to `timeout_ms` for it, or NULL. A tick loop passes 0, and bounds
-/// the number that it takes in one tick.
+/// Returns the next event, or NULL if none arrives within `timeout_ms`. In a tick loop, pass 0 and
+/// limit the number of events that you take in one tick.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_backend_poll(
     backend: Option<&mut FangateBackend>,
@@ -119,9 +124,9 @@ pub extern "C" fn fangate_backend_poll(
     })
 }
 
-/// Takes up to `capacity` client messages in one call, without waiting, and gives their number. It
-/// stops before any other event, so call `fangate_backend_poll` when it gives 0. The payloads last
-/// until the next poll of either kind.
+/// Writes up to `capacity` client messages to `messages`, without waiting, and returns their
+/// number. It stops before any other event, so call `fangate_backend_poll` when it returns 0. The
+/// payloads are valid until the next call of either function.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_backend_poll_messages(
     backend: Option<&mut FangateBackend>,
@@ -147,9 +152,10 @@ pub unsafe extern "C" fn fangate_backend_poll_messages(
     count.unwrap_or(0)
 }
 
-/// For an event loop. Sets `*socket` to a descriptor that is yours to read and to close. After
-/// `fangate_backend_poll` has given NULL, the next event makes it readable: discard what it holds,
-/// and poll until NULL again. It reaches its end when the backend closes, or this is called again.
+/// Sets `*socket` to a descriptor for your event loop, which you must read and close. After
+/// `fangate_backend_poll` has returned NULL, the next event makes the descriptor readable: discard
+/// its bytes, and poll until NULL again. The descriptor reaches end of file when the backend
+/// closes, or when you call this function again.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_backend_wakeup_socket(
     backend: Option<&mut FangateBackend>,
@@ -166,8 +172,9 @@ pub extern "C" fn fangate_backend_wakeup_socket(
     })
 }
 
-/// Waits up to `timeout_ms` until at least `count` links are up, and takes no event. Otherwise it
-/// fails as not connected, with the cause of the last failed dial.
+/// Waits until at least `count` links are up. Events stay in the queue meanwhile. After
+/// `timeout_ms` it fails with `FANGATE_STATUS_NOT_CONNECTED`, and `fangate_last_error` has the
+/// cause of the last failed dial.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_backend_wait_for_links(
     backend: Option<&FangateBackend>,
@@ -180,7 +187,7 @@ pub extern "C" fn fangate_backend_wait_for_links(
     })
 }
 
-/// Whether the links are on io_uring.
+/// Whether the links use io_uring.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_backend_uses_io_uring(backend: Option<&FangateBackend>) -> bool {
     backend.is_some_and(|owned| owned.backend.uses_io_uring())
@@ -195,7 +202,8 @@ pub extern "C" fn fangate_backend_flush(
     flush(backend, batch, Backend::flush)
 }
 
-/// Like `fangate_backend_flush`, but fails as full and leaves the batch alone in place of waiting.
+/// Like `fangate_backend_flush`, but never waits. If a link is full, it fails with
+/// `FANGATE_STATUS_FULL` and leaves the batch unchanged.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_backend_try_flush(
     backend: Option<&FangateBackend>,
@@ -231,8 +239,8 @@ pub unsafe extern "C" fn fangate_backend_set_key(
     })
 }
 
-/// Sends what was flushed, waiting up to `timeout_ms`, then ends the backend's thread and frees
-/// it, whatever the status. NULL is allowed.
+/// Sends what was flushed, waiting up to `timeout_ms`. Then it ends the backend's thread and frees
+/// the backend, whatever status it returns. NULL is allowed.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_backend_close(
     backend: Option<Box<FangateBackend>>,

@@ -5,25 +5,28 @@ use fangate_backend::{Attachment, Bytes, Cause, Event, LinkId, Member, Origin, R
 use crate::batch::FangateHandle;
 use crate::output::{FangateBytes, FangateText, Texts, whole_millis};
 
-/// What a backend heard. Each names the fields that it sets; the others are zero or empty.
+/// The type of a backend's event. Each type lists the fields that it sets; the others are zero or
+/// empty.
 ///
 /// For each handle there is one attach, then the client's messages in order, then one detach.
 #[repr(i32)]
 #[derive(Default)]
 pub enum FangateBackendEventType {
-    /// A client has come: `handle`, `cause`, `user`, `route`, `instance`, `address`, `data`,
-    /// `login_time_ms`, and in a transfer `source`, and its state as `payload`.
+    /// A client was attached. Sets `handle`, `cause`, `user`, `route`, `instance`, `address`,
+    /// `data` and `login_time_ms`. A transfer also sets `source`, and has its state in `payload`.
     Attached = 1,
-    /// A client's message: `handle`, `kind`, `payload`.
+    /// A client sent a message. Sets `handle`, `kind` and `payload`.
     #[default]
     Message = 2,
-    /// A client has gone: `handle`, `reason`, `from_sdk`.
+    /// A client was detached. Sets `handle`, `reason` and `from_sdk`.
     Detached = 3,
-    /// Another backend wants to hand a client over, with the fields of an attach. Accept or refuse.
+    /// Another backend offers to transfer a client to this one. Sets the same fields as an attach.
+    /// Answer with `fangate_batch_accept_transfer` or `fangate_batch_refuse_transfer`.
     TransferOffered = 4,
-    /// The offered `handle` will not come.
+    /// The offered transfer of `handle` was cancelled, so that client will not be attached.
     TransferCancelled = 5,
-    /// The `handle` stays here: `reason`, `detail`.
+    /// The transfer of `handle` failed, and the client is still attached. Sets `reason` and
+    /// `detail`.
     TransferFailed = 6,
     /// The gateway at `address` has accepted this backend, on `link`.
     LinkUp = 7,
@@ -34,7 +37,8 @@ pub enum FangateBackendEventType {
     LinkDown = 9,
     /// The client on `handle` has lost its connection, and may resume. Only with `away_events`.
     Away = 10,
-    /// The client on `handle` has resumed, after `silent_ms` in which its gateway heard nothing.
+    /// The client on `handle` has resumed, after `silent_ms` in which its gateway received nothing
+    /// from it.
     Back = 11,
     /// A page of a list or a watch: `presence_id`, `channel`, `members`, `member_count`, `is_last`.
     Members = 12,
@@ -55,12 +59,12 @@ pub enum FangateBackendEventType {
 #[repr(i32)]
 #[derive(Default)]
 pub enum FangateCause {
-    /// It has just logged in.
+    /// The client has just logged in.
     #[default]
     Login = 0,
-    /// Another backend handed it over.
+    /// Another backend transferred the client to this one.
     Transfer = 1,
-    /// It was connected while its route was down.
+    /// The client stayed connected while its route was down, and the route is up again.
     Reattach = 2,
 }
 
@@ -68,7 +72,7 @@ pub enum FangateCause {
 #[repr(C)]
 #[derive(Default)]
 pub struct FangateBackendEvent {
-    /// Which fields are set.
+    /// The event's type, which says which fields are set.
     pub r#type: FangateBackendEventType,
     /// The game's number for this kind of message.
     pub kind: u32,
@@ -78,11 +82,11 @@ pub struct FangateBackendEvent {
     pub payload: FangateBytes,
     /// How the client came.
     pub cause: FangateCause,
-    /// A `FangateReason`, or the game's own.
+    /// A `FangateReason`, or one of the game's own reasons.
     pub reason: u16,
     /// The reason's short name, such as `too_slow`.
     pub reason_name: FangateText,
-    /// Words for people.
+    /// A description of the cause, for people to read.
     pub detail: FangateText,
     /// The token's `sub`.
     pub user: FangateText,
@@ -100,14 +104,15 @@ pub struct FangateBackendEvent {
     pub link: u32,
     /// How long until the gateway closes.
     pub deadline_ms: u32,
-    /// The link was lost or the user came through another gateway, so a transfer that was under way
-    /// may have happened: discard the frozen copy.
+    /// True if the SDK reported the detach, because the link was lost or the user logged in through
+    /// another gateway. A transfer that was under way may have committed, so discard the frozen
+    /// copy of the character.
     pub from_sdk: bool,
     /// Whether the link had been up.
     pub was_up: bool,
     /// Whether this gateway will be dialled again.
     pub retrying: bool,
-    /// How long a client that is back was not heard.
+    /// How long the gateway received nothing from a client that has now resumed.
     pub silent_ms: u32,
     /// The address that a transfer comes from: `backend` or `backend/instance`.
     pub source: FangateText,
@@ -117,15 +122,15 @@ pub struct FangateBackendEvent {
     pub is_last: bool,
     /// The list or the watch.
     pub presence_id: u64,
-    /// The name of its channel.
+    /// The name of the channel that is listed or watched.
     pub channel: FangateText,
     /// The members on this page.
     pub members: *const FangateMember,
-    /// How many they are.
+    /// The number of `members`.
     pub member_count: usize,
     /// How far a client or a link is behind.
     pub delay_ms: u32,
-    /// What has lately reached a client that is behind, or 0 while nothing does.
+    /// The recent rate of delivery to a client that is behind, or 0 while nothing arrives.
     pub bytes_per_second: u32,
 }
 
@@ -138,18 +143,18 @@ pub struct FangateMember {
     pub data: FangateText,
 }
 
-/// A client's message, as `fangate_backend_poll_messages` gives it.
+/// A client's message, as `fangate_backend_poll_messages` writes it.
 #[repr(C)]
 pub struct FangateClientMessage {
-    /// Its sender.
+    /// The client that sent the message.
     pub handle: FangateHandle,
-    /// What it says.
+    /// The message's bytes.
     pub payload: FangateBytes,
     /// The game's number for this kind of message.
     pub kind: u32,
 }
 
-/// The event that the caller may be looking at, with all that it points to.
+/// Owns the last event that was polled and all that it points to, until the next poll.
 #[derive(Default)]
 pub(crate) struct Lent {
     event: FangateBackendEvent,
@@ -165,7 +170,7 @@ impl Lent {
         self.texts.clear();
     }
 
-    /// Keeps what was lent before, so that the caller can look at many messages at once.
+    /// Keeps the earlier payloads too, so that the caller can read many messages at once.
     pub(crate) fn keep_payload(&mut self, payload: Bytes) -> FangateBytes {
         FangateBytes::lend(self.payloads.push_mut(payload))
     }

@@ -11,18 +11,18 @@ use crate::status::{Failure, FangateStatus, guard};
 /// A message's `delivery` has its class in the lowest byte, and its wait in the next.
 const WAIT_SHIFT: u32 = 8;
 
-/// Commands that wait for a flush. For one client they take effect in the order added. A batch
-/// stands alone, so each thread may fill its own.
+/// Commands that wait for a flush. For one client they take effect in the order added. A batch is
+/// tied to no backend, so each thread may fill its own.
 pub struct FangateBatch(pub(crate) Batch);
 
-/// One attachment of one client. It never comes to mean another, so a command for a client that has
-/// gone is harmless. Compare both fields.
+/// Identifies one attachment of one client. A handle is never reused for another client, so a
+/// command for a client that has gone is harmless. Two handles are equal if both fields are.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct FangateHandle {
     /// The gateway's number for the client, above 0.
     pub number: u64,
-    /// The link that it is behind.
+    /// The link to the client's gateway.
     pub link: u32,
 }
 
@@ -39,9 +39,9 @@ pub struct FangateChannel {
 /// What may happen to a message when its client falls behind.
 #[repr(u32)]
 pub enum FangateDelivery {
-    /// It arrives without gaps, or the client is closed with a reason.
+    /// The message arrives, or else the client is closed with a reason.
     Reliable = 0,
-    /// It is shed first from a full backlog.
+    /// The message is among the first to be dropped from a full backlog.
     Droppable = 1,
     /// In a backlog, a newer message with the same key replaces it.
     Latest = 2,
@@ -52,24 +52,25 @@ pub enum FangateDelivery {
 pub struct FangateMessage {
     /// The game's number for this kind of message.
     pub kind: u32,
-    /// A `FangateDelivery`, or what `fangate_may_wait` makes of one.
+    /// A `FangateDelivery`, or the result of `fangate_may_wait`.
     pub delivery: u32,
-    /// The key of a latest message.
+    /// With `FANGATE_DELIVERY_LATEST`, the key under which a newer message replaces this one.
     pub key: u64,
-    /// Opaque to the gateway. It may be NULL if empty.
+    /// The message's bytes, which the gateway does not read. NULL is allowed if there are none.
     pub payload: *const c_void,
-    /// Its length in bytes.
+    /// The payload's length in bytes.
     pub payload_len: usize,
 }
 
-/// The `delivery` of a message that a gateway may keep for up to `wait_ms`, so that it shares a packet
-/// with later ones. Whatever is sent to a client sooner takes it along, in order.
+/// Returns the `delivery` for a message that a gateway may hold for up to `wait_ms`, so that it
+/// shares a packet with later ones. If the client is sent anything sooner, the held message goes
+/// out with it, in order.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_may_wait(delivery: u32, wait_ms: u8) -> u32 {
     delivery & !(0xff << WAIT_SHIFT) | u32::from(wait_ms) << WAIT_SHIFT
 }
 
-/// An empty batch.
+/// Creates an empty batch. Free it with `fangate_batch_free`.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_batch_new() -> Box<FangateBatch> {
     Box::new(FangateBatch(Batch::new()))
@@ -81,13 +82,14 @@ pub extern "C" fn fangate_batch_free(batch: Option<Box<FangateBatch>>) {
     drop(batch);
 }
 
-/// Whether it has no command.
+/// Whether the batch holds no command.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_batch_is_empty(batch: Option<&FangateBatch>) -> bool {
     batch.is_none_or(|batch| batch.0.is_empty())
 }
 
-/// Drops every command. A lazy channel that has written to the batch does not write that again.
+/// Drops every command. A lazy channel does not repeat the joins and leaves that it wrote to the
+/// batch, so those are lost.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_batch_clear(batch: Option<&mut FangateBatch>) -> FangateStatus {
     guard(|| required("batch", batch).map(|batch| batch.0.clear()))
@@ -151,7 +153,7 @@ pub unsafe extern "C" fn fangate_batch_publish(
     })
 }
 
-/// Has `count` clients sent to at once, with all that may wait for them.
+/// Makes the gateways send at once every message that may wait for these `count` clients.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_batch_hurry(
     batch: Option<&mut FangateBatch>,
@@ -164,7 +166,7 @@ pub unsafe extern "C" fn fangate_batch_hurry(
     })
 }
 
-/// Adds `count` clients to a channel. A membership ends with the handle that joined.
+/// Adds `count` clients to a channel. A membership ends when its client is detached.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_batch_join(
     batch: Option<&mut FangateBatch>,
@@ -204,8 +206,8 @@ pub unsafe extern "C" fn fangate_batch_close_channel(
     add(batch, |batch| unsafe { read_channel(channel) }.map(|channel| batch.close_channel(channel)))
 }
 
-/// Closes a client's connection. `reason` is kicked, replaced or the game's own. The client is shown
-/// the first 255 bytes of `detail`, which may be NULL.
+/// Closes a client's connection. `reason` is `FANGATE_REASON_KICKED`, `FANGATE_REASON_REPLACED` or
+/// one of the game's own. The client receives the first 255 bytes of `detail`, which may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_batch_kick(
     batch: Option<&mut FangateBatch>,
@@ -238,7 +240,8 @@ pub unsafe extern "C" fn fangate_batch_kick_user(
 }
 
 /// Asks to move a client's route to `address`, which is `backend` or `backend/instance`. Freeze the
-/// character first. The answer is a detach or a failed transfer.
+/// character first, so that `state` stays current. The outcome arrives as a detach or a failed
+/// transfer.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_batch_transfer(
     batch: Option<&mut FangateBatch>,
@@ -256,7 +259,7 @@ pub unsafe extern "C" fn fangate_batch_transfer(
     })
 }
 
-/// Says yes to an offer. The client is not here until it is attached.
+/// Accepts an offered transfer. The client belongs to this backend only once it is attached.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_batch_accept_transfer(
     batch: Option<&mut FangateBatch>,
@@ -265,7 +268,8 @@ pub extern "C" fn fangate_batch_accept_transfer(
     guard(|| required("batch", batch).map(|batch| batch.0.accept_transfer(handle.into())))
 }
 
-/// Says no to an offer. The source is shown the first 255 bytes of `detail`, which may be NULL.
+/// Refuses an offered transfer. The source backend receives the first 255 bytes of `detail`, which
+/// may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_batch_refuse_transfer(
     batch: Option<&mut FangateBatch>,

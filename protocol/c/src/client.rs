@@ -35,20 +35,21 @@ pub struct FangateClientOptions {
     pub public_key: *const c_char,
     /// The token from your login service.
     pub token: *const c_char,
-    /// Not zero to log in again, with a growing delay, whenever a session ends for a reason that
+    /// Nonzero to log in again, with a growing delay, whenever a session ends for a reason that
     /// allows it. A session resumes after a lost connection either way.
     pub reconnect: u32,
     /// How many attempts in a row may fail. By default there is no limit.
     pub max_attempts: u32,
-    /// How many unsent bytes make a send fail as full. The default is 1 MiB.
+    /// How many bytes may be unsent before a send fails with `FANGATE_STATUS_FULL`. The default is
+    /// 1 MiB.
     pub max_send_bytes: usize,
     /// How many bytes of events may wait before the client stops reading. The default is 4 MiB.
     pub max_event_bytes: usize,
-    /// Not zero to end the session with its connection, where the client would resume.
+    /// Nonzero to end the session when its connection is lost, instead of resuming.
     pub no_resume: u32,
-    /// Not zero to keep to TCP, where the gateway offers a datagram lane.
+    /// Nonzero to use only TCP, even if the gateway offers a datagram lane.
     pub no_lane: u32,
-    /// Not zero to hear when the session is interrupted, and when it has resumed.
+    /// Nonzero to receive events when the session is interrupted, and when it has resumed.
     pub interruption_events: usize,
 }
 
@@ -72,7 +73,7 @@ pub unsafe extern "C" fn fangate_client_start(
     })
 }
 
-/// The next event, waiting up to `timeout_ms` for it, or NULL. A game loop passes 0.
+/// Returns the next event, or NULL if none arrives within `timeout_ms`. In a game loop, pass 0.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_client_poll(
     client: Option<&mut FangateClient>,
@@ -84,7 +85,7 @@ pub extern "C" fn fangate_client_poll(
     })
 }
 
-/// Queues a message for the backend on `route`. It never waits.
+/// Queues a message for the backend on `route`, without waiting.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_client_send(
     client: Option<&FangateClient>,
@@ -116,8 +117,8 @@ pub unsafe extern "C" fn fangate_client_set_token(
     })
 }
 
-/// Sends what is queued, waiting up to `timeout_ms`, then ends the client's thread and frees it,
-/// whatever the status. NULL is allowed.
+/// Sends what is queued, waiting up to `timeout_ms`. Then it ends the client's thread and frees the
+/// client, whatever status it returns. NULL is allowed.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_client_close(
     client: Option<Box<FangateClient>>,

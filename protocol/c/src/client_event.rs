@@ -4,27 +4,29 @@ use fangate_client::{Closed, Event, Reason, Welcome};
 
 use crate::output::{FangateBytes, FangateText, Texts, whole_millis};
 
-/// What a client heard. Each names the fields that it sets; the others are zero or empty.
+/// The type of a client's event. Each type lists the fields that it sets; the others are zero or
+/// empty.
 #[repr(i32)]
 #[derive(Default)]
 pub enum FangateClientEventType {
-    /// Logged in: `user`, `routes`, `route_count`, `max_payload_bytes`. After a reconnection,
-    /// forget what backends said before.
+    /// The login succeeded. Sets `user`, `routes`, `route_count` and `max_payload_bytes`. After a
+    /// reconnection, discard the state that the backends sent before.
     Connected = 1,
-    /// A backend's message: `kind`, `payload`.
+    /// A backend sent a message. Sets `kind` and `payload`.
     #[default]
     Message = 2,
-    /// The `route` has its backend again, as a new attachment.
+    /// The backend of `route` is available again, and sees the client as a new attachment.
     RouteUp = 3,
     /// The `route` lost its backend, for a `reason`. The other routes go on.
     RouteDown = 4,
-    /// The `route` moved to another backend at this point among the messages.
+    /// The `route` moved to another backend, from which its later messages come.
     Transferred = 5,
-    /// The gateway will close in `deadline_ms`, and asks for `retry_after_ms` before a return.
+    /// The gateway will close in `deadline_ms`. Wait `retry_after_ms` before connecting again.
     GoAway = 6,
     /// The connection ended for a `reason`, with a `detail`. The next attempt is in `retry_after_ms`.
     Reconnecting = 7,
-    /// The end: `reason`, `detail`, `retry_after_ms`. No event follows, and polls no longer wait.
+    /// The client has ended. Sets `reason`, `detail` and `retry_after_ms`. No event follows, and
+    /// polls no longer wait.
     Closed = 8,
     /// The connection ended for a `reason`, with a `detail`, and the client tries to resume. Sends
     /// still work. Only with `interruption_events`.
@@ -33,12 +35,12 @@ pub enum FangateClientEventType {
     Resumed = 10,
 }
 
-/// A way to one backend.
+/// A name under which the client sends messages to one backend.
 #[repr(C)]
 pub struct FangateRoute {
     /// The name from the token, such as `world`.
     pub name: FangateText,
-    /// Whether its backend is there.
+    /// Whether the route's backend is available.
     pub up: bool,
 }
 
@@ -46,7 +48,7 @@ pub struct FangateRoute {
 #[repr(C)]
 #[derive(Default)]
 pub struct FangateClientEvent {
-    /// Which fields are set.
+    /// The event's type, which says which fields are set.
     pub r#type: FangateClientEventType,
     /// The game's number for this kind of message.
     pub kind: u32,
@@ -54,11 +56,12 @@ pub struct FangateClientEvent {
     pub payload: FangateBytes,
     /// The route's name.
     pub route: FangateText,
-    /// A `FangateReason`, or the game's own.
+    /// A `FangateReason`, or one of the game's own reasons.
     pub reason: u16,
     /// The reason's short name, such as `too_slow`.
     pub reason_name: FangateText,
-    /// Words for people. They may be a backend's, so show them as text.
+    /// A description for people to read. A backend may have written it, so show it as plain text,
+    /// never as markup.
     pub detail: FangateText,
     /// How long until the gateway closes.
     pub deadline_ms: u32,
@@ -68,13 +71,13 @@ pub struct FangateClientEvent {
     pub user: FangateText,
     /// The routes that the client may send on.
     pub routes: *const FangateRoute,
-    /// How many.
+    /// The number of `routes`.
     pub route_count: usize,
     /// The longest payload that the gateway accepts.
     pub max_payload_bytes: usize,
 }
 
-/// The event that the caller may be looking at, with all that it points to.
+/// Owns the last event that was polled and all that it points to, until the next poll.
 #[derive(Default)]
 pub(crate) struct Lent {
     event: FangateClientEvent,

@@ -12,9 +12,9 @@ use crate::status::{Failure, FangateStatus, aside, guard};
 /// The options were first released as seven words.
 const FIRST_OPTIONS_BYTES: usize = 7 * size_of::<usize>();
 
-/// The gateways of one cluster, which a thread of its own keeps up to date. The functions that
-/// take one exist only in a library that was built with the feature `nats`. A text that they give
-/// lasts until the next call on the same directory.
+/// The gateways of one cluster, which a thread of its own keeps up to date. The directory's
+/// functions exist only in a library that was built with the feature `nats`. A text that they
+/// return is valid until the next call on the same directory.
 pub struct FangateDirectory {
     directory: Directory,
     lent: Texts,
@@ -31,9 +31,9 @@ pub struct FangateNatsOptions {
     pub cluster: *const c_char,
     /// The text of a `.creds` file, or one line: a user's NKey seed, `user:password`, or a token.
     pub credentials: *const c_char,
-    /// PEM certificates to trust in place of the system's. They make TLS a must.
+    /// PEM certificates to trust instead of the system's. Setting them requires TLS.
     pub ca: *const c_char,
-    /// A PEM certificate chain to show the servers. It makes TLS a must.
+    /// A PEM certificate chain to present to the servers. Setting it requires TLS.
     pub certificate: *const c_char,
     /// The PEM key of `certificate`.
     pub certificate_key: *const c_char,
@@ -84,8 +84,8 @@ pub extern "C" fn fangate_directory_gateways(
 }
 
 /// Sets `*json` to an array with the entries of the ready gateways to which all of `backends` are
-/// linked, the least loaded first. `backends` has commas between the names. Call it once for each
-/// login, since it counts one more client on the first gateway.
+/// linked, the least loaded first. `backends` has commas between the names. Call this once for each
+/// login, since each call counts one more client on the first gateway.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_directory_choose(
     directory: Option<&mut FangateDirectory>,
@@ -99,7 +99,8 @@ pub unsafe extern "C" fn fangate_directory_choose(
     })
 }
 
-/// Sets `*problem` to why the list may be out of date, which is empty while it is current.
+/// Sets `*problem` to the reason why the list may be out of date, or to an empty text while the
+/// list is current.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_directory_problem(
     directory: Option<&mut FangateDirectory>,

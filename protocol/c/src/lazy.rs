@@ -7,11 +7,12 @@ use crate::input::required;
 use crate::output::fill;
 use crate::status::{FangateStatus, guard, guard_option};
 
-/// A private channel whose members you change at will. The gateways hear only the difference, and
-/// only when you publish.
+/// A private channel for members that change often. Adding and removing members sends nothing: the
+/// gateways receive the net change when you publish.
 pub struct FangateLazyChannel(LazyChannel);
 
-/// An empty channel. `number` is yours to choose, and no two private channels may share one.
+/// Creates an empty channel. `number` is yours to choose, and no two private channels may share
+/// one.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_lazy_channel_new(number: u64) -> Box<FangateLazyChannel> {
     Box::new(FangateLazyChannel(LazyChannel::new(number)))
@@ -26,7 +27,8 @@ pub extern "C" fn fangate_lazy_channel_insert(
     guard(|| required("channel", channel).map(|channel| _ = channel.0.insert(handle.into())))
 }
 
-/// Removes a member, if it is one. Do so for a client that is detached, too.
+/// Removes `handle`, if it is a member. Call this for a detached client too, since the channel does
+/// not notice a detach.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_lazy_channel_remove(
     channel: Option<&mut FangateLazyChannel>,
@@ -44,7 +46,7 @@ pub extern "C" fn fangate_lazy_channel_contains(
     channel.is_some_and(|channel| channel.0.contains(handle.into()))
 }
 
-/// Writes the first `capacity` members to `members`, and gives how many the channel has.
+/// Writes the first `capacity` members to `members`, and returns how many the channel has.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_lazy_channel_members(
     channel: Option<&FangateLazyChannel>,
@@ -60,7 +62,7 @@ pub unsafe extern "C" fn fangate_lazy_channel_members(
     count.unwrap_or(0)
 }
 
-/// Adds to `batch` the commands that tell the gateways the difference, without a publish.
+/// Writes the pending changes of membership to `batch`, without publishing.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_lazy_channel_sync(
     channel: Option<&mut FangateLazyChannel>,

@@ -6,9 +6,9 @@ use std::ffi::c_char;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct FangateText {
-    /// Never NULL.
+    /// The text's first byte. Never NULL.
     pub data: *const c_char,
-    /// In bytes, without the final zero.
+    /// The length in bytes, without the final zero.
     pub len: usize,
 }
 
@@ -16,9 +16,9 @@ pub struct FangateText {
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct FangateBytes {
-    /// Never NULL.
+    /// The first byte. Never NULL.
     pub data: *const u8,
-    /// How many.
+    /// The number of bytes.
     pub len: usize,
 }
 
@@ -57,7 +57,7 @@ impl Texts {
     }
 }
 
-/// Writes up to `capacity` of `items` to the caller's array, and gives their number. No further
+/// Writes up to `capacity` of `items` to the caller's array, and returns their number. No further
 /// item is taken from the iterator.
 ///
 /// `array` is NULL, or has room for `capacity` items.

@@ -23,7 +23,7 @@ pub unsafe extern "C" fn fangate_backend_list_members(
     unsafe { ask(backend, channel, id, Backend::list_members) }
 }
 
-/// Like `fangate_backend_list_members`, and then each join and leave follows, with no gap.
+/// Like `fangate_backend_list_members`, and then reports each later join and leave, missing none.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_backend_watch(
     backend: Option<&FangateBackend>,
@@ -34,7 +34,7 @@ pub unsafe extern "C" fn fangate_backend_watch(
     unsafe { ask(backend, channel, id, Backend::watch) }
 }
 
-/// Ends a watch or a list. Its events that are queued already still come.
+/// Ends a watch or a list. Its events that are already queued are still delivered.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_backend_unwatch(
     backend: Option<&FangateBackend>,

@@ -7,11 +7,12 @@ use crate::batch::FangateBatch;
 use crate::input::required;
 use crate::status::{Failure, FangateStatus, guard, guard_option};
 
-/// A way to flush while another thread polls. Unlike other objects, it may be used by many threads
-/// at once. It may outlive its backend, and flushes then fail as not connected.
+/// Flushes batches while another thread polls the backend. Unlike other objects, a sender may be
+/// used by many threads at once. It may outlive its backend, and flushes then fail with
+/// `FANGATE_STATUS_NOT_CONNECTED`.
 pub struct FangateSender(Sender);
 
-/// A new sender for `backend`, or NULL if that is NULL.
+/// Creates a sender for `backend`. Returns NULL if `backend` is NULL.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_sender_new(
     backend: Option<&FangateBackend>,
@@ -40,7 +41,7 @@ pub extern "C" fn fangate_sender_try_flush(
     flush(sender, batch, Sender::try_flush)
 }
 
-/// Writes the first `capacity` of the links that are up to `links`, and gives how many are up.
+/// Writes the first `capacity` of the links that are up to `links`, and returns how many are up.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn fangate_sender_links(
     sender: Option<&FangateSender>,

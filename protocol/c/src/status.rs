@@ -5,12 +5,13 @@ use std::ffi::c_char;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// The outcome of a call. After any but the first, `fangate_last_error` has the details.
+/// The outcome of a call. After any status but `FANGATE_STATUS_OK`, `fangate_last_error` has the
+/// details.
 #[repr(i32)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(not(feature = "backend"), allow(dead_code))]
 pub enum FangateStatus {
-    /// It worked.
+    /// The call succeeded.
     Ok = 0,
     /// An argument is NULL, not UTF-8, or otherwise malformed. Nothing was done.
     BadArgument = 1,
@@ -26,9 +27,9 @@ pub enum FangateStatus {
     Full = 6,
     /// A flush left out commands that a gateway would not take, and sent the rest.
     Rejected = 7,
-    /// The object is closed, but the gateway may not have got all that was queued.
+    /// The object is closed, but the gateway may not have received all that was queued.
     Unsent = 8,
-    /// The system refused a thread or a descriptor.
+    /// The system could not create a thread or a descriptor.
     System = 9,
     /// A bug in this library. Close the object.
     Internal = 10,
@@ -55,7 +56,8 @@ thread_local! {
     static LAST_ERROR: Cell<[u8; ERROR_BYTES]> = const { Cell::new([0; ERROR_BYTES]) };
 }
 
-/// Why this thread's last failed call failed, in words. It lasts until the next one fails.
+/// Returns the cause of this thread's last failed call. The text is valid until another call on
+/// this thread fails.
 #[unsafe(no_mangle)]
 pub extern "C" fn fangate_last_error() -> *const c_char {
     LAST_ERROR.with(|error| error.as_ptr().cast_const().cast())

@@ -10,7 +10,8 @@ struct Wakeup(UnixStream);
 
 impl Wake for Wakeup {
     fn wake(self: Arc<Self>) {
-        // If the socket is full the caller has a wake-up already, and if it is closed it wants none.
+        // Errors are ignored: a full socket already holds a wake-up, and a closed one has no
+        // reader.
         let _ = (&self.0).write(&[1]);
     }
 }

@@ -10,7 +10,8 @@ use crate::shared::Shared;
 use crate::token::Token;
 use crate::{Client, PublicKey};
 
-/// Sets up a [`Client`]. [`Client::builder`] and [`Client::reconnecting`] give one.
+/// The settings of a [`Client`] that has not started yet. [`Client::builder`] and
+/// [`Client::reconnecting`] create one.
 #[must_use]
 pub struct Builder {
     pub(crate) addresses: Vec<String>,
@@ -49,9 +50,9 @@ impl Builder {
         self
     }
 
-    /// The delay before a reconnection doubles from `shortest` to `longest`, up to half of it is
-    /// taken off at random, and any delay that the gateway asked for is added. The defaults are
-    /// 500 ms and 30 s, and each is kept within 1 ms to 1 h.
+    /// Sets the delay before a reconnection, which doubles from `shortest` to `longest`. Up to half
+    /// of each delay is taken off at random, and any delay that the gateway asked for is added. The
+    /// defaults are 500 ms and 30 s, and each is clamped to between 1 ms and 1 h.
     ///
     /// The delay starts again from `shortest` once the client has stayed logged in for 30 s, or
     /// for `longest` if that is less.
@@ -77,16 +78,17 @@ impl Builder {
         self
     }
 
-    /// How many unsent bytes make a send give [`Full`](crate::SendError::Full). The default is
-    /// 1 MiB.
+    /// Sets how many bytes may be unsent before a send returns [`Full`](crate::SendError::Full).
+    /// The default is 1 MiB.
     pub fn max_send_bytes(mut self, bytes: usize) -> Self {
         self.max_send_bytes = bytes;
         self
     }
 
-    /// How many bytes of events may wait to be polled before the client stops reading, which
-    /// leaves the gateway to shed or to close as each message's class says. The default is 4 MiB.
-    /// With a resume or a lane, the gateway may already have been granted 512 KiB more.
+    /// Sets how many bytes of events may wait to be polled before the client stops reading. The
+    /// gateway then sheds messages or closes the connection, depending on each message's delivery
+    /// class. The default is 4 MiB. With a resume or a lane, up to 512 KiB more may arrive, which
+    /// the gateway had already been allowed to send.
     pub fn max_event_bytes(mut self, bytes: usize) -> Self {
         self.max_event_bytes = bytes;
         self
@@ -105,8 +107,9 @@ impl Builder {
         self
     }
 
-    /// Whether to hear [`Interrupted`](crate::Event::Interrupted) and
-    /// [`Resumed`](crate::Event::Resumed), as for showing a sign. It is off by default.
+    /// Whether to receive [`Interrupted`](crate::Event::Interrupted) and
+    /// [`Resumed`](crate::Event::Resumed), for example to show a "reconnecting" sign. It is off by
+    /// default.
     pub fn interruption_events(mut self, interruption_events: bool) -> Self {
         self.interruption_events = interruption_events;
         self
@@ -116,7 +119,8 @@ impl Builder {
     ///
     /// # Errors
     ///
-    /// If the system gives no thread. A failure to connect is an event.
+    /// Fails if the system cannot create the thread or its runtime. A failure to connect is
+    /// reported as an event instead.
     pub fn start(self) -> io::Result<Client> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (mut client, driver) = self.build();
@@ -129,8 +133,8 @@ impl Builder {
         Ok(client)
     }
 
-    /// Gives the client and the future that drives it, for you to spawn on a tokio 1 runtime that
-    /// has I/O and time enabled. This needs no thread for each client.
+    /// Returns the client and the future that drives it. Spawn the future on a tokio 1 runtime that
+    /// has I/O and time enabled. Unlike [`start`](Self::start), this creates no thread.
     pub fn build(self) -> (Client, impl Future<Output = ()> + Send + 'static) {
         let shared = Arc::new(Shared::new(self.max_event_bytes));
         (Client::new(shared.clone()), Driver::new(self, shared).run())

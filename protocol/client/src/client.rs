@@ -1,4 +1,4 @@
-//! The caller's side of a connection.
+//! [`Client`], through which the caller sends messages and takes events.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -12,13 +12,14 @@ const DROP_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A player's connection to a gateway.
 ///
-/// The socket is served in the background, so heartbeats go on through a long frame or a loading
-/// screen. Dropping the client leaves in good order. If it has a thread of its own and is logged
-/// in, the drop waits up to a second for the gateway, since the process may end next.
+/// The socket is served in the background, so heartbeats continue through a long frame or a loading
+/// screen. Dropping the client closes the session cleanly. If the client has a thread of its own
+/// and is logged in, the drop waits up to a second for the gateway, since the process may exit
+/// next.
 #[derive(Debug)]
 pub struct Client {
     shared: Arc<Shared>,
-    /// If not, its driver may share a thread with the caller, who then must not wait for it.
+    /// Without its own thread, the driver may share the caller's, so a drop must not block on it.
     pub(crate) has_own_thread: bool,
 }
 
@@ -31,7 +32,7 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// With the reason for which the gateway refused, or could not be reached in 30 s.
+    /// Returns the reason if the gateway refuses the login, or cannot be reached within 30 s.
     pub fn connect(
         address: impl ToString,
         gateway: PublicKey,
@@ -46,15 +47,16 @@ impl Client {
         }
     }
 
-    /// Begins to set up a client that logs in once, and resumes for as long as it can.
+    /// Returns a builder for a client that logs in once, and resumes for as long as it can.
     pub fn builder(address: impl ToString, gateway: PublicKey, token: &str) -> Builder {
         Builder::new(address.to_string(), gateway, Token::Fixed(token.into()))
     }
 
-    /// Begins to set up a client that connects again whenever [`Reason::should_retry`] allows.
+    /// Returns a builder for a client that connects again whenever [`Reason::should_retry`] allows.
     ///
-    /// `fetch_token` is called before every attempt, on a thread where it may block. The attempt fails
-    /// if it gives an error, gives text that is no JWT, or outlasts [`Builder::token_timeout`].
+    /// `fetch_token` is called before every attempt, on a thread where it may block. The attempt
+    /// fails if the function returns an error, returns text that is not a JWT, or outlasts
+    /// [`Builder::token_timeout`].
     ///
     /// Where the gateway allows, the client first tries to [resume](Builder::resume), which needs no
     /// token and loses nothing. After a fresh login, messages that were on their way may be lost, in
@@ -72,11 +74,11 @@ impl Client {
         Self { shared, has_own_thread: false }
     }
 
-    /// Queues a message for the backend on `route`. It never waits.
+    /// Queues a message for the backend on `route`, without waiting.
     ///
-    /// A route counts as down until its [`Event::RouteUp`] has been taken, and a reconnection as
-    /// unfinished until its [`Event::Connected`] has. So what you send again after such an event
-    /// cannot arrive twice.
+    /// Sends on a route that was down fail until you have taken its [`Event::RouteUp`], and sends
+    /// after a reconnection fail until you have taken its [`Event::Connected`]. So a message that
+    /// you send again in answer to such an event cannot arrive twice.
     pub fn send(&self, route: &str, kind: u32, payload: &[u8]) -> Result<(), SendError> {
         let mut state = self.shared.lock();
         if state.events.has_later_login() {
@@ -91,7 +93,7 @@ impl Client {
         Ok(())
     }
 
-    /// Like [`send`](Self::send), but waits for room in place of giving [`SendError::Full`].
+    /// Like [`send`](Self::send), but waits for room instead of returning [`SendError::Full`].
     pub async fn send_async(
         &self,
         route: &str,
@@ -107,18 +109,19 @@ impl Client {
         }
     }
 
-    /// The next event, if there is one.
+    /// Returns the next event, or `None` at once if none has arrived.
     pub fn poll(&mut self) -> Option<Event> {
         self.pop(&mut self.shared.lock())
     }
 
-    /// The next event, waiting up to `timeout` for it. After [`Event::Closed`] it does not wait.
+    /// Returns the next event, or `None` if none arrives within `timeout`. After [`Event::Closed`]
+    /// it returns `None` at once.
     pub fn wait(&mut self, timeout: Duration) -> Option<Event> {
         self.pop(&mut self.shared.wait_until(timeout, has_news))
     }
 
-    /// The next event, on any executor, or `None` after [`Event::Closed`]. Cancelling it loses
-    /// nothing.
+    /// Waits for the next event, on any executor. Returns `None` after [`Event::Closed`].
+    /// Cancelling the future loses no event.
     pub async fn recv(&mut self) -> Option<Event> {
         loop {
             let changed = self.shared.changed_async.notified();
@@ -138,14 +141,14 @@ impl Client {
         self.shared.lock().connection.as_ref()?.welcome().cloned()
     }
 
-    /// The time to the gateway and back. `None` before the first sample, and always if the session
-    /// has neither a resume nor a lane.
+    /// The round-trip time to the gateway. `None` before the first sample, and always if the
+    /// session has neither a resume nor a lane.
     pub fn round_trip(&self) -> Option<Duration> {
         self.shared.lock().connection.as_ref()?.round_trip()
     }
 
-    /// Sends what is queued, through a resume if need be, and leaves. True if the gateway took all
-    /// of it within `timeout`.
+    /// Sends what is queued, resuming first if necessary, and closes the session. Returns true if
+    /// the gateway received all of it within `timeout`.
     pub fn close(self, timeout: Duration) -> bool {
         self.leave(timeout);
         self.shared.wait_until(timeout, |state| state.finished.is_some()).finished == Some(true)
@@ -181,7 +184,7 @@ impl Client {
 impl Drop for Client {
     fn drop(&mut self) {
         let state = self.shared.lock();
-        // Even a client with no messages waits. Without its `Close` the gateway would expect a
+        // Even a client with nothing queued waits. Without its `Close` the gateway would expect a
         // resume, and backends would keep the player for the whole resume window.
         let is_logged_in = state.connection.as_ref().and_then(Connection::welcome).is_some();
         let must_wait = self.has_own_thread && is_logged_in && state.leave.is_none();

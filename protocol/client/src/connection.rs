@@ -19,7 +19,7 @@ use crate::session::Session;
 use crate::streams::{ClientStreams, WINDOW_BYTES};
 use crate::{Cipher, Closed, Event, Features, Portable, PublicKey, Reason, SendError, Welcome};
 
-/// For the handshake and the welcome together.
+/// The time allowed for the handshake and the welcome together.
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// A caller that misses a deadline by more than this is overloaded. One that calls once in each
 /// frame, at 20 frames a second, is not.
@@ -28,8 +28,9 @@ pub(crate) const MAX_SEND_BYTES: usize = 1 << 20;
 
 /// One connection as a state machine: bytes and time go in, bytes and events come out.
 ///
-/// Any call may leave [`output`](Self::output) with something to write, and may move
-/// [`deadline`](Self::deadline). Every connection that fails gives one [`Event::Closed`].
+/// After any call, [`output`](Self::output) may have bytes to write, and
+/// [`deadline`](Self::deadline) may have moved. A connection that fails reports exactly one
+/// [`Event::Closed`].
 ///
 /// ```no_run
 /// use std::io::{Read, Write};
@@ -62,20 +63,21 @@ pub struct Connection<C = Portable> {
     features: Features,
     phase: Phase<C>,
     session: Option<Session>,
-    /// Present exactly from the end of one of the session's sockets until the next has its answer.
+    /// The resume that is under way, from the loss of a socket until the gateway answers on a new
+    /// one.
     interruption: Option<Box<Interruption>>,
-    /// Present exactly while the socket waits for the gateway's answer: when that is overdue.
+    /// When the gateway's answer to the `Hello` is overdue. `None` unless the socket waits for it.
     answer_deadline: Option<Instant>,
     outbound: Outbound,
     max_send_bytes: usize,
-    /// When bytes last came on the connection. Time for which the caller did not run moves it forward.
+    /// When bytes last arrived on the connection, plus any time for which the caller did not run.
     heard: Instant,
     heartbeat_sent: Instant,
-    /// What the streams count their time from.
+    /// The instant that the streams know as `Moment::START`.
     epoch: Instant,
-    /// The latest time that a call has given.
+    /// The latest time that the caller has passed in.
     now: Moment,
-    /// Room for one datagram, or for the frames around a stream's.
+    /// A reusable buffer for one datagram, or for the frames that surround a stream's data.
     scratch: Vec<u8>,
 }
 
@@ -88,11 +90,11 @@ enum Phase<C> {
 }
 
 impl<C: Cipher> Connection<C> {
-    /// Begins a login to the gateway whose public key is `gateway`. It has 15 s to finish.
+    /// Begins a login to the gateway whose public key is `gateway`. The login times out after 15 s.
     ///
     /// # Errors
     ///
-    /// If the token is too long for any gateway, or the system has no randomness.
+    /// Fails if the token is too long for any gateway, or the system has no source of randomness.
     pub fn new(gateway: &PublicKey, token: &str, now: Instant) -> Result<Self, Closed> {
         Self::with_features(gateway, token, Features::default(), now)
     }
@@ -106,7 +108,7 @@ impl<C: Cipher> Connection<C> {
     ///
     /// # Errors
     ///
-    /// As for `new`.
+    /// Fails in the same cases as [`new`](Self::new).
     pub fn with_features(
         gateway: &PublicKey,
         token: &str,
@@ -116,8 +118,8 @@ impl<C: Cipher> Connection<C> {
         Self::log_in(Some(*gateway), token, features, now)
     }
 
-    /// One whose input and output are bare frames, for a caller that brings its own WebSocket. It
-    /// is internal to Fangate's benchmarks.
+    /// Creates a connection whose input and output are unencrypted frames, for a caller that brings
+    /// its own WebSocket. Only Fangate's benchmarks may rely on this.
     #[doc(hidden)]
     pub fn bare(token: &str, features: Features, now: Instant) -> Result<Self, Closed> {
         Self::log_in(None, token, features, now)
@@ -175,8 +177,8 @@ impl<C: Cipher> Connection<C> {
         Ok(())
     }
 
-    /// How many unwritten bytes make [`send`](Self::send) give [`SendError::Full`]. The default
-    /// is 1 MiB.
+    /// Sets how many bytes may be unwritten before [`send`](Self::send) returns
+    /// [`SendError::Full`]. The default is 1 MiB.
     pub fn set_max_send_bytes(&mut self, bytes: usize) {
         self.max_send_bytes = bytes;
     }
@@ -197,8 +199,9 @@ impl<C: Cipher> Connection<C> {
         Ok(())
     }
 
-    /// Leaves, with no event. Write the rest of the output, then close the socket. With
-    /// [`Features`], messages are lost unless it [is flushed](Self::is_flushed).
+    /// Closes the session, and reports no event. Write the rest of the output, then close the
+    /// socket. With [`Features`], wait for [`is_flushed`](Self::is_flushed) first, or queued
+    /// messages are lost.
     pub fn close(&mut self) {
         let streams = self.session.take().and_then(|session| session.streams);
         if matches!(self.phase, Phase::Open(_)) {
@@ -239,8 +242,9 @@ impl<C: Cipher> Connection<C> {
         self.outbound.advance(count);
     }
 
-    /// Asks the gateway to send no more than it has been granted, or to go on. False if the session
-    /// has no window, so that the only way to pause is not to read.
+    /// Pauses or continues receiving. While paused, the gateway sends only what its window already
+    /// allows. Returns false if the session has no window, and then the only way to pause is to
+    /// stop reading the socket.
     pub fn set_paused(&mut self, is_paused: bool) -> bool {
         let now = self.now;
         self.streams_mut().map(|state| state.streams.set_paused(now, is_paused)).is_some()
@@ -253,8 +257,8 @@ impl<C: Cipher> Connection<C> {
         }
     }
 
-    /// Queues a heartbeat, or gives up on a silent gateway, if it is time to. Read the socket
-    /// first, so that bytes which wait there are not taken for silence.
+    /// Runs the timers that are due, which queue a heartbeat or give up on a silent gateway. Read
+    /// the socket first, so that unread bytes are not taken for silence.
     ///
     /// The time by which a call misses [`deadline`](Self::deadline) does not count as the
     /// gateway's silence, since this process may have been suspended.
@@ -327,12 +331,12 @@ impl<C: Cipher> Connection<C> {
         self.session.as_ref().map(|session| &session.welcome)
     }
 
-    /// Whether it has ended.
+    /// Whether the connection has ended.
     pub fn is_closed(&self) -> bool {
         matches!(self.phase, Phase::Closed)
     }
 
-    /// Whether its socket has had the gateway's answer.
+    /// Whether the gateway has answered the `Hello` on the current socket.
     fn is_connected(&self) -> bool {
         matches!(self.phase, Phase::Open(_)) && self.answer_deadline.is_none()
     }

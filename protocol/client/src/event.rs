@@ -1,4 +1,4 @@
-//! What a client hears, and why it could not speak.
+//! The events that a client receives, and the errors of a send.
 
 use std::fmt;
 use std::time::Duration;
@@ -8,24 +8,24 @@ use fangate_wire::{Close, InboundError};
 
 use crate::Reason;
 
-/// Something that the gateway said, or the end of the connection.
+/// A message or a notice from the gateway, or a change in the connection.
 ///
 /// [`Client`](crate::Client) owns its payloads. [`Connection`](crate::Connection) lends them, as
 /// `Event<&[u8]>`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event<P = Vec<u8>> {
-    /// The login succeeded. After a reconnection every backend has the client anew, so forget
-    /// what they said before.
+    /// The login succeeded. After a reconnection every backend sees a new attachment, so discard
+    /// the state that the backends sent before.
     Connected(Welcome),
-    /// A message from a backend. It will never gain a field.
+    /// A message from a backend. This variant will never gain a field.
     Message {
         /// The game's number for this kind of message.
         kind: u32,
         /// What the backend sent.
         payload: P,
     },
-    /// The route's backend has the client again, as a new attachment.
+    /// The route's backend is available again, and sees the client as a new attachment.
     #[non_exhaustive]
     RouteUp {
         /// The route's name.
@@ -36,10 +36,11 @@ pub enum Event<P = Vec<u8>> {
     RouteDown {
         /// The route's name.
         route: String,
-        /// Why.
+        /// Why the route went down.
         reason: Reason,
     },
-    /// The route moved to another backend at this point among the messages.
+    /// The route moved to another backend. Its earlier messages came from the old backend, and its
+    /// later ones come from the new one.
     #[non_exhaustive]
     Transferred {
         /// The route's name.
@@ -48,7 +49,7 @@ pub enum Event<P = Vec<u8>> {
     /// The gateway is draining. The connection works as usual until the deadline.
     #[non_exhaustive]
     GoAway {
-        /// How long from now.
+        /// The time left until the gateway closes the connection.
         deadline: Duration,
         /// The least time to wait before connecting again.
         retry_after: Duration,
@@ -56,7 +57,7 @@ pub enum Event<P = Vec<u8>> {
     /// The connection ended or could not be made, and the client will try again by itself.
     #[non_exhaustive]
     Reconnecting {
-        /// Why it ended.
+        /// Why the connection ended or the attempt failed.
         cause: Closed,
         /// How long until the next attempt.
         delay: Duration,
@@ -64,8 +65,8 @@ pub enum Event<P = Vec<u8>> {
     /// The connection ended or could not be made. No event follows.
     Closed(Closed),
     /// The socket has failed, and the session tries to resume. Sends still work. `Resumed` follows,
-    /// or else `Reconnecting` or `Closed`. A [`Client`](crate::Client) gives this and `Resumed` only
-    /// with [`interruption_events`](crate::Builder::interruption_events).
+    /// or else `Reconnecting` or `Closed`. A [`Client`](crate::Client) reports this event and
+    /// `Resumed` only with [`interruption_events`](crate::Builder::interruption_events).
     #[non_exhaustive]
     Interrupted {
         /// Why the socket failed.
@@ -93,7 +94,7 @@ impl Event<&[u8]> {
     }
 }
 
-/// What the gateway said at login.
+/// The user, the routes and the limits that the gateway reported at login.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Welcome {
@@ -105,13 +106,13 @@ pub struct Welcome {
     pub max_payload_bytes: usize,
 }
 
-/// A way to one backend.
+/// A name under which the client sends messages to one backend.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Route {
     /// The name from the token, such as `world`.
     pub name: String,
-    /// Whether its backend is there.
+    /// Whether the route's backend is available.
     pub up: bool,
 }
 
@@ -121,7 +122,8 @@ pub struct Route {
 pub struct Closed {
     /// The typed cause, which also says whether to retry.
     pub reason: Reason,
-    /// Text for people. It may be a backend's, so show it as text.
+    /// A description for people to read. A backend may have written it, so show it as plain text,
+    /// never as markup.
     pub detail: String,
     /// The least time to wait before connecting again.
     pub retry_after: Duration,
@@ -163,7 +165,7 @@ impl fmt::Display for Closed {
 
 impl std::error::Error for Closed {}
 
-/// Why a message was not sent. The connection is none the worse for it.
+/// Why a message was not sent. None of these errors affects the connection.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum SendError {
@@ -184,7 +186,7 @@ pub enum SendError {
         /// The longest that the gateway accepts.
         limit: usize,
     },
-    /// Earlier messages have not left yet.
+    /// The send queue is full, because earlier messages have not been sent yet.
     #[error("the send queue is full; send again later")]
     Full,
 }

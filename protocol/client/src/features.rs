@@ -2,8 +2,9 @@
 
 use fangate_wire::capability;
 
-/// What [`Connection::with_features`](crate::Connection::with_features) offers. Each is used only if
-/// the gateway has it too. The default offers none.
+/// The optional features that [`Connection::with_features`](crate::Connection::with_features)
+/// offers to the gateway. Each is used only if the gateway supports it too. The default offers
+/// none.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 #[must_use]
 pub struct Features {
@@ -19,7 +20,7 @@ impl Features {
         self
     }
 
-    /// Whether the session may have a datagram lane. It is unused until the caller calls
+    /// Whether the session may have a datagram lane. The lane stays unused until you call
     /// [`Connection::open_lane`](crate::Connection::open_lane).
     pub const fn lane(mut self, lane: bool) -> Self {
         self.lane = lane;

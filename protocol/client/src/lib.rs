@@ -68,7 +68,7 @@ pub use fangate_wire::record::{Cipher, Portable};
 pub use fangate_wire::{KeyError, KeyId, PublicKey, Reason};
 pub use features::Features;
 
-/// Keeps the guides' samples compiling. `.ci/samples` runs them.
+/// Compiles the guides' samples as doctests. `.ci/samples` runs them.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/clients/connect.md")]
 #[doc = include_str!("../../../docs/clients/rust.md")]

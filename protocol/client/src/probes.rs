@@ -25,7 +25,7 @@ pub(crate) struct Probes {
     checked: Moment,
     /// When the connection last carried something that needs an answer.
     asked: Moment,
-    /// Present exactly while the connection owes an answer: since when it has.
+    /// Since when an answer has been awaited on the connection. `None` if none is.
     awaited: Option<Moment>,
     lane_probed: Moment,
     lane_retry: Duration,

@@ -9,18 +9,18 @@ use crate::event::millis;
 use crate::streams::ClientStreams;
 use crate::{Closed, Event, Reason, Route, SendError, Welcome};
 
-/// A message's type, route and kind, at their longest.
+/// The most bytes that a message's type, route and kind take together.
 const MESSAGE_HEADER_BYTES: usize = 7;
 
 pub(crate) struct Session {
     pub(crate) welcome: Welcome,
     pub(crate) heartbeat: Duration,
     pub(crate) idle_timeout: Duration,
-    /// From a go-away, for a close that does not repeat it.
+    /// The delay from the last `GoAway`, which also applies to a close that does not repeat it.
     pub(crate) retry_after: Duration,
-    /// What the latest `Welcome` has agreed on for its connection and its lane.
+    /// The capabilities that the latest `Welcome` agreed on for the connection and the lane.
     pub(crate) capabilities: u64,
-    /// Present exactly if the gateway has agreed on a resume or a lane.
+    /// The session's streams. A session with neither a resume nor a lane has none.
     pub(crate) streams: Option<Box<ClientStreams>>,
 }
 
@@ -35,7 +35,7 @@ impl Session {
         };
         Self {
             welcome,
-            // A little early, so that a late timer still keeps the promise.
+            // Heartbeats go out early, so that a late timer still meets the gateway's interval.
             heartbeat: millis(terms.heartbeat_ms.max(2)) * 3 / 4,
             idle_timeout: millis(terms.idle_timeout_ms),
             retry_after: Duration::ZERO,
@@ -55,7 +55,7 @@ impl Session {
         routes[number].up.then_some(number as u8).ok_or_else(|| SendError::RouteDown(name.into()))
     }
 
-    /// Takes any frame but a message or a close.
+    /// Handles any frame but a message or a close, and returns the event that it causes.
     pub(crate) fn control<P>(&mut self, frame: &ToClient<'_>) -> Result<Option<Event<P>>, Closed> {
         Ok(Some(match *frame {
             ToClient::RouteUp { route } => Event::RouteUp { route: self.set_route(route, true)? },

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 type Fetched = Result<String, String>;
 
 pub(crate) enum Token {
-    /// Good for one login.
+    /// A token that the caller passed in, which serves for one login.
     Fixed(String),
     Fetched(Fetcher),
 }
@@ -26,7 +26,7 @@ impl Fetcher {
         Self { function: Arc::new(Mutex::new(function)), call: None }
     }
 
-    /// A token, or why there is none within `limit`.
+    /// Returns a token, or the reason why none came within `limit`.
     pub(crate) async fn fetch(&mut self, limit: Duration) -> Fetched {
         let call = self.call.get_or_insert_with(|| {
             let function = self.function.clone();
@@ -48,7 +48,7 @@ impl Fetcher {
     }
 }
 
-/// Whether `text` is three runs of Base64 with dots between. The gateway judges all the rest.
+/// Whether `text` is three runs of Base64 with dots between. The gateway checks everything else.
 fn has_token_form(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b".-_+/=".contains(&byte);
     text.split('.').count() == 3 && text.bytes().all(is_allowed)

@@ -25,7 +25,7 @@ pub struct Directory {
 }
 
 impl Directory {
-    /// Starts watching, and returns without waiting for NATS. The list is empty until it answers.
+    /// Starts watching, and returns without waiting for NATS. The list is empty until NATS answers.
     pub fn open(nats: Nats) -> Result<Self, Error> {
         let follower = Arc::new(Follower::default());
         let (nats, wanted) = watch::channel(nats);
@@ -50,9 +50,9 @@ impl Directory {
     /// The ready gateways to which all of `backends` are linked, the least loaded first. Load is
     /// `clients` as a share of `max_clients`.
     ///
-    /// Call it once for each login: it counts one more client on the first, until that gateway
-    /// next reports. A gateway that has just died may still be listed, so give the client the
-    /// second as well.
+    /// Call this once for each login. Each call counts one more client on the first gateway until
+    /// that gateway next reports, which spreads a burst of logins. A gateway that has just died may
+    /// still be listed, so give the client the second gateway as well.
     pub fn choose(&self, backends: &[&str]) -> Vec<Gateway> {
         self.follower.state().listing.choose(backends)
     }
@@ -69,7 +69,8 @@ impl Directory {
         let _ = self.changes.changed().await;
     }
 
-    /// Connects again if `nats` differs, as with new credentials. The list is kept meanwhile.
+    /// Connects again if `nats` differs from the current settings, for example in its credentials.
+    /// The list is kept meanwhile.
     pub fn set_nats(&self, nats: Nats) {
         self.nats.send_if_modified(|current| std::mem::replace(current, nats) != *current);
     }
@@ -162,7 +163,8 @@ impl Follower {
                 _ = probe.tick() => {
                     let asked = Instant::now();
                     let info = store.stream.get_info().await?;
-                    // A bucket that its only server has forgotten keeps its `created`.
+                    // A bucket that its only server has lost keeps its `created` time, so a
+                    // sequence that has fallen also counts as a loss.
                     let has_fallen = info.state.last_sequence < last_sequence.max(seen);
                     if info.created != opened.created || has_fallen {
                         return Err("the bucket was lost".into());

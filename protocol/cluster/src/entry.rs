@@ -10,7 +10,7 @@ pub const ANNOUNCE_PERIOD: Duration = Duration::from_secs(1);
 /// How long an entry lasts if it is not written again.
 pub const ENTRY_LIFE: Duration = Duration::from_secs(5);
 
-/// One gateway's entry. With serde it has the form that it has in NATS.
+/// What one gateway announces about itself. Serde reads and writes the form that NATS stores.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gateway {
@@ -20,27 +20,28 @@ pub struct Gateway {
     pub addresses: Vec<String>,
     /// Where browsers connect.
     pub websocket_urls: Vec<String>,
-    /// What native clients connect with.
+    /// The gateway's public key, which native clients need to connect.
     #[serde(with = "key_text")]
     pub public_key: PublicKey,
-    /// Whether it takes new clients.
+    /// Whether the gateway takes new clients.
     pub state: State,
-    /// Clients that are logged in.
+    /// How many clients are logged in.
     pub clients: u64,
-    /// How many there may be.
+    /// How many clients the gateway allows.
     pub max_clients: u64,
     /// The share of the last second that its busiest worker was busy, from 0 to 1.
     pub cpu: f32,
     /// The names of the backends that are linked.
     pub backends: Vec<String>,
-    /// The name of its host.
+    /// The name of the gateway's host.
     pub host: String,
-    /// Its process there.
+    /// The gateway's process id on that host.
     pub pid: u32,
-    /// When it started, in milliseconds since 1970. Any login there before that has ended. A live
-    /// upgrade is no start, though it may shift this by a millisecond or so.
+    /// When the gateway started, in milliseconds since 1970. Any earlier login there has ended. A
+    /// live upgrade does not count as a start, though it may shift this time by a millisecond or
+    /// so.
     pub started_ms: u64,
-    /// Its version.
+    /// The version of Fangate that the gateway runs.
     pub version: String,
 }
 
@@ -49,15 +50,15 @@ pub struct Gateway {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
-    /// It does.
+    /// The gateway takes new clients.
     Ready,
-    /// It is about to stop.
+    /// The gateway is about to stop.
     Draining,
     /// No backend is linked.
     NoBackends,
-    /// It has `max_clients`.
+    /// The gateway has reached `max_clients`.
     Full,
-    /// It has no usable key of an identity provider.
+    /// The gateway has no usable key from an identity provider.
     NoKeys,
     /// A state from a later version.
     #[serde(other)]
@@ -84,7 +85,8 @@ impl Gateway {
         }
     }
 
-    /// An entry may not stand under another's key, or send backends to a Unix socket.
+    /// Parses an entry. Returns `None` if it is malformed, is stored under another gateway's key,
+    /// or would send backends to a Unix socket.
     pub(crate) fn decode(key: &str, value: &[u8]) -> Option<Self> {
         serde_json::from_slice(value).ok().filter(|Self { link_address, .. }| {
             is_host_and_port(link_address) && crate::escape(link_address) == key

@@ -1,8 +1,8 @@
 //! Finds Fangate gateways through NATS: for a login service that picks one, and for the backend
 //! SDK's `nats` feature, which dials them all.
 //!
-//! It only reads what gateways announce. No game traffic passes through it, and no type of the NATS
-//! client is part of its API.
+//! This crate only reads what gateways announce. No game traffic passes through it, and no type of
+//! the NATS client is part of its API.
 //!
 //! ```no_run
 //! use fangate_cluster::{Directory, Nats};
@@ -32,7 +32,7 @@ pub use fangate_wire::{KeyError, KeyId, PublicKey};
 pub use name::{escape, unescape};
 pub use nats::{Error, Nats};
 
-/// What the gateway shares with this crate. It is not stable.
+/// Items that the gateway shares with this crate. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::directory::Follower;

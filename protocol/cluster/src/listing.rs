@@ -15,7 +15,8 @@ const OVERDUE: Duration = ANNOUNCE_PERIOD.saturating_mul(5).checked_div(2).unwra
 struct Listed {
     gateway: Gateway,
     heard: Instant,
-    /// How often it was chosen since then. Without this a burst of logins would all go to one.
+    /// How often the gateway was chosen since its last entry. Without this count, a burst of logins
+    /// would all go to one gateway.
     picks: u64,
 }
 
@@ -27,7 +28,7 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    /// Takes a key's new value. True if a gateway came, went or changed its state.
+    /// Stores a key's new value. Returns true if a gateway came, went or changed its state.
     pub(crate) fn update(&mut self, now: Instant, key: String, gateway: Option<Gateway>) -> bool {
         let before = self.entries.remove(&key).map(|listed| listed.gateway.state);
         let gateway = gateway.filter(|_| self.entries.len() < MAX_GATEWAYS);
@@ -36,8 +37,9 @@ impl Listing {
         before != after
     }
 
-    /// NATS does not report an entry's end, and silence means nothing while NATS itself is silent.
-    /// So call this only while the watch that began at `since` is known to work. True if any went.
+    /// Removes the gateways that have stopped announcing, since NATS does not report an entry's
+    /// expiry, and returns true if there were any. An outage of NATS silences every gateway, so
+    /// call this only while the watch that began at `since` is known to work.
     pub(crate) fn expire(&mut self, now: Instant, since: Instant) -> bool {
         let count = self.entries.len();
         self.checked = Some(now);

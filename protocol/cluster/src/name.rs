@@ -1,4 +1,4 @@
-//! Any name as one token of a subject or a key.
+//! Escapes any name so that it is one token of a NATS subject or key.
 
 use std::fmt::Write;
 

@@ -7,8 +7,8 @@ use async_nats::{ConnectOptions, ServerAddr};
 
 use crate::tls::Tls;
 
-/// What is wrong with a [`Nats`], or why a [`Directory`](crate::Directory) cannot start. None
-/// quotes a secret.
+/// What is wrong with a [`Nats`], or why a [`Directory`](crate::Directory) cannot start. No error's
+/// message quotes a secret.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -27,15 +27,15 @@ pub enum Error {
     /// There is no PEM certificate in the text.
     #[error("it holds no PEM certificate")]
     BadCertificate,
-    /// There is no PEM private key in the text, or not the certificate's.
+    /// The text holds no PEM private key, or the key does not belong to the certificate.
     #[error("it holds no PEM private key that belongs to the certificate")]
     BadKey,
-    /// The system would not give the directory a thread.
+    /// The system could not create the directory's thread.
     #[error("cannot start the thread for NATS: {0}")]
     Thread(std::io::Error),
 }
 
-/// The NATS servers, what to show them, and which Fangate cluster on them is meant.
+/// The settings for reaching NATS: its servers, the credentials, and the Fangate cluster's name.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Nats {
     pub(crate) servers: Vec<ServerAddr>,
@@ -45,8 +45,8 @@ pub struct Nats {
 }
 
 impl Nats {
-    /// Every server of one NATS cluster, each as `nats://host:port`, or as `tls://host:port` to
-    /// insist on TLS. One `tls://` holds for all.
+    /// Takes the URLs of one NATS cluster's servers, each as `nats://host:port`, or as
+    /// `tls://host:port` to require TLS. If one URL has `tls://`, all servers need TLS.
     pub fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
         let parse = |url: &str| match url.parse::<ServerAddr>() {
             _ if url.contains('@') => Err(Error::SecretInUrl),
@@ -62,7 +62,8 @@ impl Nats {
         Ok(Self { servers, cluster: "fangate".into(), credentials: None, tls: Tls::default() })
     }
 
-    /// The gateways' `nats_cluster`. The default is `fangate`.
+    /// Sets the cluster's name, which must equal the gateways' `nats_cluster`. The default is
+    /// `fangate`.
     pub fn cluster(mut self, name: &str) -> Result<Self, Error> {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
         let starts_well = name.starts_with(|first: char| first.is_ascii_alphanumeric());
@@ -73,20 +74,21 @@ impl Nats {
         Ok(self)
     }
 
-    /// The text of a `.creds` file, or one line: a user's NKey seed, `user:password`, or a token.
+    /// Sets the credentials: the text of a `.creds` file, or one line with a user's NKey seed,
+    /// `user:password`, or a token.
     pub fn credentials(mut self, text: &str) -> Result<Self, Error> {
         authenticate(text.trim())?;
         self.credentials = Some(text.trim().into());
         Ok(self)
     }
 
-    /// Insists on TLS, and trusts these PEM certificates in place of the system's.
+    /// Requires TLS, and trusts these PEM certificates instead of the system's.
     pub fn ca(mut self, pem: &str) -> Result<Self, Error> {
         self.tls.trust(pem)?;
         Ok(self)
     }
 
-    /// Insists on TLS, and shows the servers this PEM certificate chain.
+    /// Requires TLS, and presents this PEM certificate chain to the servers.
     pub fn certificate(mut self, chain_pem: &str, key_pem: &str) -> Result<Self, Error> {
         self.tls.identify(chain_pem, key_pem)?;
         Ok(self)

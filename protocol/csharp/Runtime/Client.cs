@@ -11,7 +11,9 @@ namespace Fangate
     /// </summary>
     public sealed class Client : IDisposable
     {
-        /// <summary>A session that lasts this long shows that all is well again.</summary>
+        /// <summary>
+        /// After a session has lasted this long, the delay before a reconnection starts again from the shortest.
+        /// </summary>
         private const double LastingMs = 30_000;
 
         private readonly ClientOptions options;
@@ -29,7 +31,10 @@ namespace Fangate
         private int nextGateway;
         /// <summary>Attempts in a row that did not log in.</summary>
         private int failures;
-        /// <summary>Reconnections since a session last lasted. A login alone proves nothing, since a backend may kick each.</summary>
+        /// <summary>
+        /// Reconnections since the last lasting session. A login alone does not reset this, since a backend may kick
+        /// the client after each one.
+        /// </summary>
         private int retries;
         private bool isClosed;
 
@@ -42,7 +47,7 @@ namespace Fangate
 
         private double Now => clock.Elapsed.TotalMilliseconds;
 
-        /// <summary>Takes the next event, and never waits. Call it in each frame until it gives false.</summary>
+        /// <summary>Takes the next event, and never waits. Call it in each frame until it returns false.</summary>
         /// <exception cref="DllNotFoundException">There is a public key, but no C library.</exception>
         /// <exception cref="ArgumentException">The C library refuses the public key or an address.</exception>
         public bool Poll(out ClientEvent next)
@@ -65,7 +70,10 @@ namespace Fangate
         public SendResult Send(string route, uint kind, ReadOnlySpan<byte> payload) =>
             session == null || loggedInAt == null ? SendResult.NotConnected : session.Send(route, kind, payload);
 
-        /// <summary>Sends what is queued, through a resume if need be, and leaves for good. False if the wait was too short for that.</summary>
+        /// <summary>
+        /// Sends what is queued, resuming first if necessary, and closes the client for good. Returns false if the wait
+        /// was too short for that.
+        /// </summary>
         public bool Close(TimeSpan wait)
         {
             bool isAllSent = session?.Close(wait) ?? true;
@@ -77,7 +85,9 @@ namespace Fangate
         /// <summary>Closes with a wait of 200 ms.</summary>
         public void Dispose() => Close(TimeSpan.FromMilliseconds(200));
 
-        /// <summary>Starts a session once it is time and the token has come. Gives the cause if the token fails.</summary>
+        /// <summary>
+        /// Starts a session once the delay has passed and the token has come. Returns the cause if the token fails.
+        /// </summary>
         private string? Attempt()
         {
             if (Now < attemptAt) return null;

@@ -8,21 +8,23 @@ namespace Fangate
     {
         /// <summary>No event.</summary>
         None = 0,
-        /// <summary>The login succeeded. After a reconnection, forget what backends said before.</summary>
+        /// <summary>
+        /// The login succeeded. After a reconnection, discard the state that the backends sent before.
+        /// </summary>
         Connected = 1,
         /// <summary>A backend's message, with a kind and a payload.</summary>
         Message = 2,
-        /// <summary>The route's backend has the client again, as a new attachment.</summary>
+        /// <summary>The route's backend is available again, and sees the client as a new attachment.</summary>
         RouteUp = 3,
         /// <summary>The route lost its backend, for a reason. The other routes go on.</summary>
         RouteDown = 4,
-        /// <summary>The route moved to another backend at this point among the messages.</summary>
+        /// <summary>The route moved to another backend, from which its later messages come.</summary>
         Transferred = 5,
         /// <summary>The gateway will close at the deadline.</summary>
         GoAway = 6,
         /// <summary>The session ended or could not begin, and the client will log in afresh.</summary>
         Reconnecting = 7,
-        /// <summary>The end. No event follows.</summary>
+        /// <summary>The client has ended. No event follows.</summary>
         Closed = 8,
         /// <summary>The connection failed, and the session tries to resume. Sends still work.</summary>
         Interrupted = 9,
@@ -45,7 +47,9 @@ namespace Fangate
         public string? User { get; internal set; }
         /// <summary>Why a route, a connection or the client ended.</summary>
         public Reason Reason { get; internal set; }
-        /// <summary>Words for people. They may be a backend's, so show them as text.</summary>
+        /// <summary>
+        /// A description for people to read. A backend may have written it, so show it as plain text.
+        /// </summary>
         public string? Detail { get; internal set; }
         /// <summary>How long until the gateway closes.</summary>
         public TimeSpan Deadline { get; internal set; }
@@ -59,7 +63,7 @@ namespace Fangate
     /// <summary>Whether a message was queued. A failure leaves the connection as it was.</summary>
     public enum SendResult
     {
-        /// <summary>It was queued.</summary>
+        /// <summary>The message was queued.</summary>
         Ok = 0,
         /// <summary>The client is not logged in.</summary>
         NotConnected = 2,

@@ -13,13 +13,21 @@ namespace Fangate
         /// </summary>
         public IReadOnlyList<string> Gateways { get; set; } = Array.Empty<string>();
 
-        /// <summary>The text of <c>gateway.pub</c>. With it the client uses Noise and UDP, through the C library.</summary>
+        /// <summary>
+        /// The text of <c>gateway.pub</c>. If it is set, the client uses Noise and UDP through the C library, instead
+        /// of WebSockets.
+        /// </summary>
         public string? PublicKey { get; set; }
 
-        /// <summary>Gives a token. <see cref="Client.Poll"/> calls it before each login. If it fails, so does that attempt.</summary>
+        /// <summary>
+        /// Fetches a token. <see cref="Client.Poll"/> calls it before each login. If it fails, so does that attempt.
+        /// </summary>
         public Func<Task<string>>? GetToken { get; set; }
 
-        /// <summary>In place of <see cref="GetToken"/>: a token for one login. The session resumes, and once it has ended the client closes.</summary>
+        /// <summary>
+        /// A token for one login, instead of <see cref="GetToken"/>. The session still resumes, but once it has ended
+        /// the client closes.
+        /// </summary>
         public string? Token { get; set; }
 
         /// <summary>How long an attempt waits for its token.</summary>
@@ -28,7 +36,7 @@ namespace Fangate
         /// <summary>The first delay before a reconnection. It doubles, and up to half of it is taken off at random.</summary>
         public TimeSpan MinBackoff { get; set; } = TimeSpan.FromMilliseconds(500);
 
-        /// <summary>Where the doubling stops.</summary>
+        /// <summary>The longest delay before a reconnection.</summary>
         public TimeSpan MaxBackoff { get; set; } = TimeSpan.FromSeconds(30);
 
         /// <summary>How many attempts in a row may fail.</summary>

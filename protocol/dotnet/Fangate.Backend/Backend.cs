@@ -8,8 +8,8 @@ using static Fangate.Backends.Native.Library;
 namespace Fangate.Backends;
 
 /// <summary>
-/// A named service behind any number of gateways. Its links have a native thread, which sends heartbeats and redials
-/// whatever your code or the garbage collector does. Read events in one place; any thread may do all else.
+/// A named service behind any number of gateways. Its links run on a native thread, which sends heartbeats and redials
+/// whatever your code or the garbage collector does. Read events in one place; any thread may call the other members.
 /// </summary>
 public sealed class Backend : IDisposable, IAsyncDisposable
 {
@@ -35,10 +35,12 @@ public sealed class Backend : IDisposable, IAsyncDisposable
         wakeup = new Socket(new SafeSocketHandle(socket, ownsHandle: true));
     }
 
-    /// <summary>Whether the links are on io_uring.</summary>
+    /// <summary>Whether the links use io_uring.</summary>
     public bool UsesIoUring { get; }
 
-    /// <summary>Takes the next event without waiting, as a tick loop does. False if there is none, or after a shutdown.</summary>
+    /// <summary>
+    /// Takes the next event without waiting, as a tick loop does. Returns false if there is none, or after a shutdown.
+    /// </summary>
     public bool TryRead([NotNullWhen(true)] out BackendEvent? next)
     {
         using var backend = native.BorrowIfAlive();
@@ -46,7 +48,7 @@ public sealed class Backend : IDisposable, IAsyncDisposable
         return next is not null;
     }
 
-    /// <summary>The next event, or null after a shutdown. Cancelling it loses nothing.</summary>
+    /// <summary>Waits for the next event. Returns null after a shutdown. Cancelling the wait loses no event.</summary>
     public async ValueTask<BackendEvent?> ReadAsync(CancellationToken cancellation = default)
     {
         cancellation.ThrowIfCancellationRequested();
@@ -58,7 +60,7 @@ public sealed class Backend : IDisposable, IAsyncDisposable
         return next;
     }
 
-    /// <summary>Every event until the backend shuts down. Leaving the loop loses nothing.</summary>
+    /// <summary>Yields every event until the backend shuts down. Leaving the loop loses no event.</summary>
     public async IAsyncEnumerable<BackendEvent> ReadAllAsync([EnumeratorCancellation] CancellationToken cancellation = default)
     {
         while (await ReadAsync(cancellation).ConfigureAwait(false) is { } next) yield return next;
@@ -72,7 +74,7 @@ public sealed class Backend : IDisposable, IAsyncDisposable
         fangate_sender_flush(sender, commands.Pointer).Check();
     }
 
-    /// <summary>Like <see cref="Flush"/>, but gives false and leaves the batch as it was if a link is full.</summary>
+    /// <summary>Like <see cref="Flush"/>, but returns false and leaves the batch as it was if a link is full.</summary>
     public bool TryFlush(Batch batch)
     {
         using var commands = batch.Native.Borrow();
@@ -88,7 +90,9 @@ public sealed class Backend : IDisposable, IAsyncDisposable
         while (!TryFlush(batch)) await Task.Delay(RetryDelay, cancellation).ConfigureAwait(false);
     }
 
-    /// <summary>Waits until at least <paramref name="count"/> links are up. It takes no event.</summary>
+    /// <summary>
+    /// Waits until at least <paramref name="count"/> links are up. Events stay in the queue meanwhile.
+    /// </summary>
     /// <exception cref="TimeoutException">It names the last failed dial. Dialling goes on.</exception>
     public async Task WaitForLinksAsync(int count, TimeSpan timeout, CancellationToken cancellation = default)
     {
@@ -118,7 +122,10 @@ public sealed class Backend : IDisposable, IAsyncDisposable
         return new PresenceId(id);
     }
 
-    /// <summary>Like <see cref="ListMembers"/>, and then <see cref="MemberJoined"/> and <see cref="MemberLeft"/> follow with no gap.</summary>
+    /// <summary>
+    /// Like <see cref="ListMembers"/>, and then reports each later change as <see cref="MemberJoined"/> or
+    /// <see cref="MemberLeft"/>.
+    /// </summary>
     public PresenceId Watch(string channel)
     {
         using var backend = native.Borrow();
@@ -126,7 +133,7 @@ public sealed class Backend : IDisposable, IAsyncDisposable
         return new PresenceId(id);
     }
 
-    /// <summary>Ends a watch or a list. Its events that are queued already still come.</summary>
+    /// <summary>Ends a watch or a list. Its events that are already queued are still delivered.</summary>
     public void Unwatch(PresenceId id)
     {
         using var backend = native.Borrow();
@@ -149,12 +156,12 @@ public sealed class Backend : IDisposable, IAsyncDisposable
     }
 
     /// <summary>
-    /// Gives back transferred clients whose <see cref="Attached"/> you have not read, sends what was flushed, and closes
-    /// every link. True if all of that was done in time.
+    /// Returns transferred clients whose <see cref="Attached"/> you have not read to their sources, sends what was
+    /// flushed, and closes every link. The result is true if all of that was done in time.
     /// </summary>
     public Task<bool> ShutdownAsync(TimeSpan timeout) => Task.Run(() => Shutdown(timeout));
 
-    /// <summary>A shutdown that waits up to a second.</summary>
+    /// <summary>Shuts the backend down, waiting up to a second.</summary>
     public void Dispose() => Shutdown(DisposeTimeout);
 
     /// <inheritdoc cref="Dispose"/>

@@ -3,10 +3,15 @@ using Fangate.Backends.Native;
 
 namespace Fangate.Backends;
 
-/// <summary>A backend's right to its name, from something that all its processes share. The higher epoch, from 1, has the name.</summary>
+/// <summary>
+/// A backend's right to its name, granted by an authority that all its processes share, such as their database. Epochs
+/// start at 1, and the process with the higher one gets the name.
+/// </summary>
 public readonly record struct NameClaim(ulong Authority, ulong Epoch);
 
-/// <summary>A backend's settings. It is no record, so that printing it cannot show the key.</summary>
+/// <summary>
+/// A backend's settings. This is a class rather than a record, so that printing it cannot show the key.
+/// </summary>
 public sealed class BackendOptions
 {
     /// <summary>The name that tokens route to: 1 to 64 ASCII letters, digits, <c>-</c>, <c>_</c> or <c>.</c>.</summary>
@@ -31,10 +36,10 @@ public sealed class BackendOptions
     public uint? MaxCommandBytes { get; init; }
     /// <summary>Whether a flush drops a link that is full, in place of waiting for it.</summary>
     public bool DropSlowLinks { get; init; }
-    /// <summary>Whether to hear <see cref="Away"/> and <see cref="Back"/>.</summary>
+    /// <summary>Whether to receive <see cref="Away"/> and <see cref="Back"/>.</summary>
     public bool AwayEvents { get; init; }
 
-    /// <summary>Whether to hear <see cref="ClientLag"/> and <see cref="LinkLag"/>.</summary>
+    /// <summary>Whether to receive <see cref="ClientLag"/> and <see cref="LinkLag"/>.</summary>
     public bool LagEvents { get; init; }
     /// <summary>Whether to try io_uring for the links.</summary>
     public bool IoUring { get; init; } = true;

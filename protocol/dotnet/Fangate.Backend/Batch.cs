@@ -3,12 +3,14 @@ using static Fangate.Backends.Native.Library;
 
 namespace Fangate.Backends;
 
-/// <summary>Commands that wait for a flush. For one client they take effect in order. Give each thread its own.</summary>
+/// <summary>
+/// Commands that wait for a flush. For one client they take effect in order. Give each thread its own batch.
+/// </summary>
 public sealed unsafe class Batch : IDisposable
 {
     internal NativeObject Native { get; } = new(fangate_batch_new(), nameof(Batch), fangate_batch_free);
 
-    /// <summary>Whether it has no command.</summary>
+    /// <summary>Whether the batch holds no command.</summary>
     public bool IsEmpty
     {
         get
@@ -61,14 +63,14 @@ public sealed unsafe class Batch : IDisposable
         fangate_batch_forget(batch.Pointer, Text.Checked(channel), Text.Checked(key)).Check();
     }
 
-    /// <summary>Has these clients sent to at once, with all that may wait for them.</summary>
+    /// <summary>Makes the gateways send at once every message that may wait for these clients.</summary>
     public void Hurry(params ReadOnlySpan<Handle> clients)
     {
         using var batch = Native.Borrow();
         fangate_batch_hurry(batch.Pointer, clients, clients.Length).Check();
     }
 
-    /// <summary>Adds clients to a channel. A membership ends with the handle that joined.</summary>
+    /// <summary>Adds clients to a channel. A membership ends when its client is detached.</summary>
     public void Join(Channel channel, params ReadOnlySpan<Handle> members)
     {
         using var batch = Native.Borrow();
@@ -113,14 +115,18 @@ public sealed unsafe class Batch : IDisposable
         fangate_batch_transfer(batch.Pointer, handle, Text.Checked(address), state, state.Length).Check();
     }
 
-    /// <summary>Says yes to an offer. The client is not here until it is <see cref="Attached"/>.</summary>
+    /// <summary>
+    /// Accepts an offered transfer. The client belongs to this backend only once <see cref="Attached"/> arrives.
+    /// </summary>
     public void AcceptTransfer(Handle handle)
     {
         using var batch = Native.Borrow();
         fangate_batch_accept_transfer(batch.Pointer, handle).Check();
     }
 
-    /// <summary>Says no to an offer. The source is shown the first 255 bytes of <paramref name="detail"/>.</summary>
+    /// <summary>
+    /// Refuses an offered transfer. The source backend receives the first 255 bytes of <paramref name="detail"/>.
+    /// </summary>
     public void RefuseTransfer(Handle handle, string detail = "")
     {
         using var batch = Native.Borrow();
@@ -142,6 +148,6 @@ public sealed unsafe class Batch : IDisposable
         fangate_batch_clear(batch.Pointer).Check();
     }
 
-    /// <summary>Frees it, with any commands in it.</summary>
+    /// <summary>Frees the batch, with any commands in it.</summary>
     public void Dispose() => fangate_batch_free(Native.Release());
 }

@@ -8,19 +8,22 @@ namespace Fangate.Backends;
 /// </summary>
 public abstract record BackendEvent;
 
-/// <summary>A client has come.</summary>
+/// <summary>A client was attached to this backend.</summary>
 public sealed record Attached(Attachment Client) : BackendEvent;
 
 /// <summary>A client's message. The payload shares an array with those that came with it, so copy what you keep for long.</summary>
 public sealed record ClientMessage(Handle Handle, uint Kind, ReadOnlyMemory<byte> Payload) : BackendEvent;
 
-/// <summary>A client has gone. <see cref="Reason.Transferred"/> is the commit of a transfer.</summary>
+/// <summary>A client was detached. <see cref="Reason.Transferred"/> means that its transfer has committed.</summary>
 public sealed record Detached(Handle Handle, Reason Reason, Origin Origin) : BackendEvent;
 
-/// <summary>Another backend wants to hand a client over. Accept or refuse.</summary>
+/// <summary>
+/// Another backend offers to transfer a client to this one. Answer with <see cref="Batch.AcceptTransfer"/> or
+/// <see cref="Batch.RefuseTransfer"/>.
+/// </summary>
 public sealed record TransferOffered(Attachment Client) : BackendEvent;
 
-/// <summary>An offered client will not come.</summary>
+/// <summary>An offered transfer was cancelled, so its client will not be attached.</summary>
 public sealed record TransferCancelled(Handle Handle) : BackendEvent;
 
 /// <summary>A transfer that this backend asked for did not happen, and the client is still here.</summary>
@@ -62,56 +65,62 @@ public sealed record MemberLeft(PresenceId Id, string Channel, string User) : Ba
 /// <summary>One gateway cannot serve a list or a watch, which goes on with the others.</summary>
 public sealed record PresenceFailed(PresenceId Id, string Channel, uint Link, string Detail) : BackendEvent;
 
-/// <summary>Names one list or watch.</summary>
+/// <summary>Identifies one list or watch in its events.</summary>
 public readonly record struct PresenceId(ulong Number);
 
 /// <summary>A user in a channel: its token's <c>sub</c>, and its <c>data</c> as JSON or nothing.</summary>
 public sealed record Member(string User, string Data);
 
-/// <summary>One attachment of one client. It never comes to mean another, so a command for one that has gone is harmless.</summary>
+/// <summary>
+/// Identifies one attachment of one client. A handle is never reused, so a command for a client that has gone is
+/// harmless.
+/// </summary>
 public readonly record struct Handle(ulong Number, uint Link);
 
-/// <summary>How a client came.</summary>
+/// <summary>Why a client was attached.</summary>
 public enum Cause
 {
-    /// <summary>It has just logged in.</summary>
+    /// <summary>The client has just logged in.</summary>
     Login,
-    /// <summary>Another backend handed it over.</summary>
+    /// <summary>Another backend transferred the client to this one.</summary>
     Transfer,
-    /// <summary>It was connected while its route was down.</summary>
+    /// <summary>The client stayed connected while its route was down, and the route is up again.</summary>
     Reattach,
 }
 
-/// <summary>Who reported that a client has gone.</summary>
+/// <summary>Who reported that a client was detached.</summary>
 public enum Origin
 {
-    /// <summary>The gateway did, so a transfer that it does not report has not happened.</summary>
+    /// <summary>The gateway reported it. Unless the reason is a transfer, no transfer has happened.</summary>
     Gateway,
-    /// <summary>The link was lost or the user came through another gateway. A transfer under way may have happened.</summary>
+    /// <summary>
+    /// The SDK reported it, because the link was lost or the user logged in through another gateway. A transfer that
+    /// was under way may have committed.
+    /// </summary>
     Sdk,
 }
 
 /// <summary>A client as this backend sees it.</summary>
 public sealed record Attachment
 {
-    /// <summary>Names it in commands and later events.</summary>
+    /// <summary>Identifies the client in commands and later events.</summary>
     public required Handle Handle { get; init; }
     /// <summary>The token's <c>sub</c>.</summary>
     public required string User { get; init; }
-    /// <summary>How it came.</summary>
+    /// <summary>Why the client was attached.</summary>
     public Cause Cause { get; init; }
     /// <summary>The name of the route that leads here.</summary>
     public string Route { get; init; } = "";
     /// <summary>What follows the <c>/</c> in the route's address.</summary>
     public string Instance { get; init; } = "";
-    /// <summary>Where it connects from.</summary>
+    /// <summary>The address from which the client connects.</summary>
     public IPEndPoint Address { get; init; } = new(IPAddress.Loopback, 0);
-    /// <summary>The token's <c>data</c> claim as JSON, or nothing.</summary>
+    /// <summary>The token's <c>data</c> claim as JSON. Empty if the token has none.</summary>
     public string Data { get; init; } = "";
     /// <summary>The source's state in a transfer.</summary>
     public ReadOnlyMemory<byte> State { get; init; }
-    /// <summary>When it logged in, by its gateway's clock.</summary>
+    /// <summary>When the client logged in, by its gateway's clock.</summary>
     public DateTimeOffset LoginTime { get; init; }
-    /// <summary>In a transfer, the address that it comes from: <c>backend</c> or <c>backend/instance</c>.</summary>
+    /// <summary>In a transfer, the source's address: <c>backend</c> or <c>backend/instance</c>.</summary>
     public string Source { get; init; } = "";
 }

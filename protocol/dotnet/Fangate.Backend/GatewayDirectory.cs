@@ -6,7 +6,9 @@ using static Fangate.Backends.Native.Library;
 
 namespace Fangate.Backends;
 
-/// <summary>How to reach NATS. It is no record, so that printing it cannot show the credentials.</summary>
+/// <summary>
+/// How to reach NATS. This is a class rather than a record, so that printing it cannot show the credentials.
+/// </summary>
 public sealed class NatsOptions
 {
     /// <summary>Each server's <c>nats://host:port</c> or <c>tls://host:port</c>.</summary>
@@ -15,9 +17,9 @@ public sealed class NatsOptions
     public string? Cluster { get; init; }
     /// <summary>The text of a <c>.creds</c> file, or one line: a user's NKey seed, <c>user:password</c>, or a token.</summary>
     public string? Credentials { get; init; }
-    /// <summary>PEM certificates to trust in place of the system's. They make TLS a must.</summary>
+    /// <summary>PEM certificates to trust instead of the system's. Setting them requires TLS.</summary>
     public string? Ca { get; init; }
-    /// <summary>A PEM certificate chain to show the servers. It makes TLS a must.</summary>
+    /// <summary>A PEM certificate chain to present to the servers. Setting it requires TLS.</summary>
     public string? Certificate { get; init; }
     /// <summary>The PEM key of <see cref="Certificate"/>.</summary>
     public string? CertificateKey { get; init; }
@@ -91,7 +93,7 @@ public sealed class GatewayDirectory : IDisposable
         fangate_directory_set_nats(directory.Pointer, nats.ToRaw(texts)).Check();
     }
 
-    /// <summary>Frees it. Backends that were started with it go on discovering.</summary>
+    /// <summary>Frees the directory. Backends that were started with it continue to discover gateways.</summary>
     public void Dispose() => fangate_directory_free(Native.Release());
 
     private static GatewayEntry[] Parse(RawBytes json) => JsonSerializer.Deserialize(json.Span, EntryJson.Default.GatewayEntryArray)!;

@@ -3,16 +3,19 @@ using static Fangate.Backends.Native.Library;
 
 namespace Fangate.Backends;
 
-/// <summary>A private channel whose members change at will. The gateways hear only the difference, and only when you publish.</summary>
+/// <summary>
+/// A private channel for members that change often. Adding and removing members sends nothing: the gateways receive the
+/// net change when you publish.
+/// </summary>
 /// <param name="number">Yours to choose. No two private channels may share one.</param>
 public sealed unsafe class LazyChannel(ulong number) : IDisposable
 {
     private readonly NativeObject native = new(fangate_lazy_channel_new(number), nameof(LazyChannel), Free);
 
-    /// <summary>The number that it was made with.</summary>
+    /// <summary>The number that the channel was created with.</summary>
     public ulong Number { get; } = number;
 
-    /// <summary>How many members it has.</summary>
+    /// <summary>The number of members.</summary>
     public int Count
     {
         get
@@ -29,7 +32,10 @@ public sealed unsafe class LazyChannel(ulong number) : IDisposable
         fangate_lazy_channel_insert(channel.Pointer, handle).Check();
     }
 
-    /// <summary>Removes a member, if it is one. Do so for a client that is detached, too.</summary>
+    /// <summary>
+    /// Removes a client, if it is a member. Call this for a detached client too, since the channel does not notice a
+    /// detach.
+    /// </summary>
     public void Remove(Handle handle)
     {
         using var channel = native.Borrow();
@@ -64,7 +70,7 @@ public sealed unsafe class LazyChannel(ulong number) : IDisposable
         }
     }
 
-    /// <summary>Tells the gateways the difference, without a publish.</summary>
+    /// <summary>Writes the pending changes of membership to a batch, without publishing.</summary>
     public void Sync(Batch batch)
     {
         using var channel = native.Borrow();
@@ -80,7 +86,9 @@ public sealed unsafe class LazyChannel(ulong number) : IDisposable
         fangate_lazy_channel_close(channel.Pointer, commands.Pointer).Check();
     }
 
-    /// <summary>Frees it and tells the gateways nothing, so <see cref="Close"/> it first unless the backend is stopping.</summary>
+    /// <summary>
+    /// Frees the channel without telling the gateways, so <see cref="Close"/> it first unless the backend is stopping.
+    /// </summary>
     public void Dispose() => Free(native.Release());
 
     private static void Free(nint channel) => fangate_lazy_channel_free(channel, 0);

@@ -15,18 +15,18 @@ public readonly ref struct Message
     private ulong Key { get; init; }
     private byte WaitMs { get; init; }
 
-    /// <summary>It arrives without gaps, or the client is closed with a reason.</summary>
+    /// <summary>A message that arrives, or else the client is closed with a reason.</summary>
     public static Message Reliable(uint kind, ReadOnlySpan<byte> payload) => new() { Kind = kind, Payload = payload };
 
-    /// <summary>It is shed first from a full backlog.</summary>
+    /// <summary>A message that is among the first to be dropped from a full backlog.</summary>
     public static Message Droppable(uint kind, ReadOnlySpan<byte> payload) =>
         Reliable(kind, payload) with { Class = Delivery.Droppable };
 
-    /// <summary>In a backlog, a newer message with the same key replaces it.</summary>
+    /// <summary>A message that a newer one with the same key replaces in a backlog.</summary>
     public static Message Latest(uint kind, ReadOnlySpan<byte> payload, ulong key) =>
         Reliable(kind, payload) with { Class = Delivery.Latest, Key = key };
 
-    /// <summary>Lets a gateway keep it for up to 255 ms, so that it shares a packet with later ones.</summary>
+    /// <summary>Lets a gateway hold the message for up to 255 ms, so that it shares a packet with later ones.</summary>
     public Message MayWait(TimeSpan wait) => this with { WaitMs = byte.CreateSaturating(wait.TotalMilliseconds) };
 
     internal unsafe RawMessage ToRaw(byte* pinnedPayload) => new()

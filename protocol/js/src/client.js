@@ -34,7 +34,7 @@ export class Client {
   #tokens;
 
   /**
-   * Starts to connect. No event comes before the calling code has had its turn to add listeners.
+   * Starts to connect. No event is emitted before the calling code has had its turn to add listeners.
    * @param {string | string[]} url `wss://host:port`, or several, which are tried in turn.
    * @param {Options} options
    */
@@ -59,7 +59,7 @@ export class Client {
   }
 
   /**
-   * The time to the gateway and back. It is `undefined` before the first sample, and if the session cannot resume.
+   * The round-trip time to the gateway. It is `undefined` before the first sample, and if the session cannot resume.
    * @returns {number | undefined}
    */
   get roundTripMs() {
@@ -119,7 +119,10 @@ export class Client {
     session.send(encodeFrame(FrameType.MESSAGE, [number, kind, bytes]));
   }
 
-  /** Leaves for good. The `closed` event follows at once, and what is queued has 10 s to be delivered. */
+  /**
+   * Closes the client, which never reconnects afterwards. The `closed` event follows at once, and queued messages have
+   * 10 s to be delivered.
+   */
   close() {
     this.#session?.leave();
     this.#finish(new ClosedError(Reason.NORMAL));

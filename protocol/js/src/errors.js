@@ -1,4 +1,4 @@
-// The errors that a client gives to its caller.
+// The errors that a client throws or reports.
 import { Reason } from "./reasons.js";
 
 /**
@@ -21,9 +21,9 @@ export class ClosedError extends Error {
   constructor(reason, detail = "", retryAfterMs = 0) {
     super(`${reasonName(reason)} (${reason})${detail && `: ${JSON.stringify(detail)}`}`);
     this.name = "ClosedError";
-    /** One of {@link Reason}, or the game's own. */
+    /** One of {@link Reason}, or one of the game's own reasons. */
     this.reason = reason;
-    /** Words for people. They may be a backend's, so show them as text. */
+    /** A description for people to read. A backend may have written it, so show it as plain text, never as HTML. */
     this.detail = detail;
     /** The least time to wait before connecting again. */
     this.retryAfterMs = retryAfterMs;
@@ -32,7 +32,7 @@ export class ClosedError extends Error {
   }
 }
 
-/** Why a message was not sent. The connection is none the worse for it. */
+/** Why a message was not sent. None of these errors affects the connection. */
 export class SendError extends Error {
   /**
    * @param {"not_connected" | "unknown_route" | "route_down" | "too_large" | "full"} code

@@ -1,4 +1,4 @@
-// What a client tells its caller.
+// The events that a client emits.
 
 /** @import { ClosedError } from "./errors.js" */
 
@@ -11,7 +11,7 @@
 
 /**
  * @typedef {object} Events
- * @property {Welcome} connected The login succeeded. After a reconnection, forget what backends said before.
+ * @property {Welcome} connected The login succeeded. After a reconnection, discard what backends sent before.
  * @property {{ kind: number, payload: Uint8Array }} message A backend's message. The payload is yours to keep.
  * @property {{ route: string }} routeUp The route's backend has the client again, as a new attachment.
  * @property {{ route: string, reason: number }} routeDown The route lost its backend. The others go on.
@@ -20,7 +20,7 @@
  * @property {{ cause: ClosedError }} interrupted The connection failed, and the session tries to resume. Sends still work.
  * @property {{}} resumed The session goes on. Nothing was lost in either direction.
  * @property {{ cause: ClosedError, delayMs: number }} reconnecting The client will try again by itself.
- * @property {ClosedError} closed The end. No event follows.
+ * @property {ClosedError} closed The client has ended. No event follows.
  */
 
 /** The caller's listeners for each event. */
@@ -49,7 +49,7 @@ export class Listeners {
       try {
         listener(event);
       } catch (error) {
-        // The error is reported as uncaught, without costing the frames behind this one.
+        // The error is rethrown later as uncaught, so that the remaining listeners and frames are still handled.
         queueMicrotask(() => {
           throw error;
         });
@@ -57,7 +57,7 @@ export class Listeners {
     }
   }
 
-  /** Removes every listener, even from an event that is being given out. */
+  /** Removes every listener, even those of an event that is being emitted. */
   clear() {
     for (const listeners of this.#byName.values()) listeners.clear();
   }

@@ -17,7 +17,7 @@
  *   nothing is lost. It is on by default.
  */
 
-/** A timer that is set any later fires at once. */
+/** The longest delay that `setTimeout` accepts. With a longer one, the timer fires at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** @param {Options} options */

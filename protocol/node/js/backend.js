@@ -17,14 +17,15 @@ import { MAX_U32, checkInteger, checkMilliseconds } from "./values.js";
 
 /** @typedef {{ [Type in keyof EventsByType]: [event: EventsByType[Type]] } & { error: [error: BackendError] }} Emitted */
 
-/** How often `waitForLinks` and `shutdown` look whether their wait is over. */
+/** How often `waitForLinks` and `shutdown` check whether their wait is over. */
 const POLL_MS = 5;
 
 /**
- * A named service behind any number of gateways. Its links live on a thread of their own, so a busy event loop does
- * not cost one. It keeps the process running until `shutdown`.
+ * A named service behind any number of gateways. Its links run on a thread of their own, so they stay up while the
+ * event loop is busy. A backend keeps the process running until `shutdown`.
  *
- * Take its events in one way: with listeners, with `for await`, or with `events()` in each tick. They wait until you do.
+ * Take its events in only one of three ways: with listeners, with `for await`, or with `events()` in each tick. Events
+ * stay queued until you take them.
  *
  * @extends {EventEmitter<Emitted>}
  */
@@ -70,8 +71,8 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * A batch that is flushed for you, once the code that is running has returned. If that fails, the backend emits
-   * `error`. Any other flush takes this batch first.
+   * A batch that the backend flushes for you, once the running code has returned to Node. If that flush fails, the
+   * backend emits `error`. Every other flush sends this batch first, which keeps commands in order.
    */
   get batch() {
     return this.#batch;
@@ -92,8 +93,8 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * Empties `batch` at once, and resolves when the links have its commands. While a link's queue is full, that waits,
-   * and so do the events for listeners and `for await`.
+   * Empties `batch` at once, and resolves when its commands are queued for the links. While a link's queue is full, the
+   * promise waits, and no events reach listeners or `for await`.
    *
    * @param {Batch} [batch]
    * @returns {Promise<void>}
@@ -105,7 +106,8 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * A flush for code that cannot await. While an earlier flush is waiting, it gives false and leaves the batch as it was.
+   * Flushes for code that cannot await. While an earlier flush is waiting, it returns false and leaves the batch as it
+   * was.
    *
    * @param {Batch} batch
    */
@@ -118,7 +120,7 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * Asks for a named channel's members. They come as `members` events with the id that this gives.
+   * Asks for a named channel's members. They arrive as `members` events with the id that this call returns.
    *
    * @param {string} channel
    * @returns {number}
@@ -130,7 +132,7 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * Like `listMembers`, and then `memberJoined` and `memberLeft` follow with no gap, until `unwatch`.
+   * Like `listMembers`, and then reports each later change as `memberJoined` or `memberLeft`, until `unwatch`.
    *
    * @param {string} channel
    * @returns {number}
@@ -142,7 +144,7 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * Ends a watch or a list. Its events that have arrived already still come.
+   * Ends a watch or a list. Its events that are already queued are still delivered.
    *
    * @param {number} id
    */
@@ -151,7 +153,7 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * The events that have arrived by now. It ends even if more keep coming, which suits a tick.
+   * Yields the events that have arrived so far. The generator ends even if more keep arriving, which suits a tick.
    *
    * @returns {Generator<BackendEvent, void>}
    */
@@ -163,7 +165,7 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * Every event, until `shutdown`. Leaving the loop loses none: a later loop goes on from there.
+   * Yields every event, until `shutdown`. Leaving the loop loses no event: a later loop continues from there.
    *
    * @returns {AsyncGenerator<BackendEvent, void>}
    */
@@ -181,7 +183,10 @@ export class Backend extends EventEmitter {
     }
   }
 
-  /** Stops calling listeners. Events wait, and once `maxEventBytes` are full the gateways hold their clients back. */
+  /**
+   * Stops calling listeners. Events are queued, and beyond `maxEventBytes` the gateways apply backpressure to their
+   * clients.
+   */
   pause() {
     this.#isPaused = true;
   }
@@ -193,7 +198,7 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * As for any emitter. Events then wait for the next listener or loop.
+   * Removes listeners, as on any `EventEmitter`. Events then stay queued for the next listener or loop.
    *
    * @param {[type?: keyof Emitted]} type
    */
@@ -204,7 +209,7 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * Resolves once at least `count` links are up. It takes no event.
+   * Resolves once at least `count` links are up. Events stay in the queue meanwhile.
    *
    * @param {number} [count]
    * @param {{ timeoutMs?: number }} [options] After the timeout, 10 s by default, it fails with the last dial's cause.
@@ -257,7 +262,7 @@ export class Backend extends EventEmitter {
     return this.#shutdown;
   }
 
-  /** For `await using`. */
+  /** Shuts the backend down at the end of an `await using` scope. */
   async [Symbol.asyncDispose]() {
     await this.shutdown();
   }
@@ -282,7 +287,7 @@ export class Backend extends EventEmitter {
   }
 
   #flushOwnBatch() {
-    // After a shutdown every handle is dead, and a command for a dead handle does nothing.
+    // After a shutdown every client is detached, so the commands would have no effect.
     if (this.#shutdown) this.#batch.clear();
     try {
       this.#flushes.flush(this.#batch)?.catch((error) => this.#report(error));
@@ -292,7 +297,8 @@ export class Backend extends EventEmitter {
   }
 
   /**
-   * Tells of a failed flush that nobody awaits. What a shutdown cuts off shows in its own result.
+   * Emits the error of a flush that nobody awaits. A flush that a shutdown cuts off shows in the result of `shutdown`
+   * instead.
    *
    * @param {BackendError} error
    */
@@ -308,7 +314,7 @@ export class Backend extends EventEmitter {
     this.#wakeReaders();
   }
 
-  /** If it gives nothing, the add-on calls `#wakeReaders` at the next event. */
+  /** Returns a chunk with unread events. If there is none, the add-on calls `#wakeReaders` at the next event. */
   #unreadChunk() {
     if (this.#shutdown) return undefined;
     if (!this.#chunk?.hasEvent) {
@@ -331,7 +337,7 @@ export class Backend extends EventEmitter {
     return EVENT_TYPES.some((type) => this.listenerCount(type) > 0);
   }
 
-  /** Each event is given out once, so a loop beside listeners would miss some. */
+  /** Each event is delivered once, so a loop beside listeners would miss some. */
   #refuseListeners() {
     if (this.#hasListeners()) {
       throw new TypeError("this backend's events go to its listeners: remove them, or handle every event there");
@@ -351,7 +357,7 @@ export class Backend extends EventEmitter {
     const mayEmit = () => !this.#isPaused && !this.#shutdown && this.#hasListeners();
     const chunk = mayEmit() && !this.#flushes.isWaiting ? this.#unreadChunk() : undefined;
     if (!chunk) return;
-    // This comes first, so that a listener that throws does not stop the events behind its own.
+    // The next turn is scheduled first, so that a listener that throws does not stop later events.
     this.#scheduleEmit();
     while (chunk.hasEvent && mayEmit()) {
       const event = chunk.nextEvent();

@@ -26,7 +26,7 @@ export class Batch {
     writerOf = (batch) => batch.#writer;
   }
 
-  /** Whether it has no command. */
+  /** Whether the batch holds no command. */
   get isEmpty() {
     return this.#writer.length === 0;
   }
@@ -91,7 +91,7 @@ export class Batch {
   }
 
   /**
-   * Has these clients sent to at once, with all the messages whose `waitMs` has not passed.
+   * Makes the gateways send at once every message that they hold for these clients because of its `waitMs`.
    *
    * @param {Iterable<Handle>} clients
    */
@@ -101,7 +101,7 @@ export class Batch {
   }
 
   /**
-   * Adds clients to a channel. A membership ends with the handle that joined.
+   * Adds clients to a channel. A membership ends when its client is detached.
    *
    * @param {Channel} channel
    * @param {Iterable<Handle>} members
@@ -154,7 +154,8 @@ export class Batch {
   }
 
   /**
-   * Asks to move a client's route. Freeze the character first. The answer is `detached` or `transferFailed`.
+   * Asks to move a client's route to another backend. Freeze the character first, so that `state` stays current. The
+   * outcome arrives as `detached` or `transferFailed`.
    *
    * @param {Handle} client
    * @param {string} address `backend` or `backend/instance`.
@@ -165,7 +166,7 @@ export class Batch {
   }
 
   /**
-   * Says yes to an offer. The client is not here until it is `attached`.
+   * Accepts an offered transfer. The client belongs to this backend only once `attached` arrives.
    *
    * @param {Handle} client
    */
@@ -174,7 +175,7 @@ export class Batch {
   }
 
   /**
-   * Says no to an offer. The source is shown the first 255 bytes of `detail`.
+   * Refuses an offered transfer. The source backend receives the first 255 bytes of `detail`.
    *
    * @param {Handle} client
    * @param {string} [detail]

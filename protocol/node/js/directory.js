@@ -11,8 +11,8 @@ import { refuseUnknown } from "./options.js";
  * @property {string[]} urls Every server of one NATS cluster, each as `nats://host:port` or `tls://host:port`.
  * @property {string} [cluster] The gateways' `nats_cluster`. The default is `fangate`.
  * @property {string | Buffer} [credentials] What a `.creds` file holds, or an NKey seed, `user:password` or a token.
- * @property {string | Buffer} [ca] Insists on TLS, and trusts these PEM certificates in place of the system's.
- * @property {{ chain: string | Buffer, key: string | Buffer }} [certificate] Insists on TLS, and shows this PEM chain.
+ * @property {string | Buffer} [ca] Requires TLS, and trusts these PEM certificates in place of the system's.
+ * @property {{ chain: string | Buffer, key: string | Buffer }} [certificate] Requires TLS, and shows this PEM chain.
  */
 
 /**
@@ -56,7 +56,7 @@ export class Directory extends EventEmitter {
   }
 
   /**
-   * Starts watching, and does not wait for NATS. The list is empty until it answers.
+   * Starts watching, and does not wait for NATS. The list is empty until NATS answers.
    *
    * @param {NatsOptions} options
    */
@@ -72,7 +72,7 @@ export class Directory extends EventEmitter {
   }
 
   /**
-   * Why the list may be out of date, in words for people.
+   * Why the list may be out of date, for people to read. It is `undefined` while the list is current.
    *
    * @returns {string | undefined}
    */
@@ -86,8 +86,8 @@ export class Directory extends EventEmitter {
   }
 
   /**
-   * The ready gateways to which all of `backends` are linked, the least loaded first. Call it once for each login:
-   * it counts one more client on the first, until that gateway next reports.
+   * Returns the ready gateways to which all of `backends` are linked, the least loaded first. Call this once for each
+   * login: each call counts one more client on the first gateway, until that gateway next reports.
    *
    * @param {string[]} backends
    */
@@ -105,7 +105,7 @@ export class Directory extends EventEmitter {
     failingAs("setup", () => this.#native.setNats(nats));
   }
 
-  /** Lets the process end. A backend that discovers through this directory goes on doing so. */
+  /** Stops keeping the process alive. A backend that discovers gateways through this directory continues to do so. */
   close() {
     this.#native.close();
     this.#letExit();

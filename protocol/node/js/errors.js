@@ -24,7 +24,7 @@ export class BackendError extends Error {
 }
 
 /**
- * Calls the add-on, and gives what it throws a code.
+ * Calls the add-on, and rethrows any error as a `BackendError` with `code`.
  *
  * @template T
  * @param {ErrorCode} code

@@ -1,37 +1,37 @@
-// What a backend hears, and how to read it from the chunks that ../src/events.rs writes.
+// The events that a backend receives, and how to read them from the chunks that ../src/events.rs writes.
 
 /** @import { Handle } from "./values.js" */
 
 /**
  * @typedef {object} Attachment A client as this backend sees it.
- * @property {Handle} handle Names it in commands and later events.
+ * @property {Handle} handle Identifies the client in commands and later events.
  * @property {"login" | "transfer" | "reattach"} cause How it came. `reattach` means that its route had been down.
  * @property {string} user The token's `sub`.
  * @property {string} route The name of the route that leads here.
- * @property {string} instance What follows the `/` in the route's address, or nothing.
+ * @property {string} instance What follows the `/` in the route's address. Empty if there is none.
  * @property {string} address Where it connects from, as `ip:port`.
- * @property {string} data The token's `data` claim as JSON, or nothing.
- * @property {Buffer} state The source's state in a transfer, or nothing.
+ * @property {string} data The token's `data` claim as JSON. Empty if there is none.
+ * @property {Buffer} state The source's state in a transfer. Empty if there is none.
  * @property {number} loginTimeMs When it logged in, in milliseconds since 1970 by its gateway's clock.
- * @property {string} source In a transfer, the address that it comes from. Otherwise nothing.
+ * @property {string} source In a transfer, the address that it comes from. Otherwise empty.
  */
 
 /**
  * @typedef {object} Member A user in a named channel.
  * @property {string} user The token's `sub`.
- * @property {string} data The token's `data` claim as JSON, or nothing.
+ * @property {string} data The token's `data` claim as JSON. Empty if there is none.
  */
 
 /**
  * @typedef {object} EventFields
  * @property {{ handle: Handle, kind: number, payload: Buffer }} message A client sent a message. The payload shares
  *   memory with up to 64 KiB of other events, so copy what you keep for long.
- * @property {Attachment} attached A client has come.
+ * @property {Attachment} attached A client was attached.
  * @property {{ handle: Handle, reason: number, origin: "gateway" | "sdk" }} detached A client has gone. With the origin
  *   `sdk`, a transfer that was under way may have happened.
  * @property {Attachment} transferOffered Answer with `acceptTransfer` or `refuseTransfer`.
- * @property {{ handle: Handle }} transferCancelled An offered client will not come.
- * @property {{ handle: Handle, reason: number, detail: string }} transferFailed The client is still here.
+ * @property {{ handle: Handle }} transferCancelled An offered transfer was cancelled.
+ * @property {{ handle: Handle, reason: number, detail: string }} transferFailed The client stays attached.
  * @property {{ link: number, gateway: string }} linkUp A gateway has accepted this backend.
  * @property {{ link: number, deadlineMs: number }} goAway A gateway is draining. Its link works until the deadline.
  * @property {{ link: number | undefined, gateway: string, reason: number, detail: string, retrying: boolean,
@@ -52,7 +52,7 @@
 /** @typedef {EventsByType[keyof EventFields]} BackendEvent */
 
 /**
- * In the order of the enum on the other side. Each reads its fields in that side's order too.
+ * A reader for each type of event. The readers and their fields are in the order in which ../src/events.rs writes them.
  *
  * @type {{ [Type in keyof EventFields]: (chunk: Chunk) => EventsByType[Type] }}
  */
@@ -133,7 +133,7 @@ function readAttachment(chunk) {
     instance: chunk.text(),
     address: chunk.text(),
     data: chunk.text(),
-    // A copy, since attachments are often kept.
+    // The state is copied, since a caller that keeps the attachment would otherwise keep the whole chunk.
     state: Buffer.from(chunk.bytes()),
     loginTimeMs: chunk.number(),
     source: chunk.text(),
@@ -158,7 +158,7 @@ export class Chunk {
   constructor(buffer) {
     this.#buffer = buffer;
     this.#view = new DataView(buffer.buffer, buffer.byteOffset, buffer.length);
-    /** Whether it ends what had arrived when the add-on last looked. */
+    /** Whether this is the last chunk of the events that the add-on took from its queue together. */
     this.isLast = this.boolean();
   }
 
@@ -171,7 +171,7 @@ export class Chunk {
     return READERS_BY_NUMBER[this.number()](this);
   }
 
-  /** Seven bits in each byte, the lowest first. */
+  /** Reads a varint: seven bits in each byte, the lowest first. */
   number() {
     let value = 0;
     for (let scale = 1; ; scale *= 0x80) {
@@ -202,7 +202,7 @@ export class Chunk {
     return (BigInt(this.#view.getUint32(start + 8, true)) << 64n) | this.#view.getBigUint64(start, true);
   }
 
-  /** Moves past a length and that many bytes, and says where those began. */
+  /** Skips a length and that many bytes, and returns the position of the first of them. */
   #skipField() {
     const length = this.number();
     this.#position += length;

@@ -1,4 +1,4 @@
-// A private channel whose members reach the gateways only when they matter.
+// A private channel that sends changes of membership only when a publish needs them.
 import { writerOf } from "./batch.js";
 import { Command } from "./commands.js";
 import { checkHandle, checkU64 } from "./values.js";
@@ -9,16 +9,17 @@ import { checkHandle, checkU64 } from "./values.js";
 /**
  * A private channel for members that change often, such as the players who see a creature.
  *
- * `add` and `delete` send nothing. `publish` first tells each gateway what has changed, and then crosses only the
- * links that have members. The channel takes what it wrote to a batch as heard: flush those batches to one backend,
- * in the order in which they were written. `close` it before you let go of it or use its number again.
+ * `add` and `delete` send nothing. `publish` first sends each gateway the changes since the last sync, and then uses
+ * only the links that have members. The channel assumes that the gateways receive whatever it writes to a batch, so
+ * flush those batches to one backend, in the order in which they were written. `close` the channel before you discard
+ * it or use its number again.
  */
 export class LazyChannel {
   #number;
   /** @type {Set<Handle>} */
   #members = new Set();
   /**
-   * Those who have come or gone since the last sync.
+   * The handles that were added or deleted since the last sync.
    *
    * @type {Set<Handle>}
    */
@@ -29,12 +30,12 @@ export class LazyChannel {
     this.#number = checkU64("a lazy channel's number", number);
   }
 
-  /** The number that it was made with. */
+  /** The number that the channel was created with. */
   get number() {
     return this.#number;
   }
 
-  /** How many members it has. */
+  /** The number of members. */
   get size() {
     return this.#members.size;
   }
@@ -45,7 +46,7 @@ export class LazyChannel {
   }
 
   /**
-   * Adds a member. False if it was one already.
+   * Adds a member. Returns false if `handle` was a member already.
    *
    * @param {Handle} handle
    */
@@ -57,7 +58,7 @@ export class LazyChannel {
   }
 
   /**
-   * Removes a member. False if it was none.
+   * Removes a member. Returns false if `handle` was not a member.
    *
    * @param {Handle} handle
    */
@@ -91,7 +92,7 @@ export class LazyChannel {
   }
 
   /**
-   * Tells the gateways what has changed, without a message.
+   * Writes the pending changes of membership to `batch`, without publishing.
    *
    * @param {Batch} batch
    */

@@ -63,7 +63,7 @@ export function withDefaults({
 }
 
 /**
- * A misspelt option would otherwise leave its default in force without a word.
+ * Throws for an unknown option, since a misspelt one would otherwise silently leave its default in force.
  *
  * @param {string} owner
  * @param {object} unknown

@@ -6,7 +6,7 @@
 //!
 //! # What is stable
 //!
-//! The bytes on the wire are, and so are the items that those two SDKs re-export:
+//! The bytes on the wire are stable, and so are the items that those two SDKs re-export:
 //!
 //! - [`Reason`]
 //! - [`PublicKey`], [`LinkKey`], [`KeyId`] and [`KeyError`]

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 /// Microseconds since a start that the caller chooses.
 ///
-/// They are counted from 1, so that an `Option<Moment>` is no larger than a moment. Each client
-/// has a dozen of those.
+/// The count starts at 1, so that an `Option<Moment>` is no larger than a `Moment`. Each client has
+/// a dozen of those.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment(NonZeroU64);
 

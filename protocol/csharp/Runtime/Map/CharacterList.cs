@@ -7,7 +7,7 @@ namespace Fangate.Map
     /// <summary>Why a request on the selection screen had no effect.</summary>
     public enum SelectionRefusal
     {
-        /// <summary>The game's rules refuse it. So it is for any number that is not listed here.</summary>
+        /// <summary>The game's rules refused the request. Any number that is not listed here means the same.</summary>
         Other = 0,
         /// <summary>The name is empty or too long, starts or ends with a space, or has a control character.</summary>
         BadName = 1,
@@ -35,15 +35,17 @@ namespace Fangate.Map
             Preview = fields.Bytes().ToArray();
         }
 
-        /// <summary>What it is chosen by. It stays the same when the character is renamed.</summary>
+        /// <summary>
+        /// The id by which requests name the character. It stays the same when the character is renamed.
+        /// </summary>
         public string Id { get; }
         /// <summary>The name that players see. Show it as text, never as markup.</summary>
         public string Name { get; }
-        /// <summary>Its class, or nothing if its map has no classes.</summary>
+        /// <summary>The character's class. Empty if its map has no classes.</summary>
         public string Class { get; }
-        /// <summary>The map that it is on.</summary>
+        /// <summary>The map that the character is on.</summary>
         public string Map { get; }
-        /// <summary>What the game's rules show of it, in their own format.</summary>
+        /// <summary>The preview that the game's rules have set for the character, in their own format.</summary>
         public ReadOnlyMemory<byte> Preview { get; }
     }
 

@@ -3,20 +3,20 @@ using System.Collections.Generic;
 
 namespace Fangate.Map
 {
-    /// <summary>What a creature is in, beside its health.</summary>
+    /// <summary>A creature's state, apart from its health and motion.</summary>
     public sealed class Condition
     {
         private readonly List<uint> statuses = new();
 
         internal Condition() { }
 
-        /// <summary>Whether it is a corpse.</summary>
+        /// <summary>Whether the creature is dead.</summary>
         public bool IsDead { get; private set; }
-        /// <summary>Whether it is an object that nobody uses.</summary>
+        /// <summary>Whether the creature is an object that nobody is using.</summary>
         public bool IsIdle { get; private set; }
         /// <summary>An index into the catalog's factions.</summary>
         public int Faction { get; private set; }
-        /// <summary>Its vehicle, camera, user or owner, or 0.</summary>
+        /// <summary>The id of the creature's vehicle, camera, user or owner, or 0 if it has none.</summary>
         public uint Partner { get; private set; }
         /// <summary>Indexes into the catalog's statuses.</summary>
         public IReadOnlyList<uint> Statuses => statuses;

@@ -8,7 +8,10 @@ namespace Fangate.Map
     /// <summary>A creature that the client knows.</summary>
     public sealed class Ghost
     {
-        /// <summary>A creature that is reported this far from where it was has been moved there, and does not glide.</summary>
+        /// <summary>
+        /// A creature that is reported further than this from its last position has teleported, and is not
+        /// interpolated.
+        /// </summary>
         internal const float JumpMetres = 12;
         /// <summary>A ghost that was extrapolated wrongly makes up about two thirds of the error in this time.</summary>
         private const double CorrectionTicks = 15;
@@ -16,13 +19,13 @@ namespace Fangate.Map
         private const int ReportTicks = 6;
         /// <summary>A ghost whose reports were held up follows them at this many times its speed, until it has caught up.</summary>
         private const double CatchUpRate = 2;
-        /// <summary>One that is further behind than this skips the rest.</summary>
+        /// <summary>A ghost that is more ticks behind than this skips the excess.</summary>
         private const double MaxLagTicks = 120;
-        /// <summary>Enough for that lag, with reports at their quickest.</summary>
+        /// <summary>Enough reports to cover the longest lag at the highest rate of reports.</summary>
         private const int MaxReports = 64;
 
         private readonly List<(long Tick, Motion Motion)> reports = new();
-        /// <summary>How far it is drawn from where its reports put it.</summary>
+        /// <summary>The offset of the drawn position from the one that the reports give.</summary>
         private Vector3 positionError;
         private float facingError;
         private double placedTick = double.NegativeInfinity;
@@ -44,23 +47,23 @@ namespace Fangate.Map
             Report(tick, spawn.Motion);
         }
 
-        /// <summary>Its number in messages. After its despawn, that may name another.</summary>
+        /// <summary>The creature's id in messages. After a despawn, another creature may get the same id.</summary>
         public uint Id { get; }
         /// <summary>An index into the catalog's creatures.</summary>
         public int Archetype { get; }
-        /// <summary>Show it as text, never as markup.</summary>
+        /// <summary>The creature's name. Show it as text, never as markup.</summary>
         public string Name { get; internal set; }
-        /// <summary>What the game's rules show of it.</summary>
+        /// <summary>The public data that the game's rules have set for this creature.</summary>
         public ReadOnlyMemory<byte> Data { get; internal set; }
-        /// <summary>What it has now.</summary>
+        /// <summary>The creature's current health.</summary>
         public uint Health { get; internal set; }
-        /// <summary>What it is in.</summary>
+        /// <summary>The creature's faction, statuses and partner, and whether it is dead.</summary>
         public Condition Condition { get; } = new();
-        /// <summary>Where to draw it, as of the last <see cref="MapClient.Update"/>.</summary>
+        /// <summary>Where to draw the ghost, as of the last <see cref="MapClient.Update"/>.</summary>
         public Motion Motion { get; internal set; }
-        /// <summary>Its newest report, which is ahead of where it is drawn.</summary>
+        /// <summary>The ghost's newest report, which is ahead of where it is drawn.</summary>
         public Motion Reported => reports[reports.Count - 1].Motion;
-        /// <summary>Its last skill, unless that was taken back or ended early.</summary>
+        /// <summary>The ghost's last skill, unless that was refused or ended early.</summary>
         public SkillCast? Cast { get; internal set; }
 
         /// <summary>The greatest health that the game's rules have given it, or 0 for that of its archetype.</summary>
@@ -93,7 +96,7 @@ namespace Fangate.Map
             }
             else if (last.Speed == 0)
             {
-                // One that stood still set off a moment ago, not when it was last heard of.
+                // A creature that stood still started to move shortly before this report, not at its previous one.
                 long setOffTick = Math.Max(tick - ReportTicks, lastTick);
                 if (setOffTick > lastTick) reports.Add((setOffTick, last));
                 pathTick = Math.Min(pathTick, setOffTick);
@@ -107,8 +110,8 @@ namespace Fangate.Map
         }
 
         /// <summary>
-        /// It extrapolates for at most <paramref name="reach"/> ticks, and not beyond <paramref name="horizon"/>, since
-        /// when the map has not been heard from.
+        /// Updates the drawn position. It extrapolates for at most <paramref name="reach"/> ticks, and not beyond the
+        /// tick <paramref name="horizon"/>, so that ghosts stop when the map falls silent.
         /// </summary>
         internal void Place(double tick, double reach, double horizon = double.PositiveInfinity)
         {

@@ -15,12 +15,14 @@ namespace Fangate.Map
     {
         private const double TicksPerSecond = MapClock.TicksPerSecond;
         private const double MaxExtrapolationTicks = 15;
-        /// <summary>How far ghosts are drawn beyond the map's last message. An NPC's reports leave gaps that need 3 of these.</summary>
+        /// <summary>
+        /// How many ticks past the map's last message ghosts keep moving. The gaps between an NPC's reports need 3.
+        /// </summary>
         private const double UnheardTicks = 6;
         private const double PingSeconds = 1;
-        /// <summary>A ping's nonce is its time in these steps.</summary>
+        /// <summary>A ping's nonce is the time at which it was sent, in tenths of a millisecond.</summary>
         private const double NoncesPerSecond = 10_000;
-        /// <summary>For this long after a resume, the map takes the moves that the outage held back.</summary>
+        /// <summary>For this long after a resume, the map accepts the moves that the outage delayed.</summary>
         private const double LateMovesSeconds = 10;
         private const int MaxCatalogBytes = 64 << 20;
 
@@ -34,7 +36,7 @@ namespace Fangate.Map
         private readonly MapClock clock = new();
         private readonly DrawingDelay delay = new();
         private readonly MoveReports reports;
-        /// <summary>These three come and go with the catalog.</summary>
+        /// <summary>These three fields are set when the catalog arrives, and cleared with it.</summary>
         private SkillDefinition[] skills = Array.Empty<SkillDefinition>();
         private bool[] openDoors = Array.Empty<bool>();
         private Threats? threats;
@@ -50,11 +52,14 @@ namespace Fangate.Map
         private double heardAt;
         private double resumedAt = double.NegativeInfinity;
 
-        /// <summary>Plays on this route of a client.</summary>
+        /// <summary>
+        /// Creates a map client that sends on this route of a client. Pass it that client's events with
+        /// <see cref="Handle"/>.
+        /// </summary>
         public MapClient(Client client, string route = "world")
             : this((kind, payload) => client.Send(route, kind, payload), route) { }
 
-        /// <summary>Plays through any other means of sending.</summary>
+        /// <summary>Creates a map client that sends through your own function.</summary>
         public MapClient(MapSender sender, string route = "world")
         {
             this.route = route;
@@ -62,7 +67,7 @@ namespace Fangate.Map
             reports = new MoveReports(requests, now => TakesTicks ? NewestTickAt(now) : null);
         }
 
-        /// <summary>Each of the map's messages, after it has been applied.</summary>
+        /// <summary>Raised for each of the map's messages, after it has been applied.</summary>
         public event Action<MapMessage>? Heard;
         /// <summary>A creature has become a ghost.</summary>
         public event Action<Ghost>? Spawned;
@@ -76,8 +81,8 @@ namespace Fangate.Map
         /// <summary>Everybody in view, each once: the background, and then the ghosts.</summary>
         public IEnumerable<Figure> Everybody => Background.Concat(Ghosts.Select(FigureOf));
         /// <summary>
-        /// Whether to ask a map for the background. A game that draws only <see cref="Ghosts"/> gets more of those without it.
-        /// It counts when a catalog comes.
+        /// Whether to ask the map for the background. A game that draws only <see cref="Ghosts"/> gets more of them
+        /// with this off. The client reads it when a map's catalog first arrives.
         /// </summary>
         public bool WantsBackground { get; set; } = true;
         /// <summary>The player's creature, or null outside a map.</summary>
@@ -86,16 +91,16 @@ namespace Fangate.Map
         public JsonValue? Catalog { get; private set; }
         /// <summary>The user's characters, while the client is on the selection screen.</summary>
         public CharacterList? Selection { get; private set; }
-        /// <summary>The player's own motion. The game moves it, and the server may put it back.</summary>
+        /// <summary>The player's own motion. The game writes it, and the server may correct it.</summary>
         public Motion Motion { get; set; }
         /// <summary>How fast the player may move, in metres a second.</summary>
         public float SpeedLimit { get; private set; }
         /// <summary>The player's ammunition.</summary>
         public uint Ammo { get; private set; }
-        /// <summary>Seconds to the map and back, or NaN before the first answer.</summary>
+        /// <summary>The round-trip time to the map server in seconds, or NaN before the first answer.</summary>
         public double RoundTrip { get; private set; } = double.NaN;
 
-        /// <summary>A map from before lag compensation counts an echo as malformed.</summary>
+        /// <summary>Whether the map has lag compensation. An older map counts an echo as malformed.</summary>
         private bool TakesTicks => Catalog?["max_rewind"].IsNull == false;
 
         /// <summary>The ghost with this id, if it is in view.</summary>
@@ -110,11 +115,11 @@ namespace Fangate.Map
         /// <summary>The tick at which other creatures are placed. The map judges attacks by it.</summary>
         public double DrawnTickAt(double now) => NewestTickAt(now) - delay.Ticks;
 
-        /// <summary>For a health bar.</summary>
+        /// <summary>The ghost's maximum health, from the game's rules or else from its archetype.</summary>
         public uint MaxHealthOf(Ghost ghost) =>
             ghost.MaxHealth > 0 ? ghost.MaxHealth : (uint)(Catalog?["creatures"][ghost.Archetype]["health"].Number ?? 0);
 
-        /// <summary>A ghost in the form that the background has.</summary>
+        /// <summary>Converts a ghost to a figure, so that one routine can draw ghosts and the background.</summary>
         public Figure FigureOf(Ghost ghost)
         {
             var look = new Look(ghost.Archetype, ghost.Condition.Faction, ghost.Condition.IsDead, ghost.Condition.IsIdle);
@@ -125,8 +130,8 @@ namespace Fangate.Map
         public bool IsDoorOpen(int door) => (uint)door < openDoors.Length && openDoors[door];
 
         /// <summary>
-        /// Whether the last skill of this ghost can reach the player. Draw its volumes at <see cref="Ghost.Reported"/> then,
-        /// since that is where the map tests them.
+        /// Whether the last skill of this ghost can reach the player. If so, draw the skill's volumes at
+        /// <see cref="Ghost.Reported"/>, since that is where the map tests them.
         /// </summary>
         public bool IsThreat(Ghost ghost) => Own is Ghost own && threats != null && threats.IsInReach(ghost, own);
 
@@ -145,8 +150,9 @@ namespace Fangate.Map
         public SendResult Cast(int skill, Vector3 aim) => Cast(skill, aim, updatedAt);
 
         /// <summary>
-        /// Uses a skill, by its index in the catalog, from where <see cref="Motion"/> has the player. If <see cref="CanCast"/>
-        /// holds, it starts at once as the <see cref="Ghost.Cast"/> of <see cref="Own"/>, and a refusal takes it back.
+        /// Uses a skill, by its index in the catalog, from the position in <see cref="Motion"/>. If
+        /// <see cref="CanCast"/> is true, the skill shows at once as the <see cref="Ghost.Cast"/> of <see cref="Own"/>,
+        /// and is removed again if the map refuses it.
         /// </summary>
         public SendResult Cast(int skill, Vector3 aim, double now)
         {
@@ -163,23 +169,27 @@ namespace Fangate.Map
         }
 
         /// <summary>
-        /// The way that the player's dash has gone since the last call, or null outside a dash. Call it in each frame, and
-        /// move <see cref="Motion"/> by the step in place of the player's input, with the game's own collisions.
+        /// Returns how far the player's dash has moved since the last call, or null outside a dash. Call this in each
+        /// frame, and move <see cref="Motion"/> by the step instead of by the player's input, with the game's own
+        /// collisions.
         /// </summary>
         public DashStep? TakeDashStep(double now) => ownSkills.TakeDashStep(now);
 
-        /// <summary>Speaks 1 to 256 bytes to all who see the player.</summary>
+        /// <summary>Sends chat text of 1 to 256 bytes to all who see the player.</summary>
         public SendResult Say(string text) => requests.Say(text);
 
         /// <summary>Enters or leaves a vehicle or camera.</summary>
         public SendResult Use(Usage usage) => requests.Use(usage);
 
-        /// <summary>On the selection screen: enters the world. A <c>Welcome</c> or a <c>SelectionRefused</c> answers it.</summary>
+        /// <summary>
+        /// On the selection screen, enters the world as this character. The map answers with <c>Welcome</c> or
+        /// <c>SelectionRefused</c>.
+        /// </summary>
         public SendResult ChooseCharacter(string id) => requests.ChooseCharacter(id);
 
         /// <summary>
-        /// On the selection screen: adds a character, with one of the list's classes and the game's own bytes. A new list or
-        /// a <c>SelectionRefused</c> answers it, as it does a rename or a deletion.
+        /// On the selection screen, adds a character, with one of the list's classes and the game's own bytes. The map
+        /// answers with a new list or <c>SelectionRefused</c>, as it does after a rename or a deletion.
         /// </summary>
         public SendResult CreateCharacter(string name, string className = "", ReadOnlySpan<byte> options = default) =>
             requests.CreateCharacter(name, className, options);
@@ -190,10 +200,12 @@ namespace Fangate.Map
         /// <summary>On the selection screen: deletes a character for good.</summary>
         public SendResult DeleteCharacter(string id) => requests.DeleteCharacter(id);
 
-        /// <summary>In the world: logs out and goes back to the selection screen. A list or a <c>Refused</c> answers it.</summary>
+        /// <summary>
+        /// Leaves the world for the selection screen. The map answers with a list of characters or <c>Refused</c>.
+        /// </summary>
         public SendResult SwitchCharacter() => requests.SwitchCharacter();
 
-        /// <summary>Takes each event of the client.</summary>
+        /// <summary>Applies an event of the client. Call this for every event that you poll.</summary>
         public void Handle(in ClientEvent next, double now)
         {
             bool isRouteGone = next.Type is ClientEventType.RouteDown or ClientEventType.Transferred && next.Route == route;
@@ -204,7 +216,7 @@ namespace Fangate.Map
             if (next.Type == ClientEventType.Message) Receive(next.Kind, next.Payload.Span, now);
         }
 
-        /// <summary>Takes one message. False if it is not the map server's.</summary>
+        /// <summary>Applies one message. Returns false if it is not one of the map server's.</summary>
         public bool Receive(uint kind, ReadOnlySpan<byte> payload, double now)
         {
             bool isRead = ShortForms.IsShort(kind) ? ShortForms.Expand(kind, payload, ghosts, message) : message.Read(kind, payload);
@@ -214,7 +226,10 @@ namespace Fangate.Map
             return true;
         }
 
-        /// <summary>Places everybody, and sends the reports and pings that are due. Call it in each frame.</summary>
+        /// <summary>
+        /// Updates every creature's drawn position, and sends the reports and pings that are due. Call this in each
+        /// frame.
+        /// </summary>
         public void Update(double now)
         {
             updatedAt = now;
@@ -242,7 +257,8 @@ namespace Fangate.Map
         private bool IsReportUrgent(double now)
         {
             if (Own is not Ghost own || threats == null || !TakesTicks) return false;
-            // The map carries the last report on in a straight line to find where the player's own skill strikes from.
+            // The map extrapolates the last report in a straight line to find where the player's own skill strikes
+            // from, so a change of course must be reported at once.
             if (ownSkills.IsBusy(now) && reports.HasChangedCourse(Motion)) return true;
             return threats.NeedsReport(Ghosts, own, reports.ReportedTick, NewestTickAt(now));
         }
@@ -466,7 +482,7 @@ namespace Fangate.Map
             owesAcceptBackground = WantsBackground && Catalog["view"]["background"].IsTrue;
             owesWatchDoors = openDoors.Length > 0;
             SendOwedRequests();
-            // The map looks back only as far as the round trip that it has measured.
+            // The map rewinds only as far as the round trip that it has measured, so the client pings at once.
             if (TakesTicks) nextPingAt = now;
         }
     }

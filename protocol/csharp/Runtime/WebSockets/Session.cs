@@ -11,7 +11,7 @@ namespace Fangate.WebSockets
         /// <summary>How long the gateway may take to answer a login, once the socket is open.</summary>
         public const double WelcomeTimeoutMs = 15_000;
         private const long ResumeCapability = 2;
-        /// <summary>A message's type, route and kind, at their longest.</summary>
+        /// <summary>The most bytes that a message's type, route and kind take together.</summary>
         private const int MessageHeaderBytes = 7;
         /// <summary>A longer gap between two advances means that the program was suspended.</summary>
         private const double SuspensionMs = 500;
@@ -23,19 +23,21 @@ namespace Fangate.WebSockets
         private readonly List<string> routes = new();
         private readonly List<bool> isRouteUp = new();
         private Connection? connection;
-        /// <summary>Present exactly if the gateway has agreed on resumes.</summary>
+        /// <summary>The session's streams. Null unless the gateway has agreed on resumes.</summary>
         private Streams? streams;
-        /// <summary>Present exactly from the end of one connection until the next has its answer.</summary>
+        /// <summary>
+        /// The resume that is under way, from the loss of a connection until the gateway answers on a new one.
+        /// </summary>
         private Interruption? interruption;
         private byte[] ticket = Array.Empty<byte>();
         private double resumeWindowMs;
-        /// <summary>From a go-away, for an end that does not repeat it.</summary>
+        /// <summary>The delay from the last go-away, which also applies to a close that does not repeat it.</summary>
         private TimeSpan retryAfter;
         private int maxPayloadBytes;
         private bool isLoggedIn;
         private double advancedAt;
 
-        /// <summary>It logs in at the first of the gateways.</summary>
+        /// <summary>Starts a login at the first of the gateways.</summary>
         public Session(string[] gateways, string token, ClientOptions options, Func<string, ISocket> dial, Random random, double now)
         {
             this.gateways = gateways;
@@ -82,7 +84,10 @@ namespace Fangate.WebSockets
             connection?.Flush(now);
         }
 
-        /// <summary>Ends the session. Gives its socket, which closes once it has said so, and which the caller then frees.</summary>
+        /// <summary>
+        /// Ends the session. Returns its socket, which closes once the close frame is sent, and which the caller then
+        /// frees.
+        /// </summary>
         public ISocket? Leave(double now)
         {
             ISocket? socket = connection?.Socket;
@@ -135,7 +140,7 @@ namespace Fangate.WebSockets
             if (connection == current && current.Failure(now) is ClientEvent failure) Lose(failure, now);
         }
 
-        /// <summary>False if the frame cannot be right.</summary>
+        /// <summary>Handles one frame. Returns false if the frame violates the protocol.</summary>
         private bool Handle(long type, ref FieldReader fields, double now)
         {
             switch (type)
@@ -187,7 +192,8 @@ namespace Fangate.WebSockets
             long idleMs = fields.Varint();
             int maxFrameBytes = (int)Math.Min(fields.Varint(), int.MaxValue);
             connection!.SetTerms(heartbeatMs, idleMs, maxFrameBytes, now);
-            // A resume's welcome is ahead of the stream, which tells of the routes in order.
+            // A resume's welcome shows the routes as they are now, so it is ignored: the stream reports their changes
+            // in order.
             if (isLoggedIn) return;
             string user = fields.Text();
             for (long left = fields.Varint(); left > 0 && !fields.HasFailed; left--)
@@ -227,12 +233,13 @@ namespace Fangate.WebSockets
             return true;
         }
 
-        /// <summary>The connection is of no more use.</summary>
+        /// <summary>Gives up the connection, and then resumes or ends the session.</summary>
         private void Lose(ClientEvent cause, double now)
         {
             bool isResuming = interruption != null;
             bool isPathFailure = cause.Reason is Reason.ConnectionLost or Reason.BadRecord or Reason.IdleTimeout or Reason.Restarting;
-            // These turn a resume away before anybody looks at its ticket.
+            // The gateway refuses a resume for these reasons before it checks the ticket, so a later attempt may
+            // succeed.
             bool isDelay = cause.Reason is Reason.HandshakeTimeout or Reason.RateLimited or Reason.GatewayFull or Reason.TooManyConnections;
             if (ticket.Length == 0 || !(isPathFailure || (isResuming && isDelay)))
             {

@@ -11,12 +11,12 @@ const WAIT_FLAG: u8 = 4;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Delivery {
-    /// It arrives without gaps, or the client is closed with a reason.
+    /// The message arrives, or else the client is closed with a reason.
     #[default]
     Reliable,
-    /// It is shed first from a full backlog.
+    /// The message is among the first to be dropped from a full backlog.
     Droppable,
-    /// In a backlog, a newer message from the same backend with the same key replaces it.
+    /// In a backlog, a newer message from the same backend with the same key replaces this one.
     Latest(u64),
 }
 
@@ -26,11 +26,11 @@ pub enum Delivery {
 pub struct Message<'a> {
     /// The game's number for this kind of message. Below 128 it costs one byte.
     pub kind: u32,
-    /// Opaque to the gateway.
+    /// The message's bytes, which the gateway does not read.
     pub payload: &'a [u8],
-    /// What may happen to it when a client falls behind.
+    /// What may happen to the message when a client falls behind.
     pub delivery: Delivery,
-    /// For how many milliseconds a gateway may keep it. See [`Self::may_wait`].
+    /// For how many milliseconds a gateway may hold the message. See [`Self::may_wait`].
     pub wait_ms: u8,
 }
 
@@ -55,10 +55,10 @@ impl<'a> Message<'a> {
         Self::new(kind, payload, Delivery::Latest(key))
     }
 
-    /// Lets a gateway keep the message for up to `wait`, so that it shares a packet with later ones.
-    /// The wait counts in whole milliseconds, and at most 255 of them are used.
+    /// Lets a gateway hold the message for up to `wait`, so that it shares a packet with later
+    /// ones. The wait is rounded down to whole milliseconds, and capped at 255.
     ///
-    /// Order is kept: whatever is sent to a client sooner takes this message along.
+    /// Order is kept: if the client is sent anything sooner, this message goes out ahead of it.
     #[must_use]
     pub const fn may_wait(self, wait: Duration) -> Self {
         let millis = wait.as_millis();
@@ -94,9 +94,9 @@ impl<'a> Message<'a> {
 /// A set of clients that the gateway keeps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Channel<'a> {
-    /// Belongs to one link.
+    /// A channel that only this backend can use, with a number that it chooses.
     Private(u64),
-    /// Belongs to the gateway; any backend may use it.
+    /// A channel that all backends of the gateway share.
     Named(&'a str),
 }
 
@@ -132,14 +132,14 @@ impl<'a> Channel<'a> {
     }
 }
 
-/// A list of handles, borrowed from a slice or from a frame. It iterates over itself.
+/// A list of handles, borrowed from a slice or from a frame. The list is its own iterator.
 #[derive(Clone, Copy)]
 pub struct Handles<'a>(Source<'a>);
 
 #[derive(Clone, Copy)]
 enum Source<'a> {
     Slice(&'a [u64]),
-    /// Checked when it was read: `bytes` is exactly `count` numbers.
+    /// Decoding has checked that `bytes` holds exactly `count` numbers.
     Encoded {
         count: usize,
         bytes: &'a [u8],

@@ -15,16 +15,16 @@ use super::{Cipher, Sealer, TAG_BYTES};
 /// section 5.5, allows a key 2^38.5.
 pub const RECORDS_PER_KEY: NonZeroU32 = NonZeroU32::new(1 << 16).unwrap();
 
-/// What the keys for records are derived with. Any other purpose takes a label of its own.
+/// The HKDF label of the keys for records. Every other purpose has a label of its own.
 const AES_RECORDS_LABEL: &[u8] = b"fangate records aes-256-gcm";
 
 /// The whole cipher state of one direction. It is not `Clone`, since a copy would repeat nonces.
 pub struct CipherState {
     /// What the handshake's `Split` gave for this direction.
     split_key: [u8; 32],
-    /// Records under the present key.
+    /// How many records the present key has sealed or opened, which is the next nonce.
     counter: u64,
-    /// Present exactly when AES is agreed.
+    /// The progress of the AES keys. `None` unless both ends have agreed on AES.
     aes: Option<AesProgress>,
     /// The present key: the split key until the first mark.
     key: [u8; 32],
@@ -35,7 +35,8 @@ pub struct CipherState {
 pub struct AesProgress {
     /// The marks so far, which is also the number of the present key.
     pub marks: u64,
-    /// When a sender marks again. A receiver follows the marks, whenever they come.
+    /// After how many records a sender marks again. A receiver follows the marks whenever they
+    /// come.
     pub records_per_key: NonZeroU32,
 }
 
@@ -45,8 +46,8 @@ impl CipherState {
         Self { split_key, counter: 0, aes: None, key: split_key }
     }
 
-    /// The split key and the counter, for the gateway's live upgrade, which also needs
-    /// [`aes`](Self::aes). Only one copy may go on sealing.
+    /// Returns the split key and the counter, for the gateway's live upgrade, which also needs
+    /// [`aes`](Self::aes). Only one copy may continue to seal, or nonces would repeat.
     #[doc(hidden)]
     pub const fn export(&self) -> ([u8; 32], u64) {
         (self.split_key, self.counter)
@@ -64,7 +65,8 @@ impl CipherState {
         Self { split_key, counter, aes, key }
     }
 
-    /// Makes an empty record a mark. A sender's first follows its next record.
+    /// Makes empty records count as marks from now on. A sender's first mark follows its next
+    /// record.
     pub fn agree_on_aes(&mut self, records_per_key: NonZeroU32) {
         assert!(self.aes.is_none(), "starting again at the first key would repeat nonces");
         self.aes = Some(AesProgress { marks: 0, records_per_key });
@@ -103,7 +105,7 @@ impl CipherState {
             .is_some_and(|aes| aes.marks == 0 || self.counter >= aes.records_per_key.get().into())
     }
 
-    /// Gives the mark's tag, which is all that it has.
+    /// Seals a mark and returns its tag. A mark has no other content.
     #[cold]
     pub(super) fn seal_mark<C: Cipher>(&mut self) -> [u8; TAG_BYTES] {
         let tag = self.seal_in_place::<C>(&mut []);
@@ -127,7 +129,7 @@ impl CipherState {
         is_authentic
     }
 
-    /// Without AES an empty record means nothing.
+    /// Moves on to the next AES key. Unless AES is agreed, an empty record changes nothing.
     fn pass_mark(&mut self) {
         let Some(aes) = &mut self.aes else { return };
         aes.marks += 1;

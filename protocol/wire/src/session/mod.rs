@@ -50,7 +50,8 @@ const STAMP_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Streams {
     outgoing: Outgoing,
     incoming: Incoming,
-    /// Every byte before this is acknowledged or in a carrier's care.
+    /// Every byte before this position is acknowledged, or was handed to the lane or the
+    /// connection.
     sent: u64,
     /// Where the other end expects the connection's next stream frame to start.
     cursor: u64,
@@ -58,7 +59,7 @@ pub struct Streams {
     probed: u64,
     /// The most that this end keeps unacknowledged, whatever the other end's window.
     max_unacknowledged: usize,
-    /// Present exactly while the connection owes an acknowledgement.
+    /// When the connection must send the next acknowledgement. `None` if none is owed.
     ack_due: Option<Moment>,
     wants_probe: bool,
     last_ack_sent: Moment,
@@ -104,13 +105,13 @@ impl Streams {
         }
     }
 
-    /// This end's position and window, for a `Hello` or a `Session` frame.
+    /// Returns this end's position and window, for a `Hello` or a `Session` frame.
     pub fn grant(&mut self) -> (u64, u32) {
         (self.incoming.position(), self.incoming.grant())
     }
 
-    /// Whether a new connection can go on without a gap for an end that has come to `position`. A
-    /// lane may have brought it more since it said so.
+    /// Whether a new connection can continue without a gap for a peer that reports `position`. With
+    /// a lane, the peer may have received and acknowledged more since its report.
     pub fn can_resume_at(&self, position: u64) -> bool {
         let is_kept = position >= self.outgoing.acknowledged() || self.lane.is_some();
         is_kept && self.outgoing.was_sent(position)
@@ -167,8 +168,8 @@ impl Streams {
 
 /// Receiving.
 impl Streams {
-    /// Counts a stream frame from the connection, whose length is `length`. False if it has come
-    /// before, and must be skipped.
+    /// Counts a stream frame of `length` bytes from the connection. Returns false if the frame is a
+    /// duplicate, which the caller must skip.
     #[inline(always)]
     pub fn take_frame(&mut self, length: usize) -> Result<bool, StreamError> {
         self.incoming.take_frame(length)
@@ -186,8 +187,8 @@ impl Streams {
         self.incoming.take_new_frames(bytes);
     }
 
-    /// An error if the connection's next stream frame would be new and beyond the window. A client
-    /// does not ask, since a gateway that closes may pass the window.
+    /// Fails if the connection's next stream frame would be new and beyond the window. A client
+    /// does not check this, since a gateway that closes may exceed the window.
     #[inline]
     pub fn check_window(&self) -> Result<(), StreamError> {
         let start = self.incoming.cursor();
@@ -204,7 +205,7 @@ impl Streams {
         self.incoming.seek(position)
     }
 
-    /// Takes an `Ack` from the connection, and gives the round trip that it shows.
+    /// Applies an `Ack` from the connection, and returns its round-trip sample.
     pub fn handle_ack(&mut self, now: Moment, ack: Ack) -> Result<Option<Duration>, StreamError> {
         self.outgoing.acknowledge(ack.position, ack.window)?;
         self.sent = self.sent.max(self.outgoing.acknowledged());
@@ -236,8 +237,8 @@ impl Streams {
         had_frames
     }
 
-    /// Opens a datagram, without its lane id, in place. `None` if it is not authentic, has come
-    /// before, or there is no lane: that changes nothing.
+    /// Decrypts a datagram, without its lane id, in place. Returns `None`, and changes nothing, if
+    /// the datagram is not authentic or is a replay, or if there is no lane.
     pub fn handle_datagram<'a, C: Cipher>(
         &mut self,
         now: Moment,
@@ -256,7 +257,8 @@ impl Streams {
         self.incoming.pop_ready()
     }
 
-    /// A paused end lets the other's window run out. Gives whether that changed anything.
+    /// Pauses or continues receiving. A paused end stops extending the other end's window. Returns
+    /// whether the state has changed.
     pub fn set_paused(&mut self, now: Moment, is_paused: bool) -> bool {
         let has_changed = self.incoming.set_paused(is_paused);
         if has_changed && !is_paused {
@@ -265,7 +267,7 @@ impl Streams {
         has_changed
     }
 
-    /// Has the connection carry an acknowledgement no later than `due`.
+    /// Makes the connection send an acknowledgement no later than `due`.
     pub fn acknowledge_by(&mut self, due: Moment) {
         self.ack_due = Some(self.ack_due.map_or(due, |earlier| earlier.min(due)));
     }
@@ -273,7 +275,7 @@ impl Streams {
 
 /// Sending.
 impl Streams {
-    /// Append whole stream frames to this, and change nothing else.
+    /// The end of the outgoing stream. Append whole stream frames to it, and change nothing else.
     #[inline]
     pub fn tail(&mut self) -> &mut Vec<u8> {
         self.outgoing.tail()
@@ -294,14 +296,14 @@ impl Streams {
         self.sent < self.outgoing.end()
     }
 
-    /// Has the connection ask for an answer.
+    /// Makes the connection ask for an acknowledgement.
     pub fn probe(&mut self, now: Moment) {
         self.wants_probe = true;
         self.acknowledge_by(now);
     }
 
-    /// Has the connection repeat all that only the lane has carried, so that the next `Ack` on the
-    /// connection arrives behind every frame that has been sent so far.
+    /// Makes the connection repeat all that only the lane has carried, so that the next `Ack` on
+    /// the connection arrives behind every frame that has been sent so far.
     pub fn repeat_on_connection(&mut self) {
         self.sent = self.next_for_connection();
         if let Some(lane) = &mut self.lane {
@@ -309,7 +311,7 @@ impl Streams {
         }
     }
 
-    /// Appends the lane's next datagram to `out`. False if it has none.
+    /// Appends the lane's next datagram to `out`. Returns false if there is none.
     #[inline]
     pub fn poll_datagram<C: Cipher>(&mut self, now: Moment, out: &mut Vec<u8>) -> bool {
         let floor = self.next_for_connection();
@@ -325,7 +327,7 @@ impl Streams {
         lane.poll::<C>(now, floor, &self.outgoing, &mut self.incoming, out)
     }
 
-    /// Whether [`poll_connection`](Self::poll_connection) would give anything.
+    /// Whether [`poll_connection`](Self::poll_connection) would return anything.
     #[inline]
     pub fn needs_connection(&self, now: Moment) -> bool {
         self.has_sendable() || self.ack_due.is_some_and(|due| due <= now)
@@ -363,7 +365,7 @@ impl Streams {
     }
 
     /// Appends runs of whole frames without copying them. The caller must send them on the
-    /// connection at once, between the two slices that this gives.
+    /// connection at once, between the two slices that this returns.
     pub fn send_shared<'a>(
         &mut self,
         now: Moment,
@@ -382,7 +384,8 @@ impl Streams {
         self.add_ack(now, scratch)
     }
 
-    /// Appends an `Ack` if one should join this send. Gives what `scratch` held before, and the `Ack`.
+    /// Appends an `Ack` if one should join this send. Returns what `scratch` held before, and the
+    /// `Ack`.
     #[inline]
     fn add_ack<'a>(&mut self, now: Moment, scratch: &'a mut Vec<u8>) -> (&'a [u8], &'a [u8]) {
         let seek_bytes = scratch.len();
@@ -393,8 +396,8 @@ impl Streams {
         scratch.split_at(seek_bytes)
     }
 
-    /// When it next has something to send by itself. An acknowledgement counts only if the
-    /// connection can take one now.
+    /// When the streams next have something to send by themselves. An acknowledgement counts only
+    /// if the connection can take one now.
     #[inline]
     pub fn deadline(&self, can_use_connection: bool) -> Option<Moment> {
         let of_lane = self.lane.as_ref().and_then(|lane| lane.deadline());
@@ -424,7 +427,8 @@ impl Streams {
         if let Some(lane) = &mut self.lane {
             lane.forget_ranges();
         }
-        // The other end does not know this end's own bound, and so not when it is running out.
+        // The other end does not know `max_unacknowledged`, so this end asks for an acknowledgement
+        // after each quarter of it.
         let unasked = end - self.probed.max(self.outgoing.acknowledged()).min(end);
         if unasked >= self.max_unacknowledged as u64 / 4 {
             self.wants_probe = true;
@@ -446,9 +450,9 @@ impl Streams {
     }
 }
 
-/// Looking on.
+/// Inspecting.
 impl Streams {
-    /// Where its own stream ends at present.
+    /// The position at which the outgoing stream ends.
     pub fn end_position(&self) -> u64 {
         self.outgoing.end()
     }
@@ -458,13 +462,13 @@ impl Streams {
         self.incoming.position()
     }
 
-    /// The bytes that it keeps until they are acknowledged, sent or not.
+    /// The outgoing bytes that are not acknowledged, whether or not they were sent.
     #[inline]
     pub fn unacknowledged_bytes(&self) -> usize {
         self.outgoing.len()
     }
 
-    /// Those of them that wait for a carrier or for the window.
+    /// The outgoing bytes that wait for a carrier or for the window.
     #[inline]
     pub fn unsent_bytes(&self) -> usize {
         (self.outgoing.end() - self.sent) as usize
@@ -475,24 +479,26 @@ impl Streams {
         self.cursor > self.outgoing.acknowledged()
     }
 
-    /// Whether its stream cannot go on without the connection, however well the lane works.
+    /// Whether the outgoing stream needs the connection to make progress, however well the lane
+    /// works.
     pub fn depends_on_connection(&self) -> bool {
         self.awaits_ack() || self.has_sendable()
     }
 
-    /// That of the lane while it works, or else of the connection. `None` before any sample.
+    /// The lane's round-trip time while it works, or else the connection's. `None` before any
+    /// sample.
     pub fn round_trip(&self) -> Option<Duration> {
         let lane = self.lane().filter(|lane| lane.is_working());
         lane.and_then(Lane::round_trip).or(self.round_trip.smoothed())
     }
 
-    /// The bytes in its buffers.
+    /// The bytes that the streams' buffers occupy.
     #[inline]
     pub fn memory(&self) -> usize {
         self.outgoing.memory() + self.incoming.memory()
     }
 
-    /// Gives back the room that it does not use. Call it when the session has gone quiet.
+    /// Frees unused buffer capacity. Call it when the session has gone quiet.
     pub fn shrink(&mut self) {
         self.outgoing.shrink();
         if let Some(lane) = &mut self.lane {

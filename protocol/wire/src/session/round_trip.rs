@@ -10,7 +10,7 @@ const STAMP_UNIT_MICROS: u64 = 100;
 /// A longer sample says nothing about the path.
 const MAX_SAMPLE: Duration = Duration::from_secs(60);
 
-/// Smoothed as in RFC 6298. Its fields are microseconds.
+/// A round-trip time and its variation in microseconds, smoothed as in RFC 6298.
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct RoundTrip {
     /// 0 until the first sample.
@@ -34,7 +34,7 @@ impl RoundTrip {
         (self.smoothed > 0).then(|| Duration::from_micros(self.smoothed.into()))
     }
 
-    /// What few round trips exceed.
+    /// The smoothed time plus four times its variation, which few round trips exceed.
     pub(super) fn upper_bound(self) -> Option<Duration> {
         Some(self.smoothed()? + Duration::from_micros(4 * u64::from(self.variation)))
     }

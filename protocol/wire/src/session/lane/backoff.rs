@@ -10,7 +10,7 @@ pub(super) struct Schedule {
     /// Each further pause is this many times as long as the last.
     pub(super) factor: u32,
     pub(super) longest: Duration,
-    /// The next pause is a first one again if none was needed for this long.
+    /// The pause returns to `first` if no pause was needed for this long.
     pub(super) reset_after: Duration,
 }
 

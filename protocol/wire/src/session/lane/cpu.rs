@@ -1,5 +1,5 @@
 //! Whether an end of a lane is short of CPU. A busy host delays and loses datagrams itself, and
-//! further ones would make that worse.
+//! sending it more would make that worse.
 
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ const SHORTAGE_TIME: Duration = Duration::from_secs(1);
 /// How short of CPU an end is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CpuShortage {
-    /// It has no time to spare, so neither end repeats frames before they are lost.
+    /// The end has no CPU time to spare, so neither end repeats frames before they are lost.
     Busy,
-    /// It falls behind, so both ends leave their frames to the connection. One read takes all that has
-    /// gathered there, where each datagram needs a read of its own.
+    /// The end is falling behind, so both ends send their frames on the connection. One read takes
+    /// all that has gathered there, whereas each datagram needs a read of its own.
     Overloaded,
 }
 

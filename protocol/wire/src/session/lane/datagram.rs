@@ -29,7 +29,7 @@ const RANGE: u8 = 16;
 const BUSY: u8 = 32;
 const OVERLOADED: u8 = 64;
 
-/// Bytes that only an end which receives at an address can know.
+/// Bytes that an end must echo, to prove that it receives at its address.
 pub type Challenge = [u8; 8];
 
 /// Which datagrams have arrived, and how much of the stream.
@@ -45,7 +45,7 @@ pub(super) struct DatagramAck {
 }
 
 impl DatagramAck {
-    /// `None` if the number is too old to be named.
+    /// Whether the datagram with this number has arrived. `None` if it is too old for `missing`.
     pub(super) fn has_arrived(&self, number: u32) -> Option<bool> {
         match self.highest.checked_sub(number) {
             None => Some(false),

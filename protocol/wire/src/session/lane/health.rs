@@ -17,7 +17,7 @@ const FALLBACK: Schedule = Schedule {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
-    /// It carries only probes and acknowledgements, until a datagram from this number on is
+    /// The lane carries only probes and acknowledgements, until a datagram from this number on is
     /// acknowledged.
     Unproven(u32),
     Working,
@@ -44,7 +44,7 @@ impl Health {
         self.is_working() && self.fallback.is_over(now)
     }
 
-    /// The other end has the datagram with this number.
+    /// Notes that the other end has received the datagram with this number.
     #[inline]
     pub(super) fn note_acknowledged(&mut self, number: u32) {
         if matches!(self.state, State::Unproven(first) if number >= first) {

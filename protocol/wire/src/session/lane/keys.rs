@@ -18,7 +18,7 @@ impl LaneCipher {
         if capabilities & capability::LANE_AES == 0 { Self::ChaCha } else { Self::Aes }
     }
 
-    /// Each cipher has keys of its own, so no key ever meets both.
+    /// The HKDF label. Each cipher has its own, so no key is ever used with both.
     fn label(self) -> &'static [u8] {
         match self {
             Self::ChaCha => b"fangate lane chacha20-poly1305",
@@ -54,7 +54,7 @@ impl LaneKeys {
         Self { cipher, send: send.key_for(label), receive: receive.key_for(label) }
     }
 
-    /// Encrypts the parts of the datagram with this number in place, and gives their tag.
+    /// Encrypts the parts of the datagram with this number in place, and returns their tag.
     #[inline]
     pub(super) fn seal<C: Cipher>(&self, number: u32, parts: &mut [u8]) -> [u8; TAG_BYTES] {
         match self.cipher {
@@ -63,7 +63,7 @@ impl LaneKeys {
         }
     }
 
-    /// Decrypts `sealed`, which ends in its tag, in place. False if it is not authentic.
+    /// Decrypts `sealed`, which ends in its tag, in place. Returns false if it is not authentic.
     #[inline]
     #[must_use]
     pub(super) fn open<C: Cipher>(&self, number: u32, sealed: &mut [u8]) -> bool {

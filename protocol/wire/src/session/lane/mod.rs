@@ -1,7 +1,7 @@
 //! The datagram lane: a second carrier of a session's streams, which repairs loss without a round trip.
 //!
-//! It knows no address. The gateway decides where datagrams may go, and proves a new address with
-//! [`Lane::challenge`].
+//! A lane knows no address. The gateway decides where datagrams may go, and validates a new address
+//! with [`Lane::challenge`].
 //!
 //! | Module | Decides | By |
 //! |---|---|---|
@@ -52,15 +52,16 @@ const ACK_DELAY: Duration = Duration::from_millis(100);
 /// What has happened to a lane's datagrams.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub struct LaneCounts {
-    /// Those with frames that did not arrive.
+    /// Datagrams with frames that did not arrive.
     pub lost: u32,
-    /// Those that carried frames a further time.
+    /// Datagrams that carried frames which had been sent before.
     pub repairs: u32,
     /// The times that the lane stopped working.
     pub failures: u32,
-    /// The times that congestion or an overloaded end made it leave the stream to the connection.
+    /// The times that the lane fell back to the connection because of congestion or an overloaded
+    /// end.
     pub fallbacks: u32,
-    /// The times that it suspended its repeats, because they caused loss or met a queue.
+    /// The times that the lane suspended its repeats, because they caused loss or met a queue.
     pub suspensions: u32,
     /// The probes for a longer datagram size that did not arrive.
     pub lost_size_probes: u32,
@@ -85,14 +86,14 @@ pub struct Lane {
 
     numbering: Numbering,
     ranges: Ranges,
-    /// It records no datagram unless the lane works.
+    /// Loss detection, which records datagrams only while the lane works.
     recovery: Recovery,
-    /// Whether datagrams were found lost since it last looked for holes.
+    /// Whether datagrams were declared lost since the last search for holes.
     needs_repair: bool,
-    /// Where the frames end that it has taken and the connection has not.
+    /// The end of the frames that the lane has taken and the connection has not.
     carried: u64,
-    /// Where the last frames end that it refused. It takes no more until those are acknowledged,
-    /// since they would only wait behind them.
+    /// The end of the last frames that the lane refused. It takes no more until those are
+    /// acknowledged, since new frames would only wait behind them at the receiver.
     refused: u64,
     wants_probe: bool,
     /// The last probe's number, and when it left.
@@ -101,11 +102,11 @@ pub struct Lane {
     received: ReplayWindow,
     /// When the highest number arrived.
     last_heard: Moment,
-    /// Present exactly while it owes an acknowledgement.
+    /// When the next acknowledgement must be sent. `None` if none is owed.
     ack_due: Option<Moment>,
-    /// The numbers that have gone by since its last acknowledgement.
+    /// How far the highest received number has advanced since the last acknowledgement.
     unacknowledged_numbers: u32,
-    /// A challenge that it has yet to answer.
+    /// A challenge that the lane has yet to answer.
     response: Option<Challenge>,
 }
 
@@ -148,7 +149,7 @@ impl Lane {
         SavedLane { keys: self.keys, next_number: self.numbering.next(), received: self.received.0 }
     }
 
-    /// Its datagrams have an address to go to, or a new one. It probes that at once.
+    /// Notes that datagrams have an address to go to, or a new one, and probes that path at once.
     pub fn use_new_path(&mut self) {
         self.has_path = true;
         self.rtt.forget_path();
@@ -157,24 +158,24 @@ impl Lane {
         self.probe();
     }
 
-    /// Takes up those of the agreed [`capability`] bits that concern a running lane.
+    /// Applies those of the agreed [`capability`] bits that concern a running lane.
     pub fn agree(&mut self, capabilities: u64) {
         self.may_tell_shortage = capabilities & capability::LANE_BUSY != 0;
     }
 
-    /// This end is short of CPU. Both ends act on that for the next second.
+    /// Notes that this end is short of CPU. Both ends act on that for the next second.
     #[inline]
     pub fn note_shortage(&mut self, now: Moment, shortage: CpuShortage) {
         self.own_shortage.note(now, shortage);
     }
 
-    /// Has its next datagram ask for an answer. A working lane fails if none comes.
+    /// Makes the next datagram ask for an acknowledgement. A working lane fails if none comes.
     pub fn probe(&mut self) {
         self.wants_probe = true;
     }
 
-    /// Appends a datagram of [`CHALLENGE_BYTES`] to `out`, for an address that is not proven. False
-    /// if the lane can send no more.
+    /// Appends a datagram of [`CHALLENGE_BYTES`] to `out`, for an address that is not validated.
+    /// Returns false if the lane has run out of datagram numbers.
     pub fn challenge<C: Cipher>(&mut self, challenge: Challenge, out: &mut Vec<u8>) -> bool {
         let Some(number) = self.numbering.take() else { return false };
         let parts = Parts { challenge: Some(challenge), ..Parts::default() };
@@ -182,13 +183,13 @@ impl Lane {
         true
     }
 
-    /// Whether its datagrams are known to arrive, and to be answered.
+    /// Whether the lane's datagrams are known to arrive and to be acknowledged.
     #[inline]
     pub fn is_working(&self) -> bool {
         self.health.is_working()
     }
 
-    /// What seals its datagrams.
+    /// The cipher that seals the lane's datagrams.
     pub fn cipher(&self) -> LaneCipher {
         self.keys.cipher
     }
@@ -198,7 +199,7 @@ impl Lane {
         self.last_heard
     }
 
-    /// `None` before any sample.
+    /// The smoothed round-trip time, or `None` before the first sample.
     pub fn round_trip(&self) -> Option<Duration> {
         self.rtt.measured()
     }
@@ -208,7 +209,7 @@ impl Lane {
         self.redundancy.loss()
     }
 
-    /// What has happened since the last call.
+    /// Returns the counts since the last call, and resets them.
     #[inline]
     pub fn take_counts(&mut self) -> LaneCounts {
         std::mem::take(&mut self.counts)

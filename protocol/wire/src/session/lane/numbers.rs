@@ -8,8 +8,8 @@ use crate::session::StreamError;
 /// How many numbers lie between two that are skipped.
 const SKIP_GAP: RangeInclusive<u32> = 128..=1024;
 
-/// Each number is a nonce, so none is given twice. Some are skipped, so that an end which
-/// acknowledges datagrams that it has not seen gives itself away.
+/// Assigns datagram numbers. Each is a nonce, so none is used twice. Some are skipped, which
+/// exposes a peer that acknowledges datagrams without having received them.
 #[derive(Debug)]
 pub(super) struct Numbering {
     unused: Range<u32>,
@@ -25,12 +25,12 @@ impl Numbering {
         Self { unused, next_skipped, last_skipped: None, random }
     }
 
-    /// No number that has been given is this high.
+    /// The lowest number that has not been used or skipped.
     pub(super) fn next(&self) -> u32 {
         self.unused.start
     }
 
-    /// `None` once the numbers have run out.
+    /// Takes the next number. Returns `None` once the numbers have run out.
     pub(super) fn take(&mut self) -> Option<u32> {
         if self.next() == self.next_skipped {
             self.last_skipped = Some(self.unused.next()?);
@@ -72,7 +72,7 @@ impl ReplayWindow {
         }
     }
 
-    /// Takes a new number. Gives how many numbers it passes over, or `None` if it is not the highest.
+    /// Records a new number. Returns how many numbers it skips, or `None` if it is not the highest.
     pub(super) fn insert(&mut self, number: u32) -> Option<u32> {
         let (passed, older) = match self.0 {
             None => (number, 0),

@@ -94,7 +94,7 @@ impl PathMtu {
         Some(self.probed_size.into())
     }
 
-    /// Takes the fate of the probe in flight.
+    /// Notes whether the probe in flight has arrived, and chooses the next size by bisection.
     pub(super) fn note_probe(&mut self, now: Moment, has_arrived: bool) {
         assert_eq!(self.state, State::ProbeInFlight, "a probe outlived its search");
         self.state = State::ProbeDue;

@@ -9,8 +9,9 @@ use crate::Moment;
 
 /// A prompt repeat waits this long for new frames that it can travel with: a little over a 60 Hz tick.
 const PROMPT_DELAY: Duration = Duration::from_millis(20);
-/// Where losses come in bursts, a stream with no more than this unacknowledged has all of it in
-/// every datagram. That is a player's input, for which it costs about what further datagrams would.
+/// On a path with bursts of loss, a stream with at most this many unacknowledged bytes repeats all
+/// of them in every datagram. That fits a player's input, and costs about as much as further
+/// datagrams would.
 const SMALL_STREAM_BYTES: u64 = 320;
 
 /// Whole frames that fit one datagram.
@@ -18,7 +19,7 @@ const SMALL_STREAM_BYTES: u64 = 320;
 struct Pending {
     start: u64,
     end: u64,
-    /// The datagrams that are to carry it before its late repeat, if it has one.
+    /// How many more datagrams must carry the range, apart from a late repeat.
     prompt_sends: u8,
     has_late_repeat: bool,
     due: Moment,
@@ -40,7 +41,7 @@ pub(super) enum Purpose {
     Repair,
 }
 
-/// In the order of their starts. None overlaps another.
+/// The ranges that wait to be sent, sorted by their starts. None overlaps another.
 #[derive(Debug, Default)]
 pub(super) struct Ranges(VecDeque<Pending>);
 
@@ -109,9 +110,9 @@ impl Ranges {
         self.0.iter().map(|range| range.due).min()
     }
 
-    /// The first range that is due, with the due ones after it and the prompt repeats before it, as far
-    /// as they fit `capacity`. `floor` is where the unacknowledged frames start, and `late_delay` how
-    /// long a late repeat waits.
+    /// Takes the first range that is due, with the due ones after it and the prompt repeats before
+    /// it, as far as they fit `capacity`. `floor` is where the unacknowledged frames start, and
+    /// `late_delay` how long a late repeat waits.
     #[inline]
     pub(super) fn take_due(
         &mut self,

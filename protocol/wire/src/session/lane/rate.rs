@@ -1,15 +1,15 @@
 //! How fast a lane may send: TCP Friendly Rate Control (RFC 5348), with the loss history kept by the
 //! sender, and a token bucket that enforces the rate.
 //!
-//! It has no slow start and no limit by the receive rate. A lane sends only what a game produces,
-//! up to [`MAX_RATE`], and what exceeds its rate is not queued but left to the connection.
+//! This variant has no slow start and no limit by the receive rate. A lane sends only what a game
+//! produces, up to [`MAX_RATE`], and leaves any excess to the connection instead of queueing it.
 
 use std::time::Duration;
 
 use super::datagram::MAX_DATAGRAM_BYTES;
 use crate::Moment;
 
-/// In bytes a second, repeats included. More is bulk, which is cheaper on the connection.
+/// The highest rate in bytes a second, repeats included. Bulk is cheaper on the connection.
 const MAX_RATE: f32 = (192 << 10) as f32;
 /// `s` in the equation. As in the small-packet variant (RFC 4828, section 3), it is a full
 /// datagram's size, so a lane gets the bytes that a TCP flow with full segments would.
@@ -32,9 +32,9 @@ pub(super) struct RateControl {
     intervals: [u16; WEIGHTS.len()],
     /// Losses of datagrams sent before this belong to the newest loss event (RFC 5348, section 5.2).
     event_end: Moment,
-    /// In bytes a second.
+    /// The allowed rate, in bytes a second.
     rate: f32,
-    /// The bytes that it could send at `refilled`. Repairs may take this below 0.
+    /// The bytes that the lane could send at `refilled`. Repairs may take this below 0.
     tokens: f32,
     refilled: Moment,
 }
@@ -77,7 +77,8 @@ impl RateControl {
         }
     }
 
-    /// Adds the tokens that have accrued. The methods below go by the last call of this.
+    /// Adds the tokens that have accrued. Call it before the `allows_` methods, which read no
+    /// clock.
     #[inline]
     pub(super) fn refill(&mut self, now: Moment) {
         let accrued = now.since(self.refilled).as_secs_f32() * self.rate;

@@ -13,7 +13,8 @@ use crate::session::outgoing::Outgoing;
 
 /// An unproven lane probes in answer to a datagram, but no more often than this.
 const PROBE_INTERVAL: Duration = Duration::from_millis(200);
-/// An acknowledgement goes at once this many numbers after the last, so that it can still name them all.
+/// An acknowledgement is sent at once after this many numbers, so that its 64-bit mask still covers
+/// them all.
 const DATAGRAMS_PER_ACK: u32 = 32;
 /// How long an acknowledgement may wait while the stream has a hole. The one that first showed the
 /// hole may have been lost.
@@ -26,11 +27,11 @@ pub struct Arrival<'a> {
     pub frames: &'a [u8],
     /// The answer to a [`Lane::challenge`].
     pub response: Option<Challenge>,
-    /// Whether it asked for a response, as the gateway does when it sees a new address.
+    /// Whether the datagram asks for a response, as the gateway's does when it sees a new address.
     pub is_challenge: bool,
     /// Whether no datagram with a higher number has come.
     pub is_newest: bool,
-    /// The round trip that it shows.
+    /// The round-trip sample from the datagram's acknowledgement, if it yields one.
     pub round_trip: Option<Duration>,
 }
 
@@ -93,7 +94,7 @@ impl Lane {
         Ok(Some(arrival))
     }
 
-    /// Gives the round trip that the acknowledgement shows.
+    /// Applies an acknowledgement, and returns its round-trip sample.
     #[inline]
     fn handle_ack(
         &mut self,
@@ -108,7 +109,8 @@ impl Lane {
         // An unproven lane keeps no record of its datagrams but that of the last probe.
         let probe = self.last_probe.filter(|it| it.0 == ack.highest && self.recovery.is_news(ack));
         let sent = self.recovery.note_ack(ack).or(probe.map(|(_, sent)| sent));
-        // A false delay could hide a queue, so it counts only as far as an honest one can.
+        // A peer could hide a queue by overstating its delay, so the delay is capped at what an
+        // honest peer can report.
         let sample = sent.map(|sent| now.since(sent).saturating_sub(ack.delay.min(2 * ACK_DELAY)));
         if let Some(sample) = sample {
             self.rtt.add(now, sample);
@@ -121,13 +123,14 @@ impl Lane {
         Ok(sample)
     }
 
-    /// Call it after every acknowledgement, by either carrier.
+    /// Notes how much of the stream is acknowledged. Call it after every acknowledgement, whether
+    /// the lane or the connection brought it.
     #[inline]
     pub(in crate::session) fn note_position(&mut self, acknowledged: u64) {
         self.needs_repair |= self.recovery.detect_reneging(acknowledged);
     }
 
-    /// Gives the datagrams whose fates are settled to the parts that adapt to the path.
+    /// Reports each settled datagram to the path MTU search, the rate control and the redundancy.
     #[inline]
     fn learn_from_settled(&mut self, now: Moment, floor: u64) {
         while let Some(datagram) = self.recovery.pop_settled(now, floor, &self.rtt) {

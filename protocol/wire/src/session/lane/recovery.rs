@@ -24,8 +24,8 @@ const PERSISTENT_CONGESTION_THRESHOLD: u32 = 3;
 /// Frames wait for the lane no longer than this, or than one repair takes on a long path. Whatever
 /// gathers meanwhile reaches the connection in one burst.
 const USUAL_MAX_STALL: Duration = Duration::from_millis(450);
-/// They never wait longer than this, so that the lane never costs a stream a whole second. A path
-/// whose acknowledgements take longer is left to the connection.
+/// Frames never wait for the lane longer than this, so that it never delays a stream by a whole
+/// second. A path whose acknowledgements take longer is left to the connection.
 const MAX_STALL: Duration = Duration::from_millis(750);
 /// RFC 9002 leaves adaptation to reordering to RACK. There, each spurious loss widens the threshold
 /// by a quarter of the round trip, up to a whole one (RFC 8985, section 6.2, step 4).
@@ -38,9 +38,10 @@ const REORDERING_PERSISTENCE: u8 = 16;
 pub(super) enum Fate {
     InFlight,
     Arrived,
-    /// A later acknowledgement may still show that it has arrived.
+    /// Declared lost, though a later acknowledgement may still show that the datagram arrived.
     Lost,
-    /// It is too old for an acknowledgement to name, or the other end has discarded its frames.
+    /// The datagram is too old for an acknowledgement to name, or the other end has discarded its
+    /// frames.
     Unknown,
 }
 
@@ -79,8 +80,8 @@ pub(super) enum Timeout {
 /// acknowledged.
 #[derive(Debug, Default)]
 pub(super) struct Recovery {
-    /// In the order of their numbers. Each stays until its fate is settled and its frames are below
-    /// the floor, so together they show which frames the other end has.
+    /// The sent datagrams, in the order of their numbers. Each stays until its fate is settled and
+    /// its frames are below the floor, so together they show which frames the other end has.
     sent: VecDeque<SentDatagram>,
     largest_acked: Option<u32>,
     pto_count: u8,
@@ -106,7 +107,8 @@ impl Recovery {
         Some(ack.highest) > self.largest_acked
     }
 
-    /// Marks what has arrived. Gives when the highest datagram was sent, if it is newly acknowledged.
+    /// Marks the datagrams that have arrived. Returns when the highest was sent, if it is newly
+    /// acknowledged.
     #[inline]
     pub(super) fn note_ack(&mut self, ack: &DatagramAck) -> Option<Moment> {
         self.largest_acked = self.largest_acked.max(Some(ack.highest));
@@ -129,7 +131,7 @@ impl Recovery {
         highest_sent
     }
 
-    /// Declares the datagrams lost that have passed a threshold. True if there are any.
+    /// Declares the datagrams lost that have passed a threshold. Returns true if there are any.
     #[inline]
     pub(super) fn detect_lost(&mut self, now: Moment, rtt: &RttEstimator) -> bool {
         let Some(largest_acked) = self.largest_acked else { return false };
@@ -151,8 +153,9 @@ impl Recovery {
         has_lost
     }
 
-    /// A receiver that lacks frames which have reached it has discarded all that waited behind a
-    /// hole, as a gateway does in a live upgrade. True if that is so.
+    /// Returns true if the receiver lacks frames of a datagram that it has acknowledged. It has
+    /// then discarded all that waited behind a hole, as a gateway does in a live upgrade, so those
+    /// datagrams no longer count as arrived.
     #[inline]
     pub(super) fn detect_reneging(&mut self, acknowledged: u64) -> bool {
         let has_arrived = |datagram: &SentDatagram| datagram.fate == Fate::Arrived;
@@ -207,7 +210,7 @@ impl Recovery {
         self.timer
     }
 
-    /// Call it after any change, before [`timer`](Self::timer) is read again.
+    /// Recomputes the timer. Call it after any change, before [`timer`](Self::timer) is read again.
     #[inline]
     pub(super) fn set_timer(&mut self, floor: u64, rtt: &RttEstimator) {
         let is_in_flight = |datagram: &&SentDatagram| datagram.fate == Fate::InFlight;

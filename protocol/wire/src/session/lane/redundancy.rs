@@ -20,8 +20,8 @@ const STOP_LOSS: f32 = 0.0015;
 const HEAVY_LOSS: f32 = 0.045;
 /// Repeats stop when datagrams queue for longer than this, since they would lengthen the queue.
 const MAX_QUEUEING_DELAY: Duration = Duration::from_millis(25);
-/// While it repeats, each datagram excuses this share of a run of losses, and half as much again as
-/// the loss from before the repeats.
+/// The runs of losses for each datagram that are not blamed on the repeats. The allowance is this
+/// share plus 1.5 times the loss from before the repeats started.
 const EXCUSED_RUNS: f32 = 0.05;
 /// Repeats are taken to cause loss, as behind a policer, once this many runs are not excused. This
 /// is a cumulative sum test, which random loss of 2% trips about once in 10,000 losses.
@@ -39,7 +39,7 @@ const SUSPENSION: Schedule = Schedule {
 pub(super) struct Repeats {
     /// How many of the next datagrams carry it too.
     pub(super) prompt: u8,
-    /// Whether it goes once more after a pause, which a burst that takes the others does not last.
+    /// Whether the range is sent once more after a pause, which outlasts a burst of loss.
     pub(super) late: bool,
 }
 
@@ -119,8 +119,9 @@ impl Redundancy {
         }
     }
 
-    /// Starts or stops the repeats. Call it after each acknowledgement. True if they have done harm,
-    /// and are suspended for a time that `jitter` lengthens by a share from 0 to 1.
+    /// Starts or stops the repeats. Call it after each acknowledgement. Returns true if the repeats
+    /// have done harm and are now suspended, for a time that `jitter` lengthens by a share from 0
+    /// to 1.
     #[inline]
     pub(super) fn update(
         &mut self,

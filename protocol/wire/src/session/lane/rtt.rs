@@ -8,13 +8,13 @@ use crate::session::round_trip::RoundTrip;
 /// Assumed until the first sample: `kInitialRtt` of RFC 9002, section 6.2.2.
 const INITIAL_RTT: Duration = Duration::from_millis(333);
 /// `min_rtt` is the least sample of this period and the one before. RFC 9002, section 5.2, lets an
-/// endpoint renew it, and one that did not would take a longer route for a queue for ever.
+/// endpoint renew it. Without renewal, a change to a longer route would look like a queue for ever.
 const MIN_RTT_PERIOD: Duration = Duration::from_millis(2500);
 /// The present delay is the least of this many samples, so that one late datagram is not taken for
 /// a queue. It is LEDBAT's `CURRENT_FILTER` (RFC 6817, section 2.4.2).
 const CURRENT_FILTER: usize = 4;
 
-/// The samples in its fields are microseconds, which keeps a lane small.
+/// Estimates a lane's round-trip time. Samples are stored as microseconds to keep a lane small.
 #[derive(Debug)]
 pub(super) struct RttEstimator {
     smoothed: RoundTrip,
@@ -37,8 +37,9 @@ impl Default for RttEstimator {
 }
 
 impl RttEstimator {
-    /// `sample` is without the other end's acknowledgement delay. RFC 9002 leaves that delay in
-    /// `min_rtt`, but a lane's acknowledgements nearly always wait, and it would hide a queue.
+    /// Adds a sample, from which the other end's acknowledgement delay has been subtracted. RFC
+    /// 9002 leaves that delay in `min_rtt`, but a lane's acknowledgements nearly always wait, and
+    /// the delay would hide a queue.
     #[inline]
     pub(super) fn add(&mut self, now: Moment, sample: Duration) {
         self.smoothed.add(sample);

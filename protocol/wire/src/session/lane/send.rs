@@ -19,9 +19,9 @@ use crate::session::outgoing::Outgoing;
 
 /// Frames that fill more than two datagrams at once are bulk. One send on the connection is cheaper.
 const MAX_BYTES_AT_ONCE: usize = 2 * MAX_RANGE_BYTES;
-/// It takes no new frames while it keeps a record of this many datagrams.
+/// A lane takes no new frames while it keeps a record of this many datagrams.
 const MAX_RECORDED_DATAGRAMS: usize = 256;
-/// The most that it has unacknowledged. The other end keeps twice as much behind a hole.
+/// The most bytes that a lane has unacknowledged. The other end keeps twice as much behind a hole.
 const MAX_WINDOW_BYTES: u64 = 64 << 10;
 /// The connection takes over once datagrams queue for this long, in the network or at a busy host.
 /// It is the most that LEDBAT may add (`TARGET` in RFC 6817, section 2.5).
@@ -39,7 +39,7 @@ impl Lane {
         self.refused = end;
     }
 
-    /// Takes over these frames, unless they should go by the connection.
+    /// Queues these frames on the lane. Returns false if they should go by the connection instead.
     #[inline]
     pub(in crate::session) fn accept(
         &mut self,
@@ -63,7 +63,8 @@ impl Lane {
             return false;
         }
         let repeats = self.repeats(now);
-        // Twice the flush, so that the size is known by the time that flushes grow or repeats start.
+        // Asks for twice this flush's size, so that the path MTU is known by the time that flushes
+        // grow or repeats start.
         self.path_mtu.note_demand(now, 2 * bytes as usize);
         let has_room = self.recovery.len() < MAX_RECORDED_DATAGRAMS
             && frames.end - outgoing.acknowledged() <= MAX_WINDOW_BYTES;
@@ -83,8 +84,8 @@ impl Lane {
         self.carried = 0;
     }
 
-    /// Acts on its timer, and queues the repairs that are needed. False if the connection must take
-    /// over all that is not acknowledged.
+    /// Handles the recovery timer, and queues the repairs that are needed. Returns false if the
+    /// connection must take over all that is not acknowledged.
     #[inline]
     pub(in crate::session) fn recover(
         &mut self,
@@ -99,7 +100,7 @@ impl Lane {
         !std::mem::take(&mut self.needs_repair) || self.repair_holes(now, floor, outgoing)
     }
 
-    /// False if the lane has failed.
+    /// Handles an expired recovery timer. Returns false if the lane has failed.
     fn handle_timeout(&mut self, now: Moment, floor: u64, outgoing: &Outgoing) -> bool {
         // The connection may have carried or acknowledged frames since the timer was set.
         self.recovery.set_timer(floor, &self.rtt);
@@ -127,8 +128,8 @@ impl Lane {
         true
     }
 
-    /// Queues all the frames that no datagram has brought or still may. False if the rate or the
-    /// path's size forbids that.
+    /// Queues all the frames that have neither arrived nor are in flight. Returns false if the rate
+    /// or the path MTU forbids that.
     fn repair_holes(&mut self, now: Moment, floor: u64, outgoing: &Outgoing) -> bool {
         let holes = self.holes(floor, &[Fate::InFlight, Fate::Arrived]);
         if holes.is_empty() {
@@ -151,7 +152,7 @@ impl Lane {
         self.ranges.holes(floor..self.carried, self.recovery.ranges(fates))
     }
 
-    /// Cuts frames into ranges that fit a datagram. False if it meets a frame that does not.
+    /// Cuts frames into ranges that fit a datagram. Returns false if one frame alone does not fit.
     #[inline]
     fn queue(
         &mut self,
@@ -181,7 +182,7 @@ impl Lane {
         self.redundancy.repeats()
     }
 
-    /// That of the end which is worse off.
+    /// The worse of the two ends' CPU shortages.
     #[inline]
     fn shortage(&self, now: Moment) -> Option<CpuShortage> {
         self.own_shortage.at(now).max(self.peer_shortage.at(now))
@@ -204,7 +205,7 @@ impl Lane {
         self.path_mtu = PathMtu::after_black_hole();
     }
 
-    /// Appends the next datagram to `out`. False if there is none.
+    /// Appends the next datagram to `out`. Returns false if there is none.
     #[inline]
     pub(in crate::session) fn poll<C: Cipher>(
         &mut self,
@@ -230,13 +231,15 @@ impl Lane {
             parts.response = self.response.take();
             parts.range = load.as_ref().map(|it| (it.start, outgoing.get(it.start, it.end)));
         } else if let Some(size) = self.path_mtu.take_probe() {
-            // It carries nothing else, since it may well be lost. A range leaves room for any lane id.
+            // A size probe carries nothing else, since it may well be lost. It is shorter than
+            // `size` by the longest lane id, which is added later.
             parts.is_probe = true;
             parts.padded_to = Some(size - MAX_LANE_ID_BYTES);
         } else {
             return false;
         }
-        // Without a number nothing is answered, so the lane fails and stays unproven.
+        // Once the numbers have run out, the datagram is recorded but not sent. It is never
+        // acknowledged, so the lane fails and stays unproven.
         let number = self.numbering.take();
         self.note_sent(now, floor, number.unwrap_or(u32::MAX), &parts);
         let Some(number) = number else { return false };
@@ -249,7 +252,7 @@ impl Lane {
         true
     }
 
-    /// When it next has something to do.
+    /// When the lane next has something to do.
     #[inline]
     pub(in crate::session) fn deadline(&self) -> Option<Moment> {
         if !self.has_path {
