@@ -67,7 +67,7 @@ mod limits;
 mod link;
 mod link_meter;
 mod outbox;
-mod patience;
+mod timeout;
 mod presence;
 mod roster;
 mod socket;

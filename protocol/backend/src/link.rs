@@ -19,7 +19,7 @@ use crate::drain::Drain;
 use crate::limits::Limits;
 use crate::link_meter::{LinkMeter, REPORT_PERIOD};
 use crate::outbox::LinkQueue;
-use crate::patience::within;
+use crate::timeout::within;
 use crate::socket::{Address, Socket};
 use crate::{Event, LinkId, LinkKey, Reason};
 
