@@ -37,7 +37,7 @@ struct Run {
 /// How some bots came back.
 struct Recovery {
     bots: usize,
-    /// Those who found the very creature that they had.
+    /// How many bots found the same creature that they had before.
     same_character: usize,
     took: Duration,
 }
@@ -208,7 +208,7 @@ impl Run {
         }
     }
 
-    /// Gives the time until a newcomer finds every living gateway.
+    /// Restarts NATS, and returns the time until a new directory lists every living gateway.
     fn restart_nats(&mut self) -> Result<Duration> {
         let newcomer = self.servers.restart_nats()?;
         let began = Instant::now();

@@ -148,7 +148,7 @@ pub(crate) fn run(load: &Load, options: &Options) -> Result<Report> {
     Ok(summarise(clients, load, &traffic, &weather.return_micros))
 }
 
-/// Plays for `length`, or until the upgrades are done. Gives the processes that took over.
+/// Plays for `length`, or until the upgrades are done. Returns the processes that took over.
 fn play(
     gateway: &Gateway,
     traffic: &mut Traffic<Client>,

@@ -46,7 +46,7 @@ impl Access {
         self.bot_with_token(&self.token(claims)?)
     }
 
-    /// It offers all that a reconnecting client does.
+    /// Creates a bot that offers a resume and a lane, as a real client does.
     pub(crate) fn bot_with_token(&self, token: &str) -> Result<Bot> {
         let features = Features::default().resume(true).lane(true);
         Ok(Bot::with_features(&self.public_key, token, features, Instant::now())?)
@@ -127,7 +127,7 @@ impl Gateway {
         })
     }
 
-    /// Has it hand over to a new process. Gives the pause in milliseconds, and that process.
+    /// Upgrades the gateway to a new process. Returns the pause in milliseconds, and that process.
     pub(crate) fn upgrade(&self) -> Result<(u64, Successor)> {
         let request = Request::Upgrade { keys: None, binary: None };
         let outcome = control::call(&self.folder().join("gateway.sock"), &request)?;
@@ -137,7 +137,7 @@ impl Gateway {
         Ok((outcome["pause_ms"].as_u64().unwrap_or(0), Successor(successor)))
     }
 
-    /// Its counter or gauge of this name, as `/metrics` has it.
+    /// Reads the counter or gauge of this name from the gateway's `/metrics`.
     pub(crate) fn metric(&self, name: &str) -> Result<u64> {
         let mut stream = TcpStream::connect(self.metrics_address.context("it has no metrics")?)?;
         stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n")?;

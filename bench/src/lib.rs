@@ -1,7 +1,8 @@
 //! Fangate's benchmarks and load generator.
 //!
-//! It starts what it measures as separate processes on loopback, and loads nothing else unless it
-//! is given a target. This crate is internal to the `fangate` binary and its API is not stable.
+//! A benchmark starts what it measures as separate processes on loopback, and loads nothing else
+//! unless it is given a target. This crate is internal to the `fangate` binary and its API is not
+//! stable.
 //!
 //! Each layer imports only from itself and from those below it:
 //!

@@ -42,7 +42,7 @@ impl Namespace {
         ip(&format!("-n {} {arguments}", self.name))
     }
 
-    /// Has `core` do the kernel's work for all that arrives on an interface with one queue.
+    /// Makes `core` do the kernel's work for all that arrives on an interface with one queue.
     pub(crate) fn steer(&self, interface: &str, core: usize) -> Result<()> {
         let mask = format!("{:x}{}", 1_u32 << (core % 32), ",00000000".repeat(core / 32));
         let script = format!("echo {mask} > /sys/class/net/{interface}/queues/rx-0/rps_cpus");

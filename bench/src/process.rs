@@ -129,7 +129,7 @@ impl Process {
         self.check_alive().is_err()
     }
 
-    /// Its process id.
+    /// The process id.
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -149,7 +149,7 @@ impl Process {
         Duration::from_nanos(nanoseconds.sum())
     }
 
-    /// Its resident memory.
+    /// The process's resident memory, in bytes.
     pub fn resident_bytes(&self) -> Result<u64> {
         host::kibibyte_field(&format!("/proc/{}/smaps_rollup", self.id()), "Rss")
     }

@@ -106,7 +106,7 @@ const Reason = Object.freeze({
   BAD_POSITION: 119,
 });
 
-// The errors that a client gives to its caller.
+// The errors that a client throws or reports.
 
 /**
  * A reason's short name, such as `too_slow`.
@@ -128,9 +128,9 @@ class ClosedError extends Error {
   constructor(reason, detail = "", retryAfterMs = 0) {
     super(`${reasonName(reason)} (${reason})${detail && `: ${JSON.stringify(detail)}`}`);
     this.name = "ClosedError";
-    /** One of {@link Reason}, or the game's own. */
+    /** One of {@link Reason}, or one of the game's own reasons. */
     this.reason = reason;
-    /** Words for people. They may be a backend's, so show them as text. */
+    /** A description for people to read. A backend may have written it, so show it as plain text, never as HTML. */
     this.detail = detail;
     /** The least time to wait before connecting again. */
     this.retryAfterMs = retryAfterMs;
@@ -139,7 +139,7 @@ class ClosedError extends Error {
   }
 }
 
-/** Why a message was not sent. The connection is none the worse for it. */
+/** Why a message was not sent. None of these errors affects the connection. */
 class SendError extends Error {
   /**
    * @param {"not_connected" | "unknown_route" | "route_down" | "too_large" | "full"} code
@@ -152,7 +152,7 @@ class SendError extends Error {
   }
 }
 
-// What a client tells its caller.
+// The events that a client emits.
 
 /**
  * @typedef {object} Welcome
@@ -163,7 +163,7 @@ class SendError extends Error {
 
 /**
  * @typedef {object} Events
- * @property {Welcome} connected The login succeeded. After a reconnection, forget what backends said before.
+ * @property {Welcome} connected The login succeeded. After a reconnection, discard what backends sent before.
  * @property {{ kind: number, payload: Uint8Array }} message A backend's message. The payload is yours to keep.
  * @property {{ route: string }} routeUp The route's backend has the client again, as a new attachment.
  * @property {{ route: string, reason: number }} routeDown The route lost its backend. The others go on.
@@ -172,7 +172,7 @@ class SendError extends Error {
  * @property {{ cause: ClosedError }} interrupted The connection failed, and the session tries to resume. Sends still work.
  * @property {{}} resumed The session goes on. Nothing was lost in either direction.
  * @property {{ cause: ClosedError, delayMs: number }} reconnecting The client will try again by itself.
- * @property {ClosedError} closed The end. No event follows.
+ * @property {ClosedError} closed The client has ended. No event follows.
  */
 
 /** The caller's listeners for each event. */
@@ -201,7 +201,7 @@ class Listeners {
       try {
         listener(event);
       } catch (error) {
-        // The error is reported as uncaught, without costing the frames behind this one.
+        // The error is rethrown later as uncaught, so that the remaining listeners and frames are still handled.
         queueMicrotask(() => {
           throw error;
         });
@@ -209,7 +209,7 @@ class Listeners {
     }
   }
 
-  /** Removes every listener, even from an event that is being given out. */
+  /** Removes every listener, even those of an event that is being emitted. */
   clear() {
     for (const listeners of this.#byName.values()) listeners.clear();
   }
@@ -383,7 +383,7 @@ function toBytes(payload) {
  *   nothing is lost. It is on by default.
  */
 
-/** A timer that is set any later fires at once. */
+/** The longest delay that `setTimeout` accepts. With a longer one, the timer fires at once. */
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** @param {Options} options */
@@ -473,7 +473,7 @@ class Connection {
   /** The gateway takes no longer WebSocket message. The stream may be cut anywhere. */
   #maxMessageBytes = Infinity;
   /** How long the present state may last, or once it is welcomed how long the gateway may be silent. */
-  #patienceMs = DIAL_TIMEOUT_MS;
+  #silenceLimitMs = DIAL_TIMEOUT_MS;
   #sentAt = performance.now();
   /** When the state began, or once it is welcomed when bytes last came. Time in a frozen page moves it forward. */
   #heardAt = performance.now();
@@ -508,7 +508,7 @@ class Connection {
    */
   greet(hello, welcomeMs) {
     this.#state = "greeting";
-    this.#patienceMs = welcomeMs;
+    this.#silenceLimitMs = welcomeMs;
     this.#heardAt = performance.now();
     this.send(hello);
     this.#setTimer();
@@ -519,7 +519,7 @@ class Connection {
     this.#state = "welcomed";
     this.#maxMessageBytes = Math.max(maxFrameBytes, 1);
     this.#heartbeatMs = heartbeatMs;
-    this.#patienceMs = idleMs;
+    this.#silenceLimitMs = idleMs;
     this.#heardAt = performance.now();
   }
 
@@ -588,7 +588,7 @@ class Connection {
 
   /** When it counts as dead, unless bytes come. */
   #deadline() {
-    return Math.min(this.#heardAt + this.#patienceMs, this.#answerDeadline());
+    return Math.min(this.#heardAt + this.#silenceLimitMs, this.#answerDeadline());
   }
 
   #setTimer() {
@@ -1292,7 +1292,7 @@ class Client {
   #tokens;
 
   /**
-   * Starts to connect. No event comes before the calling code has had its turn to add listeners.
+   * Starts to connect. No event is emitted before the calling code has had its turn to add listeners.
    * @param {string | string[]} url `wss://host:port`, or several, which are tried in turn.
    * @param {Options} options
    */
@@ -1317,7 +1317,7 @@ class Client {
   }
 
   /**
-   * The time to the gateway and back. It is `undefined` before the first sample, and if the session cannot resume.
+   * The round-trip time to the gateway. It is `undefined` before the first sample, and if the session cannot resume.
    * @returns {number | undefined}
    */
   get roundTripMs() {
@@ -1377,7 +1377,10 @@ class Client {
     session.send(encodeFrame(FrameType.MESSAGE, [number, kind, bytes]));
   }
 
-  /** Leaves for good. The `closed` event follows at once, and what is queued has 10 s to be delivered. */
+  /**
+   * Closes the client, which never reconnects afterwards. The `closed` event follows at once, and queued messages have
+   * 10 s to be delivered.
+   */
   close() {
     this.#session?.leave();
     this.#finish(new ClosedError(Reason.NORMAL));

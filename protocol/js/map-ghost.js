@@ -31,7 +31,7 @@ export const turn = (from, to) => to - from - 2 * Math.PI * Math.round((to - fro
 export const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
 
 /** Extrapolates a motion by `ticks`. @param {Motion} motion @param {number} ticks @returns {Motion} */
-function carriedOn({ x, y, z, heading, speed, facing }, ticks) {
+function extrapolate({ x, y, z, heading, speed, facing }, ticks) {
   const way = (speed * ticks) / 60;
   return { x: x + way * Math.cos(heading), y: y + way * Math.sin(heading), z, heading, speed, facing };
 }
@@ -87,7 +87,7 @@ export class Ghost {
    */
   continueFrom({ motion, bornAt }, drawnTick) {
     const [spawned] = this.#reports;
-    const earlier = { ...carriedOn(spawned, drawnTick - spawned.tick), tick: drawnTick };
+    const earlier = { ...extrapolate(spawned, drawnTick - spawned.tick), tick: drawnTick };
     if (distance(earlier, motion) > JUMP_METRES) return;
     if (drawnTick < spawned.tick) this.#reports.unshift(earlier);
     this.#placedTick = this.#pathTick = drawnTick;
@@ -162,7 +162,7 @@ export class Ghost {
     const next = this.#reports.findIndex((report) => report.tick > tick);
     const a = this.#reports[next < 0 ? this.#reports.length - 1 : Math.max(next - 1, 0)];
     const b = this.#reports[next];
-    if (!b) return carriedOn(a, tick - a.tick);
+    if (!b) return extrapolate(a, tick - a.tick);
     const share = a === b ? 0 : (tick - a.tick) / (b.tick - a.tick);
     const mix = (/** @type {"x" | "y" | "z"} */ axis) => a[axis] + (b[axis] - a[axis]) * share;
     return { ...b, x: mix("x"), y: mix("y"), z: mix("z"), facing: a.facing + turn(a.facing, b.facing) * share };

@@ -30,13 +30,13 @@ pub enum Packet {
 /// Why a packet does not arrive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dropped {
-    /// It is a datagram above [`Conditions::max_datagram_bytes`].
+    /// The packet is a datagram longer than [`Conditions::max_datagram_bytes`].
     TooLong,
     /// The [`Policer`] had too few tokens.
     Policed,
     /// The queue of the [`Bottleneck`] was full.
     QueueFull,
-    /// It was sent during one of the [`Fades`].
+    /// The packet was sent during one of the [`Fades`].
     Faded,
     /// [`Loss`] took it.
     Lost,

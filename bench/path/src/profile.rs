@@ -52,7 +52,7 @@ impl Profile {
     /// The longest UDP payload that passes [`Self::Narrow`].
     pub const NARROW_DATAGRAM_BYTES: usize = 1000;
 
-    /// Its name on the command line and in the report.
+    /// The profile's name on the command line and in the report.
     pub fn name(self) -> &'static str {
         match self {
             Self::Clean => "clean",

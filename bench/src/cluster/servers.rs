@@ -20,7 +20,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct Servers {
     pub(super) site: Site,
-    /// Those that are alive.
+    /// The gateways that are alive.
     pub(super) gateways: Vec<Gateway>,
     /// What a login service would have.
     pub(super) directory: Directory,
@@ -30,7 +30,7 @@ pub(super) struct Servers {
 
 impl Servers {
     pub(super) fn start() -> Result<Self> {
-        // It has to come back on the same port.
+        // The port is chosen here, because NATS must come back on the same one after a restart.
         let nats_port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
         let nats = start_nats(nats_port)?;
         let url = format!("nats://127.0.0.1:{nats_port}");
@@ -69,7 +69,7 @@ impl Servers {
         self.nats = None;
     }
 
-    /// It comes back with nothing stored.
+    /// Restarts NATS with nothing stored, and returns a new directory on it.
     pub(super) fn restart_nats(&mut self) -> Result<Directory> {
         self.nats = Some(start_nats(self.nats_port)?);
         Ok(Directory::open(Nats::new([format!("nats://127.0.0.1:{}", self.nats_port)])?)?)

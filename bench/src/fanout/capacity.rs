@@ -88,7 +88,7 @@ impl Results {
         (deliveries_per_second / shape.deliveries_per_second(1)) as u32
     }
 
-    /// Gives the step that held, or else the one that came closest.
+    /// Tries one level of load. Returns the step that held, or else the one that came closest.
     fn try_level(
         &mut self,
         shape: Shape,

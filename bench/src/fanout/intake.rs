@@ -121,7 +121,7 @@ impl Senders {
         Ok(sent)
     }
 
-    /// Gives the index of a client for each receipt that it got.
+    /// Reads the receipts that have arrived, and returns the client's index for each.
     fn take_receipts(&mut self) -> Result<Vec<usize>> {
         let mut receipts = Vec::new();
         let mut closed = None;
@@ -149,7 +149,7 @@ impl Senders {
         Ok(receipts.into_iter().map(|(index, _)| index).collect())
     }
 
-    /// Gives the number of messages that it sent.
+    /// Sends until the client's window is full, and returns the number of messages sent.
     fn fill_window(&mut self, index: usize) -> Result<u64> {
         let counts = &mut self.counts[index];
         let numbers = counts.sent..counts.confirmed + WINDOW;

@@ -110,7 +110,7 @@ impl Watcher {
         Ok(watcher)
     }
 
-    /// Gives the median time of a list, in milliseconds.
+    /// Watches the channel again and again, and returns the median time of a list in milliseconds.
     fn watch_repeatedly(&mut self, length: Duration) -> Result<f64> {
         let end = Instant::now() + length;
         let mut list_times = Vec::new();
@@ -124,7 +124,7 @@ impl Watcher {
         }
     }
 
-    /// Lists the channel, and then follows some leaves and joins. Gives the time of the list.
+    /// Lists the channel, and then follows some leaves and joins. Returns the time of the list.
     fn watch_once(&mut self) -> Result<Duration> {
         let began = Instant::now();
         let id = self.backend.watch(CHANNEL)?;

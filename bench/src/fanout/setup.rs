@@ -101,7 +101,7 @@ impl Setup {
         })
     }
 
-    /// Gives the servers the first core and the load the second, unless there is a target.
+    /// Pins the servers to the first core and the load to the second, unless there is a target.
     pub(super) fn pin(&mut self, report: &mut Report) -> Result<()> {
         report.set("missing", self.missing.iter().map(|name| name.as_str()).collect::<Vec<_>>());
         report.notes.extend(self.missing.iter().map(|name| name.how_to_install()));

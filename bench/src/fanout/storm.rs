@@ -75,7 +75,8 @@ fn measure(name: Name, clients: u32, bystanders: u32, setup: &Setup) -> Result<R
     })
 }
 
-/// Gives the pool too, so that the clients stay until the bystanders' step has ended.
+/// Logs all the bots in at once. Their pool is returned too, so that they stay connected until the
+/// bystanders' step has ended.
 fn rush(address: SocketAddr, bots: Vec<Bot>, load: &Load) -> Result<(Duration, Ramp, Pool)> {
     let mut pool = Pool::new(&load.sources)?.with_lanes(host::check_descriptors(bots.len())? / 4);
     let mut ramp = Ramp::new(bots.len(), None).all_at_once();

@@ -45,7 +45,7 @@ pub(super) trait Game {
     /// `latest` that of the others.
     fn send_tick(&mut self, reliable: &[u8], latest: &[u8]) -> Result<()>;
 
-    /// Gives `arrivals` what has arrived, and waits no later than `until` for it.
+    /// Adds what has arrived to `arrivals`, waiting no later than `until` for it.
     fn receive(&mut self, until: Instant, arrivals: &mut Arrivals) -> Result<()>;
 }
 

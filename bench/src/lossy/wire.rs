@@ -49,7 +49,7 @@ struct State {
     volume: Volume,
 }
 
-/// Its thread and its device end when this is dropped.
+/// A simulated network path. Dropping it ends its thread and removes its device.
 pub(super) struct Wire {
     number: u8,
     clients: usize,

@@ -33,7 +33,7 @@ struct Knowledge {
 #[derive(Clone, Default)]
 pub(super) struct Listener {
     pub own_id: GhostId,
-    /// Its own is not counted.
+    /// The number of ghosts, apart from the player's own.
     pub ghosts: u32,
     /// The most bytes in any 60 ticks in a row.
     pub busiest_second: u32,

@@ -21,7 +21,7 @@ const NPCS: u32 = 20;
 const RADIUS: f32 = 40.0;
 /// How often all instances are closed and others opened.
 const GENERATIONS: usize = 10;
-/// They open over this many ticks.
+/// The instances open over this many ticks.
 const OPENING_TICKS: usize = 30;
 
 #[derive(Debug, clap::Args)]

@@ -26,7 +26,7 @@ pub(super) fn millis(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
-/// Gives each of a world's `threads` a core of its own, this thread the first of `cores`.
+/// Pins each of a world's `threads` to a core of its own, and this thread to the first of `cores`.
 pub(super) fn pinned(world: WorldBuilder, cores: &[usize], threads: usize) -> Result<WorldBuilder> {
     ensure!(cores.len() >= threads, "this needs {threads} cores, and may use {}", cores.len());
     host::pin(&cores[..1])?;
@@ -153,7 +153,7 @@ impl ScriptedWorld {
         (stats.spawns - stats.despawns) as f64 / self.walkers.len() as f64
     }
 
-    /// Gives a turn to the sixth of the players whose tenth of a second is up.
+    /// Calls `turn` for a sixth of the players, so that each player acts ten times a second.
     pub fn script(&mut self, mut turn: impl FnMut(usize, &mut Walker, &mut Inputs)) {
         let first = self.world.stats().ticks as usize % TICKS_PER_STEP;
         for (player, walker) in

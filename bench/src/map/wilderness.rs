@@ -58,7 +58,7 @@ impl Wilderness {
         World::builder(self.content.clone()).settings(settings).workers(workers)
     }
 
-    /// Gives the players' input for the next tick.
+    /// Queues the players' input for the next tick.
     pub fn script(&self, rig: &mut ScriptedWorld, timing: Timing) {
         let field = self.field;
         let newest = (rig.world.stats().ticks as u32 + 1).saturating_sub(ROUND_TRIP_TICKS);

@@ -31,7 +31,7 @@ impl Answers {
         self.waits[request as usize].len()
     }
 
-    /// Those that were refused, came back, or still wait.
+    /// The number of requests that were refused, came back, or still wait.
     pub fn unanswered(&self) -> u64 {
         self.asked.saturating_sub(Request::ALL.map(|request| self.count(request)).iter().sum())
     }

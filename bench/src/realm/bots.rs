@@ -30,7 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// What the bots do with their turns, beside taking portals.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Activity {
-    /// They take no turns.
+    /// The bots do nothing.
     Rest,
     Payments,
     /// Letters, banks, parties and ranks.
@@ -45,9 +45,9 @@ pub(super) struct Bot {
     map: Option<usize>,
     /// When its route went down, until it has a character again.
     down_since: Option<Instant>,
-    /// Its payments that a map has confirmed.
+    /// How many of this bot's payments a map has confirmed.
     pub confirmed: u64,
-    /// It takes turns to deposit and to withdraw, so its guild's bank is never short.
+    /// The bot alternates deposits and withdrawals, so its guild's bank is never short.
     has_deposit: bool,
 }
 
@@ -59,7 +59,7 @@ pub(super) struct Bots {
     pub rollbacks: u64,
     /// The longest that any has been without a character since this was last taken.
     pub longest_pause: Duration,
-    /// Those that a map has kicked and that have logged in again.
+    /// How many bots have logged in again after a map kicked them.
     pub logins_again: u64,
     answers: Answers,
     /// How many requests each bot makes in a second.

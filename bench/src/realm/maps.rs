@@ -22,7 +22,7 @@ pub(super) struct Maps {
     flags: Vec<String>,
     /// The process that has each map, and its control socket.
     serving: Vec<(Process, PathBuf)>,
-    /// Those that were replaced, until they exit.
+    /// The map servers that were replaced, until they exit.
     leaving: Vec<Process>,
     started: usize,
 }
@@ -88,7 +88,7 @@ impl Maps {
         ))
     }
 
-    /// Starts a successor, and plays until it is linked. Gives the process that it replaces.
+    /// Starts a successor, and plays until it is linked. Returns the process that it replaces.
     fn replace(&mut self, map: usize, bots: &mut Bots, limit: Duration) -> Result<Process> {
         let successor = self.launch(map)?;
         let (old, _) = std::mem::replace(&mut self.serving[map], successor);

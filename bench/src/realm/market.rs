@@ -32,7 +32,7 @@ pub(crate) struct Market;
 
 pub(crate) struct Purse {
     pub gold: u64,
-    /// Its payments that have happened.
+    /// How many of this character's payments have happened.
     pub payments: u64,
     /// It is false only in the last save of a stay, which no commit makes.
     is_in_play: bool,

@@ -23,7 +23,7 @@ pub(super) enum Request {
     Letter,
     /// Sends gold to the guild, which confirms it.
     Deposit,
-    /// Has the guild send gold.
+    /// Asks the guild to send gold.
     Withdraw,
     /// Speaks to the party.
     Say,

@@ -1,8 +1,9 @@
 //! The floor: the least work that puts the gateway's bytes on the gateway's sockets.
 //!
-//! It goes round its clients, and for each gathers what its channels have gained, seals it with the
-//! gateway's cipher and sends it through the gateway's driver. It checks no token, keeps no order
-//! between channels, changes no membership, minds no deadline and does not encrypt its input.
+//! The server loops over its clients. For each it gathers what the client's channels have gained,
+//! seals it with the gateway's cipher and sends it through the gateway's driver. It checks no
+//! token, keeps no order between channels, changes no membership, has no deadlines and does not
+//! encrypt its input.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;

@@ -78,13 +78,13 @@ impl<D: Dialect> Peer<D> {
         Tls::new(self.config.clone(), open)
     }
 
-    /// Has the publisher say something.
+    /// Appends to the publisher's output.
     pub(crate) fn write(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
         self.publisher.with(0, |tls| write(tls.plain_output()));
     }
 
-    /// Serves the publisher without waiting, and gives its messages to `hear`. True if it has more
-    /// to send.
+    /// Serves the publisher without waiting, and passes its messages to `hear`. Returns true if it
+    /// has more to send.
     pub(crate) fn exchange(&mut self, mut hear: impl FnMut(&[u8])) -> Result<bool> {
         let mut closed = None;
         self.publisher.turn(Instant::now(), &mut |_, _, heard: Heard<'_>| match heard {

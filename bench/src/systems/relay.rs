@@ -31,7 +31,7 @@ pub(crate) trait Relay: Dialect {
     /// The first of `channels` is the player's own.
     fn open_player(channels: &[u32], out: &mut Vec<u8>) -> Self;
 
-    /// Has the publisher get each input, behind its player's number in four bytes.
+    /// Subscribes the publisher to every input, each preceded by its player's number in four bytes.
     fn listen_to_inputs(out: &mut Vec<u8>);
 
     fn send_input(player: u32, payload: &[u8], out: &mut Vec<u8>);

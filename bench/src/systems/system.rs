@@ -28,6 +28,6 @@ pub(crate) trait System {
 
     fn publish(&mut self, channel: u32, payload: &Payload);
 
-    /// Sends what was published, without waiting. True if some of it is left for the next call.
+    /// Sends what was published, without waiting. Returns true if some is left for the next call.
     fn flush(&mut self) -> Result<bool>;
 }

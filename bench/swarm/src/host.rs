@@ -22,7 +22,7 @@ pub fn raise_descriptor_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-/// Fails unless this process may open a socket for each of `clients`. Gives how many more it may
+/// Fails unless this process may open a socket for each of `clients`. Returns how many more it may
 /// open.
 pub fn check_descriptors(clients: usize) -> Result<usize> {
     let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);

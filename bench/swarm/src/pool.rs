@@ -38,7 +38,7 @@ pub type Bot = Connection;
 /// What a client of any system can hear.
 #[derive(Debug)]
 pub enum Heard<'a> {
-    /// It is logged in and has its subscriptions.
+    /// The client is logged in and has its subscriptions.
     Ready,
     /// A message.
     Message {
@@ -106,7 +106,8 @@ impl Protocol for Bot {
 pub fn heard(event: Event<&[u8]>) -> Heard<'_> {
     match event {
         Event::Message { kind, payload } => {
-            // It owns nothing, and the call to its destructor would take a tenth of the pool's time.
+            // The event owns nothing, and the call to its destructor would take a tenth of the
+            // pool's time.
             std::mem::forget(event);
             Heard::Message { kind, payload }
         }
@@ -223,7 +224,7 @@ impl<P: Protocol> Pool<P> {
         result
     }
 
-    /// Has a client leave, and closes its socket. Nothing more is heard from it.
+    /// Makes a client leave, and closes its socket. The client reports no further event.
     pub fn disconnect(&mut self, index: usize) {
         self.members[index].leave();
     }
@@ -329,7 +330,7 @@ impl<P: Protocol> Pool<P> {
         }
     }
 
-    /// Gives a client the sockets that it wants, writes its output, and sets its timer.
+    /// Opens the sockets that a client wants, writes its output, and sets its timer.
     fn write(&mut self, index: usize, now: Instant) {
         if let Some(address) = self.members[index].wanted_socket(now)
             && let Ok(socket) = self.dial(index, address)

@@ -43,7 +43,7 @@ struct BotState {
     closed: bool,
     /// The end of its connection is no loss, until a map has welcomed it on another.
     may_close: bool,
-    /// It has reconnected, and no map has welcomed it yet.
+    /// Whether the bot has reconnected, and no map has welcomed it yet.
     is_reconnecting: bool,
     /// A map has welcomed it.
     has_played: bool,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fangate_wire::link::{FromBackend, ValueChange};
 use smallvec::SmallVec;
 
-use crate::limits::{Limits, has_names, is_about_waiting};
+use crate::limits::{Limits, has_names, needs_wait_support};
 use crate::{Channel, Handle, LinkId, Message, Reason};
 
 /// The numbers of handles that are all on one link. Most lists fit on the stack.
@@ -13,7 +13,7 @@ pub(crate) type Numbers = SmallVec<[u64; 128]>;
 
 /// A section of at least this many bytes is handed over by swapping buffers. A smaller one is
 /// copied, so that small batches do not come to own large buffers.
-const TRADED_BYTES: usize = 16 << 10;
+const MIN_SWAP_BYTES: usize = 16 << 10;
 
 /// Commands for the gateways, in order.
 ///
@@ -218,7 +218,7 @@ impl Batch {
     /// is empty and `other` is large, the two swap buffers instead of copying.
     pub fn append(&mut self, other: &mut Self) {
         let sections = &other.sections[..other.used];
-        if self.is_empty() && sections.iter().any(|it| it.frames.len() >= TRADED_BYTES) {
+        if self.is_empty() && sections.iter().any(|it| it.frames.len() >= MIN_SWAP_BYTES) {
             std::mem::swap(self, other);
             return other.clear();
         }
@@ -278,7 +278,7 @@ impl Batch {
     /// Adds the frames for `link` to `queued`. The batch must be cleared afterwards.
     pub(crate) fn hand_over(&mut self, link: LinkId, queued: &mut Vec<u8>) {
         match self.position(link).map(|index| &mut self.sections[index].frames) {
-            Some(frames) if queued.is_empty() && frames.len() >= TRADED_BYTES => {
+            Some(frames) if queued.is_empty() && frames.len() >= MIN_SWAP_BYTES => {
                 std::mem::swap(frames, queued);
             }
             _ => queued.extend_from_slice(self.encoded(link)),
@@ -291,7 +291,7 @@ impl Batch {
     }
 
     /// Whether every command is sure to suit a gateway with these limits.
-    pub(crate) fn plainly_fits(&self, limits: Limits) -> bool {
+    pub(crate) fn fits_without_decoding(&self, limits: Limits) -> bool {
         !self.has_names
             && (limits.takes_waits || !self.has_waits)
             && self.longest_frame as usize <= limits.max_frame_bytes
@@ -307,7 +307,7 @@ impl Batch {
     fn note(&mut self, command: &FromBackend<'_>, length: usize) {
         self.longest_frame = self.longest_frame.max(u32::try_from(length).unwrap_or(u32::MAX));
         self.has_names |= has_names(command);
-        self.has_waits |= is_about_waiting(command);
+        self.has_waits |= needs_wait_support(command);
     }
 
     fn change_value(&mut self, change: ValueChange<'_>) {

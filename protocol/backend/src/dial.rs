@@ -109,7 +109,8 @@ impl Context {
 struct Dialers {
     /// Dropping a gateway's entry tells its task to leave.
     stops: HashMap<String, watch::Sender<()>>,
-    /// Those whose tasks end by themselves, once the link is down and the gateway is not listed.
+    /// The gateways that came from the directory. The task of each ends by itself, once its link is
+    /// down and the gateway is no longer listed.
     discovered: HashSet<String>,
     first_discovery: Option<Instant>,
     tasks: JoinSet<bool>,
@@ -151,7 +152,7 @@ impl Dialers {
 }
 
 impl Start {
-    /// The thread's body. True if every link left in good order.
+    /// The body of the links' thread. Returns true if every link closed cleanly.
     pub(crate) fn run(self) -> bool {
         #[cfg(target_os = "linux")]
         if self.settings.io_uring {
@@ -210,7 +211,8 @@ impl Start {
     }
 }
 
-/// False if a link that was told to leave could not say all that it had to.
+/// Dials one gateway, and redials it. Returns false if a link that was told to close could not send
+/// all that it had to.
 async fn keep_linked(
     gateway: String,
     mut takeover: bool,

@@ -35,7 +35,7 @@ pub struct LazyChannel {
     /// The members, and the former members that a gateway still has, sorted by handle.
     entries: Vec<Entry>,
     /// The links on which the gateway has members.
-    heard_links: SmallVec<[LinkId; 4]>,
+    synced_links: SmallVec<[LinkId; 4]>,
     wanted: u32,
     /// How many entries are joining or leaving.
     differences: u32,
@@ -53,7 +53,7 @@ struct Entry {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum State {
     Joining,
-    Heard,
+    Synced,
     Leaving,
 }
 
@@ -69,7 +69,7 @@ impl LazyChannel {
         Self {
             number,
             entries: Vec::new(),
-            heard_links: SmallVec::new(),
+            synced_links: SmallVec::new(),
             wanted: 0,
             differences: 0,
             eager: false,
@@ -91,7 +91,7 @@ impl LazyChannel {
     pub fn insert(&mut self, handle: Handle) -> bool {
         match self.find(handle) {
             Ok(index) if self.entries[index].state == State::Leaving => {
-                self.entries[index].state = State::Heard;
+                self.entries[index].state = State::Synced;
                 self.differences -= 1;
             }
             Ok(_) => return false,
@@ -111,7 +111,7 @@ impl LazyChannel {
         let Ok(index) = self.find(handle) else { return false };
         match self.entries[index].state {
             State::Leaving => return false,
-            State::Heard => {
+            State::Synced => {
                 self.entries[index].state = State::Leaving;
                 self.differences += 1;
             }
@@ -151,7 +151,7 @@ impl LazyChannel {
     pub fn publish(&mut self, batch: &mut Batch, except: Option<Handle>, message: Message<'_>) {
         self.sync(batch);
         let channel = Channel::Private(self.number);
-        for &link in &self.heard_links {
+        for &link in &self.synced_links {
             let except = except.filter(|handle| handle.link() == link).map(Handle::number);
             batch.push(link, FromBackend::Publish { channel, except, message });
         }
@@ -181,7 +181,7 @@ impl LazyChannel {
 
     /// Removes every member, here and on the gateways. The channel can be used again.
     pub fn close(&mut self, batch: &mut Batch) {
-        for link in self.heard_links.drain(..) {
+        for link in self.synced_links.drain(..) {
             batch.push(link, FromBackend::CloseChannel(Channel::Private(self.number)));
         }
         self.entries.clear();
@@ -199,7 +199,7 @@ impl LazyChannel {
     /// The bytes that the channel has allocated.
     #[doc(hidden)]
     pub fn heap_bytes(&self) -> usize {
-        let links = if self.heard_links.spilled() { self.heard_links.capacity() } else { 0 };
+        let links = if self.synced_links.spilled() { self.synced_links.capacity() } else { 0 };
         self.entries.capacity() * size_of::<Entry>() + links * size_of::<LinkId>()
     }
 
@@ -216,7 +216,7 @@ impl LazyChannel {
     /// Writes each link's joins and leaves in one pass, which also removes the leaving entries.
     fn write_differences(&mut self, batch: &mut Batch) {
         let channel = Channel::Private(self.number);
-        self.heard_links.clear();
+        self.synced_links.clear();
         let entries = &mut self.entries[..];
         let mut joining = Numbers::new();
         let mut leaving = Numbers::new();
@@ -229,14 +229,14 @@ impl LazyChannel {
             while let Some(&entry) = entries.get(read).filter(|entry| entry.link == link) {
                 read += 1;
                 match entry.state {
-                    State::Heard => {}
+                    State::Synced => {}
                     State::Joining => joining.push(entry.number),
                     State::Leaving => {
                         leaving.push(entry.number);
                         continue;
                     }
                 }
-                entries[kept] = Entry { state: State::Heard, ..entry };
+                entries[kept] = Entry { state: State::Synced, ..entry };
                 kept += 1;
             }
             if kept == kept_on_other_links {
@@ -249,7 +249,7 @@ impl LazyChannel {
             if !joining.is_empty() {
                 batch.push(link, FromBackend::Join { channel, handles: joining[..].into() });
             }
-            self.heard_links.push(link);
+            self.synced_links.push(link);
         }
         self.entries.truncate(kept);
         self.differences = 0;

@@ -67,12 +67,12 @@ mod limits;
 mod link;
 mod link_meter;
 mod outbox;
-mod timeout;
 mod presence;
 mod roster;
 mod socket;
 #[cfg(test)]
 mod tests;
+mod timeout;
 
 pub use backend::Backend;
 pub use batch::Batch;

@@ -62,7 +62,7 @@ pub(crate) fn has_names(command: &FromBackend<'_>) -> bool {
 
 /// Whether only a gateway that [takes waits](Limits::takes_waits) can read `command`.
 #[inline]
-pub(crate) fn is_about_waiting(command: &FromBackend<'_>) -> bool {
+pub(crate) fn needs_wait_support(command: &FromBackend<'_>) -> bool {
     use FromBackend::{Hurry, Multicast, Publish, Send};
     match command {
         Send { message, .. } | Multicast { message, .. } | Publish { message, .. } => {

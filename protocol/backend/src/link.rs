@@ -19,8 +19,8 @@ use crate::drain::Drain;
 use crate::limits::Limits;
 use crate::link_meter::{LinkMeter, REPORT_PERIOD};
 use crate::outbox::LinkQueue;
-use crate::timeout::within;
 use crate::socket::{Address, Socket};
+use crate::timeout::within;
 use crate::{Event, LinkId, LinkKey, Reason};
 
 /// For each step of a dial: connecting, the handshake and the hello.
@@ -198,7 +198,8 @@ impl Link {
     }
 }
 
-/// Gives a step of a dial its deadline, and names it if the gateway gave no reason of its own.
+/// Runs one step of a dial with a timeout. The error names the step, unless the gateway gave a
+/// reason of its own.
 async fn step<T>(name: &str, work: impl Future<Output = Result<T, Ending>>) -> Result<T, Ending> {
     match within(STEP_TIMEOUT, work).await {
         Some(Err(ending)) if ending.reason == Reason::CONNECTION_LOST => {
@@ -482,7 +483,7 @@ impl Writer {
         Ok(Ending::new(Reason::TRANSFER_TIMEOUT, "a transfer's state may have been lost"))
     }
 
-    /// False if a client's state may have been lost.
+    /// Finishes the link's transfers. Returns false if a client's state may have been lost.
     async fn drain(
         &mut self,
         socket: &Socket,

@@ -259,7 +259,7 @@ impl State {
             if frames.is_empty() {
                 continue;
             }
-            if batch.plainly_fits(queue.limits) {
+            if batch.fits_without_decoding(queue.limits) {
                 batch.hand_over(queue.link, &mut queue.frames);
             } else {
                 let unanswered =

@@ -125,12 +125,12 @@ impl Socket {
     /// Makes closing it a reset. An orderly end would queue behind all that a slow path has yet to
     /// carry, and the gateway would keep the backend's name for the dead link until then.
     pub(crate) fn discard_unsent(&self) {
-        // It fails only if the peer has gone already.
+        // The error is ignored, since this fails only if the peer has gone already.
         let _ = rustix::net::sockopt::set_socket_linger(&self.control, Some(Duration::ZERO));
     }
 
     pub(crate) fn shutdown(&self, how: Shutdown) {
-        // It fails only if the peer has gone already.
+        // The error is ignored, since this fails only if the peer has gone already.
         let _ = self.control.shutdown(how);
     }
 }

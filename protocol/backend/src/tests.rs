@@ -35,7 +35,7 @@ fn each_command(frames: &[u8], max_frame_bytes: usize, mut each: impl FnMut(From
 struct Gateways(BTreeMap<LinkId, BTreeSet<u64>>);
 
 impl Gateways {
-    /// Gives who got a publish.
+    /// Applies a batch, and returns the clients that received a publish.
     fn apply(&mut self, batch: &mut Batch) -> Vec<Handle> {
         let mut recipients = Vec::new();
         for link in LINKS {
@@ -158,7 +158,7 @@ fn a_gateway_that_knows_no_waits_gets_the_messages_without_them() {
     batch.send(client, message.may_wait(std::time::Duration::from_millis(36)));
     batch.hurry([client]);
     let limits = Limits { takes_waits: false, ..LIMITS };
-    assert!(batch.plainly_fits(LIMITS) && !batch.plainly_fits(limits));
+    assert!(batch.fits_without_decoding(LIMITS) && !batch.fits_without_decoding(limits));
 
     let mut fitted = Vec::new();
     limits.fit(
@@ -177,7 +177,7 @@ fn a_long_handle_list_is_split_and_keeps_every_entry() {
     let (mut batch, mut fitted, mut rejections) = (Batch::new(), Vec::new(), Rejections::default());
     let handles = (1..=1000).chain([5]).map(|number| Handle::new(LINKS[0], number));
     batch.multicast(handles, Message::reliable(1, &[0; 150]));
-    assert!(!batch.plainly_fits(LIMITS));
+    assert!(!batch.fits_without_decoding(LIMITS));
     LIMITS.fit(batch.encoded(LINKS[0]), &Stamps::default(), &mut fitted, &mut rejections);
     let mut listed = Vec::new();
     each_command(&fitted, LIMITS.max_frame_bytes, |command| match command {
@@ -196,7 +196,7 @@ fn each_command_that_would_end_a_link_is_left_out_and_named() {
         let (mut batch, mut fitted, mut rejections) =
             (Batch::new(), Vec::new(), Rejections::default());
         write(&mut batch);
-        assert!(!batch.plainly_fits(LIMITS));
+        assert!(!batch.fits_without_decoding(LIMITS));
         LIMITS.fit(batch.encoded(LINKS[0]), &Stamps::default(), &mut fitted, &mut rejections);
         match rejections.into_result() {
             Err(FlushError::Rejected { count: 1, first }) if fitted.is_empty() => first,

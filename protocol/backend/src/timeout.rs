@@ -10,7 +10,7 @@ use tokio::time::timeout;
 const SLICES: u32 = 8;
 /// One more short wait follows the slices, because the last one may end in a stall with the peer's
 /// bytes still unread.
-const LAST_LOOK: Duration = Duration::from_millis(50);
+const FINAL_WAIT: Duration = Duration::from_millis(50);
 
 /// The outcome of `future`, or `None` once the thread has waited `limit` for it while running.
 pub(crate) async fn within<T>(limit: Duration, future: impl Future<Output = T>) -> Option<T> {
@@ -20,7 +20,7 @@ pub(crate) async fn within<T>(limit: Duration, future: impl Future<Output = T>) 
             return Some(outcome);
         }
     }
-    timeout(LAST_LOOK, future).await.ok()
+    timeout(FINAL_WAIT, future).await.ok()
 }
 
 #[cfg(test)]

@@ -20,13 +20,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The outcome of a call. After any but the first, `fangate_last_error` has the details.
+// The outcome of a call. After any status but `FANGATE_STATUS_OK`, `fangate_last_error` has the
+// details.
 enum FangateStatus
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : int32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // It worked.
+  // The call succeeded.
   FANGATE_STATUS_OK = 0,
   // An argument is NULL, not UTF-8, or otherwise malformed. Nothing was done.
   FANGATE_STATUS_BAD_ARGUMENT = 1,
@@ -42,9 +43,9 @@ enum FangateStatus
   FANGATE_STATUS_FULL = 6,
   // A flush left out commands that a gateway would not take, and sent the rest.
   FANGATE_STATUS_REJECTED = 7,
-  // The object is closed, but the gateway may not have got all that was queued.
+  // The object is closed, but the gateway may not have received all that was queued.
   FANGATE_STATUS_UNSENT = 8,
-  // The system refused a thread or a descriptor.
+  // The system could not create a thread or a descriptor.
   FANGATE_STATUS_SYSTEM = 9,
   // A bug in this library. Close the object.
   FANGATE_STATUS_INTERNAL = 10,
@@ -57,7 +58,8 @@ typedef int32_t FangateStatus;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// What a backend heard. Each names the fields that it sets; the others are zero or empty.
+// The type of a backend's event. Each type lists the fields that it sets; the others are zero or
+// empty.
 //
 // For each handle there is one attach, then the client's messages in order, then one detach.
 enum FangateBackendEventType
@@ -65,18 +67,20 @@ enum FangateBackendEventType
   : int32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // A client has come: `handle`, `cause`, `user`, `route`, `instance`, `address`, `data`,
-  // `login_time_ms`, and in a transfer `source`, and its state as `payload`.
+  // A client was attached. Sets `handle`, `cause`, `user`, `route`, `instance`, `address`,
+  // `data` and `login_time_ms`. A transfer also sets `source`, and has its state in `payload`.
   FANGATE_BACKEND_EVENT_TYPE_ATTACHED = 1,
-  // A client's message: `handle`, `kind`, `payload`.
+  // A client sent a message. Sets `handle`, `kind` and `payload`.
   FANGATE_BACKEND_EVENT_TYPE_MESSAGE = 2,
-  // A client has gone: `handle`, `reason`, `from_sdk`.
+  // A client was detached. Sets `handle`, `reason` and `from_sdk`.
   FANGATE_BACKEND_EVENT_TYPE_DETACHED = 3,
-  // Another backend wants to hand a client over, with the fields of an attach. Accept or refuse.
+  // Another backend offers to transfer a client to this one. Sets the same fields as an attach.
+  // Answer with `fangate_batch_accept_transfer` or `fangate_batch_refuse_transfer`.
   FANGATE_BACKEND_EVENT_TYPE_TRANSFER_OFFERED = 4,
-  // The offered `handle` will not come.
+  // The offered transfer of `handle` was cancelled, so that client will not be attached.
   FANGATE_BACKEND_EVENT_TYPE_TRANSFER_CANCELLED = 5,
-  // The `handle` stays here: `reason`, `detail`.
+  // The transfer of `handle` failed, and the client is still attached. Sets `reason` and
+  // `detail`.
   FANGATE_BACKEND_EVENT_TYPE_TRANSFER_FAILED = 6,
   // The gateway at `address` has accepted this backend, on `link`.
   FANGATE_BACKEND_EVENT_TYPE_LINK_UP = 7,
@@ -87,7 +91,8 @@ enum FangateBackendEventType
   FANGATE_BACKEND_EVENT_TYPE_LINK_DOWN = 9,
   // The client on `handle` has lost its connection, and may resume. Only with `away_events`.
   FANGATE_BACKEND_EVENT_TYPE_AWAY = 10,
-  // The client on `handle` has resumed, after `silent_ms` in which its gateway heard nothing.
+  // The client on `handle` has resumed, after `silent_ms` in which its gateway received nothing
+  // from it.
   FANGATE_BACKEND_EVENT_TYPE_BACK = 11,
   // A page of a list or a watch: `presence_id`, `channel`, `members`, `member_count`, `is_last`.
   FANGATE_BACKEND_EVENT_TYPE_MEMBERS = 12,
@@ -117,11 +122,11 @@ enum FangateCause
   : int32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // It has just logged in.
+  // The client has just logged in.
   FANGATE_CAUSE_LOGIN = 0,
-  // Another backend handed it over.
+  // Another backend transferred the client to this one.
   FANGATE_CAUSE_TRANSFER = 1,
-  // It was connected while its route was down.
+  // The client stayed connected while its route was down, and the route is up again.
   FANGATE_CAUSE_REATTACH = 2,
 };
 #ifndef __cplusplus
@@ -132,28 +137,30 @@ typedef int32_t FangateCause;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// What a client heard. Each names the fields that it sets; the others are zero or empty.
+// The type of a client's event. Each type lists the fields that it sets; the others are zero or
+// empty.
 enum FangateClientEventType
 #if defined(__cplusplus) || __STDC_VERSION__ >= 202311L
   : int32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // Logged in: `user`, `routes`, `route_count`, `max_payload_bytes`. After a reconnection,
-  // forget what backends said before.
+  // The login succeeded. Sets `user`, `routes`, `route_count` and `max_payload_bytes`. After a
+  // reconnection, discard the state that the backends sent before.
   FANGATE_CLIENT_EVENT_TYPE_CONNECTED = 1,
-  // A backend's message: `kind`, `payload`.
+  // A backend sent a message. Sets `kind` and `payload`.
   FANGATE_CLIENT_EVENT_TYPE_MESSAGE = 2,
-  // The `route` has its backend again, as a new attachment.
+  // The backend of `route` is available again, and sees the client as a new attachment.
   FANGATE_CLIENT_EVENT_TYPE_ROUTE_UP = 3,
   // The `route` lost its backend, for a `reason`. The other routes go on.
   FANGATE_CLIENT_EVENT_TYPE_ROUTE_DOWN = 4,
-  // The `route` moved to another backend at this point among the messages.
+  // The `route` moved to another backend, from which its later messages come.
   FANGATE_CLIENT_EVENT_TYPE_TRANSFERRED = 5,
-  // The gateway will close in `deadline_ms`, and asks for `retry_after_ms` before a return.
+  // The gateway will close in `deadline_ms`. Wait `retry_after_ms` before connecting again.
   FANGATE_CLIENT_EVENT_TYPE_GO_AWAY = 6,
   // The connection ended for a `reason`, with a `detail`. The next attempt is in `retry_after_ms`.
   FANGATE_CLIENT_EVENT_TYPE_RECONNECTING = 7,
-  // The end: `reason`, `detail`, `retry_after_ms`. No event follows, and polls no longer wait.
+  // The client has ended. Sets `reason`, `detail` and `retry_after_ms`. No event follows, and
+  // polls no longer wait.
   FANGATE_CLIENT_EVENT_TYPE_CLOSED = 8,
   // The connection ended for a `reason`, with a `detail`, and the client tries to resume. Sends
   // still work. Only with `interruption_events`.
@@ -257,9 +264,9 @@ enum FangateDelivery
   : uint32_t
 #endif // defined(__cplusplus) || __STDC_VERSION__ >= 202311L
  {
-  // It arrives without gaps, or the client is closed with a reason.
+  // The message arrives, or else the client is closed with a reason.
   FANGATE_DELIVERY_RELIABLE = 0,
-  // It is shed first from a full backlog.
+  // The message is among the first to be dropped from a full backlog.
   FANGATE_DELIVERY_DROPPABLE = 1,
   // In a backlog, a newer message with the same key replaces it.
   FANGATE_DELIVERY_LATEST = 2,
@@ -272,28 +279,30 @@ typedef uint32_t FangateDelivery;
 #endif // __STDC_VERSION__ >= 202311L
 #endif // __cplusplus
 
-// A named service behind any number of gateways. A thread of its own dials them, and dials again.
+// A named service behind any number of gateways. A thread of its own dials them, and redials when
+// a link is lost.
 typedef struct FangateBackend FangateBackend;
 
-// Commands that wait for a flush. For one client they take effect in the order added. A batch
-// stands alone, so each thread may fill its own.
+// Commands that wait for a flush. For one client they take effect in the order added. A batch is
+// tied to no backend, so each thread may fill its own.
 typedef struct FangateBatch FangateBatch;
 
 // A player's connection to a gateway. A thread of its own serves the socket, so heartbeats go on
 // through a long frame or a loading screen.
 typedef struct FangateClient FangateClient;
 
-// The gateways of one cluster, which a thread of its own keeps up to date. The functions that
-// take one exist only in a library that was built with the feature `nats`. A text that they give
-// lasts until the next call on the same directory.
+// The gateways of one cluster, which a thread of its own keeps up to date. The directory's
+// functions exist only in a library that was built with the feature `nats`. A text that they
+// return is valid until the next call on the same directory.
 typedef struct FangateDirectory FangateDirectory;
 
-// A private channel whose members you change at will. The gateways hear only the difference, and
-// only when you publish.
+// A private channel for members that change often. Adding and removing members sends nothing: the
+// gateways receive the net change when you publish.
 typedef struct FangateLazyChannel FangateLazyChannel;
 
-// A way to flush while another thread polls. Unlike other objects, it may be used by many threads
-// at once. It may outlive its backend, and flushes then fail as not connected.
+// Flushes batches while another thread polls the backend. Unlike other objects, a sender may be
+// used by many threads at once. It may outlive its backend, and flushes then fail with
+// `FANGATE_STATUS_NOT_CONNECTED`.
 typedef struct FangateSender FangateSender;
 
 // A backend's settings. Zero is the default for each number and flag.
@@ -306,56 +315,60 @@ typedef struct FangateBackendOptions {
   const char *gateways;
   // The link key, as `fangate-link-...`. With NULL, only Unix sockets can be dialled.
   const char *link_key;
-  // Not zero to replace a backend that has this name. By default this one waits for the name.
+  // Nonzero to replace a backend that is linked under this name. By default this backend keeps
+  // dialling until the name is free.
   uint32_t takeover;
-  // Not zero to keep the links off io_uring, which is otherwise used where the system allows.
+  // Nonzero to keep the links off io_uring, which is otherwise used where the system allows.
   uint32_t no_io_uring;
   // How many bytes of events may wait before the links stop reading. The default is 16 MiB.
   size_t max_event_bytes;
   // How many bytes of commands may wait for one link before it is full. The default is 16 MiB.
   size_t max_command_bytes;
-  // Not zero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits or
-  // fails as full, so one slow gateway cannot hold up the clients of another.
+  // Nonzero to drop a link that is full, as `too_slow`, and dial it again. No flush then waits
+  // or fails with `FANGATE_STATUS_FULL`, so one slow gateway cannot hold up the clients of
+  // another.
   size_t drop_slow_links;
-  // Not zero to hear when a client is away, and when it is back.
+  // Nonzero to receive events when a client loses its connection, and when it has resumed.
   size_t away_events;
-  // Not zero to have every login go where its token says, even soon after a transfer to here.
+  // Nonzero to send every login where its token says, even soon after a transfer to this
+  // backend.
   size_t no_route_memory;
-  // Tells whatever grants `claim_epoch`, such as your database, from any other.
+  // Identifies the authority that grants `claim_epoch`, such as your database.
   uint64_t claim_authority;
-  // Not zero to claim the name. Of two backends with one `claim_authority`, that with the higher
-  // epoch has the name whatever `takeover` says, and the other keeps dialling.
+  // Nonzero to claim the name. Of two backends with the same `claim_authority`, the one with the
+  // higher epoch gets the name whatever `takeover` says, and the other keeps dialling.
   uint64_t claim_epoch;
-  // The delay before a redial doubles from this. Set both or neither: the default is 100.
+  // The first delay before a redial, which then doubles. The default is 100. Set both this and
+  // `redial_longest_ms`, or neither.
   uint32_t redial_shortest_ms;
-  // The delay before a redial doubles up to this. The default is 5000.
+  // The longest delay before a redial. The default is 5000.
   uint32_t redial_longest_ms;
-  // Not zero to hear four times a second of each client and link that is behind.
+  // Nonzero to receive an event four times a second for each client and link that is behind.
   size_t lag_events;
 } FangateBackendOptions;
 
-// One attachment of one client. It never comes to mean another, so a command for a client that has
-// gone is harmless. Compare both fields.
+// Identifies one attachment of one client. A handle is never reused for another client, so a
+// command for a client that has gone is harmless. Two handles are equal if both fields are.
 typedef struct FangateHandle {
   // The gateway's number for the client, above 0.
   uint64_t number;
-  // The link that it is behind.
+  // The link to the client's gateway.
   uint32_t link;
 } FangateHandle;
 
 // A run of bytes.
 typedef struct FangateBytes {
-  // Never NULL.
+  // The first byte. Never NULL.
   const uint8_t *data;
-  // How many.
+  // The number of bytes.
   size_t len;
 } FangateBytes;
 
 // UTF-8 text. A zero byte follows it, but a peer may have put some inside it too: compare by `len`.
 typedef struct FangateText {
-  // Never NULL.
+  // The text's first byte. Never NULL.
   const char *data;
-  // In bytes, without the final zero.
+  // The length in bytes, without the final zero.
   size_t len;
 } FangateText;
 
@@ -369,7 +382,7 @@ typedef struct FangateMember {
 
 // One event of a backend.
 typedef struct FangateBackendEvent {
-  // Which fields are set.
+  // The event's type, which says which fields are set.
   FangateBackendEventType type;
   // The game's number for this kind of message.
   uint32_t kind;
@@ -379,11 +392,11 @@ typedef struct FangateBackendEvent {
   struct FangateBytes payload;
   // How the client came.
   FangateCause cause;
-  // A `FangateReason`, or the game's own.
+  // A `FangateReason`, or one of the game's own reasons.
   uint16_t reason;
   // The reason's short name, such as `too_slow`.
   struct FangateText reason_name;
-  // Words for people.
+  // A description of the cause, for people to read.
   struct FangateText detail;
   // The token's `sub`.
   struct FangateText user;
@@ -401,14 +414,15 @@ typedef struct FangateBackendEvent {
   uint32_t link;
   // How long until the gateway closes.
   uint32_t deadline_ms;
-  // The link was lost or the user came through another gateway, so a transfer that was under way
-  // may have happened: discard the frozen copy.
+  // True if the SDK reported the detach, because the link was lost or the user logged in through
+  // another gateway. A transfer that was under way may have committed, so discard the frozen
+  // copy of the character.
   bool from_sdk;
   // Whether the link had been up.
   bool was_up;
   // Whether this gateway will be dialled again.
   bool retrying;
-  // How long a client that is back was not heard.
+  // How long the gateway received nothing from a client that has now resumed.
   uint32_t silent_ms;
   // The address that a transfer comes from: `backend` or `backend/instance`.
   struct FangateText source;
@@ -418,23 +432,23 @@ typedef struct FangateBackendEvent {
   bool is_last;
   // The list or the watch.
   uint64_t presence_id;
-  // The name of its channel.
+  // The name of the channel that is listed or watched.
   struct FangateText channel;
   // The members on this page.
   const struct FangateMember *members;
-  // How many they are.
+  // The number of `members`.
   size_t member_count;
   // How far a client or a link is behind.
   uint32_t delay_ms;
-  // What has lately reached a client that is behind, or 0 while nothing does.
+  // The recent rate of delivery to a client that is behind, or 0 while nothing arrives.
   uint32_t bytes_per_second;
 } FangateBackendEvent;
 
-// A client's message, as `fangate_backend_poll_messages` gives it.
+// A client's message, as `fangate_backend_poll_messages` writes it.
 typedef struct FangateClientMessage {
-  // Its sender.
+  // The client that sent the message.
   struct FangateHandle handle;
-  // What it says.
+  // The message's bytes.
   struct FangateBytes payload;
   // The game's number for this kind of message.
   uint32_t kind;
@@ -444,13 +458,13 @@ typedef struct FangateClientMessage {
 typedef struct FangateMessage {
   // The game's number for this kind of message.
   uint32_t kind;
-  // A `FangateDelivery`, or what `fangate_may_wait` makes of one.
+  // A `FangateDelivery`, or the result of `fangate_may_wait`.
   uint32_t delivery;
-  // The key of a latest message.
+  // With `FANGATE_DELIVERY_LATEST`, the key under which a newer message replaces this one.
   uint64_t key;
-  // Opaque to the gateway. It may be NULL if empty.
+  // The message's bytes, which the gateway does not read. NULL is allowed if there are none.
   const void *payload;
-  // Its length in bytes.
+  // The payload's length in bytes.
   size_t payload_len;
 } FangateMessage;
 
@@ -472,34 +486,35 @@ typedef struct FangateClientOptions {
   const char *public_key;
   // The token from your login service.
   const char *token;
-  // Not zero to log in again, with a growing delay, whenever a session ends for a reason that
+  // Nonzero to log in again, with a growing delay, whenever a session ends for a reason that
   // allows it. A session resumes after a lost connection either way.
   uint32_t reconnect;
   // How many attempts in a row may fail. By default there is no limit.
   uint32_t max_attempts;
-  // How many unsent bytes make a send fail as full. The default is 1 MiB.
+  // How many bytes may be unsent before a send fails with `FANGATE_STATUS_FULL`. The default is
+  // 1 MiB.
   size_t max_send_bytes;
   // How many bytes of events may wait before the client stops reading. The default is 4 MiB.
   size_t max_event_bytes;
-  // Not zero to end the session with its connection, where the client would resume.
+  // Nonzero to end the session when its connection is lost, instead of resuming.
   uint32_t no_resume;
-  // Not zero to keep to TCP, where the gateway offers a datagram lane.
+  // Nonzero to use only TCP, even if the gateway offers a datagram lane.
   uint32_t no_lane;
-  // Not zero to hear when the session is interrupted, and when it has resumed.
+  // Nonzero to receive events when the session is interrupted, and when it has resumed.
   size_t interruption_events;
 } FangateClientOptions;
 
-// A way to one backend.
+// A name under which the client sends messages to one backend.
 typedef struct FangateRoute {
   // The name from the token, such as `world`.
   struct FangateText name;
-  // Whether its backend is there.
+  // Whether the route's backend is available.
   bool up;
 } FangateRoute;
 
 // One event of a client.
 typedef struct FangateClientEvent {
-  // Which fields are set.
+  // The event's type, which says which fields are set.
   FangateClientEventType type;
   // The game's number for this kind of message.
   uint32_t kind;
@@ -507,11 +522,12 @@ typedef struct FangateClientEvent {
   struct FangateBytes payload;
   // The route's name.
   struct FangateText route;
-  // A `FangateReason`, or the game's own.
+  // A `FangateReason`, or one of the game's own reasons.
   uint16_t reason;
   // The reason's short name, such as `too_slow`.
   struct FangateText reason_name;
-  // Words for people. They may be a backend's, so show them as text.
+  // A description for people to read. A backend may have written it, so show it as plain text,
+  // never as markup.
   struct FangateText detail;
   // How long until the gateway closes.
   uint32_t deadline_ms;
@@ -521,7 +537,7 @@ typedef struct FangateClientEvent {
   struct FangateText user;
   // The routes that the client may send on.
   const struct FangateRoute *routes;
-  // How many.
+  // The number of `routes`.
   size_t route_count;
   // The longest payload that the gateway accepts.
   size_t max_payload_bytes;
@@ -537,9 +553,9 @@ typedef struct FangateNatsOptions {
   const char *cluster;
   // The text of a `.creds` file, or one line: a user's NKey seed, `user:password`, or a token.
   const char *credentials;
-  // PEM certificates to trust in place of the system's. They make TLS a must.
+  // PEM certificates to trust instead of the system's. Setting them requires TLS.
   const char *ca;
-  // A PEM certificate chain to show the servers. It makes TLS a must.
+  // A PEM certificate chain to present to the servers. Setting it requires TLS.
   const char *certificate;
   // The PEM key of `certificate`.
   const char *certificate_key;
@@ -554,37 +570,40 @@ extern "C" {
 FangateStatus fangate_backend_start(const struct FangateBackendOptions *options,
                                     struct FangateBackend **backend);
 
-// The next event, waiting up to `timeout_ms` for it, or NULL. A tick loop passes 0, and bounds
-// the number that it takes in one tick.
+// Returns the next event, or NULL if none arrives within `timeout_ms`. In a tick loop, pass 0 and
+// limit the number of events that you take in one tick.
 const struct FangateBackendEvent *fangate_backend_poll(struct FangateBackend *backend,
                                                        uint32_t timeout_ms);
 
-// Takes up to `capacity` client messages in one call, without waiting, and gives their number. It
-// stops before any other event, so call `fangate_backend_poll` when it gives 0. The payloads last
-// until the next poll of either kind.
+// Writes up to `capacity` client messages to `messages`, without waiting, and returns their
+// number. It stops before any other event, so call `fangate_backend_poll` when it returns 0. The
+// payloads are valid until the next call of either function.
 size_t fangate_backend_poll_messages(struct FangateBackend *backend,
                                      struct FangateClientMessage *messages,
                                      size_t capacity);
 
-// For an event loop. Sets `*socket` to a descriptor that is yours to read and to close. After
-// `fangate_backend_poll` has given NULL, the next event makes it readable: discard what it holds,
-// and poll until NULL again. It reaches its end when the backend closes, or this is called again.
+// Sets `*socket` to a descriptor for your event loop, which you must read and close. After
+// `fangate_backend_poll` has returned NULL, the next event makes the descriptor readable: discard
+// its bytes, and poll until NULL again. The descriptor reaches end of file when the backend
+// closes, or when you call this function again.
 FangateStatus fangate_backend_wakeup_socket(struct FangateBackend *backend, int *socket);
 
-// Waits up to `timeout_ms` until at least `count` links are up, and takes no event. Otherwise it
-// fails as not connected, with the cause of the last failed dial.
+// Waits until at least `count` links are up. Events stay in the queue meanwhile. After
+// `timeout_ms` it fails with `FANGATE_STATUS_NOT_CONNECTED`, and `fangate_last_error` has the
+// cause of the last failed dial.
 FangateStatus fangate_backend_wait_for_links(const struct FangateBackend *backend,
                                              size_t count,
                                              uint32_t timeout_ms);
 
-// Whether the links are on io_uring.
+// Whether the links use io_uring.
 bool fangate_backend_uses_io_uring(const struct FangateBackend *backend);
 
 // Sends and empties `batch`, waiting while a link is full.
 FangateStatus fangate_backend_flush(const struct FangateBackend *backend,
                                     struct FangateBatch *batch);
 
-// Like `fangate_backend_flush`, but fails as full and leaves the batch alone in place of waiting.
+// Like `fangate_backend_flush`, but never waits. If a link is full, it fails with
+// `FANGATE_STATUS_FULL` and leaves the batch unchanged.
 FangateStatus fangate_backend_try_flush(const struct FangateBackend *backend,
                                         struct FangateBatch *batch);
 
@@ -595,25 +614,26 @@ FangateStatus fangate_backend_set_gateways(const struct FangateBackend *backend,
 // Changes the key for later dials. Links that are up stay up.
 FangateStatus fangate_backend_set_key(const struct FangateBackend *backend, const char *link_key);
 
-// Sends what was flushed, waiting up to `timeout_ms`, then ends the backend's thread and frees
-// it, whatever the status. NULL is allowed.
+// Sends what was flushed, waiting up to `timeout_ms`. Then it ends the backend's thread and frees
+// the backend, whatever status it returns. NULL is allowed.
 FangateStatus fangate_backend_close(struct FangateBackend *backend, uint32_t timeout_ms);
 
-// The `delivery` of a message that a gateway may keep for up to `wait_ms`, so that it shares a packet
-// with later ones. Whatever is sent to a client sooner takes it along, in order.
-uint32_t fangate_may_wait(uint32_t delivery,
-                          uint8_t wait_ms);
+// Returns the `delivery` for a message that a gateway may hold for up to `wait_ms`, so that it
+// shares a packet with later ones. If the client is sent anything sooner, the held message goes
+// out with it, in order.
+uint32_t fangate_may_wait(uint32_t delivery, uint8_t wait_ms);
 
-// An empty batch.
+// Creates an empty batch. Free it with `fangate_batch_free`.
 struct FangateBatch *fangate_batch_new(void);
 
 // Frees a batch and any commands in it. NULL is allowed.
 void fangate_batch_free(struct FangateBatch *batch);
 
-// Whether it has no command.
+// Whether the batch holds no command.
 bool fangate_batch_is_empty(const struct FangateBatch *batch);
 
-// Drops every command. A lazy channel that has written to the batch does not write that again.
+// Drops every command. A lazy channel does not repeat the joins and leaves that it wrote to the
+// batch, so those are lost.
 FangateStatus fangate_batch_clear(struct FangateBatch *batch);
 
 // Moves all of the commands of `other` to the end of `batch`.
@@ -636,12 +656,12 @@ FangateStatus fangate_batch_publish(struct FangateBatch *batch,
                                     const struct FangateHandle *except,
                                     const struct FangateMessage *message);
 
-// Has `count` clients sent to at once, with all that may wait for them.
+// Makes the gateways send at once every message that may wait for these `count` clients.
 FangateStatus fangate_batch_hurry(struct FangateBatch *batch,
                                   const struct FangateHandle *clients,
                                   size_t count);
 
-// Adds `count` clients to a channel. A membership ends with the handle that joined.
+// Adds `count` clients to a channel. A membership ends when its client is detached.
 FangateStatus fangate_batch_join(struct FangateBatch *batch,
                                  struct FangateChannel channel,
                                  const struct FangateHandle *members,
@@ -657,8 +677,8 @@ FangateStatus fangate_batch_leave(struct FangateBatch *batch,
 FangateStatus fangate_batch_close_channel(struct FangateBatch *batch,
                                           struct FangateChannel channel);
 
-// Closes a client's connection. `reason` is kicked, replaced or the game's own. The client is shown
-// the first 255 bytes of `detail`, which may be NULL.
+// Closes a client's connection. `reason` is `FANGATE_REASON_KICKED`, `FANGATE_REASON_REPLACED` or
+// one of the game's own. The client receives the first 255 bytes of `detail`, which may be NULL.
 FangateStatus fangate_batch_kick(struct FangateBatch *batch,
                                  struct FangateHandle handle,
                                  uint16_t reason,
@@ -671,18 +691,20 @@ FangateStatus fangate_batch_kick_user(struct FangateBatch *batch,
                                       const char *detail);
 
 // Asks to move a client's route to `address`, which is `backend` or `backend/instance`. Freeze the
-// character first. The answer is a detach or a failed transfer.
+// character first, so that `state` stays current. The outcome arrives as a detach or a failed
+// transfer.
 FangateStatus fangate_batch_transfer(struct FangateBatch *batch,
                                      struct FangateHandle handle,
                                      const char *address,
                                      const void *state,
                                      size_t state_len);
 
-// Says yes to an offer. The client is not here until it is attached.
+// Accepts an offered transfer. The client belongs to this backend only once it is attached.
 FangateStatus fangate_batch_accept_transfer(struct FangateBatch *batch,
                                             struct FangateHandle handle);
 
-// Says no to an offer. The source is shown the first 255 bytes of `detail`, which may be NULL.
+// Refuses an offered transfer. The source backend receives the first 255 bytes of `detail`, which
+// may be NULL.
 FangateStatus fangate_batch_refuse_transfer(struct FangateBatch *batch,
                                             struct FangateHandle handle,
                                             const char *detail);
@@ -692,11 +714,11 @@ FangateStatus fangate_batch_refuse_transfer(struct FangateBatch *batch,
 FangateStatus fangate_client_start(const struct FangateClientOptions *options,
                                    struct FangateClient **client);
 
-// The next event, waiting up to `timeout_ms` for it, or NULL. A game loop passes 0.
+// Returns the next event, or NULL if none arrives within `timeout_ms`. In a game loop, pass 0.
 const struct FangateClientEvent *fangate_client_poll(struct FangateClient *client,
                                                      uint32_t timeout_ms);
 
-// Queues a message for the backend on `route`. It never waits.
+// Queues a message for the backend on `route`, without waiting.
 FangateStatus fangate_client_send(const struct FangateClient *client,
                                   const char *route,
                                   uint32_t kind,
@@ -707,8 +729,8 @@ FangateStatus fangate_client_send(const struct FangateClient *client,
 // may have expired: fetch it on each `FANGATE_CLIENT_EVENT_TYPE_RECONNECTING`.
 FangateStatus fangate_client_set_token(const struct FangateClient *client, const char *token);
 
-// Sends what is queued, waiting up to `timeout_ms`, then ends the client's thread and frees it,
-// whatever the status. NULL is allowed.
+// Sends what is queued, waiting up to `timeout_ms`. Then it ends the client's thread and frees the
+// client, whatever status it returns. NULL is allowed.
 FangateStatus fangate_client_close(struct FangateClient *client, uint32_t timeout_ms);
 
 // Starts watching, and returns without waiting for NATS. `*directory` is the new directory, or
@@ -727,13 +749,14 @@ FangateStatus fangate_directory_gateways(struct FangateDirectory *directory,
                                          struct FangateText *json);
 
 // Sets `*json` to an array with the entries of the ready gateways to which all of `backends` are
-// linked, the least loaded first. `backends` has commas between the names. Call it once for each
-// login, since it counts one more client on the first gateway.
+// linked, the least loaded first. `backends` has commas between the names. Call this once for each
+// login, since each call counts one more client on the first gateway.
 FangateStatus fangate_directory_choose(struct FangateDirectory *directory,
                                        const char *backends,
                                        struct FangateText *json);
 
-// Sets `*problem` to why the list may be out of date, which is empty while it is current.
+// Sets `*problem` to the reason why the list may be out of date, or to an empty text while the
+// list is current.
 FangateStatus fangate_directory_problem(struct FangateDirectory *directory,
                                         struct FangateText *problem);
 
@@ -744,14 +767,16 @@ FangateStatus fangate_directory_set_nats(const struct FangateDirectory *director
 // Frees a directory. Its thread ends soon after the last backend that uses it. NULL is allowed.
 void fangate_directory_free(struct FangateDirectory *directory);
 
-// An empty channel. `number` is yours to choose, and no two private channels may share one.
+// Creates an empty channel. `number` is yours to choose, and no two private channels may share
+// one.
 struct FangateLazyChannel *fangate_lazy_channel_new(uint64_t number);
 
 // Adds a member, unless it is one already.
 FangateStatus fangate_lazy_channel_insert(struct FangateLazyChannel *channel,
                                           struct FangateHandle handle);
 
-// Removes a member, if it is one. Do so for a client that is detached, too.
+// Removes `handle`, if it is a member. Call this for a detached client too, since the channel does
+// not notice a detach.
 FangateStatus fangate_lazy_channel_remove(struct FangateLazyChannel *channel,
                                           struct FangateHandle handle);
 
@@ -759,12 +784,12 @@ FangateStatus fangate_lazy_channel_remove(struct FangateLazyChannel *channel,
 bool fangate_lazy_channel_contains(const struct FangateLazyChannel *channel,
                                    struct FangateHandle handle);
 
-// Writes the first `capacity` members to `members`, and gives how many the channel has.
+// Writes the first `capacity` members to `members`, and returns how many the channel has.
 size_t fangate_lazy_channel_members(const struct FangateLazyChannel *channel,
                                     struct FangateHandle *members,
                                     size_t capacity);
 
-// Adds to `batch` the commands that tell the gateways the difference, without a publish.
+// Writes the pending changes of membership to `batch`, without publishing.
 FangateStatus fangate_lazy_channel_sync(struct FangateLazyChannel *channel,
                                         struct FangateBatch *batch);
 
@@ -788,12 +813,12 @@ FangateStatus fangate_backend_list_members(const struct FangateBackend *backend,
                                            const char *channel,
                                            uint64_t *id);
 
-// Like `fangate_backend_list_members`, and then each join and leave follows, with no gap.
+// Like `fangate_backend_list_members`, and then reports each later join and leave, missing none.
 FangateStatus fangate_backend_watch(const struct FangateBackend *backend,
                                     const char *channel,
                                     uint64_t *id);
 
-// Ends a watch or a list. Its events that are queued already still come.
+// Ends a watch or a list. Its events that are already queued are still delivered.
 FangateStatus fangate_backend_unwatch(const struct FangateBackend *backend, uint64_t id);
 
 // Publishes to a named channel, and keeps the message under `key` for whoever joins later.
@@ -811,7 +836,7 @@ FangateStatus fangate_batch_forget(struct FangateBatch *batch,
 // Whether connecting again, later and with a fresh token, may succeed.
 bool fangate_reason_should_retry(uint16_t reason);
 
-// A new sender for `backend`, or NULL if that is NULL.
+// Creates a sender for `backend`. Returns NULL if `backend` is NULL.
 struct FangateSender *fangate_sender_new(const struct FangateBackend *backend);
 
 // Like `fangate_backend_flush`. Two threads' batches are never interleaved.
@@ -821,13 +846,14 @@ FangateStatus fangate_sender_flush(const struct FangateSender *sender, struct Fa
 FangateStatus fangate_sender_try_flush(const struct FangateSender *sender,
                                        struct FangateBatch *batch);
 
-// Writes the first `capacity` of the links that are up to `links`, and gives how many are up.
+// Writes the first `capacity` of the links that are up to `links`, and returns how many are up.
 size_t fangate_sender_links(const struct FangateSender *sender, uint32_t *links, size_t capacity);
 
 // Frees a sender. NULL is allowed.
 void fangate_sender_free(struct FangateSender *sender);
 
-// Why this thread's last failed call failed, in words. It lasts until the next one fails.
+// Returns the cause of this thread's last failed call. The text is valid until another call on
+// this thread fails.
 const char *fangate_last_error(void);
 
 #ifdef __cplusplus

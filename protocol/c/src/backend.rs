@@ -12,7 +12,7 @@ use crate::batch::FangateBatch;
 use crate::input::{addresses, bad, key, millis, optional_text, required, sized, text};
 use crate::output::fill;
 use crate::sender::flush_failure;
-use crate::status::{Failure, FangateStatus, aside, guard, guard_option};
+use crate::status::{Failure, FangateStatus, guard, guard_option, on_own_thread};
 
 /// A named service behind any number of gateways. A thread of its own dials them, and redials when
 /// a link is lost.
@@ -101,7 +101,7 @@ pub(crate) unsafe fn start(
         *out = std::ptr::null_mut();
         // SAFETY: the caller's promise.
         let builder = adjust(unsafe { configure(&sized(options)?) }?)?;
-        let backend = aside(|| builder.start())?.map_err(setup_failure)?;
+        let backend = on_own_thread(|| builder.start())?.map_err(setup_failure)?;
         *out = Box::into_raw(Box::new(FangateBackend {
             backend,
             lent: Lent::default(),

@@ -10,7 +10,7 @@ use fangate_client::{Builder, Client, SendError};
 
 use crate::client_event::{FangateClientEvent, Lent};
 use crate::input::{addresses, bad, key, millis, required, sized, slice, text};
-use crate::status::{Failure, FangateStatus, aside, guard, guard_option};
+use crate::status::{Failure, FangateStatus, guard, guard_option, on_own_thread};
 
 /// How long a close waits for a name look-up, which cannot be cancelled.
 const LOOK_UP_WAIT: Duration = Duration::from_secs(1);
@@ -65,8 +65,8 @@ pub unsafe extern "C" fn fangate_client_start(
         *out = std::ptr::null_mut();
         // SAFETY: the header's rules on pointers.
         let (builder, token) = unsafe { configure(&sized(options)?) }?;
-        let (client, thread) =
-            aside(|| spawn(builder))?.map_err(|error| FangateStatus::System.because(error))?;
+        let (client, thread) = on_own_thread(|| spawn(builder))?
+            .map_err(|error| FangateStatus::System.because(error))?;
         *out =
             Box::into_raw(Box::new(FangateClient { client, token, thread, lent: Lent::default() }));
         Ok(())

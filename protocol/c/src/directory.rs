@@ -7,7 +7,7 @@ use fangate_backend::cluster::{Directory, Nats};
 use crate::backend::{FangateBackend, FangateBackendOptions, start};
 use crate::input::{addresses, bad, optional_text, required, sized_since, text};
 use crate::output::{FangateText, Texts};
-use crate::status::{Failure, FangateStatus, aside, guard};
+use crate::status::{Failure, FangateStatus, guard, on_own_thread};
 
 /// The options were first released as seven words.
 const FIRST_OPTIONS_BYTES: usize = 7 * size_of::<usize>();
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn fangate_directory_start(
         *out = std::ptr::null_mut();
         // SAFETY: the header's rules on pointers.
         let nats = unsafe { read_nats(options) }?;
-        let opened = aside(|| Directory::open(nats))?;
+        let opened = on_own_thread(|| Directory::open(nats))?;
         let directory = opened.map_err(|error| FangateStatus::System.because(error))?;
         *out = Box::into_raw(Box::new(FangateDirectory { directory, lent: Texts::default() }));
         Ok(())

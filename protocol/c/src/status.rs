@@ -86,7 +86,7 @@ pub(crate) fn guard_option<T>(body: impl FnOnce() -> Result<Option<T>, Failure>)
 
 /// Runs set-up on a thread of its own. The standard library leaves a handle with any thread that
 /// makes a runtime or waits on a channel, and the host's leak checker would report it.
-pub(crate) fn aside<T: Send + 'static>(
+pub(crate) fn on_own_thread<T: Send + 'static>(
     set_up: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Failure> {
     let thread = std::thread::Builder::new().spawn(set_up);

@@ -40,7 +40,8 @@ impl Client {
     ) -> Result<Self, Closed> {
         let started = Self::builder(address, gateway, token).start();
         let client = started.map_err(|error| Closed::new(Reason::CONNECTION_LOST, error))?;
-        let first = client.shared.wait_until(Duration::MAX, has_news).events.first().cloned();
+        let first =
+            client.shared.wait_until(Duration::MAX, has_event_or_has_ended).events.first().cloned();
         match first {
             Some(Event::Closed(closed)) => Err(closed),
             _ => Ok(client),
@@ -117,7 +118,7 @@ impl Client {
     /// Returns the next event, or `None` if none arrives within `timeout`. After [`Event::Closed`]
     /// it returns `None` at once.
     pub fn wait(&mut self, timeout: Duration) -> Option<Event> {
-        self.pop(&mut self.shared.wait_until(timeout, has_news))
+        self.pop(&mut self.shared.wait_until(timeout, has_event_or_has_ended))
     }
 
     /// Waits for the next event, on any executor. Returns `None` after [`Event::Closed`].
@@ -127,7 +128,7 @@ impl Client {
             let changed = self.shared.changed_async.notified();
             {
                 let mut state = self.shared.lock();
-                if has_news(&state) {
+                if has_event_or_has_ended(&state) {
                     return self.pop(&mut state);
                 }
             }
@@ -196,6 +197,6 @@ impl Drop for Client {
     }
 }
 
-fn has_news(state: &State) -> bool {
+fn has_event_or_has_ended(state: &State) -> bool {
     state.events.first().is_some() || state.finished.is_some()
 }

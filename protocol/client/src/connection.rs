@@ -231,7 +231,7 @@ impl<C: Cipher> Connection<C> {
                 self.outbound.frames().extend_from_slice(piece);
             }
             if send.needs_answer {
-                state.probes.note_question(self.now);
+                state.probes.note_answer_needed(self.now);
             }
         }
         self.outbound.bytes::<C>()

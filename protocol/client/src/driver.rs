@@ -30,9 +30,9 @@ pub(crate) struct Driver {
     was_clean: bool,
     /// Attempts since the last login.
     failures: u32,
-    /// Present once the current attempt has logged in.
+    /// When the current attempt logged in, if it has.
     logged_in_at: Option<Instant>,
-    /// Present once the caller has left a session: how long its last messages may take.
+    /// Once the caller has closed the session, the deadline for its last messages.
     leave_by: Option<Instant>,
 }
 
@@ -269,8 +269,8 @@ fn read(
     }
 }
 
-/// Gets the sockets that the session wants, and writes to those that it has. True if the stream is
-/// full and there is more to write.
+/// Opens the sockets that the session wants, and writes to those that it has. Returns true if the
+/// stream is full and there is more to write.
 fn write(connection: &mut Connection, sockets: &mut Sockets, now: Instant) -> bool {
     if connection.has_lost_socket() {
         sockets.stream = None;

@@ -60,7 +60,7 @@ impl Probes {
     }
 
     #[inline]
-    pub(crate) fn note_question(&mut self, now: Moment) {
+    pub(crate) fn note_answer_needed(&mut self, now: Moment) {
         self.asked = now;
         self.awaited.get_or_insert(now);
     }

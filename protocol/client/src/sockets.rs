@@ -30,7 +30,7 @@ pub(crate) enum News {
     /// [`Sockets::stream`] is a new one.
     Connected,
     LaneReady,
-    /// Its gateway is gone, so it should not wait out its window.
+    /// The session's gateway is gone, so the client should not wait out the resume window.
     Hopeless(Closed),
 }
 
@@ -168,7 +168,7 @@ async fn dial_home(address: &str, name: Option<&str>, is_late: bool) -> io::Resu
     Ok(fangate_dial::connect(address, LAST_CHANCE).await.unwrap_or(by_name))
 }
 
-/// It prefers the address family that is known to work, which is that of `peer`.
+/// Opens a lane's socket. The address family of `peer` is preferred, since it is known to work.
 async fn open_lane(address: &str, peer: SocketAddr) -> io::Result<(UdpSocket, SocketAddr)> {
     let found = lookup_host(address).await?.min_by_key(|it| it.is_ipv4() != peer.is_ipv4());
     let target = found.ok_or(ErrorKind::NotFound)?;

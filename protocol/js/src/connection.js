@@ -32,7 +32,7 @@ export class Connection {
   /** The gateway takes no longer WebSocket message. The stream may be cut anywhere. */
   #maxMessageBytes = Infinity;
   /** How long the present state may last, or once it is welcomed how long the gateway may be silent. */
-  #patienceMs = DIAL_TIMEOUT_MS;
+  #silenceLimitMs = DIAL_TIMEOUT_MS;
   #sentAt = performance.now();
   /** When the state began, or once it is welcomed when bytes last came. Time in a frozen page moves it forward. */
   #heardAt = performance.now();
@@ -67,7 +67,7 @@ export class Connection {
    */
   greet(hello, welcomeMs) {
     this.#state = "greeting";
-    this.#patienceMs = welcomeMs;
+    this.#silenceLimitMs = welcomeMs;
     this.#heardAt = performance.now();
     this.send(hello);
     this.#setTimer();
@@ -78,7 +78,7 @@ export class Connection {
     this.#state = "welcomed";
     this.#maxMessageBytes = Math.max(maxFrameBytes, 1);
     this.#heartbeatMs = heartbeatMs;
-    this.#patienceMs = idleMs;
+    this.#silenceLimitMs = idleMs;
     this.#heardAt = performance.now();
   }
 
@@ -147,7 +147,7 @@ export class Connection {
 
   /** When it counts as dead, unless bytes come. */
   #deadline() {
-    return Math.min(this.#heardAt + this.#patienceMs, this.#answerDeadline());
+    return Math.min(this.#heardAt + this.#silenceLimitMs, this.#answerDeadline());
   }
 
   #setTimer() {

@@ -75,9 +75,9 @@ declare const Reason: Readonly<{
 declare function reasonName(reason: number): string;
 /** Why a connection ended, or could not be made. */
 declare class ClosedError extends Error {
-    /** One of {@link Reason}, or the game's own. */
+    /** One of {@link Reason}, or one of the game's own reasons. */
     reason: number;
-    /** Words for people. They may be a backend's, so show them as text. */
+    /** A description for people to read. A backend may have written it, so show it as plain text, never as HTML. */
     detail: string;
     /** The least time to wait before connecting again. */
     retryAfterMs: number;
@@ -90,7 +90,7 @@ declare class ClosedError extends Error {
      */
     constructor(reason: number, detail?: string, retryAfterMs?: number);
 }
-/** Why a message was not sent. The connection is none the worse for it. */
+/** Why a message was not sent. None of these errors affects the connection. */
 declare class SendError extends Error {
     code: "full" | "not_connected" | "route_down" | "too_large" | "unknown_route";
     /**
@@ -118,7 +118,7 @@ export type Welcome = {
 };
 export type Events = {
     /**
-     * The login succeeded. After a reconnection, forget what backends said before.
+     * The login succeeded. After a reconnection, discard what backends sent before.
      */
     connected: Welcome;
     /**
@@ -172,7 +172,7 @@ export type Events = {
         delayMs: number;
     };
     /**
-     * The end. No event follows.
+     * The client has ended. No event follows.
      */
     closed: ClosedError;
 };
@@ -227,7 +227,7 @@ export type Gateways = {
 declare class Client {
     #private;
     /**
-     * Starts to connect. No event comes before the calling code has had its turn to add listeners.
+     * Starts to connect. No event is emitted before the calling code has had its turn to add listeners.
      * @param {string | string[]} url `wss://host:port`, or several, which are tried in turn.
      * @param {Options} options
      */
@@ -238,7 +238,7 @@ declare class Client {
      */
     get welcome(): Welcome | undefined;
     /**
-     * The time to the gateway and back. It is `undefined` before the first sample, and if the session cannot resume.
+     * The round-trip time to the gateway. It is `undefined` before the first sample, and if the session cannot resume.
      * @returns {number | undefined}
      */
     get roundTripMs(): number | undefined;
@@ -263,7 +263,10 @@ declare class Client {
      * @param {string | ArrayBuffer | ArrayBufferView} [payload] A string is sent as UTF-8.
      */
     send(route: string, kind: number, payload?: string | ArrayBuffer | ArrayBufferView): void;
-    /** Leaves for good. The `closed` event follows at once, and what is queued has 10 s to be delivered. */
+    /**
+     * Closes the client, which never reconnects afterwards. The `closed` event follows at once, and queued messages have
+     * 10 s to be delivered.
+     */
     close(): void;
 }
 export { Client, ClosedError, Reason, SendError, reasonName };

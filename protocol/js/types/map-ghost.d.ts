@@ -20,7 +20,7 @@ export type Cast = {
  * @property {number} tick Its targeting times count from here, on the scale of `MapClient.newestTickAt`.
  * @property {number} at The same moment as a time.
  */
-/** A creature that is reported this far from where it was has been moved there, and does not glide. */
+/** A creature that is reported further than this from its last position has teleported, and is not interpolated. */
 export declare const JUMP_METRES = 12;
 /** The shorter way round from one angle to another. @param {number} from @param {number} to */
 export declare const turn: (from: number, to: number) => number;
@@ -37,7 +37,7 @@ export declare class Ghost {
     #private;
     id: number;
     name: string;
-    /** What the game's rules show of it. */
+    /** The public data that the game's rules have set for this creature. */
     data: Uint8Array<ArrayBuffer>;
     archetype: number;
     sequence: number;
@@ -54,7 +54,7 @@ export declare class Ghost {
         statuses: number[];
     };
     bornAt: number;
-    /** Where it is drawn. */
+    /** Where to draw the ghost. */
     motion: {
         x: number;
         y: number;
@@ -63,7 +63,7 @@ export declare class Ghost {
         speed: number;
         facing: number;
     };
-    /** Its last skill, unless that was taken back or ended early. @type {Cast | undefined} */
+    /** The ghost's last skill, unless that was refused or ended early. @type {Cast | undefined} */
     cast: Cast | undefined;
     speech: {
         text: string;
@@ -74,11 +74,11 @@ export declare class Ghost {
     constructor(spawn: Extract<Message, {
         type: "spawn";
     }>, tick: number, now: number);
-    /** Its newest report, which is ahead of where it is drawn. @returns {Motion} */
+    /** The ghost's newest report, which is ahead of where it is drawn. @returns {Motion} */
     get reported(): Motion;
     get reportedTick(): number;
     /**
-     * Goes on from where the same creature was drawn in the background. Call it before any further report.
+     * Continues from where the same creature was drawn in the background. Call this before any further report.
      * @param {{ motion: Motion, bornAt: number }} figure
      * @param {number} drawnTick The tick for which the figure was placed.
      */

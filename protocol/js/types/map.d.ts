@@ -12,11 +12,11 @@ export declare class MapClient {
     #private;
     /** @type {Map<number, Ghost>} */
     ghosts: Map<number, Ghost>;
-    /** In a crowd, everybody in view who is not a ghost. */
+    /** The creatures in view that are not ghosts, by id. The map sends them only in a crowd. */
     background: Map<number, Figure>;
     /**
-     * Whether to ask a map for the background. A game that draws only {@link ghosts} gets more of those without it. It
-     * counts when a catalog comes.
+     * Whether to ask the map for the background. A game that draws only {@link ghosts} gets more of them with this off.
+     * The client reads it when a map's catalog first arrives.
      */
     wantsBackground: boolean;
     /** The id of the player's creature, or 0 outside a map. */
@@ -31,15 +31,15 @@ export declare class MapClient {
         type: "characters";
     }> | undefined;
     /**
-     * The player's own motion. The game moves it, and the server may put it back.
+     * The player's own motion. The game writes it, and the server may correct it.
      * @type {Motion}
      */
     motion: Motion;
     speedLimit: number;
     ammo: number;
-    /** When each skill may be used again. */
+    /** The time at which each skill may be used again. */
     readyAt: Map<number, number>;
-    /** To the map and back. It is `NaN` before the first answer. */
+    /** The round-trip time to the map server. It is `NaN` before the first answer. */
     roundTripMs: number;
     /**
      * When the oldest ping that has no answer was sent.
@@ -47,8 +47,8 @@ export declare class MapClient {
      */
     pingedAt: number | undefined;
     /**
-     * Plays on a route of `client`: it takes that client's messages, and forgets the map whenever the route loses it.
-     * Give {@link update} times from `performance.now()`.
+     * Returns a `MapClient` that plays on a route of `client`. It handles that client's messages, and clears its state
+     * whenever the route goes down or is transferred. Pass {@link update} times from `performance.now()`.
      * @param {Client} client
      * @param {{ route?: string, onMessage?: (message: Message) => void }} [options] The route is `world` by default.
      *   `onMessage` gets each of the map's messages, after it has been applied.
@@ -58,15 +58,16 @@ export declare class MapClient {
         onMessage?: (message: Message) => void;
     }): MapClient;
     /**
-     * For those who pass on the client's events themselves, in place of {@link MapClient.follow}.
+     * Creates a `MapClient` that you feed yourself through {@link receive} and {@link clear}. {@link MapClient.follow}
+     * does that for you.
      * @param {(message: Outgoing) => void} send Sends a kind and a payload on the map's route. If it throws a
      *   `SendError`, what is still needed is sent later.
      */
     constructor(send: (message: Outgoing) => void);
     get own(): Ghost | undefined;
-    /** The vehicle or camera in use. */
+    /** The ghost of the vehicle or camera that the player uses, if any. */
     get mount(): Ghost | undefined;
-    /** Whether it is the player, or what the player uses. @param {number} id */
+    /** Whether `id` is the player's creature or its {@link mount}. @param {number} id */
     isOwn(id: number): boolean;
     /**
      * Everybody in view, each once: the background, and then the ghosts. Both have `id`, `archetype`, `motion`, `bornAt`,
@@ -76,9 +77,9 @@ export declare class MapClient {
     everybody(): Generator<Ghost | Figure, void>;
     /** @param {Ghost | Figure | undefined} creature */
     archetypeOf(creature: Ghost | Figure | undefined): import("./map-messages.js").Archetype | undefined;
-    /** From 0 to 1. @param {Ghost | Figure} creature */
+    /** The creature's health as a share of its maximum, from 0 to 1. @param {Ghost | Figure} creature */
     healthShareOf(creature: Ghost | Figure): number;
-    /** For a health bar. @param {Ghost} ghost */
+    /** The ghost's maximum health, from the game's rules or else from its archetype. @param {Ghost} ghost */
     maxHealthOf(ghost: Ghost): number;
     /** The server's tick, as it reaches this client. @param {number} now */
     tickAt(now: number): number;
@@ -87,16 +88,16 @@ export declare class MapClient {
     /** The tick at which other creatures are placed. The map judges attacks by it. @param {number} now */
     drawnTickAt(now: number): number;
     /**
-     * Whether the last skill of this ghost can reach the player. Draw its volumes at `ghost.reported` then, since that
-     * is where the map tests them.
+     * Whether the last skill of this ghost can reach the player. If so, draw the skill's volumes at `ghost.reported`,
+     * since that is where the map tests them.
      * @param {Ghost} ghost
      */
     isThreat(ghost: Ghost): boolean;
     /** Whether the map will accept this skill, as far as the client can tell. @param {number} skill @param {number} now */
     canCast(skill: number, now: number): boolean;
     /**
-     * Uses a skill from where {@link motion} has the player. If {@link canCast} holds, it starts at once as `own.cast`,
-     * and a refusal takes it back.
+     * Uses a skill from the position in {@link motion}. If {@link canCast} is true, the skill shows at once as
+     * `own.cast`, and is removed again if the map refuses it.
      * @param {number} skill Its index in the catalog.
      * @param {Vec3} aim
      * @param {number} now
@@ -104,21 +105,21 @@ export declare class MapClient {
      */
     cast(skill: number, aim: Vec3, now: number): boolean;
     /**
-     * The way that the player's dash has gone since the last call, or `undefined` outside a dash. Call it in each frame,
-     * and move {@link motion} by the step in place of the player's input, with the game's own collisions.
+     * Returns how far the player's dash has moved since the last call, or `undefined` outside a dash. Call this in each
+     * frame, and move {@link motion} by the step instead of by the player's input, with the game's own collisions.
      * @param {number} now
      * @returns {DashStep | undefined}
      */
     takeDashStep(now: number): DashStep | undefined;
     /**
-     * On the selection screen: enters the world. A `welcome` or a `selectionRefused` answers it. This and the four
-     * below throw a `SendError` if the client cannot send at present.
+     * On the selection screen, enters the world as this character. The map answers with `welcome` or `selectionRefused`.
+     * Like the other methods for characters, this throws a `SendError` if the client cannot send at present.
      * @param {string} id
      */
     chooseCharacter(id: string): void;
     /**
-     * On the selection screen: adds a character. A new list or a `selectionRefused` answers it, as it does a rename or
-     * a deletion.
+     * On the selection screen, adds a character. The map answers with a new list or `selectionRefused`, as it does after
+     * a rename or a deletion.
      * @param {string} name
      * @param {{ className?: string, options?: Uint8Array }} [choices] One of the list's classes, and the game's own bytes.
      */
@@ -130,13 +131,13 @@ export declare class MapClient {
     renameCharacter(id: string, name: string): void;
     /** @param {string} id */
     deleteCharacter(id: string): void;
-    /** In the world: logs out and goes back to the selection screen. A list or a `refused` answers it. */
+    /** Leaves the world for the selection screen. The map answers with a list of characters or `refused`. */
     switchCharacter(): void;
     /** Forgets the map. Call it when the route goes down or is transferred, and before a new login. */
     clear(): void;
     /**
-     * Takes a message from the gateway, and gives what it said. That is nothing for a kind of the game's own. A short
-     * form is given as the ordinary one, and a ghost that passes to the background as a `despawn`.
+     * Applies a message from the gateway, and returns it decoded. The result is empty for one of the game's own kinds. A
+     * short form is returned as the ordinary message, and a ghost that passes to the background as a `despawn`.
      * @param {number} kind
      * @param {Uint8Array} payload
      * @param {number} now
@@ -144,15 +145,15 @@ export declare class MapClient {
      */
     receive(kind: number, payload: Uint8Array, now: number): Message[];
     /**
-     * Places everybody, and sends the reports and pings that are due. Call it for each frame, and at least every
-     * 100 ms.
+     * Updates every creature's drawn position, and sends the reports and pings that are due. Call this in each frame, and
+     * at least every 100 ms.
      * @param {number} now
      */
     update(now: number): void;
 }
 /**
- * Where a body ends that tries to stand at `wanted`: outside every wall, box and closed door that it cannot step onto. It is
- * for games on level ground, in steps shorter than the terrain's `radius`.
+ * Returns `wanted`, pushed out of every wall, box and closed door that a body cannot step onto. This suits games on
+ * level ground that move in steps shorter than the terrain's `radius`.
  * @param {Terrain} terrain
  * @param {Vec3} wanted
  * @returns {Vec3}

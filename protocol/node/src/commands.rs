@@ -91,7 +91,7 @@ impl Translator {
         Ok(())
     }
 
-    /// Gives `None` if a command for one client has no handle.
+    /// Adds a command to `batch`. Returns `None` if a command for one client has no handle.
     fn add(&mut self, command: Command<'_>, batch: &mut Batch) -> Option<()> {
         match command {
             Command::Send { to, message } => batch.send(to.first()?, message.into()),

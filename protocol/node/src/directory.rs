@@ -11,7 +11,8 @@ use crate::exception;
 use crate::options::NatsOptions;
 use crate::wake::{poll_once, waker};
 
-/// Gives back the clone that it waits on, since each clone remembers which change it has seen.
+/// The future returns the clone that it waits on, since each clone remembers which change it has
+/// seen.
 type NextChange = Pin<Box<dyn Future<Output = Directory>>>;
 
 /// A directory, until it is closed.

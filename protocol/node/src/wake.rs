@@ -8,7 +8,7 @@ use napi::Status;
 use napi::bindgen_prelude::Function;
 use napi::threadsafe_function::{ThreadsafeFunction, ThreadsafeFunctionCallMode};
 
-/// It is weak: JavaScript decides whether the process stays alive.
+/// A weak callback, so that JavaScript decides whether the process stays alive.
 struct Callback(ThreadsafeFunction<(), (), (), Status, false, true>);
 
 impl Wake for Callback {

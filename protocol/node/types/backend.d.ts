@@ -9,10 +9,11 @@ export type Emitted = {
     error: [error: BackendError];
 };
 /**
- * A named service behind any number of gateways. Its links live on a thread of their own, so a busy event loop does
- * not cost one. It keeps the process running until `shutdown`.
+ * A named service behind any number of gateways. Its links run on a thread of their own, so they stay up while the
+ * event loop is busy. A backend keeps the process running until `shutdown`.
  *
- * Take its events in one way: with listeners, with `for await`, or with `events()` in each tick. They wait until you do.
+ * Take its events in only one of three ways: with listeners, with `for await`, or with `events()` in each tick. Events
+ * stay queued until you take them.
  *
  * @extends {EventEmitter<Emitted>}
  */
@@ -26,8 +27,8 @@ export declare class Backend extends EventEmitter<Emitted> {
      */
     constructor(name: string, options: BackendOptions);
     /**
-     * A batch that is flushed for you, once the code that is running has returned. If that fails, the backend emits
-     * `error`. Any other flush takes this batch first.
+     * A batch that the backend flushes for you, once the running code has returned to Node. If that flush fails, the
+     * backend emits `error`. Every other flush sends this batch first, which keeps commands in order.
      */
     get batch(): Batch;
     /**
@@ -39,63 +40,67 @@ export declare class Backend extends EventEmitter<Emitted> {
     /** @returns {boolean} */
     get usesIoUring(): boolean;
     /**
-     * Empties `batch` at once, and resolves when the links have its commands. While a link's queue is full, that waits,
-     * and so do the events for listeners and `for await`.
+     * Empties `batch` at once, and resolves when its commands are queued for the links. While a link's queue is full, the
+     * promise waits, and no events reach listeners or `for await`.
      *
      * @param {Batch} [batch]
      * @returns {Promise<void>}
      */
     flush(batch?: Batch): Promise<void>;
     /**
-     * A flush for code that cannot await. While an earlier flush is waiting, it gives false and leaves the batch as it was.
+     * Flushes for code that cannot await. While an earlier flush is waiting, it returns false and leaves the batch as it
+     * was.
      *
      * @param {Batch} batch
      */
     tryFlush(batch: Batch): boolean;
     /**
-     * Asks for a named channel's members. They come as `members` events with the id that this gives.
+     * Asks for a named channel's members. They arrive as `members` events with the id that this call returns.
      *
      * @param {string} channel
      * @returns {number}
      */
     listMembers(channel: string): number;
     /**
-     * Like `listMembers`, and then `memberJoined` and `memberLeft` follow with no gap, until `unwatch`.
+     * Like `listMembers`, and then reports each later change as `memberJoined` or `memberLeft`, until `unwatch`.
      *
      * @param {string} channel
      * @returns {number}
      */
     watch(channel: string): number;
     /**
-     * Ends a watch or a list. Its events that have arrived already still come.
+     * Ends a watch or a list. Its events that are already queued are still delivered.
      *
      * @param {number} id
      */
     unwatch(id: number): void;
     /**
-     * The events that have arrived by now. It ends even if more keep coming, which suits a tick.
+     * Yields the events that have arrived so far. The generator ends even if more keep arriving, which suits a tick.
      *
      * @returns {Generator<BackendEvent, void>}
      */
     events(): Generator<BackendEvent, void>;
     /**
-     * Every event, until `shutdown`. Leaving the loop loses none: a later loop goes on from there.
+     * Yields every event, until `shutdown`. Leaving the loop loses no event: a later loop continues from there.
      *
      * @returns {AsyncGenerator<BackendEvent, void>}
      */
     [Symbol.asyncIterator](): AsyncGenerator<BackendEvent, void>;
-    /** Stops calling listeners. Events wait, and once `maxEventBytes` are full the gateways hold their clients back. */
+    /**
+     * Stops calling listeners. Events are queued, and beyond `maxEventBytes` the gateways apply backpressure to their
+     * clients.
+     */
     pause(): void;
     /** Ends a `pause`. */
     resume(): void;
     /**
-     * As for any emitter. Events then wait for the next listener or loop.
+     * Removes listeners, as on any `EventEmitter`. Events then stay queued for the next listener or loop.
      *
      * @param {[type?: keyof Emitted]} type
      */
     removeAllListeners(...type: [type?: keyof Emitted]): this;
     /**
-     * Resolves once at least `count` links are up. It takes no event.
+     * Resolves once at least `count` links are up. Events stay in the queue meanwhile.
      *
      * @param {number} [count]
      * @param {{ timeoutMs?: number }} [options] After the timeout, 10 s by default, it fails with the last dial's cause.
@@ -126,6 +131,6 @@ export declare class Backend extends EventEmitter<Emitted> {
     shutdown({ timeoutMs }?: {
         timeoutMs?: number;
     }): Promise<boolean>;
-    /** For `await using`. */
+    /** Shuts the backend down at the end of an `await using` scope. */
     [Symbol.asyncDispose](): Promise<void>;
 }

@@ -12,7 +12,7 @@ export declare let writerOf: (batch: Batch) => CommandWriter;
  */
 export declare class Batch {
     #private;
-    /** Whether it has no command. */
+    /** Whether the batch holds no command. */
     get isEmpty(): boolean;
     /**
      * Sends to one client.
@@ -57,13 +57,13 @@ export declare class Batch {
      */
     forget(channel: string, key: string): void;
     /**
-     * Has these clients sent to at once, with all the messages whose `waitMs` has not passed.
+     * Makes the gateways send at once every message that they hold for these clients because of its `waitMs`.
      *
      * @param {Iterable<Handle>} clients
      */
     hurry(clients: Iterable<Handle>): void;
     /**
-     * Adds clients to a channel. A membership ends with the handle that joined.
+     * Adds clients to a channel. A membership ends when its client is detached.
      *
      * @param {Channel} channel
      * @param {Iterable<Handle>} members
@@ -99,7 +99,8 @@ export declare class Batch {
      */
     kickUser(user: string, reason?: number, detail?: string): void;
     /**
-     * Asks to move a client's route. Freeze the character first. The answer is `detached` or `transferFailed`.
+     * Asks to move a client's route to another backend. Freeze the character first, so that `state` stays current. The
+     * outcome arrives as `detached` or `transferFailed`.
      *
      * @param {Handle} client
      * @param {string} address `backend` or `backend/instance`.
@@ -107,13 +108,13 @@ export declare class Batch {
      */
     transfer(client: Handle, address: string, state?: Uint8Array | string): void;
     /**
-     * Says yes to an offer. The client is not here until it is `attached`.
+     * Accepts an offered transfer. The client belongs to this backend only once `attached` arrives.
      *
      * @param {Handle} client
      */
     acceptTransfer(client: Handle): void;
     /**
-     * Says no to an offer. The source is shown the first 255 bytes of `detail`.
+     * Refuses an offered transfer. The source backend receives the first 255 bytes of `detail`.
      *
      * @param {Handle} client
      * @param {string} [detail]

@@ -13,11 +13,11 @@ export type NatsOptions = {
      */
     credentials?: string | Buffer;
     /**
-     * Insists on TLS, and trusts these PEM certificates in place of the system's.
+     * Requires TLS, and trusts these PEM certificates in place of the system's.
      */
     ca?: string | Buffer;
     /**
-     * Insists on TLS, and shows this PEM chain.
+     * Requires TLS, and shows this PEM chain.
      */
     certificate?: {
         chain: string | Buffer;
@@ -71,8 +71,8 @@ export type DirectoryEvents = {
  * @property {string[]} urls Every server of one NATS cluster, each as `nats://host:port` or `tls://host:port`.
  * @property {string} [cluster] The gateways' `nats_cluster`. The default is `fangate`.
  * @property {string | Buffer} [credentials] What a `.creds` file holds, or an NKey seed, `user:password` or a token.
- * @property {string | Buffer} [ca] Insists on TLS, and trusts these PEM certificates in place of the system's.
- * @property {{ chain: string | Buffer, key: string | Buffer }} [certificate] Insists on TLS, and shows this PEM chain.
+ * @property {string | Buffer} [ca] Requires TLS, and trusts these PEM certificates in place of the system's.
+ * @property {{ chain: string | Buffer, key: string | Buffer }} [certificate] Requires TLS, and shows this PEM chain.
  */
 /**
  * @typedef {object} Gateway What a gateway announces.
@@ -106,13 +106,13 @@ export declare let nativeOf: (directory: Directory) => unknown;
 export declare class Directory extends EventEmitter<DirectoryEvents> {
     #private;
     /**
-     * Starts watching, and does not wait for NATS. The list is empty until it answers.
+     * Starts watching, and does not wait for NATS. The list is empty until NATS answers.
      *
      * @param {NatsOptions} options
      */
     constructor(options: NatsOptions);
     /**
-     * Why the list may be out of date, in words for people.
+     * Why the list may be out of date, for people to read. It is `undefined` while the list is current.
      *
      * @returns {string | undefined}
      */
@@ -120,8 +120,8 @@ export declare class Directory extends EventEmitter<DirectoryEvents> {
     /** Every gateway that is announced, whatever its state. */
     gateways(): Gateway[];
     /**
-     * The ready gateways to which all of `backends` are linked, the least loaded first. Call it once for each login:
-     * it counts one more client on the first, until that gateway next reports.
+     * Returns the ready gateways to which all of `backends` are linked, the least loaded first. Call this once for each
+     * login: each call counts one more client on the first gateway, until that gateway next reports.
      *
      * @param {string[]} backends
      */
@@ -132,6 +132,6 @@ export declare class Directory extends EventEmitter<DirectoryEvents> {
      * @param {NatsOptions} options
      */
     setNats(options: NatsOptions): void;
-    /** Lets the process end. A backend that discovers through this directory goes on doing so. */
+    /** Stops keeping the process alive. A backend that discovers gateways through this directory continues to do so. */
     close(): void;
 }

@@ -18,7 +18,7 @@ export declare class BackendError extends Error {
     constructor(code: ErrorCode, message: string);
 }
 /**
- * Calls the add-on, and gives what it throws a code.
+ * Calls the add-on, and rethrows any error as a `BackendError` with `code`.
  *
  * @template T
  * @param {ErrorCode} code

@@ -1,7 +1,7 @@
 import type { Handle } from "./values.js";
 export type Attachment = {
     /**
-     * Names it in commands and later events.
+     * Identifies the client in commands and later events.
      */
     handle: Handle;
     /**
@@ -17,7 +17,7 @@ export type Attachment = {
      */
     route: string;
     /**
-     * What follows the `/` in the route's address, or nothing.
+     * What follows the `/` in the route's address. Empty if there is none.
      */
     instance: string;
     /**
@@ -25,11 +25,11 @@ export type Attachment = {
      */
     address: string;
     /**
-     * The token's `data` claim as JSON, or nothing.
+     * The token's `data` claim as JSON. Empty if there is none.
      */
     data: string;
     /**
-     * The source's state in a transfer, or nothing.
+     * The source's state in a transfer. Empty if there is none.
      */
     state: Buffer;
     /**
@@ -37,7 +37,7 @@ export type Attachment = {
      */
     loginTimeMs: number;
     /**
-     * In a transfer, the address that it comes from. Otherwise nothing.
+     * In a transfer, the address that it comes from. Otherwise empty.
      */
     source: string;
 };
@@ -47,7 +47,7 @@ export type Member = {
      */
     user: string;
     /**
-     * The token's `data` claim as JSON, or nothing.
+     * The token's `data` claim as JSON. Empty if there is none.
      */
     data: string;
 };
@@ -62,7 +62,7 @@ export type EventFields = {
         payload: Buffer;
     };
     /**
-     * A client has come.
+     * A client was attached.
      */
     attached: Attachment;
     /**
@@ -79,13 +79,13 @@ export type EventFields = {
      */
     transferOffered: Attachment;
     /**
-     * An offered client will not come.
+     * An offered transfer was cancelled.
      */
     transferCancelled: {
         handle: Handle;
     };
     /**
-     * The client is still here.
+     * The client stays attached.
      */
     transferFailed: {
         handle: Handle;
@@ -192,14 +192,14 @@ export declare const EVENT_TYPES: (keyof EventFields)[];
 /** Events that have crossed from the add-on together. Each becomes an object only when it is asked for. */
 export declare class Chunk {
     #private;
-    /** Whether it ends what had arrived when the add-on last looked. */
+    /** Whether this is the last chunk of the events that the add-on took from its queue together. */
     isLast: boolean;
     /** @param {Buffer} buffer */
     constructor(buffer: Buffer);
     get hasEvent(): boolean;
     /** @returns {BackendEvent} */
     nextEvent(): BackendEvent;
-    /** Seven bits in each byte, the lowest first. */
+    /** Reads a varint: seven bits in each byte, the lowest first. */
     number(): number;
     boolean(): boolean;
     /** @returns {Buffer} */

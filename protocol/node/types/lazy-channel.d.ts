@@ -5,28 +5,29 @@ import type { Handle, Message } from "./values.js";
 /**
  * A private channel for members that change often, such as the players who see a creature.
  *
- * `add` and `delete` send nothing. `publish` first tells each gateway what has changed, and then crosses only the
- * links that have members. The channel takes what it wrote to a batch as heard: flush those batches to one backend,
- * in the order in which they were written. `close` it before you let go of it or use its number again.
+ * `add` and `delete` send nothing. `publish` first sends each gateway the changes since the last sync, and then uses
+ * only the links that have members. The channel assumes that the gateways receive whatever it writes to a batch, so
+ * flush those batches to one backend, in the order in which they were written. `close` the channel before you discard
+ * it or use its number again.
  */
 export declare class LazyChannel {
     #private;
     /** @param {number | bigint} number Yours to choose. No two open channels may share one. */
     constructor(number: number | bigint);
-    /** The number that it was made with. */
+    /** The number that the channel was created with. */
     get number(): number | bigint;
-    /** How many members it has. */
+    /** The number of members. */
     get size(): number;
     /** Whether every change has been written to a batch. */
     get isSynced(): boolean;
     /**
-     * Adds a member. False if it was one already.
+     * Adds a member. Returns false if `handle` was a member already.
      *
      * @param {Handle} handle
      */
     add(handle: Handle): boolean;
     /**
-     * Removes a member. False if it was none.
+     * Removes a member. Returns false if `handle` was not a member.
      *
      * @param {Handle} handle
      */
@@ -46,7 +47,7 @@ export declare class LazyChannel {
         except?: Handle;
     }): void;
     /**
-     * Tells the gateways what has changed, without a message.
+     * Writes the pending changes of membership to `batch`, without publishing.
      *
      * @param {Batch} batch
      */

@@ -101,7 +101,7 @@ export declare function withDefaults({ gateways, discover, key, takeover, claim,
     ioUring: boolean;
 };
 /**
- * A misspelt option would otherwise leave its default in force without a word.
+ * Throws for an unknown option, since a misspelt one would otherwise silently leave its default in force.
  *
  * @param {string} owner
  * @param {object} unknown

@@ -24,12 +24,12 @@ export type Message = {
     waitMs?: number;
 };
 /**
- * One attachment of one client. It never comes to mean another client, and can be the key of a `Map`.
+ * Identifies one attachment of one client. A handle is never reused for another client, and can be the key of a `Map`.
  *
  * @typedef {bigint} Handle
  */
 /**
- * A name belongs to the gateway, and any backend may use it. A number is private to this backend.
+ * A channel's name or number. All backends share a named channel, and a numbered one is private to this backend.
  *
  * @typedef {string | number | bigint} Channel
  */

@@ -99,9 +99,9 @@ pub fn refusal(reason: Reason) -> [u8; 4] {
 /// The gateway's answer to a peer's opening bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reply {
-    /// Its handshake message, which took [`REPLY_BYTES`].
+    /// The gateway's handshake message. The reply took [`REPLY_BYTES`].
     Accepted([u8; MESSAGE_BYTES]),
-    /// It turned the peer away, or it is no gateway.
+    /// The gateway refused the handshake, or the other end is not a gateway.
     Refused(Reason),
 }
 

@@ -41,8 +41,8 @@ impl InboundError {
 
 /// The receiving half of a connection or link.
 ///
-/// It holds only bytes that have arrived, never what a length promises, and it decrypts in place.
-/// After an error the connection must be closed.
+/// The buffer holds only bytes that have arrived, never what a length promises, and is decrypted in
+/// place. After an error the connection must be closed.
 #[derive(Debug)]
 pub struct Inbound<C = Portable> {
     cipher: Option<CipherState>,
@@ -130,8 +130,9 @@ impl<C: Cipher> Inbound<C> {
         self.next_frame_slowly()
     }
 
-    /// Offers `take` the short frames that are open already, until it refuses one. Gives the bytes
-    /// taken, with their lengths. Unlike a loop over [`Self::next_frame`], it keeps its place in a register.
+    /// Offers `take` the short frames that are already decrypted, until it refuses one. Returns the
+    /// number of bytes taken, length prefixes included. Unlike a loop over [`Self::next_frame`],
+    /// this keeps its position in a register.
     #[inline(always)]
     pub fn take_short_frames(&mut self, mut take: impl FnMut(&[u8]) -> bool) -> usize {
         let open = &self.buffer[self.plain_start..self.plain_end];

@@ -90,7 +90,7 @@ impl Change {
         })
     }
 
-    /// Its fields. The message is reliable, whatever class it was first published in.
+    /// The change's fields. The message is reliable, whatever class it was first published in.
     pub fn fields(&self) -> ValueChange<'_> {
         ValueChange {
             channel: &self.channel,

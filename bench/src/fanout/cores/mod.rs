@@ -1,7 +1,8 @@
 //! `cores`: how the gateway would scale on cores that this host does not have.
 //!
-//! It runs the gateway's logic with many workers on one thread, and times each role by itself. The
-//! roles would run side by side, so the busiest one decides how much load the gateway can take.
+//! This scenario runs the gateway's logic with many workers on one thread, and times each role by
+//! itself. The roles would run side by side, so the busiest one decides how much load the gateway
+//! can take.
 
 mod machine;
 mod publisher;

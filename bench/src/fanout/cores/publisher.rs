@@ -20,9 +20,9 @@ pub(super) struct Publisher {
     first_channels: Vec<u32>,
     order: Vec<u32>,
     pub(super) published: u64,
-    /// Present until the gateway has answered it.
+    /// The handshake, until the gateway has answered it.
     handshake: Option<Initiator>,
-    /// Present once the gateway has answered the handshake.
+    /// The ciphers for sending and receiving, once the gateway has answered the handshake.
     ciphers: Option<(CipherState, Inbound<AwsLc>)>,
     frames: Vec<u8>,
     sealed: Vec<u8>,

@@ -40,10 +40,10 @@ pub(super) trait Server {
 
     fn send_input(client: &mut Self::Client, input: &Input);
 
-    /// Gives the commands of a tick. The next [`Self::exchange`] sends them.
+    /// Queues the commands of a tick. The next [`Self::exchange`] sends them.
     fn play(&mut self, tick: usize, clients: &mut Pool<Self::Client>);
 
-    /// Sends and receives for the backend, without waiting. True if some is left to send.
+    /// Sends and receives for the backend, without waiting. Returns true if more is left to send.
     fn exchange(&mut self) -> Result<bool>;
 
     /// How much of the players' input has reached the backend.

@@ -85,7 +85,7 @@ impl Players {
         Ok(players)
     }
 
-    /// Gives each player its news, and returns what reaches the map from each before the next tick.
+    /// Sends each player its news, and returns what reaches the map from each before the next tick.
     pub fn play_tick(&mut self, news: &[News]) -> Result<Vec<Vec<Message>>> {
         self.write(&news)?;
         self.read()

@@ -24,7 +24,7 @@ pub enum Cut {
 
 pub(super) struct Member<P> {
     pub(super) protocol: P,
-    /// Its entry in the pool's timers.
+    /// The client's entry in the pool's timers.
     pub(super) timer: Option<Instant>,
     address: SocketAddr,
     /// `None` once closed, and between the sockets of a session.
@@ -211,7 +211,7 @@ impl<P: Protocol> Member<P> {
     }
 }
 
-/// True if the socket is full and there is more to write.
+/// Writes the client's output. Returns true if the socket is full and there is more to write.
 #[inline]
 fn write_all(socket: &mut Socket, protocol: &mut impl Protocol) -> bool {
     while let output @ [_, ..] = protocol.output() {
@@ -228,7 +228,7 @@ fn look_up(address: &str) -> Option<SocketAddr> {
     address.to_socket_addrs().ok()?.next()
 }
 
-/// It sends from the same address as `stream`.
+/// Opens a lane's socket, on the same source address as `stream`.
 fn connect_lane(stream: &Socket, target: SocketAddr) -> io::Result<UdpSocket> {
     let source = stream.local_addr()?.as_socket().ok_or(ErrorKind::InvalidInput)?;
     let lane = UdpSocket::bind((source.ip(), 0))?;

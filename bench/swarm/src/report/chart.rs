@@ -9,7 +9,7 @@ const LEFT: f64 = 60.0;
 const RIGHT: f64 = 455.0;
 const TOP: f64 = 44.0;
 const BOTTOM: f64 = 312.0;
-/// They stay apart for readers who confuse red and green.
+/// These colours are distinct for readers who confuse red and green.
 const COLOURS: [&str; 8] =
     ["#0072b2", "#56b4e9", "#009e73", "#777777", "#e69f00", "#cc79a7", "#d55e00", "#000000"];
 

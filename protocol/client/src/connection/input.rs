@@ -40,7 +40,7 @@ impl<C: Cipher> Connection<C> {
         }
     }
 
-    /// Gives the bytes that follow the gateway's handshake message.
+    /// Reads the gateway's handshake message, and returns the bytes that follow it.
     fn shake_hands(&mut self, bytes: &[u8]) -> Result<Vec<u8>, Closed> {
         let Phase::Handshake(_, received) = &mut self.phase else { return Ok(bytes.into()) };
         received.extend_from_slice(bytes);
@@ -91,7 +91,7 @@ impl<C: Cipher> Connection<C> {
         self.deliver_ready(sink)
     }
 
-    /// Gives out messages until the input ends, or until a frame of another type, which it returns.
+    /// Delivers messages until the input ends, or until a frame of another type, which it returns.
     #[inline]
     fn read_messages(
         &mut self,
@@ -209,7 +209,7 @@ impl<C: Cipher> Connection<C> {
         Some(LaneKeys::derive(cipher, self.outbound.cipher()?, inbound.cipher()?))
     }
 
-    /// Gives out the frames that came early by the lane, and are next now.
+    /// Delivers the frames that came early by the lane, and are now next in the stream.
     #[inline]
     pub(super) fn deliver_ready(
         &mut self,
@@ -221,7 +221,7 @@ impl<C: Cipher> Connection<C> {
         Ok(())
     }
 
-    /// Gives out whole stream frames, which have their lengths.
+    /// Delivers whole stream frames, each with its length prefix.
     #[inline]
     pub(super) fn deliver_all(
         &mut self,
@@ -237,7 +237,7 @@ impl<C: Cipher> Connection<C> {
         Ok(())
     }
 
-    /// Gives out a stream frame that is no message.
+    /// Delivers a stream frame other than a message.
     #[cold]
     fn deliver(&mut self, frame: &[u8], sink: &mut dyn FnMut(Event<&[u8]>)) -> Result<(), Closed> {
         let frame = ToClient::decode(frame).map_err(Closed::from_error)?;

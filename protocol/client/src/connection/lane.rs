@@ -8,9 +8,9 @@ use super::Connection;
 use crate::{Cipher, Closed, Event};
 
 impl<C: Cipher> Connection<C> {
-    /// Present while the gateway has given the session a lane that is not open yet: where its
-    /// datagrams go, as `host:port`. It is empty for the address and port of the TCP socket. A resume
-    /// brings a new lane.
+    /// Returns where a new lane's datagrams must go, as `host:port`. An empty text means the
+    /// address and port of the TCP socket. Returns `None` unless the session has a lane that is not
+    /// open yet. Each resume brings a new lane.
     pub fn lane_address(&self) -> Option<&str> {
         let state = self.streams().filter(|state| !state.is_lane_open)?;
         state.streams.lane().map(|_| &state.lane_address[..])

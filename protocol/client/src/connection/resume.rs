@@ -92,8 +92,8 @@ impl<C: Cipher> Connection<C> {
         self.outbound = Outbound::default();
     }
 
-    /// Present once the gateway can no longer have the session. A socket that has connected may still
-    /// bring its answer.
+    /// Returns the interruption's cause once the gateway can no longer have the session. While a
+    /// socket is connected it returns `None`, since that socket may still bring an answer.
     pub(super) fn cause_to_give_up(&self, now: Instant) -> Option<Closed> {
         let interruption = self.interruption.as_ref().filter(|_| self.has_lost_socket())?;
         let is_over = self.has_dialled_last() && now >= self.instant(interruption.next_dial());

@@ -1,6 +1,6 @@
 //! The store of last values.
 //!
-//! Its tables are trees, because a tree never stops to grow, and players may choose the names.
+//! The tables are trees, because a tree never pauses to grow, and players may choose the names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -47,9 +47,9 @@ impl Entry {
 /// What a change means for the channel's present members.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Applied {
-    /// They must be sent its message.
+    /// The channel's members must be sent the change's message.
     NewValue,
-    /// They have its message or a later one, or it has none.
+    /// The members already have this message or a later one, or the change has no message.
     NothingToSend,
 }
 

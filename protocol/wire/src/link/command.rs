@@ -77,14 +77,14 @@ pub enum FromBackend<'a> {
     Close(Close<'a>),
     /// A message for one client.
     Send {
-        /// Its recipient.
+        /// The client to send to.
         handle: u64,
         /// The message.
         message: Message<'a>,
     },
     /// A message for several clients.
     Multicast {
-        /// Its recipients.
+        /// The clients to send to.
         handles: Handles<'a>,
         /// The message.
         message: Message<'a>,
@@ -133,7 +133,7 @@ pub enum FromBackend<'a> {
     },
     /// Ends a watch.
     Unwatch {
-        /// Its number.
+        /// The watch's number.
         watch: u64,
     },
     /// `Keep` or `Forget`: changes one of a named channel's last values.

@@ -24,11 +24,11 @@ const ECHO: u8 = 0x11;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Cause {
-    /// It has just logged in.
+    /// The client has just logged in.
     Login = 0,
     /// Another backend handed it over.
     Transfer = 1,
-    /// It was connected while its route was down.
+    /// The client stayed connected while its route was down, and the route is up again.
     Reattach = 2,
 }
 
@@ -112,7 +112,7 @@ pub enum ToBackend<'a> {
     GoAway(GoAway),
     /// A message from a client.
     Message {
-        /// Its sender.
+        /// The client that sent the message.
         handle: u64,
         /// The game's number for this kind of message.
         kind: u32,

@@ -12,7 +12,7 @@ pub trait Cipher {
     /// Encrypts `data` in place with ChaCha20-Poly1305 and returns its tag of 16 bytes.
     fn seal(key: &[u8; 32], nonce: [u8; 12], data: &mut [u8]) -> [u8; TAG_BYTES];
 
-    /// Decrypts `sealed`, which ends in its tag, in place. False if it is not authentic.
+    /// Decrypts `sealed`, which ends in its tag, in place. Returns false if it is not authentic.
     #[must_use]
     fn open(key: &[u8; 32], nonce: [u8; 12], sealed: &mut [u8]) -> bool;
 

@@ -151,16 +151,16 @@ impl std::fmt::Debug for SessionTerms<'_> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StreamError {
-    /// It acknowledged bytes that were never sent.
+    /// The other end acknowledged bytes that were never sent.
     #[error("position {0} is acknowledged, but was never sent")]
     UnsentPosition(u64),
-    /// It acknowledged a datagram that was never sent.
+    /// The other end acknowledged a datagram that was never sent.
     #[error("datagram {0} is acknowledged, but was never sent")]
     UnsentDatagram(u32),
-    /// Its connection skipped bytes that had not arrived.
+    /// The other end's connection skipped bytes that had not arrived.
     #[error("the stream has a gap before position {0}")]
     Gap(u64),
-    /// It sent more than it was allowed.
+    /// The other end sent more than its window allows.
     #[error("a frame at position {0} is beyond the window")]
     BeyondWindow(u64),
     /// An authentic datagram was malformed.

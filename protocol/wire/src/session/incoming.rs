@@ -20,7 +20,7 @@ pub(super) struct Incoming {
     limit: u64,
     window: u32,
     is_paused: bool,
-    /// Present while any range waits, which is rare.
+    /// The ranges that arrived ahead of a hole. They are boxed, since there rarely are any.
     early: Option<Box<EarlyRanges>>,
 }
 
@@ -37,7 +37,7 @@ struct EarlyRanges {
 pub(super) enum Taken<'a> {
     /// These frames are new, and next. There may be none.
     Next(&'a [u8]),
-    /// It waits for the bytes before it.
+    /// The range waits for the bytes before it.
     Early,
     /// There is no room for it to wait, so it counts as lost.
     Dropped,
@@ -96,7 +96,7 @@ impl Incoming {
         Ok(())
     }
 
-    /// Counts the connection's next stream frame. False if it has come before.
+    /// Counts the connection's next stream frame. Returns false if the frame is a duplicate.
     #[inline(always)]
     pub(super) fn take_frame(&mut self, length: usize) -> Result<bool, StreamError> {
         let start = self.cursor;

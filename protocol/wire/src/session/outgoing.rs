@@ -170,7 +170,7 @@ impl Outgoing {
         }
     }
 
-    /// Gives back the room that it does not use.
+    /// Frees unused buffer capacity.
     pub(super) fn shrink(&mut self) {
         self.bytes.drain(..self.spent);
         self.spent = 0;

@@ -27,7 +27,7 @@ pub struct SavedStreams {
 
 /// What a [`Lane`] cannot work out again. Only one copy may go on sealing.
 pub struct SavedLane {
-    /// Its keys.
+    /// The lane's keys.
     pub keys: LaneKeys,
     /// The number of its next datagram.
     pub next_number: u32,

@@ -27,7 +27,7 @@ struct Pending {
 }
 
 /// What one datagram carries.
-pub(super) struct Load {
+pub(super) struct DatagramRange {
     pub(super) start: u64,
     pub(super) end: u64,
     /// Whether any of it has been sent before.
@@ -120,7 +120,7 @@ impl Ranges {
         floor: u64,
         capacity: usize,
         late_delay: impl Fn() -> Duration,
-    ) -> Option<Load> {
+    ) -> Option<DatagramRange> {
         let ranges = &mut self.0;
         let mut first = ranges.iter().position(|range| range.due <= now)?;
         let mut last = first;
@@ -139,7 +139,7 @@ impl Ranges {
         {
             first -= 1;
         }
-        let mut load = Load { start: ranges[first].start, end, repeats: false };
+        let mut load = DatagramRange { start: ranges[first].start, end, repeats: false };
         if ranges[last].has_late_repeat && end - floor <= SMALL_STREAM_BYTES {
             load.repeats = floor < load.start;
             load.start = floor;

@@ -107,7 +107,9 @@ impl Lane {
         outgoing.acknowledge(ack.position, ack.window)?;
         self.health.note_acknowledged(ack.highest);
         // An unproven lane keeps no record of its datagrams but that of the last probe.
-        let probe = self.last_probe.filter(|it| it.0 == ack.highest && self.recovery.is_news(ack));
+        let probe = self
+            .last_probe
+            .filter(|it| it.0 == ack.highest && self.recovery.raises_largest_acked(ack));
         let sent = self.recovery.note_ack(ack).or(probe.map(|(_, sent)| sent));
         // A peer could hide a queue by overstating its delay, so the delay is capped at what an
         // honest peer can report.

@@ -103,7 +103,7 @@ impl Recovery {
     }
 
     #[inline]
-    pub(super) fn is_news(&self, ack: &DatagramAck) -> bool {
+    pub(super) fn raises_largest_acked(&self, ack: &DatagramAck) -> bool {
         Some(ack.highest) > self.largest_acked
     }
 
