@@ -7,20 +7,20 @@ import { JUMP_METRES, turn } from "./map-ghost.js";
 
 /** A figure that was extrapolated wrongly makes up about two thirds of the error in this time. */
 const CORRECTION_TICKS = 25;
-/** A snapshot that is at most this much newer than a despawn may have been taken before it. */
+/** A snapshot up to this many ticks after a despawn may still list the creature, and is ignored for it. */
 const DESPAWN_TICKS = 6;
 
 /** A creature in the background. It has no name and no events, and is drawn from a snapshot or two a second. */
 export class Figure {
   /** An index into the catalog's creatures. */
   archetype;
-  /** Its `faction`, and whether it is `dead` or `idle`. */
+  /** The creature's `faction`, and whether it is `dead` or `idle`. */
   condition;
-  /** The share of its greatest health that it has, from 0 to 1. */
+  /** The creature's health as a share of its maximum, from 0 to 1. */
   healthShare = 1;
-  /** Where it is drawn. The same object is changed by each update. @type {Motion} */
+  /** Where to draw the figure. Each update changes this same object. @type {Motion} */
   motion;
-  /** The tick that its last entry showed, and the last for which it is kept. */
+  /** The tick of the figure's last entry. `lastTick` is the last tick for which the figure is kept. */
   tick = -Infinity;
   lastTick = -Infinity;
   // Its course is kept in plain numbers, since ten thousand figures are placed in each frame.
@@ -45,7 +45,8 @@ export class Figure {
   }
 
   /**
-   * An entry changes where it goes next, and not where it is drawn now, unless it has jumped.
+   * Applies a snapshot's entry. This changes where the figure goes next, but not where it is drawn now, unless it has
+   * teleported.
    * @param {Entry} entry
    * @param {number} tick That of the entry.
    * @param {number | undefined} drawnTick The tick for which {@link motion} holds, if it has been drawn.
@@ -90,7 +91,7 @@ export class Background {
   figures = new Map();
   /** The newest tick at the time of each recent despawn. @type {Map<number, number>} */
   #despawnTicks = new Map();
-  /** Figures are forgotten by the map's messages and not by the clock, so an outage empties no field. */
+  /** Figures expire by the ticks in the map's messages and not by the clock, so they stay through an outage. */
   #newestTick = -Infinity;
   /** @type {number | undefined} */
   #placedTick;
@@ -135,7 +136,12 @@ export class Background {
     }
   }
 
-  /** Carries a ghost on from where it is drawn. @param {Ghost} ghost @param {number} healthShare @param {number} keep */
+  /**
+   * Turns a ghost into a figure at its drawn position.
+   * @param {Ghost} ghost
+   * @param {number} healthShare
+   * @param {number} keep
+   */
   takeGhost(ghost, healthShare, keep) {
     const { id, archetype, condition, reported } = ghost;
     const heading = reported.speed > 0 ? reported.heading : reported.facing;

@@ -1,7 +1,7 @@
 // The map server's clock, as its messages reach this client.
 
 export const TICKS_PER_MS = 0.06;
-/** A clock that is further off than this takes the whole error, and otherwise a share of it. */
+/** An error above this many ticks is corrected in full. A smaller one is corrected by `EASED_SHARE`. */
 const STEP_TICKS = 30;
 const EASED_SHARE = 1 / 4;
 /** A clock that is ahead runs slower by this share until it is right, so that it never goes back. */
@@ -14,7 +14,7 @@ const HELD_UP_MS = 100;
 const WAIT_TICKS = 2;
 /** Reports come every 6 ticks, and may wait. Drawing this far behind the newest tick nearly always leaves one on either side. */
 const USUAL_DELAY_TICKS = 9 + WAIT_TICKS;
-/** With less, most of a ghost's way would be guessed. */
+/** With a shorter delay, ghosts would be extrapolated for most of the time. */
 const LEAST_DELAY_TICKS = 7;
 /** The part of the map's limit that is kept for jitter. */
 const SPARE_TICKS = 2;
@@ -24,7 +24,7 @@ const DELAY_CHANGE_SHARE = 1 / 20;
 export class MapClock {
   /** The server's tick at this client's time 0. */
   #offset = 0;
-  /** How many ticks it has to lose, counted from `#setAt`. */
+  /** How many ticks the clock must lose by running slower, counted from `#setAt`. */
   #ticksAhead = 0;
   #setAt = 0;
   /** @type {number[]} */
@@ -62,7 +62,7 @@ export class MapClock {
   }
 
   /**
-   * Starts afresh, on another map.
+   * Resets the clock, when the client enters a map.
    * @param {number} tick
    * @param {number} now
    */
@@ -72,7 +72,7 @@ export class MapClock {
   }
 
   /**
-   * Takes the tick in a pong, unless the pong was held up and so tells an old time.
+   * Corrects the clock by the tick in a pong, unless the pong was delayed and so shows an old time.
    * @param {number} tick
    * @param {number} roundTripMs
    * @param {number} now
@@ -99,8 +99,8 @@ export class DrawingDelay {
   #updatedAt;
 
   /**
-   * The map looks back by at most `maxRewind` ticks, for the round trip and this delay together. On a long path the
-   * delay therefore shrinks, so that the player aims at what the map will judge.
+   * The map rewinds by at most `maxRewind` ticks, for the round trip and this delay together. On a long path the delay
+   * therefore shrinks, so that the player aims at what the map will judge.
    * @param {number} maxRewind It is 0 on a map that judges in the present.
    * @param {number} roundTripMs
    * @param {number} now

@@ -5,7 +5,7 @@ import { encode } from "./map-messages.js";
 /** @import { Motion, Outgoing, Vec3 } from "./map-messages.js" */
 
 const REPORT_MS = 100;
-/** A caller's timer of 100 ms may ring a little early. */
+/** A report may go this much early, since a caller's timer of 100 ms may fire early. */
 const REPORT_SLACK_MS = 5;
 /** A minute of reports, which outlasts the default `resume_window`. */
 const MAX_UNCONFIRMED = 600;
@@ -68,7 +68,7 @@ export class MoveReports {
   }
 
   /**
-   * The map has answered a ping, so it has every report that was sent before.
+   * Notes that the map has answered a ping, and so has every report that was sent before it.
    * @param {number} pingedAt
    */
   confirm(pingedAt) {
@@ -76,7 +76,7 @@ export class MoveReports {
   }
 
   /**
-   * The reports that followed the one at `position`, which a map that has the player there never got.
+   * Returns the reports that followed the one at `position`. A map that has the player there never received them.
    * @param {Vec3} position
    */
   missedAfter(position) {

@@ -31,7 +31,7 @@ export class OwnSkills {
   #running;
   /** @type {{ heading: number, speed: number, steppedAt: number, endsAt: number } | undefined} */
   #dash;
-  /** Oldest first. @type {Request[]} */
+  /** The casts that the map has not answered, oldest first. @type {Request[]} */
   #unanswered = [];
 
   /** The last skill that was started, unless it was taken back or ended early. */
@@ -66,9 +66,9 @@ export class OwnSkills {
     this.#noteSent({ skill, ammo: 0 });
   }
 
-  /** Takes the player's own `Casting`. @param {Cast} cast @param {Skill | undefined} skill */
+  /** Applies the map's `Casting` for the player. @param {Cast} cast @param {Skill | undefined} skill */
   confirm(cast, skill) {
-    // One that answers no request is a cast by the game's rules.
+    // A `Casting` that answers no request was started by the game's rules.
     const request = this.#unanswered[0]?.skill === cast.skill ? this.#unanswered.shift() : undefined;
     if (!request?.started && skill) this.#start(cast, skill);
   }
@@ -117,7 +117,10 @@ export class OwnSkills {
     this.stopDash();
   }
 
-  /** Takes the map's word that a skill has ended early. One that the map has yet to answer is a later one. */
+  /**
+   * Applies the map's notice that a skill has ended early. A cast that the map has not answered yet is a later one, and
+   * keeps running.
+   */
   cancel() {
     const [later] = this.#unanswered.flatMap(({ started }) => started ?? []);
     if (later) later.replaced = undefined;

@@ -1,4 +1,4 @@
-// The blows and shots that the map holds back until the client has reported their ticks.
+// The attacks and shots that the map does not resolve until the client has reported their ticks.
 import { TICKS_PER_MS } from "./map-clock.js";
 import { distance } from "./map-ghost.js";
 
@@ -7,7 +7,7 @@ import { distance } from "./map-ghost.js";
 
 /** The map may have the player this far from where the client has it. */
 const MARGIN_METRES = 5;
-/** The oldest shot beyond this is forgotten, so its blow waits for the next report or for the map's limit. */
+/** Beyond this many shots the oldest is forgotten, so its hit waits for the next report or for the map's limit. */
 const MAX_SHOTS = 256;
 const TICKS_PER_SECOND = 1000 * TICKS_PER_MS;
 
@@ -64,7 +64,7 @@ export class Threats {
 
   /** @param {Vec3} position @param {number} reportedTick @param {number} newestTick */
   #isShotNear(position, reportedTick, newestTick) {
-    // The map flies a shot tick by tick, so one report in each is enough.
+    // The map moves a shot once a tick, so one report in each tick is enough.
     if (Math.floor(newestTick) <= reportedTick) return false;
     const isNear = this.#shots.some(({ origin, velocity, tick, lastTick }) => {
       const seconds = (Math.min(newestTick, lastTick) - tick) / TICKS_PER_SECOND;

@@ -23,13 +23,14 @@ struct Queue {
     events: VecDeque<Event>,
     bytes: usize,
     waker: Option<Waker>,
-    /// Once it is closed, it keeps only the events that concern a drain, and they take no room.
+    /// A closed queue keeps only the events that concern a drain, and does not count their bytes.
     closed: bool,
 }
 
 impl Inbox {
     pub(crate) fn new(max_bytes: usize) -> Self {
-        // The caller takes the whole queue at once, so there are two of them at the worst.
+        // The caller takes the whole queue at once, so two full queues can exist together, and each
+        // gets half of the limit.
         let max_bytes = max_bytes / 2;
         Self { queue: Mutex::default(), arrived: Condvar::new(), room: Notify::new(), max_bytes }
     }
@@ -75,8 +76,8 @@ impl Inbox {
         }
     }
 
-    /// Lets links be read to their end with nobody polling. `untaken` are the events that the caller
-    /// has been handed and has not looked at.
+    /// Closes the inbox, so that links can be read to their end with nobody polling. `untaken` are
+    /// the events that the caller has been handed and has not looked at.
     pub(crate) fn close(&self, mut untaken: VecDeque<Event>) {
         let mut queue = lock(&self.queue);
         untaken.append(&mut queue.events);
@@ -86,12 +87,12 @@ impl Inbox {
         self.room.notify_waiters();
     }
 
-    /// Whether it is closed with a transferred client that no link has dealt with.
+    /// Whether the closed inbox holds a transferred client that no link has sent back.
     pub(crate) fn has_untaken_transfer(&self) -> bool {
         lock(&self.queue).events.iter().any(|event| matches!(event, Event::Attached(_)))
     }
 
-    /// The events of this link that it has kept since it was closed.
+    /// Takes this link's events out of the closed inbox.
     pub(crate) fn take_untaken(&self, link: LinkId) -> Vec<Event> {
         let mut queue = lock(&self.queue);
         assert!(queue.closed, "the caller may still take them");

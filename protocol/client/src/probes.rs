@@ -1,7 +1,8 @@
 //! When a client with streams asks the gateway for an answer, and when it gives up on one.
 //!
-//! Whatever it sends on the connection must be answered, so a busy client needs no probe. One that
-//! falls quiet probes after a second, while its radio is still awake, and then ever more rarely.
+//! The gateway must acknowledge whatever the client sends on the connection, so a busy client needs
+//! no probe. A client that falls quiet probes after a second, while its radio is still awake, and
+//! then ever more rarely.
 
 use std::time::Duration;
 
@@ -44,15 +45,16 @@ impl Probes {
         }
     }
 
-    /// Stream frames came. A datagram without any puts off no probe, since the stream may be standing
-    /// still on a dead connection.
+    /// Notes that stream frames have arrived. A datagram without frames does not postpone a probe,
+    /// since the stream may be stalled on a dead connection.
     #[inline]
     pub(crate) fn note_activity(&mut self, now: Moment) {
         self.active = now;
         self.checked = now;
     }
 
-    /// Bytes came on the connection. `awaits_more` is whether some of what it sent is unacknowledged.
+    /// Notes that bytes have arrived on the connection. `awaits_more` is whether some of what the
+    /// client sent there is still unacknowledged.
     #[inline]
     pub(crate) fn note_answer(&mut self, now: Moment, awaits_more: bool) {
         self.checked = now;
@@ -77,7 +79,8 @@ impl Probes {
         Some(self.awaited? + ANSWER_TIME + round_trip.unwrap_or_default())
     }
 
-    /// A client that cannot resume gains nothing from noticing a dead path early.
+    /// When to probe the connection next. A client that cannot resume sends only heartbeats, since
+    /// it gains nothing from noticing a dead path early.
     pub(crate) fn next_probe(&self, can_resume: bool) -> Moment {
         let heartbeat = self.asked + self.heartbeat;
         let quiet = self.checked + self.checked.since(self.active).max(FIRST_QUIET_PROBE);
@@ -89,7 +92,7 @@ impl Probes {
         self.asked = now;
     }
 
-    /// `heard` is when the lane's last datagram came.
+    /// When to probe the lane next. `heard` is when the lane's last datagram arrived.
     pub(crate) fn next_lane_probe(&self, is_working: bool, heard: Moment) -> Moment {
         if !is_working {
             return self.lane_probed + self.lane_retry;

@@ -8,23 +8,24 @@ export declare class Figure {
     bornAt: number;
     /** An index into the catalog's creatures. */
     archetype: number;
-    /** Its `faction`, and whether it is `dead` or `idle`. */
+    /** The creature's `faction`, and whether it is `dead` or `idle`. */
     condition: {
         faction: number;
         dead: boolean;
         idle: boolean;
     };
-    /** The share of its greatest health that it has, from 0 to 1. */
+    /** The creature's health as a share of its maximum, from 0 to 1. */
     healthShare: number;
-    /** Where it is drawn. The same object is changed by each update. @type {Motion} */
+    /** Where to draw the figure. Each update changes this same object. @type {Motion} */
     motion: Motion;
-    /** The tick that its last entry showed, and the last for which it is kept. */
+    /** The tick of the figure's last entry. `lastTick` is the last tick for which the figure is kept. */
     tick: number;
     lastTick: number;
     /** @param {Entry} entry @param {number} bornAt When the creature came into view, on either level. */
     constructor({ id, x, y, z, heading, speed, look }: Entry, bornAt: number);
     /**
-     * An entry changes where it goes next, and not where it is drawn now, unless it has jumped.
+     * Applies a snapshot's entry. This changes where the figure goes next, but not where it is drawn now, unless it has
+     * teleported.
      * @param {Entry} entry
      * @param {number} tick That of the entry.
      * @param {number | undefined} drawnTick The tick for which {@link motion} holds, if it has been drawn.
@@ -52,7 +53,12 @@ export declare class Background {
         keep: number;
         entries: Entry[];
     }, tick: number, ghosts: Map<number, Ghost>, now: number): void;
-    /** Carries a ghost on from where it is drawn. @param {Ghost} ghost @param {number} healthShare @param {number} keep */
+    /**
+     * Turns a ghost into a figure at its drawn position.
+     * @param {Ghost} ghost
+     * @param {number} healthShare
+     * @param {number} keep
+     */
     takeGhost(ghost: Ghost, healthShare: number, keep: number): void;
     /** Takes out a creature that has become a ghost. @param {number} id */
     remove(id: number): Figure | undefined;

@@ -14,13 +14,13 @@ export declare class MapClock {
      */
     widen(low: number, now: number): number;
     /**
-     * Starts afresh, on another map.
+     * Resets the clock, when the client enters a map.
      * @param {number} tick
      * @param {number} now
      */
     set(tick: number, now: number): void;
     /**
-     * Takes the tick in a pong, unless the pong was held up and so tells an old time.
+     * Corrects the clock by the tick in a pong, unless the pong was delayed and so shows an old time.
      * @param {number} tick
      * @param {number} roundTripMs
      * @param {number} now
@@ -32,8 +32,8 @@ export declare class DrawingDelay {
     #private;
     ticks: number;
     /**
-     * The map looks back by at most `maxRewind` ticks, for the round trip and this delay together. On a long path the
-     * delay therefore shrinks, so that the player aims at what the map will judge.
+     * The map rewinds by at most `maxRewind` ticks, for the round trip and this delay together. On a long path the delay
+     * therefore shrinks, so that the player aims at what the map will judge.
      * @param {number} maxRewind It is 0 on a map that judges in the present.
      * @param {number} roundTripMs
      * @param {number} now

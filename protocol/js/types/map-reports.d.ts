@@ -23,12 +23,12 @@ export declare class MoveReports {
      */
     restart(epoch: number, motion: Motion): void;
     /**
-     * The map has answered a ping, so it has every report that was sent before.
+     * Notes that the map has answered a ping, and so has every report that was sent before it.
      * @param {number} pingedAt
      */
     confirm(pingedAt: number): void;
     /**
-     * The reports that followed the one at `position`, which a map that has the player there never got.
+     * Returns the reports that followed the one at `position`. A map that has the player there never received them.
      * @param {Vec3} position
      */
     missedAfter(position: Vec3): Motion[];

@@ -40,7 +40,7 @@ export declare class OwnSkills {
     predict(cast: Cast, skill: Skill): void;
     /** Notes a cast that the map will probably refuse. It starts only if the map says so. @param {number} skill */
     awaitAnswer(skill: number): void;
-    /** Takes the player's own `Casting`. @param {Cast} cast @param {Skill | undefined} skill */
+    /** Applies the map's `Casting` for the player. @param {Cast} cast @param {Skill | undefined} skill */
     confirm(cast: Cast, skill: Skill | undefined): void;
     /** Takes back the oldest cast that has no answer. */
     refuse(): void;
@@ -55,7 +55,10 @@ export declare class OwnSkills {
     stopDash(): void;
     /** Ends the skill early, as a death does. Its cooldown stays. */
     end(): void;
-    /** Takes the map's word that a skill has ended early. One that the map has yet to answer is a later one. */
+    /**
+     * Applies the map's notice that a skill has ended early. A cast that the map has not answered yet is a later one, and
+     * keeps running.
+     */
     cancel(): void;
     clear(): void;
 }

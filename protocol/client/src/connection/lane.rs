@@ -16,8 +16,8 @@ impl<C: Cipher> Connection<C> {
         state.streams.lane().map(|_| &state.lane_address[..])
     }
 
-    /// The caller has a UDP socket for the lane. Leave that unconnected, so that it follows a change
-    /// of this host's address.
+    /// Starts the lane. Call this once you have a UDP socket for it. Leave that socket unconnected,
+    /// so that it follows a change of this host's address.
     pub fn open_lane(&mut self) {
         let Some(state) = self.streams_mut() else { return };
         if let Some(lane) = state.streams.lane_mut() {
@@ -26,8 +26,8 @@ impl<C: Cipher> Connection<C> {
         }
     }
 
-    /// Takes a datagram, which it decrypts in place, and gives each event in it to `sink`. One that
-    /// is not from the gateway changes nothing.
+    /// Decrypts a datagram in place, and passes each event in it to `sink`. A datagram that is not
+    /// from the gateway changes nothing.
     #[inline]
     pub fn handle_datagram(
         &mut self,
@@ -42,8 +42,8 @@ impl<C: Cipher> Connection<C> {
         }
     }
 
-    /// The next datagram to send. Call it until it gives none, each time before
-    /// [`output`](Self::output), which would otherwise take the messages.
+    /// Returns the next datagram to send. Call this until it returns `None` before each call of
+    /// [`output`](Self::output), which would otherwise send the messages on the connection.
     pub fn poll_datagram(&mut self, now: Instant) -> Option<&[u8]> {
         self.set_clock(now);
         let state = self.session.as_mut()?.streams.as_mut().filter(|state| state.is_lane_open)?;
@@ -56,8 +56,8 @@ impl<C: Cipher> Connection<C> {
         self.streams().and_then(|state| state.streams.lane()).is_some_and(Lane::is_working)
     }
 
-    /// The time to the gateway and back. `None` without [`Features`](crate::Features), and before the
-    /// first sample.
+    /// The round-trip time to the gateway. `None` without [`Features`](crate::Features), and before
+    /// the first sample.
     pub fn round_trip(&self) -> Option<Duration> {
         self.streams()?.streams.round_trip()
     }

@@ -1,4 +1,4 @@
-//! A session between its sockets.
+//! Resuming a session on a new socket.
 
 use std::time::Instant;
 
@@ -11,14 +11,14 @@ use crate::streams::ClientStreams;
 use crate::{Cipher, Closed, Event};
 
 impl<C: Cipher> Connection<C> {
-    /// Whether the session has no socket: close the old one. This is so after
+    /// Whether the session has lost its socket, which you should then close. This is true after
     /// [`Event::Interrupted`], and again whenever a socket given to [`resume`](Self::resume) fails.
     pub fn has_lost_socket(&self) -> bool {
         matches!(self.phase, Phase::Dialling)
     }
 
-    /// Whether to start connecting a further socket now, beside any that are still connecting. That
-    /// is about every 200 ms at first, and less often after 5 s.
+    /// Whether to start connecting another socket now, beside any that are still connecting. This
+    /// returns true about every 200 ms at first, and less often after 5 s.
     pub fn wants_socket(&mut self, now: Instant) -> bool {
         self.set_clock(now);
         let may_dial = self.has_lost_socket() && !self.has_dialled_last();
@@ -37,8 +37,9 @@ impl<C: Cipher> Connection<C> {
         self.streams().map(|state| &state.resume_address[..]).filter(|address| !address.is_empty())
     }
 
-    /// A socket has connected, and takes the input and output from here on. Close the others. It does
-    /// nothing unless the session [has lost its socket](Self::has_lost_socket).
+    /// Resumes the session on a socket that has just connected, which carries the input and output
+    /// from here on. Close the other sockets. This does nothing unless the session [has lost its
+    /// socket](Self::has_lost_socket).
     pub fn resume(&mut self, now: Instant, sink: impl FnMut(Event<&[u8]>)) {
         self.set_clock(now);
         let has_lost_socket = self.has_lost_socket();
@@ -59,7 +60,7 @@ impl<C: Cipher> Connection<C> {
         self.streams().is_some_and(|it| it.can_resume() && it.streams.unacknowledged_bytes() > 0)
     }
 
-    /// Asks the gateway to acknowledge such messages at once, and not in its own time.
+    /// Asks the gateway to acknowledge such messages at once, instead of after its usual delay.
     pub(crate) fn hasten_acknowledgement(&mut self, now: Instant) {
         self.set_clock(now);
         let now = self.now;
@@ -70,7 +71,7 @@ impl<C: Cipher> Connection<C> {
         }
     }
 
-    /// The socket is of no more use. The session ends with it, unless it can resume.
+    /// Gives up the socket. The session ends with it, unless it can resume.
     pub(super) fn end_socket(&mut self, cause: Closed, mut sink: impl FnMut(Event<&[u8]>)) {
         if self.interruption.is_some() {
             // Until the handshake is done the peer may be anybody, such as a hotel's login page or a
@@ -100,7 +101,7 @@ impl<C: Cipher> Connection<C> {
         is_over.then(|| interruption.cause.clone())
     }
 
-    /// When it next dials or gives up.
+    /// When the session next dials or gives up.
     pub(super) fn resume_deadline(&self) -> Option<Instant> {
         let interruption = self.interruption.as_ref().filter(|_| self.has_lost_socket())?;
         Some(self.instant(interruption.next_dial().max(self.now)))

@@ -23,13 +23,13 @@ namespace Fangate.Map
             this.value = value;
         }
 
-        /// <summary>Whether it is null or absent.</summary>
+        /// <summary>Whether the value is null or absent.</summary>
         public bool IsNull => value == null;
-        /// <summary>Whether it is true.</summary>
+        /// <summary>Whether the value is true.</summary>
         public bool IsTrue => value is true;
-        /// <summary>Its number.</summary>
+        /// <summary>The value as a number, or 0 if it is not one.</summary>
         public double Number => value is double number ? number : 0;
-        /// <summary>Its string.</summary>
+        /// <summary>The value as a string, or empty if it is not one.</summary>
         public string Text => value as string ?? "";
         /// <summary>An array's items.</summary>
         public IReadOnlyList<JsonValue> Items => value as IReadOnlyList<JsonValue> ?? Array.Empty<JsonValue>();
@@ -51,7 +51,7 @@ namespace Fangate.Map
             return -1;
         }
 
-        /// <summary>Gives null for text that is no JSON.</summary>
+        /// <summary>Returns null for text that is not JSON.</summary>
         internal static JsonValue? Parse(string text)
         {
             var tokens = new Queue<string>();

@@ -10,51 +10,61 @@ namespace Fangate.Map
     {
         /// <summary>No message.</summary>
         None = 0,
-        /// <summary>Id, Tick, Epoch, Position, and the map as Text.</summary>
+        /// <summary>The player has entered a map. Sets Id, Tick, Epoch, Position, and the map's name as Text.</summary>
         Welcome = 16,
-        /// <summary>IsLast, and a part as Data.</summary>
+        /// <summary>A part of the catalog. Sets IsLast, and the part as Data.</summary>
         Catalog = 17,
-        /// <summary>Id, Tick, Sequence, Archetype, Motion, Health, Condition, the name as Text, public Data, and MaxHealth.</summary>
+        /// <summary>
+        /// A creature has become a ghost. Sets Id, Tick, Sequence, Archetype, Motion, Health, Condition, MaxHealth, its
+        /// name as Text, and its public Data.
+        /// </summary>
         Spawn = 18,
-        /// <summary>Id.</summary>
+        /// <summary>A ghost has left the view. Sets Id.</summary>
         Despawn = 19,
-        /// <summary>Id, Tick and Motion.</summary>
+        /// <summary>A ghost has moved. Sets Id, Tick and Motion.</summary>
         Moved = 20,
-        /// <summary>Epoch and Position.</summary>
+        /// <summary>The map has corrected the player's position. Sets Epoch and Position.</summary>
         Corrected = 21,
-        /// <summary>SpeedLimit, Ammo and Cooldowns.</summary>
+        /// <summary>The player's own values. Sets SpeedLimit, Ammo and Cooldowns.</summary>
         Vitals = 22,
-        /// <summary>RefusedKind and Refusal.</summary>
+        /// <summary>The map has refused a request. Sets RefusedKind and Refusal.</summary>
         Refused = 23,
-        /// <summary>Nonce and Tick.</summary>
+        /// <summary>The answer to a ping. Sets Nonce and Tick.</summary>
         Pong = 24,
-        /// <summary>Selection.</summary>
+        /// <summary>The list for the selection screen. Sets Selection.</summary>
         Characters = 26,
-        /// <summary>RefusedKind, a <see cref="SelectionRefusal"/> as Refusal, and the reason in words as Text.</summary>
+        /// <summary>
+        /// A request on the selection screen was refused. Sets RefusedKind, a <see cref="SelectionRefusal"/> as
+        /// Refusal, and the reason as Text.
+        /// </summary>
         SelectionRefused = 27,
-        /// <summary>Tick, Keep and Entries.</summary>
+        /// <summary>A snapshot of the background. Sets Tick, Keep and Entries.</summary>
         Snapshot = 28,
-        /// <summary>Id and Keep: a ghost passes to the background. A MapClient gives it as a Despawn.</summary>
+        /// <summary>
+        /// A ghost passes to the background. Sets Id and Keep. A MapClient reports this as a Despawn.
+        /// </summary>
         Demoted = 29,
-        /// <summary>Id and Tick: the creature's skill has ended early.</summary>
+        /// <summary>A creature's skill has ended early. Sets Id and Tick.</summary>
         CastCancelled = 30,
-        /// <summary>Tick, and a bit for each open door as Data.</summary>
+        /// <summary>The state of the doors. Sets Tick, and a bit for each open door as Data.</summary>
         Doors = 31,
-        /// <summary>An event with Skill, and the aim as Direction.</summary>
+        /// <summary>An event: a creature has started a skill. Sets Skill, and the aim as Direction.</summary>
         Casting = 32,
-        /// <summary>An event with Amount, Health and Source.</summary>
+        /// <summary>An event: a creature was hurt. Sets Amount, Health and Source.</summary>
         Hurt = 33,
-        /// <summary>An event with Amount and Health.</summary>
+        /// <summary>An event: a creature was healed. Sets Amount and Health.</summary>
         Healed = 34,
-        /// <summary>An event with Condition and MaxHealth.</summary>
+        /// <summary>An event: a creature's state has changed. Sets Condition and MaxHealth.</summary>
         Changed = 35,
-        /// <summary>An event with Text.</summary>
+        /// <summary>An event: a creature has spoken. Sets Text.</summary>
         Said = 36,
-        /// <summary>An event with Skill, Position, the velocity as Direction, and Range.</summary>
+        /// <summary>
+        /// An event: a creature has fired a shot. Sets Skill, Position, the velocity as Direction, and Range.
+        /// </summary>
         Shot = 37,
-        /// <summary>An event with the name as Text.</summary>
+        /// <summary>An event: a creature was renamed. Sets the name as Text.</summary>
         Named = 38,
-        /// <summary>An event with Data.</summary>
+        /// <summary>An event: a creature's public data has changed. Sets Data.</summary>
         Public = 39,
     }
 
@@ -67,13 +77,13 @@ namespace Fangate.Map
 
         /// <summary>Which other properties are set.</summary>
         public MapMessageKind Kind { get; internal set; }
-        /// <summary>The creature.</summary>
+        /// <summary>The id of the creature that the message is about.</summary>
         public uint Id { get; internal set; }
         /// <summary>The server's tick: all of it in a welcome and a pong, and otherwise its low 16 bits.</summary>
         public uint Tick { get; internal set; }
         /// <summary>One more than that of the creature's last event.</summary>
         public byte Sequence { get; internal set; }
-        /// <summary>What later moves must carry.</summary>
+        /// <summary>The number that the player's later moves must carry.</summary>
         public byte Epoch { get; internal set; }
         /// <summary>An index into the catalog's creatures.</summary>
         public int Archetype { get; internal set; }
@@ -87,23 +97,25 @@ namespace Fangate.Map
         public Vector3 Direction { get; internal set; }
         /// <summary>How far a shot flies.</summary>
         public float Range { get; internal set; }
-        /// <summary>What the creature has now.</summary>
+        /// <summary>The creature's current health.</summary>
         public uint Health { get; internal set; }
-        /// <summary>The greatest health that the game's rules have given it, or 0 for that of its archetype.</summary>
+        /// <summary>
+        /// The maximum health that the game's rules have set for the creature, or 0 for that of its archetype.
+        /// </summary>
         public uint MaxHealth { get; internal set; }
-        /// <summary>What it lost or gained.</summary>
+        /// <summary>The health that the creature lost or gained.</summary>
         public uint Amount { get; internal set; }
-        /// <summary>Who hurt it, or 0.</summary>
+        /// <summary>The id of the attacker, or 0 if there is none.</summary>
         public uint Source { get; internal set; }
         /// <summary>How fast the player may move.</summary>
         public float SpeedLimit { get; internal set; }
         /// <summary>The player's ammunition.</summary>
         public uint Ammo { get; internal set; }
-        /// <summary>The kind of the client's message.</summary>
+        /// <summary>The kind of the client's message that was refused.</summary>
         public uint RefusedKind { get; internal set; }
         /// <summary>Why it was refused, as the page on game messages lists.</summary>
         public int Refusal { get; internal set; }
-        /// <summary>The ping's.</summary>
+        /// <summary>The nonce of the ping that this pong answers.</summary>
         public uint Nonce { get; internal set; }
         /// <summary>Whether the catalog is whole with this part.</summary>
         public bool IsLast { get; internal set; }
@@ -111,7 +123,7 @@ namespace Fangate.Map
         public string Text { get; private set; } = "";
         /// <summary>The user's characters.</summary>
         public CharacterList? Selection { get; private set; }
-        /// <summary>What the creature is in.</summary>
+        /// <summary>The creature's faction, statuses and partner, and whether it is dead.</summary>
         public Condition Condition { get; } = new();
         /// <summary>Public data, a part of the catalog, or the doors' bits.</summary>
         public ReadOnlySpan<byte> Data => data.Span;
@@ -122,7 +134,10 @@ namespace Fangate.Map
         /// <summary>For how many ticks a creature stays in the background if no snapshot names it.</summary>
         public int Keep { get; private set; }
 
-        /// <summary>Fills this object. False for a kind that is not the map server's or is newer than this code, for a short form, which only a MapClient can expand, and for a payload that is cut off.</summary>
+        /// <summary>
+        /// Decodes a message into this object. Returns false for a kind that is not the map server's or is newer than
+        /// this code, for a short form, which only a MapClient can expand, and for a payload that is cut off.
+        /// </summary>
         public bool Read(uint kind, ReadOnlySpan<byte> payload)
         {
             var fields = new FieldReader(payload);

@@ -7,13 +7,13 @@ namespace Fangate.Map
     /// <summary>Where a creature is and how it moves. x points east, y north and z up. Angles are radians from the x axis.</summary>
     public struct Motion
     {
-        /// <summary>In metres.</summary>
+        /// <summary>The position, in metres.</summary>
         public Vector3 Position { get; set; }
         /// <summary>The direction of travel.</summary>
         public float Heading { get; set; }
-        /// <summary>In metres a second.</summary>
+        /// <summary>The speed, in metres a second.</summary>
         public float Speed { get; set; }
-        /// <summary>The direction in which it looks.</summary>
+        /// <summary>The direction in which the creature looks.</summary>
         public float Facing { get; set; }
 
         internal static Motion Read(ref FieldReader fields)
@@ -29,7 +29,7 @@ namespace Fangate.Map
             };
         }
 
-        /// <summary>Where it leads in so many ticks.</summary>
+        /// <summary>Extrapolates the motion by this many ticks.</summary>
         internal readonly Motion CarriedOn(double ticks)
         {
             Motion later = this;

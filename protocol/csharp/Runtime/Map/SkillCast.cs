@@ -15,9 +15,11 @@ namespace Fangate.Map
 
         /// <summary>An index into the catalog's skills.</summary>
         public int Skill { get; }
-        /// <summary>Its direction.</summary>
+        /// <summary>The direction in which the skill is aimed.</summary>
         public Vector3 Aim { get; }
-        /// <summary>Its targeting times count from here, on the scale of <see cref="MapClient.NewestTickAt"/>.</summary>
+        /// <summary>
+        /// The tick from which the skill's targeting times count, on the scale of <see cref="MapClient.NewestTickAt"/>.
+        /// </summary>
         public double Tick { get; }
     }
 
@@ -35,7 +37,7 @@ namespace Fangate.Map
         public float Metres { get; }
         /// <summary>The direction of travel.</summary>
         public float Heading { get; }
-        /// <summary>For the player's motion. It is 0 in the last step.</summary>
+        /// <summary>The speed to put in the player's motion. It is 0 in the last step.</summary>
         public float Speed { get; }
     }
 }
