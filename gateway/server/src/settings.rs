@@ -78,18 +78,20 @@ settings! {
         /// The folder in which the gateway keeps bans and fetched keys. It is created when it is needed. Under systemd the default is the unit's state folder.
         state_folder: Option<PathBuf> as StateFolder = "state", by Upgrade;
 
-        ["Tokens"]
+        ["Keys for tokens"]
         /// Files with the keys that verify tokens: each a path to an HS256 secret, or `{ file, algorithm, kid }` with any rules of its own for claims.
         token_keys: Vec<TokenKeyFile> = "", by Reload;
         /// Identity providers' key sets: each a file or an `https` URL, or a table with `file` or `url` and rules of its own for claims. Each needs an `issuer`.
         token_jwks: Vec<JwksSource> = "", by Reload;
-        /// How often those are read again. A token with an unknown `kid` has that done sooner.
+        /// How often the key sets of `token_jwks` are read again. A token with an unknown `kid` makes the gateway read them sooner.
         token_jwks_refresh: Duration = "10m", between "100ms" and "24h", by Reload;
         /// How long a set's keys are trusted while it cannot be read. It counts as at least twice `token_jwks_refresh`.
         token_jwks_max_age: Duration = "24h", between "1s" and "720h", by Reload;
-        /// PEM certificates to trust for those URLs in place of the system's.
+        /// PEM certificates to trust for the URLs of `token_jwks`, in place of the system's.
         token_jwks_ca: Option<PathBuf> = "", by Reload;
-        /// What a token's `iss` must be. Without it, `iss` is not looked at. This and the next six apply to each key and key set that does not say otherwise.
+
+        ["Claims in tokens"]
+        /// What a token's `iss` must be. Without this setting, `iss` is not checked.
         issuer: Option<String> = "", by Reload;
         /// What a token's `aud` must hold.
         audience: String = "fangate", by Reload;
@@ -99,9 +101,9 @@ settings! {
         required_claims: RequiredClaims = "", by Reload;
         /// The claim that holds the routes: a name, or a path such as `/app_metadata/routes`. Without it, that is `routes` for `token_keys` and none for `token_jwks`.
         routes_claim: Option<String> = "", by Reload;
-        /// The same for `channels`.
+        /// The claim that holds a client's first channels, as a name or a path. Without it, that is `channels` for `token_keys` and none for `token_jwks`.
         channels_claim: Option<String> = "", by Reload;
-        /// The same for `data`.
+        /// The claim that holds the data for backends, as a name or a path. Without it, that is `data` for `token_keys` and none for `token_jwks`.
         data_claim: Option<String> = "", by Reload;
         /// Routes that every token has unless it names them itself, each as `name=address`.
         default_routes: Vec<DefaultRoute> = "", by Reload;
@@ -113,17 +115,17 @@ settings! {
         ["Browsers"]
         /// The PEM certificate chain for WebSockets.
         tls_certificate: Option<PathBuf> = "", by Reload;
-        /// Its PEM private key.
+        /// The PEM private key of `tls_certificate`.
         tls_key: Option<PathBuf> = "", by Reload;
-        /// The origins whose pages may connect, such as `https://play.example.com`, or `*`. None allows loopback origins.
+        /// The origins whose pages may connect, such as `https://play.example.com`, or `*`. An empty list allows loopback origins.
         websocket_origins: Vec<String> = "", by Reload;
-        /// Allows cleartext WebSockets beyond loopback, for when a proxy in front ends TLS. One on this host must send `X-Forwarded-For`, or its browsers share the limits of one address.
+        /// Allows cleartext WebSockets beyond loopback, for when a proxy in front ends TLS. A proxy on this host must send `X-Forwarded-For`, or its browsers share the limits of one address.
         websocket_behind_proxy: bool = "false", by Reload;
 
         ["Several gateways"]
-        /// Every server of a NATS cluster with JetStream, as `nats://host:port` or `tls://host:port`. None runs without NATS.
+        /// Every server of a NATS cluster with JetStream, as `nats://host:port` or `tls://host:port`. With an empty list the gateway runs without NATS.
         nats_url: Vec<String> = "", by Upgrade;
-        /// What subjects and buckets start with. Give each game on one NATS its own.
+        /// The prefix of every subject and bucket. Give each game that shares a NATS its own.
         nats_cluster: String = "fangate", by Upgrade;
         /// A NATS `.creds` file, or a file with a user's NKey seed, `user:password` or a token.
         nats_credentials: Option<PathBuf> = "", by Reload;
@@ -131,40 +133,44 @@ settings! {
         nats_ca: Option<PathBuf> = "", by Reload;
         /// A PEM certificate chain to show NATS. It turns TLS on.
         nats_certificate: Option<PathBuf> = "", by Reload;
-        /// Its PEM private key.
+        /// The PEM private key of `nats_certificate`.
         nats_key: Option<PathBuf> = "", by Reload;
-        /// How many NATS servers hold each bucket, if this gateway is the one to create it. `0` is three as soon as NATS has that many, and otherwise one.
+        /// How many NATS servers hold each bucket that this gateway creates. `0` is three as soon as NATS has that many servers, and otherwise one.
         nats_replicas: usize = "0", between "0" and "5", by Reload;
         /// The size of the bucket of users, if this gateway creates it in a NATS account that requires one.
         nats_bucket_bytes: Size = "64MiB", between "1MiB" and "16GiB", by Reload;
-        /// How long a login or a transfer waits for NATS before it goes ahead without. It must be below `handshake_timeout`.
+        /// How long a login or a transfer waits for NATS before it goes ahead unrecorded. It must be below `handshake_timeout`.
         nats_timeout: Duration = "1s", between "10ms" and "1m", by Reload;
         /// Commands from subjects that may wait for the workers. More are dropped and counted.
         nats_backlog_bytes: Size = "64MiB", between "1KiB" and "16GiB", by Reload;
-        /// What is announced for native clients to dial, as `host:port`. None announces `listen`, which then may not be `0.0.0.0` or `[::]`.
+
+        ["Announced addresses"]
+        /// The addresses that are announced for native clients to dial, as `host:port`. The default is `listen`, which then may not be `0.0.0.0` or `[::]`.
         advertise: Vec<String> = "", by Upgrade;
-        /// What is announced for browsers, as URLs. None announces `websocket_listen`, likewise.
+        /// The URLs that are announced for browsers. The default is `websocket_listen`, which then may not be `0.0.0.0` or `[::]`.
         websocket_advertise: Vec<String> = "", by Upgrade;
-        /// What is announced for backends, and this gateway's name in the cluster. None announces the first `backend_listen`, likewise.
+        /// The address that is announced for backends, which is also this gateway's name in the cluster. The default is the first `backend_listen`, which then may not be `0.0.0.0` or `[::]`.
         backend_advertise: Option<String> = "", by Upgrade;
 
-        ["Resume and the lane"]
+        ["Resume"]
         /// How long a session waits for its client after its connection is lost. 0 ends it with its connection.
         resume_window: Duration = "30s", between "0s" and "1h", by Reload;
         /// How long after its login a session can still be resumed.
         max_session_age: Duration = "24h", between "1s" and "720h", by Reload;
-        /// Where native clients resume, as `host:port`, if `listen` is behind a balancer. None is the address that they dialled.
+        /// Where native clients resume, as `host:port`, if `listen` is behind a balancer. By default they use the address that they dialled.
         resume_advertise: Option<String> = "", by Reload;
-        /// The same for browsers, as a URL.
+        /// Where browsers resume, as a URL, if `websocket_listen` is behind a balancer. By default they use the URL that they dialled.
         websocket_resume_advertise: Option<String> = "", by Reload;
+
+        ["The UDP lane"]
         /// Offers native clients a datagram lane, by UDP on the addresses and ports of `listen`.
         lane: bool = "true", by Upgrade;
-        /// Where datagrams go, as `host:port`, behind NAT or a balancer. None is the address that a client dialled.
+        /// Where clients send datagrams, as `host:port`, if the gateway is behind NAT or a balancer. By default they use the address that they dialled.
         lane_advertise: Option<String> = "", by Reload;
         /// The network interface through which the lane sends by AF_XDP, past the host's firewall. It needs `CAP_NET_RAW`.
         xdp_interface: Option<String> = "", by Upgrade;
 
-        ["Threads and the log"]
+        ["Threads and sending"]
         /// The socket driver. `auto` falls back from io_uring to epoll with a warning.
         io: Io = "auto", by Upgrade;
         /// Threads that serve clients. 0 is one for each core that the process may use.
@@ -175,8 +181,10 @@ settings! {
         receive_buffers: usize = "256", between "1" and "32768", by Upgrade;
         /// The least time between two sends to a busy client. Raise it to send fewer packets.
         flush_interval: Duration = "0s", between "0s" and "1s", by Reload;
-        /// How far that interval stretches while a busy worker shares its core.
+        /// How far `flush_interval` stretches while a busy worker shares its core.
         max_flush_interval: Duration = "50ms", between "100us" and "1s", by Reload;
+
+        ["The log"]
         /// `off`, `error`, `warn`, `info` or `debug`.
         log_level: LogLevel = "info", by Reload;
         /// `text`, or `json` for one object a line.
@@ -193,7 +201,7 @@ settings! {
         max_connections_per_address: usize = "1024", between "1" and "10000000", by Reload;
         /// New connections a second from one address, with a burst of five seconds' worth. Further ones get `rate_limited`.
         max_connection_rate_per_address: usize = "200", between "1" and "10000000", by Reload;
-        /// Address ranges that those two limits leave alone.
+        /// Address ranges that are exempt from `max_connections_per_address` and `max_connection_rate_per_address`.
         unlimited_addresses: Vec<IpNet> = "127.0.0.0/8,::1/128", by Upgrade;
         /// Address ranges of load balancers. Their connections must start with a PROXY header, of version 1 or 2.
         proxy_protocol_from: Vec<IpNet> = "", by Reload;
@@ -243,12 +251,16 @@ settings! {
         transfer_timeout: Duration = "5s", between "20ms" and "10m", by Reload;
         /// How long a closed peer has to read what is left, and its reason.
         close_timeout: Duration = "5s", between "20ms" and "10m", by Reload;
+
+        ["Absent backends"]
         /// How long a login with the same token is led to the backend that its user was last transferred to.
         route_memory: Duration = "2m", between "0s" and "24h", by Reload;
-        /// How long a login waits for such a backend if it is absent, before the route leads where the token says. With `0s` every route waits for ever, in play too.
+        /// How long a login waits for the backend that `route_memory` names, if that is absent, before the route leads where the token says. With `0s` every route waits for ever, in play too.
         route_fallback: Duration = "10s", between "0s" and "24h", by Reload;
-        /// How long a route that was up waits for such a backend. Allow for a crash and a restart.
+        /// How long a route that was up waits for the absent backend that it was transferred to, before it leads where the token says. Allow for a crash and a restart.
         route_fallback_in_play: Duration = "30s", between "100ms" and "24h", by Reload;
+
+        ["Stopping and upgrading"]
         /// How long clients have to leave when the gateway stops.
         drain_timeout: Duration = "5s", between "0s" and "24h", by Reload;
         /// How long clients are asked to wait before they reconnect when the gateway stops.

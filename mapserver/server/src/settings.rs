@@ -20,9 +20,9 @@ settings! {
     /// What `fangate map` can be told.
     pub(crate) struct MapSettings {
         ["The map and its links"]
-        /// Every gateway's backend listener, as `host:port` or `unix:PATH`. None is `127.0.0.1:7401`, unless `nats_url` is set.
+        /// Every gateway's backend listener, as `host:port` or `unix:PATH`. With an empty list the map dials `127.0.0.1:7401`, unless `nats_url` is set.
         gateways: Vec<GatewayAddress> = "", by Reload;
-        /// The file with the key that the gateways share with backends. Only Unix sockets do without.
+        /// The file with the key that the gateways share with backends. Only links over Unix sockets need no key.
         link_key: Option<PathBuf> = "", by Reload;
         /// The name that tokens and portals route to. Without it, the map's name in the content.
         name: Option<String> = "", by Restart;
@@ -36,7 +36,7 @@ settings! {
         workers: usize = "0", between "0" and "256", by Upgrade;
         /// Whether to try io_uring for the links. Where the host refuses it, they use epoll.
         io_uring: bool = "true", by Upgrade;
-        /// Commands that may wait for one gateway. Beyond it that link is dropped and dialled again.
+        /// The bytes of commands that may wait for one gateway. A link that falls further behind is dropped and dialled again.
         max_command_bytes: Size = "16MiB", between "64KiB" and "4GiB", by Upgrade;
 
         ["Monitoring and control"]
@@ -62,7 +62,7 @@ settings! {
         nats_ca: Option<PathBuf> = "", by Reload;
         /// A PEM certificate chain to show NATS. It turns TLS on.
         nats_certificate: Option<PathBuf> = "", by Reload;
-        /// Its PEM private key.
+        /// The PEM private key of `nats_certificate`.
         nats_key: Option<PathBuf> = "", by Reload;
 
         ["The store"]
@@ -195,7 +195,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_setting() {
-        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/operations/map-server.md");
+        let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/map-settings.md");
         fangate_config::assert_documented::<MapSettings>(page.as_ref());
     }
 }

@@ -118,9 +118,9 @@ settings! {
         max_instances: u32 = "10000", between "1" and "1000000", by Upgrade;
         /// How long an instance stays after its last character has left.
         instance_linger: Duration = "30s", between "0s" and "24h", by Upgrade;
-        /// Characters, lingering ones included. Further logins are kicked and transfers refused.
+        /// The most characters, lingering ones included. Further logins are kicked, and further transfers are refused.
         max_players: u32 = "20000", between "1" and "500000", by Upgrade;
-        /// Creatures that are not players. Further ones are not made, and spawners try again later.
+        /// The most creatures that are not players. Further ones are not made, and spawners try again later.
         max_creatures: u32 = "500000", between "0" and "1500000", by Upgrade;
         /// How long a character stays after its client has gone. A new login takes it over.
         linger: Duration = "10s", between "0s" and "1h", by Upgrade;
@@ -136,9 +136,9 @@ settings! {
         ["What a player is sent"]
         /// A creature comes into view within this many metres.
         view_range: f32 = "80", between "1" and "5000", by Upgrade;
-        /// It stays in view for this many metres more.
+        /// A creature stays in view until it is this many metres beyond `view_range`.
         view_hysteresis: f32 = "8", between "0" and "1000", by Upgrade;
-        /// The time between scoping passes for one player.
+        /// The time between two scoping passes for one player. A pass decides which creatures are in the player's view.
         scope_interval: Duration = "500ms", between "16ms" and "10s", by Upgrade;
         /// Payload bytes of spawns and refreshes for one player in a second.
         scope_budget: u32 as Size = "32KiB", between "1" and "64MiB", by Upgrade;
@@ -162,7 +162,7 @@ settings! {
         front_angle: f32 = "90", between "0" and "180", by Upgrade;
         /// Degrees from the facing beyond which `zones` culls. It may not be below `front_angle`.
         behind_angle: f32 = "165", between "0" and "180", by Upgrade;
-        /// How long `zones` keeps an object after it falls behind that.
+        /// How long `zones` keeps an object after it has passed `behind_angle`.
         cull_linger: Duration = "1s", between "0s" and "1m", by Upgrade;
     }
     removed {
