@@ -316,9 +316,9 @@ impl Connection {
             return;
         }
         if let Transport::WebSocket(websocket) = &mut self.transport
-            && let Some(farewell) = websocket.take_farewell()
+            && let Some(close_frame) = websocket.take_close_frame()
         {
-            self.send_as_is(farewell, actions);
+            self.send_as_is(close_frame, actions);
             return;
         }
         self.state = ConnectionState::AwaitingEnd(deadline);

@@ -26,7 +26,8 @@ const MAX_PAUSES: Duration = Duration::from_secs(60);
 /// Counts what has been spent, so the default is a full bucket.
 #[derive(Debug, Default)]
 pub(crate) struct Bucket {
-    /// Below 0 while it has credit beyond the burst.
+    /// The tokens taken and not yet refilled. It is below 0 while the bucket has credit beyond the
+    /// burst.
     spent: f64,
     updated: Moment,
 }
@@ -42,8 +43,9 @@ impl Bucket {
         allowed
     }
 
-    /// Credits a pause in full, even beyond the burst: what piled up meanwhile is not the sender's fault.
-    pub(crate) fn forgive_pause(&mut self, since: Moment, now: Moment, rate: Rate) {
+    /// Credits a pause in full, even beyond the burst. Input that piled up while the gateway was
+    /// not reading arrives at once, although the sender kept to its rate.
+    pub(crate) fn credit_pause(&mut self, since: Moment, now: Moment, rate: Rate) {
         self.refill(since, rate);
         let pause = now.since(since.max(self.updated));
         let most_credit = pause.max(MAX_PAUSES).as_secs_f64() * rate.per_second;
@@ -51,13 +53,14 @@ impl Bucket {
         self.updated = now;
     }
 
-    /// Likewise for a time in which the gateway did not run, which ends now.
+    /// Credits a time in which the gateway did not run, which ends now, as a pause.
     pub(crate) fn credit(&mut self, now: Moment, absence: Duration, rate: Rate) {
         let since = Moment::START + now.since(Moment::START + absence);
-        self.forgive_pause(since, now, rate);
+        self.credit_pause(since, now, rate);
     }
 
-    /// While it has credit it earns nothing, and `updated` stays at the moment of the credit.
+    /// Adds the tokens earned since `updated`. A bucket with credit earns nothing for
+    /// [`CREDIT_LIFE`], and `updated` stays at the moment of the credit.
     fn refill(&mut self, now: Moment, rate: Rate) {
         if now <= self.updated || (self.spent < 0.0 && now < self.updated + CREDIT_LIFE) {
             return;
@@ -96,7 +99,7 @@ mod tests {
         let moment = |seconds| Moment::START + Duration::from_secs(seconds);
         let mut bucket = Bucket::default();
         taken(&mut bucket, 0);
-        bucket.forgive_pause(moment(from), moment(until), Rate::new(10.0, Duration::from_secs(2)));
+        bucket.credit_pause(moment(from), moment(until), Rate::new(10.0, Duration::from_secs(2)));
         bucket
     }
 

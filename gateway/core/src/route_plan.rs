@@ -13,22 +13,22 @@ pub struct RoutePlan {
     pub address: SmolStr,
     /// When that backend last had the user, if ever.
     pub last_up: Option<Moment>,
-    /// Where it led at first.
+    /// Where the route led at login, and whether it is remembered.
     pub origin: RouteOrigin,
 }
 
 /// What decides whether a route's address outlasts its login.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RouteOrigin {
-    /// The address in the login's token. It is unknown for a login that a gateway of the release
-    /// before let in, since that one did not keep it.
+    /// The address in the login's token. It is `None` for a login that a gateway of the previous
+    /// release let in, since that release does not keep the address.
     pub token_address: Option<SmolStr>,
     /// False if the backend that last had the route has turned route memory off.
     pub is_remembered: bool,
 }
 
 impl RouteOrigin {
-    /// That of a route from a gateway of the release before.
+    /// The origin of a route from a gateway of the previous release.
     pub const UNKNOWN: Self = Self { token_address: None, is_remembered: true };
 }
 
@@ -49,19 +49,19 @@ impl RoutePlan {
         (*token_address != *self.address).then(|| backend_of(token_address))
     }
 
-    /// Whether remembering it could lead the next login anywhere but where its token says.
-    pub(crate) fn can_beat_a_token(&self) -> bool {
+    /// Whether remembering this route could lead the next login anywhere but where its token says.
+    pub(crate) fn can_override_token(&self) -> bool {
         self.origin.is_remembered && self.origin.token_address.as_ref() != Some(&self.address)
     }
 
-    /// Makes it lead where its token says. It must have a [`Self::fallback_backend`].
+    /// Makes the route lead where its token says. The route must have a [`Self::fallback_backend`].
     pub(crate) fn fall_back(&mut self) {
         self.address = self.origin.token_address.clone().expect("its token's address is known");
         self.last_up = None;
         self.origin.is_remembered = true;
     }
 
-    /// Whether it is still worth remembering. Counting from when the route was last up lets a user
+    /// Whether the route is still worth remembering. Counting from when it was last up lets a user
     /// get away from a backend that is gone for good.
     pub(crate) fn is_fresh(&self, now: Moment, limits: &Limits) -> bool {
         self.last_up.is_some_and(|last_up| now < last_up + limits.route_memory)

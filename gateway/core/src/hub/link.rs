@@ -46,7 +46,7 @@ pub(super) struct Link {
     pub(super) claim: Option<Claim>,
     pub(super) capabilities: Capabilities,
     pub(super) connection: Connection,
-    /// Whether it is in the list of links to serve. Only that list changes this.
+    /// Whether the link is in the list of links to serve. Only that list changes this.
     pub(super) is_due: bool,
     /// Whether the backend has closed it as a planned stop.
     pub(super) is_stopping: bool,
@@ -87,7 +87,7 @@ impl Link {
         }
     }
 
-    /// `worker` gets credit for them once they are sent.
+    /// Queues frames for the backend. `worker`, if any, gets credit for them once they are sent.
     pub(super) fn queue_frames(&mut self, worker: Option<usize>, frames: Vec<u8>) {
         self.queued_bytes += frames.len();
         self.queue.push_back(Queued { frames, worker });

@@ -85,7 +85,7 @@ impl Lobby {
         for (user, login) in self.users.online() {
             assert!(ledger.is_online(user), "the ledger does not know {user}");
             let is_claiming = matches!(login.location, Location::Claiming(_));
-            assert_eq!(ledger.is_claiming(user), is_claiming, "a verdict on {user} is lost");
+            assert_eq!(ledger.is_claiming(user), is_claiming, "the admission of {user} is lost");
         }
     }
 }

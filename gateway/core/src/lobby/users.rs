@@ -118,7 +118,7 @@ impl Users {
 
     pub(super) fn remember(&mut self, user: Arc<str>, routes: Vec<RoutePlan>, limits: &Limits) {
         let has_room = self.remembered.len() < REMEMBERED_PER_CLIENT * limits.max_clients;
-        if has_room && routes.iter().any(RoutePlan::can_beat_a_token) {
+        if has_room && routes.iter().any(RoutePlan::can_override_token) {
             self.remembered.insert(user, routes);
         }
     }

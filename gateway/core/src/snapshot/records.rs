@@ -101,10 +101,11 @@ records! {
         pub queue: Vec<ByteBuf>,
     }
 
-    /// Its channels follow it: their number, and for each a `ChannelKey` and a list of `Member`.
-    /// Then come a list of its links' capabilities, one of its clients', a `Resumption`, a list
-    /// of `Fallback`, one with a `RouteAddition` for each route of each client, one that says for
-    /// each `Streams` whether its lane is on AES, one of `Watch` and one of `LastValue`.
+    /// The first record of a worker's snapshot. The channels follow: their number, and for each a
+    /// `ChannelKey` and a list of `Member`. Then come a list of the links' capabilities, one of the
+    /// clients', a `Resumption`, a list of `Fallback`, one with a `RouteAddition` for each route of
+    /// each client, one that says for each `Streams` whether its lane is on AES, one of `Watch` and
+    /// one of `LastValue`.
     pub(crate) struct Worker {
         pub index: u32,
         pub workers: u32,

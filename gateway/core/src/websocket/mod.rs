@@ -102,7 +102,7 @@ impl WebSocket {
     }
 
     /// The bytes that end the stream, once.
-    pub(crate) fn take_farewell(&mut self) -> Option<Vec<u8>> {
+    pub(crate) fn take_close_frame(&mut self) -> Option<Vec<u8>> {
         let status = self.closing.take()?;
         let mut buffer = Vec::new();
         self.tls

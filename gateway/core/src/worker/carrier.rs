@@ -6,7 +6,7 @@
 mod flush;
 mod snapshot;
 
-pub(super) use self::flush::{BacklogOverflow, Outlet};
+pub(super) use self::flush::{BacklogOverflow, FlushContext};
 use super::streams::SessionStreams;
 use crate::ConnectionId;
 

@@ -16,12 +16,13 @@ const MAX_SHARED_INPUT_BYTES: usize = 128 << 10;
 /// A connection, and the session that it carries.
 #[derive(Debug)]
 pub(super) struct ClientConnection {
-    /// `None` once it is only being closed, and its session has gone on without it or never was.
+    /// `None` while the connection is only being closed, because its session has ended or moved on,
+    /// or its resume was refused.
     pub(super) session: Option<SessionId>,
-    /// Where it comes from.
+    /// The client's address.
     pub(super) address: SocketAddr,
     pub(super) connection: Connection,
-    /// Frames that it must send before any other.
+    /// Frames that must be sent before any other.
     pub(super) preface: Vec<u8>,
 }
 

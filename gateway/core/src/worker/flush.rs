@@ -5,7 +5,7 @@ use std::hint::black_box;
 use fangate_wire::Reason;
 
 use super::Worker;
-use super::carrier::{BacklogOverflow, Outlet};
+use super::carrier::{BacklogOverflow, FlushContext};
 use super::effort;
 use super::ids::SessionId;
 use super::memory::Memory;
@@ -80,7 +80,7 @@ impl Worker {
         }
         let mut guard = self.sessions.get_mut(id);
         let session = &mut *guard;
-        let mut outlet = Outlet {
+        let mut context = FlushContext {
             now,
             session: id,
             backlog: &mut session.backlog,
@@ -92,7 +92,7 @@ impl Worker {
             counters: &mut self.counters,
             actions: &mut self.actions,
         };
-        match session.carrier.flush(queued, &mut outlet) {
+        match session.carrier.flush(queued, &mut context) {
             Ok(sent) => {
                 session.probe_for_route_up(now);
                 session.set_timer(now, id, &self.connections, &mut self.timers);

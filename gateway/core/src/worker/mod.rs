@@ -208,7 +208,7 @@ impl Worker {
         };
         let outcome = change(&mut session.routes, &mut context);
         if let Some(since) = blocked_since.filter(|_| !session.routes.is_blocked()) {
-            session.forgive_pause(since, now, &self.limits);
+            session.credit_pause(since, now, &self.limits);
             self.unblocked.push(id);
         }
         outcome

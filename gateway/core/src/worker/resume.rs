@@ -56,7 +56,7 @@ impl Worker {
         // The messages that the client queued meanwhile arrive all at once, and must not trip its
         // rate limits.
         let last_heard = session.streams_mut().last_heard;
-        session.forgive_pause(last_heard, now, &self.limits);
+        session.credit_pause(last_heard, now, &self.limits);
         let silent_ms = millis(now.since(last_heard));
         let state = session.streams_mut();
         state.route_up_probe = None;

@@ -1,5 +1,5 @@
 //! The sessions. A session is a login: its user, its routes and what is still to be sent to it.
-//! Its channels and its queue are in other components, under its [`SessionId`].
+//! A session's channels and queue are in other components, under its [`SessionId`].
 
 use std::ops::Index;
 use std::time::Duration;
@@ -103,9 +103,9 @@ impl Session {
     }
 
     /// Credits the session's rate limits for a time in which its input could not come in.
-    pub(super) fn forgive_pause(&mut self, since: Moment, now: Moment, limits: &Limits) {
-        self.message_allowance.forgive_pause(since, now, limits.message_rate());
-        self.byte_allowance.forgive_pause(since, now, limits.byte_rate());
+    pub(super) fn credit_pause(&mut self, since: Moment, now: Moment, limits: &Limits) {
+        self.message_allowance.credit_pause(since, now, limits.message_rate());
+        self.byte_allowance.credit_pause(since, now, limits.byte_rate());
     }
 }
 

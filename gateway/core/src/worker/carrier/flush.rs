@@ -14,8 +14,8 @@ use crate::worker::outbox::{Backlog, Outbox};
 use crate::worker::streams::SessionStreams;
 use crate::{AwsLc, ConnectionId, Counter, Counters, Limits, Moment};
 
-/// The components that one session's flush can reach.
-pub(in crate::worker) struct Outlet<'a> {
+/// The parts of a worker that flushing one session needs.
+pub(in crate::worker) struct FlushContext<'a> {
     pub(in crate::worker) now: Moment,
     pub(in crate::worker) session: SessionId,
     pub(in crate::worker) backlog: &'a mut Option<Box<Backlog>>,
@@ -44,31 +44,32 @@ impl Carrier {
     pub(in crate::worker) fn flush(
         &mut self,
         queued: usize,
-        outlet: &mut Outlet<'_>,
+        context: &mut FlushContext<'_>,
     ) -> Result<usize, BacklogOverflow> {
-        let connection = self.ready_connection(outlet.connections);
+        let connection = self.ready_connection(context.connections);
         let room = match self {
             Self::Streams(state) => state.room(connection.is_some()),
-            Self::Connection(_) if connection.is_some() => outlet.limits.client_backlog_bytes,
+            Self::Connection(_) if connection.is_some() => context.limits.client_backlog_bytes,
             Self::Connection(_) | Self::Nothing => 0,
         };
-        if outlet.backlog.is_some() || queued > room {
-            let Outlet { session, backlog, limits, outbox, counters, .. } = outlet;
+        if context.backlog.is_some() || queued > room {
+            let FlushContext { session, backlog, limits, outbox, counters, .. } = context;
             if !outbox.move_to_backlog(*session, backlog, limits, counters) {
                 return Err(BacklogOverflow);
             }
         }
         let sent = match (self, connection) {
-            (Self::Streams(state), _) => outlet.send_streams(state, connection, room, queued),
-            (_, Some(connection)) => outlet.send_plainly(connection, queued),
+            (Self::Streams(state), _) => context.send_streams(state, connection, room, queued),
+            (_, Some(connection)) => context.send_plainly(connection, queued),
             (_, None) => 0,
         };
-        outlet.backlog.take_if(|backlog| backlog.is_empty());
-        outlet.counters[Counter::ClientBytesSent] += sent as u64;
+        context.backlog.take_if(|backlog| backlog.is_empty());
+        context.counters[Counter::ClientBytesSent] += sent as u64;
         Ok(sent)
     }
 
-    /// When it next has something to send that is not in the session's queue. Only streams do.
+    /// When the carrier next has something to send that is not in the session's queue. Only streams
+    /// ever do.
     #[inline]
     pub(in crate::worker) fn next_send(
         &self,
@@ -90,9 +91,9 @@ impl Carrier {
     }
 }
 
-/// Each method gives the bytes sent, and takes only a connection that can send. The frames are in the
-/// backlog if there is one, and otherwise in the queue.
-impl Outlet<'_> {
+/// Each method returns the number of bytes sent, and takes only a connection that can send. The
+/// frames are in the backlog if there is one, and otherwise in the queue.
+impl FlushContext<'_> {
     #[inline]
     fn send_plainly(&mut self, connection: ConnectionId, queued: usize) -> usize {
         let Self { now, session, outbox, actions, .. } = self;

@@ -31,12 +31,18 @@ pub(in crate::worker) struct PendingWork {
     pub(in crate::worker) next_command: Position,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LinkState {
+    Live,
+    /// The link has ended, and its clients are told this reason.
+    Ended(Reason),
+}
+
 pub(in crate::worker) struct Link {
     id: LinkId,
     name: Arc<str>,
     pub(in crate::worker) capabilities: Capabilities,
-    /// Present exactly once it has ended: what its clients are told.
-    end_reason: Option<Reason>,
+    state: LinkState,
     /// Whether [`Links`](super::Links) has it on its list of busy links.
     pub(super) is_busy: bool,
 
@@ -81,7 +87,7 @@ impl Link {
             id,
             name,
             capabilities,
-            end_reason: None,
+            state: LinkState::Live,
             is_busy: false,
             attachments: HashMap::new(),
             offers: HashMap::new(),
@@ -132,15 +138,18 @@ impl Link {
     }
 
     pub(in crate::worker) fn is_live(&self) -> bool {
-        self.end_reason.is_none()
+        self.state == LinkState::Live
     }
 
     pub(in crate::worker) fn end_reason(&self) -> Option<Reason> {
-        self.end_reason
+        match self.state {
+            LinkState::Live => None,
+            LinkState::Ended(reason) => Some(reason),
+        }
     }
 
     pub(super) fn end(&mut self, reason: Reason) {
-        self.end_reason = Some(reason);
+        self.state = LinkState::Ended(reason);
     }
 
     /// Whether a turn would find nothing to do for it.
@@ -157,7 +166,8 @@ impl Link {
 
 /// Handles. Only a session's `Routes` add and remove them, so that both sides always agree.
 impl Link {
-    /// Never 0, never repeated, and its remainder names this worker.
+    /// Returns a new handle. A handle is never 0 and never repeated, and modulo the number of
+    /// workers it is this worker's index.
     pub(in crate::worker) fn new_handle(&mut self, limits: &Limits) -> u64 {
         self.last_handle += limits.workers as u64;
         self.last_handle
@@ -172,12 +182,12 @@ impl Link {
         self.offers.get(&handle).copied()
     }
 
-    /// In no particular order.
+    /// Iterates over the offered handles and their routes, in no particular order.
     pub(in crate::worker) fn offers(&self) -> impl Iterator<Item = (u64, RouteId)> {
         self.offers.iter().map(|(&handle, &route)| (handle, route))
     }
 
-    /// Attachments and offers together.
+    /// How many handles are attached or offered.
     pub(in crate::worker) fn handle_count(&self) -> usize {
         self.attachments.len() + self.offers.len()
     }
@@ -204,7 +214,8 @@ impl Link {
         self.send(ToBackend::TransferCancelled { handle });
     }
 
-    /// Does not tell the backend. False if the handle was attached already.
+    /// Notes an attachment without telling the backend. Returns false if the handle was attached
+    /// already.
     pub(in crate::worker) fn add_attachment(&mut self, handle: u64, route: RouteId) -> bool {
         self.attachments.insert(handle, route).is_none()
     }
@@ -214,7 +225,7 @@ impl Link {
         self.attachments.remove(&handle).expect("the handle is attached");
     }
 
-    /// Does not tell the backend. False if the handle was offered already.
+    /// Notes an offer without telling the backend. Returns false if the handle was offered already.
     pub(in crate::worker) fn add_offer(&mut self, handle: u64, route: RouteId) -> bool {
         self.offers.insert(handle, route).is_none()
     }
@@ -270,7 +281,7 @@ impl Link {
         self.inbox.push_front(pending);
     }
 
-    /// A link's end counts as its last command.
+    /// Whether the link has commands to run. A link's end counts as its last command.
     pub(in crate::worker) fn has_commands_to_run(&self) -> bool {
         !self.inbox.is_empty() || !self.is_live()
     }
@@ -285,7 +296,8 @@ impl Link {
         self.inbox_credit += bytes;
     }
 
-    /// Credit goes back in lumps, to spare the hub a wake-up per batch.
+    /// Returns inbox credit to the hub once it amounts to an eighth of the inbox, to spare the hub
+    /// a wake-up for each batch.
     pub(super) fn post_credit(&mut self, worker: usize, limits: &Limits, actions: &mut Actions) {
         if self.inbox_credit >= limits.inbox_bytes / 8 {
             let credit = std::mem::take(&mut self.inbox_credit);
@@ -296,7 +308,8 @@ impl Link {
 
 /// Frames for the backend.
 impl Link {
-    /// Only client messages and lists of members wait for room. Other frames are always sent.
+    /// Adds a frame for the backend, whether or not there is room. Callers that may hold a frame
+    /// back or drop it check for room first.
     pub(in crate::worker) fn send(&mut self, frame: ToBackend<'_>) {
         frame.encode(&mut self.frames);
     }

@@ -19,28 +19,31 @@ const SHARED_CORE_WAIT: f64 = 0.1;
 const SHARED_CORE_DEMAND: f64 = 0.7;
 /// A worker that runs or waits for more than this share of the time has none to spare.
 const FULL_DEMAND: f64 = 0.9;
-/// The shortest interval that saves any sends. A stretch starts here, and ends below it.
-const FIRST_STRETCH: Duration = Duration::from_millis(5);
+/// The shortest interval that saves any sends. The interval for a shared core starts here, and
+/// drops to zero once it would be shorter.
+const MIN_USEFUL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// How a worker's thread spent the last while. Each field is a share of that time, from 0 to 1.
+/// How a worker's thread spent the time since its last report. Each field is a share of that time,
+/// from 0 to 1.
 #[derive(Debug, Clone, Copy)]
 pub struct Load {
-    /// On a core.
+    /// The share in which the thread ran on a core.
     pub ran: f64,
-    /// Ready to run, while the core ran something else.
+    /// The share in which the thread was ready to run, while the core ran something else.
     pub waited: f64,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Pacer {
-    /// The interval that a shared core asks for. Zero while the worker has a core to itself.
-    stretch: Duration,
+    /// The interval between sends that leaves time for the other threads on this core. It is zero
+    /// while the worker has a core to itself.
+    shared_core_interval: Duration,
     /// While a backend's tick is unfinished, the moment at which sends stop waiting for the rest of
     /// it.
     hold_ends: Option<Moment>,
     /// Whether an upgrade waits for the queues to empty.
     is_settling: bool,
-    /// The share of the last while in which the worker ran or waited to.
+    /// The share of the time in which the worker ran or waited for a core, from the last [`Load`].
     demand: f64,
 }
 
@@ -50,7 +53,7 @@ impl Pacer {
         if self.is_settling {
             return Duration::ZERO;
         }
-        self.stretch.min(limits.max_flush_interval).max(limits.flush_interval)
+        self.shared_core_interval.min(limits.max_flush_interval).max(limits.flush_interval)
     }
 
     /// Sends are most of a worker's cost, and their number is inverse to the interval. So on a
@@ -65,10 +68,10 @@ impl Pacer {
         } else {
             (demand / SHARED_CORE_DEMAND).max(0.5)
         };
-        let scaled = self.stretch.max(limits.flush_interval).mul_f64(factor);
-        self.stretch = if factor > 1.0 {
-            scaled.max(FIRST_STRETCH).min(limits.max_flush_interval)
-        } else if scaled >= FIRST_STRETCH {
+        let scaled = self.shared_core_interval.max(limits.flush_interval).mul_f64(factor);
+        self.shared_core_interval = if factor > 1.0 {
+            scaled.max(MIN_USEFUL_INTERVAL).min(limits.max_flush_interval)
+        } else if scaled >= MIN_USEFUL_INTERVAL {
             scaled
         } else {
             Duration::ZERO
@@ -79,7 +82,7 @@ impl Pacer {
     /// they are its cheapest way to send.
     #[inline]
     pub(super) fn cpu_shortage(&self) -> Option<CpuShortage> {
-        if self.stretch.is_zero() {
+        if self.shared_core_interval.is_zero() {
             (self.demand > FULL_DEMAND).then_some(CpuShortage::Busy)
         } else {
             Some(CpuShortage::Overloaded)

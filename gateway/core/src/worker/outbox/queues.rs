@@ -452,8 +452,8 @@ impl Group {
         soonest.expect("each piece is noted before it is added").0
     }
 
-    /// Gives the piece to `sessions` and counts them. It stops at a session that has the piece
-    /// already, and returns it, since one bit cannot stand for two copies.
+    /// Adds the piece to the shares of `sessions` and counts them. The loop stops at a session that
+    /// has the piece already, and returns that session, since one bit cannot stand for two copies.
     ///
     /// This is the hottest loop, so it is kept out of its callers, where it would run short of
     /// registers.
