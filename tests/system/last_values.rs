@@ -89,10 +89,13 @@ fn a_gateway_that_links_later_gets_the_values() {
 #[test]
 fn a_link_that_returns_brings_only_what_its_gateway_has_missed() {
     let gateway = Gateway::start("auto", "");
-    let mut ada = gateway.member("ada", "guild");
+    // Each of the two workers gets one member, whose messages show how far that worker has come.
+    let mut members = ["ada", "cy"].map(|user| gateway.member(user, "guild"));
     let backend = linked(builder("oman", &[&gateway]), 1);
     keep(&backend, &[("topic", 1), ("gone", 2)]);
-    assert_eq!([ada.next_kind(), ada.next_kind()], [1, 2]);
+    for member in &mut members {
+        assert_eq!([member.next_kind(), member.next_kind()], [1, 2]);
+    }
     backend.set_gateways([""; 0]).unwrap();
     gateway.await_metric("links", 0..=0);
     let mut batch = Batch::new();
@@ -100,7 +103,9 @@ fn a_link_that_returns_brings_only_what_its_gateway_has_missed() {
     batch.keep("guild", "score", HOUR, kind(3));
     backend.flush(&mut batch).unwrap();
     backend.set_gateways([gateway.backend_address()]).unwrap();
-    assert_eq!(ada.next_kind(), 3);
+    for member in &mut members {
+        assert_eq!(member.next_kind(), 3);
+    }
     assert_eq!(kinds_at_login(&gateway, "bob"), [1, 3]);
 }
 

@@ -88,7 +88,7 @@ fn each_link_and_each_cited_page_is_in_the_project() {
             targets.extend(citation.find_iter(&text).map(|page| project.join(page.as_str())));
         }
     }
-    assert!(targets.contains(&project.join("docs/fangate/../../src/hero.rs")));
+    assert!(targets.contains(&project.join("docs/fangate/game/../../../src/hero.rs")));
     targets.retain(|target| !target.exists());
     assert_eq!(targets, [] as [PathBuf; 0]);
 }
