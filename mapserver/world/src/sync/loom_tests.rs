@@ -108,7 +108,7 @@ fn a_timer_is_taken_once_whether_ahead_of_its_tick_or_in_it() {
             let timers = timers.clone();
             thread::spawn(move || {
                 let mut taken: Vec<u32> = Vec::new();
-                timers.fill(worker, |due| due.extend(own));
+                timers.fill(worker, |due| due.extend(own.iter().copied()));
                 timers.take(worker, 1, &mut taken);
                 while timers.take(worker, 2, &mut taken) {}
                 taken
