@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::message_pack::SPECIAL_KEYS;
-use super::{JsonForm, filled_paths, paths_where};
+use super::{JsonForm, filled_paths, have_same_bytes, paths_where};
 
 /// In `drop_fields`, this stands for every field.
 pub(crate) const ANY_FIELD: &str = "*";
@@ -32,8 +32,8 @@ impl JsonForm {
             return Ok(());
         }
         let Ok(resaved) = (self.resave)(saved) else { return Ok(()) };
-        // Nearly every load ends here. A hash map's entries come in any order, so the bytes are only counted.
-        if saved == resaved || count_bytes(saved) == count_bytes(&resaved) {
+        // Nearly every load ends here.
+        if have_same_bytes(saved, &resaved) {
             return Ok(());
         }
         let (Ok(stored), Ok(kept)) = ((self.show)(saved), (self.show)(&resaved)) else {
@@ -67,14 +67,6 @@ fn outermost_missing_field<'a>(path: &'a str, kept: &BTreeSet<String>) -> Option
     let mut prefixes = path.match_indices('.').map(|(end, _)| &path[..end]).chain([path]);
     let missing = prefixes.find(|prefix| !kept.contains(*prefix))?;
     SPECIAL_KEYS.iter().all(|key| !missing.ends_with(key)).then_some(missing)
-}
-
-fn count_bytes(bytes: &[u8]) -> [u32; 256] {
-    let mut counts = [0; 256];
-    for &byte in bytes {
-        counts[usize::from(byte)] += 1;
-    }
-    counts
 }
 
 #[cfg(test)]

@@ -87,15 +87,12 @@ impl JsonForm {
     /// The state that these bytes hold. It fails if the types cannot read them, or if
     /// [`from_json`](Self::from_json) would not give the same state back.
     pub fn to_json(&self, saved: &[u8]) -> Result<Value, String> {
-        let mut bytes = (self.resave)(saved)?;
+        let bytes = (self.resave)(saved)?;
         let json = (self.show)(&bytes)?;
         // An export has the state within further objects, and a parser's depth is limited.
         let text = serde_json::json!([[&json]]).to_string();
-        let mut again = self.from_json(&parse_json(&text)?[0][0])?;
-        // A hash map's entries come in any order, so only the bytes that occur are compared.
-        bytes.sort_unstable();
-        again.sort_unstable();
-        if bytes != again {
+        let again = self.from_json(&parse_json(&text)?[0][0])?;
+        if !have_same_bytes(&bytes, &again) {
             return Err("JSON cannot hold this state exactly".into());
         }
         Ok(json)
@@ -156,6 +153,20 @@ fn at(path: impl Display, cause: impl Display) -> String {
         "." => cause.to_string(),
         path => format!("at `{path}`: {cause}"),
     }
+}
+
+/// Whether each byte occurs equally often in two saves. The order does not count, since a hash map saves
+/// its entries in any order.
+fn have_same_bytes(first: &[u8], second: &[u8]) -> bool {
+    first == second || count_bytes(first) == count_bytes(second)
+}
+
+fn count_bytes(bytes: &[u8]) -> [u32; 256] {
+    let mut counts = [0; 256];
+    for &byte in bytes {
+        counts[usize::from(byte)] += 1;
+    }
+    counts
 }
 
 /// The path of each value that is not empty, zero or false, since a type may leave those out.
