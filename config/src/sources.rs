@@ -158,7 +158,8 @@ fn read_entries(text: &str, path: &Path, table: Option<&str>) -> Result<Entries,
             let origin = place(found.span().start);
             return Err(Error(format!("{origin}: `{table}` must be a table; write `[{table}]`")));
         };
-        (keys, values) = (inner_keys, inner_values);
+        keys = inner_keys;
+        values = inner_values;
     }
     let entries = keys.keys().filter_map(|key| {
         let (name, value) = values.remove_entry(&**key.get_ref())?;
