@@ -44,12 +44,14 @@ pub(crate) struct ServiceId {
 pub(crate) struct ProcessAddress {
     /// The map after which the process's mailbox is named.
     pub map: String,
-    pub resident: Resident,
+    /// Games' records hold this field under its stored name.
+    #[serde(rename = "resident")]
+    pub recipient: LocalRecipient,
 }
 
 /// Who is meant within a process.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) enum Resident {
+pub(crate) enum LocalRecipient {
     /// The holder tells this creature apart from one that has the same numbers in a later process.
     Creature {
         holder: Holder,
@@ -102,9 +104,9 @@ impl Address {
     pub fn as_service(&self) -> Option<(&str, &str)> {
         match &self.0 {
             Recipient::Service(id) => Some((&id.name, id.key.as_deref().unwrap_or_default())),
-            Recipient::InProcess(address) => match &address.resident {
-                Resident::Service(name) => Some((name, "")),
-                Resident::Creature { .. } => None,
+            Recipient::InProcess(address) => match &address.recipient {
+                LocalRecipient::Service(name) => Some((name, "")),
+                LocalRecipient::Creature { .. } => None,
             },
             _ => None,
         }

@@ -25,7 +25,7 @@ mod lookups;
 mod mail;
 mod newcomer;
 mod persistence;
-mod post_office;
+mod service_host;
 mod prefetch;
 mod presence;
 mod profile;

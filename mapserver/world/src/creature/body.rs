@@ -55,7 +55,7 @@ pub(crate) struct Body {
     /// Whom an NPC is fighting. Its skills treat that creature as an enemy, whatever its faction.
     pub foe: Option<CreatureId>,
     /// The route that an NPC last took, on a map with terrain.
-    pub journey: Option<Box<ActiveRoute>>,
+    pub active_route: Option<Box<ActiveRoute>>,
     /// Whether the creature has a path search in a worker's queue. It may have only one at a time.
     pub awaits_path: bool,
     /// Tells a timer of the current cast or status from a stale one.
@@ -114,7 +114,7 @@ impl Body {
             statuses: Vec::new(),
             borrowed_statuses: Box::default(),
             foe: None,
-            journey: None,
+            active_route: None,
             awaits_path: false,
             last_serial: 0,
             death_serial: 0,

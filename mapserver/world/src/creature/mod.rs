@@ -228,8 +228,8 @@ impl Creature {
             (Task::Think, Role::Device(_)) => replica.prefetch_near(body.motion.position),
             _ => {}
         }
-        if let Some(journey) = &body.journey {
-            prefetch(&**journey);
+        if let Some(active) = &body.active_route {
+            prefetch(&**active);
         }
         prefetch(&body.cooldowns[..]);
         prefetch(&body.statuses[..]);

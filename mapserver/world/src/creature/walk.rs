@@ -36,7 +36,7 @@ impl Body {
         let FoundPath { points: [position, goal], closed_doors, route } = found;
         self.awaits_path = false;
         if position == self.motion.position {
-            self.journey = Some(Box::new(ActiveRoute { goal, route, position, closed_doors }));
+            self.active_route = Some(Box::new(ActiveRoute { goal, route, position, closed_doors }));
         }
     }
 }
@@ -50,11 +50,11 @@ pub(super) fn step(
     cx: &mut Context,
 ) -> bool {
     let from = body.motion.position;
-    body.journey.take_if(|journey| !journey.holds(from, terrain));
-    let is_current = body.journey.as_ref().is_some_and(|journey| {
+    body.active_route.take_if(|active| !active.holds(from, terrain));
+    let is_current = body.active_route.as_ref().is_some_and(|active| {
         let slack =
-            if journey.route.is_finished() { 0.0 } else { STALE_SHARE * from.distance(goal) };
-        journey.goal.distance(goal) <= slack.max(SAME_GOAL)
+            if active.route.is_finished() { 0.0 } else { STALE_SHARE * from.distance(goal) };
+        active.goal.distance(goal) <= slack.max(SAME_GOAL)
     });
     if !is_current {
         let need = if is_under_way(body) {
@@ -68,7 +68,7 @@ pub(super) fn step(
         match plan(body, goal, need, terrain, cx) {
             Ok(route) => {
                 let closed_doors = terrain.closed_doors();
-                body.journey =
+                body.active_route =
                     Some(Box::new(ActiveRoute { goal, route, position: from, closed_doors }));
             }
             Err(PathError::Busy) if is_under_way(body) => {}
@@ -83,12 +83,12 @@ pub(super) fn step(
             }
         }
     }
-    let Some(journey) = body.journey.as_mut().filter(|it| !it.route.is_finished()) else {
+    let Some(active) = body.active_route.as_mut().filter(|it| !it.route.is_finished()) else {
         body.halt(cx);
         return false;
     };
-    let position = journey.route.advance(terrain, speed * STEP_SECONDS);
-    journey.position = position;
+    let position = active.route.advance(terrain, speed * STEP_SECONDS);
+    active.position = position;
     let way = (position - from).truncate();
     let heading = if way.length_squared() > 1e-6 { way.to_angle() } else { body.motion.heading };
     body.glide_to(Motion { position, heading, speed, facing: heading }, cx);
@@ -96,7 +96,7 @@ pub(super) fn step(
 }
 
 fn is_under_way(body: &Body) -> bool {
-    body.journey.as_ref().is_some_and(|journey| !journey.route.is_finished())
+    body.active_route.as_ref().is_some_and(|active| !active.route.is_finished())
 }
 
 pub(super) fn plan(
@@ -129,8 +129,8 @@ fn ends(body: &Body, goal: Vec3, terrain: &Terrain) -> Option<[Spot; 2]> {
 
 fn own_spot(body: &Body, terrain: &Terrain) -> Spot {
     let position = body.motion.position;
-    match body.journey.as_ref().filter(|journey| journey.holds(position, terrain)) {
-        Some(journey) => journey.route.here(),
+    match body.active_route.as_ref().filter(|active| active.holds(position, terrain)) {
+        Some(active) => active.route.here(),
         // Beside a closed door, the nearest ground may be on its other side.
         None => terrain.spot_under(position).unwrap_or_else(|| terrain.land(position)),
     }

@@ -1,4 +1,4 @@
-//! What the post office and the persistence module do to an instance between its ticks.
+//! What the service host and the persistence module do to an instance between its ticks.
 
 use std::sync::Arc;
 

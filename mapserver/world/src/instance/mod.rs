@@ -32,7 +32,7 @@ use crate::task::context::TickStart;
 use crate::task::kinds::{InstanceTask, PlayerTask, RuleTask, Task};
 use crate::task::output::OutputLayer;
 
-/// What tasks have left for the post office.
+/// What tasks have left for the service host.
 #[derive(Default)]
 pub(crate) struct Outgoing {
     pub mail: Vec<Mail>,

@@ -253,7 +253,7 @@ impl Persistence {
         call: &Call,
         live: &mut Live,
     ) -> Option<CallState> {
-        let kind = match live.office.directory.find(id) {
+        let kind = match live.host.directory.find(id) {
             Ok(kind) => kind,
             Err(cause) => return Some(not_reached(cause)),
         };
@@ -281,10 +281,10 @@ impl Persistence {
             // The service's saved state is still being claimed, so the call waits.
             return None;
         }
-        if !live.office.is_ready(id) {
+        if !live.host.is_ready(id) {
             return Some(not_reached(format!("{id} could not be loaded; see the map's log")));
         }
-        let outcome = outcome_of(live.office.call_for_operator(id, call));
+        let outcome = outcome_of(live.host.call_for_operator(id, call));
         let mut keys = service_keys(&self.maps, &id.name);
         let held = keys.iter().find_map(|key| {
             Some(Fence { key: key.clone(), epoch: self.holdings.get(key)?.ownership.epoch()? })
@@ -310,12 +310,12 @@ impl Persistence {
         live: &mut Live,
     ) -> Option<CallState> {
         // What the service has done before must not be undone if the call's hook panics.
-        if live.office.is_backlogged(id) || !self.save_service(id, live) {
+        if live.host.is_backlogged(id) || !self.save_service(id, live) {
             return None;
         }
         let key = id.record_key();
         let epoch = self.holdings[&key].ownership.epoch().expect("it runs");
-        let mut outcome = outcome_of(live.office.call_for_operator(id, call));
+        let mut outcome = outcome_of(live.host.call_for_operator(id, call));
         if !self.save_service(id, live) && outcome != Err(CallError::Panicked) {
             let cause = "the service could not be saved, and has gone back to its last saved state";
             outcome = Err(CallError::Refused(cause.into()));

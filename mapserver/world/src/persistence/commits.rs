@@ -13,7 +13,7 @@ use super::{Live, Persistence, without_nul};
 use crate::commit::{AnyShare, CommitError, CommitRequest, Settled, Step, Tag};
 use crate::id::{CreatureId, InstanceId};
 use crate::mail::{Address, Recipient};
-use crate::post_office::PostOffice;
+use crate::service_host::ServiceHost;
 use crate::rules::erased::catch_panic;
 
 /// Where a party's state is.
@@ -51,8 +51,8 @@ impl PendingCommit {
     }
 
     /// Ends a commit of which no stake has been taken.
-    pub fn refuse(request: CommitRequest, error: CommitError, office: &mut PostOffice) {
-        Self::new(request).0.announce(None, Err(error), office);
+    pub fn refuse(request: CommitRequest, error: CommitError, host: &mut ServiceHost) {
+        Self::new(request).0.announce(None, Err(error), host);
     }
 
     pub fn party_count(&self) -> usize {
@@ -64,19 +64,19 @@ impl PendingCommit {
         self,
         id: Option<String>,
         outcome: Result<(), CommitError>,
-        office: &mut PostOffice,
+        host: &mut ServiceHost,
     ) {
-        office.stats.commits += u64::from(outcome.is_ok());
-        office.stats.commits_failed += u64::from(outcome.is_err());
+        host.stats.commits += u64::from(outcome.is_ok());
+        host.stats.commits_failed += u64::from(outcome.is_err());
         let settled = Settled { memo: self.memo, id, outcome, tag: None };
         for participant in &self.participants {
             let Location::Character(instance, id) = participant.location else { continue };
             let is_author = matches!(self.author.0, Recipient::Creature(Some(at), by) if (at, by) == (instance, id));
             if !is_author {
-                office.notify(Address::creature(instance, id), settled.clone());
+                host.notify(Address::creature(instance, id), settled.clone());
             }
         }
-        office.notify(self.author, Settled { tag: self.tag, ..settled });
+        host.notify(self.author, Settled { tag: self.tag, ..settled });
     }
 }
 
@@ -91,7 +91,7 @@ impl Persistence {
         let (mut pending, shares) = PendingCommit::new(request);
         // The commit's contents reflect the letters that its parties have sent and taken.
         if !parties.iter().all(|party| self.write_mail_of(&party.key, live)) {
-            pending.announce(None, Err(CommitError::Refused), live.office);
+            pending.announce(None, Err(CommitError::Refused), live.host);
             return;
         }
         let mut participants = Vec::new();
@@ -113,7 +113,7 @@ impl Persistence {
                 let id = self.queue.commit(without_nul(&pending.memo), records, self.now);
                 self.commits.insert(id, pending);
             }
-            Err(error) => pending.announce(None, Err(error), live.office),
+            Err(error) => pending.announce(None, Err(error), live.host),
         }
     }
 
@@ -142,7 +142,7 @@ impl Persistence {
     fn contents_after(&self, participant: &Participant, live: &mut Live) -> Option<Contents> {
         let contents = match &participant.location {
             Location::Character(instance, id) => {
-                let rules = &live.office.rules;
+                let rules = &live.host.rules;
                 let entry = live.instances.get(*instance)?;
                 let mut saved = entry.instance.save_character(*id)?;
                 entry.instance.with_state(*id, |state| {
@@ -154,7 +154,7 @@ impl Persistence {
                 self.character_contents(&mut saved, Place::of(entry))
             }
             Location::Record(name) => {
-                let bytes = record_after(name, &participant.share, Step::Give, live.office)?;
+                let bytes = record_after(name, &participant.share, Step::Give, live.host)?;
                 Contents { place: String::new(), bytes }
             }
         };
@@ -170,19 +170,19 @@ impl Persistence {
             holding.ownership = Ownership::Held(participant.epoch);
             let is_going = match &mut holding.owner {
                 Owner::Departed(departed, _) => {
-                    let office = &mut *live.office;
+                    let host = &mut *live.host;
                     let settle = |mut state| {
-                        (participant.share)(step, office.rules.inner(&mut state));
+                        (participant.share)(step, host.rules.inner(&mut state));
                         state
                     };
                     let state = departed.state.take();
                     departed.state =
-                        state.and_then(|it| catch_panic(&mut office.stats, || settle(it)));
+                        state.and_then(|it| catch_panic(&mut host.stats, || settle(it)));
                     true
                 }
                 owner => {
                     participant.run_step(step, live);
-                    matches!(owner, Owner::Record(name) if live.office.open.records[name].is_closing)
+                    matches!(owner, Owner::Record(name) if live.host.open.records[name].is_closing)
                 }
             };
             if is_going {
@@ -193,7 +193,7 @@ impl Persistence {
             }
         }
         let outcome = if has_happened { Ok(()) } else { Err(CommitError::Superseded) };
-        commit.announce(Some(id), outcome, live.office);
+        commit.announce(Some(id), outcome, live.host);
     }
 }
 
@@ -203,15 +203,15 @@ impl Participant {
     fn run_step(&self, step: Step, live: &mut Live) -> bool {
         match &self.location {
             Location::Character(instance, id) => {
-                let run = |state: &mut _| (self.share)(step, live.office.rules.inner(state));
+                let run = |state: &mut _| (self.share)(step, live.host.rules.inner(state));
                 live.instances.instance(*instance).and_then(|it| it.with_state(*id, run))
                     == Some(true)
             }
             Location::Record(name) => {
-                let Some(changed) = record_after(name, &self.share, step, live.office) else {
+                let Some(changed) = record_after(name, &self.share, step, live.host) else {
                     return false;
                 };
-                let record = live.office.open.records.get_mut(name).expect("it was just read");
+                let record = live.host.open.records.get_mut(name).expect("it was just read");
                 record.bytes = Some(changed);
                 true
             }
@@ -225,9 +225,9 @@ fn record_after(
     name: &str,
     share: &AnyShare,
     step: Step,
-    office: &mut PostOffice,
+    host: &mut ServiceHost,
 ) -> Option<Vec<u8>> {
-    let mut bytes = office.open.records.get(name)?.bytes.clone()?;
-    let is_done = catch_panic(&mut office.stats, || share(step, &mut bytes))?;
+    let mut bytes = host.open.records.get(name)?.bytes.clone()?;
+    let is_done = catch_panic(&mut host.stats, || share(step, &mut bytes))?;
     (is_done && (step != Step::Take || bytes.len() <= MAX_RECORD_BYTES)).then_some(bytes)
 }

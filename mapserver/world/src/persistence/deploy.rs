@@ -13,7 +13,7 @@ use super::services::{choose, saved_state, service_keys};
 use crate::address::ServiceId;
 use crate::character_record::{RecordError, RulesState, StoredCharacter};
 use crate::json_form::{ANY_FIELD, GIVE_DEFAULT, printable};
-use crate::post_office::PostOffice;
+use crate::service_host::ServiceHost;
 use crate::profile::HookTimer;
 use crate::realm_mail::ServiceKind;
 use crate::rules::erased::{AnyRules, catch_panic};
@@ -62,17 +62,17 @@ fn load<R: Rules + ?Sized>(
 /// Loads a character that this process may go on to save.
 pub(super) fn load_character(
     bytes: &[u8],
-    office: &mut PostOffice,
+    host: &mut ServiceHost,
 ) -> Result<(StoredCharacter, RulesState), RecordError> {
-    count_panic(load(bytes, &*office.rules, &office.drop_fields), &mut office.stats)
+    count_panic(load(bytes, &*host.rules, &host.drop_fields), &mut host.stats)
 }
 
 /// Loads a character that is only looked at, so that no field of it can be lost.
 pub(super) fn view_character(
     bytes: &[u8],
-    office: &mut PostOffice,
+    host: &mut ServiceHost,
 ) -> Result<(StoredCharacter, RulesState), RecordError> {
-    count_panic(load(bytes, &*office.rules, &[ANY_FIELD.into()]), &mut office.stats)
+    count_panic(load(bytes, &*host.rules, &[ANY_FIELD.into()]), &mut host.stats)
 }
 
 fn count_panic<T>(loaded: Result<T, RecordError>, stats: &mut Stats) -> Result<T, RecordError> {
@@ -158,7 +158,7 @@ pub(crate) fn prove(
         prove_on_offline_characters(database, rules, drop_fields)?;
     }
     let timer = Arc::new(HookTimer::new(|| Duration::ZERO));
-    let mut trial = PostOffice::new(rules, timer, drop_fields);
+    let mut trial = ServiceHost::new(rules, timer, drop_fields);
     for name in trial.hold_saved_services() {
         let keys = service_keys(maps, name);
         let mut records = Vec::new();
@@ -180,7 +180,7 @@ pub(crate) fn prove(
 
 /// Any process may come to run any service of the realm. So this loads each one that is not keyed, each
 /// keyed one that runs, and a sample of those that do not.
-fn prove_on_realm_services(database: &mut dyn Database, trial: &mut PostOffice) -> Result<()> {
+fn prove_on_realm_services(database: &mut dyn Database, trial: &mut ServiceHost) -> Result<()> {
     let mut keys = Vec::from_iter(trial.single_realm_services().map(|id| id.record_key()));
     for (name, _) in trial.directory.0.iter().filter(|(_, kind)| **kind == ServiceKind::Keyed) {
         let prefix = ServiceId { name: (*name).into(), key: Some("".into()) }.record_key().name;

@@ -13,7 +13,7 @@ use super::services::{contents_of, saved_state};
 use crate::address::ServiceId;
 use crate::character_record::StoredCharacter;
 use crate::json_form::{ANY_FIELD, JsonForm, message_pack_to_json, printable};
-use crate::post_office::PostOffice;
+use crate::service_host::ServiceHost;
 use crate::profile::HookTimer;
 use crate::realm_mail::{Addressed, Payload, ServiceKind};
 use crate::rules::erased::{AnyRules, catch_panic, erase};
@@ -65,7 +65,7 @@ pub struct Inspector {
     /// These services are never loaded. They only supply their versions, forms and migrations.
     services: Services,
     /// The services into which [`Self::check`] loads records.
-    trial: PostOffice,
+    trial: ServiceHost,
 }
 
 fn kind_of(key: &Key) -> Option<RecordKind> {
@@ -96,7 +96,7 @@ impl Inspector {
         }
         // The commands list the fields that would be dropped, and so must be able to load past them.
         let timer = Arc::new(HookTimer::new(|| Duration::ZERO));
-        let trial = PostOffice::new(&rules, timer, &[ANY_FIELD.into()]);
+        let trial = ServiceHost::new(&rules, timer, &[ANY_FIELD.into()]);
         Self { rules, services, trial }
     }
 

@@ -140,9 +140,9 @@ impl Persistence {
             }
             (CharacterChange::Rename(name, request), Some(stored)) => {
                 let (mut character, state) = self.load_for_job(&fence.key, &stored, live)?;
-                let office = &mut *live.office;
-                let rename = || office.rules.rename_character(&state, &request);
-                Refused::by_rules(catch_panic(&mut office.stats, rename))?;
+                let host = &mut *live.host;
+                let rename = || host.rules.rename_character(&state, &request);
+                Refused::by_rules(catch_panic(&mut host.stats, rename))?;
                 character.identity.name = Some(name.spelling.clone());
                 let contents = Contents { place: stored.place, bytes: character.encode() };
                 self.set_name(NamedCharacter { fence, screen, is_new: false }, name, contents);
@@ -150,9 +150,9 @@ impl Persistence {
             (CharacterChange::Delete(request), stored) => {
                 if let Some(stored) = stored {
                     let (_, state) = self.load_for_job(&fence.key, &stored, live)?;
-                    let office = &mut *live.office;
-                    let delete = || office.rules.delete_character(&state, &request);
-                    Refused::by_rules(catch_panic(&mut office.stats, delete))?;
+                    let host = &mut *live.host;
+                    let delete = || host.rules.delete_character(&state, &request);
+                    Refused::by_rules(catch_panic(&mut host.stats, delete))?;
                 }
                 self.delete_record(
                     &fence,
@@ -169,7 +169,7 @@ impl Persistence {
         stored: &Contents,
         live: &mut Live,
     ) -> Result<(StoredCharacter, RulesState), Refused> {
-        let loaded = load_character(&stored.bytes, live.office);
+        let loaded = load_character(&stored.bytes, live.host);
         loaded.map_err(|error| {
             self.report_unusable(key, &format!("cannot be read: {error}"), live);
             LookupError::Unusable.into()

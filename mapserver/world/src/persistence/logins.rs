@@ -159,7 +159,7 @@ impl Persistence {
         let login = self.login_of(key);
         let until = match login.redirect {
             Redirect::NotTried => {
-                live.office.stats.redirects += 1;
+                live.host.stats.redirects += 1;
                 now + wait
             }
             Redirect::Failed { until, retry_at } if now >= retry_at => until,
@@ -260,8 +260,8 @@ impl Persistence {
         instance: InstanceId,
         live: &mut Live,
     ) -> Result<Newcomer, RecordError> {
-        let office = &mut *live.office;
-        let (character, state) = load_character(&stored.bytes, office)?;
+        let host = &mut *live.host;
+        let (character, state) = load_character(&stored.bytes, host)?;
         let entry = live.instances.peek(instance).expect("a character enters an open instance");
         let circumstances = character.circumstances;
         let milliseconds_away = match circumstances.saved_at_ms {

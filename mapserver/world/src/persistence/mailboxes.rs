@@ -15,7 +15,7 @@ use super::pending_mail::{Dependence, MailAction};
 use super::queue::Update;
 use super::saves::online;
 use super::{Live, Persistence, SECOND};
-use crate::address::{Address, ProcessAddress, Recipient, Resident, ServiceId};
+use crate::address::{Address, ProcessAddress, Recipient, LocalRecipient, ServiceId};
 use crate::id::{CreatureId, InstanceId};
 use crate::mail::{Mail, MailClass};
 use crate::realm_mail::{
@@ -64,7 +64,7 @@ impl Persistence {
     /// Takes in what hooks have sent and read. Call this before writing any state that those hooks have
     /// changed.
     pub(super) fn take_mail_events(&mut self, live: &mut Live) {
-        for event in live.office.take_mail_events() {
+        for event in live.host.take_mail_events() {
             match event {
                 MailEvent::SentByCreature(instance, id, dispatch) => {
                     match self.characters.get(&(instance, id)).cloned() {
@@ -73,7 +73,7 @@ impl Persistence {
                     }
                 }
                 MailEvent::SentByService(id, dispatch) => {
-                    if !live.office.directory.is_realm_service(&id) {
+                    if !live.host.directory.is_realm_service(&id) {
                         self.send_for_resident(dispatch, live);
                     } else if self.realm_services.is_running(&id) {
                         self.note_sent(&id.record_key(), dispatch, Dependence::OnState, live);
@@ -89,7 +89,7 @@ impl Persistence {
     /// Queues sent mail. `least` is the dependence of a note from this sender, and a letter always has
     /// the strongest.
     fn note_sent(&mut self, key: &Key, dispatch: Dispatch, least: Dependence, live: &mut Live) {
-        live.office.stats.letters_sent += u64::from(dispatch.kind == MailKind::Letter);
+        live.host.stats.letters_sent += u64::from(dispatch.kind == MailKind::Letter);
         let dependence = Dependence::of(dispatch.kind, least);
         self.queue_mail_action(key, MailAction::Sent(dispatch), dependence);
     }
@@ -116,7 +116,7 @@ impl Persistence {
             Verdict::Taken => Dependence::of(ticket.kind, least),
             Verdict::Refused | Verdict::SetAside => least,
         };
-        let stats = &mut live.office.stats;
+        let stats = &mut live.host.stats;
         stats.letters_taken +=
             u64::from(verdict == Verdict::Taken && ticket.kind == MailKind::Letter);
         stats.mail_returned +=
@@ -222,7 +222,7 @@ impl Persistence {
     /// Hands each record's mail to its owner. Call this right before a tick, so that the creatures'
     /// verdicts on their mail are known before any of them can have left.
     pub fn hand_out_mail(&mut self, live: &mut Live) {
-        live.office.owns_realm_services = self.is_ownership_confirmed();
+        live.host.owns_realm_services = self.is_ownership_confirmed();
         if !self.is_ownership_confirmed() {
             return;
         }
@@ -232,7 +232,7 @@ impl Persistence {
                     self.hand_to_character(&key, *instance, *id, live)
                 }
                 Owner::RealmService(id) => self.hand_to_service(&key, &id.clone(), live),
-                Owner::ProcessMailbox => self.hand_to_residents(&key, live),
+                Owner::ProcessMailbox => self.deliver_in_processs(&key, live),
                 _ => {}
             }
         }
@@ -254,14 +254,14 @@ impl Persistence {
         }
     }
 
-    fn hand_to_residents(&mut self, key: &Key, live: &mut Live) {
+    fn deliver_in_processs(&mut self, key: &Key, live: &mut Live) {
         let inbox = self.mailboxes.inboxes.get_mut(key).expect("it has mail");
         if inbox.handed_out > 0 {
             return;
         }
         inbox.handed_out = inbox.waiting.len();
         for (ticket, mail) in Vec::from_iter(inbox.waiting.iter().map(open)) {
-            let reading = mail.map_or(Some(Reading::Refused), |it| self.hand_to_resident(it, live));
+            let reading = mail.map_or(Some(Reading::Refused), |it| self.deliver_in_process(it, live));
             if let Some(reading) = reading {
                 self.note_read_by_creature(&ticket, reading, live);
             }
@@ -270,17 +270,17 @@ impl Persistence {
 
     /// Hands mail to an NPC or a service of the process. Returns `None` if a creature has got the mail,
     /// and will report its verdict during the tick.
-    fn hand_to_resident(&self, mail: Mail, live: &mut Live) -> Option<Reading> {
+    fn deliver_in_process(&self, mail: Mail, live: &mut Live) -> Option<Reading> {
         let Recipient::InProcess(address) = mail.destination() else {
             return Some(Reading::NotThere);
         };
-        match address.resident {
-            Resident::Service(ref name) => {
+        match address.recipient {
+            LocalRecipient::Service(ref name) => {
                 let id = ServiceId { name: name.clone().into(), key: None };
-                let is_here = live.office.directory.kind_of(&id) == Some(ServiceKind::Process);
-                Some(if is_here { live.office.read_stored(&id, mail) } else { Reading::NotThere })
+                let is_here = live.host.directory.kind_of(&id) == Some(ServiceKind::Process);
+                Some(if is_here { live.host.read_stored(&id, mail) } else { Reading::NotThere })
             }
-            Resident::Creature { holder, slot, serial, id } => {
+            LocalRecipient::Creature { holder, slot, serial, id } => {
                 let is_own = holder == self.options.holder;
                 let instance =
                     live.instances.instance(InstanceId { slot, serial }).filter(|_| is_own);
@@ -312,7 +312,7 @@ impl Persistence {
     fn send_for_resident(&mut self, dispatch: Dispatch, live: &mut Live) {
         // Creatures come and go, so their own limits would not bound what gathers during an outage.
         if self.is_store_down() || self.mailboxes.awaiting_mailbox.len() >= PER_SERVICE {
-            live.office.send_back(dispatch.mail.into_mail());
+            live.host.send_back(dispatch.mail.into_mail());
             return;
         }
         self.mailboxes.awaiting_mailbox.push(dispatch);
@@ -332,27 +332,27 @@ impl Persistence {
         }
         for mut dispatch in std::mem::take(&mut self.mailboxes.awaiting_mailbox) {
             if is_held {
-                dispatch.mail.from = self.address_of_resident(&dispatch.mail.from);
+                dispatch.mail.from = self.process_address_of(&dispatch.mail.from);
                 self.note_sent(&key, dispatch, Dependence::None, live);
             } else {
-                live.office.send_back(dispatch.mail.into_mail());
+                live.host.send_back(dispatch.mail.into_mail());
             }
         }
     }
 
-    fn address_of_resident(&self, local: &Address) -> Address {
-        let resident = match &local.0 {
-            Recipient::Creature(Some(InstanceId { slot, serial }), id) => Resident::Creature {
+    fn process_address_of(&self, local: &Address) -> Address {
+        let recipient = match &local.0 {
+            Recipient::Creature(Some(InstanceId { slot, serial }), id) => LocalRecipient::Creature {
                 holder: self.options.holder,
                 slot: *slot,
                 serial: *serial,
                 id: id.bits(),
             },
-            Recipient::Service(id) => Resident::Service(id.name.to_string()),
+            Recipient::Service(id) => LocalRecipient::Service(id.name.to_string()),
             _ => return local.clone(),
         };
         let map = self.mailbox_map().to_owned();
-        Address(Recipient::InProcess(Arc::new(ProcessAddress { map, resident })))
+        Address(Recipient::InProcess(Arc::new(ProcessAddress { map, recipient })))
     }
 }
 

@@ -78,7 +78,7 @@ use crate::characters::{ListedCharacter, Notice};
 use crate::content::ticks;
 use crate::id::{CreatureId, InstanceId};
 use crate::instance::table::InstanceTable;
-use crate::post_office::PostOffice;
+use crate::service_host::ServiceHost;
 use crate::settings::Settings;
 
 const SECOND: u64 = TICKS_PER_SECOND as u64;
@@ -115,7 +115,7 @@ pub struct StoreReport {
 /// The live state that records are made from, and loaded into.
 pub(crate) struct Live<'a> {
     pub instances: &'a mut InstanceTable,
-    pub office: &'a mut PostOffice,
+    pub host: &'a mut ServiceHost,
 }
 
 /// Whether the process can be sure that nobody has taken a record from it.
@@ -343,7 +343,7 @@ impl Persistence {
         // What the instances have heard since the tick comes first, so that each owner is up to date.
         self.take_notices(live);
         let looked_up = outcome.as_mut().map(|outcome| std::mem::take(&mut outcome.looked_up));
-        let stats = &mut live.office.stats;
+        let stats = &mut live.host.stats;
         for answer in self.queue.conclude(outcome, self.now, &mut self.lease, stats) {
             self.follow_write(&answer, live);
             self.follow_handovers(&answer, live);
@@ -471,7 +471,7 @@ impl Persistence {
     }
 
     fn report_unusable(&mut self, key: &Key, what: &str, live: &mut Live) {
-        live.office.stats.unusable_records += 1;
+        live.host.stats.unusable_records += 1;
         self.report(format!("{key} {what}"));
     }
 

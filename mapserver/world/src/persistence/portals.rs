@@ -200,6 +200,6 @@ impl Persistence {
 }
 
 fn check_loads(record: &[u8], live: &mut Live) -> Result<(), String> {
-    let loaded = load_character(record, live.office);
+    let loaded = load_character(record, live.host);
     loaded.map(drop).map_err(|error| format!("unusable character: {error}"))
 }

@@ -69,16 +69,16 @@ impl Persistence {
         }
         self.realm_services.next_sweep = now + SECOND;
         self.realm_services.pauses.retain(|_, until| now < *until);
-        for id in live.office.single_realm_services() {
+        for id in live.host.single_realm_services() {
             self.claim_service(id);
         }
         // A process that is ending claims nothing, and its services may then still have notes for the realm's.
-        if live.office.directory.0.values().any(|kind| *kind != ServiceKind::Process) {
+        if live.host.directory.0.values().any(|kind| *kind != ServiceKind::Process) {
             self.claim_process_mailbox();
         }
-        let Some(since) = live.office.tick.checked_sub(IDLE_TICKS) else { return };
+        let Some(since) = live.host.tick.checked_sub(IDLE_TICKS) else { return };
         let keyed = self.running_realm_services().filter(|id| id.key.is_some());
-        for id in Vec::from_iter(keyed.filter(|id| live.office.is_idle_since(id, since)).cloned()) {
+        for id in Vec::from_iter(keyed.filter(|id| live.host.is_idle_since(id, since)).cloned()) {
             let key = id.record_key();
             if !self.mailboxes.inboxes.contains_key(&key) && !self.queue.has_write(&key) {
                 self.release_realm_service(&id, live);
@@ -103,7 +103,7 @@ impl Persistence {
         self.realm_services.watched.clear();
         let expired = self.lease.expired();
         for (key, holder) in with_mail {
-            let is_keyed = |id: &_| live.office.directory.kind_of(id) == Some(ServiceKind::Keyed);
+            let is_keyed = |id: &_| live.host.directory.kind_of(id) == Some(ServiceKind::Keyed);
             let Some(id) = ServiceId::of_record(key).filter(is_keyed) else { continue };
             self.realm_services.watched.extend(*holder);
             let is_free = holder.is_none_or(|holder| expired.iter().any(|it| it.holder == holder));
@@ -128,7 +128,7 @@ impl Persistence {
         live: &mut Live,
     ) {
         let has_contents = contents.is_some();
-        let saved = contents.unwrap_or_else(|| contents_of(live.office.new_state(id).clone()));
+        let saved = contents.unwrap_or_else(|| contents_of(live.host.new_state(id).clone()));
         let running = Running { saved, has_contents, cautious_until: 0 };
         self.realm_services.running.insert(id.clone(), running);
         if self.load_saved_state(id, live) {
@@ -139,10 +139,10 @@ impl Persistence {
     /// Loads and starts a service. Returns false if that fails, and the service has then been released.
     fn load_saved_state(&mut self, id: &ServiceId, live: &mut Live) -> bool {
         let saved = saved_state(&self.realm_services.running[id].saved);
-        let mut outcome = live.office.load_realm_service(id, saved);
+        let mut outcome = live.host.load_realm_service(id, saved);
         if outcome.is_ok() {
-            live.office.start(id);
-            if live.office.has_panicked(id) {
+            live.host.start(id);
+            if live.host.has_panicked(id) {
                 outcome = Err("it panicked".into());
             }
         }
@@ -184,7 +184,7 @@ impl Persistence {
         self.take_mail_events(live);
         self.release(&id.record_key(), change, None);
         self.realm_services.running.remove(id);
-        live.office.stop_realm_service(id);
+        live.host.stop_realm_service(id);
     }
 }
 
@@ -193,12 +193,12 @@ impl Persistence {
     pub(super) fn hand_to_service(&mut self, key: &Key, id: &ServiceId, live: &mut Live) {
         let saves_each_mail = self.now < self.realm_services.running[id].cautious_until;
         // What its timers have done since the last round must not be blamed on the first mail.
-        if (saves_each_mail || live.office.has_panicked(id)) && !self.save_service(id, live) {
+        if (saves_each_mail || live.host.has_panicked(id)) && !self.save_service(id, live) {
             return;
         }
         for _ in 0..if saves_each_mail { CAUTIOUS_MAIL_PER_TICK } else { usize::MAX } {
             let Some(inbox) = self.mailboxes.inboxes.get_mut(key) else { return };
-            if live.office.is_backlogged(id) {
+            if live.host.is_backlogged(id) {
                 return;
             }
             let stored = inbox.waiting.pop_front().expect("an empty inbox is removed");
@@ -206,9 +206,9 @@ impl Persistence {
                 self.mailboxes.inboxes.remove(key);
             }
             let (ticket, mail) = open(&stored);
-            let reading = mail.map_or(Reading::Refused, |mail| live.office.read_stored(id, mail));
-            live.office.touched.insert(id.clone());
-            let has_panicked = live.office.has_panicked(id);
+            let reading = mail.map_or(Reading::Refused, |mail| live.host.read_stored(id, mail));
+            live.host.touched.insert(id.clone());
+            let has_panicked = live.host.has_panicked(id);
             if !has_panicked {
                 self.note_read(&ticket, reading, Dependence::OnState, live);
             }
@@ -223,7 +223,7 @@ impl Persistence {
 
     /// Saves each service that has run a hook, once for all that it has read since the last round.
     pub(super) fn save_touched_services(&mut self, live: &mut Live) {
-        for id in std::mem::take(&mut live.office.touched) {
+        for id in std::mem::take(&mut live.host.touched) {
             self.save_service(&id, live);
         }
     }
@@ -256,7 +256,7 @@ impl Persistence {
     /// The caller must queue a write with this change, if it has contents.
     fn change_of_service(&mut self, id: &ServiceId, live: &mut Live) -> Result<Change, String> {
         self.take_mail_events(live);
-        let contents = contents_of(live.office.save(id).ok_or("its service has panicked")?);
+        let contents = contents_of(live.host.save(id).ok_or("its service has panicked")?);
         let length = contents.bytes.len();
         if length > MAX_RECORD_BYTES {
             return Err(format!("it would have {length} bytes, and the limit is 1 MiB"));

@@ -78,7 +78,7 @@ impl Persistence {
         let Some(here) = live.instances.instance(login.instance) else { return };
         let state = PortalState::encode_rejoin(&key.name, &self.options.identity);
         here.dispatcher.commands.transfer(login.handle, to, &state);
-        live.office.stats.redirects += 1;
+        live.host.stats.redirects += 1;
         let since = self.now;
         self.rejoins.insert((login.instance, login.handle), Rejoin { key, login, since });
     }

@@ -84,7 +84,7 @@ impl Persistence {
         let change = if is_held { self.change_of(key, live) } else { Change::Keep };
         self.release(key, change, is_online);
         if let Some(name) = service {
-            live.office.close(&ServiceId::named(name));
+            live.host.close(&ServiceId::named(name));
         }
     }
 
@@ -99,27 +99,27 @@ impl Persistence {
 
     /// Returns `None` if the owner has nothing that may be written.
     fn contents_of(&self, key: &Key, live: &mut Live) -> Option<Contents> {
-        let office = &mut *live.office;
+        let host = &mut *live.host;
         match &self.holdings[key].owner {
             Owner::Character(instance, id) => {
                 let entry = live.instances.get(*instance)?;
                 let mut saved = entry.instance.save_character(*id)?;
                 entry
                     .instance
-                    .with_state(*id, |state| add_state(&mut saved, state, &office.rules))?;
+                    .with_state(*id, |state| add_state(&mut saved, state, &host.rules))?;
                 Some(self.character_contents(&mut saved, Place::of(entry)))
             }
             Owner::Departed(departed, place) => {
                 let mut saved = departed.saved.clone();
                 let state = departed.state.as_ref()?;
-                catch_panic(&mut office.stats, || add_state(&mut saved, state, &office.rules))?;
+                catch_panic(&mut host.stats, || add_state(&mut saved, state, &host.rules))?;
                 Some(self.character_contents(&mut saved, place.clone()))
             }
             Owner::Instance(id) => live.instances.peek(*id).map(instances::contents_of),
-            Owner::Service(name) => office.save(&ServiceId::named(name)).map(services::contents_of),
+            Owner::Service(name) => host.save(&ServiceId::named(name)).map(services::contents_of),
             Owner::Record(name) => {
                 // Only commits change a record that no service has open, and they write it themselves.
-                let record = office.open.records.get(name).filter(|it| it.opener.is_some())?;
+                let record = host.open.records.get(name).filter(|it| it.opener.is_some())?;
                 let bytes = record.bytes.clone()?;
                 Some(Contents { place: String::new(), bytes })
             }
@@ -168,13 +168,13 @@ impl Persistence {
             Some(Owner::Character(instance, id)) => Address::creature(*instance, *id),
             Some(Owner::Service(name)) => Address::service(name),
             Some(Owner::RealmService(_)) => Address::of_record(key).expect("it is a service's"),
-            Some(Owner::Record(name)) => match &live.office.open.records[name].opener {
+            Some(Owner::Record(name)) => match &live.host.open.records[name].opener {
                 Some(opener) => opener.clone(),
                 None => return,
             },
             _ => return,
         };
-        live.office.notify(owner, SaveFailed { cause });
+        live.host.notify(owner, SaveFailed { cause });
     }
 }
 

@@ -348,8 +348,8 @@ impl Persistence {
 }
 
 fn character_limit(live: &mut Live) -> usize {
-    let office = &mut *live.office;
-    let limit = catch_panic(&mut office.stats, || office.rules.max_characters());
+    let host = &mut *live.host;
+    let limit = catch_panic(&mut host.stats, || host.rules.max_characters());
     limit.unwrap_or_default().min(MAX_CHARACTERS)
 }
 
@@ -375,14 +375,14 @@ fn first_contents(
 }
 
 fn summarize(key: &Key, contents: &Contents, live: &mut Live) -> Result<CharacterSummary, String> {
-    let office = &mut *live.office;
-    let loaded = load_character(&contents.bytes, office);
+    let host = &mut *live.host;
+    let loaded = load_character(&contents.bytes, host);
     let (stored, state) = loaded.map_err(|error| error.to_string())?;
     let name = shown_name(stored.identity.name.as_deref().unwrap_or(&key.user));
     let mut summary = CharacterSummary::new(key.name.to_string(), name);
     summary.class = shown_name(stored.identity.class.as_deref().unwrap_or_default());
     summary.map = cut(contents.place.split('/').next().unwrap_or_default()).into();
-    let preview = catch_panic(&mut office.stats, || office.rules.preview(&state));
+    let preview = catch_panic(&mut host.stats, || host.rules.preview(&state));
     summary.preview = preview.filter(|it| it.len() <= MAX_PUBLIC_BYTES).unwrap_or_default();
     Ok(summary)
 }

@@ -62,7 +62,7 @@ pub(super) fn choose(records: &[(Key, Option<Contents>)]) -> usize {
 impl Persistence {
     /// Holds the mail of each service that saves itself, until its state has come.
     pub fn expect_services(&mut self, live: &mut Live) {
-        for name in live.office.hold_saved_services() {
+        for name in live.host.hold_saved_services() {
             self.services.insert(name, ServiceSearch::default());
         }
     }
@@ -100,7 +100,7 @@ impl Persistence {
             let change = if contents.is_some() { Change::Keep } else { Change::Delete };
             self.release(&other, change, None);
         }
-        match live.office.load(&ServiceId::named(name), contents.as_ref().map(saved_state)) {
+        match live.host.load(&ServiceId::named(name), contents.as_ref().map(saved_state)) {
             Ok(()) => {
                 self.services.remove(name);
                 self.plan_first_save(&key);
@@ -116,7 +116,7 @@ impl Persistence {
     /// Gives up on a service that has not been loaded, and leaves its records as they are.
     pub(super) fn close_service(&mut self, name: &'static str, live: &mut Live) {
         self.services.remove(name);
-        live.office.close(&ServiceId::named(name));
+        live.host.close(&ServiceId::named(name));
         for key in service_keys(&self.maps, name) {
             if self.holdings.contains_key(&key) {
                 self.release_unchanged(&key);
@@ -129,12 +129,12 @@ impl Persistence {
 impl Persistence {
     /// Claims the records that were opened in this tick, and releases those that were closed.
     pub(super) fn follow_open_records(&mut self, live: &mut Live) {
-        for name in std::mem::take(&mut live.office.open.changed) {
+        for name in std::mem::take(&mut live.host.open.changed) {
             let key = record_key(&name);
-            let Some(record) = live.office.open.records.get(&name) else { continue };
+            let Some(record) = live.host.open.records.get(&name) else { continue };
             if self.holdings.get(&key).is_some_and(|it| matches!(it.owner, Owner::Job(_))) {
                 // The record is being deleted, and is looked at again after the next tick.
-                live.office.open.changed.push(name);
+                live.host.open.changed.push(name);
             } else if record.is_closing {
                 self.close_record(&key, &name, live);
             } else if !self.holdings.contains_key(&key) && self.phase.may_claim() {
@@ -153,7 +153,7 @@ impl Persistence {
         contents: Option<Contents>,
         live: &mut Live,
     ) {
-        let record = live.office.open.records.get_mut(name).expect("a record outlives its holding");
+        let record = live.host.open.records.get_mut(name).expect("a record outlives its holding");
         record.bytes = Some(contents.map(|contents| contents.bytes).unwrap_or_default());
         tell_opener(name, live);
         self.waiting_commits.note_opened(name, self.now);
@@ -163,11 +163,11 @@ impl Persistence {
     /// Closes a record, and tells the service that opened it, unless that service asked for the close. A
     /// record that is in a commit is written and released once the commit is settled.
     pub(super) fn close_record(&mut self, key: &Key, name: &Arc<str>, live: &mut Live) {
-        let record = live.office.open.records.get_mut(name).expect("a record outlives its holding");
+        let record = live.host.open.records.get_mut(name).expect("a record outlives its holding");
         if !std::mem::replace(&mut record.is_closing, true) {
             self.waiting_commits.note_given_up(name, self.now);
             if let Some(opener) = record.opener.clone() {
-                live.office.notify(opener, RecordClosed { name: name.to_string() });
+                live.host.notify(opener, RecordClosed { name: name.to_string() });
             }
         }
         match self.holdings.get(key) {
@@ -176,14 +176,14 @@ impl Persistence {
             None => {}
         }
         self.waiting_commits.note_closed(name);
-        live.office.open.records.remove(name);
+        live.host.open.records.remove(name);
     }
 }
 
 fn tell_opener(name: &str, live: &mut Live) {
-    let record = live.office.open.records.get_mut(name).expect("it is open");
+    let record = live.host.open.records.get_mut(name).expect("it is open");
     if let Some(opener) = record.opener.clone().filter(|_| !record.has_told_opener) {
         record.has_told_opener = true;
-        live.office.notify(opener, RecordOpened { name: name.into() });
+        live.host.notify(opener, RecordOpened { name: name.into() });
     }
 }

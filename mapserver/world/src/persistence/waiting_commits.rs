@@ -89,13 +89,13 @@ impl Persistence {
         for commit in earlier {
             self.try_commit(commit, live);
         }
-        for request in std::mem::take(&mut live.office.open.commits) {
+        for request in std::mem::take(&mut live.host.open.commits) {
             if request.commit.is_well_formed() {
                 let characters = BTreeMap::new();
                 let deadline = now + TIMEOUT_TICKS;
                 self.try_commit(WaitingCommit { request, characters, deadline }, live);
             } else {
-                PendingCommit::refuse(request, CommitError::Malformed, live.office);
+                PendingCommit::refuse(request, CommitError::Malformed, live.host);
             }
         }
         self.close_unused_records(live);
@@ -111,7 +111,7 @@ impl Persistence {
                 self.waiting_commits.awaited.extend(parties);
                 self.waiting_commits.commits.push(commit);
             }
-            Err(error) => PendingCommit::refuse(commit.request, error, live.office),
+            Err(error) => PendingCommit::refuse(commit.request, error, live.host),
         }
     }
 
@@ -169,7 +169,7 @@ impl Persistence {
         live: &mut Live,
     ) -> Result<(), CommitError> {
         names.sort();
-        let records = &mut live.office.open.records;
+        let records = &mut live.host.open.records;
         for (index, name) in names.iter().enumerate() {
             let usage = self.waiting_commits.usage.get_mut(name);
             if let Some(usage) = usage.filter(|_| !records[name].is_closing) {
@@ -199,7 +199,7 @@ impl Persistence {
             return;
         }
         self.waiting_commits.next_sweep = self.now + SECOND;
-        let open = &mut live.office.open;
+        let open = &mut live.host.open;
         for (name, usage) in &self.waiting_commits.usage {
             let record = open.records.get_mut(name).expect("only an open record has a usage");
             if record.opener.is_none()

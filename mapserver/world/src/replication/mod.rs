@@ -14,4 +14,4 @@ mod members;
 pub(crate) mod observers;
 pub(crate) mod outbox;
 pub(crate) mod scope;
-mod thinned;
+mod half_rate;

@@ -12,7 +12,7 @@ use super::background::KEEP_TICKS;
 use super::compact::Compact;
 use super::members::Members;
 use super::outbox::Outbox;
-use super::thinned::Thinned;
+use super::half_rate::HalfRate;
 use crate::id::CreatureId;
 use crate::prefetch::prefetch;
 use crate::space::traffic::{FRAME_BYTES, Published, Rate, SHORT_MOVE_BYTES};
@@ -56,7 +56,7 @@ pub(crate) struct Observers {
 
 struct OtherRates {
     compact: Compact,
-    half: Thinned,
+    half: HalfRate,
 }
 
 impl OtherRates {
@@ -300,7 +300,7 @@ impl Observers {
     fn others(&mut self) -> &mut OtherRates {
         let number = self.members.channel_number();
         self.others.get_or_insert_with(|| {
-            Box::new(OtherRates { compact: Compact::new(number), half: Thinned::new(number) })
+            Box::new(OtherRates { compact: Compact::new(number), half: HalfRate::new(number) })
         })
     }
 

@@ -188,7 +188,7 @@ pub(crate) struct ServiceAccount {
     pub timers: BTreeMap<Timer, Mail>,
     pub last_timer: u64,
     pub open_answers: usize,
-    /// The tick of its first timer, as the post office has noted it.
+    /// The tick of its first timer, as the service host has noted it.
     pub alarm: Option<u64>,
     /// The tick in which it last ran a hook.
     pub last_call: u64,

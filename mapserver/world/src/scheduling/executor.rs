@@ -66,7 +66,7 @@ impl Executor {
             Self::Seeded(order) => {
                 interleave_early_jobs(workers, order, &|| false);
                 interleave(workers, order, |worker| {
-                    worker.run_claimed_task()
+                    worker.run_next_task()
                         || worker.start_early_job()
                         || worker.post_from_inbox()
                         || worker.take_timers()
@@ -106,7 +106,7 @@ fn interleave_early_jobs(
             break;
         }
         jobs += started;
-        interleave(workers, order, Worker::run_claimed_task);
+        interleave(workers, order, Worker::run_next_task);
     }
     jobs
 }

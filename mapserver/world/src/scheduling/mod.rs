@@ -1,6 +1,6 @@
 //! Which thread runs which task, and when. What a task does is left to `handlers`.
 
-mod claims;
+mod run_queue;
 pub(crate) mod dispatcher;
 pub(crate) mod executor;
 mod sampling;

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::claims::Claims;
+use super::run_queue::RunQueue;
 use super::sampling::{TASKS_PER_SAMPLE, counter_of, estimate};
 use super::shared::Shared;
 use super::table::Occupant;
@@ -43,7 +43,7 @@ pub(crate) struct Worker {
     /// Inputs and due timers that are not yet in their creatures' queues.
     pub inbox: VecDeque<Addressed>,
     /// The creatures whose queues this worker found idle and must run, each with its next task.
-    claims: Claims,
+    run_queue: RunQueue,
     pub local: WorkerLocal,
     pub output: OutputLayers,
     /// The last tick that it has begun, ahead or not.
@@ -61,7 +61,7 @@ impl Worker {
             replica: Replica::new(shared.env.content.map.size, cell_size, shared.env.rewind_ticks),
             shared,
             inbox: VecDeque::new(),
-            claims: Claims::default(),
+            run_queue: RunQueue::default(),
             local: WorkerLocal::new(seed),
             output: OutputLayers::default(),
             begun_tick: 0,
@@ -97,7 +97,7 @@ impl Worker {
         let caught_up = stopwatch();
         let mut jobs = 0;
         while may_go_on() && self.start_early_job() {
-            while self.run_claimed_task() {}
+            while self.run_next_task() {}
             jobs += 1;
         }
         self.local.stats.region_ns += nanoseconds(start, caught_up);
@@ -168,18 +168,18 @@ impl Worker {
     /// Runs one creature task or posts some from the inbox. False if there is neither.
     #[inline]
     pub fn step(&mut self) -> bool {
-        self.run_claimed_task() || self.post_from_inbox()
+        self.run_next_task() || self.post_from_inbox()
     }
 
     /// Runs the next task of a creature that it has claimed. False if it holds none.
     #[inline]
-    pub fn run_claimed_task(&mut self) -> bool {
-        let Some((occupant, task)) = self.claims.pop_front(&self.replica) else { return false };
+    pub fn run_next_task(&mut self) -> bool {
+        let Some((occupant, task)) = self.run_queue.pop_front(&self.replica) else { return false };
         let id = task.0;
         self.tasks_run += 1;
         let occupant = self.run_task(occupant, task);
         self.post_outgoing();
-        self.claims.finish(id, occupant, &self.shared.table);
+        self.run_queue.finish(id, occupant, &self.shared.table);
         true
     }
 
@@ -224,8 +224,8 @@ impl Worker {
             table.prefetch(*id);
         }
         for task in self.local.outgoing.drain(..) {
-            if let Some(claim) = table.queue(task.0).post(task) {
-                self.claims.push_back(claim);
+            if let Some(runnable) = table.queue(task.0).post(task) {
+                self.run_queue.push_back(runnable);
             }
         }
     }
@@ -268,7 +268,7 @@ impl Worker {
 
     /// Between ticks. The dispatcher checks the replicas together.
     pub fn check_invariants(&self) {
-        assert!(self.claims.is_empty(), "worker {} holds a creature", self.index);
+        assert!(self.run_queue.is_empty(), "worker {} holds a creature", self.index);
         self.local.check_invariants();
         self.output.check_invariants();
     }

@@ -33,7 +33,7 @@ impl Default for Timeouts {
 }
 
 #[derive(Clone, Copy)]
-struct Link {
+struct LinkedMap {
     id: LinkId,
     holder: Holder,
     /// The map's index in its process.
@@ -96,7 +96,7 @@ pub struct Gateway {
     pub kicks: usize,
     timeouts: Timeouts,
     /// By the map's name.
-    links: BTreeMap<String, Link>,
+    links: BTreeMap<String, LinkedMap>,
     sessions: BTreeMap<Handle, Session>,
     clients: Clients,
     /// What the links have sent since the last tick.
@@ -125,7 +125,7 @@ impl Gateway {
                 Some(held) => self.unlink(name, held, Reason::REPLACED),
                 None => {}
             }
-            let link = Link { id: new_link(), holder, map, epoch };
+            let link = LinkedMap { id: new_link(), holder, map, epoch };
             self.links.insert(name.into(), link);
             self.events.push((holder, map, Event::link_up(link.id, "gateway")));
         }
@@ -161,7 +161,7 @@ impl Gateway {
         self.commands.clear();
     }
 
-    fn unlink(&mut self, name: &str, link: Link, reason: Reason) {
+    fn unlink(&mut self, name: &str, link: LinkedMap, reason: Reason) {
         let is_on_link = |handle: Option<Handle>| handle.is_some_and(|it| it.link() == link.id);
         for id in self.ids() {
             if is_on_link(self.sessions[&id].route.offered_handle()) {

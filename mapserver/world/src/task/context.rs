@@ -41,7 +41,7 @@ pub(crate) struct Environment {
     pub world: InstanceId,
     /// Empty on a map that is not instanced.
     pub instance: Box<str>,
-    /// Carries answers from other threads to the post office.
+    /// Carries answers from other threads to the service host.
     pub answers: Sender<Mail>,
     pub directory: Arc<Directory>,
     pub channels: ChannelBlock,
@@ -242,7 +242,7 @@ impl<'a> Context<'a> {
     }
 
     /// Sends mail. A creature of this world gets it in this tick, and all other mail goes to the
-    /// post office.
+    /// service host.
     pub fn send_mail(&mut self, mail: Mail) {
         match *mail.destination() {
             Recipient::Creature(world, id) if world == Some(self.env.world) => {

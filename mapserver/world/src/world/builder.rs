@@ -13,7 +13,7 @@ use crate::id::InstanceId;
 use crate::instance::Instance;
 use crate::instance::table::InstanceTable;
 use crate::persistence::Persistence;
-use crate::post_office::PostOffice;
+use crate::service_host::ServiceHost;
 use crate::profile::{HookTimer, Profile, Variants};
 use crate::rules::bundled::BundledGame;
 use crate::rules::erased::{AnyRules, erase};
@@ -149,7 +149,7 @@ impl WorldBuilder {
         let Self { content, mut plan } = self;
         let timer = Arc::new(HookTimer::new(plan.stopwatch).with_variants(plan.variants.clone()));
         plan.rules = plan.rules.timed(timer.clone());
-        let office = PostOffice::new(&plan.rules, timer, &plan.settings.drop_fields);
+        let host = ServiceHost::new(&plan.rules, timer, &plan.settings.drop_fields);
         let mut maps: Vec<Map> = Vec::new();
         for content in [content].into_iter().chain(further) {
             let name = name.filter(|_| maps.is_empty()).unwrap_or(content.name()).to_owned();
@@ -160,7 +160,7 @@ impl WorldBuilder {
                     expected: "a list of maps with different names".into(),
                 });
             }
-            maps.push(Map::new(name, plan.blueprint(content, &office)?));
+            maps.push(Map::new(name, plan.blueprint(content, &host)?));
         }
         let names = maps.iter().map(|map| map.name.clone()).collect();
         let mut world = World {
@@ -170,7 +170,7 @@ impl WorldBuilder {
             plan,
             maps,
             instances: InstanceTable::default(),
-            office,
+            host,
             own_stats: Stats::default(),
             profile: Profile::default(),
             checks_invariants: false,
@@ -193,7 +193,7 @@ impl Plan {
     pub fn blueprint(
         &self,
         content: Content,
-        office: &PostOffice,
+        host: &ServiceHost,
     ) -> Result<Blueprint, SettingsError> {
         let settings = &self.settings;
         settings.check()?;
@@ -202,8 +202,8 @@ impl Plan {
         Ok(Blueprint::new(
             content,
             settings.clone(),
-            office.answer_sender.clone(),
-            office.directory.clone(),
+            host.answer_sender.clone(),
+            host.directory.clone(),
         ))
     }
 

@@ -19,7 +19,7 @@ use crate::id::InstanceId;
 use crate::instance::table::InstanceTable;
 use crate::instance::{Instance, ProcessTick};
 use crate::persistence::{Ending, Live, Persistence};
-use crate::post_office::PostOffice;
+use crate::service_host::ServiceHost;
 use crate::profile::{Profile, Tally};
 use crate::scheduling::executor::Pool;
 use crate::stats::Stats;
@@ -46,7 +46,7 @@ pub struct World {
     plan: Plan,
     maps: Vec<Map>,
     instances: InstanceTable,
-    office: PostOffice,
+    host: ServiceHost,
     persistence: Persistence,
     /// The store, unless whoever drives the world carries its rounds to a database.
     memory: Option<MemoryStore>,
@@ -74,7 +74,7 @@ impl World {
         self.own_stats.ticks += 1;
         self.run_serially(|world| {
             world.persistence.set_time(world.time());
-            world.office.tick = world.own_stats.ticks;
+            world.host.tick = world.own_stats.ticks;
             world.serve_memory_store();
             world.with_persistence(Persistence::dismiss_if_settled);
             world.with_persistence(Persistence::hand_out_mail);
@@ -91,9 +91,9 @@ impl World {
             world.collect_output();
             world.with_persistence(Persistence::advance);
             world.serve_memory_store();
-            world.office.run(&mut world.instances);
-            world.own_stats.absorb(&mut world.office.stats);
-            world.office.timer.move_calls_to(&mut world.profile);
+            world.host.run(&mut world.instances);
+            world.own_stats.absorb(&mut world.host.stats);
+            world.host.timer.move_calls_to(&mut world.profile);
             world.collect_late_commands();
             world.rest_empty_instances();
         });
@@ -128,7 +128,7 @@ impl World {
         }
         self.instances.for_each_awake(|entry| {
             self.maps[entry.map].commands.append(&mut entry.instance.output.batch);
-            self.office.collect(&mut entry.instance.outgoing);
+            self.host.collect(&mut entry.instance.outgoing);
             self.profile.take(&mut entry.instance.calls, Some(&entry.address));
             let took = std::mem::take(&mut entry.instance.time_in_tick);
             self.profile.add_map_time(entry.map, took);
@@ -145,7 +145,7 @@ impl World {
         for map in &mut self.maps {
             map.commands.append(&mut map.refusals);
         }
-        self.maps[0].commands.append(&mut self.office.announcements);
+        self.maps[0].commands.append(&mut self.host.announcements);
     }
 
     /// What the last tick has for the links of the map with this index.
@@ -176,7 +176,7 @@ impl World {
     fn with_persistence<R>(&mut self, run: impl FnOnce(&mut Persistence, &mut Live) -> R) -> R {
         run(
             &mut self.persistence,
-            &mut Live { instances: &mut self.instances, office: &mut self.office },
+            &mut Live { instances: &mut self.instances, host: &mut self.host },
         )
     }
 
@@ -237,12 +237,12 @@ impl World {
 
     /// What the rules have [counted](crate::Actor::count), by name.
     pub fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        self.office.counts.iter().map(|(name, count)| (*name, *count))
+        self.host.counts.iter().map(|(name, count)| (*name, *count))
     }
 
     /// What the rules have [set their gauges](crate::Actor::gauge) to, by name.
     pub fn gauges(&self) -> impl Iterator<Item = (&'static str, f64)> {
-        self.office.gauges.iter().map(|(name, value)| (*name, *value))
+        self.host.gauges.iter().map(|(name, value)| (*name, *value))
     }
 
     /// The name and the key of each service of the realm that runs in this process. One that is not keyed

@@ -151,8 +151,8 @@ impl LookupState {
 impl Persistence {
     /// Starts the services' lookups, and handles changes of presence. Call this after each tick.
     pub(super) fn advance_lookups(&mut self, live: &mut Live) {
-        live.office.open.lookups.date_ms = self.date_ms();
-        for request in std::mem::take(&mut live.office.open.lookups.requests) {
+        live.host.open.lookups.date_ms = self.date_ms();
+        for request in std::mem::take(&mut live.host.open.lookups.requests) {
             let record = request.author.record_key().filter(|key| self.holdings.contains_key(key));
             self.start_lookup(request, record, live);
         }
@@ -197,7 +197,7 @@ impl Persistence {
             }
         }
         if let Err(error) = outcome {
-            live.office.notify(author, Unrecorded { error });
+            live.host.notify(author, Unrecorded { error });
         }
     }
 
@@ -259,7 +259,7 @@ impl Persistence {
 
     fn post_presence(&mut self, live: &mut Live) {
         for (watcher, presence) in self.lookups.presence.news.drain(..) {
-            live.office.notify(watcher, presence);
+            live.host.notify(watcher, presence);
         }
     }
 }
@@ -320,7 +320,7 @@ impl Persistence {
             (EditPurpose::Reply(asker), Ok(())) => asker.reply(Named),
             (EditPurpose::Reply(asker), Err(error)) => asker.fail(error),
             (EditPurpose::Silent(author), Err(error)) => {
-                live.office.notify(author, Unrecorded { error });
+                live.host.notify(author, Unrecorded { error });
             }
             (EditPurpose::Silent(_) | EditPurpose::Bulletin, _) => {}
             (EditPurpose::Call(number), _) => self.calls.note_audited(number, outcome.is_ok()),
@@ -371,8 +371,8 @@ impl Persistence {
             Read::Absent if key.is_character() => asker.reply(None::<CharacterView>),
             Read::Absent => asker.reply(None::<RecordView>),
             Read::Contents(contents) if key.is_character() => {
-                let office = &mut *live.office;
-                match view_character(&contents.bytes, office) {
+                let host = &mut *live.host;
+                match view_character(&contents.bytes, host) {
                     Ok((stored, state)) => asker.reply(Some(CharacterView {
                         name: shown_name(stored.identity.name.as_deref().unwrap_or(&key.user)),
                         class: stored.identity.class,

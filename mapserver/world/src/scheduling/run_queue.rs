@@ -17,11 +17,11 @@ const DETAIL_LEAD: usize = 6;
 const RELEASES_AT_ONCE: usize = 8;
 
 /// A creature whose queue was found idle, with its next task.
-pub(super) type Claim = (Occupant, Addressed);
+pub(super) type Runnable = (Occupant, Addressed);
 
 #[derive(Default)]
-pub(super) struct Claims {
-    queue: VecDeque<Claim>,
+pub(super) struct RunQueue {
+    queue: VecDeque<Runnable>,
     /// How many claims from the front have had the first step, and how many have had both.
     with_creature: usize,
     with_details: usize,
@@ -29,15 +29,15 @@ pub(super) struct Claims {
     finished: Vec<(CreatureId, Occupant)>,
 }
 
-impl Claims {
+impl RunQueue {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty() && self.finished.is_empty()
     }
 
     #[inline]
-    pub fn push_back(&mut self, claim: Claim) {
-        self.queue.push_back(claim);
+    pub fn push_back(&mut self, runnable: Runnable) {
+        self.queue.push_back(runnable);
     }
 
     /// Takes back a creature that has run a task. Its queue is released, now or a few tasks later,
@@ -49,8 +49,8 @@ impl Claims {
             return;
         }
         while let Some((id, occupant)) = self.finished.pop() {
-            if let Some(claim) = table.queue(id).next(occupant) {
-                self.queue.push_front(claim);
+            if let Some(runnable) = table.queue(id).next(occupant) {
+                self.queue.push_front(runnable);
                 // The creature has just run, so it needs no prefetch.
                 self.with_creature += 1;
                 self.with_details += 1;
@@ -60,7 +60,7 @@ impl Claims {
 
     /// Takes the next claim, and starts loading for those behind it.
     #[inline]
-    pub fn pop_front(&mut self, replica: &Replica) -> Option<Claim> {
+    pub fn pop_front(&mut self, replica: &Replica) -> Option<Runnable> {
         let begun_earlier = self.with_creature;
         while self.with_creature < self.queue.len().min(CREATURE_LEAD) {
             if let (Some(creature), (_, task)) = &self.queue[self.with_creature] {
@@ -77,9 +77,9 @@ impl Claims {
             }
             self.with_details += 1;
         }
-        let claim = self.queue.pop_front()?;
+        let runnable = self.queue.pop_front()?;
         self.with_creature -= 1;
         self.with_details -= 1;
-        Some(claim)
+        Some(runnable)
     }
 }

@@ -1,7 +1,7 @@
 //! The services of the realm, for as long as they run in this process. The persistence module decides
 //! when that is.
 
-use super::{PostOffice, RunningService};
+use super::{ServiceHost, RunningService};
 use crate::address::ServiceId;
 use crate::mail::{Mail, MailClass};
 use crate::realm_mail::{Reading, ServiceKind};
@@ -9,7 +9,7 @@ use crate::rule_limits::BACKLOG_PER_SERVICE;
 use crate::rules::erased::catch_panic;
 use crate::rules::service::{Availability, ServiceAccount};
 
-impl PostOffice {
+impl ServiceHost {
     /// The services of the realm that are not keyed, and so always run somewhere.
     pub fn single_realm_services(&self) -> impl Iterator<Item = ServiceId> {
         let single = self.directory.0.iter().filter(|(_, kind)| **kind == ServiceKind::Realm);

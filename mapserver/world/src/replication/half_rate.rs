@@ -8,7 +8,7 @@ use super::outbox::Outbox;
 use crate::id::CreatureId;
 use crate::space::traffic::{HALF_RATE_GAP_TICKS, Rate};
 
-pub(super) struct Thinned {
+pub(super) struct HalfRate {
     pub members: Members,
     /// The same for all of a creature's rates, so that a later move replaces one of any rate.
     move_delivery: Delivery,
@@ -18,7 +18,7 @@ pub(super) struct Thinned {
     has_held_move: bool,
 }
 
-impl Thinned {
+impl HalfRate {
     pub fn new(full_channel: u64) -> Self {
         Self {
             members: Members::new(Rate::Half.channel(full_channel)),

@@ -1,4 +1,4 @@
-//! The post office runs the services, and carries mail between them, users and instances. It works
+//! The service host runs the services, and carries mail between them, users and instances. It works
 //! between ticks, and each process has one.
 
 mod realm_services;
@@ -31,7 +31,7 @@ struct RunningService {
     account: ServiceAccount,
 }
 
-pub(crate) struct PostOffice {
+pub(crate) struct ServiceHost {
     pub rules: AnyRules,
     pub timer: Arc<HookTimer>,
     /// The value of the setting `drop_fields`.
@@ -65,7 +65,7 @@ pub(crate) struct PostOffice {
     pub tick: u64,
 }
 
-impl PostOffice {
+impl ServiceHost {
     pub fn new(rules: &AnyRules, timer: Arc<HookTimer>, drop_fields: &[String]) -> Self {
         let mut added = Services::new();
         rules.services(&mut added);
