@@ -13,8 +13,8 @@ use super::{Live, Persistence, without_nul};
 use crate::commit::{AnyShare, CommitError, CommitRequest, Settled, Step, Tag};
 use crate::id::{CreatureId, InstanceId};
 use crate::mail::{Address, Recipient};
-use crate::service_host::ServiceHost;
 use crate::rules::erased::catch_panic;
+use crate::service_host::ServiceHost;
 
 /// Where a party's state is.
 pub(super) enum Location {

@@ -13,11 +13,11 @@ use super::services::{choose, saved_state, service_keys};
 use crate::address::ServiceId;
 use crate::character_record::{RecordError, RulesState, StoredCharacter};
 use crate::json_form::{ANY_FIELD, GIVE_DEFAULT, printable};
-use crate::service_host::ServiceHost;
 use crate::profile::HookTimer;
 use crate::realm_mail::ServiceKind;
 use crate::rules::erased::{AnyRules, catch_panic};
 use crate::rules::hooks::Rules;
+use crate::service_host::ServiceHost;
 use crate::stats::Stats;
 
 const KEYS_PER_SEARCH: usize = 16_384;

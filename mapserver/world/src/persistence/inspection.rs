@@ -13,12 +13,12 @@ use super::services::{contents_of, saved_state};
 use crate::address::ServiceId;
 use crate::character_record::StoredCharacter;
 use crate::json_form::{ANY_FIELD, JsonForm, message_pack_to_json, printable};
-use crate::service_host::ServiceHost;
 use crate::profile::HookTimer;
 use crate::realm_mail::{Addressed, Payload, ServiceKind};
 use crate::rules::erased::{AnyRules, catch_panic, erase};
 use crate::rules::hooks::Rules;
 use crate::rules::service::{Service, Services};
+use crate::service_host::ServiceHost;
 use crate::stats::Stats;
 
 /// Whose state a record holds.

@@ -15,7 +15,7 @@ use super::pending_mail::{Dependence, MailAction};
 use super::queue::Update;
 use super::saves::online;
 use super::{Live, Persistence, SECOND};
-use crate::address::{Address, ProcessAddress, Recipient, LocalRecipient, ServiceId};
+use crate::address::{Address, LocalRecipient, ProcessAddress, Recipient, ServiceId};
 use crate::id::{CreatureId, InstanceId};
 use crate::mail::{Mail, MailClass};
 use crate::realm_mail::{
@@ -261,7 +261,8 @@ impl Persistence {
         }
         inbox.handed_out = inbox.waiting.len();
         for (ticket, mail) in Vec::from_iter(inbox.waiting.iter().map(open)) {
-            let reading = mail.map_or(Some(Reading::Refused), |it| self.deliver_in_process(it, live));
+            let reading =
+                mail.map_or(Some(Reading::Refused), |it| self.deliver_in_process(it, live));
             if let Some(reading) = reading {
                 self.note_read_by_creature(&ticket, reading, live);
             }
@@ -342,12 +343,14 @@ impl Persistence {
 
     fn process_address_of(&self, local: &Address) -> Address {
         let recipient = match &local.0 {
-            Recipient::Creature(Some(InstanceId { slot, serial }), id) => LocalRecipient::Creature {
-                holder: self.options.holder,
-                slot: *slot,
-                serial: *serial,
-                id: id.bits(),
-            },
+            Recipient::Creature(Some(InstanceId { slot, serial }), id) => {
+                LocalRecipient::Creature {
+                    holder: self.options.holder,
+                    slot: *slot,
+                    serial: *serial,
+                    id: id.bits(),
+                }
+            }
             Recipient::Service(id) => LocalRecipient::Service(id.name.to_string()),
             _ => return local.clone(),
         };

@@ -5,7 +5,7 @@
 //! record has one [`Holding`], from its claim until its last write is queued. A newer login for the same
 //! record waits in that holding, so two copies never live in one process.
 //!
-//! All of this runs between ticks. This module makes [`Round`]s and [`Renewal`]s and takes their answers,
+//! All of this runs between ticks. This module makes [`rounds`] and [`renewals`] and takes their answers,
 //! and whoever drives the world carries those to a database.
 
 mod calls;
@@ -15,6 +15,7 @@ mod handover;
 mod holding;
 mod inspection;
 mod instances;
+mod invariants;
 mod jobs;
 mod lease;
 mod logins;
@@ -29,6 +30,9 @@ mod portals;
 mod queue;
 mod realm_services;
 mod rejoin;
+mod renewals;
+mod reports;
+mod rounds;
 mod saves;
 mod selection;
 mod services;
@@ -38,14 +42,11 @@ mod waiting_commits;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use fangate_backend::Handle;
 use fangate_map_messages::TICKS_PER_SECOND;
-use fangate_map_records::{
-    Change, Filter, Hold, Holder, Identity, IfHeld, Key, Outcome, Renewal, Round,
-};
+use fangate_map_records::{Holder, Identity, Key};
 use hashbrown::HashMap;
 
 use self::calls::Calls;
@@ -53,7 +54,7 @@ use self::commits::PendingCommit;
 pub(crate) use self::deploy::prove;
 pub use self::deploy::{check_character, check_game};
 use self::handover::Handovers;
-use self::holding::{Holding, Owner, Ownership};
+use self::holding::Holding;
 pub use self::inspection::{Inspector, SavedState, describe_mail};
 use self::jobs::Jobs;
 use self::lease::LeaseTracker;
@@ -64,9 +65,11 @@ use self::names::Phase;
 pub(crate) use self::portal_state::PortalState;
 pub(crate) use self::portals::JudgedOffer;
 use self::portals::{PendingOffer, PendingPortal};
-use self::queue::{RequestQueue, StoreAnswer, Update};
+use self::queue::RequestQueue;
 use self::realm_services::RealmServices;
 use self::rejoin::Rejoin;
+use self::renewals::LeaseState;
+pub use self::reports::StoreReport;
 use self::selection::{Screen, Selections};
 use self::services::ServiceSearch;
 pub use self::services::record_key;
@@ -74,7 +77,7 @@ pub(crate) use self::services::record_name;
 pub use self::single_claim::SingleClaim;
 use self::sweep::Sweep;
 use self::waiting_commits::WaitingCommits;
-use crate::characters::{ListedCharacter, Notice};
+use crate::characters::Notice;
 use crate::content::ticks;
 use crate::id::{CreatureId, InstanceId};
 use crate::instance::table::InstanceTable;
@@ -82,8 +85,6 @@ use crate::service_host::ServiceHost;
 use crate::settings::Settings;
 
 const SECOND: u64 = TICKS_PER_SECOND as u64;
-/// Further problems are left out until the server has taken these.
-const MAX_PROBLEMS: usize = 64;
 
 /// How a process uses its store.
 #[derive(Clone, Debug)]
@@ -99,34 +100,10 @@ pub struct StoreOptions {
     pub takeover: bool,
 }
 
-/// How far behind the store is.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct StoreReport {
-    /// Whether the last attempt failed, or this one is overdue.
-    pub is_down: bool,
-    /// The writes, commits and claims that wait.
-    pub queue: usize,
-    /// How long the oldest of them has waited.
-    pub age: Duration,
-    /// The writes and commits among them.
-    pub unstored: usize,
-}
-
 /// The live state that records are made from, and loaded into.
 pub(crate) struct Live<'a> {
     pub instances: &'a mut InstanceTable,
     pub host: &'a mut ServiceHost,
-}
-
-/// Whether the process can be sure that nobody has taken a record from it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum LeaseState {
-    Confirmed,
-    /// The process's lease may have run out.
-    Lapsed,
-    /// The process has its lease again, and at this tick wrote each of its records to learn which are
-    /// still its own.
-    Confirming(u64),
 }
 
 pub(crate) struct Persistence {
@@ -239,11 +216,6 @@ impl Persistence {
         self.last_date_ms + (self.now - self.date_set_at) * 1000 / SECOND
     }
 
-    /// Whether every record that the process believes to hold is really its own.
-    fn is_ownership_confirmed(&self) -> bool {
-        self.lease_state == LeaseState::Confirmed
-    }
-
     /// A gateway has accepted a map's name, so any process that had it before is on its way out.
     pub fn note_linked(&mut self) {
         if self.phase == Phase::Serving && self.sweep.is_none() {
@@ -314,211 +286,6 @@ impl Persistence {
                 Notice::Progress => self.note_progress(instance, live),
             }
         }
-    }
-
-    /// The round to run now, if there is one. Exactly one [`Self::conclude_round`] must follow.
-    pub fn next_round(&mut self, live: &mut Live) -> Option<Arc<Round>> {
-        if self.queue.is_idle() {
-            self.write_mail(live);
-        }
-        // Once the characters are leaving, mail waits for the next process.
-        let wants_mail = self.sweep.is_some() && !self.has_dismissed();
-        // A process that may have been replaced must take nothing from its successor.
-        let may_claim = self.is_ownership_confirmed();
-        // A successor claims each record as soon as it is released, and that would fence off the scores
-        // that `leave` has set. So the last writes wait until those fit in the same round.
-        let are_writes_held = self.has_dismissed() && self.lookups.overflows_round();
-        self.queue.are_writes_held = are_writes_held;
-        if self.lookups.needs_round() {
-            self.queue.poll_now();
-        }
-        self.queue.next_round(self.now, may_claim, &self.lease, |round| {
-            round.collect = wants_mail.then(|| self.mailboxes.collect());
-            round.lookups = self.lookups.next_batch(self.now, are_writes_held);
-        })
-    }
-
-    /// Takes the store's answer, or `None` after any failure, whether or not the round took effect.
-    pub fn conclude_round(&mut self, mut outcome: Option<Outcome>, live: &mut Live) {
-        // What the instances have heard since the tick comes first, so that each owner is up to date.
-        self.take_notices(live);
-        let looked_up = outcome.as_mut().map(|outcome| std::mem::take(&mut outcome.looked_up));
-        let stats = &mut live.host.stats;
-        for answer in self.queue.conclude(outcome, self.now, &mut self.lease, stats) {
-            self.follow_write(&answer, live);
-            self.follow_handovers(&answer, live);
-            self.calls.follow_write(&answer);
-            match answer {
-                StoreAnswer::Granted { key, epoch, contents, was_forced } => {
-                    self.take_grant(&key, epoch, contents, was_forced, live);
-                }
-                StoreAnswer::ClaimFailed(key, cause) => self.take_failed_claim(&key, &cause, live),
-                StoreAnswer::Stored(key, sequence) => self.open_portal(&key, sequence, live),
-                StoreAnswer::WriteFailed(key, cause) => self.note_unsaved(&key, cause, live),
-                StoreAnswer::Settled { id, has_happened } => {
-                    self.settle_commit(id, has_happened, live)
-                }
-                StoreAnswer::Read(number, read) => self.conclude_read(number, read, live),
-                StoreAnswer::Held(key) if !key.is_character() => self.note_service_held(&key),
-                StoreAnswer::Collected(collected) => self.take_collected(collected, live),
-                StoreAnswer::Held(key) => self.note_held(&key, live),
-                StoreAnswer::Found(Filter::User(user), found) => {
-                    self.calls.note_characters(&user, &found);
-                    self.take_places(&user, &found, live);
-                    self.read_for_lists(&user, &found, live);
-                }
-                StoreAnswer::Found(filter, found) => self.take_sweep(filter, found),
-                StoreAnswer::Wanted(key, epoch) => self.note_wanted(&key, epoch, live),
-                StoreAnswer::Lost(key, epoch) => self.note_lost(&key, epoch, live),
-            }
-        }
-        if let Some(looked_up) = looked_up {
-            self.conclude_lookups(looked_up, live);
-        }
-        self.finish_confirming();
-    }
-
-    /// The renewal to run now, if there is one. Exactly one [`Self::conclude_renewal`] must follow.
-    pub fn next_renewal(&mut self) -> Option<Renewal> {
-        self.lease.next_renewal(self.now, || {
-            self.lookups.with_watched_holders(&self.queue.blockers() | &self.realm_services.watched)
-        })
-    }
-
-    /// Takes the store's answer, or `None` after any failure.
-    pub fn conclude_renewal(&mut self, counters: Option<Vec<Option<i64>>>) {
-        self.lease.conclude(counters, self.now);
-        self.note_leases();
-        if self.lease_state == LeaseState::Lapsed && self.lease.is_valid(self.now) {
-            self.start_confirming();
-        }
-    }
-
-    /// Writes each record, since only the answer to a write shows whether it was taken during a lapse.
-    fn start_confirming(&mut self) {
-        for (key, holding) in &self.holdings {
-            // The outcome of its commit tells the same of a record that is staked.
-            if let Ownership::Held(epoch) | Ownership::Leaving(epoch) = holding.ownership {
-                self.queue.write(key, epoch, Update::NOTHING, self.now);
-            }
-        }
-        self.lease_state = LeaseState::Confirming(self.now);
-        self.finish_confirming();
-    }
-
-    fn finish_confirming(&mut self) {
-        if let LeaseState::Confirming(since) = self.lease_state
-            && self.has_stored_up_to(since)
-        {
-            self.lease_state = LeaseState::Confirmed;
-        }
-    }
-
-    /// Starts a holding, and claims its record.
-    fn claim(&mut self, key: Key, owner: Owner, if_held: IfHeld) {
-        assert!(self.phase.may_claim(), "a process that is ending claims {key}");
-        self.queue.claim(key.clone(), if_held, self.now);
-        let earlier = self.holdings.insert(key, Holding::new(owner));
-        assert!(earlier.is_none(), "a record has two owners");
-    }
-
-    /// Ends a holding, and releases its record with this last change.
-    fn release(&mut self, key: &Key, change: Change, is_online: Option<bool>) {
-        self.end_holding(key, change, is_online);
-    }
-
-    /// Like [`Self::release`], and returns the owner.
-    fn end_holding(&mut self, key: &Key, change: Change, is_online: Option<bool>) -> Owner {
-        let holding = self.holdings.remove(key).expect("a holding ends once");
-        if let Owner::Login(login) = &holding.owner {
-            self.logins.remove(&(login.instance, login.handle));
-        }
-        if let Some(due) = holding.next_save {
-            self.saves.remove(&(due, key.clone()));
-        }
-        self.portals.remove(key);
-        self.mailboxes.end_holding(key);
-        self.handovers.end_holding(key);
-        if let Owner::RealmService(id) = &holding.owner {
-            self.lookups.end_watch(&id.address());
-        }
-        match holding.ownership {
-            Ownership::Claiming => self.queue.cancel_claim(key),
-            Ownership::Held(epoch) | Ownership::Leaving(epoch) => {
-                let update = Update { change, hold: Hold::Release, is_online };
-                let sequence = self.queue.write(key, epoch, update, self.now);
-                if is_online == Some(false) {
-                    self.announce_once_stored(key, sequence);
-                }
-            }
-            Ownership::Staked(_) => panic!("{key} is released while it is in a commit"),
-        }
-        if let Some(login) = holding.next_login {
-            self.claim_for_login(key.clone(), login);
-        }
-        holding.owner
-    }
-
-    /// Ends a holding, and leaves its record's contents as they are.
-    fn release_unchanged(&mut self, key: &Key) {
-        self.release(key, Change::Keep, None);
-    }
-
-    fn report(&mut self, problem: String) {
-        if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
-            self.problems.push(problem);
-        }
-    }
-
-    fn report_unusable(&mut self, key: &Key, what: &str, live: &mut Live) {
-        live.host.stats.unusable_records += 1;
-        self.report(format!("{key} {what}"));
-    }
-
-    /// What an operator should know of single records, since the last call.
-    pub fn take_problems(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.problems)
-    }
-
-    pub fn is_store_down(&self) -> bool {
-        self.queue.is_down(self.now)
-    }
-
-    pub fn report_queue(&self) -> StoreReport {
-        let waited = self.queue.oldest().map_or(0, |since| self.now - since);
-        StoreReport {
-            is_down: self.is_store_down(),
-            queue: self.queue.backlog() + self.lookups.unstored(),
-            age: Duration::from_secs(waited) / TICKS_PER_SECOND,
-            unstored: self.queue.unstored() + self.lookups.unstored(),
-        }
-    }
-
-    /// Call this right after [`Self::advance`].
-    pub fn check_invariants(&self, instances: &InstanceTable) {
-        for entry in instances.awake() {
-            for ListedCharacter { user, id, .. } in entry.instance.registry.list_characters() {
-                let key = self.characters.get(&(entry.id(), id));
-                assert!(key.is_some_and(|key| *key.user == *user), "{user:?} has no record");
-            }
-        }
-        for (key, holding) in &self.holdings {
-            let is_claiming = holding.ownership == Ownership::Claiming;
-            assert_eq!(is_claiming, self.queue.is_claiming(key), "{key} and its claim disagree");
-            if let Some(due) = holding.next_save {
-                assert!(self.saves.contains(&(due, key.clone())), "{key} is never saved");
-            }
-            match &holding.owner {
-                Owner::Login(it) => assert_eq!(self.logins[&(it.instance, it.handle)], *key),
-                Owner::Departed(..) => {
-                    assert!(holding.ownership.is_staked(), "{key} waits for nothing");
-                }
-                _ => {}
-            }
-        }
-        let staked = self.holdings.values().filter(|holding| holding.ownership.is_staked());
-        let parties = self.commits.values().map(PendingCommit::party_count);
-        assert_eq!(staked.count(), parties.sum::<usize>(), "stakes and commits disagree");
     }
 }
 

@@ -196,8 +196,7 @@ impl Persistence {
             self.phase = Phase::Draining { deadline: self.now + LAST_MAIL_TICKS };
         }
         let is_busy = |live: &Live| {
-            live.host.has_mail()
-                || live.instances.awake().any(|it| it.instance.expects_survivors())
+            live.host.has_mail() || live.instances.awake().any(|it| it.instance.expects_survivors())
         };
         if let Phase::Draining { deadline } = self.phase
             && (self.now >= deadline || !is_busy(live))

@@ -1,14 +1,69 @@
-//! What follows when the store grants a record, says that another process wants it, or says that it is
-//! lost. Each step depends on whom the record is held for.
+//! How a holding starts and ends, and what follows when the store grants a record, says that another
+//! process wants it, or says that it is lost. Each step depends on whom the record is held for.
 
-use fangate_map_records::{Contents, Key};
+use fangate_map_records::{Change, Contents, Hold, IfHeld, Key};
 
-use super::holding::{Owner, Ownership};
+use super::holding::{Holding, Owner, Ownership};
 use super::queue::Update;
 use super::{Ending, Live, Persistence};
 use crate::lookups::LookupError;
 
 impl Persistence {
+    /// Starts a holding, and claims its record.
+    pub(super) fn claim(&mut self, key: Key, owner: Owner, if_held: IfHeld) {
+        assert!(self.phase.may_claim(), "a process that is ending claims {key}");
+        self.queue.claim(key.clone(), if_held, self.now);
+        let earlier = self.holdings.insert(key, Holding::new(owner));
+        assert!(earlier.is_none(), "a record has two owners");
+    }
+
+    /// Ends a holding, and releases its record with this last change.
+    pub(super) fn release(&mut self, key: &Key, change: Change, is_online: Option<bool>) {
+        self.end_holding(key, change, is_online);
+    }
+
+    /// Like [`Self::release`], and returns the owner.
+    pub(super) fn end_holding(
+        &mut self,
+        key: &Key,
+        change: Change,
+        is_online: Option<bool>,
+    ) -> Owner {
+        let holding = self.holdings.remove(key).expect("a holding ends once");
+        if let Owner::Login(login) = &holding.owner {
+            self.logins.remove(&(login.instance, login.handle));
+        }
+        if let Some(due) = holding.next_save {
+            self.saves.remove(&(due, key.clone()));
+        }
+        self.portals.remove(key);
+        self.mailboxes.end_holding(key);
+        self.handovers.end_holding(key);
+        if let Owner::RealmService(id) = &holding.owner {
+            self.lookups.end_watch(&id.address());
+        }
+        match holding.ownership {
+            Ownership::Claiming => self.queue.cancel_claim(key),
+            Ownership::Held(epoch) | Ownership::Leaving(epoch) => {
+                let update = Update { change, hold: Hold::Release, is_online };
+                let sequence = self.queue.write(key, epoch, update, self.now);
+                if is_online == Some(false) {
+                    self.announce_once_stored(key, sequence);
+                }
+            }
+            Ownership::Staked(_) => panic!("{key} is released while it is in a commit"),
+        }
+        if let Some(login) = holding.next_login {
+            self.claim_for_login(key.clone(), login);
+        }
+        holding.owner
+    }
+
+    /// Ends a holding, and leaves its record's contents as they are.
+    pub(super) fn release_unchanged(&mut self, key: &Key) {
+        self.release(key, Change::Keep, None);
+    }
+
     pub(super) fn take_grant(
         &mut self,
         key: &Key,

@@ -10,9 +10,9 @@ use glam::Vec2;
 
 use super::background::KEEP_TICKS;
 use super::compact::Compact;
+use super::half_rate::HalfRate;
 use super::members::Members;
 use super::outbox::Outbox;
-use super::half_rate::HalfRate;
 use crate::id::CreatureId;
 use crate::prefetch::prefetch;
 use crate::space::traffic::{FRAME_BYTES, Published, Rate, SHORT_MOVE_BYTES};

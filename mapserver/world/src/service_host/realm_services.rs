@@ -1,7 +1,7 @@
 //! The services of the realm, for as long as they run in this process. The persistence module decides
 //! when that is.
 
-use super::{ServiceHost, RunningService};
+use super::{RunningService, ServiceHost};
 use crate::address::ServiceId;
 use crate::mail::{Mail, MailClass};
 use crate::realm_mail::{Reading, ServiceKind};

@@ -19,9 +19,9 @@ use crate::id::InstanceId;
 use crate::instance::table::InstanceTable;
 use crate::instance::{Instance, ProcessTick};
 use crate::persistence::{Ending, Live, Persistence};
-use crate::service_host::ServiceHost;
 use crate::profile::{Profile, Tally};
 use crate::scheduling::executor::Pool;
+use crate::service_host::ServiceHost;
 use crate::stats::Stats;
 
 /// One or more maps, and everything on them.
