@@ -121,14 +121,14 @@ impl MemoryStore {
         self.rows.insert(key, Row { epoch, contents: Some(contents), ..Row::NEW });
     }
 
-    fn may_write(&self, holder: Holder, write: &Write) -> bool {
-        self.rows
-            .get(&write.key)
-            .is_some_and(|row| row.holder == holder && row.epoch == write.epoch)
+    /// Whether the last claim on a record was this holder's, under this epoch. That is the fence of
+    /// writes, commits and edits.
+    fn may_write(&self, holder: Holder, key: &Key, epoch: i64) -> bool {
+        self.rows.get(key).is_some_and(|row| row.holder == holder && row.epoch == epoch)
     }
 
     fn write(&mut self, holder: Holder, write: &Write) -> Written {
-        if !self.may_write(holder, write) {
+        if !self.may_write(holder, &write.key, write.epoch) {
             return Written::Lost;
         }
         let row = self.rows.get_mut(&write.key).expect("a record that may be written exists");
@@ -155,7 +155,8 @@ impl MemoryStore {
         if let Some(has_happened) = self.has_happened(&commit.id) {
             return has_happened;
         }
-        let happens = commit.writes.iter().all(|write| self.may_write(holder, write));
+        let happens =
+            commit.writes.iter().all(|write| self.may_write(holder, &write.key, write.epoch));
         if happens {
             for write in &commit.writes {
                 self.write(holder, write);

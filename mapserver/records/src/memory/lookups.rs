@@ -103,10 +103,7 @@ impl MemoryStore {
     }
 
     fn obstacle_to(&self, holder: Holder, edit: &Edit) -> Option<Edited> {
-        let lets_through = |fence: &Fence| {
-            let row = self.rows.get(&fence.key);
-            row.is_some_and(|row| row.holder == holder && row.epoch == fence.epoch)
-        };
+        let lets_through = |fence: &Fence| self.may_write(holder, &fence.key, fence.epoch);
         if !edit.fence.as_ref().is_none_or(lets_through) {
             return Some(Edited::Lost);
         }
@@ -175,7 +172,10 @@ impl MemoryStore {
         let first = Key { user: user.into(), name: "".into() };
         let mut online = Vec::new();
         for (key, row) in self.rows.range(first..).take_while(|(key, _)| *key.user == *user) {
-            if let (Some(contents), true) = (&row.contents, row.is_online && key.is_character()) {
+            if let Some(contents) = &row.contents
+                && row.is_online
+                && key.is_character()
+            {
                 online.push(OnlineRow {
                     key: key.clone(),
                     name: self.indexes.spelling(key),

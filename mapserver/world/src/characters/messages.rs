@@ -34,7 +34,8 @@ impl CharacterRegistry {
         dispatcher: &mut Dispatcher,
     ) {
         let Some(client) = self.clients.get_mut(&handle).filter(|it| !it.kicked) else {
-            return self.hold_early(handle, kind, &payload, dispatcher);
+            self.hold_early(handle, kind, &payload, dispatcher);
+            return;
         };
         dispatcher.stats.messages += 1;
         let tick = dispatcher.stats.ticks + dispatcher.stats.ticks_lost;

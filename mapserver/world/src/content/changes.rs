@@ -94,7 +94,8 @@ impl Changes {
             let length = sides().filter_map(Value::as_array).map(Vec::len).max();
             (0..length.unwrap_or(0)).map(Step::Index).collect()
         } else {
-            return self.note(path, old, new);
+            self.note(path, old, new);
+            return;
         };
         for step in steps {
             let child = |value: Option<&'a Value>| match step {

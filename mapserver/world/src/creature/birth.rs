@@ -6,6 +6,7 @@ use super::mount::Mount;
 use super::npc::Npc;
 use super::part::VehiclePart;
 use super::player::Player;
+use super::script::Resumption;
 use super::spawner::ActiveSpawner;
 use super::{Creature, Role};
 use crate::content::Kind;
@@ -30,7 +31,7 @@ impl Creature {
             }
             Parent::Deploy(survivor) => {
                 body.rules_state = survivor.rules_state;
-                body.script().survivor = Some(Box::new(survivor.saved));
+                body.script().resumption = Resumption::Saved(Box::new(survivor.saved));
                 Role::Npc(Npc::new(birth.motion.position))
             }
             Parent::Vehicle(vehicle, part) => {

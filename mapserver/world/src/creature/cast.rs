@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::body::{Body, Cast};
 use super::{Creature, blow, flight};
-use crate::content::{Action, Effects, Kind, Skill, TargetingTime, Targets};
+use crate::character_record::Countdown;
+use crate::content::{Action, Content, Effects, Kind, Skill, TargetingTime, Targets};
 use crate::geometry::{PlacedVolume, turned};
 use crate::id::CreatureId;
 use crate::space::history::Rewind;
@@ -40,6 +41,13 @@ impl Body {
     pub fn cooldowns_left(&self, tick: u64) -> Vec<(u16, u32)> {
         let cooling = self.cooldowns.iter().filter(|(_, ready)| *ready > tick);
         cooling.map(|(skill, ready)| (*skill, (ready - tick) as u32)).collect()
+    }
+
+    /// The cooldowns as a record keeps them: by name, since an index can change with the content.
+    pub(super) fn saved_cooldowns(&self, content: &Content, tick: u64) -> Vec<Countdown> {
+        let by_name =
+            |(skill, ticks_left)| Countdown { name: content.skill(skill).name.clone(), ticks_left };
+        self.cooldowns_left(tick).into_iter().map(by_name).collect()
     }
 
     /// Shows the wind-up, and sets the timer of the first targeting time.

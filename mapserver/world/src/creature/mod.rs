@@ -109,7 +109,10 @@ impl Creature {
         let on_ground = cx.map.land(position);
         let standing = Motion::at_rest(on_ground, body.motion.facing);
         match &mut self.role {
-            Role::Player(player) => return player.teleport(position, body, cx),
+            Role::Player(player) => {
+                player.teleport(position, body, cx);
+                return;
+            }
             Role::Npc(npc) => npc.teleport(standing, body, cx),
             Role::Mount(mount) => mount.teleport(standing, body, cx),
             Role::Device(_) => body.move_to(standing, cx),
@@ -192,7 +195,10 @@ impl Creature {
                 prefetch(&body.motion);
                 prefetch(&body.client);
             }
-            _ => return prefetch(self),
+            _ => {
+                prefetch(self);
+                return;
+            }
         }
         prefetch(&self.output_order);
         prefetch(&body.id);
@@ -214,10 +220,12 @@ impl Creature {
             }
             (Task::Combat(CombatTask::Concerned), _) => return,
             (Task::Player(PlayerTask::CheckRun), Role::Player(player)) => {
-                return prefetch(&player.movement);
+                prefetch(&player.movement);
+                return;
             }
             (Task::Player(PlayerTask::Scope(_)), Role::Player(player)) => {
-                return prefetch(&**player);
+                prefetch(&**player);
+                return;
             }
             (Task::Player(PlayerTask::Message(_)), Role::Player(player)) => {
                 prefetch(&player.movement);

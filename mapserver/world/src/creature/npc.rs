@@ -172,7 +172,8 @@ impl Npc {
             return;
         }
         if self.orders.is_some() {
-            return self.follow_orders(body, cx);
+            self.follow_orders(body, cx);
+            return;
         }
         if let Some(enemy) = self.look_out(body, cx) {
             self.next_look = cx.tick + u64::from(LOOK_TICKS);

@@ -35,10 +35,7 @@ pub(crate) struct Script {
     pub skills: Option<Box<[u16]>>,
     /// The serial number of a cast that began before a reload, and its skill as it was then.
     pub earlier_skill: Option<(u32, Arc<Skill>)>,
-    /// Present only between the birth and the first task of an NPC that has survived a deploy.
-    pub survivor: Option<Box<SavedNpc>>,
-    /// Present once such an NPC has resumed a fight, with the user of the target if that was a player.
-    pub awaited_target: Option<Option<String>>,
+    pub resumption: Resumption,
     pub open_answers: u32,
     pub usage: TickUsage,
     pub backlog: Backlog,
@@ -48,7 +45,33 @@ pub(crate) struct Script {
     alarm: Option<u64>,
 }
 
+/// How far an NPC that has survived a deploy has got with taking up where it stopped.
+#[derive(Default)]
+pub(crate) enum Resumption {
+    /// The creature is no survivor, or has nothing left to take up.
+    #[default]
+    None,
+    /// The NPC has been born, and its first task will restore this state.
+    Saved(Box<SavedNpc>),
+    /// The NPC has resumed a fight, and has found no target since.
+    AwaitingTarget {
+        /// The user of its former target, if that was a player.
+        user: Option<String>,
+    },
+}
+
 impl Script {
+    /// Takes the state that a survivor's first task must restore.
+    pub fn take_saved_npc(&mut self) -> Option<Box<SavedNpc>> {
+        match std::mem::take(&mut self.resumption) {
+            Resumption::Saved(saved) => Some(saved),
+            other => {
+                self.resumption = other;
+                None
+            }
+        }
+    }
+
     pub fn timers(&self) -> usize {
         self.timers.len()
     }

@@ -3,6 +3,7 @@
 use fangate_map_messages::MAX_STATUSES;
 
 use super::body::{ActiveStatus, Body};
+use crate::character_record::Countdown;
 use crate::content::{Content, Effects};
 use crate::id::CreatureId;
 use crate::task::context::Context;
@@ -63,8 +64,13 @@ impl Body {
         }
     }
 
-    pub fn statuses_left(&self, tick: u64) -> Vec<(u16, u32)> {
-        self.statuses.iter().map(|it| (it.status, it.end.saturating_sub(tick) as u32)).collect()
+    /// The statuses as a record keeps them: by name, since an index can change with the content.
+    pub(super) fn saved_statuses(&self, content: &Content, tick: u64) -> Vec<Countdown> {
+        let by_name = |active: &ActiveStatus| Countdown {
+            name: content.status(active.status).name.clone(),
+            ticks_left: active.end.saturating_sub(tick) as u32,
+        };
+        self.statuses.iter().map(by_name).collect()
     }
 
     /// A status that it has already is prolonged, and does not stack.

@@ -35,9 +35,6 @@ impl Creature {
             return None;
         }
         let skill_name = |skill: &u16| content.skill(*skill).name.clone();
-        let cooldown = |(skill, ticks_left)| Countdown { name: skill_name(&skill), ticks_left };
-        let status =
-            |(it, ticks_left)| Countdown { name: content.status(it).name.clone(), ticks_left };
         let skills = body.script.as_ref().and_then(|script| script.skills.as_ref());
         let faction = Some(body.faction()).filter(|faction| *faction != archetype.faction);
         Some(SavedNpc {
@@ -48,8 +45,8 @@ impl Creature {
             home: (npc.home() - content.map.shift()).into(),
             activity: npc.save_activity(body, |player| neighbours.user_of(player)),
             health: Some(body.ghost.health).filter(|health| *health < body.max_health(content)),
-            statuses: body.statuses_left(tick).into_iter().map(status).collect(),
-            cooldowns: body.cooldowns_left(tick).into_iter().map(cooldown).collect(),
+            statuses: body.saved_statuses(content, tick),
+            cooldowns: body.saved_cooldowns(content, tick),
             max_health: body.ghost.condition.max_health,
             faction: faction.map(|faction| content.factions[usize::from(faction)].name.clone()),
             name: body.ghost.name.clone(),

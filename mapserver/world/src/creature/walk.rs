@@ -33,7 +33,7 @@ impl ActiveRoute {
 impl Body {
     /// Takes the answer to its queued search. Its next step checks that the doors are still the same.
     pub fn take_path(&mut self, found: FoundPath) {
-        let FoundPath { points: [position, goal], closed_doors, route } = found;
+        let FoundPath { position, goal, closed_doors, route } = found;
         self.awaits_path = false;
         if position == self.motion.position {
             self.active_route = Some(Box::new(ActiveRoute { goal, route, position, closed_doors }));
@@ -117,9 +117,9 @@ fn queue_search(body: &mut Body, goal: Vec3, cx: &mut Context) {
         && let Some(ends) = ends(body, goal, terrain)
     {
         body.awaits_path = true;
-        let points = [body.motion.position, goal];
+        let position = body.motion.position;
         let terrain = terrain.clone();
-        cx.local.path_queue.push(PathRequest { npc: body.id, points, ends, terrain });
+        cx.local.path_queue.push(PathRequest { npc: body.id, position, goal, ends, terrain });
     }
 }
 

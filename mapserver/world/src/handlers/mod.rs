@@ -20,7 +20,7 @@ use crate::task::kinds::Task;
 /// The first task of a creature's life.
 pub(crate) fn start(creature: &mut Creature, rules: &AnyRules, cx: &mut Context) {
     creature.start(cx);
-    if let Some(saved) = creature.body.script.as_mut().and_then(|script| script.survivor.take()) {
+    if let Some(saved) = creature.body.script.as_mut().and_then(|script| script.take_saved_npc()) {
         creature.resume_npc(*saved, cx);
         call_hook(creature, cx, |state, actor| rules.resume(state, actor));
         return;

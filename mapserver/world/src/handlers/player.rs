@@ -86,12 +86,14 @@ pub(super) fn run(creature: &mut Creature, task: PlayerTask, rules: &AnyRules, c
 fn receive(creature: &mut Creature, message: &ClientMessage, rules: &AnyRules, cx: &mut Context) {
     let (kind, payload) = message.parts();
     if kind >= FIRST_GAME_KIND {
-        return pass_to_rules(creature, kind, payload, rules, cx);
+        pass_to_rules(creature, kind, payload, rules, cx);
+        return;
     }
     let Role::Player(player) = &mut creature.role else { return };
     let body = &mut creature.body;
     let Ok(message) = ToServer::decode(kind, payload) else {
-        return refuse_as_malformed(kind, body, cx);
+        refuse_as_malformed(kind, body, cx);
+        return;
     };
     match message {
         ToServer::Move { epoch, motion } => handle_move(creature, epoch, motion, rules, cx),

@@ -49,12 +49,14 @@ fn deliver(creature: &mut Creature, mut mail: Mail, rules: &AnyRules, cx: &mut C
     let class = mail.0.class;
     let has_no_rules = matches!(creature.role, Role::Part(_) | Role::Spawner(_));
     if has_no_rules || creature.body.has_panicked() {
-        return return_mail(mail, cx);
+        return_mail(mail, cx);
+        return;
     }
     if creature.is_sealed(cx.tick) {
         let can_wait = class != MailClass::Post && mail.0.ticket.is_none();
         if !can_wait || creature.body.script().timers() >= HELD_PER_CREATURE {
-            return return_mail(mail, cx);
+            return_mail(mail, cx);
+            return;
         }
         creature.body.add_timer(cx.tick, mail, cx);
         return;
@@ -131,7 +133,8 @@ fn start_transfer(
     let Role::Player(player) = &mut creature.role else { return };
     if !player.can_transfer(&creature.body) {
         player.movement.delay_next_portal(cx.tick);
-        return cx.post(creature.body.id, RuleTask::TransferFailed);
+        cx.post(creature.body.id, RuleTask::TransferFailed);
+        return;
     }
     let asked = call_hook(creature, cx, |state, actor| {
         let to = rules.transfer(state, actor, &destination.to)?;

@@ -221,7 +221,8 @@ impl Instance {
 
     fn run_instance_task(&mut self, task: InstanceTask, closed_doors: &mut DoorSet) {
         match task {
-            InstanceTask::SetDoor { door, is_open } => closed_doors.set(door, !is_open),
+            InstanceTask::OpenDoor(door) => closed_doors.set(door, false),
+            InstanceTask::CloseDoor(door) => closed_doors.set(door, true),
             InstanceTask::Birth(birth) => {
                 self.create_creature(birth);
             }

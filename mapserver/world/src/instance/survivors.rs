@@ -46,14 +46,15 @@ fn number_spawners(content: &Content) -> Vec<u32> {
 
 fn count_placed(content: &Content) -> BTreeMap<String, Placed> {
     let mut placed: BTreeMap<String, Placed> = BTreeMap::new();
-    let objects = content.objects.iter().map(|object| (object, false));
-    let spawners = content.spawners.iter().map(|spawner| (&spawner.placement, true));
-    for (placement, is_spawner) in objects.chain(spawners) {
+    let surviving_name = |placement: &Placement| {
         let archetype = content.archetype(placement.archetype);
-        if archetype.survives_deploys {
-            let placed = placed.entry(archetype.name.clone()).or_default();
-            *if is_spawner { &mut placed.spawners } else { &mut placed.objects } += 1;
-        }
+        archetype.survives_deploys.then(|| archetype.name.clone())
+    };
+    for name in content.objects.iter().filter_map(surviving_name) {
+        placed.entry(name).or_default().objects += 1;
+    }
+    for name in content.spawners.iter().filter_map(|spawner| surviving_name(&spawner.placement)) {
+        placed.entry(name).or_default().spawners += 1;
     }
     placed
 }

@@ -172,7 +172,8 @@ impl Persistence {
     /// Saves each instance's survivors. Call this in the tick of the services' last writes, once the
     /// characters have left.
     pub(super) fn save_survivors(&mut self, live: &mut Live) {
-        let is_handover = self.ending == Some(Ending::HandedOver) && self.is_ownership_confirmed();
+        let is_handover =
+            self.ending() == Some(&Ending::HandedOver) && self.is_ownership_confirmed();
         self.handovers.deadline = self.now + CONFIRMATION_TICKS;
         let instances =
             self.holdings.iter().filter_map(|(key, it)| match (&it.owner, it.ownership) {

@@ -86,7 +86,7 @@ impl Persistence {
     }
 
     fn end_job_holding(&mut self, key: &Key) -> Job {
-        match self.end_holding(key, Change::Keep, None) {
+        match self.release(key, Change::Keep, None) {
             Owner::Job(job) => *job,
             _ => panic!("{key} is not held for a job"),
         }

@@ -69,12 +69,12 @@ impl Persistence {
                 MailEvent::SentByCreature(instance, id, dispatch) => {
                     match self.characters.get(&(instance, id)).cloned() {
                         Some(key) => self.note_sent(&key, dispatch, Dependence::None, live),
-                        None => self.send_for_resident(dispatch, live),
+                        None => self.send_through_process_mailbox(dispatch, live),
                     }
                 }
                 MailEvent::SentByService(id, dispatch) => {
                     if !live.host.directory.is_realm_service(&id) {
-                        self.send_for_resident(dispatch, live);
+                        self.send_through_process_mailbox(dispatch, live);
                     } else if self.realm_services.is_running(&id) {
                         self.note_sent(&id.record_key(), dispatch, Dependence::OnState, live);
                     }
@@ -310,7 +310,7 @@ impl Persistence {
         }
     }
 
-    fn send_for_resident(&mut self, dispatch: Dispatch, live: &mut Live) {
+    fn send_through_process_mailbox(&mut self, dispatch: Dispatch, live: &mut Live) {
         // Creatures come and go, so their own limits would not bound what gathers during an outage.
         if self.is_store_down() || self.mailboxes.awaiting_mailbox.len() >= PER_SERVICE {
             live.host.send_back(dispatch.mail.into_mail());
@@ -320,7 +320,8 @@ impl Persistence {
         self.send_awaiting_mail(live);
     }
 
-    /// Sends the residents' notes once the process has its mailbox, or returns them if it never will.
+    /// Sends the notes of NPCs and services once the process has its mailbox, or returns them if it
+    /// never will.
     pub(super) fn send_awaiting_mail(&mut self, live: &mut Live) {
         if self.mailboxes.awaiting_mailbox.is_empty() {
             return;

@@ -115,8 +115,6 @@ pub(crate) struct Persistence {
     lease: LeaseTracker,
     lease_state: LeaseState,
     phase: Phase,
-    /// Why the process is ending, once it is.
-    ending: Option<Ending>,
     /// The time in ticks, those that the process left out included.
     now: u64,
     /// The date that was last set, in milliseconds since 1970.
@@ -167,7 +165,6 @@ impl Persistence {
             settings: settings.clone(),
             lease_state: LeaseState::Lapsed,
             phase: Phase::Starting,
-            ending: None,
             now: 0,
             // Any date will do for a world that is never told one, but 0 means that none is known.
             last_date_ms: 1,

@@ -27,29 +27,43 @@ pub enum Ending {
     Failed(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Phase {
     /// The process claims its maps' names, one after the other.
     Starting,
     Serving,
-    /// The portals are closed, and the process waits for the open transfers until the tick `deadline`.
-    Settling {
-        deadline: u64,
+    Ending {
+        cause: Ending,
+        step: EndingStep,
     },
+}
+
+/// The steps in which a process ends, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum EndingStep {
+    /// The portals are closed, and the process waits for the open transfers until the tick `deadline`.
+    Settling { deadline: u64 },
     /// The characters are leaving, and their commits are being decided.
     Dismissing,
     /// The services read their last mail, until the tick `deadline`.
-    Draining {
-        deadline: u64,
-    },
+    Draining { deadline: u64 },
     /// Every record is released, or waits for that in the queue or for a [handover](super::handover).
     Released,
 }
 
 impl Phase {
     /// Whether the process may claim records. One that is ending must take nothing from its successor.
-    pub fn may_claim(self) -> bool {
+    pub fn may_claim(&self) -> bool {
         matches!(self, Self::Starting | Self::Serving)
+    }
+
+    fn ending_step(&self) -> Option<EndingStep> {
+        if let Self::Ending { step, .. } = self { Some(*step) } else { None }
+    }
+
+    fn advance_to(&mut self, next: EndingStep) {
+        let Self::Ending { step, .. } = self else { panic!("the process is not ending") };
+        *step = next;
     }
 }
 
@@ -104,21 +118,22 @@ impl Persistence {
     }
 
     pub fn ending(&self) -> Option<&Ending> {
-        self.ending.as_ref()
+        if let Phase::Ending { cause, .. } = &self.phase { Some(cause) } else { None }
     }
 
     /// Starts to end the process. A stop can still turn into a handover.
     pub fn end(&mut self, ending: Ending, live: &mut Live) {
         if self.phase.may_claim() {
-            self.phase = Phase::Settling { deadline: self.now + SETTLE_TICKS };
+            let step = EndingStep::Settling { deadline: self.now + SETTLE_TICKS };
+            self.phase = Phase::Ending { cause: ending.clone(), step };
             self.drop_claims(live);
             live.instances.for_each_awake(|entry| entry.instance.registry.begin_stop());
         }
         if ending == Ending::HandedOver {
             self.start_release_of_all(|owner| matches!(owner, Owner::MapName), live);
         }
-        if self.ending.as_ref().is_none_or(|earlier| *earlier == Ending::Stopped) {
-            self.ending = Some(ending);
+        if let Phase::Ending { cause: cause @ Ending::Stopped, .. } = &mut self.phase {
+            *cause = ending;
         }
     }
 
@@ -152,12 +167,12 @@ impl Persistence {
     /// Whether a character whose `linger` has ended may log out. During a handover a lost link only means
     /// that its client has gone on to the successor.
     pub fn may_log_out(&self) -> bool {
-        self.is_ownership_confirmed() && self.ending != Some(Ending::HandedOver)
+        self.is_ownership_confirmed() && self.ending() != Some(&Ending::HandedOver)
     }
 
     /// Whether the characters have been told to leave. From then on the links' events are ignored.
     pub fn has_dismissed(&self) -> bool {
-        !matches!(self.phase, Phase::Starting | Phase::Serving | Phase::Settling { .. })
+        !matches!(self.phase.ending_step(), None | Some(EndingStep::Settling { .. }))
     }
 
     /// Makes every character leave in the next tick.
@@ -167,8 +182,8 @@ impl Persistence {
         }
         self.end(Ending::Stopped, live);
         self.take_notices(live);
-        self.phase = Phase::Dismissing;
-        let logouts = match self.ending {
+        self.phase.advance_to(EndingStep::Dismissing);
+        let logouts = match self.ending() {
             _ if !self.is_ownership_confirmed() => Logouts::None,
             Some(Ending::HandedOver) => Logouts::OfGoneClients,
             _ => Logouts::All,
@@ -183,7 +198,7 @@ impl Persistence {
     /// Dismisses the characters once a stop's transfers are decided, or its deadline has passed. Call
     /// this before each tick.
     pub fn dismiss_if_settled(&mut self, live: &mut Live) {
-        if let Phase::Settling { deadline } = self.phase
+        if let Some(EndingStep::Settling { deadline }) = self.phase.ending_step()
             && (self.now >= deadline || self.is_ready_to_dismiss(live.instances))
         {
             self.dismiss_characters(live);
@@ -191,25 +206,27 @@ impl Persistence {
     }
 
     pub(super) fn advance_stop(&mut self, live: &mut Live) {
-        if self.phase == Phase::Dismissing && self.characters.is_empty() && self.commits.is_empty()
+        if self.phase.ending_step() == Some(EndingStep::Dismissing)
+            && self.characters.is_empty()
+            && self.commits.is_empty()
         {
-            self.phase = Phase::Draining { deadline: self.now + LAST_MAIL_TICKS };
+            self.phase.advance_to(EndingStep::Draining { deadline: self.now + LAST_MAIL_TICKS });
         }
         let is_busy = |live: &Live| {
             live.host.has_mail() || live.instances.awake().any(|it| it.instance.expects_survivors())
         };
-        if let Phase::Draining { deadline } = self.phase
+        if let Some(EndingStep::Draining { deadline }) = self.phase.ending_step()
             && (self.now >= deadline || !is_busy(live))
             && self.commits.is_empty()
         {
-            self.phase = Phase::Released;
+            self.phase.advance_to(EndingStep::Released);
             self.save_survivors(live);
             self.start_release_of_all(|owner| !matches!(owner, Owner::MapName), live);
             self.start_release_of_all(|_| true, live);
             let is_all_released = self.holdings.keys().all(|key| self.handovers.is_leaving(key));
             assert!(is_all_released, "a record outlives its process");
         }
-        if self.phase == Phase::Released {
+        if self.phase.ending_step() == Some(EndingStep::Released) {
             self.release_survivors(live);
         }
     }
@@ -226,7 +243,7 @@ impl Persistence {
 
     /// Whether the process holds no record, and the store has all that it has written.
     pub fn has_ended(&self) -> bool {
-        self.phase == Phase::Released
+        self.phase.ending_step() == Some(EndingStep::Released)
             && self.holdings.is_empty()
             && self.queue.unstored() + self.lookups.unstored() == 0
     }

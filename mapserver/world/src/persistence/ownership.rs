@@ -17,18 +17,8 @@ impl Persistence {
         assert!(earlier.is_none(), "a record has two owners");
     }
 
-    /// Ends a holding, and releases its record with this last change.
-    pub(super) fn release(&mut self, key: &Key, change: Change, is_online: Option<bool>) {
-        self.end_holding(key, change, is_online);
-    }
-
-    /// Like [`Self::release`], and returns the owner.
-    pub(super) fn end_holding(
-        &mut self,
-        key: &Key,
-        change: Change,
-        is_online: Option<bool>,
-    ) -> Owner {
+    /// Ends a holding, releases its record with this last change, and returns its owner.
+    pub(super) fn release(&mut self, key: &Key, change: Change, is_online: Option<bool>) -> Owner {
         let holding = self.holdings.remove(key).expect("a holding ends once");
         if let Owner::Login(login) = &holding.owner {
             self.logins.remove(&(login.instance, login.handle));

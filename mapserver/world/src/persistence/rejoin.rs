@@ -58,7 +58,7 @@ impl Persistence {
             let record = found.iter().find(|record| record.key == key && record.holder.is_some());
             match record.filter(|record| Some(&record.place) != here) {
                 Some(record) => {
-                    let Owner::Login(login) = self.end_holding(&key, Change::Keep, None) else {
+                    let Owner::Login(login) = self.release(&key, Change::Keep, None) else {
                         unreachable!("it was just found to be a login's");
                     };
                     self.send_to_rejoin(key, login, &record.place, live);

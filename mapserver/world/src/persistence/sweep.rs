@@ -133,7 +133,9 @@ impl Persistence {
             _ if !is_untouched => self.release_unchanged(key),
             (Some(instance), Some(contents)) => self.log_out(key, instance, &contents, live),
             (Some(_), None) => self.release_unchanged(key),
-            (None, _) => self.release(key, Change::Delete, None),
+            (None, _) => {
+                self.release(key, Change::Delete, None);
+            }
         }
     }
 
@@ -150,7 +152,9 @@ impl Persistence {
         match created {
             Some(id) => self.note_created(key, instance, id),
             // The character's next login reports why its record cannot be read.
-            None => self.release(key, Change::Keep, Some(false)),
+            None => {
+                self.release(key, Change::Keep, Some(false));
+            }
         }
     }
 }

@@ -40,7 +40,7 @@ impl Withheld {
                 self.0.get_mut(observer).map(|rate| *rate = *to).is_some()
             }
             ObserverTask::Refresh(observer) => self.0.contains_key(observer),
-            ObserverTask::Forget { observer, .. }
+            ObserverTask::Forget(observer)
             | ObserverTask::Despawn { observer, .. }
             | ObserverTask::Demote(observer) => self.0.remove(observer).is_some(),
             ObserverTask::Observe(_) | ObserverTask::Release | ObserverTask::Sync => false,

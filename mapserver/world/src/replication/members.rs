@@ -61,12 +61,11 @@ impl Members {
         is_new
     }
 
-    /// Removes a member. False if it was none.
+    /// Removes an observer, if it is a member.
     #[inline]
-    pub fn remove(&mut self, observer: Handle) -> bool {
+    pub fn remove(&mut self, observer: Handle) {
         let was_member = self.channel().remove(observer);
         self.count -= usize::from(was_member);
-        was_member
     }
 
     /// Adds an observer that is known to be no member.
@@ -146,7 +145,8 @@ impl Members {
 
     fn apply_pending(&mut self) {
         if self.count > LONG_LIST {
-            return self.merge_pending();
+            self.merge_pending();
+            return;
         }
         self.prefetch_list();
         for change in self.pending.drain(..) {

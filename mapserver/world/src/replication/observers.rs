@@ -23,8 +23,8 @@ pub(crate) enum ObserverTask {
     Observe(Handle),
     /// Send this observer the last move again.
     Refresh(Handle),
-    /// Remove an observer, then despawn if its client is still there to be told.
-    Forget { observer: Handle, despawn: bool },
+    /// Remove an observer whose client has gone, at whatever rate it has. Nothing is sent.
+    Forget(Handle),
     /// Move an observer to another rate, or spawn for a client that has had none. `from` is trusted:
     /// a scope's tasks arrive in order, and nothing else changes its client's rate.
     SetRate { observer: Handle, from: Option<Rate>, to: Rate },
@@ -42,7 +42,7 @@ impl ObserverTask {
     /// Whether it only takes an observer away, for which the ghost's state is not read.
     #[inline]
     pub fn is_despawn(&self) -> bool {
-        matches!(self, Self::Forget { .. } | Self::Despawn { .. } | Self::Demote(_))
+        matches!(self, Self::Forget(_) | Self::Despawn { .. } | Self::Demote(_))
     }
 }
 
@@ -103,7 +103,7 @@ impl Observers {
             (_, None) => {}
         };
         match *task {
-            ObserverTask::Observe(_) | ObserverTask::Forget { .. } => self.members.prefetch_list(),
+            ObserverTask::Observe(_) | ObserverTask::Forget(_) => self.members.prefetch_list(),
             ObserverTask::Despawn { rate, .. } => prefetch_rate(rate),
             ObserverTask::Demote(_) => prefetch_rate(Rate::Compact),
             ObserverTask::SetRate { from, to, .. } => {
@@ -145,17 +145,14 @@ impl Observers {
                 outbox.send_news(self.move_delivery(), observer, &moved);
                 outbox.commands.stats.refreshes += 1;
             }
-            ObserverTask::Forget { observer, despawn } => {
-                let mut was_member = self.edit(Rate::Full, id, &mut outbox).remove(observer);
+            ObserverTask::Forget(observer) => {
+                self.edit(Rate::Full, id, &mut outbox).remove(observer);
                 if let Some(others) = &mut self.others {
                     others.compact.own_client.take_if(|own| *own == observer);
                     for members in others.members() {
                         outbox.note_membership_change(id, members);
-                        was_member |= members.remove(observer);
+                        members.remove(observer);
                     }
-                }
-                if was_member && despawn {
-                    send_despawn(observer, id, &mut outbox);
                 }
             }
             ObserverTask::Despawn { observer, rate } => {

@@ -295,7 +295,8 @@ impl Scope {
         let budget = self.budget(settings);
         if let (Some(budget), Some(horizon)) = (budget, self.horizon) {
             self.note_places(cx.scratch);
-            return self.pass_in_crowd(horizon, &self.slow_start.narrow(budget), viewpoint, cx);
+            self.pass_in_crowd(horizon, &self.slow_start.narrow(budget), viewpoint, cx);
+            return;
         }
         let demand = self.score(viewpoint, settings, cx.content, cx.replica, cx.scratch);
         if let Some(budget) = budget {
@@ -305,7 +306,8 @@ impl Scope {
             let budget = self.slow_start.narrow(budget);
             if !self.charge(&budget, &demand, settings, &cx.scratch.due) {
                 self.discard_scores(cx.scratch);
-                return self.pass_in_crowd(settings.kept_range, &budget, viewpoint, cx);
+                self.pass_in_crowd(settings.kept_range, &budget, viewpoint, cx);
+                return;
             }
             self.slow_start.end_pass(demand.bytes_per_second, growth, &budget, cx.tick);
         }
@@ -542,7 +544,7 @@ impl Scope {
         let former = std::mem::take(self);
         self.favourites = former.favourites;
         for ghost in former.ghosts.iter().filter(|ghost| ghost.spawned) {
-            (cx.post)(ghost.id, ObserverTask::Forget { observer: client, despawn: false });
+            (cx.post)(ghost.id, ObserverTask::Forget(client));
         }
     }
 

@@ -39,7 +39,7 @@ pub(super) fn counter_of(task: &Task) -> Option<Counter> {
             |stats| &mut stats.spawn_ns
         }
         Task::Observer(
-            ObserverTask::Forget { .. } | ObserverTask::Despawn { .. } | ObserverTask::Demote(_),
+            ObserverTask::Forget(_) | ObserverTask::Despawn { .. } | ObserverTask::Demote(_),
         ) => |stats| &mut stats.despawn_ns,
         _ => return None,
     })

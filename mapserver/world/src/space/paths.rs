@@ -99,9 +99,10 @@ impl PathBudget {
 /// whenever it is done.
 pub(crate) struct PathRequest {
     pub npc: CreatureId,
-    /// Where the NPC stands and where it wants to go.
-    pub points: [Vec3; 2],
-    /// The ground under those, in one region.
+    /// Where the NPC stands.
+    pub position: Vec3,
+    pub goal: Vec3,
+    /// The ground under `position` and under `goal`. Both are in one region.
     pub ends: [Spot; 2],
     /// With the doors as they were then.
     pub terrain: Arc<Terrain>,
@@ -109,7 +110,8 @@ pub(crate) struct PathRequest {
 
 /// The answer to a [`PathRequest`], with what must still be true when it is used.
 pub(crate) struct FoundPath {
-    pub points: [Vec3; 2],
+    pub position: Vec3,
+    pub goal: Vec3,
     pub closed_doors: DoorSet,
     /// The route leads nowhere if the path is too intricate for one search.
     pub route: Route,
@@ -151,7 +153,7 @@ impl PathQueue {
 
     /// Does one job of the oldest search, and gives its answer if that ends it.
     pub fn advance(&mut self, stats: &mut Stats) -> Option<(CreatureId, FoundPath)> {
-        let PathRequest { npc, points, ends: [from, to], ref terrain } = self.requests[0];
+        let PathRequest { npc, position, goal, ends: [from, to], ref terrain } = self.requests[0];
         if !std::mem::replace(&mut self.is_searching, true) {
             self.search.start(from);
         }
@@ -172,6 +174,6 @@ impl PathQueue {
         if self.work_left == 0 {
             stats.paths_deferred += self.due as u64;
         }
-        route.map(|route| (npc, FoundPath { points, closed_doors, route }))
+        route.map(|route| (npc, FoundPath { position, goal, closed_doors, route }))
     }
 }

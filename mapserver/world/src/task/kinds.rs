@@ -296,10 +296,8 @@ pub(crate) enum InstanceTask {
     Commit(Box<CommitRequest>),
     RealmMail(Box<MailEvent>),
     Progress(Arc<[u8]>),
-    SetDoor {
-        door: u8,
-        is_open: bool,
-    },
+    OpenDoor(u8),
+    CloseDoor(u8),
     Lookup(CreatureId, Box<LookupRequest>),
     /// This client goes back to its login.
     Switch(Handle),

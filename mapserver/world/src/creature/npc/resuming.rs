@@ -5,6 +5,7 @@ use glam::Vec3;
 
 use super::{Activity, Fight, Npc, opponent};
 use crate::creature::body::Body;
+use crate::creature::script::Resumption;
 use crate::id::CreatureId;
 use crate::space::replica::Entry;
 use crate::survivors::SavedActivity;
@@ -23,9 +24,12 @@ impl Npc {
         body: &Body,
         user_of: impl Fn(CreatureId) -> Option<String>,
     ) -> SavedActivity {
-        let awaited = body.script.as_ref().and_then(|script| script.awaited_target.clone());
+        let awaited_user = match body.script.as_ref().map(|script| &script.resumption) {
+            Some(Resumption::AwaitingTarget { user }) => user.clone(),
+            _ => None,
+        };
         match (self.target().or(body.foe), self.activity) {
-            (Some(target), _) => SavedActivity::Fighting(user_of(target).or(awaited.flatten())),
+            (Some(target), _) => SavedActivity::Fighting(user_of(target).or(awaited_user)),
             (None, Activity::Return) => SavedActivity::Returning,
             (None, _) => SavedActivity::AtPeace,
         }
@@ -38,7 +42,7 @@ impl Npc {
             SavedActivity::AtPeace => Activity::Stroll { goal: home },
             SavedActivity::Returning => Activity::Return,
             SavedActivity::Fighting(user) => {
-                body.script().awaited_target = Some(user);
+                body.script().resumption = Resumption::AwaitingTarget { user };
                 Activity::Fight(Fight::new(body.id, tick))
             }
         };
@@ -52,7 +56,10 @@ impl Npc {
         body: &mut Body,
         cx: &Context,
     ) -> Option<Fight> {
-        let user = body.script.as_ref()?.awaited_target.as_ref()?.as_deref();
+        let Resumption::AwaitingTarget { user } = &body.script.as_ref()?.resumption else {
+            return None;
+        };
+        let user = user.as_deref();
         let is_awaited = |entry: &Entry| {
             user.is_some()
                 && cx.replica.visibility().user_of(entry.id) == user
@@ -62,7 +69,7 @@ impl Npc {
         let returned = cx.replica.nearest(self.home, range, is_awaited).map(|entry| entry.id);
         match returned.or_else(|| self.notice(body, cx)) {
             Some(target) => {
-                body.script().awaited_target = None;
+                body.script().resumption = Resumption::None;
                 Some(Fight {
                     provoked_at: returned.map(|_| cx.tick),
                     ..Fight::new(target, cx.tick)

@@ -44,6 +44,13 @@ enum KnownCatalog {
     Outdated,
 }
 
+/// The vitals whose change a client must be told of at once.
+#[derive(Default, PartialEq)]
+struct ToldVitals {
+    speed_limit: f32,
+    ammo: u32,
+}
+
 pub(crate) struct Player {
     pub user: Arc<str>,
     /// Which of its user's characters it is.
@@ -73,8 +80,8 @@ pub(crate) struct Player {
     watches_doors: bool,
     /// The tick at which the speech limit is fully recovered.
     speech_recovered_at: u64,
-    /// The speed limit and the ammunition that its client last heard.
-    vitals_told: (f32, u32),
+    /// What its client last heard.
+    vitals_told: ToldVitals,
     /// Present only between its birth and its first task, for one that was saved before.
     restored: Option<Box<RestoredCharacter>>,
     /// What its record had that this map does not know.
@@ -106,7 +113,7 @@ impl Player {
             watches_catalog: false,
             watches_doors: false,
             speech_recovered_at: 0,
-            vitals_told: (0.0, 0),
+            vitals_told: ToldVitals::default(),
             restored,
             carried: None,
         }
@@ -153,7 +160,7 @@ impl Player {
     pub fn detach(&mut self, body: &mut Body, cx: &mut Context) {
         let Some(client) = body.client.take() else { return };
         cx.out.region_tasks.push(RegionTask::Visibility(VisibilityChange::Detach(client)));
-        body.run_observer_task(ObserverTask::Forget { observer: client, despawn: false }, cx);
+        body.run_observer_task(ObserverTask::Forget(client), cx);
         self.scope.abandon(client, cx.scoping());
         self.latency = Latency::default();
         self.dismount(body, cx);
@@ -317,14 +324,15 @@ impl Player {
 
     pub fn update_vitals(&mut self, body: &Body, cx: &mut Context) {
         self.movement.update_limit(body, cx);
-        if self.vitals_told != (self.movement.speed_limit, body.ammo) {
+        let vitals = ToldVitals { speed_limit: self.movement.speed_limit, ammo: body.ammo };
+        if self.vitals_told != vitals {
             self.send_vitals(body, cx);
         }
     }
 
     pub fn send_vitals(&mut self, body: &Body, cx: &mut Context) {
         let speed = self.movement.speed_limit;
-        self.vitals_told = (speed, body.ammo);
+        self.vitals_told = ToldVitals { speed_limit: speed, ammo: body.ammo };
         let vitals = Vitals::new(speed, body.ammo, body.cooldowns_left(cx.tick));
         body.tell(&ToClient::Vitals(vitals), cx);
     }

@@ -4,7 +4,7 @@ use fangate_map_messages::{Refusal, ToServer};
 
 use super::Player;
 use crate::character_record::{
-    CharacterRecord, Circumstances, Continuity, Countdown, Identity, StoredCharacter,
+    CharacterRecord, Circumstances, Continuity, Identity, StoredCharacter,
 };
 use crate::content::Content;
 use crate::creature::body::Body;
@@ -68,12 +68,6 @@ impl Player {
     /// The character where it stands, without the rules' part. A corpse is saved as it will respawn,
     /// with a note that the rules have yet to hear of that.
     pub fn save(&self, body: &Body, content: &Content, tick: u64) -> StoredCharacter {
-        let cooldown =
-            |(skill, ticks_left)| Countdown { name: content.skill(skill).name.clone(), ticks_left };
-        let status = |(status, ticks_left)| Countdown {
-            name: content.status(status).name.clone(),
-            ticks_left,
-        };
         let mut record = CharacterRecord {
             has_arrival_point: false,
             arrival_point: [0.0; 3],
@@ -81,8 +75,8 @@ impl Player {
             health: body.ghost.health,
             ammo: body.ammo,
             speech_recovery_ticks: self.speech_recovered_at.saturating_sub(tick) as u32,
-            cooldowns: body.cooldowns_left(tick).into_iter().map(cooldown).collect(),
-            statuses: body.statuses_left(tick).into_iter().map(status).collect(),
+            cooldowns: body.saved_cooldowns(content, tick),
+            statuses: body.saved_statuses(content, tick),
             rules_bytes: Vec::new(),
         };
         let mut position = body.motion.position;

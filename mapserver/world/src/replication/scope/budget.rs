@@ -113,6 +113,24 @@ enum Shortage {
     Spawns,
 }
 
+/// Whether a candidate must fit in the plan to be given a rate.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Admission {
+    IfItFits,
+    /// The rules have pinned the candidate, so it is a ghost whatever bytes it costs.
+    Pinned,
+}
+
+/// What a grant means for the client. An upgrade must fit in a smaller share of the plan, so that
+/// ghosts at the edge do not come and go from pass to pass.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Grant {
+    /// The client keeps what it has.
+    Renewal,
+    /// The client gets a new ghost, or a faster rate for one.
+    Upgrade,
+}
+
 /// One pass's account.
 pub(super) struct Plan<'a> {
     budget: &'a Budget,
@@ -162,7 +180,7 @@ impl<'a> Plan<'a> {
 
     /// The bytes a second that nothing has been planned for.
     pub fn unplanned(&self) -> f32 {
-        (self.budget.planned - self.spent(self.steady, self.one_off, false)).max(0.0)
+        (self.budget.planned - self.spent(self.steady, self.one_off, Grant::Renewal)).max(0.0)
     }
 
     /// Plans bytes a second for something other than ghosts. A negative amount gives them back.
@@ -174,7 +192,8 @@ impl<'a> Plan<'a> {
     /// the others until the bytes run out. Returns how many it has decided on.
     pub fn admit_nearest(&mut self, nearest: &mut [Candidate], pinned: usize, rate: Rate) -> usize {
         for (rank, candidate) in nearest.iter_mut().enumerate() {
-            match self.admit(candidate, rate, rank < pinned) {
+            let admission = if rank < pinned { Admission::Pinned } else { Admission::IfItFits };
+            match self.admit(candidate, rate, admission) {
                 Ok(()) => {}
                 Err(Shortage::Bytes) => return rank,
                 Err(_) => self.note_edge(candidate),
@@ -200,7 +219,10 @@ impl<'a> Plan<'a> {
             };
             // A creature that does not fit does not end the loop, since loot beyond it may cost no
             // bytes at all.
-            if fits && hidden.granted.is_none() && self.admit(hidden, rate, false).is_ok() {
+            if fits
+                && hidden.granted.is_none()
+                && self.admit(hidden, rate, Admission::IfItFits).is_ok()
+            {
                 spawn_bytes = one_off;
             }
         }
@@ -225,7 +247,7 @@ impl<'a> Plan<'a> {
                 kept_within = kept_within.min(beyond_edge.max(limit.kept_within));
                 continue;
             }
-            let Err(shortage) = self.admit(candidate, rate, false) else {
+            let Err(shortage) = self.admit(candidate, rate, Admission::IfItFits) else {
                 self.furthest = candidate.remoteness;
                 continue;
             };
@@ -246,7 +268,9 @@ impl<'a> Plan<'a> {
             let traffic = &candidate.traffic;
             let steady = self.steady + traffic.cost(Rate::Full) - traffic.cost(Rate::Half);
             let one_off = self.one_off + candidate.one_off_bytes(Rate::Full);
-            if self.fits(steady, one_off, candidate.current != Some(Rate::Full)) {
+            let grant =
+                if candidate.current == Some(Rate::Full) { Grant::Renewal } else { Grant::Upgrade };
+            if self.fits(steady, one_off, grant) {
                 self.steady = steady;
                 self.one_off = one_off;
                 candidate.granted = Some(Rate::Full);
@@ -265,14 +289,20 @@ impl<'a> Plan<'a> {
     }
 
     #[inline]
-    fn admit(&mut self, it: &mut Candidate, rate: Rate, is_pinned: bool) -> Result<(), Shortage> {
+    fn admit(
+        &mut self,
+        it: &mut Candidate,
+        rate: Rate,
+        admission: Admission,
+    ) -> Result<(), Shortage> {
         let is_new = it.current.is_none();
         let steady = self.steady + it.traffic.cost(rate);
         let one_off = self.one_off + it.one_off_bytes(rate);
         if self.ghosts == self.budget.max_ghosts {
             return Err(Shortage::Ghosts);
         }
-        if !is_pinned && !self.fits(steady, one_off, is_new) {
+        let grant = if is_new { Grant::Upgrade } else { Grant::Renewal };
+        if admission == Admission::IfItFits && !self.fits(steady, one_off, grant) {
             return Err(Shortage::Bytes);
         }
         if is_new {
@@ -295,15 +325,15 @@ impl<'a> Plan<'a> {
     }
 
     #[inline]
-    fn fits(&self, steady: f32, one_off: f32, is_gain: bool) -> bool {
-        let share = if is_gain { ADMITTING_SHARE } else { 1.0 };
-        self.spent(steady, one_off, is_gain) <= self.budget.planned * share
+    fn fits(&self, steady: f32, one_off: f32, grant: Grant) -> bool {
+        let share = if grant == Grant::Upgrade { ADMITTING_SHARE } else { 1.0 };
+        self.spent(steady, one_off, grant) <= self.budget.planned * share
     }
 
     /// In bytes a second.
     #[inline]
-    fn spent(&self, steady: f32, one_off: f32, is_gain: bool) -> f32 {
-        let excused = if is_gain { 0.0 } else { self.excused };
+    fn spent(&self, steady: f32, one_off: f32, grant: Grant) -> f32 {
+        let excused = if grant == Grant::Upgrade { 0.0 } else { self.excused };
         steady + (one_off - excused) / ONE_OFF_SECONDS
     }
 }

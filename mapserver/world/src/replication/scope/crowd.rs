@@ -78,6 +78,13 @@ struct BackgroundTerms {
     spawn_limit: Option<SpawnLimit>,
 }
 
+/// Whether a creature is among the player's [`Favourites`], which culling never leaves out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Interest {
+    Ordinary,
+    Favourite,
+}
+
 /// What a pass reads to size up a creature.
 struct Survey<'a> {
     settings: &'a ScopeSettings,
@@ -94,7 +101,7 @@ impl Survey<'_> {
     /// The creature as a candidate, with how near it comes before the next pass. `None` if it is
     /// out of view. `place` is one more than its slot's place among the ghosts, or 0.
     #[inline]
-    fn evaluate(&self, entry: &Entry, place: u32, is_favoured: bool) -> Option<(Candidate, f32)> {
+    fn evaluate(&self, entry: &Entry, place: u32, interest: Interest) -> Option<(Candidate, f32)> {
         let Self { settings, viewpoint, .. } = self;
         let ghost = self.ghosts.get(place.wrapping_sub(1) as usize).filter(|it| it.id == entry.id);
         let offset = (entry.position - viewpoint.position).truncate();
@@ -108,7 +115,7 @@ impl Survey<'_> {
         }
         let mut passes_culled = 0;
         if entry.idle
-            && !is_favoured
+            && interest == Interest::Ordinary
             && settings.share(entry, viewpoint, distance_squared) == CULLED
         {
             passes_culled = ghost?.passes_culled + 1;
@@ -172,7 +179,7 @@ impl Survey<'_> {
             if *place & FAVOURED != 0 {
                 return None;
             }
-            let (candidate, _) = self.evaluate(entry, *place, true)?;
+            let (candidate, _) = self.evaluate(entry, *place, Interest::Favourite)?;
             *place |= FAVOURED;
             Some(candidate)
         };
@@ -182,7 +189,7 @@ impl Survey<'_> {
         self.replica.sweep(area.centre, area.radius, |entry, _| {
             let place = places[entry.id.index()];
             if place & FAVOURED == 0
-                && let Some((candidate, distance)) = self.evaluate(entry, place, false)
+                && let Some((candidate, distance)) = self.evaluate(entry, place, Interest::Ordinary)
             {
                 order.push(sort_key(distance, found.len()));
                 found.push(candidate);
@@ -225,7 +232,7 @@ impl Survey<'_> {
             let (mut ghosts, mut cost) = (0, own_cost);
             let radius = self.settings.range * share_of_range;
             self.replica.sweep(self.viewpoint.position, radius, |entry, _| {
-                if let Some((candidate, _)) = self.evaluate(entry, 0, false) {
+                if let Some((candidate, _)) = self.evaluate(entry, 0, Interest::Ordinary) {
                     ghosts += 1;
                     cost += candidate.traffic.cost(Rate::Compact);
                 }

@@ -1,7 +1,7 @@
 //! The hidden creatures that a player with a background may see. No snapshot holds them, so they must
 //! be ghosts at any distance in view, while the other ghosts may end a few metres from the player.
 
-use super::{Candidate, INCUMBENT_DISTANCE, Survey, sort_key, split_off_lowest};
+use super::{Candidate, INCUMBENT_DISTANCE, Interest, Survey, sort_key, split_off_lowest};
 use crate::id::CreatureId;
 
 /// Only this many of the nearest get a place ahead of the background. Others rank as any creature does.
@@ -46,7 +46,7 @@ impl HiddenInView {
             next.sort_unstable();
             let in_view = next.iter().filter_map(|key| {
                 let id = found[*key as u32 as usize];
-                survey.evaluate(replica.get(id)?, places[id.index()], false)
+                survey.evaluate(replica.get(id)?, places[id.index()], Interest::Ordinary)
             });
             let room = MAX_HIDDEN_GHOSTS - nearest.len();
             nearest.extend(in_view.map(|(candidate, _)| candidate).take(room));
