@@ -1,4 +1,4 @@
-//! Holds a database to [`MemoryStore`], with seeded random requests.
+//! Compares a database with [`MemoryStore`], by seeded random requests.
 
 mod lookups;
 mod mail;

@@ -31,7 +31,7 @@ pub trait Store: Send + Sync + 'static {
 /// A connection to one realm. Every call returns within a bounded time. An error means that the whole
 /// database failed, and the call may or may not have taken effect.
 pub trait Database: Send {
-    /// Says where the connection leads.
+    /// Returns the store and the realm that the connection leads to.
     fn identity(&mut self) -> Result<Identity>;
 
     /// Gives the realm this game, unless it has one.
@@ -41,7 +41,7 @@ pub trait Database: Send {
     /// or written fails alone, in the outcome.
     fn run(&mut self, round: &Round) -> Result<Outcome>;
 
-    /// Raises a lease, and gives the counter of each watched holder that has one. Others must see the new
-    /// counter at once, but it need not survive a crash of the database.
+    /// Raises a lease, and returns the counter of each watched holder that has one. Other processes
+    /// must see the new counter at once, but it need not survive a crash of the database.
     fn renew(&mut self, renewal: &Renewal) -> Result<Vec<Option<i64>>>;
 }

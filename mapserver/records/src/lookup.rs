@@ -19,12 +19,12 @@ pub struct Lookups {
 }
 
 impl Lookups {
-    /// Whether it changes nothing.
+    /// Whether the lookups change nothing.
     pub fn is_read_only(&self) -> bool {
         self.edits.is_empty() && self.new_ids == 0
     }
 
-    /// Whether it asks nothing at all.
+    /// Whether there is no edit, no request for ids and no query.
     pub fn is_empty(&self) -> bool {
         self.is_read_only() && self.queries.is_empty()
     }
@@ -49,9 +49,9 @@ pub struct LookedUp {
 pub struct Edit {
     /// A positive number that rises with each edit of a holder.
     pub sequence: i64,
-    /// The record on whose behalf it is made, if there is one.
+    /// The record on whose behalf the edit is made, if there is one.
     pub fence: Option<Fence>,
-    /// What it changes.
+    /// What the edit changes.
     pub action: Action,
 }
 
@@ -67,11 +67,11 @@ pub struct Fence {
 /// A unique name. No part holds a NUL.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Name {
-    /// The set in which it is unique, such as that of the characters or of the guilds.
+    /// The set in which the name is unique, such as that of the characters or of the guilds.
     pub kind: String,
-    /// What is compared, byte by byte.
+    /// The form of the name that is compared, byte by byte.
     pub folded: String,
-    /// What players see.
+    /// The form of the name that players see.
     pub spelling: String,
 }
 
@@ -102,7 +102,7 @@ pub enum Action {
     },
     /// Adds a row to the audit, like that of a commit which has happened.
     Audit {
-        /// No commit or other row has it.
+        /// The row's id, which no commit or other row has.
         id: String,
         /// What has happened.
         memo: String,
@@ -121,7 +121,7 @@ pub enum Edited {
     Failed(String),
     /// The owner of a `SetName` has exactly that name. For another action, nothing below applies.
     Done,
-    /// The fence did not let it through.
+    /// The edit's fence failed: another process has claimed that record, or it is gone.
     Lost,
     /// The owner of a `SetName` or a `SetScore` is a character that has no record, not even an empty one.
     NoOwner,
@@ -190,7 +190,7 @@ pub enum QueryAnswer {
 /// One score on a board.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScoreRow {
-    /// Whose it is.
+    /// The record that has the score.
     pub owner: Key,
     /// The spelling of the owner's name.
     pub name: Option<String>,
@@ -214,7 +214,7 @@ pub struct OnlineRow {
     pub key: Key,
     /// The spelling of its name.
     pub name: Option<String>,
-    /// As in its contents.
+    /// The `place` of the character's contents.
     pub place: String,
     /// The process that claimed it last, even if that has released it since. That process may have died.
     pub holder: Holder,
@@ -229,6 +229,6 @@ pub struct Bulletin {
     pub holder: Holder,
     /// The sequence number of the edit that set it.
     pub sequence: i64,
-    /// What it says.
+    /// The bulletin's contents, which the store does not interpret.
     pub bytes: Vec<u8>,
 }

@@ -104,7 +104,7 @@ pub struct MailChanges {
 }
 
 impl MailChanges {
-    /// Whether it changes nothing.
+    /// Whether there is neither mail to send nor a receipt.
     pub fn is_empty(&self) -> bool {
         self.sent.is_empty() && self.receipts.is_empty()
     }

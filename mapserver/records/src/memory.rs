@@ -1,4 +1,5 @@
-//! A store in memory. It states what every database must do, and their tests hold them to it.
+//! A store in memory. It defines what every database must do, and the databases' tests compare them
+//! with it.
 
 mod lookups;
 mod mail;
@@ -91,7 +92,7 @@ impl MemoryStore {
         outcome
     }
 
-    /// Raises a lease, and gives the counters of the watched holders.
+    /// Raises a lease, and returns the counters of the watched holders.
     pub fn renew(&mut self, renewal: &Renewal) -> Vec<Option<i64>> {
         let counter = self.leases.entry(renewal.holder).or_default();
         *counter = renewal.counter.max(*counter);

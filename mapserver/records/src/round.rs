@@ -166,7 +166,7 @@ pub struct Search {
 pub struct Found {
     /// Which record.
     pub key: Key,
-    /// How often it has been claimed.
+    /// The epoch of the record's last claim.
     pub epoch: i64,
     /// The process that has claimed it and not released it. That process may have died.
     pub holder: Option<Holder>,
@@ -189,9 +189,9 @@ pub struct Lease {
 pub struct Round {
     /// The process that asks.
     pub holder: Holder,
-    /// Ordinary progress, and releases.
+    /// The writes that save ordinary progress, and that release records.
     pub writes: Vec<Write>,
-    /// Moves of value.
+    /// The changes to several records that take effect whole or not at all, such as trades.
     pub commits: Vec<CommitRow>,
     /// Names, scores, ids and presence. Its queries run after all other parts.
     pub lookups: Lookups,
@@ -209,7 +209,7 @@ pub struct Round {
 }
 
 impl Round {
-    /// Whether it changes nothing, and so needs no lock.
+    /// Whether the round changes nothing, and so needs no lock.
     pub fn is_read_only(&self) -> bool {
         self.writes.is_empty()
             && self.commits.is_empty()

@@ -15,7 +15,7 @@ use serde::de::{
 
 use crate::schema::Shape;
 
-/// Ends the search in a type that contains itself without end.
+/// The depth at which a probe gives up, so that it ends in a type that contains itself without end.
 const MAX_DEPTH: usize = 200;
 
 pub type Names = &'static [&'static str];
@@ -90,14 +90,15 @@ pub fn probe<T: DeserializeOwned>(path: &[Step]) -> Findings {
 
 #[derive(Clone, Copy)]
 struct Probe<'a> {
-    /// The rest of the way, or `None` if this probe makes up a value.
+    /// The rest of the path, or `None` if this probe makes up a value.
     path: Option<&'a [Step]>,
     depth: usize,
     findings: &'a RefCell<Findings>,
 }
 
 impl<'a> Probe<'a> {
-    /// Stops at the end of the path. Elsewhere it gives the next step, if any, and the probe beyond it.
+    /// At the end of the path, notes `node` and stops the probe. Elsewhere, returns the next step,
+    /// if there is one, and the probe for what lies beyond it.
     fn pass(self, node: Node) -> Result<(Option<Step>, Self), Stop> {
         let inner = self.deeper()?;
         match self.path {
@@ -139,7 +140,8 @@ impl<'a> Probe<'a> {
         Ok(member)
     }
 
-    /// The items of a container, which are `made_up` in number if no path leads through it.
+    /// Returns the items of a container. If the path does not lead through it, there are `made_up`
+    /// of them.
     fn items(self, node: Node, made_up: usize) -> Result<Items<'a>, Stop> {
         let (step, probe) = self.pass(node)?;
         let left = if let Some(Step::Item(index)) = step { index + 1 } else { made_up };

@@ -1,4 +1,4 @@
-//! The shapes of a game's messages, in no language.
+//! The shapes of a game's messages, independent of any client language.
 
 use fangate_map_messages::typed::{ClientMessage, Form, ServerMessage, Tag};
 

@@ -114,7 +114,8 @@ impl<'a> Tracer<'a> {
         Ok(Shape::Named(index))
     }
 
-    /// Serde lists aliases among the members. This gives each member's first name, and whether it has more.
+    /// Returns each member's first name, and whether it has further ones. Serde lists aliases among
+    /// the members, so this groups the names that lead to the same member.
     fn members(&self, names: Names, path: &[Step]) -> Traced<Vec<(&'static str, bool)>> {
         if let Some(collision) = find_collision(names) {
             return Err(self.error(self.node(path)?.1, path, collision));

@@ -29,7 +29,8 @@ pub(super) struct Mailboxes {
 }
 
 impl Mailboxes {
-    /// A write takes effect on a record that had this sequence number.
+    /// Notes the mail of a write that takes effect, on a record whose sequence number was
+    /// `sequence_before`.
     pub fn note_write(&mut self, write: &Write, sequence_before: i64) {
         let key = &write.key;
         self.written.push(key.clone());

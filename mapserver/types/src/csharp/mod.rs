@@ -36,7 +36,8 @@ pub fn file(schema: &Schema, namespace: &str) -> Result<String, GenerateError> {
     Ok(text + "    }\n}\n")
 }
 
-/// In the code that it writes, `r` is the reader and `w` the writer.
+/// Writes the functions that read and write each shape. In those, `r` is the reader and `w` the
+/// writer.
 struct Generator<'a> {
     types: Types<'a>,
     readers: Functions,

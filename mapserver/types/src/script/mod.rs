@@ -61,7 +61,8 @@ pub fn declarations(schema: &Schema) -> String {
     format!("{HEADER}{LINTERS}\n{types}{DECLARED_EXPORTS}")
 }
 
-/// In the code that it writes, `r` is the reader and `w` the writer.
+/// Writes the functions that read and write each shape. In those, `r` is the reader and `w` the
+/// writer.
 struct Generator<'a> {
     schema: &'a Schema,
     readers: Functions,
@@ -192,7 +193,8 @@ impl<'a> Generator<'a> {
         emit!(self.text, "  r.close(end);\n  return value;\n}}");
     }
 
-    /// Writes the loop that reads the fields, and gives the expression that makes an object of them.
+    /// Writes the loop that reads the fields, and returns the expression that makes an object of
+    /// them.
     fn read_fields(&mut self, fields: &[Field], indent: &str) -> String {
         if !fields.is_empty() {
             emit!(

@@ -4,7 +4,8 @@ use super::UNKNOWN;
 use crate::schema::{Body, Content, Field, Schema, Shape, is_plain};
 use crate::source::{Functions, emit, join, quote};
 
-/// Only enums that the client reads, and so are among the `readers`, can be unknown.
+/// Declares every type of the schema. Only an enum that the client reads, and so is among the
+/// `readers`, gets a variant for unknown values.
 pub fn all(schema: &Schema, readers: &Functions) -> String {
     let mut text = String::new();
     for (index, definition) in schema.definitions.iter().enumerate() {

@@ -16,7 +16,7 @@ pub(crate) struct Changes {
     pub refused: Vec<String>,
 }
 
-/// One step on the way to a value.
+/// One step of the path to a value, such as `creatures` or `[3]`.
 #[derive(Clone, Copy)]
 enum Step<'a> {
     Key(&'a str),
@@ -137,8 +137,9 @@ fn show(value: &Value) -> String {
     }
 }
 
-/// What is refused would move an index that creatures and clients hold, or is built into the creatures
-/// and the ground that exist.
+/// Whether a running world can take this change. A refused change would move an index that
+/// creatures and clients hold, or concerns something that is built into the existing creatures and
+/// ground.
 fn can_reload(path: &[Step], old: Option<&Value>, new: Option<&Value>) -> bool {
     use Step::Key;
     let is_zero = |value: Option<&Value>| value.and_then(Value::as_integer) == Some(0);

@@ -18,7 +18,9 @@ pub(crate) const SPAWNER: u16 = 0;
 /// Everything that content files define, checked and cross-referenced.
 #[derive(Clone, Debug)]
 pub struct Content {
-    /// With all doors open. A task uses its instance's own, [`Context::map`](crate::task::context::Context::map).
+    /// The map with all doors open. A task uses
+    /// [`Context::map`](crate::task::context::Context::map) instead, which has its instance's
+    /// doors.
     pub(crate) map: Map,
     pub(crate) factions: Vec<Faction>,
     pub(crate) statuses: Vec<Status>,
@@ -99,13 +101,14 @@ impl Content {
         archetype.skeleton.map(|index| &self.skeletons[usize::from(index)])
     }
 
-    /// Archetypes follow the spawner's in the order of their names.
+    /// Finds an archetype by binary search. The spawner's comes first, and the others are sorted by
+    /// name.
     pub(crate) fn archetype_named(&self, name: &str) -> Option<u16> {
         let place = self.archetypes[1..].binary_search_by(|it| it.name.as_str().cmp(name));
         place.ok().map(|place| place as u16 + 1)
     }
 
-    /// A creature that players may be on this map.
+    /// Finds an archetype by name, if players may be of it on this map.
     pub(crate) fn class_named(&self, name: &str) -> Option<u16> {
         let map = &self.map;
         self.archetype_named(name).filter(|it| *it == map.player || map.classes.contains(it))
@@ -236,7 +239,7 @@ pub(crate) struct Status {
 }
 
 impl Status {
-    /// Whether it has any drawback for its bearer.
+    /// Whether the status has any drawback for its bearer.
     pub fn is_harmful(&self) -> bool {
         self.damage > 0 || self.speed < 1.0 || self.damage_dealt < 1.0 || self.damage_taken > 1.0
     }
@@ -251,11 +254,11 @@ pub(crate) struct Skill {
     pub through_terrain: bool,
     /// Whether a player's cast finds its targets where that player saw them.
     pub rewinds: bool,
-    /// Whether it may start during another skill, which then ends.
+    /// Whether the skill may start during another skill, which then ends.
     pub interrupts: bool,
     pub dash: Option<Dash>,
     pub invulnerable: Option<Invulnerability>,
-    /// The last is no earlier than the end of the dash and of the invulnerability.
+    /// The last targeting time is no earlier than the end of the dash and of the invulnerability.
     pub times: Vec<TargetingTime>,
 }
 
@@ -363,7 +366,7 @@ pub(crate) struct Archetype {
     pub display_name: String,
     pub kind: Kind,
     pub faction: u8,
-    /// Zero for what cannot be hit.
+    /// Zero for a creature that cannot be hit.
     pub health: u32,
     pub ammo: u32,
     pub speed: f32,
@@ -385,7 +388,7 @@ pub(crate) struct Archetype {
     pub wander: f32,
     /// Radians a second.
     pub turn_rate: f32,
-    /// How long it lies dead before it respawns or is removed.
+    /// How many ticks the creature lies dead before it respawns or is removed.
     pub corpse: u32,
     pub lifetime: Option<u32>,
     pub charges: Option<u32>,
@@ -394,7 +397,7 @@ pub(crate) struct Archetype {
 }
 
 impl Archetype {
-    /// How far it reaches from its middle, seen from above.
+    /// How far the creature's cylinders reach from its position, seen from above.
     pub fn footprint(&self) -> f32 {
         let reaches = self.cylinders.iter().map(|it| it.base.truncate().length() + it.radius);
         reaches.fold(0.0, f32::max)
@@ -428,7 +431,7 @@ pub(crate) struct Bone {
 #[derive(Clone, Debug)]
 pub(crate) struct Animation {
     pub name: String,
-    /// At least two, at rising ticks from 0.
+    /// There are at least two keyframes, at rising ticks from 0.
     pub keys: Vec<Keyframe>,
 }
 
@@ -441,7 +444,7 @@ impl Animation {
 #[derive(Clone, Debug)]
 pub(crate) struct Keyframe {
     pub at: u32,
-    /// One for each bone.
+    /// The rotation of each bone, relative to its parent.
     pub turns: Vec<Quat>,
 }
 

@@ -9,7 +9,7 @@ use super::definitions::{Content, Map};
 
 /// An arrival point counts as on the start's ground within this many metres of it.
 const ARRIVAL_RADIUS: f32 = 2.0;
-/// In how many directions the room round a point is tested.
+/// The number of directions in which [`Map::is_open_around`] tests the ground.
 const OPEN_DIRECTIONS: u32 = 16;
 
 impl Content {
@@ -31,7 +31,8 @@ impl Map {
     pub fn land(&self, point: Vec3) -> Vec3 {
         match &self.terrain {
             Some(terrain) => {
-                // What is in the air comes down, and does not go sideways to a roof.
+                // A point in the air moves straight down first, since the nearest ground might be a
+                // roof beside it.
                 let below = terrain.height(point).map_or(point, |z| point.with_z(z));
                 let spot = terrain.spot_under(below).unwrap_or_else(|| terrain.land(below));
                 self.clamp(spot.position)

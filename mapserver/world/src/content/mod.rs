@@ -1,5 +1,5 @@
 //! The map, creatures, skills and spawners, as read from TOML. Times are ticks and angles radians.
-//! It does not change once it has been read: a reload replaces it as a whole.
+//! Content does not change once it has been read: a reload replaces it as a whole.
 
 mod builtin;
 mod changes;

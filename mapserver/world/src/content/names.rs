@@ -53,8 +53,9 @@ impl<'a> NameList<'a> {
         }
     }
 
-    /// The end of the message for an unknown name. It takes a pass over all names, so it is worked
-    /// out once for each, and for no more of them than an error prints.
+    /// Returns the end of the message for an unknown name. Finding a similar name takes a pass over
+    /// all names, so the result is cached, and is worked out for no more names than an error
+    /// prints.
     pub fn advice(&self, unknown: &str) -> String {
         let mut known = self.advice.borrow_mut();
         if !known.contains_key(unknown) && known.len() < MAX_PRINTED {

@@ -33,7 +33,8 @@ impl OpenGround {
 }
 
 impl Content {
-    /// Call it once, when everything has been placed.
+    /// Notes the regions in which the content places something. Call this once, after everything
+    /// has been placed.
     pub(super) fn find_open_ground(&mut self) {
         let Some((terrain, start)) = self.terrain() else { return };
         let portals = self.portals.iter().map(|it| it.at.extend(it.z.unwrap_or(0.0)));

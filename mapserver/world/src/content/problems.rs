@@ -19,7 +19,7 @@ pub(super) const MAX_PRINTED: usize = 100;
 pub struct Problem {
     /// The name of the source.
     pub file: String,
-    /// Counted from 1.
+    /// The line, counted from 1.
     pub line: usize,
     /// What is wrong, and what would be right.
     pub cause: String,
@@ -30,7 +30,8 @@ pub struct Problem {
 pub struct ContentError(Vec<Problem>);
 
 impl ContentError {
-    /// At least one mistake. One that a file repeats many times comes once, and says how often.
+    /// Returns the mistakes, of which there is at least one. A mistake that a file repeats many
+    /// times is listed once, with its count.
     pub fn problems(&self) -> &[Problem] {
         &self.0
     }
@@ -88,7 +89,7 @@ impl Mistakes {
         self.0.borrow().is_empty()
     }
 
-    /// Fails with all that were added, if any was.
+    /// Returns an error with all mistakes that were added, if there are any.
     pub fn check(&self, sources: &[Source]) -> Result<(), ContentError> {
         let mistakes = self.0.take();
         if mistakes.is_empty() {

@@ -32,7 +32,8 @@ impl Content {
         read_content(sources, |_| {})
     }
 
-    /// For a tool that does not have the rules, and so cannot judge their tables.
+    /// Like [`Self::parse`], but skips the `game` tables. This serves tools that lack the rules,
+    /// and so cannot judge those tables.
     #[doc(hidden)]
     pub fn parse_ignoring_game(sources: &[Source]) -> Result<Self, ContentError> {
         read_content(sources, |keys| keys.ignore_all())

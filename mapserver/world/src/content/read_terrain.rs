@@ -17,7 +17,7 @@ const MAX_SHIFT: f32 = 1.0;
 /// The most points along each side of a block at which the ground is measured.
 const MAX_SAMPLES: f32 = 64.0;
 
-/// Reads the content's coordinates, and gives the map's.
+/// Reads points in the content's coordinates, and converts them to the map's.
 #[derive(Clone, Copy)]
 struct Frame {
     /// See [`Map::shift`].
@@ -48,7 +48,7 @@ pub(super) struct Ground {
     doors: Vec<Door>,
 }
 
-/// `None` for a flat map, and after a mistake.
+/// Reads the `[terrain]` table. Returns `None` for a flat map, and after any mistake.
 pub(super) fn read_terrain(files: &[Table], size: Vec2) -> Option<Ground> {
     let nodes: Vec<_> = files.iter().filter_map(|file| file.get("terrain")).collect();
     for extra in nodes.iter().skip(1) {
@@ -144,8 +144,8 @@ fn read_box(table: &Table, frame: Frame, ground: Option<&Terrain>) -> Block {
     finish_block(block, table, frame, ground)
 }
 
-/// Without a `z` a block stands on the ground: from the lowest point under it, and to its height
-/// above the highest.
+/// Reads a block's `name` and `z`. Without a `z` the block stands on the ground: it starts at the
+/// lowest point under it, and ends its `height` above the highest.
 fn finish_block(mut block: Block, table: &Table, frame: Frame, ground: Option<&Terrain>) -> Block {
     if let Some(name) = table.get("name") {
         block.name = name.name();
@@ -215,7 +215,8 @@ pub(super) fn read_place(table: &Table, size: Vec2, map: Option<&Map>) -> Vec3 {
     at.extend(0.0)
 }
 
-/// Without a `z`, the lowest floor.
+/// Finds `wanted` ground near a point, on the floor at `z`, or on the lowest floor if there is no
+/// `z`.
 fn find_ground(
     terrain: &Terrain,
     at: Vec2,

@@ -32,7 +32,8 @@ pub(super) struct Node<'a> {
     /// See [`Mistake::key`].
     key: &'a str,
     span: Range<usize>,
-    /// `None` once its absence has been reported.
+    /// This is `None` for a missing value. That mistake has been reported, so the node reports no
+    /// more.
     value: Option<&'a DeValue<'a>>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> Node<'a> {
         self.source
     }
 
-    /// Whether any has been reported so far, in any file.
+    /// Whether any mistake has been reported so far, in any file.
     pub fn has_mistakes(&self) -> bool {
         !self.mistakes.is_empty()
     }
@@ -84,7 +85,8 @@ impl<'a> Node<'a> {
         converted
     }
 
-    /// For a key that takes several types. Neither this nor [`Self::as_text`] reports anything.
+    /// Tests the type of a key that takes several. Neither this nor [`Self::as_text`] reports a
+    /// mistake.
     pub fn is_list(&self) -> bool {
         self.value.is_some_and(DeValue::is_array)
     }
@@ -122,7 +124,7 @@ impl<'a> Node<'a> {
         self.expect("true or false", DeValue::as_bool).unwrap_or(false)
     }
 
-    /// Degrees in the file, radians in the result.
+    /// Reads an angle in degrees, and returns it in radians.
     pub fn angle(&self) -> f32 {
         self.number(-360.0..=360.0).to_radians()
     }
@@ -157,7 +159,7 @@ impl<'a> Node<'a> {
         name.to_owned()
     }
 
-    /// The place of the named `what` among `names`.
+    /// Returns the index among `names` of the name in this node, or reports an unknown `what`.
     pub fn find(&self, what: &str, names: &NameList) -> Option<usize> {
         self.find_name(self.text()?, what, names)
     }
@@ -270,7 +272,8 @@ impl<'a> Table<'a> {
         self.get(key).map_or(Vec::new(), |node| node.list(0..=most))
     }
 
-    /// For when an earlier mistake leaves it open which keys belong here.
+    /// Drops the table without reporting unknown keys. Use this when an earlier mistake leaves it
+    /// open which keys belong here.
     pub fn ignore_rest(mut self) {
         self.entries.clear();
     }

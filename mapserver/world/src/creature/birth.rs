@@ -64,7 +64,7 @@ impl Creature {
         Box::new(Self { output_order: OutputOrder::default(), body, role, spawner })
     }
 
-    /// The first task of its life.
+    /// Runs the creature's first task.
     pub fn start(&mut self, cx: &mut Context) {
         let body = &mut self.body;
         body.start_hiding(cx);

@@ -20,16 +20,16 @@ use crate::space::search::Filter;
 use crate::task::context::{Context, Environment};
 use crate::task::kinds::CombatTask;
 
-/// What acts by itself does so ten times a second.
+/// NPCs and devices take ten steps a second.
 pub(super) const STEP_TICKS: u32 = 6;
 pub(super) const STEP_SECONDS: f32 = 0.1;
 
 pub(crate) struct Body {
     pub id: CreatureId,
     pub removed: bool,
-    /// A player in a vehicle or in a transfer, which nothing can hit.
+    /// Whether the creature is a player in a vehicle or in a transfer, which nothing can hit.
     pub sheltered: bool,
-    /// Observers were not told of its last step.
+    /// Whether [`Self::glide_to`] left the last step to the clients' extrapolation.
     skipped_step: bool,
     pub observers: Observers,
     pub(super) hiding: Option<Box<Hiding>>,
@@ -58,9 +58,11 @@ pub(crate) struct Body {
     pub active_route: Option<Box<ActiveRoute>>,
     /// Whether the creature has a path search in a worker's queue. It may have only one at a time.
     pub awaits_path: bool,
-    /// Tells a timer of the current cast or status from a stale one.
+    /// The last serial number given out. A timer carries one, so that a stale timer of an earlier
+    /// cast or status can be ignored.
     last_serial: u32,
-    /// Tells the timer of its corpse from that of an earlier death, from which it was revived.
+    /// The serial number of the current corpse's timer. The timer of an earlier death may still be
+    /// running if the creature was revived.
     pub death_serial: u32,
     pub rules_state: RulesState,
     pub script: Option<Box<Script>>,
@@ -181,7 +183,7 @@ impl Body {
         }
     }
 
-    /// What a snapshot says of it.
+    /// Describes the creature for a snapshot of the background.
     pub fn background_entry(&self, content: &Content) -> BackgroundEntry {
         let Ghost { archetype, health, ref condition, .. } = self.ghost;
         let Condition { faction, dead, idle, .. } = *condition;
@@ -200,7 +202,8 @@ impl Body {
         cx.out.region_tasks.push(RegionTask::Put(self.entry(cx.content)));
     }
 
-    /// Call it when the creature has been put somewhere, so that no attack finds it where it was.
+    /// Erases the creature's history from the replicas. Call this after a teleport, so that no
+    /// rewound attack finds the creature where it was.
     pub fn forget_past(&self, cx: &mut Context) {
         self.update_replicas(cx);
         cx.out.region_tasks.push(RegionTask::ForgetPast(self.id));
@@ -235,7 +238,8 @@ impl Body {
         self.move_to(Motion { speed: 0.0, ..self.motion }, cx);
     }
 
-    /// Tells observers where it is, unless that looks no different from what they know.
+    /// Sends the creature's motion to its observers, unless it packs to the same bytes as what they
+    /// have.
     #[inline]
     pub fn show_move(&mut self, cx: &mut Context) {
         let packed = self.motion.pack();
@@ -266,7 +270,8 @@ impl Body {
         self.change(cx, |_| {});
     }
 
-    /// Ends its cast, with the animation and the dodge that go with it. The cooldown stays.
+    /// Ends the creature's cast, with the animation and the dodge that go with it. The cooldown
+    /// stays.
     pub fn cancel_cast(&mut self, cx: &mut Context) {
         if self.cast.take().is_none() {
             return;
@@ -279,7 +284,8 @@ impl Body {
         }
     }
 
-    /// Tells all observers, its own client among them. Only its player is told at once.
+    /// Publishes an event to all observers, including the creature's own client. Only the
+    /// creature's player gets it at once: for the others it may wait at the gateway.
     pub fn emit(&mut self, event: Event, cx: &mut Context) {
         if cx.replica.visibility().is_empty() {
             self.observers.publish_event(self.id, &mut self.ghost, event, cx.outbox());
@@ -289,7 +295,8 @@ impl Body {
         self.hurry_player(cx);
     }
 
-    /// Has the news so far sent at once to its own client, or to that of whoever uses or owns it.
+    /// Asks the gateway to send at once what waits for the creature's own client, or for the client
+    /// of its user or owner.
     pub fn hurry_player(&self, cx: &mut Context) {
         let credited = self.credited(cx.content);
         if let Some(client) = self.client {
@@ -299,14 +306,15 @@ impl Body {
         }
     }
 
-    /// Sends to its own client, if it has one.
+    /// Sends a message to the creature's own client, if it has one.
     pub fn tell(&self, message: &ToClient, cx: &mut Context) {
         if let Some(client) = self.client {
             cx.outbox().send(client, message);
         }
     }
 
-    /// Tells its own client if a message of this kind was refused.
+    /// Sends a refusal to the creature's own client, if the `result` of its message of this `kind`
+    /// is an error.
     pub fn answer(&self, kind: u32, result: Result<(), Refusal>, cx: &mut Context) {
         if let Err(reason) = result {
             self.tell(&ToClient::refused(kind, reason), cx);

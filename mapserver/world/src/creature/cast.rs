@@ -90,7 +90,8 @@ impl Body {
         Ok(())
     }
 
-    /// Has the hostile players that a skill could touch told at once, so that they can dodge.
+    /// Asks the gateways to send at once what waits for the hostile players within a skill's reach,
+    /// so that those have time to dodge.
     fn hurry_enemies_within(&self, reach: f32, cx: &mut Context) {
         if reach == 0.0 {
             return;
@@ -115,7 +116,7 @@ impl Body {
             .hurry_all(players.into_iter().filter_map(|it| replica.visibility().client_of(it)));
     }
 
-    /// Starts one of its skills that is ready, if any is.
+    /// Starts a random one of the creature's skills that are ready, if any is.
     pub fn cast_any(&mut self, aim: Vec3, cx: &mut Context) {
         let skills = self.skills(cx.content).iter().copied();
         let ready: Vec<_> = skills.filter(|skill| self.is_ready(*skill, cx.tick)).collect();
@@ -229,7 +230,7 @@ impl Body {
         }
     }
 
-    /// The point from which its skills need a line of sight.
+    /// The point from which the creature's skills need a line of sight.
     pub(super) fn eye(&self, terrain: &Terrain, cx: &Context) -> Vec3 {
         let position = self.motion.position;
         match self.archetype(cx.content).kind {

@@ -19,7 +19,7 @@ const WATCH_TICKS: u32 = 15;
 const SEEKER_COSINE: f32 = 0.5;
 
 pub(crate) struct Device {
-    /// `None` once it has landed.
+    /// This is `None` for a device that has landed, or that the map has placed.
     velocity: Option<Vec3>,
     age: u32,
     charges: Option<u32>,
@@ -83,7 +83,7 @@ impl Device {
         let mut position = from + velocity * STEP_SECONDS;
         self.velocity = Some(velocity).filter(|_| position.z > 0.0);
         if let Some(terrain) = &cx.map.terrain {
-            // The edge of the map bends its way, and the bent way is the one to test.
+            // The edge of the map deflects the device, so the ray must test the deflected path.
             position = cx.map.clamp(position).with_z(position.z);
             if let Some(hit) = terrain.ray(from, position) {
                 let is_dropping = velocity.truncate() == Vec2::ZERO;
@@ -158,8 +158,9 @@ fn has_target(body: &Body, cx: &Context) -> bool {
         && cx.replica.nearest(body.motion.position, archetype.notice, wanted).is_some()
 }
 
-/// Makes a creature known at once. Before the next scoping pass a grenade could be spent, and one that has
-/// come out of hiding could have struck.
+/// Asks nearby players to spawn a creature without waiting for their next scoping pass. By that
+/// pass a grenade could have exploded, and a creature that has come out of hiding could have
+/// struck.
 pub(super) fn offer_to_nearby_players(body: &Body, cx: &mut Context) {
     cx.replica.search(
         body.motion.position,

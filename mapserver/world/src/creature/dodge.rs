@@ -24,14 +24,15 @@ pub(crate) struct Dodge {
     pub dash_metres: f32,
     /// The tick up to which the map has moved an NPC.
     dashed_until: u64,
-    /// Present until a player's next move takes it.
+    /// The allowance of a dash that has begun. The player's next move takes it from here.
     allowance: Option<DashAllowance>,
-    /// The tick in which a skill was cancelled or interrupted. Present until a player's next move takes it.
+    /// The tick in which a skill was cancelled or interrupted. The player's next move takes it from
+    /// here, and shortens the allowance.
     cut_short_at: Option<u64>,
 }
 
 impl Dodge {
-    /// Ends it at this `tick` of the creature's own screen, while the map is at `now`.
+    /// Ends the dodge at this `tick` of the creature's own screen, while the map is at `now`.
     fn end_at(&mut self, tick: f64, now: u64) {
         self.cut_short_at.get_or_insert(now);
         self.invulnerable.end = self.invulnerable.end.min(tick);
@@ -53,7 +54,8 @@ pub(crate) struct DashAllowance {
 }
 
 impl DashAllowance {
-    /// Leaves out what the time of the dash earns in the usual way, at this speed limit.
+    /// Subtracts the distance that the player earns anyway during the dash, by running at this
+    /// speed limit.
     pub fn deduct_running(&mut self, speed_limit: f32) {
         let share = (1.0 - speed_limit / self.speed).max(0.0);
         self.metres *= share;
@@ -74,7 +76,7 @@ impl Body {
         self.dodge.get_or_insert_default()
     }
 
-    /// Whether a skill or a status keeps all harm from it, for a blow of this tick.
+    /// Whether a skill or a status protects the creature from a blow of this tick.
     #[inline]
     pub fn is_invulnerable(&self, tick: u64, content: &Content) -> bool {
         self.dodge.as_ref().is_some_and(|dodge| dodge.invulnerable.contains(tick))
@@ -154,7 +156,7 @@ impl Body {
         self.dodge.as_mut()?.cut_short_at.take()
     }
 
-    /// The timer of an NPC's dash.
+    /// Runs the timer that moves an NPC through its dash.
     pub fn run_dash_timer(&mut self, serial: u32, cx: &mut Context) {
         let is_dashing = self.dodge.as_ref().is_some_and(|dodge| dodge.dashing.contains(cx.tick));
         match self.cast {

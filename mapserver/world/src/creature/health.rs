@@ -15,7 +15,7 @@ impl Body {
     }
 
     pub fn heal(&mut self, amount: u32, cx: &mut Context) {
-        // In the tick after a reload it can have more than its new greatest health.
+        // In the tick after a reload, the creature's health can be above its new maximum.
         let amount = amount.min(self.max_health(cx.content).saturating_sub(self.ghost.health));
         if amount > 0 {
             self.ghost.health += amount;
@@ -24,14 +24,16 @@ impl Body {
         }
     }
 
-    /// `amount` is at most its health. The caller sees to its death.
+    /// Takes `amount` of health, which must be no more than the creature has. If none is left, the
+    /// caller must make the creature die.
     pub fn lose_health(&mut self, amount: u32, source: Option<CreatureId>, cx: &mut Context) {
         self.ghost.health -= amount;
         self.emit(Event::hurt(amount, self.ghost.health, source.map(CreatureId::ghost_id)), cx);
         self.replicate_health(cx);
     }
 
-    /// Does nothing for a creature that cannot be hit. Health above the new limit is lost.
+    /// Sets the maximum health, and takes any health above it. This does nothing for a creature
+    /// that cannot be hit.
     pub fn set_max_health(&mut self, max_health: u32, cx: &mut Context) {
         let usual = self.archetype(cx.content).health;
         let max_health = max_health.max(1);

@@ -1,5 +1,5 @@
-//! Hidden creatures: why one is hidden, how it keeps from the clients that may not see it, and how
-//! other creatures avoid naming it.
+//! Hidden creatures: why one is hidden, how it is kept from the clients that may not see it, and
+//! how other creatures avoid naming it.
 //!
 //! A creature acts on its own hiding at once. All others learn of it from the replica, in the next tick.
 
@@ -28,7 +28,8 @@ pub(crate) struct Hiding {
     by_rules: Option<(Concealment, Arc<Individuals>)>,
     /// The visibility of the vehicle that the creature drives, or is a part of.
     by_vehicle: Option<Arc<Visibility>>,
-    /// What those come to, with its archetype and its statuses. `None` if everybody may see it.
+    /// The combination of those two with the creature's archetype and statuses. This is `None` if
+    /// everybody may see the creature.
     visibility: Option<Arc<Visibility>>,
     /// The tick in which `visibility` last changed.
     changed_at: u64,
@@ -86,7 +87,7 @@ impl Creature {
 }
 
 impl Body {
-    /// For any but a player, which also has a user. See [`Creature::onlooker`].
+    /// The creature as an onlooker without a user. For a player, use [`Creature::onlooker`].
     #[inline]
     pub fn onlooker(&self) -> Onlooker<'static> {
         Onlooker { id: self.id, faction: self.faction(), user: None }
@@ -97,18 +98,19 @@ impl Body {
         self.hiding.as_ref()?.visibility.as_ref()
     }
 
-    /// Whether there is anybody who may not see it.
+    /// Whether anybody may not see the creature.
     #[inline]
     pub fn is_hidden(&self) -> bool {
         self.visibility().is_some()
     }
 
-    /// Whether it is hidden in a way that the replicas do not yet know of.
+    /// Whether the creature is hidden in a way that the replicas do not yet know of.
     pub fn is_newly_hidden(&self, tick: u64) -> bool {
         self.hiding.as_ref().is_some_and(|it| it.visibility.is_some() && it.changed_at == tick)
     }
 
-    /// Call it in a creature's first task, before the replicas hear of it.
+    /// Sets a new creature's visibility. Call this in its first task, before the replicas hear of
+    /// it.
     pub(super) fn start_hiding(&mut self, cx: &mut Context) {
         if cx.replica.visibility().of(self.id).is_some() {
             // The replica's entry belongs to the slot's previous occupant.
@@ -144,14 +146,16 @@ impl Body {
         cx.post(follower, HidingTask::Inherit { vehicle: self.id, visibility });
     }
 
-    /// Call it when its faction has changed, which may change what its client may see.
+    /// Has the client's ghosts reviewed in the next tick, since a new faction may change what the
+    /// client may see.
     pub(super) fn note_new_faction(&self, cx: &mut Context) {
         if self.client.is_some() && !cx.replica.visibility().is_empty() {
             cx.after(1, self.id, HidingTask::FactionReplicated);
         }
     }
 
-    /// Call it after a change of its statuses, faction or partner, and before observers hear of that.
+    /// Works out the creature's visibility again. Call this after a change of its statuses, faction
+    /// or partner, and before observers hear of that change.
     #[inline]
     pub(super) fn update_hiding(&mut self, cx: &mut Context) {
         if !cx.content.has_concealments && self.hiding.is_none() {
@@ -204,7 +208,8 @@ impl Body {
         }
     }
 
-    /// Despawns it for the observers that may no longer see it, and spawns it for those that may again.
+    /// Despawns the creature for the observers that may no longer see it, and spawns it for those
+    /// that may see it again.
     fn review_observers(&mut self, cx: &mut Context) {
         let Some(hiding) = &mut self.hiding else { return };
         let may_see = may_see(hiding.visibility.as_deref(), self.client, cx.replica);
@@ -272,7 +277,8 @@ impl Body {
         }
     }
 
-    /// Whoever sees a part also sees its vehicle, so a part never has one.
+    /// Returns the visibility of the creature's partner, if that is hidden. A part has no hidden
+    /// partner, since whoever sees a part also sees its vehicle.
     fn hidden_partner<'r>(
         &self,
         replica: &'r Replica,
@@ -286,7 +292,8 @@ impl Body {
         self.hiding.get_or_insert_default().partner_left_out.get_or_insert_with(|| partner.clone());
     }
 
-    /// Names its partner again if it has left it out, and others may see that partner by now.
+    /// Tells observers of the creature's partner again, if it was left out and its visibility has
+    /// changed since.
     #[inline]
     pub(super) fn restore_partner(&mut self, cx: &mut Context) {
         if let Some(then) = self.hiding.as_ref().and_then(|it| it.partner_left_out.as_ref())
@@ -305,8 +312,8 @@ impl Body {
         }
     }
 
-    /// Like [`Self::hurry_player`], for news of another creature. A packet that comes early would give a
-    /// hidden one away.
+    /// Like [`Self::hurry_player`], for news of another creature. This does nothing if the client
+    /// may not see that creature, since an early packet would reveal it.
     #[inline]
     pub fn hurry_player_about(&self, other: CreatureId, cx: &mut Context) {
         let credited = self.credited(cx.content);
@@ -322,7 +329,8 @@ impl Body {
         }
     }
 
-    /// Has the player of `other` sent this creature's news at once, if it may see this creature.
+    /// Asks for this creature's news to be sent at once to the player of `other`, if that may see
+    /// this creature.
     #[inline]
     pub fn concern(&self, other: CreatureId, cx: &mut Context) {
         if self.is_hidden() {

@@ -45,7 +45,7 @@ pub(crate) struct Creature {
     pub output_order: OutputOrder,
     pub body: Body,
     pub role: Role,
-    /// The spawner to tell when it is gone.
+    /// The spawner that replaces this creature once it is gone.
     spawner: Option<CreatureId>,
 }
 
@@ -75,12 +75,12 @@ impl Creature {
         }
     }
 
-    /// Whether it is a player whose transfer is under way.
+    /// Whether the creature is a player whose transfer is under way.
     pub fn is_frozen(&self) -> bool {
         self.player().is_some_and(|player| player.movement.frozen)
     }
 
-    /// The timer of whatever acts by itself.
+    /// Runs the creature's [`Task::Think`] timer, whose meaning depends on its role.
     #[inline]
     pub fn think(&mut self, cx: &mut Context) {
         match &mut self.role {
@@ -122,7 +122,7 @@ impl Creature {
         body.forget_past(cx);
     }
 
-    /// Makes it a corpse, once its health is 0.
+    /// Makes the creature a corpse. Its health must be 0.
     pub fn die(&mut self, cx: &mut Context) {
         cx.local.stats.deaths += 1;
         self.body.cast = None;
@@ -145,7 +145,7 @@ impl Creature {
         cx.after(self.body.archetype(cx.content).corpse, self.body.id, decay);
     }
 
-    /// Ends its time as a corpse: a player respawns, and any other is removed.
+    /// Ends the creature's time as a corpse: a player respawns, and any other creature is removed.
     pub fn decay(&mut self, cx: &mut Context) {
         if let Role::Player(player) = &mut self.role {
             player.respawn(&mut self.body, cx);
@@ -154,7 +154,7 @@ impl Creature {
         }
     }
 
-    /// Takes it off the map. Its slot is empty after this task.
+    /// Takes the creature off the map. Its slot is empty after this task.
     pub fn remove(&mut self, cx: &mut Context) {
         self.end_mounting(cx);
         if let Role::Mount(mount) = &self.role {
@@ -168,7 +168,7 @@ impl Creature {
         cx.out.instance_tasks.push(InstanceTask::Gone { id: self.body.id, is_player });
     }
 
-    /// Parts a player and its vehicle or camera, from either side.
+    /// Separates a player from its vehicle or camera. This creature may be either of the two.
     fn end_mounting(&mut self, cx: &mut Context) {
         match &mut self.role {
             Role::Player(player) => player.dismount(&mut self.body, cx),
@@ -252,7 +252,7 @@ impl Creature {
         }
     }
 
-    /// Between two of its tasks.
+    /// Call this between two of the creature's tasks.
     pub fn check_invariants(&self, content: &Content) {
         let body = &self.body;
         body.check_invariants(content);

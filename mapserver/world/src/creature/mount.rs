@@ -41,7 +41,8 @@ impl Mount {
         }
     }
 
-    /// Takes on a user, and that user's faction, if it is vacant and the user stands near.
+    /// Accepts a user and adopts that user's faction, if the mount is vacant and the user stands
+    /// near.
     fn admit(&self, user: CreatureId, faction: u8, from: Vec3, body: &mut Body, cx: &mut Context) {
         let position = body.motion.position;
         let near = (position - from).truncate().length() <= body.archetype(cx.content).reach;

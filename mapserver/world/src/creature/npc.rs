@@ -1,7 +1,7 @@
-//! An NPC's script, run by a timer: wander, notice, fight, give up and return.
+//! An NPC's built-in behaviour, run by a timer: wander, notice, fight, give up and return.
 //!
-//! An NPC that has an attack cannot be killed for free. It turns on whoever harms it, and while it
-//! cannot or will not answer, it takes no harm. One without an attack is prey, and always does.
+//! An NPC that has an attack cannot be killed without risk. It turns on whoever harms it, and takes
+//! no harm while it cannot or will not fight back. An NPC without an attack always takes harm.
 
 mod reach;
 mod resuming;
@@ -22,11 +22,11 @@ use crate::space::replica::Entry;
 use crate::task::context::Context;
 use crate::task::kinds::Task;
 
-/// How often it looks for enemies, and all that it wakes for while it rests.
+/// How often an NPC looks for enemies. A resting NPC wakes for nothing else.
 const LOOK_TICKS: u32 = 30;
 const STROLL_SHARE_OF_SPEED: f32 = 0.4;
-/// A target that has harmed it keeps its attention this long. If it turned at every blow, two
-/// archers could keep it running between them.
+/// A target that has harmed an NPC keeps its attention for this long. If the NPC turned at every
+/// blow, two archers could keep it running between them.
 const ATTENTION_TICKS: u64 = 3 * TICKS_PER_SECOND as u64;
 /// An NPC chases for this long, plus the time that it needs to run across its leash's circle.
 const PATIENCE_SECONDS: f32 = 5.0;
@@ -41,7 +41,7 @@ pub(crate) struct Npc {
     home: Vec3,
     activity: Activity,
     next_look: u64,
-    /// The tick from which it looks again whether it stands in another NPC.
+    /// The tick from which the NPC checks again whether it overlaps another NPC.
     next_spacing: u64,
     /// Whether the NPC's timer is running. An NPC that neither wanders nor notices needs no timer
     /// until it is hit.
@@ -64,15 +64,18 @@ enum Activity {
 
 #[derive(Clone, Copy)]
 struct Fight {
-    /// The NPC itself, while it waits for its target to come back from a deploy.
+    /// The creature that the NPC fights. This is the NPC's own id while it waits for its target to
+    /// come back from a deploy.
     target: CreatureId,
-    /// The tick of the target's last harm to it. `None` for a target that it only noticed.
+    /// The tick in which the target last harmed the NPC, or `None` for a target that the NPC only
+    /// noticed.
     provoked_at: Option<u64>,
-    /// The last other creature to harm it, which it turns to if it loses the target.
+    /// The last other creature that harmed the NPC. The NPC turns to it if it loses its target.
     next_target: Option<CreatureId>,
-    /// The tick at which the fight began, or at which it last had a target within reach.
+    /// The tick at which the fight began, or at which the NPC last had a target within reach.
     in_reach_at: u64,
-    /// The same, or the tick at which it last had a way to its target.
+    /// The tick at which the fight began, or at which the NPC last struck or had a path to its
+    /// target.
     had_way_at: u64,
 }
 
@@ -111,7 +114,8 @@ impl Npc {
         }
     }
 
-    /// The random delay keeps NPCs that were born together from thinking in the same tick.
+    /// Starts the NPC's timer, unless it is running. The random delay keeps NPCs that were born
+    /// together from thinking in the same tick.
     pub fn wake(&mut self, body: &Body, cx: &mut Context) {
         if !self.awake {
             self.awake = true;
@@ -120,7 +124,8 @@ impl Npc {
         }
     }
 
-    /// Whom its own mind is fighting.
+    /// The creature that the built-in behaviour is fighting. A target of the rules' orders does not
+    /// count.
     #[inline]
     pub fn target(&self) -> Option<CreatureId> {
         if let Activity::Fight(fight) = self.activity { Some(fight.target) } else { None }
@@ -135,7 +140,7 @@ impl Npc {
         }
     }
 
-    /// Notes that `source` has harmed it.
+    /// Notes that `source` has harmed the NPC, which may start a fight or change its target.
     pub fn provoke(&mut self, source: CreatureId, body: &Body, cx: &mut Context) {
         match &mut self.activity {
             _ if self.orders.is_some() => {}
@@ -151,7 +156,8 @@ impl Npc {
         }
     }
 
-    /// Beyond its leash it would only run back, so there it makes a new home.
+    /// Moves the NPC. A place beyond its leash becomes its new home, since it would otherwise run
+    /// straight back.
     pub fn teleport(&mut self, to: Motion, body: &mut Body, cx: &mut Context) {
         let archetype = body.archetype(cx.content);
         if archetype.speed == 0.0 || !is_within(self.home, to.position, archetype.leash) {
@@ -197,8 +203,8 @@ impl Npc {
         matches!(self.activity, Activity::Rest { .. } | Activity::Stroll { .. })
     }
 
-    /// Looks for an enemy if it is at peace and a look is due. A look that finds one stays due,
-    /// so that `think` repeats what `roam` has seen.
+    /// Looks for an enemy if the NPC is at peace and a look is due. A look that finds one stays
+    /// due, so that `think` finds again what `roam` has seen.
     fn look_out(&mut self, body: &Body, cx: &Context) -> Option<CreatureId> {
         if !self.is_at_peace() || cx.tick < self.next_look {
             return None;
@@ -226,7 +232,7 @@ impl Npc {
         }
     }
 
-    /// Does one step of its activity, and gives the next.
+    /// Does one step of the current activity, and returns the activity for the next step.
     fn act(&mut self, body: &mut Body, cx: &mut Context) -> Activity {
         if body.cast.is_some() {
             return self.activity;
@@ -269,7 +275,7 @@ impl Npc {
         cx.replica.nearest(body.motion.position, range, wanted).map(|entry| entry.id)
     }
 
-    /// Chases or attacks for one step. `None` if it gives up.
+    /// Chases or attacks for one step. Returns `None` if the NPC gives up.
     fn fight(&mut self, mut fight: Fight, body: &mut Body, cx: &mut Context) -> Option<Fight> {
         if fight.target == body.id {
             return self.await_target(fight, body, cx);
@@ -317,7 +323,7 @@ impl Npc {
     fn strike(&mut self, target: &Entry, body: &mut Body, cx: &mut Context) {
         let mut position = body.motion.position;
         if cx.tick >= self.next_spacing {
-            // No leash holds one that is under orders.
+            // An NPC that is under orders has no leash.
             let home = if self.orders.is_some() { position } else { self.home };
             match spacing::sidestep(body, target, home, cx) {
                 Some(next) => position = next,
@@ -364,8 +370,8 @@ impl Npc {
     }
 }
 
-/// What it must hit to fight `target`, if it can and will. NPCs of one side do not fight over a
-/// stray blow.
+/// Returns what the NPC must hit to fight `target`, which is the target or its vehicle, or `None`
+/// if the NPC cannot or will not fight it. NPCs of one side do not fight over a stray blow.
 fn opponent(target: CreatureId, body: &Body, cx: &Context) -> Option<Entry> {
     let entry = cx.replica.exposed(target)?;
     let is_comrade = cx.content.are_friends(body.faction(), entry.faction)
@@ -378,14 +384,14 @@ fn is_unseen(target: CreatureId, body: &Body, cx: &Context) -> bool {
     cx.replica.exposed(target).is_some_and(|entry| !cx.replica.is_seen_by(entry, body.onlooker()))
 }
 
-/// How long it chases without getting a target within reach.
+/// How long an NPC chases without getting its target within reach, before it gives up.
 fn patience_ticks(archetype: &Archetype) -> u64 {
     let crossing =
         if archetype.speed > 0.0 { 2.0 * archetype.leash / archetype.speed } else { 0.0 };
     ((PATIENCE_SECONDS + crossing) * TICKS_PER_SECOND as f32) as u64
 }
 
-/// Seen from above.
+/// Whether a point is within `radius` of `centre`, seen from above.
 fn is_within(centre: Vec3, point: Vec3, radius: f32) -> bool {
     (point - centre).truncate().length_squared() <= radius * radius
 }
@@ -395,7 +401,8 @@ fn rest(cx: &mut Context) -> Activity {
     Activity::Rest { until: cx.tick + u64::from(ticks) }
 }
 
-/// Takes one step along the ground. False, and standing, if it is there or can never get there.
+/// Takes one step along the ground. Stops the NPC and returns false if it has arrived, or can never
+/// arrive.
 fn step(body: &mut Body, goal: Vec3, share_of_speed: f32, cx: &mut Context) -> bool {
     let way = goal.with_z(0.0) - body.motion.position;
     let full_speed = body.archetype(cx.content).speed;

@@ -9,7 +9,8 @@ use crate::task::context::Context;
 use crate::task::kinds::Reloaded;
 
 impl Body {
-    /// Call it before the creature runs under new content, so that its cast ends with the numbers of `old`.
+    /// Keeps a copy of the skill in use, so that the cast ends with the values of `old`. Call this
+    /// before the creature runs under new content.
     pub fn keep_skill_of_cast(&mut self, old: &Content) {
         if let Some(cast) = self.cast.filter(|cast| self.earlier_skill(cast).is_none()) {
             let skill = Arc::new(old.skill(cast.skill).clone());
@@ -24,7 +25,8 @@ impl Body {
         (*serial == cast.serial).then(|| skill.clone())
     }
 
-    /// A creature that is unhurt stays so. One that is hurt keeps its health.
+    /// Returns the health that keeps an unhurt creature at its maximum under the new content. A
+    /// hurt creature gains none.
     pub fn health_gained_by_reload(&self, old: &Content, new: &Content) -> u32 {
         let is_unhurt = self.ghost.health == self.max_health(old);
         if is_unhurt { self.max_health(new).saturating_sub(self.ghost.health) } else { 0 }

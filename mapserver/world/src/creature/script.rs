@@ -16,22 +16,24 @@ use crate::survivors::SavedNpc;
 use crate::task::context::Context;
 use crate::task::kinds::RuleTask;
 
-/// A worker's timer cannot be cancelled, so none is set further ahead than this. That bounds those
-/// which rules can leave behind by setting and cancelling their own.
+/// A worker's timer cannot be cancelled, so no alarm is set further ahead than this. That bounds
+/// the stale alarms which rules leave behind by setting and cancelling timers.
 const MAX_ALARM_TICKS: u64 = 256;
 
 #[derive(Default)]
 pub(crate) struct Script {
-    /// A hook has panicked. No other runs, and the creature is about to be removed.
+    /// Whether a hook has panicked. No other hook runs then, and the creature is about to be
+    /// removed.
     pub has_panicked: bool,
     pub vets_moves: bool,
-    /// The rules have named it, so the name goes through portals.
+    /// Whether the rules have named the creature. Only such a name is saved with a character.
     pub is_named: bool,
-    /// A transfer will start at the end of this tick.
+    /// Whether a transfer will start at the end of this tick.
     pub is_leaving: bool,
-    /// The tick in which its client went during a transfer. Until that ends, it may have left.
+    /// The tick in which the client went during a transfer. Until that tick ends, the character may
+    /// have left the map.
     pub sealed_in: Option<u64>,
-    /// In place of its archetype's.
+    /// The skills that the rules have set in place of the archetype's.
     pub skills: Option<Box<[u16]>>,
     /// The serial number of a cast that began before a reload, and its skill as it was then.
     pub earlier_skill: Option<(u32, Arc<Skill>)>,
@@ -41,7 +43,8 @@ pub(crate) struct Script {
     pub backlog: Backlog,
     timers: BTreeMap<Timer, Mail>,
     last_timer: u64,
-    /// The tick of the alarm that counts. Present whenever there is a timer.
+    /// The tick of the worker's timer that wakes the creature for its `timers`. Any other alarm is
+    /// stale.
     alarm: Option<u64>,
 }
 
@@ -84,7 +87,7 @@ impl Script {
         Some(self.timers.first_entry().filter(|first| first.key().due <= tick)?.remove())
     }
 
-    /// Whether an alarm that rings now is the one that counts. If so, a new one must be set.
+    /// Whether an alarm that rings now is the current one. If so, the caller must set the next.
     pub fn ring(&mut self, tick: u64) -> bool {
         self.alarm.take_if(|alarm| *alarm == tick).is_some()
     }
@@ -97,7 +100,8 @@ impl Script {
 }
 
 impl Creature {
-    /// Whether its state has been saved for a transfer, so that a change would be left behind.
+    /// Whether the creature's state has been saved for a transfer, so that a change to it would be
+    /// lost.
     pub fn is_sealed(&self, tick: u64) -> bool {
         let script = self.body.script.as_ref();
         self.is_frozen() || script.is_some_and(|script| script.sealed_in == Some(tick))
@@ -114,7 +118,7 @@ impl Body {
         self.script.as_ref().is_some_and(|script| script.has_panicked)
     }
 
-    /// Whether a reply may be on its way to it within this tick.
+    /// Whether the creature has posted mail in this tick, so that a reply may be on its way.
     pub fn has_mailed_in(&self, tick: u64) -> bool {
         self.script.as_ref().is_some_and(|it| it.usage.tick == tick && it.usage.mail > 0)
     }
@@ -134,7 +138,7 @@ impl Body {
         timer
     }
 
-    /// Makes sure that an alarm rings no later than its first timer.
+    /// Makes sure that an alarm rings no later than the creature's first timer is due.
     pub fn set_alarm(&mut self, cx: &mut Context) {
         let id = self.id;
         let script = self.script();

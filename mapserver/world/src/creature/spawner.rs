@@ -10,9 +10,9 @@ use crate::task::kinds::Task;
 /// A creature that reaches further than this many metres from its middle, such as a wagon, is given
 /// room. Smaller ones fit wherever the ground is walkable, and may stand in a crowd.
 const WIDE: f32 = 1.0;
-/// How many random points are tried for a wide creature. Without room it takes the last.
+/// How many random points are tried for a wide creature. If none has room, the last is used.
 const TRIES: usize = 32;
-/// How many of those that are spawned together keep clear of each other.
+/// Of the creatures that are spawned together, only this many are kept clear of by later ones.
 const MAX_SIBLINGS: usize = 64;
 
 pub(crate) struct ActiveSpawner {
@@ -41,7 +41,7 @@ impl ActiveSpawner {
         self.fill(body, cx);
     }
 
-    /// Spawns as many as it keeps too few.
+    /// Spawns creatures until the spawner has its `count`.
     pub fn fill(&mut self, body: &Body, cx: &mut Context) {
         let mut siblings = Vec::new();
         while self.kept < cx.content.spawners[self.index].count {
@@ -53,7 +53,7 @@ impl ActiveSpawner {
         }
     }
 
-    /// Replaces one that is gone, unless it keeps too many.
+    /// Replaces a creature that is gone, unless a reload has left the spawner with too many.
     pub fn spawn_one(&mut self, body: &Body, cx: &mut Context) {
         if self.kept > cx.content.spawners[self.index].count {
             self.kept -= 1;
@@ -62,7 +62,8 @@ impl ActiveSpawner {
         }
     }
 
-    /// `siblings` are where it has spawned others in this tick, which the replica does not yet show.
+    /// Spawns a creature, and returns its position. `siblings` are the positions of the others
+    /// spawned in this tick, which the replica does not yet show.
     fn spawn(&self, siblings: &[Vec3], body: &Body, cx: &mut Context) -> Vec3 {
         let spawner = &cx.content.spawners[self.index];
         let placed = spawner.placement;

@@ -9,7 +9,7 @@ use crate::id::CreatureId;
 use crate::task::context::Context;
 use crate::task::kinds::{CombatTask, Hit, HitCause, PlayerTask};
 
-/// What a status's timer came to.
+/// The outcome of a status's timer.
 pub(crate) enum StatusTimer {
     /// The status had been removed.
     Stale,
@@ -26,19 +26,20 @@ impl Body {
         self.own_and_borrowed_statuses().map(|status| content.status(status).speed).product()
     }
 
-    /// What a blow of `amount` by this creature comes to.
+    /// Scales the damage that this creature deals by its statuses.
     pub fn damage_dealt(&self, amount: u32, content: &Content) -> u32 {
         let statuses = self.own_and_borrowed_statuses();
         scale(amount, statuses.map(|status| content.status(status).damage_dealt).product())
     }
 
-    /// What a blow of `amount` to this creature comes to.
+    /// Scales the damage that this creature takes by its statuses.
     pub fn damage_taken(&self, amount: u32, content: &Content) -> u32 {
         let statuses = self.statuses.iter();
         scale(amount, statuses.map(|active| content.status(active.status).damage_taken).product())
     }
 
-    /// A status does not stack, so one that is both its own and borrowed comes once.
+    /// Returns each status that applies to the creature. Statuses do not stack, so one that is both
+    /// its own and borrowed comes once.
     #[inline]
     pub fn own_and_borrowed_statuses(&self) -> impl Iterator<Item = u16> {
         let own = self.statuses.iter().map(|active| active.status);
@@ -73,7 +74,8 @@ impl Body {
         self.statuses.iter().map(by_name).collect()
     }
 
-    /// A status that it has already is prolonged, and does not stack.
+    /// Adds a status for `ticks`. If the creature has that status already, only its end and its
+    /// source change.
     pub fn add_status(
         &mut self,
         status: u16,

@@ -21,7 +21,8 @@ pub(crate) trait Neighbours {
 }
 
 impl Creature {
-    /// Without the rules' part. `None` unless it is a living NPC that survives deploys.
+    /// Saves the creature without the rules' state. Returns `None` unless it is a living NPC that
+    /// survives deploys.
     pub fn save_npc(
         &self,
         content: &Content,
@@ -59,7 +60,8 @@ impl Creature {
         })
     }
 
-    /// Call it in the NPC's first task, before any client sees it. What the content lacks by now is left out.
+    /// Restores a saved NPC, without the skills, statuses and factions that the content no longer
+    /// has. Call this in the NPC's first task, before any client sees it.
     pub fn resume_npc(&mut self, saved: SavedNpc, cx: &mut Context) {
         let content = cx.content;
         let body = &mut self.body;

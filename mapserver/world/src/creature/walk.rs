@@ -24,14 +24,16 @@ pub(crate) struct ActiveRoute {
 }
 
 impl ActiveRoute {
-    /// A teleport or a push ends a journey, and so does a door that opens or closes.
+    /// Whether the route can still be followed. A teleport or a push invalidates it, and so does a
+    /// door that opens or closes.
     fn holds(&self, position: Vec3, terrain: &Terrain) -> bool {
         self.position == position && self.closed_doors == terrain.closed_doors()
     }
 }
 
 impl Body {
-    /// Takes the answer to its queued search. Its next step checks that the doors are still the same.
+    /// Takes the answer to the NPC's queued search. Its next step checks that the doors are still
+    /// the same.
     pub fn take_path(&mut self, found: FoundPath) {
         let FoundPath { position, goal, closed_doors, route } = found;
         self.awaits_path = false;
@@ -41,7 +43,8 @@ impl Body {
     }
 }
 
-/// Takes one step toward `goal`. False, and standing, if it is as near as it can ever get.
+/// Takes one step toward `goal`. Stops the NPC and returns false if it is as near as it can ever
+/// get.
 pub(super) fn step(
     body: &mut Body,
     goal: Vec3,
@@ -62,7 +65,7 @@ pub(super) fn step(
         } else if body.foe.is_some() && !body.awaits_path {
             Need::First
         } else {
-            // Outside a fight, nobody notices that it sets off a step later.
+            // Outside a fight, nobody notices that the NPC sets off a step later.
             Need::Later
         };
         match plan(body, goal, need, terrain, cx) {
@@ -110,7 +113,7 @@ pub(super) fn plan(
     cx.local.paths.route(terrain, ends, need, cx.tick, &mut cx.local.stats)
 }
 
-/// Asks for a route to a `goal` that can be reached, unless it is waiting for one already.
+/// Queues a search for a `goal` that can be reached, unless the NPC is waiting for one already.
 fn queue_search(body: &mut Body, goal: Vec3, cx: &mut Context) {
     if !body.awaits_path
         && let Some(terrain) = &cx.map.terrain

@@ -27,7 +27,8 @@ const TURNS_PER_ROW: u32 = 5;
 /// A creature can leave a cell just before its turn, for one whose turn has just passed. The first
 /// cell still names it if it is no further outside than this many metres.
 const STRAY_METRES: f32 = 3.0;
-/// Sets the cells' channels and keys apart from those of creatures, which have a rate in these bits.
+/// These bits tell the cells' channels and keys from those of creatures, which have their rate
+/// there.
 const CELL_MARK: u64 = 3 << 61;
 /// The bits of a key below those that number the parts of a snapshot.
 const PART_SHIFT: u32 = 21;
@@ -39,11 +40,12 @@ pub(crate) enum CoverageChange {
     Leave(Cell, Handle),
 }
 
-/// What the background reads of its instance.
+/// The parts of an instance that the background reads.
 pub(crate) struct Scene<'a, Describe> {
     pub replica: &'a Replica,
     pub channels: &'a ChannelBlock,
-    /// A creature as it is now. `None` if it is gone, or if no snapshot may hold it.
+    /// Describes a creature as it is now. Returns `None` if it is gone, or if no snapshot may hold
+    /// it.
     pub describe: Describe,
 }
 
@@ -54,7 +56,7 @@ pub(crate) struct Background {
     cells: BTreeMap<(u32, Cell), Members>,
     /// By slot index: the low bits of the tick in which a snapshot last named the creature.
     named_at: Vec<u32>,
-    /// Room for one cell's entries.
+    /// A reused buffer for one cell's entries.
     entries: Vec<BackgroundEntry>,
     /// What has been published since the cost of an entry was last measured.
     tally: Tally,
@@ -131,7 +133,8 @@ impl Background {
         }
     }
 
-    /// Once a second, what the snapshots of that second have taken, if there were any.
+    /// Returns the cost of the last second's snapshots. Returns `None` except once a second, or if
+    /// there were none.
     pub fn measure(&mut self, tick: u64) -> Option<SnapshotCost> {
         if !tick.is_multiple_of(SNAPSHOT_TICKS.into()) {
             return None;

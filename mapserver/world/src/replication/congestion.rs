@@ -29,13 +29,15 @@ const LONG_DELAY: Duration = Duration::from_secs(2);
 
 /// The safe rate, as a share of what a client's path was seen to carry.
 const SHARE_OF_MEASURED: f32 = 0.9;
-/// It is also at most this share of the limit that proved too high, since other traffic may share the path.
+/// The safe rate is also at most this share of the limit that proved too high, since other traffic
+/// may share the path.
 const CLIENT_DECREASE: f32 = 0.8;
 /// A link has no measured rate. Its safe rate is this share of that limit, or less if the delay kept growing.
 const LINK_DECREASE: f32 = 0.7;
-/// The least that is left of a link's limit as its safe rate, after one episode.
+/// After one episode, a link's safe rate is at least this share of the limit that failed.
 const MAX_LINK_DECREASE: f32 = 0.15;
-/// What each report does to the limit while the delay grows, and while it stands.
+/// The factors by which each report lowers the limit: while the delay grows, and while it stays the
+/// same.
 const GROWING_DECREASE: f32 = 0.7;
 const STANDING_DECREASE: f32 = 0.95;
 
@@ -49,14 +51,14 @@ const OPEN_GROWTH: f32 = 1.2;
 /// A controller is kept this long after its limit is lifted, so that its hold is remembered.
 const MEMORY: Duration = Duration::from_secs(30);
 
-/// One spell in which a path is behind.
+/// One period in which a path is behind.
 #[derive(Debug, Clone, Copy)]
 struct Episode {
     last_report: Duration,
     last_delay: Duration,
     /// The reports that were not of a stall. One alone may be a lost packet, and has no lasting effect.
     reports: u32,
-    /// The limit when it began.
+    /// The limit when the episode began.
     failed_limit: f32,
     /// The running average of the reported rates.
     measured_rate: Option<f32>,
@@ -72,7 +74,8 @@ enum Phase {
     Lifted { since: Duration },
 }
 
-/// Rates are bytes a second for one client, and times count from the instance's start.
+/// The congestion control of one path. Rates are bytes a second for one client, and times count
+/// from the instance's start.
 #[derive(Debug)]
 struct Controller {
     phase: Phase,
@@ -100,7 +103,8 @@ impl Controller {
         }
     }
 
-    /// `rate` is what the path has carried, if that is known.
+    /// Takes a report that the path is behind by `delay`. `rate` is what the path has carried, if
+    /// that is known.
     fn note_lag(&mut self, now: Duration, delay: Duration, rate: Option<u32>) {
         let mut episode = match self.phase {
             Phase::Draining(episode) => episode,
@@ -191,7 +195,8 @@ impl Controller {
     }
 }
 
-/// What a report of `delay` does to the limit, after one of `last_delay`.
+/// Returns the factor by which a report of `delay` lowers the limit, after a report of
+/// `last_delay`.
 fn drain_factor(last_delay: Duration, delay: Duration) -> f32 {
     if delay + DELAY_STEP <= last_delay {
         1.0
@@ -309,7 +314,7 @@ mod tests {
             outcome
         }
 
-        /// Gives the delay, rounded up to a step.
+        /// Sends for one step, and returns the delay, rounded up to a step.
         fn step(&mut self, capacity: u32) -> Duration {
             self.now += STEP;
             self.queue.push_back((self.limit() + self.other_traffic) / 4);

@@ -14,12 +14,13 @@ const FOE_TICKS: u64 = 3 * TICKS_PER_SECOND as u64;
 #[derive(Default)]
 pub(crate) struct Favourites {
     pins: Vec<CreatureId>,
-    /// Each with the tick at which it stops being one.
+    /// Each foe, with the tick at which it stops being one.
     foes: Vec<(CreatureId, u64)>,
 }
 
 impl Favourites {
-    /// False if as many creatures as may be are pinned, and all still exist.
+    /// Pins a creature. Returns false if [`MAX_PINS`] creatures are pinned, and all of them still
+    /// exist.
     pub fn pin(&mut self, id: CreatureId, replica: &Replica) -> bool {
         if self.pins.contains(&id) {
             return true;
@@ -38,7 +39,8 @@ impl Favourites {
         self.pins.retain(|pin| *pin != id);
     }
 
-    /// A foe keeps its place until its time is up, so a melee does not change the list at each blow.
+    /// Makes `other` a foe, if there is room. A foe keeps its place until its time is up, so that a
+    /// melee does not change the list at each blow.
     #[inline]
     pub fn note_blow(&mut self, other: CreatureId, tick: u64) {
         let foe = (other, tick + FOE_TICKS);
@@ -51,12 +53,12 @@ impl Favourites {
         }
     }
 
-    /// One may be gone.
+    /// Returns the pinned creatures, some of which may be gone.
     pub fn pins(&self) -> impl Iterator<Item = CreatureId> {
         self.pins.iter().copied()
     }
 
-    /// One may be gone, or pinned too.
+    /// Returns the current foes, some of which may be gone, or pinned too.
     pub fn foes(&self, tick: u64) -> impl Iterator<Item = CreatureId> {
         self.foes.iter().filter(move |(_, until)| *until > tick).map(|(id, _)| *id)
     }

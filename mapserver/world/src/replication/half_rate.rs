@@ -10,11 +10,12 @@ use crate::space::traffic::{HALF_RATE_GAP_TICKS, Rate};
 
 pub(super) struct HalfRate {
     pub members: Members,
-    /// The same for all of a creature's rates, so that a later move replaces one of any rate.
+    /// The delivery class of moves. All of a creature's rates share its key, so that a later move
+    /// replaces one of any rate.
     move_delivery: Delivery,
     /// The first tick in which a move may be sent.
     next_release: u64,
-    /// A move is held back, and a timer is set that will send it.
+    /// Whether a move is held back. A timer is then set that will send it.
     has_held_move: bool,
 }
 
@@ -28,7 +29,7 @@ impl HalfRate {
         }
     }
 
-    /// The creature has moved.
+    /// Sends a new move, or holds it back if the last one was sent too recently.
     #[inline]
     pub fn note_move(&mut self, id: CreatureId, ghost: &Ghost, outbox: &mut Outbox) {
         if self.members.is_empty() || self.has_held_move {

@@ -29,7 +29,8 @@ impl ObserverTask {
 }
 
 impl Withheld {
-    /// True if the task is for a client that may not see the creature, and must not be run.
+    /// Records a task for a client that may not see the creature. Returns true for such a task,
+    /// which must not be run.
     pub fn absorbs(&mut self, task: &ObserverTask, may_see: impl Fn(Handle) -> bool) -> bool {
         if let Some((observer, rate)) = task.spawns_for().filter(|(it, _)| !may_see(*it)) {
             self.0.insert(observer, rate);
@@ -47,7 +48,7 @@ impl Withheld {
         }
     }
 
-    /// Decides anew for every client, and gives the spawns and despawns that must now be run.
+    /// Decides anew for every client, and returns the spawns and despawns that must now be run.
     pub fn review(
         &mut self,
         observers: &Observers,

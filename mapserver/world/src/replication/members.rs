@@ -8,7 +8,8 @@ use fangate_backend::{Batch, Handle, LazyChannel};
 
 use crate::prefetch::{prefetch, prefetch_index};
 
-/// A silent channel applies its changes once they number a quarter of its members, and at least this.
+/// A channel that publishes nothing applies its changes once they number a quarter of its members,
+/// and at least this many.
 const MIN_PENDING: usize = 8;
 /// In a longer list, making room for each newcomer costs more than merging all of them at once.
 const LONG_LIST: usize = 1024;
@@ -21,9 +22,9 @@ enum Change {
 
 pub(super) struct Members {
     channel: LazyChannel,
-    /// What the channel has yet to learn, oldest first.
+    /// The changes that have not been applied to `channel`, oldest first.
     pending: Vec<Change>,
-    /// With the pending changes.
+    /// The number of members, counting the pending changes.
     count: usize,
 }
 
@@ -53,7 +54,7 @@ impl Members {
         self.pending.is_empty() && self.channel.is_synced()
     }
 
-    /// Adds a member. False if it was one already.
+    /// Adds a member. Returns false if it was one already.
     #[inline]
     pub fn insert(&mut self, observer: Handle) -> bool {
         let is_new = self.channel().insert(observer);
@@ -89,7 +90,7 @@ impl Members {
         self.count = 0;
     }
 
-    /// The channel with every change, to publish to.
+    /// Applies the pending changes, and returns the channel to publish to.
     #[inline]
     pub fn channel(&mut self) -> &mut LazyChannel {
         if !self.pending.is_empty() {
@@ -98,7 +99,7 @@ impl Members {
         &mut self.channel
     }
 
-    /// The channel as it stands, for its size in memory.
+    /// Returns the channel without the pending changes, to measure its size in memory.
     pub fn channel_so_far(&self) -> &LazyChannel {
         &self.channel
     }

@@ -32,25 +32,27 @@ pub(crate) enum ObserverTask {
     Despawn { observer: Handle, rate: Rate },
     /// Remove an observer at the compact rate, and leave the creature in its background.
     Demote(Handle),
-    /// The timer of the half rate: send the move that it has held back.
+    /// Send the move that the half rate has held back. This is a timer.
     Release,
     /// Report an eager channel's changes, at the end of the tick.
     Sync,
 }
 
 impl ObserverTask {
-    /// Whether it only takes an observer away, for which the ghost's state is not read.
+    /// Whether the task only removes an observer, and so does not read the ghost's state.
     #[inline]
     pub fn is_despawn(&self) -> bool {
         matches!(self, Self::Forget(_) | Self::Despawn { .. } | Self::Demote(_))
     }
 }
 
-/// Each method takes the `id` of the creature that is observed, and its `ghost` as observers know it.
+/// The observers of one creature. Each method takes the `id` of that creature, and its `ghost` as
+/// observers know it.
 pub(crate) struct Observers {
     /// The observers at the full rate.
     members: Members,
-    /// Present once there has been an observer at another rate.
+    /// The observers at other rates. This is allocated for the first of them, since most creatures
+    /// never have one.
     others: Option<Box<OtherRates>>,
 }
 
@@ -281,7 +283,7 @@ impl Observers {
         }
     }
 
-    /// The members at a rate, which are about to change.
+    /// Returns the members at a rate, and notes that they are about to change.
     #[inline]
     fn edit(&mut self, rate: Rate, id: CreatureId, outbox: &mut Outbox) -> &mut Members {
         let members = match rate {

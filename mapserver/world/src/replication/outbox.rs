@@ -33,15 +33,15 @@ pub(crate) const DRAWING_DELAY_TICKS: u32 = GHOST_WAIT_TICKS as u32 + 9;
 /// What a worker's outbox keeps from task to task.
 #[derive(Default)]
 pub(crate) struct OutboxBuffers {
-    /// Room to encode one message. Its bytes mean nothing after the call that wrote them.
+    /// A reused buffer for one message. Its bytes mean nothing after the call that wrote them.
     encoding: Vec<u8>,
     /// Creatures whose eager channels changed in this tick.
     pub unsynced: Vec<CreatureId>,
-    /// Timers that thinned channels asked for in this tick, each with the tick at which it is due.
+    /// The timers that half rates asked for in this tick, each with the tick at which it is due.
     pub releases: Vec<(u64, CreatureId)>,
 }
 
-/// One task's way to the clients.
+/// Takes the messages that one task sends to clients.
 pub(crate) struct Outbox<'a> {
     /// The low bits of this tick, as messages carry them.
     pub(super) tick: u16,
@@ -74,12 +74,13 @@ impl<'a> Outbox<'a> {
         self.commands.send(to, Message::reliable(kind, payload));
     }
 
-    /// Has a client sent the news of its ghosts at once, since the latest concerns it.
+    /// Asks the gateway to send at once the news of ghosts that waits for a client, since the
+    /// latest concerns that client.
     pub fn hurry(&mut self, client: Handle) {
         self.commands.batch.hurry([client]);
     }
 
-    /// The same for many clients, in one command for each link.
+    /// Like [`Self::hurry`] for many clients, with one command for each link.
     pub fn hurry_all(&mut self, clients: impl IntoIterator<Item = Handle>) {
         self.commands.batch.hurry(clients);
     }
@@ -97,7 +98,7 @@ impl<'a> Outbox<'a> {
         self.commands.send(to, Message::new(kind, payload, delivery).may_wait(GHOST_WAIT));
     }
 
-    /// The same as news of a [`ToClient::Spawn`], without cloning the ghost for it.
+    /// Like [`Self::send_news`] for a [`ToClient::Spawn`], without cloning the ghost.
     #[inline]
     pub(super) fn send_spawn(&mut self, to: Handle, id: GhostId, ghost: &Ghost) {
         let payload = &mut self.buffers.encoding;
@@ -118,7 +119,8 @@ impl<'a> Outbox<'a> {
         self.broadcast_with(members, except, |payload| (message.encode(payload), delivery))
     }
 
-    /// The same for a message that `encode` writes. That gives its kind and its class.
+    /// Like [`Self::broadcast`] for a message that `encode` writes. `encode` returns the message's
+    /// kind and its delivery class.
     #[inline]
     pub(super) fn broadcast_with(
         &mut self,
@@ -156,8 +158,8 @@ impl<'a> Outbox<'a> {
         self.buffers.releases.push((tick, id));
     }
 
-    /// Call it before changing a channel's members. An eager channel reports all of a tick's
-    /// changes together, at the tick's end.
+    /// Has an eager channel synced at the end of the tick, so that it reports all of the tick's
+    /// changes together. Call this before changing its members.
     #[inline]
     pub(super) fn note_membership_change(&mut self, owner: CreatureId, members: &Members) {
         if self.commands.mode == Broadcast::Eager && members.is_synced() {
@@ -180,7 +182,7 @@ impl Commands<'_> {
         self.count(1, message);
     }
 
-    /// `except` must be a member of the channel.
+    /// Sends a message to all members but `except`, which must be one of them.
     #[inline]
     pub fn broadcast(&mut self, members: &mut Members, except: Option<Handle>, message: Message) {
         let recipients = members.len().saturating_sub(except.is_some().into());

@@ -31,9 +31,9 @@ use crate::space::cell::Cell;
 use crate::space::replica::{Entry, Replica};
 use crate::space::traffic::{FRAME_BYTES, Rate};
 
-/// The most that a refresh takes.
+/// The most bytes that a refresh takes.
 const REFRESH_BYTES: u32 = 15;
-/// What a spawn takes with two statuses, less its name.
+/// The bytes of a spawn with two statuses, without the creature's name.
 const SPAWN_BYTES: u32 = 28;
 /// Priorities run from 1/16 to 1, so with this factor any spawn gains as fast as any refresh.
 const SPAWN_URGENCY: f32 = 16.0;
@@ -128,7 +128,7 @@ impl ScopeSettings {
         select_unpredictable(entry.idle, self.idle_share(offset, viewpoint, distance_squared), FULL)
     }
 
-    /// The same for an idle object at `offset` from the player.
+    /// Like [`Self::share`], for an idle object at `offset` from the player.
     #[inline]
     fn idle_share(&self, offset: Vec2, viewpoint: &Viewpoint, distance_squared: f32) -> f32 {
         let within =
@@ -145,7 +145,7 @@ impl ScopeSettings {
         }
     }
 
-    /// From 1/16 to 1, by type, distance and speed.
+    /// A creature's priority, from 1/16 to 1, by its archetype, distance and speed.
     #[inline]
     fn priority(&self, entry: &Entry, distance_squared: f32, content: &Content) -> f32 {
         let nearness = 1.0 - self.fading * distance_squared;
@@ -171,9 +171,9 @@ struct ScopeEntry {
     score: f32,
     passes_culled: u16,
     spawned: bool,
-    /// The scope's best, unless the player is in a crowd.
+    /// The ghost's rate. This is the scope's `best_rate`, unless the player is in a crowd.
     rate: Rate,
-    /// Set only during a pass.
+    /// Marks an entry that stays in the scope. This is false between passes.
     kept: bool,
 }
 
@@ -192,8 +192,8 @@ impl ScopeEntry {
         self.spawned & (self.passes_culled == 0) & (self.score < 1.0)
     }
 
-    /// Accounts for one pass in range, in which a ghost of priority 1 gains `refresh_gain`. True if
-    /// it is due to be sent.
+    /// Accounts for one pass in range, in which a ghost of priority 1 gains `refresh_gain`. Returns
+    /// true if a spawn or a refresh is due.
     #[inline]
     fn age(
         &mut self,
@@ -226,11 +226,11 @@ struct Due {
 struct Demand {
     ghosts: usize,
     bytes_per_second: f32,
-    /// The part of that for creatures that are not spawned yet.
+    /// The part of `bytes_per_second` for creatures that are not spawned yet.
     added_bytes_per_second: f32,
 }
 
-/// A worker's room for one pass at a time.
+/// The buffers that a worker reuses for one pass after another.
 #[derive(Default)]
 pub(crate) struct ScopeScratch {
     /// By slot index: one more than the place among the player's ghosts. All zero between passes.
@@ -264,7 +264,7 @@ pub(crate) struct ScopeContext<'a, Post> {
 #[derive(Default)]
 pub(crate) struct Scope {
     ghosts: Vec<ScopeEntry>,
-    /// How many passes it has had outside a crowd. The count wraps.
+    /// The number of passes outside a crowd. The count wraps.
     passes: u32,
     /// What the last pass left of its budget.
     spare_bytes: u32,
@@ -314,7 +314,8 @@ impl Scope {
         let ScopeContext { scratch, mut post, .. } = cx;
         self.spare_bytes = settings.bytes_per_pass;
         self.send_due(viewpoint.client, &mut scratch.due, &mut post);
-        // From the last place down, so that a removal moves only an entry that is done with.
+        // This goes from the last place down, so that `swap_remove` moves only an entry that has
+        // been dealt with.
         for unsettled in scratch.changes.unsettled.iter().rev() {
             let place = unsettled.place as usize;
             if !std::mem::take(&mut self.ghosts[place].kept) {
@@ -327,13 +328,13 @@ impl Scope {
         }
     }
 
-    /// Takes a report that its client is behind, on a path that has carried `bytes_per_second`. True
-    /// if that has lowered the client's budget, so that the next pass should not wait.
+    /// Takes a report that the client is behind, on a path that has carried `bytes_per_second`.
+    /// Returns true if that has lowered the client's budget, so that the next pass should not wait.
     pub fn note_lag(&mut self, bytes_per_second: u32, tick: u64) -> bool {
         self.slow_start.note_lag(bytes_per_second, tick)
     }
 
-    /// The limits for its client at present, apart from its slow start. `None` if there are none.
+    /// The client's present limits, apart from its slow start, or `None` if there are none.
     #[inline]
     fn budget(&self, settings: &ScopeSettings) -> Option<Budget> {
         // Only a crowded pass can end a crowd, so that goes on even when its limit has been lifted.
@@ -353,7 +354,8 @@ impl Scope {
         }
     }
 
-    /// Counts what is due against the budget. False if all in range does not fit at the full rate.
+    /// Counts what is due against the budget. Returns false, and counts nothing, unless all
+    /// creatures in range fit at the best rate.
     fn charge(
         &mut self,
         budget: &Budget,
@@ -364,7 +366,8 @@ impl Scope {
         let due_bytes: u32 = due.iter().map(|due| FRAME_BYTES + due.bytes).sum();
         let one_off = self.recent_bytes + due_bytes.min(settings.bytes_per_pass) as f32;
         let bytes_per_second = demand.bytes_per_second + one_off / ONE_OFF_SECONDS;
-        // A slow start holds back only what would go on. A first view of quiet creatures comes at once.
+        // Slow start limits only the steady traffic, so that a first view of quiet creatures is
+        // spawned at once.
         let fits = demand.ghosts <= budget.max_ghosts
             && demand.bytes_per_second <= budget.planned
             && bytes_per_second <= budget.ceiling;
@@ -384,7 +387,7 @@ impl Scope {
         self.note_places(scratch);
     }
 
-    /// Counts a pass. True if it is a refresh turn.
+    /// Counts a pass, and returns whether it is a refresh turn.
     fn take_turn(&mut self, owner: CreatureId, settings: &ScopeSettings) -> bool {
         self.passes = self.passes.wrapping_add(1);
         // The offset keeps players who logged in together from having their turns together.
@@ -506,8 +509,8 @@ impl Scope {
         }
     }
 
-    /// Moves every ghost to the compact rate, and allows a background from the next pass on. False
-    /// if the client has asked before.
+    /// Moves every ghost to the compact rate, and allows a background from the next pass on.
+    /// Returns false if the client has asked before.
     pub fn accept_background(
         &mut self,
         observer: Handle,
@@ -534,7 +537,7 @@ impl Scope {
         self.coverage.cells()
     }
 
-    /// Lets go of every ghost of a client that is gone. Pins stay with the character.
+    /// Removes a client that is gone from all its ghosts and cells. Pins stay with the character.
     pub fn abandon(
         &mut self,
         client: Handle,

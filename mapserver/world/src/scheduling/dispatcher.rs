@@ -32,11 +32,11 @@ impl Dispatcher {
         Self { workers, commands: Batch::new(), stats: Stats::default(), ids }
     }
 
-    /// Posts a task for the next tick. One creature's always go through one worker, which keeps
-    /// their order.
+    /// Posts a task for the next tick. All tasks for one creature go through the same worker, which
+    /// keeps their order.
     #[inline]
     pub fn post(&mut self, id: CreatureId, task: impl Into<Task>) {
-        // Scrambled, because creatures of one sort are often born at a fixed stride.
+        // The id is scrambled, because creatures of one sort are often born at a fixed stride.
         let scrambled = u64::from(id.ghost_id().wrapping_mul(0x9e37_79b9));
         let home = (scrambled * self.workers.len() as u64) >> 32;
         self.workers[home as usize].inbox.push_back((id, task.into()));
@@ -90,7 +90,8 @@ impl Dispatcher {
         self.ids.in_use()
     }
 
-    /// Right after a tick, when every replica has applied the same part of the region log.
+    /// Call this right after a tick, when every replica has applied the same part of the region
+    /// log.
     pub fn check_invariants(&self) {
         assert!(self.commands.is_empty(), "commands were left out of the tick's batch");
         self.ids.check_invariants();

@@ -16,7 +16,7 @@ const THREAD_PANICKED: &str = "a worker thread has panicked";
 pub(crate) enum Executor {
     /// The caller's thread runs worker 0, and these the others.
     Threads(Pool),
-    /// The caller's thread runs all workers, in the order that this gives.
+    /// The caller's thread runs all workers, in an order that this generator picks.
     Seeded(fastrand::Rng),
 }
 
@@ -25,7 +25,7 @@ pub(crate) enum Executor {
 pub(crate) struct Pool(Arc<[WorkerThread]>);
 
 impl Pool {
-    /// `count` includes the caller's thread.
+    /// Starts the threads. `count` includes the caller's thread.
     pub fn new(count: usize, on_start: &ThreadStart) -> Self {
         Self((1..count).map(|number| WorkerThread::start(number, on_start.clone())).collect())
     }
@@ -87,7 +87,8 @@ impl Executor {
     }
 }
 
-/// Begins the tick, and runs early jobs in rounds of one for each worker. Says how many there were.
+/// Begins the tick, and runs early jobs in rounds of one for each worker. Returns how many jobs
+/// ran.
 ///
 /// In every other tick it leaves them all to be interleaved with the inputs, as real threads do when they
 /// have had no time to work ahead.
@@ -111,8 +112,8 @@ fn interleave_early_jobs(
     jobs
 }
 
-/// Switches workers between any two steps, so that they find each other's creatures in use. A worker
-/// is done once `step` gives false.
+/// Switches workers between any two steps, so that they find each other's creatures in use. A
+/// worker is done once `step` returns false.
 fn interleave(workers: &mut Workers, order: &mut fastrand::Rng, step: fn(&mut Worker) -> bool) {
     let mut busy: Vec<_> = workers.iter_mut().collect();
     while !busy.is_empty() {
@@ -149,7 +150,7 @@ struct WorkerThread {
     jobs: Sender<Job>,
     /// The end of each job, with the worker if it had one.
     done: Receiver<Option<Box<Worker>>>,
-    /// Present until it is dropped.
+    /// `drop` takes this handle to join the thread.
     thread: Option<JoinHandle<()>>,
 }
 
@@ -175,7 +176,7 @@ impl WorkerThread {
 
 impl Drop for WorkerThread {
     fn drop(&mut self) {
-        // Either fails only if the thread has panicked, which it has reported itself.
+        // Sending and joining fail only if the thread has panicked, which it has reported itself.
         let _ = self.jobs.send(Job::Stop);
         if let Some(thread) = self.thread.take() {
             let _ = thread.join();

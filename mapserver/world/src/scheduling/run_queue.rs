@@ -10,10 +10,12 @@ use crate::id::CreatureId;
 use crate::space::replica::Replica;
 use crate::task::kinds::Addressed;
 
-/// How many tasks ahead each of the two steps is taken. A load takes about as long as two short tasks.
+/// How many tasks ahead a creature is prefetched, and how many ahead what it points to. A load
+/// takes about as long as two short tasks.
 const CREATURE_LEAD: usize = 12;
 const DETAIL_LEAD: usize = 6;
-/// Taking a lock waits for every earlier write. A busy worker so waits once for this many tasks.
+/// Taking a lock waits for every earlier write. So a busy worker releases this many queues
+/// together, and waits only once.
 const RELEASES_AT_ONCE: usize = 8;
 
 /// A creature whose queue was found idle, with its next task.
@@ -22,7 +24,8 @@ pub(super) type Runnable = (Occupant, Addressed);
 #[derive(Default)]
 pub(super) struct RunQueue {
     queue: VecDeque<Runnable>,
-    /// How many claims from the front have had the first step, and how many have had both.
+    /// How many entries from the front have had their creature prefetched, and how many their
+    /// details too.
     with_creature: usize,
     with_details: usize,
     /// The creatures that have run a task, and whose queues are still to be released.
@@ -58,7 +61,7 @@ impl RunQueue {
         }
     }
 
-    /// Takes the next claim, and starts loading for those behind it.
+    /// Takes the next entry, and starts loading for those behind it.
     #[inline]
     pub fn pop_front(&mut self, replica: &Replica) -> Option<Runnable> {
         let begun_earlier = self.with_creature;
@@ -68,8 +71,8 @@ impl RunQueue {
             }
             self.with_creature += 1;
         }
-        // The second step reads the creature. It waits for a load that has only just begun only if
-        // there is nothing to run meanwhile.
+        // Prefetching the details reads the creature, which stalls if its own load has only just
+        // begun. That is accepted only if there is nothing to run meanwhile.
         let readable = if self.with_details == 0 { self.with_creature } else { begun_earlier };
         while self.with_details < readable.min(DETAIL_LEAD) {
             if let (Some(creature), (_, task)) = &self.queue[self.with_details] {

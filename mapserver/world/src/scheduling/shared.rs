@@ -23,7 +23,7 @@ pub(crate) struct Shared {
     pub roaming_timers: DueTimers<Addressed>,
     pub due_timers: DueTimers<Addressed>,
     pub region_log: RegionLog<Vec<RegionTask>>,
-    /// Only for [`Stats`](crate::Stats); nothing in the world depends on it.
+    /// The clock for [`Stats`](crate::Stats). Nothing in the world depends on it.
     pub stopwatch: fn() -> Duration,
 }
 

@@ -66,7 +66,7 @@ pub(crate) struct IdAllocator {
 }
 
 impl IdAllocator {
-    /// `None` if every slot is taken.
+    /// Returns an id for a new creature, or `None` if every slot is taken.
     pub fn take(&mut self, tick: u64) -> Option<CreatureId> {
         if let Some((_, id)) = self.freed.pop_front_if(|(usable_at, _)| *usable_at <= tick) {
             return Some(id.successor());

@@ -1,9 +1,10 @@
 //! One worker's share of a tick: catch up with the region log, do the early jobs, then run clients'
 //! messages, then timers, each with all the creature tasks that it leads to.
 //!
-//! The early jobs are scoping passes, the steps of NPCs that are at peace, and queued path searches. They need nothing that arrives between
-//! ticks, so a worker may begin them as soon as the tick before has ended. That is *work ahead*. The
-//! same steps run in the same order either way, and their output waits for the tick's flush.
+//! The early jobs are scoping passes, the steps of NPCs that are at peace, and queued path
+//! searches. They need nothing that arrives between ticks, so a worker may begin them as soon as
+//! the tick before has ended. That is *work ahead*. The same steps run in the same order either
+//! way, and their output waits for the tick's flush.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -24,12 +25,13 @@ use crate::task::output::OutputLayers;
 
 /// Cells this much smaller than the view keep a scoping pass close to the circle that it needs.
 const CELLS_PER_VIEW_RANGE: f32 = 4.0;
-/// A batch waits for memory only as it starts, so it is long. It is short enough for workers to end together.
+/// How many tasks are posted together. A batch waits for memory only as it starts, so a long one is
+/// cheaper, but it must be short enough for the workers to finish together.
 const POSTS_AT_ONCE: usize = 64;
 /// The scoping passes in one early job. A tick that is due waits for the job, so they are few.
 const PASSES_AT_ONCE: usize = 8;
 
-/// Boxed because each travels to its thread and back in every tick.
+/// The workers are boxed because each is sent to its thread and back in every tick.
 pub(crate) type Workers = Vec<Box<Worker>>;
 
 /// Workers are boxed side by side, and must not share a cache line.
@@ -46,9 +48,9 @@ pub(crate) struct Worker {
     run_queue: RunQueue,
     pub local: WorkerLocal,
     pub output: OutputLayers,
-    /// The last tick that it has begun, ahead or not.
+    /// The last tick that the worker has begun, ahead of time or not.
     begun_tick: u64,
-    /// The creature tasks that it ran in that tick.
+    /// The number of creature tasks that the worker ran in that tick.
     tasks_run: u32,
 }
 
@@ -69,7 +71,7 @@ impl Worker {
         }
     }
 
-    /// All that is left of the tick, with the time of each phase.
+    /// Runs all that is left of the tick, and times each phase.
     pub fn run_tick(&mut self) {
         self.run_early_jobs(|| true);
         let stopwatch = self.shared.stopwatch;
@@ -82,14 +84,15 @@ impl Worker {
         self.local.stats.timer_ns += nanoseconds(inputs_done, stopwatch());
     }
 
-    /// Does early jobs until none is left or the tick is due. It holds no creature afterwards.
+    /// Does early jobs until none is left or the tick is due. The worker holds no creature
+    /// afterwards.
     pub fn work_ahead(&mut self, is_due: &dyn Fn() -> bool) {
         let start = (self.shared.stopwatch)();
         self.local.stats.jobs_ahead += self.run_early_jobs(|| !is_due());
         self.local.stats.ahead_ns += nanoseconds(start, (self.shared.stopwatch)());
     }
 
-    /// Begins the tick, and says how many early jobs it then did.
+    /// Begins the tick, runs early jobs while `may_go_on` allows, and returns how many ran.
     fn run_early_jobs(&mut self, may_go_on: impl Fn() -> bool) -> u64 {
         let stopwatch = self.shared.stopwatch;
         let start = stopwatch();
@@ -105,8 +108,9 @@ impl Worker {
         jobs
     }
 
-    /// Whether it has early jobs of its own for `tick`, or has begun that tick and may have some left.
-    /// Roaming alone does not count, since a few steps are not worth loading a small instance twice.
+    /// Whether the worker has early jobs of its own for `tick`, or has begun that tick and may have
+    /// some left. Roaming alone does not count, since a few steps are not worth loading a small
+    /// instance twice.
     pub fn has_early_jobs(&self, tick: u64) -> bool {
         let is_scoping = |task: &Task| task.timer_class() == TimerClass::Scoping;
         self.begun_tick == tick
@@ -140,8 +144,9 @@ impl Worker {
         self.catch_up();
     }
 
-    /// Takes some scoping passes or roaming NPCs, its own or another worker's, or else goes on with its path searches.
-    /// The job ends with the tasks that this claims. False if there is none.
+    /// Starts a job: some scoping passes or roaming NPCs, its own or another worker's, or else a
+    /// piece of a path search. The job ends when the run queue is empty again. Returns false if
+    /// there is no job.
     pub fn start_early_job(&mut self) -> bool {
         let WorkerLocal { outgoing, path_queue, stats, .. } = &mut self.local;
         let index = self.index as usize;
@@ -165,13 +170,14 @@ impl Worker {
             .catch_up(self.index as usize, |tasks| self.replica.apply_tick(tasks));
     }
 
-    /// Runs one creature task or posts some from the inbox. False if there is neither.
+    /// Runs one creature task, or else posts some from the inbox. Returns false if there is
+    /// neither.
     #[inline]
     pub fn step(&mut self) -> bool {
         self.run_next_task() || self.post_from_inbox()
     }
 
-    /// Runs the next task of a creature that it has claimed. False if it holds none.
+    /// Runs the next task in the run queue. Returns false if that queue is empty.
     #[inline]
     pub fn run_next_task(&mut self) -> bool {
         let Some((occupant, task)) = self.run_queue.pop_front(&self.replica) else { return false };
@@ -183,7 +189,8 @@ impl Worker {
         true
     }
 
-    /// False if the inbox is empty.
+    /// Moves some tasks from the inbox to their creatures' queues. Returns false if the inbox is
+    /// empty.
     #[inline]
     pub fn post_from_inbox(&mut self) -> bool {
         let count = self.inbox.len().min(POSTS_AT_ONCE);
@@ -192,7 +199,8 @@ impl Worker {
         count > 0
     }
 
-    /// Puts some due timers in the inbox: its own, or else another worker's. False if none is left.
+    /// Puts some due timers in the inbox: its own, or else another worker's. Returns false if none
+    /// is left.
     pub fn take_timers(&mut self) -> bool {
         self.shared.due_timers.take(self.index as usize, POSTS_AT_ONCE, &mut self.inbox)
     }
@@ -213,7 +221,7 @@ impl Worker {
         while self.step() {}
     }
 
-    /// Queues the outgoing tasks, and claims the creatures that were idle.
+    /// Queues the outgoing tasks, and adds each creature that was idle to the run queue.
     #[inline]
     fn post_outgoing(&mut self) {
         if self.local.outgoing.is_empty() {
@@ -266,7 +274,7 @@ impl Worker {
         }
     }
 
-    /// Between ticks. The dispatcher checks the replicas together.
+    /// Call this between ticks. The replicas are left to the dispatcher, which compares them.
     pub fn check_invariants(&self) {
         assert!(self.run_queue.is_empty(), "worker {} holds a creature", self.index);
         self.local.check_invariants();

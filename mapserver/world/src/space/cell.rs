@@ -24,7 +24,7 @@ pub(crate) struct Square {
 }
 
 impl Square {
-    /// 0 for a point inside it.
+    /// The distance from a point to the square, which is 0 for a point inside it.
     #[inline]
     pub fn distance_to(self, point: Vec2) -> f32 {
         ((point - self.centre).abs() - self.width / 2.0).max(Vec2::ZERO).length()

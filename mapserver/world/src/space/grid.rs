@@ -12,7 +12,7 @@ const MAX_CELLS_A_SIDE: f32 = 1024.0;
 /// What a grid must know of its values.
 pub(crate) trait Located: Copy {
     fn id(&self) -> CreatureId;
-    /// Seen from above.
+    /// The creature's position, seen from above.
     fn location(&self) -> Vec2;
 }
 

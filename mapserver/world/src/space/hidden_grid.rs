@@ -92,7 +92,7 @@ impl HiddenGrid {
         self.0.put(HiddenPoint { id, position, audience });
     }
 
-    /// Does nothing for a creature that is not hidden.
+    /// Removes a creature. This does nothing for one that is not hidden.
     #[inline]
     pub fn remove(&mut self, id: CreatureId) {
         if self.0.in_slot(id.index()).is_some() {
@@ -100,7 +100,8 @@ impl HiddenGrid {
         }
     }
 
-    /// Call it after the table's entry for `id` has changed.
+    /// Copies a creature's audience from the table. Call this after the table's entry for `id` has
+    /// changed.
     pub fn update_audience(&mut self, id: CreatureId, table: &VisibilityTable) {
         if let Some(&point) = self.0.in_slot(id.index()) {
             self.0.put(HiddenPoint { audience: audience_in(table, id), ..point });
@@ -126,7 +127,7 @@ impl HiddenGrid {
         }
     }
 
-    /// `hidden` has every hidden creature, with its position.
+    /// Checks the grid against `hidden`, which has every hidden creature with its position.
     pub fn check_invariants(
         &self,
         hidden: impl Iterator<Item = (CreatureId, Vec2)>,

@@ -20,9 +20,9 @@ const JUMP_METRES: f32 = 12.0;
 /// How many ticks a player's screen is behind the map.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Rewind {
-    /// For the player itself, for threats and for animations.
+    /// The lag of the player itself, of threats and of animations.
     pub newest: f32,
-    /// For the positions of other creatures.
+    /// The lag of other creatures' positions.
     pub drawn: f32,
 }
 
@@ -102,16 +102,17 @@ impl TwoPeriods {
 #[repr(align(32))]
 struct Trail {
     arrival: Arrival,
-    /// In metres.
+    /// The metres that the creature has moved.
     travel: TwoPeriods,
-    /// Of its fastest step, in metres a tick.
+    /// The speed of its fastest step, in metres a tick.
     top_speed: TwoPeriods,
 }
 
-/// Its ticks count those that the replica has applied, and wrap. So do the numbers of its steps.
+/// The recent steps of all creatures. Its ticks count those that the replica has applied. Both they
+/// and the numbers of the steps wrap.
 #[derive(Debug, PartialEq)]
 pub(crate) struct History {
-    /// How many ticks it covers. With 0 it records nothing.
+    /// How many ticks the history covers. With 0 it records nothing.
     length: u32,
     /// The tick that is being applied, or that is running once the last one has been applied.
     now: u32,
@@ -119,7 +120,7 @@ pub(crate) struct History {
     period_bits: u32,
     steps: VecDeque<Step>,
     first_step: u32,
-    /// By slot index.
+    /// Each creature's trail, by slot index.
     trails: Vec<Trail>,
     /// The largest sum of any creature's travel, in each of the two periods.
     longest: TwoPeriods,
@@ -186,7 +187,7 @@ impl History {
             Trail { arrival: Arrival { tick: self.now, step: Some(number) }, travel, top_speed };
     }
 
-    /// From now on the creature is found no earlier than at its present place.
+    /// Erases a creature's past, so that a rewound search finds it only at its present place.
     pub fn forget(&mut self, id: CreatureId) {
         if let Some(trail) = self.trails.get_mut(id.index()) {
             *trail = Trail { arrival: Arrival { tick: self.now, step: None }, ..Trail::default() };
@@ -205,13 +206,15 @@ impl History {
         }
     }
 
-    /// No creature was further from its present place than this, seen from above.
+    /// An upper bound on how far any creature in the history was from its present place, seen from
+    /// above.
     #[inline]
     pub fn longest_travel(&self) -> f32 {
         self.longest.larger()
     }
 
-    /// This many ticks ago, a creature was no further from its present place than this, seen from above.
+    /// An upper bound on how far a creature was from its present place `ticks` ago, seen from
+    /// above.
     #[inline]
     pub fn travel(&self, id: CreatureId, ticks: f32) -> f32 {
         let Some(trail) = self.trails.get(id.index()) else { return 0.0 };
@@ -242,7 +245,8 @@ impl History {
         rewind.map_or(*entry, |rewind| self.ticks_ago(entry, rewind.drawn))
     }
 
-    /// A creature's `entry`, at the place where it was. It interpolates as the map clients do.
+    /// Returns a creature's `entry` with the position and facing that it had `ticks` ago,
+    /// interpolated as the map's clients do.
     pub fn ticks_ago(&self, entry: &Entry, ticks: f32) -> Entry {
         let ticks = ticks.min(self.length as f32);
         let mut seen = *entry;

@@ -13,12 +13,13 @@ use crate::stats::Stats;
 
 /// A worker starts no search on the spot in a tick once it has tried this many passages between patches.
 const WORK_PER_TICK: u32 = 20_000;
-/// One search gives up after this many.
+/// One search gives up after it has tried this many passages.
 const WORK_PER_SEARCH: u32 = 100_000;
 /// What a worker with nothing else to do spends on its queue for one tick.
 const QUEUED_WORK_PER_TICK: u32 = 140_000;
-/// Each creature task of its last tick takes this much from that, down to [`WORK_PER_TICK`]. A busy
-/// worker has no time to work ahead, and counting tasks tells so without a clock.
+/// Each creature task of a worker's last tick takes this much from [`QUEUED_WORK_PER_TICK`], down
+/// to [`WORK_PER_TICK`]. A busy worker has no time to work ahead, and counting tasks shows that
+/// without a clock.
 const WORK_PER_TASK: u32 = 10;
 /// A queued search is done in jobs of this much, so that a tick that is due need not wait for all of it.
 const WORK_PER_JOB: u32 = 2_000;
@@ -59,7 +60,8 @@ pub(crate) struct PathBudget {
 }
 
 impl PathBudget {
-    /// A straight way and an unreachable goal need no search, and are always answered.
+    /// Finds a route now, if the tick's budget allows. A straight way and an unreachable goal need
+    /// no search, and are always answered.
     pub fn route(
         &mut self,
         terrain: &Terrain,
@@ -104,7 +106,7 @@ pub(crate) struct PathRequest {
     pub goal: Vec3,
     /// The ground under `position` and under `goal`. Both are in one region.
     pub ends: [Spot; 2],
-    /// With the doors as they were then.
+    /// The terrain, with the doors as they were when the search was queued.
     pub terrain: Arc<Terrain>,
 }
 
@@ -151,7 +153,7 @@ impl PathQueue {
         self.due > 0 && self.work_left > 0
     }
 
-    /// Does one job of the oldest search, and gives its answer if that ends it.
+    /// Does one job of the oldest search, and returns the answer if that ends the search.
     pub fn advance(&mut self, stats: &mut Stats) -> Option<(CreatureId, FoundPath)> {
         let PathRequest { npc, position, goal, ends: [from, to], ref terrain } = self.requests[0];
         if !std::mem::replace(&mut self.is_searching, true) {

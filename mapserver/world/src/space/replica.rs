@@ -19,7 +19,8 @@ use crate::prefetch::prefetch;
 const POINT_CELL_FACTOR: f32 = 2.0;
 /// Hidden creatures are few, and are searched for only in the whole view.
 const HIDDEN_CELL_FACTOR: f32 = 4.0;
-/// About half of these are moves, each with several cache misses.
+/// How many region tasks are prefetched together. About half of them are moves, each with several
+/// cache misses.
 const TASKS_AT_ONCE: usize = 32;
 /// The processor loads the rest of a longer cell ahead by itself.
 const PREFETCHED_ENTRIES: usize = 12;
@@ -122,9 +123,10 @@ pub(crate) enum RegionTask {
         driver: CreatureId,
     },
     Visibility(VisibilityChange),
-    /// Only in a world that limits what clients are sent.
+    /// Counts what a creature has published. Only a world that limits what clients are sent logs
+    /// this.
     Published(CreatureId, Published),
-    /// See [`TrafficTable::assume_busy`]. It has the same condition.
+    /// See [`TrafficTable::assume_busy`]. This too is logged only in such a world.
     AssumeBusy(CreatureId),
     /// See [`Traffic::horizon`](super::traffic::Traffic::horizon).
     Horizon(CreatureId, Option<f32>),
@@ -253,7 +255,7 @@ impl Replica {
         &self.history
     }
 
-    /// Its cells are those of the background.
+    /// The grid of entries, whose cells are also those of the background.
     #[inline]
     pub fn grid(&self) -> &Grid<Entry> {
         &self.entries
@@ -286,7 +288,8 @@ impl Replica {
         !entry.hidden || self.visibility.of(entry.id).is_none_or(|it| it.admits(onlooker))
     }
 
-    /// Whether a client may see a hidden creature. One that came in this tick may see none yet.
+    /// Whether a client may see a hidden creature. A client that came in this tick may see none
+    /// yet.
     #[cold]
     pub fn admits(&self, visibility: &Visibility, client: Handle) -> bool {
         let onlooker = self.visibility.player_of(client).and_then(|id| self.onlooker(id));
@@ -301,7 +304,7 @@ impl Replica {
         self.entries.in_slot(id.index()).filter(|entry| entry.id == id)
     }
 
-    /// `None` for a creature whose health has always been that of its archetype.
+    /// Returns a creature's health, or `None` if that has always been its archetype's.
     pub fn health(&self, id: CreatureId) -> Option<Health> {
         self.healths.get(&id).copied()
     }
@@ -372,8 +375,8 @@ impl Replica {
         }
     }
 
-    /// Cells that hold every creature within `radius` of `centre`, and others. It starts loading
-    /// them into the processor's cache.
+    /// Returns cells that hold every creature within `radius` of `centre`, and some further away.
+    /// This starts loading those cells into the processor's cache.
     #[inline]
     pub fn points_near(&self, centre: Vec3, radius: f32) -> SmallVec<[&[Point]; 36]> {
         let rows: SmallVec<[_; 16]> = self.points.rows(centre.truncate(), radius).collect();

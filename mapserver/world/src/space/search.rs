@@ -19,7 +19,7 @@ use crate::sync::cache::Readiness;
 pub(crate) struct Filter {
     /// A bit for each faction.
     pub factions: u64,
-    /// Admitted whatever its faction.
+    /// A creature that is admitted whatever its faction.
     pub foe: Option<CreatureId>,
     pub spared: [Option<CreatureId>; 2],
 }
@@ -40,7 +40,7 @@ pub(crate) type Found = SmallVec<[(f32, CreatureId); 16]>;
 #[derive(Clone, Copy)]
 pub(crate) struct Segment {
     pub origin: Vec3,
-    /// Of length 1.
+    /// A unit vector.
     pub direction: Vec3,
     pub length: f32,
 }
@@ -63,7 +63,7 @@ pub(crate) struct Search<'a> {
     pub stats: &'a mut Stats,
     /// The terrain that shelters creatures, and the point from which they must be visible.
     pub sight: Option<(&'a Terrain, Vec3)>,
-    /// How far back it looks. `None` finds creatures where they are.
+    /// How far back the search looks. With `None` it finds creatures where they are.
     pub rewind: Option<Rewind>,
 }
 
@@ -109,7 +109,8 @@ impl Search<'_> {
             let candidate = (distance, entry.id);
             let rank = found.partition_point(|nearer| *nearer < candidate);
             let is_hit = |cylinder: &Cylinder| is_in(volume, entry, cylinder, map, sight);
-            // The exact test is dear, so it is spared those who would not be among the nearest.
+            // The exact test is expensive, so it is skipped for a creature that would not be among
+            // the nearest.
             if rank < most
                 && placed(entry, cylinders).any(|it| is_hit(&it) && is_visible(&it, sight))
             {

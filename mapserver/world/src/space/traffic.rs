@@ -20,9 +20,10 @@ const NEGLIGIBLE: f32 = 0.01;
 
 /// What a gateway puts around a payload: a length, a frame type and a kind.
 pub(crate) const FRAME_BYTES: u32 = 3;
-/// These two include the frame, and assume ids of two bytes.
+/// The bytes of a move, with its frame and an id of two bytes.
 pub(crate) const MOVE_BYTES: f32 = 17.0;
-/// For a creature that no client observes in the short form, so that none can be measured.
+/// The bytes of a short move, counted likewise. This is assumed for a creature that no client
+/// observes at the compact rate, since none of its short moves can be measured.
 pub(crate) const SHORT_MOVE_BYTES: u32 = 12;
 /// How many moves a second the clients send while their players move.
 const USUAL_MOVES_PER_SECOND: f32 = 10.0;
@@ -39,9 +40,10 @@ pub(crate) enum Rate {
     /// Every move, at once.
     #[default]
     Full,
-    /// The same in short forms, for a client that has asked. Such a client has no other rate.
+    /// Every move at once in its short form, for a client that has asked. Such a client has no
+    /// other rate.
     Compact,
-    /// Often enough for a client that extrapolates for 250 ms.
+    /// About half of the moves, which is enough for a client that extrapolates for 250 ms.
     Half,
 }
 
@@ -71,13 +73,13 @@ impl SnapshotCost {
     /// A few creatures that are alike take no bits at all, which says little about a full cell.
     const LEAST_ENTRY_BYTES: f32 = 3.0;
 
-    /// `bytes` includes the frames.
+    /// Works out the cost from what was published. `bytes` includes the frames.
     pub fn measured(snapshots: u32, entries: u32, bytes: u32) -> Self {
         let entry_bytes = (bytes as f32 - snapshots as f32 * Self::HEADER_BYTES) / entries as f32;
         Self { entry_bytes: entry_bytes.max(Self::LEAST_ENTRY_BYTES) }
     }
 
-    /// Of a cell with this many creatures, which publishes once a second.
+    /// The cost of a cell with this many creatures, which publishes once a second.
     #[inline]
     pub fn bytes_per_second(self, population: usize) -> f32 {
         let parts = population.div_ceil(MAX_SNAPSHOT_ENTRIES) as u32;
@@ -102,7 +104,7 @@ pub(crate) enum Published {
 /// What scoping knows of a creature's recent past.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Traffic {
-    /// By [`Rate`].
+    /// The cost of observing the creature, by [`Rate`].
     bytes_per_second: [f32; 3],
     pub velocity: Vec2,
     /// For a player in a crowd: the distance beyond which it takes no new ghosts.
@@ -132,7 +134,7 @@ struct Meter {
 }
 
 impl Meter {
-    /// Ends a period, and gives the cost of each rate.
+    /// Ends a period, and returns the cost of each rate.
     fn read(&mut self) -> [f32; 3] {
         let blend = |average: &mut f32, count: f32, weight: f32| {
             let blended = *average + weight * (count * PERIODS_PER_SECOND - *average);
@@ -158,10 +160,11 @@ impl Meter {
     }
 }
 
-/// By slot index. It stays empty in a world that has neither a budget nor a limit on ghosts.
+/// Each creature's traffic, by slot index. The table stays empty in a world that has neither a
+/// budget nor a limit on ghosts.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct TrafficTable {
-    /// Apart from the meters, since every pass reads hundreds of these.
+    /// This is kept apart from the meters, since every pass reads hundreds of its elements.
     traffic: Vec<Traffic>,
     /// Copies of each cost at the full and at the compact rate. A pass outside a crowd reads only one
     /// of these, which stays in the processor's cache where `traffic` does not.
@@ -214,8 +217,9 @@ impl TrafficTable {
         }
     }
 
-    /// Takes a player to be moving and fighting until its meter says otherwise. A deploy restores a whole crowd at
-    /// once, which would else look free of cost, and be sent whole to every client.
+    /// Assumes that a player is moving and fighting until its meter says otherwise. A deploy
+    /// restores a whole crowd at once, which would otherwise seem to cost nothing, and be sent
+    /// whole to every client.
     pub fn assume_busy(&mut self, id: CreatureId) {
         let slot = self.slot(id);
         let meter = &mut self.meters[slot];
@@ -248,7 +252,7 @@ impl TrafficTable {
         }
     }
 
-    /// Call it after each tick's region tasks.
+    /// Reads this tick's share of the meters. Call this after each tick's region tasks.
     pub fn end_tick(&mut self) {
         // Whole blocks take turns, so that a slot keeps its turn as the table grows.
         const BLOCK: usize = 64;

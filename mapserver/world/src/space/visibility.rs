@@ -15,7 +15,7 @@ use crate::id::CreatureId;
 pub(crate) struct Onlooker<'a> {
     pub id: CreatureId,
     pub faction: u8,
-    /// Present for a player.
+    /// The onlooker's user, if it is a player.
     pub user: Option<&'a str>,
 }
 
@@ -79,12 +79,13 @@ pub(crate) enum VisibilityChange {
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct VisibilityTable {
-    /// By the number that clients know, which is that of the slot. An entry stays until the slot's
-    /// next occupant is born, because a poison or a grenade can name a creature that has gone.
+    /// Each hidden creature's visibility, by its ghost id, which is the number of its slot. An
+    /// entry stays until the slot's next occupant is born, because a poison or a grenade can name a
+    /// creature that has gone.
     hidden: HashMap<GhostId, Arc<Visibility>>,
     /// The player of each client.
     clients: HashMap<Handle, CreatureId>,
-    /// The same the other way round.
+    /// The client of each player.
     clients_by_player: HashMap<CreatureId, Handle>,
     /// The user of each player.
     users: HashMap<CreatureId, Arc<str>>,
@@ -128,7 +129,7 @@ impl VisibilityTable {
         if self.is_empty() { None } else { self.hidden.get(&id) }
     }
 
-    /// `None` for a creature that is no player, or whose client has gone.
+    /// Returns a player's client, or `None` if the creature is no player or its client has gone.
     #[inline]
     pub fn client_of(&self, player: CreatureId) -> Option<Handle> {
         self.clients_by_player.get(&player).copied()
@@ -142,7 +143,7 @@ impl VisibilityTable {
         self.users.get(&player).map(|user| &**user)
     }
 
-    /// The creature has left the map.
+    /// Forgets the user of a creature that has left the map.
     pub(super) fn forget_user(&mut self, id: CreatureId) {
         self.users.remove(&id);
     }

@@ -1,4 +1,5 @@
-//! Whom an NPC can hit, from where it is or from where it could go. It takes no harm from the others.
+//! Whom an NPC can hit, from where it is or from where it could go. An NPC takes no harm from
+//! players that it cannot hit.
 
 use fangate_map_messages::TICKS_PER_SECOND;
 use glam::Vec3;
@@ -17,7 +18,7 @@ use crate::task::kinds::HitCause;
 const TEST_SPACING: f32 = 0.25;
 
 impl Npc {
-    /// Whether a harmful hit from `source` does nothing, because it would go unanswered.
+    /// Whether the NPC ignores a harmful hit from `source`, because it could not fight back.
     pub fn evades(
         &self,
         source: CreatureId,
@@ -32,8 +33,8 @@ impl Npc {
             return true;
         }
         let is_player = |entry: &Entry| cx.content.archetype(entry.archetype).kind == Kind::Player;
-        // What the rules decree needs no range. The last shots of a player who is gone land too:
-        // the NPC then finds nobody to fight, and resets.
+        // Damage from the rules counts at any range. The last shots of a player who is gone land
+        // too: the NPC then finds nobody to fight, and resets.
         if cause == HitCause::Rules || !cx.replica.get(source).is_some_and(is_player) {
             return false;
         }
@@ -42,7 +43,7 @@ impl Npc {
         })
     }
 
-    /// Whether there is any place within its leash from which it could hit `entry`.
+    /// Whether the NPC could hit `entry` from any place within its leash.
     pub(super) fn could_hit(&self, entry: &Entry, body: &Body, cx: &Context) -> bool {
         let archetype = body.archetype(cx.content);
         let position = body.motion.position;
@@ -65,7 +66,8 @@ impl Npc {
         in_range && has_health && can_get_at()
     }
 
-    /// Whether the way round the terrain to `target` leaves its leash, or outlasts its patience.
+    /// Whether the path round the terrain to `target` leaves the NPC's leash, or takes longer than
+    /// it chases.
     fn would_give_up_on_the_way(&self, target: &Entry, body: &Body, cx: &mut Context) -> bool {
         let archetype = body.archetype(cx.content);
         let Some(terrain) = &cx.map.terrain else { return false };
@@ -99,7 +101,7 @@ impl Npc {
     }
 }
 
-/// For an attacker whose feet are at `ground`.
+/// Whether the skills of an attacker whose feet are at the height `ground` reach up to `target`.
 pub(super) fn is_low_enough(target: &Entry, ground: f32, attacker: &Archetype) -> bool {
     attacker.attack_height.is_none_or(|height| target.position.z - ground <= height)
 }
@@ -111,7 +113,7 @@ pub(super) fn is_in_reach(target: &Entry, position: Vec3, npc: &Archetype, cx: &
         let tall = cylinders.iter().map(|it| it.base.z + it.height).fold(0.0, f32::max);
         let depth = position.z - target.position.z - tall;
         let shoots_down = || npc.attack_height.is_some_and(|it| it >= npc.reach.max(depth));
-        // A target that jumps right above it is waited for.
+        // The NPC waits for a target that has jumped right above it to come down.
         let is_overhead = is_within(position, target.position, 0.1);
         (is_overhead || is_low_enough(target, position.z, npc)) && (depth <= 0.0 || shoots_down())
     };

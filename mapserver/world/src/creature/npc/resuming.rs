@@ -1,4 +1,5 @@
-//! How an NPC's mind passes a deploy. Its players come back a moment after it does, so a fight waits for them.
+//! How an NPC's activity passes a deploy. The players come back a moment after the NPC does, so a
+//! fight waits for them.
 
 use fangate_map_messages::TICKS_PER_SECOND;
 use glam::Vec3;
@@ -11,7 +12,7 @@ use crate::space::replica::Entry;
 use crate::survivors::SavedActivity;
 use crate::task::context::Context;
 
-/// As long as gateways get to bring a map's clients back.
+/// A resumed fight waits for as long as the gateways get to bring a map's clients back.
 const WAIT_FOR_TARGET_TICKS: u64 = 10 * TICKS_PER_SECOND as u64;
 
 impl Npc {
@@ -35,7 +36,8 @@ impl Npc {
         }
     }
 
-    /// A fight goes on without a call of `engage`. Until it has a target, the NPC stands in for that itself.
+    /// Restores the NPC's home and activity. A fight goes on without a call of `engage`, and has
+    /// the NPC's own id as its target until a real one is found.
     pub fn resume(&mut self, home: Vec3, activity: SavedActivity, body: &mut Body, tick: u64) {
         self.home = home;
         self.activity = match activity {
@@ -48,7 +50,7 @@ impl Npc {
         };
     }
 
-    /// One step of a resumed fight that has no target yet. `None` if it gives up.
+    /// Runs one step of a resumed fight that has no target yet. Returns `None` if the NPC gives up.
     #[cold]
     pub(super) fn await_target(
         &self,

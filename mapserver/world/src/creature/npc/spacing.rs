@@ -17,7 +17,8 @@ use crate::task::context::Context;
 
 /// How many places are tried to each side, over half a turn round the target.
 const PLACES_TO_A_SIDE: u32 = 12;
-/// A place is at most this share of the reach from the target, so that a twitch of that does not start a chase.
+/// A place is at most this share of the NPC's reach from the target, so that a small move of the
+/// target does not start a chase.
 const SHARE_OF_REACH: f32 = 0.9;
 /// A place has this many metres to spare from each neighbour.
 const GAP: f32 = 0.1;
@@ -25,7 +26,7 @@ const GAP: f32 = 0.1;
 /// Another NPC, seen from above.
 struct Neighbour {
     position: Vec3,
-    /// The two touch at this distance.
+    /// The distance at which the two NPCs touch.
     contact: f32,
     has_right_of_way: bool,
 }
@@ -52,7 +53,7 @@ pub(super) fn sidestep(body: &Body, target: &Entry, home: Vec3, cx: &Context) ->
     let outermost = archetype.reach * SHARE_OF_REACH;
     let innermost = beside_target.min(outermost);
     let rings = [offset.length().clamp(innermost, outermost), outermost, innermost];
-    // Half of them try the left first, so that a pack opens to both sides at once.
+    // Half of the NPCs try the left side first, so that a pack spreads to both sides at once.
     let first_side = if body.id.index().is_multiple_of(2) { 1.0 } else { -1.0 };
     let angles = (0..=PLACES_TO_A_SIDE).flat_map(|index| {
         [first_side, -first_side].map(|side| side * PI * index as f32 / PLACES_TO_A_SIDE as f32)
@@ -75,7 +76,8 @@ pub(super) fn sidestep(body: &Body, target: &Entry, home: Vec3, cx: &Context) ->
         })
 }
 
-/// The living NPCs on its floor that may touch it anywhere within its reach of the target.
+/// Returns the other living NPCs on this one's floor that it could touch anywhere within reach of
+/// its target.
 fn neighbours(body: &Body, target: &Entry, cx: &Context) -> SmallVec<[Neighbour; 16]> {
     let own = body.archetype(cx.content);
     let own_radius = own.footprint();

@@ -1,4 +1,4 @@
-//! An NPC under orders from the rules. While it has any, its own script is suspended.
+//! An NPC under orders from the rules. While it has any, its built-in behaviour is suspended.
 
 use fangate_map_messages::Motion;
 use glam::Vec3;
@@ -73,7 +73,7 @@ impl Npc {
         cx.after(STEP_TICKS, body.id, Task::Think);
     }
 
-    /// Chases or strikes for one step. False if it can do neither.
+    /// Chases or strikes for one step. Returns false if the NPC can do neither.
     fn attack(&mut self, target: CreatureId, body: &mut Body, cx: &mut Context) -> bool {
         let entry = cx.replica.exposed(target).filter(|it| it.targetable && it.id != body.id);
         let entry = entry.filter(|it| cx.replica.is_seen_by(it, body.onlooker()));
@@ -86,7 +86,7 @@ impl Npc {
         true
     }
 
-    /// Moves it without changing its home or its plans.
+    /// Moves the NPC without changing its home or its activity.
     pub fn push(&mut self, to: Vec3, body: &mut Body, cx: &mut Context) {
         body.move_to(Motion::at_rest(to, body.motion.facing), cx);
     }

@@ -9,13 +9,13 @@ use crate::creature::body::Body;
 use crate::task::context::Context;
 use crate::task::kinds::Task;
 
-/// How often a player that is off the ground is looked at.
+/// How often the map checks whether a player that is off the ground should have fallen.
 const WATCH_TICKS: u32 = 30;
 
 #[derive(Default)]
 pub(super) struct TerrainCheck {
     footing: Footing,
-    /// The timer that looks at a player off the ground is running.
+    /// Whether the timer of that check is running.
     is_watched: bool,
 }
 
@@ -79,7 +79,8 @@ impl TerrainCheck {
         Some((accepted.position, accepted.distance))
     }
 
-    /// The timer. Whether the player hangs where it must have fallen from.
+    /// Runs the timer of a player that is off the ground. Returns whether the player is still in
+    /// the air though it should have fallen.
     pub fn is_hanging(&mut self, speed: f32, body: &Body, cx: &mut Context) -> bool {
         self.is_watched = false;
         let Some(terrain) = &cx.map.terrain else { return false };

@@ -13,7 +13,8 @@ use crate::task::blow::{DodgeableBlow, Evasion, ShotPace, TickSpan};
 use crate::task::context::Context;
 use crate::task::kinds::CombatTask;
 
-/// Further blows land at once. That is far more than a life's worth within one round trip.
+/// A player holds at most this many blows, and further ones land at once. Far fewer would kill it
+/// within one round trip.
 const MAX_HELD_BLOWS: usize = 256;
 
 pub(crate) struct HeldBlow {
@@ -22,12 +23,13 @@ pub(crate) struct HeldBlow {
     deadline: u64,
     /// Where the map had the player when the blow came.
     position: Vec3,
-    /// The player's epoch then.
+    /// The epoch of the player's movement when the blow came.
     epoch: u8,
 }
 
 impl Player {
-    /// Lets a blow wait for the client's report. False if there is nothing to wait for.
+    /// Holds a blow until the client has reported its tick. Returns false if there is nothing to
+    /// wait for.
     pub fn hold_blow(&mut self, blow: DodgeableBlow, body: &Body, cx: &mut Context) -> bool {
         let ticks_ahead = (blow.tick - cx.tick) as u32;
         let most_ticks = (ticks_ahead + self.latency.allowance(cx)).min(cx.env.rewind_ticks);
@@ -50,7 +52,8 @@ impl Player {
         waits
     }
 
-    /// Whether it is in a dash at this tick of its screen, or may have begun a dodge by then.
+    /// Whether the player is in a dash at this tick of its screen, or may have begun a dodge by
+    /// then.
     fn can_dodge(&self, tick: u64, body: &Body, cx: &Context) -> bool {
         if body.partner.is_some() || self.movement.frozen {
             return false;
@@ -90,7 +93,7 @@ impl Player {
         }
     }
 
-    /// Whether a blow hits. `None` while it waits.
+    /// Returns whether a held blow hits, or `None` while it must wait.
     fn settle(&self, held: &mut HeldBlow, body: &Body, cx: &mut Context) -> Option<bool> {
         let is_followed = held.blow.pace.is_some()
             && held.blow.evasion == Evasion::AnyMove
@@ -158,8 +161,9 @@ impl Player {
         cx.search().seen_from(blow.eye).is_exposed(&entry, blow.area.as_ref())
     }
 
-    /// A client may save up distance for moves that come late. It must not spend that on a blow that
-    /// it has already seen, so only the way that fits into its latency counts.
+    /// Returns where the player counts as having been at `tick`. A client may save up distance for
+    /// moves that come late, but must not spend that on a blow that it has already seen. So only
+    /// the distance that fits into its latency counts.
     fn position_at(&self, tick: f64, held: &HeldBlow, body: &Body, cx: &Context) -> Vec3 {
         let ticks = (held.deadline - held.held_at) as f32 + REPORT_TICKS;
         let unreported = TickSpan { start: tick - f64::from(ticks), end: tick };
@@ -177,8 +181,8 @@ impl Player {
     }
 }
 
-/// An attack looks back, and its blow then waits. Together that can be more than `max_rewind`, and a player
-/// who has been behind a wall for so long is safe.
+/// Whether the player has been behind a wall for all of `max_rewind`, and so is safe. Without this
+/// check, an attack's rewind and its blow's wait could add up to more than that limit.
 fn is_long_hidden(blow: &DodgeableBlow, seen_at: f64, body: &Body, cx: &mut Context) -> bool {
     let limit = cx.env.rewind_ticks;
     if blow.eye.is_none() || cx.tick as f64 - seen_at <= f64::from(limit) {

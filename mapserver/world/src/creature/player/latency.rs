@@ -20,7 +20,7 @@ const SLACK_TICKS: u32 = 4;
 pub(crate) struct Latency {
     /// The round trips of the last echoes in ticks, latest first.
     echoes: [Option<u16>; ECHOES],
-    /// Their median.
+    /// The median of `echoes`.
     round_trip: Option<u16>,
     /// The latest tick that the client is believed to have shown. It never goes back.
     newest: Option<f64>,
@@ -53,7 +53,7 @@ impl Latency {
         Some(Duration::from_secs(self.round_trip?.into()) / TICKS_PER_SECOND)
     }
 
-    /// Whether its client takes part in lag compensation.
+    /// Whether the client takes part in lag compensation.
     pub fn is_timed(&self) -> bool {
         self.round_trip.is_some() || self.newest.is_some()
     }
@@ -78,7 +78,7 @@ impl Latency {
             Some(Report { tick, position: motion.position, is_moving: motion.speed > 0.0 });
     }
 
-    /// How far back a cast is judged. `None` on a map that judges all in the present.
+    /// Returns how far back a cast is judged, or `None` on a map without lag compensation.
     pub fn believe_cast(
         &mut self,
         newest: Moment,
@@ -120,13 +120,14 @@ impl Latency {
         }
     }
 
-    /// Call it when the map puts the player somewhere, so that no position between there and here counts.
+    /// Forgets the reported moves. Call this when the map teleports the player, so that no position
+    /// between the two places is interpolated.
     pub fn forget_reports(&mut self) {
         self.reports = [None; 2];
     }
 }
 
-/// The tick that a client claims, moved to within the last `most_ticks`.
+/// Returns the tick that a client claims, clamped to the last `most_ticks`.
 #[inline]
 fn believe(claimed: Moment, most_ticks: u32, cx: &mut Context) -> f64 {
     let now = cx.tick as f64;

@@ -53,25 +53,26 @@ struct ToldVitals {
 
 pub(crate) struct Player {
     pub user: Arc<str>,
-    /// Which of its user's characters it is.
+    /// The character's id among those of its user.
     pub character: Arc<str>,
     pub data: String,
     pub movement: Movement,
     pub latency: Latency,
     /// The blows that wait for its client to report their ticks, oldest first.
     pub(super) held_blows: Vec<HeldBlow>,
-    /// One `linger` after it last lost health.
+    /// The tick that is one `linger` after the player last lost health.
     pub in_combat_until: u64,
-    /// What it was saved with beyond its archetype's health. It gets that back if the rules raise its
-    /// greatest health again in their first `enter`.
+    /// The health that the player was saved with beyond its archetype's maximum. The player gets it
+    /// back if the rules raise that maximum again in their first `enter`.
     pub surplus_health: u32,
     /// Whether the player was saved as a corpse and has come back alive, and the rules have not yet
     /// been told.
     pub awaits_respawn_hook: bool,
     scope: Scope,
-    /// Tells the scoping timer of this client from that of an earlier one.
+    /// The serial number of the current scoping timer. Timers with an older one are ignored.
     scope_serial: u32,
-    /// Passes start a tick after the welcome, since other threads may emit the spawns.
+    /// The tick of the client's welcome. Scoping starts a tick later, since other threads may emit
+    /// the spawns, and those must follow the welcome.
     welcomed_at: u64,
     known_catalog: KnownCatalog,
     /// Whether the client has asked for each new catalog. An older client cannot read a second one.
@@ -82,9 +83,9 @@ pub(crate) struct Player {
     speech_recovered_at: u64,
     /// What its client last heard.
     vitals_told: ToldVitals,
-    /// Present only between its birth and its first task, for one that was saved before.
+    /// The saved state of a returning character, which its first task takes and restores.
     restored: Option<Box<RestoredCharacter>>,
-    /// What its record had that this map does not know.
+    /// The parts of the character's record that this map does not know, and writes back unchanged.
     carried: Option<Box<Carried>>,
 }
 
@@ -261,7 +262,8 @@ impl Player {
         Ok(())
     }
 
-    /// Whether its client may ask for a switch now, as far as the map server is concerned.
+    /// Checks whether the client may switch characters now. The rules have their own say
+    /// afterwards.
     pub fn check_switch(&self, tick: u64) -> Result<(), Refusal> {
         if self.movement.frozen {
             Err(Refusal::Busy)

@@ -86,7 +86,7 @@ impl Player {
         self.change_mount(Some(mount), body, cx);
     }
 
-    /// Does nothing for a player on foot.
+    /// Leaves the vehicle or camera. This does nothing for a player on foot.
     pub fn dismount(&mut self, body: &mut Body, cx: &mut Context) {
         let Some(mount) = body.partner else { return };
         // The cast is cancelled while the player is still the driver, so that the vehicle's

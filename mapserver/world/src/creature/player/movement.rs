@@ -29,23 +29,25 @@ const PORTAL_RETRY_TICKS: u64 = TICKS_PER_SECOND as u64;
 pub(crate) struct Movement {
     /// Counts corrections. A move with another epoch was sent before the last of them.
     pub epoch: u8,
-    /// A transfer is under way, and nothing about the character may change.
+    /// Whether a transfer is under way, during which nothing about the character may change.
     pub frozen: bool,
     pub speed_limit: f32,
-    /// Metres that it may still move. Time earns it, not messages.
+    /// The metres that the player may still move. The budget grows with time, however many moves
+    /// the client sends.
     budget: f32,
     budget_tick: u64,
-    /// What it has earned beyond `move_burst` since its last move.
+    /// The metres that the player has earned since its last move, but could not save because of
+    /// `move_burst`.
     forfeited: f32,
-    /// The most that it had forfeited before one of its recent moves. The first moves that an outage
-    /// held back can arrive ahead of the news of that outage.
+    /// The most that the player had forfeited before one of its recent moves. This is kept because
+    /// the first moves that an outage held back can arrive before the news of that outage.
     recently_forfeited: Forfeit,
     late: Option<LateMoves>,
     dash: Option<DashAllowance>,
-    /// The real tick at which it came to this map.
+    /// The real tick at which the player came to this map.
     started_at: u64,
     last_move_tick: u64,
-    /// The timer that stops a silent runner is running.
+    /// Whether the timer of [`Self::check_run`] is running.
     is_run_watched: bool,
     next_show: u64,
     show_pending: bool,
@@ -72,7 +74,7 @@ impl Forfeit {
 #[derive(Clone, Copy)]
 struct LateMoves {
     metres: f32,
-    /// How late they may be.
+    /// How late those moves may be.
     seconds: f32,
     until: u64,
 }
@@ -101,7 +103,8 @@ impl Movement {
         self.terrain.stand(body.motion.position, cx);
     }
 
-    /// The timer of a player that is off the ground: brings down one that should have fallen.
+    /// Runs the timer of a player that is off the ground, and brings the player down if it should
+    /// have fallen.
     pub fn end_flight(&mut self, body: &mut Body, cx: &mut Context) {
         let is_hanging = self.terrain.is_hanging(self.top_speed(body, cx), body, cx);
         if is_hanging && !self.frozen {
@@ -110,7 +113,8 @@ impl Movement {
         }
     }
 
-    /// A slowing status must not wipe out what moves already on their way have earned.
+    /// The speed that limits the saved-up budget. It is at least the archetype's, since a slowing
+    /// status must not wipe out what moves already on their way have earned.
     #[inline]
     pub(super) fn top_speed(&self, body: &Body, cx: &Context) -> f32 {
         self.speed_limit.max(self.active_archetype(body, cx.content).speed)
@@ -137,7 +141,7 @@ impl Movement {
         }
     }
 
-    /// Settles the budget at the old limit first.
+    /// Works out the speed limit again, after crediting the time so far at the old limit.
     pub fn update_limit(&mut self, body: &Body, cx: &Context) {
         self.earn(body, cx);
         let speed = self.active_archetype(body, cx.content).speed * body.speed_factor(cx.content);
@@ -207,7 +211,8 @@ impl Movement {
         self.speed_limit.max(dash.map_or(0.0, |dash| dash.speed))
     }
 
-    /// Pays for a legal move, and gives where it ends.
+    /// Takes a move's distance from the budget, and returns where the move ends. Returns `None` for
+    /// an illegal move.
     #[inline]
     fn spend(&mut self, to: Vec3, body: &Body, cx: &mut Context) -> Option<Vec3> {
         self.earn(body, cx);
@@ -372,7 +377,7 @@ fn portal_at(position: Vec3, cx: &Context) -> Option<usize> {
     cx.content.portals.iter().position(|it| {
         it.at.distance_squared(position.truncate()) <= it.radius.powi(2)
             && it.z.is_none_or(|z| {
-                // Not from another floor, or from behind a wall.
+                // A portal cannot be entered from another floor, or from behind a wall.
                 (position.z - z).abs() <= it.radius.max(2.0)
                     && cx.map.can_see(position, it.at.extend(z))
             })

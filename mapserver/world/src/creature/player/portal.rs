@@ -65,8 +65,8 @@ impl Player {
         }
     }
 
-    /// The character where it stands, without the rules' part. A corpse is saved as it will respawn,
-    /// with a note that the rules have yet to hear of that.
+    /// Saves the character where it stands, without the rules' state. A corpse is saved as it will
+    /// respawn, with a note that the rules have yet to hear of that.
     pub fn save(&self, body: &Body, content: &Content, tick: u64) -> StoredCharacter {
         let mut record = CharacterRecord {
             has_arrival_point: false,
@@ -107,7 +107,8 @@ impl Player {
         saved
     }
 
-    /// The inverse of [`Self::save`], but for place and faction, which the birth has.
+    /// Restores what [`Self::save`] has saved, except the place and the faction, which the birth
+    /// has set.
     pub(super) fn restore(&mut self, saved: RestoredCharacter, body: &mut Body, cx: &mut Context) {
         body.ghost.health = saved.health;
         body.replicate_health(cx);

@@ -46,7 +46,7 @@ impl Budget {
         }
     }
 
-    /// Whether it limits bytes or ghosts.
+    /// Whether the budget limits bytes or ghosts.
     #[inline]
     pub fn is_limited(&self) -> bool {
         self.planned.is_finite() || self.max_ghosts < usize::MAX
@@ -71,9 +71,10 @@ impl Budget {
 pub(super) struct Candidate {
     pub id: CreatureId,
     pub traffic: Traffic,
-    /// Metres, divided by its priority. Candidates are ranked by it, lowest first.
+    /// The creature's distance in metres, divided by its priority. Candidates are ranked by this,
+    /// lowest first.
     pub remoteness: f32,
-    /// With the frame.
+    /// The bytes of the creature's spawn, including the frame.
     pub spawn_bytes: u16,
     pub passes_culled: u16,
     /// The creature's rate, if it is a ghost now.
@@ -83,8 +84,8 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
-    /// What it takes to bring it to `rate`. A spawn pays for the despawn that will follow it, so
-    /// dropping a ghost never costs another its place.
+    /// The bytes that are sent once to bring the candidate to `rate`. A spawn pays for the despawn
+    /// that will follow it, so dropping a ghost never costs another its place.
     #[inline]
     fn one_off_bytes(&self, rate: Rate) -> f32 {
         match self.current {
@@ -131,14 +132,14 @@ enum Grant {
     Upgrade,
 }
 
-/// One pass's account.
+/// What one pass has granted so far, and what that costs.
 pub(super) struct Plan<'a> {
     budget: &'a Budget,
     /// Bytes a second of moves, events and snapshots.
     steady: f32,
     /// Bytes of spawns, despawns and changes of rate.
     pub one_off: f32,
-    /// The part of that for which no ghost is dropped. See [`DISPLACING_SHARE`].
+    /// The part of `one_off` for which no ghost is dropped. See [`DISPLACING_SHARE`].
     excused: f32,
     /// What is left of `scope_budget`. The last spawn may overdraw it.
     spawn_allowance: f32,
@@ -152,7 +153,7 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    /// `steady` and `one_off` are spent already.
+    /// Starts a plan in which `steady` bytes a second and `one_off` bytes are spent already.
     pub fn new(budget: &'a Budget, steady: f32, one_off: f32, spawn_allowance: u32) -> Self {
         Self {
             budget,
@@ -173,7 +174,7 @@ impl<'a> Plan<'a> {
         self.edge.is_some() || !self.has_bytes_left
     }
 
-    /// The bytes a second that it has planned, or infinity if it has run out of them.
+    /// The bytes a second that are planned, or infinity if the plan has run out of bytes.
     pub fn wanted(&self) -> f32 {
         if self.has_bytes_left { self.steady } else { f32::INFINITY }
     }
@@ -188,8 +189,8 @@ impl<'a> Plan<'a> {
         self.steady += bytes_per_second;
     }
 
-    /// Gives `rate` to the first `pinned` of the favourites and the nearest whatever it costs, and to
-    /// the others until the bytes run out. Returns how many it has decided on.
+    /// Gives `rate` to the favourites and the nearest until the bytes run out. The first `pinned`
+    /// of them get it whatever it costs. Returns how many candidates were decided on.
     pub fn admit_nearest(&mut self, nearest: &mut [Candidate], pinned: usize, rate: Rate) -> usize {
         for (rank, candidate) in nearest.iter_mut().enumerate() {
             let admission = if rank < pinned { Admission::Pinned } else { Admission::IfItFits };
@@ -283,7 +284,8 @@ impl<'a> Plan<'a> {
     /// The bytes that may still be spent on new ghosts before the next pass.
     pub fn spare_bytes(&self) -> u32 {
         let spare = (self.budget.planned - self.steady) * ONE_OFF_SECONDS - self.one_off;
-        // What is thrown nearby matters more than the edge of the crowd, which then makes room.
+        // A grenade that is thrown nearby matters more than the edge of the crowd, so some bytes
+        // are always spare. The next pass makes room for them.
         let borrowed = self.budget.planned * (1.0 - ADMITTING_SHARE) * ONE_OFF_SECONDS / 2.0;
         spare.max(borrowed).min(self.spawn_allowance) as u32
     }
@@ -330,7 +332,7 @@ impl<'a> Plan<'a> {
         self.spent(steady, one_off, grant) <= self.budget.planned * share
     }
 
-    /// In bytes a second.
+    /// The bytes a second that count against the plan.
     #[inline]
     fn spent(&self, steady: f32, one_off: f32, grant: Grant) -> f32 {
         let excused = if grant == Grant::Upgrade { 0.0 } else { self.excused };

@@ -10,7 +10,7 @@ use crate::prefetch::prefetch;
 use crate::space::replica::{Point, Replica};
 use crate::space::traffic::Rate;
 
-/// The low bits of a mark: what the search has found of that ghost.
+/// The low bits of a mark say what the search has found out about that ghost.
 const IN_RANGE: u8 = 1;
 const PLAINLY_VISIBLE: u8 = 2;
 const FINDINGS: u8 = IN_RANGE | PLAINLY_VISIBLE;
@@ -30,15 +30,15 @@ pub(super) struct Unsettled {
     pub is_in_range: bool,
 }
 
-/// The result of a search, and the room for the next one.
+/// The result of a search, and the buffers for the next one.
 #[derive(Default)]
 pub(super) struct Changes {
-    /// By slot index. All are 0 between searches.
+    /// Each ghost's mark, by slot index. All are 0 between searches.
     marks: Vec<u8>,
     /// Only the first `newcomer_count` elements are in use.
     newcomers: Vec<Option<CreatureId>>,
     newcomer_count: usize,
-    /// In the order of their places.
+    /// The entries that are not settled, in the order of their places.
     pub unsettled: Vec<Unsettled>,
     /// What the settled ghosts cost their observer.
     pub settled_bytes_per_second: f32,
@@ -115,7 +115,7 @@ impl Changes {
         self.newcomer_count = count;
     }
 
-    /// Sorts the entries by their marks, and clears those.
+    /// Divides the entries into settled and unsettled ones by their marks, and clears the marks.
     fn collect_marks(
         &mut self,
         entries: &[ScopeEntry],

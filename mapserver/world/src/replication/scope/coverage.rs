@@ -32,9 +32,9 @@ pub(super) struct CellsInRange {
     all: Vec<Candidate>,
     /// The cells that the last call of [`Self::choose`] chose, in ascending order.
     chosen: Vec<Candidate>,
-    /// The bytes a second that all would take.
+    /// The bytes a second that the snapshots of all cells in range would take.
     pub demand: f32,
-    /// The creatures in the cells that lie wholly in range.
+    /// The number of creatures in the cells that lie wholly in range.
     pub least_population: usize,
 }
 

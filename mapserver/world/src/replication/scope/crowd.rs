@@ -43,11 +43,11 @@ const BACKGROUND_SHARE: f32 = 1.0 / 3.0;
 /// Marks, among the scratch's places, a creature that is a candidate already.
 const FAVOURED: u32 = 1 << 31;
 
-/// A worker's room for one crowded pass at a time.
+/// The buffers that a worker reuses for one crowded pass after another.
 #[derive(Default)]
 pub(super) struct CrowdScratch {
     found: Vec<Candidate>,
-    /// Each is a sort key above an index into `found`.
+    /// Each element has a sort key in its high half, and an index into `found` in its low half.
     order: Vec<u64>,
     ranked: Vec<Candidate>,
     cells: CellsInRange,
@@ -65,7 +65,7 @@ struct SearchArea {
 #[derive(Clone, Copy)]
 struct Tiers {
     pinned: usize,
-    /// The foes come between these two.
+    /// The end of the nearest. The foes come between the pinned and the nearest.
     nearest: usize,
 }
 
@@ -85,7 +85,7 @@ enum Interest {
     Favourite,
 }
 
-/// What a pass reads to size up a creature.
+/// What a pass reads to evaluate a creature.
 struct Survey<'a> {
     settings: &'a ScopeSettings,
     content: &'a Content,
@@ -98,8 +98,8 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    /// The creature as a candidate, with how near it comes before the next pass. `None` if it is
-    /// out of view. `place` is one more than its slot's place among the ghosts, or 0.
+    /// Returns the creature as a candidate, with how near it comes before the next pass, or `None`
+    /// if it is out of view. `place` is one more than its slot's place among the ghosts, or 0.
     #[inline]
     fn evaluate(&self, entry: &Entry, place: u32, interest: Interest) -> Option<(Candidate, f32)> {
         let Self { settings, viewpoint, .. } = self;
@@ -243,7 +243,7 @@ impl Survey<'_> {
         [0.125, 0.25, 0.5, 1.0].into_iter().try_fold(0.0, |_, share| cost_within(share))
     }
 
-    /// `cells` must be those in this player's range.
+    /// Decides what the background gets in this pass. `cells` must be those in this player's range.
     fn background_terms(
         &self,
         horizon: f32,
@@ -262,7 +262,8 @@ impl Survey<'_> {
     }
 }
 
-/// The bits of floats that are not negative sort as the floats do.
+/// Packs a distance and an index into one key. The bits of floats that are not negative sort as the
+/// floats do.
 #[inline]
 fn sort_key(distance: f32, index: usize) -> u64 {
     u64::from(distance.to_bits()) << 32 | index as u64
@@ -283,7 +284,7 @@ fn share_among_ghosts(plan: &mut Plan, ranked: &mut [Candidate], tiers: Tiers) {
     plan.speed_up(&mut ranked[decided..]);
 }
 
-/// Chooses the ghosts and the cells of a client that has.
+/// Chooses the ghosts and the cells of a client that has asked for a background.
 fn share_with_background(
     plan: &mut Plan,
     scratch: &mut ScopeScratch,
@@ -332,7 +333,8 @@ impl Scope {
         self.adopt_ghosts(viewpoint.client, cx);
     }
 
-    /// Leaves its choice of ghosts and cells in the scratch.
+    /// Chooses the ghosts and the cells, and leaves that choice in the scratch. The search widens
+    /// until the budget runs out or the whole view is covered.
     fn plan<'b, Post>(
         &self,
         horizon: f32,

@@ -84,7 +84,8 @@ impl SlowStart {
     }
 
     /// Takes a report that the client is behind, on a path that has carried `bytes_per_second`.
-    /// True if that has lowered the limit. Without a recent rise, one report may be a lost packet.
+    /// Returns true if that has lowered the limit. Only a report soon after a rise counts, since
+    /// any other may be due to one lost packet.
     pub fn note_lag(&mut self, bytes_per_second: u32, tick: u64) -> bool {
         let carried = (bytes_per_second as f32 * PLANNED_SHARE).max(LOWEST_CUT);
         let is_on_trial = matches!(self.phase, Phase::OnTrial { until } if tick < until);

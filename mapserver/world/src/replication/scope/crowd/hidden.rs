@@ -14,7 +14,7 @@ const UNRANKED: u32 = 1 << 31;
 #[derive(Default)]
 pub(super) struct HiddenInView {
     found: Vec<CreatureId>,
-    /// Each is a sort key above an index into `found`.
+    /// Each element has a sort key in its high half, and an index into `found` in its low half.
     order: Vec<u64>,
     nearest: Vec<Candidate>,
     /// The index of each of `nearest` in the ranking, in the order of their remoteness.
@@ -22,7 +22,8 @@ pub(super) struct HiddenInView {
 }
 
 impl HiddenInView {
-    /// Finds the nearest that the player may see. `places` are those of its ghosts.
+    /// Finds the nearest hidden creatures that the player may see. `places` are those of its
+    /// ghosts.
     pub fn search(&mut self, survey: &Survey, places: &[u32]) {
         let Self { found, order, nearest, .. } = self;
         let Survey { settings, replica, viewpoint, .. } = survey;
@@ -53,7 +54,7 @@ impl HiddenInView {
         }
     }
 
-    /// Fills `ranks`, and appends to `ranked` those that it lacks.
+    /// Fills `ranks`, and appends to `ranked` the hidden creatures that it lacks.
     pub fn add_to(&mut self, ranked: &mut Vec<Candidate>, places: &mut [u32]) {
         self.ranks.clear();
         if self.nearest.is_empty() {
