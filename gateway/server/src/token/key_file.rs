@@ -9,7 +9,7 @@ use x509_cert::Certificate;
 use x509_cert::der::Decode;
 use x509_cert::spki::SubjectPublicKeyInfoRef;
 
-use super::rules::OwnRules;
+use super::own_rules::OwnRules;
 use crate::fields::{Fields, table};
 
 /// As long as the hash, which RFC 7518 demands.

@@ -13,7 +13,7 @@ use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use url::{Host, Url};
 
-use super::rules::OwnRules;
+use super::own_rules::OwnRules;
 use crate::fields::{Fields, table};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);

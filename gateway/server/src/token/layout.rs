@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::claim;
+use super::own_rules::{OwnRules, Signer, or_setting};
 use super::payload::Claims;
-use super::rules::{OwnRules, Signer, or_setting};
 use crate::GatewaySettings;
 
 /// A route's name and address.

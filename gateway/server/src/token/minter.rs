@@ -9,8 +9,9 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header};
 
 use super::key::install_provider;
 use super::key_file::{TokenKeyFile, read_secret};
+use super::own_rules::Signer;
 use super::payload::{Claims, LATEST_TIME};
-use super::rules::{Rules, Signer};
+use super::rules::Rules;
 use super::verifier::Verifier;
 use crate::GatewaySettings;
 use crate::clock::wall_time;

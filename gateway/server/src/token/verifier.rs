@@ -17,8 +17,9 @@ use serde_json::Value;
 use super::key::{self, VerifyingKey, install_provider};
 use super::key_file::Algorithm;
 use super::key_set::{KeySet, TrustedKeys};
+use super::own_rules::Signer;
 use super::payload::{Claims, LATEST_TIME, bad, wrong_type};
-use super::rules::{Rules, Signer};
+use super::rules::Rules;
 use crate::GatewaySettings;
 use crate::clock::wall_time;
 
