@@ -87,7 +87,7 @@ pub enum ClusterMail {
     /// A user's client has logged out, for this reason.
     LoggedOut(Arc<str>, Rank, Reason),
     /// For each admin command of a batch, what it did on one worker.
-    Obeyed(Vec<AdminEffect>),
+    AdminEffects(Vec<AdminEffect>),
     /// The gateway has drained.
     Stop,
 }

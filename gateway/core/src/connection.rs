@@ -114,8 +114,8 @@ impl Connection {
     }
 
     /// Whether a WebSocket was closed by a proxy or a failure, and not by a user who left.
-    pub(crate) fn was_broken_off(&self) -> bool {
-        matches!(&self.transport, Transport::WebSocket(websocket) if websocket.was_broken_off())
+    pub(crate) fn was_closed_abnormally(&self) -> bool {
+        matches!(&self.transport, Transport::WebSocket(websocket) if websocket.was_closed_abnormally())
     }
 
     pub(crate) fn last_heard(&self) -> Moment {

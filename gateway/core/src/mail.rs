@@ -128,7 +128,7 @@ pub enum WorkerMail {
     Evict(Arc<str>, Serial, Reason),
     /// The answer to [`LobbyMail::Moving`].
     Commit(AcceptedTransfer),
-    /// Commands from NATS subjects. Answer with [`ClusterMail::Obeyed`](crate::ClusterMail::Obeyed).
+    /// Commands from NATS subjects. Answer with [`ClusterMail::AdminEffects`](crate::ClusterMail::AdminEffects).
     AdminCommands(Arc<[AdminCommand]>),
     /// Ask every client to leave, and close those that remain at this moment.
     Drain(Moment),

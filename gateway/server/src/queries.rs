@@ -207,7 +207,7 @@ fn run_on_workers(mailboxes: &Mailboxes, command: AdminCommand) -> Result<AdminE
     let command = Arc::new(command);
     let shares = mailboxes.ask_workers(move |worker| {
         let now = worker.now();
-        worker.node.obey(now, &command)
+        worker.node.run_admin_command(now, &command)
     })?;
     Ok(shares.into_iter().fold(AdminEffect::default(), AdminEffect::merge))
 }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 
-use fangate_gateway_core::snapshot::{Resident, Snapshot, SnapshotError, Unsent};
+use fangate_gateway_core::snapshot::{RestoredLogin, Snapshot, SnapshotError, Unsent};
 use fangate_gateway_core::{
     ClientAdmission, ConnectionId, Entrance, Handover, Hub, LinkAdmission, Load, Lobby, Moment,
     Node, Worker,
@@ -12,7 +12,7 @@ use fangate_gateway_core::{
 use crate::lanes::Lanes;
 
 /// A restored node's connections, and its clients.
-pub(crate) type Restored = Result<(Vec<ConnectionId>, Vec<Resident>), SnapshotError>;
+pub(crate) type Restored = Result<(Vec<ConnectionId>, Vec<RestoredLogin>), SnapshotError>;
 
 /// What a thread asks of its node beyond [`Node`]. The defaults suit a node that has no listeners,
 /// and that can be saved at any time.
@@ -72,9 +72,14 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
 
     fn save(&self, unsent: Unsent<'_>) -> Snapshot;
 
-    /// Loads a snapshot. Only a worker returns residents, and only the lobby takes them as an
+    /// Loads a snapshot. Only a worker returns restored_logins, and only the lobby takes them as an
     /// argument.
-    fn restore(&mut self, now: Moment, bytes: &[u8], residents: Vec<Resident>) -> Restored;
+    fn restore(
+        &mut self,
+        now: Moment,
+        bytes: &[u8],
+        restored_logins: Vec<RestoredLogin>,
+    ) -> Restored;
 
     fn retire(&mut self, now: Moment);
 }
@@ -106,8 +111,13 @@ impl Role for Lobby {
         self.save()
     }
 
-    fn restore(&mut self, _: Moment, bytes: &[u8], residents: Vec<Resident>) -> Restored {
-        self.restore(bytes, residents).map(|()| Default::default())
+    fn restore(
+        &mut self,
+        _: Moment,
+        bytes: &[u8],
+        restored_logins: Vec<RestoredLogin>,
+    ) -> Restored {
+        self.restore(bytes, restored_logins).map(|()| Default::default())
     }
 
     fn retire(&mut self, now: Moment) {
@@ -126,7 +136,7 @@ impl Role for Hub {
         self.save(unsent)
     }
 
-    fn restore(&mut self, now: Moment, bytes: &[u8], _: Vec<Resident>) -> Restored {
+    fn restore(&mut self, now: Moment, bytes: &[u8], _: Vec<RestoredLogin>) -> Restored {
         Ok((self.restore(now, bytes)?, Vec::new()))
     }
 
@@ -169,7 +179,7 @@ impl Role for Worker {
         self.save(unsent)
     }
 
-    fn restore(&mut self, now: Moment, bytes: &[u8], _: Vec<Resident>) -> Restored {
+    fn restore(&mut self, now: Moment, bytes: &[u8], _: Vec<RestoredLogin>) -> Restored {
         self.restore(now, bytes)
     }
 

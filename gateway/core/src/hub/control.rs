@@ -5,8 +5,8 @@ use std::sync::Arc;
 use fangate_wire::Reason;
 
 use super::Hub;
-use super::link::Link;
-use super::links::Links;
+use super::link::HubLink;
+use super::links::HubLinks;
 use crate::connection::Connection;
 use crate::snapshot::{Reader, Snapshot, SnapshotError, Unsent, Writer, ensure, records};
 use crate::{ConnectionId, Limits, Moment, WorkerMail};
@@ -76,7 +76,7 @@ impl Hub {
                 &mut self.actions,
             );
             let claim = claims.next().flatten().map(Into::into);
-            let mut link = Link::new(
+            let mut link = HubLink::new(
                 saved.id,
                 saved.name.into(),
                 claim,
@@ -90,7 +90,7 @@ impl Hub {
             }
             links.push((saved.slot, link));
         }
-        self.links = Links::restored(links);
+        self.links = HubLinks::restored(links);
         self.last_link = record.next_link;
         for link_id in record.ended {
             let down = || WorkerMail::LinkDown(link_id, Reason::LINK_LOST);

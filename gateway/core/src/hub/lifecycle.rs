@@ -4,7 +4,7 @@ use fangate_wire::link::{Claim, ToBackend};
 use fangate_wire::{GoAway, Reason};
 
 use super::Hub;
-use super::link::Link;
+use super::link::HubLink;
 use crate::admission::NameRequest;
 use crate::ids::LinkId;
 use crate::time::millis;
@@ -19,7 +19,8 @@ impl Hub {
         let connection = connection.move_to_node(now, id, self.limits.max_link_frame_bytes);
         self.last_link = self.last_link.wrapping_add(1);
         let NameRequest { name, claim, .. } = request;
-        let link = Link::new(self.last_link, name, claim, capabilities, connection, &self.limits);
+        let link =
+            HubLink::new(self.last_link, name, claim, capabilities, connection, &self.limits);
         self.links.insert(link);
         match room {
             Ok(()) => self.welcome(now, id),
@@ -88,7 +89,7 @@ impl Hub {
 
     /// The closing link whose `Close` waits for this worker, made due. What a worker says after its
     /// last frames is not passed on: those detaches do not tell how a transfer ends.
-    pub(super) fn link_awaiting(&mut self, link_id: LinkId, worker: usize) -> Option<&mut Link> {
+    pub(super) fn link_awaiting(&mut self, link_id: LinkId, worker: usize) -> Option<&mut HubLink> {
         let (id, _) =
             self.links.iter().find(|(_, link)| link.id == link_id && link.awaits(worker))?;
         Some(self.links.make_due(id))

@@ -40,7 +40,7 @@ struct HeldClose {
     awaited: Vec<usize>,
 }
 
-pub(super) struct Link {
+pub(super) struct HubLink {
     pub(super) id: LinkId,
     pub(super) name: Arc<str>,
     pub(super) claim: Option<Claim>,
@@ -61,7 +61,7 @@ pub(super) struct Link {
     spare: Vec<u8>,
 }
 
-impl Link {
+impl HubLink {
     pub(super) fn new(
         id: LinkId,
         name: Arc<str>,

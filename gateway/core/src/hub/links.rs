@@ -5,23 +5,23 @@ use std::ops::{Index, IndexMut};
 use hashbrown::HashMap;
 use slab::Slab;
 
-use super::link::Link;
+use super::link::HubLink;
 use crate::ConnectionId;
 use crate::ids::LinkId;
 
 /// A link is found by its [`ConnectionId`], which the driver knows, or by its [`LinkId`], which the
 /// workers know. A link is *up* from its welcome until it begins to close.
 #[derive(Default)]
-pub(super) struct Links {
-    all: Slab<Link>,
+pub(super) struct HubLinks {
+    all: Slab<HubLink>,
     up: HashMap<LinkId, ConnectionId>,
     /// The links that something has happened to since the last turn. Only a sweep visits the others.
     due: Vec<ConnectionId>,
 }
 
-impl Links {
+impl HubLinks {
     /// The links of a snapshot, which are all up.
-    pub(super) fn restored(links: Vec<(ConnectionId, Link)>) -> Self {
+    pub(super) fn restored(links: Vec<(ConnectionId, HubLink)>) -> Self {
         let up = links.iter().map(|(id, link)| (link.id, *id)).collect();
         let all = links.into_iter().map(|(id, link)| (id as usize, link)).collect();
         let mut links = Self { all, up, due: Vec::new() };
@@ -34,7 +34,7 @@ impl Links {
         self.all.vacant_key() as ConnectionId
     }
 
-    pub(super) fn insert(&mut self, link: Link) {
+    pub(super) fn insert(&mut self, link: HubLink) {
         let id = self.all.insert(link) as ConnectionId;
         self.make_due(id);
     }
@@ -76,20 +76,20 @@ impl Links {
         self.all.is_empty()
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (ConnectionId, &Link)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (ConnectionId, &HubLink)> {
         self.all.iter().map(|(slot, link)| (slot as ConnectionId, link))
     }
 
-    pub(super) fn iter_up(&self) -> impl Iterator<Item = (ConnectionId, &Link)> {
+    pub(super) fn iter_up(&self) -> impl Iterator<Item = (ConnectionId, &HubLink)> {
         self.iter().filter(|(_, link)| link.connection.is_open())
     }
 
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Link> {
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut HubLink> {
         self.all.iter_mut().map(|(_, link)| link)
     }
 
     /// Has the link served in the next turn.
-    pub(super) fn make_due(&mut self, id: ConnectionId) -> &mut Link {
+    pub(super) fn make_due(&mut self, id: ConnectionId) -> &mut HubLink {
         let link = &mut self.all[id as usize];
         if !link.is_due {
             link.is_due = true;
@@ -112,7 +112,7 @@ impl Links {
         self.due.pop()
     }
 
-    pub(super) fn mark_served(&mut self, id: ConnectionId) -> &mut Link {
+    pub(super) fn mark_served(&mut self, id: ConnectionId) -> &mut HubLink {
         let link = &mut self[id];
         link.is_due = false;
         link
@@ -134,16 +134,16 @@ impl Links {
     }
 }
 
-impl Index<ConnectionId> for Links {
-    type Output = Link;
+impl Index<ConnectionId> for HubLinks {
+    type Output = HubLink;
 
-    fn index(&self, id: ConnectionId) -> &Link {
+    fn index(&self, id: ConnectionId) -> &HubLink {
         &self.all[id as usize]
     }
 }
 
-impl IndexMut<ConnectionId> for Links {
-    fn index_mut(&mut self, id: ConnectionId) -> &mut Link {
+impl IndexMut<ConnectionId> for HubLinks {
+    fn index_mut(&mut self, id: ConnectionId) -> &mut HubLink {
         &mut self.all[id as usize]
     }
 }

@@ -16,7 +16,7 @@ use std::time::Duration;
 use fangate_wire::Reason;
 use fangate_wire::link::ToBackend;
 
-use self::links::Links;
+use self::links::HubLinks;
 use crate::connection::Silence;
 use crate::ids::LinkId;
 use crate::node::Actions;
@@ -28,7 +28,7 @@ use crate::{
 /// The node that owns the links.
 pub struct Hub {
     limits: Arc<Limits>,
-    links: Links,
+    links: HubLinks,
     last_link: LinkId,
     /// When the gateway will stop, if it is draining.
     drain_deadline: Option<Moment>,
@@ -43,7 +43,7 @@ impl Hub {
     pub fn new(limits: Arc<Limits>) -> Self {
         Self {
             limits,
-            links: Links::default(),
+            links: HubLinks::default(),
             last_link: 0,
             drain_deadline: None,
             is_stopped: false,

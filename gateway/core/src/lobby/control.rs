@@ -7,7 +7,7 @@ use fangate_wire::Reason;
 use super::users::Location;
 use super::visitor::Phase;
 use super::{Keyring, Lobby};
-use crate::snapshot::{self, Reader, Resident, Snapshot, SnapshotError, Writer, records};
+use crate::snapshot::{self, Reader, RestoredLogin, Snapshot, SnapshotError, Writer, records};
 use crate::{Limits, Moment, Rank, RoutePlan};
 
 impl Lobby {
@@ -58,8 +58,12 @@ impl Lobby {
         login.is_some_and(|login| matches!(login.location, Location::Worker(_)))
     }
 
-    /// Fills a fresh lobby. `residents` are what the workers' `restore` gave.
-    pub fn restore(&mut self, bytes: &[u8], residents: Vec<Resident>) -> Result<(), SnapshotError> {
+    /// Fills a fresh lobby. `restored_logins` are what the workers' `restore` gave.
+    pub fn restore(
+        &mut self,
+        bytes: &[u8],
+        restored_logins: Vec<RestoredLogin>,
+    ) -> Result<(), SnapshotError> {
         assert_eq!(self.last_serial, 0, "only a fresh lobby is restored");
         let mut reader = Reader::new(bytes)?;
         let record: records::Lobby = reader.read()?;
@@ -86,8 +90,9 @@ impl Lobby {
                 ledger.adopt_departure(user.into(), rank, restore_routes(routes));
             }
         }
-        self.users.reserve(residents.len());
-        for Resident { user, serial, rank, routes, worker, socket_address } in residents {
+        self.users.reserve(restored_logins.len());
+        for RestoredLogin { user, serial, rank, routes, worker, socket_address } in restored_logins
+        {
             snapshot::ensure(self.users.login_of(&user).is_none(), "a user is logged in twice")?;
             if let Some(address) = socket_address {
                 self.sockets.add_to_worker(worker);

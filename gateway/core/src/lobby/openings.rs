@@ -1,7 +1,7 @@
 //! Decides when each client's *opening*, the first message of its handshake, goes to the login
 //! pool. [`pool`] explains why openings wait.
 
-use super::visitor::Phase;
+use super::visitor::{Phase, PoolAccess};
 use super::{Lobby, pool};
 use crate::{ConnectionId, Moment};
 
@@ -14,7 +14,7 @@ impl Lobby {
     pub(super) fn queue_opening(&mut self, now: Moment, id: ConnectionId) {
         let visitor = &mut self.visitors[id as usize];
         if self.pool.first_opening().is_none() && self.pool.has_room_for_opening(&self.limits) {
-            visitor.may_use_pool = true;
+            visitor.pool_access = PoolAccess::OneStep;
             return;
         }
         let until = now + visitor.deadline.since(now) / 2;
@@ -49,7 +49,7 @@ impl Lobby {
         };
         self.pool.remove_opening(until, visitor.serial);
         visitor.phase = Phase::Opening;
-        visitor.may_use_pool = true;
+        visitor.pool_access = PoolAccess::OneStep;
         if let Err(refusal) = self.progress(now, id) {
             self.refuse(now, id, &refusal);
         }

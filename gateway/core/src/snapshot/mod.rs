@@ -54,7 +54,7 @@ pub struct Snapshot {
 
 /// A client that a restored worker has, which the lobby must know of.
 #[derive(Debug)]
-pub struct Resident {
+pub struct RestoredLogin {
     pub(crate) user: Arc<str>,
     pub(crate) serial: Serial,
     pub(crate) rank: Rank,

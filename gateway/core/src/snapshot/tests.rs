@@ -76,9 +76,9 @@ fn version_2_opens_and_the_conversation_goes_on() {
     let mut now = Moment::START + Duration::from_secs(1);
     let (mut worker, mut hub) = (worker_of(1), Hub::new(limits(1)));
     let mut lobby = Lobby::new(limits(1), Keyring::default());
-    let (clients, residents) = worker.restore(now, WORKER).unwrap();
+    let (clients, restored_logins) = worker.restore(now, WORKER).unwrap();
     assert_eq!((clients, hub.restore(now, HUB).unwrap()), (vec![2], vec![1]));
-    lobby.restore(LOBBY, residents).unwrap();
+    lobby.restore(LOBBY, restored_logins).unwrap();
 
     worker.handle_received(now, 2, &from_ann()[HALF..]);
     let (channel, message) = (Channel::Named("guild"), Message::reliable(3, b"down"));

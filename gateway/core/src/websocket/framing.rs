@@ -3,6 +3,7 @@
 
 use fangate_wire::Reason;
 
+use super::close_status;
 use crate::DetailedReason;
 
 const CONTINUATION: u8 = 0x0;
@@ -105,13 +106,16 @@ impl Decoder {
         let length = long_length.iter().fold(0, |length, &byte| length << 8 | u64::from(byte));
         let length = if length_bytes == 0 { short_length } else { length };
         if length < least {
-            return Err(violation(1002, "a length is not in its shortest form"));
+            return Err(violation(
+                close_status::PROTOCOL_ERROR,
+                "a length is not in its shortest form",
+            ));
         }
         if length > max_payload {
             let detail =
                 format!("a WebSocket frame of {length} bytes is over the limit of {max_payload}");
             return Err(End {
-                status: 1009,
+                status: close_status::MESSAGE_TOO_BIG,
                 refusal: DetailedReason::new(Reason::FRAME_TOO_LARGE, detail),
             });
         }
@@ -129,21 +133,26 @@ impl Decoder {
         let is_whole_and_short =
             first & FINAL != 0 && u64::from(second & 0x7f) <= MAX_CONTROL_BYTES;
         match first & 0x0f {
-            _ if first & 0x70 != 0 => Err(violation(1002, "a reserved bit is set")),
-            _ if second & MASKED == 0 => Err(violation(1002, "a frame is not masked")),
+            _ if first & 0x70 != 0 => {
+                Err(violation(close_status::PROTOCOL_ERROR, "a reserved bit is set"))
+            }
+            _ if second & MASKED == 0 => {
+                Err(violation(close_status::PROTOCOL_ERROR, "a frame is not masked"))
+            }
             CONTINUATION if !self.in_message => {
-                Err(violation(1002, "a fragment continues nothing"))
+                Err(violation(close_status::PROTOCOL_ERROR, "a fragment continues nothing"))
             }
             TEXT | BINARY if self.in_message => {
-                Err(violation(1002, "a message starts inside another"))
+                Err(violation(close_status::PROTOCOL_ERROR, "a message starts inside another"))
             }
-            TEXT => Err(violation(1003, "messages must be binary")),
+            TEXT => Err(violation(close_status::UNSUPPORTED_DATA, "messages must be binary")),
             CONTINUATION | BINARY => Ok(()),
             CLOSE | PING | PONG if is_whole_and_short => Ok(()),
-            CLOSE | PING | PONG => {
-                Err(violation(1002, "a control frame is fragmented or too long"))
-            }
-            _ => Err(violation(1002, "an opcode is unknown")),
+            CLOSE | PING | PONG => Err(violation(
+                close_status::PROTOCOL_ERROR,
+                "a control frame is fragmented or too long",
+            )),
+            _ => Err(violation(close_status::PROTOCOL_ERROR, "an opcode is unknown")),
         }
     }
 
@@ -161,18 +170,16 @@ impl Decoder {
 fn answer_close(payload: &[u8]) -> End {
     let (status, words) = match payload.split_first_chunk() {
         Some((&status, words)) => (u16::from_be_bytes(status), words),
-        None if payload.is_empty() => (1000, payload),
-        None => return violation(1002, "a close frame is cut short"),
+        None if payload.is_empty() => (close_status::NORMAL, payload),
+        None => return violation(close_status::PROTOCOL_ERROR, "a close frame is cut short"),
     };
-    match status {
-        1000..=1003 | 1007..=1014 | 3000..=4999 if str::from_utf8(words).is_ok() => {
-            End { status, refusal: Reason::NORMAL.into() }
-        }
-        1000..=1003 | 1007..=1014 | 3000..=4999 => {
-            violation(1007, "a close frame's text is not UTF-8")
-        }
-        _ => violation(1002, "a close status is not allowed"),
+    if !close_status::may_be_sent(status) {
+        return violation(close_status::PROTOCOL_ERROR, "a close status is not allowed");
     }
+    if str::from_utf8(words).is_err() {
+        return violation(close_status::INVALID_PAYLOAD, "a close frame's text is not UTF-8");
+    }
+    End { status, refusal: Reason::NORMAL.into() }
 }
 
 /// Writes an unfragmented frame's header at the end of `room`, and returns where it starts.

@@ -1,6 +1,7 @@
 //! The transport for browsers: the same frames, in binary WebSocket messages over TLS.
 
 mod browser;
+mod close_status;
 mod framing;
 mod tls;
 mod upgrade;
@@ -55,7 +56,7 @@ impl WebSocket {
             }
         });
         if let Err(refusal) = opened {
-            self.end.get_or_insert(End { status: 1002, refusal });
+            self.end.get_or_insert(End { status: close_status::PROTOCOL_ERROR, refusal });
         }
     }
 
@@ -64,10 +65,12 @@ impl WebSocket {
     }
 
     /// Whether the peer closed it with a status other than "normal" or "going away".
-    pub(crate) fn was_broken_off(&self) -> bool {
-        let is_mishap =
-            |end: &End| end.refusal.reason == Reason::NORMAL && !matches!(end.status, 1000 | 1001);
-        self.end.as_ref().is_some_and(is_mishap)
+    pub(crate) fn was_closed_abnormally(&self) -> bool {
+        let is_abnormal = |end: &End| {
+            end.refusal.reason == Reason::NORMAL
+                && !matches!(end.status, close_status::NORMAL | close_status::GOING_AWAY)
+        };
+        self.end.as_ref().is_some_and(is_abnormal)
     }
 
     pub(crate) fn owes_pong(&self) -> bool {
@@ -91,13 +94,13 @@ impl WebSocket {
     pub(crate) fn begin_close(&mut self, reason: Reason) {
         self.closing = Some(match (&self.end, reason) {
             (Some(end), _) if end.refusal.reason == reason => end.status,
-            (_, Reason::NORMAL) => 1000,
-            (_, Reason::GOING_AWAY) => 1001,
-            (_, Reason::PROTOCOL_ERROR) => 1002,
-            (_, Reason::FRAME_TOO_LARGE) => 1009,
-            (_, Reason::RESTARTING) => 1012,
-            _ if reason.should_retry() => 1013,
-            _ => 1008,
+            (_, Reason::NORMAL) => close_status::NORMAL,
+            (_, Reason::GOING_AWAY) => close_status::GOING_AWAY,
+            (_, Reason::PROTOCOL_ERROR) => close_status::PROTOCOL_ERROR,
+            (_, Reason::FRAME_TOO_LARGE) => close_status::MESSAGE_TOO_BIG,
+            (_, Reason::RESTARTING) => close_status::SERVICE_RESTART,
+            _ if reason.should_retry() => close_status::TRY_AGAIN_LATER,
+            _ => close_status::POLICY_VIOLATION,
         });
     }
 

@@ -55,7 +55,7 @@ impl Worker {
                 self.admin_commands.runs.push_front(run);
                 return;
             }
-            let effect = self.obey(now, command);
+            let effect = self.run_admin_command(now, command);
             run.effects.push(effect);
             let cost = match command {
                 AdminCommand::Publish(..) | AdminCommand::Send(..) => effect.clients,
@@ -64,11 +64,11 @@ impl Worker {
             };
             effort.spend(effort::MEMBERSHIP + cost + self.channels.take_side_effort());
         }
-        self.actions.post(Post::Cluster(ClusterMail::Obeyed(run.effects)));
+        self.actions.post(Post::Cluster(ClusterMail::AdminEffects(run.effects)));
     }
 
     /// Carries out one command at once.
-    pub fn obey(&mut self, now: Moment, command: &AdminCommand) -> AdminEffect {
+    pub fn run_admin_command(&mut self, now: Moment, command: &AdminCommand) -> AdminEffect {
         let clients = match command {
             AdminCommand::Publish(channel, frame) => self.publish_frame(channel, frame),
             AdminCommand::Send(user, frame) => {

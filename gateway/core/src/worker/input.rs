@@ -99,7 +99,7 @@ impl Worker {
         id: ConnectionId,
         why: &DetailedReason,
     ) {
-        if self.connections.get(id).was_broken_off() && self.can_resume(now, session) {
+        if self.connections.get(id).was_closed_abnormally() && self.can_resume(now, session) {
             self.lose_connection(now, session, &Reason::CONNECTION_LOST.into());
         } else if matches!(why.reason, Reason::CONNECTION_LOST | Reason::BAD_RECORD) {
             self.lose_connection(now, session, why);

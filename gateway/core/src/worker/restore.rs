@@ -16,7 +16,7 @@ use super::routes::Routes;
 use super::sessions::Session;
 use super::streams::Connectivity;
 use crate::connection::Connection;
-use crate::snapshot::{Reader, Resident, SnapshotError, ensure, records};
+use crate::snapshot::{Reader, RestoredLogin, SnapshotError, ensure, records};
 use crate::{Capabilities, ConnectionId, LobbyMail, Moment, Post, Rank, WorkerSecret};
 
 impl Worker {
@@ -25,7 +25,7 @@ impl Worker {
         &mut self,
         now: Moment,
         bytes: &[u8],
-    ) -> Result<(Vec<ConnectionId>, Vec<Resident>), SnapshotError> {
+    ) -> Result<(Vec<ConnectionId>, Vec<RestoredLogin>), SnapshotError> {
         assert!(self.sessions.iter().next().is_none(), "only a fresh worker is restored");
         let mut reader = Reader::new(bytes)?;
         let record: records::Worker = reader.read()?;
@@ -91,9 +91,9 @@ impl Worker {
             self.restore_last_value(&value)?;
         }
         reader.finish()?;
-        let residents = self.sessions.iter().map(|(_, it)| self.resident(it)).collect();
+        let restored_logins = self.sessions.iter().map(|(_, it)| self.restored_login(it)).collect();
         self.settle_sessions_without_connections(now);
-        Ok((self.connections.iter().map(|(id, _)| id).collect(), residents))
+        Ok((self.connections.iter().map(|(id, _)| id).collect(), restored_logins))
     }
 
     /// Restores one session, which has no connection yet.
@@ -191,9 +191,9 @@ impl Worker {
         }
     }
 
-    fn resident(&self, session: &Session) -> Resident {
+    fn restored_login(&self, session: &Session) -> RestoredLogin {
         let login = &session.login;
-        Resident {
+        RestoredLogin {
             user: login.user.clone(),
             serial: login.serial,
             rank: Rank { login_time_ms: login.time_ms, address: login.address },

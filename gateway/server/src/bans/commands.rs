@@ -32,7 +32,7 @@ pub(crate) fn enforce(shared: &Shared) -> Result<()> {
             worker.ask(move |worker| {
                 let now = worker.now();
                 for kick in kicks.iter() {
-                    worker.node.obey(now, kick);
+                    worker.node.run_admin_command(now, kick);
                 }
             });
         }

@@ -14,20 +14,22 @@ use tokio::time::{sleep, timeout};
 use super::{Failure, Member};
 
 /// How soon a change of state or of backends is announced.
-const LOOK_PERIOD: Duration = Duration::from_millis(100);
+const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 pub(super) struct Announcer<'a> {
     member: &'a Member<'a>,
     bucket: Store,
     entry: Gateway,
-    /// When the workers' busy times were taken, and what they were.
-    busy: (Instant, Vec<Duration>),
+    /// How long each worker had been busy at `load_measured_at`.
+    busy_times: Vec<Duration>,
+    load_measured_at: Instant,
 }
 
 impl<'a> Announcer<'a> {
     pub(super) fn new(member: &'a Member<'a>, bucket: Store) -> Self {
-        let busy = (Instant::now(), member.shared.metrics.worker_busy_times());
-        Self { member, bucket, entry: member.identity.clone(), busy }
+        let load_measured_at = Instant::now();
+        let busy_times = member.shared.metrics.worker_busy_times();
+        Self { member, bucket, entry: member.identity.clone(), busy_times, load_measured_at }
     }
 
     pub(super) async fn keep_announcing(&mut self) -> Result<Infallible, Failure> {
@@ -38,14 +40,15 @@ impl<'a> Announcer<'a> {
             let due = Instant::now() + ANNOUNCE_PERIOD;
             let announced = (self.entry.state, self.entry.backends.len() as u64);
             loop {
-                sleep(LOOK_PERIOD).await;
+                sleep(POLL_PERIOD).await;
                 if Instant::now() >= due || outline() != announced {
                     break;
                 }
             }
             let listed = self.member.cluster.follower.gateways();
             metrics.count(|counters| counters[Counter::ClusterGateways] = listed.len() as u64);
-            if let Some(Gateway { host, pid, .. }) = listed.iter().find(|it| self.is_namesake(it))
+            if let Some(Gateway { host, pid, .. }) =
+                listed.iter().find(|it| self.has_same_address(it))
                 && Instant::now() >= quiet_until
             {
                 quiet_until = Instant::now() + Duration::from_secs(60);
@@ -55,7 +58,7 @@ impl<'a> Announcer<'a> {
         }
     }
 
-    fn is_namesake(&self, other: &Gateway) -> bool {
+    fn has_same_address(&self, other: &Gateway) -> bool {
         let Gateway { link_address, host, pid, .. } = &self.entry;
         other.link_address == *link_address && (&other.host, other.pid) != (host, *pid)
     }
@@ -84,13 +87,15 @@ impl<'a> Announcer<'a> {
     }
 
     fn measure_load(&mut self) {
-        let elapsed = self.busy.0.elapsed();
+        let elapsed = self.load_measured_at.elapsed();
         if elapsed >= ANNOUNCE_PERIOD {
             let now = self.member.shared.metrics.worker_busy_times();
-            let spent = now.iter().zip(&self.busy.1).map(|(now, then)| now.saturating_sub(*then));
+            let spent =
+                now.iter().zip(&self.busy_times).map(|(now, then)| now.saturating_sub(*then));
             let share = spent.max().unwrap_or_default().div_duration_f32(elapsed).min(1.0);
             self.entry.cpu = (share * 100.0).round() / 100.0;
-            self.busy = (Instant::now(), now);
+            self.load_measured_at = Instant::now();
+            self.busy_times = now;
         }
     }
 }

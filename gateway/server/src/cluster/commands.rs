@@ -16,7 +16,7 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::Member;
-use super::handle::Workers;
+use super::handle::WorkerAnswers;
 use crate::metrics::Metrics;
 use crate::value_changes;
 
@@ -25,14 +25,14 @@ const COMMANDS_PER_BATCH: usize = 1024;
 const OVERHEAD_BYTES: usize = 128;
 
 /// Commands that wait for the workers, each with its reply subject and its size.
-struct Backlog<'a> {
+struct WaitingCommands<'a> {
     commands: VecDeque<(AdminCommand, Option<Subject>, usize)>,
     bytes: usize,
     metrics: &'a Metrics,
 }
 
 /// The commands that still wait when the connection to NATS ends are counted as dropped.
-impl Drop for Backlog<'_> {
+impl Drop for WaitingCommands<'_> {
     fn drop(&mut self) {
         let count = self.commands.len() as u64;
         self.metrics.count(|counters| counters[Counter::DroppedNatsCommands] += count);
@@ -40,11 +40,11 @@ impl Drop for Backlog<'_> {
 }
 
 impl Member<'_> {
-    pub(super) async fn take_commands(&self, workers: &mut Workers) -> Infallible {
+    pub(super) async fn take_commands(&self, workers: &mut WorkerAnswers) -> Infallible {
         let prefix = format!("{}.command.", self.session.cluster);
         let mut messages = self.subscribe(format!("{prefix}>")).await;
         let backlog =
-            Backlog { commands: VecDeque::new(), bytes: 0, metrics: &self.shared.metrics };
+            WaitingCommands { commands: VecDeque::new(), bytes: 0, metrics: &self.shared.metrics };
         let backlog = RefCell::new(backlog);
         let arrival = Notify::new();
         // The subscription is bounded only in messages, so it is emptied at every turn.
@@ -71,7 +71,7 @@ impl Member<'_> {
         }
     }
 
-    fn admit(&self, prefix: &str, message: Message, backlog: &mut Backlog<'_>) {
+    fn admit(&self, prefix: &str, message: Message, backlog: &mut WaitingCommands<'_>) {
         let (room, max_payload_bytes) = {
             let profile = self.cluster.profile.borrow();
             (profile.backlog_bytes, profile.max_payload_bytes)
@@ -101,7 +101,7 @@ impl Member<'_> {
         }
     }
 
-    async fn run_batch(&self, backlog: &RefCell<Backlog<'_>>, workers: &mut Workers) {
+    async fn run_batch(&self, backlog: &RefCell<WaitingCommands<'_>>, workers: &mut WorkerAnswers) {
         let (commands, replies, sizes): (Vec<_>, Vec<_>, Vec<_>) = {
             let waiting = &mut backlog.borrow_mut().commands;
             waiting.drain(..waiting.len().min(COMMANDS_PER_BATCH)).collect()

@@ -71,7 +71,7 @@ impl Record {
         Self { gateway: gateway.into(), rank, online: is_online, routes }
     }
 
-    pub(super) fn open(self, now: Duration) -> UserRecord {
+    pub(super) fn into_user_record(self, now: Duration) -> UserRecord {
         UserRecord { rank: self.rank, is_online: self.online, routes: decode(self.routes, now) }
     }
 }
@@ -81,7 +81,7 @@ impl Evicted {
         Self { routes: routes.map(|routes| encode(routes, Some(now))) }
     }
 
-    pub(super) fn open(self, now: Duration) -> Option<Vec<LastRoute>> {
+    pub(super) fn into_routes(self, now: Duration) -> Option<Vec<LastRoute>> {
         self.routes.map(|routes| decode(routes, now))
     }
 }
@@ -95,7 +95,7 @@ mod tests {
         let now = Duration::from_millis(now_ms);
         let record: Record = serde_json::from_str(text).unwrap();
         assert_eq!(record.gateway, "127.0.0.1:24248");
-        let opened = record.open(now);
+        let opened = record.into_user_record(now);
         let written = Record::new("127.0.0.1:24248", opened.clone(), now);
         let released: serde_json::Value = serde_json::from_str(text).unwrap();
         assert_eq!(serde_json::to_value(written).unwrap(), released);
@@ -130,7 +130,7 @@ mod tests {
         let record: Record = serde_json::from_str(sample).unwrap();
         let now = Duration::from_millis(record.routes[0].last_up_ms.unwrap() + 1500);
         let gateway = record.gateway.clone();
-        let opened = record.open(now);
+        let opened = record.into_user_record(now);
         assert_eq!((opened.is_online, opened.routes[0].age.as_millis()), (false, 1500));
         assert_eq!(
             serde_json::to_value(Record::new(&gateway, opened, now)).unwrap(),

@@ -44,7 +44,7 @@ pub(crate) struct Cluster {
     queries: mpsc::UnboundedSender<ClusterMail>,
     answers: mpsc::UnboundedSender<ClusterMail>,
     events: mpsc::Sender<ClusterMail>,
-    obeyed: mpsc::UnboundedSender<Vec<AdminEffect>>,
+    effects: mpsc::UnboundedSender<Vec<AdminEffect>>,
     values: mpsc::Sender<Arc<Change>>,
     stage: watch::Sender<Stage>,
     pub(super) nats: watch::Sender<Nats>,
@@ -59,7 +59,7 @@ pub(crate) struct Inboxes {
     pub(super) queries: mpsc::UnboundedReceiver<ClusterMail>,
     pub(super) answers: mpsc::UnboundedReceiver<ClusterMail>,
     pub(super) events: mpsc::Receiver<ClusterMail>,
-    pub(super) workers: Workers,
+    pub(super) workers: WorkerAnswers,
     pub(super) values: mpsc::Receiver<Arc<Change>>,
 }
 
@@ -68,15 +68,15 @@ impl Cluster {
         let (queries, query_inbox) = mpsc::unbounded_channel();
         let (answers, answer_inbox) = mpsc::unbounded_channel();
         let (events, event_inbox) = mpsc::channel(MAX_EVENTS);
-        let (obeyed, obeyed_inbox) = mpsc::unbounded_channel();
+        let (effects, effect_inbox) = mpsc::unbounded_channel();
         let (values, value_inbox) = mpsc::channel(MAX_UNSHARED_VALUES);
-        let workers = Workers::new(obeyed_inbox);
+        let workers = WorkerAnswers::new(effect_inbox);
         metrics.count(|counters| counters[Counter::NatsDown] = 1);
         let cluster = Self {
             queries,
             answers,
             events,
-            obeyed,
+            effects,
             values,
             stage: watch::Sender::new(Stage::Prepared),
             nats: watch::Sender::new(profile.nats.clone()),
@@ -107,7 +107,7 @@ impl Cluster {
                     self.metrics.count(|counters| counters[Counter::DroppedEvents] += 1);
                 }
             }
-            ClusterMail::Obeyed(effects) => drop(self.obeyed.send(effects)),
+            ClusterMail::AdminEffects(effects) => drop(self.effects.send(effects)),
             ClusterMail::Stop => self.enter(Stage::Drained),
         }
     }
@@ -161,20 +161,20 @@ impl Cluster {
 }
 
 /// The workers' answers, and how many are still to come. A batch may outlast its session.
-pub(super) struct Workers {
-    obeyed: mpsc::UnboundedReceiver<Vec<AdminEffect>>,
+pub(super) struct WorkerAnswers {
+    effects: mpsc::UnboundedReceiver<Vec<AdminEffect>>,
     pub(super) awaited: usize,
 }
 
-impl Workers {
-    fn new(obeyed: mpsc::UnboundedReceiver<Vec<AdminEffect>>) -> Self {
-        Self { obeyed, awaited: 0 }
+impl WorkerAnswers {
+    fn new(effects: mpsc::UnboundedReceiver<Vec<AdminEffect>>) -> Self {
+        Self { effects, awaited: 0 }
     }
 
     /// Waits for the batch that is out, and adds up what each of its commands did.
     pub(super) async fn finish(&mut self, totals: &mut [AdminEffect]) {
         while self.awaited > 0
-            && let Some(effects) = self.obeyed.recv().await
+            && let Some(effects) = self.effects.recv().await
         {
             self.awaited -= 1;
             for (total, effect) in totals.iter_mut().zip(effects) {

@@ -29,22 +29,22 @@ struct Written {
 pub(super) struct LossDetector<'a> {
     users: &'a Store,
     /// How long a record is sure to last.
-    sure_life: Duration,
+    least_lifetime: Duration,
     /// The write that the next probe looks for.
-    witness: RefCell<Option<Written>>,
-    /// The latest write, which becomes the witness after the next probe.
+    sentinel: RefCell<Option<Written>>,
+    /// The latest write, which becomes the sentinel after the next probe.
     latest: RefCell<Option<Written>>,
 }
 
 impl<'a> LossDetector<'a> {
     /// `refresh` is at most a third of a record's life.
     pub(super) fn new(users: &'a Store, refresh: Duration) -> Self {
-        Self { users, sure_life: refresh * 2, witness: None.into(), latest: None.into() }
+        Self { users, least_lifetime: refresh * 2, sentinel: None.into(), latest: None.into() }
     }
 
     pub(super) fn note_write(&self, key: String, sequence: u64) {
         let written = Written { key, sequence, at: Instant::now() };
-        self.witness.borrow_mut().get_or_insert_with(|| written.clone());
+        self.sentinel.borrow_mut().get_or_insert_with(|| written.clone());
         self.latest.replace(Some(written));
     }
 
@@ -53,31 +53,31 @@ impl<'a> LossDetector<'a> {
         let opened = self.users.stream.cached_info();
         let mut last_sequence = opened.state.last_sequence;
         loop {
-            // Only a write from before the probe may take over as witness: a later one could have
+            // Only a write from before the probe may take over as sentinel: a later one could have
             // gone to a bucket that was emptied after the probe.
-            let next_witness = self.latest.take();
+            let next_sentinel = self.latest.take();
             let info = self.users.stream.get_info().await?;
             if info.created != opened.created
                 || info.state.last_sequence < last_sequence
-                || self.is_witness_gone().await?
+                || self.is_sentinel_gone().await?
             {
                 return Err("the bucket of users was lost".into());
             }
             last_sequence = info.state.last_sequence;
-            if next_witness.is_some() {
-                self.witness.replace(next_witness);
+            if next_sentinel.is_some() {
+                self.sentinel.replace(next_sentinel);
             }
             sleep(ANNOUNCE_PERIOD).await;
         }
     }
 
-    async fn is_witness_gone(&self) -> Result<bool, Failure> {
-        self.witness.borrow_mut().take_if(|witness| witness.at.elapsed() >= self.sure_life);
-        let Some(witness) = self.witness.borrow().clone() else { return Ok(false) };
+    async fn is_sentinel_gone(&self) -> Result<bool, Failure> {
+        self.sentinel.borrow_mut().take_if(|sentinel| sentinel.at.elapsed() >= self.least_lifetime);
+        let Some(sentinel) = self.sentinel.borrow().clone() else { return Ok(false) };
         // The bucket's leader answers this, whereas a key may be read from a replica that lags.
-        let subject = format!("{}{}", self.users.prefix, witness.key);
+        let subject = format!("{}{}", self.users.prefix, sentinel.key);
         match self.users.stream.get_last_raw_message_by_subject(&subject).await {
-            Ok(record) => Ok(record.sequence < witness.sequence),
+            Ok(record) => Ok(record.sequence < sentinel.sequence),
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(true),
             Err(error) => Err(error.into()),
         }

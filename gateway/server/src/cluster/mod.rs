@@ -33,7 +33,7 @@ use crate::runner::Shared;
 
 const RETRY_PERIOD: Duration = Duration::from_millis(250);
 /// How long a gateway that stops may take to publish its last events and remove its entry.
-const GOODBYE_TIME: Duration = Duration::from_secs(1);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 /// A record outlasts `route_memory` by this much, and is written again at least this often.
 const REFRESH_PERIOD: Duration = Duration::from_secs(120);
 
@@ -119,7 +119,7 @@ impl Member<'_> {
             }
             self.session.client.flush().await
         };
-        let _ = timeout(GOODBYE_TIME, goodbye).await;
+        let _ = timeout(SHUTDOWN_TIMEOUT, goodbye).await;
     }
 
     /// Subjects go on working while JetStream does not, so its failures do not end the session.

@@ -53,7 +53,11 @@ impl Member<'_> {
                 let record = entry.and_then(|it| serde_json::from_slice::<Record>(&it.value).ok());
                 let writer = record.as_ref().map(|record| &record.gateway[..]);
                 let writer = writer.filter(|it| it != name && is_host_and_port(it)).map(Into::into);
-                Outcome::Read(revision, record.map(|record| record.open(wall_time())), writer)
+                Outcome::Read(
+                    revision,
+                    record.map(|record| record.into_user_record(wall_time())),
+                    writer,
+                )
             }
             Query::Write(record, revision) => {
                 let value = serde_json::to_vec(&Record::new(name, record, wall_time()))?;
@@ -81,10 +85,10 @@ impl Member<'_> {
             let _ = client.publish_with_reply(subject, client.new_inbox(), payload.into()).await;
             return None;
         }
-        let patience = self.cluster.profile.borrow().timeout / 2;
-        let request = Request::new().payload(payload.into()).timeout(Some(patience));
+        let timeout = self.cluster.profile.borrow().timeout / 2;
+        let request = Request::new().payload(payload.into()).timeout(Some(timeout));
         let answer = client.send_request(subject, request).await;
-        serde_json::from_slice::<Evicted>(&answer.ok()?.payload).ok()?.open(wall_time())
+        serde_json::from_slice::<Evicted>(&answer.ok()?.payload).ok()?.into_routes(wall_time())
     }
 
     pub(super) async fn take_evictions(

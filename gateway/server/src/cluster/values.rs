@@ -82,7 +82,7 @@ impl Member<'_> {
                 let done = worker.ask_async(move |worker| {
                     let now = worker.now();
                     for change in changes {
-                        worker.node.obey(now, &AdminCommand::ChangeValue(change));
+                        worker.node.run_admin_command(now, &AdminCommand::ChangeValue(change));
                     }
                 });
                 done.await;

@@ -53,7 +53,7 @@ fn symbolic_link(path: &Path) -> Option<Finding> {
     let found = credentials::link_warning(path)?;
     let is_packaged = path.parent() == Some(Path::new(credentials::PACKAGE_FOLDER));
     let fix = format!("install -m 600 \"$(readlink -f {0})\" {0}", quote(path));
-    Some(Finding::ok("key link", found).unless(false, if is_packaged { Fail } else { Warn }, fix))
+    Some(Finding::ok("key link", found).with_problem(if is_packaged { Fail } else { Warn }, fix))
 }
 
 fn privacy(path: &Path) -> Option<Finding> {

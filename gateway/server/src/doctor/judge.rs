@@ -3,7 +3,7 @@
 use fangate_gateway_io::{DatagramSocket, XdpSender};
 
 use super::Finding;
-use super::Verdict::{Fail, Warn};
+use super::Verdict::{self, Fail, Warn};
 use super::host::Host;
 use crate::listeners::ACCEPT_BACKLOG;
 use crate::{GatewaySettings, Io};
@@ -16,43 +16,66 @@ const BUFFER_BYTES_PER_CLIENT: u64 = 16 << 10;
 /// Those, the kernel's socket, and the gateway's own record.
 const BYTES_PER_CLIENT: u64 = BUFFER_BYTES_PER_CLIENT + (6 << 10);
 
-pub(super) fn host(host: &Host, settings: &GatewaySettings) -> Vec<Finding> {
-    let clients = settings.max_clients as u64;
-    let descriptors = crate::descriptors::needed(settings) as u64;
-    let logins = clients.min(settings.max_handshakes as u64).min(ACCEPT_BACKLOG as u64);
-    let pages = clients * BUFFER_BYTES_PER_CLIENT / host.page_bytes;
-    let sysctls = [
-        ("fs.nr_open", 0, descriptors, Fail, "descriptors in one process"),
-        ("fs.file-max", 0, 2 * descriptors, Warn, "descriptors on the host"),
-        ("net.core.somaxconn", 0, logins, Warn, "a storm of logins"),
-        ("net.ipv4.tcp_max_syn_backlog", 0, logins, Warn, "a storm of logins"),
-        (
-            "net.core.netdev_max_backlog",
-            0,
-            (clients / 10).clamp(1000, 16384),
-            Warn,
-            "bursts of packets",
-        ),
-        ("net.ipv4.tcp_rmem", 2, 4 * MIB, Warn, "a busy link"),
-        ("net.ipv4.tcp_wmem", 2, 4 * MIB, Warn, "a busy link"),
-        ("net.ipv4.tcp_mem", 1, pages, Warn, "the clients' buffers"),
-        ("net.netfilter.nf_conntrack_max", 0, 2 * clients, Warn, "tracked connections"),
-    ];
-    let lane_bytes = DatagramSocket::BUFFER_BYTES as u64;
-    let for_lane = ["net.core.rmem_max", "net.core.wmem_max"]
-        .into_iter()
-        .filter(|_| settings.lane)
-        .map(|name| (name, 0, lane_bytes, Warn, "the lane's sockets"));
-    let sysctls = sysctls.into_iter().chain(for_lane);
-    let sysctls = sysctls.filter_map(|(name, position, least, verdict, purpose)| {
+/// The least value that a sysctl must have.
+struct Minimum {
+    name: &'static str,
+    /// Which of the sysctl's numbers is checked, counted from 0.
+    position: usize,
+    least: u64,
+    /// The verdict on a lower value.
+    verdict: Verdict,
+    purpose: &'static str,
+}
+
+impl Minimum {
+    fn new(name: &'static str, least: u64, purpose: &'static str) -> Self {
+        Self { name, position: 0, least, verdict: Warn, purpose }
+    }
+
+    /// Returns `None` if this kernel lacks the sysctl.
+    fn check(self, host: &Host) -> Option<Finding> {
+        let Self { name, position, least, verdict, purpose } = self;
         let mut values = host.numbers(name)?;
         let is_enough = *values.get(position)? >= least;
+        // A sysctl's numbers ascend, so the fix raises the later ones too.
         for value in &mut values[position..] {
             *value = least.max(*value);
         }
         let found = format!("{}; {least} is needed for {purpose}", host.sysctls[name]);
         Some(Finding::ok(name, found).unless(is_enough, verdict, set(name, &values)))
-    });
+    }
+}
+
+pub(super) fn host(host: &Host, settings: &GatewaySettings) -> Vec<Finding> {
+    let clients = settings.max_clients as u64;
+    let descriptors = crate::descriptors::needed(settings) as u64;
+    let logins = clients.min(settings.max_handshakes as u64).min(ACCEPT_BACKLOG as u64);
+    let pages = clients * BUFFER_BYTES_PER_CLIENT / host.page_bytes;
+    let packets = (clients / 10).clamp(1000, 16384);
+    let mut minimums = vec![
+        Minimum {
+            verdict: Fail,
+            ..Minimum::new("fs.nr_open", descriptors, "descriptors in one process")
+        },
+        Minimum::new("fs.file-max", 2 * descriptors, "descriptors on the host"),
+        Minimum::new("net.core.somaxconn", logins, "a storm of logins"),
+        Minimum::new("net.ipv4.tcp_max_syn_backlog", logins, "a storm of logins"),
+        Minimum::new("net.core.netdev_max_backlog", packets, "bursts of packets"),
+        Minimum { position: 2, ..Minimum::new("net.ipv4.tcp_rmem", 4 * MIB, "a busy link") },
+        Minimum { position: 2, ..Minimum::new("net.ipv4.tcp_wmem", 4 * MIB, "a busy link") },
+        Minimum { position: 1, ..Minimum::new("net.ipv4.tcp_mem", pages, "the clients' buffers") },
+        Minimum::new("net.netfilter.nf_conntrack_max", 2 * clients, "tracked connections"),
+    ];
+    if settings.lane {
+        for name in ["net.core.rmem_max", "net.core.wmem_max"] {
+            minimums.push(Minimum::new(
+                name,
+                DatagramSocket::BUFFER_BYTES as u64,
+                "the lane's sockets",
+            ));
+        }
+    }
+    let sysctls = minimums.into_iter().filter_map(|minimum| minimum.check(host));
     let findings = kernel(host, settings).into_iter().chain(limits(host, settings, descriptors));
     findings.chain(sysctls).chain(slow_start(host)).chain(ports(host, settings)).collect()
 }

@@ -40,7 +40,11 @@ impl Finding {
     }
 
     fn unless(self, is_fine: bool, verdict: Verdict, fix: impl Into<String>) -> Self {
-        if is_fine { self } else { Self { verdict, fix: Some(fix.into()), ..self } }
+        if is_fine { self } else { self.with_problem(verdict, fix) }
+    }
+
+    fn with_problem(self, verdict: Verdict, fix: impl Into<String>) -> Self {
+        Self { verdict, fix: Some(fix.into()), ..self }
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use fangate_config::credentials;
 use fangate_gateway_core::Moment;
-use fangate_gateway_core::snapshot::{Resident, SNAPSHOT_VERSIONS, SnapshotError};
+use fangate_gateway_core::snapshot::{RestoredLogin, SNAPSHOT_VERSIONS, SnapshotError};
 
 use super::channel::{Channel, Received};
 use super::{Message, VARIABLE};
@@ -106,11 +106,11 @@ impl Predecessor {
             });
         };
         ensure!(threads.len() == mailboxes.workers.len() + 1, "a snapshot is missing");
-        let mut residents = Vec::new();
+        let mut restored_logins = Vec::new();
         for thread in &threads {
-            residents.extend(thread.outcome.recv()??);
+            restored_logins.extend(thread.outcome.recv()??);
         }
-        let lobby = Restoration::begin(&mailboxes.lobby, lobby_part, residents, paused);
+        let lobby = Restoration::begin(&mailboxes.lobby, lobby_part, restored_logins, paused);
         lobby.outcome.recv()??;
         threads.push(lobby);
         Ok(threads)
@@ -119,7 +119,7 @@ impl Predecessor {
 
 /// A thread that restores its node, then waits for the commit. Dropping this ends the thread.
 struct Restoration {
-    outcome: Receiver<Result<Vec<Resident>>>,
+    outcome: Receiver<Result<Vec<RestoredLogin>>>,
     commit: Sender<()>,
 }
 
@@ -127,14 +127,16 @@ impl Restoration {
     fn begin<R: Role>(
         mailbox: &Mailbox<R>,
         part: Received,
-        residents: Vec<Resident>,
+        restored_logins: Vec<RestoredLogin>,
         paused: Moment,
     ) -> Self {
         let (reporter, outcome) = bounded(1);
         let (commit, committed) = bounded(1);
         mailbox.push(Incoming::Task(Box::new(move |runner| {
-            let sockets = match runner.restore(part, residents, paused) {
-                Ok((sockets, residents)) => reporter.send(Ok(residents)).map(|()| sockets),
+            let sockets = match runner.restore(part, restored_logins, paused) {
+                Ok((sockets, restored_logins)) => {
+                    reporter.send(Ok(restored_logins)).map(|()| sockets)
+                }
                 Err(error) => reporter.send(Err(error)).map(|()| Vec::new()),
             };
             committed.recv().map_err(|_| io::Error::other("the upgrade was given up"))?;
@@ -159,13 +161,13 @@ impl<R: Role> Runner<'_, R> {
     fn restore(
         &mut self,
         part: Received,
-        residents: Vec<Resident>,
+        restored_logins: Vec<RestoredLogin>,
         paused: Moment,
-    ) -> Result<(Sockets, Vec<Resident>)> {
+    ) -> Result<(Sockets, Vec<RestoredLogin>)> {
         // The node takes up where the old one stopped, and the whole pause is an absence.
         self.absence_detector = AbsenceDetector::new(paused);
-        let (ids, residents) = self.node.restore(paused, &part.bytes, residents)?;
+        let (ids, restored_logins) = self.node.restore(paused, &part.bytes, restored_logins)?;
         ensure!(ids.len() == part.descriptors.len(), "the sockets do not match the snapshot");
-        Ok((ids.into_iter().zip(part.descriptors).collect(), residents))
+        Ok((ids.into_iter().zip(part.descriptors).collect(), restored_logins))
     }
 }

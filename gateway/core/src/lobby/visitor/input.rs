@@ -10,7 +10,7 @@ use fangate_wire::handshake::{
 use fangate_wire::link::{FromBackend, is_backend_name};
 use fangate_wire::{Reason, capability};
 
-use super::{Phase, Request, Visitor};
+use super::{Phase, PoolAccess, Request, Visitor};
 use crate::admission::NameRequest;
 use crate::lobby::addresses::is_unlimited;
 use crate::lobby::{Entrance, Keyring, ProxyHeader};
@@ -76,8 +76,11 @@ impl Visitor {
     pub(in crate::lobby) fn finish_tls_step(&mut self, mut browser: Box<Browser>) {
         let answer = browser.seal(&[]);
         // A part of a `ClientHello` costs little and gets no answer, so the rest queues again.
-        self.is_answered |= !answer.is_empty();
-        self.may_use_pool = self.is_answered;
+        if !answer.is_empty() {
+            self.pool_access = PoolAccess::WholeHandshake;
+        } else if self.pool_access == PoolAccess::OneStep {
+            self.pool_access = PoolAccess::MustQueue;
+        }
         self.unsent_bytes.extend(answer);
         self.browser = Some(browser);
         self.phase = Phase::Opening;
@@ -120,7 +123,9 @@ impl Visitor {
             Some(Reply::Accepted(message)) => message,
             Some(Reply::Refused(_)) => return Err(Reason::PROTOCOL_ERROR.into()),
         };
-        if self.entrance.peer_kind() == PeerKind::Client && !self.may_use_pool {
+        if self.entrance.peer_kind() == PeerKind::Client
+            && self.pool_access == PoolAccess::MustQueue
+        {
             return Ok(Some(Request::Queue));
         }
         self.opening = self.opening.split_off(PREAMBLE_BYTES + handshake::REPLY_BYTES);
@@ -131,7 +136,7 @@ impl Visitor {
 
     fn read_upgrade(&mut self, mut browser: Box<Browser>, limits: &Limits) -> StepResult {
         let needs_pool = !self.opening.is_empty() && browser.is_handshaking();
-        if needs_pool && !self.may_use_pool {
+        if needs_pool && self.pool_access == PoolAccess::MustQueue {
             self.browser = Some(browser);
             return Ok(Some(Request::Queue));
         }

@@ -52,6 +52,16 @@ pub(super) enum Phase {
     Closing,
 }
 
+/// How much of a client's handshake the login pool may do before the client has to queue for it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum PoolAccess {
+    MustQueue,
+    /// The handshake has been given room for its next step.
+    OneStep,
+    /// TLS has answered the client, so the remaining steps do not queue again.
+    WholeHandshake,
+}
+
 /// What the lobby must do for a visitor to get further.
 pub(super) enum Request {
     /// Apply the limits per address, now that the address is known.
@@ -87,16 +97,14 @@ pub(super) struct Visitor {
     pub(super) address_limit: AddressLimit,
     /// The part of the socket budget that a client's socket takes. `None` for a backend.
     pub(super) charge: Option<Charge>,
-    /// Whether its handshake has been given room in the login pool. Only clients wait for that.
-    pub(super) may_use_pool: bool,
+    /// Only a client's handshake waits for room in the login pool, so a backend's ignores this.
+    pub(super) pool_access: PoolAccess,
     /// A WebSocket before its upgrade, unless the login pool has it.
     pub(super) browser: Option<Box<Browser>>,
     /// The key that its preamble named.
     key: Option<Arc<Key>>,
     /// Input from before there are frames.
     opening: Vec<u8>,
-    /// Whether TLS has sent it anything.
-    is_answered: bool,
     /// Whether its handshake is done, so that both directions carry frames.
     speaks_frames: bool,
     /// How many bytes have arrived since the handshake, including empty records and pings.
@@ -126,11 +134,10 @@ impl Visitor {
             counted_address: None,
             address_limit: AddressLimit::Within,
             charge: None,
-            may_use_pool: false,
+            pool_access: PoolAccess::MustQueue,
             browser: None,
             key: None,
             opening: Vec::new(),
-            is_answered: false,
             speaks_frames: false,
             stream_bytes: 0,
             unsent_bytes: Vec::new(),

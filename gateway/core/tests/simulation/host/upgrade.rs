@@ -80,10 +80,10 @@ impl Host {
         );
         self.datagrams_in.append(&mut old.datagrams_in);
         self.datagrams_out.append(&mut old.datagrams_out);
-        let mut residents = Vec::new();
+        let mut restored_logins = Vec::new();
         for ((old, new), snapshot) in old.workers.into_iter().zip(&mut self.workers).zip(workers) {
             let (ids, found) = new.node.restore(now, &snapshot.bytes).unwrap();
-            residents.extend(found);
+            restored_logins.extend(found);
             new.node.check_invariants();
             let retire = |worker: &mut Worker| {
                 worker.retire(now);
@@ -100,7 +100,7 @@ impl Host {
             Hub::retire,
             |_| {},
         ));
-        self.lobby.node.restore(&lobby.bytes, residents).unwrap();
+        self.lobby.node.restore(&lobby.bytes, restored_logins).unwrap();
         self.retired.push(old.lobby.hand_to(
             &mut self.lobby,
             (&lobby, &[]),
