@@ -11,10 +11,12 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use crate::builder::Settings;
-use crate::dial::{Plan, Start};
+use crate::dial::{Plan, Shutdown, Start};
 use crate::inbox::Inbox;
 use crate::socket::Address;
-use crate::{Batch, Builder, Event, FlushError, LinkKey, PresenceId, Sender, SetupError, lock};
+use crate::{
+    Batch, Builder, Event, FlushError, LinkKey, PresenceId, Reason, Sender, SetupError, lock,
+};
 
 const DROP_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long past its deadline a shutdown waits for the links' thread.
@@ -201,10 +203,9 @@ impl Backend {
         let Some(thread) = self.thread.take() else { return true };
         self.sender.shut_down();
         self.inbox.close(std::mem::take(&mut self.taken));
-        self.plan.send_modify(|plan| {
-            plan.shutdown = Some(timeout);
-            plan.has_panicked = thread::panicking();
-        });
+        // A panic is not a planned stop, so the gateways are told that the link was lost.
+        let reason = if thread::panicking() { Reason::LINK_LOST } else { Reason::GOING_AWAY };
+        self.plan.send_modify(|plan| plan.shutdown = Some(Shutdown { timeout, reason }));
         // A name look-up cannot be cancelled, and the thread's runtime waits for it as it ends.
         let waited = lock(&self.thread_is_alive).recv_timeout(timeout.saturating_add(JOIN_TIMEOUT));
         let has_left = waited != Err(RecvTimeoutError::Timeout) && thread.join().unwrap_or(false);

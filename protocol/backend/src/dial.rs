@@ -36,10 +36,16 @@ pub(crate) struct Plan {
     pub(crate) gateways: Vec<String>,
     pub(crate) discovery: Discovery,
     pub(crate) key: Option<LinkKey>,
-    /// Once set, every link is to leave, and within this time.
-    pub(crate) shutdown: Option<Duration>,
-    /// The shutdown comes from a thread that is unwinding.
-    pub(crate) has_panicked: bool,
+    /// Once this is set, every link leaves its gateway.
+    pub(crate) shutdown: Option<Shutdown>,
+}
+
+/// How the links leave when the backend stops.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Shutdown {
+    pub(crate) timeout: Duration,
+    /// What each link tells its gateway.
+    pub(crate) reason: Reason,
 }
 
 /// What the thread is started with.
@@ -88,14 +94,14 @@ impl Context {
         }
     }
 
-    /// What a link tells its gateway as it leaves. A panic is no planned stop.
+    /// What a link tells its gateway as it leaves.
     pub(crate) fn reason_to_leave(&self) -> Reason {
-        if self.plan.borrow().has_panicked { Reason::LINK_LOST } else { Reason::GOING_AWAY }
+        self.plan.borrow().shutdown.map_or(Reason::GOING_AWAY, |shutdown| shutdown.reason)
     }
 
     /// How long the links have to leave, once the backend shuts down.
     pub(crate) fn shutdown_timeout(&self) -> Option<Duration> {
-        self.plan.borrow().shutdown
+        self.plan.borrow().shutdown.map(|shutdown| shutdown.timeout)
     }
 
     fn wants(&self, gateway: &String) -> bool {
@@ -192,8 +198,8 @@ impl Start {
         let mut discovery = plan.borrow().discovery.clone();
         let deadline = loop {
             let wanted = plan.borrow().clone();
-            if let Some(deadline) = wanted.shutdown {
-                break deadline;
+            if let Some(shutdown) = wanted.shutdown {
+                break shutdown.timeout;
             }
             dialers.update(&wanted, is_new_list, &context);
             is_new_list = tokio::select! {

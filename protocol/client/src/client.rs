@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::shared::{Shared, State};
+use crate::shared::{Outcome, Shared, State};
 use crate::token::{Fetcher, Token};
 use crate::{Builder, Closed, Connection, Event, PublicKey, Reason, SendError, Welcome};
 
@@ -152,7 +152,8 @@ impl Client {
     /// the gateway received all of it within `timeout`.
     pub fn close(self, timeout: Duration) -> bool {
         self.leave(timeout);
-        self.shared.wait_until(timeout, |state| state.finished.is_some()).finished == Some(true)
+        self.shared.wait_until(timeout, |state| state.outcome.is_some()).outcome
+            == Some(Outcome::Clean)
     }
 
     /// Like [`close`](Self::close), for async code.
@@ -160,8 +161,8 @@ impl Client {
         self.leave(timeout);
         loop {
             let changed = self.shared.changed_async.notified();
-            if let Some(was_clean) = self.shared.lock().finished {
-                return was_clean;
+            if let Some(outcome) = self.shared.lock().outcome {
+                return outcome == Outcome::Clean;
             }
             changed.await;
         }
@@ -192,11 +193,11 @@ impl Drop for Client {
         drop(state);
         self.leave(DROP_TIMEOUT);
         if must_wait {
-            drop(self.shared.wait_until(DROP_TIMEOUT, |state| state.finished.is_some()));
+            drop(self.shared.wait_until(DROP_TIMEOUT, |state| state.outcome.is_some()));
         }
     }
 }
 
 fn has_event_or_has_ended(state: &State) -> bool {
-    state.events.first().is_some() || state.finished.is_some()
+    state.events.first().is_some() || state.outcome.is_some()
 }

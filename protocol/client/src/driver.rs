@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, sleep_until, timeout_at};
 
 use crate::backoff::Backoff;
-use crate::shared::{Events, Shared, State};
+use crate::shared::{Events, Outcome, Shared, State};
 use crate::sockets::{News, Sockets};
 use crate::token::Token;
 use crate::{Builder, Closed, Connection, Event, Features, Reason};
@@ -27,7 +27,7 @@ pub(crate) struct Driver {
     shared: Arc<Shared>,
     /// The last event.
     closed: Closed,
-    was_clean: bool,
+    outcome: Outcome,
     /// Attempts since the last login.
     failures: u32,
     /// When the current attempt logged in, if it has.
@@ -50,7 +50,7 @@ impl Driver {
             settings,
             shared,
             closed,
-            was_clean: false,
+            outcome: Outcome::Unclean,
             failures: 0,
             logged_in_at: None,
             leave_by: None,
@@ -97,7 +97,8 @@ impl Driver {
             && let Some((deadline, stream)) = self.leave_by.zip(sockets.stream.as_mut())
         {
             let left = timeout_at(deadline.into(), say_goodbye(connection, stream)).await;
-            self.was_clean = matches!(left, Ok(Ok(())));
+            self.outcome =
+                if matches!(left, Ok(Ok(()))) { Outcome::Clean } else { Outcome::Unclean };
         }
         closed
     }
@@ -181,7 +182,7 @@ impl Driver {
         match news {
             Some(News::Connected) => connection.resume(now, &mut sink),
             Some(News::LaneReady) => connection.open_lane(),
-            Some(News::Hopeless(cause)) => return Err(cause),
+            Some(News::CannotResume(cause)) => return Err(cause),
             None => {}
         }
         if may_read {
@@ -213,7 +214,7 @@ impl Drop for Driver {
         let mut state = self.shared.lock();
         state.connection = None;
         state.events.push(Event::Closed(self.closed.clone()));
-        state.finished = Some(self.was_clean);
+        state.outcome = Some(self.outcome);
         drop(state);
         self.shared.wake_caller();
     }

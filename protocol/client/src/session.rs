@@ -58,17 +58,19 @@ impl Session {
     /// Handles any frame but a message or a close, and returns the event that it causes.
     pub(crate) fn control<P>(&mut self, frame: &ToClient<'_>) -> Result<Option<Event<P>>, Closed> {
         Ok(Some(match *frame {
-            ToClient::RouteUp { route } => Event::RouteUp { route: self.set_route(route, true)? },
+            ToClient::RouteUp { route } => {
+                Event::RouteUp { route: self.set_route_up(route, true)? }
+            }
             ToClient::RouteDown { route, reason } => {
                 // The gateway drops this route's messages only until our next `Ack` on the
                 // connection, so none of them may still be on its way by the lane.
                 if let Some(state) = &mut self.streams {
                     state.streams.repeat_on_connection();
                 }
-                Event::RouteDown { route: self.set_route(route, false)?, reason }
+                Event::RouteDown { route: self.set_route_up(route, false)?, reason }
             }
             ToClient::Transferred { route } => {
-                Event::Transferred { route: self.set_route(route, true)? }
+                Event::Transferred { route: self.set_route_up(route, true)? }
             }
             ToClient::GoAway(notice) => {
                 self.retry_after = millis(notice.retry_after_ms);
@@ -84,7 +86,7 @@ impl Session {
         }))
     }
 
-    fn set_route(&mut self, number: u8, up: bool) -> Result<String, Closed> {
+    fn set_route_up(&mut self, number: u8, up: bool) -> Result<String, Closed> {
         let unknown = || Closed::new(Reason::PROTOCOL_ERROR, format!("there is no route {number}"));
         let route = self.welcome.routes.get_mut(usize::from(number)).ok_or_else(unknown)?;
         route.up = up;

@@ -25,8 +25,17 @@ pub(crate) struct State {
     pub(crate) events: Events,
     /// Set by the caller: the driver is to leave, within this time.
     pub(crate) leave: Option<Duration>,
-    /// Set when the driver has ended: whether the gateway was sent everything.
-    pub(crate) finished: Option<bool>,
+    /// `None` while the driver runs.
+    pub(crate) outcome: Option<Outcome>,
+}
+
+/// How the driver has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// The caller closed the session, and the gateway was sent everything.
+    Clean,
+    /// The session ended in any other way, so its last messages may be lost.
+    Unclean,
 }
 
 /// Events that wait for the caller, bounded in bytes.
@@ -53,7 +62,7 @@ impl Shared {
             max_bytes: max_event_bytes,
         };
         Self {
-            state: Mutex::new(State { connection: None, events, leave: None, finished: None }),
+            state: Mutex::new(State { connection: None, events, leave: None, outcome: None }),
             changed: Condvar::new(),
             changed_async: Notify::new(),
             wake_driver: Notify::new(),

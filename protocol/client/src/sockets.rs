@@ -31,7 +31,7 @@ pub(crate) enum News {
     Connected,
     LaneReady,
     /// The session's gateway is gone, so the client should not wait out the resume window.
-    Hopeless(Closed),
+    CannotResume(Closed),
 }
 
 pub(crate) struct Sockets {
@@ -140,7 +140,7 @@ impl Sockets {
             Outcome::Dialled(Err(_)) => None,
             Outcome::OnlyOthersAnswer => {
                 let detail = format!("{} cannot be reached", self.name);
-                Some(News::Hopeless(Closed::new(Reason::CONNECTION_LOST, detail)))
+                Some(News::CannotResume(Closed::new(Reason::CONNECTION_LOST, detail)))
             }
             // The session does without a lane that cannot be set up.
             Outcome::Lane(lane) => {
