@@ -25,7 +25,7 @@ const UPGRADES: u32 = 3;
 const CUT_MS: Range<u64> = 0..3000;
 const WHOLE_MS: Range<u64> = 1000..6000;
 /// After its last cut a client has this long to come back.
-const PATIENCE: Duration = Duration::from_secs(30);
+const RETURN_TIMEOUT: Duration = Duration::from_secs(30);
 
 enum Client {
     Native(Box<Bot>),
@@ -67,41 +67,56 @@ impl Protocol for Client {
     }
 }
 
+/// What happens next to a client's path.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    Mend,
+    Cut,
+}
+
 /// Breaks and mends the clients' paths, and times their returns.
-struct Weather {
+struct Outages {
     random: fastrand::Rng,
-    /// Each client's next change, and whether that is a cut.
-    changes: BinaryHeap<Reverse<(Instant, usize, bool)>>,
+    /// When each client's path changes next, the earliest first.
+    changes: BinaryHeap<Reverse<(Instant, usize, Change)>>,
+    /// Whether paths are still cut. Once the run is over, they are only mended.
+    is_cutting: bool,
     /// The clients that have heard nothing since their paths were mended, and when that was.
     returning: Vec<(usize, Instant)>,
     return_micros: Histogram<u64>,
 }
 
-impl Weather {
+impl Outages {
     fn new(clients: usize) -> Result<Self> {
         let mut random = fastrand::Rng::with_seed(1);
         let now = Instant::now();
         let first_cut = |client| {
-            Reverse((now + Duration::from_millis(random.u64(..WHOLE_MS.end)), client, true))
+            Reverse((now + Duration::from_millis(random.u64(..WHOLE_MS.end)), client, Change::Cut))
         };
         let changes = (0..clients).map(first_cut).collect();
-        Ok(Self { random, changes, returning: Vec::new(), return_micros: Histogram::new(3)? })
+        Ok(Self {
+            random,
+            changes,
+            is_cutting: true,
+            returning: Vec::new(),
+            return_micros: Histogram::new(3)?,
+        })
     }
 
-    fn advance(&mut self, traffic: &mut Traffic<Client>, may_cut: bool) -> Result<()> {
+    fn advance(&mut self, traffic: &mut Traffic<Client>) -> Result<()> {
         let now = Instant::now();
-        while let Some(&Reverse((_, client, is_cut))) =
+        while let Some(&Reverse((_, client, change))) =
             self.changes.peek().filter(|it| it.0.0 <= now)
         {
             self.changes.pop();
-            if is_cut && may_cut {
+            if change == Change::Cut && self.is_cutting {
                 let cut = if self.random.bool() { Cut::Silent } else { Cut::NewAddress };
                 traffic.pool.set_cut(client, Some(cut));
-                self.plan(now, client, CUT_MS, false);
-            } else if !is_cut {
+                self.plan(now, client, CUT_MS, Change::Mend);
+            } else if change == Change::Mend {
                 traffic.pool.set_cut(client, None);
                 self.returning.push((client, now));
-                self.plan(now, client, WHOLE_MS, true);
+                self.plan(now, client, WHOLE_MS, Change::Cut);
             }
         }
         let is_back =
@@ -112,13 +127,14 @@ impl Weather {
         Ok(())
     }
 
-    fn plan(&mut self, now: Instant, client: usize, millis: Range<u64>, is_cut: bool) {
+    fn plan(&mut self, now: Instant, client: usize, millis: Range<u64>, change: Change) {
         let due = now + Duration::from_millis(self.random.u64(millis));
-        self.changes.push(Reverse((due, client, is_cut)));
+        self.changes.push(Reverse((due, client, change)));
     }
 
-    fn is_calm(&self) -> bool {
-        self.returning.is_empty() && self.changes.iter().all(|Reverse((.., is_cut))| *is_cut)
+    fn are_over(&self) -> bool {
+        self.returning.is_empty()
+            && self.changes.iter().all(|Reverse((.., change))| *change == Change::Cut)
     }
 }
 
@@ -136,23 +152,24 @@ pub(crate) fn run(load: &Load, options: &Options) -> Result<Report> {
         })
     })?;
     traffic.pool.expect_cuts();
-    let mut weather = Weather::new(clients)?;
-    let _successors = play(&gateway, &mut traffic, &mut weather, length)?;
-    let deadline = Instant::now() + PATIENCE;
-    while !weather.is_calm() && traffic.dropped() == 0 {
-        ensure!(Instant::now() < deadline, "{} clients never came back", weather.returning.len());
-        weather.advance(&mut traffic, false)?;
+    let mut outages = Outages::new(clients)?;
+    let _successors = play(&gateway, &mut traffic, &mut outages, length)?;
+    outages.is_cutting = false;
+    let deadline = Instant::now() + RETURN_TIMEOUT;
+    while !outages.are_over() && traffic.dropped() == 0 {
+        ensure!(Instant::now() < deadline, "{} clients never came back", outages.returning.len());
+        outages.advance(&mut traffic)?;
         traffic.play()?;
     }
     traffic.settle()?;
-    Ok(summarise(clients, load, &traffic, &weather.return_micros))
+    Ok(summarise(clients, load, &traffic, &outages.return_micros))
 }
 
 /// Plays for `length`, or until the upgrades are done. Returns the processes that took over.
 fn play(
     gateway: &Gateway,
     traffic: &mut Traffic<Client>,
-    weather: &mut Weather,
+    outages: &mut Outages,
     length: Duration,
 ) -> Result<Vec<impl Sized + use<>>> {
     let progress = Progress::timed("cutting", length);
@@ -165,7 +182,7 @@ fn play(
     std::thread::scope(|scope| {
         let upgrades = scope.spawn(|| (1..=UPGRADES).map(upgrade_at).collect());
         while began.elapsed() < length || !upgrades.is_finished() {
-            weather.advance(traffic, true)?;
+            outages.advance(traffic)?;
             traffic.play()?;
             progress.set_elapsed(began.elapsed());
         }

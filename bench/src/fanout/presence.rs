@@ -26,7 +26,7 @@ const WAVE: usize = 500;
 const CHANGING_MEMBERS: usize = 1000;
 const WATCH_PERIOD: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Round {
     calm: Step,
@@ -91,7 +91,7 @@ impl Watcher {
     fn with_members(access: &Access, count: usize) -> Result<Self> {
         let builder = Backend::builder(WATCHER).gateways([&access.link_address]);
         let backend = builder.key(access.link_key.clone()).start()?;
-        backend.wait_for_links(1, PATIENCE)?;
+        backend.wait_for_links(1, WAIT_TIMEOUT)?;
         let mut watcher = Self { backend, members: Vec::new() };
         let progress = Progress::counting("filling the channel", count);
         for first in (0..count).step_by(WAVE) {
@@ -155,7 +155,11 @@ impl Watcher {
     }
 
     fn next_event(&mut self) -> Result<Event> {
-        match self.backend.wait(PATIENCE).context("the watcher has not heard all that is due")? {
+        match self
+            .backend
+            .wait(WAIT_TIMEOUT)
+            .context("the watcher has not heard all that is due")?
+        {
             Event::LinkDown { detail, .. } | Event::PresenceFailed { detail, .. } => {
                 bail!("the watcher has lost its gateway: {detail:?}")
             }

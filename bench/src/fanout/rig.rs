@@ -17,7 +17,7 @@ use crate::workload::{PayloadHeader, TICKS_PER_SECOND, Topology, ticks_in, time_
 /// After this long without a delivery, those that are missing count as lost.
 const SILENCE: Duration = Duration::from_secs(5);
 /// A search waits no longer than this for a server that has fallen behind.
-const HOPELESS: Duration = Duration::from_secs(1);
+const GIVE_UP_MARGIN: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_millis(1);
 
 /// A [`Rig`] of any system.
@@ -156,7 +156,7 @@ impl<S: System> Rig<S> {
             progress.set_elapsed(time_of(tick - first));
             let Tally { timing, faults, .. } = &self.tally;
             let is_hopeless = timing.late > allowed_late
-                || timing.worst > plan.bound + HOPELESS
+                || timing.worst > plan.bound + GIVE_UP_MARGIN
                 || faults.closed > 0;
             if plan.may_give_up && is_hopeless || should_stop() {
                 self.flush()?;
@@ -191,7 +191,7 @@ impl<S: System> Rig<S> {
             }
             // A server that is merely behind is given up on. One that is silent may have lost messages.
             let is_behind = timing.delivered > before
-                && began.elapsed() > timing.bound.saturating_add(HOPELESS);
+                && began.elapsed() > timing.bound.saturating_add(GIVE_UP_MARGIN);
             step.abandoned = may_give_up && (is_behind || faults.closed > 0);
             step.stalled = last_news.elapsed() > SILENCE;
             if step.abandoned || step.stalled {

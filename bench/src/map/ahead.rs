@@ -10,7 +10,7 @@ use fangate_map::{Actor, Rules, Steering};
 use super::field::Field;
 use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
 use super::town;
-use super::wilderness::{Timing, Wilderness};
+use super::wilderness::{Ground, Timing, Wilderness};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -41,7 +41,7 @@ pub(super) fn run(
         format!("`world --terrain` in real time, with {players} players on {workers} workers");
     let mut report = Report::new("ahead", work);
     let cores = host::cores();
-    let wilderness = Wilderness::new(players, true)?;
+    let wilderness = Wilderness::new(players, Ground::Terrain)?;
     let start = |works_ahead| -> Result<PacedWorld> {
         let world = pinned(wilderness.world(workers.into()), &cores, workers.into())?;
         let mut rig = ScriptedWorld::new(world, players)?;

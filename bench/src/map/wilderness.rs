@@ -36,6 +36,13 @@ pub(super) enum Timing {
     Compensated,
 }
 
+/// Whether the map has baked terrain.
+#[derive(Clone, Copy)]
+pub(super) enum Ground {
+    Flat,
+    Terrain,
+}
+
 pub(super) struct Wilderness {
     players: u32,
     field: Field,
@@ -44,11 +51,13 @@ pub(super) struct Wilderness {
 }
 
 impl Wilderness {
-    pub fn new(players: u32, has_terrain: bool) -> Result<Self> {
+    pub fn new(players: u32, ground: Ground) -> Result<Self> {
         let field = Field::with_density(players, PLAYERS_IN_VIEW);
         let map_file = field.map_file("rover", &field::wilderness(players), ROVER);
-        let content =
-            if has_terrain { town::content(field, &map_file)? } else { field::content(&map_file)? };
+        let content = match ground {
+            Ground::Flat => field::content(&map_file)?,
+            Ground::Terrain => town::content(field, &map_file)?,
+        };
         Ok(Self { players, field, rotation: field::rotation(&content), content })
     }
 
@@ -108,7 +117,7 @@ pub(crate) enum Traffic<'a> {
 
 /// Runs a map for `ticks` after its players have logged in, and gives all of its traffic to `note`.
 pub(crate) fn record(players: u32, ticks: u32, mut note: impl FnMut(Traffic<'_>)) -> Result<()> {
-    let wilderness = Wilderness::new(players, false)?;
+    let wilderness = Wilderness::new(players, Ground::Flat)?;
     let world = wilderness.world(1);
     let mut rig = ScriptedWorld::with_reader(world, players, |it| note(Traffic::Command(it)))?;
     for _ in 0..ticks {

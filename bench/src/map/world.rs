@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::rig::{ScriptedWorld, TICK, millis, pinned, ticks_in};
 use super::serial;
-use super::wilderness::{Timing, Wilderness};
+use super::wilderness::{Ground, Timing, Wilderness};
 use crate::host;
 use crate::options::Options;
 use crate::progress::Progress;
@@ -36,7 +36,7 @@ pub struct Arguments {
 struct Search {
     cores: Vec<usize>,
     ticks: u32,
-    has_terrain: bool,
+    ground: Ground,
     trials: Table,
 }
 
@@ -60,7 +60,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let mut search = Search {
         cores: host::cores(),
         ticks,
-        has_terrain: arguments.terrain,
+        ground: if arguments.terrain { Ground::Terrain } else { Ground::Flat },
         trials: Table::new("Trials", header),
     };
     let mut counts: Vec<_> = arguments.workers.iter().map(|count| usize::from(*count)).collect();
@@ -93,7 +93,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
 impl Search {
     /// Warms up for as long as it then measures.
     fn trial(&mut self, players: u32, workers: usize) -> Result<ScriptedWorld> {
-        let wilderness = Wilderness::new(players, self.has_terrain)?;
+        let wilderness = Wilderness::new(players, self.ground)?;
         let world = wilderness.world(workers);
         let mut rig = ScriptedWorld::new(pinned(world, &self.cores, workers)?, players)?;
         let progress = Progress::counting(

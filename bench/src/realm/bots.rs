@@ -25,7 +25,7 @@ const MAX_DELAY: Duration = Duration::from_millis(100);
 /// The pool reads a few sockets at a time. More turns between two reads would leave the answers unread.
 const TURNS_AT_ONCE: usize = 4;
 const LOGINS_AT_ONCE: usize = 200;
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the bots do with their turns, beside taking portals.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,12 +148,12 @@ impl Bots {
         activity: Activity,
         mut condition: impl FnMut(&Self) -> bool,
     ) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         while !condition(self) {
             let missing = self.bots.iter().filter(|state| state.map.is_none()).count();
             ensure!(
                 Instant::now() < deadline,
-                "waited for {PATIENCE:?}; {missing} bots have no character"
+                "waited for {WAIT_TIMEOUT:?}; {missing} bots have no character"
             );
             self.play_for(Duration::from_millis(5), activity)?;
         }

@@ -35,16 +35,24 @@ pub trait Behaviour {
     fn enter(&mut self, _bot: usize, _outbox: &mut Outbox) {}
 }
 
+/// What the end of a bot's connection would mean.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum CloseCountsAs {
+    #[default]
+    Loss,
+    /// The scenario has announced the end with [`Swarm::expect_close`].
+    Expected,
+    /// The bot is logging in again, and no map has welcomed it yet.
+    FailedReconnect,
+}
+
 /// What is known of one bot's session.
 #[derive(Clone, Default)]
 struct BotState {
     id: Option<GhostId>,
     is_dead: bool,
     closed: bool,
-    /// The end of its connection is no loss, until a map has welcomed it on another.
-    may_close: bool,
-    /// Whether the bot has reconnected, and no map has welcomed it yet.
-    is_reconnecting: bool,
+    close_counts_as: CloseCountsAs,
     /// A map has welcomed it.
     has_played: bool,
     pings: u32,
@@ -103,7 +111,7 @@ impl<B: Behaviour> Receiver<B> {
 
     fn cut_off(&mut self, bot: usize, cause: impl std::fmt::Display) {
         let state = &mut self.states[bot];
-        let is_loss = !state.closed && !state.may_close;
+        let is_loss = !state.closed && state.close_counts_as == CloseCountsAs::Loss;
         state.closed = true;
         if is_loss {
             self.totals.count_close(cause.to_string());
@@ -134,9 +142,8 @@ impl<B: Behaviour> Receiver<B> {
                 state.id = Some(welcome.id);
                 state.has_played = true;
                 state.is_dead = false;
-                if state.is_reconnecting {
-                    state.is_reconnecting = false;
-                    state.may_close = false;
+                if state.close_counts_as == CloseCountsAs::FailedReconnect {
+                    state.close_counts_as = CloseCountsAs::Loss;
                 }
             }
             ToClient::Characters(_) | ToClient::SelectionRefused { .. } => self.entering.push(bot),
@@ -229,7 +236,10 @@ impl<B: Behaviour> Swarm<B> {
 
     /// The end of this bot's connection is not going to count as a loss.
     pub fn expect_close(&mut self, bot: usize) {
-        self.receiver.states[bot].may_close = true;
+        let state = &mut self.receiver.states[bot];
+        if state.close_counts_as == CloseCountsAs::Loss {
+            state.close_counts_as = CloseCountsAs::Expected;
+        }
     }
 
     /// Ends a bot's connection.
@@ -251,7 +261,7 @@ impl<B: Behaviour> Swarm<B> {
     /// Logs a bot in again, as `client`. If that fails, it is closed again.
     pub fn reconnect(&mut self, bot: usize, address: SocketAddr, client: Bot) -> Result<()> {
         self.receiver.states[bot] =
-            BotState { may_close: true, is_reconnecting: true, ..BotState::default() };
+            BotState { close_counts_as: CloseCountsAs::FailedReconnect, ..BotState::default() };
         self.pool.reconnect(bot, address, client)
     }
 

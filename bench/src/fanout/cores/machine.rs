@@ -31,6 +31,13 @@ const SETTLING_TICKS: u32 = 15;
 /// No login takes this many turns of the lobby.
 const LOGIN_TURNS: usize = 20;
 
+/// What the backends do during a tick.
+#[derive(Clone, Copy, PartialEq)]
+enum Backends {
+    Quiet,
+    Publishing,
+}
+
 /// One backend and its clients.
 struct Game {
     publisher: Publisher,
@@ -88,10 +95,10 @@ impl Machine {
 
     /// Publishes for `ticks`, checks every delivery, and gives what the hub and each worker spent.
     pub(super) fn measure(&mut self, ticks: u32) -> Result<(Spent, Vec<Spent>)> {
-        self.play(TICKS_AT_ONCE, true)?;
+        self.play(TICKS_AT_ONCE, Backends::Publishing)?;
         self.take_spent();
         for _ in 0..ticks / TICKS_AT_ONCE {
-            self.play(TICKS_AT_ONCE, true)?;
+            self.play(TICKS_AT_ONCE, Backends::Publishing)?;
         }
         for Game { publisher, tally, .. } in &mut self.games {
             tally.timing.settle();
@@ -159,17 +166,17 @@ impl Machine {
     /// Lets attachments reach the backends, and their joins come back.
     fn settle(&mut self) -> Result<()> {
         for _ in 0..SETTLING_TICKS {
-            self.play(1, false)?;
+            self.play(1, Backends::Quiet)?;
         }
         Ok(())
     }
 
     /// Runs the hub for `ticks`, and then each worker through the same ticks.
-    fn play(&mut self, ticks: u32, is_publishing: bool) -> Result<()> {
+    fn play(&mut self, ticks: u32, backends: Backends) -> Result<()> {
         let mut schedules: Vec<_> = self.workers.iter().map(|_| Vec::new()).collect();
         for _ in 0..ticks {
             self.tick += 1;
-            self.run_hub(is_publishing)?;
+            self.run_hub(backends)?;
             let now = self.now();
             for (worker, schedule) in self.workers.iter_mut().zip(&mut schedules) {
                 schedule.push((now, std::mem::take(&mut worker.mail)));
@@ -191,11 +198,11 @@ impl Machine {
         Ok(())
     }
 
-    fn run_hub(&mut self, is_publishing: bool) -> Result<()> {
+    fn run_hub(&mut self, backends: Backends) -> Result<()> {
         let per_second = u64::from(self.topology.channels) * PUBLISHES_PER_NEIGHBOUR;
         let due_by = |tick: u32| per_second * u64::from(tick) / u64::from(TICKS_PER_SECOND);
         for Game { publisher, link, .. } in &mut self.games {
-            if is_publishing {
+            if backends == Backends::Publishing {
                 let count = due_by(self.tick) - due_by(self.tick - 1);
                 publisher.publish_up_to(publisher.published + count, self.tick);
             }

@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_millis(1);
 /// A server has this long to take in the first memberships.
 const SETTLING: Duration = Duration::from_millis(500);
 /// What has not arrived this long after the last tick counts as lost.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(3);
 /// A backend learns of each input's player and kind, which counts as this many bytes.
 pub(super) const INPUT_HEADER_BYTES: usize = 5;
 
@@ -110,7 +110,7 @@ impl Replay<'_> {
 
         let inputs = self.recording.inputs();
         let input_bytes: usize = inputs.map(|input| INPUT_HEADER_BYTES + input.bytes).sum();
-        let give_up = end.at + self.load.max_p99.unwrap_or_default().max(PATIENCE);
+        let give_up = end.at + self.load.max_p99.unwrap_or_default().max(DELIVERY_TIMEOUT);
         while (tally.missing > 0 || server.input_bytes() < input_bytes) && Instant::now() < give_up
         {
             serve_until(Instant::now() + 10 * RETRY, server, &mut clients, &mut tally)?;
