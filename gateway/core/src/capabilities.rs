@@ -13,8 +13,8 @@ impl Capabilities {
     /// What a peer has that offers nothing.
     pub const NONE: Self = Self(0);
 
-    /// Those of the `offered` bits that the gateway has for this peer. A WebSocket or a cleartext
-    /// link has no records.
+    /// Returns the `offered` bits that the gateway supports for this peer. A WebSocket or a
+    /// cleartext link has no records.
     pub(crate) fn agree(offered: u64, has_records: bool, limits: &Limits) -> Self {
         let mut supported = capability::FOR_BACKENDS;
         if !limits.resume_window.is_zero() {

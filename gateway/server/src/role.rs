@@ -72,7 +72,7 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
 
     fn save(&self, unsent: Unsent<'_>) -> Snapshot;
 
-    /// Loads a snapshot. Only a worker returns restored_logins, and only the lobby takes them as an
+    /// Loads a snapshot. Only a worker returns logins, and only the lobby takes them as an
     /// argument.
     fn restore(
         &mut self,

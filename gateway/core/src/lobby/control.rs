@@ -58,7 +58,7 @@ impl Lobby {
         login.is_some_and(|login| matches!(login.location, Location::Worker(_)))
     }
 
-    /// Fills a fresh lobby. `restored_logins` are what the workers' `restore` gave.
+    /// Fills a fresh lobby. `restored_logins` are those that the workers' `restore` returned.
     pub fn restore(
         &mut self,
         bytes: &[u8],

@@ -36,7 +36,8 @@ pub enum SnapshotError {
     /// The snapshot's version is not one that this build reads.
     #[error("the snapshot has version {0}, and this build reads {SNAPSHOT_VERSIONS:?}")]
     Version(u16),
-    /// Handles name their worker by remainder.
+    /// The snapshot has another number of workers. That number cannot change, because a handle
+    /// names its worker by its remainder.
     #[error("the snapshot is of {0} workers, and their number cannot change")]
     Workers(usize),
     /// The snapshot is cut short or contradicts itself.
@@ -52,7 +53,7 @@ pub struct Snapshot {
     pub connections: Vec<ConnectionId>,
 }
 
-/// A client that a restored worker has, which the lobby must know of.
+/// A login that a worker has restored. The lobby rebuilds its table of users from these.
 #[derive(Debug)]
 pub struct RestoredLogin {
     pub(crate) user: Arc<str>,
@@ -60,7 +61,7 @@ pub struct RestoredLogin {
     pub(crate) rank: Rank,
     pub(crate) routes: Vec<RoutePlan>,
     pub(crate) worker: usize,
-    /// Where its connection comes from. `None` if it has none.
+    /// Where the session's connection comes from. `None` if the session has no connection.
     pub(crate) socket_address: Option<SocketAddr>,
 }
 
@@ -80,7 +81,7 @@ impl Writer {
         self.0 = postcard::to_extend(record, bytes).expect("records are plain data");
     }
 
-    /// One for each client or link of a list that was written before.
+    /// Writes the capabilities of each client or link of a list that was written before.
     pub(crate) fn write_capabilities(&mut self, list: impl Iterator<Item = Capabilities>) {
         let bits: Vec<u64> = list.map(|capabilities| capabilities.0).collect();
         self.write(&bits);
@@ -119,14 +120,15 @@ impl<'a> Reader<'a> {
         Ok(record)
     }
 
-    /// The length of the list that follows. It is safe to allocate for.
+    /// Reads the length of the list that follows. The length cannot exceed the bytes that are left,
+    /// so the caller may allocate for it.
     pub(crate) fn read_length(&mut self) -> Result<usize, SnapshotError> {
         let length = self.read()?;
         ensure(length <= self.rest.len(), Self::UNDECODABLE)?;
         Ok(length)
     }
 
-    /// Those of `count` clients or links.
+    /// Reads the capabilities of `count` clients or links.
     pub(crate) fn read_capabilities(
         &mut self,
         count: usize,
@@ -136,7 +138,8 @@ impl<'a> Reader<'a> {
         Ok(bits.into_iter().map(Capabilities).collect())
     }
 
-    /// What version 3 adds to each of `count` records that came before. Version 2 gives an empty list.
+    /// Reads what version 3 adds to each of `count` earlier records. For version 2 the list is
+    /// empty.
     pub(crate) fn read_additions<T: Deserialize<'a>>(
         &mut self,
         count: usize,
@@ -147,7 +150,7 @@ impl<'a> Reader<'a> {
         Ok(additions)
     }
 
-    /// A list that version 3 adds. Version 2 gives an empty one.
+    /// Reads a list that version 3 adds. For version 2 the list is empty.
     pub(crate) fn read_new_list<T: Deserialize<'a>>(&mut self) -> Result<Vec<T>, SnapshotError> {
         if self.version < 3 { Ok(Vec::new()) } else { self.read() }
     }

@@ -39,7 +39,7 @@ records! {
         pub records_per_key: NonZeroU32,
     }
 
-    /// For sending, then receiving.
+    /// A connection's ciphers: first the one for sending, and then the one for receiving.
     pub(crate) enum Ciphers {
         Cleartext,
         ChaCha(Cipher, Cipher),
@@ -65,7 +65,8 @@ records! {
         pub is_remembered: bool,
     }
 
-    /// A list follows it, with an `Origin` for each plan in `remembered` and then in `departures`.
+    /// The lobby's state. A list follows this record, with an `Origin` for each plan in
+    /// `remembered` and then in `departures`.
     pub(crate) struct Lobby {
         pub next_serial: u64,
         pub remembered: Vec<(String, Vec<Plan>)>,
@@ -80,7 +81,8 @@ records! {
         pub routes: Vec<Plan>,
     }
 
-    /// A list of its links' capabilities follows it, and then one of an `Option<Claim>` for each.
+    /// The hub's state. A list of the links' capabilities follows this record, and then a list with
+    /// an `Option<Claim>` for each.
     pub(crate) struct Hub {
         pub next_link: u32,
         pub links: Vec<HubLink>,
@@ -143,9 +145,9 @@ records! {
 
     pub(crate) struct Streams {
         pub slot: u32,
-        /// Where its last connection came from.
+        /// Where the session's last connection came from.
         pub address: SocketAddr,
-        /// Frames that its connection has yet to send before any other.
+        /// Frames that the session's connection has yet to send before any other.
         pub preface: ByteBuf,
         pub acknowledged: u64,
         pub unacknowledged: ByteBuf,
@@ -159,7 +161,7 @@ records! {
         pub resumes: u32,
         pub started: Micros,
         pub last_heard: Micros,
-        /// The code of the reason for which it has no connection.
+        /// The code of the reason for which the session has no connection.
         pub lost_as: Option<u16>,
         pub away_since: Option<Micros>,
     }
@@ -194,7 +196,7 @@ records! {
         pub plan: Plan,
         pub attachment: Option<Handle>,
         pub transfer: Option<Transfer>,
-        /// Each a kind and a payload.
+        /// The messages that the route holds, each as a kind and a payload.
         pub held: Vec<(u32, ByteBuf)>,
     }
 
@@ -242,7 +244,8 @@ records! {
         pub link: u32,
         pub number: u64,
         pub channel: String,
-        /// While it is listing: the position in the channel below which members are still to be listed.
+        /// While the watch lists the members: the position in the channel below which members are
+        /// still to be listed.
         pub unlisted: Option<usize>,
     }
 
@@ -359,7 +362,7 @@ impl From<link::Claim> for Claim {
 
 impl From<Claim> for link::Claim {
     fn from(claim: Claim) -> Self {
-        // Only a newcomer's claim yields.
+        // Only the claim of a link that is still logging in can yield, so the flag is not saved.
         Self { authority: claim.authority, epoch: claim.epoch, yields_to_equal: false }
     }
 }

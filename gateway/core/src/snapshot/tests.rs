@@ -146,8 +146,8 @@ fn capabilities_outlast_an_upgrade() {
     let mut worker = worker_of(1);
     worker.restore(Moment::START, WORKER).unwrap();
     let mut bytes = worker.save(&nothing_unsent).bytes;
-    // It ends in the lists for its one link and its one native client, a secret, 3 empty lists,
-    // the origin of its one route, and 3 more empty lists.
+    // The snapshot ends in the lists for its one link and its one native client, a secret, 3 empty
+    // lists, the origin of its one route, and 3 more empty lists.
     let rest = bytes.split_off(bytes.len() - 41);
     assert_eq!(bytes.split_off(bytes.len() - 4), [1, 0, 1, 0]);
     bytes.extend([1, 5, 1, 9].iter().chain(&rest));

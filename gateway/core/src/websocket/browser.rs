@@ -1,4 +1,4 @@
-//! A WebSocket's way through TLS and the HTTP upgrade.
+//! Takes a browser's connection through the TLS handshake and the HTTP upgrade.
 
 use fangate_wire::Reason;
 
@@ -29,7 +29,8 @@ impl Browser {
         self.tls.is_cleartext()
     }
 
-    /// Takes bytes from the socket. During the TLS handshake this is slow.
+    /// Takes bytes from the socket. During the TLS handshake this is slow, so the login pool calls
+    /// it.
     pub fn receive(&mut self, bytes: &[u8]) {
         if self.failure.is_none()
             && let Err(refusal) =
@@ -40,7 +41,8 @@ impl Browser {
         }
     }
 
-    /// The bytes for the socket that carry `plain`, after any that TLS has waiting.
+    /// Returns the bytes to write to the socket: any records that TLS has queued, and then `plain`,
+    /// sealed.
     pub(crate) fn seal(&mut self, plain: &[u8]) -> Vec<u8> {
         let mut buffer = Vec::new();
         self.tls.seal(&mut buffer, |buffer| buffer.extend_from_slice(plain));
@@ -68,7 +70,8 @@ impl Browser {
         (self.tls, self.request.split_off(upgrade.length))
     }
 
-    /// An HTTP error, or only an alert if TLS is not up.
+    /// Returns the bytes that refuse the browser: an HTTP error, or only a TLS alert if the
+    /// handshake has not succeeded.
     pub(crate) fn rejection(&mut self, reason: Reason, detail: &str) -> Vec<u8> {
         let status =
             self.failure.as_ref().map_or(Rejection::status_for(reason), |failure| failure.status);

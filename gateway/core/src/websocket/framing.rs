@@ -21,9 +21,9 @@ pub(super) const MAX_HEADER_BYTES: usize = 10;
 /// Why the input has ended, and the status to answer with.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct End {
-    /// For the WebSocket close frame.
+    /// The status to put in the WebSocket close frame.
     pub status: u16,
-    /// For the Fangate close frame.
+    /// The reason to put in the Fangate close frame.
     pub refusal: DetailedReason,
 }
 
@@ -37,7 +37,7 @@ fn violation(status: u16, detail: &str) -> End {
 #[derive(Debug, Clone, Copy)]
 struct Frame {
     opcode: u8,
-    /// Turned so that its first byte is for the next byte of payload.
+    /// The masking key, rotated so that its first byte applies to the next byte of payload.
     mask: [u8; 4],
     remaining: u64,
 }

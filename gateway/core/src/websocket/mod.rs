@@ -26,7 +26,7 @@ pub(crate) struct WebSocket {
     tls: Tls,
     decoder: Decoder,
     max_payload: u64,
-    /// Why no more input is read. The frames before it still count.
+    /// Why no more input is read. The frames that arrived before the end are still handled.
     end: Option<End>,
     /// The status of the close frame that is still to be sent.
     closing: Option<u16>,
@@ -104,7 +104,7 @@ impl WebSocket {
         });
     }
 
-    /// The bytes that end the stream, once.
+    /// Returns the sealed close frame that `begin_close` has prepared. Later calls return `None`.
     pub(crate) fn take_close_frame(&mut self) -> Option<Vec<u8>> {
         let status = self.closing.take()?;
         let mut buffer = Vec::new();

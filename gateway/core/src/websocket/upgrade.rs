@@ -18,9 +18,9 @@ const MAX_HEADERS: usize = 100;
 /// An HTTP error to answer with.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rejection {
-    /// The code and its phrase.
+    /// The HTTP status code and its phrase, such as `400 Bad Request`.
     pub status: &'static str,
-    /// What the counters and the body say.
+    /// The reason, which is counted in the metrics and written in the response's body.
     pub refusal: DetailedReason,
 }
 
@@ -29,7 +29,7 @@ impl Rejection {
         Self { status, refusal: DetailedReason::new(Reason::PROTOCOL_ERROR, detail) }
     }
 
-    /// For a connection that is turned away before its request is read.
+    /// The HTTP status for a connection that is refused before its request is read.
     pub(crate) fn status_for(reason: Reason) -> &'static str {
         match reason {
             Reason::RATE_LIMITED | Reason::TOO_MANY_CONNECTIONS => "429 Too Many Requests",
@@ -50,16 +50,16 @@ impl Rejection {
 /// An accepted request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Upgrade {
-    /// How many bytes it took.
+    /// The length of the request, in bytes.
     pub length: usize,
-    /// The answer.
+    /// The HTTP response that completes the upgrade.
     pub response: String,
     /// The last address in `X-Forwarded-For`, which is the one that the nearest proxy has added.
     pub forwarded_for: Option<IpAddr>,
 }
 
 impl Upgrade {
-    /// Reads the front of `bytes`. `None` until it has enough.
+    /// Reads the request at the front of `bytes`. Returns `None` if it is incomplete.
     pub fn decode(bytes: &[u8], origins: &[String]) -> Result<Option<Self>, Rejection> {
         let too_large =
             || Rejection::new("431 Request Header Fields Too Large", "the request is too large");
@@ -85,7 +85,7 @@ impl Upgrade {
 fn forwarded_for(request: &Request<'_, '_>) -> Option<IpAddr> {
     let header =
         request.headers.iter().rfind(|it| it.name.eq_ignore_ascii_case("x-forwarded-for"))?;
-    // The earlier entries are the browser's own words, and need not even be text.
+    // The browser may have written the earlier entries itself, so they are not trusted or parsed.
     let last = header.value.rsplit(|&byte| byte == b',').next()?;
     let last = str::from_utf8(last).ok()?.trim();
     // Some proxies add the port.
@@ -141,7 +141,7 @@ fn check<'a>(request: &Request<'_, 'a>, origins: &[String]) -> Result<&'a str, R
         })
 }
 
-/// With no list, pages from this host alone may connect.
+/// Whether a page from `origin` may connect. If `origins` is empty, only pages on loopback may.
 fn is_allowed(origin: &str, origins: &[String]) -> bool {
     if !origins.is_empty() {
         return origins.iter().any(|allowed| {

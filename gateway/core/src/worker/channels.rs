@@ -62,7 +62,7 @@ pub(super) struct Joined {
 #[derive(Default)]
 pub(super) struct Channels {
     table: Table,
-    /// By session, then by channel.
+    /// Each session's memberships, by channel.
     memberships: Vec<HashMap<ChannelId, Membership>>,
     /// By session: the owners that have ended, but that its memberships may still name.
     revoked: Vec<Owners>,

@@ -31,7 +31,8 @@ pub struct ValuePage {
 }
 
 impl Worker {
-    /// Those of its last values that are `wanted`, from `start` on. The first page starts at 0.
+    /// Returns a page of the worker's last values that are `wanted`, from `start` on. The first
+    /// page starts at 0.
     pub fn value_page(
         &self,
         now: Moment,

@@ -65,7 +65,7 @@ impl Session {
         Vec::new()
     }
 
-    /// Gives the frames that the client must now act on.
+    /// Returns the frames that the client must now act on.
     pub fn take_datagram(&mut self, now: Moment, datagram: &mut [u8]) -> Vec<Vec<u8>> {
         let arrival = self.streams.handle_datagram::<AwsLc>(now, datagram).unwrap();
         self.with_ready(split(arrival.map_or(&[], |arrival| arrival.frames)))

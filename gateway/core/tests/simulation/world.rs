@@ -112,7 +112,7 @@ struct World {
     gateway_aes: Option<NonZeroU32>,
 }
 
-/// Gives the gateway's counters.
+/// Returns the gateway's counters.
 pub fn run(seed: u64) -> Vec<(Counter, u64)> {
     let mut world = World::with_backends(seed);
     (0..CHAOS_STEPS).for_each(|_| world.chaos());

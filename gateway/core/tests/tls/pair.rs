@@ -56,7 +56,7 @@ pub fn client_config(suite: SupportedCipherSuite) -> ClientConfig {
     config
 }
 
-/// Gives `bytes` to `server` in pieces of `step` bytes. Gives the plaintext, and how it ended.
+/// Gives `bytes` to `server` in pieces of `step` bytes. Returns the plaintext, and how it ended.
 pub fn feed(server: &mut Tls, bytes: &[u8], step: usize) -> (Vec<u8>, Result<(), DetailedReason>) {
     let mut plain = Vec::new();
     let mut pieces = bytes.chunks(step);
@@ -84,7 +84,7 @@ impl Pair {
         pair
     }
 
-    /// Gives the plaintext that the client had queued.
+    /// Returns the plaintext that the client had queued.
     pub fn shake_hands(&mut self, step: usize) -> Vec<u8> {
         let mut early = Vec::new();
         while self.client.wants_write() {
@@ -104,7 +104,7 @@ impl Pair {
         records
     }
 
-    /// Gives what the server reads when the client sends `plain`.
+    /// Returns what the server reads when the client sends `plain`.
     pub fn up(&mut self, plain: &[u8], step: usize) -> Vec<u8> {
         let records = self.client_records(plain);
         let (plain, outcome) = feed(&mut self.server, &records, step);
@@ -118,7 +118,7 @@ impl Pair {
         records
     }
 
-    /// Gives what the client reads when the server sends `plain`.
+    /// Returns what the client reads when the server sends `plain`.
     pub fn down(&mut self, plain: &[u8]) -> Result<Vec<u8>, rustls::Error> {
         let records = self.server_records(plain);
         self.deliver(&records)

@@ -127,7 +127,7 @@ impl Rig {
         far
     }
 
-    /// Gives the address, and a second descriptor for the listener.
+    /// Returns the address, and a second descriptor for the listener.
     pub fn listen(&mut self) -> (SocketAddr, TcpListener) {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         rustix::net::listen(&listener, 1024).unwrap();

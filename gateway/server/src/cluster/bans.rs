@@ -12,7 +12,8 @@ use crate::bans::Entry;
 
 const SEND_PERIOD: Duration = Duration::from_millis(250);
 const DIGEST_PERIOD: Duration = Duration::from_secs(30);
-/// At their longest and most escaped, so many stay below the 1 MiB that NATS allows by default.
+/// Even at their longest and with every byte escaped, this many entries stay below the 1 MiB that
+/// NATS allows by default.
 const ENTRIES_PER_MESSAGE: usize = 100;
 
 impl Member<'_> {
@@ -26,7 +27,8 @@ impl Member<'_> {
         let [mut to_send, mut to_compare] = [SEND_PERIOD, DIGEST_PERIOD].map(interval);
         to_send.set_missed_tick_behavior(MissedTickBehavior::Delay);
         to_compare.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        // The others may have missed changes while NATS was away.
+        // The other gateways may have missed changes while NATS was down, so the whole list is sent
+        // first.
         let mut owes_all = true;
         let mut heard = Vec::new();
         loop {
@@ -34,7 +36,7 @@ impl Member<'_> {
                 Some(message) = entries.next() => {
                     bans.merge(&serde_json::from_slice::<Vec<Entry>>(&message.payload).unwrap_or_default());
                 }
-                // Two that differ cannot both be its own, so it keeps no more.
+                // Two different digests already prove that some list differs from this gateway's.
                 Some(message) = digests.next() => if heard.len() < 2 && !heard.contains(&message.payload) {
                     heard.push(message.payload);
                 },
@@ -45,7 +47,8 @@ impl Member<'_> {
                     let due = if std::mem::take(&mut owes_all) { bans.all() } else { unsent };
                     for part in due.chunks(ENTRIES_PER_MESSAGE) {
                         let body = serde_json::to_vec(part).expect("entries are plain data");
-                        // What is lost here shows in the next digest.
+                        // If this is lost, the next digests differ, and the whole list is sent
+                        // again.
                         let _ = client.publish(entries_subject.clone(), body.into()).await;
                     }
                 }

@@ -24,13 +24,14 @@ const LONGEST_REPLICATION_PAUSE: Duration = Duration::from_secs(300);
 struct Bucket {
     name: String,
     max_age: Duration,
-    /// `None` follows the size of the NATS cluster.
+    /// The number of replicas. With `None` it depends on the size of the NATS cluster.
     replicas: Option<usize>,
-    /// Only for an account that requires a size, since NATS sets all of it aside.
+    /// The bucket's size. It is set only if the NATS account requires one, since NATS sets all of
+    /// it aside.
     max_bytes: usize,
 }
 
-/// The bucket of users, and that of gateways.
+/// Returns the bucket of users and the bucket of gateways, in that order.
 pub(super) async fn open(session: &Session, profile: &Profile) -> Result<(Store, Store), Failure> {
     let users = Bucket {
         name: format!("{}-users", session.cluster),
@@ -47,8 +48,9 @@ pub(super) async fn open(session: &Session, profile: &Profile) -> Result<(Store,
     Ok((users.open(session).await?, gateways.open(session).await?))
 }
 
-/// Gives each bucket that has one replica on a clustered NATS three, as soon as there are servers for
-/// them. A bucket has one if it was made while a server was down, or before NATS was a cluster.
+/// On a clustered NATS, raises each bucket that has one replica to three, as soon as there are
+/// servers for them. A bucket has one if it was made while a server was down, or before NATS was a
+/// cluster.
 pub(super) async fn replicate(
     session: &Session,
     profile: &Profile,
@@ -82,7 +84,7 @@ pub(super) async fn replicate(
 }
 
 async fn add_replicas(session: &Session, bucket: &Store) -> Result<(), Failure> {
-    // An operator or another gateway may have changed it since it was opened.
+    // An operator or another gateway may have changed the bucket since it was opened.
     let config = bucket.stream.get_info().await?.config;
     if config.num_replicas == 1 {
         session.jetstream.update_stream(Config { num_replicas: QUORUM_REPLICAS, ..config }).await?;

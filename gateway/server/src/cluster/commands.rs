@@ -96,7 +96,8 @@ impl Member<'_> {
         tracing::warn!(?subject, "a command from NATS is not carried out: {error}");
         if let Some(reply) = message.reply {
             let body = json!({ "gateway": self.identity.link_address, "error": error });
-            // Waiting for room would let the subscription fill.
+            // The reply is dropped if it cannot be queued at once, since the subscription would
+            // fill up during a wait.
             self.reply(&reply, body.to_string().into()).now_or_never();
         }
     }
@@ -119,7 +120,7 @@ impl Member<'_> {
             .metrics
             .count(|counters| counters[Counter::NatsCommands] += commands.len() as u64);
         for ((command, reply), effect) in commands.iter().zip(replies).zip(totals) {
-            // A request takes the first answer, so only the gateway that has a user gives one.
+            // A request takes the first answer, so only the gateway that has the user answers.
             let is_for_user = matches!(command, AdminCommand::Send(..) | AdminCommand::Kick(..));
             if let Some(reply) = reply.filter(|_| effect.clients > 0 || !is_for_user) {
                 let gateway = &self.identity.link_address;

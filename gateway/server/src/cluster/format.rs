@@ -41,7 +41,8 @@ pub(super) struct Evicted {
     routes: Option<Vec<Route>>,
 }
 
-/// `now` is the time since 1970, here and below.
+/// In this file, `now` is always the time since 1970. Here it is `None` for a user who is online,
+/// whose routes need no time.
 fn encode(routes: Vec<LastRoute>, now: Option<Duration>) -> Vec<Route> {
     let routes = routes.into_iter().map(|LastRoute { name, address, age, origin }| Route {
         name: name.as_str().into(),

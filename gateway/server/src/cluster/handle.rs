@@ -160,7 +160,8 @@ impl Cluster {
     }
 }
 
-/// The workers' answers, and how many are still to come. A batch may outlast its session.
+/// The workers' answers to a batch of admin commands, and how many are still to come. This outlives
+/// a connection to NATS, since a batch may still be running when that connection ends.
 pub(super) struct WorkerAnswers {
     effects: mpsc::UnboundedReceiver<Vec<AdminEffect>>,
     pub(super) awaited: usize,
@@ -171,7 +172,8 @@ impl WorkerAnswers {
         Self { effects, awaited: 0 }
     }
 
-    /// Waits for the batch that is out, and adds up what each of its commands did.
+    /// Waits until every worker has answered the current batch, and adds up what each of its
+    /// commands did.
     pub(super) async fn finish(&mut self, totals: &mut [AdminEffect]) {
         while self.awaited > 0
             && let Some(effects) = self.effects.recv().await

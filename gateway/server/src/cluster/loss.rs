@@ -28,7 +28,7 @@ struct Written {
 
 pub(super) struct LossDetector<'a> {
     users: &'a Store,
-    /// How long a record is sure to last.
+    /// No record expires sooner than this after its write.
     least_lifetime: Duration,
     /// The write that the next probe looks for.
     sentinel: RefCell<Option<Written>>,

@@ -138,7 +138,7 @@ impl Member<'_> {
         let profile = self.cluster.profile.borrow().clone();
         let (users, gateways) = buckets::open(&self.session, &profile).await?;
         let mut announcer = announce::Announcer::new(self, gateways.clone());
-        // A gateway that may not write must not count as up.
+        // The first announcement proves that this gateway may write, before NATS is reported as up.
         announcer.announce().await?;
 
         // Another gateway or an operator may have made the bucket, with another maximum age.
@@ -158,7 +158,8 @@ impl Member<'_> {
         }
     }
 
-    /// Subscribing fails only once the connection has, which ends the session anyway.
+    /// Subscribing fails only if the connection has failed. That ends the session, so this then
+    /// waits to be dropped.
     async fn subscribe(&self, subject: String) -> async_nats::Subscriber {
         match self.session.client.subscribe(subject).await {
             Ok(subscriber) => subscriber,

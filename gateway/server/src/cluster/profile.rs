@@ -12,12 +12,13 @@ use fangate_wire::{PublicKey, SecretKey};
 use crate::clock::wall_time;
 use crate::{GatewaySettings, Ready};
 
-/// The part that a reload may change.
+/// The cluster's settings that a reload may change.
 #[derive(Debug, Clone)]
 pub(crate) struct Profile {
     pub(super) nats: Nats,
     pub(super) public_key: PublicKey,
-    /// `None` follows the size of the NATS cluster.
+    /// The number of each bucket's replicas. With `None` it depends on the size of the NATS
+    /// cluster.
     pub(super) replicas: Option<usize>,
     pub(super) bucket_bytes: usize,
     pub(super) timeout: Duration,
@@ -28,7 +29,7 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    /// `None` without `nats_url`.
+    /// Returns `None` if `nats_url` is not set.
     pub(crate) fn load(settings: &GatewaySettings) -> Result<Option<Self>> {
         let Some(nats) = fangate_service::nats_settings!(settings).load()? else { return Ok(None) };
         check_addresses(settings)?;
@@ -52,7 +53,8 @@ impl Profile {
         }))
     }
 
-    /// The part of the entry that lasts as long as the process.
+    /// Returns the gateway's entry in the directory, with the fields that never change while the
+    /// process runs.
     pub(crate) fn identity(
         &self,
         settings: &GatewaySettings,

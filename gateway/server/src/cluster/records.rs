@@ -18,7 +18,8 @@ use super::loss::LossDetector;
 use super::{Failure, Member, swap, tell_lobby};
 use crate::clock::wall_time;
 
-/// Further evictions go unanswered, and the next write of the user's record makes up for them.
+/// How many evictions may wait for the lobby. Further ones go unanswered, and the next write of the
+/// user's record makes up for them.
 const MAX_OPEN_EVICTIONS: usize = 1 << 14;
 
 impl Member<'_> {
@@ -49,7 +50,8 @@ impl Member<'_> {
             Query::Read => {
                 let entry = users.entry(escape(user)).await?;
                 let revision = entry.as_ref().map_or(0, |entry| entry.revision);
-                // What was deleted or cannot be read is written over.
+                // A record that was deleted or cannot be parsed counts as absent, and is
+                // overwritten.
                 let record = entry.and_then(|it| serde_json::from_slice::<Record>(&it.value).ok());
                 let writer = record.as_ref().map(|record| &record.gateway[..]);
                 let writer = writer.filter(|it| it != name && is_host_and_port(it)).map(Into::into);

@@ -19,9 +19,10 @@ use tokio::time::sleep;
 
 use super::Member;
 
-/// Lets the others carry out the commands that were sent just before this gateway subscribed.
+/// The wait before asking for values. It lets the other gateways carry out the commands that were
+/// sent just before this gateway subscribed.
 const ASKING_DELAY: Duration = Duration::from_millis(250);
-/// Each may be a publish to a large channel, so a worker takes few in one turn.
+/// Each change may be a publish to a large channel, so a worker takes few in one turn.
 const CHANGES_PER_TURN: usize = 8;
 
 impl Member<'_> {
@@ -35,7 +36,8 @@ impl Member<'_> {
             self.subscribe(to_all.clone()).await,
             self.subscribe(format!("{prefix}.to.{own_name}")).await,
         );
-        // This sends all that is waiting in `own`, or a later change to the same key.
+        // The changes that wait in `own` are dropped, because the next call sends each of them, or
+        // a later change to the same key.
         while own.try_recv().is_ok() {}
         self.send_values(&to_all, |change| change.writer == ValueChange::NO_WRITER).await;
         sleep(ASKING_DELAY).await;
@@ -91,7 +93,8 @@ impl Member<'_> {
     }
 }
 
-/// Skips what it cannot read, which a later version may have sent.
+/// Reads the changes in a page of values. Unknown frames are skipped, since a later version may
+/// have sent them.
 fn parse(frames: &[u8]) -> Vec<Arc<Change>> {
     let mut inbound: Inbound = Inbound::new(None, MAX_FRAME_BYTES);
     inbound.push(frames);

@@ -1,4 +1,4 @@
-//! Whether the keys load, stay private, and whether the certificate lasts.
+//! Checks that the keys load and are private, and that the certificate is not about to expire.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -43,12 +43,13 @@ pub(super) fn judge(settings: &GatewaySettings, now: SystemTime) -> Vec<Finding>
         .collect()
 }
 
-/// The path as one word for a shell.
+/// Quotes the path so that a shell reads it as one word.
 fn quote(path: &Path) -> String {
     format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
 }
 
-/// Outside the package's folder the gateway may be able to follow the link itself.
+/// Reports a key file that is a symbolic link. Outside the package's folder that is only a warning,
+/// since the gateway may be able to follow the link itself.
 fn symbolic_link(path: &Path) -> Option<Finding> {
     let found = credentials::link_warning(path)?;
     let is_packaged = path.parent() == Some(Path::new(credentials::PACKAGE_FOLDER));
@@ -59,11 +60,11 @@ fn symbolic_link(path: &Path) -> Option<Finding> {
 fn privacy(path: &Path) -> Option<Finding> {
     let mode = path.metadata().ok()?.permissions().mode() & 0o777;
     let finding = Finding::ok("key permissions", format!("{mode:04o} on {}", path.display()));
-    // A group may read it, as where a certificate is shared with the service's user.
+    // The file's group may read it, as where a certificate is shared with the service's user.
     Some(finding.unless(mode & 0o027 == 0, Fail, format!("chmod 600 {}", quote(path))))
 }
 
-/// The first certificate of the chain to expire.
+/// Checks the certificate of the chain that expires first.
 fn expiry(path: &Path, now: SystemTime) -> Option<Finding> {
     let text = fangate_config::read_text(path).ok()?;
     let ends = CertificateDer::pem_slice_iter(text.as_bytes()).filter_map(|der| {

@@ -29,9 +29,9 @@ const SYSCTLS: &[&str] = &[
 
 #[derive(Clone)]
 pub(super) struct Host {
-    /// Those that this kernel has.
+    /// The values of those sysctls in `SYSCTLS` that this kernel has.
     pub(super) sysctls: BTreeMap<&'static str, String>,
-    /// Why a ring cannot be made, and the cure.
+    /// If io_uring cannot be used: the error, and advice on how to mend it.
     pub(super) uring_failure: Option<(String, &'static str)>,
     /// Whether the limits are a running gateway's, or only this shell's.
     pub(super) gateway_runs: bool,
@@ -78,7 +78,8 @@ fn try_uring() -> Result<(), (String, &'static str)> {
     ring.map(drop).map_err(|failure| (failure.error.to_string(), failure.advice))
 }
 
-/// The word at `position` after `label`. One that is no number is `unlimited`.
+/// Reads the number at `position` after `label`. A word that is not a number, such as `unlimited`,
+/// reads as `u64::MAX`.
 fn number_in(text: &str, label: &str, position: usize) -> u64 {
     let line = text.lines().find_map(|line| line.strip_prefix(label));
     line.and_then(|line| line.split_whitespace().nth(position)?.parse().ok()).unwrap_or(u64::MAX)

@@ -9,11 +9,11 @@ use crate::listeners::ACCEPT_BACKLOG;
 use crate::{GatewaySettings, Io};
 
 const MIB: u64 = 1 << 20;
-/// A ring's queues, rounded up.
+/// The locked memory of one io_uring's queues, rounded up.
 const LOCKED_BYTES_PER_RING: u64 = 128 << 10;
 /// The kernel's buffers for a client that keeps up: a page or two each way.
 const BUFFER_BYTES_PER_CLIENT: u64 = 16 << 10;
-/// Those, the kernel's socket, and the gateway's own record.
+/// All memory for one client: its buffers, the kernel's socket and the gateway's own state.
 const BYTES_PER_CLIENT: u64 = BUFFER_BYTES_PER_CLIENT + (6 << 10);
 
 /// The least value that a sysctl must have.
@@ -103,7 +103,8 @@ fn kernel(host: &Host, settings: &GatewaySettings) -> Vec<Finding> {
             .unless(is_recent, verdict, upgrade),
         Finding::ok("io_uring", found).unless(on_epoll || cure.is_empty(), verdict, cure),
     ];
-    // At 1 the trial above passes for root, and the service's own user is still refused.
+    // With the value 1, root can create a ring and so passes the check above, but the service's own
+    // user is still refused.
     let name = "kernel.io_uring_disabled";
     findings.extend(host.sysctls.get(name).map(|value| {
         let finding = Finding::ok(name, format!("{value}; an unprivileged service needs 0"));
@@ -127,7 +128,7 @@ fn limits(host: &Host, settings: &GatewaySettings, descriptors: u64) -> [Finding
     let workers = settings.worker_count() as u64;
     let rings = if settings.io == Io::Epoll { 0 } else { workers + 2 };
     let xdp_sockets = if settings.xdp_interface.is_some() { workers } else { 0 };
-    // Two processes have them during a live upgrade.
+    // The need doubles during a live upgrade, when two processes have rings and sockets.
     let locked = 2 * (rings * LOCKED_BYTES_PER_RING + xdp_sockets * XdpSender::LOCKED_BYTES);
     let memory = settings.max_clients as u64 * BYTES_PER_CLIENT + settings.memory_budget.0 as u64;
     let fitting =
@@ -174,7 +175,8 @@ fn slow_start(host: &Host) -> Option<Finding> {
     Some(finding.unless(value == "0", Warn, set(name, &[0])))
 }
 
-/// Clients take no local ports. The danger is an outgoing connection that takes a listener's.
+/// Checks that no listener's port is in the range of ephemeral ports, where an outgoing connection
+/// could take it. The range's size does not matter, since clients take no local ports.
 fn ports(host: &Host, settings: &GatewaySettings) -> Option<Finding> {
     let name = "net.ipv4.ip_local_port_range";
     let reserved_name = "net.ipv4.ip_local_reserved_ports";

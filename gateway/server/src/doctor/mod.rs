@@ -26,11 +26,11 @@ pub enum Verdict {
 pub struct Finding {
     /// What was checked.
     pub check: String,
-    /// How it came out.
+    /// Whether the host passed the check.
     pub verdict: Verdict,
     /// What was found, and what is needed.
     pub found: String,
-    /// The command that mends it, unless it is fine.
+    /// The command that mends the problem. `None` if the verdict is `Ok`.
     pub fix: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Drives rustls through a handshake, and not a byte further.
+//! Runs the TLS handshake with rustls. The records that follow it are left for `traffic`.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -29,7 +29,8 @@ impl Handshake {
         Ok(Self { connection, input: Vec::new(), unread_start: 0 })
     }
 
-    /// Appends the answer to `output`, which is an alert after an error. True once it has succeeded.
+    /// Appends the answer to `output`, which is an alert after an error. Returns true once the
+    /// handshake has succeeded.
     ///
     /// rustls is given one record at a time, so that it never reads those behind the handshake.
     pub(super) fn receive(

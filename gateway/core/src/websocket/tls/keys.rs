@@ -57,7 +57,7 @@ impl RecordKey {
         Ok(Self { algorithm, layout, key, iv, sequence })
     }
 
-    /// How many records have been sealed or opened with it.
+    /// How many records this key has sealed or opened.
     pub(super) fn records(&self) -> u64 {
         self.sequence
     }
@@ -84,7 +84,8 @@ impl RecordKey {
         self.seal(buffer, start, kind);
     }
 
-    /// Makes a record of all from `start` on, which is room for the prefix and then the content.
+    /// Turns `buffer[start..]` into a record in place. Those bytes must be room for the prefix,
+    /// followed by the content.
     pub(super) fn seal(&mut self, buffer: &mut Vec<u8>, start: usize, kind: ContentType) {
         let content_start = start + self.prefix_bytes();
         let content_bytes = buffer.len() - content_start;

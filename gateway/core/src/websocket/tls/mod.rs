@@ -1,4 +1,4 @@
-//! TLS under a WebSocket, or nothing in its place.
+//! The TLS layer under a WebSocket. On a cleartext listener it passes bytes through.
 //!
 //! rustls does the handshake and derives every key. After the handshake it gives the keys up through
 //! its kernel API, and the records are sealed here, in the buffer that goes to the socket. A rustls
@@ -37,7 +37,8 @@ enum State {
 }
 
 impl Tls {
-    /// Cleartext if there is no `config`. A `config` must have `enable_secret_extraction`.
+    /// Creates the layer, which is cleartext if there is no `config`. A `config` must have
+    /// `enable_secret_extraction`.
     pub fn new(config: Option<&Arc<ServerConfig>>) -> Result<Self, DetailedReason> {
         let state = match config {
             Some(config) => State::Handshaking(Box::new(Handshake::new(config.clone())?)),

@@ -18,7 +18,8 @@ const UPDATE_REQUESTED: u8 = 1;
 /// The levels of an alert.
 const WARNING: u8 = 1;
 const FATAL: u8 = 2;
-/// How many records in a row may bring no data. Each costs work, and no rate of messages counts it.
+/// How many records in a row may bring no data. Each costs CPU time, and the limit on a client's
+/// message rate does not count it.
 const MAX_RECORDS_WITHOUT_DATA: u8 = 32;
 
 type KeySchedule = KernelConnection<ServerConnectionData>;
@@ -39,7 +40,7 @@ enum Stop {
     Closed,
     /// The peer has sent this fatal alert.
     Aborted(AlertDescription),
-    /// The peer has earned this alert.
+    /// The peer has broken the protocol, and is sent this alert.
     Violation(AlertDescription),
 }
 
@@ -121,7 +122,7 @@ impl Traffic {
         }
     }
 
-    /// Appends what must come before the next record of data. False if no data may follow.
+    /// Appends what must come before the next record of data. Returns false if no data may follow.
     #[inline]
     fn prepare_record(&mut self, buffer: &mut Vec<u8>) -> bool {
         // A key's last record is kept for the message that retires it.
@@ -205,8 +206,9 @@ impl Traffic {
         }
     }
 
-    /// A client has no other handshake message to send, since TLS 1.2 is not negotiated again. The
-    /// message must end its record, because the next one is under the new key.
+    /// Reads a `KeyUpdate`. A client has no other handshake message to send, since the gateway does
+    /// not renegotiate TLS 1.2. The message must end its record, because the next one is under the
+    /// new key.
     fn read_key_update(&mut self, content: &[u8]) -> Result<(), Stop> {
         let unexpected = Err(Stop::Violation(AlertDescription::UnexpectedMessage));
         let Some(schedule) = &mut self.schedule else { return unexpected };

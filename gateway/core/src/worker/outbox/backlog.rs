@@ -40,7 +40,7 @@ struct Withheld {
 
 #[derive(Debug, Default)]
 pub(in crate::worker) struct Backlog {
-    /// By order of arrival.
+    /// The entries, in the order of their arrival.
     entries: BTreeMap<u64, Entry>,
     /// The positions of the droppable entries.
     droppable: BTreeSet<u64>,

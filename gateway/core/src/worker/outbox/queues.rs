@@ -89,7 +89,7 @@ struct Group {
     bytes: u32,
     /// When its pieces are due, the soonest first, each with a mask of those pieces.
     dues: Vec<(Due, u32)>,
-    /// By session.
+    /// Each session's share, by session id.
     shares: Vec<Share>,
     /// The first `recipient_count` are the sessions that have a share, in the order of their first
     /// pieces. It is one longer than `shares`, so that the next place can be written unchecked.

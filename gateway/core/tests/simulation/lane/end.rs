@@ -138,7 +138,7 @@ impl End {
         self.arrived.push(now);
     }
 
-    /// Gives each packet that it sends now, with its size on the wire.
+    /// Returns each packet that it sends now, with its size on the wire.
     pub fn flush(&mut self, now: Duration) -> Vec<(Packet, usize)> {
         let moment = Moment::START + now;
         if self.role == Role::Client

@@ -124,7 +124,7 @@ impl Scenario {
         Self { loses_by_chance, hertz, streams, phases, upgrade_tick }
     }
 
-    /// Gives each direction's longest stall. `seed` decides which packets are lost, and when the fades come.
+    /// Returns each direction's longest stall. `seed` decides which packets are lost, and when the fades come.
     fn play(&self, carrier: Carrier, seed: u64) -> [Duration; 2] {
         let mut game = Game::new(carrier, 1, &self.phases[..1], seed);
         let ticks = self.hertz * PLAYING_TIME.as_secs() as u32;

@@ -183,7 +183,7 @@ impl Tcp {
         Some(segment)
     }
 
-    /// Gives the new segment's index.
+    /// Returns the new segment's index.
     fn cut_segment(&mut self, now: Duration) -> usize {
         let payload = Vec::from_iter(self.unsent.drain(..MSS.min(self.unsent.len())));
         let start = self.next_start;
