@@ -34,7 +34,7 @@ struct Run {
     random: fastrand::Rng,
 }
 
-/// How some bots came back.
+/// The outcome of reconnecting a group of bots.
 struct Recovery {
     bots: usize,
     /// How many bots found the same creature that they had before.

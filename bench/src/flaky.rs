@@ -141,7 +141,7 @@ impl Outages {
 pub(crate) fn run(load: &Load, options: &Options) -> Result<Report> {
     let clients = load.clients_or(DEFAULT_CLIENTS);
     let length = options.duration.unwrap_or(DEFAULT_LENGTH);
-    // Each keeps a socket that it has given up, beside its new one.
+    // Each client keeps a socket that it has given up, beside its new one.
     crate::host::check_descriptors(3 * clients)?;
     let (gateway, browsers) = BrowserAccess::start_gateway(&[])?;
     let access = &gateway.access;

@@ -55,20 +55,20 @@ impl Access {
 
 /// A gateway process on loopback, with throw-away keys and default settings.
 pub struct Gateway {
-    /// The process.
+    /// The gateway's process.
     pub process: Process,
-    /// How to get in.
+    /// The addresses and keys that clients and backends need.
     pub access: Access,
     /// Where browsers connect, if a flag asked for that.
     pub websocket_address: Option<SocketAddr>,
-    /// The driver that it runs on.
+    /// The socket driver that the gateway runs on.
     pub io: Io,
     metrics_address: Option<SocketAddr>,
     keys: Starter,
     folder: Arc<TempDir>,
 }
 
-/// A process that took over. It is no child of this one, so it is ended through a handle.
+/// A process that took over. It is not a child of this one, so it is ended through a pidfd.
 pub(crate) struct Successor(OwnedFd);
 
 impl Drop for Successor {
@@ -78,7 +78,8 @@ impl Drop for Successor {
 }
 
 impl Gateway {
-    /// Starts one with these further `flags`, on `cores` or, if that is empty, on this thread's.
+    /// Starts a gateway with these further `flags`, on `cores` or, if that is empty, on this
+    /// thread's.
     pub fn start(flags: &[&str], cores: &[usize]) -> Result<Self> {
         Self::start_in(Self::new_folder()?, flags, cores)
     }
@@ -87,12 +88,12 @@ impl Gateway {
         TempDir::with_prefix("fangate-").context("cannot make a temporary folder")
     }
 
-    /// Starts one in a folder that may have further files for it.
+    /// Starts a gateway in a folder that may have further files for it.
     pub(crate) fn start_in(folder: TempDir, flags: &[&str], cores: &[usize]) -> Result<Self> {
         Self::launch(Starter::write(folder.path(), None)?, folder.into(), flags, cores)
     }
 
-    /// Starts another with the same keys, and no control socket.
+    /// Starts another gateway with the same keys, and no control socket.
     pub fn sibling(&self, flags: &[&str]) -> Result<Self> {
         let flags = [flags, &["--control-socket="]].concat();
         Self::launch(self.keys.clone(), self.folder.clone(), &flags, &[])
@@ -146,7 +147,7 @@ impl Gateway {
         Ok(value.with_context(|| format!("the gateway has no metric {name}"))?.parse()?)
     }
 
-    /// Where its keys are, as `fangate init` names them.
+    /// The folder with the gateway's keys, named as `fangate init` names them.
     pub fn folder(&self) -> &Path {
         self.folder.path()
     }
@@ -168,7 +169,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// How to get into the target, if one was given.
+    /// Returns the target's addresses and keys, if one was given.
     pub fn access(&self) -> Result<Option<Access>> {
         let Some((target, config)) = self.target.as_ref().zip(self.config.as_ref()) else {
             return Ok(None);

@@ -24,7 +24,7 @@ pub fn pin(cores: &[usize]) -> Result<()> {
 pub(crate) fn idle_time(core: usize) -> Result<Duration> {
     let text = fs::read_to_string("/proc/stat")?;
     let line = text.lines().find_map(|line| line.strip_prefix(&format!("cpu{core} ")));
-    // Idle, waiting for a disk, and taken by the hypervisor.
+    // The columns that count are the time idle, waiting for a disk, and taken by the hypervisor.
     let columns: Vec<u64> = line.unwrap_or_default().split(' ').flat_map(str::parse).collect();
     let [_, _, _, idle, disk, _, _, stolen, ..] = columns[..] else {
         anyhow::bail!("/proc/stat has no line for core {core}");

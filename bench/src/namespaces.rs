@@ -49,7 +49,8 @@ impl Namespace {
         run_ip(["netns", "exec", &self.name, "sh", "-c", &script])
     }
 
-    /// Moves this thread into it, with the sockets, threads and processes that it makes later.
+    /// Moves this thread into the namespace, with the sockets, threads and processes that it makes
+    /// later.
     pub(crate) fn enter(&self) -> Result<()> {
         let file = File::open(format!("/run/netns/{}", self.name))?;
         Ok(move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network))?)

@@ -108,7 +108,7 @@ impl Process {
         })
     }
 
-    /// Fails, with the end of its log, if it has exited.
+    /// Fails, with the end of its log, if the process has exited.
     pub fn check_alive(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             None => Ok(()),
@@ -116,7 +116,7 @@ impl Process {
         }
     }
 
-    /// Sends it a signal, unless it has exited.
+    /// Sends the process a signal, unless it has exited.
     pub fn signal(&mut self, signal: Signal) -> Result<()> {
         if !self.has_exited() {
             kill_process(Pid::from_child(&self.child), signal)?;
@@ -124,7 +124,7 @@ impl Process {
         Ok(())
     }
 
-    /// Whether it is gone.
+    /// Whether the process has exited.
     pub fn has_exited(&mut self) -> bool {
         self.check_alive().is_err()
     }
@@ -134,12 +134,12 @@ impl Process {
         self.child.id()
     }
 
-    /// All that it has printed.
+    /// All that the process has printed.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.log.path()).unwrap_or_default()).into_owned()
     }
 
-    /// The CPU time of its living threads, in and out of the kernel.
+    /// The CPU time of the process's living threads, in and out of the kernel.
     pub fn cpu_time(&self) -> Duration {
         let threads = fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten();
         let nanoseconds = threads.flatten().filter_map(|thread| {
@@ -164,7 +164,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Both fail only if it is gone already.
+        // These two calls fail only if the process has already ended.
         let _ = self.child.kill();
         let _ = self.child.wait();
     }

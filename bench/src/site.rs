@@ -17,9 +17,9 @@ pub(crate) const ROUTE: &str = "world";
 pub struct Site {
     /// The map servers, in the order in which they were started.
     pub maps: Vec<Process>,
-    /// The gateway, unless it is somebody else's.
+    /// The gateway, or `None` if this process did not start it.
     pub gateway: Option<Gateway>,
-    /// How to get into it.
+    /// The gateway's addresses and keys.
     pub access: Access,
     folder: TempDir,
     started_maps: usize,

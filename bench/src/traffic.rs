@@ -94,12 +94,13 @@ pub(crate) struct Traffic<P: Protocol = Bot> {
     began: Instant,
     down: Flow,
     up: Flow,
-    /// Why each client that was closed or detached was.
+    /// The cause for each client that was closed or detached.
     closes: std::collections::BTreeMap<usize, String>,
 }
 
 impl<P: Protocol> Traffic<P> {
-    /// `new_client` takes a client's index and token, and gives where it connects too.
+    /// `new_client` takes a client's index and token, and returns the client together with the
+    /// address that it connects to.
     pub(crate) fn connect(
         access: &Access,
         clients: usize,

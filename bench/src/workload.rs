@@ -4,7 +4,7 @@ use std::time::Duration;
 
 pub(crate) const TICKS_PER_SECOND: u32 = 60;
 pub(crate) const PAYLOAD_BYTES: usize = 32;
-/// Each second, in each channel of [`Topology::neighbours`].
+/// The publishes in each second, in each channel of [`Topology::neighbours`].
 pub(crate) const PUBLISHES_PER_NEIGHBOUR: u64 = 10;
 const FILLER: &[u8; 20] = b"fangate bench filler";
 
@@ -62,7 +62,7 @@ pub(crate) struct PayloadHeader {
     pub(crate) channel: u32,
     /// Counts the channel's messages from 0.
     pub(crate) sequence: u32,
-    /// When it was due.
+    /// The tick in which the message was due.
     pub(crate) tick: u32,
 }
 

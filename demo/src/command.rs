@@ -72,7 +72,8 @@ impl Demo {
 
     fn start_servers(&self) -> Result<(Site, Io, Vec<Content>)> {
         let websocket = format!("127.0.0.1:{}", self.port.map_or(0, |port| port + 1));
-        // The default is more than many hosts have descriptors for, which the gateway warns of.
+        // The default of `max_clients` is more than many hosts have descriptors for, which the
+        // gateway warns of.
         let room = (usize::from(self.bots) + 100).to_string();
         let flags = ["--io", &self.io, "--websocket-listen", &websocket, "--max-clients", &room];
         let gateway = Gateway::start(&flags, &[])?;

@@ -32,7 +32,7 @@ const LINES: [&str; 6] = [
     "Off to Basra soon.",
 ];
 
-/// Where bots find their way on one map.
+/// The terrain on which bots find their paths on one map.
 struct Ground {
     /// All bots share one catalog, in place of fetching and parsing a copy each.
     catalog: Catalog,
@@ -53,14 +53,14 @@ impl Ground {
 }
 
 pub(crate) struct Fighters {
-    /// By the bot's number.
+    /// Each bot's state, by the bot's number.
     fighters: Vec<Fighter>,
     grounds: Vec<Ground>,
     search: Search,
 }
 
 impl Fighters {
-    /// For `count` bots.
+    /// Creates the behaviour of `count` bots that play on `maps`.
     pub(crate) fn new(count: usize, maps: Vec<Content>) -> Self {
         Self {
             fighters: (0..count as u64).map(Fighter::new).collect(),

@@ -18,7 +18,7 @@ const CRYPT: &[&str] = &["bestiary.toml", "roll.toml", "loot.toml", "crypt.toml"
 /// One machine runs the servers, every bot and a browser, so a crowd has fewer ghosts than by default.
 const VIEW: &[&str] = &["--culling=zones", "--max-ghosts=64", "--near-ghosts=24"];
 
-/// Starts the map servers, and gives each map's content, by which the bots find their way.
+/// Starts the map servers, and returns each map's content, by which the bots find their way.
 pub(crate) fn start(site: &mut Site) -> Result<Vec<Content>> {
     for (name, text) in FILES {
         write_new(&site.folder().join(name), text, 0o644)?;

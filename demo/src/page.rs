@@ -37,7 +37,7 @@ pub(crate) struct Page {
 }
 
 impl Page {
-    /// Serves until the process ends, and gives the page's URL.
+    /// Serves until the process ends, on other threads, and returns the page's URL.
     pub(crate) fn serve(self, port: u16) -> Result<String> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).with_context(|| {
             format!("cannot serve the page on port {port}; choose another --port")

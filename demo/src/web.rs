@@ -20,13 +20,13 @@ const TEXT: &str = "text/plain; charset=utf-8";
 
 /// A whole request, whose `Host` and `Origin` are this server's.
 pub struct Request<'a> {
-    /// Such as `GET`.
+    /// The method, such as `GET`.
     pub method: &'a str,
-    /// Still percent-encoded, and without the query.
+    /// The path, still percent-encoded and without the query.
     pub path: &'a str,
     /// What follows the `?`.
     pub query: &'a str,
-    /// As many bytes as `Content-Length` says.
+    /// The body, with as many bytes as `Content-Length` says.
     pub body: &'a [u8],
     /// Whether the browser says that a page of another origin caused it, as a link or an image can.
     pub is_cross_origin: bool,
@@ -34,7 +34,7 @@ pub struct Request<'a> {
 
 /// The answer to a [`Request`].
 pub struct Response {
-    /// Such as `200 OK`.
+    /// The status code and its phrase, such as `200 OK`.
     pub status: &'static str,
     /// The value of `Content-Type`.
     pub content_type: &'static str,
@@ -80,8 +80,8 @@ impl Response {
     }
 }
 
-/// Serves until the process ends, and gives the server's URL. `policy` is the content security
-/// policy of every response.
+/// Serves until the process ends, on other threads, and returns the server's URL. `policy` is the
+/// content security policy of every response.
 pub fn serve(
     listener: TcpListener,
     policy: &'static str,
@@ -208,7 +208,7 @@ pub fn check_name(name: &[u8]) -> Result<&str, String> {
             "That name is too long. Its first {fitting} characters fit a name's {MAX_NAME_BYTES} bytes."
         ));
     }
-    // The newest login wins, so this would throw a bot out.
+    // A user's newest login replaces the earlier one, so a bot's name would disconnect that bot.
     if is_bot_name(name) {
         return Err("That name belongs to a bot. Choose another.".into());
     }

@@ -9,9 +9,9 @@ use fastrand::Rng;
 pub struct Conditions {
     /// The one-way delay, without any time in a queue.
     pub delay: Duration,
-    /// Loss that is counted in packets.
+    /// Loss that strikes a share of the packets.
     pub loss: Loss,
-    /// Loss that comes in time.
+    /// Loss that strikes every packet in certain spans of time.
     pub fades: Option<Fades>,
     /// Packets that are overtaken by later ones.
     pub reordering: Option<Reordering>,
@@ -86,7 +86,7 @@ impl Fades {
 pub struct Reordering {
     /// The share of packets that are held back, from 0 to 1.
     pub share: f64,
-    /// For how long.
+    /// How long each of those packets is held back.
     pub extra_delay: Duration,
 }
 

@@ -38,7 +38,7 @@ pub enum Dropped {
     QueueFull,
     /// The packet was sent during one of the [`Fades`].
     Faded,
-    /// [`Loss`] took it.
+    /// The packet was lost at random, as [`Loss`] describes.
     Lost,
 }
 

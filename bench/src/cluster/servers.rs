@@ -22,7 +22,7 @@ pub(super) struct Servers {
     pub(super) site: Site,
     /// The gateways that are alive.
     pub(super) gateways: Vec<Gateway>,
-    /// What a login service would have.
+    /// The directory of gateways, as a login service would follow it.
     pub(super) directory: Directory,
     nats: Option<(Process, TempDir)>,
     nats_port: u16,
@@ -44,7 +44,8 @@ impl Servers {
             let file = site.folder().join(format!("{name}.toml"));
             std::fs::write(&file, content(name, other))?;
             let socket = format!("--control-socket={}", file.with_extension("sock").display());
-            // A second copy of a character stays, and so is counted.
+            // With a long `linger`, a duplicate of a character stays in the world until it is
+            // counted.
             let flags = [&flag[..], "--gateways=", "--linger=1h", &socket];
             site.add_map(&file.to_string_lossy(), &flags)?;
         }

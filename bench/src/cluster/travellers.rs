@@ -33,7 +33,7 @@ pub(super) fn content(name: &str, other: &str) -> String {
 pub(super) struct Traveller {
     view: View,
     position: Vec3,
-    /// The map that last welcomed it, and its creature there.
+    /// The map that last welcomed the bot, and the bot's creature there.
     pub(super) character: Option<(String, GhostId)>,
     pub(super) is_resting: bool,
 }

@@ -76,7 +76,7 @@ impl Results {
         Ok(())
     }
 
-    /// The guess only saves steps.
+    /// The level at which the first search starts. A good guess only saves steps.
     fn first_guess(&self, shape: Shape, setup: &Setup) -> u32 {
         let deliveries_per_second = match (self.name, shape) {
             (Name::Nats | Name::Redis, Shape::Neighbours { .. }) => 0.08e6,
@@ -213,7 +213,7 @@ fn summarise(all: &[Results], bound: Duration, report: &mut Report) {
     compare(all, "websocket_ratio_to_best_peer", Name::FangateWebsocket, Name::is_peer, report);
 }
 
-/// Sets `subject` against the best of its `rivals`.
+/// Compares `subject` with the best of its `rivals`.
 fn compare(
     all: &[Results],
     key: &str,

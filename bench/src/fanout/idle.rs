@@ -15,7 +15,7 @@ use crate::workload::Topology;
 
 const REST: Duration = Duration::from_secs(3);
 
-/// Bytes for each client.
+/// How many bytes of memory each client has added.
 struct Growth {
     resident: Option<u64>,
     kernel: u64,

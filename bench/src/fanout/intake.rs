@@ -93,7 +93,7 @@ impl Senders {
         Ok(Self { pool, counts: vec![Counts::default(); clients], last_receipt: Instant::now() })
     }
 
-    /// Sends for `duration`, waits for every receipt, and gives the number of messages.
+    /// Sends for `duration`, waits for every receipt, and returns the number of messages.
     fn send_for(&mut self, duration: Duration, system: &mut Outside) -> Result<u64> {
         let end = Instant::now() + duration;
         let mut sent = 0;

@@ -133,7 +133,8 @@ impl Scenario {
     }
 }
 
-/// Searches, unless there is a level or a target. Nobody's host is overloaded unasked.
+/// Searches for the capacity, unless a level or a target was given. A search overloads its server,
+/// so a target is only held at one level.
 fn search_or_hold(
     shape: Shape,
     scenario: &'static str,

@@ -31,7 +31,8 @@ pub(crate) trait AnyRig {
 }
 
 pub(crate) struct Rig<S: System> {
-    // The server goes first, so that its ports, and not the clients', wait out the close.
+    // The server is dropped before the clients, so that its ports wait in `TIME_WAIT`, and not
+    // theirs.
     system: S,
     pool: Pool<S::Client>,
     name: &'static str,
@@ -39,7 +40,8 @@ pub(crate) struct Rig<S: System> {
     tally: Tally,
     epoch: Instant,
     order: Vec<u32>,
-    /// Since the start. The channels take turns, so it also gives each one's sequence number.
+    /// How many messages have been published since the start. The channels take turns, so this also
+    /// determines each one's sequence number.
     published: u64,
     empty_bytes: Option<u64>,
     has_unsent: bool,
@@ -206,7 +208,7 @@ impl<S: System> Rig<S> {
         Ok(step)
     }
 
-    /// Also starts a new measurement of the pool's lag.
+    /// Reads the clocks, and starts a new measurement of the pool's lag.
     fn read_clocks(&mut self) -> Reading {
         self.pool.take_lag();
         let server = self.system.process().map(Process::cpu_time);
@@ -229,7 +231,7 @@ impl<S: System> AnyRig for Rig<S> {
         let is_whole = !gave_up && !drained.abandoned && drained.failures(self.name).is_none();
         let server_cpu = start.server.zip(end.server).map(|(from, to)| cores(from, to));
         let generator_cpu = cores(start.generator, end.generator);
-        // If it was given up during the warm-up, only the worst latency is known.
+        // If the step was given up during the warm-up, only the worst latency is known.
         let p99_ms = if timing.microseconds.is_empty() {
             milliseconds(timing.worst)
         } else {

@@ -41,7 +41,7 @@ pub(crate) fn search(
     }
 }
 
-/// The middle one by `key`, or the lower of the two in the middle.
+/// Returns the median item by `key`, or the lower of the two in the middle.
 pub(crate) fn median<T>(mut items: Vec<T>, key: impl Fn(&T) -> f64) -> T {
     items.sort_by(|a, b| key(a).total_cmp(&key(b)));
     items.swap_remove((items.len() - 1) / 2)

@@ -182,7 +182,7 @@ impl Setup {
     }
 }
 
-/// Moves this thread to the second core, and gives the cores for a server: the first, or any if
+/// Moves this thread to the second core, and returns the cores for a server: the first, or any if
 /// there is only one.
 pub(super) fn pin_apart(report: &mut Report) -> Result<Vec<usize>> {
     let [server, load, ..] = host::cores()[..] else {

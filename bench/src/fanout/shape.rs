@@ -1,9 +1,9 @@
-//! The loads that a capacity search can turn up.
+//! The loads whose level a capacity search varies.
 
 use crate::report::Report;
 use crate::workload::{PUBLISHES_PER_NEIGHBOUR, Topology};
 
-/// A load with one number that turns it up.
+/// A load that grows with one number, its level.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Shape {
     /// The level is publishes a second.

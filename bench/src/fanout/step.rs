@@ -24,15 +24,15 @@ pub(crate) struct Plan {
 
 #[derive(Debug, Clone, Default, serde::Serialize)]
 pub(crate) struct Step {
-    /// What was offered.
+    /// The load that was offered.
     pub(crate) deliveries_per_second: f64,
     pub(crate) batch_ticks: u32,
     pub(crate) delivered: u64,
-    /// Whether all of it arrived, with p99 within the bound.
+    /// Whether every message arrived, with p99 within the bound.
     pub(crate) held: bool,
-    /// Whether it was given up with messages still on their way.
+    /// Whether the step was given up with messages still on their way.
     pub(crate) abandoned: bool,
-    /// Whether it ended because nothing came any more.
+    /// Whether the step ended because deliveries had stopped arriving.
     pub(crate) stalled: bool,
     #[serde(flatten)]
     pub(crate) faults: Faults,
@@ -41,7 +41,7 @@ pub(crate) struct Step {
     pub(crate) max_ms: f64,
     #[serde(skip)]
     pub(crate) tails_ms: [f64; TAILS.len()],
-    /// In cores. Unknown for a target.
+    /// The server's CPU use, in cores. `None` for a target, whose process cannot be measured.
     pub(crate) server_cpu: Option<f64>,
     pub(crate) generator_cpu: f64,
     /// The longest that bytes waited for the generator to read them.
@@ -76,7 +76,7 @@ impl Step {
         }
     }
 
-    /// What makes a run fail whatever its latency.
+    /// Describes the faults that make a run fail whatever its latency, if there are any.
     pub(crate) fn failures(&self, system: &str) -> Option<String> {
         let mut faults = self.faults.of_messages();
         if let Some(why) = self.faults.first_close.as_ref().filter(|_| !self.abandoned) {
@@ -118,7 +118,7 @@ impl Step {
         ]
     }
 
-    /// Shows it on standard error, as progress.
+    /// Shows the step on standard error, as progress.
     pub(crate) fn announce(&self, system: &str) {
         let [_, load, _, p99, _, server, _, generator, _, verdict] = self.cells(system);
         let batch = match self.batch_ticks {

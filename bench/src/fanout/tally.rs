@@ -26,7 +26,7 @@ pub(crate) struct Faults {
 pub(crate) struct Tally {
     topology: Topology,
     first_channels: Vec<u32>,
-    /// For each client and each of its channels.
+    /// The next sequence number that each client expects on each of its channels.
     next_sequences: Vec<u32>,
     pub(crate) faults: Faults,
     pub(crate) timing: Timing,
@@ -38,7 +38,7 @@ pub(crate) struct Timing {
     epoch: Instant,
     read_at: Instant,
     buckets: [(u32, u32); BUCKETS],
-    /// Earlier messages are counted and not timed.
+    /// Messages from before this tick are counted but not timed.
     pub(crate) first_timed_tick: u32,
     pub(crate) bound: Duration,
     pub(crate) delivered: u64,
@@ -106,7 +106,7 @@ impl Faults {
         }
     }
 
-    /// Words for each kind of message fault that happened.
+    /// Describes each kind of message fault that has happened.
     pub(crate) fn of_messages(&self) -> Vec<String> {
         let counts =
             [(self.lost, "lost"), (self.doubled, "doubled"), (self.misdelivered, "misdelivered")];

@@ -27,7 +27,7 @@ use crate::workload::time_of;
 
 const DEFAULT_CLIENTS: usize = 100;
 const DEFAULT_LENGTH: Duration = Duration::from_secs(8);
-/// One by TCP alone, two with the lane, and two for the ends of KCP.
+/// A client takes one descriptor by TCP alone, two with the lane, and two for the ends of KCP.
 const DESCRIPTORS_PER_CLIENT: usize = 5;
 const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
 

@@ -50,7 +50,7 @@ pub(super) struct Outcome {
     pub(super) p95_down_ms: f64,
     pub(super) p99_down_ms: f64,
     pub(super) p99_up_ms: f64,
-    /// With IP headers and with the packets that were lost.
+    /// The bytes sent toward the clients, with IP headers and with the packets that were lost.
     pub(super) bytes_down: u64,
     pub(super) bytes_up: u64,
     /// The part of both directions' bytes that was UDP.
@@ -60,7 +60,7 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
-    /// For the worse direction.
+    /// The 99th percentile of the direction in which it is higher.
     pub(super) fn p99_ms(&self) -> f64 {
         self.p99_down_ms.max(self.p99_up_ms)
     }
@@ -77,7 +77,7 @@ pub(super) struct Step<'a> {
     pub(super) load: &'a Load,
     pub(super) warm_up: Duration,
     pub(super) length: Duration,
-    /// No two steps of a run have the same.
+    /// Chooses the wire's addresses. No two steps of a run have the same number.
     pub(super) wire_number: u8,
     /// The ticks fall a whole number of periods after this.
     pub(super) tick_origin: Instant,

@@ -17,7 +17,7 @@ const VIEWERS: usize = 200;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Volume {
     pub messages: u64,
-    /// With the frames.
+    /// The messages' bytes, with the frames around them.
     pub bytes: u64,
 }
 
@@ -26,7 +26,7 @@ pub(super) struct Volume {
 struct Knowledge {
     is_ghost: bool,
     sequence: u8,
-    /// When it last heard of a move, or else of the despawn. 0 is never.
+    /// The tick at which the client last heard of a move, or else of the despawn. 0 means never.
     heard_at: u16,
 }
 
@@ -126,7 +126,7 @@ impl Audience {
         }
     }
 
-    /// Call it after each tick's commands.
+    /// Ends a tick. Call this after each tick's commands.
     pub fn end_tick(&mut self) {
         let this_tick = self.tick as usize % self.recent_bytes.len();
         let oldest = (this_tick + 1) % self.recent_bytes.len();

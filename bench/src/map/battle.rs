@@ -18,7 +18,7 @@ use crate::progress::Progress;
 use crate::report::{Axis, Chart, Report, Table, short};
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
-/// Veterans would begin to die some minutes later.
+/// The longest run. Some minutes later, even the veterans would begin to die.
 const MAX_DURATION: Duration = Duration::from_secs(300);
 const MAX_WARM_UP: Duration = Duration::from_secs(6);
 const NEAREST: usize = 30;
@@ -194,7 +194,7 @@ impl Battle {
         }
     }
 
-    /// 0 if nobody was in a background.
+    /// The 99th percentile of the age of the snapshots shown, or 0 if nobody was in a background.
     fn background_age_p99(&self) -> Duration {
         let mut younger = (self.background_ages.iter().sum::<u64>() * 99).div_ceil(100);
         let ticks = self.background_ages.iter().position(|count| {

@@ -41,7 +41,7 @@ impl Field {
         Self { radius, margin: MARGIN }
     }
 
-    /// The largest that fits a square map.
+    /// The largest field that fits a square map.
     pub fn inside(side: f32) -> Self {
         Self { radius: side / 2.0, margin: 0.0 }
     }
@@ -134,7 +134,7 @@ impl Walker {
         Self { motion: Motion::default(), epoch: 0, random, goal: None, steps }
     }
 
-    /// Goes where the server puts it.
+    /// Moves the walker to where the server has put it, if the message says so.
     pub fn hear(&mut self, message: &ToClient) {
         match message {
             ToClient::Welcome(welcome) => self.place(welcome.epoch, welcome.position),
@@ -169,7 +169,7 @@ impl Walker {
         ToServer::Move { epoch: self.epoch, motion: self.motion }
     }
 
-    /// The same on uneven ground. At a wall it turns, and picks another goal.
+    /// Like `step`, on uneven ground. At a wall the walker turns, and picks another goal.
     pub fn step_on(&mut self, terrain: &Terrain, centre: Vec3, radius: f32) -> ToServer<'static> {
         let from = self.motion.position;
         self.step(centre, radius);

@@ -49,7 +49,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     let mut report = Report::new("instances", work);
     let resident = || host::kibibyte_field("/proc/self/status", "VmRSS").map(|bytes| bytes as f64);
     let mut dungeons = Dungeons::new(count)?;
-    // The first, alone, shows what an opening costs, and then warms the process up.
+    // Single openings show what an opening costs, and also warm the process up.
     let open_times: Vec<_> = (0..20).map(|_| dungeons.time_one_opening()).collect::<Result<_>>()?;
     let before = resident()?;
 
@@ -133,7 +133,8 @@ impl Dungeons {
         }
     }
 
-    /// From the first arrival until all its creatures exist.
+    /// Opens one instance, and returns the time from the first arrival until all its creatures
+    /// exist.
     fn time_one_opening(&mut self) -> Result<Duration> {
         let start = Instant::now();
         self.add_party("alone");

@@ -32,7 +32,7 @@ pub struct Arguments {
 }
 
 struct Town {
-    /// Prefixes its JSON keys.
+    /// The prefix of this town's keys in the JSON report.
     key: &'static str,
     title: &'static str,
     npcs: u32,

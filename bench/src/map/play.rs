@@ -213,7 +213,7 @@ struct Player {
     walker: Walker,
     id: GhostId,
     ghosts: Ghosts,
-    /// Since its last `Welcome`.
+    /// Whether the bot has asked for the background since its last `Welcome`.
     has_asked_for_background: bool,
 }
 

@@ -40,7 +40,7 @@ pub(super) fn pinned(world: WorldBuilder, cores: &[usize], threads: usize) -> Re
 pub(super) struct Costs {
     /// Each tick, from the first message taken to the last command encoded.
     pub ticks: Vec<Duration>,
-    /// The part of that for routing clients' messages.
+    /// The part of the ticks' time that went into routing clients' messages.
     pub intake: Duration,
     /// The CPU time of all threads during the ticks.
     pub cpu: Duration,
@@ -68,7 +68,7 @@ impl Costs {
 #[derive(Default)]
 pub(super) struct Inputs {
     bytes: Vec<u8>,
-    /// Each a player, a kind and a length.
+    /// Each message's player, kind and length.
     pub messages: Vec<(usize, u32, usize)>,
     payload: Vec<u8>,
 }

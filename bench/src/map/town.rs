@@ -11,7 +11,8 @@ use crate::progress::Progress;
 const WALLS: usize = 500;
 /// Metres between the ground's vertices.
 const SPACING: f32 = 8.0;
-/// A field is kilometres wide, which is too much for the default.
+/// The size of a cell for baking, in metres. A field is kilometres wide, which is too much for the
+/// default size.
 const CELL: f32 = 0.5;
 
 /// The content of `map_file`, on a town that is spread over the whole field.

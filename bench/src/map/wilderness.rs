@@ -115,7 +115,8 @@ pub(crate) enum Traffic<'a> {
     Command(FromBackend<'a>),
 }
 
-/// Runs a map for `ticks` after its players have logged in, and gives all of its traffic to `note`.
+/// Runs a map for `ticks` after its players have logged in, and passes all of its traffic to
+/// `note`.
 pub(crate) fn record(players: u32, ticks: u32, mut note: impl FnMut(Traffic<'_>)) -> Result<()> {
     let wilderness = Wilderness::new(players, Ground::Flat)?;
     let world = wilderness.world(1);

@@ -8,7 +8,7 @@ use super::messages::Request;
 
 /// The requests that were made in one span of time.
 pub(super) struct Answers {
-    /// The stamp of the first.
+    /// The stamp of the span's first request.
     since: u64,
     pub asked: u64,
     /// For each kind of request, the microseconds until each answer.

@@ -41,9 +41,9 @@ pub(super) enum Activity {
 
 #[derive(Clone, Default)]
 pub(super) struct Bot {
-    /// Where its character is. It has none while it is in a portal, or its route is down.
+    /// The map that has the bot's character. `None` while it is in a portal, or its route is down.
     map: Option<usize>,
-    /// When its route went down, until it has a character again.
+    /// When the bot's route went down. This is cleared once the bot has a character again.
     down_since: Option<Instant>,
     /// How many of this bot's payments a map has confirmed.
     pub confirmed: u64,
@@ -57,7 +57,7 @@ pub(super) struct Bots {
     pub transfers: u64,
     /// How often a character has come back without its last save.
     pub rollbacks: u64,
-    /// The longest that any has been without a character since this was last taken.
+    /// The longest that any bot has been without a character since this was last taken.
     pub longest_pause: Duration,
     /// How many bots have logged in again after a map kicked them.
     pub logins_again: u64,
@@ -111,7 +111,8 @@ impl Bots {
         self.bots.iter().all(|state| state.map.is_some())
     }
 
-    /// Unlike [`Self::are_all_in`], it overlooks those who are in a portal.
+    /// Whether every bot whose route went down has a character again. Unlike [`Self::are_all_in`],
+    /// this ignores bots that are in a portal.
     pub fn are_all_back(&self) -> bool {
         self.bots.iter().all(|state| state.down_since.is_none())
     }
@@ -233,11 +234,13 @@ impl Bots {
         } else {
             (REQUEST, self.new_request(bot))
         };
-        // A send fails only if the route or the connection is down, which is heard of.
+        // A send fails only if the route or the connection is down, which the bot learns from an
+        // event.
         let _ = self.pool.with(bot, |client| client.send(ROUTE, kind, &payload));
     }
 
-    /// Of 20 requests 12 are letters, 6 visits to the bank, one words for the party, and one a rank.
+    /// Makes a bot's next request. Of 20 requests, 12 send a letter, 6 use the bank, one speaks to
+    /// the party, and one asks for a rank.
     fn new_request(&mut self, bot: usize) -> Vec<u8> {
         let request = match self.random.u8(..20) {
             0 => Request::Rank,

@@ -34,7 +34,8 @@ pub(crate) struct Purse {
     pub gold: u64,
     /// How many of this character's payments have happened.
     pub payments: u64,
-    /// It is false only in the last save of a stay, which no commit makes.
+    /// This is false only in the save that is made when the character leaves a map, and never in a
+    /// commit.
     is_in_play: bool,
     pub(super) tally: Tally,
 }

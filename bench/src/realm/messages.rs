@@ -40,7 +40,7 @@ pub(super) fn answer(request: Request, stamp: u64) -> Vec<u8> {
     [&[request as u8][..], &stamp.to_le_bytes()].concat()
 }
 
-/// Reads what [`answer`] has written, and gives the bytes that follow too.
+/// Reads what [`answer`] has written, and also returns the bytes that follow.
 pub(super) fn parse(payload: &[u8]) -> Option<(Request, u64, &[u8])> {
     let (request, rest) = payload.split_first()?;
     let (stamp, rest) = rest.split_first_chunk()?;

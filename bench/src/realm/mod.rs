@@ -102,7 +102,7 @@ pub(crate) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     Ok(report)
 }
 
-/// Gives the letters that arrive in a second, and what has become of every request.
+/// Returns how many letters arrive in a second, and what has become of every request.
 fn measure_requests(bots: &mut Bots, length: Duration) -> Result<(f64, Answers)> {
     bots.restart_answers();
     bots.play_for(length, Activity::Requests)?;
@@ -114,8 +114,8 @@ fn measure_requests(bots: &mut Bots, length: Duration) -> Result<(f64, Answers)>
     Ok((letters_per_s, bots.restart_answers()))
 }
 
-/// Mail on its way into the store shows in no mailbox, so they must be empty twice in a row. On a machine
-/// that is overloaded a backlog takes long to go, and is no loss.
+/// Mail on its way into the store shows in no mailbox, so the mailboxes must be empty twice in a
+/// row. On a machine that is overloaded a backlog takes long to go, and is no loss.
 fn await_empty_mailboxes(access: &Access, bots: &mut Bots) -> Result<()> {
     let mut before = i64::MAX;
     let mut last_progress = Instant::now();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// So many letters. The sum of their mixed ids shows a lost letter even if another was doubled.
+/// A count of letters. The sum of their mixed ids shows a lost letter even if another was doubled.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Count {
     pub letters: u64,

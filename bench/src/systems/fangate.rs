@@ -18,8 +18,8 @@ const LINK_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Fangate {
     gateway: Option<Gateway>,
     access: Access,
-    /// Starts each user's name too. It is random, and the channels are private, so a run meets
-    /// neither a target's real users nor another run.
+    /// The backend's name, which is also the prefix of each user's name. It is random, and the
+    /// channels are private, so a run meets neither a target's real users nor another run.
     name: String,
     backend: Backend,
     batch: Batch,

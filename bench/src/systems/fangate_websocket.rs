@@ -35,7 +35,7 @@ impl BrowserAccess {
         Self::start_gateway_at(Ipv4Addr::LOCALHOST.into(), cores)
     }
 
-    /// The same, with that listener on `host`.
+    /// Like `start_gateway`, with the WebSocket listener on `host`.
     pub(crate) fn start_gateway_at(host: IpAddr, cores: &[usize]) -> Result<(Gateway, Self)> {
         let folder = Gateway::new_folder()?;
         let config = tls::make_certificate(folder.path())?;

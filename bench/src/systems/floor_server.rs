@@ -99,7 +99,7 @@ struct Client {
     opening: Vec<u8>,
     inbound: Option<Inbound<AwsLc>>,
     cipher: Option<CipherState>,
-    /// Each of its channels, and how far it has read.
+    /// Each of the client's channels, and how far the client has been sent its frames.
     cursors: Vec<(u32, u32)>,
     unsent: Vec<u8>,
     is_sending: bool,
@@ -109,7 +109,7 @@ struct Floor {
     key: ResponderKey,
     logs: Vec<Log>,
     published: Vec<u8>,
-    /// By socket id, so the first is unused.
+    /// The clients by socket id, so the first entry is unused.
     clients: Vec<Client>,
     accepted: Vec<(SocketId, OwnedFd)>,
     /// Clients with bytes that need not wait for their turn.
@@ -170,7 +170,8 @@ impl Floor {
         Ok(())
     }
 
-    /// Serves the clients whose place in the round has come, and gives the time to the next.
+    /// Serves the clients whose place in the round has come, and returns the time until the next is
+    /// due.
     fn send_due(&mut self, driver: &mut dyn Driver) -> Result<Duration> {
         for index in self.urgent.drain(..) {
             self.clients[index].send(index, driver);

@@ -20,7 +20,7 @@ use crate::workload::Payload;
 /// How to start a peer's server, and how to subscribe and publish there.
 pub(crate) trait Dialect: Inside + Sized {
     const PROGRAM: &str;
-    /// What its log says once it listens.
+    /// What the server's log says once it listens.
     const READY: &str;
 
     /// The server's arguments. `folder` has `cert.pem` and `key.pem`, and may be written to.

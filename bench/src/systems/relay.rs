@@ -41,7 +41,7 @@ pub(crate) trait Relay: Dialect {
     /// Publishes one message on each channel.
     fn publish_joined(messages: &BTreeMap<u32, Vec<u8>>, out: &mut Vec<u8>);
 
-    /// The same, for a server that can let these pass others.
+    /// Like `publish_joined`, for a server that can let these pass others.
     fn publish_urgent(messages: &BTreeMap<u32, Vec<u8>>, out: &mut Vec<u8>) {
         Self::publish_joined(messages, out);
     }

@@ -17,7 +17,7 @@ use crate::pool::{Bot, Heard, Protocol};
 
 const SERVER_NAME: &str = "localhost";
 
-/// Writes `cert.pem` and `key.pem`, and gives the settings of a client that trusts them.
+/// Writes `cert.pem` and `key.pem`, and returns the settings of a client that trusts them.
 pub(super) fn make_certificate(folder: &Path) -> Result<Arc<ClientConfig>> {
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let certificate = CertificateParams::new([SERVER_NAME.to_owned()])?.self_signed(&key)?;
@@ -42,7 +42,7 @@ pub(crate) trait Inside {
     /// Whether the server says a line in the clear before TLS begins.
     const GREETS_IN_THE_CLEAR: bool = false;
 
-    /// Reads the unit at the front of `bytes` and gives its length, or `None` if it is not whole.
+    /// Reads the unit at the front of `bytes` and returns its length, or `None` if it is not whole.
     fn read(
         &mut self,
         bytes: &[u8],
@@ -52,7 +52,7 @@ pub(crate) trait Inside {
 
     fn handle_time(&mut self, _now: Instant, _sink: impl FnMut(Heard<'_>)) {}
 
-    /// Writes what it has to say unasked.
+    /// Writes what the client sends of its own accord, and not in answer to the server.
     fn write(&mut self, _out: &mut Vec<u8>) {}
 
     /// As [`Protocol::bot`].

@@ -15,7 +15,7 @@ pub(super) fn ask_to_upgrade(headers: &str, out: &mut Vec<u8>) {
     out.extend_from_slice(format!("{UPGRADE}{headers}\r\n").as_bytes());
 }
 
-/// The length of the server's answer, once it is whole and if it is a yes.
+/// The length of the server's answer, once it is complete and if it accepts the upgrade.
 pub(super) fn read_upgrade(bytes: &[u8], sink: &mut impl FnMut(Heard<'_>)) -> Option<usize> {
     let length = bytes.windows(4).position(|end| end == b"\r\n\r\n")? + 4;
     if bytes.starts_with(b"HTTP/1.1 101") { Some(length) } else { unexpected(bytes, sink) }

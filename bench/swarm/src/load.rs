@@ -37,7 +37,7 @@ impl Load {
         self.clients.map_or(default, |clients| clients as usize)
     }
 
-    /// Words for the report if `p99_ms` breaks `--max-p99`.
+    /// Returns a failure for the report if `p99_ms` breaks `--max-p99`.
     pub fn check_p99(&self, p99_ms: f64) -> Option<String> {
         let bound = self.max_p99.filter(|bound| p99_ms > bound.as_secs_f64() * 1e3)?;
         Some(format!("p99 was {} ms, above --max-p99 {bound:?}", short(p99_ms)))
@@ -55,9 +55,9 @@ pub struct Ramp {
     is_in: Vec<bool>,
     /// How many have logged in.
     pub ready: usize,
-    /// How many were closed before they had.
+    /// How many clients were closed before they had logged in.
     pub failed: usize,
-    /// Why the first client to be closed was.
+    /// The cause of the first close.
     pub first_close: Option<String>,
 }
 

@@ -47,7 +47,7 @@ impl Outbox<'_> {
 pub struct Totals {
     /// Messages received.
     pub deliveries: u64,
-    /// Their payload bytes.
+    /// The payload bytes of those messages.
     pub bytes: u64,
     /// Blows that bots landed, each counted by the bot that struck.
     pub hits: u64,
@@ -62,7 +62,7 @@ pub struct Totals {
     /// Gaps in a creature's events, messages out of place, pings without an answer, and bots that
     /// were cut off.
     pub lost: u64,
-    /// What the first of those was.
+    /// A description of the first loss.
     pub first_loss: Option<String>,
     /// How often a bot that outlasts its map has lost it. A deploy and a crash look the same to a client.
     pub route_downs: u64,

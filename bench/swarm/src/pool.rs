@@ -143,7 +143,7 @@ pub struct Pool<P: Protocol = Bot> {
     swept: usize,
     /// When members next have something to send. An entry counts only while its member names it.
     timers: BinaryHeap<Reverse<(Instant, usize)>>,
-    /// How many more UDP sockets it may open. Further clients keep to TCP.
+    /// How many more UDP sockets the pool may open. Further clients keep to TCP.
     spare_lanes: usize,
     are_cuts_expected: bool,
 }
@@ -177,7 +177,8 @@ impl<P: Protocol> Pool<P> {
         self
     }
 
-    /// Starts to connect a client, and gives its index. A refusal is heard later.
+    /// Starts to connect a client, and returns its index. A refusal arrives later, as
+    /// [`Heard::Closed`].
     pub fn connect(&mut self, address: SocketAddr, protocol: P) -> Result<usize> {
         let index = self.members.len();
         self.members.push(Member::new(self.dial(index, address)?, address, protocol));
@@ -349,7 +350,7 @@ impl<P: Protocol> Pool<P> {
     }
 }
 
-/// Sessions that can resume would otherwise wait for their clients.
+/// Makes every client leave, since sessions that can resume would otherwise wait for their clients.
 impl<P: Protocol> Drop for Pool<P> {
     fn drop(&mut self) {
         for member in &mut self.members {

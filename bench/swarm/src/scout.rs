@@ -7,7 +7,7 @@ use fangate_map_messages::{Ghost, ToClient, ToServer, View, Violation};
 
 use crate::{Behaviour, Outbox};
 
-/// For a swarm of one.
+/// The behaviour of a swarm with a single bot, which fetches the catalog.
 #[derive(Default)]
 pub struct Scout {
     view: View,

@@ -20,8 +20,8 @@ const FINISH_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the bots of a swarm do with each message and each turn.
 pub trait Behaviour {
-    /// Whether a bot that has played waits for its route to come back. If not, the end of its route
-    /// is its own.
+    /// Whether a bot that has played waits for its route to come back. If not, a bot whose route
+    /// goes down counts as cut off.
     const OUTLASTS_ITS_MAP: bool = false;
 
     /// Takes a message of the map server's, and checks that it may come now.
@@ -53,11 +53,12 @@ struct BotState {
     is_dead: bool,
     closed: bool,
     close_counts_as: CloseCountsAs,
-    /// A map has welcomed it.
+    /// Whether a map has welcomed the bot.
     has_played: bool,
     pings: u32,
     last_pong: u32,
-    /// A pong from the map that it has left may never come.
+    /// Whether the bot has changed maps since its last pong. A pong from the map that it has left
+    /// may never come.
     changed_map: bool,
 }
 
@@ -234,7 +235,7 @@ impl<B: Behaviour> Swarm<B> {
         }
     }
 
-    /// The end of this bot's connection is not going to count as a loss.
+    /// Announces that this bot's connection will end, so that the end does not count as a loss.
     pub fn expect_close(&mut self, bot: usize) {
         let state = &mut self.receiver.states[bot];
         if state.close_counts_as == CloseCountsAs::Loss {
@@ -305,7 +306,8 @@ impl<B: Behaviour> Swarm<B> {
         }
     }
 
-    /// Stops playing, and waits until all that is on its way has come. What has not is lost.
+    /// Stops playing, and waits until all that is on its way has come. What has not come by the
+    /// deadline counts as lost.
     pub fn finish(mut self) -> Result<(Totals, B)> {
         let awaited: Vec<_> = self.receiver.states.iter().map(|state| state.pings + 1).collect();
         let deadline = Instant::now() + FINISH_TIMEOUT;

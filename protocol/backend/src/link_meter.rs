@@ -85,7 +85,7 @@ mod tests {
         Duration::from_millis(count)
     }
 
-    /// Gives whether the write had a probe.
+    /// Returns whether the write had a probe.
     fn write(meter: &mut LinkMeter, now: Instant) -> bool {
         let mut frames = Vec::new();
         meter.begin_write(now, &mut frames);

@@ -53,7 +53,7 @@ pub(super) struct Machine {
     /// By worker and connection id: the client's game, and its number there.
     clients: Vec<Vec<(usize, usize)>>,
     games: Vec<Game>,
-    /// The same for each game.
+    /// Every game has this same topology.
     topology: Topology,
     tick: u32,
 }
@@ -93,7 +93,8 @@ impl Machine {
         Ok(machine)
     }
 
-    /// Publishes for `ticks`, checks every delivery, and gives what the hub and each worker spent.
+    /// Publishes for `ticks`, checks every delivery, and returns what the hub and each worker
+    /// spent.
     pub(super) fn measure(&mut self, ticks: u32) -> Result<(Spent, Vec<Spent>)> {
         self.play(TICKS_AT_ONCE, Backends::Publishing)?;
         self.take_spent();
@@ -130,7 +131,7 @@ impl Machine {
         self.settle()
     }
 
-    /// The client belongs to the last game.
+    /// Logs a client in, and adds it to the game that was added last.
     fn add_client(&mut self, mut bot: Bot) -> Result<()> {
         let entrance = Entrance::Client(SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
         let Handover::Worker(worker, admission) = self.log_in(entrance, &mut bot)? else {
@@ -231,7 +232,7 @@ impl Machine {
     }
 }
 
-/// The defaults, for peers that send no heartbeats.
+/// The gateway's default limits, adapted to peers that send no heartbeats.
 fn limits(workers: u32, clients: u32) -> Result<Limits> {
     let text = format!("workers = {workers}\nmax_clients = {clients}");
     let mut limits = GatewaySettings::from_toml(&text, Path::new("gateway.toml"))?.limits()?;
@@ -268,7 +269,7 @@ fn write(peer: &mut impl Protocol, id: ConnectionId, received: &mut Vec<(Connect
     peer.advance_output(count);
 }
 
-/// Fails if the peer is closed.
+/// Passes bytes from the gateway to a peer, and fails if they close it.
 fn read(
     peer: &mut impl Protocol,
     mut bytes: Vec<u8>,

@@ -46,8 +46,9 @@ pub(crate) struct Arguments {
 struct Projection {
     hub: f64,
     busiest_worker: f64,
-    /// The same two without their system calls.
+    /// The hub's share without its system calls.
     hub_logic: f64,
+    /// The busiest worker's share without its system calls.
     worker_logic: f64,
 }
 

@@ -9,7 +9,7 @@ use crate::host;
 /// What a thread has spent.
 #[derive(Debug, Default, Clone, Copy)]
 pub(super) struct Spent {
-    /// In the node's logic.
+    /// The CPU time in the node's logic.
     pub(super) cpu: Duration,
     /// Sends, reads, and mail that could wake another thread. None of them is really done.
     pub(super) system_calls: u64,
@@ -35,7 +35,7 @@ impl<N: Node> Thread<N> {
         Self { node, mail: Vec::new(), received: Vec::new(), spent: Spent::default() }
     }
 
-    /// Takes its mail and bytes, and runs until it has nothing to do at `now`.
+    /// Passes the node its mail and bytes, and runs it until it has nothing to do at `now`.
     pub(super) fn run(&mut self, now: Moment, outputs: &mut Outputs) {
         let mut actions = Vec::new();
         let mut finished_sends = Vec::new();

@@ -28,7 +28,7 @@ pub(super) struct GatewayServer<'a, C> {
     recording: &'a Recording,
     backend: Backend,
     batch: Batch,
-    /// By player.
+    /// Each player's handle, once the player is attached.
     handles: Vec<Option<Handle>>,
     attached: usize,
     input_bytes: usize,
@@ -155,7 +155,7 @@ fn handles_of(players: &[u32], handles: &[Option<Handle>]) -> impl Iterator<Item
     players.iter().filter_map(|&player| handles[player as usize])
 }
 
-/// `payload` is room for its bytes.
+/// Returns the recorded message with this number. Its payload is written into `payload`.
 fn message_of<'a>(recording: &Recording, number: u32, payload: &'a mut Vec<u8>) -> Message<'a> {
     let recorded = recording.messages[number as usize];
     payload.clear();

@@ -47,7 +47,7 @@ pub(crate) struct Arguments {
     load: Load,
 }
 
-/// In the order in which they take turns.
+/// The systems that are measured, in the order in which they take turns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
 enum Contender {
@@ -87,7 +87,7 @@ struct Round {
 }
 
 struct Bench<'a> {
-    /// `None` on loopback.
+    /// The veth pair between the server and its clients. `None` on loopback.
     cable: Option<Cable>,
     replay: Replay<'a>,
 }
@@ -228,7 +228,7 @@ impl Bench<'_> {
         Ok(Round { sends_per_second, ..self.judge(contender.as_str(), outcome) })
     }
 
-    /// Also shows the round on standard error, as progress.
+    /// Judges whether a replay has held, and shows the round on standard error as progress.
     fn judge(&self, name: &str, outcome: Outcome) -> Round {
         let bound = |usual| milliseconds(self.replay.load.max_p99.unwrap_or(usual));
         let held = (outcome.lost, outcome.lost_input_bytes, outcome.wrong) == (0, 0, 0)
@@ -248,7 +248,7 @@ impl Bench<'_> {
         Round { outcome, held, batch_ticks: None, sends_per_second: None }
     }
 
-    /// Moves this thread to where servers and their backends run, and gives the address there.
+    /// Moves this thread to where servers and their backends run, and returns the address there.
     fn enter_server(&self) -> Result<IpAddr> {
         let Some(cable) = &self.cable else { return Ok(Ipv4Addr::LOCALHOST.into()) };
         cable.server.enter()?;
@@ -313,7 +313,7 @@ fn summarise(
     Ok(())
 }
 
-/// What the gateway may not do under any load.
+/// Describes a fault that no load excuses, if the outcome has one.
 fn failure_of(outcome: &Outcome) -> Option<String> {
     if let Some(why) = &outcome.first_close {
         return Some(format!("a client was closed: {why}"));

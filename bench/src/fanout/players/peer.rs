@@ -23,9 +23,9 @@ pub(super) struct PeerServer<'a, R: Relay> {
     recording: &'a Recording,
     /// What may wait is published on every tick that is a multiple of this.
     batch_ticks: usize,
-    /// By player. The first is its own.
+    /// The channels that each player starts in. The first is the player's own channel.
     first_channels: Vec<Vec<u32>>,
-    /// By tick.
+    /// The changes of subscription in each tick.
     changes: Vec<Vec<Subscription>>,
     /// The joined messages that are held back, by channel.
     held: BTreeMap<u32, Vec<u8>>,

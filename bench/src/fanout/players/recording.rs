@@ -45,7 +45,7 @@ pub(super) enum Command {
         channel: u32,
         players: Vec<u32>,
     },
-    /// `players` were its members.
+    /// A channel closes, and `players` were its members.
     Close {
         channel: u32,
         players: Vec<u32>,
@@ -68,7 +68,7 @@ pub(super) struct Tick {
 #[derive(Clone, Copy)]
 pub(super) struct Owed {
     pub(super) message: u32,
-    /// Whether it has no wait, or is an event that concerns this player.
+    /// Whether the message has no wait, or is an event that concerns this player.
     pub(super) is_urgent: bool,
 }
 
@@ -76,9 +76,10 @@ pub(super) struct Owed {
 pub(super) struct Recording {
     pub(super) ticks: Vec<Tick>,
     pub(super) messages: Vec<Recorded>,
-    /// By channel. The numbers below that of the players are left free, for a channel to each.
+    /// Each channel's members at the start. The lowest channel numbers are left free, so that each
+    /// player can have a channel with its own number.
     pub(super) first_members: Vec<Vec<u32>>,
-    /// By player, in order.
+    /// The messages that each player must get, in order.
     pub(super) owed: Vec<Vec<Owed>>,
 }
 

@@ -55,7 +55,7 @@ pub(super) trait Server {
 pub(super) struct Outcome {
     /// The share of the time in which the server's core did anything at all.
     pub(super) core_busy: f64,
-    /// The part of that which was the server's own process.
+    /// The part of `core_busy` that the server's own process took.
     pub(super) server_cpu: f64,
     pub(super) generator_cpu: f64,
     pub(super) urgent_p99_ms: f64,

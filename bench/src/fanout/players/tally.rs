@@ -31,7 +31,7 @@ pub(super) struct Tally<'a> {
     framing: Framing,
     /// When the first tick is due.
     epoch: Instant,
-    /// Earlier messages are counted and not timed.
+    /// Messages from before this tick are counted but not timed.
     first_timed_tick: u32,
     players: Vec<Progress>,
     pub(super) missing: u64,
@@ -66,7 +66,8 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// The others that are missing are moves, which a gateway may replace with later ones.
+    /// Counts the reliable messages that are missing. Any other missing messages are moves, which a
+    /// gateway may replace with later ones.
     pub(super) fn missing_reliable(&self) -> usize {
         let owed = self.recording.owed.iter().flatten();
         let is_heard = self.players.iter().flat_map(|progress| &progress.is_heard);
@@ -149,7 +150,8 @@ mod tests {
     use super::super::recording::Recorded;
     use super::*;
 
-    /// One player is owed messages 0 to 2 of four, and hears these. Gives what is missing and wrong.
+    /// One player is owed messages 0 to 2 of four, and hears these. Returns how many are missing
+    /// and how many are wrong.
     fn faults(framing: Framing, numbers: &[u32]) -> (u64, u64) {
         let message =
             Recorded { tick: 0, kind: 0, bytes: 6, delivery: Delivery::Reliable, wait_ms: 0 };

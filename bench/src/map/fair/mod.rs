@@ -116,7 +116,7 @@ pub(super) fn run(arguments: &Arguments, options: &Options) -> Result<Report> {
     Ok(report)
 }
 
-/// Sets the JSON keys of one round trip, and gives its row.
+/// Sets the JSON keys of one round trip, and returns its row of the table.
 fn summarize(
     round_trip_ms: u32,
     compensated: &[Blow],

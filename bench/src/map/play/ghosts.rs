@@ -49,7 +49,8 @@ impl Ghosts {
         }
     }
 
-    /// Follows the ghosts that are timed, and gives the motion in a move of one.
+    /// Follows the ghosts that are timed, and returns the new motion if the message moves one of
+    /// them.
     #[inline]
     pub fn follow(
         &mut self,

@@ -33,7 +33,7 @@ pub(super) struct Member<P> {
     abandoned: Option<Socket>,
     lane: Option<UdpSocket>,
     cut: Option<Cut>,
-    /// Whether its socket is watched for room, and is not written to until it has some.
+    /// Whether the socket was full, so that nothing is written until epoll reports it as writable.
     awaits_room: bool,
     has_room: bool,
     is_closed: bool,
@@ -129,7 +129,7 @@ impl<P: Protocol> Member<P> {
         is_due.then(|| bot.resume_address().and_then(look_up).unwrap_or(self.address))
     }
 
-    /// `socket` is still connecting.
+    /// Resumes the session on `socket`, which is still connecting.
     pub(super) fn resume(&mut self, socket: Socket, now: Instant) {
         self.protocol.restart();
         if let Some(bot) = self.protocol.bot() {
@@ -237,7 +237,7 @@ fn connect_lane(stream: &Socket, target: SocketAddr) -> io::Result<UdpSocket> {
     Ok(lane)
 }
 
-/// Passes everything on to `sink` until the end has gone by.
+/// Wraps `sink` so that it is told of the connection's end only once.
 #[inline]
 fn closing(is_closed: &mut bool, mut sink: impl FnMut(Heard<'_>)) -> impl FnMut(Heard<'_>) {
     #[inline(always)]

@@ -55,7 +55,8 @@ impl Report {
         self.json.entry(key).or_insert(Value::Null)[name] = value.into();
     }
 
-    /// Prints it, and writes the page if `options` ask for one. Any failure is then an error.
+    /// Prints the report, and writes the page if `options` ask for one. Any failure is then an
+    /// error.
     pub fn publish(&self, options: &Options) -> Result<()> {
         self.print(options.json)?;
         if let Some(folder) = &options.report {
@@ -70,7 +71,8 @@ impl Report {
         std::io::stdout().write_all(text.as_bytes()).context("cannot print the report")
     }
 
-    /// Called before the run, so that a bad folder does not cost its results.
+    /// Creates the report's folder. Call this before the run, so that a bad folder does not cost
+    /// its results.
     pub fn prepare_folder(folder: &Path) -> Result<()> {
         let made = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
         made.map(drop).with_context(|| format!("cannot write a report to {}", folder.display()))

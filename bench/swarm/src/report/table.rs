@@ -6,7 +6,7 @@ use super::text::escape;
 #[derive(Debug)]
 pub struct Table {
     title: String,
-    /// The first is the header.
+    /// The table's rows, of which the first is the header.
     rows: Vec<Vec<String>>,
 }
 

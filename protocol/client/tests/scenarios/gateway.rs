@@ -35,7 +35,7 @@ pub struct Gateway {
     pub resumes: usize,
     /// The kind of each message that has come, and `goodbye` for the client's `Close`.
     pub received: VecDeque<String>,
-    /// Those that wait for their `Hello`, or are ignored.
+    /// The connections that wait for their `Hello`, or are ignored.
     other_connections: Vec<Connection>,
     connection: Option<Connection>,
     streams: Streams,
@@ -44,7 +44,7 @@ pub struct Gateway {
 #[derive(Default)]
 struct Streams {
     is_resumable: bool,
-    /// It changes with each connection.
+    /// The session's ticket, which changes with each connection.
     ticket: u8,
     outgoing: Vec<u8>,
     received: u64,

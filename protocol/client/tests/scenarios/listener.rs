@@ -35,11 +35,11 @@ pub enum Dials {
     Served,
     /// Nothing listens.
     Refused,
-    /// It is accepted and closed, as by a proxy without a server.
+    /// A dial is accepted and closed, as by a proxy without a server.
     Dropped,
-    /// It is accepted and never answered.
+    /// A dial is accepted and never answered.
     Unanswered,
-    /// It gets a web page's redirection.
+    /// A dial gets a web page's redirection.
     Intercepted,
 }
 

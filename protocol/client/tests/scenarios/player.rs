@@ -31,7 +31,7 @@ use anyhow::{Context, bail};
 use crate::listener::Transport;
 use crate::steps::Input;
 
-/// Gives one command to a client.
+/// Sends one command to a client.
 pub type Player = Box<dyn FnMut(&str)>;
 
 pub trait Players: Sync {
