@@ -10,7 +10,7 @@ const PIXELS_PER_METRE = 32;
 const OVERHANG_METRES = 1.5;
 
 export class BackgroundPainter {
-  /** By creature, colour and stride. @type {Map<string, HTMLCanvasElement>} */
+  /** The painted creatures, by archetype, colour and stride. @type {Map<string, HTMLCanvasElement>} */
   #stamps = new Map();
 
   /** @param {Pen} pen @param {Figure[]} figures @param {Catalog} catalog @param {boolean} hasBars @param {number} now */
@@ -58,7 +58,14 @@ export class BackgroundPainter {
   }
 }
 
-/** Nothing for one that is whole or dead. @param {Pen} pen @param {string} colour @param {number} x @param {number} y @param {number} share */
+/**
+ * Draws a health bar, unless the creature is unhurt or dead.
+ * @param {Pen} pen
+ * @param {string} colour
+ * @param {number} x
+ * @param {number} y
+ * @param {number} share
+ */
 export function drawHealthBar(pen, colour, x, y, share) {
   if (!(share > 0 && share < 1)) return;
   box(pen, "#1b1226d0", x, y, 1.9, 0.3);

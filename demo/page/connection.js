@@ -25,7 +25,7 @@ export class Connection {
   /** @type {Client | undefined} */
   #client;
   #run = "";
-  /** Whether it waits for a login or a resume. Meanwhile it asks the login service what is wrong. */
+  /** Whether the client waits for a login or a resume. Meanwhile this class asks the login service what is wrong. */
   #isWaiting = true;
   #socketClass = delayedWebSocket(/** @type {HTMLSelectElement} */ (element("added-latency")));
   #logIn;
@@ -38,7 +38,7 @@ export class Connection {
     void this.#watch();
   }
 
-  /** Whether it was queued. @param {Outgoing} message */
+  /** Sends a message, and returns whether it was queued. @param {Outgoing} message */
   send([kind, payload]) {
     try {
       this.#client?.send(ROUTE, kind, payload);

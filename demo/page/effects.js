@@ -1,4 +1,4 @@
-// What passes: skill volumes, straight projectiles and numbers.
+// Draws the short-lived effects: skill volumes, straight projectiles and numbers.
 import { TICKS_PER_MS } from "../../protocol/js/map.js";
 import { TAU, at, disc, glow, hash, label, line, ring, trace } from "./paint.js";
 
@@ -31,7 +31,7 @@ const COLOURS = new Map(
   }),
 );
 
-/** A skill with no colour of its own is a beast's. @param {string} skill */
+/** A skill's colour. One with no colour of its own gets that of the NPCs' skills. @param {string} skill */
 export const skillColour = (skill) => COLOURS.get(skill) ?? "#ff4f5e";
 
 /** @param {Pen} pen @param {Volume} volume */

@@ -9,7 +9,7 @@ import { carryVehicle, steer } from "./player.js";
 /** @import { Message } from "./messages.js" */
 
 const NO_AMMO = "Not enough ammunition. Find a depot, or drop a crate.";
-/** By reason. A skill that is refused as too soon or busy needs no words. */
+/** The text to show for each reason of a refusal. A skill that is refused as too soon or busy needs no words. */
 const REFUSALS = new Map([
   [5, NO_AMMO],
   [6, "Nothing free is within reach."],
@@ -42,7 +42,7 @@ export class Game {
   #advancedAt;
 
   /**
-   * @param {MapClient} world It has just been welcomed.
+   * @param {MapClient} world The client of a map that has just welcomed the player.
    * @param {(message: Outgoing) => void} send
    * @param {number} now
    */

@@ -23,7 +23,7 @@ const PALETTES = {
   ],
 };
 
-/** Smooth, from 0 to 1. @param {number} x @param {number} y */
+/** Smooth noise, from 0 to 1. @param {number} x @param {number} y */
 function noise(x, y) {
   const column = Math.floor(x);
   const row = Math.floor(y);
@@ -82,7 +82,7 @@ function drawRock(pen, [length, width], random) {
   shape(pen, "#8d7570", 0, 0, ...corners.slice(2, 10));
 }
 
-/** Its door is toward -x. @param {Pen} pen @param {string} cloth */
+/** Draws a tent whose door faces toward -x. @param {Pen} pen @param {string} cloth */
 function drawTent(pen, cloth) {
   box(pen, SHADOW, 0.2, -0.3, 4, 4.6, 0.5);
   shape(pen, "#e4d2b4", -2, 2, 2, 2, 2, 0, -2.4, 0);

@@ -15,10 +15,10 @@ const PORTAL_HINT_METRES = 4;
 const DOOR_HINT_METRES = 6;
 /** Rates over less time than this are mostly noise. */
 const MIN_RATE_MS = 900;
-/** In place of a figure that is not known. */
+/** Shown in place of a figure that is not known. */
 const UNKNOWN = "–";
 const SVG = "http://www.w3.org/2000/svg";
-/** On a grid of 24. */
+/** The skills' icons, drawn on a grid of 24 by 24. */
 const ICONS = new Map(
   Object.entries({
     roll: "M2 19h7M2 15h4M21 12a6 6 0 1 1-3-5.2M19 3l-.5 4.2L14.5 6",

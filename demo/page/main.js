@@ -67,7 +67,7 @@ function dodge() {
   if (game) cast(game.dodgeSlot, controls.wish.way);
 }
 
-/** Whether it was queued. @param {Outgoing} message @returns {boolean} */
+/** Sends a message, and returns whether it was queued. @param {Outgoing} message @returns {boolean} */
 function send(message) {
   return connection.send(message);
 }

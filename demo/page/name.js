@@ -7,7 +7,7 @@ export class NameField {
   name = "";
   #input = /** @type {HTMLInputElement} */ (element("name"));
   /**
-   * Present while the person is asked to confirm it.
+   * The new name, while the person is asked to confirm it.
    * @type {string | undefined}
    */
   #proposed;

@@ -112,7 +112,10 @@ export class Scene {
     game.effects.drawAbove(pen, now);
   }
 
-  /** Clears the canvas and sets it to metres. Gives how far the screen reaches. @param {{ x: number, y: number }} eye */
+  /**
+   * Clears the canvas and sets it to metres. Returns how far the screen reaches.
+   * @param {{ x: number, y: number }} eye
+   */
   #frame({ x, y }) {
     const pen = this.#pen;
     const canvas = pen.canvas;

@@ -7,7 +7,7 @@ import { SHADOW, TAU, at, box, disc, glow, line, ring, shape } from "./paint.js"
 
 /**
  * @typedef {object} Look
- * @property {string} colour Its faction's.
+ * @property {string} colour The colour of the creature's faction.
  * @property {number} stride From -1 to 1 as it walks.
  * @property {number} swing From 0 to 1 and back after it has used a skill.
  * @property {number} now
@@ -260,7 +260,7 @@ export function drawCreature(pen, ghost, archetype, colour, world, now) {
   pen.globalAlpha = 1;
 }
 
-/** Its cylinders as it begins to idle. @param {Archetype} archetype */
+/** Returns an archetype's cylinders at the start of its idle animation. @param {Archetype} archetype */
 export function restingPose({ animations, cylinders }) {
   const places = animations.find(({ name }) => name === "idle")?.frames[0];
   return places ? cylinders.map((cylinder, index) => [...places[index], ...cylinder.slice(3)]) : cylinders;

@@ -3,7 +3,7 @@
 
 // How long a client waits before it logs in again.
 
-/** A session that lasts this long, or as long as the longest delay, shows that all is well again. */
+/** A session that lasts this long, or as long as the longest delay, resets the delay to the shortest. */
 const LASTING_MS = 30_000;
 
 /** A delay that doubles until a session has lasted. A login alone proves nothing, since a backend may kick each one. */
@@ -338,7 +338,7 @@ function encodeFrame(type, fields = []) {
 }
 
 /**
- * Like {@link join}, but gives a single part back without copying it.
+ * Like {@link join}, but returns a single part without copying it.
  * @param {Uint8Array[]} parts
  */
 function concatenate(parts) {
@@ -421,12 +421,12 @@ const CloseStatus = Object.freeze({ LEFT: 1000, ABANDONED: 4000 });
 /**
  * Calls `listener` when the socket fails or closes. The listener must call {@link closeSocket}.
  *
- * The standard has `close` follow each `error`, but Node 22 gives only `error` for a dial that fails.
+ * The standard has `close` follow each `error`, but Node 22 emits only `error` for a dial that fails.
  * @param {WebSocket} socket
  * @param {(problem: string) => void} listener
  */
 function onSocketEnd(socket, listener) {
-  // Browsers keep the cause to their console.
+  // A browser shows the cause only in its console, so the event may have no message.
   socket.onerror = (event) => listener(("message" in event && String(event.message)) || "the WebSocket failed");
   socket.onclose = ({ reason }) => listener(reason);
 }
@@ -460,7 +460,7 @@ const GRACE_MS = 100;
 
 class Connection {
   /**
-   * Set once it carries a session's streams. It then probes in place of sending heartbeats.
+   * The session's streams, once the connection carries them. It then probes in place of sending heartbeats.
    * @type {Streams | undefined}
    */
   streams;
@@ -470,7 +470,7 @@ class Connection {
   #listener;
   #frames = new FrameSplitter();
   #heartbeatMs = Infinity;
-  /** The gateway takes no longer WebSocket message. The stream may be cut anywhere. */
+  /** The longest WebSocket message that the gateway accepts. The stream may be split between messages anywhere. */
   #maxMessageBytes = Infinity;
   /** How long the present state may last, or once it is welcomed how long the gateway may be silent. */
   #silenceLimitMs = DIAL_TIMEOUT_MS;
@@ -586,7 +586,7 @@ class Connection {
     return this.#awaitedAt + this.#answerMs + (this.streams?.roundTripMs ?? 0);
   }
 
-  /** When it counts as dead, unless bytes come. */
+  /** When the connection counts as dead, unless bytes arrive first. */
   #deadline() {
     return Math.min(this.#heardAt + this.#silenceLimitMs, this.#answerDeadline());
   }
@@ -660,7 +660,7 @@ const LONGEST_ANSWER_MS = 15_000;
 
 /**
  * @typedef {object} Gateways
- * @property {string} url The one that has the session.
+ * @property {string} url The gateway that has the session.
  * @property {string[]} others
  * @property {(url: string) => WebSocket} dial
  */
@@ -674,7 +674,10 @@ class Interruption {
   #dials = new Map();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
-  /** It doubles with each socket that opens, so that a gateway which is slow to answer a crowd gets through. */
+  /**
+   * How long the gateway may take to answer a resume. This doubles with each socket that opens, so that a gateway which
+   * is slow to answer a crowd gets through.
+   */
   #answerMs = ANSWER_MS;
   /** When another gateway was first reached, which shows that the network is there. */
   #otherReachedAt = Infinity;
@@ -693,7 +696,7 @@ class Interruption {
   }
 
   /** Dials again, since the socket that opened has failed. */
-  goOn() {
+  dialAgain() {
     this.#timer = setTimeout(() => this.#dial(), DIAL_PAUSE_MS);
   }
 
@@ -879,7 +882,7 @@ class Streams {
   }
 
   /**
-   * Counts a stream frame from the connection. False if it has come before.
+   * Counts a stream frame from the connection. Returns false if the frame is a duplicate.
    * @param {number} length
    * @param {number} now
    */
@@ -956,7 +959,7 @@ function toStamp(ms) {
 // One login, over however many connections.
 
 const RESUME_CAPABILITY = 2;
-/** A message's type, route and kind, at their longest. */
+/** The most bytes that a message's type, route and kind take together. */
 const MESSAGE_HEADER_BYTES = 7;
 /** How long the gateway may take to answer a login, once the socket is open. */
 const WELCOME_TIMEOUT_MS = 15_000;
@@ -965,7 +968,9 @@ const LEAVE_MS = 10_000;
 
 /** @type {number[]} A session outlives a connection that ends for one of these. */
 const PATH_FAILURES = [Reason.CONNECTION_LOST, Reason.BAD_RECORD, Reason.IDLE_TIMEOUT, Reason.RESTARTING];
-/** @type {number[]} A resume that ends for one of these was turned away before anybody looked at its ticket. */
+/**
+ * @type {number[]} A resume that ends for one of these was refused before its ticket was checked, and may be retried.
+ */
 const DELAYS = [Reason.HANDSHAKE_TIMEOUT, Reason.RATE_LIMITED, Reason.GATEWAY_FULL, Reason.TOO_MANY_CONNECTIONS];
 
 class Session {
@@ -978,19 +983,19 @@ class Session {
   /** @type {Connection | undefined} */
   #connection;
   /**
-   * Set if the gateway has agreed on resumes.
+   * The session's streams, if the gateway has agreed on resumes.
    * @type {Streams | undefined}
    */
   #streams;
   /**
-   * Set from the end of one connection until the next has its answer.
+   * The resume that is under way, from the loss of a connection until the gateway answers on a new one.
    * @type {Interruption | undefined}
    */
   #interruption;
   /** @type {Uint8Array} */
   #ticket = new Uint8Array();
   #resumeWindowMs = 0;
-  /** From a go-away, for an end that does not repeat it. */
+  /** The delay from the last go-away, which also applies to a close that does not repeat it. */
   #retryAfterMs = 0;
   /**
    * Set once the caller has left, while its last messages are not acknowledged.
@@ -1078,7 +1083,7 @@ class Session {
     return this.#connection;
   }
 
-  /** @param {ClosedError} cause Why the connection is of no more use. */
+  /** @param {ClosedError} cause Why the connection has failed. */
   #lose(cause) {
     const interruption = this.#interruption;
     const canGoOn = PATH_FAILURES.includes(cause.reason) || (interruption && DELAYS.includes(cause.reason));
@@ -1089,7 +1094,7 @@ class Session {
     this.#connection?.close(CloseStatus.ABANDONED);
     this.#connection = undefined;
     if (interruption) {
-      interruption.goOn();
+      interruption.dialAgain();
       return;
     }
     this.#interruption = new Interruption(this.#gateways, this.#resumeWindowMs, {
@@ -1168,7 +1173,8 @@ class Session {
     const capabilities = fields.number();
     const terms = { heartbeatMs: fields.number(), idleMs: fields.number(), maxFrameBytes: fields.number() };
     this.#connection?.setTerms(terms);
-    // A resume's `Welcome` is ahead of the stream, which tells of the routes in order.
+    // A resume's `Welcome` shows the routes as they are now, so it is ignored: the stream reports their changes in
+    // order.
     if (this.welcome) return;
     const user = fields.text();
     const routes = [];
@@ -1207,7 +1213,8 @@ class TokenFetcher {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   /**
-   * Present while an attempt waits. Any call may answer it, so a function that is always slow still gets through.
+   * The attempt that waits for a token, if any. Any call of the token function may answer it, so a function that is
+   * always slow still gets through.
    * @type {((token: string) => void) | undefined}
    */
   #answer;
@@ -1231,7 +1238,7 @@ class TokenFetcher {
     const spare = this.#spare;
     this.#spare = undefined;
     if (spare) return spare;
-    // Called bare, so that its `this` is none of ours.
+    // The function is called through a variable, so that it does not get this object as its `this`.
     const call = this.#call;
     try {
       return await new Promise((resolve, reject) => {

@@ -101,7 +101,7 @@ export class DrawingDelay {
   /**
    * The map rewinds by at most `maxRewind` ticks, for the round trip and this delay together. On a long path the delay
    * therefore shrinks, so that the player aims at what the map will judge.
-   * @param {number} maxRewind It is 0 on a map that judges in the present.
+   * @param {number} maxRewind This is 0 on a map without lag compensation.
    * @param {number} roundTripMs
    * @param {number} now
    */

@@ -177,7 +177,7 @@ const readMaxHealth = (input) => (input.left > 0 ? input.varint() : 0);
 const readEvent = (input) => ({ id: input.varint(), sequence: input.uint(1), tick: input.uint(2) });
 
 /**
- * Gives `undefined` for a kind that is not the map server's, is newer than this module, or is a short form, which
+ * Returns `undefined` for a kind that is not the map server's, is newer than this module, or is a short form, which
  * only a `MapClient` can expand.
  * @param {number} kind
  * @param {Uint8Array} payload

@@ -20,7 +20,7 @@ const tickFrom = (low, last) => (last + ((low - last) & 0xff)) & 0xffff;
 const nearest = (low, metres) => metres + (((low - metres * 64) << 20) >> 20) / 64;
 
 /**
- * Gives a short message in its ordinary form, or `undefined` if there is no ghost of its creature.
+ * Returns a short message in its ordinary form, or `undefined` if there is no ghost of its creature.
  * @param {number} kind
  * @param {Uint8Array} payload
  * @param {Map<number, Ghost>} ghosts

@@ -18,7 +18,7 @@ export class Threats {
   /** @type {{ origin: Vec3, velocity: Vec3, tick: number, lastTick: number }[]} */
   #shots = [];
 
-  /** @param {Catalog} catalog @param {Threats} [earlier] Those before a reload, whose shots fly on. */
+  /** @param {Catalog} catalog @param {Threats} [earlier] The threats from before a reload, whose shots keep flying. */
   constructor(catalog, earlier) {
     if (earlier) this.#shots = earlier.#shots;
     this.#catalog = catalog;

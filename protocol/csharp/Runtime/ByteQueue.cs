@@ -13,7 +13,7 @@ namespace Fangate
 
         public int Length { get; private set; }
 
-        /// <summary>It holds until the next change.</summary>
+        /// <summary>The queued bytes. They stay valid until the queue next changes.</summary>
         public ReadOnlyMemory<byte> Memory => bytes.AsMemory(start, Length);
 
         public ReadOnlySpan<byte> Span => bytes.AsSpan(start, Length);

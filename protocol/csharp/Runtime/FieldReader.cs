@@ -24,7 +24,7 @@ namespace Fangate
         /// <summary>Whether any field was cut off.</summary>
         public bool HasFailed { get; private set; }
 
-        /// <summary>So many bytes.</summary>
+        /// <summary>Takes the next <paramref name="count"/> bytes.</summary>
         public ReadOnlySpan<byte> Take(long count)
         {
             HasFailed |= count < 0 || count > Rest.Length;

@@ -10,7 +10,9 @@ namespace Fangate
 
         SendResult Send(string route, uint kind, ReadOnlySpan<byte> payload);
 
-        /// <summary>Leaves and frees everything. False if the gateway may lack some message after the wait.</summary>
+        /// <summary>
+        /// Ends the session and frees its resources. Returns false if the gateway may lack some message after the wait.
+        /// </summary>
         bool Close(TimeSpan wait);
     }
 }

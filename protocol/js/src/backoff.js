@@ -1,6 +1,6 @@
 // How long a client waits before it logs in again.
 
-/** A session that lasts this long, or as long as the longest delay, shows that all is well again. */
+/** A session that lasts this long, or as long as the longest delay, resets the delay to the shortest. */
 const LASTING_MS = 30_000;
 
 /** A delay that doubles until a session has lasted. A login alone proves nothing, since a backend may kick each one. */

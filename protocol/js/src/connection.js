@@ -19,7 +19,7 @@ const GRACE_MS = 100;
 
 export class Connection {
   /**
-   * Set once it carries a session's streams. It then probes in place of sending heartbeats.
+   * The session's streams, once the connection carries them. It then probes in place of sending heartbeats.
    * @type {Streams | undefined}
    */
   streams;
@@ -29,7 +29,7 @@ export class Connection {
   #listener;
   #frames = new FrameSplitter();
   #heartbeatMs = Infinity;
-  /** The gateway takes no longer WebSocket message. The stream may be cut anywhere. */
+  /** The longest WebSocket message that the gateway accepts. The stream may be split between messages anywhere. */
   #maxMessageBytes = Infinity;
   /** How long the present state may last, or once it is welcomed how long the gateway may be silent. */
   #silenceLimitMs = DIAL_TIMEOUT_MS;
@@ -145,7 +145,7 @@ export class Connection {
     return this.#awaitedAt + this.#answerMs + (this.streams?.roundTripMs ?? 0);
   }
 
-  /** When it counts as dead, unless bytes come. */
+  /** When the connection counts as dead, unless bytes arrive first. */
   #deadline() {
     return Math.min(this.#heardAt + this.#silenceLimitMs, this.#answerDeadline());
   }

@@ -123,7 +123,7 @@ export function encodeFrame(type, fields = []) {
 }
 
 /**
- * Like {@link join}, but gives a single part back without copying it.
+ * Like {@link join}, but returns a single part without copying it.
  * @param {Uint8Array[]} parts
  */
 export function concatenate(parts) {

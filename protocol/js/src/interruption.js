@@ -12,7 +12,7 @@ const LONGEST_ANSWER_MS = 15_000;
 
 /**
  * @typedef {object} Gateways
- * @property {string} url The one that has the session.
+ * @property {string} url The gateway that has the session.
  * @property {string[]} others
  * @property {(url: string) => WebSocket} dial
  */
@@ -26,7 +26,10 @@ export class Interruption {
   #dials = new Map();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
-  /** It doubles with each socket that opens, so that a gateway which is slow to answer a crowd gets through. */
+  /**
+   * How long the gateway may take to answer a resume. This doubles with each socket that opens, so that a gateway which
+   * is slow to answer a crowd gets through.
+   */
   #answerMs = ANSWER_MS;
   /** When another gateway was first reached, which shows that the network is there. */
   #otherReachedAt = Infinity;
@@ -45,7 +48,7 @@ export class Interruption {
   }
 
   /** Dials again, since the socket that opened has failed. */
-  goOn() {
+  dialAgain() {
     this.#timer = setTimeout(() => this.#dial(), DIAL_PAUSE_MS);
   }
 

@@ -11,7 +11,7 @@ import { Streams, WINDOW_BYTES } from "./streams.js";
 /** @import { Gateways } from "./interruption.js" */
 
 const RESUME_CAPABILITY = 2;
-/** A message's type, route and kind, at their longest. */
+/** The most bytes that a message's type, route and kind take together. */
 const MESSAGE_HEADER_BYTES = 7;
 /** How long the gateway may take to answer a login, once the socket is open. */
 const WELCOME_TIMEOUT_MS = 15_000;
@@ -20,7 +20,9 @@ const LEAVE_MS = 10_000;
 
 /** @type {number[]} A session outlives a connection that ends for one of these. */
 const PATH_FAILURES = [Reason.CONNECTION_LOST, Reason.BAD_RECORD, Reason.IDLE_TIMEOUT, Reason.RESTARTING];
-/** @type {number[]} A resume that ends for one of these was turned away before anybody looked at its ticket. */
+/**
+ * @type {number[]} A resume that ends for one of these was refused before its ticket was checked, and may be retried.
+ */
 const DELAYS = [Reason.HANDSHAKE_TIMEOUT, Reason.RATE_LIMITED, Reason.GATEWAY_FULL, Reason.TOO_MANY_CONNECTIONS];
 
 export class Session {
@@ -33,19 +35,19 @@ export class Session {
   /** @type {Connection | undefined} */
   #connection;
   /**
-   * Set if the gateway has agreed on resumes.
+   * The session's streams, if the gateway has agreed on resumes.
    * @type {Streams | undefined}
    */
   #streams;
   /**
-   * Set from the end of one connection until the next has its answer.
+   * The resume that is under way, from the loss of a connection until the gateway answers on a new one.
    * @type {Interruption | undefined}
    */
   #interruption;
   /** @type {Uint8Array} */
   #ticket = new Uint8Array();
   #resumeWindowMs = 0;
-  /** From a go-away, for an end that does not repeat it. */
+  /** The delay from the last go-away, which also applies to a close that does not repeat it. */
   #retryAfterMs = 0;
   /**
    * Set once the caller has left, while its last messages are not acknowledged.
@@ -133,7 +135,7 @@ export class Session {
     return this.#connection;
   }
 
-  /** @param {ClosedError} cause Why the connection is of no more use. */
+  /** @param {ClosedError} cause Why the connection has failed. */
   #lose(cause) {
     const interruption = this.#interruption;
     const canGoOn = PATH_FAILURES.includes(cause.reason) || (interruption && DELAYS.includes(cause.reason));
@@ -144,7 +146,7 @@ export class Session {
     this.#connection?.close(CloseStatus.ABANDONED);
     this.#connection = undefined;
     if (interruption) {
-      interruption.goOn();
+      interruption.dialAgain();
       return;
     }
     this.#interruption = new Interruption(this.#gateways, this.#resumeWindowMs, {
@@ -223,7 +225,8 @@ export class Session {
     const capabilities = fields.number();
     const terms = { heartbeatMs: fields.number(), idleMs: fields.number(), maxFrameBytes: fields.number() };
     this.#connection?.setTerms(terms);
-    // A resume's `Welcome` is ahead of the stream, which tells of the routes in order.
+    // A resume's `Welcome` shows the routes as they are now, so it is ignored: the stream reports their changes in
+    // order.
     if (this.welcome) return;
     const user = fields.text();
     const routes = [];

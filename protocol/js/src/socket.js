@@ -8,12 +8,12 @@ export const CloseStatus = Object.freeze({ LEFT: 1000, ABANDONED: 4000 });
 /**
  * Calls `listener` when the socket fails or closes. The listener must call {@link closeSocket}.
  *
- * The standard has `close` follow each `error`, but Node 22 gives only `error` for a dial that fails.
+ * The standard has `close` follow each `error`, but Node 22 emits only `error` for a dial that fails.
  * @param {WebSocket} socket
  * @param {(problem: string) => void} listener
  */
 export function onSocketEnd(socket, listener) {
-  // Browsers keep the cause to their console.
+  // A browser shows the cause only in its console, so the event may have no message.
   socket.onerror = (event) => listener(("message" in event && String(event.message)) || "the WebSocket failed");
   socket.onclose = ({ reason }) => listener(reason);
 }

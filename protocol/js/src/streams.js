@@ -96,7 +96,7 @@ export class Streams {
   }
 
   /**
-   * Counts a stream frame from the connection. False if it has come before.
+   * Counts a stream frame from the connection. Returns false if the frame is a duplicate.
    * @param {number} length
    * @param {number} now
    */

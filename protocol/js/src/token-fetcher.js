@@ -11,7 +11,8 @@ export class TokenFetcher {
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   /**
-   * Present while an attempt waits. Any call may answer it, so a function that is always slow still gets through.
+   * The attempt that waits for a token, if any. Any call of the token function may answer it, so a function that is
+   * always slow still gets through.
    * @type {((token: string) => void) | undefined}
    */
   #answer;
@@ -35,7 +36,7 @@ export class TokenFetcher {
     const spare = this.#spare;
     this.#spare = undefined;
     if (spare) return spare;
-    // Called bare, so that its `this` is none of ours.
+    // The function is called through a variable, so that it does not get this object as its `this`.
     const call = this.#call;
     try {
       return await new Promise((resolve, reject) => {

@@ -217,7 +217,7 @@ export type Options = {
 };
 export type Gateways = {
     /**
-     * The one that has the session.
+     * The gateway that has the session.
      */
     url: string;
     others: string[];

@@ -222,7 +222,7 @@ export declare class Reader {
     };
 }
 /**
- * Gives `undefined` for a kind that is not the map server's, is newer than this module, or is a short form, which
+ * Returns `undefined` for a kind that is not the map server's, is newer than this module, or is a short form, which
  * only a `MapClient` can expand.
  * @param {number} kind
  * @param {Uint8Array} payload

@@ -3,7 +3,7 @@ import type { Message } from "./map-messages.js";
 /** @param {number} kind */
 export declare const isShort: (kind: number) => boolean;
 /**
- * Gives a short message in its ordinary form, or `undefined` if there is no ghost of its creature.
+ * Returns a short message in its ordinary form, or `undefined` if there is no ghost of its creature.
  * @param {number} kind
  * @param {Uint8Array} payload
  * @param {Map<number, Ghost>} ghosts

@@ -2,7 +2,7 @@ import type { Ghost } from "./map-ghost.js";
 import type { Catalog, Vec3 } from "./map-messages.js";
 export declare class Threats {
     #private;
-    /** @param {Catalog} catalog @param {Threats} [earlier] Those before a reload, whose shots fly on. */
+    /** @param {Catalog} catalog @param {Threats} [earlier] The threats from before a reload, whose shots keep flying. */
     constructor(catalog: Catalog, earlier?: Threats);
     /** Whether the last skill of `caster` can reach the player. @param {Ghost} caster @param {Ghost} own */
     isInReach(caster: Ghost, own: Ghost): boolean;

@@ -20,7 +20,9 @@ namespace Fangate.Map
         /// <summary>The newest tick at the time of each despawn. It is emptied once all are old.</summary>
         private readonly Dictionary<uint, long> despawnTicks = new();
         private long lastDespawnTick;
-        /// <summary>Figures are forgotten by the map's messages and not by the clock, so an outage empties no field.</summary>
+        /// <summary>
+        /// Figures are forgotten by the map's messages and not by the clock, so they stay through an outage.
+        /// </summary>
         private long newestTick = long.MinValue;
 
         public IReadOnlyList<Figure> Figures => figures;
@@ -62,7 +64,7 @@ namespace Fangate.Map
             }
         }
 
-        /// <summary>Carries a ghost on from where it is drawn.</summary>
+        /// <summary>Turns a ghost into a figure at its drawn position.</summary>
         public void TakeGhost(Ghost ghost, Figure drawn, int keep)
         {
             Motion reported = ghost.Reported;
@@ -72,7 +74,7 @@ namespace Fangate.Map
             Add(drawn, course);
         }
 
-        /// <summary>Takes a creature out, and gives it as it was last placed.</summary>
+        /// <summary>Removes a creature, and returns it as it was last placed.</summary>
         public Figure? Remove(uint id)
         {
             if (!indexes.Remove(id, out int index)) return null;
@@ -90,7 +92,10 @@ namespace Fangate.Map
 
         public void NoteDespawn(uint id) => despawnTicks[id] = lastDespawnTick = newestTick;
 
-        /// <summary>Nothing is guessed beyond <paramref name="horizon"/>, since when the map has not been heard from.</summary>
+        /// <summary>
+        /// Updates the drawn positions. Nothing is extrapolated beyond the tick <paramref name="horizon"/>, so that
+        /// figures stop when the map falls silent.
+        /// </summary>
         public void Place(double wantedTick, double horizon)
         {
             double tick = Math.Min(wantedTick, horizon);

@@ -8,7 +8,7 @@ namespace Fangate.Map
     {
         /// <summary>Reports come every 6 ticks, and may wait. Drawing this far back nearly always leaves one on either side.</summary>
         private const double UsualTicks = 9 + MapClock.WaitTicks;
-        /// <summary>With less, most of a ghost's way would be guessed.</summary>
+        /// <summary>With a shorter delay, ghosts would be extrapolated for most of the time.</summary>
         private const double LeastTicks = 7;
         /// <summary>The part of the map's limit that is kept for jitter.</summary>
         private const double SpareTicks = 2;

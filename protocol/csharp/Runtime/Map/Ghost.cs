@@ -29,7 +29,9 @@ namespace Fangate.Map
         private Vector3 positionError;
         private float facingError;
         private double placedTick = double.NegativeInfinity;
-        /// <summary>The tick of its own path at which it is drawn. That falls behind while its reports are held up.</summary>
+        /// <summary>
+        /// The tick on its own path at which the ghost is drawn. This falls behind while its reports are delayed.
+        /// </summary>
         private double pathTick = double.NegativeInfinity;
 
         internal Ghost(MapMessage spawn, long tick)
@@ -73,13 +75,15 @@ namespace Fangate.Map
         internal uint EventTick { get; set; }
         internal long ReportedTick => reports[reports.Count - 1].Tick;
 
-        /// <summary>Goes on from where the same creature was drawn in the background. Call it before any further report.</summary>
+        /// <summary>
+        /// Continues from where the same creature was drawn in the background. Call this before any further report.
+        /// </summary>
         internal void ContinueFrom(Motion drawn, double drawnTick)
         {
             (long spawnTick, Motion spawned) = reports[0];
             if (Vector3.Distance(spawned.Position, drawn.Position) > JumpMetres) return;
             long earlierTick = (long)Math.Floor(drawnTick);
-            if (earlierTick < spawnTick) reports.Insert(0, (earlierTick, spawned.CarriedOn(earlierTick - spawnTick)));
+            if (earlierTick < spawnTick) reports.Insert(0, (earlierTick, spawned.Extrapolated(earlierTick - spawnTick)));
             placedTick = pathTick = drawnTick;
             Motion = drawn;
             NoteError(drawn, ReportedAt(drawnTick));
@@ -146,7 +150,7 @@ namespace Fangate.Map
             while (next < reports.Count && reports[next].Tick <= tick) next++;
             if (next == 0) return reports[0].Motion;
             (long fromTick, Motion from) = reports[next - 1];
-            if (next == reports.Count) return from.CarriedOn(tick - fromTick);
+            if (next == reports.Count) return from.Extrapolated(tick - fromTick);
             (long toTick, Motion to) = reports[next];
             float share = (float)((tick - fromTick) / (toTick - fromTick));
             to.Position = Vector3.Lerp(from.Position, to.Position, share);

@@ -9,7 +9,7 @@ namespace Fangate.Map
         public const double TicksPerSecond = 60;
         /// <summary>The tick in a welcome or a pong is this far behind the map's own, since the news of ghosts may wait so long.</summary>
         public const double WaitTicks = 2;
-        /// <summary>A clock that is further off than this takes the whole error, and otherwise a share of it.</summary>
+        /// <summary>An error above this many ticks is corrected in full, and a smaller one only in part.</summary>
         private const double StepTicks = 30;
         private const double EasedShare = 0.25;
         /// <summary>A clock that is ahead runs slower by this share until it is right, so that it never goes back.</summary>
@@ -25,7 +25,7 @@ namespace Fangate.Map
         private int knownRoundTrips;
         /// <summary>The server's tick at this client's time 0.</summary>
         private double offset;
-        /// <summary>How many ticks it has to lose, counted from <see cref="setAt"/>.</summary>
+        /// <summary>How many ticks the clock must lose by running slower, counted from <see cref="setAt"/>.</summary>
         private double ticksAhead;
         private double setAt;
 
@@ -46,14 +46,16 @@ namespace Fangate.Map
             return tick + (short)(low - tick);
         }
 
-        /// <summary>Starts afresh, on another map.</summary>
+        /// <summary>Resets the clock, when the client enters a map.</summary>
         public void Set(uint tick, double now)
         {
             offset = tick - now * TicksPerSecond;
             ticksAhead = 0;
         }
 
-        /// <summary>Takes the tick in a pong, unless the pong was held up and so tells an old time.</summary>
+        /// <summary>
+        /// Corrects the clock by the tick in a pong, unless the pong was delayed and so shows an old time.
+        /// </summary>
         public void Adjust(uint tick, double roundTrip, double now)
         {
             roundTrips[nextRoundTrip] = roundTrip;

@@ -30,7 +30,7 @@ namespace Fangate.Map
         }
 
         /// <summary>Extrapolates the motion by this many ticks.</summary>
-        internal readonly Motion CarriedOn(double ticks)
+        internal readonly Motion Extrapolated(double ticks)
         {
             Motion later = this;
             later.Position += Speed * (float)ticks / 60 * new Vector3(MathF.Cos(Heading), MathF.Sin(Heading), 0);

@@ -61,7 +61,7 @@ namespace Fangate.Map
             unconfirmed.Add((motion, double.NegativeInfinity));
         }
 
-        /// <summary>The map has answered a ping, so it has every report that was sent before.</summary>
+        /// <summary>Notes that the map has answered a ping, and so has every report that was sent before it.</summary>
         public void Confirm(double pingedAt)
         {
             int count = 0;
@@ -69,7 +69,10 @@ namespace Fangate.Map
             unconfirmed.RemoveRange(0, count);
         }
 
-        /// <summary>The reports that followed the one at a position, which a map that has the player there never got.</summary>
+        /// <summary>
+        /// Returns the reports that followed the one at a position. A map that has the player there never received
+        /// them.
+        /// </summary>
         public List<Motion> MissedAfter(Vector3 position)
         {
             var place = new Vector2(position.X, position.Y);
@@ -86,7 +89,7 @@ namespace Fangate.Map
             for (int index = (motions.Count - 1) % stride; index < motions.Count; index += stride) ReportChange(motions[index], now);
         }
 
-        /// <summary>Reports the motion at once if it has changed. False if no report was sent.</summary>
+        /// <summary>Reports the motion at once if it has changed. Returns false if no report was sent.</summary>
         public bool ReportChange(Motion motion, double now)
         {
             bool isReported = reported is Motion last && last.Position == motion.Position && last.Heading == motion.Heading
@@ -94,7 +97,9 @@ namespace Fangate.Map
             return !isReported && Report(motion, now);
         }
 
-        /// <summary>Reports the motion at once, even if only the tick is new. False if no report was sent.</summary>
+        /// <summary>
+        /// Reports the motion at once, even if only the tick is new. Returns false if no report was sent.
+        /// </summary>
         public bool Report(Motion motion, double now)
         {
             double? tick = tickAt(now);

@@ -14,7 +14,7 @@ namespace Fangate.Map
         private const int MaxUnanswered = 256;
 
         private readonly Dictionary<int, double> readyAt = new();
-        /// <summary>Oldest first.</summary>
+        /// <summary>The casts that the map has not answered, oldest first.</summary>
         private readonly List<Request> unanswered = new();
         private Running? running;
         private long lastSerial;
@@ -110,7 +110,10 @@ namespace Fangate.Map
             StopDash();
         }
 
-        /// <summary>Takes the map's word that a skill has ended early. One that the map has yet to answer is a later one.</summary>
+        /// <summary>
+        /// Applies the map's notice that a skill has ended early. A cast that the map has not answered yet is a later
+        /// one, and keeps running.
+        /// </summary>
         public void Cancel()
         {
             int index = unanswered.FindIndex(request => request.StartedSerial != null);

@@ -16,7 +16,10 @@ namespace Fangate.Map
 
         public static bool IsShort(uint kind) => kind is >= ShortMove and <= ShortHurt;
 
-        /// <summary>Fills <paramref name="message"/> with the ordinary form. False if it is cut off, or there is no ghost of its creature.</summary>
+        /// <summary>
+        /// Fills <paramref name="message"/> with the ordinary form. Returns false if the payload is cut off, or there
+        /// is no ghost of its creature.
+        /// </summary>
         public static bool Expand(uint kind, ReadOnlySpan<byte> payload, Dictionary<uint, Ghost> ghosts, MapMessage message)
         {
             var fields = new FieldReader(payload);

@@ -22,7 +22,7 @@ namespace Fangate.Map
         public uint Ammo { get; }
         public double[] Times { get; }
         public float Reach { get; }
-        /// <summary>It is negative for a dash that goes backwards.</summary>
+        /// <summary>The length of the dash, which is negative for a dash that goes backwards.</summary>
         public float DashMetres { get; }
         public double DashTicks { get; }
         public bool IsDodge { get; }

@@ -20,9 +20,9 @@ namespace Fangate.Map
         public int Archetype { get; }
         /// <summary>An index into the catalog's factions.</summary>
         public int Faction { get; }
-        /// <summary>Whether it is a corpse.</summary>
+        /// <summary>Whether the creature is dead.</summary>
         public bool IsDead { get; }
-        /// <summary>Whether it is an object that nobody uses.</summary>
+        /// <summary>Whether the creature is an object that nobody is using.</summary>
         public bool IsIdle { get; }
     }
 
@@ -37,13 +37,13 @@ namespace Fangate.Map
             HealthShare = healthShare;
         }
 
-        /// <summary>Its number in messages, which is the same on both levels.</summary>
+        /// <summary>The creature's id in messages, which is the same as a ghost and in the background.</summary>
         public uint Id { get; }
-        /// <summary>What it is.</summary>
+        /// <summary>The creature's archetype, faction and condition.</summary>
         public Look Look { get; }
-        /// <summary>Where it is.</summary>
+        /// <summary>Where the creature is, and how it moves.</summary>
         public Motion Motion { get; }
-        /// <summary>The share of its greatest health that it has, from 0 to 1.</summary>
+        /// <summary>The creature's health as a share of its maximum, from 0 to 1.</summary>
         public float HealthShare { get; }
     }
 
@@ -69,7 +69,9 @@ namespace Fangate.Map
 
         private bool IsPastEnd => nextByte > packedLength;
 
-        /// <summary>Reads what follows the tick and the time to keep. False if that is damaged.</summary>
+        /// <summary>
+        /// Reads what follows the tick and the time to keep. Returns false if those bytes are damaged.
+        /// </summary>
         public bool Read(ref FieldReader fields)
         {
             looks.Clear();

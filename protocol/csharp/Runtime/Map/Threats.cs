@@ -5,12 +5,16 @@ using System.Numerics;
 
 namespace Fangate.Map
 {
-    /// <summary>The blows and shots that the map holds back until the client has reported their ticks.</summary>
+    /// <summary>
+    /// The attacks and shots that the map does not resolve until the client has reported their ticks.
+    /// </summary>
     internal sealed class Threats
     {
         /// <summary>The map may have the player this far from where the client has it.</summary>
         private const float MarginMetres = 5;
-        /// <summary>The oldest shot beyond this is forgotten, so its blow waits for the next report or for the map's limit.</summary>
+        /// <summary>
+        /// Beyond this many shots the oldest is forgotten, so its hit waits for the next report or for the map's limit.
+        /// </summary>
         private const int MaxShots = 256;
 
         private readonly JsonValue catalog;

@@ -22,7 +22,7 @@ namespace Fangate.WebSockets
         private bool hasEnded;
         private double heartbeatMs = double.PositiveInfinity;
         /// <summary>How long the phase may last, or once it is welcomed how long the gateway may be silent.</summary>
-        private double patienceMs = DialTimeoutMs;
+        private double silenceLimitMs = DialTimeoutMs;
         private double sentAt;
         /// <summary>When the phase began, or once it is welcomed when bytes last came.</summary>
         private double heardAt;
@@ -48,14 +48,16 @@ namespace Fangate.WebSockets
         public ISocket Socket { get; }
         /// <summary>Frames for the next flush.</summary>
         public ByteQueue Output { get; } = new();
-        /// <summary>Present once it carries a session's streams. It then probes in place of sending heartbeats.</summary>
+        /// <summary>
+        /// The session's streams, once the connection carries them. It then probes in place of sending heartbeats.
+        /// </summary>
         public Streams? Streams { get; set; }
 
         public void SetTerms(long heartbeat, long idle, int maxFrameBytes, double now)
         {
             phase = Phase.Welcomed;
             heartbeatMs = heartbeat;
-            patienceMs = idle;
+            silenceLimitMs = idle;
             maxMessageBytes = Math.Max(maxFrameBytes, 1);
             heardAt = now;
         }
@@ -63,8 +65,10 @@ namespace Fangate.WebSockets
         /// <summary>Leaves a silent gateway to the idle timeout, since no other connection could replace this one.</summary>
         public void WaitForLateAnswers() => answerMs = double.PositiveInfinity;
 
-        /// <summary>Time in which the client did not read is not the gateway's silence.</summary>
-        public void Forgive(double ms)
+        /// <summary>
+        /// Moves the deadlines by a time in which the client did not read, since that is not the gateway's silence.
+        /// </summary>
+        public void PostponeDeadlines(double ms)
         {
             heardAt += ms;
             awaitedAt += ms;
@@ -77,7 +81,7 @@ namespace Fangate.WebSockets
             if (phase == Phase.Dialling && Socket.State == SocketState.Open)
             {
                 phase = Phase.Greeting;
-                patienceMs = welcomeMs;
+                silenceLimitMs = welcomeMs;
                 heardAt = now;
             }
             if (!Socket.Receive(input)) return;
@@ -85,7 +89,7 @@ namespace Fangate.WebSockets
             awaitedAt = double.PositiveInfinity;
         }
 
-        /// <summary>Takes the next whole frame, which holds until the next receive.</summary>
+        /// <summary>Takes the next whole frame, which stays valid until the next receive.</summary>
         public bool TakeFrame(out ReadOnlySpan<byte> frame)
         {
             var fields = new FieldReader(input.Span);
@@ -95,7 +99,10 @@ namespace Fangate.WebSockets
             return true;
         }
 
-        /// <summary>Why it is of no more use, if it is not. Ask once every whole frame has been taken.</summary>
+        /// <summary>
+        /// Returns why the connection has failed, or null if it still works. Call this once every whole frame has been
+        /// taken.
+        /// </summary>
         public ClientEvent? Failure(double now)
         {
             var next = new FieldReader(input.Span);
@@ -107,7 +114,7 @@ namespace Fangate.WebSockets
             {
                 return ClientEvent.End(Reason.ConnectionLost, "the gateway did not answer in time");
             }
-            if (now < heardAt + patienceMs) return null;
+            if (now < heardAt + silenceLimitMs) return null;
             return phase switch
             {
                 Phase.Dialling => ClientEvent.End(Reason.ConnectionLost, "connecting timed out"),

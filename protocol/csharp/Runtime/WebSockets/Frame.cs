@@ -18,7 +18,7 @@ namespace Fangate.WebSockets
         public const byte Seek = 0x21;
         public const byte Session = 0x22;
 
-        /// <summary>Whether it belongs to the session's stream, and not to one connection.</summary>
+        /// <summary>Whether frames of this type belong to the session's stream, and not to one connection.</summary>
         public static bool IsInStream(long type) => type is > Close and (< 0x20 or > 0x3f);
 
         public static void Write(ByteQueue into, byte type, Span<long> numbers, ReadOnlySpan<byte> rest = default)

@@ -15,7 +15,7 @@ namespace Fangate.WebSockets
     {
         SocketState State { get; }
 
-        /// <summary>Why it closed, in words.</summary>
+        /// <summary>Why the socket closed, for people to read.</summary>
         string Problem { get; }
 
         int UnsentBytes { get; }
@@ -23,13 +23,16 @@ namespace Fangate.WebSockets
         /// <summary>Adds what has arrived, and says whether anything had.</summary>
         bool Receive(ByteQueue into);
 
-        /// <summary>The gateway takes no WebSocket message that is longer than its longest frame.</summary>
+        /// <summary>
+        /// Sends the bytes in messages of limited length, since the gateway refuses a WebSocket message that is longer
+        /// than its longest frame.
+        /// </summary>
         void Send(ReadOnlySpan<byte> bytes, int maxMessageBytes);
 
-        /// <summary>Closes it after what is queued, with the status that ends the session.</summary>
+        /// <summary>Closes the socket after what is queued, with the status that ends the session.</summary>
         void Leave();
 
-        /// <summary>Drops it at once, and frees it. The gateway keeps the session.</summary>
+        /// <summary>Drops the socket at once, and frees it. The gateway keeps the session.</summary>
         void Abandon();
     }
 }

@@ -24,7 +24,7 @@ namespace Fangate.WebSockets
         /// <summary>When another gateway was first reached, which shows that the network is there.</summary>
         private double otherReachedAt = double.PositiveInfinity;
 
-        /// <summary>The first of the gateways has the session.</summary>
+        /// <summary>Starts an interruption. The first of the gateways is the one that has the session.</summary>
         public Interruption(string[] gateways, Func<string, ISocket> dial, Random random, double windowMs, double now)
         {
             this.gateways = gateways;
@@ -36,10 +36,15 @@ namespace Fangate.WebSockets
 
         public ClientEvent Cause { get; set; }
         public bool HasGivenUp { get; private set; }
-        /// <summary>It doubles with each socket that opens, so that a gateway which is slow to answer a crowd gets through.</summary>
+        /// <summary>
+        /// How long the gateway may take to answer a resume. This doubles with each socket that opens, so that a
+        /// gateway which is slow to answer a crowd gets through.
+        /// </summary>
         public double AnswerMs { get; private set; } = Connection.AnswerMs;
 
-        /// <summary>Gives a socket to the session's gateway once one has opened.</summary>
+        /// <summary>
+        /// Starts the dials that are due, and returns a socket to the session's gateway once one has opened.
+        /// </summary>
         public ISocket? Advance(double now)
         {
             double lateMs = Math.Max(now - beganAt - BurstMs, 0);

@@ -133,7 +133,9 @@ namespace Fangate.WebSockets
             }
         }
 
-        /// <summary>Fills <c>sending</c> and gives its length: 0 if there is nothing to send, and -1 if it is time to close.</summary>
+        /// <summary>
+        /// Fills <c>sending</c> and returns its length: 0 if there is nothing to send, and -1 if it is time to close.
+        /// </summary>
         private int TakeMessage()
         {
             lock (gate)

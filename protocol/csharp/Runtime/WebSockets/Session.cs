@@ -77,7 +77,7 @@ namespace Fangate.WebSockets
         public void Advance(double now)
         {
             bool isFull = Events.Bytes >= options.MaxEventBytes;
-            if (isFull || now - advancedAt > SuspensionMs) connection?.Forgive(now - advancedAt);
+            if (isFull || now - advancedAt > SuspensionMs) connection?.PostponeDeadlines(now - advancedAt);
             advancedAt = now;
             if (connection == null && interruption != null) Redial(interruption, now);
             if (connection != null && !isFull) Read(connection, now);

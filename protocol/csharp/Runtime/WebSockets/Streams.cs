@@ -35,7 +35,10 @@ namespace Fangate.WebSockets
         public long UnsentBytes => acknowledged + Outgoing.Length - sent;
         public bool AwaitsAck => sent > acknowledged;
 
-        /// <summary>Starts on a new connection, where all that the gateway lacks is sent again. False for a false position.</summary>
+        /// <summary>
+        /// Starts on a new connection, where all that the gateway lacks is sent again. Returns false if the position is
+        /// invalid.
+        /// </summary>
         public bool Connect(long position, long window)
         {
             if (!Acknowledge(position, window)) return false;
@@ -64,7 +67,7 @@ namespace Fangate.WebSockets
             }
         }
 
-        /// <summary>Counts a stream frame from the connection. False if it has come before.</summary>
+        /// <summary>Counts a stream frame from the connection. Returns false if the frame is a duplicate.</summary>
         public bool TakeFrame(int length, double now)
         {
             bool isNew = cursor >= Received;
@@ -76,14 +79,16 @@ namespace Fangate.WebSockets
             return isNew;
         }
 
-        /// <summary>False if that would leave a gap.</summary>
+        /// <summary>
+        /// Sets where the connection's next stream frame starts. Returns false if that would leave a gap.
+        /// </summary>
         public bool Seek(long position)
         {
             cursor = position;
             return position <= Received;
         }
 
-        /// <summary>False for a false position.</summary>
+        /// <summary>Applies an acknowledgement. Returns false if its position is invalid.</summary>
         public bool TakeAck(ref FieldReader fields, double now)
         {
             if (!Acknowledge(fields.Varint(), fields.Varint())) return false;
@@ -117,7 +122,7 @@ namespace Fangate.WebSockets
             if (position > acknowledged + Outgoing.Length) return false;
             limit = Math.Max(limit, position + window);
             if (position <= acknowledged) return true;
-            // It must end a frame, or the next one could not be found.
+            // The position must be the end of a frame, or the next one could not be found.
             var frames = new FieldReader(Outgoing.Span.Slice(0, (int)(position - acknowledged)));
             while (!frames.HasFailed && !frames.Rest.IsEmpty) frames.Bytes();
             if (frames.HasFailed) return false;

@@ -18,7 +18,9 @@ namespace Fangate.WebSockets
         /// <summary>The most addresses of one name that are tried, which bounds the sockets of a race.</summary>
         private const int MaxAddresses = 32;
 
-        /// <summary>Gives a socket with Nagle's algorithm off. Cancelling closes every socket that is still connecting.</summary>
+        /// <summary>
+        /// Returns a socket with Nagle's algorithm off. Cancelling closes every socket that is still connecting.
+        /// </summary>
         public static async Task<Socket> Connect(string host, int port, CancellationToken cancellation)
         {
             IPAddress[] addresses = await Dns.GetHostAddressesAsync(host).ConfigureAwait(false);

@@ -26,7 +26,7 @@ namespace Fangate.WebSockets
         private const string AcceptSuffix = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
         private const int KeyBytes = 16;
         private const int MaxResponseBytes = 16 << 10;
-        /// <summary>The session has heartbeats of its own.</summary>
+        /// <summary>WebSocket pings are off, since the session has heartbeats of its own.</summary>
         private static readonly TimeSpan NoKeepAlive = Timeout.InfiniteTimeSpan;
 
         public static async Task<WebSocket> Connect(Uri url, CancellationToken cancellation)
@@ -53,7 +53,10 @@ namespace Fangate.WebSockets
             }
         }
 
-        /// <summary>Whether the system names an HTTP proxy for it that the runtime's own client would use. Mono's uses none.</summary>
+        /// <summary>
+        /// Whether the system names an HTTP proxy for this URL that the runtime's own client would use. Mono's uses
+        /// none.
+        /// </summary>
         private static bool NeedsProxy(Uri url)
         {
             if (url.IsLoopback || RuntimeInformation.FrameworkDescription.StartsWith("Mono", StringComparison.Ordinal)) return false;
@@ -67,7 +70,7 @@ namespace Fangate.WebSockets
             var socket = new ClientWebSocket();
             socket.Options.AddSubProtocol(Subprotocol);
             socket.Options.KeepAliveInterval = NoKeepAlive;
-            // It disposes of itself if this fails.
+            // The socket disposes of itself if this fails.
             await socket.ConnectAsync(url, cancellation).ConfigureAwait(false);
             return socket;
         }
