@@ -203,7 +203,17 @@ fn a_state_that_the_types_cannot_read_is_exported_whole_and_fails_the_check() {
         store.execute(update, [old, new]).unwrap();
     };
     misspell("\"guild\"", "\"build\"");
-    assert!(printed(site.store("check")).contains("would drop \"build\". Records that have it: 1"));
+    assert_fails(
+        site.store("check"),
+        &["cannot load: 1.", "would drop \"build\", so a map refuses"],
+    );
+    assert_fails(site.store("check --drop-fields=other"), &["Characters that load: 0."]);
+    std::fs::write(site.gateway.folder().join("drops.toml"), "drop_fields = ['build']").unwrap();
+    for flag in ["--drop-fields=build", "--drop-fields=*", "--config=drops.toml"] {
+        let said = printed(site.store(&format!("check {flag}")));
+        assert!(said.contains("Characters that load: 1, "), "{said}");
+        assert!(said.contains("would drop \"build\". Records that have it: 1"), "{said}");
+    }
     misspell("experience", "exqerience");
     assert_fails(site.store("check"), &["\"ada\"", "missing field `experience`"]);
     let export = site.export("ada");

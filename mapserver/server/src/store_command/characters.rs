@@ -31,7 +31,7 @@ pub(super) fn export(access: &Access, key: &Key, inspector: Option<&Inspector>) 
     let saved = snapshot.saved_state(key)?;
     let mut state = None;
     if let Some(inspector) = inspector.filter(|it| it.format_of(key).1.is_some()) {
-        let dropped = inspector.dropped_paths(key, &saved);
+        let dropped = Vec::from_iter(inspector.dropped_fields(key, &saved));
         if !dropped.is_empty() {
             eprintln!("warning: the game's types pass over {dropped:?}, which only --raw exports");
         }

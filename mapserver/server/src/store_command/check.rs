@@ -1,6 +1,6 @@
 //! `store check`: whether these rules can load all that a realm holds. It claims nothing, and writes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use fangate_map_store::{Access, OnProgress, Progress, key_pages};
@@ -19,15 +19,39 @@ struct Findings {
     /// How many services and opened records load, by their stored version.
     others: BTreeMap<u32, u64>,
     orphans: u64,
-    /// How many records have a value that the rules pass over, by its path, and the first of them.
-    dropped: BTreeMap<String, (u64, Key)>,
+    /// The fields that a map would drop from records that it loads.
+    dropped: FieldCounts,
+    /// The fields for which a map would refuse a record.
+    refused: FieldCounts,
     failed: u64,
     failures: Vec<String>,
+}
+
+/// How many records have each field, by its path, and the first of those records.
+#[derive(Default)]
+struct FieldCounts(BTreeMap<String, (u64, Key)>);
+
+impl FieldCounts {
+    fn add(&mut self, fields: BTreeSet<String>, key: &Key) {
+        for path in fields {
+            if self.0.len() < MAX_LISTED || self.0.contains_key(&path) {
+                self.0.entry(path).or_insert_with(|| (0, key.clone())).0 += 1;
+            }
+        }
+    }
+
+    /// A line for each field. `verdict` ends its first sentence.
+    fn lines(&self, verdict: &str) -> impl Iterator<Item = String> {
+        self.0.iter().map(move |(path, (count, key))| {
+            format!("These rules would drop {path:?}{verdict}. Records that have it: {count}, such as {key}.")
+        })
+    }
 }
 
 pub(super) fn check(
     access: &Access,
     inspector: &mut Inspector,
+    drop_fields: &[String],
     report: OnProgress,
 ) -> Result<String> {
     let mut database = access.connect()?;
@@ -45,7 +69,9 @@ pub(super) fn check(
         let round = Round { reads, ..Round::default() };
         for (key, read) in round.reads.iter().zip(database.run(&round)?.read) {
             let outcome = match read {
-                Read::Contents(contents) => findings.try_record(key, &contents, inspector),
+                Read::Contents(contents) => {
+                    findings.try_record(key, &contents, inspector, drop_fields)
+                }
                 Read::Absent => Ok(()),
                 Read::Failed(cause) => Err(cause),
             };
@@ -68,6 +94,7 @@ impl Findings {
         key: &Key,
         contents: &Contents,
         inspector: &mut Inspector,
+        drop_fields: &[String],
     ) -> Result<(), String> {
         if inspector.is_orphan(key) {
             self.orphans += 1;
@@ -75,13 +102,18 @@ impl Findings {
         }
         inspector.check(key, contents)?;
         let state = SavedState::of(key, contents)?;
-        let counts = if key.is_character() { &mut self.characters } else { &mut self.others };
-        *counts.entry(state.version).or_default() += 1;
-        for path in inspector.dropped_paths(key, &state) {
-            if self.dropped.len() < MAX_LISTED || self.dropped.contains_key(&path) {
-                self.dropped.entry(path).or_insert_with(|| (0, key.clone())).0 += 1;
+        let dropped = inspector.dropped_fields(key, &state);
+        if !dropped.is_empty() {
+            let refused = inspector.refused_fields(key, &state, drop_fields);
+            if !refused.is_empty() {
+                self.refused.add(refused, key);
+                self.failed += 1;
+                return Ok(());
             }
         }
+        self.dropped.add(dropped, key);
+        let counts = if key.is_character() { &mut self.characters } else { &mut self.others };
+        *counts.entry(state.version).or_default() += 1;
         Ok(())
     }
 
@@ -101,11 +133,10 @@ impl Findings {
                 self.orphans
             ));
         }
-        for (path, (count, key)) in &self.dropped {
-            lines.push(format!(
-                "These rules would drop {path:?}. Records that have it: {count}, such as {key}."
-            ));
-        }
+        lines.extend(self.dropped.lines(""));
+        lines.extend(
+            self.refused.lines(", so a map refuses the record until `drop_fields` lists it"),
+        );
         lines.extend(self.failures);
         let text = lines.join("\n");
         if self.failed > 0 {

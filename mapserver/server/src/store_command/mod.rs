@@ -66,7 +66,11 @@ enum Action {
     /// Replace a character or a service with an export. A map that has it lets it go, and a player is kicked
     Import(Import),
     /// Load every character and service with this binary's rules, and change nothing
-    Check,
+    Check {
+        /// The stored fields that the rules may drop, in place of those in --config
+        #[arg(long, value_name = "FIELD,...", env = "FANGATE_DROP_FIELDS")]
+        drop_fields: Option<String>,
+    },
     /// Delete a user's characters for good, and take the user's name out of the audit and the mail
     Erase {
         /// The name in the user's tokens
@@ -101,7 +105,11 @@ impl StoreCommand {
     }
 
     fn carry_out(self, inspector: &mut Inspector) -> Result<String> {
-        let options = Options::new(self.config).with("store", self.store).with("realm", self.realm);
+        let mut options =
+            Options::new(self.config).with("store", self.store).with("realm", self.realm);
+        if let Action::Check { drop_fields } = &self.action {
+            options = options.with("drop_fields", drop_fields.clone());
+        }
         let settings: MapSettings = options.load()?;
         let access = &settings.store_access()?;
         let lease = settings.world_settings.claim_timeout;
@@ -114,7 +122,10 @@ impl StoreCommand {
                 characters::export(access, &key, (!raw).then_some(inspector))?
             }
             Action::Import(import) => import.run(existing(access)?, inspector, lease, report)?,
-            Action::Check => check::check(existing(access)?, inspector, report)?,
+            Action::Check { .. } => {
+                let drop_fields = &settings.world_settings.drop_fields;
+                check::check(existing(access)?, inspector, drop_fields, report)?
+            }
             Action::Erase { user } => {
                 check_user(&user)?;
                 characters::erase(existing(access)?, &user, lease, report)?

@@ -21,34 +21,38 @@ pub(crate) struct DroppedField {
 }
 
 impl JsonForm {
-    /// Fails if the next save would drop a field that is not in `droppable`. Bytes that the types cannot
-    /// read pass, since `load` is the judge of those.
+    /// Fails if the next save would drop a field that is not in `droppable`.
     pub(crate) fn check_fields(
         &self,
         saved: &[u8],
         droppable: &[String],
     ) -> Result<(), DroppedField> {
+        self.dropped_fields(saved, droppable)
+            .pop_first()
+            .map_or(Ok(()), |path| Err(DroppedField { path }))
+    }
+
+    /// The paths of the fields that hold a value, that the next save would drop, and that are not in
+    /// `droppable`. Bytes that the types cannot read have none, since `load` is the judge of those.
+    pub(crate) fn dropped_fields(&self, saved: &[u8], droppable: &[String]) -> BTreeSet<String> {
         if droppable.iter().any(|name| name == ANY_FIELD) {
-            return Ok(());
+            return BTreeSet::new();
         }
-        let Ok(resaved) = (self.resave)(saved) else { return Ok(()) };
+        let Ok(resaved) = (self.resave)(saved) else { return BTreeSet::new() };
         // Nearly every load ends here.
         if have_same_bytes(saved, &resaved) {
-            return Ok(());
+            return BTreeSet::new();
         }
         let (Ok(stored), Ok(kept)) = ((self.show)(saved), (self.show)(&resaved)) else {
-            return Ok(());
+            return BTreeSet::new();
         };
         let kept = paths_where(&kept, &|_| true);
         let is_droppable = |path: &str| {
             droppable.iter().any(|name| format!(".{path}.").contains(&format!(".{name}.")))
         };
         let filled = filled_paths(&stored);
-        let mut lost = filled.iter().filter(|path| !kept.contains(*path) && !is_droppable(path));
-        match lost.find_map(|path| outermost_missing_field(path, &kept)) {
-            Some(path) => Err(DroppedField { path: path.to_owned() }),
-            None => Ok(()),
-        }
+        let lost = filled.iter().filter(|path| !kept.contains(*path) && !is_droppable(path));
+        lost.filter_map(|path| outermost_missing_field(path, &kept)).map(str::to_owned).collect()
     }
 
     /// Why the types cannot read these bytes, if they cannot.
@@ -108,6 +112,15 @@ mod tests {
         assert_eq!(dropped(runes.clone(), &[]).unwrap(), "items.axe.runes");
         assert_eq!(dropped(runes.clone(), &["runes"]), None);
         assert_eq!(dropped(runes, &["*"]), None);
+    }
+
+    #[test]
+    fn each_dropped_field_is_listed_once() {
+        let stored = json!({ "count": 1, "gems": 3, "pet": { "age": 2, "name": "Rex" } });
+        let form = JsonForm::message_pack::<Hero>();
+        let list = |droppable: &[String]| form.dropped_fields(&to_message_pack(&stored), droppable);
+        assert_eq!(Vec::from_iter(list(&[])), ["gems", "pet"]);
+        assert_eq!(Vec::from_iter(list(&["gems".into()])), ["pet"]);
     }
 
     #[test]

@@ -113,13 +113,6 @@ impl JsonForm {
         }
         Ok(bytes)
     }
-
-    /// The paths of the values in these bytes that the types pass over, and so the next save drops.
-    #[doc(hidden)]
-    pub fn dropped_paths(&self, saved: &[u8]) -> Result<Vec<String>, String> {
-        let kept = filled_paths(&(self.show)(&(self.resave)(saved)?)?);
-        Ok(filled_paths(&(self.show)(saved)?).difference(&kept).cloned().collect())
-    }
 }
 
 /// MessagePack describes itself, so a letter's value can be shown without its type.

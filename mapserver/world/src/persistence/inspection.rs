@@ -1,6 +1,7 @@
 //! Stored records as the rules see them, for the commands that show, export, import and check them. Nothing
 //! here changes a store.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,7 +89,10 @@ fn refuse_on_panic<T>(run: impl FnOnce() -> Result<T, String>) -> Result<T, Stri
 impl Inspector {
     /// Makes the rules' services, and starts none.
     pub fn new(rules: impl Rules) -> Self {
-        let rules = erase(rules);
+        Self::of_erased(erase(rules))
+    }
+
+    pub(super) fn of_erased(rules: AnyRules) -> Self {
         let mut services = Services::new();
         rules.services(&mut services);
         for (name, make) in &services.keyed {
@@ -193,13 +197,31 @@ impl Inspector {
         refuse_on_panic(|| form.from_json(json))
     }
 
-    /// The paths of the values that the rules' next save of this state would drop.
-    pub fn dropped_paths(&self, key: &Key, state: &SavedState) -> Vec<String> {
-        let paths = refuse_on_panic(|| self.form(key)?.dropped_paths(&self.migrate(key, state)?));
-        paths.unwrap_or_default()
+    /// The fields of this state that hold a value, and that the rules' types lack.
+    pub fn dropped_fields(&self, key: &Key, state: &SavedState) -> BTreeSet<String> {
+        let fields = || Ok(self.form(key)?.dropped_fields(&self.migrate(key, state)?, &[]));
+        refuse_on_panic(fields).unwrap_or_default()
     }
 
-    /// Loads a record as a map would, and says why that fails if it does.
+    /// Those of the [dropped fields](Self::dropped_fields) for which a map with this value of `drop_fields`
+    /// refuses the record. A map checks neither what `migrate` returns nor a record that a hook opens.
+    pub fn refused_fields(
+        &self,
+        key: &Key,
+        state: &SavedState,
+        drop_fields: &[String],
+    ) -> BTreeSet<String> {
+        if matches!(kind_of(key), Some(RecordKind::Opened))
+            || state.version != self.format_of(key).0
+        {
+            return BTreeSet::new();
+        }
+        let fields = || Ok(self.form(key)?.dropped_fields(&state.bytes, drop_fields));
+        refuse_on_panic(fields).unwrap_or_default()
+    }
+
+    /// Loads a record as a map would, and says why that fails if it does. A stored field that the rules
+    /// lack is no error here; see [`Self::refused_fields`].
     pub fn check(&mut self, key: &Key, contents: &Contents) -> Result<(), String> {
         let loaded = match kind_of(key) {
             _ if self.is_orphan(key) => return Err("the rules do not have its service".into()),
@@ -216,7 +238,7 @@ impl Inspector {
                 if let Ok(form) = self.form(key)
                     && !contents.bytes.is_empty() =>
             {
-                refuse_on_panic(|| form.dropped_paths(&contents.bytes).map(drop))
+                refuse_on_panic(|| form.cause_of_refusal(&contents.bytes).map_or(Ok(()), Err))
             }
             Some(RecordKind::Opened) | None => Ok(()),
         };
