@@ -222,7 +222,9 @@ impl Subcommand {
             },
             Self::Forget { channel, key } => Request::Forget { channel, key },
             Self::Drain { .. } => Request::Drain,
-            Self::Reload(lending) => Request::Reload { keys: lending.read(socket)? },
+            Self::Reload(lending) => {
+                Request::Reload { keys: lending.read(socket)?, return_refusal: false }
+            }
             Self::Upgrade { binary, lending } => Request::Upgrade {
                 keys: lending.read(socket)?,
                 binary: binary.map(std::path::absolute).transpose()?,

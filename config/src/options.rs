@@ -25,6 +25,13 @@ impl<S: Settings> Options<S> {
         Self { check: false, config, overrides: Vec::new(), settings: PhantomData }
     }
 
+    /// Reads this file if `--config` has named none.
+    #[must_use]
+    pub fn or_config(mut self, file: &str) -> Self {
+        self.config.get_or_insert_with(|| file.into());
+        self
+    }
+
     /// Lays such a flag over the file, if it was given.
     #[must_use]
     pub fn with(mut self, name: &'static str, text: Option<String>) -> Self {

@@ -7,7 +7,7 @@
 //! that is closed with unread bytes, so after a deploy, a stop or a crash, a reset proves to the caller
 //! that its request was not carried out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -112,11 +112,78 @@ pub enum Request {
     Drain,
     Reload {
         keys: Keys,
+        /// A map that refuses the reload then answers with [`MapReload::Refused`], and
+        /// logs no error. `fangate dev` sets this, since it decides itself what a refusal leads to.
+        #[serde(default)]
+        return_refusal: bool,
     },
     Upgrade {
         keys: Keys,
         binary: Option<PathBuf>,
     },
+}
+
+/// A map's answer to [`Request::Upgrade`].
+#[derive(Serialize, Deserialize)]
+pub struct MapUpgrade {
+    /// The new process.
+    pub pid: u32,
+    /// The version of Fangate that the new process is built with.
+    pub version: String,
+    /// The version of its game, if the game gives one.
+    pub game_version: Option<String>,
+    /// How many characters were in play.
+    pub characters: u32,
+    /// The stored fields that the new rules lack and `drop_fields` lists, in the records that were tried.
+    #[serde(default)]
+    pub dropped_fields: BTreeSet<String>,
+    /// How long the old process took to hand everything over.
+    pub pause_ms: u64,
+}
+
+/// A map's answer to [`Request::Reload`].
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum MapReload {
+    /// The files are in force.
+    Applied {
+        /// The names of the settings that have changed.
+        changed: Vec<String>,
+        /// A line for each value of the content that has changed.
+        content: Vec<String>,
+    },
+    /// Only a request with `return_refusal` gets this answer.
+    Refused {
+        /// Why the map has not reloaded.
+        refused: ReloadRefusal,
+    },
+}
+
+/// Why a map has not reloaded. Nothing has changed.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "snake_case")]
+pub enum ReloadRefusal {
+    /// The settings, or a key file that they name, have this mistake.
+    #[error("{0}")]
+    BadSettings(String),
+    /// The content has these mistakes.
+    #[error("{0}")]
+    BadContent(String),
+    /// Only a new process can apply what has changed.
+    #[error("{cause}")]
+    NeedsDeploy {
+        /// The error for an operator, with its remedy.
+        cause: String,
+        /// A line for each such change.
+        changes: Vec<String>,
+    },
+}
+
+impl ReloadRefusal {
+    /// The refusal for a setting that a reload cannot change. `cause` names the setting.
+    pub fn fixed_setting(cause: impl ToString) -> Self {
+        Self::NeedsDeploy { cause: cause.to_string(), changes: vec![cause.to_string()] }
+    }
 }
 
 /// A call to a game's rules or to one of its services.

@@ -56,10 +56,7 @@ pub fn answer(request: &Request, answer: &Value) -> String {
             format!("Draining; clients have {} ms to leave.\n", field("drain_timeout_ms"))
         }
         Request::Reload { .. } => reloaded(answer),
-        Request::Upgrade { .. } if answer.get("characters").is_some() => {
-            let [pid, version, characters] = ["pid", "version", "characters"].map(field);
-            format!("Process {pid} (version {version}) took over. Characters: {characters}.\n")
-        }
+        Request::Upgrade { .. } if answer.get("characters").is_some() => map_upgraded(answer),
         Request::Upgrade { .. } => {
             let [pid, version, clients, links, pause] =
                 ["pid", "version", "clients", "links", "pause_ms"].map(field);
@@ -71,7 +68,22 @@ pub fn answer(request: &Request, answer: &Value) -> String {
     }
 }
 
-/// Only a map has content.
+/// A game has a version only if its program gives one to `App::package`.
+fn map_upgraded(answer: &Value) -> String {
+    let [pid, version, characters] = ["pid", "version", "characters"].map(|it| cell(&answer[it]));
+    let versions = match &answer["game_version"] {
+        Value::Null => format!("Fangate {version}"),
+        game => format!("version {}, on Fangate {version}", cell(game)),
+    };
+    let mut text = format!("Process {pid} ({versions}) took over. Characters: {characters}.\n");
+    let dropped = &answer["dropped_fields"];
+    if dropped.as_array().is_some_and(|fields| !fields.is_empty()) {
+        text += &format!("Stored fields that its rules drop: {}.\n", cell(dropped));
+    }
+    text
+}
+
+/// The answer has `content` only if it is a map's.
 fn reloaded(answer: &Value) -> String {
     let settings = format!("Reloaded. Settings changed: {}\n", cell(&answer["changed"]));
     match answer["content"].as_array() {

@@ -8,11 +8,11 @@ use std::process::Command;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
+use fangate_map::project::BUILDS;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::processes::{Group, Process};
-use super::project::BUILDS;
 
 /// A `cargo build` that is under way.
 pub struct Build {
@@ -95,7 +95,7 @@ impl Program {
         Ok(Self { path, original, _folder: folder })
     }
 
-    /// Cargo's word that nothing was compiled would not do, since an editor may have run it too.
+    /// Whether Cargo has compiled anything does not answer this, since an editor may have run Cargo too.
     pub fn is_copy_of(&self, executable: &Path) -> bool {
         stamp(executable).is_ok_and(|stamp| stamp == self.original)
     }

@@ -7,21 +7,17 @@ use std::rc::Rc;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use fangate_service::control::{self, Request};
+use anyhow::{Context, Result, anyhow};
+use fangate_map::project::{LINK_KEY, MAP_SOCKET, SETTINGS, STORE};
+use fangate_service::control::{self, MapReload, MapUpgrade, NoAnswer, Request};
 use rustix::process::Pid;
 use serde_json::Value;
 
 use super::build::Program;
 use super::processes::{Group, Process};
-use super::project::SETTINGS;
 
-const SOCKET: &str = ".fangate/map.sock";
-/// These beat `map.toml`, which may name a live site's database, gateways and ports.
-const LOCAL_SETTINGS: [&str; 14] = [
-    "--control-socket=.fangate/map.sock",
-    "--link-key=.fangate/link.key",
-    "--store=.fangate/store.db",
+/// These override `map.toml`, which may name a live site's database, gateways and ports.
+const LOCAL_SETTINGS: [&str; 11] = [
     "--store-password=",
     "--store-ca=",
     "--nats-url=",
@@ -37,8 +33,15 @@ const LOCAL_SETTINGS: [&str; 14] = [
 const LOG_LEVEL: &str = "FANGATE_LOG_LEVEL";
 /// A game answers between two ticks, so one that takes this long is stuck in a tick.
 const STUCK_TIMEOUT: Duration = Duration::from_secs(10);
-/// Longer than a game gives its successor.
+/// This is longer than the time that a game gives its successor to start.
 const ORDER_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// The parts of the game's status that `fangate dev` reads.
+pub struct Status {
+    /// The portals that lead to none of the game's maps, each as `town -> crypt`.
+    pub portals_out: Vec<String>,
+    pub maps: Vec<String>,
+}
 
 pub struct Game {
     pub program: Rc<Program>,
@@ -56,35 +59,23 @@ impl Game {
         Ok(Self { program, map, since: Instant::now(), process })
     }
 
-    /// Fails if `program` could not start with the settings and the content as they are saved.
-    pub fn check(group: &Group, program: &Program, gateway: SocketAddr) -> Result<()> {
-        let mut command = command(program, gateway);
-        command.arg("--check");
-        group.run(command)
+    /// Has the game read its settings and content again. An error means that the game has not decided.
+    pub fn reload(&self, group: &Group) -> Result<MapReload> {
+        let request = Request::Reload { keys: None, return_refusal: true };
+        let answer = call(group, request, ORDER_TIMEOUT)??;
+        serde_json::from_value(answer)
+            .context("the game's answer is not one that `fangate dev` knows")
     }
 
-    /// The stored fields that `program` lacks, each in quotes. A failure is left for the deploy to report.
-    pub fn fields_dropped_by(group: &Group, program: &Program) -> Vec<String> {
-        let mut command = Command::new(program.path());
-        command.args(["store", "--store=.fangate/store.db", "check"]);
-        let report = group.output_of(command).unwrap_or_default();
-        let field = |line: &str| {
-            Some(line.split_once("would drop ")?.1.split_once(". Records")?.0.to_owned())
-        };
-        report.lines().filter_map(field).collect()
-    }
-
-    /// Gives the game's account of what has changed.
-    pub fn reload(&self, group: &Group) -> Result<Value> {
-        call(group, Request::Reload { keys: None }, ORDER_TIMEOUT)
-    }
-
-    /// Hands the players to a new process of `program`. Gives how many characters went over.
-    pub fn deploy(&mut self, group: &Group, program: Rc<Program>) -> Result<u64> {
+    /// Hands the players to a new process of `program`.
+    pub fn deploy(&mut self, group: &Group, program: Rc<Program>) -> Result<MapUpgrade> {
         let request = Request::Upgrade { keys: None, binary: Some(program.path().to_owned()) };
-        let answer = call(group, request, ORDER_TIMEOUT)?;
-        let successor = answer["pid"].as_i64().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        let successor = successor.context("the game named no successor")?;
+        let answer = call(group, request, ORDER_TIMEOUT)?.map_err(|error| {
+            if error.is::<NoAnswer>() { error } else { anyhow!("the game's log above says why") }
+        })?;
+        let deployed: MapUpgrade = serde_json::from_value(answer.clone())?;
+        let successor =
+            Pid::from_raw(deployed.pid.try_into()?).context("the game named no successor")?;
         // The successor is a child of this process only once the old one has gone.
         self.process.await_exit();
         self.process.kill();
@@ -92,29 +83,28 @@ impl Game {
         self.program = program;
         self.since = Instant::now();
         if self.process.exit_status().is_none() {
-            control::await_successor(Path::new(SOCKET), &answer);
+            control::await_successor(Path::new(MAP_SOCKET), &answer);
         }
-        Ok(answer["characters"].as_u64().unwrap_or_default())
+        Ok(deployed)
     }
 
-    /// The portals that lead to none of its maps, each as `town -> crypt`, and the names of those maps.
-    pub fn stray_portals(&self, group: &Group) -> (Vec<String>, Vec<String>) {
-        let status = call(group, Request::Status, STUCK_TIMEOUT).unwrap_or_default();
-        let list = |key: &str| serde_json::from_value(status[key].clone()).unwrap_or_default();
-        (list("portals_out"), list("maps"))
+    pub fn status(&self, group: &Group) -> Result<Status> {
+        let mut status = call(group, Request::Status, STUCK_TIMEOUT)??;
+        let mut list = |key: &str| serde_json::from_value(status[key].take());
+        Ok(Status { portals_out: list("portals_out")?, maps: list("maps")? })
     }
 
-    /// Whether it has stopped ticking, as it does when a rule loops for ever.
+    /// Whether the game has stopped ticking, as it does when a rule loops for ever.
     pub fn is_stuck(&self, group: &Group) -> bool {
         let asked = Instant::now();
-        call(group, Request::Status, STUCK_TIMEOUT).is_err() && asked.elapsed() >= STUCK_TIMEOUT
+        self.status(group).is_err() && asked.elapsed() >= STUCK_TIMEOUT
     }
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.process.exit_status()
     }
 
-    /// Has it save every character and exit.
+    /// Tells the game to save every character and exit, and waits for that.
     pub fn stop(mut self) {
         self.process.stop();
     }
@@ -127,6 +117,7 @@ impl Game {
 fn command(program: &Program, gateway: SocketAddr) -> Command {
     let mut command = Command::new(program.path());
     command.args(["--config", SETTINGS, &format!("--gateways={gateway}")]).args(LOCAL_SETTINGS);
+    command.args(["--control-socket", MAP_SOCKET, "--link-key", LINK_KEY, "--store", STORE]);
     let settings = fangate_config::read_text(SETTINGS.as_ref()).unwrap_or_default();
     let settings = settings.parse::<toml::Table>().unwrap_or_default();
     let in_file = || Some(settings.get("log_level")?.as_str()?.to_owned());
@@ -137,10 +128,11 @@ fn command(program: &Program, gateway: SocketAddr) -> Command {
     command
 }
 
-/// The call has a thread of its own, so that Ctrl-C need not wait for the answer.
-fn call(group: &Group, request: Request, timeout: Duration) -> Result<Value> {
+/// The call has a thread of its own, so that Ctrl-C need not wait for the answer. The outer error says
+/// that the wait was given up.
+fn call(group: &Group, request: Request, timeout: Duration) -> Result<Result<Value>> {
     let (sender, answer) = mpsc::channel();
-    let ask = move || drop(sender.send(control::call(Path::new(SOCKET), &request)));
+    let ask = move || drop(sender.send(control::call(Path::new(MAP_SOCKET), &request)));
     std::thread::Builder::new().name("control".into()).spawn(ask)?;
-    group.wait_for(timeout, || answer.try_recv().ok())?
+    group.wait_for(timeout, || answer.try_recv().ok())
 }

@@ -7,12 +7,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use fangate_config::read_key;
 use fangate_gateway::{GatewaySettings, Minter, Ready, Settings, Starter};
+use fangate_map::project::{GATEWAY_SETTINGS, STATE};
 use fangate_wire::PublicKey;
 
 use super::processes::{Group, Process};
-use super::project::STATE;
 
-const SETTINGS_FILE: &str = "gateway.toml";
 const KEY_FILES: [&str; 4] = ["gateway.key", "gateway.pub", "link.key", "token.key"];
 /// The gateway warns if its default is more than the host has descriptors for.
 const ROOM_FOR_CLIENTS: u64 = 10_000;
@@ -36,20 +35,21 @@ impl Gateway {
     /// `port` is that of native clients.
     pub fn start(group: &Group, port: u16, bots: u16) -> Result<Self> {
         let folder = Path::new(STATE);
+        let file = Path::new(GATEWAY_SETTINGS);
         if !KEY_FILES.iter().all(|name| folder.join(name).exists()) {
-            for name in KEY_FILES.iter().chain(&[SETTINGS_FILE]) {
+            for name in KEY_FILES {
                 let _ = std::fs::remove_file(folder.join(name));
             }
+            let _ = std::fs::remove_file(file);
             Starter::write(folder, None)?;
         }
         let any_port = SocketAddr::from(([127, 0, 0, 1], 0));
         let entrances = Entrances { native: (any_port.ip(), port).into(), websocket: any_port };
-        let file = folder.join(SETTINGS_FILE);
-        write_settings(&file, entrances, any_port, bots)?;
+        write_settings(file, entrances, any_port, bots)?;
 
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg("gateway").arg("--config").arg(&file);
-        // The shell's variables may be meant for the game or for another site, and beat the file.
+        command.arg("gateway").arg("--config").arg(file);
+        // The shell's variables may be meant for the game or for another site, and would override the file.
         for setting in GatewaySettings::table() {
             if !matches!(setting.name, "io" | "log_level") {
                 command.env_remove(format!("FANGATE_{}", setting.name.to_uppercase()));
@@ -60,8 +60,8 @@ impl Gateway {
         let entrances = Entrances { native: ready.listen[0], websocket: ready.websocket_listen[0] };
         let link_address = ready.backend_listen[0];
         // The game's `bots` command finds the gateway through this file.
-        write_settings(&file, entrances, link_address, bots)?;
-        let minter = Minter::new(&GatewaySettings::from_file(&file)?)?;
+        write_settings(file, entrances, link_address, bots)?;
+        let minter = Minter::new(&GatewaySettings::from_file(file)?)?;
         let public_key = read_key(&folder.join("gateway.pub"))?;
         Ok(Self { process, entrances, link_address, public_key, minter })
     }

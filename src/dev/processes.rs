@@ -87,21 +87,9 @@ impl Group {
     }
 
     /// Runs a short command. If it fails, the error is what it has printed on standard error.
-    pub fn run(&self, command: Command) -> Result<()> {
-        self.run_into(command, Stdio::null())
-    }
-
-    /// Like [`run`](Self::run), and gives what the tool has printed.
-    pub fn output_of(&self, command: Command) -> Result<String> {
-        let mut output = tempfile::tempfile()?;
-        self.run_into(command, output.try_clone()?.into())?;
-        output.rewind()?;
-        Ok(std::io::read_to_string(output)?)
-    }
-
-    fn run_into(&self, mut command: Command, output: Stdio) -> Result<()> {
+    pub fn run(&self, mut command: Command) -> Result<()> {
         let mut errors = tempfile::tempfile()?;
-        let mut tool = self.spawn(command.stdout(output).stderr(errors.try_clone()?))?;
+        let mut tool = self.spawn(command.stdout(Stdio::null()).stderr(errors.try_clone()?))?;
         let status = self.wait_for(START_TIMEOUT, || tool.exit_status());
         let status = status.inspect_err(|_| tool.kill())?;
         if status.success() {

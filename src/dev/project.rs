@@ -4,15 +4,12 @@ use std::fs::{DirBuilder, File, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
+use fangate_map::project::{BUILDS, FANGATE, LOCK, STATE, missing_file};
 
 /// These paths are relative to the project's folder, in which every child process runs too.
-pub const STATE: &str = ".fangate";
-pub const BUILDS: &str = ".fangate/builds";
-pub const SETTINGS: &str = "map.toml";
 pub const WEB: &str = "web";
 pub const MESSAGES: &str = "web/messages.js";
-const LOCK: &str = ".fangate/dev.lock";
 
 /// While this lives, no other `fangate dev` runs in the folder.
 pub struct Project {
@@ -22,9 +19,8 @@ pub struct Project {
 impl Project {
     pub fn open() -> Result<Self> {
         let folder = std::env::current_dir().context("cannot find the working folder")?;
-        for name in ["Cargo.toml", SETTINGS] {
-            ensure!(
-                Path::new(name).is_file(),
+        if let Some(name) = missing_file() {
+            bail!(
                 "{} is no game's project, since it has no {name}; run this in a folder that `fangate new NAME` has made",
                 folder.display()
             );
@@ -45,9 +41,8 @@ impl Project {
         // The keys stay out of git even if the project's own list lacks this folder.
         std::fs::write(Path::new(STATE).join(".gitignore"), "*\n")?;
         // The game's `bots` command has this binary sign its tokens.
-        let link = Path::new(STATE).join("fangate");
-        let _ = std::fs::remove_file(&link);
-        std::os::unix::fs::symlink(std::env::current_exe()?, link).with_context(cannot_write)?;
+        let _ = std::fs::remove_file(FANGATE);
+        std::os::unix::fs::symlink(std::env::current_exe()?, FANGATE).with_context(cannot_write)?;
         // A run that was killed has left its copies of the game.
         let _ = std::fs::remove_dir_all(BUILDS);
         std::fs::create_dir(BUILDS).with_context(cannot_write)?;

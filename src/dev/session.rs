@@ -1,26 +1,29 @@
 //! The loop of `fangate dev`: what each save, each build and each crash leads to.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result, bail};
-use serde_json::Value;
+use anyhow::{Result, bail};
+use fangate_map::project::SETTINGS;
+use fangate_map::world::printable;
+use fangate_service::control::{MapReload, ReloadRefusal};
 
 use super::build::{Build, Built, Program};
-use super::game::Game;
+use super::game::{Game, Status};
 use super::gateway::Gateway;
 use super::page::Page;
 use super::processes::{Group, POLL_PERIOD, Process};
-use super::project::{MESSAGES, SETTINGS, WEB};
+use super::project::{MESSAGES, WEB};
 use super::say;
 use super::watcher::{Saves, Watcher};
 
 /// A game that ends sooner than this after its start would only end again.
-const PROVING_TIME: Duration = Duration::from_secs(10);
+const MIN_UPTIME: Duration = Duration::from_secs(10);
 const SHOWN_CHANGES: usize = 20;
 
 pub struct Options {
@@ -156,16 +159,19 @@ impl<'a> Session<'a> {
     fn apply_rules(&mut self, saved: Instant) {
         let Some(program) = self.latest.clone() else { return };
         self.end_stuck_game();
-        let Some(game) = &mut self.game else { return self.start(program) };
+        let Some(game) = &mut self.game else {
+            self.start(program);
+            return;
+        };
         let before = game.program.clone();
-        let dropped = Game::fields_dropped_by(self.group, &program);
         match game.deploy(self.group, program) {
-            Ok(characters) => {
+            Ok(deployed) => {
+                let characters = deployed.characters;
                 let took = seconds_since(saved);
                 self.fallback = Some(before);
                 self.follow_new_rules();
                 say(format!("The rules are live after {took}. Characters in play: {characters}."));
-                self.show_dropped_fields(dropped);
+                self.show_dropped_fields(deployed.dropped_fields);
             }
             Err(error) => self.show_mistake("The new rules cannot take over", &error),
         }
@@ -174,25 +180,40 @@ impl<'a> Session<'a> {
     /// Reloads the content, or deploys the running rules again if a reload cannot apply it.
     fn apply_content(&mut self, saved: Instant) {
         if self.end_stuck_game() {
-            return self.apply_rules(saved);
+            self.apply_rules(saved);
+            return;
         }
-        let Some(game) = &mut self.game else { return };
-        let refusal = match game.reload(self.group) {
-            Ok(answer) => {
+        let Some(game) = &self.game else { return };
+        match game.reload(self.group) {
+            Ok(MapReload::Applied { content, changed }) => {
                 self.is_content_stale = false;
                 let took = seconds_since(saved);
-                say(format!("Content is in force after {took}.{}", changes_in(&answer)));
-                return self.show_stray_portals();
+                let changes = list_changes(&[content, changed].concat());
+                say(format!("Content is in force after {took}.{changes}"));
+                self.show_stray_portals();
             }
-            Err(refusal) => refusal,
-        };
-        if Game::check(self.group, &game.program, self.gateway.link_address).is_err() {
-            // The cause of a mistake in the settings starts with their file.
-            let is_in_settings = format!("{refusal:#}").contains(&format!(" {SETTINGS}:"));
-            let place = if is_in_settings { SETTINGS } else { "The content" };
-            return self.show_mistake(&format!("{place} has a mistake"), &refusal);
+            Ok(MapReload::Refused { refused }) => match refused {
+                ReloadRefusal::BadSettings(cause) => {
+                    self.show_mistake(&format!("{SETTINGS} has a mistake"), &cause);
+                }
+                ReloadRefusal::BadContent(cause) => {
+                    self.show_mistake("The content has a mistake", &cause);
+                }
+                ReloadRefusal::NeedsDeploy { changes, .. } => {
+                    let changes = list_changes(&changes);
+                    say(format!(
+                        "Deploying the game, since these changes need a new process:{changes}"
+                    ));
+                    self.deploy_content(saved);
+                }
+            },
+            Err(error) => self.show_mistake("The content was not reloaded", &error),
         }
-        say(format!("A reload cannot apply this, so it is deployed{}", cause_of(&refusal)));
+    }
+
+    /// Deploys the running rules again, so that a new process reads the settings and the content.
+    fn deploy_content(&mut self, saved: Instant) {
+        let Some(game) = &mut self.game else { return };
         match game.deploy(self.group, game.program.clone()) {
             Ok(_) => {
                 self.fallback = None;
@@ -249,21 +270,21 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn show_dropped_fields(&mut self, fields: Vec<String>) {
+    fn show_dropped_fields(&mut self, fields: BTreeSet<String>) {
         for field in fields.into_iter().filter(|it| self.dropped_fields.insert(it.clone())) {
             say(format!(
-                "These rules drop the stored field {field}. A live game allows that only if \
+                "These rules drop the stored field {field:?}. A live game allows that only if \
                  `drop_fields` in {SETTINGS} lists it."
             ));
         }
     }
 
-    /// All maps are in one process here. Such a portal is not refused, since `Rules::transfer` may give
-    /// its `to` a meaning.
+    /// Names each portal that leads to no map of the game's one process. Such a portal is not refused,
+    /// since `Rules::transfer` may give its `to` a meaning.
     fn show_stray_portals(&self) {
         let Some(game) = &self.game else { return };
-        let (portals, maps) = game.stray_portals(self.group);
-        for portal in portals {
+        let Ok(Status { portals_out, maps }) = game.status(self.group) else { return };
+        for portal in portals_out {
             say(format!(
                 "The portal {portal} leads to no map, unless `Rules::transfer` redirects it. \
                  The maps are: {}.",
@@ -296,7 +317,7 @@ impl<'a> Session<'a> {
         }
         let Some(status) = self.game.as_mut().and_then(Game::exit_status) else { return Ok(()) };
         let Some(game) = self.game.take() else { return Ok(()) };
-        if game.since.elapsed() >= PROVING_TIME {
+        if game.since.elapsed() >= MIN_UPTIME {
             say(format!("The game ended with {status}, so it is started again."));
             self.fallback = None;
             self.start(game.program);
@@ -309,7 +330,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn show_mistake(&self, what: &str, error: &Error) {
+    fn show_mistake(&self, what: &str, cause: &dyn Display) {
         if self.group.is_stopping() {
             return;
         }
@@ -317,32 +338,22 @@ impl<'a> Session<'a> {
             Some(_) => "The game plays on as it was.",
             None => "Waiting for the next save.",
         };
-        say(format!("{what}{}\n{meanwhile}", cause_of(error)));
+        say(printable(&format!("{what}: {cause:#}\n{meanwhile}")));
     }
-}
-
-/// The end of a sentence. The game logs why it refuses an order, and once is enough to read.
-fn cause_of(error: &Error) -> String {
-    let cause = format!("{error:#}");
-    let is_logged =
-        ["the reload failed", "the upgrade failed"].iter().any(|it| cause.starts_with(it));
-    if is_logged { ". The game's log above says why.".into() } else { format!(": {cause}") }
 }
 
 fn seconds_since(start: Instant) -> String {
     format!("{:.2} s", start.elapsed().as_secs_f64())
 }
 
-/// A line for each value and each setting that a reload's answer lists.
-fn changes_in(answer: &Value) -> String {
-    let lists = ["content", "changed"].into_iter().filter_map(|key| answer[key].as_array());
-    let changes = Vec::from_iter(lists.flatten().filter_map(Value::as_str));
+/// The end of a message, with an indented line for each change.
+fn list_changes(changes: &[String]) -> String {
     let mut lines =
-        String::from_iter(changes.iter().take(SHOWN_CHANGES).flat_map(|it| ["\n  ", it]));
+        String::from_iter(changes.iter().take(SHOWN_CHANGES).flat_map(|it| ["\n  ", it.as_str()]));
     if changes.is_empty() {
         lines += " No value has changed.";
     } else if changes.len() > SHOWN_CHANGES {
         lines += &format!("\n  and {} more", changes.len() - SHOWN_CHANGES);
     }
-    lines
+    printable(&lines)
 }

@@ -11,10 +11,11 @@ use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use fangate_map::project::SETTINGS;
 use inotify::{EventMask, EventOwned, Inotify, WatchDescriptor, WatchMask, Watches};
 use walkdir::WalkDir;
 
-use super::project::{MESSAGES, SETTINGS, WEB};
+use super::project::{MESSAGES, WEB};
 
 /// Saves that are less than this apart count as one, as those of "save all" or a checkout are.
 const QUIET_TIME: Duration = Duration::from_millis(60);

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::example_game::build_game;
 use crate::support::map::Player;
-use crate::support::operator::{assert_fails, ctl, get, printed};
+use crate::support::operator::{Successor, assert_fails, ctl, get, printed};
 use crate::support::{Gateway, Process, eventually, fangate};
 
 const CONTENT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/mapserver/example/content");
@@ -75,6 +75,33 @@ fn a_mistake_in_the_table_is_named_with_its_line() {
     ] {
         assert_fails(check(rest, |it| it), &words);
     }
+}
+
+#[test]
+fn a_project_is_checked_without_a_key_and_a_site_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let content = format!("content = ['{CONTENT}/common.toml', '{CONTENT}/town.toml']");
+    std::fs::write(folder.path().join("map.toml"), content).unwrap();
+    let run = |flags: &str| game(folder.path()).args(flags.split(' ')).output().unwrap();
+    assert_fails(run("--config=map.toml --check"), &["needs `link_key`"]);
+
+    std::fs::write(folder.path().join("Cargo.toml"), "").unwrap();
+    for flags in ["--check", "--config=map.toml --check"] {
+        assert!(printed(run(flags)).starts_with("# map town"));
+    }
+    assert_fails(run("--check --gateways=127.0.0.1:1"), &["needs `link_key`"]);
+    assert_fails(run("--config=map.toml"), &["needs `link_key`"]);
+}
+
+#[test]
+fn an_upgrade_and_the_status_show_the_games_version() {
+    let gateway = Gateway::start("auto", "");
+    let _map = serve(&gateway);
+    let said = printed(ctl(&gateway.folder().join("map.sock"), "upgrade"));
+    let status = ask(&gateway, "status");
+    let _successor = Successor::of(&status);
+    let [game, fangate] = ["game_version", "version"].map(|it| status[it].as_str().unwrap());
+    assert!(said.contains(&format!("(version {game}, on Fangate {fangate}) took over")), "{said}");
 }
 
 #[test]

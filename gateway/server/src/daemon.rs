@@ -129,7 +129,7 @@ impl Daemon<'_> {
     /// failure shows only in the log.
     fn handle_signal(&mut self, signal: i32) {
         let request = match signal {
-            SIGHUP => Request::Reload { keys: None },
+            SIGHUP => Request::Reload { keys: None, return_refusal: false },
             SIGUSR2 => Request::Upgrade { keys: None, binary: None },
             _ if self.was_told_to_stop => {
                 fangate_config::flush_log(LAST_LINES_TIME);
@@ -190,7 +190,7 @@ impl Daemon<'_> {
                 let timeout = self.settings.drain_timeout.as_millis() as u64;
                 Ok(json!({ "pid": std::process::id(), "drain_timeout_ms": timeout }))
             }
-            Request::Reload { keys } => {
+            Request::Reload { keys, .. } => {
                 self.attempt(keys, "the reload failed, and nothing has changed", Self::reload)
             }
             Request::Upgrade { keys, binary } => {

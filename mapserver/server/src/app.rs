@@ -87,12 +87,7 @@ impl<R: Rules> App<R> {
 
     fn dispatch(self, Arguments { serve, tool }: Arguments) -> anyhow::Result<()> {
         match tool {
-            None => {
-                // Messages that `types` would refuse can still be served. The profile then names their kind.
-                let schema = self.schema.and_then(|trace| trace().ok());
-                let variants = schema.map(|schema| schema.client_variants()).unwrap_or_default();
-                serve.run_on(self.rules, self.own_store, self.game_settings, variants)
-            }
+            None => serve.serve(self),
             Some(Tool::Package(command)) => command.run(&self),
             Some(Tool::Bots(command)) => match self.bots {
                 Some(run) => run(&command),

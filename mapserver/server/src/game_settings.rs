@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::Result;
 use fangate_config::{Change, Settings, TableOptions};
+use fangate_service::control::ReloadRefusal;
 
 use crate::App;
 
@@ -61,7 +62,7 @@ pub(crate) enum Occasion {
     Reload,
 }
 
-/// Settings that have been found fit to apply.
+/// Settings that are checked and ready to apply.
 pub(crate) struct Loaded {
     /// The table as a file would have it, without secrets.
     pub toml: String,
@@ -126,7 +127,8 @@ impl<R> App<R> {
             let mut changed = Vec::new();
             if occasion == Occasion::Reload {
                 let running = live.get();
-                settings.check_unchanged(&running.values_fixed_during(Change::Reload))?;
+                let fixed = running.values_fixed_during(Change::Reload);
+                settings.check_unchanged(&fixed).map_err(ReloadRefusal::fixed_setting)?;
                 let names = running.differences(&settings).into_iter();
                 changed.extend(names.map(|name| format!("{TABLE}.{name}")));
             }

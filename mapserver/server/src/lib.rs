@@ -29,6 +29,8 @@ mod metrics;
 mod package;
 mod ports;
 mod profile;
+#[doc(hidden)]
+pub mod project;
 mod server;
 mod settings;
 mod store;
@@ -62,15 +64,15 @@ pub use fangate_map_world::{
 pub use fangate_map_world::{
     Call, CallError, CallResult, Callee, JsonForm, from_message_pack, json, to_message_pack,
 };
-use fangate_map_world::{Content, StoreOptions, Variants, World};
+use fangate_map_world::{Content, Proof, StoreOptions, World};
 
 pub use crate::app::App;
 pub use crate::clock::stopwatch;
 use crate::discovery::Directory;
 pub use crate::game_settings::Live;
-use crate::game_settings::{GameSettings, Occasion};
+use crate::game_settings::Occasion;
 use crate::links::Links;
-use crate::server::{Predecessor, Server};
+use crate::server::{Launch, Predecessor, Server};
 use crate::settings::MapSettings;
 use crate::store::StoreLink;
 #[doc(hidden)]
@@ -93,36 +95,37 @@ pub struct MapCommand {
 impl MapCommand {
     /// Serves until a signal, or with `--check` validates and prints the settings in force.
     pub fn run(&self, rules: impl Rules) -> anyhow::Result<()> {
-        self.run_on(rules, None, GameSettings::default(), Variants::default())
+        self.serve(App::new(rules))
     }
 
-    /// `own_store` takes the place of the store that the settings name.
-    fn run_on(
-        &self,
-        rules: impl Rules,
-        own_store: Option<Arc<dyn Store>>,
-        game_settings: GameSettings,
-        variants: Variants,
-    ) -> anyhow::Result<()> {
-        let predecessor = Predecessor::read_offer()?;
-        let server = self.start(rules, own_store, game_settings, variants, predecessor.as_ref());
+    fn serve(&self, app: App<impl Rules>) -> anyhow::Result<()> {
+        let mut predecessor = Predecessor::read_offer()?;
+        let server = self.start(app, predecessor.as_mut());
         if let (Err(error), Some(predecessor)) = (&server, &predecessor) {
             predecessor.tell_failure(error);
         }
         server?.map_or(Ok(()), |server| server.run(predecessor))
     }
 
-    /// Starts the server. Everything that can fail is done before the maps' names are claimed, since
-    /// those claims end a predecessor.
+    /// Starts the server, or returns `None` after `--check`. Everything that can fail is done before the
+    /// maps' names are claimed, since those claims end a predecessor.
     fn start(
         &self,
-        rules: impl Rules,
-        own_store: Option<Arc<dyn Store>>,
-        game_settings: GameSettings,
-        variants: Variants,
-        predecessor: Option<&Predecessor>,
+        app: App<impl Rules>,
+        predecessor: Option<&mut Predecessor>,
     ) -> anyhow::Result<Option<Server>> {
-        let mut settings = MapSettings::load(&self.options)?;
+        let App { rules, own_store, game_settings, release, schema, .. } = app;
+        // Messages that `types` would refuse can still be served. The profile then names their kind.
+        let schema = schema.and_then(|trace| trace().ok());
+        let variants = schema.map(|schema| schema.client_variants()).unwrap_or_default();
+        let mut options = self.options.clone();
+        let mut settings = if options.check && project::missing_file().is_none() {
+            // `fangate dev` supplies a project's gateway and key, so the default gateway is not checked.
+            options = options.or_config(project::SETTINGS);
+            options.load()?
+        } else {
+            MapSettings::load(&options)?
+        };
         let game_table = game_settings.load(Occasion::Start)?;
         let game_toml = game_table.toml.clone();
         game_table.install();
@@ -143,7 +146,7 @@ impl MapCommand {
             .build_all(Some(&name), further)?;
         let builders: Vec<_> =
             world.names().map(|name| settings.links(name)).collect::<Result<_, _>>()?;
-        if self.options.check {
+        if options.check {
             write!(
                 std::io::stdout(),
                 "# {}\n{}{game_toml}",
@@ -162,15 +165,9 @@ impl MapCommand {
         if takeover {
             links.start_probe(&settings, world.store_options().holder)?;
         }
-        Ok(Some(Server::new(
-            world,
-            links,
-            store,
-            has_own_store,
-            settings,
-            self.options.clone(),
-            game_settings,
-        )))
+        let game_version = release.map(|release| release.version);
+        let launch = Launch { options, game_settings, game_version, has_own_store };
+        Ok(Some(Server::new(world, links, store, settings, launch)))
     }
 }
 
@@ -179,16 +176,19 @@ fn open_store(
     world: &mut World,
     store: Arc<dyn Store>,
     takeover: bool,
-    predecessor: Option<&Predecessor>,
+    predecessor: Option<&mut Predecessor>,
 ) -> anyhow::Result<StoreLink> {
     let mut database = store.connect()?;
-    if let Some(predecessor) = predecessor {
+    if let Some(predecessor) = &predecessor {
         predecessor.check_succession(&database.identity()?, world)?;
     }
     let identity = world.check_game(&mut *database)?;
     if takeover {
-        let characters = world.prove(&mut *database)?;
+        let Proof { characters, dropped_fields } = world.prove(&mut *database)?;
         tracing::info!(characters, "all that is in play on these maps can be loaded");
+        if let Some(predecessor) = predecessor {
+            predecessor.dropped_fields = dropped_fields;
+        }
     }
     world.use_database(StoreOptions {
         holder: fangate_map_store::new_holder(),

@@ -19,7 +19,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 use signal_hook::flag;
 use tracing::{info, warn};
 
-use self::reload::Reload;
+use self::reload::{Reload, Requester};
 pub(crate) use self::upgrade::Predecessor;
 use self::upgrade::Upgrade;
 use crate::clock::Schedule;
@@ -41,13 +41,10 @@ pub(crate) struct Server {
     world: World,
     links: Links,
     store: StoreLink,
-    /// Whether the studio has supplied the store, so that the settings do not name it.
-    has_own_store: bool,
     settings: MapSettings,
-    announced: bool,
+    launch: Launch,
+    has_announced: bool,
     status: StatusPeriod,
-    options: Options<MapSettings>,
-    game_settings: GameSettings,
     monitor: Arc<Monitor>,
     ports: Ports,
     heap: HeapTrimmer,
@@ -57,6 +54,16 @@ pub(crate) struct Server {
     /// The process that started this one, until it has been told that this one is linked.
     predecessor: Option<Predecessor>,
     upgrade: Option<Upgrade>,
+}
+
+/// What the program and its command line have given the server. None of it changes while the server runs.
+pub(crate) struct Launch {
+    pub options: Options<MapSettings>,
+    pub game_settings: GameSettings,
+    /// The version that the game has given to `App::package`.
+    pub game_version: Option<&'static str>,
+    /// Whether the studio has supplied the store, so that the settings do not name it.
+    pub has_own_store: bool,
 }
 
 /// What has happened since the last status line.
@@ -80,21 +87,17 @@ impl Server {
         world: World,
         links: Links,
         store: StoreLink,
-        has_own_store: bool,
         settings: MapSettings,
-        options: Options<MapSettings>,
-        game_settings: GameSettings,
+        launch: Launch,
     ) -> Self {
         Self {
             status: StatusPeriod::new(&world),
             world,
             links,
             store,
-            has_own_store,
             settings,
-            announced: false,
-            options,
-            game_settings,
+            launch,
+            has_announced: false,
             monitor: Arc::new(Monitor::new()),
             ports: Ports::default(),
             heap: HeapTrimmer::new(),
@@ -152,7 +155,7 @@ impl Server {
         let is_nats_down = self.links.check_nats();
         self.monitor.note_tick(&self.world, links, is_nats_down, tick_took);
         if was_hung_up {
-            self.ask_for_reload(None, None);
+            self.ask_for_reload(None, Requester::Signal);
         }
         if let Some((request, caller)) = self.ports.next_call() {
             self.handle_request(request, caller);
@@ -226,7 +229,7 @@ impl Server {
             map.take_events(is_handover, |event| events.push(event));
             self.world.handle_all_for(index, events);
         }
-        if !self.announced && !self.links.up().is_empty() {
+        if !self.has_announced && !self.links.up().is_empty() {
             self.announce();
         }
         Ok(())
@@ -234,13 +237,13 @@ impl Server {
 
     /// Prints one line of JSON when clients can first reach the map.
     fn announce(&mut self) {
-        self.announced = true;
+        self.has_announced = true;
         let io = if self.links.maps[0].backend.uses_io_uring() { "uring" } else { "epoll" };
         let name = &self.settings.name;
         let workers = self.settings.worker_count();
         fangate_config::announce(serde_json::json!({ "name": name, "io": io, "workers": workers }));
         if let Some(predecessor) = self.predecessor.take() {
-            predecessor.tell_linked();
+            predecessor.tell_linked(self.launch.game_version);
         }
     }
 

@@ -66,9 +66,7 @@ pub use lookups::{
 };
 pub use mail::{Answer, Mail, Timer, Unanswered};
 #[doc(hidden)]
-pub use persistence::{
-    Ending, SingleClaim, StoreOptions, StoreReport, check_character, check_game,
-};
+pub use persistence::{Ending, Proof, SingleClaim, StoreOptions, StoreReport, check_game};
 #[doc(hidden)]
 pub use persistence::{Inspector, SavedState, describe_mail, record_key};
 pub use presence::{Arrival, Departure};

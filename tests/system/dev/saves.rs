@@ -55,7 +55,7 @@ fn content_that_a_reload_cannot_apply_is_deployed_if_that_is_safe() {
     let mut dev = project.start("");
     let mut ada = dev.play("user=ada");
     project.edit("content/town.toml", "size = [100, 100]", "size = [120, 100]");
-    dev.hear("A reload cannot apply this");
+    dev.hear("these changes need a new process");
     dev.hear("by a deploy");
     await_return(&mut ada);
 
@@ -63,6 +63,22 @@ fn content_that_a_reload_cannot_apply_is_deployed_if_that_is_safe() {
     dev.hear("A deploy cannot apply it either");
     eventually("the cause is named", || dev.process.log().contains("takes a restart"));
     ada.ping();
+    dev.stop();
+}
+
+#[test]
+fn a_new_creature_is_deployed_without_an_error() {
+    let project = Project::new();
+    let mut dev = project.start("");
+    let mut content: toml::Table = project.read(COMMON).parse().unwrap();
+    let creatures = content["creatures"].as_table_mut().unwrap();
+    creatures.insert("boar".into(), creatures["wolf"].clone());
+    project.save(COMMON, &content.to_string());
+    dev.hear("these changes need a new process");
+    dev.hear("town: creatures.boar: added");
+    dev.hear("by a deploy");
+    let log = dev.process.log();
+    assert!(["ERROR", "failed", "mistake"].iter().all(|word| !log.contains(word)), "{log}");
     dev.stop();
 }
 
@@ -217,6 +233,7 @@ fn a_portal_to_no_map_and_a_mistake_in_the_settings_are_named() {
     dev.hear("The maps are: town, crypt.");
     project.save("map.toml", &format!("lingre = 1\n{}", project.read("map.toml")));
     dev.hear("map.toml has a mistake");
+    dev.hear("did you mean `linger`");
     dev.stop();
 }
 

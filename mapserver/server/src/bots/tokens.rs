@@ -16,10 +16,8 @@ use fangate_config::{read_key, read_text};
 use serde::{Deserialize, Serialize};
 
 use super::Bot;
+use crate::project::{FANGATE, GATEWAY_SETTINGS};
 
-/// Where `fangate dev` keeps its gateway's settings, and a link to itself.
-const DEV_CONFIG: &str = ".fangate/gateway.toml";
-const DEV_FANGATE: &str = ".fangate/fangate";
 /// How long a minted token lasts beyond the ramp.
 const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 
@@ -149,15 +147,15 @@ impl GatewayFlags {
     }
 
     fn mint(&self, claims: &[&Claims], lifetime: Duration) -> Result<Minted> {
-        let config = self.gateway_config.as_deref().unwrap_or(DEV_CONFIG.as_ref());
+        let config = self.gateway_config.as_deref().unwrap_or(GATEWAY_SETTINGS.as_ref());
         ensure!(
             self.gateway_config.is_some() || config.exists(),
-            "there is no {DEV_CONFIG}; start `fangate dev` in this folder, or give --gateway-config, \
+            "there is no {GATEWAY_SETTINGS}; start `fangate dev` in this folder, or give --gateway-config, \
              or give --tokens, --target and --public-key"
         );
         let program = match &self.fangate {
             Some(program) => program,
-            None if Path::new(DEV_FANGATE).exists() => Path::new(DEV_FANGATE),
+            None if Path::new(FANGATE).exists() => Path::new(FANGATE),
             None => Path::new("fangate"),
         };
         let mut command = Command::new(program);

@@ -21,12 +21,12 @@ const PROGRAM_MODE: u32 = 0o755;
 #[derive(Clone, Copy)]
 pub(crate) struct Release {
     name: &'static str,
-    version: &'static str,
+    pub version: &'static str,
 }
 
 impl<R> App<R> {
     /// Gives the subcommand `package` its name and version. Usually they are `env!("CARGO_PKG_NAME")` and
-    /// `env!("CARGO_PKG_VERSION")`.
+    /// `env!("CARGO_PKG_VERSION")`. `fangate ctl status` and `upgrade` show the version too.
     pub fn package(mut self, name: &'static str, version: &'static str) -> Self {
         self.release = Some(Release { name, version });
         self
@@ -36,7 +36,7 @@ impl<R> App<R> {
 #[derive(clap::Args)]
 pub(crate) struct PackageCommand {
     /// The game's settings, which name its content
-    #[arg(long, value_name = "FILE", default_value = "map.toml")]
+    #[arg(long, value_name = "FILE", default_value = crate::project::SETTINGS)]
     config: PathBuf,
     /// Where the package goes
     #[arg(long, value_name = "FOLDER", default_value = "target")]
@@ -130,7 +130,7 @@ impl Tree {
     }
 }
 
-/// Adds the running binary, and gives the version of the C library that it needs.
+/// Adds the running binary, and returns the version of the C library that it needs.
 fn add_binary(tree: &Tree, name: &str) -> Result<String> {
     let path = format!("usr/bin/{name}");
     tree.write(&path, std::fs::read(std::env::current_exe()?)?, PROGRAM_MODE)?;

@@ -6,6 +6,7 @@ use fangate_service::control::{Caller, Request};
 use serde_json::{Value, json};
 
 use super::Server;
+use super::reload::Requester;
 
 /// The most rows in a list. A list is made between two ticks, so a longer one would delay the next.
 const MAX_ROWS: usize = 10_000;
@@ -16,7 +17,8 @@ impl Server {
             Request::Status => caller.answer(Ok(self.describe())),
             Request::Call(order) => self.start_call(order, caller),
             Request::Cluster => caller.answer(self.describe_cluster()),
-            Request::Reload { keys } => self.ask_for_reload(keys, Some(caller)),
+            Request::Reload { keys, return_refusal: false } => self.ask_for_reload(keys, Requester::Operator(caller)),
+Request::Reload { keys, return_refusal: true } => self.ask_for_reload(keys, Requester::Tool(caller)),
             Request::Upgrade { keys, binary } => self.start_upgrade(keys, binary, caller),
             Request::Instances { limit } => {
                 caller.answer(Ok(json!(self.world.report_instances(limit.min(MAX_ROWS)))));
@@ -45,6 +47,7 @@ impl Server {
             "state": self.monitor.obstacle().unwrap_or("ready"),
             "pid": std::process::id(),
             "version": env!("CARGO_PKG_VERSION"),
+            "game_version": self.launch.game_version,
             "workers": self.settings.worker_count(),
             "players": self.world.players(),
             "creatures": self.world.creatures(),

@@ -5,6 +5,7 @@
 //! JSON each way, on the successor's standard input: the [`Offer`], and then its [`Reply`]. Two releases
 //! may meet here, so those lines only ever gain fields.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -17,7 +18,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use fangate_config::credentials;
 use fangate_map_world::records::Identity;
 use fangate_map_world::{Ending, World};
-use fangate_service::control::{Caller, Keys};
+use fangate_service::control::{Caller, Keys, MapUpgrade};
 use fangate_service::systemd;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,14 +49,30 @@ struct Site {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {
-    Linked { version: String },
+    Linked(Successor),
     Failed { why: String },
 }
 
-/// The successor's end.
+/// What a successor says of itself once it has the links.
+#[derive(Serialize, Deserialize)]
+struct Successor {
+    /// The predecessor fills this in, since it has started the process.
+    #[serde(skip)]
+    pid: u32,
+    /// Fangate's version.
+    version: String,
+    #[serde(default)]
+    game_version: Option<String>,
+    #[serde(default)]
+    dropped_fields: BTreeSet<String>,
+}
+
+/// The successor's connection to the process that has started it.
 pub(crate) struct Predecessor {
     stream: UnixStream,
     site: Option<Site>,
+    /// The stored fields that this process's rules will drop, for the operator who has asked for the upgrade.
+    pub dropped_fields: BTreeSet<String>,
 }
 
 impl Predecessor {
@@ -69,7 +86,9 @@ impl Predecessor {
         let offer = serde_json::from_str(&read_line(&stream)?).ok();
         let Offer { keys, site } = offer
             .with_context(|| format!("{VARIABLE} is set, but no map server started this one"))?;
-        credentials::try_with(keys, || Ok(Some(Self { stream, site })))
+        credentials::try_with(keys, || {
+            Ok(Some(Self { stream, site, dropped_fields: BTreeSet::new() }))
+        })
     }
 
     /// Makes sure that every player of the predecessor would find its map and its character in `world`.
@@ -101,9 +120,14 @@ impl Predecessor {
 
     /// Tells the predecessor that this process is linked. A failure is ignored, since a predecessor that
     /// has gone need not be told.
-    pub fn tell_linked(self) {
-        let _ =
-            write_line(&self.stream, &Reply::Linked { version: env!("CARGO_PKG_VERSION").into() });
+    pub fn tell_linked(self, game_version: Option<&str>) {
+        let successor = Successor {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            game_version: game_version.map(Into::into),
+            dropped_fields: self.dropped_fields,
+        };
+        let _ = write_line(&self.stream, &Reply::Linked(successor));
     }
 }
 
@@ -115,11 +139,6 @@ fn read_line(stream: &UnixStream) -> std::io::Result<String> {
 
 fn write_line(mut stream: &UnixStream, message: &impl Serialize) -> std::io::Result<()> {
     stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())
-}
-
-struct Successor {
-    pid: u32,
-    version: String,
 }
 
 /// Starts the successor, and waits until it has the players or is gone.
@@ -138,9 +157,9 @@ fn launch(offer: Offer, binary: Option<PathBuf>) -> Result<Successor> {
         .with_context(|| format!("cannot start {}", binary.display()))?;
     let line = write_line(&stream, &offer).and_then(|()| read_line(&stream));
     let reply = line.as_ref().ok().and_then(|line| serde_json::from_str(line).ok());
-    if let Some(Reply::Linked { version }) = reply {
+    if let Some(Reply::Linked(successor)) = reply {
         systemd::name_successor(process.id());
-        return Ok(Successor { pid: process.id(), version });
+        return Ok(Successor { pid: process.id(), ..successor });
     }
     let _ = process.kill();
     let status = process.wait()?;
@@ -176,16 +195,22 @@ impl Upgrade {
         matches!(self.step, Step::Launching(_))
     }
 
-    /// Answers the operator once this process has stopped, and gives its exit status. `pause` is how long
+    /// Answers the operator once this process has stopped, and returns its exit status. `pause` is how long
     /// it took to hand everything over.
     pub fn conclude(self, stored: Result<()>, pause: Duration) -> Result<()> {
         let outcome = match self.step {
             Step::Decided(outcome) => outcome,
             _ => Err(anyhow!("the map was stopped during the upgrade")),
         };
-        let answer = stored.and(outcome).map(|Successor { pid, version }| {
-            let pause_ms = pause.as_millis() as u64;
-            json!({ "pid": pid, "version": version, "characters": self.characters, "pause_ms": pause_ms })
+        let answer = stored.and(outcome).map(|successor| {
+            json!(MapUpgrade {
+                pid: successor.pid,
+                version: successor.version,
+                game_version: successor.game_version,
+                characters: self.characters,
+                dropped_fields: successor.dropped_fields,
+                pause_ms: pause.as_millis() as u64,
+            })
         });
         let status = answer.as_ref().map(drop).map_err(|error| anyhow!("{error:#}"));
         self.caller.answer(answer);
@@ -196,7 +221,9 @@ impl Upgrade {
 impl Server {
     pub(super) fn start_upgrade(&mut self, keys: Keys, binary: Option<PathBuf>, caller: Caller) {
         if self.world.ending().is_some() || self.upgrade.is_some() {
-            caller.answer(Err(anyhow!("the map is stopping, or is being upgraded already")));
+            let error = anyhow!("the map is stopping, or is being upgraded already");
+            tracing::error!("the upgrade failed: {error}");
+            caller.answer(Err(error));
             return;
         }
         let Identity { store, realm, .. } = self.world.store_options().identity.clone();

@@ -1,12 +1,14 @@
 //! What a process checks before it takes anything: that the realm is its game's, and that it can load all
 //! that it is about to be handed. Both only read, so a process that fails them has changed nothing.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use fangate_map_records::{Database, Filter, Found, Holder, Identity, Key, Read, Round, Search};
 
+use super::inspection::{Inspector, SavedState};
 use super::migration;
 use super::names::name_key;
 use super::services::{choose, saved_state, service_keys};
@@ -25,6 +27,8 @@ const KEYS_PER_SEARCH: usize = 16_384;
 const READS_PER_ROUND: usize = 256;
 /// How many stored characters are tried in a deploy that finds nobody in play.
 const OFFLINE_SAMPLE_SIZE: usize = 100;
+/// The most dropped fields that a deploy names. The keys of a map are in their paths, so there can be many.
+const MAX_DROPPED_FIELDS: usize = 100;
 const USE_MIGRATE: &str =
     "if the saved format has changed, raise `Rules::version` and convert it in `migrate`";
 
@@ -82,7 +86,7 @@ fn count_panic<T>(loaded: Result<T, RecordError>, stats: &mut Stats) -> Result<T
 
 /// Says why these rules cannot read a character's record, if they cannot. A stored field that the rules
 /// lack is no error.
-pub fn check_character(bytes: &[u8], rules: &(impl Rules + ?Sized)) -> Result<()> {
+pub(super) fn check_character(bytes: &[u8], rules: &(impl Rules + ?Sized)) -> Result<()> {
     Ok(load(bytes, rules, &[ANY_FIELD.into()]).map(drop)?)
 }
 
@@ -127,20 +131,52 @@ pub fn check_game(database: &mut dyn Database, rules: &(impl Rules + ?Sized)) ->
     Ok(identity)
 }
 
-/// Loads every character and service that is live on these maps, without claiming any, and returns the
-/// number of characters.
+/// What a process has found in the records that it has tried to load before a takeover.
+pub struct Proof {
+    /// How many characters are in play.
+    pub characters: usize,
+    /// The stored fields that the rules lack, and that `drop_fields` lets them drop.
+    pub dropped_fields: BTreeSet<String>,
+}
+
+/// Reads records, and notes the fields of theirs that the rules will drop.
+struct RecordReader {
+    /// `None` if `drop_fields` is empty, since a record with such a field is then refused.
+    inspector: Option<Inspector>,
+    dropped_fields: BTreeSet<String>,
+}
+
+impl RecordReader {
+    fn read(&mut self, database: &mut dyn Database, keys: &[Key]) -> Result<Vec<Read>> {
+        let records = read(database, keys)?;
+        for (key, record) in keys.iter().zip(&records) {
+            if let (Some(inspector), Read::Contents(contents)) = (&self.inspector, record)
+                && let Ok(state) = SavedState::of(key, contents)
+            {
+                let room = MAX_DROPPED_FIELDS - self.dropped_fields.len();
+                let needs_listing = inspector.refused_fields(key, &state, &[]);
+                self.dropped_fields.extend(needs_listing.into_iter().take(room));
+            }
+        }
+        Ok(records)
+    }
+}
+
+/// Loads every character and service that is live on these maps, without claiming any.
 pub(crate) fn prove(
     database: &mut dyn Database,
     maps: &[String],
     rules: &AnyRules,
     drop_fields: &[String],
-) -> Result<usize> {
+) -> Result<Proof> {
+    let inspector = (!drop_fields.is_empty()).then(|| Inspector::of_erased(rules.clone()));
+    let mut reader = RecordReader { inspector, dropped_fields: BTreeSet::new() };
     let mut count = 0;
     for map in maps {
         let keys = live_characters(database, map)?;
         count += keys.len();
         for keys in keys.chunks(READS_PER_ROUND) {
-            for (key, record) in keys.iter().zip(read(database, keys)?) {
+            for (key, record) in keys.iter().zip(reader.read(database, keys)?) {
                 let cause = match record {
                     Read::Contents(contents) => {
                         load(&contents.bytes, &**rules, drop_fields).err().as_ref().map(explain)
@@ -155,14 +191,18 @@ pub(crate) fn prove(
         }
     }
     if count == 0 {
-        prove_on_offline_characters(database, rules, drop_fields)?;
+        prove_on_offline_characters(database, &mut reader, rules, drop_fields)?;
+    } else if !drop_fields.is_empty() {
+        // A character who is offline may have filled a field that is empty in all who are in play.
+        let sample = offline_sample(database)?;
+        reader.read(database, &sample)?;
     }
     let timer = Arc::new(HookTimer::new(|| Duration::ZERO));
     let mut trial = ServiceHost::new(rules, timer, drop_fields);
     for name in trial.hold_saved_services() {
         let keys = service_keys(maps, name);
         let mut records = Vec::new();
-        for (key, record) in keys.iter().zip(read(database, &keys)?) {
+        for (key, record) in keys.iter().zip(reader.read(database, &keys)?) {
             match record {
                 Read::Contents(contents) => records.push((key.clone(), Some(contents))),
                 Read::Absent => records.push((key.clone(), None)),
@@ -174,13 +214,17 @@ pub(crate) fn prove(
             .load(&ServiceId::named(name), contents.as_ref().map(saved_state))
             .map_err(|cause| anyhow!("the service {name:?} cannot load {key}: {cause}"))?;
     }
-    prove_on_realm_services(database, &mut trial)?;
-    Ok(count)
+    prove_on_realm_services(database, &mut reader, &mut trial)?;
+    Ok(Proof { characters: count, dropped_fields: reader.dropped_fields })
 }
 
 /// Any process may come to run any service of the realm. So this loads each one that is not keyed, each
 /// keyed one that runs, and a sample of those that do not.
-fn prove_on_realm_services(database: &mut dyn Database, trial: &mut ServiceHost) -> Result<()> {
+fn prove_on_realm_services(
+    database: &mut dyn Database,
+    reader: &mut RecordReader,
+    trial: &mut ServiceHost,
+) -> Result<()> {
     let mut keys = Vec::from_iter(trial.single_realm_services().map(|id| id.record_key()));
     for (name, _) in trial.directory.0.iter().filter(|(_, kind)| **kind == ServiceKind::Keyed) {
         let prefix = ServiceId { name: (*name).into(), key: Some("".into()) }.record_key().name;
@@ -191,7 +235,7 @@ fn prove_on_realm_services(database: &mut dyn Database, trial: &mut ServiceHost)
         keys.extend(all.into_iter().enumerate().filter(is_tried).map(|(_, found)| found.key));
     }
     for keys in keys.chunks(READS_PER_ROUND) {
-        for (key, record) in keys.iter().zip(read(database, keys)?) {
+        for (key, record) in keys.iter().zip(reader.read(database, keys)?) {
             let id = ServiceId::of_record(key).expect("it is a service's record");
             match record {
                 Read::Contents(contents) => {
@@ -213,14 +257,14 @@ fn prove_on_realm_services(database: &mut dyn Database, trial: &mut ServiceHost)
 /// rules, and is passed over.
 fn prove_on_offline_characters(
     database: &mut dyn Database,
+    reader: &mut RecordReader,
     rules: &AnyRules,
     drop_fields: &[String],
 ) -> Result<()> {
-    let sample = search(database, Filter::Characters, None, OFFLINE_SAMPLE_SIZE)?;
-    let keys = Vec::from_iter(sample.into_iter().map(|found| found.key));
+    let keys = offline_sample(database)?;
     let mut refusals = Vec::new();
     let mut loads_any = false;
-    for (key, record) in keys.iter().zip(read(database, &keys)?) {
+    for (key, record) in keys.iter().zip(reader.read(database, &keys)?) {
         let Read::Contents(contents) = record else { continue };
         match load(&contents.bytes, &**rules, drop_fields) {
             Ok(_) => loads_any = true,
@@ -241,6 +285,11 @@ fn prove_on_offline_characters(
         refusals.len(),
         explain(cause)
     )
+}
+
+fn offline_sample(database: &mut dyn Database) -> Result<Vec<Key>> {
+    let sample = search(database, Filter::Characters, None, OFFLINE_SAMPLE_SIZE)?;
+    Ok(sample.into_iter().map(|found| found.key).collect())
 }
 
 /// The characters that the process which has a map holds there.

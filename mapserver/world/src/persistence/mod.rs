@@ -52,7 +52,7 @@ use hashbrown::HashMap;
 use self::calls::Calls;
 use self::commits::PendingCommit;
 pub(crate) use self::deploy::prove;
-pub use self::deploy::{check_character, check_game};
+pub use self::deploy::{Proof, check_game};
 use self::handover::Handovers;
 use self::holding::Holding;
 pub use self::inspection::{Inspector, SavedState, describe_mail};

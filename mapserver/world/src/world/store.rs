@@ -14,7 +14,9 @@ use fangate_map_records::{
 
 use super::World;
 use super::builder::Plan;
-use crate::persistence::{Persistence, PortalState, StoreOptions, StoreReport, check_game, prove};
+use crate::persistence::{
+    Persistence, PortalState, Proof, StoreOptions, StoreReport, check_game, prove,
+};
 
 /// The use of a store in memory. All such stores have one identity, so that a test can carry a character
 /// from one world to another.
@@ -32,8 +34,8 @@ impl World {
     }
 
     /// Loads every character and service that is live on this world's maps in another process, without
-    /// claiming any, and returns the number of characters.
-    pub fn prove(&self, database: &mut dyn Database) -> Result<usize> {
+    /// claiming any.
+    pub fn prove(&self, database: &mut dyn Database) -> Result<Proof> {
         prove(database, &self.map_names(), &self.plan.rules, &self.plan.settings.drop_fields)
     }
 
