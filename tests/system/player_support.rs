@@ -62,6 +62,8 @@ fn a_sword_that_a_call_has_given_is_in_the_store_and_the_audit_after_a_kill() {
     printed(site.call(r#"--service guild --key wolves refund {"item":"gold","count":5}"#));
     let gift = r#"--name ADA --by=sam --reason=T-7 --json give {"item":"sword","count":1}"#;
     assert_eq!(printed(site.call(gift)), "{\"has\":1}\n");
+    let shown = printed(site.store("show --service guild --key wolves"));
+    assert!(shown.contains("held by a map, in the process of [\"town\"]"), "{shown}");
     town.signal(Signal::KILL);
     town.wait();
 

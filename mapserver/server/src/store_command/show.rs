@@ -7,7 +7,7 @@ use fangate_map_store::{
     Access, Belongings, HistoryEntry, HistoryQuery, OnProgress, belongings_of, first_mail_of,
     records_of,
 };
-use fangate_map_world::records::{Contents, Filter, Key, Read, Round, Search, Store};
+use fangate_map_world::records::{Contents, Filter, Found, Key, Read, Round, Search, Store};
 use fangate_map_world::{Inspector, SavedState, StoredCharacter, describe_mail};
 use serde_json::json;
 
@@ -28,8 +28,12 @@ pub(super) fn show(access: &Access, target: &Target, inspector: &Inspector) -> R
         },
     };
     let headings = lines.len();
-    let round =
-        Round { reads, searches: vec![Search { filter, after: None, limit }], ..Round::default() };
+    let maps = Filter::SharedWithPrefix(Inspector::map_record_prefix());
+    let searches = vec![
+        Search { filter, after: None, limit },
+        Search { filter: maps, after: None, limit: usize::MAX },
+    ];
+    let round = Round { reads, searches, ..Round::default() };
     let outcome = access.connect()?.run(&round)?;
     let belongings = belongings_of(access, &round.reads)?;
     for ((key, read), belongings) in round.reads.iter().zip(outcome.read).zip(belongings) {
@@ -38,7 +42,7 @@ pub(super) fn show(access: &Access, target: &Target, inspector: &Inspector) -> R
         let found = outcome.found[0].iter().find(|found| found.key == *key);
         let contents = match (read, found) {
             (Read::Contents(contents), Some(found)) => {
-                let hold = if found.holder.is_some() { "held by a map" } else { "free" };
+                let hold = describe_holder(found, &outcome.found[1]);
                 lines.push(format!(
                     "{title}{}; {hold}, epoch {}",
                     summary(key, &contents),
@@ -66,6 +70,18 @@ pub(super) fn show(access: &Access, target: &Target, inspector: &Inspector) -> R
         Some(_) => "The store has no character of this user.".into(),
         None => format!("The store does not have {}.", round.reads[0]),
     })
+}
+
+/// Names the maps of the process that holds a record, so that an operator knows where to call. `maps` are the
+/// records of all maps' names.
+fn describe_holder(record: &Found, maps: &[Found]) -> String {
+    if record.holder.is_none() {
+        return "free".into();
+    }
+    let prefix = Inspector::map_record_prefix();
+    let held = maps.iter().filter(|map| map.holder == record.holder);
+    let names = Vec::from_iter(held.filter_map(|map| map.key.name.strip_prefix(&prefix)));
+    format!("held by a map, in the process of {names:?}")
 }
 
 fn summary(key: &Key, contents: &Contents) -> String {

@@ -109,7 +109,8 @@ fn unconfirmed(cause: impl Into<String>) -> CallState {
 
 fn runs_elsewhere(id: &ServiceId) -> CallState {
     not_reached(format!(
-        "{id} does not run in this process; call the realm's other processes, or see the log if it cannot be loaded"
+        "{id} does not run in this process; `store show` with the same --service and --key names the maps of the process \
+         that has it; call that one, by its --config, --socket or --map. If none has it, the log says why"
     ))
 }
 

@@ -9,6 +9,7 @@ use fangate_map_records::{Contents, Key, StoredMail};
 use serde_json::{Value, json};
 
 use super::deploy::check_character;
+use super::names::name_key;
 use super::record_name;
 use super::services::{contents_of, saved_state};
 use crate::address::ServiceId;
@@ -115,6 +116,11 @@ impl Inspector {
         let id = ServiceId { name: name.to_owned().into(), key: key.map(Into::into) };
         let kind = self.services.directory.find(&id)?;
         Ok((kind != ServiceKind::Process).then(|| id.record_key()))
+    }
+
+    /// What stands before a map's name in the name of the record that the map's process holds.
+    pub fn map_record_prefix() -> String {
+        name_key("").name.to_string()
     }
 
     /// Whether a record holds any state of a game, as a map's name or an instance does not.
