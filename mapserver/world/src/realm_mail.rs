@@ -15,6 +15,7 @@ use crate::id::{CreatureId, InstanceId};
 use crate::mail::{Mail, MailClass};
 use crate::rule_limits::{MAX_KEY_BYTES, MAX_PORTABLE_BYTES, MAX_USER_BYTES};
 use crate::rules::saving::{from_message_pack, to_message_pack};
+use crate::stats::Stats;
 
 /// The bytes that each mail counts for in addition to its value, against the limit on unconfirmed mail.
 const OVERHEAD_BYTES: usize = 256;
@@ -159,14 +160,39 @@ pub(crate) enum ServiceKind {
 #[derive(Default)]
 pub(crate) struct Directory(pub BTreeMap<&'static str, ServiceKind>);
 
+/// A note or a letter that has a route, and room in its sender's [`Backlog`].
+pub(crate) enum Routed {
+    /// The recipient can only be in this process.
+    Local(Mail),
+    Store(Dispatch),
+}
+
 /// How mail gets to an address.
-pub(crate) enum Route {
+enum Route {
     /// The recipient can only be in this process.
     Local,
     Store(Addressee),
 }
 
 impl Directory {
+    /// Finds the route of a note or a letter, and charges it to a sender's backlog of at most `limit` bytes.
+    pub fn route_and_charge(
+        &self,
+        mail: Addressed,
+        kind: MailKind,
+        backlog: &mut Backlog,
+        limit: usize,
+        stats: &mut Stats,
+    ) -> Result<Routed, SendError> {
+        let route = self.route(&mail.to, kind)?;
+        let charge =
+            backlog.charge(&mail.payload, limit).inspect_err(|_| stats.mail_refused += 1)?;
+        Ok(match route {
+            Route::Local => Routed::Local(mail.into_mail()),
+            Route::Store(addressee) => Routed::Store(Dispatch { mail, addressee, kind, charge }),
+        })
+    }
+
     /// The name of a service that runs here, as the rules gave it.
     pub fn listed_name(&self, id: &ServiceId) -> &'static str {
         self.0.get_key_value(&*id.name).expect("a service that runs is listed").0
@@ -195,7 +221,7 @@ impl Directory {
 
     /// Mail for a character passes through the store even if the character is here. Otherwise it could
     /// overtake earlier mail that followed the character from another process.
-    pub fn route(&self, to: &Address, kind: MailKind) -> Result<Route, SendError> {
+    fn route(&self, to: &Address, kind: MailKind) -> Result<Route, SendError> {
         let is_letter = kind == MailKind::Letter;
         let is_user = |user: &str| !user.is_empty() && can_store(user, MAX_USER_BYTES);
         let addressee = match &to.0 {

@@ -17,8 +17,8 @@ use crate::instance::Outgoing;
 use crate::json_form::JsonForm;
 use crate::mail::{Answer, Mail, MailClass, Timer};
 use crate::realm_mail::{
-    Addressed, Backlog, Directory, Dispatch, MailEvent, Payload, Portable, Route, SendError,
-    ServiceKind, can_store,
+    Addressed, Backlog, Directory, MailEvent, Payload, Portable, Routed, SendError, ServiceKind,
+    can_store,
 };
 use crate::rule_limits::{BACKLOG_PER_SERVICE, MAX_KEY_BYTES, PER_SERVICE, due_tick};
 use crate::stats::Stats;
@@ -342,18 +342,22 @@ impl ServiceContext<'_> {
     }
 
     fn dispatch(&mut self, to: Address, kind: MailKind, payload: Payload) -> Result<(), SendError> {
-        let route = self.directory.route(&to, kind)?;
-        let charge = self.account.backlog.charge(&payload, BACKLOG_PER_SERVICE);
-        let charge = charge.inspect_err(|_| self.stats.mail_refused += 1)?;
+        let mail = Addressed { from: self.address(), to, payload };
+        let backlog = &mut self.account.backlog;
+        let routed = self.directory.route_and_charge(
+            mail,
+            kind,
+            backlog,
+            BACKLOG_PER_SERVICE,
+            self.stats,
+        )?;
         if !self.try_count_mail() {
             return Err(SendError::Backlog);
         }
         self.stats.mail_posted += 1;
-        let mail = Addressed { from: self.address(), to, payload };
-        match route {
-            Route::Local => self.outgoing.mail.push(mail.into_mail()),
-            Route::Store(addressee) => {
-                let dispatch = Dispatch { mail, addressee, kind, charge };
+        match routed {
+            Routed::Local(mail) => self.outgoing.mail.push(mail),
+            Routed::Store(dispatch) => {
                 self.outgoing.realm_mail.push(MailEvent::SentByService(self.id.clone(), dispatch));
             }
         }

@@ -4,7 +4,7 @@ use fangate_map_records::{Key, MailKind};
 
 use super::Actor;
 use crate::address::{Address, Recipient};
-use crate::realm_mail::{Addressed, Dispatch, MailEvent, Payload, Portable, Route, SendError};
+use crate::realm_mail::{Addressed, MailEvent, Payload, Portable, Routed, SendError};
 use crate::rule_limits::BACKLOG_PER_CREATURE;
 use crate::task::kinds::InstanceTask;
 
@@ -57,19 +57,24 @@ impl Actor<'_, '_> {
     }
 
     fn dispatch(&mut self, to: Address, kind: MailKind, payload: Payload) -> Result<(), SendError> {
-        let route = self.cx.env.directory.route(&to, kind)?;
-        let charge = self.creature.body.script().backlog.charge(&payload, BACKLOG_PER_CREATURE);
-        let charge = charge.inspect_err(|_| self.cx.local.stats.mail_refused += 1)?;
+        let from = self.character_address().unwrap_or_else(|| self.address());
+        let mail = Addressed { from, to: self.in_own_world(to), payload };
+        let backlog = &mut self.creature.body.script().backlog;
+        let stats = &mut self.cx.local.stats;
+        let routed = self.cx.env.directory.route_and_charge(
+            mail,
+            kind,
+            backlog,
+            BACKLOG_PER_CREATURE,
+            stats,
+        )?;
         if !self.try_count_mail() {
             return Err(SendError::Backlog);
         }
         self.cx.local.stats.mail_posted += 1;
-        let from = self.character_address().unwrap_or_else(|| self.address());
-        let mail = Addressed { from, to: self.in_own_world(to), payload };
-        match route {
-            Route::Local => self.cx.send_mail(mail.into_mail()),
-            Route::Store(addressee) => {
-                let dispatch = Dispatch { mail, addressee, kind, charge };
+        match routed {
+            Routed::Local(mail) => self.cx.send_mail(mail),
+            Routed::Store(dispatch) => {
                 let event = MailEvent::SentByCreature(self.cx.env.world, self.id(), dispatch);
                 self.cx.out.instance_tasks.push(InstanceTask::RealmMail(Box::new(event)));
             }
