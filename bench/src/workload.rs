@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-pub(crate) const TICKS_PER_SECOND: u32 = 60;
+pub(crate) use fangate_map::messages::{TICKS_PER_SECOND, time_of};
+
 pub(crate) const PAYLOAD_BYTES: usize = 32;
 /// The publishes in each second, in each channel of [`Topology::neighbours`].
 pub(crate) const PUBLISHES_PER_NEIGHBOUR: u64 = 10;
@@ -92,10 +93,6 @@ impl PayloadHeader {
             tick: number(2),
         })
     }
-}
-
-pub(crate) fn time_of(tick: u32) -> Duration {
-    Duration::from_nanos(u64::from(tick) * 1_000_000_000 / u64::from(TICKS_PER_SECOND))
 }
 
 pub(crate) fn ticks_in(time: Duration) -> u32 {

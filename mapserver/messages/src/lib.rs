@@ -59,6 +59,12 @@ pub use view::{View, Violation};
 /// Server ticks in a second.
 pub const TICKS_PER_SECOND: u32 = 60;
 
+/// How long this many server ticks take.
+#[inline]
+pub fn time_of(ticks: u32) -> std::time::Duration {
+    std::time::Duration::from_nanos(u64::from(ticks) * 1_000_000_000 / u64::from(TICKS_PER_SECOND))
+}
+
 /// Message kinds below this one belong to the map server, the rest to the game's rules.
 pub const FIRST_GAME_KIND: u32 = 64;
 

@@ -3,16 +3,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fangate_map_terrain::Search;
 use fangate_swarm::Outbox;
 
 use super::ground::{Ground, Grounds};
 use super::tally::Tally;
-use crate::messages::{
-    Event, Motion, Refusal, TICKS_PER_SECOND, ToClient, ToServer, View, Violation,
-};
+use crate::messages::{Event, Motion, Refusal, ToClient, ToServer, View, Violation, time_of};
 
 /// A bot keeps this many of the game's messages until it reads them, and then drops the oldest.
 const MAX_INBOX: usize = 256;
@@ -76,10 +74,6 @@ enum CatalogState {
     Missing,
     Requested,
     Known,
-}
-
-fn time_of(ticks: u32) -> Duration {
-    Duration::from_secs(ticks.into()) / TICKS_PER_SECOND
 }
 
 impl Session {
