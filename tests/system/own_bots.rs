@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clap::Parser;
 use fangate_map::bots::{Bot, BotsCommand, Claims, Failure, Player, Token};
-use fangate_map::messages::{Refusal, Vec3};
+use fangate_map::messages::bundled::Bundled;
+use fangate_map::messages::{Refusal, ToServer, Vec3};
 use serde_json::{Value, json};
 
 use crate::support::Gateway;
@@ -89,6 +90,52 @@ fn a_bot_walks_round_a_wall_takes_a_portal_and_kills() {
     assert_eq!(report["failed_rounds"], json!({ "refused as TooSoon": 1 }));
     // The closed portal has put the bot back, and no wall has.
     assert_eq!([&report["hits"], &report["corrections"], &report["lost"]], [1, 1, 0], "{report}");
+}
+
+/// Uses neither typed messages nor the methods that wait for an answer.
+struct RawSender;
+
+impl Bot for RawSender {
+    fn new(_: u32) -> Self {
+        Self
+    }
+
+    fn token(&self) -> Result<Token, Box<dyn Error + Send + Sync>> {
+        Ok(Token::Mint(Claims::new("raw", Self::ROUTE, "field")))
+    }
+
+    async fn play(&mut self, player: &mut Player) -> Result<(), Failure> {
+        let payload = &mut Vec::new();
+        let shouted = Bundled::shouted("raw", "hello");
+        let shouted_kind = shouted.encode(payload);
+        assert_eq!(player.receive_bytes(shouted_kind), None);
+        player.send_bytes(Bundled::Shout("hello").encode(payload), payload);
+        let heard = loop {
+            player.next_turn().await;
+            if let Some(heard) = player.receive_bytes(shouted_kind) {
+                break heard;
+            }
+        };
+        assert_eq!(Bundled::decode(shouted_kind, &heard).unwrap(), shouted);
+        assert_eq!(player.receive_bytes(shouted_kind), None);
+
+        // Only the map's word of the cast starts the cooldown that the bot knows of.
+        assert!(player.is_ready("jab"));
+        let skill = player.catalog().skill("jab").unwrap();
+        player.send_to_map(ToServer::Cast { skill, aim: Vec3::X });
+        while player.is_ready("jab") {
+            player.next_turn().await;
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_bot_sends_the_maps_own_messages_and_reads_raw_bytes() {
+    let gateway = Gateway::start("auto", "");
+    let _map = Map::start(&gateway, "field", "", "");
+    let report = play::<RawSender>(&gateway, "--clients=1 --duration=30s").unwrap();
+    assert_eq!([&report["rounds"], &report["lost"]], [1, 0], "{report}");
 }
 
 /// A message that the bundled game never sends.
