@@ -15,7 +15,7 @@ use fangate_map::world::printable;
 use fangate_service::control::{self, Keys, NoAnswer, Request};
 use fangate_service::socket_owner;
 
-/// Where the Debian package keeps things.
+/// The control socket of the Debian package's gateway.
 const PACKAGE_SOCKET: &str = "/run/fangate/gateway.sock";
 
 #[derive(clap::Args)]

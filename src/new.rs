@@ -58,7 +58,7 @@ fn refuse_existing(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Has `fill` write a temporary folder, which then becomes `folder`. A failure leaves nothing.
+/// Lets `fill` write a temporary folder, which then becomes `folder`. A failure leaves nothing.
 fn create_whole(folder: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let folder = std::path::absolute(folder)?;
     let parent = folder.parent().context("it has no parent")?;

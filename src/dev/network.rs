@@ -22,14 +22,14 @@ use super::tcp_model::{SEGMENT_BYTES, TcpModel};
 const MAX_BYTES_IN_FLIGHT: usize = 4 << 20;
 /// Datagrams beyond this many in one direction of a lane are dropped, as by a router's queue.
 const MAX_DATAGRAMS_IN_FLIGHT: usize = 4096;
-/// Above the longest datagram of a lane.
+/// This is more than the longest datagram of a lane.
 const MAX_DATAGRAM_BYTES: usize = 2048;
 /// Further clients get no lane, and play by TCP.
 const MAX_LANES: usize = 1024;
 /// A lane on which the gateway has sent nothing for this long is forgotten, as by a NAT.
 const LANE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Relays to `gateway` until the process ends. Gives where players connect in its place.
+/// Relays to `gateway` until the process ends. Returns the addresses at which players connect in its place.
 pub fn start(conditions: Conditions, native: NativePort, gateway: Entrances) -> Result<Entrances> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let websocket = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;

@@ -45,7 +45,7 @@ impl Page {
         }
     }
 
-    /// Serves until the process ends, and gives the page's URL.
+    /// Serves until the process ends, and returns the page's URL.
     pub fn serve(self: Arc<Self>, listener: TcpListener) -> io::Result<String> {
         web::serve(listener, POLICY, move |request| self.respond(request))
     }
@@ -54,7 +54,7 @@ impl Page {
         self.entrances.native
     }
 
-    /// Has logins lead to this map. Pages that were opened while it was another, or none, load again.
+    /// Makes logins lead to this map. If they led to another map or to none, open pages load again.
     pub fn lead_to(&self, map: &str) {
         let before = self.map.lock().unwrap_or_else(PoisonError::into_inner).replace(map.into());
         if before.as_deref() != Some(map) {
@@ -62,7 +62,7 @@ impl Page {
         }
     }
 
-    /// Has open pages load again.
+    /// Makes open pages load again.
     pub fn note_change(&self) {
         self.version.fetch_add(1, Ordering::Relaxed);
     }

@@ -55,7 +55,7 @@ impl NativePort {
         Ok(Self { udp: UdpSocket::bind(tcp.local_addr()?)?, tcp })
     }
 
-    /// Frees the port for another process, and gives its number.
+    /// Frees the port for another process, and returns its number.
     pub fn release(self) -> io::Result<u16> {
         Ok(self.tcp.local_addr()?.port())
     }

@@ -16,19 +16,19 @@ use serde_json::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 pub const POLL_PERIOD: Duration = Duration::from_millis(10);
-/// For a process to save and exit, before it is killed.
+/// How long a process has to save and exit, before it is killed.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
-/// For a server to get ready, and for a tool to finish.
+/// How long a server has to get ready, and a tool to finish.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long the watchdog lets the game save.
 const WATCHDOG_GRACE: Duration = Duration::from_secs(3);
 
-/// Dropping it ends every process that is still in it.
+/// The process group of all children. Dropping the group ends every process that is still in it.
 pub struct Group {
     /// The watchdog's process id. It is not reaped before the end, so no other group can get it.
     id: Pid,
-    /// The watchdog acts when this closes.
-    _lifeline: Option<ChildStdin>,
+    /// The watchdog ends the group when this pipe closes.
+    _watchdog_input: Option<ChildStdin>,
     is_stopping: Arc<AtomicBool>,
 }
 
@@ -45,7 +45,11 @@ impl Group {
         let mut watchdog = Command::new(std::env::current_exe()?);
         watchdog.args(["dev", "--watchdog"]).stdin(Stdio::piped()).stdout(Stdio::null());
         let mut watchdog = watchdog.process_group(0).spawn().context("cannot start fangate")?;
-        Ok(Self { id: Pid::from_child(&watchdog), _lifeline: watchdog.stdin.take(), is_stopping })
+        Ok(Self {
+            id: Pid::from_child(&watchdog),
+            _watchdog_input: watchdog.stdin.take(),
+            is_stopping,
+        })
     }
 
     /// Whether a signal has asked `fangate dev` to stop.
@@ -141,7 +145,7 @@ pub fn run_watchdog() -> Result<()> {
         "--watchdog is only for `fangate dev` itself"
     );
     std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
-    // It must outlive its own signal. The kernel adds a hang-up if a member has been suspended.
+    // The watchdog must outlive its own signal. The kernel adds a hang-up if a member has been suspended.
     for signal in [SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::default())?;
     }
@@ -165,7 +169,7 @@ impl Process {
         Self { id, status: None }
     }
 
-    /// `None` while it runs.
+    /// Returns `None` while the process runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         if self.status.is_none()
             && let Ok(Some((_, status))) = process::waitpid(Some(self.id), WaitOptions::NOHANG)
@@ -175,7 +179,7 @@ impl Process {
         self.status
     }
 
-    /// Asks it to exit, and kills it if it does not.
+    /// Asks the process to exit, and kills it if it does not.
     pub fn stop(&mut self) {
         self.signal_and_wait(Signal::TERM);
         self.kill();
@@ -194,7 +198,7 @@ impl Process {
     }
 
     fn signal_and_wait(&mut self, signal: Signal) {
-        // Once it has been reaped, its id may be another process's.
+        // Once the process has been reaped, its id may be another's.
         if self.exit_status().is_none() {
             let _ = process::kill_process(self.id, signal);
             self.await_exit();

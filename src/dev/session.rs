@@ -39,9 +39,9 @@ pub struct Session<'a> {
     page: Arc<Page>,
     options: Options,
     watcher: Watcher,
-    /// The build that is under way, and the time of the save that it has.
+    /// The build that is under way, and the time of the latest save that it includes.
     build: Option<(Build, Instant)>,
-    /// The time of the latest save of the rules that no build has.
+    /// The time of the latest save of the rules, if no build includes that save yet.
     unbuilt: Option<Instant>,
     /// The latest build that compiled, which may not be the one that runs.
     latest: Option<Rc<Program>>,
@@ -243,7 +243,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Brings the page's messages and the bots up to the process that has just begun to serve.
+    /// Writes the page's messages and starts the bots again, for a process that has just begun to serve.
     fn follow_new_rules(&mut self) {
         let Some(program) = self.game.as_ref().map(|game| game.program.clone()) else { return };
         self.is_content_stale = false;

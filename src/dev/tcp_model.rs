@@ -51,7 +51,7 @@ impl TcpModel {
                 journey += timeout * (1 << doublings);
             }
         } else {
-            // Its acknowledgement shows which earlier segments are missing.
+            // This segment's acknowledgement shows which earlier segments are missing.
             for earlier in &mut self.in_flight {
                 earlier.departure = earlier.departure.min(now + round_trip);
             }

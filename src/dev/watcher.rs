@@ -198,7 +198,7 @@ fn is_temporary(name: &OsStr) -> bool {
         || name == "4913"
 }
 
-/// Where a project has what. Every path is absolute.
+/// Where a project's content and sources are. Every path is absolute.
 #[derive(Default)]
 struct Layout {
     root: PathBuf,

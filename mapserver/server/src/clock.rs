@@ -20,7 +20,7 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// Notes that a tick starts at `now`, and says how many before it are given up.
+    /// Notes that a tick starts at `now`, and returns how many ticks before it are left out.
     pub fn start_tick(&mut self, now: Instant) -> u32 {
         let behind = now.saturating_duration_since(self.due).div_duration_f64(TICK) as u32;
         let lost = if behind > MAX_TICKS_BEHIND { behind } else { 0 };

@@ -12,12 +12,13 @@ use tracing::{info, warn};
 use crate::discovery::{self, Directory};
 use crate::settings::MapSettings;
 
+/// The log explains a wait for the maps' names that lasts longer than this.
 const USUAL_START: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq)]
 enum LinkState {
     Up,
-    /// With the last failure's reason and detail.
+    /// The fields are the last failure's reason and detail.
     Redialling(Reason, String),
 }
 
@@ -34,7 +35,7 @@ pub(crate) struct Links {
     /// Each map's links, by the map's index. The list is empty until the store has granted the maps'
     /// names.
     pub maps: Vec<MapLinks>,
-    /// What the maps will dial with, until they do.
+    /// The builder of each map's links. The list is empty once the maps have dialled.
     builders: Vec<Builder>,
     takeover: bool,
     /// When the wait for the names began, until the log has mentioned it.
@@ -114,7 +115,7 @@ impl MapLinks {
 }
 
 impl Links {
-    /// `builders` has one for each map.
+    /// `builders` holds one builder for each map.
     pub fn new(directory: Option<Directory>, builders: Vec<Builder>, takeover: bool) -> Self {
         let nats_problem = directory.as_ref().and_then(Directory::problem);
         Self {
@@ -179,7 +180,7 @@ impl Links {
             identity.store as u64 ^ u64::from(crc32fast::hash(identity.realm.as_bytes()));
         let builders = std::mem::take(&mut self.builders);
         for ((name, builder), epoch) in world.names().zip(builders).zip(epochs) {
-            // The flag decides only against a backend that has no claim.
+            // A gateway looks at `takeover` only if the name's present backend has no claim.
             let builder = builder.takeover(self.takeover);
             let map =
                 self.dial(name, builder.claim(NameClaim { authority, epoch: epoch as u64 }))?;
@@ -210,7 +211,7 @@ impl Links {
         each.reduce(|common, next| &common & &next).unwrap_or_default()
     }
 
-    /// Logs any change, and says whether NATS is set and cannot be used.
+    /// Logs any change, and returns whether NATS is set and cannot be used.
     pub fn check_nats(&mut self) -> bool {
         let problem = self.directory.as_ref().and_then(Directory::problem);
         match &problem {

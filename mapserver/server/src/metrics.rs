@@ -36,7 +36,7 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    /// A tick waits for every worker, so one that is stuck shows in the loop.
+    /// Only the loop has a heartbeat. A tick waits for every worker, so a stuck worker stops it too.
     pub fn new() -> Self {
         Self {
             vitals: Vitals::new(["tick".into()]),

@@ -50,7 +50,7 @@ enum Port<Address, Listener> {
 }
 
 impl<Address, Listener> Port<Address, Listener> {
-    /// An address in use is awaited. `failure` says what has failed otherwise.
+    /// Awaits an address that is in use. Any other failure is an error, with `failure` as its context.
     fn new(
         address: Address,
         opened: io::Result<Listener>,

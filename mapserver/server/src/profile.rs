@@ -20,7 +20,7 @@ fn describe(call: ProfiledCall) -> (&'static str, String) {
     }
 }
 
-/// To the microsecond.
+/// The time in milliseconds, rounded down to the microsecond.
 fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1000.0
 }

@@ -93,12 +93,12 @@ impl MapSettings {
         Ok(settings)
     }
 
-    /// The first map's, and that of each further one.
+    /// Reads the first map's content, and that of each further map.
     pub fn read_content(&self, rules: &(impl Rules + ?Sized)) -> Result<(Content, Vec<Content>)> {
         self.read_content_by(rules, ContentFile::load)
     }
 
-    /// The same, with `load` to read each file.
+    /// Like [`Self::read_content`], with `load` to read each file.
     pub fn read_content_by(
         &self,
         rules: &(impl Rules + ?Sized),

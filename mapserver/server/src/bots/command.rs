@@ -67,7 +67,7 @@ impl BotsCommand {
         self.play(swarm, &stop)?.publish(&self.options)
     }
 
-    /// Plays in this process, for Fangate's own tests, and gives what `--json` would print.
+    /// Plays in this process, for Fangate's own tests, and returns what `--json` would print.
     pub fn run_for_json<B: Bot>(&self) -> Result<serde_json::Value> {
         Ok(self.play(self.log_in::<B>()?, &AtomicBool::new(false))?.to_json())
     }

@@ -28,7 +28,7 @@ use crate::messages::Refusal;
 /// How one bot logs in and plays.
 #[allow(async_fn_in_trait, reason = "bots never leave their thread, so no future has to be `Send`")]
 pub trait Bot: 'static {
-    /// The route of its token that leads to the maps.
+    /// The route in the bot's token that leads to the maps.
     const ROUTE: &'static str = "world";
 
     /// Makes the bot with this number. The first has 1, unless `--first` says otherwise.

@@ -39,7 +39,7 @@ impl Player {
         self.session.borrow().view.clone()
     }
 
-    /// The catalog of its map.
+    /// The catalog of the bot's map.
     pub fn catalog(&self) -> Rc<Catalog> {
         self.session.borrow().ground.catalog.clone()
     }
@@ -208,7 +208,7 @@ impl Player {
     }
 
     /// Waits for the outcome of a request of this `kind` that leaves in this turn, and counts it. `answer`
-    /// gives the time at which the answer was read, so the wait for a turn is no part of the action's time.
+    /// returns the time at which the answer was read, so the wait for a turn is no part of the action's time.
     pub(super) async fn await_answer<T>(
         &mut self,
         action: &str,
@@ -255,7 +255,7 @@ impl Player {
     }
 
     /// Removes the first message of `kind`, from the number `first` on, for which `read` gives something.
-    /// One that cannot be read is removed too, and counts as lost.
+    /// A message that cannot be read is removed too, and counts as lost.
     fn take<T>(
         &mut self,
         first: u64,

@@ -14,11 +14,11 @@ const OTHERS: &str = "(others)";
 
 /// One row of the table of actions.
 pub(super) struct Action {
-    /// Microseconds, for each time that it was done.
+    /// How many microseconds the action took, each time that it was done.
     times: Histogram<u64>,
     pub refused: u64,
     pub unanswered: u64,
-    /// Whether it is one request and its answer. Only those are held to `--max-p99`.
+    /// Whether the action is one request and its answer. Only such actions are held to `--max-p99`.
     pub is_request: bool,
 }
 
@@ -47,7 +47,7 @@ impl Action {
 #[derive(Default)]
 pub(super) struct Tally {
     pub actions: BTreeMap<String, Action>,
-    /// By what was refused, and why.
+    /// The number of refusals, by what was refused and why.
     pub refusals: BTreeMap<String, u64>,
     /// Rounds that have ended well.
     pub rounds: u64,

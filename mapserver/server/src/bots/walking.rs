@@ -20,7 +20,7 @@ const PORTAL_PAUSE: Duration = Duration::from_millis(1200);
 /// A bot this near to a point, in metres, stands on it.
 const TOLERANCE: f32 = 0.05;
 
-/// A route, and the state of things for which it was found.
+/// A route, and the goal, the count of corrections and the ground for which it was found.
 struct Plan {
     route: Route,
     goal: Vec3,
@@ -72,7 +72,7 @@ impl Player {
         outcome
     }
 
-    /// Returns in the turn of its last step.
+    /// Walks toward a goal that may move, and returns in the turn of the bot's last step.
     async fn walk(
         &mut self,
         goal: impl Fn(&Self) -> Option<Vec3>,
@@ -105,7 +105,7 @@ impl Player {
         }
     }
 
-    /// The far edges themselves are outside the map.
+    /// The nearest point on the map. The far edges themselves are outside the map.
     fn onto_map(&self, point: Vec3) -> Vec3 {
         let [width, depth] = self.catalog().size.map(|side| (side - TOLERANCE).max(0.0));
         Vec3::new(point.x.clamp(0.0, width), point.y.clamp(0.0, depth), point.z)
@@ -131,7 +131,7 @@ impl Player {
                     Some(kept) => plan.insert(kept),
                     None => {
                         let [from, to] = [here, goal].map(|point| terrain.land(point));
-                        // The nearest walkable ground is where it stands, and that is not near enough.
+                        // The nearest walkable ground is where the bot stands, and that is not near enough.
                         if from.position.distance(to.position) < TOLERANCE {
                             return Err(Failure::Blocked);
                         }

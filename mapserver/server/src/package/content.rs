@@ -148,10 +148,17 @@ fn without_host_settings(text: &str, path: &Path, app: &App<impl Rules>) -> Resu
 }
 
 fn belongs_to_host(key: &str) -> bool {
-    let whole = ["gateways", "link_key", "takeover", "control_socket", "metrics_listen", "store"];
-    whole.contains(&key)
-        || ["store_password", "store_ca"].contains(&key)
-        || key.starts_with("nats_")
+    let keys = [
+        "gateways",
+        "link_key",
+        "takeover",
+        "control_socket",
+        "metrics_listen",
+        "store",
+        "store_password",
+        "store_ca",
+    ];
+    keys.contains(&key) || key.starts_with("nats_")
 }
 
 /// An absolute path with each `..` resolved by its text.

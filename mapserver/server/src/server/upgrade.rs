@@ -25,7 +25,7 @@ use serde_json::json;
 
 use super::Server;
 
-/// Set for a process that is a successor.
+/// This variable is set for a process that is a successor.
 const VARIABLE: &str = "FANGATE_TAKE_OVER";
 /// How long a successor may take to read its content, load all that is in play, and link.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,7 +33,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(Serialize, Deserialize)]
 struct Offer {
     keys: Keys,
-    /// What the successor must have too. Release 0.2 does not send it.
+    /// The store, realm and maps that the successor must have too. Release 0.2 does not send them.
     #[serde(default)]
     site: Option<Site>,
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use fangate_map_world::records::{Database, Identity, Store};
 
-/// How to connect, and where that must lead.
+/// The store to connect to, and the identity that each new connection must find there.
 pub(super) struct Source {
     /// A reload replaces it, for example with one that has a new password.
     pub store: RwLock<Arc<dyn Store>>,

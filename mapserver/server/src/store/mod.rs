@@ -100,7 +100,7 @@ impl StoreLink {
         }
     }
 
-    /// Each cause is logged once, not at every attempt.
+    /// Logs each cause once, and not at every attempt.
     fn note_problem(&mut self, problem: String) {
         if self.problem.as_ref() != Some(&problem) {
             error!(cause = ?problem, "the store is down: play goes on, logins wait, commits and portals are refused");
