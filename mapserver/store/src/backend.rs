@@ -115,6 +115,11 @@ pub(crate) trait Backend: Send {
     /// Answers queries from one state of the store.
     fn answer(&mut self, asker: Holder, queries: &[Query]) -> Result<Vec<QueryAnswer>, Fault>;
 
+    /// Lets the connection use more memory, for work on the whole realm. A server has its own cache.
+    fn enlarge_cache(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// The keys from this one on, in their order, also of records that are empty or cannot be read, and
     /// of those that have only a name, a score or mail.
     fn keys(&mut self, from: &Key, most: i64) -> Result<Vec<Key>>;

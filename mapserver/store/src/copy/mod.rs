@@ -17,13 +17,16 @@ use fangate_map_records::{Action, Contents, Database, Key};
 use self::plan::{Pair, Plan};
 use self::stopped_realm::StoppedRealm;
 use crate::access::Access;
+use crate::audit::AuditRow;
 use crate::backend::key_after;
 use crate::location::Location;
 use crate::progress::{OnProgress, Progress};
 use crate::sqlite;
 
-/// How many records one transaction copies. Each may have 1 MiB.
+/// How many records are read at a time. Each may have 1 MiB.
 const PAGE_RECORDS: i64 = 128;
+/// A batch takes no further page once it has this many bytes.
+const BATCH_BYTES: usize = 32 << 20;
 /// How many records an error names.
 const MAX_NAMED: usize = 10;
 
@@ -108,7 +111,7 @@ pub fn copy(
         copied: Copied::default(),
     };
     let game = copy.game_to_name()?;
-    if conflicts.prefer.is_none() {
+    if conflicts.prefer.is_none() && !copy.target.is_empty()? {
         copy.check_nothing_is_undecided(report)?;
     }
     if let Some(game) = game {
@@ -149,7 +152,7 @@ impl Copy<'_> {
     fn next_page(&mut self, from: &mut Key) -> Result<Option<Vec<Pair>>> {
         let keys = self.source.connection.backend().keys(from, PAGE_RECORDS)?;
         let Some(last) = keys.last() else { return Ok(None) };
-        *from = key_after(last);
+        let next = key_after(last);
         let both = self.source.read(&keys)?.into_iter().zip(self.target.read(&keys)?);
         let pair = |(key, (source, target))| Pair { key, source, target, name_owner: None };
         let mut page = Vec::from_iter(keys.into_iter().zip(both).map(pair));
@@ -160,6 +163,7 @@ impl Copy<'_> {
         for (pair, owner) in named.zip(owners) {
             pair.name_owner = owner.filter(|(owner, _)| *owner != pair.key);
         }
+        *from = next;
         Ok(Some(page))
     }
 
@@ -195,10 +199,11 @@ impl Copy<'_> {
     fn copy_records(&mut self, realm: &str, report: OnProgress) -> Result<()> {
         let mut from = Key::shared("");
         let mut done = 0;
-        while let Some(page) = self.next_page(&mut from)? {
-            done += page.len() as u64;
+        let pages = self.target.pages_per_batch();
+        while let Some(batch) = next_batch(pages, Pair::bytes, || self.next_page(&mut from))? {
+            done += batch.len() as u64;
             let mut plan = Plan::default();
-            for pair in &page {
+            for pair in &batch {
                 self.decide(pair, &mut plan)?;
             }
             self.carry_out(plan, realm)?;
@@ -278,20 +283,82 @@ impl Copy<'_> {
 
     fn copy_audit(&mut self, report: OnProgress) -> Result<()> {
         let mut after = String::new();
-        loop {
+        let mut next_page = || {
             let page = self.source.connection.backend().audit(&after);
             let page = page.context("the records are copied, but the audit cannot be read")?;
-            let Some(last) = page.last() else { return Ok(()) };
+            let Some(last) = page.last() else { return Ok(None) };
             after.clone_from(&last.id);
-            let added = self.target.connection.backend().add_to_audit(&page);
+            Ok(Some(page))
+        };
+        let pages = self.target.pages_per_batch();
+        let bytes_of = |row: &AuditRow| row.memo.len() + row.parties.len();
+        while let Some(batch) = next_batch(pages, bytes_of, &mut next_page)? {
+            let added = self.target.connection.backend().add_to_audit(&batch);
             added.context("the records are copied, but the audit cannot be written")?;
-            self.copied.commits += page.len() as u64;
+            self.copied.commits += batch.len() as u64;
             report(Progress::CommitsRead(self.copied.commits));
         }
+        Ok(())
     }
+}
+
+/// Joins up to `max_pages` pages into a batch, which is written together. Returns `None` at the end.
+/// If `next_page` fails, its next call must try the same page.
+fn next_batch<T>(
+    max_pages: usize,
+    bytes_of: impl Fn(&T) -> usize,
+    mut next_page: impl FnMut() -> Result<Option<Vec<T>>>,
+) -> Result<Option<Vec<T>>> {
+    let mut batch = Vec::new();
+    let mut bytes = 0;
+    for _ in 0..max_pages {
+        let page = match next_page() {
+            Ok(Some(page)) => page,
+            Err(error) if batch.is_empty() => return Err(error),
+            // The rows ahead of a damaged page are still copied. The next batch meets the error again.
+            Ok(None) | Err(_) => break,
+        };
+        bytes += page.iter().map(&bytes_of).sum::<usize>();
+        batch.extend(page);
+        if bytes >= BATCH_BYTES {
+            break;
+        }
+    }
+    Ok(Some(batch).filter(|batch| !batch.is_empty()))
 }
 
 fn file(path: &Path, realm: &str) -> Access {
     let location = Location::File(path.to_owned());
     Access { location, realm: realm.to_owned(), password: None, authorities: None }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The number of pages in each batch, for pages of one row that has `row_bytes`.
+    fn batch_lengths(pages: usize, row_bytes: usize) -> Vec<usize> {
+        let mut pages = std::iter::repeat_n(vec![row_bytes], pages);
+        let batches =
+            std::iter::from_fn(|| next_batch(4, |row| *row, || Ok(pages.next())).unwrap());
+        batches.map(|batch| batch.len()).collect()
+    }
+
+    #[test]
+    fn small_pages_fill_a_batch_by_their_count() {
+        assert_eq!(batch_lengths(9, 1), [4, 4, 1]);
+    }
+
+    #[test]
+    fn large_pages_fill_a_batch_by_their_bytes() {
+        assert_eq!(batch_lengths(5, BATCH_BYTES / 2), [2, 2, 1]);
+    }
+
+    #[test]
+    fn the_rows_ahead_of_a_damaged_page_are_given_before_its_error() {
+        let mut sound_page = Some(vec![7]);
+        let mut next_page = || sound_page.take().context("damaged").map(Some);
+        assert_eq!(next_batch(4, |_| 1, &mut next_page).unwrap(), Some(vec![7]));
+        assert!(next_batch(4, |_| 1, &mut next_page).is_err());
+    }
 }

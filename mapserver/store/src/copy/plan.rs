@@ -17,6 +17,12 @@ pub(super) struct Pair {
 }
 
 impl Pair {
+    /// The size of both records.
+    pub fn bytes(&self) -> usize {
+        let both = self.source.contents().into_iter().chain(self.target.contents());
+        both.map(|contents| contents.bytes.len()).sum()
+    }
+
     pub fn failure(&self) -> Option<&str> {
         match (&self.source.record, &self.target.record) {
             (Read::Failed(cause), _) | (_, Read::Failed(cause)) => Some(cause),
@@ -95,7 +101,7 @@ impl<'a> EntryBatch<'a> {
     }
 }
 
-/// What becomes of one page, in the order in which it happens.
+/// What becomes of one batch of pairs, in the order in which it happens.
 #[derive(Default)]
 pub(super) struct Plan<'a> {
     pub sources_losers: EntryBatch<'a>,

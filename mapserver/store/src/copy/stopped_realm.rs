@@ -17,6 +17,9 @@ use crate::new_holder;
 
 /// A running map raises its lease several times in this time.
 const LEASE_WATCH: Duration = Duration::from_millis(1500);
+/// How many pages of rows are written to SQLite together. Each transaction waits for the disk, and writes
+/// every block of an index that it has touched, so small ones write the same blocks again and again.
+const SQLITE_BATCH_PAGES: usize = 64;
 
 /// All that a realm has under one key.
 pub(super) struct Entry {
@@ -43,10 +46,12 @@ pub(super) struct StoppedRealm {
 impl StoppedRealm {
     pub fn open(access: &Access) -> Result<Self> {
         let mut connection = Connection::open(access)?;
+        connection.backend().enlarge_cache()?;
         let leases = connection.backend().leases()?;
         let location = access.location.clone();
         let mut realm = Self { connection, location, holder: new_holder(), leases, last_edit: 0 };
-        if !realm.leases.is_empty() {
+        // `copy` has already found by a file's lock that no map has it open. A server cannot say so.
+        if matches!(realm.location, Location::Url(_)) && !realm.leases.is_empty() {
             std::thread::sleep(LEASE_WATCH);
             realm.check_is_still()?;
         }
@@ -61,6 +66,15 @@ impl StoppedRealm {
 
     pub fn is_empty(&mut self) -> Result<bool> {
         Ok(self.connection.backend().keys(&Key::shared(""), 1)?.is_empty())
+    }
+
+    /// How many pages of records, or of the audit, are written to this realm together.
+    pub fn pages_per_batch(&self) -> usize {
+        match self.location {
+            Location::File(_) => SQLITE_BATCH_PAGES,
+            // A statement that takes too long counts as a server that does not answer.
+            Location::Url(_) => 1,
+        }
     }
 
     fn round(&self) -> Round {

@@ -49,6 +49,9 @@ const CHECKPOINT_TIMEOUT: Duration = Duration::from_millis(50);
 /// A connection forces a checkpoint at most this often.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The cache of a connection that works through a whole store. SQLite's default is 2 MiB.
+const LARGE_CACHE_KIB: i64 = 128 << 10;
+
 /// More than there are statements, so that none is ever compiled twice.
 const CACHED_STATEMENTS: usize = 128;
 
@@ -156,6 +159,11 @@ fn set_up(connection: &mut Connection, purpose: Purpose) -> rusqlite::Result<()>
     }
 }
 
+fn enlarge_cache(connection: &Connection) -> rusqlite::Result<()> {
+    // SQLite takes a negative size as KiB, and a positive one as pages.
+    connection.pragma_update(None, "cache_size", -LARGE_CACHE_KIB)
+}
+
 fn wait_for_lock(tries: i32, pause: Duration) -> bool {
     std::thread::sleep(pause);
     pause * tries.unsigned_abs() < LOCK_TIMEOUT
@@ -253,6 +261,10 @@ impl Backend for Sqlite {
         self.query(|connection, realm| {
             queries.iter().map(|query| answers::answer(connection, realm, asker, query)).collect()
         })
+    }
+
+    fn enlarge_cache(&mut self) -> Result<()> {
+        Ok(enlarge_cache(self.file.connection()?)?)
     }
 
     fn keys(&mut self, from: &Key, most: i64) -> Result<Vec<Key>> {

@@ -122,15 +122,47 @@ fn another_game_is_refused(db: &Db) {
 fn a_copy_reports_each_of_its_steps() {
     let (source, target) = (Db::sqlite(), Db::sqlite());
     source.trade("1", "", ["ada", "bob"]);
+    target.store("cy", b"gold");
+    assert_eq!(
+        reports_of_copy(&source, &target),
+        [Progress::RecordsCompared(2), Progress::RecordsCopied(2), Progress::CommitsRead(1)]
+    );
+}
+
+#[test]
+fn a_large_realm_goes_into_an_empty_file_in_few_batches_and_without_a_comparison() {
+    let (source, target) = (Db::sqlite(), Db::sqlite());
+    source.connect();
+    for (table, columns) in [
+        ("records", "'user' || n, '', 1, 1, 1, TRUE, FALSE, 'oman', CAST(n AS BLOB)"),
+        ("names", "'user' || n, '', 'character', 'name' || n, 'Name' || n"),
+        ("commits", "n, TRUE, 'trade', json_array(json_array('user' || n, '')), datetime(), n"),
+    ] {
+        source.sql(&format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 8300)
+             INSERT INTO fangate_{table} SELECT 'default', {columns} FROM numbers"
+        ));
+    }
+    assert_eq!(
+        reports_of_copy(&source, &target),
+        [Progress::RecordsCopied(8192), Progress::RecordsCopied(8300), Progress::CommitsRead(8300)]
+    );
+    for query in [
+        "SELECT user_id, place, hex(bytes), is_free FROM fangate_records ORDER BY user_id",
+        "SELECT * FROM fangate_names ORDER BY user_id",
+        "SELECT * FROM fangate_commit_parties ORDER BY user_id",
+    ] {
+        assert_eq!(target.sql(query), source.sql(query));
+    }
+}
+
+fn reports_of_copy(source: &Db, target: &Db) -> Vec<Progress> {
     let conflicts =
         Conflicts { prefer: None, prefer_source_on: vec![], set_aside: target.file("aside.db") };
     let mut reports = Vec::new();
     copy(&source.access, &target.access, &conflicts, &mut |progress| reports.push(progress))
         .unwrap();
-    assert_eq!(
-        reports,
-        [Progress::RecordsCompared(2), Progress::RecordsCopied(2), Progress::CommitsRead(1)]
-    );
+    reports
 }
 
 #[test]
