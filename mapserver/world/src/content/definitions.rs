@@ -118,12 +118,16 @@ impl Content {
         self.factions.iter().position(|faction| faction.name == name).map(|index| index as u8)
     }
 
+    /// Finds a skill by binary search, since the skills are sorted by name.
     pub(crate) fn skill_named(&self, name: &str) -> Option<u16> {
-        self.skills.iter().position(|skill| skill.name == name).map(|index| index as u16)
+        let index = self.skills.binary_search_by(|skill| skill.name.as_str().cmp(name));
+        index.ok().map(|index| index as u16)
     }
 
+    /// Finds a status by binary search, since the statuses are sorted by name.
     pub(crate) fn status_named(&self, name: &str) -> Option<u16> {
-        self.statuses.iter().position(|status| status.name == name).map(|index| index as u16)
+        let index = self.statuses.binary_search_by(|status| status.name.as_str().cmp(name));
+        index.ok().map(|index| index as u16)
     }
 
     /// Whether two factions are the same one, and it does not attack itself.

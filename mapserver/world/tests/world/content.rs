@@ -110,3 +110,25 @@ fn the_example_in_the_manual_has_no_mistake() {
     let example = manual.split("```toml").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     assert_eq!(Game::new(example).all("ogre").len(), 2);
 }
+
+#[test]
+fn each_skill_and_status_is_found_by_name_whatever_the_order_in_the_files() {
+    const NAMES: [&str; 6] = ["zap", "Zap", "hex-10", "hex-9", "_first", "a.b"];
+    struct Seeker;
+    impl Rules for Seeker {
+        type State = ();
+
+        fn read_content(&self, keys: &mut GameKeys) {
+            for name in NAMES {
+                assert!(keys.has_skill(name) && keys.has_status(name), "{name}");
+            }
+            assert!(!keys.has_skill("hex") && !keys.has_status("hex"));
+        }
+    }
+    let own = NAMES.map(|name| {
+        let skill = format!("skills.'{name}'.times = [{{ at = '1s' }}]");
+        Source::new(name, format!("{skill}\nstatuses.'{name}'.duration = '1s'"))
+    });
+    let builtin = Source::builtin_names().take(2).filter_map(Source::builtin);
+    Content::parse_for(&Seeker, &Vec::from_iter(builtin.chain(own))).unwrap();
+}
