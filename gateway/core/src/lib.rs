@@ -46,7 +46,7 @@ pub use counters::{Counter, Counters};
 pub use hub::Hub;
 pub use ids::ConnectionId;
 pub use limits::Limits;
-pub use lobby::{Entrance, Handover, Keyring, Lobby, ProxyHeader, SocketBudget};
+pub use lobby::{Handover, Keyring, Lobby, PeerSource, ProxyHeader, SocketBudget};
 pub use mail::{HubMail, Identity, Job, JobId, LobbyMail, WorkerMail};
 pub use node::{Action, Node, OutputCheck, Post};
 pub use reason::DetailedReason;

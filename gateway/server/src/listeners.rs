@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use fangate_config::ControlSocket;
-use fangate_gateway_core::Entrance;
+use fangate_gateway_core::PeerSource;
 use fangate_gateway_io::{Binding, DatagramSocket};
 use fangate_service::{control, listen_unix};
 use socket2::{Domain, SockRef, Socket, Type};
@@ -40,13 +40,13 @@ pub(crate) enum ListenerKind {
 impl ListenerKind {
     /// How a connection that this listener accepted has come in. Returns `None` if the peer has
     /// already gone.
-    pub(crate) fn entrance(self, socket: &OwnedFd) -> Option<Entrance> {
+    pub(crate) fn peer_source(self, socket: &OwnedFd) -> Option<PeerSource> {
         let peer = || SockRef::from(socket).peer_addr().ok()?.as_socket();
         match self {
-            Self::Clients => peer().map(Entrance::Client),
-            Self::WebSockets => peer().map(Entrance::WebSocket),
-            Self::Links => Some(Entrance::Link),
-            Self::UnixLinks => Some(Entrance::UnixLink),
+            Self::Clients => peer().map(PeerSource::Client),
+            Self::WebSockets => peer().map(PeerSource::WebSocket),
+            Self::Links => Some(PeerSource::Link),
+            Self::UnixLinks => Some(PeerSource::UnixLink),
             Self::Lane | Self::Metrics | Self::Control => None,
         }
     }

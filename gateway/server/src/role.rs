@@ -5,8 +5,8 @@ use std::io;
 
 use fangate_gateway_core::snapshot::{RestoredLogin, Snapshot, SnapshotError, Unsent};
 use fangate_gateway_core::{
-    ClientAdmission, ConnectionId, Entrance, Handover, Hub, LinkAdmission, Load, Lobby, Moment,
-    Node, Worker,
+    ClientAdmission, ConnectionId, Handover, Hub, LinkAdmission, Load, Lobby, Moment, Node,
+    PeerSource, Worker,
 };
 
 use crate::lanes::Lanes;
@@ -46,7 +46,7 @@ pub(crate) trait Role: Node<Mail: Send> + Send + 'static {
 
     /// Tells the node of a new connection, and returns the id under which the caller must open its
     /// socket.
-    fn handle_accepted(&mut self, _now: Moment, _entrance: Entrance) -> ConnectionId {
+    fn handle_accepted(&mut self, _now: Moment, _peer_source: PeerSource) -> ConnectionId {
         unreachable!("this node was given no listener")
     }
 
@@ -95,8 +95,8 @@ impl Role for Lobby {
         !self.is_draining()
     }
 
-    fn handle_accepted(&mut self, now: Moment, entrance: Entrance) -> ConnectionId {
-        self.admit(now, entrance)
+    fn handle_accepted(&mut self, now: Moment, peer_source: PeerSource) -> ConnectionId {
+        self.admit(now, peer_source)
     }
 
     fn handle_accept_error(&mut self, now: Moment, error: &io::Error) {

@@ -245,8 +245,8 @@ impl<'a, R: Role> Runner<'a, R> {
                     node.handle_closed(id);
                 }
                 Event::Accepted(listener, socket) => {
-                    if let Some(entrance) = listener_kinds[listener].entrance(&socket) {
-                        accepted.push((node.handle_accepted(now, entrance), socket));
+                    if let Some(peer_source) = listener_kinds[listener].peer_source(&socket) {
+                        accepted.push((node.handle_accepted(now, peer_source), socket));
                     }
                 }
                 Event::Readable(socket) => lanes.note_readable(socket),

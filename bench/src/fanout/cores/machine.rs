@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use fangate_gateway::{GatewaySettings, Settings};
 use fangate_gateway_core::{
-    ConnectionId, Entrance, Handover, Hub, Identity, Job, Keyring, Limits, Lobby, LobbyMail,
-    Moment, Post, RoutePlan, Worker, WorkerSecret,
+    ConnectionId, Handover, Hub, Identity, Job, Keyring, Limits, Lobby, LobbyMail, Moment,
+    PeerSource, Post, RoutePlan, Worker, WorkerSecret,
 };
 use fangate_wire::handshake::ResponderKey;
 use fangate_wire::{LinkKey, SecretKey};
@@ -122,7 +122,7 @@ impl Machine {
     }
 
     fn add_game(&mut self, mut publisher: Publisher) -> Result<()> {
-        let Handover::Hub(admission) = self.log_in(Entrance::Link, &mut publisher)? else {
+        let Handover::Hub(admission) = self.log_in(PeerSource::Link, &mut publisher)? else {
             bail!("the lobby took a backend for a client");
         };
         let link = self.hub.node.admit(self.now(), admission);
@@ -133,8 +133,8 @@ impl Machine {
 
     /// Logs a client in, and adds it to the game that was added last.
     fn add_client(&mut self, mut bot: Bot) -> Result<()> {
-        let entrance = Entrance::Client(SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
-        let Handover::Worker(worker, admission) = self.log_in(entrance, &mut bot)? else {
+        let peer_source = PeerSource::Client(SocketAddr::from((Ipv4Addr::LOCALHOST, 1)));
+        let Handover::Worker(worker, admission) = self.log_in(peer_source, &mut bot)? else {
             bail!("the lobby took a client for a backend");
         };
         let now = self.now();
@@ -146,9 +146,9 @@ impl Machine {
         Ok(())
     }
 
-    fn log_in(&mut self, entrance: Entrance, peer: &mut impl Protocol) -> Result<Handover> {
+    fn log_in(&mut self, peer_source: PeerSource, peer: &mut impl Protocol) -> Result<Handover> {
         let now = self.now();
-        let id = self.lobby.node.admit(now, entrance);
+        let id = self.lobby.node.admit(now, peer_source);
         for _ in 0..LOGIN_TURNS {
             write(peer, id, &mut self.lobby.received);
             let mut outputs = Outputs::default();

@@ -3,7 +3,7 @@
 use fangate_wire::Reason;
 
 use super::visitor::{Phase, Request, Visitor};
-use super::{Entrance, Lobby};
+use super::{Lobby, PeerSource};
 use crate::connection::Connection;
 use crate::peer::PeerKind;
 use crate::websocket::Browser;
@@ -12,14 +12,14 @@ use crate::{Action, ConnectionId, DetailedReason, Job, JobId, Moment, Post};
 
 impl Lobby {
     /// Takes a new connection. Open its socket under the id that this gives.
-    pub fn admit(&mut self, now: Moment, entrance: Entrance) -> ConnectionId {
+    pub fn admit(&mut self, now: Moment, peer_source: PeerSource) -> ConnectionId {
         let id = self.visitors.vacant_key() as ConnectionId;
-        let entrance = entrance.with_address(entrance.address());
+        let peer_source = peer_source.with_address(peer_source.address());
         let connection = Connection::new(now, id);
         let deadline = now + self.limits.handshake_timeout;
         self.last_serial += 1;
-        self.visitors.insert(Visitor::new(self.last_serial, entrance, connection, deadline));
-        self.unfinished[entrance.peer_kind()] += 1;
+        self.visitors.insert(Visitor::new(self.last_serial, peer_source, connection, deadline));
+        self.unfinished[peer_source.peer_kind()] += 1;
         if let Err(refusal) = self.screen(now, id) {
             self.refuse(now, id, &refusal);
         }
@@ -30,8 +30,8 @@ impl Lobby {
     fn screen(&mut self, now: Moment, id: ConnectionId) -> Result<(), DetailedReason> {
         let is_draining = self.is_draining();
         let visitor = &mut self.visitors[id as usize];
-        let kind = visitor.entrance.peer_kind();
-        if let Entrance::WebSocket(_) = visitor.entrance {
+        let kind = visitor.peer_source.peer_kind();
+        if let PeerSource::WebSocket(_) = visitor.peer_source {
             let tls = Tls::new(self.keyring.tls.as_ref())?;
             visitor.browser = Some(Box::new(Browser::new(tls)));
         }
@@ -49,7 +49,7 @@ impl Lobby {
             let detail = "too many unfinished handshakes";
             return Err(DetailedReason::new(Reason::GATEWAY_FULL, detail));
         }
-        if let Some(peer) = visitor.entrance.address()
+        if let Some(peer) = visitor.peer_source.address()
             && self.limits.proxy_protocol_from.iter().any(|range| range.contains(&peer.ip()))
         {
             // The address that counts is the one in the header.
@@ -83,7 +83,7 @@ impl Lobby {
     fn count_address(&mut self, now: Moment, id: ConnectionId) -> Result<(), DetailedReason> {
         let visitor = &mut self.visitors[id as usize];
         assert!(visitor.counted_address.is_none(), "a connection is counted once");
-        if let Some(address) = visitor.entrance.address() {
+        if let Some(address) = visitor.peer_source.address() {
             visitor.address_limit = self.addresses.enter(now, address.ip(), &self.limits)?;
             visitor.counted_address = Some(address.ip());
         }
@@ -96,7 +96,7 @@ impl Lobby {
         job: impl FnOnce(JobId) -> Job,
     ) -> Result<(), DetailedReason> {
         let visitor = &self.visitors[id as usize];
-        let peer_kind = visitor.entrance.peer_kind();
+        let peer_kind = visitor.peer_source.peer_kind();
         self.pool.start_job(peer_kind, &self.limits)?;
         let job_id = JobId { connection: id, serial: visitor.serial, peer_kind };
         self.actions.post(Post::Job(job(job_id)));

@@ -1,7 +1,7 @@
 //! What holds between the lobby's parts after any call.
 
 use super::Lobby;
-use super::entrance::PeerCounts;
+use super::peer_source::PeerCounts;
 use super::users::Location;
 use super::visitor::{Phase, Visitor};
 use crate::ConnectionId;
@@ -28,7 +28,7 @@ impl Lobby {
             assert!(visitor.serial <= self.last_serial, "a serial would be given out again");
             assert!(!self.is_draining() || !visitor.can_be_refused(), "a login outlasts a drain");
             if !visitor.is_closing() {
-                unfinished[visitor.entrance.peer_kind()] += 1;
+                unfinished[visitor.peer_source.peer_kind()] += 1;
             }
             self.check_user_of(slot as ConnectionId, visitor);
         }

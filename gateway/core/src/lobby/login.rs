@@ -59,7 +59,7 @@ impl Lobby {
             return;
         };
         self.users.log_in(identity.user.clone(), visitor.serial, Location::Claiming(id));
-        let address = visitor.entrance.address().expect("only a client has a token");
+        let address = visitor.peer_source.address().expect("only a client has a token");
         let rank = Rank { login_time_ms: identity.login_time_ms, address };
         ledger.claim(now, &identity.user, rank, identity.routes.clone(), &self.limits);
         visitor.phase = Phase::Claiming(identity);
@@ -116,7 +116,7 @@ impl Lobby {
     pub fn handle_released(&mut self, id: ConnectionId) -> Handover {
         let Visitor {
             serial,
-            entrance,
+            peer_source,
             connection,
             phase,
             charge,
@@ -125,7 +125,7 @@ impl Lobby {
             address_limit,
             ..
         } = self.visitors.remove(id as usize);
-        self.unfinished[entrance.peer_kind()] -= 1;
+        self.unfinished[peer_source.peer_kind()] -= 1;
         self.sockets.give_back(charge);
         let (worker, purpose) = match phase {
             Phase::ReleasingLink(request) => {
@@ -140,7 +140,7 @@ impl Lobby {
             phase => unreachable!("a socket was released in phase {phase:?}"),
         };
         self.sockets.add_to_worker(worker);
-        let address = entrance.address().expect("only a client goes to a worker");
+        let address = peer_source.address().expect("only a client goes to a worker");
         let admission =
             ClientAdmission { connection, capabilities, serial, address, window, purpose };
         Handover::Worker(worker, admission)

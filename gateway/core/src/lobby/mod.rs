@@ -14,12 +14,12 @@
 mod addresses;
 mod cluster;
 mod control;
-mod entrance;
 mod intake;
 mod invariants;
 mod keyring;
 mod login;
 mod openings;
+mod peer_source;
 mod pool;
 mod proxy;
 mod refusal;
@@ -34,9 +34,9 @@ use fangate_wire::Reason;
 use slab::Slab;
 
 use self::addresses::Addresses;
-pub use self::entrance::Entrance;
-use self::entrance::PeerCounts;
 pub use self::keyring::Keyring;
+use self::peer_source::PeerCounts;
+pub use self::peer_source::PeerSource;
 use self::pool::PoolQueue;
 pub use self::proxy::ProxyHeader;
 use self::sockets::ClientSockets;

@@ -65,7 +65,7 @@ mod tests {
 
     use super::pool::JOBS_PER_WORKER;
     use super::*;
-    use crate::{Action, Counter, Entrance, Job, JobId, Keyring, Limits, LobbyMail, Node, Post};
+    use crate::{Action, Counter, Job, JobId, Keyring, Limits, LobbyMail, Node, PeerSource, Post};
 
     const CLIENTS: usize = 12_000;
     const TIMEOUT: Duration = Duration::from_secs(10);
@@ -85,7 +85,7 @@ mod tests {
         let mut lobby = Lobby::new(limits.into(), keyring);
         let now = Moment::START + (TIMEOUT - Duration::from_millis(800));
         for _ in 0..CLIENTS {
-            let id = lobby.admit(Moment::START, Entrance::Client(([192, 0, 2, 1], 1).into()));
+            let id = lobby.admit(Moment::START, PeerSource::Client(([192, 0, 2, 1], 1).into()));
             lobby.handle_received(now, id, &opening);
         }
         (lobby, now)

@@ -11,7 +11,7 @@ use std::time::Duration;
 use fangate_wire::Reason;
 use slab::Slab;
 
-use super::entrance::PeerCounts;
+use super::peer_source::PeerCounts;
 use super::visitor::{Phase, Visitor};
 use crate::ids::Serial;
 use crate::peer::PeerKind;
@@ -88,7 +88,7 @@ impl PoolQueue {
                 assert_eq!(listed, Some(&(slot as ConnectionId)), "a queued visitor is not listed");
             }
             if visitor.has_job() {
-                awaited_jobs[visitor.entrance.peer_kind()] += 1;
+                awaited_jobs[visitor.peer_source.peer_kind()] += 1;
             }
         }
         assert_eq!(self.openings.len(), queued, "an opening is listed that does not wait");

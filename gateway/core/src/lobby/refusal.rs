@@ -29,7 +29,7 @@ impl Lobby {
             self.visitors.len() > 2 * (self.limits.max_handshakes + self.limits.max_links);
         let retry_after_ms = if self.is_draining() { millis(self.limits.retry_delay) } else { 0 };
         let visitor = &mut self.visitors[id as usize];
-        let kind = visitor.entrance.peer_kind();
+        let kind = visitor.peer_source.peer_kind();
         self.unfinished[kind] -= 1;
         let closes = match kind {
             PeerKind::Client => Counter::ClientCloses,
@@ -37,7 +37,7 @@ impl Lobby {
         };
         self.counters.count_close(closes, reason);
         if reason != Reason::CONNECTION_LOST && self.refusal_log.take(now, LOG_RATE, 1.0) {
-            tracing::info!(peer = ?visitor.entrance, %reason, ?detail, "connection refused");
+            tracing::info!(peer = ?visitor.peer_source, %reason, ?detail, "connection refused");
         }
         visitor.connection.begin_close(now, reason, self.limits.close_timeout, &mut self.actions);
         if is_crowded {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fangate_gateway_core::{
-    Action, ClientAdmission, ConnectionId, Counter, Entrance, Handover, Hub, Identity, Job,
-    Keyring, LanePath, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, OutputCheck, Post,
+    Action, ClientAdmission, ConnectionId, Counter, Handover, Hub, Identity, Job, Keyring,
+    LanePath, Limits, LinkAdmission, Lobby, LobbyMail, Moment, Node, OutputCheck, PeerSource, Post,
     RoutePlan, Worker, WorkerSecret,
 };
 use fangate_wire::handshake::{MESSAGE_BYTES, REPLY_BYTES};
@@ -251,8 +251,8 @@ impl Host {
         }
     }
 
-    pub fn accept(&mut self, now: Moment, entrance: Entrance, socket: Socket) {
-        let id = self.lobby.node.admit(now, entrance);
+    pub fn accept(&mut self, now: Moment, peer_source: PeerSource, socket: Socket) {
+        let id = self.lobby.node.admit(now, peer_source);
         self.lobby.open(id, socket);
         self.lobby.node.check_invariants();
     }

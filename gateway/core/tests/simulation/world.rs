@@ -8,7 +8,7 @@ use std::num::NonZeroU32;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use fangate_gateway_core::{Counter, Entrance, Keyring, Limits, LobbyMail, Moment, Post};
+use fangate_gateway_core::{Counter, Keyring, Limits, LobbyMail, Moment, PeerSource, Post};
 use fangate_wire::client::FromClient;
 use fangate_wire::handshake::{Preamble, ResponderKey};
 use fangate_wire::link::FromBackend;
@@ -236,8 +236,8 @@ impl World {
         .encode(&mut hello);
         let peer = Peer::dial(KEYS.1[0], hello, aes, &mut self.rng);
         self.datagrams.expect_key(client, peer.lane_keys);
-        let entrance = Entrance::Client(([192, 0, 2, self.rng.u8(..3)], 1).into());
-        self.host.accept(self.now, entrance, peer.socket.clone());
+        let peer_source = PeerSource::Client(([192, 0, 2, self.rng.u8(..3)], 1).into());
+        self.host.accept(self.now, peer_source, peer.socket.clone());
         peer
     }
 
@@ -256,7 +256,7 @@ impl World {
         let hello =
             FromBackend::Hello { capabilities, takeover, name: NAMES[name], claim: None }.encoded();
         let peer = Peer::dial(KEYS.1[1], hello, aes, &mut self.rng);
-        self.host.accept(self.now, Entrance::Link, peer.socket.clone());
+        self.host.accept(self.now, PeerSource::Link, peer.socket.clone());
         self.backends.push(Actor(Backend::new(self.dialled, name, peer), 0));
     }
 

@@ -13,7 +13,7 @@ use fangate_wire::{Reason, capability};
 use super::{Phase, PoolAccess, Request, Visitor};
 use crate::admission::NameRequest;
 use crate::lobby::addresses::is_unlimited;
-use crate::lobby::{Entrance, Keyring, ProxyHeader};
+use crate::lobby::{Keyring, PeerSource, ProxyHeader};
 use crate::peer::{AddressLimit, PeerKind};
 use crate::ticket::Ticket;
 use crate::websocket::Browser;
@@ -94,7 +94,7 @@ impl Visitor {
     fn read_proxy_header(&mut self) -> StepResult {
         let Some(header) = ProxyHeader::decode(&self.opening)? else { return Ok(None) };
         self.opening.drain(..header.length);
-        self.entrance = self.entrance.with_address(header.source);
+        self.peer_source = self.peer_source.with_address(header.source);
         self.is_proxied = true;
         self.phase = Phase::Opening;
         Ok(Some(Request::CountAddress))
@@ -102,10 +102,10 @@ impl Visitor {
 
     fn read_opening(&mut self, keyring: &Keyring, limits: &Limits) -> StepResult {
         let Some(preamble) = Preamble::decode(&self.opening)? else { return Ok(None) };
-        match (preamble.mode, self.entrance) {
-            (Mode::Client, Entrance::Client(_))
-            | (Mode::Link, Entrance::Link | Entrance::UnixLink) => {}
-            (Mode::CleartextLink, Entrance::UnixLink) => {
+        match (preamble.mode, self.peer_source) {
+            (Mode::Client, PeerSource::Client(_))
+            | (Mode::Link, PeerSource::Link | PeerSource::UnixLink) => {}
+            (Mode::CleartextLink, PeerSource::UnixLink) => {
                 let opening = std::mem::take(&mut self.opening);
                 self.connection.inbound.push(&opening[PREAMBLE_BYTES..]);
                 self.expect_hello();
@@ -123,7 +123,7 @@ impl Visitor {
             Some(Reply::Accepted(message)) => message,
             Some(Reply::Refused(_)) => return Err(Reason::PROTOCOL_ERROR.into()),
         };
-        if self.entrance.peer_kind() == PeerKind::Client
+        if self.peer_source.peer_kind() == PeerKind::Client
             && self.pool_access == PoolAccess::MustQueue
         {
             return Ok(Some(Request::Queue));
@@ -155,7 +155,7 @@ impl Visitor {
         if browser.is_cleartext()
             && let Some(address) = self.address_behind_proxy(&upgrade, limits)
         {
-            self.entrance = self.entrance.with_address(Some(address));
+            self.peer_source = self.peer_source.with_address(Some(address));
             self.is_proxied = true;
             // The proxy's own address has no limit, so there is no count to take back.
             self.counted_address = None;
@@ -173,7 +173,7 @@ impl Visitor {
     /// Where a cleartext WebSocket comes from, if its peer is a proxy that is exempt from the limits
     /// per address. The browsers behind it must not be exempt too.
     fn address_behind_proxy(&self, upgrade: &Upgrade, limits: &Limits) -> Option<SocketAddr> {
-        let peer = self.entrance.address()?;
+        let peer = self.peer_source.address()?;
         if self.is_proxied || !is_unlimited(peer.ip(), limits) {
             return None;
         }
@@ -196,7 +196,7 @@ impl Visitor {
             self.connection.expect_more()?;
             return Ok(None);
         };
-        match self.entrance.peer_kind() {
+        match self.peer_source.peer_kind() {
             PeerKind::Client => {
                 let (offered, token, request) = match FromClient::decode(frame)? {
                     FromClient::Hello { capabilities, token } => {

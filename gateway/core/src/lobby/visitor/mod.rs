@@ -10,8 +10,8 @@ use fangate_wire::Close;
 use fangate_wire::client::ToClient;
 use fangate_wire::handshake::{self, MAX_HELLO_BYTES, MESSAGE_BYTES, Preamble};
 
-use super::entrance::Entrance;
 use super::keyring::Key;
+use super::peer_source::PeerSource;
 use super::sockets::Charge;
 use crate::admission::NameRequest;
 use crate::connection::Connection;
@@ -80,7 +80,7 @@ pub(super) enum Request {
 
 pub(super) struct Visitor {
     pub(super) serial: Serial,
-    pub(super) entrance: Entrance,
+    pub(super) peer_source: PeerSource,
     pub(super) connection: Connection,
     pub(super) phase: Phase,
     /// When `handshake_timeout` ends.
@@ -118,13 +118,13 @@ pub(super) struct Visitor {
 impl Visitor {
     pub(super) fn new(
         serial: Serial,
-        entrance: Entrance,
+        peer_source: PeerSource,
         connection: Connection,
         deadline: Moment,
     ) -> Self {
         Self {
             serial,
-            entrance,
+            peer_source,
             connection,
             phase: Phase::Opening,
             deadline,
@@ -189,12 +189,12 @@ impl Visitor {
         } else if let Some(browser) = &mut self.browser {
             self.unsent_bytes.extend(browser.rejection(close.reason, close.detail));
         } else {
-            match self.entrance {
-                Entrance::Client(_) | Entrance::Link | Entrance::UnixLink => {
+            match self.peer_source {
+                PeerSource::Client(_) | PeerSource::Link | PeerSource::UnixLink => {
                     self.unsent_bytes.extend(handshake::refusal(close.reason));
                 }
                 // The login pool has its TLS session, so nothing can be sent.
-                Entrance::WebSocket(_) => {}
+                PeerSource::WebSocket(_) => {}
             }
         }
         self.opening = Vec::new();
@@ -230,7 +230,7 @@ impl Visitor {
 
     pub(super) fn check_invariants(&self) {
         assert_eq!(self.connection.is_open(), !self.is_closing(), "only a refusal closes it");
-        let is_client = self.entrance.peer_kind() == PeerKind::Client;
+        let is_client = self.peer_source.peer_kind() == PeerKind::Client;
         if !self.is_closing() {
             assert!(self.unsent_frames.is_empty(), "the lobby's only frame is a close");
             assert_eq!(self.charge, is_client.then_some(Charge::Client));

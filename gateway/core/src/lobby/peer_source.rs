@@ -7,7 +7,7 @@ use crate::peer::PeerKind;
 
 /// Which listener a connection came through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Entrance {
+pub enum PeerSource {
     /// A client from this address.
     Client(SocketAddr),
     /// A browser from this address.
@@ -18,7 +18,7 @@ pub enum Entrance {
     UnixLink,
 }
 
-impl Entrance {
+impl PeerSource {
     pub(super) fn peer_kind(self) -> PeerKind {
         match self {
             Self::Client(_) | Self::WebSocket(_) => PeerKind::Client,
