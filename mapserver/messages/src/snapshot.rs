@@ -56,7 +56,7 @@ impl Look {
 pub struct BackgroundEntry {
     /// The id that the creature has as a ghost.
     pub id: GhostId,
-    /// What it is.
+    /// The creature's archetype, faction and state.
     pub look: Look,
     steps: Steps,
 }
@@ -163,12 +163,12 @@ impl<'a> Snapshot<'a> {
         SNAPSHOT
     }
 
-    /// How many creatures it names.
+    /// How many creatures the snapshot names.
     pub fn len(&self) -> usize {
         self.count.into()
     }
 
-    /// Whether it names none.
+    /// Whether the snapshot names no creature.
     pub fn is_empty(&self) -> bool {
         self.count == 0
     }

@@ -23,11 +23,11 @@ const VERSION: u8 = 1;
 /// creature that meets no rule costs nothing.
 pub(crate) type RulesState = Option<Box<dyn Any + Send>>;
 
-/// It holds names, not indices, because two maps may have different content, and ticks left, not
-/// ticks, because their clocks differ.
+/// The first part of a stored character. It holds names instead of indices, because two maps may
+/// have different content, and ticks left instead of ticks, because their clocks differ.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CharacterRecord {
-    /// False if the character arrives where new ones start.
+    /// Whether `arrival_point` applies. Otherwise the character arrives where new ones start.
     pub has_arrival_point: bool,
     /// The height is written as 0, and is not read.
     pub arrival_point: [f32; 3],
@@ -107,9 +107,9 @@ impl CharacterRecord {
 /// The second part of the bytes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Identity {
-    /// Its creature, if it comes from a map that has classes.
+    /// The name of the character's archetype, if it comes from a map that has classes.
     pub class: Option<String>,
-    /// Absent if it goes by its user.
+    /// The character's name, or `None` if it is shown under its user's.
     pub name: Option<String>,
 }
 
@@ -120,7 +120,7 @@ pub(crate) struct Continuity {
     pub character: String,
     /// What [`Rules::version`](crate::Rules::version) returned.
     pub rules_version: u32,
-    /// Its position and facing, unless it is on its way through a portal.
+    /// The character's position and facing, unless it is on its way through a portal.
     pub spot: Option<([f32; 3], f32)>,
 }
 
@@ -132,10 +132,10 @@ pub(crate) struct Circumstances {
     pub saved_at_ms: u64,
     /// Which run of its instance the character stood in, or 0 on a map that is not instanced.
     pub instance_run: u32,
-    /// Whether it already stood where no way led out, as in a prison. One that has been shut in only since,
-    /// by new walls, is moved out when it returns.
+    /// Whether the character already stood where no way led out, as in a prison. A character that
+    /// has been shut in only since, by new walls, is moved out when it returns.
     pub was_shut_in: bool,
-    /// Whether it was a corpse. The other parts have it as it respawns, so
+    /// Whether the character was a corpse. The other parts have it as it respawns, so
     /// [`Rules::respawn`](crate::Rules::respawn) is due when it returns.
     #[serde(default)]
     pub awaits_respawn_hook: bool,
@@ -188,8 +188,8 @@ impl StoredCharacter {
         )
     }
 
-    /// Whether it was made on the selection screen and has never been in a world, where it would have been
-    /// given a faction and health.
+    /// Whether the character was made on the selection screen and has never been in a world, where
+    /// it would have been given a faction and health.
     pub(crate) fn is_unplayed(&self) -> bool {
         self.record.faction.is_empty() && self.record.health == 0
     }

@@ -36,7 +36,7 @@ pub(crate) struct Spot {
 pub(crate) struct RestoredCharacter {
     pub faction: Option<u8>,
     pub health: u32,
-    /// What it was saved with beyond its archetype's health.
+    /// The health that the character was saved with beyond its archetype's maximum.
     pub surplus_health: u32,
     /// Whether the character was saved as a corpse.
     pub awaits_respawn_hook: bool,

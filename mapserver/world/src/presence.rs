@@ -18,10 +18,10 @@ pub enum Arrival {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Departure {
-    /// Its client went and none took it over in time, or the server is stopping. This process still owned
-    /// the character, and the store gets what `leave` makes of it.
+    /// The character's client went and none took it over in time, or the server is stopping. This
+    /// process still owned the character, and the store gets what `leave` makes of it.
     Logout,
-    /// It is now on another map.
+    /// The character is now on another map.
     Transfer,
     /// The character has not logged out: it passes to another process or another login, or this process
     /// cannot be sure that it still owns it. The store gets it unless a newer copy exists.

@@ -27,7 +27,7 @@ pub(crate) struct Placed {
     pub spawners: u32,
 }
 
-/// Its points are in the content's coordinates.
+/// An NPC as it passes a deploy. Its points are in the content's coordinates.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SavedNpc {
     pub creature: String,

@@ -59,7 +59,7 @@ pub(super) struct Decoder<'de> {
     depth: u32,
     /// What the tag before the next value says of it. Items of lists have no tag.
     tagged_form: Option<Form>,
-    /// Whether it reads [`ZEROS`] in place of a field that is missing.
+    /// Whether the decoder reads [`ZEROS`] in place of a field that is missing.
     is_zeroing: bool,
 }
 

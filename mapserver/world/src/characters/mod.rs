@@ -123,7 +123,7 @@ pub(crate) enum PresenceChange {
 pub(crate) struct ListedCharacter<'a> {
     pub user: &'a str,
     pub id: CreatureId,
-    /// False while the character lingers.
+    /// Whether a client is attached, which is not so while the character lingers.
     pub has_client: bool,
 }
 

@@ -10,7 +10,7 @@ use crate::mail::{Address, Answer};
 
 type Tag = Box<dyn Any + Send>;
 
-/// Its arguments have been checked.
+/// A request of the rules to the realm, whose arguments have been checked.
 pub(crate) enum Lookup {
     Ask(Question, Asker),
     Watch(Vec<Arc<str>>),

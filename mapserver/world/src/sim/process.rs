@@ -9,11 +9,11 @@ use crate::world::World;
 
 /// A world that has a database, and all that is on its way to and from it.
 pub struct Process {
-    /// Its maps.
+    /// The process's maps.
     pub world: World,
     /// The process does not run before this tick.
     pub frozen_until: u64,
-    /// What it has asked of the store.
+    /// The process's requests to the store that have not ended yet.
     pub in_flight: Vec<InFlight>,
     /// The store's answers, which it takes in its next tick.
     pub answers: Vec<Answer>,

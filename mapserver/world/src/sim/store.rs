@@ -59,9 +59,9 @@ impl Database for ModelDatabase {
 
 /// What a process asks on one of its two connections.
 pub enum Request {
-    /// Its writes, claims and reads.
+    /// The process's writes, claims and reads.
     Round(Arc<Round>),
-    /// Its lease.
+    /// The renewal of the process's lease.
     Renewal(Renewal),
 }
 

@@ -18,7 +18,8 @@ pub(crate) struct DodgeableBlow {
     /// The point from which the victim must be in sight, on a map with terrain.
     pub eye: Option<Vec3>,
     pub evasion: Evasion,
-    /// False if the search missed the victim, which may be stepping into the area on its own screen.
+    /// Whether the attacker's search found the victim. A victim that it missed may still be
+    /// stepping into the area on its own screen.
     pub was_found: bool,
 }
 

@@ -149,7 +149,7 @@ pub(crate) struct WorkerLocal {
     pub rule_usage: TickUsage,
     /// See [`Actor::progress`](crate::Actor::progress). Every worker has the same.
     pub progress: Arc<[u8]>,
-    /// The process is ending, and its NPCs are to be saved as they are.
+    /// Whether the NPCs stand still, because the process is ending and will save them as they are.
     pub are_npcs_paused: bool,
     /// Tasks that wait until every worker has finished. See [`Context::at_close`].
     pub closing: VecDeque<Addressed>,

@@ -85,7 +85,7 @@ pub(super) fn read_content(keys: &mut GameKeys) {
     keys.keep(Openers(openers));
 }
 
-/// Call it once for each player.
+/// Starts the timer that opens the doors near a player. Call this once for each player.
 pub(super) fn start_looking(player: &mut Actor) {
     if sensors(player).next().is_some() {
         look(player, Look::default());
