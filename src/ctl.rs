@@ -1,6 +1,7 @@
 //! `fangate ctl`.
 
 mod call;
+mod package;
 mod show;
 
 use std::ffi::OsString;
@@ -14,9 +15,6 @@ use fangate_config::{control_socket_in, credentials};
 use fangate_map::world::printable;
 use fangate_service::control::{self, Keys, NoAnswer, Request};
 use fangate_service::socket_owner;
-
-/// The control socket of the Debian package's gateway.
-const PACKAGE_SOCKET: &str = "/run/fangate/gateway.sock";
 
 #[derive(clap::Args)]
 pub struct Ctl {
@@ -166,18 +164,23 @@ impl Message {
 
 #[derive(clap::Args)]
 struct Lending {
-    /// A key file, or a folder of them, that the server may not read itself; it can be repeated [default: /etc/fangate/keys, for the packaged gateway]
+    /// A key file, or a folder of them, that the server may not read itself; it can be repeated [default: for a packaged server, those that its unit loads]
     #[arg(long, value_name = "PATH")]
     keys: Vec<PathBuf>,
 }
 
 impl Lending {
     fn read(&self, socket: &Path) -> Result<Keys> {
-        let packaged = Some(Path::new(credentials::PACKAGE_FOLDER))
-            .filter(|folder| socket == Path::new(PACKAGE_SOCKET) && folder.read_dir().is_ok());
-        let given = self.keys.iter().map(PathBuf::as_path);
+        // Only root can read the package's keys. For anybody else the server keeps those that it has.
+        let lends_packaged_keys =
+            self.keys.is_empty() && Path::new(credentials::PACKAGE_FOLDER).read_dir().is_ok();
+        let sources: Vec<&Path> = if lends_packaged_keys {
+            package::keys_of(socket).iter().map(Path::new).filter(|path| path.exists()).collect()
+        } else {
+            self.keys.iter().map(PathBuf::as_path).collect()
+        };
         let mut lent: Keys = None;
-        for source in given.chain(packaged.filter(|_| self.keys.is_empty())) {
+        for source in sources {
             lent.get_or_insert_default().extend(credentials::gather(source)?);
             for warning in credentials::link_warnings(source) {
                 eprintln!("warning: {warning}");
@@ -244,8 +247,11 @@ impl Ctl {
     pub fn run(self) -> Result<()> {
         let socket = match (self.socket, self.config) {
             (Some(socket), _) => socket,
-            (None, Some(config)) => control_socket_in(&config)?,
-            (None, None) => PACKAGE_SOCKET.into(),
+            (None, Some(config)) => match package::map_socket(&std::path::absolute(&config)?) {
+                Some(socket) if socket.exists() => socket,
+                _ => control_socket_in(&config)?,
+            },
+            (None, None) => package::GATEWAY_SOCKET.into(),
         };
         let owner = socket_owner::owner_of(&socket).map(|owner| owner.name);
         let socket = match &self.map {

@@ -90,7 +90,7 @@ fn reloaded(answer: &Value) -> String {
         None => settings,
         Some(changes) if changes.is_empty() => settings + "Content changed: -\n",
         Some(changes) => changes.iter().fold(settings + "Content changed:\n", |text, change| {
-            format!("{text}  {}\n", cell(change).replace("\\\"", "\""))
+            format!("{text}  {}\n", cell(change))
         }),
     }
 }
@@ -115,7 +115,7 @@ fn members(page: &Value) -> String {
     let rows = members.map(|member| {
         let data = Some(&member["data"]).filter(|data| !data.is_null()).map(Value::to_string);
         // JSON escapes only some of the characters that a terminal acts on.
-        vec![cell(&member["user"]), cell(&data.into()).replace("\\\"", "\"")]
+        vec![cell(&member["user"]), cell(&data.into())]
     });
     let head = vec!["USER".into(), "DATA".into()];
     let table = aligned(&std::iter::once(head).chain(rows).collect::<Vec<_>>());
@@ -147,7 +147,17 @@ fn aligned(rows: &[Vec<String>]) -> String {
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
-        Value::String(text) => text.escape_debug().to_string().replace("\\'", "'"),
+        Value::String(text) => {
+            text.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\"")
+        }
+        // The servers keep fractions in 32 bits, and JSON's 64 would show 0.01 as 0.009999999776482582.
+        Value::Number(number)
+            if let Some(value) = number.as_f64()
+                && number.is_f64()
+                && f64::from(value as f32) == value =>
+        {
+            format!("{:?}", value as f32)
+        }
         Value::Array(items) if items.is_empty() => "-".into(),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         Value::Object(route) if let Some(up) = route.get("up") => {
@@ -156,5 +166,23 @@ fn cell(value: &Value) -> String {
         }
         Value::Object(_) => cell(&value["name"]),
         other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_fraction_is_shown_with_the_digits_that_the_server_meant() {
+        let numbers = json!([0.01_f32, 0.01, 2.0, 16_777_217]);
+        assert_eq!(cell(&numbers), "0.01, 0.01, 2.0, 16777217");
+    }
+
+    #[test]
+    fn text_keeps_its_quotes_and_cannot_act_on_the_terminal() {
+        assert_eq!(cell(&json!("the \"ann's\" \u{1b}[2J\n")), r#"the "ann's" \u{1b}[2J\n"#);
     }
 }
