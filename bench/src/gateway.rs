@@ -32,6 +32,8 @@ pub struct Access {
     pub public_key: PublicKey,
     /// What backends connect with.
     pub link_key: LinkKey,
+    /// What the user names of a swarm's bots start with.
+    pub(crate) bot_prefix: String,
     minter: Minter,
 }
 
@@ -116,7 +118,8 @@ impl Gateway {
         let ready: Ready = serde_json::from_value(process.wait_until_ready()?)?;
         let address = ready.listen[0];
         let link_address = ready.backend_listen[0].to_string();
-        let access = Access { address, link_address, public_key, link_key, minter };
+        let bot_prefix = "bot".to_owned();
+        let access = Access { address, link_address, public_key, link_key, bot_prefix, minter };
         Ok(Self {
             process,
             access,
@@ -194,6 +197,8 @@ impl Target {
             link_address,
             public_key: read_key::<SecretKey>(secret_key)?.public(),
             link_key: read_key(&link_key.file)?,
+            // A fixed name would log out a real user, or the bot of another load generator.
+            bot_prefix: format!("bot-{:08x}-", fastrand::u32(..)),
             minter: Minter::new(&settings)?,
         }))
     }

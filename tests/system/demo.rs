@@ -76,6 +76,21 @@ fn bench_play_loads_a_running_map_and_fails_on_a_broken_bound() {
 }
 
 #[test]
+fn two_runs_of_bench_play_share_a_running_map() {
+    let gateway = Gateway::start("auto", "");
+    let _map = Map::start(&gateway, "oman", "", "");
+    let (address, config) = (gateway.address(), gateway.keys.config.display());
+    let play = format!(
+        "bench play --target {address} --config {config} --map oman --clients 4 --duration 1s"
+    );
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| assert_eq!(number(&json(&play)["lost"]), 0.0));
+        }
+    });
+}
+
+#[test]
 fn bench_world_and_gather_report_their_figures() {
     let world = json("bench world --players 40 --max-players 40 --workers 1 --duration 300ms");
     let shares: Vec<_> = world["cpu_share"].as_object().unwrap().values().map(number).collect();

@@ -11,7 +11,8 @@ use crate::pool::Bot;
 use crate::site::{ROUTE, Site};
 
 impl Access {
-    /// Logs in `count` bots, named `bot1` and so on, and waits until `map` has welcomed each.
+    /// Logs in `count` bots, and waits until `map` has welcomed each. On a gateway that this process
+    /// started they are named `bot1` and so on.
     pub fn swarm<B: Behaviour>(
         &self,
         map: &str,
@@ -38,7 +39,7 @@ impl Access {
 
     /// The client of a swarm's bot, with a token that leads to `map`.
     pub(crate) fn swarm_client(&self, bot: usize, map: &str) -> Result<Bot> {
-        self.bot(&Site::claims(&format!("bot{}", bot + 1), map))
+        self.bot(&Site::claims(&format!("{}{}", self.bot_prefix, bot + 1), map))
     }
 }
 
