@@ -112,7 +112,9 @@ pub fn check_game(database: &mut dyn Database, rules: &(impl Rules + ?Sized)) ->
         if !migration::is_own_game(keys.len() - failures.len(), keys.len()) {
             bail!(
                 "the realm {realm:?} holds the characters of another game: the rules of {game:?} cannot \
-                 load {} of {} that were tried ({}); give this map another `realm` or `store`",
+                 load {} of {} that were tried ({}); give this map another `realm` or `store`. Its own \
+                 characters would stay behind, so if two games have shared this realm, first split it as \
+                 the changelog says",
                 failures.len(),
                 keys.len(),
                 failures[0],
