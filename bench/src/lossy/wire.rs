@@ -74,7 +74,10 @@ impl Wire {
         let shared = Arc::downgrade(&state);
         // The crate gives only a number, which this turns into a descriptor that is safe to use.
         let this_process = pidfd_open(getpid(), PidfdFlags::empty())?;
-        let device = pidfd_getfd(this_process, device.as_raw_fd(), PidfdGetfdFlags::empty())?;
+        let device = pidfd_getfd(this_process, device.as_raw_fd(), PidfdGetfdFlags::empty())
+            .context(
+                "the system call pidfd_getfd is refused, as in some containers; run this on a host",
+            )?;
         rustix::io::ioctl_fionbio(&device, true)?;
         std::thread::Builder::new().name("wire".into()).spawn(move || carry(&device, &shared))?;
         Ok(Self { number, clients, state })

@@ -89,6 +89,10 @@ fn migrate(session: &Session, version: usize, migration: &str) -> Result<()> {
             Some(&SqlState::INSUFFICIENT_PRIVILEGE | &SqlState::INVALID_SCHEMA_NAME) => {
                 " as this role; run `fangate store migrate` once as a role that may create tables and owns those that exist"
             }
+            // The functions set `plan_cache_mode`, which an older server does not know.
+            Some(&SqlState::UNDEFINED_OBJECT) => {
+                " on this server; it must be PostgreSQL 12 or later"
+            }
             _ => "",
         };
         return Err(error)
