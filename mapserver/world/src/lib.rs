@@ -89,6 +89,6 @@ pub use world::World;
 pub use world::builder::WorldBuilder;
 pub use world::reload::ReloadError;
 #[doc(hidden)]
-pub use world::reload::{PreparedReload, Reloader, TAKES_A_DEPLOY};
+pub use world::reload::{PreparedReload, Reloader};
 #[doc(hidden)]
 pub use world::reports::{InstanceReport, PlayerReport};

@@ -12,14 +12,12 @@ use crate::rules::hooks::Rules;
 use crate::scheduling::shared::Shared;
 use crate::task::context::{Blueprint, Environment};
 
-/// These words are in the error for content that is valid, and that only a new process can run.
-pub const TAKES_A_DEPLOY: &str = "takes a deploy";
 /// Further changes of one map are only counted.
 const MAX_LINES: usize = 100;
 
 /// Why content was not reloaded. Nothing has changed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a change of these {TAKES_A_DEPLOY} (`fangate ctl upgrade`):\n  {}", refused.join("\n  "))]
+#[error("a change of these takes a deploy (`fangate ctl upgrade`):\n  {}", refused.join("\n  "))]
 #[non_exhaustive]
 pub struct ReloadError {
     /// Each change that a running world cannot take, such as `town: creatures.bear: added`.
