@@ -271,3 +271,43 @@ pub fn describe_mail(mail: &StoredMail) -> (String, Value) {
         None => ("unreadable".into(), as_bytes(&mail.bytes)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::{Deserialize, Serialize};
+
+    use super::*;
+    use crate::to_message_pack;
+
+    #[derive(Default, Serialize, Deserialize)]
+    struct Hero {
+        gold: u32,
+    }
+
+    /// Its `migrate` hands the bytes on as they are.
+    struct Game;
+
+    impl Rules for Game {
+        type State = Hero;
+        crate::saved_with_serde!(State);
+
+        fn migrate(&self, _: u32, saved: &[u8]) -> Option<Vec<u8>> {
+            Some(saved.into())
+        }
+    }
+
+    #[test]
+    fn a_dropped_field_is_refused_unless_it_is_listed_or_migrated() {
+        let inspector = Inspector::new(Game);
+        let key = Key { user: "ada".into(), name: "mage".into() };
+        let bytes = to_message_pack(&json!({ "gold": 1, "gems": 2 }));
+        for (version, listed, is_refused) in
+            [(0, "title", true), (0, "gems", false), (1, "title", false)]
+        {
+            let state = SavedState { version, bytes: bytes.clone() };
+            assert_eq!(Vec::from_iter(inspector.dropped_fields(&key, &state)), ["gems"]);
+            let refused = inspector.refused_fields(&key, &state, &[listed.into()]);
+            assert_eq!(refused.contains("gems"), is_refused, "{version} {listed}");
+        }
+    }
+}
