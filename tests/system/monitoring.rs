@@ -76,9 +76,8 @@ fn the_log_is_json_if_asked_and_cannot_be_flooded() {
     let lines = log.rsplit_once('\n').unwrap().0.lines();
     let lines: Vec<Value> = lines.map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(lines.iter().any(|line| line["message"] == "gateway ready" && line["workers"] == 2));
-    assert!(
-        lines.iter().any(|line| line["message"] == "client closed" && line["level"] == "DEBUG")
-    );
+    let closed = lines.iter().find(|line| line["message"] == "client closed").unwrap();
+    assert_eq!([&closed["level"], &closed["user"]], ["DEBUG", user]);
 }
 
 #[test]

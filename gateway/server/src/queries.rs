@@ -156,7 +156,7 @@ fn traffic_of(mailboxes: &Mailboxes, names: Arc<[ChannelName]>) -> Result<Vec<Tr
 pub(crate) fn kick(mailboxes: &Mailboxes, user: String, detail: String) -> Result<Value> {
     let count = run_on_workers(mailboxes, AdminCommand::Kick(user.clone(), detail))?.clients;
     ensure!(count > 0, "{user:?} is not logged in here");
-    tracing::info!(?user, "kicked by an operator");
+    tracing::info!(user, "kicked by an operator");
     Ok(json!({ "kicked": user }))
 }
 

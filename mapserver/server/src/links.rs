@@ -216,7 +216,7 @@ impl Links {
         let problem = self.directory.as_ref().and_then(Directory::problem);
         match &problem {
             _ if problem == self.nats_problem => {}
-            Some(why) => warn!(?why, "new gateways cannot be found; the links go on"),
+            Some(why) => warn!(why, "new gateways cannot be found; the links go on"),
             None => info!("watching the gateways in NATS"),
         }
         self.nats_problem = problem;

@@ -118,7 +118,7 @@ impl Connection {
             Request::Ids(_) => bail!("cannot take ids: {cause}"),
             Request::Claim(_) => Answer::Claimed(Claimed::Failed(cause)),
             Request::Commit(commit) => {
-                warn!(id = ?commit.id, ?cause, "the store cannot write a commit");
+                warn!(id = commit.id, cause, "the store cannot write a commit");
                 Answer::Committed(self.backend.refuse(commit)?)
             }
         })
@@ -190,7 +190,7 @@ fn ask_in_halves<Q, A>(
 fn readable_or_empty<T: Default>(list: Result<T, Fault>) -> Result<T> {
     match list {
         Err(Fault::Record(cause)) => {
-            warn!(?cause, "the store cannot read a list of records");
+            warn!(cause, "the store cannot read a list of records");
             Ok(T::default())
         }
         other => other.map_err(Fault::into_error),

@@ -72,7 +72,7 @@ impl Pruner {
         let (stop, stopped) = channel();
         let thread = std::thread::Builder::new().name("store-prune".into()).spawn(move || {
             if let Err(error) = prune(&access, &stopped) {
-                warn!(cause = ?format!("{error:#}"), "cannot delete old commits and leases");
+                warn!(cause = format!("{error:#}"), "cannot delete old commits and leases");
             }
         });
         self.running = thread.ok().map(|thread| Running { stop, thread, uses_file });

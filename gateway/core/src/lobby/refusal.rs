@@ -37,7 +37,7 @@ impl Lobby {
         };
         self.counters.count_close(closes, reason);
         if reason != Reason::CONNECTION_LOST && self.refusal_log.take(now, LOG_RATE, 1.0) {
-            tracing::info!(peer = ?visitor.peer_source, %reason, ?detail, "connection refused");
+            tracing::info!(peer = ?visitor.peer_source, %reason, detail, "connection refused");
         }
         visitor.connection.begin_close(now, reason, self.limits.close_timeout, &mut self.actions);
         if is_crowded {

@@ -74,7 +74,7 @@ impl Worker {
             && self.reports_shared_state()
         {
             let ValueChange { channel, key, .. } = change.fields();
-            tracing::warn!(?channel, ?key, "a last value is not kept: {error}");
+            tracing::warn!(channel, key, "a last value is not kept: {error}");
             self.counters[Counter::UnkeptValues] += 1;
         }
         outcome

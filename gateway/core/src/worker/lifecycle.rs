@@ -114,7 +114,7 @@ impl Worker {
     pub(super) fn close(&mut self, now: Moment, id: SessionId, why: &DetailedReason) {
         let DetailedReason { reason, ref detail } = *why;
         self.counters.count_close(Counter::ClientCloses, reason);
-        tracing::debug!(user = ?self.sessions[id].login.user, %reason, ?detail, "client closed");
+        tracing::debug!(user = &*self.sessions[id].login.user, %reason, detail, "client closed");
         self.log_out(now, id, reason);
         // If the backlog overflows now, the close frame still marks where the messages stop.
         let _ = self.move_queue_to_backlog(id);

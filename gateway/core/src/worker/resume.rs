@@ -41,7 +41,7 @@ impl Worker {
             match checked.and_then(|id| self.check_address_limit(id, connection, address_limit)) {
                 Ok(id) => id,
                 Err(why) => {
-                    tracing::debug!(reason = %why.reason, detail = ?why.detail, "resume refused");
+                    tracing::debug!(reason = %why.reason, detail = &*why.detail, "resume refused");
                     self.counters[Counter::RefusedResumes] += 1;
                     self.dismiss(now, connection, &why);
                     return;

@@ -59,7 +59,7 @@ pub(crate) fn ban(
     }
     let entry = shared.bans.change(user, until_ms.min(NEVER_MS), detail, earlier)?;
     enforce(shared)?;
-    tracing::info!(?user, until = entry.until(), "banned by an operator");
+    tracing::info!(user, until = entry.until(), "banned by an operator");
     Ok(describe(&entry))
 }
 
@@ -67,7 +67,7 @@ pub(crate) fn unban(shared: &Shared, user: &str) -> Result<Value> {
     ensure!(shared.bans.in_force(user).is_some(), "{user:?} is not banned");
     shared.bans.change(user, 0, String::new(), EarlierBan::Replace)?;
     enforce(shared)?;
-    tracing::info!(?user, "unbanned by an operator");
+    tracing::info!(user, "unbanned by an operator");
     Ok(json!({ "user": user }))
 }
 

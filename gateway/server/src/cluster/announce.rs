@@ -52,7 +52,7 @@ impl<'a> Announcer<'a> {
                 && Instant::now() >= quiet_until
             {
                 quiet_until = Instant::now() + Duration::from_secs(60);
-                tracing::error!(?host, pid, "another gateway has this one's `backend_advertise`");
+                tracing::error!(host, pid, "another gateway has this one's `backend_advertise`");
             }
             self.announce().await?;
         }

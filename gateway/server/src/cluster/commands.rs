@@ -93,7 +93,7 @@ impl Member<'_> {
             }
         };
         self.shared.metrics.count(|counters| counters[counter] += 1);
-        tracing::warn!(?subject, "a command from NATS is not carried out: {error}");
+        tracing::warn!(subject, "a command from NATS is not carried out: {error}");
         if let Some(reply) = message.reply {
             let body = json!({ "gateway": self.identity.link_address, "error": error });
             // The reply is dropped if it cannot be queued at once, since the subscription would

@@ -63,7 +63,7 @@ impl Cluster {
         let Some(why) = why else { return };
         let before = self.health.send_replace(Health::Down(why.into()));
         if before != Health::Down(why.into()) {
-            tracing::warn!(?why, "NATS cannot be used; play and logins go on without it");
+            tracing::warn!(why, "NATS cannot be used; play and logins go on without it");
         }
         if !matches!(before, Health::Down(_)) {
             tell_lobby(shared, ClusterNews::Down);

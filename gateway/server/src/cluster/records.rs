@@ -32,7 +32,11 @@ impl Member<'_> {
         let run = async |mail| {
             let ClusterMail::Query(ticket, user, query) = mail else { return };
             let outcome = self.run_query(users, &user, query).await.unwrap_or_else(|error| {
-                tracing::warn!(?user, why = ?error.to_string(), "a user's record is not up to date");
+                tracing::warn!(
+                    user = &*user,
+                    why = error.to_string(),
+                    "a user's record is not up to date"
+                );
                 Outcome::Failed
             });
             if let Outcome::Written(sequence) = outcome {

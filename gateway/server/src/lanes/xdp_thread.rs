@@ -24,7 +24,7 @@ const BIND_PAUSE_AFTER_WARNING: Duration = Duration::from_secs(1);
 pub(crate) fn start(name: String, shared: Arc<Shared>) -> io::Result<()> {
     let serve = move || match bind_workers(&name, &shared) {
         Ok(resolver) => {
-            tracing::info!(interface = ?name, "the lane sends through AF_XDP");
+            tracing::info!(interface = name, "the lane sends through AF_XDP");
             answer_requests(resolver, &shared);
         }
         Err(error) => tracing::warn!("{error:#}. The lane sends through its ordinary sockets"),

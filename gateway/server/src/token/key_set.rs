@@ -184,7 +184,7 @@ impl Refresher {
         });
         let earlier = std::mem::replace(&mut self.trusted.write().problem, problem.clone());
         if let Some(problem) = problem.filter(|problem| earlier.as_ref() != Some(problem)) {
-            tracing::warn!(?problem, "a key set is not up");
+            tracing::warn!(problem, "a key set is not up");
         }
     }
 }

@@ -64,7 +64,7 @@ impl StoreLink {
         if let Some(answer) = self.renewals.take_answer() {
             let problem = answer.as_ref().err().map(|error| format!("{error:#}"));
             if let Some(cause) = problem.as_ref().filter(|_| problem != self.lease_problem) {
-                error!(?cause, "the lease cannot be renewed: logins and logouts wait");
+                error!(cause, "the lease cannot be renewed: logins and logouts wait");
             }
             self.lease_problem = problem;
             world.conclude_renewal(answer.ok());
@@ -103,7 +103,10 @@ impl StoreLink {
     /// Logs each cause once, and not at every attempt.
     fn note_problem(&mut self, problem: String) {
         if self.problem.as_ref() != Some(&problem) {
-            error!(cause = ?problem, "the store is down: play goes on, logins wait, commits and portals are refused");
+            error!(
+                cause = problem,
+                "the store is down: play goes on, logins wait, commits and portals are refused"
+            );
         }
         self.problem = Some(problem);
     }
