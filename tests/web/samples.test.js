@@ -1,4 +1,4 @@
-// Each sample in the clients' guides, as it is written there, through a real gateway. Only its addresses are changed.
+// Each sample in the guides of the clients and of the Rust backend, as it is written there, through a real gateway. Only its addresses are changed.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
@@ -6,11 +6,15 @@ import { dirname, join } from "node:path";
 import { describe, test } from "node:test";
 import { promisify } from "node:util";
 
+import { Client } from "../../protocol/js/fangate.js";
 import { runInBrowser } from "./browser.js";
+import { readSamples, samples } from "./manual.js";
 import {
+  JOIN,
   MESSAGE,
   Queue,
   SEND,
+  WebSocket,
   fangate,
   link,
   makeKeys,
@@ -26,20 +30,26 @@ const built = join(root, "target/debug");
 
 /** The languages of each guide's samples. A new sample needs a test below. */
 const SAMPLES = {
+  "docs/backend/rust.md": ["rust", "rust", "rust", "sh"],
+  "docs/backend/sdk.md": ["rust"],
   "docs/clients/connect.md": ["rust", "c", "js", "sh", "toml", "js"],
+  "docs/clients/map.md": ["js"],
   "docs/clients/rust.md": ["rust"],
+  "docs/clients/sdk.md": ["rust"],
   "docs/clients/csharp.md": ["csharp"],
   "docs/reference/c-api.md": ["sh", "sh", "cpp"],
   "docs/reference/game-messages.md": [],
   "protocol/js/README.md": ["js", "js"],
 };
 
-function readSamples(guide) {
-  const blocks = readFileSync(join(root, guide), "utf8").matchAll(/^```(\w+).*\n([^]*?)^```$/gm);
-  return [...blocks].map(([, language, text]) => ({ language, text }));
-}
-
-const samples = (guide, language) => readSamples(guide).flatMap((it) => (it.language === language ? [it.text] : []));
+/** A map with a hare that stands out of the player's reach. */
+const FIELD = `
+  map = { name = "oman", size = [40, 40], start = [10, 10], player = "hunter" }
+  objects = [{ creature = "hare", at = [18, 14] }]
+  factions = { people = { enemies = ["game"] }, game = { enemies = ["people"] } }
+  creatures.hunter = { kind = "player", faction = "people", health = 100, speed = 6, skills = ["jab"], cylinders = [{ radius = 0.5, height = 2 }] }
+  creatures.hare = { kind = "npc", faction = "game", health = 20, speed = 0, cylinders = [{ radius = 0.3, height = 1 }] }
+  skills.jab = { cooldown = "200ms", times = [{ at = "17ms", damage = 10, volume = { shape = "sector", radius = 3, height = 2, from = -45, to = 45 } }] }`;
 
 /** Skips lines up to one that matches. */
 async function expectLine(lines, pattern) {
@@ -65,7 +75,10 @@ async function startSiteWithoutBackend(t, transport) {
   const env = { ...process.env, TOKEN: token, PUBLIC_KEY: keys.read("gateway.pub") };
   env.PATH = `${dirname(fangate)}:${env.PATH}`;
   const aim = (sample) =>
-    sample.replace(/wss?:\/\/[\w.]+:7443/, path.front).replace(/127\.0\.0\.1:74[01]0/g, new URL(path.front).host);
+    sample
+      .replace(/wss?:\/\/[\w.]+:7443/, path.front)
+      .replace(/127\.0\.0\.1:74[01]0/g, new URL(path.front).host)
+      .replace(/"[\d.]+:7401"(, "[\d.]+:7401")*/, `"${gateway.backends}"`);
   const write = (name, text) => writeFileSync(join(cwd, name), aim(text));
   return { keys, gateway, path, token, aim, write, options: { cwd, env } };
 }
@@ -85,11 +98,32 @@ async function expectLateHello(t, site, lines, loggedIn) {
   await expectHelloAndResume({ ...site, backend: await link(t, site.gateway) }, lines);
 }
 
-async function runRust(t, site, guide) {
-  site.write("game.rs", samples(guide, "rust")[0]);
-  const crate = ["--extern", `fangate_client=${built}/libfangate_client.rlib`, "-L", `${built}/deps`];
-  await run("rustc", ["--edition", "2024", "-D", "warnings", "game.rs", ...crate], site.options);
+async function runRustProgram(t, site, source) {
+  site.write("game.rs", source);
+  const crates = ["fangate_client", "fangate_backend"].flatMap((name) => [
+    "--extern",
+    `${name}=${built}/lib${name}.rlib`,
+  ]);
+  await run(
+    "rustc",
+    ["--edition", "2024", "-D", "warnings", "game.rs", ...crates, "-L", `${built}/deps`],
+    site.options,
+  );
   return start(t, "./game", [], site.options).lines;
+}
+
+const runRust = (t, site, guide) => runRustProgram(t, site, samples(guide, "rust")[0]);
+
+/** Logs a user in, and waits until its route `chat` is up. Gives the client, and a queue of the texts that it gets. */
+async function enterChat(t, { gateway, keys }, user) {
+  const client = new Client(gateway.url, { token: keys.mint(user), WebSocket });
+  t.after(() => client.close());
+  const [heard, routesUp] = [new Queue(), new Queue()];
+  client.on("message", ({ payload }) => heard.push(new TextDecoder().decode(payload)));
+  client.on("routeUp", ({ route }) => routesUp.push(route));
+  await client.ready();
+  if (!client.welcome.routes[0].up) await routesUp.next();
+  return { client, heard };
 }
 
 async function runC(t, site, compiler, name) {
@@ -172,6 +206,67 @@ describe("the samples", { concurrency: 3 }, () => {
       await expectLateHello(t, site, await runRust(t, site, guide), /^not sent/);
     });
   }
+
+  test("of docs/clients/sdk.md keep a line until its backend links, and resume", async (t) => {
+    const site = await startSiteWithoutBackend(t, "noise");
+    await expectLateHello(t, site, await runRust(t, site, "docs/clients/sdk.md"), /^logged in as ann/);
+  });
+
+  test("of docs/clients/map.md walk to an enemy and kill it", async (t) => {
+    const site = await startSiteWithoutBackend(t, "websocket");
+    site.write("field.toml", FIELD);
+    startMap(t, site.keys, [site.gateway], ["--content", join(site.options.cwd, "field.toml")]);
+    const game = `
+      const draw = (creature) => creature.condition.dead && console.log("killed");
+      ${site.aim(samples("docs/clients/connect.md", "js")[0])}
+      ${samples("docs/clients/map.md", "js")[0]}`;
+    const lines = new Queue();
+    const page = await runInBrowser("chromium", game, (line) => lines.push(line), { "/token": site.token });
+    t.after(page.stop);
+    await expectLine(lines, /^killed/);
+  });
+
+  test("of docs/backend/sdk.md pass a line on, and keep it for a latecomer", async (t) => {
+    const site = await startSiteWithoutBackend(t, "websocket");
+    await runRust(t, site, "docs/backend/sdk.md");
+    const ann = await enterChat(t, site, "ann");
+    ann.client.send("chat", 1, "far too long".repeat(20));
+    ann.client.send("chat", 1, "hello");
+    assert.equal(await ann.heard.next(), "hello");
+    assert.equal(await (await enterChat(t, site, "bob")).heard.next(), "hello");
+  });
+
+  test("of docs/backend/rust.md link and watch a channel, and the one for NATS compiles", async (t) => {
+    const site = await startSiteWithoutBackend(t, "websocket");
+    const [starting, watching, discovering] = samples("docs/backend/rust.md", "rust");
+    const program = `
+      #![allow(unused)]
+      use std::task::{Context, Poll, Waker};
+      use fangate_backend::{Backend, Event};
+      type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+      fn discover() -> Outcome { let key = "".parse()?; ${discovering} Ok(()) }
+      async fn watch() -> Outcome {
+        ${starting.replace("link.key", "keys/link.key")}
+        let mut online = std::collections::BTreeSet::new();
+        ${watching.replace("loop {", 'loop { println!("{online:?}");')}
+      }
+      fn main() -> Outcome {
+        let mut watch = std::pin::pin!(watch());
+        loop {
+          if let Poll::Ready(outcome) = watch.as_mut().poll(&mut Context::from_waker(Waker::noop())) { return outcome; }
+          std::thread::sleep(std::time::Duration::from_millis(5));
+        }
+      }`;
+    const lines = await runRustProgram(t, site, program);
+    const guilds = await link(t, site.gateway, "guilds");
+    const client = new Client(site.gateway.url, { token: site.keys.mint("ann", { guild: "guilds" }), WebSocket });
+    t.after(() => client.close());
+    guilds.send(JOIN, "guild/7", 1, (await guilds.next()).handle);
+    await expectLine(lines, /^\{"ann"\}$/);
+    client.close();
+    await expectLine(lines, /^\{\}$/);
+  });
 
   for (const guide of ["docs/clients/connect.md", "protocol/js/README.md"]) {
     test(`in JavaScript of ${guide} outlast an absent backend`, async (t) => {
