@@ -4,52 +4,16 @@ import assert from "node:assert/strict";
 import { randomInt } from "node:crypto";
 import { after, test } from "node:test";
 
-import { Pilot, startBrowser, until } from "./pilot.js";
+import { startBrowser, until } from "./pilot.js";
+import { enterGame } from "./project-page.js";
 
 const [url] = process.argv.slice(2);
 assert.ok(url, "give the URL that `fangate dev` prints");
 const browser = await startBrowser();
 after(() => browser.close());
 
-/** Notes where each text of the last frame was drawn, in pixels from the player. The test sees no more than a person. */
-function watchCanvas() {
-  const { fillText, setTransform } = CanvasRenderingContext2D.prototype;
-  CanvasRenderingContext2D.prototype.setTransform = function (...values) {
-    globalThis.drawn = {};
-    setTransform.apply(this, values);
-  };
-  CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
-    globalThis.drawn[text] = { x: x - this.canvas.width / 2, y: y - this.canvas.height / 2 };
-    fillText.call(this, text, x, y);
-  };
-}
-
 /** Enters a name that no earlier run has used, so that the hero is new. */
-async function join(t, name) {
-  const { page, faults } = await Pilot.open(browser, url);
-  t.after(() => page.close());
-  await page.addInitScript(watchCanvas);
-  const user = name + randomInt(1e6);
-  await page.getByLabel("Your name").fill(user);
-  await page.getByRole("button", { name: "Play" }).click();
-  await page.waitForSelector("#hero");
-  const find = (label) => page.evaluate((label) => globalThis.drawn?.[label], label);
-  const shows = (selector, text) =>
-    until(`${selector} has ${text}`, async () => (await page.textContent(selector)).includes(text));
-
-  /** Takes a short step toward a label, and says whether it is within about two metres. */
-  async function stepToward(label) {
-    const at = await find(label);
-    if (!at) return false;
-    const keys = [at.x > 20 && "d", at.x < -20 && "a", at.y > 40 && "s", at.y < 0 && "w"].filter(Boolean);
-    for (const key of keys) await page.keyboard.down(key);
-    await page.waitForTimeout(100);
-    for (const key of keys) await page.keyboard.up(key);
-    return keys.length === 0;
-  }
-  const walkTo = (label) => until(`the player is at the ${label}`, () => stepToward(label));
-  return { page, faults, user, find, shows, stepToward, walkTo };
-}
+const join = (t, name) => enterGame(t, browser, url, name + randomInt(1e6));
 
 test("a player buys, fights, loots and sells", async (t) => {
   const { page, faults, find, shows, stepToward, walkTo } = await join(t, "Ada");
