@@ -1,5 +1,8 @@
 //! The subcommands.
 
+#[cfg(test)]
+mod tests;
+
 use fangate_config::Options;
 use fangate_gateway::GatewaySettings;
 

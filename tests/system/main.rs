@@ -32,6 +32,7 @@ mod lane;
 mod last_values;
 mod lifecycle;
 mod limits;
+mod manual;
 mod many_channels;
 mod map_authority;
 mod map_command;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::server::Postgres;
 use super::stop;
+use crate::support::manual::block_with;
 use crate::support::map::{Player, discovering_map};
 use crate::support::nats::Nats;
 use crate::support::operator::printed;
@@ -12,10 +13,8 @@ use crate::support::{Gateway, Process, fangate};
 
 const GUIDE: &str = include_str!("../../../docs/operations/cluster.md");
 
-/// The guide's block of code that has this text, without the name of its language.
 fn block(text: &str) -> &'static str {
-    let block = GUIDE.split("```").skip(1).step_by(2).find(|block| block.contains(text)).unwrap();
-    block.split_once('\n').unwrap().1
+    block_with(GUIDE, text)
 }
 
 struct Hosts {

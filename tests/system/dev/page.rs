@@ -2,6 +2,7 @@
 
 use super::Project;
 use crate::support::eventually;
+use crate::support::manual::block_with;
 
 #[test]
 fn the_page_and_the_sdk_are_served_and_the_page_learns_of_a_save() {
@@ -74,5 +75,17 @@ fn a_login_checks_the_name_and_passes_further_fields_to_the_game() {
         assert!(dev.get(&format!("/login?{query}")).0.starts_with("HTTP/1.1 400"), "{query}");
     }
     assert_eq!(dev.play("user=zoe&name=Zo%C3%AB").own().name, "Zoë");
+    dev.stop();
+}
+
+#[test]
+fn a_login_has_the_fields_that_the_manual_shows() {
+    let shown = block_with(include_str!("../../../docs/game/dev.md"), "\"token\"");
+    let shown: serde_json::Value = serde_json::from_str(shown).unwrap();
+    let project = Project::new();
+    let dev = project.start("");
+    let login = dev.login("user=ada");
+    let [shown, given] = [&shown, &login].map(|it| Vec::from_iter(it.as_object().unwrap().keys()));
+    assert_eq!(shown, given);
     dev.stop();
 }

@@ -2,6 +2,7 @@
 
 mod client;
 mod gateway;
+pub mod manual;
 pub mod map;
 pub mod nats;
 pub mod network;

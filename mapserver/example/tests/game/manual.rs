@@ -38,12 +38,18 @@ fn each_sample_of_the_store_page_is_in_the_game() {
     assert_samples_are_in_the_game(include_str!("../../../../docs/game/store.md"));
 }
 
+#[test]
+fn each_sample_of_the_reload_page_is_in_the_game() {
+    assert_samples_are_in_the_game(include_str!("../../../../docs/game/reload.md"));
+}
+
 fn assert_samples_are_in_the_game(page: &str) {
     let game = Path::new(env!("CARGO_MANIFEST_DIR"));
     let sources = read_sources(&game.join("src")) + &read_sources(&game.join("tests"));
     let sources = without_spaces(&sources);
-    let samples =
-        Vec::from_iter(page.split("```rust").skip(1).flat_map(|it| it.split("```").next()));
+    let blocks = page.split("```rust").skip(1).flat_map(|it| it.split("```").next());
+    // The rest of a block's first line holds attributes, such as `,ignore`.
+    let samples = Vec::from_iter(blocks.map(|block| block.split_once('\n').unwrap().1));
     assert!(!samples.is_empty());
     // A blank line in a sample may stand for code that is left out.
     for part in samples.iter().flat_map(|sample| sample.split("\n\n")) {
