@@ -16,6 +16,12 @@ const SETTINGS: &str = "content = ['common.toml', 'town.toml']
     metrics_listen = ''
     workers = 1";
 
+const BEAR: &str = "[creatures.bear]
+    kind = 'npc'
+    health = 0
+    speed = 0
+    cylinders = [{ radius = 1, height = 1 }]";
+
 #[test]
 fn a_reload_and_its_refusal_print_what_the_page_shows() {
     let gateway = Gateway::start("auto", "");
@@ -37,10 +43,7 @@ fn a_reload_and_its_refusal_print_what_the_page_shows() {
     save("common.toml", &changed);
     assert_eq!(printed(reload()), answer);
 
-    save(
-        "common.toml",
-        &format!("{changed}\n[creatures.bear]\nkind = 'npc'\nhealth = 0\nspeed = 0\n"),
-    );
+    save("common.toml", &format!("{changed}\n{BEAR}"));
     assert_fails(reload(), &[block_with(PAGE, "the reload failed")]);
 }
 
