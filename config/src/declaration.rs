@@ -18,7 +18,7 @@ pub enum Change {
 }
 
 impl Change {
-    /// Its name in the manual and in `--help`.
+    /// The name in the manual and in `--help`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Reload => "reload",
@@ -39,15 +39,15 @@ impl Change {
 /// One setting's declaration.
 #[derive(Debug, Clone, Copy)]
 pub struct Setting {
-    /// Its key in the file.
+    /// The setting's key in the file.
     pub name: &'static str,
     /// The heading under which the manual and `--help` list it.
     pub section: &'static str,
     /// What it does.
     pub help: &'static str,
-    /// Its value when nothing sets it, as a flag would give it.
+    /// The value when nothing sets it, as a flag would give it.
     pub default: &'static str,
-    /// Its least and greatest values, if it has any.
+    /// The setting's least and greatest values, if it has any.
     pub range: Option<(&'static str, &'static str)>,
     /// What it takes to change it.
     pub change: Change,
@@ -65,7 +65,7 @@ impl Setting {
 /// A setting that a release had. Its key, flag and variable are still accepted, with a warning.
 #[derive(Debug, Clone, Copy)]
 pub struct RemovedSetting {
-    /// Its key in the file.
+    /// The setting's key in the file.
     pub name: &'static str,
     /// What has taken its place.
     pub reason: &'static str,

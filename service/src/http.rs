@@ -29,7 +29,7 @@ pub trait Monitored: Send + Sync + 'static {
     /// Records the server's current values through the macros of `metrics`.
     fn record_metrics(&self);
 
-    /// Its histograms, each with its name and its help text.
+    /// The server's histograms, each with its name and its help text.
     fn histograms(&self) -> Vec<(&'static str, &'static str, Histogram)> {
         Vec::new()
     }

@@ -24,8 +24,17 @@ const NAME_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Owner {
     /// The map's name.
     pub name: String,
-    /// Its metrics address, which the settings that it shares name too.
+    /// The map's metrics address. Other maps with the same settings name this address too.
     pub metrics_listen: Option<SocketAddr>,
+}
+
+/// How a map's process was started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    /// An operator or a service manager started the process.
+    Fresh,
+    /// `fangate ctl upgrade` started the process, and its predecessor may still be listening.
+    Upgrade,
 }
 
 /// The outcome of [`claim`].
@@ -51,14 +60,13 @@ pub fn owner_of(socket: &Path) -> Option<Owner> {
     serde_json::from_slice(&std::fs::read(owner_file(socket)).ok()?).ok()
 }
 
-/// Decides whether `socket` is the claimant's. `is_successor` says that `fangate ctl upgrade`
-/// started this process.
-pub fn claim(socket: &Path, claimant: &Owner, is_successor: bool) -> io::Result<Claim> {
+/// Decides whether `socket` is the claimant's.
+pub fn claim(socket: &Path, claimant: &Owner, start: Start) -> io::Result<Claim> {
     let mut options = OpenOptions::new();
     options.read(true).write(true).create(true).mode(control::SOCKET_MODE);
     let file = options.open(owner_file(socket))?;
     // This is decided outside the lock, for which other maps would wait.
-    let may_take = may_take(socket, &claimant.name, is_successor);
+    let may_take = may_take(socket, &claimant.name, start);
     let no_owner_runs = file.try_lock().is_ok();
     if no_owner_runs && may_take {
         file.set_len(0)?;
@@ -72,13 +80,13 @@ pub fn claim(socket: &Path, claimant: &Owner, is_successor: bool) -> io::Result<
 }
 
 /// Whether the map `name` becomes the owner if no process holds the lock.
-fn may_take(socket: &Path, name: &str, is_successor: bool) -> bool {
+fn may_take(socket: &Path, name: &str, start: Start) -> bool {
     // A map that has listened beside the socket stays there, even while the owner restarts.
     let has_listened_beside = socket_beside(socket, name).exists();
     match owner_of(socket) {
         Some(owner) => owner.name == name || !has_listened_beside,
         // A map of release 0.2 listens without an owner's file. During an upgrade it answers nobody.
-        None if is_listened_on(socket) && is_successor => !has_listened_beside,
+        None if is_listened_on(socket) && start == Start::Upgrade => !has_listened_beside,
         None if is_listened_on(socket) => {
             let status = control::call_within(NAME_TIMEOUT, socket, &Request::Status);
             status.map_or(!has_listened_beside, |status| status["name"] == name)
@@ -95,7 +103,7 @@ mod tests {
     fn start(folder: &tempfile::TempDir, name: &str) -> Option<File> {
         let socket = folder.path().join("map.sock");
         let claimant = Owner { name: name.into(), metrics_listen: None };
-        match claim(&socket, &claimant, false).unwrap() {
+        match claim(&socket, &claimant, Start::Fresh).unwrap() {
             Claim::Owned(lock) => Some(lock),
             Claim::Taken(_) => {
                 std::fs::write(socket_beside(&socket, name), "").unwrap();

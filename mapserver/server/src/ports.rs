@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
 use fangate_config::ControlSocket;
 use fangate_service::control::{self, Caller, Request, Waiting};
-use fangate_service::socket_owner::{self, Claim, Owner};
+use fangate_service::socket_owner::{self, Claim, Owner, Start};
 use fangate_service::{Acceptor, listen_unix, serve_http};
 use tracing::warn;
 
@@ -55,11 +55,11 @@ impl<Address, Listener> Port<Address, Listener> {
         address: Address,
         opened: io::Result<Listener>,
         failure: String,
-        is_successor: bool,
+        start: Start,
     ) -> Result<Self> {
         match opened {
             Err(error) if error.kind() == ErrorKind::AddrInUse => {
-                let delay = if is_successor { HANDOVER_TIME } else { Duration::ZERO };
+                let delay = if start == Start::Upgrade { HANDOVER_TIME } else { Duration::ZERO };
                 let words = format!("{failure}: {error}; it is tried again until it is free");
                 Ok(Self::Awaited { address, warning: Some((Instant::now() + delay, words)) })
             }
@@ -79,16 +79,12 @@ impl<Address, Listener> Port<Address, Listener> {
 
 impl Ports {
     /// Opens the listeners whose addresses are free.
-    pub fn open(
-        settings: &MapSettings,
-        monitor: &Arc<Monitor>,
-        is_successor: bool,
-    ) -> Result<Self> {
+    pub fn open(settings: &MapSettings, monitor: &Arc<Monitor>, start: Start) -> Result<Self> {
         let name = settings.name.clone().unwrap_or_default();
         let map = Owner { name, metrics_listen: settings.metrics_listen };
         let mut ports = Self::default();
         if let Some(path) = settings.control_socket.path() {
-            match ports.open_control(path, &map, is_successor) {
+            match ports.open_control(path, &map, start) {
                 Ok(()) => {}
                 Err(error) if matches!(settings.control_socket, ControlSocket::Default(_)) => {
                     warn!("{error:#}; set it to another path to use `fangate ctl`");
@@ -106,16 +102,15 @@ impl Ports {
             }
             let opened = MetricsListener::open(address, &map.name, monitor);
             let failure = format!("metrics_listen: cannot listen on {address}");
-            ports.metrics = Port::new(address, opened, failure, is_successor)?;
+            ports.metrics = Port::new(address, opened, failure, start)?;
         }
         Ok(ports)
     }
 
     /// If `shared` is another map's, this listens beside it.
-    fn open_control(&mut self, shared: &Path, map: &Owner, is_successor: bool) -> Result<()> {
+    fn open_control(&mut self, shared: &Path, map: &Owner, start: Start) -> Result<()> {
         let failure = |path: &Path| format!("control_socket: cannot listen on {}", path.display());
-        let claim =
-            socket_owner::claim(shared, map, is_successor).with_context(|| failure(shared))?;
+        let claim = socket_owner::claim(shared, map, start).with_context(|| failure(shared))?;
         let path = match self.claim.insert(claim) {
             Claim::Owned(_) => shared.to_owned(),
             Claim::Taken(_) => {
@@ -129,8 +124,7 @@ impl Ports {
                 path
             }
         };
-        self.control =
-            Port::new(path.clone(), open_control_socket(&path), failure(&path), is_successor)?;
+        self.control = Port::new(path.clone(), open_control_socket(&path), failure(&path), start)?;
         Ok(())
     }
 

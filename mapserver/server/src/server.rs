@@ -14,6 +14,7 @@ use anyhow::{Result, anyhow};
 use fangate_backend::FlushError;
 use fangate_config::Options;
 use fangate_map_world::{Ending, Stats, World};
+use fangate_service::socket_owner::Start;
 use fangate_service::systemd;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2};
 use signal_hook::flag;
@@ -120,7 +121,8 @@ impl Server {
         flag::register(SIGHUP, hangup.clone())?;
         // This signal upgrades a gateway, which is the same binary, and must not kill a map unsaved.
         flag::register(SIGUSR2, Arc::default())?;
-        self.ports = Ports::open(&self.settings, &self.monitor, self.predecessor.is_some())?;
+        let start = if self.predecessor.is_some() { Start::Upgrade } else { Start::Fresh };
+        self.ports = Ports::open(&self.settings, &self.monitor, start)?;
         systemd::feed_watchdog(&self.monitor)?;
         systemd::ready();
         let mut schedule = Schedule { due: Instant::now() };

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use fangate_wire::client::FromClient;
 use fangate_wire::handshake::{Initiator, MAX_HELLO_BYTES};
 use fangate_wire::record::{HEADER_BYTES, TAG_BYTES};
-use fangate_wire::session::{CpuShortage, SessionRequest};
+use fangate_wire::session::{CpuShortage, SessionRequest, WindowAtClose};
 use fangate_wire::{Close, Inbound, MAX_FRAME_BYTES, Moment, capability};
 
 use crate::interruption::Interruption;
@@ -206,7 +206,7 @@ impl<C: Cipher> Connection<C> {
         let streams = self.session.take().and_then(|session| session.streams);
         if matches!(self.phase, Phase::Open(_)) {
             if let Some(state) = streams.filter(|_| self.answer_deadline.is_none()) {
-                state.streams.finish(false, self.outbound.frames());
+                state.streams.finish(WindowAtClose::Respect, self.outbound.frames());
             }
             self.outbound.push(&FromClient::Close(Close::new(Reason::NORMAL, "")));
         }

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use fangate_wire::client::ToClient;
 use fangate_wire::link::{Channel, Delivery};
-use fangate_wire::session::Streams;
+use fangate_wire::session::{Streams, WindowAtClose};
 use fangate_wire::{Close, GoAway, Reason, capability};
 
 use super::Worker;
@@ -154,7 +154,9 @@ impl Worker {
         if let Some(connection) =
             session.carrier.connection().filter(|_| !discards_output(why.reason))
         {
-            state.streams.finish(true, &mut self.connections.get_mut(connection).preface);
+            state
+                .streams
+                .finish(WindowAtClose::Exceed, &mut self.connections.get_mut(connection).preface);
         }
     }
 

@@ -36,6 +36,15 @@ const ACK_DELAY: Duration = Duration::from_millis(250);
 /// A busy connection carries an acknowledgement at least this often, for the sake of its stamp.
 const STAMP_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Whether the frames before a `Close` keep within the other end's flow-control window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WindowAtClose {
+    /// The frames beyond the window are dropped. A client must do this.
+    Respect,
+    /// Every frame is sent. Only a gateway may do this.
+    Exceed,
+}
+
 /// One end of a session's streams.
 ///
 /// - To send, append frames to [`tail`](Self::tail).
@@ -150,14 +159,12 @@ impl Streams {
         self.lane.as_deref_mut()
     }
 
-    /// Appends all that the connection has yet to carry to `out`, so that a `Close` can follow it. Only
-    /// a gateway may pass the window for that.
-    pub fn finish(self, may_pass_window: bool, out: &mut Vec<u8>) {
+    /// Appends all that the connection has yet to carry to `out`, so that a `Close` can follow it.
+    pub fn finish(self, window: WindowAtClose, out: &mut Vec<u8>) {
         let start = self.next_for_connection();
-        let end = if may_pass_window {
-            self.outgoing.end()
-        } else {
-            self.outgoing.end_in_window(self.sent)
+        let end = match window {
+            WindowAtClose::Respect => self.outgoing.end_in_window(self.sent),
+            WindowAtClose::Exceed => self.outgoing.end(),
         };
         if start != self.cursor {
             write_seek(out, start).end();

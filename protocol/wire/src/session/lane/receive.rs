@@ -143,11 +143,11 @@ impl Lane {
                 }
                 Fate::Arrived => {
                     self.rate.note_arrival();
-                    self.redundancy.note_fate(datagram.sent, false);
+                    self.redundancy.note_fate(datagram.sent, Fate::Arrived);
                 }
                 Fate::Lost => {
                     self.rate.note_loss(datagram.sent, self.rtt.smoothed_rtt());
-                    self.redundancy.note_fate(datagram.sent, true);
+                    self.redundancy.note_fate(datagram.sent, Fate::Lost);
                     self.counts.lost += u32::from(datagram.length > 0);
                 }
                 Fate::InFlight | Fate::Unknown => {}

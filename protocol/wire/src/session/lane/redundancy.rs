@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use super::backoff::{Backoff, Schedule};
+use super::recovery::Fate;
 use crate::Moment;
 
 /// The loss is an average over about this many datagrams.
@@ -94,12 +95,13 @@ impl Redundancy {
         Repeats { prompt, late: has_bursts }
     }
 
-    /// Takes the fates of datagrams in the order in which they were sent.
+    /// Counts a datagram that has arrived or is lost. Call this in the order of their sending.
     #[inline]
-    pub(super) fn note_fate(&mut self, sent: Moment, is_lost: bool) {
+    pub(super) fn note_fate(&mut self, sent: Moment, fate: Fate) {
         if sent < self.measured_from {
             return;
         }
+        let is_lost = fate == Fate::Lost;
         self.samples = LOSS_MEMORY.min(self.samples + 1);
         self.loss += (f32::from(is_lost) - self.loss) / f32::from(self.samples);
         // Arithmetic on subnormal numbers is slow, and a clean path would end up with one.
@@ -163,7 +165,9 @@ mod tests {
         let mut suspensions = 0;
         for number in 0..2000 {
             let now = Moment::START + Duration::from_secs(1) / 60 * number;
-            redundancy.note_fate(now, is_lost(number, redundancy.repeats().prompt > 0));
+            let is_repeating = redundancy.repeats().prompt > 0;
+            let fate = if is_lost(number, is_repeating) { Fate::Lost } else { Fate::Arrived };
+            redundancy.note_fate(now, fate);
             suspensions += u32::from(redundancy.update(now, Duration::ZERO, || 0.0));
         }
         (redundancy.repeats(), suspensions)
