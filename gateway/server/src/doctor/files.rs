@@ -69,7 +69,7 @@ fn expiry(path: &Path, now: SystemTime) -> Option<Finding> {
     let text = fangate_config::read_text(path).ok()?;
     let ends = CertificateDer::pem_slice_iter(text.as_bytes()).filter_map(|der| {
         let certificate = x509_cert::Certificate::from_der(&der.ok()?).ok()?;
-        Some(certificate.tbs_certificate().validity().not_after.to_unix_duration())
+        Some(certificate.tbs_certificate.validity.not_after.to_unix_duration())
     });
     let left = (SystemTime::UNIX_EPOCH + ends.min()?).duration_since(now).ok();
     let days = left.map(|left| left.as_secs() / DAY.as_secs());

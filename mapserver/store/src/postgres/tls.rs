@@ -156,7 +156,7 @@ impl ServerCertVerifier for Verifier {
 
 fn check_dates(der: &CertificateDer, now: UnixTime) -> Result<(), CertificateError> {
     let certificate = Certificate::from_der(der).map_err(|_| CertificateError::BadEncoding)?;
-    let validity = certificate.tbs_certificate().validity();
+    let validity = certificate.tbs_certificate.validity;
     if now.as_secs() < validity.not_before.to_unix_duration().as_secs() {
         return Err(CertificateError::NotValidYet);
     }
@@ -169,12 +169,12 @@ fn check_dates(der: &CertificateDer, now: UnixTime) -> Result<(), CertificateErr
 /// Whether the certificate has no alternative names, and its subject's common name is the server's.
 fn has_only_common_name(der: &CertificateDer, name: &ServerName) -> bool {
     let Ok(certificate) = Certificate::from_der(der) else { return false };
-    let certificate = certificate.tbs_certificate();
-    let mut extensions = certificate.extensions().into_iter().flatten();
+    let certificate = certificate.tbs_certificate;
+    let mut extensions = certificate.extensions.iter().flatten();
     if extensions.any(|extension| extension.extn_id == rfc5280::ID_CE_SUBJECT_ALT_NAME) {
         return false;
     }
-    certificate.subject().iter().any(|attribute| {
+    certificate.subject.0.iter().flat_map(|part| part.0.iter()).any(|attribute| {
         attribute.oid == rfc4519::COMMON_NAME
             && attribute.value.value().eq_ignore_ascii_case(name.to_str().as_bytes())
     })
