@@ -21,6 +21,8 @@ const MESSAGES_PER_TICK: u64 = 10;
 const STEP: Duration = Duration::from_secs(5);
 /// Long enough for every lane to be proven, and every next hop to be found.
 const WARM_UP: Duration = Duration::from_secs(2);
+/// A gateway's workers publish their counters ten times a second, so an earlier read would miss the last sends.
+const COUNTER_DELAY: Duration = Duration::from_millis(300);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Arguments {
@@ -99,6 +101,7 @@ impl Bench<'_> {
         let gateway = Gateway::start(&flags, &cores)?;
         let system = Fangate::link(gateway.access.clone(), Some(gateway), self.topology)?;
         self.load(name, system, |system| {
+            std::thread::sleep(COUNTER_DELAY);
             self.cable.server.enter()?;
             let count = system.gateway().map(|gateway| gateway.metric(counter)).transpose();
             self.cable.clients.enter()?;
