@@ -1,6 +1,9 @@
 //! Seeded random play by many clients on two gateways.
+//!
+//! `FANGATE_WORLD_SEEDS` is a number of seeds, or a range such as `70..71`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use fangate_backend::{Attachment, LinkId};
@@ -355,7 +358,7 @@ fn hide_at_random(client: Handle, game: &mut Game, random: &mut fastrand::Rng) {
 /// The model clients check each frame: one spawn, updates in the creature's own order, one despawn.
 #[test]
 fn interleaved_workers_keep_every_promise() {
-    for seed in 0..seeds() {
+    for seed in seeds() {
         println!("seed {seed}");
         let mut crowd = Crowd::play(seed, |_| {}, WorldBuilder::interleaved);
         crowd.assert_sound();
@@ -368,7 +371,8 @@ fn interleaved_workers_keep_every_promise() {
 
 #[test]
 fn four_real_threads_keep_every_promise() {
-    for seed in 0..seeds() {
+    for seed in seeds() {
+        println!("seed {seed}");
         let mut crowd = Crowd::play(seed, |_| {}, |world| world);
         crowd.assert_sound();
         crowd.assert_views_equal_the_server_at_rest();
@@ -386,7 +390,9 @@ fn tight(bytes: u32) -> impl Fn(&mut Settings) {
 fn any_budget_keeps_every_promise() {
     // A client with this budget hardly reaches it, so its ghosts seldom change their rates.
     const ROOMY: u32 = 5 << 10;
-    for (seed, bytes) in (0..seeds()).zip([1 << 10, 3 << 10, 2 << 10, ROOMY].into_iter().cycle()) {
+    let budgets = [1 << 10, 3 << 10, 2 << 10, ROOMY];
+    for seed in seeds() {
+        let bytes = budgets[seed as usize % budgets.len()];
         println!("seed {seed}");
         let limit = |it: &mut Settings| {
             tight(bytes)(it);
@@ -407,7 +413,8 @@ fn any_budget_keeps_every_promise() {
 fn no_byte_tells_of_a_hidden_creature() {
     let arena = HIDDEN_CONTENT.to_owned() + &ARENA.replace("spawners = [", HIDDEN_SPAWNERS);
     let budgets = [None, Some(1 << 10), Some(3 << 10), Some(2 << 10)];
-    for (seed, bytes) in (0..seeds()).zip(budgets.into_iter().cycle()) {
+    for seed in seeds() {
+        let bytes = budgets[seed as usize % budgets.len()];
         println!("seed {seed}");
         let limit = |it: &mut Settings| bytes.into_iter().for_each(|bytes| tight(bytes)(it));
         let on_threads = seed % 3 == 2;
@@ -427,7 +434,7 @@ fn no_byte_tells_of_a_hidden_creature() {
 #[test]
 fn a_crowd_lacks_no_hidden_creature_that_it_may_see() {
     let arena = HIDDEN_CONTENT.to_owned() + &ARENA.replace("spawners = [", HIDDEN_SPAWNERS);
-    for seed in 0..seeds() {
+    for seed in seeds() {
         println!("seed {seed}");
         let limit = |it: &mut Settings| {
             it.max_ghosts = Some(32);
@@ -461,8 +468,10 @@ fn the_broadcast_modes_agree_under_a_budget() {
     assert!(play(Broadcast::List) == lazy && play(Broadcast::Eager) == lazy);
 }
 
-fn seeds() -> u64 {
-    std::env::var("FANGATE_WORLD_SEEDS").map_or(3, |seeds| seeds.parse().unwrap())
+fn seeds() -> Range<u64> {
+    let seeds = std::env::var("FANGATE_WORLD_SEEDS").unwrap_or("3".into());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 #[test]
