@@ -17,6 +17,8 @@ use crate::support::*;
 const USERS: usize = 20;
 const VIEW: f32 = 30.0;
 const TICKS_PER_LOOK: u32 = 6;
+/// The metres between two positions that a message can tell apart.
+const POSITION_STEP: f32 = 1.0 / 64.0;
 
 /// Its NPCs do not wander, so the world can come to rest.
 const ARENA: &str = r#"
@@ -226,7 +228,14 @@ impl Crowd {
             let eye = eye.ghost.motion.unpack().position.truncate();
             for (id, truth) in &world {
                 let place = truth.ghost.motion.unpack().position.truncate();
-                let is_in = |[low, high]: &[Vec2; 2]| place.clamp(*low, *high) == place;
+                // `place` is rounded, so a creature on a cell's border may belong to the cell beyond it.
+                let is_covered =
+                    [Vec2::ONE, -Vec2::ONE, Vec2::new(1.0, -1.0), Vec2::new(-1.0, 1.0)]
+                        .map(|corner| place + corner * POSITION_STEP)
+                        .iter()
+                        .all(|at| {
+                            me.covered.iter().any(|[low, high]| at.clamp(*low, *high) == *at)
+                        });
                 let is_excused = |secrets: &Secrets| {
                     secrets.is_hidden(*id)
                         && !(self.has_bytes_for_hidden
@@ -241,7 +250,7 @@ impl Crowd {
                     ),
                     (None, Some(_)) => self.figures_seen += 1,
                     (None, None) if self.secrets.as_ref().is_some_and(is_excused) => {}
-                    (None, None) if me.covered.iter().any(is_in) => {
+                    (None, None) if is_covered => {
                         let before = was_missing.get(&(client, *id));
                         let walked = before.filter(|(_, last)| last.distance(place) < 3.0);
                         let ticks = walked.map_or(0, |(ticks, _)| ticks + TICKS_PER_LOOK);
