@@ -1,6 +1,6 @@
 //! The boss and the loot bags pass deploys, and no fault brings a bag back that has been looted.
 //!
-//! `FANGATE_GAME_SEEDS` is the number of seeds.
+//! `FANGATE_GAME_SEEDS` is a number of seeds, or a range such as `500..1000`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -200,8 +200,8 @@ impl Bags {
 #[test]
 fn no_item_is_duplicated_through_deploys_failed_deploys_and_crashes() {
     let (mut looted, mut survived) = (0, 0);
-    let seeds = std::env::var("FANGATE_GAME_SEEDS").map_or(6, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    let count = seeds().count() as u64;
+    for seed in seeds() {
         println!("seed {seed}");
         let mut random = fastrand::Rng::with_seed(seed);
         let mut play = start_town(seed, COMMON, HUNT);
@@ -240,5 +240,5 @@ fn no_item_is_duplicated_through_deploys_failed_deploys_and_crashes() {
             bags.places.values().filter(|it| it.gone > 0 && it.sightings > 1).count() as u64;
     }
     println!("{looted} pelts were kept, and {survived} bags went after a deploy");
-    assert!(looted > 5 * seeds && survived > 5 * seeds, "too few to prove anything");
+    assert!(looted > 5 * count && survived > 5 * count, "too few to prove anything");
 }

@@ -1,6 +1,6 @@
 //! Players move gold in every way at once, while the processes and their store fail.
 //!
-//! `FANGATE_GAME_SEEDS` is the number of seeds.
+//! `FANGATE_GAME_SEEDS` is a number of seeds, or a range such as `500..1000`.
 
 use std::time::Duration;
 
@@ -46,8 +46,8 @@ fn strike(play: &mut Play, random: &mut fastrand::Rng) {
 #[test]
 fn no_gold_is_made_or_lost_through_any_faults() {
     let mut parcels = 0;
-    let seeds = std::env::var("FANGATE_GAME_SEEDS").map_or(6, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    let count = seeds().count() as u64;
+    for seed in seeds() {
         println!("seed {seed}");
         let mut random = fastrand::Rng::with_seed(seed);
         let mut play = Play::realm(seed);
@@ -78,5 +78,5 @@ fn no_gold_is_made_or_lost_through_any_faults() {
         assert_eq!((total, play.stage.stats().hook_panics), (400, 0), "seed {seed}");
         parcels += players.iter().map(|player| count_parcels(&mut play, *player)).sum::<u64>();
     }
-    assert!(parcels > 30 * seeds, "{parcels} parcels are too few to prove anything");
+    assert!(parcels > 30 * count, "{parcels} parcels are too few to prove anything");
 }

@@ -1,5 +1,6 @@
 //! Short ways to play the game on a stage.
 
+use std::ops::Range;
 use std::time::Duration;
 
 pub use fangate_example_game::messages::{Failure, Notice, Offer, Request};
@@ -18,6 +19,13 @@ pub const PORTAL: [f32; 2] = [39.0, 50.0];
 
 pub fn content(common: &str, map: &str) -> Result<Content, ContentError> {
     Content::parse_for(&Game, &[Source::new("common.toml", common), Source::new("map.toml", map)])
+}
+
+/// The seeds that `FANGATE_GAME_SEEDS` asks for.
+pub fn seeds() -> Range<u64> {
+    let seeds = std::env::var("FANGATE_GAME_SEEDS").unwrap_or("6".into());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    first.parse().unwrap()..end.parse().unwrap()
 }
 
 pub struct Play {
