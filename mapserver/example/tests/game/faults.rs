@@ -25,6 +25,21 @@ fn log_in_again(play: &mut Play, name: &str, random: &mut fastrand::Rng) -> Hand
     play.stage.login_at(&name.to_lowercase(), map)
 }
 
+/// A map that was cut off from the store closes a client once it learns that another map has claimed the
+/// character meanwhile. What that client last saw was never stored, so its player must log in to be counted.
+fn log_in_if_replaced(play: &mut Play, player: Handle, name: &str) -> Handle {
+    let Some(detail) = &play.stage.client(player).kicked else { return player };
+    assert_eq!(detail, "", "{name} was kicked for another cause");
+    play.enter(name, "town")
+}
+
+fn count_gold(play: &mut Play, players: &[Handle]) -> u64 {
+    for player in players {
+        assert!(play.stage.address_of(*player).is_some(), "{player} has no map to show its gold");
+    }
+    players.iter().map(|player| play.has(*player, "gold")).sum()
+}
+
 fn count_parcels(play: &mut Play, player: Handle) -> u64 {
     play.notices(player).iter().filter(|notice| matches!(notice, Notice::Parcel(_))).count() as u64
 }
@@ -67,6 +82,9 @@ fn no_gold_is_made_or_lost_through_any_faults() {
         }
         play.stage.set_store_latency(Duration::ZERO);
         play.recover();
+        for (player, name) in players.iter_mut().zip(NAMES) {
+            *player = log_in_if_replaced(&mut play, *player, name);
+        }
 
         // The lots end and the guild is disbanded, so all gold is with the players.
         play.stage.set_date(play.stage.date() + Duration::from_secs(25 * 60 * 60));
@@ -74,9 +92,37 @@ fn no_gold_is_made_or_lost_through_any_faults() {
             play.request(player, Request::LeaveGuild);
         }
         play.stage.run(15 * SECOND);
-        let total: u64 = players.iter().map(|player| play.has(*player, "gold")).sum();
+        let total = count_gold(&mut play, &players);
         assert_eq!((total, play.stage.stats().hook_panics), (400, 0), "seed {seed}");
         parcels += players.iter().map(|player| count_parcels(&mut play, *player)).sum::<u64>();
     }
     assert!(parcels > 30 * count, "{parcels} parcels are too few to prove anything");
+}
+
+#[test]
+fn gold_waits_for_a_player_whom_a_map_closes_after_it_was_cut_off() {
+    let mut play = Play::realm(0);
+    let ada = play.enter("Ada", "town");
+    play.enter("Bob", "field");
+    let cy = play.enter("Cy", "field");
+    play.stage.cut_off_from_store("field", Duration::from_secs(15));
+
+    // While the town waits for Cy's record, it finds that the field's lease has run out.
+    play.stage.logout(cy);
+    play.stage.run(SECOND);
+    play.stage.login_at("cy", "town");
+    play.stage.run(6 * SECOND);
+
+    // So it claims Bob by force, and he goes back to the field before that has heard of it.
+    play.stage.login_at("bob", "town");
+    play.stage.run(SECOND);
+    let bob = play.stage.login_at("bob", "field");
+    play.stage.run(SECOND);
+    play.mail(ada, "Bob", gold(30));
+    play.recover();
+    assert_eq!(play.stage.address_of(bob), None);
+    assert_eq!([ada, bob].map(|player| play.has(player, "gold")), [70, 100]);
+
+    let bob = log_in_if_replaced(&mut play, bob, "Bob");
+    assert_eq!(count_gold(&mut play, &[ada, bob]), 200);
 }
