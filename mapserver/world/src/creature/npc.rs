@@ -77,15 +77,27 @@ struct Fight {
     /// The tick at which the fight began, or at which the NPC last struck or had a path to its
     /// target.
     had_way_at: u64,
+    /// Whether the target died or hid while the NPC was using a skill. The target may be back by
+    /// the time that the skill ends, and must not be attacked as if nothing had happened.
+    has_lost_target: bool,
 }
 
 impl Fight {
     fn new(target: CreatureId, tick: u64) -> Self {
-        Self { target, provoked_at: None, next_target: None, in_reach_at: tick, had_way_at: tick }
+        Self {
+            target,
+            provoked_at: None,
+            next_target: None,
+            in_reach_at: tick,
+            had_way_at: tick,
+            has_lost_target: false,
+        }
     }
 
     fn note_harm(&mut self, source: CreatureId, cx: &Context) {
-        if source == self.target {
+        if source == self.target || self.has_lost_target {
+            self.target = source;
+            self.has_lost_target = false;
             self.provoked_at = Some(cx.tick);
         } else if self.provoked_at.is_some_and(|tick| cx.tick < tick + ATTENTION_TICKS) {
             self.next_target = Some(source);
@@ -98,7 +110,28 @@ impl Fight {
 
     /// The same fight against the next target, if there is one.
     fn with_next_target(self, tick: u64) -> Option<Self> {
-        Some(Self { target: self.next_target?, provoked_at: Some(tick), next_target: None, ..self })
+        let target = self.next_target?;
+        Some(Self {
+            target,
+            provoked_at: Some(tick),
+            next_target: None,
+            has_lost_target: false,
+            ..self
+        })
+    }
+
+    /// Whether the target has only just struck from hiding, so that the replicas may yet show it.
+    fn awaits_reveal(&self, body: &Body, cx: &Context) -> bool {
+        self.provoked_at.is_some()
+            && cx.tick <= self.in_reach_at + REVEAL_TICKS
+            && is_unseen(self.target, body, cx)
+    }
+
+    /// Runs one step in which the NPC is busy with a skill, and can only watch its target.
+    fn watch_target(&mut self, body: &Body, cx: &Context) {
+        self.has_lost_target |= self.target != body.id
+            && opponent(self.target, body, cx).is_none()
+            && !self.awaits_reveal(body, cx);
     }
 }
 
@@ -235,6 +268,9 @@ impl Npc {
     /// Does one step of the current activity, and returns the activity for the next step.
     fn act(&mut self, body: &mut Body, cx: &mut Context) -> Activity {
         if body.cast.is_some() {
+            if let Activity::Fight(fight) = &mut self.activity {
+                fight.watch_target(body, cx);
+            }
             return self.activity;
         }
         match self.activity {
@@ -291,18 +327,16 @@ impl Npc {
         // vehicle does.
         let enemies = cx.content.faction_mask(body.faction(), Targets::Enemies);
         let target = opponent(fight.target, body, cx)
+            .filter(|_| !fight.has_lost_target)
             .filter(|entry| fight.provoked_at.is_some() || enemies >> entry.faction & 1 == 1);
         body.foe = target.map(|entry| entry.id);
         let Some(target) = target else {
-            if fight.provoked_at.is_some()
-                && cx.tick <= fight.in_reach_at + REVEAL_TICKS
-                && is_unseen(fight.target, body, cx)
-            {
+            if fight.awaits_reveal(body, cx) {
                 return Some(fight);
             }
             let noticed = || {
                 let target = self.notice(body, cx)?;
-                Some(Fight { target, provoked_at: None, ..fight })
+                Some(Fight { target, provoked_at: None, has_lost_target: false, ..fight })
             };
             return fight.with_next_target(cx.tick).or_else(noticed);
         };

@@ -66,6 +66,30 @@ fn an_npc_comes_for_whoever_shot_it_from_afar() {
 }
 
 #[test]
+fn an_npc_leaves_alone_a_target_that_died_and_respawned_during_its_skill() {
+    let mut game = Game::new(
+        r#"
+        map = { name = "test", size = [400, 400], start = [100, 100], player = "novice", teams = ["red", "blue"] }
+        creatures.novice = { kind = "player", health = 100, speed = 6, corpse = "1s", skills = ["thrust"], cylinders = [{ radius = 0.5, height = 1.8 }] }
+        creatures.giant = { kind = "npc", faction = "wild", health = 5000, speed = 3, reach = 3, skills = ["stamp"], cylinders = [{ radius = 0.5, height = 2 }] }
+        skills.stamp = { cooldown = "3s", times = [
+            { at = "500ms", damage = 100, volume = { shape = "cylinder", radius = 4, height = 2 } },
+            { at = "2500ms", damage = 1, volume = { shape = "cylinder", radius = 4, height = 2 } },
+        ] }
+        objects = [{ creature = "giant", at = [102, 100] }]
+        "#,
+    );
+    let [ada] = game.players([(100.0, 100.0)]);
+    let giant = game.all("giant")[0];
+    for fights in 1..=2 {
+        game.cast(ada, "thrust", Vec3::X);
+        game.run(10 * SECOND);
+        assert_eq!(game.ledger().deaths.len(), fights);
+        assert_eq!(game.truth(giant).health, 5000, "it gave up and healed");
+    }
+}
+
+#[test]
 fn a_spawner_keeps_up_its_count() {
     let placed = r#"
         creatures.hare = { kind = "npc", faction = "wild", health = 1, speed = 0, corpse = "1s", cylinders = [{ radius = 0.2, height = 1 }] }

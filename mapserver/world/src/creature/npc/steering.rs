@@ -6,6 +6,7 @@ use glam::Vec3;
 use super::{Activity, Npc, is_in_reach, step};
 use crate::creature::body::{Body, STEP_TICKS};
 use crate::id::CreatureId;
+use crate::space::replica::Entry;
 use crate::task::context::Context;
 use crate::task::kinds::Task;
 
@@ -54,6 +55,13 @@ impl Npc {
     pub(super) fn follow_orders(&mut self, body: &mut Body, cx: &mut Context) {
         let Orders { current, has_own_mind } = **self.orders.as_ref().expect("it has orders");
         let goes_on = match current {
+            // The order ends after the skill, even if the target is back by then.
+            Steering::Attack(target)
+                if body.cast.is_some() && attackable(target, body, cx).is_none() =>
+            {
+                self.orders = Some(Box::new(Orders { current: Steering::Stop, has_own_mind }));
+                true
+            }
             _ if body.cast.is_some() => true,
             Steering::GoTo(goal) => step(body, goal, 1.0, cx),
             Steering::Attack(target) => self.attack(target, body, cx),
@@ -75,9 +83,7 @@ impl Npc {
 
     /// Chases or strikes for one step. Returns false if the NPC can do neither.
     fn attack(&mut self, target: CreatureId, body: &mut Body, cx: &mut Context) -> bool {
-        let entry = cx.replica.exposed(target).filter(|it| it.targetable && it.id != body.id);
-        let entry = entry.filter(|it| cx.replica.is_seen_by(it, body.onlooker()));
-        let Some(&target) = entry else { return false };
+        let Some(target) = attackable(target, body, cx) else { return false };
         body.foe = Some(target.id);
         if !is_in_reach(&target, body.motion.position, body.archetype(cx.content), cx) {
             return step(body, target.position, 1.0, cx);
@@ -90,4 +96,10 @@ impl Npc {
     pub fn push(&mut self, to: Vec3, body: &mut Body, cx: &mut Context) {
         body.move_to(Motion::at_rest(to, body.motion.facing), cx);
     }
+}
+
+/// Returns what the NPC must hit to attack `target`, or `None` if that cannot be hit or seen.
+fn attackable(target: CreatureId, body: &Body, cx: &Context) -> Option<Entry> {
+    let entry = cx.replica.exposed(target).filter(|it| it.targetable && it.id != body.id);
+    entry.filter(|it| cx.replica.is_seen_by(it, body.onlooker())).copied()
 }
