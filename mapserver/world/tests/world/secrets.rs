@@ -25,6 +25,15 @@ struct Facts {
     rule: Option<HidingRule>,
 }
 
+/// How many ticks ago each part of a judgement is taken.
+#[derive(Clone, Copy, Default)]
+struct Ages {
+    creature: usize,
+    /// The rule by which the game hides the creature.
+    rule: usize,
+    viewer: usize,
+}
+
 pub struct Secrets {
     catalog: Catalog,
     /// Each creature at the end of the last ticks, newest first. One that has gone stays as it last was.
@@ -58,7 +67,7 @@ impl Secrets {
     }
 
     pub fn may_see(&self, viewer: (GhostId, &str), id: GhostId) -> bool {
-        self.admits(0, 0, viewer, id)
+        self.admits(Ages::default(), viewer, id)
     }
 
     /// Panics if a message of the last tick tells `viewer` of a creature that it may not see.
@@ -99,8 +108,13 @@ impl Secrets {
         for id in [subject].into_iter().chain(named) {
             self.hidden_named += usize::from(self.is_hidden(id));
             // The creature may have changed in this tick, and the viewer's faction in the last too.
-            let mut ages = (0..2).flat_map(|age| (0..self.ticks.len()).map(move |own| (age, own)));
-            let is_allowed = ages.any(|(age, own)| self.admits(age, own, viewer, id));
+            // One that loses its rule and gains a status in one tick is in plain sight between the two.
+            let is_allowed =
+                [(0, 0), (1, 1), (0, 1), (1, 0)].into_iter().any(|(creature, rule)| {
+                    let mut all =
+                        (0..self.ticks.len()).map(|own| Ages { creature, rule, viewer: own });
+                    all.any(|ages| self.admits(ages, viewer, id))
+                });
             assert!(is_allowed, "{viewer:?} heard of the hidden {id}, in {message:?}");
         }
     }
@@ -130,10 +144,10 @@ impl Secrets {
             || self.vehicle(age, facts).is_some_and(|vehicle| self.was_hidden(age, vehicle))
     }
 
-    /// Judges the creature as it was `age` ticks ago, and the viewer as it was `own_age` ticks ago.
-    fn admits(&self, age: usize, own_age: usize, viewer: (GhostId, &str), id: GhostId) -> bool {
+    fn admits(&self, ages: Ages, viewer: (GhostId, &str), id: GhostId) -> bool {
         let (me, user) = viewer;
-        let (Some(facts), Some(own)) = (self.ticks[age].get(&id), self.ticks[own_age].get(&me))
+        let (Some(facts), Some(own)) =
+            (self.ticks[ages.creature].get(&id), self.ticks[ages.viewer].get(&me))
         else {
             return false;
         };
@@ -155,7 +169,7 @@ impl Secrets {
         by_content
             && !(is_enemy && self.has_status(facts, "stealth"))
             && !self.has_status(facts, "cloak")
-            && facts.rule.as_ref().is_none_or(by_rule)
-            && self.vehicle(age, facts).is_none_or(|it| self.admits(age, own_age, viewer, it))
+            && self.ticks[ages.rule].get(&id).unwrap_or(facts).rule.as_ref().is_none_or(by_rule)
+            && self.vehicle(ages.creature, facts).is_none_or(|it| self.admits(ages, viewer, it))
     }
 }
