@@ -297,6 +297,11 @@ impl Crowd {
         let mut world = ghosts_later();
         let rests = (0..40).any(|_| std::mem::replace(&mut world, ghosts_later()) == world);
         assert!(rests, "the world never came to rest");
+        // A client's background ages by the ticks in its messages. In a silent world its pings bring those.
+        for client in clients {
+            game.send(client, ToServer::Ping(0));
+        }
+        game.run(1);
         let place = |ghost: &Ghost| ghost.motion.unpack().position.truncate();
         if let Some(secrets) = &mut self.secrets {
             secrets.note_tick(game);

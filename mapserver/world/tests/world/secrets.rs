@@ -25,19 +25,13 @@ struct Facts {
     rule: Option<HidingRule>,
 }
 
-/// How many ticks ago each part of a judgement is taken.
-#[derive(Clone, Copy, Default)]
-struct Ages {
-    creature: usize,
-    /// The rule by which the game hides the creature.
-    rule: usize,
-    viewer: usize,
-}
-
 pub struct Secrets {
     catalog: Catalog,
     /// Each creature at the end of the last ticks, newest first. One that has gone stays as it last was.
     ticks: VecDeque<BTreeMap<GhostId, Facts>>,
+    /// The statuses with which each creature was spawned in the last tick. One that loses its cover and
+    /// takes another in the same tick is in plain sight between the two, which the ticks' ends do not show.
+    spawned_with: Vec<(GhostId, Condition)>,
     /// How often a message named a creature that was hidden from somebody, and a hit named none.
     pub hidden_named: usize,
     pub sources_left_out: usize,
@@ -46,7 +40,13 @@ pub struct Secrets {
 impl Secrets {
     pub fn new(game: &Game) -> Self {
         let ticks = VecDeque::from([BTreeMap::new()]);
-        Self { catalog: game.catalog.clone(), ticks, hidden_named: 0, sources_left_out: 0 }
+        Self {
+            catalog: game.catalog.clone(),
+            ticks,
+            spawned_with: Vec::new(),
+            hidden_named: 0,
+            sources_left_out: 0,
+        }
     }
 
     /// Call it after each tick.
@@ -57,6 +57,7 @@ impl Secrets {
             let rule = game.ledger().hiding.get(&id).cloned();
             now.insert(id, Facts { archetype, condition, rule });
         }
+        self.spawned_with.clear();
         self.ticks.push_front(now);
         self.ticks.truncate(TICKS_KEPT);
     }
@@ -67,7 +68,7 @@ impl Secrets {
     }
 
     pub fn may_see(&self, viewer: (GhostId, &str), id: GhostId) -> bool {
-        self.admits(Ages::default(), viewer, id)
+        self.admits(0, 0, viewer, id)
     }
 
     /// Panics if a message of the last tick tells `viewer` of a creature that it may not see.
@@ -105,16 +106,16 @@ impl Secrets {
             | ToClient::Pong { .. } => return,
             other => panic!("the model does not know what {other:?} tells"),
         };
+        if let ToClient::Spawn { id, ghost, .. } = message {
+            self.spawned_with.push((*id, ghost.condition.clone()));
+        }
         for id in [subject].into_iter().chain(named) {
             self.hidden_named += usize::from(self.is_hidden(id));
             // The creature may have changed in this tick, and the viewer's faction in the last too.
-            // One that loses its rule and gains a status in one tick is in plain sight between the two.
-            let is_allowed =
-                [(0, 0), (1, 1), (0, 1), (1, 0)].into_iter().any(|(creature, rule)| {
-                    let mut all =
-                        (0..self.ticks.len()).map(|own| Ages { creature, rule, viewer: own });
-                    all.any(|ages| self.admits(ages, viewer, id))
-                });
+            let mut ages = (0..2).flat_map(|age| (0..self.ticks.len()).map(move |own| (age, own)));
+            let is_allowed = ages.any(|(age, own)| {
+                self.admits(age, own, viewer, id) || self.admitted_in_passing(age, own, viewer, id)
+            });
             assert!(is_allowed, "{viewer:?} heard of the hidden {id}, in {message:?}");
         }
     }
@@ -144,13 +145,37 @@ impl Secrets {
             || self.vehicle(age, facts).is_some_and(|vehicle| self.was_hidden(age, vehicle))
     }
 
-    fn admits(&self, ages: Ages, viewer: (GhostId, &str), id: GhostId) -> bool {
+    /// Judges the creature as it was `age` ticks ago, and the viewer as it was `own_age` ticks ago.
+    fn admits(&self, age: usize, own_age: usize, viewer: (GhostId, &str), id: GhostId) -> bool {
+        self.ticks[age].get(&id).is_some_and(|facts| self.judge(facts, age, own_age, viewer, id))
+    }
+
+    /// Like [`Self::admits`], with the statuses that the creature had at a spawn within the last tick.
+    fn admitted_in_passing(
+        &self,
+        age: usize,
+        own_age: usize,
+        viewer: (GhostId, &str),
+        id: GhostId,
+    ) -> bool {
+        let Some(facts) = self.ticks[age].get(&id) else { return false };
+        self.spawned_with.iter().filter(|(spawned, _)| *spawned == id).any(|(_, condition)| {
+            let mut facts = facts.clone();
+            facts.condition.statuses.clone_from(&condition.statuses);
+            self.judge(&facts, age, own_age, viewer, id)
+        })
+    }
+
+    fn judge(
+        &self,
+        facts: &Facts,
+        age: usize,
+        own_age: usize,
+        viewer: (GhostId, &str),
+        id: GhostId,
+    ) -> bool {
         let (me, user) = viewer;
-        let (Some(facts), Some(own)) =
-            (self.ticks[ages.creature].get(&id), self.ticks[ages.viewer].get(&me))
-        else {
-            return false;
-        };
+        let Some(own) = self.ticks[own_age].get(&me) else { return false };
         if id == me || (facts.condition.partner == Some(me) && self.kind(facts) != "player") {
             return true;
         }
@@ -169,7 +194,7 @@ impl Secrets {
         by_content
             && !(is_enemy && self.has_status(facts, "stealth"))
             && !self.has_status(facts, "cloak")
-            && self.ticks[ages.rule].get(&id).unwrap_or(facts).rule.as_ref().is_none_or(by_rule)
-            && self.vehicle(ages.creature, facts).is_none_or(|it| self.admits(ages, viewer, it))
+            && facts.rule.as_ref().is_none_or(by_rule)
+            && self.vehicle(age, facts).is_none_or(|it| self.admits(age, own_age, viewer, it))
     }
 }
