@@ -61,14 +61,19 @@ fn bench_play_gathers_a_crowd_and_loses_nothing() {
     assert!(number(&report["map_ticks"]) > 0.0);
 }
 
+/// The command that plays for a second on the map `oman` behind a running gateway.
+fn play_on_oman(gateway: &Gateway, clients: usize) -> String {
+    let (address, config) = (gateway.address(), gateway.keys.config.display());
+    format!(
+        "bench play --target {address} --config {config} --map oman --clients {clients} --duration 1s"
+    )
+}
+
 #[test]
 fn bench_play_loads_a_running_map_and_fails_on_a_broken_bound() {
     let gateway = Gateway::start("auto", "");
     let _map = Map::start(&gateway, "oman", "", "");
-    let (address, config) = (gateway.address(), gateway.keys.config.display());
-    let play = format!(
-        "bench play --target {address} --config {config} --map oman --clients 8 --duration 1s"
-    );
+    let play = play_on_oman(&gateway, 8);
     assert_eq!(number(&json(&play)["lost"]), 0.0);
     let output = fangate().args(play.split(' ')).args(["--max-p99", "1ms"]).output().unwrap();
     assert!(!output.status.success());
@@ -79,10 +84,7 @@ fn bench_play_loads_a_running_map_and_fails_on_a_broken_bound() {
 fn two_runs_of_bench_play_share_a_running_map() {
     let gateway = Gateway::start("auto", "");
     let _map = Map::start(&gateway, "oman", "", "");
-    let (address, config) = (gateway.address(), gateway.keys.config.display());
-    let play = format!(
-        "bench play --target {address} --config {config} --map oman --clients 4 --duration 1s"
-    );
+    let play = play_on_oman(&gateway, 4);
     std::thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| assert_eq!(number(&json(&play)["lost"]), 0.0));

@@ -483,9 +483,7 @@ fn the_broadcast_modes_agree_under_a_budget() {
 }
 
 fn seeds() -> Range<u64> {
-    let seeds = std::env::var("FANGATE_WORLD_SEEDS").unwrap_or("3".into());
-    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    first.parse().unwrap()..end.parse().unwrap()
+    seeds_from("FANGATE_WORLD_SEEDS", 3)
 }
 
 #[test]

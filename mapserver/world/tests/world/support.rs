@@ -353,3 +353,10 @@ pub fn objects(creature: &str, points: impl IntoIterator<Item = (f32, f32)>) -> 
     let object = |(x, y)| format!("[[objects]]\ncreature = {creature:?}\nat = [{x}, {y}]\n");
     points.into_iter().map(object).collect()
 }
+
+/// The seeds that an environment variable asks for, as a number of them or a range such as `70..71`.
+pub fn seeds_from(variable: &str, default_count: u64) -> std::ops::Range<u64> {
+    let Ok(seeds) = std::env::var(variable) else { return 0..default_count };
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    first.parse().unwrap()..end.parse().unwrap()
+}

@@ -165,9 +165,7 @@ fn simulate(seed: u64) -> Site {
 
 #[test]
 fn every_guarantee_holds_through_any_faults() {
-    let seeds = std::env::var("FANGATE_STORE_SEEDS").unwrap_or("40".into());
-    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    let seeds = crate::support::seeds_from("FANGATE_STORE_SEEDS", 40);
     let count = seeds.clone().count();
     let [mut confirmed, mut transfers, mut forced, mut read, mut returned] = [0; 5];
     for seed in seeds {
